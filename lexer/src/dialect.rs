@@ -1,0 +1,93 @@
+//! Habits from other SQL dialects and from chat, each with SQLite's way of saying it.
+
+use crate::token::{Kind, Token, tokens};
+
+/// Patterns separated by `|`, each a run of tokens separated by spaces, and the hint they earn.
+#[rustfmt::skip]
+const HABITS: &[(&str, &str)] = &[
+    ("date_trunc (|datetrunc (|timestamp_trunc (",
+     "Use strftime('%Y-%m', d) for the month, or date(d, 'start of month'); also 'start of year' and 'start of day'."),
+    ("extract (|date_part (|datepart (|year (|month (|day (|hour (|minute (|week (|dayofweek (|weekday (|monthname (",
+     "Use strftime: CAST(strftime('%Y', d) AS INTEGER) is the year; %m month, %d day, %H hour, %W week, %w weekday."),
+    ("quarter (", "Use strftime: (CAST(strftime('%m', d) AS INTEGER) + 2) / 3."),
+    ("now (|getdate (|curdate (|today (|sysdate|current_date (|current_timestamp (",
+     "Use datetime('now') or date('now'), which are in UTC."),
+    ("interval|dateadd (|date_add (|date_sub (|add_months (",
+     "Use a modifier: date(d, '+7 days'), date('now', '-1 month')."),
+    ("datediff (|date_diff (|timestampdiff (|age (", "Use julianday(a) - julianday(b), which is in days."),
+    ("to_char (|date_format (|format_date (", "Use strftime('%Y-%m-%d', d) for dates, format('%.2f', x) for numbers."),
+    ("to_date (|to_timestamp (|str_to_date (|from_unixtime (",
+     "Dates are text such as '2026-01-31': use date(d), or datetime(n, 'unixepoch') for seconds."),
+    ("select top|distinct top|fetch first|fetch next|rownum", "Use LIMIT n at the end of the query."),
+    ("ilike", "Use LIKE, which ignores ASCII letter case; for other letters, casefold(x) LIKE casefold('…')."),
+    ("::|convert (|try_cast (|safe_cast (", "Use CAST(x AS TEXT), or INTEGER or REAL; for a date, date(x)."),
+    ("show|. tables|information_schema|pg_catalog|pg_tables|all_tables",
+     "Use list_tables for the tables, describe_table for one table's columns, or get_database_schema for both."),
+    ("describe|. schema", "Use describe_table."),
+    ("rlike|similar to|regexp_like (|regexp_matches (|regexp_contains (", "Use x REGEXP 'pattern'."),
+    ("nvl (|isnull (", "Use coalesce(x, fallback)."),
+    ("len (|char_length (", "Use length(x)."),
+    ("left (|right (", "Use substr(x, 1, n) for the start and substr(x, -n) for the end."),
+    ("charindex (|position (|strpos (|locate (|split_part (", "Use instr(text, part), with substr()."),
+    ("greatest (|least (", "Use max(a, b) and min(a, b)."),
+    ("listagg (|array_agg (|separator", "Use group_concat(x, ', ' ORDER BY y) or json_group_array(x)."),
+    ("count_if (|countif (", "Use count(*) FILTER (WHERE condition)."),
+    ("within group", "Pass the column first: percentile_cont(x, 0.5), median(x), group_concat(x, ',' ORDER BY y)."),
+    ("stdev (|std (", "Use stddev(x) for a sample or stddev_pop(x)."),
+    ("rand (", "Use random()."),
+    ("distinct on|qualify", "Number the rows with row_number() OVER (…) in a subquery and filter on that outside it."),
+    ("generate_series (", "Use WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 10)."),
+    ("unnest (", "Use json_each(array)."),
+    ("any (|= all|> all|< all", "Use IN (…), EXISTS (…), or compare with the subquery's min() or max()."),
+    ("rollup|grouping sets", "Add the totals with UNION ALL."),
+    ("into", "Nothing can be stored here: leave out INTO."),
+];
+
+/// A syntax error is often noticed a few tokens after the habit that caused it.
+const REACH: usize = 4;
+
+/// For a syntax error at byte `offset`.
+pub fn hint_for_syntax(sql: &str, offset: usize) -> Option<&'static str> {
+    let all: Vec<Token> = tokens(sql).collect();
+    let error = all.partition_point(|token| token.end() <= offset);
+    let nearby = || (error.saturating_sub(REACH)..=error).rev().find_map(|index| habit(all.get(index..)?));
+    hint_anywhere(sql).or_else(nearby)
+}
+
+/// For an unknown function, table or column, with which `sql` starts.
+pub fn hint_for_name(sql: &str) -> Option<&'static str> {
+    curly_quotes(tokens(sql).take(1)).or_else(|| habit(&tokens(sql).take(2).collect::<Vec<_>>()))
+}
+
+/// For mistakes in quoting, which derail the tokenizer, so the error can show up anywhere.
+pub fn hint_anywhere(sql: &str) -> Option<&'static str> {
+    let escaped_quote = |token: Token| match token.kind {
+        Kind::String => token.text.ends_with("\\'") && token.text != "'\\'",
+        Kind::Illegal => token.text == "\\",
+        _ => false,
+    };
+    if sql.trim_start().starts_with('`') {
+        Some("Send the SQL alone, without the Markdown code fence or backticks around it.")
+    } else if tokens(sql).any(escaped_quote) {
+        Some("A backslash escapes nothing in SQLite. Double a quote inside a string: 'O''Brien'.")
+    } else if tokens(sql).any(|token| token.kind == Kind::Word && token.text.contains('\u{a0}')) {
+        Some("The SQL holds a no-break space (U+00A0). Use plain spaces.")
+    } else {
+        curly_quotes(tokens(sql))
+    }
+}
+
+fn curly_quotes<'a>(mut tokens: impl Iterator<Item = Token<'a>>) -> Option<&'static str> {
+    tokens
+        .any(|token| token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”']))
+        .then_some("Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".")
+}
+
+fn habit(tokens: &[Token]) -> Option<&'static str> {
+    let starts = |pattern: &str| match (pattern, tokens) {
+        // The tokenizer reads `::text` as a stray colon and a placeholder.
+        ("::", [colon, next, ..]) => colon.is(":") && next.text.starts_with(':'),
+        _ => pattern.split(' ').enumerate().all(|(at, word)| tokens.get(at).is_some_and(|token| token.is(word))),
+    };
+    HABITS.iter().find(|(patterns, _)| patterns.split('|').any(starts)).map(|&(_, hint)| hint)
+}

@@ -1,0 +1,81 @@
+//! Names: writing them into SQL, finding them in text, and guessing which one was meant.
+
+use crate::token::{Token, is_name_byte, tokens};
+
+/// In backticks, which, unlike double quotes, SQLite never takes for a string.
+pub fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// For `rewrite`: makes a double-quoted token a name and nothing else.
+pub fn strictly_quoted(token: &Token) -> Option<String> {
+    token.name().filter(|_| token.is_double_quoted()).map(|name| quote(&name))
+}
+
+/// As a person would type it in SQL: quoted only where it is not a plain word.
+pub fn typed(name: &str) -> String {
+    let plain = name.bytes().all(is_name_byte) && name.starts_with(|c: char| !c.is_ascii_digit() && c != '$');
+    if plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+/// Everything in `sql` that could be a name, in lower case: the words in comments and strings too.
+pub fn mentioned(sql: &str) -> impl Iterator<Item = String> {
+    let words = sql.split(|c: char| c.is_ascii() && !is_name_byte(c as u8)).filter(|word| !word.is_empty());
+    let quoted = tokens(sql).filter_map(|token| token.name().map(|name| name.to_ascii_lowercase()));
+    words.map(str::to_ascii_lowercase).chain(quoted)
+}
+
+/// The candidate that `wanted` most likely misspells or abbreviates, if any is close.
+pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Comparing costs the product of the lengths, and nobody mistypes the end of a longer name.
+    const COMPARED_CHARS: usize = 64;
+    let plain = |name: &str| -> String {
+        name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).take(COMPARED_CHARS).collect()
+    };
+    let wanted = plain(wanted);
+    let length = wanted.chars().count();
+    let scored = candidates.into_iter().filter_map(|candidate| {
+        let other = plain(candidate);
+        let distance = strsim::osa_distance(&wanted, &other);
+        let (shorter, longer) = if wanted.len() < other.len() { (&wanted, &other) } else { (&other, &wanted) };
+        let misspelt = distance <= (length / 4).max(1) && distance < length;
+        let abbreviated = shorter.len() >= 4 && longer.contains(shorter.as_str());
+        (misspelt || abbreviated).then_some((distance, candidate))
+    });
+    scored.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
+}
+
+/// ` Did you mean …?`, or nothing.
+pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(wanted, candidates).map(|name| format!(" Did you mean {}?", typed(name))).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn near_misses_are_found_and_far_ones_are_not() {
+        let columns = ["id", "customer_id", "total_amount", "OrderDate", "status"];
+        for (wanted, expected) in [
+            ("totl_amount", Some("total_amount")),
+            ("total", Some("total_amount")),
+            ("order_date", Some("OrderDate")),
+            ("stauts", Some("status")),
+            ("country", None),
+            ("x", None),
+        ] {
+            assert_eq!(nearest(wanted, columns), expected, "{wanted}");
+        }
+    }
+
+    #[test]
+    fn quoting_round_trips() {
+        for name in ["a", "a b", "a`b\"c]", "1st", ""] {
+            for quoted in [quote(name), typed(name)] {
+                let names: Vec<_> = tokens(&quoted).map(|token| token.name().unwrap()).collect();
+                assert_eq!(names, [name]);
+            }
+        }
+    }
+}

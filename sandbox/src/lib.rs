@@ -1,0 +1,21 @@
+//! Confinement, and the few other things that need the kernel's raw interface. Knows nothing of
+//! SQLite or MCP. What each role may do is data, in the `policy/` folder of the main crate.
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!(
+    "shop-sql-mcp builds only for Linux on x86_64 or aarch64: it depends on Landlock and seccomp. \
+     On macOS or Windows, run it in a Linux container, a virtual machine or WSL 2."
+);
+
+#[cfg(target_os = "linux")]
+pub mod descriptors;
+#[cfg(target_os = "linux")]
+pub mod files;
+#[cfg(target_os = "linux")]
+pub mod process;
+#[cfg(target_os = "linux")]
+pub mod profile;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
+#[cfg(target_os = "linux")]
+pub mod syscall_list;

@@ -1,0 +1,71 @@
+//! Starting and ending processes.
+#![allow(unsafe_code)]
+
+use std::{
+    ffi::CStr,
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use nix::{
+    sys::{
+        prctl,
+        signal::{SigSet, Signal},
+    },
+    unistd::{ForkResult, Pid, fork, getpid, getppid},
+};
+
+const PANIC_STATUS: i32 = 101;
+
+/// Runs `child` in a fork that is called `name` and dies with this process, and exits with its
+/// result. The caller must have a single thread. The parent drops whatever `child` captured.
+pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    let parent = getpid();
+    // SAFETY: with one thread, no lock is held across the fork. The child never returns from here,
+    // so it cannot drop values whose descriptors it has closed.
+    match unsafe { fork() }? {
+        ForkResult::Parent { child } => Ok(child),
+        ForkResult::Child => {
+            let tied = prctl::set_pdeathsig(Signal::SIGKILL).is_ok() && getppid() == parent;
+            if !(tied && prctl::set_name(name).is_ok() && SigSet::empty().thread_set_mask().is_ok()) {
+                exit(PANIC_STATUS);
+            }
+            exit(catch_unwind(AssertUnwindSafe(child)).unwrap_or(PANIC_STATUS))
+        }
+    }
+}
+
+/// Exits without the runtime's clean-up, whose system calls no role is allowed.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: `_exit` is always safe to call, in a signal handler too.
+    unsafe { libc::_exit(status) }
+}
+
+/// Undoes an inherited `SIG_IGN`, under which children would vanish without a status.
+pub fn expect_children() -> io::Result<()> {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, nix::sys::signal::SigHandler::SigDfl) }?;
+    Ok(())
+}
+
+/// Loads the time zone while files can still be read, then overwrites every other variable: hosts
+/// pass API keys, and `clearenv` would leave their bytes in memory. The caller must have one thread.
+pub fn wipe_environment() {
+    unsafe extern "C" {
+        static environ: *const *mut libc::c_char;
+        fn tzset();
+    }
+    // SAFETY: `environ` is a null-terminated array of writable C strings, and no other thread reads it.
+    unsafe {
+        tzset();
+        let mut entry = environ;
+        while !entry.is_null() && !(*entry).is_null() {
+            let variable = CStr::from_ptr(*entry).to_bytes();
+            let (keep, length) = (variable.starts_with(b"TZ="), variable.len());
+            if !keep {
+                (*entry).write_bytes(0, length);
+            }
+            entry = entry.add(1);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What one process may do, and the function that makes the kernel hold it to that.
+
+use std::{fmt::Display, io, path::PathBuf};
+
+use caps::CapSet;
+use nix::sys::{
+    prctl,
+    resource::{Resource, getrlimit, setrlimit},
+};
+
+use crate::{files, seccomp, syscall_list::Rule};
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// The one folder under which files may be opened, for reading.
+    pub readable_folder: Option<PathBuf>,
+    pub landlock_required: bool,
+    pub syscalls: Vec<Rule>,
+    pub limits: Vec<(Resource, u64)>,
+}
+
+/// Proof that this process is confined. Code that reads untrusted bytes asks for one.
+#[derive(Clone, Copy, Debug)]
+pub struct Confined(());
+
+/// Proof of everything but seccomp.
+#[derive(Debug)]
+pub struct FilesConfined<'a>(&'a Profile);
+
+impl Profile {
+    /// Confines this process for good. A forbidden system call is passed to `report`, which runs in
+    /// a signal handler, and then ends the process.
+    pub fn confine(&self, report: fn(i32)) -> io::Result<Confined> {
+        self.confine_files()?.confine_syscalls(report)
+    }
+
+    /// The first half of `confine`, for the supervisor, which forks the front between the two.
+    pub fn confine_files(&self) -> io::Result<FilesConfined<'_>> {
+        for set in [CapSet::Effective, CapSet::Permitted, CapSet::Inheritable] {
+            caps::clear(None, set).map_err(failed("drop capabilities"))?;
+        }
+        // A core dump would hold the database's pages, and a debugger could take over the process.
+        prctl::set_dumpable(false).map_err(failed("forbid core dumps"))?;
+        for &(resource, wanted) in &self.limits {
+            let limit = wanted.min(getrlimit(resource).map_err(failed("read a resource limit"))?.0);
+            setrlimit(resource, limit, limit).map_err(failed("set a resource limit"))?;
+        }
+        files::restrict(self.readable_folder.as_deref(), self.landlock_required)?;
+        Ok(FilesConfined(self))
+    }
+}
+
+impl FilesConfined<'_> {
+    pub fn confine_syscalls(self, report: fn(i32)) -> io::Result<Confined> {
+        seccomp::restrict(&self.0.syscalls, report)?;
+        Ok(Confined(()))
+    }
+}
+
+pub(crate) fn failed<E: Display>(step: &'static str) -> impl Fn(E) -> io::Error {
+    move |cause| io::Error::other(format!("cannot {step}: {cause}"))
+}

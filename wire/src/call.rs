@@ -1,0 +1,120 @@
+//! The pipe between the front and a worker.
+
+use std::io;
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use crate::{failure::Failure, frame::malformed, policy::Tool};
+
+/// Front to worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub call: Call,
+    pub time_left_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Call {
+    ListTables { filter: Option<String>, offset: u64 },
+    DescribeTable { table: String, offset: u64 },
+    DatabaseSchema { filter: Option<String>, offset: u64 },
+    Query { sql: String, paging: Paging },
+    Explain { sql: String },
+    Profile { table: String, offset: u64 },
+    /// The SQL is the worker's own copy from the policy: only the name and the values travel.
+    Named { name: String, arguments: Vec<(String, Argument)>, paging: Paging },
+    CheckPolicy,
+    ReviewPolicy,
+}
+
+impl Call {
+    pub fn tool(&self) -> Option<Tool> {
+        match self {
+            Self::ListTables { .. } => Some(Tool::ListTables),
+            Self::DescribeTable { .. } => Some(Tool::DescribeTable),
+            Self::DatabaseSchema { .. } => Some(Tool::GetDatabaseSchema),
+            Self::Query { .. } => Some(Tool::QueryDatabase),
+            Self::Explain { .. } => Some(Tool::ExplainQuery),
+            Self::Profile { .. } => Some(Tool::ProfileTable),
+            Self::Named { .. } | Self::CheckPolicy | Self::ReviewPolicy => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Paging {
+    pub limit: Option<i64>,
+    pub offset: u64,
+    pub include_total: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Argument {
+    String(String),
+    Integer(i64),
+    Number(f64),
+    Boolean(bool),
+}
+
+/// Worker to front: at most one `Provisional`, then one of the others.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// Right, though less complete than the answer to come. It stands if the optional work that
+    /// follows kills the worker or outlasts `patience_ms`.
+    Provisional { answer: Answer, patience_ms: u64 },
+    Answer(Answer),
+    Failed(Failure),
+    /// The policy does not fit the schema. Names hidden things, so it is never shown to the agent.
+    Misfit(Vec<Problem>),
+    OutOfMemory,
+    BlockedSyscall(i32),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The tool's reply, as the agent gets it.
+    pub json: String,
+    /// Rows, tables, columns or steps in it, for the audit log.
+    pub rows: u64,
+}
+
+impl Answer {
+    /// The front copies `json` into a protocol line, so it must be exactly one object on one line.
+    pub fn check(&self, budget: usize) -> io::Result<()> {
+        if self.json.len() > budget {
+            return Err(malformed("an answer exceeds the reply budget"));
+        }
+        let one_line = !self.json.contains('\n') && !self.json.contains('\r');
+        if !(one_line && self.json.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.json).is_ok()) {
+            return Err(malformed("an answer is not one JSON object"));
+        }
+        Ok(())
+    }
+}
+
+/// A mistake in a policy file, and the key that holds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub key: Vec<String>,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(key: &[&str], message: impl Into<String>) -> Self {
+        Self { key: key.iter().map(|&part| part.to_owned()).collect(), message: message.into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_object_on_one_line_passes() {
+        let passes = |json: &str| Answer { json: json.into(), rows: 0 }.check(30).is_ok();
+        assert!(passes(r#"{"rows":[[1,"a\nb"]]}"#));
+        for json in ["", "[]", "{", "{}{}", "{\n}", "{\r}", r#"{},"isError":true"#, r#"{"a":"0123456789012345678901234"}"#] {
+            assert!(!passes(json), "{json}");
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! What the processes say to each other. Each direction of each channel has its own type, so a
+//! process cannot even express a request that it is not entitled to make.
+#![forbid(unsafe_code)]
+
+pub mod call;
+pub mod failure;
+pub mod frame;
+pub mod policy;
+pub mod replies;
+pub mod review;
+pub mod supervision;

@@ -1,0 +1,45 @@
+//! A worker's account of what the policy does to each table, for `policy explain`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Review {
+    pub tables: Vec<TableVerdict>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TableVerdict {
+    pub name: String,
+    pub kind: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// The row filter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<String>,
+    pub columns: Vec<ColumnVerdict>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ColumnVerdict {
+    pub name: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "verdict", rename_all = "lowercase")]
+pub enum Verdict {
+    Visible,
+    Masked { mask: String },
+    Hidden { reason: String },
+}
+
+impl Verdict {
+    pub fn hidden(reason: impl Into<String>) -> Self {
+        Self::Hidden { reason: reason.into() }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        matches!(self, Self::Hidden { .. })
+    }
+}

@@ -1,0 +1,87 @@
+//! Everything that a child may ask of the supervisor. No request carries a path or a length.
+
+use serde::{Deserialize, Serialize};
+
+/// Longer than any request.
+pub const MAX_REQUEST_BYTES: usize = 16;
+/// Longer than any reply.
+pub const MAX_REPLY_BYTES: usize = 512;
+
+/// Front to supervisor. A slot is a number below `limits.workers`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum FrontRequest {
+    /// Replaces the slot's worker. The reply is a `Started`, with the two pipe ends.
+    StartWorker { slot: u8 },
+    StopWorker { slot: u8 },
+}
+
+/// The error is an `errno`.
+pub type Started = Result<(), i32>;
+
+/// Worker to supervisor.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum WorkerRequest {
+    /// The reply is a `Result<Status, (Part, Refusal)>`.
+    Status,
+    /// The reply is a `Result<(), Refusal>`, with a read-only descriptor.
+    Open(Part),
+}
+
+/// One of the files that make up a database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part {
+    Database,
+    Wal,
+    Shm,
+    Journal,
+}
+
+impl Part {
+    pub const ALL: [Self; 4] = [Self::Database, Self::Wal, Self::Shm, Self::Journal];
+
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Database => "",
+            Self::Wal => "-wal",
+            Self::Shm => "-shm",
+            Self::Journal => "-journal",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refusal {
+    /// The system call failed with this `errno`.
+    Os(i32),
+    NotARegularFile,
+    /// A side file with a second name could be some other file.
+    HardLinked,
+    /// It is also stdin, stdout, stderr or the audit log, which the front can write.
+    WritableElsewhere,
+    /// The path no longer leads where it led at the start.
+    Moved,
+    FolderWasMissing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+/// What `stat` tells of a file's contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub id: FileId,
+    pub size: u64,
+    /// Seconds and nanoseconds. Unlike the modification time, no program can set it back.
+    pub changed: (i64, i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub database: Stamp,
+    pub wal: Option<Stamp>,
+    pub shm: Option<Stamp>,
+    pub journal: Option<Stamp>,
+}

@@ -1,0 +1,38 @@
+//! Bounds on optional work, such as a row count or the read-ahead. SQLite asks here between
+//! instructions and at each page, and stops the statement when the allowance is spent. The call's
+//! own deadline does not depend on this: the front enforces it by having the worker killed.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+/// How many instructions SQLite runs between two questions.
+pub const INSTRUCTIONS_PER_TICK: i32 = 1000;
+
+thread_local! {
+    /// The deadline, and the ticks left.
+    static CURRENT: Cell<Option<(Instant, u64)>> = const { Cell::new(None) };
+}
+
+pub fn within<T>(time: Duration, work: impl FnOnce() -> T) -> T {
+    within_ticks(time, u64::MAX, work)
+}
+
+/// A bound in ticks falls at the same row however busy the machine is.
+pub fn within_ticks<T>(time: Duration, ticks: u64, work: impl FnOnce() -> T) -> T {
+    let outer = CURRENT.replace(Some((Instant::now() + time, ticks)));
+    let result = work();
+    CURRENT.set(outer);
+    result
+}
+
+pub fn is_spent() -> bool {
+    CURRENT.get().is_some_and(|(deadline, ticks)| ticks == 0 || Instant::now() >= deadline)
+}
+
+/// SQLite's progress handler: true stops the statement.
+pub fn tick() -> bool {
+    CURRENT.set(CURRENT.get().map(|(deadline, ticks)| (deadline, ticks.saturating_sub(1))));
+    is_spent()
+}

@@ -1,0 +1,158 @@
+//! What can go wrong in a worker, and how the front is told.
+
+use std::io;
+
+use nix::errno::Errno;
+use rusqlite::{ErrorCode, ffi};
+use shop_sql_wire::{
+    call::{Problem, Reply},
+    failure::{Code, Failure},
+    supervision::{Part, Refusal},
+};
+
+use crate::{Settings, Source, exposure};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug)]
+pub enum Error {
+    Failed(Failure),
+    Misfit(Vec<Problem>),
+    Unavailable(Trouble),
+    OutOfMemory,
+    /// The allowance for optional work ran out.
+    Stopped,
+}
+
+/// Why the database cannot be read.
+#[derive(Debug)]
+pub enum Trouble {
+    Refused(Part, Refusal),
+    Locked,
+    HotJournal,
+    NotADatabase,
+    Damaged(String),
+    Io(String),
+    /// The files changed under the read, so its outcome means nothing.
+    Changed,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Trouble> for Error {
+    fn from(trouble: Trouble) -> Self {
+        Self::Unavailable(trouble)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Trouble::Io(cause.to_string()).into()
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let (cause, message) = match error {
+            rusqlite::Error::SqliteFailure(cause, message) => (cause, message.unwrap_or_else(|| cause.to_string())),
+            rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg),
+            other => return Code::SqlError.because(other.to_string()).into(),
+        };
+        let message = exposure::without_reserved_name(&message);
+        match cause.code {
+            ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed => Trouble::Locked.into(),
+            // A writer is rebuilding the WAL's index, which a reader may not do.
+            _ if [ffi::SQLITE_READONLY_RECOVERY, ffi::SQLITE_READONLY_CANTINIT].contains(&cause.extended_code) => {
+                Trouble::Locked.into()
+            }
+            ErrorCode::NotADatabase => Trouble::NotADatabase.into(),
+            ErrorCode::DatabaseCorrupt => Trouble::Damaged(message).into(),
+            ErrorCode::SystemIoFailure | ErrorCode::CannotOpen => Trouble::Io(message).into(),
+            ErrorCode::OutOfMemory => Self::OutOfMemory,
+            ErrorCode::TooBig => Code::ResourceLimit.because(message).into(),
+            ErrorCode::OperationInterrupted => Self::Stopped,
+            ErrorCode::ReadOnly | ErrorCode::AuthorizationForStatementDenied => not_read_only().into(),
+            _ => match message.strip_prefix("not authorized to use function: ") {
+                Some(name) if name.eq_ignore_ascii_case("load_extension") => {
+                    Code::ReadOnlyViolation.because("load_extension() is not allowed: it would run other code.").into()
+                }
+                Some(name) => Code::PolicyDenied.because(format!("The policy forbids the function {name}().")).into(),
+                None => Code::SqlError.because(message).into(),
+            },
+        }
+    }
+}
+
+pub fn not_read_only() -> Failure {
+    Code::ReadOnlyViolation.because("The statement does more than read, and this server only runs queries.")
+}
+
+impl Error {
+    pub fn into_reply(self, settings: &Settings) -> Reply {
+        let limits = &settings.policy.limits;
+        let failure = match self {
+            Self::Misfit(problems) => return Reply::Misfit(problems),
+            Self::Failed(failure) => failure,
+            Self::OutOfMemory => Failure::out_of_memory(limits.memory_mib),
+            Self::Stopped => Code::QueryTimeout.because("The table takes too long to read."),
+            Self::Unavailable(trouble) => {
+                let path = match &settings.source {
+                    Source::File(path) => path.display().to_string(),
+                    Source::Sample(_) => "the built-in sample".to_owned(),
+                };
+                Code::DatabaseUnavailable.because(format!("Cannot read {path}: {}", trouble.cause_and_cure()))
+            }
+        };
+        Reply::Failed(failure.fitted(limits.max_reply_bytes))
+    }
+}
+
+impl Trouble {
+    pub fn cause_and_cure(&self) -> String {
+        match self {
+            Self::Refused(Part::Database, refusal) => refused("the file", *refusal),
+            Self::Refused(part, refusal) => refused(&format!("its {} file", part.suffix()), *refusal),
+            Self::Locked => "another program kept the database locked for the whole wait. \
+                Try again when its transaction has ended."
+                .into(),
+            Self::HotJournal => "a writer crashed and left a hot journal, so the file needs recovery. \
+                Its owner must open it once with write access, as with `sqlite3 FILE .tables`. \
+                Do not delete the -journal file."
+                .into(),
+            Self::NotADatabase => "the file is not a SQLite database, or it is encrypted. \
+                Check the path, or serve a decrypted copy."
+                .into(),
+            Self::Damaged(cause) => {
+                format!("the file is corrupt ({cause}). Restore it from a backup, or try sqlite3's .recover on a copy.")
+            }
+            Self::Io(cause) => format!("{cause}. Check the file system that holds it."),
+            Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
+        }
+    }
+}
+
+fn refused(subject: &str, refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Os(libc::ENOENT) => format!("{subject} does not exist. Put it there, or correct the path."),
+        Refusal::Os(libc::EACCES) => format!(
+            "permission denied for {subject}. Let the server's user read it and enter its folders; \
+             the server gives up root's power to override permissions."
+        ),
+        Refusal::Os(errno) => format!("{subject} cannot be opened: {}.", Errno::from_raw(errno).desc()),
+        Refusal::NotARegularFile => format!("{subject} is not a regular file."),
+        Refusal::HardLinked => format!("{subject} has a second hard link, so it may be another file. Remove the link."),
+        Refusal::WritableElsewhere => {
+            format!("{subject} is also the server's stdin, stdout, stderr or audit log. Separate them and restart.")
+        }
+        Refusal::Moved => "the path no longer leads to the folder and name that it led to at the start, \
+            and the sandbox is fixed to those. Please restart the server."
+            .into(),
+        Refusal::FolderWasMissing => "its folder did not exist or could not be entered at the start, \
+            and the sandbox is fixed then. Correct the path or the folder, and restart the server."
+            .into(),
+    }
+}

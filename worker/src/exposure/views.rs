@@ -1,0 +1,195 @@
+//! Builds the TEMP views that stand between the agent and the real tables.
+
+use std::collections::HashSet;
+
+use shop_sql_lexer::{
+    names::{quote, strictly_quoted},
+    token::{Token, rewrite, tokens},
+};
+use shop_sql_wire::{
+    policy::{Policy, TableRules},
+    review::Verdict,
+};
+
+use super::{Exposure, RESERVED_SCHEMA, derived, screen};
+use crate::{
+    error::{Error, Result},
+    sql::{
+        Session,
+        catalog::{Catalog, Kind, Object},
+    },
+};
+
+/// The name of a helper for `table`, which agent SQL cannot contain.
+pub fn helper_name(table: &str) -> String {
+    format!("{RESERVED_SCHEMA}:{table}")
+}
+
+/// The `FROM` clause that reads all of a table that has rules.
+pub fn unrestricted_source(table: &Object) -> String {
+    match table.kind {
+        Kind::View => format!("temp.{} AS {}", quote(&helper_name(&table.name)), quote(&table.name)),
+        _ => format!("{RESERVED_SCHEMA}.{}", quote(&table.name)),
+    }
+}
+
+/// A mask or a row filter, ready to be put into SQL. A misspelt `"name"` must not become a string.
+pub fn enclosed(expression: &str) -> String {
+    format!("({}\n)", rewrite(expression, strictly_quoted))
+}
+
+pub fn enforce(session: &Session, policy: &Policy) -> Result<Exposure> {
+    let catalog = session.catalog()?;
+    let mut exposure = Exposure::default();
+    let mut ruled_views = Vec::new();
+    for table in catalog.objects() {
+        if let Some(reason) = derived::stated_reason(table, policy) {
+            exposure.hide(&table.name, reason);
+        } else if let Some(rules) = reshaping_rules(table, policy) {
+            if table.kind == Kind::View {
+                ruled_views.push((table, rules));
+            } else if let Err(cause) = reshape(session, table, rules, &mut exposure)? {
+                exposure.hide(&table.name, cause);
+            }
+        }
+    }
+    derived::hide_dependent_virtual_tables(session, policy, &mut exposure)?;
+
+    // A stored view is bound to the real tables, so each is created again, on top of their stand-ins.
+    let mut risky_names = exposure.hidden_column_names();
+    risky_names.extend(ruled_views.iter().flat_map(|(_, rules)| &rules.hide).map(|name| name.to_ascii_lowercase()));
+    for table in catalog.objects() {
+        if table.kind == Kind::View && !exposure.hides_table(&table.name) {
+            let has_rules = reshaping_rules(table, policy).is_some();
+            let name = if has_rules { helper_name(&table.name) } else { table.name.clone() };
+            match copy_view(session, table, &name, &risky_names)? {
+                Ok(()) if !has_rules => continue,
+                Ok(()) => withhold(session, table)?,
+                Err(cause) => exposure.hide(&table.name, cause),
+            }
+        }
+        if exposure.hides_table(&table.name) {
+            withhold(session, table)?;
+        }
+    }
+
+    // A view with rules stays withheld until the views that it reads are in place.
+    ruled_views.retain(|(view, _)| !exposure.hides_table(&view.name));
+    let mut progressed = true;
+    while std::mem::take(&mut progressed) {
+        for (view, rules) in std::mem::take(&mut ruled_views) {
+            match reshape(session, view, rules, &mut exposure)? {
+                Ok(()) => progressed = true,
+                Err(_) => ruled_views.push((view, rules)),
+            }
+        }
+    }
+
+    for view in catalog.objects().iter().filter(|table| table.kind == Kind::View) {
+        let source = match exposure.column_verdicts(&view.name) {
+            _ if exposure.hides_table(&view.name) => continue,
+            // Its own masks and filter are the policy's mistake if they fail, which `check_fit` reports.
+            Some(_) => unrestricted_source(view),
+            None if reshaping_rules(view, policy).is_some() => unrestricted_source(view),
+            None => format!("temp.{}", quote(&view.name)),
+        };
+        if let Err(cause) = attempted(session.own_sql(&format!("EXPLAIN SELECT * FROM {source}")))? {
+            exposure.hide(&view.name, format!("reads something that is hidden or missing ({cause})"));
+            withhold(session, view)?;
+        }
+    }
+    for (view, _) in ruled_views {
+        exposure.hide(&view.name, "has no visible column");
+    }
+    Ok(exposure)
+}
+
+fn reshaping_rules<'a>(table: &Object, policy: &'a Policy) -> Option<&'a TableRules> {
+    policy.rules_for(&table.name).filter(|rules| rules.reshapes())
+}
+
+/// Succeeds, or says why the table cannot be shown.
+type Attempt<T = ()> = std::result::Result<T, String>;
+
+/// Separates an SQL error, which only hides one table, from trouble that ends the call.
+fn attempted<T>(result: Result<T>) -> Result<Attempt<T>> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Error::Failed(failure)) => Ok(Err(failure.message)),
+        Err(other) => Err(other),
+    }
+}
+
+fn define(session: &Session, name: &str, definition: &str) -> Result<()> {
+    let name = quote(name);
+    session.own_sql(&format!("DROP VIEW IF EXISTS temp.{name}"))?;
+    session.own_sql(&format!("CREATE TEMP VIEW {name} {definition}"))
+}
+
+/// Puts a view over a missing table in front of `table`, so that naming it fails as for an unknown one.
+fn withhold(session: &Session, table: &Object) -> Result<()> {
+    let missing = helper_name(&helper_name(&table.name));
+    define(session, &table.name, &format!("AS SELECT * FROM {}", quote(&missing)))
+}
+
+/// Puts a view with the visible columns, the masks and the row filter in front of `table`.
+fn reshape(session: &Session, table: &Object, rules: &TableRules, exposure: &mut Exposure) -> Result<Attempt> {
+    let stored = match table.kind {
+        Kind::View => session.stored_columns("temp", &helper_name(&table.name)),
+        _ => session.stored_columns(RESERVED_SCHEMA, &table.name),
+    };
+    let verdicts = match attempted(stored)? {
+        Ok(columns) => derived::column_verdicts(table, &columns, rules),
+        Err(cause) => return Ok(Err(cause)),
+    };
+    let shown = verdicts.iter().filter_map(|(name, verdict)| match verdict {
+        Verdict::Visible => Some(quote(name)),
+        Verdict::Masked { mask } => Some(format!("{} AS {}", enclosed(mask), quote(name))),
+        Verdict::Hidden { .. } => None,
+    });
+    let shown = shown.collect::<Vec<_>>().join(", ");
+    if shown.is_empty() {
+        return Ok(Err("has no visible column".into()));
+    }
+    // LIMIT with OFFSET keeps SQLite from merging the agent's conditions with the filter, where
+    // they could run first, on a withheld row, and give it away in an error.
+    let filter = rules.rows.as_ref().map(|rows| format!("WHERE {} LIMIT -1 OFFSET 0", enclosed(rows)));
+    let definition = format!("AS SELECT {shown} FROM {} {}", unrestricted_source(table), filter.unwrap_or_default());
+    let defined = attempted(define(session, &table.name, &definition))?;
+    match defined {
+        Ok(()) => drop(exposure.reshaped.insert(table.name.to_ascii_lowercase(), verdicts)),
+        // The failed attempt has dropped whatever stood in front of the table.
+        Err(_) => withhold(session, table)?,
+    }
+    Ok(defined)
+}
+
+fn copy_view(session: &Session, view: &Object, name: &str, risky_names: &HashSet<String>) -> Result<Attempt> {
+    // SQLite stores every view as `CREATE VIEW name …`.
+    let definition = tokens(&view.sql).nth(3).map_or("", |token| &view.sql[token.start..]);
+    if screen(definition).is_err() || tokens(definition).any(|token| token.is(";")) {
+        return Ok(Err("reads SQLite's schema table".into()));
+    }
+    if !risky_names.is_empty() && tokens(definition).any(|token| token.is("NATURAL")) {
+        return Ok(Err("has a NATURAL join, whose meaning a hidden column could change".into()));
+    }
+    let qualifiers = main_qualifiers(definition, session.catalog()?);
+    let definition = rewrite(definition, |token| {
+        // Left in double quotes, a column that is gone would silently become a string.
+        let may_be_gone = |name: &str| risky_names.contains(name) || ["rowid", "oid", "_rowid_"].contains(&name);
+        if qualifiers.contains(&token.start) {
+            Some(" ".into())
+        } else {
+            strictly_quoted(token).filter(|_| token.name().is_some_and(|name| may_be_gone(&name.to_ascii_lowercase())))
+        }
+    });
+    attempted(define(session, name, &definition))
+}
+
+/// Where the two tokens of each `main.` before a table's name start.
+fn main_qualifiers(sql: &str, catalog: &Catalog) -> HashSet<usize> {
+    let all: Vec<Token> = tokens(sql).collect();
+    let is_table = |token: &Token| token.name().is_some_and(|name| catalog.find(&name).is_some());
+    let qualified = all.windows(3).filter(|run| run[0].names("main") && run[1].is(".") && is_table(&run[2]));
+    qualified.flat_map(|run| [run[0].start, run[1].start]).collect()
+}

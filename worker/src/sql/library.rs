@@ -1,0 +1,33 @@
+//! The SQLite settings that rusqlite has no wrapper for.
+#![allow(unsafe_code)]
+
+use std::{ffi::c_int, ptr, sync::Once};
+
+use rusqlite::{Connection, ffi};
+use shop_sql_wire::policy::Policy;
+
+use crate::storage::register_vfs;
+
+/// Configures SQLite for this process. Must come before its first use.
+pub fn initialize(policy: &Policy) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for (option, value) in [
+            // The kernel counts memory, so SQLite need not take a lock at each allocation to do so.
+            (ffi::SQLITE_CONFIG_MEMSTATUS, false),
+            // Scanning an index in place of its table would return rows in a withheld column's order.
+            (ffi::SQLITE_CONFIG_COVERING_INDEX_SCAN, !policy.restricts_data()),
+        ] {
+            // SAFETY: both options take one `int`, and no other thread is using SQLite.
+            assert_eq!(unsafe { ffi::sqlite3_config(option, c_int::from(value)) }, ffi::SQLITE_OK);
+        }
+        register_vfs();
+    });
+}
+
+/// Removes `dbstat`, which describes every page of every table.
+pub fn remove_dbstat(db: &Connection) {
+    // SAFETY: the handle is open, and a null module is the documented way to remove one.
+    let removed = unsafe { ffi::sqlite3_create_module(db.handle(), c"dbstat".as_ptr(), ptr::null(), ptr::null_mut()) };
+    assert_eq!(removed, ffi::SQLITE_OK);
+}

@@ -1,0 +1,12 @@
+//! The SQLite connection: opening it, guarding it, and reading its schema.
+
+mod authorizer;
+pub mod catalog;
+mod hints;
+mod library;
+mod prepare;
+mod session;
+pub mod structure;
+
+pub use library::initialize;
+pub use session::Session;

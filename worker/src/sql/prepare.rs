@@ -1,0 +1,98 @@
+//! Compiles SQL that came from outside the worker, and words its errors.
+
+use rusqlite::Statement;
+use shop_sql_lexer::{
+    gate::OneQuery,
+    names::strictly_quoted,
+    token::{Token, rewrite, tokens},
+};
+use shop_sql_wire::failure::Code;
+
+use super::{Session, hints};
+use crate::{
+    error::{Error, Result, not_read_only},
+    exposure,
+};
+
+impl Session {
+    /// Takes a `OneQuery` because rusqlite would also compile whatever followed a `;`, and a
+    /// PRAGMA takes effect when it is compiled.
+    pub fn prepare(&self, query: &OneQuery) -> Result<Statement<'_>> {
+        if self.is_restricted() {
+            exposure::screen(query.text())?;
+        }
+        let statement = self.db.prepare(query.text()).map_err(|error| self.diagnose(error, query))?;
+        only_reads(&statement)?;
+        self.reject_double_quoted_strings(query)?;
+        Ok(statement)
+    }
+
+    /// For an error from compiling or running `query`.
+    pub fn diagnose(&self, error: rusqlite::Error, query: &OneQuery) -> Error {
+        let denied = error.sqlite_error_code() == Some(rusqlite::ErrorCode::AuthorizationForStatementDenied);
+        if denied && self.is_restricted() {
+            return exposure::closed_by_policy("pragma_…()").into();
+        }
+        let offset = offset_of(&error);
+        let mut failure = match Error::from(error) {
+            Error::Failed(failure) if failure.code == Code::SqlError => failure,
+            other => return other,
+        };
+        if self.is_restricted() {
+            failure.message = self.exposure.as_if_unknown(&failure.message, query.text());
+        }
+        // An error inside a view carries an offset into the view's own text.
+        let offset = offset.filter(|&offset| points_at_culprit(query.text(), offset, &failure.message));
+        failure.hint = hints::for_error(self, &failure.message, query.text(), offset);
+        match offset {
+            Some(offset) => query.locate(failure, offset).into(),
+            None => failure.into(),
+        }
+    }
+
+    /// SQLite reads a double-quoted word that names no column as a string. Turning that off would
+    /// break stored views, so a copy is compiled in which such words can only be names.
+    fn reject_double_quoted_strings(&self, query: &OneQuery) -> Result<()> {
+        let sql = query.text();
+        if !sql.contains('"') {
+            return Ok(());
+        }
+        // A subquery's unnamed column is called by its text, which the copy changes if it holds quotes.
+        let names_an_expression = |token: &Token| token.name().is_some_and(|name| name.contains('"') && sql.contains(&*name));
+        let strict = rewrite(sql, |token| {
+            strictly_quoted(token).filter(|_| !names_an_expression(token)).map(|name| format!(" {name} "))
+        });
+        let Err(error) = self.db.prepare(&strict) else { return Ok(()) };
+        let skipped = offset_of(&error).map_or(0, |offset| tokens(&strict).take_while(|t| t.start < offset).count());
+        let failure = match Error::from(error) {
+            Error::Failed(failure) => failure,
+            other => return Err(other),
+        };
+        let name = failure.message.strip_prefix("no such column: ").unwrap_or_default();
+        match tokens(sql).skip(skipped).find(|token| token.is_double_quoted() && token.names(name)) {
+            Some(token) => {
+                let hint = hints::for_double_quoted(self, name, sql);
+                Err(query.locate(failure.hint(hint), token.start).into())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn only_reads(statement: &Statement) -> Result<()> {
+    if statement.readonly() && statement.is_explain() == 0 { Ok(()) } else { Err(not_read_only().into()) }
+}
+
+fn offset_of(error: &rusqlite::Error) -> Option<usize> {
+    match error {
+        rusqlite::Error::SqlInputError { offset, .. } => usize::try_from(*offset).ok(),
+        _ => None,
+    }
+}
+
+fn points_at_culprit(sql: &str, offset: usize, message: &str) -> bool {
+    tokens(sql).find(|token| token.end() > offset).is_some_and(|token| {
+        let names_something = message.starts_with("no such ") || message.starts_with("ambiguous ");
+        !names_something || token.name().is_some_and(|name| message.contains(&*name))
+    })
+}

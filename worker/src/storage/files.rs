@@ -1,0 +1,64 @@
+//! The bytes that one connection sees: the database, its log and the log's index.
+
+use std::{cell::OnceCell, ffi::c_void, fs::File, io, os::unix::fs::FileExt, rc::Rc};
+
+use super::{broker::stamp_of, mapping::Mapping, wal_index::WalIndex};
+
+/// SQLite may read this far past the end of a corrupt page.
+const OVERREAD_BYTES: usize = 256;
+
+pub struct Files {
+    pub database: Contents,
+    pub wal: Contents,
+    pub wal_index: WalIndex,
+}
+
+impl Files {
+    pub fn sample(bytes: &'static [u8]) -> Rc<Self> {
+        Rc::new(Self { database: Contents::Fixed(bytes), wal: Contents::ABSENT, wal_index: WalIndex::private(None) })
+    }
+}
+
+/// A file that can only be read.
+pub enum Contents {
+    Fixed(&'static [u8]),
+    Disk(Rc<File>, OnceCell<Option<Mapping>>),
+}
+
+impl Contents {
+    pub const ABSENT: Self = Self::Fixed(&[]);
+
+    pub fn on_disk(file: impl Into<Rc<File>>) -> Self {
+        Self::Disk(file.into(), OnceCell::new())
+    }
+
+    pub fn length(&self) -> io::Result<u64> {
+        match self {
+            Self::Fixed(bytes) => Ok(bytes.len() as u64),
+            Self::Disk(file, _) => Ok(stamp_of(file)?.size),
+        }
+    }
+
+    /// Returns how many bytes there were to read.
+    pub fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut done = 0;
+        while done < buffer.len() {
+            let (rest, at) = (&mut buffer[done..], offset + done as u64);
+            match match self {
+                Self::Fixed(bytes) => io::Read::read(&mut bytes.get(at as usize..).unwrap_or_default(), rest)?,
+                Self::Disk(file, _) => file.read_at(rest, at)?,
+            } {
+                0 => break,
+                length => done += length,
+            }
+        }
+        Ok(done)
+    }
+
+    /// Where a page is mapped, which saves copying it. None makes SQLite `read` it.
+    pub fn page(&self, offset: usize, length: usize) -> Option<*mut c_void> {
+        let Self::Disk(file, mapping) = self else { return None };
+        let mapping = mapping.get_or_init(|| Mapping::new(file, self.length().ok()? as usize).ok());
+        mapping.as_ref()?.address(offset, length + OVERREAD_BYTES)
+    }
+}

@@ -1,0 +1,16 @@
+//! Reading a live database's files without writing a byte, or naming a path.
+
+mod broker;
+mod files;
+mod locks;
+mod mapping;
+mod snapshot;
+mod temp_file;
+mod vfs;
+mod wal_index;
+
+pub use broker::Broker;
+pub use files::Files;
+pub use locks::SharedLock;
+pub use snapshot::{Snapshot, Version};
+pub use vfs::{VFS_NAME, register_vfs, with_files};

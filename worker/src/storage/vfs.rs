@@ -1,0 +1,285 @@
+//! The C interface through which SQLite reaches `Files` and temporary files, and nothing else.
+//! It has no way to write, create or delete a file on disk.
+//!
+//! SQLite promises every callback a file that `open` filled in and `close` has not yet seen, used
+//! by one thread at a time, and pointers that are valid for the stated lengths.
+#![allow(unsafe_code)]
+
+use std::{
+    cell::RefCell,
+    ffi::{CStr, c_char, c_int, c_void},
+    io, ptr,
+    rc::Rc,
+    slice,
+    sync::atomic::{Ordering, fence},
+};
+
+use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
+
+use super::{
+    files::{Contents, Files},
+    temp_file::TempFile,
+};
+use crate::allowance;
+
+pub const VFS_NAME: &CStr = c"read-only";
+
+thread_local! {
+    static OPENING: RefCell<Option<Rc<Files>>> = const { RefCell::new(None) };
+}
+
+/// Makes `files` what SQLite finds, under any name, while `open_connection` runs.
+pub fn with_files<T>(files: Rc<Files>, open_connection: impl FnOnce() -> T) -> T {
+    OPENING.set(Some(files));
+    let connection = open_connection();
+    OPENING.set(None);
+    connection
+}
+
+/// Call once, after SQLite is configured.
+pub fn register_vfs() {
+    // SAFETY: the built-in VFS always exists, and the leaked copy outlives every connection.
+    let registered = unsafe {
+        let vfs = sqlite3_vfs {
+            // Version 2 ends with the clock. It and `xSleep` are all that is kept of the built-in one.
+            iVersion: 2,
+            szOsFile: size_of::<Handle>() as c_int,
+            zName: VFS_NAME.as_ptr(),
+            xOpen: Some(open),
+            xDelete: Some(delete),
+            xAccess: Some(access),
+            xFullPathname: Some(full_pathname),
+            xRandomness: Some(randomness),
+            xDlOpen: None,
+            ..*ffi::sqlite3_vfs_find(c"unix".as_ptr())
+        };
+        // As the default too, since that is where SQLite seeds `random()`.
+        ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 1)
+    };
+    assert_eq!(registered, SQLITE_OK);
+}
+
+#[repr(C)]
+struct Handle {
+    base: sqlite3_file,
+    open: Open,
+}
+
+enum Open {
+    Database(Rc<Files>),
+    Wal(Rc<Files>),
+    Temp(TempFile),
+}
+
+/// What `open` stored for this file.
+unsafe fn opened<'a>(file: *mut sqlite3_file) -> &'a mut Open {
+    // SAFETY: see the module's comment.
+    unsafe { &mut (*file.cast::<Handle>()).open }
+}
+
+/// Stores a result where SQLite asked for it, or returns `failure`.
+unsafe fn deliver<T>(result: io::Result<T>, out: *mut T, failure: c_int) -> c_int {
+    // SAFETY: see the module's comment.
+    result.map(|value| unsafe { out.write(value) }).map_or(failure, |()| SQLITE_OK)
+}
+
+unsafe extern "C" fn open(
+    _: *mut sqlite3_vfs,
+    _name: *const c_char,
+    file: *mut sqlite3_file,
+    flags: c_int,
+    granted: *mut c_int,
+) -> c_int {
+    const TEMPORARY: c_int = ffi::SQLITE_OPEN_TEMP_DB
+        | ffi::SQLITE_OPEN_TEMP_JOURNAL
+        | ffi::SQLITE_OPEN_TRANSIENT_DB
+        | ffi::SQLITE_OPEN_SUBJOURNAL;
+    let read_only = flags & !(ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE) | ffi::SQLITE_OPEN_READONLY;
+    let found = match OPENING.with_borrow(Option::clone) {
+        _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::default()), flags)),
+        Some(files) if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => Some((Open::Database(files), read_only)),
+        Some(files) if flags & ffi::SQLITE_OPEN_WAL != 0 => Some((Open::Wal(files), read_only)),
+        _ => None,
+    };
+    // SAFETY: `file` has `szOsFile` bytes, aligned to 8. Without methods, SQLite will not close it.
+    unsafe {
+        let Some((open, flags)) = found else {
+            (*file).pMethods = ptr::null();
+            return ffi::SQLITE_CANTOPEN;
+        };
+        file.cast::<Handle>().write(Handle { base: sqlite3_file { pMethods: &METHODS }, open });
+        if !granted.is_null() {
+            granted.write(flags);
+        }
+    }
+    SQLITE_OK
+}
+
+unsafe extern "C" fn delete(_: *mut sqlite3_vfs, _name: *const c_char, _sync: c_int) -> c_int {
+    ffi::SQLITE_READONLY
+}
+
+/// A journal never exists here: `Snapshot` has already turned a hot one away.
+unsafe extern "C" fn access(_: *mut sqlite3_vfs, name: *const c_char, _how: c_int, exists: *mut c_int) -> c_int {
+    let has_wal = OPENING.with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..))));
+    // SAFETY: see the module's comment.
+    unsafe { exists.write((has_wal && CStr::from_ptr(name).to_bytes().ends_with(b"-wal")).into()) };
+    SQLITE_OK
+}
+
+unsafe extern "C" fn full_pathname(_: *mut sqlite3_vfs, name: *const c_char, room: c_int, out: *mut c_char) -> c_int {
+    // SAFETY: see the module's comment.
+    unsafe { ffi::sqlite3_snprintf(room, out, c"%s".as_ptr(), name) };
+    SQLITE_OK
+}
+
+unsafe extern "C" fn randomness(_: *mut sqlite3_vfs, length: c_int, out: *mut c_char) -> c_int {
+    // SAFETY: see the module's comment.
+    unsafe { libc::getrandom(out.cast(), length as usize, 0) as c_int }
+}
+
+static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {
+    iVersion: 3,
+    xClose: Some(close),
+    xRead: Some(read),
+    xWrite: Some(write),
+    xTruncate: Some(truncate),
+    xSync: Some(nothing_to_do),
+    xFileSize: Some(file_size),
+    xLock: Some(lock),
+    xUnlock: Some(nothing_to_do),
+    xCheckReservedLock: Some(check_reserved_lock),
+    xFileControl: Some(file_control),
+    xSectorSize: None,
+    xDeviceCharacteristics: Some(device_characteristics),
+    xShmMap: Some(shm_map),
+    xShmLock: Some(shm_lock),
+    xShmBarrier: Some(shm_barrier),
+    xShmUnmap: Some(nothing_to_do),
+    xFetch: Some(fetch),
+    xUnfetch: Some(unfetch),
+};
+
+unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
+    // SAFETY: see the module's comment.
+    unsafe { ptr::drop_in_place(opened(file)) };
+    SQLITE_OK
+}
+
+unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, length: c_int, offset: i64) -> c_int {
+    // SAFETY: see the module's comment.
+    let (open, buffer) = unsafe { (opened(file), slice::from_raw_parts_mut(buffer.cast(), length as usize)) };
+    let read = match open {
+        // `count(*)` is a single instruction, so only its page reads can stop it.
+        Open::Database(_) | Open::Wal(_) if allowance::is_spent() => return ffi::SQLITE_INTERRUPT,
+        Open::Database(files) => files.database.read(buffer, offset as u64),
+        Open::Wal(files) => files.wal.read(buffer, offset as u64),
+        Open::Temp(temp) => Ok(temp.read(buffer, offset as usize)),
+    };
+    match read {
+        Ok(read) if read == buffer.len() => SQLITE_OK,
+        Ok(read) => {
+            buffer[read..].fill(0);
+            ffi::SQLITE_IOERR_SHORT_READ
+        }
+        Err(_) => ffi::SQLITE_IOERR_READ,
+    }
+}
+
+unsafe extern "C" fn write(file: *mut sqlite3_file, bytes: *const c_void, length: c_int, offset: i64) -> c_int {
+    // SAFETY: see the module's comment.
+    let (open, bytes) = unsafe { (opened(file), slice::from_raw_parts(bytes.cast(), length as usize)) };
+    let Open::Temp(temp) = open else { return ffi::SQLITE_READONLY };
+    temp.write(bytes, offset as usize);
+    SQLITE_OK
+}
+
+unsafe extern "C" fn truncate(file: *mut sqlite3_file, length: i64) -> c_int {
+    // SAFETY: see the module's comment.
+    let Open::Temp(temp) = (unsafe { opened(file) }) else { return ffi::SQLITE_READONLY };
+    temp.resize(length as usize);
+    SQLITE_OK
+}
+
+unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int {
+    // SAFETY: see the module's comment.
+    unsafe {
+        let length = match opened(file) {
+            Open::Database(files) => files.database.length(),
+            Open::Wal(files) => files.wal.length(),
+            Open::Temp(temp) => Ok(temp.length() as u64),
+        };
+        deliver(length.map(|length| length as i64), out, ffi::SQLITE_IOERR_FSTAT)
+    }
+}
+
+/// `Snapshot` holds the shared lock for the whole call, and nothing stronger is to be had.
+unsafe extern "C" fn lock(file: *mut sqlite3_file, level: c_int) -> c_int {
+    // SAFETY: see the module's comment.
+    let is_temp = matches!(unsafe { opened(file) }, Open::Temp(_));
+    if is_temp || level <= ffi::SQLITE_LOCK_SHARED { SQLITE_OK } else { ffi::SQLITE_READONLY }
+}
+
+unsafe extern "C" fn check_reserved_lock(_: *mut sqlite3_file, reserved: *mut c_int) -> c_int {
+    // SAFETY: see the module's comment.
+    unsafe { reserved.write(0) };
+    SQLITE_OK
+}
+
+unsafe extern "C" fn shm_map(file: *mut sqlite3_file, index: c_int, size: c_int, _: c_int, out: *mut *mut c_void) -> c_int {
+    // SAFETY: see the module's comment. The region lives as long as the file's `Files`.
+    unsafe {
+        let Open::Database(files) = opened(file) else { return ffi::SQLITE_IOERR_SHMMAP };
+        let region = files.wal_index.region(index as usize, size as usize);
+        match deliver(region.map(Option::unwrap_or_default), out, ffi::SQLITE_IOERR_SHMMAP) {
+            // Not an error: it tells SQLite to use the region without writing to it.
+            SQLITE_OK if files.wal_index.is_shared() => ffi::SQLITE_READONLY,
+            code => code,
+        }
+    }
+}
+
+unsafe extern "C" fn shm_lock(file: *mut sqlite3_file, first: c_int, count: c_int, flags: c_int) -> c_int {
+    // SAFETY: see the module's comment.
+    let Open::Database(files) = (unsafe { opened(file) }) else { return ffi::SQLITE_IOERR_SHMLOCK };
+    let slots = i64::from(first)..i64::from(first + count);
+    let done = if flags & ffi::SQLITE_SHM_UNLOCK != 0 {
+        files.wal_index.unlock(slots).map(|()| true)
+    } else {
+        files.wal_index.lock(slots, flags & ffi::SQLITE_SHM_EXCLUSIVE != 0)
+    };
+    done.map_or(ffi::SQLITE_IOERR_SHMLOCK, |done| if done { SQLITE_OK } else { ffi::SQLITE_BUSY })
+}
+
+unsafe extern "C" fn shm_barrier(_: *mut sqlite3_file) {
+    fence(Ordering::SeqCst);
+}
+
+unsafe extern "C" fn fetch(file: *mut sqlite3_file, offset: i64, length: c_int, out: *mut *mut c_void) -> c_int {
+    // SAFETY: see the module's comment. The mapping lives as long as the file's `Files`.
+    unsafe {
+        let page = match opened(file) {
+            // Without a page SQLite calls `read`, which stops it.
+            Open::Database(files) if !allowance::is_spent() => files.database.page(offset as usize, length as usize),
+            _ => None,
+        };
+        out.write(page.unwrap_or_default());
+    }
+    SQLITE_OK
+}
+
+unsafe extern "C" fn unfetch(_: *mut sqlite3_file, _offset: i64, _page: *mut c_void) -> c_int {
+    SQLITE_OK
+}
+
+unsafe extern "C" fn file_control(_: *mut sqlite3_file, _operation: c_int, _argument: *mut c_void) -> c_int {
+    ffi::SQLITE_NOTFOUND
+}
+
+unsafe extern "C" fn device_characteristics(_: *mut sqlite3_file) -> c_int {
+    0
+}
+
+unsafe extern "C" fn nothing_to_do(_: *mut sqlite3_file, _: c_int) -> c_int {
+    SQLITE_OK
+}

@@ -1,0 +1,107 @@
+//! The index of a write-ahead log, which SQLite keeps in the `-shm` file and a reader may not write.
+
+use std::{cell::RefCell, ffi::c_void, fs::File, io, ops::Range, os::unix::fs::FileExt};
+
+use super::{
+    broker::stamp_of,
+    locks::{self, Holder},
+    mapping::Mapping,
+};
+use crate::error::{Result, Trouble};
+
+const FIRST_LOCK_BYTE: i64 = 120;
+/// A checkpoint must hold this exclusively to copy pages into the database.
+const READ_LOCK_0: Range<i64> = 123..124;
+/// Every connection that uses the index holds this byte for reading.
+const IN_USE: Range<i64> = 128..129;
+pub const HEADER_BYTES: usize = 48;
+
+pub enum WalIndex {
+    /// A live program maintains the file, and SQLite's own protocol keeps reads consistent.
+    Shared { shm: File, mappings: RefCell<Vec<Mapping>> },
+    /// Nobody maintains one, so SQLite rebuilds it from the log in these regions of the heap. With
+    /// a `-shm` left behind, a lock on it keeps a writer that arrives from checkpointing.
+    Private { checkpoint_guard: Option<File>, regions: RefCell<Vec<Vec<u64>>> },
+}
+
+impl WalIndex {
+    pub fn private(checkpoint_guard: Option<File>) -> Self {
+        Self::Private { checkpoint_guard, regions: RefCell::default() }
+    }
+
+    pub fn open(shm: File) -> Result<Self> {
+        // Locked before looking, so that no checkpoint can slip in between.
+        let guarded = locks::try_read_lock(&shm, READ_LOCK_0)?;
+        match locks::holder(&shm, IN_USE)? {
+            Holder::Nobody if guarded => Ok(Self::private(Some(shm))),
+            Holder::Readers if locks::try_read_lock(&shm, IN_USE)? => {
+                locks::unlock(&shm, READ_LOCK_0)?;
+                Ok(Self::Shared { shm, mappings: RefCell::default() })
+            }
+            _ => Err(Trouble::Locked.into()),
+        }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Shared { .. })
+    }
+
+    /// Whether a writer that arrives would be unaware of this reader.
+    pub fn is_unguarded(&self) -> bool {
+        matches!(self, Self::Private { checkpoint_guard: None, .. })
+    }
+
+    /// Changes with every commit of a live writer.
+    pub fn header(&self) -> io::Result<[u8; HEADER_BYTES]> {
+        let mut header = [0; HEADER_BYTES];
+        if let Self::Shared { shm, .. } = self {
+            shm.read_at(&mut header, 0)?;
+        }
+        Ok(header)
+    }
+
+    /// The address of a region, valid as long as `self`. None if the writer has not made it yet.
+    pub fn region(&self, index: usize, size: usize) -> io::Result<Option<*mut c_void>> {
+        match self {
+            Self::Private { regions, .. } => {
+                let mut regions = regions.borrow_mut();
+                while regions.len() <= index {
+                    regions.push(vec![0; size.div_ceil(8)]);
+                }
+                Ok(Some(regions[index].as_mut_ptr().cast()))
+            }
+            Self::Shared { shm, mappings } => {
+                let mut mappings = mappings.borrow_mut();
+                let find = |mappings: &[Mapping]| mappings.iter().find_map(|mapping| mapping.address(index * size, size));
+                if find(&mappings).is_none() {
+                    // Earlier mappings stay, since SQLite holds addresses in them.
+                    let length = stamp_of(shm)?.size as usize;
+                    if length >= (index + 1) * size {
+                        mappings.push(Mapping::new(shm, length)?);
+                    }
+                }
+                Ok(find(&mappings))
+            }
+        }
+    }
+
+    /// False if the slots cannot be had. Nobody else can see a private index, so it needs no lock.
+    pub fn lock(&self, slots: Range<i64>, exclusive: bool) -> io::Result<bool> {
+        match self {
+            Self::Private { .. } => Ok(true),
+            Self::Shared { .. } if exclusive => Ok(false),
+            Self::Shared { shm, .. } => locks::try_read_lock(shm, lock_bytes(slots)),
+        }
+    }
+
+    pub fn unlock(&self, slots: Range<i64>) -> io::Result<()> {
+        match self {
+            Self::Private { .. } => Ok(()),
+            Self::Shared { shm, .. } => locks::unlock(shm, lock_bytes(slots)),
+        }
+    }
+}
+
+fn lock_bytes(slots: Range<i64>) -> Range<i64> {
+    FIRST_LOCK_BYTE + slots.start..FIRST_LOCK_BYTE + slots.end
+}

@@ -1,0 +1,83 @@
+//! `describe_table`.
+
+use shop_sql_wire::{
+    call::Answer,
+    failure::cut,
+    policy::lookup,
+    replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription, to_json},
+};
+
+use super::{
+    Job,
+    fitting::{fullest_page, nothing_fits, start},
+    sampling::with_samples,
+};
+use crate::{
+    error::{Error, Result},
+    sql::{catalog::Object, structure::Column},
+};
+
+/// For a default value or an error's cause, which must not crowd out the rest of a listing.
+pub const MAX_REMARK_BYTES: usize = 500;
+
+pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
+    let (session, budget) = (job.session, job.budget());
+    let all: Vec<DescribedColumn> = session.columns(table)?.into_iter().map(|column| described(job, table, column)).collect();
+    let (keys, indexes) = (session.foreign_keys(table)?, session.indexes(table)?);
+    let from = start(offset, all.len());
+    let sql = (from == 0 && session.exposure.may_show_sql(&table.name, &table.sql)).then_some(&table.sql);
+
+    // Each key and index goes with the page that holds its first column, or else with the first page.
+    let position = |name: &str| all.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0);
+    let keys: Vec<_> = keys.iter().map(|key| (position(&key.column), key)).collect();
+    let indexes: Vec<_> = indexes.iter().map(|index| (index.columns.first().map_or(0, |name| position(name)), index)).collect();
+    let render = |count: usize, row_count: Option<u64>, sql_bytes: usize, with_indexes: bool| {
+        let page = from..from + count;
+        let indexes = indexes.iter().filter(|(at, _)| page.contains(at)).map(|&(_, index)| index);
+        let foreign_keys = keys.iter().filter(|(at, _)| page.contains(at)).map(|(_, key)| DescribedKey {
+            column: &key.column,
+            references_table: &key.references_table,
+            references_column: key.references_column.as_deref(),
+        });
+        to_json(&TableDescription {
+            table: &table.name,
+            description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
+            columns: &all[page.clone()],
+            foreign_keys: foreign_keys.collect(),
+            truncated: !with_indexes && indexes.clone().next().is_some(),
+            indexes: indexes.filter(|_| with_indexes).collect(),
+            row_count,
+            sql: sql.map(|sql| cut(sql, sql_bytes)),
+            more: More::after(page.end, all.len()),
+        })
+    };
+    with_samples(job, |sampler| {
+        let row_count = match sampler.count(table) {
+            Err(Error::Failed(_)) => None,
+            counted => counted?,
+        };
+        let left = all.len() - from;
+        let whole = Answer { json: render(left, row_count, budget, true), rows: left as u64 };
+        Some(whole)
+            .filter(|whole| whole.json.len() <= budget)
+            .or_else(|| fullest_page(left, budget, |count| render(count, row_count, budget / 4, true)))
+            .or_else(|| fullest_page(left, budget, |count| render(count, row_count, 0, false)))
+            .ok_or_else(|| nothing_fits("column", budget))
+    })
+}
+
+fn described(job: &Job, table: &Object, column: Column) -> DescribedColumn {
+    DescribedColumn {
+        remarks: remarks(job, table, &column),
+        name: column.name,
+        declared_type: column.declared_type,
+        nullable: !column.not_null,
+        primary_key: column.key_position > 0,
+        default: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
+    }
+}
+
+pub fn remarks(job: &Job, table: &Object, column: &Column) -> ColumnRemarks {
+    let note = job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
+    ColumnRemarks { generated: column.generated, masked: column.masked, description: note.cloned() }
+}

@@ -1,0 +1,148 @@
+//! `list_tables` and `get_database_schema`.
+
+use caseless::default_case_fold_str as fold;
+use shop_sql_wire::{
+    call::Answer,
+    failure::cut,
+    replies::{DatabaseSchema, More, SchemaColumn, SchemaTable, TableEntry, TableList, to_json},
+};
+
+use super::{
+    Job,
+    describe::{MAX_REMARK_BYTES, remarks},
+    fitting::{fullest_page, largest_fit, nothing_fits, start},
+    sampling::{Sampler, with_samples},
+};
+use crate::{
+    error::{Error, Result, Trouble},
+    sql::{
+        catalog::{Kind, Object},
+        structure::primary_key,
+    },
+};
+
+pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
+    let tables = matching(job, filter)?;
+    let from = start(offset, tables.len());
+    let entries = until_full(job, &tables[from..], |table| entry(job, table))?;
+    let render = |count| to_json(&TableList { tables: &entries[..count], more: More::after(from + count, tables.len()) });
+    fullest_page(entries.len(), job.budget(), render).ok_or_else(|| nothing_fits("table", job.budget()))
+}
+
+pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
+    let tables = matching(job, filter)?;
+    let from = start(offset, tables.len());
+    let render = |page: &[SchemaTable]| {
+        let relationships = page.iter().flat_map(relationships).collect();
+        to_json(&DatabaseSchema { tables: page, relationships, more: More::after(from + page.len(), tables.len()) })
+    };
+    with_samples(job, |sampler| {
+        let described = until_full(job, &tables[from..], |table| schema_table(job, table, sampler))?;
+        fullest_page(described.len(), job.budget(), |count| render(&described[..count]))
+            .or_else(|| {
+                let wide = described.first()?;
+                let fitted = largest_fit(0..=wide.columns.len(), job.budget(), |count| render(&[narrowed(wide, count)]));
+                fitted.map(|answer| Answer { rows: 1, ..answer })
+            })
+            .ok_or_else(|| nothing_fits("table", job.budget()))
+    })
+}
+
+fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Object>> {
+    let tables = job.session.visible_tables()?;
+    let Some(wanted) = filter.map(fold) else { return Ok(tables.collect()) };
+    let mut found = Vec::new();
+    for table in tables {
+        let matches = |name: &str| fold(name).contains(&wanted);
+        if matches(&table.name) || job.session.columns_if_readable(table)?.iter().any(|column| matches(&column.name)) {
+            found.push(table);
+        }
+    }
+    Ok(found)
+}
+
+/// Describes tables until they would overfill a reply, so that a page costs no more than it shows.
+fn until_full<T: serde::Serialize>(
+    job: &Job,
+    tables: &[&Object],
+    mut describe: impl FnMut(&Object) -> Result<T>,
+) -> Result<Vec<T>> {
+    let (mut described, mut bytes) = (Vec::new(), 0);
+    for table in tables {
+        if bytes > job.budget() {
+            break;
+        }
+        let item = describe(table)?;
+        bytes += to_json(&item).len();
+        described.push(item);
+    }
+    Ok(described)
+}
+
+fn entry(job: &Job, table: &Object) -> Result<TableEntry> {
+    let is_plain = table.kind == Kind::Table;
+    let compiles = || {
+        let sql = format!("SELECT * FROM {}", shop_sql_lexer::names::quote(&table.name));
+        Ok(job.session.db.prepare(&sql).map(drop)?)
+    };
+    Ok(TableEntry {
+        name: table.name.clone(),
+        kind: (!is_plain).then(|| table.kind_name()),
+        description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
+        unavailable: if is_plain { None } else { why_not(job, compiles())? },
+    })
+}
+
+/// Turns what is wrong with one table into a remark on it.
+fn why_not(job: &Job, outcome: Result<()>) -> Result<Option<String>> {
+    let cause = match outcome {
+        Ok(()) => return Ok(None),
+        Err(error) if !job.session.holds_its_snapshot() => return Err(error),
+        Err(Error::Failed(failure)) => failure.message,
+        Err(Error::Unavailable(Trouble::Damaged(cause))) => cause,
+        Err(error) => return Err(error),
+    };
+    Ok(Some(cut(&cause, MAX_REMARK_BYTES)))
+}
+
+fn schema_table(job: &Job, table: &Object, sampler: &mut Sampler) -> Result<SchemaTable> {
+    let (columns, primary_key, foreign_keys, sample_rows) = Default::default();
+    let entry = entry(job, table)?;
+    let mut described = SchemaTable { entry, row_count: None, columns, primary_key, foreign_keys, sample_rows, truncated: false };
+    if described.entry.unavailable.is_none() {
+        described.entry.unavailable = why_not(job, fill(job, table, sampler, &mut described))?;
+    }
+    Ok(described)
+}
+
+fn fill(job: &Job, table: &Object, sampler: &mut Sampler, described: &mut SchemaTable) -> Result<()> {
+    let columns = job.session.columns(table)?;
+    described.primary_key = primary_key(&columns);
+    described.foreign_keys = job.session.foreign_keys(table)?;
+    described.columns.extend(columns.into_iter().map(|column| SchemaColumn {
+        remarks: remarks(job, table, &column),
+        name: column.name,
+        declared_type: column.declared_type,
+        not_null: column.not_null,
+        default_value: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
+        is_primary_key: column.key_position > 0,
+    }));
+    described.sample_rows = sampler.rows(table)?;
+    described.row_count = sampler.count(table)?;
+    Ok(())
+}
+
+/// A table's first `count` columns. Names matter more than samples, which go first.
+fn narrowed(table: &SchemaTable, count: usize) -> SchemaTable {
+    let mut narrow = SchemaTable { truncated: true, sample_rows: Vec::new(), ..table.clone() };
+    narrow.columns.truncate(count);
+    narrow.foreign_keys.retain(|key| narrow.columns.iter().any(|column| column.name == key.column));
+    narrow
+}
+
+fn relationships(table: &SchemaTable) -> impl Iterator<Item = String> {
+    table.foreign_keys.iter().map(|key| {
+        let target = key.references_column.as_ref().map(|column| format!(".{column}")).unwrap_or_default();
+        format!("{}.{} -> {}{target}", table.entry.name, key.column, key.references_table)
+    })
+}

@@ -1,0 +1,135 @@
+//! `query_database` and named queries: runs the query up to the page, then a little further, which
+//! often finds the total and saves running it again for the next pages.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use rusqlite::{Statement, types::Value};
+use shop_sql_lexer::gate::OneQuery;
+use shop_sql_wire::{
+    call::{Answer, Argument, Paging},
+    failure::Code,
+};
+
+use super::{Job, page::Rows};
+use crate::{Settings, allowance, error::Result, storage::Version};
+
+const READ_AHEAD_ROWS: usize = 10_000;
+const READ_AHEAD_BYTES: usize = 2 << 20;
+const READ_AHEAD_TICKS: u64 = 1000;
+const READ_AHEAD_TIME: Duration = Duration::from_millis(200);
+/// When the front gives up on a read-ahead that is stuck inside one instruction.
+const READ_AHEAD_PATIENCE: Duration = Duration::from_millis(500);
+const QUERIES_STORED: usize = 3;
+/// A query can also depend on the clock.
+const STORED_FOR: Duration = Duration::from_secs(60);
+
+/// Rows read ahead, newest first. It holds no lock.
+#[derive(Default)]
+pub struct Store(VecDeque<Stored>);
+
+struct Stored {
+    sql: String,
+    arguments: Vec<(String, Argument)>,
+    version: Version,
+    since: Instant,
+    rows: Rows,
+}
+
+pub fn page(
+    job: &Job,
+    query: &OneQuery,
+    arguments: &[(String, Argument)],
+    paging: Paging,
+    Store(store): &mut Store,
+) -> Result<Answer> {
+    let (offset, limit) = (paging.offset, job.policy.limits.page_rows(paging.limit));
+    let must_count = paging.include_total || job.settings.compat;
+    let version = job.reading.version();
+    store.retain(|stored| version.as_ref() == Some(&stored.version) && stored.since.elapsed() < STORED_FOR);
+    if let Some(at) = store.iter().position(|stored| stored.sql == query.text() && stored.arguments == arguments) {
+        let rows = &store[at].rows;
+        if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
+            return rows.page(offset, limit, job.settings);
+        }
+        store.remove(at);
+    }
+
+    let rows = run(job, query, arguments, offset, limit, must_count)?;
+    let answer = rows.page(offset, limit, job.settings)?;
+    if let Some(version) = version.filter(|_| rows.kept() as u64 > answer.rows) {
+        job.reading.recheck()?;
+        store.truncate(QUERIES_STORED - 1);
+        store.push_front(Stored { sql: query.text().into(), arguments: arguments.into(), version, since: Instant::now(), rows });
+    }
+    Ok(answer)
+}
+
+fn run(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], offset: u64, limit: usize, must_count: bool) -> Result<Rows> {
+    let mut statement = job.session.prepare(query)?;
+    bind(&mut statement, arguments)?;
+    let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset);
+    let mut run = Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, limit };
+    let diagnose = |error| job.session.diagnose(error, query);
+
+    run.advance_while(|rows| rows.kept() < limit && rows.kept_bytes() <= job.budget()).map_err(diagnose)?;
+    if must_count {
+        run.advance_while(|_| true).map_err(diagnose)?;
+        return Ok(run.rows);
+    }
+    // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
+    // One more row tells whether there is a next page, unless the page is already too long.
+    let (seen, overfull) = (run.rows.seen, run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget());
+    let peeked = allowance::within(job.time_left() * 9 / 10, || run.advance_while(|rows| !overfull && rows.seen == seen));
+    if peeked.is_ok() && !run.rows.finished {
+        job.offer(run.rows.page(offset, limit, job.settings)?, READ_AHEAD_PATIENCE)?;
+        let _ = allowance::within_ticks(READ_AHEAD_TIME, READ_AHEAD_TICKS, || {
+            run.advance_while(|rows| rows.seen - seen < READ_AHEAD_ROWS as u64 && !allowance::is_spent())
+        });
+    }
+    Ok(run.rows)
+}
+
+struct Run<'a> {
+    cursor: rusqlite::Rows<'a>,
+    rows: Rows,
+    settings: &'a Settings,
+    offset: u64,
+    limit: usize,
+}
+
+impl Run<'_> {
+    fn advance_while(&mut self, wanted: impl Fn(&Rows) -> bool) -> rusqlite::Result<()> {
+        let Self { cursor, rows, settings, .. } = self;
+        let (max_rows, max_bytes) = (self.limit + READ_AHEAD_ROWS, settings.policy.limits.max_reply_bytes + READ_AHEAD_BYTES);
+        while !rows.finished && wanted(rows) {
+            let Some(row) = cursor.next()? else {
+                rows.finished = true;
+                break;
+            };
+            if rows.seen >= self.offset && rows.kept() < max_rows && rows.kept_bytes() < max_bytes {
+                rows.keep(row, settings)?;
+            }
+            rows.seen += 1;
+        }
+        Ok(())
+    }
+}
+
+fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<()> {
+    for index in 1..=statement.parameter_count() {
+        let placeholder = statement.parameter_name(index).unwrap_or("?");
+        let argument = arguments.iter().find(|(name, _)| placeholder.strip_prefix(':') == Some(name));
+        let value = match argument.map(|(_, argument)| argument) {
+            Some(Argument::String(text)) => Value::Text(text.clone()),
+            Some(Argument::Integer(integer)) => Value::Integer(*integer),
+            Some(Argument::Number(real)) => Value::Real(*real),
+            Some(Argument::Boolean(truth)) => Value::Integer((*truth).into()),
+            None => return Err(Code::InvalidArgument.because(format!("No value is bound to {placeholder}.")).into()),
+        };
+        statement.raw_bind_parameter(index, value)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! The verdict on every table and column, read from the views that enforce it.
+
+use shop_sql_wire::{
+    call::Answer,
+    replies::to_json,
+    review::{ColumnVerdict, Review, TableVerdict, Verdict},
+};
+
+use super::Job;
+use crate::{error::Result, sql::catalog::Object};
+
+pub fn verdicts(job: &Job) -> Result<Answer> {
+    let tables = job.session.catalog()?.objects().iter().map(|table| verdict(job, table)).collect::<Result<Vec<_>>>()?;
+    Ok(Answer { rows: tables.len() as u64, json: to_json(&Review { tables }) })
+}
+
+fn verdict(job: &Job, table: &Object) -> Result<TableVerdict> {
+    let session = job.session;
+    let verdict = session.exposure.why_hidden(&table.name).map_or(Verdict::Visible, Verdict::hidden);
+    let columns = match session.exposure.column_verdicts(&table.name) {
+        _ if verdict.is_hidden() => {
+            let columns = session.stored_columns(session.schema, &table.name).unwrap_or_default();
+            columns.into_iter().map(|column| (column.name, Verdict::hidden("its table is hidden"))).collect()
+        }
+        Some(verdicts) => verdicts.to_vec(),
+        None => session.columns_if_readable(table)?.into_iter().map(|column| (column.name, Verdict::Visible)).collect(),
+    };
+    Ok(TableVerdict {
+        name: table.name.clone(),
+        kind: table.kind_name().into(),
+        rows: job.policy.rules_for(&table.name).and_then(|rules| rules.rows.clone()).filter(|_| !verdict.is_hidden()),
+        verdict,
+        columns: columns.into_iter().map(|(name, verdict)| ColumnVerdict { name, verdict }).collect(),
+    })
+}

@@ -1,0 +1,84 @@
+//! Row counts and sample rows, each given a slice of time so that no table holds up the others.
+
+use std::time::{Duration, Instant};
+
+use shop_sql_lexer::names::quote;
+use shop_sql_wire::{call::Answer, replies::Cell};
+
+use super::{Job, cells::short_cell};
+use crate::{
+    allowance,
+    error::{Error, Result},
+    sql::catalog::{Kind, Object},
+};
+
+const SAMPLE_ROWS: usize = 3;
+const TIME_FOR_ALL: Duration = Duration::from_secs(2);
+const MAX_SLICE: Duration = Duration::from_millis(500);
+/// Enough for a small table, even after slow ones have used up the rest.
+const MIN_SLICE: Duration = Duration::from_millis(3);
+
+pub struct Sampler<'a> {
+    job: &'a Job<'a>,
+    until: Instant,
+    reads_views: bool,
+    skipped_a_view: bool,
+}
+
+/// Builds a reply that shows counts or samples. A view can run any expression, even one that cannot
+/// be interrupted, so the reply is first offered without the data of views.
+pub fn with_samples(job: &Job, build: impl Fn(&mut Sampler) -> Result<Answer>) -> Result<Answer> {
+    let time = || TIME_FOR_ALL.min(job.time_left() / 4);
+    let mut sampler = Sampler { job, until: Instant::now() + time(), reads_views: false, skipped_a_view: false };
+    let without_views = build(&mut sampler)?;
+    if !sampler.skipped_a_view {
+        return Ok(without_views);
+    }
+    job.offer(without_views.clone(), time() * 2)?;
+    (sampler.until, sampler.reads_views) = (Instant::now() + time(), true);
+    Ok(build(&mut sampler).unwrap_or(without_views))
+}
+
+impl Sampler<'_> {
+    /// None where counting would be slow.
+    pub fn count(&mut self, table: &Object) -> Result<Option<u64>> {
+        let session = self.job.session;
+        if let Some(&known) = session.counts.borrow().get(&table.name) {
+            return Ok(known);
+        }
+        let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
+        let had_full_slice = self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
+        let count = self.try_read(table, || session.db.query_row(&sql, [], |row| row.get::<_, i64>(0)))?;
+        let count = count.map(|count| count as u64);
+        if count.is_some() || had_full_slice {
+            session.counts.borrow_mut().insert(table.name.clone(), count);
+        }
+        Ok(count)
+    }
+
+    pub fn rows(&mut self, table: &Object) -> Result<Vec<Vec<Cell<'static>>>> {
+        let (db, sql) = (&self.job.session.db, format!("SELECT * FROM {} LIMIT {SAMPLE_ROWS}", quote(&table.name)));
+        let rows = self.try_read(table, || {
+            let mut statement = db.prepare(&sql)?;
+            let width = statement.column_count();
+            statement.query_map([], |row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect())?.collect()
+        })?;
+        Ok(rows.unwrap_or_default())
+    }
+
+    fn slice(&self) -> Duration {
+        (self.until.saturating_duration_since(Instant::now()) / 4).clamp(MIN_SLICE, MAX_SLICE)
+    }
+
+    fn try_read<T>(&mut self, table: &Object, read: impl FnOnce() -> rusqlite::Result<T>) -> Result<Option<T>> {
+        if table.kind == Kind::View && !self.reads_views {
+            self.skipped_a_view = true;
+            return Ok(None);
+        }
+        match allowance::within(self.slice(), read).map_err(Error::from) {
+            Ok(value) => Ok(Some(value)),
+            Err(Error::Stopped) if self.job.session.holds_its_snapshot() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
