@@ -1,1 +1,14 @@
-fn main(){}
+//! One binary, three roles. `supervisor` is the launched process, `front` speaks to the host or
+//! the terminal, and the `worker` crate holds the database. `roles` says what each may do.
+
+mod cli;
+mod config;
+mod front;
+mod roles;
+mod supervisor;
+mod terminal_text;
+mod verify;
+
+fn main() {
+    shop_sql_sandbox::process::exit(cli::run())
+}

@@ -78,16 +78,19 @@ pub fn hint_anywhere(sql: &str) -> Option<&'static str> {
 }
 
 fn curly_quotes<'a>(mut tokens: impl Iterator<Item = Token<'a>>) -> Option<&'static str> {
-    tokens
-        .any(|token| token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”']))
-        .then_some("Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".")
+    tokens.any(|token| token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”'])).then_some(
+        "Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".",
+    )
 }
 
 fn habit(tokens: &[Token]) -> Option<&'static str> {
     let starts = |pattern: &str| match (pattern, tokens) {
         // The tokenizer reads `::text` as a stray colon and a placeholder.
         ("::", [colon, next, ..]) => colon.is(":") && next.text.starts_with(':'),
-        _ => pattern.split(' ').enumerate().all(|(at, word)| tokens.get(at).is_some_and(|token| token.is(word))),
+        _ => pattern
+            .split(' ')
+            .enumerate()
+            .all(|(at, word)| tokens.get(at).is_some_and(|token| token.is(word))),
     };
     HABITS.iter().find(|(patterns, _)| patterns.split('|').any(starts)).map(|&(_, hint)| hint)
 }

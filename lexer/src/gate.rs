@@ -10,9 +10,40 @@ use crate::{
 /// How statements other than queries begin, in SQLite and elsewhere. Any other word is left for
 /// SQLite to call a syntax error.
 const OTHER_STATEMENTS: &[&str] = &[
-    "ALTER", "ANALYZE", "ATTACH", "BEGIN", "CALL", "COMMIT", "COPY", "CREATE", "DELETE", "DETACH", "DROP", "END",
-    "EXEC", "EXECUTE", "EXPLAIN", "GRANT", "INSERT", "LOAD", "LOCK", "MERGE", "PRAGMA", "REINDEX", "RELEASE",
-    "RENAME", "REPLACE", "REVOKE", "ROLLBACK", "SAVEPOINT", "SET", "START", "TRUNCATE", "UPDATE", "UPSERT", "USE",
+    "ALTER",
+    "ANALYZE",
+    "ATTACH",
+    "BEGIN",
+    "CALL",
+    "COMMIT",
+    "COPY",
+    "CREATE",
+    "DELETE",
+    "DETACH",
+    "DROP",
+    "END",
+    "EXEC",
+    "EXECUTE",
+    "EXPLAIN",
+    "GRANT",
+    "INSERT",
+    "LOAD",
+    "LOCK",
+    "MERGE",
+    "PRAGMA",
+    "REINDEX",
+    "RELEASE",
+    "RENAME",
+    "REPLACE",
+    "REVOKE",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "SET",
+    "START",
+    "TRUNCATE",
+    "UPDATE",
+    "UPSERT",
+    "USE",
     "VACUUM",
 ];
 
@@ -52,7 +83,10 @@ pub fn admit(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
         && tokens(query.text()).all(|token| token.kind != Kind::Illegal)
     {
         let failure = Code::InvalidArgument
-            .because(format!("sql holds the placeholder {}, and no value can be bound to it.", placeholder.text))
+            .because(format!(
+                "sql holds the placeholder {}, and no value can be bound to it.",
+                placeholder.text
+            ))
             .hint("Write the value into the SQL: 42, 'text' (double a quote inside it), or x'00ff'.");
         return Err(query.locate(failure, placeholder.start));
     }
@@ -77,7 +111,8 @@ pub fn admit_with_placeholders(sql: &str) -> Result<OneQuery<'_>, Failure> {
     if let Some(second) = rest.find(|token| !token.is(";")) {
         let hint = dialect::hint_anywhere(sql)
             .unwrap_or("Send each query in a call of its own, or combine them with WITH or UNION ALL.");
-        let failure = Code::MultipleStatements.because("Only one statement may be sent at a time. Nothing was run.");
+        let failure =
+            Code::MultipleStatements.because("Only one statement may be sent at a time. Nothing was run.");
         return Err(failure.hint(hint).at(sql, second.start));
     }
     Ok(OneQuery { whole: sql, start: first.start, end })
@@ -97,7 +132,8 @@ fn other_statement<'a>(mut statement: impl Iterator<Item = Token<'a>>) -> Option
             return Some(token).filter(is_other);
         }
         // These three are reserved words, so they cannot name a column.
-        if depth == 1 && previous.is("(") && ["INSERT", "UPDATE", "DELETE"].iter().any(|verb| token.is(verb)) {
+        if depth == 1 && previous.is("(") && ["INSERT", "UPDATE", "DELETE"].iter().any(|verb| token.is(verb))
+        {
             return Some(token);
         }
         depth += isize::from(token.is("(")) - isize::from(token.is(")"));
@@ -108,13 +144,20 @@ fn other_statement<'a>(mut statement: impl Iterator<Item = Token<'a>>) -> Option
 
 fn not_a_query(verb: &str) -> Failure {
     let hint = match verb {
-        "PRAGMA" => "Use describe_table for a table's columns, keys and indexes, or list_tables for the tables.",
+        "PRAGMA" => {
+            "Use describe_table for a table's columns, keys and indexes, or list_tables for the tables."
+        }
         "EXPLAIN" => "Use explain_query with the query itself, without EXPLAIN.",
-        "BEGIN" | "START" | "COMMIT" | "END" | "ROLLBACK" => "Send the query alone: each call reads one snapshot.",
+        "BEGIN" | "START" | "COMMIT" | "END" | "ROLLBACK" => {
+            "Send the query alone: each call reads one snapshot."
+        }
         "CREATE" => "For a temporary result, use WITH name AS (SELECT …). Nothing can be created here.",
-        _ => "The database cannot be changed through this server. Tell the user so; no other wording will work.",
+        _ => {
+            "The database cannot be changed through this server. Tell the user so; no other wording will work."
+        }
     };
-    let message = format!("{verb} is not allowed: this server only runs queries (SELECT, WITH … SELECT, VALUES).");
+    let message =
+        format!("{verb} is not allowed: this server only runs queries (SELECT, WITH … SELECT, VALUES).");
     Code::ReadOnlyViolation.because(message).hint(hint)
 }
 

@@ -30,14 +30,19 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
     // Comparing costs the product of the lengths, and nobody mistypes the end of a longer name.
     const COMPARED_CHARS: usize = 64;
     let plain = |name: &str| -> String {
-        name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).take(COMPARED_CHARS).collect()
+        name.chars()
+            .filter(|c| c.is_alphanumeric())
+            .flat_map(char::to_lowercase)
+            .take(COMPARED_CHARS)
+            .collect()
     };
     let wanted = plain(wanted);
     let length = wanted.chars().count();
     let scored = candidates.into_iter().filter_map(|candidate| {
         let other = plain(candidate);
         let distance = strsim::osa_distance(&wanted, &other);
-        let (shorter, longer) = if wanted.len() < other.len() { (&wanted, &other) } else { (&other, &wanted) };
+        let (shorter, longer) =
+            if wanted.len() < other.len() { (&wanted, &other) } else { (&other, &wanted) };
         let misspelt = distance <= (length / 4).max(1) && distance < length;
         let abbreviated = shorter.len() >= 4 && longer.contains(shorter.as_str());
         (misspelt || abbreviated).then_some((distance, candidate))

@@ -96,7 +96,8 @@ fn is_space(byte: u8) -> bool {
 
 /// The kind and length of what `rest` starts with. Space and comments have no kind.
 fn scan(rest: &[u8]) -> (Option<Kind>, usize) {
-    let run = |from: usize, holds: fn(u8) -> bool| from + rest[from..].iter().take_while(|&&b| holds(b)).count();
+    let run =
+        |from: usize, holds: fn(u8) -> bool| from + rest[from..].iter().take_while(|&&b| holds(b)).count();
     let closed_by = |from: usize, close: u8, kind: Kind| match rest[from..].iter().position(|&b| b == close) {
         Some(at) => (Some(kind), from + at + 1),
         None => (Some(Kind::Illegal), rest.len()),
@@ -106,12 +107,16 @@ fn scan(rest: &[u8]) -> (Option<Kind>, usize) {
         [b' ' | b'\t' | b'\n' | b'\x0c' | b'\r', ..] => (None, run(1, is_space)),
         [0xef, 0xbb, 0xbf, ..] => (None, 3),
         [b'-', b'-', ..] => (None, run(2, |b| b != b'\n')),
-        [b'/', b'*', _, ..] => (None, rest[2..].windows(2).position(|w| w == b"*/").map_or(rest.len(), |at| at + 4)),
+        [b'/', b'*', _, ..] => {
+            (None, rest[2..].windows(2).position(|w| w == b"*/").map_or(rest.len(), |at| at + 4))
+        }
         [b'\'', ..] => quoted(rest, Kind::String),
         [b'"' | b'`', ..] => quoted(rest, Kind::QuotedName),
         [b'[', ..] => closed_by(1, b']', Kind::QuotedName),
         [b'x' | b'X', b'\'', ..] => closed_by(2, b'\'', Kind::Literal),
-        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Some(Kind::Literal), run(1, |b| is_name_byte(b) || b == b'.')),
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
+            (Some(Kind::Literal), run(1, |b| is_name_byte(b) || b == b'.'))
+        }
         [b'?', ..] => (Some(Kind::Placeholder), run(1, |b| b.is_ascii_digit())),
         [b'$' | b':' | b'@' | b'#', ..] => named_placeholder(rest),
         [first, ..] if is_name_byte(*first) => (Some(Kind::Word), run(1, is_name_byte)),

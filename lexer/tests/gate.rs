@@ -22,7 +22,10 @@ fn each_refusal_has_its_code() {
             ][..],
         ),
         (Code::MultipleStatements, &["SELECT 1; SELECT 2", "SELECT ';'; --\n x", "SELECT 1;;;'"]),
-        (Code::InvalidArgument, &["", ";", "/* open", "SELECT 1\0", "SELECT :a", "SELECT $a(;)", &" ".repeat(201)]),
+        (
+            Code::InvalidArgument,
+            &["", ";", "/* open", "SELECT 1\0", "SELECT :a", "SELECT $a(;)", &" ".repeat(201)],
+        ),
     ] {
         for sql in statements {
             assert_eq!(admit(sql, 200).unwrap_err().code, code, "{sql}");
@@ -71,10 +74,47 @@ fn sqlite_reads(db: &Connection, sql: &str) -> Option<(usize, bool)> {
 
 #[test]
 fn the_lexer_and_sqlite_agree_on_where_a_statement_ends() {
-    const STARTS: &[&str] = &["SELECT ", "SELECT 1", "VALUES (1)", "WITH c AS (SELECT 1) ", ";", "", "SELECT 'a"];
+    const STARTS: &[&str] =
+        &["SELECT ", "SELECT 1", "VALUES (1)", "WITH c AS (SELECT 1) ", ";", "", "SELECT 'a"];
     const PIECES: &[&str] = &[
-        ";", ";", ";", "'", "''", "\"", "`", "[", "]", "--", "/*", "*/", "/", "*", "-", "\n", " ", "\r", "\x0b", "\x0c",
-        "x'", "00", "1", ".", "e", "a", "é", "\u{feff}", "$a(", ":a", "::", "@", "?", "(", ")", ",", "\\", "SELECT 2",
+        ";",
+        ";",
+        ";",
+        "'",
+        "''",
+        "\"",
+        "`",
+        "[",
+        "]",
+        "--",
+        "/*",
+        "*/",
+        "/",
+        "*",
+        "-",
+        "\n",
+        " ",
+        "\r",
+        "\x0b",
+        "\x0c",
+        "x'",
+        "00",
+        "1",
+        ".",
+        "e",
+        "a",
+        "é",
+        "\u{feff}",
+        "$a(",
+        ":a",
+        "::",
+        "@",
+        "?",
+        "(",
+        ")",
+        ",",
+        "\\",
+        "SELECT 2",
         "DELETE FROM t",
     ];
     let db = Connection::open_in_memory().unwrap();

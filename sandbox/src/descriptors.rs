@@ -10,7 +10,8 @@ use std::{
 use nix::{
     errno::Errno,
     sys::socket::{
-        AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg, sendmsg, socketpair,
+        AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg, sendmsg,
+        socketpair,
     },
 };
 
@@ -23,9 +24,13 @@ pub fn close_all_except(keep: &[RawFd]) -> io::Result<()> {
     for kept in keep.into_iter().chain([u32::MAX]) {
         if first < kept {
             // SAFETY: the call takes no memory, and the caller answers for what it closes.
-            Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) }).map_err(|cause| {
-                io::Error::other(format!("cannot close inherited descriptors: {cause}. Use Linux 5.9 or later"))
-            })?;
+            Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) }).map_err(
+                |cause| {
+                    io::Error::other(format!(
+                        "cannot close inherited descriptors: {cause}. Use Linux 5.9 or later"
+                    ))
+                },
+            )?;
         }
         first = kept.saturating_add(1);
     }
@@ -57,7 +62,13 @@ pub fn channel() -> io::Result<(OwnedFd, OwnedFd)> {
 pub fn send(channel: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Result<()> {
     let rights = [ControlMessage::ScmRights(descriptors)];
     let control = if descriptors.is_empty() { &[][..] } else { &rights };
-    sendmsg::<()>(channel.as_fd().as_raw_fd(), &[IoSlice::new(message)], control, MsgFlags::MSG_DONTWAIT, None)?;
+    sendmsg::<()>(
+        channel.as_fd().as_raw_fd(),
+        &[IoSlice::new(message)],
+        control,
+        MsgFlags::MSG_DONTWAIT,
+        None,
+    )?;
     Ok(())
 }
 
@@ -65,12 +76,14 @@ pub fn send(channel: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Re
 pub fn receive(channel: impl AsFd, buffer: &mut [u8]) -> io::Result<(&[u8], Vec<OwnedFd>)> {
     let mut control = nix::cmsg_space!([RawFd; 2]);
     let mut parts = [IoSliceMut::new(buffer)];
-    let message = recvmsg::<()>(channel.as_fd().as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty())?;
+    let message =
+        recvmsg::<()>(channel.as_fd().as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty())?;
     let mut descriptors = Vec::new();
     for part in message.cmsgs()? {
         if let ControlMessageOwned::ScmRights(received) = part {
             // SAFETY: the kernel has just created these descriptors, and nothing else knows them.
-            descriptors.extend(received.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }));
+            descriptors
+                .extend(received.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }));
         }
     }
     let length = message.bytes;

@@ -36,6 +36,8 @@ impl Profile {
 
     /// The first half of `confine`, for the supervisor, which forks the front between the two.
     pub fn confine_files(&self) -> io::Result<FilesConfined<'_>> {
+        // First, since root may need its capabilities to reach the folder.
+        files::restrict(self.readable_folder.as_deref(), self.landlock_required)?;
         for set in [CapSet::Effective, CapSet::Permitted, CapSet::Inheritable] {
             caps::clear(None, set).map_err(failed("drop capabilities"))?;
         }
@@ -45,7 +47,6 @@ impl Profile {
             let limit = wanted.min(getrlimit(resource).map_err(failed("read a resource limit"))?.0);
             setrlimit(resource, limit, limit).map_err(failed("set a resource limit"))?;
         }
-        files::restrict(self.readable_folder.as_deref(), self.landlock_required)?;
         Ok(FilesConfined(self))
     }
 }

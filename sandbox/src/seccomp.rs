@@ -34,7 +34,9 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
             .map_err(failed("set a signal handler"))?;
     }
     seccompiler::apply_filter(&program).map_err(|cause| {
-        io::Error::other(format!("cannot apply seccomp: {cause}. Use a kernel built with CONFIG_SECCOMP_FILTER"))
+        io::Error::other(format!(
+            "cannot apply seccomp: {cause}. Use a kernel built with CONFIG_SECCOMP_FILTER"
+        ))
     })
 }
 
@@ -43,12 +45,21 @@ fn compile(rules: &[Rule]) -> Result<BpfProgram, BackendError> {
     for rule in rules.iter().filter(|rule| !rule.conditions.is_empty()) {
         let conditions = rule.conditions.iter().map(|condition| {
             let comparison = SeccompCmpOp::MaskedEq(condition.mask.into());
-            SeccompCondition::new(condition.argument, SeccompCmpArgLen::Dword, comparison, condition.value.into())
+            SeccompCondition::new(
+                condition.argument,
+                SeccompCmpArgLen::Dword,
+                comparison,
+                condition.value.into(),
+            )
         });
-        allowed.entry(rule.number).or_default().push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
+        allowed
+            .entry(rule.number)
+            .or_default()
+            .push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
     }
     // To seccompiler, an empty list allows the call whatever its arguments.
-    allowed.extend(rules.iter().filter(|rule| rule.conditions.is_empty()).map(|rule| (rule.number, Vec::new())));
+    allowed
+        .extend(rules.iter().filter(|rule| rule.conditions.is_empty()).map(|rule| (rule.number, Vec::new())));
     // Filters stack, and an outer KILL would beat an inner TRAP, so every role traps.
     SeccompFilter::new(allowed, SeccompAction::Trap, SeccompAction::Allow, ARCH.try_into()?)?.try_into()
 }

@@ -32,11 +32,21 @@ impl fmt::Display for Rule {
 /// The rules of `list` that apply on `architecture`.
 pub fn parse(list: &'static str, architecture: &str) -> Result<Vec<Rule>, String> {
     let lines = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    lines.filter_map(|line| parse_line(line, architecture).map_err(|why| format!("{why}: {line}")).transpose()).collect()
+    lines
+        .filter_map(|line| parse_line(line, architecture).map_err(|why| format!("{why}: {line}")).transpose())
+        .collect()
 }
 
-pub fn name_of(number: i32) -> String {
-    syscalls::Sysno::new(number as usize).map_or_else(|| format!("number {number}"), |call| call.name().to_owned())
+/// Shows a system call's number by its name, without allocating.
+pub struct Named(pub i32);
+
+impl fmt::Display for Named {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match syscalls::Sysno::new(self.0 as usize) {
+            Some(call) => write!(out, "the system call {}", call.name()),
+            None => write!(out, "system call {}", self.0),
+        }
+    }
 }
 
 fn parse_line(line: &'static str, architecture: &str) -> Result<Option<Rule>, &'static str> {
@@ -71,7 +81,8 @@ fn parse_condition(text: &'static str) -> Option<Condition> {
 
 fn bits(text: &str) -> Option<u32> {
     let (text, invert) = text.strip_prefix('~').map_or((text, 0), |rest| (rest, u32::MAX));
-    let all = text.split('|').try_fold(0, |all, name| Some(all | name.parse().ok().or_else(|| constant(name))?))?;
+    let all =
+        text.split('|').try_fold(0, |all, name| Some(all | name.parse().ok().or_else(|| constant(name))?))?;
     Some(all ^ invert)
 }
 
@@ -80,10 +91,10 @@ fn constant(name: &str) -> Option<u32> {
         ($($known:ident)*) => { match name { $(stringify!($known) => Some(libc::$known as u32),)* _ => None } };
     }
     from_libc! {
-        AF_UNIX SOCK_SEQPACKET SIGKILL SIGCHLD CLONE_CHILD_CLEARTID CLONE_CHILD_SETTID
-        F_GETFD F_SETFL F_OFD_GETLK F_OFD_SETLK O_NONBLOCK O_ACCMODE O_CREAT O_TRUNC O_PATH O_RDONLY
-        PROT_READ PROT_WRITE PROT_EXEC MAP_SHARED MAP_PRIVATE MAP_ANONYMOUS MAP_NORESERVE MAP_STACK
-        MREMAP_MAYMOVE MADV_DONTNEED MADV_HUGEPAGE
+        AF_UNIX SOCK_SEQPACKET SIGKILL SIGTERM SIGCHLD CLONE_CHILD_CLEARTID CLONE_CHILD_SETTID
+        F_GETFD F_SETFL F_OFD_GETLK F_OFD_SETLK O_NONBLOCK O_NOFOLLOW O_RDONLY
+        PROT_READ PROT_WRITE MAP_SHARED MAP_PRIVATE MAP_ANONYMOUS MREMAP_MAYMOVE MADV_DONTNEED
+        FUTEX_WAKE FUTEX_PRIVATE_FLAG
         PR_SET_DUMPABLE PR_SET_NAME PR_SET_NO_NEW_PRIVS PR_SET_PDEATHSIG SECCOMP_SET_MODE_FILTER
     }
 }
@@ -104,7 +115,9 @@ mod tests {
 
     #[test]
     fn mistakes_are_errors() {
-        for list in ["read", "raed # x", "read@arm # x", "read arg6=0 # x", "read arg0=NOPE # x", "read 0=0 # x"] {
+        for list in
+            ["read", "raed # x", "read@arm # x", "read arg6=0 # x", "read arg0=NOPE # x", "read 0=0 # x"]
+        {
             assert!(parse(list, "x86_64").is_err(), "{list}");
         }
     }

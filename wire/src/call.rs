@@ -4,7 +4,11 @@ use std::io;
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use crate::{failure::Failure, frame::malformed, policy::Tool};
+use crate::{
+    failure::Failure,
+    frame::{self, malformed},
+    policy::Tool,
+};
 
 /// Front to worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,14 +19,35 @@ pub struct Request {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Call {
-    ListTables { filter: Option<String>, offset: u64 },
-    DescribeTable { table: String, offset: u64 },
-    DatabaseSchema { filter: Option<String>, offset: u64 },
-    Query { sql: String, paging: Paging },
-    Explain { sql: String },
-    Profile { table: String, offset: u64 },
+    ListTables {
+        filter: Option<String>,
+        offset: u64,
+    },
+    DescribeTable {
+        table: String,
+        offset: u64,
+    },
+    DatabaseSchema {
+        filter: Option<String>,
+        offset: u64,
+    },
+    Query {
+        sql: String,
+        paging: Paging,
+    },
+    Explain {
+        sql: String,
+    },
+    Profile {
+        table: String,
+        offset: u64,
+    },
     /// The SQL is the worker's own copy from the policy: only the name and the values travel.
-    Named { name: String, arguments: Vec<(String, Argument)>, paging: Paging },
+    Named {
+        name: String,
+        arguments: Vec<(String, Argument)>,
+        paging: Paging,
+    },
     CheckPolicy,
     ReviewPolicy,
 }
@@ -56,18 +81,32 @@ pub enum Argument {
     Boolean(bool),
 }
 
-/// Worker to front: at most one `Provisional`, then one of the others.
+/// Worker to front: any `Provisional` answers, then one of the others.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
     /// Right, though less complete than the answer to come. It stands if the optional work that
     /// follows kills the worker or outlasts `patience_ms`.
-    Provisional { answer: Answer, patience_ms: u64 },
+    Provisional {
+        answer: Answer,
+        patience_ms: u64,
+    },
     Answer(Answer),
     Failed(Failure),
     /// The policy does not fit the schema. Names hidden things, so it is never shown to the agent.
     Misfit(Vec<Problem>),
     OutOfMemory,
     BlockedSyscall(i32),
+}
+
+impl Reply {
+    /// Reads a frame's body from a worker that may have been taken over.
+    pub fn decode(body: &[u8], budget: usize) -> io::Result<Self> {
+        let reply = frame::decode(body)?;
+        if let Self::Answer(answer) | Self::Provisional { answer, .. } = &reply {
+            answer.check(budget)?;
+        }
+        Ok(reply)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,12 +119,13 @@ pub struct Answer {
 
 impl Answer {
     /// The front copies `json` into a protocol line, so it must be exactly one object on one line.
-    pub fn check(&self, budget: usize) -> io::Result<()> {
+    fn check(&self, budget: usize) -> io::Result<()> {
         if self.json.len() > budget {
             return Err(malformed("an answer exceeds the reply budget"));
         }
         let one_line = !self.json.contains('\n') && !self.json.contains('\r');
-        if !(one_line && self.json.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.json).is_ok()) {
+        if !(one_line && self.json.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.json).is_ok())
+        {
             return Err(malformed("an answer is not one JSON object"));
         }
         Ok(())
@@ -113,7 +153,16 @@ mod tests {
     fn only_one_object_on_one_line_passes() {
         let passes = |json: &str| Answer { json: json.into(), rows: 0 }.check(30).is_ok();
         assert!(passes(r#"{"rows":[[1,"a\nb"]]}"#));
-        for json in ["", "[]", "{", "{}{}", "{\n}", "{\r}", r#"{},"isError":true"#, r#"{"a":"0123456789012345678901234"}"#] {
+        for json in [
+            "",
+            "[]",
+            "{",
+            "{}{}",
+            "{\n}",
+            "{\r}",
+            r#"{},"isError":true"#,
+            r#"{"a":"0123456789012345678901234"}"#,
+        ] {
             assert!(!passes(json), "{json}");
         }
     }

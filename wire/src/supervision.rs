@@ -11,8 +11,12 @@ pub const MAX_REPLY_BYTES: usize = 512;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum FrontRequest {
     /// Replaces the slot's worker. The reply is a `Started`, with the two pipe ends.
-    StartWorker { slot: u8 },
-    StopWorker { slot: u8 },
+    StartWorker {
+        slot: u8,
+    },
+    StopWorker {
+        slot: u8,
+    },
 }
 
 /// The error is an `errno`.

@@ -58,7 +58,9 @@ impl From<io::Error> for Error {
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         let (cause, message) = match error {
-            rusqlite::Error::SqliteFailure(cause, message) => (cause, message.unwrap_or_else(|| cause.to_string())),
+            rusqlite::Error::SqliteFailure(cause, message) => {
+                (cause, message.unwrap_or_else(|| cause.to_string()))
+            }
             rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg),
             other => return Code::SqlError.because(other.to_string()).into(),
         };
@@ -66,7 +68,9 @@ impl From<rusqlite::Error> for Error {
         match cause.code {
             ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed => Trouble::Locked.into(),
             // A writer is rebuilding the WAL's index, which a reader may not do.
-            _ if [ffi::SQLITE_READONLY_RECOVERY, ffi::SQLITE_READONLY_CANTINIT].contains(&cause.extended_code) => {
+            _ if [ffi::SQLITE_READONLY_RECOVERY, ffi::SQLITE_READONLY_CANTINIT]
+                .contains(&cause.extended_code.get()) =>
+            {
                 Trouble::Locked.into()
             }
             ErrorCode::NotADatabase => Trouble::NotADatabase.into(),
@@ -77,10 +81,12 @@ impl From<rusqlite::Error> for Error {
             ErrorCode::OperationInterrupted => Self::Stopped,
             ErrorCode::ReadOnly | ErrorCode::AuthorizationForStatementDenied => not_read_only().into(),
             _ => match message.strip_prefix("not authorized to use function: ") {
-                Some(name) if name.eq_ignore_ascii_case("load_extension") => {
-                    Code::ReadOnlyViolation.because("load_extension() is not allowed: it would run other code.").into()
+                Some(name) if name.eq_ignore_ascii_case("load_extension") => Code::ReadOnlyViolation
+                    .because("load_extension() is not allowed: it would run other code.")
+                    .into(),
+                Some(name) => {
+                    Code::PolicyDenied.because(format!("The policy forbids the function {name}().")).into()
                 }
-                Some(name) => Code::PolicyDenied.because(format!("The policy forbids the function {name}().")).into(),
                 None => Code::SqlError.because(message).into(),
             },
         }
@@ -127,7 +133,9 @@ impl Trouble {
                 Check the path, or serve a decrypted copy."
                 .into(),
             Self::Damaged(cause) => {
-                format!("the file is corrupt ({cause}). Restore it from a backup, or try sqlite3's .recover on a copy.")
+                format!(
+                    "the file is corrupt ({cause}). Restore it from a backup, or try sqlite3's .recover on a copy."
+                )
             }
             Self::Io(cause) => format!("{cause}. Check the file system that holds it."),
             Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
@@ -144,9 +152,13 @@ fn refused(subject: &str, refusal: Refusal) -> String {
         ),
         Refusal::Os(errno) => format!("{subject} cannot be opened: {}.", Errno::from_raw(errno).desc()),
         Refusal::NotARegularFile => format!("{subject} is not a regular file."),
-        Refusal::HardLinked => format!("{subject} has a second hard link, so it may be another file. Remove the link."),
+        Refusal::HardLinked => {
+            format!("{subject} has a second hard link, so it may be another file. Remove the link.")
+        }
         Refusal::WritableElsewhere => {
-            format!("{subject} is also the server's stdin, stdout, stderr or audit log. Separate them and restart.")
+            format!(
+                "{subject} is also the server's stdin, stdout, stderr or audit log. Separate them and restart."
+            )
         }
         Refusal::Moved => "the path no longer leads to the folder and name that it led to at the start, \
             and the sandbox is fixed to those. Please restart the server."

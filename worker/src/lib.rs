@@ -75,7 +75,9 @@ pub fn run(settings: &Settings, profile: &Profile, channels: Channels) -> i32 {
         .and_then(|()| profile.confine(|number| last_words(&Reply::BlockedSyscall(number))));
     let ended = match confined {
         Ok(confined) => serve(confined, settings, requests.into(), supervisor),
-        Err(cause) => send(&Reply::Failed(Code::WorkerFailed.because(format!("The worker did not start: {cause}")))),
+        Err(cause) => {
+            send(&Reply::Failed(Code::WorkerFailed.because(format!("The worker did not start: {cause}"))))
+        }
     };
     i32::from(ended.is_err())
 }

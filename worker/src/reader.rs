@@ -104,7 +104,8 @@ impl<'a> Reader<'a> {
     /// The current state, with the kept connection if it was opened on that very state.
     fn snapshot(&mut self, held: Option<Rc<SharedLock>>) -> Result<(Snapshot, Option<Session>)> {
         if let Some(Kept { session, file_and_version: Some((file, version)) }) = self.kept.take()
-            && let Ok(snapshot) = SharedLock::take(file).and_then(|lock| Snapshot::inspect(lock, &self.broker))
+            && let Ok(snapshot) =
+                SharedLock::take(file).and_then(|lock| Snapshot::inspect(lock, &self.broker))
             && snapshot.settled_version() == Some(version)
         {
             return Ok((snapshot, Some(session)));
@@ -124,7 +125,9 @@ impl<'a> Reader<'a> {
     ) -> Result<T> {
         let opened = session.map_or_else(|| Session::open(snapshot.files(), &self.settings.policy), Ok);
         let (outcome, session) = match opened {
-            Ok(session) => (job(&Reading { session: &session, snapshot: Some((snapshot, &self.broker)) }), Some(session)),
+            Ok(session) => {
+                (job(&Reading { session: &session, snapshot: Some((snapshot, &self.broker)) }), Some(session))
+            }
             Err(error) => (Err(error), None),
         };
         // An error can be the work of a torn read as much as a result can.

@@ -35,7 +35,8 @@ pub fn column_verdicts(table: &Object, columns: &[Column], rules: &TableRules) -
         Some(mask) => Verdict::Masked { mask: mask.clone() },
         None => Verdict::Visible,
     };
-    let mut verdicts: Vec<_> = columns.iter().map(|column| (column.name.clone(), stated(&column.name))).collect();
+    let mut verdicts: Vec<_> =
+        columns.iter().map(|column| (column.name.clone(), stated(&column.name))).collect();
     let definitions = arguments(tokens(&table.sql));
     // One generated column can be computed from another, declared before or after it.
     while let Some((at, source)) = (0..columns.len()).find_map(|at| {
@@ -44,7 +45,9 @@ pub fn column_verdicts(table: &Object, columns: &[Column], rules: &TableRules) -
         }
         let expression = definitions.get(at)?.iter().skip_while(|token| !token.is("AS"));
         let mut withheld = verdicts.iter().filter(|(_, verdict)| *verdict != Verdict::Visible);
-        withheld.find(|(name, _)| expression.clone().any(|token| token.names(name))).map(|(name, _)| (at, name.clone()))
+        withheld
+            .find(|(name, _)| expression.clone().any(|token| token.names(name)))
+            .map(|(name, _)| (at, name.clone()))
     }) {
         verdicts[at].1 = Verdict::hidden(format!("generated from {source}, which is withheld"));
     }
@@ -52,7 +55,11 @@ pub fn column_verdicts(table: &Object, columns: &[Column], rules: &TableRules) -
 }
 
 /// Hides the virtual tables that read a restricted table directly, or copy it, past its view.
-pub fn hide_dependent_virtual_tables(session: &Session, policy: &Policy, exposure: &mut Exposure) -> Result<()> {
+pub fn hide_dependent_virtual_tables(
+    session: &Session,
+    policy: &Policy,
+    exposure: &mut Exposure,
+) -> Result<()> {
     let catalog = session.catalog()?;
     let sql = format!("SELECT tbl_name, sql FROM {}.sqlite_schema WHERE type = 'trigger'", session.schema);
     let triggers = session.own_rows(&sql, |row| Ok(text(row, 0).zip(text(row, 1))))?;
@@ -61,7 +68,10 @@ pub fn hide_dependent_virtual_tables(session: &Session, policy: &Policy, exposur
         let Kind::Virtual(module) = &table.kind else { continue };
         let mut sources = sources_in_arguments(table, module);
         if module.starts_with("fts") {
-            let feeding = triggers.iter().flatten().filter(|(_, sql)| tokens(sql).any(|token| token.names(&table.name)));
+            let feeding = triggers
+                .iter()
+                .flatten()
+                .filter(|(_, sql)| tokens(sql).any(|token| token.names(&table.name)));
             sources.extend(feeding.map(|(source, _)| source.clone()));
         }
         pending.push((table, sources));
@@ -70,17 +80,21 @@ pub fn hide_dependent_virtual_tables(session: &Session, policy: &Policy, exposur
     let is_restricted = |exposure: &Exposure, name: &str| {
         exposure.restricts(name) || catalog.find(name).is_some_and(|source| source.kind == Kind::View)
     };
-    while let Some((table, source)) = pending.iter().filter(|(table, _)| !exposure.hides_table(&table.name)).find_map(
-        |(table, sources)| Some((table, sources.iter().filter(|source| is_restricted(exposure, source)).min()?)),
-    ) {
+    while let Some((table, source)) =
+        pending.iter().filter(|(table, _)| !exposure.hides_table(&table.name)).find_map(|(table, sources)| {
+            Some((table, sources.iter().filter(|source| is_restricted(exposure, source)).min()?))
+        })
+    {
         exposure.hide(&table.name, format!("derives from {source}, and the policy cannot restrict it"));
     }
     for (owner, _) in &pending {
         // An unknown module's own tables look like any other, except for their prefix.
-        let keeps_unknown_tables = matches!(&owner.kind, Kind::Virtual(module) if shadow_suffixes(module).is_empty());
+        let keeps_unknown_tables =
+            matches!(&owner.kind, Kind::Virtual(module) if shadow_suffixes(module).is_empty());
         if keeps_unknown_tables && exposure.restricts(&owner.name) {
             let prefix = format!("{}_", owner.name.to_ascii_lowercase());
-            let owned = catalog.objects().iter().filter(|table| table.name.to_ascii_lowercase().starts_with(&prefix));
+            let owned =
+                catalog.objects().iter().filter(|table| table.name.to_ascii_lowercase().starts_with(&prefix));
             for table in owned.filter(|table| policy.rules_for(&table.name).is_none()) {
                 exposure.hide(&table.name, format!("may hold the data of {}", owner.name));
             }

@@ -39,7 +39,11 @@ pub fn check_fit(session: &Session, policy: &Policy) -> Result<()> {
     }
     for (name, query) in &policy.queries {
         let compiled = gate::admit_with_placeholders(&query.sql).map_err(Error::from);
-        check.compiles(&["queries", name, "sql"], compiled.and_then(|query| session.prepare(&query).map(drop)), &[])?;
+        check.compiles(
+            &["queries", name, "sql"],
+            compiled.and_then(|query| session.prepare(&query).map(drop)),
+            &[],
+        )?;
     }
     if check.problems.is_empty() { Ok(()) } else { Err(Error::Misfit(check.problems)) }
 }
@@ -61,19 +65,31 @@ impl Check<'_> {
             .chain(rules.columns.iter().flatten().map(|name| (vec!["columns"], name)))
             .chain(rules.mask.keys().map(|name| (vec!["mask", name], name)))
             .chain(rules.notes.keys().map(|name| (vec!["notes", name], name)));
-        let columns = if named.clone().next().is_some() || rules.rows.is_some() { self.column_names(table)? } else { Vec::new() };
+        let columns = if named.clone().next().is_some() || rules.rows.is_some() {
+            self.column_names(table)?
+        } else {
+            Vec::new()
+        };
         for (inner_key, name) in named {
             if !columns.iter().any(|column| column.eq_ignore_ascii_case(name)) {
                 let near = suggestion(name, columns.iter().map(String::as_str));
-                self.report(&[&["tables", key], &inner_key[..]].concat(), format!("{} has no column {name}.{near}", table.name));
+                self.report(
+                    &[&["tables", key], &inner_key[..]].concat(),
+                    format!("{} has no column {name}.{near}", table.name),
+                );
             }
         }
         // A view that could not be copied is hidden whole, and has no source to try these on.
-        if table.kind == Kind::View && self.session.exposure.hides_table(&table.name) && !self.has_helper(table) {
+        if table.kind == Kind::View
+            && self.session.exposure.hides_table(&table.name)
+            && !self.has_helper(table)
+        {
             return Ok(());
         }
         let masks = rules.mask.iter().map(|(column, mask)| (vec!["tables", key, "mask", column], mask));
-        for (key, expression) in masks.chain(rules.rows.iter().map(|rows| (vec!["tables", key, "rows"], rows))) {
+        for (key, expression) in
+            masks.chain(rules.rows.iter().map(|rows| (vec!["tables", key, "rows"], rows)))
+        {
             // In a WHERE clause, an aggregate is an error rather than a change to the view's rows.
             let sql = format!("SELECT 1 FROM {} WHERE {}", unrestricted_source(table), enclosed(expression));
             self.compiles(&key, self.session.db.prepare(&sql).map(drop).map_err(Error::from), &columns)?;
@@ -87,10 +103,16 @@ impl Check<'_> {
 
     fn column_names(&self, table: &Object) -> Result<Vec<String>> {
         // A view that names `main.` is missing from the attached schema, and only its copies tell its columns.
-        let places = [(self.session.schema, table.name.clone()), ("temp", helper_name(&table.name)), ("temp", table.name.clone())];
+        let places = [
+            (self.session.schema, table.name.clone()),
+            ("temp", helper_name(&table.name)),
+            ("temp", table.name.clone()),
+        ];
         for (schema, name) in places {
             match self.session.stored_columns(schema, &name) {
-                Ok(columns) if !columns.is_empty() => return Ok(columns.into_iter().map(|column| column.name).collect()),
+                Ok(columns) if !columns.is_empty() => {
+                    return Ok(columns.into_iter().map(|column| column.name).collect());
+                }
                 Ok(_) | Err(Error::Failed(_)) => {}
                 Err(other) => return Err(other),
             }

@@ -21,7 +21,8 @@ pub use views::enforce;
 
 pub const RESERVED_SCHEMA: &str = "shop_sql_source";
 /// These cannot be shadowed by a view, so their names are refused.
-const SCHEMA_TABLES: &[&str] = &["sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"];
+const SCHEMA_TABLES: &[&str] =
+    &["sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"];
 
 /// Empty under a policy that restricts nothing. Keys are in lower case.
 #[derive(Default)]
@@ -48,7 +49,9 @@ impl Exposure {
 
     pub fn column(&self, table: &str, column: &str) -> &Verdict {
         let mut verdicts = self.column_verdicts(table).into_iter().flatten();
-        verdicts.find(|(name, _)| name.eq_ignore_ascii_case(column)).map_or(&Verdict::Visible, |(_, verdict)| verdict)
+        verdicts
+            .find(|(name, _)| name.eq_ignore_ascii_case(column))
+            .map_or(&Verdict::Visible, |(_, verdict)| verdict)
     }
 
     pub fn withholds_columns_of(&self, table: &str) -> bool {
@@ -65,11 +68,16 @@ impl Exposure {
     /// Words an error about a hidden table exactly as one about a table that does not exist.
     pub fn as_if_unknown(&self, message: &str, sql: &str) -> String {
         let called = message.strip_prefix('\'').and_then(|rest| rest.strip_suffix("' is not a function"));
-        let Some(name) = message.strip_prefix("no such table: ").or(called.filter(|name| self.hides_table(name))) else {
+        let Some(name) =
+            message.strip_prefix("no such table: ").or(called.filter(|name| self.hides_table(name)))
+        else {
             return message.to_owned();
         };
         // A hidden table's error has lost the agent's spelling and `temp.`, so every such error does.
-        let name = name.split_at_checked(5).filter(|(schema, _)| schema.eq_ignore_ascii_case("temp.")).map_or(name, |s| s.1);
+        let name = name
+            .split_at_checked(5)
+            .filter(|(schema, _)| schema.eq_ignore_ascii_case("temp."))
+            .map_or(name, |s| s.1);
         let spelling = tokens(sql).find(|token| token.names(name)).and_then(|token| token.name());
         format!("no such table: {}", spelling.as_deref().unwrap_or(name))
     }

@@ -57,7 +57,8 @@ pub fn enforce(session: &Session, policy: &Policy) -> Result<Exposure> {
 
     // A stored view is bound to the real tables, so each is created again, on top of their stand-ins.
     let mut risky_names = exposure.hidden_column_names();
-    risky_names.extend(ruled_views.iter().flat_map(|(_, rules)| &rules.hide).map(|name| name.to_ascii_lowercase()));
+    risky_names
+        .extend(ruled_views.iter().flat_map(|(_, rules)| &rules.hide).map(|name| name.to_ascii_lowercase()));
     for table in catalog.objects() {
         if table.kind == Kind::View && !exposure.hides_table(&table.name) {
             let has_rules = reshaping_rules(table, policy).is_some();
@@ -133,7 +134,12 @@ fn withhold(session: &Session, table: &Object) -> Result<()> {
 }
 
 /// Puts a view with the visible columns, the masks and the row filter in front of `table`.
-fn reshape(session: &Session, table: &Object, rules: &TableRules, exposure: &mut Exposure) -> Result<Attempt> {
+fn reshape(
+    session: &Session,
+    table: &Object,
+    rules: &TableRules,
+    exposure: &mut Exposure,
+) -> Result<Attempt> {
     let stored = match table.kind {
         Kind::View => session.stored_columns("temp", &helper_name(&table.name)),
         _ => session.stored_columns(RESERVED_SCHEMA, &table.name),
@@ -154,7 +160,8 @@ fn reshape(session: &Session, table: &Object, rules: &TableRules, exposure: &mut
     // LIMIT with OFFSET keeps SQLite from merging the agent's conditions with the filter, where
     // they could run first, on a withheld row, and give it away in an error.
     let filter = rules.rows.as_ref().map(|rows| format!("WHERE {} LIMIT -1 OFFSET 0", enclosed(rows)));
-    let definition = format!("AS SELECT {shown} FROM {} {}", unrestricted_source(table), filter.unwrap_or_default());
+    let definition =
+        format!("AS SELECT {shown} FROM {} {}", unrestricted_source(table), filter.unwrap_or_default());
     let defined = attempted(define(session, &table.name, &definition))?;
     match defined {
         Ok(()) => drop(exposure.reshaped.insert(table.name.to_ascii_lowercase(), verdicts)),
@@ -176,11 +183,13 @@ fn copy_view(session: &Session, view: &Object, name: &str, risky_names: &HashSet
     let qualifiers = main_qualifiers(definition, session.catalog()?);
     let definition = rewrite(definition, |token| {
         // Left in double quotes, a column that is gone would silently become a string.
-        let may_be_gone = |name: &str| risky_names.contains(name) || ["rowid", "oid", "_rowid_"].contains(&name);
+        let may_be_gone =
+            |name: &str| risky_names.contains(name) || ["rowid", "oid", "_rowid_"].contains(&name);
         if qualifiers.contains(&token.start) {
             Some(" ".into())
         } else {
-            strictly_quoted(token).filter(|_| token.name().is_some_and(|name| may_be_gone(&name.to_ascii_lowercase())))
+            strictly_quoted(token)
+                .filter(|_| token.name().is_some_and(|name| may_be_gone(&name.to_ascii_lowercase())))
         }
     });
     attempted(define(session, name, &definition))

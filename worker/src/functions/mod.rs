@@ -8,8 +8,9 @@ mod variance;
 
 use rusqlite::{Connection, Error, Result, functions::FunctionFlags, types::ValueRef};
 
-const FLAGS: FunctionFlags =
-    FunctionFlags::SQLITE_UTF8.union(FunctionFlags::SQLITE_DETERMINISTIC).union(FunctionFlags::SQLITE_INNOCUOUS);
+const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
+    .union(FunctionFlags::SQLITE_DETERMINISTIC)
+    .union(FunctionFlags::SQLITE_INNOCUOUS);
 
 pub fn register(db: &Connection) -> Result<()> {
     math::register(db)?;

@@ -17,7 +17,12 @@ pub fn register(db: &Connection) -> Result<()> {
         ("percentile_cont", Some(1.0), false),
         ("percentile_disc", Some(1.0), true),
     ] {
-        db.create_window_function(name, if scale.is_some() { 2 } else { 1 }, FLAGS, Percentile { name, scale, discrete })?;
+        db.create_window_function(
+            name,
+            if scale.is_some() { 2 } else { 1 },
+            FLAGS,
+            Percentile { name, scale, discrete },
+        )?;
     }
     Ok(())
 }
@@ -57,7 +62,9 @@ impl Percentile {
     /// `below` has the rank's whole part, and `above` comes next.
     fn between(&self, rank: f64, below: f64, above: Option<f64>) -> f64 {
         match above {
-            Some(above) if !self.discrete && rank.fract() > 0.0 => (1.0 - rank.fract()) * below + rank.fract() * above,
+            Some(above) if !self.discrete && rank.fract() > 0.0 => {
+                (1.0 - rank.fract()) * below + rank.fract() * above
+            }
             _ => below,
         }
     }
@@ -71,7 +78,10 @@ impl Aggregate<Values, Option<f64>> for Percentile {
     fn step(&self, call: &mut Context, values: &mut Values) -> Result<()> {
         let fraction = self.fraction(call)?;
         if (*values.fraction.get_or_insert(fraction) - fraction).abs() > 0.001 {
-            return Err(failure(format!("the fraction argument to {}() is not the same for all input rows", self.name)));
+            return Err(failure(format!(
+                "the fraction argument to {}() is not the same for all input rows",
+                self.name
+            )));
         }
         values.unsorted.extend(self.input(call)?);
         Ok(())
@@ -81,7 +91,8 @@ impl Aggregate<Values, Option<f64>> for Percentile {
         let Some(mut values) = values else { return Ok(None) };
         match values.rank() {
             Some(rank) if values.lower.count + values.upper.count == 0 => {
-                let (_, below, higher) = values.unsorted.select_nth_unstable_by(rank as usize, f64::total_cmp);
+                let (_, below, higher) =
+                    values.unsorted.select_nth_unstable_by(rank as usize, f64::total_cmp);
                 Ok(Some(self.between(rank, *below, higher.iter().copied().reduce(f64::min))))
             }
             _ => self.value(Some(&mut values)),
@@ -118,12 +129,20 @@ impl WindowAggregate<Values, Option<f64>> for Percentile {
 impl Values {
     /// From 0. None without values.
     fn rank(&self) -> Option<f64> {
-        Some(self.fraction? * (self.unsorted.len() + self.lower.count + self.upper.count).checked_sub(1)? as f64)
+        Some(
+            self.fraction?
+                * (self.unsorted.len() + self.lower.count + self.upper.count).checked_sub(1)? as f64,
+        )
     }
 
     fn sort_in(&mut self) {
         for key in self.unsorted.drain(..).map(Key::of) {
-            if self.lower.last().is_some_and(|highest| key <= highest) { &mut self.lower } else { &mut self.upper }.insert(key);
+            if self.lower.last().is_some_and(|highest| key <= highest) {
+                &mut self.lower
+            } else {
+                &mut self.upper
+            }
+            .insert(key);
         }
     }
 }

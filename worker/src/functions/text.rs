@@ -25,7 +25,8 @@ pub fn register(db: &Connection) -> Result<()> {
         if compiled.len() == PATTERNS_KEPT {
             compiled.clear();
         }
-        let regex = Regex::new(&pattern).map_err(|cause| failure(format!("invalid REGEXP pattern: {cause}")))?;
+        let regex =
+            Regex::new(&pattern).map_err(|cause| failure(format!("invalid REGEXP pattern: {cause}")))?;
         Ok(Some(compiled.entry(pattern.into_owned()).or_insert(regex).is_match(&subject)))
     })
 }

@@ -60,7 +60,8 @@ fn decompose(number: Number) -> (i64, i64) {
         Number::Integer(integer) => (integer, 0),
         Number::Real(0.0) => (0, 0),
         Number::Real(real) => {
-            let (fraction, biased) = ((real.to_bits() & ((1 << 52) - 1)) as i64, (real.to_bits() >> 52 & 0x7ff) as i64);
+            let (fraction, biased) =
+                ((real.to_bits() & ((1 << 52) - 1)) as i64, (real.to_bits() >> 52 & 0x7ff) as i64);
             let mantissa = if biased == 0 { fraction << 1 } else { fraction | 1 << 52 };
             (if real < 0.0 { -mantissa } else { mantissa }, biased - 1075)
         }
@@ -82,10 +83,15 @@ impl Spread {
         let dropped = numerator.bits().saturating_sub(120).next_multiple_of(2) as i64;
         let scaled = u128::try_from(numerator >> dropped).ok()? as f64 / (sums.count as f64 * degrees as f64);
         let half_exponent = dropped / 2 + sums.unit;
-        let (value, exponent) = if self.root { (scaled.sqrt(), half_exponent) } else { (scaled, 2 * half_exponent) };
+        let (value, exponent) =
+            if self.root { (scaled.sqrt(), half_exponent) } else { (scaled, 2 * half_exponent) };
         // In three steps, since the power alone may be out of range where the product is not.
         let third = exponent / 3;
-        Some([third, third, exponent - 2 * third].iter().fold(value, |value, &power| value * 2_f64.powi(power as i32)))
+        Some(
+            [third, third, exponent - 2 * third]
+                .iter()
+                .fold(value, |value, &power| value * 2_f64.powi(power as i32)),
+        )
     }
 }
 

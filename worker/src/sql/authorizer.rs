@@ -7,19 +7,65 @@ use shop_sql_wire::policy::Policy;
 const INTERNAL_PRAGMAS: &[&str] = &["data_version", "page_size"];
 /// Reachable as `pragma_…()` tables. Their argument only says what to describe.
 const DESCRIBING_PRAGMAS: &[&str] = &[
-    "foreign_key_check", "foreign_key_list", "index_info", "index_list", "index_xinfo", "integrity_check",
-    "quick_check", "table_info", "table_list", "table_xinfo",
+    "foreign_key_check",
+    "foreign_key_list",
+    "index_info",
+    "index_list",
+    "index_xinfo",
+    "integrity_check",
+    "quick_check",
+    "table_info",
+    "table_list",
+    "table_xinfo",
 ];
 /// Reachable in the same way, and read-only when given no value. `optimize` is not: it writes.
 const SETTING_PRAGMAS: &[&str] = &[
-    "analysis_limit", "application_id", "auto_vacuum", "automatic_index", "busy_timeout", "cache_size", "cache_spill",
-    "cell_size_check", "checkpoint_fullfsync", "collation_list", "compile_options", "count_changes", "database_list",
-    "default_cache_size", "defer_foreign_keys", "empty_result_callbacks", "encoding", "foreign_keys", "freelist_count",
-    "full_column_names", "fullfsync", "function_list", "hard_heap_limit", "ignore_check_constraints", "journal_mode",
-    "journal_size_limit", "legacy_alter_table", "locking_mode", "max_page_count", "module_list", "page_count",
-    "pragma_list", "query_only", "read_uncommitted", "recursive_triggers", "reverse_unordered_selects",
-    "schema_version", "secure_delete", "short_column_names", "soft_heap_limit", "synchronous", "temp_store", "threads",
-    "trusted_schema", "user_version", "writable_schema",
+    "analysis_limit",
+    "application_id",
+    "auto_vacuum",
+    "automatic_index",
+    "busy_timeout",
+    "cache_size",
+    "cache_spill",
+    "cell_size_check",
+    "checkpoint_fullfsync",
+    "collation_list",
+    "compile_options",
+    "count_changes",
+    "database_list",
+    "default_cache_size",
+    "defer_foreign_keys",
+    "empty_result_callbacks",
+    "encoding",
+    "foreign_keys",
+    "freelist_count",
+    "full_column_names",
+    "fullfsync",
+    "function_list",
+    "hard_heap_limit",
+    "ignore_check_constraints",
+    "journal_mode",
+    "journal_size_limit",
+    "legacy_alter_table",
+    "locking_mode",
+    "max_page_count",
+    "module_list",
+    "page_count",
+    "pragma_list",
+    "query_only",
+    "read_uncommitted",
+    "recursive_triggers",
+    "reverse_unordered_selects",
+    "schema_version",
+    "secure_delete",
+    "short_column_names",
+    "soft_heap_limit",
+    "synchronous",
+    "temp_store",
+    "threads",
+    "trusted_schema",
+    "user_version",
+    "writable_schema",
 ];
 
 pub struct Authorizer {
@@ -51,7 +97,9 @@ impl Authorizer {
             }
             // An R-Tree prepares writes to its own tables when it is first read, and never runs them.
             // An agent's statement that wrote there would fail `Statement::readonly`.
-            AuthAction::Insert { table_name } | AuthAction::Delete { table_name } | AuthAction::Update { table_name, .. } => {
+            AuthAction::Insert { table_name }
+            | AuthAction::Delete { table_name }
+            | AuthAction::Update { table_name, .. } => {
                 ["_node", "_rowid", "_parent"].iter().any(|suffix| table_name.ends_with(suffix))
             }
             _ => false,

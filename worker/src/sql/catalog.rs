@@ -56,9 +56,11 @@ impl Catalog {
     pub fn load(session: &Session) -> Result<Self> {
         let sql = format!("SELECT name, sql FROM {}.sqlite_schema", session.schema);
         let rows = session.own_rows(&sql, |row| Ok((text(row, 0).unwrap_or_default(), text(row, 1))))?;
-        let mut objects: Vec<Object> = rows.into_iter().filter_map(|(name, sql)| classify(name, sql?)).collect();
+        let mut objects: Vec<Object> =
+            rows.into_iter().filter_map(|(name, sql)| classify(name, sql?)).collect();
         objects.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let by_name = objects.iter().enumerate().map(|(at, object)| (object.name.to_ascii_lowercase(), at)).collect();
+        let by_name =
+            objects.iter().enumerate().map(|(at, object)| (object.name.to_ascii_lowercase(), at)).collect();
         let mut catalog = Self { objects, by_name };
         for at in 0..catalog.objects.len() {
             if catalog.is_shadow(&catalog.objects[at]) {
@@ -80,7 +82,8 @@ impl Catalog {
     fn is_shadow(&self, object: &Object) -> bool {
         let Some((owner, suffix)) = object.name.rsplit_once('_') else { return false };
         let Some(Kind::Virtual(module)) = self.find(owner).map(|owner| &owner.kind) else { return false };
-        object.kind == Kind::Table && shadow_suffixes(module).iter().any(|known| known.eq_ignore_ascii_case(suffix))
+        object.kind == Kind::Table
+            && shadow_suffixes(module).iter().any(|known| known.eq_ignore_ascii_case(suffix))
     }
 }
 
@@ -102,9 +105,14 @@ fn classify(name: String, sql: String) -> Option<Object> {
         "TABLE" | "VIEW" if object.name.to_ascii_lowercase().starts_with("sqlite_") => Kind::System,
         "TABLE" => Kind::Table,
         "VIEW" => Kind::View,
-        "VIRTUAL" => {
-            Kind::Virtual(object.module_call().next().and_then(|module| module.name()).unwrap_or_default().to_ascii_lowercase())
-        }
+        "VIRTUAL" => Kind::Virtual(
+            object
+                .module_call()
+                .next()
+                .and_then(|module| module.name())
+                .unwrap_or_default()
+                .to_ascii_lowercase(),
+        ),
         _ => return None,
     };
     Some(object)
@@ -113,7 +121,9 @@ fn classify(name: String, sql: String) -> Option<Object> {
 /// A text column of a schema query. The file's author chose these bytes, so they may not be UTF-8.
 pub fn text(row: &Row, column: usize) -> Option<String> {
     match row.get_ref(column) {
-        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => Some(String::from_utf8_lossy(bytes).into_owned()),
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        }
         _ => None,
     }
 }

@@ -15,7 +15,10 @@ const TABLES_SEARCHED: usize = 200;
 
 /// By a part of SQLite's message.
 const BY_MESSAGE: &[(&str, &str)] = &[
-    ("misuse of aggregate", "Filter on an aggregate with HAVING, not WHERE, and nest aggregates through a subquery."),
+    (
+        "misuse of aggregate",
+        "Filter on an aggregate with HAVING, not WHERE, and nest aggregates through a subquery.",
+    ),
     ("misuse of window function", "Compute the window function in a subquery, and filter on it outside."),
     ("misuse of aliased window", "Compute the window function in a subquery, and filter on it outside."),
     ("integer overflow", "Use total(x) in place of sum(x), or CAST(x AS REAL)."),
@@ -23,7 +26,10 @@ const BY_MESSAGE: &[(&str, &str)] = &[
     ("() is not numeric", "Convert the text first: CAST(nullif(x, '') AS REAL)."),
     ("incomplete input", "The SQL ends too early: check that every parenthesis is closed."),
     ("unrecognized token: \"'", "A string is left open. Double a quote inside a string: 'O''Brien'."),
-    ("no such collation", "Only the program that owns the database has that collation. Add COLLATE NOCASE or BINARY."),
+    (
+        "no such collation",
+        "Only the program that owns the database has that collation. Add COLLATE NOCASE or BINARY.",
+    ),
 ];
 
 pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usize>) -> Option<String> {
@@ -32,14 +38,17 @@ pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usi
         habit().or_else(|| for_column(session, unqualified(name), sql))
     } else if let Some(name) = message.strip_prefix("no such table: ") {
         let called = format!("{name}(");
-        let habit = dialect::hint_for_name(name).or_else(|| dialect::hint_for_name(&called).filter(|_| sql.contains(&called)));
+        let habit = dialect::hint_for_name(name)
+            .or_else(|| dialect::hint_for_name(&called).filter(|_| sql.contains(&called)));
         habit.map(String::from).or_else(|| session.hint_for_table(unqualified(name)))
     } else if let Some(name) = message.strip_prefix("no such function: ") {
         dialect::hint_for_name(&format!("{name}(")).map(String::from).or_else(|| for_function(session, name))
     } else if let Some(name) = message.strip_prefix("ambiguous column name: ") {
         for_ambiguous(session, unqualified(name), sql)
     } else {
-        let is_syntax = ["syntax error", "unrecognized token", "incomplete input"].iter().any(|kind| message.contains(kind));
+        let is_syntax = ["syntax error", "unrecognized token", "incomplete input"]
+            .iter()
+            .any(|kind| message.contains(kind));
         let known = || BY_MESSAGE.iter().find(|(part, _)| message.contains(part)).map(|&(_, hint)| hint);
         let habit = is_syntax.then(|| dialect::hint_for_syntax(sql, offset.unwrap_or(sql.len()))).flatten();
         habit.or_else(known).map(String::from).or_else(|| for_keyword(session, sql, offset?))
@@ -49,7 +58,9 @@ pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usi
 pub fn for_double_quoted(session: &Session, name: &str, sql: &str) -> String {
     let columns = for_column(session, name, sql).unwrap_or_default();
     let string = name.replace('\'', "''");
-    format!("Double quotes are for names. For a string, use single quotes: '{string}'. {columns}").trim_end().to_owned()
+    format!("Double quotes are for names. For a string, use single quotes: '{string}'. {columns}")
+        .trim_end()
+        .to_owned()
 }
 
 impl Session {
@@ -67,24 +78,49 @@ fn for_column(session: &Session, name: &str, sql: &str) -> Option<String> {
     let used = tables_in(session, sql);
     if let Some((table, _)) = used.iter().find(|(_, columns)| has(columns, name)) {
         let (table, name) = (typed(&table.name), typed(name));
-        return Some(format!("{table} has a column {name}: check the alias before it, and that any subquery selects it."));
+        return Some(format!(
+            "{table} has a column {name}: check the alias before it, and that any subquery selects it."
+        ));
     }
     let mut hint = suggestion(name, used.iter().flat_map(|(_, columns)| columns).map(String::as_str));
-    let elsewhere = session.visible_tables().ok()?.take(TABLES_SEARCHED).filter(|table| has(&names_in(session, table), name));
+    let elsewhere = session
+        .visible_tables()
+        .ok()?
+        .take(TABLES_SEARCHED)
+        .filter(|table| has(&names_in(session, table), name));
     let elsewhere: Vec<&str> = elsewhere.take(TABLES_LISTED).map(|table| table.name.as_str()).collect();
     if !elsewhere.is_empty() {
         hint += &format!(" A column of that name is in: {}.", listed(elsewhere.into_iter()));
     }
     for (table, columns) in &used {
-        hint += &format!(" Columns of {}: {}.", typed(&table.name), listed(columns.iter().map(String::as_str)));
+        hint +=
+            &format!(" Columns of {}: {}.", typed(&table.name), listed(columns.iter().map(String::as_str)));
     }
     Some(hint.trim_start().to_owned()).filter(|hint| !hint.is_empty())
 }
 
 fn for_ambiguous(session: &Session, name: &str, sql: &str) -> Option<String> {
     const AFTER_A_TABLE: &[&str] = &[
-        "CROSS", "EXCEPT", "FULL", "GROUP", "HAVING", "INDEXED", "INNER", "INTERSECT", "JOIN", "LEFT", "LIMIT", "NATURAL",
-        "NOT", "ON", "ORDER", "RIGHT", "UNION", "USING", "WHERE", "WINDOW",
+        "CROSS",
+        "EXCEPT",
+        "FULL",
+        "GROUP",
+        "HAVING",
+        "INDEXED",
+        "INNER",
+        "INTERSECT",
+        "JOIN",
+        "LEFT",
+        "LIMIT",
+        "NATURAL",
+        "NOT",
+        "ON",
+        "ORDER",
+        "RIGHT",
+        "UNION",
+        "USING",
+        "WHERE",
+        "WINDOW",
     ];
     let mut owners = tables_in(session, sql);
     owners.retain(|(_, columns)| has(columns, name));
@@ -94,7 +130,8 @@ fn for_ambiguous(session: &Session, name: &str, sql: &str) -> Option<String> {
         let starts_a_source = ["FROM", "JOIN", ","].iter().any(|word| pair[0].is(word));
         if starts_a_source && owners.iter().any(|(table, _)| pair[1].names(&table.name)) {
             let next = all[at + 2..].iter().find(|token| !token.is("AS"));
-            let alias = next.filter(|token| token.name().is_some() && !AFTER_A_TABLE.iter().any(|word| token.is(word)));
+            let alias = next
+                .filter(|token| token.name().is_some() && !AFTER_A_TABLE.iter().any(|word| token.is(word)));
             let candidate = format!("{}.{}", alias.unwrap_or(&pair[1]).text, typed(name));
             if !candidates.contains(&candidate) && candidates.len() < TABLES_LISTED {
                 candidates.push(candidate);
@@ -117,7 +154,8 @@ fn for_keyword(session: &Session, sql: &str, offset: usize) -> Option<String> {
     let word = tokens(sql.get(offset..)?).next()?.text;
     let is_table = session.visible_table(word).ok()?.is_some();
     let is_column = || tables_in(session, sql).iter().any(|(_, columns)| has(columns, word));
-    (is_table || is_column()).then(|| format!("If {word} is meant as a name, put it in double quotes: \"{word}\"."))
+    (is_table || is_column())
+        .then(|| format!("If {word} is meant as a name, put it in double quotes: \"{word}\"."))
 }
 
 /// The visible tables that `sql` names, with their columns.

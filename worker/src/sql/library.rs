@@ -28,6 +28,8 @@ pub fn initialize(policy: &Policy) {
 /// Removes `dbstat`, which describes every page of every table.
 pub fn remove_dbstat(db: &Connection) {
     // SAFETY: the handle is open, and a null module is the documented way to remove one.
-    let removed = unsafe { ffi::sqlite3_create_module(db.handle(), c"dbstat".as_ptr(), ptr::null(), ptr::null_mut()) };
+    let removed = unsafe {
+        ffi::sqlite3_create_module_v2(db.handle(), c"dbstat".as_ptr(), ptr::null(), ptr::null_mut(), None)
+    };
     assert_eq!(removed, ffi::SQLITE_OK);
 }

@@ -58,12 +58,14 @@ impl Session {
             return Ok(());
         }
         // A subquery's unnamed column is called by its text, which the copy changes if it holds quotes.
-        let names_an_expression = |token: &Token| token.name().is_some_and(|name| name.contains('"') && sql.contains(&*name));
+        let names_an_expression =
+            |token: &Token| token.name().is_some_and(|name| name.contains('"') && sql.contains(&*name));
         let strict = rewrite(sql, |token| {
             strictly_quoted(token).filter(|_| !names_an_expression(token)).map(|name| format!(" {name} "))
         });
         let Err(error) = self.db.prepare(&strict) else { return Ok(()) };
-        let skipped = offset_of(&error).map_or(0, |offset| tokens(&strict).take_while(|t| t.start < offset).count());
+        let skipped =
+            offset_of(&error).map_or(0, |offset| tokens(&strict).take_while(|t| t.start < offset).count());
         let failure = match Error::from(error) {
             Error::Failed(failure) => failure,
             other => return Err(other),

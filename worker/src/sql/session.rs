@@ -48,8 +48,11 @@ pub struct Session {
 impl Session {
     pub fn open(files: Rc<Files>, policy: &Policy) -> Result<Self> {
         storage::with_files(files, || {
-            let (db, schema) =
-                if policy.restricts_data() { (attach()?, RESERVED_SCHEMA) } else { (open_directly()?, "main") };
+            let (db, schema) = if policy.restricts_data() {
+                (attach()?, RESERVED_SCHEMA)
+            } else {
+                (open_directly()?, "main")
+            };
             let mut session = Self::guard(db, schema, policy)?;
             session.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
             let schema_version = session.begin()?;
@@ -145,7 +148,7 @@ fn connect(name: &str, access: OpenFlags) -> Result<Connection> {
     let db = Connection::open_with_flags_and_vfs(name, access | OpenFlags::SQLITE_OPEN_NO_MUTEX, VFS_NAME)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // `Reader` does the waiting, with every lock released.
-    db.busy_handler(None)?;
+    db.busy_timeout(std::time::Duration::ZERO)?;
     Ok(db)
 }
 

@@ -37,7 +37,12 @@ fn string(row: &Row, column: usize) -> String {
 }
 
 impl Session {
-    fn pragma<T>(&self, pragma: &str, name: &str, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    fn pragma<T>(
+        &self,
+        pragma: &str,
+        name: &str,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
         self.own_rows(&format!("PRAGMA {}.{pragma}({})", self.schema, quote(name)), read)
     }
 
@@ -63,9 +68,12 @@ impl Session {
     pub fn columns(&self, table: &Object) -> Result<Vec<Column>> {
         let schema = if self.is_restricted() && table.kind == Kind::View { "temp" } else { self.schema };
         let mut columns = self.stored_columns(schema, &table.name)?;
-        if let [key] = &mut columns.iter_mut().filter(|column| column.key_position > 0).collect::<Vec<_>>()[..] {
+        if let [key] =
+            &mut columns.iter_mut().filter(|column| column.key_position > 0).collect::<Vec<_>>()[..]
+        {
             // A key without an index of its own is the rowid, which is never NULL.
-            key.not_null |= !self.pragma("index_list", &table.name, |row| Ok(string(row, 3) == "pk"))?.contains(&true);
+            key.not_null |=
+                !self.pragma("index_list", &table.name, |row| Ok(string(row, 3) == "pk"))?.contains(&true);
         }
         columns.retain_mut(|column| match self.exposure.column(&table.name, &column.name) {
             Verdict::Visible => true,
@@ -128,13 +136,18 @@ impl Session {
         for mut index in listed {
             let columns = self.pragma("index_info", &index.name, |row| Ok(text(row, 2)))?;
             let plain_and_visible = |column: &Option<String>| {
-                column.as_ref().is_some_and(|column| *self.exposure.column(&table.name, column) == Verdict::Visible)
+                column
+                    .as_ref()
+                    .is_some_and(|column| *self.exposure.column(&table.name, column) == Verdict::Visible)
             };
             // An expression or a condition could name any column.
-            if self.exposure.withholds_columns_of(&table.name) && (index.partial || !columns.iter().all(plain_and_visible)) {
+            if self.exposure.withholds_columns_of(&table.name)
+                && (index.partial || !columns.iter().all(plain_and_visible))
+            {
                 continue;
             }
-            index.columns = columns.into_iter().map(|column| column.unwrap_or_else(|| "<expression>".into())).collect();
+            index.columns =
+                columns.into_iter().map(|column| column.unwrap_or_else(|| "<expression>".into())).collect();
             indexes.push(index);
         }
         indexes.sort_by(|a, b| a.name.cmp(&b.name));

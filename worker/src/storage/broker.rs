@@ -41,7 +41,8 @@ impl Broker {
     }
 
     fn open(&self, part: Part) -> io::Result<std::result::Result<File, Refusal>> {
-        let (opened, mut descriptors) = self.ask::<std::result::Result<(), Refusal>>(WorkerRequest::Open(part))?;
+        let (opened, mut descriptors) =
+            self.ask::<std::result::Result<(), Refusal>>(WorkerRequest::Open(part))?;
         Ok(opened.and_then(|()| descriptors.pop().map(File::from).ok_or(Refusal::Os(libc::EMFILE))))
     }
 

@@ -15,7 +15,11 @@ pub struct Files {
 
 impl Files {
     pub fn sample(bytes: &'static [u8]) -> Rc<Self> {
-        Rc::new(Self { database: Contents::Fixed(bytes), wal: Contents::ABSENT, wal_index: WalIndex::private(None) })
+        Rc::new(Self {
+            database: Contents::Fixed(bytes),
+            wal: Contents::ABSENT,
+            wal_index: WalIndex::private(None),
+        })
     }
 }
 
@@ -45,7 +49,9 @@ impl Contents {
         while done < buffer.len() {
             let (rest, at) = (&mut buffer[done..], offset + done as u64);
             match match self {
-                Self::Fixed(bytes) => io::Read::read(&mut bytes.get(at as usize..).unwrap_or_default(), rest)?,
+                Self::Fixed(bytes) => {
+                    io::Read::read(&mut bytes.get(at as usize..).unwrap_or_default(), rest)?
+                }
                 Self::Disk(file, _) => file.read_at(rest, at)?,
             } {
                 0 => break,

@@ -61,7 +61,8 @@ impl Snapshot {
         if !is_empty && journal_is_hot(&lock, status.journal, broker)? {
             return Err(Trouble::HotJournal.into());
         }
-        let in_wal_mode = !is_empty && (header[READ_VERSION] == 2 || status.wal.is_some_and(|wal| wal.size > 0));
+        let in_wal_mode =
+            !is_empty && (header[READ_VERSION] == 2 || status.wal.is_some_and(|wal| wal.size > 0));
         let (mut wal, mut wal_index) = (Contents::ABSENT, WalIndex::private(None));
         if in_wal_mode && let Some(stamp) = status.wal {
             wal = Contents::on_disk(broker.open_side_file(Part::Wal, stamp)?);
@@ -69,7 +70,8 @@ impl Snapshot {
                 wal_index = WalIndex::open(broker.open_side_file(Part::Shm, stamp)?)?;
             }
         }
-        let (seconds, nanoseconds) = status.wal.map_or((0, 0), |wal| wal.changed).max(status.database.changed);
+        let (seconds, nanoseconds) =
+            status.wal.map_or((0, 0), |wal| wal.changed).max(status.database.changed);
         Ok(Self {
             version: Version::Files(Box::new((status, header, wal_index.header()?))),
             files: Rc::new(Files { database: Contents::on_disk(file), wal, wal_index }),
@@ -84,7 +86,8 @@ impl Snapshot {
         let index = &self.files.wal_index;
         // Only a live WAL's checkpoints may touch the file. Anything else ignores locks, as `cp` does.
         let overwritten = !index.is_shared() && stamp_of(&self.lock.file())? != self.status.database;
-        let writer_arrived = self.in_wal_mode && index.is_unguarded() && broker.status().ok() != Some(self.status);
+        let writer_arrived =
+            self.in_wal_mode && index.is_unguarded() && broker.status().ok() != Some(self.status);
         if overwritten || writer_arrived { Err(Trouble::Changed.into()) } else { Ok(()) }
     }
 

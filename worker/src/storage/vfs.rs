@@ -94,7 +94,8 @@ unsafe extern "C" fn open(
         | ffi::SQLITE_OPEN_TEMP_JOURNAL
         | ffi::SQLITE_OPEN_TRANSIENT_DB
         | ffi::SQLITE_OPEN_SUBJOURNAL;
-    let read_only = flags & !(ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE) | ffi::SQLITE_OPEN_READONLY;
+    let read_only =
+        flags & !(ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE) | ffi::SQLITE_OPEN_READONLY;
     let found = match OPENING.with_borrow(Option::clone) {
         _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::default()), flags)),
         Some(files) if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => Some((Open::Database(files), read_only)),
@@ -120,14 +121,25 @@ unsafe extern "C" fn delete(_: *mut sqlite3_vfs, _name: *const c_char, _sync: c_
 }
 
 /// A journal never exists here: `Snapshot` has already turned a hot one away.
-unsafe extern "C" fn access(_: *mut sqlite3_vfs, name: *const c_char, _how: c_int, exists: *mut c_int) -> c_int {
-    let has_wal = OPENING.with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..))));
+unsafe extern "C" fn access(
+    _: *mut sqlite3_vfs,
+    name: *const c_char,
+    _how: c_int,
+    exists: *mut c_int,
+) -> c_int {
+    let has_wal = OPENING
+        .with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..))));
     // SAFETY: see the module's comment.
     unsafe { exists.write((has_wal && CStr::from_ptr(name).to_bytes().ends_with(b"-wal")).into()) };
     SQLITE_OK
 }
 
-unsafe extern "C" fn full_pathname(_: *mut sqlite3_vfs, name: *const c_char, room: c_int, out: *mut c_char) -> c_int {
+unsafe extern "C" fn full_pathname(
+    _: *mut sqlite3_vfs,
+    name: *const c_char,
+    room: c_int,
+    out: *mut c_char,
+) -> c_int {
     // SAFETY: see the module's comment.
     unsafe { ffi::sqlite3_snprintf(room, out, c"%s".as_ptr(), name) };
     SQLITE_OK
@@ -186,7 +198,12 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, length: 
     }
 }
 
-unsafe extern "C" fn write(file: *mut sqlite3_file, bytes: *const c_void, length: c_int, offset: i64) -> c_int {
+unsafe extern "C" fn write(
+    file: *mut sqlite3_file,
+    bytes: *const c_void,
+    length: c_int,
+    offset: i64,
+) -> c_int {
     // SAFETY: see the module's comment.
     let (open, bytes) = unsafe { (opened(file), slice::from_raw_parts(bytes.cast(), length as usize)) };
     let Open::Temp(temp) = open else { return ffi::SQLITE_READONLY };
@@ -226,7 +243,13 @@ unsafe extern "C" fn check_reserved_lock(_: *mut sqlite3_file, reserved: *mut c_
     SQLITE_OK
 }
 
-unsafe extern "C" fn shm_map(file: *mut sqlite3_file, index: c_int, size: c_int, _: c_int, out: *mut *mut c_void) -> c_int {
+unsafe extern "C" fn shm_map(
+    file: *mut sqlite3_file,
+    index: c_int,
+    size: c_int,
+    _: c_int,
+    out: *mut *mut c_void,
+) -> c_int {
     // SAFETY: see the module's comment. The region lives as long as the file's `Files`.
     unsafe {
         let Open::Database(files) = opened(file) else { return ffi::SQLITE_IOERR_SHMMAP };
@@ -255,12 +278,19 @@ unsafe extern "C" fn shm_barrier(_: *mut sqlite3_file) {
     fence(Ordering::SeqCst);
 }
 
-unsafe extern "C" fn fetch(file: *mut sqlite3_file, offset: i64, length: c_int, out: *mut *mut c_void) -> c_int {
+unsafe extern "C" fn fetch(
+    file: *mut sqlite3_file,
+    offset: i64,
+    length: c_int,
+    out: *mut *mut c_void,
+) -> c_int {
     // SAFETY: see the module's comment. The mapping lives as long as the file's `Files`.
     unsafe {
         let page = match opened(file) {
             // Without a page SQLite calls `read`, which stops it.
-            Open::Database(files) if !allowance::is_spent() => files.database.page(offset as usize, length as usize),
+            Open::Database(files) if !allowance::is_spent() => {
+                files.database.page(offset as usize, length as usize)
+            }
             _ => None,
         };
         out.write(page.unwrap_or_default());

@@ -72,7 +72,9 @@ impl WalIndex {
             }
             Self::Shared { shm, mappings } => {
                 let mut mappings = mappings.borrow_mut();
-                let find = |mappings: &[Mapping]| mappings.iter().find_map(|mapping| mapping.address(index * size, size));
+                let find = |mappings: &[Mapping]| {
+                    mappings.iter().find_map(|mapping| mapping.address(index * size, size))
+                };
                 if find(&mappings).is_none() {
                     // Earlier mappings stay, since SQLite holds addresses in them.
                     let length = stamp_of(shm)?.size as usize;

@@ -27,15 +27,24 @@ pub fn cell<'a>(value: ValueRef<'a>, max_bytes: usize, losses: &mut Losses) -> C
         ValueRef::Text(bytes) => {
             losses.cut = true;
             let starts_a_character = |&at: &usize| bytes[at] & 0xc0 != 0x80;
-            let end = (max_bytes.saturating_sub(3)..=max_bytes).rev().find(starts_a_character).unwrap_or(max_bytes);
-            Cell::CutText { text: text(&bytes[..end], losses).into_owned(), bytes: bytes.len(), truncated: true }
+            let end =
+                (max_bytes.saturating_sub(3)..=max_bytes).rev().find(starts_a_character).unwrap_or(max_bytes);
+            Cell::CutText {
+                text: text(&bytes[..end], losses).into_owned(),
+                bytes: bytes.len(),
+                truncated: true,
+            }
         }
         ValueRef::Blob(bytes) => {
             let truncated = bytes.len() > max_bytes;
             losses.cut |= truncated;
             let shown = if truncated { &bytes[..max_bytes / 2] } else { bytes };
             let digits = shown.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-            Cell::Blob { blob: digits.map(|digit| b"0123456789abcdef"[digit as usize] as char).collect(), bytes: bytes.len(), truncated }
+            Cell::Blob {
+                blob: digits.map(|digit| b"0123456789abcdef"[digit as usize] as char).collect(),
+                bytes: bytes.len(),
+                truncated,
+            }
         }
     }
 }

@@ -22,15 +22,18 @@ pub const MAX_REMARK_BYTES: usize = 500;
 
 pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
     let (session, budget) = (job.session, job.budget());
-    let all: Vec<DescribedColumn> = session.columns(table)?.into_iter().map(|column| described(job, table, column)).collect();
+    let all: Vec<DescribedColumn> =
+        session.columns(table)?.into_iter().map(|column| described(job, table, column)).collect();
     let (keys, indexes) = (session.foreign_keys(table)?, session.indexes(table)?);
     let from = start(offset, all.len());
     let sql = (from == 0 && session.exposure.may_show_sql(&table.name, &table.sql)).then_some(&table.sql);
 
     // Each key and index goes with the page that holds its first column, or else with the first page.
-    let position = |name: &str| all.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0);
+    let position =
+        |name: &str| all.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0);
     let keys: Vec<_> = keys.iter().map(|key| (position(&key.column), key)).collect();
-    let indexes: Vec<_> = indexes.iter().map(|index| (index.columns.first().map_or(0, |name| position(name)), index)).collect();
+    let indexes: Vec<_> =
+        indexes.iter().map(|index| (index.columns.first().map_or(0, |name| position(name)), index)).collect();
     let render = |count: usize, row_count: Option<u64>, sql_bytes: usize, with_indexes: bool| {
         let page = from..from + count;
         let indexes = indexes.iter().filter(|(at, _)| page.contains(at)).map(|&(_, index)| index);

@@ -23,7 +23,8 @@ pub fn plan(job: &Job, query: &OneQuery) -> Result<Answer> {
     // Compiled as written first, for the same checks and errors as when it runs.
     job.session.prepare(query)?;
     let mut statement = job.session.db.prepare(&format!("EXPLAIN QUERY PLAN {}", query.text()))?;
-    let (mut steps, mut depths, mut lines) = (statement.raw_query(), HashMap::<i64, usize>::new(), Vec::new());
+    let (mut steps, mut depths, mut lines) =
+        (statement.raw_query(), HashMap::<i64, usize>::new(), Vec::new());
     while let Some(step) = steps.next()? {
         let depth = depths.get(&step.get(1)?).map_or(0, |parent| parent + 1);
         depths.insert(step.get(0)?, depth);
@@ -44,10 +45,15 @@ fn visible_part(job: &Job, step: &str) -> Result<String> {
     // Names can hold spaces, so the longest one that matches is the table's.
     let named = job.session.visible_tables()?.filter_map(|table| {
         let (name, detail) = rest.split_at_checked(table.name.len())?;
-        (name.eq_ignore_ascii_case(&table.name) && (detail.is_empty() || detail.starts_with(' '))).then_some((table, detail))
+        (name.eq_ignore_ascii_case(&table.name) && (detail.is_empty() || detail.starts_with(' ')))
+            .then_some((table, detail))
     });
-    let Some((table, detail)) = named.min_by_key(|(_, detail)| detail.len()) else { return Ok(verb.trim_end().into()) };
-    let uses = |index: &str| detail.contains(&format!("INDEX {index} (")) || detail.ends_with(&format!("INDEX {index}"));
+    let Some((table, detail)) = named.min_by_key(|(_, detail)| detail.len()) else {
+        return Ok(verb.trim_end().into());
+    };
+    let uses = |index: &str| {
+        detail.contains(&format!("INDEX {index} (")) || detail.ends_with(&format!("INDEX {index}"))
+    };
     let is_visible = !job.session.exposure.withholds_columns_of(&table.name)
         || detail.starts_with(" USING INTEGER PRIMARY KEY")
         // An index of a WITHOUT ROWID table ends in the primary key, which may be the withheld column.
@@ -58,6 +64,10 @@ fn visible_part(job: &Job, step: &str) -> Result<String> {
 /// How many columns a step such as `USING INDEX i (a=? AND b>? AND b<?)` constrains.
 fn terms(detail: &str) -> usize {
     let equalities = detail.matches("=?").count() + detail.matches("ANY(").count();
-    let range = detail.split(" AND ").filter(|term| term.contains(['<', '>'])).map(|term| term.matches('?').count()).max();
+    let range = detail
+        .split(" AND ")
+        .filter(|term| term.contains(['<', '>']))
+        .map(|term| term.matches('?').count())
+        .max();
     equalities + range.unwrap_or(0)
 }

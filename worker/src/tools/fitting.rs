@@ -8,8 +8,14 @@ use crate::error::Error;
 
 /// The reply with the most items that fits. `render` must give longer text for more items, except
 /// that the most may be shorter, as when it needs no `nextOffset`.
-pub fn largest_fit(counts: RangeInclusive<usize>, budget: usize, render: impl Fn(usize) -> String) -> Option<Answer> {
-    let fitted = |count: usize| Some(Answer { json: render(count), rows: count as u64 }).filter(|a| a.json.len() <= budget);
+pub fn largest_fit(
+    counts: RangeInclusive<usize>,
+    budget: usize,
+    render: impl Fn(usize) -> String,
+) -> Option<Answer> {
+    let fitted = |count: usize| {
+        Some(Answer { json: render(count), rows: count as u64 }).filter(|a| a.json.len() <= budget)
+    };
     let (mut low, mut high) = counts.into_inner();
     if let Some(whole) = fitted(high) {
         return Some(whole);

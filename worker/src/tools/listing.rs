@@ -25,7 +25,9 @@ pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;
     let from = start(offset, tables.len());
     let entries = until_full(job, &tables[from..], |table| entry(job, table))?;
-    let render = |count| to_json(&TableList { tables: &entries[..count], more: More::after(from + count, tables.len()) });
+    let render = |count| {
+        to_json(&TableList { tables: &entries[..count], more: More::after(from + count, tables.len()) })
+    };
     fullest_page(entries.len(), job.budget(), render).ok_or_else(|| nothing_fits("table", job.budget()))
 }
 
@@ -34,14 +36,20 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let from = start(offset, tables.len());
     let render = |page: &[SchemaTable]| {
         let relationships = page.iter().flat_map(relationships).collect();
-        to_json(&DatabaseSchema { tables: page, relationships, more: More::after(from + page.len(), tables.len()) })
+        to_json(&DatabaseSchema {
+            tables: page,
+            relationships,
+            more: More::after(from + page.len(), tables.len()),
+        })
     };
     with_samples(job, |sampler| {
         let described = until_full(job, &tables[from..], |table| schema_table(job, table, sampler))?;
         fullest_page(described.len(), job.budget(), |count| render(&described[..count]))
             .or_else(|| {
                 let wide = described.first()?;
-                let fitted = largest_fit(0..=wide.columns.len(), job.budget(), |count| render(&[narrowed(wide, count)]));
+                let fitted = largest_fit(0..=wide.columns.len(), job.budget(), |count| {
+                    render(&[narrowed(wide, count)])
+                });
                 fitted.map(|answer| Answer { rows: 1, ..answer })
             })
             .ok_or_else(|| nothing_fits("table", job.budget()))
@@ -54,7 +62,9 @@ fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Object>> {
     let mut found = Vec::new();
     for table in tables {
         let matches = |name: &str| fold(name).contains(&wanted);
-        if matches(&table.name) || job.session.columns_if_readable(table)?.iter().any(|column| matches(&column.name)) {
+        if matches(&table.name)
+            || job.session.columns_if_readable(table)?.iter().any(|column| matches(&column.name))
+        {
             found.push(table);
         }
     }
@@ -108,7 +118,15 @@ fn why_not(job: &Job, outcome: Result<()>) -> Result<Option<String>> {
 fn schema_table(job: &Job, table: &Object, sampler: &mut Sampler) -> Result<SchemaTable> {
     let (columns, primary_key, foreign_keys, sample_rows) = Default::default();
     let entry = entry(job, table)?;
-    let mut described = SchemaTable { entry, row_count: None, columns, primary_key, foreign_keys, sample_rows, truncated: false };
+    let mut described = SchemaTable {
+        entry,
+        row_count: None,
+        columns,
+        primary_key,
+        foreign_keys,
+        sample_rows,
+        truncated: false,
+    };
     if described.entry.unavailable.is_none() {
         described.entry.unavailable = why_not(job, fill(job, table, sampler, &mut described))?;
     }

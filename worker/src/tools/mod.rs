@@ -56,7 +56,8 @@ impl<'a> Tools<'a> {
         // Short of the deadline, so that the error names the lock rather than a timeout.
         let patience = LOCK_PATIENCE.min(time_left * 4 / 5);
         let answered = reader.read(patience, |reading| {
-            Job { settings, policy: &settings.policy, session: reading.session, reading, deadline }.run(&request.call, read_ahead)
+            Job { settings, policy: &settings.policy, session: reading.session, reading, deadline }
+                .run(&request.call, read_ahead)
         });
         answered.map_or_else(|error| error.into_reply(settings), Reply::Answer)
     }
@@ -90,7 +91,8 @@ impl Job<'_> {
 
     fn table(&self, name: &str) -> Result<&Object> {
         self.session.visible_table(name)?.ok_or_else(|| {
-            let mut failure = Code::TableNotFound.because(format!("TABLE_NOT_FOUND: Table \"{name}\" does not exist."));
+            let mut failure =
+                Code::TableNotFound.because(format!("TABLE_NOT_FOUND: Table \"{name}\" does not exist."));
             failure.hint = self.session.hint_for_table(name);
             failure.into()
         })

@@ -40,7 +40,16 @@ struct LoneCell {
 impl Rows {
     pub fn new(columns: &[&str], first: u64) -> Self {
         let (json, ends) = Default::default();
-        Self { columns_json: to_json(&columns), width: columns.len(), first, json, ends, lone: None, seen: 0, finished: false }
+        Self {
+            columns_json: to_json(&columns),
+            width: columns.len(),
+            first,
+            json,
+            ends,
+            lone: None,
+            seen: 0,
+            finished: false,
+        }
     }
 
     pub fn kept(&self) -> usize {
@@ -67,7 +76,8 @@ impl Rows {
             && let value @ (ValueRef::Text(bytes) | ValueRef::Blob(bytes)) = row.get_ref(0)?
         {
             let start = bytes[..bytes.len().min(limits.max_reply_bytes + 1)].to_vec();
-            self.lone = Some(LoneCell { start, bytes: bytes.len(), is_text: matches!(value, ValueRef::Text(_)) });
+            self.lone =
+                Some(LoneCell { start, bytes: bytes.len(), is_text: matches!(value, ValueRef::Text(_)) });
         }
         Ok(())
     }
@@ -83,9 +93,17 @@ impl Rows {
         let budget = settings.policy.limits.max_reply_bytes;
         let from = (offset - self.first).min(self.kept() as u64) as usize;
         let available = limit.min(self.kept() - from);
-        let wanted = if self.finished { self.seen.saturating_sub(offset).min(limit as u64) as usize } else { limit };
+        let wanted =
+            if self.finished { self.seen.saturating_sub(offset).min(limit as u64) as usize } else { limit };
         let page = |rows_json: &str, count: usize, losses: Losses| {
-            let summary = self.summary(offset, if count < wanted { count } else { limit }, count, count < wanted, losses, settings);
+            let summary = self.summary(
+                offset,
+                if count < wanted { count } else { limit },
+                count,
+                count < wanted,
+                losses,
+                settings,
+            );
             format!(r#"{{"columns":{},"rows":[{rows_json}],{}"#, self.columns_json, &summary[1..])
         };
         let fitted = match &self.lone {
@@ -96,20 +114,29 @@ impl Rows {
             .map(|answer| Answer { rows: 1, ..answer }),
             _ => {
                 let start = self.start_of(from);
-                let at_most = self.ends[from..from + available].partition_point(|&(end, _)| end - start <= budget);
+                let at_most =
+                    self.ends[from..from + available].partition_point(|&(end, _)| end - start <= budget);
                 fullest_page(at_most.max(available.min(1)), budget, |count| {
-                    let losses = self.ends[from..from + count].iter().fold(Losses::default(), |all, (_, one)| Losses {
-                        cut: all.cut | one.cut,
-                        invalid_text: all.invalid_text | one.invalid_text,
-                    });
-                    let json = str::from_utf8(&self.json[start..self.start_of(from + count)]).expect("JSON is UTF-8");
+                    let losses =
+                        self.ends[from..from + count].iter().fold(Losses::default(), |all, (_, one)| {
+                            Losses {
+                                cut: all.cut | one.cut,
+                                invalid_text: all.invalid_text | one.invalid_text,
+                            }
+                        });
+                    let json = str::from_utf8(&self.json[start..self.start_of(from + count)])
+                        .expect("JSON is UTF-8");
                     page(json.trim_end_matches(','), count, losses)
                 })
             }
         };
         fitted.ok_or_else(|| {
-            let message = format!("Not even one row fits the reply limit of {budget} bytes (at offset {offset}).");
-            Code::ResourceLimit.because(message).hint("Select fewer columns, or shorten them with substr().").into()
+            let message =
+                format!("Not even one row fits the reply limit of {budget} bytes (at offset {offset}).");
+            Code::ResourceLimit
+                .because(message)
+                .hint("Select fewer columns, or shorten them with substr().")
+                .into()
         })
     }
 
@@ -117,21 +144,48 @@ impl Rows {
         row.checked_sub(1).map_or(0, |previous| self.ends[previous].0)
     }
 
-    fn summary(&self, offset: u64, limit: usize, count: usize, shortened: bool, losses: Losses, settings: &Settings) -> String {
+    fn summary(
+        &self,
+        offset: u64,
+        limit: usize,
+        count: usize,
+        shortened: bool,
+        losses: Losses,
+        settings: &Settings,
+    ) -> String {
         let warnings = [
             (shortened, "The page was shortened to fit the reply size limit; continue at offset + limit."),
             (losses.cut, "Long values were truncated; read the rest with substr(column, start, length)."),
-            (losses.invalid_text, "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes."),
+            (
+                losses.invalid_text,
+                "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes.",
+            ),
         ];
-        let warnings = warnings.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text.into()).collect();
+        let warnings =
+            warnings.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text.into()).collect();
         let end = offset + count as u64;
         let has_more = !self.finished || end < self.seen;
         if settings.compat {
             let (row_count, truncated, total_matching_rows) = (count, has_more, self.seen);
-            return to_json(&CompatSummary { row_count, limit, offset, truncated, total_matching_rows, warnings });
+            return to_json(&CompatSummary {
+                row_count,
+                limit,
+                offset,
+                truncated,
+                total_matching_rows,
+                warnings,
+            });
         }
         let (next_offset, total_rows) = (has_more.then_some(end), self.finished.then_some(self.seen));
-        to_json(&PageSummary { returned_rows: count, limit, offset, has_more, next_offset, total_rows, warnings })
+        to_json(&PageSummary {
+            returned_rows: count,
+            limit,
+            offset,
+            has_more,
+            next_offset,
+            total_rows,
+            warnings,
+        })
     }
 }
 

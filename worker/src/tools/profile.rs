@@ -53,7 +53,8 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
 /// How many rows can be profiled quickly and within memory, and whether those are all.
 fn measure(job: &Job, source: &str, width: usize) -> Result<(u64, bool)> {
     let mut statement = job.session.db.prepare(&format!("SELECT * FROM {source}"))?;
-    let (max_rows, max_bytes) = ((MAX_CELLS / width.max(1)) as u64, (job.policy.limits.memory_mib << 20) as usize / 8);
+    let (max_rows, max_bytes) =
+        ((MAX_CELLS / width.max(1)) as u64, (job.policy.limits.memory_mib << 20) as usize / 8);
     let (mut cursor, mut rows, mut bytes) = (statement.raw_query(), 0, 0);
     let reached_the_end = allowance::within(SCAN_TIME.min(job.time_left() / 8), || {
         while let Some(row) = cursor.next()? {
@@ -77,10 +78,20 @@ fn measure(job: &Job, source: &str, width: usize) -> Result<(u64, bool)> {
 }
 
 fn profile_column(job: &Job, source: &str, name: &str, rows: u64) -> Result<ColumnProfile> {
-    let sql = format!("SELECT v, count(*) FROM (SELECT {} AS v FROM {source} LIMIT {rows}) GROUP BY v ORDER BY v", quote(name));
+    let sql = format!(
+        "SELECT v, count(*) FROM (SELECT {} AS v FROM {source} LIMIT {rows}) GROUP BY v ORDER BY v",
+        quote(name)
+    );
     let mut statement = job.session.db.prepare(&sql)?;
     let mut groups = statement.raw_query();
-    let mut profile = ColumnProfile { name: name.into(), nulls: 0, distinct: 0, min: Cell::Null, max: Cell::Null, top: Vec::new() };
+    let mut profile = ColumnProfile {
+        name: name.into(),
+        nulls: 0,
+        distinct: 0,
+        min: Cell::Null,
+        max: Cell::Null,
+        top: Vec::new(),
+    };
     while let Some(group) = groups.next()? {
         let (value, count) = (short_cell(group.get_ref(0)?), group.get::<_, i64>(1)? as u64);
         if value == Cell::Null {
@@ -99,7 +110,8 @@ fn profile_column(job: &Job, source: &str, name: &str, rows: u64) -> Result<Colu
         profile.max = value;
     }
     // A value that occurs once is worth listing only where it completes a short vocabulary.
-    let is_vocabulary = profile.distinct <= TOP_VALUES as u64 && profile.top.iter().any(|&(_, count)| count > 1);
+    let is_vocabulary =
+        profile.distinct <= TOP_VALUES as u64 && profile.top.iter().any(|&(_, count)| count > 1);
     profile.top.retain(|&(_, count)| is_vocabulary || count > 1);
     Ok(profile)
 }

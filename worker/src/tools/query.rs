@@ -49,7 +49,9 @@ pub fn page(
     let must_count = paging.include_total || job.settings.compat;
     let version = job.reading.version();
     store.retain(|stored| version.as_ref() == Some(&stored.version) && stored.since.elapsed() < STORED_FOR);
-    if let Some(at) = store.iter().position(|stored| stored.sql == query.text() && stored.arguments == arguments) {
+    if let Some(at) =
+        store.iter().position(|stored| stored.sql == query.text() && stored.arguments == arguments)
+    {
         let rows = &store[at].rows;
         if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
             return rows.page(offset, limit, job.settings);
@@ -62,12 +64,25 @@ pub fn page(
     if let Some(version) = version.filter(|_| rows.kept() as u64 > answer.rows) {
         job.reading.recheck()?;
         store.truncate(QUERIES_STORED - 1);
-        store.push_front(Stored { sql: query.text().into(), arguments: arguments.into(), version, since: Instant::now(), rows });
+        store.push_front(Stored {
+            sql: query.text().into(),
+            arguments: arguments.into(),
+            version,
+            since: Instant::now(),
+            rows,
+        });
     }
     Ok(answer)
 }
 
-fn run(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], offset: u64, limit: usize, must_count: bool) -> Result<Rows> {
+fn run(
+    job: &Job,
+    query: &OneQuery,
+    arguments: &[(String, Argument)],
+    offset: u64,
+    limit: usize,
+    must_count: bool,
+) -> Result<Rows> {
     let mut statement = job.session.prepare(query)?;
     bind(&mut statement, arguments)?;
     let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset);
@@ -82,7 +97,9 @@ fn run(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], offset: u6
     // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
     // One more row tells whether there is a next page, unless the page is already too long.
     let (seen, overfull) = (run.rows.seen, run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget());
-    let peeked = allowance::within(job.time_left() * 9 / 10, || run.advance_while(|rows| !overfull && rows.seen == seen));
+    let peeked = allowance::within(job.time_left() * 9 / 10, || {
+        run.advance_while(|rows| !overfull && rows.seen == seen)
+    });
     if peeked.is_ok() && !run.rows.finished {
         job.offer(run.rows.page(offset, limit, job.settings)?, READ_AHEAD_PATIENCE)?;
         let _ = allowance::within_ticks(READ_AHEAD_TIME, READ_AHEAD_TICKS, || {
@@ -103,7 +120,8 @@ struct Run<'a> {
 impl Run<'_> {
     fn advance_while(&mut self, wanted: impl Fn(&Rows) -> bool) -> rusqlite::Result<()> {
         let Self { cursor, rows, settings, .. } = self;
-        let (max_rows, max_bytes) = (self.limit + READ_AHEAD_ROWS, settings.policy.limits.max_reply_bytes + READ_AHEAD_BYTES);
+        let (max_rows, max_bytes) =
+            (self.limit + READ_AHEAD_ROWS, settings.policy.limits.max_reply_bytes + READ_AHEAD_BYTES);
         while !rows.finished && wanted(rows) {
             let Some(row) = cursor.next()? else {
                 rows.finished = true;
@@ -127,7 +145,11 @@ fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<(
             Some(Argument::Integer(integer)) => Value::Integer(*integer),
             Some(Argument::Number(real)) => Value::Real(*real),
             Some(Argument::Boolean(truth)) => Value::Integer((*truth).into()),
-            None => return Err(Code::InvalidArgument.because(format!("No value is bound to {placeholder}.")).into()),
+            None => {
+                return Err(Code::InvalidArgument
+                    .because(format!("No value is bound to {placeholder}."))
+                    .into());
+            }
         };
         statement.raw_bind_parameter(index, value)?;
     }

@@ -10,7 +10,13 @@ use super::Job;
 use crate::{error::Result, sql::catalog::Object};
 
 pub fn verdicts(job: &Job) -> Result<Answer> {
-    let tables = job.session.catalog()?.objects().iter().map(|table| verdict(job, table)).collect::<Result<Vec<_>>>()?;
+    let tables = job
+        .session
+        .catalog()?
+        .objects()
+        .iter()
+        .map(|table| verdict(job, table))
+        .collect::<Result<Vec<_>>>()?;
     Ok(Answer { rows: tables.len() as u64, json: to_json(&Review { tables }) })
 }
 
@@ -23,12 +29,20 @@ fn verdict(job: &Job, table: &Object) -> Result<TableVerdict> {
             columns.into_iter().map(|column| (column.name, Verdict::hidden("its table is hidden"))).collect()
         }
         Some(verdicts) => verdicts.to_vec(),
-        None => session.columns_if_readable(table)?.into_iter().map(|column| (column.name, Verdict::Visible)).collect(),
+        None => session
+            .columns_if_readable(table)?
+            .into_iter()
+            .map(|column| (column.name, Verdict::Visible))
+            .collect(),
     };
     Ok(TableVerdict {
         name: table.name.clone(),
         kind: table.kind_name().into(),
-        rows: job.policy.rules_for(&table.name).and_then(|rules| rules.rows.clone()).filter(|_| !verdict.is_hidden()),
+        rows: job
+            .policy
+            .rules_for(&table.name)
+            .and_then(|rules| rules.rows.clone())
+            .filter(|_| !verdict.is_hidden()),
         verdict,
         columns: columns.into_iter().map(|(name, verdict)| ColumnVerdict { name, verdict }).collect(),
     })

@@ -29,7 +29,8 @@ pub struct Sampler<'a> {
 /// be interrupted, so the reply is first offered without the data of views.
 pub fn with_samples(job: &Job, build: impl Fn(&mut Sampler) -> Result<Answer>) -> Result<Answer> {
     let time = || TIME_FOR_ALL.min(job.time_left() / 4);
-    let mut sampler = Sampler { job, until: Instant::now() + time(), reads_views: false, skipped_a_view: false };
+    let mut sampler =
+        Sampler { job, until: Instant::now() + time(), reads_views: false, skipped_a_view: false };
     let without_views = build(&mut sampler)?;
     if !sampler.skipped_a_view {
         return Ok(without_views);
@@ -57,11 +58,14 @@ impl Sampler<'_> {
     }
 
     pub fn rows(&mut self, table: &Object) -> Result<Vec<Vec<Cell<'static>>>> {
-        let (db, sql) = (&self.job.session.db, format!("SELECT * FROM {} LIMIT {SAMPLE_ROWS}", quote(&table.name)));
+        let (db, sql) =
+            (&self.job.session.db, format!("SELECT * FROM {} LIMIT {SAMPLE_ROWS}", quote(&table.name)));
         let rows = self.try_read(table, || {
             let mut statement = db.prepare(&sql)?;
             let width = statement.column_count();
-            statement.query_map([], |row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect())?.collect()
+            statement
+                .query_map([], |row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect())?
+                .collect()
         })?;
         Ok(rows.unwrap_or_default())
     }
@@ -70,7 +74,11 @@ impl Sampler<'_> {
         (self.until.saturating_duration_since(Instant::now()) / 4).clamp(MIN_SLICE, MAX_SLICE)
     }
 
-    fn try_read<T>(&mut self, table: &Object, read: impl FnOnce() -> rusqlite::Result<T>) -> Result<Option<T>> {
+    fn try_read<T>(
+        &mut self,
+        table: &Object,
+        read: impl FnOnce() -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
         if table.kind == Kind::View && !self.reads_views {
             self.skipped_a_view = true;
             return Ok(None);

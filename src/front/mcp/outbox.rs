@@ -1,0 +1,105 @@
+//! Messages on their way to the host: written at once where there is room, else queued whole.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Mutex, MutexGuard},
+};
+
+use rmcp::model::{JsonRpcResponse, ServerJsonRpcMessage, ServerResult};
+use tokio::sync::Notify;
+
+use super::stream::Stream;
+
+pub struct Outbox {
+    output: Stream,
+    unsent: Mutex<Unsent>,
+    stalled: Notify,
+    drained: Notify,
+}
+
+#[derive(Default)]
+struct Unsent {
+    lines: VecDeque<Vec<u8>>,
+    /// Of the first line.
+    written: usize,
+    bytes: usize,
+    closed: bool,
+}
+
+impl Outbox {
+    pub fn new(output: Stream) -> Self {
+        Self { output, unsent: Mutex::default(), stalled: Notify::new(), drained: Notify::new() }
+    }
+
+    pub fn send(&self, message: &ServerJsonRpcMessage) {
+        let (line, mut unsent) = (encode(message), self.unsent());
+        if unsent.closed {
+            return;
+        }
+        unsent.bytes += line.len();
+        unsent.lines.push_back(line);
+        if unsent.lines.len() == 1 && self.write(&mut unsent).is_err() {
+            self.stalled.notify_one();
+        }
+    }
+
+    /// Writes what `send` could not. Returns when the host has closed its end.
+    pub async fn flush_until_closed(&self) {
+        loop {
+            self.stalled.notified().await;
+            if self.output.when_writable(|| self.write(&mut self.unsent())).await.is_err() {
+                *self.unsent() = Unsent { closed: true, ..Unsent::default() };
+                return self.drained.notify_waiters();
+            }
+        }
+    }
+
+    pub async fn drained_to(&self, bytes: usize) {
+        // There is one thread, so nothing drains between the look and the wait.
+        while self.unsent().bytes > bytes {
+            self.drained.notified().await;
+        }
+    }
+
+    fn write(&self, unsent: &mut Unsent) -> io::Result<()> {
+        while let Some(line) = unsent.lines.front() {
+            unsent.written += self.output.try_write(&line[unsent.written..])?;
+            if unsent.written == line.len() {
+                unsent.bytes -= std::mem::take(&mut unsent.written);
+                unsent.lines.pop_front();
+                self.drained.notify_waiters();
+            }
+        }
+        Ok(())
+    }
+
+    fn unsent(&self) -> MutexGuard<'_, Unsent> {
+        self.unsent.lock().expect("nothing panics while it is held")
+    }
+}
+
+/// A tool's answer is checked JSON already, so it is copied in as `structuredContent`. Parsing it
+/// into a tree for rmcp to encode again would cost more than the query, and reorder its keys.
+fn encode(message: &ServerJsonRpcMessage) -> Vec<u8> {
+    let answer = match message {
+        ServerJsonRpcMessage::Response(JsonRpcResponse {
+            result: ServerResult::CallToolResult(result),
+            ..
+        }) => {
+            result.content.first().and_then(|block| block.as_text()).filter(|_| result.is_error != Some(true))
+        }
+        _ => None,
+    };
+    let mut line = Vec::with_capacity(256 + answer.map_or(0, |answer| answer.text.len() * 5 / 2));
+    serde_json::to_writer(&mut line, message).expect("messages encode");
+    if let Some(answer) = answer {
+        // `result` is the last key, so the line ends by closing it and the message.
+        line.truncate(line.len() - "}}".len());
+        [r#","structuredContent":"#, &answer.text, "}}"]
+            .iter()
+            .for_each(|part| line.extend_from_slice(part.as_bytes()));
+    }
+    line.push(b'\n');
+    line
+}

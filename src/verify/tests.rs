@@ -1,0 +1,40 @@
+use shop_sql_sandbox::syscall_list;
+
+use super::*;
+use crate::config::PolicyFile;
+
+fn holes(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static str, &'static str)> {
+    let policy = PolicyFile::read(None).unwrap().parse().unwrap();
+    let report = examine(&|role, folder| {
+        let mut profile = role.profile(&policy, Some(folder));
+        weaken(role, &mut profile);
+        profile
+    })
+    .unwrap();
+    let holes: Vec<_> =
+        report.probes.iter().filter(|probe| probe.is_hole()).map(|p| (p.role, p.operation)).collect();
+    assert_eq!(report.ok, holes.is_empty());
+    holes
+}
+
+fn allow(profile: &mut Profile, rules: &'static str) {
+    profile.syscalls.extend(syscall_list::parse(rules, std::env::consts::ARCH).unwrap());
+}
+
+#[test]
+fn each_weakened_rule_shows_as_its_own_hole() {
+    assert_eq!(holes(|_, _| {}), []);
+    let found = holes(|role, profile| match role {
+        Role::Supervisor => profile.readable_folder = Some("/".into()),
+        Role::Front => allow(profile, "ftruncate # weakened"),
+        Role::Worker => allow(profile, "fchmod # weakened\nopenat # Landlock still stops this one"),
+    });
+    assert_eq!(
+        found,
+        [
+            ("worker", "chmod_descriptor"),
+            ("supervisor", "read_unrelated_file"),
+            ("front", "truncate_audit_log")
+        ]
+    );
+}
