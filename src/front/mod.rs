@@ -9,6 +9,7 @@ mod calls;
 mod diagnostics;
 mod mcp;
 mod pool;
+mod stream;
 mod terminal;
 mod tools;
 mod worker_link;
@@ -23,12 +24,12 @@ use std::{
 };
 
 pub use diagnostics::report_blocked_call;
-use nix::sys::{signal::Signal, signalfd::SignalFd};
+use nix::sys::signal::Signal;
 use shop_sql_sandbox::{descriptors, files, profile::Confined};
-use tokio::{io::unix::AsyncFd, runtime};
+use tokio::runtime;
 pub use tools::PAGING_ARGUMENTS;
 
-use self::{audit::AuditLog, calls::Calls, mcp::Stdio, pool::Pool};
+use self::{audit::AuditLog, calls::Calls, mcp::Stdio, pool::Pool, stream::Stream};
 use crate::{
     cli::{self, CANNOT_START, Command, FAILURE, Stop},
     config::Config,
@@ -64,7 +65,7 @@ fn start(config: &'static Config, command: Option<&Command>, handed: Descriptors
     // All of this makes system calls that the front may not make again.
     let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     let _inside = runtime.enter();
-    let signals = AsyncFd::new(take_signals(&[Signal::SIGTERM, Signal::SIGINT])?)?;
+    let signals = Stream::for_reading(take_signals(&[Signal::SIGTERM, Signal::SIGINT])?.into())?;
     let _seeds_every_later_map = HashMap::<(), ()>::new();
     let landlock_abi = files::kernel_abi();
     let waits_for_a_person = command.is_none() && stdin.is_terminal();
@@ -95,12 +96,7 @@ fn start(config: &'static Config, command: Option<&Command>, handed: Descriptors
     shop_sql_sandbox::process::exit(status)
 }
 
-async fn until_signalled(
-    _: Confined,
-    calls: &Arc<Calls>,
-    task: Task<'_>,
-    signals: &AsyncFd<SignalFd>,
-) -> i32 {
+async fn until_signalled(_: Confined, calls: &Arc<Calls>, task: Task<'_>, signals: &Stream) -> i32 {
     let work = async {
         let reports_misfits_itself = matches!(task, Task::Print(Command::Policy(_), _));
         if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
@@ -113,9 +109,11 @@ async fn until_signalled(
         }
     };
     let signalled = async {
-        let signal = signals.readable().await?.get_inner().read_signal()?;
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        signals.read(&mut info).await?;
         calls.abandon_all().await;
-        io::Result::Ok(signal.map_or(FAILURE, |signal| 128 + signal.ssi_signo as i32))
+        // It starts with the signal's number, and both architectures are little-endian.
+        io::Result::Ok(128 + i32::from(info[0]))
     };
     tokio::select! {
         biased;

@@ -2,7 +2,7 @@
 
 use tokio::task::coop::consume_budget;
 
-use super::stream::Stream;
+use crate::front::stream::Stream;
 
 const MIN_LIMIT_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 64 << 10;

@@ -5,7 +5,6 @@ mod inbox;
 mod lines;
 mod outbox;
 mod schemas;
-mod stream;
 
 use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
@@ -19,8 +18,8 @@ use tokio::{
     time::sleep,
 };
 
-use self::{handler::Handler, inbox::Inbox, lines::Lines, outbox::Outbox, stream::Stream};
-use super::calls::Calls;
+use self::{handler::Handler, inbox::Inbox, lines::Lines, outbox::Outbox};
+use super::{calls::Calls, stream::Stream};
 use crate::cli::SUCCESS;
 
 /// After the end of input, for calls to finish. Hosts send SIGTERM after two seconds.
@@ -36,7 +35,7 @@ pub struct Stdio {
 impl Stdio {
     /// Call before confinement.
     pub fn new(stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
-        Ok(Self { input: Stream::new(stdin)?, output: Stream::for_writing(stdout)? })
+        Ok(Self { input: Stream::for_reading(stdin)?, output: Stream::for_writing(stdout)? })
     }
 }
 

@@ -7,9 +7,9 @@ use std::{
 };
 
 use rmcp::model::{JsonRpcResponse, ServerJsonRpcMessage, ServerResult};
-use tokio::sync::Notify;
+use tokio::{io::Interest, sync::Notify};
 
-use super::stream::Stream;
+use crate::front::stream::Stream;
 
 pub struct Outbox {
     output: Stream,
@@ -48,7 +48,7 @@ impl Outbox {
     pub async fn flush_until_closed(&self) {
         loop {
             self.stalled.notified().await;
-            if self.output.when_writable(|| self.write(&mut self.unsent())).await.is_err() {
+            if self.output.when(Interest::WRITABLE, || self.write(&mut self.unsent())).await.is_err() {
                 *self.unsent() = Unsent { closed: true, ..Unsent::default() };
                 return self.drained.notify_waiters();
             }
