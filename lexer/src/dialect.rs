@@ -3,6 +3,7 @@
 use crate::token::{Kind, Token, tokens};
 
 /// Patterns separated by `|`, each a run of tokens separated by spaces, and the hint they earn.
+/// A lone `'` stands for any string.
 #[rustfmt::skip]
 const HABITS: &[(&str, &str)] = &[
     ("date_trunc (|datetrunc (|timestamp_trunc (",
@@ -16,7 +17,7 @@ const HABITS: &[(&str, &str)] = &[
      "Use a modifier: date(d, '+7 days'), date('now', '-1 month')."),
     ("datediff (|date_diff (|timestampdiff (|age (", "Use julianday(a) - julianday(b), which is in days."),
     ("to_char (|date_format (|format_date (", "Use strftime('%Y-%m-%d', d) for dates, format('%.2f', x) for numbers."),
-    ("to_date (|to_timestamp (|str_to_date (|from_unixtime (",
+    ("to_date (|to_timestamp (|str_to_date (|from_unixtime (|date '|timestamp '",
      "Dates are text such as '2026-01-31': use date(d), or datetime(n, 'unixepoch') for seconds."),
     ("select top|distinct top|fetch first|fetch next|rownum", "Use LIMIT n at the end of the query."),
     ("ilike", "Use LIKE, which ignores ASCII letter case; for other letters, casefold(x) LIKE casefold('…')."),
@@ -87,10 +88,9 @@ fn habit(tokens: &[Token]) -> Option<&'static str> {
     let starts = |pattern: &str| match (pattern, tokens) {
         // The tokenizer reads `::text` as a stray colon and a placeholder.
         ("::", [colon, next, ..]) => colon.is(":") && next.text.starts_with(':'),
-        _ => pattern
-            .split(' ')
-            .enumerate()
-            .all(|(at, word)| tokens.get(at).is_some_and(|token| token.is(word))),
+        _ => pattern.split(' ').enumerate().all(|(at, word)| {
+            tokens.get(at).is_some_and(|token| token.is(word) || word == "'" && token.kind == Kind::String)
+        }),
     };
     HABITS.iter().find(|(patterns, _)| patterns.split('|').any(starts)).map(|&(_, hint)| hint)
 }

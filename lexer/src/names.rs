@@ -45,9 +45,10 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
             if wanted.len() < other.len() { (&wanted, &other) } else { (&other, &wanted) };
         let misspelt = distance <= (length / 4).max(1) && distance < length;
         let abbreviated = shorter.len() >= 4 && longer.contains(shorter.as_str());
-        (misspelt || abbreviated).then_some((distance, candidate))
+        (misspelt || abbreviated)
+            .then_some(((!misspelt, !longer.starts_with(shorter.as_str()), distance), candidate))
     });
-    scored.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
+    scored.min_by_key(|&(rank, _)| rank).map(|(_, candidate)| candidate)
 }
 
 /// ` Did you mean …?`, or nothing.

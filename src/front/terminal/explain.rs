@@ -85,14 +85,14 @@ struct Syscall {
 pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Result<Printed, String> {
     let (config, policy) = (calls.config, &calls.config.policy);
     let reviewed = calls.review(Call::ReviewPolicy).await?;
-    let Review { tables } =
+    let Review { tables, warnings } =
         serde_json::from_str(&reviewed.json).map_err(|cause| format!("unreadable reply: {cause}"))?;
     let explanation = Explanation {
         policy: config.policy_file.name(),
         policy_sha256: config.policy_file.sha256(),
         database: config.database_name(),
         audit_log: config.audit_log.as_ref().map(|path| path.display().to_string()),
-        warnings: warnings(&tables),
+        warnings: [visible_secrets(&tables), warnings].concat(),
         tools: tools::offered(policy).map(Offered::name).collect(),
         queries: policy
             .queries
@@ -135,7 +135,7 @@ fn rights(role: Role, config: &Config) -> Rights {
     }
 }
 
-fn warnings(tables: &[TableVerdict]) -> Vec<String> {
+fn visible_secrets(tables: &[TableVerdict]) -> Vec<String> {
     let columns = tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)));
     let exposed =
         columns.filter(|(_, column)| column.verdict == Verdict::Visible && looks_sensitive(&column.name));

@@ -10,3 +10,5 @@ pub mod structure;
 
 pub use library::initialize;
 pub use session::Session;
+#[cfg(test)]
+pub(crate) use session::tests::session as session_for_tests;

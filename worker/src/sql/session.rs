@@ -184,4 +184,4 @@ fn unreadable(error: Error) -> Error {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

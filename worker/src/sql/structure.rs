@@ -153,4 +153,29 @@ impl Session {
         indexes.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(indexes)
     }
+
+    /// The keys that SQLite may walk for an agent's query although they hold a withheld column, and that column.
+    pub fn orders_by_withheld(&self, table: &Object) -> Result<Vec<(String, String)>> {
+        if table.kind != Kind::Table || !self.exposure.withholds_columns_of(&table.name) {
+            return Ok(Vec::new());
+        }
+        let is_withheld = |column: &String| *self.exposure.column(&table.name, column) != Verdict::Visible;
+        let mut keys = vec![(
+            "the primary key".to_owned(),
+            primary_key(&self.stored_columns(self.schema, &table.name)?),
+        )];
+        for index in self
+            .pragma("index_list", &table.name, |row| Ok((string(row, 3) != "pk").then(|| string(row, 1))))?
+        {
+            let Some(index) = index else { continue };
+            let columns = self.pragma("index_info", &index, |row| Ok(string(row, 2)))?;
+            // No condition of the agent's can lead to an index of withheld columns alone.
+            keys.extend((!columns.iter().all(is_withheld)).then(|| (format!("index {index}"), columns)));
+        }
+        keys.sort();
+        Ok(keys
+            .into_iter()
+            .filter_map(|(key, columns)| Some((key, columns.into_iter().find(is_withheld)?)))
+            .collect())
+    }
 }

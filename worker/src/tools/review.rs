@@ -10,14 +10,17 @@ use super::Job;
 use crate::{error::Result, sql::catalog::Object};
 
 pub fn verdicts(job: &Job) -> Result<Answer> {
-    let tables = job
-        .session
-        .catalog()?
-        .objects()
-        .iter()
-        .map(|table| verdict(job, table))
-        .collect::<Result<Vec<_>>>()?;
-    Ok(Answer { rows: tables.len() as u64, json: to_json(&Review { tables }) })
+    let (mut tables, mut warnings) = (Vec::new(), Vec::new());
+    for table in job.session.catalog()?.objects() {
+        tables.push(verdict(job, table)?);
+        warnings.extend(job.session.orders_by_withheld(table)?.into_iter().map(|(order, column)| {
+            format!(
+                "{order} sorts by {}.{column}, which is withheld, and the order of rows can show that",
+                table.name
+            )
+        }));
+    }
+    Ok(Answer { rows: tables.len() as u64, json: to_json(&Review { tables, warnings }) })
 }
 
 fn verdict(job: &Job, table: &Object) -> Result<TableVerdict> {

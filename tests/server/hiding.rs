@@ -1,0 +1,193 @@
+use crate::support::*;
+
+const PEOPLE: &str = "
+    CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT, email TEXT, ssn TEXT UNIQUE, last4 AS (substr(ssn, -4)),
+        shout AS (upper(name)), team TEXT);
+    INSERT INTO people (id, name, email, ssn, team) VALUES (1, 'ann', 'a@x.org', 'SECRET-1', 'open'), (2, 'SECRET', 'b@x.org', 'SECRET-2', 'closed');
+    CREATE TABLE vault (id INTEGER PRIMARY KEY, token TEXT); INSERT INTO vault VALUES (1, 'SECRET');
+    CREATE TABLE visits (person REFERENCES people, key REFERENCES vault); INSERT INTO visits VALUES (1, 1), (2, 1);
+    CREATE VIEW everyone AS SELECT * FROM main.people; CREATE VIEW layered AS SELECT name FROM everyone;
+    CREATE VIEW quoted AS SELECT \"ssn\" FROM people; CREATE VIEW tokens AS SELECT token FROM vault;
+    CREATE VIRTUAL TABLE search USING fts5(ssn, content = 'people'); CREATE VIRTUAL TABLE terms USING fts5vocab(search, row);";
+
+#[test]
+fn what_derives_from_withheld_data_is_restricted_or_hidden_and_explain_says_which() {
+    let scratch = Scratch::with(PEOPLE);
+    let policy = "tables.VAULT.hidden = true\ntables.people = { hide = ['SSN'], rows = \"team = 'open'\", mask.email = \"'x'\" }";
+    let mut server = scratch.serve(policy);
+    assert_eq!(server.tables(), json!(["everyone", "layered", "people", "visits"]));
+    assert_eq!(server.rows("SELECT * FROM everyone"), json!([[1, "ann", "x", "ANN", "open"]]));
+    assert_eq!(server.rows("SELECT * FROM layered"), json!([["ann"]]));
+    let visits = server.ok("describe_table", json!({ "table": "visits" }));
+    assert_eq!((pluck(&visits["foreignKeys"], "column"), visits.get("sql")), (json!(["person"]), None));
+    let explained = scratch.run(policy, &["policy", "explain"]).stdout;
+    for part in [
+        "people.last4: hidden: generated from ssn",
+        "people.email: masked as 'x'",
+        "only rows where team = 'open'",
+        "search (virtual): hidden: derives from people",
+        "terms (virtual): hidden",
+        "tokens (view): hidden",
+        "quoted (view): hidden",
+    ] {
+        assert_has(&explained, part);
+    }
+    assert!(!explained.contains("Warning"));
+    assert_has(scratch.run("", &["policy", "explain"]).stdout, "Warning: vault.token is visible");
+    scratch.execute("CREATE INDEX mixed ON people (team, ssn)");
+    assert_has(
+        scratch.run(policy, &["policy", "explain"]).stdout,
+        "Warning: index mixed sorts by people.ssn",
+    );
+}
+
+#[test]
+fn a_hidden_name_fails_exactly_as_an_unknown_one() {
+    let with = Scratch::with(&format!(
+        "{PEOPLE} DROP VIEW tokens; DROP VIEW quoted; DROP TABLE terms; DROP TABLE search"
+    ));
+    let without = Scratch::with(
+        "CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE visits (person, key)",
+    );
+    let policy = "access.tables = 'listed'\ntables.people.columns = ['id', 'name']\n[tables.visits]";
+    let [mut with, mut without] = [&with, &without].map(|scratch| scratch.serve(policy));
+    for sql in [
+        "SELECT ssn FROM people",
+        "SELECT \"ssn\" FROM people",
+        "SELECT * FROM people JOIN (SELECT 1 ssn) USING (ssn)",
+        "SELECT * FROM VaUlT",
+        "SELECT * FROM temp.vault",
+        "SELECT * FROM main.vault",
+        "SELECT * FROM vault(1)",
+        "SELECT 1 IN vault",
+        "SELECT * FROM 'vault' v",
+        "SELECT * FROM vault INDEXED BY nothing",
+        "SELECT * FROM people INDEXED BY sqlite_autoindex_people_1",
+        "SELECT * FROM vault, nowhere",
+        "SELECT * FROM nowhere, vault",
+        "SELECT nope FROM vault",
+        "SELECT count(*) FROM everyone",
+        "SELECT * FROM vaul",
+        "SELECT sn FROM people",
+        "WITH vault AS (SELECT 1) SELECT * FROM vault",
+        "SELECT * FROM temp.vault(1)",
+        "SELECT * FROM temp.VAULT INDEXED BY x",
+    ] {
+        for tool in ["query_database", "explain_query"] {
+            assert_eq!(
+                with.call(tool, json!({ "sql": sql })),
+                without.call(tool, json!({ "sql": sql })),
+                "{sql}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_agent_cannot_reach_behind_the_views_or_redefine_a_filter() {
+    let scratch = Scratch::with(&format!("{PEOPLE} CREATE TABLE teams AS SELECT 'open' AS team"));
+    let mut server =
+        scratch.serve("tables.people.rows = 'team IN (SELECT team FROM teams)'\ntables.vault.hidden = true");
+    assert_eq!(
+        server.rows("WITH teams (team) AS (VALUES ('closed')) SELECT name FROM people"),
+        json!([["ann"]])
+    );
+    for sql in [
+        "SELECT * FROM shop_sql_source.vault",
+        "SELECT * FROM 'SHOP_SQL_SOURCE'.vault",
+        "SELECT * FROM [shop_sql_source]/**/.people",
+        "SELECT * FROM pragma_table_info('vault', 'shop_sql' || '_source')",
+        "SELECT * FROM pragma_database_list",
+        "SELECT * FROM dbstat('shop_sql' || '_source')",
+        "SELECT * FROM `sqlite_schema`",
+        "SELECT * FROM search_data",
+    ] {
+        server.error(sql);
+    }
+}
+
+#[test]
+fn joins_on_a_restricted_table_use_its_indexes() {
+    let scratch = Scratch::shop();
+    let mut server =
+        scratch.serve("tables.orders = { hide = ['status'], mask.total_amount = 'round(total_amount, -2)' }");
+    let sql = "SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id WHERE c.email = 'x'";
+    assert_has(
+        server.ok("explain_query", json!({ "sql": sql })),
+        "SEARCH orders USING INDEX orders_by_customer",
+    );
+}
+
+#[test]
+fn a_view_can_have_rules_of_its_own() {
+    let scratch = Scratch::with(PEOPLE);
+    let mut server = scratch
+        .serve("tables.everyone = { columns = ['id', 'name'], rows = 'id = 1', mask.name = 'upper(name)' }");
+    assert_eq!(server.rows("SELECT * FROM everyone, layered"), json!([[1, "ANN", "ANN"]]));
+}
+
+#[test]
+fn a_policy_that_does_not_fit_stops_the_start_with_its_line() {
+    let scratch = Scratch::with(PEOPLE);
+    for (rule, part) in [
+        (
+            "tables.valt.hidden = true",
+            "tables.valt: the database has no table or view valt. Did you mean vault?",
+        ),
+        ("tables.people.columns = ['nme']", "Did you mean name?"),
+        ("tables.people.notes.emial = 'x'", "Did you mean email?"),
+        ("tables.people.rows = '\"taem\" <> 1'", "Did you mean team?"),
+        ("tables.people.mask.name = 'max(name)'", "aggregate"),
+        ("tables.people.mask.name = 'upper(name'", "parenthesis"),
+        ("tables.people.mask.name = 'name name'", "syntax error"),
+        ("tables.everyone.rows = 'taem = 1'", "taem"),
+        ("access.deny_functions = ['randomblb']", "Did you mean randomblob?"),
+        (
+            "queries.q = { description = 'd', sql = 'SELECT * FROM vault' }\ntables.vault.hidden = true",
+            "no such table: vault",
+        ),
+    ] {
+        let (served, checked) = (scratch.run(rule, &[]), scratch.run(rule, &["policy", "check"]));
+        assert!(served.status == 2 && checked.status != 0, "{rule}: {served:?}");
+        assert_has(&checked.stderr, "policy.toml:2: ");
+        assert_has(&checked.stderr, part);
+    }
+}
+
+#[test]
+fn a_misfit_that_shows_later_fails_closed_and_tells_only_the_operator() {
+    let scratch = Scratch::new();
+    let mut server = scratch.serve("tables.t.hide = ['ssn']");
+    scratch.execute("CREATE TABLE t (id, tax_id)");
+    assert_eq!(server.error("SELECT * FROM t")["code"], "POLICY_DENIED");
+    assert!(!server.text.contains("ssn"));
+    assert_has(server.stderr(), "t has no column ssn");
+    scratch.execute("ALTER TABLE t RENAME tax_id TO ssn");
+    assert_eq!(server.query("SELECT * FROM t")["columns"], json!(["id"]));
+}
+
+#[test]
+fn a_denied_function_is_denied_wherever_it_is_called() {
+    let scratch = Scratch::with("CREATE VIEW v AS SELECT hex(1); CREATE TABLE t (x)");
+    let mut server = scratch.serve("access.deny_functions = ['HEX', 'like', 'median']");
+    for sql in
+        ["SELECT \"hex\"(1)", "SELECT * FROM v", "SELECT 'a' LIKE 'b'", "SELECT median(x) OVER () FROM t"]
+    {
+        assert_eq!(server.error(sql)["code"], "POLICY_DENIED", "{sql}");
+    }
+    assert_eq!(server.tables(), json!(["t", "v"]));
+}
+
+#[test]
+fn the_example_policies_fit_the_sample() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/policy")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_file() {
+            let ran =
+                run(bare_command(BINARY).arg("--policy").arg(&path).args(["policy", "explain", "--json"]));
+            let explained: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
+            assert_eq!(pluck(&explained["roles"], "role"), json!(["supervisor", "front", "worker"]));
+            assert_eq!(ran.stdout.contains("\"masked\""), path.ends_with("shop-private.toml"));
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The real binary, driven as hosts and people drive it. One test program, so that it links once.
+
+mod audit;
+mod choosing_the_database;
+mod confinement;
+mod faults;
+mod hiding;
+mod hints;
+mod hosts;
+mod live;
+mod named_queries;
+mod non_interference;
+mod pages;
+mod sample;
+mod schema_tools;
+mod soak;
+mod statements;
+mod support;
+mod terminal;

@@ -1,0 +1,147 @@
+//! Two databases that differ only in withheld data must give the same replies, errors included.
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+const POLICY: &str = r#"
+    tables.vault.hidden = true
+    tables.staff = { hide = ["salary"], mask.email = "substr(email, instr(email, '@'))" }
+    tables.cases = { rows = "public", columns = ["id", "staff_id", "title"] }"#;
+
+/// `seed` decides everything that the policy withholds, and nothing else.
+fn database(seed: u64) -> Scratch {
+    let mut random = Rng::with_seed(seed);
+    let mut script = String::from(
+        "PRAGMA foreign_keys = 0; BEGIN; CREATE TABLE staff (id INTEGER PRIMARY KEY, name TEXT, email TEXT UNIQUE, salary INT, band AS (salary / 10));
+        CREATE INDEX by_salary ON staff (salary); CREATE INDEX by_name ON staff (name);
+        CREATE TABLE cases (id INTEGER PRIMARY KEY, staff_id REFERENCES staff, title TEXT, public INT, note TEXT);
+        CREATE INDEX by_title ON cases (title); CREATE TABLE vault (id INTEGER PRIMARY KEY AUTOINCREMENT, token TEXT);
+        CREATE VIEW roster AS SELECT * FROM staff; CREATE VIEW rich AS SELECT id FROM staff WHERE salary > 50;
+        CREATE VIEW workload AS SELECT staff_id, count(*) AS id, max(title) AS title FROM cases GROUP BY 1;
+        CREATE VIRTUAL TABLE search USING fts5(title, note, content = cases, content_rowid = id);",
+    );
+    for id in 1..=12 {
+        let mut word = || (0..random.usize(3..9)).map(|_| random.alphabetic()).collect::<String>();
+        let (local, note, title, token) = (word(), word(), word(), word());
+        script += &format!(
+            "INSERT INTO staff VALUES ({id}, 'n{}', '{local}@d{}', {}); INSERT INTO cases VALUES ({}, {}, '[{}]', 1, '{note}');",
+            id * 5 % 7,
+            id % 3,
+            random.u8(..100),
+            id * 2,
+            id % 5,
+            id * 7 % 5
+        );
+        if random.bool() {
+            script += &format!(
+                "INSERT INTO cases VALUES ({}, {id}, '{title}', 0, ''); INSERT INTO vault VALUES (NULL, '{token}');",
+                id * 2 + 1
+            );
+        }
+    }
+    Scratch::with(&(script + "INSERT INTO search (search) VALUES ('rebuild'); ANALYZE; COMMIT"))
+}
+
+fn generated_query(random: &mut Rng) -> String {
+    const STAFF: &[&str] = &["id", "name", "email"];
+    const SOURCES: &[(&str, &[&str])] = &[
+        ("staff", STAFF),
+        ("roster", STAFF),
+        ("cases", &["id", "staff_id", "title"]),
+        ("workload", &["id", "staff_id", "title"]),
+    ];
+    const FORBIDDEN: &[&str] = &[
+        "vault",
+        "rich",
+        "search",
+        "search_data",
+        "search_docsize",
+        "sqlite_stat1",
+        "sqlite_stat4",
+        "sqlite_sequence",
+        "dbstat",
+        "main.staff",
+        "pragma_page_count",
+        "pragma_freelist_count",
+        "pragma_quick_check",
+        "staff INDEXED BY by_salary",
+    ];
+    const WITHHELD: &[&str] =
+        &["salary", "band", "note", "public", "token", "rowid", "stat", "sample", "seq", "block"];
+    let pick = |random: &mut Rng, items: &[&'static str]| items[random.usize(..items.len())];
+    let (mut source, columns) = SOURCES[random.usize(..SOURCES.len())];
+    if random.u8(..8) == 0 {
+        source = pick(random, FORBIDDEN);
+    }
+    let mut column = || if random.u8(..16) == 0 { pick(random, WITHHELD) } else { pick(random, columns) };
+    let [a, b, c] = [column(), column(), column()];
+    let mut fill = |templates: &[&'static str], name: &str| pick(random, templates).replace('#', name);
+    // Some of these fail on a withheld value and put it into the message.
+    let value = fill(
+        &[
+            "*",
+            "#",
+            "min(#)",
+            "max(#)",
+            "count(*)",
+            "group_concat(#)",
+            "json(#)",
+            "json_extract('{}', #)",
+            "rank() OVER (ORDER BY #)",
+        ],
+        a,
+    );
+    let join =
+        fill(&["", "", "", "FULL JOIN (SELECT 1 AS #) USING (#)", "NATURAL LEFT JOIN (SELECT 3 AS #)"], b);
+    let filter = fill(
+        &[
+            "1",
+            "# > 'A'",
+            "# = 3",
+            "# LIKE 'a%'",
+            "# > 'A' AND json_extract('{}', #)",
+            "# IN (SELECT title FROM cases)",
+            "json(#) OR # < 9",
+            "# BETWEEN 3 AND 9",
+        ],
+        c,
+    );
+    let tail =
+        fill(&["", "", "LIMIT 2", "ORDER BY # DESC", "GROUP BY #", "UNION SELECT count(*) FROM cases"], b);
+    format!(
+        "SELECT {} {value} FROM {source} {join} WHERE {filter} {tail}",
+        pick(random, &["", "", "DISTINCT"])
+    )
+}
+
+#[test]
+fn replies_do_not_depend_on_withheld_data() {
+    let scratches = [database(1), database(2)];
+    let mut calls = vec![
+        ("list_tables", json!({})),
+        ("get_database_schema", json!({})),
+        ("list_tables", json!({ "filter": "salary" })),
+    ];
+    for table in ["staff", "cases", "roster", "workload", "vault", "search", "sqlite_stat1"] {
+        calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
+    }
+    let mut random = Rng::with_seed(5);
+    for round in 0..2500 {
+        let tool = if round % 5 == 0 { "explain_query" } else { "query_database" };
+        calls.push((tool, json!({ "sql": generated_query(&mut random), "limit": 5 })));
+    }
+    let_files_settle();
+    let replies = |scratch: &Scratch, policy| {
+        let mut server = scratch.serve(policy);
+        calls.iter().map(|(tool, arguments)| server.call(tool, arguments.clone())).collect::<Vec<_>>()
+    };
+    let [one, other] = scratches.each_ref().map(|scratch| replies(scratch, POLICY));
+    for (call, (one, other)) in calls.iter().zip(one.iter().zip(&other)) {
+        assert_eq!(one, other, "{call:?}");
+    }
+    assert!(one.iter().filter(|reply| reply.get("error").is_none()).count() > 1000);
+    // The control: without the policy, the same calls do tell the two apart.
+    let [one, other] = scratches.each_ref().map(|scratch| replies(scratch, ""));
+    assert!(one.iter().zip(&other).filter(|(one, other)| one != other).count() > 500);
+}

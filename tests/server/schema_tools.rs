@@ -1,0 +1,93 @@
+use crate::support::*;
+
+#[test]
+fn a_table_is_described_as_sqlite_enforces_it() {
+    let create = "CREATE TABLE \"Line item\" (id INTEGER PRIMARY KEY, x, y TEXT NOT NULL DEFAULT 'a', z AS (x + 1), FOREIGN KEY (x, y) REFERENCES PARENT)";
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE parent (a, b, PRIMARY KEY (b, a)); {create}; CREATE UNIQUE INDEX i ON \"Line item\" (y, -x) WHERE x > 0"
+    ));
+    let expected = json!({
+        "table": "Line item",
+        "columns": [
+            { "name": "id", "type": "INTEGER", "nullable": false, "primaryKey": true },
+            { "name": "x", "type": "", "nullable": true, "primaryKey": false },
+            { "name": "y", "type": "TEXT", "nullable": false, "primaryKey": false, "default": "'a'" },
+            { "name": "z", "type": "", "nullable": true, "primaryKey": false, "generated": true },
+        ],
+        "foreignKeys": [
+            { "column": "x", "referencesTable": "parent", "referencesColumn": "b" },
+            { "column": "y", "referencesTable": "parent", "referencesColumn": "a" },
+        ],
+        "indexes": [{ "name": "i", "columns": ["y", "<expression>"], "unique": true, "partial": true }],
+        "rowCount": 0,
+        "sql": create,
+    });
+    assert_eq!(scratch.serve("").ok("describe_table", json!({ "table": "LINE ITEM" })), expected);
+}
+
+#[test]
+fn one_bad_object_never_fails_the_others() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE fine (x); INSERT INTO fine VALUES (1); CREATE VIEW broken AS SELECT * FROM gone;
+        CREATE VIEW endless AS {ENDLESS}; CREATE VIEW failing AS SELECT json('{{'); CREATE VIEW stuck AS SELECT {ONE_LONG_STEP};
+        PRAGMA writable_schema = 1;
+        INSERT INTO sqlite_schema VALUES ('table', 'vectors', 'vectors', 0, 'CREATE VIRTUAL TABLE vectors USING vec0(v)')"
+    ));
+    let mut server = scratch.serve("limits.timeout_ms = 4000");
+    let tables = &server.ok("get_database_schema", json!({}))["tables"];
+    assert_eq!(pluck(tables, "name"), json!(["broken", "endless", "failing", "fine", "stuck", "vectors"]));
+    assert_eq!(pluck(tables, "row_count"), json!([null, null, null, 1, null, null]));
+    assert_has(&tables[0]["unavailable"], "gone");
+    assert_has(&tables[5]["unavailable"], "vec0");
+    assert_eq!(server.ok("describe_table", json!({ "table": "endless" }))["rowCount"], Value::Null);
+}
+
+#[test]
+fn two_thousand_columns_are_paged() {
+    let names: Vec<String> = (0..2000).map(|n| format!("measurement_{n}")).collect();
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE wide ({}); INSERT INTO wide DEFAULT VALUES; CREATE TABLE z (x)",
+        names.join(", ")
+    ));
+    let mut server = scratch.serve("");
+    for tool in ["describe_table", "profile_table"] {
+        assert_eq!(
+            pluck(&server.all_pages(tool, json!({ "table": "wide" }), "columns"), "name"),
+            json!(names)
+        );
+    }
+    assert_eq!(
+        pluck(&server.all_pages("get_database_schema", json!({}), "tables"), "truncated"),
+        json!([true, null])
+    );
+    assert_eq!(
+        server.ok("list_tables", json!({ "filter": "MENT_1999" })),
+        json!({ "tables": [{ "name": "wide" }] })
+    );
+}
+
+#[test]
+fn a_profile_is_exact_or_says_that_it_is_not() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (v); INSERT INTO t VALUES ('b'), ('b'), (1), (NULL), (x'00');
+        CREATE VIEW endless AS WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n) SELECT i FROM n",
+    );
+    let mut server = scratch.serve("");
+    let blob = json!({ "blob": "00", "bytes": 1 });
+    let column = json!({ "name": "v", "nulls": 1, "distinct": 3, "min": 1, "max": blob, "top": [["b", 2], [1, 1], [blob, 1]] });
+    let expected = json!({ "table": "t", "scannedRows": 5, "complete": true, "columns": [column] });
+    assert_eq!(server.ok("profile_table", json!({ "table": "t" })), expected);
+    let partial = server.ok("profile_table", json!({ "table": "endless" }));
+    assert_eq!(
+        (&partial["complete"], &partial["columns"][0]["max"]),
+        (&json!(false), &partial["scannedRows"])
+    );
+}
+
+#[test]
+fn a_plan_is_indented_by_depth() {
+    let sql = "SELECT * FROM customers WHERE id IN (SELECT customer_id FROM orders WHERE status = 'new')";
+    let plan = &Scratch::shop().serve("").ok("explain_query", json!({ "sql": sql }))["plan"];
+    assert_has(&plan[0], "\"SEARCH customers");
+    assert_has(&plan[2], "\"  SCAN orders");
+}

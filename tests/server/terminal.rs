@@ -1,0 +1,90 @@
+use std::{
+    fs::File,
+    io::{Read, Write},
+    process::{Child, Command},
+};
+
+use nix::{pty::openpty, sys::signal::Signal};
+
+use crate::support::*;
+
+#[test]
+fn a_table_is_aligned_inert_and_says_what_was_left_out() {
+    let sql = "-- first\nSELECT column1 AS name, column2 AS n FROM (VALUES ('魚' || char(27), 5), (NULL, 100), (x'00', 1), (0, 0))";
+    let ran = Scratch::shop().run("", &["query", sql, "--limit", "3"]);
+    assert_eq!(ran.stdout, "name        n\n--------  ---\n魚\\u{1b}    5\nNULL      100\nx'00'       1\n");
+    assert_has(ran.stderr, "3 of 4. Continue with --offset 3");
+}
+
+#[test]
+fn csv_keeps_text_from_becoming_a_formula() {
+    let sql = "SELECT '=1' AS \"@a\", ' +1' AS b, char(9) AS c, -5 AS d, -9007199254740993 AS e, 'x\ny' AS f, NULL AS g";
+    let ran = Scratch::shop().run("", &["query", sql, "--format", "csv"]);
+    assert_eq!(ran.stdout, "'@a,b,c,d,e,f,g\n'=1,' +1,'\t,-5,-9007199254740993,\"x\ny\",\n");
+}
+
+#[test]
+fn schema_shows_what_the_policy_shows_across_pages() {
+    let (scratch, policy) =
+        (Scratch::shop(), "limits.max_reply_bytes = 1500\ntables.customers.hide = ['phone']");
+    let all = scratch.run(policy, &["schema"]).stdout;
+    assert!(
+        all.contains("products (50 rows)") && all.contains("references orders(id)") && !all.contains("phone"),
+        "{all}"
+    );
+    assert_has(scratch.run(policy, &["schema", "ORDERS"]).stdout, "orders_by_customer");
+    let missing = scratch.run(policy, &["schema", "order\u{1b}"]);
+    assert!(
+        missing.status == 1
+            && missing.stderr.contains("Did you mean orders?")
+            && !missing.stderr.contains('\u{1b}')
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
+    let (scratch, (reader, writer)) = (Scratch::shop(), std::io::pipe().unwrap());
+    drop(reader);
+    let ran = run(scratch.command("").arg("schema").stdout(writer));
+    assert_eq!((ran.status, ran.stderr.as_str()), (0, ""));
+    assert_eq!(run(scratch.command("").arg("schema").stdout(File::create("/dev/full").unwrap())).status, 1);
+}
+
+fn on_a_terminal(mut command: Command) -> (Child, File) {
+    let terminal = openpty(None, None).unwrap();
+    let side = || terminal.slave.try_clone().unwrap();
+    (command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(), terminal.master.into())
+}
+
+fn read_until(screen: &mut File, text: &str) {
+    let mut seen = Vec::new();
+    while !seen.ends_with(text.as_bytes()) {
+        let mut byte = [0];
+        screen
+            .read_exact(&mut byte)
+            .unwrap_or_else(|_| panic!("no {text:?} in {}", String::from_utf8_lossy(&seen)));
+        seen.extend(byte);
+    }
+}
+
+#[test]
+fn on_a_terminal_the_server_says_that_it_waits_and_still_serves() {
+    let scratch = Scratch::shop();
+    let (mut child, mut screen) = on_a_terminal(scratch.command(""));
+    read_until(&mut screen, "waiting for an MCP host");
+    screen.write_all(b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n\x04").unwrap();
+    read_until(&mut screen, "\"result\":{}");
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_slow_query_spins_until_it_is_interrupted() {
+    let scratch = Scratch::shop();
+    let mut command = scratch.command("");
+    command.args(["query", ENDLESS]);
+    let (mut child, mut screen) = on_a_terminal(command);
+    read_until(&mut screen, "Ctrl-C stops it");
+    signal(child.id(), Signal::SIGINT);
+    read_until(&mut screen, "\r\x1b[K");
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+}
