@@ -19,7 +19,7 @@ const HABITS: &[(&str, &str)] = &[
     ("to_char (|date_format (|format_date (", "Use strftime('%Y-%m-%d', d) for dates, format('%.2f', x) for numbers."),
     ("to_date (|to_timestamp (|str_to_date (|from_unixtime (|date '|timestamp '",
      "Dates are text such as '2026-01-31': use date(d), or datetime(n, 'unixepoch') for seconds."),
-    ("select top|distinct top|fetch first|fetch next|rownum", "Use LIMIT n at the end of the query."),
+    ("select top|top (|distinct top|fetch first|fetch next|rownum", "Use LIMIT n at the end of the query."),
     ("ilike", "Use LIKE, which ignores ASCII letter case; for other letters, casefold(x) LIKE casefold('…')."),
     ("::|convert (|try_cast (|safe_cast (", "Use CAST(x AS TEXT), or INTEGER or REAL; for a date, date(x)."),
     ("show|. tables|information_schema|pg_catalog|pg_tables|all_tables",

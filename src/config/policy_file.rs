@@ -67,6 +67,9 @@ impl PolicyFile {
             );
             return Err(self.describe(&[Problem::new(&["version"], message)]));
         }
+        if let Some(key) = list_in_place_of_table(own.get_ref(), &[]) {
+            return Err(self.describe(&[Problem::new(&key, "expected a table of keys, not a list.")]));
+        }
         let mut merged = DeTable::parse(DEFAULT).expect("tests parse the default policy");
         overlay(merged.get_mut(), own.into_inner());
         let policy = serde_path_to_error::deserialize(Deserializer::from(merged))
@@ -87,6 +90,18 @@ impl PolicyFile {
         });
         lines.collect::<Vec<_>>().join("\n")
     }
+}
+
+/// Serde would fill a table's keys from a list by position, so `tables.t = ["ssn"]` would hide nothing.
+fn list_in_place_of_table<'a>(table: &'a DeTable, outer: &[&'a str]) -> Option<Vec<&'a str>> {
+    table.iter().find_map(|(name, value)| {
+        let key = [outer, &[name.get_ref().as_ref()]].concat();
+        match (value.get_ref(), &key[..]) {
+            (DeValue::Array(_), [_] | ["tables" | "queries", _] | ["queries", _, "params", _]) => Some(key),
+            (DeValue::Table(inner), _) => list_in_place_of_table(inner, &key),
+            _ => None,
+        }
+    })
 }
 
 fn overlay<'a>(base: &mut DeTable<'a>, own: DeTable<'a>) {
