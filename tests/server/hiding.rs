@@ -107,6 +107,28 @@ fn the_agent_cannot_reach_behind_the_views_or_redefine_a_filter() {
 }
 
 #[test]
+fn a_full_text_tables_hidden_column_cannot_be_searched_or_highlighted() {
+    let scratch = Scratch::with(
+        "CREATE VIRTUAL TABLE five USING fts5(title, body); INSERT INTO five VALUES ('open', 'secret');
+        CREATE VIRTUAL TABLE four USING fts4(title, body); INSERT INTO four VALUES ('open', 'secret');
+        CREATE VIRTUAL TABLE other USING fts5(x); INSERT INTO other VALUES ('a'), ('b'), ('c');",
+    );
+    let mut server = scratch.serve("tables.five.hide = ['body']\ntables.four.hide = ['body']");
+    assert_eq!(server.rows("SELECT * FROM five, four, other('b')"), json!([["open", "open", "b"]]));
+    server.error("SELECT * FROM four WHERE title MATCH 'body:secret'");
+    // A rowid stands in for the number of the other table's cursor.
+    let aimed = "SELECT highlight(other.rowid, 1, '', '') FROM five, other WHERE other.rowid = 1";
+    assert_eq!(server.error(aimed)["code"], "POLICY_DENIED");
+}
+
+#[test]
+fn a_view_that_cannot_be_copied_faithfully_is_hidden() {
+    let view = "CREATE VIEW v AS WITH t AS (SELECT 2) SELECT * FROM main.t";
+    let scratch = Scratch::with(&format!("CREATE TABLE t AS SELECT 1 AS a, 2 AS b; {view}"));
+    assert_eq!(scratch.serve("tables.t.hide = ['b']").tables(), json!(["t"]));
+}
+
+#[test]
 fn joins_on_a_restricted_table_use_its_indexes() {
     let scratch = Scratch::shop();
     let mut server =

@@ -31,11 +31,22 @@ pub struct Exposure {
     hidden: HashMap<String, String>,
     /// Each table or view with rules for its columns or rows, and the verdict on every column.
     reshaped: HashMap<String, Vec<(String, Verdict)>>,
+    restricts_a_virtual_table: bool,
 }
 
 impl Exposure {
     pub fn hides_table(&self, table: &str) -> bool {
         self.why_hidden(table).is_some()
+    }
+
+    /// FTS5's functions take a cursor's number, so they can be aimed at any full-text table that
+    /// the query reads, and would return its hidden columns.
+    pub fn unsafe_functions(&self) -> &'static [&'static str] {
+        if self.restricts_a_virtual_table {
+            &["highlight", "snippet", "bm25", "fts5_get_locale"]
+        } else {
+            &[]
+        }
     }
 
     pub fn why_hidden(&self, table: &str) -> Option<&str> {

@@ -157,11 +157,15 @@ fn reshape(
     if shown.is_empty() {
         return Ok(Err("has no visible column".into()));
     }
-    // LIMIT with OFFSET keeps SQLite from merging the agent's conditions with the filter, where
-    // they could run first, on a withheld row, and give it away in an error.
-    let filter = rules.rows.as_ref().map(|rows| format!("WHERE {} LIMIT -1 OFFSET 0", enclosed(rows)));
-    let definition =
-        format!("AS SELECT {shown} FROM {} {}", unrestricted_source(table), filter.unwrap_or_default());
+    let is_virtual = session.catalog()?.reads_a_virtual_table(table);
+    exposure.restricts_a_virtual_table |= is_virtual;
+    let filter = rules.rows.as_ref().map(|rows| format!("WHERE {}", enclosed(rows))).unwrap_or_default();
+    // LIMIT with OFFSET keeps the agent's conditions out of the view. Merged with a filter, they
+    // could run first, on a withheld row, and give it away in an error. Handed to a virtual table,
+    // they could name any of its columns, as in `title MATCH 'body:word'`.
+    let needs_barrier = rules.rows.is_some() || is_virtual;
+    let barrier = if needs_barrier { "LIMIT -1 OFFSET 0" } else { "" };
+    let definition = format!("AS SELECT {shown} FROM {} {filter} {barrier}", unrestricted_source(table));
     let defined = attempted(define(session, &table.name, &definition))?;
     match defined {
         Ok(()) => drop(exposure.reshaped.insert(table.name.to_ascii_lowercase(), verdicts)),
@@ -180,7 +184,9 @@ fn copy_view(session: &Session, view: &Object, name: &str, risky_names: &HashSet
     if !risky_names.is_empty() && tokens(definition).any(|token| token.is("NATURAL")) {
         return Ok(Err("has a NATURAL join, whose meaning a hidden column could change".into()));
     }
-    let qualifiers = main_qualifiers(definition, session.catalog()?);
+    let Some(qualifiers) = main_qualifiers(definition, session.catalog()?) else {
+        return Ok(Err("gives one name to a table and to a WITH clause".into()));
+    };
     let definition = rewrite(definition, |token| {
         // Left in double quotes, a column that is gone would silently become a string.
         let may_be_gone =
@@ -195,10 +201,22 @@ fn copy_view(session: &Session, view: &Object, name: &str, risky_names: &HashSet
     attempted(define(session, name, &definition))
 }
 
-/// Where the two tokens of each `main.` before a table's name start.
-fn main_qualifiers(sql: &str, catalog: &Catalog) -> HashSet<usize> {
+/// Where the two tokens of each `main.` before a table's name start. None if, without them, the
+/// name could mean a common table expression.
+fn main_qualifiers(sql: &str, catalog: &Catalog) -> Option<HashSet<usize>> {
     let all: Vec<Token> = tokens(sql).collect();
-    let is_table = |token: &Token| token.name().is_some_and(|name| catalog.find(&name).is_some());
-    let qualified = all.windows(3).filter(|run| run[0].names("main") && run[1].is(".") && is_table(&run[2]));
-    qualified.flat_map(|run| [run[0].start, run[1].start]).collect()
+    let defines = |run: &&[Token]| {
+        run[1].is("(") || run[1].is("AS") && ["(", "NOT", "MATERIALIZED"].iter().any(|w| run[2].is(w))
+    };
+    let defined: Vec<_> =
+        all.windows(3).filter(defines).filter_map(|run| catalog.find(&run[0].name()?)).collect();
+    let mut starts = HashSet::new();
+    for run in all.windows(3).filter(|run| run[0].names("main") && run[1].is(".")) {
+        let Some(table) = run[2].name().and_then(|name| catalog.find(&name)) else { continue };
+        if defined.iter().any(|other| other.name == table.name) {
+            return None;
+        }
+        starts.extend([run[0].start, run[1].start]);
+    }
+    Some(starts)
 }

@@ -74,10 +74,10 @@ pub struct Authorizer {
 }
 
 impl Authorizer {
-    pub fn new(policy: &Policy) -> Self {
+    pub fn new(policy: &Policy, also_denied: &[&str]) -> Self {
         let restricts_data = policy.restricts_data();
         let mut denied_functions = policy.access.deny_functions.clone();
-        denied_functions.push("load_extension".into());
+        denied_functions.extend(["load_extension"].iter().chain(also_denied).map(|&name| name.into()));
         // It takes a schema's name as a value, so it could be aimed past the policy's views.
         denied_functions.extend(restricts_data.then(|| "rtreecheck".into()));
         Self { denied_functions, restricts_data }

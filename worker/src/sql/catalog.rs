@@ -1,6 +1,6 @@
 //! The tables and views that the file holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rusqlite::{Row, types::ValueRef};
 use shop_sql_lexer::token::{Token, tokens};
@@ -76,6 +76,21 @@ impl Catalog {
 
     pub fn find(&self, name: &str) -> Option<&Object> {
         self.by_name.get(&name.to_ascii_lowercase()).map(|&at| &self.objects[at])
+    }
+
+    /// Is one, or reads one through any chain of views.
+    pub fn reads_a_virtual_table(&self, table: &Object) -> bool {
+        let (mut pending, mut seen) = (vec![table], HashSet::new());
+        while let Some(table) = pending.pop() {
+            match table.kind {
+                Kind::Virtual(_) => return true,
+                Kind::View if seen.insert(&table.name) => {
+                    pending.extend(tokens(&table.sql).filter_map(|token| self.find(&token.name()?)));
+                }
+                _ => {}
+            }
+        }
+        false
     }
 
     /// SQLite's own rule. `PRAGMA table_list` would apply it too, but first compiles every view.

@@ -8,6 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use rusqlite::{
@@ -58,6 +59,7 @@ impl Session {
             let schema_version = session.begin()?;
             if policy.restricts_data() {
                 session.exposure = exposure::enforce(&session, policy)?;
+                session.authorize(policy)?;
                 // Committed, since SQLite rolls back after some errors and the views must outlive that.
                 session.own_sql("COMMIT")?;
                 if session.begin()? != schema_version {
@@ -76,14 +78,19 @@ impl Session {
     fn guard(mut db: Connection, schema: &'static str, policy: &Policy) -> Result<Self> {
         functions::register(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
-        let running_own_sql = Arc::new(AtomicBool::new(false));
-        let (own, authorizer) = (Arc::clone(&running_own_sql), Authorizer::new(policy));
-        db.authorizer(Some(move |context: AuthContext| {
+        let (exposure, counts, catalog, running_own_sql) = Default::default();
+        let mut session = Self { db, schema, exposure, counts, catalog, running_own_sql };
+        session.authorize(policy)?;
+        Ok(session)
+    }
+
+    fn authorize(&mut self, policy: &Policy) -> Result<()> {
+        let (own, authorizer) =
+            (Arc::clone(&self.running_own_sql), Authorizer::new(policy, self.exposure.unsafe_functions()));
+        Ok(self.db.authorizer(Some(move |context: AuthContext| {
             let allowed = own.load(Ordering::Relaxed) || authorizer.allows(context.action);
             if allowed { Authorization::Allow } else { Authorization::Deny }
-        }))?;
-        let (exposure, counts, catalog) = Default::default();
-        Ok(Self { db, schema, exposure, counts, catalog, running_own_sql })
+        }))?)
     }
 
     /// Starts the read transaction, and returns the schema's version in it.
@@ -148,7 +155,7 @@ fn connect(name: &str, access: OpenFlags) -> Result<Connection> {
     let db = Connection::open_with_flags_and_vfs(name, access | OpenFlags::SQLITE_OPEN_NO_MUTEX, VFS_NAME)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // `Reader` does the waiting, with every lock released.
-    db.busy_timeout(std::time::Duration::ZERO)?;
+    db.busy_timeout(Duration::ZERO)?;
     Ok(db)
 }
 
