@@ -124,7 +124,6 @@ impl Calls {
     /// A database that cannot be read yet is no mistake: a worker checks every state that it opens.
     pub async fn check_policy_at_start(&self) -> Result<(), String> {
         if !self.config.policy.needs_check() {
-            self.pool.start_one_early();
             return Ok(());
         }
         match self.pool.run(Call::CheckPolicy, REVIEW_TIME, MAX_FRAME_BYTES).await {

@@ -6,7 +6,7 @@ use std::{
     os::fd::OwnedFd,
     sync::{
         Mutex, MutexGuard,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -17,7 +17,7 @@ use shop_sql_wire::{
     failure::{Code, Failure},
     frame,
     policy::Limits,
-    supervision::{FrontRequest, MAX_REPLY_BYTES, Started},
+    supervision::{FIRST_SLOT, FrontRequest, MAX_REPLY_BYTES, Started},
 };
 use tokio::{
     sync::Semaphore,
@@ -43,6 +43,8 @@ pub struct Pool {
     /// The last one is used next, so that a worker's cache and read-ahead rows serve the next page.
     free: Mutex<Vec<(u8, Option<WorkerLink>)>>,
     deaths_in_a_row: AtomicU32,
+    /// The first call takes the worker that the supervisor started unasked.
+    has_taken_first: AtomicBool,
 }
 
 /// A slot in use. Unless the worker is put back, dropping this stops it.
@@ -59,15 +61,9 @@ impl Pool {
             limits,
             admitted: Semaphore::new(limits.workers + MAX_WAITING),
             turns: Semaphore::new(limits.workers),
-            free: Mutex::new((0..limits.workers as u8).map(|slot| (slot, None)).collect()),
+            free: Mutex::new((FIRST_SLOT..limits.workers as u8).rev().map(|slot| (slot, None)).collect()),
             deaths_in_a_row: AtomicU32::new(0),
-        }
-    }
-
-    /// Lets the first worker set itself up during the host's handshake. If it cannot, the first call says why.
-    pub fn start_one_early(&self) {
-        if let Some((slot, worker)) = self.free().last_mut() {
-            *worker = self.start_worker(*slot).ok();
+            has_taken_first: AtomicBool::new(false),
         }
     }
 
@@ -129,7 +125,9 @@ impl Pool {
 
     /// Blocks, for as long as the supervisor takes to fork.
     fn start_worker(&self, slot: u8) -> io::Result<WorkerLink> {
-        self.ask(FrontRequest::StartWorker { slot })?;
+        if self.has_taken_first.swap(true, Relaxed) {
+            self.ask(FrontRequest::StartWorker { slot })?;
+        }
         let mut buffer = [0; MAX_REPLY_BYTES];
         let (message, pipes) = descriptors::receive(&self.supervisor, &mut buffer)?;
         frame::read::<Started>(message, MAX_REPLY_BYTES)?.map_err(io::Error::from_raw_os_error)?;

@@ -17,6 +17,8 @@ use tokio::{
 /// What a frame may hold beyond the reply budget: its own fields, or a policy's problems.
 const FRAME_SLACK_BYTES: usize = 64 << 10;
 
+const AWAKE_TIME: Duration = Duration::from_micros(200);
+
 pub struct WorkerLink {
     requests: pipe::Sender,
     replies: BufReader<pipe::Receiver>,
@@ -75,7 +77,9 @@ impl WorkerLink {
         loop {
             // A worker that floods the pipe never makes the read wait, so the timeout alone would not fire.
             let reply = match Instant::now() < deadline {
-                true => timeout_at(until, self.receive(budget)).await.unwrap_or(Err(Broken::Overran)),
+                true => timeout_at(until, staying_awake(self.receive(budget)))
+                    .await
+                    .unwrap_or(Err(Broken::Overran)),
                 false => Err(Broken::Overran),
             };
             return match (reply, provisional) {
@@ -121,6 +125,23 @@ impl WorkerLink {
         let mut body = vec![0; frame::body_length(header, budget + FRAME_SLACK_BYTES)?];
         self.replies.read_exact(&mut body).await?;
         Reply::decode(&body, budget)
+    }
+}
+
+/// Keeps the event loop from sleeping at first. A quick query takes less time than it takes an idle
+/// processor to wake, and a call would otherwise pay for that three more times.
+async fn staying_awake<T>(work: impl Future<Output = T>) -> T {
+    let awake = async {
+        let started = Instant::now();
+        while started.elapsed() < AWAKE_TIME {
+            tokio::task::yield_now().await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        result = work => result,
+        never = awake => never,
     }
 }
 

@@ -25,7 +25,7 @@ use shop_sql_sandbox::{
 };
 use shop_sql_wire::{
     frame,
-    supervision::{FrontRequest, MAX_REQUEST_BYTES, Refusal, Started, WorkerRequest},
+    supervision::{FIRST_SLOT, FrontRequest, MAX_REQUEST_BYTES, Refusal, Started, WorkerRequest},
 };
 use shop_sql_worker::{Channels, Settings};
 
@@ -67,15 +67,14 @@ pub fn serve(
     let front_channel = Some(front_channel);
     let mut supervisor =
         Supervisor { settings, database, worker_profile, signals, front, front_channel, workers };
+    supervisor.answer_front(|_| Ok(FrontRequest::StartWorker { slot: FIRST_SLOT }));
     loop {
         for sender in supervisor.wait()? {
             match sender {
                 Sender::Worker(slot) => {
                     supervisor.answer_worker(slot).unwrap_or_else(|_| supervisor.stop_worker(slot))
                 }
-                Sender::Front => {
-                    supervisor.answer_front().unwrap_or_else(|_| supervisor.front_channel = None)
-                }
+                Sender::Front => supervisor.answer_front(receive),
                 Sender::Kernel => {
                     if let Some(status) = supervisor.handle_signal()? {
                         return Ok(status);
@@ -123,22 +122,27 @@ impl Supervisor<'_> {
         }
     }
 
-    fn answer_front(&mut self) -> io::Result<()> {
-        let Some(channel) = self.front_channel.take() else { return Ok(()) };
-        let request = receive(&channel)?;
+    fn answer_front(&mut self, request: impl FnOnce(&OwnedFd) -> io::Result<FrontRequest>) {
+        // A front that breaks the protocol gets no more workers.
+        self.front_channel = self
+            .front_channel
+            .take()
+            .filter(|channel| request(channel).and_then(|request| self.obey(request, channel)).is_ok());
+    }
+
+    fn obey(&mut self, request: FrontRequest, channel: &OwnedFd) -> io::Result<()> {
         let (FrontRequest::StartWorker { slot } | FrontRequest::StopWorker { slot }) = request;
         let slot = Some(usize::from(slot)).filter(|&slot| slot < self.workers.len());
         let slot = slot.ok_or_else(|| frame::malformed("no such slot"))?;
         self.stop_worker(slot);
-        if let FrontRequest::StartWorker { .. } = request {
-            let pipes = self.start_worker(slot);
-            let started: Started =
-                pipes.as_ref().map(drop).map_err(|cause| cause.raw_os_error().unwrap_or(libc::EIO));
-            let pipes: Vec<_> = pipes.iter().flatten().map(OwnedFd::as_raw_fd).collect();
-            descriptors::send(&channel, &frame::encode(&started), &pipes)?;
+        if let FrontRequest::StopWorker { .. } = request {
+            return Ok(());
         }
-        self.front_channel = Some(channel);
-        Ok(())
+        let pipes = self.start_worker(slot);
+        let started: Started =
+            pipes.as_ref().map(drop).map_err(|cause| cause.raw_os_error().unwrap_or(libc::EIO));
+        let pipes: Vec<_> = pipes.iter().flatten().map(OwnedFd::as_raw_fd).collect();
+        descriptors::send(channel, &frame::encode(&started), &pipes)
     }
 
     /// Returns the front's ends of the pipes: for requests, then for replies.

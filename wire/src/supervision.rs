@@ -7,6 +7,9 @@ pub const MAX_REQUEST_BYTES: usize = 16;
 /// Longer than any reply.
 pub const MAX_REPLY_BYTES: usize = 512;
 
+/// The supervisor starts this slot's worker unasked, to overlap with the host's handshake, and sends a `Started`.
+pub const FIRST_SLOT: u8 = 0;
+
 /// Front to supervisor. A slot is a number below `limits.workers`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum FrontRequest {

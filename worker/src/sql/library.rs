@@ -9,6 +9,9 @@ use shop_sql_wire::policy::Policy;
 use crate::storage::register_vfs;
 
 /// Configures SQLite for this process. Must come before its first use.
+///
+/// Sorter threads stay off: with them, rows that tie come in another order each run, and paging
+/// would repeat some and drop others.
 pub fn initialize(policy: &Policy) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

@@ -2,7 +2,11 @@
 
 use std::{cell::OnceCell, ffi::c_void, fs::File, io, os::unix::fs::FileExt, rc::Rc};
 
-use super::{broker::stamp_of, mapping::Mapping, wal_index::WalIndex};
+use super::{
+    broker::stamp_of,
+    mapping::{Mapping, prefetch},
+    wal_index::WalIndex,
+};
 
 /// SQLite may read this far past the end of a corrupt page.
 const OVERREAD_BYTES: usize = 256;
@@ -65,6 +69,6 @@ impl Contents {
     pub fn page(&self, offset: usize, length: usize) -> Option<*mut c_void> {
         let Self::Disk(file, mapping) = self else { return None };
         let mapping = mapping.get_or_init(|| Mapping::new(file, self.length().ok()? as usize).ok());
-        mapping.as_ref()?.address(offset, length + OVERREAD_BYTES)
+        mapping.as_ref()?.address(offset, length + OVERREAD_BYTES).inspect(|&page| prefetch(page, length))
     }
 }

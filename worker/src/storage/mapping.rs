@@ -2,7 +2,7 @@
 //! looks at them. If the file shrinks, a read raises SIGBUS and the front retries on a new worker.
 #![allow(unsafe_code)]
 
-use std::{ffi::c_void, fs::File, io, os::fd::AsRawFd, ptr};
+use std::{cell::Cell, ffi::c_void, fs::File, io, os::fd::AsRawFd, ptr};
 
 pub struct Mapping {
     start: *mut c_void,
@@ -21,6 +21,30 @@ impl Mapping {
     /// The address of `length` bytes at `offset`, if they are all mapped.
     pub fn address(&self, offset: usize, length: usize) -> Option<*mut c_void> {
         (offset.checked_add(length)? <= self.length).then(|| self.start.wrapping_byte_add(offset))
+    }
+}
+
+/// Asks the processor for a whole page at once, unless it was fetched of late. SQLite's binary
+/// search would otherwise wait for memory at each step, one after the other.
+pub fn prefetch(page: *mut c_void, length: usize) {
+    thread_local! {
+        static RECENT: [Cell<usize>; 256] = const { [const { Cell::new(0) }; 256] };
+    }
+    let number = page.addr() >> length.trailing_zeros();
+    if RECENT.with(|recent| recent[number % recent.len()].replace(number)) == number {
+        return;
+    }
+    const CACHE_LINE_BYTES: usize = 64;
+    /// A search would touch too little of a larger page.
+    const MAX_PAGE_BYTES: usize = 4096;
+    for _line in
+        (0..length.min(MAX_PAGE_BYTES)).step_by(CACHE_LINE_BYTES).map(|at| page.wrapping_byte_add(at))
+    {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch is only a hint, and never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+        }
     }
 }
 
