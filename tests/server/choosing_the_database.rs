@@ -86,7 +86,7 @@ fn each_cause_is_named_and_the_next_call_works_once_it_is_gone() {
     assert_unavailable(&mut server, "not a SQLite database, or it is encrypted");
     fs::write(&scratch.db, "").unwrap();
     scratch.execute("PRAGMA journal_mode = WAL; CREATE TABLE t (x)");
-    fs::set_permissions(&scratch.db, PermissionsExt::from_mode(0)).unwrap();
+    fs::set_permissions(&scratch.db, PermissionsExt::from_mode(0o000)).unwrap();
     assert_unavailable(&mut server, "permission denied");
     fs::set_permissions(&scratch.db, PermissionsExt::from_mode(0o400)).unwrap();
     let neighbour = named(scratch.side_file(".neighbour"), "private");

@@ -110,7 +110,7 @@ fn time_and_memory_limits_hold_everywhere_and_the_next_call_works() {
     }
     let mut server = scratch.serve("limits.memory_mib = 24");
     for select in [
-        "SELECT zeroblob(9000) || i AS b FROM n ORDER BY b",
+        "SELECT randomblob(9000) AS b FROM n ORDER BY b",
         "SELECT group_concat(hex(zeroblob(999))) FROM n",
         "SELECT median(i) FROM n",
     ] {

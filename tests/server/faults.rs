@@ -81,7 +81,8 @@ fn a_corrupt_file_gives_an_answer_or_a_clean_error() {
 #[test]
 fn no_process_outlives_the_host() {
     let scratch = Scratch::shop();
-    let endings: [(fn(&mut Server), Option<i32>); 5] = [
+    type End = fn(&mut Server);
+    let endings: [(End, Option<i32>); 5] = [
         (|server| drop(server.process.stdin.take()), Some(0)),
         (|server| signal(server.process.id(), Signal::SIGTERM), Some(143)),
         (|server| signal(server.process.id(), Signal::SIGINT), Some(130)),

@@ -90,13 +90,13 @@ fn every_valid_read_gives_what_sqlite_gives_with_or_without_hidden_data() {
 }
 
 #[test]
-fn a_sort_larger_than_sqlites_cache_is_right() {
+fn a_sort_larger_than_the_memory_limit_is_right_if_it_compresses() {
     let sql = format!(
-        "{} SELECT i FROM n ORDER BY printf('%0200d', i * 7919 % 100003) LIMIT -1 OFFSET 99990",
+        "{} SELECT i FROM n ORDER BY printf('%0500d', i * 7919 % 100003) LIMIT -1 OFFSET 99990",
         numbers(100_000)
     );
     let scratch = Scratch::shop();
-    assert_eq!(scratch.serve("").rows(&sql), direct(&connect(&scratch.db), &sql));
+    assert_eq!(scratch.serve("limits.memory_mib = 32").rows(&sql), direct(&connect(&scratch.db), &sql));
 }
 
 #[test]

@@ -62,5 +62,10 @@ fn output<Reply: JsonSchema>() -> JsonObject {
 fn keep_structure(schema: &mut Schema) {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.retain(|keyword, _| ["type", "properties", "items", "required"].contains(&keyword.as_str()));
+        // Some hosts reject a list of types.
+        if let Some(Value::Array(types)) = keywords.get("type") {
+            let branches = types.iter().map(|kind| json!({ "type": kind })).collect();
+            *keywords = JsonObject::from_iter([("anyOf".into(), branches)]);
+        }
     }
 }

@@ -37,7 +37,7 @@ pub fn with_files<T>(files: Rc<Files>, open_connection: impl FnOnce() -> T) -> T
 }
 
 /// Call once, after SQLite is configured.
-pub fn register_vfs() {
+pub fn register_vfs(compress_temp_files_from: usize) {
     // SAFETY: the built-in VFS always exists, and the leaked copy outlives every connection.
     let registered = unsafe {
         let vfs = sqlite3_vfs {
@@ -45,6 +45,7 @@ pub fn register_vfs() {
             iVersion: 2,
             szOsFile: size_of::<Handle>() as c_int,
             zName: VFS_NAME.as_ptr(),
+            pAppData: ptr::without_provenance_mut(compress_temp_files_from),
             xOpen: Some(open),
             xDelete: Some(delete),
             xAccess: Some(access),
@@ -84,7 +85,7 @@ unsafe fn deliver<T>(result: io::Result<T>, out: *mut T, failure: c_int) -> c_in
 }
 
 unsafe extern "C" fn open(
-    _: *mut sqlite3_vfs,
+    vfs: *mut sqlite3_vfs,
     _name: *const c_char,
     file: *mut sqlite3_file,
     flags: c_int,
@@ -96,8 +97,10 @@ unsafe extern "C" fn open(
         | ffi::SQLITE_OPEN_SUBJOURNAL;
     let read_only =
         flags & !(ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE) | ffi::SQLITE_OPEN_READONLY;
+    // SAFETY: SQLite passes the structure that `register_vfs` made.
+    let compress_from = unsafe { (*vfs).pAppData.addr() };
     let found = match OPENING.with_borrow(Option::clone) {
-        _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::default()), flags)),
+        _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::new(compress_from)), flags)),
         Some(files) if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => Some((Open::Database(files), read_only)),
         Some(files) if flags & ffi::SQLITE_OPEN_WAL != 0 => Some((Open::Wal(files), read_only)),
         _ => None,
