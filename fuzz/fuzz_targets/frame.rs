@@ -1,0 +1,23 @@
+//! No bytes from another process panic a decoder, and what passes keeps within the reply budget.
+#![no_main]
+
+use shop_sql_wire::{
+    call::{Reply, Request},
+    frame,
+    supervision::{FrontRequest, MAX_REQUEST_BYTES, WorkerRequest},
+};
+
+const BUDGET: usize = 256;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    match Reply::decode(bytes, BUDGET) {
+        Ok(Reply::Answer(answer) | Reply::Provisional { answer, .. }) => {
+            assert!(answer.json.len() <= BUDGET && !answer.json.contains(['\n', '\r']));
+        }
+        Ok(Reply::Failed(failure)) => assert!(failure.fitted(BUDGET).to_json().len() <= BUDGET),
+        _ => {}
+    }
+    let _ = frame::decode::<Request>(bytes);
+    let _ = frame::read::<FrontRequest>(bytes, MAX_REQUEST_BYTES);
+    let _ = frame::read::<WorkerRequest>(bytes, MAX_REQUEST_BYTES);
+});
