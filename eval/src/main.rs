@@ -1,5 +1,5 @@
 //! Has a model answer questions about the sample shop through the real server, and checks each
-//! answer against SQLite. README.md has the settings.
+//! answer against SQLite. docs/eval.md has the settings.
 
 mod attempt;
 mod grading;
