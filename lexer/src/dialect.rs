@@ -55,6 +55,13 @@ pub fn hint_for_syntax(sql: &str, offset: usize) -> Option<&'static str> {
     hint_anywhere(sql).or_else(nearby)
 }
 
+/// For an unknown column at byte `offset`, which may be the unit in `dateadd(day, …)`.
+pub fn hint_for_column(sql: &str, offset: usize) -> Option<&'static str> {
+    let before: Vec<Token> = tokens(sql.get(..offset)?).collect();
+    let call = before.last_chunk::<2>().filter(|[_, open]| open.is("("));
+    hint_for_name(&sql[offset..]).or_else(|| habit(call?))
+}
+
 /// For an unknown function, table or column, with which `sql` starts.
 pub fn hint_for_name(sql: &str) -> Option<&'static str> {
     curly_quotes(tokens(sql).take(1)).or_else(|| habit(&tokens(sql).take(2).collect::<Vec<_>>()))
@@ -71,6 +78,12 @@ pub fn hint_anywhere(sql: &str) -> Option<&'static str> {
         Some("Send the SQL alone, without the Markdown code fence or backticks around it.")
     } else if tokens(sql).any(escaped_quote) {
         Some("A backslash escapes nothing in SQLite. Double a quote inside a string: 'O''Brien'.")
+    } else if tokens(sql).any(|token| token.kind == Kind::Illegal && token.text.starts_with('\'')) {
+        Some("A string is left open. Double a quote inside a string: 'O''Brien'.")
+    } else if sql.trim_start().starts_with('(') {
+        Some(
+            "A query, or a side of a UNION, cannot stand in parentheses. Write SELECT * FROM (…) in its place.",
+        )
     } else if tokens(sql).any(|token| token.kind == Kind::Word && token.text.contains('\u{a0}')) {
         Some("The SQL holds a no-break space (U+00A0). Use plain spaces.")
     } else {

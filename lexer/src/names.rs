@@ -2,6 +2,33 @@
 
 use crate::token::{Token, is_name_byte, tokens};
 
+/// The keywords that SQLite never takes for a name and that schemas commonly use as one.
+const RESERVED: &[&str] = &[
+    "add",
+    "all",
+    "case",
+    "check",
+    "commit",
+    "default",
+    "from",
+    "group",
+    "in",
+    "index",
+    "limit",
+    "order",
+    "primary",
+    "references",
+    "set",
+    "table",
+    "to",
+    "transaction",
+    "unique",
+    "update",
+    "values",
+    "when",
+    "where",
+];
+
 /// In backticks, which, unlike double quotes, SQLite never takes for a string.
 pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
@@ -15,7 +42,11 @@ pub fn strictly_quoted(token: &Token) -> Option<String> {
 /// As a person would type it in SQL: quoted only where it is not a plain word.
 pub fn typed(name: &str) -> String {
     let plain = name.bytes().all(is_name_byte) && name.starts_with(|c: char| !c.is_ascii_digit() && c != '$');
-    if plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    if plain && !RESERVED.iter().any(|word| word.eq_ignore_ascii_case(name)) {
+        name.to_owned()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
 }
 
 /// Everything in `sql` that could be a name, in lower case: the words in comments and strings too.

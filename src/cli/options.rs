@@ -37,7 +37,7 @@ pub enum Command {
     Query {
         /// One SELECT, WITH … SELECT or VALUES
         // SQL may start with a `--` comment.
-        #[arg(allow_hyphen_values = true)]
+        #[arg(allow_hyphen_values = true, value_parser = unless_an_option)]
         sql: String,
         /// How to print the rows
         #[arg(long, default_value = "table")]
@@ -82,4 +82,12 @@ pub enum Format {
     Table,
     Json,
     Csv,
+}
+
+fn unless_an_option(word: &str) -> Result<String, &'static str> {
+    if word.starts_with('-') && !word.contains('\n') {
+        Err("there is no such option")
+    } else {
+        Ok(word.into())
+    }
 }

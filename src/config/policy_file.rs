@@ -8,7 +8,7 @@ use std::{
 
 use serde_path_to_error::Segment;
 use sha2::{Digest, Sha256};
-use shop_sql_lexer::names::{suggestion, typed};
+use shop_sql_lexer::names::suggestion;
 use shop_sql_wire::{call::Problem, policy::Policy};
 use toml::de::{DeTable, DeValue, Deserializer};
 
@@ -85,7 +85,12 @@ impl PolicyFile {
         let table = DeTable::parse(&self.text).map(|table| table.into_inner()).unwrap_or_default();
         let lines = problems.iter().map(|Problem { key, message }| {
             let line = line_at(&self.text, offset_of(&table, key).unwrap_or(0));
-            let key = key.iter().map(|part| typed(part)).collect::<Vec<_>>().join(".");
+            let is_bare = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+            let key = key
+                .iter()
+                .map(|part| if is_bare(part) { part.clone() } else { format!("{part:?}") })
+                .collect::<Vec<_>>()
+                .join(".");
             format!("{}:{line}: {key}: {message}", self.name())
         });
         lines.collect::<Vec<_>>().join("\n")

@@ -13,8 +13,8 @@ use super::tools::{FILTER, Field, INCLUDE_TOTAL, LIMIT, OFFSET, Offered, PAGING_
 /// Beyond this, a JSON number with a fraction or an exponent may not be the integer that was meant.
 const MAX_EXACT: f64 = (1u64 << 53) as f64;
 
-pub fn to_call(tool: Offered, arguments: &Map<String, Value>, limits: &Limits) -> Result<Call, Failure> {
-    let given = Given(arguments);
+pub fn to_call(tool: Offered, arguments: &Value, limits: &Limits) -> Result<Call, Failure> {
+    let given = Given(arguments.as_object().ok_or_else(|| malformed("arguments", "an object", arguments))?);
     let sql = || {
         let sql = given.required_text(&SQL)?;
         gate::admit(&sql, limits.max_sql_bytes)?;

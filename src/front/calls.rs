@@ -7,11 +7,12 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use serde_json::{Map, Value, value::to_raw_value};
+use serde_json::{Value, value::to_raw_value};
 use shop_sql_wire::{
     call::{Answer, Call},
     failure::{Code, Failure},
     frame::MAX_FRAME_BYTES,
+    policy::Tool,
 };
 use tokio::sync::watch;
 
@@ -50,12 +51,7 @@ impl Calls {
         Self { config, pool, audit_log, abandoned: watch::Sender::new(false), last_misfit: Mutex::default() }
     }
 
-    pub async fn call(
-        &self,
-        tool: &str,
-        arguments: Map<String, Value>,
-        cancelled: impl Future<Output = ()>,
-    ) -> Outcome {
+    pub async fn call(&self, tool: &str, arguments: Value, cancelled: impl Future<Output = ()>) -> Outcome {
         let (started, mut abandoned) = (Instant::now(), self.abandoned.subscribe());
         let logged =
             self.audit_log.as_ref().map(|log| (log, to_raw_value(&arguments).expect("JSON encodes")));
@@ -72,6 +68,9 @@ impl Calls {
         let (name, rows) = match &outcome {
             Outcome::Answered(answer) => ("ok", answer.rows),
             Outcome::Failed(failure) => (failure.code.name(), 0),
+            Outcome::NotOffered if Tool::ALL.map(Tool::name).contains(&tool) => {
+                (Code::PolicyDenied.name(), 0)
+            }
             Outcome::NotOffered => (Code::InvalidArgument.name(), 0),
             Outcome::Cancelled => ("cancelled", 0),
         };
@@ -89,7 +88,7 @@ impl Calls {
         }
     }
 
-    async fn answer(&self, tool: Offered<'_>, arguments: Map<String, Value>) -> Result<Answer, Failure> {
+    async fn answer(&self, tool: Offered<'_>, arguments: Value) -> Result<Answer, Failure> {
         let limits = &self.config.policy.limits;
         let call = arguments::to_call(tool, &arguments, limits)?;
         // Parsed JSON can take many times its text's memory, and the call may now have to wait.

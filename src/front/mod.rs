@@ -65,7 +65,8 @@ fn start(config: &'static Config, command: Option<&Command>, handed: Descriptors
     // All of this makes system calls that the front may not make again.
     let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     let _inside = runtime.enter();
-    let signals = Stream::for_reading(take_signals(&[Signal::SIGTERM, Signal::SIGINT])?.into())?;
+    let signals =
+        Stream::for_reading(take_signals(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?.into())?;
     let _seeds_every_later_map = HashMap::<(), ()>::new();
     let landlock_abi = files::kernel_abi();
     let waits_for_a_person = command.is_none() && stdin.is_terminal();

@@ -40,7 +40,7 @@ pub fn launch(config: &'static Config, command: Option<&Command>) -> Result<i32,
     descriptors::close_all_except(&kept)?;
     process::wipe_environment();
     process::expect_children()?;
-    let signals = take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT])?;
+    let signals = take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?;
 
     let profile = Role::Supervisor.profile(&config.policy, config.database_folder());
     let files_confined = profile.confine_files()?;

@@ -23,9 +23,10 @@ fn every_call_is_recorded_however_it_ends_and_no_value_is() {
     server.error(sql);
     server.query("SELECT email FROM customers");
     server.request("tools/call", json!({ "name": "drop_table" }));
+    assert_has(server.call("list_tables", json!("{}")), "arguments must be an object");
     let id = server.start_query(ENDLESS);
     server.cancel(id);
-    eventually("the cancellation is logged", || records(&scratch)[4].is_object());
+    eventually("the cancellation is logged", || records(&scratch)[5].is_object());
     server.start_query(ENDLESS);
     server.busy_worker();
     signal(server.process.id(), Signal::SIGTERM);
@@ -34,7 +35,7 @@ fn every_call_is_recorded_however_it_ends_and_no_value_is() {
     let all = records(&scratch);
     assert_eq!(
         pluck(&all, "outcome"),
-        json!([null, "SQL_ERROR", "ok", "INVALID_ARGUMENT", "cancelled", "cancelled"])
+        json!([null, "SQL_ERROR", "ok", "INVALID_ARGUMENT", "INVALID_ARGUMENT", "cancelled", "cancelled"])
     );
     assert_eq!(
         (&all[0]["database"], &all[1]["arguments"]["sql"], &all[2]["rows"]),

@@ -128,6 +128,50 @@ fn a_view_that_cannot_be_copied_faithfully_is_hidden() {
     assert_eq!(scratch.serve("tables.t.hide = ['b']").tables(), json!(["t"]));
 }
 
+const SHARED_NAMES: &str = "
+    CREATE TABLE consent (id, phone); INSERT INTO consent VALUES (1, 'a');
+    CREATE TABLE calls (id, phone); INSERT INTO calls VALUES (1, 'a'), (2, 'z');";
+
+#[test]
+fn a_name_that_is_gone_never_binds_to_something_else() {
+    let scratch = Scratch::with(&format!(
+        "{SHARED_NAMES} CREATE VIEW rebound AS SELECT id FROM calls WHERE phone IN (SELECT phone FROM consent);
+        CREATE VIEW on_top AS SELECT * FROM rebound; CREATE VIEW by_rowid AS SELECT id FROM calls WHERE id IN (SELECT rowid FROM consent);
+        CREATE VIEW ruled AS SELECT * FROM calls; CREATE VIEW quoted AS SELECT \"phone\" FROM ruled;
+        CREATE VIEW qualified AS SELECT calls.phone AS phone FROM calls JOIN consent USING (id);
+        CREATE VIEW unrelated AS SELECT phone FROM calls NATURAL JOIN (SELECT 1 AS id)"
+    ));
+    let (hide, filter) =
+        ("tables.consent.hide = ['phone']\n", "tables.calls.rows = 'phone IN (SELECT phone FROM consent)'");
+    let mut server = scratch.serve(&format!("{hide}tables.ruled.columns = ['id']"));
+    assert_eq!(server.tables(), json!(["calls", "consent", "qualified", "ruled", "unrelated"]));
+    assert_has(scratch.run(&format!("{hide}{filter}"), &["policy", "check"]).stderr, "where phone is hidden");
+    let sound = format!("{hide}tables.calls.rows = 'phone NOTNULL AND id IN (SELECT id FROM consent)'");
+    assert_eq!(scratch.serve(&sound).rows("SELECT * FROM calls"), json!([[1, "a"]]));
+    assert_has(scratch.run(&sound, &["policy", "explain"]).stdout, "reads calls through its masks");
+}
+
+#[test]
+fn a_full_text_table_that_any_trigger_fills_from_a_restricted_table_is_hidden() {
+    let scratch = Scratch::with(&format!(
+        "{SHARED_NAMES} CREATE VIRTUAL TABLE f USING fts5(x);
+        CREATE TRIGGER t AFTER INSERT ON calls BEGIN INSERT INTO f SELECT phone FROM consent; END"
+    ));
+    assert_eq!(scratch.serve("tables.consent.hide = ['phone']").tables(), json!(["calls", "consent"]));
+}
+
+#[test]
+fn a_filter_on_an_indexed_hidden_column_does_not_show_its_order() {
+    for options in ["", "WITHOUT ROWID"] {
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, pay) {options}; CREATE INDEX i ON t (pay); INSERT INTO t VALUES (1, 3), (2, 1), (3, 2)"
+        ));
+        let mut server = scratch.serve("tables.t = { hide = ['pay'], rows = 'pay BETWEEN 0 AND 9' }");
+        assert_eq!(server.rows("SELECT * FROM t"), json!([[1], [2], [3]]));
+        assert_eq!(server.rows("SELECT group_concat(id) FROM t"), json!([["1,2,3"]]));
+    }
+}
+
 #[test]
 fn joins_on_a_restricted_table_use_its_indexes() {
     let scratch = Scratch::shop();

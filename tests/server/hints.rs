@@ -3,13 +3,14 @@ use crate::support::*;
 #[test]
 fn each_kind_of_mistake_gets_its_hint() {
     let scratch = Scratch::shop();
+    scratch.execute("CREATE VIRTUAL TABLE notes USING fts5(body); CREATE VIEW broken AS SELECT * FROM gone; CREATE TABLE broken_up ([group])");
     let mut server = scratch.serve("");
     for (sql, part) in [
         ("SELECT o.totl_amount FROM orders o", "Did you mean total_amount?"),
         ("SELECT country FROM customers", "id, first_name, last_name"),
         ("SELECT category FROM order_items", "is in: products"),
         ("SELECT * FROM OrderItems", "order_items"),
-        ("SELECT * FROM invoices", "customers, order_items"),
+        ("SELECT * FROM invoices", "customers, notes"),
         ("SELECT id FROM orders o JOIN customers AS c ON c.id = customer_id", "o.id or c.id"),
         ("SELECT * FROM orders WHERE status = \"new\"", "'new'"),
         ("SELECT * FROM orders WHERE status = ‘new’", "curly"),
@@ -30,6 +31,16 @@ fn each_kind_of_mistake_gets_its_hint() {
         ("DESCRIBE orders", "describe_table"),
         ("SELECT LEFT(email, 3) FROM customers", "substr"),
         ("SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY price) FROM products", "column first"),
+        ("SELECT DATEADD(day, 1, order_date) FROM orders", "modifier"),
+        ("SELECT * FROM order", "Did you mean orders?"),
+        ("SELECT * FROM customers WHERE last_name = 'O'Brien'", "Double a quote"),
+        ("(SELECT 1) UNION (SELECT 2)", "parentheses"),
+        ("SELECT 1 FROM products WHERE name = \"27\"\"\"", "single quotes"),
+        ("SELECT [count(\"id\")], \"nope\" FROM (SELECT count(\"id\") FROM orders)", "single quotes"),
+        ("SELECT * FROM notes('e-mail')", "punctuation"),
+        ("SELECT * FROM notes WHERE notes MATCH 'a@b'", "punctuation"),
+        ("SELECT * FROM broken", "A view"),
+        ("SELECT gruop FROM broken_up", "Did you mean \"group\"?"),
         ("SELECT meidan(price) FROM products", "median()"),
         ("SELECT 1 FROM orders WHERE count(*) > 1", "HAVING"),
     ] {

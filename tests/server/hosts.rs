@@ -106,7 +106,7 @@ fn every_request_gets_a_reply_however_broken() {
     ] {
         server.write(noise);
     }
-    assert!(server.request("initialize", json!({})).get("error").is_some());
+    assert_has(server.request("initialize", json!({})), "protocolVersion");
     server.handshake();
     let call = |arguments: &str| {
         format!(r#""method":"tools/call","params":{{"name":"query_database","arguments":{arguments}}}"#)
@@ -117,7 +117,7 @@ fn every_request_gets_a_reply_however_broken() {
         (format!(r#"{{{long},"jsonrpc":"2.0","id":99}}"#), "limit of 1048576 bytes"),
         (format!(r#"{{"jsonrpc":"2.0",{},"id":99}}"#, call(r#"{"sql":"\ud800"}"#)), "not JSON"),
         (format!(r#"{{"jsonrpc":"2.0","id":99,{}}}"#, call(&"[".repeat(9000))), "not JSON"),
-        (format!(r#"{{"jsonrpc":"2.0","id":99,{}}}"#, call("[]")), "object of arguments"),
+        (format!(r#"{{"jsonrpc":"2.0","id":99,{}}}"#, r#""method":"tools/call""#), "malformed"),
         (line(99, "tools/call", json!({ "name": "query" })), "Did you mean query_database?"),
         (format!("\u{feff}{}", line(99, "no/such", Value::Null)), "no/such"),
         (r#"{"id":99}"#.into(), "not a request"),

@@ -195,6 +195,18 @@ fn a_wal_database_overwritten_in_mid_query_causes_a_rerun() {
     );
 }
 
+#[test]
+fn a_file_renamed_over_in_mid_query_leaves_that_query_its_snapshot() {
+    for mode in ["DELETE", "WAL"] {
+        let (scratch, next) = (bank(mode), bank(mode));
+        next.execute("UPDATE account SET balance = 5");
+        assert_eq!(
+            first_and_last_around(&scratch, || fs::rename(&next.db, &scratch.db).unwrap()),
+            json!([100, 100, null])
+        );
+    }
+}
+
 /// What a crash at this moment would leave.
 fn copy_files(from: &Scratch, suffixes: &[&str]) -> Scratch {
     let to = Scratch::new();

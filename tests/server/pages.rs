@@ -124,3 +124,20 @@ fn a_row_or_a_message_never_exceeds_the_budget() {
     assert_has(plan["plan"].as_array().unwrap().last().unwrap(), "[cut]");
     assert!(server.text.len() <= 400);
 }
+
+#[test]
+fn nothing_that_depends_on_the_clock_is_reused() {
+    let scratch = Scratch::shop();
+    scratch
+        .execute("CREATE VIEW ticking AS SELECT id FROM orders WHERE id < unixepoch('subsec') * 1000 % 750");
+    let_files_settle();
+    let (mut server, sql) = (scratch.serve(""), "SELECT unixepoch('subsec') FROM orders");
+    let count =
+        |server: &mut Server| server.ok("describe_table", json!({ "table": "ticking" }))["rowCount"].clone();
+    let (first_page, first_count) = (page(&mut server, sql, 1, 0)["rows"].clone(), count(&mut server));
+    std::thread::sleep(std::time::Duration::from_millis(5));
+    assert_ne!(page(&mut server, sql, 1, 1)["rows"], first_page);
+    eventually("the count moves", || count(&mut server) != first_count);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    assert!((now - first_page[0][0].as_f64().unwrap()).abs() < PATIENCE.as_secs_f64());
+}

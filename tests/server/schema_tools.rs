@@ -91,3 +91,39 @@ fn a_plan_is_indented_by_depth() {
     assert_has(&plan[0], "\"SEARCH customers");
     assert_has(&plan[2], "\"  SCAN orders");
 }
+
+#[test]
+fn a_collation_that_only_the_owner_has_leaves_a_table_usable() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (name COLLATE NOCASE, ssn); CREATE INDEX i ON t (name); INSERT INTO t VALUES ('a', 1);
+        PRAGMA writable_schema = 1; UPDATE sqlite_schema SET sql = replace(sql, 'NOCASE', 'LOCALIZED')",
+    );
+    for policy in ["", "tables.t.hide = ['ssn']", "tables.t.rows = 'ssn = 1'"] {
+        let mut server = scratch.serve(policy);
+        assert_eq!(server.rows("SELECT name FROM t"), json!([["a"]]), "{policy}");
+        assert_eq!(server.ok("get_database_schema", json!({}))["tables"][0]["row_count"], 1, "{policy}");
+        assert_eq!(server.ok("profile_table", json!({ "table": "t" }))["columns"][0]["min"], "a");
+    }
+}
+
+#[test]
+fn a_name_that_is_not_utf8_is_named_as_the_cause() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (id, nomX); PRAGMA writable_schema = 1;
+        UPDATE sqlite_schema SET sql = replace(sql, 'X', CAST(x'e9' AS TEXT))",
+    );
+    let mut server = scratch.serve("");
+    assert_has(server.error("SELECT * FROM t"), "is not UTF-8");
+    assert_eq!(server.rows("SELECT count(id) FROM t"), json!([[0]]));
+}
+
+#[test]
+fn a_partial_profile_takes_every_column_from_the_same_rows_even_through_a_view() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t (up, down, padding); {} INSERT INTO t SELECT i, -i, zeroblob(200) FROM n;
+        CREATE INDEX i ON t (down); CREATE VIEW v AS SELECT * FROM t",
+        numbers(20_000)
+    ));
+    let profile = scratch.serve("limits.memory_mib = 16").ok("profile_table", json!({ "table": "v" }));
+    assert_eq!((&profile["complete"], &profile["columns"][1]["max"]), (&json!(false), &json!(-1)));
+}

@@ -65,6 +65,7 @@ fn every_valid_read_gives_what_sqlite_gives_with_or_without_hidden_data() {
         "SELECT * FROM keyed",
         "SELECT snippet(four) FROM four WHERE four MATCH 'fox'",
         "SELECT * FROM boxes WHERE lo < 2",
+        "SELECT \"max(\"\"id\"\")\" FROM (SELECT max(\"id\") FROM t)",
         "SELECT fullkey FROM json_tree('[[1]]')",
         "SELECT * FROM t a FULL JOIN keyed b ON v = id",
     ];

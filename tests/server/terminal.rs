@@ -13,7 +13,12 @@ fn a_table_is_aligned_inert_and_says_what_was_left_out() {
     let sql = "-- first\nSELECT column1 AS name, column2 AS n FROM (VALUES ('魚' || char(27), 5), (NULL, 100), (x'00', 1), (0, 0))";
     let ran = Scratch::shop().run("", &["query", sql, "--limit", "3"]);
     assert_eq!(ran.stdout, "name        n\n--------  ---\n魚\\u{1b}    5\nNULL      100\nx'00'       1\n");
-    assert_has(ran.stderr, "3 of 4. Continue with --offset 3");
+    assert_has(ran.stderr, "3 of 4. Continue with --offset 3, or raise --limit");
+    assert_has(
+        Scratch::shop().run("limits.max_reply_bytes = 999", &["query", "SELECT * FROM orders"]).stderr,
+        "max_reply_bytes",
+    );
+    assert_eq!(Scratch::shop().run("", &["query", "--json"]).status, 2);
 }
 
 #[test]

@@ -17,6 +17,9 @@ pub struct TableVerdict {
     /// The row filter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<String>,
+    /// For a view: the restricted tables that it reads, whose rules apply to what it shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restricted_by: Vec<String>,
     pub columns: Vec<ColumnVerdict>,
 }
 

@@ -12,6 +12,9 @@ use shop_sql_wire::{
 
 use crate::{Settings, Source, exposure};
 
+/// The authorizer allows every read, so this message means that rusqlite could not pass it the name.
+pub const UNREADABLE_NAME: &str = "access to ";
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug)]
@@ -79,6 +82,14 @@ impl From<rusqlite::Error> for Error {
             ErrorCode::OutOfMemory => Self::OutOfMemory,
             ErrorCode::TooBig => Code::ResourceLimit.because(message).into(),
             ErrorCode::OperationInterrupted => Self::Stopped,
+            ErrorCode::AuthorizationForStatementDenied if message.starts_with(UNREADABLE_NAME) => {
+                let name = message[UNREADABLE_NAME.len()..].trim_end_matches(" is prohibited");
+                let failure =
+                    Code::SqlError.because(format!("The name {name} is not UTF-8, so it cannot be read."));
+                failure
+                    .hint("Select the other columns by name, or have the database's owner rename it.")
+                    .into()
+            }
             ErrorCode::ReadOnly | ErrorCode::AuthorizationForStatementDenied => not_read_only().into(),
             _ => match message.strip_prefix("not authorized to use function: ") {
                 Some(name) if name.eq_ignore_ascii_case("load_extension") => Code::ReadOnlyViolation

@@ -14,7 +14,7 @@ use shop_sql_lexer::names::suggestion;
 use shop_sql_wire::failure::cut;
 use tokio::time::sleep;
 
-use super::schemas;
+use super::{inbox::Arguments, schemas};
 use crate::front::{
     calls::{Calls, Outcome},
     tools::{self, Offered},
@@ -47,9 +47,10 @@ impl ServerHandler for Handler {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
+        mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let call = self.0.call(&request.name, request.arguments.unwrap_or_default(), context.ct.cancelled());
+        let arguments = context.extensions.remove().map(|Arguments(arguments)| arguments).unwrap_or_default();
+        let call = self.0.call(&request.name, arguments, context.ct.cancelled());
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use rmcp::model::{
-    CallToolRequest, ClientJsonRpcMessage, ErrorData, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
+    CallToolRequest, ClientJsonRpcMessage, ErrorData, InitializeRequest, JsonRpcRequest, RequestId,
+    ServerJsonRpcMessage,
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use shop_sql_wire::failure::cut;
 use tokio::time::timeout;
 
@@ -19,6 +20,10 @@ use super::{
 const MAX_UNSENT_BYTES: usize = 8 << 20;
 const HANG_UP_CHECK: Duration = Duration::from_millis(100);
 const MAX_CAUSE_BYTES: usize = 300;
+
+/// A call's arguments travel beside it, so that even ones that are no object reach the audit log.
+#[derive(Clone)]
+pub struct Arguments(pub Value);
 
 pub struct Inbox {
     lines: Lines,
@@ -81,12 +86,17 @@ fn parse(line: &Line, limit: usize) -> Result<Option<ClientJsonRpcMessage>, Erro
     if !fields.contains_key("id") {
         return Ok(ClientJsonRpcMessage::deserialize(message).ok());
     }
-    // By its own type, which is quicker than trying each kind of request and names what is wrong.
+    // Some by their own type, which names what is wrong and is quicker than trying each kind of request.
+    let invalid = |cause| ErrorData::invalid_params(because("The request is malformed", cause), None);
     if message["method"] == "tools/call" {
-        let call = JsonRpcRequest::<CallToolRequest>::deserialize(message).map_err(|cause| {
-            ErrorData::invalid_params(because("A call needs a name and an object of arguments", cause), None)
-        })?;
+        let arguments = message["params"].as_object_mut().and_then(|params| params.remove("arguments"));
+        let mut call = JsonRpcRequest::<CallToolRequest>::deserialize(message).map_err(invalid)?;
+        call.request.extensions.insert(Arguments(arguments.unwrap_or_else(|| json!({}))));
         return Ok(Some(ClientJsonRpcMessage::request(call.request.into(), call.id)));
+    }
+    if message["method"] == "initialize" {
+        let hello = JsonRpcRequest::<InitializeRequest>::deserialize(message).map_err(invalid)?;
+        return Ok(Some(ClientJsonRpcMessage::request(hello.request.into(), hello.id)));
     }
     let request = ClientJsonRpcMessage::deserialize(message);
     request

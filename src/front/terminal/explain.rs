@@ -190,6 +190,12 @@ fn for_people(all: &Explanation) -> String {
     lines.extend([String::new(), format!("Tables (one that is added later starts {new_tables}):")]);
     for table in &all.tables {
         lines.push(format!("  {} ({}): {}", table.name, table.kind, verdict(&table.verdict)));
+        lines.extend(
+            table
+                .restricted_by
+                .iter()
+                .map(|other| format!("    reads {other} through its masks and row filter")),
+        );
         lines.extend(table.rows.iter().map(|rows| format!("    only rows where {rows}")));
         lines.extend(
             table

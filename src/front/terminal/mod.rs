@@ -85,8 +85,6 @@ pub async fn run(calls: &Calls, command: &Command, screen: Screen) -> i32 {
 
 /// The reply's text, and its value.
 async fn call(calls: &Calls, tool: Tool, arguments: Value) -> Result<(String, Value), String> {
-    let Value::Object(mut arguments) = arguments else { unreachable!("arguments are an object") };
-    arguments.retain(|_, value| !value.is_null());
     match calls.call(tool.name(), arguments, pending()).await {
         Outcome::Answered(answer) => {
             let value =
@@ -99,7 +97,7 @@ async fn call(calls: &Calls, tool: Tool, arguments: Value) -> Result<(String, Va
             Err(format!(
                 "{}: {}{}{hint}",
                 failure.code.name(),
-                inert(&failure.message),
+                inert(failure.message.trim_start_matches("TABLE_NOT_FOUND: ")),
                 position.unwrap_or_default()
             ))
         }

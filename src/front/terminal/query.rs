@@ -36,15 +36,23 @@ pub async fn run(
             table.to_string()
         }
     };
-    let mut remarks: Vec<String> = items(&page["warnings"]).iter().map(super::text).collect();
+    // The server's advice on a shortened page is for a client that reads the reply's `limit`.
+    let (shortened, mut remarks): (Vec<String>, Vec<String>) = items(&page["warnings"])
+        .iter()
+        .map(super::text)
+        .partition(|warning| warning.contains("offset + limit"));
     // The second key of each pair is the one under `--compat`.
     if page["hasMore"] == true || page["truncated"] == true {
         let total = page["totalRows"].as_u64().or(page["total_matching_rows"].as_u64());
+        let to_raise = match shortened.is_empty() {
+            true if rows.len() < calls.config.policy.limits.max_rows => "--limit",
+            true => "limits.max_rows in a policy",
+            false => "limits.max_reply_bytes in a policy",
+        };
         remarks.push(format!(
-            "more rows were left out{}. Continue with --offset {}, or raise --limit (the policy allows {}).",
+            "more rows were left out{}. Continue with --offset {}, or raise {to_raise}.",
             total.map(|total| format!(": these are {} of {total}", rows.len())).unwrap_or_default(),
             offset.unwrap_or(0) + rows.len() as u64,
-            calls.config.policy.limits.max_rows,
         ));
     }
     Ok(Printed { text, remarks })

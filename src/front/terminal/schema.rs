@@ -23,11 +23,12 @@ pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
                 let is = [column["is_primary_key"] == true, column["not_null"] == true];
                 columns.row(column_row(column, is, &column["default_value"], references));
             }
-            let body = match &table["unavailable"] {
-                Value::Null => columns.to_string(),
-                cause => format!("unavailable: {}\n", inert(&text(cause))),
-            };
-            sections.push(heading(&table["name"], table, &table["row_count"]) + &body);
+            let listed = items(&table["columns"]).first().map(|_| columns.to_string()).unwrap_or_default();
+            let trouble =
+                table["unavailable"].as_str().map(|cause| format!("unavailable: {}\n", inert(cause)));
+            sections.push(
+                heading(&table["name"], table, &table["row_count"]) + &listed + &trouble.unwrap_or_default(),
+            );
             if table["truncated"] == true {
                 remarks.push(format!(
                     "columns of {0} were left out; `schema {0}` shows all.",

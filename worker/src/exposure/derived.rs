@@ -61,18 +61,17 @@ pub fn hide_dependent_virtual_tables(
     exposure: &mut Exposure,
 ) -> Result<()> {
     let catalog = session.catalog()?;
-    let sql = format!("SELECT tbl_name, sql FROM {}.sqlite_schema WHERE type = 'trigger'", session.schema);
-    let triggers = session.own_rows(&sql, |row| Ok(text(row, 0).zip(text(row, 1))))?;
+    let sql = format!("SELECT sql FROM {}.sqlite_schema WHERE type = 'trigger'", session.schema);
+    let triggers = session.own_rows(&sql, |row| Ok(text(row, 0)))?;
     let mut pending: Vec<(&Object, HashSet<String>)> = Vec::new();
     for table in catalog.objects() {
         let Kind::Virtual(module) = &table.kind else { continue };
         let mut sources = sources_in_arguments(table, module);
         if module.starts_with("fts") {
-            let feeding = triggers
-                .iter()
-                .flatten()
-                .filter(|(_, sql)| tokens(sql).any(|token| token.names(&table.name)));
-            sources.extend(feeding.map(|(source, _)| source.clone()));
+            let feeding =
+                triggers.iter().flatten().filter(|sql| tokens(sql).any(|token| token.names(&table.name)));
+            let named = feeding.flat_map(|sql| tokens(sql)).filter(|token| !token.names(&table.name));
+            sources.extend(named.filter_map(|token| Some(catalog.find(&token.name()?)?.name.clone())));
         }
         pending.push((table, sources));
     }

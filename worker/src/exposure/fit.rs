@@ -90,6 +90,15 @@ impl Check<'_> {
         for (key, expression) in
             masks.chain(rules.rows.iter().map(|rows| (vec!["tables", key, "rows"], rows)))
         {
+            if let Some(name) = self.session.exposure.rebound_name(expression, table, self.session.catalog()?)
+            {
+                let message = format!(
+                    "a subquery sees other tables as the agent does, where {name} is hidden, so the bare name could \
+                     mean another table's column. Write it as table.{name}."
+                );
+                self.report(&key, message);
+                continue;
+            }
             // In a WHERE clause, an aggregate is an error rather than a change to the view's rows.
             let sql = format!("SELECT 1 FROM {} WHERE {}", unrestricted_source(table), enclosed(expression));
             self.compiles(&key, self.session.db.prepare(&sql).map(drop).map_err(Error::from), &columns)?;

@@ -7,6 +7,7 @@
 
 mod derived;
 mod fit;
+mod rebinding;
 mod views;
 
 use std::collections::{HashMap, HashSet};
@@ -42,11 +43,7 @@ impl Exposure {
     /// FTS5's functions take a cursor's number, so they can be aimed at any full-text table that
     /// the query reads, and would return its hidden columns.
     pub fn unsafe_functions(&self) -> &'static [&'static str] {
-        if self.restricts_a_virtual_table {
-            &["highlight", "snippet", "bm25", "fts5_get_locale"]
-        } else {
-            &[]
-        }
+        if self.restricts_a_virtual_table { &["highlight", "snippet", "fts5_get_locale"] } else { &[] }
     }
 
     pub fn why_hidden(&self, table: &str) -> Option<&str> {

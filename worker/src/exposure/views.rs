@@ -17,6 +17,7 @@ use crate::{
     sql::{
         Session,
         catalog::{Catalog, Kind, Object},
+        structure::{Column, primary_key},
     },
 };
 
@@ -56,14 +57,11 @@ pub fn enforce(session: &Session, policy: &Policy) -> Result<Exposure> {
     derived::hide_dependent_virtual_tables(session, policy, &mut exposure)?;
 
     // A stored view is bound to the real tables, so each is created again, on top of their stand-ins.
-    let mut risky_names = exposure.hidden_column_names();
-    risky_names
-        .extend(ruled_views.iter().flat_map(|(_, rules)| &rules.hide).map(|name| name.to_ascii_lowercase()));
     for table in catalog.objects() {
         if table.kind == Kind::View && !exposure.hides_table(&table.name) {
             let has_rules = reshaping_rules(table, policy).is_some();
             let name = if has_rules { helper_name(&table.name) } else { table.name.clone() };
-            match copy_view(session, table, &name, &risky_names)? {
+            match copy_view(session, table, &name)? {
                 Ok(()) if !has_rules => continue,
                 Ok(()) => withhold(session, table)?,
                 Err(cause) => exposure.hide(&table.name, cause),
@@ -86,7 +84,16 @@ pub fn enforce(session: &Session, policy: &Policy) -> Result<Exposure> {
         }
     }
 
-    for view in catalog.objects().iter().filter(|table| table.kind == Kind::View) {
+    let views = catalog.objects().iter().filter(|table| table.kind == Kind::View);
+    for view in views.clone() {
+        if !exposure.hides_table(&view.name)
+            && let Some(change) = exposure.change_in_view(view, catalog)
+        {
+            exposure.hide(&view.name, change);
+            withhold(session, view)?;
+        }
+    }
+    for view in views {
         let source = match exposure.column_verdicts(&view.name) {
             _ if exposure.hides_table(&view.name) => continue,
             // Its own masks and filter are the policy's mistake if they fail, which `check_fit` reports.
@@ -144,12 +151,13 @@ fn reshape(
         Kind::View => session.stored_columns("temp", &helper_name(&table.name)),
         _ => session.stored_columns(RESERVED_SCHEMA, &table.name),
     };
-    let verdicts = match attempted(stored)? {
-        Ok(columns) => derived::column_verdicts(table, &columns, rules),
+    let columns = match attempted(stored)? {
+        Ok(columns) => columns,
         Err(cause) => return Ok(Err(cause)),
     };
+    let (source, verdicts) = (unrestricted_source(table), derived::column_verdicts(table, &columns, rules));
     let shown = verdicts.iter().filter_map(|(name, verdict)| match verdict {
-        Verdict::Visible => Some(quote(name)),
+        Verdict::Visible => Some(format!("{} AS {}", session.comparable(table, &source, name), quote(name))),
         Verdict::Masked { mask } => Some(format!("{} AS {}", enclosed(mask), quote(name))),
         Verdict::Hidden { .. } => None,
     });
@@ -165,7 +173,13 @@ fn reshape(
     // they could name any of its columns, as in `title MATCH 'body:word'`.
     let needs_barrier = rules.rows.is_some() || is_virtual;
     let barrier = if needs_barrier { "LIMIT -1 OFFSET 0" } else { "" };
-    let definition = format!("AS SELECT {shown} FROM {} {filter} {barrier}", unrestricted_source(table));
+    // The filter could lead SQLite along an index of a withheld column, and so show its order.
+    let withholds_columns = verdicts.iter().any(|(_, verdict)| *verdict != Verdict::Visible);
+    let order = match rules.rows.is_some() && withholds_columns && table.kind == Kind::Table {
+        true => format!("ORDER BY {}", stored_order(table, &columns)),
+        false => String::new(),
+    };
+    let definition = format!("AS SELECT {shown} FROM {source} {filter} {order} {barrier}");
     let defined = attempted(define(session, &table.name, &definition))?;
     match defined {
         Ok(()) => drop(exposure.reshaped.insert(table.name.to_ascii_lowercase(), verdicts)),
@@ -175,29 +189,27 @@ fn reshape(
     Ok(defined)
 }
 
-fn copy_view(session: &Session, view: &Object, name: &str, risky_names: &HashSet<String>) -> Result<Attempt> {
+fn stored_order(table: &Object, columns: &[Column]) -> String {
+    let options = tokens(&table.sql).collect::<Vec<_>>();
+    let without_rowid =
+        options.iter().rev().take_while(|token| !token.is(")")).any(|token| token.is("WITHOUT"));
+    let key = if without_rowid { primary_key(columns) } else { vec!["_rowid_".into()] };
+    key.iter()
+        .map(|column| format!("{}.{}", quote(&table.name), quote(column)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn copy_view(session: &Session, view: &Object, name: &str) -> Result<Attempt> {
     // SQLite stores every view as `CREATE VIEW name …`.
     let definition = tokens(&view.sql).nth(3).map_or("", |token| &view.sql[token.start..]);
     if screen(definition).is_err() || tokens(definition).any(|token| token.is(";")) {
         return Ok(Err("reads SQLite's schema table".into()));
     }
-    if !risky_names.is_empty() && tokens(definition).any(|token| token.is("NATURAL")) {
-        return Ok(Err("has a NATURAL join, whose meaning a hidden column could change".into()));
-    }
     let Some(qualifiers) = main_qualifiers(definition, session.catalog()?) else {
         return Ok(Err("gives one name to a table and to a WITH clause".into()));
     };
-    let definition = rewrite(definition, |token| {
-        // Left in double quotes, a column that is gone would silently become a string.
-        let may_be_gone =
-            |name: &str| risky_names.contains(name) || ["rowid", "oid", "_rowid_"].contains(&name);
-        if qualifiers.contains(&token.start) {
-            Some(" ".into())
-        } else {
-            strictly_quoted(token)
-                .filter(|_| token.name().is_some_and(|name| may_be_gone(&name.to_ascii_lowercase())))
-        }
-    });
+    let definition = rewrite(definition, |token| qualifiers.contains(&token.start).then(|| " ".into()));
     attempted(define(session, name, &definition))
 }
 

@@ -7,6 +7,7 @@ mod text;
 mod variance;
 
 use rusqlite::{Connection, Error, Result, functions::FunctionFlags, types::ValueRef};
+pub use text::forget_patterns;
 
 const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
     .union(FunctionFlags::SQLITE_DETERMINISTIC)

@@ -28,6 +28,7 @@ fn scalar_functions_follow_sqlites_documentation() {
         ("degrees(pi())", Real(180.0)),
         ("casefold('Straße ΟΔΟΣ')", Text("strasse οδοσ".into())),
         ("'Щука' REGEXP '(?i)^щ\\w+$'", Integer(1)),
+        ("'abc' REGEXP '^\\w{1,255}$'", Integer(1)),
         ("NULL REGEXP 'a'", Null),
         ("printf('%.*c', 99999, 'a') REGEXP '^(a*)*b'", Integer(0)),
     ] {

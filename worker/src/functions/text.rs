@@ -2,33 +2,47 @@
 
 use std::{borrow::Cow, cell::RefCell, collections::HashMap};
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
 
 use super::{FLAGS, failure};
 
 /// Patterns can come from a column, so the cache is bounded.
-const PATTERNS_KEPT: usize = 32;
+const PATTERNS_KEPT: usize = 2000;
+/// `\w` covers all of Unicode, so `\w{1,255}` already takes more than the crate's default.
+const MAX_COMPILED_BYTES: usize = 64 << 20;
+
+thread_local! {
+    static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
+}
+
+/// After each call, so that the next has the whole memory limit.
+pub fn forget_patterns() {
+    COMPILED.with_borrow_mut(HashMap::clear);
+}
 
 pub fn register(db: &Connection) -> Result<()> {
     db.create_scalar_function("casefold", 1, FLAGS, |call| {
         Ok(text(call, 0).map(|text| caseless::default_case_fold_str(&text)))
     })?;
-    let compiled = RefCell::new(HashMap::<String, Regex>::new());
     // SQLite calls `x REGEXP y` as `regexp(y, x)`.
-    db.create_scalar_function("regexp", 2, FLAGS, move |call| {
+    db.create_scalar_function("regexp", 2, FLAGS, |call| {
         let (Some(pattern), Some(subject)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
-        let mut compiled = compiled.borrow_mut();
-        if let Some(regex) = compiled.get(&*pattern) {
-            return Ok(Some(regex.is_match(&subject)));
-        }
-        if compiled.len() == PATTERNS_KEPT {
-            compiled.clear();
-        }
-        let regex =
-            Regex::new(&pattern).map_err(|cause| failure(format!("invalid REGEXP pattern: {cause}")))?;
-        Ok(Some(compiled.entry(pattern.into_owned()).or_insert(regex).is_match(&subject)))
+        COMPILED.with_borrow_mut(|compiled| is_match(compiled, &pattern, &subject)).map(Some)
     })
+}
+
+fn is_match(compiled: &mut HashMap<String, Regex>, pattern: &str, subject: &str) -> Result<bool> {
+    if let Some(regex) = compiled.get(pattern) {
+        return Ok(regex.is_match(subject));
+    }
+    if compiled.len() == PATTERNS_KEPT {
+        // Any one, so that a few patterns too many cost only a few compilations more.
+        compiled.extract_if(|_, _| true).next();
+    }
+    let regex = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
+    let regex = regex.map_err(|cause| failure(format!("invalid REGEXP pattern: {cause}")))?;
+    Ok(compiled.entry(pattern.into()).or_insert(regex).is_match(subject))
 }
 
 fn text<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {

@@ -78,19 +78,25 @@ impl Catalog {
         self.by_name.get(&name.to_ascii_lowercase()).map(|&at| &self.objects[at])
     }
 
-    /// Is one, or reads one through any chain of views.
-    pub fn reads_a_virtual_table(&self, table: &Object) -> bool {
-        let (mut pending, mut seen) = (vec![table], HashSet::new());
-        while let Some(table) = pending.pop() {
-            match table.kind {
-                Kind::Virtual(_) => return true,
-                Kind::View if seen.insert(&table.name) => {
-                    pending.extend(tokens(&table.sql).filter_map(|token| self.find(&token.name()?)));
+    /// Every table and view that `sql` may read, itself or through any chain of views.
+    pub fn reached_from(&self, sql: &str) -> Vec<&Object> {
+        let (mut pending, mut seen, mut reached) = (vec![sql], HashSet::new(), Vec::new());
+        while let Some(sql) = pending.pop() {
+            for table in tokens(sql).filter_map(|token| self.find(&token.name()?)) {
+                if seen.insert(&table.name) {
+                    pending.extend((table.kind == Kind::View).then_some(table.sql.as_str()));
+                    reached.push(table);
                 }
-                _ => {}
             }
         }
-        false
+        reached
+    }
+
+    /// Is one, or is a view of one.
+    pub fn reads_a_virtual_table(&self, table: &Object) -> bool {
+        let is_virtual = |table: &Object| matches!(table.kind, Kind::Virtual(_));
+        is_virtual(table)
+            || table.kind == Kind::View && self.reached_from(&table.sql).into_iter().any(is_virtual)
     }
 
     /// SQLite's own rule. `PRAGMA table_list` would apply it too, but first compiles every view.

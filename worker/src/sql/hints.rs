@@ -13,6 +13,9 @@ const TABLES_LISTED: usize = 6;
 /// How many tables outside the query are searched for a missing column.
 const TABLES_SEARCHED: usize = 200;
 
+const QUOTE_THE_TERM: &str =
+    "In a MATCH string, put a term that holds punctuation in double quotes: '\"e-mail\"'.";
+
 /// By a part of SQLite's message.
 const BY_MESSAGE: &[(&str, &str)] = &[
     (
@@ -21,11 +24,15 @@ const BY_MESSAGE: &[(&str, &str)] = &[
     ),
     ("misuse of window function", "Compute the window function in a subquery, and filter on it outside."),
     ("misuse of aliased window", "Compute the window function in a subquery, and filter on it outside."),
+    ("fts5: syntax error", QUOTE_THE_TERM),
+    (
+        "exceeds size limit",
+        "Repeat an ASCII class such as [A-Za-z0-9_] in place of \\w, or use + in place of {1,n}.",
+    ),
     ("integer overflow", "Use total(x) in place of sum(x), or CAST(x AS REAL)."),
     ("malformed JSON", "Skip the rows that hold no JSON: CASE WHEN json_valid(x) THEN … END."),
     ("() is not numeric", "Convert the text first: CAST(nullif(x, '') AS REAL)."),
     ("incomplete input", "The SQL ends too early: check that every parenthesis is closed."),
-    ("unrecognized token: \"'", "A string is left open. Double a quote inside a string: 'O''Brien'."),
     (
         "no such collation",
         "Only the program that owns the database has that collation. Add COLLATE NOCASE or BINARY.",
@@ -33,10 +40,18 @@ const BY_MESSAGE: &[(&str, &str)] = &[
 ];
 
 pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usize>) -> Option<String> {
-    let habit = || offset.and_then(|offset| dialect::hint_for_name(sql.get(offset..)?)).map(String::from);
+    let habit = || offset.and_then(|offset| dialect::hint_for_column(sql, offset)).map(String::from);
     if let Some(name) = message.strip_prefix("no such column: ") {
+        // FTS5 reads `e-mail` as a column filter, and reports that when the query runs.
+        if offset.is_none() && !tokens(sql).any(|token| token.names(unqualified(name))) && sql.contains(name)
+        {
+            return Some(QUOTE_THE_TERM.into());
+        }
         habit().or_else(|| for_column(session, unqualified(name), sql))
     } else if let Some(name) = message.strip_prefix("no such table: ") {
+        if name.starts_with("main.") && !tokens(sql).any(|token| token.names(unqualified(name))) {
+            return Some("A view in the query reads that table, which is gone. Query the view's other tables directly.".into());
+        }
         let called = format!("{name}(");
         let habit = dialect::hint_for_name(name)
             .or_else(|| dialect::hint_for_name(&called).filter(|_| sql.contains(&called)));
@@ -154,8 +169,11 @@ fn for_keyword(session: &Session, sql: &str, offset: usize) -> Option<String> {
     let word = tokens(sql.get(offset..)?).next()?.text;
     let is_table = session.visible_table(word).ok()?.is_some();
     let is_column = || tables_in(session, sql).iter().any(|(_, columns)| has(columns, word));
-    (is_table || is_column())
-        .then(|| format!("If {word} is meant as a name, put it in double quotes: \"{word}\"."))
+    if is_table || is_column() {
+        return Some(format!("If {word} is meant as a name, put it in double quotes: \"{word}\"."));
+    }
+    let before = tokens(sql.get(..offset)?).last()?;
+    (before.is("FROM") || before.is("JOIN")).then(|| session.hint_for_table(word))?
 }
 
 /// The visible tables that `sql` names, with their columns.

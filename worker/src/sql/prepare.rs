@@ -3,14 +3,14 @@
 use rusqlite::Statement;
 use shop_sql_lexer::{
     gate::OneQuery,
-    names::strictly_quoted,
-    token::{Token, rewrite, tokens},
+    names::{quote, strictly_quoted},
+    token::{Kind, Token, rewrite, tokens},
 };
 use shop_sql_wire::failure::Code;
 
 use super::{Session, hints};
 use crate::{
-    error::{Error, Result, not_read_only},
+    error::{Error, Result, UNREADABLE_NAME, not_read_only},
     exposure,
 };
 
@@ -30,7 +30,7 @@ impl Session {
     /// For an error from compiling or running `query`.
     pub fn diagnose(&self, error: rusqlite::Error, query: &OneQuery) -> Error {
         let denied = error.sqlite_error_code() == Some(rusqlite::ErrorCode::AuthorizationForStatementDenied);
-        if denied && self.is_restricted() {
+        if denied && self.is_restricted() && !error.to_string().starts_with(UNREADABLE_NAME) {
             return exposure::closed_by_policy("pragma_…()").into();
         }
         let offset = offset_of(&error);
@@ -57,11 +57,16 @@ impl Session {
         if !sql.contains('"') {
             return Ok(());
         }
-        // A subquery's unnamed column is called by its text, which the copy changes if it holds quotes.
-        let names_an_expression =
-            |token: &Token| token.name().is_some_and(|name| name.contains('"') && sql.contains(&*name));
+        let strict_token = |token: &Token| strictly_quoted(token).map(|name| format!(" {name} "));
+        // A subquery's unnamed column is called by its text, so a name that repeats such text changes with it.
+        let starts: Vec<usize> = tokens(sql).map(|token| token.start).collect();
         let strict = rewrite(sql, |token| {
-            strictly_quoted(token).filter(|_| !names_an_expression(token)).map(|name| format!(" {name} "))
+            let name = token.name().filter(|_| token.kind == Kind::QuotedName)?;
+            let is_repeated = |&at: &usize| at != token.start && sql[at..].starts_with(&*name);
+            match name.contains('"') && starts.iter().any(is_repeated) {
+                true => Some(format!(" {} ", quote(rewrite(&name, strict_token).trim()))),
+                false => strict_token(token),
+            }
         });
         let Err(error) = self.db.prepare(&strict) else { return Ok(()) };
         let skipped =

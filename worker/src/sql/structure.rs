@@ -86,6 +86,16 @@ impl Session {
         Ok(columns)
     }
 
+    /// A column as an expression that can be compared. SQLite fails on any use of one whose collation
+    /// only the database's own program has, as Android's `LOCALIZED`.
+    pub fn comparable(&self, table: &Object, source: &str, column: &str) -> String {
+        let column = quote(column);
+        let may_lack = table.sql.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"COLLATE"));
+        let compare = || self.db.prepare(&format!("SELECT {column} < '' FROM {source}")).map(drop);
+        let lacks = may_lack && compare().is_err_and(|error| error.to_string().contains("no such collation"));
+        if lacks { column + " COLLATE BINARY" } else { column }
+    }
+
     /// Nothing for a broken view or a virtual table whose module is missing.
     pub fn columns_if_readable(&self, table: &Object) -> Result<Vec<Column>> {
         match self.columns(table) {

@@ -1,6 +1,7 @@
 //! Reading a live database's files without writing a byte, or naming a path.
 
 mod broker;
+mod clock;
 mod files;
 mod locks;
 mod mapping;
@@ -10,6 +11,7 @@ mod vfs;
 mod wal_index;
 
 pub use broker::Broker;
+pub use clock::watching_the_clock;
 pub use files::Files;
 pub use locks::SharedLock;
 pub use snapshot::{Snapshot, Version};

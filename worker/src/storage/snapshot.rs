@@ -14,10 +14,11 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use shop_sql_wire::supervision::{Part, Stamp, Status};
+use shop_sql_sandbox::descriptors;
+use shop_sql_wire::supervision::{FileId, Part, Stamp, Status};
 
 use super::{
-    broker::{Broker, stamp_of},
+    broker::Broker,
     files::{Contents, Files},
     locks::SharedLock,
     wal_index::{self, WalIndex},
@@ -42,6 +43,8 @@ pub struct Snapshot {
     files: Rc<Files>,
     lock: Rc<SharedLock>,
     status: Status,
+    /// Of the database, taken before `status`.
+    before: libc::stat,
     in_wal_mode: bool,
     version: Version,
     /// Since the last change to the database or its log, when the snapshot was taken.
@@ -51,8 +54,9 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn inspect(lock: Rc<SharedLock>, broker: &Broker) -> Result<Self> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let (file, status) = (lock.file(), broker.status()?);
-        if stamp_of(&file)?.id != status.database.id {
+        let file = lock.file();
+        let (before, status) = (descriptors::status(&file)?, broker.status()?);
+        if (FileId { device: before.st_dev, inode: before.st_ino }) != status.database.id {
             return Err(Trouble::Changed.into());
         }
         let mut header = [0; HEADER_BYTES];
@@ -78,6 +82,7 @@ impl Snapshot {
             age: now.saturating_sub(Duration::new(seconds as u64, nanoseconds as u32)),
             lock,
             status,
+            before,
             in_wal_mode,
         })
     }
@@ -85,9 +90,12 @@ impl Snapshot {
     pub fn recheck(&self, broker: &Broker) -> Result<()> {
         let index = &self.files.wal_index;
         // Only a live WAL's checkpoints may touch the file. Anything else ignores locks, as `cp` does.
-        let overwritten = !index.is_shared() && stamp_of(&self.lock.file())? != self.status.database;
-        let writer_arrived =
-            self.in_wal_mode && index.is_unguarded() && broker.status().ok() != Some(self.status);
+        let overwritten =
+            !index.is_shared() && was_written(&self.before, &descriptors::status(self.lock.file())?);
+        let side_files = |status: Status| (status.wal, status.shm, status.journal);
+        let writer_arrived = self.in_wal_mode
+            && index.is_unguarded()
+            && broker.status().ok().map(side_files) != Some(side_files(self.status));
         if overwritten || writer_arrived { Err(Trouble::Changed.into()) } else { Ok(()) }
     }
 
@@ -115,6 +123,13 @@ impl Snapshot {
     pub fn lock(&self) -> Rc<SharedLock> {
         Rc::clone(&self.lock)
     }
+}
+
+/// Renaming another file over this one sets its change time too, but leaves it whole and readable.
+fn was_written(before: &libc::stat, now: &libc::stat) -> bool {
+    let contents = |file: &libc::stat| (file.st_size, file.st_mtime, file.st_mtime_nsec);
+    let changed = |file: &libc::stat| (file.st_ctime, file.st_ctime_nsec);
+    contents(before) != contents(now) || changed(before) != changed(now) && now.st_nlink >= before.st_nlink
 }
 
 /// SQLite's own test: the journal has a header, and no writer that it could belong to.

@@ -17,6 +17,7 @@ use std::{
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
 use super::{
+    clock,
     files::{Contents, Files},
     temp_file::TempFile,
 };
@@ -41,7 +42,7 @@ pub fn register_vfs(compress_temp_files_from: usize) {
     // SAFETY: the built-in VFS always exists, and the leaked copy outlives every connection.
     let registered = unsafe {
         let vfs = sqlite3_vfs {
-            // Version 2 ends with the clock. It and `xSleep` are all that is kept of the built-in one.
+            // Version 2 ends with the clock. `xSleep` is all that is used of the built-in one.
             iVersion: 2,
             szOsFile: size_of::<Handle>() as c_int,
             zName: VFS_NAME.as_ptr(),
@@ -51,6 +52,7 @@ pub fn register_vfs(compress_temp_files_from: usize) {
             xAccess: Some(access),
             xFullPathname: Some(full_pathname),
             xRandomness: Some(randomness),
+            xCurrentTimeInt64: Some(current_time),
             xDlOpen: None,
             ..*ffi::sqlite3_vfs_find(c"unix".as_ptr())
         };
@@ -151,6 +153,12 @@ unsafe extern "C" fn full_pathname(
 unsafe extern "C" fn randomness(_: *mut sqlite3_vfs, length: c_int, out: *mut c_char) -> c_int {
     // SAFETY: see the module's comment.
     unsafe { libc::getrandom(out.cast(), length as usize, 0) as c_int }
+}
+
+unsafe extern "C" fn current_time(_: *mut sqlite3_vfs, out: *mut i64) -> c_int {
+    // SAFETY: see the module's comment.
+    unsafe { out.write(clock::julian_milliseconds()) };
+    SQLITE_OK
 }
 
 static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {

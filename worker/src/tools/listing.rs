@@ -152,7 +152,8 @@ fn fill(job: &Job, table: &Object, sampler: &mut Sampler, described: &mut Schema
 
 /// A table's first `count` columns. Names matter more than samples, which go first.
 fn narrowed(table: &SchemaTable, count: usize) -> SchemaTable {
-    let mut narrow = SchemaTable { truncated: true, sample_rows: Vec::new(), ..table.clone() };
+    let mut narrow =
+        SchemaTable { truncated: count < table.columns.len(), sample_rows: Vec::new(), ..table.clone() };
     narrow.columns.truncate(count);
     narrow.foreign_keys.retain(|key| narrow.columns.iter().any(|column| column.name == key.column));
     narrow

@@ -59,6 +59,7 @@ impl<'a> Tools<'a> {
             Job { settings, policy: &settings.policy, session: reading.session, reading, deadline }
                 .run(&request.call, read_ahead)
         });
+        crate::functions::forget_patterns();
         answered.map_or_else(|error| error.into_reply(settings), Reply::Answer)
     }
 }

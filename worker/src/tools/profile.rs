@@ -30,13 +30,20 @@ const PAGE_TIME: Duration = Duration::from_secs(4);
 pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
     let page_ends = Instant::now() + PAGE_TIME.min(job.time_left() / 4);
     let columns = job.session.columns(table)?;
-    // Without NOT INDEXED, each column's first rows could come from a different index.
-    let source = format!("{} NOT INDEXED", quote(&table.name));
+    // Naming every column keeps SQLite from taking each one's first rows from a different index.
+    let every_column: String =
+        columns.iter().map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
+    let source = format!("{} WHERE CASE WHEN 1 THEN 1{every_column} END", quote(&table.name));
     let (scanned_rows, complete) = measure(job, &source, columns.len())?;
     let from = start(offset, columns.len());
     let (mut profiles, mut bytes) = (Vec::new(), 0);
     for column in &columns[from..] {
-        let profile = profile_column(job, &source, &column.name, scanned_rows)?;
+        let value = job.session.comparable(table, &quote(&table.name), &column.name);
+        let profile = profile_column(
+            job,
+            &format!("SELECT {value} AS v FROM {source} LIMIT {scanned_rows}"),
+            &column.name,
+        )?;
         bytes += to_json(&profile).len();
         profiles.push(profile);
         if bytes > job.budget() || Instant::now() > page_ends {
@@ -77,11 +84,8 @@ fn measure(job: &Job, source: &str, width: usize) -> Result<(u64, bool)> {
     }
 }
 
-fn profile_column(job: &Job, source: &str, name: &str, rows: u64) -> Result<ColumnProfile> {
-    let sql = format!(
-        "SELECT v, count(*) FROM (SELECT {} AS v FROM {source} LIMIT {rows}) GROUP BY v ORDER BY v",
-        quote(name)
-    );
+fn profile_column(job: &Job, values: &str, name: &str) -> Result<ColumnProfile> {
+    let sql = format!("SELECT v, count(*) FROM ({values}) GROUP BY v ORDER BY v");
     let mut statement = job.session.db.prepare(&sql)?;
     let mut groups = statement.raw_query();
     let mut profile = ColumnProfile {

@@ -1,10 +1,7 @@
 //! `query_database` and named queries: runs the query up to the page, then a little further, which
 //! often finds the total and saves running it again for the next pages.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, time::Duration};
 
 use rusqlite::{Statement, types::Value};
 use shop_sql_lexer::gate::OneQuery;
@@ -14,7 +11,11 @@ use shop_sql_wire::{
 };
 
 use super::{Job, page::Rows};
-use crate::{Settings, allowance, error::Result, storage::Version};
+use crate::{
+    Settings, allowance,
+    error::Result,
+    storage::{Version, watching_the_clock},
+};
 
 const READ_AHEAD_ROWS: usize = 10_000;
 const READ_AHEAD_BYTES: usize = 2 << 20;
@@ -23,8 +24,6 @@ const READ_AHEAD_TIME: Duration = Duration::from_millis(200);
 /// When the front gives up on a read-ahead that is stuck inside one instruction.
 const READ_AHEAD_PATIENCE: Duration = Duration::from_millis(500);
 const QUERIES_STORED: usize = 3;
-/// A query can also depend on the clock.
-const STORED_FOR: Duration = Duration::from_secs(60);
 
 /// Rows read ahead, newest first. It holds no lock.
 #[derive(Default)]
@@ -34,7 +33,6 @@ struct Stored {
     sql: String,
     arguments: Vec<(String, Argument)>,
     version: Version,
-    since: Instant,
     rows: Rows,
 }
 
@@ -48,7 +46,7 @@ pub fn page(
     let (offset, limit) = (paging.offset, job.policy.limits.page_rows(paging.limit));
     let must_count = paging.include_total || job.settings.compat;
     let version = job.reading.version();
-    store.retain(|stored| version.as_ref() == Some(&stored.version) && stored.since.elapsed() < STORED_FOR);
+    store.retain(|stored| version.as_ref() == Some(&stored.version));
     if let Some(at) =
         store.iter().position(|stored| stored.sql == query.text() && stored.arguments == arguments)
     {
@@ -59,18 +57,14 @@ pub fn page(
         store.remove(at);
     }
 
-    let rows = run(job, query, arguments, offset, limit, must_count)?;
+    let (rows, depends_on_time) =
+        watching_the_clock(|| run(job, query, arguments, offset, limit, must_count));
+    let rows = rows?;
     let answer = rows.page(offset, limit, job.settings)?;
-    if let Some(version) = version.filter(|_| rows.kept() as u64 > answer.rows) {
+    if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
         job.reading.recheck()?;
         store.truncate(QUERIES_STORED - 1);
-        store.push_front(Stored {
-            sql: query.text().into(),
-            arguments: arguments.into(),
-            version,
-            since: Instant::now(),
-            rows,
-        });
+        store.push_front(Stored { sql: query.text().into(), arguments: arguments.into(), version, rows });
     }
     Ok(answer)
 }

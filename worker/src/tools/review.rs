@@ -7,7 +7,10 @@ use shop_sql_wire::{
 };
 
 use super::Job;
-use crate::{error::Result, sql::catalog::Object};
+use crate::{
+    error::Result,
+    sql::catalog::{Kind, Object},
+};
 
 pub fn verdicts(job: &Job) -> Result<Answer> {
     let (mut tables, mut warnings) = (Vec::new(), Vec::new());
@@ -20,6 +23,10 @@ pub fn verdicts(job: &Job) -> Result<Answer> {
             )
         }));
     }
+    let denied = job.session.exposure.unsafe_functions().join(", ");
+    warnings.extend(
+        (!denied.is_empty()).then(|| format!("a virtual table has rules, so these are denied too: {denied}")),
+    );
     Ok(Answer { rows: tables.len() as u64, json: to_json(&Review { tables, warnings }) })
 }
 
@@ -38,7 +45,13 @@ fn verdict(job: &Job, table: &Object) -> Result<TableVerdict> {
             .map(|column| (column.name, Verdict::Visible))
             .collect(),
     };
+    let is_shown_view = table.kind == Kind::View && !verdict.is_hidden();
+    let read = if is_shown_view { session.catalog()?.reached_from(&table.sql) } else { Vec::new() };
+    let restricted = read
+        .iter()
+        .filter(|other| other.name != table.name && session.exposure.column_verdicts(&other.name).is_some());
     Ok(TableVerdict {
+        restricted_by: restricted.map(|other| other.name.clone()).collect(),
         name: table.name.clone(),
         kind: table.kind_name().into(),
         rows: job

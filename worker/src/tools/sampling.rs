@@ -10,6 +10,7 @@ use crate::{
     allowance,
     error::{Error, Result},
     sql::catalog::{Kind, Object},
+    storage::watching_the_clock,
 };
 
 const SAMPLE_ROWS: usize = 3;
@@ -49,9 +50,17 @@ impl Sampler<'_> {
         }
         let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
         let had_full_slice = self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
-        let count = self.try_read(table, || session.db.query_row(&sql, [], |row| row.get::<_, i64>(0)))?;
-        let count = count.map(|count| count as u64);
-        if count.is_some() || had_full_slice {
+        // `count(*)` opens the smallest index, even one whose collation SQLite lacks.
+        let count_by = |sql: &str| session.db.query_row(sql, [], |row| row.get::<_, i64>(0));
+        let count = || match count_by(&sql) {
+            Err(error) if error.to_string().contains("no such collation") => {
+                count_by(&sql.replacen("*", "1", 1))
+            }
+            counted => counted,
+        };
+        let (count, depends_on_time) = watching_the_clock(|| self.try_read(table, count));
+        let count = count?.map(|count| count as u64);
+        if !depends_on_time && (count.is_some() || had_full_slice) {
             session.counts.borrow_mut().insert(table.name.clone(), count);
         }
         Ok(count)

@@ -1,0 +1,24 @@
+//! Tells whether SQLite looked at the clock. A result that did is stale at once, so it is not kept.
+
+use std::{
+    cell::Cell,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+const UNIX_EPOCH_IN_JULIAN_MILLISECONDS: i64 = 210_866_760_000_000;
+
+thread_local! {
+    static WAS_READ: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What `work` returns, and whether it depends on the time.
+pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
+    WAS_READ.set(false);
+    (work(), WAS_READ.get())
+}
+
+pub(super) fn julian_milliseconds() -> i64 {
+    WAS_READ.set(true);
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    UNIX_EPOCH_IN_JULIAN_MILLISECONDS + since_epoch.as_millis() as i64
+}
