@@ -1,7 +1,10 @@
 //! `query_database` and named queries: runs the query up to the page, then a little further, which
 //! often finds the total and saves running it again for the next pages.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use rusqlite::{Statement, types::Value};
 use shop_sql_lexer::gate::OneQuery;
@@ -23,6 +26,9 @@ const READ_AHEAD_TICKS: u64 = 1000;
 const READ_AHEAD_TIME: Duration = Duration::from_millis(200);
 /// When the front gives up on a read-ahead that is stuck inside one instruction.
 const READ_AHEAD_PATIENCE: Duration = Duration::from_millis(500);
+/// Of a query that is quicker to run again than its rows are to encode, the rest are only counted.
+const QUICK_QUERY: Duration = Duration::from_millis(5);
+const QUICK_QUERY_ROWS_KEPT: usize = 500;
 const QUERIES_STORED: usize = 3;
 
 /// Rows read ahead, newest first. It holds no lock.
@@ -77,13 +83,16 @@ fn run(
     limit: usize,
     must_count: bool,
 ) -> Result<Rows> {
+    let started = Instant::now();
     let mut statement = job.session.prepare(query)?;
     bind(&mut statement, arguments)?;
     let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset);
-    let mut run = Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, limit };
+    let mut run =
+        Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, max_rows: limit };
     let diagnose = |error| job.session.diagnose(error, query);
 
     run.advance_while(|rows| rows.kept() < limit && rows.kept_bytes() <= job.budget()).map_err(diagnose)?;
+    run.max_rows += if started.elapsed() < QUICK_QUERY { QUICK_QUERY_ROWS_KEPT } else { READ_AHEAD_ROWS };
     if must_count {
         run.advance_while(|_| true).map_err(diagnose)?;
         return Ok(run.rows);
@@ -108,20 +117,20 @@ struct Run<'a> {
     rows: Rows,
     settings: &'a Settings,
     offset: u64,
-    limit: usize,
+    /// To keep.
+    max_rows: usize,
 }
 
 impl Run<'_> {
     fn advance_while(&mut self, wanted: impl Fn(&Rows) -> bool) -> rusqlite::Result<()> {
         let Self { cursor, rows, settings, .. } = self;
-        let (max_rows, max_bytes) =
-            (self.limit + READ_AHEAD_ROWS, settings.policy.limits.max_reply_bytes + READ_AHEAD_BYTES);
+        let max_bytes = settings.policy.limits.max_reply_bytes + READ_AHEAD_BYTES;
         while !rows.finished && wanted(rows) {
             let Some(row) = cursor.next()? else {
                 rows.finished = true;
                 break;
             };
-            if rows.seen >= self.offset && rows.kept() < max_rows && rows.kept_bytes() < max_bytes {
+            if rows.seen >= self.offset && rows.kept() < self.max_rows && rows.kept_bytes() < max_bytes {
                 rows.keep(row, settings)?;
             }
             rows.seen += 1;
