@@ -13,6 +13,8 @@ use std::{
 use rusqlite::{Connection, types::Value};
 use serde_json::json;
 
+const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/policy.toml");
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Ours,
@@ -60,7 +62,8 @@ impl Contender {
             Command::new(if kind == Kind::Ours { env!("CARGO_BIN_EXE_shop-sql-mcp") } else { kind.name() });
         match kind {
             Kind::Rusqlite => return Self::Library(Connection::open(db).expect("the file opens")),
-            Kind::Ours | Kind::McpSqlite => command.arg("--db").arg(db),
+            Kind::Ours => command.arg("--db").arg(db).args(["--policy", POLICY]),
+            Kind::McpSqlite => command.arg("--db").arg(db),
             Kind::Toolbox => {
                 let words =
                     ["--prebuilt", "sqlite", "--stdio", "--disable-version-check", "--disable-reload"];

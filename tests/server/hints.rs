@@ -9,6 +9,8 @@ fn each_kind_of_mistake_gets_its_hint() {
         ("SELECT o.totl_amount FROM orders o", "Did you mean total_amount?"),
         ("SELECT country FROM customers", "id, first_name, last_name"),
         ("SELECT category FROM order_items", "is in: products"),
+        ("SELECT c.status FROM customers c JOIN orders o", "orders has a column status"),
+        ("SELECT c.status FROM customers c JOIN orders o", "Columns of customers: id, first_name"),
         ("SELECT * FROM OrderItems", "order_items"),
         ("SELECT * FROM invoices", "customers, notes"),
         ("SELECT id FROM orders o JOIN customers AS c ON c.id = customer_id", "o.id or c.id"),

@@ -91,27 +91,30 @@ impl Session {
 
 fn for_column(session: &Session, name: &str, sql: &str) -> Option<String> {
     let used = tables_in(session, sql);
-    if let Some((table, _)) = used.iter().find(|(_, columns)| has(columns, name)) {
-        let (table, name) = (typed(&table.name), typed(name));
-        return Some(format!(
-            "{table} has a column {name}: check the alias before it, and that any subquery selects it."
-        ));
-    }
-    let mut hint = suggestion(name, used.iter().flat_map(|(_, columns)| columns).map(String::as_str));
-    let elsewhere = session
-        .visible_tables()
-        .ok()?
-        .take(TABLES_SEARCHED)
-        .filter(|table| has(&names_in(session, table), name));
-    let elsewhere: Vec<&str> = elsewhere.take(TABLES_LISTED).map(|table| table.name.as_str()).collect();
-    if !elsewhere.is_empty() {
-        hint += &format!(" A column of that name is in: {}.", listed(elsewhere.into_iter()));
-    }
-    for (table, columns) in &used {
+    let (owners, others): (Vec<_>, Vec<_>) = used.iter().partition(|(_, columns)| has(columns, name));
+    let mut hint = match owners.first() {
+        Some((table, _)) => format!(
+            "{} has a column {}: check the alias before it, and that any subquery selects it.",
+            typed(&table.name),
+            typed(name)
+        ),
+        None => {
+            suggestion(name, used.iter().flat_map(|(_, columns)| columns).map(String::as_str))
+                + &tables_with_column(session, name).unwrap_or_default()
+        }
+    };
+    for (table, columns) in others {
         hint +=
             &format!(" Columns of {}: {}.", typed(&table.name), listed(columns.iter().map(String::as_str)));
     }
     Some(hint.trim_start().to_owned()).filter(|hint| !hint.is_empty())
+}
+
+fn tables_with_column(session: &Session, name: &str) -> Option<String> {
+    let searched = session.visible_tables().ok()?.take(TABLES_SEARCHED);
+    let owners = searched.filter(|table| has(&names_in(session, table), name));
+    let owners: Vec<&str> = owners.take(TABLES_LISTED).map(|table| table.name.as_str()).collect();
+    (!owners.is_empty()).then(|| format!(" A column of that name is in: {}.", listed(owners.into_iter())))
 }
 
 fn for_ambiguous(session: &Session, name: &str, sql: &str) -> Option<String> {
