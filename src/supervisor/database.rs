@@ -40,8 +40,12 @@ impl Database {
         });
         let folder =
             real.parent().and_then(|folder| stat(folder).ok()).filter(|folder| kind(folder) == libc::S_IFDIR);
-        let mut database =
-            Self { path: path.into(), files, folder_id: folder.as_ref().map(id), held_by_front: Vec::new() };
+        let mut database = Self {
+            path: path.into(),
+            files,
+            folder_id: folder.as_ref().map(FileId::of),
+            held_by_front: Vec::new(),
+        };
         database.keep_apart(io::stderr(), "stderr").map_err(|_| Stop::Silently)?;
         database.keep_apart(io::stdout(), "stdout")?;
         database.keep_apart(io::stdin(), "stdin")?;
@@ -54,8 +58,9 @@ impl Database {
 
     fn keep_apart(&mut self, descriptor: impl AsFd, name: &str) -> Result<(), Stop> {
         let held = id_of(descriptor)?;
-        let is_held =
-            |file: &&Path| stat(*file).is_ok_and(|file| kind(&file) == libc::S_IFREG && id(&file) == held);
+        let is_held = |file: &&Path| {
+            stat(*file).is_ok_and(|file| kind(&file) == libc::S_IFREG && FileId::of(&file) == held)
+        };
         if let Some(file) = self.files().find(is_held) {
             return Err(format!(
                 "{name} is {}, which could then be written. Redirect it elsewhere.",
@@ -92,7 +97,7 @@ impl Database {
     pub fn open(&self, part: Part) -> Result<OwnedFd, Refusal> {
         // Landlock's rule is tied to the folder itself, not to its name.
         match stat(self.folder().ok_or(Refusal::FolderWasMissing)?) {
-            Ok(folder) if Some(id(&folder)) == self.folder_id => {}
+            Ok(folder) if Some(FileId::of(&folder)) == self.folder_id => {}
             Ok(_) | Err(Errno::ENOENT) => return Err(Refusal::Moved),
             Err(errno) => return Err(os(errno)),
         }
@@ -111,8 +116,10 @@ impl Database {
         let file = lstat(self.file(part));
         if part == Part::Database {
             // Twice, since a rename between two looks makes them differ once.
-            let leads_elsewhere =
-                || stat(&self.path).map(|file| id(&file)) != lstat(self.file(part)).map(|file| id(&file));
+            let leads_elsewhere = || {
+                stat(&self.path).map(|file| FileId::of(&file))
+                    != lstat(self.file(part)).map(|file| FileId::of(&file))
+            };
             let became_a_link = file.is_ok_and(|file| kind(&file) == libc::S_IFLNK);
             if became_a_link || self.path != self.file(part) && leads_elsewhere() && leads_elsewhere() {
                 return Err(stat(&self.path).map_or_else(os, |_| Refusal::Moved));
@@ -126,14 +133,10 @@ impl Database {
             Err(Refusal::NotARegularFile)
         } else if part != Part::Database && file.st_nlink > 1 {
             Err(Refusal::HardLinked)
-        } else if self.held_by_front.contains(&id(file)) {
+        } else if self.held_by_front.contains(&FileId::of(file)) {
             Err(Refusal::WritableElsewhere)
         } else {
-            Ok(Stamp {
-                id: id(file),
-                size: file.st_size as u64,
-                changed: (file.st_ctime, file.st_ctime_nsec),
-            })
+            Ok(Stamp::of(file))
         }
     }
 }
@@ -144,11 +147,7 @@ pub fn open_read_only(path: &Path) -> nix::Result<OwnedFd> {
 }
 
 pub(super) fn id_of(descriptor: impl AsFd) -> io::Result<FileId> {
-    descriptors::status(descriptor).map(|file| id(&file))
-}
-
-fn id(file: &FileStat) -> FileId {
-    FileId { device: file.st_dev, inode: file.st_ino }
+    descriptors::status(descriptor).map(|file| FileId::of(&file))
 }
 
 fn kind(file: &FileStat) -> libc::mode_t {

@@ -6,6 +6,9 @@ use std::{borrow::Cow, ops::Not};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
+/// JavaScript hosts would round any integer beyond this, so it travels as text.
+pub const MAX_EXACT_INTEGER: u64 = (1 << 53) - 1;
+
 pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("replies have only string keys")
 }

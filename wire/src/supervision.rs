@@ -76,6 +76,14 @@ pub struct FileId {
     pub inode: u64,
 }
 
+// Elsewhere `stat` differs, and a type error here would hide the sandbox crate's own message.
+#[cfg(target_os = "linux")]
+impl FileId {
+    pub fn of(file: &libc::stat) -> Self {
+        Self { device: file.st_dev, inode: file.st_ino }
+    }
+}
+
 /// What `stat` tells of a file's contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
@@ -83,6 +91,13 @@ pub struct Stamp {
     pub size: u64,
     /// Seconds and nanoseconds. Unlike the modification time, no program can set it back.
     pub changed: (i64, i64),
+}
+
+#[cfg(target_os = "linux")]
+impl Stamp {
+    pub fn of(file: &libc::stat) -> Self {
+        Self { id: FileId::of(file), size: file.st_size as u64, changed: (file.st_ctime, file.st_ctime_nsec) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

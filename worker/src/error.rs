@@ -104,6 +104,10 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+pub fn lacks_collation(error: &rusqlite::Error) -> bool {
+    error.to_string().contains("no such collation")
+}
+
 pub fn not_read_only() -> Failure {
     Code::ReadOnlyViolation.because("The statement does more than read, and this server only runs queries.")
 }

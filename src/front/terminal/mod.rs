@@ -41,7 +41,6 @@ impl Screen {
 }
 
 /// A command's result, and remarks on it for stderr.
-#[derive(Default)]
 struct Printed {
     text: String,
     remarks: Vec<String>,

@@ -1,7 +1,7 @@
 //! `query`: one page of rows as a table, JSON or CSV.
 
 use serde_json::{Value, json};
-use shop_sql_wire::{failure::CUT_MARK, policy::Tool};
+use shop_sql_wire::{failure::CUT_MARK, policy::Tool, replies::MAX_EXACT_INTEGER};
 
 use super::{Printed, call, items, text};
 use crate::{
@@ -70,8 +70,9 @@ fn shown(cell: &Value, null: &str) -> String {
 
 /// Also an integer that was too long to travel as a JSON number.
 fn is_number(cell: &Value) -> bool {
-    let long_integer =
-        |text: &str| text.parse::<i64>().is_ok_and(|n| n.unsigned_abs() >= 1 << 53 && n.to_string() == text);
+    let long_integer = |text: &str| {
+        text.parse::<i64>().is_ok_and(|n| n.unsigned_abs() > MAX_EXACT_INTEGER && n.to_string() == text)
+    };
     cell.is_number() || cell.as_str().is_some_and(long_integer)
 }
 

@@ -68,7 +68,7 @@ impl Exposure {
 
     /// Whether a table's `CREATE` statement can be shown without naming anything withheld.
     pub fn may_show_sql(&self, table: &str, sql: &str) -> bool {
-        let hidden_columns = self.hidden_column_names();
+        let hidden_columns = hidden_names(self.reshaped.values().flatten());
         !self.withholds_columns_of(table)
             && !mentioned(sql).any(|name| self.hidden.contains_key(&name) || hidden_columns.contains(&name))
     }
@@ -97,11 +97,11 @@ impl Exposure {
     fn hide(&mut self, table: &str, reason: impl Into<String>) {
         self.hidden.entry(table.to_ascii_lowercase()).or_insert_with(|| reason.into());
     }
+}
 
-    fn hidden_column_names(&self) -> HashSet<String> {
-        let hidden = self.reshaped.values().flatten().filter(|(_, verdict)| verdict.is_hidden());
-        hidden.map(|(name, _)| name.to_ascii_lowercase()).collect()
-    }
+/// In lower case.
+fn hidden_names<'a>(columns: impl Iterator<Item = &'a (String, Verdict)>) -> HashSet<String> {
+    columns.filter(|(_, verdict)| verdict.is_hidden()).map(|(name, _)| name.to_ascii_lowercase()).collect()
 }
 
 /// Refuses SQL that names a way around the views, however it is quoted.

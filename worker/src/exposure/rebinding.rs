@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use shop_sql_lexer::token::{Kind, Token, tokens};
 
-use super::Exposure;
+use super::{Exposure, hidden_names};
 use crate::sql::catalog::{Catalog, Object};
 
 const ROWID_NAMES: [&str; 3] = ["rowid", "oid", "_rowid_"];
@@ -45,8 +45,7 @@ impl Exposure {
     fn hidden_in_reach(&self, sql: &str, owner: &str, catalog: &Catalog) -> Option<HashSet<String>> {
         let reached = catalog.reached_from(sql).into_iter().filter(|table| table.name != owner);
         let restricted: Vec<_> = reached.filter_map(|table| self.column_verdicts(&table.name)).collect();
-        let hidden = restricted.iter().copied().flatten().filter(|(_, verdict)| verdict.is_hidden());
-        (!restricted.is_empty()).then(|| hidden.map(|(name, _)| name.to_ascii_lowercase()).collect())
+        (!restricted.is_empty()).then(|| hidden_names(restricted.into_iter().flatten()))
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     Session,
     catalog::{Kind, Object, text},
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, lacks_collation};
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -92,7 +92,7 @@ impl Session {
         let column = quote(column);
         let may_lack = table.sql.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"COLLATE"));
         let compare = || self.db.prepare(&format!("SELECT {column} < '' FROM {source}")).map(drop);
-        let lacks = may_lack && compare().is_err_and(|error| error.to_string().contains("no such collation"));
+        let lacks = may_lack && compare().is_err_and(|error| lacks_collation(&error));
         if lacks { column + " COLLATE BINARY" } else { column }
     }
 

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     frame,
-    supervision::{FileId, MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerRequest},
+    supervision::{MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerRequest},
 };
 
 use crate::error::{Result, Trouble};
@@ -55,10 +55,5 @@ impl Broker {
 }
 
 pub fn stamp_of(file: &File) -> io::Result<Stamp> {
-    let status = descriptors::status(file)?;
-    Ok(Stamp {
-        id: FileId { device: status.st_dev, inode: status.st_ino },
-        size: status.st_size as u64,
-        changed: (status.st_ctime, status.st_ctime_nsec),
-    })
+    Ok(Stamp::of(&descriptors::status(file)?))
 }

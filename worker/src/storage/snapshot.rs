@@ -56,7 +56,7 @@ impl Snapshot {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let file = lock.file();
         let (before, status) = (descriptors::status(&file)?, broker.status()?);
-        if (FileId { device: before.st_dev, inode: before.st_ino }) != status.database.id {
+        if FileId::of(&before) != status.database.id {
             return Err(Trouble::Changed.into());
         }
         let mut header = [0; HEADER_BYTES];

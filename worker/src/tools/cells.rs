@@ -3,10 +3,7 @@
 use std::borrow::Cow;
 
 use rusqlite::types::ValueRef;
-use shop_sql_wire::replies::Cell;
-
-/// JavaScript hosts would round any integer beyond this.
-const MAX_EXACT_INTEGER: u64 = (1 << 53) - 1;
+use shop_sql_wire::replies::{Cell, MAX_EXACT_INTEGER};
 
 /// What the agent must be warned of.
 #[derive(Clone, Copy, Default)]

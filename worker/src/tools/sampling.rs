@@ -8,7 +8,7 @@ use shop_sql_wire::{call::Answer, replies::Cell};
 use super::{Job, cells::short_cell};
 use crate::{
     allowance,
-    error::{Error, Result},
+    error::{Error, Result, lacks_collation},
     sql::catalog::{Kind, Object},
     storage::watching_the_clock,
 };
@@ -53,9 +53,7 @@ impl Sampler<'_> {
         // `count(*)` opens the smallest index, even one whose collation SQLite lacks.
         let count_by = |sql: &str| session.db.query_row(sql, [], |row| row.get::<_, i64>(0));
         let count = || match count_by(&sql) {
-            Err(error) if error.to_string().contains("no such collation") => {
-                count_by(&sql.replacen("*", "1", 1))
-            }
+            Err(error) if lacks_collation(&error) => count_by(&sql.replacen("*", "1", 1)),
             counted => counted,
         };
         let (count, depends_on_time) = watching_the_clock(|| self.try_read(table, count));
