@@ -25,7 +25,7 @@ use shop_sql_sandbox::{
 };
 use shop_sql_wire::{
     frame,
-    supervision::{FIRST_SLOT, FrontRequest, MAX_REQUEST_BYTES, Refusal, Started, WorkerRequest},
+    supervision::{FIRST_SLOT, FrontRequest, MAX_REQUEST_BYTES, Started, WorkerReply, WorkerRequest},
 };
 use shop_sql_worker::{Channels, Settings};
 
@@ -111,15 +111,17 @@ impl Supervisor<'_> {
         let (Some((_, channel)), Some(database)) = (&self.workers[slot], self.database) else {
             return Err(frame::malformed("the sample has no files"));
         };
-        match receive(channel)? {
-            WorkerRequest::Status => descriptors::send(channel, &frame::encode(&database.status()), &[]),
-            WorkerRequest::Open(part) => match database.open(part) {
-                Ok(file) => {
-                    descriptors::send(channel, &frame::encode(&Ok::<(), Refusal>(())), &[file.as_raw_fd()])
-                }
-                Err(refusal) => descriptors::send(channel, &frame::encode(&Err::<(), _>(refusal)), &[]),
+        let (reply, file) = match receive(channel)? {
+            WorkerRequest::Status => match database.status() {
+                Ok(status) => (WorkerReply::Status(status), None),
+                Err((part, refusal)) => (WorkerReply::Refused(part, refusal), None),
             },
-        }
+            WorkerRequest::Open(part) => match database.open(part) {
+                Ok(file) => (WorkerReply::Opened, Some(file)),
+                Err(refusal) => (WorkerReply::Refused(part, refusal), None),
+            },
+        };
+        descriptors::send(channel, &frame::encode(&reply), file.as_ref().map(OwnedFd::as_raw_fd).as_slice())
     }
 
     fn answer_front(&mut self, request: impl FnOnce(&OwnedFd) -> io::Result<FrontRequest>) {

@@ -1,10 +1,10 @@
-//! The JSON that each tool answers with. A worker writes these types and the front derives the
-//! tools' output schemas from them, so the two cannot drift apart.
+//! The JSON that each tool answers with. A worker writes these types. The terminal reads them, and
+//! the front derives the tools' output schemas from them, so none of the three can drift apart.
 
 use std::{borrow::Cow, ops::Not};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// JavaScript hosts would round any integer beyond this, so it travels as text.
 pub const MAX_EXACT_INTEGER: u64 = (1 << 53) - 1;
@@ -14,7 +14,7 @@ pub fn to_json(value: &impl Serialize) -> String {
 }
 
 /// One value of a result.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Cell<'a> {
     Null,
@@ -29,7 +29,7 @@ pub enum Cell<'a> {
     Blob {
         blob: String,
         bytes: usize,
-        #[serde(skip_serializing_if = "Not::not")]
+        #[serde(default, skip_serializing_if = "Not::not")]
         truncated: bool,
     },
 }
@@ -45,10 +45,10 @@ impl JsonSchema for Cell<'_> {
 }
 
 /// Present in a listing only when something is left for the next page.
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct More {
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub has_more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u64")]
@@ -62,19 +62,19 @@ impl More {
     }
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TableList<'a> {
-    pub tables: &'a [TableEntry],
+    pub tables: Cow<'a, [TableEntry]>,
     #[serde(flatten)]
     pub more: More,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TableEntry {
     pub name: String,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
-    pub kind: Option<&'static str>,
+    pub kind: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
@@ -83,28 +83,28 @@ pub struct TableEntry {
     pub unavailable: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TableDescription<'a> {
-    pub table: &'a str,
+    pub table: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
-    pub columns: &'a [DescribedColumn],
+    pub columns: Cow<'a, [DescribedColumn]>,
     pub foreign_keys: Vec<DescribedKey<'a>>,
-    pub indexes: Vec<&'a Index>,
+    pub indexes: Vec<Index>,
     pub row_count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub sql: Option<String>,
     /// Some indexes were left out for lack of room.
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub truncated: bool,
     #[serde(flatten)]
     pub more: More,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DescribedColumn {
     pub name: String,
@@ -119,43 +119,43 @@ pub struct DescribedColumn {
     pub remarks: ColumnRemarks,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ColumnRemarks {
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub generated: bool,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub masked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DescribedKey<'a> {
-    pub column: &'a str,
-    pub references_table: &'a str,
-    pub references_column: Option<&'a str>,
+    pub column: Cow<'a, str>,
+    pub references_table: Cow<'a, str>,
+    pub references_column: Option<Cow<'a, str>>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Index {
     pub name: String,
     pub columns: Vec<String>,
     pub unique: bool,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub partial: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct DatabaseSchema<'a> {
-    pub tables: &'a [SchemaTable],
+    pub tables: Cow<'a, [SchemaTable]>,
     pub relationships: Vec<String>,
     #[serde(flatten)]
     pub more: More,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SchemaTable {
     #[serde(flatten)]
     pub entry: TableEntry,
@@ -164,11 +164,11 @@ pub struct SchemaTable {
     pub primary_key: Vec<String>,
     pub foreign_keys: Vec<ForeignKey>,
     pub sample_rows: Vec<Vec<Cell<'static>>>,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub truncated: bool,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SchemaColumn {
     pub name: String,
     #[serde(rename = "type")]
@@ -180,7 +180,7 @@ pub struct SchemaColumn {
     pub remarks: ColumnRemarks,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ForeignKey {
     pub column: String,
     pub references_table: String,
@@ -190,7 +190,7 @@ pub struct ForeignKey {
 }
 
 /// Describes a page of rows. A worker splices it from rows that it encoded once.
-#[derive(JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Page<Summary> {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Cell<'static>>>,
@@ -198,7 +198,7 @@ pub struct Page<Summary> {
     pub summary: Summary,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PageSummary {
     pub returned_rows: usize,
@@ -209,46 +209,46 @@ pub struct PageSummary {
     #[schemars(with = "u64")]
     pub next_offset: Option<u64>,
     pub total_rows: Option<u64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
 /// The summary under `--compat shop-mcp`.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct CompatSummary {
     pub row_count: usize,
     pub limit: usize,
     pub offset: u64,
     pub truncated: bool,
     pub total_matching_rows: u64,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub plan: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Profile<'a> {
-    pub table: &'a str,
+    pub table: Cow<'a, str>,
     pub scanned_rows: u64,
     pub complete: bool,
-    pub columns: &'a [ColumnProfile],
+    pub columns: Cow<'a, [ColumnProfile]>,
     #[serde(flatten)]
     pub more: More,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ColumnProfile {
     pub name: String,
     pub nulls: u64,
     pub distinct: u64,
     pub min: Cell<'static>,
     pub max: Cell<'static>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<Vec<Cell<'static>>>")]
     pub top: Vec<(Cell<'static>, u64)>,
 }

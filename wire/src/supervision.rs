@@ -28,10 +28,17 @@ pub type Started = Result<(), i32>;
 /// Worker to supervisor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum WorkerRequest {
-    /// The reply is a `Result<Status, (Part, Refusal)>`.
     Status,
-    /// The reply is a `Result<(), Refusal>`, with a read-only descriptor.
     Open(Part),
+}
+
+/// Supervisor to worker.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WorkerReply {
+    Status(Status),
+    /// Comes with a read-only descriptor.
+    Opened,
+    Refused(Part, Refusal),
 }
 
 /// One of the files that make up a database.

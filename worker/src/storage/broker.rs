@@ -6,14 +6,13 @@ use std::{
     os::fd::OwnedFd,
 };
 
-use serde::de::DeserializeOwned;
 use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     frame,
-    supervision::{MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerRequest},
+    supervision::{MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest},
 };
 
-use crate::error::{Result, Trouble};
+use crate::error::{Error, Result, Trouble};
 
 pub struct Broker(File);
 
@@ -23,34 +22,48 @@ impl Broker {
     }
 
     pub fn status(&self) -> Result<Status> {
-        let (status, _) = self.ask::<std::result::Result<Status, (Part, Refusal)>>(WorkerRequest::Status)?;
-        Ok(status.map_err(|(part, refusal)| Trouble::Refused(part, refusal))?)
+        match self.ask(WorkerRequest::Status)? {
+            (WorkerReply::Status(status), _) => Ok(status),
+            (other, _) => Err(unexpected(other)),
+        }
     }
 
     pub fn open_database(&self) -> Result<File> {
-        Ok(self.open(Part::Database)?.map_err(|refusal| Trouble::Refused(Part::Database, refusal))?)
+        self.open(Part::Database)
     }
 
     /// Opens the very file that a status described.
     pub fn open_side_file(&self, part: Part, expected: Stamp) -> Result<File> {
-        match self.open(part)? {
+        match self.open(part) {
             Ok(file) if stamp_of(&file)?.id == expected.id => Ok(file),
-            Ok(_) | Err(Refusal::Os(libc::ENOENT)) => Err(Trouble::Changed.into()),
-            Err(refusal) => Err(Trouble::Refused(part, refusal).into()),
+            Ok(_) | Err(Error::Unavailable(Trouble::Refused(_, Refusal::Os(libc::ENOENT)))) => {
+                Err(Trouble::Changed.into())
+            }
+            Err(error) => Err(error),
         }
     }
 
-    fn open(&self, part: Part) -> io::Result<std::result::Result<File, Refusal>> {
-        let (opened, mut descriptors) =
-            self.ask::<std::result::Result<(), Refusal>>(WorkerRequest::Open(part))?;
-        Ok(opened.and_then(|()| descriptors.pop().map(File::from).ok_or(Refusal::Os(libc::EMFILE))))
+    fn open(&self, part: Part) -> Result<File> {
+        match self.ask(WorkerRequest::Open(part))? {
+            (WorkerReply::Opened, Some(file)) => Ok(file),
+            // The kernel drops a descriptor for which this process has no room.
+            (WorkerReply::Opened, None) => Err(Trouble::Refused(part, Refusal::Os(libc::EMFILE)).into()),
+            (other, _) => Err(unexpected(other)),
+        }
     }
 
-    fn ask<T: DeserializeOwned>(&self, request: WorkerRequest) -> io::Result<(T, Vec<OwnedFd>)> {
+    fn ask(&self, request: WorkerRequest) -> io::Result<(WorkerReply, Option<File>)> {
         (&self.0).write_all(&frame::encode(&request))?;
         let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, descriptors) = descriptors::receive(&self.0, &mut buffer)?;
-        Ok((frame::read(message, MAX_REPLY_BYTES)?, descriptors))
+        let (message, mut descriptors) = descriptors::receive(&self.0, &mut buffer)?;
+        Ok((frame::read(message, MAX_REPLY_BYTES)?, descriptors.pop().map(File::from)))
+    }
+}
+
+fn unexpected(reply: WorkerReply) -> Error {
+    match reply {
+        WorkerReply::Refused(part, refusal) => Trouble::Refused(part, refusal).into(),
+        _ => frame::malformed("the supervisor answered another request").into(),
     }
 }
 

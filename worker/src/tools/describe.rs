@@ -38,17 +38,17 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
         let page = from..from + count;
         let indexes = indexes.iter().filter(|(at, _)| page.contains(at)).map(|&(_, index)| index);
         let foreign_keys = keys.iter().filter(|(at, _)| page.contains(at)).map(|(_, key)| DescribedKey {
-            column: &key.column,
-            references_table: &key.references_table,
-            references_column: key.references_column.as_deref(),
+            column: key.column.as_str().into(),
+            references_table: key.references_table.as_str().into(),
+            references_column: key.references_column.as_deref().map(Into::into),
         });
         to_json(&TableDescription {
-            table: &table.name,
+            table: table.name.as_str().into(),
             description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
-            columns: &all[page.clone()],
+            columns: all[page.clone()].into(),
             foreign_keys: foreign_keys.collect(),
             truncated: !with_indexes && indexes.clone().next().is_some(),
-            indexes: indexes.filter(|_| with_indexes).collect(),
+            indexes: indexes.filter(|_| with_indexes).cloned().collect(),
             row_count,
             sql: sql.map(|sql| cut(sql, sql_bytes)),
             more: More::after(page.end, all.len()),

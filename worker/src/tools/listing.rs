@@ -26,7 +26,7 @@ pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let from = start(offset, tables.len());
     let entries = until_full(job, &tables[from..], |table| entry(job, table))?;
     let render = |count| {
-        to_json(&TableList { tables: &entries[..count], more: More::after(from + count, tables.len()) })
+        to_json(&TableList { tables: entries[..count].into(), more: More::after(from + count, tables.len()) })
     };
     fullest_page(entries.len(), job.budget(), render).ok_or_else(|| nothing_fits("table", job.budget()))
 }
@@ -37,7 +37,7 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let render = |page: &[SchemaTable]| {
         let relationships = page.iter().flat_map(relationships).collect();
         to_json(&DatabaseSchema {
-            tables: page,
+            tables: page.into(),
             relationships,
             more: More::after(from + page.len(), tables.len()),
         })
@@ -97,7 +97,7 @@ fn entry(job: &Job, table: &Object) -> Result<TableEntry> {
     };
     Ok(TableEntry {
         name: table.name.clone(),
-        kind: (!is_plain).then(|| table.kind_name()),
+        kind: (!is_plain).then(|| table.kind_name().into()),
         description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
         unavailable: if is_plain { None } else { why_not(job, compiles())? },
     })

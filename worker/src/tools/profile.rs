@@ -52,7 +52,13 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
     }
     let render = |count: usize| {
         let more = More::after(from + count, columns.len());
-        to_json(&Profile { table: &table.name, scanned_rows, complete, columns: &profiles[..count], more })
+        to_json(&Profile {
+            table: table.name.as_str().into(),
+            scanned_rows,
+            complete,
+            columns: profiles[..count].into(),
+            more,
+        })
     };
     fullest_page(profiles.len(), job.budget(), render).ok_or_else(|| nothing_fits("column", job.budget()))
 }
