@@ -5,4 +5,5 @@
 pub mod dialect;
 pub mod gate;
 pub mod names;
+pub mod sources;
 pub mod token;

@@ -33,6 +33,11 @@ impl Policy {
         self.access.tools.contains(&tool)
     }
 
+    /// By the table's name in lower case, for looking up many.
+    pub fn rules_by_table(&self) -> BTreeMap<String, &TableRules> {
+        self.tables.iter().map(|(name, rules)| (name.to_ascii_lowercase(), rules)).collect()
+    }
+
     pub fn rules_for(&self, table: &str) -> Option<&TableRules> {
         lookup(&self.tables, table)
     }

@@ -7,29 +7,34 @@ use rusqlite::{ErrorCode, ffi};
 use shop_sql_wire::{
     call::{Problem, Reply},
     failure::{Code, Failure},
+    policy::Limits,
     supervision::{Part, Refusal},
 };
 
-use crate::{Settings, Source, exposure};
+/// Under live hiding the file is attached under this name. Agent SQL may not contain it, and no
+/// message shows it.
+pub const RESERVED_SCHEMA: &str = "shop_sql_source";
 
-/// The authorizer allows every read, so this message means that rusqlite could not pass it the name.
-pub const UNREADABLE_NAME: &str = "access to ";
+/// How SQLite's message starts when the authorizer refuses a read.
+const READ_REFUSED: &str = "access to ";
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug)]
 pub enum Error {
+    /// The query's or the call's own fault, worded for the agent.
     Failed(Failure),
+    /// The policy's fault, worded for its author alone.
     Misfit(Vec<Problem>),
-    Unavailable(Trouble),
+    Unavailable(DatabaseFault),
     OutOfMemory,
     /// The allowance for optional work ran out.
-    Stopped,
+    AllowanceSpent,
 }
 
 /// Why the database cannot be read.
 #[derive(Debug)]
-pub enum Trouble {
+pub enum DatabaseFault {
     Refused(Part, Refusal),
     Locked,
     HotJournal,
@@ -46,15 +51,15 @@ impl From<Failure> for Error {
     }
 }
 
-impl From<Trouble> for Error {
-    fn from(trouble: Trouble) -> Self {
-        Self::Unavailable(trouble)
+impl From<DatabaseFault> for Error {
+    fn from(fault: DatabaseFault) -> Self {
+        Self::Unavailable(fault)
     }
 }
 
 impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Self {
-        Trouble::Io(cause.to_string()).into()
+        DatabaseFault::Io(cause.to_string()).into()
     }
 }
 
@@ -67,23 +72,24 @@ impl From<rusqlite::Error> for Error {
             rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg),
             other => return Code::SqlError.because(other.to_string()).into(),
         };
-        let message = exposure::without_reserved_name(&message);
+        let message = without_reserved_name(&message);
         match cause.code {
-            ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed => Trouble::Locked.into(),
+            ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed => DatabaseFault::Locked.into(),
             // A writer is rebuilding the WAL's index, which a reader may not do.
             _ if [ffi::SQLITE_READONLY_RECOVERY, ffi::SQLITE_READONLY_CANTINIT]
                 .contains(&cause.extended_code.get()) =>
             {
-                Trouble::Locked.into()
+                DatabaseFault::Locked.into()
             }
-            ErrorCode::NotADatabase => Trouble::NotADatabase.into(),
-            ErrorCode::DatabaseCorrupt => Trouble::Damaged(message).into(),
-            ErrorCode::SystemIoFailure | ErrorCode::CannotOpen => Trouble::Io(message).into(),
+            ErrorCode::NotADatabase => DatabaseFault::NotADatabase.into(),
+            ErrorCode::DatabaseCorrupt => DatabaseFault::Damaged(message).into(),
+            ErrorCode::SystemIoFailure | ErrorCode::CannotOpen => DatabaseFault::Io(message).into(),
             ErrorCode::OutOfMemory => Self::OutOfMemory,
             ErrorCode::TooBig => Code::ResourceLimit.because(message).into(),
-            ErrorCode::OperationInterrupted => Self::Stopped,
-            ErrorCode::AuthorizationForStatementDenied if message.starts_with(UNREADABLE_NAME) => {
-                let name = message[UNREADABLE_NAME.len()..].trim_end_matches(" is prohibited");
+            ErrorCode::OperationInterrupted => Self::AllowanceSpent,
+            // rusqlite refuses a read whose name it cannot pass to the authorizer.
+            ErrorCode::AuthorizationForStatementDenied if names_what_is_not_utf8(&message) => {
+                let name = message[READ_REFUSED.len()..].trim_end_matches(" is prohibited");
                 let failure =
                     Code::SqlError.because(format!("The name {name} is not UTF-8, so it cannot be read."));
                 failure
@@ -104,8 +110,31 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-pub fn lacks_collation(error: &rusqlite::Error) -> bool {
-    error.to_string().contains("no such collation")
+pub fn names_what_is_not_utf8(message: &str) -> bool {
+    message.starts_with(READ_REFUSED) && message.contains(char::REPLACEMENT_CHARACTER)
+}
+
+pub fn lacks_collation(error: &Error) -> bool {
+    matches!(error, Error::Failed(failure) if failure.message.contains("no such collation"))
+}
+
+/// Separates an SQL error's message, which may concern one table alone, from what ends the call.
+pub fn or_sql_error<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Error::Failed(failure)) => Ok(Err(failure.message)),
+        Err(other) => Err(other),
+    }
+}
+
+pub fn without_reserved_name(text: &str) -> String {
+    text.replace(&format!("{RESERVED_SCHEMA}."), "").replace(&format!("{RESERVED_SCHEMA}:"), "")
+}
+
+pub fn closed_by_policy(what: &str) -> Failure {
+    Code::PolicyDenied
+        .because(format!("The policy does not allow {what} in a query."))
+        .hint("Use list_tables and describe_table to see the schema.")
 }
 
 pub fn not_read_only() -> Failure {
@@ -113,26 +142,20 @@ pub fn not_read_only() -> Failure {
 }
 
 impl Error {
-    pub fn into_reply(self, settings: &Settings) -> Reply {
-        let limits = &settings.policy.limits;
+    pub fn into_reply(self, database: &str, limits: &Limits) -> Reply {
         let failure = match self {
             Self::Misfit(problems) => return Reply::Misfit(problems),
             Self::Failed(failure) => failure,
             Self::OutOfMemory => Failure::out_of_memory(limits.memory_mib),
-            Self::Stopped => Code::QueryTimeout.because("The table takes too long to read."),
-            Self::Unavailable(trouble) => {
-                let path = match &settings.source {
-                    Source::File(path) => path.display().to_string(),
-                    Source::Sample(_) => "the built-in sample".to_owned(),
-                };
-                Code::DatabaseUnavailable.because(format!("Cannot read {path}: {}", trouble.cause_and_cure()))
-            }
+            Self::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
+            Self::Unavailable(fault) => Code::DatabaseUnavailable
+                .because(format!("Cannot read {database}: {}", fault.cause_and_cure())),
         };
         Reply::Failed(failure.fitted(limits.max_reply_bytes))
     }
 }
 
-impl Trouble {
+impl DatabaseFault {
     pub fn cause_and_cure(&self) -> String {
         match self {
             Self::Refused(Part::Database, refusal) => refused("the file", *refusal),

@@ -7,13 +7,13 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use shop_sql_sandbox::process;
 use shop_sql_wire::call::Reply;
 
-struct Reporting;
+use crate::replies;
 
-#[global_allocator]
-static ALLOCATOR: Reporting = Reporting;
+/// The system's allocator. Only in a worker does it do more, when an allocation fails.
+pub struct ReportingAllocator;
 
 // SAFETY: every method passes its arguments to the system allocator and returns its result.
-unsafe impl GlobalAlloc for Reporting {
+unsafe impl GlobalAlloc for ReportingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the ones that `System` needs.
         checked(unsafe { System.alloc(layout) })
@@ -36,8 +36,8 @@ unsafe impl GlobalAlloc for Reporting {
 }
 
 fn checked(block: *mut u8) -> *mut u8 {
-    if block.is_null() && crate::REPLIES.get().is_some() {
-        crate::last_words(&Reply::OutOfMemory);
+    if block.is_null() && replies::is_connected() {
+        replies::last_words(&Reply::OutOfMemory);
         process::exit(1);
     }
     block

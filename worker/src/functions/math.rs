@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, Result, functions::Context, types::Value};
 
-use super::{FLAGS, Number};
+use super::arguments::{FLAGS, Number};
 
 type Unary = fn(f64) -> f64;
 type Binary = fn(f64, f64) -> f64;

@@ -8,7 +8,7 @@ use rusqlite::{
     types::Type,
 };
 
-use super::{FLAGS, Number, aggregate_input, failure};
+use super::arguments::{FLAGS, Number, aggregate_input, failure};
 
 pub fn register(db: &Connection) -> Result<()> {
     for (name, scale, discrete) in [

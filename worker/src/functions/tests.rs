@@ -1,7 +1,11 @@
 use rusqlite::types::Value::{self, Integer, Null, Real, Text};
 
 fn evaluate(sql: &str) -> rusqlite::Result<Value> {
-    crate::sql::session_for_tests().db.query_row(sql, [], |row| row.get(0))
+    // SQLite must be configured before its first use in this process.
+    crate::connection::tests::settings();
+    let db = rusqlite::Connection::open_in_memory()?;
+    super::register(&db)?;
+    db.query_row(sql, [], |row| row.get(0))
 }
 
 fn over(values: &str, expression: &str) -> rusqlite::Result<Value> {

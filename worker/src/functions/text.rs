@@ -5,7 +5,7 @@ use std::{borrow::Cow, cell::RefCell, collections::HashMap};
 use regex::{Regex, RegexBuilder};
 use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
 
-use super::{FLAGS, failure};
+use super::arguments::{FLAGS, failure};
 
 /// Patterns can come from a column, so the cache is bounded.
 const PATTERNS_KEPT: usize = 2000;

@@ -7,7 +7,7 @@ use rusqlite::{
     functions::{Aggregate, Context, WindowAggregate},
 };
 
-use super::{FLAGS, Number, aggregate_input};
+use super::arguments::{FLAGS, Number, aggregate_input};
 
 pub fn register(db: &Connection) -> Result<()> {
     for (name, of_sample, root) in [

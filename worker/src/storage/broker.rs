@@ -12,7 +12,7 @@ use shop_sql_wire::{
     supervision::{MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest},
 };
 
-use crate::error::{Error, Result, Trouble};
+use crate::error::{DatabaseFault, Error, Result};
 
 pub struct Broker(File);
 
@@ -36,8 +36,8 @@ impl Broker {
     pub fn open_side_file(&self, part: Part, expected: Stamp) -> Result<File> {
         match self.open(part) {
             Ok(file) if stamp_of(&file)?.id == expected.id => Ok(file),
-            Ok(_) | Err(Error::Unavailable(Trouble::Refused(_, Refusal::Os(libc::ENOENT)))) => {
-                Err(Trouble::Changed.into())
+            Ok(_) | Err(Error::Unavailable(DatabaseFault::Refused(_, Refusal::Os(libc::ENOENT)))) => {
+                Err(DatabaseFault::Changed.into())
             }
             Err(error) => Err(error),
         }
@@ -47,7 +47,9 @@ impl Broker {
         match self.ask(WorkerRequest::Open(part))? {
             (WorkerReply::Opened, Some(file)) => Ok(file),
             // The kernel drops a descriptor for which this process has no room.
-            (WorkerReply::Opened, None) => Err(Trouble::Refused(part, Refusal::Os(libc::EMFILE)).into()),
+            (WorkerReply::Opened, None) => {
+                Err(DatabaseFault::Refused(part, Refusal::Os(libc::EMFILE)).into())
+            }
             (other, _) => Err(unexpected(other)),
         }
     }
@@ -62,7 +64,7 @@ impl Broker {
 
 fn unexpected(reply: WorkerReply) -> Error {
     match reply {
-        WorkerReply::Refused(part, refusal) => Trouble::Refused(part, refusal).into(),
+        WorkerReply::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
         _ => frame::malformed("the supervisor answered another request").into(),
     }
 }

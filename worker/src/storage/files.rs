@@ -51,18 +51,22 @@ impl Contents {
     pub fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut done = 0;
         while done < buffer.len() {
-            let (rest, at) = (&mut buffer[done..], offset + done as u64);
-            match match self {
-                Self::Fixed(bytes) => {
-                    io::Read::read(&mut bytes.get(at as usize..).unwrap_or_default(), rest)?
-                }
-                Self::Disk(file, _) => file.read_at(rest, at)?,
-            } {
-                0 => break,
-                length => done += length,
+            let length = self.read_some(&mut buffer[done..], offset + done as u64)?;
+            if length == 0 {
+                break;
             }
+            done += length;
         }
         Ok(done)
+    }
+
+    fn read_some(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        match self {
+            Self::Fixed(bytes) => {
+                io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer)
+            }
+            Self::Disk(file, _) => file.read_at(buffer, offset),
+        }
     }
 
     /// Where a page is mapped, which saves copying it. None makes SQLite `read` it.

@@ -8,7 +8,7 @@ use nix::{
     fcntl::{FcntlArg, fcntl},
 };
 
-use crate::error::{Result, Trouble};
+use crate::error::{DatabaseFault, Result};
 
 const PENDING: Range<i64> = 0x4000_0000..0x4000_0001;
 const RESERVED: Range<i64> = 0x4000_0001..0x4000_0002;
@@ -23,7 +23,7 @@ impl SharedLock {
         let lock = Self(file);
         // A writer that waits for readers to leave holds the pending byte, so that no new one enters.
         if !(try_read_lock(&lock.0, PENDING)? && try_read_lock(&lock.0, SHARED)?) {
-            return Err(Trouble::Locked.into());
+            return Err(DatabaseFault::Locked.into());
         }
         unlock(&lock.0, PENDING)?;
         Ok(Rc::new(lock))

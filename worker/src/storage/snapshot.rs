@@ -23,7 +23,7 @@ use super::{
     locks::SharedLock,
     wal_index::{self, WalIndex},
 };
-use crate::error::{Result, Trouble};
+use crate::error::{DatabaseFault, Result};
 
 const HEADER_BYTES: usize = 100;
 /// The header byte that is 2 in WAL mode.
@@ -57,13 +57,13 @@ impl Snapshot {
         let file = lock.file();
         let (before, status) = (descriptors::status(&file)?, broker.status()?);
         if FileId::of(&before) != status.database.id {
-            return Err(Trouble::Changed.into());
+            return Err(DatabaseFault::Changed.into());
         }
         let mut header = [0; HEADER_BYTES];
         // As SQLite does, ignore side files that an empty database has outlived.
         let is_empty = file.read_at(&mut header, 0)? == 0;
         if !is_empty && journal_is_hot(&lock, status.journal, broker)? {
-            return Err(Trouble::HotJournal.into());
+            return Err(DatabaseFault::HotJournal.into());
         }
         let in_wal_mode =
             !is_empty && (header[READ_VERSION] == 2 || status.wal.is_some_and(|wal| wal.size > 0));
@@ -96,7 +96,7 @@ impl Snapshot {
         let writer_arrived = self.in_wal_mode
             && index.is_unguarded()
             && broker.status().ok().map(side_files) != Some(side_files(self.status));
-        if overwritten || writer_arrived { Err(Trouble::Changed.into()) } else { Ok(()) }
+        if overwritten || writer_arrived { Err(DatabaseFault::Changed.into()) } else { Ok(()) }
     }
 
     /// None while the files are too young for their times to tell every later change apart.

@@ -30,8 +30,8 @@ thread_local! {
 }
 
 /// Makes `files` what SQLite finds, under any name, while `open_connection` runs.
-pub fn with_files<T>(files: Rc<Files>, open_connection: impl FnOnce() -> T) -> T {
-    OPENING.set(Some(files));
+pub fn with_files<T>(files: &Rc<Files>, open_connection: impl FnOnce() -> T) -> T {
+    OPENING.set(Some(Rc::clone(files)));
     let connection = open_connection();
     OPENING.set(None);
     connection
@@ -74,15 +74,15 @@ enum Open {
     Temp(TempFile),
 }
 
-/// What `open` stored for this file.
+/// What `open` stored for this file, which must still be open.
 unsafe fn opened<'a>(file: *mut sqlite3_file) -> &'a mut Open {
-    // SAFETY: see the module's comment.
+    // SAFETY: `open` wrote a `Handle` there, and only one callback at a time borrows it.
     unsafe { &mut (*file.cast::<Handle>()).open }
 }
 
-/// Stores a result where SQLite asked for it, or returns `failure`.
+/// Stores a result where SQLite asked for it, or returns `failure`. `out` must be writable.
 unsafe fn deliver<T>(result: io::Result<T>, out: *mut T, failure: c_int) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: the caller passes SQLite's own output pointer for a `T`.
     result.map(|value| unsafe { out.write(value) }).map_or(failure, |()| SQLITE_OK)
 }
 
@@ -134,7 +134,7 @@ unsafe extern "C" fn access(
 ) -> c_int {
     let has_wal = OPENING
         .with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..))));
-    // SAFETY: see the module's comment.
+    // SAFETY: `name` is a C string, and `exists` points to an `int`.
     unsafe { exists.write((has_wal && CStr::from_ptr(name).to_bytes().ends_with(b"-wal")).into()) };
     SQLITE_OK
 }
@@ -145,18 +145,18 @@ unsafe extern "C" fn full_pathname(
     room: c_int,
     out: *mut c_char,
 ) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: `out` has `room` bytes, which is all that the call writes, and `name` is a C string.
     unsafe { ffi::sqlite3_snprintf(room, out, c"%s".as_ptr(), name) };
     SQLITE_OK
 }
 
 unsafe extern "C" fn randomness(_: *mut sqlite3_vfs, length: c_int, out: *mut c_char) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: `out` has `length` bytes, which is all that the kernel writes.
     unsafe { libc::getrandom(out.cast(), length as usize, 0) as c_int }
 }
 
 unsafe extern "C" fn current_time(_: *mut sqlite3_vfs, out: *mut i64) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: `out` points to one 64-bit integer.
     unsafe { out.write(clock::julian_milliseconds()) };
     SQLITE_OK
 }
@@ -184,13 +184,13 @@ static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {
 };
 
 unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: SQLite closes a file once, and frees its memory without reading it again.
     unsafe { ptr::drop_in_place(opened(file)) };
     SQLITE_OK
 }
 
 unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, length: c_int, offset: i64) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: the file is open, and `buffer` has `length` bytes that nothing else uses meanwhile.
     let (open, buffer) = unsafe { (opened(file), slice::from_raw_parts_mut(buffer.cast(), length as usize)) };
     let read = match open {
         // `count(*)` is a single instruction, so only its page reads can stop it.
@@ -215,7 +215,7 @@ unsafe extern "C" fn write(
     length: c_int,
     offset: i64,
 ) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: the file is open, and `bytes` holds `length` initialised bytes.
     let (open, bytes) = unsafe { (opened(file), slice::from_raw_parts(bytes.cast(), length as usize)) };
     let Open::Temp(temp) = open else { return ffi::SQLITE_READONLY };
     temp.write(bytes, offset as usize);
@@ -223,14 +223,14 @@ unsafe extern "C" fn write(
 }
 
 unsafe extern "C" fn truncate(file: *mut sqlite3_file, length: i64) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: SQLite truncates only a file that is open.
     let Open::Temp(temp) = (unsafe { opened(file) }) else { return ffi::SQLITE_READONLY };
     temp.resize(length as usize);
     SQLITE_OK
 }
 
 unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: the file is open, and `out` points to one 64-bit integer.
     unsafe {
         let length = match opened(file) {
             Open::Database(files) => files.database.length(),
@@ -243,13 +243,13 @@ unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int 
 
 /// `Snapshot` holds the shared lock for the whole call, and nothing stronger is to be had.
 unsafe extern "C" fn lock(file: *mut sqlite3_file, level: c_int) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: SQLite locks only a file that is open.
     let is_temp = matches!(unsafe { opened(file) }, Open::Temp(_));
     if is_temp || level <= ffi::SQLITE_LOCK_SHARED { SQLITE_OK } else { ffi::SQLITE_READONLY }
 }
 
 unsafe extern "C" fn check_reserved_lock(_: *mut sqlite3_file, reserved: *mut c_int) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: `reserved` points to an `int`.
     unsafe { reserved.write(0) };
     SQLITE_OK
 }
@@ -261,7 +261,7 @@ unsafe extern "C" fn shm_map(
     _: c_int,
     out: *mut *mut c_void,
 ) -> c_int {
-    // SAFETY: see the module's comment. The region lives as long as the file's `Files`.
+    // SAFETY: the file is open and `out` points to a pointer. The region lives as long as the file's `Files`.
     unsafe {
         let Open::Database(files) = opened(file) else { return ffi::SQLITE_IOERR_SHMMAP };
         let region = files.wal_index.region(index as usize, size as usize);
@@ -274,7 +274,7 @@ unsafe extern "C" fn shm_map(
 }
 
 unsafe extern "C" fn shm_lock(file: *mut sqlite3_file, first: c_int, count: c_int, flags: c_int) -> c_int {
-    // SAFETY: see the module's comment.
+    // SAFETY: SQLite locks the index only of a database that is open.
     let Open::Database(files) = (unsafe { opened(file) }) else { return ffi::SQLITE_IOERR_SHMLOCK };
     let slots = i64::from(first)..i64::from(first + count);
     let done = if flags & ffi::SQLITE_SHM_UNLOCK != 0 {
@@ -295,7 +295,7 @@ unsafe extern "C" fn fetch(
     length: c_int,
     out: *mut *mut c_void,
 ) -> c_int {
-    // SAFETY: see the module's comment. The mapping lives as long as the file's `Files`.
+    // SAFETY: the file is open and `out` points to a pointer. The mapping lives as long as the file's `Files`.
     unsafe {
         let page = match opened(file) {
             // Without a page SQLite calls `read`, which stops it.

@@ -7,7 +7,7 @@ use super::{
     locks::{self, Holder},
     mapping::Mapping,
 };
-use crate::error::{Result, Trouble};
+use crate::error::{DatabaseFault, Result};
 
 const FIRST_LOCK_BYTE: i64 = 120;
 /// A checkpoint must hold this exclusively to copy pages into the database.
@@ -38,7 +38,7 @@ impl WalIndex {
                 locks::unlock(&shm, READ_LOCK_0)?;
                 Ok(Self::Shared { shm, mappings: RefCell::default() })
             }
-            _ => Err(Trouble::Locked.into()),
+            _ => Err(DatabaseFault::Locked.into()),
         }
     }
 

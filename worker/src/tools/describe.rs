@@ -8,25 +8,28 @@ use shop_sql_wire::{
 };
 
 use super::{
-    Job,
     fitting::{fullest_page, nothing_fits, start},
+    job::Job,
     sampling::with_samples,
 };
 use crate::{
+    catalog::Column,
     error::{Error, Result},
-    sql::{catalog::Object, structure::Column},
+    session::Table,
 };
 
 /// For a default value or an error's cause, which must not crowd out the rest of a listing.
 pub const MAX_REMARK_BYTES: usize = 500;
 
-pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
-    let (session, budget) = (job.session, job.budget());
+pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
+    let session = job.session;
+    let budget = job.budget();
     let all: Vec<DescribedColumn> =
         session.columns(table)?.into_iter().map(|column| described(job, table, column)).collect();
-    let (keys, indexes) = (session.foreign_keys(table)?, session.indexes(table)?);
+    let keys = session.foreign_keys(table)?;
+    let indexes = session.indexes(table)?;
     let from = start(offset, all.len());
-    let sql = (from == 0 && session.exposure.may_show_sql(&table.name, &table.sql)).then_some(&table.sql);
+    let sql = session.statement(table)?.filter(|_| from == 0);
 
     // Each key and index goes with the page that holds its first column, or else with the first page.
     let position =
@@ -50,7 +53,7 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
             truncated: !with_indexes && indexes.clone().next().is_some(),
             indexes: indexes.filter(|_| with_indexes).cloned().collect(),
             row_count,
-            sql: sql.map(|sql| cut(sql, sql_bytes)),
+            sql: sql.as_ref().map(|sql| cut(sql, sql_bytes)),
             more: More::after(page.end, all.len()),
         })
     };
@@ -69,7 +72,7 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
     })
 }
 
-fn described(job: &Job, table: &Object, column: Column) -> DescribedColumn {
+fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {
     DescribedColumn {
         remarks: remarks(job, table, &column),
         name: column.name,
@@ -80,7 +83,7 @@ fn described(job: &Job, table: &Object, column: Column) -> DescribedColumn {
     }
 }
 
-pub fn remarks(job: &Job, table: &Object, column: &Column) -> ColumnRemarks {
+pub fn remarks(job: &Job, table: &Table, column: &Column) -> ColumnRemarks {
     let note = job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
     ColumnRemarks { generated: column.generated, masked: column.masked, description: note.cloned() }
 }

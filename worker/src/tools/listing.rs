@@ -8,17 +8,15 @@ use shop_sql_wire::{
 };
 
 use super::{
-    Job,
     describe::{MAX_REMARK_BYTES, remarks},
     fitting::{fullest_page, largest_fit, nothing_fits, start},
+    job::Job,
     sampling::{Sampler, with_samples},
 };
 use crate::{
-    error::{Error, Result, Trouble},
-    sql::{
-        catalog::{Kind, Object},
-        structure::primary_key,
-    },
+    catalog::{Kind, primary_key},
+    error::{DatabaseFault, Error, Result},
+    session::Table,
 };
 
 pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
@@ -56,7 +54,7 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     })
 }
 
-fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Object>> {
+fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>> {
     let tables = job.session.visible_tables()?;
     let Some(wanted) = filter.map(fold) else { return Ok(tables.collect()) };
     let mut found = Vec::new();
@@ -74,8 +72,8 @@ fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Object>> {
 /// Describes tables until they would overfill a reply, so that a page costs no more than it shows.
 fn until_full<T: serde::Serialize>(
     job: &Job,
-    tables: &[&Object],
-    mut describe: impl FnMut(&Object) -> Result<T>,
+    tables: &[&Table],
+    mut describe: impl FnMut(&Table) -> Result<T>,
 ) -> Result<Vec<T>> {
     let (mut described, mut bytes) = (Vec::new(), 0);
     for table in tables {
@@ -89,15 +87,15 @@ fn until_full<T: serde::Serialize>(
     Ok(described)
 }
 
-fn entry(job: &Job, table: &Object) -> Result<TableEntry> {
+fn entry(job: &Job, table: &Table) -> Result<TableEntry> {
     let is_plain = table.kind == Kind::Table;
     let compiles = || {
         let sql = format!("SELECT * FROM {}", shop_sql_lexer::names::quote(&table.name));
-        Ok(job.session.db.prepare(&sql).map(drop)?)
+        job.session.prepare_for_tool(&sql).map(drop)
     };
     Ok(TableEntry {
         name: table.name.clone(),
-        kind: (!is_plain).then(|| table.kind_name().into()),
+        kind: (!is_plain).then(|| table.kind.name().into()),
         description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
         unavailable: if is_plain { None } else { why_not(job, compiles())? },
     })
@@ -109,22 +107,21 @@ fn why_not(job: &Job, outcome: Result<()>) -> Result<Option<String>> {
         Ok(()) => return Ok(None),
         Err(error) if !job.session.holds_its_snapshot() => return Err(error),
         Err(Error::Failed(failure)) => failure.message,
-        Err(Error::Unavailable(Trouble::Damaged(cause))) => cause,
+        Err(Error::Unavailable(DatabaseFault::Damaged(cause))) => cause,
         Err(error) => return Err(error),
     };
     Ok(Some(cut(&cause, MAX_REMARK_BYTES)))
 }
 
-fn schema_table(job: &Job, table: &Object, sampler: &mut Sampler) -> Result<SchemaTable> {
-    let (columns, primary_key, foreign_keys, sample_rows) = Default::default();
+fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<SchemaTable> {
     let entry = entry(job, table)?;
     let mut described = SchemaTable {
         entry,
         row_count: None,
-        columns,
-        primary_key,
-        foreign_keys,
-        sample_rows,
+        columns: Vec::new(),
+        primary_key: Vec::new(),
+        foreign_keys: Vec::new(),
+        sample_rows: Vec::new(),
         truncated: false,
     };
     if described.entry.unavailable.is_none() {
@@ -133,7 +130,7 @@ fn schema_table(job: &Job, table: &Object, sampler: &mut Sampler) -> Result<Sche
     Ok(described)
 }
 
-fn fill(job: &Job, table: &Object, sampler: &mut Sampler, described: &mut SchemaTable) -> Result<()> {
+fn fill(job: &Job, table: &Table, sampler: &mut Sampler, described: &mut SchemaTable) -> Result<()> {
     let columns = job.session.columns(table)?;
     described.primary_key = primary_key(&columns);
     described.foreign_keys = job.session.foreign_keys(table)?;

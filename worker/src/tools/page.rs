@@ -11,7 +11,7 @@ use super::{
     cells::{Losses, cell},
     fitting::{fullest_page, largest_fit},
 };
-use crate::{Settings, error::Result};
+use crate::{error::Result, settings::Settings};
 
 pub struct Rows {
     columns_json: String,
@@ -39,13 +39,12 @@ struct LoneCell {
 
 impl Rows {
     pub fn new(columns: &[&str], first: u64) -> Self {
-        let (json, ends) = Default::default();
         Self {
             columns_json: to_json(&columns),
             width: columns.len(),
             first,
-            json,
-            ends,
+            json: Vec::new(),
+            ends: Vec::new(),
             lone: None,
             seen: 0,
             finished: false,
@@ -166,24 +165,22 @@ impl Rows {
         let end = offset + count as u64;
         let has_more = !self.finished || end < self.seen;
         if settings.compat {
-            let (row_count, truncated, total_matching_rows) = (count, has_more, self.seen);
             return to_json(&CompatSummary {
-                row_count,
+                row_count: count,
                 limit,
                 offset,
-                truncated,
-                total_matching_rows,
+                truncated: has_more,
+                total_matching_rows: self.seen,
                 warnings,
             });
         }
-        let (next_offset, total_rows) = (has_more.then_some(end), self.finished.then_some(self.seen));
         to_json(&PageSummary {
             returned_rows: count,
             limit,
             offset,
             has_more,
-            next_offset,
-            total_rows,
+            next_offset: has_more.then_some(end),
+            total_rows: self.finished.then_some(self.seen),
             warnings,
         })
     }

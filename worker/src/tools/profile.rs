@@ -10,14 +10,14 @@ use shop_sql_wire::{
 };
 
 use super::{
-    Job,
     cells::short_cell,
     fitting::{fullest_page, nothing_fits, start},
+    job::Job,
 };
 use crate::{
     allowance,
     error::{Error, Result},
-    sql::catalog::Object,
+    session::Table,
 };
 
 const TOP_VALUES: usize = 10;
@@ -27,7 +27,7 @@ const SCAN_TIME: Duration = Duration::from_secs(1);
 /// After this, the remaining columns are left for the next page.
 const PAGE_TIME: Duration = Duration::from_secs(4);
 
-pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
+pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let page_ends = Instant::now() + PAGE_TIME.min(job.time_left() / 4);
     let columns = job.session.columns(table)?;
     // Naming every column keeps SQLite from taking each one's first rows from a different index.
@@ -38,7 +38,7 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
     let from = start(offset, columns.len());
     let (mut profiles, mut bytes) = (Vec::new(), 0);
     for column in &columns[from..] {
-        let value = job.session.comparable(table, &quote(&table.name), &column.name);
+        let value = job.session.comparable(table, &column.name);
         let profile = profile_column(
             job,
             &format!("SELECT {value} AS v FROM {source} LIMIT {scanned_rows}"),
@@ -65,10 +65,11 @@ pub fn table(job: &Job, table: &Object, offset: u64) -> Result<Answer> {
 
 /// How many rows can be profiled quickly and within memory, and whether those are all.
 fn measure(job: &Job, source: &str, width: usize) -> Result<(u64, bool)> {
-    let mut statement = job.session.db.prepare(&format!("SELECT * FROM {source}"))?;
-    let (max_rows, max_bytes) =
-        ((MAX_CELLS / width.max(1)) as u64, (job.policy.limits.memory_mib << 20) as usize / 8);
-    let (mut cursor, mut rows, mut bytes) = (statement.raw_query(), 0, 0);
+    let mut statement = job.session.prepare_for_tool(&format!("SELECT * FROM {source}"))?;
+    let max_rows = (MAX_CELLS / width.max(1)) as u64;
+    let max_bytes = (job.policy.limits.memory_mib << 20) as usize / 8;
+    let mut cursor = statement.raw_query();
+    let (mut rows, mut bytes) = (0, 0);
     let reached_the_end = allowance::within(SCAN_TIME.min(job.time_left() / 8), || {
         while let Some(row) = cursor.next()? {
             if rows == max_rows || bytes > max_bytes || allowance::is_spent() {
@@ -85,14 +86,14 @@ fn measure(job: &Job, source: &str, width: usize) -> Result<(u64, bool)> {
         Ok(true)
     });
     match reached_the_end {
-        Err(Error::Stopped) => Ok((rows, false)),
+        Err(Error::AllowanceSpent) => Ok((rows, false)),
         other => Ok((rows, other?)),
     }
 }
 
 fn profile_column(job: &Job, values: &str, name: &str) -> Result<ColumnProfile> {
     let sql = format!("SELECT v, count(*) FROM ({values}) GROUP BY v ORDER BY v");
-    let mut statement = job.session.db.prepare(&sql)?;
+    let mut statement = job.session.prepare_for_tool(&sql)?;
     let mut groups = statement.raw_query();
     let mut profile = ColumnProfile {
         name: name.into(),

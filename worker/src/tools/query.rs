@@ -13,10 +13,11 @@ use shop_sql_wire::{
     failure::Code,
 };
 
-use super::{Job, page::Rows};
+use super::{job::Job, page::Rows};
 use crate::{
-    Settings, allowance,
+    allowance,
     error::Result,
+    settings::Settings,
     storage::{Version, watching_the_clock},
 };
 
@@ -49,7 +50,8 @@ pub fn page(
     paging: Paging,
     Store(store): &mut Store,
 ) -> Result<Answer> {
-    let (offset, limit) = (paging.offset, job.policy.limits.page_rows(paging.limit));
+    let offset = paging.offset;
+    let limit = job.policy.limits.page_rows(paging.limit);
     let must_count = paging.include_total || job.settings.compat;
     let version = job.reading.version();
     store.retain(|stored| version.as_ref() == Some(&stored.version));
@@ -99,7 +101,8 @@ fn run(
     }
     // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
     // One more row tells whether there is a next page, unless the page is already too long.
-    let (seen, overfull) = (run.rows.seen, run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget());
+    let seen = run.rows.seen;
+    let overfull = run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget();
     let peeked = allowance::within(job.time_left() * 9 / 10, || {
         run.advance_while(|rows| !overfull && rows.seen == seen)
     });

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use rusqlite::Row;
 use shop_sql_lexer::names::quote;
 use shop_sql_wire::{call::Answer, replies::Cell};
 
-use super::{Job, cells::short_cell};
+use super::{cells::short_cell, job::Job};
 use crate::{
     allowance,
+    catalog::Kind,
     error::{Error, Result, lacks_collation},
-    sql::catalog::{Kind, Object},
+    session::Table,
     storage::watching_the_clock,
 };
 
@@ -43,7 +45,7 @@ pub fn with_samples(job: &Job, build: impl Fn(&mut Sampler) -> Result<Answer>) -
 
 impl Sampler<'_> {
     /// None where counting would be slow.
-    pub fn count(&mut self, table: &Object) -> Result<Option<u64>> {
+    pub fn count(&mut self, table: &Table) -> Result<Option<u64>> {
         let session = self.job.session;
         if let Some(&known) = session.counts.borrow().get(&table.name) {
             return Ok(known);
@@ -51,7 +53,9 @@ impl Sampler<'_> {
         let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
         let had_full_slice = self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
         // `count(*)` opens the smallest index, even one whose collation SQLite lacks.
-        let count_by = |sql: &str| session.db.query_row(sql, [], |row| row.get::<_, i64>(0));
+        let count_by = |sql: &str| -> Result<i64> {
+            Ok(session.prepare_for_tool(sql)?.query_row([], |row| row.get(0))?)
+        };
         let count = || match count_by(&sql) {
             Err(error) if lacks_collation(&error) => count_by(&sql.replacen("*", "1", 1)),
             counted => counted,
@@ -64,15 +68,14 @@ impl Sampler<'_> {
         Ok(count)
     }
 
-    pub fn rows(&mut self, table: &Object) -> Result<Vec<Vec<Cell<'static>>>> {
-        let (db, sql) =
-            (&self.job.session.db, format!("SELECT * FROM {} LIMIT {SAMPLE_ROWS}", quote(&table.name)));
+    pub fn rows(&mut self, table: &Table) -> Result<Vec<Vec<Cell<'static>>>> {
+        let session = self.job.session;
+        let sql = format!("SELECT * FROM {} LIMIT {SAMPLE_ROWS}", quote(&table.name));
         let rows = self.try_read(table, || {
-            let mut statement = db.prepare(&sql)?;
+            let mut statement = session.prepare_for_tool(&sql)?;
             let width = statement.column_count();
-            statement
-                .query_map([], |row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect())?
-                .collect()
+            let cells = |row: &Row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect();
+            Ok(statement.query_map([], cells)?.collect::<rusqlite::Result<_>>()?)
         })?;
         Ok(rows.unwrap_or_default())
     }
@@ -81,18 +84,14 @@ impl Sampler<'_> {
         (self.until.saturating_duration_since(Instant::now()) / 4).clamp(MIN_SLICE, MAX_SLICE)
     }
 
-    fn try_read<T>(
-        &mut self,
-        table: &Object,
-        read: impl FnOnce() -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
+    fn try_read<T>(&mut self, table: &Table, read: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         if table.kind == Kind::View && !self.reads_views {
             self.skipped_a_view = true;
             return Ok(None);
         }
-        match allowance::within(self.slice(), read).map_err(Error::from) {
+        match allowance::within(self.slice(), read) {
             Ok(value) => Ok(Some(value)),
-            Err(Error::Stopped) if self.job.session.holds_its_snapshot() => Ok(None),
+            Err(Error::AllowanceSpent) if self.job.session.holds_its_snapshot() => Ok(None),
             Err(error) => Err(error),
         }
     }

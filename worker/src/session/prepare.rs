@@ -2,36 +2,48 @@
 
 use rusqlite::Statement;
 use shop_sql_lexer::{
-    gate::OneQuery,
+    gate::{self, OneQuery},
     names::{quote, strictly_quoted},
     token::{Kind, Token, rewrite, tokens},
 };
 use shop_sql_wire::failure::Code;
 
-use super::{Session, hints};
+use super::{agent::Session, hints};
 use crate::{
-    error::{Error, Result, UNREADABLE_NAME, not_read_only},
-    exposure,
+    connection::{Author, only_reads},
+    error::{Error, Result, closed_by_policy, names_what_is_not_utf8},
+    plan,
 };
 
 impl Session {
     /// Takes a `OneQuery` because rusqlite would also compile whatever followed a `;`, and a
     /// PRAGMA takes effect when it is compiled.
     pub fn prepare(&self, query: &OneQuery) -> Result<Statement<'_>> {
-        if self.is_restricted() {
-            exposure::screen(query.text())?;
-        }
-        let statement = self.db.prepare(query.text()).map_err(|error| self.diagnose(error, query))?;
-        only_reads(&statement)?;
+        let statement = self.admit(query, |error| self.diagnose(error, query))?;
         self.reject_double_quoted_strings(query)?;
+        Ok(statement)
+    }
+
+    /// For a query that a tool built from visible names. It has no more rights than the agent's.
+    pub fn prepare_for_tool(&self, sql: &str) -> Result<Statement<'_>> {
+        self.admit(&gate::admit_with_placeholders(sql)?, Error::from)
+    }
+
+    /// The one way in for SQL that is not the session's own.
+    fn admit(&self, query: &OneQuery, explain: impl Fn(rusqlite::Error) -> Error) -> Result<Statement<'_>> {
+        if self.is_restricted() {
+            plan::screen(query.text())?;
+        }
+        let statement = self.connection.compile(Author::Agent, query.text()).map_err(explain)?;
+        only_reads(&statement)?;
         Ok(statement)
     }
 
     /// For an error from compiling or running `query`.
     pub fn diagnose(&self, error: rusqlite::Error, query: &OneQuery) -> Error {
         let denied = error.sqlite_error_code() == Some(rusqlite::ErrorCode::AuthorizationForStatementDenied);
-        if denied && self.is_restricted() && !error.to_string().starts_with(UNREADABLE_NAME) {
-            return exposure::closed_by_policy("pragma_…()").into();
+        if denied && self.policy.restricts_data() && !names_what_is_not_utf8(&error.to_string()) {
+            return closed_by_policy("pragma_…()").into();
         }
         let offset = offset_of(&error);
         let mut failure = match Error::from(error) {
@@ -39,7 +51,7 @@ impl Session {
             other => return other,
         };
         if self.is_restricted() {
-            failure.message = self.exposure.as_if_unknown(&failure.message, query.text());
+            failure.message = self.as_if_unknown(&failure.message, query.text());
         }
         // An error inside a view carries an offset into the view's own text.
         let offset = offset.filter(|&offset| points_at_culprit(query.text(), offset, &failure.message));
@@ -48,6 +60,23 @@ impl Session {
             Some(offset) => query.locate(failure, offset).into(),
             None => failure.into(),
         }
+    }
+
+    /// Words an error about a hidden table exactly as one about a table that does not exist.
+    fn as_if_unknown(&self, message: &str, sql: &str) -> String {
+        let is_concealed = |name: &&str| self.schema().is_ok_and(|schema| schema.plan.conceals(name));
+        let called = message.strip_prefix('\'').and_then(|rest| rest.strip_suffix("' is not a function"));
+        let Some(mut name) = message.strip_prefix("no such table: ").or(called.filter(is_concealed)) else {
+            return message.to_owned();
+        };
+        // A hidden table's error has lost the agent's spelling and `temp.`, so every such error does.
+        if let Some((schema, table)) = name.split_once('.')
+            && schema.eq_ignore_ascii_case("temp")
+        {
+            name = table;
+        }
+        let spelling = tokens(sql).find(|token| token.names(name)).and_then(|token| token.name());
+        format!("no such table: {}", spelling.as_deref().unwrap_or(name))
     }
 
     /// SQLite reads a double-quoted word that names no column as a string. Turning that off would
@@ -68,7 +97,7 @@ impl Session {
                 false => strict_token(token),
             }
         });
-        let Err(error) = self.db.prepare(&strict) else { return Ok(()) };
+        let Err(error) = self.connection.compile(Author::Agent, &strict) else { return Ok(()) };
         let skipped =
             offset_of(&error).map_or(0, |offset| tokens(&strict).take_while(|t| t.start < offset).count());
         let failure = match Error::from(error) {
@@ -84,10 +113,6 @@ impl Session {
             None => Ok(()),
         }
     }
-}
-
-pub(super) fn only_reads(statement: &Statement) -> Result<()> {
-    if statement.readonly() && statement.is_explain() == 0 { Ok(()) } else { Err(not_read_only().into()) }
 }
 
 fn offset_of(error: &rusqlite::Error) -> Option<usize> {

@@ -8,10 +8,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shop_sql_wire::policy::Policy;
+
+use super::{agent::Session, opening};
 use crate::{
-    Settings, Source,
-    error::{Error, Result, Trouble},
-    sql::Session,
+    error::{DatabaseFault, Error, Result},
+    settings::{Settings, Source},
     storage::{Broker, Files, SharedLock, Snapshot, Version},
 };
 
@@ -24,6 +26,7 @@ const COPY_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Reader<'a> {
     settings: &'a Settings,
+    policy: Rc<Policy>,
     broker: Broker,
     kept: Option<Kept>,
 }
@@ -55,14 +58,19 @@ impl Reading<'_> {
 
 impl<'a> Reader<'a> {
     pub fn new(settings: &'a Settings, supervisor: OwnedFd) -> Self {
-        Self { settings, broker: Broker::new(supervisor), kept: None }
+        Self {
+            settings,
+            policy: Rc::new(settings.policy.clone()),
+            broker: Broker::new(supervisor),
+            kept: None,
+        }
     }
 
     pub fn read<T>(&mut self, patience: Duration, mut job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
         if let Source::Sample(bytes) = self.settings.source {
             let session = match self.kept.take() {
                 Some(kept) => kept.session,
-                None => Session::open(Files::sample(bytes), &self.settings.policy)?,
+                None => opening::open(Files::sample(bytes), &self.policy)?,
             };
             let outcome = job(&Reading { session: &session, snapshot: None });
             self.kept = session.holds_its_snapshot().then_some(Kept { session, file_and_version: None });
@@ -78,18 +86,22 @@ impl<'a> Reader<'a> {
                 held = Some(snapshot.lock());
                 // `cp` empties its target first, and an empty file is a valid database.
                 if copy_may_finish && snapshot.is_empty() {
-                    return Err(Trouble::NotADatabase.into());
+                    return Err(DatabaseFault::NotADatabase.into());
                 }
                 self.attempt(&snapshot, session, &mut job)
             });
             let worth_waiting = match &outcome {
-                Err(Error::Unavailable(Trouble::Changed)) if reruns < MAX_RERUNS => {
+                Err(Error::Unavailable(DatabaseFault::Changed)) if reruns < MAX_RERUNS => {
                     reruns += 1;
                     continue;
                 }
-                Err(Error::Unavailable(Trouble::Locked)) => waited < patience,
-                Err(Error::Unavailable(Trouble::HotJournal)) => waited < HOT_JOURNAL_PATIENCE.min(patience),
-                Err(Error::Unavailable(Trouble::NotADatabase | Trouble::Damaged(_))) => being_copied,
+                Err(Error::Unavailable(DatabaseFault::Locked)) => waited < patience,
+                Err(Error::Unavailable(DatabaseFault::HotJournal)) => {
+                    waited < HOT_JOURNAL_PATIENCE.min(patience)
+                }
+                Err(Error::Unavailable(DatabaseFault::NotADatabase | DatabaseFault::Damaged(_))) => {
+                    being_copied
+                }
                 _ => false,
             };
             if !worth_waiting {
@@ -123,7 +135,7 @@ impl<'a> Reader<'a> {
         session: Option<Session>,
         job: &mut impl FnMut(&Reading) -> Result<T>,
     ) -> Result<T> {
-        let opened = session.map_or_else(|| Session::open(snapshot.files(), &self.settings.policy), Ok);
+        let opened = session.map_or_else(|| opening::open(snapshot.files(), &self.policy), Ok);
         let (outcome, session) = match opened {
             Ok(session) => {
                 (job(&Reading { session: &session, snapshot: Some((snapshot, &self.broker)) }), Some(session))

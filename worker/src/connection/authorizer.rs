@@ -1,7 +1,17 @@
 //! What SQLite may do for a statement that the worker did not write itself.
 
-use rusqlite::hooks::AuthAction;
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    },
+};
+
+use rusqlite::hooks::{AuthAction, AuthContext};
 use shop_sql_wire::policy::Policy;
+
+use crate::error::RESERVED_SCHEMA;
 
 /// Full-text and R-Tree tables run these when they are read.
 const INTERNAL_PRAGMAS: &[&str] = &["data_version", "page_size"];
@@ -68,23 +78,56 @@ const SETTING_PRAGMAS: &[&str] = &[
     "writable_schema",
 ];
 
+/// Who wrote the statement that SQLite is compiling.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    Agent,
+    /// A mask or a row filter, which may read the real tables.
+    Policy,
+    Server,
+}
+
+/// Shared with the authorizer. Unless told otherwise, it takes every statement for the agent's.
+#[derive(Clone, Default)]
+pub struct Authorship(Arc<AtomicU8>);
+
+impl Authorship {
+    pub fn during<T>(&self, author: Author, work: impl FnOnce() -> T) -> T {
+        let outer = self.0.load(Relaxed);
+        self.0.store(author as u8, Relaxed);
+        let result = work();
+        self.0.store(outer, Relaxed);
+        result
+    }
+
+    pub fn current(&self) -> Author {
+        [Author::Agent, Author::Policy, Author::Server][usize::from(self.0.load(Relaxed))]
+    }
+}
+
 pub struct Authorizer {
     denied_functions: Vec<String>,
     restricts_data: bool,
+    readable: HashSet<String>,
 }
 
 impl Authorizer {
-    pub fn new(policy: &Policy, also_denied: &[&str]) -> Self {
+    pub fn new(policy: &Policy, readable: HashSet<String>, also_denied: &[&str]) -> Self {
         let restricts_data = policy.restricts_data();
         let mut denied_functions = policy.access.deny_functions.clone();
         denied_functions.extend(["load_extension"].iter().chain(also_denied).map(|&name| name.into()));
         // It takes a schema's name as a value, so it could be aimed past the policy's views.
         denied_functions.extend(restricts_data.then(|| "rtreecheck".into()));
-        Self { denied_functions, restricts_data }
+        Self { denied_functions, restricts_data, readable }
     }
 
-    pub fn allows(&self, action: AuthAction) -> bool {
-        match action {
+    pub fn allows(&self, author: Author, context: &AuthContext) -> bool {
+        match context.action {
+            _ if author == Author::Server => true,
+            // A second layer: the stand-ins leave the agent no name for any other table.
+            AuthAction::Read { table_name, .. } if context.database_name == Some(RESERVED_SCHEMA) => {
+                author == Author::Policy || self.readable.contains(&table_name.to_ascii_lowercase())
+            }
             AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
             AuthAction::Function { function_name } => {
                 !self.denied_functions.iter().any(|denied| denied.eq_ignore_ascii_case(function_name))

@@ -6,7 +6,7 @@ use shop_sql_lexer::{
     token::tokens,
 };
 
-use super::{Session, catalog::Object};
+use super::agent::{Session, Table};
 
 const NAMES_LISTED: usize = 40;
 const TABLES_LISTED: usize = 6;
@@ -163,7 +163,7 @@ fn for_ambiguous(session: &Session, name: &str, sql: &str) -> Option<String> {
 }
 
 fn for_function(session: &Session, name: &str) -> Option<String> {
-    let known = session.function_names().ok()?;
+    let known = session.connection.function_names().ok()?;
     nearest(name, known.iter().map(String::as_str)).map(|near| format!("Did you mean {near}()?"))
 }
 
@@ -180,8 +180,8 @@ fn for_keyword(session: &Session, sql: &str, offset: usize) -> Option<String> {
 }
 
 /// The visible tables that `sql` names, with their columns.
-fn tables_in<'a>(session: &'a Session, sql: &str) -> Vec<(&'a Object, Vec<String>)> {
-    let mut used: Vec<(&Object, Vec<String>)> = Vec::new();
+fn tables_in<'a>(session: &'a Session, sql: &str) -> Vec<(&'a Table, Vec<String>)> {
+    let mut used: Vec<(&Table, Vec<String>)> = Vec::new();
     for table in tokens(sql).filter_map(|token| session.visible_table(&token.name()?).ok()?) {
         if used.len() < TABLES_LISTED && used.iter().all(|(known, _)| known.name != table.name) {
             used.push((table, names_in(session, table)));
@@ -190,7 +190,7 @@ fn tables_in<'a>(session: &'a Session, sql: &str) -> Vec<(&'a Object, Vec<String
     used
 }
 
-fn names_in(session: &Session, table: &Object) -> Vec<String> {
+fn names_in(session: &Session, table: &Table) -> Vec<String> {
     session.columns(table).unwrap_or_default().into_iter().map(|column| column.name).collect()
 }
 

@@ -1,0 +1,167 @@
+//! A table's columns, keys and indexes, as they are stored.
+
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+use shop_sql_lexer::names::quote;
+use shop_sql_wire::replies::ForeignKey;
+
+use super::objects::{Catalog, Kind, Object};
+use crate::{
+    connection::{Author, Connection, text},
+    error::{Error, Result, lacks_collation},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub declared_type: String,
+    pub not_null: bool,
+    pub default: Option<String>,
+    /// From 1; 0 if the column is not in the primary key.
+    pub key_position: u32,
+    /// It is the table's rowid under another name.
+    pub is_rowid: bool,
+    pub generated: bool,
+    pub masked: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredIndex {
+    pub name: String,
+    pub origin: IndexOrigin,
+    pub unique: bool,
+    pub partial: bool,
+    pub columns: Vec<IndexColumn>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IndexOrigin {
+    PrimaryKey,
+    UniqueConstraint,
+    CreateIndex,
+}
+
+#[derive(Clone, Debug)]
+pub struct IndexColumn {
+    /// None for an expression.
+    pub name: Option<String>,
+    pub descending: bool,
+    pub collation: String,
+}
+
+/// The names of the primary key's columns, in the key's order.
+pub fn primary_key(columns: &[Column]) -> Vec<String> {
+    let mut key: Vec<&Column> = columns.iter().filter(|column| column.key_position > 0).collect();
+    key.sort_by_key(|column| column.key_position);
+    key.into_iter().map(|column| column.name.clone()).collect()
+}
+
+fn string(row: &Row, column: usize) -> String {
+    text(row, column).unwrap_or_default()
+}
+
+impl Connection {
+    fn pragma<T>(
+        &self,
+        pragma: &str,
+        name: &str,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.own_rows(&format!("PRAGMA {}.{pragma}({})", self.schema, quote(name)), read)
+    }
+
+    /// The columns of `SELECT *` from a table or view of the file.
+    pub fn stored_columns(&self, table: &str) -> Result<Vec<Column>> {
+        let mut columns = self.columns_in(self.schema, table)?;
+        if let [key] =
+            &mut columns.iter_mut().filter(|column| column.key_position > 0).collect::<Vec<_>>()[..]
+        {
+            // A key without an index of its own is the rowid, which is never NULL.
+            key.is_rowid =
+                !self.pragma("index_list", table, |row| Ok(string(row, 3) == "pk"))?.contains(&true);
+            key.not_null |= key.is_rowid;
+        }
+        Ok(columns)
+    }
+
+    pub fn columns_in(&self, schema: &str, table: &str) -> Result<Vec<Column>> {
+        let columns = self.own_rows(&format!("PRAGMA {schema}.table_xinfo({})", quote(table)), |row| {
+            // 1 marks a virtual table's own argument columns; 2 and 3 mark generated ones.
+            let hidden: u8 = row.get(6)?;
+            let column = Column {
+                name: string(row, 1),
+                declared_type: string(row, 2),
+                not_null: row.get(3)?,
+                default: text(row, 4),
+                key_position: row.get(5)?,
+                is_rowid: false,
+                generated: hidden > 1,
+                masked: false,
+            };
+            Ok((hidden != 1).then_some(column))
+        })?;
+        Ok(columns.into_iter().flatten().collect())
+    }
+
+    /// Each key with an entry for each of its columns, in the order of declaration.
+    pub fn stored_foreign_keys(&self, table: &Object, catalog: &Catalog) -> Result<Vec<Vec<ForeignKey>>> {
+        let mut parts = self.pragma("foreign_key_list", &table.name, |row| {
+            let part = ForeignKey {
+                references_table: string(row, 2),
+                column: string(row, 3),
+                references_column: text(row, 4),
+                on_update: string(row, 5),
+                on_delete: string(row, 6),
+            };
+            Ok((row.get::<_, i64>(0)?, row.get::<_, u32>(1)?, part))
+        })?;
+        parts.sort_by_key(|&(id, position, _)| (-id, position));
+        for (_, position, part) in &mut parts {
+            let Some(parent) = catalog.find(&part.references_table) else { continue };
+            part.references_table.clone_from(&parent.name);
+            if part.references_column.is_none() && parent.kind == Kind::Table {
+                let parent_key = primary_key(&self.stored_columns(&parent.name)?);
+                part.references_column = parent_key.into_iter().nth(*position as usize);
+            }
+        }
+        let keys = parts.chunk_by(|(one, ..), (next, ..)| one == next);
+        Ok(keys.map(|key| key.iter().map(|(.., part)| part.clone()).collect()).collect())
+    }
+
+    /// A column as an expression that can be compared. SQLite fails on any use of one whose collation
+    /// only the database's own program has, as Android's `LOCALIZED`.
+    pub fn comparable(&self, source: &str, column: &str) -> String {
+        let column = quote(column);
+        match self
+            .compile(Author::Server, &format!("SELECT {column} < '' FROM {source}"))
+            .map_err(Error::from)
+        {
+            Err(error) if lacks_collation(&error) => column + " COLLATE BINARY",
+            _ => column,
+        }
+    }
+
+    /// Sorted by name.
+    pub fn stored_indexes(&self, table: &str) -> Result<Vec<StoredIndex>> {
+        let mut indexes = self.pragma("index_list", table, |row| {
+            let origin = match string(row, 3).as_str() {
+                "pk" => IndexOrigin::PrimaryKey,
+                "u" => IndexOrigin::UniqueConstraint,
+                _ => IndexOrigin::CreateIndex,
+            };
+            let (name, unique, partial) = (string(row, 1), row.get(2)?, row.get(4)?);
+            Ok(StoredIndex { name, origin, unique, partial, columns: Vec::new() })
+        })?;
+        for index in &mut indexes {
+            let columns = self.pragma("index_xinfo", &index.name, |row| {
+                let column =
+                    IndexColumn { name: text(row, 2), descending: row.get(3)?, collation: string(row, 4) };
+                // The others are the table's key, which every index ends in.
+                Ok(row.get::<_, bool>(5)?.then_some(column))
+            })?;
+            index.columns = columns.into_iter().flatten().collect();
+        }
+        indexes.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(indexes)
+    }
+}

@@ -1,0 +1,208 @@
+//! The raw connection. It knows nothing of what a policy withholds, so no tool ever holds one.
+
+use std::{collections::HashSet, rc::Rc, time::Duration};
+
+use rusqlite::{
+    OpenFlags, Params, Row, Statement,
+    config::DbConfig,
+    hooks::{AuthContext, Authorization},
+    limits::Limit,
+    types::ValueRef,
+};
+use shop_sql_wire::policy::Policy;
+
+use super::{
+    authorizer::{Author, Authorizer, Authorship},
+    library,
+};
+use crate::{
+    allowance,
+    error::{DatabaseFault, Error, RESERVED_SCHEMA, Result, not_read_only},
+    functions,
+    storage::{self, Files, VFS_NAME},
+};
+
+/// The VFS ignores names.
+pub(super) const FILE_NAME: &str = "database";
+
+pub struct Connection {
+    db: rusqlite::Connection,
+    files: Rc<Files>,
+    /// Where the real tables are: `main`, or the reserved name.
+    pub schema: &'static str,
+    authorship: Authorship,
+}
+
+impl Connection {
+    /// With the file as `main`.
+    pub fn direct(files: Rc<Files>, policy: &Policy) -> Result<Self> {
+        let db = storage::with_files(&files, || connect(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_ONLY))?;
+        Self::guarded(db, files, "main", policy)
+    }
+
+    /// With an empty `main` and the file attached under the reserved name, so that `main.` reaches nothing.
+    pub fn attached(files: Rc<Files>, policy: &Policy) -> Result<Self> {
+        let db = storage::with_files(&files, attach)?;
+        Self::guarded(db, files, RESERVED_SCHEMA, policy)
+    }
+
+    fn guarded(
+        mut db: rusqlite::Connection,
+        files: Rc<Files>,
+        schema: &'static str,
+        policy: &Policy,
+    ) -> Result<Self> {
+        functions::register(&db)?;
+        db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
+        let mut connection = Self { db, files, schema, authorship: Authorship::default() };
+        connection.allow_agent(policy, HashSet::new(), &[])?;
+        connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
+        Ok(connection)
+    }
+
+    /// Sets what statements other than the server's own may use. `readable` counts only where the
+    /// file is attached, and holds its tables' names in lower case.
+    pub fn allow_agent(
+        &mut self,
+        policy: &Policy,
+        readable: HashSet<String>,
+        denied_functions: &[&str],
+    ) -> Result<()> {
+        let authorizer = Authorizer::new(policy, readable, denied_functions);
+        let authorship = self.authorship.clone();
+        Ok(self.db.authorizer(Some(move |context: AuthContext| {
+            let allowed = authorizer.allows(authorship.current(), &context);
+            if allowed { Authorization::Allow } else { Authorization::Deny }
+        }))?)
+    }
+
+    /// Ends the set-up: from here on not even the server's own statements can change anything.
+    pub fn lock_down(&self) -> Result<()> {
+        self.own_sql("PRAGMA query_only = 1")?;
+        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        self.db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+        Ok(())
+    }
+
+    /// Starts the read transaction, and returns the schema's version in it.
+    pub fn begin(&self) -> Result<i64> {
+        storage::with_files(&self.files, || {
+            self.own_sql("BEGIN")?;
+            // A real query, unlike the pragma, makes SQLite load the schema or notice that it changed.
+            self.own_sql(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 1", self.schema))
+                .map_err(unreadable)?;
+            self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
+        })
+    }
+
+    /// False once SQLite has ended the transaction, as it does after running out of memory.
+    pub fn holds_its_snapshot(&self) -> bool {
+        !self.db.is_autocommit()
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.schema == RESERVED_SCHEMA
+    }
+
+    /// Adds temporary views, each a name and a `CREATE VIEW` statement. They are written straight into
+    /// the schema, since SQLite would scan all of it for each statement that it ran.
+    pub fn add_temporary_views(&self, views: &[(String, String)]) -> Result<()> {
+        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+        self.authorship.during(Author::Server, || {
+            let mut insert =
+                self.db.prepare("INSERT INTO temp.sqlite_schema VALUES ('view', ?1, ?1, 0, ?2)")?;
+            views.iter().try_for_each(|(name, sql)| insert.execute((name, sql)).map(drop))
+        })?;
+        // Off before they are read back, so that one which does not parse is an error, not left out.
+        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, false)?;
+        let version = self.own_number("PRAGMA temp.schema_version")?;
+        self.own_sql(&format!("PRAGMA temp.schema_version = {}", version + 1))?;
+        self.own_sql("SELECT 1 FROM temp.sqlite_schema LIMIT 1")
+    }
+
+    /// Compiles one statement with what its author may use.
+    pub fn compile(&self, author: Author, sql: &str) -> rusqlite::Result<Statement<'_>> {
+        self.authorship.during(author, || self.db.prepare(sql))
+    }
+
+    /// Runs one statement that the worker wrote, past the authorizer.
+    pub fn own_sql(&self, sql: &str) -> Result<()> {
+        self.own_rows(sql, |_| Ok(())).map(drop)
+    }
+
+    pub fn own_number(&self, sql: &str) -> Result<i64> {
+        Ok(self.authorship.during(Author::Server, || self.db.query_row(sql, [], |row| row.get(0)))?)
+    }
+
+    pub fn own_rows<T>(&self, sql: &str, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        self.own_rows_with(sql, [], read)
+    }
+
+    pub fn own_rows_with<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows: rusqlite::Result<Vec<T>> = self
+            .authorship
+            .during(Author::Server, || self.db.prepare(sql)?.query_map(values, read)?.collect());
+        Ok(rows?)
+    }
+
+    pub fn function_names(&self) -> Result<Vec<String>> {
+        let mut names = self.own_rows("PRAGMA function_list", |row| row.get(0))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+}
+
+pub fn only_reads(statement: &Statement) -> Result<()> {
+    if statement.readonly() && statement.is_explain() == 0 { Ok(()) } else { Err(not_read_only().into()) }
+}
+
+/// A text column of a schema query. The file's author chose these bytes, so they may not be UTF-8.
+pub fn text(row: &Row, column: usize) -> Option<String> {
+    match row.get_ref(column) {
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn connect(name: &str, access: OpenFlags) -> Result<rusqlite::Connection> {
+    let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = rusqlite::Connection::open_with_flags_and_vfs(name, flags, VFS_NAME)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // `Reader` does the waiting, with every lock released.
+    db.busy_timeout(Duration::ZERO)?;
+    Ok(db)
+}
+
+fn attach() -> Result<rusqlite::Connection> {
+    // `main` must have the file's encoding, and the header that states it may still be in the WAL.
+    for encoding in ["UTF-8", "UTF-16le", "UTF-16be"] {
+        let db = connect(":memory:", OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        library::remove_dbstat(&db);
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, false)?;
+        // Else one stored view that names `main.x` would fail the whole schema. It also turns off
+        // SQLite's check of the schema's names, which `Catalog::load` therefore repeats.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+        let sql = format!("PRAGMA encoding = '{encoding}'; ATTACH '{FILE_NAME}' AS {RESERVED_SCHEMA}");
+        match db.execute_batch(&sql) {
+            Ok(()) => return Ok(db),
+            Err(error) if error.to_string().contains("same text encoding") => {}
+            Err(error) => return Err(unreadable(error.into())),
+        }
+    }
+    Err(DatabaseFault::NotADatabase.into())
+}
+
+/// While the schema is loaded, even a plain SQL error is the file's fault.
+fn unreadable(error: Error) -> Error {
+    match error {
+        Error::Failed(failure) => DatabaseFault::Damaged(failure.message).into(),
+        other => other,
+    }
+}

@@ -1,0 +1,51 @@
+//! How the functions read their arguments, and what they tell SQLite about themselves.
+
+use rusqlite::{Error, Result, functions::FunctionFlags, types::ValueRef};
+
+pub const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
+    .union(FunctionFlags::SQLITE_DETERMINISTIC)
+    .union(FunctionFlags::SQLITE_INNOCUOUS);
+
+#[derive(Clone, Copy)]
+pub enum Number {
+    Integer(i64),
+    Real(f64),
+}
+
+impl Number {
+    /// As SQLite's numeric affinity does: text counts if all of it is a number.
+    pub fn of(value: ValueRef) -> Option<Self> {
+        match value {
+            ValueRef::Integer(integer) => Some(Self::Integer(integer)),
+            ValueRef::Real(real) => Some(Self::Real(real)),
+            ValueRef::Text(bytes) => {
+                let text = str::from_utf8(bytes.trim_ascii()).ok()?;
+                // Rust would also read "inf" and "nan".
+                let real = || text.parse().ok().filter(|_| text.contains(|c: char| c.is_ascii_digit()));
+                text.parse().ok().map(Self::Integer).or_else(|| real().map(Self::Real))
+            }
+            ValueRef::Null | ValueRef::Blob(_) => None,
+        }
+    }
+
+    pub fn real(self) -> f64 {
+        match self {
+            Self::Integer(integer) => integer as f64,
+            Self::Real(real) => real,
+        }
+    }
+}
+
+pub fn failure(message: String) -> Error {
+    Error::UserFunctionError(message.into())
+}
+
+/// An aggregate's input: None for NULL, and an error for what it would otherwise have to skip.
+pub fn aggregate_input(function: &str, value: ValueRef, number: Option<Number>) -> Result<Option<Number>> {
+    match number {
+        None if value == ValueRef::Null => Ok(None),
+        None => Err(failure(format!("input to {function}() is not numeric"))),
+        Some(number) if number.real().is_infinite() => Err(failure(format!("Inf input to {function}()"))),
+        some => Ok(some),
+    }
+}

@@ -1,0 +1,16 @@
+//! What the policy lets the agent see, as plain data. Computing it changes nothing: live hiding
+//! applies it, the sealer copies by it, and the reviewer's commands print it.
+
+mod compute;
+mod data;
+mod order;
+mod rebinding;
+mod sql;
+mod tables;
+mod views;
+mod virtual_tables;
+
+pub use compute::compute;
+pub use data::{Entry, Exposure, Plan, Query, Restriction};
+pub use rebinding::rebound_name;
+pub use sql::{enclosed, helper_name, missing_name, screen};

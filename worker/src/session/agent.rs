@@ -1,0 +1,84 @@
+//! A connection with the plan in force, inside one read transaction.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+};
+
+use serde::{Deserialize, Serialize};
+use shop_sql_wire::policy::Policy;
+
+use crate::{
+    catalog::{Catalog, Kind},
+    connection::Connection,
+    error::Result,
+    plan::{self, Plan},
+};
+
+pub struct Session {
+    pub(super) connection: Connection,
+    pub(super) policy: Rc<Policy>,
+    /// Read when first needed, which a plain query under no rules never does.
+    pub(super) schema: OnceCell<Schema>,
+    /// Row counts, kept because the data cannot change. None where counting was too slow.
+    pub counts: RefCell<HashMap<String, Option<u64>>>,
+}
+
+pub(super) struct Schema {
+    pub catalog: Catalog,
+    pub plan: Plan,
+    /// What the agent may know of, sorted by name.
+    tables: Vec<Table>,
+    by_name: HashMap<String, usize>,
+}
+
+/// A table or view that the agent may see.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    pub name: String,
+    pub kind: Kind,
+}
+
+impl Schema {
+    pub fn read(connection: &Connection, policy: &Policy) -> Result<Self> {
+        let catalog = Catalog::load(connection)?;
+        let plan = plan::compute(connection, &catalog, policy)?;
+        let mut tables: Vec<Table> =
+            plan.shown().map(|entry| Table { name: entry.name.clone(), kind: entry.kind.clone() }).collect();
+        tables.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let by_name =
+            tables.iter().enumerate().map(|(at, table)| (table.name.to_ascii_lowercase(), at)).collect();
+        Ok(Self { catalog, plan, tables, by_name })
+    }
+}
+
+impl Session {
+    pub(super) fn schema(&self) -> Result<&Schema> {
+        if let Some(schema) = self.schema.get() {
+            return Ok(schema);
+        }
+        let schema = Schema::read(&self.connection, &self.policy)?;
+        Ok(self.schema.get_or_init(|| schema))
+    }
+
+    /// Sorted by name.
+    pub fn visible_tables(&self) -> Result<std::slice::Iter<'_, Table>> {
+        Ok(self.schema()?.tables.iter())
+    }
+
+    pub fn visible_table(&self, name: &str) -> Result<Option<&Table>> {
+        let schema = self.schema()?;
+        Ok(schema.by_name.get(&name.to_ascii_lowercase()).map(|&at| &schema.tables[at]))
+    }
+
+    /// False once SQLite has ended the transaction, as it does after running out of memory.
+    pub fn holds_its_snapshot(&self) -> bool {
+        self.connection.holds_its_snapshot()
+    }
+
+    /// Whether the real tables are on this connection, behind the rules.
+    pub(super) fn is_restricted(&self) -> bool {
+        self.connection.is_attached()
+    }
+}

@@ -1,0 +1,32 @@
+//! What a worker is for.
+
+use std::path::PathBuf;
+
+use shop_sql_wire::policy::Policy;
+
+/// Fixed at the start by the supervisor, so nothing that the front sends can change it.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub source: Source,
+    pub policy: Policy,
+    /// Pages use the keys of `shop-mcp`.
+    pub compat: bool,
+    /// A person ran one of the reviewer's commands, so hidden names may be listed.
+    pub reviewing: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Sample(&'static [u8]),
+    /// Only for messages: the supervisor does the opening.
+    File(PathBuf),
+}
+
+impl Source {
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::Sample(_) => "the built-in sample".to_owned(),
+        }
+    }
+}

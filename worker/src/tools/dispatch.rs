@@ -1,0 +1,133 @@
+//! From a request to its tool. Every check of the front's is made again, since it may have been taken over.
+
+use std::time::{Duration, Instant};
+
+use shop_sql_lexer::gate;
+use shop_sql_wire::{
+    call::{Answer, Argument, Call, Reply, Request},
+    failure::Code,
+    policy::{NamedQuery, ParameterKind},
+    replies::to_json,
+};
+
+use super::{describe, explain, job::Job, listing, profile, query};
+use crate::{error::Result, functions, session::Reader, settings::Settings};
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Tools<'a> {
+    settings: &'a Settings,
+    reader: Reader<'a>,
+    read_ahead: query::Store,
+}
+
+impl<'a> Tools<'a> {
+    pub fn new(settings: &'a Settings, reader: Reader<'a>) -> Self {
+        Self { settings, reader, read_ahead: query::Store::default() }
+    }
+
+    pub fn answer(&mut self, request: &Request) -> Reply {
+        let Self { settings, reader, read_ahead } = self;
+        let policy = &settings.policy;
+        let time_left = Duration::from_millis(request.time_left_ms.min(policy.limits.timeout_ms));
+        let deadline = Instant::now() + time_left;
+        // Short of the deadline, so that the error names the lock rather than a timeout.
+        let patience = LOCK_PATIENCE.min(time_left * 4 / 5);
+        let answered = reader.read(patience, |reading| {
+            run(
+                &Job { settings, policy, session: reading.session, reading, deadline },
+                &request.call,
+                read_ahead,
+            )
+        });
+        functions::forget_patterns();
+        answered.map_or_else(|error| error.into_reply(&settings.source.name(), &policy.limits), Reply::Answer)
+    }
+}
+
+fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> {
+    let denied = || Code::PolicyDenied.because("The policy does not offer this tool.").into();
+    if call.tool().is_some_and(|tool| !job.policy.offers(tool)) {
+        return Err(denied());
+    }
+    let admit = |sql| gate::admit(sql, job.policy.limits.max_sql_bytes);
+    match call {
+        Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),
+        Call::DatabaseSchema { filter, offset } => listing::schema(job, filter.as_deref(), *offset),
+        Call::DescribeTable { table, offset } => describe::table(job, job.table(table)?, *offset),
+        Call::Profile { table, offset } => profile::table(job, job.table(table)?, *offset),
+        Call::Explain { sql } => explain::plan(job, &admit(sql)?),
+        Call::Query { sql, paging } => query::page(job, &admit(sql)?, &[], *paging, read_ahead),
+        Call::Named { name, arguments, paging } => {
+            let named = job.policy.queries.get(name).ok_or_else(denied)?;
+            check_arguments(named, arguments)?;
+            query::page(job, &gate::admit_with_placeholders(&named.sql)?, arguments, *paging, read_ahead)
+        }
+        // Opening the session was the check.
+        Call::CheckPolicy => Ok(Answer { json: "{}".into(), rows: 0 }),
+        Call::ReviewPolicy if job.settings.reviewing => {
+            let review = job.session.review()?;
+            Ok(Answer { rows: review.tables.len() as u64, json: to_json(&review) })
+        }
+        Call::ReviewPolicy => Err(denied()),
+    }
+}
+
+/// A type limits what a query can be asked: text compares above every number.
+fn check_arguments(query: &NamedQuery, arguments: &[(String, Argument)]) -> Result<()> {
+    for (name, argument) in arguments {
+        let fits = match (query.params.get(name).map(|parameter| parameter.kind), argument) {
+            (Some(ParameterKind::String), Argument::String(_))
+            | (Some(ParameterKind::Integer | ParameterKind::Number), Argument::Integer(_))
+            | (Some(ParameterKind::Boolean), Argument::Boolean(_)) => true,
+            (Some(ParameterKind::Number), Argument::Number(number)) => number.is_finite(),
+            _ => false,
+        };
+        if !fits {
+            let message = format!("{name} is not an argument of this tool, or not of its type.");
+            return Err(Code::InvalidArgument.because(message).into());
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use shop_sql_wire::call::Paging;
+
+    use super::*;
+    use crate::connection::tests::settings;
+
+    #[test]
+    fn the_worker_repeats_the_fronts_checks() {
+        let mut settings = settings();
+        let named =
+            json!({ "description": "d", "sql": "SELECT :n", "params": { "n": { "type": "number" } } });
+        settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
+        let mut tools = Tools::new(&settings, Reader::new(&settings, tempfile::tempfile().unwrap().into()));
+        let mut answer = |call| tools.answer(&Request { call, time_left_ms: u64::MAX });
+        let paging = Paging::default();
+        let query = |sql: &str| Call::Query { sql: sql.into(), paging };
+        let named = |tool: &str, name: &str, value| Call::Named {
+            name: tool.into(),
+            arguments: vec![(name.into(), value)],
+            paging,
+        };
+        assert!(matches!(answer(named("q", "n", Argument::Number(1.5))), Reply::Answer(_)));
+        for (call, code) in [
+            (query("DELETE FROM t"), Code::ReadOnlyViolation),
+            (query("SELECT 1; PRAGMA query_only = 0"), Code::MultipleStatements),
+            (query(&format!("SELECT {}", "1".repeat(99))), Code::InvalidArgument),
+            (Call::ListTables { filter: None, offset: 0 }, Code::PolicyDenied),
+            (named("other", "n", Argument::Integer(1)), Code::PolicyDenied),
+            (named("q", "n", Argument::String("1".into())), Code::InvalidArgument),
+            (named("q", "n", Argument::Number(f64::NAN)), Code::InvalidArgument),
+            (named("q", "m", Argument::Integer(1)), Code::InvalidArgument),
+            (Call::ReviewPolicy, Code::PolicyDenied),
+        ] {
+            let reply = answer(call);
+            assert!(matches!(&reply, Reply::Failed(failure) if failure.code == code), "{reply:?}");
+        }
+    }
+}
