@@ -9,6 +9,10 @@ mod supervisor;
 mod terminal_text;
 mod verify;
 
+/// A binary has one allocator, so the choice is made here. In every process but a worker it is the system's.
+#[global_allocator]
+static ALLOCATOR: shop_sql_worker::ReportingAllocator = shop_sql_worker::ReportingAllocator;
+
 fn main() {
     shop_sql_sandbox::process::exit(cli::run())
 }

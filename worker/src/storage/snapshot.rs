@@ -43,7 +43,7 @@ pub struct Snapshot {
     files: Rc<Files>,
     lock: Rc<SharedLock>,
     status: Status,
-    /// Of the database, taken before `status`.
+    /// Of the database, taken before its first page was read.
     before: libc::stat,
     in_wal_mode: bool,
     version: Version,
@@ -55,7 +55,7 @@ impl Snapshot {
     pub fn inspect(lock: Rc<SharedLock>, broker: &Broker) -> Result<Self> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let file = lock.file();
-        let (before, status) = (descriptors::status(&file)?, broker.status()?);
+        let (mut before, status) = (descriptors::status(&file)?, broker.status()?);
         if FileId::of(&before) != status.database.id {
             return Err(DatabaseFault::Changed.into());
         }
@@ -72,6 +72,8 @@ impl Snapshot {
             wal = Contents::on_disk(broker.open_side_file(Part::Wal, stamp)?);
             if let Some(stamp) = status.shm {
                 wal_index = WalIndex::open(broker.open_side_file(Part::Shm, stamp)?)?;
+                // Only now are checkpoints held off, and no page has been read yet.
+                before = descriptors::status(&file)?;
             }
         }
         let (seconds, nanoseconds) =

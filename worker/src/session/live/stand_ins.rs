@@ -31,7 +31,14 @@ pub fn apply(connection: &mut Connection, catalog: &Catalog, plan: &Plan, policy
                 if let Some(query) = &restriction.query {
                     define(&helper_name(&entry.name), definition(query));
                 }
-                define(&entry.name, reshaped(connection, catalog, entry, restriction)?);
+                let view = reshaped(connection, catalog, entry, restriction)?;
+                // A rule that does not parse would fail the whole schema, before the check can name it.
+                let parsed = connection.compile(crate::connection::Author::Server, &view["AS ".len()..]);
+                if parsed.is_err_and(|error| error.to_string().contains("syntax error")) {
+                    define(&entry.name, format!("AS SELECT * FROM {}", quote(&missing_name(&entry.name))));
+                } else {
+                    define(&entry.name, view);
+                }
             }
         }
         // A virtual table reads its shadow tables itself.
