@@ -1,18 +1,76 @@
-//! One binary, three roles. `supervisor` is the launched process, `front` speaks to the host or
-//! the terminal, and the `worker` crate holds the database. `roles` says what each may do.
+//! One binary, three roles. The launched process becomes the `supervisor` crate's, which forks the
+//! front and the workers. This file alone joins them: apart from `flags`, every module here is the front's.
 
-mod cli;
-mod config;
+mod calls;
+mod flags;
 mod front;
-mod roles;
-mod supervisor;
-mod terminal_text;
-mod verify;
+mod mcp;
+mod output;
+mod policy_text;
+mod review;
+mod session;
+mod stream;
+mod terminal;
+mod tools;
+
+use clap::Parser;
+use shop_sql_sandbox::process;
+use shop_sql_supervisor::{Children, Flags, FrontDescriptors, Purpose, Setup, StartError, WorkerDescriptors};
+use shop_sql_worker::{Channels, Settings, Source};
+
+use crate::{
+    flags::{Command, Options, PolicyCommand},
+    output::CANNOT_START,
+};
+
+const SAMPLE: &[u8] = include_bytes!("../shop.db");
 
 /// A binary has one allocator, so the choice is made here. In every process but a worker it is the system's.
 #[global_allocator]
 static ALLOCATOR: shop_sql_worker::ReportingAllocator = shop_sql_worker::ReportingAllocator;
 
 fn main() {
-    shop_sql_sandbox::process::exit(cli::run())
+    process::exit(match run(Options::parse()) {
+        Ok(status) => status,
+        Err(StartError::Because(cause)) => output::cannot_start(&cause),
+        Err(StartError::BadPolicy(file, error)) => {
+            front::instead(|| output::cannot_start(&policy_text::explain(&file, &error)))
+        }
+        Err(StartError::Silently) => CANNOT_START,
+    })
+}
+
+fn run(Options { db, policy, audit_log, compat, command }: Options) -> Result<i32, StartError> {
+    let setup = Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some() })?;
+    // Leaked, since the front's tasks need it for as long as the process lives.
+    let setup: &'static Setup = Box::leak(Box::new(setup));
+    let config = &setup.config;
+    let purpose = match command {
+        Some(Command::Verify { json }) => {
+            let report = shop_sql_supervisor::verify::run(&config.policy, SAMPLE)?;
+            return Ok(front::instead(|| review::print_sandbox_report(config, &report, json)));
+        }
+        Some(Command::Policy(_)) => Purpose::Review,
+        Some(Command::Query(_) | Command::Schema { .. }) | None => Purpose::Calls,
+    };
+    let settings = Settings {
+        source: config.database.clone().map_or(Source::Sample(SAMPLE), Source::File),
+        policy: config.policy.clone(),
+        compat: config.compat,
+        reviewing: matches!(command, Some(Command::Policy(PolicyCommand::Explain { .. }))),
+    };
+    let children = Children {
+        front: &|profile, FrontDescriptors { stdin, stdout, audit_log, supervisor }| {
+            front::run(
+                config,
+                command.as_ref(),
+                profile,
+                front::Descriptors { stdin, stdout, audit_log, supervisor },
+            )
+        },
+        worker: &|profile, WorkerDescriptors { requests, replies, supervisor }| {
+            shop_sql_worker::run(&settings, profile, Channels { requests, replies, supervisor })
+        },
+    };
+    shop_sql_supervisor::launch(setup, purpose, &children)
 }

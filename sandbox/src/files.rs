@@ -8,7 +8,7 @@ use landlock::{
 };
 use nix::errno::Errno;
 
-use crate::profile::failed;
+use crate::error::failed;
 
 /// Fixed here so that a newer crate or kernel cannot change what is enforced.
 const RIGHTS: ABI = ABI::V6;

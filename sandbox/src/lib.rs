@@ -1,5 +1,5 @@
 //! Confinement, and the few other things that need the kernel's raw interface. Knows nothing of
-//! SQLite or MCP. What each role may do is data, in the `policy/` folder of the main crate.
+//! SQLite or MCP. What each role may do is data, in the `policy/` folder.
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!(
@@ -9,6 +9,8 @@ compile_error!(
 
 #[cfg(target_os = "linux")]
 pub mod descriptors;
+#[cfg(target_os = "linux")]
+mod error;
 #[cfg(target_os = "linux")]
 pub mod files;
 #[cfg(target_os = "linux")]

@@ -11,6 +11,7 @@ use nix::{
     sys::{
         prctl,
         signal::{SigSet, Signal},
+        signalfd::{SfdFlags, SignalFd},
     },
     unistd::{ForkResult, Pid, fork, getpid, getppid},
 };
@@ -46,6 +47,13 @@ pub fn expect_children() -> io::Result<()> {
     // SAFETY: the default action runs no code of ours.
     unsafe { nix::sys::signal::signal(Signal::SIGCHLD, nix::sys::signal::SigHandler::SigDfl) }?;
     Ok(())
+}
+
+/// Makes these signals arrive on a descriptor. As process 1 of a container, it would never get them otherwise.
+pub fn take_signals(signals: &[Signal]) -> io::Result<SignalFd> {
+    let set: SigSet = signals.iter().copied().collect();
+    set.thread_block()?;
+    Ok(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK)?)
 }
 
 /// Loads the time zone while files can still be read, then overwrites every other variable: hosts

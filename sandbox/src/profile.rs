@@ -1,6 +1,6 @@
 //! What one process may do, and the function that makes the kernel hold it to that.
 
-use std::{fmt::Display, io, path::PathBuf};
+use std::{io, path::PathBuf};
 
 use caps::CapSet;
 use nix::sys::{
@@ -8,7 +8,7 @@ use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
 };
 
-use crate::{files, seccomp, syscall_list::Rule};
+use crate::{error::failed, files, seccomp, syscall_list::Rule};
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -56,8 +56,4 @@ impl FilesConfined<'_> {
         seccomp::restrict(&self.0.syscalls, report)?;
         Ok(Confined(()))
     }
-}
-
-pub(crate) fn failed<E: Display>(step: &'static str) -> impl Fn(E) -> io::Error {
-    move |cause| io::Error::other(format!("cannot {step}: {cause}"))
 }

@@ -1,6 +1,11 @@
 //! Seccomp: which system calls a process may make. Any other call ends it.
 
-use std::{collections::BTreeMap, env::consts::ARCH, io, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    env::consts::ARCH,
+    io::{self, Write},
+    sync::OnceLock,
+};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use seccompiler::{
@@ -8,7 +13,11 @@ use seccompiler::{
     SeccompRule,
 };
 
-use crate::{process, profile::failed, syscall_list::Rule};
+use crate::{
+    error::failed,
+    process,
+    syscall_list::{Named, Rule},
+};
 
 /// The exit status after a forbidden call: what a shell shows for death by SIGSYS.
 pub const BLOCKED_STATUS: i32 = 128 + libc::SIGSYS;
@@ -38,6 +47,13 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
             "cannot apply seccomp: {cause}. Use a kernel built with CONFIG_SECCOMP_FILTER"
         ))
     })
+}
+
+/// A `report` for a process that has stderr. It runs in a signal handler, so it neither allocates nor locks.
+pub fn report_on_stderr(number: i32) {
+    let mut line = io::Cursor::new([0; 128]);
+    let _ = writeln!(line, "shop-sql-mcp: ended by the sandbox, which forbids {}", Named(number));
+    let _ = nix::unistd::write(io::stderr(), &line.get_ref()[..line.position() as usize]);
 }
 
 fn compile(rules: &[Rule]) -> Result<BpfProgram, BackendError> {

@@ -248,7 +248,7 @@ fn a_denied_function_is_denied_wherever_it_is_called() {
 fn the_example_policies_fit_the_sample() {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/policy")).unwrap() {
         let path = entry.unwrap().path();
-        if path.is_file() {
+        if path.is_file() && !path.ends_with("Cargo.toml") {
             let ran =
                 run(bare_command(BINARY).arg("--policy").arg(&path).args(["policy", "explain", "--json"]));
             let explained: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));

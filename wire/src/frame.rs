@@ -47,6 +47,14 @@ pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
     }
 }
 
+/// For a channel that keeps message boundaries: a message is exactly one frame.
+pub fn decode_message<T: DeserializeOwned>(message: &[u8]) -> io::Result<T> {
+    match message.split_first_chunk() {
+        Some((&header, body)) if u32::from_le_bytes(header) as usize == body.len() => decode(body),
+        _ => Err(malformed("a message is not exactly one frame")),
+    }
+}
+
 pub fn read<T: DeserializeOwned>(mut source: impl Read, limit: usize) -> io::Result<T> {
     let mut header = [0; HEADER_BYTES];
     source.read_exact(&mut header)?;
@@ -60,23 +68,4 @@ pub fn malformed(reason: impl Into<String>) -> io::Error {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::call::Reply;
-
-    #[test]
-    fn both_encoders_round_trip() {
-        let reply = Reply::BlockedSyscall(257);
-        assert_eq!(encode_small(&reply, &mut [0; 32]), encode(&reply));
-        assert_eq!(read::<Reply>(&encode(&reply)[..], 100).unwrap(), reply);
-    }
-
-    #[test]
-    fn long_frames_and_leftover_bytes_are_refused() {
-        assert!(body_length(101u32.to_le_bytes(), 100).is_err());
-        assert!(body_length([0xff; 4], usize::MAX).is_err());
-        let mut body = encode(&Reply::OutOfMemory).split_off(HEADER_BYTES);
-        body.push(0);
-        assert!(decode::<Reply>(&body).is_err());
-    }
-}
+mod tests;

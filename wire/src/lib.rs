@@ -9,3 +9,4 @@ pub mod policy;
 pub mod replies;
 pub mod review;
 pub mod supervision;
+pub mod verification;

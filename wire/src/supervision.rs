@@ -7,13 +7,13 @@ pub const MAX_REQUEST_BYTES: usize = 16;
 /// Longer than any reply.
 pub const MAX_REPLY_BYTES: usize = 512;
 
-/// The supervisor starts this slot's worker unasked, to overlap with the host's handshake, and sends a `Started`.
+/// The supervisor starts this slot's worker unasked, to overlap with the host's handshake, and sends a `FrontReply`.
 pub const FIRST_SLOT: u8 = 0;
 
 /// Front to supervisor. A slot is a number below `limits.workers`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum FrontRequest {
-    /// Replaces the slot's worker. The reply is a `Started`, with the two pipe ends.
+    /// Replaces the slot's worker. Only this request gets a reply.
     StartWorker {
         slot: u8,
     },
@@ -22,7 +22,18 @@ pub enum FrontRequest {
     },
 }
 
-/// The error is an `errno`.
+/// Supervisor to front.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FrontReply {
+    /// Comes with the front's ends of two pipes: for requests, then for replies.
+    Started,
+    NotStarted {
+        errno: i32,
+    },
+}
+
+/// Encodes as `FrontReply` does.
+#[deprecated = "use `FrontReply`"]
 pub type Started = Result<(), i32>;
 
 /// Worker to supervisor.

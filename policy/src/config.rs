@@ -1,0 +1,26 @@
+//! Everything that is decided before the sandbox closes, as the plain data that the children get.
+
+use std::path::PathBuf;
+
+use shop_sql_wire::policy::Policy;
+
+use crate::file::PolicyFile;
+
+pub struct Config {
+    pub policy: Policy,
+    pub policy_file: PolicyFile,
+    /// As configured, made absolute. None for the built-in sample.
+    pub database: Option<PathBuf>,
+    /// Where that led at the start, if there was such a folder.
+    pub database_folder: Option<PathBuf>,
+    pub audit_log: Option<PathBuf>,
+    /// Pages use the keys of `shop-mcp`.
+    pub compat: bool,
+}
+
+impl Config {
+    /// As people are shown it.
+    pub fn database_name(&self) -> String {
+        self.database.as_ref().map_or("the built-in sample".into(), |path| path.display().to_string())
+    }
+}

@@ -1,0 +1,14 @@
+use super::*;
+
+#[test]
+fn every_list_parses_on_both_architectures_and_repeats_no_rule() {
+    for architecture in syscall_list::ARCHITECTURES {
+        for role in Role::ALL {
+            let mut rules: Vec<String> = role.syscalls(architecture).iter().map(Rule::to_string).collect();
+            let count = rules.len();
+            rules.sort();
+            rules.dedup();
+            assert!(count > 10 && rules.len() == count, "{role:?} on {architecture}");
+        }
+    }
+}

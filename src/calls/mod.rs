@@ -1,0 +1,166 @@
+//! One tool call from start to end, whoever makes it: checks, a worker, the audit record.
+
+pub mod audit;
+mod pool;
+mod worker_link;
+
+use std::{
+    os::fd::OwnedFd,
+    panic::AssertUnwindSafe,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use futures_util::FutureExt;
+use serde_json::{Value, value::to_raw_value};
+use shop_sql_policy::Config;
+use shop_sql_wire::{
+    call::{Answer, Call},
+    failure::{Code, Failure},
+    frame::MAX_FRAME_BYTES,
+    policy::Tool,
+};
+use tokio::sync::watch;
+
+use self::{audit::AuditLog, pool::Pool, worker_link::CallError};
+use crate::{
+    output::diagnostics,
+    policy_text,
+    tools::{self, Offered},
+};
+
+/// For checking a policy, whose own timeout is meant for the agent's calls.
+const REVIEW_TIME: Duration = Duration::from_secs(60);
+
+pub struct Calls {
+    pub config: &'static Config,
+    pool: Pool,
+    audit_log: Option<AuditLog>,
+    /// Every open call holds a receiver.
+    abandoned: watch::Sender<bool>,
+    last_misfit: Mutex<String>,
+}
+
+pub enum Outcome {
+    Answered(Answer),
+    Failed(Failure),
+    /// There is no such tool, or the policy leaves it out.
+    NotOffered,
+    Cancelled,
+}
+
+impl Calls {
+    pub fn new(config: &'static Config, supervisor: OwnedFd, audit_log: Option<AuditLog>) -> Self {
+        let pool = Pool::new(supervisor, config.policy.limits);
+        Self { config, pool, audit_log, abandoned: watch::Sender::new(false), last_misfit: Mutex::default() }
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value, cancelled: impl Future<Output = ()>) -> Outcome {
+        let started = Instant::now();
+        let mut abandoned = self.abandoned.subscribe();
+        let logged =
+            self.audit_log.as_ref().map(|log| (log, to_raw_value(&arguments).expect("JSON encodes")));
+        let outcome = match tools::offered(&self.config.policy).find(|offered| offered.name() == tool) {
+            None => Outcome::NotOffered,
+            // Dropping the work stops its worker.
+            Some(tool) => tokio::select! {
+                biased;
+                _ = abandoned.wait_for(|&abandoned| abandoned) => Outcome::Cancelled,
+                () = cancelled => Outcome::Cancelled,
+                result = unless_it_panics(self.answer(tool, arguments)) => result.map_or_else(Outcome::Failed, Outcome::Answered),
+            },
+        };
+        let (name, rows) = match &outcome {
+            Outcome::Answered(answer) => ("ok", answer.rows),
+            Outcome::Failed(failure) => (failure.code.name(), 0),
+            Outcome::NotOffered if Tool::ALL.map(Tool::name).contains(&tool) => {
+                (Code::PolicyDenied.name(), 0)
+            }
+            Outcome::NotOffered => (Code::InvalidArgument.name(), 0),
+            Outcome::Cancelled => ("cancelled", 0),
+        };
+        let recorded = match logged {
+            Some((log, arguments)) => log.call(tool, &arguments, name, rows, started.elapsed()),
+            None => Ok(()),
+        };
+        let budget = self.config.policy.limits.max_reply_bytes;
+        match (recorded, outcome) {
+            (Err(cause), _) => {
+                let message = format!("The audit log cannot be written ({cause}), so nothing is returned.");
+                diagnostics::note(&message);
+                Outcome::Failed(Code::PolicyDenied.because(message).fitted(budget))
+            }
+            (Ok(()), Outcome::Failed(failure)) => Outcome::Failed(failure.fitted(budget)),
+            (Ok(()), outcome) => outcome,
+        }
+    }
+
+    async fn answer(&self, tool: Offered<'_>, arguments: Value) -> Result<Answer, Failure> {
+        let limits = &self.config.policy.limits;
+        let call = tool.call(&arguments, limits)?;
+        // Parsed JSON can take many times its text's memory, and the call may now have to wait.
+        drop(arguments);
+        match self.pool.run(call, Duration::from_millis(limits.timeout_ms), limits.max_reply_bytes).await {
+            Ok(answer) => Ok(answer),
+            Err(CallError::Failed(failure)) => Err(failure),
+            // The details name what is hidden, so they go to the operator alone.
+            Err(CallError::PolicyMisfit(problems)) => {
+                let details = policy_text::describe(&self.config.policy_file, &problems);
+                let mut last = self.last_misfit.lock().expect("nothing panics while it is held");
+                if *last != details {
+                    diagnostics::note(&details);
+                    *last = details;
+                }
+                let message = "The database's schema no longer fits the policy, so nothing can be read.";
+                Err(Code::PolicyDenied
+                    .because(message)
+                    .hint("Ask the operator to run `shop-sql-mcp policy check`."))
+            }
+        }
+    }
+
+    /// For the calls that a person makes about the policy. The error is worded for that person.
+    pub async fn review(&self, call: Call) -> Result<Answer, String> {
+        self.pool.run(call, REVIEW_TIME, MAX_FRAME_BYTES).await.map_err(|error| match error {
+            CallError::PolicyMisfit(problems) => policy_text::describe(&self.config.policy_file, &problems),
+            CallError::Failed(failure) => format!("{}: {}", failure.code.name(), failure.message),
+        })
+    }
+
+    /// A database that cannot be read yet is no mistake: a worker checks every state that it opens.
+    pub async fn check_policy_at_start(&self) -> Result<(), String> {
+        if !self.config.policy.needs_check() {
+            return Ok(());
+        }
+        match self.pool.run(Call::CheckPolicy, REVIEW_TIME, MAX_FRAME_BYTES).await {
+            Err(CallError::PolicyMisfit(problems)) => {
+                Err(policy_text::describe(&self.config.policy_file, &problems))
+            }
+            Ok(_) | Err(CallError::Failed(_)) => Ok(()),
+        }
+    }
+
+    /// Cancels every call, now and later, and returns once the open ones are logged.
+    pub async fn abandon_all(&self) {
+        self.abandoned.send_replace(true);
+        self.abandoned.closed().await;
+    }
+}
+
+/// Without this, a request whose handler panics would never get a reply.
+async fn unless_it_panics(work: impl Future<Output = Result<Answer, Failure>>) -> Result<Answer, Failure> {
+    let failed =
+        |_| Err(Code::WorkerFailed.because("The server met a bug in this call. Its stderr has the details."));
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(failed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_call() {
+        let failure = unless_it_panics(async { panic!("a bug") }).await.unwrap_err();
+        assert_eq!(failure.code, Code::WorkerFailed);
+    }
+}

@@ -1,0 +1,173 @@
+//! Gives each call a worker to itself, and replaces workers that die, lie or overrun.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::OwnedFd,
+    sync::{
+        Mutex, MutexGuard,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use shop_sql_sandbox::descriptors;
+use shop_sql_wire::{
+    call::{Answer, Call, Request},
+    failure::{Code, Failure},
+    frame,
+    policy::Limits,
+    supervision::{FIRST_SLOT, FrontReply, FrontRequest, MAX_REPLY_BYTES},
+};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep_until, timeout_at},
+};
+
+use super::worker_link::{CallError, WorkerFault, WorkerLink};
+use crate::output::diagnostics;
+
+const MAX_WAITING: usize = 512;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
+const MAX_BACK_OFF: Duration = Duration::from_secs(1);
+
+pub struct Pool {
+    supervisor: File,
+    limits: Limits,
+    /// A permit for each call that may run or wait.
+    admitted: Semaphore,
+    /// A permit for each entry of `free`, given out in order of arrival.
+    turns: Semaphore,
+    /// The last one is used next, so that a worker's cache and read-ahead rows serve the next page.
+    free: Mutex<Vec<(u8, Option<WorkerLink>)>>,
+    deaths_in_a_row: AtomicU32,
+    /// The first call takes the worker that the supervisor started unasked.
+    has_taken_first: AtomicBool,
+}
+
+/// A slot in use. Unless the worker is put back, dropping this stops it.
+struct Lease<'a> {
+    pool: &'a Pool,
+    slot: u8,
+    idle_worker: Option<WorkerLink>,
+}
+
+impl Pool {
+    pub fn new(supervisor: OwnedFd, limits: Limits) -> Self {
+        Self {
+            supervisor: supervisor.into(),
+            limits,
+            admitted: Semaphore::new(limits.workers + MAX_WAITING),
+            turns: Semaphore::new(limits.workers),
+            free: Mutex::new((FIRST_SLOT..limits.workers as u8).rev().map(|slot| (slot, None)).collect()),
+            deaths_in_a_row: AtomicU32::new(0),
+            has_taken_first: AtomicBool::new(false),
+        }
+    }
+
+    pub async fn run(&self, call: Call, time: Duration, budget: usize) -> Result<Answer, CallError> {
+        let deadline = Instant::now() + time;
+        let Ok(_admitted) = self.admitted.try_acquire() else {
+            let failure = Code::ResourceLimit.because(format!("{MAX_WAITING} calls are already waiting."));
+            return Err(failure.hint("Wait for their replies, then try again.").into());
+        };
+        let Ok(_turn) = timeout_at(deadline, self.turns.acquire()).await else {
+            let message = format!("The call waited {} ms for a worker, and did not run.", time.as_millis());
+            return Err(Code::QueryTimeout.because(message).hint("Send fewer slow queries at once.").into());
+        };
+        let (slot, idle_worker) = self.free().pop().expect("a turn stands for a free slot");
+        let mut lease = Lease { pool: self, slot, idle_worker };
+        let mut request = Request { call, time_left_ms: 0 };
+        let mut is_retry = false;
+        loop {
+            let was_idle = lease.idle_worker.is_some();
+            let mut worker = match lease.idle_worker.take() {
+                Some(worker) => worker,
+                None => self.start_after_back_off(slot, deadline).await?,
+            };
+            request.time_left_ms = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
+            let misconduct = match worker.exchange(&request, deadline, budget).await {
+                Ok(reply) => {
+                    self.deaths_in_a_row.store(0, Relaxed);
+                    lease.idle_worker = Some(worker);
+                    return reply;
+                }
+                Err(WorkerFault::AfterAnswering(answer)) => return Ok(answer),
+                Err(WorkerFault::Overran) => return Err(timed_out(time).into()),
+                Err(WorkerFault::OutOfMemory) => {
+                    return Err(Failure::out_of_memory(self.limits.memory_mib).into());
+                }
+                Err(WorkerFault::NotListening) if was_idle => continue,
+                Err(WorkerFault::NotListening | WorkerFault::Died) => None,
+                Err(WorkerFault::Misbehaved(cause)) => Some(cause),
+            };
+            self.deaths_in_a_row.fetch_add(1, Relaxed);
+            let message = match misconduct {
+                Some(cause) => cause,
+                None if is_retry => "The worker died, and so did a second one on the same call.".into(),
+                None => {
+                    is_retry = true;
+                    continue;
+                }
+            };
+            diagnostics::note(&message);
+            return Err(Code::WorkerFailed.because(message).into());
+        }
+    }
+
+    async fn start_after_back_off(&self, slot: u8, deadline: Instant) -> Result<WorkerLink, Failure> {
+        if let Some(doublings) = self.deaths_in_a_row.load(Relaxed).checked_sub(2) {
+            let pause = FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(doublings)).min(MAX_BACK_OFF);
+            // Leaves the new worker time to answer, or a short timeout would never let the back-off end.
+            let now = Instant::now();
+            sleep_until(now + pause.min(deadline.saturating_duration_since(now) / 4)).await;
+        }
+        self.start_worker(slot).map_err(|cause| {
+            self.deaths_in_a_row.fetch_add(1, Relaxed);
+            Code::WorkerFailed.because(format!("No worker could be started: {cause}."))
+        })
+    }
+
+    /// Blocks, for as long as the supervisor takes to fork.
+    fn start_worker(&self, slot: u8) -> io::Result<WorkerLink> {
+        if self.has_taken_first.swap(true, Relaxed) {
+            self.ask(FrontRequest::StartWorker { slot })?;
+        }
+        let mut buffer = [0; MAX_REPLY_BYTES];
+        let (message, pipes) = descriptors::receive(&self.supervisor, &mut buffer)?;
+        if let FrontReply::NotStarted { errno } = frame::decode_message(message)? {
+            return Err(io::Error::from_raw_os_error(errno));
+        }
+        let [requests, replies] =
+            pipes.try_into().map_err(|_| frame::malformed("its pipes did not arrive"))?;
+        WorkerLink::new(requests, replies)
+    }
+
+    fn ask(&self, request: FrontRequest) -> io::Result<()> {
+        (&self.supervisor).write_all(&frame::encode(&request))
+    }
+
+    fn free(&self) -> MutexGuard<'_, Vec<(u8, Option<WorkerLink>)>> {
+        self.free.lock().expect("nothing panics while it is held")
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        match self.idle_worker.take() {
+            Some(worker) => self.pool.free().push((self.slot, Some(worker))),
+            None => {
+                // If the supervisor is gone, its workers have died with it.
+                let _ = self.pool.ask(FrontRequest::StopWorker { slot: self.slot });
+                self.pool.free().insert(0, (self.slot, None));
+            }
+        }
+    }
+}
+
+fn timed_out(time: Duration) -> Failure {
+    Code::QueryTimeout.because(format!("The call did not finish within {} ms, and was stopped.", time.as_millis())).hint(
+        "Check that every join has a condition and every recursion an end. Filter on indexed columns or aggregate \
+         earlier; explain_query shows which tables are scanned.",
+    )
+}

@@ -1,0 +1,168 @@
+//! The pipes to one worker. Nothing that comes out of them is trusted.
+
+use std::{io, os::fd::OwnedFd, time::Duration};
+
+use shop_sql_sandbox::syscall_list::Named;
+use shop_sql_wire::{
+    call::{Answer, Problem, Reply, Request},
+    failure::{Code, Failure},
+    frame,
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, BufReader},
+    net::unix::pipe,
+    time::{Instant, timeout_at},
+};
+
+/// What a frame may hold beyond the reply budget: its own fields, or a policy's problems.
+const FRAME_SLACK_BYTES: usize = 64 << 10;
+
+const AWAKE_TIME: Duration = Duration::from_micros(200);
+
+pub struct WorkerLink {
+    requests: pipe::Sender,
+    replies: BufReader<pipe::Receiver>,
+}
+
+/// Why a call got no answer.
+#[derive(Debug)]
+pub enum CallError {
+    Failed(Failure),
+    PolicyMisfit(Vec<Problem>),
+}
+
+impl From<Failure> for CallError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// Why a worker must not be used again.
+#[derive(Debug)]
+pub enum WorkerFault {
+    /// It was dead before it got the request.
+    NotListening,
+    Died,
+    Overran,
+    OutOfMemory,
+    /// It broke the protocol or the sandbox's rules, and another try would do the same.
+    Misbehaved(String),
+    /// Only its optional work went wrong.
+    AfterAnswering(Answer),
+}
+
+/// A reply of a worker that is still sound.
+enum Heard {
+    Provisional { answer: Answer, patience_ms: u64 },
+    Answer(Answer),
+    Error(CallError),
+}
+
+impl WorkerLink {
+    /// Both ends must be non-blocking.
+    pub fn new(requests: OwnedFd, replies: OwnedFd) -> io::Result<Self> {
+        let replies =
+            BufReader::with_capacity(FRAME_SLACK_BYTES, pipe::Receiver::from_owned_fd_unchecked(replies)?);
+        Ok(Self { requests: pipe::Sender::from_owned_fd_unchecked(requests)?, replies })
+    }
+
+    pub async fn exchange(
+        &mut self,
+        request: &Request,
+        deadline: Instant,
+        budget: usize,
+    ) -> Result<Result<Answer, CallError>, WorkerFault> {
+        self.send(request, deadline, budget).await?;
+        let mut provisional = None;
+        let mut until = deadline;
+        loop {
+            match self.receive_by(until, deadline, budget).await {
+                Ok(Heard::Provisional { answer, patience_ms }) => {
+                    let patience = Duration::from_millis(patience_ms.min(request.time_left_ms));
+                    until = deadline.min(Instant::now() + patience);
+                    provisional = Some(answer);
+                }
+                Ok(Heard::Answer(answer)) => return Ok(Ok(answer)),
+                // After a provisional answer, only optional work can have failed.
+                Ok(Heard::Error(error)) => return Ok(provisional.ok_or(error)),
+                Err(fault @ WorkerFault::Misbehaved(_)) => return Err(fault),
+                Err(fault) => return Err(provisional.map_or(fault, WorkerFault::AfterAnswering)),
+            }
+        }
+    }
+
+    async fn send(&mut self, request: &Request, deadline: Instant, budget: usize) -> Result<(), WorkerFault> {
+        match timeout_at(deadline, self.requests.write_all(&frame::encode(request))).await {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(_)) => {}
+            Err(_) => return Err(WorkerFault::Overran),
+        }
+        // One that could not confine itself has said why before ending.
+        match timeout_at(deadline, self.receive(budget)).await {
+            Ok(Err(fault @ WorkerFault::Misbehaved(_))) => Err(fault),
+            _ => Err(WorkerFault::NotListening),
+        }
+    }
+
+    async fn receive_by(
+        &mut self,
+        until: Instant,
+        deadline: Instant,
+        budget: usize,
+    ) -> Result<Heard, WorkerFault> {
+        // A worker that floods the pipe never makes the read wait, so the timeout alone would not fire.
+        if Instant::now() >= deadline {
+            return Err(WorkerFault::Overran);
+        }
+        timeout_at(until, staying_awake(self.receive(budget))).await.unwrap_or(Err(WorkerFault::Overran))
+    }
+
+    async fn receive(&mut self, budget: usize) -> Result<Heard, WorkerFault> {
+        match self.read_frame(budget).await {
+            Ok(Reply::Provisional { answer, patience_ms }) => Ok(Heard::Provisional { answer, patience_ms }),
+            Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
+            Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {
+                Err(WorkerFault::Misbehaved(failure.message))
+            }
+            Ok(Reply::Failed(failure)) => Ok(Heard::Error(CallError::Failed(failure))),
+            Ok(Reply::Misfit(problems)) => Ok(Heard::Error(CallError::PolicyMisfit(problems))),
+            Ok(Reply::OutOfMemory) => Err(WorkerFault::OutOfMemory),
+            Ok(Reply::BlockedSyscall(number)) => Err(WorkerFault::Misbehaved(format!(
+                "The worker was ended by the sandbox, which forbids {}.",
+                Named(number)
+            ))),
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                Err(WorkerFault::Misbehaved(format!("The worker broke the wire protocol: {cause}.")))
+            }
+            Err(_) => Err(WorkerFault::Died),
+        }
+    }
+
+    async fn read_frame(&mut self, budget: usize) -> io::Result<Reply> {
+        let mut header = [0; frame::HEADER_BYTES];
+        self.replies.read_exact(&mut header).await?;
+        let mut body = vec![0; frame::body_length(header, budget + FRAME_SLACK_BYTES)?];
+        self.replies.read_exact(&mut body).await?;
+        Reply::decode(&body, budget)
+    }
+}
+
+/// Keeps the event loop from sleeping at first. A quick query takes less time than it takes an idle
+/// processor to wake, and a call would otherwise pay for that three more times.
+async fn staying_awake<T>(work: impl Future<Output = T>) -> T {
+    let awake = async {
+        let started = Instant::now();
+        while started.elapsed() < AWAKE_TIME {
+            tokio::task::yield_now().await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        result = work => result,
+        never = awake => never,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,10 @@
+use super::*;
+
+#[test]
+fn active_characters_are_escaped_and_json_keeps_its_value() {
+    let text = "a\n\u{1b}[2J\u{9b}\u{202e}ж";
+    assert_eq!(inert(text), r"a\n\u{1b}[2J\u{9b}\u{202e}ж");
+    let json = inert_json(&serde_json::to_string(text).unwrap());
+    assert!(!json.chars().any(is_active));
+    assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+}

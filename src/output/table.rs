@@ -1,0 +1,65 @@
+//! Aligned columns of text that cannot act on the terminal.
+
+use std::fmt;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::inert::inert;
+
+/// A wider cell juts out, rather than making every row that wide.
+const MAX_PADDED_WIDTH: usize = 120;
+
+pub struct Table {
+    /// The headings come first.
+    rows: Vec<Vec<String>>,
+    right_aligned: Vec<bool>,
+}
+
+impl Table {
+    pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let mut table = Self { rows: Vec::new(), right_aligned: Vec::new() };
+        table.row(headings);
+        table.right_aligned = vec![false; table.rows[0].len()];
+        table
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
+        self.rows.push(cells.into_iter().map(|cell| inert(cell.as_ref())).collect());
+    }
+
+    pub fn align_right(&mut self, column: usize) {
+        self.right_aligned[column] = true;
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let width_of =
+            |column: usize| self.rows.iter().filter_map(|row| Some(row.get(column)?.width())).max();
+        let widths: Vec<usize> =
+            (0..self.right_aligned.len()).map(|at| width_of(at).unwrap_or(0).min(MAX_PADDED_WIDTH)).collect();
+        let rule: Vec<String> = widths.iter().map(|&width| "-".repeat(width)).collect();
+        for row in [&self.rows[0], &rule].into_iter().chain(&self.rows[1..]) {
+            let cells = row.iter().zip(&widths).zip(&self.right_aligned).map(|((cell, width), &right)| {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if right { padding + cell } else { format!("{cell}{padding}") }
+            });
+            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_characters_and_numbers_line_up() {
+        let mut table = Table::new(["name", "n"]);
+        table.row(["魚魚魚", "5"]);
+        table.row(["e\u{301}\n", "100"]);
+        table.align_right(1);
+        assert_eq!(table.to_string(), "name      n\n------  ---\n魚魚魚    5\ne\u{301}\\n     100\n");
+    }
+}

@@ -1,0 +1,104 @@
+//! The mistakes in a policy's SQL and in the tools that it declares, as far as they show without the database.
+
+use shop_sql_lexer::{gate, names::suggestion};
+use shop_sql_policy::{
+    NamedQuery, Parameter, ParameterKind, Policy, Tool,
+    validation::{self, Problems},
+};
+
+use crate::tools::PAGING_ARGUMENTS;
+
+/// Hosts cut `instructions` and a tool's description at 2,048, and both hold other text too.
+const MAX_DESCRIPTION_CHARS: usize = 1000;
+/// What model APIs accept as a tool's or an argument's name.
+const MAX_NAME_BYTES: usize = 64;
+
+/// With those of its structure.
+pub fn problems(policy: &Policy) -> Problems {
+    let mut found = validation::problems(policy);
+    if let Some(text) = &policy.database.description {
+        description(&mut found, &["database", "description"], text);
+    }
+    for (name, rules) in &policy.tables {
+        for (column, mask) in &rules.mask {
+            expression(&mut found, &["tables", name, "mask", column], mask);
+        }
+        if let Some(rows) = &rules.rows {
+            expression(&mut found, &["tables", name, "rows"], rows);
+        }
+    }
+    for (name, query) in &policy.queries {
+        named_query(&mut found, name, query);
+    }
+    found
+}
+
+fn description(found: &mut Problems, key: &[&str], text: &str) {
+    if text.chars().count() > MAX_DESCRIPTION_CHARS {
+        found.add(key, format!("is longer than {MAX_DESCRIPTION_CHARS} characters, and hosts would cut it."));
+    }
+}
+
+fn expression(found: &mut Problems, key: &[&str], sql: &str) {
+    if let Err(mistake) = gate::check_expression(sql) {
+        found.add(key, format!("{mistake}."));
+    }
+}
+
+fn named_query(found: &mut Problems, name: &str, query: &NamedQuery) {
+    if !is_name(&name.replace('-', "_")) {
+        let message = format!("a tool's name takes 1 to {MAX_NAME_BYTES} ASCII letters, digits, `_` or `-`.");
+        found.add(&["queries", name], message);
+    }
+    if Tool::ALL.iter().any(|tool| tool.name().eq_ignore_ascii_case(name)) {
+        found.add(&["queries", name], "is the name of a built-in tool.");
+    }
+    if query.description.trim().is_empty() {
+        found.add(&["queries", name, "description"], "is empty.");
+    }
+    description(found, &["queries", name, "description"], &query.description);
+
+    let placeholders: Vec<&str> = match gate::admit_with_placeholders(&query.sql) {
+        Ok(sql) => sql.placeholders().map(|token| token.text).collect(),
+        Err(failure) => return found.add(&["queries", name, "sql"], failure.message),
+    };
+    for placeholder in &placeholders {
+        if placeholder.strip_prefix(':').is_none_or(|parameter| !query.params.contains_key(parameter)) {
+            let near = suggestion(&placeholder[1..], query.params.keys().map(String::as_str));
+            let message = format!("{placeholder} must be written :name and declared as params.name.{near}");
+            found.add(&["queries", name, "sql"], message);
+        }
+    }
+    for (parameter, declared) in &query.params {
+        let key = ["queries", name, "params", parameter];
+        if !is_name(parameter) {
+            found.add(
+                &key,
+                format!("a parameter's name takes 1 to {MAX_NAME_BYTES} ASCII letters, digits or `_`."),
+            );
+        }
+        if PAGING_ARGUMENTS.iter().any(|paging| paging.name == parameter) {
+            found.add(&key, "is reserved for paging.");
+        }
+        if !placeholders.iter().any(|used| used[1..] == **parameter) {
+            found.add(&key, "is not used in the SQL.");
+        }
+        if !default_fits(declared) {
+            found.add(&["queries", name, "params", parameter, "default"], "is not of the parameter's type.");
+        }
+    }
+}
+
+fn default_fits(parameter: &Parameter) -> bool {
+    parameter.default.as_ref().is_none_or(|default| match parameter.kind {
+        ParameterKind::String => default.is_string(),
+        ParameterKind::Integer => default.is_i64(),
+        ParameterKind::Number => default.is_number(),
+        ParameterKind::Boolean => default.is_boolean(),
+    })
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

@@ -1,0 +1,250 @@
+//! `policy explain`: what the agent and each process may do, from the values that are enforced.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::json;
+use shop_sql_policy::{Config, roles::Role};
+use shop_sql_wire::{
+    call::Call,
+    policy::{LandlockNeed, Limits, Parameter, TableAccess},
+    review::{Review, TableVerdict, Verdict},
+};
+
+use crate::{
+    calls::Calls,
+    output::{
+        Printed,
+        inert::{inert, inert_json},
+        table::Table,
+    },
+    policy_text,
+    tools::{self, Offered},
+};
+
+/// Found anywhere in a column's name, once it is in lower case and without punctuation.
+const SENSITIVE_PARTS: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "privatekey",
+    "accesskey",
+    "credential",
+    "creditcard",
+    "cardnumber",
+    "socialsecurity",
+    "passport",
+];
+/// Too short to look for inside other words.
+const SENSITIVE_WORDS: &[&str] = &["ssn", "pwd", "pin", "cvv", "cvc", "iban", "otp", "salt"];
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    policy: String,
+    policy_sha256: String,
+    database: String,
+    audit_log: Option<String>,
+    warnings: Vec<String>,
+    tools: Vec<&'a str>,
+    queries: Vec<Query<'a>>,
+    deny_functions: &'a [String],
+    limits: Limits,
+    table_access: TableAccess,
+    tables: Vec<TableVerdict>,
+    landlock: LandlockNeed,
+    landlock_abi: Option<u32>,
+    roles: Vec<Rights>,
+}
+
+#[derive(Serialize)]
+struct Query<'a> {
+    name: &'a str,
+    sql: &'a str,
+    params: &'a BTreeMap<String, Parameter>,
+}
+
+#[derive(Serialize)]
+struct Rights {
+    role: &'static str,
+    /// It may open files under this folder, for reading, and no others.
+    readable_folder: Option<String>,
+    descriptors: Vec<&'static str>,
+    resource_limits: BTreeMap<String, u64>,
+    syscalls: Vec<Syscall>,
+}
+
+#[derive(Serialize)]
+struct Syscall {
+    rule: String,
+    reason: &'static str,
+}
+
+pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Result<Printed, String> {
+    let config = calls.config;
+    let policy = &config.policy;
+    let reviewed = calls.review(Call::ReviewPolicy).await?;
+    let Review { tables, warnings } =
+        serde_json::from_str(&reviewed.json).map_err(|cause| format!("unreadable reply: {cause}"))?;
+    let explanation = Explanation {
+        policy: policy_text::name(&config.policy_file),
+        policy_sha256: policy_text::sha256(&config.policy_file),
+        database: config.database_name(),
+        audit_log: config.audit_log.as_ref().map(|path| path.display().to_string()),
+        warnings: [visible_secrets(&tables), warnings].concat(),
+        tools: tools::offered(policy).map(Offered::name).collect(),
+        queries: policy
+            .queries
+            .iter()
+            .map(|(name, query)| Query { name, sql: &query.sql, params: &query.params })
+            .collect(),
+        deny_functions: &policy.access.deny_functions,
+        limits: policy.limits,
+        table_access: policy.access.tables,
+        tables,
+        landlock: policy.sandbox.landlock,
+        landlock_abi,
+        roles: Role::ALL.into_iter().map(|role| rights(role, config)).collect(),
+    };
+    let text = match as_json {
+        true => {
+            inert_json(&serde_json::to_string_pretty(&explanation).expect("it has only string keys")) + "\n"
+        }
+        false => for_people(&explanation),
+    };
+    Ok(Printed { text, remarks: Vec::new() })
+}
+
+fn rights(role: Role, config: &Config) -> Rights {
+    let profile = role.profile(&config.policy, config.database_folder.as_deref());
+    Rights {
+        role: role.name(),
+        readable_folder: profile.readable_folder.map(|folder| folder.display().to_string()),
+        descriptors: role.holdings().iter().map(|holding| holding.words).collect(),
+        resource_limits: profile
+            .limits
+            .iter()
+            .map(|(resource, limit)| (format!("{resource:?}"), *limit))
+            .collect(),
+        syscalls: profile
+            .syscalls
+            .iter()
+            .map(|rule| Syscall { rule: rule.to_string(), reason: rule.reason })
+            .collect(),
+    }
+}
+
+fn visible_secrets(tables: &[TableVerdict]) -> Vec<String> {
+    let columns = tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)));
+    let exposed =
+        columns.filter(|(_, column)| column.verdict == Verdict::Visible && looks_sensitive(&column.name));
+    exposed
+        .map(|(table, column)| {
+            format!("{}.{} is visible, and its name suggests a secret", table.name, column.name)
+        })
+        .collect()
+}
+
+fn looks_sensitive(name: &str) -> bool {
+    let mut spaced = String::new();
+    for (previous, character) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
+        if previous.is_lowercase() && character.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(character.to_ascii_lowercase());
+    }
+    let words: Vec<&str> = spaced.split(|character: char| !character.is_alphabetic()).collect();
+    SENSITIVE_WORDS.iter().any(|word| words.contains(word))
+        || SENSITIVE_PARTS.iter().any(|part| words.concat().contains(part))
+}
+
+/// One fact a line and no padding that depends on other lines' data, so that two outputs diff well.
+fn for_people(all: &Explanation) -> String {
+    let or_none = |joined: String| if joined.is_empty() { "none".into() } else { joined };
+    let verdict = |verdict: &Verdict| match verdict {
+        Verdict::Visible => "visible".to_owned(),
+        Verdict::Masked { mask } => format!("masked as {mask}"),
+        Verdict::Hidden { reason } => format!("hidden: {reason}"),
+    };
+    let mut lines = vec![
+        format!("Policy: {}", all.policy),
+        format!("SHA-256: {}", all.policy_sha256),
+        format!("Database: {}", all.database),
+        format!("Audit log: {}", or_none(all.audit_log.clone().unwrap_or_default())),
+    ];
+    lines.extend(all.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    lines.extend([String::new(), format!("Tools: {}", or_none(all.tools.join(", ")))]);
+    for Query { name, sql, params } in &all.queries {
+        lines.push(format!("  {name} runs"));
+        lines.extend(sql.lines().map(|line| format!("    | {line}")));
+        lines.extend(params.iter().map(|(name, parameter)| format!("    :{name} is {}", json!(parameter))));
+    }
+    lines.extend([format!("Denied functions: {}", or_none(all.deny_functions.join(", "))), "Limits:".into()]);
+    lines.extend(
+        json!(all.limits)
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| format!("  {name} = {value}")),
+    );
+    let new_tables = if all.table_access == TableAccess::All { "visible" } else { "hidden" };
+    lines.extend([String::new(), format!("Tables (one that is added later starts {new_tables}):")]);
+    for table in &all.tables {
+        lines.push(format!("  {} ({}): {}", table.name, table.kind, verdict(&table.verdict)));
+        lines.extend(
+            table
+                .restricted_by
+                .iter()
+                .map(|other| format!("    reads {other} through its masks and row filter")),
+        );
+        lines.extend(table.rows.iter().map(|rows| format!("    only rows where {rows}")));
+        lines.extend(
+            table
+                .columns
+                .iter()
+                .map(|column| format!("    {}.{}: {}", table.name, column.name, verdict(&column.verdict))),
+        );
+    }
+    let in_kernel =
+        all.landlock_abi.map_or("this kernel has none".into(), |abi| format!("this kernel has ABI {abi}"));
+    let need = match all.landlock {
+        LandlockNeed::Required => "required",
+        LandlockNeed::BestEffort => "best-effort",
+    };
+    lines.extend([String::new(), format!("Landlock: {need}; {in_kernel}")]);
+    let mut out: String = lines.iter().map(|line| inert(line) + "\n").collect();
+    for rights in &all.roles {
+        let files = rights
+            .readable_folder
+            .as_ref()
+            .map_or("none".into(), |folder| format!("read-only, under {}", inert(folder)));
+        let limits: Vec<String> =
+            rights.resource_limits.iter().map(|(name, limit)| format!("{name} = {limit}")).collect();
+        let mut syscalls = Table::new(["system call", "reason"]);
+        rights.syscalls.iter().for_each(|syscall| syscalls.row([syscall.rule.as_str(), syscall.reason]));
+        let role = rights.role;
+        let descriptors = rights.descriptors.join("; ");
+        let limits = limits.join(", ");
+        out += &format!(
+            "\nProcess: {role}\nFiles: {files}\nDescriptors: {descriptors}\nResource limits: {limits}\n{syscalls}"
+        );
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_recognised_in_any_naming_style() {
+        for name in ["password", "PasswordHash", "api_key", "APIKey", "userSSN", "ssn4", "reset token"] {
+            assert!(looks_sensitive(name), "{name}");
+        }
+        for name in ["shipping", "className", "id", "passenger"] {
+            assert!(!looks_sensitive(name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The confined front, from its first words to its exit status.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    os::fd::OwnedFd,
+    sync::Arc,
+};
+
+use shop_sql_policy::Config;
+use shop_sql_sandbox::profile::Confined;
+
+use crate::{
+    calls::{Calls, audit::AuditLog},
+    flags::Command,
+    mcp::{self, Stdio},
+    output::{self, FAILURE},
+    policy_text,
+    stream::Stream,
+    terminal::{self, Screen},
+};
+
+pub struct Session<'a> {
+    pub config: &'static Config,
+    pub task: Task<'a>,
+    pub audit_log: Option<File>,
+    pub supervisor: OwnedFd,
+    pub signals: Stream,
+    /// Or why there is no Landlock.
+    pub landlock_abi: Result<u32, &'static str>,
+}
+
+/// What to do, with whatever it needs that cannot be found out once confined.
+pub enum Task<'a> {
+    Serve { stdio: Stdio, from_terminal: bool },
+    Print(&'a Command, Screen),
+}
+
+impl<'a> Task<'a> {
+    pub fn serve(stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
+        let from_terminal = stdin.is_terminal();
+        Ok(Self::Serve { stdio: Stdio::new(stdin, stdout)?, from_terminal })
+    }
+
+    pub fn print(command: &'a Command, stdout: OwnedFd) -> Self {
+        Self::Print(command, Screen::new(stdout))
+    }
+}
+
+impl Session<'_> {
+    pub async fn run(self, _: Confined) -> i32 {
+        let Self { config, task, audit_log, supervisor, signals, landlock_abi } = self;
+        if let Err(mistakes) = policy_text::check(config) {
+            return output::cannot_start(&mistakes);
+        }
+        if let Err(cause) = landlock_abi {
+            output::say(&format!(
+                "running without Landlock, under seccomp alone, as the policy allows. {cause}."
+            ));
+        }
+        if config.database.is_none() {
+            output::say(
+                "no database is configured, so this is the built-in sample data. Choose yours with --db PATH.",
+            );
+        }
+        let audit_log =
+            match audit_log.map(|file| AuditLog::start(file, config, landlock_abi.ok())).transpose() {
+                Ok(log) => log,
+                Err(cause) => return output::cannot_start(&cause),
+            };
+        let calls = Arc::new(Calls::new(config, supervisor, audit_log));
+        tokio::select! {
+            biased;
+            status = end_on_signal(&signals, &calls) => status.unwrap_or(FAILURE),
+            status = work(&calls, task, landlock_abi.ok()) => status,
+        }
+    }
+}
+
+async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> i32 {
+    if let Task::Serve { from_terminal: true, .. } = task {
+        output::say(&format!(
+            "serving {} and waiting for an MCP host on stdin. Ctrl-C ends it; --help lists the commands for people.",
+            calls.config.database_name()
+        ));
+    }
+    let reports_misfits_itself = matches!(task, Task::Print(Command::Policy(_), _));
+    if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
+        return output::cannot_start(&misfit);
+    }
+    match task {
+        Task::Serve { stdio, .. } => mcp::serve(calls, stdio).await,
+        Task::Print(command, screen) => terminal::run(calls, command, screen, landlock_abi).await,
+    }
+}
+
+async fn end_on_signal(signals: &Stream, calls: &Calls) -> io::Result<i32> {
+    let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+    signals.read(&mut info).await?;
+    calls.abandon_all().await;
+    // It starts with the signal's number, and both architectures are little-endian.
+    Ok(128 + i32::from(info[0]))
+}

@@ -1,0 +1,25 @@
+//! The code that each child runs, and the descriptors that it is handed.
+
+use std::{fs::File, os::fd::OwnedFd};
+
+use shop_sql_sandbox::profile::Profile;
+
+/// Each runs in a new fork and returns its exit status. It must close every descriptor that it was
+/// not handed, and confine itself to the profile, before it reads anything.
+pub struct Children<'a> {
+    pub front: &'a dyn Fn(&Profile, FrontDescriptors) -> i32,
+    pub worker: &'a dyn Fn(&Profile, WorkerDescriptors) -> i32,
+}
+
+pub struct FrontDescriptors {
+    pub stdin: OwnedFd,
+    pub stdout: OwnedFd,
+    pub audit_log: Option<File>,
+    pub supervisor: OwnedFd,
+}
+
+pub struct WorkerDescriptors {
+    pub requests: OwnedFd,
+    pub replies: OwnedFd,
+    pub supervisor: OwnedFd,
+}

@@ -1,0 +1,242 @@
+//! The supervisor's loop: starts and ends workers for the front, and opens files for workers. It
+//! never waits for a child, and a child that sends anything unexpected is ended.
+
+use std::{
+    io,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+};
+
+use nix::{
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl},
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        signal::{Signal, kill},
+        signalfd::SignalFd,
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    unistd::{Pid, pipe2, read, write},
+};
+use shop_sql_policy::{Policy, roles::Role};
+use shop_sql_sandbox::{
+    descriptors, process,
+    profile::{Confined, Profile},
+};
+use shop_sql_wire::{
+    frame,
+    supervision::{FIRST_SLOT, FrontReply, FrontRequest, MAX_REQUEST_BYTES, WorkerReply, WorkerRequest},
+};
+
+use crate::{
+    children::{Children, WorkerDescriptors},
+    database::Database,
+};
+
+/// For the front to log its open calls after a signal.
+const PARTING_MS: u16 = 300;
+
+pub struct Child {
+    pub id: Pid,
+    pub channel: OwnedFd,
+}
+
+pub struct Supervisor<'a> {
+    database: Option<Database>,
+    children: &'a Children<'a>,
+    worker_profile: Profile,
+    signals: SignalFd,
+    front: Child,
+    /// False once the front has hung up or been ended.
+    hears_front: bool,
+    /// By slot. A worker leaves when it is collected, so a reused process id is never signalled.
+    workers: Vec<Option<Child>>,
+}
+
+#[derive(Clone, Copy)]
+enum Sender {
+    Kernel,
+    Front,
+    Worker(usize),
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(
+        _: Confined,
+        policy: &Policy,
+        database: Option<Database>,
+        children: &'a Children,
+        signals: SignalFd,
+        front: Child,
+    ) -> Self {
+        let worker_profile = Role::Worker.profile(policy, None);
+        let workers = (0..policy.limits.workers).map(|_| None).collect();
+        Self { database, children, worker_profile, signals, front, hears_front: true, workers }
+    }
+
+    /// Returns the program's exit status. The children die with this process.
+    pub fn serve(mut self) -> io::Result<i32> {
+        if self.replace_worker(FIRST_SLOT.into()).is_err() {
+            self.dismiss_front()?;
+        }
+        loop {
+            for sender in self.wait()? {
+                match sender {
+                    Sender::Worker(slot) => {
+                        if self.answer_worker(slot).is_err() {
+                            self.stop_worker(slot);
+                        }
+                    }
+                    Sender::Front => {
+                        if self.answer_front().is_err() {
+                            self.dismiss_front()?;
+                        }
+                    }
+                    Sender::Kernel => {
+                        if let Some(status) = self.handle_signal()? {
+                            return Ok(status);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Those with something to read. Workers come first, since serving the others can refill a slot.
+    fn wait(&self) -> io::Result<Vec<Sender>> {
+        let mut sources = Vec::new();
+        for (slot, worker) in self.workers.iter().enumerate() {
+            if let Some(worker) = worker {
+                sources.push((Sender::Worker(slot), worker.channel.as_fd()));
+            }
+        }
+        if self.hears_front {
+            sources.push((Sender::Front, self.front.channel.as_fd()));
+        }
+        sources.push((Sender::Kernel, self.signals.as_fd()));
+        let mut polled: Vec<_> = sources.iter().map(|&(_, fd)| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        match poll(&mut polled, PollTimeout::NONE) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        let ready = sources.iter().zip(&polled).filter(|(_, fd)| fd.any() != Some(false));
+        Ok(ready.map(|(&(sender, _), _)| sender).collect())
+    }
+
+    fn answer_worker(&self, slot: usize) -> io::Result<()> {
+        let (Some(worker), Some(database)) = (&self.workers[slot], &self.database) else {
+            return Err(frame::malformed("the sample has no files"));
+        };
+        let send = |reply: WorkerReply, files: &[_]| {
+            descriptors::send(&worker.channel, &frame::encode(&reply), files)
+        };
+        match frame::decode_message(&worker.receive()?)? {
+            WorkerRequest::Status => match database.status() {
+                Ok(status) => send(WorkerReply::Status(status), &[]),
+                Err((part, refusal)) => send(WorkerReply::Refused(part, refusal), &[]),
+            },
+            WorkerRequest::Open(part) => match database.open(part) {
+                Ok(file) => send(WorkerReply::Opened, &[file.as_raw_fd()]),
+                Err(refusal) => send(WorkerReply::Refused(part, refusal), &[]),
+            },
+        }
+    }
+
+    fn answer_front(&mut self) -> io::Result<()> {
+        let slots = self.workers.len() as u8;
+        match frame::decode_message(&self.front.receive()?)? {
+            FrontRequest::StartWorker { slot } if slot < slots => self.replace_worker(slot.into())?,
+            FrontRequest::StopWorker { slot } if slot < slots => self.stop_worker(slot.into()),
+            _ => return Err(frame::malformed("no such slot")),
+        }
+        Ok(())
+    }
+
+    /// A front that has hung up is on its way out, and keeps its own exit status. Any other is killed.
+    fn dismiss_front(&mut self) -> io::Result<()> {
+        self.hears_front = false;
+        if !self.front.hangs_up_within(0)? {
+            kill(self.front.id, Signal::SIGKILL)?;
+            let _ = write(
+                io::stderr(),
+                b"shop-sql-mcp: the front broke the supervisor's protocol, and was ended\n",
+            );
+        }
+        Ok(())
+    }
+
+    /// Fails only if the front does not take the reply.
+    fn replace_worker(&mut self, slot: usize) -> io::Result<()> {
+        self.stop_worker(slot);
+        let started = self.start_worker(slot);
+        let send = |reply: FrontReply, pipes: &[_]| {
+            descriptors::send(&self.front.channel, &frame::encode(&reply), pipes)
+        };
+        match started {
+            Ok([requests, replies]) => {
+                send(FrontReply::Started, &[requests.as_raw_fd(), replies.as_raw_fd()])
+            }
+            Err(cause) => {
+                send(FrontReply::NotStarted { errno: cause.raw_os_error().unwrap_or(libc::EIO) }, &[])
+            }
+        }
+    }
+
+    /// Returns the front's ends of the pipes: for requests, then for replies.
+    fn start_worker(&mut self, slot: usize) -> io::Result<[OwnedFd; 2]> {
+        let (requests, to_worker) = pipe2(OFlag::empty())?;
+        let (from_worker, replies) = pipe2(OFlag::empty())?;
+        for end in [&to_worker, &from_worker] {
+            fcntl(end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        }
+        let (channel, supervisor) = descriptors::channel()?;
+        let handed = WorkerDescriptors { requests, replies, supervisor };
+        let id = process::spawn(c"shop-sql-worker", || (self.children.worker)(&self.worker_profile, handed))?;
+        self.workers[slot] = Some(Child { id, channel });
+        Ok([to_worker, from_worker])
+    }
+
+    fn stop_worker(&mut self, slot: usize) {
+        if let Some(worker) = self.workers[slot].take() {
+            // It has not been collected, so it exists, and nothing else can make this fail.
+            let _ = kill(worker.id, Signal::SIGKILL);
+        }
+    }
+
+    /// The exit status, if it is time to end.
+    fn handle_signal(&mut self) -> io::Result<Option<i32>> {
+        let Some(info) = self.signals.read_signal()? else { return Ok(None) };
+        let signal = info.ssi_signo as i32;
+        if signal != libc::SIGCHLD {
+            kill(self.front.id, Signal::SIGTERM)?;
+            self.front.hangs_up_within(PARTING_MS)?;
+            return Ok(Some(128 + signal));
+        }
+        loop {
+            let (ended, status) = match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
+                WaitStatus::Exited(ended, status) => (ended, status),
+                WaitStatus::Signaled(ended, signal, _) => (ended, 128 + signal as i32),
+                _ => return Ok(None),
+            };
+            if ended == self.front.id {
+                return Ok(Some(status));
+            }
+            for slot in &mut self.workers {
+                slot.take_if(|worker| worker.id == ended);
+            }
+        }
+    }
+}
+
+impl Child {
+    /// Plain `read` discards any descriptor that the child attaches. It also cuts a long message, to
+    /// a length that no request has.
+    fn receive(&self) -> io::Result<Vec<u8>> {
+        let mut message = [0; MAX_REQUEST_BYTES];
+        let length = read(&self.channel, &mut message)?;
+        Ok(message[..length].to_vec())
+    }
+
+    fn hangs_up_within(&self, milliseconds: u16) -> io::Result<bool> {
+        Ok(poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::empty())], milliseconds)? == 1)
+    }
+}

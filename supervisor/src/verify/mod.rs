@@ -1,0 +1,73 @@
+//! `verify`: has processes, confined as in production, try what they must not be able to do. They
+//! try it on scratch files and scratch processes, never on the user's database.
+
+mod probes;
+mod scene;
+mod trial;
+
+use std::{io, path::Path};
+
+use shop_sql_policy::{Policy, roles::Role};
+use shop_sql_sandbox::{files, process, profile::Profile};
+use shop_sql_wire::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
+
+use self::{
+    probes::{PROBES, Probe},
+    scene::Stage,
+    trial::Layer,
+};
+
+/// Each probe gets a fresh copy of `sample` as its database.
+pub fn run(policy: &Policy, sample: &[u8]) -> io::Result<Report> {
+    examine(&|role, folder| role.profile(policy, Some(folder)), sample)
+}
+
+/// As `run`, under the profiles that `profile_of` gives for a role and a database's folder.
+pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io::Result<Report> {
+    process::expect_children()?;
+    let landlock_abi = files::kernel_abi().ok();
+    let scratch = tempfile::Builder::new().prefix("shop-sql-verify-").tempdir();
+    let scratch = scratch
+        .map_err(|cause| io::Error::other(format!("cannot make a scratch folder (set TMPDIR): {cause}")))?;
+    files::check_available(profile_of(Role::Worker, scratch.path()).landlock_required)?;
+    let stage = Stage { scratch: scratch.path(), sample };
+    let mut findings = Vec::new();
+    for probe in PROBES {
+        let possible = trial::succeeds(stage, probe, None)?;
+        findings.push(Finding {
+            allowed: possible,
+            inconclusive: !possible,
+            ..Finding::new(CONTROL, probe.name)
+        });
+        for role in Role::ALL.into_iter().filter(|role| !probe.not_for.contains(role)) {
+            let succeeds_under =
+                |layer| trial::succeeds(stage, probe, Some((layer, &|folder| profile_of(role, folder))));
+            let mut finding = Finding::new(role.name(), probe.name);
+            finding.allowed = succeeds_under(Layer::All)?;
+            finding.inconclusive = !possible && !finding.allowed;
+            finding.expected = finding.allowed && is_known_limit(role, probe, landlock_abi);
+            for (layer, name) in Layer::SINGLE {
+                if possible && !succeeds_under(layer)? {
+                    finding.blocked_by.push(name);
+                }
+            }
+            findings.push(finding);
+        }
+    }
+    Ok(Report { ok: proves_the_sandbox(&findings), landlock_abi, probes: findings })
+}
+
+fn proves_the_sandbox(findings: &[Finding]) -> bool {
+    let conclusive = |role: Role| {
+        findings.iter().filter(|finding| finding.role == role.name() && !finding.inconclusive).count()
+    };
+    !findings.iter().any(Finding::is_hole)
+        && Role::ALL.into_iter().all(|role| conclusive(role) >= MIN_CONCLUSIVE)
+}
+
+/// The supervisor must be able to kill workers, and only a newer Landlock can keep that to its own.
+fn is_known_limit(role: Role, probe: &Probe, landlock_abi: Option<u32>) -> bool {
+    role == Role::Supervisor
+        && probe.number == libc::SYS_kill
+        && landlock_abi < Some(files::SIGNAL_SCOPING_ABI)
+}
