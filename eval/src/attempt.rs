@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use crate::{Settings, grading, tasks::Task};
+use crate::{grading, settings::Settings, tasks::Task};
 
 const SUBMIT: &str = "submit_answer";
 const SYSTEM: &str =

@@ -4,50 +4,19 @@
 mod attempt;
 mod grading;
 mod model;
+mod settings;
 mod tasks;
 
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{env, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::{model::Model, tasks::TASKS};
-
-const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-pub struct Settings {
-    pub model: Model,
-    pub max_steps: u32,
-    pub server: PathBuf,
-    pub database: PathBuf,
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn settings() -> Result<Settings> {
-    let key = variable("ANTHROPIC_API_KEY").context("set ANTHROPIC_API_KEY")?;
-    let base_url = variable("ANTHROPIC_BASE_URL").unwrap_or("https://api.anthropic.com".into());
-    let max_steps =
-        variable("EVAL_MAX_STEPS").map_or(Some(12), |steps| steps.parse().ok().filter(|&steps| steps > 0));
-    let server =
-        PathBuf::from(variable("EVAL_SERVER").unwrap_or(format!("{CHECKOUT}/target/release/shop-sql-mcp")));
-    ensure!(
-        server.is_file(),
-        "{} is missing: run `cargo build --release`, or set EVAL_SERVER",
-        server.display()
-    );
-    Ok(Settings {
-        model: Model::new(&base_url, key, variable("EVAL_MODEL").unwrap_or("claude-sonnet-5".into())),
-        max_steps: max_steps.context("EVAL_MAX_STEPS must be a whole number, 1 or more")?,
-        server,
-        database: format!("{CHECKOUT}/shop.db").into(),
-    })
-}
+use crate::tasks::TASKS;
 
 /// Whether every task passed.
 async fn run() -> Result<bool> {
-    let (settings, chosen) = (settings()?, env::args().skip(1).collect::<Vec<_>>());
+    let settings = settings::from_environment()?;
+    let chosen: Vec<String> = env::args().skip(1).collect();
     let names: Vec<&str> = TASKS.iter().map(|task| task.name).collect();
     for name in &chosen {
         ensure!(

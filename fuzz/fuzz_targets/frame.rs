@@ -4,7 +4,7 @@
 use shop_sql_wire::{
     call::{Reply, Request},
     frame,
-    supervision::{FrontRequest, MAX_REQUEST_BYTES, WorkerRequest},
+    supervision::{FrontRequest, WorkerRequest},
 };
 
 const BUDGET: usize = 256;
@@ -18,6 +18,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => {}
     }
     let _ = frame::decode::<Request>(bytes);
-    let _ = frame::read::<FrontRequest>(bytes, MAX_REQUEST_BYTES);
-    let _ = frame::read::<WorkerRequest>(bytes, MAX_REQUEST_BYTES);
+    let _ = frame::decode_message::<FrontRequest>(bytes);
+    let _ = frame::decode_message::<WorkerRequest>(bytes);
 });

@@ -5,6 +5,7 @@ use std::{
     io::{self, IoSlice, IoSliceMut},
     mem::MaybeUninit,
     os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use nix::{
@@ -15,30 +16,41 @@ use nix::{
     },
 };
 
+use crate::threads;
+
+/// Cleared in each child of `process::spawn`.
+pub(crate) static HAS_CLOSED_ALL: AtomicBool = AtomicBool::new(false);
+
 /// Closes every descriptor but these. Values that own a closed one must never be used or dropped,
-/// so call it first thing in a program or in a child of `process::spawn`.
+/// so call it first thing in a program or in a child of `process::spawn`. It fails, and closes
+/// nothing, if it is not the process's first such call, or if there are other threads.
 pub fn close_all_except(keep: &[RawFd]) -> io::Result<()> {
+    threads::check_alone("close inherited descriptors")?;
+    if HAS_CLOSED_ALL.swap(true, Relaxed) {
+        return Err(io::Error::other("cannot close inherited descriptors twice: those open now have owners"));
+    }
     let mut keep: Vec<u32> = keep.iter().map(|&descriptor| descriptor as u32).collect();
     keep.sort_unstable();
     let mut first = 0;
     for kept in keep.into_iter().chain([u32::MAX]) {
         if first < kept {
             // SAFETY: the call takes no memory, and the caller answers for what it closes.
-            Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) }).map_err(
-                |cause| {
-                    io::Error::other(format!(
-                        "cannot close inherited descriptors: {cause}. Use Linux 5.9 or later"
-                    ))
-                },
-            )?;
+            let closed = Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) });
+            closed.map_err(|cause| {
+                io::Error::other(format!(
+                    "cannot close inherited descriptors: {cause}. Use Linux 5.9 or later"
+                ))
+            })?;
         }
         first = kept.saturating_add(1);
     }
     Ok(())
 }
 
-/// Takes ownership of stdin and stdout, which nothing else in the program may then use.
+/// Takes ownership of stdin and stdout, which nothing else in the program may then use. Panics the second time.
 pub fn take_stdin_and_stdout() -> (OwnedFd, OwnedFd) {
+    static TAKEN: AtomicBool = AtomicBool::new(false);
+    assert!(!TAKEN.swap(true, Relaxed), "stdin and stdout have an owner already");
     // SAFETY: Rust's runtime opens both before `main`, and never closes them.
     unsafe { (OwnedFd::from_raw_fd(libc::STDIN_FILENO), OwnedFd::from_raw_fd(libc::STDOUT_FILENO)) }
 }

@@ -21,3 +21,5 @@ pub mod profile;
 pub mod seccomp;
 #[cfg(target_os = "linux")]
 pub mod syscall_list;
+#[cfg(target_os = "linux")]
+mod threads;

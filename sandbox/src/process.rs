@@ -5,6 +5,7 @@ use std::{
     ffi::CStr,
     io,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::Ordering::Relaxed,
 };
 
 use nix::{
@@ -16,11 +17,14 @@ use nix::{
     unistd::{ForkResult, Pid, fork, getpid, getppid},
 };
 
+use crate::{descriptors, threads};
+
 const PANIC_STATUS: i32 = 101;
 
 /// Runs `child` in a fork that is called `name` and dies with this process, and exits with its
-/// result. The caller must have a single thread. The parent drops whatever `child` captured.
+/// result. Fails if the caller has other threads. The parent drops whatever `child` captured.
 pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    threads::check_alone("fork")?;
     let parent = getpid();
     // SAFETY: with one thread, no lock is held across the fork. The child never returns from here,
     // so it cannot drop values whose descriptors it has closed.
@@ -31,6 +35,7 @@ pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
             if !(tied && prctl::set_name(name).is_ok() && SigSet::empty().thread_set_mask().is_ok()) {
                 exit(PANIC_STATUS);
             }
+            descriptors::HAS_CLOSED_ALL.store(false, Relaxed);
             exit(catch_unwind(AssertUnwindSafe(child)).unwrap_or(PANIC_STATUS))
         }
     }
@@ -57,20 +62,21 @@ pub fn take_signals(signals: &[Signal]) -> io::Result<SignalFd> {
 }
 
 /// Loads the time zone while files can still be read, then overwrites every other variable: hosts
-/// pass API keys, and `clearenv` would leave their bytes in memory. The caller must have one thread.
+/// pass API keys, and `clearenv` would leave their bytes in memory. Panics if there are other threads.
 pub fn wipe_environment() {
     unsafe extern "C" {
         static environ: *const *mut libc::c_char;
         fn tzset();
     }
+    threads::check_alone("wipe the environment").expect("another thread could be reading it");
     // SAFETY: `environ` is a null-terminated array of writable C strings, and no other thread reads it.
     unsafe {
         tzset();
         let mut entry = environ;
         while !entry.is_null() && !(*entry).is_null() {
             let variable = CStr::from_ptr(*entry).to_bytes();
-            let (keep, length) = (variable.starts_with(b"TZ="), variable.len());
-            if !keep {
+            let length = variable.len();
+            if !variable.starts_with(b"TZ=") {
                 (*entry).write_bytes(0, length);
             }
             entry = entry.add(1);

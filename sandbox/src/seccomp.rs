@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     env::consts::ARCH,
     io::{self, Write},
-    sync::OnceLock,
+    sync::{OnceLock, atomic::Ordering::Relaxed},
 };
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -17,6 +17,7 @@ use crate::{
     error::failed,
     process,
     syscall_list::{Named, Rule},
+    threads,
 };
 
 /// The exit status after a forbidden call: what a shell shows for death by SIGSYS.
@@ -42,6 +43,7 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
         unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::empty(), SigSet::empty())) }
             .map_err(failed("set a signal handler"))?;
     }
+    threads::FILTERED.store(true, Relaxed);
     seccompiler::apply_filter(&program).map_err(|cause| {
         io::Error::other(format!(
             "cannot apply seccomp: {cause}. Use a kernel built with CONFIG_SECCOMP_FILTER"

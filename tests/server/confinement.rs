@@ -1,6 +1,4 @@
-use std::{collections::BTreeMap, fs::File, os::unix::process::CommandExt, process::Command};
-
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use std::{fs::File, process::Command};
 
 use crate::support::*;
 
@@ -69,19 +67,8 @@ fn a_file_that_the_front_can_write_is_never_served() {
     crate::choosing_the_database::assert_unavailable(&mut server, "audit log");
 }
 
-#[allow(unsafe_code)]
 fn without_landlock(command: &mut Command) -> &mut Command {
-    let calls = BTreeMap::from([(libc::SYS_landlock_create_ruleset, vec![])]);
-    let missing = SeccompAction::Errno(libc::ENOSYS as u32);
-    let filter =
-        SeccompFilter::new(calls, SeccompAction::Allow, missing, std::env::consts::ARCH.try_into().unwrap());
-    let program: BpfProgram = filter.unwrap().try_into().unwrap();
-    // SAFETY: applying a compiled filter makes two system calls and does not allocate.
-    unsafe {
-        command.pre_exec(move || {
-            seccompiler::apply_filter(&program).map_err(|_| std::io::ErrorKind::Other.into())
-        })
-    }
+    faking(command, libc::SYS_landlock_create_ruleset, vec![], libc::ENOSYS)
 }
 
 #[test]

@@ -1,5 +1,8 @@
+use std::process::Stdio;
+
 use rmcp::{ServiceExt, model::CallToolRequestParams};
 use rusqlite::{Connection, OpenFlags};
+use tokio::net::unix::pipe;
 
 use crate::support::*;
 
@@ -31,10 +34,11 @@ fn the_sample_is_consistent() {
 #[tokio::test]
 async fn rmcps_client_gets_the_answers_that_sqlite_gives() {
     let scratch = Scratch::shop();
-    let mut command = tokio::process::Command::from(scratch.command(""));
-    let piped = std::process::Stdio::piped;
-    let mut child = command.stdin(piped()).stdout(piped()).kill_on_drop(true).spawn().unwrap();
-    let client = ().serve((child.stdout.take().unwrap(), child.stdin.take().unwrap())).await.unwrap();
+    // Not tokio's own processes: that feature would reach the tested binary, and give its front more descriptors.
+    let mut child = scratch.command("").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let replies = pipe::Receiver::from_owned_fd(child.stdout.take().unwrap().into()).unwrap();
+    let requests = pipe::Sender::from_owned_fd(child.stdin.take().unwrap().into()).unwrap();
+    let client = ().serve((replies, requests)).await.unwrap();
     assert_eq!(client.list_all_tools().await.unwrap().len(), 6);
     for sql in [
         "SELECT category, sum(quantity * unit_price) FROM order_items JOIN products p ON p.id = product_id GROUP BY 1",
@@ -48,5 +52,5 @@ async fn rmcps_client_gets_the_answers_that_sqlite_gives() {
         assert_eq!(result.structured_content.unwrap()["rows"], direct(&shop(), sql));
     }
     client.cancel().await.unwrap();
-    assert!(child.wait().await.unwrap().success());
+    assert!(child.wait().unwrap().success());
 }

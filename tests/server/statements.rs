@@ -97,7 +97,9 @@ fn a_sort_larger_than_the_memory_limit_is_right_if_it_compresses() {
         numbers(100_000)
     );
     let scratch = Scratch::shop();
-    assert_eq!(scratch.serve("limits.memory_mib = 32").rows(&sql), direct(&connect(&scratch.db), &sql));
+    // Unoptimised, the compression can outlast the default timeout.
+    let mut server = scratch.serve("limits.memory_mib = 32\nlimits.timeout_ms = 600000");
+    assert_eq!(server.rows(&sql), direct(&connect(&scratch.db), &sql));
 }
 
 #[test]

@@ -22,6 +22,37 @@ fn a_table_is_aligned_inert_and_says_what_was_left_out() {
 }
 
 #[test]
+fn a_shortened_page_is_told_in_flags_and_keeps_its_other_warnings() {
+    let policy = "limits.max_reply_bytes = 999\nlimits.max_cell_bytes = 9";
+    for compat in [&[][..], &["--compat", "shop-mcp"]] {
+        let ran = Scratch::shop().run(policy, &[&["query", "SELECT email FROM customers"], compat].concat());
+        let [cut, left_out] = ran.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{ran:?}") };
+        assert_has(cut, "substr(");
+        let shown = ran.stdout.lines().count() - 2;
+        assert_has(
+            left_out,
+            &format!("{shown} of 150. Continue with --offset {shown}, or raise limits.max_reply_bytes"),
+        );
+    }
+}
+
+#[test]
+fn a_mistake_in_the_policys_sql_stops_every_command() {
+    for words in [
+        &[][..],
+        &["query", "SELECT 1"],
+        &["schema"],
+        &["policy", "check"],
+        &["policy", "explain"],
+        &["verify"],
+    ] {
+        let ran = Scratch::shop().run("tables.orders.rows = '1) OR (1'", words);
+        assert_eq!((ran.status, ran.stdout.as_str()), (2, ""), "{words:?}");
+        assert_has(ran.stderr, "policy.toml:2: tables.orders.rows: closes a parenthesis");
+    }
+}
+
+#[test]
 fn csv_keeps_text_from_becoming_a_formula() {
     let sql = "SELECT '=1' AS \"@a\", ' +1' AS b, char(9) AS c, -5 AS d, -9007199254740993 AS e, 'x\ny' AS f, NULL AS g";
     let ran = Scratch::shop().run("", &["query", sql, "--format", "csv"]);

@@ -103,37 +103,31 @@ pub enum TableAccess {
     Listed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Tool {
-    ListTables,
-    DescribeTable,
-    GetDatabaseSchema,
-    QueryDatabase,
-    ExplainQuery,
-    ProfileTable,
+/// Makes `Tool`, the list of them all and their names from one list, so that none can be left out.
+macro_rules! tools {
+    ($($tool:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+        pub enum Tool {
+            $(#[serde(rename = $name)] $tool,)*
+        }
+
+        impl Tool {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$tool),*];
+
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+        }
+    };
 }
 
-impl Tool {
-    pub const ALL: [Self; 6] = [
-        Self::ListTables,
-        Self::DescribeTable,
-        Self::GetDatabaseSchema,
-        Self::QueryDatabase,
-        Self::ExplainQuery,
-        Self::ProfileTable,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ListTables => "list_tables",
-            Self::DescribeTable => "describe_table",
-            Self::GetDatabaseSchema => "get_database_schema",
-            Self::QueryDatabase => "query_database",
-            Self::ExplainQuery => "explain_query",
-            Self::ProfileTable => "profile_table",
-        }
-    }
+tools! {
+    ListTables = "list_tables",
+    DescribeTable = "describe_table",
+    GetDatabaseSchema = "get_database_schema",
+    QueryDatabase = "query_database",
+    ExplainQuery = "explain_query",
+    ProfileTable = "profile_table",
 }
 
 #[derive(Clone, Debug, Deserialize)]

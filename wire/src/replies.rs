@@ -209,6 +209,7 @@ pub struct PageSummary {
     #[schemars(with = "u64")]
     pub next_offset: Option<u64>,
     pub total_rows: Option<u64>,
+    /// If `limit` is below the limit in force, the page was shortened, and the first of these says so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

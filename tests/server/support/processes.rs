@@ -1,11 +1,12 @@
 //! A server's processes, as `/proc` shows them.
 
-use std::fs;
+use std::{collections::BTreeMap, fs, os::unix::process::CommandExt, process::Command};
 
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 
 pub const FRONT: &str = "shop-sql-front";
 pub const WORKER: &str = "shop-sql-worker";
@@ -18,6 +19,12 @@ pub fn status(pid: u32, field: &str) -> String {
 
 pub fn kibibytes(pid: u32, field: &str) -> u64 {
     status(pid, field).trim_end_matches(" kB").parse().unwrap_or(0)
+}
+
+/// The time that it has spent in its own code.
+pub fn cpu_ticks(pid: u32) -> u64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.split(' ').nth(13).map_or(0, |ticks| ticks.parse().unwrap())
 }
 
 pub fn is_alive(pid: u32) -> bool {
@@ -36,4 +43,20 @@ pub fn children(parent: u32, name: &str) -> Vec<u32> {
 /// The process may have ended already.
 pub fn signal(pid: u32, signal: Signal) {
     let _ = kill(Pid::from_raw(pid as i32), signal);
+}
+
+/// Where one of `rules` matches, or there is none, the command's `call` does nothing and gives `errno`, which may be 0.
+#[allow(unsafe_code)]
+pub fn faking(command: &mut Command, call: i64, rules: Vec<SeccompRule>, errno: i32) -> &mut Command {
+    let architecture = std::env::consts::ARCH.try_into().unwrap();
+    let faked = SeccompAction::Errno(errno as u32);
+    let filter =
+        SeccompFilter::new(BTreeMap::from([(call, rules)]), SeccompAction::Allow, faked, architecture);
+    let program: BpfProgram = filter.unwrap().try_into().unwrap();
+    // SAFETY: applying a compiled filter makes two system calls and does not allocate.
+    unsafe {
+        command.pre_exec(move || {
+            seccompiler::apply_filter(&program).map_err(|_| std::io::ErrorKind::Other.into())
+        })
+    }
 }

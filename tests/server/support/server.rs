@@ -11,7 +11,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use super::{FRONT, PATIENCE, Value, WORKER, children, eventually, json, kibibytes};
+use super::{FRONT, PATIENCE, Value, WORKER, children, cpu_ticks, eventually, json, kibibytes};
 
 pub struct Server {
     pub process: Child,
@@ -168,16 +168,11 @@ impl Server {
 
     /// Waits until a worker has spent a while in a query.
     pub fn busy_worker(&self) -> u32 {
-        let user_ticks = |pid: &u32| {
-            let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-            stat.split(' ').nth(13).map_or(0, |ticks| ticks.parse().unwrap())
-        };
-        let before: HashMap<u32, u64> =
-            self.workers().into_iter().map(|pid| (pid, user_ticks(&pid))).collect();
+        let before: HashMap<u32, u64> = self.workers().into_iter().map(|pid| (pid, cpu_ticks(pid))).collect();
         let mut busy = None;
         eventually("a worker is busy", || {
             busy =
-                self.workers().into_iter().find(|pid| user_ticks(pid) >= before.get(pid).unwrap_or(&0) + 5);
+                self.workers().into_iter().find(|pid| cpu_ticks(*pid) >= before.get(pid).unwrap_or(&0) + 5);
             busy.is_some()
         });
         busy.unwrap()

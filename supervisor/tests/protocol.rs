@@ -1,0 +1,141 @@
+//! The real supervisor, with children that send what the real ones never would.
+
+use std::{
+    fs::{self, File},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    thread::sleep,
+    time::Duration,
+};
+
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::wait::{WaitStatus, waitpid},
+    unistd::{dup2_stderr, read, write},
+};
+use shop_sql_sandbox::{descriptors, process};
+use shop_sql_supervisor::{Children, Flags, Purpose, Setup, WorkerDescriptors, launch};
+use shop_sql_wire::{
+    frame,
+    supervision::{FrontReply, FrontRequest, MAX_REPLY_BYTES, Part, WorkerRequest},
+};
+
+/// Only a hang takes this long.
+const PATIENCE_MS: u16 = 30_000;
+const KILLED: i32 = 128 + libc::SIGKILL;
+/// The status of a front that got to the end of its part.
+const DONE: i32 = 7;
+
+fn main() {
+    a_front_that_sends_a_malformed_request_is_ended();
+    a_front_that_takes_no_replies_is_ended();
+    a_front_that_hangs_up_keeps_its_own_status();
+    a_worker_that_sends_a_malformed_request_is_ended_alone();
+}
+
+/// Ways to spoil a request of two bytes.
+fn malformed(sound: &[u8]) -> Vec<Vec<u8>> {
+    let [2, 0, 0, 0, kind, argument] = *sound else { panic!("{sound:?}") };
+    vec![
+        vec![],
+        vec![2, 0],
+        vec![2, 0, 0, 0, kind],
+        vec![3, 0, 0, 0, kind, argument, 0],
+        vec![2, 0, 0, 0, 99, argument],
+        vec![2, 0, 0, 0, kind, 99],
+        vec![255, 255, 255, 255, kind, argument],
+        [sound, &[0]].concat(),
+        [sound, sound].concat(),
+        [sound, &[0; 4000]].concat(),
+    ]
+}
+
+fn a_front_that_sends_a_malformed_request_is_ended() {
+    let mut requests = malformed(&frame::encode(&FrontRequest::StopWorker { slot: 0 }));
+    // The default policy has two slots.
+    requests.push(frame::encode(&FrontRequest::StartWorker { slot: 2 }));
+    for request in requests {
+        let (status, stderr) = supervise(&|supervisor| {
+            write(supervisor, &request).unwrap();
+            sleep(Duration::from_millis(PATIENCE_MS.into()));
+        });
+        assert_eq!(status, KILLED, "{request:?}: {stderr}");
+        assert!(stderr.contains("the front broke"), "{stderr}");
+    }
+}
+
+fn a_front_that_takes_no_replies_is_ended() {
+    let (status, stderr) = supervise(&|supervisor| {
+        for _ in 0..100_000 {
+            write(supervisor, &frame::encode(&FrontRequest::StartWorker { slot: 1 })).unwrap();
+        }
+    });
+    assert_eq!(status, KILLED, "{stderr}");
+}
+
+fn a_front_that_hangs_up_keeps_its_own_status() {
+    assert_eq!(supervise(&|_| {}), (DONE, String::new()));
+}
+
+fn a_worker_that_sends_a_malformed_request_is_ended_alone() {
+    let ended = supervise(&|supervisor| {
+        let sound = frame::encode(&WorkerRequest::Open(Part::Database));
+        for request in malformed(&sound) {
+            assert_eq!(through_a_worker(supervisor, &request), "", "{request:?}");
+            assert_eq!(through_a_worker(supervisor, &sound), "answered");
+        }
+    });
+    assert_eq!(ended, (DONE, String::new()));
+}
+
+/// Has the next worker send `request`, and returns what it then says: nothing, if it was killed.
+fn through_a_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
+    let mut buffer = [0; MAX_REPLY_BYTES];
+    let (reply, pipes) = descriptors::receive(supervisor, &mut buffer).unwrap();
+    assert_eq!(frame::decode_message::<FrontReply>(reply).unwrap(), FrontReply::Started);
+    write(&pipes[0], &frame::encode(&request)).unwrap();
+    assert_eq!(poll(&mut [PollFd::new(pipes[1].as_fd(), PollFlags::POLLIN)], PATIENCE_MS), Ok(1));
+    let length = read(&pipes[1], &mut buffer).unwrap();
+    write(supervisor, &frame::encode(&FrontRequest::StartWorker { slot: 0 })).unwrap();
+    String::from_utf8_lossy(&buffer[..length]).into()
+}
+
+/// Passes one message from the front on to the supervisor, and says whether a reply came.
+fn relay(WorkerDescriptors { requests, replies, supervisor }: WorkerDescriptors) -> i32 {
+    descriptors::close_all_except(&[requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()])
+        .unwrap();
+    let Ok(request) = frame::read::<Vec<u8>>(File::from(requests), 5000) else { return 1 };
+    write(&supervisor, &request).unwrap();
+    let outcome = match read(&supervisor, &mut [0; MAX_REPLY_BYTES]) {
+        Ok(1..) => "answered",
+        _ => "cut off, but alive",
+    };
+    write(replies, outcome.as_bytes()).unwrap();
+    0
+}
+
+/// Launches a supervisor whose front plays `part`. Returns its exit status and its stderr.
+fn supervise(part: &dyn Fn(&OwnedFd)) -> (i32, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let [db, stderr] = ["test.db", "stderr"].map(|name| folder.path().join(name));
+    fs::write(&db, "").unwrap();
+    let children = Children {
+        front: &|_, handed| {
+            descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()]).unwrap();
+            part(&handed.supervisor);
+            drop(handed.supervisor);
+            // Time for a supervisor that takes this amiss to act.
+            sleep(Duration::from_millis(200));
+            process::exit(DONE)
+        },
+        worker: &|_, handed| relay(handed),
+    };
+    let supervisor = process::spawn(c"test", || {
+        dup2_stderr(File::create(&stderr).unwrap()).unwrap();
+        let setup = Setup::load(&Flags { db: Some(db), ..Flags::default() });
+        setup.and_then(|setup| launch(&setup, Purpose::Calls, &children)).unwrap_or(2)
+    });
+    let WaitStatus::Exited(_, status) = waitpid(supervisor.unwrap(), None).unwrap() else {
+        panic!("it was killed")
+    };
+    (status, fs::read_to_string(stderr).unwrap())
+}

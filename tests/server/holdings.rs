@@ -1,0 +1,114 @@
+//! What the real processes hold: their descriptors and their environment.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use nix::fcntl::{OFlag, open};
+use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
+use shop_sql_policy::roles::{Descriptor, Role};
+
+use crate::support::*;
+
+const WORKERS: usize = 2;
+
+/// Keeps the processes dumpable, since otherwise only root may look into them.
+fn inspectable(command: &mut Command) -> &mut Command {
+    let option = libc::PR_SET_DUMPABLE as u64;
+    let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option).unwrap();
+    faking(command, libc::SYS_prctl, vec![SeccompRule::new(vec![condition]).unwrap()], 0)
+}
+
+/// Panics at a descriptor of a kind that no role may hold.
+fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor> {
+    let mut held = Vec::new();
+    for entry in fs::read_dir(format!("/proc/{pid}/fd")).unwrap() {
+        let link = entry.unwrap().path();
+        let number = link.file_name().unwrap().display();
+        let target = fs::read_link(&link).unwrap().display().to_string();
+        let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{number}")).unwrap();
+        let flags = info.lines().find_map(|line| line.strip_prefix("flags:")).unwrap().trim();
+        let flags = i32::from_str_radix(flags, 8).unwrap() & (libc::O_ACCMODE | libc::O_APPEND);
+        // Not by its number, which a process that has closed it reuses.
+        let is_stdio = |stream: usize| stdio[stream] == Path::new(&target);
+        held.push(match (target.as_str(), flags) {
+            _ if is_stdio(0) => Descriptor::Stdin,
+            _ if is_stdio(1) => Descriptor::Stdout,
+            _ if is_stdio(2) => Descriptor::Stderr,
+            ("anon_inode:[signalfd]", _) => Descriptor::Signals,
+            ("anon_inode:[eventpoll]", _) => Descriptor::Epoll,
+            ("anon_inode:[eventfd]", _) => Descriptor::Waker,
+            (socket, _) if socket.starts_with("socket:") => Descriptor::Channel,
+            (pipe, libc::O_RDONLY) if pipe.starts_with("pipe:") => Descriptor::PipeIn,
+            (pipe, libc::O_WRONLY) if pipe.starts_with("pipe:") => Descriptor::PipeOut,
+            (file, libc::O_RDONLY) if file.starts_with(scratch.db.to_str().unwrap()) => {
+                Descriptor::DatabaseFile
+            }
+            (file, _)
+                if scratch.root.join("log") == Path::new(file)
+                    && flags == libc::O_WRONLY | libc::O_APPEND =>
+            {
+                Descriptor::AuditLog
+            }
+            _ => panic!("{} holds {target} with flags {flags:o}", status(pid, "Name")),
+        });
+    }
+    held.sort();
+    held
+}
+
+fn listed_for(role: Role) -> Vec<Descriptor> {
+    let each =
+        role.holdings().iter().map(|holding| [holding.once, &holding.per_worker.repeat(WORKERS)].concat());
+    let mut listed: Vec<Descriptor> = each.flatten().collect();
+    listed.sort();
+    listed
+}
+
+#[test]
+fn each_process_holds_the_descriptors_that_its_role_lists_and_no_other() {
+    let scratch = Scratch::shop();
+    let writer = connect(&scratch.db);
+    writer.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE t (a)").unwrap();
+    // As a careless host would pass one on. Other tests' servers may inherit it too, and close it.
+    let inherited = open("/dev/zero", OFlag::O_RDONLY, nix::sys::stat::Mode::empty()).unwrap();
+    let mut server =
+        Server::start(inspectable(&mut scratch.command("audit.path = 'log'\nlimits.timeout_ms = 600000")));
+    drop(inherited);
+    let stdio =
+        [0, 1, 2].map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());
+    for _ in 0..WORKERS {
+        server.start_query(&format!("SELECT ({ENDLESS}) FROM orders"));
+    }
+    let is_at_work = |pid: &u32| cpu_ticks(*pid) >= 10;
+    eventually("every worker is in a query", || {
+        server.workers().into_iter().filter(is_at_work).count() == WORKERS
+    });
+
+    let mut processes = vec![(Role::Supervisor, server.process.id()), (Role::Front, server.front())];
+    processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
+    for (role, pid) in processes {
+        // The supervisor keeps no file that it has handed over, and in WAL mode there is no journal.
+        let mut expected = listed_for(role);
+        if let Some(at) = expected.iter().position(|&kind| kind == Descriptor::DatabaseFile) {
+            expected.remove(at);
+        }
+        assert_eq!(held_by(pid, &stdio, &scratch), expected, "{role:?}");
+    }
+}
+
+#[test]
+fn no_process_keeps_a_variable_but_the_time_zone() {
+    let scratch = Scratch::shop();
+    let mut command = scratch.command("");
+    let mut server = Server::start(inspectable(command.env("API_KEY", "hunter2").env("TZ", "EST5")));
+    assert_eq!(server.rows("SELECT time('2026-01-01 12:00', 'localtime')"), json!([["07:00:00"]]));
+    assert_eq!(server.processes().len(), 3);
+    for pid in server.processes() {
+        // The memory that held the variables at the start, as it is now.
+        let memory = fs::read_to_string(format!("/proc/{pid}/environ")).unwrap();
+        assert_eq!(memory.replace('\0', ""), "TZ=EST5", "{}", status(pid, "Name"));
+    }
+}

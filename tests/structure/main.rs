@@ -1,0 +1,6 @@
+//! The shape of the source: what the trusted crates depend on, and that imports run one way.
+
+mod dependencies;
+mod imports;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
