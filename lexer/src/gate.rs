@@ -163,14 +163,23 @@ fn not_a_query(verb: &str) -> Failure {
 
 /// Checks that an expression from a policy stays inside the parentheses it will be put in.
 pub fn check_expression(sql: &str) -> Result<(), &'static str> {
+    check_rule(sql)?;
+    match tokens(sql).any(|token| token.kind == Kind::Placeholder) {
+        true => Err("must be one expression, without a placeholder"),
+        false => Ok(()),
+    }
+}
+
+/// The same for a mask, a row filter or a policy's view, which may name variables.
+pub fn check_rule(sql: &str) -> Result<(), &'static str> {
     if sql.contains('\0') {
         return Err("holds a NUL character");
     }
     let wrapped = format!("({sql}\n)");
     let (mut depth, mut count) = (0_isize, 0);
     for token in tokens(&wrapped) {
-        if token.is(";") || token.kind == Kind::Placeholder {
-            return Err("must be one expression, without `;` or a placeholder");
+        if token.is(";") {
+            return Err("must be one expression, without `;`");
         }
         depth += isize::from(token.is("(")) - isize::from(token.is(")"));
         count += 1;

@@ -86,6 +86,24 @@ pub fn rewrite<'a>(sql: &'a str, mut replace: impl FnMut(&Token<'a>) -> Option<S
     rewritten + &sql[copied..]
 }
 
+/// The same SQL without its comments: whatever stands between two tokens becomes one space.
+pub fn without_comments(sql: &str) -> String {
+    let (mut plain, mut end) = (String::with_capacity(sql.len()), 0);
+    for token in tokens(sql) {
+        if token.start > end && !plain.is_empty() {
+            plain.push(' ');
+        }
+        plain += token.text;
+        end = token.end();
+    }
+    plain
+}
+
+/// A statement without the `;` that people end it with.
+pub fn without_final_semicolons(sql: &str) -> &str {
+    &sql[..tokens(sql).filter(|token| !token.is(";")).last().map_or(0, |last| last.end())]
+}
+
 pub(crate) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }
