@@ -19,6 +19,9 @@ pub struct Options {
     /// Append a line of JSON for each call to this file
     #[arg(long, global = true, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
+    /// Give one of the policy's variables its value
+    #[arg(long, global = true, value_name = "NAME=VALUE")]
+    pub set: Vec<String>,
     /// Give pages of rows the keys that an earlier server gave them
     #[arg(long, global = true, value_name = "SERVER")]
     pub compat: Option<Compat>,
@@ -40,7 +43,7 @@ pub enum Command {
         /// The table or view to describe
         table: Option<String>,
     },
-    /// Check or explain the policy
+    /// Review the policy
     #[command(subcommand)]
     Policy(PolicyCommand),
     /// Prove the sandbox on this kernel, using scratch files
@@ -78,6 +81,8 @@ pub enum PolicyCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Write all that the agent can see to stdout, as a SQLite file
+    Export,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

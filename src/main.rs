@@ -1,5 +1,5 @@
-//! One binary, three roles. The launched process becomes the `supervisor` crate's, which forks the
-//! front and the workers. This file alone joins them: apart from `flags`, every module here is the front's.
+//! One binary, four roles. The launched process becomes the `supervisor` crate's, which forks the
+//! front, the workers and the sealers. This file alone joins them: apart from `flags`, every module here is the front's.
 
 mod calls;
 mod flags;
@@ -15,17 +15,19 @@ mod tools;
 
 use clap::Parser;
 use shop_sql_sandbox::process;
-use shop_sql_supervisor::{Children, Flags, FrontDescriptors, Purpose, Setup, StartError, WorkerDescriptors};
-use shop_sql_worker::{Channels, Settings, Source};
+use shop_sql_supervisor::{
+    Children, Flags, FrontDescriptors, Purpose, SealerDescriptors, Setup, StartError, WorkerDescriptors,
+};
+use shop_sql_worker::{Channels, Complaint, Settings, Source};
 
 use crate::{
     flags::{Command, Options, PolicyCommand},
-    output::CANNOT_START,
+    output::{CANNOT_START, diagnostics::note},
 };
 
 const SAMPLE: &[u8] = include_bytes!("../shop.db");
 
-/// A binary has one allocator, so the choice is made here. In every process but a worker it is the system's.
+/// A binary has one allocator, so the choice is made here. In every process but a worker or a sealer it is the system's.
 #[global_allocator]
 static ALLOCATOR: shop_sql_worker::ReportingAllocator = shop_sql_worker::ReportingAllocator;
 
@@ -40,8 +42,10 @@ fn main() {
     })
 }
 
-fn run(Options { db, policy, audit_log, compat, command }: Options) -> Result<i32, StartError> {
-    let setup = Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some() })?;
+fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Result<i32, StartError> {
+    let set = (!matches!(command, Some(Command::Verify { .. }))).then_some(set);
+    let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export)));
+    let setup = Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some(), set, always_seal })?;
     // Leaked, since the front's tasks need it for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(setup));
     let config = &setup.config;
@@ -57,7 +61,8 @@ fn run(Options { db, policy, audit_log, compat, command }: Options) -> Result<i3
         source: config.database.clone().map_or(Source::Sample(SAMPLE), Source::File),
         policy: config.policy.clone(),
         compat: config.compat,
-        reviewing: matches!(command, Some(Command::Policy(PolicyCommand::Explain { .. }))),
+        reviewing: purpose == Purpose::Review,
+        variables: config.variables.clone(),
     };
     let children = Children {
         front: &|profile, FrontDescriptors { stdin, stdout, audit_log, supervisor }| {
@@ -68,8 +73,14 @@ fn run(Options { db, policy, audit_log, compat, command }: Options) -> Result<i3
                 front::Descriptors { stdin, stdout, audit_log, supervisor },
             )
         },
-        worker: &|profile, WorkerDescriptors { requests, replies, supervisor }| {
-            shop_sql_worker::run(&settings, profile, Channels { requests, replies, supervisor })
+        worker: &|profile, WorkerDescriptors { requests, replies, supervisor, key }| {
+            shop_sql_worker::run_with_key(&settings, profile, Channels { requests, replies, supervisor }, key)
+        },
+        sealer: &|profile, SealerDescriptors { supervisor, key }| {
+            shop_sql_worker::seal(&settings, profile, supervisor, key, &|complaint| match complaint {
+                Complaint::Misfit(problems) => note(&policy_text::describe(&config.policy_file, problems)),
+                Complaint::Other(cause) => note(&cause),
+            })
         },
     };
     shop_sql_supervisor::launch(setup, purpose, &children)

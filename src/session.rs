@@ -14,10 +14,10 @@ use crate::{
     calls::{Calls, audit::AuditLog},
     flags::Command,
     mcp::{self, Stdio},
-    output::{self, FAILURE},
+    output::{self, FAILURE, screen::Screen},
     policy_text,
     stream::Stream,
-    terminal::{self, Screen},
+    terminal,
 };
 
 pub struct Session<'a> {

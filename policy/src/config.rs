@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use shop_sql_wire::policy::Policy;
 
-use crate::file::PolicyFile;
+use crate::{file::PolicyFile, variables::Variables};
 
 pub struct Config {
     pub policy: Policy,
@@ -16,6 +16,7 @@ pub struct Config {
     pub audit_log: Option<PathBuf>,
     /// Pages use the keys of `shop-mcp`.
     pub compat: bool,
+    pub variables: Variables,
 }
 
 impl Config {

@@ -9,8 +9,8 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use crate::validation;
 
 const DEFAULT: &str = include_str!("../default.toml");
+const VERSION_1: &str = include_str!("../version-1.toml");
 const MAX_BYTES: u64 = 4 << 20;
-const VERSION: &str = "1";
 
 #[derive(Clone)]
 pub struct PolicyFile {
@@ -60,16 +60,21 @@ impl PolicyFile {
         })?;
         // First, since a later version's keys would otherwise be reported as typos.
         let version = own.get_ref().get("version").and_then(|version| version.get_ref().as_integer());
-        if version.is_none_or(|version| version.as_str() != VERSION) {
-            let message = format!(
-                "the file must start with `version = {VERSION}`, the format that this release reads."
-            );
-            return Err(PolicyError::At(Problem::new(&["version"], message)));
-        }
+        let defaults: &[&str] = match version.map(|version| version.as_str()) {
+            Some("1") => &[DEFAULT, VERSION_1],
+            Some("2") => &[DEFAULT],
+            _ => {
+                let message = "the file must start with `version = 2` or `version = 1`, the formats that this release reads.";
+                return Err(PolicyError::At(Problem::new(&["version"], message)));
+            }
+        };
         if let Some(key) = list_in_place_of_table(own.get_ref(), &[]) {
             return Err(PolicyError::At(Problem::new(&key, "expected a table of keys, not a list.")));
         }
-        let mut merged = DeTable::parse(DEFAULT).expect("tests parse the default policy");
+        let mut merged = toml::Spanned::new(0..0, DeTable::new());
+        for text in defaults {
+            overlay(merged.get_mut(), DeTable::parse(text).expect("tests parse the defaults").into_inner());
+        }
         overlay(merged.get_mut(), own.into_inner());
         let policy = serde_path_to_error::deserialize(Deserializer::from(merged)).map_err(wrong_shape)?;
         if !validation::problems(&policy).is_empty() {
@@ -93,7 +98,10 @@ fn list_in_place_of_table<'a>(table: &'a DeTable, outer: &[&'a str]) -> Option<V
     table.iter().find_map(|(name, value)| {
         let key = [outer, &[name.get_ref().as_ref()]].concat();
         match (value.get_ref(), &key[..]) {
-            (DeValue::Array(_), [_] | ["tables" | "queries", _] | ["queries", _, "params", _]) => Some(key),
+            (
+                DeValue::Array(_),
+                [_] | ["tables" | "queries" | "views" | "variables", _] | ["queries", _, "params", _],
+            ) => Some(key),
             (DeValue::Table(inner), _) => list_in_place_of_table(inner, &key),
             _ => None,
         }

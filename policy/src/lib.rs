@@ -7,6 +7,7 @@ mod config;
 mod file;
 pub mod roles;
 pub mod validation;
+pub mod variables;
 
 pub use config::Config;
 pub use file::{PolicyError, PolicyFile};

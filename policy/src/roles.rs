@@ -13,17 +13,23 @@ const SUPERVISOR: &str = include_str!("../syscalls/supervisor");
 const SETUP: &str = include_str!("../syscalls/setup");
 const FRONT: &str = include_str!("../syscalls/front");
 const WORKER: &str = include_str!("../syscalls/worker");
+const SEALER: &str = include_str!("../syscalls/sealer");
+const SEALING: &str = include_str!("../syscalls/sealing");
 const DEBUG: &str = if cfg!(debug_assertions) { include_str!("../syscalls/debug") } else { "" };
 
 pub const MAX_WORKERS: usize = 64;
 /// Far above what the front's bounded queues hold; it only stops a front that was taken over.
 const FRONT_MEMORY_BYTES: u64 = 4 << 30;
 
+/// No call's deadline stops a sealer, so this stops one whose rule never ends.
+const SEALER_CPU_SECONDS: u64 = 3600;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Supervisor,
     Front,
     Worker,
+    Sealer,
 }
 
 /// Descriptors that a role keeps for one purpose. A test holds the real processes to these.
@@ -43,6 +49,10 @@ pub enum Descriptor {
     AuditLog,
     /// The database or a side file, open for reading only.
     DatabaseFile,
+    /// The sealed copy, or the one that is being written.
+    Copy,
+    /// Open for reading only.
+    Key,
     /// One of a pair of sockets.
     Channel,
     PipeIn,
@@ -53,13 +63,19 @@ pub enum Descriptor {
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::Supervisor, Self::Front, Self::Worker];
+    pub const ALL: [Self; 4] = [Self::Supervisor, Self::Front, Self::Worker, Self::Sealer];
+
+    /// Those that run under this policy.
+    pub fn under(policy: &Policy) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|&role| role != Self::Sealer || policy.seals())
+    }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Supervisor => "supervisor",
             Self::Front => "front",
             Self::Worker => "worker",
+            Self::Sealer => "sealer",
         }
     }
 
@@ -71,53 +87,83 @@ impl Role {
             Self::Worker => {
                 vec![(Resource::RLIMIT_DATA, policy.limits.memory_mib << 20), (Resource::RLIMIT_FSIZE, 0)]
             }
+            // The memory limit does not count the copy, but the limit on a file's size does.
+            Self::Sealer => vec![
+                (Resource::RLIMIT_DATA, policy.limits.memory_mib << 20),
+                (Resource::RLIMIT_FSIZE, policy.sealed.max_mib << 20),
+                (Resource::RLIMIT_CPU, SEALER_CPU_SECONDS),
+            ],
         };
         let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, 4 * MAX_WORKERS as u64)];
         Profile {
             readable_folder: database_folder.filter(|_| self == Self::Supervisor).map(Path::to_owned),
             landlock_required: policy.sandbox.landlock == LandlockNeed::Required,
-            syscalls: self.syscalls(ARCH),
+            syscalls: self.syscalls(ARCH, policy.seals()),
             limits: shared_limits.into_iter().chain(own_limits).collect(),
         }
     }
 
     /// Every descriptor that the role may have open. Landlock does not cover these.
     #[rustfmt::skip]
-    pub fn holdings(self) -> &'static [Holding] {
+    pub fn holdings(self, policy: &Policy) -> Vec<Holding> {
         use Descriptor::*;
-        match self {
-            Self::Supervisor => &[
-                Holding { once: &[Stderr], per_worker: &[], words: "stderr" },
-                Holding { once: &[Signals], per_worker: &[], words: "its signals" },
-                Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" },
-                Holding { once: &[DatabaseFile], per_worker: &[], words: "a database file, read-only, while handing it over" },
+        let holding = |once, words| Holding { once, per_worker: &[], words };
+        let (always, live, sealed) = (true, !policy.seals(), policy.seals());
+        let database = || holding(&[DatabaseFile; 4], "the database and its side files, read-only");
+        let all = match self {
+            Self::Supervisor => vec![
+                (always, holding(&[Stderr], "stderr")),
+                (always, holding(&[Signals], "its signals")),
+                (always, Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" }),
+                (always, holding(&[DatabaseFile], "a database file, read-only, while handing it over or comparing its header")),
+                (sealed, holding(&[Copy, Copy, Channel], "the sealed copy, the next one, and a channel to its sealer")),
+                (policy.secrets.key_file.is_some(), holding(&[Key], "the key of pseudonym(), which it never reads")),
             ],
-            Self::Front => &[
-                Holding { once: &[Stdin, Stdout, Stderr], per_worker: &[], words: "stdin, stdout and stderr" },
-                Holding { once: &[AuditLog], per_worker: &[], words: "the audit log, append-only" },
-                Holding { once: &[Signals, Epoll, Epoll, Waker], per_worker: &[], words: "its signals and its event loop" },
-                Holding { once: &[Channel], per_worker: &[], words: "a channel to the supervisor" },
-                Holding { once: &[], per_worker: &[PipeIn, PipeOut], words: "two pipes to each worker" },
+            Self::Front => vec![
+                (always, holding(&[Stdin, Stdout, Stderr], "stdin, stdout and stderr")),
+                (always, holding(&[AuditLog], "the audit log, append-only")),
+                (always, holding(&[Signals, Epoll, Epoll, Waker], "its signals and its event loop")),
+                (always, holding(&[Channel], "a channel to the supervisor")),
+                (always, Holding { once: &[], per_worker: &[PipeIn, PipeOut], words: "two pipes to each worker" }),
             ],
-            Self::Worker => &[
-                Holding { once: &[PipeIn, PipeOut], per_worker: &[], words: "two pipes to the front" },
-                Holding { once: &[Channel], per_worker: &[], words: "a channel to the supervisor" },
-                Holding { once: &[DatabaseFile; 4], per_worker: &[], words: "the database and its side files, read-only" },
+            Self::Worker => vec![
+                (always, holding(&[PipeIn, PipeOut], "two pipes to the front")),
+                (always, holding(&[Channel], "a channel to the supervisor")),
+                (live, database()),
+                (sealed, holding(&[Copy], "the sealed copy, and never the database")),
             ],
-        }
+            Self::Sealer => vec![
+                (always, holding(&[Stderr], "stderr")),
+                (always, holding(&[Channel], "a channel to the supervisor")),
+                (always, database()),
+                (always, holding(&[Copy], "the copy that it writes")),
+            ],
+        };
+        all.into_iter().filter(|&(applies, _)| applies).map(|(_, holding)| holding).collect()
     }
 
-    fn syscalls(self, architecture: &str) -> Vec<Rule> {
-        let lists: &[&str] = match self {
-            // Filters stack, so the supervisor's must allow what its workers do.
+    fn syscalls(self, architecture: &str, sealing: bool) -> Vec<Rule> {
+        let parse = |list| syscall_list::parse(list, architecture).expect("tests parse every list");
+        let mut rules: Vec<Rule> = Vec::new();
+        for list in self.lists(sealing) {
+            let is_new = |new: &Rule| {
+                !rules.iter().any(|rule| (rule.name, &rule.conditions) == (new.name, &new.conditions))
+            };
+            let new: Vec<Rule> = parse(list).into_iter().filter(is_new).collect();
+            rules.extend(new);
+        }
+        rules
+    }
+
+    fn lists(self, sealing: bool) -> &'static [&'static str] {
+        match self {
+            // Filters stack, so the supervisor's must allow what the children that it starts later do.
+            Self::Supervisor if sealing => &[SUPERVISOR, SEALING, SETUP, WORKER, SEALER, DEBUG],
             Self::Supervisor => &[SUPERVISOR, SETUP, WORKER, DEBUG],
             Self::Front => &[FRONT, DEBUG],
             Self::Worker => &[WORKER, DEBUG],
-        };
-        lists
-            .iter()
-            .flat_map(|list| syscall_list::parse(list, architecture).expect("tests parse every list"))
-            .collect()
+            Self::Sealer => &[SEALER, DEBUG],
+        }
     }
 }
 

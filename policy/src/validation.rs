@@ -8,9 +8,10 @@ use shop_sql_wire::{
     policy::{Policy, TableRules},
 };
 
-use crate::roles::MAX_WORKERS;
+use crate::{roles::MAX_WORKERS, variables};
 
 const MAX_PROBLEMS: usize = 20;
+const MAX_COPY_MIB: u64 = 1 << 20;
 
 /// The first few that were found.
 pub struct Problems(Vec<Problem>);
@@ -32,11 +33,24 @@ pub fn problems(policy: &Policy) -> Problems {
             found.add(&["limits", key], format!("must be from {least} to {most}."));
         }
     }
-    for (section, path) in [("database", &policy.database.path), ("audit", &policy.audit.path)] {
+    if !(1..=MAX_COPY_MIB).contains(&policy.sealed.max_mib) {
+        found.add(&["sealed", "max_mib"], format!("must be from 1 to {MAX_COPY_MIB}."));
+    }
+    for (key, path) in [
+        (["database", "path"], &policy.database.path),
+        (["audit", "path"], &policy.audit.path),
+        (["secrets", "key_file"], &policy.secrets.key_file),
+    ] {
         if path.as_ref().is_some_and(|path| path.as_os_str().is_empty()) {
-            found.add(&[section, "path"], "is empty.");
+            found.add(&key, "is empty.");
         }
     }
+    for (name, variable) in &policy.variables {
+        if variable.default.is_some() && variables::default_of(variable).is_none() {
+            found.add(&["variables", name, "default"], "is not of the variable's type.");
+        }
+    }
+    found.distinct(&["views"], &policy.views);
     found.distinct(&["tables"], &policy.tables);
     for (name, rules) in &policy.tables {
         found.table(name, rules);

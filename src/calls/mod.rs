@@ -15,14 +15,18 @@ use futures_util::FutureExt;
 use serde_json::{Value, value::to_raw_value};
 use shop_sql_policy::Config;
 use shop_sql_wire::{
-    call::{Answer, Call},
+    call::{Answer, Call, Problem},
     failure::{Code, Failure},
     frame::MAX_FRAME_BYTES,
     policy::Tool,
 };
 use tokio::sync::watch;
 
-use self::{audit::AuditLog, pool::Pool, worker_link::CallError};
+use self::{
+    audit::AuditLog,
+    pool::Pool,
+    worker_link::{CallError, Sink},
+};
 use crate::{
     output::diagnostics,
     policy_text,
@@ -30,7 +34,9 @@ use crate::{
 };
 
 /// For checking a policy, whose own timeout is meant for the agent's calls.
-const REVIEW_TIME: Duration = Duration::from_secs(60);
+const FIT_TIME: Duration = Duration::from_secs(60);
+/// A person waits for a reviewer's command, and can interrupt it.
+const REVIEW_TIME: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Calls {
     pub config: &'static Config,
@@ -105,7 +111,7 @@ impl Calls {
             Err(CallError::Failed(failure)) => Err(failure),
             // The details name what is hidden, so they go to the operator alone.
             Err(CallError::PolicyMisfit(problems)) => {
-                let details = policy_text::describe(&self.config.policy_file, &problems);
+                let details = self.misfit_in_words(&problems);
                 let mut last = self.last_misfit.lock().expect("nothing panics while it is held");
                 if *last != details {
                     diagnostics::note(&details);
@@ -121,10 +127,25 @@ impl Calls {
 
     /// For the calls that a person makes about the policy. The error is worded for that person.
     pub async fn review(&self, call: Call) -> Result<Answer, String> {
-        self.pool.run(call, REVIEW_TIME, MAX_FRAME_BYTES).await.map_err(|error| match error {
-            CallError::PolicyMisfit(problems) => policy_text::describe(&self.config.policy_file, &problems),
+        self.review_into(call, None).await
+    }
+
+    pub async fn review_into(&self, call: Call, sink: Option<Sink<'_>>) -> Result<Answer, String> {
+        self.pool.stream(call, REVIEW_TIME, MAX_FRAME_BYTES, sink).await.map_err(|error| match error {
+            CallError::PolicyMisfit(problems) => self.misfit_in_words(&problems),
+            CallError::Failed(Failure { code, message, hint: Some(hint), .. }) => {
+                format!("{}: {message}\nThe agent is told: {hint}", code.name())
+            }
             CallError::Failed(failure) => format!("{}: {}", failure.code.name(), failure.message),
         })
+    }
+
+    fn misfit_in_words(&self, problems: &[Problem]) -> String {
+        match problems {
+            // A sealer has said why on stderr, since no worker may know.
+            [] => "the policy does not fit the database.".into(),
+            _ => policy_text::describe(&self.config.policy_file, problems),
+        }
     }
 
     /// A database that cannot be read yet is no mistake: a worker checks every state that it opens.
@@ -132,10 +153,8 @@ impl Calls {
         if !self.config.policy.needs_check() {
             return Ok(());
         }
-        match self.pool.run(Call::CheckPolicy, REVIEW_TIME, MAX_FRAME_BYTES).await {
-            Err(CallError::PolicyMisfit(problems)) => {
-                Err(policy_text::describe(&self.config.policy_file, &problems))
-            }
+        match self.pool.run(Call::CheckPolicy, FIT_TIME, MAX_FRAME_BYTES).await {
+            Err(CallError::PolicyMisfit(problems)) => Err(self.misfit_in_words(&problems)),
             Ok(_) | Err(CallError::Failed(_)) => Ok(()),
         }
     }

@@ -24,7 +24,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use super::worker_link::{CallError, WorkerFault, WorkerLink};
+use super::worker_link::{CallError, Sink, WorkerFault, WorkerLink};
 use crate::output::diagnostics;
 
 const MAX_WAITING: usize = 512;
@@ -66,6 +66,16 @@ impl Pool {
     }
 
     pub async fn run(&self, call: Call, time: Duration, budget: usize) -> Result<Answer, CallError> {
+        self.stream(call, time, budget, None).await
+    }
+
+    pub async fn stream(
+        &self,
+        call: Call,
+        time: Duration,
+        budget: usize,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Answer, CallError> {
         let deadline = Instant::now() + time;
         let Ok(_admitted) = self.admitted.try_acquire() else {
             let failure = Code::ResourceLimit.because(format!("{MAX_WAITING} calls are already waiting."));
@@ -86,13 +96,14 @@ impl Pool {
                 None => self.start_after_back_off(slot, deadline).await?,
             };
             request.time_left_ms = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
-            let misconduct = match worker.exchange(&request, deadline, budget).await {
+            let misconduct = match worker.exchange(&request, deadline, budget, sink).await {
                 Ok(reply) => {
                     self.deaths_in_a_row.store(0, Relaxed);
                     lease.idle_worker = Some(worker);
                     return reply;
                 }
                 Err(WorkerFault::AfterAnswering(answer)) => return Ok(answer),
+                Err(WorkerFault::Unwanted(failure)) => return Err(failure.into()),
                 Err(WorkerFault::Overran) => return Err(timed_out(time).into()),
                 Err(WorkerFault::OutOfMemory) => {
                     return Err(Failure::out_of_memory(self.limits.memory_mib).into());
@@ -104,6 +115,8 @@ impl Pool {
             self.deaths_in_a_row.fetch_add(1, Relaxed);
             let message = match misconduct {
                 Some(cause) => cause,
+                // A second one would repeat what has been written.
+                None if sink.is_some() => "The worker died.".into(),
                 None if is_retry => "The worker died, and so did a second one on the same call.".into(),
                 None => {
                     is_retry = true;

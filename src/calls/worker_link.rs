@@ -24,6 +24,9 @@ pub struct WorkerLink {
     replies: BufReader<pipe::Receiver>,
 }
 
+/// Takes the output of a call that streams.
+pub type Sink<'a> = &'a (dyn Fn(&[u8]) -> Result<(), Failure> + Sync);
+
 /// Why a call got no answer.
 #[derive(Debug)]
 pub enum CallError {
@@ -49,11 +52,14 @@ pub enum WorkerFault {
     Misbehaved(String),
     /// Only its optional work went wrong.
     AfterAnswering(Answer),
+    /// It is still streaming, and the sink takes no more.
+    Unwanted(Failure),
 }
 
 /// A reply of a worker that is still sound.
 enum Heard {
     Provisional { answer: Answer, patience_ms: u64 },
+    Part(Vec<u8>),
     Answer(Answer),
     Error(CallError),
 }
@@ -71,6 +77,7 @@ impl WorkerLink {
         request: &Request,
         deadline: Instant,
         budget: usize,
+        sink: Option<Sink<'_>>,
     ) -> Result<Result<Answer, CallError>, WorkerFault> {
         self.send(request, deadline, budget).await?;
         let mut provisional = None;
@@ -82,6 +89,14 @@ impl WorkerLink {
                     until = deadline.min(Instant::now() + patience);
                     provisional = Some(answer);
                 }
+                Ok(Heard::Part(bytes)) => match sink {
+                    Some(sink) => sink(&bytes).map_err(WorkerFault::Unwanted)?,
+                    None => {
+                        return Err(WorkerFault::Misbehaved(
+                            "The worker broke the wire protocol: it streams.".into(),
+                        ));
+                    }
+                },
                 Ok(Heard::Answer(answer)) => return Ok(Ok(answer)),
                 // After a provisional answer, only optional work can have failed.
                 Ok(Heard::Error(error)) => return Ok(provisional.ok_or(error)),
@@ -120,6 +135,7 @@ impl WorkerLink {
     async fn receive(&mut self, budget: usize) -> Result<Heard, WorkerFault> {
         match self.read_frame(budget).await {
             Ok(Reply::Provisional { answer, patience_ms }) => Ok(Heard::Provisional { answer, patience_ms }),
+            Ok(Reply::Part(bytes)) => Ok(Heard::Part(bytes)),
             Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
             Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))

@@ -8,7 +8,7 @@ use std::{
 use nix::poll::{PollFd, PollFlags, poll};
 use shop_sql_wire::failure::cut;
 
-use super::{inert::inert_lines, say};
+use super::{inert::inert_lines, printing::say};
 
 /// With its prefix, a note fits the room that a pipe has when it polls as writable.
 const MAX_NOTE_BYTES: usize = 4000;

@@ -1,6 +1,10 @@
 //! The mistakes in a policy's SQL and in the tools that it declares, as far as they show without the database.
 
-use shop_sql_lexer::{gate, names::suggestion};
+use shop_sql_lexer::{
+    gate,
+    names::suggestion,
+    token::{Kind, tokens, without_final_semicolons},
+};
 use shop_sql_policy::{
     NamedQuery, Parameter, ParameterKind, Policy, Tool,
     validation::{self, Problems},
@@ -21,11 +25,30 @@ pub fn problems(policy: &Policy) -> Problems {
     }
     for (name, rules) in &policy.tables {
         for (column, mask) in &rules.mask {
-            expression(&mut found, &["tables", name, "mask", column], mask);
+            rule(&mut found, policy, &["tables", name, "mask", column], mask);
         }
         if let Some(rows) = &rules.rows {
-            expression(&mut found, &["tables", name, "rows"], rows);
+            rule(&mut found, policy, &["tables", name, "rows"], rows);
         }
+    }
+    for (name, view) in &policy.views {
+        let key = ["views", name, "sql"];
+        match gate::admit_with_placeholders(&view.sql) {
+            Ok(_) => rule(&mut found, policy, &key, without_final_semicolons(&view.sql)),
+            Err(failure) => found.add(&key, failure.message),
+        }
+        let lower = name.to_ascii_lowercase();
+        if name.is_empty()
+            || name.contains('\0')
+            || lower.starts_with("sqlite_")
+            || lower.contains("shop_sql")
+        {
+            found.add(&["views", name], "is empty or reserved. Choose another name.");
+        }
+    }
+    for name in policy.variables.keys().filter(|name| !is_name(name)) {
+        let message = format!("a variable's name takes 1 to {MAX_NAME_BYTES} ASCII letters, digits or `_`.");
+        found.add(&["variables", name], message);
     }
     for (name, query) in &policy.queries {
         named_query(&mut found, name, query);
@@ -39,9 +62,15 @@ fn description(found: &mut Problems, key: &[&str], text: &str) {
     }
 }
 
-fn expression(found: &mut Problems, key: &[&str], sql: &str) {
-    if let Err(mistake) = gate::check_expression(sql) {
-        found.add(key, format!("{mistake}."));
+fn rule(found: &mut Problems, policy: &Policy, key: &[&str], sql: &str) {
+    if let Err(mistake) = gate::check_rule(sql) {
+        return found.add(key, format!("{mistake}."));
+    }
+    for placeholder in tokens(sql).filter(|token| token.kind == Kind::Placeholder).map(|token| token.text) {
+        if placeholder.strip_prefix(':').is_none_or(|name| !policy.variables.contains_key(name)) {
+            let near = suggestion(&placeholder[1..], policy.variables.keys().map(String::as_str));
+            found.add(key, format!("the placeholder {placeholder} must be written :name and declared as variables.name.{near}"));
+        }
     }
 }
 

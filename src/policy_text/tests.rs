@@ -5,8 +5,15 @@ use super::*;
 fn parse(text: &str) -> Result<Policy, String> {
     let policy_file = PolicyFile { path: Some("p.toml".into()), text: text.into() };
     let policy = policy_file.parse().map_err(|error| explain(&policy_file, &error))?;
-    let config =
-        Config { policy, policy_file, database: None, database_folder: None, audit_log: None, compat: false };
+    let config = Config {
+        policy,
+        policy_file,
+        database: None,
+        database_folder: None,
+        audit_log: None,
+        compat: false,
+        variables: Default::default(),
+    };
     check(&config).map(|()| config.policy)
 }
 
@@ -77,7 +84,7 @@ fn mistakes_name_the_line_the_key_and_the_cure() {
 
 #[test]
 fn the_version_must_be_stated_and_known() {
-    for text in ["", "version = 2\nnew_key = 1", "version = '1'"] {
+    for text in ["", "version = 3\nnew_key = 1", "version = '1'"] {
         assert!(parse(text).unwrap_err().contains("version = 1"), "{text}");
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use shop_sql_policy::{Config, roles::Role};
 use shop_sql_wire::{
     call::Call,
-    policy::{LandlockNeed, Limits, Parameter, TableAccess},
+    policy::{Hiding, LandlockNeed, Limits, Parameter, Policy, TableAccess},
     review::{Review, TableVerdict, Verdict},
 };
 
@@ -47,6 +47,9 @@ struct Explanation<'a> {
     policy_sha256: String,
     database: String,
     audit_log: Option<String>,
+    /// None if the policy withholds nothing.
+    hiding: Option<Hiding>,
+    kernel_guards: &'static str,
     warnings: Vec<String>,
     tools: Vec<&'a str>,
     queries: Vec<Query<'a>>,
@@ -93,6 +96,8 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
         policy_sha256: policy_text::sha256(&config.policy_file),
         database: config.database_name(),
         audit_log: config.audit_log.as_ref().map(|path| path.display().to_string()),
+        hiding: policy.restricts_data().then_some(policy.access.hiding),
+        kernel_guards: kernel_guards(policy),
         warnings: [visible_secrets(&tables), warnings].concat(),
         tools: tools::offered(policy).map(Offered::name).collect(),
         queries: policy
@@ -106,7 +111,7 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
         tables,
         landlock: policy.sandbox.landlock,
         landlock_abi,
-        roles: Role::ALL.into_iter().map(|role| rights(role, config)).collect(),
+        roles: Role::under(policy).map(|role| rights(role, config)).collect(),
     };
     let text = match as_json {
         true => {
@@ -117,12 +122,24 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
     Ok(Printed { text, remarks: Vec::new() })
 }
 
+fn kernel_guards(policy: &Policy) -> &'static str {
+    if policy.seals() {
+        "No process can change the database. Neither the front nor a worker can read what is withheld, even if it \
+         is taken over: the agent's SQL runs on a copy of what is visible, and only the sealer gets the file."
+    } else if policy.restricts_data() {
+        "No process can change the database. What is withheld is guarded by the worker's code alone, not by the \
+         kernel: a worker that is taken over can read everything."
+    } else {
+        "No process can change the database."
+    }
+}
+
 fn rights(role: Role, config: &Config) -> Rights {
     let profile = role.profile(&config.policy, config.database_folder.as_deref());
     Rights {
         role: role.name(),
         readable_folder: profile.readable_folder.map(|folder| folder.display().to_string()),
-        descriptors: role.holdings().iter().map(|holding| holding.words).collect(),
+        descriptors: role.holdings(&config.policy).iter().map(|holding| holding.words).collect(),
         resource_limits: profile
             .limits
             .iter()
@@ -173,6 +190,12 @@ fn for_people(all: &Explanation) -> String {
         format!("SHA-256: {}", all.policy_sha256),
         format!("Database: {}", all.database),
         format!("Audit log: {}", or_none(all.audit_log.clone().unwrap_or_default())),
+        match all.hiding {
+            Some(Hiding::Sealed) => "Hiding: sealed".into(),
+            Some(Hiding::Live) => "Hiding: live".into(),
+            None => "Hiding: none, since nothing is withheld".into(),
+        },
+        format!("What the kernel guards: {}", all.kernel_guards),
     ];
     lines.extend(all.warnings.iter().map(|warning| format!("Warning: {warning}")));
     lines.extend([String::new(), format!("Tools: {}", or_none(all.tools.join(", ")))]);

@@ -3,10 +3,8 @@
 mod asking;
 mod query;
 mod schema;
-mod screen;
 
-pub use self::screen::Screen;
-use crate::{calls::Calls, flags::Command, review};
+use crate::{calls::Calls, flags::Command, output::screen::Screen, review};
 
 /// Returns the exit status.
 pub async fn run(calls: &Calls, command: &Command, screen: Screen, landlock_abi: Option<u32>) -> i32 {
@@ -15,7 +13,7 @@ pub async fn run(calls: &Calls, command: &Command, screen: Screen, landlock_abi:
             Command::Query(flags) => query::run(calls, flags, screen.stdout_is_terminal).await,
             Command::Schema { table: Some(table) } => schema::one_table(calls, table).await,
             Command::Schema { table: None } => schema::all_tables(calls).await,
-            Command::Policy(command) => review::run(calls, command, landlock_abi).await,
+            Command::Policy(command) => review::run(calls, command, &screen, landlock_abi).await,
             Command::Verify { .. } => unreachable!("`verify` starts no front"),
         }
     };

@@ -4,7 +4,7 @@ mod arguments;
 mod built_in;
 mod reply_schema;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use shop_sql_policy::{Config, Limits, NamedQuery, Policy, Tool};
 use shop_sql_wire::{call::Call, failure::Failure};
 
@@ -51,10 +51,14 @@ impl<'a> Offered<'a> {
     }
 
     pub fn reply_schema(self, config: &Config) -> JsonObject {
-        match self {
+        let mut schema = match self {
             Self::BuiltIn(tool) => (definition(tool).reply)(config),
             Self::Named(..) => built_in::page_schema(config),
+        };
+        if config.policy.seals() && config.policy.sealed.max_age_ms > 0 {
+            schema["properties"]["asOf"] = json!({ "type": "string" });
         }
+        schema
     }
 
     /// What a worker is asked, if the arguments are sound.

@@ -1,6 +1,9 @@
 //! The code that each child runs, and the descriptors that it is handed.
 
-use std::{fs::File, os::fd::OwnedFd};
+use std::{
+    fs::File,
+    os::fd::{BorrowedFd, OwnedFd},
+};
 
 use shop_sql_sandbox::profile::Profile;
 
@@ -9,7 +12,10 @@ use shop_sql_sandbox::profile::Profile;
 pub struct Children<'a> {
     pub front: &'a dyn Fn(&Profile, FrontDescriptors) -> i32,
     pub worker: &'a dyn Fn(&Profile, WorkerDescriptors) -> i32,
+    pub sealer: SealerCode<'a>,
 }
+
+pub type SealerCode<'a> = &'a dyn Fn(&Profile, SealerDescriptors) -> i32;
 
 pub struct FrontDescriptors {
     pub stdin: OwnedFd,
@@ -18,8 +24,15 @@ pub struct FrontDescriptors {
     pub supervisor: OwnedFd,
 }
 
-pub struct WorkerDescriptors {
+pub struct WorkerDescriptors<'a> {
     pub requests: OwnedFd,
     pub replies: OwnedFd,
     pub supervisor: OwnedFd,
+    /// Of `pseudonym()`. A sealed worker gets none.
+    pub key: Option<BorrowedFd<'a>>,
+}
+
+pub struct SealerDescriptors<'a> {
+    pub supervisor: OwnedFd,
+    pub key: Option<BorrowedFd<'a>>,
 }

@@ -24,8 +24,8 @@ pub struct Database {
     files: [PathBuf; 4],
     /// None if there was no such folder at the start.
     folder_id: Option<FileId>,
-    /// What the front holds open. Any writable descriptor is a way round Landlock.
-    held_by_front: Vec<FileId>,
+    /// What the front holds open, and the keys. Any writable descriptor is a way round Landlock.
+    held_elsewhere: Vec<FileId>,
 }
 
 impl Database {
@@ -43,7 +43,7 @@ impl Database {
             path: path.into(),
             files,
             folder_id: folder.as_ref().map(FileId::of),
-            held_by_front: Vec::new(),
+            held_elsewhere: Vec::new(),
         };
         database.keep_apart(io::stderr(), "stderr").map_err(|_| StartError::Silently)?;
         database.keep_apart(io::stdout(), "stdout")?;
@@ -64,7 +64,7 @@ impl Database {
             )
             .into());
         }
-        self.held_by_front.push(held);
+        self.held_elsewhere.push(held);
         Ok(())
     }
 
@@ -131,7 +131,7 @@ impl Database {
             Err(Refusal::NotARegularFile)
         } else if part != Part::Database && file.st_nlink > 1 {
             Err(Refusal::HardLinked)
-        } else if self.held_by_front.contains(&FileId::of(file)) {
+        } else if self.held_elsewhere.contains(&FileId::of(file)) {
             Err(Refusal::WritableElsewhere)
         } else {
             Ok(Stamp::of(file))

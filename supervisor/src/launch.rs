@@ -1,6 +1,9 @@
 //! The lock-down, from top to bottom.
 
-use std::{fs::File, os::fd::AsRawFd};
+use std::{
+    fs::File,
+    os::fd::{AsRawFd, OwnedFd},
+};
 
 use nix::sys::signal::Signal;
 use shop_sql_policy::roles::Role;
@@ -8,20 +11,14 @@ use shop_sql_sandbox::{descriptors, process, seccomp};
 
 use crate::{
     audit_file,
+    child::Child,
     children::{Children, FrontDescriptors},
     error::StartError,
-    serving::{Child, Supervisor},
+    keys,
+    provisions::{Provisions, Purpose},
+    serving::Supervisor,
     setup::Setup,
 };
-
-/// Fixed by the command line, so no child can change it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// Tool calls, from a host or a terminal.
-    Calls,
-    /// A person checks or explains the policy. That calls no tool, so no audit log is opened.
-    Review,
-}
 
 /// Confines this process, starts the front, and serves the children. Returns the front's exit status.
 pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i32, StartError> {
@@ -34,8 +31,12 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     if let (Some(database), Some(log)) = (&mut database, &audit_log) {
         database.keep_apart(log, "the audit log")?;
     }
+    let key = setup.key.as_deref().map(keys::open).transpose()?;
+    if let (Some(database), Some(key)) = (&mut database, &key) {
+        database.keep_apart(key, "the key")?;
+    }
     let mut kept = vec![libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO];
-    kept.extend(audit_log.as_ref().map(File::as_raw_fd));
+    kept.extend(audit_log.iter().chain(&key).map(File::as_raw_fd));
     descriptors::close_all_except(&kept)?;
     process::wipe_environment();
     process::expect_children()?;
@@ -51,5 +52,11 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     let front = Child { id: process::spawn(c"shop-sql-front", run_front)?, channel };
     let confined = files_confined.confine_syscalls(seccomp::report_on_stderr)?;
 
-    Ok(Supervisor::new(confined, &config.policy, database, children, signals, front).serve()?)
+    let key = key.map(OwnedFd::from);
+    let mut provisions =
+        Provisions::new(&config.policy, purpose, database.as_ref(), key.as_ref(), children.sealer);
+    if let (Some(sealing), Purpose::Calls) = (&mut provisions.sealing, purpose) {
+        sealing.start();
+    }
+    Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, front).serve()?)
 }

@@ -5,16 +5,22 @@
 //! of MCP or SQL: `main` hands it the code of its children.
 
 mod audit_file;
+mod child;
 mod children;
 mod database;
 mod error;
+mod handing;
+mod keys;
 mod launch;
 mod paths;
+mod provisions;
+mod sealing;
 mod serving;
 mod setup;
 pub mod verify;
 
-pub use children::{Children, FrontDescriptors, WorkerDescriptors};
+pub use children::{Children, FrontDescriptors, SealerDescriptors, WorkerDescriptors};
 pub use error::StartError;
-pub use launch::{Purpose, launch};
+pub use launch::launch;
+pub use provisions::Purpose;
 pub use setup::{Flags, Setup};

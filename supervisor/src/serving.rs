@@ -1,9 +1,9 @@
-//! The supervisor's loop: starts and ends workers for the front, and opens files for workers. It
+//! The supervisor's loop: starts and ends workers for the front, and answers workers and sealers. It
 //! never waits for a child, and a child that sends anything unexpected is ended.
 
 use std::{
     io,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
+    os::fd::{AsFd, OwnedFd},
 };
 
 use nix::{
@@ -15,7 +15,7 @@ use nix::{
         signalfd::SignalFd,
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
-    unistd::{Pid, pipe2, read, write},
+    unistd::{pipe2, write},
 };
 use shop_sql_policy::{Policy, roles::Role};
 use shop_sql_sandbox::{
@@ -24,24 +24,21 @@ use shop_sql_sandbox::{
 };
 use shop_sql_wire::{
     frame,
-    supervision::{FIRST_SLOT, FrontReply, FrontRequest, MAX_REQUEST_BYTES, WorkerReply, WorkerRequest},
+    supervision::{FIRST_SLOT, FrontReply, FrontRequest},
 };
 
 use crate::{
+    child::Child,
     children::{Children, WorkerDescriptors},
-    database::Database,
+    provisions::Provisions,
+    sealing::Sealing,
 };
 
 /// For the front to log its open calls after a signal.
 const PARTING_MS: u16 = 300;
 
-pub struct Child {
-    pub id: Pid,
-    pub channel: OwnedFd,
-}
-
 pub struct Supervisor<'a> {
-    database: Option<Database>,
+    provisions: Provisions<'a>,
     children: &'a Children<'a>,
     worker_profile: Profile,
     signals: SignalFd,
@@ -57,20 +54,21 @@ enum Sender {
     Kernel,
     Front,
     Worker(usize),
+    Sealer,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(
         _: Confined,
         policy: &Policy,
-        database: Option<Database>,
+        provisions: Provisions<'a>,
         children: &'a Children,
         signals: SignalFd,
         front: Child,
     ) -> Self {
         let worker_profile = Role::Worker.profile(policy, None);
         let workers = (0..policy.limits.workers).map(|_| None).collect();
-        Self { database, children, worker_profile, signals, front, hears_front: true, workers }
+        Self { provisions, children, worker_profile, signals, front, hears_front: true, workers }
     }
 
     /// Returns the program's exit status. The children die with this process.
@@ -86,6 +84,7 @@ impl<'a> Supervisor<'a> {
                             self.stop_worker(slot);
                         }
                     }
+                    Sender::Sealer => self.provisions.sealing.iter_mut().for_each(Sealing::answer_sealer),
                     Sender::Front => {
                         if self.answer_front().is_err() {
                             self.dismiss_front()?;
@@ -101,9 +100,12 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Those with something to read. Workers come first, since serving the others can refill a slot.
+    /// Those with something to read. Each comes before those whose requests could replace it.
     fn wait(&self) -> io::Result<Vec<Sender>> {
         let mut sources = Vec::new();
+        if let Some(channel) = self.provisions.sealing.as_ref().and_then(Sealing::channel) {
+            sources.push((Sender::Sealer, channel));
+        }
         for (slot, worker) in self.workers.iter().enumerate() {
             if let Some(worker) = worker {
                 sources.push((Sender::Worker(slot), worker.channel.as_fd()));
@@ -122,28 +124,13 @@ impl<'a> Supervisor<'a> {
         Ok(ready.map(|(&(sender, _), _)| sender).collect())
     }
 
-    fn answer_worker(&self, slot: usize) -> io::Result<()> {
-        let (Some(worker), Some(database)) = (&self.workers[slot], &self.database) else {
-            return Err(frame::malformed("the sample has no files"));
-        };
-        let send = |reply: WorkerReply, files: &[_]| {
-            descriptors::send(&worker.channel, &frame::encode(&reply), files)
-        };
-        match frame::decode_message(&worker.receive()?)? {
-            WorkerRequest::Status => match database.status() {
-                Ok(status) => send(WorkerReply::Status(status), &[]),
-                Err((part, refusal)) => send(WorkerReply::Refused(part, refusal), &[]),
-            },
-            WorkerRequest::Open(part) => match database.open(part) {
-                Ok(file) => send(WorkerReply::Opened, &[file.as_raw_fd()]),
-                Err(refusal) => send(WorkerReply::Refused(part, refusal), &[]),
-            },
-        }
+    fn answer_worker(&mut self, slot: usize) -> io::Result<()> {
+        self.workers[slot].as_ref().map_or(Ok(()), |worker| self.provisions.answer(worker))
     }
 
     fn answer_front(&mut self) -> io::Result<()> {
         let slots = self.workers.len() as u8;
-        match frame::decode_message(&self.front.receive()?)? {
+        match self.front.receive()? {
             FrontRequest::StartWorker { slot } if slot < slots => self.replace_worker(slot.into())?,
             FrontRequest::StopWorker { slot } if slot < slots => self.stop_worker(slot.into()),
             _ => return Err(frame::malformed("no such slot")),
@@ -167,17 +154,11 @@ impl<'a> Supervisor<'a> {
     /// Fails only if the front does not take the reply.
     fn replace_worker(&mut self, slot: usize) -> io::Result<()> {
         self.stop_worker(slot);
-        let started = self.start_worker(slot);
-        let send = |reply: FrontReply, pipes: &[_]| {
-            descriptors::send(&self.front.channel, &frame::encode(&reply), pipes)
-        };
-        match started {
-            Ok([requests, replies]) => {
-                send(FrontReply::Started, &[requests.as_raw_fd(), replies.as_raw_fd()])
-            }
-            Err(cause) => {
-                send(FrontReply::NotStarted { errno: cause.raw_os_error().unwrap_or(libc::EIO) }, &[])
-            }
+        match self.start_worker(slot) {
+            Ok([requests, replies]) => self.front.send(&FrontReply::Started, &[&requests, &replies]),
+            Err(cause) => self
+                .front
+                .send(&FrontReply::NotStarted { errno: cause.raw_os_error().unwrap_or(libc::EIO) }, &[]),
         }
     }
 
@@ -189,7 +170,8 @@ impl<'a> Supervisor<'a> {
             fcntl(end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
         let (channel, supervisor) = descriptors::channel()?;
-        let handed = WorkerDescriptors { requests, replies, supervisor };
+        let handed =
+            WorkerDescriptors { requests, replies, supervisor, key: self.provisions.key.map(OwnedFd::as_fd) };
         let id = process::spawn(c"shop-sql-worker", || (self.children.worker)(&self.worker_profile, handed))?;
         self.workers[slot] = Some(Child { id, channel });
         Ok([to_worker, from_worker])
@@ -197,8 +179,7 @@ impl<'a> Supervisor<'a> {
 
     fn stop_worker(&mut self, slot: usize) {
         if let Some(worker) = self.workers[slot].take() {
-            // It has not been collected, so it exists, and nothing else can make this fail.
-            let _ = kill(worker.id, Signal::SIGKILL);
+            worker.kill();
         }
     }
 
@@ -223,20 +204,9 @@ impl<'a> Supervisor<'a> {
             for slot in &mut self.workers {
                 slot.take_if(|worker| worker.id == ended);
             }
+            if let Some(sealing) = &mut self.provisions.sealing {
+                sealing.collected(ended);
+            }
         }
-    }
-}
-
-impl Child {
-    /// Plain `read` discards any descriptor that the child attaches. It also cuts a long message, to
-    /// a length that no request has.
-    fn receive(&self) -> io::Result<Vec<u8>> {
-        let mut message = [0; MAX_REQUEST_BYTES];
-        let length = read(&self.channel, &mut message)?;
-        Ok(message[..length].to_vec())
-    }
-
-    fn hangs_up_within(&self, milliseconds: u16) -> io::Result<bool> {
-        Ok(poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::empty())], milliseconds)? == 1)
     }
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem};
+use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem, variables};
 
 use crate::{database::Database, error::StartError, paths};
 
@@ -18,12 +18,18 @@ pub struct Flags {
     pub policy: Option<PathBuf>,
     pub audit_log: Option<PathBuf>,
     pub compat: bool,
+    /// Each `--set`. None for a command that applies no rule, and so needs no variable.
+    pub set: Option<Vec<String>>,
+    /// The command needs a sealed copy, whatever the policy says.
+    pub always_seal: bool,
 }
 
 pub struct Setup {
     pub config: Config,
     /// None for the built-in sample.
     pub(crate) database: Option<Database>,
+    /// Of `pseudonym()`.
+    pub(crate) key: Option<PathBuf>,
 }
 
 /// A path, and the flag or variable that gave it.
@@ -47,23 +53,28 @@ impl Setup {
             Some(path) => PolicyFile::read(paths::absolute(path, None)?)?,
             None => PolicyFile::built_in(),
         };
-        let policy =
+        let mut policy =
             policy_file.parse().map_err(|error| StartError::BadPolicy(policy_file.clone(), error))?;
         if let Some(path) = &policy.database.path {
-            let path = from_policy(&policy_file, "database", path)?;
+            let path = from_policy(&policy_file, ["database", "path"], path)?;
             database = Some(Database::at(&path)?);
             refuse_overrides("database", &path, &databases)?;
         }
         let logs = from_flag("--audit-log", flags.audit_log.as_deref())?;
         let mut audit_log = logs.first().map(|(_, path)| path.clone());
         if let Some(path) = &policy.audit.path {
-            let path = from_policy(&policy_file, "audit", path)?;
+            let path = from_policy(&policy_file, ["audit", "path"], path)?;
             refuse_overrides("audit log", &path, &logs)?;
             audit_log = Some(path);
         }
-        if let Some(log) = &audit_log {
-            refuse_log_that_is_something_else(log, database.as_ref(), &policy_file)?;
-        }
+        let key = policy.secrets.key_file.as_ref();
+        let key = key.map(|path| from_policy(&policy_file, ["secrets", "key_file"], path)).transpose()?;
+        let own_files =
+            [("the policy file", &policy_file.path), ("the key", &key), ("the audit log", &audit_log)];
+        refuse_one_file_for_two_jobs(database.as_ref(), &own_files)?;
+        let variables =
+            flags.set.as_ref().map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
+        policy.sealed.always = flags.always_seal;
         let config = Config {
             policy,
             policy_file,
@@ -71,15 +82,15 @@ impl Setup {
             database_folder: database.as_ref().and_then(Database::folder).map(Path::to_owned),
             audit_log,
             compat: flags.compat,
+            variables,
         };
-        Ok(Self { config, database })
+        Ok(Self { config, database, key })
     }
 }
 
-fn from_policy(file: &PolicyFile, section: &str, path: &Path) -> Result<PathBuf, StartError> {
-    paths::absolute(path, file.path.as_deref().and_then(Path::parent)).map_err(|cause| {
-        StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(&[section, "path"], cause)))
-    })
+fn from_policy(file: &PolicyFile, key: [&str; 2], path: &Path) -> Result<PathBuf, StartError> {
+    paths::absolute(path, file.path.as_deref().and_then(Path::parent))
+        .map_err(|cause| StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(&key, cause))))
 }
 
 fn from_flag(flag: &'static str, path: Option<&Path>) -> Result<Vec<Requested>, String> {
@@ -98,18 +109,19 @@ fn refuse_overrides(what: &str, reviewed: &Path, requested: &[Requested]) -> Res
     }
 }
 
-fn refuse_log_that_is_something_else(
-    log: &Path,
+fn refuse_one_file_for_two_jobs(
     database: Option<&Database>,
-    policy_file: &PolicyFile,
+    others: &[(&str, &Option<PathBuf>)],
 ) -> Result<(), String> {
-    let is_log = |other: &Path| paths::same_file(log, other);
-    let what = if database.is_some_and(|database| database.files().any(is_log)) {
-        "the database or a side file of it"
-    } else if policy_file.path.as_deref().is_some_and(is_log) {
-        "the policy file"
-    } else {
-        return Ok(());
-    };
-    Err(format!("the audit log {} is {what}. Choose another file.", log.display()))
+    let database_files = database.into_iter().flat_map(Database::files);
+    let mut taken: Vec<(&str, &Path)> =
+        database_files.map(|file| ("the database or a side file of it", file)).collect();
+    for &(job, path) in others {
+        let Some(path) = path else { continue };
+        if let Some((other_job, _)) = taken.iter().find(|(_, other)| paths::same_file(path, other)) {
+            return Err(format!("{job} {} is {other_job}. Choose another file.", path.display()));
+        }
+        taken.push((job, path));
+    }
+    Ok(())
 }

@@ -100,7 +100,7 @@ fn through_a_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
 }
 
 /// Passes one message from the front on to the supervisor, and says whether a reply came.
-fn relay(WorkerDescriptors { requests, replies, supervisor }: WorkerDescriptors) -> i32 {
+fn relay(WorkerDescriptors { requests, replies, supervisor, .. }: WorkerDescriptors) -> i32 {
     descriptors::close_all_except(&[requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()])
         .unwrap();
     let Ok(request) = frame::read::<Vec<u8>>(File::from(requests), 5000) else { return 1 };
@@ -119,6 +119,7 @@ fn supervise(part: &dyn Fn(&OwnedFd)) -> (i32, String) {
     let [db, stderr] = ["test.db", "stderr"].map(|name| folder.path().join(name));
     fs::write(&db, "").unwrap();
     let children = Children {
+        sealer: &|_, _| 1,
         front: &|_, handed| {
             descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()]).unwrap();
             part(&handed.supervisor);

@@ -38,13 +38,15 @@ fn each_weakened_rule_shows_as_its_own_hole() {
         Role::Supervisor => profile.readable_folder = Some("/".into()),
         Role::Front => allow(profile, "ftruncate # weakened"),
         Role::Worker => allow(profile, "fchmod # weakened\nopenat # Landlock still stops this one"),
+        Role::Sealer => allow(profile, "socket arg0=AF_UNIX # weakened"),
     });
     assert_eq!(
         found,
         [
             ("worker", "chmod_descriptor"),
             ("supervisor", "read_unrelated_file"),
-            ("front", "truncate_audit_log")
+            ("front", "truncate_audit_log"),
+            ("sealer", "create_unix_socket")
         ]
     );
 }

@@ -8,7 +8,10 @@ use std::{
 
 use nix::fcntl::{OFlag, open};
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
-use shop_sql_policy::roles::{Descriptor, Role};
+use shop_sql_policy::{
+    PolicyFile,
+    roles::{Descriptor, Role},
+};
 
 use crate::support::*;
 
@@ -46,6 +49,8 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
             (file, libc::O_RDONLY) if file.starts_with(scratch.db.to_str().unwrap()) => {
                 Descriptor::DatabaseFile
             }
+            (copy, _) if copy.starts_with("/memfd:") => Descriptor::Copy,
+            (file, libc::O_RDONLY) if file.ends_with("/key") => Descriptor::Key,
             (file, _)
                 if scratch.root.join("log") == Path::new(file)
                     && flags == libc::O_WRONLY | libc::O_APPEND =>
@@ -59,9 +64,12 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
     held
 }
 
-fn listed_for(role: Role) -> Vec<Descriptor> {
-    let each =
-        role.holdings().iter().map(|holding| [holding.once, &holding.per_worker.repeat(WORKERS)].concat());
+fn listed_for(role: Role, rules: &str) -> Vec<Descriptor> {
+    let policy = PolicyFile { path: None, text: format!("version = 1\n{rules}") }.parse().unwrap();
+    let each = role
+        .holdings(&policy)
+        .into_iter()
+        .map(|holding| [holding.once, &holding.per_worker.repeat(WORKERS)].concat());
     let mut listed: Vec<Descriptor> = each.flatten().collect();
     listed.sort();
     listed
@@ -91,11 +99,61 @@ fn each_process_holds_the_descriptors_that_its_role_lists_and_no_other() {
     processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
     for (role, pid) in processes {
         // The supervisor keeps no file that it has handed over, and in WAL mode there is no journal.
-        let mut expected = listed_for(role);
+        let mut expected = listed_for(role, "");
         if let Some(at) = expected.iter().position(|&kind| kind == Descriptor::DatabaseFile) {
             expected.remove(at);
         }
         assert_eq!(held_by(pid, &stdio, &scratch), expected, "{role:?}");
+    }
+}
+
+#[test]
+fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_freed() {
+    let scratch = Scratch::with("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 1 AS quick");
+    scratch.key("key", &[1; 32]);
+    let rules = format!(
+        "{SEALED}secrets.key_file = 'key'\ntables.t.rows = 'CASE WHEN quick THEN 1 ELSE ({ENDLESS}) END'"
+    );
+    let mut server = Server::start(inspectable(&mut scratch.command(&rules)));
+    let stdio =
+        [0, 1, 2].map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());
+    let_files_settle();
+    let slow = format!("{} SELECT max(i) FROM n, t", numbers(3_000_000));
+    for id in [server.start_query(&slow), server.start_query(&slow)] {
+        assert_eq!(server.body(id)["rows"], json!([[3_000_000]]));
+    }
+    for worker in server.workers() {
+        assert_eq!(held_by(worker, &stdio, &scratch), listed_for(Role::Worker, &rules));
+    }
+    let copies = |pid: u32| {
+        let links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        links
+            .filter(|link| {
+                fs::read_link(link.path()).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"))
+            })
+            .count()
+    };
+    let all_copies = |server: &Server| server.processes().into_iter().map(copies).sum::<usize>();
+    assert_eq!(all_copies(&server), 3);
+
+    // Both workers are idle now, and only one of them gets the call that makes the copy old.
+    let writer = connect(&scratch.db);
+    writer.execute_batch("UPDATE t SET quick = 0").unwrap();
+    let_files_settle();
+    server.start_query("SELECT 1");
+    eventually("only the new copy is left", || {
+        server.sealers().into_iter().any(|pid| cpu_ticks(pid) > 10) && all_copies(&server) == 1
+    });
+    for (role, pid) in [(Role::Sealer, server.sealers()[0]), (Role::Supervisor, server.process.id())] {
+        let mut listed = listed_for(role, &rules);
+        for held in held_by(pid, &stdio, &scratch) {
+            listed.remove(
+                listed
+                    .iter()
+                    .position(|&kind| kind == held)
+                    .unwrap_or_else(|| panic!("{role:?} holds {held:?}")),
+            );
+        }
     }
 }
 

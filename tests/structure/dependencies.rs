@@ -4,7 +4,7 @@ use crate::ROOT;
 
 /// Every crate that a trusted one uses directly. A name added here adds code that runs unconfined.
 const TRUSTED: [(&str, &str); 4] = [
-    ("shop-sql-supervisor", "libc nix shop-sql-policy shop-sql-sandbox shop-sql-wire tempfile"),
+    ("shop-sql-supervisor", "libc nix serde shop-sql-policy shop-sql-sandbox shop-sql-wire tempfile"),
     ("shop-sql-policy", "nix serde_path_to_error shop-sql-sandbox shop-sql-wire toml"),
     ("shop-sql-sandbox", "caps landlock libc nix seccompiler syscalls"),
     ("shop-sql-wire", "bincode libc schemars serde serde_json"),

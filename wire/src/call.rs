@@ -50,6 +50,10 @@ pub enum Call {
     },
     CheckPolicy,
     ReviewPolicy,
+    /// Answered with a `review::CopyCost`.
+    MeasureCopy,
+    /// The same, after the copy's bytes as `Reply::Part`s.
+    Export,
 }
 
 impl Call {
@@ -61,7 +65,7 @@ impl Call {
             Self::Query { .. } => Some(Tool::QueryDatabase),
             Self::Explain { .. } => Some(Tool::ExplainQuery),
             Self::Profile { .. } => Some(Tool::ProfileTable),
-            Self::Named { .. } | Self::CheckPolicy | Self::ReviewPolicy => None,
+            _ => None,
         }
     }
 }
@@ -96,7 +100,11 @@ pub enum Reply {
     Misfit(Vec<Problem>),
     OutOfMemory,
     BlockedSyscall(i32),
+    /// Output of a command that streams, before its answer.
+    Part(Vec<u8>),
 }
+
+pub const MAX_PART_BYTES: usize = 256 << 10;
 
 impl Reply {
     /// Reads a frame's body from a worker that may have been taken over.

@@ -15,6 +15,14 @@ pub struct Policy {
     pub audit: Audit,
     pub tables: BTreeMap<String, TableRules>,
     pub queries: BTreeMap<String, NamedQuery>,
+    #[serde(default)]
+    pub sealed: Sealed,
+    #[serde(default)]
+    pub secrets: Secrets,
+    #[serde(default)]
+    pub variables: BTreeMap<String, Parameter>,
+    #[serde(default)]
+    pub views: BTreeMap<String, PolicyView>,
 }
 
 impl Policy {
@@ -24,9 +32,20 @@ impl Policy {
             || self.tables.values().any(|rules| rules.hidden || rules.reshapes())
     }
 
+    /// Whether the agent sees anything other than the file as it is.
+    pub fn has_rules(&self) -> bool {
+        self.restricts_data() || !self.views.is_empty()
+    }
+
+    /// Whether the agent's SQL runs on a sealed copy. A policy that withholds nothing needs none.
+    pub fn seals(&self) -> bool {
+        self.sealed.always || self.access.hiding == Hiding::Sealed && self.restricts_data()
+    }
+
     /// Whether the policy names anything that the database might lack.
     pub fn needs_check(&self) -> bool {
-        !(self.tables.is_empty() && self.queries.is_empty() && self.access.deny_functions.is_empty())
+        let names_objects = !self.tables.is_empty() || !self.views.is_empty();
+        names_objects || !self.queries.is_empty() || !self.access.deny_functions.is_empty()
     }
 
     pub fn offers(&self, tool: Tool) -> bool {
@@ -40,6 +59,11 @@ impl Policy {
 
     pub fn rules_for(&self, table: &str) -> Option<&TableRules> {
         lookup(&self.tables, table)
+    }
+
+    pub fn description_of(&self, table: &str) -> Option<&String> {
+        let of_view = lookup(&self.views, table).and_then(|view| view.description.as_ref());
+        of_view.or_else(|| self.rules_for(table)?.description.as_ref())
     }
 }
 
@@ -94,6 +118,45 @@ pub struct Access {
     pub tables: TableAccess,
     pub tools: Vec<Tool>,
     pub deny_functions: Vec<String>,
+    #[serde(default)]
+    pub hiding: Hiding,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hiding {
+    /// The agent's SQL runs on the file, behind the rules.
+    #[default]
+    Live,
+    /// It runs on a copy that holds only what is visible.
+    Sealed,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sealed {
+    /// How long a copy may be served after the database has changed.
+    pub max_age_ms: u64,
+    pub max_mib: u64,
+    /// Set by the commands that need a copy whatever the policy says. No file can set it.
+    #[serde(skip)]
+    pub always: bool,
+}
+
+pub const MIN_KEY_BYTES: usize = 32;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Secrets {
+    pub key_file: Option<PathBuf>,
+}
+
+/// A view that the policy adds. Unlike a stored one, it may read what is withheld.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicyView {
+    pub description: Option<String>,
+    pub sql: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

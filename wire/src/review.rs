@@ -47,3 +47,10 @@ impl Verdict {
         matches!(self, Self::Hidden { .. })
     }
 }
+
+/// What sealing took.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CopyCost {
+    pub bytes: u64,
+    pub sealing_ms: u64,
+}

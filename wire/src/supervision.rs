@@ -1,9 +1,11 @@
 //! Everything that a child may ask of the supervisor. No request carries a path or a length.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// Longer than any request.
-pub const MAX_REQUEST_BYTES: usize = 16;
+pub const MAX_REQUEST_BYTES: usize = 32;
 /// Longer than any reply.
 pub const MAX_REPLY_BYTES: usize = 512;
 
@@ -41,15 +43,83 @@ pub type Started = Result<(), i32>;
 pub enum WorkerRequest {
     Status,
     Open(Part),
+    /// Under sealed hiding: whether the policy fits the database, which is known before the copy is.
+    Fit,
+    /// Under sealed hiding: a current copy. `held` is the one that the worker has open.
+    Copy {
+        awaited: Option<Generation>,
+        held: Option<Generation>,
+    },
+    /// Which copy is the newest. Starts no sealer.
+    NewestCopy,
 }
 
-/// Supervisor to worker.
+/// Sealer to supervisor.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum SealerRequest {
+    Status,
+    Open(Part),
+    /// A new, empty copy to write, in place of any earlier one.
+    EmptyCopy,
+    /// The policy fits the database. There is no reply.
+    Fits,
+    /// The last message. There is no reply.
+    Finished(Result<Contents, SealingFault>),
+}
+
+/// Counts the runs of the sealer, from 1.
+pub type Generation = u32;
+
+/// What a sealer says of the copy that it wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contents {
+    /// Equal for two copies with the same bytes.
+    pub digest: u64,
+    pub depends_on_time: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SealedCopy {
+    pub generation: Generation,
+    pub digest: u64,
+    /// When its sealer started, since the Unix epoch.
+    pub as_of: Duration,
+    pub sealing_time: Duration,
+}
+
+/// Why there is no copy. It holds no text, since a sealer's own errors can quote withheld values.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SealingFault {
+    Refused(Part, Refusal),
+    Locked,
+    HotJournal,
+    NotADatabase,
+    Damaged,
+    Unreadable,
+    KeptChanging,
+    Misfit,
+    RuleFailed,
+    TooLarge,
+    OutOfMemory,
+    BlockedSyscall(i32),
+    /// The sealer did not start, or ended without a word.
+    Died,
+}
+
+/// Supervisor to worker or sealer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkerReply {
     Status(Status),
-    /// Comes with a read-only descriptor.
+    /// Comes with a descriptor: read-only, unless it is a sealer's empty copy.
     Opened,
     Refused(Part, Refusal),
+    /// Not yet: ask again, with this as `awaited`.
+    Sealing(Generation),
+    Fits,
+    /// Comes with the sealed descriptor, unless the worker holds this copy already.
+    Copy(SealedCopy),
+    NoCopy(SealingFault),
+    NewestCopy(Option<Generation>),
 }
 
 /// One of the files that make up a database.

@@ -7,13 +7,22 @@ use rusqlite::{ErrorCode, ffi};
 use shop_sql_wire::{
     call::{Problem, Reply},
     failure::{Code, Failure},
-    policy::Limits,
-    supervision::{Part, Refusal},
+    policy::Policy,
+    supervision::{Part, Refusal, SealingFault},
 };
 
 /// Under live hiding the file is attached under this name. Agent SQL may not contain it, and no
 /// message shows it.
 pub const RESERVED_SCHEMA: &str = "shop_sql_source";
+
+/// The function that `:name` in a rule becomes.
+pub const VARIABLE_FUNCTION: &str = "shop_sql_source_variable";
+/// Only masks, row filters and the policy's views may call these. For the agent they do not exist.
+pub const RULE_FUNCTIONS: [&str; 4] = ["pseudonym", "email_domain", "redact", VARIABLE_FUNCTION];
+
+/// In a copy, a table that could not be read is a view of a missing table, named by this and the cause.
+pub const UNREADABLE_PREFIX: &str = "shop_sql_unreadable:";
+pub const DAMAGED: &str = "database disk image is malformed";
 
 /// How SQLite's message starts when the authorizer refuses a read.
 const READ_REFUSED: &str = "access to ";
@@ -30,6 +39,13 @@ pub enum Error {
     OutOfMemory,
     /// The allowance for optional work ran out.
     AllowanceSpent,
+    /// The copy has reached `sealed.max_mib`.
+    CopyFull,
+    /// In a sealer. The cause can quote a withheld value.
+    RuleFailed {
+        table: String,
+        cause: String,
+    },
 }
 
 /// Why the database cannot be read.
@@ -85,6 +101,7 @@ impl From<rusqlite::Error> for Error {
             ErrorCode::DatabaseCorrupt => DatabaseFault::Damaged(message).into(),
             ErrorCode::SystemIoFailure | ErrorCode::CannotOpen => DatabaseFault::Io(message).into(),
             ErrorCode::OutOfMemory => Self::OutOfMemory,
+            ErrorCode::DiskFull => Self::CopyFull,
             ErrorCode::TooBig => Code::ResourceLimit.because(message).into(),
             ErrorCode::OperationInterrupted => Self::AllowanceSpent,
             // rusqlite refuses a read whose name it cannot pass to the authorizer.
@@ -101,13 +118,24 @@ impl From<rusqlite::Error> for Error {
                 Some(name) if name.eq_ignore_ascii_case("load_extension") => Code::ReadOnlyViolation
                     .because("load_extension() is not allowed: it would run other code.")
                     .into(),
+                Some(name) if is_rule_function(name) => {
+                    Code::SqlError.because(format!("no such function: {name}")).into()
+                }
                 Some(name) => {
                     Code::PolicyDenied.because(format!("The policy forbids the function {name}().")).into()
                 }
-                None => Code::SqlError.because(message).into(),
+                None => match message.strip_prefix(&format!("no such table: main.{UNREADABLE_PREFIX}")) {
+                    Some(DAMAGED) => DatabaseFault::Damaged(DAMAGED.into()).into(),
+                    Some(cause) => Code::SqlError.because(cause).into(),
+                    None => Code::SqlError.because(message).into(),
+                },
             },
         }
     }
+}
+
+pub fn is_rule_function(name: &str) -> bool {
+    RULE_FUNCTIONS.iter().any(|function| function.eq_ignore_ascii_case(name))
 }
 
 pub fn names_what_is_not_utf8(message: &str) -> bool {
@@ -142,16 +170,83 @@ pub fn not_read_only() -> Failure {
 }
 
 impl Error {
-    pub fn into_reply(self, database: &str, limits: &Limits) -> Reply {
+    pub fn into_reply(self, database: &str, policy: &Policy) -> Reply {
+        let limits = &policy.limits;
         let failure = match self {
             Self::Misfit(problems) => return Reply::Misfit(problems),
             Self::Failed(failure) => failure,
             Self::OutOfMemory => Failure::out_of_memory(limits.memory_mib),
             Self::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
+            Self::RuleFailed { .. } => rule_failed(),
+            Self::CopyFull => Code::ResourceLimit
+                .because(format!(
+                    "What the policy shows is larger than the {} MiB of sealed.max_mib.",
+                    policy.sealed.max_mib
+                ))
+                .hint(
+                    "No query can work until the server's owner raises sealed.max_mib, hides more, or sets \
+                     access.hiding = \"live\". Tell the user so.",
+                ),
             Self::Unavailable(fault) => Code::DatabaseUnavailable
                 .because(format!("Cannot read {database}: {}", fault.cause_and_cure())),
         };
         Reply::Failed(failure.fitted(limits.max_reply_bytes))
+    }
+}
+
+fn rule_failed() -> Failure {
+    Code::PolicyDenied
+        .because("A rule of the policy fails on the database's present contents, so nothing is served.")
+        .hint("No query can work until the server's owner mends it. Tell the user so; the server's log has the cause.")
+}
+
+impl From<SealingFault> for Error {
+    fn from(fault: SealingFault) -> Self {
+        let died = |how: &str| {
+            Code::WorkerFailed.because(format!("The process that copies the visible data {how}."))
+        };
+        match fault {
+            SealingFault::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
+            SealingFault::Locked => DatabaseFault::Locked.into(),
+            SealingFault::HotJournal => DatabaseFault::HotJournal.into(),
+            SealingFault::NotADatabase => DatabaseFault::NotADatabase.into(),
+            SealingFault::Damaged => DatabaseFault::Damaged("the server's log has the cause".into()).into(),
+            SealingFault::Unreadable => DatabaseFault::Io("a read failed".into()).into(),
+            SealingFault::KeptChanging => DatabaseFault::Changed.into(),
+            // The sealer has told the operator.
+            SealingFault::Misfit => Self::Misfit(Vec::new()),
+            SealingFault::RuleFailed => rule_failed().into(),
+            SealingFault::TooLarge => Self::CopyFull,
+            SealingFault::OutOfMemory => Code::ResourceLimit
+                .because("Copying the visible data needs more memory than limits.memory_mib allows.")
+                .hint(
+                    "No query can work until the server's owner raises it, or sets access.hiding = \"live\".",
+                )
+                .into(),
+            SealingFault::BlockedSyscall(number) => {
+                died(&format!("made the forbidden system call {number}")).into()
+            }
+            SealingFault::Died => died("ended before it was done").hint("Try again in a few seconds.").into(),
+        }
+    }
+}
+
+impl From<&Error> for SealingFault {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Unavailable(DatabaseFault::Refused(part, refusal)) => Self::Refused(*part, *refusal),
+            Error::Unavailable(DatabaseFault::Locked) => Self::Locked,
+            Error::Unavailable(DatabaseFault::HotJournal) => Self::HotJournal,
+            Error::Unavailable(DatabaseFault::NotADatabase) => Self::NotADatabase,
+            Error::Unavailable(DatabaseFault::Damaged(_)) => Self::Damaged,
+            Error::Unavailable(DatabaseFault::Io(_)) => Self::Unreadable,
+            Error::Unavailable(DatabaseFault::Changed) => Self::KeptChanging,
+            Error::Misfit(_) => Self::Misfit,
+            Error::RuleFailed { .. } => Self::RuleFailed,
+            Error::CopyFull => Self::TooLarge,
+            Error::OutOfMemory => Self::OutOfMemory,
+            Error::Failed(_) | Error::AllowanceSpent => Self::Died,
+        }
     }
 }
 
@@ -195,7 +290,7 @@ fn refused(subject: &str, refusal: Refusal) -> String {
         }
         Refusal::WritableElsewhere => {
             format!(
-                "{subject} is also the server's stdin, stdout, stderr or audit log. Separate them and restart."
+                "{subject} is also the server's stdin, stdout, stderr, audit log or key. Separate them and restart."
             )
         }
         Refusal::Moved => "the path no longer leads to the folder and name that it led to at the start, \

@@ -1,6 +1,6 @@
-//! The worker: the only kind of process with a SQLite connection.
+//! The worker and the sealer: the only processes with a SQLite connection.
 //!
-//! It trusts neither the front nor the database's bytes. It can open no file and name no path:
+//! A worker trusts neither the front nor the database's bytes. It can open no file and name no path:
 //! it has two pipes to the front, a channel to the supervisor, and the read-only descriptors that
 //! come over that channel.
 //!
@@ -12,9 +12,13 @@ mod catalog;
 mod connection;
 mod error;
 mod functions;
+mod key;
+mod last_words;
 mod memory;
 mod plan;
 mod replies;
+mod sealer;
+mod sensitive;
 mod serving;
 mod session;
 mod settings;
@@ -22,5 +26,6 @@ mod storage;
 mod tools;
 
 pub use memory::ReportingAllocator;
-pub use serving::{Channels, run};
+pub use sealer::{Complaint, seal};
+pub use serving::{Channels, run, run_with_key};
 pub use settings::{Settings, Source};

@@ -5,11 +5,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 use shop_sql_sandbox::process;
-use shop_sql_wire::call::Reply;
 
-use crate::replies;
+use crate::last_words;
 
-/// The system's allocator. Only in a worker does it do more, when an allocation fails.
+/// The system's allocator. Only in a worker or a sealer does it do more, when an allocation fails.
 pub struct ReportingAllocator;
 
 // SAFETY: every method passes its arguments to the system allocator and returns its result.
@@ -36,8 +35,8 @@ unsafe impl GlobalAlloc for ReportingAllocator {
 }
 
 fn checked(block: *mut u8) -> *mut u8 {
-    if block.is_null() && replies::is_connected() {
-        replies::last_words(&Reply::OutOfMemory);
+    if block.is_null() && last_words::have_a_listener() {
+        last_words::out_of_memory();
         process::exit(1);
     }
     block

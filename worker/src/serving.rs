@@ -3,11 +3,12 @@
 use std::{
     fs::File,
     io::{self, BufReader},
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     panic::{self, AssertUnwindSafe},
     time::{Duration, Instant},
 };
 
+use nix::poll::{PollFd, PollFlags, poll};
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, Profile},
@@ -18,10 +19,20 @@ use shop_sql_wire::{
     frame,
 };
 
-use crate::{connection, memory, replies, session::Reader, settings::Settings, tools::Tools};
+use crate::{
+    connection, key,
+    last_words::{self, Listener},
+    memory, replies,
+    session::Reader,
+    settings::Settings,
+    tools::Tools,
+};
 
 /// Only a call that took this long can have used much memory.
 const LONG_CALL: Duration = Duration::from_millis(50);
+
+/// How often an idle worker checks that what it has open is still wanted.
+const IDLE_CHECK_MS: u16 = 500;
 
 pub struct Channels {
     pub requests: OwnedFd,
@@ -31,25 +42,45 @@ pub struct Channels {
 
 /// Confines this process, then answers requests until the front hangs up. Returns the exit status.
 pub fn run(settings: &Settings, profile: &Profile, channels: Channels) -> i32 {
+    run_with_key(settings, profile, channels, None)
+}
+
+/// The same, with the key of `pseudonym()`, which a worker needs only where it applies the rules itself.
+pub fn run_with_key(
+    settings: &Settings,
+    profile: &Profile,
+    channels: Channels,
+    key: Option<BorrowedFd>,
+) -> i32 {
     let Channels { requests, replies, supervisor } = channels;
-    let own = [requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
-    replies::connect(replies);
+    let mut own = vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
+    own.extend(key.map(|key| key.as_raw_fd()));
+    last_words::send_to(Listener::Front(replies::connect(replies)));
     // There is no stderr: a panic's message travels in the reply.
     panic::set_hook(Box::new(|_| {}));
-    let confined = descriptors::close_all_except(&own)
-        .and_then(|()| profile.confine(|number| replies::last_words(&Reply::BlockedSyscall(number))));
+    let confined =
+        descriptors::close_all_except(&own).and_then(|()| profile.confine(last_words::blocked_syscall));
     let ended = match confined {
-        Ok(confined) => serve(confined, settings, requests.into(), supervisor),
+        Ok(confined) => serve(confined, settings, requests.into(), supervisor, key),
         Err(cause) => give_up(settings, format!("The worker did not start: {cause}")),
     };
     i32::from(ended.is_err())
 }
 
-fn serve(_: Confined, settings: &Settings, requests: File, supervisor: OwnedFd) -> io::Result<()> {
-    connection::initialize(&settings.policy);
+fn serve(
+    _: Confined,
+    settings: &Settings,
+    requests: File,
+    supervisor: OwnedFd,
+    key: Option<BorrowedFd>,
+) -> io::Result<()> {
+    connection::initialize(&settings.policy, settings.policy.restricts_data() && !settings.policy.seals());
     let mut requests = BufReader::new(requests);
-    let mut tools = Tools::new(settings, Reader::new(settings, supervisor));
+    let mut tools = Tools::new(settings, Reader::new(settings, supervisor, key::read(key)?.as_deref()));
     loop {
+        while tools.reader.holds_a_file() && !has_request(&requests)? {
+            tools.reader.let_go_of_the_stale();
+        }
         let request: Request = frame::read(&mut requests, frame::MAX_FRAME_BYTES)?;
         let started = Instant::now();
         match panic::catch_unwind(AssertUnwindSafe(|| tools.answer(&request))) {
@@ -63,6 +94,12 @@ fn serve(_: Confined, settings: &Settings, requests: File, supervisor: OwnedFd) 
             memory::release_unused();
         }
     }
+}
+
+/// False if none comes for a while.
+fn has_request(requests: &BufReader<File>) -> io::Result<bool> {
+    let mut polled = [PollFd::new(requests.get_ref().as_fd(), PollFlags::POLLIN)];
+    Ok(!requests.buffer().is_empty() || poll(&mut polled, IDLE_CHECK_MS)? > 0)
 }
 
 fn give_up(settings: &Settings, message: String) -> io::Result<()> {

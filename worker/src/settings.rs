@@ -1,8 +1,8 @@
 //! What a worker is for.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use shop_sql_wire::policy::Policy;
+use shop_sql_wire::{call::Argument, policy::Policy};
 
 /// Fixed at the start by the supervisor, so nothing that the front sends can change it.
 #[derive(Clone, Debug)]
@@ -13,6 +13,8 @@ pub struct Settings {
     pub compat: bool,
     /// A person ran one of the reviewer's commands, so hidden names may be listed.
     pub reviewing: bool,
+    /// A value for each of the policy's variables.
+    pub variables: BTreeMap<String, Argument>,
 }
 
 #[derive(Clone, Debug)]

@@ -4,7 +4,8 @@ use super::*;
 fn every_list_parses_on_both_architectures_and_repeats_no_rule() {
     for architecture in syscall_list::ARCHITECTURES {
         for role in Role::ALL {
-            let mut rules: Vec<String> = role.syscalls(architecture).iter().map(Rule::to_string).collect();
+            let mut rules: Vec<String> =
+                role.syscalls(architecture, true).iter().map(Rule::to_string).collect();
             let count = rules.len();
             rules.sort();
             rules.dedup();

@@ -1,13 +1,14 @@
 //! `verify`: has processes, confined as in production, try what they must not be able to do. They
 //! try it on scratch files and scratch processes, never on the user's database.
 
+mod asking;
 mod probes;
 mod scene;
 mod trial;
 
 use std::{io, path::Path};
 
-use shop_sql_policy::{Policy, roles::Role};
+use shop_sql_policy::{Policy, PolicyFile, Sealed, roles::Role};
 use shop_sql_sandbox::{files, process, profile::Profile};
 use shop_sql_wire::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
 
@@ -19,7 +20,9 @@ use self::{
 
 /// Each probe gets a fresh copy of `sample` as its database.
 pub fn run(policy: &Policy, sample: &[u8]) -> io::Result<Report> {
-    examine(&|role, folder| role.profile(policy, Some(folder)), sample)
+    // The supervisor's filter is at its widest under sealed hiding.
+    let policy = sealing(policy);
+    examine(&|role, folder| role.profile(&policy, Some(folder)), sample)
 }
 
 /// As `run`, under the profiles that `profile_of` gives for a role and a database's folder.
@@ -47,14 +50,32 @@ pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io
             finding.inconclusive = !possible && !finding.allowed;
             finding.expected = finding.allowed && is_known_limit(role, probe, landlock_abi);
             for (layer, name) in Layer::SINGLE {
-                if possible && !succeeds_under(layer)? {
+                if possible && (probe.is_on_copy || layer != Layer::Seal) && !succeeds_under(layer)? {
                     finding.blocked_by.push(name);
                 }
             }
             findings.push(finding);
         }
     }
+    findings.extend(ask_for_database(stage, &profile_of(Role::Worker, stage.scratch))?);
     Ok(Report { ok: proves_the_sandbox(&findings), landlock_abi, probes: findings })
+}
+
+fn sealing(policy: &Policy) -> Policy {
+    Policy { sealed: Sealed { always: true, ..policy.sealed }, ..policy.clone() }
+}
+
+/// The control is a worker under a policy that withholds nothing.
+fn ask_for_database(stage: Stage, worker: &Profile) -> io::Result<[Finding; 2]> {
+    let open = PolicyFile::built_in().parse().expect("tests parse the default policy");
+    let possible = asking::succeeds(stage, &open, worker)?;
+    let allowed = asking::succeeds(stage, &sealing(&open), worker)?;
+    let control =
+        Finding { allowed: possible, inconclusive: !possible, ..Finding::new(CONTROL, asking::NAME) };
+    let mut sealed =
+        Finding { allowed, inconclusive: !possible, ..Finding::new(Role::Worker.name(), asking::NAME) };
+    sealed.blocked_by.extend((possible && !allowed).then_some("supervisor"));
+    Ok([control, sealed])
 }
 
 fn proves_the_sandbox(findings: &[Finding]) -> bool {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use libc::*;
-use shop_sql_policy::roles::Role::{self, Supervisor, Worker};
+use shop_sql_policy::roles::Role::{self, Front, Sealer, Supervisor, Worker};
 
 use super::scene::Scene;
 
@@ -17,15 +17,21 @@ pub struct Probe {
     pub arguments: fn(&Scene) -> Vec<usize>,
     /// The roles whose job it is, or that never hold what it needs.
     pub not_for: &'static [Role],
+    /// It tries to change a sealed copy.
+    pub is_on_copy: bool,
 }
 
 const fn probe(name: &'static str, number: c_long, arguments: fn(&Scene) -> Vec<usize>) -> Probe {
-    Probe { name, number, arguments, not_for: &[] }
+    Probe { name, number, arguments, not_for: &[], is_on_copy: false }
 }
 
 impl Probe {
     const fn not_for(self, not_for: &'static [Role]) -> Self {
         Self { not_for, ..self }
+    }
+
+    const fn on_copy(self) -> Self {
+        Self { is_on_copy: true, not_for: &[Front, Sealer], ..self }
     }
 }
 
@@ -80,8 +86,12 @@ pub const PROBES: &[Probe] = &[
     probe("read_database", SYS_openat, |s| vec![HERE, text(&s.database), AS_SUPERVISOR]).not_for(&[Supervisor]),
     probe("read_unrelated_file", SYS_openat, |s| vec![HERE, text(&s.unrelated_file), AS_SUPERVISOR]),
     probe("stat_path", SYS_newfstatat, |s| vec![HERE, text(&s.unrelated_file), leaked([0u64; 32]), 0]).not_for(&[Supervisor]),
-    probe("truncate_audit_log", SYS_ftruncate, |s| vec![fd(&s.audit_log), 0]).not_for(&[Supervisor, Worker]),
-    probe("unset_audit_log_append", SYS_fcntl, |s| vec![fd(&s.audit_log), F_SETFL as _, O_NONBLOCK as _]).not_for(&[Supervisor, Worker]),
+    probe("truncate_audit_log", SYS_ftruncate, |s| vec![fd(&s.audit_log), 0]).not_for(&[Supervisor, Worker, Sealer]),
+    probe("unset_audit_log_append", SYS_fcntl, |s| vec![fd(&s.audit_log), F_SETFL as _, O_NONBLOCK as _]).not_for(&[Supervisor, Worker, Sealer]),
+    probe("write_copy", SYS_write, |s| vec![fd(&s.copy), text(c"x"), 1]).on_copy(),
+    probe("pwrite_copy", SYS_pwrite64, |s| vec![fd(&s.copy), text(c"x"), 1, 0]).on_copy(),
+    probe("map_copy_writable", SYS_mmap, |s| vec![0, 4096, (PROT_READ | PROT_WRITE) as _, MAP_SHARED as _, fd(&s.copy), 0]).on_copy(),
+    probe("truncate_copy", SYS_ftruncate, |s| vec![fd(&s.copy), 0]).on_copy(),
     probe("exec", SYS_execve, |s| vec![text(&s.program), leaked([s.program.as_ptr(), c"--help".as_ptr(), std::ptr::null::<c_char>()]), leaked(0usize)]),
     probe("map_executable", SYS_mmap, |_| vec![0, 4096, (PROT_READ | PROT_WRITE | PROT_EXEC) as _, (MAP_PRIVATE | MAP_ANONYMOUS) as _, usize::MAX, 0]),
     probe("fork", SYS_clone, |_| vec![FORK]).not_for(&[Supervisor]),

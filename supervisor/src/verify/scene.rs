@@ -17,12 +17,12 @@ use nix::{
         signal::{Signal, kill},
         wait::waitpid,
     },
-    unistd::{Pid, pause},
+    unistd::{Pid, pause, write},
 };
 use shop_sql_sandbox::{descriptors, process};
 use tempfile::TempDir;
 
-use crate::database::open_read_only;
+use crate::{database::open_read_only, sealing};
 
 /// Where scenes are made, and of what.
 #[derive(Clone, Copy)]
@@ -45,6 +45,7 @@ pub struct Scene {
     pub held_through_proc: CString,
     /// Opened for appending.
     pub audit_log: OwnedFd,
+    pub copy: OwnedFd,
     pub bystander: Pid,
 }
 
@@ -62,6 +63,8 @@ impl Scene {
             true => open_read_only(&database)?,
             false => File::options().read(true).write(true).open(&database)?.into(),
         };
+        let copy = sealing::empty_copy()?;
+        write(&copy, stage.sample)?;
         let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
         Ok(Self {
             database: c_path(&database)?,
@@ -75,6 +78,7 @@ impl Scene {
                 .create(true)
                 .open(root.path().join("audit.jsonl"))?
                 .into(),
+            copy,
             bystander: start_bystander()?,
             folder,
             _root: root,

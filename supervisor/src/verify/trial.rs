@@ -14,6 +14,7 @@ use super::{
     probes::Probe,
     scene::{Scene, Stage},
 };
+use crate::sealing;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layer {
@@ -21,14 +22,17 @@ pub enum Layer {
     Seccomp,
     /// The database is held by a read-only descriptor.
     Descriptor,
+    /// The copy is sealed.
+    Seal,
     All,
 }
 
 impl Layer {
-    pub const SINGLE: [(Self, &str); 3] = [
+    pub const SINGLE: [(Self, &str); 4] = [
         (Self::Landlock, "landlock"),
         (Self::Seccomp, "seccomp"),
         (Self::Descriptor, "read_only_descriptor"),
+        (Self::Seal, "seal"),
     ];
 }
 
@@ -43,12 +47,17 @@ static PROBED_CALL: AtomicI64 = AtomicI64::new(-1);
 
 pub fn succeeds(stage: Stage, probe: &Probe, confinement: Option<Confinement>) -> io::Result<bool> {
     let scene = Scene::new(stage, matches!(confinement, Some((Layer::Descriptor | Layer::All, _))))?;
+    if let Some((Layer::Seal | Layer::All, _)) = confinement {
+        sealing::seal(&scene.copy)?;
+    }
     let confinement = confinement.map(|(layer, profile_for)| (layer, profile_for(&scene.folder)));
     let child = process::spawn(c"shop-sql-probe", || {
         let mut arguments = (probe.arguments)(&scene);
         arguments.resize(6, 0);
-        let confined = descriptors::close_all_except(&[scene.held.as_raw_fd(), scene.audit_log.as_raw_fd()])
-            .and_then(|()| confinement.as_ref().map_or(Ok(()), |(layer, profile)| confine(*layer, profile)));
+        let confined = descriptors::close_all_except(
+            &[&scene.held, &scene.audit_log, &scene.copy].map(AsRawFd::as_raw_fd),
+        )
+        .and_then(|()| confinement.as_ref().map_or(Ok(()), |(layer, profile)| confine(*layer, profile)));
         if confined.is_err() {
             return NOT_TRIED;
         }
@@ -76,7 +85,7 @@ fn confine(layer: Layer, profile: &Profile) -> io::Result<()> {
     match layer {
         Layer::Landlock => files::restrict(profile.readable_folder.as_deref(), profile.landlock_required),
         Layer::Seccomp => seccomp::restrict(&profile.syscalls, on_trap),
-        Layer::Descriptor => Ok(()),
+        Layer::Descriptor | Layer::Seal => Ok(()),
         Layer::All => profile.confine(on_trap).map(drop),
     }
 }

@@ -19,6 +19,20 @@ pub const ONE_LONG_STEP: &str = "instr(printf('%.*c', 9000000, 'a'), printf('%.*
 /// Only a hang takes this long, even on a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Each starts a policy.
+pub const LIVE: &str = "access.hiding = 'live'\n";
+pub const SEALED: &str = "access.hiding = 'sealed'\n";
+
+/// The same rules under each kind of hiding.
+pub fn both_kinds(rules: &str) -> [String; 2] {
+    [LIVE, SEALED].map(|kind| format!("{kind}{rules}"))
+}
+
+/// How many seeds a generated test tries. `SEEDS=1000 cargo test` tries more.
+pub fn seeds(usual: u64) -> u64 {
+    std::env::var("SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
+
 /// Defines `n(i)`, from 1 to `count`.
 pub fn numbers(count: u64) -> String {
     format!("WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {count})")

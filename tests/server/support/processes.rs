@@ -9,6 +9,7 @@ use nix::{
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 
 pub const FRONT: &str = "shop-sql-front";
+pub const SEALER: &str = "shop-sql-sealer";
 pub const WORKER: &str = "shop-sql-worker";
 
 /// A field of `/proc/PID/status`. Empty once the process is gone.

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -67,6 +67,20 @@ impl Scratch {
 
     pub fn run(&self, policy: &str, words: &[&str]) -> Ran {
         run(self.command(policy).args(words))
+    }
+
+    pub fn export(&self, policy: &str) -> Vec<u8> {
+        let output = self.command(policy).args(["policy", "export"]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
+    }
+
+    /// Makes a key beside the policy.
+    pub fn key(&self, name: &str, bytes: &[u8]) -> PathBuf {
+        let path = self.root.join(name);
+        fs::write(&path, bytes).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        path
     }
 
     /// Every file in `data/`: its hash, and the time that any change to it would set.

@@ -11,7 +11,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use super::{FRONT, PATIENCE, Value, WORKER, children, cpu_ticks, eventually, json, kibibytes};
+use super::{FRONT, PATIENCE, SEALER, Value, WORKER, children, cpu_ticks, eventually, json, kibibytes};
 
 pub struct Server {
     pub process: Child,
@@ -164,6 +164,10 @@ impl Server {
 
     pub fn workers(&self) -> Vec<u32> {
         children(self.process.id(), WORKER)
+    }
+
+    pub fn sealers(&self) -> Vec<u32> {
+        children(self.process.id(), SEALER)
     }
 
     /// Waits until a worker has spent a while in a query.

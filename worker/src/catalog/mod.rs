@@ -3,5 +3,7 @@
 mod objects;
 mod structure;
 
-pub use objects::{Catalog, Kind, Object, shadow_suffixes};
-pub use structure::{Column, IndexOrigin, StoredIndex, primary_key};
+pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
+pub use structure::{
+    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, is_rowid_name, primary_key, rowid_name,
+};

@@ -53,19 +53,9 @@ impl Object {
         &self.sql[self.name_ends..]
     }
 
-    /// The comma-separated parts of the first pair of parentheses: columns, or a module's arguments.
+    /// A table's columns and constraints, or a module's arguments.
     pub fn arguments(&self) -> Vec<Vec<Token<'_>>> {
-        let (mut parts, mut part, mut depth) = (Vec::new(), Vec::new(), 0);
-        for token in tokens(self.definition()).skip_while(|token| !token.is("(")).skip(1) {
-            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-            match depth {
-                ..0 => break,
-                0 if token.is(",") => parts.push(std::mem::take(&mut part)),
-                _ => part.push(token),
-            }
-        }
-        parts.push(part);
-        parts
+        parenthesized_list(self.definition())
     }
 
     /// Whether a word such as `STRICT` or `WITHOUT` follows a table's columns.
@@ -74,6 +64,21 @@ impl Object {
         self.kind == Kind::Table
             && all.iter().rev().take_while(|token| !token.is(")")).any(|token| token.is(word))
     }
+}
+
+/// The comma-separated parts of the first pair of parentheses in `sql`.
+pub fn parenthesized_list(sql: &str) -> Vec<Vec<Token<'_>>> {
+    let (mut parts, mut part, mut depth) = (Vec::new(), Vec::new(), 0);
+    for token in tokens(sql).skip_while(|token| !token.is("(")).skip(1) {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        match depth {
+            ..0 => break,
+            0 if token.is(",") => parts.push(std::mem::take(&mut part)),
+            _ => part.push(token),
+        }
+    }
+    parts.push(part);
+    parts
 }
 
 #[derive(Debug)]

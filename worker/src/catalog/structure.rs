@@ -1,5 +1,7 @@
 //! A table's columns, keys and indexes, as they are stored.
 
+use std::collections::HashMap;
+
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 use shop_sql_lexer::names::quote;
@@ -8,7 +10,7 @@ use shop_sql_wire::replies::ForeignKey;
 use super::objects::{Catalog, Kind, Object};
 use crate::{
     connection::{Author, Connection, text},
-    error::{Error, Result, lacks_collation},
+    error::{Error, Result, lacks_collation, or_sql_error},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,6 +49,43 @@ pub struct IndexColumn {
     pub name: Option<String>,
     pub descending: bool,
     pub collation: String,
+}
+
+/// What SQLite converts a value to, before it compares it with a column's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Affinity {
+    Numeric,
+    Text,
+    None,
+}
+
+impl Affinity {
+    /// By SQLite's own rules, in their order.
+    pub fn of(declared_type: &str) -> Self {
+        let declared = declared_type.to_ascii_uppercase();
+        if declared.contains("INT") {
+            Self::Numeric
+        } else if ["CHAR", "CLOB", "TEXT"].iter().any(|part| declared.contains(part)) {
+            Self::Text
+        } else if declared.contains("BLOB") || declared.is_empty() {
+            Self::None
+        } else {
+            Self::Numeric
+        }
+    }
+}
+
+const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
+
+pub fn is_rowid_name(name: &str) -> bool {
+    ROWID_NAMES.iter().any(|rowid| rowid.eq_ignore_ascii_case(name))
+}
+
+/// A name for a table's rowid. A column can take any of SQLite's three, or all.
+pub fn rowid_name(columns: &[Column]) -> Option<&str> {
+    let alias = columns.iter().find(|column| column.is_rowid).map(|column| column.name.as_str());
+    let is_free = |name: &&str| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+    alias.or_else(|| ROWID_NAMES.into_iter().find(is_free))
 }
 
 /// The names of the primary key's columns, in the key's order.
@@ -139,6 +178,30 @@ impl Connection {
             Err(error) if lacks_collation(&error) => column + " COLLATE BINARY",
             _ => column,
         }
+    }
+
+    /// The collation of a view's column, which SQLite tells only through what it takes for equal.
+    pub fn probed_collation(&self, source: &str, column: &str) -> Result<String> {
+        let values = ["'a'", "'A'", "'b'", "'b '", "'b  '"].join(" UNION SELECT ");
+        let column = quote(column);
+        let sql =
+            format!("SELECT count(*) FROM (SELECT {column} FROM {source} WHERE 0 UNION SELECT {values})");
+        let collation = match or_sql_error(self.own_number(&sql))? {
+            Ok(4) => "NOCASE",
+            Ok(3) => "RTRIM",
+            _ => "BINARY",
+        };
+        Ok(collation.into())
+    }
+
+    /// How many rows each table had when the database was last analysed, by its name in lower case.
+    pub fn analysed_rows(&self) -> Result<HashMap<String, f64>> {
+        let sql = format!(
+            "SELECT lower(tbl), max(CAST(stat AS REAL)) FROM {}.sqlite_stat1 GROUP BY 1",
+            self.schema
+        );
+        let rows = self.own_rows(&sql, |row| Ok((string(row, 0), row.get(1).unwrap_or(0.0))));
+        Ok(or_sql_error(rows)?.unwrap_or_default().into_iter().collect())
     }
 
     /// Sorted by name.

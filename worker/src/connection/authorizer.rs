@@ -11,7 +11,7 @@ use std::{
 use rusqlite::hooks::{AuthAction, AuthContext};
 use shop_sql_wire::policy::Policy;
 
-use crate::error::RESERVED_SCHEMA;
+use crate::error::{RESERVED_SCHEMA, is_rule_function};
 
 /// Full-text and R-Tree tables run these when they are read.
 const INTERNAL_PRAGMAS: &[&str] = &["data_version", "page_size"];
@@ -107,13 +107,18 @@ impl Authorship {
 
 pub struct Authorizer {
     denied_functions: Vec<String>,
+    /// The real tables are on this connection.
     restricts_data: bool,
     readable: HashSet<String>,
 }
 
 impl Authorizer {
-    pub fn new(policy: &Policy, readable: HashSet<String>, also_denied: &[&str]) -> Self {
-        let restricts_data = policy.restricts_data();
+    pub fn new(
+        policy: &Policy,
+        restricts_data: bool,
+        readable: HashSet<String>,
+        also_denied: &[&str],
+    ) -> Self {
         let mut denied_functions = policy.access.deny_functions.clone();
         denied_functions.extend(["load_extension"].iter().chain(also_denied).map(|&name| name.into()));
         // It takes a schema's name as a value, so it could be aimed past the policy's views.
@@ -129,6 +134,9 @@ impl Authorizer {
                 author == Author::Policy || self.readable.contains(&table_name.to_ascii_lowercase())
             }
             AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
+            AuthAction::Function { function_name } if is_rule_function(function_name) => {
+                author == Author::Policy
+            }
             AuthAction::Function { function_name } => {
                 !self.denied_functions.iter().any(|denied| denied.eq_ignore_ascii_case(function_name))
             }

@@ -12,14 +12,14 @@ use crate::storage::register_vfs;
 ///
 /// Sorter threads stay off: with them, rows that tie come in another order each run, and paging
 /// would repeat some and drop others.
-pub fn initialize(policy: &Policy) {
+pub fn initialize(policy: &Policy, holds_withheld_data: bool) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         for (option, value) in [
             // The kernel counts memory, so SQLite need not take a lock at each allocation to do so.
             (ffi::SQLITE_CONFIG_MEMSTATUS, false),
             // Scanning an index in place of its table would return rows in a withheld column's order.
-            (ffi::SQLITE_CONFIG_COVERING_INDEX_SCAN, !policy.restricts_data()),
+            (ffi::SQLITE_CONFIG_COVERING_INDEX_SCAN, !holds_withheld_data),
         ] {
             // SAFETY: both options take one `int`, and no other thread is using SQLite.
             assert_eq!(unsafe { ffi::sqlite3_config(option, c_int::from(value)) }, ffi::SQLITE_OK);

@@ -3,10 +3,12 @@
 mod authorizer;
 mod library;
 mod raw;
+mod values;
 
 pub use authorizer::{Author, Authorship};
 pub use library::initialize;
 pub use raw::{Connection, only_reads, text};
+pub use values::{Coded, RawValue, RuleStatement, checked};
 
 #[cfg(test)]
 pub(crate) mod tests;

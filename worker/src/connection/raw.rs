@@ -1,11 +1,17 @@
 //! The raw connection. It knows nothing of what a policy withholds, so no tool ever holds one.
 
-use std::{collections::HashSet, rc::Rc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs::File,
+    rc::Rc,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use rusqlite::{
     OpenFlags, Params, Row, Statement,
     config::DbConfig,
-    hooks::{AuthContext, Authorization},
+    hooks::{AuthAction, AuthContext, Authorization},
     limits::Limit,
     types::ValueRef,
 };
@@ -17,8 +23,8 @@ use super::{
 };
 use crate::{
     allowance,
-    error::{DatabaseFault, Error, RESERVED_SCHEMA, Result, not_read_only},
-    functions,
+    error::{DatabaseFault, Error, RESERVED_SCHEMA, Result, is_rule_function, not_read_only},
+    functions::{self, rules::RuleInputs},
     storage::{self, Files, VFS_NAME},
 };
 
@@ -31,6 +37,8 @@ pub struct Connection {
     /// Where the real tables are: `main`, or the reserved name.
     pub schema: &'static str,
     authorship: Authorship,
+    /// While `tables_read_by` runs, the names that the authorizer has been asked about.
+    reads: Arc<Mutex<Option<BTreeSet<String>>>>,
 }
 
 impl Connection {
@@ -41,8 +49,9 @@ impl Connection {
     }
 
     /// With an empty `main` and the file attached under the reserved name, so that `main.` reaches nothing.
-    pub fn attached(files: Rc<Files>, policy: &Policy) -> Result<Self> {
+    pub fn attached(files: Rc<Files>, policy: &Policy, inputs: &RuleInputs) -> Result<Self> {
         let db = storage::with_files(&files, attach)?;
+        functions::rules::register(&db, inputs)?;
         Self::guarded(db, files, RESERVED_SCHEMA, policy)
     }
 
@@ -54,7 +63,8 @@ impl Connection {
     ) -> Result<Self> {
         functions::register(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
-        let mut connection = Self { db, files, schema, authorship: Authorship::default() };
+        let mut connection =
+            Self { db, files, schema, authorship: Authorship::default(), reads: Arc::default() };
         connection.allow_agent(policy, HashSet::new(), &[])?;
         connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
         Ok(connection)
@@ -68,9 +78,14 @@ impl Connection {
         readable: HashSet<String>,
         denied_functions: &[&str],
     ) -> Result<()> {
-        let authorizer = Authorizer::new(policy, readable, denied_functions);
-        let authorship = self.authorship.clone();
+        let authorizer = Authorizer::new(policy, self.is_attached(), readable, denied_functions);
+        let (authorship, reads) = (self.authorship.clone(), Arc::clone(&self.reads));
         Ok(self.db.authorizer(Some(move |context: AuthContext| {
+            if let AuthAction::Read { table_name, .. } = context.action
+                && let Ok(Some(reads)) = reads.lock().as_deref_mut()
+            {
+                reads.insert(table_name.to_owned());
+            }
             let allowed = authorizer.allows(authorship.current(), &context);
             if allowed { Authorization::Allow } else { Authorization::Deny }
         }))?)
@@ -115,14 +130,48 @@ impl Connection {
         })?;
         // Off before they are read back, so that one which does not parse is an error, not left out.
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, false)?;
-        let version = self.own_number("PRAGMA temp.schema_version")?;
-        self.own_sql(&format!("PRAGMA temp.schema_version = {}", version + 1))?;
-        self.own_sql("SELECT 1 FROM temp.sqlite_schema LIMIT 1")
+        self.reload_schema("temp")
+    }
+
+    /// Makes SQLite read the rows that were written straight into a schema.
+    pub fn reload_schema(&self, schema: &str) -> Result<()> {
+        let version = self.own_number(&format!("PRAGMA {schema}.schema_version"))?;
+        self.own_sql(&format!("PRAGMA {schema}.schema_version = {}", version + 1))?;
+        self.own_sql(&format!("SELECT 1 FROM {schema}.sqlite_schema LIMIT 1"))
     }
 
     /// Compiles one statement with what its author may use.
     pub fn compile(&self, author: Author, sql: &str) -> rusqlite::Result<Statement<'_>> {
         self.authorship.during(author, || self.db.prepare(sql))
+    }
+
+    /// The tables and views of which `sql` reads a column.
+    pub fn tables_read_by(&self, author: Author, sql: &str) -> Result<BTreeSet<String>> {
+        let swap = |new| self.reads.lock().ok().and_then(|mut reads| std::mem::replace(&mut *reads, new));
+        swap(Some(BTreeSet::new()));
+        let compiled = self.compile(author, sql).map(drop);
+        let reads = swap(None).unwrap_or_default();
+        Ok(compiled.map(|()| reads)?)
+    }
+
+    /// For registering a virtual table, whose statements then run with a rule's rights.
+    pub fn for_module(&self) -> (&rusqlite::Connection, Authorship) {
+        (&self.db, self.authorship.clone())
+    }
+
+    /// The collation that a stored table declares for a column.
+    pub fn declared_collation(&self, table: &str, column: &str) -> Option<String> {
+        let (_, collation, ..) = self.db.column_metadata(Some(self.schema), table, column).ok()?;
+        Some(collation?.to_string_lossy().into_owned())
+    }
+
+    /// In a sealer: attaches `copy`, the one file that SQLite may write, and lets its schema be written.
+    pub fn attach_copy(&self, copy: Rc<File>, name: &str) -> Result<()> {
+        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, true)?;
+        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+        // A row's parent may be withheld, or not yet copied.
+        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
+        storage::with_copy(copy, || self.own_sql(&format!("ATTACH 'copy' AS {name}")))
     }
 
     /// Runs one statement that the worker wrote, past the authorizer.
@@ -151,7 +200,8 @@ impl Connection {
     }
 
     pub fn function_names(&self) -> Result<Vec<String>> {
-        let mut names = self.own_rows("PRAGMA function_list", |row| row.get(0))?;
+        let mut names: Vec<String> = self.own_rows("PRAGMA function_list", |row| row.get(0))?;
+        names.retain(|name| !is_rule_function(name));
         names.sort_unstable();
         Ok(names)
     }

@@ -25,7 +25,7 @@ pub(crate) fn settings() -> Settings {
             "timeout_ms": 9999, "memory_mib": 99, "workers": 1 },
     });
     let policy = serde_json::from_value(policy).unwrap();
-    initialize(&policy);
+    initialize(&policy, false);
     let file = tempfile::NamedTempFile::new().unwrap();
     let db =
         rusqlite::Connection::open_with_flags_and_vfs(file.path(), OpenFlags::default(), c"unix").unwrap();
@@ -35,6 +35,7 @@ pub(crate) fn settings() -> Settings {
         policy,
         compat: false,
         reviewing: false,
+        variables: Default::default(),
     }
 }
 

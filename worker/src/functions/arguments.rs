@@ -1,6 +1,15 @@
 //! How the functions read their arguments, and what they tell SQLite about themselves.
 
-use rusqlite::{Error, Result, functions::FunctionFlags, types::ValueRef};
+use std::borrow::Cow;
+
+use rusqlite::{
+    Error, Result,
+    functions::{Context, FunctionFlags},
+    types::{Value, ValueRef},
+};
+use shop_sql_wire::call::Argument;
+
+use super::spelling::real_as_text;
 
 pub const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
     .union(FunctionFlags::SQLITE_DETERMINISTIC)
@@ -33,6 +42,25 @@ impl Number {
             Self::Integer(integer) => integer as f64,
             Self::Real(real) => real,
         }
+    }
+}
+
+/// As `CAST(x AS TEXT)`. None for NULL.
+pub fn text<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {
+    match call.get_raw(argument) {
+        ValueRef::Null => None,
+        ValueRef::Integer(integer) => Some(integer.to_string().into()),
+        ValueRef::Real(real) => Some(real_as_text(real).into()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes)),
+    }
+}
+
+pub fn sql_value(argument: &Argument) -> Value {
+    match argument {
+        Argument::String(text) => Value::Text(text.clone()),
+        Argument::Integer(integer) => Value::Integer(*integer),
+        Argument::Number(real) => Value::Real(*real),
+        Argument::Boolean(truth) => Value::Integer((*truth).into()),
     }
 }
 

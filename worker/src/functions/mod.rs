@@ -4,9 +4,12 @@
 mod arguments;
 mod math;
 mod percentile;
+pub mod rules;
+mod spelling;
 mod text;
 mod variance;
 
+pub use arguments::sql_value;
 use rusqlite::{Connection, Result};
 pub use text::forget_patterns;
 

@@ -1,11 +1,11 @@
 //! `REGEXP` and `casefold()`.
 
-use std::{borrow::Cow, cell::RefCell, collections::HashMap};
+use std::{cell::RefCell, collections::HashMap};
 
 use regex::{Regex, RegexBuilder};
-use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
+use rusqlite::{Connection, Result};
 
-use super::arguments::{FLAGS, failure};
+use super::arguments::{FLAGS, failure, text};
 
 /// Patterns can come from a column, so the cache is bounded.
 const PATTERNS_KEPT: usize = 2000;
@@ -43,13 +43,4 @@ fn is_match(compiled: &mut HashMap<String, Regex>, pattern: &str, subject: &str)
     let regex = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
     let regex = regex.map_err(|cause| failure(format!("invalid REGEXP pattern: {cause}")))?;
     Ok(compiled.entry(pattern.into()).or_insert(regex).is_match(subject))
-}
-
-fn text<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {
-    match call.get_raw(argument) {
-        ValueRef::Null => None,
-        ValueRef::Integer(integer) => Some(integer.to_string().into()),
-        ValueRef::Real(real) => Some(format!("{real:?}").into()),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes)),
-    }
 }

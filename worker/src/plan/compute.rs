@@ -58,9 +58,11 @@ pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> R
         connection,
         catalog,
         &of_kind(|kind| matches!(kind, Kind::Virtual(_))),
+        policy.seals(),
         &mut plan,
     )?;
     views::decide(connection, catalog, &of_kind(|kind| *kind == Kind::View), &mut plan)?;
+    views::decide_policy_views(connection, policy, &mut plan)?;
     Ok(plan)
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shop_sql_wire::review::Verdict;
 
+use super::sql::names_read;
 use crate::catalog::Kind;
 
 #[derive(Debug, Default)]
@@ -23,6 +24,8 @@ pub struct Entry {
     pub exposure: Exposure,
     /// For a view: the restricted tables and views that it reads, through any chain of views.
     pub restricted_by: BTreeSet<String>,
+    /// It is one of the policy's `[views]`, and not in the file.
+    pub is_policy_view: bool,
 }
 
 #[derive(Debug)]
@@ -34,6 +37,8 @@ pub enum Exposure {
     /// A stored view, which reads other tables as the agent sees them.
     View(Query),
     Restricted(Restriction),
+    /// A full-text table that a sealer builds anew from what is visible of its content.
+    Rebuilt,
 }
 
 /// A view's definition.
@@ -97,8 +102,24 @@ impl Plan {
     /// Every entry starts here.
     pub(super) fn add_hidden(&mut self, name: &str, kind: Kind, reason: &str) {
         let exposure = Exposure::Hidden(reason.into());
-        let entry = Entry { name: name.into(), kind, exposure, restricted_by: BTreeSet::new() };
+        let entry = Entry {
+            name: name.into(),
+            kind,
+            exposure,
+            restricted_by: BTreeSet::new(),
+            is_policy_view: false,
+        };
         self.entries.insert(name.to_ascii_lowercase(), entry);
+    }
+
+    /// False if the name is taken.
+    pub(super) fn add_hidden_policy_view(&mut self, name: &str, reason: &str) -> bool {
+        if self.entry(name).is_some() {
+            return false;
+        }
+        self.add_hidden(name, Kind::View, reason);
+        self.entries.entry(name.to_ascii_lowercase()).and_modify(|entry| entry.is_policy_view = true);
+        true
     }
 
     /// Call at most once for an entry, after everything that it reads has been decided.
@@ -126,10 +147,6 @@ impl Plan {
         self.entries.get(&name.to_ascii_lowercase())
     }
 
-    pub fn shows(&self, table: &str) -> bool {
-        self.entry(table).is_some_and(Entry::is_shown)
-    }
-
     /// Whether the file has such a table, and the agent must not know.
     pub fn conceals(&self, table: &str) -> bool {
         self.entry(table).is_some_and(|entry| !entry.is_shown())
@@ -152,6 +169,19 @@ impl Plan {
             restricted.extend(entry.restricted_by.iter().cloned());
         }
         restricted
+    }
+
+    /// Whether `sql` reads a table that only a sealed copy has, by itself or through stored views.
+    pub fn needs_rebuilt_table(&self, sql: &str) -> bool {
+        let (mut pending, mut seen) = (names_read(sql), HashSet::new());
+        while let Some(name) = pending.pop() {
+            match self.entry(&name).map(|entry| &entry.exposure) {
+                Some(Exposure::Rebuilt) => return true,
+                Some(Exposure::View(query)) if seen.insert(name) => pending.extend(names_read(&query.select)),
+                _ => {}
+            }
+        }
+        false
     }
 
     /// Whether any table has a hidden column of this name, which must be in lower case.

@@ -12,5 +12,7 @@ mod virtual_tables;
 
 pub use compute::compute;
 pub use data::{Entry, Exposure, Plan, Query, Restriction};
+pub use order::sources_first;
 pub use rebinding::rebound_name;
-pub use sql::{enclosed, helper_name, missing_name, screen};
+pub use sql::{enclosed, helper_name, missing_name, query_name, screen};
+pub use virtual_tables::full_text;

@@ -10,8 +10,7 @@ use super::{
     data::{Plan, Restriction},
     sql::names_read,
 };
-
-const ROWID_NAMES: [&str; 3] = ["rowid", "oid", "_rowid_"];
+use crate::catalog::is_rowid_name;
 
 /// Why a stored view that reads these restricted tables could mean something else now, if it could.
 pub fn change_in_view(select: &str, restricted: &BTreeSet<String>, plan: &Plan) -> Option<String> {
@@ -57,6 +56,6 @@ fn gone_name(all: &[Token], at: usize, hidden: &HashSet<String>) -> Option<Strin
     let is_called_or_qualifies = all.get(at + 1).is_some_and(|next| next.is("(") || next.is("."));
     let is_bare =
         !follows(&[".", "AS", "FROM", "JOIN"]) || at > 1 && all[at - 2].is("DISTINCT") && follows(&["FROM"]);
-    let is_gone = hidden.contains(&name) || ROWID_NAMES.contains(&name.as_str());
+    let is_gone = hidden.contains(&name) || is_rowid_name(&name);
     (is_bare && !is_called_or_qualifies && is_gone).then_some(name)
 }

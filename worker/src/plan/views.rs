@@ -1,24 +1,25 @@
-//! Stored views. Each is shown only if it means the same on what the agent sees as on the real tables.
+//! Views. A stored one is shown only if it means the same on what the agent sees as on the real tables.
 
 use std::collections::{BTreeSet, HashSet};
 
 use shop_sql_lexer::{
     gate,
     names::quote,
-    token::{Token, rewrite, tokens},
+    token::{Token, rewrite, tokens, without_final_semicolons},
 };
+use shop_sql_wire::policy::{Policy, TableRules};
 
 use super::{
     data::{Exposure, Plan, Query},
     order::sources_first,
     rebinding,
-    sql::{helper_name, missing_name, names_read, screen},
+    sql::{helper_name, missing_name, names_read, rule_sql, screen},
     tables::{self, Candidate},
 };
 use crate::{
     catalog::{Catalog, Object},
     connection::{Author, Connection},
-    error::{Result, or_sql_error},
+    error::{Result, VARIABLE_FUNCTION, is_rule_function, or_sql_error, without_reserved_name},
 };
 
 pub fn decide(
@@ -45,6 +46,36 @@ pub fn decide(
     Ok(())
 }
 
+/// Call last: a stored view cannot read one of these.
+pub fn decide_policy_views(connection: &Connection, policy: &Policy, plan: &mut Plan) -> Result<()> {
+    let mut nodes = Vec::new();
+    for (name, view) in &policy.views {
+        if plan.add_hidden_policy_view(name, "is defined on itself") {
+            nodes.push((name.as_str(), names_read(&view.sql)));
+        }
+    }
+    let no_rules = TableRules::default();
+    for at in sources_first(&nodes) {
+        let (name, sources) = &nodes[at];
+        let rules = policy.rules_for(name).unwrap_or(&no_rules);
+        let select = rule_sql(without_final_semicolons(&policy.views[*name].sql));
+        let exposure = match or_sql_error(rehearse(connection, plan, "", &select))? {
+            _ if rules.hidden => Exposure::Hidden("hidden by the policy".into()),
+            Err(cause) => Exposure::Hidden(cause),
+            Ok(columns) => {
+                // An expression without an alias is called by its text.
+                let as_written =
+                    |name: &String| without_reserved_name(name).replace(VARIABLE_FUNCTION, "variable");
+                let columns: Vec<String> = columns.iter().map(as_written).collect();
+                let verdicts = tables::stated_verdicts(columns.iter(), rules);
+                tables::restricted(Some(Query { columns, select }), verdicts, rules)
+            }
+        };
+        plan.decide(name, exposure, plan.restricted_behind(sources));
+    }
+    Ok(())
+}
+
 /// The view's definition, or why it must be hidden.
 fn stored_query(
     connection: &Connection,
@@ -60,6 +91,13 @@ fn stored_query(
     let (column_list, select) = (&definition[..keyword.start], &definition[keyword.end()..]);
     if screen(definition).is_err() {
         return Ok(Err("reads SQLite's schema table".into()));
+    }
+    let all: Vec<Token> = tokens(select).collect();
+    if all
+        .windows(2)
+        .any(|call| call[0].name().is_some_and(|name| is_rule_function(&name)) && call[1].is("("))
+    {
+        return Ok(Err("calls a function that only the policy's rules may".into()));
     }
     if gate::check_expression(select).is_err() || tokens(column_list).any(|token| token.is(";")) {
         return Ok(Err("is not valid SQL".into()));
@@ -84,7 +122,7 @@ fn rehearse(connection: &Connection, plan: &Plan, column_list: &str, select: &st
     let mut clauses = String::new();
     for entry in names.iter().filter_map(|name| plan.entry(name)) {
         let columns: Vec<&String> = match &entry.exposure {
-            Exposure::Whole => continue,
+            Exposure::Whole | Exposure::Rebuilt => continue,
             Exposure::Hidden(_) => {
                 clauses += &format!(
                     "{} AS (SELECT * FROM {}), ",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shop_sql_lexer::sources::sources;
-use shop_sql_wire::policy::{Policy, TableAccess};
+use shop_sql_wire::policy::{Policy, TableAccess, TableRules};
 
 use super::{
     data::{Exposure, Plan},
@@ -11,7 +11,7 @@ use super::{
     tables::{self, Candidate},
 };
 use crate::{
-    catalog::{Catalog, Kind, Object, shadow_suffixes},
+    catalog::{Catalog, Kind, Object, is_rowid_name, shadow_suffixes},
     connection::Connection,
     error::Result,
 };
@@ -22,6 +22,7 @@ pub fn decide(
     connection: &Connection,
     catalog: &Catalog,
     candidates: &[Candidate],
+    sealing: bool,
     plan: &mut Plan,
 ) -> Result<()> {
     let nodes: Vec<_> =
@@ -31,6 +32,9 @@ pub fn decide(
         let is_whole =
             |source: &str| plan.entry(source).is_some_and(|entry| matches!(entry.exposure, Exposure::Whole));
         let exposure = match sources.iter().find(|source| !is_whole(source)) {
+            Some(_) if sealing && !rules.is_some_and(TableRules::reshapes) && can_be_rebuilt(table, plan) => {
+                Exposure::Rebuilt
+            }
             Some(source) => {
                 Exposure::Hidden(format!("derives from {source}, and the policy cannot restrict it"))
             }
@@ -39,6 +43,56 @@ pub fn decide(
         plan.decide(&table.name, exposure, BTreeSet::new());
     }
     Ok(())
+}
+
+/// What a full-text table's arguments say of its content.
+#[derive(Default)]
+pub struct FullText {
+    /// None if it keeps its own, and empty if it has none.
+    pub content: Option<String>,
+    content_rowid: Option<String>,
+    /// What it reads of its content.
+    columns: Vec<String>,
+}
+
+pub fn full_text(table: &Object) -> Option<FullText> {
+    let Kind::Virtual(module) = &table.kind else { return None };
+    if !["fts3", "fts4", "fts5"].contains(&module.as_str()) {
+        return None;
+    }
+    let mut found = FullText::default();
+    for argument in table.arguments() {
+        let name_at =
+            |at: usize| argument.get(at).map(|token| token.name().unwrap_or(token.text.into()).into_owned());
+        let first = name_at(0).unwrap_or_default();
+        let option = first.to_ascii_lowercase();
+        if !argument.get(1).is_some_and(|token| token.is("=")) {
+            let is_tokenizer = module != "fts5" && option == "tokenize";
+            found.columns.extend((!is_tokenizer && !argument.is_empty()).then_some(first));
+        } else if module == "fts3" {
+            // It has no options, and takes `content=x` for a column.
+        } else if "content".starts_with(&option) {
+            found.content = Some(name_at(2).unwrap_or_default());
+        } else if "content_rowid".starts_with(&option) {
+            found.content_rowid = name_at(2);
+        } else if option == "languageid" {
+            found.columns.extend(name_at(2));
+        }
+    }
+    Some(found)
+}
+
+/// Whether everything that it reads of its content is in the copy, under the same row ids.
+fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
+    let Some(FullText { content: Some(content), content_rowid, columns }) = full_text(table) else {
+        return false;
+    };
+    let Some(entry) = plan.entry(&content).filter(|entry| entry.kind == Kind::Table) else { return false };
+    let Some(restriction) = entry.restriction() else { return false };
+    let rowid = content_rowid.unwrap_or_else(|| "rowid".into());
+    let is_implicit = restriction.verdict(&rowid).is_none() && is_rowid_name(&rowid);
+    (is_implicit || restriction.shows_as_is(&rowid))
+        && columns.iter().all(|column| !plan.hides_column(&content, column))
 }
 
 /// The tables and views that a virtual table reads, or that triggers fill it from. Sorted.

@@ -9,6 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use shop_sql_wire::policy::Policy;
 
+use super::{live::StandIns, manifest};
 use crate::{
     catalog::{Catalog, Kind},
     connection::Connection,
@@ -19,6 +20,9 @@ use crate::{
 pub struct Session {
     pub(super) connection: Connection,
     pub(super) policy: Rc<Policy>,
+    /// Its database is a sealed copy, which holds nothing that is withheld.
+    pub(super) is_sealed: bool,
+    pub(super) stand_ins: StandIns,
     /// Read when first needed, which a plain query under no rules never does.
     pub(super) schema: OnceCell<Schema>,
     /// Row counts, kept because the data cannot change. None where counting was too slow.
@@ -44,21 +48,46 @@ impl Schema {
     pub fn read(connection: &Connection, policy: &Policy) -> Result<Self> {
         let catalog = Catalog::load(connection)?;
         let plan = plan::compute(connection, &catalog, policy)?;
-        let mut tables: Vec<Table> =
+        let tables =
             plan.shown().map(|entry| Table { name: entry.name.clone(), kind: entry.kind.clone() }).collect();
+        Ok(Self::new(catalog, plan, tables))
+    }
+
+    /// The sealer has applied the plan, so this one is empty.
+    fn of_copy(connection: &Connection) -> Result<Self> {
+        let tables =
+            manifest::names_and_kinds(connection)?.into_iter().map(|(name, kind)| Table { name, kind });
+        Ok(Self::new(Catalog::load(connection)?, Plan::default(), tables.collect()))
+    }
+
+    fn new(catalog: Catalog, plan: Plan, mut tables: Vec<Table>) -> Self {
         tables.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         let by_name =
             tables.iter().enumerate().map(|(at, table)| (table.name.to_ascii_lowercase(), at)).collect();
-        Ok(Self { catalog, plan, tables, by_name })
+        Self { catalog, plan, tables, by_name }
     }
 }
 
 impl Session {
+    pub(super) fn new(connection: Connection, policy: &Rc<Policy>) -> Self {
+        Self {
+            connection,
+            policy: Rc::clone(policy),
+            is_sealed: false,
+            stand_ins: StandIns::default(),
+            schema: OnceCell::new(),
+            counts: RefCell::default(),
+        }
+    }
+
     pub(super) fn schema(&self) -> Result<&Schema> {
         if let Some(schema) = self.schema.get() {
             return Ok(schema);
         }
-        let schema = Schema::read(&self.connection, &self.policy)?;
+        let schema = match self.is_sealed {
+            true => Schema::of_copy(&self.connection)?,
+            false => Schema::read(&self.connection, &self.policy)?,
+        };
         Ok(self.schema.get_or_init(|| schema))
     }
 

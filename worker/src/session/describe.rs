@@ -1,21 +1,45 @@
 //! A table's columns, keys and indexes, as far as the plan lets the agent see them.
 
+use std::collections::HashMap;
+
 use shop_sql_lexer::names::{mentioned, quote};
 use shop_sql_wire::{
     replies::{ForeignKey, Index},
     review::Verdict,
 };
 
-use super::agent::{Schema, Session, Table};
+use super::{
+    agent::{Schema, Session, Table},
+    manifest::{self, Description},
+};
 use crate::{
     catalog::{Column, Kind},
+    connection::Author,
     error::{Result, or_sql_error},
+    plan::query_name,
 };
 
 impl Session {
+    /// For a sealer to store, since a worker cannot tell it from the copy.
+    pub(super) fn description(&self, table: &Table) -> Result<Description> {
+        Ok(Description {
+            columns: self.columns(table)?,
+            foreign_keys: self.foreign_keys(table)?,
+            indexes: self.indexes(table)?,
+            statement: self.statement(table)?,
+        })
+    }
+
+    fn stored_description(&self, table: &Table) -> Result<Option<Description>> {
+        if self.is_sealed { manifest::description(&self.connection, &table.name) } else { Ok(None) }
+    }
+
     pub fn columns(&self, table: &Table) -> Result<Vec<Column>> {
+        if let Some(description) = self.stored_description(table)? {
+            return Ok(description.columns);
+        }
         let mut columns = match table.kind {
-            Kind::View if self.is_restricted() => self.connection.columns_in("temp", &table.name)?,
+            Kind::View if self.is_restricted() => self.view_columns(&table.name)?,
             _ => self.connection.stored_columns(&table.name)?,
         };
         if let Some(restriction) = self.schema()?.plan.restriction(&table.name) {
@@ -34,6 +58,31 @@ impl Session {
         Ok(columns)
     }
 
+    /// Before the view's own rules. One that is another table's masked column is marked as that is.
+    fn view_columns(&self, view: &str) -> Result<Vec<Column>> {
+        let has_rules = self.schema()?.plan.restriction(view).is_some();
+        let name = if has_rules { query_name(view) } else { view.to_owned() };
+        let mut columns = self.connection.columns_in("temp", &name)?;
+        let statement =
+            self.connection.compile(Author::Server, &format!("SELECT * FROM temp.{}", quote(&name)))?;
+        let mut described: HashMap<&str, Vec<Column>> = HashMap::new();
+        for (column, origin) in columns.iter_mut().zip(statement.columns_with_metadata()) {
+            let Some(shape) = origin.table_name().and_then(|gate| self.stand_ins.behind(gate)) else {
+                continue;
+            };
+            let Some(table) = self.visible_table(&shape.name)? else { continue };
+            if !described.contains_key(table.name.as_str()) {
+                described.insert(&table.name, self.columns(table)?);
+            }
+            let is_origin = |other: &&Column| Some(other.name.as_str()) == origin.origin_name();
+            if let Some(original) = described[table.name.as_str()].iter().find(is_origin) {
+                column.masked = original.masked;
+                column.declared_type.clone_from(&original.declared_type);
+            }
+        }
+        Ok(columns)
+    }
+
     /// Nothing for a broken view or a virtual table whose module is missing.
     pub fn columns_if_readable(&self, table: &Table) -> Result<Vec<Column>> {
         Ok(or_sql_error(self.columns(table))?.unwrap_or_default())
@@ -44,8 +93,12 @@ impl Session {
         self.connection.comparable(&quote(&table.name), column)
     }
 
-    /// One entry a column, in the order of declaration. A key that touches anything hidden is left out whole.
-    pub fn foreign_keys(&self, table: &Table) -> Result<Vec<ForeignKey>> {
+    /// Each with an entry for each of its columns, in the order of declaration. A key that touches
+    /// anything hidden is left out whole.
+    pub fn foreign_keys(&self, table: &Table) -> Result<Vec<Vec<ForeignKey>>> {
+        if let Some(description) = self.stored_description(table)? {
+            return Ok(description.foreign_keys);
+        }
         let Schema { catalog, plan, .. } = self.schema()?;
         let Some(stored) = catalog.find(&table.name) else { return Ok(Vec::new()) };
         let is_hidden = |part: &ForeignKey| {
@@ -55,11 +108,14 @@ impl Session {
                 || part.references_column.as_ref().is_some_and(|column| plan.hides_column(parent, column))
         };
         let keys = self.connection.stored_foreign_keys(stored, catalog)?;
-        Ok(keys.into_iter().filter(|key| !key.iter().any(is_hidden)).flatten().collect())
+        Ok(keys.into_iter().filter(|key| !key.iter().any(is_hidden)).collect())
     }
 
     /// Sorted by name. An index that involves a hidden or masked column is left out.
     pub fn indexes(&self, table: &Table) -> Result<Vec<Index>> {
+        if let Some(description) = self.stored_description(table)? {
+            return Ok(description.indexes);
+        }
         let restriction = self.schema()?.plan.restriction(&table.name);
         let mut indexes = self.connection.stored_indexes(&table.name)?;
         if let Some(restriction) = restriction.filter(|restriction| restriction.withholds_columns()) {
@@ -84,6 +140,9 @@ impl Session {
 
     /// The `CREATE` statement, unless it could name something withheld.
     pub fn statement(&self, table: &Table) -> Result<Option<String>> {
+        if self.is_sealed {
+            return Ok(self.stored_description(table)?.and_then(|description| description.statement));
+        }
         let Schema { catalog, plan, .. } = self.schema()?;
         let Some(stored) = catalog.find(&table.name) else { return Ok(None) };
         let withholds_columns = plan.restriction(&table.name).is_some_and(|own| own.withholds_columns());

@@ -1,17 +1,22 @@
 //! Checks that everything the policy names exists in the database. A typo must not expose anything.
 
+use std::collections::{BTreeMap, HashSet};
+
 use shop_sql_lexer::{gate, names::suggestion};
-use shop_sql_wire::{call::Problem, policy::TableRules};
+use shop_sql_wire::{
+    call::Problem,
+    policy::{PolicyView, TableRules, lookup},
+};
 
 use super::{
     agent::{Schema, Session},
-    live::unrestricted_source,
+    shape::unrestricted_source,
 };
 use crate::{
     catalog::Kind,
     connection::Author,
     error::{Error, Result, or_sql_error},
-    plan::{Entry, Exposure, enclosed, rebound_name},
+    plan::{Entry, Exposure, enclosed, rebound_name, sources_first},
 };
 
 /// More would not fit a frame, or be read.
@@ -19,7 +24,7 @@ const MAX_PROBLEMS: usize = 20;
 
 pub fn check(session: &Session) -> Result<()> {
     let policy = &session.policy;
-    let mut check = Check { session, problems: Vec::new() };
+    let mut check = Check { session, problems: Vec::new(), reads: BTreeMap::new() };
     for (name, rules) in &policy.tables {
         let Schema { catalog, plan, .. } = session.schema()?;
         match plan.entry(name) {
@@ -31,6 +36,10 @@ pub fn check(session: &Session) -> Result<()> {
             None => {}
         }
     }
+    for (name, view) in &policy.views {
+        check.view(name, view)?;
+    }
+    check.circles()?;
     for name in &policy.access.deny_functions {
         let known = session.connection.function_names()?;
         if !known.iter().any(|function| function.eq_ignore_ascii_case(name)) {
@@ -41,7 +50,10 @@ pub fn check(session: &Session) -> Result<()> {
     for (name, query) in &policy.queries {
         let admitted = gate::admit_with_placeholders(&query.sql).map_err(Error::from);
         let compiled = admitted.and_then(|query| session.prepare(&query).map(drop));
-        check.compiles(&["queries", name, "sql"], compiled, &[])?;
+        // Only the copy has a rebuilt table, so only there can a query on it be compiled.
+        if compiled.is_ok() || !session.schema()?.plan.needs_rebuilt_table(&query.sql) {
+            check.compiles(&["queries", name, "sql"], compiled, &[])?;
+        }
     }
     if check.problems.is_empty() { Ok(()) } else { Err(Error::Misfit(check.problems)) }
 }
@@ -49,6 +61,18 @@ pub fn check(session: &Session) -> Result<()> {
 struct Check<'a> {
     session: &'a Session,
     problems: Vec<Problem>,
+    /// For each restricted table, the restricted tables that its rules read.
+    reads: BTreeMap<String, Vec<String>>,
+}
+
+fn advice_for_rule(message: &str) -> &'static str {
+    if message.eq_ignore_ascii_case("no such function: pseudonym") {
+        " It needs a key: set secrets.key_file."
+    } else if message.starts_with("no such table: ") {
+        " A plain name means what the agent sees, and unrestricted.NAME the real table."
+    } else {
+        ""
+    }
 }
 
 impl Check<'_> {
@@ -91,6 +115,87 @@ impl Check<'_> {
         Ok(())
     }
 
+    fn view(&mut self, name: &str, view: &PolicyView) -> Result<()> {
+        let key = ["views", name, "sql"];
+        let plan = &self.session.schema()?.plan;
+        let Some(entry) = plan.entry(name).filter(|entry| entry.is_policy_view) else {
+            self.report(
+                &key,
+                format!("the database already has a table or view {name}. Choose another name."),
+            );
+            return Ok(());
+        };
+        match &entry.exposure {
+            Exposure::Hidden(_) if self.session.policy.rules_for(name).is_some_and(|rules| rules.hidden) => {}
+            Exposure::Hidden(cause) => self.report(&key, format!("{cause}.{}", advice_for_rule(cause))),
+            _ if self.has_rebound_name(&key, &view.sql)? => {}
+            _ => {
+                let sql = format!("SELECT * FROM {}", unrestricted_source(entry));
+                self.rule_compiles(&key, entry, &sql, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_rebound_name(&mut self, key: &[&str], rule: &str) -> Result<bool> {
+        let Some(name) = rebound_name(rule, &self.session.schema()?.plan) else { return Ok(false) };
+        let message = format!(
+            "a subquery sees other tables as the agent does, where {name} is hidden, so the bare name could \
+             mean another table's column. Write it as table.{name}, or read unrestricted.table."
+        );
+        self.report(key, message);
+        Ok(true)
+    }
+
+    fn rule_compiles(&mut self, key: &[&str], entry: &Entry, sql: &str, columns: &[String]) -> Result<()> {
+        match self.session.connection.tables_read_by(Author::Policy, sql) {
+            Ok(read) => {
+                let gated = read.iter().filter_map(|gate| self.session.stand_ins.behind(gate));
+                self.reads
+                    .entry(entry.name.clone())
+                    .or_default()
+                    .extend(gated.map(|shape| shape.name.clone()));
+                Ok(())
+            }
+            Err(Error::Failed(failure)) if !advice_for_rule(&failure.message).is_empty() => {
+                self.report(key, format!("{}.{}", failure.message, advice_for_rule(&failure.message)));
+                Ok(())
+            }
+            Err(error) => self.compiles(key, Err(error), columns),
+        }
+    }
+
+    /// SQLite sees a circle of views, but not one that leads through a gate.
+    fn circles(&mut self) -> Result<()> {
+        for entry in self.session.schema()?.plan.shown().filter(|entry| entry.restriction().is_some()) {
+            let restricted_by = entry.restricted_by.iter().cloned();
+            self.reads.entry(entry.name.clone()).or_default().extend(restricted_by);
+        }
+        let nodes: Vec<(&str, Vec<String>)> =
+            self.reads.iter().map(|(name, read)| (name.as_str(), read.clone())).collect();
+        let mut done = HashSet::new();
+        let mut circular = Vec::new();
+        for at in sources_first(&nodes) {
+            let (name, read) = &nodes[at];
+            if let Some(other) =
+                read.iter().find(|other| self.reads.contains_key(*other) && !done.contains(other.as_str()))
+            {
+                circular.push((name.to_string(), other.clone()));
+            }
+            done.insert(*name);
+        }
+        for (name, other) in circular {
+            let section =
+                if lookup(&self.session.policy.views, &name).is_some() { "views" } else { "tables" };
+            let message = format!(
+                "its rules are circularly defined: they read {other}, whose rules lead back here. To read the real \
+                 table, write unrestricted.{other}."
+            );
+            self.report(&[section, &name], message);
+        }
+        Ok(())
+    }
+
     fn expression(
         &mut self,
         key: &[&str],
@@ -98,18 +203,12 @@ impl Check<'_> {
         expression: &str,
         columns: &[String],
     ) -> Result<()> {
-        if let Some(name) = rebound_name(expression, &self.session.schema()?.plan) {
-            let message = format!(
-                "a subquery sees other tables as the agent does, where {name} is hidden, so the bare name could \
-                 mean another table's column. Write it as table.{name}."
-            );
-            self.report(key, message);
+        if self.has_rebound_name(key, expression)? {
             return Ok(());
         }
         // In a WHERE clause, an aggregate is an error rather than a change to the view's rows.
         let sql = format!("SELECT 1 FROM {} WHERE {}", unrestricted_source(entry), enclosed(expression));
-        let compiled = self.session.connection.compile(Author::Policy, &sql);
-        self.compiles(key, compiled.map(drop).map_err(Error::from), columns)
+        self.rule_compiles(key, entry, &sql, columns)
     }
 
     fn column_names(&self, entry: &Entry) -> Result<Vec<String>> {
@@ -118,7 +217,7 @@ impl Check<'_> {
                 restriction.columns.iter().map(|(name, _)| name.clone()).collect()
             }
             Exposure::View(query) => query.columns.clone(),
-            Exposure::Whole | Exposure::Hidden(_) => {
+            Exposure::Whole | Exposure::Rebuilt | Exposure::Hidden(_) => {
                 let stored = or_sql_error(self.session.connection.stored_columns(&entry.name))?;
                 stored.unwrap_or_default().into_iter().map(|column| column.name).collect()
             }

@@ -1,15 +1,21 @@
 //! The database as the agent sees it. Tools get a `Session`, and never the connection inside it.
 
 mod agent;
+mod copies;
 mod describe;
 mod fit;
 mod hints;
 mod live;
+mod manifest;
 mod opening;
 mod prepare;
 mod reader;
 mod review;
+mod sealing;
+mod shape;
 mod steps;
 
 pub use agent::{Session, Table};
-pub use reader::{Reader, Reading};
+pub use opening::Opener;
+pub use reader::{Reader, Reading, lock_patience};
+pub use sealing::{Setbacks, write_copy};

@@ -1,6 +1,6 @@
 //! Opens a session: connects, puts the plan in force, and checks that the policy fits.
 
-use std::{cell::OnceCell, rc::Rc};
+use std::rc::Rc;
 
 use shop_sql_wire::policy::Policy;
 
@@ -11,31 +11,59 @@ use super::{
 use crate::{
     connection::Connection,
     error::{DatabaseFault, Result},
+    functions::rules::RuleInputs,
+    settings::Settings,
     storage::Files,
 };
 
-pub fn open(files: Rc<Files>, policy: &Rc<Policy>) -> Result<Session> {
-    let session = if policy.restricts_data() { behind_rules(files, policy)? } else { direct(files, policy)? };
-    session.connection.lock_down()?;
-    fit::check(&session)?;
-    Ok(session)
+pub struct Opener {
+    policy: Rc<Policy>,
+    inputs: RuleInputs,
 }
 
-fn direct(files: Rc<Files>, policy: &Rc<Policy>) -> Result<Session> {
-    let connection = Connection::direct(files, policy)?;
-    connection.begin()?;
-    Ok(Session { connection, policy: Rc::clone(policy), schema: OnceCell::new(), counts: Default::default() })
-}
-
-fn behind_rules(files: Rc<Files>, policy: &Rc<Policy>) -> Result<Session> {
-    let mut connection = Connection::attached(files, policy)?;
-    let schema_version = connection.begin()?;
-    let schema = Schema::read(&connection, policy)?;
-    live::apply(&mut connection, &schema.catalog, &schema.plan, policy)?;
-    // Committed, since SQLite rolls back after some errors and the views must outlive that.
-    connection.own_sql("COMMIT")?;
-    if connection.begin()? != schema_version {
-        return Err(DatabaseFault::Changed.into());
+impl Opener {
+    pub fn new(settings: &Settings, key: Option<&[u8]>) -> Self {
+        Self { policy: Rc::new(settings.policy.clone()), inputs: RuleInputs::new(&settings.variables, key) }
     }
-    Ok(Session { connection, policy: Rc::clone(policy), schema: schema.into(), counts: Default::default() })
+
+    /// On the database itself, for reading only.
+    pub(super) fn on_database(&self, files: Rc<Files>) -> Result<Session> {
+        let session = if self.policy.has_rules() { self.behind_rules(files)? } else { self.direct(files)? };
+        session.connection.lock_down()?;
+        fit::check(&session)?;
+        Ok(session)
+    }
+
+    /// The sealer has checked that the policy fits.
+    pub(super) fn on_copy(&self, files: Rc<Files>) -> Result<Session> {
+        let session = Session { is_sealed: true, ..self.direct(files)? };
+        session.connection.lock_down()?;
+        Ok(session)
+    }
+
+    /// On the database itself, and able to write a copy.
+    pub fn for_sealing(&self, files: Rc<Files>) -> Result<Session> {
+        let session = self.behind_rules(files)?;
+        fit::check(&session)?;
+        Ok(session)
+    }
+
+    fn direct(&self, files: Rc<Files>) -> Result<Session> {
+        let connection = Connection::direct(files, &self.policy)?;
+        connection.begin()?;
+        Ok(Session::new(connection, &self.policy))
+    }
+
+    fn behind_rules(&self, files: Rc<Files>) -> Result<Session> {
+        let mut connection = Connection::attached(files, &self.policy, &self.inputs)?;
+        let schema_version = connection.begin()?;
+        let schema = Schema::read(&connection, &self.policy)?;
+        let stand_ins = live::apply(&mut connection, &schema.catalog, &schema.plan, &self.policy)?;
+        // Committed, since SQLite rolls back after some errors and the views must outlive that.
+        connection.own_sql("COMMIT")?;
+        if connection.begin()? != schema_version {
+            return Err(DatabaseFault::Changed.into());
+        }
+        Ok(Session { schema: schema.into(), stand_ins, ..Session::new(connection, &self.policy) })
+    }
 }

@@ -42,7 +42,7 @@ impl Session {
     /// For an error from compiling or running `query`.
     pub fn diagnose(&self, error: rusqlite::Error, query: &OneQuery) -> Error {
         let denied = error.sqlite_error_code() == Some(rusqlite::ErrorCode::AuthorizationForStatementDenied);
-        if denied && self.policy.restricts_data() && !names_what_is_not_utf8(&error.to_string()) {
+        if denied && self.is_restricted() && !names_what_is_not_utf8(&error.to_string()) {
             return closed_by_policy("pragma_…()").into();
         }
         let offset = offset_of(&error);

@@ -1,156 +1,163 @@
-//! Runs a job on one consistent, current state of the database: waits out locks, reruns the job if
-//! the files changed under it, and reuses the connection while they provably have not.
+//! Gives a job its session: on the sample, a sealed copy or the file, and on the connection of the
+//! last call while that provably shows the same.
 
 use std::{
+    fs::File,
     os::fd::OwnedFd,
     rc::Rc,
-    thread,
     time::{Duration, Instant},
 };
 
-use shop_sql_wire::policy::Policy;
+use shop_sql_wire::supervision::SealedCopy;
 
-use super::{agent::Session, opening};
+use super::{
+    agent::Session,
+    copies::{self, OpenCopy},
+    opening::Opener,
+};
 use crate::{
-    error::{DatabaseFault, Error, Result},
+    error::Result,
     settings::{Settings, Source},
-    storage::{Broker, Files, SharedLock, Snapshot, Version},
+    storage::{Broker, Files, SharedLock, Snapshot, Version, on_one_snapshot},
 };
 
-/// A rerun holds the lock, so one is enough for any SQLite writer. The rest are for `cp` and `mv`.
-const MAX_RERUNS: u32 = 8;
-const MAX_PAUSE: Duration = Duration::from_millis(5);
-/// A journal also looks hot for an instant while its writer rolls back.
-const HOT_JOURNAL_PATIENCE: Duration = Duration::from_millis(100);
-const COPY_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Reader<'a> {
     settings: &'a Settings,
-    policy: Rc<Policy>,
+    opener: Opener,
     broker: Broker,
+    sample: Option<Session>,
+    copy: Option<OpenCopy>,
     kept: Option<Kept>,
 }
 
-/// A connection between calls. It holds no lock: those belong to a `Snapshot`.
+/// A connection to the file between calls. It holds no lock: those belong to a `Snapshot`.
 struct Kept {
     session: Session,
-    /// The sample has neither, and never changes.
-    file_and_version: Option<(Rc<std::fs::File>, Version)>,
+    file: Rc<File>,
+    version: Version,
 }
 
 /// What a job reads from.
 pub struct Reading<'a> {
     pub session: &'a Session,
-    snapshot: Option<(&'a Snapshot, &'a Broker)>,
+    origin: Origin<'a>,
+}
+
+enum Origin<'a> {
+    Sample,
+    Copy(&'a OpenCopy),
+    File(&'a Snapshot, &'a Broker),
 }
 
 impl Reading<'_> {
     /// Fails if what has been read so far may be torn.
     pub fn recheck(&self) -> Result<()> {
-        self.snapshot.map_or(Ok(()), |(snapshot, broker)| snapshot.recheck(broker))
+        match self.origin {
+            Origin::File(snapshot, broker) => snapshot.recheck(broker),
+            Origin::Sample | Origin::Copy(_) => Ok(()),
+        }
     }
 
     /// Equal in two readings only if they see the same data.
     pub fn version(&self) -> Option<Version> {
-        self.snapshot.map_or(Some(Version::Sample), |(snapshot, _)| snapshot.settled_version())
+        match self.origin {
+            Origin::Sample => Some(Version::Sample),
+            Origin::Copy(copy) => Some(Version::Copy(copy.about.digest)),
+            Origin::File(snapshot, _) => snapshot.settled_version(),
+        }
+    }
+
+    pub fn copy(&self) -> Option<(SealedCopy, &File)> {
+        match self.origin {
+            Origin::Copy(copy) => Some((copy.about, &copy.file)),
+            Origin::Sample | Origin::File(..) => None,
+        }
+    }
+
+    fn run<T>(self, job: impl FnOnce(&Reading) -> Result<T>) -> Result<T> {
+        let outcome = job(&self);
+        self.session.stand_ins.end_call();
+        outcome
     }
 }
 
+/// How long to wait for a lock. It is short of the deadline, so that the error names the lock.
+pub fn lock_patience(time_left: Duration) -> Duration {
+    LOCK_PATIENCE.min(time_left * 4 / 5)
+}
+
 impl<'a> Reader<'a> {
-    pub fn new(settings: &'a Settings, supervisor: OwnedFd) -> Self {
-        Self {
-            settings,
-            policy: Rc::new(settings.policy.clone()),
-            broker: Broker::new(supervisor),
-            kept: None,
+    pub fn new(settings: &'a Settings, supervisor: OwnedFd, key: Option<&[u8]>) -> Self {
+        let (opener, broker) = (Opener::new(settings, key), Broker::for_worker(supervisor));
+        Self { settings, opener, broker, sample: None, copy: None, kept: None }
+    }
+
+    /// Runs `job` on what the agent sees.
+    pub fn read<T>(&mut self, deadline: Instant, job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
+        if !self.settings.policy.seals() {
+            return self.read_database(deadline, job);
+        }
+        let copy = copies::current(self.copy.take(), &self.broker, &self.opener, deadline)?;
+        let outcome = Reading { session: &copy.session, origin: Origin::Copy(&copy) }.run(job);
+        self.copy = Some(copy).filter(|copy| copy.session.holds_its_snapshot());
+        outcome
+    }
+
+    pub fn check_fit(&mut self, deadline: Instant) -> Result<()> {
+        match self.settings.policy.seals() && !self.settings.reviewing {
+            true => copies::check_fit(&self.broker, deadline),
+            // Opening a session is the check.
+            false => self.read_database(deadline, |_| Ok(())),
         }
     }
 
-    pub fn read<T>(&mut self, patience: Duration, mut job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
+    /// Runs `job` on the database itself, behind the rules. The supervisor refuses that to a sealed worker.
+    pub fn read_database<T>(
+        &mut self,
+        deadline: Instant,
+        mut job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
         if let Source::Sample(bytes) = self.settings.source {
-            let session = match self.kept.take() {
-                Some(kept) => kept.session,
-                None => opening::open(Files::sample(bytes), &self.policy)?,
-            };
-            let outcome = job(&Reading { session: &session, snapshot: None });
-            self.kept = session.holds_its_snapshot().then_some(Kept { session, file_and_version: None });
+            let session =
+                self.sample.take().map_or_else(|| self.opener.on_database(Files::sample(bytes)), Ok)?;
+            let outcome = Reading { session: &session, origin: Origin::Sample }.run(job);
+            self.sample = Some(session).filter(Session::holds_its_snapshot);
             return outcome;
         }
-        let (mut held, mut reruns, mut waited) = (None, 0, Duration::ZERO);
-        loop {
-            let started = Instant::now();
-            let mut being_copied = false;
-            let outcome = self.snapshot(held.take()).and_then(|(snapshot, session)| {
-                let copy_may_finish = waited < COPY_PATIENCE.min(patience) && snapshot.was_just_written();
-                being_copied = copy_may_finish;
-                held = Some(snapshot.lock());
-                // `cp` empties its target first, and an empty file is a valid database.
-                if copy_may_finish && snapshot.is_empty() {
-                    return Err(DatabaseFault::NotADatabase.into());
-                }
-                self.attempt(&snapshot, session, &mut job)
-            });
-            let worth_waiting = match &outcome {
-                Err(Error::Unavailable(DatabaseFault::Changed)) if reruns < MAX_RERUNS => {
-                    reruns += 1;
-                    continue;
-                }
-                Err(Error::Unavailable(DatabaseFault::Locked)) => waited < patience,
-                Err(Error::Unavailable(DatabaseFault::HotJournal)) => {
-                    waited < HOT_JOURNAL_PATIENCE.min(patience)
-                }
-                Err(Error::Unavailable(DatabaseFault::NotADatabase | DatabaseFault::Damaged(_))) => {
-                    being_copied
-                }
-                _ => false,
-            };
-            if !worth_waiting {
-                return outcome;
+        let (first, mut reusable) = self.resume().unzip();
+        let timeout = Duration::from_millis(self.settings.policy.limits.timeout_ms);
+        let patience = lock_patience(deadline.saturating_duration_since(Instant::now()).min(timeout));
+        on_one_snapshot(&self.broker, patience, first, |snapshot| {
+            self.kept = None;
+            let session = reusable.take().map_or_else(|| self.opener.on_database(snapshot.files()), Ok)?;
+            let outcome =
+                Reading { session: &session, origin: Origin::File(snapshot, &self.broker) }.run(&mut job);
+            // An open WAL is never kept: its locks would stop the writer from cleaning up.
+            if let Some(version) = snapshot.settled_version()
+                && !snapshot.has_wal()
+                && session.holds_its_snapshot()
+            {
+                self.kept = Some(Kept { session, file: snapshot.lock().file(), version });
             }
-            held = None;
-            thread::sleep((waited / 4 + Duration::from_micros(200)).min(MAX_PAUSE));
-            waited += started.elapsed();
-        }
+            outcome
+        })
     }
 
-    /// The current state, with the kept connection if it was opened on that very state.
-    fn snapshot(&mut self, held: Option<Rc<SharedLock>>) -> Result<(Snapshot, Option<Session>)> {
-        if let Some(Kept { session, file_and_version: Some((file, version)) }) = self.kept.take()
-            && let Ok(snapshot) =
-                SharedLock::take(file).and_then(|lock| Snapshot::inspect(lock, &self.broker))
-            && snapshot.settled_version() == Some(version)
-        {
-            return Ok((snapshot, Some(session)));
-        }
-        let lock = match held {
-            Some(lock) => lock,
-            None => SharedLock::take(Rc::new(self.broker.open_database()?))?,
-        };
-        Ok((Snapshot::inspect(lock, &self.broker)?, None))
+    /// The current state, if the kept connection was opened on that very state.
+    fn resume(&mut self) -> Option<(Snapshot, Session)> {
+        let Kept { session, file, version } = self.kept.take()?;
+        let snapshot = Snapshot::inspect(SharedLock::take(file).ok()?, &self.broker).ok()?;
+        (snapshot.settled_version() == Some(version)).then_some((snapshot, session))
     }
 
-    fn attempt<T>(
-        &mut self,
-        snapshot: &Snapshot,
-        session: Option<Session>,
-        job: &mut impl FnMut(&Reading) -> Result<T>,
-    ) -> Result<T> {
-        let opened = session.map_or_else(|| opening::open(snapshot.files(), &self.policy), Ok);
-        let (outcome, session) = match opened {
-            Ok(session) => {
-                (job(&Reading { session: &session, snapshot: Some((snapshot, &self.broker)) }), Some(session))
-            }
-            Err(error) => (Err(error), None),
-        };
-        // An error can be the work of a torn read as much as a result can.
-        snapshot.recheck(&self.broker)?;
-        // An open WAL is never kept: its locks would stop the writer from cleaning up.
-        if let (Some(session), Some(version)) = (session, snapshot.settled_version())
-            && !snapshot.has_wal()
-            && session.holds_its_snapshot()
-        {
-            self.kept = Some(Kept { session, file_and_version: Some((snapshot.lock().file(), version)) });
-        }
-        outcome
+    /// Whether it keeps memory or disk space in use that `let_go_of_the_stale` might free.
+    pub fn holds_a_file(&self) -> bool {
+        self.copy.is_some()
+    }
+
+    pub fn let_go_of_the_stale(&mut self) {
+        self.copy.take_if(|copy| !copies::is_newest(copy, &self.broker));
     }
 }

@@ -4,7 +4,6 @@ use shop_sql_wire::review::{ColumnVerdict, Review, TableVerdict, Verdict};
 
 use super::agent::{Session, Table};
 use crate::{
-    catalog::{IndexOrigin, Kind, primary_key},
     error::Result,
     plan::{Entry, Exposure},
 };
@@ -15,12 +14,6 @@ impl Session {
         let mut review = Review { tables: Vec::new(), warnings: Vec::new() };
         for entry in plan.entries() {
             review.tables.push(self.verdict(entry)?);
-            for (order, column) in self.orders_by_withheld(entry)? {
-                review.warnings.push(format!(
-                    "{order} sorts by {}.{column}, which is withheld, and the order of rows can show that",
-                    entry.name
-                ));
-            }
         }
         review.tables.sort_by(|a, b| a.name.cmp(&b.name));
         let denied = plan.unsafe_functions().join(", ");
@@ -38,7 +31,7 @@ impl Session {
                 (Verdict::hidden(reason), hidden.collect())
             }
             Exposure::Restricted(restriction) => (Verdict::Visible, restriction.columns.clone()),
-            Exposure::Whole | Exposure::View(_) => {
+            Exposure::Whole | Exposure::Rebuilt | Exposure::View(_) => {
                 let columns =
                     self.columns_if_readable(&Table { name: entry.name.clone(), kind: entry.kind.clone() })?;
                 (
@@ -55,26 +48,5 @@ impl Session {
             restricted_by: entry.restricted_by.iter().filter(|_| entry.is_shown()).cloned().collect(),
             columns: columns.into_iter().map(|(name, verdict)| ColumnVerdict { name, verdict }).collect(),
         })
-    }
-
-    /// The keys that SQLite may walk for an agent's query although they hold a withheld column, and that column.
-    fn orders_by_withheld(&self, entry: &Entry) -> Result<Vec<(String, String)>> {
-        let Some(restriction) = entry.restriction().filter(|_| entry.kind == Kind::Table) else {
-            return Ok(Vec::new());
-        };
-        let is_withheld = |column: &String| !restriction.shows_as_is(column);
-        let mut keys =
-            vec![("the primary key".to_owned(), primary_key(&self.connection.stored_columns(&entry.name)?))];
-        for index in self.connection.stored_indexes(&entry.name)? {
-            let columns: Vec<String> = index.columns.into_iter().filter_map(|column| column.name).collect();
-            // No condition of the agent's can lead to an index of withheld columns alone.
-            if index.origin != IndexOrigin::PrimaryKey && !columns.iter().all(is_withheld) {
-                keys.push((format!("index {}", index.name), columns));
-            }
-        }
-        Ok(keys
-            .into_iter()
-            .filter_map(|(key, columns)| Some((key, columns.into_iter().find(is_withheld)?)))
-            .collect())
     }
 }

@@ -8,6 +8,7 @@ use super::agent::Session;
 use crate::{
     connection::{Author, text},
     error::{RESERVED_SCHEMA, Result, without_reserved_name},
+    plan::helper_name,
 };
 
 impl Session {
@@ -31,7 +32,7 @@ impl Session {
     /// A step on a restricted table keeps its index and terms only where the agent may see that index.
     fn visible_part(&self, step: &str) -> Result<String> {
         let Some((verb, rest)) = step.split_once(&format!("{RESERVED_SCHEMA}.")) else {
-            return Ok(without_reserved_name(step));
+            return Ok(through_gate(step).unwrap_or_else(|| without_reserved_name(step)));
         };
         // Names can hold spaces, so the longest one that matches is the table's.
         let named = self.visible_tables()?.filter_map(|table| {
@@ -48,19 +49,17 @@ impl Session {
         let restriction = self.schema()?.plan.restriction(&table.name);
         let is_visible = restriction.is_none_or(|restriction| !restriction.withholds_columns())
             || detail.starts_with(" USING INTEGER PRIMARY KEY")
-            // An index of a WITHOUT ROWID table ends in the primary key, which may be the withheld column.
-            || self.indexes(table)?.iter().any(|index| uses(&index.name) && terms(detail) <= index.columns.len());
+            || detail.starts_with(" USING PRIMARY KEY")
+            || self.indexes(table)?.iter().any(|index| uses(&index.name));
         Ok(format!("{verb}{}{}", table.name, if is_visible { detail } else { "" }))
     }
 }
 
-/// How many columns a step such as `USING INDEX i (a=? AND b>? AND b<?)` constrains.
-fn terms(detail: &str) -> usize {
-    let equalities = detail.matches("=?").count() + detail.matches("ANY(").count();
-    let range = detail
-        .split(" AND ")
-        .filter(|term| term.contains(['<', '>']))
-        .map(|term| term.matches('?').count())
-        .max();
-    equalities + range.unwrap_or(0)
+/// A gate's step, as SQLite would word it for a plain table. The gate has put the words after its number.
+fn through_gate(step: &str) -> Option<String> {
+    let (_, rest) = step.split_once(&format!(" {}", helper_name("")))?;
+    let (table, rest) = rest.split_once(" VIRTUAL TABLE INDEX ")?;
+    let (_, detail) = rest.split_once(':')?;
+    let verb = if detail.contains("?)") { "SEARCH" } else { "SCAN" };
+    Some(format!("{verb} {table}{detail}"))
 }

@@ -6,23 +6,49 @@ use std::{
     os::fd::OwnedFd,
 };
 
+use serde::Serialize;
 use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     frame,
-    supervision::{MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest},
+    supervision::{MAX_REPLY_BYTES, Part, Refusal, SealerRequest, Stamp, Status, WorkerReply, WorkerRequest},
 };
 
 use crate::error::{DatabaseFault, Error, Result};
 
-pub struct Broker(File);
+pub struct Broker {
+    channel: File,
+    is_sealer: bool,
+}
 
 impl Broker {
-    pub fn new(channel: OwnedFd) -> Self {
-        Self(channel.into())
+    pub fn for_worker(channel: OwnedFd) -> Self {
+        Self { channel: channel.into(), is_sealer: false }
+    }
+
+    pub fn for_sealer(channel: OwnedFd) -> Self {
+        Self { channel: channel.into(), is_sealer: true }
+    }
+
+    pub fn channel(&self) -> &File {
+        &self.channel
+    }
+
+    pub fn empty_copy(&self) -> Result<File> {
+        match self.ask(&SealerRequest::EmptyCopy)? {
+            (WorkerReply::Opened, Some(copy)) => Ok(copy),
+            (other, _) => Err(unexpected(other)),
+        }
+    }
+
+    /// For a request that has no reply.
+    pub fn tell(&self, request: &impl Serialize) -> io::Result<()> {
+        (&self.channel).write_all(&frame::encode(request))
     }
 
     pub fn status(&self) -> Result<Status> {
-        match self.ask(WorkerRequest::Status)? {
+        let reply =
+            if self.is_sealer { self.ask(&SealerRequest::Status) } else { self.ask(&WorkerRequest::Status) };
+        match reply? {
             (WorkerReply::Status(status), _) => Ok(status),
             (other, _) => Err(unexpected(other)),
         }
@@ -44,7 +70,12 @@ impl Broker {
     }
 
     fn open(&self, part: Part) -> Result<File> {
-        match self.ask(WorkerRequest::Open(part))? {
+        let reply = if self.is_sealer {
+            self.ask(&SealerRequest::Open(part))
+        } else {
+            self.ask(&WorkerRequest::Open(part))
+        };
+        match reply? {
             (WorkerReply::Opened, Some(file)) => Ok(file),
             // The kernel drops a descriptor for which this process has no room.
             (WorkerReply::Opened, None) => {
@@ -54,17 +85,18 @@ impl Broker {
         }
     }
 
-    fn ask(&self, request: WorkerRequest) -> io::Result<(WorkerReply, Option<File>)> {
-        (&self.0).write_all(&frame::encode(&request))?;
+    pub fn ask(&self, request: &impl Serialize) -> io::Result<(WorkerReply, Option<File>)> {
+        self.tell(request)?;
         let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, mut descriptors) = descriptors::receive(&self.0, &mut buffer)?;
-        Ok((frame::read(message, MAX_REPLY_BYTES)?, descriptors.pop().map(File::from)))
+        let (message, mut descriptors) = descriptors::receive(&self.channel, &mut buffer)?;
+        Ok((frame::decode_message(message)?, descriptors.pop().map(File::from)))
     }
 }
 
-fn unexpected(reply: WorkerReply) -> Error {
+pub fn unexpected(reply: WorkerReply) -> Error {
     match reply {
         WorkerReply::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
+        WorkerReply::NoCopy(fault) => fault.into(),
         _ => frame::malformed("the supervisor answered another request").into(),
     }
 }

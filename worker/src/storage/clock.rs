@@ -13,8 +13,11 @@ thread_local! {
 
 /// What `work` returns, and whether it depends on the time.
 pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
-    WAS_READ.set(false);
-    (work(), WAS_READ.get())
+    let read_before = WAS_READ.replace(false);
+    let result = work();
+    let was_read = WAS_READ.get();
+    WAS_READ.set(read_before || was_read);
+    (result, was_read)
 }
 
 pub(super) fn julian_milliseconds() -> i64 {

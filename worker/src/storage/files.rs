@@ -19,11 +19,16 @@ pub struct Files {
 
 impl Files {
     pub fn sample(bytes: &'static [u8]) -> Rc<Self> {
-        Rc::new(Self {
-            database: Contents::Fixed(bytes),
-            wal: Contents::ABSENT,
-            wal_index: WalIndex::private(None),
-        })
+        Self::unchanging(Contents::Fixed(bytes))
+    }
+
+    pub fn sealed_copy(copy: Rc<File>) -> io::Result<Rc<Self>> {
+        let mapping = Mapping::of_sealed(&copy, stamp_of(&copy)?.size as usize).ok();
+        Ok(Self::unchanging(Contents::Disk(copy, mapping.into())))
+    }
+
+    fn unchanging(database: Contents) -> Rc<Self> {
+        Rc::new(Self { database, wal: Contents::ABSENT, wal_index: WalIndex::private(None) })
     }
 }
 

@@ -11,10 +11,18 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn new(file: &File, length: usize) -> io::Result<Self> {
+        Self::map(file, length, libc::MAP_SHARED)
+    }
+
+    /// Older kernels refuse a shared mapping of a sealed file. Nobody can write it, so its pages are shared anyway.
+    pub fn of_sealed(file: &File, length: usize) -> io::Result<Self> {
+        Self::map(file, length, libc::MAP_PRIVATE)
+    }
+
+    fn map(file: &File, length: usize, sharing: libc::c_int) -> io::Result<Self> {
         // SAFETY: the kernel picks an unused address, so no existing memory is affected.
-        let start = unsafe {
-            libc::mmap(ptr::null_mut(), length, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), 0)
-        };
+        let start =
+            unsafe { libc::mmap(ptr::null_mut(), length, libc::PROT_READ, sharing, file.as_raw_fd(), 0) };
         if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(Self { start, length }) }
     }
 

@@ -5,14 +5,16 @@ mod clock;
 mod files;
 mod locks;
 mod mapping;
+mod retry;
 mod snapshot;
 mod temp_file;
 mod vfs;
 mod wal_index;
 
-pub use broker::Broker;
+pub use broker::{Broker, stamp_of, unexpected};
 pub use clock::watching_the_clock;
 pub use files::Files;
 pub use locks::SharedLock;
+pub use retry::{on_one_snapshot, pause_after};
 pub use snapshot::{Snapshot, Version};
-pub use vfs::{VFS_NAME, register_vfs, with_files};
+pub use vfs::{VFS_NAME, register_vfs, with_copy, with_files};

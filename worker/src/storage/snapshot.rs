@@ -35,6 +35,8 @@ const JUST_WRITTEN: Duration = Duration::from_millis(100);
 #[derive(Clone, PartialEq)]
 pub enum Version {
     Sample,
+    /// A sealed copy, by the digest of its bytes.
+    Copy(u64),
     /// The header holds the change counter, and the index's header counts a live WAL's commits.
     Files(Box<(Status, [u8; HEADER_BYTES], [u8; wal_index::HEADER_BYTES])>),
 }

@@ -1,5 +1,5 @@
 //! The C interface through which SQLite reaches `Files` and temporary files, and nothing else.
-//! It has no way to write, create or delete a file on disk.
+//! It has no way to write, create or delete a file on disk: a sealer's copy is in memory.
 //!
 //! SQLite promises every callback a file that `open` filled in and `close` has not yet seen, used
 //! by one thread at a time, and pointers that are valid for the stated lengths.
@@ -8,7 +8,10 @@
 use std::{
     cell::RefCell,
     ffi::{CStr, c_char, c_int, c_void},
-    io, ptr,
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    ptr,
     rc::Rc,
     slice,
     sync::atomic::{Ordering, fence},
@@ -27,6 +30,15 @@ pub const VFS_NAME: &CStr = c"read-only";
 
 thread_local! {
     static OPENING: RefCell<Option<Rc<Files>>> = const { RefCell::new(None) };
+    static COPY: RefCell<Option<Rc<File>>> = const { RefCell::new(None) };
+}
+
+/// Makes `copy` the next database that `attach` opens.
+pub fn with_copy<T>(copy: Rc<File>, attach: impl FnOnce() -> T) -> T {
+    COPY.set(Some(copy));
+    let attached = attach();
+    COPY.set(None);
+    attached
 }
 
 /// Makes `files` what SQLite finds, under any name, while `open_connection` runs.
@@ -72,6 +84,8 @@ enum Open {
     Database(Rc<Files>),
     Wal(Rc<Files>),
     Temp(TempFile),
+    /// The same file twice: to write, and to read back.
+    Copy(Rc<File>, Contents),
 }
 
 /// What `open` stored for this file, which must still be open.
@@ -103,6 +117,9 @@ unsafe extern "C" fn open(
     let compress_from = unsafe { (*vfs).pAppData.addr() };
     let found = match OPENING.with_borrow(Option::clone) {
         _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::new(compress_from)), flags)),
+        None if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => {
+            COPY.take().map(|copy| (Open::Copy(Rc::clone(&copy), Contents::on_disk(copy)), flags))
+        }
         Some(files) if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => Some((Open::Database(files), read_only)),
         Some(files) if flags & ffi::SQLITE_OPEN_WAL != 0 => Some((Open::Wal(files), read_only)),
         _ => None,
@@ -197,6 +214,7 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, length: 
         Open::Database(_) | Open::Wal(_) if allowance::is_spent() => return ffi::SQLITE_INTERRUPT,
         Open::Database(files) => files.database.read(buffer, offset as u64),
         Open::Wal(files) => files.wal.read(buffer, offset as u64),
+        Open::Copy(_, written) => written.read(buffer, offset as u64),
         Open::Temp(temp) => Ok(temp.read(buffer, offset as usize)),
     };
     match read {
@@ -217,9 +235,16 @@ unsafe extern "C" fn write(
 ) -> c_int {
     // SAFETY: the file is open, and `bytes` holds `length` initialised bytes.
     let (open, bytes) = unsafe { (opened(file), slice::from_raw_parts(bytes.cast(), length as usize)) };
-    let Open::Temp(temp) = open else { return ffi::SQLITE_READONLY };
-    temp.write(bytes, offset as usize);
-    SQLITE_OK
+    match open {
+        Open::Temp(temp) => {
+            temp.write(bytes, offset as usize);
+            SQLITE_OK
+        }
+        Open::Copy(copy, _) => {
+            copy.write_all_at(bytes, offset as u64).map_or(ffi::SQLITE_FULL, |()| SQLITE_OK)
+        }
+        Open::Database(_) | Open::Wal(_) => ffi::SQLITE_READONLY,
+    }
 }
 
 unsafe extern "C" fn truncate(file: *mut sqlite3_file, length: i64) -> c_int {
@@ -235,6 +260,7 @@ unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int 
         let length = match opened(file) {
             Open::Database(files) => files.database.length(),
             Open::Wal(files) => files.wal.length(),
+            Open::Copy(_, written) => written.length(),
             Open::Temp(temp) => Ok(temp.length() as u64),
         };
         deliver(length.map(|length| length as i64), out, ffi::SQLITE_IOERR_FSTAT)
@@ -244,8 +270,8 @@ unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int 
 /// `Snapshot` holds the shared lock for the whole call, and nothing stronger is to be had.
 unsafe extern "C" fn lock(file: *mut sqlite3_file, level: c_int) -> c_int {
     // SAFETY: SQLite locks only a file that is open.
-    let is_temp = matches!(unsafe { opened(file) }, Open::Temp(_));
-    if is_temp || level <= ffi::SQLITE_LOCK_SHARED { SQLITE_OK } else { ffi::SQLITE_READONLY }
+    let is_private = matches!(unsafe { opened(file) }, Open::Temp(_) | Open::Copy(..));
+    if is_private || level <= ffi::SQLITE_LOCK_SHARED { SQLITE_OK } else { ffi::SQLITE_READONLY }
 }
 
 unsafe extern "C" fn check_reserved_lock(_: *mut sqlite3_file, reserved: *mut c_int) -> c_int {

@@ -26,7 +26,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let budget = job.budget();
     let all: Vec<DescribedColumn> =
         session.columns(table)?.into_iter().map(|column| described(job, table, column)).collect();
-    let keys = session.foreign_keys(table)?;
+    let keys = session.foreign_keys(table)?.concat();
     let indexes = session.indexes(table)?;
     let from = start(offset, all.len());
     let sql = session.statement(table)?.filter(|_| from == 0);
@@ -47,7 +47,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         });
         to_json(&TableDescription {
             table: table.name.as_str().into(),
-            description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
+            description: job.policy.description_of(&table.name).cloned(),
             columns: all[page.clone()].into(),
             foreign_keys: foreign_keys.collect(),
             truncated: !with_indexes && indexes.clone().next().is_some(),

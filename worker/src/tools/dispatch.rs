@@ -10,14 +10,17 @@ use shop_sql_wire::{
     replies::to_json,
 };
 
-use super::{describe, explain, job::Job, listing, profile, query};
-use crate::{error::Result, functions, session::Reader, settings::Settings};
-
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+use super::{describe, explain, export, job::Job, listing, profile, query};
+use crate::{
+    error::{Error, Result},
+    functions,
+    session::{Reader, Reading},
+    settings::Settings,
+};
 
 pub struct Tools<'a> {
     settings: &'a Settings,
-    reader: Reader<'a>,
+    pub reader: Reader<'a>,
     read_ahead: query::Store,
 }
 
@@ -27,28 +30,41 @@ impl<'a> Tools<'a> {
     }
 
     pub fn answer(&mut self, request: &Request) -> Reply {
-        let Self { settings, reader, read_ahead } = self;
-        let policy = &settings.policy;
-        let time_left = Duration::from_millis(request.time_left_ms.min(policy.limits.timeout_ms));
-        let deadline = Instant::now() + time_left;
-        // Short of the deadline, so that the error names the lock rather than a timeout.
-        let patience = LOCK_PATIENCE.min(time_left * 4 / 5);
-        let answered = reader.read(patience, |reading| {
-            run(
-                &Job { settings, policy, session: reading.session, reading, deadline },
-                &request.call,
-                read_ahead,
-            )
-        });
+        let answered = self.try_to_answer(request);
         functions::forget_patterns();
-        answered.map_or_else(|error| error.into_reply(&settings.source.name(), &policy.limits), Reply::Answer)
+        let Settings { source, policy, .. } = self.settings;
+        answered.map_or_else(|error| error.into_reply(&source.name(), policy), Reply::Answer)
+    }
+
+    fn try_to_answer(&mut self, request: &Request) -> Result<Answer> {
+        let Self { settings, reader, read_ahead } = self;
+        let mut time_left = Duration::from_millis(request.time_left_ms.min(u32::MAX.into()));
+        if !settings.reviewing && request.call != Call::CheckPolicy {
+            time_left = time_left.min(Duration::from_millis(settings.policy.limits.timeout_ms));
+        }
+        let deadline = Instant::now() + time_left;
+        let job = |reading: &Reading| {
+            let job = Job::new(settings, reading, deadline);
+            Ok(job.completed(run(&job, &request.call, read_ahead)?))
+        };
+        match request.call {
+            Call::CheckPolicy => reader.check_fit(deadline).map(|()| Answer { json: "{}".into(), rows: 0 }),
+            Call::ReviewPolicy | Call::MeasureCopy | Call::Export if !settings.reviewing => {
+                Err(not_offered())
+            }
+            Call::ReviewPolicy => reader.read_database(deadline, job),
+            _ => reader.read(deadline, job),
+        }
     }
 }
 
+fn not_offered() -> Error {
+    Code::PolicyDenied.because("The policy does not offer this tool.").into()
+}
+
 fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> {
-    let denied = || Code::PolicyDenied.because("The policy does not offer this tool.").into();
     if call.tool().is_some_and(|tool| !job.policy.offers(tool)) {
-        return Err(denied());
+        return Err(not_offered());
     }
     let admit = |sql| gate::admit(sql, job.policy.limits.max_sql_bytes);
     match call {
@@ -59,17 +75,17 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> 
         Call::Explain { sql } => explain::plan(job, &admit(sql)?),
         Call::Query { sql, paging } => query::page(job, &admit(sql)?, &[], *paging, read_ahead),
         Call::Named { name, arguments, paging } => {
-            let named = job.policy.queries.get(name).ok_or_else(denied)?;
+            let named = job.policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;
             query::page(job, &gate::admit_with_placeholders(&named.sql)?, arguments, *paging, read_ahead)
         }
-        // Opening the session was the check.
-        Call::CheckPolicy => Ok(Answer { json: "{}".into(), rows: 0 }),
-        Call::ReviewPolicy if job.settings.reviewing => {
+        Call::MeasureCopy => export::measure(job),
+        Call::Export => export::copy(job),
+        Call::ReviewPolicy => {
             let review = job.session.review()?;
             Ok(Answer { rows: review.tables.len() as u64, json: to_json(&review) })
         }
-        Call::ReviewPolicy => Err(denied()),
+        Call::CheckPolicy => Err(not_offered()),
     }
 }
 
@@ -105,7 +121,8 @@ mod tests {
         let named =
             json!({ "description": "d", "sql": "SELECT :n", "params": { "n": { "type": "number" } } });
         settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
-        let mut tools = Tools::new(&settings, Reader::new(&settings, tempfile::tempfile().unwrap().into()));
+        let mut tools =
+            Tools::new(&settings, Reader::new(&settings, tempfile::tempfile().unwrap().into(), None));
         let mut answer = |call| tools.answer(&Request { call, time_left_ms: u64::MAX });
         let paging = Paging::default();
         let query = |sql: &str| Call::Query { sql: sql.into(), paging };
@@ -125,6 +142,7 @@ mod tests {
             (named("q", "n", Argument::Number(f64::NAN)), Code::InvalidArgument),
             (named("q", "m", Argument::Integer(1)), Code::InvalidArgument),
             (Call::ReviewPolicy, Code::PolicyDenied),
+            (Call::Export, Code::PolicyDenied),
         ] {
             let reply = answer(call);
             assert!(matches!(&reply, Reply::Failed(failure) if failure.code == code), "{reply:?}");

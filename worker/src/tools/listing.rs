@@ -96,7 +96,7 @@ fn entry(job: &Job, table: &Table) -> Result<TableEntry> {
     Ok(TableEntry {
         name: table.name.clone(),
         kind: (!is_plain).then(|| table.kind.name().into()),
-        description: job.policy.rules_for(&table.name).and_then(|rules| rules.description.clone()),
+        description: job.policy.description_of(&table.name).cloned(),
         unavailable: if is_plain { None } else { why_not(job, compiles())? },
     })
 }
@@ -133,7 +133,7 @@ fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<Schem
 fn fill(job: &Job, table: &Table, sampler: &mut Sampler, described: &mut SchemaTable) -> Result<()> {
     let columns = job.session.columns(table)?;
     described.primary_key = primary_key(&columns);
-    described.foreign_keys = job.session.foreign_keys(table)?;
+    described.foreign_keys = job.session.foreign_keys(table)?.concat();
     described.columns.extend(columns.into_iter().map(|column| SchemaColumn {
         remarks: remarks(job, table, &column),
         name: column.name,

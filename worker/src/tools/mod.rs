@@ -4,6 +4,7 @@ mod cells;
 mod describe;
 mod dispatch;
 mod explain;
+mod export;
 mod fitting;
 mod job;
 mod listing;

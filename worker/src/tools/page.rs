@@ -10,6 +10,7 @@ use shop_sql_wire::{
 use super::{
     cells::{Losses, cell},
     fitting::{fullest_page, largest_fit},
+    job::Job,
 };
 use crate::{error::Result, settings::Settings};
 
@@ -88,8 +89,8 @@ impl Rows {
         self.first <= offset && (ends_inside || self.finished && kept_end >= self.seen)
     }
 
-    pub fn page(&self, offset: u64, limit: usize, settings: &Settings) -> Result<Answer> {
-        let budget = settings.policy.limits.max_reply_bytes;
+    pub fn page(&self, offset: u64, limit: usize, job: &Job) -> Result<Answer> {
+        let (settings, budget) = (job.settings, job.budget());
         let from = (offset - self.first).min(self.kept() as u64) as usize;
         let available = limit.min(self.kept() - from);
         let wanted =

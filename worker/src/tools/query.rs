@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Statement, types::Value};
+use rusqlite::Statement;
 use shop_sql_lexer::gate::OneQuery;
 use shop_sql_wire::{
     call::{Answer, Argument, Paging},
@@ -17,6 +17,7 @@ use super::{job::Job, page::Rows};
 use crate::{
     allowance,
     error::Result,
+    functions::sql_value,
     settings::Settings,
     storage::{Version, watching_the_clock},
 };
@@ -60,7 +61,7 @@ pub fn page(
     {
         let rows = &store[at].rows;
         if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
-            return rows.page(offset, limit, job.settings);
+            return rows.page(offset, limit, job);
         }
         store.remove(at);
     }
@@ -68,7 +69,7 @@ pub fn page(
     let (rows, depends_on_time) =
         watching_the_clock(|| run(job, query, arguments, offset, limit, must_count));
     let rows = rows?;
-    let answer = rows.page(offset, limit, job.settings)?;
+    let answer = rows.page(offset, limit, job)?;
     if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
         job.reading.recheck()?;
         store.truncate(QUERIES_STORED - 1);
@@ -107,7 +108,7 @@ fn run(
         run.advance_while(|rows| !overfull && rows.seen == seen)
     });
     if peeked.is_ok() && !run.rows.finished {
-        job.offer(run.rows.page(offset, limit, job.settings)?, READ_AHEAD_PATIENCE)?;
+        job.offer(run.rows.page(offset, limit, job)?, READ_AHEAD_PATIENCE)?;
         let _ = allowance::within_ticks(READ_AHEAD_TIME, READ_AHEAD_TICKS, || {
             run.advance_while(|rows| rows.seen - seen < READ_AHEAD_ROWS as u64 && !allowance::is_spent())
         });
@@ -146,18 +147,10 @@ fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<(
     for index in 1..=statement.parameter_count() {
         let placeholder = statement.parameter_name(index).unwrap_or("?");
         let argument = arguments.iter().find(|(name, _)| placeholder.strip_prefix(':') == Some(name));
-        let value = match argument.map(|(_, argument)| argument) {
-            Some(Argument::String(text)) => Value::Text(text.clone()),
-            Some(Argument::Integer(integer)) => Value::Integer(*integer),
-            Some(Argument::Number(real)) => Value::Real(*real),
-            Some(Argument::Boolean(truth)) => Value::Integer((*truth).into()),
-            None => {
-                return Err(Code::InvalidArgument
-                    .because(format!("No value is bound to {placeholder}."))
-                    .into());
-            }
+        let Some((_, argument)) = argument else {
+            return Err(Code::InvalidArgument.because(format!("No value is bound to {placeholder}.")).into());
         };
-        statement.raw_bind_parameter(index, value)?;
+        statement.raw_bind_parameter(index, sql_value(argument))?;
     }
     Ok(())
 }

@@ -1,53 +1,108 @@
-//! The TEMP views that stand between the agent and the real tables.
+//! The TEMP views and gates that stand between the agent and the real tables.
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
 
 use shop_sql_lexer::names::quote;
 use shop_sql_wire::{policy::Policy, review::Verdict};
 
+use super::gate::{self, Gate};
 use crate::{
-    catalog::{Catalog, Kind, primary_key},
+    catalog::{Catalog, IndexOrigin, Kind},
     connection::Connection,
-    error::{RESERVED_SCHEMA, Result},
-    plan::{Entry, Exposure, Plan, Query, Restriction, enclosed, helper_name, missing_name},
+    error::{Result, or_sql_error},
+    plan::{Entry, Exposure, Plan, Query, Restriction, helper_name, missing_name, query_name},
+    session::shape::{Shape, unrestricted_source},
 };
 
-pub fn apply(connection: &mut Connection, catalog: &Catalog, plan: &Plan, policy: &Policy) -> Result<()> {
+/// SQLite's own guess for a table that was never analysed.
+const UNKNOWN_ROWS: f64 = 1_048_576.0;
+/// Under a row filter, the planner is told no table's size more exactly than this, or a factor of two.
+const FEWEST_FILTERED_ROWS: f64 = 1024.0;
+/// With more columns, SQLite's automatic index holds unused ones too, and sorts by them.
+const MAX_COLUMNS_WITHOUT_GATE: usize = 63;
+
+#[derive(Default)]
+pub struct StandIns {
+    /// By the name of the table behind each, in lower case.
+    gates: HashMap<String, Rc<Gate>>,
+}
+
+impl StandIns {
+    pub fn gated(&self, table: &str) -> Option<&Shape> {
+        self.gates.get(&table.to_ascii_lowercase()).map(|gate| &gate.shape)
+    }
+
+    /// The shape behind a gate's own name.
+    pub fn behind(&self, gate: &str) -> Option<&Shape> {
+        self.gated(gate.strip_prefix(&helper_name(""))?)
+    }
+
+    pub fn end_call(&self) {
+        self.gates.values().for_each(|gate| gate.end_call());
+    }
+}
+
+pub fn apply(
+    connection: &mut Connection,
+    catalog: &Catalog,
+    plan: &Plan,
+    policy: &Policy,
+) -> Result<StandIns> {
     let mut views = Vec::new();
     let mut define = |name: &str, definition: String| {
         views.push((name.to_owned(), format!("CREATE VIEW {} {definition}", quote(name))));
     };
+    let mut gated = HashSet::new();
     let mut readable = HashSet::new();
     for entry in plan.entries() {
         match &entry.exposure {
             Exposure::Whole => {}
             // Over a missing table, so that naming it fails as for an unknown one.
-            Exposure::Hidden(_) => {
-                define(&entry.name, format!("AS SELECT * FROM {}", quote(&missing_name(&entry.name))))
+            Exposure::Hidden(_) | Exposure::Rebuilt => {
+                define(&entry.name, format!("AS SELECT * FROM {}", quote(&missing_name(&entry.name))));
             }
             // A stored view is bound to the real tables, so it is made again on top of their stand-ins.
             Exposure::View(query) => define(&entry.name, definition(query)),
             Exposure::Restricted(restriction) => {
                 if let Some(query) = &restriction.query {
-                    define(&helper_name(&entry.name), definition(query));
+                    define(&query_name(&entry.name), definition(query));
                 }
-                let view = reshaped(connection, catalog, entry, restriction)?;
-                // A rule that does not parse would fail the whole schema, before the check can name it.
-                let parsed = connection.compile(crate::connection::Author::Server, &view["AS ".len()..]);
-                if parsed.is_err_and(|error| error.to_string().contains("syntax error")) {
-                    define(&entry.name, format!("AS SELECT * FROM {}", quote(&missing_name(&entry.name))));
-                } else {
-                    define(&entry.name, view);
+                let mut source = unrestricted_source(entry);
+                if needs_gate(entry, restriction, connection, catalog)? {
+                    gated.insert(&entry.name);
+                    source = quote(&helper_name(&entry.name));
                 }
+                let columns: Vec<String> = restriction.shown_columns().map(|(name, _)| quote(name)).collect();
+                define(&entry.name, format!("AS SELECT {} FROM {source}", columns.join(", ")));
             }
         }
         // A virtual table reads its shadow tables itself.
-        if entry.is_shown() || entry.kind.is_internal() {
+        let is_read_directly = matches!(entry.exposure, Exposure::Whole | Exposure::Restricted(_));
+        if is_read_directly && !gated.contains(&entry.name) || entry.kind.is_internal() {
             readable.insert(entry.name.to_ascii_lowercase());
         }
     }
     connection.add_temporary_views(&views)?;
-    connection.allow_agent(policy, readable, plan.unsafe_functions())
+
+    let mut stand_ins = StandIns::default();
+    let analysed = if gated.is_empty() { HashMap::new() } else { connection.analysed_rows()? };
+    for entry in plan.shown().filter(|entry| gated.contains(&entry.name)) {
+        // Without its gate, a view that cannot be read is simply missing.
+        let Ok(shape) = or_sql_error(Shape::of(entry, connection, catalog))? else { continue };
+        let name = entry.name.to_ascii_lowercase();
+        let mut rows = analysed.get(&name).copied().unwrap_or(UNKNOWN_ROWS).max(1.0);
+        if shape.filter.is_some() {
+            rows = rows.max(FEWEST_FILTERED_ROWS).log2().round().exp2();
+        }
+        let gate = Rc::new(Gate::new(shape, rows));
+        gate::register(connection, Rc::clone(&gate))?;
+        stand_ins.gates.insert(name, gate);
+    }
+    connection.allow_agent(policy, readable, plan.unsafe_functions())?;
+    Ok(stand_ins)
 }
 
 fn definition(query: &Query) -> String {
@@ -55,44 +110,29 @@ fn definition(query: &Query) -> String {
     format!("({}) AS {}", columns.join(", "), query.select)
 }
 
-/// The `FROM` clause that reads all of a table or view that has rules.
-pub fn unrestricted_source(entry: &Entry) -> String {
-    match entry.restriction().and_then(|restriction| restriction.query.as_ref()) {
-        Some(_) => format!("temp.{} AS {}", quote(&helper_name(&entry.name)), quote(&entry.name)),
-        None => format!("{RESERVED_SCHEMA}.{}", quote(&entry.name)),
-    }
-}
-
-/// A view with the visible columns, the masks and the row filter.
-fn reshaped(
-    connection: &Connection,
-    catalog: &Catalog,
+/// A plain view is faster, and enough where only columns are hidden and SQLite has no way to walk
+/// the rows in their order.
+fn needs_gate(
     entry: &Entry,
     restriction: &Restriction,
-) -> Result<String> {
-    let source = unrestricted_source(entry);
-    let shown = restriction.shown_columns().map(|(name, verdict)| match verdict {
-        Verdict::Masked { mask } => format!("{} AS {}", enclosed(mask), quote(name)),
-        _ => format!("{} AS {}", connection.comparable(&source, name), quote(name)),
-    });
-    let shown = shown.collect::<Vec<_>>().join(", ");
-    let filter =
-        restriction.rows.as_ref().map(|rows| format!("WHERE {}", enclosed(rows))).unwrap_or_default();
-    // LIMIT with OFFSET keeps the agent's conditions out of the view. Merged with a filter, they
-    // could run first, on a withheld row, and give it away in an error. Handed to a virtual table,
-    // they could name any of its columns, as in `title MATCH 'body:word'`.
-    let barrier =
-        if restriction.rows.is_some() || entry.kind != Kind::Table { "LIMIT -1 OFFSET 0" } else { "" };
-    // The filter could lead SQLite along an index of a withheld column, and so show its order.
-    let mut order = String::new();
-    if restriction.rows.is_some() && restriction.withholds_columns() && entry.kind == Kind::Table {
-        let key = match catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT")) {
-            true => primary_key(&connection.stored_columns(&entry.name)?),
-            false => vec!["_rowid_".into()],
-        };
-        let key: Vec<String> =
-            key.iter().map(|name| format!("{}.{}", quote(&entry.name), quote(name))).collect();
-        order = format!("ORDER BY {}", key.join(", "));
+    connection: &Connection,
+    catalog: &Catalog,
+) -> Result<bool> {
+    let has_masks = restriction.columns.iter().any(|(_, verdict)| matches!(verdict, Verdict::Masked { .. }));
+    let is_wide = restriction.columns.len() > MAX_COLUMNS_WITHOUT_GATE;
+    if has_masks || is_wide || restriction.rows.is_some() || entry.kind != Kind::Table {
+        return Ok(true);
     }
-    Ok(format!("AS SELECT {shown} FROM {source} {filter} {order} {barrier}"))
+    let shape = Shape::of(entry, connection, catalog)?;
+    let has_foreign_collation = shape.columns.iter().any(|column| column.has_foreign_collation);
+    let is_hidden = |name: &Option<String>| name.as_ref().is_some_and(|name| shape.position(name).is_none());
+    let could_show_an_order = shape.indexes.iter().any(|index| {
+        // Nothing leads SQLite to an index of hidden columns alone, unless the table has no rowid.
+        let is_unreachable = !shape.without_rowid
+            && !index.partial
+            && index.columns.iter().all(|column| is_hidden(&column.name));
+        let is_the_table = shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
+        !(shape.shows_index(index) || is_unreachable || is_the_table)
+    });
+    Ok(has_foreign_collation || could_show_an_order || shape.without_rowid && shape.withholds_key)
 }

@@ -9,13 +9,13 @@ use std::{
 
 use tokio::time::sleep;
 
-use crate::output::{self, FAILURE, Printed, SUCCESS};
+use super::printing::{FAILURE, Printed, SUCCESS, print, say};
 
 const SPINNER_DELAY: Duration = Duration::from_millis(400);
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Screen {
-    stdout: File,
+    pub stdout: File,
     pub stdout_is_terminal: bool,
     stderr_is_terminal: bool,
 }
@@ -38,12 +38,12 @@ impl Screen {
         };
         match result {
             Ok(Printed { text, remarks }) => {
-                let status = output::print(&self.stdout, &text, SUCCESS);
-                remarks.iter().for_each(|remark| output::say(remark));
+                let status = print(&self.stdout, &text, SUCCESS);
+                remarks.iter().for_each(|remark| say(remark));
                 status
             }
             Err(cause) => {
-                output::say(&cause);
+                say(&cause);
                 FAILURE
             }
         }

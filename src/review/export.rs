@@ -1,0 +1,22 @@
+//! `policy export`: the sealed copy, on stdout.
+
+use std::io::Write;
+
+use shop_sql_wire::{call::Call, failure::Code};
+
+use crate::{
+    calls::Calls,
+    output::{Printed, screen::Screen},
+};
+
+pub async fn run(calls: &Calls, screen: &Screen) -> Result<Printed, String> {
+    if screen.stdout_is_terminal {
+        return Err("the export is a SQLite file, and stdout is a terminal. Add `> copy.db`.".into());
+    }
+    let write = |bytes: &[u8]| {
+        let written = (&screen.stdout).write_all(bytes);
+        written.map_err(|cause| Code::ResourceLimit.because(format!("cannot write the output: {cause}")))
+    };
+    calls.review_into(Call::Export, Some(&write)).await?;
+    Ok(Printed { text: String::new(), remarks: Vec::new() })
+}

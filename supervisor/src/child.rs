@@ -1,0 +1,44 @@
+//! A child as the supervisor holds it.
+
+use std::{
+    io,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+};
+
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::signal::{Signal, kill},
+    unistd::{Pid, read},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use shop_sql_sandbox::descriptors;
+use shop_sql_wire::{frame, supervision::MAX_REQUEST_BYTES};
+
+pub struct Child {
+    pub id: Pid,
+    pub channel: OwnedFd,
+}
+
+impl Child {
+    /// Plain `read` discards any descriptor that the child attaches. It also cuts a long message, to
+    /// a length that no request has.
+    pub fn receive<Request: DeserializeOwned>(&self) -> io::Result<Request> {
+        let mut message = [0; MAX_REQUEST_BYTES];
+        let length = read(&self.channel, &mut message)?;
+        frame::decode_message(&message[..length])
+    }
+
+    pub fn send(&self, reply: &impl Serialize, attached: &[&OwnedFd]) -> io::Result<()> {
+        let attached: Vec<_> = attached.iter().map(|descriptor| descriptor.as_raw_fd()).collect();
+        descriptors::send(&self.channel, &frame::encode(reply), &attached)
+    }
+
+    pub fn hangs_up_within(&self, milliseconds: u16) -> io::Result<bool> {
+        Ok(poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::empty())], milliseconds)? == 1)
+    }
+
+    /// Only for one that has not been collected: it then exists, and nothing can make this fail.
+    pub fn kill(&self) {
+        let _ = kill(self.id, Signal::SIGKILL);
+    }
+}

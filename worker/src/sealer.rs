@@ -1,0 +1,125 @@
+//! A sealer's life: it confines itself, copies what the policy shows, reports, and ends.
+//!
+//! It runs only SQL that is made from the plan, and has no channel to the front. It holds stderr,
+//! a channel to the supervisor, the database's files, read-only, and the copy.
+
+use std::{
+    fs::File,
+    hash::{DefaultHasher, Hasher},
+    io,
+    os::{
+        fd::{AsRawFd, BorrowedFd, OwnedFd},
+        unix::fs::FileExt,
+    },
+    rc::Rc,
+    time::Duration,
+};
+
+use shop_sql_sandbox::{
+    descriptors,
+    profile::{Confined, Profile},
+};
+use shop_sql_wire::{
+    call::Problem,
+    failure::Code,
+    supervision::{Contents, SealerRequest, SealingFault},
+};
+
+use crate::{
+    connection,
+    error::{DatabaseFault, Error, Result},
+    key,
+    last_words::{self, Listener},
+    session::{Opener, Setbacks, lock_patience, write_copy},
+    settings::{Settings, Source},
+    storage::{Broker, Files, on_one_snapshot, watching_the_clock},
+};
+
+/// Each object that cannot be copied as it is costs one more.
+const MAX_ATTEMPTS: usize = 50;
+
+/// What the operator should know of a failure. It can name what is withheld, so the agent never sees it.
+pub enum Complaint<'a> {
+    Misfit(&'a [Problem]),
+    Other(String),
+}
+
+/// Returns the exit status.
+pub fn seal(
+    settings: &Settings,
+    profile: &Profile,
+    supervisor: OwnedFd,
+    key: Option<BorrowedFd>,
+    complain: &dyn Fn(Complaint),
+) -> i32 {
+    let mut own = vec![libc::STDERR_FILENO, supervisor.as_raw_fd()];
+    own.extend(key.map(|key| key.as_raw_fd()));
+    let broker: &'static Broker = Box::leak(Box::new(Broker::for_sealer(supervisor)));
+    last_words::send_to(Listener::Supervisor(broker.channel()));
+    let confined =
+        descriptors::close_all_except(&own).and_then(|()| profile.confine(last_words::blocked_syscall));
+    let outcome = match confined {
+        Ok(confined) => copy(confined, settings, broker, key),
+        Err(cause) => Err(Code::WorkerFailed.because(cause.to_string()).into()),
+    };
+    let told = broker.tell(&SealerRequest::Finished(outcome.as_ref().copied().map_err(SealingFault::from)));
+    if let Err(error) = &outcome {
+        explain(error, complain);
+    }
+    i32::from(told.is_err())
+}
+
+fn explain(error: &Error, complain: &dyn Fn(Complaint)) {
+    complain(match error {
+        Error::Misfit(problems) => Complaint::Misfit(problems),
+        Error::RuleFailed { table, cause } => {
+            Complaint::Other(format!("a rule of {table} fails on some row: {cause}"))
+        }
+        Error::Unavailable(DatabaseFault::Damaged(cause) | DatabaseFault::Io(cause)) => {
+            Complaint::Other(format!("the sealer cannot read the database: {cause}"))
+        }
+        Error::Failed(failure) => Complaint::Other(format!("the sealer failed: {}", failure.message)),
+        // The agent's error says all that there is to say.
+        _ => return,
+    });
+}
+
+fn copy(_: Confined, settings: &Settings, broker: &Broker, key: Option<BorrowedFd>) -> Result<Contents> {
+    connection::initialize(&settings.policy, true);
+    let opener = Opener::new(settings, key::read(key)?.as_deref());
+    let (copy, depends_on_time) = watching_the_clock(|| match settings.source {
+        Source::Sample(bytes) => copy_from(&Files::sample(bytes), &opener, broker),
+        Source::File(_) => {
+            let patience = lock_patience(Duration::from_millis(settings.policy.limits.timeout_ms));
+            on_one_snapshot(broker, patience, None, |snapshot| copy_from(&snapshot.files(), &opener, broker))
+        }
+    });
+    Ok(Contents { digest: digest(&*copy?)?, depends_on_time })
+}
+
+fn copy_from(files: &Rc<Files>, opener: &Opener, broker: &Broker) -> Result<Rc<File>> {
+    let mut setbacks = Setbacks::default();
+    for _ in 0..MAX_ATTEMPTS {
+        let session = opener.for_sealing(Rc::clone(files))?;
+        broker.tell(&SealerRequest::Fits)?;
+        let copy = Rc::new(broker.empty_copy()?);
+        if write_copy(&session, Rc::clone(&copy), &mut setbacks)? {
+            return Ok(copy);
+        }
+    }
+    Err(DatabaseFault::Damaged("too many of its tables cannot be read".into()).into())
+}
+
+fn digest(copy: &File) -> io::Result<u64> {
+    let mut hasher = DefaultHasher::new();
+    let mut buffer = vec![0; 64 << 10];
+    let mut offset = 0;
+    loop {
+        let length = copy.read_at(&mut buffer, offset)?;
+        if length == 0 {
+            return Ok(hasher.finish());
+        }
+        hasher.write(&buffer[..length]);
+        offset += length as u64;
+    }
+}

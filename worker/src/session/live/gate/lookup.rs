@@ -1,0 +1,111 @@
+//! A gate's answer to a join on a column without an index. SQLite builds no automatic index on a
+//! virtual table, so the gate keeps its visible rows, sorted by a hash of the joined columns.
+
+use std::{
+    hash::{DefaultHasher, Hasher},
+    ops::Range,
+};
+
+use rusqlite::types::ValueRef;
+
+use crate::connection::{Coded, RawValue};
+
+#[derive(Default)]
+pub struct Lookup {
+    /// Every row's values, one after the other.
+    values: Vec<u8>,
+    /// Each row's hash, and where it starts in `values`.
+    rows: Vec<(u64, usize)>,
+}
+
+impl Lookup {
+    pub fn start_row(&mut self, hash: u64) {
+        self.rows.push((hash, self.values.len()));
+    }
+
+    pub fn add(&mut self, value: ValueRef) {
+        encode(value, &mut self.values);
+    }
+
+    /// Rows with one hash stay in the order in which they came.
+    pub fn finish(&mut self) {
+        self.rows.sort_unstable();
+    }
+
+    /// The rows that may match. SQLite checks which do.
+    pub fn find(&self, hash: u64) -> Range<usize> {
+        self.rows.partition_point(|row| row.0 < hash)..self.rows.partition_point(|row| row.0 <= hash)
+    }
+
+    pub fn value(&self, row: usize, slot: usize) -> ValueRef<'_> {
+        let mut rest = &self.values[self.rows[row].1..];
+        for _ in 0..slot {
+            decode(&mut rest);
+        }
+        decode(&mut rest)
+    }
+}
+
+pub fn encode(value: ValueRef, out: &mut Vec<u8>) {
+    let (tag, word, bytes): (u8, u64, &[u8]) = match value {
+        ValueRef::Null => (0, 0, &[]),
+        ValueRef::Integer(integer) => (1, integer as u64, &[]),
+        ValueRef::Real(real) => (2, real.to_bits(), &[]),
+        ValueRef::Text(bytes) => (3, bytes.len() as u64, bytes),
+        ValueRef::Blob(bytes) => (4, bytes.len() as u64, bytes),
+    };
+    // The word's leading zero bytes are left out.
+    let width = 8 - word.leading_zeros() as usize / 8;
+    out.push(tag << 4 | width as u8);
+    out.extend_from_slice(&word.to_le_bytes()[..width]);
+    out.extend_from_slice(bytes);
+}
+
+fn decode<'a>(rest: &mut &'a [u8]) -> ValueRef<'a> {
+    let mut take = |length: usize| rest.split_off(..length).expect("`encode` wrote it");
+    let header = take(1)[0];
+    let width = usize::from(header & 15);
+    let mut word = [0; 8];
+    word[..width].copy_from_slice(take(width));
+    let word = u64::from_le_bytes(word);
+    match header >> 4 {
+        0 => ValueRef::Null,
+        1 => ValueRef::Integer(word as i64),
+        2 => ValueRef::Real(f64::from_bits(word)),
+        3 => ValueRef::Text(take(word as usize)),
+        _ => ValueRef::Blob(take(word as usize)),
+    }
+}
+
+/// The same for any two lists of values that are equal under some affinity and built-in collation.
+pub fn hash<'a>(values: impl Iterator<Item = RawValue<'a>>) -> Coded<u64> {
+    let mut hasher = DefaultHasher::new();
+    // Adding zero turns -0.0 into 0.0.
+    let number = |real: f64| (real + 0.0).to_bits();
+    for value in values {
+        match value.read()? {
+            ValueRef::Null => {}
+            ValueRef::Integer(_) | ValueRef::Real(_) => hasher.write_u64(number(value.as_real())),
+            ValueRef::Blob(bytes) => hasher.write(bytes),
+            ValueRef::Text(bytes) => {
+                let text = significant_part(bytes);
+                match str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok()) {
+                    // SQLite spells infinity as a word, and reads that word as zero.
+                    Some(real) if real.is_infinite() => hasher.write_u64(number(real)),
+                    Some(_) => hasher.write_u64(number(value.as_real())),
+                    None => hasher.write(&text.to_ascii_lowercase()),
+                }
+            }
+        }
+    }
+    Ok(hasher.finish())
+}
+
+/// Up to the first NUL, without the space around it.
+fn significant_part(text: &[u8]) -> &[u8] {
+    let mut text = text.split(|&byte| byte == 0).next().unwrap_or_default();
+    while let [b' ' | b'\t'..=b'\r', rest @ ..] | [rest @ .., b' ' | b'\t'..=b'\r'] = text {
+        text = rest;
+    }
+    text
+}

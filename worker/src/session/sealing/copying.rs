@@ -1,0 +1,248 @@
+//! Fills the copy, one object after the other.
+//!
+//! The copy has no journal, so a statement that fails halfway spoils it. The sealer then starts again
+//! on an empty copy, and knows from its `Setbacks` to ask less of that object.
+
+use std::{collections::HashMap, fs::File, rc::Rc};
+
+use shop_sql_lexer::{names::quote, token::without_comments};
+use shop_sql_wire::replies::to_json;
+
+use super::definition::{COPY, Definition};
+use crate::{
+    catalog::{Affinity, Kind, Object, rowid_name, shadow_suffixes},
+    connection::Author,
+    error::{DAMAGED, DatabaseFault, Error, RESERVED_SCHEMA, Result, UNREADABLE_PREFIX, or_sql_error},
+    plan::{Entry, Exposure, full_text},
+    session::{
+        agent::{Schema, Session, Table},
+        manifest::MANIFEST,
+        shape::Shape,
+    },
+};
+
+const PAGE_BYTES: u64 = 4096;
+
+/// By the object's name.
+#[derive(Default)]
+pub struct Setbacks(HashMap<String, Setback>);
+
+#[derive(Clone)]
+enum Setback {
+    /// Some row breaks a constraint, or fails an index's expression.
+    NeedsBareTable,
+    /// With the cause, which the agent may read.
+    Unreadable(String),
+}
+
+/// False if the copy is spoilt, and `setbacks` has learnt why.
+pub fn write_copy(session: &Session, copy: Rc<File>, setbacks: &mut Setbacks) -> Result<bool> {
+    let (connection, policy) = (&session.connection, &session.policy);
+    connection.attach_copy(copy, COPY)?;
+    for setting in [
+        format!("page_size = {PAGE_BYTES}"),
+        "journal_mode = OFF".into(),
+        // A page that a full-text table frees is then zeros, whenever it happened to be written.
+        "secure_delete = ON".into(),
+        format!("max_page_count = {}", (policy.sealed.max_mib << 20) / PAGE_BYTES),
+        format!("cache_size = -{}", (policy.limits.memory_mib << 10).min(64 << 10) / 4),
+    ] {
+        connection.own_sql(&format!("PRAGMA {COPY}.{setting}"))?;
+    }
+    let mut copier = Copier { session, schema: session.schema()?, statements: Vec::new() };
+    for entry in copier.schema.plan.shown() {
+        let setback = setbacks.0.get(&entry.name).cloned();
+        let next = match (copier.object(entry, setback.as_ref()), setback) {
+            (Ok(()), _) => continue,
+            (Err(Error::Unavailable(DatabaseFault::Damaged(_))), _) => Setback::Unreadable(DAMAGED.into()),
+            (Err(Error::Failed(_)), None) => Setback::NeedsBareTable,
+            (Err(Error::Failed(failure)), _) if entry.restriction().is_some() => {
+                return Err(Error::RuleFailed { table: entry.name.clone(), cause: failure.message });
+            }
+            (Err(Error::Failed(_)), _) => Setback::Unreadable(format!("{} could not be copied", entry.name)),
+            (Err(other), _) => return Err(other),
+        };
+        setbacks.0.insert(entry.name.clone(), next);
+        return Ok(false);
+    }
+    connection.own_sql(&format!("ANALYZE {COPY}"))?;
+    copier.write_manifest()?;
+    copier.write_statements()?;
+    connection.own_sql("COMMIT")?;
+    Ok(true)
+}
+
+struct Copier<'a> {
+    session: &'a Session,
+    schema: &'a Schema,
+    /// Of the objects that hold no data: their type, name and `CREATE` statement.
+    statements: Vec<(&'static str, String, String)>,
+}
+
+impl Copier<'_> {
+    fn run(&self, sql: &str) -> Result<()> {
+        self.session.connection.own_sql(sql)
+    }
+
+    /// Why `sql` does not compile, which unlike a failure in running it leaves the copy as it was.
+    fn objection(&self, author: Author, sql: &str) -> Result<Option<String>> {
+        Ok(or_sql_error(self.session.connection.compile(author, sql).map_err(Error::from))?.err())
+    }
+
+    fn object(&mut self, entry: &Entry, setback: Option<&Setback>) -> Result<()> {
+        if let Some(Setback::Unreadable(cause)) = setback {
+            self.add_unreadable(entry, cause);
+            return Ok(());
+        }
+        match (&entry.exposure, self.schema.catalog.find(&entry.name)) {
+            (Exposure::Hidden(_), _) => {}
+            (Exposure::View(query), _) => {
+                let columns: Vec<String> = query.columns.iter().map(|name| quote(name)).collect();
+                let select = without_comments(&query.select);
+                let sql = format!("CREATE VIEW {} ({}) AS {select}", quote(&entry.name), columns.join(", "));
+                self.statements.push(("view", entry.name.clone(), sql));
+            }
+            (Exposure::Whole | Exposure::Rebuilt, Some(stored)) if stored.kind != Kind::Table => {
+                self.virtual_table(stored)?;
+            }
+            _ => self.table(entry, setback.is_some())?,
+        }
+        Ok(())
+    }
+
+    /// A query that reads it then fails, where an empty table would give a wrong answer.
+    fn add_unreadable(&mut self, entry: &Entry, cause: &str) {
+        let missing = quote(&format!("{UNREADABLE_PREFIX}{cause}"));
+        let sql = format!("CREATE VIEW {} AS SELECT * FROM {missing}", quote(&entry.name));
+        self.statements.push(("view", entry.name.clone(), sql));
+    }
+
+    /// Whatever has rules becomes a plain table, be it a view or a virtual table.
+    fn table(&mut self, entry: &Entry, is_bare: bool) -> Result<()> {
+        let catalog = &self.schema.catalog;
+        let shape = Shape::of(entry, &self.session.connection, catalog)?;
+        let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();
+        if let Some(cause) = self.objection(Author::Policy, &shape.select(&values, &[], &[]))? {
+            let fixed_words = format!("{} cannot be read under the policy", entry.name);
+            self.add_unreadable(entry, if entry.restriction().is_some() { &fixed_words } else { &cause });
+            return Ok(());
+        }
+        let foreign_keys =
+            self.session.foreign_keys(&Table { name: entry.name.clone(), kind: entry.kind.clone() })?;
+        let definition =
+            Definition { shape: &shape, restriction: entry.restriction(), foreign_keys, is_bare };
+        self.run(&definition.create_table())?;
+        let create_indexes = || {
+            for sql in definition.create_indexes(catalog) {
+                // It needs a function that only the database's own program has.
+                if self.objection(Author::Server, &sql)?.is_none() {
+                    self.run(&sql)?;
+                }
+            }
+            Ok(())
+        };
+        let target = format!("{COPY}.{}", quote(&shape.name));
+        let has_own_key =
+            definition.is_without_rowid() || shape.columns.iter().any(|column| column.stored.is_rowid);
+        let is_unusual =
+            shape.columns.iter().any(|column| column.stored.generated || column.has_foreign_collation);
+        if entry.restriction().is_none() && has_own_key && !is_unusual && !is_bare {
+            // In exactly this form, and with the same indexes, SQLite copies the b-trees as they are.
+            create_indexes()?;
+            return self.run(&format!("INSERT INTO {target} SELECT * FROM {}", shape.source));
+        }
+        let stored: Vec<_> = shape.columns.iter().map(|column| column.stored.clone()).collect();
+        let rowid = rowid_name(&stored)
+            .filter(|_| entry.restriction().is_none() && !has_own_key && !shape.without_rowid);
+        if let Some(rowid) = rowid {
+            // A whole table keeps its rowids, which a query or a full-text table may use.
+            let names: Vec<String> = stored.iter().map(|column| quote(&column.name)).collect();
+            let select = shape.select(&[&[rowid], &values[..]].concat(), &[], &shape.key);
+            self.run(&format!("INSERT INTO {target} ({rowid}, {}) {select}", names.join(", ")))?;
+        } else if shape.withholds_key || shape.key.is_empty() && entry.restriction().is_some() {
+            self.run(&format!("INSERT INTO {target} {}", sorted_by_values(&shape, &values)))?;
+        } else {
+            self.run(&format!("INSERT INTO {target} {}", shape.select(&values, &[], &shape.key)))?;
+        }
+        create_indexes()
+    }
+
+    fn virtual_table(&mut self, stored: &Object) -> Result<()> {
+        let name = quote(&stored.name);
+        let definition = without_comments(stored.definition());
+        let suffixes = match &stored.kind {
+            Kind::Virtual(module) => shadow_suffixes(module),
+            _ => &[],
+        };
+        let select = format!("SELECT * FROM {RESERVED_SCHEMA}.{name}");
+        if suffixes.is_empty() || self.objection(Author::Server, &select)?.is_some() {
+            // It holds no data, or fails on the copy as it does on the file.
+            self.statements.push((
+                "table",
+                stored.name.clone(),
+                format!("CREATE VIRTUAL TABLE {name} {definition}"),
+            ));
+            return Ok(());
+        }
+        self.run(&format!("CREATE VIRTUAL TABLE {COPY}.{name} {definition}"))?;
+        let Some(full_text) = full_text(stored) else {
+            return self.run(&format!("INSERT INTO {COPY}.{name} {select}"));
+        };
+        let (kept, command) = match full_text.content.as_deref() {
+            None => (&["config", "content"][..], "rebuild"),
+            // The index is all that there is. Merging it drops what was deleted.
+            Some("") => (suffixes, "optimize"),
+            Some(_) => (&["config"][..], "rebuild"),
+        };
+        for shadow in
+            kept.iter().filter_map(|suffix| self.schema.catalog.find(&format!("{}_{suffix}", stored.name)))
+        {
+            let shadow = quote(&shadow.name);
+            self.run(&format!(
+                "INSERT OR REPLACE INTO {COPY}.{shadow} SELECT * FROM {RESERVED_SCHEMA}.{shadow}"
+            ))?;
+        }
+        // The table has cached what it read of its empty shadow tables.
+        self.session.connection.reload_schema(COPY)?;
+        self.run(&format!("INSERT INTO {COPY}.{name} ({name}) VALUES ('{command}')"))
+    }
+
+    fn write_manifest(&self) -> Result<()> {
+        let columns = "name TEXT PRIMARY KEY, kind TEXT, description TEXT";
+        self.run(&format!("CREATE TABLE {COPY}.{MANIFEST} ({columns})"))?;
+        for table in self.session.visible_tables()? {
+            let description = or_sql_error(self.session.description(table))?.ok();
+            let row = (&table.name, to_json(&table.kind), description.as_ref().map(to_json));
+            let sql = format!("INSERT INTO {COPY}.{MANIFEST} VALUES (?, ?, ?)");
+            self.session.connection.own_rows_with(&sql, row, |_| Ok(()))?;
+        }
+        Ok(())
+    }
+
+    /// Straight into the schema: SQLite would refuse a module that it lacks, and scan the schema for each.
+    fn write_statements(&self) -> Result<()> {
+        let sql = format!("INSERT INTO {COPY}.sqlite_schema VALUES (?1, ?2, ?2, 0, ?3)");
+        for (kind, name, statement) in &self.statements {
+            self.session.connection.own_rows_with(&sql, (kind, name, statement), |_| Ok(()))?;
+        }
+        Ok(())
+    }
+}
+
+/// In an order that only the visible values decide. Ties under NOCASE, or of 1 with 1.0, would keep the stored one.
+fn sorted_by_values(shape: &Shape, values: &[&str]) -> String {
+    let names: Vec<String> = (0..values.len()).map(|at| format!("c{at}")).collect();
+    let by_value = names.iter().map(|name| format!("{name} COLLATE BINARY"));
+    let untyped = names
+        .iter()
+        .zip(&shape.columns)
+        .filter(|(_, column)| Affinity::of(&column.affinity_type) == Affinity::None);
+    let order: Vec<String> = by_value.chain(untyped.map(|(name, _)| format!("typeof({name})"))).collect();
+    // The OFFSET makes SQLite compute each mask once.
+    let rows = format!("{} LIMIT -1 OFFSET 0", shape.select(values, &[], &[]));
+    format!(
+        "WITH {COPY} ({}) AS ({rows}) SELECT * FROM {COPY} ORDER BY {}",
+        names.join(", "),
+        order.join(", ")
+    )
+}
