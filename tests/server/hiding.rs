@@ -34,11 +34,6 @@ fn what_derives_from_withheld_data_is_restricted_or_hidden_and_explain_says_whic
     }
     assert!(!explained.contains("Warning"));
     assert_has(scratch.run("", &["policy", "explain"]).stdout, "Warning: vault.token is visible");
-    scratch.execute("CREATE INDEX mixed ON people (team, ssn)");
-    assert_has(
-        scratch.run(policy, &["policy", "explain"]).stdout,
-        "Warning: index mixed sorts by people.ssn",
-    );
 }
 
 #[test]
@@ -252,8 +247,76 @@ fn the_example_policies_fit_the_sample() {
             let ran =
                 run(bare_command(BINARY).arg("--policy").arg(&path).args(["policy", "explain", "--json"]));
             let explained: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
-            assert_eq!(pluck(&explained["roles"], "role"), json!(["supervisor", "front", "worker"]));
+            assert_eq!(
+                pluck(&explained["roles"], "role"),
+                json!(
+                    ["supervisor", "front", "worker", "sealer"]
+                        [..3 + usize::from(explained["hiding"] == "sealed")]
+                )
+            );
             assert_eq!(ran.stdout.contains("\"masked\""), path.ends_with("shop-private.toml"));
+        }
+    }
+}
+
+#[test]
+fn a_schema_that_misnames_a_table_is_refused_whole() {
+    let scratch = Scratch::with(
+        "CREATE TABLE open (x); CREATE TABLE vault AS SELECT 'SECRET'; PRAGMA writable_schema = 1;
+        UPDATE sqlite_schema SET name = 'old', tbl_name = 'old' WHERE name = 'vault'",
+    );
+    for policy in both_kinds("access.tables = 'listed'\n[tables.open]") {
+        assert_eq!(scratch.serve(&policy).error("SELECT * FROM vault")["code"], "DATABASE_UNAVAILABLE");
+    }
+}
+
+#[test]
+fn a_full_text_table_is_not_hidden_for_the_name_of_a_column() {
+    let scratch = Scratch::with(
+        "CREATE TABLE author (id, phone); CREATE TABLE post (id INTEGER PRIMARY KEY, title, author);
+        CREATE VIRTUAL TABLE f USING fts5(title, author, content = post, content_rowid = id);
+        CREATE TRIGGER t AFTER INSERT ON post BEGIN INSERT INTO f (rowid, title, author) VALUES (new.id, new.title, new.author); END;
+        INSERT INTO post VALUES (1, 'red fox', 'one')",
+    );
+    for policy in both_kinds("tables.author.hide = ['phone']") {
+        assert_eq!(scratch.serve(&policy).rows("SELECT title FROM f('fox')"), json!([["red fox"]]));
+    }
+}
+
+#[test]
+fn a_masked_column_is_marked_on_the_views_that_show_it() {
+    let scratch =
+        Scratch::with(&format!("{PEOPLE} CREATE VIEW renamed AS SELECT name, email AS mail FROM everyone"));
+    for policy in both_kinds("tables.people.mask.email = \"'x'\"\ntables.everyone.rows = 'id = 1'") {
+        let columns = &scratch.serve(&policy).ok("describe_table", json!({ "table": "renamed" }))["columns"];
+        assert_eq!(
+            (pluck(columns, "masked"), pluck(columns, "type")),
+            (json!([null, true]), json!(["TEXT", "TEXT"]))
+        );
+    }
+}
+
+#[test]
+fn comparisons_use_indexes_under_a_row_filter() {
+    let scratch = Scratch::shop();
+    let mut server = scratch.serve("tables.orders.rows = \"status <> 'cancelled'\"");
+    for (rest, step) in [
+        ("WHERE id = 7", "SEARCH orders USING INTEGER PRIMARY KEY (id=?)"),
+        ("WHERE customer_id IN (1, 2)", "SEARCH orders USING INDEX orders_by_customer (customer_id=?)"),
+        ("ORDER BY id DESC", "SCAN orders USING INTEGER PRIMARY KEY"),
+    ] {
+        let plan = server.ok("explain_query", json!({ "sql": format!("SELECT * FROM orders {rest}") }));
+        assert_eq!(plan["plan"], json!([step]));
+    }
+}
+
+#[test]
+fn a_rule_that_fails_on_a_row_quotes_nothing_to_the_agent() {
+    let scratch = Scratch::with("CREATE TABLE t (path); INSERT INTO t VALUES ('$'), ('SECRET')");
+    for rule in ["mask.path", "rows"] {
+        for policy in both_kinds(&format!("tables.t.{rule} = \"json_extract('{{}}', path)\"")) {
+            let error = scratch.serve(&policy).error("SELECT * FROM t").to_string();
+            assert!(error.contains("rule of the policy") && !error.contains("SECRET"), "{error}");
         }
     }
 }

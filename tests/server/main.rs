@@ -1,9 +1,11 @@
 //! The real binary, driven as hosts and people drive it. One test program, so that it links once.
 
+mod agreement;
 mod audit;
 mod choosing_the_database;
 mod confinement;
 mod faults;
+mod generated;
 mod hiding;
 mod hints;
 mod holdings;
@@ -13,8 +15,10 @@ mod named_queries;
 mod non_interference;
 mod pages;
 mod released;
+mod rules;
 mod sample;
 mod schema_tools;
+mod sealing;
 mod soak;
 mod statements;
 mod support;

@@ -2,7 +2,10 @@
 
 use fastrand::Rng;
 
-use crate::support::*;
+use crate::{
+    generated::{Queries, TABLES, World},
+    support::*,
+};
 
 const POLICY: &str = r#"
     tables.vault.hidden = true
@@ -132,16 +135,68 @@ fn replies_do_not_depend_on_withheld_data() {
         calls.push((tool, json!({ "sql": generated_query(&mut random), "limit": 5 })));
     }
     let_files_settle();
-    let replies = |scratch: &Scratch, policy| {
+    let replies = |scratch: &Scratch, policy: &str| {
         let mut server = scratch.serve(policy);
         calls.iter().map(|(tool, arguments)| server.call(tool, arguments.clone())).collect::<Vec<_>>()
     };
-    let [one, other] = scratches.each_ref().map(|scratch| replies(scratch, POLICY));
-    for (call, (one, other)) in calls.iter().zip(one.iter().zip(&other)) {
-        assert_eq!(one, other, "{call:?}");
+    for policy in both_kinds(POLICY) {
+        let [one, other] = scratches.each_ref().map(|scratch| replies(scratch, &policy));
+        for (call, (one, other)) in calls.iter().zip(one.iter().zip(&other)) {
+            assert_eq!(one, other, "{call:?} under {policy}");
+        }
+        assert!(one.iter().filter(|reply| reply.get("error").is_none()).count() > 1000);
     }
-    assert!(one.iter().filter(|reply| reply.get("error").is_none()).count() > 1000);
+    assert!(scratches[0].export(POLICY) == scratches[1].export(POLICY));
     // The control: without the policy, the same calls do tell the two apart.
     let [one, other] = scratches.each_ref().map(|scratch| replies(scratch, ""));
     assert!(one.iter().zip(&other).filter(|(one, other)| one != other).count() > 500);
+}
+
+#[test]
+fn nor_does_the_order_of_rows_in_any_generated_schema() {
+    let mut told_apart_without_rules = 0;
+    for shape in 100..100 + seeds(12) {
+        let worlds = [World::new(shape, 1), World::new(shape, 2)];
+        let mut calls = vec![("get_database_schema", json!({}))];
+        for table in TABLES {
+            calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
+        }
+        let mut queries = Queries(Rng::with_seed(shape));
+        for round in 0..150 {
+            let tool = if round % 10 == 0 { "explain_query" } else { "query_database" };
+            calls.push((tool, json!({ "sql": queries.showing_order() })));
+        }
+        let differences = |policy: &str| {
+            let mut servers = worlds.each_ref().map(|world| world.scratch.serve(policy));
+            let replies = calls.iter().map(|(tool, arguments)| {
+                (arguments, servers.each_mut().map(|server| server.call(tool, arguments.clone())))
+            });
+            replies.filter(|(_, [one, other])| one != other).collect::<Vec<_>>()
+        };
+        let rules = &worlds[0].rules;
+        for policy in both_kinds(rules) {
+            assert_eq!(differences(&policy).first(), None, "shape {shape} under {policy}");
+        }
+        assert!(worlds[0].scratch.export(rules) == worlds[1].scratch.export(rules), "shape {shape}");
+        told_apart_without_rules += differences("").len();
+    }
+    assert!(told_apart_without_rules > 500, "{told_apart_without_rules}");
+}
+
+#[test]
+fn a_sealed_copy_does_not_keep_the_order_of_a_withheld_key() {
+    let rules =
+        "tables.t.hide = ['pay']\nviews.ranked.sql = 'SELECT name, n FROM unrestricted.t ORDER BY pay'";
+    for key in [
+        "pay INTEGER PRIMARY KEY)",
+        "pay PRIMARY KEY) WITHOUT ROWID",
+        "pay, PRIMARY KEY (name, pay)) WITHOUT ROWID",
+    ] {
+        let [one, other] = [[1, 2, 3, 4], [4, 3, 2, 1]].map(|[a, b, c, d]| {
+            Scratch::with(&format!(
+                "CREATE TABLE t (name COLLATE NOCASE, n, {key}; INSERT INTO t VALUES ('a', 1, {a}), ('A', 1, {b}), ('a', 1.0, {c}), ('b', 2, {d})"
+            ))
+        });
+        assert!(one.export(rules) == other.export(rules), "{key}");
+    }
 }

@@ -104,6 +104,16 @@ fn read_until(screen: &mut File, text: &str) {
 }
 
 #[test]
+fn an_export_is_never_written_to_a_terminal() {
+    let scratch = Scratch::shop();
+    let mut command = scratch.command("");
+    command.args(["policy", "export"]);
+    let (mut child, mut screen) = on_a_terminal(command);
+    read_until(&mut screen, "stdout is a terminal");
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+}
+
+#[test]
 fn on_a_terminal_the_server_says_that_it_waits_and_still_serves() {
     let scratch = Scratch::shop();
     let (mut child, mut screen) = on_a_terminal(scratch.command(""));
