@@ -46,6 +46,9 @@ pub enum Command {
     /// Review the policy
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Examine an audit log
+    #[command(subcommand)]
+    Audit(AuditCommand),
     /// Prove the sandbox on this kernel, using scratch files
     Verify {
         /// Print JSON
@@ -83,6 +86,19 @@ pub enum PolicyCommand {
     },
     /// Write all that the agent can see to stdout, as a SQLite file
     Export,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum AuditCommand {
+    /// Is every session in this log as it was written?
+    Verify {
+        /// The log, or its parts from the oldest to the newest
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// The policy's audit.key_file
+        #[arg(long, value_name = "FILE")]
+        key_file: Option<PathBuf>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

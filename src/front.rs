@@ -22,6 +22,7 @@ use shop_sql_sandbox::{
 use tokio::runtime;
 
 use crate::{
+    audit::Launch,
     flags::Command,
     output::{self, diagnostics},
     session::{Session, Task},
@@ -32,6 +33,7 @@ pub struct Descriptors {
     pub stdin: OwnedFd,
     pub stdout: OwnedFd,
     pub audit_log: Option<File>,
+    pub audit_key: Option<File>,
     pub supervisor: OwnedFd,
 }
 
@@ -51,9 +53,9 @@ fn start(
     profile: &Profile,
     handed: Descriptors,
 ) -> io::Result<i32> {
-    let Descriptors { stdin, stdout, audit_log, supervisor } = handed;
+    let Descriptors { stdin, stdout, audit_log, audit_key, supervisor } = handed;
     let mut own = vec![stdin.as_raw_fd(), stdout.as_raw_fd(), libc::STDERR_FILENO, supervisor.as_raw_fd()];
-    own.extend(audit_log.as_ref().map(File::as_raw_fd));
+    own.extend(audit_log.iter().chain(&audit_key).map(File::as_raw_fd));
     descriptors::close_all_except(&own)?;
 
     // All of this makes system calls that the front may not make again.
@@ -62,23 +64,31 @@ fn start(
     let signals = process::take_signals(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?;
     let signals = Stream::for_reading(signals.into())?;
     let landlock_abi = files::kernel_abi();
+    let audit_log = audit_log.map(|file| Launch::new().map(|launch| (file, launch))).transpose()?;
     let task = match command {
         None => Task::serve(stdin, stdout)?,
         Some(command) => Task::print(command, stdout),
     };
     let confined = confine(profile)?;
 
-    let session = Session { config, task, audit_log, supervisor, signals, landlock_abi };
+    let session = Session { config, task, audit_log, audit_key, supervisor, signals, landlock_abi };
     // Shutting the runtime down would only make more system calls.
     process::exit(runtime.block_on(session.run(confined)))
 }
 
 /// For a launched process that starts no front but has something to print: confines it as one first.
 pub fn instead(print: impl FnOnce() -> i32) -> i32 {
+    instead_with(&[], print)
+}
+
+/// The same, with files to read.
+pub fn instead_with(files: &[&File], print: impl FnOnce() -> i32) -> i32 {
     let policy = PolicyFile::built_in().parse().expect("tests parse the default policy");
-    // It reads no input, and the user's policy, which may be unreadable, may have waived Landlock.
+    // Seccomp lets it open nothing, and the user's policy, which may be unreadable, may have waived Landlock.
     let profile = Profile { landlock_required: false, ..Role::Front.profile(&policy, None) };
-    let closed = descriptors::close_all_except(&[libc::STDOUT_FILENO, libc::STDERR_FILENO]);
+    let mut own = vec![libc::STDOUT_FILENO, libc::STDERR_FILENO];
+    own.extend(files.iter().map(|file| file.as_raw_fd()));
+    let closed = descriptors::close_all_except(&own);
     match closed.and_then(|()| confine(&profile)) {
         Ok(_) => print(),
         Err(cause) => output::cannot_start(&cause.to_string()),

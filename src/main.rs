@@ -1,6 +1,7 @@
 //! One binary, four roles. The launched process becomes the `supervisor` crate's, which forks the
 //! front, the workers and the sealers. This file alone joins them: apart from `flags`, every module here is the front's.
 
+mod audit;
 mod calls;
 mod flags;
 mod front;
@@ -13,6 +14,11 @@ mod stream;
 mod terminal;
 mod tools;
 
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
 use clap::Parser;
 use shop_sql_sandbox::process;
 use shop_sql_supervisor::{
@@ -21,7 +27,7 @@ use shop_sql_supervisor::{
 use shop_sql_worker::{Channels, Complaint, Settings, Source};
 
 use crate::{
-    flags::{Command, Options, PolicyCommand},
+    flags::{AuditCommand, Command, Options, PolicyCommand},
     output::{CANNOT_START, diagnostics::note},
 };
 
@@ -43,6 +49,9 @@ fn main() {
 }
 
 fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Result<i32, StartError> {
+    if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
+        return verify_log(files, key_file.as_deref());
+    }
     let set = (!matches!(command, Some(Command::Verify { .. }))).then_some(set);
     let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export)));
     let setup = Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some(), set, always_seal })?;
@@ -54,7 +63,7 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
             let report = shop_sql_supervisor::verify::run(&config.policy, SAMPLE)?;
             return Ok(front::instead(|| review::print_sandbox_report(config, &report, json)));
         }
-        Some(Command::Policy(_)) => Purpose::Review,
+        Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,
         Some(Command::Query(_) | Command::Schema { .. }) | None => Purpose::Calls,
     };
     let settings = Settings {
@@ -63,14 +72,15 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         compat: config.compat,
         reviewing: purpose == Purpose::Review,
         variables: config.variables.clone(),
+        reports_reads: purpose == Purpose::Calls && config.audit_log.is_some(),
     };
     let children = Children {
-        front: &|profile, FrontDescriptors { stdin, stdout, audit_log, supervisor }| {
+        front: &|profile, FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor }| {
             front::run(
                 config,
                 command.as_ref(),
                 profile,
-                front::Descriptors { stdin, stdout, audit_log, supervisor },
+                front::Descriptors { stdin, stdout, audit_log, audit_key, supervisor },
             )
         },
         worker: &|profile, WorkerDescriptors { requests, replies, supervisor, key }| {
@@ -84,4 +94,14 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         },
     };
     shop_sql_supervisor::launch(setup, purpose, &children)
+}
+
+/// Needs no database and no policy. The files are opened here, and read only once confined.
+fn verify_log(paths: &[PathBuf], key_file: Option<&Path>) -> Result<i32, StartError> {
+    let open =
+        |path| File::open(path).map_err(|cause| format!("cannot open {}: {cause}", Path::display(path)));
+    let files = paths.iter().map(|path| open(path.as_path())).collect::<Result<Vec<_>, _>>()?;
+    let key = key_file.map(shop_sql_supervisor::open_key).transpose()?;
+    let kept: Vec<&File> = files.iter().chain(&key).collect();
+    Ok(front::instead_with(&kept, || audit::verify(paths.iter().zip(&files), key.as_ref())))
 }

@@ -11,7 +11,8 @@ use shop_sql_policy::Config;
 use shop_sql_sandbox::profile::Confined;
 
 use crate::{
-    calls::{Calls, audit::AuditLog},
+    audit::{AuditLog, Launch},
+    calls::Calls,
     flags::Command,
     mcp::{self, Stdio},
     output::{self, FAILURE, screen::Screen},
@@ -23,7 +24,8 @@ use crate::{
 pub struct Session<'a> {
     pub config: &'static Config,
     pub task: Task<'a>,
-    pub audit_log: Option<File>,
+    pub audit_log: Option<(File, Launch)>,
+    pub audit_key: Option<File>,
     pub supervisor: OwnedFd,
     pub signals: Stream,
     /// Or why there is no Landlock.
@@ -49,7 +51,7 @@ impl<'a> Task<'a> {
 
 impl Session<'_> {
     pub async fn run(self, _: Confined) -> i32 {
-        let Self { config, task, audit_log, supervisor, signals, landlock_abi } = self;
+        let Self { config, task, audit_log, audit_key, supervisor, signals, landlock_abi } = self;
         if let Err(mistakes) = policy_text::check(config) {
             return output::cannot_start(&mistakes);
         }
@@ -63,17 +65,21 @@ impl Session<'_> {
                 "no database is configured, so this is the built-in sample data. Choose yours with --db PATH.",
             );
         }
-        let audit_log =
-            match audit_log.map(|file| AuditLog::start(file, config, landlock_abi.ok())).transpose() {
-                Ok(log) => log,
-                Err(cause) => return output::cannot_start(&cause),
-            };
+        let start =
+            |(file, launch)| AuditLog::start(file, audit_key.as_ref(), launch, config, landlock_abi.ok());
+        let audit_log = match audit_log.map(start).transpose() {
+            Ok(log) => log,
+            Err(cause) => return output::cannot_start(&cause),
+        };
+        drop(audit_key);
         let calls = Arc::new(Calls::new(config, supervisor, audit_log));
-        tokio::select! {
+        let status = tokio::select! {
             biased;
             status = end_on_signal(&signals, &calls) => status.unwrap_or(FAILURE),
             status = work(&calls, task, landlock_abi.ok()) => status,
-        }
+        };
+        calls.end().await;
+        status
     }
 }
 

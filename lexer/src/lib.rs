@@ -6,4 +6,5 @@ pub mod dialect;
 pub mod gate;
 pub mod names;
 pub mod sources;
+pub mod stored;
 pub mod token;

@@ -33,12 +33,16 @@ pub fn problems(policy: &Policy) -> Problems {
             found.add(&["limits", key], format!("must be from {least} to {most}."));
         }
     }
+    if limits.session_bytes == Some(0) {
+        found.add(&["limits", "session_bytes"], "must be at least 1. For no limit, leave it out.");
+    }
     if !(1..=MAX_COPY_MIB).contains(&policy.sealed.max_mib) {
         found.add(&["sealed", "max_mib"], format!("must be from 1 to {MAX_COPY_MIB}."));
     }
     for (key, path) in [
         (["database", "path"], &policy.database.path),
         (["audit", "path"], &policy.audit.path),
+        (["audit", "key_file"], &policy.audit.key_file),
         (["secrets", "key_file"], &policy.secrets.key_file),
     ] {
         if path.as_ref().is_some_and(|path| path.as_os_str().is_empty()) {

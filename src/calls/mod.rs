@@ -1,7 +1,8 @@
 //! One tool call from start to end, whoever makes it: checks, a worker, the audit record.
 
-pub mod audit;
+mod budget;
 mod pool;
+mod reads;
 mod worker_link;
 
 use std::{
@@ -23,11 +24,13 @@ use shop_sql_wire::{
 use tokio::sync::watch;
 
 use self::{
-    audit::AuditLog,
+    budget::Budget,
     pool::Pool,
+    reads::Reads,
     worker_link::{CallError, Sink},
 };
 use crate::{
+    audit::{AuditLog, CallRecord},
     output::diagnostics,
     policy_text,
     tools::{self, Offered},
@@ -42,6 +45,7 @@ pub struct Calls {
     pub config: &'static Config,
     pool: Pool,
     audit_log: Option<AuditLog>,
+    budget: Budget,
     /// Every open call holds a receiver.
     abandoned: watch::Sender<bool>,
     last_misfit: Mutex<String>,
@@ -55,10 +59,29 @@ pub enum Outcome {
     Cancelled,
 }
 
+impl Outcome {
+    /// Of the reply's text. The others are errors of the protocol, and hold nothing of the database.
+    fn bytes(&self) -> u64 {
+        match self {
+            Self::Answered(answer) => answer.json.len() as u64,
+            Self::Failed(failure) => failure.to_json().len() as u64,
+            Self::NotOffered | Self::Cancelled => 0,
+        }
+    }
+}
+
 impl Calls {
     pub fn new(config: &'static Config, supervisor: OwnedFd, audit_log: Option<AuditLog>) -> Self {
         let pool = Pool::new(supervisor, config.policy.limits);
-        Self { config, pool, audit_log, abandoned: watch::Sender::new(false), last_misfit: Mutex::default() }
+        let budget = Budget::new(config.policy.limits.session_bytes);
+        Self {
+            config,
+            pool,
+            audit_log,
+            budget,
+            abandoned: watch::Sender::new(false),
+            last_misfit: Mutex::default(),
+        }
     }
 
     pub async fn call(&self, tool: &str, arguments: Value, cancelled: impl Future<Output = ()>) -> Outcome {
@@ -66,6 +89,9 @@ impl Calls {
         let mut abandoned = self.abandoned.subscribe();
         let logged =
             self.audit_log.as_ref().map(|log| (log, to_raw_value(&arguments).expect("JSON encodes")));
+        let reads = Reads::default();
+        let failed =
+            |failure: Failure| Outcome::Failed(failure.fitted(self.config.policy.limits.max_reply_bytes));
         let outcome = match tools::offered(&self.config.policy).find(|offered| offered.name() == tool) {
             None => Outcome::NotOffered,
             // Dropping the work stops its worker.
@@ -73,8 +99,12 @@ impl Calls {
                 biased;
                 _ = abandoned.wait_for(|&abandoned| abandoned) => Outcome::Cancelled,
                 () = cancelled => Outcome::Cancelled,
-                result = unless_it_panics(self.answer(tool, arguments)) => result.map_or_else(Outcome::Failed, Outcome::Answered),
+                result = unless_it_panics(self.answer(tool, arguments, &reads)) => result.map_or_else(failed, Outcome::Answered),
             },
+        };
+        let outcome = match outcome {
+            Outcome::NotOffered | Outcome::Cancelled => outcome,
+            _ => self.budget.spend(outcome.bytes()).map_or_else(failed, |()| outcome),
         };
         let (name, rows) = match &outcome {
             Outcome::Answered(answer) => ("ok", answer.rows),
@@ -85,28 +115,35 @@ impl Calls {
             Outcome::NotOffered => (Code::InvalidArgument.name(), 0),
             Outcome::Cancelled => ("cancelled", 0),
         };
-        let recorded = match logged {
-            Some((log, arguments)) => log.call(tool, &arguments, name, rows, started.elapsed()),
-            None => Ok(()),
+        let Some((log, arguments)) = logged else { return outcome };
+        let names = reads.names();
+        let record = CallRecord {
+            tool,
+            arguments: &arguments,
+            outcome: name,
+            rows,
+            duration_ms: started.elapsed().as_millis(),
+            bytes: outcome.bytes(),
+            tables: &names.tables,
+            tables_truncated: names.truncated,
         };
-        let budget = self.config.policy.limits.max_reply_bytes;
-        match (recorded, outcome) {
-            (Err(cause), _) => {
-                let message = format!("The audit log cannot be written ({cause}), so nothing is returned.");
-                diagnostics::note(&message);
-                Outcome::Failed(Code::PolicyDenied.because(message).fitted(budget))
-            }
-            (Ok(()), Outcome::Failed(failure)) => Outcome::Failed(failure.fitted(budget)),
-            (Ok(()), outcome) => outcome,
-        }
+        let Err(cause) = log.call(&record) else { return outcome };
+        let message = format!("The audit log cannot be written ({cause}), so nothing is returned.");
+        diagnostics::note(&message);
+        failed(Code::PolicyDenied.because(message))
     }
 
-    async fn answer(&self, tool: Offered<'_>, arguments: Value) -> Result<Answer, Failure> {
+    async fn answer(&self, tool: Offered<'_>, arguments: Value, reads: &Reads) -> Result<Answer, Failure> {
+        self.budget.spend(0)?;
         let limits = &self.config.policy.limits;
         let call = tool.call(&arguments, limits)?;
         // Parsed JSON can take many times its text's memory, and the call may now have to wait.
         drop(arguments);
-        match self.pool.run(call, Duration::from_millis(limits.timeout_ms), limits.max_reply_bytes).await {
+        match self
+            .pool
+            .stream(call, Duration::from_millis(limits.timeout_ms), limits.max_reply_bytes, None, reads)
+            .await
+        {
             Ok(answer) => Ok(answer),
             Err(CallError::Failed(failure)) => Err(failure),
             // The details name what is hidden, so they go to the operator alone.
@@ -131,12 +168,14 @@ impl Calls {
     }
 
     pub async fn review_into(&self, call: Call, sink: Option<Sink<'_>>) -> Result<Answer, String> {
-        self.pool.stream(call, REVIEW_TIME, MAX_FRAME_BYTES, sink).await.map_err(|error| match error {
-            CallError::PolicyMisfit(problems) => self.misfit_in_words(&problems),
-            CallError::Failed(Failure { code, message, hint: Some(hint), .. }) => {
-                format!("{}: {message}\nThe agent is told: {hint}", code.name())
+        self.pool.stream(call, REVIEW_TIME, MAX_FRAME_BYTES, sink, &Reads::default()).await.map_err(|error| {
+            match error {
+                CallError::PolicyMisfit(problems) => self.misfit_in_words(&problems),
+                CallError::Failed(Failure { code, message, hint: Some(hint), .. }) => {
+                    format!("{}: {message}\nThe agent is told: {hint}", code.name())
+                }
+                CallError::Failed(failure) => format!("{}: {}", failure.code.name(), failure.message),
             }
-            CallError::Failed(failure) => format!("{}: {}", failure.code.name(), failure.message),
         })
     }
 
@@ -163,6 +202,15 @@ impl Calls {
     pub async fn abandon_all(&self) {
         self.abandoned.send_replace(true);
         self.abandoned.closed().await;
+    }
+
+    /// The last thing that the front does.
+    pub async fn end(&self) {
+        let Some(log) = &self.audit_log else { return };
+        self.abandon_all().await;
+        if let Err(cause) = log.stop() {
+            diagnostics::note(&format!("cannot write the audit log's stop record: {cause}"));
+        }
     }
 }
 

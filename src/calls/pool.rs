@@ -24,7 +24,10 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use super::worker_link::{CallError, Sink, WorkerFault, WorkerLink};
+use super::{
+    reads::Reads,
+    worker_link::{CallError, Sink, WorkerFault, WorkerLink},
+};
 use crate::output::diagnostics;
 
 const MAX_WAITING: usize = 512;
@@ -66,7 +69,7 @@ impl Pool {
     }
 
     pub async fn run(&self, call: Call, time: Duration, budget: usize) -> Result<Answer, CallError> {
-        self.stream(call, time, budget, None).await
+        self.stream(call, time, budget, None, &Reads::default()).await
     }
 
     pub async fn stream(
@@ -75,6 +78,7 @@ impl Pool {
         time: Duration,
         budget: usize,
         sink: Option<Sink<'_>>,
+        reads: &Reads,
     ) -> Result<Answer, CallError> {
         let deadline = Instant::now() + time;
         let Ok(_admitted) = self.admitted.try_acquire() else {
@@ -96,7 +100,7 @@ impl Pool {
                 None => self.start_after_back_off(slot, deadline).await?,
             };
             request.time_left_ms = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
-            let misconduct = match worker.exchange(&request, deadline, budget, sink).await {
+            let misconduct = match worker.exchange(&request, deadline, budget, sink, reads).await {
                 Ok(reply) => {
                     self.deaths_in_a_row.store(0, Relaxed);
                     lease.idle_worker = Some(worker);

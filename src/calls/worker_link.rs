@@ -14,6 +14,8 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
+use super::reads::Reads;
+
 /// What a frame may hold beyond the reply budget: its own fields, or a policy's problems.
 const FRAME_SLACK_BYTES: usize = 64 << 10;
 
@@ -60,6 +62,7 @@ pub enum WorkerFault {
 enum Heard {
     Provisional { answer: Answer, patience_ms: u64 },
     Part(Vec<u8>),
+    Reads(Vec<String>),
     Answer(Answer),
     Error(CallError),
 }
@@ -78,6 +81,7 @@ impl WorkerLink {
         deadline: Instant,
         budget: usize,
         sink: Option<Sink<'_>>,
+        reads: &Reads,
     ) -> Result<Result<Answer, CallError>, WorkerFault> {
         self.send(request, deadline, budget).await?;
         let mut provisional = None;
@@ -97,6 +101,7 @@ impl WorkerLink {
                         ));
                     }
                 },
+                Ok(Heard::Reads(tables)) => reads.add(&tables),
                 Ok(Heard::Answer(answer)) => return Ok(Ok(answer)),
                 // After a provisional answer, only optional work can have failed.
                 Ok(Heard::Error(error)) => return Ok(provisional.ok_or(error)),
@@ -136,6 +141,7 @@ impl WorkerLink {
         match self.read_frame(budget).await {
             Ok(Reply::Provisional { answer, patience_ms }) => Ok(Heard::Provisional { answer, patience_ms }),
             Ok(Reply::Part(bytes)) => Ok(Heard::Part(bytes)),
+            Ok(Reply::Reads(tables)) => Ok(Heard::Reads(tables)),
             Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
             Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))

@@ -14,7 +14,7 @@ pub async fn run(calls: &Calls, command: &Command, screen: Screen, landlock_abi:
             Command::Schema { table: Some(table) } => schema::one_table(calls, table).await,
             Command::Schema { table: None } => schema::all_tables(calls).await,
             Command::Policy(command) => review::run(calls, command, &screen, landlock_abi).await,
-            Command::Verify { .. } => unreachable!("`verify` starts no front"),
+            Command::Verify { .. } | Command::Audit(_) => unreachable!("these start no front"),
         }
     };
     screen.show(work).await

@@ -21,6 +21,8 @@ pub struct FrontDescriptors {
     pub stdin: OwnedFd,
     pub stdout: OwnedFd,
     pub audit_log: Option<File>,
+    /// No other process keeps it.
+    pub audit_key: Option<File>,
     pub supervisor: OwnedFd,
 }
 

@@ -32,11 +32,13 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
         database.keep_apart(log, "the audit log")?;
     }
     let key = setup.key.as_deref().map(keys::open).transpose()?;
-    if let (Some(database), Some(key)) = (&mut database, &key) {
-        database.keep_apart(key, "the key")?;
+    let audit_key =
+        setup.audit_key.as_deref().filter(|_| purpose == Purpose::Calls).map(keys::open).transpose()?;
+    if let Some(database) = &mut database {
+        key.iter().chain(&audit_key).try_for_each(|key| database.keep_apart(key, "the key"))?;
     }
     let mut kept = vec![libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO];
-    kept.extend(audit_log.iter().chain(&key).map(File::as_raw_fd));
+    kept.extend(audit_log.iter().chain(&key).chain(&audit_key).map(File::as_raw_fd));
     descriptors::close_all_except(&kept)?;
     process::wipe_environment();
     process::expect_children()?;
@@ -46,7 +48,7 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     let files_confined = profile.confine_files()?;
     let (channel, fronts_end) = descriptors::channel()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
-    let handed = FrontDescriptors { stdin, stdout, audit_log, supervisor: fronts_end };
+    let handed = FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor: fronts_end };
     let run_front = move || (children.front)(&Role::Front.profile(&config.policy, None), handed);
     // Before seccomp, so that this filter need not hold the front's calls. This closes what it hands over.
     let front = Child { id: process::spawn(c"shop-sql-front", run_front)?, channel };

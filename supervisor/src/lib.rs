@@ -21,6 +21,7 @@ pub mod verify;
 
 pub use children::{Children, FrontDescriptors, SealerDescriptors, WorkerDescriptors};
 pub use error::StartError;
+pub use keys::open as open_key;
 pub use launch::launch;
 pub use provisions::Purpose;
 pub use setup::{Flags, Setup};

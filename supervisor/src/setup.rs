@@ -30,6 +30,7 @@ pub struct Setup {
     pub(crate) database: Option<Database>,
     /// Of `pseudonym()`.
     pub(crate) key: Option<PathBuf>,
+    pub(crate) audit_key: Option<PathBuf>,
 }
 
 /// A path, and the flag or variable that gave it.
@@ -69,8 +70,15 @@ impl Setup {
         }
         let key = policy.secrets.key_file.as_ref();
         let key = key.map(|path| from_policy(&policy_file, ["secrets", "key_file"], path)).transpose()?;
-        let own_files =
-            [("the policy file", &policy_file.path), ("the key", &key), ("the audit log", &audit_log)];
+        let audit_key = policy.audit.key_file.as_ref();
+        let audit_key =
+            audit_key.map(|path| from_policy(&policy_file, ["audit", "key_file"], path)).transpose()?;
+        let own_files = [
+            ("the policy file", &policy_file.path),
+            ("the key", &key),
+            ("the audit key", &audit_key),
+            ("the audit log", &audit_log),
+        ];
         refuse_one_file_for_two_jobs(database.as_ref(), &own_files)?;
         let variables =
             flags.set.as_ref().map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
@@ -84,7 +92,7 @@ impl Setup {
             compat: flags.compat,
             variables,
         };
-        Ok(Self { config, database, key })
+        Ok(Self { config, database, key, audit_key })
     }
 }
 

@@ -35,8 +35,18 @@ fn every_call_is_recorded_however_it_ends_and_no_value_is() {
     let all = records(&scratch);
     assert_eq!(
         pluck(&all, "outcome"),
-        json!([null, "SQL_ERROR", "ok", "INVALID_ARGUMENT", "INVALID_ARGUMENT", "cancelled", "cancelled"])
+        json!([
+            null,
+            "SQL_ERROR",
+            "ok",
+            "INVALID_ARGUMENT",
+            "INVALID_ARGUMENT",
+            "cancelled",
+            "cancelled",
+            null
+        ])
     );
+    assert_eq!(all[7]["event"], "stop");
     assert_eq!(
         (&all[0]["database"], &all[1]["arguments"]["sql"], &all[2]["rows"]),
         (&json!(scratch.db), &json!(sql), &json!(100))
@@ -51,7 +61,7 @@ fn a_log_is_appended_to_even_after_half_a_line() {
     let scratch = Scratch::shop();
     fs::write(scratch.root.join("log"), "{\"event\":\"start\"}\n{\"eve").unwrap();
     assert_eq!(scratch.run(LOGGED, &["query", "SELECT 1"]).status, 0);
-    assert_eq!(pluck(&records(&scratch), "event"), json!(["start", null, "start", "call"]));
+    assert_eq!(pluck(&records(&scratch), "event"), json!(["start", null, "start", "call", "stop"]));
 }
 
 #[test]
@@ -91,4 +101,92 @@ fn a_call_that_cannot_be_recorded_returns_no_data() {
         server.call("list_tables", json!({}))["error"]["code"] == "POLICY_DENIED"
     });
     assert_eq!(scratch.run("", &["--audit-log", "/dev/full"]).status, 2);
+}
+
+#[test]
+fn a_deleted_log_stops_the_data() {
+    let scratch = Scratch::shop();
+    let mut server = scratch.serve(LOGGED);
+    fs::rename(scratch.root.join("log"), scratch.root.join("log.1")).unwrap();
+    server.query("SELECT 1");
+    fs::remove_file(scratch.root.join("log.1")).unwrap();
+    assert_eq!(server.error("SELECT 1")["code"], "POLICY_DENIED");
+}
+
+#[test]
+fn records_say_who_read_how_much() {
+    let scratch = Scratch::shop();
+    let policy = format!("{LOGGED}\nvariables.tenant.type = 'integer'");
+    let mut server = Server::start(scratch.command(&policy).args(["--set", "tenant=7"]));
+    server.query("SELECT 'ж'");
+    let answered = server.text.len();
+    server.error("SELECT nothing");
+    drop(server.process.stdin.take());
+    server.process.wait().unwrap();
+    let all = records(&scratch);
+    assert_eq!(pluck(&all, "event"), json!(["start", "call", "call", "stop"]));
+    assert_eq!(pluck(&all, "seq"), json!([0, 1, 2, 3]));
+    assert_eq!(pluck(&all, "bytes"), json!([null, answered, server.text.len(), null]));
+    assert_eq!(
+        json!([all[0]["uid"], all[0]["pid"], all[0]["variables"]]),
+        json!([nix::unistd::getuid().as_raw(), server.process.id(), { "tenant": 7 }])
+    );
+}
+
+#[test]
+fn records_name_the_visible_tables_that_a_call_read() {
+    let rules = "tables.vault.hidden = true
+        tables.a.rows = 'id NOT IN (SELECT id FROM unrestricted.vault)'
+        views.total.sql = 'SELECT count(*) AS n FROM b, unrestricted.vault'";
+    for policy in both_kinds(&format!("{LOGGED}\n{rules}")) {
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE a (id); CREATE TABLE B (id); CREATE TABLE vault (id); INSERT INTO a {} SELECT i FROM n;
+            CREATE VIEW both AS SELECT 1 FROM a JOIN b USING (id); CREATE VIEW top AS SELECT * FROM both",
+            numbers(300)
+        ));
+        let mut server = scratch.serve(&policy);
+        let query = |sql: &str| ("query_database", json!({ "sql": sql }));
+        for ((tool, arguments), tables) in [
+            (query("SELECT 1"), json!([])),
+            (query("SELECT 1 FROM A JOIN b USING (id)"), json!(["B", "a"])),
+            (query("SELECT count(*) FROM top"), json!(["B", "a", "both", "top"])),
+            (query("SELECT * FROM total"), json!(["B", "total"])),
+            (query("WITH a AS (SELECT 1) SELECT * FROM a WHERE 1 IN b"), json!(["B"])),
+            (query("SELECT * FROM vault"), json!([])),
+            (query("SELECT json('{' || id) FROM a"), json!(["a"])),
+            (query("SELECT * FROM a"), json!(["a"])),
+            (("query_database", json!({ "sql": "SELECT * FROM a", "offset": 100 })), json!(["a"])),
+            (("describe_table", json!({ "table": "b" })), json!(["B"])),
+            (("profile_table", json!({ "table": "both" })), json!(["B", "a", "both"])),
+            (("get_database_schema", json!({})), json!(["B", "a", "both", "top", "total"])),
+            (("list_tables", json!({})), json!([])),
+        ] {
+            server.call(tool, arguments.clone());
+            let all = records(&scratch);
+            assert_eq!(all.as_array().unwrap().last().unwrap()["tables"], tables, "{tool} {arguments}");
+        }
+    }
+}
+
+#[test]
+fn a_session_ends_at_its_budget_however_many_calls_are_open() {
+    let scratch = Scratch::shop();
+    let mut server = scratch.serve("limits.session_bytes = 3000");
+    server.error("SELECT nothing");
+    let mut given = server.text.len();
+    let open: Vec<u64> =
+        (0..40).map(|_| server.start_query("SELECT printf('%.*c', 200, 'a') AS a")).collect();
+    let mut one_reply = 0;
+    for id in open {
+        if server.body(id)["error"]["code"] != "POLICY_DENIED" {
+            one_reply = server.text.len();
+            given += one_reply;
+        }
+    }
+    assert!(given <= 3000 && given + one_reply > 3000, "{given}");
+    assert_eq!(server.error("SELECT 1")["code"], "POLICY_DENIED");
+    assert_eq!(server.error("SELEC")["code"], "POLICY_DENIED");
+    let ran = scratch.run("limits.session_bytes = 3000", &["query", "SELECT * FROM customers"]);
+    assert_eq!((ran.status, ran.stdout.as_str()), (1, ""));
+    assert_has(ran.stderr, "POLICY_DENIED");
 }

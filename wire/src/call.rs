@@ -102,9 +102,14 @@ pub enum Reply {
     BlockedSyscall(i32),
     /// Output of a command that streams, before its answer.
     Part(Vec<u8>),
+    /// Visible tables and views that the call reads, for the audit log. It comes before the answer,
+    /// so that a call which then fails has named them too.
+    Reads(Vec<String>),
 }
 
 pub const MAX_PART_BYTES: usize = 256 << 10;
+/// A longer name is cut in `Reply::Reads`.
+pub const MAX_LOGGED_NAME_BYTES: usize = 256;
 
 impl Reply {
     /// Reads a frame's body from a worker that may have been taken over.

@@ -90,6 +90,9 @@ pub struct Limits {
     pub timeout_ms: u64,
     pub memory_mib: u64,
     pub workers: usize,
+    /// For the text of all replies of one launch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_bytes: Option<u64>,
 }
 
 impl Limits {
@@ -197,6 +200,7 @@ tools! {
 #[serde(deny_unknown_fields)]
 pub struct Audit {
     pub path: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

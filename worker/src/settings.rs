@@ -15,6 +15,8 @@ pub struct Settings {
     pub reviewing: bool,
     /// A value for each of the policy's variables.
     pub variables: BTreeMap<String, Argument>,
+    /// There is an audit log, which names the tables that each call reads.
+    pub reports_reads: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -18,7 +18,7 @@ async fn hear(bytes: &[u8], hangs_up: bool) -> Result<Result<Answer, CallError>,
         (Request { call: Call::CheckPolicy, time_left_ms: 300 }, Duration::from_millis(300));
     WorkerLink::new(to_worker, from_worker)
         .unwrap()
-        .exchange(&request, Instant::now() + time, BUDGET, None)
+        .exchange(&request, Instant::now() + time, BUDGET, None, &Reads::default())
         .await
 }
 

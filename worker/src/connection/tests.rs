@@ -36,6 +36,7 @@ pub(crate) fn settings() -> Settings {
         compat: false,
         reviewing: false,
         variables: Default::default(),
+        reports_reads: false,
     }
 }
 

@@ -10,6 +10,7 @@ mod manifest;
 mod opening;
 mod prepare;
 mod reader;
+mod reads;
 mod review;
 mod sealing;
 mod shape;

@@ -70,8 +70,8 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> 
     match call {
         Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),
         Call::DatabaseSchema { filter, offset } => listing::schema(job, filter.as_deref(), *offset),
-        Call::DescribeTable { table, offset } => describe::table(job, job.table(table)?, *offset),
-        Call::Profile { table, offset } => profile::table(job, job.table(table)?, *offset),
+        Call::DescribeTable { table, offset } => describe::table(job, job.table_to_read(table)?, *offset),
+        Call::Profile { table, offset } => profile::table(job, job.table_to_read(table)?, *offset),
         Call::Explain { sql } => explain::plan(job, &admit(sql)?),
         Call::Query { sql, paging } => query::page(job, &admit(sql)?, &[], *paging, read_ahead),
         Call::Named { name, arguments, paging } => {

@@ -15,6 +15,7 @@ use crate::error::Result;
 
 pub fn plan(job: &Job, query: &OneQuery) -> Result<Answer> {
     let lines = job.session.steps(query)?;
+    job.report_reads_of(query)?;
     let render = |count: usize| {
         let mark = (count < lines.len()).then(|| CUT_MARK.to_owned());
         to_json(&Plan { plan: lines[..count].iter().cloned().chain(mark).collect() })

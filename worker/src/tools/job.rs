@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use shop_sql_lexer::{gate::OneQuery, stored::stored_sources};
 use shop_sql_wire::{
-    call::{Answer, Reply},
-    failure::Code,
+    call::{Answer, MAX_LOGGED_NAME_BYTES, Reply},
+    failure::{Code, cut},
     policy::Policy,
 };
 
@@ -14,6 +15,9 @@ use crate::{
     session::{Reading, Session, Table},
     settings::Settings,
 };
+
+/// So many fit a frame, however small the reply budget.
+const NAMES_PER_FRAME: usize = 200;
 
 pub struct Job<'a> {
     pub settings: &'a Settings,
@@ -48,6 +52,30 @@ impl<'a> Job<'a> {
                 Code::TableNotFound.because(format!("TABLE_NOT_FOUND: Table \"{name}\" does not exist."));
             failure.hint = self.session.hint_for_table(name);
             failure.into()
+        })
+    }
+
+    /// As `table`, for a tool that goes on to read it.
+    pub fn table_to_read(&self, name: &str) -> Result<&Table> {
+        let table = self.table(name)?;
+        self.report_reads(|| vec![table.name.clone()])?;
+        Ok(table)
+    }
+
+    /// Tells the front what this call reads, if there is an audit log. Call it before any answer is offered.
+    pub fn report_reads(&self, names: impl FnOnce() -> Vec<String>) -> Result<()> {
+        if !self.settings.reports_reads {
+            return Ok(());
+        }
+        let tables = self.session.tables_behind(names())?;
+        let names: Vec<String> = tables.iter().map(|name| cut(name, MAX_LOGGED_NAME_BYTES)).collect();
+        Ok(names.chunks(NAMES_PER_FRAME).try_for_each(|names| replies::send(&Reply::Reads(names.into())))?)
+    }
+
+    /// The same, for a query that has compiled.
+    pub fn report_reads_of(&self, query: &OneQuery) -> Result<()> {
+        self.report_reads(|| {
+            stored_sources(query.text()).into_iter().map(|source| source.name.into_owned()).collect()
         })
     }
 

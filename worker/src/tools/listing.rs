@@ -42,7 +42,7 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     };
     with_samples(job, |sampler| {
         let described = until_full(job, &tables[from..], |table| schema_table(job, table, sampler))?;
-        fullest_page(described.len(), job.budget(), |count| render(&described[..count]))
+        let page = fullest_page(described.len(), job.budget(), |count| render(&described[..count]))
             .or_else(|| {
                 let wide = described.first()?;
                 let fitted = largest_fit(0..=wide.columns.len(), job.budget(), |count| {
@@ -50,7 +50,11 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
                 });
                 fitted.map(|answer| Answer { rows: 1, ..answer })
             })
-            .ok_or_else(|| nothing_fits("table", job.budget()))
+            .ok_or_else(|| nothing_fits("table", job.budget()))?;
+        job.report_reads(|| {
+            described.iter().take(page.rows as usize).map(|table| table.entry.name.clone()).collect()
+        })?;
+        Ok(page)
     })
 }
 

@@ -61,6 +61,7 @@ pub fn page(
     {
         let rows = &store[at].rows;
         if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
+            job.report_reads_of(query)?;
             return rows.page(offset, limit, job);
         }
         store.remove(at);
@@ -89,6 +90,7 @@ fn run(
     let started = Instant::now();
     let mut statement = job.session.prepare(query)?;
     bind(&mut statement, arguments)?;
+    job.report_reads_of(query)?;
     let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset);
     let mut run =
         Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, max_rows: limit };
