@@ -76,8 +76,10 @@ pub struct QueryFlags {
 
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {
-    /// Does the policy fit this database?
-    Check,
+    /// Print a starting policy for this database
+    Init,
+    /// Does the policy fit this database, pass its tests and avoid the usual mistakes?
+    Check(CheckFlags),
     /// What may the agent, and each process, do?
     Explain {
         /// Print JSON
@@ -99,6 +101,19 @@ pub enum AuditCommand {
         #[arg(long, value_name = "FILE")]
         key_file: Option<PathBuf>,
     },
+}
+
+#[derive(Debug, Args)]
+pub struct CheckFlags {
+    /// Fail on a finding that review.accept does not name, and on an acceptance that matches nothing
+    #[arg(long)]
+    pub strict: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Check this database in place of the policy's own
+    #[arg(long, value_name = "FILE")]
+    pub against: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

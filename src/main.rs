@@ -52,9 +52,15 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
     if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
         return verify_log(files, key_file.as_deref());
     }
-    let set = (!matches!(command, Some(Command::Verify { .. }))).then_some(set);
+    let set = (!matches!(command, Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init))))
+        .then_some(set);
+    let against = match &command {
+        Some(Command::Policy(PolicyCommand::Check(flags))) => flags.against.clone(),
+        _ => None,
+    };
     let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export)));
-    let setup = Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some(), set, always_seal })?;
+    let setup =
+        Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some(), set, always_seal, against })?;
     // Leaked, since the front's tasks need it for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(setup));
     let config = &setup.config;

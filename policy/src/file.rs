@@ -86,10 +86,9 @@ impl PolicyFile {
     /// For each problem, the line that states its key, or as much of the key as the file has.
     pub fn lines_of(&self, problems: &[Problem]) -> Vec<usize> {
         let table = DeTable::parse(&self.text).map(|table| table.into_inner()).unwrap_or_default();
-        problems
-            .iter()
-            .map(|problem| line_at(&self.text, offset_of(&table, &problem.key).unwrap_or(0)))
-            .collect()
+        let line_starts: Vec<usize> = self.text.match_indices('\n').map(|(at, _)| at + 1).collect();
+        let offsets = problems.iter().map(|problem| offset_of(&table, &problem.key).unwrap_or(0));
+        offsets.map(|offset| 1 + line_starts.partition_point(|&start| start <= offset)).collect()
     }
 }
 
@@ -98,6 +97,9 @@ fn list_in_place_of_table<'a>(table: &'a DeTable, outer: &[&'a str]) -> Option<V
     table.iter().find_map(|(name, value)| {
         let key = [outer, &[name.get_ref().as_ref()]].concat();
         match (value.get_ref(), &key[..]) {
+            (DeValue::Array(tests), ["tests"]) => {
+                tests.iter().any(|test| !test.get_ref().is_table()).then_some(key)
+            }
             (
                 DeValue::Array(_),
                 [_] | ["tables" | "queries" | "views" | "variables", _] | ["queries", _, "params", _],
@@ -119,17 +121,33 @@ fn overlay<'a>(base: &mut DeTable<'a>, own: DeTable<'a>) {
 }
 
 fn wrong_shape(error: serde_path_to_error::Error<toml::de::Error>) -> PolicyError {
-    let key = error.path().iter().filter_map(|segment| match segment {
-        Segment::Map { key } => Some(key.clone()),
-        _ => None,
-    });
-    PolicyError::WrongShape(Problem { key: key.collect(), message: error.inner().message().into() })
+    let mut key = Vec::new();
+    for segment in error.path() {
+        match segment {
+            Segment::Map { key: part } => key.push(part.clone()),
+            Segment::Seq { index } if key == ["tests"] => key.push((index + 1).to_string()),
+            _ => {}
+        }
+    }
+    PolicyError::WrongShape(Problem { key, message: error.inner().message().into() })
 }
 
+/// A test is named by its number, from 1.
 fn offset_of(table: &DeTable, key: &[String]) -> Option<usize> {
     let (first, rest) = key.split_first()?;
-    let (found, value) = table.get_key_value(first.as_str())?;
-    value.get_ref().as_table().and_then(|inner| offset_of(inner, rest)).or(Some(found.span().start))
+    let as_in_sql = || table.iter().find(|(name, _)| name.get_ref().eq_ignore_ascii_case(first));
+    let (found, value) = table.get_key_value(first.as_str()).or_else(as_in_sql)?;
+    let inner = match (value.get_ref(), rest) {
+        (DeValue::Table(inner), _) => offset_of(inner, rest),
+        (DeValue::Array(tests), [number, rest @ ..]) => {
+            let test = number.parse::<usize>().ok().and_then(|number| tests.get(number.checked_sub(1)?));
+            test.map(|test| {
+                test.get_ref().as_table().and_then(|keys| offset_of(keys, rest)).unwrap_or(test.span().start)
+            })
+        }
+        _ => None,
+    };
+    inner.or(Some(found.span().start))
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

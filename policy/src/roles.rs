@@ -21,9 +21,6 @@ pub const MAX_WORKERS: usize = 64;
 /// Far above what the front's bounded queues hold; it only stops a front that was taken over.
 const FRONT_MEMORY_BYTES: u64 = 4 << 30;
 
-/// No call's deadline stops a sealer, so this stops one whose rule never ends.
-const SEALER_CPU_SECONDS: u64 = 3600;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Supervisor,
@@ -91,7 +88,7 @@ impl Role {
             Self::Sealer => vec![
                 (Resource::RLIMIT_DATA, policy.limits.memory_mib << 20),
                 (Resource::RLIMIT_FSIZE, policy.sealed.max_mib << 20),
-                (Resource::RLIMIT_CPU, SEALER_CPU_SECONDS),
+                (Resource::RLIMIT_CPU, sealer_cpu_seconds(policy)),
             ],
         };
         let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, 4 * MAX_WORKERS as u64)];
@@ -165,6 +162,12 @@ impl Role {
             Self::Sealer => &[SEALER, DEBUG],
         }
     }
+}
+
+/// No call's deadline stops a sealer, so this stops one whose rule never ends: half a minute, and a
+/// second for every 10 MiB that it may write, or else as long as a call may take.
+fn sealer_cpu_seconds(policy: &Policy) -> u64 {
+    (30 + policy.sealed.max_mib / 10).max(policy.limits.timeout_ms / 1000)
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, value::to_raw_value};
 use shop_sql_policy::Config;
 use shop_sql_wire::{
@@ -165,6 +166,21 @@ impl Calls {
     /// For the calls that a person makes about the policy. The error is worded for that person.
     pub async fn review(&self, call: Call) -> Result<Answer, String> {
         self.review_into(call, None).await
+    }
+
+    /// The same, with its reply read.
+    pub async fn ask_for_review<Reply: DeserializeOwned>(&self, call: Call) -> Result<Reply, String> {
+        serde_json::from_str(&self.review(call).await?.json)
+            .map_err(|cause| format!("unreadable reply: {cause}"))
+    }
+
+    /// For a policy's test: under the agent's limits, but not logged.
+    pub async fn run_as_the_agent(&self, call: Call) -> Result<Answer, Failure> {
+        let time = Duration::from_millis(self.config.policy.limits.timeout_ms);
+        self.pool.run(call, time, MAX_FRAME_BYTES).await.map_err(|error| match error {
+            CallError::Failed(failure) => failure,
+            CallError::PolicyMisfit(problems) => Code::PolicyDenied.because(self.misfit_in_words(&problems)),
+        })
     }
 
     pub async fn review_into(&self, call: Call, sink: Option<Sink<'_>>) -> Result<Answer, String> {

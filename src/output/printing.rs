@@ -14,6 +14,7 @@ pub const CANNOT_START: i32 = 2;
 pub struct Printed {
     pub text: String,
     pub remarks: Vec<String>,
+    pub status: i32,
 }
 
 /// Says why, and returns the exit status.

@@ -9,7 +9,7 @@ use std::{
 
 use tokio::time::sleep;
 
-use super::printing::{FAILURE, Printed, SUCCESS, print, say};
+use super::printing::{FAILURE, Printed, print, say};
 
 const SPINNER_DELAY: Duration = Duration::from_millis(400);
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
@@ -37,8 +37,8 @@ impl Screen {
             never = spin(), if self.stderr_is_terminal => never,
         };
         match result {
-            Ok(Printed { text, remarks }) => {
-                let status = print(&self.stdout, &text, SUCCESS);
+            Ok(Printed { text, remarks, status }) => {
+                let status = print(&self.stdout, &text, status);
                 remarks.iter().for_each(|remark| say(remark));
                 status
             }

@@ -6,9 +6,12 @@ use shop_sql_lexer::{
     token::{Kind, tokens, without_final_semicolons},
 };
 use shop_sql_policy::{
-    NamedQuery, Parameter, ParameterKind, Policy, Tool,
+    NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, Tool,
     validation::{self, Problems},
 };
+
+use serde_json::Value;
+use shop_sql_wire::failure::Code;
 
 use crate::tools::PAGING_ARGUMENTS;
 
@@ -46,6 +49,12 @@ pub fn problems(policy: &Policy) -> Problems {
             found.add(&["views", name], "is empty or reserved. Choose another name.");
         }
     }
+    for (at, test) in policy.tests.iter().enumerate() {
+        policy_test(&mut found, &(at + 1).to_string(), test);
+    }
+    for (finding, _) in policy.review.accept.iter().filter(|(_, reason)| reason.trim().is_empty()) {
+        found.add(&["review", "accept", finding], "needs the reason why it is accepted.");
+    }
     for name in policy.variables.keys().filter(|name| !is_name(name)) {
         let message = format!("a variable's name takes 1 to {MAX_NAME_BYTES} ASCII letters, digits or `_`.");
         found.add(&["variables", name], message);
@@ -71,6 +80,21 @@ fn rule(found: &mut Problems, policy: &Policy, key: &[&str], sql: &str) {
             let near = suggestion(&placeholder[1..], policy.variables.keys().map(String::as_str));
             found.add(key, format!("the placeholder {placeholder} must be written :name and declared as variables.name.{near}"));
         }
+    }
+}
+
+fn policy_test(found: &mut Problems, number: &str, test: &PolicyTest) {
+    if test.rows.is_some() == test.error.is_some() {
+        found.add(&["tests", number], "needs `rows` or `error`, and not both.");
+    }
+    let codes = Code::ALL.map(Code::name);
+    if let Some(code) = test.error.as_deref().filter(|code| !codes.contains(code)) {
+        found.add(&["tests", number, "error"], format!("is not an error code.{}", suggestion(code, codes)));
+    }
+    let is_value =
+        |value: &Value| !value.is_array() && value.as_object().is_none_or(|table| table.is_empty());
+    if !test.rows.iter().flatten().flatten().all(is_value) {
+        found.add(&["tests", number, "rows"], "takes numbers, quoted text, true, false, and {} for NULL.");
     }
 }
 

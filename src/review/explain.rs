@@ -3,43 +3,25 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use shop_sql_policy::{Config, roles::Role};
 use shop_sql_wire::{
     call::Call,
-    policy::{Hiding, LandlockNeed, Limits, Parameter, Policy, TableAccess},
+    policy::{Hiding, LandlockNeed, Limits, Parameter, Policy, Sealed, TableAccess},
     review::{Review, TableVerdict, Verdict},
 };
 
+use super::findings::{self, Judged};
 use crate::{
     calls::Calls,
     output::{
-        Printed,
+        Printed, SUCCESS,
         inert::{inert, inert_json},
         table::Table,
     },
     policy_text,
     tools::{self, Offered},
 };
-
-/// Found anywhere in a column's name, once it is in lower case and without punctuation.
-const SENSITIVE_PARTS: &[&str] = &[
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "token",
-    "apikey",
-    "privatekey",
-    "accesskey",
-    "credential",
-    "creditcard",
-    "cardnumber",
-    "socialsecurity",
-    "passport",
-];
-/// Too short to look for inside other words.
-const SENSITIVE_WORDS: &[&str] = &["ssn", "pwd", "pin", "cvv", "cvc", "iban", "otp", "salt"];
 
 #[derive(Serialize)]
 struct Explanation<'a> {
@@ -51,6 +33,14 @@ struct Explanation<'a> {
     hiding: Option<Hiding>,
     kernel_guards: &'static str,
     warnings: Vec<String>,
+    summary: String,
+    #[serde(flatten)]
+    judged: Judged,
+    variables: BTreeMap<&'a str, Value>,
+    /// The SQL of each that the policy adds.
+    views: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sealed: Option<Sealed>,
     tools: Vec<&'a str>,
     queries: Vec<Query<'a>>,
     deny_functions: &'a [String],
@@ -88,9 +78,10 @@ struct Syscall {
 pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Result<Printed, String> {
     let config = calls.config;
     let policy = &config.policy;
-    let reviewed = calls.review(Call::ReviewPolicy).await?;
-    let Review { tables, warnings } =
-        serde_json::from_str(&reviewed.json).map_err(|cause| format!("unreadable reply: {cause}"))?;
+    let Review { tables, warnings } = calls.ask_for_review(Call::ReviewPolicy).await?;
+    let judged = findings::find(calls).await?;
+    let mut opening = judged.lines(calls);
+    opening.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
     let explanation = Explanation {
         policy: policy_text::name(&config.policy_file),
         policy_sha256: policy_text::sha256(&config.policy_file),
@@ -98,7 +89,12 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
         audit_log: config.audit_log.as_ref().map(|path| path.display().to_string()),
         hiding: policy.restricts_data().then_some(policy.access.hiding),
         kernel_guards: kernel_guards(policy),
-        warnings: [visible_secrets(&tables), warnings].concat(),
+        warnings: judged.open().map(|finding| finding.message.clone()).chain(warnings).collect(),
+        summary: summary(&tables),
+        judged,
+        variables: config.variables.iter().map(|(name, value)| (name.as_str(), value.to_json())).collect(),
+        views: policy.views.iter().map(|(name, view)| (name.as_str(), view.sql.as_str())).collect(),
+        sealed: policy.seals().then_some(policy.sealed),
         tools: tools::offered(policy).map(Offered::name).collect(),
         queries: policy
             .queries
@@ -117,9 +113,9 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
         true => {
             inert_json(&serde_json::to_string_pretty(&explanation).expect("it has only string keys")) + "\n"
         }
-        false => for_people(&explanation),
+        false => for_people(&explanation, opening),
     };
-    Ok(Printed { text, remarks: Vec::new() })
+    Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
 }
 
 fn kernel_guards(policy: &Policy) -> &'static str {
@@ -153,32 +149,26 @@ fn rights(role: Role, config: &Config) -> Rights {
     }
 }
 
-fn visible_secrets(tables: &[TableVerdict]) -> Vec<String> {
-    let columns = tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)));
-    let exposed =
-        columns.filter(|(_, column)| column.verdict == Verdict::Visible && looks_sensitive(&column.name));
-    exposed
-        .map(|(table, column)| {
-            format!("{}.{} is visible, and its name suggests a secret", table.name, column.name)
-        })
-        .collect()
-}
-
-fn looks_sensitive(name: &str) -> bool {
-    let mut spaced = String::new();
-    for (previous, character) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
-        if previous.is_lowercase() && character.is_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.push(character.to_ascii_lowercase());
-    }
-    let words: Vec<&str> = spaced.split(|character: char| !character.is_alphabetic()).collect();
-    SENSITIVE_WORDS.iter().any(|word| words.contains(word))
-        || SENSITIVE_PARTS.iter().any(|part| words.concat().contains(part))
+/// How much is shown, in a sentence.
+fn summary(tables: &[TableVerdict]) -> String {
+    let own = tables.iter().filter(|table| !["shadow", "system"].contains(&table.kind.as_str()));
+    let (hidden, shown): (Vec<_>, Vec<_>) = own.partition(|table| table.verdict.is_hidden());
+    let columns = |wanted: fn(&Verdict) -> bool| {
+        shown.iter().flat_map(|table| &table.columns).filter(|column| wanted(&column.verdict)).count()
+    };
+    format!(
+        "{} of {} tables and views are visible, {} of them under a row filter. Of their columns, {} are visible, {} masked and {} hidden.",
+        shown.len(),
+        shown.len() + hidden.len(),
+        shown.iter().filter(|table| table.rows.is_some()).count(),
+        columns(|verdict| *verdict == Verdict::Visible),
+        columns(|verdict| matches!(verdict, Verdict::Masked { .. })),
+        columns(Verdict::is_hidden),
+    )
 }
 
 /// One fact a line and no padding that depends on other lines' data, so that two outputs diff well.
-fn for_people(all: &Explanation) -> String {
+fn for_people(all: &Explanation, findings: Vec<String>) -> String {
     let or_none = |joined: String| if joined.is_empty() { "none".into() } else { joined };
     let verdict = |verdict: &Verdict| match verdict {
         Verdict::Visible => "visible".to_owned(),
@@ -197,7 +187,9 @@ fn for_people(all: &Explanation) -> String {
         },
         format!("What the kernel guards: {}", all.kernel_guards),
     ];
-    lines.extend(all.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    lines.push(format!("Summary: {}", all.summary));
+    lines.extend(all.variables.iter().map(|(name, value)| format!("Variable: {name} = {value}")));
+    lines.extend(findings);
     lines.extend([String::new(), format!("Tools: {}", or_none(all.tools.join(", ")))]);
     for Query { name, sql, params } in &all.queries {
         lines.push(format!("  {name} runs"));
@@ -212,10 +204,16 @@ fn for_people(all: &Explanation) -> String {
             .flatten()
             .map(|(name, value)| format!("  {name} = {value}")),
     );
+    if let Some(Sealed { max_age_ms, max_mib, .. }) = all.sealed {
+        lines
+            .extend([format!("  sealed.max_age_ms = {max_age_ms}"), format!("  sealed.max_mib = {max_mib}")]);
+    }
     let new_tables = if all.table_access == TableAccess::All { "visible" } else { "hidden" };
     lines.extend([String::new(), format!("Tables (one that is added later starts {new_tables}):")]);
     for table in &all.tables {
         lines.push(format!("  {} ({}): {}", table.name, table.kind, verdict(&table.verdict)));
+        let own_sql = all.views.get(table.name.as_str()).into_iter().flat_map(|sql| sql.lines());
+        lines.extend(own_sql.map(|line| format!("    | {line}")));
         lines.extend(
             table
                 .restricted_by
@@ -255,19 +253,4 @@ fn for_people(all: &Explanation) -> String {
         );
     }
     out
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn secrets_are_recognised_in_any_naming_style() {
-        for name in ["password", "PasswordHash", "api_key", "APIKey", "userSSN", "ssn4", "reset token"] {
-            assert!(looks_sensitive(name), "{name}");
-        }
-        for name in ["shipping", "className", "id", "passenger"] {
-            assert!(!looks_sensitive(name), "{name}");
-        }
-    }
 }

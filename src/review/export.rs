@@ -6,7 +6,7 @@ use shop_sql_wire::{call::Call, failure::Code};
 
 use crate::{
     calls::Calls,
-    output::{Printed, screen::Screen},
+    output::{Printed, SUCCESS, screen::Screen},
 };
 
 pub async fn run(calls: &Calls, screen: &Screen) -> Result<Printed, String> {
@@ -18,5 +18,5 @@ pub async fn run(calls: &Calls, screen: &Screen) -> Result<Printed, String> {
         written.map_err(|cause| Code::ResourceLimit.because(format!("cannot write the output: {cause}")))
     };
     calls.review_into(Call::Export, Some(&write)).await?;
-    Ok(Printed { text: String::new(), remarks: Vec::new() })
+    Ok(Printed { text: String::new(), remarks: Vec::new(), status: SUCCESS })
 }

@@ -12,7 +12,7 @@ use crate::{
     calls::Calls,
     flags::{Format, QueryFlags},
     output::{
-        Printed,
+        Printed, SUCCESS,
         inert::{inert, inert_json},
         table::Table,
     },
@@ -27,7 +27,7 @@ pub async fn run(calls: &Calls, flags: &QueryFlags, to_terminal: bool) -> Result
         Format::Csv => csv(&page, to_terminal).map_err(|cause| format!("cannot write CSV: {cause}"))?,
         Format::Table => table(&page).to_string(),
     };
-    Ok(Printed { text, remarks: remarks(page.summary, flags, &calls.config.policy.limits) })
+    Ok(Printed { text, remarks: remarks(page.summary, flags, &calls.config.policy.limits), status: SUCCESS })
 }
 
 fn from_compat(Page { columns, rows, summary }: Page<CompatSummary>) -> Page<PageSummary> {

@@ -10,7 +10,7 @@ use super::asking::pages;
 use crate::{
     calls::Calls,
     output::{
-        Printed,
+        Printed, SUCCESS,
         inert::{inert, inert_lines},
         table::Table,
     },
@@ -46,7 +46,7 @@ pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
     if sections.is_empty() {
         remarks.push("there are no tables to show.".into());
     }
-    Ok(Printed { text: sections.join("\n"), remarks })
+    Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
 }
 
 fn section(table: &SchemaTable) -> String {
@@ -103,7 +103,7 @@ pub async fn one_table(calls: &Calls, name: &str) -> Result<Printed, String> {
     if pages.iter().any(|page| page.truncated) {
         remarks.push("some indexes were left out.".into());
     }
-    Ok(Printed { text: sections.join("\n"), remarks })
+    Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
 }
 
 fn heading(name: &str, kind: Option<&str>, row_count: Option<u64>, description: Option<&str>) -> String {

@@ -22,6 +22,8 @@ pub struct Flags {
     pub set: Option<Vec<String>>,
     /// The command needs a sealed copy, whatever the policy says.
     pub always_seal: bool,
+    /// For `policy check` alone: the database, whatever else names one.
+    pub against: Option<PathBuf>,
 }
 
 pub struct Setup {
@@ -39,7 +41,8 @@ type Requested = (&'static str, PathBuf);
 impl Setup {
     pub fn load(flags: &Flags) -> Result<Self, StartError> {
         let root = paths::project_root();
-        let mut databases = from_flag("--db", flags.db.as_deref())?;
+        let mut databases = from_flag("--against", flags.against.as_deref())?;
+        databases.extend(from_flag("--db", flags.db.as_deref())?);
         for variable in DATABASE_VARIABLES {
             if let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) {
                 databases.push((variable, paths::absolute(path.as_ref(), root.as_deref())?));
@@ -56,7 +59,7 @@ impl Setup {
         };
         let mut policy =
             policy_file.parse().map_err(|error| StartError::BadPolicy(policy_file.clone(), error))?;
-        if let Some(path) = &policy.database.path {
+        if let (Some(path), None) = (&policy.database.path, &flags.against) {
             let path = from_policy(&policy_file, ["database", "path"], path)?;
             database = Some(Database::at(&path)?);
             refuse_overrides("database", &path, &databases)?;

@@ -15,6 +15,10 @@ fn both_kinds_show_what_a_copy_edited_directly_does() {
         let world = World::new(shape, 1);
         let edited = Connection::open_in_memory().unwrap();
         edited.execute_batch(&format!("PRAGMA automatic_index = OFF; {}", world.visible_script)).unwrap();
+        // So that one connection, and all that its gates keep, serves every query.
+        if shape % 4 == 0 {
+            let_files_settle();
+        }
         let mut servers = both_kinds(&world.rules).map(|policy| world.scratch.serve(&policy));
         let mut queries = Queries(Rng::with_seed(shape));
         for _ in 0..200 {

@@ -32,7 +32,12 @@ fn what_derives_from_withheld_data_is_restricted_or_hidden_and_explain_says_whic
     ] {
         assert_has(&explained, part);
     }
-    assert!(!explained.contains("Warning"));
+    assert!(
+        explained.find("Summary: 4 of 9") < explained.find("[unfiltered-child:visits")
+            && explained.find("Warning") < explained.find("Tools:"),
+        "{explained}"
+    );
+    assert_has(&explained, "Summary: 4 of 9 tables and views are visible, 1 of them under a row filter.");
     assert_has(scratch.run("", &["policy", "explain"]).stdout, "Warning: vault.token is visible");
 }
 
@@ -319,4 +324,60 @@ fn a_rule_that_fails_on_a_row_quotes_nothing_to_the_agent() {
             assert!(error.contains("rule of the policy") && !error.contains("SECRET"), "{error}");
         }
     }
+}
+
+#[test]
+fn no_error_and_no_plan_tells_of_an_index_on_a_hidden_column() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, name, pay, more); CREATE INDEX by_pay ON t (pay);
+        INSERT INTO t (pay) VALUES (30), (10), (20), (5)",
+    );
+    let mut server = scratch.serve("tables.t.hide = ['pay']");
+    assert_has(server.error("SELECT json_extract('{}', id) FROM t ORDER BY -id, id"), "'1'");
+    assert_eq!(
+        server.ok("explain_query", json!({ "sql": "SELECT count(*) FROM t" }))["plan"],
+        json!(["SCAN t"])
+    );
+}
+
+#[test]
+fn an_r_trees_rows_do_not_come_in_the_order_of_hidden_coordinates() {
+    let scratch = Scratch::with(&format!(
+        "CREATE VIRTUAL TABLE r USING rtree(id, low, high); {} INSERT INTO r SELECT i, i * 37 % 300, i * 37 % 300 FROM n",
+        numbers(300)
+    ));
+    for policy in both_kinds("tables.r.columns = ['id']") {
+        assert_eq!(
+            scratch.serve(&policy).rows("SELECT id FROM r"),
+            (1..=300).map(|id| json!([id])).collect::<Value>()
+        );
+    }
+}
+
+#[test]
+fn both_kinds_keep_a_views_values_and_an_index_that_its_owner_fills() {
+    let scratch = Scratch::with(
+        "CREATE TABLE a (i INT, r REAL, h); INSERT INTO a VALUES (3, 3.0, 0); CREATE VIEW u AS SELECT i AS x, i, h FROM a UNION ALL SELECT r, i, h FROM a;
+        CREATE TABLE d (id INTEGER PRIMARY KEY, b); INSERT INTO d VALUES (1, 'apple'), (2, 'apple draft');
+        CREATE VIRTUAL TABLE f USING fts5(b, content = d, content_rowid = id); INSERT INTO f (rowid, b) VALUES (1, 'apple stem')",
+    );
+    for policy in both_kinds("tables.u.hide = ['h']") {
+        let mut server = scratch.serve(&policy);
+        assert_eq!(server.rows("SELECT x / 2 FROM u WHERE i = '3' ORDER BY 1"), json!([[1], [1.5]]));
+        assert_eq!(
+            server.rows("SELECT rowid FROM f('apple') UNION ALL SELECT rowid FROM f('stem')"),
+            json!([[1], [1]])
+        );
+    }
+}
+
+#[test]
+fn a_join_on_rows_too_large_to_keep_scans_them_instead() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t AS {} SELECT i AS k, hex(zeroblob(1000)) AS body FROM n",
+        numbers(15_000)
+    ));
+    let mut server = scratch.serve("limits.memory_mib = 24\ntables.t.rows = 'k > 1'");
+    let sql = "SELECT length(body) FROM (VALUES (1), (2), (3)) LEFT JOIN t ON k = column1";
+    assert_eq!(server.rows(sql), json!([[null], [2000], [2000]]));
 }

@@ -36,7 +36,8 @@ fn the_copy_is_a_good_database_with_nothing_withheld_in_any_byte() {
     let scratch = Scratch::with(
         "CREATE TABLE people (id INTEGER PRIMARY KEY AUTOINCREMENT, name VARCHAR(9) NOT NULL COLLATE NOCASE UNIQUE, /* SECRET */
             email TEXT UNIQUE DEFAULT 'SECRET', SECRET_pay INT CHECK (SECRET_pay <> 7), team, shout AS (upper(name)));
-        CREATE INDEX SECRET_index ON people (SECRET_pay, team); CREATE INDEX few ON people (team) WHERE name = 'SECRET';
+        CREATE INDEX SECRET_index ON people (SECRET_pay, team); CREATE INDEX one ON people (email = 'SECRET@x'); CREATE TABLE people_visible_1 (x);
+        CREATE INDEX few ON people (team) WHERE name = 'SECRET';
         INSERT INTO people VALUES (1, 'ann', 'SECRET@x', 1, 'a'), (2, 'SECRET', 'SECRET@y', 2, 'b'), (3, 'cy', 'SECRET2@x', 3, 'a');
         CREATE TABLE SECRET_table (x); CREATE TRIGGER t AFTER INSERT ON people BEGIN INSERT INTO SECRET_table VALUES (1); END;
         CREATE TABLE visits (person REFERENCES people, note DEFAULT (1 + 1)); CREATE INDEX noted ON visits (abs(note)) WHERE person > 0;

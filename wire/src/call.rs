@@ -50,6 +50,14 @@ pub enum Call {
     },
     CheckPolicy,
     ReviewPolicy,
+    /// Answered with `findings::Findings`.
+    FindMistakes,
+    /// Runs one of the policy's tests. Answered with a `findings::Comparison`.
+    Test {
+        index: usize,
+    },
+    /// Answered with a `findings::Draft`.
+    DraftPolicy,
     /// Answered with a `review::CopyCost`.
     MeasureCopy,
     /// The same, after the copy's bytes as `Reply::Part`s.
@@ -57,6 +65,11 @@ pub enum Call {
 }
 
 impl Call {
+    /// Whatever is neither a tool nor the check at the start.
+    pub fn is_for_reviewers(&self) -> bool {
+        self.tool().is_none() && !matches!(self, Self::Named { .. } | Self::CheckPolicy)
+    }
+
     pub fn tool(&self) -> Option<Tool> {
         match self {
             Self::ListTables { .. } => Some(Tool::ListTables),
@@ -83,6 +96,17 @@ pub enum Argument {
     Integer(i64),
     Number(f64),
     Boolean(bool),
+}
+
+impl Argument {
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::String(text) => text.as_str().into(),
+            Self::Integer(integer) => (*integer).into(),
+            Self::Number(real) => (*real).into(),
+            Self::Boolean(truth) => (*truth).into(),
+        }
+    }
 }
 
 /// Worker to front: any `Provisional` answers, then one of the others.

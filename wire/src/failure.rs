@@ -20,6 +20,19 @@ pub enum Code {
 }
 
 impl Code {
+    pub const ALL: [Self; 10] = [
+        Self::SqlError,
+        Self::ReadOnlyViolation,
+        Self::MultipleStatements,
+        Self::TableNotFound,
+        Self::InvalidArgument,
+        Self::DatabaseUnavailable,
+        Self::QueryTimeout,
+        Self::ResourceLimit,
+        Self::PolicyDenied,
+        Self::WorkerFailed,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::SqlError => "SQL_ERROR",

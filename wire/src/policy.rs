@@ -23,6 +23,10 @@ pub struct Policy {
     pub variables: BTreeMap<String, Parameter>,
     #[serde(default)]
     pub views: BTreeMap<String, PolicyView>,
+    #[serde(default)]
+    pub tests: Vec<PolicyTest>,
+    #[serde(default)]
+    pub review: ReviewRules,
 }
 
 impl Policy {
@@ -152,6 +156,23 @@ pub const MIN_KEY_BYTES: usize = 32;
 #[serde(deny_unknown_fields)]
 pub struct Secrets {
     pub key_file: Option<PathBuf>,
+}
+
+/// A query that `policy check` runs as the agent. It has `rows` or `error`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicyTest {
+    pub name: String,
+    pub sql: String,
+    pub rows: Option<Vec<Vec<serde_json::Value>>>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReviewRules {
+    /// The reason for each accepted finding, by `id:subject`.
+    pub accept: BTreeMap<String, String>,
 }
 
 /// A view that the policy adds. Unlike a stored one, it may read what is withheld.

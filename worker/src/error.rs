@@ -226,7 +226,7 @@ impl From<SealingFault> for Error {
             SealingFault::BlockedSyscall(number) => {
                 died(&format!("made the forbidden system call {number}")).into()
             }
-            SealingFault::Died => died("ended before it was done").hint("Try again in a few seconds.").into(),
+            SealingFault::Died => died("ended before it was done").hint("Try again in a few seconds. If it happens again, a rule may never end: tell the user so.").into(),
         }
     }
 }

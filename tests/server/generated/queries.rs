@@ -22,7 +22,7 @@ impl Queries {
     fn condition(&mut self, table: &str) -> String {
         let (column, operator) = (self.column(table), self.pick(OPERATORS));
         let [value, other] = [0; 2].map(|_| self.pick(VALUES));
-        match self.0.u8(..12) {
+        match self.0.u8(..13) {
             0 => format!("{column} IN ({value}, {other}, 6)"),
             1 => format!("{column} IN (SELECT {} FROM {} z)", self.column("z"), self.pick(SOURCES)),
             2 => format!("{column} BETWEEN {value} AND {other}"),
@@ -37,6 +37,13 @@ impl Queries {
                 format!("{column} {operator} CAST({value} AS {})", self.pick(&["INTEGER", "TEXT", "NUMERIC"]))
             }
             8 => format!("{table}.id > 4"),
+            9 => {
+                let (other, source) = (self.column("z"), self.pick(SOURCES));
+                format!(
+                    "({column}, {table}.m) IN (SELECT {other} {}, z.m FROM {source} z)",
+                    self.pick(&["", "COLLATE NOCASE"])
+                )
+            }
             _ => format!("{column} {operator} {value}"),
         }
     }
@@ -91,6 +98,7 @@ impl Queries {
             1 => format!("SELECT {ids} {body} ORDER BY {column} {}", self.pick(&["", "DESC", "LIMIT 3"])),
             2 => format!("SELECT DISTINCT quote({column}) {body}"),
             3 => format!("SELECT x.id, {}({column}) {body}", self.pick(&["min", "max"])),
+            5 => format!("SELECT json_extract('{{}}', x.id) {body} ORDER BY -x.id, x.id"),
             4 => format!("SELECT 1 {body} AND json_extract('{{}}', x.id || quote({column}))"),
             _ => format!("SELECT {ids}, x.m {body}"),
         }

@@ -31,14 +31,17 @@ use crate::{
 /// The VFS ignores names.
 pub(super) const FILE_NAME: &str = "database";
 
+/// Each a table's name and a column's.
+type ColumnsRead = BTreeSet<(String, String)>;
+
 pub struct Connection {
     db: rusqlite::Connection,
     files: Rc<Files>,
     /// Where the real tables are: `main`, or the reserved name.
     pub schema: &'static str,
     authorship: Authorship,
-    /// While `tables_read_by` runs, the names that the authorizer has been asked about.
-    reads: Arc<Mutex<Option<BTreeSet<String>>>>,
+    /// While `columns_read_by` runs, the columns that the authorizer has been asked about.
+    reads: Arc<Mutex<Option<ColumnsRead>>>,
 }
 
 impl Connection {
@@ -81,10 +84,11 @@ impl Connection {
         let authorizer = Authorizer::new(policy, self.is_attached(), readable, denied_functions);
         let (authorship, reads) = (self.authorship.clone(), Arc::clone(&self.reads));
         Ok(self.db.authorizer(Some(move |context: AuthContext| {
-            if let AuthAction::Read { table_name, .. } = context.action
+            if let AuthAction::Read { table_name, column_name } = context.action
+                && context.database_name != Some(RESERVED_SCHEMA)
                 && let Ok(Some(reads)) = reads.lock().as_deref_mut()
             {
-                reads.insert(table_name.to_owned());
+                reads.insert((table_name.to_owned(), column_name.to_owned()));
             }
             let allowed = authorizer.allows(authorship.current(), &context);
             if allowed { Authorization::Allow } else { Authorization::Deny }
@@ -145,8 +149,9 @@ impl Connection {
         self.authorship.during(author, || self.db.prepare(sql))
     }
 
-    /// The tables and views of which `sql` reads a column.
-    pub fn tables_read_by(&self, author: Author, sql: &str) -> Result<BTreeSet<String>> {
+    /// Each column that `sql` names, itself or in a view, after its table's name. Only
+    /// stand-ins and gates count, and not the real tables.
+    pub fn columns_read_by(&self, author: Author, sql: &str) -> Result<ColumnsRead> {
         let swap = |new| self.reads.lock().ok().and_then(|mut reads| std::mem::replace(&mut *reads, new));
         swap(Some(BTreeSet::new()));
         let compiled = self.compile(author, sql).map(drop);

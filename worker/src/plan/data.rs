@@ -71,6 +71,15 @@ impl Restriction {
             .map(|(name, _)| name.to_ascii_lowercase())
     }
 
+    /// Its query, its masks and its filter.
+    pub fn sql(&self) -> impl Iterator<Item = &str> {
+        let masks = self.columns.iter().filter_map(|(_, verdict)| match verdict {
+            Verdict::Masked { mask } => Some(mask),
+            _ => None,
+        });
+        self.query.iter().map(|query| &query.select).chain(masks).chain(&self.rows).map(String::as_str)
+    }
+
     pub fn withholds_columns(&self) -> bool {
         self.columns.iter().any(|(_, verdict)| *verdict != Verdict::Visible)
     }

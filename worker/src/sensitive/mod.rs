@@ -1,5 +1,9 @@
 //! Recognises secrets and personal data. It is a net, not a proof.
 
+mod column;
+mod names;
 mod values;
 
+pub use column::Evidence;
+pub use names::suggested_by_name;
 pub use values::redact;

@@ -15,12 +15,14 @@ pub enum Found {
     Phone,
     /// It could be a token, but so looks every checksum.
     LongHex,
+    /// The same, and so look many ids.
+    Random,
 }
 
 impl Found {
     fn label(self) -> &'static str {
         match self {
-            Self::PasswordHash | Self::Token | Self::LongHex => "[token]",
+            Self::PasswordHash | Self::Token | Self::LongHex | Self::Random => "[token]",
             Self::Email => "[email]",
             Self::Account => "[account]",
             Self::Card => "[card]",
@@ -78,7 +80,7 @@ static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
         form(Found::Phone, r"\b(1[ .-])?\d{3}(-\d{3}-|\.\d{3}\.| \d{3} )\d{4}\b", whole),
         form(Found::Phone, r"\b0[1-9]([ ./-]?\d){7,10}\b", unless_a_date),
         form(Found::LongHex, r"\b[0-9a-fA-F]{32,}\b", whole),
-        form(Found::Token, r"[A-Za-z0-9+_-]{24,}={0,2}", if_random),
+        form(Found::Random, r"[A-Za-z0-9+_-]{24,}={0,2}", if_random),
     ]
 });
 
@@ -144,11 +146,11 @@ fn is_card(plain: &[u8]) -> bool {
     has_length && weighted.map(|value| value / 10 + value % 10).sum::<u32>() % 10 == 0
 }
 
-/// As in `logo@2x.png`.
+/// As in `logo@2x.png`, or an address that a mask has starred out.
 fn unless_an_image(text: &str) -> Option<usize> {
     let is_image =
         [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"].iter().any(|ending| text.ends_with(ending));
-    (!is_image).then_some(text.len())
+    (!is_image && !text.contains("**")).then_some(text.len())
 }
 
 /// As in `+51.507351`.

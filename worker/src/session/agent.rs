@@ -14,7 +14,7 @@ use crate::{
     catalog::{Catalog, Kind},
     connection::Connection,
     error::Result,
-    plan::{self, Plan},
+    plan::{self, Entry, Plan},
 };
 
 pub struct Session {
@@ -44,12 +44,17 @@ pub struct Table {
     pub kind: Kind,
 }
 
+impl From<&Entry> for Table {
+    fn from(entry: &Entry) -> Self {
+        Self { name: entry.name.clone(), kind: entry.kind.clone() }
+    }
+}
+
 impl Schema {
     pub fn read(connection: &Connection, policy: &Policy) -> Result<Self> {
         let catalog = Catalog::load(connection)?;
         let plan = plan::compute(connection, &catalog, policy)?;
-        let tables =
-            plan.shown().map(|entry| Table { name: entry.name.clone(), kind: entry.kind.clone() }).collect();
+        let tables = plan.shown().map(Table::from).collect();
         Ok(Self::new(catalog, plan, tables))
     }
 

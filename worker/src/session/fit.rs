@@ -130,7 +130,7 @@ impl Check<'_> {
             Exposure::Hidden(cause) => self.report(&key, format!("{cause}.{}", advice_for_rule(cause))),
             _ if self.has_rebound_name(&key, &view.sql)? => {}
             _ => {
-                let sql = format!("SELECT * FROM {}", unrestricted_source(entry));
+                let sql = format!("SELECT * FROM {}", unrestricted_source(entry, &self.session.connection));
                 self.rule_compiles(&key, entry, &sql, &[])?;
             }
         }
@@ -148,9 +148,9 @@ impl Check<'_> {
     }
 
     fn rule_compiles(&mut self, key: &[&str], entry: &Entry, sql: &str, columns: &[String]) -> Result<()> {
-        match self.session.connection.tables_read_by(Author::Policy, sql) {
+        match self.session.connection.columns_read_by(Author::Policy, sql) {
             Ok(read) => {
-                let gated = read.iter().filter_map(|gate| self.session.stand_ins.behind(gate));
+                let gated = read.iter().filter_map(|(gate, _)| self.session.stand_ins.behind(gate));
                 self.reads
                     .entry(entry.name.clone())
                     .or_default()
@@ -207,7 +207,11 @@ impl Check<'_> {
             return Ok(());
         }
         // In a WHERE clause, an aggregate is an error rather than a change to the view's rows.
-        let sql = format!("SELECT 1 FROM {} WHERE {}", unrestricted_source(entry), enclosed(expression));
+        let sql = format!(
+            "SELECT 1 FROM {} WHERE {}",
+            unrestricted_source(entry, &self.session.connection),
+            enclosed(expression)
+        );
         self.rule_compiles(key, entry, &sql, columns)
     }
 

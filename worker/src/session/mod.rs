@@ -3,6 +3,7 @@
 mod agent;
 mod copies;
 mod describe;
+mod findings;
 mod fit;
 mod hints;
 mod live;

@@ -26,6 +26,11 @@ impl Opener {
         Self { policy: Rc::new(settings.policy.clone()), inputs: RuleInputs::new(&settings.variables, key) }
     }
 
+    /// The same, for another policy.
+    pub(super) fn under(&self, policy: Policy) -> Self {
+        Self { policy: Rc::new(policy), inputs: self.inputs.clone() }
+    }
+
     /// On the database itself, for reading only.
     pub(super) fn on_database(&self, files: Rc<Files>) -> Result<Session> {
         let session = if self.policy.has_rules() { self.behind_rules(files)? } else { self.direct(files)? };

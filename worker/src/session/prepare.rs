@@ -33,6 +33,7 @@ impl Session {
     fn admit(&self, query: &OneQuery, explain: impl Fn(rusqlite::Error) -> Error) -> Result<Statement<'_>> {
         if self.is_restricted() {
             plan::screen(query.text())?;
+            self.stand_ins.expect(query.text());
         }
         let statement = self.connection.compile(Author::Agent, query.text()).map_err(explain)?;
         only_reads(&statement)?;

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use shop_sql_wire::supervision::SealedCopy;
+use shop_sql_wire::{policy::Policy, supervision::SealedCopy};
 
 use super::{
     agent::Session,
@@ -143,6 +143,21 @@ impl<'a> Reader<'a> {
             }
             outcome
         })
+    }
+
+    /// For a reviewer: runs `job` on the database behind another policy's rules.
+    pub fn read_under<T>(
+        &mut self,
+        policy: Policy,
+        deadline: Instant,
+        job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
+        let other = self.opener.under(policy);
+        let own = std::mem::replace(&mut self.opener, other);
+        (self.sample, self.kept) = (None, None);
+        let outcome = self.read_database(deadline, job);
+        (self.opener, self.sample, self.kept) = (own, None, None);
+        outcome
     }
 
     /// The current state, if the kept connection was opened on that very state.

@@ -23,6 +23,12 @@ impl Session {
         Ok(review)
     }
 
+    pub fn database_bytes(&self) -> Result<u64> {
+        let pragma =
+            |name: &str| self.connection.own_number(&format!("PRAGMA {}.{name}", self.connection.schema));
+        Ok((pragma("page_count")? * pragma("page_size")?) as u64)
+    }
+
     fn verdict(&self, entry: &Entry) -> Result<TableVerdict> {
         let (verdict, columns) = match &entry.exposure {
             Exposure::Hidden(reason) => {
@@ -32,8 +38,7 @@ impl Session {
             }
             Exposure::Restricted(restriction) => (Verdict::Visible, restriction.columns.clone()),
             Exposure::Whole | Exposure::Rebuilt | Exposure::View(_) => {
-                let columns =
-                    self.columns_if_readable(&Table { name: entry.name.clone(), kind: entry.kind.clone() })?;
+                let columns = self.columns_if_readable(&Table::from(entry))?;
                 (
                     Verdict::Visible,
                     columns.into_iter().map(|column| (column.name, Verdict::Visible)).collect(),

@@ -6,7 +6,7 @@ use shop_sql_wire::review::Verdict;
 use crate::{
     catalog::{Catalog, Column, IndexOrigin, Kind, StoredIndex, rowid_name},
     connection::Connection,
-    error::{RESERVED_SCHEMA, Result},
+    error::Result,
     plan::{Entry, enclosed, query_name},
 };
 
@@ -21,6 +21,8 @@ pub struct Shape {
     pub columns: Vec<ShownColumn>,
     /// What tells rows apart and orders them when nothing else does. It may be withheld. Empty for a view.
     pub key: Vec<SortTerm>,
+    /// The order of a full scan. A virtual table has no key, but left alone an R-Tree's follows its coordinates.
+    pub plain_order: Vec<SortTerm>,
     pub without_rowid: bool,
     /// Some column of the primary key is hidden or masked.
     pub withholds_key: bool,
@@ -52,10 +54,10 @@ pub fn is_built_in(collation: &str) -> bool {
 }
 
 /// The `FROM` clause that reads all of a table or view.
-pub fn unrestricted_source(entry: &Entry) -> String {
+pub fn unrestricted_source(entry: &Entry, connection: &Connection) -> String {
     match entry.restriction().and_then(|restriction| restriction.query.as_ref()) {
         Some(_) => format!("temp.{} AS {}", quote(&query_name(&entry.name)), quote(&entry.name)),
-        None => format!("{RESERVED_SCHEMA}.{}", quote(&entry.name)),
+        None => format!("{}.{}", connection.schema, quote(&entry.name)),
     }
 }
 
@@ -70,10 +72,11 @@ impl Shape {
         let has_option = |word| catalog.find(&entry.name).is_some_and(|table| table.has_option(word));
         let mut shape = Self {
             name: entry.name.clone(),
-            source: unrestricted_source(entry),
+            source: unrestricted_source(entry, connection),
             filter: restriction.and_then(|restriction| restriction.rows.as_deref()).map(enclosed),
             columns: Vec::new(),
             key: Vec::new(),
+            plain_order: Vec::new(),
             without_rowid: has_option("WITHOUT"),
             withholds_key: false,
             indexes: Vec::new(),
@@ -86,6 +89,7 @@ impl Shape {
                 shape.source += " NOT INDEXED";
             }
         }
+        shape.plain_order = if entry.kind == Kind::View { Vec::new() } else { shape.stored_key(&stored) };
         let is_strict = has_option("STRICT");
         for column in stored {
             let verdict = restriction.map_or(Some(&Verdict::Visible), |rules| rules.verdict(&column.name));

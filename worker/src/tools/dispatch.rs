@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use shop_sql_lexer::gate;
 use shop_sql_wire::{
     call::{Answer, Argument, Call, Reply, Request},
@@ -10,7 +11,7 @@ use shop_sql_wire::{
     replies::to_json,
 };
 
-use super::{describe, explain, export, job::Job, listing, profile, query};
+use super::{describe, draft, explain, export, job::Job, listing, policy_test, profile, query};
 use crate::{
     error::{Error, Result},
     functions,
@@ -49,13 +50,16 @@ impl<'a> Tools<'a> {
         };
         match request.call {
             Call::CheckPolicy => reader.check_fit(deadline).map(|()| Answer { json: "{}".into(), rows: 0 }),
-            Call::ReviewPolicy | Call::MeasureCopy | Call::Export if !settings.reviewing => {
-                Err(not_offered())
-            }
-            Call::ReviewPolicy => reader.read_database(deadline, job),
+            _ if request.call.is_for_reviewers() && !settings.reviewing => Err(not_offered()),
+            Call::DraftPolicy => Ok(report(&draft::draft(reader, &settings.policy, deadline)?)),
+            Call::ReviewPolicy | Call::FindMistakes => reader.read_database(deadline, job),
             _ => reader.read(deadline, job),
         }
     }
+}
+
+fn report(found: &impl Serialize) -> Answer {
+    Answer { json: to_json(found), rows: 0 }
 }
 
 fn not_offered() -> Error {
@@ -81,11 +85,10 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> 
         }
         Call::MeasureCopy => export::measure(job),
         Call::Export => export::copy(job),
-        Call::ReviewPolicy => {
-            let review = job.session.review()?;
-            Ok(Answer { rows: review.tables.len() as u64, json: to_json(&review) })
-        }
-        Call::CheckPolicy => Err(not_offered()),
+        Call::ReviewPolicy => Ok(report(&job.session.review()?)),
+        Call::FindMistakes => Ok(report(&job.session.findings()?)),
+        Call::Test { index } => policy_test::run(job, job.policy.tests.get(*index).ok_or_else(not_offered)?),
+        Call::CheckPolicy | Call::DraftPolicy => Err(not_offered()),
     }
 }
 
@@ -143,6 +146,8 @@ mod tests {
             (named("q", "m", Argument::Integer(1)), Code::InvalidArgument),
             (Call::ReviewPolicy, Code::PolicyDenied),
             (Call::Export, Code::PolicyDenied),
+            (Call::FindMistakes, Code::PolicyDenied),
+            (Call::DraftPolicy, Code::PolicyDenied),
         ] {
             let reply = answer(call);
             assert!(matches!(&reply, Reply::Failed(failure) if failure.code == code), "{reply:?}");

@@ -3,12 +3,14 @@
 mod cells;
 mod describe;
 mod dispatch;
+mod draft;
 mod explain;
 mod export;
 mod fitting;
 mod job;
 mod listing;
 mod page;
+mod policy_test;
 mod profile;
 mod query;
 mod sampling;

@@ -145,7 +145,7 @@ impl Run<'_> {
     }
 }
 
-fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<()> {
+pub fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<()> {
     for index in 1..=statement.parameter_count() {
         let placeholder = statement.parameter_name(index).unwrap_or("?");
         let argument = arguments.iter().find(|(name, _)| placeholder.strip_prefix(':') == Some(name));

@@ -5,12 +5,16 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_lexer::names::quote;
+use shop_sql_lexer::{
+    names::quote,
+    sources::{Source, sources},
+    token::has_row_value_in,
+};
 use shop_sql_wire::{policy::Policy, review::Verdict};
 
 use super::gate::{self, Gate};
 use crate::{
-    catalog::{Catalog, IndexOrigin, Kind},
+    catalog::{Catalog, IndexOrigin, Kind, StoredIndex},
     connection::Connection,
     error::{Result, or_sql_error},
     plan::{Entry, Exposure, Plan, Query, Restriction, helper_name, missing_name, query_name},
@@ -28,6 +32,9 @@ const MAX_COLUMNS_WITHOUT_GATE: usize = 63;
 pub struct StandIns {
     /// By the name of the table behind each, in lower case.
     gates: HashMap<String, Rc<Gate>>,
+    /// In lower case, the views whose SQL has a row value before an `IN`, itself or through another view.
+    views_with_row_values: HashSet<String>,
+    rules_have_row_values: bool,
 }
 
 impl StandIns {
@@ -40,8 +47,41 @@ impl StandIns {
         self.gated(gate.strip_prefix(&helper_name(""))?)
     }
 
+    /// Call before a statement is compiled.
+    pub fn expect(&self, sql: &str) {
+        if !self.gates.is_empty() {
+            let may_meet = self.rules_have_row_values || self.reaches_row_values(sql);
+            self.gates.values().for_each(|gate| gate.may_meet_row_values.set(may_meet));
+        }
+    }
+
+    fn reaches_row_values(&self, sql: &str) -> bool {
+        let is_such_a_view =
+            |source: Source| self.views_with_row_values.contains(&source.name.to_ascii_lowercase());
+        has_row_value_in(sql)
+            || !self.views_with_row_values.is_empty() && sources(sql).into_iter().any(is_such_a_view)
+    }
+
+    fn note_row_values(&mut self, entry: &Entry) {
+        match &entry.exposure {
+            Exposure::View(query) if self.reaches_row_values(&query.select) => {
+                self.views_with_row_values.insert(entry.name.to_ascii_lowercase());
+            }
+            // Only a rule that reads another restricted table can meet a gate.
+            Exposure::Restricted(restriction) => {
+                let reads_plainly = |rule: &&str| sources(rule).iter().any(|source| source.schema.is_none());
+                self.rules_have_row_values |=
+                    restriction.sql().filter(reads_plainly).any(|rule| self.reaches_row_values(rule));
+            }
+            _ => {}
+        }
+    }
+
     pub fn end_call(&self) {
-        self.gates.values().for_each(|gate| gate.end_call());
+        let overfull = self.gates.values().filter(|gate| gate.end_call()).count();
+        if overfull > 0 {
+            self.gates.values().for_each(|gate| gate.forget_accesses());
+        }
     }
 }
 
@@ -70,7 +110,7 @@ pub fn apply(
                 if let Some(query) = &restriction.query {
                     define(&query_name(&entry.name), definition(query));
                 }
-                let mut source = unrestricted_source(entry);
+                let mut source = unrestricted_source(entry, connection);
                 if needs_gate(entry, restriction, connection, catalog)? {
                     gated.insert(&entry.name);
                     source = quote(&helper_name(&entry.name));
@@ -97,10 +137,16 @@ pub fn apply(
         if shape.filter.is_some() {
             rows = rows.max(FEWEST_FILTERED_ROWS).log2().round().exp2();
         }
-        let gate = Rc::new(Gate::new(shape, rows));
+        let gate = Rc::new(Gate::new(
+            shape,
+            rows,
+            (policy.limits.memory_mib << 20).min(u32::MAX.into()) as usize / 3,
+        ));
         gate::register(connection, Rc::clone(&gate))?;
         stand_ins.gates.insert(name, gate);
     }
+    plan.shown().for_each(|entry| stand_ins.note_row_values(entry));
+    stand_ins.expect("");
     connection.allow_agent(policy, readable, plan.unsafe_functions())?;
     Ok(stand_ins)
 }
@@ -125,14 +171,9 @@ fn needs_gate(
     }
     let shape = Shape::of(entry, connection, catalog)?;
     let has_foreign_collation = shape.columns.iter().any(|column| column.has_foreign_collation);
-    let is_hidden = |name: &Option<String>| name.as_ref().is_some_and(|name| shape.position(name).is_none());
-    let could_show_an_order = shape.indexes.iter().any(|index| {
-        // Nothing leads SQLite to an index of hidden columns alone, unless the table has no rowid.
-        let is_unreachable = !shape.without_rowid
-            && !index.partial
-            && index.columns.iter().all(|column| is_hidden(&column.name));
-        let is_the_table = shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
-        !(shape.shows_index(index) || is_unreachable || is_the_table)
-    });
+    // Even an index of hidden columns alone: SQLite walks it for an ORDER BY that names the rowid.
+    let is_the_table = |index: &StoredIndex| shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
+    let could_show_an_order =
+        shape.indexes.iter().any(|index| !shape.shows_index(index) && !is_the_table(index));
     Ok(has_foreign_collation || could_show_an_order || shape.without_rowid && shape.withholds_key)
 }

@@ -3,7 +3,7 @@
 //! The copy has no journal, so a statement that fails halfway spoils it. The sealer then starts again
 //! on an empty copy, and knows from its `Setbacks` to ask less of that object.
 
-use std::{collections::HashMap, fs::File, rc::Rc};
+use std::{collections::HashMap, fs::File, mem, rc::Rc};
 
 use shop_sql_lexer::{names::quote, token::without_comments};
 use shop_sql_wire::replies::to_json;
@@ -22,6 +22,8 @@ use crate::{
 };
 
 const PAGE_BYTES: u64 = 4096;
+/// Of each index. Reading all of them would add a fifth to the time.
+const ROWS_ANALYSED: u32 = 100_000;
 
 /// By the object's name.
 #[derive(Default)]
@@ -65,6 +67,7 @@ pub fn write_copy(session: &Session, copy: Rc<File>, setbacks: &mut Setbacks) ->
         setbacks.0.insert(entry.name.clone(), next);
         return Ok(false);
     }
+    connection.own_sql(&format!("PRAGMA analysis_limit = {ROWS_ANALYSED}"))?;
     connection.own_sql(&format!("ANALYZE {COPY}"))?;
     copier.write_manifest()?;
     copier.write_statements()?;
@@ -103,7 +106,7 @@ impl Copier<'_> {
                 self.statements.push(("view", entry.name.clone(), sql));
             }
             (Exposure::Whole | Exposure::Rebuilt, Some(stored)) if stored.kind != Kind::Table => {
-                self.virtual_table(stored)?;
+                self.virtual_table(stored, matches!(entry.exposure, Exposure::Whole))?;
             }
             _ => self.table(entry, setback.is_some())?,
         }
@@ -127,8 +130,10 @@ impl Copier<'_> {
             self.add_unreadable(entry, if entry.restriction().is_some() { &fixed_words } else { &cause });
             return Ok(());
         }
-        let foreign_keys =
-            self.session.foreign_keys(&Table { name: entry.name.clone(), kind: entry.kind.clone() })?;
+        if entry.kind == Kind::View {
+            return self.view_as_table(shape);
+        }
+        let foreign_keys = self.session.foreign_keys(&Table::from(entry))?;
         let definition =
             Definition { shape: &shape, restriction: entry.restriction(), foreign_keys, is_bare };
         self.run(&definition.create_table())?;
@@ -167,7 +172,46 @@ impl Copier<'_> {
         create_indexes()
     }
 
-    fn virtual_table(&mut self, stored: &Object) -> Result<()> {
+    /// A view can give a value that its column's type would convert. So the types are declared after
+    /// the rows are in, and only where every value is in keeping with its type.
+    fn view_as_table(&self, mut shape: Shape) -> Result<()> {
+        let target = format!("{COPY}.{}", quote(&shape.name));
+        let types: Vec<String> =
+            shape.columns.iter_mut().map(|column| mem::take(&mut column.affinity_type)).collect();
+        let create = |shape: &Shape| {
+            Definition { shape, restriction: None, foreign_keys: Vec::new(), is_bare: true }.create_table()
+        };
+        self.run(&create(&shape))?;
+        let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();
+        self.run(&format!("INSERT INTO {target} {}", sorted_by_values(&shape, &values)))?;
+        for (column, declared) in shape.columns.iter_mut().zip(types) {
+            let name = quote(&column.stored.name);
+            let is_real =
+                ["REAL", "FLOA", "DOUB"].iter().any(|part| declared.to_ascii_uppercase().contains(part));
+            let at_odds = match Affinity::of(&declared) {
+                Affinity::None => continue,
+                Affinity::Text => format!("typeof({name}) IN ('integer', 'real')"),
+                Affinity::Numeric => {
+                    format!(
+                        "typeof({name}) = 'text' AND {name} = CAST({name} AS NUMERIC) OR {is_real} AND typeof({name}) = 'integer'"
+                    )
+                }
+            };
+            if self
+                .session
+                .connection
+                .own_number(&format!("SELECT EXISTS (SELECT 1 FROM {target} WHERE {at_odds})"))?
+                == 0
+            {
+                column.affinity_type = declared;
+            }
+        }
+        let typed = create(&shape).replacen(&format!("{COPY}."), "", 1);
+        let sql = format!("UPDATE {COPY}.sqlite_schema SET sql = ? WHERE name = ?");
+        self.session.connection.own_rows_with(&sql, (typed, &shape.name), |_| Ok(())).map(drop)
+    }
+
+    fn virtual_table(&mut self, stored: &Object, is_whole: bool) -> Result<()> {
         let name = quote(&stored.name);
         let definition = without_comments(stored.definition());
         let suffixes = match &stored.kind {
@@ -190,8 +234,8 @@ impl Copier<'_> {
         };
         let (kept, command) = match full_text.content.as_deref() {
             None => (&["config", "content"][..], "rebuild"),
-            // The index is all that there is. Merging it drops what was deleted.
-            Some("") => (suffixes, "optimize"),
+            // Its owner may index other text than its content's, or have none. Merging drops what was deleted.
+            Some(_) if is_whole => (suffixes, "optimize"),
             Some(_) => (&["config"][..], "rebuild"),
         };
         for shadow in

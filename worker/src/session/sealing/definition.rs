@@ -2,13 +2,13 @@
 
 use shop_sql_lexer::{
     names::quote,
-    token::{Token, tokens, without_comments},
+    token::{Kind, Token, tokens, without_comments},
 };
-use shop_sql_wire::replies::ForeignKey;
+use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
 use crate::{
     catalog::{Catalog, IndexColumn, IndexOrigin, StoredIndex, parenthesized_list},
-    plan::Restriction,
+    plan::{Restriction, helper_name},
     session::shape::{Shape, ShownColumn, is_built_in},
 };
 
@@ -122,7 +122,7 @@ impl Definition<'_> {
         for (at, list) in reduced.iter().enumerate() {
             statements.push(self.create_index(
                 false,
-                &format!("{}_visible_{}", self.shape.name, at + 1),
+                &helper_name(&format!("{}_visible_{}", self.shape.name, at + 1)),
                 list,
             ));
         }
@@ -145,8 +145,11 @@ impl Definition<'_> {
     }
 
     fn indexed_expression(&self, statement: &str, term: &[Token]) -> Option<String> {
-        let mut hidden = self.restriction.into_iter().flat_map(Restriction::hidden_columns);
-        if self.is_bare || hidden.any(|name| term.iter().any(|token| token.names(&name))) {
+        let verdicts = term.iter().filter_map(|token| self.restriction?.verdict(&token.name()?));
+        // A constant beside a masked column is likely one of its real values.
+        let has_constant = term.iter().any(|token| matches!(token.kind, Kind::String | Kind::Literal));
+        let mut withheld = verdicts.filter(|verdict| **verdict != Verdict::Visible);
+        if self.is_bare || withheld.any(|verdict| verdict.is_hidden() || has_constant) {
             return None;
         }
         Some(without_comments(&statement[term.first()?.start..term.last()?.end()]))

@@ -138,7 +138,7 @@ pub fn choose(shape: &Shape, paths: &[Path], table_rows: f64, demand: &Demand) -
     }
 
     let (slots, values) = selected(shape, demand.used);
-    let order = seek.as_ref().map_or_else(|| shape.key.clone(), |seek| seek.order(shape, demand));
+    let order = seek.as_ref().map_or_else(|| shape.plain_order.clone(), |seek| seek.order(shape, demand));
     let with_service = taken.iter().map(|at| (conditions[*at].clone(), served.contains(at)));
     Choice {
         access: Rc::new(Access { conditions: with_service.collect(), slots, values, order }),

@@ -31,18 +31,30 @@ pub type Compile<'a> = &'a dyn Fn(&str) -> Coded<RuleStatement>;
 /// An access, and the values of its constants.
 type LookupKey = (usize, Vec<u8>);
 
+#[derive(Clone)]
+enum Probed {
+    /// And perhaps never again, so no lookup table has been built.
+    Once,
+    Built(Rc<Lookup>),
+    /// So every probe scans.
+    TooLarge,
+}
+
 pub struct Gate {
     pub shape: Shape,
     paths: Vec<Path>,
     affinities: Vec<Affinity>,
     estimated_rows: f64,
+    max_lookup_bytes: usize,
     /// SQLite names one by its position.
     accesses: RefCell<Vec<Rc<Access>>>,
     idle: RefCell<Vec<Query>>,
-    /// None after the first probe, which may be the only one.
-    lookups: RefCell<HashMap<LookupKey, Option<Rc<Lookup>>>>,
+    lookups: RefCell<HashMap<LookupKey, Probed>>,
     /// Its own query is being compiled or run, so a rule that gets here again is defined on itself.
     is_busy: Cell<bool>,
+    /// SQLite offers each part of `(a, b) IN (…)` as a plain equality, and then compares it without the
+    /// list's affinity and collation. While a query may have one, no such equality is taken.
+    pub may_meet_row_values: Cell<bool>,
 }
 
 struct Query {
@@ -52,16 +64,18 @@ struct Query {
 }
 
 impl Gate {
-    pub fn new(shape: Shape, estimated_rows: f64) -> Self {
+    pub fn new(shape: Shape, estimated_rows: f64, max_lookup_bytes: usize) -> Self {
         Self {
             paths: access::paths(&shape),
             affinities: shape.columns.iter().map(|column| Affinity::of(&column.affinity_type)).collect(),
             shape,
             estimated_rows,
+            max_lookup_bytes,
             accesses: RefCell::default(),
             idle: RefCell::default(),
             lookups: RefCell::default(),
             is_busy: Cell::new(false),
+            may_meet_row_values: Cell::new(false),
         }
     }
 
@@ -91,6 +105,10 @@ impl Gate {
         format!("CREATE TABLE x ({}, PRIMARY KEY ({})) WITHOUT ROWID", columns.join(", "), key.join(", "))
     }
 
+    pub(super) fn may_take(&self, condition: &Condition) -> bool {
+        !self.may_meet_row_values.get() || condition.operator != Operator::Equal || condition.is_constant
+    }
+
     /// The choice, and the number by which `Cursor::start` finds it.
     pub(super) fn choose(&self, demand: &Demand) -> (Choice, usize) {
         let choice = access::choose(&self.shape, &self.paths, self.estimated_rows, demand);
@@ -102,13 +120,16 @@ impl Gate {
         (choice, number)
     }
 
-    /// Call when no statement of the agent's is left.
-    pub fn end_call(&self) {
+    /// Call when no statement of the agent's is left. Returns whether it has too many accesses to keep.
+    pub fn end_call(&self) -> bool {
         self.lookups.take();
-        if self.accesses.borrow().len() > ACCESSES_KEPT {
-            self.accesses.take();
-            self.forget_statements();
-        }
+        self.accesses.borrow().len() > ACCESSES_KEPT
+    }
+
+    /// Call on all gates or none: one gate's statement can hold the number of another's access.
+    pub fn forget_accesses(&self) {
+        self.accesses.take();
+        self.forget_statements();
     }
 
     pub(super) fn forget_statements(&self) {
@@ -215,13 +236,19 @@ impl Cursor {
             lookup::encode(value.read()?, &mut key.1);
         }
         let known = self.gate.lookups.borrow().get(&key).cloned();
-        let lookup = match known {
-            Some(Some(built)) => return Ok(Some(built)),
-            Some(None) => Some(Rc::new(self.build_lookup(number, access, values, compile)?)),
-            None => None,
+        let probed = match known {
+            Some(Probed::Built(built)) => return Ok(Some(built)),
+            Some(Probed::TooLarge) => return Ok(None),
+            Some(Probed::Once) => {
+                let forms = self.forms.clone();
+                let built = self.build_lookup(number, access, values, compile)?;
+                self.forms = forms;
+                built
+            }
+            None => Probed::Once,
         };
-        self.gate.lookups.borrow_mut().insert(key, lookup.clone());
-        Ok(lookup)
+        self.gate.lookups.borrow_mut().insert(key, probed.clone());
+        Ok(if let Probed::Built(built) = probed { Some(built) } else { None })
     }
 
     fn build_lookup(
@@ -230,7 +257,7 @@ impl Cursor {
         access: &Access,
         values: &[RawValue],
         compile: Compile,
-    ) -> Coded<Lookup> {
+    ) -> Coded<Probed> {
         let mut probed = Vec::new();
         for ((condition, _), form) in access.conditions.iter().zip(&mut self.forms) {
             if !condition.is_constant {
@@ -250,10 +277,13 @@ impl Cursor {
             if self.gate.shape.key.is_empty() {
                 lookup.add(ValueRef::Integer(self.ordinal));
             }
+            if lookup.bytes() > self.gate.max_lookup_bytes {
+                return Ok(Probed::TooLarge);
+            }
             self.advance()?;
         }
         lookup.finish();
-        Ok(lookup)
+        Ok(Probed::Built(Rc::new(lookup)))
     }
 
     fn run(&mut self, number: usize, access: &Access, values: &[RawValue], compile: Compile) -> Coded<()> {

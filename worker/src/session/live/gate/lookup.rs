@@ -15,12 +15,17 @@ pub struct Lookup {
     /// Every row's values, one after the other.
     values: Vec<u8>,
     /// Each row's hash, and where it starts in `values`.
-    rows: Vec<(u64, usize)>,
+    rows: Vec<(u32, u32)>,
 }
 
 impl Lookup {
-    pub fn start_row(&mut self, hash: u64) {
-        self.rows.push((hash, self.values.len()));
+    pub fn start_row(&mut self, hash: u32) {
+        self.rows.push((hash, self.values.len() as u32));
+    }
+
+    /// It must be given up before this passes 4 GiB.
+    pub fn bytes(&self) -> usize {
+        self.values.len() + size_of_val(&self.rows[..])
     }
 
     pub fn add(&mut self, value: ValueRef) {
@@ -33,12 +38,12 @@ impl Lookup {
     }
 
     /// The rows that may match. SQLite checks which do.
-    pub fn find(&self, hash: u64) -> Range<usize> {
+    pub fn find(&self, hash: u32) -> Range<usize> {
         self.rows.partition_point(|row| row.0 < hash)..self.rows.partition_point(|row| row.0 <= hash)
     }
 
     pub fn value(&self, row: usize, slot: usize) -> ValueRef<'_> {
-        let mut rest = &self.values[self.rows[row].1..];
+        let mut rest = &self.values[self.rows[row].1 as usize..];
         for _ in 0..slot {
             decode(&mut rest);
         }
@@ -78,7 +83,7 @@ fn decode<'a>(rest: &mut &'a [u8]) -> ValueRef<'a> {
 }
 
 /// The same for any two lists of values that are equal under some affinity and built-in collation.
-pub fn hash<'a>(values: impl Iterator<Item = RawValue<'a>>) -> Coded<u64> {
+pub fn hash<'a>(values: impl Iterator<Item = RawValue<'a>>) -> Coded<u32> {
     let mut hasher = DefaultHasher::new();
     // Adding zero turns -0.0 into 0.0.
     let number = |real: f64| (real + 0.0).to_bits();
@@ -98,7 +103,7 @@ pub fn hash<'a>(values: impl Iterator<Item = RawValue<'a>>) -> Coded<u64> {
             }
         }
     }
-    Ok(hasher.finish())
+    Ok(hasher.finish() as u32)
 }
 
 /// Up to the first NUL, without the space around it.

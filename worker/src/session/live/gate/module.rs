@@ -111,7 +111,7 @@ unsafe extern "C" fn best_index(table: *mut sqlite3_vtab, info: *mut ffi::sqlite
     // SAFETY: the table is connected, and `info` is SQLite's request.
     let (gate, (demand, positions)) = unsafe {
         let gate = &(*table.cast::<Table>()).registered.gate;
-        (gate, demand_of(info, gate.shape.columns.len()))
+        (gate, demand_of(info, gate))
     };
     let (choice, number) = gate.choose(&demand);
     for (argument, &taken) in choice.taken.iter().enumerate() {
@@ -138,7 +138,8 @@ unsafe extern "C" fn best_index(table: *mut sqlite3_vtab, info: *mut ffi::sqlite
 }
 
 /// What SQLite asks, and where each condition is among its constraints. `info` must be valid.
-unsafe fn demand_of(info: *mut ffi::sqlite3_index_info, columns: usize) -> (Demand, Vec<usize>) {
+unsafe fn demand_of(info: *mut ffi::sqlite3_index_info, gate: &Gate) -> (Demand, Vec<usize>) {
+    let columns = gate.shape.columns.len();
     // SAFETY: the arrays have the stated lengths.
     let (constraints, order, used) = unsafe {
         let info = &*info;
@@ -174,7 +175,7 @@ unsafe fn demand_of(info: *mut ffi::sqlite3_index_info, columns: usize) -> (Dema
                 ffi::sqlite3_vtab_rhs_value(info, at, &mut ptr::null_mut()) == SQLITE_OK,
             )
         };
-        conditions.push(Condition {
+        let condition = Condition {
             column: constraint.iColumn as usize,
             operator,
             collation: collation.into_owned(),
@@ -182,8 +183,11 @@ unsafe fn demand_of(info: *mut ffi::sqlite3_index_info, columns: usize) -> (Dema
             beside_pattern: constraints
                 .iter()
                 .any(|other| other.iColumn == constraint.iColumn && is_pattern(other.op)),
-        });
-        positions.push(position);
+        };
+        if gate.may_take(&condition) {
+            conditions.push(condition);
+            positions.push(position);
+        }
     }
     (Demand { conditions, order, used }, positions)
 }

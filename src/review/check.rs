@@ -1,0 +1,115 @@
+//! `policy check`: whether the policy fits, what it may have overlooked, and whether its tests pass.
+
+use serde::Serialize;
+use serde_json::json;
+use shop_sql_policy::{PolicyTest, Problem};
+use shop_sql_wire::{call::Call, findings::Comparison, review::CopyCost};
+
+use super::findings::{self, Judged};
+use crate::{
+    calls::Calls,
+    flags::CheckFlags,
+    output::{
+        FAILURE, Printed, SUCCESS,
+        inert::{inert, inert_json},
+    },
+    policy_text,
+};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    ok: bool,
+    #[serde(flatten)]
+    judged: Judged,
+    tests: Vec<TestResult<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copy: Option<CopyCost>,
+}
+
+#[derive(Serialize)]
+struct TestResult<'a> {
+    name: &'a str,
+    passed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+}
+
+pub async fn run(calls: &Calls, flags: &CheckFlags) -> Result<Printed, String> {
+    let report = match examine(calls, flags.strict).await {
+        Ok(report) => report,
+        Err(cause) if flags.json => {
+            let text = json!({ "ok": false, "findings": [], "tests": [], "error": cause }).to_string();
+            return Ok(Printed { text: inert_json(&text) + "\n", remarks: vec![cause], status: FAILURE });
+        }
+        Err(cause) => return Err(cause),
+    };
+    let text = match flags.json {
+        true => inert_json(&json!(report).to_string()) + "\n",
+        false => for_people(&report, calls).iter().map(|line| inert(line) + "\n").collect(),
+    };
+    Ok(Printed { text, remarks: Vec::new(), status: if report.ok { SUCCESS } else { FAILURE } })
+}
+
+async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
+    let policy = &calls.config.policy;
+    let judged = findings::find(calls).await?;
+    let copy = if policy.seals() { Some(calls.ask_for_review(Call::MeasureCopy).await?) } else { None };
+    let mut tests = Vec::new();
+    for (index, test) in policy.tests.iter().enumerate() {
+        let message = why_it_fails(calls, index, test).await;
+        tests.push(TestResult { name: &test.name, passed: message.is_none(), message });
+    }
+    let is_clean = judged.open().next().is_none() && judged.stale_acceptances.is_empty();
+    let ok = tests.iter().all(|test| test.passed) && (is_clean || !strict);
+    Ok(Report { ok, judged, tests, copy })
+}
+
+async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<String> {
+    match (calls.run_as_the_agent(Call::Test { index }).await, test.error.as_deref()) {
+        (Err(failure), expected) if expected == Some(failure.code.name()) => None,
+        // An error of a running query can quote a value, and this goes to CI logs.
+        (Err(failure), _) if failure.position.is_none() && !failure.message.starts_with("no such ") => {
+            Some(format!("it failed with {}. Run its SQL with `query` to see why", failure.code.name()))
+        }
+        (Err(failure), _) => Some(format!("it failed with {}: {}", failure.code.name(), failure.message)),
+        (Ok(_), Some(expected)) => Some(format!("it succeeded, where {expected} is expected")),
+        (Ok(answer), None) => match serde_json::from_str(&answer.json) {
+            Ok(Comparison { difference }) => difference,
+            Err(cause) => Some(format!("unreadable reply: {cause}")),
+        },
+    }
+}
+
+fn for_people(report: &Report, calls: &Calls) -> Vec<String> {
+    let file = &calls.config.policy_file;
+    let mut lines = vec![format!("{} fits {}", policy_text::name(file), calls.config.database_name())];
+    if let Some(CopyCost { bytes, sealing_ms }) = report.copy {
+        let mib = bytes as f64 / f64::from(1 << 20);
+        lines.push(format!(
+            "The sealed copy takes {mib:.1} MiB ({bytes} bytes), and sealing took {sealing_ms} ms."
+        ));
+    }
+    lines.extend(report.judged.lines(calls));
+    for (at, test) in report.tests.iter().enumerate() {
+        lines.push(match &test.message {
+            None => format!("Passed: {}", test.name),
+            Some(why) => {
+                let failed =
+                    Problem::new(&["tests", &(at + 1).to_string()], format!("{}: {why}.", test.name));
+                format!("FAILED: {}", policy_text::describe(file, &[failed]))
+            }
+        });
+    }
+    let open = report.judged.open().count();
+    if open > 0 {
+        lines.push("To accept a finding, add its id:subject and your reason to review.accept.".into());
+    }
+    let passed = report.tests.iter().filter(|test| test.passed).count();
+    lines.push(format!(
+        "{}: {open} open and {} accepted findings; {passed} of {} tests passed.",
+        if report.ok { "OK" } else { "FAILED" },
+        report.judged.findings.len() - open,
+        report.tests.len()
+    ));
+    lines
+}

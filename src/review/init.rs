@@ -1,0 +1,95 @@
+//! `policy init`: writes a worker's draft as a policy file. Names come from the database, so each is
+//! quoted, in comments too.
+
+use shop_sql_lexer::names::typed;
+use shop_sql_wire::{
+    call::Call,
+    findings::{Draft, DraftTable},
+};
+
+use crate::{
+    calls::Calls,
+    output::{
+        Printed, SUCCESS,
+        inert::{inert, inert_json},
+    },
+};
+
+const HEAD: &str = r#"# A starting policy. It shows only what it lists, so a new table or column starts hidden.
+# What looks sensitive is left out, judged by names and by a sample of values. That is a net, not a
+# proof: read every line, and then run `shop-sql-mcp --policy THIS_FILE policy check --strict`.
+#
+# To show a column as a pseudonym, which can still be joined and counted, uncomment its two lines and
+# the key below. Make the key with: (umask 077; head -c 32 /dev/urandom > shop.key)
+version = 2
+
+# [secrets]
+# key_file = "shop.key"
+
+[access]
+tables = "listed"
+"#;
+
+pub async fn run(calls: &Calls) -> Result<Printed, String> {
+    let draft: Draft = calls.ask_for_review(Call::DraftPolicy).await?;
+    let mut text = HEAD.to_owned();
+    // Indexes that are built anew can be a little larger.
+    let mib = (draft.database_bytes >> 20) * 3 / 2;
+    if mib > calls.config.policy.sealed.max_mib {
+        text += &format!(
+            "\n[sealed]\nmax_mib = {mib}  # the copy is kept in memory; or set access.hiding = \"live\"\n"
+        );
+    }
+    for table in &draft.tables {
+        text += "\n";
+        text.extend(lines_of(table).into_iter().map(|line| line + "\n"));
+    }
+    let mut remarks = Vec::new();
+    if !draft.sampled.is_empty() {
+        remarks.push(format!(
+            "only a sample of the rows was looked at in: {}.",
+            inert(&draft.sampled.join(", "))
+        ));
+    }
+    Ok(Printed { text, remarks, status: SUCCESS })
+}
+
+fn lines_of(table: &DraftTable) -> Vec<String> {
+    let mut lines = vec![format!("[tables.{}]", key(&table.name))];
+    let mut masks = Vec::new();
+    if !table.columns.is_empty() {
+        lines.push("columns = [".into());
+        for column in &table.columns {
+            let Some(reason) = &column.left_out else {
+                lines.push(format!("  {},", string(&column.name)));
+                continue;
+            };
+            lines.push(format!("  # {},  # {}", string(&column.name), inert(reason)));
+            let mask = string(&format!("pseudonym({})", typed(&column.name)));
+            let remark = if column.is_join_key {
+                "  # a join key: the same mask on both sides keeps the join"
+            } else {
+                ""
+            };
+            masks.push(format!("# mask.{} = {mask}{remark}", key(&column.name)));
+        }
+        lines.push("]".into());
+    }
+    lines.extend(masks);
+    if let Some(reason) = &table.left_out {
+        lines = lines.into_iter().map(|line| format!("# {line}")).collect();
+        lines.insert(0, format!("# Left out: {}.", inert(reason)));
+    }
+    lines
+}
+
+fn key(name: &str) -> String {
+    let is_bare =
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_bare { name.into() } else { string(name) }
+}
+
+/// TOML reads a JSON string as JSON does.
+fn string(text: &str) -> String {
+    inert_json(&serde_json::Value::from(text).to_string())
+}

@@ -1,0 +1,109 @@
+//! The mistakes that `policy check` finds, and the sound policies in which it must find none.
+
+use crate::support::*;
+
+const FIRM: &str = "
+    CREATE TABLE cust (id INTEGER PRIMARY KEY, tenant INT, email TEXT, remark TEXT);
+    INSERT INTO cust VALUES (1, 7, 'one@example.com', 'call +44 20 7946 0001'), (2, 7, 'two@example.com', 'ok'), (3, 9, 'no-at-sign', 'ok');
+    CREATE TABLE optout (email TEXT); INSERT INTO optout VALUES ('two@example.com');
+    CREATE TABLE sale (id INTEGER PRIMARY KEY, cust_id INT REFERENCES cust, amount INT); INSERT INTO sale VALUES (1, 1, 10), (2, 3, 40);
+    CREATE TABLE inbox (line); CREATE TABLE history (line); CREATE TABLE tally (n);
+    CREATE TRIGGER a AFTER UPDATE OF email ON cust BEGIN INSERT INTO inbox VALUES (old.email); INSERT INTO tally VALUES (old.id); END;
+    CREATE TRIGGER b AFTER INSERT ON inbox BEGIN INSERT INTO history VALUES (new.line); END;
+    CREATE VIEW mailable AS SELECT id FROM cust WHERE email NOT IN (SELECT email FROM optout);
+    CREATE VIEW cards AS SELECT id, c.email AS contact FROM cust c WHERE tenant = 7;";
+
+/// The subjects of the findings with this id.
+fn subjects(scratch: &Scratch, policy: &str, id: &str) -> String {
+    let ran = scratch.run(policy, &["policy", "check", "--json"]);
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert!(
+        report["ok"] == true
+            && !["one@", "7946", "no-at-sign"].iter().any(|value| ran.stdout.contains(value)),
+        "{ran:?}"
+    );
+    let found = report["findings"].as_array().unwrap().iter().filter(|finding| finding["id"] == id);
+    found.map(|finding| finding["subject"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn each_mistake_is_found_and_its_cure_is_not() {
+    let scratch = Scratch::with(FIRM);
+    scratch.key("k", &[1; 32]);
+    let filtered = "tables.cust.rows = 'tenant = 7'\n";
+    let child = |rule: &str| format!("{filtered}tables.sale.rows = '{rule}'");
+    let masked = |rule: &str| format!("tables.optout.mask.email = \"'*'\"\ntables.cust.rows = '{rule}'");
+    let by_key = "secrets.key_file = 'k'\ntables.cust.mask = { id = 'pseudonym(id)', email = 'pseudonym(email)', remark = 'redact(remark)' }";
+    let cases: &[(&str, &str, &str)] = &[
+        ("sensitive-column", "", "cust.email cust.remark optout.email"),
+        ("sensitive-column", by_key, "optout.email"),
+        (
+            "sensitive-column",
+            "access.tables = 'listed'\nviews.v.sql = 'SELECT email AS e FROM unrestricted.optout'",
+            "v.e",
+        ),
+        ("weak-mask", "tables.cust.mask.email = \"'***' || substr(email, instr(email, '@'))\"", "cust.email"),
+        ("weak-mask", "tables.cust.mask.email = \"'***@' || email_domain(email)\"", ""),
+        ("weak-mask", by_key, ""),
+        ("filter-passes-all", "tables.cust.rows = 'tenant = 7 OR 9'", "cust"),
+        ("filter-passes-all", &child("cust_id IN (SELECT cust_id FROM cust)"), "sale"),
+        ("filter-passes-all", "tables.cust.rows = 'nullif(tenant, 9)'\ntables.tally.rows = '1'", ""),
+        ("rule-reads-restricted", &masked("email NOT IN (SELECT email FROM optout)"), "cust"),
+        ("rule-reads-restricted", &masked("email NOT IN unrestricted.optout"), ""),
+        ("rule-reads-restricted", &child("cust_id NOT IN (SELECT id FROM cust WHERE id > 1 AND 1)"), "sale"),
+        ("rule-reads-restricted", &child("NOT (amount > 1 AND EXISTS (SELECT 1 FROM cust))"), "sale"),
+        ("rule-reads-restricted", &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) = 0"), "sale"),
+        (
+            "rule-reads-restricted",
+            &child("amount NOT IN (1) AND cust_id IS NOT NULL AND cust_id IN (SELECT id FROM cust)"),
+            "",
+        ),
+        ("unfiltered-child", filtered, "sale"),
+        ("unfiltered-child", &child("cust_id IN (SELECT id FROM cust)"), ""),
+        ("view-bypassed", "tables.cards.hide = ['contact']", "cards.contact"),
+        ("view-bypassed", "tables.cards.hide = ['contact']\ntables.cust.mask.email = '1'", ""),
+        ("view-on-masked", "tables.cust.mask.email = '1'", "mailable"),
+        ("copied-by-trigger", "tables.cust.hide = ['email']", "history inbox"),
+        ("copied-by-trigger", &format!("{filtered}tables.inbox.hidden = true"), "history tally"),
+        ("copied-by-trigger", "tables.cust.hide = ['remark']", ""),
+        ("unexpectedly-hidden", "access.tables = 'listed'\n[tables.mailable]\n[tables.cust]", "mailable"),
+        ("open-to-new", "tables.cust.hide = ['email']\ntables.sale.columns = ['id']", "* cust"),
+        ("open-to-new", "tables.cust.description = 'withholds nothing'", ""),
+    ];
+    for (id, rules, expected) in cases {
+        for policy in both_kinds(rules) {
+            assert_eq!(subjects(&scratch, &policy, id), *expected, "{id} under {policy}");
+        }
+    }
+    let ordered = both_kinds("tables.sale.hide = ['id']")
+        .map(|policy| subjects(&scratch, &policy, "ordered-by-hidden-key"));
+    assert_eq!(ordered, ["sale", ""]);
+}
+
+#[test]
+fn of_a_large_table_a_sample_is_read_from_all_over_and_the_output_says_so() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE log AS {} SELECT iif(i > 59000, 'from a@example.com', 'ok') AS line FROM n; CREATE VIEW endless AS {ENDLESS}",
+        numbers(60_000)
+    ));
+    let out = scratch.run("", &["policy", "check"]).stdout;
+    assert_has(&out, "sensitive-column:log.line");
+    assert_has(&out, "Only a sample of the rows was looked at in: endless, log.");
+}
+
+#[test]
+fn strict_fails_on_an_open_finding_and_on_an_acceptance_that_matches_nothing() {
+    let scratch = Scratch::with("CREATE TABLE t (id, \"Pass\u{1b}word secret\")");
+    let accept = "review.accept.\"sensitive-column:T.pass\\u001bword secret\" = 'It is empty'\n";
+    let stale = format!("{accept}review.accept.'weak-mask:t.id' = 'Gone'");
+    for (policy, status, part) in [
+        ("\n[tables.T]", 1, "policy.toml:3]"),
+        (accept, 0, "Accepted: sensitive-column:t.Pass\\u{1b}word secret: It is empty"),
+        (&stale, 1, "policy.toml:3: review.accept.\"weak-mask:t.id\": matches no finding"),
+    ] {
+        let ran = scratch.run(policy, &["policy", "check", "--strict"]);
+        assert!(ran.status == status && ran.stdout.contains(part), "{ran:?}");
+        assert_eq!(scratch.run(policy, &["policy", "check"]).status, 0);
+    }
+    assert_has(scratch.run(accept, &["policy", "check", "--json"]).stdout, r#""accepted":"It is empty""#);
+}

@@ -1,0 +1,98 @@
+//! What a worker tells `policy check` and `policy init`. None of it quotes a value.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum FindingId {
+    WeakMask,
+    FilterPassesAll,
+    RuleReadsRestricted,
+    UnfilteredChild,
+    ViewBypassed,
+    CopiedByTrigger,
+    SensitiveColumn,
+    ViewOnMasked,
+    UnexpectedlyHidden,
+    OrderedByHiddenKey,
+    OpenToNew,
+}
+
+impl FindingId {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WeakMask => "weak-mask",
+            Self::FilterPassesAll => "filter-passes-all",
+            Self::RuleReadsRestricted => "rule-reads-restricted",
+            Self::UnfilteredChild => "unfiltered-child",
+            Self::ViewBypassed => "view-bypassed",
+            Self::CopiedByTrigger => "copied-by-trigger",
+            Self::SensitiveColumn => "sensitive-column",
+            Self::ViewOnMasked => "view-on-masked",
+            Self::UnexpectedlyHidden => "unexpectedly-hidden",
+            Self::OrderedByHiddenKey => "ordered-by-hidden-key",
+            Self::OpenToNew => "open-to-new",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: FindingId,
+    /// `*` for all tables.
+    pub table: String,
+    pub column: Option<String>,
+    /// What could go wrong, as a clause that follows the subject.
+    pub risk: String,
+    /// How to mend it, as a sentence.
+    pub cure: String,
+    /// The policy's key that it is nearest to.
+    pub key: Vec<String>,
+}
+
+impl Finding {
+    pub fn subject(&self) -> String {
+        self.column.as_ref().map_or(self.table.clone(), |column| format!("{}.{column}", self.table))
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Findings {
+    /// The gravest kinds first.
+    pub found: Vec<Finding>,
+    /// The tables of which only some rows were looked at.
+    pub sampled: Vec<String>,
+    /// The tables on some row of which a rule or a view fails.
+    pub failing: Vec<String>,
+}
+
+/// How a test's rows differ from those expected.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub difference: Option<String>,
+}
+
+/// A starting policy.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Draft {
+    pub tables: Vec<DraftTable>,
+    pub sampled: Vec<String>,
+    pub database_bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DraftTable {
+    pub name: String,
+    /// Why, if it is.
+    pub left_out: Option<String>,
+    /// Empty for a view or a virtual table, which is shown or left out whole.
+    pub columns: Vec<DraftColumn>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DraftColumn {
+    pub name: String,
+    /// Why, if it is.
+    pub left_out: Option<String>,
+    /// A foreign key starts or ends at it.
+    pub is_join_key: bool,
+}

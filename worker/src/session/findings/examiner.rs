@@ -1,0 +1,79 @@
+//! Collects findings.
+
+use std::collections::BTreeSet;
+
+use shop_sql_wire::{
+    findings::{Finding, FindingId, Findings},
+    policy::Policy,
+};
+
+use crate::{
+    catalog::Catalog,
+    error::Result,
+    plan::Plan,
+    session::agent::{Schema, Session},
+};
+
+pub struct Examiner<'a> {
+    pub session: &'a Session,
+    pub catalog: &'a Catalog,
+    pub plan: &'a Plan,
+    pub policy: &'a Policy,
+    found: Vec<Finding>,
+    pub sampled: BTreeSet<String>,
+    pub failing: BTreeSet<String>,
+}
+
+/// What a finding is about, and which key of that table's rules is at fault.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub table: &'a str,
+    pub column: Option<&'a str>,
+    pub key: &'a [&'a str],
+}
+
+impl<'a> Place<'a> {
+    pub fn table(table: &'a str, key: &'a [&'a str]) -> Self {
+        Self { table, column: None, key }
+    }
+
+    pub fn column(table: &'a str, column: &'a str, key: &'a [&'a str]) -> Self {
+        Self { table, column: Some(column), key }
+    }
+}
+
+impl<'a> Examiner<'a> {
+    pub fn new(session: &'a Session) -> Result<Self> {
+        let Schema { catalog, plan, .. } = session.schema()?;
+        let (sampled, failing) = Default::default();
+        Ok(Self { session, catalog, plan, policy: &session.policy, found: Vec::new(), sampled, failing })
+    }
+
+    pub fn report(&mut self, id: FindingId, place: Place, risk: impl Into<String>, cure: impl Into<String>) {
+        let is_policy_view = self.plan.entry(place.table).is_some_and(|entry| entry.is_policy_view);
+        let key = match place.table {
+            "*" => vec!["access", "tables"],
+            view if is_policy_view => vec!["views", view],
+            table => [&["tables", table], place.key].concat(),
+        };
+        self.found.push(Finding {
+            id,
+            table: place.table.into(),
+            column: place.column.map(Into::into),
+            risk: risk.into(),
+            cure: cure.into(),
+            key: key.into_iter().map(Into::into).collect(),
+        });
+    }
+
+    /// One for each kind and subject.
+    pub fn finish(mut self) -> Findings {
+        self.found.sort_by(|a, b| (a.id, &a.table).cmp(&(b.id, &b.table)));
+        self.found.dedup_by(|a, b| (a.id, &a.table, &a.column) == (b.id, &b.table, &b.column));
+        Findings {
+            found: self.found,
+            sampled: Vec::from_iter(self.sampled),
+            failing: Vec::from_iter(self.failing),
+        }
+    }
+}

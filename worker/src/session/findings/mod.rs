@@ -1,0 +1,35 @@
+//! The mistakes that people make in a policy that fits. This reads the real tables, so it runs only
+//! for a reviewer, and nothing that it finds quotes a value.
+
+mod examiner;
+mod rows;
+mod rules;
+mod structure;
+mod triggers;
+mod values;
+
+use shop_sql_wire::findings::Findings;
+
+use self::examiner::Examiner;
+use super::agent::Session;
+use crate::error::Result;
+
+impl Session {
+    pub fn findings(&self) -> Result<Findings> {
+        let mut examiner = Examiner::new(self)?;
+        for entry in self.schema()?.plan.shown() {
+            examiner.sensitive_columns(entry)?;
+            examiner.weak_masks(entry)?;
+            examiner.idle_filter(entry)?;
+            examiner.rules_that_read_restricted(entry)?;
+            examiner.view_on_masked(entry)?;
+            examiner.unfiltered_child(entry)?;
+            examiner.bypassed_view(entry)?;
+            examiner.hidden_key(entry)?;
+        }
+        examiner.copies_by_triggers();
+        examiner.unexpectedly_hidden();
+        examiner.open_to_new();
+        Ok(examiner.finish())
+    }
+}

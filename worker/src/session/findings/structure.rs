@@ -1,0 +1,115 @@
+//! The findings that follow from the plan and the schema alone.
+
+use shop_sql_lexer::names::quote;
+use shop_sql_wire::{findings::FindingId, policy::TableAccess, review::Verdict};
+
+use super::examiner::{Examiner, Place};
+use crate::{
+    catalog::Kind,
+    connection::Author,
+    error::{RESERVED_SCHEMA, Result},
+    plan::{Entry, Exposure},
+};
+
+impl Examiner<'_> {
+    fn is_filtered(&self, table: &str) -> bool {
+        self.plan.restriction(table).is_some_and(|rules| rules.rows.is_some())
+    }
+
+    pub fn unfiltered_child(&mut self, entry: &Entry) -> Result<()> {
+        let table = self
+            .catalog
+            .find(&entry.name)
+            .filter(|table| table.kind == Kind::Table && !self.is_filtered(&table.name));
+        let Some(table) = table else { return Ok(()) };
+        let keys = self.session.connection.stored_foreign_keys(table, self.catalog)?;
+        if let Some(key) = keys.iter().flatten().find(|part| self.is_filtered(&part.references_table)) {
+            let (parent, column) = (&key.references_table, &key.column);
+            let risk = format!(
+                "has no row filter, so it shows the rows that belong to the withheld rows of {parent}"
+            );
+            let referenced = key.references_column.as_deref().unwrap_or("id");
+            let cure =
+                format!("Pass the filter on: rows = \"{column} IN (SELECT {referenced} FROM {parent})\".");
+            self.report(FindingId::UnfilteredChild, Place::table(&entry.name, &[]), risk, cure);
+        }
+        Ok(())
+    }
+
+    pub fn bypassed_view(&mut self, entry: &Entry) -> Result<()> {
+        let Some(restriction) =
+            entry.restriction().filter(|_| entry.kind == Kind::View && !entry.is_policy_view)
+        else {
+            return Ok(());
+        };
+        let sql = format!("SELECT * FROM {RESERVED_SCHEMA}.{}", quote(&entry.name));
+        let Ok(stored) = self.session.connection.compile(Author::Server, &sql) else { return Ok(()) };
+        for ((column, verdict), origin) in restriction.columns.iter().zip(stored.columns_with_metadata()) {
+            let (Some(table), Some(original)) = (origin.table_name(), origin.origin_name()) else { continue };
+            let is_visible_there = !self.plan.conceals(table)
+                && self.plan.restriction(table).is_none_or(|rules| rules.shows_as_is(original));
+            if *verdict != Verdict::Visible && is_visible_there {
+                let risk = format!("is withheld on the view, but visible as {table}.{original}");
+                let cure = format!("Put the rule on {table}: its views then follow it.");
+                self.report(FindingId::ViewBypassed, Place::column(&entry.name, column, &[]), risk, cure);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn hidden_key(&mut self, entry: &Entry) -> Result<()> {
+        let Some(restriction) =
+            entry.restriction().filter(|_| entry.kind == Kind::Table && !self.policy.seals())
+        else {
+            return Ok(());
+        };
+        let without_rowid = self.catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT"));
+        let columns = self.session.connection.stored_columns(&entry.name)?;
+        let mut key =
+            columns.iter().filter(|column| column.is_rowid || without_rowid && column.key_position > 0);
+        if let Some(column) = key.find(|column| !restriction.shows_as_is(&column.name)) {
+            let risk = format!("gives its rows in the order of {}, which is withheld", column.name);
+            let cure = "Use access.hiding = \"sealed\", which sorts such a table by what is visible.";
+            self.report(FindingId::OrderedByHiddenKey, Place::table(&entry.name, &[]), risk, cure);
+        }
+        Ok(())
+    }
+
+    pub fn unexpectedly_hidden(&mut self) {
+        for (name, _) in self.policy.tables.iter().filter(|(_, rules)| !rules.hidden) {
+            if let Some(Entry { name, exposure: Exposure::Hidden(reason), .. }) = self.plan.entry(name) {
+                let risk = format!("is listed as visible, but the agent cannot see it: {reason}");
+                let cure = "Show what it needs, define it anew under [views], or say hidden = true.";
+                self.report(FindingId::UnexpectedlyHidden, Place::table(name, &[]), risk, cure);
+            }
+        }
+    }
+
+    pub fn open_to_new(&mut self) {
+        if !self.policy.restricts_data() {
+            return;
+        }
+        if self.policy.access.tables == TableAccess::All {
+            let risk = "stands for any table that is added later, which would be visible";
+            self.report(
+                FindingId::OpenToNew,
+                Place::table("*", &[]),
+                risk,
+                "Set access.tables = \"listed\".",
+            );
+        }
+        for (name, _) in self.policy.tables.iter().filter(|(_, rules)| rules.columns.is_none()) {
+            if let Some(entry) =
+                self.plan.entry(name).filter(|entry| entry.is_shown() && entry.kind == Kind::Table)
+            {
+                let cure = "List the visible ones in `columns`.";
+                self.report(
+                    FindingId::OpenToNew,
+                    Place::table(&entry.name, &[]),
+                    "would show any column that is added later",
+                    cure,
+                );
+            }
+        }
+    }
+}
