@@ -249,8 +249,12 @@ fn the_example_policies_fit_the_sample() {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/policy")).unwrap() {
         let path = entry.unwrap().path();
         if path.is_file() && !path.ends_with("Cargo.toml") {
-            let ran =
-                run(bare_command(BINARY).arg("--policy").arg(&path).args(["policy", "explain", "--json"]));
+            let set = path.ends_with("shop-tenants.toml").then_some("--set=customer=7");
+            let ran = run(bare_command(BINARY)
+                .arg("--policy")
+                .arg(&path)
+                .args(set)
+                .args(["policy", "explain", "--json"]));
             let explained: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
             assert_eq!(
                 pluck(&explained["roles"], "role"),

@@ -171,10 +171,13 @@ fn if_random(text: &str) -> Option<usize> {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let letters: Vec<u8> = text.bytes().filter(u8::is_ascii_alphanumeric).collect();
     let changes = letters.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
-    let is_mixed = [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase]
-        .iter()
-        .all(|is| letters.iter().any(is));
-    (is_mixed && changes * 5 >= letters.len() * 2).then_some(text.len())
+    let has = |is: fn(&u8) -> bool| letters.iter().any(is);
+    let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
+    // Without capitals there are fewer changes, so it takes one long run that is no checksum.
+    let is_long_run =
+        letters.len() == text.len() && letters.len() >= 32 && has(|byte| !byte.is_ascii_hexdigit());
+    (is_mixed && changes * 5 >= letters.len() * 2 || is_long_run && changes * 8 >= letters.len())
+        .then_some(text.len())
 }
 
 #[cfg(test)]
