@@ -86,6 +86,14 @@ pub enum PolicyCommand {
         #[arg(long)]
         json: bool,
     },
+    /// What does the agent gain and lose, from OLD_POLICY to --policy?
+    Diff {
+        /// The policy before the change. It may be a pipe
+        old_policy: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Write all that the agent can see to stdout, as a SQLite file
     Export,
 }

@@ -20,6 +20,7 @@ use std::{
 };
 
 use clap::Parser;
+use shop_sql_policy::Config;
 use shop_sql_sandbox::process;
 use shop_sql_supervisor::{
     Children, Flags, FrontDescriptors, Purpose, SealerDescriptors, Setup, StartError, WorkerDescriptors,
@@ -58,9 +59,21 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         Some(Command::Policy(PolicyCommand::Check(flags))) => flags.against.clone(),
         _ => None,
     };
+    let old_policy = match &command {
+        Some(Command::Policy(PolicyCommand::Diff { old_policy, .. })) => Some(old_policy.clone()),
+        _ => None,
+    };
     let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export)));
-    let setup =
-        Setup::load(&Flags { db, policy, audit_log, compat: compat.is_some(), set, always_seal, against })?;
+    let setup = Setup::load(&Flags {
+        db,
+        policy,
+        audit_log,
+        compat: compat.is_some(),
+        set,
+        old_policy,
+        always_seal,
+        against,
+    })?;
     // Leaked, since the front's tasks need it for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(setup));
     let config = &setup.config;
@@ -72,14 +85,17 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,
         Some(Command::Query(_) | Command::Schema { .. }) | None => Purpose::Calls,
     };
-    let settings = Settings {
+    let settings_for = |own: &Config| Settings {
         source: config.database.clone().map_or(Source::Sample(SAMPLE), Source::File),
-        policy: config.policy.clone(),
+        policy: own.policy.clone(),
         compat: config.compat,
         reviewing: purpose == Purpose::Review,
-        variables: config.variables.clone(),
+        variables: own.variables.clone(),
         reports_reads: purpose == Purpose::Calls && config.audit_log.is_some(),
+        old: None,
     };
+    let settings =
+        Settings { old: config.old.as_deref().map(settings_for).map(Box::new), ..settings_for(config) };
     let children = Children {
         front: &|profile, FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor }| {
             front::run(

@@ -17,6 +17,8 @@ pub struct Config {
     /// Pages use the keys of `shop-mcp`.
     pub compat: bool,
     pub variables: Variables,
+    /// What `policy diff` compares this with. None of its paths is opened.
+    pub old: Option<Box<Config>>,
 }
 
 impl Config {

@@ -119,6 +119,7 @@ impl Role {
             Self::Front => vec![
                 (always, holding(&[Stdin, Stdout, Stderr], "stdin, stdout and stderr")),
                 (always, holding(&[AuditLog], "the audit log, append-only")),
+                (policy.audit.key_file.is_some(), holding(&[], "the audit key, until it has read it")),
                 (always, holding(&[Signals, Epoll, Epoll, Waker], "its signals and its event loop")),
                 (always, holding(&[Channel], "a channel to the supervisor")),
                 (always, Holding { once: &[], per_worker: &[PipeIn, PipeOut], words: "two pipes to each worker" }),

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use shop_sql_policy::Config;
 use shop_sql_sandbox::descriptors;
-use shop_sql_wire::{call::Argument, replies::to_json};
+use shop_sql_wire::replies::to_json;
 
 use super::chain::{Chain, hex};
 use crate::{
@@ -117,7 +117,7 @@ impl AuditLog {
             sandbox: Sandbox { landlock_abi, seccomp: true },
             uid,
             pid,
-            variables: config.variables.iter().map(|(name, value)| (name, as_json(value))).collect(),
+            variables: config.variables.iter().map(|(name, value)| (name, value.to_json())).collect(),
         };
         log.append("start", details)
             .map(|()| log)
@@ -178,14 +178,5 @@ impl AuditLog {
 
     fn gets_room(&self) -> bool {
         is_ready(self.file.as_fd(), PollFlags::POLLOUT, PATIENCE_MS)
-    }
-}
-
-fn as_json(value: &Argument) -> Value {
-    match value {
-        Argument::String(text) => text.as_str().into(),
-        Argument::Integer(integer) => (*integer).into(),
-        Argument::Number(number) => (*number).into(),
-        Argument::Boolean(boolean) => (*boolean).into(),
     }
 }

@@ -13,6 +13,7 @@ fn parse(text: &str) -> Result<Policy, String> {
         audit_log: None,
         compat: false,
         variables: Default::default(),
+        old: None,
     };
     check(&config).map(|()| config.policy)
 }

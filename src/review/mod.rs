@@ -1,6 +1,7 @@
 //! What a reviewer is shown: the `policy` commands, and the report of `verify`.
 
 mod check;
+mod diff;
 mod explain;
 mod export;
 mod findings;
@@ -24,6 +25,7 @@ pub async fn run(
         PolicyCommand::Init => init::run(calls).await,
         PolicyCommand::Check(flags) => check::run(calls, flags).await,
         PolicyCommand::Explain { json } => explain::run(calls, *json, landlock_abi).await,
+        PolicyCommand::Diff { json, .. } => Ok(diff::run(calls, *json).await),
         PolicyCommand::Export => export::run(calls, screen).await,
     }
 }

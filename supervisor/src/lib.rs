@@ -7,6 +7,7 @@
 mod audit_file;
 mod child;
 mod children;
+mod comparing;
 mod database;
 mod error;
 mod handing;

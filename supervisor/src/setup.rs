@@ -7,7 +7,7 @@ use std::{
 
 use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem, variables};
 
-use crate::{database::Database, error::StartError, paths};
+use crate::{comparing, database::Database, error::StartError, paths};
 
 const DATABASE_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"];
 
@@ -22,6 +22,8 @@ pub struct Flags {
     pub set: Option<Vec<String>>,
     /// The command needs a sealed copy, whatever the policy says.
     pub always_seal: bool,
+    /// For `policy diff`.
+    pub old_policy: Option<PathBuf>,
     /// For `policy check` alone: the database, whatever else names one.
     pub against: Option<PathBuf>,
 }
@@ -83,10 +85,10 @@ impl Setup {
             ("the audit log", &audit_log),
         ];
         refuse_one_file_for_two_jobs(database.as_ref(), &own_files)?;
-        let variables =
-            flags.set.as_ref().map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
+        let set = flags.set.as_ref().filter(|_| flags.old_policy.is_none());
+        let variables = set.map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
         policy.sealed.always = flags.always_seal;
-        let config = Config {
+        let mut config = Config {
             policy,
             policy_file,
             database: database.as_ref().map(|database| database.path.clone()),
@@ -94,7 +96,12 @@ impl Setup {
             audit_log,
             compat: flags.compat,
             variables,
+            old: None,
         };
+        if let Some(path) = &flags.old_policy {
+            comparing::add_old_policy(&mut config, path, flags.set.as_deref().unwrap_or_default())?;
+        }
+        let key = key.filter(|_| config.old.is_none());
         Ok(Self { config, database, key, audit_key })
     }
 }

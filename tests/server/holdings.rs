@@ -82,8 +82,10 @@ fn each_process_holds_the_descriptors_that_its_role_lists_and_no_other() {
     writer.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE t (a)").unwrap();
     // As a careless host would pass one on. Other tests' servers may inherit it too, and close it.
     let inherited = open("/dev/zero", OFlag::O_RDONLY, nix::sys::stat::Mode::empty()).unwrap();
-    let mut server =
-        Server::start(inspectable(&mut scratch.command("audit.path = 'log'\nlimits.timeout_ms = 600000")));
+    // No role's list has this key, so none may keep it open.
+    scratch.key("audit-key", &[1; 32]);
+    let policy = "audit = { path = 'log', key_file = 'audit-key' }\nlimits.timeout_ms = 600000";
+    let mut server = Server::start(inspectable(&mut scratch.command(policy)));
     drop(inherited);
     let stdio =
         [0, 1, 2].map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());

@@ -4,6 +4,7 @@ mod agreement;
 mod audit;
 mod choosing_the_database;
 mod confinement;
+mod diff;
 mod evidence;
 mod faults;
 mod findings;

@@ -58,6 +58,8 @@ pub enum Call {
     },
     /// Answered with a `findings::Draft`.
     DraftPolicy,
+    /// Answered with `comparison::TwoPlans`.
+    ComparePolicies,
     /// Answered with a `review::CopyCost`.
     MeasureCopy,
     /// The same, after the copy's bytes as `Reply::Part`s.

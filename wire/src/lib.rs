@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod call;
+pub mod comparison;
 pub mod failure;
 pub mod findings;
 pub mod frame;

@@ -17,6 +17,8 @@ pub struct Settings {
     pub variables: BTreeMap<String, Argument>,
     /// There is an audit log, which names the tables that each call reads.
     pub reports_reads: bool,
+    /// What `policy diff` compares these with.
+    pub old: Option<Box<Settings>>,
 }
 
 #[derive(Clone, Debug)]

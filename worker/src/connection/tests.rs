@@ -37,6 +37,7 @@ pub(crate) fn settings() -> Settings {
         reviewing: false,
         variables: Default::default(),
         reports_reads: false,
+        old: None,
     }
 }
 

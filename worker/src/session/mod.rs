@@ -9,6 +9,7 @@ mod hints;
 mod live;
 mod manifest;
 mod opening;
+mod passing;
 mod prepare;
 mod reader;
 mod reads;
@@ -19,5 +20,6 @@ mod steps;
 
 pub use agent::{Session, Table};
 pub use opening::Opener;
+pub use passing::Passing;
 pub use reader::{Reader, Reading, lock_patience};
 pub use sealing::{Setbacks, write_copy};

@@ -23,6 +23,8 @@ pub struct Opener {
 
 impl Opener {
     pub fn new(settings: &Settings, key: Option<&[u8]>) -> Self {
+        // `policy diff` opens no key. It shows no value, and only needs `pseudonym()` to compile.
+        let key = key.or((settings.reviewing && settings.policy.secrets.key_file.is_some()).then_some(&[]));
         Self { policy: Rc::new(settings.policy.clone()), inputs: RuleInputs::new(&settings.variables, key) }
     }
 

@@ -152,7 +152,16 @@ impl<'a> Reader<'a> {
         deadline: Instant,
         job: impl FnMut(&Reading) -> Result<T>,
     ) -> Result<T> {
-        let other = self.opener.under(policy);
+        self.read_through(self.opener.under(policy), deadline, job)
+    }
+
+    /// The same, with that policy's own variables.
+    pub fn read_through<T>(
+        &mut self,
+        other: Opener,
+        deadline: Instant,
+        job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
         let own = std::mem::replace(&mut self.opener, other);
         (self.sample, self.kept) = (None, None);
         let outcome = self.read_database(deadline, job);

@@ -11,7 +11,7 @@ use shop_sql_wire::{
     replies::to_json,
 };
 
-use super::{describe, draft, explain, export, job::Job, listing, policy_test, profile, query};
+use super::{compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query};
 use crate::{
     error::{Error, Result},
     functions,
@@ -51,6 +51,11 @@ impl<'a> Tools<'a> {
         match request.call {
             Call::CheckPolicy => reader.check_fit(deadline).map(|()| Answer { json: "{}".into(), rows: 0 }),
             _ if request.call.is_for_reviewers() && !settings.reviewing => Err(not_offered()),
+            Call::ComparePolicies => Ok(report(&compare::plans(
+                reader,
+                settings.old.as_deref().ok_or_else(not_offered)?,
+                deadline,
+            )?)),
             Call::DraftPolicy => Ok(report(&draft::draft(reader, &settings.policy, deadline)?)),
             Call::ReviewPolicy | Call::FindMistakes => reader.read_database(deadline, job),
             _ => reader.read(deadline, job),
@@ -88,7 +93,7 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> 
         Call::ReviewPolicy => Ok(report(&job.session.review()?)),
         Call::FindMistakes => Ok(report(&job.session.findings()?)),
         Call::Test { index } => policy_test::run(job, job.policy.tests.get(*index).ok_or_else(not_offered)?),
-        Call::CheckPolicy | Call::DraftPolicy => Err(not_offered()),
+        Call::CheckPolicy | Call::DraftPolicy | Call::ComparePolicies => Err(not_offered()),
     }
 }
 
@@ -146,6 +151,7 @@ mod tests {
             (named("q", "m", Argument::Integer(1)), Code::InvalidArgument),
             (Call::ReviewPolicy, Code::PolicyDenied),
             (Call::Export, Code::PolicyDenied),
+            (Call::ComparePolicies, Code::PolicyDenied),
             (Call::FindMistakes, Code::PolicyDenied),
             (Call::DraftPolicy, Code::PolicyDenied),
         ] {

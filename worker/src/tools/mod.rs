@@ -1,6 +1,7 @@
 //! The tools. Each turns one reading of the database into the JSON that the agent gets.
 
 mod cells;
+mod compare;
 mod describe;
 mod dispatch;
 mod draft;
