@@ -1,9 +1,16 @@
 //! The first read-only layer: lets one query through, and says why not for anything else.
 
-use shop_sql_wire::failure::{Code, Failure};
+use std::collections::HashSet;
+
+use shop_sql_wire::{
+    call::Argument,
+    failure::{Code, Failure},
+};
 
 use crate::{
     dialect,
+    names::suggestion,
+    pragma,
     token::{Kind, Token, tokens},
 };
 
@@ -71,26 +78,60 @@ impl<'a> OneQuery<'a> {
     }
 }
 
+const WRITE_THE_VALUE: &str =
+    "Write the value into the SQL: 42, 'text' (double a quote inside it), or x'00ff'.";
+/// Ends the hint for a placeholder, where the tool takes `params`.
+pub const OR_USE_PARAMS: &str = " Or write :name, and give its value in params.";
+
 /// Admits SQL that an agent wrote.
 pub fn admit(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
+    let query = admit_up_to(sql, max_bytes)?;
+    check_bound(&query, &[], WRITE_THE_VALUE)?;
+    Ok(query)
+}
+
+/// The same, with exactly one value for each `:name`.
+pub fn admit_with_values<'a>(
+    sql: &'a str,
+    max_bytes: usize,
+    values: &[(String, Argument)],
+) -> Result<OneQuery<'a>, Failure> {
+    let query = admit_up_to(sql, max_bytes)?;
+    let names: Vec<&str> = values.iter().map(|(name, _)| name.as_str()).collect();
+    check_bound(&query, &names, &[WRITE_THE_VALUE, OR_USE_PARAMS].concat())?;
+    let used: HashSet<&str> = query.placeholders().map(|placeholder| &placeholder.text[1..]).collect();
+    match names.iter().find(|&name| !used.contains(name)) {
+        Some(name) => Err(Code::InvalidArgument
+            .because(format!("params gives {name}, but the SQL holds no :{name}."))
+            .hint("Write the placeholder without quotes around it, or leave the value out.")),
+        None => Ok(query),
+    }
+}
+
+fn admit_up_to(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
     if sql.len() > max_bytes {
         let message = format!("sql is {} bytes long; the limit is {max_bytes}.", sql.len());
         return Err(Code::InvalidArgument.because(message));
     }
-    let query = admit_with_placeholders(sql)?;
+    admit_with_placeholders(sql)
+}
+
+fn check_bound(query: &OneQuery, names: &[&str], hint: &str) -> Result<(), Failure> {
+    let known: HashSet<&str> = names.iter().copied().collect();
+    let has_value = |token: &Token| token.text.strip_prefix(':').is_some_and(|name| known.contains(name));
     // `id::text` holds a placeholder only by accident, and SQLite's syntax error says more.
-    if let Some(placeholder) = query.placeholders().next()
+    if let Some(placeholder) = query.placeholders().find(|token| !has_value(token))
         && tokens(query.text()).all(|token| token.kind != Kind::Illegal)
     {
-        let failure = Code::InvalidArgument
-            .because(format!(
-                "sql holds the placeholder {}, and no value can be bound to it.",
-                placeholder.text
-            ))
-            .hint("Write the value into the SQL: 42, 'text' (double a quote inside it), or x'00ff'.");
-        return Err(query.locate(failure, placeholder.start));
+        let text = placeholder.text;
+        let near = text.strip_prefix(':').map(|name| suggestion(name, names.iter().copied()));
+        let message = format!(
+            "sql holds the placeholder {text}, and no value is bound to it.{}",
+            near.unwrap_or_default()
+        );
+        return Err(query.locate(Code::InvalidArgument.because(message).hint(hint), placeholder.start));
     }
-    Ok(query)
+    Ok(())
 }
 
 /// Admits the SQL of a named query.
@@ -105,7 +146,7 @@ pub fn admit_with_placeholders(sql: &str) -> Result<OneQuery<'_>, Failure> {
         return Err(Code::InvalidArgument.because("sql is empty: it holds no statement."));
     };
     if let Some(verb) = other_statement(statement) {
-        return Err(not_a_query(&verb.text.to_ascii_uppercase()));
+        return Err(not_a_query(&verb.text.to_ascii_uppercase(), &sql[verb.end()..]));
     }
     let end = rest.find(|token| token.is(";")).map_or(sql.len(), |semicolon| semicolon.start);
     if let Some(second) = rest.find(|token| !token.is(";")) {
@@ -142,11 +183,9 @@ fn other_statement<'a>(mut statement: impl Iterator<Item = Token<'a>>) -> Option
     None
 }
 
-fn not_a_query(verb: &str) -> Failure {
+fn not_a_query(verb: &str, rest: &str) -> Failure {
     let hint = match verb {
-        "PRAGMA" => {
-            "Use describe_table for a table's columns, keys and indexes, or list_tables for the tables."
-        }
+        "PRAGMA" => &pragma::hint(rest),
         "EXPLAIN" => "Use explain_query with the query itself, without EXPLAIN.",
         "BEGIN" | "START" | "COMMIT" | "END" | "ROLLBACK" => {
             "Send the query alone: each call reads one snapshot."

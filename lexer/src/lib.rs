@@ -5,6 +5,7 @@
 pub mod dialect;
 pub mod gate;
 pub mod names;
+pub mod pragma;
 pub mod sources;
 pub mod stored;
 pub mod token;

@@ -82,6 +82,25 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
     scored.min_by_key(|&(rank, _)| rank).map(|(_, candidate)| candidate)
 }
 
+/// The function that `wanted` mistypes. Stricter than `nearest`, since names that differ at an end or
+/// are short belong to functions with other jobs: `mod` and `mode`, `log10` and `log1p`.
+pub fn mistyped_function<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |name: &str| name.to_ascii_lowercase().replace('_', "").into_bytes();
+    let wanted = plain(wanted);
+    let slips = known.into_iter().filter_map(|candidate| {
+        let other = plain(candidate);
+        if wanted.len().abs_diff(other.len()) > 1 {
+            return None;
+        }
+        let edits = strsim::generic_levenshtein(&wanted, &other);
+        let is_swap = edits == 2 && strsim::generic_damerau_levenshtein(&wanted, &other) == 1;
+        let has_same_ends = wanted.first() == other.first() && wanted.last() == other.last();
+        let long_enough = other.len() >= if wanted.len() == other.len() { 7 } else { 5 };
+        (edits == 0 || is_swap || edits == 1 && has_same_ends && long_enough).then_some((edits, candidate))
+    });
+    slips.min_by_key(|&(edits, _)| edits).map(|(_, candidate)| candidate)
+}
+
 /// ` Did you mean …?`, or nothing.
 pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(wanted, candidates).map(|name| format!(" Did you mean {}?", typed(name))).unwrap_or_default()
@@ -103,6 +122,23 @@ mod tests {
             ("x", None),
         ] {
             assert_eq!(nearest(wanted, columns), expected, "{wanted}");
+        }
+    }
+
+    #[test]
+    fn a_function_with_another_job_is_no_typo() {
+        let known =
+            ["mod", "log10", "ltrim", "var_pop", "median", "count", "group_concat", "coalesce", "cos"];
+        for wanted in ["mode", "log1p", "btrim", "covar_pop", "cot", "count_big", "medians"] {
+            assert_eq!(mistyped_function(wanted, known), None, "{wanted}");
+        }
+        for (wanted, meant) in [
+            ("meidan", "median"),
+            ("COUT", "count"),
+            ("groupconcat", "group_concat"),
+            ("coalasce", "coalesce"),
+        ] {
+            assert_eq!(mistyped_function(wanted, known), Some(meant));
         }
     }
 

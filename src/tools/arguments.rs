@@ -8,6 +8,8 @@ use shop_sql_wire::{
     policy::{Limits, NamedQuery, ParameterKind},
 };
 
+use super::params;
+
 /// Beyond this, a JSON number with a fraction or an exponent may not be the integer that was meant.
 const MAX_EXACT: f64 = (1u64 << 53) as f64;
 
@@ -27,6 +29,7 @@ const fn required_text(name: &'static str, description: &'static str) -> Field {
 }
 
 pub const SQL: Field = required_text("sql", "One SQLite SELECT, WITH … SELECT or VALUES");
+pub const PARAMS: Field = optional("params", ParameterKind::String, "A JSON object of values for :name");
 pub const TABLE: Field = required_text("table", "A table or view");
 pub const FILTER: Field =
     optional("filter", ParameterKind::String, "Only tables with this text in their name or a column's");
@@ -54,8 +57,20 @@ impl<'a> Given<'a> {
         Ok(sql)
     }
 
-    fn get(&self, name: &str) -> Option<&Value> {
-        self.values.get(name).filter(|value| !value.is_null())
+    pub fn sql_and_params(&self) -> Result<(String, Vec<(String, Argument)>), Failure> {
+        let sql = self.required_text(&SQL)?;
+        let values = self.get(PARAMS.name, PARAMS.kind).map(params::read).transpose()?.unwrap_or_default();
+        gate::admit_with_values(&sql, self.limits.max_sql_bytes, &values)?;
+        Ok((sql, values))
+    }
+
+    /// Models write the word "null" for an argument that they mean to leave out.
+    fn get(&self, name: &str, kind: ParameterKind) -> Option<&Value> {
+        let says_null =
+            |value: &Value| value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("null"));
+        self.values
+            .get(name)
+            .filter(|value| !value.is_null() && (kind == ParameterKind::String || !says_null(value)))
     }
 
     fn read<T>(
@@ -64,7 +79,7 @@ impl<'a> Given<'a> {
         expected: &str,
         convert: impl Fn(&Value) -> Option<T>,
     ) -> Result<Option<T>, Failure> {
-        self.get(field.name)
+        self.get(field.name, field.kind)
             .map(|value| convert(value).ok_or_else(|| malformed(field.name, expected, value)))
             .transpose()
     }
@@ -105,7 +120,8 @@ impl<'a> Given<'a> {
         }
         let mut bound = Vec::new();
         for (name, parameter) in &query.params {
-            let value = self.get(name).or(parameter.default.as_ref()).ok_or_else(|| missing(name))?;
+            let value =
+                self.get(name, parameter.kind).or(parameter.default.as_ref()).ok_or_else(|| missing(name))?;
             let argument =
                 to_argument(parameter.kind, value).map_err(|expected| malformed(name, expected, value))?;
             bound.push((name.clone(), argument));

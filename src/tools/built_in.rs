@@ -8,7 +8,7 @@ use shop_sql_wire::{
 };
 
 use super::{
-    arguments::{FILTER, Field, Given, INCLUDE_TOTAL, LIMIT, OFFSET, SQL, TABLE},
+    arguments::{FILTER, Field, Given, INCLUDE_TOTAL, LIMIT, OFFSET, PARAMS, SQL, TABLE},
     reply_schema::{JsonObject, schema_of},
 };
 
@@ -53,12 +53,17 @@ pub fn definition(tool: Tool) -> Definition {
                 format!(
                     "Runs one read-only SQLite query. Use only columns that the schema shows. Aggregate in SQL \
                      rather than fetching rows, and ORDER BY when paging. {} Besides SQLite's core and math \
-                     functions: median, percentile, stddev, variance, REGEXP, casefold.",
+                     functions: median, percentile, stddev, variance, mode, corr, regr_slope, REGEXP, \
+                     regexp_extract, regexp_replace, split_part, casefold, unaccent, levenshtein, strptime, \
+                     generate_series, uncompress. Write a BLOB as x'00ff'; json(x) reads JSONB.",
                     paging_text(config)
                 )
             },
-            arguments: &[SQL, LIMIT, OFFSET, INCLUDE_TOTAL],
-            call: |given| Ok(Call::Query { sql: given.sql()?, paging: given.paging()? }),
+            arguments: &[SQL, PARAMS, LIMIT, OFFSET, INCLUDE_TOTAL],
+            call: |given| {
+                let (sql, arguments) = given.sql_and_params()?;
+                Ok(Call::Query { sql, arguments, paging: given.paging()? })
+            },
             reply: page_schema,
         },
         Tool::ExplainQuery => Definition {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod built_in;
+mod params;
 mod reply_schema;
 
 use serde_json::{Value, json};

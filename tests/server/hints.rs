@@ -45,6 +45,14 @@ fn each_kind_of_mistake_gets_its_hint() {
         ("SELECT gruop FROM broken_up", "Did you mean \"group\"?"),
         ("SELECT meidan(price) FROM products", "median()"),
         ("SELECT 1 FROM orders WHERE count(*) > 1", "HAVING"),
+        ("SELECT generate_series(1, 3)", "SELECT value FROM"),
+        ("SELECT str_to_date('1', '%d')", "strptime"),
+        ("SELECT 0x00112233445566778899", "x'00ff'"),
+        ("SELECT x'0011-2233'", "x'00ff'"),
+        ("SELECT json_array(x'ffff')", "JSONB"),
+        ("SELECT json(CAST(jsonb('[1]') AS TEXT))", "JSONB"),
+        ("PRAGMA main.table_info(\"orders\");", "SELECT * FROM pragma_table_info('orders')"),
+        ("PRAGMA user_version = 3", "No setting"),
     ] {
         let error = server.error(sql);
         assert!(error["hint"].as_str().is_some_and(|hint| hint.contains(part)), "{sql}\n{error}");
@@ -59,5 +67,56 @@ fn a_position_counts_characters_of_the_sql_as_sent() {
         [("/* 魚 */ SELECT nope", 15), ("SELECT \"id\", '🐟', \"nope\" FROM orders", 18), ("SELECT 1; x", 10)]
     {
         assert_eq!(server.error(sql)["position"], position, "{sql}");
+    }
+}
+
+#[test]
+fn a_name_that_needs_quotes_gets_them_unless_it_is_hidden() {
+    let scratch = Scratch::with(
+        "CREATE TABLE [Order Details] ([Unit Price], [e-mail], [2nd], [Net Pay]); CREATE TABLE [Pay Slips] (x);
+        CREATE TABLE [Line Items] (x)",
+    );
+    for policy in both_kinds("tables.'Pay Slips'.hidden = true\ntables.'Order Details'.hide = ['Net Pay']") {
+        let mut server = scratch.serve(&policy);
+        for (sql, name) in [
+            ("SELECT * FROM order details", "Order Details"),
+            ("SELECT * FROM Line Items", "Line Items"),
+            ("SELECT d.Unit Price FROM [Order Details] d", "Unit Price"),
+            ("SELECT 1 FROM [Order Details] WHERE Unit Price > 1", "Unit Price"),
+            ("SELECT e-mail FROM [Order Details]", "e-mail"),
+            ("SELECT 2nd FROM [Order Details]", "2nd"),
+        ] {
+            assert_eq!(
+                server.error(sql)["hint"],
+                format!("Put the name in double quotes: \"{name}\"."),
+                "{sql}"
+            );
+        }
+        for sql in ["SELECT * FROM Pay Slips", "SELECT Net Pay FROM [Order Details]"] {
+            assert!(!server.error(sql)["hint"].to_string().contains("Pay"), "{sql}");
+        }
+    }
+}
+
+#[test]
+fn no_function_is_suggested_that_has_another_job_or_that_the_query_does_not_call() {
+    let scratch = Scratch::with("CREATE VIEW v AS SELECT meidan(1) AS x");
+    let mut server = scratch.serve("access.deny_functions = ['randomblob']");
+    for sql in ["SELECT covar_pop(1, 2)", "SELECT log1p(1)", "SELECT randmoblob(1)"] {
+        assert_eq!(server.error(sql)["hint"], Value::Null, "{sql}");
+    }
+    assert_has(&server.error("SELECT * FROM v")["hint"], "A view or a generated column calls meidan()");
+}
+
+#[test]
+fn the_query_that_is_suggested_for_a_pragma_runs() {
+    use shop_sql_lexer::pragma::{DESCRIBING, REPORTING, SETTINGS};
+
+    let scratch = Scratch::shop();
+    let mut server = scratch.serve("");
+    for name in [DESCRIBING, REPORTING, SETTINGS].concat() {
+        let error = server.error(&format!("PRAGMA {name}"));
+        let (_, sql) = error["hint"].as_str().unwrap().split_once(": ").unwrap();
+        assert!(server.rows(sql.trim_end_matches('.')).is_array(), "{sql}");
     }
 }

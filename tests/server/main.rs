@@ -17,6 +17,7 @@ mod live;
 mod named_queries;
 mod non_interference;
 mod pages;
+mod params;
 mod released;
 mod reviewing;
 mod rules;

@@ -33,6 +33,7 @@ pub enum Call {
     },
     Query {
         sql: String,
+        arguments: Vec<(String, Argument)>,
         paging: Paging,
     },
     Explain {
@@ -98,6 +99,7 @@ pub enum Argument {
     Integer(i64),
     Number(f64),
     Boolean(bool),
+    Null,
 }
 
 impl Argument {
@@ -107,6 +109,7 @@ impl Argument {
             Self::Integer(integer) => (*integer).into(),
             Self::Number(real) => (*real).into(),
             Self::Boolean(truth) => (*truth).into(),
+            Self::Null => serde_json::Value::Null,
         }
     }
 }

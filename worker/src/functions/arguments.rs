@@ -37,6 +37,14 @@ impl Number {
         }
     }
 
+    /// None if that would round it.
+    pub fn whole(self) -> Option<i64> {
+        match self {
+            Self::Integer(integer) => Some(integer),
+            Self::Real(real) => (real.fract() == 0.0 && real.abs() < i64::MAX as f64).then_some(real as i64),
+        }
+    }
+
     pub fn real(self) -> f64 {
         match self {
             Self::Integer(integer) => integer as f64,
@@ -57,11 +65,19 @@ pub fn text<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {
 
 pub fn sql_value(argument: &Argument) -> Value {
     match argument {
+        Argument::Null => Value::Null,
         Argument::String(text) => Value::Text(text.clone()),
         Argument::Integer(integer) => Value::Integer(*integer),
         Argument::Number(real) => Value::Real(*real),
         Argument::Boolean(truth) => Value::Integer((*truth).into()),
     }
+}
+
+/// The longest value that a function makes from a shorter one.
+pub const MAX_RESULT_BYTES: usize = 64 << 20;
+
+pub fn too_long(function: &str) -> Error {
+    failure(format!("the result of {function}() is longer than {} MiB", MAX_RESULT_BYTES >> 20))
 }
 
 pub fn failure(message: String) -> Error {

@@ -4,6 +4,17 @@ use rusqlite::{Connection, Result, functions::Context, types::Value};
 
 use super::arguments::{FLAGS, Number};
 
+/// Rust's own formulas for these three overflow or lose digits. Its other functions call the C library.
+#[allow(unsafe_code)]
+mod c {
+    // SAFETY: these are the signatures of <math.h>, and each is defined for every double.
+    unsafe extern "C" {
+        pub safe fn acosh(x: f64) -> f64;
+        pub safe fn asinh(x: f64) -> f64;
+        pub safe fn atanh(x: f64) -> f64;
+    }
+}
+
 type Unary = fn(f64) -> f64;
 type Binary = fn(f64, f64) -> f64;
 
@@ -13,11 +24,11 @@ const ROUNDING: &[(&str, Unary)] =
 
 const UNARY: &[(&str, Unary)] = &[
     ("acos", f64::acos),
-    ("acosh", f64::acosh),
+    ("acosh", |x| c::acosh(x)),
     ("asin", f64::asin),
-    ("asinh", f64::asinh),
+    ("asinh", |x| c::asinh(x)),
     ("atan", f64::atan),
-    ("atanh", f64::atanh),
+    ("atanh", |x| c::atanh(x)),
     ("cos", f64::cos),
     ("cosh", f64::cosh),
     ("degrees", f64::to_degrees),

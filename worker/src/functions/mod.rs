@@ -2,21 +2,33 @@
 //! Rust because compile flags would not reach someone who runs `cargo install`.
 
 mod arguments;
+mod compression;
 mod math;
+mod mode;
+mod patterns;
 mod percentile;
+mod regression;
 pub mod rules;
+mod series;
 mod spelling;
-mod text;
+pub mod text;
+mod time;
 mod variance;
 
 pub use arguments::sql_value;
+pub use patterns::forget_patterns;
 use rusqlite::{Connection, Result};
-pub use text::forget_patterns;
 
 pub fn register(db: &Connection) -> Result<()> {
+    compression::register(db)?;
     math::register(db)?;
+    mode::register(db)?;
+    patterns::register(db)?;
     percentile::register(db)?;
+    regression::register(db)?;
+    series::register(db)?;
     text::register(db)?;
+    time::register(db)?;
     variance::register(db)
 }
 

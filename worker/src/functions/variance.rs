@@ -55,7 +55,7 @@ impl Sums {
 }
 
 /// `mantissa × 2^exponent`, exactly.
-fn decompose(number: Number) -> (i64, i64) {
+pub fn decompose(number: Number) -> (i64, i64) {
     match number {
         Number::Integer(integer) => (integer, 0),
         Number::Real(0.0) => (0, 0),
@@ -66,6 +66,12 @@ fn decompose(number: Number) -> (i64, i64) {
             (if real < 0.0 { -mantissa } else { mantissa }, biased - 1075)
         }
     }
+}
+
+/// In three steps, since the power alone may be out of range where the product is not.
+pub fn times_power_of_two(value: f64, exponent: i64) -> f64 {
+    let third = exponent / 3;
+    [third, third, exponent - 2 * third].iter().fold(value, |value, &power| value * 2_f64.powi(power as i32))
 }
 
 impl Spread {
@@ -85,13 +91,7 @@ impl Spread {
         let half_exponent = dropped / 2 + sums.unit;
         let (value, exponent) =
             if self.root { (scaled.sqrt(), half_exponent) } else { (scaled, 2 * half_exponent) };
-        // In three steps, since the power alone may be out of range where the product is not.
-        let third = exponent / 3;
-        Some(
-            [third, third, exponent - 2 * third]
-                .iter()
-                .fold(value, |value, &power| value * 2_f64.powi(power as i32)),
-        )
+        Some(times_power_of_two(value, exponent))
     }
 }
 

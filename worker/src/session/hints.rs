@@ -2,8 +2,8 @@
 
 use shop_sql_lexer::{
     dialect,
-    names::{nearest, suggestion, typed},
-    token::tokens,
+    names::{mistyped_function, nearest, suggestion, typed},
+    token::{Kind, tokens},
 };
 
 use super::agent::{Session, Table};
@@ -15,6 +15,8 @@ const TABLES_SEARCHED: usize = 200;
 
 const QUOTE_THE_TERM: &str =
     "In a MATCH string, put a term that holds punctuation in double quotes: '\"e-mail\"'.";
+
+const WRITE_A_BLOB: &str = "Write a BLOB as x'00ff', with two hex digits for each byte and no dashes.";
 
 /// By a part of SQLite's message.
 const BY_MESSAGE: &[(&str, &str)] = &[
@@ -30,7 +32,27 @@ const BY_MESSAGE: &[(&str, &str)] = &[
         "Repeat an ASCII class such as [A-Za-z0-9_] in place of \\w, or use + in place of {1,n}.",
     ),
     ("integer overflow", "Use total(x) in place of sum(x), or CAST(x AS REAL)."),
-    ("malformed JSON", "Skip the rows that hold no JSON: CASE WHEN json_valid(x) THEN … END."),
+    (
+        "malformed JSON",
+        "Skip the rows that hold neither JSON nor JSONB: CASE WHEN json_valid(x, 6) THEN … END. Read JSONB \
+         with json(x), never with CAST.",
+    ),
+    ("JSON cannot hold BLOB", "Use hex(x) for a BLOB, or json(x) if it is JSONB."),
+    ("hex literal too big", WRITE_A_BLOB),
+    ("unrecognized token: \"x'", WRITE_A_BLOB),
+    ("unrecognized token: \"X'", WRITE_A_BLOB),
+    (
+        "input to uncompress()",
+        "Look at hex(substr(x, 1, 8)): gzip starts with 1F8B, and zlib mostly with 78. Skip a header before \
+         that with substr(x, 5), and other rows with CASE.",
+    ),
+    ("too long for levenshtein()", "Compare their starts: substr(x, 1, 1000)."),
+    ("strptime() can read no time", "Give the year, month and day with % codes: '%d/%m/%Y %H:%M:%S'."),
+    ("generate_series(start", "For dates, count days: date('2026-01-01', value || ' days')."),
+    (
+        "function regexp_replace()",
+        "It takes (x, pattern, replacement) and replaces every match. (?i) ignores case.",
+    ),
     ("() is not numeric", "Convert the text first: CAST(nullif(x, '') AS REAL)."),
     ("incomplete input", "The SQL ends too early: check that every parenthesis is closed."),
     (
@@ -40,6 +62,9 @@ const BY_MESSAGE: &[(&str, &str)] = &[
 ];
 
 pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usize>) -> Option<String> {
+    if let Some(hint) = for_unquoted(session, message, sql, offset) {
+        return Some(hint);
+    }
     let habit = || offset.and_then(|offset| dialect::hint_for_column(sql, offset)).map(String::from);
     if let Some(name) = message.strip_prefix("no such column: ") {
         // FTS5 reads `e-mail` as a column filter, and reports that when the query runs.
@@ -57,7 +82,7 @@ pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usi
             .or_else(|| dialect::hint_for_name(&called).filter(|_| sql.contains(&called)));
         habit.map(String::from).or_else(|| session.hint_for_table(unqualified(name)))
     } else if let Some(name) = message.strip_prefix("no such function: ") {
-        dialect::hint_for_name(&format!("{name}(")).map(String::from).or_else(|| for_function(session, name))
+        for_function(session, name, sql)
     } else if let Some(name) = message.strip_prefix("ambiguous column name: ") {
         for_ambiguous(session, unqualified(name), sql)
     } else {
@@ -162,9 +187,50 @@ fn for_ambiguous(session: &Session, name: &str, sql: &str) -> Option<String> {
     })
 }
 
-fn for_function(session: &Session, name: &str) -> Option<String> {
-    let known = session.connection.function_names().ok()?;
-    nearest(name, known.iter().map(String::as_str)).map(|near| format!("Did you mean {near}()?"))
+fn for_function(session: &Session, name: &str, sql: &str) -> Option<String> {
+    let all: Vec<_> = tokens(sql).collect();
+    if !all.windows(2).any(|pair| pair[0].names(name) && pair[1].is("(")) {
+        return Some(format!(
+            "A view or a generated column calls {name}(), which only the database's own program has. Select \
+             other columns, or query the tables behind the view: describe_table shows its SQL."
+        ));
+    }
+    if let Some(habit) = dialect::hint_for_name(&format!("{name}(")) {
+        return Some(habit.into());
+    }
+    let mut known = session.connection.function_names().ok()?;
+    let denied = &session.policy.access.deny_functions;
+    known.retain(|function| !denied.iter().any(|denied| denied.eq_ignore_ascii_case(function)));
+    mistyped_function(name, known.iter().map(String::as_str)).map(|near| format!("Did you mean {near}()?"))
+}
+
+/// For an error inside a name such as `Order Details` or `unit-price` that stands without its quotes.
+fn for_unquoted(session: &Session, message: &str, sql: &str, offset: Option<usize>) -> Option<String> {
+    let unknown = message.strip_prefix("no such table: ").or(message.strip_prefix("no such column: "));
+    if unknown.is_none() && !message.contains("syntax error") && !message.contains("unrecognized token") {
+        return None;
+    }
+    let all: Vec<_> = tokens(sql).collect();
+    let culprit = match unknown {
+        Some(name) => {
+            all.iter().find(|token| token.start >= offset.unwrap_or(0) && token.is(unqualified(name)))?.start
+        }
+        None => offset?,
+    };
+    let covers_culprit = |name: &&str| {
+        let nearby = &all[all.partition_point(|token| token.start + name.len() <= culprit)..];
+        nearby.iter().take_while(|token| token.start <= culprit).any(|first| {
+            let end = first.start + name.len();
+            sql.get(first.start..end).is_some_and(|written| written.eq_ignore_ascii_case(name))
+                && (end > first.end() || first.kind == Kind::Literal)
+                && nearby.iter().any(|last| last.end() == end)
+        })
+    };
+    let columns: Vec<String> = tables_in(session, sql).into_iter().flat_map(|(_, columns)| columns).collect();
+    let tables = session.visible_tables().ok()?.map(|table| table.name.as_str());
+    let names = tables.chain(columns.iter().map(String::as_str)).filter(|name| typed(name) != *name);
+    let name = names.filter(covers_culprit).max_by_key(|name| name.len())?;
+    Some(format!("Put the name in double quotes: {}.", typed(name)))
 }
 
 /// For a syntax error at a keyword that is also the name of a table or column.

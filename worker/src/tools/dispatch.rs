@@ -82,7 +82,10 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> 
         Call::DescribeTable { table, offset } => describe::table(job, job.table_to_read(table)?, *offset),
         Call::Profile { table, offset } => profile::table(job, job.table_to_read(table)?, *offset),
         Call::Explain { sql } => explain::plan(job, &admit(sql)?),
-        Call::Query { sql, paging } => query::page(job, &admit(sql)?, &[], *paging, read_ahead),
+        Call::Query { sql, arguments, paging } => {
+            let query = gate::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
+            query::page(job, &query, arguments, *paging, read_ahead)
+        }
         Call::Named { name, arguments, paging } => {
             let named = job.policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;
@@ -133,7 +136,7 @@ mod tests {
             Tools::new(&settings, Reader::new(&settings, tempfile::tempfile().unwrap().into(), None));
         let mut answer = |call| tools.answer(&Request { call, time_left_ms: u64::MAX });
         let paging = Paging::default();
-        let query = |sql: &str| Call::Query { sql: sql.into(), paging };
+        let query = |sql: &str| Call::Query { sql: sql.into(), arguments: Vec::new(), paging };
         let named = |tool: &str, name: &str, value| Call::Named {
             name: tool.into(),
             arguments: vec![(name.into(), value)],
