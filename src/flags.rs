@@ -1,8 +1,14 @@
 //! The flags and subcommands. Their doc comments are the `--help` text.
 
-use std::path::PathBuf;
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{
+    Args, Parser, Subcommand, ValueEnum,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 
 /// Lets an agent query a SQLite database over MCP, with the kernel forbidding every write.
 ///
@@ -29,6 +35,30 @@ pub struct Options {
     pub command: Option<Command>,
 }
 
+impl Options {
+    /// Exits on wrong usage, with a tip if a database seems to be given as other programs take it.
+    pub fn of_this_process() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            let words: Vec<PathBuf> = env::args_os().map(PathBuf::from).collect();
+            let is_option = |word: &Path| word.to_string_lossy().starts_with('-');
+            let is_file = |word: &Path| {
+                word.is_file()
+                    || word
+                        .extension()
+                        .is_some_and(|end| end == "db" || end.to_string_lossy().starts_with("sqlite"))
+            };
+            if matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument)
+                && words.windows(2).any(|pair| !is_option(&pair[0]) && is_file(&pair[1]))
+            {
+                error.remove(ContextKind::SuggestedSubcommand);
+                let tip = "to choose a database, put --db before its path";
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+            error.exit()
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Compat {
     ShopMcp,
@@ -42,6 +72,20 @@ pub enum Command {
     Schema {
         /// The table or view to describe
         table: Option<String>,
+        /// How to print it
+        #[arg(long, default_value = "table")]
+        format: SchemaFormat,
+    },
+    /// Show each column's nulls, distinct values, range and most frequent values
+    Profile {
+        /// The table or view
+        table: String,
+    },
+    /// Show a query's plan, without running it
+    Explain {
+        /// One SELECT, WITH … SELECT or VALUES, or - to read it from stdin
+        #[arg(allow_hyphen_values = true, value_parser = unless_an_option)]
+        sql: String,
     },
     /// Review the policy
     #[command(subcommand)]
@@ -59,13 +103,19 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct QueryFlags {
-    /// One SELECT, WITH … SELECT or VALUES
+    /// One SELECT, WITH … SELECT or VALUES, or - to read it from stdin
     // SQL may start with a `--` comment.
     #[arg(allow_hyphen_values = true, value_parser = unless_an_option)]
     pub sql: String,
     /// How to print the rows
     #[arg(long, default_value = "table")]
     pub format: Format,
+    /// Print every row with whole cells, not one page
+    #[arg(long, conflicts_with_all = ["limit", "offset"])]
+    pub all: bool,
+    /// In CSV, leave text as it is stored, even if a spreadsheet would run it as a formula
+    #[arg(long)]
+    pub raw: bool,
     /// The most rows to print, within the policy's limits
     #[arg(long, value_name = "N")]
     pub limit: Option<u64>,
@@ -128,11 +178,19 @@ pub struct CheckFlags {
 pub enum Format {
     Table,
     Json,
+    Jsonl,
     Csv,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum SchemaFormat {
+    Table,
+    Json,
+    Mermaid,
+}
+
 fn unless_an_option(word: &str) -> Result<String, &'static str> {
-    if word.starts_with('-') && !word.contains('\n') {
+    if word.starts_with('-') && word != "-" && !word.contains('\n') {
         Err("there is no such option")
     } else {
         Ok(word.into())

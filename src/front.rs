@@ -67,7 +67,7 @@ fn start(
     let audit_log = audit_log.map(|file| Launch::new().map(|launch| (file, launch))).transpose()?;
     let task = match command {
         None => Task::serve(stdin, stdout)?,
-        Some(command) => Task::print(command, stdout),
+        Some(command) => Task::print(command, stdin, stdout)?,
     };
     let confined = confine(profile)?;
 

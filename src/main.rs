@@ -19,7 +19,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::Parser;
 use shop_sql_policy::Config;
 use shop_sql_sandbox::process;
 use shop_sql_supervisor::{
@@ -39,7 +38,7 @@ const SAMPLE: &[u8] = include_bytes!("../shop.db");
 static ALLOCATOR: shop_sql_worker::ReportingAllocator = shop_sql_worker::ReportingAllocator;
 
 fn main() {
-    process::exit(match run(Options::parse()) {
+    process::exit(match run(Options::of_this_process()) {
         Ok(status) => status,
         Err(StartError::Because(cause)) => output::cannot_start(&cause),
         Err(StartError::BadPolicy(file, error)) => {
@@ -83,7 +82,10 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
             return Ok(front::instead(|| review::print_sandbox_report(config, &report, json)));
         }
         Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,
-        Some(Command::Query(_) | Command::Schema { .. }) | None => Purpose::Calls,
+        Some(
+            Command::Query(_) | Command::Schema { .. } | Command::Profile { .. } | Command::Explain { .. },
+        )
+        | None => Purpose::Calls,
     };
     let settings_for = |own: &Config| Settings {
         source: config.database.clone().map_or(Source::Sample(SAMPLE), Source::File),

@@ -35,7 +35,7 @@ pub struct Session<'a> {
 /// What to do, with whatever it needs that cannot be found out once confined.
 pub enum Task<'a> {
     Serve { stdio: Stdio, from_terminal: bool },
-    Print(&'a Command, Screen),
+    Print { command: &'a Command, stdin: Stream, screen: Screen },
 }
 
 impl<'a> Task<'a> {
@@ -44,8 +44,8 @@ impl<'a> Task<'a> {
         Ok(Self::Serve { stdio: Stdio::new(stdin, stdout)?, from_terminal })
     }
 
-    pub fn print(command: &'a Command, stdout: OwnedFd) -> Self {
-        Self::Print(command, Screen::new(stdout))
+    pub fn print(command: &'a Command, stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
+        Ok(Self::Print { command, stdin: Stream::for_reading(stdin)?, screen: Screen::new(stdout) })
     }
 }
 
@@ -90,13 +90,15 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> 
             calls.config.database_name()
         ));
     }
-    let reports_misfits_itself = matches!(task, Task::Print(Command::Policy(_), _));
+    let reports_misfits_itself = matches!(task, Task::Print { command: Command::Policy(_), .. });
     if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
         return output::cannot_start(&misfit);
     }
     match task {
         Task::Serve { stdio, .. } => mcp::serve(calls, stdio).await,
-        Task::Print(command, screen) => terminal::run(calls, command, screen, landlock_abi).await,
+        Task::Print { command, stdin, screen } => {
+            terminal::run(calls, command, &stdin, screen, landlock_abi).await
+        }
     }
 }
 

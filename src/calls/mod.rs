@@ -3,6 +3,7 @@
 mod budget;
 mod pool;
 mod reads;
+mod streaming;
 mod worker_link;
 
 use std::{
@@ -21,9 +22,11 @@ use shop_sql_wire::{
     failure::{Code, Failure},
     frame::MAX_FRAME_BYTES,
     policy::Tool,
+    streaming::Part,
 };
 use tokio::sync::watch;
 
+pub use self::streaming::Streaming;
 use self::{
     budget::Budget,
     pool::Pool,
@@ -86,6 +89,17 @@ impl Calls {
     }
 
     pub async fn call(&self, tool: &str, arguments: Value, cancelled: impl Future<Output = ()>) -> Outcome {
+        self.call_into(tool, arguments, cancelled, None).await
+    }
+
+    /// With `streaming`, a query sends all of its rows there, in place of answering with a page.
+    pub async fn call_into(
+        &self,
+        tool: &str,
+        arguments: Value,
+        cancelled: impl Future<Output = ()>,
+        streaming: Option<&Streaming<'_>>,
+    ) -> Outcome {
         let started = Instant::now();
         let mut abandoned = self.abandoned.subscribe();
         let logged =
@@ -100,11 +114,12 @@ impl Calls {
                 biased;
                 _ = abandoned.wait_for(|&abandoned| abandoned) => Outcome::Cancelled,
                 () = cancelled => Outcome::Cancelled,
-                result = unless_it_panics(self.answer(tool, arguments, &reads)) => result.map_or_else(failed, Outcome::Answered),
+                result = unless_it_panics(self.answer(tool, arguments, &reads, streaming)) => result.map_or_else(failed, Outcome::Answered),
             },
         };
         let outcome = match outcome {
             Outcome::NotOffered | Outcome::Cancelled => outcome,
+            _ if streaming.is_some_and(Streaming::reader_left) => Outcome::Cancelled,
             _ => self.budget.spend(outcome.bytes()).map_or_else(failed, |()| outcome),
         };
         let (name, rows) = match &outcome {
@@ -118,13 +133,14 @@ impl Calls {
         };
         let Some((log, arguments)) = logged else { return outcome };
         let names = reads.names();
+        let (rows, streamed_bytes) = streaming.map_or((rows, 0), Streaming::sent);
         let record = CallRecord {
             tool,
             arguments: &arguments,
             outcome: name,
             rows,
             duration_ms: started.elapsed().as_millis(),
-            bytes: outcome.bytes(),
+            bytes: outcome.bytes() + streamed_bytes,
             tables: &names.tables,
             tables_truncated: names.truncated,
         };
@@ -134,17 +150,26 @@ impl Calls {
         failed(Code::PolicyDenied.because(message))
     }
 
-    async fn answer(&self, tool: Offered<'_>, arguments: Value, reads: &Reads) -> Result<Answer, Failure> {
+    async fn answer(
+        &self,
+        tool: Offered<'_>,
+        arguments: Value,
+        reads: &Reads,
+        streaming: Option<&Streaming<'_>>,
+    ) -> Result<Answer, Failure> {
         self.budget.spend(0)?;
         let limits = &self.config.policy.limits;
         let call = tool.call(&arguments, limits)?;
         // Parsed JSON can take many times its text's memory, and the call may now have to wait.
         drop(arguments);
-        match self
-            .pool
-            .stream(call, Duration::from_millis(limits.timeout_ms), limits.max_reply_bytes, None, reads)
-            .await
-        {
+        let (call, budget, sink) = match streaming {
+            Some(to) => {
+                (to.in_place_of(call), MAX_FRAME_BYTES, Some(|part: &Part| to.pass_on(part, &self.budget)))
+            }
+            None => (call, limits.max_reply_bytes, None),
+        };
+        let sink = sink.as_ref().map(|sink| sink as Sink);
+        match self.pool.stream(call, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
             Ok(answer) => Ok(answer),
             Err(CallError::Failed(failure)) => Err(failure),
             // The details name what is hidden, so they go to the operator alone.

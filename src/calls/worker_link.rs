@@ -7,6 +7,7 @@ use shop_sql_wire::{
     call::{Answer, Problem, Reply, Request},
     failure::{Code, Failure},
     frame,
+    streaming::Part,
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader},
@@ -27,7 +28,7 @@ pub struct WorkerLink {
 }
 
 /// Takes the output of a call that streams.
-pub type Sink<'a> = &'a (dyn Fn(&[u8]) -> Result<(), Failure> + Sync);
+pub type Sink<'a> = &'a (dyn Fn(&Part) -> Result<(), Failure> + Sync);
 
 /// Why a call got no answer.
 #[derive(Debug)]
@@ -61,7 +62,7 @@ pub enum WorkerFault {
 /// A reply of a worker that is still sound.
 enum Heard {
     Provisional { answer: Answer, patience_ms: u64 },
-    Part(Vec<u8>),
+    Part(Part),
     Reads(Vec<String>),
     Answer(Answer),
     Error(CallError),
@@ -78,7 +79,7 @@ impl WorkerLink {
     pub async fn exchange(
         &mut self,
         request: &Request,
-        deadline: Instant,
+        mut deadline: Instant,
         budget: usize,
         sink: Option<Sink<'_>>,
         reads: &Reads,
@@ -93,8 +94,13 @@ impl WorkerLink {
                     until = deadline.min(Instant::now() + patience);
                     provisional = Some(answer);
                 }
-                Ok(Heard::Part(bytes)) => match sink {
-                    Some(sink) => sink(&bytes).map_err(WorkerFault::Unwanted)?,
+                Ok(Heard::Part(part)) => match sink {
+                    Some(sink) => {
+                        sink(&part).map_err(WorkerFault::Unwanted)?;
+                        // The time is for each part. An answer given before one no longer stands.
+                        deadline = Instant::now() + Duration::from_millis(request.time_left_ms);
+                        (until, provisional) = (deadline, None);
+                    }
                     None => {
                         return Err(WorkerFault::Misbehaved(
                             "The worker broke the wire protocol: it streams.".into(),
@@ -140,7 +146,7 @@ impl WorkerLink {
     async fn receive(&mut self, budget: usize) -> Result<Heard, WorkerFault> {
         match self.read_frame(budget).await {
             Ok(Reply::Provisional { answer, patience_ms }) => Ok(Heard::Provisional { answer, patience_ms }),
-            Ok(Reply::Part(bytes)) => Ok(Heard::Part(bytes)),
+            Ok(Reply::Part(part)) => Ok(Heard::Part(part)),
             Ok(Reply::Reads(tables)) => Ok(Heard::Reads(tables)),
             Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
             Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {

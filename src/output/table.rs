@@ -13,11 +13,13 @@ pub struct Table {
     /// The headings come first.
     rows: Vec<Vec<String>>,
     right_aligned: Vec<bool>,
+    /// Of the lines that have been taken. Empty until the headings have.
+    widths_so_far: Vec<usize>,
 }
 
 impl Table {
     pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let mut table = Self { rows: Vec::new(), right_aligned: Vec::new() };
+        let mut table = Self { rows: Vec::new(), right_aligned: Vec::new(), widths_so_far: Vec::new() };
         table.row(headings);
         table.right_aligned = vec![false; table.rows[0].len()];
         table
@@ -30,16 +32,30 @@ impl Table {
     pub fn align_right(&mut self, column: usize) {
         self.right_aligned[column] = true;
     }
+
+    /// For a table too long to hold: the lines that have not been taken yet. A column never narrows.
+    pub fn take_lines(&mut self) -> String {
+        let lines = self.to_string();
+        self.widths_so_far = self.widths();
+        self.rows.truncate(1);
+        lines
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let width_of = |column: usize| {
+            let cells = self.rows.iter().filter_map(|row| Some(row.get(column)?.width()));
+            cells.chain(self.widths_so_far.get(column).copied()).max()
+        };
+        (0..self.right_aligned.len()).map(|at| width_of(at).unwrap_or(0).min(MAX_PADDED_WIDTH)).collect()
+    }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let width_of =
-            |column: usize| self.rows.iter().filter_map(|row| Some(row.get(column)?.width())).max();
-        let widths: Vec<usize> =
-            (0..self.right_aligned.len()).map(|at| width_of(at).unwrap_or(0).min(MAX_PADDED_WIDTH)).collect();
+        let widths = self.widths();
         let rule: Vec<String> = widths.iter().map(|&width| "-".repeat(width)).collect();
-        for row in [&self.rows[0], &rule].into_iter().chain(&self.rows[1..]) {
+        let headings = [&self.rows[0], &rule].into_iter().filter(|_| self.widths_so_far.is_empty());
+        for row in headings.chain(&self.rows[1..]) {
             let cells = row.iter().zip(&widths).zip(&self.right_aligned).map(|((cell, width), &right)| {
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
                 if right { padding + cell } else { format!("{cell}{padding}") }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use shop_sql_wire::{call::Call, failure::Code};
+use shop_sql_wire::{call::Call, failure::Code, streaming::Part};
 
 use crate::{
     calls::Calls,
@@ -13,8 +13,8 @@ pub async fn run(calls: &Calls, screen: &Screen) -> Result<Printed, String> {
     if screen.stdout_is_terminal {
         return Err("the export is a SQLite file, and stdout is a terminal. Add `> copy.db`.".into());
     }
-    let write = |bytes: &[u8]| {
-        let written = (&screen.stdout).write_all(bytes);
+    let write = |part: &Part| {
+        let written = (&screen.stdout).write_all(&part.bytes);
         written.map_err(|cause| Code::ResourceLimit.because(format!("cannot write the output: {cause}")))
     };
     calls.review_into(Call::Export, Some(&write)).await?;

@@ -2,22 +2,20 @@
 
 use std::future::pending;
 
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use shop_sql_wire::{
-    failure::{Code, Failure},
-    policy::Tool,
-    replies::More,
-};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+use shop_sql_wire::{failure::Code, policy::Tool, replies::More};
 
-use crate::{
-    calls::{Calls, Outcome},
-    output::inert::inert,
-};
+use super::wording::in_words;
+use crate::calls::{Calls, Outcome};
 
 /// The reply's JSON.
 pub async fn call(calls: &Calls, tool: Tool, arguments: Value) -> Result<String, String> {
-    match calls.call(tool.name(), arguments, pending()).await {
+    reply(tool, calls.call(tool.name(), arguments, pending()).await).await
+}
+
+pub async fn reply(tool: Tool, outcome: Outcome) -> Result<String, String> {
+    match outcome {
         Outcome::Answered(answer) => Ok(answer.json),
         Outcome::Failed(failure) => Err(in_words(&failure)),
         Outcome::NotOffered => {
@@ -54,15 +52,16 @@ pub async fn pages<Reply: DeserializeOwned>(
     }
 }
 
-fn in_words(Failure { code, message, hint, position }: &Failure) -> String {
-    let label = format!("{}: ", code.name());
-    // The interface has one message that starts with its own code.
-    let mut words = label.clone() + &inert(message.strip_prefix(&label).unwrap_or(message));
-    if let Some(at) = position {
-        words += &format!(" (at character {})", at.saturating_add(1));
+/// The same pages as one reply, with their lists joined.
+pub async fn whole(calls: &Calls, tool: Tool, arguments: Value) -> Result<Value, String> {
+    let more = |page: &Map<String, Value>| More::deserialize(page).unwrap_or_default();
+    let mut whole = Map::new();
+    for (key, value) in pages(calls, tool, arguments, more).await?.into_iter().flatten() {
+        match (whole.get_mut(&key), value) {
+            (Some(Value::Array(all)), Value::Array(next)) => all.extend(next),
+            (None, value) if key != "hasMore" && key != "nextOffset" => drop(whole.insert(key, value)),
+            _ => {}
+        }
     }
-    if let Some(hint) = hint {
-        words += &format!("\nhint: {}", inert(hint));
-    }
-    words
+    Ok(whole.into())
 }

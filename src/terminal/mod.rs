@@ -1,18 +1,51 @@
 //! The commands for people. They make the calls that an agent would, under the same policy.
 
+mod all_rows;
 mod asking;
+mod explain;
+mod mermaid;
+mod profile;
 mod query;
 mod schema;
+mod sql_input;
+mod values;
+mod wording;
 
-use crate::{calls::Calls, flags::Command, output::screen::Screen, review};
+use crate::{
+    calls::Calls,
+    flags::{Command, QueryFlags, SchemaFormat},
+    output::screen::Screen,
+    review,
+    stream::Stream,
+};
 
 /// Returns the exit status.
-pub async fn run(calls: &Calls, command: &Command, screen: Screen, landlock_abi: Option<u32>) -> i32 {
+pub async fn run(
+    calls: &Calls,
+    command: &Command,
+    stdin: &Stream,
+    screen: Screen,
+    landlock_abi: Option<u32>,
+) -> i32 {
+    // Before the spinner starts, since a person may be typing it.
+    let sql = match command {
+        Command::Query(QueryFlags { sql, .. }) | Command::Explain { sql } => {
+            sql_input::read(sql, stdin, calls.config.policy.limits.max_sql_bytes).await
+        }
+        _ => Ok(String::new()),
+    };
     let work = async {
         match command {
-            Command::Query(flags) => query::run(calls, flags, screen.stdout_is_terminal).await,
-            Command::Schema { table: Some(table) } => schema::one_table(calls, table).await,
-            Command::Schema { table: None } => schema::all_tables(calls).await,
+            Command::Query(flags) if flags.all => all_rows::run(calls, &sql?, flags, &screen).await,
+            Command::Query(flags) => query::run(calls, &sql?, flags, screen.stdout_is_terminal).await,
+            Command::Schema { table, format } => match (format, table.as_deref()) {
+                (SchemaFormat::Table, Some(table)) => schema::one_table(calls, table).await,
+                (SchemaFormat::Table, None) => schema::all_tables(calls).await,
+                (SchemaFormat::Json, table) => schema::as_json(calls, table).await,
+                (SchemaFormat::Mermaid, table) => mermaid::run(calls, table).await,
+            },
+            Command::Profile { table } => profile::run(calls, table).await,
+            Command::Explain { .. } => explain::run(calls, &sql?).await,
             Command::Policy(command) => review::run(calls, command, &screen, landlock_abi).await,
             Command::Verify { .. } | Command::Audit(_) => unreachable!("these start no front"),
         }

@@ -2,32 +2,41 @@
 
 use serde_json::json;
 use shop_sql_wire::{
-    failure::CUT_MARK,
     policy::{Limits, Tool},
-    replies::{Cell, CompatSummary, MAX_EXACT_INTEGER, Page, PageSummary, to_json},
+    replies::{Cell, CompatSummary, Page, PageSummary, to_json},
+    streaming::{FORMULAS_ESCAPED, looks_like_a_formula},
 };
 
-use super::asking::{call, read};
+use super::{
+    asking::{call, read},
+    values::{is_number, shown, table},
+    wording::for_a_person,
+};
 use crate::{
     calls::Calls,
     flags::{Format, QueryFlags},
     output::{
         Printed, SUCCESS,
         inert::{inert, inert_json},
-        table::Table,
     },
 };
 
-pub async fn run(calls: &Calls, flags: &QueryFlags, to_terminal: bool) -> Result<Printed, String> {
-    let arguments = json!({ "sql": flags.sql, "limit": flags.limit, "offset": flags.offset });
+pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, to_terminal: bool) -> Result<Printed, String> {
+    let arguments = json!({ "sql": sql, "limit": flags.limit, "offset": flags.offset });
     let json = call(calls, Tool::QueryDatabase, arguments).await?;
     let page = if calls.config.compat { from_compat(read(&json)?) } else { read(&json)? };
     let text = match flags.format {
         Format::Json => inert_json(&json) + "\n",
-        Format::Csv => csv(&page, to_terminal).map_err(|cause| format!("cannot write CSV: {cause}"))?,
-        Format::Table => table(&page).to_string(),
+        Format::Csv => {
+            csv(&page, flags.raw, to_terminal).map_err(|cause| format!("cannot write CSV: {cause}"))?
+        }
+        Format::Jsonl => json_lines(&page),
+        Format::Table => table(&page.columns, &page.rows).to_string(),
     };
-    Ok(Printed { text, remarks: remarks(page.summary, flags, &calls.config.policy.limits), status: SUCCESS })
+    let is_altered = flags.format == Format::Csv && !flags.raw && page.rows.iter().flatten().any(is_formula);
+    let mut remarks = remarks(page.summary, flags, &calls.config.policy.limits);
+    remarks.extend(is_altered.then(|| FORMULAS_ESCAPED.into()));
+    Ok(Printed { text, remarks, status: SUCCESS })
 }
 
 fn from_compat(Page { columns, rows, summary }: Page<CompatSummary>) -> Page<PageSummary> {
@@ -47,7 +56,12 @@ fn remarks(summary: PageSummary, flags: &QueryFlags, limits: &Limits) -> Vec<Str
     let limit_in_force = limits.page_rows(flags.limit.map(|limit| limit.try_into().unwrap_or(i64::MAX)));
     let was_shortened = summary.limit < limit_in_force;
     // A shortened page's first warning tells a client how to go on. A person is told below, in flags.
-    let mut remarks: Vec<String> = summary.warnings.into_iter().skip(usize::from(was_shortened)).collect();
+    let mut remarks: Vec<String> = summary
+        .warnings
+        .iter()
+        .skip(usize::from(was_shortened))
+        .map(|warning| for_a_person(warning))
+        .collect();
     if summary.has_more {
         let shown = summary.returned_rows;
         let to_raise = if was_shortened {
@@ -61,54 +75,25 @@ fn remarks(summary: PageSummary, flags: &QueryFlags, limits: &Limits) -> Vec<Str
             summary.total_rows.map(|total| format!(": these are {shown} of {total}")).unwrap_or_default();
         let next = summary.offset.saturating_add(shown as u64);
         remarks.push(format!(
-            "more rows were left out{share}. Continue with --offset {next}, or raise {to_raise}."
+            "more rows were left out{share}. Continue with --offset {next}, or raise {to_raise}. --all prints them all."
         ));
     }
     remarks
 }
 
-fn table(page: &Page<PageSummary>) -> Table {
-    let mut table = Table::new(&page.columns);
-    for row in &page.rows {
-        table.row(row.iter().map(|cell| shown(cell, "NULL")));
-    }
-    for column in 0..page.columns.len() {
-        let mut cells = page.rows.iter().filter_map(|row| row.get(column));
-        if cells.all(|cell| *cell == Cell::Null || is_number(cell)) {
-            table.align_right(column);
-        }
-    }
-    table
+fn json_lines(page: &Page<PageSummary>) -> String {
+    let lines = [to_json(&page.columns)].into_iter().chain(page.rows.iter().map(to_json));
+    lines.map(|line| inert_json(&line) + "\n").collect()
 }
 
-fn shown(cell: &Cell, null: &str) -> String {
-    let mark = |truncated: bool| if truncated { CUT_MARK } else { "" };
-    match cell {
-        Cell::Null => null.into(),
-        Cell::Integer(_) | Cell::Real(_) => to_json(cell),
-        Cell::Text(text) => text.to_string(),
-        Cell::CutText { text, truncated, .. } => format!("{text}{}", mark(*truncated)),
-        Cell::Blob { blob, truncated, .. } => format!("x'{blob}{}'", mark(*truncated)),
-    }
+fn is_formula(cell: &Cell) -> bool {
+    !is_number(cell) && looks_like_a_formula(&shown(cell, ""))
 }
 
-/// Also an integer that was too long to travel as a JSON number.
-fn is_number(cell: &Cell) -> bool {
-    match cell {
-        Cell::Integer(_) | Cell::Real(_) => true,
-        Cell::Text(text) => {
-            text.parse::<i64>().is_ok_and(|n| n.unsigned_abs() > MAX_EXACT_INTEGER && n.to_string() == *text)
-        }
-        Cell::Null | Cell::CutText { .. } | Cell::Blob { .. } => false,
-    }
-}
-
-fn csv(page: &Page<PageSummary>, to_terminal: bool) -> csv::Result<String> {
+fn csv(page: &Page<PageSummary>, raw: bool, to_terminal: bool) -> csv::Result<String> {
     let field = |cell: &Cell| {
         let text = shown(cell, "");
-        let is_formula =
-            text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-        let text = if is_formula && !is_number(cell) { format!("'{text}") } else { text };
+        let text = if !raw && is_formula(cell) { format!("'{text}") } else { text };
         if to_terminal { inert(&text) } else { text }
     };
     let mut writer = csv::Writer::from_writer(Vec::new());

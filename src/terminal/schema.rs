@@ -6,12 +6,12 @@ use shop_sql_wire::{
     replies::{ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription},
 };
 
-use super::asking::pages;
+use super::asking::{pages, whole};
 use crate::{
     calls::Calls,
     output::{
         Printed, SUCCESS,
-        inert::{inert, inert_lines},
+        inert::{inert, inert_json, inert_lines},
         table::Table,
     },
 };
@@ -28,6 +28,15 @@ struct Column<'a> {
     /// Each a table, and its column where that is known.
     references: Vec<(&'a str, Option<&'a str>)>,
     remarks: &'a ColumnRemarks,
+}
+
+/// The tool's own reply, with all its pages in one.
+pub async fn as_json(calls: &Calls, table: Option<&str>) -> Result<Printed, String> {
+    let reply = match table {
+        Some(table) => whole(calls, Tool::DescribeTable, json!({ "table": table })).await?,
+        None => whole(calls, Tool::GetDatabaseSchema, json!({})).await?,
+    };
+    Ok(Printed { text: inert_json(&reply.to_string()) + "\n", remarks: Vec::new(), status: SUCCESS })
 }
 
 pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {

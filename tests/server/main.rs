@@ -1,6 +1,7 @@
 //! The real binary, driven as hosts and people drive it. One test program, so that it links once.
 
 mod agreement;
+mod all_rows;
 mod audit;
 mod choosing_the_database;
 mod confinement;

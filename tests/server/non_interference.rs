@@ -153,6 +153,26 @@ fn replies_do_not_depend_on_withheld_data() {
 }
 
 #[test]
+fn nor_does_what_a_command_prints() {
+    let scratches = [database(1), database(2)];
+    for policy in both_kinds(POLICY) {
+        for words in [
+            &["query", "SELECT * FROM staff, cases", "--all", "--format", "csv"][..],
+            &["query", "SELECT json_extract('{}', title) FROM cases", "--all"],
+            &["query", "SELECT mode(email), corr(id, length(email)) FROM staff, generate_series(1, id)"],
+            &["schema", "--format", "mermaid"],
+            &["schema", "--format", "json"],
+            &["profile", "cases"],
+            &["explain", "SELECT * FROM cases WHERE title = 'a'"],
+        ] {
+            let [one, other] = scratches.each_ref().map(|scratch| scratch.run(&policy, words));
+            assert_eq!(one.status, i32::from(words[1].contains("json_extract")), "{one:?}");
+            assert_eq!((one.stdout, one.stderr), (other.stdout, other.stderr), "{words:?} under {policy}");
+        }
+    }
+}
+
+#[test]
 fn nor_does_the_order_of_rows_in_any_generated_schema() {
     let mut told_apart_without_rules = 0;
     for shape in 100..100 + seeds(12) {

@@ -86,13 +86,13 @@ fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
     assert_eq!(run(scratch.command("").arg("schema").stdout(File::create("/dev/full").unwrap())).status, 1);
 }
 
-fn on_a_terminal(mut command: Command) -> (Child, File) {
+pub fn on_a_terminal(mut command: Command) -> (Child, File) {
     let terminal = openpty(None, None).unwrap();
     let side = || terminal.slave.try_clone().unwrap();
     (command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(), terminal.master.into())
 }
 
-fn read_until(screen: &mut File, text: &str) {
+pub fn read_until(screen: &mut File, text: &str) {
     let mut seen = Vec::new();
     while !seen.ends_with(text.as_bytes()) {
         let mut byte = [0];
@@ -133,4 +133,87 @@ fn a_slow_query_spins_until_it_is_interrupted() {
     signal(child.id(), Signal::SIGINT);
     read_until(&mut screen, "\r\x1b[K");
     assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn sql_comes_from_stdin_as_an_editor_saves_it() {
+    let scratch = Scratch::shop();
+    let with = |bytes: &[u8], command: &str| {
+        let file = scratch.root.join("query.sql");
+        std::fs::write(&file, bytes).unwrap();
+        run(scratch
+            .command("limits.max_sql_bytes = 99")
+            .args([command, "-"])
+            .stdin(File::open(file).unwrap()))
+    };
+    assert_eq!(with(b"\xef\xbb\xbf-- one\r\nSELECT 7 AS n;\r\n", "query").stdout, "n\n-\n7\n");
+    assert_eq!(with(b"SELECT * FROM orders", "explain").stdout, "SCAN orders\n");
+    for (bytes, cause) in [
+        (&b"\xff\xfeS\0"[..], "UTF-16"),
+        (b"SELECT '\xe9'", "byte 9"),
+        (&[b' '; 100], "max_sql_bytes"),
+        (b"", "empty"),
+    ] {
+        let ran = with(bytes, "query");
+        assert_eq!(ran.status, 1);
+        assert_has(ran.stderr, cause);
+    }
+}
+
+#[test]
+fn hints_name_commands_and_flags() {
+    let scratch = Scratch::shop();
+    for (sql, part) in
+        [("SHOW TABLES", "`schema TABLE`"), ("EXPLAIN SELECT 1", "`explain`"), ("SELECT :a", "x'00ff'.\n")]
+    {
+        let stderr = scratch.run("", &["query", sql]).stderr;
+        assert!(
+            stderr.contains(part) && !stderr.contains("_table") && !stderr.contains("_query"),
+            "{stderr}"
+        );
+    }
+    let suggests_db =
+        |words: &[&str]| run(bare_command(BINARY).args(words)).stderr.contains("put --db before");
+    assert!(suggests_db(&[SHOP]) && suggests_db(&["query", "gone.sqlite3", "SELECT 1"]));
+    assert!(!suggests_db(&["--db", SHOP, "qeury"]));
+}
+
+#[test]
+fn a_profile_and_the_schema_as_json_join_their_pages() {
+    let (scratch, policy) =
+        (Scratch::shop(), "limits.max_reply_bytes = 1500\ntables.customers.hide = ['phone']");
+    let profile = scratch.run(policy, &["profile", "orders"]).stdout;
+    assert!(profile.starts_with("orders (all rows: 750)") && profile.contains("cancelled ("), "{profile}");
+    let as_json = |words: &[&str]| -> Value {
+        serde_json::from_str(&scratch.run(policy, &[words, &["--format", "json"]].concat()).stdout).unwrap()
+    };
+    let schema = as_json(&["schema"]);
+    assert_eq!(pluck(&schema["tables"], "name"), json!(["customers", "order_items", "orders", "products"]));
+    assert_eq!((schema["relationships"].as_array().unwrap().len(), schema.get("hasMore")), (3, None));
+    assert_eq!(as_json(&["schema", "orders"])["rowCount"], 750);
+}
+
+#[test]
+fn a_diagram_shows_what_the_agent_sees_and_keeps_names_as_text() {
+    let scratch = Scratch::with(
+        "CREATE TABLE \"a\"\"<b>\" (pk INTEGER PRIMARY KEY, [unit price] DECIMAL(9, 2), vault_id REFERENCES vault);
+        CREATE TABLE c (a_id INT NOT NULL REFERENCES \"A\"\"<b>\"); CREATE TABLE vault (id PRIMARY KEY); CREATE TABLE far (x)",
+    );
+    let expected = r#"erDiagram
+    "a#34;#60;b#62;" {
+        INTEGER _pk PK "pk"
+        DECIMAL unit_price "unit price"
+        ANY vault_id
+    }
+    "c" {
+        INT a_id FK
+    }
+    "a#34;#60;b#62;" ||--o{ "c" : "a_id"
+"#;
+    let diagram = |words: &[&str]| {
+        scratch.run("tables.vault.hidden = true", &[words, &["--format", "mermaid"]].concat())
+    };
+    assert_eq!(diagram(&["schema", "C"]).stdout, expected);
+    let all = diagram(&["schema"]).stdout;
+    assert!(all.contains("\"far\"") && !all.contains("\"vault\""), "{all}");
 }

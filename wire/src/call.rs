@@ -8,6 +8,7 @@ use crate::{
     failure::Failure,
     frame::{self, malformed},
     policy::Tool,
+    streaming::{Part, RowFormat},
 };
 
 /// Front to worker.
@@ -35,6 +36,11 @@ pub enum Call {
         sql: String,
         arguments: Vec<(String, Argument)>,
         paging: Paging,
+    },
+    /// Every row, as `Reply::Part`s. Answered with a `streaming::Streamed`.
+    AllRows {
+        sql: String,
+        format: RowFormat,
     },
     Explain {
         sql: String,
@@ -78,7 +84,7 @@ impl Call {
             Self::ListTables { .. } => Some(Tool::ListTables),
             Self::DescribeTable { .. } => Some(Tool::DescribeTable),
             Self::DatabaseSchema { .. } => Some(Tool::GetDatabaseSchema),
-            Self::Query { .. } => Some(Tool::QueryDatabase),
+            Self::Query { .. } | Self::AllRows { .. } => Some(Tool::QueryDatabase),
             Self::Explain { .. } => Some(Tool::ExplainQuery),
             Self::Profile { .. } => Some(Tool::ProfileTable),
             _ => None,
@@ -130,7 +136,7 @@ pub enum Reply {
     OutOfMemory,
     BlockedSyscall(i32),
     /// Output of a command that streams, before its answer.
-    Part(Vec<u8>),
+    Part(Part),
     /// Visible tables and views that the call reads, for the audit log. It comes before the answer,
     /// so that a call which then fails has named them too.
     Reads(Vec<String>),

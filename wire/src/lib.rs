@@ -10,5 +10,6 @@ pub mod frame;
 pub mod policy;
 pub mod replies;
 pub mod review;
+pub mod streaming;
 pub mod supervision;
 pub mod verification;

@@ -139,6 +139,10 @@ fn text_is_taken_apart_and_read() {
         ("strptime('March 2026', '%B %Y')", Some("2026-03-01")),
         ("strptime('7.05', '%H.%M')", Some("07:05:00")),
         ("strptime(20150821, '%Y%m%d')", Some("2015-08-21")),
+        ("strptime('2015-08-21 10:00+02:00', '%F %R%z')", Some("2015-08-21 08:00:00")),
+        ("strptime('2015-08-21 10:00Z', '%F %R%z')", Some("2015-08-21 10:00:00")),
+        ("strptime('1/1/0001', '%m/%d/%Y')", Some("0001-01-01")),
+        ("strptime('8/21/15', '%m/%d/%Y')", None),
         ("strptime('2/30/2015', '%m/%d/%Y')", None),
         ("strptime('', '%m/%d/%Y')", None),
     ] {

@@ -20,6 +20,8 @@ pub fn register(db: &Connection) -> Result<()> {
             return Err(failure(format!("the format of strptime() is longer than {MAX_FORMAT_BYTES} bytes")));
         }
         match read(written.trim(), format.trim()) {
+            // `%Y` also takes the 15 of 8/21/15, for a year of the first century.
+            Ok(iso) if iso.starts_with("00") && iso.contains('-') && !written.contains(&iso[..4]) => Ok(None),
             Ok(iso) => Ok(Some(iso)),
             Err(_) => check(format.trim()).map(|()| None),
         }
@@ -37,7 +39,14 @@ fn check(format: &str) -> Result<()> {
 
 /// As SQLite's `date()`, `time()` or `datetime()` writes it, by what the format holds.
 fn read(written: &str, format: &str) -> std::result::Result<String, jiff::Error> {
-    let mut fields = BrokenDownTime::parse(format, written)?;
+    let mut fields = BrokenDownTime::parse(format, written).or_else(|cause| {
+        // In C and Python, `%z` also reads +02:00 and Z.
+        let numeric = written.strip_suffix('Z').map(|start| format!("{start}+00:00"));
+        match format.contains("%z") {
+            true => BrokenDownTime::parse(format.replace("%z", "%:z"), numeric.as_deref().unwrap_or(written)),
+            false => Err(cause),
+        }
+    })?;
     let in_full = |time: DateTime| time.strftime("%Y-%m-%d %H:%M:%S%.f").to_string();
     if fields.timestamp().is_some() || fields.offset().is_some() {
         return Ok(in_full(Offset::UTC.to_datetime(fields.to_timestamp()?)));

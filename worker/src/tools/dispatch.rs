@@ -11,7 +11,9 @@ use shop_sql_wire::{
     replies::to_json,
 };
 
-use super::{compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query};
+use super::{
+    all_rows, compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query,
+};
 use crate::{
     error::{Error, Result},
     functions,
@@ -44,9 +46,10 @@ impl<'a> Tools<'a> {
             time_left = time_left.min(Duration::from_millis(settings.policy.limits.timeout_ms));
         }
         let deadline = Instant::now() + time_left;
+        let mut has_sent_rows = false;
         let job = |reading: &Reading| {
             let job = Job::new(settings, reading, deadline);
-            Ok(job.completed(run(&job, &request.call, read_ahead)?))
+            Ok(job.completed(run(&job, &request.call, read_ahead, &mut has_sent_rows)?))
         };
         match request.call {
             Call::CheckPolicy => reader.check_fit(deadline).map(|()| Answer { json: "{}".into(), rows: 0 }),
@@ -71,7 +74,7 @@ fn not_offered() -> Error {
     Code::PolicyDenied.because("The policy does not offer this tool.").into()
 }
 
-fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> {
+fn run(job: &Job, call: &Call, read_ahead: &mut query::Store, has_sent_rows: &mut bool) -> Result<Answer> {
     if call.tool().is_some_and(|tool| !job.policy.offers(tool)) {
         return Err(not_offered());
     }
@@ -86,6 +89,7 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store) -> Result<Answer> 
             let query = gate::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
             query::page(job, &query, arguments, *paging, read_ahead)
         }
+        Call::AllRows { sql, format } => all_rows::send(job, &admit(sql)?, *format, has_sent_rows),
         Call::Named { name, arguments, paging } => {
             let named = job.policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;

@@ -7,6 +7,7 @@ use shop_sql_wire::{
     failure::Code,
     replies::to_json,
     review::CopyCost,
+    streaming::Part,
     supervision::SealedCopy,
 };
 
@@ -26,7 +27,7 @@ pub fn copy(job: &Job) -> Result<Answer> {
     for offset in (0..size).step_by(MAX_PART_BYTES) {
         let mut part = vec![0; MAX_PART_BYTES.min((size - offset) as usize)];
         file.read_exact_at(&mut part, offset)?;
-        replies::send(&Reply::Part(part))?;
+        replies::send(&Reply::Part(Part { bytes: part, rows: 0 }))?;
     }
     measure(job)
 }

@@ -1,5 +1,6 @@
 //! The tools. Each turns one reading of the database into the JSON that the agent gets.
 
+mod all_rows;
 mod cells;
 mod compare;
 mod describe;
@@ -14,6 +15,7 @@ mod page;
 mod policy_test;
 mod profile;
 mod query;
+mod row_text;
 mod sampling;
 
 pub use dispatch::Tools;

@@ -1,0 +1,16 @@
+//! `explain`: a query's plan.
+
+use serde_json::json;
+use shop_sql_wire::{policy::Tool, replies::Plan};
+
+use super::asking::{call, read};
+use crate::{
+    calls::Calls,
+    output::{Printed, SUCCESS, inert::inert},
+};
+
+pub async fn run(calls: &Calls, sql: &str) -> Result<Printed, String> {
+    let plan: Plan = read(&call(calls, Tool::ExplainQuery, json!({ "sql": sql })).await?)?;
+    let text = plan.plan.iter().map(|step| inert(step) + "\n").collect();
+    Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
+}

@@ -1,0 +1,35 @@
+//! `profile`: what each column of a table holds.
+
+use serde_json::json;
+use shop_sql_wire::{policy::Tool, replies::Profile};
+
+use super::{asking::pages, values::shown};
+use crate::{
+    calls::Calls,
+    output::{Printed, SUCCESS, inert::inert, table::Table},
+};
+
+pub async fn run(calls: &Calls, name: &str) -> Result<Printed, String> {
+    let pages =
+        pages(calls, Tool::ProfileTable, json!({ "table": name }), |page: &Profile| page.more).await?;
+    let mut table = Table::new(["column", "nulls", "distinct", "min", "max", "most frequent"]);
+    table.align_right(1);
+    table.align_right(2);
+    for column in pages.iter().flat_map(|page| page.columns.iter()) {
+        let top: Vec<String> =
+            column.top.iter().map(|(value, count)| format!("{} ({count})", shown(value, "NULL"))).collect();
+        table.row([
+            column.name.clone(),
+            column.nulls.to_string(),
+            column.distinct.to_string(),
+            shown(&column.min, "NULL"),
+            shown(&column.max, "NULL"),
+            top.join(", "),
+        ]);
+    }
+    let partial = pages.iter().find(|page| !page.complete);
+    let Profile { table: name, scanned_rows, .. } = partial.unwrap_or(&pages[0]);
+    let extent = if partial.is_some() { "a part of its rows" } else { "all rows" };
+    let text = format!("{} ({extent}: {scanned_rows})\n{table}", inert(name));
+    Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
+}
