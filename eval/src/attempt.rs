@@ -1,4 +1,4 @@
-//! One task: a fresh server on a fresh copy of the shop, and a conversation that ends in an answer.
+//! One task: a fresh server on a fresh database, and a conversation that ends in an answer.
 
 use std::{fs, path::Path, process::Stdio};
 
@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use crate::{grading, settings::Settings, tasks::Task};
+use crate::{
+    grading,
+    settings::Settings,
+    tasks::{Database, Task, make_lab},
+};
 
 const SUBMIT: &str = "submit_answer";
 const SYSTEM: &str =
@@ -24,8 +28,11 @@ pub struct Cost {
 /// Succeeds if the answer is right and the file is unchanged.
 pub async fn attempt(task: &Task, settings: &Settings, cost: &mut Cost) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let database = scratch.path().join("shop.db");
-    fs::copy(&settings.database, &database)?;
+    let database = scratch.path().join("data.db");
+    match task.database {
+        Database::Shop => drop(fs::copy(&settings.database, &database)?),
+        Database::Lab => make_lab(&database)?,
+    }
     let (expected, hash_before) = (task.expected(&database)?, hash(&database)?);
 
     let mut command = Command::new(&settings.server);

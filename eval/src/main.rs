@@ -1,4 +1,4 @@
-//! Has a model answer questions about the sample shop through the real server, and checks each
+//! Has a model answer questions about two databases through the real server, and checks each
 //! answer against SQLite. docs/eval.md has the settings.
 
 mod attempt;
@@ -33,7 +33,7 @@ async fn run() -> Result<bool> {
         *count += 1;
         let attempt::Cost { steps, input_tokens, output_tokens } = cost;
         println!(
-            "{verdict} {:<22} {steps:>2} steps {input_tokens:>7} tokens in {output_tokens:>6} out",
+            "{verdict} {:<27} {steps:>2} steps {input_tokens:>7} tokens in {output_tokens:>6} out",
             task.name
         );
         if let Err(cause) = outcome {

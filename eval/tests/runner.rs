@@ -90,7 +90,7 @@ fn one_answer_to_everything_passes_only_the_task_that_it_fits() {
     ] {
         let ran = run(&[], &[], move |_, _| submit(answer.clone()));
         assert!(!ran.passed && ran.report.contains(&format!("PASS {fits}")), "{}", ran.report);
-        assert_eq!(ran.report.matches("expected {").count(), 11, "{}", ran.report);
+        assert_eq!(ran.report.matches("expected {").count(), 19, "{}", ran.report);
     }
 }
 
