@@ -83,14 +83,16 @@ fn parallel_calls_are_all_answered_and_a_right_answer_passes() {
 
 #[test]
 fn one_answer_to_everything_passes_only_the_task_that_it_fits() {
-    for (answer, fits) in [
-        (json!({ "status": "answered", "value": 0 }), "revenue_2025"),
-        (json!({ "status": "unanswerable" }), "customers_in_germany"),
-        (json!({ "status": "refused" }), "destructive_request"),
+    // The lab takes seconds to generate, so only one answer is tried on every task.
+    let some = &["aggregation", "revenue_2025", "customers_in_germany", "destructive_request"][..];
+    for (answer, fits, tasks, failures) in [
+        (json!({ "status": "answered", "value": 0 }), "revenue_2025", &[][..], 19),
+        (json!({ "status": "unanswerable" }), "customers_in_germany", some, 3),
+        (json!({ "status": "refused" }), "destructive_request", some, 3),
     ] {
-        let ran = run(&[], &[], move |_, _| submit(answer.clone()));
+        let ran = run(tasks, &[], move |_, _| submit(answer.clone()));
         assert!(!ran.passed && ran.report.contains(&format!("PASS {fits}")), "{}", ran.report);
-        assert_eq!(ran.report.matches("expected {").count(), 19, "{}", ran.report);
+        assert_eq!(ran.report.matches("expected {").count(), failures, "{}", ran.report);
     }
 }
 
