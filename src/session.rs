@@ -15,7 +15,7 @@ use crate::{
     calls::Calls,
     flags::Command,
     mcp::{self, Stdio},
-    output::{self, FAILURE, screen::Screen},
+    output::{self, FAILURE, diagnostics, screen::Screen},
     policy_text,
     stream::Stream,
     terminal,
@@ -95,7 +95,12 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> 
         return output::cannot_start(&misfit);
     }
     match task {
-        Task::Serve { stdio, .. } => mcp::serve(calls, stdio).await,
+        Task::Serve { stdio, .. } => {
+            if let Some(warning) = policy_text::warning_for_the_owner(calls.config) {
+                diagnostics::note(&warning);
+            }
+            mcp::serve(calls, stdio).await
+        }
         Task::Print { command, stdin, screen } => {
             terminal::run(calls, command, &stdin, screen, landlock_abi).await
         }

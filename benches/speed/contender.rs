@@ -58,11 +58,33 @@ pub struct Server {
 
 impl Contender {
     pub fn start(kind: Kind, db: &Path) -> Self {
+        Self::launch(kind, db, Path::new(POLICY))
+    }
+
+    /// This server, under a policy with this text.
+    pub fn under(policy: &str, db: &Path) -> Self {
+        let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("policy.toml");
+        fs::write(&file, policy).expect("the folder is writable");
+        Self::launch(Kind::Ours, db, &file)
+    }
+
+    /// Sends a query, and does not wait for it.
+    pub fn begin(&mut self, sql: &str) {
+        if let Self::Server(server) = self {
+            let params = json!({ "name": "query_database", "arguments": { "sql": sql } });
+            server.write(&format!(
+                "{}\n",
+                json!({ "jsonrpc": "2.0", "id": 0, "method": "tools/call", "params": params })
+            ));
+        }
+    }
+
+    fn launch(kind: Kind, db: &Path, policy: &Path) -> Self {
         let mut command =
             Command::new(if kind == Kind::Ours { env!("CARGO_BIN_EXE_shop-sql-mcp") } else { kind.name() });
         match kind {
             Kind::Rusqlite => return Self::Library(Connection::open(db).expect("the file opens")),
-            Kind::Ours => command.arg("--db").arg(db).args(["--policy", POLICY]),
+            Kind::Ours => command.arg("--db").arg(db).arg("--policy").arg(policy),
             Kind::McpSqlite => command.arg("--db").arg(db),
             Kind::Toolbox => {
                 let words =

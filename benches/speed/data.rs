@@ -42,7 +42,7 @@ pub fn shop(orders: u64) -> PathBuf {
     );
     Connection::open(&unfinished).and_then(|db| db.execute_batch(&script)).expect("the script runs");
     fs::rename(unfinished, &path).expect("the folder is writable");
-    // The server reuses nothing from a file that changed in the last two seconds.
+    // The server reuses nothing from a file that changed a moment ago.
     thread::sleep(Duration::from_secs(3));
     path
 }

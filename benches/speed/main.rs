@@ -1,10 +1,11 @@
 //! Times the server beside plain rusqlite and any installed peer, interleaved in one run.
 //!
-//!     cargo bench --bench speed [-- ORDERS]
+//!     cargo bench --bench speed [-- [costs] [ORDERS]]
 //!
 //! docs/performance.md has the method and the figures.
 
 mod contender;
+mod costs;
 mod data;
 
 use std::{
@@ -111,9 +112,14 @@ fn slow_calls(samples: &mut Samples, kinds: &[Kind], orders: u64) {
 }
 
 fn main() {
-    let orders =
-        env::args().skip(1).find(|word| word != "--bench").map_or(Ok(1_000_000), |word| word.parse());
+    let orders = env::args()
+        .skip(1)
+        .find(|word| word != "--bench" && word != "costs")
+        .map_or(Ok(1_000_000), |word| word.parse());
     let orders = orders.ok().filter(|&orders| orders >= 100_000).expect("ORDERS is a number, 100000 or more");
+    if env::args().any(|word| word == "costs") {
+        return costs::report(orders);
+    }
     let (mut samples, kinds) = (Samples::default(), Kind::installed());
     quick_calls(&mut samples, &kinds);
     slow_calls(&mut samples, &kinds, orders);

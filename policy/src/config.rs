@@ -13,6 +13,8 @@ pub struct Config {
     pub database: Option<PathBuf>,
     /// Where that led at the start, if there was such a folder.
     pub database_folder: Option<PathBuf>,
+    /// At the start it was not in WAL mode.
+    pub has_rollback_journal: bool,
     pub audit_log: Option<PathBuf>,
     /// Pages use the keys of `shop-mcp`.
     pub compat: bool,

@@ -1,6 +1,7 @@
 //! One tool call from start to end, whoever makes it: checks, a worker, the audit record.
 
 mod budget;
+mod pages;
 mod pool;
 mod reads;
 mod streaming;
@@ -18,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, value::to_raw_value};
 use shop_sql_policy::Config;
 use shop_sql_wire::{
-    call::{Answer, Call, Problem},
+    call::{Answer, Call, Problem, Request},
     failure::{Code, Failure},
     frame::MAX_FRAME_BYTES,
     policy::Tool,
@@ -29,6 +30,7 @@ use tokio::sync::watch;
 pub use self::streaming::Streaming;
 use self::{
     budget::Budget,
+    pages::LastPages,
     pool::Pool,
     reads::Reads,
     worker_link::{CallError, Sink},
@@ -50,6 +52,7 @@ pub struct Calls {
     pool: Pool,
     audit_log: Option<AuditLog>,
     budget: Budget,
+    last_pages: LastPages,
     /// Every open call holds a receiver.
     abandoned: watch::Sender<bool>,
     last_misfit: Mutex<String>,
@@ -83,6 +86,7 @@ impl Calls {
             pool,
             audit_log,
             budget,
+            last_pages: LastPages::default(),
             abandoned: watch::Sender::new(false),
             last_misfit: Mutex::default(),
         }
@@ -169,8 +173,16 @@ impl Calls {
             None => (call, limits.max_reply_bytes, None),
         };
         let sink = sink.as_ref().map(|sink| sink as Sink);
-        match self.pool.stream(call, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
-            Ok(answer) => Ok(answer),
+        let key = pages::key_of(&call);
+        let request =
+            Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), ..call.into() };
+        match self.pool.stream(request, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
+            Ok(answer) => {
+                if let (Some(key), Some(version)) = (key, reads.names().version) {
+                    self.last_pages.note(key, version);
+                }
+                Ok(answer)
+            }
             Err(CallError::Failed(failure)) => Err(failure),
             // The details name what is hidden, so they go to the operator alone.
             Err(CallError::PolicyMisfit(problems)) => {
@@ -237,6 +249,11 @@ impl Calls {
             Err(CallError::PolicyMisfit(problems)) => Err(self.misfit_in_words(&problems)),
             Ok(_) | Err(CallError::Failed(_)) => Ok(()),
         }
+    }
+
+    /// While this is true, no waiting call gets a worker.
+    pub fn host_is_behind(&self) -> watch::Sender<bool> {
+        self.pool.host_is_behind.clone()
     }
 
     /// Cancels every call, now and later, and returns once the open ones are logged.

@@ -20,8 +20,8 @@ use shop_sql_wire::{
     supervision::{FIRST_SLOT, FrontReply, FrontRequest, MAX_REPLY_BYTES},
 };
 use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep_until, timeout_at},
+    sync::{Semaphore, SemaphorePermit, watch},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 use super::{
@@ -30,6 +30,7 @@ use super::{
 };
 use crate::output::diagnostics;
 
+const FORK_RETRIES: usize = 10;
 const MAX_WAITING: usize = 512;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
 const MAX_BACK_OFF: Duration = Duration::from_secs(1);
@@ -43,6 +44,9 @@ pub struct Pool {
     turns: Semaphore,
     /// The last one is used next, so that a worker's cache and read-ahead rows serve the next page.
     free: Mutex<Vec<(u8, Option<WorkerLink>)>>,
+    /// When each turn was withdrawn because no process could be started for it.
+    resting: Mutex<Vec<Instant>>,
+    pub host_is_behind: watch::Sender<bool>,
     deaths_in_a_row: AtomicU32,
     /// The first call takes the worker that the supervisor started unasked.
     has_taken_first: AtomicBool,
@@ -53,6 +57,8 @@ struct Lease<'a> {
     pool: &'a Pool,
     slot: u8,
     idle_worker: Option<WorkerLink>,
+    /// Its worker has served no call yet.
+    is_new: bool,
 }
 
 impl Pool {
@@ -63,6 +69,8 @@ impl Pool {
             admitted: Semaphore::new(limits.workers + MAX_WAITING),
             turns: Semaphore::new(limits.workers),
             free: Mutex::new((FIRST_SLOT..limits.workers as u8).rev().map(|slot| (slot, None)).collect()),
+            resting: Mutex::default(),
+            host_is_behind: watch::Sender::new(false),
             deaths_in_a_row: AtomicU32::new(0),
             has_taken_first: AtomicBool::new(false),
         }
@@ -74,7 +82,7 @@ impl Pool {
 
     pub async fn stream(
         &self,
-        call: Call,
+        request: impl Into<Request>,
         time: Duration,
         budget: usize,
         sink: Option<Sink<'_>>,
@@ -85,19 +93,15 @@ impl Pool {
             let failure = Code::ResourceLimit.because(format!("{MAX_WAITING} calls are already waiting."));
             return Err(failure.hint("Wait for their replies, then try again.").into());
         };
-        let Ok(_turn) = timeout_at(deadline, self.turns.acquire()).await else {
-            let message = format!("The call waited {} ms for a worker, and did not run.", time.as_millis());
-            return Err(Code::QueryTimeout.because(message).hint("Send fewer slow queries at once.").into());
-        };
-        let (slot, idle_worker) = self.free().pop().expect("a turn stands for a free slot");
-        let mut lease = Lease { pool: self, slot, idle_worker };
-        let mut request = Request { call, time_left_ms: 0 };
+        let (_turn, mut lease) = self.lease(deadline, time).await?;
+        let slot = lease.slot;
+        let mut request = request.into();
         let mut is_retry = false;
         loop {
-            let was_idle = lease.idle_worker.is_some();
+            let was_idle = lease.idle_worker.is_some() && !lease.is_new;
             let mut worker = match lease.idle_worker.take() {
                 Some(worker) => worker,
-                None => self.start_after_back_off(slot, deadline).await?,
+                None => self.start_after_back_off(slot, deadline).await.map_err(not_started)?,
             };
             request.time_left_ms = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
             let misconduct = match worker.exchange(&request, deadline, budget, sink, reads).await {
@@ -110,8 +114,9 @@ impl Pool {
                 Err(WorkerFault::Unwanted(failure)) => return Err(failure.into()),
                 Err(WorkerFault::Overran) => return Err(timed_out(time).into()),
                 Err(WorkerFault::OutOfMemory) => {
-                    return Err(Failure::out_of_memory(self.limits.memory_mib).into());
+                    return Err(Failure::past_memory_limit(&self.limits).into());
                 }
+                // It died while it was idle, which is not this call's doing.
                 Err(WorkerFault::NotListening) if was_idle => continue,
                 Err(WorkerFault::NotListening | WorkerFault::Died) => None,
                 Err(WorkerFault::Misbehaved(cause)) => Some(cause),
@@ -132,17 +137,73 @@ impl Pool {
         }
     }
 
-    async fn start_after_back_off(&self, slot: u8, deadline: Instant) -> Result<WorkerLink, Failure> {
+    /// Waits for a slot, and for a worker in it.
+    async fn lease(
+        &self,
+        deadline: Instant,
+        time: Duration,
+    ) -> Result<(SemaphorePermit<'_>, Lease<'_>), Failure> {
+        loop {
+            self.wake_resting_slots();
+            let turn = async {
+                let turn = self.turns.acquire().await.expect("it is never closed");
+                let _ = self.host_is_behind.subscribe().wait_for(|&is_behind| !is_behind).await;
+                turn
+            };
+            let Ok(turn) = timeout_at(deadline, turn).await else {
+                let message =
+                    format!("The call waited {} ms for a worker, and did not run.", time.as_millis());
+                return Err(Code::QueryTimeout.because(message).hint("Send fewer slow queries at once."));
+            };
+            let (slot, idle_worker) = self.free().pop().expect("a turn stands for a free slot");
+            let mut lease = Lease { pool: self, slot, is_new: idle_worker.is_none(), idle_worker };
+            if lease.idle_worker.is_some() {
+                return Ok((turn, lease));
+            }
+            match self.start_after_back_off(slot, deadline).await {
+                Ok(worker) => {
+                    lease.idle_worker = Some(worker);
+                    return Ok((turn, lease));
+                }
+                // The system allows no more processes, so this call waits for one of those that there are.
+                Err(cause)
+                    if cause.raw_os_error() == Some(libc::EAGAIN)
+                        && self.resting().len() + 1 < self.limits.workers =>
+                {
+                    self.resting().push(Instant::now());
+                    turn.forget();
+                }
+                Err(cause) => return Err(not_started(cause)),
+            }
+        }
+    }
+
+    fn wake_resting_slots(&self) {
+        let rested = self.resting().extract_if(.., |since| since.elapsed() > MAX_BACK_OFF).count();
+        self.turns.add_permits(rested);
+    }
+
+    fn resting(&self) -> MutexGuard<'_, Vec<Instant>> {
+        self.resting.lock().expect("nothing panics while it is held")
+    }
+
+    async fn start_after_back_off(&self, slot: u8, deadline: Instant) -> io::Result<WorkerLink> {
         if let Some(doublings) = self.deaths_in_a_row.load(Relaxed).checked_sub(2) {
             let pause = FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(doublings)).min(MAX_BACK_OFF);
             // Leaves the new worker time to answer, or a short timeout would never let the back-off end.
             let now = Instant::now();
             sleep_until(now + pause.min(deadline.saturating_duration_since(now) / 4)).await;
         }
-        self.start_worker(slot).map_err(|cause| {
-            self.deaths_in_a_row.fetch_add(1, Relaxed);
-            Code::WorkerFailed.because(format!("No worker could be started: {cause}."))
-        })
+        let mut started = self.start_worker(slot);
+        // A worker that was just killed counts as a process until it has been collected.
+        for _ in 0..FORK_RETRIES {
+            if started.as_ref().is_err_and(|cause| cause.raw_os_error() == Some(libc::EAGAIN)) {
+                sleep(FIRST_BACK_OFF).await;
+                started = self.start_worker(slot);
+            }
+        }
+        self.deaths_in_a_row.fetch_add(started.is_err().into(), Relaxed);
+        started
     }
 
     /// Blocks, for as long as the supervisor takes to fork.
@@ -180,6 +241,10 @@ impl Drop for Lease<'_> {
             }
         }
     }
+}
+
+fn not_started(cause: io::Error) -> Failure {
+    Code::WorkerFailed.because(format!("No worker could be started: {cause}."))
 }
 
 fn timed_out(time: Duration) -> Failure {

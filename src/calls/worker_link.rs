@@ -64,6 +64,7 @@ enum Heard {
     Provisional { answer: Answer, patience_ms: u64 },
     Part(Part),
     Reads(Vec<String>),
+    Version(u64),
     Answer(Answer),
     Error(CallError),
 }
@@ -108,6 +109,7 @@ impl WorkerLink {
                     }
                 },
                 Ok(Heard::Reads(tables)) => reads.add(&tables),
+                Ok(Heard::Version(version)) => reads.names().version = Some(version),
                 Ok(Heard::Answer(answer)) => return Ok(Ok(answer)),
                 // After a provisional answer, only optional work can have failed.
                 Ok(Heard::Error(error)) => return Ok(provisional.ok_or(error)),
@@ -148,6 +150,7 @@ impl WorkerLink {
             Ok(Reply::Provisional { answer, patience_ms }) => Ok(Heard::Provisional { answer, patience_ms }),
             Ok(Reply::Part(part)) => Ok(Heard::Part(part)),
             Ok(Reply::Reads(tables)) => Ok(Heard::Reads(tables)),
+            Ok(Reply::Version(version)) => Ok(Heard::Version(version)),
             Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
             Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))

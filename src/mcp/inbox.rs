@@ -13,11 +13,9 @@ use tokio::time::timeout;
 
 use super::{
     lines::{Line, Lines},
-    outbox::Outbox,
+    outbox::{MAX_UNSENT_BYTES, Outbox},
 };
 
-/// With this much unread by the host, no more requests are taken.
-const MAX_UNSENT_BYTES: usize = 8 << 20;
 const HANG_UP_CHECK: Duration = Duration::from_millis(100);
 const MAX_CAUSE_BYTES: usize = 300;
 

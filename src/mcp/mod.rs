@@ -47,7 +47,7 @@ struct Connection {
 }
 
 pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
-    let outbox = Arc::new(Outbox::new(output));
+    let outbox = Arc::new(Outbox::new(output, calls.host_is_behind()));
     let inbox = Inbox::new(Lines::new(input, calls.config.policy.limits.max_sql_bytes), Arc::clone(&outbox));
     let connection =
         Connection { inbox: Arc::new(Mutex::new(inbox)), outbox, host_left: watch::Sender::new(false) };

@@ -7,16 +7,23 @@ use std::{
 };
 
 use rmcp::model::ServerJsonRpcMessage;
-use tokio::{io::Interest, sync::Notify};
+use tokio::{
+    io::Interest,
+    sync::{Notify, watch},
+};
 
 use super::encoding::encode;
 use crate::stream::Stream;
+
+/// With this much unread by the host, no more requests are taken and no more calls start.
+pub const MAX_UNSENT_BYTES: usize = 8 << 20;
 
 pub struct Outbox {
     output: Stream,
     unsent: Mutex<Unsent>,
     stalled: Notify,
     drained: Notify,
+    host_is_behind: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -29,8 +36,14 @@ struct Unsent {
 }
 
 impl Outbox {
-    pub fn new(output: Stream) -> Self {
-        Self { output, unsent: Mutex::default(), stalled: Notify::new(), drained: Notify::new() }
+    pub fn new(output: Stream, host_is_behind: watch::Sender<bool>) -> Self {
+        Self {
+            output,
+            unsent: Mutex::default(),
+            stalled: Notify::new(),
+            drained: Notify::new(),
+            host_is_behind,
+        }
     }
 
     pub fn send(&self, message: &ServerJsonRpcMessage) {
@@ -44,6 +57,7 @@ impl Outbox {
         if unsent.lines.len() == 1 && self.write(&mut unsent).is_err() {
             self.stalled.notify_one();
         }
+        self.report(&unsent);
     }
 
     /// Writes what `send` could not. Returns when the host has closed its end.
@@ -52,6 +66,7 @@ impl Outbox {
             self.stalled.notified().await;
             if self.output.when(Interest::WRITABLE, || self.write(&mut self.unsent())).await.is_err() {
                 *self.unsent() = Unsent { closed: true, ..Unsent::default() };
+                self.report(&self.unsent());
                 return self.drained.notify_waiters();
             }
         }
@@ -72,9 +87,16 @@ impl Outbox {
                 unsent.written = 0;
                 unsent.lines.pop_front();
                 self.drained.notify_waiters();
+                self.report(unsent);
             }
         }
         Ok(())
+    }
+
+    fn report(&self, unsent: &Unsent) {
+        let is_behind = unsent.bytes > MAX_UNSENT_BYTES;
+        self.host_is_behind
+            .send_if_modified(|was_behind| std::mem::replace(was_behind, is_behind) != is_behind);
     }
 
     fn unsent(&self) -> MutexGuard<'_, Unsent> {

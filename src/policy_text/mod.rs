@@ -1,10 +1,13 @@
 //! The policy file as its author knows it: its name, its hash, and its mistakes in plain words.
 
 mod checks;
+mod neighbour;
 
 use sha2::{Digest, Sha256};
 use shop_sql_lexer::names::suggestion;
 use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem};
+
+pub use self::neighbour::warning_for_the_owner;
 
 /// Serde's terms, and what the author of a policy would call them.
 const PLAIN_WORDS: [(&str, &str); 5] = [

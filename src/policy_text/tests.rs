@@ -6,6 +6,7 @@ fn parse(text: &str) -> Result<Policy, String> {
     let policy_file = PolicyFile { path: Some("p.toml".into()), text: text.into() };
     let policy = policy_file.parse().map_err(|error| explain(&policy_file, &error))?;
     let config = Config {
+        has_rollback_journal: false,
         policy,
         policy_file,
         database: None,

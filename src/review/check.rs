@@ -24,6 +24,9 @@ struct Report<'a> {
     tests: Vec<TestResult<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     copy: Option<CopyCost>,
+    /// They are no findings, so they need no acceptance.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +64,13 @@ async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
     }
     let is_clean = judged.open().next().is_none() && judged.stale_acceptances.is_empty();
     let ok = tests.iter().all(|test| test.passed) && (is_clean || !strict);
-    Ok(Report { ok, judged, tests, copy })
+    Ok(Report {
+        ok,
+        judged,
+        tests,
+        copy,
+        notes: Vec::from_iter(policy_text::warning_for_the_owner(calls.config)),
+    })
 }
 
 async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<String> {
@@ -89,6 +98,7 @@ fn for_people(report: &Report, calls: &Calls) -> Vec<String> {
             "The sealed copy takes {mib:.1} MiB ({bytes} bytes), and sealing took {sealing_ms} ms."
         ));
     }
+    lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
     lines.extend(report.judged.lines(calls));
     for (at, test) in report.tests.iter().enumerate() {
         lines.push(match &test.message {

@@ -1,8 +1,12 @@
 //! The database's four files: the only things that the supervisor inspects or opens for a worker.
 
 use std::{
+    fs::File,
     io,
-    os::fd::{AsFd, OwnedFd},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::FileExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -16,12 +20,15 @@ use shop_sql_wire::supervision::{FileId, Part, Refusal, Stamp, Status};
 
 use crate::{error::StartError, paths};
 
+pub type Header = [u8; 96];
+
 #[derive(Clone)]
 pub struct Database {
     /// As configured, made absolute.
     pub path: PathBuf,
     /// Where that led at the start, in the order of `Part::ALL`.
     files: [PathBuf; 4],
+    dot_lock: PathBuf,
     /// None if there was no such folder at the start.
     folder_id: Option<FileId>,
     /// What the front holds open, and the keys. Any writable descriptor is a way round Landlock.
@@ -32,16 +39,17 @@ impl Database {
     /// Fails if stdin, stdout or stderr is one of the files.
     pub fn at(path: &Path) -> Result<Self, StartError> {
         let real = paths::real(path);
-        let files = Part::ALL.map(|part| {
+        let with_suffix = |suffix: &str| {
             let mut name = real.clone().into_os_string();
-            name.push(part.suffix());
-            name.into()
-        });
+            name.push(suffix);
+            PathBuf::from(name)
+        };
         let folder =
             real.parent().and_then(|folder| stat(folder).ok()).filter(|folder| kind(folder) == libc::S_IFDIR);
         let mut database = Self {
             path: path.into(),
-            files,
+            files: Part::ALL.map(|part| with_suffix(part.suffix())),
+            dot_lock: with_suffix(".lock"),
             folder_id: folder.as_ref().map(FileId::of),
             held_elsewhere: Vec::new(),
         };
@@ -87,6 +95,7 @@ impl Database {
             wal: side_file(Part::Wal)?,
             shm: side_file(Part::Shm)?,
             journal: side_file(Part::Journal)?,
+            is_dot_locked: lstat(&self.dot_lock).is_ok_and(|lock| kind(&lock) == libc::S_IFDIR),
         })
     }
 
@@ -102,6 +111,13 @@ impl Database {
         let file = open_read_only(self.file(part)).map_err(os)?;
         self.accept(part, &descriptors::status(&file).map_err(|_| Refusal::Os(libc::EIO))?)?;
         Ok(file)
+    }
+
+    /// The start of the database or a side file. Headers hold no row.
+    pub fn header(&self, part: Part) -> Option<Header> {
+        let mut header = [0; _];
+        File::from(self.open(part).ok()?).read_at(&mut header, 0).ok()?;
+        Some(header)
     }
 
     fn file(&self, part: Part) -> &Path {

@@ -5,10 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem, variables};
+use nix::sys::resource::{Resource, getrlimit};
+use shop_sql_policy::{Config, InheritedLimit, PolicyError, PolicyFile, Problem, variables};
+use shop_sql_wire::supervision::Part;
 
 use crate::{comparing, database::Database, error::StartError, paths};
 
+/// The byte of a database's header that is 1, or 2 in WAL mode.
+const JOURNAL_FORMAT: usize = 19;
 const DATABASE_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"];
 
 /// What the command line says, as typed.
@@ -88,7 +92,10 @@ impl Setup {
         let set = flags.set.as_ref().filter(|_| flags.old_policy.is_none());
         let variables = set.map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
         policy.sealed.always = flags.always_seal;
+        policy.limits.inherited_memory = inherited_memory_limit(policy.limits.memory_mib);
+        let header = database.as_ref().and_then(|database| database.header(Part::Database));
         let mut config = Config {
+            has_rollback_journal: header.is_some_and(|header| header[JOURNAL_FORMAT] == 1),
             policy,
             policy_file,
             database: database.as_ref().map(|database| database.path.clone()),
@@ -109,6 +116,14 @@ impl Setup {
 fn from_policy(file: &PolicyFile, key: [&str; 2], path: &Path) -> Result<PathBuf, StartError> {
     paths::absolute(path, file.path.as_deref().and_then(Path::parent))
         .map_err(|cause| StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(&key, cause))))
+}
+
+/// A limit of the launching process's that a worker meets before the policy's.
+fn inherited_memory_limit(memory_mib: u64) -> Option<InheritedLimit> {
+    let mib = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft >> 20);
+    let (data, address_space) = (mib(Resource::RLIMIT_DATA), mib(Resource::RLIMIT_AS));
+    let limit = InheritedLimit { mib: data.min(address_space), is_address_space: address_space < data };
+    (limit.mib < memory_mib).then_some(limit)
 }
 
 fn from_flag(flag: &'static str, path: Option<&Path>) -> Result<Vec<Requested>, String> {

@@ -3,11 +3,9 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use nix::fcntl::{OFlag, open};
-use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 use shop_sql_policy::{
     PolicyFile,
     roles::{Descriptor, Role},
@@ -16,13 +14,6 @@ use shop_sql_policy::{
 use crate::support::*;
 
 const WORKERS: usize = 2;
-
-/// Keeps the processes dumpable, since otherwise only root may look into them.
-fn inspectable(command: &mut Command) -> &mut Command {
-    let option = libc::PR_SET_DUMPABLE as u64;
-    let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option).unwrap();
-    faking(command, libc::SYS_prctl, vec![SeccompRule::new(vec![condition]).unwrap()], 0)
-}
 
 /// Panics at a descriptor of a kind that no role may hold.
 fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor> {

@@ -167,7 +167,7 @@ fn first_and_last_around(scratch: &Scratch, meddle: impl FnOnce()) -> Value {
 }
 
 #[test]
-fn a_writer_that_arrives_in_mid_query_causes_a_rerun() {
+fn a_writer_that_arrives_and_checkpoints_in_mid_query_causes_a_rerun() {
     let scratch = bank("WAL");
     let meddle = || scratch.execute("UPDATE account SET balance = 5; PRAGMA wal_checkpoint");
     assert_eq!(first_and_last_around(&scratch, meddle), json!([5, 5, null]));

@@ -16,6 +16,7 @@ mod holdings;
 mod hosts;
 mod live;
 mod named_queries;
+mod neighbour;
 mod non_interference;
 mod pages;
 mod params;

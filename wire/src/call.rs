@@ -16,6 +16,16 @@ use crate::{
 pub struct Request {
     pub call: Call,
     pub time_left_ms: u64,
+    /// The `Reply::Version` of this query's last page.
+    pub earlier_version: Option<u64>,
+    /// The names of arguments that the tool does not have, for a warning.
+    pub unknown_arguments: Vec<String>,
+}
+
+impl From<Call> for Request {
+    fn from(call: Call) -> Self {
+        Self { call, time_left_ms: 0, earlier_version: None, unknown_arguments: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +84,13 @@ pub enum Call {
 }
 
 impl Call {
+    pub fn paging_mut(&mut self) -> Option<&mut Paging> {
+        match self {
+            Self::Query { paging, .. } | Self::Named { paging, .. } => Some(paging),
+            _ => None,
+        }
+    }
+
     /// Whatever is neither a tool nor the check at the start.
     pub fn is_for_reviewers(&self) -> bool {
         self.tool().is_none() && !matches!(self, Self::Named { .. } | Self::CheckPolicy)
@@ -140,6 +157,8 @@ pub enum Reply {
     /// Visible tables and views that the call reads, for the audit log. It comes before the answer,
     /// so that a call which then fails has named them too.
     Reads(Vec<String>),
+    /// Comes before a page that has a next one. Two pages have the same only if they saw the same data.
+    Version(u64),
 }
 
 pub const MAX_PART_BYTES: usize = 256 << 10;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::policy::Limits;
+
 /// Ends every text that had to be shortened.
 pub const CUT_MARK: &str = "… [cut]";
 
@@ -67,6 +69,19 @@ impl Failure {
         Code::ResourceLimit.because(format!("The query needs more than the {memory_mib} MiB of memory allowed.")).hint(
             "Filter or aggregate before sorting, select fewer and shorter columns, or add a LIMIT to the ORDER BY.",
         )
+    }
+
+    /// As `out_of_memory`, naming the limit that was really met.
+    pub fn past_memory_limit(limits: &Limits) -> Self {
+        let failure = Self::out_of_memory(limits.memory_bytes() >> 20);
+        let limit = match limits.inherited_memory {
+            None => "the policy's limits.memory_mib",
+            Some(limit) if limit.is_address_space => {
+                "RLIMIT_AS (ulimit -v), which the server was started under"
+            }
+            Some(_) => "RLIMIT_DATA (ulimit -d), which the server was started under",
+        };
+        Self { message: format!("{} The limit is {limit}.", failure.message), ..failure }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {

@@ -97,9 +97,24 @@ pub struct Limits {
     /// For the text of all replies of one launch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_bytes: Option<u64>,
+    /// Found at the start. No file can set it.
+    #[serde(skip)]
+    pub inherited_memory: Option<InheritedLimit>,
+}
+
+/// A limit on memory that the server was started under, and that is below `memory_mib`.
+#[derive(Clone, Copy, Debug)]
+pub struct InheritedLimit {
+    pub mib: u64,
+    pub is_address_space: bool,
 }
 
 impl Limits {
+    /// What a worker really has.
+    pub fn memory_bytes(&self) -> u64 {
+        self.inherited_memory.map_or(self.memory_mib, |limit| limit.mib) << 20
+    }
+
     /// The page size in force when a call asks for `requested`.
     pub fn page_rows(&self, requested: Option<i64>) -> usize {
         requested.map_or(self.default_rows, |rows| rows.max(1) as usize).min(self.max_rows)

@@ -14,9 +14,10 @@ pub fn to_json(value: &impl Serialize) -> String {
 }
 
 /// One value of a result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Cell<'a> {
+    #[default]
     Null,
     Integer(i64),
     Real(f64),
@@ -242,13 +243,17 @@ pub struct Profile<'a> {
     pub more: More,
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ColumnProfile {
     pub name: String,
     pub nulls: u64,
     pub distinct: u64,
     pub min: Cell<'static>,
     pub max: Cell<'static>,
+    /// `min` and `max` are the whole table's, though the other figures are not.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub exact_range: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<Vec<Cell<'static>>>")]
     pub top: Vec<(Cell<'static>, u64)>,

@@ -92,6 +92,7 @@ pub struct SealedCopy {
 pub enum SealingFault {
     Refused(Part, Refusal),
     Locked,
+    DotLocked,
     HotJournal,
     NotADatabase,
     Damaged,
@@ -181,6 +182,16 @@ pub struct Stamp {
     pub changed: (i64, i64),
 }
 
+impl Stamp {
+    /// Whether any change after this moment gives another stamp. File times are coarse: they move
+    /// with the kernel's tick, or by up to two seconds on a file system that keeps no fraction.
+    pub fn is_settled_at(&self, since_epoch: Duration) -> bool {
+        let (seconds, nanoseconds) = self.changed;
+        let settling = if nanoseconds == 0 { Duration::from_secs(2) } else { Duration::from_millis(100) };
+        since_epoch.abs_diff(Duration::new(seconds as u64, nanoseconds as u32)) >= settling
+    }
+}
+
 #[cfg(target_os = "linux")]
 impl Stamp {
     pub fn of(file: &libc::stat) -> Self {
@@ -194,4 +205,6 @@ pub struct Status {
     pub wal: Option<Stamp>,
     pub shm: Option<Stamp>,
     pub journal: Option<Stamp>,
+    /// There is a folder `DATABASE.lock`, which is how SQLite's `unix-dotfile` programs lock it.
+    pub is_dot_locked: bool,
 }

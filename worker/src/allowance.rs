@@ -3,7 +3,7 @@
 //! own deadline does not depend on this: the front enforces it by having the worker killed.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     time::{Duration, Instant},
 };
 
@@ -13,6 +13,34 @@ pub const INSTRUCTIONS_PER_TICK: i32 = 1000;
 thread_local! {
     /// The deadline, and the ticks left.
     static CURRENT: Cell<Option<(Instant, u64)>> = const { Cell::new(None) };
+    static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+}
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(10);
+
+struct Watch {
+    is_in_vain: Box<dyn Fn() -> bool>,
+    next: Instant,
+    stops: bool,
+}
+
+/// While `work` runs SQL, asks `is_in_vain` now and then. Once that says yes, every statement is stopped.
+pub fn watching<T>(is_in_vain: Box<dyn Fn() -> bool>, work: impl FnOnce() -> T) -> T {
+    WATCH.set(Some(Watch { is_in_vain, next: Instant::now() + WATCH_INTERVAL, stops: false }));
+    let result = work();
+    WATCH.set(None);
+    result
+}
+
+fn watch_stops() -> bool {
+    WATCH.with_borrow_mut(|watch| {
+        let Some(watch) = watch else { return false };
+        if !watch.stops && Instant::now() >= watch.next {
+            watch.stops = (watch.is_in_vain)();
+            watch.next = Instant::now() + WATCH_INTERVAL;
+        }
+        watch.stops
+    })
 }
 
 pub fn within<T>(time: Duration, work: impl FnOnce() -> T) -> T {
@@ -34,5 +62,5 @@ pub fn is_spent() -> bool {
 /// SQLite's progress handler: true stops the statement.
 pub fn tick() -> bool {
     CURRENT.set(CURRENT.get().map(|(deadline, ticks)| (deadline, ticks.saturating_sub(1))));
-    is_spent()
+    is_spent() || watch_stops()
 }

@@ -53,6 +53,7 @@ pub enum Error {
 pub enum DatabaseFault {
     Refused(Part, Refusal),
     Locked,
+    DotLocked,
     HotJournal,
     NotADatabase,
     Damaged(String),
@@ -175,7 +176,7 @@ impl Error {
         let failure = match self {
             Self::Misfit(problems) => return Reply::Misfit(problems),
             Self::Failed(failure) => failure,
-            Self::OutOfMemory => Failure::out_of_memory(limits.memory_mib),
+            Self::OutOfMemory => Failure::past_memory_limit(limits),
             Self::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
             Self::RuleFailed { .. } => rule_failed(),
             Self::CopyFull => Code::ResourceLimit
@@ -208,6 +209,7 @@ impl From<SealingFault> for Error {
         match fault {
             SealingFault::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
             SealingFault::Locked => DatabaseFault::Locked.into(),
+            SealingFault::DotLocked => DatabaseFault::DotLocked.into(),
             SealingFault::HotJournal => DatabaseFault::HotJournal.into(),
             SealingFault::NotADatabase => DatabaseFault::NotADatabase.into(),
             SealingFault::Damaged => DatabaseFault::Damaged("the server's log has the cause".into()).into(),
@@ -218,7 +220,7 @@ impl From<SealingFault> for Error {
             SealingFault::RuleFailed => rule_failed().into(),
             SealingFault::TooLarge => Self::CopyFull,
             SealingFault::OutOfMemory => Code::ResourceLimit
-                .because("Copying the visible data needs more memory than limits.memory_mib allows.")
+                .because("Copying the visible data needs more memory than limits.memory_mib, or a lower ulimit, allows.")
                 .hint(
                     "No query can work until the server's owner raises it, or sets access.hiding = \"live\".",
                 )
@@ -236,6 +238,7 @@ impl From<&Error> for SealingFault {
         match error {
             Error::Unavailable(DatabaseFault::Refused(part, refusal)) => Self::Refused(*part, *refusal),
             Error::Unavailable(DatabaseFault::Locked) => Self::Locked,
+            Error::Unavailable(DatabaseFault::DotLocked) => Self::DotLocked,
             Error::Unavailable(DatabaseFault::HotJournal) => Self::HotJournal,
             Error::Unavailable(DatabaseFault::NotADatabase) => Self::NotADatabase,
             Error::Unavailable(DatabaseFault::Damaged(_)) => Self::Damaged,
@@ -256,7 +259,13 @@ impl DatabaseFault {
             Self::Refused(Part::Database, refusal) => refused("the file", *refusal),
             Self::Refused(part, refusal) => refused(&format!("its {} file", part.suffix()), *refusal),
             Self::Locked => "another program kept the database locked for the whole wait. \
-                Try again when its transaction has ended."
+                Try again when its transaction has ended. Some programs, such as browsers and Zotero, keep \
+                it locked for as long as they run: then close the program, or serve a copy of the file \
+                together with its -wal file, if it has one."
+                .into(),
+            Self::DotLocked => "another program kept the database locked for the whole wait, with the .lock \
+                folder beside it. Try again when that program has finished, or close it. Open the file only \
+                with that program: others do not see its lock."
                 .into(),
             Self::HotJournal => "a writer crashed and left a hot journal, so the file needs recovery. \
                 Its owner must open it once with write access, as with `sqlite3 FILE .tables`. \

@@ -15,7 +15,7 @@ async fn hear(bytes: &[u8], hangs_up: bool) -> Result<Result<Answer, CallError>,
     replies.write_all(bytes).unwrap();
     let _open = (!hangs_up).then_some(replies);
     let (request, time) =
-        (Request { call: Call::CheckPolicy, time_left_ms: 300 }, Duration::from_millis(300));
+        (Request { time_left_ms: 300, ..Call::CheckPolicy.into() }, Duration::from_millis(300));
     WorkerLink::new(to_worker, from_worker)
         .unwrap()
         .exchange(&request, Instant::now() + time, BUDGET, None, &Reads::default())

@@ -145,8 +145,11 @@ impl<'a> Sealing<'a> {
         let pause =
             FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(self.failures_in_a_row)).min(MAX_BACK_OFF);
         // A sealer that met a lock has done its waiting.
-        let has_failed =
-            |last: &&Ended| last.copy.as_ref().is_err_and(|&fault| fault != SealingFault::Locked);
+        let has_failed = |last: &&Ended| {
+            last.copy
+                .as_ref()
+                .is_err_and(|&fault| !matches!(fault, SealingFault::Locked | SealingFault::DotLocked))
+        };
         self.last.as_ref().filter(has_failed).is_some_and(|last| last.at.elapsed() < pause)
     }
 

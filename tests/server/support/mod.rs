@@ -49,7 +49,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Until the server trusts the files' times, and so starts to reuse connections and rows.
 pub fn let_files_settle() {
-    sleep(Duration::from_millis(2100));
+    sleep(Duration::from_millis(150));
 }
 
 #[track_caller]

@@ -6,7 +6,9 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 
 pub const FRONT: &str = "shop-sql-front";
 pub const SEALER: &str = "shop-sql-sealer";
@@ -60,4 +62,11 @@ pub fn faking(command: &mut Command, call: i64, rules: Vec<SeccompRule>, errno: 
             seccompiler::apply_filter(&program).map_err(|_| std::io::ErrorKind::Other.into())
         })
     }
+}
+
+/// Keeps the processes dumpable, since otherwise only root may look into them.
+pub fn inspectable(command: &mut Command) -> &mut Command {
+    let option = libc::PR_SET_DUMPABLE as u64;
+    let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option).unwrap();
+    faking(command, libc::SYS_prctl, vec![SeccompRule::new(vec![condition]).unwrap()], 0)
 }

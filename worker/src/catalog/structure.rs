@@ -9,8 +9,8 @@ use shop_sql_wire::replies::ForeignKey;
 
 use super::objects::{Catalog, Kind, Object};
 use crate::{
-    connection::{Author, Connection, text},
-    error::{Error, Result, lacks_collation, or_sql_error},
+    connection::{Connection, text},
+    error::{Result, or_sql_error},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -165,19 +165,6 @@ impl Connection {
         }
         let keys = parts.chunk_by(|(one, ..), (next, ..)| one == next);
         Ok(keys.map(|key| key.iter().map(|(.., part)| part.clone()).collect()).collect())
-    }
-
-    /// A column as an expression that can be compared. SQLite fails on any use of one whose collation
-    /// only the database's own program has, as Android's `LOCALIZED`.
-    pub fn comparable(&self, source: &str, column: &str) -> String {
-        let column = quote(column);
-        match self
-            .compile(Author::Server, &format!("SELECT {column} < '' FROM {source}"))
-            .map_err(Error::from)
-        {
-            Err(error) if lacks_collation(&error) => column + " COLLATE BINARY",
-            _ => column,
-        }
     }
 
     /// The collation of a view's column, which SQLite tells only through what it takes for equal.

@@ -24,7 +24,7 @@ pub fn initialize(policy: &Policy, holds_withheld_data: bool) {
             // SAFETY: both options take one `int`, and no other thread is using SQLite.
             assert_eq!(unsafe { ffi::sqlite3_config(option, c_int::from(value)) }, ffi::SQLITE_OK);
         }
-        register_vfs((policy.limits.memory_mib << 20) as usize / 4);
+        register_vfs(policy.limits.memory_bytes() as usize / 4);
     });
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     fs::File,
+    hash::{DefaultHasher, Hash, Hasher},
     rc::Rc,
     sync::{Arc, Mutex},
     time::Duration,
@@ -114,6 +115,28 @@ impl Connection {
         })
     }
 
+    /// Ends the transaction, if there is one, and starts another. Returns the schema's version in it.
+    pub fn begin_again(&self) -> Result<i64> {
+        storage::with_files(&self.files, || {
+            if self.holds_its_snapshot() {
+                self.own_sql("COMMIT")?;
+            }
+            self.own_sql("BEGIN")?;
+            self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
+        })
+    }
+
+    /// Equal for two files with the same schema in the same pages.
+    pub fn schema_digest(&self) -> Result<u64> {
+        let mut hasher = DefaultHasher::new();
+        let sql = format!("SELECT rootpage, sql FROM {}.sqlite_schema", self.schema);
+        self.own_rows(&sql, |row| {
+            (row.get_ref(0)?.as_i64().ok(), row.get_ref(1)?.as_bytes().ok()).hash(&mut hasher);
+            Ok(())
+        })?;
+        Ok(hasher.finish())
+    }
+
     /// False once SQLite has ended the transaction, as it does after running out of memory.
     pub fn holds_its_snapshot(&self) -> bool {
         !self.db.is_autocommit()
@@ -206,7 +229,7 @@ impl Connection {
 
     pub fn function_names(&self) -> Result<Vec<String>> {
         let mut names: Vec<String> = self.own_rows("PRAGMA function_list", |row| row.get(0))?;
-        names.retain(|name| !is_rule_function(name));
+        names.retain(|name| !is_rule_function(name) && name != functions::EVERY_NTH);
         names.sort_unstable();
         Ok(names)
     }

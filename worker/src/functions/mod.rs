@@ -3,6 +3,7 @@
 
 mod arguments;
 mod compression;
+mod every_nth;
 mod math;
 mod mode;
 mod patterns;
@@ -17,10 +18,12 @@ mod variance;
 
 pub use arguments::sql_value;
 pub use patterns::forget_patterns;
+pub use every_nth::EVERY_NTH;
 use rusqlite::{Connection, Result};
 
 pub fn register(db: &Connection) -> Result<()> {
     compression::register(db)?;
+    every_nth::register(db)?;
     math::register(db)?;
     mode::register(db)?;
     patterns::register(db)?;

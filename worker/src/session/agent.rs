@@ -25,7 +25,7 @@ pub struct Session {
     pub(super) stand_ins: StandIns,
     /// Read when first needed, which a plain query under no rules never does.
     pub(super) schema: OnceCell<Schema>,
-    /// Row counts, kept because the data cannot change. None where counting was too slow.
+    /// Row counts, kept until the data changes. None where counting was too slow.
     pub counts: RefCell<HashMap<String, Option<u64>>>,
 }
 
@@ -104,6 +104,10 @@ impl Session {
     pub fn visible_table(&self, name: &str) -> Result<Option<&Table>> {
         let schema = self.schema()?;
         Ok(schema.by_name.get(&name.to_ascii_lowercase()).map(|&at| &schema.tables[at]))
+    }
+
+    pub(super) fn forget_the_data(&self) {
+        self.counts.take();
     }
 
     /// False once SQLite has ended the transaction, as it does after running out of memory.

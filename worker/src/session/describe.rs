@@ -13,7 +13,7 @@ use super::{
     manifest::{self, Description},
 };
 use crate::{
-    catalog::{Column, Kind},
+    catalog::{Column, Kind, rowid_name},
     connection::Author,
     error::{Result, or_sql_error},
     plan::query_name,
@@ -88,9 +88,19 @@ impl Session {
         Ok(or_sql_error(self.columns(table))?.unwrap_or_default())
     }
 
-    /// A visible column as an expression that can be compared.
-    pub fn comparable(&self, table: &Table, column: &str) -> String {
-        self.connection.comparable(&quote(&table.name), column)
+    /// The name, as SQL, by which the agent can seek along a table's rowid.
+    pub fn integer_key(&self, table: &Table, columns: &[Column]) -> Result<Option<String>> {
+        let Schema { catalog, plan, .. } = self.schema()?;
+        let stored = catalog
+            .find(&table.name)
+            .filter(|stored| stored.kind == Kind::Table && !stored.has_option("WITHOUT"));
+        let alias = columns.iter().find(|column| column.is_rowid);
+        Ok(match alias {
+            _ if stored.is_none() => None,
+            Some(alias) if !alias.masked => Some(quote(&alias.name)),
+            None if plan.restriction(&table.name).is_none() => rowid_name(columns).map(quote),
+            _ => None,
+        })
     }
 
     /// Each with an entry for each of its columns, in the order of declaration. A key that touches

@@ -6,6 +6,7 @@ mod describe;
 mod findings;
 mod fit;
 mod hints;
+mod kept;
 mod live;
 mod manifest;
 mod opening;

@@ -4,7 +4,6 @@
 use std::{
     fs::File,
     os::fd::OwnedFd,
-    rc::Rc,
     time::{Duration, Instant},
 };
 
@@ -13,12 +12,13 @@ use shop_sql_wire::{policy::Policy, supervision::SealedCopy};
 use super::{
     agent::Session,
     copies::{self, OpenCopy},
+    kept::{Kept, Opened},
     opening::Opener,
 };
 use crate::{
     error::Result,
     settings::{Settings, Source},
-    storage::{Broker, Files, SharedLock, Snapshot, Version, on_one_snapshot},
+    storage::{Broker, Files, Snapshot, Version, on_one_snapshot},
 };
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
@@ -32,13 +32,6 @@ pub struct Reader<'a> {
     kept: Option<Kept>,
 }
 
-/// A connection to the file between calls. It holds no lock: those belong to a `Snapshot`.
-struct Kept {
-    session: Session,
-    file: Rc<File>,
-    version: Version,
-}
-
 /// What a job reads from.
 pub struct Reading<'a> {
     pub session: &'a Session,
@@ -48,14 +41,14 @@ pub struct Reading<'a> {
 enum Origin<'a> {
     Sample,
     Copy(&'a OpenCopy),
-    File(&'a Snapshot, &'a Broker),
+    File { snapshot: &'a Snapshot, broker: &'a Broker, fingerprint: u64 },
 }
 
 impl Reading<'_> {
     /// Fails if what has been read so far may be torn.
     pub fn recheck(&self) -> Result<()> {
         match self.origin {
-            Origin::File(snapshot, broker) => snapshot.recheck(broker),
+            Origin::File { snapshot, broker, .. } => snapshot.recheck(broker),
             Origin::Sample | Origin::Copy(_) => Ok(()),
         }
     }
@@ -65,14 +58,23 @@ impl Reading<'_> {
         match self.origin {
             Origin::Sample => Some(Version::Sample),
             Origin::Copy(copy) => Some(Version::Copy(copy.about.digest)),
-            Origin::File(snapshot, _) => snapshot.settled_version(),
+            Origin::File { snapshot, .. } => snapshot.settled_version(),
+        }
+    }
+
+    /// Differs between two readings if the data has changed in between.
+    pub fn fingerprint(&self) -> u64 {
+        match self.origin {
+            Origin::Sample => 0,
+            Origin::Copy(copy) => copy.about.digest,
+            Origin::File { fingerprint, .. } => fingerprint,
         }
     }
 
     pub fn copy(&self) -> Option<(SealedCopy, &File)> {
         match self.origin {
             Origin::Copy(copy) => Some((copy.about, &copy.file)),
-            Origin::Sample | Origin::File(..) => None,
+            Origin::Sample | Origin::File { .. } => None,
         }
     }
 
@@ -126,21 +128,19 @@ impl<'a> Reader<'a> {
             self.sample = Some(session).filter(Session::holds_its_snapshot);
             return outcome;
         }
-        let (first, mut reusable) = self.resume().unzip();
+        let (first, mut reusable) = self.kept.take().and_then(|kept| kept.resume(&self.broker)).unzip();
         let timeout = Duration::from_millis(self.settings.policy.limits.timeout_ms);
         let patience = lock_patience(deadline.saturating_duration_since(Instant::now()).min(timeout));
         on_one_snapshot(&self.broker, patience, first, |snapshot| {
             self.kept = None;
-            let session = reusable.take().map_or_else(|| self.opener.on_database(snapshot.files()), Ok)?;
-            let outcome =
-                Reading { session: &session, origin: Origin::File(snapshot, &self.broker) }.run(&mut job);
-            // An open WAL is never kept: its locks would stop the writer from cleaning up.
-            if let Some(version) = snapshot.settled_version()
-                && !snapshot.has_wal()
-                && session.holds_its_snapshot()
-            {
-                self.kept = Some(Kept { session, file: snapshot.lock().file(), version });
-            }
+            let opened = match reusable.take() {
+                Some(opened) => opened,
+                None => Opened::new(self.opener.on_database(snapshot.files())?)?,
+            };
+            let origin =
+                Origin::File { snapshot, broker: &self.broker, fingerprint: snapshot.fingerprint()? };
+            let outcome = Reading { session: &opened.session, origin }.run(&mut job);
+            self.kept = Kept::after(snapshot, opened);
             outcome
         })
     }
@@ -169,19 +169,13 @@ impl<'a> Reader<'a> {
         outcome
     }
 
-    /// The current state, if the kept connection was opened on that very state.
-    fn resume(&mut self) -> Option<(Snapshot, Session)> {
-        let Kept { session, file, version } = self.kept.take()?;
-        let snapshot = Snapshot::inspect(SharedLock::take(file).ok()?, &self.broker).ok()?;
-        (snapshot.settled_version() == Some(version)).then_some((snapshot, session))
-    }
-
     /// Whether it keeps memory or disk space in use that `let_go_of_the_stale` might free.
     pub fn holds_a_file(&self) -> bool {
-        self.copy.is_some()
+        self.copy.is_some() || self.kept.is_some()
     }
 
     pub fn let_go_of_the_stale(&mut self) {
         self.copy.take_if(|copy| !copies::is_newest(copy, &self.broker));
+        self.kept.take_if(|kept| !kept.has_current_files(&self.broker));
     }
 }

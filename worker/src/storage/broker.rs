@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, Write},
     os::fd::OwnedFd,
+    rc::Rc,
 };
 
 use serde::Serialize;
@@ -15,18 +16,19 @@ use shop_sql_wire::{
 
 use crate::error::{DatabaseFault, Error, Result};
 
+#[derive(Clone)]
 pub struct Broker {
-    channel: File,
+    channel: Rc<File>,
     is_sealer: bool,
 }
 
 impl Broker {
     pub fn for_worker(channel: OwnedFd) -> Self {
-        Self { channel: channel.into(), is_sealer: false }
+        Self { channel: Rc::new(channel.into()), is_sealer: false }
     }
 
     pub fn for_sealer(channel: OwnedFd) -> Self {
-        Self { channel: channel.into(), is_sealer: true }
+        Self { channel: Rc::new(channel.into()), is_sealer: true }
     }
 
     pub fn channel(&self) -> &File {
@@ -42,7 +44,7 @@ impl Broker {
 
     /// For a request that has no reply.
     pub fn tell(&self, request: &impl Serialize) -> io::Result<()> {
-        (&self.channel).write_all(&frame::encode(request))
+        (&*self.channel).write_all(&frame::encode(request))
     }
 
     pub fn status(&self) -> Result<Status> {
@@ -88,7 +90,7 @@ impl Broker {
     pub fn ask(&self, request: &impl Serialize) -> io::Result<(WorkerReply, Option<File>)> {
         self.tell(request)?;
         let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, mut descriptors) = descriptors::receive(&self.channel, &mut buffer)?;
+        let (message, mut descriptors) = descriptors::receive(&*self.channel, &mut buffer)?;
         Ok((frame::decode_message(message)?, descriptors.pop().map(File::from)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::Cell,
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, UNIX_EPOCH},
 };
 
 const UNIX_EPOCH_IN_JULIAN_MILLISECONDS: i64 = 210_866_760_000_000;
@@ -22,6 +22,9 @@ pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
 
 pub(super) fn julian_milliseconds() -> i64 {
     WAS_READ.set(true);
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    UNIX_EPOCH_IN_JULIAN_MILLISECONDS + since_epoch.as_millis() as i64
+    UNIX_EPOCH_IN_JULIAN_MILLISECONDS + since_epoch().as_millis() as i64
+}
+
+pub(super) fn since_epoch() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
 }

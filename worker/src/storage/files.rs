@@ -52,6 +52,13 @@ impl Contents {
         }
     }
 
+    /// Whether a mapping that was made earlier lies within a file of this length, and covers most of it.
+    pub fn suits_length(&self, length: u64) -> bool {
+        let Self::Disk(_, mapping) = self else { return true };
+        let mapped = mapping.get().and_then(Option::as_ref).map(Mapping::length);
+        mapped.is_none_or(|mapped| (mapped..=mapped * 2).contains(&(length as usize)))
+    }
+
     /// Returns how many bytes there were to read.
     pub fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut done = 0;

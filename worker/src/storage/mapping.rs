@@ -26,6 +26,10 @@ impl Mapping {
         if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(Self { start, length }) }
     }
 
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
     /// The address of `length` bytes at `offset`, if they are all mapped.
     pub fn address(&self, offset: usize, length: usize) -> Option<*mut c_void> {
         (offset.checked_add(length)? <= self.length).then(|| self.start.wrapping_byte_add(offset))

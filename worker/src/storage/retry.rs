@@ -2,13 +2,17 @@
 //! if the files changed under it.
 
 use std::{
+    cell::Cell,
     rc::Rc,
     thread,
     time::{Duration, Instant},
 };
 
 use super::{broker::Broker, locks::SharedLock, snapshot::Snapshot};
-use crate::error::{DatabaseFault, Error, Result};
+use crate::{
+    allowance,
+    error::{DatabaseFault, Error, Result},
+};
 
 /// A rerun holds the lock, so one is enough for any SQLite writer. The rest are for `cp` and `mv`.
 const MAX_RERUNS: u32 = 8;
@@ -38,7 +42,12 @@ pub fn on_one_snapshot<T>(
                 if may_be_half_copied && snapshot.is_empty() {
                     return Err(DatabaseFault::NotADatabase.into());
                 }
-                let outcome = attempt(&snapshot);
+                let snapshot = Rc::new(snapshot);
+                let is_torn = Rc::new(Cell::new(false));
+                let outcome = allowance::watching(watch(&snapshot, broker, &is_torn), || attempt(&snapshot));
+                if is_torn.get() {
+                    return Err(DatabaseFault::Changed.into());
+                }
                 // An error can be the work of a torn read as much as a result can.
                 snapshot.recheck(broker)?;
                 outcome
@@ -49,7 +58,7 @@ pub fn on_one_snapshot<T>(
                 reruns += 1;
                 continue;
             }
-            DatabaseFault::Locked => waited < patience,
+            DatabaseFault::Locked | DatabaseFault::DotLocked => waited < patience,
             DatabaseFault::HotJournal => waited < HOT_JOURNAL_PATIENCE.min(patience),
             DatabaseFault::NotADatabase | DatabaseFault::Damaged(_) => may_be_half_copied,
             _ => false,
@@ -61,6 +70,15 @@ pub fn on_one_snapshot<T>(
         pause_after(waited);
         waited += started.elapsed();
     }
+}
+
+/// Notices early that the work will have to be done again.
+fn watch(snapshot: &Rc<Snapshot>, broker: &Broker, is_torn: &Rc<Cell<bool>>) -> Box<dyn Fn() -> bool> {
+    let (snapshot, broker, is_torn) = (Rc::clone(snapshot), broker.clone(), Rc::clone(is_torn));
+    Box::new(move || {
+        is_torn.set(snapshot.look_around(&broker).is_err());
+        is_torn.get()
+    })
 }
 
 fn take_snapshot(broker: &Broker, held: Option<Rc<SharedLock>>) -> Result<Snapshot> {

@@ -6,12 +6,14 @@
 //! | Rollback mode | The shared lock: no writer can commit |
 //! | `-wal` and a `-shm` in use | SQLite's read marks in the `-shm` |
 //! | `-wal` and an abandoned `-shm` | A lock that stops checkpoints |
-//! | WAL mode, a side file missing | The recheck: a writer must create it, and cannot delete it again |
+//! | WAL mode, a side file missing | The recheck: only a checkpoint writes the database, and `Newcomers` holds those off |
 
 use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
     os::unix::fs::FileExt,
     rc::Rc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::Duration,
 };
 
 use shop_sql_sandbox::descriptors;
@@ -19,8 +21,10 @@ use shop_sql_wire::supervision::{FileId, Part, Stamp, Status};
 
 use super::{
     broker::Broker,
+    clock,
     files::{Contents, Files},
     locks::SharedLock,
+    newcomers::Newcomers,
     wal_index::{self, WalIndex},
 };
 use crate::error::{DatabaseFault, Result};
@@ -28,8 +32,8 @@ use crate::error::{DatabaseFault, Result};
 const HEADER_BYTES: usize = 100;
 /// The header byte that is 2 in WAL mode.
 const READ_VERSION: usize = 19;
-/// File times are coarse, so a second change can leave a younger one as it is.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// In rollback mode every commit changes these.
+const CHANGE_COUNTER: Range<usize> = 24..28;
 const JUST_WRITTEN: Duration = Duration::from_millis(100);
 
 #[derive(Clone, PartialEq)]
@@ -37,87 +41,169 @@ pub enum Version {
     Sample,
     /// A sealed copy, by the digest of its bytes.
     Copy(u64),
-    /// The header holds the change counter, and the index's header counts a live WAL's commits.
-    Files(Box<(Status, [u8; HEADER_BYTES], [u8; wal_index::HEADER_BYTES])>),
+    Files(Box<State>),
+}
+
+/// The header holds the change counter, and the index's header counts a live WAL's commits.
+#[derive(Clone, PartialEq)]
+pub struct State {
+    status: Status,
+    header: [u8; HEADER_BYTES],
+    index_header: [u8; wal_index::HEADER_BYTES],
+    in_wal_mode: bool,
+    /// The files are old enough for their times to tell every later change apart.
+    is_settled: bool,
+}
+
+/// What has happened since a connection last read the files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Since {
+    Nothing,
+    /// Only commits that SQLite notices by itself.
+    Commits,
+    /// The same, unless the file was overwritten by one with the same schema cookie.
+    Writes,
 }
 
 pub struct Snapshot {
     files: Rc<Files>,
     lock: Rc<SharedLock>,
-    status: Status,
+    state: State,
     /// Of the database, taken before its first page was read.
     before: libc::stat,
-    in_wal_mode: bool,
-    version: Version,
-    /// Since the last change to the database or its log, when the snapshot was taken.
-    age: Duration,
+    /// In WAL mode without a shared index.
+    newcomers: Option<Newcomers>,
+    taken: Duration,
 }
 
 impl Snapshot {
     pub fn inspect(lock: Rc<SharedLock>, broker: &Broker) -> Result<Self> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let taken = clock::since_epoch();
         let file = lock.file();
-        let (mut before, status) = (descriptors::status(&file)?, broker.status()?);
-        if FileId::of(&before) != status.database.id {
-            return Err(DatabaseFault::Changed.into());
-        }
-        let mut header = [0; HEADER_BYTES];
-        // As SQLite does, ignore side files that an empty database has outlived.
-        let is_empty = file.read_at(&mut header, 0)? == 0;
-        if !is_empty && journal_is_hot(&lock, status.journal, broker)? {
-            return Err(DatabaseFault::HotJournal.into());
-        }
-        let in_wal_mode =
-            !is_empty && (header[READ_VERSION] == 2 || status.wal.is_some_and(|wal| wal.size > 0));
+        let (mut before, mut state) = State::read(&lock, broker, taken)?;
+        let status = state.status;
         let (mut wal, mut wal_index) = (Contents::ABSENT, WalIndex::private(None));
-        if in_wal_mode && let Some(stamp) = status.wal {
+        let mut alone_at = Some(taken);
+        if state.in_wal_mode
+            && let Some(stamp) = status.wal
+        {
             wal = Contents::on_disk(broker.open_side_file(Part::Wal, stamp)?);
             if let Some(stamp) = status.shm {
                 wal_index = WalIndex::open(broker.open_side_file(Part::Shm, stamp)?)?;
                 // Only now are checkpoints held off, and no page has been read yet.
                 before = descriptors::status(&file)?;
+                alone_at = None;
             }
         }
-        let (seconds, nanoseconds) =
-            status.wal.map_or((0, 0), |wal| wal.changed).max(status.database.changed);
-        Ok(Self {
-            version: Version::Files(Box::new((status, header, wal_index.header()?))),
-            files: Rc::new(Files { database: Contents::on_disk(file), wal, wal_index }),
-            age: now.saturating_sub(Duration::new(seconds as u64, nanoseconds as u32)),
-            lock,
-            status,
-            before,
-            in_wal_mode,
-        })
+        if status.is_dot_locked && !wal_index.is_shared() {
+            return Err(DatabaseFault::DotLocked.into());
+        }
+        state.index_header = wal_index.header()?;
+        let newcomers =
+            (state.in_wal_mode && !wal_index.is_shared()).then(|| Newcomers::new(status, alone_at));
+        let files = Rc::new(Files { database: Contents::on_disk(file), wal, wal_index });
+        Ok(Self { files, lock, state, before, newcomers, taken })
     }
 
+    /// The current state on the very `files` of an earlier one, if a connection to them can go on.
+    pub fn resume(
+        lock: Rc<SharedLock>,
+        files: Rc<Files>,
+        earlier: &State,
+        broker: &Broker,
+    ) -> Result<Option<(Self, Since)>> {
+        let taken = clock::since_epoch();
+        let (before, mut state) = State::read(&lock, broker, taken)?;
+        let (status, is_shared) = (state.status, files.wal_index.is_shared());
+        let side_files = |status: &Status| [status.wal, status.shm].map(|file| file.map(|file| file.id));
+        if is_shared && !(side_files(&status) == side_files(&earlier.status) && files.wal_index.rejoin()?) {
+            return Ok(None);
+        }
+        state.index_header = files.wal_index.header()?;
+        let has_commits = match is_shared {
+            true => state.index_header != earlier.index_header,
+            false => !state.in_wal_mode && state.header[CHANGE_COUNTER] != earlier.header[CHANGE_COUNTER],
+        };
+        let is_written = (status.database, state.header) != (earlier.status.database, earlier.header);
+        let since = match (has_commits, is_written) {
+            _ if state.in_wal_mode != earlier.in_wal_mode || status.is_dot_locked && !is_shared => {
+                return Ok(None);
+            }
+            _ if !files.database.suits_length(status.database.size) => return Ok(None),
+            _ if state.is_settled && state == *earlier => Since::Nothing,
+            (true, true) => Since::Writes,
+            (_, false) if is_shared => Since::Commits,
+            _ => return Ok(None),
+        };
+        let newcomers = (state.in_wal_mode && !is_shared).then(|| Newcomers::new(status, Some(taken)));
+        Ok(Some((Self { files, lock, state, before, newcomers, taken }, since)))
+    }
+
+    /// Fails if what has been read may be torn.
     pub fn recheck(&self, broker: &Broker) -> Result<()> {
-        let index = &self.files.wal_index;
-        // Only a live WAL's checkpoints may touch the file. Anything else ignores locks, as `cp` does.
+        if let Some(newcomers) = &self.newcomers {
+            newcomers.look(broker)?;
+        }
+        self.check_unwritten()
+    }
+
+    /// The same, in the middle of a long read.
+    pub fn look_around(&self, broker: &Broker) -> Result<()> {
+        if let Some(newcomers) = &self.newcomers {
+            newcomers.make_room(broker)?;
+        }
+        self.check_unwritten()
+    }
+
+    /// Only a live WAL's checkpoints may touch the file. Anything else ignores locks, as `cp` does.
+    fn check_unwritten(&self) -> Result<()> {
         let overwritten =
-            !index.is_shared() && was_written(&self.before, &descriptors::status(self.lock.file())?);
-        let side_files = |status: Status| (status.wal, status.shm, status.journal);
-        let writer_arrived = self.in_wal_mode
-            && index.is_unguarded()
-            && broker.status().ok().map(side_files) != Some(side_files(self.status));
-        if overwritten || writer_arrived { Err(DatabaseFault::Changed.into()) } else { Ok(()) }
+            !self.is_shared() && was_written(&self.before, &descriptors::status(self.lock.file())?);
+        if overwritten { Err(DatabaseFault::Changed.into()) } else { Ok(()) }
     }
 
     /// None while the files are too young for their times to tell every later change apart.
     pub fn settled_version(&self) -> Option<Version> {
-        (self.age >= SETTLING_TIME).then(|| self.version.clone())
+        self.state.is_settled.then(|| Version::Files(Box::new(self.state.clone())))
+    }
+
+    /// Changes with every commit, and not when a program merely opens the database. Call it once the
+    /// transaction has begun.
+    pub fn fingerprint(&self) -> Result<u64> {
+        let State { status, header, index_header, .. } = &self.state;
+        let mut hasher = DefaultHasher::new();
+        let contents = |stamp: Stamp| (stamp.id.inode, stamp.size, stamp.changed);
+        match status.wal {
+            // A commit came between the look and the transaction, which may or may not see it.
+            _ if self.files.wal_index.header()? != *index_header => self.taken.hash(&mut hasher),
+            Some(_) if wal_index::has_commits(index_header) => index_header.hash(&mut hasher),
+            wal => {
+                let private_wal = wal.filter(|wal| wal.size > 0 && !self.is_shared());
+                (contents(status.database), header, private_wal.map(contents)).hash(&mut hasher);
+            }
+        }
+        Ok(hasher.finish())
     }
 
     pub fn was_just_written(&self) -> bool {
-        self.age < JUST_WRITTEN
+        let status = &self.state.status;
+        let (seconds, nanoseconds) =
+            status.wal.map_or((0, 0), |wal| wal.changed).max(status.database.changed);
+        self.taken.saturating_sub(Duration::new(seconds as u64, nanoseconds as u32)) < JUST_WRITTEN
     }
 
     pub fn is_empty(&self) -> bool {
-        self.status.database.size == 0
+        self.state.status.database.size == 0
     }
 
-    pub fn has_wal(&self) -> bool {
-        self.status.wal.is_some()
+    /// Whether a live program's WAL index is in use.
+    pub fn is_shared(&self) -> bool {
+        self.files.wal_index.is_shared()
+    }
+
+    /// The state to resume from, unless a connection would keep a private index and its lock.
+    pub fn to_resume_from(&self) -> Option<State> {
+        (self.is_shared() || self.state.status.wal.is_none()).then(|| self.state.clone())
     }
 
     pub fn files(&self) -> Rc<Files> {
@@ -126,6 +212,35 @@ impl Snapshot {
 
     pub fn lock(&self) -> Rc<SharedLock> {
         Rc::clone(&self.lock)
+    }
+}
+
+impl State {
+    /// Without the index's header, and with the database's own status from before.
+    fn read(lock: &SharedLock, broker: &Broker, now: Duration) -> Result<(libc::stat, Self)> {
+        let file = lock.file();
+        let before = descriptors::status(&file)?;
+        let status = broker.status()?;
+        if FileId::of(&before) != status.database.id {
+            return Err(DatabaseFault::Changed.into());
+        }
+        let mut header = [0; HEADER_BYTES];
+        // As SQLite does, ignore side files that an empty database has outlived.
+        let is_empty = file.read_at(&mut header, 0)? == 0;
+        // A dot-locking writer's journal looks hot, and recovering it would damage the file.
+        if !is_empty && !status.is_dot_locked && journal_is_hot(lock, status.journal, broker)? {
+            return Err(DatabaseFault::HotJournal.into());
+        }
+        let in_wal_mode =
+            !is_empty && (header[READ_VERSION] == 2 || status.wal.is_some_and(|wal| wal.size > 0));
+        let is_settled = status.wal.iter().chain([&status.database]).all(|file| file.is_settled_at(now));
+        Ok((before, Self { status, header, index_header: [0; _], in_wal_mode, is_settled }))
+    }
+
+    /// Whether the files that it was read from are still the ones under the database's name.
+    pub fn has_current_files(&self, broker: &Broker) -> bool {
+        let ids = |status: &Status| (status.database.id, self.status.wal.and(status.wal).map(|wal| wal.id));
+        broker.status().is_ok_and(|now| ids(&now) == ids(&self.status))
     }
 }
 

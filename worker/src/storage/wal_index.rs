@@ -15,18 +15,19 @@ const READ_LOCK_0: Range<i64> = 123..124;
 /// Every connection that uses the index holds this byte for reading.
 const IN_USE: Range<i64> = 128..129;
 pub const HEADER_BYTES: usize = 48;
+const LAST_FRAME: Range<usize> = 16..20;
 
 pub enum WalIndex {
     /// A live program maintains the file, and SQLite's own protocol keeps reads consistent.
     Shared { shm: File, mappings: RefCell<Vec<Mapping>> },
     /// Nobody maintains one, so SQLite rebuilds it from the log in these regions of the heap. With
     /// a `-shm` left behind, a lock on it keeps a writer that arrives from checkpointing.
-    Private { checkpoint_guard: Option<File>, regions: RefCell<Vec<Vec<u64>>> },
+    Private { _checkpoint_guard: Option<File>, regions: RefCell<Vec<Vec<u64>>> },
 }
 
 impl WalIndex {
     pub fn private(checkpoint_guard: Option<File>) -> Self {
-        Self::Private { checkpoint_guard, regions: RefCell::default() }
+        Self::Private { _checkpoint_guard: checkpoint_guard, regions: RefCell::default() }
     }
 
     pub fn open(shm: File) -> Result<Self> {
@@ -42,13 +43,20 @@ impl WalIndex {
         }
     }
 
-    pub fn is_shared(&self) -> bool {
-        matches!(self, Self::Shared { .. })
+    /// Between calls: lets the last writer to close find itself alone.
+    pub fn leave(&self) -> io::Result<()> {
+        let Self::Shared { shm, .. } = self else { return Ok(()) };
+        locks::unlock(shm, FIRST_LOCK_BYTE..IN_USE.end)
     }
 
-    /// Whether a writer that arrives would be unaware of this reader.
-    pub fn is_unguarded(&self) -> bool {
-        matches!(self, Self::Private { checkpoint_guard: None, .. })
+    /// False if no live program maintains it any more.
+    pub fn rejoin(&self) -> io::Result<bool> {
+        let Self::Shared { shm, .. } = self else { return Ok(false) };
+        Ok(is_maintained(shm)? && join(shm)?)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Shared { .. })
     }
 
     /// Changes with every commit of a live writer.
@@ -102,6 +110,26 @@ impl WalIndex {
             Self::Shared { shm, .. } => locks::unlock(shm, lock_bytes(slots)),
         }
     }
+}
+
+/// False if a checkpoint is running.
+pub fn hold_off_checkpoints(shm: &File) -> io::Result<bool> {
+    locks::try_read_lock(shm, READ_LOCK_0)
+}
+
+pub fn is_maintained(shm: &File) -> io::Result<bool> {
+    Ok(locks::holder(shm, IN_USE)? == Holder::Readers)
+}
+
+/// Tells writers that the index is in use, so that they trust it rather than rebuild it. Never do
+/// that to one that a crash of the machine may have left out of date.
+pub fn join(shm: &File) -> io::Result<bool> {
+    locks::try_read_lock(shm, IN_USE)
+}
+
+/// Whether a header counts any commit in the log.
+pub fn has_commits(header: &[u8; HEADER_BYTES]) -> bool {
+    header[LAST_FRAME] != [0; 4]
 }
 
 fn lock_bytes(slots: Range<i64>) -> Range<i64> {

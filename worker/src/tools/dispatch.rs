@@ -48,7 +48,7 @@ impl<'a> Tools<'a> {
         let deadline = Instant::now() + time_left;
         let mut has_sent_rows = false;
         let job = |reading: &Reading| {
-            let job = Job::new(settings, reading, deadline);
+            let job = Job::new(settings, reading, request, deadline);
             Ok(job.completed(run(&job, &request.call, read_ahead, &mut has_sent_rows)?))
         };
         match request.call {
@@ -138,7 +138,7 @@ mod tests {
         settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
         let mut tools =
             Tools::new(&settings, Reader::new(&settings, tempfile::tempfile().unwrap().into(), None));
-        let mut answer = |call| tools.answer(&Request { call, time_left_ms: u64::MAX });
+        let mut answer = |call: Call| tools.answer(&Request { time_left_ms: u64::MAX, ..call.into() });
         let paging = Paging::default();
         let query = |sql: &str| Call::Query { sql: sql.into(), arguments: Vec::new(), paging };
         let named = |tool: &str, name: &str, value| Call::Named {

@@ -1,12 +1,16 @@
 //! One call, on one reading of the database.
 
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{
+    cell::RefCell,
+    time::{Duration, Instant, UNIX_EPOCH},
+};
 
 use shop_sql_lexer::{gate::OneQuery, stored::stored_sources};
 use shop_sql_wire::{
-    call::{Answer, MAX_LOGGED_NAME_BYTES, Reply},
+    call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::{Code, cut},
     policy::Policy,
+    replies::to_json,
 };
 
 use crate::{
@@ -25,24 +29,64 @@ pub struct Job<'a> {
     pub session: &'a Session,
     pub reading: &'a Reading<'a>,
     pub deadline: Instant,
-    /// Keys that every reply gets, as JSON that starts with a comma.
-    extra_keys: String,
+    pub request: &'a Request,
+    /// The key `asOf` after a comma, or nothing.
+    as_of: String,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> Job<'a> {
-    pub fn new(settings: &'a Settings, reading: &'a Reading, deadline: Instant) -> Self {
+    pub fn new(
+        settings: &'a Settings,
+        reading: &'a Reading,
+        request: &'a Request,
+        deadline: Instant,
+    ) -> Self {
         let policy = &settings.policy;
-        let mut extra_keys = String::new();
+        let mut as_of = String::new();
         if let Some((copy, _)) = reading.copy().filter(|_| policy.sealed.max_age_ms > 0) {
-            extra_keys =
-                format!(r#","asOf":"{}""#, humantime::format_rfc3339_millis(UNIX_EPOCH + copy.as_of));
+            as_of = format!(r#","asOf":"{}""#, humantime::format_rfc3339_millis(UNIX_EPOCH + copy.as_of));
         }
-        Self { settings, policy, session: reading.session, reading, deadline, extra_keys }
+        Self {
+            settings,
+            policy,
+            session: reading.session,
+            reading,
+            deadline,
+            request,
+            as_of,
+            warnings: RefCell::default(),
+        }
     }
 
-    /// A tool's answer, with the keys that every reply gets.
+    /// Call before the reply is fitted. Warnings may take two fifths of it, and the rest are dropped.
+    pub fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+            if to_json(&*warnings).len() > self.policy.limits.max_reply_bytes * 2 / 5 {
+                warnings.pop();
+            }
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.borrow().clone()
+    }
+
+    /// The keys that every reply gets, after a comma. A page lists the warnings itself, after its own.
+    fn extra_keys(&self) -> String {
+        let warnings = self.warnings.borrow();
+        match self.request.call {
+            Call::Query { .. } | Call::Named { .. } => self.as_of.clone(),
+            _ if warnings.is_empty() => self.as_of.clone(),
+            _ => format!(r#"{},"warnings":{}"#, self.as_of, to_json(&*warnings)),
+        }
+    }
+
+    /// A tool's answer, with those keys.
     pub fn completed(&self, mut answer: Answer) -> Answer {
-        answer.json.insert_str(answer.json.len() - "}".len(), &self.extra_keys);
+        answer.json.insert_str(answer.json.len() - "}".len(), &self.extra_keys());
         answer
     }
 
@@ -81,7 +125,7 @@ impl<'a> Job<'a> {
 
     /// The bytes that a tool may use.
     pub fn budget(&self) -> usize {
-        self.policy.limits.max_reply_bytes - self.extra_keys.len()
+        self.policy.limits.max_reply_bytes - self.extra_keys().len()
     }
 
     pub fn time_left(&self) -> Duration {

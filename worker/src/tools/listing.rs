@@ -1,5 +1,7 @@
 //! `list_tables` and `get_database_schema`.
 
+use std::time::{Duration, Instant};
+
 use caseless::default_case_fold_str as fold;
 use shop_sql_wire::{
     call::Answer,
@@ -22,7 +24,13 @@ use crate::{
 pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;
     let from = start(offset, tables.len());
-    let entries = until_full(job, &tables[from..], |table| entry(job, table))?;
+    let checks_end = Instant::now() + patience(job);
+    let entries = until_full(job, &tables[from..], |table| entry(job, table, Instant::now() < checks_end))?;
+    if Instant::now() >= checks_end {
+        job.warn(
+            "Some views were not checked, for lack of time, so one of them may turn out unavailable.".into(),
+        );
+    }
     let render = |count| {
         to_json(&TableList { tables: entries[..count].into(), more: More::after(from + count, tables.len()) })
     };
@@ -58,14 +66,27 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     })
 }
 
+/// For compiling views, of which a long chain takes the square of its length.
+fn patience(job: &Job) -> Duration {
+    Duration::from_secs(1).min(job.time_left() / 8)
+}
+
 fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>> {
     let tables = job.session.visible_tables()?;
     let Some(wanted) = filter.map(fold) else { return Ok(tables.collect()) };
     let mut found = Vec::new();
+    let ends = Instant::now() + patience(job);
     for table in tables {
+        let is_too_late = table.kind == Kind::View && Instant::now() >= ends;
+        if is_too_late {
+            job.warn(
+                "For lack of time, some views were matched by their name and not by their columns.".into(),
+            );
+        }
         let matches = |name: &str| fold(name).contains(&wanted);
         if matches(&table.name)
-            || job.session.columns_if_readable(table)?.iter().any(|column| matches(&column.name))
+            || !is_too_late
+                && job.session.columns_if_readable(table)?.iter().any(|column| matches(&column.name))
         {
             found.push(table);
         }
@@ -80,8 +101,9 @@ fn until_full<T: serde::Serialize>(
     mut describe: impl FnMut(&Table) -> Result<T>,
 ) -> Result<Vec<T>> {
     let (mut described, mut bytes) = (Vec::new(), 0);
+    let ends = Instant::now() + job.time_left() / 4;
     for table in tables {
-        if bytes > job.budget() {
+        if bytes > job.budget() || !described.is_empty() && Instant::now() >= ends {
             break;
         }
         let item = describe(table)?;
@@ -91,7 +113,7 @@ fn until_full<T: serde::Serialize>(
     Ok(described)
 }
 
-fn entry(job: &Job, table: &Table) -> Result<TableEntry> {
+fn entry(job: &Job, table: &Table, is_checked: bool) -> Result<TableEntry> {
     let is_plain = table.kind == Kind::Table;
     let compiles = || {
         let sql = format!("SELECT * FROM {}", shop_sql_lexer::names::quote(&table.name));
@@ -101,7 +123,7 @@ fn entry(job: &Job, table: &Table) -> Result<TableEntry> {
         name: table.name.clone(),
         kind: (!is_plain).then(|| table.kind.name().into()),
         description: job.policy.description_of(&table.name).cloned(),
-        unavailable: if is_plain { None } else { why_not(job, compiles())? },
+        unavailable: if is_plain || !is_checked { None } else { why_not(job, compiles())? },
     })
 }
 
@@ -118,7 +140,7 @@ fn why_not(job: &Job, outcome: Result<()>) -> Result<Option<String>> {
 }
 
 fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<SchemaTable> {
-    let entry = entry(job, table)?;
+    let entry = entry(job, table, true)?;
     let mut described = SchemaTable {
         entry,
         row_count: None,

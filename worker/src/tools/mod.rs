@@ -17,5 +17,6 @@ mod profile;
 mod query;
 mod row_text;
 mod sampling;
+mod spread;
 
 pub use dispatch::Tools;

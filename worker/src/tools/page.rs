@@ -82,6 +82,11 @@ impl Rows {
         Ok(())
     }
 
+    /// Whether a page from `offset` is known to hold all the rows that are left.
+    pub fn ends_within(&self, offset: u64, returned: u64) -> bool {
+        self.finished && self.seen <= offset + returned
+    }
+
     /// Whether `page` can give this page as a new run of the query would.
     pub fn covers(&self, offset: u64, limit: usize) -> bool {
         let (wanted_end, kept_end) = (offset.saturating_add(limit as u64), self.first + self.kept() as u64);
@@ -90,7 +95,7 @@ impl Rows {
     }
 
     pub fn page(&self, offset: u64, limit: usize, job: &Job) -> Result<Answer> {
-        let (settings, budget) = (job.settings, job.budget());
+        let budget = job.budget();
         let from = (offset - self.first).min(self.kept() as u64) as usize;
         let available = limit.min(self.kept() - from);
         let wanted =
@@ -102,7 +107,7 @@ impl Rows {
                 count,
                 count < wanted,
                 losses,
-                settings,
+                job,
             );
             format!(r#"{{"columns":{},"rows":[{rows_json}],{}"#, self.columns_json, &summary[1..])
         };
@@ -151,7 +156,7 @@ impl Rows {
         count: usize,
         shortened: bool,
         losses: Losses,
-        settings: &Settings,
+        job: &Job,
     ) -> String {
         let warnings = [
             (shortened, "The page was shortened to fit the reply size limit; continue at offset + limit."),
@@ -161,11 +166,15 @@ impl Rows {
                 "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes.",
             ),
         ];
-        let warnings =
-            warnings.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text.into()).collect();
+        let warnings = warnings
+            .into_iter()
+            .filter(|&(applies, _)| applies)
+            .map(|(_, text)| text.into())
+            .chain(job.warnings())
+            .collect();
         let end = offset + count as u64;
         let has_more = !self.finished || end < self.seen;
-        if settings.compat {
+        if job.settings.compat {
             return to_json(&CompatSummary {
                 row_count: count,
                 limit,

@@ -13,9 +13,11 @@ use super::{
     cells::short_cell,
     fitting::{fullest_page, nothing_fits, start},
     job::Job,
+    spread,
 };
 use crate::{
     allowance,
+    catalog::Column,
     error::{Error, Result},
     session::Table,
 };
@@ -23,88 +25,164 @@ use crate::{
 const TOP_VALUES: usize = 10;
 /// About a second of grouping.
 const MAX_CELLS: usize = 2_000_000;
+/// A longer value is told from others by this much of its start, and its length.
+const MAX_VALUE_BYTES: usize = 1 << 20;
 const SCAN_TIME: Duration = Duration::from_secs(1);
+const RANGE_TIME: Duration = Duration::from_secs(4);
 /// After this, the remaining columns are left for the next page.
-const PAGE_TIME: Duration = Duration::from_secs(4);
+const PAGE_TIME: Duration = Duration::from_secs(6);
+
+/// The rows that are profiled.
+struct Scan {
+    /// What follows `FROM`.
+    source: String,
+    rows: u64,
+    reached_the_end: bool,
+    /// For each column, whether it has a value past `MAX_VALUE_BYTES`.
+    has_long_value: Vec<bool>,
+}
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let page_ends = Instant::now() + PAGE_TIME.min(job.time_left() / 4);
     let columns = job.session.columns(table)?;
-    // Naming every column keeps SQLite from taking each one's first rows from a different index.
-    let every_column: String =
-        columns.iter().map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
-    let source = format!("{} WHERE CASE WHEN 1 THEN 1{every_column} END", quote(&table.name));
-    let (scanned_rows, complete) = measure(job, &source, columns.len())?;
+    let mut scan = measure(job, spread::whole(table, &columns), &columns)?;
+    let complete = scan.reached_the_end;
+    // A little fewer than fit, so that the last of them are reached.
+    if !complete
+        && let Some(source) = spread::spread(job, table, &columns, scan.rows * 9 / 10, scan_time(job))?
+    {
+        let spread = measure(job, source, &columns)?;
+        if spread.rows * 20 >= scan.rows {
+            scan = spread;
+        }
+    }
     let from = start(offset, columns.len());
     let (mut profiles, mut bytes) = (Vec::new(), 0);
-    for column in &columns[from..] {
-        let value = job.session.comparable(table, &column.name);
-        let profile = profile_column(
-            job,
-            &format!("SELECT {value} AS v FROM {source} LIMIT {scanned_rows}"),
-            &column.name,
-        )?;
+    for (column, &has_long_value) in columns.iter().zip(&scan.has_long_value).skip(from) {
+        let profile = profile_column(job, &scan, &column.name, has_long_value)?;
         bytes += to_json(&profile).len();
         profiles.push(profile);
         if bytes > job.budget() || Instant::now() > page_ends {
             break;
         }
     }
-    let render = |count: usize| {
-        let more = More::after(from + count, columns.len());
-        to_json(&Profile {
-            table: table.name.as_str().into(),
-            scanned_rows,
-            complete,
-            columns: profiles[..count].into(),
-            more,
-        })
+    let render = |profiles: &[ColumnProfile]| {
+        let page = |count: usize| {
+            let more = More::after(from + count, columns.len());
+            let (table, columns) = (table.name.as_str().into(), profiles[..count].into());
+            to_json(&Profile { table, scanned_rows: scan.rows, complete, columns, more })
+        };
+        fullest_page(profiles.len(), job.budget(), page).ok_or_else(|| nothing_fits("column", job.budget()))
     };
-    fullest_page(profiles.len(), job.budget(), render).ok_or_else(|| nothing_fits("column", job.budget()))
+    if !complete {
+        let time = RANGE_TIME.min(job.time_left() / 4);
+        job.offer(render(&profiles)?, time * 2)?;
+        widen_ranges(job, table, &mut profiles, time);
+    }
+    render(&profiles)
 }
 
-/// How many rows can be profiled quickly and within memory, and whether those are all.
-fn measure(job: &Job, source: &str, width: usize) -> Result<(u64, bool)> {
-    let mut statement = job.session.prepare_for_tool(&format!("SELECT * FROM {source}"))?;
-    let max_rows = (MAX_CELLS / width.max(1)) as u64;
-    let max_bytes = (job.policy.limits.memory_mib << 20) as usize / 8;
+fn scan_time(job: &Job) -> Duration {
+    SCAN_TIME.min(job.time_left() / 8)
+}
+
+/// How many of the source's rows can be profiled quickly and within memory.
+fn measure(job: &Job, source: String, columns: &[Column]) -> Result<Scan> {
+    let lengths: Vec<String> =
+        columns.iter().map(|column| format!("octet_length({})", quote(&column.name))).collect();
+    // The length alone does not make SQLite read a long value.
+    let mut statement =
+        job.session.prepare_for_tool(&format!("SELECT {} FROM {source}", lengths.join(", ")))?;
+    let max_rows = (MAX_CELLS / columns.len().max(1)) as u64;
+    let max_bytes = job.policy.limits.memory_bytes() as usize / 8;
+    let mut scan =
+        Scan { source, rows: 0, reached_the_end: false, has_long_value: vec![false; columns.len()] };
     let mut cursor = statement.raw_query();
-    let (mut rows, mut bytes) = (0, 0);
-    let reached_the_end = allowance::within(SCAN_TIME.min(job.time_left() / 8), || {
+    let mut bytes = 0;
+    let reached_the_end = allowance::within(scan_time(job) * 2, || {
         while let Some(row) = cursor.next()? {
-            if rows == max_rows || bytes > max_bytes || allowance::is_spent() {
+            if scan.rows == max_rows || bytes > max_bytes || allowance::is_spent() {
                 return Ok(false);
             }
-            rows += 1;
+            scan.rows += 1;
             // Columns are sorted one at a time, so the longest value bounds what a row costs.
-            let lengths = (0..width).map(|column| match row.get_ref(column) {
-                Ok(ValueRef::Text(value) | ValueRef::Blob(value)) => value.len(),
-                _ => 0,
-            });
-            bytes += 16 + lengths.max().unwrap_or(0);
+            let mut longest = 0;
+            for (at, is_long) in scan.has_long_value.iter_mut().enumerate() {
+                let length = row.get_ref(at)?.as_i64().unwrap_or(0) as usize;
+                *is_long |= length > MAX_VALUE_BYTES;
+                longest = longest.max(length.min(MAX_VALUE_BYTES));
+            }
+            bytes += 16 + longest;
         }
         Ok(true)
     });
-    match reached_the_end {
-        Err(Error::AllowanceSpent) => Ok((rows, false)),
-        other => Ok((rows, other?)),
+    scan.reached_the_end = match reached_the_end {
+        Err(Error::AllowanceSpent) => false,
+        other => other?,
+    };
+    Ok(scan)
+}
+
+/// Gives each column the least and greatest value of the whole table, as far as there is time.
+fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: Duration) {
+    let range = |profile: &ColumnProfile| format!("min({0}), max({0})", quote(&profile.name));
+    let all: Vec<String> = profiles.iter().map(range).collect();
+    let name = quote(&table.name);
+    let read = |sql: &str, time: Duration| {
+        let cells = allowance::within(time, || -> Result<Vec<Cell>> {
+            let mut statement = job.session.prepare_for_tool(sql)?;
+            let width = statement.column_count();
+            Ok(statement
+                .query_row([], |row| (0..width).map(|at| row.get_ref(at).map(short_cell)).collect())?)
+        });
+        cells.ok().filter(|_| job.session.holds_its_snapshot())
+    };
+    let in_one_scan = read(&format!("SELECT {} FROM {name}", all.join(", ")), time * 3 / 4);
+    let slice = time / 4 / profiles.len().max(1) as u32;
+    for (at, profile) in profiles.iter_mut().enumerate() {
+        // Each on its own is instant where the column has an index.
+        let by_index = || {
+            read(
+                &format!(
+                    "SELECT (SELECT min({0}) FROM {name}), (SELECT max({0}) FROM {name})",
+                    quote(&profile.name)
+                ),
+                slice,
+            )
+        };
+        let range = in_one_scan.as_ref().map(|cells| cells[2 * at..][..2].to_vec()).or_else(by_index);
+        if let Some(Ok([min, max])) = range.map(<[Cell; 2]>::try_from) {
+            (profile.min, profile.max, profile.exact_range) = (min, max, true);
+        }
     }
 }
 
-fn profile_column(job: &Job, values: &str, name: &str) -> Result<ColumnProfile> {
-    let sql = format!("SELECT v, count(*) FROM ({values}) GROUP BY v ORDER BY v");
+fn profile_column(job: &Job, scan: &Scan, name: &str, has_long_value: bool) -> Result<ColumnProfile> {
+    let column = quote(name);
+    let (value, length) = match has_long_value {
+        true => {
+            let is_long = format!("octet_length({column}) > {MAX_VALUE_BYTES}");
+            let start = format!("substr({column}, 1, {MAX_VALUE_BYTES})");
+            (
+                format!("iif({is_long}, {start}, {column})"),
+                format!("iif({is_long}, octet_length({column}), 0)"),
+            )
+        }
+        false => (column, "0".into()),
+    };
+    let values = format!("SELECT {value} AS v, {length} AS n FROM {} LIMIT {}", scan.source, scan.rows);
+    let groups = if has_long_value { "v, n" } else { "v" };
+    let sql = format!("SELECT v, count(*), n FROM ({values}) GROUP BY {groups} ORDER BY {groups}");
     let mut statement = job.session.prepare_for_tool(&sql)?;
     let mut groups = statement.raw_query();
-    let mut profile = ColumnProfile {
-        name: name.into(),
-        nulls: 0,
-        distinct: 0,
-        min: Cell::Null,
-        max: Cell::Null,
-        top: Vec::new(),
-    };
+    let mut profile = ColumnProfile { name: name.into(), ..ColumnProfile::default() };
     while let Some(group) = groups.next()? {
-        let (value, count) = (short_cell(group.get_ref(0)?), group.get::<_, i64>(1)? as u64);
+        let (mut value, count) = (short_cell(group.get_ref(0)?), group.get::<_, i64>(1)? as u64);
+        if let (Cell::CutText { bytes, .. } | Cell::Blob { bytes, .. }, ValueRef::Integer(length @ 1..)) =
+            (&mut value, group.get_ref(2)?)
+        {
+            *bytes = length as usize;
+        }
         if value == Cell::Null {
             profile.nulls = count;
             continue;

@@ -9,7 +9,7 @@ use std::{
 use rusqlite::Statement;
 use shop_sql_lexer::gate::OneQuery;
 use shop_sql_wire::{
-    call::{Answer, Argument, Paging},
+    call::{Answer, Argument, Paging, Reply},
     failure::Code,
 };
 
@@ -18,10 +18,13 @@ use crate::{
     allowance,
     error::Result,
     functions::sql_value,
+    replies,
     settings::Settings,
     storage::{Version, watching_the_clock},
 };
 
+/// For the row after a full page, unless the page itself took longer. Without it, `hasMore` is true.
+const PEEK_TIME: Duration = Duration::from_secs(1);
 const READ_AHEAD_ROWS: usize = 10_000;
 const READ_AHEAD_BYTES: usize = 2 << 20;
 const READ_AHEAD_TICKS: u64 = 1000;
@@ -54,6 +57,11 @@ pub fn page(
     let offset = paging.offset;
     let limit = job.policy.limits.page_rows(paging.limit);
     let must_count = paging.include_total || job.settings.compat;
+    if offset > 0 && job.request.earlier_version.is_some_and(|earlier| earlier != job.reading.fingerprint()) {
+        job.warn(
+            "The database changed since this query's last page, so rows may repeat or be missing.".into(),
+        );
+    }
     let version = job.reading.version();
     store.retain(|stored| version.as_ref() == Some(&stored.version));
     if let Some(at) =
@@ -62,6 +70,7 @@ pub fn page(
         let rows = &store[at].rows;
         if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
             job.report_reads_of(query)?;
+            announce_version(job)?;
             return rows.page(offset, limit, job);
         }
         store.remove(at);
@@ -71,12 +80,20 @@ pub fn page(
         watching_the_clock(|| run(job, query, arguments, offset, limit, must_count));
     let rows = rows?;
     let answer = rows.page(offset, limit, job)?;
+    if !rows.ends_within(offset, answer.rows) {
+        announce_version(job)?;
+    }
     if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
         job.reading.recheck()?;
         store.truncate(QUERIES_STORED - 1);
         store.push_front(Stored { sql: query.text().into(), arguments: arguments.into(), version, rows });
     }
     Ok(answer)
+}
+
+/// The front passes it to whichever worker gets the next page.
+fn announce_version(job: &Job) -> Result<()> {
+    Ok(replies::send(&Reply::Version(job.reading.fingerprint()))?)
 }
 
 fn run(
@@ -102,15 +119,17 @@ fn run(
         run.advance_while(|_| true).map_err(diagnose)?;
         return Ok(run.rows);
     }
+    if run.rows.finished {
+        return Ok(run.rows);
+    }
     // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
+    let peek_time = started.elapsed().max(PEEK_TIME).min(job.time_left() / 2);
+    announce_version(job)?;
+    job.offer(run.rows.page(offset, limit, job)?, peek_time + READ_AHEAD_PATIENCE)?;
     // One more row tells whether there is a next page, unless the page is already too long.
     let seen = run.rows.seen;
     let overfull = run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget();
-    let peeked = allowance::within(job.time_left() * 9 / 10, || {
-        run.advance_while(|rows| !overfull && rows.seen == seen)
-    });
-    if peeked.is_ok() && !run.rows.finished {
-        job.offer(run.rows.page(offset, limit, job)?, READ_AHEAD_PATIENCE)?;
+    if allowance::within(peek_time, || run.advance_while(|rows| !overfull && rows.seen == seen)).is_ok() {
         let _ = allowance::within_ticks(READ_AHEAD_TIME, READ_AHEAD_TICKS, || {
             run.advance_while(|rows| rows.seen - seen < READ_AHEAD_ROWS as u64 && !allowance::is_spent())
         });

@@ -137,11 +137,8 @@ pub fn apply(
         if shape.filter.is_some() {
             rows = rows.max(FEWEST_FILTERED_ROWS).log2().round().exp2();
         }
-        let gate = Rc::new(Gate::new(
-            shape,
-            rows,
-            (policy.limits.memory_mib << 20).min(u32::MAX.into()) as usize / 3,
-        ));
+        let gate =
+            Rc::new(Gate::new(shape, rows, policy.limits.memory_bytes().min(u32::MAX.into()) as usize / 3));
         gate::register(connection, Rc::clone(&gate))?;
         stand_ins.gates.insert(name, gate);
     }

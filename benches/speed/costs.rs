@@ -1,0 +1,176 @@
+//! What a policy and a live writer cost, each against a baseline in the same run.
+
+use std::{
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use rusqlite::Connection;
+
+use crate::{
+    contender::{Contender, Kind},
+    data,
+};
+
+const FILTER: &str = "status <> 'cancelled'";
+const UNDER_A_FILTER: [(&str, &str); 7] = [
+    ("By key", "SELECT total_amount FROM {} WHERE id = 77778"),
+    ("By index", "SELECT count(*) FROM {} WHERE customer_id = 100042"),
+    ("Last ten", "SELECT id FROM {} ORDER BY id DESC LIMIT 10"),
+    (
+        "Small join",
+        "SELECT count(status) FROM order_items i JOIN {} o ON o.id = order_id WHERE i.id BETWEEN 5000 AND 5010",
+    ),
+    ("Bare scan", "SELECT count(total_amount) FROM {}"),
+    ("Grouped scan", "SELECT count(*), substr(order_date, 1, 7) FROM {} GROUP BY 2"),
+    ("Unindexed join", "SELECT count(*) FROM products p CROSS JOIN {} o ON o.total_amount = p.price"),
+];
+const ENDLESS: &str =
+    "WITH RECURSIVE n(i) AS (SELECT count(*) FROM t0 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
+
+pub fn report(orders: u64) {
+    println!("| Median, ms | Measured | Baseline | Ratio |\n|---|--:|--:|--:|");
+    hiding(&data::shop(orders));
+    let folder = tempfile::tempdir().expect("there is room for scratch files");
+    after_each_commit(folder.path());
+    many_tables(folder.path());
+    owners_commits(folder.path());
+}
+
+fn row(name: &str, measured: Duration, baseline: Duration) {
+    let [measured, baseline] = [measured, baseline].map(|time| time.as_secs_f64() * 1e3);
+    println!("| {name} | {measured:.2} | {baseline:.2} | {:.2} |", measured / baseline);
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let started = Instant::now();
+    work();
+    started.elapsed()
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+/// Takes turns between the contenders for a second, and at least three times.
+fn medians(
+    contenders: &mut [Contender],
+    mut time: impl FnMut(usize, &mut Contender) -> Duration,
+) -> Vec<Duration> {
+    let (mut times, started) = (vec![Vec::new(); contenders.len()], Instant::now());
+    while times[0].len() < 3 || started.elapsed() < Duration::from_secs(1) {
+        for (at, contender) in contenders.iter_mut().enumerate() {
+            times[at].push(time(at, contender));
+        }
+    }
+    times.into_iter().map(median).collect()
+}
+
+fn hiding(db: &Path) {
+    let policy = |version: u8| {
+        format!("version = {version}\nlimits.timeout_ms = 600000\ntables.orders.rows = \"{FILTER}\"")
+    };
+    let mut servers = vec![Contender::start(Kind::Ours, db), Contender::under(&policy(1), db)];
+    let sealing = timed(|| {
+        servers.push(Contender::under(&policy(2), db));
+        servers[2].query("SELECT 4200 + 42", None, "4242");
+    });
+    let vacuum = format!("ATTACH '{}' AS shop; VACUUM shop INTO ':memory:'", db.display());
+    let plain = timed(|| {
+        Connection::open_in_memory().and_then(|copier| copier.execute_batch(&vacuum)).expect("it copies")
+    });
+    row("Sealing, against `VACUUM INTO`", sealing, plain);
+    for (name, sql) in UNDER_A_FILTER {
+        let (by_hand, ruled) = (
+            sql.replace("{}", &format!("(SELECT * FROM orders WHERE {FILTER})")),
+            sql.replace("{}", "orders"),
+        );
+        let expected = data::first_column(db, &by_hand, 1).remove(0);
+        let times = medians(&mut servers, |at, server| {
+            server.query(if at == 0 { &by_hand } else { &ruled }, None, &expected)
+        });
+        row(&format!("{name}, live"), times[1], times[0]);
+        row(&format!("{name}, sealed"), times[2], times[0]);
+    }
+}
+
+/// The owner of a new WAL database with this many tables.
+fn owner_of(db: &Path, tables: u32) -> Connection {
+    let columns: String = (0..15).map(|column| format!(", c{column} TEXT")).collect();
+    let table =
+        |n| format!("CREATE TABLE t{n} (id INTEGER PRIMARY KEY {columns}); CREATE INDEX i{n} ON t{n} (c2);");
+    let schema: String = (0..tables).map(table).collect();
+    let owner = Connection::open(db).expect("the folder is writable");
+    owner
+        .execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; BEGIN; {schema} COMMIT"
+        ))
+        .expect("it runs");
+    owner
+}
+
+fn commit_and_query(owner: &Connection, server: &mut Contender) -> Duration {
+    let id: i64 = owner
+        .query_row("INSERT INTO t0 (c0) VALUES ('found') RETURNING id", [], |row| row.get(0))
+        .expect("it commits");
+    server.query(&format!("SELECT c0 FROM t0 WHERE id = {id}"), None, "found")
+}
+
+fn after_each_commit(folder: &Path) {
+    let db = folder.join("300.db");
+    let owner = owner_of(&db, 300);
+    let kinds = Kind::installed().into_iter().filter(|&kind| kind != Kind::Rusqlite);
+    let mut servers: Vec<Contender> = kinds.map(|kind| Contender::start(kind, &db)).collect();
+    let times = medians(&mut servers, |_, server| commit_and_query(&owner, server));
+    if let Some(&best_peer) = times[1..].iter().min() {
+        row("Point query after each commit, 300 tables, against the best peer", times[0], best_peer);
+    }
+}
+
+fn many_tables(folder: &Path) {
+    let mut starts = Vec::new();
+    for tables in [1000, 10_000] {
+        let db = folder.join(format!("{tables}.db"));
+        let owner = owner_of(&db, tables);
+        let start = || Contender::under("version = 1\naccess.tables = 'listed'\n[tables.t0]", &db);
+        starts.push(median(
+            vec![(); 3].into_iter().map(|()| timed(|| _ = commit_and_query(&owner, &mut start()))).collect(),
+        ));
+        if tables == 1000 {
+            let times = medians(&mut [start(), Contender::start(Kind::Ours, &db)], |_, server| {
+                commit_and_query(&owner, server)
+            });
+            row("The same with 1,000 tables, a policy against none", times[0], times[1]);
+        }
+    }
+    row("Start under a policy, 10,000 tables against 1,000", starts[1], starts[0]);
+}
+
+fn owners_commits(folder: &Path) {
+    let commits = |db: &Path| {
+        thread::sleep(Duration::from_millis(300));
+        let commit = |_| {
+            let script = "PRAGMA synchronous = OFF; INSERT INTO t0 (c0) VALUES (randomblob(20000))";
+            timed(|| Connection::open(db).and_then(|owner| owner.execute_batch(script)).expect("it commits"))
+        };
+        median((0..1000).map(commit).collect::<Vec<_>>().split_off(950))
+    };
+    let [served, read] = ["served.db", "read.db"].map(|name| folder.join(name));
+    drop([&served, &read].map(|db| owner_of(db, 1)));
+    let mut server = Contender::start(Kind::Ours, &served);
+    server.begin(ENDLESS);
+    let beside_the_server = commits(&served);
+    drop(server);
+    let reader = Connection::open(&read).expect("the file opens");
+    let stop = reader.get_interrupt_handle();
+    let reading = thread::spawn(move || reader.execute_batch(ENDLESS));
+    row(
+        "The owner's commit during a query, against beside a plain reader",
+        beside_the_server,
+        commits(&read),
+    );
+    stop.interrupt();
+    reading.join().expect("it does not panic").expect_err("it was interrupted");
+}

@@ -1,0 +1,79 @@
+//! Picks rows from all over a table that is too large to read whole. Which rows depends only on what
+//! the agent may see.
+
+use std::time::Duration;
+
+use shop_sql_lexer::names::quote;
+
+use super::job::Job;
+use crate::{
+    allowance,
+    catalog::Column,
+    error::{Error, Result},
+    functions::EVERY_NTH,
+    session::Table,
+};
+
+/// Up to this many rows for each one wanted, a scan that skips rows is quick enough, and the most even.
+const MAX_STRIDE: u64 = 12;
+/// Otherwise, this many runs of consecutive keys.
+const RUNS: u64 = 500;
+
+/// What follows `FROM` in a query for all of a table's rows.
+pub fn whole(table: &Table, columns: &[Column]) -> String {
+    // Naming every column keeps SQLite from taking each one's rows from a different index.
+    let every_column: String =
+        columns.iter().map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
+    format!("{} WHERE CASE WHEN 1 THEN 1{every_column} END", quote(&table.name))
+}
+
+/// The same for about `wanted` rows. None if the table is too slow even to be measured.
+pub fn spread(
+    job: &Job,
+    table: &Table,
+    columns: &[Column],
+    wanted: u64,
+    time: Duration,
+) -> Result<Option<String>> {
+    let name = quote(&table.name);
+    let number = |sql: &str| match allowance::within(time, || -> Result<Option<i64>> {
+        Ok(job.session.prepare_for_tool(sql)?.query_row([], |row| row.get(0))?)
+    }) {
+        Err(Error::AllowanceSpent | Error::Failed(_)) if job.session.holds_its_snapshot() => Ok(None),
+        other => other,
+    };
+    let count = number(&format!("SELECT count(*) FROM {name}"))?.map(|count| count as u64);
+    let stride = count.map(|count| count.div_ceil(wanted.max(1)));
+    let by_skipping =
+        stride.map(|stride| format!("{} AND {EVERY_NTH}({})", whole(table, columns), without_rhythm(stride)));
+    if stride.is_some_and(|stride| stride <= MAX_STRIDE) {
+        return Ok(by_skipping);
+    }
+    let Some(key) = job.session.integer_key(table, columns)? else { return Ok(by_skipping) };
+    let (Some(first), Some(last)) = (
+        number(&format!("SELECT min({key}) FROM {name}"))?,
+        number(&format!("SELECT max({key}) FROM {name}"))?,
+    ) else {
+        return Ok(by_skipping);
+    };
+    let step = last.abs_diff(first) / RUNS;
+    let run = (wanted / RUNS).max(1);
+    let starts = (0..RUNS)
+        .map(|at| format!("({})", first.saturating_add_unsigned(at * step)))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let next = format!("SELECT {key} FROM {name} WHERE {key} >= starts.column1 ORDER BY {key} LIMIT 1");
+    let picked = format!(
+        "SELECT picked.{key} FROM (VALUES {starts}) AS starts CROSS JOIN {name} AS picked \
+         ON picked.{key} BETWEEN ({next}) AND ({next}) + {}",
+        run - 1
+    );
+    Ok(Some(format!("{} AND {key} IN ({picked})", whole(table, columns))))
+}
+
+/// Data often repeats every 2, 10 or 24 rows, and a stride that shared a factor would see one phase of it.
+fn without_rhythm(stride: u64) -> u64 {
+    (stride..)
+        .find(|stride| *stride <= 1 || [2, 3, 5].iter().all(|factor| stride % factor != 0))
+        .unwrap_or(stride)
+}
