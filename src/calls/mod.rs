@@ -164,6 +164,7 @@ impl Calls {
         self.budget.spend(0)?;
         let limits = &self.config.policy.limits;
         let call = tool.call(&arguments, limits)?;
+        let unknown_arguments = tool.unknown_arguments(&arguments);
         // Parsed JSON can take many times its text's memory, and the call may now have to wait.
         drop(arguments);
         let (call, budget, sink) = match streaming {
@@ -175,7 +176,7 @@ impl Calls {
         let sink = sink.as_ref().map(|sink| sink as Sink);
         let key = pages::key_of(&call);
         let request =
-            Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), ..call.into() };
+            Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), unknown_arguments, ..call.into() };
         match self.pool.stream(request, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
             Ok(answer) => {
                 if let (Some(key), Some(version)) = (key, reads.names().version) {

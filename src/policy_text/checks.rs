@@ -103,7 +103,7 @@ fn named_query(found: &mut Problems, name: &str, query: &NamedQuery) {
         let message = format!("a tool's name takes 1 to {MAX_NAME_BYTES} ASCII letters, digits, `_` or `-`.");
         found.add(&["queries", name], message);
     }
-    if Tool::ALL.iter().any(|tool| tool.name().eq_ignore_ascii_case(name)) {
+    if Tool::ALL.iter().any(|tool| !tool.yields_to_a_query() && tool.name().eq_ignore_ascii_case(name)) {
         found.add(&["queries", name], "is the name of a built-in tool.");
     }
     if query.description.trim().is_empty() {

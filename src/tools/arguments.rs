@@ -31,6 +31,8 @@ const fn required_text(name: &'static str, description: &'static str) -> Field {
 pub const SQL: Field = required_text("sql", "One SQLite SELECT, WITH … SELECT or VALUES");
 pub const PARAMS: Field = optional("params", ParameterKind::String, "A JSON object of values for :name");
 pub const TABLE: Field = required_text("table", "A table or view");
+pub const TEXT: Field = required_text("text", "Plain text, without wildcards");
+pub const ONLY_TABLE: Field = optional("table", ParameterKind::String, "Only this table or view");
 pub const FILTER: Field =
     optional("filter", ParameterKind::String, "Only tables with this text in their name or a column's");
 pub const LIMIT: Field = optional("limit", ParameterKind::Integer, "Rows in the page");

@@ -4,11 +4,11 @@ use shop_sql_policy::{Config, Tool};
 use shop_sql_wire::{
     call::Call,
     failure::Failure,
-    replies::{CompatSummary, DatabaseSchema, Page, PageSummary, Plan, Profile, TableDescription, TableList},
+    replies::{CompatSummary, DatabaseSchema, Matches, Summary, Page, PageSummary, Plan, Profile, TableDescription, TableList},
 };
 
 use super::{
-    arguments::{FILTER, Field, Given, INCLUDE_TOTAL, LIMIT, OFFSET, PARAMS, SQL, TABLE},
+    arguments::{FILTER, Field, Given, INCLUDE_TOTAL, LIMIT, OFFSET, ONLY_TABLE, PARAMS, SQL, TABLE, TEXT},
     reply_schema::{JsonObject, schema_of},
 };
 
@@ -40,9 +40,9 @@ pub fn definition(tool: Tool) -> Definition {
             reply: |_| schema_of::<TableDescription>(),
         },
         Tool::GetDatabaseSchema => Definition {
-            text: |_| {
-                "Start here: every table's columns, keys, row count and sample rows, and how the tables join."
-                    .into()
+            text: |config| {
+                let role = if config.policy.offers(Tool::SummarizeDatabase) { "In full" } else { "Start here" };
+                format!("{role}: every table's columns, keys, row count and sample rows, and how the tables join.")
             },
             arguments: &[FILTER, OFFSET],
             call: |given| Ok(Call::DatabaseSchema { filter: given.text(&FILTER)?, offset: given.offset()? }),
@@ -71,6 +71,20 @@ pub fn definition(tool: Tool) -> Definition {
             arguments: &[SQL],
             call: |given| Ok(Call::Explain { sql: given.sql()? }),
             reply: |_| schema_of::<Plan>(),
+        },
+        Tool::SummarizeDatabase => Definition {
+            text: |_| "Start here: a line for each table, with its columns, joins, and how odd columns are stored.".into(),
+            arguments: &[FILTER, OFFSET],
+            call: |given| Ok(Call::Summary { filter: given.text(&FILTER)?, offset: given.offset()? }),
+            reply: |_| schema_of::<Summary>(),
+        },
+        Tool::SearchValues => Definition {
+            text: |_| "Finds the columns whose values contain a text, ignoring case and accents.".into(),
+            arguments: &[TEXT, ONLY_TABLE, OFFSET],
+            call: |given| {
+                Ok(Call::Search { text: given.required_text(&TEXT)?, table: given.text(&ONLY_TABLE)?, offset: given.offset()? })
+            },
+            reply: |_| schema_of::<Matches>(),
         },
         Tool::ProfileTable => Definition {
             text: |_| {

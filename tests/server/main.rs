@@ -2,11 +2,13 @@
 
 mod agreement;
 mod all_rows;
+mod apps;
 mod audit;
 mod choosing_the_database;
 mod confinement;
 mod diff;
 mod evidence;
+mod exploring;
 mod faults;
 mod findings;
 mod generated;

@@ -7,6 +7,8 @@ use crate::{
     support::*,
 };
 
+const EVERY_TOOL: &str = "access.tools = ['summarize_database', 'list_tables', 'describe_table', 'get_database_schema',
+    'query_database', 'explain_query', 'profile_table', 'search_values']\n";
 const POLICY: &str = r#"
     tables.vault.hidden = true
     tables.staff = { hide = ["salary"], mask.email = "substr(email, instr(email, '@'))" }
@@ -125,10 +127,12 @@ fn replies_do_not_depend_on_withheld_data() {
         ("list_tables", json!({})),
         ("get_database_schema", json!({})),
         ("list_tables", json!({ "filter": "salary" })),
+        ("summarize_database", json!({})),
     ];
     for table in ["staff", "cases", "roster", "workload", "vault", "search", "sqlite_stat1"] {
         calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
     }
+    calls.extend(["a", "e", "1", "@"].map(|text| ("search_values", json!({ "text": text }))));
     let mut random = Rng::with_seed(5);
     for round in 0..2500 {
         let tool = if round % 5 == 0 { "explain_query" } else { "query_database" };
@@ -136,7 +140,7 @@ fn replies_do_not_depend_on_withheld_data() {
     }
     let_files_settle();
     let replies = |scratch: &Scratch, policy: &str| {
-        let mut server = scratch.serve(policy);
+        let mut server = scratch.serve(&format!("{EVERY_TOOL}{policy}"));
         calls.iter().map(|(tool, arguments)| server.call(tool, arguments.clone())).collect::<Vec<_>>()
     };
     for policy in both_kinds(POLICY) {
@@ -177,7 +181,7 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
     let mut told_apart_without_rules = 0;
     for shape in 100..100 + seeds(12) {
         let worlds = [World::new(shape, 1), World::new(shape, 2)];
-        let mut calls = vec![("get_database_schema", json!({}))];
+        let mut calls = vec![("get_database_schema", json!({})), ("summarize_database", json!({})), ("search_values", json!({ "text": "5" }))];
         for table in TABLES {
             calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
         }
@@ -187,7 +191,7 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
             calls.push((tool, json!({ "sql": queries.showing_order() })));
         }
         let differences = |policy: &str| {
-            let mut servers = worlds.each_ref().map(|world| world.scratch.serve(policy));
+            let mut servers = worlds.each_ref().map(|world| world.scratch.serve(&format!("{EVERY_TOOL}{policy}")));
             let replies = calls.iter().map(|(tool, arguments)| {
                 (arguments, servers.each_mut().map(|server| server.call(tool, arguments.clone())))
             });

@@ -59,6 +59,15 @@ pub enum Call {
         table: String,
         offset: u64,
     },
+    Summary {
+        filter: Option<String>,
+        offset: u64,
+    },
+    Search {
+        text: String,
+        table: Option<String>,
+        offset: u64,
+    },
     /// The SQL is the worker's own copy from the policy: only the name and the values travel.
     Named {
         name: String,
@@ -104,6 +113,8 @@ impl Call {
             Self::Query { .. } | Self::AllRows { .. } => Some(Tool::QueryDatabase),
             Self::Explain { .. } => Some(Tool::ExplainQuery),
             Self::Profile { .. } => Some(Tool::ProfileTable),
+            Self::Summary { .. } => Some(Tool::SummarizeDatabase),
+            Self::Search { .. } => Some(Tool::SearchValues),
             _ => None,
         }
     }

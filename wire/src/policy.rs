@@ -53,7 +53,7 @@ impl Policy {
     }
 
     pub fn offers(&self, tool: Tool) -> bool {
-        self.access.tools.contains(&tool)
+        self.access.tools.contains(&tool) && !self.queries.contains_key(tool.name())
     }
 
     /// By the table's name in lower case, for looking up many.
@@ -230,6 +230,15 @@ tools! {
     QueryDatabase = "query_database",
     ExplainQuery = "explain_query",
     ProfileTable = "profile_table",
+    SummarizeDatabase = "summarize_database",
+    SearchValues = "search_values",
+}
+
+impl Tool {
+    /// A policy that was written before a later tool may have a named query of its name, which then takes its place.
+    pub fn yields_to_a_query(self) -> bool {
+        matches!(self, Self::SummarizeDatabase | Self::SearchValues)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

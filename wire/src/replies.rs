@@ -129,6 +129,47 @@ pub struct ColumnRemarks {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Object")]
+    pub storage: Option<Storage>,
+}
+
+/// In a schema, an object whose keys are not worth a model's context.
+type Object = serde_json::Map<String, serde_json::Value>;
+
+/// How a column's values are stored, where they are not what they seem.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Storage {
+    pub kind: StorageKind,
+    /// An expression on the column that gives a time in UTC, a number or JSON text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
+    /// The readings, where there is more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StorageKind {
+    UnixSeconds,
+    UnixMilliseconds,
+    UnixMicroseconds,
+    UnixNanoseconds,
+    JulianDay,
+    WebkitMicroseconds,
+    CoreDataSeconds,
+    DateText,
+    NumberText,
+    Mixed,
+    Json,
+    Jsonb,
+}
+
+impl StorageKind {
+    pub fn name(self) -> String {
+        to_json(&self).trim_matches('"').into()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +178,10 @@ pub struct DescribedKey<'a> {
     pub column: Cow<'a, str>,
     pub references_table: Cow<'a, str>,
     pub references_column: Option<Cow<'a, str>>,
+    /// Shared by the parts of a key of several columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u32")]
+    pub key: Option<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +197,8 @@ pub struct Index {
 pub struct DatabaseSchema<'a> {
     pub tables: Cow<'a, [SchemaTable]>,
     pub relationships: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub likely_relationships: Vec<String>,
     #[serde(flatten)]
     pub more: More,
 }
@@ -188,6 +235,10 @@ pub struct ForeignKey {
     pub references_column: Option<String>,
     pub on_delete: String,
     pub on_update: String,
+    /// Shared by the parts of a key of several columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u32")]
+    pub key: Option<u32>,
 }
 
 /// Describes a page of rows. A worker splices it from rows that it encoded once.
@@ -257,4 +308,35 @@ pub struct ColumnProfile {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<Vec<Cell<'static>>>")]
     pub top: Vec<(Cell<'static>, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Object")]
+    pub storage: Option<Storage>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary<'a> {
+    pub total_tables: usize,
+    /// A line for each.
+    pub tables: Cow<'a, [String]>,
+    #[serde(flatten)]
+    pub more: More,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Matches {
+    pub matches: Vec<Match>,
+    pub complete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u64")]
+    pub next_offset: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Match {
+    pub table: String,
+    pub column: String,
+    pub rows: u64,
+    pub values: Vec<Cell<'static>>,
 }

@@ -20,7 +20,7 @@ pub const VARIABLE_FUNCTION: &str = "shop_sql_source_variable";
 /// Only masks, row filters and the policy's views may call these. For the agent they do not exist.
 pub const RULE_FUNCTIONS: [&str; 4] = ["pseudonym", "email_domain", "redact", VARIABLE_FUNCTION];
 
-/// In a copy, a table that could not be read is a view of a missing table, named by this and the cause.
+/// What cannot be read, in a copy or in a stand-in schema, is a view of a missing table, named by this and the cause.
 pub const UNREADABLE_PREFIX: &str = "shop_sql_unreadable:";
 pub const DAMAGED: &str = "database disk image is malformed";
 
@@ -125,7 +125,7 @@ impl From<rusqlite::Error> for Error {
                 Some(name) => {
                     Code::PolicyDenied.because(format!("The policy forbids the function {name}().")).into()
                 }
-                None => match message.strip_prefix(&format!("no such table: main.{UNREADABLE_PREFIX}")) {
+                None => match unreadable_cause(&message) {
                     Some(DAMAGED) => DatabaseFault::Damaged(DAMAGED.into()).into(),
                     Some(cause) => Code::SqlError.because(cause).into(),
                     None => Code::SqlError.because(message).into(),
@@ -135,16 +135,17 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+fn unreadable_cause(message: &str) -> Option<&str> {
+    let missing = message.strip_prefix("no such table: ")?;
+    missing.strip_prefix("main.").unwrap_or(missing).strip_prefix(UNREADABLE_PREFIX)
+}
+
 pub fn is_rule_function(name: &str) -> bool {
     RULE_FUNCTIONS.iter().any(|function| function.eq_ignore_ascii_case(name))
 }
 
 pub fn names_what_is_not_utf8(message: &str) -> bool {
     message.starts_with(READ_REFUSED) && message.contains(char::REPLACEMENT_CHARACTER)
-}
-
-pub fn lacks_collation(error: &Error) -> bool {
-    matches!(error, Error::Failed(failure) if failure.message.contains("no such collation"))
 }
 
 /// Separates an SQL error's message, which may concern one table alone, from what ends the call.

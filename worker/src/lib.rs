@@ -23,6 +23,7 @@ mod serving;
 mod session;
 mod settings;
 mod storage;
+mod stored_as;
 mod tools;
 
 pub use memory::ReportingAllocator;

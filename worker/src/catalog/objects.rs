@@ -145,7 +145,13 @@ impl Catalog {
                 self.triggers.push(Trigger { table, sql: sql.into() });
                 return Ok(());
             }
-            _ => return Err(malformed().into()),
+            // SQLite would take it for a table or view of the file.
+            "TEMP" | "TEMPORARY" => return Err(malformed().into()),
+            // A fork's own kind of object, which SQLite never loads. It is listed, as unavailable.
+            _ => {
+                self.objects.push(Object { name, kind: Kind::View, sql: sql.into(), name_ends: sql.len() });
+                return Ok(());
+            }
         }
         let mut own_name = rest.next().ok_or_else(malformed)?;
         if own_name.is("IF") && rest.peek().is_some_and(|token| token.is("NOT")) {

@@ -25,6 +25,8 @@ pub struct Column {
     pub is_rowid: bool,
     pub generated: bool,
     pub masked: bool,
+    /// The collation that it declares, if only the database's own program has that.
+    pub foreign_collation: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +75,10 @@ impl Affinity {
             Self::Numeric
         }
     }
+}
+
+pub fn is_built_in(collation: &str) -> bool {
+    ["BINARY", "NOCASE", "RTRIM"].iter().any(|known| known.eq_ignore_ascii_case(collation))
 }
 
 const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
@@ -136,6 +142,7 @@ impl Connection {
                 is_rowid: false,
                 generated: hidden > 1,
                 masked: false,
+                foreign_collation: self.foreign_collation(table, &string(row, 1)),
             };
             Ok((hidden != 1).then_some(column))
         })?;
@@ -143,28 +150,35 @@ impl Connection {
     }
 
     /// Each key with an entry for each of its columns, in the order of declaration.
-    pub fn stored_foreign_keys(&self, table: &Object, catalog: &Catalog) -> Result<Vec<Vec<ForeignKey>>> {
-        let mut parts = self.pragma("foreign_key_list", &table.name, |row| {
+    pub(super) fn declared_foreign_keys(&self, table: &str) -> Result<Vec<Vec<ForeignKey>>> {
+        let mut parts = self.pragma("foreign_key_list", table, |row| {
             let part = ForeignKey {
                 references_table: string(row, 2),
                 column: string(row, 3),
                 references_column: text(row, 4),
                 on_update: string(row, 5),
                 on_delete: string(row, 6),
+                key: None,
             };
             Ok((row.get::<_, i64>(0)?, row.get::<_, u32>(1)?, part))
         })?;
         parts.sort_by_key(|&(id, position, _)| (-id, position));
-        for (_, position, part) in &mut parts {
+        let keys = parts.chunk_by(|(one, ..), (next, ..)| one == next);
+        Ok(keys.map(|key| key.iter().map(|(.., part)| part.clone()).collect()).collect())
+    }
+
+    /// The same, with the parent's own spelling and, where the key names none, its columns.
+    pub fn stored_foreign_keys(&self, table: &Object, catalog: &Catalog) -> Result<Vec<Vec<ForeignKey>>> {
+        let mut keys = self.declared_foreign_keys(&table.name)?;
+        for (position, part) in keys.iter_mut().flat_map(|key| key.iter_mut().enumerate()) {
             let Some(parent) = catalog.find(&part.references_table) else { continue };
             part.references_table.clone_from(&parent.name);
             if part.references_column.is_none() && parent.kind == Kind::Table {
-                let parent_key = primary_key(&self.stored_columns(&parent.name)?);
-                part.references_column = parent_key.into_iter().nth(*position as usize);
+                let columns = or_sql_error(self.stored_columns(&parent.name))?.unwrap_or_default();
+                part.references_column = primary_key(&columns).into_iter().nth(position);
             }
         }
-        let keys = parts.chunk_by(|(one, ..), (next, ..)| one == next);
-        Ok(keys.map(|key| key.iter().map(|(.., part)| part.clone()).collect()).collect())
+        Ok(keys)
     }
 
     /// The collation of a view's column, which SQLite tells only through what it takes for equal.

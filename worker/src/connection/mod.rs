@@ -3,11 +3,13 @@
 mod authorizer;
 mod library;
 mod raw;
+mod stand_in_schema;
 mod values;
 
 pub use authorizer::{Author, Authorship};
 pub use library::initialize;
 pub use raw::{Connection, only_reads, text};
+pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER};
 pub use values::{Coded, RawValue, RuleStatement, checked};
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The raw connection. It knows nothing of what a policy withholds, so no tool ever holds one.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     rc::Rc,
@@ -21,6 +21,7 @@ use shop_sql_wire::policy::Policy;
 use super::{
     authorizer::{Author, Authorizer, Authorship},
     library,
+    stand_in_schema::{StandInSchema, UNKNOWN_ORDER},
 };
 use crate::{
     allowance,
@@ -41,6 +42,7 @@ pub struct Connection {
     /// Where the real tables are: `main`, or the reserved name.
     pub schema: &'static str,
     authorship: Authorship,
+    foreign_collations: HashMap<(String, String), String>,
     /// While `columns_read_by` runs, the columns that the authorizer has been asked about.
     reads: Arc<Mutex<Option<ColumnsRead>>>,
 }
@@ -59,6 +61,38 @@ impl Connection {
         Self::guarded(db, files, RESERVED_SCHEMA, policy)
     }
 
+    /// One that `connect` makes, and that goes by `schema` in place of the file's own.
+    pub fn with_schema(schema: StandInSchema, files: &Files, connect: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        files.disguise.replace(Some(schema.disguise(files)?));
+        let loaded = connect().and_then(|connection| {
+            connection.db.create_collation(UNKNOWN_ORDER, str::cmp)?;
+            connection.begin()?;
+            connection.own_sql("COMMIT")?;
+            Ok(connection)
+        });
+        files.disguise.take();
+        let mut connection = loaded?;
+        if connection.begin_again()? != schema.cookie {
+            return Err(DatabaseFault::Changed.into());
+        }
+        connection.foreign_collations = schema.foreign_collations;
+        Ok(connection)
+    }
+
+    /// From here on, an entry of the schema that SQLite cannot parse is left out, where it would fail them all.
+    pub fn skip_unknown_syntax(&self) -> Result<()> {
+        Ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true).map(drop)?)
+    }
+
+    /// Whether SQLite has parsed an ordinary or a virtual table of this name.
+    pub fn has_table(&self, name: &str) -> bool {
+        self.db.table_exists(Some(self.schema), name).unwrap_or(false)
+    }
+
+    pub fn foreign_collation(&self, table: &str, column: &str) -> Option<String> {
+        self.foreign_collations.get(&(table.to_ascii_lowercase(), column.to_ascii_lowercase())).cloned()
+    }
+
     fn guarded(
         mut db: rusqlite::Connection,
         files: Rc<Files>,
@@ -68,7 +102,7 @@ impl Connection {
         functions::register(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
         let mut connection =
-            Self { db, files, schema, authorship: Authorship::default(), reads: Arc::default() };
+            Self { db, files, schema, authorship: Authorship::default(), reads: Arc::default(), foreign_collations: HashMap::new() };
         connection.allow_agent(policy, HashSet::new(), &[])?;
         connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
         Ok(connection)
@@ -229,7 +263,7 @@ impl Connection {
 
     pub fn function_names(&self) -> Result<Vec<String>> {
         let mut names: Vec<String> = self.own_rows("PRAGMA function_list", |row| row.get(0))?;
-        names.retain(|name| !is_rule_function(name) && name != functions::EVERY_NTH);
+        names.retain(|name| !is_rule_function(name) && !name.starts_with("shop_sql_"));
         names.sort_unstable();
         Ok(names)
     }

@@ -3,7 +3,7 @@
 
 mod arguments;
 mod compression;
-mod every_nth;
+mod for_tools;
 mod math;
 mod mode;
 mod patterns;
@@ -18,12 +18,12 @@ mod variance;
 
 pub use arguments::sql_value;
 pub use patterns::forget_patterns;
-pub use every_nth::EVERY_NTH;
+pub use for_tools::{EVERY_NTH, NULL_DATE, NULL_DATE_FAILURE};
 use rusqlite::{Connection, Result};
 
 pub fn register(db: &Connection) -> Result<()> {
     compression::register(db)?;
-    every_nth::register(db)?;
+    for_tools::register(db)?;
     math::register(db)?;
     mode::register(db)?;
     patterns::register(db)?;

@@ -5,5 +5,5 @@ mod names;
 mod values;
 
 pub use column::Evidence;
-pub use names::suggested_by_name;
+pub use names::{suggested_by_name, words};
 pub use values::redact;

@@ -4,14 +4,15 @@ use std::{
     cell::{OnceCell, RefCell},
     collections::HashMap,
     rc::Rc,
+    time::Instant,
 };
 
 use serde::{Deserialize, Serialize};
-use shop_sql_wire::policy::Policy;
+use shop_sql_wire::{policy::Policy, replies::Storage};
 
 use super::{live::StandIns, manifest};
 use crate::{
-    catalog::{Catalog, Kind},
+    catalog::{Catalog, Column, Kind},
     connection::Connection,
     error::Result,
     plan::{self, Entry, Plan},
@@ -25,6 +26,7 @@ pub struct Session {
     pub(super) stand_ins: StandIns,
     /// Read when first needed, which a plain query under no rules never does.
     pub(super) schema: OnceCell<Schema>,
+    pub(super) judgements: Judgements,
     /// Row counts, kept until the data changes. None where counting was too slow.
     pub counts: RefCell<HashMap<String, Option<u64>>>,
 }
@@ -47,6 +49,22 @@ pub struct Table {
 impl From<&Entry> for Table {
     fn from(entry: &Entry) -> Self {
         Self { name: entry.name.clone(), kind: entry.kind.clone() }
+    }
+}
+
+/// What has been said of each table's columns, and until when it outlasts a commit.
+#[derive(Default)]
+pub(super) struct Judgements(pub RefCell<HashMap<String, (Rc<Judged>, Instant)>>);
+
+pub struct Judged {
+    pub columns: Vec<Column>,
+    /// For each column, None until it has been sampled.
+    pub(super) storage: RefCell<Vec<Option<Option<Storage>>>>,
+}
+
+impl Judgements {
+    fn age(&self) {
+        self.0.borrow_mut().retain(|_, (_, good_until)| Instant::now() < *good_until);
     }
 }
 
@@ -81,6 +99,7 @@ impl Session {
             is_sealed: false,
             stand_ins: StandIns::default(),
             schema: OnceCell::new(),
+            judgements: Judgements::default(),
             counts: RefCell::default(),
         }
     }
@@ -108,6 +127,7 @@ impl Session {
 
     pub(super) fn forget_the_data(&self) {
         self.counts.take();
+        self.judgements.age();
     }
 
     /// False once SQLite has ended the transaction, as it does after running out of memory.

@@ -50,6 +50,7 @@ impl Session {
                     // A mask can give NULL, and a default is a value that it would have hidden.
                     column.not_null = false;
                     column.default = None;
+                    column.foreign_collation = None;
                     true
                 }
                 Some(Verdict::Hidden { .. }) | None => false,
@@ -118,7 +119,11 @@ impl Session {
                 || part.references_column.as_ref().is_some_and(|column| plan.hides_column(parent, column))
         };
         let keys = self.connection.stored_foreign_keys(stored, catalog)?;
-        Ok(keys.into_iter().filter(|key| !key.iter().any(is_hidden)).collect())
+        let mut keys: Vec<_> = keys.into_iter().filter(|key| !key.iter().any(is_hidden)).collect();
+        for (number, key) in (1..).zip(keys.iter_mut().filter(|key| key.len() > 1)) {
+            key.iter_mut().for_each(|part| part.key = Some(number));
+        }
+        Ok(keys)
     }
 
     /// Sorted by name. An index that involves a hidden or masked column is left out.

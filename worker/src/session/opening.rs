@@ -9,8 +9,9 @@ use super::{
     fit, live,
 };
 use crate::{
+    catalog::Catalog,
     connection::Connection,
-    error::{DatabaseFault, Result},
+    error::{DatabaseFault, Error, Result},
     functions::rules::RuleInputs,
     settings::Settings,
     storage::Files,
@@ -56,14 +57,31 @@ impl Opener {
     }
 
     fn direct(&self, files: Rc<Files>) -> Result<Session> {
-        let connection = Connection::direct(files, &self.policy)?;
-        connection.begin()?;
+        let connection = self.begun(&files, || Connection::direct(Rc::clone(&files), &self.policy))?;
         Ok(Session::new(connection, &self.policy))
     }
 
+    /// A connection in its transaction, on as much of the schema as SQLite can understand.
+    fn begun(&self, files: &Rc<Files>, connect: impl Fn() -> Result<Connection>) -> Result<Connection> {
+        match connect().and_then(|connection| connection.begin().map(|_| connection)) {
+            Ok(connection) if connection.understands_its_schema()? => return Ok(connection),
+            // To SQLite, a fork's syntax is damage.
+            Ok(_) | Err(Error::Unavailable(DatabaseFault::Damaged(_))) => {}
+            Err(other) => return Err(other),
+        }
+        let lenient = Connection::direct(Rc::clone(files), &self.policy)?;
+        lenient.skip_unknown_syntax()?;
+        lenient.begin()?;
+        // It fails on a schema that misnames a table, which no fork writes.
+        Catalog::load(&lenient)?;
+        let schema = lenient.understood_schema()?;
+        drop(lenient);
+        Connection::with_schema(schema, files, connect)
+    }
+
     fn behind_rules(&self, files: Rc<Files>) -> Result<Session> {
-        let mut connection = Connection::attached(files, &self.policy, &self.inputs)?;
-        let schema_version = connection.begin()?;
+        let mut connection = self.begun(&files, || Connection::attached(Rc::clone(&files), &self.policy, &self.inputs))?;
+        let schema_version = connection.own_number(&format!("PRAGMA {}.schema_version", connection.schema))?;
         let schema = Schema::read(&connection, &self.policy)?;
         let stand_ins = live::apply(&mut connection, &schema.catalog, &schema.plan, &self.policy)?;
         // Committed, since SQLite rolls back after some errors and the views must outlive that.

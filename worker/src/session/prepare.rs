@@ -56,7 +56,8 @@ impl Session {
         }
         // An error inside a view carries an offset into the view's own text.
         let offset = offset.filter(|&offset| points_at_culprit(query.text(), offset, &failure.message));
-        failure.hint = hints::for_error(self, &failure.message, query.text(), offset);
+        let missing = self.hint_for_missing(&failure.message, query.text());
+        failure.hint = missing.or_else(|| hints::for_error(self, &failure.message, query.text(), offset));
         match offset {
             Some(offset) => query.locate(failure, offset).into(),
             None => failure.into(),

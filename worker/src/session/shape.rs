@@ -10,8 +10,6 @@ use crate::{
     plan::{Entry, enclosed, query_name},
 };
 
-const BUILT_IN_COLLATIONS: [&str; 3] = ["BINARY", "NOCASE", "RTRIM"];
-
 pub struct Shape {
     pub name: String,
     /// The `FROM` clause that reads all of it.
@@ -39,18 +37,12 @@ pub struct ShownColumn {
     /// A type that gives it its affinity. A masked column has none.
     pub affinity_type: String,
     pub collation: String,
-    /// It declares one that only the database's own program has, and gets BINARY instead.
-    pub has_foreign_collation: bool,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct SortTerm {
     pub value: String,
     pub descending: bool,
-}
-
-pub fn is_built_in(collation: &str) -> bool {
-    BUILT_IN_COLLATIONS.iter().any(|known| known.eq_ignore_ascii_case(collation))
 }
 
 /// The `FROM` clause that reads all of a table or view.
@@ -102,7 +94,6 @@ impl Shape {
                     is_masked: true,
                     affinity_type: String::new(),
                     collation: "BINARY".into(),
-                    has_foreign_collation: false,
                 },
                 Some(Verdict::Hidden { .. }) | None => continue,
             };
@@ -118,16 +109,11 @@ impl Shape {
         is_strict: bool,
         connection: &Connection,
     ) -> Result<ShownColumn> {
-        let mut collation = match entry.kind {
+        let collation = match entry.kind {
             Kind::View => connection.probed_collation(&self.source, &column.name)?,
             _ => connection.declared_collation(&self.name, &column.name).unwrap_or_else(|| "BINARY".into()),
         };
-        let mut value = self.qualified(&column.name);
-        let has_foreign_collation = !is_built_in(&collation);
-        if has_foreign_collation {
-            collation = "BINARY".into();
-            value += " COLLATE BINARY";
-        }
+        let value = self.qualified(&column.name);
         // Outside a STRICT table, the same word would turn '5' into 5.
         let is_untyped = is_strict && column.declared_type.eq_ignore_ascii_case("ANY");
         let affinity_type = if is_untyped { String::new() } else { column.declared_type.clone() };
@@ -137,7 +123,6 @@ impl Shape {
             is_masked: false,
             affinity_type,
             collation,
-            has_foreign_collation,
         })
     }
 

@@ -1,6 +1,6 @@
 //! The bytes that one connection sees: the database, its log and the log's index.
 
-use std::{cell::OnceCell, ffi::c_void, fs::File, io, os::unix::fs::FileExt, rc::Rc};
+use std::{cell::{OnceCell, RefCell}, ffi::c_void, fs::File, io, os::unix::fs::FileExt, rc::Rc};
 
 use super::{
     broker::stamp_of,
@@ -15,6 +15,14 @@ pub struct Files {
     pub database: Contents,
     pub wal: Contents,
     pub wal_index: WalIndex,
+    /// While it is set, SQLite sees this in place of the database, and no log.
+    pub disguise: RefCell<Option<Disguise>>,
+}
+
+/// The start of another database, and the length that it claims.
+pub struct Disguise {
+    pub start: Vec<u8>,
+    pub length: u64,
 }
 
 impl Files {
@@ -27,8 +35,23 @@ impl Files {
         Ok(Self::unchanging(Contents::Disk(copy, mapping.into())))
     }
 
+    pub fn read_database(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        match &*self.disguise.borrow() {
+            Some(disguise) => io::Read::read(&mut disguise.start.get(offset as usize..).unwrap_or_default(), buffer),
+            None => self.database.read(buffer, offset),
+        }
+    }
+
+    pub fn database_length(&self) -> io::Result<u64> {
+        self.disguise.borrow().as_ref().map_or_else(|| self.database.length(), |disguise| Ok(disguise.length))
+    }
+
+    pub fn is_disguised(&self) -> bool {
+        self.disguise.borrow().is_some()
+    }
+
     fn unchanging(database: Contents) -> Rc<Self> {
-        Rc::new(Self { database, wal: Contents::ABSENT, wal_index: WalIndex::private(None) })
+        Rc::new(Self { database, wal: Contents::ABSENT, wal_index: WalIndex::private(None), disguise: RefCell::default() })
     }
 }
 

@@ -14,7 +14,7 @@ mod wal_index;
 
 pub use broker::{Broker, stamp_of, unexpected};
 pub use clock::watching_the_clock;
-pub use files::Files;
+pub use files::{Disguise, Files};
 pub use locks::SharedLock;
 pub use retry::{on_one_snapshot, pause_after};
 pub use snapshot::{Since, Snapshot, State, Version};

@@ -150,7 +150,7 @@ unsafe extern "C" fn access(
     exists: *mut c_int,
 ) -> c_int {
     let has_wal = OPENING
-        .with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..))));
+        .with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..)) && !files.is_disguised()));
     // SAFETY: `name` is a C string, and `exists` points to an `int`.
     unsafe { exists.write((has_wal && CStr::from_ptr(name).to_bytes().ends_with(b"-wal")).into()) };
     SQLITE_OK
@@ -212,7 +212,7 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, length: 
     let read = match open {
         // `count(*)` is a single instruction, so only its page reads can stop it.
         Open::Database(_) | Open::Wal(_) if allowance::is_spent() => return ffi::SQLITE_INTERRUPT,
-        Open::Database(files) => files.database.read(buffer, offset as u64),
+        Open::Database(files) => files.read_database(buffer, offset as u64),
         Open::Wal(files) => files.wal.read(buffer, offset as u64),
         Open::Copy(_, written) => written.read(buffer, offset as u64),
         Open::Temp(temp) => Ok(temp.read(buffer, offset as usize)),
@@ -258,7 +258,7 @@ unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int 
     // SAFETY: the file is open, and `out` points to one 64-bit integer.
     unsafe {
         let length = match opened(file) {
-            Open::Database(files) => files.database.length(),
+            Open::Database(files) => files.database_length(),
             Open::Wal(files) => files.wal.length(),
             Open::Copy(_, written) => written.length(),
             Open::Temp(temp) => Ok(temp.length() as u64),
@@ -325,7 +325,7 @@ unsafe extern "C" fn fetch(
     unsafe {
         let page = match opened(file) {
             // Without a page SQLite calls `read`, which stops it.
-            Open::Database(files) if !allowance::is_spent() => {
+            Open::Database(files) if !allowance::is_spent() && !files.is_disguised() => {
                 files.database.page(offset as usize, length as usize)
             }
             _ => None,

@@ -10,13 +10,17 @@ use shop_sql_wire::replies::{Cell, MAX_EXACT_INTEGER};
 pub struct Losses {
     pub cut: bool,
     pub invalid_text: bool,
+    pub integer_as_text: bool,
 }
 
 pub fn cell<'a>(value: ValueRef<'a>, max_bytes: usize, losses: &mut Losses) -> Cell<'a> {
     match value {
         ValueRef::Null => Cell::Null,
         ValueRef::Integer(integer) if integer.unsigned_abs() <= MAX_EXACT_INTEGER => Cell::Integer(integer),
-        ValueRef::Integer(integer) => Cell::Text(integer.to_string().into()),
+        ValueRef::Integer(integer) => {
+            losses.integer_as_text = true;
+            Cell::Text(integer.to_string().into())
+        }
         ValueRef::Real(f64::INFINITY) => Cell::Text("Infinity".into()),
         ValueRef::Real(f64::NEG_INFINITY) => Cell::Text("-Infinity".into()),
         ValueRef::Real(real) => Cell::Real(real),

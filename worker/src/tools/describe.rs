@@ -1,5 +1,8 @@
 //! `describe_table`.
 
+use std::collections::HashMap;
+
+use shop_sql_lexer::names::quote;
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
@@ -24,8 +27,12 @@ pub const MAX_REMARK_BYTES: usize = 500;
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let session = job.session;
     let budget = job.budget();
-    let all: Vec<DescribedColumn> =
-        session.columns(table)?.into_iter().map(|column| described(job, table, column)).collect();
+    let columns = session.columns(table).map_err(|error| with_way_round(job, table, error))?;
+    let mut all: Vec<DescribedColumn> = columns.into_iter().map(|column| described(job, table, column)).collect();
+    let mut storage: HashMap<_, _> = session.storage(table, |column| !column.is_rowid)?.into_iter().collect();
+    for column in &mut all {
+        column.remarks.storage = storage.remove(&column.name);
+    }
     let keys = session.foreign_keys(table)?.concat();
     let indexes = session.indexes(table)?;
     let from = start(offset, all.len());
@@ -44,6 +51,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
             column: key.column.as_str().into(),
             references_table: key.references_table.as_str().into(),
             references_column: key.references_column.as_deref().map(Into::into),
+            key: key.key,
         });
         to_json(&TableDescription {
             table: table.name.as_str().into(),
@@ -72,6 +80,12 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     })
 }
 
+fn with_way_round(job: &Job, table: &Table, error: Error) -> Error {
+    let Error::Failed(mut failure) = error else { return error };
+    failure.hint = job.session.hint_for_missing(&failure.message, &format!("SELECT * FROM {}", quote(&table.name)));
+    failure.into()
+}
+
 fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {
     DescribedColumn {
         remarks: remarks(job, table, &column),
@@ -85,5 +99,5 @@ fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {
 
 pub fn remarks(job: &Job, table: &Table, column: &Column) -> ColumnRemarks {
     let note = job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
-    ColumnRemarks { generated: column.generated, masked: column.masked, description: note.cloned() }
+    ColumnRemarks { generated: column.generated, masked: column.masked, description: note.cloned(), storage: None }
 }

@@ -6,14 +6,12 @@ use serde::Serialize;
 use shop_sql_lexer::gate;
 use shop_sql_wire::{
     call::{Answer, Argument, Call, Reply, Request},
-    failure::Code,
+    failure::{Code, cut},
     policy::{NamedQuery, ParameterKind},
     replies::to_json,
 };
 
-use super::{
-    all_rows, compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query,
-};
+use super::{all_rows, compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query, search, summary};
 use crate::{
     error::{Error, Result},
     functions,
@@ -78,12 +76,18 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store, has_sent_rows: &mu
     if call.tool().is_some_and(|tool| !job.policy.offers(tool)) {
         return Err(not_offered());
     }
+    if !job.request.unknown_arguments.is_empty() {
+        let names = cut(&job.request.unknown_arguments.join(", "), 200);
+        job.warn(format!("This tool has no such argument, so it was ignored: {names}."));
+    }
     let admit = |sql| gate::admit(sql, job.policy.limits.max_sql_bytes);
     match call {
         Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),
         Call::DatabaseSchema { filter, offset } => listing::schema(job, filter.as_deref(), *offset),
         Call::DescribeTable { table, offset } => describe::table(job, job.table_to_read(table)?, *offset),
         Call::Profile { table, offset } => profile::table(job, job.table_to_read(table)?, *offset),
+        Call::Summary { filter, offset } => summary::database(job, filter.as_deref(), *offset),
+        Call::Search { text, table, offset } => search::values(job, text, table.as_deref(), *offset),
         Call::Explain { sql } => explain::plan(job, &admit(sql)?),
         Call::Query { sql, arguments, paging } => {
             let query = gate::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;

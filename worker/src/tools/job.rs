@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-use shop_sql_lexer::{gate::OneQuery, stored::stored_sources};
+use shop_sql_lexer::{gate::OneQuery, stored::stored_sources, token::tokens};
 use shop_sql_wire::{
     call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::{Code, cut},
@@ -91,7 +91,11 @@ impl<'a> Job<'a> {
     }
 
     pub fn table(&self, name: &str) -> Result<&Table> {
-        self.session.visible_table(name)?.ok_or_else(|| {
+        let found = match (self.session.visible_table(name)?, as_written_in_sql(name)) {
+            (None, Some(unquoted)) => self.session.visible_table(&unquoted)?,
+            (exact, _) => exact,
+        };
+        found.ok_or_else(|| {
             let mut failure =
                 Code::TableNotFound.because(format!("TABLE_NOT_FOUND: Table \"{name}\" does not exist."));
             failure.hint = self.session.hint_for_table(name);
@@ -137,5 +141,15 @@ impl<'a> Job<'a> {
         self.reading.recheck()?;
         let answer = self.completed(answer);
         Ok(replies::send(&Reply::Provisional { answer, patience_ms: patience.as_millis() as u64 })?)
+    }
+}
+
+/// The name in `"Order Details"`, `[Orders]` or `main.Orders`.
+fn as_written_in_sql(name: &str) -> Option<String> {
+    match tokens(name).take(4).collect::<Vec<_>>()[..] {
+        [table] => Some(table.name()?.into_owned()),
+        [schema, dot, table] if schema.names("main") && dot.is(".") => Some(table.name()?.into_owned()),
+        [schema, dot, ..] if schema.names("main") && dot.is(".") => Some(name[dot.end()..].into()),
+        _ => None,
     }
 }

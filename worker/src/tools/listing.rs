@@ -1,18 +1,21 @@
 //! `list_tables` and `get_database_schema`.
 
-use std::time::{Duration, Instant};
+use std::{cell::RefCell, collections::{HashMap, hash_map::Entry}, time::{Duration, Instant}};
 
 use caseless::default_case_fold_str as fold;
+use shop_sql_lexer::names::quote;
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
-    replies::{DatabaseSchema, More, SchemaColumn, SchemaTable, TableEntry, TableList, to_json},
+    replies::{DatabaseSchema, ForeignKey, More, SchemaColumn, SchemaTable, TableEntry, TableList, to_json},
 };
 
 use super::{
     describe::{MAX_REMARK_BYTES, remarks},
     fitting::{fullest_page, largest_fit, nothing_fits, start},
     job::Job,
+    likely_joins::Parents,
+    relationships::relationship,
     sampling::{Sampler, with_samples},
 };
 use crate::{
@@ -40,16 +43,28 @@ pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
 pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;
     let from = start(offset, tables.len());
+    let parents = Parents::of(job)?;
+    // By table, kept for the second pass, which adds the views' samples.
+    let likely = RefCell::new(HashMap::<String, Vec<String>>::new());
     let render = |page: &[SchemaTable]| {
+        let likely_of = |table: &SchemaTable| likely.borrow().get(&table.entry.name).cloned().unwrap_or_default();
         let relationships = page.iter().flat_map(relationships).collect();
         to_json(&DatabaseSchema {
             tables: page.into(),
             relationships,
+            likely_relationships: page.iter().flat_map(likely_of).collect(),
             more: More::after(from + page.len(), tables.len()),
         })
     };
     with_samples(job, |sampler| {
-        let described = until_full(job, &tables[from..], |table| schema_table(job, table, sampler))?;
+        let described = until_full(job, &tables[from..], |table| {
+            let described = schema_table(job, table, sampler)?;
+            if let Entry::Vacant(unknown) = likely.borrow_mut().entry(table.name.clone()) {
+                let joins = parents.likely_joins(job, table, &described.foreign_keys)?.into_iter();
+                unknown.insert(joins.map(|join| format!("{}.{} -> {}.{}", table.name, join.column, join.parent, join.parent_column)).collect());
+            }
+            Ok(described)
+        })?;
         let page = fullest_page(described.len(), job.budget(), |count| render(&described[..count]))
             .or_else(|| {
                 let wide = described.first()?;
@@ -71,7 +86,7 @@ fn patience(job: &Job) -> Duration {
     Duration::from_secs(1).min(job.time_left() / 8)
 }
 
-fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>> {
+pub fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>> {
     let tables = job.session.visible_tables()?;
     let Some(wanted) = filter.map(fold) else { return Ok(tables.collect()) };
     let mut found = Vec::new();
@@ -113,22 +128,22 @@ fn until_full<T: serde::Serialize>(
     Ok(described)
 }
 
-fn entry(job: &Job, table: &Table, is_checked: bool) -> Result<TableEntry> {
+pub fn entry(job: &Job, table: &Table, is_checked: bool) -> Result<TableEntry> {
     let is_plain = table.kind == Kind::Table;
     let compiles = || {
-        let sql = format!("SELECT * FROM {}", shop_sql_lexer::names::quote(&table.name));
+        let sql = format!("SELECT * FROM {}", quote(&table.name));
         job.session.prepare_for_tool(&sql).map(drop)
     };
     Ok(TableEntry {
         name: table.name.clone(),
         kind: (!is_plain).then(|| table.kind.name().into()),
         description: job.policy.description_of(&table.name).cloned(),
-        unavailable: if is_plain || !is_checked { None } else { why_not(job, compiles())? },
+        unavailable: if is_plain || !is_checked { None } else { why_not(job, table, compiles())? },
     })
 }
 
 /// Turns what is wrong with one table into a remark on it.
-fn why_not(job: &Job, outcome: Result<()>) -> Result<Option<String>> {
+pub fn why_not(job: &Job, table: &Table, outcome: Result<()>) -> Result<Option<String>> {
     let cause = match outcome {
         Ok(()) => return Ok(None),
         Err(error) if !job.session.holds_its_snapshot() => return Err(error),
@@ -136,7 +151,8 @@ fn why_not(job: &Job, outcome: Result<()>) -> Result<Option<String>> {
         Err(Error::Unavailable(DatabaseFault::Damaged(cause))) => cause,
         Err(error) => return Err(error),
     };
-    Ok(Some(cut(&cause, MAX_REMARK_BYTES)))
+    let way_round = job.session.hint_for_missing(&cause, &format!("SELECT * FROM {}", quote(&table.name)));
+    Ok(Some(cut(&way_round.map_or(cause.clone(), |hint| format!("{cause}. {hint}")), MAX_REMARK_BYTES)))
 }
 
 fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<SchemaTable> {
@@ -151,7 +167,7 @@ fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<Schem
         truncated: false,
     };
     if described.entry.unavailable.is_none() {
-        described.entry.unavailable = why_not(job, fill(job, table, sampler, &mut described))?;
+        described.entry.unavailable = why_not(job, table, fill(job, table, sampler, &mut described))?;
     }
     Ok(described)
 }
@@ -168,8 +184,8 @@ fn fill(job: &Job, table: &Table, sampler: &mut Sampler, described: &mut SchemaT
         default_value: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
         is_primary_key: column.key_position > 0,
     }));
-    described.sample_rows = sampler.rows(table)?;
     described.row_count = sampler.count(table)?;
+    described.sample_rows = sampler.rows(table)?;
     Ok(())
 }
 
@@ -178,13 +194,13 @@ fn narrowed(table: &SchemaTable, count: usize) -> SchemaTable {
     let mut narrow =
         SchemaTable { truncated: count < table.columns.len(), sample_rows: Vec::new(), ..table.clone() };
     narrow.columns.truncate(count);
-    narrow.foreign_keys.retain(|key| narrow.columns.iter().any(|column| column.name == key.column));
+    let is_shown = |part: &ForeignKey| narrow.columns.iter().any(|column| column.name == part.column);
+    let is_whole = |key: Option<u32>| key.is_none() || table.foreign_keys.iter().filter(|part| part.key == key).all(is_shown);
+    narrow.foreign_keys = table.foreign_keys.iter().filter(|part| is_shown(part) && is_whole(part.key)).cloned().collect();
     narrow
 }
 
 fn relationships(table: &SchemaTable) -> impl Iterator<Item = String> {
-    table.foreign_keys.iter().map(|key| {
-        let target = key.references_column.as_ref().map(|column| format!(".{column}")).unwrap_or_default();
-        format!("{}.{} -> {}{target}", table.entry.name, key.column, key.references_table)
-    })
+    let keys = table.foreign_keys.chunk_by(|one, next| one.key.is_some() && one.key == next.key);
+    keys.map(|key| relationship(&table.entry.name, key))
 }

@@ -1,6 +1,7 @@
 //! The tools. Each turns one reading of the database into the JSON that the agent gets.
 
 mod all_rows;
+mod binding;
 mod cells;
 mod compare;
 mod describe;
@@ -10,13 +11,18 @@ mod explain;
 mod export;
 mod fitting;
 mod job;
+mod likely_joins;
 mod listing;
 mod page;
 mod policy_test;
 mod profile;
 mod query;
 mod row_text;
+mod relationships;
 mod sampling;
+mod search;
 mod spread;
+mod summary;
+mod traps;
 
 pub use dispatch::Tools;

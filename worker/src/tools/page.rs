@@ -82,6 +82,11 @@ impl Rows {
         Ok(())
     }
 
+    /// No row, a lone zero, or a NULL: what a date that could not be read leads to.
+    pub fn looks_like_a_miss(&self) -> bool {
+        self.json.is_empty() || self.json == b"[0]," || self.json.windows(4).any(|word| word == b"null")
+    }
+
     /// Whether a page from `offset` is known to hold all the rows that are left.
     pub fn ends_within(&self, offset: u64, returned: u64) -> bool {
         self.finished && self.seen <= offset + returned
@@ -127,6 +132,7 @@ impl Rows {
                             Losses {
                                 cut: all.cut | one.cut,
                                 invalid_text: all.invalid_text | one.invalid_text,
+                                integer_as_text: all.integer_as_text | one.integer_as_text,
                             }
                         });
                     let json = str::from_utf8(&self.json[start..self.start_of(from + count)])
@@ -165,6 +171,7 @@ impl Rows {
                 losses.invalid_text,
                 "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes.",
             ),
+            (losses.integer_as_text, "An integer beyond 2^53 is written as a string; in SQL it is a number."),
         ];
         let warnings = warnings
             .into_iter()

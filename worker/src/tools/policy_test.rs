@@ -6,7 +6,7 @@ use serde_json::Value;
 use shop_sql_lexer::{gate, token::tokens};
 use shop_sql_wire::{call::Answer, findings::Comparison, policy::PolicyTest, replies::to_json};
 
-use super::{job::Job, query::bind};
+use super::{binding::bind, job::Job};
 use crate::error::Result;
 
 pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {

@@ -1,6 +1,6 @@
 //! `profile_table`. SQLite does the grouping, so values compare as they do in the agent's queries.
 
-use std::time::{Duration, Instant};
+use std::{collections::HashMap, time::{Duration, Instant}};
 
 use rusqlite::types::ValueRef;
 use shop_sql_lexer::names::quote;
@@ -19,7 +19,7 @@ use crate::{
     allowance,
     catalog::Column,
     error::{Error, Result},
-    session::Table,
+    session::{Table, all_rows_of},
 };
 
 const TOP_VALUES: usize = 10;
@@ -44,8 +44,9 @@ struct Scan {
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let page_ends = Instant::now() + PAGE_TIME.min(job.time_left() / 4);
-    let columns = job.session.columns(table)?;
-    let mut scan = measure(job, spread::whole(table, &columns), &columns)?;
+    let mut columns = job.session.columns(table)?;
+    columns.retain(|column| !column.generated || is_readable(job, table, column));
+    let mut scan = measure(job, all_rows_of(table, &columns), &columns)?;
     let complete = scan.reached_the_end;
     // A little fewer than fit, so that the last of them are reached.
     if !complete
@@ -57,9 +58,11 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         }
     }
     let from = start(offset, columns.len());
+    let mut storage: HashMap<_, _> = job.session.storage(table, |_| true)?.into_iter().collect();
     let (mut profiles, mut bytes) = (Vec::new(), 0);
     for (column, &has_long_value) in columns.iter().zip(&scan.has_long_value).skip(from) {
-        let profile = profile_column(job, &scan, &column.name, has_long_value)?;
+        let mut profile = profile_column(job, &scan, &column.name, has_long_value)?;
+        profile.storage = storage.remove(&column.name);
         bytes += to_json(&profile).len();
         profiles.push(profile);
         if bytes > job.budget() || Instant::now() > page_ends {
@@ -80,6 +83,15 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         widen_ranges(job, table, &mut profiles, time);
     }
     render(&profiles)
+}
+
+/// A generated column may need a function that only the database's own program has.
+fn is_readable(job: &Job, table: &Table, column: &Column) -> bool {
+    let compiles = job.session.prepare_for_tool(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name))).is_ok();
+    if !compiles {
+        job.warn(format!("{} cannot be computed here, and is left out.", column.name));
+    }
+    compiles
 }
 
 fn scan_time(job: &Job) -> Duration {

@@ -6,18 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::Statement;
 use shop_sql_lexer::gate::OneQuery;
 use shop_sql_wire::{
     call::{Answer, Argument, Paging, Reply},
-    failure::Code,
 };
 
-use super::{job::Job, page::Rows};
+use super::{binding::bind, job::Job, page::Rows, traps};
 use crate::{
     allowance,
     error::Result,
-    functions::sql_value,
     replies,
     settings::Settings,
     storage::{Version, watching_the_clock},
@@ -25,6 +22,7 @@ use crate::{
 
 /// For the row after a full page, unless the page itself took longer. Without it, `hasMore` is true.
 const PEEK_TIME: Duration = Duration::from_secs(1);
+const DATE_CHECK_PATIENCE: Duration = Duration::from_secs(3);
 const READ_AHEAD_ROWS: usize = 10_000;
 const READ_AHEAD_BYTES: usize = 2 << 20;
 const READ_AHEAD_TICKS: u64 = 1000;
@@ -70,6 +68,7 @@ pub fn page(
         let rows = &store[at].rows;
         if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
             job.report_reads_of(query)?;
+            traps::warn_of_columns(job, query)?;
             announce_version(job)?;
             return rows.page(offset, limit, job);
         }
@@ -79,6 +78,11 @@ pub fn page(
     let (rows, depends_on_time) =
         watching_the_clock(|| run(job, query, arguments, offset, limit, must_count));
     let rows = rows?;
+    if offset == 0 && job.session.holds_its_snapshot() && traps::calls_a_date_function(query) {
+        announce_version(job)?;
+        job.offer(rows.page(offset, limit, job)?, DATE_CHECK_PATIENCE)?;
+        traps::warn_of_null_dates(job, query, arguments, rows.looks_like_a_miss());
+    }
     let answer = rows.page(offset, limit, job)?;
     if !rows.ends_within(offset, answer.rows) {
         announce_version(job)?;
@@ -108,6 +112,7 @@ fn run(
     let mut statement = job.session.prepare(query)?;
     bind(&mut statement, arguments)?;
     job.report_reads_of(query)?;
+    traps::warn_of_columns(job, query)?;
     let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset);
     let mut run =
         Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, max_rows: limit };
@@ -162,16 +167,4 @@ impl Run<'_> {
         }
         Ok(())
     }
-}
-
-pub fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<()> {
-    for index in 1..=statement.parameter_count() {
-        let placeholder = statement.parameter_name(index).unwrap_or("?");
-        let argument = arguments.iter().find(|(name, _)| placeholder.strip_prefix(':') == Some(name));
-        let Some((_, argument)) = argument else {
-            return Err(Code::InvalidArgument.because(format!("No value is bound to {placeholder}.")).into());
-        };
-        statement.raw_bind_parameter(index, sql_value(argument))?;
-    }
-    Ok(())
 }

@@ -10,7 +10,7 @@ use super::{cells::short_cell, job::Job};
 use crate::{
     allowance,
     catalog::Kind,
-    error::{Error, Result, lacks_collation},
+    error::{Error, Result},
     session::Table,
     storage::watching_the_clock,
 };
@@ -52,14 +52,7 @@ impl Sampler<'_> {
         }
         let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
         let had_full_slice = self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
-        // `count(*)` opens the smallest index, even one whose collation SQLite lacks.
-        let count_by = |sql: &str| -> Result<i64> {
-            Ok(session.prepare_for_tool(sql)?.query_row([], |row| row.get(0))?)
-        };
-        let count = || match count_by(&sql) {
-            Err(error) if lacks_collation(&error) => count_by(&sql.replacen("*", "1", 1)),
-            counted => counted,
-        };
+        let count = || -> Result<i64> { Ok(session.prepare_for_tool(&sql)?.query_row([], |row| row.get(0))?) };
         let (count, depends_on_time) = watching_the_clock(|| self.try_read(table, count));
         let count = count?.map(|count| count as u64);
         if !depends_on_time && (count.is_some() || had_full_slice) {

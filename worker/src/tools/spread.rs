@@ -11,7 +11,7 @@ use crate::{
     catalog::Column,
     error::{Error, Result},
     functions::EVERY_NTH,
-    session::Table,
+    session::{Table, all_rows_of},
 };
 
 /// Up to this many rows for each one wanted, a scan that skips rows is quick enough, and the most even.
@@ -19,15 +19,7 @@ const MAX_STRIDE: u64 = 12;
 /// Otherwise, this many runs of consecutive keys.
 const RUNS: u64 = 500;
 
-/// What follows `FROM` in a query for all of a table's rows.
-pub fn whole(table: &Table, columns: &[Column]) -> String {
-    // Naming every column keeps SQLite from taking each one's rows from a different index.
-    let every_column: String =
-        columns.iter().map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
-    format!("{} WHERE CASE WHEN 1 THEN 1{every_column} END", quote(&table.name))
-}
-
-/// The same for about `wanted` rows. None if the table is too slow even to be measured.
+/// What follows `FROM` in a query for about `wanted` rows. None if the table is too slow even to be measured.
 pub fn spread(
     job: &Job,
     table: &Table,
@@ -45,7 +37,7 @@ pub fn spread(
     let count = number(&format!("SELECT count(*) FROM {name}"))?.map(|count| count as u64);
     let stride = count.map(|count| count.div_ceil(wanted.max(1)));
     let by_skipping =
-        stride.map(|stride| format!("{} AND {EVERY_NTH}({})", whole(table, columns), without_rhythm(stride)));
+        stride.map(|stride| format!("{} AND {EVERY_NTH}({})", all_rows_of(table, columns), without_rhythm(stride)));
     if stride.is_some_and(|stride| stride <= MAX_STRIDE) {
         return Ok(by_skipping);
     }
@@ -68,7 +60,7 @@ pub fn spread(
          ON picked.{key} BETWEEN ({next}) AND ({next}) + {}",
         run - 1
     );
-    Ok(Some(format!("{} AND {key} IN ({picked})", whole(table, columns))))
+    Ok(Some(format!("{} AND {key} IN ({picked})", all_rows_of(table, columns))))
 }
 
 /// Data often repeats every 2, 10 or 24 rows, and a stride that shared a factor would see one phase of it.

@@ -167,10 +167,9 @@ fn needs_gate(
         return Ok(true);
     }
     let shape = Shape::of(entry, connection, catalog)?;
-    let has_foreign_collation = shape.columns.iter().any(|column| column.has_foreign_collation);
     // Even an index of hidden columns alone: SQLite walks it for an ORDER BY that names the rowid.
     let is_the_table = |index: &StoredIndex| shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
     let could_show_an_order =
         shape.indexes.iter().any(|index| !shape.shows_index(index) && !is_the_table(index));
-    Ok(has_foreign_collation || could_show_an_order || shape.without_rowid && shape.withholds_key)
+    Ok(could_show_an_order || shape.without_rowid && shape.withholds_key)
 }

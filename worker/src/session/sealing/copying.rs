@@ -17,7 +17,7 @@ use crate::{
     session::{
         agent::{Schema, Session, Table},
         manifest::MANIFEST,
-        shape::Shape,
+        shape::{Shape, ShownColumn},
     },
 };
 
@@ -97,6 +97,8 @@ impl Copier<'_> {
             self.add_unreadable(entry, cause);
             return Ok(());
         }
+        // Such as a full-text table with its own program's tokenizer: its rows can still be copied.
+        let has_only_rows = setback.is_some() && matches!(entry.exposure, Exposure::Whole);
         match (&entry.exposure, self.schema.catalog.find(&entry.name)) {
             (Exposure::Hidden(_), _) => {}
             (Exposure::View(query), _) => {
@@ -105,7 +107,7 @@ impl Copier<'_> {
                 let sql = format!("CREATE VIEW {} ({}) AS {select}", quote(&entry.name), columns.join(", "));
                 self.statements.push(("view", entry.name.clone(), sql));
             }
-            (Exposure::Whole | Exposure::Rebuilt, Some(stored)) if stored.kind != Kind::Table => {
+            (Exposure::Whole | Exposure::Rebuilt, Some(stored)) if stored.kind != Kind::Table && !has_only_rows => {
                 self.virtual_table(stored, matches!(entry.exposure, Exposure::Whole))?;
             }
             _ => self.table(entry, setback.is_some())?,
@@ -123,7 +125,20 @@ impl Copier<'_> {
     /// Whatever has rules becomes a plain table, be it a view or a virtual table.
     fn table(&mut self, entry: &Entry, is_bare: bool) -> Result<()> {
         let catalog = &self.schema.catalog;
-        let shape = Shape::of(entry, &self.session.connection, catalog)?;
+        let mut shape = match or_sql_error(Shape::of(entry, &self.session.connection, catalog))? {
+            Ok(shape) => shape,
+            Err(cause) => {
+                self.add_unreadable(entry, &cause);
+                return Ok(());
+            }
+        };
+        let is_unusual = shape.columns.iter().any(|column| column.stored.generated);
+        // A generated column may need a function that only the database's own program has.
+        let select = |column: &ShownColumn| format!("SELECT {} FROM {}", column.value, shape.source);
+        let compiles = |column: &ShownColumn| self.session.connection.compile(Author::Server, &select(column)).is_ok();
+        let readable: Vec<bool> = shape.columns.iter().map(|column| !column.stored.generated || compiles(column)).collect();
+        let mut readable = readable.into_iter();
+        shape.columns.retain(|_| readable.next().unwrap_or(true));
         let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();
         if let Some(cause) = self.objection(Author::Policy, &shape.select(&values, &[], &[]))? {
             let fixed_words = format!("{} cannot be read under the policy", entry.name);
@@ -149,8 +164,6 @@ impl Copier<'_> {
         let target = format!("{COPY}.{}", quote(&shape.name));
         let has_own_key =
             definition.is_without_rowid() || shape.columns.iter().any(|column| column.stored.is_rowid);
-        let is_unusual =
-            shape.columns.iter().any(|column| column.stored.generated || column.has_foreign_collation);
         if entry.restriction().is_none() && has_own_key && !is_unusual && !is_bare {
             // In exactly this form, and with the same indexes, SQLite copies the b-trees as they are.
             create_indexes()?;

@@ -7,9 +7,9 @@ use shop_sql_lexer::{
 use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
 use crate::{
-    catalog::{Catalog, IndexColumn, IndexOrigin, StoredIndex, parenthesized_list},
+    catalog::{Catalog, IndexColumn, IndexOrigin, StoredIndex, is_built_in, parenthesized_list},
     plan::{Restriction, helper_name},
-    session::shape::{Shape, ShownColumn, is_built_in},
+    session::shape::{Shape, ShownColumn},
 };
 
 /// The copy's schema. The agent's SQL never runs on a connection that has it.

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::condition::{Condition, Operator};
 use crate::{
-    catalog::{IndexOrigin, StoredIndex},
-    session::shape::{Shape, SortTerm, is_built_in},
+    catalog::{IndexOrigin, StoredIndex, is_built_in},
+    session::shape::{Shape, SortTerm},
 };
 
 /// SQLite's own guesses, where it has no statistics.

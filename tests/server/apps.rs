@@ -1,0 +1,162 @@
+//! Files as other programs write them, and the traps in how they store values.
+
+use crate::support::*;
+
+/// With no rules, and under each kind of hiding with a rule on `ruled`.
+fn every_way(scratch: &Scratch, ruled: &str) -> Vec<Server> {
+    let rule = format!("access.tools = ['query_database', 'describe_table', 'list_tables', 'profile_table', 'get_database_schema']\ntables.{ruled}.rows = '1'");
+    [String::new()].into_iter().chain(both_kinds(&rule)).map(|policy| scratch.serve(&policy)).collect()
+}
+
+fn edited(script: &str, change: &str) -> Scratch {
+    Scratch::with(&format!("{script}; PRAGMA writable_schema = 1; UPDATE sqlite_schema SET {change}"))
+}
+
+#[test]
+fn an_index_that_only_its_program_can_fill_is_never_used() {
+    for mode in ["DELETE", "WAL"] {
+        let scratch = edited(
+            &format!("PRAGMA journal_mode = {mode}; CREATE TABLE docs (id INTEGER PRIMARY KEY, body TEXT UNIQUE, e F32_BLOB(2)); CREATE TABLE other (x);
+            INSERT INTO docs VALUES (1, 'a', x'00'), (2, 'b', x'01'); CREATE INDEX di ON docs (e) WHERE 0; CREATE INDEX kept ON docs (lower(body)); ANALYZE"),
+            "sql = 'CREATE INDEX di ON docs (libsql_vector_idx(e))' WHERE name = 'di'",
+        );
+        for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "docs")) {
+            assert_eq!(server.rows("SELECT count(*), (SELECT group_concat(id) FROM docs) FROM docs"), json!([[2, "1,2"]]));
+            let described = server.ok("describe_table", json!({ "table": "docs" }));
+            assert_eq!((&described["rowCount"], pluck(&described["indexes"], "name")), (&json!(2), json!(["kept", "sqlite_autoindex_docs_1"])));
+        }
+    }
+}
+
+#[test]
+fn no_row_is_missed_in_a_b_tree_that_is_in_another_programs_order() {
+    let scratch = Scratch::new();
+    let owner = connect(&scratch.db);
+    owner.create_collation("unicase", |a, b| b.to_lowercase().cmp(&a.to_lowercase())).unwrap();
+    owner
+        .execute_batch(&format!(
+            "PRAGMA encoding = 'UTF-16'; PRAGMA page_size = 512; PRAGMA journal_mode = WAL;
+            CREATE TABLE tags (tag TEXT PRIMARY KEY COLLATE unicase, n INT UNIQUE) WITHOUT ROWID; CREATE INDEX by_n ON tags (n);
+            CREATE TABLE decks (id INTEGER PRIMARY KEY, name TEXT COLLATE unicase UNIQUE, code TEXT UNIQUE DEFAULT 'x', tag REFERENCES tags, big AS (id * 2) STORED);
+            CREATE TABLE named (name TEXT COLLATE unicase PRIMARY KEY, n); CREATE INDEX by_name ON decks (name); CREATE VIEW v AS SELECT name FROM decks;
+            {} INSERT INTO tags SELECT 'T' || i, i FROM n; INSERT INTO decks SELECT n, tag, n, tag FROM tags; INSERT INTO named SELECT * FROM tags",
+            numbers(500)
+        ))
+        .unwrap();
+    for mut server in every_way(&scratch, "decks") {
+        for sql in [
+            "SELECT n FROM tags WHERE tag = 't77'",
+            "SELECT n FROM tags WHERE n = 77 AND tag > ''",
+            "SELECT id FROM decks WHERE name = 't77'",
+            "SELECT big / 2 FROM decks WHERE code = '77'",
+            "SELECT n FROM named WHERE name IN (SELECT name FROM v WHERE name = 't77')",
+            "SELECT count(*) - 423 FROM tags JOIN decks ON decks.name = tags.tag",
+        ] {
+            assert_eq!(server.rows(sql), json!([[77]]), "{sql}");
+        }
+        let page = server.query("SELECT tag FROM tags ORDER BY tag LIMIT 1");
+        assert_eq!(page["rows"], json!([["T1"]]));
+        assert_has(&page["warnings"], "tags.tag has the collation unicase");
+        assert_eq!(pluck(&server.ok("describe_table", json!({ "table": "decks" }))["foreignKeys"], "referencesTable"), json!(["tags"]));
+    }
+    let mut server = scratch.serve("");
+    for n in 501..504 {
+        owner.execute("INSERT INTO tags VALUES (?1, ?1)", [n]).unwrap();
+        assert_eq!(server.rows(&format!("SELECT n FROM tags WHERE tag = '{n}'")), json!([[n]]));
+    }
+}
+
+#[test]
+fn what_needs_another_program_costs_only_itself_and_says_where_the_data_is() {
+    let scratch = edited(
+        "CREATE TABLE ok AS SELECT 1 AS x; CREATE TABLE r (x UNIQUE) /*R*/; INSERT INTO r VALUES (2); CREATE INDEX i ON ok (x);
+        CREATE TABLE odd (x /*O*/); CREATE VIEW m AS SELECT 1; CREATE VIEW v AS SELECT upper(x) FROM ok;
+        CREATE TABLE g (a, b AS (upper(a))); INSERT INTO g VALUES (3); CREATE VIRTUAL TABLE f USING fts4(b, tokenize=porter); INSERT INTO f VALUES ('fox')",
+        "sql = CASE name WHEN 'r' THEN 'CREATE TABLE r (x UNIQUE) RANDOM ROWID' WHEN 'i' THEN 'CREATE INDEX i ON ok USING fts (x)'
+            WHEN 'm' THEN 'CREATE MATERIALIZED VIEW m AS SELECT 1' WHEN 'odd' THEN 'CREATE TABLE odd (x INT[] ^)'
+            ELSE replace(replace(sql, 'upper', 'app_fn'), 'porter', 'app_tok') END",
+    );
+    for mut server in every_way(&scratch, "ok") {
+        assert_eq!(server.rows("SELECT ok.x, r.x, a FROM ok, r, g"), json!([[1, 2, 3]]));
+        assert_has(server.error("SELECT * FROM odd"), "syntax that only the database's own program knows");
+        assert!(!server.ok("get_database_schema", json!({})).to_string().contains("backup"));
+    }
+    let mut server = scratch.serve("");
+    assert_eq!(server.tables(), json!(["f", "g", "m", "odd", "ok", "r", "v"]));
+    for (table, part) in [("f", "f_content"), ("g", "other than b"), ("v", "SELECT app_fn(x) FROM ok"), ("m", "MATERIALIZED")] {
+        assert_has(&server.error(&format!("SELECT * FROM {table}"))["hint"], part);
+    }
+    assert_eq!(pluck(&server.ok("profile_table", json!({ "table": "g" }))["columns"], "name"), json!(["a"]));
+}
+
+#[test]
+fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
+    let (when, unix) = ("2026-03-14 15:09:26", 1_773_500_966_i64);
+    let time = json!(when);
+    let cases = [
+        ("unix_seconds", "mtime", unix.to_string(), &time),
+        ("unix_milliseconds", "started", format!("{unix}123"), &time),
+        ("unix_microseconds", "\"last visit\"", format!("{unix}123456"), &time),
+        ("unix_nanoseconds", "ts", format!("{unix}123456789"), &time),
+        ("julian_day", "updated", format!("julianday('{when}')"), &time),
+        ("webkit_microseconds", "visit_time", format!("({unix} + 11644473600) * 1000000"), &time),
+        ("core_data_seconds", "ZCREATIONDATE", format!("{unix} - 978307200 + 0.25"), &time),
+        ("date_text", "sent", "'Sat, 14 Mar 2026 16:09:26 +0100'".into(), &time),
+        ("number_text", "speed", "'91.5'".into(), &json!(91.5)),
+        ("mixed", "gust", "22".into(), &json!(22)),
+        ("json", "prefs", "'[1, 2]'".into(), &json!("[1,2]")),
+        ("jsonb", "doc", "jsonb('[1, 2]')".into(), &json!("[1,2]")),
+    ];
+    let table = |(kind, name, value, _): &(&str, &str, String, _)| format!("CREATE TABLE {kind} ({name}); INSERT INTO {kind} VALUES ({value}), (''), (NULL);");
+    let scratch = Scratch::with(&cases.iter().map(table).collect::<String>());
+    for mut server in every_way(&scratch, "mixed") {
+        for (kind, name, _, expected) in &cases {
+            let storage = server.ok("describe_table", json!({ "table": kind }))["columns"][0]["storage"].clone();
+            assert_eq!(storage, server.ok("profile_table", json!({ "table": kind }))["columns"][0]["storage"]);
+            assert_eq!(storage["kind"], *kind);
+            assert_eq!(server.rows(&format!("SELECT {} FROM {kind}", storage["sql"].as_str().unwrap())), json!([[expected], [null], [null]]));
+            let warnings = server.query(&format!("SELECT max({name}) FROM {kind}"))["warnings"].to_string();
+            assert_eq!(warnings.contains(name.trim_matches('"')), !kind.starts_with("json"), "{warnings}");
+        }
+    }
+}
+
+#[test]
+fn a_reply_warns_where_it_could_mislead_and_only_there() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t AS {} SELECT i, iif(i = 40000, '14/03/2026', '2026-03-14') AS day, iif(i < 49990, i, '') AS late FROM n;
+        CREATE VIEW v AS SELECT late FROM t",
+        numbers(50_000)
+    ));
+    let mut server = scratch.serve("");
+    for (sql, part) in [
+        ("SELECT avg(late) FROM v", "t.late holds text"),
+        ("SELECT * FROM t LIMIT 1", "t.late holds text"),
+        ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "date() gave NULL"),
+        ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "strftime() gave NULL"),
+        ("SELECT 13442732464404493", "written as a string"),
+        ("SELECT count(*), max(i), date(NULL), date(), date(min(day), '+1 day') IS 0, 'late' FROM t WHERE i < 9", ""),
+    ] {
+        let page = server.query(sql);
+        assert!(page["warnings"].to_string().contains(part) && page.get("warnings").is_some() != part.is_empty(), "{sql}: {page}");
+    }
+    for tool in ["query_database", "explain_query", "list_tables"] {
+        assert_has(&server.ok(tool, json!({ "sql": "SELECT 1", "databse": "x" }))["warnings"], "databse");
+    }
+}
+
+#[test]
+fn a_profile_of_a_large_table_sees_all_over_it() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, kind, {}); {} INSERT INTO t (id, kind) SELECT i, iif(i > 90000, 'late', 'early') FROM n",
+        (0..398).map(|n| format!("c{n}")).collect::<Vec<_>>().join(", "),
+        numbers(100_000)
+    ));
+    scratch.execute("CREATE VIEW keyless AS SELECT * FROM t");
+    let mut server = scratch.serve("limits.timeout_ms = 600000\nlimits.max_reply_bytes = 600");
+    for table in ["t", "keyless"] {
+        let profile = server.ok("profile_table", json!({ "table": table }));
+        let [id, kind] = [&profile["columns"][0], &profile["columns"][1]];
+        assert_eq!(json!([profile["complete"], id["max"], id["exactRange"], kind["top"][1][0]]), json!([false, 100_000, true, "late"]));
+    }
+}

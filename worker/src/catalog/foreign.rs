@@ -1,0 +1,226 @@
+//! Schemas with things that only the database's own program has: a collation, a function, or the
+//! syntax of a fork of SQLite. Each costs only the object that needs it.
+
+use std::collections::HashMap;
+
+use shop_sql_lexer::{
+    names::quote,
+    token::{Token, tokens},
+};
+use shop_sql_wire::replies::ForeignKey;
+
+use super::{
+    objects::parenthesized_list,
+    structure::{IndexOrigin, StoredIndex, is_built_in},
+};
+use crate::{
+    connection::{Author, Connection, SchemaRow, StandInSchema, UNKNOWN_ORDER, text},
+    error::{Result, UNREADABLE_PREFIX},
+};
+
+impl Connection {
+    /// Whether the schema that this connection has parsed is safe and whole.
+    pub fn understands_its_schema(&self) -> Result<bool> {
+        // Only on such a connection can a table have been left out in silence.
+        let may_lack_tables = if self.is_attached() { "type = 'table' OR" } else { "" };
+        let unusual = format!("WHERE {may_lack_tables} type IN ('table', 'index') AND (sql LIKE '%collate%' OR type = 'index' AND sql LIKE '%(%(%')");
+        Ok(self.schema_rows(&unusual)?.iter().all(|row| match row.kind.as_str() {
+            "index" => self.understands_index(row),
+            _ => (row.root_page == 0 || self.has_table(&row.name)) && !names_foreign_collation(row),
+        }))
+    }
+
+    /// The schema as far as it can be understood. Call on a connection that skips unknown syntax.
+    pub fn understood_schema(&self) -> Result<StandInSchema> {
+        let pragma = |name: &str| self.own_number(&format!("PRAGMA {name}"));
+        let mut schema = StandInSchema {
+            rows: Vec::new(),
+            foreign_collations: HashMap::new(),
+            cookie: pragma("schema_version")?,
+            encoding: self.own_rows("PRAGMA encoding", |row| row.get::<_, String>(0))?.concat(),
+            page_size: pragma("page_size")?,
+            page_count: pragma("page_count")?,
+        };
+        let rows = self.schema_rows("")?;
+        let mut indexes: HashMap<String, Vec<&SchemaRow>> = HashMap::new();
+        for index in rows.iter().filter(|row| row.kind == "index") {
+            indexes.entry(index.table.to_ascii_lowercase()).or_default().push(index);
+        }
+        for row in &rows {
+            let own_indexes = indexes.remove(&row.name.to_ascii_lowercase()).unwrap_or_default();
+            match row.kind.as_str() {
+                // SQLite would look for their rows among the stand-in's pages.
+                "table" if row.name.to_ascii_lowercase().starts_with("sqlite_stat") => {}
+                "table" if row.root_page > 0 => self.add_table(row, &own_indexes, &mut schema)?,
+                "table" | "view" if parses(row.sql.as_deref()) => schema.rows.push(row.clone()),
+                "table" | "view" => schema.rows.push(unreadable(row)),
+                // A trigger never fires here.
+                _ => {}
+            }
+        }
+        Ok(schema)
+    }
+
+    fn schema_rows(&self, condition: &str) -> Result<Vec<SchemaRow>> {
+        let sql = format!("SELECT lower(type), name, tbl_name, rootpage, sql FROM {}.sqlite_schema {condition}", self.schema);
+        self.own_rows(&sql, |row| {
+            let [kind, name, table] = [0, 1, 2].map(|column| text(row, column).unwrap_or_default());
+            Ok(SchemaRow { kind, name, table, root_page: row.get(3).unwrap_or(0), sql: text(row, 4) })
+        })
+    }
+
+    /// Whether SQLite could compute and sort the index's terms itself. If not, its b-tree may be in
+    /// another order, or empty, as that of a libSQL vector index is.
+    fn understands_index(&self, index: &SchemaRow) -> bool {
+        let sql = index.sql.as_deref().unwrap_or_default();
+        let span = |term: &Vec<Token>| Some(&sql[term.first()?.start..term.last()?.end()]);
+        let terms: Vec<&str> = parenthesized_list(sql).iter().filter_map(span).collect();
+        let condition = tokens(sql).find(|token| token.is("WHERE")).map_or("", |word| &sql[word.start..]);
+        let table = format!("{}.{}", self.schema, quote(&index.table));
+        let sorted = format!("SELECT 1 FROM {table} NOT INDEXED {condition}\nORDER BY {}", terms.join(", "));
+        parses(Some(sql)) && !names_foreign_collation(index) && !sorted.contains(';') && self.compile(Author::Server, &sorted).is_ok()
+    }
+
+    fn add_table(&self, table: &SchemaRow, indexes: &[&SchemaRow], schema: &mut StandInSchema) -> Result<()> {
+        let by_constraints = indexes.iter().filter(|index| index.sql.is_none()).map(|&index| index.clone());
+        if !self.has_table(&table.name) {
+            // Its other indexes cannot be tried, so they go.
+            let plain = without_unknown_options(table).filter(|_| !names_foreign_collation(table));
+            match plain {
+                Some(sql) => schema.rows.extend([SchemaRow { sql: Some(sql), ..table.clone() }].into_iter().chain(by_constraints)),
+                None => schema.rows.push(unreadable(table)),
+            }
+            return Ok(());
+        }
+        if !names_foreign_collation(table) {
+            schema.rows.extend([table.clone()].into_iter().chain(by_constraints));
+        } else if !self.add_with_stand_in_collations(table, indexes, schema)? {
+            return Ok(());
+        }
+        let understood = indexes.iter().filter(|index| index.sql.is_some() && self.understands_index(index));
+        schema.rows.extend(understood.map(|&index| index.clone()));
+        Ok(())
+    }
+
+    /// Writes the table's statement anew. Returns whether SQLite can get from an index to a row of it.
+    fn add_with_stand_in_collations(&self, table: &SchemaRow, rows: &[&SchemaRow], schema: &mut StandInSchema) -> Result<bool> {
+        let sql = table.sql.as_deref().unwrap_or_default();
+        let definitions = parenthesized_list(sql);
+        let mut parts = Vec::new();
+        for (column, definition) in self.stored_columns(&table.name)?.iter().zip(&definitions) {
+            let mut collation = self.declared_collation(&table.name, &column.name).unwrap_or_else(|| "BINARY".into());
+            if !is_built_in(&collation) {
+                let place = (table.name.to_ascii_lowercase(), column.name.to_ascii_lowercase());
+                let stand_in = stand_in_for(&collation).into();
+                schema.foreign_collations.insert(place, std::mem::replace(&mut collation, stand_in));
+            }
+            let mut part = quote(&column.name);
+            if !column.declared_type.is_empty() {
+                part += &format!(" {}", quote(&column.declared_type));
+            }
+            part += &format!(" COLLATE {collation}");
+            part += if column.is_rowid { " PRIMARY KEY" } else if column.not_null { " NOT NULL" } else { "" };
+            match column.default.as_deref() {
+                Some(word) if tokens(word).count() == 1 => part += &format!(" DEFAULT {word}\n"),
+                Some(expression) => part += &format!(" DEFAULT ({expression}\n)"),
+                None => {}
+            }
+            parts.push(part + generation(sql, definition).filter(|_| column.generated).unwrap_or_default());
+        }
+        let indexes = self.stored_indexes(&table.name)?;
+        let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
+        parts.extend(primary.map(|index| format!("PRIMARY KEY ({})", key_terms(index))));
+        parts.extend(self.foreign_key_clauses(&table.name)?);
+        let options = &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
+        let created = format!("CREATE TABLE {} ({}) {options}", quote(&table.name), parts.join(", "));
+        schema.rows.push(SchemaRow { sql: Some(created), ..table.clone() });
+
+        let row_of = |index: &StoredIndex| rows.iter().find(|row| row.name == index.name).map(|&row| row.clone());
+        // A table without a rowid is its primary key's b-tree, and has no row for it.
+        let own_row = primary.and_then(row_of);
+        let is_reachable = own_row.is_some() || primary.is_none_or(is_in_known_order);
+        schema.rows.extend(own_row.map(|row| SchemaRow { name: format!("sqlite_autoindex_{}_1", table.name), ..row }));
+        for index in indexes.iter().filter(|index| index.origin == IndexOrigin::UniqueConstraint && is_reachable) {
+            let name = format!("{}_unique", index.name);
+            let sql = format!("CREATE UNIQUE INDEX {} ON {} ({})", quote(&name), quote(&table.name), key_terms(index));
+            schema.rows.extend(row_of(index).map(|row| SchemaRow { name, sql: Some(sql), ..row }));
+        }
+        Ok(is_reachable)
+    }
+
+    fn foreign_key_clauses(&self, table: &str) -> Result<Vec<String>> {
+        let clause = |key: &Vec<ForeignKey>| {
+            let columns: Vec<String> = key.iter().map(|part| quote(&part.column)).collect();
+            let referenced: Vec<String> = key.iter().filter_map(|part| part.references_column.as_deref().map(quote)).collect();
+            let referenced = if referenced.is_empty() { String::new() } else { format!("({})", referenced.join(", ")) };
+            let (parent, update, delete) = (quote(&key[0].references_table), &key[0].on_update, &key[0].on_delete);
+            format!("FOREIGN KEY ({}) REFERENCES {parent} {referenced} ON UPDATE {update} ON DELETE {delete}", columns.join(", "))
+        };
+        Ok(self.declared_foreign_keys(table)?.iter().map(clause).collect())
+    }
+}
+
+/// The built-in collation that is likeliest to agree with it.
+pub fn stand_in_for(collation: &str) -> &'static str {
+    let name = collation.to_ascii_lowercase();
+    if name.contains("case") || name.ends_with("ci") { "NOCASE" } else { "BINARY" }
+}
+
+fn names_foreign_collation(row: &SchemaRow) -> bool {
+    let all: Vec<Token> = tokens(row.sql.as_deref().unwrap_or_default()).collect();
+    all.windows(2).any(|pair| pair[0].is("COLLATE") && pair[1].name().is_some_and(|name| !is_built_in(&name)))
+}
+
+fn is_in_known_order(index: &StoredIndex) -> bool {
+    index.columns.iter().all(|column| is_built_in(&column.collation))
+}
+
+fn key_terms(index: &StoredIndex) -> String {
+    let terms = index.columns.iter().map(|column| {
+        let collation = if is_built_in(&column.collation) { &column.collation } else { UNKNOWN_ORDER };
+        let direction = if column.descending { "DESC" } else { "" };
+        format!("{} COLLATE {collation} {direction}", quote(column.name.as_deref().unwrap_or_default()))
+    });
+    terms.collect::<Vec<_>>().join(", ")
+}
+
+/// ` AS (…) STORED` of a generated column.
+fn generation<'a>(sql: &'a str, definition: &[Token]) -> Option<&'a str> {
+    let start = definition.windows(2).rposition(|pair| pair[0].is("AS") && pair[1].is("("))?;
+    let mut depth = 0;
+    let closing = (start + 1..definition.len()).find(|&at| {
+        depth += i32::from(definition[at].is("(")) - i32::from(definition[at].is(")"));
+        depth == 0
+    })?;
+    let last = definition.get(closing + 1).filter(|next| next.is("STORED")).unwrap_or(&definition[closing]);
+    Some(&sql[definition[start - 1].end()..last.end()])
+}
+
+/// A table's statement without options such as `RANDOM ROWID`, if that is all that keeps it from parsing.
+/// `STRICT` goes too where it rejects a fork's types.
+fn without_unknown_options(table: &SchemaRow) -> Option<String> {
+    let sql = table.sql.as_deref()?;
+    let end = tokens(sql).filter(|token| token.is(")")).last()?.end();
+    let has = |word: &str| tokens(&sql[end..]).any(|token| token.is(word));
+    let options = |strict: bool| {
+        let known = [(has("WITHOUT"), "WITHOUT ROWID"), (strict && has("STRICT"), "STRICT")];
+        known.into_iter().filter_map(|(applies, option)| applies.then_some(option)).collect::<Vec<_>>().join(", ")
+    };
+    [true, false].map(|strict| format!("{} {}", &sql[..end], options(strict))).into_iter().find(|plain| parses(Some(plain)))
+}
+
+/// Whatever else is wrong with a statement, SQLite's parser takes it.
+fn parses(sql: Option<&str>) -> bool {
+    let Some(sql) = sql.filter(|sql| tokens(sql).next().is_some_and(|first| first.is("CREATE"))) else { return false };
+    let sql = &sql[..tokens(sql).find(|token| token.is(";")).map_or(sql.len(), |end| end.start)];
+    let compiled = rusqlite::Connection::open_in_memory().and_then(|scratch| scratch.prepare(sql).map(drop));
+    let refusals = ["syntax error", "unrecognized token", "incomplete input", "unknown table option", "unknown datatype"];
+    compiled.err().is_none_or(|error| !refusals.iter().any(|refusal| error.to_string().contains(refusal)))
+}
+
+/// A view in its place, which fails and says why.
+fn unreadable(row: &SchemaRow) -> SchemaRow {
+    let cause = format!("{UNREADABLE_PREFIX}{} is defined in a syntax that only the database's own program knows", row.name);
+    let sql = format!("CREATE VIEW {} AS SELECT * FROM {}", quote(&row.name), quote(&cause));
+    SchemaRow { kind: "view".into(), table: row.name.clone(), root_page: 0, sql: Some(sql), name: row.name.clone() }
+}

@@ -1,0 +1,49 @@
+//! Says what another program's file needs that this server lacks, and where the data still is.
+
+use shop_sql_lexer::{names::typed, stored::stored_sources};
+
+use super::agent::{Session, Table};
+use crate::catalog::Kind;
+
+const MAX_SQL_BYTES: usize = 600;
+const LACKS: [&str; 5] = ["no such module", "unknown tokenizer", "no such tokenizer", "unknown function", "syntax that only"];
+
+impl Session {
+    /// For an error from `sql`, if one of the objects that it reads is the cause.
+    pub fn hint_for_missing(&self, message: &str, sql: &str) -> Option<String> {
+        let is_of_a_view = |kind: &str| message.strip_prefix(kind).is_some_and(|name| !sql.to_lowercase().contains(&name.to_lowercase()));
+        if !LACKS.iter().any(|part| message.contains(part)) && !is_of_a_view("no such function: ") && !is_of_a_view("no such collation sequence: ") {
+            return None;
+        }
+        let tables = stored_sources(sql).into_iter().filter_map(|source| self.visible_table(&source.name).ok()?);
+        let ways: Vec<String> = tables.take(6).filter_map(|table| self.where_the_data_is(table)).collect();
+        Some(format!("Only the program that owns the database has that; the file is not damaged. {}", ways.join(" ")).trim_end().into())
+    }
+
+    /// For an object that cannot be read whole.
+    pub fn where_the_data_is(&self, table: &Table) -> Option<String> {
+        let name = typed(&table.name);
+        let reads = |sql: String| self.prepare_for_tool(&sql).is_ok();
+        let is_readable = reads(format!("SELECT * FROM {name}"));
+        match &table.kind {
+            Kind::Virtual(_) if is_readable => Some(format!("{name} can be read without MATCH: use LIKE.")),
+            _ if is_readable => None,
+            Kind::Virtual(_) => {
+                let prefix = format!("{}_", table.name.to_ascii_lowercase());
+                let stored = self.schema().ok()?.catalog.objects().iter().map(|object| &object.name);
+                let own = stored.filter(|other| other.to_ascii_lowercase().starts_with(&prefix)).map(|other| typed(other));
+                let own: Vec<String> = own.filter(|other| reads(format!("SELECT * FROM {other}"))).take(10).collect();
+                (!own.is_empty()).then(|| format!("The data of {name} is in: {}.", own.join(", ")))
+            }
+            Kind::View => {
+                let sql = shop_sql_wire::failure::cut(&self.statement(table).ok()??, MAX_SQL_BYTES);
+                Some(format!("Query the tables behind it: {sql}"))
+            }
+            _ => {
+                let columns = self.columns(table).ok()?.into_iter().filter(|column| column.generated).map(|column| typed(&column.name));
+                let failing: Vec<String> = columns.filter(|column| !reads(format!("SELECT {column} FROM {name}"))).collect();
+                (!failing.is_empty()).then(|| format!("Select the columns of {name} other than {}.", failing.join(", ")))
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Small samples of what the agent sees, from which a column's storage is judged. They are read as
+//! the agent, so nothing withheld can show in what is said of them.
+
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use rusqlite::types::ValueRef;
+use shop_sql_lexer::names::quote;
+use shop_sql_wire::replies::Storage;
+
+use super::agent::{Judged, Session, Table};
+use crate::{
+    allowance,
+    catalog::{Column, Kind},
+    error::{DatabaseFault, Error, Result},
+    stored_as::{self, Sample, Value},
+};
+
+const FIRST_ROWS: usize = 300;
+/// From as many places along the key, so many rows each.
+const PLACES: i128 = 5;
+const ROWS_PER_PLACE: usize = 60;
+const MAX_VALUE_BYTES: usize = 20_000;
+const TICKS: u64 = 2000;
+const TIME: Duration = Duration::from_millis(250);
+/// After a commit, a judgement of a table with more rows than this is kept for a while.
+const FEW_ROWS: usize = 30;
+const LIFETIME: Duration = Duration::from_secs(5);
+
+/// What follows `FROM` in a query for all of a table's rows, in the table's own order.
+pub fn all_rows_of(table: &Table, columns: &[Column]) -> String {
+    // Naming every column keeps SQLite from taking each one's rows from a different index.
+    let stored = columns.iter().filter(|column| !column.generated);
+    let every_column: String = stored.map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
+    format!("{} WHERE CASE WHEN 1 THEN 1{every_column} END", quote(&table.name))
+}
+
+impl Session {
+    pub fn judged(&self, table: &Table) -> Result<Rc<Judged>> {
+        if let Some((judged, _)) = self.judgements.0.borrow().get(&table.name) {
+            return Ok(Rc::clone(judged));
+        }
+        // A view could take any time, and the tables behind it are judged.
+        let columns = if table.kind == Kind::Table { self.columns_if_readable(table)? } else { Vec::new() };
+        let judged = Rc::new(Judged { storage: vec![None; columns.len()].into(), columns });
+        self.judgements.0.borrow_mut().insert(table.name.clone(), (Rc::clone(&judged), Instant::now() + LIFETIME));
+        Ok(judged)
+    }
+
+    /// The odd ones among the wanted columns, by name.
+    pub fn storage(&self, table: &Table, is_wanted: impl Fn(&Column) -> bool) -> Result<Vec<(String, Storage)>> {
+        let judged = self.judged(table)?;
+        let wanted: Vec<usize> = (0..judged.columns.len()).filter(|&at| is_wanted(&judged.columns[at])).collect();
+        let unknown: Vec<usize> = wanted.iter().copied().filter(|&at| judged.storage.borrow()[at].is_none()).collect();
+        if !unknown.is_empty() {
+            let (samples, rows) = self.sample(table, &judged.columns, &unknown)?;
+            for (&at, sample) in unknown.iter().zip(&samples) {
+                judged.storage.borrow_mut()[at] = Some(stored_as::judge(sample));
+            }
+            if let Some((_, good_until)) = self.judgements.0.borrow_mut().get_mut(&table.name).filter(|_| rows <= FEW_ROWS) {
+                *good_until = Instant::now();
+            }
+        }
+        let storage = judged.storage.borrow();
+        Ok(wanted.into_iter().filter_map(|at| Some((judged.columns[at].name.clone(), storage[at].clone()??))).collect())
+    }
+
+    /// With the number of rows that were read.
+    fn sample(&self, table: &Table, columns: &[Column], wanted: &[usize]) -> Result<(Vec<Sample>, usize)> {
+        let new = |&at: &usize| {
+            let Column { name, declared_type, .. } = columns[at].clone();
+            Sample { name, declared_type, values: Vec::new(), is_whole: false }
+        };
+        let mut samples: Vec<Sample> = wanted.iter().map(new).collect();
+        let short = |sample: &Sample| format!("CASE WHEN octet_length({0}) <= {MAX_VALUE_BYTES} THEN {0} END", quote(&sample.name));
+        let select = format!("SELECT {} FROM {}", samples.iter().map(short).collect::<Vec<_>>().join(", "), all_rows_of(table, columns));
+        let mut rows = 0;
+        let outcome = allowance::within_ticks(TIME, TICKS, || {
+            rows = self.add_rows(&format!("{select} LIMIT {FIRST_ROWS}"), &mut samples)?;
+            samples.iter_mut().for_each(|sample| sample.is_whole = rows < FIRST_ROWS);
+            let Some(key) = self.integer_key(table, columns)?.filter(|_| rows == FIRST_ROWS) else { return Ok(()) };
+            let bounds = format!("SELECT (SELECT min({key}) FROM {0}), (SELECT max({key}) FROM {0})", quote(&table.name));
+            let (first, last): (i64, i64) = self.prepare_for_tool(&bounds)?.query_row([], |row| row.try_into())?;
+            for place in 1..=PLACES {
+                let end = i128::from(first) + i128::from(last.abs_diff(first)) * place / PLACES;
+                self.add_rows(&format!("{select} AND {key} <= {end} ORDER BY {key} DESC LIMIT {ROWS_PER_PLACE}"), &mut samples)?;
+            }
+            Ok(())
+        });
+        match outcome {
+            // It is judged on what was read. The call's own query will meet the fault, if it must.
+            Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))) | Ok(()) => Ok((samples, rows)),
+            Err(other) => Err(other),
+        }
+    }
+
+    fn add_rows(&self, sql: &str, samples: &mut [Sample]) -> Result<usize> {
+        let mut statement = self.prepare_for_tool(sql)?;
+        let (mut cursor, mut rows) = (statement.raw_query(), 0);
+        while let Some(row) = cursor.next()? {
+            rows += 1;
+            for (at, sample) in samples.iter_mut().enumerate() {
+                sample.values.push(match row.get_ref(at)? {
+                    ValueRef::Null => continue,
+                    ValueRef::Integer(integer) => Value::Integer(integer),
+                    ValueRef::Real(real) => Value::Real(real),
+                    ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
+                    ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
+                });
+            }
+        }
+        Ok(rows)
+    }
+}

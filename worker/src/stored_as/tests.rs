@@ -1,0 +1,53 @@
+use super::*;
+
+/// Values are separated by `|`, and text is in quotes.
+fn judged(name: &str, values: &str) -> String {
+    let value = |text: &str| match (text.strip_prefix('\''), text.parse()) {
+        (Some(text), _) => Value::Text(text.trim_end_matches('\'').into()),
+        (None, Ok(integer)) => Value::Integer(integer),
+        (None, Err(_)) => Value::Real(text.parse().unwrap()),
+    };
+    let sample = Sample { name: name.into(), declared_type: String::new(), values: values.split('|').map(value).collect(), is_whole: true };
+    judge(&sample).map_or(String::new(), |storage| format!("{:?} {}", storage.kind, storage.sql.as_deref().unwrap_or("?")))
+}
+
+#[test]
+fn odd_columns_are_told_with_their_sql_or_as_ambiguous() {
+    for (name, values, expected) in [
+        ("started", "1773500966000", "UnixMilliseconds datetime(started / 1000, 'unixepoch')"),
+        ("mtime", "1773500966|0|''", "UnixSeconds datetime(nullif(mtime + 0, 0), 'unixepoch')"),
+        ("created", "795000000|796000000", "UnixSeconds ?"),
+        ("ZDATE", "795000000.5", "CoreDataSeconds datetime(ZDATE + 978307200, 'unixepoch')"),
+        ("day", "'03/04/2026'|'04/05/2026'", "DateText ?"),
+        ("day", "'03/04/2026'|'14/05/2026'", "DateText datetime(strptime(day, '%d/%m/%Y'))"),
+        ("sold", "'8/21/2015 3:05 PM'", "DateText datetime(strptime(sold, '%m/%d/%Y %I:%M %p'))"),
+        ("at", "'2026-03-14T15:09:26+0100'", "DateText datetime(strptime(at, '%Y-%m-%dT%H:%M:%S%.f%z'))"),
+        ("order_date", "20260314", "DateText datetime(strptime(order_date, '%Y%m%d'))"),
+        ("price", "'91.61'|'257.32'", "NumberText CAST(price AS NUMERIC)"),
+        ("gust", "3|''|''", "Mixed iif(gust = CAST(gust AS NUMERIC), CAST(gust AS NUMERIC))"),
+    ] {
+        assert_eq!(judged(name, values), expected);
+    }
+}
+
+#[test]
+fn ordinary_columns_raise_no_alarm() {
+    let epoch_like = "1773500966000|1773500967000|1773500968000|1773500969000|1773500970000";
+    for (name, values) in [
+        ("id", epoch_like),
+        ("file_size", epoch_like),
+        ("last_visit_id", epoch_like),
+        ("revenue", "1773500966|1773500967|1773500968|1773500969|1773500970"),
+        ("house_value", "2460000.5|2460001.5|2460002.5|2460003.5|2460004.5"),
+        ("total_time", "15|3000"),
+        ("contact", "'2125550100'|'12125550100'"),
+        ("area", "'01234'|'9876'"),
+        ("postcode", "1234|'SW1A 1AA'"),
+        ("version", "'1.10'|'1.2'"),
+        ("ref", "'20260314'"),
+        ("created_at", "'2026-03-14 15:09:26'|'2026-03-14T15:09:26.5+01:00'|'2026-03-14'"),
+        ("title", "'1984'|'Emma'|'[sic]'"),
+    ] {
+        assert_eq!(judged(name, values), "", "{name}");
+    }
+}

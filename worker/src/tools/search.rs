@@ -1,0 +1,165 @@
+//! `search_values`: where a text occurs inside stored values, whatever its letter case and accents.
+
+use std::time::{Duration, Instant};
+
+use caseless::default_case_fold_str;
+use rusqlite::types::ValueRef;
+use shop_sql_lexer::{names::quote, token::tokens};
+use shop_sql_wire::{
+    call::Answer,
+    failure::Code,
+    replies::{Match, Matches, to_json},
+};
+
+use super::{
+    cells::short_cell,
+    fitting::{largest_fit, nothing_fits},
+    job::Job,
+    listing::why_not,
+};
+use crate::{
+    allowance,
+    catalog::Kind,
+    error::{Error, Result},
+    functions::text::unaccent,
+    session::{Table, all_rows_of},
+};
+
+const TIME: Duration = Duration::from_secs(5);
+const MAX_VALUES: usize = 5;
+const MAX_TEXT_BYTES: usize = 1000;
+/// An offset is a table's number times this, plus the rows of it that have been searched.
+const ROWS_PER_TABLE: u64 = 10_000_000_000;
+
+struct Needle {
+    folded: String,
+    /// Then it is looked for in numbers too.
+    is_number: bool,
+}
+
+pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<Answer> {
+    let needle = Needle { folded: fold(text), is_number: text.parse::<f64>().is_ok_and(f64::is_finite) };
+    if needle.folded.is_empty() || text.len() > MAX_TEXT_BYTES {
+        return Err(Code::InvalidArgument.because(format!("text must hold 1 to {MAX_TEXT_BYTES} bytes.")).into());
+    }
+    let tables: Vec<&Table> = match only {
+        Some(name) => vec![job.table(name)?],
+        None => job.session.visible_tables()?.filter(|table| holds_its_own_text(job, table)).collect(),
+    };
+    let ends = Instant::now() + TIME.min(job.time_left() / 3);
+    let render = |matches: &[Match], next_offset: Option<u64>, values: usize| {
+        let fewer = |found: &Match| Match { values: found.values.iter().take(values).cloned().collect(), ..found.clone() };
+        to_json(&Matches { matches: matches.iter().map(fewer).collect(), complete: next_offset.is_none(), next_offset })
+    };
+    let (mut matches, mut next) = (Vec::new(), None);
+    let first = (offset / ROWS_PER_TABLE) as usize;
+    for (number, table) in tables.iter().enumerate().skip(first) {
+        let start = number as u64 * ROWS_PER_TABLE;
+        if number > first && Instant::now() >= ends {
+            next = Some(start);
+            break;
+        }
+        job.report_reads(|| vec![table.name.clone()])?;
+        let earlier = matches.len();
+        let mut scan = Scan { rows: offset.saturating_sub(start), is_done: false, matches: Vec::new() };
+        if let Some(cause) = why_not(job, table, scan.run(job, table, &needle, ends))? {
+            job.warn(format!("{} could not be searched to its end: {cause}", table.name));
+            scan.is_done = true;
+        }
+        matches.extend(scan.matches.into_iter().filter(|found| found.rows > 0));
+        if earlier > 0 && render(&matches, Some(u64::MAX), MAX_VALUES).len() > job.budget() {
+            matches.truncate(earlier);
+            next = Some(start);
+            break;
+        }
+        if !scan.is_done {
+            next = Some(start + scan.rows);
+            break;
+        }
+    }
+    let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| render(&matches, next, values));
+    fitted.map(|answer| Answer { rows: matches.len() as u64, ..answer }).ok_or_else(|| nothing_fits("table's matches", job.budget()))
+}
+
+/// A stored view, and a full-text table over another's content, would only repeat what is found there.
+fn holds_its_own_text(job: &Job, table: &Table) -> bool {
+    let has_content_option = |sql: String| tokens(&sql).zip(tokens(&sql).skip(1)).any(|(word, next)| word.is("content") && next.is("="));
+    match &table.kind {
+        Kind::View => job.policy.views.contains_key(&table.name),
+        Kind::Virtual(module) if ["fts3", "fts4", "fts5"].contains(&module.as_str()) => {
+            !job.session.statement(table).ok().flatten().is_some_and(has_content_option)
+        }
+        kind => *kind == Kind::Table,
+    }
+}
+
+struct Scan {
+    /// How many have been searched, by this call and earlier ones.
+    rows: u64,
+    is_done: bool,
+    /// One for each column.
+    matches: Vec<Match>,
+}
+
+impl Scan {
+    fn run(&mut self, job: &Job, table: &Table, needle: &Needle, ends: Instant) -> Result<()> {
+        let mut columns = job.session.columns(table)?;
+        columns.retain(|column| !column.generated);
+        let names: Vec<String> = columns.iter().map(|column| quote(&column.name)).collect();
+        // No BLOB is searched, so none is read.
+        let values: Vec<String> = names.iter().map(|name| format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} END")).collect();
+        let sql = format!("SELECT {} FROM {} LIMIT -1 OFFSET {}", values.join(", "), all_rows_of(table, &columns), self.rows);
+        let none_yet = |name: String| Match { table: table.name.clone(), column: name, rows: 0, values: Vec::new() };
+        self.matches = columns.into_iter().map(|column| none_yet(column.name)).collect();
+        let mut statement = job.session.prepare_for_tool(&sql)?;
+        let mut cursor = statement.raw_query();
+        // Whatever it took to reach the first row, the call then searches for a while, so paging always ends.
+        let Some(first) = cursor.next()? else {
+            self.is_done = true;
+            return Ok(());
+        };
+        self.add(first, needle)?;
+        let time = ends.saturating_duration_since(Instant::now()).max(job.time_left() / 10).min(TIME);
+        let outcome = allowance::within(time, || {
+            while let Some(row) = cursor.next()? {
+                self.add(row, needle)?;
+            }
+            self.is_done = true;
+            Ok(())
+        });
+        match outcome {
+            Err(Error::AllowanceSpent) => Ok(()),
+            other => other,
+        }
+    }
+
+    fn add(&mut self, row: &rusqlite::Row, needle: &Needle) -> Result<()> {
+        for (at, found) in self.matches.iter_mut().enumerate() {
+            let value = row.get_ref(at)?;
+            if needle.is_in(value) {
+                found.rows += 1;
+                let cell = (found.values.len() < MAX_VALUES).then(|| short_cell(value));
+                found.values.extend(cell.filter(|cell| !found.values.contains(cell)));
+            }
+        }
+        self.rows += 1;
+        Ok(())
+    }
+}
+
+impl Needle {
+    fn is_in(&self, value: ValueRef) -> bool {
+        let wanted = self.folded.as_bytes();
+        match value {
+            ValueRef::Text(text) if text.is_ascii() => text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted)),
+            ValueRef::Text(text) => fold(&String::from_utf8_lossy(text)).contains(&self.folded),
+            ValueRef::Integer(integer) => self.is_number && integer.to_string().contains(&self.folded),
+            ValueRef::Real(real) => self.is_number && real.to_string().contains(&self.folded),
+            ValueRef::Null | ValueRef::Blob(_) => false,
+        }
+    }
+}
+
+fn fold(text: &str) -> String {
+    default_case_fold_str(&unaccent(text))
+}

@@ -1,0 +1,131 @@
+//! Warns where a query that runs without an error is likely to mislead.
+
+use std::time::Duration;
+
+use shop_sql_lexer::{
+    gate::OneQuery,
+    names::typed,
+    stored::stored_sources,
+    token::{Kind, Token, tokens},
+};
+use shop_sql_wire::{
+    call::Argument,
+    replies::{Storage, StorageKind},
+};
+
+use super::{binding::bind, job::Job};
+use crate::{
+    allowance,
+    catalog::{Column, stand_in_for},
+    error::{Error, Result},
+    functions::{NULL_DATE, NULL_DATE_FAILURE},
+};
+
+const DATE_FUNCTIONS: [&str; 7] = ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
+const MAX_TABLES: usize = 12;
+/// For running a query again to see its date functions' results: a few milliseconds, or about a second.
+const GLANCE_TICKS: u64 = 200;
+const SEARCH_TICKS: u64 = 20_000;
+const TIME: Duration = Duration::from_secs(2);
+
+/// Of the columns that the query names, and those that a `*` brings.
+pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
+    let sources: Vec<String> = stored_sources(query.text()).into_iter().map(|source| source.name.into_owned()).collect();
+    if sources.is_empty() {
+        return Ok(());
+    }
+    let all: Vec<Token> = tokens(query.text()).collect();
+    let has_star = all.windows(2).any(|pair| pair[1].is("*") && ["SELECT", "DISTINCT", ",", "."].iter().any(|word| pair[0].is(word)));
+    let is_named = |column: &Column| all.iter().any(|token| token.kind != Kind::String && token.names(&column.name));
+    for name in job.session.tables_behind(sources.clone())?.iter().take(MAX_TABLES) {
+        let Some(table) = job.session.visible_table(name)? else { continue };
+        let gives_all = has_star && sources.iter().any(|source| source.eq_ignore_ascii_case(name));
+        let is_read = |column: &Column| !column.is_rowid && (gives_all || is_named(column));
+        for (column, storage) in job.session.storage(table, is_read)? {
+            if let Some(warning) = in_words(&format!("{}.{}", typed(name), typed(&column)), &storage) {
+                job.warn(warning);
+            }
+        }
+        for column in &job.session.judged(table)?.columns {
+            if let Some(collation) = column.foreign_collation.as_ref().filter(|_| is_named(column)) {
+                job.warn(format!(
+                    "{}.{} has the collation {collation}, which only the database's own program has. {} stands in for it, \
+                     so comparisons and order can differ from that program's.",
+                    typed(name),
+                    typed(&column.name),
+                    stand_in_for(collation)
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn in_words(column: &str, storage: &Storage) -> Option<String> {
+    let what = match storage.kind {
+        StorageKind::Json | StorageKind::Jsonb => return None,
+        StorageKind::NumberText => "holds numbers as text, which compares and sorts as text".into(),
+        StorageKind::Mixed => "holds text such as '' among its numbers, which avg() counts as 0 and max() ranks highest".into(),
+        StorageKind::DateText => "holds dates as text that SQLite neither reads nor sorts as dates".into(),
+        _ if storage.sql.is_none() => "holds a time as a number, which date text cannot be compared with".into(),
+        kind => format!("holds a time as {}, which date text cannot be compared with", kind.name()),
+    };
+    let reading = storage.sql.as_ref().map(|sql| format!("Read it as {sql}.")).or(storage.note.clone());
+    Some(format!("{column} {what}. {}", reading.unwrap_or_default()))
+}
+
+/// The query must run as it is written, so a copy runs for a moment in which such a NULL is an error.
+/// `is_suspect` gives it longer.
+pub fn warn_of_null_dates(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], is_suspect: bool) {
+    let Some(watched) = with_watched_dates(query.text()) else { return };
+    let ticks = if is_suspect { SEARCH_TICKS } else { GLANCE_TICKS };
+    let outcome = allowance::within_ticks(TIME.min(job.time_left() / 4), ticks, || -> Result<()> {
+        let mut statement = job.session.prepare_for_tool(&watched)?;
+        bind(&mut statement, arguments)?;
+        let mut rows = statement.raw_query();
+        while rows.next()?.is_some() {}
+        Ok(())
+    });
+    if let Err(Error::Failed(failure)) = outcome
+        && let Some(function) = failure.message.strip_prefix(NULL_DATE_FAILURE)
+    {
+        job.warn(format!(
+            "{function}() gave NULL for arguments that were not NULL: it could not read the value, the format or a modifier. \
+             It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds with 'unixepoch'; strptime() reads other text."
+        ));
+    }
+}
+
+pub fn calls_a_date_function(query: &OneQuery) -> bool {
+    tokens(query.text()).zip(tokens(query.text()).skip(1)).any(|(name, next)| is_date_call(&name, &next))
+}
+
+fn is_date_call(name: &Token, next: &Token) -> bool {
+    next.is("(") && DATE_FUNCTIONS.iter().any(|function| name.is(function))
+}
+
+/// `date(a, b)` becomes `coalesce(date(a, b), watcher('date', a, b))`. None if there is no such call.
+fn with_watched_dates(sql: &str) -> Option<String> {
+    let all: Vec<Token> = tokens(sql).collect();
+    let (mut watched, mut copied) = (String::new(), 0);
+    // For each open parenthesis, the date function that it belongs to and where its arguments start.
+    let mut open: Vec<Option<(&str, usize)>> = Vec::new();
+    for (at, token) in all.iter().enumerate() {
+        if token.is("(") {
+            let name = all[..at].last().filter(|name| is_date_call(name, token) && all.get(at + 1).is_some_and(|next| !next.is(")")));
+            if let Some(name) = name {
+                watched += &format!("{} coalesce(", &sql[copied..name.start]);
+                copied = name.start;
+            }
+            open.push(name.map(|name| (name.text, token.end())));
+        } else if token.is(")") && let Some((name, start)) = open.pop()? {
+            watched += &format!("{}, {NULL_DATE}('{name}', {}))", &sql[copied..token.end()], &sql[start..token.start]);
+            copied = token.end();
+        }
+        // Calls within calls repeat their arguments.
+        if watched.len() > 10 * sql.len() {
+            return None;
+        }
+    }
+    (copied > 0).then(|| watched + &sql[copied..])
+}
