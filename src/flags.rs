@@ -140,6 +140,9 @@ pub enum PolicyCommand {
     Diff {
         /// The policy before the change. It may be a pipe
         old_policy: PathBuf,
+        /// Compare on this database in place of the policy's own
+        #[arg(long, value_name = "FILE")]
+        against: Option<PathBuf>,
         /// Print JSON
         #[arg(long)]
         json: bool,

@@ -56,6 +56,7 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         .then_some(set);
     let against = match &command {
         Some(Command::Policy(PolicyCommand::Check(flags))) => flags.against.clone(),
+        Some(Command::Policy(PolicyCommand::Diff { against, .. })) => against.clone(),
         _ => None,
     };
     let old_policy = match &command {

@@ -63,7 +63,7 @@ async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
         tests.push(TestResult { name: &test.name, passed: message.is_none(), message });
     }
     let is_clean = judged.open().next().is_none() && judged.stale_acceptances.is_empty();
-    let ok = tests.iter().all(|test| test.passed) && (is_clean || !strict);
+    let ok = tests.iter().all(|test| test.passed) && !judged.has_failing_rule && (is_clean || !strict);
     Ok(Report {
         ok,
         judged,
@@ -75,6 +75,10 @@ async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
 
 async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<String> {
     match (calls.run_as_the_agent(Call::Test { index }).await, test.error.as_deref()) {
+        // It would pass whatever the policy shows.
+        (Err(failure), Some(_)) if failure.message.ends_with("syntax error") => {
+            Some(format!("its SQL is not valid: {}", failure.message))
+        }
         (Err(failure), expected) if expected == Some(failure.code.name()) => None,
         // An error of a running query can quote a value, and this goes to CI logs.
         (Err(failure), _) if failure.position.is_none() && !failure.message.starts_with("no such ") => {

@@ -18,6 +18,8 @@ pub struct Judged {
     /// The tables that could not be read to their end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<String>,
+    #[serde(skip)]
+    pub has_failing_rule: bool,
 }
 
 #[derive(Serialize)]
@@ -32,7 +34,8 @@ pub struct Finding {
 }
 
 pub async fn find(calls: &Calls) -> Result<Judged, String> {
-    let Findings { found, sampled, failing } = calls.ask_for_review(Call::FindMistakes).await?;
+    let Findings { found, sampled, failing, has_failing_rule } =
+        calls.ask_for_review(Call::FindMistakes).await?;
     let accept = &calls.config.policy.review.accept;
     let places: Vec<Problem> =
         found.iter().map(|finding| Problem { key: finding.key.clone(), message: String::new() }).collect();
@@ -45,7 +48,7 @@ pub async fn find(calls: &Calls) -> Result<Judged, String> {
     }
     let matches_one = |key: &str| findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.key()));
     let stale_acceptances = accept.keys().filter(|key| !matches_one(key)).cloned().collect();
-    Ok(Judged { findings, stale_acceptances, sampled, unreadable: failing })
+    Ok(Judged { findings, stale_acceptances, sampled, unreadable: failing, has_failing_rule })
 }
 
 impl Finding {

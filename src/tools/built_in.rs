@@ -4,7 +4,10 @@ use shop_sql_policy::{Config, Tool};
 use shop_sql_wire::{
     call::Call,
     failure::Failure,
-    replies::{CompatSummary, DatabaseSchema, Matches, Summary, Page, PageSummary, Plan, Profile, TableDescription, TableList},
+    replies::{
+        CompatSummary, DatabaseSchema, Matches, Page, PageSummary, Plan, Profile, Summary, TableDescription,
+        TableList,
+    },
 };
 
 use super::{
@@ -41,8 +44,11 @@ pub fn definition(tool: Tool) -> Definition {
         },
         Tool::GetDatabaseSchema => Definition {
             text: |config| {
-                let role = if config.policy.offers(Tool::SummarizeDatabase) { "In full" } else { "Start here" };
-                format!("{role}: every table's columns, keys, row count and sample rows, and how the tables join.")
+                let role =
+                    if config.policy.offers(Tool::SummarizeDatabase) { "In full" } else { "Start here" };
+                format!(
+                    "{role}: every table's columns, keys, row count and sample rows, and how the tables join."
+                )
             },
             arguments: &[FILTER, OFFSET],
             call: |given| Ok(Call::DatabaseSchema { filter: given.text(&FILTER)?, offset: given.offset()? }),
@@ -73,7 +79,10 @@ pub fn definition(tool: Tool) -> Definition {
             reply: |_| schema_of::<Plan>(),
         },
         Tool::SummarizeDatabase => Definition {
-            text: |_| "Start here: a line for each table, with its columns, joins, and how odd columns are stored.".into(),
+            text: |_| {
+                "Start here: a line for each table, with its columns, joins, and how odd columns are stored."
+                    .into()
+            },
             arguments: &[FILTER, OFFSET],
             call: |given| Ok(Call::Summary { filter: given.text(&FILTER)?, offset: given.offset()? }),
             reply: |_| schema_of::<Summary>(),
@@ -82,7 +91,11 @@ pub fn definition(tool: Tool) -> Definition {
             text: |_| "Finds the columns whose values contain a text, ignoring case and accents.".into(),
             arguments: &[TEXT, ONLY_TABLE, OFFSET],
             call: |given| {
-                Ok(Call::Search { text: given.required_text(&TEXT)?, table: given.text(&ONLY_TABLE)?, offset: given.offset()? })
+                Ok(Call::Search {
+                    text: given.required_text(&TEXT)?,
+                    table: given.text(&ONLY_TABLE)?,
+                    offset: given.offset()?,
+                })
             },
             reply: |_| schema_of::<Matches>(),
         },

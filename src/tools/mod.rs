@@ -7,7 +7,10 @@ mod reply_schema;
 
 use serde_json::{Value, json};
 use shop_sql_policy::{Config, Limits, NamedQuery, Policy, Tool};
-use shop_sql_wire::{call::Call, failure::{Failure, cut}};
+use shop_sql_wire::{
+    call::Call,
+    failure::{Failure, cut},
+};
 
 pub use self::arguments::PAGING_ARGUMENTS;
 use self::{
@@ -66,7 +69,9 @@ impl<'a> Offered<'a> {
     /// The first few that were given and that a built-in tool does not have. A named query refuses them.
     pub fn unknown_arguments(self, arguments: &Value) -> Vec<String> {
         let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let is_unknown = |name: &&String| matches!(self, Self::BuiltIn(_)) && self.arguments().iter().all(|field| field.name != *name);
+        let is_unknown = |name: &&String| {
+            matches!(self, Self::BuiltIn(_)) && self.arguments().iter().all(|field| field.name != *name)
+        };
         given.map(|(name, _)| name).filter(is_unknown).take(10).map(|name| cut(name, 50)).collect()
     }
 
@@ -86,7 +91,8 @@ impl<'a> Offered<'a> {
 
 /// Some hosts keep only the first 512 characters, so those stand on their own.
 pub fn instructions(policy: &Policy, is_sample: bool) -> String {
-    let schema_tools = [Tool::SummarizeDatabase, Tool::GetDatabaseSchema, Tool::DescribeTable, Tool::ListTables];
+    let schema_tools =
+        [Tool::SummarizeDatabase, Tool::GetDatabaseSchema, Tool::DescribeTable, Tool::ListTables];
     let look_first = schema_tools.into_iter().find(|&tool| policy.offers(tool));
     let parts = [
         Some(

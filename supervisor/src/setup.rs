@@ -28,7 +28,7 @@ pub struct Flags {
     pub always_seal: bool,
     /// For `policy diff`.
     pub old_policy: Option<PathBuf>,
-    /// For `policy check` alone: the database, whatever else names one.
+    /// For `policy check` and `diff` alone: the database, whatever else names one.
     pub against: Option<PathBuf>,
 }
 

@@ -4,7 +4,9 @@ use crate::support::*;
 
 /// With no rules, and under each kind of hiding with a rule on `ruled`.
 fn every_way(scratch: &Scratch, ruled: &str) -> Vec<Server> {
-    let rule = format!("access.tools = ['query_database', 'describe_table', 'list_tables', 'profile_table', 'get_database_schema']\ntables.{ruled}.rows = '1'");
+    let rule = format!(
+        "access.tools = ['query_database', 'describe_table', 'list_tables', 'profile_table', 'get_database_schema']\ntables.{ruled}.rows = '1'"
+    );
     [String::new()].into_iter().chain(both_kinds(&rule)).map(|policy| scratch.serve(&policy)).collect()
 }
 
@@ -21,9 +23,15 @@ fn an_index_that_only_its_program_can_fill_is_never_used() {
             "sql = 'CREATE INDEX di ON docs (libsql_vector_idx(e))' WHERE name = 'di'",
         );
         for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "docs")) {
-            assert_eq!(server.rows("SELECT count(*), (SELECT group_concat(id) FROM docs) FROM docs"), json!([[2, "1,2"]]));
+            assert_eq!(
+                server.rows("SELECT count(*), (SELECT group_concat(id) FROM docs) FROM docs"),
+                json!([[2, "1,2"]])
+            );
             let described = server.ok("describe_table", json!({ "table": "docs" }));
-            assert_eq!((&described["rowCount"], pluck(&described["indexes"], "name")), (&json!(2), json!(["kept", "sqlite_autoindex_docs_1"])));
+            assert_eq!(
+                (&described["rowCount"], pluck(&described["indexes"], "name")),
+                (&json!(2), json!(["kept", "sqlite_autoindex_docs_1"]))
+            );
         }
     }
 }
@@ -57,7 +65,13 @@ fn no_row_is_missed_in_a_b_tree_that_is_in_another_programs_order() {
         let page = server.query("SELECT tag FROM tags ORDER BY tag LIMIT 1");
         assert_eq!(page["rows"], json!([["T1"]]));
         assert_has(&page["warnings"], "tags.tag has the collation unicase");
-        assert_eq!(pluck(&server.ok("describe_table", json!({ "table": "decks" }))["foreignKeys"], "referencesTable"), json!(["tags"]));
+        assert_eq!(
+            pluck(
+                &server.ok("describe_table", json!({ "table": "decks" }))["foreignKeys"],
+                "referencesTable"
+            ),
+            json!(["tags"])
+        );
     }
     let mut server = scratch.serve("");
     for n in 501..504 {
@@ -83,7 +97,9 @@ fn what_needs_another_program_costs_only_itself_and_says_where_the_data_is() {
     }
     let mut server = scratch.serve("");
     assert_eq!(server.tables(), json!(["f", "g", "m", "odd", "ok", "r", "v"]));
-    for (table, part) in [("f", "f_content"), ("g", "other than b"), ("v", "SELECT app_fn(x) FROM ok"), ("m", "MATERIALIZED")] {
+    for (table, part) in
+        [("f", "f_content"), ("g", "other than b"), ("v", "SELECT app_fn(x) FROM ok"), ("m", "MATERIALIZED")]
+    {
         assert_has(&server.error(&format!("SELECT * FROM {table}"))["hint"], part);
     }
     assert_eq!(pluck(&server.ok("profile_table", json!({ "table": "g" }))["columns"], "name"), json!(["a"]));
@@ -107,14 +123,23 @@ fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
         ("json", "prefs", "'[1, 2]'".into(), &json!("[1,2]")),
         ("jsonb", "doc", "jsonb('[1, 2]')".into(), &json!("[1,2]")),
     ];
-    let table = |(kind, name, value, _): &(&str, &str, String, _)| format!("CREATE TABLE {kind} ({name}); INSERT INTO {kind} VALUES ({value}), (''), (NULL);");
+    let table = |(kind, name, value, _): &(&str, &str, String, _)| {
+        format!("CREATE TABLE {kind} ({name}); INSERT INTO {kind} VALUES ({value}), (''), (NULL);")
+    };
     let scratch = Scratch::with(&cases.iter().map(table).collect::<String>());
     for mut server in every_way(&scratch, "mixed") {
         for (kind, name, _, expected) in &cases {
-            let storage = server.ok("describe_table", json!({ "table": kind }))["columns"][0]["storage"].clone();
-            assert_eq!(storage, server.ok("profile_table", json!({ "table": kind }))["columns"][0]["storage"]);
+            let storage =
+                server.ok("describe_table", json!({ "table": kind }))["columns"][0]["storage"].clone();
+            assert_eq!(
+                storage,
+                server.ok("profile_table", json!({ "table": kind }))["columns"][0]["storage"]
+            );
             assert_eq!(storage["kind"], *kind);
-            assert_eq!(server.rows(&format!("SELECT {} FROM {kind}", storage["sql"].as_str().unwrap())), json!([[expected], [null], [null]]));
+            assert_eq!(
+                server.rows(&format!("SELECT {} FROM {kind}", storage["sql"].as_str().unwrap())),
+                json!([[expected], [null], [null]])
+            );
             let warnings = server.query(&format!("SELECT max({name}) FROM {kind}"))["warnings"].to_string();
             assert_eq!(warnings.contains(name.trim_matches('"')), !kind.starts_with("json"), "{warnings}");
         }
@@ -135,10 +160,16 @@ fn a_reply_warns_where_it_could_mislead_and_only_there() {
         ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "date() gave NULL"),
         ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "strftime() gave NULL"),
         ("SELECT 13442732464404493", "written as a string"),
-        ("SELECT count(*), max(i), date(NULL), date(), date(min(day), '+1 day') IS 0, 'late' FROM t WHERE i < 9", ""),
+        (
+            "SELECT count(*), max(i), date(NULL), date(), date(min(day), '+1 day') IS 0, 'late' FROM t WHERE i < 9",
+            "",
+        ),
     ] {
         let page = server.query(sql);
-        assert!(page["warnings"].to_string().contains(part) && page.get("warnings").is_some() != part.is_empty(), "{sql}: {page}");
+        assert!(
+            page["warnings"].to_string().contains(part) && page.get("warnings").is_some() != part.is_empty(),
+            "{sql}: {page}"
+        );
     }
     for tool in ["query_database", "explain_query", "list_tables"] {
         assert_has(&server.ok(tool, json!({ "sql": "SELECT 1", "databse": "x" }))["warnings"], "databse");
@@ -157,6 +188,9 @@ fn a_profile_of_a_large_table_sees_all_over_it() {
     for table in ["t", "keyless"] {
         let profile = server.ok("profile_table", json!({ "table": table }));
         let [id, kind] = [&profile["columns"][0], &profile["columns"][1]];
-        assert_eq!(json!([profile["complete"], id["max"], id["exactRange"], kind["top"][1][0]]), json!([false, 100_000, true, "late"]));
+        assert_eq!(
+            json!([profile["complete"], id["max"], id["exactRange"], kind["top"][1][0]]),
+            json!([false, 100_000, true, "late"])
+        );
     }
 }

@@ -196,3 +196,20 @@ fn the_old_policy_may_be_a_pipe_and_names_stay_text() {
     assert_eq!(output.status.code(), Some(1));
     assert_has(String::from_utf8(output.stdout).unwrap(), "\n- `` a`\\u{1b}\\n# b ``: This table was hidden");
 }
+
+#[test]
+fn a_pseudonym_that_joins_an_earlier_one_widens_and_a_dropped_table_does_not() {
+    let scratch = Scratch::with("CREATE TABLE users (id, email); CREATE TABLE orders (user_id)");
+    let first = "secrets.key_file = 'k'\ntables.users.mask.id = 'pseudonym(id)'\n";
+    let second = format!("{first}tables.orders.mask.user_id = 'pseudonym(user_id)'");
+    for (old, new, status) in [
+        (first, second.as_str(), 1),
+        ("secrets.key_file = 'k'", first, 0),
+        ("tables.gone.hidden = true", "", 0),
+    ] {
+        std::fs::write(scratch.root.join("old.toml"), format!("version = 1\n{old}")).unwrap();
+        let ran =
+            scratch.run(new, &["policy", "diff", "old.toml", "--against", scratch.db.to_str().unwrap()]);
+        assert_eq!(ran.status, status, "{ran:?}");
+    }
+}

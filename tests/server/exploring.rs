@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const NEW_TOOLS: &str = "access.tools = ['summarize_database', 'search_values', 'get_database_schema', 'describe_table']\n";
+const NEW_TOOLS: &str =
+    "access.tools = ['summarize_database', 'search_values', 'get_database_schema', 'describe_table']\n";
 
 #[test]
 fn the_summary_has_every_column_key_join_and_odd_storage() {
@@ -12,7 +13,8 @@ fn the_summary_has_every_column_key_join_and_odd_storage() {
         CREATE TABLE sizes (id INTEGER PRIMARY KEY); INSERT INTO sizes VALUES (1);
         CREATE TABLE \"my visits\" (place_id INT, size INT, visited INT); INSERT INTO \"my visits\" VALUES (2, 77, 1773500966), (0, 1, 1773500967)",
     );
-    let mut server = scratch.serve(&format!("{NEW_TOOLS}tables.sizes = {{ description = 'Of shirts', notes.id = 'cm' }}"));
+    let mut server =
+        scratch.serve(&format!("{NEW_TOOLS}tables.sizes = {{ description = 'Of shirts', notes.id = 'cm' }}"));
     let lines = json!([
         "c (0 rows): a, b; (a, b) -> p(a, b)",
         "moz_places (2 rows): id INTEGER key, url TEXT",
@@ -33,13 +35,17 @@ fn the_summary_has_every_column_key_join_and_odd_storage() {
 #[test]
 fn a_large_schema_drops_its_types_to_fit_one_reply_and_a_larger_one_pages() {
     let columns: Vec<String> = (0..14).map(|n| format!("column_{n} VARCHAR(255)")).collect();
-    let tables: String = (0..173).map(|n| format!("CREATE TABLE table_{n} ({});", columns.join(", "))).collect();
+    let tables: String =
+        (0..173).map(|n| format!("CREATE TABLE table_{n} ({});", columns.join(", "))).collect();
     let scratch = Scratch::with(&format!("BEGIN; {tables} COMMIT"));
     let summary = scratch.serve(NEW_TOOLS).ok("summarize_database", json!({}));
     assert_eq!((summary["tables"].as_array().unwrap().len(), summary.get("hasMore")), (173, None));
     let mut server = scratch.serve(&format!("{NEW_TOOLS}limits.max_reply_bytes = 9000"));
     let paged = server.all_pages("summarize_database", json!({}), "tables");
-    assert!(paged.as_array().unwrap().len() == 173 && paged.as_array().unwrap().iter().all(|line| line.to_string().contains("column_13")));
+    assert!(
+        paged.as_array().unwrap().len() == 173
+            && paged.as_array().unwrap().iter().all(|line| line.to_string().contains("column_13"))
+    );
 }
 
 #[test]
@@ -50,7 +56,10 @@ fn a_search_ignores_case_and_accents_and_has_no_wildcards() {
     );
     let mut server = scratch.serve(NEW_TOOLS);
     let mut found = |arguments| server.ok("search_values", arguments)["matches"].clone();
-    assert_eq!(found(json!({ "text": "motley" })), json!([{ "table": "t", "column": "a", "rows": 3, "values": ["Mötley Crüe", "MOTLEY"] }]));
+    assert_eq!(
+        found(json!({ "text": "motley" })),
+        json!([{ "table": "t", "column": "a", "rows": 3, "values": ["Mötley Crüe", "MOTLEY"] }])
+    );
     assert_eq!(pluck(&found(json!({ "text": "STRASSE 100%", "table": "v" })), "table"), json!(["v"]));
     assert_eq!(pluck(&found(json!({ "text": "984" })), "values"), json!([[1984]]));
     assert_eq!(found(json!({ "text": "m_tley" })), json!([]));
@@ -60,12 +69,21 @@ fn a_search_ignores_case_and_accents_and_has_no_wildcards() {
 #[test]
 fn a_search_that_runs_out_of_time_or_room_goes_on_where_it_stopped() {
     let small: String = (0..9).map(|n| format!("CREATE TABLE s{n} AS SELECT 'a needle' AS x;")).collect();
-    let scratch = Scratch::with(&format!("{small} CREATE TABLE big AS {} SELECT 'é needle ' || (i % 2) AS x FROM n", numbers(300_000)));
-    let mut server = scratch.serve(&format!("{NEW_TOOLS}limits.timeout_ms = 3000\nlimits.max_reply_bytes = 400"));
+    let scratch = Scratch::with(&format!(
+        "{small} CREATE TABLE big AS {} SELECT 'é needle ' || (i % 2) AS x FROM n",
+        numbers(300_000)
+    ));
+    let mut server =
+        scratch.serve(&format!("{NEW_TOOLS}limits.timeout_ms = 3000\nlimits.max_reply_bytes = 400"));
     let (mut offset, mut rows, mut pages) = (json!(0), 0, 0);
     while !offset.is_null() {
         let page = server.ok("search_values", json!({ "text": "needle", "offset": offset }));
-        rows += page["matches"].as_array().unwrap().iter().map(|found| found["rows"].as_u64().unwrap()).sum::<u64>();
+        rows += page["matches"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|found| found["rows"].as_u64().unwrap())
+            .sum::<u64>();
         assert_eq!(page["complete"], page.get("nextOffset").is_none());
         (offset, pages) = (page["nextOffset"].clone(), pages + 1);
     }
@@ -80,7 +98,9 @@ fn the_new_tools_come_with_version_2_and_yield_to_a_named_query() {
     let mut command = bare_command(BINARY);
     let tools = listed(Server::start(command.arg("--db").arg(&scratch.db)));
     assert!(tools.contains("summarize_database") && tools.len() < 10_000, "{} bytes", tools.len());
-    let instructions = Server::without_handshake(&mut command).handshake()["instructions"].as_str().unwrap()[..512].to_owned();
+    let instructions = Server::without_handshake(&mut command).handshake()["instructions"].as_str().unwrap()
+        [..512]
+        .to_owned();
     assert!(instructions.contains("summarize_database") && instructions.contains("database is data"));
     let own = format!("{NEW_TOOLS}queries.search_values = {{ description = 'Ours', sql = 'SELECT 1' }}");
     assert_eq!(scratch.serve(&own).ok("search_values", json!({}))["rows"], json!([[1]]));

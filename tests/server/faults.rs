@@ -112,5 +112,5 @@ fn stopping_and_continuing_every_process_harms_none() {
     }
     drop(writer);
     assert_eq!(server.body(id)["rows"], json!([[1]]));
-    assert_eq!(server.stderr(), "");
+    assert!(server.stderr().lines().all(|line| line.contains("rollback-journal mode")));
 }

@@ -7,8 +7,9 @@ const FIRM: &str = "
     INSERT INTO cust VALUES (1, 7, 'one@example.com', 'call +44 20 7946 0001'), (2, 7, 'two@example.com', 'ok'), (3, 9, 'no-at-sign', 'ok');
     CREATE TABLE optout (email TEXT); INSERT INTO optout VALUES ('two@example.com');
     CREATE TABLE sale (id INTEGER PRIMARY KEY, cust_id INT REFERENCES cust, amount INT); INSERT INTO sale VALUES (1, 1, 10), (2, 3, 40);
+    CREATE TABLE refund (sale_id REFERENCES sale); CREATE TABLE logins AS SELECT 'x' AS pwd, 1 AS role, jsonb('[1, \"one@example.com\"]') AS doc;
     CREATE TABLE inbox (line); CREATE TABLE history (line); CREATE TABLE tally (n);
-    CREATE TRIGGER a AFTER UPDATE OF email ON cust BEGIN INSERT INTO inbox VALUES (old.email); INSERT INTO tally VALUES (old.id); END;
+    CREATE TRIGGER a AFTER UPDATE OF email ON cust BEGIN INSERT INTO inbox VALUES (old.email); INSERT INTO tally VALUES (old.id * 2); END;
     CREATE TRIGGER b AFTER INSERT ON inbox BEGIN INSERT INTO history VALUES (new.line); END;
     CREATE VIEW mailable AS SELECT id FROM cust WHERE email NOT IN (SELECT email FROM optout);
     CREATE VIEW cards AS SELECT id, c.email AS contact FROM cust c WHERE tenant = 7;";
@@ -35,8 +36,8 @@ fn each_mistake_is_found_and_its_cure_is_not() {
     let masked = |rule: &str| format!("tables.optout.mask.email = \"'*'\"\ntables.cust.rows = '{rule}'");
     let by_key = "secrets.key_file = 'k'\ntables.cust.mask = { id = 'pseudonym(id)', email = 'pseudonym(email)', remark = 'redact(remark)' }";
     let cases: &[(&str, &str, &str)] = &[
-        ("sensitive-column", "", "cust.email cust.remark optout.email"),
-        ("sensitive-column", by_key, "optout.email"),
+        ("sensitive-column", "", "cust.email cust.remark logins.pwd logins.doc optout.email"),
+        ("sensitive-column", by_key, "logins.pwd logins.doc optout.email"),
         (
             "sensitive-column",
             "access.tables = 'listed'\nviews.v.sql = 'SELECT email AS e FROM unrestricted.optout'",
@@ -58,8 +59,27 @@ fn each_mistake_is_found_and_its_cure_is_not() {
             &child("amount NOT IN (1) AND cust_id IS NOT NULL AND cust_id IN (SELECT id FROM cust)"),
             "",
         ),
+        ("rule-reads-restricted", &child("0 = (SELECT count(*) FROM cust c WHERE c.id = cust_id)"), "sale"),
+        ("rule-reads-restricted", &child("iif(cust_id IN (SELECT id FROM cust), 0, 1)"), "sale"),
+        ("rule-reads-restricted", &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) > 0"), ""),
+        (
+            "rule-reads-restricted",
+            "tables.optout.rows = '0'\ntables.sale.rows = 'cust_id IN mailable'",
+            "sale",
+        ),
         ("unfiltered-child", filtered, "sale"),
-        ("unfiltered-child", &child("cust_id IN (SELECT id FROM cust)"), ""),
+        ("unfiltered-child", &format!("{filtered}tables.sale.hidden = true"), "refund"),
+        (
+            "sensitive-column",
+            "access.tables = 'listed'\ntables.logins.mask = { pwd = 'redact(pwd)', role = 'pwd' }",
+            "logins.pwd logins.role logins.doc",
+        ),
+        (
+            "sensitive-column",
+            "access.tables = 'listed'\nviews.v.sql = 'SELECT pwd AS p FROM unrestricted.logins'",
+            "v.p",
+        ),
+        ("unfiltered-child", &child("cust_id IN (SELECT id FROM cust)"), "refund"),
         ("view-bypassed", "tables.cards.hide = ['contact']", "cards.contact"),
         ("view-bypassed", "tables.cards.hide = ['contact']\ntables.cust.mask.email = '1'", ""),
         ("view-on-masked", "tables.cust.mask.email = '1'", "mailable"),
@@ -106,4 +126,13 @@ fn strict_fails_on_an_open_finding_and_on_an_acceptance_that_matches_nothing() {
         assert_eq!(scratch.run(policy, &["policy", "check"]).status, 0);
     }
     assert_has(scratch.run(accept, &["policy", "check", "--json"]).stdout, r#""accepted":"It is empty""#);
+}
+
+#[test]
+fn a_rule_that_fails_on_a_row_fails_the_check_and_is_not_quoted() {
+    let scratch = Scratch::with("CREATE TABLE t AS SELECT 'SECRET' AS path");
+    for policy in both_kinds("tables.t.mask.path = \"json_extract('{}', path)\"") {
+        let ran = scratch.run(&policy, &["policy", "check"]);
+        assert!(ran.status == 1 && !format!("{ran:?}").contains("SECRET"), "{ran:?}");
+    }
 }

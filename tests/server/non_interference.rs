@@ -7,7 +7,8 @@ use crate::{
     support::*,
 };
 
-const EVERY_TOOL: &str = "access.tools = ['summarize_database', 'list_tables', 'describe_table', 'get_database_schema',
+const EVERY_TOOL: &str =
+    "access.tools = ['summarize_database', 'list_tables', 'describe_table', 'get_database_schema',
     'query_database', 'explain_query', 'profile_table', 'search_values']\n";
 const POLICY: &str = r#"
     tables.vault.hidden = true
@@ -181,7 +182,11 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
     let mut told_apart_without_rules = 0;
     for shape in 100..100 + seeds(12) {
         let worlds = [World::new(shape, 1), World::new(shape, 2)];
-        let mut calls = vec![("get_database_schema", json!({})), ("summarize_database", json!({})), ("search_values", json!({ "text": "5" }))];
+        let mut calls = vec![
+            ("get_database_schema", json!({})),
+            ("summarize_database", json!({})),
+            ("search_values", json!({ "text": "5" })),
+        ];
         for table in TABLES {
             calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
         }
@@ -191,7 +196,8 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
             calls.push((tool, json!({ "sql": queries.showing_order() })));
         }
         let differences = |policy: &str| {
-            let mut servers = worlds.each_ref().map(|world| world.scratch.serve(&format!("{EVERY_TOOL}{policy}")));
+            let mut servers =
+                worlds.each_ref().map(|world| world.scratch.serve(&format!("{EVERY_TOOL}{policy}")));
             let replies = calls.iter().map(|(tool, arguments)| {
                 (arguments, servers.each_mut().map(|server| server.call(tool, arguments.clone())))
             });

@@ -21,6 +21,7 @@ fn a_policys_tests_run_as_the_agent_and_quote_no_value() {
         ("SELECT v FROM t ORDER BY v DESC", "rows = [[{}], ['SECRET']]", false),
         ("SELECT v FROM t", "rows = [[{}]]", false),
         ("SELECT 7", "rows = [[7], [7]]", false),
+        ("SELECT v FORM t", "error = 'SQL_ERROR'", false),
         ("SELECT 7", "rows = [['7']]", false),
         ("SELECT 7, 8", "rows = [[7]]", false),
         ("SELECT v FROM t", "error = 'SQL_ERROR'", false),

@@ -63,6 +63,8 @@ pub struct Findings {
     pub sampled: Vec<String>,
     /// The tables on some row of which a rule or a view fails.
     pub failing: Vec<String>,
+    /// Whether one of those has a mask, a row filter or the policy's own SQL.
+    pub has_failing_rule: bool,
 }
 
 /// How a test's rows differ from those expected.

@@ -64,14 +64,18 @@ pub fn seal(
     };
     let told = broker.tell(&SealerRequest::Finished(outcome.as_ref().copied().map_err(SealingFault::from)));
     if let Err(error) = &outcome {
-        explain(error, complain);
+        explain(error, settings, complain);
     }
     i32::from(told.is_err())
 }
 
-fn explain(error: &Error, complain: &dyn Fn(Complaint)) {
+fn explain(error: &Error, settings: &Settings, complain: &dyn Fn(Complaint)) {
     complain(match error {
         Error::Misfit(problems) => Complaint::Misfit(problems),
+        // A reviewer's output may go to a CI log, and the cause can quote a withheld value.
+        Error::RuleFailed { table, .. } if settings.reviewing => Complaint::Other(format!(
+            "a rule of {table} fails on some row. Run `query` under this policy to see why"
+        )),
         Error::RuleFailed { table, cause } => {
             Complaint::Other(format!("a rule of {table} fails on some row: {cause}"))
         }

@@ -56,6 +56,12 @@ pub fn from_texts(policies: [&Policy; 2], stored: &[TableVerdict]) -> [Sight; 2]
         let mut sight = from_plan(stored);
         sight.retain(|_, table| !["shadow", "system"].contains(&table.kind.as_str()));
         for name in policies.iter().flat_map(|policy| policy.tables.keys().chain(policy.views.keys())) {
+            let is_known = sight.contains_key(&name.to_ascii_lowercase())
+                || policies.iter().any(|any| lookup(&any.views, name).is_some());
+            // The database has lost it, and the new policy has dropped its rules.
+            if !is_known && !stored.is_empty() && policies[1].rules_for(name).is_none() {
+                continue;
+            }
             let table = sight.entry(name.to_ascii_lowercase()).or_insert_with(|| Table {
                 name: name.clone(),
                 kind: "table".into(),

@@ -164,7 +164,7 @@ impl Comparison<'_> {
                 (true, format!("It was hidden, and now shows as {}.", sql(mask)))
             }
             (Some(Masked { mask }), Some(Visible)) => (true, format!("Its mask {} is removed.", sql(mask))),
-            (Some(Visible), Some(Masked { mask })) => match reads_only_what_was_visible(mask, before) {
+            (Some(Visible), Some(Masked { mask })) => match self.tells_nothing_new(mask, before) {
                 true => (false, format!("It is now masked by {}.", sql(mask))),
                 false => {
                     (true, format!("It is now masked by {}, which may read what was withheld.", sql(mask)))
@@ -174,11 +174,20 @@ impl Comparison<'_> {
                 (true, format!("Its mask {} {}.", sql(new), reading(self.drift.causes(new))?))
             }
             (Some(Masked { mask: old }), Some(Masked { mask: new })) => (
-                !reads_only_what_was_visible(new, before),
+                !self.tells_nothing_new(new, before),
                 format!("Its mask was {}, and is now {}.", sql(old), sql(new)),
             ),
             _ => return None,
         })
+    }
+
+    /// A new pseudonym links its value to those that the old policy showed as pseudonyms.
+    fn tells_nothing_new(&self, mask: &str, before: &Table) -> bool {
+        let makes_one = |sql: &str| tokens(sql).any(|token| token.names("pseudonym"));
+        let old = self.policies[0];
+        let masks = old.tables.values().flat_map(|rules| rules.mask.values());
+        let had_one = masks.chain(old.views.values().map(|view| &view.sql)).any(|sql| makes_one(sql));
+        reads_only_what_was_visible(mask, before) && !(had_one && makes_one(mask))
     }
 
     /// Whether the agent could apply a view's own rules itself, to the tables that it sees.

@@ -23,7 +23,9 @@ impl Connection {
     pub fn understands_its_schema(&self) -> Result<bool> {
         // Only on such a connection can a table have been left out in silence.
         let may_lack_tables = if self.is_attached() { "type = 'table' OR" } else { "" };
-        let unusual = format!("WHERE {may_lack_tables} type IN ('table', 'index') AND (sql LIKE '%collate%' OR type = 'index' AND sql LIKE '%(%(%')");
+        let unusual = format!(
+            "WHERE {may_lack_tables} type IN ('table', 'index') AND (sql LIKE '%collate%' OR type = 'index' AND sql LIKE '%(%(%')"
+        );
         Ok(self.schema_rows(&unusual)?.iter().all(|row| match row.kind.as_str() {
             "index" => self.understands_index(row),
             _ => (row.root_page == 0 || self.has_table(&row.name)) && !names_foreign_collation(row),
@@ -62,7 +64,10 @@ impl Connection {
     }
 
     fn schema_rows(&self, condition: &str) -> Result<Vec<SchemaRow>> {
-        let sql = format!("SELECT lower(type), name, tbl_name, rootpage, sql FROM {}.sqlite_schema {condition}", self.schema);
+        let sql = format!(
+            "SELECT lower(type), name, tbl_name, rootpage, sql FROM {}.sqlite_schema {condition}",
+            self.schema
+        );
         self.own_rows(&sql, |row| {
             let [kind, name, table] = [0, 1, 2].map(|column| text(row, column).unwrap_or_default());
             Ok(SchemaRow { kind, name, table, root_page: row.get(3).unwrap_or(0), sql: text(row, 4) })
@@ -78,7 +83,10 @@ impl Connection {
         let condition = tokens(sql).find(|token| token.is("WHERE")).map_or("", |word| &sql[word.start..]);
         let table = format!("{}.{}", self.schema, quote(&index.table));
         let sorted = format!("SELECT 1 FROM {table} NOT INDEXED {condition}\nORDER BY {}", terms.join(", "));
-        parses(Some(sql)) && !names_foreign_collation(index) && !sorted.contains(';') && self.compile(Author::Server, &sorted).is_ok()
+        parses(Some(sql))
+            && !names_foreign_collation(index)
+            && !sorted.contains(';')
+            && self.compile(Author::Server, &sorted).is_ok()
     }
 
     fn add_table(&self, table: &SchemaRow, indexes: &[&SchemaRow], schema: &mut StandInSchema) -> Result<()> {
@@ -87,7 +95,9 @@ impl Connection {
             // Its other indexes cannot be tried, so they go.
             let plain = without_unknown_options(table).filter(|_| !names_foreign_collation(table));
             match plain {
-                Some(sql) => schema.rows.extend([SchemaRow { sql: Some(sql), ..table.clone() }].into_iter().chain(by_constraints)),
+                Some(sql) => schema.rows.extend(
+                    [SchemaRow { sql: Some(sql), ..table.clone() }].into_iter().chain(by_constraints),
+                ),
                 None => schema.rows.push(unreadable(table)),
             }
             return Ok(());
@@ -103,12 +113,18 @@ impl Connection {
     }
 
     /// Writes the table's statement anew. Returns whether SQLite can get from an index to a row of it.
-    fn add_with_stand_in_collations(&self, table: &SchemaRow, rows: &[&SchemaRow], schema: &mut StandInSchema) -> Result<bool> {
+    fn add_with_stand_in_collations(
+        &self,
+        table: &SchemaRow,
+        rows: &[&SchemaRow],
+        schema: &mut StandInSchema,
+    ) -> Result<bool> {
         let sql = table.sql.as_deref().unwrap_or_default();
         let definitions = parenthesized_list(sql);
         let mut parts = Vec::new();
         for (column, definition) in self.stored_columns(&table.name)?.iter().zip(&definitions) {
-            let mut collation = self.declared_collation(&table.name, &column.name).unwrap_or_else(|| "BINARY".into());
+            let mut collation =
+                self.declared_collation(&table.name, &column.name).unwrap_or_else(|| "BINARY".into());
             if !is_built_in(&collation) {
                 let place = (table.name.to_ascii_lowercase(), column.name.to_ascii_lowercase());
                 let stand_in = stand_in_for(&collation).into();
@@ -119,7 +135,13 @@ impl Connection {
                 part += &format!(" {}", quote(&column.declared_type));
             }
             part += &format!(" COLLATE {collation}");
-            part += if column.is_rowid { " PRIMARY KEY" } else if column.not_null { " NOT NULL" } else { "" };
+            part += if column.is_rowid {
+                " PRIMARY KEY"
+            } else if column.not_null {
+                " NOT NULL"
+            } else {
+                ""
+            };
             match column.default.as_deref() {
                 Some(word) if tokens(word).count() == 1 => part += &format!(" DEFAULT {word}\n"),
                 Some(expression) => part += &format!(" DEFAULT ({expression}\n)"),
@@ -131,18 +153,29 @@ impl Connection {
         let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
         parts.extend(primary.map(|index| format!("PRIMARY KEY ({})", key_terms(index))));
         parts.extend(self.foreign_key_clauses(&table.name)?);
-        let options = &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
+        let options =
+            &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
         let created = format!("CREATE TABLE {} ({}) {options}", quote(&table.name), parts.join(", "));
         schema.rows.push(SchemaRow { sql: Some(created), ..table.clone() });
 
-        let row_of = |index: &StoredIndex| rows.iter().find(|row| row.name == index.name).map(|&row| row.clone());
+        let row_of =
+            |index: &StoredIndex| rows.iter().find(|row| row.name == index.name).map(|&row| row.clone());
         // A table without a rowid is its primary key's b-tree, and has no row for it.
         let own_row = primary.and_then(row_of);
         let is_reachable = own_row.is_some() || primary.is_none_or(is_in_known_order);
-        schema.rows.extend(own_row.map(|row| SchemaRow { name: format!("sqlite_autoindex_{}_1", table.name), ..row }));
-        for index in indexes.iter().filter(|index| index.origin == IndexOrigin::UniqueConstraint && is_reachable) {
+        schema.rows.extend(
+            own_row.map(|row| SchemaRow { name: format!("sqlite_autoindex_{}_1", table.name), ..row }),
+        );
+        for index in
+            indexes.iter().filter(|index| index.origin == IndexOrigin::UniqueConstraint && is_reachable)
+        {
             let name = format!("{}_unique", index.name);
-            let sql = format!("CREATE UNIQUE INDEX {} ON {} ({})", quote(&name), quote(&table.name), key_terms(index));
+            let sql = format!(
+                "CREATE UNIQUE INDEX {} ON {} ({})",
+                quote(&name),
+                quote(&table.name),
+                key_terms(index)
+            );
             schema.rows.extend(row_of(index).map(|row| SchemaRow { name, sql: Some(sql), ..row }));
         }
         Ok(is_reachable)
@@ -151,10 +184,16 @@ impl Connection {
     fn foreign_key_clauses(&self, table: &str) -> Result<Vec<String>> {
         let clause = |key: &Vec<ForeignKey>| {
             let columns: Vec<String> = key.iter().map(|part| quote(&part.column)).collect();
-            let referenced: Vec<String> = key.iter().filter_map(|part| part.references_column.as_deref().map(quote)).collect();
-            let referenced = if referenced.is_empty() { String::new() } else { format!("({})", referenced.join(", ")) };
-            let (parent, update, delete) = (quote(&key[0].references_table), &key[0].on_update, &key[0].on_delete);
-            format!("FOREIGN KEY ({}) REFERENCES {parent} {referenced} ON UPDATE {update} ON DELETE {delete}", columns.join(", "))
+            let referenced: Vec<String> =
+                key.iter().filter_map(|part| part.references_column.as_deref().map(quote)).collect();
+            let referenced =
+                if referenced.is_empty() { String::new() } else { format!("({})", referenced.join(", ")) };
+            let (parent, update, delete) =
+                (quote(&key[0].references_table), &key[0].on_update, &key[0].on_delete);
+            format!(
+                "FOREIGN KEY ({}) REFERENCES {parent} {referenced} ON UPDATE {update} ON DELETE {delete}",
+                columns.join(", ")
+            )
         };
         Ok(self.declared_foreign_keys(table)?.iter().map(clause).collect())
     }
@@ -204,23 +243,47 @@ fn without_unknown_options(table: &SchemaRow) -> Option<String> {
     let has = |word: &str| tokens(&sql[end..]).any(|token| token.is(word));
     let options = |strict: bool| {
         let known = [(has("WITHOUT"), "WITHOUT ROWID"), (strict && has("STRICT"), "STRICT")];
-        known.into_iter().filter_map(|(applies, option)| applies.then_some(option)).collect::<Vec<_>>().join(", ")
+        known
+            .into_iter()
+            .filter_map(|(applies, option)| applies.then_some(option))
+            .collect::<Vec<_>>()
+            .join(", ")
     };
-    [true, false].map(|strict| format!("{} {}", &sql[..end], options(strict))).into_iter().find(|plain| parses(Some(plain)))
+    [true, false]
+        .map(|strict| format!("{} {}", &sql[..end], options(strict)))
+        .into_iter()
+        .find(|plain| parses(Some(plain)))
 }
 
 /// Whatever else is wrong with a statement, SQLite's parser takes it.
 fn parses(sql: Option<&str>) -> bool {
-    let Some(sql) = sql.filter(|sql| tokens(sql).next().is_some_and(|first| first.is("CREATE"))) else { return false };
+    let Some(sql) = sql.filter(|sql| tokens(sql).next().is_some_and(|first| first.is("CREATE"))) else {
+        return false;
+    };
     let sql = &sql[..tokens(sql).find(|token| token.is(";")).map_or(sql.len(), |end| end.start)];
     let compiled = rusqlite::Connection::open_in_memory().and_then(|scratch| scratch.prepare(sql).map(drop));
-    let refusals = ["syntax error", "unrecognized token", "incomplete input", "unknown table option", "unknown datatype"];
+    let refusals = [
+        "syntax error",
+        "unrecognized token",
+        "incomplete input",
+        "unknown table option",
+        "unknown datatype",
+    ];
     compiled.err().is_none_or(|error| !refusals.iter().any(|refusal| error.to_string().contains(refusal)))
 }
 
 /// A view in its place, which fails and says why.
 fn unreadable(row: &SchemaRow) -> SchemaRow {
-    let cause = format!("{UNREADABLE_PREFIX}{} is defined in a syntax that only the database's own program knows", row.name);
+    let cause = format!(
+        "{UNREADABLE_PREFIX}{} is defined in a syntax that only the database's own program knows",
+        row.name
+    );
     let sql = format!("CREATE VIEW {} AS SELECT * FROM {}", quote(&row.name), quote(&cause));
-    SchemaRow { kind: "view".into(), table: row.name.clone(), root_page: 0, sql: Some(sql), name: row.name.clone() }
+    SchemaRow {
+        kind: "view".into(),
+        table: row.name.clone(),
+        root_page: 0,
+        sql: Some(sql),
+        name: row.name.clone(),
+    }
 }

@@ -7,5 +7,6 @@ mod structure;
 pub use foreign::stand_in_for;
 pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
 pub use structure::{
-    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, is_built_in, is_rowid_name, primary_key, rowid_name,
+    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, is_built_in, is_rowid_name, primary_key,
+    rowid_name,
 };

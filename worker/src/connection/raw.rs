@@ -62,7 +62,11 @@ impl Connection {
     }
 
     /// One that `connect` makes, and that goes by `schema` in place of the file's own.
-    pub fn with_schema(schema: StandInSchema, files: &Files, connect: impl FnOnce() -> Result<Self>) -> Result<Self> {
+    pub fn with_schema(
+        schema: StandInSchema,
+        files: &Files,
+        connect: impl FnOnce() -> Result<Self>,
+    ) -> Result<Self> {
         files.disguise.replace(Some(schema.disguise(files)?));
         let loaded = connect().and_then(|connection| {
             connection.db.create_collation(UNKNOWN_ORDER, str::cmp)?;
@@ -101,8 +105,14 @@ impl Connection {
     ) -> Result<Self> {
         functions::register(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
-        let mut connection =
-            Self { db, files, schema, authorship: Authorship::default(), reads: Arc::default(), foreign_collations: HashMap::new() };
+        let mut connection = Self {
+            db,
+            files,
+            schema,
+            authorship: Authorship::default(),
+            reads: Arc::default(),
+            foreign_collations: HashMap::new(),
+        };
         connection.allow_agent(policy, HashSet::new(), &[])?;
         connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
         Ok(connection)

@@ -45,14 +45,18 @@ pub struct StandInSchema {
 
 impl StandInSchema {
     pub(super) fn disguise(&self, files: &Files) -> Result<Disguise> {
-        let scratch = rusqlite::Connection::open_in_memory()?;
+        let mut scratch = rusqlite::Connection::open_in_memory()?;
         scratch.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
-        scratch.execute_batch(&format!("PRAGMA encoding = '{}'; PRAGMA page_size = {}", self.encoding, self.page_size))?;
+        scratch.execute_batch(&format!(
+            "PRAGMA encoding = '{}'; PRAGMA page_size = {}",
+            self.encoding, self.page_size
+        ))?;
         let mut insert = scratch.prepare("INSERT INTO sqlite_schema VALUES (?, ?, ?, ?, ?)")?;
         scratch.execute_batch("BEGIN; PRAGMA user_version = 1")?;
         for row in &self.rows {
             insert.execute((&row.kind, &row.name, &row.table, row.root_page, &row.sql))?;
         }
+        drop(insert);
         scratch.execute_batch("COMMIT")?;
         let mut start = scratch.serialize("main")?.to_vec();
         let mut real = [0; 100];
@@ -68,7 +72,12 @@ impl StandInSchema {
             (COOKIE, self.cookie as u32),
             // It is 0 while the only first page that has a schema is still in the log.
             (SCHEMA_FORMAT, Some(word(SCHEMA_FORMAT)).filter(|&format| format > 0).unwrap_or(4)),
-            (ENCODING, ["UTF-8", "UTF-16le", "UTF-16be"].iter().position(|name| *name == self.encoding).unwrap_or(0) as u32 + 1),
+            (
+                ENCODING,
+                ["UTF-8", "UTF-16le", "UTF-16be"].iter().position(|name| *name == self.encoding).unwrap_or(0)
+                    as u32
+                    + 1,
+            ),
         ] {
             start[at..at + 4].copy_from_slice(&value.to_be_bytes());
         }

@@ -2,7 +2,11 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use rusqlite::{Connection, Result, functions::FunctionFlags, types::{Null, ValueRef}};
+use rusqlite::{
+    Connection, Result,
+    functions::FunctionFlags,
+    types::{Null, ValueRef},
+};
 
 use super::arguments::{FLAGS, failure, text};
 
@@ -17,7 +21,10 @@ pub fn register(db: &Connection) -> Result<()> {
     db.create_scalar_function(NULL_DATE, -1, FLAGS, |call| {
         match call.is_empty() || (1..call.len()).any(|at| call.get_raw(at) == ValueRef::Null) {
             true => Ok(Null),
-            false => Err(failure(format!("{NULL_DATE_FAILURE}{}", text(call, 0).unwrap_or_default().to_lowercase()))),
+            false => Err(failure(format!(
+                "{NULL_DATE_FAILURE}{}",
+                text(call, 0).unwrap_or_default().to_lowercase()
+            ))),
         }
     })?;
     db.create_scalar_function(

@@ -17,8 +17,8 @@ mod time;
 mod variance;
 
 pub use arguments::sql_value;
-pub use patterns::forget_patterns;
 pub use for_tools::{EVERY_NTH, NULL_DATE, NULL_DATE_FAILURE};
+pub use patterns::forget_patterns;
 use rusqlite::{Connection, Result};
 
 pub fn register(db: &Connection) -> Result<()> {

@@ -19,7 +19,7 @@ const KINDS: &[(&str, &str)] = &[
     ("an email address", "email emails mail emailaddress"),
     ("a phone number", "phone phones telephone tel mobile cellphone fax msisdn phonenumber"),
     (BIRTH_DATE, "dob birth birthdate birthday born dateofbirth"),
-    (PERSONAL_NAME, "firstname lastname surname forename givenname familyname middlename maidenname fname lname contactname customername
+    (PERSONAL_NAME, "fullname firstname lastname surname forename givenname familyname middlename maidenname fname lname contactname customername
         patientname employeename recipientname shipname billingname cardholder holdername username nickname realname"),
     (ADDRESS, "address addresses addr street postcode postalcode zip zipcode billingcity shippingcity shipcity homecity"),
     ("pay", "salary salaries wage wages payrate hourlyrate annualincome compensation"),
@@ -28,7 +28,7 @@ const KINDS: &[(&str, &str)] = &[
 
 /// The same, only in a table of people.
 const OF_PEOPLE: &[(&str, &str)] = &[
-    (PERSONAL_NAME, "name fullname displayname login"),
+    (PERSONAL_NAME, "name displayname login"),
     (ADDRESS, "city latitude longitude lat lon lng"),
     ("a picture of a person", "photo picture avatar"),
     ("personal data", "gender sex race age nationality maritalstatus income"),

@@ -174,8 +174,10 @@ fn if_random(text: &str) -> Option<usize> {
     let has = |is: fn(&u8) -> bool| letters.iter().any(is);
     let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
     // Without capitals there are fewer changes, so it takes one long run that is no checksum.
-    let is_long_run =
-        letters.len() == text.len() && letters.len() >= 32 && has(|byte| !byte.is_ascii_hexdigit());
+    let is_long_run = letters.len() == text.len()
+        && letters.len() >= 32
+        && !has(u8::is_ascii_uppercase)
+        && has(|byte| !byte.is_ascii_hexdigit());
     (is_mixed && changes * 5 >= letters.len() * 2 || is_long_run && changes * 8 >= letters.len())
         .then_some(text.len())
 }

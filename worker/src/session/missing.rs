@@ -6,18 +6,32 @@ use super::agent::{Session, Table};
 use crate::catalog::Kind;
 
 const MAX_SQL_BYTES: usize = 600;
-const LACKS: [&str; 5] = ["no such module", "unknown tokenizer", "no such tokenizer", "unknown function", "syntax that only"];
+const LACKS: [&str; 5] =
+    ["no such module", "unknown tokenizer", "no such tokenizer", "unknown function", "syntax that only"];
 
 impl Session {
     /// For an error from `sql`, if one of the objects that it reads is the cause.
     pub fn hint_for_missing(&self, message: &str, sql: &str) -> Option<String> {
-        let is_of_a_view = |kind: &str| message.strip_prefix(kind).is_some_and(|name| !sql.to_lowercase().contains(&name.to_lowercase()));
-        if !LACKS.iter().any(|part| message.contains(part)) && !is_of_a_view("no such function: ") && !is_of_a_view("no such collation sequence: ") {
+        let is_of_a_view = |kind: &str| {
+            message.strip_prefix(kind).is_some_and(|name| !sql.to_lowercase().contains(&name.to_lowercase()))
+        };
+        if !LACKS.iter().any(|part| message.contains(part))
+            && !is_of_a_view("no such function: ")
+            && !is_of_a_view("no such collation sequence: ")
+        {
             return None;
         }
-        let tables = stored_sources(sql).into_iter().filter_map(|source| self.visible_table(&source.name).ok()?);
+        let tables =
+            stored_sources(sql).into_iter().filter_map(|source| self.visible_table(&source.name).ok()?);
         let ways: Vec<String> = tables.take(6).filter_map(|table| self.where_the_data_is(table)).collect();
-        Some(format!("Only the program that owns the database has that; the file is not damaged. {}", ways.join(" ")).trim_end().into())
+        Some(
+            format!(
+                "Only the program that owns the database has that; the file is not damaged. {}",
+                ways.join(" ")
+            )
+            .trim_end()
+            .into(),
+        )
     }
 
     /// For an object that cannot be read whole.
@@ -31,8 +45,11 @@ impl Session {
             Kind::Virtual(_) => {
                 let prefix = format!("{}_", table.name.to_ascii_lowercase());
                 let stored = self.schema().ok()?.catalog.objects().iter().map(|object| &object.name);
-                let own = stored.filter(|other| other.to_ascii_lowercase().starts_with(&prefix)).map(|other| typed(other));
-                let own: Vec<String> = own.filter(|other| reads(format!("SELECT * FROM {other}"))).take(10).collect();
+                let own = stored
+                    .filter(|other| other.to_ascii_lowercase().starts_with(&prefix))
+                    .map(|other| typed(other));
+                let own: Vec<String> =
+                    own.filter(|other| reads(format!("SELECT * FROM {other}"))).take(10).collect();
                 (!own.is_empty()).then(|| format!("The data of {name} is in: {}.", own.join(", ")))
             }
             Kind::View => {
@@ -40,9 +57,16 @@ impl Session {
                 Some(format!("Query the tables behind it: {sql}"))
             }
             _ => {
-                let columns = self.columns(table).ok()?.into_iter().filter(|column| column.generated).map(|column| typed(&column.name));
-                let failing: Vec<String> = columns.filter(|column| !reads(format!("SELECT {column} FROM {name}"))).collect();
-                (!failing.is_empty()).then(|| format!("Select the columns of {name} other than {}.", failing.join(", ")))
+                let columns = self
+                    .columns(table)
+                    .ok()?
+                    .into_iter()
+                    .filter(|column| column.generated)
+                    .map(|column| typed(&column.name));
+                let failing: Vec<String> =
+                    columns.filter(|column| !reads(format!("SELECT {column} FROM {name}"))).collect();
+                (!failing.is_empty())
+                    .then(|| format!("Select the columns of {name} other than {}.", failing.join(", ")))
             }
         }
     }

@@ -80,8 +80,10 @@ impl Opener {
     }
 
     fn behind_rules(&self, files: Rc<Files>) -> Result<Session> {
-        let mut connection = self.begun(&files, || Connection::attached(Rc::clone(&files), &self.policy, &self.inputs))?;
-        let schema_version = connection.own_number(&format!("PRAGMA {}.schema_version", connection.schema))?;
+        let mut connection =
+            self.begun(&files, || Connection::attached(Rc::clone(&files), &self.policy, &self.inputs))?;
+        let schema_version =
+            connection.own_number(&format!("PRAGMA {}.schema_version", connection.schema))?;
         let schema = Schema::read(&connection, &self.policy)?;
         let stand_ins = live::apply(&mut connection, &schema.catalog, &schema.plan, &self.policy)?;
         // Committed, since SQLite rolls back after some errors and the views must outlive that.

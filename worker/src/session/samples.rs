@@ -45,26 +45,40 @@ impl Session {
         // A view could take any time, and the tables behind it are judged.
         let columns = if table.kind == Kind::Table { self.columns_if_readable(table)? } else { Vec::new() };
         let judged = Rc::new(Judged { storage: vec![None; columns.len()].into(), columns });
-        self.judgements.0.borrow_mut().insert(table.name.clone(), (Rc::clone(&judged), Instant::now() + LIFETIME));
+        self.judgements
+            .0
+            .borrow_mut()
+            .insert(table.name.clone(), (Rc::clone(&judged), Instant::now() + LIFETIME));
         Ok(judged)
     }
 
     /// The odd ones among the wanted columns, by name.
-    pub fn storage(&self, table: &Table, is_wanted: impl Fn(&Column) -> bool) -> Result<Vec<(String, Storage)>> {
+    pub fn storage(
+        &self,
+        table: &Table,
+        is_wanted: impl Fn(&Column) -> bool,
+    ) -> Result<Vec<(String, Storage)>> {
         let judged = self.judged(table)?;
-        let wanted: Vec<usize> = (0..judged.columns.len()).filter(|&at| is_wanted(&judged.columns[at])).collect();
-        let unknown: Vec<usize> = wanted.iter().copied().filter(|&at| judged.storage.borrow()[at].is_none()).collect();
+        let wanted: Vec<usize> =
+            (0..judged.columns.len()).filter(|&at| is_wanted(&judged.columns[at])).collect();
+        let unknown: Vec<usize> =
+            wanted.iter().copied().filter(|&at| judged.storage.borrow()[at].is_none()).collect();
         if !unknown.is_empty() {
             let (samples, rows) = self.sample(table, &judged.columns, &unknown)?;
             for (&at, sample) in unknown.iter().zip(&samples) {
                 judged.storage.borrow_mut()[at] = Some(stored_as::judge(sample));
             }
-            if let Some((_, good_until)) = self.judgements.0.borrow_mut().get_mut(&table.name).filter(|_| rows <= FEW_ROWS) {
+            if let Some((_, good_until)) =
+                self.judgements.0.borrow_mut().get_mut(&table.name).filter(|_| rows <= FEW_ROWS)
+            {
                 *good_until = Instant::now();
             }
         }
         let storage = judged.storage.borrow();
-        Ok(wanted.into_iter().filter_map(|at| Some((judged.columns[at].name.clone(), storage[at].clone()??))).collect())
+        Ok(wanted
+            .into_iter()
+            .filter_map(|at| Some((judged.columns[at].name.clone(), storage[at].clone()??)))
+            .collect())
     }
 
     /// With the number of rows that were read.
@@ -74,24 +88,40 @@ impl Session {
             Sample { name, declared_type, values: Vec::new(), is_whole: false }
         };
         let mut samples: Vec<Sample> = wanted.iter().map(new).collect();
-        let short = |sample: &Sample| format!("CASE WHEN octet_length({0}) <= {MAX_VALUE_BYTES} THEN {0} END", quote(&sample.name));
-        let select = format!("SELECT {} FROM {}", samples.iter().map(short).collect::<Vec<_>>().join(", "), all_rows_of(table, columns));
+        let short = |sample: &Sample| {
+            format!("CASE WHEN octet_length({0}) <= {MAX_VALUE_BYTES} THEN {0} END", quote(&sample.name))
+        };
+        let select = format!(
+            "SELECT {} FROM {}",
+            samples.iter().map(short).collect::<Vec<_>>().join(", "),
+            all_rows_of(table, columns)
+        );
         let mut rows = 0;
         let outcome = allowance::within_ticks(TIME, TICKS, || {
             rows = self.add_rows(&format!("{select} LIMIT {FIRST_ROWS}"), &mut samples)?;
             samples.iter_mut().for_each(|sample| sample.is_whole = rows < FIRST_ROWS);
-            let Some(key) = self.integer_key(table, columns)?.filter(|_| rows == FIRST_ROWS) else { return Ok(()) };
-            let bounds = format!("SELECT (SELECT min({key}) FROM {0}), (SELECT max({key}) FROM {0})", quote(&table.name));
-            let (first, last): (i64, i64) = self.prepare_for_tool(&bounds)?.query_row([], |row| row.try_into())?;
+            let Some(key) = self.integer_key(table, columns)?.filter(|_| rows == FIRST_ROWS) else {
+                return Ok(());
+            };
+            let bounds = format!(
+                "SELECT (SELECT min({key}) FROM {0}), (SELECT max({key}) FROM {0})",
+                quote(&table.name)
+            );
+            let (first, last): (i64, i64) =
+                self.prepare_for_tool(&bounds)?.query_row([], |row| row.try_into())?;
             for place in 1..=PLACES {
                 let end = i128::from(first) + i128::from(last.abs_diff(first)) * place / PLACES;
-                self.add_rows(&format!("{select} AND {key} <= {end} ORDER BY {key} DESC LIMIT {ROWS_PER_PLACE}"), &mut samples)?;
+                self.add_rows(
+                    &format!("{select} AND {key} <= {end} ORDER BY {key} DESC LIMIT {ROWS_PER_PLACE}"),
+                    &mut samples,
+                )?;
             }
             Ok(())
         });
         match outcome {
             // It is judged on what was read. The call's own query will meet the fault, if it must.
-            Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))) | Ok(()) => Ok((samples, rows)),
+            Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_)))
+            | Ok(()) => Ok((samples, rows)),
             Err(other) => Err(other),
         }
     }

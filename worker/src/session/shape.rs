@@ -117,13 +117,7 @@ impl Shape {
         // Outside a STRICT table, the same word would turn '5' into 5.
         let is_untyped = is_strict && column.declared_type.eq_ignore_ascii_case("ANY");
         let affinity_type = if is_untyped { String::new() } else { column.declared_type.clone() };
-        Ok(ShownColumn {
-            stored: column,
-            value,
-            is_masked: false,
-            affinity_type,
-            collation,
-        })
+        Ok(ShownColumn { stored: column, value, is_masked: false, affinity_type, collation })
     }
 
     fn stored_key(&self, columns: &[Column]) -> Vec<SortTerm> {

@@ -1,6 +1,13 @@
 //! The bytes that one connection sees: the database, its log and the log's index.
 
-use std::{cell::{OnceCell, RefCell}, ffi::c_void, fs::File, io, os::unix::fs::FileExt, rc::Rc};
+use std::{
+    cell::{OnceCell, RefCell},
+    ffi::c_void,
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    rc::Rc,
+};
 
 use super::{
     broker::stamp_of,
@@ -37,7 +44,9 @@ impl Files {
 
     pub fn read_database(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         match &*self.disguise.borrow() {
-            Some(disguise) => io::Read::read(&mut disguise.start.get(offset as usize..).unwrap_or_default(), buffer),
+            Some(disguise) => {
+                io::Read::read(&mut disguise.start.get(offset as usize..).unwrap_or_default(), buffer)
+            }
             None => self.database.read(buffer, offset),
         }
     }
@@ -51,7 +60,12 @@ impl Files {
     }
 
     fn unchanging(database: Contents) -> Rc<Self> {
-        Rc::new(Self { database, wal: Contents::ABSENT, wal_index: WalIndex::private(None), disguise: RefCell::default() })
+        Rc::new(Self {
+            database,
+            wal: Contents::ABSENT,
+            wal_index: WalIndex::private(None),
+            disguise: RefCell::default(),
+        })
     }
 }
 

@@ -101,7 +101,12 @@ impl Snapshot {
         state.index_header = wal_index.header()?;
         let newcomers =
             (state.in_wal_mode && !wal_index.is_shared()).then(|| Newcomers::new(status, alone_at));
-        let files = Rc::new(Files { database: Contents::on_disk(file), wal, wal_index, disguise: Default::default() });
+        let files = Rc::new(Files {
+            database: Contents::on_disk(file),
+            wal,
+            wal_index,
+            disguise: Default::default(),
+        });
         Ok(Self { files, lock, state, before, newcomers, taken })
     }
 

@@ -149,8 +149,9 @@ unsafe extern "C" fn access(
     _how: c_int,
     exists: *mut c_int,
 ) -> c_int {
-    let has_wal = OPENING
-        .with_borrow(|files| files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..)) && !files.is_disguised()));
+    let has_wal = OPENING.with_borrow(|files| {
+        files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..)) && !files.is_disguised())
+    });
     // SAFETY: `name` is a C string, and `exists` points to an `int`.
     unsafe { exists.write((has_wal && CStr::from_ptr(name).to_bytes().ends_with(b"-wal")).into()) };
     SQLITE_OK

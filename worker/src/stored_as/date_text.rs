@@ -30,18 +30,25 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         _ => None,
     };
     let texts: Vec<String> = sample.real_values().into_iter().map(as_text).collect::<Option<_>>()?;
-    let could_be_one = |text: &&String| (6..50).contains(&text.len()) && text.bytes().filter(u8::is_ascii_digit).count() >= 4;
-    if !are_most(texts.iter().filter(could_be_one).count(), texts.len()) || texts.iter().take(3).any(|text| is_iso(text)) {
+    let could_be_one = |text: &&String| {
+        (6..50).contains(&text.len()) && text.bytes().filter(u8::is_ascii_digit).count() >= 4
+    };
+    if !are_most(texts.iter().filter(could_be_one).count(), texts.len())
+        || texts.iter().take(3).any(|text| is_iso(text))
+    {
         return None;
     }
     let formats = DATES.iter().flat_map(|date| TIMES.iter().map(move |time| format!("{date}{time}")));
     let candidates = formats.filter(|format| texts.iter().take(3).any(|text| fits(text, format)));
-    let counted: Vec<(usize, String)> = candidates.map(|format| (texts.iter().filter(|text| fits(text, &format)).count(), format)).collect();
+    let counted: Vec<(usize, String)> =
+        candidates.map(|format| (texts.iter().filter(|text| fits(text, &format)).count(), format)).collect();
     let best = counted.iter().map(|&(count, _)| count).max().filter(|&count| are_most(count, texts.len()))?;
     let sql = |format: &str| format!("datetime(strptime({}, '{format}'))", sample.column());
-    let winner = |start: &str| counted.iter().find(|(count, format)| *count == best && format.starts_with(start));
+    let winner =
+        |start: &str| counted.iter().find(|(count, format)| *count == best && format.starts_with(start));
     if let (Some((_, month_first)), Some((_, day_first))) = (winner("%m"), winner("%d")) {
-        let note = format!("Either the month comes first, {}, or the day, {}.", sql(month_first), sql(day_first));
+        let note =
+            format!("Either the month comes first, {}, or the day, {}.", sql(month_first), sql(day_first));
         return Some(Storage { kind: StorageKind::DateText, sql: None, note: Some(note) });
     }
     Some(read_by(StorageKind::DateText, sql(&winner("")?.1)))
@@ -49,7 +56,8 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
 
 fn fits(text: &str, format: &str) -> bool {
     let date = BrokenDownTime::parse(format, text).and_then(|fields| fields.to_date());
-    let has_all_digits = !format.starts_with("%Y%m") || text.bytes().take(8).filter(u8::is_ascii_digit).count() == 8;
+    let has_all_digits =
+        !format.starts_with("%Y%m") || text.bytes().take(8).filter(u8::is_ascii_digit).count() == 8;
     has_all_digits && date.is_ok_and(|date| (1800..2200).contains(&date.year()))
 }
 
@@ -57,6 +65,7 @@ fn fits(text: &str, format: &str) -> bool {
 fn is_iso(text: &str) -> bool {
     let bytes = text.as_bytes();
     let has_date = matches!(bytes, [_, _, _, _, b'-', _, _, b'-', _, _, ..]);
-    let has_other_zone = matches!(bytes.get(11..), Some([.., b'+' | b'-', _, _, _, b'0'..=b'9'])) || text.ends_with(['C', 'T', 'M']);
+    let has_other_zone = matches!(bytes.get(11..), Some([.., b'+' | b'-', _, _, _, b'0'..=b'9']))
+        || text.ends_with(['C', 'T', 'M']);
     has_date && !has_other_zone
 }

@@ -38,7 +38,11 @@ impl Value {
         match self {
             Self::Integer(integer) => Some(*integer as f64),
             Self::Real(real) => Some(*real),
-            Self::Text(text) if text.trim().bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte)) => text.trim().parse().ok(),
+            Self::Text(text)
+                if text.trim().bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte)) =>
+            {
+                text.trim().parse().ok()
+            }
             Self::Text(_) | Self::Blob(_) => None,
         }
     }
@@ -66,14 +70,19 @@ impl Sample {
     /// As in `file_size`, `zip_code` or `last_visit_id`.
     pub fn is_named_as_something_else(&self) -> bool {
         let last = words(&self.name).pop().unwrap_or_default();
-        let is_joined = ["size", "phone", "number", "code", "duration", "uuid", "guid"].iter().any(|ending| last.ends_with(ending));
+        let is_joined = ["size", "phone", "number", "code", "duration", "uuid", "guid"]
+            .iter()
+            .any(|ending| last.ends_with(ending));
         is_joined || OTHER_WORDS.split_whitespace().any(|word| word == last)
     }
 
     pub fn is_named_as_a_time(&self) -> bool {
-        let says_so = |text: &str| ["time", "date"].iter().any(|part| text.to_ascii_lowercase().contains(part));
-        let has_word = words(&self.name).iter().any(|word| TIME_WORDS.split_whitespace().any(|known| known == word));
-        says_so(&self.declared_type) || (says_so(&self.name) || has_word) && !self.is_named_as_something_else()
+        let says_so =
+            |text: &str| ["time", "date"].iter().any(|part| text.to_ascii_lowercase().contains(part));
+        let has_word =
+            words(&self.name).iter().any(|word| TIME_WORDS.split_whitespace().any(|known| known == word));
+        says_so(&self.declared_type)
+            || (says_so(&self.name) || has_word) && !self.is_named_as_something_else()
     }
 }
 

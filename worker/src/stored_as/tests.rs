@@ -7,8 +7,15 @@ fn judged(name: &str, values: &str) -> String {
         (None, Ok(integer)) => Value::Integer(integer),
         (None, Err(_)) => Value::Real(text.parse().unwrap()),
     };
-    let sample = Sample { name: name.into(), declared_type: String::new(), values: values.split('|').map(value).collect(), is_whole: true };
-    judge(&sample).map_or(String::new(), |storage| format!("{:?} {}", storage.kind, storage.sql.as_deref().unwrap_or("?")))
+    let sample = Sample {
+        name: name.into(),
+        declared_type: String::new(),
+        values: values.split('|').map(value).collect(),
+        is_whole: true,
+    };
+    judge(&sample).map_or(String::new(), |storage| {
+        format!("{:?} {}", storage.kind, storage.sql.as_deref().unwrap_or("?"))
+    })
 }
 
 #[test]

@@ -33,7 +33,10 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         return None;
     }
     let fit = |range: &Range<f64>, as_unix_seconds: &dyn Fn(f64) -> f64| {
-        are_most(numbers.iter().filter(|&&number| range.contains(&as_unix_seconds(number))).count(), numbers.len())
+        are_most(
+            numbers.iter().filter(|&&number| range.contains(&as_unix_seconds(number))).count(),
+            numbers.len(),
+        )
     };
     let range = if is_named { PLAUSIBLE } else { RECENT };
     let column = sample.column();
@@ -44,7 +47,11 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     };
     let sql = |unit: i64, epoch: i64| {
         let scaled = if unit == 1 { value.clone() } else { format!("{value} / {unit}") };
-        let shifted = if epoch == 0 { scaled } else { format!("{scaled} {} {}", if epoch < 0 { '-' } else { '+' }, epoch.abs()) };
+        let shifted = if epoch == 0 {
+            scaled
+        } else {
+            format!("{scaled} {} {}", if epoch < 0 { '-' } else { '+' }, epoch.abs())
+        };
         format!("datetime({shifted}, 'unixepoch')")
     };
 
@@ -63,7 +70,11 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let (kind, unit) = kinds.find(|&(_, unit)| fit(&range, &|count| count / unit as f64))?;
     let name = sample.name.to_ascii_lowercase();
     if numbers.iter().all(|count| count / (unit as f64) < APPLES_FUTURE) && !name.contains("unix") {
-        let note = format!("It counts either from 1970, {}, or from 2001 as Apple's programs do, {}.", sql(unit, 0), sql(unit, APPLE_EPOCH));
+        let note = format!(
+            "It counts either from 1970, {}, or from 2001 as Apple's programs do, {}.",
+            sql(unit, 0),
+            sql(unit, APPLE_EPOCH)
+        );
         return Some(Storage { kind, sql: None, note: Some(note) });
     }
     Some(read_by(kind, sql(unit, 0)))

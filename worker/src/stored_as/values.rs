@@ -11,7 +11,9 @@ const MAX_PLAIN_DIGITS: usize = 6;
 pub fn judge(sample: &Sample) -> Option<Storage> {
     let column = sample.column();
     let values = sample.real_values();
-    let most = |holds: fn(&Value) -> bool| are_most(values.iter().filter(|value| holds(value)).count(), values.len());
+    let most = |holds: fn(&Value) -> bool| {
+        are_most(values.iter().filter(|value| holds(value)).count(), values.len())
+    };
     if most(|value| value.text().is_some_and(is_json)) {
         return Some(read_by(StorageKind::Json, format!("iif(json_valid({column}), json({column}))")));
     }
@@ -21,13 +23,15 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let cast = format!("CAST({column} AS NUMERIC)");
     // The comparison turns text into a number only if all of it is one.
     let where_a_number = format!("iif({column} = {cast}, {cast})");
-    let numbers = sample.values.iter().filter(|value| matches!(value, Value::Integer(_) | Value::Real(_))).count();
+    let numbers =
+        sample.values.iter().filter(|value| matches!(value, Value::Integer(_) | Value::Real(_))).count();
     let texts: Vec<&str> = sample.values.iter().filter_map(Value::text).collect();
     if numbers > 0 && !texts.is_empty() {
         let is_a_measure = most(|value| value.number().is_some()) || numbers >= texts.len();
         return (is_a_measure && !is_a_label(sample)).then(|| read_by(StorageKind::Mixed, where_a_number));
     }
-    let digits: Vec<&str> = values.iter().filter(|value| value.number().is_some()).filter_map(|value| value.text()).collect();
+    let digits: Vec<&str> =
+        values.iter().filter(|value| value.number().is_some()).filter_map(|value| value.text()).collect();
     let is_measured = are_most(digits.len(), values.len()) && !is_a_label(sample) && are_measures(&digits);
     let is_clean = sample.is_clean() && digits.len() == values.len();
     is_measured.then(|| read_by(StorageKind::NumberText, if is_clean { cast } else { where_a_number }))
@@ -35,7 +39,10 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
 
 /// Nobody adds these up, or takes their greatest.
 fn is_a_label(sample: &Sample) -> bool {
-    let measures = ["size", "bytes", "length", "count", "total", "sum", "price", "amount", "cents", "balance", "duration", "elapsed"];
+    let measures = [
+        "size", "bytes", "length", "count", "total", "sum", "price", "amount", "cents", "balance",
+        "duration", "elapsed",
+    ];
     let name = sample.name.to_ascii_lowercase();
     sample.is_named_as_something_else() && !measures.iter().any(|measure| name.ends_with(measure))
 }

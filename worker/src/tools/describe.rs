@@ -28,7 +28,8 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let session = job.session;
     let budget = job.budget();
     let columns = session.columns(table).map_err(|error| with_way_round(job, table, error))?;
-    let mut all: Vec<DescribedColumn> = columns.into_iter().map(|column| described(job, table, column)).collect();
+    let mut all: Vec<DescribedColumn> =
+        columns.into_iter().map(|column| described(job, table, column)).collect();
     let mut storage: HashMap<_, _> = session.storage(table, |column| !column.is_rowid)?.into_iter().collect();
     for column in &mut all {
         column.remarks.storage = storage.remove(&column.name);
@@ -82,7 +83,8 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
 
 fn with_way_round(job: &Job, table: &Table, error: Error) -> Error {
     let Error::Failed(mut failure) = error else { return error };
-    failure.hint = job.session.hint_for_missing(&failure.message, &format!("SELECT * FROM {}", quote(&table.name)));
+    failure.hint =
+        job.session.hint_for_missing(&failure.message, &format!("SELECT * FROM {}", quote(&table.name)));
     failure.into()
 }
 
@@ -99,5 +101,10 @@ fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {
 
 pub fn remarks(job: &Job, table: &Table, column: &Column) -> ColumnRemarks {
     let note = job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
-    ColumnRemarks { generated: column.generated, masked: column.masked, description: note.cloned(), storage: None }
+    ColumnRemarks {
+        generated: column.generated,
+        masked: column.masked,
+        description: note.cloned(),
+        storage: None,
+    }
 }

@@ -35,16 +35,20 @@ pub struct Parents<'a>(HashMap<String, Vec<(&'a Table, Column)>>);
 impl<'a> Parents<'a> {
     pub fn of(job: &'a Job) -> Result<Self> {
         let mut by_name: HashMap<String, Vec<(&Table, Column)>> = HashMap::new();
-        for table in job.session.visible_tables()?.filter(|table| table.kind == Kind::Table).take(MAX_TABLES) {
+        for table in job.session.visible_tables()?.filter(|table| table.kind == Kind::Table).take(MAX_TABLES)
+        {
             let columns = &job.session.judged(table)?.columns;
             let name = match &primary_key(columns)[..] {
                 [only] => only.clone(),
                 _ => "id".into(),
             };
-            let Some(key) = columns.iter().find(|column| column.name.eq_ignore_ascii_case(&name)) else { continue };
+            let Some(key) = columns.iter().find(|column| column.name.eq_ignore_ascii_case(&name)) else {
+                continue;
+            };
             let table_words = words(&table.name);
             // `auth_user` and `moz_places` are `user` and `place` to their children.
-            let mut names: Vec<String> = (0..table_words.len()).map(|from| singular(&table_words[from..].concat())).collect();
+            let mut names: Vec<String> =
+                (0..table_words.len()).map(|from| singular(&table_words[from..].concat())).collect();
             names.push(format!("={}", key.name.to_lowercase()));
             for name in names {
                 by_name.entry(name).or_default().push((table, key.clone()));
@@ -56,13 +60,18 @@ impl<'a> Parents<'a> {
     pub fn likely_joins(&self, job: &Job, table: &Table, declared: &[ForeignKey]) -> Result<Vec<LikelyJoin>> {
         let columns = &job.session.judged(table)?.columns;
         let is_own_key = |column: &Column| column.key_position > 0 && primary_key(columns).len() == 1;
-        let is_declared = |column: &Column| declared.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
+        let is_declared =
+            |column: &Column| declared.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
         let mut joins = Vec::new();
         for column in columns.iter().filter(|column| !is_own_key(column) && !is_declared(column)) {
             let mut confirmed = Vec::new();
             for (parent, key) in self.candidates(table, column) {
                 if is_confirmed(job, table, column, parent, &key.name)? {
-                    confirmed.push(LikelyJoin { column: column.name.clone(), parent: parent.name.clone(), parent_column: key.name.clone() });
+                    confirmed.push(LikelyJoin {
+                        column: column.name.clone(),
+                        parent: parent.name.clone(),
+                        parent_column: key.name.clone(),
+                    });
                 }
             }
             // Small numbers are in every table's key, so two that fit say nothing.
@@ -84,13 +93,22 @@ impl<'a> Parents<'a> {
         names.extend((!stem.is_empty() && says_key).then(|| format!("={}", column.name.to_lowercase())));
         names.extend(joined.strip_suffix("id").map(singular));
         names.extend((stem == ["parent"]).then_some(own));
-        names.extend((1..stem.len()).filter(|_| says_key || stem[0] == "from").map(|from| singular(&stem[from..].concat())));
+        names.extend(
+            (1..stem.len())
+                .filter(|_| says_key || stem[0] == "from")
+                .map(|from| singular(&stem[from..].concat())),
+        );
         let could_join = |(parent, key): &&(&Table, Column)| {
-            let affinities = [&column.declared_type, &key.declared_type].map(|declared| Affinity::of(declared));
-            let is_itself = parent.name == table.name && (key.name == column.name || stem.len() == 1 && !says_key && stem != ["parent"]);
+            let affinities =
+                [&column.declared_type, &key.declared_type].map(|declared| Affinity::of(declared));
+            let is_itself = parent.name == table.name
+                && (key.name == column.name || stem.len() == 1 && !says_key && stem != ["parent"]);
             !is_itself && (affinities[0] == affinities[1] || affinities.contains(&Affinity::None) || says_key)
         };
-        let found = names.iter().filter_map(|name| self.0.get(name)).map(|all| all.iter().filter(could_join).collect::<Vec<_>>());
+        let found = names
+            .iter()
+            .filter_map(|name| self.0.get(name))
+            .map(|all| all.iter().filter(could_join).collect::<Vec<_>>());
         let mut best = found.into_iter().find(|some| !some.is_empty()).unwrap_or_default();
         let is_exact = |(parent, _): &&(&Table, Column)| singular(&words(&parent.name).concat()) == names[0];
         if best.iter().any(is_exact) {
@@ -111,14 +129,24 @@ fn singular(name: &str) -> String {
 /// Whether nearly all of a sample of its values are in the parent. Programs write 0, -1 or '' for none.
 fn is_confirmed(job: &Job, table: &Table, column: &Column, parent: &Table, key: &str) -> Result<bool> {
     let (column, table) = (quote(&column.name), quote(&table.name));
-    let some = format!("SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}");
-    let is_there = format!("EXISTS (SELECT 1 FROM {} AS parent WHERE parent.{} = sample.v)", quote(&parent.name), quote(key));
-    let sql = format!("SELECT avg({is_there}) >= 0.95 FROM (SELECT DISTINCT v FROM ({some}) LIMIT {SAMPLE_VALUES}) AS sample");
-    let confirmed = allowance::within_ticks(TIME.min(job.time_left() / 100), TICKS, || -> Result<Option<bool>> {
-        Ok(job.session.prepare_for_tool(&sql)?.query_row([], |row| row.get(0))?)
-    });
+    let some =
+        format!("SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}");
+    let is_there = format!(
+        "EXISTS (SELECT 1 FROM {} AS parent WHERE parent.{} = sample.v)",
+        quote(&parent.name),
+        quote(key)
+    );
+    let sql = format!(
+        "SELECT avg({is_there}) >= 0.95 FROM (SELECT DISTINCT v FROM ({some}) LIMIT {SAMPLE_VALUES}) AS sample"
+    );
+    let confirmed =
+        allowance::within_ticks(TIME.min(job.time_left() / 100), TICKS, || -> Result<Option<bool>> {
+            Ok(job.session.prepare_for_tool(&sql)?.query_row([], |row| row.get(0))?)
+        });
     match confirmed {
-        Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))) => Ok(false),
+        Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))) => {
+            Ok(false)
+        }
         other => Ok(other? == Some(true)),
     }
 }

@@ -1,6 +1,10 @@
 //! `list_tables` and `get_database_schema`.
 
-use std::{cell::RefCell, collections::{HashMap, hash_map::Entry}, time::{Duration, Instant}};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, hash_map::Entry},
+    time::{Duration, Instant},
+};
 
 use caseless::default_case_fold_str as fold;
 use shop_sql_lexer::names::quote;
@@ -47,7 +51,8 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     // By table, kept for the second pass, which adds the views' samples.
     let likely = RefCell::new(HashMap::<String, Vec<String>>::new());
     let render = |page: &[SchemaTable]| {
-        let likely_of = |table: &SchemaTable| likely.borrow().get(&table.entry.name).cloned().unwrap_or_default();
+        let likely_of =
+            |table: &SchemaTable| likely.borrow().get(&table.entry.name).cloned().unwrap_or_default();
         let relationships = page.iter().flat_map(relationships).collect();
         to_json(&DatabaseSchema {
             tables: page.into(),
@@ -61,7 +66,16 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
             let described = schema_table(job, table, sampler)?;
             if let Entry::Vacant(unknown) = likely.borrow_mut().entry(table.name.clone()) {
                 let joins = parents.likely_joins(job, table, &described.foreign_keys)?.into_iter();
-                unknown.insert(joins.map(|join| format!("{}.{} -> {}.{}", table.name, join.column, join.parent, join.parent_column)).collect());
+                unknown.insert(
+                    joins
+                        .map(|join| {
+                            format!(
+                                "{}.{} -> {}.{}",
+                                table.name, join.column, join.parent, join.parent_column
+                            )
+                        })
+                        .collect(),
+                );
             }
             Ok(described)
         })?;
@@ -195,8 +209,11 @@ fn narrowed(table: &SchemaTable, count: usize) -> SchemaTable {
         SchemaTable { truncated: count < table.columns.len(), sample_rows: Vec::new(), ..table.clone() };
     narrow.columns.truncate(count);
     let is_shown = |part: &ForeignKey| narrow.columns.iter().any(|column| column.name == part.column);
-    let is_whole = |key: Option<u32>| key.is_none() || table.foreign_keys.iter().filter(|part| part.key == key).all(is_shown);
-    narrow.foreign_keys = table.foreign_keys.iter().filter(|part| is_shown(part) && is_whole(part.key)).cloned().collect();
+    let is_whole = |key: Option<u32>| {
+        key.is_none() || table.foreign_keys.iter().filter(|part| part.key == key).all(is_shown)
+    };
+    narrow.foreign_keys =
+        table.foreign_keys.iter().filter(|part| is_shown(part) && is_whole(part.key)).cloned().collect();
     narrow
 }
 

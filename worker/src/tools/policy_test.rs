@@ -14,7 +14,11 @@ pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
     let mut statement = job.session.prepare(&query)?;
     bind(&mut statement, &Vec::from_iter(job.settings.variables.clone()))?;
     let width = statement.column_count();
-    let in_any_order = !tokens(&test.sql).any(|token| token.is("ORDER"));
+    let mut depth = 0;
+    let in_any_order = !tokens(&test.sql).any(|token| {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        depth == 0 && token.is("ORDER")
+    });
     let expected = test.rows.as_deref().unwrap_or_default();
     let mut missing: Vec<&Vec<Value>> = expected.iter().collect();
     let (mut count, mut first_unexpected) = (0_u64, None);

@@ -1,6 +1,9 @@
 //! `profile_table`. SQLite does the grouping, so values compare as they do in the agent's queries.
 
-use std::{collections::HashMap, time::{Duration, Instant}};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use rusqlite::types::ValueRef;
 use shop_sql_lexer::names::quote;
@@ -87,7 +90,10 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
 
 /// A generated column may need a function that only the database's own program has.
 fn is_readable(job: &Job, table: &Table, column: &Column) -> bool {
-    let compiles = job.session.prepare_for_tool(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name))).is_ok();
+    let compiles = job
+        .session
+        .prepare_for_tool(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name)))
+        .is_ok();
     if !compiles {
         job.warn(format!("{} cannot be computed here, and is left out.", column.name));
     }

@@ -7,9 +7,7 @@ use std::{
 };
 
 use shop_sql_lexer::gate::OneQuery;
-use shop_sql_wire::{
-    call::{Answer, Argument, Paging, Reply},
-};
+use shop_sql_wire::call::{Answer, Argument, Paging, Reply};
 
 use super::{binding::bind, job::Job, page::Rows, traps};
 use crate::{

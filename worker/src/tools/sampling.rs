@@ -52,7 +52,8 @@ impl Sampler<'_> {
         }
         let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
         let had_full_slice = self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
-        let count = || -> Result<i64> { Ok(session.prepare_for_tool(&sql)?.query_row([], |row| row.get(0))?) };
+        let count =
+            || -> Result<i64> { Ok(session.prepare_for_tool(&sql)?.query_row([], |row| row.get(0))?) };
         let (count, depends_on_time) = watching_the_clock(|| self.try_read(table, count));
         let count = count?.map(|count| count as u64);
         if !depends_on_time && (count.is_some() || had_full_slice) {

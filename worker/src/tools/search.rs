@@ -40,7 +40,9 @@ struct Needle {
 pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<Answer> {
     let needle = Needle { folded: fold(text), is_number: text.parse::<f64>().is_ok_and(f64::is_finite) };
     if needle.folded.is_empty() || text.len() > MAX_TEXT_BYTES {
-        return Err(Code::InvalidArgument.because(format!("text must hold 1 to {MAX_TEXT_BYTES} bytes.")).into());
+        return Err(Code::InvalidArgument
+            .because(format!("text must hold 1 to {MAX_TEXT_BYTES} bytes."))
+            .into());
     }
     let tables: Vec<&Table> = match only {
         Some(name) => vec![job.table(name)?],
@@ -48,8 +50,15 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
     };
     let ends = Instant::now() + TIME.min(job.time_left() / 3);
     let render = |matches: &[Match], next_offset: Option<u64>, values: usize| {
-        let fewer = |found: &Match| Match { values: found.values.iter().take(values).cloned().collect(), ..found.clone() };
-        to_json(&Matches { matches: matches.iter().map(fewer).collect(), complete: next_offset.is_none(), next_offset })
+        let fewer = |found: &Match| Match {
+            values: found.values.iter().take(values).cloned().collect(),
+            ..found.clone()
+        };
+        to_json(&Matches {
+            matches: matches.iter().map(fewer).collect(),
+            complete: next_offset.is_none(),
+            next_offset,
+        })
     };
     let (mut matches, mut next) = (Vec::new(), None);
     let first = (offset / ROWS_PER_TABLE) as usize;
@@ -78,12 +87,16 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
         }
     }
     let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| render(&matches, next, values));
-    fitted.map(|answer| Answer { rows: matches.len() as u64, ..answer }).ok_or_else(|| nothing_fits("table's matches", job.budget()))
+    fitted
+        .map(|answer| Answer { rows: matches.len() as u64, ..answer })
+        .ok_or_else(|| nothing_fits("table's matches", job.budget()))
 }
 
 /// A stored view, and a full-text table over another's content, would only repeat what is found there.
 fn holds_its_own_text(job: &Job, table: &Table) -> bool {
-    let has_content_option = |sql: String| tokens(&sql).zip(tokens(&sql).skip(1)).any(|(word, next)| word.is("content") && next.is("="));
+    let has_content_option = |sql: String| {
+        tokens(&sql).zip(tokens(&sql).skip(1)).any(|(word, next)| word.is("content") && next.is("="))
+    };
     match &table.kind {
         Kind::View => job.policy.views.contains_key(&table.name),
         Kind::Virtual(module) if ["fts3", "fts4", "fts5"].contains(&module.as_str()) => {
@@ -107,9 +120,16 @@ impl Scan {
         columns.retain(|column| !column.generated);
         let names: Vec<String> = columns.iter().map(|column| quote(&column.name)).collect();
         // No BLOB is searched, so none is read.
-        let values: Vec<String> = names.iter().map(|name| format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} END")).collect();
-        let sql = format!("SELECT {} FROM {} LIMIT -1 OFFSET {}", values.join(", "), all_rows_of(table, &columns), self.rows);
-        let none_yet = |name: String| Match { table: table.name.clone(), column: name, rows: 0, values: Vec::new() };
+        let values: Vec<String> =
+            names.iter().map(|name| format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} END")).collect();
+        let sql = format!(
+            "SELECT {} FROM {} LIMIT -1 OFFSET {}",
+            values.join(", "),
+            all_rows_of(table, &columns),
+            self.rows
+        );
+        let none_yet =
+            |name: String| Match { table: table.name.clone(), column: name, rows: 0, values: Vec::new() };
         self.matches = columns.into_iter().map(|column| none_yet(column.name)).collect();
         let mut statement = job.session.prepare_for_tool(&sql)?;
         let mut cursor = statement.raw_query();
@@ -151,7 +171,9 @@ impl Needle {
     fn is_in(&self, value: ValueRef) -> bool {
         let wanted = self.folded.as_bytes();
         match value {
-            ValueRef::Text(text) if text.is_ascii() => text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted)),
+            ValueRef::Text(text) if text.is_ascii() => {
+                text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
+            }
             ValueRef::Text(text) => fold(&String::from_utf8_lossy(text)).contains(&self.folded),
             ValueRef::Integer(integer) => self.is_number && integer.to_string().contains(&self.folded),
             ValueRef::Real(real) => self.is_number && real.to_string().contains(&self.folded),

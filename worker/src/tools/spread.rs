@@ -36,8 +36,8 @@ pub fn spread(
     };
     let count = number(&format!("SELECT count(*) FROM {name}"))?.map(|count| count as u64);
     let stride = count.map(|count| count.div_ceil(wanted.max(1)));
-    let by_skipping =
-        stride.map(|stride| format!("{} AND {EVERY_NTH}({})", all_rows_of(table, columns), without_rhythm(stride)));
+    let by_skipping = stride
+        .map(|stride| format!("{} AND {EVERY_NTH}({})", all_rows_of(table, columns), without_rhythm(stride)));
     if stride.is_some_and(|stride| stride <= MAX_STRIDE) {
         return Ok(by_skipping);
     }

@@ -44,7 +44,11 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
     let from = start(offset, tables.len());
     let parents = Parents::of(job)?;
     let render = |lines: &[String]| {
-        to_json(&Summary { total_tables: tables.len(), tables: lines.into(), more: More::after(from + lines.len(), tables.len()) })
+        to_json(&Summary {
+            total_tables: tables.len(),
+            tables: lines.into(),
+            more: More::after(from + lines.len(), tables.len()),
+        })
     };
     with_samples(job, |sampler| {
         let ends = Instant::now() + job.time_left() / 4;
@@ -62,7 +66,8 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
         // The whole database in one reply is worth more than the types, which describe_table has.
         let all = |lines: &[String]| largest_fit(lines.len()..=lines.len(), job.budget(), |_| render(lines));
         let in_one = all(&full).or_else(|| all(&brief).filter(|_| from + brief.len() == tables.len()));
-        let only_its_start = || largest_fit(0..=job.budget(), job.budget(), |bytes| render(&[cut(&brief[0], bytes)]));
+        let only_its_start =
+            || largest_fit(0..=job.budget(), job.budget(), |bytes| render(&[cut(&brief[0], bytes)]));
         in_one
             .or_else(|| fullest_page(brief.len(), job.budget(), |count| render(&brief[..count])))
             .or_else(|| only_its_start().map(|answer| Answer { rows: 1, ..answer }))
@@ -87,7 +92,13 @@ fn line(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler) -> R
     Ok(line)
 }
 
-fn describe(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler, line: &mut Line) -> Result<()> {
+fn describe(
+    job: &Job,
+    table: &Table,
+    parents: &Parents,
+    sampler: &mut Sampler,
+    line: &mut Line,
+) -> Result<()> {
     let session = job.session;
     let columns = session.columns(table)?;
     let kind = match &table.kind {
@@ -107,7 +118,9 @@ fn describe(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler, 
             line.full += &format!(" {}", column.declared_type);
         }
         line.add(&marks(column));
-        for key in keys.iter().filter(|key| key.len() == 1 && key[0].column.eq_ignore_ascii_case(&column.name)) {
+        for key in
+            keys.iter().filter(|key| key.len() == 1 && key[0].column.eq_ignore_ascii_case(&column.name))
+        {
             line.add(&format!(" -> {}", target(key)));
         }
         for join in likely.iter().filter(|join| join.column == column.name) {
@@ -119,7 +132,9 @@ fn describe(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler, 
             line.full += &format!(" [{}{doubt}: {reading}]", storage.kind.name());
             line.brief += &format!(" [{}{doubt}]", storage.kind.name());
         }
-        if let Some(note) = job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name)) {
+        if let Some(note) =
+            job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name))
+        {
             line.add(&format!(" ({note})"));
         }
     }
@@ -130,7 +145,14 @@ fn describe(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler, 
 }
 
 fn marks(column: &Column) -> String {
-    let collation = column.foreign_collation.as_ref().map(|name| format!(" (compared as {}, not {name})", stand_in_for(name)));
+    let collation = column
+        .foreign_collation
+        .as_ref()
+        .map(|name| format!(" (compared as {}, not {name})", stand_in_for(name)));
     let marks = [(column.key_position > 0, " key"), (column.masked, " masked")];
-    marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).chain(collation.as_deref()).collect()
+    marks
+        .into_iter()
+        .filter_map(|(applies, mark)| applies.then_some(mark))
+        .chain(collation.as_deref())
+        .collect()
 }

@@ -21,7 +21,8 @@ use crate::{
     functions::{NULL_DATE, NULL_DATE_FAILURE},
 };
 
-const DATE_FUNCTIONS: [&str; 7] = ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
+const DATE_FUNCTIONS: [&str; 7] =
+    ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
 const MAX_TABLES: usize = 12;
 /// For running a query again to see its date functions' results: a few milliseconds, or about a second.
 const GLANCE_TICKS: u64 = 200;
@@ -30,13 +31,17 @@ const TIME: Duration = Duration::from_secs(2);
 
 /// Of the columns that the query names, and those that a `*` brings.
 pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
-    let sources: Vec<String> = stored_sources(query.text()).into_iter().map(|source| source.name.into_owned()).collect();
+    let sources: Vec<String> =
+        stored_sources(query.text()).into_iter().map(|source| source.name.into_owned()).collect();
     if sources.is_empty() {
         return Ok(());
     }
     let all: Vec<Token> = tokens(query.text()).collect();
-    let has_star = all.windows(2).any(|pair| pair[1].is("*") && ["SELECT", "DISTINCT", ",", "."].iter().any(|word| pair[0].is(word)));
-    let is_named = |column: &Column| all.iter().any(|token| token.kind != Kind::String && token.names(&column.name));
+    let has_star = all
+        .windows(2)
+        .any(|pair| pair[1].is("*") && ["SELECT", "DISTINCT", ",", "."].iter().any(|word| pair[0].is(word)));
+    let is_named =
+        |column: &Column| all.iter().any(|token| token.kind != Kind::String && token.names(&column.name));
     for name in job.session.tables_behind(sources.clone())?.iter().take(MAX_TABLES) {
         let Some(table) = job.session.visible_table(name)? else { continue };
         let gives_all = has_star && sources.iter().any(|source| source.eq_ignore_ascii_case(name));
@@ -65,9 +70,13 @@ fn in_words(column: &str, storage: &Storage) -> Option<String> {
     let what = match storage.kind {
         StorageKind::Json | StorageKind::Jsonb => return None,
         StorageKind::NumberText => "holds numbers as text, which compares and sorts as text".into(),
-        StorageKind::Mixed => "holds text such as '' among its numbers, which avg() counts as 0 and max() ranks highest".into(),
+        StorageKind::Mixed => {
+            "holds text such as '' among its numbers, which avg() counts as 0 and max() ranks highest".into()
+        }
         StorageKind::DateText => "holds dates as text that SQLite neither reads nor sorts as dates".into(),
-        _ if storage.sql.is_none() => "holds a time as a number, which date text cannot be compared with".into(),
+        _ if storage.sql.is_none() => {
+            "holds a time as a number, which date text cannot be compared with".into()
+        }
         kind => format!("holds a time as {}, which date text cannot be compared with", kind.name()),
     };
     let reading = storage.sql.as_ref().map(|sql| format!("Read it as {sql}.")).or(storage.note.clone());
@@ -112,14 +121,22 @@ fn with_watched_dates(sql: &str) -> Option<String> {
     let mut open: Vec<Option<(&str, usize)>> = Vec::new();
     for (at, token) in all.iter().enumerate() {
         if token.is("(") {
-            let name = all[..at].last().filter(|name| is_date_call(name, token) && all.get(at + 1).is_some_and(|next| !next.is(")")));
+            let name = all[..at].last().filter(|name| {
+                is_date_call(name, token) && all.get(at + 1).is_some_and(|next| !next.is(")"))
+            });
             if let Some(name) = name {
                 watched += &format!("{} coalesce(", &sql[copied..name.start]);
                 copied = name.start;
             }
             open.push(name.map(|name| (name.text, token.end())));
-        } else if token.is(")") && let Some((name, start)) = open.pop()? {
-            watched += &format!("{}, {NULL_DATE}('{name}', {}))", &sql[copied..token.end()], &sql[start..token.start]);
+        } else if token.is(")")
+            && let Some((name, start)) = open.pop()?
+        {
+            watched += &format!(
+                "{}, {NULL_DATE}('{name}', {}))",
+                &sql[copied..token.end()],
+                &sql[start..token.start]
+            );
             copied = token.end();
         }
         // Calls within calls repeat their arguments.

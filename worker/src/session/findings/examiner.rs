@@ -8,7 +8,7 @@ use shop_sql_wire::{
 };
 
 use crate::{
-    catalog::Catalog,
+    catalog::{Catalog, Kind},
     error::Result,
     plan::Plan,
     session::agent::{Schema, Session},
@@ -70,7 +70,15 @@ impl<'a> Examiner<'a> {
     pub fn finish(mut self) -> Findings {
         self.found.sort_by(|a, b| (a.id, &a.table).cmp(&(b.id, &b.table)));
         self.found.dedup_by(|a, b| (a.id, &a.table, &a.column) == (b.id, &b.table, &b.column));
+        let has_rule = |table: &String| {
+            let restriction = self.plan.restriction(table);
+            let own_query = usize::from(
+                self.plan.entry(table).is_some_and(|entry| entry.kind == Kind::View && !entry.is_policy_view),
+            );
+            restriction.is_some_and(|restriction| restriction.sql().count() > own_query)
+        };
         Findings {
+            has_failing_rule: self.failing.iter().any(has_rule),
             found: self.found,
             sampled: Vec::from_iter(self.sampled),
             failing: Vec::from_iter(self.failing),

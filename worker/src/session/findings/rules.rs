@@ -15,6 +15,8 @@ use crate::{
     session::shape::unrestricted_source,
 };
 
+const MAX_VIEW_DEPTH: usize = 4;
+
 impl Examiner<'_> {
     pub fn rules_that_read_restricted(&mut self, entry: &Entry) -> Result<()> {
         let Some(restriction) = entry.restriction() else { return Ok(()) };
@@ -51,7 +53,7 @@ impl Examiner<'_> {
     }
 
     fn judge_rule(&mut self, place: Place, rule: &str, masked: Option<&(String, String)>) {
-        let (risk, other) = match (masked, self.negated_filtered_table(rule)) {
+        let (risk, other) = match (masked, self.negated_filtered_table(rule, 0)) {
             (Some((table, column)), _) => (
                 format!("has a rule that reads {table}.{column}, and so gets its masked values"),
                 table.clone(),
@@ -138,14 +140,23 @@ impl Examiner<'_> {
         Ok(reads.into_iter().filter(is_masked).collect())
     }
 
-    fn negated_filtered_table(&self, rule: &str) -> Option<String> {
+    fn negated_filtered_table(&self, rule: &str, depth: usize) -> Option<String> {
         let all: Vec<Token> = tokens(rule).collect();
         sources(rule).into_iter().filter(|source| source.schema.is_none()).find_map(|source| {
             let restricted = self.plan.restricted_behind(&[source.name.to_string()]);
             let is_filtered =
                 |name: &String| self.plan.restriction(name).is_some_and(|rules| rules.rows.is_some());
             let at = all.iter().position(|token| token.start == source.start)?;
-            (restricted.iter().any(is_filtered) && is_negated(&all, at)).then(|| source.name.into_owned())
+            if !restricted.iter().any(is_filtered) {
+                return None;
+            }
+            match self.plan.entry(&source.name).map(|entry| &entry.exposure) {
+                _ if is_negated(&all, at) => Some(source.name.into_owned()),
+                Some(Exposure::View(query)) if depth < MAX_VIEW_DEPTH => {
+                    self.negated_filtered_table(&query.select, depth + 1)
+                }
+                _ => None,
+            }
         })
     }
 }
@@ -163,7 +174,18 @@ fn is_negated(all: &[Token], at: usize) -> bool {
     let tests_for_null =
         all[at..].windows(2).any(|pair| pair[0].is("IS") && pair[1].is("NULL") || pair[1].is("ISNULL"));
     let is_anti_join = before.iter().take(3).any(|token| token.is("LEFT")) && tests_for_null;
-    has_not || asks_for_none || is_anti_join || before.iter().any(|token| token.is("EXCEPT"))
+    // A count that is compared with an upper bound, or a condition that chooses between values.
+    let wants_some = [")>", ")<>0", ")!=0"].iter().any(|ending| rest.contains(ending));
+    let counts = before.iter().any(|token| token.is("count"))
+        && before.iter().any(|token| token.is("("))
+        && !wants_some;
+    let chooses = before.iter().any(|token| ["WHEN", "iif", "if"].iter().any(|word| token.is(word)));
+    has_not
+        || counts
+        || chooses
+        || asks_for_none
+        || is_anti_join
+        || before.iter().any(|token| token.is("EXCEPT"))
 }
 
 /// Walking away from a table's name, the tokens that enclose it: neither other parentheses' contents,

@@ -1,5 +1,7 @@
 //! The findings that follow from the plan and the schema alone.
 
+use std::collections::HashSet;
+
 use shop_sql_lexer::names::quote;
 use shop_sql_wire::{findings::FindingId, policy::TableAccess, review::Verdict};
 
@@ -7,13 +9,31 @@ use super::examiner::{Examiner, Place};
 use crate::{
     catalog::Kind,
     connection::Author,
-    error::{RESERVED_SCHEMA, Result},
+    error::{RESERVED_SCHEMA, Result, or_sql_error},
     plan::{Entry, Exposure},
 };
 
 impl Examiner<'_> {
     fn is_filtered(&self, table: &str) -> bool {
         self.plan.restriction(table).is_some_and(|rules| rules.rows.is_some())
+    }
+
+    /// The table itself if it is filtered, or a filtered one that it leads to through hidden tables.
+    fn filtered_through(&self, table: &str) -> Result<Option<String>> {
+        let (mut pending, mut seen) = (vec![table.to_owned()], HashSet::new());
+        while let Some(name) = pending.pop() {
+            if self.is_filtered(&name) {
+                return Ok(Some(name));
+            }
+            if let Some(hidden) =
+                self.catalog.find(&name).filter(|_| self.plan.conceals(&name) && seen.insert(name.clone()))
+            {
+                let keys = or_sql_error(self.session.connection.stored_foreign_keys(hidden, self.catalog))?;
+                pending
+                    .extend(keys.unwrap_or_default().concat().into_iter().map(|part| part.references_table));
+            }
+        }
+        Ok(None)
     }
 
     pub fn unfiltered_child(&mut self, entry: &Entry) -> Result<()> {
@@ -23,14 +43,19 @@ impl Examiner<'_> {
             .filter(|table| table.kind == Kind::Table && !self.is_filtered(&table.name));
         let Some(table) = table else { return Ok(()) };
         let keys = self.session.connection.stored_foreign_keys(table, self.catalog)?;
-        if let Some(key) = keys.iter().flatten().find(|part| self.is_filtered(&part.references_table)) {
+        for key in keys.iter().flatten() {
+            let Some(filtered) = self.filtered_through(&key.references_table)? else { continue };
             let (parent, column) = (&key.references_table, &key.column);
             let risk = format!(
-                "has no row filter, so it shows the rows that belong to the withheld rows of {parent}"
+                "has no row filter, so it shows the rows that belong to the withheld rows of {filtered}"
             );
             let referenced = key.references_column.as_deref().unwrap_or("id");
-            let cure =
-                format!("Pass the filter on: rows = \"{column} IN (SELECT {referenced} FROM {parent})\".");
+            let cure = match self.is_filtered(parent) {
+                true => {
+                    format!("Pass the filter on: rows = \"{column} IN (SELECT {referenced} FROM {parent})\".")
+                }
+                false => format!("Give it a filter that joins unrestricted.{parent} to {filtered}."),
+            };
             self.report(FindingId::UnfilteredChild, Place::table(&entry.name, &[]), risk, cure);
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use shop_sql_lexer::{
     sources::sources,
-    token::{Kind as TokenKind, tokens},
+    token::{Kind as TokenKind, Token, tokens},
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
@@ -84,10 +84,11 @@ impl<'a> Examiner<'a> {
 
 fn gives_withheld_data(source: &Entry, target: &Entry, sql: &str) -> bool {
     let Some(restriction) = source.restriction() else { return !source.is_shown() };
-    let is_read = |column: &str| {
-        let mut words = tokens(sql).filter(|token| token.kind != TokenKind::String);
-        words.any(|token| token.names(column) || token.is("*") && !sql.contains("(*)"))
-    };
+    let all: Vec<Token> = tokens(sql).filter(|token| token.kind != TokenKind::String).collect();
+    let selects_all = all
+        .windows(2)
+        .any(|pair| pair[1].is("*") && ["SELECT", "DISTINCT", ",", "."].iter().any(|word| pair[0].is(word)));
+    let is_read = |column: &str| selects_all || all.iter().any(|token| token.names(column));
     // A column that the target withholds too, under the same name, has not got out.
     let stays_withheld = |column: &str| {
         target.restriction().and_then(|own| own.verdict(column)).is_some_and(|own| *own != Verdict::Visible)

@@ -9,11 +9,12 @@ use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
 use crate::{
-    catalog::Kind,
+    catalog::{Column, Kind},
     connection::Author,
     error::{Result, or_sql_error},
     plan::{Entry, enclosed},
     sensitive::{Evidence, suggested_by_name},
+    session::shape::unrestricted_source,
 };
 
 const SAMPLE_ROWS: usize = 5000;
@@ -24,7 +25,12 @@ impl Examiner<'_> {
     pub fn sensitive_columns(&mut self, entry: &Entry) -> Result<()> {
         let Some(rows) = self.rows_of(entry)?.filter(|rows| !rows.columns.is_empty()) else { return Ok(()) };
         let mut evidence: Vec<Evidence> = rows.columns.iter().map(|_| Evidence::default()).collect();
-        let values: Vec<&str> = rows.columns.iter().map(|(_, value)| value.as_str()).collect();
+        let as_text = |value: &String| {
+            format!(
+                "CASE WHEN typeof({value}) = 'blob' AND json_valid({value}, 8) THEN json({value}) ELSE {value} END"
+            )
+        };
+        let values: Vec<String> = rows.columns.iter().map(|(_, value)| as_text(value)).collect();
         let saw_all = self.look(
             &rows,
             &values.join(", "),
@@ -36,8 +42,8 @@ impl Examiner<'_> {
                         Ok(ValueRef::Integer(integer)) => evidence.add(&integer.to_string()),
                         Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
                             // A BLOB counts as far as it is text.
-                            let start = bytes[..bytes.len().min(SAMPLE_BYTES)].utf8_chunks().next();
-                            evidence.add(start.map_or("", |start| start.valid()));
+                            let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)]);
+                            evidence.add(&start);
                         }
                         _ => {}
                     }
@@ -54,14 +60,18 @@ impl Examiner<'_> {
             let is_key = column.key_position > 0
                 || keys.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
             let is_flag = column.declared_type.to_ascii_uppercase().starts_with("BOOL");
-            let by_name = suggested_by_name(&entry.name, &column.name).filter(|_| !column.masked && !is_flag);
+            let by_name = self
+                .names_behind(entry, column)
+                .into_iter()
+                .find_map(|(table, column)| suggested_by_name(&table, &column));
+            let by_name = by_name.filter(|_| !is_flag);
             let reason = match (by_name, evidence.suggests(&column.name, is_key)) {
                 _ if repeated.contains(&column.name) => continue,
                 (Some(kind), _) => format!("its name suggests {kind}"),
                 (None, Some(kind)) => format!("some value seems to hold {kind}"),
                 (None, None) => continue,
             };
-            let cure = "Hide it, or mask it with pseudonym(), email_domain() or redact().";
+            let cure = "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.";
             self.report(
                 FindingId::SensitiveColumn,
                 Place::column(&entry.name, &column.name, &[]),
@@ -70,6 +80,37 @@ impl Examiner<'_> {
             );
         }
         Ok(())
+    }
+
+    /// The names by which a column is judged: its own, unless a mask changes it, and that of a real
+    /// column which a mask or a view passes on as it is. `redact()` leaves a password or a name whole.
+    fn names_behind(&self, entry: &Entry, column: &Column) -> Vec<(String, String)> {
+        let mut names = Vec::from_iter((!column.masked).then(|| (entry.name.clone(), column.name.clone())));
+        if let Some(Verdict::Masked { mask }) =
+            entry.restriction().and_then(|rules| rules.verdict(&column.name))
+        {
+            let words: Vec<Token> = tokens(mask).filter(|token| !token.is("(") && !token.is(")")).collect();
+            let passed_on = match words[..] {
+                [bare] => Some(bare).filter(|bare| bare.kind != TokenKind::String),
+                [function, argument] if function.names("redact") => Some(argument),
+                _ => None,
+            };
+            names.extend(
+                passed_on.and_then(|token| token.name()).map(|name| (entry.name.clone(), name.into_owned())),
+            );
+        } else if entry.is_policy_view {
+            let connection = &self.session.connection;
+            let sql =
+                format!("SELECT {} FROM {}", quote(&column.name), unrestricted_source(entry, connection));
+            let Ok(statement) = connection.compile(Author::Policy, &sql) else { return names };
+            let real = statement
+                .columns_with_metadata()
+                .filter(|origin| origin.database_name() == Some(connection.schema));
+            names.extend(
+                real.filter_map(|origin| Some((origin.table_name()?.into(), origin.origin_name()?.into()))),
+            );
+        }
+        names
     }
 
     /// The columns of a stored view that are just another table's, where they are judged.

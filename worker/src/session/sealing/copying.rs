@@ -107,7 +107,9 @@ impl Copier<'_> {
                 let sql = format!("CREATE VIEW {} ({}) AS {select}", quote(&entry.name), columns.join(", "));
                 self.statements.push(("view", entry.name.clone(), sql));
             }
-            (Exposure::Whole | Exposure::Rebuilt, Some(stored)) if stored.kind != Kind::Table && !has_only_rows => {
+            (Exposure::Whole | Exposure::Rebuilt, Some(stored))
+                if stored.kind != Kind::Table && !has_only_rows =>
+            {
                 self.virtual_table(stored, matches!(entry.exposure, Exposure::Whole))?;
             }
             _ => self.table(entry, setback.is_some())?,
@@ -135,8 +137,10 @@ impl Copier<'_> {
         let is_unusual = shape.columns.iter().any(|column| column.stored.generated);
         // A generated column may need a function that only the database's own program has.
         let select = |column: &ShownColumn| format!("SELECT {} FROM {}", column.value, shape.source);
-        let compiles = |column: &ShownColumn| self.session.connection.compile(Author::Server, &select(column)).is_ok();
-        let readable: Vec<bool> = shape.columns.iter().map(|column| !column.stored.generated || compiles(column)).collect();
+        let compiles =
+            |column: &ShownColumn| self.session.connection.compile(Author::Server, &select(column)).is_ok();
+        let readable: Vec<bool> =
+            shape.columns.iter().map(|column| !column.stored.generated || compiles(column)).collect();
         let mut readable = readable.into_iter();
         shape.columns.retain(|_| readable.next().unwrap_or(true));
         let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();
