@@ -81,6 +81,11 @@ pub enum Command {
         /// The table or view
         table: String,
     },
+    /// Find a text in stored values, whatever its letter case and accents
+    Search {
+        /// The text, in which % and _ are ordinary characters
+        text: String,
+    },
     /// Show a query's plan, without running it
     Explain {
         /// One SELECT, WITH … SELECT or VALUES, or - to read it from stdin

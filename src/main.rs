@@ -84,7 +84,11 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         }
         Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,
         Some(
-            Command::Query(_) | Command::Schema { .. } | Command::Profile { .. } | Command::Explain { .. },
+            Command::Query(_)
+            | Command::Schema { .. }
+            | Command::Profile { .. }
+            | Command::Search { .. }
+            | Command::Explain { .. },
         )
         | None => Purpose::Calls,
     };

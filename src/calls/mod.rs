@@ -175,8 +175,11 @@ impl Calls {
         };
         let sink = sink.as_ref().map(|sink| sink as Sink);
         let key = pages::key_of(&call);
-        let request =
-            Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), unknown_arguments, ..call.into() };
+        let request = Request {
+            earlier_version: key.and_then(|key| self.last_pages.version(key)),
+            unknown_arguments,
+            ..call.into()
+        };
         match self.pool.stream(request, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
             Ok(answer) => {
                 if let (Some(key), Some(version)) = (key, reads.names().version) {

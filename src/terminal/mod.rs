@@ -7,6 +7,7 @@ mod mermaid;
 mod profile;
 mod query;
 mod schema;
+mod search;
 mod sql_input;
 mod values;
 mod wording;
@@ -45,6 +46,7 @@ pub async fn run(
                 (SchemaFormat::Mermaid, table) => mermaid::run(calls, table).await,
             },
             Command::Profile { table } => profile::run(calls, table).await,
+            Command::Search { text } => search::run(calls, text).await,
             Command::Explain { .. } => explain::run(calls, &sql?).await,
             Command::Policy(command) => review::run(calls, command, &screen, landlock_abi).await,
             Command::Verify { .. } | Command::Audit(_) => unreachable!("these start no front"),

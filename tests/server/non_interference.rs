@@ -168,6 +168,7 @@ fn nor_does_what_a_command_prints() {
             &["schema", "--format", "mermaid"],
             &["schema", "--format", "json"],
             &["profile", "cases"],
+            &["search", "e"],
             &["explain", "SELECT * FROM cases WHERE title = 'a'"],
         ] {
             let [one, other] = scratches.each_ref().map(|scratch| scratch.run(&policy, words));

@@ -194,6 +194,17 @@ fn a_profile_and_the_schema_as_json_join_their_pages() {
 }
 
 #[test]
+fn a_search_prints_a_line_for_each_column() {
+    let scratch = Scratch::with(
+        "CREATE TABLE bands (name, secret); INSERT INTO bands VALUES ('Mötley Crüe', 'motley')",
+    );
+    let found = scratch.run("tables.bands.hide = ['secret']", &["search", "MOTLEY"]).stdout;
+    assert!(found.contains("Mötley Crüe") && !found.contains("secret"), "{found}");
+    let nothing = scratch.run("", &["search", "abba"]);
+    assert!(nothing.stdout.is_empty() && nothing.stderr.contains("No stored value"), "{}", nothing.stderr);
+}
+
+#[test]
 fn a_diagram_shows_what_the_agent_sees_and_keeps_names_as_text() {
     let scratch = Scratch::with(
         "CREATE TABLE \"a\"\"<b>\" (pk INTEGER PRIMARY KEY, [unit price] DECIMAL(9, 2), vault_id REFERENCES vault);

@@ -11,7 +11,10 @@ use shop_sql_wire::{
     replies::to_json,
 };
 
-use super::{all_rows, compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query, search, summary};
+use super::{
+    all_rows, compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query,
+    search, summary,
+};
 use crate::{
     error::{Error, Result},
     functions,
