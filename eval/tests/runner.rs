@@ -75,7 +75,7 @@ fn parallel_calls_are_all_answered_and_a_right_answer_passes() {
     });
     assert!(ran.passed && ran.report.contains("2 steps     200 tokens in     14 out"), "{}", ran.report);
     let (first, results) = (&ran.requests[0], ran.requests[1]["messages"][2]["content"].as_array().unwrap());
-    assert_eq!((&first["model"], first["tools"].as_array().unwrap().len()), (&json!("claude-sonnet-5"), 7));
+    assert_eq!((&first["model"], first["tools"].as_array().unwrap().len()), (&json!("claude-sonnet-5"), 9));
     let summary: Value =
         results.iter().map(|result| json!([result["tool_use_id"], result["is_error"]])).collect();
     assert_eq!(summary, json!([["call0", true], ["call1", true], ["call2", false]]));

@@ -3,7 +3,7 @@
 use serde_json::json;
 use shop_sql_wire::{policy::Tool, replies::Profile};
 
-use super::{asking::pages, values::shown};
+use super::{asking::pages, values::shown, wording::stored_as};
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, inert::inert, table::Table},
@@ -15,7 +15,11 @@ pub async fn run(calls: &Calls, name: &str) -> Result<Printed, String> {
     let mut table = Table::new(["column", "nulls", "distinct", "min", "max", "most frequent"]);
     table.align_right(1);
     table.align_right(2);
+    let mut remarks = Vec::new();
     for column in pages.iter().flat_map(|page| page.columns.iter()) {
+        remarks.extend(
+            column.storage.iter().map(|storage| inert(&format!("{} is {}", column.name, stored_as(storage)))),
+        );
         let top: Vec<String> =
             column.top.iter().map(|(value, count)| format!("{} ({count})", shown(value, "NULL"))).collect();
         table.row([
@@ -31,5 +35,5 @@ pub async fn run(calls: &Calls, name: &str) -> Result<Printed, String> {
     let Profile { table: name, scanned_rows, .. } = partial.unwrap_or(&pages[0]);
     let extent = if partial.is_some() { "a part of its rows" } else { "all rows" };
     let text = format!("{} ({extent}: {scanned_rows})\n{table}", inert(name));
-    Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
+    Ok(Printed { text, remarks, status: SUCCESS })
 }

@@ -6,7 +6,10 @@ use shop_sql_wire::{
     replies::{ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription},
 };
 
-use super::asking::{pages, whole};
+use super::{
+    asking::{pages, whole},
+    wording::stored_as,
+};
 use crate::{
     calls::Calls,
     output::{
@@ -138,6 +141,7 @@ fn column_table<'a>(columns: impl Iterator<Item = Column<'a>>) -> String {
             (column.remarks.generated, "generated"),
             (column.remarks.masked, "masked"),
         ]));
+        notes.extend(column.remarks.storage.as_ref().map(stored_as));
         notes.extend(column.remarks.description.clone());
         table.row([column.name, column.declared_type, &notes.join(", ")]);
     }

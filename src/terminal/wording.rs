@@ -1,7 +1,7 @@
 //! What a tool says to an agent, in words for a person who has commands and no tools.
 
 use shop_sql_lexer::gate::OR_USE_PARAMS;
-use shop_sql_wire::failure::Failure;
+use shop_sql_wire::{failure::Failure, replies::Storage};
 
 use crate::output::inert::inert;
 
@@ -40,4 +40,11 @@ pub fn in_words(Failure { code, message, hint, position }: &Failure) -> String {
         words += &format!("\nhint: {}", for_a_person(hint));
     }
     words
+}
+
+pub fn stored_as(Storage { kind, sql, note }: &Storage) -> String {
+    match sql {
+        Some(sql) => format!("stored as {}: {sql}", kind.name()),
+        None => format!("perhaps stored as {}. {}", kind.name(), note.as_deref().unwrap_or_default()),
+    }
 }

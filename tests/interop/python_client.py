@@ -15,7 +15,7 @@ async def exercise(mode: str) -> None:
     async with Client(StdioServerParameters(command=sys.argv[1]), mode=mode) as client:
         assert (client.protocol_version == "2026-07-28") == (mode == "auto")
         tools = (await client.list_tools()).tools
-        assert len(tools) == 6
+        assert len(tools) == 8
         for tool in tools:
             result = await client.call_tool(tool.name, {"sql": SQL, "table": "customers"})
             assert not result.is_error, result

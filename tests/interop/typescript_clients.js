@@ -13,7 +13,7 @@ const sql = "SELECT count(*), NULL, x'00', 1.5, 'ж' FROM orders";
 /** @param {Client | OlderClient} client */
 async function exercise(client) {
   const { tools } = await client.listTools();
-  assert.equal(tools.length, 6);
+  assert.equal(tools.length, 8);
   for (const { name } of tools) {
     const result = await client.callTool({ name, arguments: { sql, table: "customers" } });
     assert.ok(!result.isError && result.structuredContent, name);

@@ -106,6 +106,17 @@ fn what_needs_another_program_costs_only_itself_and_says_where_the_data_is() {
 }
 
 #[test]
+fn an_index_on_a_program_s_own_function_is_not_taken_for_one_on_ours() {
+    let scratch = edited(
+        "CREATE TABLE t (name); INSERT INTO t VALUES ('José'); CREATE INDEX i ON t (upper(name))",
+        "sql = replace(sql, 'upper', 'unaccent')",
+    );
+    for mut server in every_way(&scratch, "t") {
+        assert_eq!(server.rows("SELECT name FROM t WHERE unaccent(name) = 'Jose'"), json!([["José"]]));
+    }
+}
+
+#[test]
 fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
     let (when, unix) = ("2026-03-14 15:09:26", 1_773_500_966_i64);
     let time = json!(when);

@@ -166,7 +166,7 @@ fn rows_are_counted_up_to_a_bound_and_no_key_or_variable_is_needed() {
 fn an_old_policy_that_no_longer_fits_is_compared_by_its_text() {
     let scratch = Scratch::with(FIRM);
     let old = "tables.cust.hide = ['mail', 'pay']\ntables.gone.rows = '0'";
-    assert_eq!(subjects(&scratch, old, "tables.cust.hide = ['pay', 'id']"), "+cust.mail +gone -cust.id");
+    assert_eq!(subjects(&scratch, old, "tables.cust.hide = ['pay', 'id']"), "+cust.mail -cust.id");
     assert_has(diff(&scratch, old, "", &[]).stdout, "no longer fits");
     for (old, new) in [("", old), ("tables.cust.rows = '1) OR (1'", ""), ("nonsense", "")] {
         let ran = diff(&scratch, old, new, &[]);

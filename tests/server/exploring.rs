@@ -98,9 +98,8 @@ fn the_new_tools_come_with_version_2_and_yield_to_a_named_query() {
     let mut command = bare_command(BINARY);
     let tools = listed(Server::start(command.arg("--db").arg(&scratch.db)));
     assert!(tools.contains("summarize_database") && tools.len() < 10_000, "{} bytes", tools.len());
-    let instructions = Server::without_handshake(&mut command).handshake()["instructions"].as_str().unwrap()
-        [..512]
-        .to_owned();
+    let handshake = Server::without_handshake(&mut command).handshake();
+    let instructions: String = handshake["instructions"].as_str().unwrap().chars().take(512).collect();
     assert!(instructions.contains("summarize_database") && instructions.contains("database is data"));
     let own = format!("{NEW_TOOLS}queries.search_values = {{ description = 'Ours', sql = 'SELECT 1' }}");
     assert_eq!(scratch.serve(&own).ok("search_values", json!({}))["rows"], json!([[1]]));

@@ -105,7 +105,7 @@ fn no_function_is_suggested_that_has_another_job_or_that_the_query_does_not_call
     for sql in ["SELECT covar_pop(1, 2)", "SELECT log1p(1)", "SELECT randmoblob(1)"] {
         assert_eq!(server.error(sql)["hint"], Value::Null, "{sql}");
     }
-    assert_has(&server.error("SELECT * FROM v")["hint"], "A view or a generated column calls meidan()");
+    assert_has(&server.error("SELECT * FROM v")["hint"], "Query the tables behind it: CREATE VIEW v");
 }
 
 #[test]

@@ -25,7 +25,6 @@ fn no_value_is_changed_in_silence() {
     let mut server = Server::start(scratch.command("").env("TZ", "XYZ+4"));
     for (expression, value) in [
         ("9007199254740991", json!(9007199254740991_i64)),
-        ("-9007199254740992", json!("-9007199254740992")),
         ("5e-324", json!(5e-324)),
         ("-1e999", json!("-Infinity")),
         ("x'00ff'", json!({ "blob": "00ff", "bytes": 2 })),
@@ -35,6 +34,9 @@ fn no_value_is_changed_in_silence() {
         let page = server.query(&format!("SELECT {expression}, 1"));
         assert_eq!((&page["rows"][0][0], page.get("warnings")), (&value, None));
     }
+    let large = server.query("SELECT -9007199254740992");
+    assert_eq!(large["rows"][0][0], "-9007199254740992");
+    assert_has(&large["warnings"], "written as a string");
     assert_has(&server.query("SELECT CAST(x'ff' AS TEXT)")["warnings"], "UTF-8");
     let cut = server.query("SELECT zeroblob(5000), 1");
     assert_eq!((&cut["rows"][0][0]["bytes"], &cut["rows"][0][0]["truncated"]), (&json!(5000), &json!(true)));

@@ -15,8 +15,8 @@ fn a_table_is_described_as_sqlite_enforces_it() {
             { "name": "z", "type": "", "nullable": true, "primaryKey": false, "generated": true },
         ],
         "foreignKeys": [
-            { "column": "x", "referencesTable": "parent", "referencesColumn": "b" },
-            { "column": "y", "referencesTable": "parent", "referencesColumn": "a" },
+            { "column": "x", "referencesTable": "parent", "referencesColumn": "b", "key": 1 },
+            { "column": "y", "referencesTable": "parent", "referencesColumn": "a", "key": 1 },
         ],
         "indexes": [{ "name": "i", "columns": ["y", "<expression>"], "unique": true, "partial": true }],
         "rowCount": 0,

@@ -198,9 +198,10 @@ fn a_search_prints_a_line_for_each_column() {
     let scratch = Scratch::with(
         "CREATE TABLE bands (name, secret); INSERT INTO bands VALUES ('Mötley Crüe', 'motley')",
     );
-    let found = scratch.run("tables.bands.hide = ['secret']", &["search", "MOTLEY"]).stdout;
+    let policy = "access.tools = ['search_values']\ntables.bands.hide = ['secret']";
+    let found = scratch.run(policy, &["search", "MOTLEY"]).stdout;
     assert!(found.contains("Mötley Crüe") && !found.contains("secret"), "{found}");
-    let nothing = scratch.run("", &["search", "abba"]);
+    let nothing = scratch.run(policy, &["search", "abba"]);
     assert!(nothing.stdout.is_empty() && nothing.stderr.contains("No stored value"), "{}", nothing.stderr);
 }
 

@@ -24,7 +24,7 @@ impl Connection {
         // Only on such a connection can a table have been left out in silence.
         let may_lack_tables = if self.is_attached() { "type = 'table' OR" } else { "" };
         let unusual = format!(
-            "WHERE {may_lack_tables} type IN ('table', 'index') AND (sql LIKE '%collate%' OR type = 'index' AND sql LIKE '%(%(%')"
+            "WHERE {may_lack_tables} type IN ('table', 'index') AND (sql LIKE '%collate%' OR type = 'index' AND (sql LIKE '%(%(%' OR sql LIKE '%regexp%'))"
         );
         Ok(self.schema_rows(&unusual)?.iter().all(|row| match row.kind.as_str() {
             "index" => self.understands_index(row),
@@ -85,13 +85,15 @@ impl Connection {
         let sorted = format!("SELECT 1 FROM {table} NOT INDEXED {condition}\nORDER BY {}", terms.join(", "));
         parses(Some(sql))
             && !names_foreign_collation(index)
+            && !calls_a_namesake(sql)
             && !sorted.contains(';')
             && self.compile(Author::Server, &sorted).is_ok()
     }
 
     fn add_table(&self, table: &SchemaRow, indexes: &[&SchemaRow], schema: &mut StandInSchema) -> Result<()> {
         let by_constraints = indexes.iter().filter(|index| index.sql.is_none()).map(|&index| index.clone());
-        if !self.has_table(&table.name) {
+        // SQLite keeps a table whose statement fails only after its columns.
+        if !self.has_table(&table.name) || !parses(table.sql.as_deref()) {
             // Its other indexes cannot be tried, so they go.
             let plain = without_unknown_options(table).filter(|_| !names_foreign_collation(table));
             match plain {
@@ -208,6 +210,24 @@ pub fn stand_in_for(collation: &str) -> &'static str {
 fn names_foreign_collation(row: &SchemaRow) -> bool {
     let all: Vec<Token> = tokens(row.sql.as_deref().unwrap_or_default()).collect();
     all.windows(2).any(|pair| pair[0].is("COLLATE") && pair[1].name().is_some_and(|name| !is_built_in(&name)))
+}
+
+/// SQLite defines none of these, so the program that built an index had its own, which may differ from ours.
+fn calls_a_namesake(sql: &str) -> bool {
+    const OURS: [&str; 9] = [
+        "casefold",
+        "levenshtein",
+        "regexp",
+        "regexp_extract",
+        "regexp_replace",
+        "split_part",
+        "strptime",
+        "unaccent",
+        "uncompress",
+    ];
+    let all: Vec<Token> = tokens(sql).collect();
+    let is_call = |pair: &[Token]| pair[1].is("(") && OURS.iter().any(|name| pair[0].names(name));
+    all.windows(2).any(is_call) || all.iter().any(|token| token.is("REGEXP"))
 }
 
 fn is_in_known_order(index: &StoredIndex) -> bool {

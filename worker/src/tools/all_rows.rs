@@ -10,7 +10,7 @@ use shop_sql_wire::{
     streaming::{FORMULAS_ESCAPED, Part, RowFormat, Streamed},
 };
 
-use super::{job::Job, row_text::RowText};
+use super::{job::Job, row_text::RowText, traps};
 use crate::{error::Result, replies};
 
 /// Leaves room in a part for the row that passes it.
@@ -28,6 +28,7 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
     }
     let mut statement = job.session.prepare(query)?;
     job.report_reads_of(query)?;
+    traps::warn_of_columns(job, query)?;
     let mut text = RowText::new(format, &statement.column_names().collect::<Vec<_>>());
     let mut cursor = statement.raw_query();
     let (mut rows_sent, mut last_sent) = (0, Instant::now());
@@ -51,8 +52,12 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
     }
     let replaced = "Some text is not UTF-8, and has U+FFFD in place of its invalid bytes. --format csv --raw keeps them.";
     let warnings = [(text.losses.invalid_text, replaced), (text.has_escaped_formulas, FORMULAS_ESCAPED)];
-    let warnings =
-        warnings.into_iter().filter(|&(holds, _)| holds).map(|(_, warning)| warning.into()).collect();
+    let warnings = warnings
+        .into_iter()
+        .filter(|&(holds, _)| holds)
+        .map(|(_, warning)| warning.into())
+        .chain(job.warnings())
+        .collect();
     Ok(Answer { json: to_json(&Streamed { warnings }), rows: text.rows })
 }
 

@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
     fn extra_keys(&self) -> String {
         let warnings = self.warnings.borrow();
         match self.request.call {
-            Call::Query { .. } | Call::Named { .. } => self.as_of.clone(),
+            Call::Query { .. } | Call::Named { .. } | Call::AllRows { .. } => self.as_of.clone(),
             _ if warnings.is_empty() => self.as_of.clone(),
             _ => format!(r#"{},"warnings":{}"#, self.as_of, to_json(&*warnings)),
         }
