@@ -171,7 +171,8 @@ fn nor_does_what_a_command_prints() {
             &["search", "e"],
             &["explain", "SELECT * FROM cases WHERE title = 'a'"],
         ] {
-            let [one, other] = scratches.each_ref().map(|scratch| scratch.run(&policy, words));
+            let [one, other] =
+                scratches.each_ref().map(|scratch| scratch.run(&format!("{EVERY_TOOL}{policy}"), words));
             assert_eq!(one.status, i32::from(words[1].contains("json_extract")), "{one:?}");
             assert_eq!((one.stdout, one.stderr), (other.stdout, other.stderr), "{words:?} under {policy}");
         }
