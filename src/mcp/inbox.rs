@@ -1,116 +1,113 @@
 //! From the host's lines to messages. A line that is none gets an error, and the next is read.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use rmcp::model::{
-    CallToolRequest, ClientJsonRpcMessage, ErrorData, InitializeRequest, JsonRpcRequest, RequestId,
-    ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, ProtocolVersion, ServerJsonRpcMessage,
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
-use shop_sql_wire::failure::cut;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{
+    batches::{Batch, Batches},
+    decoding::{id_in, id_of, json_in, message_in},
     lines::{Line, Lines},
     outbox::{MAX_UNSENT_BYTES, Outbox},
 };
 
 const HANG_UP_CHECK: Duration = Duration::from_millis(100);
-const MAX_CAUSE_BYTES: usize = 300;
-
-/// A call's arguments travel beside it, so that even ones that are no object reach the audit log.
-#[derive(Clone)]
-pub struct Arguments(pub Value);
+/// Earlier revisions do not define batches, and later ones forbid them.
+const WITH_BATCHES: ProtocolVersion = ProtocolVersion::V_2025_03_26;
 
 pub struct Inbox {
     lines: Lines,
     outbox: Arc<Outbox>,
+    batches: Arc<Batches>,
+    takes_batches: bool,
+    /// Read, and not yet passed on.
+    ready: VecDeque<ClientJsonRpcMessage>,
 }
 
 impl Inbox {
-    pub fn new(lines: Lines, outbox: Arc<Outbox>) -> Self {
-        Self { lines, outbox }
+    pub fn new(lines: Lines, outbox: Arc<Outbox>, batches: Arc<Batches>) -> Self {
+        Self { lines, outbox, batches, takes_batches: false, ready: VecDeque::new() }
     }
 
     /// None once the host has left. Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
+            if let Some(message) = self.ready.pop_front() {
+                self.note(&message);
+                return Some(message);
+            }
             while timeout(HANG_UP_CHECK, self.outbox.drained_to(MAX_UNSENT_BYTES)).await.is_err() {
                 if self.lines.input.has_hung_up() {
                     return None;
                 }
             }
             let line = self.lines.next().await?;
-            match parse(&line, self.lines.limit) {
-                Ok(None) => {}
-                Ok(message) => return message,
-                Err(error) => self.outbox.send(&ServerJsonRpcMessage::error(error, id_in(&line.bytes))),
-            }
+            self.take_line(&line);
         }
     }
-}
 
-/// None for what needs neither handling nor a reply.
-fn parse(line: &Line, limit: usize) -> Result<Option<ClientJsonRpcMessage>, ErrorData> {
-    if line.too_long {
-        return Err(ErrorData::invalid_request(
-            format!("The message is longer than the limit of {limit} bytes."),
-            None,
-        ));
+    fn take_line(&mut self, line: &Line) {
+        let (id, taken) = match json_in(line, self.lines.limit) {
+            Ok(None) => return,
+            Ok(Some(Value::Array(members))) => (None, self.take_batch(members)),
+            Ok(Some(json)) => (id_of(&json), message_in(json).map(|message| self.ready.extend(message))),
+            Err(error) => (id_in(&line.bytes), Err(error)),
+        };
+        if let Err(error) = taken {
+            self.outbox.send(&ServerJsonRpcMessage::error(error, id));
+        }
     }
-    let bytes = line.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line.bytes).trim_ascii();
-    if bytes.is_empty() {
-        return Ok(None);
-    }
-    let because = |what: &str, cause: serde_json::Error| cut(&format!("{what}: {cause}"), MAX_CAUSE_BYTES);
-    let mut message: Value = serde_json::from_slice(bytes)
-        .map_err(|cause| ErrorData::parse_error(because("The line is not JSON", cause), None))?;
-    let Some(fields) = message.as_object_mut() else {
-        return Err(ErrorData::invalid_request(
-            "Send one JSON object on each line. Batches are not supported.",
-            None,
-        ));
-    };
-    // This server asks nothing, and rmcp ends a session that opens with a response.
-    if !fields.contains_key("method") && (fields.contains_key("result") || fields.contains_key("error")) {
-        return Ok(None);
-    }
-    // Hosts send null for what they mean to leave out.
-    fields.retain(|name, value| name != "params" || !value.is_null());
-    if let Some(Value::Object(params)) = fields.get_mut("params") {
-        params.retain(|_, value| !value.is_null());
-    }
-    if !fields.contains_key("id") {
-        return Ok(ClientJsonRpcMessage::deserialize(message).ok());
-    }
-    // Some by their own type, which names what is wrong and is quicker than trying each kind of request.
-    let invalid = |cause| ErrorData::invalid_params(because("The request is malformed", cause), None);
-    if message["method"] == "tools/call" {
-        let arguments = message["params"].as_object_mut().and_then(|params| params.remove("arguments"));
-        let mut call = JsonRpcRequest::<CallToolRequest>::deserialize(message).map_err(invalid)?;
-        call.request.extensions.insert(Arguments(arguments.unwrap_or_else(|| json!({}))));
-        return Ok(Some(ClientJsonRpcMessage::request(call.request.into(), call.id)));
-    }
-    if message["method"] == "initialize" {
-        let hello = JsonRpcRequest::<InitializeRequest>::deserialize(message).map_err(invalid)?;
-        return Ok(Some(ClientJsonRpcMessage::request(hello.request.into(), hello.id)));
-    }
-    let request = ClientJsonRpcMessage::deserialize(message);
-    request
-        .map(Some)
-        .map_err(|cause| ErrorData::invalid_request(because("The message is not a request", cause), None))
-}
 
-/// The id of a request that could not be read whole, so that the host does not wait for it in vain.
-fn id_in(line: &[u8]) -> Option<RequestId> {
-    #[derive(Deserialize)]
-    struct Addressed {
-        id: RequestId,
+    fn take_batch(&mut self, members: Vec<Value>) -> Result<(), ErrorData> {
+        if !self.takes_batches {
+            let cause =
+                format!("Send one JSON object on each line. Only revision {WITH_BATCHES} has batches.");
+            return Err(ErrorData::invalid_request(cause, None));
+        }
+        if members.is_empty() {
+            return Err(ErrorData::invalid_request("The batch is empty.", None));
+        }
+        self.batches.check_room_for(members.len())?;
+        let mut batch = Batch::default();
+        for member in members {
+            let id = id_of(&member);
+            if let Err(error) = self.take_member(member, &mut batch) {
+                batch.add_reply(&ServerJsonRpcMessage::error(error, id));
+            }
+        }
+        self.batches.start(batch);
+        Ok(())
     }
-    let line = String::from_utf8_lossy(line);
-    let before_params = line.split_once(r#""params""#).map(|(start, _)| format!(r#"{start}"":0}}"#));
-    let at_the_end = line.rfind(r#""id""#).map(|at| format!("{{{}", &line[at..]));
-    let mut objects = [Some(line.to_string()), before_params, at_the_end].into_iter().flatten();
-    objects.find_map(|object| serde_json::from_str::<Addressed>(&object).ok()).map(|addressed| addressed.id)
+
+    fn take_member(&mut self, member: Value, batch: &mut Batch) -> Result<(), ErrorData> {
+        if member["method"] == "initialize" {
+            return Err(ErrorData::invalid_request("initialize cannot be part of a batch.", None));
+        }
+        let message = message_in(member)?;
+        if let Some(ClientJsonRpcMessage::Request(request)) = &message {
+            self.batches.add_request(batch, &request.id)?;
+        }
+        self.ready.extend(message);
+        Ok(())
+    }
+
+    /// What a message means for batches.
+    fn note(&mut self, message: &ClientJsonRpcMessage) {
+        if let ClientJsonRpcMessage::Request(request) = message
+            && let ClientRequest::InitializeRequest(hello) = &request.request
+        {
+            // The server agrees to every revision that it knows.
+            self.takes_batches = hello.params.protocol_version == WITH_BATCHES;
+        }
+        if let ClientJsonRpcMessage::Notification(notification) = message
+            && let ClientNotification::CancelledNotification(cancelled) = &notification.notification
+            && let Some(id) = &cancelled.params.request_id
+        {
+            self.batches.cancel(id);
+        }
+    }
 }

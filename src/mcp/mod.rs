@@ -1,5 +1,7 @@
 //! Serving MCP on stdio.
 
+mod batches;
+mod decoding;
 mod encoding;
 mod handler;
 mod inbox;
@@ -10,16 +12,14 @@ mod schemas;
 use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use rmcp::{
-    RoleServer, ServiceExt,
+    RoleServer,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    service::serve_directly,
     transport::Transport,
 };
-use tokio::{
-    sync::{Mutex, watch},
-    time::sleep,
-};
+use tokio::{sync::watch, time::sleep};
 
-use self::{handler::Handler, inbox::Inbox, lines::Lines, outbox::Outbox};
+use self::{batches::Batches, handler::Handler, inbox::Inbox, lines::Lines, outbox::Outbox};
 use crate::{calls::Calls, output::SUCCESS, stream::Stream};
 
 /// After the end of input, for calls to finish. Hosts send SIGTERM after two seconds.
@@ -39,34 +39,30 @@ impl Stdio {
     }
 }
 
-#[derive(Clone)]
 struct Connection {
-    inbox: Arc<Mutex<Inbox>>,
-    outbox: Arc<Outbox>,
+    inbox: Inbox,
+    batches: Arc<Batches>,
     host_left: watch::Sender<bool>,
 }
 
 pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
     let outbox = Arc::new(Outbox::new(output, calls.host_is_behind()));
-    let inbox = Inbox::new(Lines::new(input, calls.config.policy.limits.max_sql_bytes), Arc::clone(&outbox));
-    let connection =
-        Connection { inbox: Arc::new(Mutex::new(inbox)), outbox, host_left: watch::Sender::new(false) };
-    let session = connection.clone();
-    let mut host_left = connection.host_left.subscribe();
-    let handler = Handler(Arc::clone(calls));
+    let batches = Arc::new(Batches::new(Arc::clone(&outbox)));
+    let lines = Lines::new(input, calls.config.policy.limits.max_sql_bytes);
+    let inbox = Inbox::new(lines, Arc::clone(&outbox), Arc::clone(&batches));
+    let (leaving, mut host_left) = watch::channel(false);
+    let connection = Connection { inbox, batches, host_left: leaving.clone() };
+    // rmcp's own handshake would tie the connection to the kind of its first request, stateless or not.
+    let running = serve_directly(Handler { calls: Arc::clone(calls) }, connection, None);
+    let unsent = Arc::clone(&outbox);
     // Tasks of their own, so that a request wakes neither this function nor its callers.
     let served = tokio::spawn(async move {
-        // A failed handshake ends rmcp's session, and the host may try again.
-        while !*session.host_left.borrow() {
-            if let Ok(running) = handler.clone().serve(session.clone()).await {
-                let _ = running.waiting().await;
-            }
-        }
-        session.outbox.drained_to(0).await;
+        let _ = running.waiting().await;
+        unsent.drained_to(0).await;
     });
     tokio::spawn(async move {
-        connection.outbox.flush_until_closed().await;
-        connection.host_left.send_replace(true);
+        outbox.flush_until_closed().await;
+        leaving.send_replace(true);
     });
     let overdue = async {
         let _ = host_left.wait_for(|&left| left).await;
@@ -88,12 +84,12 @@ impl Transport<RoleServer> for Connection {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.outbox.send(&message);
+        self.batches.send(&message);
         std::future::ready(Ok(()))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        let message = self.inbox.lock().await.next().await;
+        let message = self.inbox.next().await;
         if message.is_none() {
             self.host_left.send_replace(true);
         }

@@ -47,7 +47,10 @@ impl Outbox {
     }
 
     pub fn send(&self, message: &ServerJsonRpcMessage) {
-        let line = encode(message);
+        self.send_line(encode(message));
+    }
+
+    pub fn send_line(&self, line: Vec<u8>) {
         let mut unsent = self.unsent();
         if unsent.closed {
             return;

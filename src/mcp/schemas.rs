@@ -10,8 +10,18 @@ use crate::tools::Offered;
 
 pub fn declare(tool: Offered, config: &Config) -> model::Tool {
     model::Tool::new(tool.name().to_owned(), tool.description(config), input(tool))
+        .with_title(title(tool.name()))
         .with_raw_output_schema(Arc::new(tool.reply_schema(config)))
         .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
+}
+
+/// What a host shows to people: `list_tables` becomes "List tables".
+fn title(name: &str) -> String {
+    let mut title = name.replace(['_', '-'], " ");
+    if let Some(initial) = title.get_mut(..1) {
+        initial.make_ascii_uppercase();
+    }
+    title
 }
 
 fn input(tool: Offered) -> JsonObject {

@@ -22,6 +22,7 @@ mod neighbour;
 mod non_interference;
 mod pages;
 mod params;
+mod protocol;
 mod released;
 mod reviewing;
 mod rules;
