@@ -9,6 +9,7 @@ mod mcp;
 mod output;
 mod policy_text;
 mod review;
+mod sample;
 mod session;
 mod stream;
 mod terminal;

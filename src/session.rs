@@ -17,6 +17,7 @@ use crate::{
     mcp::{self, Stdio},
     output::{self, FAILURE, diagnostics, screen::Screen},
     policy_text,
+    sample::Sample,
     stream::Stream,
     terminal,
 };
@@ -30,6 +31,7 @@ pub struct Session<'a> {
     pub signals: Stream,
     /// Or why there is no Landlock.
     pub landlock_abi: Result<u32, &'static str>,
+    pub sample: Option<Sample>,
 }
 
 /// What to do, with whatever it needs that cannot be found out once confined.
@@ -51,7 +53,7 @@ impl<'a> Task<'a> {
 
 impl Session<'_> {
     pub async fn run(self, _: Confined) -> i32 {
-        let Self { config, task, audit_log, audit_key, supervisor, signals, landlock_abi } = self;
+        let Self { config, task, audit_log, audit_key, supervisor, signals, landlock_abi, sample } = self;
         if let Err(mistakes) = policy_text::check(config) {
             return output::cannot_start(&mistakes);
         }
@@ -60,10 +62,8 @@ impl Session<'_> {
                 "running without Landlock, under seccomp alone, as the policy allows. {cause}."
             ));
         }
-        if config.database.is_none() {
-            output::say(
-                "no database is configured, so this is the built-in sample data. Choose yours with --db PATH.",
-            );
+        if let Some(sample) = &sample {
+            output::say(&sample.for_the_person());
         }
         let start =
             |(file, launch)| AuditLog::start(file, audit_key.as_ref(), launch, config, landlock_abi.ok());
@@ -76,35 +76,43 @@ impl Session<'_> {
         let status = tokio::select! {
             biased;
             status = end_on_signal(&signals, &calls) => status.unwrap_or(FAILURE),
-            status = work(&calls, task, landlock_abi.ok()) => status,
+            status = work(&calls, task, landlock_abi.ok(), sample) => status,
         };
         calls.end().await;
         status
     }
 }
 
-async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> i32 {
-    if let Task::Serve { from_terminal: true, .. } = task {
-        output::say(&format!(
-            "serving {} and waiting for an MCP host on stdin. Ctrl-C ends it; --help lists the commands for people.",
-            calls.config.database_name()
-        ));
-    }
+async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>, sample: Option<Sample>) -> i32 {
     let reports_misfits_itself = matches!(task, Task::Print { command: Command::Policy(_), .. });
     if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
         return output::cannot_start(&misfit);
+    }
+    if let Task::Serve { from_terminal: true, .. } = task {
+        greet(calls).await;
     }
     match task {
         Task::Serve { stdio, .. } => {
             if let Some(warning) = policy_text::warning_for_the_owner(calls.config) {
                 diagnostics::note(&warning);
             }
-            mcp::serve(calls, stdio).await
+            mcp::serve(calls, stdio, sample).await
         }
         Task::Print { command, stdin, screen } => {
             terminal::run(calls, command, &stdin, screen, landlock_abi).await
         }
     }
+}
+
+/// For a person who has started the server by hand.
+async fn greet(calls: &Calls) {
+    let state = match calls.why_unavailable().await {
+        Some(cause) => format!("{cause}\nEvery call will fail until that changes. Still"),
+        None => format!("serving {} and", calls.config.database_name()),
+    };
+    output::say(&format!(
+        "{state} waiting for an MCP host on stdin. Ctrl-C ends it; --help lists the commands for people."
+    ));
 }
 
 async fn end_on_signal(signals: &Stream, calls: &Calls) -> io::Result<i32> {

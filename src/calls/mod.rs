@@ -260,6 +260,16 @@ impl Calls {
         self.pool.host_is_behind.clone()
     }
 
+    /// What a call would be told now, if the database cannot be read.
+    pub async fn why_unavailable(&self) -> Option<String> {
+        match self.pool.run(Call::CheckPolicy, FIT_TIME, MAX_FRAME_BYTES).await {
+            Err(CallError::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
+                Some(failure.message)
+            }
+            _ => None,
+        }
+    }
+
     /// Cancels every call, now and later, and returns once the open ones are logged.
     pub async fn abandon_all(&self) {
         self.abandoned.send_replace(true);

@@ -53,6 +53,29 @@ fn far_from_a_checkout_it_serves_the_sample_and_says_so() {
 }
 
 #[test]
+fn a_shop_db_in_the_working_directory_is_named_when_the_sample_is_served_in_its_place() {
+    let scratch = Scratch::new();
+    let (binary, folder) = (installed_in(&scratch.root), scratch.root.join("data"));
+    let told = |folder: &Path, words: &[&str]| {
+        let mut server = Server::without_handshake(bare_command(&binary).args(words).current_dir(folder));
+        [server.handshake()["instructions"].as_str().unwrap().to_owned(), server.stderr()]
+    };
+    assert!(!told(&folder, &[]).concat().contains("shop.db"));
+    let own = named(folder.join("shop.db"), "own");
+    for text in told(&folder, &[]) {
+        ["sample data", "--db", own.to_str().unwrap()].into_iter().for_each(|part| assert_has(&text, part));
+    }
+    assert!(!told(&folder, &["--db", "shop.db"]).concat().contains("--db"));
+
+    let (deep, policy) = (folder.join(vec!["x".repeat(250); 8].join("/")), scratch.root.join("policy.toml"));
+    fs::create_dir_all(&deep).unwrap();
+    fs::write(deep.join("shop.db"), "").unwrap();
+    fs::write(&policy, format!("version = 2\ndatabase.description = '{}'", "x".repeat(1000))).unwrap();
+    let [instructions, _] = told(&deep, &["--policy", policy.to_str().unwrap()]);
+    assert!(instructions.contains("shop.db") && instructions.len() <= 2048, "{instructions}");
+}
+
+#[test]
 fn a_reviewed_policy_is_never_overridden() {
     let scratch = Scratch::shop();
     symlink(&scratch.db, scratch.root.join("alias.db")).unwrap();

@@ -124,6 +124,34 @@ fn on_a_terminal_the_server_says_that_it_waits_and_still_serves() {
 }
 
 #[test]
+fn on_a_terminal_the_server_claims_to_serve_only_what_it_can_read() {
+    let scratch = Scratch::new();
+    let greeting = |policy: &str| {
+        let (mut child, screen) = on_a_terminal(scratch.command(policy));
+        let lines = std::io::BufRead::lines(std::io::BufReader::new(&screen)).map(Result::unwrap);
+        let mut text = String::new();
+        for line in lines {
+            text += &line;
+            if line.contains("waiting for an MCP host") {
+                break;
+            }
+        }
+        (&screen).write_all(b"\x04").unwrap();
+        assert!(child.wait().unwrap().success());
+        text
+    };
+    for cause in ["does not exist", "not a SQLite database"] {
+        for policy in both_kinds("tables.t.hide = ['b']") {
+            let text = greeting(&policy);
+            assert!(text.contains(cause) && !text.contains("serving"), "{text}");
+        }
+        std::fs::write(&scratch.db, [0xa7; 8192]).unwrap();
+    }
+    std::fs::write(&scratch.db, "").unwrap();
+    assert_has(greeting(""), format!("serving {}", scratch.db.display()).as_str());
+}
+
+#[test]
 fn a_slow_query_spins_until_it_is_interrupted() {
     let scratch = Scratch::shop();
     let mut command = scratch.command("");
