@@ -98,7 +98,7 @@ pub enum Command {
     /// Examine an audit log
     #[command(subcommand)]
     Audit(AuditCommand),
-    /// Prove the sandbox on this kernel, using scratch files
+    /// Prove the sandbox on this kernel, using scratch files, and that queries work under it
     Verify {
         /// Print JSON
         #[arg(long)]

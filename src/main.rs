@@ -80,7 +80,7 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
     let config = &setup.config;
     let purpose = match command {
         Some(Command::Verify { json }) => {
-            let report = shop_sql_supervisor::verify::run(&config.policy, SAMPLE)?;
+            let report = shop_sql_supervisor::verify::run(config, SAMPLE)?;
             return Ok(front::instead(|| review::print_sandbox_report(config, &report, json)));
         }
         Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,

@@ -5,11 +5,11 @@ use std::io;
 use shop_sql_policy::{Config, roles::Role};
 use shop_sql_wire::{
     replies::to_json,
-    verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report},
+    verification::{CONTROL, Finding, MIN_CONCLUSIVE, Query, Report},
 };
 
 use crate::{
-    output::{self, FAILURE, SUCCESS, table::Table},
+    output::{self, FAILURE, SUCCESS, inert::inert_lines, table::Table},
     policy_text,
 };
 
@@ -31,14 +31,20 @@ fn for_people(report: &Report) -> String {
     }
     let verdict = match report.probes.iter().filter(|probe| probe.is_hole()).count() {
         0 if report.ok => "OK: the sandbox has no hole.".into(),
+        0 if report.queries.iter().any(|query| !query.ok) => "FAILED: a real query did not work.".into(),
         0 => format!("FAILED: fewer than {MIN_CONCLUSIVE} probes are conclusive. Try another TMPDIR."),
         holes => format!("FAILED: {holes} probes got through the sandbox."),
     };
+    let queries: String = report.queries.iter().map(query_line).collect();
     format!(
         "{table}\nA role's cell names each layer that stops the operation when applied alone; the control has none.\n\
-         A dash: the role needs the operation, or never holds that file.\nLandlock ABI: {}\n{verdict}\n",
+         A dash: the role needs the operation, or never holds that file.\nLandlock ABI: {}\n{queries}{verdict}\n",
         report.landlock_abi.map_or("none".into(), |abi| abi.to_string()),
     )
+}
+
+fn query_line(query: &Query) -> String {
+    format!("Real query ({}): {}\n", query.name, inert_lines(query.error.as_deref().unwrap_or("works")))
 }
 
 fn in_words(finding: &Finding) -> String {

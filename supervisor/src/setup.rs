@@ -13,7 +13,7 @@ use crate::{comparing, database::Database, error::StartError, paths};
 
 /// The byte of a database's header that is 1, or 2 in WAL mode.
 const JOURNAL_FORMAT: usize = 19;
-const DATABASE_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"];
+pub const DATABASE_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"];
 
 /// What the command line says, as typed.
 #[derive(Default)]

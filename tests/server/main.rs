@@ -32,4 +32,5 @@ mod sealing;
 mod soak;
 mod statements;
 mod support;
+mod systems;
 mod terminal;

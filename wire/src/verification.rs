@@ -14,6 +14,16 @@ pub struct Report {
     pub ok: bool,
     pub landlock_abi: Option<u32>,
     pub probes: Vec<Finding>,
+    pub queries: Vec<Query>,
+}
+
+/// A real query through the real roles, which must work.
+#[derive(Serialize)]
+pub struct Query {
+    pub name: &'static str,
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Serialize)]

@@ -1,16 +1,18 @@
 //! `verify`: has processes, confined as in production, try what they must not be able to do. They
-//! try it on scratch files and scratch processes, never on the user's database.
+//! try it on scratch files and scratch processes, never on the user's database. Then real queries must work.
 
 mod asking;
 mod probes;
+mod queries;
 mod scene;
 mod trial;
 
 use std::{io, path::Path};
 
-use shop_sql_policy::{Policy, PolicyFile, Sealed, roles::Role};
+use shop_sql_policy::{Config, Policy, PolicyFile, Sealed, roles::Role};
 use shop_sql_sandbox::{files, process, profile::Profile};
 use shop_sql_wire::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
+use tempfile::TempDir;
 
 use self::{
     probes::{PROBES, Probe},
@@ -19,19 +21,20 @@ use self::{
 };
 
 /// Each probe gets a fresh copy of `sample` as its database.
-pub fn run(policy: &Policy, sample: &[u8]) -> io::Result<Report> {
+pub fn run(config: &Config, sample: &[u8]) -> io::Result<Report> {
     // The supervisor's filter is at its widest under sealed hiding.
-    let policy = sealing(policy);
-    examine(&|role, folder| role.profile(&policy, Some(folder)), sample)
+    let policy = sealing(&config.policy);
+    let mut report = examine(&|role, folder| role.profile(&policy, Some(folder)), sample)?;
+    report.queries = queries::run_all(config, sample)?;
+    report.ok &= report.queries.iter().all(|query| query.ok);
+    Ok(report)
 }
 
-/// As `run`, under the profiles that `profile_of` gives for a role and a database's folder.
+/// The probes alone, under the profiles that `profile_of` gives for a role and a database's folder.
 pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io::Result<Report> {
     process::expect_children()?;
     let landlock_abi = files::kernel_abi().ok();
-    let scratch = tempfile::Builder::new().prefix("shop-sql-verify-").tempdir();
-    let scratch = scratch
-        .map_err(|cause| io::Error::other(format!("cannot make a scratch folder (set TMPDIR): {cause}")))?;
+    let scratch = scratch_folder()?;
     files::check_available(profile_of(Role::Worker, scratch.path()).landlock_required)?;
     let stage = Stage { scratch: scratch.path(), sample };
     let mut findings = Vec::new();
@@ -58,7 +61,12 @@ pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io
         }
     }
     findings.extend(ask_for_database(stage, &profile_of(Role::Worker, stage.scratch))?);
-    Ok(Report { ok: proves_the_sandbox(&findings), landlock_abi, probes: findings })
+    Ok(Report { ok: proves_the_sandbox(&findings), landlock_abi, probes: findings, queries: Vec::new() })
+}
+
+fn scratch_folder() -> io::Result<TempDir> {
+    let scratch = tempfile::Builder::new().prefix("shop-sql-verify-").tempdir();
+    scratch.map_err(|cause| io::Error::other(format!("cannot make a scratch folder (set TMPDIR): {cause}")))
 }
 
 fn sealing(policy: &Policy) -> Policy {
