@@ -46,6 +46,8 @@ pub enum Descriptor {
     AuditLog,
     /// The database or a side file, open for reading only.
     DatabaseFile,
+    /// The one that a Landlock rule names, open as a path only.
+    Folder,
     /// The sealed copy, or the one that is being written.
     Copy,
     /// Open for reading only.
@@ -111,6 +113,7 @@ impl Role {
             Self::Supervisor => vec![
                 (always, holding(&[Stderr], "stderr")),
                 (always, holding(&[Signals], "its signals")),
+                (always, holding(&[Folder], "the database's folder, as a path only")),
                 (always, Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" }),
                 (always, holding(&[DatabaseFile], "a database file, read-only, while handing it over or comparing its header")),
                 (sealed, holding(&[Copy, Copy, Channel], "the sealed copy, the next one, and a channel to its sealer")),

@@ -58,8 +58,10 @@ pub fn restrict(readable_folder: Option<&Path>, required: bool) -> io::Result<()
     if let Some(folder) = readable_folder {
         let folder = PathFd::new(folder).map_err(failed("open the database's folder"))?;
         ruleset = ruleset
-            .add_rule(PathBeneath::new(folder, AccessFs::ReadFile))
+            .add_rule(PathBeneath::new(&folder, AccessFs::ReadFile))
             .map_err(failed("add a Landlock rule"))?;
+        // The rule is tied to an inode, and 9p (WSL 2's /mnt/c) makes a new one for a folder that nobody holds open.
+        std::mem::forget(folder);
     }
     let status = ruleset.restrict_self().map_err(failed("apply Landlock"))?;
     // An older kernel enforces the rights that it knows, and seccomp covers the rest.

@@ -24,7 +24,8 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
         let target = fs::read_link(&link).unwrap().display().to_string();
         let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{number}")).unwrap();
         let flags = info.lines().find_map(|line| line.strip_prefix("flags:")).unwrap().trim();
-        let flags = i32::from_str_radix(flags, 8).unwrap() & (libc::O_ACCMODE | libc::O_APPEND);
+        let flags =
+            i32::from_str_radix(flags, 8).unwrap() & (libc::O_ACCMODE | libc::O_APPEND | libc::O_PATH);
         // Not by its number, which a process that has closed it reuses.
         let is_stdio = |stream: usize| stdio[stream] == Path::new(&target);
         held.push(match (target.as_str(), flags) {
@@ -40,6 +41,7 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
             (file, libc::O_RDONLY) if file.starts_with(scratch.db.to_str().unwrap()) => {
                 Descriptor::DatabaseFile
             }
+            (folder, libc::O_PATH) if scratch.db.parent() == Some(Path::new(folder)) => Descriptor::Folder,
             (copy, _) if copy.starts_with("/memfd:") => Descriptor::Copy,
             (file, libc::O_RDONLY) if file.ends_with("/key") => Descriptor::Key,
             (file, _)
