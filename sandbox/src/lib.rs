@@ -7,6 +7,14 @@ compile_error!(
      On macOS or Windows, run it in a Linux container, a virtual machine or WSL 2."
 );
 
+#[cfg(all(target_os = "linux", not(target_env = "gnu")))]
+compile_error!(
+    "shop-sql-mcp builds only with glibc: musl makes system calls that the seccomp lists forbid. \
+     The static binary of scripts/release-archive brings its own C library, so use that on Alpine."
+);
+
+#[cfg(target_os = "linux")]
+pub mod c_library;
 #[cfg(target_os = "linux")]
 pub mod descriptors;
 #[cfg(target_os = "linux")]

@@ -14,6 +14,7 @@ use seccompiler::{
 };
 
 use crate::{
+    c_library,
     error::failed,
     process,
     syscall_list::{Named, Rule},
@@ -43,6 +44,7 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
         unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::empty(), SigSet::empty())) }
             .map_err(failed("set a signal handler"))?;
     }
+    c_library::finish_setting_up();
     threads::FILTERED.store(true, Relaxed);
     seccompiler::apply_filter(&program).map_err(|cause| {
         io::Error::other(format!(

@@ -13,9 +13,12 @@ use std::{
 use nix::{
     errno::Errno,
     fcntl::{OFlag, open},
-    sys::stat::{FileStat, Mode, lstat, stat},
+    sys::stat::{FileStat, Mode},
 };
-use shop_sql_sandbox::descriptors;
+use shop_sql_sandbox::{
+    c_library::{lstat, stat},
+    descriptors,
+};
 use shop_sql_wire::supervision::{FileId, Part, Refusal, Stamp, Status};
 
 use crate::{error::StartError, paths};
@@ -63,7 +66,7 @@ impl Database {
     pub fn keep_apart(&mut self, descriptor: impl AsFd, name: &str) -> Result<(), StartError> {
         let held = id_of(descriptor)?;
         let is_held = |file: &&Path| {
-            stat(*file).is_ok_and(|file| kind(&file) == libc::S_IFREG && FileId::of(&file) == held)
+            stat(file).is_ok_and(|file| kind(&file) == libc::S_IFREG && FileId::of(&file) == held)
         };
         if let Some(file) = self.files().find(is_held) {
             return Err(format!(
