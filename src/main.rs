@@ -50,6 +50,7 @@ fn main() {
 }
 
 fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Result<i32, StartError> {
+    shop_sql_sandbox::c_library::check_version()?;
     if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
         return verify_log(files, key_file.as_deref());
     }

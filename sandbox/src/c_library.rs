@@ -1,12 +1,33 @@
 //! Keeps one set of system call lists right for every version of glibc that is supported.
 #![allow(unsafe_code)]
 
-use std::path::Path;
+use std::{ffi::CStr, path::Path};
 
 use nix::{
     fcntl::{AT_FDCWD, AtFlags},
     sys::stat::{FileStat, fstatat},
 };
+
+/// The oldest that the lists have been tried with. Older ones make other calls, to sleep or to open a file.
+const OLDEST: [u32; 2] = [2, 31];
+
+/// Fails, with the cure, if this process's glibc is too old.
+#[cfg(target_env = "gnu")]
+pub fn check_version() -> Result<(), String> {
+    // SAFETY: the call returns a static C string.
+    check(&unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy())
+}
+
+fn check(version: &str) -> Result<(), String> {
+    if version.split('.').map_while(|part| part.parse::<u32>().ok()).ge(OLDEST) {
+        return Ok(());
+    }
+    let [major, minor] = OLDEST;
+    Err(format!(
+        "glibc {version} is too old for the sandbox, which needs {major}.{minor}. Use a static binary that \
+         scripts/release-archive built on a newer system."
+    ))
+}
 
 /// Before 2.33, glibc's own `stat` is an older system call, which no list has.
 pub fn stat(path: &Path) -> nix::Result<FileStat> {
@@ -23,4 +44,14 @@ pub(crate) fn finish_setting_up() {
     let mut byte = 0u8;
     // SAFETY: the call writes at most one byte. Its result does not matter, since the set-up comes first.
     unsafe { libc::getrandom((&raw mut byte).cast(), 1, libc::GRND_NONBLOCK) };
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn versions_compare_as_numbers() {
+        let supported =
+            ["2.4", "2.28", "2.31", "2.43.9000", "2.100", "3.0"].map(|version| super::check(version).is_ok());
+        assert_eq!(supported, [false, false, true, true, true, true]);
+    }
 }

@@ -12,6 +12,7 @@ fn main() {
         a_second_thread_is_noticed_without_proc,
         a_filtered_process_forks_without_proc,
         descriptors_are_closed_once_in_each_process,
+        the_first_random_bytes_need_no_other_call,
     ] {
         in_a_fork(test);
     }
@@ -82,4 +83,12 @@ fn descriptors_are_closed_once_in_each_process() {
     assert!(descriptors::close_all_except(&[2]).unwrap_err().to_string().contains("twice"));
     assert!(descriptors::status(kept).is_ok());
     in_a_fork(|| descriptors::close_all_except(&[2]).unwrap());
+}
+
+/// It can fail only from glibc 2.41 on.
+fn the_first_random_bytes_need_no_other_call() {
+    let calls = syscall_list::parse("getrandom # x\nwrite # x\nexit_group # x", env::consts::ARCH).unwrap();
+    seccomp::restrict(&calls, seccomp::report_on_stderr).unwrap();
+    std::hint::black_box(std::hash::RandomState::new());
+    process::exit(0)
 }
