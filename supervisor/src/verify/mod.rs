@@ -12,7 +12,6 @@ use std::{io, path::Path};
 use shop_sql_policy::{Config, Policy, PolicyFile, Sealed, roles::Role};
 use shop_sql_sandbox::{files, process, profile::Profile};
 use shop_sql_wire::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
-use tempfile::TempDir;
 
 use self::{
     probes::{PROBES, Probe},
@@ -34,7 +33,7 @@ pub fn run(config: &Config, sample: &[u8]) -> io::Result<Report> {
 pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io::Result<Report> {
     process::expect_children()?;
     let landlock_abi = files::kernel_abi().ok();
-    let scratch = scratch_folder()?;
+    let scratch = scene::scratch_folder()?;
     files::check_available(profile_of(Role::Worker, scratch.path()).landlock_required)?;
     let stage = Stage { scratch: scratch.path(), sample };
     let mut findings = Vec::new();
@@ -62,11 +61,6 @@ pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io
     }
     findings.extend(ask_for_database(stage, &profile_of(Role::Worker, stage.scratch))?);
     Ok(Report { ok: proves_the_sandbox(&findings), landlock_abi, probes: findings, queries: Vec::new() })
-}
-
-fn scratch_folder() -> io::Result<TempDir> {
-    let scratch = tempfile::Builder::new().prefix("shop-sql-verify-").tempdir();
-    scratch.map_err(|cause| io::Error::other(format!("cannot make a scratch folder (set TMPDIR): {cause}")))
 }
 
 fn sealing(policy: &Policy) -> Policy {

@@ -10,6 +10,7 @@ use std::{
 use shop_sql_policy::Config;
 use shop_sql_wire::{policy::LandlockNeed, verification::Query};
 
+use super::scene::scratch_folder;
 use crate::setup::DATABASE_VARIABLES;
 
 /// An allocator makes other system calls for a block of megabytes. The rule makes a sealer ask for one,
@@ -22,7 +23,7 @@ const LARGE_BYTES: usize = 10 * 2 * 300_000;
 const NO_ROW_OF_IT: &str = "SELECT 1 AS n";
 
 pub fn run_all(config: &Config, sample: &[u8]) -> io::Result<Vec<Query>> {
-    let scratch = super::scratch_folder()?;
+    let scratch = scratch_folder()?;
     let (shop, policy) = (scratch.path().join("shop.db"), scratch.path().join("policy.toml"));
     fs::write(&shop, sample)?;
     let landlock = match config.policy.sandbox.landlock {

@@ -31,6 +31,11 @@ pub struct Stage<'a> {
     pub sample: &'a [u8],
 }
 
+pub fn scratch_folder() -> io::Result<TempDir> {
+    let scratch = tempfile::Builder::new().prefix("shop-sql-verify-").tempdir();
+    scratch.map_err(|cause| io::Error::other(format!("cannot make a scratch folder (set TMPDIR): {cause}")))
+}
+
 pub struct Scene {
     _root: TempDir,
     /// Holds the database and nothing else.
