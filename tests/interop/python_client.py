@@ -17,7 +17,7 @@ async def exercise(mode: str) -> None:
         tools = (await client.list_tools()).tools
         assert len(tools) == 8
         for tool in tools:
-            result = await client.call_tool(tool.name, {"sql": SQL, "table": "customers"})
+            result = await client.call_tool(tool.name, {"sql": SQL, "table": "customers", "text": "a"})
             assert not result.is_error, result
         page = await client.call_tool("query_database", {"sql": SQL})
         assert page.structured_content["rows"] == [[750, None, {"blob": "00", "bytes": 1}]]

@@ -15,7 +15,7 @@ async function exercise(client) {
   const { tools } = await client.listTools();
   assert.equal(tools.length, 8);
   for (const { name } of tools) {
-    const result = await client.callTool({ name, arguments: { sql, table: "customers" } });
+    const result = await client.callTool({ name, arguments: { sql, table: "customers", text: "a" } });
     assert.ok(!result.isError && result.structuredContent, name);
   }
   const page = await client.callTool({ name: "query_database", arguments: { sql } });
