@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     path::{Path, PathBuf},
 };
 
@@ -19,6 +20,9 @@ pub struct Options {
     /// The database [default: DATABASE_PATH, SHOP_DB_PATH, the policy's, or the sample shop]
     #[arg(long, global = true, value_name = "PATH")]
     pub db: Option<PathBuf>,
+    /// Serve one more database, whose tables are NAME.table [default NAME: the file's, without its ending]
+    #[arg(long, global = true, value_name = "[NAME=]PATH")]
+    pub attach: Vec<OsString>,
     /// A TOML file that sets limits and what the agent may see
     #[arg(long, global = true, value_name = "FILE")]
     pub policy: Option<PathBuf>,
@@ -52,6 +56,13 @@ impl Options {
             {
                 error.remove(ContextKind::SuggestedSubcommand);
                 let tip = "to choose a database, put --db before its path";
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+            let repeated = error.get(ContextKind::InvalidArg).map(ContextValue::to_string);
+            if error.kind() == ErrorKind::ArgumentConflict
+                && repeated.is_some_and(|flag| flag.starts_with("--db"))
+            {
+                let tip = "to serve more than one database, give the others with --attach";
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
             }
             error.exit()
@@ -153,7 +164,11 @@ pub enum PolicyCommand {
         json: bool,
     },
     /// Write all that the agent can see to stdout, as a SQLite file
-    Export,
+    Export {
+        /// Which of several databases [default: main]
+        #[arg(long, value_name = "NAME")]
+        database: Option<String>,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -49,7 +49,7 @@ fn main() {
     })
 }
 
-fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Result<i32, StartError> {
+fn run(Options { db, attach, policy, audit_log, set, compat, command }: Options) -> Result<i32, StartError> {
     shop_sql_sandbox::c_library::check_version()?;
     if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
         return verify_log(files, key_file.as_deref());
@@ -65,9 +65,10 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         Some(Command::Policy(PolicyCommand::Diff { old_policy, .. })) => Some(old_policy.clone()),
         _ => None,
     };
-    let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export)));
+    let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export { .. })));
     let setup = Setup::load(&Flags {
         db,
+        attach,
         policy,
         audit_log,
         compat: compat.is_some(),
@@ -102,9 +103,12 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         variables: own.variables.clone(),
         reports_reads: purpose == Purpose::Calls && config.audit_log.is_some(),
         old: None,
+        attached: Vec::new(),
     };
     let settings =
         Settings { old: config.old.as_deref().map(settings_for).map(Box::new), ..settings_for(config) };
+    let settings =
+        settings.with_attached(config.attached.iter().map(|(name, file)| (name.as_str(), file.path.clone())));
     let children = Children {
         front: &|profile, FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor }| {
             front::run(
@@ -117,10 +121,14 @@ fn run(Options { db, policy, audit_log, set, compat, command }: Options) -> Resu
         worker: &|profile, WorkerDescriptors { requests, replies, supervisor, key }| {
             shop_sql_worker::run_with_key(&settings, profile, Channels { requests, replies, supervisor }, key)
         },
-        sealer: &|profile, SealerDescriptors { supervisor, key }| {
-            shop_sql_worker::seal(&settings, profile, supervisor, key, &|complaint| match complaint {
-                Complaint::Misfit(problems) => note(&policy_text::describe(&config.policy_file, problems)),
-                Complaint::Other(cause) => note(&cause),
+        sealer: &|profile, SealerDescriptors { supervisor, key, database }| {
+            shop_sql_worker::seal(settings.of_database(database), profile, supervisor, key, &|complaint| {
+                match complaint {
+                    Complaint::Misfit(problems) => {
+                        note(&policy_text::describe(&config.policy_file, problems))
+                    }
+                    Complaint::Other(cause) => note(&cause),
+                }
             })
         },
     };

@@ -190,6 +190,10 @@ fn not_a_query(verb: &str, rest: &str) -> Failure {
         "BEGIN" | "START" | "COMMIT" | "END" | "ROLLBACK" => {
             "Send the query alone: each call reads one snapshot."
         }
+        "ATTACH" | "DETACH" | "USE" => {
+            "SQL cannot choose the files. The server's owner can serve more with --attach, and their tables are then \
+             named like crm.people. list_tables shows all that are served."
+        }
         "CREATE" => "For a temporary result, use WITH name AS (SELECT …). Nothing can be created here.",
         _ => {
             "The database cannot be changed through this server. Tell the user so; no other wording will work."

@@ -49,6 +49,16 @@ pub fn typed(name: &str) -> String {
     }
 }
 
+/// A table's name after its database's, unless that is the first. Neither is quoted.
+pub fn in_database(database: Option<&str>, table: &str) -> String {
+    database.map_or_else(|| table.to_owned(), |database| format!("{database}.{table}"))
+}
+
+/// The same, as it must be typed in SQL.
+pub fn typed_in(database: Option<&str>, table: &str) -> String {
+    in_database(database.map(typed).as_deref(), &typed(table))
+}
+
 /// Everything in `sql` that could be a name, in lower case: the words in comments and strings too.
 pub fn mentioned(sql: &str) -> impl Iterator<Item = String> {
     let words = sql.split(|c: char| c.is_ascii() && !is_name_byte(c as u8)).filter(|word| !word.is_empty());

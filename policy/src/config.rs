@@ -1,6 +1,6 @@
 //! Everything that is decided before the sandbox closes, as the plain data that the children get.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use shop_sql_wire::policy::Policy;
 
@@ -13,7 +13,9 @@ pub struct Config {
     pub database: Option<PathBuf>,
     /// Where that led at the start, if there was such a folder.
     pub database_folder: Option<PathBuf>,
-    /// At the start it was not in WAL mode.
+    /// For each of `policy.databases`.
+    pub attached: BTreeMap<String, AttachedFile>,
+    /// At the start, one of the databases was not in WAL mode.
     pub has_rollback_journal: bool,
     pub audit_log: Option<PathBuf>,
     /// Pages use the keys of `shop-mcp`.
@@ -23,7 +25,19 @@ pub struct Config {
     pub old: Option<Box<Config>>,
 }
 
+pub struct AttachedFile {
+    /// As configured, made absolute.
+    pub path: PathBuf,
+    /// Where that led at the start, if there was such a folder.
+    pub folder: Option<PathBuf>,
+}
+
 impl Config {
+    /// The attached databases' paths by name, as people are shown them.
+    pub fn attached_paths(&self) -> BTreeMap<&str, String> {
+        self.attached.iter().map(|(name, file)| (name.as_str(), file.path.display().to_string())).collect()
+    }
+
     /// As people are shown it.
     pub fn database_name(&self) -> String {
         self.database.as_ref().map_or("the built-in sample".into(), |path| path.display().to_string())

@@ -102,7 +102,10 @@ fn list_in_place_of_table<'a>(table: &'a DeTable, outer: &[&'a str]) -> Option<V
             }
             (
                 DeValue::Array(_),
-                [_] | ["tables" | "queries" | "views" | "variables", _] | ["queries", _, "params", _],
+                [_]
+                | ["tables" | "queries" | "views" | "variables" | "databases", _]
+                | ["queries", _, "params", _]
+                | ["databases", _, "tables", _],
             ) => Some(key),
             (DeValue::Table(inner), _) => list_in_place_of_table(inner, &key),
             _ => None,

@@ -9,6 +9,6 @@ pub mod roles;
 pub mod validation;
 pub mod variables;
 
-pub use config::Config;
+pub use config::{AttachedFile, Config};
 pub use file::{PolicyError, PolicyFile};
 pub use shop_sql_wire::{call::Problem, policy::*};

@@ -1,6 +1,6 @@
 //! What each process may do. Enforcement, `policy explain` and `verify` all read it from here.
 
-use std::{env::consts::ARCH, path::Path};
+use std::{collections::BTreeSet, env::consts::ARCH, path::Path};
 
 use nix::sys::resource::Resource;
 use shop_sql_sandbox::{
@@ -8,6 +8,8 @@ use shop_sql_sandbox::{
     syscall_list::{self, Rule},
 };
 use shop_sql_wire::policy::{LandlockNeed, Policy};
+
+use crate::config::Config;
 
 const SUPERVISOR: &str = include_str!("../syscalls/supervisor");
 const SETUP: &str = include_str!("../syscalls/setup");
@@ -78,6 +80,18 @@ impl Role {
         }
     }
 
+    /// As `profile`, with the folders of all the databases.
+    pub fn configured(self, config: &Config) -> Profile {
+        let mut profile = self.profile(&config.policy, config.database_folder.as_deref());
+        if self == Self::Supervisor {
+            let folders: BTreeSet<_> =
+                config.attached.values().filter_map(|file| file.folder.clone()).collect();
+            let is_other = |folder: &_| Some(folder) != config.database_folder.as_ref();
+            profile.other_readable_folders = folders.into_iter().filter(is_other).collect();
+        }
+        profile
+    }
+
     pub fn profile(self, policy: &Policy, database_folder: Option<&Path>) -> Profile {
         let own_limits = match self {
             // The children inherit the supervisor's, so it cannot be held to less than they need.
@@ -93,9 +107,11 @@ impl Role {
                 (Resource::RLIMIT_CPU, sealer_cpu_seconds(policy)),
             ],
         };
-        let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, 4 * MAX_WORKERS as u64)];
+        let descriptors = 4 * (MAX_WORKERS + policy.databases.len()) as u64;
+        let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, descriptors)];
         Profile {
             readable_folder: database_folder.filter(|_| self == Self::Supervisor).map(Path::to_owned),
+            other_readable_folders: Vec::new(),
             landlock_required: policy.sandbox.landlock == LandlockNeed::Required,
             syscalls: self.syscalls(ARCH, policy.seals()),
             limits: shared_limits.into_iter().chain(own_limits).collect(),
@@ -108,6 +124,7 @@ impl Role {
         use Descriptor::*;
         let holding = |once, words| Holding { once, per_worker: &[], words };
         let (always, live, sealed) = (true, !policy.seals(), policy.seals());
+        let several = !policy.databases.is_empty();
         let database = || holding(&[DatabaseFile; 4], "the database and its side files, read-only");
         let all = match self {
             Self::Supervisor => vec![
@@ -117,6 +134,7 @@ impl Role {
                 (always, Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" }),
                 (always, holding(&[DatabaseFile], "a database file, read-only, while handing it over or comparing its header")),
                 (sealed, holding(&[Copy, Copy, Channel], "the sealed copy, the next one, and a channel to its sealer")),
+                (sealed && several, holding(&[], "the same for each attached database")),
                 (policy.secrets.key_file.is_some(), holding(&[Key], "the key of pseudonym(), which it never reads")),
             ],
             Self::Front => vec![
@@ -132,6 +150,7 @@ impl Role {
                 (always, holding(&[Channel], "a channel to the supervisor")),
                 (live, database()),
                 (sealed, holding(&[Copy], "the sealed copy, and never the database")),
+                (several, holding(&[], "the same for each attached database that it has read lately")),
             ],
             Self::Sealer => vec![
                 (always, holding(&[Stderr], "stderr")),

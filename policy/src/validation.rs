@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shop_sql_wire::{
     call::Problem,
-    policy::{Policy, TableRules},
+    policy::{Hiding, MAIN, MAX_ATTACHED, Policy, TableRules},
 };
 
 use crate::{roles::MAX_WORKERS, variables};
 
 const MAX_PROBLEMS: usize = 20;
+const MAX_NAME_BYTES: usize = 64;
 const MAX_COPY_MIB: u64 = 1 << 20;
 
 /// The first few that were found.
@@ -55,11 +56,21 @@ pub fn problems(policy: &Policy) -> Problems {
         }
     }
     found.distinct(&["views"], &policy.views);
-    found.distinct(&["tables"], &policy.tables);
-    for (name, rules) in &policy.tables {
-        found.table(name, rules);
-    }
+    found.tables(&["tables"], &policy.tables);
+    found.databases(policy);
     found
+}
+
+/// Why an attached database cannot have this name.
+pub fn mistake_in_database_name(name: &str) -> Option<&'static str> {
+    let lower = name.to_ascii_lowercase();
+    if [MAIN, "temp", "unrestricted"].contains(&lower.as_str()) || lower.contains("shop_sql") {
+        Some("is reserved")
+    } else if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        Some("must have 1 to 64 bytes, and no control character")
+    } else {
+        None
+    }
 }
 
 impl std::ops::Deref for Problems {
@@ -87,18 +98,50 @@ impl Problems {
         }
     }
 
-    fn table(&mut self, name: &str, rules: &TableRules) {
+    fn databases(&mut self, policy: &Policy) {
+        if policy.databases.len() > MAX_ATTACHED {
+            self.add(
+                &["databases"],
+                format!("may hold at most {MAX_ATTACHED}. Serve the rest from another server."),
+            );
+        }
+        if !policy.databases.is_empty() && policy.restricts_data() && policy.access.hiding == Hiding::Live {
+            let message = "a policy that withholds anything serves several databases only when sealed. Set \
+                           access.hiding = \"sealed\", the default of version 2.";
+            self.add(&["databases"], message);
+        }
+        self.distinct(&["databases"], &policy.databases);
+        for (name, database) in &policy.databases {
+            if let Some(mistake) = mistake_in_database_name(name) {
+                self.add(&["databases", name], format!("the name {mistake}. Choose another."));
+            }
+            if database.path.as_os_str().is_empty() {
+                self.add(&["databases", name, "path"], "is empty.");
+            }
+            self.tables(&["databases", name, "tables"], &database.tables);
+        }
+    }
+
+    fn tables(&mut self, section: &[&str], tables: &BTreeMap<String, TableRules>) {
+        self.distinct(section, tables);
+        for (name, rules) in tables {
+            self.table(&[section, &[name]].concat(), rules);
+        }
+    }
+
+    fn table(&mut self, table: &[&str], rules: &TableRules) {
+        let key = |inner| [table, &[inner]].concat();
         if !rules.hide.is_empty() && rules.columns.is_some() {
-            self.add(&["tables", name, "hide"], "give `hide` or `columns`, not both.");
+            self.add(&key("hide"), "give `hide` or `columns`, not both.");
         }
         if rules.columns.as_ref().is_some_and(Vec::is_empty) {
-            self.add(&["tables", name, "columns"], "is empty. To hide the table, say `hidden = true`.");
+            self.add(&key("columns"), "is empty. To hide the table, say `hidden = true`.");
         }
-        self.distinct(&["tables", name, "mask"], &rules.mask);
-        self.distinct(&["tables", name, "notes"], &rules.notes);
+        self.distinct(&key("mask"), &rules.mask);
+        self.distinct(&key("notes"), &rules.notes);
         for column in rules.mask.keys().filter(|column| rules.hides(column)) {
             self.add(
-                &["tables", name, "mask", column],
+                &[table, &["mask", column]].concat(),
                 "masks a column that `hide` or `columns` leaves hidden.",
             );
         }

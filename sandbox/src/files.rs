@@ -46,6 +46,11 @@ pub fn check_available(required: bool) -> io::Result<bool> {
 
 /// Forbids every file, TCP port and foreign process, except reading files under `readable_folder`.
 pub fn restrict(readable_folder: Option<&Path>, required: bool) -> io::Result<()> {
+    restrict_to(readable_folder.as_slice(), required)
+}
+
+/// The same, with a rule for each of several folders.
+pub fn restrict_to(readable_folders: &[&Path], required: bool) -> io::Result<()> {
     if !check_available(required)? {
         return Ok(());
     }
@@ -55,7 +60,7 @@ pub fn restrict(readable_folder: Option<&Path>, required: bool) -> io::Result<()
         .and_then(|ruleset| ruleset.scope(Scope::from_all(RIGHTS)))
         .and_then(Ruleset::create)
         .map_err(failed("create a Landlock ruleset"))?;
-    if let Some(folder) = readable_folder {
+    for folder in readable_folders {
         let folder = PathFd::new(folder).map_err(failed("open the database's folder"))?;
         ruleset = ruleset
             .add_rule(PathBeneath::new(&folder, AccessFs::ReadFile))

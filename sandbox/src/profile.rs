@@ -1,6 +1,9 @@
 //! What one process may do, and the function that makes the kernel hold it to that.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use caps::CapSet;
 use nix::sys::{
@@ -12,8 +15,10 @@ use crate::{error::failed, files, seccomp, syscall_list::Rule};
 
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// The one folder under which files may be opened, for reading.
+    /// The folder under which files may be opened, for reading.
     pub readable_folder: Option<PathBuf>,
+    /// The same for attached databases that are elsewhere.
+    pub other_readable_folders: Vec<PathBuf>,
     pub landlock_required: bool,
     pub syscalls: Vec<Rule>,
     pub limits: Vec<(Resource, u64)>,
@@ -28,6 +33,10 @@ pub struct Confined(());
 pub struct FilesConfined<'a>(&'a Profile);
 
 impl Profile {
+    pub fn readable_folders(&self) -> Vec<&Path> {
+        self.readable_folder.iter().chain(&self.other_readable_folders).map(PathBuf::as_path).collect()
+    }
+
     /// Confines this process for good. A forbidden system call is passed to `report`, which runs in
     /// a signal handler, and then ends the process.
     pub fn confine(&self, report: fn(i32)) -> io::Result<Confined> {
@@ -37,7 +46,7 @@ impl Profile {
     /// The first half of `confine`, for the supervisor, which forks the front between the two.
     pub fn confine_files(&self) -> io::Result<FilesConfined<'_>> {
         // First, since root may need its capabilities to reach the folder.
-        files::restrict(self.readable_folder.as_deref(), self.landlock_required)?;
+        files::restrict_to(&self.readable_folders(), self.landlock_required)?;
         for set in [CapSet::Effective, CapSet::Permitted, CapSet::Inheritable] {
             caps::clear(None, set).map_err(failed("drop capabilities"))?;
         }

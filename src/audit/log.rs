@@ -74,6 +74,9 @@ struct Record<'a, Details> {
 struct StartRecord<'a> {
     version: &'a str,
     database: String,
+    /// The attached ones' paths, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    databases: BTreeMap<&'a str, String>,
     policy_sha256: String,
     sandbox: Sandbox,
     uid: u32,
@@ -113,6 +116,7 @@ impl AuditLog {
         let details = StartRecord {
             version: env!("CARGO_PKG_VERSION"),
             database: config.database_name(),
+            databases: config.attached_paths(),
             policy_sha256: policy_text::sha256(&config.policy_file),
             sandbox: Sandbox { landlock_abi, seccomp: true },
             uid,

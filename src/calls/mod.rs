@@ -163,23 +163,21 @@ impl Calls {
     ) -> Result<Answer, Failure> {
         self.budget.spend(0)?;
         let limits = &self.config.policy.limits;
-        let call = tool.call(&arguments, limits)?;
-        let unknown_arguments = tool.unknown_arguments(&arguments);
+        let request = tool.request(&arguments, &self.config.policy)?;
         // Parsed JSON can take many times its text's memory, and the call may now have to wait.
         drop(arguments);
         let (call, budget, sink) = match streaming {
-            Some(to) => {
-                (to.in_place_of(call), MAX_FRAME_BYTES, Some(|part: &Part| to.pass_on(part, &self.budget)))
-            }
-            None => (call, limits.max_reply_bytes, None),
+            Some(to) => (
+                to.in_place_of(request.call),
+                MAX_FRAME_BYTES,
+                Some(|part: &Part| to.pass_on(part, &self.budget)),
+            ),
+            None => (request.call, limits.max_reply_bytes, None),
         };
         let sink = sink.as_ref().map(|sink| sink as Sink);
         let key = pages::key_of(&call);
-        let request = Request {
-            earlier_version: key.and_then(|key| self.last_pages.version(key)),
-            unknown_arguments,
-            ..call.into()
-        };
+        let request =
+            Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), call, ..request };
         match self.pool.stream(request, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
             Ok(answer) => {
                 if let (Some(key), Some(version)) = (key, reads.names().version) {
@@ -205,12 +203,15 @@ impl Calls {
     }
 
     /// For the calls that a person makes about the policy. The error is worded for that person.
-    pub async fn review(&self, call: Call) -> Result<Answer, String> {
+    pub async fn review(&self, call: impl Into<Request>) -> Result<Answer, String> {
         self.review_into(call, None).await
     }
 
     /// The same, with its reply read.
-    pub async fn ask_for_review<Reply: DeserializeOwned>(&self, call: Call) -> Result<Reply, String> {
+    pub async fn ask_for_review<Reply: DeserializeOwned>(
+        &self,
+        call: impl Into<Request>,
+    ) -> Result<Reply, String> {
         serde_json::from_str(&self.review(call).await?.json)
             .map_err(|cause| format!("unreadable reply: {cause}"))
     }
@@ -224,7 +225,11 @@ impl Calls {
         })
     }
 
-    pub async fn review_into(&self, call: Call, sink: Option<Sink<'_>>) -> Result<Answer, String> {
+    pub async fn review_into(
+        &self,
+        call: impl Into<Request>,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Answer, String> {
         self.pool.stream(call, REVIEW_TIME, MAX_FRAME_BYTES, sink, &Reads::default()).await.map_err(|error| {
             match error {
                 CallError::PolicyMisfit(problems) => self.misfit_in_words(&problems),

@@ -9,7 +9,7 @@ use shop_sql_policy::{Config, Parameter};
 use crate::tools::Offered;
 
 pub fn declare(tool: Offered, config: &Config) -> model::Tool {
-    model::Tool::new(tool.name().to_owned(), tool.description(config), input(tool))
+    model::Tool::new(tool.name().to_owned(), tool.description(config), input(tool, config))
         .with_title(title(tool.name()))
         .with_raw_output_schema(Arc::new(tool.reply_schema(config)))
         .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
@@ -24,10 +24,10 @@ fn title(name: &str) -> String {
     title
 }
 
-fn input(tool: Offered) -> JsonObject {
+fn input(tool: Offered, config: &Config) -> JsonObject {
     let mut properties = JsonObject::new();
     let mut required = Vec::new();
-    for field in tool.arguments() {
+    for field in tool.arguments(&config.policy) {
         properties.insert(field.name.into(), json!({ "type": field.kind, "description": field.description }));
         if field.required {
             required.push(field.name);

@@ -1,12 +1,14 @@
 //! The mistakes in a policy's SQL and in the tools that it declares, as far as they show without the database.
 
+use std::collections::BTreeMap;
+
 use shop_sql_lexer::{
     gate,
     names::suggestion,
     token::{Kind, tokens, without_final_semicolons},
 };
 use shop_sql_policy::{
-    NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, Tool,
+    NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, TableRules, Tool,
     validation::{self, Problems},
 };
 
@@ -26,13 +28,12 @@ pub fn problems(policy: &Policy) -> Problems {
     if let Some(text) = &policy.database.description {
         description(&mut found, &["database", "description"], text);
     }
-    for (name, rules) in &policy.tables {
-        for (column, mask) in &rules.mask {
-            rule(&mut found, policy, &["tables", name, "mask", column], mask);
+    rules_of_tables(&mut found, policy, &["tables"], &policy.tables);
+    for (name, database) in &policy.databases {
+        if let Some(text) = &database.description {
+            description(&mut found, &["databases", name, "description"], text);
         }
-        if let Some(rows) = &rules.rows {
-            rule(&mut found, policy, &["tables", name, "rows"], rows);
-        }
+        rules_of_tables(&mut found, policy, &["databases", name, "tables"], &database.tables);
     }
     for (name, view) in &policy.views {
         let key = ["views", name, "sql"];
@@ -68,6 +69,22 @@ pub fn problems(policy: &Policy) -> Problems {
 fn description(found: &mut Problems, key: &[&str], text: &str) {
     if text.chars().count() > MAX_DESCRIPTION_CHARS {
         found.add(key, format!("is longer than {MAX_DESCRIPTION_CHARS} characters, and hosts would cut it."));
+    }
+}
+
+fn rules_of_tables(
+    found: &mut Problems,
+    policy: &Policy,
+    section: &[&str],
+    tables: &BTreeMap<String, TableRules>,
+) {
+    for (name, rules) in tables {
+        for (column, mask) in &rules.mask {
+            rule(found, policy, &[section, &[name, "mask", column]].concat(), mask);
+        }
+        if let Some(rows) = &rules.rows {
+            rule(found, policy, &[section, &[name, "rows"]].concat(), rows);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ fn parse(text: &str) -> Result<Policy, String> {
         policy_file,
         database: None,
         database_folder: None,
+        attached: Default::default(),
         audit_log: None,
         compat: false,
         variables: Default::default(),

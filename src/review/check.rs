@@ -56,7 +56,11 @@ pub async fn run(calls: &Calls, flags: &CheckFlags) -> Result<Printed, String> {
 async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
     let policy = &calls.config.policy;
     let judged = findings::find(calls).await?;
-    let copy = if policy.seals() { Some(calls.ask_for_review(Call::MeasureCopy).await?) } else { None };
+    if !policy.databases.is_empty() {
+        // This compiles the named queries that join them.
+        calls.review(Call::CheckPolicy).await?;
+    }
+    let copy = if policy.seals() { Some(cost_of_copies(calls).await?) } else { None };
     let mut tests = Vec::new();
     for (index, test) in policy.tests.iter().enumerate() {
         let message = why_it_fails(calls, index, test).await;
@@ -71,6 +75,16 @@ async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
         copy,
         notes: Vec::from_iter(policy_text::warning_for_the_owner(calls.config)),
     })
+}
+
+async fn cost_of_copies(calls: &Calls) -> Result<CopyCost, String> {
+    let mut total = CopyCost { bytes: 0, sealing_ms: 0 };
+    for name in calls.config.policy.database_names() {
+        let own: CopyCost = calls.ask_for_review(Call::MeasureCopy.about(name)).await?;
+        total.bytes = total.bytes.saturating_add(own.bytes);
+        total.sealing_ms = total.sealing_ms.saturating_add(own.sealing_ms);
+    }
+    Ok(total)
 }
 
 async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<String> {
@@ -96,6 +110,7 @@ async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<
 fn for_people(report: &Report, calls: &Calls) -> Vec<String> {
     let file = &calls.config.policy_file;
     let mut lines = vec![format!("{} fits {}", policy_text::name(file), calls.config.database_name())];
+    lines.extend(calls.config.attached_paths().iter().map(|(name, path)| format!("and {path}, as {name}")));
     if let Some(CopyCost { bytes, sealing_ms }) = report.copy {
         let mib = bytes as f64 / f64::from(1 << 20);
         lines.push(format!(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use shop_sql_lexer::names::in_database;
 use shop_sql_policy::{Config, roles::Role};
 use shop_sql_wire::{
     call::Call,
@@ -28,6 +29,9 @@ struct Explanation<'a> {
     policy: String,
     policy_sha256: String,
     database: String,
+    /// The attached ones' paths, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    databases: BTreeMap<&'a str, String>,
     audit_log: Option<String>,
     /// None if the policy withholds nothing.
     hiding: Option<Hiding>,
@@ -62,8 +66,10 @@ struct Query<'a> {
 #[derive(Serialize)]
 struct Rights {
     role: &'static str,
-    /// It may open files under this folder, for reading, and no others.
+    /// It may open files under these folders, for reading, and no others.
     readable_folder: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_readable_folders: Vec<String>,
     descriptors: Vec<&'static str>,
     resource_limits: BTreeMap<String, u64>,
     syscalls: Vec<Syscall>,
@@ -78,7 +84,7 @@ struct Syscall {
 pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Result<Printed, String> {
     let config = calls.config;
     let policy = &config.policy;
-    let Review { tables, warnings } = calls.ask_for_review(Call::ReviewPolicy).await?;
+    let Review { tables, warnings } = of_every_database(calls).await?;
     let judged = findings::find(calls).await?;
     let mut opening = judged.lines(calls);
     opening.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
@@ -86,6 +92,7 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
         policy: policy_text::name(&config.policy_file),
         policy_sha256: policy_text::sha256(&config.policy_file),
         database: config.database_name(),
+        databases: config.attached_paths(),
         audit_log: config.audit_log.as_ref().map(|path| path.display().to_string()),
         hiding: policy.restricts_data().then_some(policy.access.hiding),
         kernel_guards: kernel_guards(policy),
@@ -118,6 +125,18 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
     Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
 }
 
+async fn of_every_database(calls: &Calls) -> Result<Review, String> {
+    let mut all: Review = calls.ask_for_review(Call::ReviewPolicy).await?;
+    for name in calls.config.attached.keys() {
+        let own: Review = calls.ask_for_review(Call::ReviewPolicy.about(name)).await?;
+        all.warnings.extend(own.warnings.iter().map(|warning| format!("In {name}: {warning}")));
+        for table in own.tables {
+            all.tables.push(TableVerdict { name: in_database(Some(name), &table.name), ..table });
+        }
+    }
+    Ok(all)
+}
+
 fn kernel_guards(policy: &Policy) -> &'static str {
     if policy.seals() {
         "No process can change the database. Neither the front nor a worker can read what is withheld, even if it \
@@ -131,10 +150,15 @@ fn kernel_guards(policy: &Policy) -> &'static str {
 }
 
 fn rights(role: Role, config: &Config) -> Rights {
-    let profile = role.profile(&config.policy, config.database_folder.as_deref());
+    let profile = role.configured(config);
     Rights {
         role: role.name(),
         readable_folder: profile.readable_folder.map(|folder| folder.display().to_string()),
+        other_readable_folders: profile
+            .other_readable_folders
+            .iter()
+            .map(|folder| folder.display().to_string())
+            .collect(),
         descriptors: role.holdings(&config.policy).iter().map(|holding| holding.words).collect(),
         resource_limits: profile
             .limits
@@ -179,6 +203,9 @@ fn for_people(all: &Explanation, findings: Vec<String>) -> String {
         format!("Policy: {}", all.policy),
         format!("SHA-256: {}", all.policy_sha256),
         format!("Database: {}", all.database),
+    ];
+    lines.extend(all.databases.iter().map(|(name, path)| format!("Database {name}: {path}")));
+    lines.extend([
         format!("Audit log: {}", or_none(all.audit_log.clone().unwrap_or_default())),
         match all.hiding {
             Some(Hiding::Sealed) => "Hiding: sealed".into(),
@@ -186,7 +213,7 @@ fn for_people(all: &Explanation, findings: Vec<String>) -> String {
             None => "Hiding: none, since nothing is withheld".into(),
         },
         format!("What the kernel guards: {}", all.kernel_guards),
-    ];
+    ]);
     lines.push(format!("Summary: {}", all.summary));
     lines.extend(all.variables.iter().map(|(name, value)| format!("Variable: {name} = {value}")));
     lines.extend(findings);
@@ -237,10 +264,10 @@ fn for_people(all: &Explanation, findings: Vec<String>) -> String {
     lines.extend([String::new(), format!("Landlock: {need}; {in_kernel}")]);
     let mut out: String = lines.iter().map(|line| inert(line) + "\n").collect();
     for rights in &all.roles {
-        let files = rights
-            .readable_folder
-            .as_ref()
-            .map_or("none".into(), |folder| format!("read-only, under {}", inert(folder)));
+        let folders = rights.readable_folder.iter().chain(&rights.other_readable_folders);
+        let folders: Vec<String> =
+            folders.map(|folder| format!("read-only, under {}", inert(folder))).collect();
+        let files = or_none(folders.join("; "));
         let limits: Vec<String> =
             rights.resource_limits.iter().map(|(name, limit)| format!("{name} = {limit}")).collect();
         let mut syscalls = Table::new(["system call", "reason"]);

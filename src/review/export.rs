@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use shop_sql_wire::{call::Call, failure::Code, streaming::Part};
+use shop_sql_wire::{call::Call, failure::Code, policy::MAIN, streaming::Part};
 
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, screen::Screen},
 };
 
-pub async fn run(calls: &Calls, screen: &Screen) -> Result<Printed, String> {
+pub async fn run(calls: &Calls, database: Option<&str>, screen: &Screen) -> Result<Printed, String> {
     if screen.stdout_is_terminal {
         return Err("the export is a SQLite file, and stdout is a terminal. Add `> copy.db`.".into());
     }
@@ -17,6 +17,10 @@ pub async fn run(calls: &Calls, screen: &Screen) -> Result<Printed, String> {
         let written = (&screen.stdout).write_all(&part.bytes);
         written.map_err(|cause| Code::ResourceLimit.because(format!("cannot write the output: {cause}")))
     };
-    calls.review_into(Call::Export, Some(&write)).await?;
-    Ok(Printed { text: String::new(), remarks: Vec::new(), status: SUCCESS })
+    calls.review_into(Call::Export.about(database.unwrap_or(MAIN)), Some(&write)).await?;
+    let mut remarks = Vec::new();
+    if database.is_none() && !calls.config.attached.is_empty() {
+        remarks.push("that is main alone. Export each of the other databases with --database NAME.".into());
+    }
+    Ok(Printed { text: String::new(), remarks, status: SUCCESS })
 }

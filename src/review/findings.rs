@@ -1,6 +1,7 @@
 //! A worker's findings, set against what the policy accepts.
 
 use serde::Serialize;
+use shop_sql_lexer::names::in_database;
 use shop_sql_policy::Problem;
 use shop_sql_wire::{call::Call, findings::Findings};
 
@@ -34,8 +35,7 @@ pub struct Finding {
 }
 
 pub async fn find(calls: &Calls) -> Result<Judged, String> {
-    let Findings { found, sampled, failing, has_failing_rule } =
-        calls.ask_for_review(Call::FindMistakes).await?;
+    let Findings { found, sampled, failing, has_failing_rule } = of_every_database(calls).await?;
     let accept = &calls.config.policy.review.accept;
     let places: Vec<Problem> =
         found.iter().map(|finding| Problem { key: finding.key.clone(), message: String::new() }).collect();
@@ -49,6 +49,24 @@ pub async fn find(calls: &Calls) -> Result<Judged, String> {
     let matches_one = |key: &str| findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.key()));
     let stale_acceptances = accept.keys().filter(|key| !matches_one(key)).cloned().collect();
     Ok(Judged { findings, stale_acceptances, sampled, unreadable: failing, has_failing_rule })
+}
+
+async fn of_every_database(calls: &Calls) -> Result<Findings, String> {
+    let mut all: Findings = calls.ask_for_review(Call::FindMistakes).await?;
+    for name in calls.config.attached.keys() {
+        let own: Findings = calls.ask_for_review(Call::FindMistakes.about(name)).await?;
+        let qualified = |table: &String| in_database(Some(name), table);
+        // What is said of all tables has been said of main's.
+        for mut finding in own.found.into_iter().filter(|finding| finding.table != "*") {
+            finding.table = qualified(&finding.table);
+            all.found.push(finding);
+        }
+        all.sampled.extend(own.sampled.iter().map(qualified));
+        all.failing.extend(own.failing.iter().map(qualified));
+        all.has_failing_rule |= own.has_failing_rule;
+    }
+    all.found.sort_by_key(|finding| finding.id);
+    Ok(all)
 }
 
 impl Finding {

@@ -1,7 +1,7 @@
 //! `policy init`: writes a worker's draft as a policy file. Names come from the database, so each is
 //! quoted, in comments too.
 
-use shop_sql_lexer::names::typed;
+use shop_sql_lexer::names::{in_database, typed};
 use shop_sql_wire::{
     call::Call,
     findings::{Draft, DraftTable},
@@ -31,31 +31,42 @@ tables = "listed"
 "#;
 
 pub async fn run(calls: &Calls) -> Result<Printed, String> {
-    let draft: Draft = calls.ask_for_review(Call::DraftPolicy).await?;
+    let mut drafts: Vec<(Option<&str>, Draft)> = vec![(None, calls.ask_for_review(Call::DraftPolicy).await?)];
+    for name in calls.config.attached.keys() {
+        drafts.push((Some(name), calls.ask_for_review(Call::DraftPolicy.about(name)).await?));
+    }
     let mut text = HEAD.to_owned();
+    let largest = drafts.iter().map(|(_, draft)| draft.database_bytes).max().unwrap_or(0);
     // Indexes that are built anew can be a little larger.
-    let mib = (draft.database_bytes >> 20) * 3 / 2;
+    let mib = (largest >> 20) * 3 / 2;
     if mib > calls.config.policy.sealed.max_mib {
         text += &format!(
             "\n[sealed]\nmax_mib = {mib}  # the copy is kept in memory; or set access.hiding = \"live\"\n"
         );
     }
-    for table in &draft.tables {
-        text += "\n";
-        text.extend(lines_of(table).into_iter().map(|line| line + "\n"));
+    let mut sampled = Vec::new();
+    for (database, draft) in &drafts {
+        let mut section = "tables".to_owned();
+        if let Some(name) = *database {
+            let path = calls.config.attached[name].path.to_string_lossy();
+            text += &format!("\n[databases.{}]\npath = {}\n", key(name), string(&path));
+            section = format!("databases.{}.tables", key(name));
+        }
+        for table in &draft.tables {
+            text += "\n";
+            text.extend(lines_of(&section, table).into_iter().map(|line| line + "\n"));
+        }
+        sampled.extend(draft.sampled.iter().map(|table| in_database(*database, table)));
     }
     let mut remarks = Vec::new();
-    if !draft.sampled.is_empty() {
-        remarks.push(format!(
-            "only a sample of the rows was looked at in: {}.",
-            inert(&draft.sampled.join(", "))
-        ));
+    if !sampled.is_empty() {
+        remarks.push(format!("only a sample of the rows was looked at in: {}.", inert(&sampled.join(", "))));
     }
     Ok(Printed { text, remarks, status: SUCCESS })
 }
 
-fn lines_of(table: &DraftTable) -> Vec<String> {
-    let mut lines = vec![format!("[tables.{}]", key(&table.name))];
+fn lines_of(section: &str, table: &DraftTable) -> Vec<String> {
+    let mut lines = vec![format!("[{section}.{}]", key(&table.name))];
     let mut masks = Vec::new();
     if !table.columns.is_empty() {
         lines.push("columns = [".into());

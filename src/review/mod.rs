@@ -26,6 +26,6 @@ pub async fn run(
         PolicyCommand::Check(flags) => check::run(calls, flags).await,
         PolicyCommand::Explain { json } => explain::run(calls, *json, landlock_abi).await,
         PolicyCommand::Diff { json, .. } => Ok(diff::run(calls, *json).await),
-        PolicyCommand::Export => export::run(calls, screen).await,
+        PolicyCommand::Export { database } => export::run(calls, database.as_deref(), screen).await,
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::json;
+use shop_sql_lexer::names::in_database;
 use shop_sql_wire::{
     policy::Tool,
     replies::{SchemaColumn, TableDescription},
@@ -24,6 +25,7 @@ struct Schema {
 #[derive(Deserialize)]
 struct Entity {
     name: String,
+    database: Option<String>,
     columns: Vec<SchemaColumn>,
     primary_key: Vec<String>,
     foreign_keys: Vec<KeyPart>,
@@ -43,10 +45,17 @@ struct KeyPart {
 pub async fn run(calls: &Calls, centre: Option<&str>) -> Result<Printed, String> {
     let schema = Schema::deserialize(whole(calls, Tool::GetDatabaseSchema, json!({})).await?);
     let mut entities = schema.map_err(|cause| format!("unreadable reply: {cause}"))?.tables;
+    for entity in &mut entities {
+        let database = entity.database.as_deref();
+        entity.name = in_database(database, &entity.name);
+        for part in &mut entity.foreign_keys {
+            part.references_table = in_database(database, &part.references_table);
+        }
+    }
     if let Some(centre) = centre {
         let centre: TableDescription =
             read(&call(calls, Tool::DescribeTable, json!({ "table": centre })).await?)?;
-        keep_around(&mut entities, &centre.table);
+        keep_around(&mut entities, &in_database(centre.database.as_deref(), &centre.table));
     }
     let by_name: HashMap<String, &Entity> =
         entities.iter().map(|entity| (entity.name.to_ascii_lowercase(), entity)).collect();

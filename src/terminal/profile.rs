@@ -1,6 +1,7 @@
 //! `profile`: what each column of a table holds.
 
 use serde_json::json;
+use shop_sql_lexer::names::in_database;
 use shop_sql_wire::{policy::Tool, replies::Profile};
 
 use super::{asking::pages, values::shown, wording::stored_as};
@@ -32,8 +33,9 @@ pub async fn run(calls: &Calls, name: &str) -> Result<Printed, String> {
         ]);
     }
     let partial = pages.iter().find(|page| !page.complete);
-    let Profile { table: name, scanned_rows, .. } = partial.unwrap_or(&pages[0]);
+    let Profile { table: name, database, scanned_rows, .. } = partial.unwrap_or(&pages[0]);
     let extent = if partial.is_some() { "a part of its rows" } else { "all rows" };
-    let text = format!("{} ({extent}: {scanned_rows})\n{table}", inert(name));
+    let text =
+        format!("{} ({extent}: {scanned_rows})\n{table}", inert(&in_database(database.as_deref(), name)));
     Ok(Printed { text, remarks, status: SUCCESS })
 }

@@ -1,9 +1,10 @@
 //! `schema`: the tables as the agent sees them.
 
 use serde_json::json;
+use shop_sql_lexer::names::in_database;
 use shop_sql_wire::{
     policy::Tool,
-    replies::{ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription},
+    replies::{ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription, TableEntry},
 };
 
 use super::{
@@ -51,7 +52,7 @@ pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
         if table.truncated {
             remarks.push(format!(
                 "columns of {0} were left out; `schema {0}` shows all.",
-                inert(&table.entry.name)
+                inert(&full_name(&table.entry))
             ));
         }
     }
@@ -61,9 +62,14 @@ pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
     Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
 }
 
+fn full_name(entry: &TableEntry) -> String {
+    in_database(entry.database.as_deref(), &entry.name)
+}
+
 fn section(table: &SchemaTable) -> String {
     let entry = &table.entry;
-    let mut text = heading(&entry.name, entry.kind.as_deref(), table.row_count, entry.description.as_deref());
+    let mut text =
+        heading(&full_name(entry), entry.kind.as_deref(), table.row_count, entry.description.as_deref());
     let columns = table.columns.iter().map(|column| {
         let keys = table.foreign_keys.iter().filter(|key| key.column == column.name);
         Column {
@@ -102,7 +108,12 @@ pub async fn one_table(calls: &Calls, name: &str) -> Result<Printed, String> {
         }
     });
     let first = &pages[0];
-    let heading = heading(&first.table, None, first.row_count, first.description.as_deref());
+    let heading = heading(
+        &in_database(first.database.as_deref(), &first.table),
+        None,
+        first.row_count,
+        first.description.as_deref(),
+    );
     let mut sections = vec![heading + &column_table(columns)];
     let indexes: Vec<&Index> = pages.iter().flat_map(|page| &page.indexes).collect();
     if !indexes.is_empty() {

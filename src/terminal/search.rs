@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::json;
+use shop_sql_lexer::names::in_database;
 use shop_sql_wire::{
     policy::Tool,
     replies::{Match, Matches, More},
@@ -29,7 +30,8 @@ pub async fn run(calls: &Calls, text: &str) -> Result<Printed, String> {
     let mut remarks = Vec::new();
     for page in pages(calls, Tool::SearchValues, json!({ "text": text }), more).await? {
         remarks.extend(page.warnings.iter().map(|warning| for_a_person(warning)));
-        for found in page.found.matches {
+        for mut found in page.found.matches {
+            found.table = in_database(found.database.as_deref(), &found.table);
             add(&mut matches, found);
         }
     }

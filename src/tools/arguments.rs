@@ -35,6 +35,7 @@ pub const TEXT: Field = required_text("text", "Plain text, without wildcards");
 pub const ONLY_TABLE: Field = optional("table", ParameterKind::String, "Only this table or view");
 pub const FILTER: Field =
     optional("filter", ParameterKind::String, "Only tables with this text in their name or a column's");
+pub const DATABASE: Field = optional("database", ParameterKind::String, "Only this database's tables");
 pub const LIMIT: Field = optional("limit", ParameterKind::Integer, "Rows in the page");
 pub const OFFSET: Field = optional("offset", ParameterKind::Integer, "The last reply's nextOffset");
 pub const INCLUDE_TOTAL: Field =

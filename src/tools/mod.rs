@@ -6,15 +6,16 @@ mod params;
 mod reply_schema;
 
 use serde_json::{Value, json};
-use shop_sql_policy::{Config, Limits, NamedQuery, Policy, Tool};
+use shop_sql_lexer::names::typed;
+use shop_sql_policy::{Config, NamedQuery, Policy, Tool};
 use shop_sql_wire::{
-    call::Call,
+    call::{Call, Request},
     failure::{Failure, cut},
 };
 
 pub use self::arguments::PAGING_ARGUMENTS;
 use self::{
-    arguments::{Field, Given},
+    arguments::{DATABASE, Field, Given},
     built_in::definition,
     reply_schema::JsonObject,
 };
@@ -40,11 +41,16 @@ impl<'a> Offered<'a> {
     }
 
     /// A named query has its own parameters besides.
-    pub fn arguments(self) -> &'static [Field] {
-        match self {
+    pub fn arguments(self, policy: &Policy) -> impl Iterator<Item = &'static Field> + use<> {
+        let own = match self {
             Self::BuiltIn(tool) => definition(tool).arguments,
             Self::Named(..) => PAGING_ARGUMENTS,
-        }
+        };
+        own.iter().chain(self.takes_a_database(policy).then_some(&DATABASE))
+    }
+
+    fn takes_a_database(self, policy: &Policy) -> bool {
+        !policy.databases.is_empty() && matches!(self, Self::BuiltIn(tool) if tool.covers_every_database())
     }
 
     pub fn description(self, config: &Config) -> String {
@@ -67,25 +73,30 @@ impl<'a> Offered<'a> {
     }
 
     /// The first few that were given and that a built-in tool does not have. A named query refuses them.
-    pub fn unknown_arguments(self, arguments: &Value) -> Vec<String> {
+    fn unknown_arguments(self, arguments: &Value, policy: &Policy) -> Vec<String> {
         let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let is_unknown = |name: &&String| {
-            matches!(self, Self::BuiltIn(_)) && self.arguments().iter().all(|field| field.name != *name)
+            matches!(self, Self::BuiltIn(_)) && self.arguments(policy).all(|field| field.name != *name)
         };
         given.map(|(name, _)| name).filter(is_unknown).take(10).map(|name| cut(name, 50)).collect()
     }
 
     /// What a worker is asked, if the arguments are sound.
-    pub fn call(self, arguments: &Value, limits: &Limits) -> Result<Call, Failure> {
-        let given = Given::new(arguments, limits)?;
-        match self {
-            Self::BuiltIn(tool) => (definition(tool).call)(&given),
-            Self::Named(name, query) => Ok(Call::Named {
+    pub fn request(self, arguments: &Value, policy: &Policy) -> Result<Request, Failure> {
+        let given = Given::new(arguments, &policy.limits)?;
+        let call = match self {
+            Self::BuiltIn(tool) => (definition(tool).call)(&given)?,
+            Self::Named(name, query) => Call::Named {
                 name: name.into(),
                 arguments: given.parameters(query)?,
                 paging: given.paging()?,
-            }),
-        }
+            },
+        };
+        Ok(Request {
+            database: if self.takes_a_database(policy) { given.text(&DATABASE)? } else { None },
+            unknown_arguments: self.unknown_arguments(arguments, policy),
+            ..call.into()
+        })
     }
 }
 
@@ -107,6 +118,7 @@ pub fn instructions(policy: &Policy, is_sample: bool) -> String {
              cannot answer a question, say that rather than guess."
                 .into(),
         ),
+        databases(policy),
         policy.database.description.clone(),
         policy.offers(Tool::QueryDatabase).then(|| {
             "Never invent a table or column. Filter, join and aggregate in SQL, in SQLite's dialect: 1 / 2 is 0, and a \
@@ -114,5 +126,19 @@ pub fn instructions(policy: &Policy, is_sample: bool) -> String {
                 .into()
         }),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let descriptions = policy
+        .databases
+        .iter()
+        .filter_map(|(name, database)| Some(format!("{}: {}", typed(name), database.description.as_ref()?)));
+    parts.into_iter().flatten().chain(descriptions).collect::<Vec<_>>().join("\n")
+}
+
+fn databases(policy: &Policy) -> Option<String> {
+    let names: Vec<String> = policy.databases.keys().map(|name| typed(name)).collect();
+    let example = names.first()?;
+    Some(format!(
+        "Besides main, there are the databases {}. Name their tables like {example}.table, in SQL and in a table \
+         argument. A query may join up to ten databases.",
+        names.join(", ")
+    ))
 }

@@ -37,4 +37,6 @@ pub struct WorkerDescriptors<'a> {
 pub struct SealerDescriptors<'a> {
     pub supervisor: OwnedFd,
     pub key: Option<BorrowedFd<'a>>,
+    /// The number of the one database that the channel leads to.
+    pub database: usize,
 }

@@ -20,6 +20,7 @@ pub fn add_old_policy(config: &mut Config, path: &Path, set: &[String]) -> Resul
         policy_file,
         database: None,
         database_folder: None,
+        attached: Default::default(),
         audit_log: None,
         compat: false,
         old: None,

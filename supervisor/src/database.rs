@@ -8,6 +8,7 @@ use std::{
         unix::fs::FileExt,
     },
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use nix::{
@@ -36,6 +37,8 @@ pub struct Database {
     folder_id: Option<FileId>,
     /// What the front holds open, and the keys. Any writable descriptor is a way round Landlock.
     held_elsewhere: Vec<FileId>,
+    /// The files of every database that is served, if there are several.
+    all_files: Rc<[PathBuf]>,
 }
 
 impl Database {
@@ -55,6 +58,7 @@ impl Database {
             dot_lock: with_suffix(".lock"),
             folder_id: folder.as_ref().map(FileId::of),
             held_elsewhere: Vec::new(),
+            all_files: Rc::default(),
         };
         database.keep_apart(io::stderr(), "stderr").map_err(|_| StartError::Silently)?;
         database.keep_apart(io::stdout(), "stdout")?;
@@ -77,6 +81,17 @@ impl Database {
         }
         self.held_elsewhere.push(held);
         Ok(())
+    }
+
+    /// From here on, a file that comes to belong to two of them is refused to both.
+    pub fn introduce(databases: &mut [Option<Self>]) {
+        let files = databases.iter().flatten().flat_map(|database| database.files.clone());
+        let all_files: Rc<[PathBuf]> = files.collect();
+        if databases.len() > 1 {
+            for database in databases.iter_mut().flatten() {
+                database.all_files = Rc::clone(&all_files);
+            }
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -152,9 +167,16 @@ impl Database {
             Err(Refusal::HardLinked)
         } else if self.held_elsewhere.contains(&FileId::of(file)) {
             Err(Refusal::WritableElsewhere)
+        } else if file.st_nlink > 1 && self.served_names_of(FileId::of(file)) > 1 {
+            // No symlink is followed, so a file with one link has one name.
+            Err(Refusal::ServedTwice)
         } else {
             Ok(Stamp::of(file))
         }
+    }
+
+    fn served_names_of(&self, id: FileId) -> usize {
+        self.all_files.iter().filter(|name| lstat(*name).is_ok_and(|file| FileId::of(&file) == id)).count()
     }
 }
 

@@ -27,14 +27,12 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
         (Some(path), Purpose::Calls) => Some(audit_file::open(path)?),
         _ => None,
     };
-    let mut database = setup.database.clone();
-    if let (Some(database), Some(log)) = (&mut database, &audit_log) {
-        database.keep_apart(log, "the audit log")?;
-    }
     let key = setup.key.as_deref().map(keys::open).transpose()?;
     let audit_key =
         setup.audit_key.as_deref().filter(|_| purpose == Purpose::Calls).map(keys::open).transpose()?;
-    if let Some(database) = &mut database {
+    let mut databases = setup.databases.clone();
+    for database in databases.iter_mut().flatten() {
+        audit_log.iter().try_for_each(|log| database.keep_apart(log, "the audit log"))?;
         key.iter().chain(&audit_key).try_for_each(|key| database.keep_apart(key, "the key"))?;
     }
     let mut kept = vec![libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO];
@@ -44,7 +42,7 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     process::expect_children()?;
     let signals = process::take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?;
 
-    let profile = Role::Supervisor.profile(&config.policy, config.database_folder.as_deref());
+    let profile = Role::Supervisor.configured(config);
     let files_confined = profile.confine_files()?;
     let (channel, fronts_end) = descriptors::channel()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
@@ -55,9 +53,8 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     let confined = files_confined.confine_syscalls(seccomp::report_on_stderr)?;
 
     let key = key.map(OwnedFd::from);
-    let mut provisions =
-        Provisions::new(&config.policy, purpose, database.as_ref(), key.as_ref(), children.sealer);
-    if let (Some(sealing), Purpose::Calls) = (&mut provisions.sealing, purpose) {
+    let mut provisions = Provisions::new(&config.policy, purpose, &databases, key.as_ref(), children.sealer);
+    if let (Some(sealing), Purpose::Calls) = (provisions.sealings.first_mut(), purpose) {
         sealing.start();
     }
     Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, front).serve()?)

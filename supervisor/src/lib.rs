@@ -4,6 +4,7 @@
 //! nothing else, and its only input is the fixed requests of `wire::supervision`. It knows nothing
 //! of MCP or SQL: `main` hands it the code of its children.
 
+mod attaching;
 mod audit_file;
 mod child;
 mod children;

@@ -1,7 +1,9 @@
 //! From paths as people type them to the files that they mean.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsString,
+    fs,
     os::unix::fs::MetadataExt,
     path::{self, Path, PathBuf},
 };
@@ -52,13 +54,15 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
-/// Under any name: through symlinks, hard links or a second mount, and also before it exists.
-pub fn same_file(one: &Path, other: &Path) -> bool {
+/// A file's device and inode, or its folder's and its name there.
+pub type Identity = ((u64, u64), Option<OsString>);
+
+/// Two paths share one if they are the same file: through symlinks, hard links or a second mount, and
+/// also before it exists.
+pub fn identities(path: &Path) -> Vec<Identity> {
     let id = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    let place = |path: &Path| {
-        let path = real(path);
-        Some((id(path.parent()?)?, path.file_name()?.to_owned()))
-    };
-    id(one).is_some_and(|file| id(other) == Some(file))
-        || place(one).is_some_and(|file| place(other) == Some(file))
+    let real = real(path);
+    let place =
+        real.parent().and_then(id).zip(real.file_name()).map(|(folder, name)| (folder, Some(name.into())));
+    id(path).map(|file| (file, None)).into_iter().chain(place).collect()
 }

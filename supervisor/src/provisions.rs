@@ -3,7 +3,7 @@
 use std::{io, os::fd::OwnedFd};
 
 use shop_sql_policy::Policy;
-use shop_sql_wire::supervision::{WorkerReply, WorkerRequest};
+use shop_sql_wire::supervision::{Addressed, WorkerReply, WorkerRequest};
 
 use crate::{
     child::Child,
@@ -23,33 +23,39 @@ pub enum Purpose {
 }
 
 pub struct Provisions<'a> {
-    /// None for the built-in sample, and for sealed workers.
-    database: Option<&'a Database>,
+    /// By number, with None for the built-in sample. Empty for sealed workers.
+    databases: &'a [Option<Database>],
     pub key: Option<&'a OwnedFd>,
-    pub sealing: Option<Sealing<'a>>,
+    /// By number. Empty unless the policy seals.
+    pub sealings: Vec<Sealing<'a>>,
 }
 
 impl<'a> Provisions<'a> {
     pub fn new(
         policy: &Policy,
         purpose: Purpose,
-        database: Option<&'a Database>,
+        databases: &'a [Option<Database>],
         key: Option<&'a OwnedFd>,
         sealer: SealerCode<'a>,
     ) -> Self {
-        let sealing = policy.seals().then(|| Sealing::new(policy, sealer, key, database));
+        let sealed = databases.iter().enumerate().filter(|_| policy.seals());
+        let sealings = sealed
+            .map(|(number, database)| Sealing::new(policy, sealer, key, number, database.as_ref()))
+            .collect();
         // The heart of sealed hiding: for the agent's calls, only the sealer gets the database and the key.
-        if sealing.is_some() && purpose == Purpose::Calls {
-            return Self { database: None, key: None, sealing };
+        if policy.seals() && purpose == Purpose::Calls {
+            return Self { databases: &[], key: None, sealings };
         }
-        Self { database, key, sealing }
+        Self { databases, key, sealings }
     }
 
     /// Fails if the worker must be ended.
     pub fn answer(&mut self, worker: &Child) -> io::Result<()> {
-        match (worker.receive()?, &mut self.sealing) {
-            (WorkerRequest::Status, _) => handing::status(worker, self.database),
-            (WorkerRequest::Open(part), _) => handing::file(worker, self.database, part),
+        let Addressed { request, database: number }: Addressed = worker.receive()?;
+        let database = self.databases.get(usize::from(number)).and_then(Option::as_ref);
+        match (request, self.sealings.get_mut(usize::from(number))) {
+            (WorkerRequest::Status, _) => handing::status(worker, database),
+            (WorkerRequest::Open(part), _) => handing::file(worker, database, part),
             (WorkerRequest::Fit, Some(sealing)) => worker.send(&sealing.fit(), &[]),
             (WorkerRequest::NewestCopy, Some(sealing)) => {
                 worker.send(&WorkerReply::NewestCopy(sealing.newest()), &[])

@@ -31,7 +31,6 @@ use crate::{
     child::Child,
     children::{Children, WorkerDescriptors},
     provisions::Provisions,
-    sealing::Sealing,
 };
 
 /// For the front to log its open calls after a signal.
@@ -54,7 +53,7 @@ enum Sender {
     Kernel,
     Front,
     Worker(usize),
-    Sealer,
+    Sealer(usize),
 }
 
 impl<'a> Supervisor<'a> {
@@ -84,7 +83,7 @@ impl<'a> Supervisor<'a> {
                             self.stop_worker(slot);
                         }
                     }
-                    Sender::Sealer => self.provisions.sealing.iter_mut().for_each(Sealing::answer_sealer),
+                    Sender::Sealer(number) => self.provisions.sealings[number].answer_sealer(),
                     Sender::Front => {
                         if self.answer_front().is_err() {
                             self.dismiss_front()?;
@@ -103,8 +102,8 @@ impl<'a> Supervisor<'a> {
     /// Those with something to read. Each comes before those whose requests could replace it.
     fn wait(&self) -> io::Result<Vec<Sender>> {
         let mut sources = Vec::new();
-        if let Some(channel) = self.provisions.sealing.as_ref().and_then(Sealing::channel) {
-            sources.push((Sender::Sealer, channel));
+        for (number, sealing) in self.provisions.sealings.iter().enumerate() {
+            sources.extend(sealing.channel().map(|channel| (Sender::Sealer(number), channel)));
         }
         for (slot, worker) in self.workers.iter().enumerate() {
             if let Some(worker) = worker {
@@ -204,7 +203,7 @@ impl<'a> Supervisor<'a> {
             for slot in &mut self.workers {
                 slot.take_if(|worker| worker.id == ended);
             }
-            if let Some(sealing) = &mut self.provisions.sealing {
+            for sealing in &mut self.provisions.sealings {
                 sealing.collected(ended);
             }
         }

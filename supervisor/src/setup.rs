@@ -1,15 +1,17 @@
 //! Reads the configuration: the policy, and which files are the database and the audit log.
 
 use std::{
+    collections::{BTreeMap, HashMap},
     env,
+    ffi::OsString,
     path::{Path, PathBuf},
 };
 
 use nix::sys::resource::{Resource, getrlimit};
-use shop_sql_policy::{Config, InheritedLimit, PolicyError, PolicyFile, Problem, variables};
+use shop_sql_policy::{AttachedFile, Config, InheritedLimit, PolicyError, PolicyFile, Problem, variables};
 use shop_sql_wire::supervision::Part;
 
-use crate::{comparing, database::Database, error::StartError, paths};
+use crate::{attaching, comparing, database::Database, error::StartError, paths};
 
 /// The byte of a database's header that is 1, or 2 in WAL mode.
 const JOURNAL_FORMAT: usize = 19;
@@ -19,6 +21,7 @@ pub const DATABASE_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"];
 #[derive(Default)]
 pub struct Flags {
     pub db: Option<PathBuf>,
+    pub attach: Vec<OsString>,
     pub policy: Option<PathBuf>,
     pub audit_log: Option<PathBuf>,
     pub compat: bool,
@@ -34,8 +37,8 @@ pub struct Flags {
 
 pub struct Setup {
     pub config: Config,
-    /// None for the built-in sample.
-    pub(crate) database: Option<Database>,
+    /// By number. The first is None for the built-in sample.
+    pub(crate) databases: Vec<Option<Database>>,
     /// Of `pseudonym()`.
     pub(crate) key: Option<PathBuf>,
     pub(crate) audit_key: Option<PathBuf>,
@@ -47,17 +50,19 @@ type Requested = (&'static str, PathBuf);
 impl Setup {
     pub fn load(flags: &Flags) -> Result<Self, StartError> {
         let root = paths::project_root();
-        let mut databases = from_flag("--against", flags.against.as_deref())?;
-        databases.extend(from_flag("--db", flags.db.as_deref())?);
+        let mut requested = from_flag("--against", flags.against.as_deref())?;
+        requested.extend(from_flag("--db", flags.db.as_deref())?);
         for variable in DATABASE_VARIABLES {
             if let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) {
-                databases.push((variable, paths::absolute(path.as_ref(), root.as_deref())?));
+                requested.push((variable, paths::absolute(path.as_ref(), root.as_deref())?));
             }
         }
         let default = root.map(|root| root.join(paths::DEFAULT_DATABASE));
-        let chosen = databases.first().map(|(_, path)| path).or(default.as_ref());
+        let chosen = requested.first().map(|(_, path)| path).or(default.as_ref());
         // Before anything, even a mistake in the policy, is printed into it.
         let mut database = chosen.map(|path| Database::at(path)).transpose()?;
+        let to_attach = flags.attach.iter().map(attaching::name_and_path).collect::<Result<Vec<_>, _>>()?;
+        to_attach.iter().try_for_each(|(_, path)| Database::at(path).map(drop))?;
 
         let policy_file = match &flags.policy {
             Some(path) => PolicyFile::read(paths::absolute(path, None)?)?,
@@ -66,40 +71,59 @@ impl Setup {
         let mut policy =
             policy_file.parse().map_err(|error| StartError::BadPolicy(policy_file.clone(), error))?;
         if let (Some(path), None) = (&policy.database.path, &flags.against) {
-            let path = from_policy(&policy_file, ["database", "path"], path)?;
+            let path = from_policy(&policy_file, &["database", "path"], path)?;
             database = Some(Database::at(&path)?);
-            refuse_overrides("database", &path, &databases)?;
+            refuse_overrides("database", &path, &requested)?;
         }
+        attaching::add(&mut policy, to_attach)?;
+        let (mut databases, mut attached) = (vec![database], BTreeMap::new());
+        for (name, own) in &policy.databases {
+            let path = from_policy(&policy_file, &["databases", name, "path"], &own.path)?;
+            if path.is_dir() {
+                return Err(format!(
+                    "{} is a folder. Attach each database in it by its own path.",
+                    path.display()
+                )
+                .into());
+            }
+            let database = Database::at(&path)?;
+            attached
+                .insert(name.clone(), AttachedFile { path, folder: database.folder().map(Path::to_owned) });
+            databases.push(Some(database));
+        }
+        Database::introduce(&mut databases);
         let logs = from_flag("--audit-log", flags.audit_log.as_deref())?;
         let mut audit_log = logs.first().map(|(_, path)| path.clone());
         if let Some(path) = &policy.audit.path {
-            let path = from_policy(&policy_file, ["audit", "path"], path)?;
+            let path = from_policy(&policy_file, &["audit", "path"], path)?;
             refuse_overrides("audit log", &path, &logs)?;
             audit_log = Some(path);
         }
         let key = policy.secrets.key_file.as_ref();
-        let key = key.map(|path| from_policy(&policy_file, ["secrets", "key_file"], path)).transpose()?;
+        let key = key.map(|path| from_policy(&policy_file, &["secrets", "key_file"], path)).transpose()?;
         let audit_key = policy.audit.key_file.as_ref();
         let audit_key =
-            audit_key.map(|path| from_policy(&policy_file, ["audit", "key_file"], path)).transpose()?;
+            audit_key.map(|path| from_policy(&policy_file, &["audit", "key_file"], path)).transpose()?;
         let own_files = [
             ("the policy file", &policy_file.path),
             ("the key", &key),
             ("the audit key", &audit_key),
             ("the audit log", &audit_log),
         ];
-        refuse_one_file_for_two_jobs(database.as_ref(), &own_files)?;
+        refuse_one_file_for_two_jobs(&databases, &own_files)?;
         let set = flags.set.as_ref().filter(|_| flags.old_policy.is_none());
         let variables = set.map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
         policy.sealed.always = flags.always_seal;
         policy.limits.inherited_memory = inherited_memory_limit(policy.limits.memory_mib);
-        let header = database.as_ref().and_then(|database| database.header(Part::Database));
+        let database = &databases[0];
+        let mut headers = databases.iter().flatten().filter_map(|database| database.header(Part::Database));
         let mut config = Config {
-            has_rollback_journal: header.is_some_and(|header| header[JOURNAL_FORMAT] == 1),
+            has_rollback_journal: headers.any(|header| header[JOURNAL_FORMAT] == 1),
             policy,
             policy_file,
             database: database.as_ref().map(|database| database.path.clone()),
             database_folder: database.as_ref().and_then(Database::folder).map(Path::to_owned),
+            attached,
             audit_log,
             compat: flags.compat,
             variables,
@@ -109,13 +133,13 @@ impl Setup {
             comparing::add_old_policy(&mut config, path, flags.set.as_deref().unwrap_or_default())?;
         }
         let key = key.filter(|_| config.old.is_none());
-        Ok(Self { config, database, key, audit_key })
+        Ok(Self { config, databases, key, audit_key })
     }
 }
 
-fn from_policy(file: &PolicyFile, key: [&str; 2], path: &Path) -> Result<PathBuf, StartError> {
+fn from_policy(file: &PolicyFile, key: &[&str], path: &Path) -> Result<PathBuf, StartError> {
     paths::absolute(path, file.path.as_deref().and_then(Path::parent))
-        .map_err(|cause| StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(&key, cause))))
+        .map_err(|cause| StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(key, cause))))
 }
 
 /// A limit of the launching process's that a worker meets before the policy's.
@@ -143,18 +167,30 @@ fn refuse_overrides(what: &str, reviewed: &Path, requested: &[Requested]) -> Res
 }
 
 fn refuse_one_file_for_two_jobs(
-    database: Option<&Database>,
+    databases: &[Option<Database>],
     others: &[(&str, &Option<PathBuf>)],
 ) -> Result<(), String> {
-    let database_files = database.into_iter().flat_map(Database::files);
-    let mut taken: Vec<(&str, &Path)> =
-        database_files.map(|file| ("the database or a side file of it", file)).collect();
+    let mut owners: HashMap<paths::Identity, &Path> = HashMap::new();
+    for database in databases.iter().flatten() {
+        let own: Vec<paths::Identity> = database.files().flat_map(paths::identities).collect();
+        if let Some(other) = own.iter().find_map(|identity| owners.get(identity)) {
+            return Err(format!(
+                "{} and {} are one file, or one is a side file of the other. Serve each file under one name.",
+                other.display(),
+                database.path.display()
+            ));
+        }
+        owners.extend(own.into_iter().map(|identity| (identity, database.path.as_path())));
+    }
+    let mut jobs: HashMap<paths::Identity, &str> =
+        owners.into_keys().map(|identity| (identity, "the database or a side file of it")).collect();
     for &(job, path) in others {
         let Some(path) = path else { continue };
-        if let Some((other_job, _)) = taken.iter().find(|(_, other)| paths::same_file(path, other)) {
-            return Err(format!("{job} {} is {other_job}. Choose another file.", path.display()));
+        for identity in paths::identities(path) {
+            if let Some(other_job) = jobs.insert(identity, job) {
+                return Err(format!("{job} {} is {other_job}. Choose another file.", path.display()));
+            }
         }
-        taken.push((job, path));
     }
     Ok(())
 }

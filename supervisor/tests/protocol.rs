@@ -16,7 +16,7 @@ use shop_sql_sandbox::{descriptors, process};
 use shop_sql_supervisor::{Children, Flags, Purpose, Setup, WorkerDescriptors, launch};
 use shop_sql_wire::{
     frame,
-    supervision::{FrontReply, FrontRequest, MAX_REPLY_BYTES, Part, WorkerRequest},
+    supervision::{Addressed, FrontReply, FrontRequest, MAX_REPLY_BYTES, Part, WorkerRequest},
 };
 
 /// Only a hang takes this long.
@@ -78,8 +78,10 @@ fn a_front_that_hangs_up_keeps_its_own_status() {
 
 fn a_worker_that_sends_a_malformed_request_is_ended_alone() {
     let ended = supervise(&|supervisor| {
-        let sound = frame::encode(&WorkerRequest::Open(Part::Database));
-        for request in malformed(&sound) {
+        let open =
+            |database| frame::encode(&Addressed { request: WorkerRequest::Open(Part::Database), database });
+        let sound = open(0);
+        for request in malformed(&sound).into_iter().chain([open(1)]) {
             assert_eq!(through_a_worker(supervisor, &request), "", "{request:?}");
             assert_eq!(through_a_worker(supervisor, &sound), "answered");
         }

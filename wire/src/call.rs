@@ -20,11 +20,13 @@ pub struct Request {
     pub earlier_version: Option<u64>,
     /// The names of arguments that the tool does not have, for a warning.
     pub unknown_arguments: Vec<String>,
+    /// The one database that a listing or a reviewer's call is about.
+    pub database: Option<String>,
 }
 
 impl From<Call> for Request {
     fn from(call: Call) -> Self {
-        Self { call, time_left_ms: 0, earlier_version: None, unknown_arguments: Vec::new() }
+        Self { call, time_left_ms: 0, earlier_version: None, unknown_arguments: Vec::new(), database: None }
     }
 }
 
@@ -93,6 +95,10 @@ pub enum Call {
 }
 
 impl Call {
+    pub fn about(self, database: &str) -> Request {
+        Request { database: Some(database.into()), ..self.into() }
+    }
+
     pub fn paging_mut(&mut self) -> Option<&mut Paging> {
         match self {
             Self::Query { paging, .. } | Self::Named { paging, .. } => Some(paging),

@@ -27,13 +27,61 @@ pub struct Policy {
     pub tests: Vec<PolicyTest>,
     #[serde(default)]
     pub review: ReviewRules,
+    /// Those besides `main`, with the ones that `--attach` adds.
+    #[serde(default)]
+    pub databases: BTreeMap<String, AttachedDatabase>,
+    /// Set in the part of a policy that `of_attached` gives. No file can set it.
+    #[serde(skip)]
+    pub attached_as: Option<String>,
 }
 
 impl Policy {
     /// Whether any table, column, value or row is withheld.
     pub fn restricts_data(&self) -> bool {
+        let of_attached = self.databases.values().flat_map(|database| database.tables.values());
         self.access.tables == TableAccess::Listed
-            || self.tables.values().any(|rules| rules.hidden || rules.reshapes())
+            || self.tables.values().chain(of_attached).any(|rules| rules.hidden || rules.reshapes())
+    }
+
+    /// `main` and then the others. A database's number is its place here.
+    pub fn database_names(&self) -> impl Iterator<Item = &str> {
+        [MAIN].into_iter().chain(self.databases.keys().map(String::as_str))
+    }
+
+    /// What holds for an attached database, as if it were served alone. If one is sealed, all are.
+    pub fn of_attached(&self, name: &str) -> Option<Self> {
+        let database = lookup(&self.databases, name)?;
+        Some(Self {
+            version: self.version,
+            database: Database {
+                path: Some(database.path.clone()),
+                description: database.description.clone(),
+            },
+            limits: self.limits,
+            sandbox: self.sandbox.clone(),
+            access: self.access.clone(),
+            audit: self.audit.clone(),
+            tables: database.tables.clone(),
+            queries: BTreeMap::new(),
+            sealed: Sealed { always: self.seals(), ..self.sealed },
+            secrets: self.secrets.clone(),
+            variables: self.variables.clone(),
+            views: BTreeMap::new(),
+            tests: Vec::new(),
+            review: ReviewRules::default(),
+            databases: BTreeMap::new(),
+            attached_as: Some(name.into()),
+        })
+    }
+
+    /// Where the file states one of this policy's keys.
+    pub fn key_in_file(&self, key: Vec<String>) -> Vec<String> {
+        match &self.attached_as {
+            Some(name) if key.first().is_some_and(|first| first == "tables") => {
+                ["databases".into(), name.clone()].into_iter().chain(key).collect()
+            }
+            _ => key,
+        }
     }
 
     /// Whether the agent sees anything other than the file as it is.
@@ -48,7 +96,9 @@ impl Policy {
 
     /// Whether the policy names anything that the database might lack.
     pub fn needs_check(&self) -> bool {
-        let names_objects = !self.tables.is_empty() || !self.views.is_empty();
+        let names_objects = !self.tables.is_empty()
+            || !self.views.is_empty()
+            || self.databases.values().any(|database| !database.tables.is_empty());
         names_objects || !self.queries.is_empty() || !self.access.deny_functions.is_empty()
     }
 
@@ -81,6 +131,19 @@ pub fn lookup<'a, T>(entries: &'a BTreeMap<String, T>, name: &str) -> Option<&'a
 pub struct Database {
     pub path: Option<PathBuf>,
     pub description: Option<String>,
+}
+
+/// The first database's name.
+pub const MAIN: &str = "main";
+pub const MAX_ATTACHED: usize = 64;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AttachedDatabase {
+    pub path: PathBuf,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub tables: BTreeMap<String, TableRules>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -235,6 +298,14 @@ tools! {
 }
 
 impl Tool {
+    /// Unless it is given a `database`.
+    pub fn covers_every_database(self) -> bool {
+        matches!(
+            self,
+            Self::ListTables | Self::GetDatabaseSchema | Self::SummarizeDatabase | Self::SearchValues
+        )
+    }
+
     /// A policy that was written before a later tool may have a named query of its name, which then takes its place.
     pub fn yields_to_a_query(self) -> bool {
         matches!(self, Self::SummarizeDatabase | Self::SearchValues)

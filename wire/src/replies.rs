@@ -73,6 +73,10 @@ pub struct TableList<'a> {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TableEntry {
     pub name: String,
+    /// Unless it is `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub database: Option<String>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub kind: Option<String>,
@@ -88,6 +92,10 @@ pub struct TableEntry {
 #[serde(rename_all = "camelCase")]
 pub struct TableDescription<'a> {
     pub table: Cow<'a, str>,
+    /// Unless it is `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub database: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
@@ -287,6 +295,10 @@ pub struct Plan {
 #[serde(rename_all = "camelCase")]
 pub struct Profile<'a> {
     pub table: Cow<'a, str>,
+    /// Unless it is `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub database: Option<String>,
     pub scanned_rows: u64,
     pub complete: bool,
     pub columns: Cow<'a, [ColumnProfile]>,
@@ -336,6 +348,10 @@ pub struct Matches {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Match {
     pub table: String,
+    /// Unless it is `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub database: Option<String>,
     pub column: String,
     pub rows: u64,
     pub values: Vec<Cell<'static>>,

@@ -40,6 +40,14 @@ pub type Started = Result<(), i32>;
 
 /// Worker to supervisor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Addressed<Request = WorkerRequest> {
+    pub request: Request,
+    /// Its place in `Policy::database_names`.
+    pub database: u8,
+}
+
+/// What a worker asks about one database.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum WorkerRequest {
     Status,
     Open(Part),
@@ -157,6 +165,8 @@ pub enum Refusal {
     /// The path no longer leads where it led at the start.
     Moved,
     FolderWasMissing,
+    /// It is also another database's file, so it could be read under that one's rules.
+    ServedTwice,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -137,7 +137,8 @@ impl From<rusqlite::Error> for Error {
 
 fn unreadable_cause(message: &str) -> Option<&str> {
     let missing = message.strip_prefix("no such table: ")?;
-    missing.strip_prefix("main.").unwrap_or(missing).strip_prefix(UNREADABLE_PREFIX)
+    let (database, cause) = missing.split_once(UNREADABLE_PREFIX)?;
+    (database.is_empty() || database.ends_with('.')).then_some(cause)
 }
 
 pub fn is_rule_function(name: &str) -> bool {
@@ -172,6 +173,14 @@ pub fn not_read_only() -> Failure {
 }
 
 impl Error {
+    /// Says which database is meant, once nothing will try it again.
+    pub fn naming(self, database: impl FnOnce() -> String) -> Self {
+        match self {
+            Self::Unavailable(fault) => fault.in_words(&database()).into(),
+            other => other,
+        }
+    }
+
     pub fn into_reply(self, database: &str, policy: &Policy) -> Reply {
         let limits = &policy.limits;
         let failure = match self {
@@ -189,8 +198,7 @@ impl Error {
                     "No query can work until the server's owner raises sealed.max_mib, hides more, or sets \
                      access.hiding = \"live\". Tell the user so.",
                 ),
-            Self::Unavailable(fault) => Code::DatabaseUnavailable
-                .because(format!("Cannot read {database}: {}", fault.cause_and_cure())),
+            Self::Unavailable(fault) => fault.in_words(database),
         };
         Reply::Failed(failure.fitted(limits.max_reply_bytes))
     }
@@ -255,6 +263,10 @@ impl From<&Error> for SealingFault {
 }
 
 impl DatabaseFault {
+    fn in_words(&self, database: &str) -> Failure {
+        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {}", self.cause_and_cure()))
+    }
+
     pub fn cause_and_cure(&self) -> String {
         match self {
             Self::Refused(Part::Database, refusal) => refused("the file", *refusal),
@@ -302,6 +314,9 @@ fn refused(subject: &str, refusal: Refusal) -> String {
             format!(
                 "{subject} is also the server's stdin, stdout, stderr, audit log or key. Separate them and restart."
             )
+        }
+        Refusal::ServedTwice => {
+            format!("{subject} is also a file of another database that is served. Remove the hard link.")
         }
         Refusal::Moved => "the path no longer leads to the folder and name that it led to at the start, \
             and the sandbox is fixed to those. Please restart the server."

@@ -23,7 +23,6 @@ use crate::{
     connection, key,
     last_words::{self, Listener},
     memory, replies,
-    session::Reader,
     settings::Settings,
     tools::Tools,
 };
@@ -76,10 +75,10 @@ fn serve(
 ) -> io::Result<()> {
     connection::initialize(&settings.policy, settings.policy.restricts_data() && !settings.policy.seals());
     let mut requests = BufReader::new(requests);
-    let mut tools = Tools::new(settings, Reader::new(settings, supervisor, key::read(key)?.as_deref()));
+    let mut tools = Tools::new(settings, supervisor, key::read(key)?.as_deref());
     loop {
-        while tools.reader.holds_a_file() && !has_request(&requests)? {
-            tools.reader.let_go_of_the_stale();
+        while tools.databases.holds_a_file() && !has_request(&requests)? {
+            tools.databases.let_go_of_the_stale();
         }
         let request: Request = frame::read(&mut requests, frame::MAX_FRAME_BYTES)?;
         let started = Instant::now();

@@ -19,6 +19,33 @@ pub struct Settings {
     pub reports_reads: bool,
     /// What `policy diff` compares these with.
     pub old: Option<Box<Settings>>,
+    /// Of each database after the first, as if it were served alone.
+    pub attached: Vec<Settings>,
+}
+
+impl Settings {
+    /// Adds the policy's other databases, each given by its name and its path.
+    pub fn with_attached<'a>(self, files: impl Iterator<Item = (&'a str, PathBuf)>) -> Self {
+        let attached =
+            files.filter_map(|(name, path)| self.for_attached(name, &Source::File(path))).collect();
+        Self { attached, ..self }
+    }
+
+    fn for_attached(&self, name: &str, source: &Source) -> Option<Self> {
+        Some(Self {
+            source: source.clone(),
+            policy: self.policy.of_attached(name)?,
+            variables: self.variables.clone(),
+            old: self.old.as_ref().and_then(|old| old.for_attached(name, source)).map(Box::new),
+            attached: Vec::new(),
+            ..*self
+        })
+    }
+
+    /// By its place in `Policy::database_names`.
+    pub fn of_database(&self, number: usize) -> &Self {
+        number.checked_sub(1).map_or(self, |at| &self.attached[at])
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -8,6 +8,8 @@ mod sight;
 mod tables;
 
 use serde::Serialize;
+use shop_sql_lexer::names::in_database;
+use shop_sql_policy::{Config, MAIN, Policy};
 use shop_sql_wire::{call::Call, comparison::TwoPlans, replies::to_json};
 
 use self::change::{Change, Changes, code};
@@ -41,31 +43,59 @@ pub async fn run(calls: &Calls, json: bool) -> Printed {
 }
 
 async fn compare(calls: &Calls) -> Result<Report, String> {
-    let (new, old) = (calls.config, calls.config.old.as_deref().ok_or("there is no old policy")?);
+    let (new, old) = (calls.config, old_config(calls)?);
     policy_text::check(old)?;
-    let answer = calls.review(Call::ComparePolicies).await?;
-    let plans: TwoPlans =
-        serde_json::from_str(&answer.json).map_err(|cause| format!("unreadable reply: {cause}"))?;
-    let mut warnings = Vec::new();
+    let (mut changes, mut warnings) = (Changes::default(), Vec::new());
+    compare_tables(calls, MAIN, [&old.policy, &new.policy], &mut changes, &mut warnings).await?;
+    for name in new.policy.databases.keys() {
+        // One that is gained is a change of the settings.
+        let (Some(mut before), Some(mut after)) =
+            (old.policy.of_attached(name), new.policy.of_attached(name))
+        else {
+            continue;
+        };
+        // They can read its tables.
+        (before.queries, after.queries) = (old.policy.queries.clone(), new.policy.queries.clone());
+        let mut own = Changes::default();
+        compare_tables(calls, name, [&before, &after], &mut own, &mut warnings).await?;
+        for change in own.0 {
+            changes.add(in_database(Some(name), &change.subject), change.widens, change.message);
+        }
+    }
+    settings::compare(old, new, &mut changes);
+    let mut changes = changes.0;
+    changes.sort_by_key(|change| !change.widens);
+    Ok(Report { widens: changes.iter().any(|change| change.widens), changes, warnings })
+}
+
+/// Of one database, under its old and its new rules.
+async fn compare_tables(
+    calls: &Calls,
+    database: &str,
+    policies: [&Policy; 2],
+    changes: &mut Changes,
+    warnings: &mut Vec<String>,
+) -> Result<(), String> {
+    let plans: TwoPlans = calls.ask_for_review(Call::ComparePolicies.about(database)).await?;
     let sights = match &plans.old {
         Ok(old) => [sight::from_plan(old), sight::from_plan(&plans.new)],
         Err(problems) => {
             let problems: Vec<String> =
-                policy_text::describe(&old.policy_file, problems).lines().map(code).collect();
+                policy_text::describe(&old_config(calls)?.policy_file, problems).lines().map(code).collect();
             warnings.push(format!(
                 "The old policy no longer fits this database, so only the texts were compared. Views and columns that \
                  show as a consequence are missing, and no rows were counted. {}",
                 problems.join(" ")
             ));
-            sight::from_texts([&old.policy, &new.policy], &plans.new)
+            sight::from_texts(policies, &plans.new)
         }
     };
-    let mut changes = Changes::default();
-    tables::compare([&old.policy, &new.policy], &sights, &plans.rows, &mut changes);
-    settings::compare(old, new, &mut changes);
-    let mut changes = changes.0;
-    changes.sort_by_key(|change| !change.widens);
-    Ok(Report { widens: changes.iter().any(|change| change.widens), changes, warnings })
+    tables::compare(policies, &sights, &plans.rows, changes);
+    Ok(())
+}
+
+fn old_config(calls: &Calls) -> Result<&Config, &'static str> {
+    calls.config.old.as_deref().ok_or("there is no old policy")
 }
 
 /// Markdown that also reads as plain text.

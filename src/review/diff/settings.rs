@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use shop_sql_policy::{Config, Hiding, LandlockNeed, Parameter, Policy, TableAccess};
+use shop_sql_policy::{Config, Hiding, LandlockNeed, Parameter, Policy, TableAccess, lookup};
 use shop_sql_wire::policy::{Access, Audit, Database, Sandbox, Secrets};
 
 use super::{
@@ -32,6 +32,8 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
         review: _,
         tables: _,
         views: _,
+        databases: _,
+        attached_as: _,
     } = &new_config.policy;
     let new = &new_config.policy;
 
@@ -91,20 +93,42 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
             (Some(old), None) => {
                 changes.add(subject, removal_widens, format!("It was {}, and is removed.", shown(old)))
             }
-            // The old policy is often a copy, so its paths may have meant the new one's folder or its own.
-            (Some(old), Some(new))
-                if ![old_config, new_config]
-                    .iter()
-                    .any(|base| resolved(base, old) == resolved(new_config, new)) =>
-            {
+            (Some(old), Some(new)) if !is_same_path([old_config, new_config], old, new) => {
                 changes.add(subject, true, format!("It was {}, and is now {}.", shown(old), shown(new)));
             }
             _ => {}
         }
     }
+    databases([old_config, new_config], changes);
     parameters("variables", &old.variables, variables, changes);
     queries(old, new, changes);
     safeguards(old, new, changes);
+}
+
+fn databases(configs: [&Config; 2], changes: &mut Changes) {
+    let [old, new] = configs.map(|config| &config.policy.databases);
+    let shown = |path: &Path| code(&path.to_string_lossy());
+    for (name, database) in new {
+        let message = match lookup(old, name) {
+            None => format!(
+                "The agent gains the database {}. `policy explain` lists what it shows.",
+                shown(&database.path)
+            ),
+            Some(before) if !is_same_path(configs, &before.path, &database.path) => {
+                format!("It was {}, and is now {}.", shown(&before.path), shown(&database.path))
+            }
+            Some(_) => continue,
+        };
+        changes.add(format!("databases.{name}"), true, message);
+    }
+    for name in old.keys().filter(|name| lookup(new, name).is_none()) {
+        changes.add(format!("databases.{name}"), false, "The agent loses this database.");
+    }
+}
+
+/// The old policy is often a copy, so its paths may have meant the new one's folder or its own.
+fn is_same_path(configs: [&Config; 2], old: &Path, new: &Path) -> bool {
+    configs.iter().any(|base| resolved(base, old) == resolved(configs[1], new))
 }
 
 /// By the text alone, since the front cannot look at a file.

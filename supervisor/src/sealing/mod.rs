@@ -33,6 +33,7 @@ pub struct Sealing<'a> {
     code: SealerCode<'a>,
     profile: Profile,
     key: Option<&'a OwnedFd>,
+    number: usize,
     /// None for the built-in sample.
     database: Option<&'a Database>,
     max_age: Duration,
@@ -49,12 +50,14 @@ impl<'a> Sealing<'a> {
         policy: &Policy,
         code: SealerCode<'a>,
         key: Option<&'a OwnedFd>,
+        number: usize,
         database: Option<&'a Database>,
     ) -> Self {
         Self {
             code,
             profile: Role::Sealer.profile(policy, None),
             key,
+            number,
             database,
             max_age: Duration::from_millis(policy.sealed.max_age_ms),
             generation: 0,
@@ -70,12 +73,17 @@ impl<'a> Sealing<'a> {
         self.last.take_if(|last| last.at.elapsed() > FETCHING_TIME);
         self.generation += 1;
         let version = Version::of(self.database).ok().flatten();
-        self.running = Some(Run::start(self.generation, version, self.code, &self.profile, self.key));
+        self.running =
+            Some(Run::start(self.generation, version, self.code, &self.profile, self.key, self.number));
         self.finish_if_gone();
     }
 
     /// What the latest sealer has found. Whether that is current, the first call will tell.
-    pub fn fit(&self) -> WorkerReply {
+    pub fn fit(&mut self) -> WorkerReply {
+        // An attached database is not sealed until it is wanted.
+        if self.generation == 0 {
+            self.start();
+        }
         match (&self.running, &self.last) {
             (Some(run), _) if run.fits => WorkerReply::Fits,
             (None, Some(Ended { copy: Ok(_), .. })) => WorkerReply::Fits,

@@ -15,7 +15,7 @@ use shop_sql_policy::Policy;
 use shop_sql_sandbox::{descriptors, process, profile::Profile};
 use shop_sql_wire::{
     frame,
-    supervision::{MAX_REPLY_BYTES, Part, WorkerRequest},
+    supervision::{Addressed, MAX_REPLY_BYTES, Part, WorkerRequest},
 };
 
 use super::scene::{Scene, Stage};
@@ -37,13 +37,16 @@ pub fn succeeds(stage: Stage, policy: &Policy, worker: &Profile) -> io::Result<b
     let ask = move || {
         descriptors::close_all_except(&[supervisor.as_raw_fd()])?;
         worker.confine(|_| {})?;
-        write(&supervisor, &frame::encode(&WorkerRequest::Open(Part::Database)))?;
+        write(
+            &supervisor,
+            &frame::encode(&Addressed { request: WorkerRequest::Open(Part::Database), database: 0 }),
+        )?;
         Ok::<_, io::Error>(descriptors::receive(&supervisor, &mut [0; MAX_REPLY_BYTES])?.1.len())
     };
     let id = process::spawn(c"shop-sql-probe", || if matches!(ask(), Ok(0)) { REFUSED } else { 0 })?;
     let asker = Child { id, channel };
     // Whatever the answer is, the asker then finds its channel closed.
-    let _ = Provisions::new(policy, Purpose::Calls, Some(&database), None, &|_, _| 1).answer(&asker);
+    let _ = Provisions::new(policy, Purpose::Calls, &[Some(database)], None, &|_, _| 1).answer(&asker);
     drop(asker);
     Ok(waitpid(id, None)? != WaitStatus::Exited(id, REFUSED))
 }

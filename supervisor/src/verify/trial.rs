@@ -83,7 +83,7 @@ fn confine(layer: Layer, profile: &Profile) -> io::Result<()> {
         process::exit(if PROBED_CALL.load(Relaxed) == i64::from(number) { STOPPED } else { NOT_TRIED })
     };
     match layer {
-        Layer::Landlock => files::restrict(profile.readable_folder.as_deref(), profile.landlock_required),
+        Layer::Landlock => files::restrict_to(&profile.readable_folders(), profile.landlock_required),
         Layer::Seccomp => seccomp::restrict(&profile.syscalls, on_trap),
         Layer::Descriptor | Layer::Seal => Ok(()),
         Layer::All => profile.confine(on_trap).map(drop),

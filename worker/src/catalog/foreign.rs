@@ -1,10 +1,11 @@
 //! Schemas with things that only the database's own program has: a collation, a function, or the
 //! syntax of a fork of SQLite. Each costs only the object that needs it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use shop_sql_lexer::{
     names::quote,
+    sources::sources,
     token::{Token, tokens},
 };
 use shop_sql_wire::replies::ForeignKey;
@@ -61,6 +62,12 @@ impl Connection {
             }
         }
         Ok(schema)
+    }
+
+    /// Whether a view or a trigger says `main.`, which SQLite refuses in an attached database.
+    pub fn names_itself_main(&self) -> Result<bool> {
+        let rows = self.schema_rows("WHERE type IN ('view', 'trigger') AND sql LIKE '%main%'")?;
+        Ok(rows.iter().filter_map(|row| row.sql.as_deref()).any(|sql| without_main(sql) != sql))
     }
 
     fn schema_rows(&self, condition: &str) -> Result<Vec<SchemaRow>> {
@@ -199,6 +206,29 @@ impl Connection {
         };
         Ok(self.declared_foreign_keys(table)?.iter().map(clause).collect())
     }
+}
+
+/// A stored statement without `main.` before its tables, which can mean no other database there.
+pub fn without_main(sql: &str) -> String {
+    let tables: HashSet<usize> = sources(sql).iter().map(|source| source.start).collect();
+    let all: Vec<Token> = tokens(sql).collect();
+    let (mut plain, mut copied) = (String::new(), 0);
+    for (at, token) in all.iter().enumerate().filter(|(_, token)| token.names("main")) {
+        let is_dot = |at: usize| all.get(at).is_some_and(|token| token.is("."));
+        // Otherwise `main` is a table's alias, unless it is what a trigger is on.
+        let is_database = tables.contains(&token.start)
+            || is_dot(at + 3)
+            || at > 0 && all[at - 1].is("ON") && is_trigger(&all);
+        if is_dot(at + 1) && is_database {
+            plain += &format!("{} ", &sql[copied..token.start]);
+            copied = all[at + 1].end();
+        }
+    }
+    plain + &sql[copied..]
+}
+
+fn is_trigger(statement: &[Token]) -> bool {
+    statement.get(1).is_some_and(|kind| kind.is("TRIGGER"))
 }
 
 /// The built-in collation that is likeliest to agree with it.

@@ -1,7 +1,13 @@
 //! The SQLite settings that rusqlite has no wrapper for.
 #![allow(unsafe_code)]
 
-use std::{ffi::c_int, ptr, sync::Once};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    ffi::{CStr, CString, c_int},
+    ptr,
+    sync::Once,
+};
 
 use rusqlite::{Connection, ffi};
 use shop_sql_wire::policy::Policy;
@@ -35,4 +41,17 @@ pub fn remove_dbstat(db: &Connection) {
         ffi::sqlite3_create_module_v2(db.handle(), c"dbstat".as_ptr(), ptr::null(), ptr::null_mut(), None)
     };
     assert_eq!(removed, ffi::SQLITE_OK);
+}
+
+/// Makes SQL know a connection's first database by `name` too.
+pub fn name_main(db: &Connection, name: &str) {
+    thread_local! {
+        static NAMES: RefCell<HashMap<String, &'static CStr>> = RefCell::default();
+    }
+    let leaked = || &*Box::leak(CString::new(name).expect("a database's name has no NUL").into_boxed_c_str());
+    let name = NAMES.with_borrow_mut(|names| *names.entry(name.into()).or_insert_with(leaked));
+    // SAFETY: the handle is open, and this option takes one C string. SQLite keeps it, and it is never freed.
+    let named =
+        unsafe { ffi::sqlite3_db_config(db.handle(), ffi::SQLITE_DBCONFIG_MAINDBNAME, name.as_ptr()) };
+    assert_eq!(named, ffi::SQLITE_OK);
 }

@@ -1,6 +1,7 @@
 //! A SQLite connection to the real tables, and the guards that keep it read-only.
 
 mod authorizer;
+mod joining;
 mod library;
 mod raw;
 mod stand_in_schema;

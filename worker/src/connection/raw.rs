@@ -37,7 +37,7 @@ pub(super) const FILE_NAME: &str = "database";
 type ColumnsRead = BTreeSet<(String, String)>;
 
 pub struct Connection {
-    db: rusqlite::Connection,
+    pub(super) db: rusqlite::Connection,
     files: Rc<Files>,
     /// Where the real tables are: `main`, or the reserved name.
     pub schema: &'static str,
@@ -51,6 +51,9 @@ impl Connection {
     /// With the file as `main`.
     pub fn direct(files: Rc<Files>, policy: &Policy) -> Result<Self> {
         let db = storage::with_files(&files, || connect(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_ONLY))?;
+        if let Some(name) = &policy.attached_as {
+            library::name_main(&db, name);
+        }
         Self::guarded(db, files, "main", policy)
     }
 

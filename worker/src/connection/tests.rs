@@ -38,6 +38,7 @@ pub(crate) fn settings() -> Settings {
         variables: Default::default(),
         reports_reads: false,
         old: None,
+        attached: Vec::new(),
     }
 }
 

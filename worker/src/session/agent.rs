@@ -125,6 +125,11 @@ impl Session {
         Ok(schema.by_name.get(&name.to_ascii_lowercase()).map(|&at| &schema.tables[at]))
     }
 
+    /// Whether SQL finds anything under this name, listed or not.
+    pub fn knows(&self, name: &str) -> Result<bool> {
+        Ok(self.visible_table(name)?.is_some() || self.schema()?.catalog.find(name).is_some())
+    }
+
     pub(super) fn forget_the_data(&self) {
         self.counts.take();
         self.judgements.age();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shop_sql_lexer::{gate, names::suggestion};
+use shop_sql_lexer::{gate, names::suggestion, sources::sources};
 use shop_sql_wire::{
     call::Problem,
     policy::{PolicyView, TableRules, lookup},
@@ -48,6 +48,12 @@ pub fn check(session: &Session) -> Result<()> {
         }
     }
     for (name, query) in &policy.queries {
+        // This connection has no other database, so `CheckPolicy` compiles such a query.
+        if sources(&query.sql).iter().any(|source| {
+            source.schema.as_ref().is_some_and(|schema| lookup(&policy.databases, schema).is_some())
+        }) {
+            continue;
+        }
         let admitted = gate::admit_with_placeholders(&query.sql).map_err(Error::from);
         let compiled = admitted.and_then(|query| session.prepare(&query).map(drop));
         // Only the copy has a rebuilt table, so only there can a query on it be compiled.
@@ -78,7 +84,8 @@ fn advice_for_rule(message: &str) -> &'static str {
 impl Check<'_> {
     fn report(&mut self, key: &[&str], message: String) {
         if self.problems.len() < MAX_PROBLEMS {
-            self.problems.push(Problem::new(key, shop_sql_wire::failure::cut(&message, 1000)));
+            let Problem { key, message } = Problem::new(key, shop_sql_wire::failure::cut(&message, 1000));
+            self.problems.push(Problem { key: self.session.policy.key_in_file(key), message });
         }
     }
 

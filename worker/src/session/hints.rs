@@ -2,7 +2,7 @@
 
 use shop_sql_lexer::{
     dialect,
-    names::{mistyped_function, nearest, suggestion, typed},
+    names::{mistyped_function, nearest, suggestion, typed, typed_in},
     token::{Kind, tokens},
 };
 
@@ -74,7 +74,7 @@ pub fn for_error(session: &Session, message: &str, sql: &str, offset: Option<usi
         }
         habit().or_else(|| for_column(session, unqualified(name), sql))
     } else if let Some(name) = message.strip_prefix("no such table: ") {
-        if name.starts_with("main.") && !tokens(sql).any(|token| token.names(unqualified(name))) {
+        if name.contains('.') && !tokens(sql).any(|token| token.names(unqualified(name))) {
             return Some("A view in the query reads that table, which is gone. Query the view's other tables directly.".into());
         }
         let called = format!("{name}(");
@@ -107,10 +107,19 @@ impl Session {
     pub fn hint_for_table(&self, name: &str) -> Option<String> {
         let names = self.visible_tables().ok()?.map(|table| table.name.as_str());
         Some(match nearest(name, names.clone()) {
-            Some(near) => format!("Did you mean {}?", typed(near)),
+            Some(near) => format!("Did you mean {}?", typed_in(self.policy.attached_as.as_deref(), near)),
             None if names.clone().next().is_none() => "The database has no tables.".into(),
-            None => format!("The tables are: {}.", listed(names)),
+            None => match &self.policy.attached_as {
+                Some(database) => format!("The tables of {} are: {}.", typed(database), listed(names)),
+                None => format!("The tables are: {}.", listed(names)),
+            },
         })
+    }
+
+    /// For an unknown column in a join with another database.
+    pub fn hint_of_columns(&self, table: &Table) -> String {
+        let name = typed_in(self.policy.attached_as.as_deref(), &table.name);
+        format!("Columns of {name}: {}.", listed(names_in(self, table).iter().map(String::as_str)))
     }
 }
 

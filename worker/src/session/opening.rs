@@ -9,8 +9,8 @@ use super::{
     fit, live,
 };
 use crate::{
-    catalog::Catalog,
-    connection::Connection,
+    catalog::{Catalog, without_main},
+    connection::{Connection, StandInSchema},
     error::{DatabaseFault, Error, Result},
     functions::rules::RuleInputs,
     settings::Settings,
@@ -49,6 +49,33 @@ impl Opener {
         Ok(session)
     }
 
+    /// On several databases or copies, of which this opener's is `first`. Each has been opened alone, so the policy fits.
+    pub(super) fn on_several(&self, first: &Rc<Files>, others: &[(&str, Rc<Files>)]) -> Result<Session> {
+        let is_sealed = self.policy.seals();
+        let session = match self.policy.has_rules() && !is_sealed {
+            true => self.behind_rules(Rc::clone(first))?,
+            false => Session { is_sealed, ..self.direct(Rc::clone(first))? },
+        };
+        for (name, files) in others {
+            session.connection.join(name, files, self.stand_in_for_joining(files)?.as_ref())?;
+        }
+        session.connection.lock_down()?;
+        Ok(session)
+    }
+
+    /// None if the database's own schema will do.
+    fn stand_in_for_joining(&self, files: &Rc<Files>) -> Result<Option<StandInSchema>> {
+        let alone = understood(|| Connection::direct(Rc::clone(files), &self.policy))?;
+        if alone.map(|connection| connection.names_itself_main()).transpose()? == Some(false) {
+            return Ok(None);
+        }
+        let mut schema = self.understood_schema(files)?;
+        for view in schema.rows.iter_mut().filter(|row| row.kind == "view") {
+            view.sql = view.sql.as_deref().map(without_main);
+        }
+        Ok(Some(schema))
+    }
+
     /// On the database itself, and able to write a copy.
     pub fn for_sealing(&self, files: Rc<Files>) -> Result<Session> {
         let session = self.behind_rules(files)?;
@@ -63,20 +90,19 @@ impl Opener {
 
     /// A connection in its transaction, on as much of the schema as SQLite can understand.
     fn begun(&self, files: &Rc<Files>, connect: impl Fn() -> Result<Connection>) -> Result<Connection> {
-        match connect().and_then(|connection| connection.begin().map(|_| connection)) {
-            Ok(connection) if connection.understands_its_schema()? => return Ok(connection),
-            // To SQLite, a fork's syntax is damage.
-            Ok(_) | Err(Error::Unavailable(DatabaseFault::Damaged(_))) => {}
-            Err(other) => return Err(other),
+        match understood(&connect)? {
+            Some(connection) => Ok(connection),
+            None => Connection::with_schema(self.understood_schema(files)?, files, connect),
         }
+    }
+
+    fn understood_schema(&self, files: &Rc<Files>) -> Result<StandInSchema> {
         let lenient = Connection::direct(Rc::clone(files), &self.policy)?;
         lenient.skip_unknown_syntax()?;
         lenient.begin()?;
         // It fails on a schema that misnames a table, which no fork writes.
         Catalog::load(&lenient)?;
-        let schema = lenient.understood_schema()?;
-        drop(lenient);
-        Connection::with_schema(schema, files, connect)
+        lenient.understood_schema()
     }
 
     fn behind_rules(&self, files: Rc<Files>) -> Result<Session> {
@@ -92,5 +118,15 @@ impl Opener {
             return Err(DatabaseFault::Changed.into());
         }
         Ok(Session { schema: schema.into(), stand_ins, ..Session::new(connection, &self.policy) })
+    }
+}
+
+/// A connection in its transaction, unless the schema has things that only another program knows.
+fn understood(connect: impl Fn() -> Result<Connection>) -> Result<Option<Connection>> {
+    match connect().and_then(|connection| connection.begin().map(|_| connection)) {
+        Ok(connection) if connection.understands_its_schema()? => Ok(Some(connection)),
+        // To SQLite, a fork's syntax is damage.
+        Ok(_) | Err(Error::Unavailable(DatabaseFault::Damaged(_))) => Ok(None),
+        Err(other) => Err(other),
     }
 }

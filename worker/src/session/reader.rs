@@ -1,88 +1,32 @@
 //! Gives a job its session: on the sample, a sealed copy or the file, and on the connection of the
 //! last call while that provably shows the same.
 
-use std::{
-    fs::File,
-    os::fd::OwnedFd,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use shop_sql_wire::{policy::Policy, supervision::SealedCopy};
+use shop_sql_wire::policy::Policy;
 
 use super::{
     agent::Session,
     copies::{self, OpenCopy},
     kept::{Kept, Opened},
     opening::Opener,
+    reading::{Origin, Reading},
 };
 use crate::{
     error::Result,
     settings::{Settings, Source},
-    storage::{Broker, Files, Snapshot, Version, on_one_snapshot},
+    storage::{Broker, Files, on_one_snapshot},
 };
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Reader<'a> {
-    settings: &'a Settings,
-    opener: Opener,
-    broker: Broker,
+    pub settings: &'a Settings,
+    pub(super) opener: Opener,
+    pub(super) broker: Broker,
     sample: Option<Session>,
-    copy: Option<OpenCopy>,
+    pub(super) copy: Option<OpenCopy>,
     kept: Option<Kept>,
-}
-
-/// What a job reads from.
-pub struct Reading<'a> {
-    pub session: &'a Session,
-    origin: Origin<'a>,
-}
-
-enum Origin<'a> {
-    Sample,
-    Copy(&'a OpenCopy),
-    File { snapshot: &'a Snapshot, broker: &'a Broker, fingerprint: u64 },
-}
-
-impl Reading<'_> {
-    /// Fails if what has been read so far may be torn.
-    pub fn recheck(&self) -> Result<()> {
-        match self.origin {
-            Origin::File { snapshot, broker, .. } => snapshot.recheck(broker),
-            Origin::Sample | Origin::Copy(_) => Ok(()),
-        }
-    }
-
-    /// Equal in two readings only if they see the same data.
-    pub fn version(&self) -> Option<Version> {
-        match self.origin {
-            Origin::Sample => Some(Version::Sample),
-            Origin::Copy(copy) => Some(Version::Copy(copy.about.digest)),
-            Origin::File { snapshot, .. } => snapshot.settled_version(),
-        }
-    }
-
-    /// Differs between two readings if the data has changed in between.
-    pub fn fingerprint(&self) -> u64 {
-        match self.origin {
-            Origin::Sample => 0,
-            Origin::Copy(copy) => copy.about.digest,
-            Origin::File { fingerprint, .. } => fingerprint,
-        }
-    }
-
-    pub fn copy(&self) -> Option<(SealedCopy, &File)> {
-        match self.origin {
-            Origin::Copy(copy) => Some((copy.about, &copy.file)),
-            Origin::Sample | Origin::File { .. } => None,
-        }
-    }
-
-    fn run<T>(self, job: impl FnOnce(&Reading) -> Result<T>) -> Result<T> {
-        let outcome = job(&self);
-        self.session.stand_ins.end_call();
-        outcome
-    }
 }
 
 /// How long to wait for a lock. It is short of the deadline, so that the error names the lock.
@@ -91,9 +35,8 @@ pub fn lock_patience(time_left: Duration) -> Duration {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(settings: &'a Settings, supervisor: OwnedFd, key: Option<&[u8]>) -> Self {
-        let (opener, broker) = (Opener::new(settings, key), Broker::for_worker(supervisor));
-        Self { settings, opener, broker, sample: None, copy: None, kept: None }
+    pub fn new(settings: &'a Settings, broker: Broker, key: Option<&[u8]>) -> Self {
+        Self { settings, opener: Opener::new(settings, key), broker, sample: None, copy: None, kept: None }
     }
 
     /// Runs `job` on what the agent sees.
@@ -129,9 +72,7 @@ impl<'a> Reader<'a> {
             return outcome;
         }
         let (first, mut reusable) = self.kept.take().and_then(|kept| kept.resume(&self.broker)).unzip();
-        let timeout = Duration::from_millis(self.settings.policy.limits.timeout_ms);
-        let patience = lock_patience(deadline.saturating_duration_since(Instant::now()).min(timeout));
-        on_one_snapshot(&self.broker, patience, first, |snapshot| {
+        on_one_snapshot(&self.broker, self.patience(deadline), first, |snapshot| {
             self.kept = None;
             let opened = match reusable.take() {
                 Some(opened) => opened,
@@ -143,6 +84,11 @@ impl<'a> Reader<'a> {
             self.kept = Kept::after(snapshot, opened);
             outcome
         })
+    }
+
+    pub(super) fn patience(&self, deadline: Instant) -> Duration {
+        let timeout = Duration::from_millis(self.settings.policy.limits.timeout_ms);
+        lock_patience(deadline.saturating_duration_since(Instant::now()).min(timeout))
     }
 
     /// For a reviewer: runs `job` on the database behind another policy's rules.
@@ -172,6 +118,10 @@ impl<'a> Reader<'a> {
     /// Whether it keeps memory or disk space in use that `let_go_of_the_stale` might free.
     pub fn holds_a_file(&self) -> bool {
         self.copy.is_some() || self.kept.is_some()
+    }
+
+    pub fn let_go(&mut self) {
+        (self.copy, self.kept) = (None, None);
     }
 
     pub fn let_go_of_the_stale(&mut self) {

@@ -11,7 +11,9 @@ use serde::Serialize;
 use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     frame,
-    supervision::{MAX_REPLY_BYTES, Part, Refusal, SealerRequest, Stamp, Status, WorkerReply, WorkerRequest},
+    supervision::{
+        Addressed, MAX_REPLY_BYTES, Part, Refusal, SealerRequest, Stamp, Status, WorkerReply, WorkerRequest,
+    },
 };
 
 use crate::error::{DatabaseFault, Error, Result};
@@ -19,16 +21,22 @@ use crate::error::{DatabaseFault, Error, Result};
 #[derive(Clone)]
 pub struct Broker {
     channel: Rc<File>,
-    is_sealer: bool,
+    /// None for a sealer, whose channel leads to one database.
+    database: Option<u8>,
 }
 
 impl Broker {
     pub fn for_worker(channel: OwnedFd) -> Self {
-        Self { channel: Rc::new(channel.into()), is_sealer: false }
+        Self { channel: Rc::new(channel.into()), database: Some(0) }
     }
 
     pub fn for_sealer(channel: OwnedFd) -> Self {
-        Self { channel: Rc::new(channel.into()), is_sealer: true }
+        Self { channel: Rc::new(channel.into()), database: None }
+    }
+
+    /// A worker's, for another of the databases.
+    pub fn about(&self, database: u8) -> Self {
+        Self { channel: Rc::clone(&self.channel), database: Some(database) }
     }
 
     pub fn channel(&self) -> &File {
@@ -44,12 +52,19 @@ impl Broker {
 
     /// For a request that has no reply.
     pub fn tell(&self, request: &impl Serialize) -> io::Result<()> {
-        (&*self.channel).write_all(&frame::encode(request))
+        let message = match self.database {
+            Some(database) => frame::encode(&Addressed { request, database }),
+            None => frame::encode(request),
+        };
+        (&*self.channel).write_all(&message)
     }
 
     pub fn status(&self) -> Result<Status> {
-        let reply =
-            if self.is_sealer { self.ask(&SealerRequest::Status) } else { self.ask(&WorkerRequest::Status) };
+        let reply = if self.database.is_none() {
+            self.ask(&SealerRequest::Status)
+        } else {
+            self.ask(&WorkerRequest::Status)
+        };
         match reply? {
             (WorkerReply::Status(status), _) => Ok(status),
             (other, _) => Err(unexpected(other)),
@@ -72,7 +87,7 @@ impl Broker {
     }
 
     fn open(&self, part: Part) -> Result<File> {
-        let reply = if self.is_sealer {
+        let reply = if self.database.is_none() {
             self.ask(&SealerRequest::Open(part))
         } else {
             self.ask(&WorkerRequest::Open(part))

@@ -16,6 +16,6 @@ pub use broker::{Broker, stamp_of, unexpected};
 pub use clock::watching_the_clock;
 pub use files::{Disguise, Files};
 pub use locks::SharedLock;
-pub use retry::{on_one_snapshot, pause_after};
+pub use retry::{on_one_snapshot, on_snapshots, pause_after};
 pub use snapshot::{Since, Snapshot, State, Version};
 pub use vfs::{VFS_NAME, register_vfs, with_copy, with_files};

@@ -4,7 +4,7 @@
 use std::{
     cell::Cell,
     rc::Rc,
-    thread,
+    slice, thread,
     time::{Duration, Instant},
 };
 
@@ -25,33 +25,46 @@ const COPY_PATIENCE: Duration = Duration::from_secs(1);
 pub fn on_one_snapshot<T>(
     broker: &Broker,
     patience: Duration,
-    mut first: Option<Snapshot>,
+    first: Option<Snapshot>,
     mut attempt: impl FnMut(&Snapshot) -> Result<T>,
 ) -> Result<T> {
-    let mut held: Option<Rc<SharedLock>> = None;
+    on_snapshots(slice::from_ref(broker), patience, first, |snapshots| attempt(&snapshots[0]))
+}
+
+/// The same, with a snapshot of each of several databases. No lock is held while another is waited for.
+pub fn on_snapshots<T>(
+    brokers: &[Broker],
+    patience: Duration,
+    mut first: Option<Snapshot>,
+    mut attempt: impl FnMut(&[Snapshot]) -> Result<T>,
+) -> Result<T> {
+    let mut held: Vec<Option<Rc<SharedLock>>> = vec![None; brokers.len()];
     let mut reruns = 0;
     let mut waited = Duration::ZERO;
     loop {
         let started = Instant::now();
         let mut may_be_half_copied = false;
-        let outcome =
-            first.take().map_or_else(|| take_snapshot(broker, held.take()), Ok).and_then(|snapshot| {
-                may_be_half_copied = waited < COPY_PATIENCE.min(patience) && snapshot.was_just_written();
-                held = Some(snapshot.lock());
-                // `cp` empties its target first, and an empty file is a valid database.
-                if may_be_half_copied && snapshot.is_empty() {
-                    return Err(DatabaseFault::NotADatabase.into());
-                }
-                let snapshot = Rc::new(snapshot);
-                let is_torn = Rc::new(Cell::new(false));
-                let outcome = allowance::watching(watch(&snapshot, broker, &is_torn), || attempt(&snapshot));
-                if is_torn.get() {
-                    return Err(DatabaseFault::Changed.into());
-                }
-                // An error can be the work of a torn read as much as a result can.
-                snapshot.recheck(broker)?;
-                outcome
-            });
+        let taken = brokers.iter().zip(&mut held).map(|(broker, held)| {
+            let snapshot = first.take().map_or_else(|| take_snapshot(broker, held.take()), Ok)?;
+            *held = Some(snapshot.lock());
+            let is_young = waited < COPY_PATIENCE.min(patience) && snapshot.was_just_written();
+            may_be_half_copied |= is_young;
+            // `cp` empties its target first, and an empty file is a valid database.
+            if is_young && snapshot.is_empty() {
+                return Err(DatabaseFault::NotADatabase.into());
+            }
+            Ok(snapshot)
+        });
+        let outcome = taken.collect::<Result<Rc<[Snapshot]>>>().and_then(|snapshots| {
+            let is_torn = Rc::new(Cell::new(false));
+            let outcome = allowance::watching(watch(&snapshots, brokers, &is_torn), || attempt(&snapshots));
+            if is_torn.get() {
+                return Err(DatabaseFault::Changed.into());
+            }
+            // An error can be the work of a torn read as much as a result can.
+            snapshots.iter().zip(brokers).try_for_each(|(snapshot, broker)| snapshot.recheck(broker))?;
+            outcome
+        });
         let Err(Error::Unavailable(fault)) = &outcome else { return outcome };
         let worth_waiting = match fault {
             DatabaseFault::Changed if reruns < MAX_RERUNS => {
@@ -66,17 +79,19 @@ pub fn on_one_snapshot<T>(
         if !worth_waiting {
             return outcome;
         }
-        held = None;
+        held.fill(None);
         pause_after(waited);
         waited += started.elapsed();
     }
 }
 
 /// Notices early that the work will have to be done again.
-fn watch(snapshot: &Rc<Snapshot>, broker: &Broker, is_torn: &Rc<Cell<bool>>) -> Box<dyn Fn() -> bool> {
-    let (snapshot, broker, is_torn) = (Rc::clone(snapshot), broker.clone(), Rc::clone(is_torn));
+fn watch(snapshots: &Rc<[Snapshot]>, brokers: &[Broker], is_torn: &Rc<Cell<bool>>) -> Box<dyn Fn() -> bool> {
+    let (snapshots, brokers, is_torn) = (Rc::clone(snapshots), brokers.to_vec(), Rc::clone(is_torn));
     Box::new(move || {
-        is_torn.set(snapshot.look_around(&broker).is_err());
+        is_torn.set(
+            snapshots.iter().zip(&brokers).any(|(snapshot, broker)| snapshot.look_around(broker).is_err()),
+        );
         is_torn.get()
     })
 }

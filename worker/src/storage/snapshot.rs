@@ -42,6 +42,8 @@ pub enum Version {
     /// A sealed copy, by the digest of its bytes.
     Copy(u64),
     Files(Box<State>),
+    /// Of the databases that a query joins.
+    Several(Vec<Version>),
 }
 
 /// The header holds the change counter, and the index's header counts a live WAL's commits.

@@ -56,6 +56,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         });
         to_json(&TableDescription {
             table: table.name.as_str().into(),
+            database: job.database().map(Into::into),
             description: job.policy.description_of(&table.name).cloned(),
             columns: all[page.clone()].into(),
             foreign_keys: foreign_keys.collect(),

@@ -1,69 +1,149 @@
 //! From a request to its tool. Every check of the front's is made again, since it may have been taken over.
 
-use std::time::{Duration, Instant};
+use std::{
+    os::fd::OwnedFd,
+    time::{Duration, Instant},
+};
 
 use serde::Serialize;
 use shop_sql_lexer::gate;
 use shop_sql_wire::{
-    call::{Answer, Argument, Call, Reply, Request},
+    call::{Answer, Argument, Call, Problem, Reply, Request},
     failure::{Code, cut},
-    policy::{NamedQuery, ParameterKind},
+    policy::{NamedQuery, ParameterKind, Policy},
     replies::to_json,
 };
 
 use super::{
-    all_rows, compare, describe, draft, explain, export, job::Job, listing, policy_test, profile, query,
+    across, all_rows, compare,
+    databases::{Asked, Databases},
+    describe, draft, elsewhere, explain, export,
+    job::Job,
+    joins, listing, policy_test, profile, query,
+    routing::{self, Route},
     search, summary,
 };
 use crate::{
     error::{Error, Result},
     functions,
-    session::{Reader, Reading},
+    session::Reader,
     settings::Settings,
 };
 
 pub struct Tools<'a> {
-    settings: &'a Settings,
-    pub reader: Reader<'a>,
+    pub databases: Databases<'a>,
     read_ahead: query::Store,
 }
 
 impl<'a> Tools<'a> {
-    pub fn new(settings: &'a Settings, reader: Reader<'a>) -> Self {
-        Self { settings, reader, read_ahead: query::Store::default() }
+    pub fn new(settings: &'a Settings, supervisor: OwnedFd, key: Option<&[u8]>) -> Self {
+        Self { databases: Databases::new(settings, supervisor, key), read_ahead: query::Store::default() }
     }
 
     pub fn answer(&mut self, request: &Request) -> Reply {
         let answered = self.try_to_answer(request);
         functions::forget_patterns();
-        let Settings { source, policy, .. } = self.settings;
+        let Settings { source, policy, .. } = self.databases.settings;
         answered.map_or_else(|error| error.into_reply(&source.name(), policy), Reply::Answer)
     }
 
     fn try_to_answer(&mut self, request: &Request) -> Result<Answer> {
-        let Self { settings, reader, read_ahead } = self;
+        let Self { databases, read_ahead } = self;
+        let (settings, call) = (databases.settings, &request.call);
+        let policy = &settings.policy;
         let mut time_left = Duration::from_millis(request.time_left_ms.min(u32::MAX.into()));
-        if !settings.reviewing && request.call != Call::CheckPolicy {
-            time_left = time_left.min(Duration::from_millis(settings.policy.limits.timeout_ms));
+        if !settings.reviewing && *call != Call::CheckPolicy {
+            time_left = time_left.min(Duration::from_millis(policy.limits.timeout_ms));
         }
-        let deadline = Instant::now() + time_left;
+        let asked = Asked { request, deadline: Instant::now() + time_left };
+        if call.is_for_reviewers() && !settings.reviewing
+            || call.tool().is_some_and(|tool| !policy.offers(tool))
+        {
+            return Err(not_offered());
+        }
+        let route = routing::of(request, policy)?;
         let mut has_sent_rows = false;
-        let job = |reading: &Reading| {
-            let job = Job::new(settings, reading, request, deadline);
-            Ok(job.completed(run(&job, &request.call, read_ahead, &mut has_sent_rows)?))
+        let work = |job: Job| Ok(job.completed(run(&job, call, policy, read_ahead, &mut has_sent_rows)?));
+        let outcome = match (call, &route) {
+            (Call::CheckPolicy, _) => check_policy(databases, asked),
+            (
+                Call::ComparePolicies | Call::DraftPolicy | Call::ReviewPolicy | Call::FindMistakes,
+                &Route::One(number),
+            ) => databases.with_reader(number, |reader| review(reader, call, asked.deadline)),
+            _ => follow(databases, &route, routing::sql_of(call, policy).unwrap_or_default(), asked, work),
         };
-        match request.call {
-            Call::CheckPolicy => reader.check_fit(deadline).map(|()| Answer { json: "{}".into(), rows: 0 }),
-            _ if request.call.is_for_reviewers() && !settings.reviewing => Err(not_offered()),
-            Call::ComparePolicies => Ok(report(&compare::plans(
-                reader,
-                settings.old.as_deref().ok_or_else(not_offered)?,
-                deadline,
-            )?)),
-            Call::DraftPolicy => Ok(report(&draft::draft(reader, &settings.policy, deadline)?)),
-            Call::ReviewPolicy | Call::FindMistakes => reader.read_database(deadline, job),
-            _ => reader.read(deadline, job),
+        match outcome {
+            Err(Error::Failed(failure)) if databases.count() > 1 => {
+                Err(elsewhere::with_hint(databases, &route, asked, failure).into())
+            }
+            other => other,
         }
+    }
+}
+
+fn follow(
+    databases: &mut Databases,
+    route: &Route,
+    sql: &str,
+    asked: Asked,
+    work: impl FnMut(Job) -> Result<Answer>,
+) -> Result<Answer> {
+    let policy = &databases.settings.policy;
+    match route {
+        Route::One(number) => databases.read(*number, asked, work),
+        Route::Join(numbers) => joins::run(databases, numbers, sql, asked, work),
+        Route::Every => across::run(databases, asked, &|job, part| {
+            Ok(job.completed(run(&job, part, policy, &mut query::Store::default(), &mut false)?))
+        }),
+    }
+}
+
+/// A database that cannot be read yet does not keep the others from being checked.
+fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
+    let settings = databases.settings;
+    let policy = &settings.policy;
+    let fits = || Answer { json: "{}".into(), rows: 0 };
+    let mut outcome = Ok(fits());
+    for number in (0..databases.count()).filter(|&number| settings.of_database(number).policy.needs_check()) {
+        match databases.with_reader(number, |reader| reader.check_fit(asked.deadline)) {
+            Ok(()) => {}
+            Err(misfit @ Error::Misfit(_)) => return Err(misfit),
+            Err(other) => outcome = Err(other),
+        }
+    }
+    // Under sealed hiding this needs the copies, which the start does not wait for.
+    for (name, named) in policy.queries.iter().filter(|_| settings.reviewing || !policy.seals()) {
+        let compiled =
+            routing::of_sql(&named.sql, policy).map_err(Error::from).and_then(|route| match route {
+                Route::One(0) => Ok(fits()),
+                _ => follow(databases, &route, &named.sql, asked, |job| {
+                    job.session.prepare(&gate::admit_with_placeholders(&named.sql)?).map(|_| fits())
+                }),
+            });
+        if let Err(Error::Failed(failure)) = compiled
+            && ![Code::DatabaseUnavailable, Code::QueryTimeout].contains(&failure.code)
+        {
+            return Err(Error::Misfit(vec![Problem::new(&["queries", name, "sql"], failure.message)]));
+        }
+    }
+    outcome
+}
+
+/// The calls that look at a database itself, and not at a copy.
+fn review(reader: &mut Reader, call: &Call, deadline: Instant) -> Result<Answer> {
+    let settings = reader.settings;
+    match call {
+        Call::ComparePolicies => {
+            Ok(report(&compare::plans(reader, settings.old.as_deref().ok_or_else(not_offered)?, deadline)?))
+        }
+        Call::DraftPolicy => Ok(report(&draft::draft(reader, &settings.policy, deadline)?)),
+        Call::ReviewPolicy => {
+            reader.read_database(deadline, |reading| Ok(report(&reading.session.review()?)))
+        }
+        Call::FindMistakes => {
+            reader.read_database(deadline, |reading| Ok(report(&reading.session.findings()?)))
+        }
+        _ => Err(not_offered()),
     }
 }
 
@@ -75,10 +155,14 @@ fn not_offered() -> Error {
     Code::PolicyDenied.because("The policy does not offer this tool.").into()
 }
 
-fn run(job: &Job, call: &Call, read_ahead: &mut query::Store, has_sent_rows: &mut bool) -> Result<Answer> {
-    if call.tool().is_some_and(|tool| !job.policy.offers(tool)) {
-        return Err(not_offered());
-    }
+/// `policy` is the whole one, and the job's only that of its database.
+fn run(
+    job: &Job,
+    call: &Call,
+    policy: &Policy,
+    read_ahead: &mut query::Store,
+    has_sent_rows: &mut bool,
+) -> Result<Answer> {
     if !job.request.unknown_arguments.is_empty() {
         let names = cut(&job.request.unknown_arguments.join(", "), 200);
         job.warn(format!("This tool has no such argument, so it was ignored: {names}."));
@@ -98,16 +182,18 @@ fn run(job: &Job, call: &Call, read_ahead: &mut query::Store, has_sent_rows: &mu
         }
         Call::AllRows { sql, format } => all_rows::send(job, &admit(sql)?, *format, has_sent_rows),
         Call::Named { name, arguments, paging } => {
-            let named = job.policy.queries.get(name).ok_or_else(not_offered)?;
+            let named = policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;
             query::page(job, &gate::admit_with_placeholders(&named.sql)?, arguments, *paging, read_ahead)
         }
         Call::MeasureCopy => export::measure(job),
         Call::Export => export::copy(job),
-        Call::ReviewPolicy => Ok(report(&job.session.review()?)),
-        Call::FindMistakes => Ok(report(&job.session.findings()?)),
-        Call::Test { index } => policy_test::run(job, job.policy.tests.get(*index).ok_or_else(not_offered)?),
-        Call::CheckPolicy | Call::DraftPolicy | Call::ComparePolicies => Err(not_offered()),
+        Call::Test { index } => policy_test::run(job, policy.tests.get(*index).ok_or_else(not_offered)?),
+        Call::CheckPolicy
+        | Call::DraftPolicy
+        | Call::ComparePolicies
+        | Call::ReviewPolicy
+        | Call::FindMistakes => Err(not_offered()),
     }
 }
 
@@ -143,8 +229,7 @@ mod tests {
         let named =
             json!({ "description": "d", "sql": "SELECT :n", "params": { "n": { "type": "number" } } });
         settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
-        let mut tools =
-            Tools::new(&settings, Reader::new(&settings, tempfile::tempfile().unwrap().into(), None));
+        let mut tools = Tools::new(&settings, tempfile::tempfile().unwrap().into(), None);
         let mut answer = |call: Call| tools.answer(&Request { time_left_ms: u64::MAX, ..call.into() });
         let paging = Paging::default();
         let query = |sql: &str| Call::Query { sql: sql.into(), arguments: Vec::new(), paging };

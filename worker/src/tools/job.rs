@@ -5,11 +5,13 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-use shop_sql_lexer::{gate::OneQuery, stored::stored_sources, token::tokens};
+use shop_sql_lexer::{
+    gate::OneQuery, names::in_database, sources::Source, stored::stored_sources, token::tokens,
+};
 use shop_sql_wire::{
     call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::{Code, cut},
-    policy::Policy,
+    policy::{MAIN, Policy, lookup},
     replies::to_json,
 };
 
@@ -30,12 +32,36 @@ pub struct Job<'a> {
     pub reading: &'a Reading<'a>,
     pub deadline: Instant,
     pub request: &'a Request,
+    pub role: Role<'a>,
     /// The key `asOf` after a comma, or nothing.
     as_of: String,
     warnings: RefCell<Vec<String>>,
 }
 
+/// What a job does in a call on several databases.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Alone,
+    /// It runs a query across them. Its tables have been looked at, each in its own database.
+    Join,
+    /// Its answer is a part of a listing, which needs `reserved` bytes besides, and which `whole` makes of it.
+    Part {
+        reserved: usize,
+        whole: &'a dyn Fn(&Answer) -> Result<Answer>,
+    },
+}
+
 impl<'a> Job<'a> {
+    /// Unless it is `main`.
+    pub fn database(&self) -> Option<&'a str> {
+        self.policy.attached_as.as_deref()
+    }
+
+    /// A table's name as replies give it in running text.
+    pub fn full_name(&self, table: &str) -> String {
+        in_database(self.database(), table)
+    }
+
     pub fn new(
         settings: &'a Settings,
         reading: &'a Reading,
@@ -44,8 +70,8 @@ impl<'a> Job<'a> {
     ) -> Self {
         let policy = &settings.policy;
         let mut as_of = String::new();
-        if let Some((copy, _)) = reading.copy().filter(|_| policy.sealed.max_age_ms > 0) {
-            as_of = format!(r#","asOf":"{}""#, humantime::format_rfc3339_millis(UNIX_EPOCH + copy.as_of));
+        if let Some(moment) = reading.as_of().filter(|_| policy.sealed.max_age_ms > 0) {
+            as_of = format!(r#","asOf":"{}""#, humantime::format_rfc3339_millis(UNIX_EPOCH + moment));
         }
         Self {
             settings,
@@ -54,6 +80,7 @@ impl<'a> Job<'a> {
             reading,
             deadline,
             request,
+            role: Role::Alone,
             as_of,
             warnings: RefCell::default(),
         }
@@ -90,14 +117,15 @@ impl<'a> Job<'a> {
         answer
     }
 
-    pub fn table(&self, name: &str) -> Result<&Table> {
+    pub fn table(&self, given: &str) -> Result<&Table> {
+        let name = self.database().and_then(|database| after_database(given, database)).unwrap_or(given);
         let found = match (self.session.visible_table(name)?, as_written_in_sql(name)) {
             (None, Some(unquoted)) => self.session.visible_table(&unquoted)?,
             (exact, _) => exact,
         };
         found.ok_or_else(|| {
             let mut failure =
-                Code::TableNotFound.because(format!("TABLE_NOT_FOUND: Table \"{name}\" does not exist."));
+                Code::TableNotFound.because(format!("TABLE_NOT_FOUND: Table \"{given}\" does not exist."));
             failure.hint = self.session.hint_for_table(name);
             failure.into()
         })
@@ -116,20 +144,38 @@ impl<'a> Job<'a> {
             return Ok(());
         }
         let tables = self.session.tables_behind(names())?;
-        let names: Vec<String> = tables.iter().map(|name| cut(name, MAX_LOGGED_NAME_BYTES)).collect();
+        let names: Vec<String> =
+            tables.iter().map(|name| cut(&self.full_name(name), MAX_LOGGED_NAME_BYTES)).collect();
         Ok(names.chunks(NAMES_PER_FRAME).try_for_each(|names| replies::send(&Reply::Reads(names.into())))?)
     }
 
     /// The same, for a query that has compiled.
     pub fn report_reads_of(&self, query: &OneQuery) -> Result<()> {
-        self.report_reads(|| {
-            stored_sources(query.text()).into_iter().map(|source| source.name.into_owned()).collect()
-        })
+        self.report_reads(|| self.own_sources(query))
+    }
+
+    /// The names in a query that can mean this database's tables.
+    pub fn own_sources(&self, query: &OneQuery) -> Vec<String> {
+        if matches!(self.role, Role::Join) {
+            return Vec::new();
+        }
+        let is_own = |source: &Source| match (self.database(), &source.schema) {
+            (Some(own), schema) => schema.as_ref().is_some_and(|schema| schema.eq_ignore_ascii_case(own)),
+            (None, schema) => {
+                schema.as_ref().is_none_or(|schema| lookup(&self.policy.databases, schema).is_none())
+            }
+        };
+        stored_sources(query.text())
+            .into_iter()
+            .filter(is_own)
+            .map(|source| source.name.into_owned())
+            .collect()
     }
 
     /// The bytes that a tool may use.
     pub fn budget(&self) -> usize {
-        self.policy.limits.max_reply_bytes - self.extra_keys().len()
+        let reserved = if let Role::Part { reserved, .. } = self.role { reserved } else { 0 };
+        self.policy.limits.max_reply_bytes.saturating_sub(self.extra_keys().len() + reserved)
     }
 
     pub fn time_left(&self) -> Duration {
@@ -139,17 +185,28 @@ impl<'a> Job<'a> {
     /// Gives the front an answer to fall back on, before work that could hang or kill this worker.
     pub fn offer(&self, answer: Answer, patience: Duration) -> Result<()> {
         self.reading.recheck()?;
-        let answer = self.completed(answer);
+        let mut answer = self.completed(answer);
+        if let Role::Part { whole, .. } = self.role {
+            answer = whole(&answer)?;
+        }
         Ok(replies::send(&Reply::Provisional { answer, patience_ms: patience.as_millis() as u64 })?)
     }
 }
 
 /// The name in `"Order Details"`, `[Orders]` or `main.Orders`.
 fn as_written_in_sql(name: &str) -> Option<String> {
-    match tokens(name).take(4).collect::<Vec<_>>()[..] {
+    let rest = after_database(name, MAIN);
+    match tokens(rest.unwrap_or(name)).take(2).collect::<Vec<_>>()[..] {
         [table] => Some(table.name()?.into_owned()),
-        [schema, dot, table] if schema.names("main") && dot.is(".") => Some(table.name()?.into_owned()),
-        [schema, dot, ..] if schema.names("main") && dot.is(".") => Some(name[dot.end()..].into()),
-        _ => None,
+        _ => rest.map(String::from),
     }
+}
+
+/// What follows `database.` in a `table` argument. The database's name may be quoted or not.
+pub fn after_database<'a>(table: &'a str, database: &str) -> Option<&'a str> {
+    let bare =
+        table.split_at_checked(database.len()).filter(|(start, _)| start.eq_ignore_ascii_case(database));
+    let quoted =
+        || tokens(table).next().filter(|first| first.names(database)).map(|first| &table[first.end()..]);
+    bare.map(|(_, rest)| rest).or_else(quoted)?.strip_prefix('.')
 }

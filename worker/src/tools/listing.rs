@@ -71,7 +71,10 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
                         .map(|join| {
                             format!(
                                 "{}.{} -> {}.{}",
-                                table.name, join.column, join.parent, join.parent_column
+                                job.full_name(&table.name),
+                                join.column,
+                                job.full_name(&join.parent),
+                                join.parent_column
                             )
                         })
                         .collect(),
@@ -150,6 +153,7 @@ pub fn entry(job: &Job, table: &Table, is_checked: bool) -> Result<TableEntry> {
     };
     Ok(TableEntry {
         name: table.name.clone(),
+        database: job.database().map(Into::into),
         kind: (!is_plain).then(|| table.kind.name().into()),
         description: job.policy.description_of(&table.name).cloned(),
         unavailable: if is_plain || !is_checked { None } else { why_not(job, table, compiles())? },
@@ -219,5 +223,5 @@ fn narrowed(table: &SchemaTable, count: usize) -> SchemaTable {
 
 fn relationships(table: &SchemaTable) -> impl Iterator<Item = String> {
     let keys = table.foreign_keys.chunk_by(|one, next| one.key.is_some() && one.key == next.key);
-    keys.map(|key| relationship(&table.entry.name, key))
+    keys.map(|key| relationship(table.entry.database.as_deref(), &table.entry.name, key))
 }

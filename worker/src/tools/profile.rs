@@ -76,7 +76,14 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         let page = |count: usize| {
             let more = More::after(from + count, columns.len());
             let (table, columns) = (table.name.as_str().into(), profiles[..count].into());
-            to_json(&Profile { table, scanned_rows: scan.rows, complete, columns, more })
+            to_json(&Profile {
+                table,
+                database: job.database().map(Into::into),
+                scanned_rows: scan.rows,
+                complete,
+                columns,
+                more,
+            })
         };
         fullest_page(profiles.len(), job.budget(), page).ok_or_else(|| nothing_fits("column", job.budget()))
     };

@@ -1,19 +1,24 @@
 //! Foreign keys in words.
 
+use shop_sql_lexer::names::in_database;
 use shop_sql_wire::replies::ForeignKey;
 
 /// As in `orders.customer_id -> customers.id`, or `c(a, b) -> p(a, b)`.
-pub fn relationship(table: &str, key: &[ForeignKey]) -> String {
+pub fn relationship(database: Option<&str>, table: &str, key: &[ForeignKey]) -> String {
+    let table = in_database(database, table);
     match key {
-        [only] => format!("{table}.{} -> {}", only.column, target(key)),
-        _ => format!("{table}({}) -> {}", listed(key, |part| Some(&part.column)), target(key)),
+        [only] => format!("{table}.{} -> {}", only.column, target(database, key)),
+        _ => format!("{table}({}) -> {}", listed(key, |part| Some(&part.column)), target(database, key)),
     }
 }
 
-pub fn target(key: &[ForeignKey]) -> String {
-    let (parent, columns) = (&key[0].references_table, listed(key, |part| part.references_column.as_ref()));
+pub fn target(database: Option<&str>, key: &[ForeignKey]) -> String {
+    let (parent, columns) = (
+        in_database(database, &key[0].references_table),
+        listed(key, |part| part.references_column.as_ref()),
+    );
     match key.len() {
-        _ if columns.is_empty() => parent.clone(),
+        _ if columns.is_empty() => parent,
         1 => format!("{parent}.{columns}"),
         _ => format!("{parent}({columns})"),
     }

@@ -72,7 +72,7 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
         let earlier = matches.len();
         let mut scan = Scan { rows: offset.saturating_sub(start), is_done: false, matches: Vec::new() };
         if let Some(cause) = why_not(job, table, scan.run(job, table, &needle, ends))? {
-            job.warn(format!("{} could not be searched to its end: {cause}", table.name));
+            job.warn(format!("{} could not be searched to its end: {cause}", job.full_name(&table.name)));
             scan.is_done = true;
         }
         matches.extend(scan.matches.into_iter().filter(|found| found.rows > 0));
@@ -128,8 +128,13 @@ impl Scan {
             all_rows_of(table, &columns),
             self.rows
         );
-        let none_yet =
-            |name: String| Match { table: table.name.clone(), column: name, rows: 0, values: Vec::new() };
+        let none_yet = |name: String| Match {
+            table: table.name.clone(),
+            database: job.database().map(Into::into),
+            column: name,
+            rows: 0,
+            values: Vec::new(),
+        };
         self.matches = columns.into_iter().map(|column| none_yet(column.name)).collect();
         let mut statement = job.session.prepare_for_tool(&sql)?;
         let mut cursor = statement.raw_query();

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use shop_sql_lexer::names::typed;
+use shop_sql_lexer::names::{typed, typed_in};
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
@@ -78,7 +78,7 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
 fn line(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler) -> Result<Line> {
     let entry = entry(job, table, true)?;
     let mut line = Line::default();
-    line.add(&typed(&table.name));
+    line.add(&typed_in(job.database(), &table.name));
     let unavailable = match entry.unavailable {
         Some(cause) => Some(cause),
         None => why_not(job, table, describe(job, table, parents, sampler, &mut line))?,
@@ -121,10 +121,10 @@ fn describe(
         for key in
             keys.iter().filter(|key| key.len() == 1 && key[0].column.eq_ignore_ascii_case(&column.name))
         {
-            line.add(&format!(" -> {}", target(key)));
+            line.add(&format!(" -> {}", target(job.database(), key)));
         }
         for join in likely.iter().filter(|join| join.column == column.name) {
-            line.add(&format!(" likely -> {}.{}", join.parent, join.parent_column));
+            line.add(&format!(" likely -> {}.{}", job.full_name(&join.parent), join.parent_column));
         }
         for (_, storage) in storage.iter().filter(|(name, _)| *name == column.name) {
             let reading = storage.sql.as_ref().or(storage.note.as_ref()).map_or("", String::as_str);
@@ -139,7 +139,11 @@ fn describe(
         }
     }
     for key in keys.iter().filter(|key| key.len() > 1) {
-        line.add(&format!("; ({}) -> {}", listed(key, |part| Some(&part.column)), target(key)));
+        line.add(&format!(
+            "; ({}) -> {}",
+            listed(key, |part| Some(&part.column)),
+            target(job.database(), key)
+        ));
     }
     Ok(())
 }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use shop_sql_lexer::{
     gate::OneQuery,
-    names::typed,
-    stored::stored_sources,
+    names::{typed, typed_in},
     token::{Kind, Token, tokens},
 };
 use shop_sql_wire::{
@@ -31,8 +30,7 @@ const TIME: Duration = Duration::from_secs(2);
 
 /// Of the columns that the query names, and those that a `*` brings.
 pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
-    let sources: Vec<String> =
-        stored_sources(query.text()).into_iter().map(|source| source.name.into_owned()).collect();
+    let sources = job.own_sources(query);
     if sources.is_empty() {
         return Ok(());
     }
@@ -47,7 +45,9 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
         let gives_all = has_star && sources.iter().any(|source| source.eq_ignore_ascii_case(name));
         let is_read = |column: &Column| !column.is_rowid && (gives_all || is_named(column));
         for (column, storage) in job.session.storage(table, is_read)? {
-            if let Some(warning) = in_words(&format!("{}.{}", typed(name), typed(&column)), &storage) {
+            if let Some(warning) =
+                in_words(&format!("{}.{}", typed_in(job.database(), name), typed(&column)), &storage)
+            {
                 job.warn(warning);
             }
         }
@@ -56,7 +56,7 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
                 job.warn(format!(
                     "{}.{} has the collation {collation}, which only the database's own program has. {} stands in for it, \
                      so comparisons and order can differ from that program's.",
-                    typed(name),
+                    typed_in(job.database(), name),
                     typed(&column.name),
                     stand_in_for(collation)
                 ));

@@ -30,6 +30,10 @@ impl Session {
         examiner.copies_by_triggers();
         examiner.unexpectedly_hidden();
         examiner.open_to_new();
-        Ok(examiner.finish())
+        let mut findings = examiner.finish();
+        for finding in &mut findings.found {
+            finding.key = self.policy.key_in_file(finding.key.clone());
+        }
+        Ok(findings)
     }
 }

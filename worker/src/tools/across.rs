@@ -1,0 +1,214 @@
+//! A listing or a search over every database: each answers as if alone, and the answers are joined.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use shop_sql_wire::{
+    call::{Answer, Call, Reply},
+    failure::{Code, cut},
+    policy::MAX_ATTACHED,
+    replies::to_json,
+};
+
+use super::{
+    databases::{Asked, Databases},
+    job::{Job, Role},
+    listing::matching,
+};
+use crate::error::{Error, Result};
+
+/// After this, the remaining databases are left for the next page.
+const PAGE_TIME: Duration = Duration::from_secs(5);
+/// For the keys that say where the next page starts.
+const PAGING_BYTES: usize = 64;
+
+/// The keys of every such reply.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Listing {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_tables: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tables: Option<Vec<Box<RawValue>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matches: Option<Vec<Box<RawValue>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    relationships: Option<Vec<String>>,
+    #[serde(rename = "likely_relationships", skip_serializing_if = "Option::is_none")]
+    likely_relationships: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    complete: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_offset: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    as_of: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+/// A database's share of the offsets. Its own offset n is `start + n * step` in the whole.
+struct Stretch {
+    number: usize,
+    start: u64,
+    step: u64,
+    tables: u64,
+}
+
+pub fn run(
+    databases: &mut Databases,
+    asked: Asked,
+    answer: &dyn Fn(Job, &Call) -> Result<Answer>,
+) -> Result<Answer> {
+    let budget = databases.settings.policy.limits.max_reply_bytes;
+    let mut call = asked.request.call.clone();
+    let (stretches, warnings) = survey(databases, asked)?;
+    let total: u64 = stretches.iter().map(|stretch| stretch.tables).sum();
+    let (stretches, mut own_offset) = from_offset(stretches, &mut call);
+    let reserved = PAGING_BYTES
+        + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
+    let ends = Instant::now() + PAGE_TIME.min(time_left(asked) / 4);
+    let mut listing = Listing { warnings, ..Listing::default() };
+    for (at, stretch) in stretches.iter().enumerate() {
+        let following = stretches.get(at + 1).map(|next| next.start);
+        let with_part = |part: &Answer| -> Result<Listing> {
+            let longer = listing.followed_by(part, stretch, following, total)?;
+            // Otherwise it starts the next page, which `listing` already points to.
+            Ok(if at == 0 || to_json(&longer).len() <= budget { longer } else { listing.clone() })
+        };
+        let whole = |part: &Answer| Ok(with_part(part)?.into_answer());
+        *offset_of(&mut call) = std::mem::take(&mut own_offset);
+        let part = databases.read(stretch.number, asked, |job| {
+            let mut job = Job::new(job.settings, job.reading, job.request, job.deadline);
+            job.role = Role::Part { reserved, whole: &whole };
+            answer(job, &call)
+        })?;
+        listing = with_part(&part)?;
+        if listing.next_offset != following || Instant::now() >= ends {
+            break;
+        }
+    }
+    Ok(listing.into_answer())
+}
+
+/// The databases that can be read, and a warning for the others. Fails if there is none.
+fn survey(databases: &mut Databases, asked: Asked) -> Result<(Vec<Stretch>, Vec<String>)> {
+    let policy = &databases.settings.policy;
+    let (mut stretches, mut failures, mut tables_before) = (Vec::new(), Vec::new(), 0);
+    let ends = Instant::now() + time_left(asked) / 2;
+    for (number, name) in policy.database_names().enumerate() {
+        // No database may use up the time of those after it.
+        let deadline = Instant::now() + ends.saturating_duration_since(Instant::now()) / 2;
+        let counted = databases.read(number, Asked { deadline, ..asked }, |job| {
+            Ok(matching(&job, filter_of(&job.request.call))?.len() as u64)
+        });
+        match (counted, &asked.request.call) {
+            (Ok(tables), Call::Search { .. }) => stretches.push(Stretch {
+                number,
+                start: number as u64,
+                step: MAX_ATTACHED as u64 + 1,
+                tables,
+            }),
+            (Ok(tables), _) => {
+                stretches.push(Stretch { number, start: tables_before, step: 1, tables });
+                tables_before += tables;
+            }
+            (Err(error), _) => failures.push((name, error)),
+        }
+    }
+    if stretches.is_empty() {
+        return Err(failures.swap_remove(0).1);
+    }
+    let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
+    let warning = failures.into_iter().next().map(|(_, error)| {
+        let cause = match error.into_reply("it", policy) {
+            Reply::Failed(failure) => failure.message,
+            _ => "Its schema no longer fits the policy.".into(),
+        };
+        cut(
+            &format!("Left out, as unavailable: {}. {cause}", names.join(", ")),
+            policy.limits.max_reply_bytes / 5,
+        )
+    });
+    Ok((stretches, Vec::from_iter(warning)))
+}
+
+/// Those that are left at the call's offset, and the first one's own offset. There is at least one.
+fn from_offset(mut stretches: Vec<Stretch>, call: &mut Call) -> (Vec<Stretch>, u64) {
+    let (is_search, offset) = (matches!(call, Call::Search { .. }), *offset_of(call));
+    let is_left = |stretch: &Stretch| match is_search {
+        true => stretch.start >= offset % stretch.step,
+        false => stretch.tables > 0 && stretch.start + stretch.tables > offset,
+    };
+    if !stretches.iter().any(is_left) {
+        // Asked past its end, any of them gives an empty reply.
+        stretches.truncate(1);
+        return (stretches, u64::MAX);
+    }
+    stretches.retain(is_left);
+    let Stretch { start, step, .. } = stretches[0];
+    let is_inside = !is_search || offset % step == start;
+    (stretches, if is_inside { offset.saturating_sub(start) / step } else { 0 })
+}
+
+impl Listing {
+    fn followed_by(
+        &self,
+        part: &Answer,
+        stretch: &Stretch,
+        following: Option<u64>,
+        total: u64,
+    ) -> Result<Self> {
+        let part: Self = serde_json::from_str(&part.json)
+            .map_err(|cause| Error::from(Code::WorkerFailed.because(cause.to_string())))?;
+        let next_offset = part.next_offset.map(|own| stretch.start + own * stretch.step).or(following);
+        let mut warnings = self.warnings.clone();
+        warnings.extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
+        Ok(Self {
+            total_tables: part.total_tables.and(Some(total)),
+            tables: joined(&self.tables, part.tables),
+            matches: joined(&self.matches, part.matches),
+            relationships: joined(&self.relationships, part.relationships),
+            likely_relationships: joined(&self.likely_relationships, part.likely_relationships),
+            complete: part.complete.and(Some(next_offset.is_none())),
+            has_more: part.complete.is_none() && next_offset.is_some(),
+            next_offset,
+            as_of: self.as_of.clone().into_iter().chain(part.as_of).min(),
+            warnings,
+        })
+    }
+
+    fn into_answer(self) -> Answer {
+        let rows = self.tables.iter().chain(&self.matches).map(Vec::len).sum::<usize>() as u64;
+        Answer { json: to_json(&self), rows }
+    }
+}
+
+fn joined<T: Clone>(first: &Option<Vec<T>>, second: Option<Vec<T>>) -> Option<Vec<T>> {
+    first.clone().into_iter().chain(second).reduce(|first, second| [first, second].concat())
+}
+
+fn filter_of(call: &Call) -> Option<&str> {
+    match call {
+        Call::ListTables { filter, .. }
+        | Call::DatabaseSchema { filter, .. }
+        | Call::Summary { filter, .. } => filter.as_deref(),
+        _ => None,
+    }
+}
+
+fn offset_of(call: &mut Call) -> &mut u64 {
+    match call {
+        Call::ListTables { offset, .. }
+        | Call::DatabaseSchema { offset, .. }
+        | Call::Summary { offset, .. }
+        | Call::Search { offset, .. } => offset,
+        _ => unreachable!("only these cover every database"),
+    }
+}
+
+fn time_left(asked: Asked) -> Duration {
+    asked.deadline.saturating_duration_since(Instant::now())
+}

@@ -1,0 +1,83 @@
+//! Hints that need a look at the other databases.
+
+use std::time::{Duration, Instant};
+
+use shop_sql_lexer::{names::typed_in, stored::stored_sources, token::tokens};
+use shop_sql_wire::failure::{Code, Failure};
+
+use super::{
+    databases::{Asked, Databases},
+    job::after_database,
+    routing::{self, Route},
+};
+
+/// For all of them, so that one which is locked or not yet sealed costs only its part of the hint.
+const TIME: Duration = Duration::from_secs(2);
+const MAX_TABLES: usize = 6;
+
+pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut failure: Failure) -> Failure {
+    let policy = &databases.settings.policy;
+    let time = TIME.min(asked.deadline.saturating_duration_since(Instant::now()) / 2);
+    let asked = Asked { deadline: Instant::now() + time, ..asked };
+    let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
+    let missing = match failure.code {
+        Code::TableNotFound => routing::table_of(&asked.request.call),
+        // Unless a stored view is what names it.
+        Code::SqlError => failure.message.strip_prefix("no such table: ").filter(|name| {
+            let last = name.rsplit('.').next().unwrap_or_default();
+            tokens(sql).any(|token| token.names(last))
+        }),
+        _ => None,
+    };
+    if let Some(name) = missing {
+        failure.hint = for_table(databases, name, asked).or(failure.hint);
+    } else if matches!(route, Route::Join(_)) && failure.message.starts_with("no such column: ") {
+        let all: Vec<String> =
+            failure.hint.take().into_iter().chain(columns_in(databases, sql, asked)).collect();
+        failure.hint = (!all.is_empty()).then(|| all.join(" "));
+    }
+    failure
+}
+
+fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<String> {
+    let policy = &databases.settings.policy;
+    let named = policy
+        .database_names()
+        .enumerate()
+        .find_map(|(number, own)| Some((number, after_database(name, own)?)));
+    let unknown = name.split_once('.').filter(|_| named.is_none());
+    let table = named.map(|(_, table)| table).or(unknown.map(|(_, table)| table)).unwrap_or(name);
+    let mut found = Vec::new();
+    for number in 0..databases.count() {
+        if found.len() == MAX_TABLES || Instant::now() >= asked.deadline {
+            break;
+        }
+        let own = databases.read(number, asked, |job| {
+            Ok(job.session.visible_table(table)?.map(|table| typed_in(job.database(), &table.name)))
+        });
+        found.extend(own.ok().flatten());
+    }
+    match (named, unknown) {
+        _ if !found.is_empty() => Some(format!("Did you mean {}?", found.join(" or "))),
+        (Some((number, _)), _) => {
+            databases.read(number, asked, |job| Ok(job.session.hint_for_table(table))).ok()?
+        }
+        (None, Some((database, _))) => Some(routing::hint_for_database(database, policy)),
+        (None, None) => None,
+    }
+}
+
+/// Of the attached databases' tables that `sql` names.
+fn columns_in(databases: &mut Databases, sql: &str, asked: Asked) -> Vec<String> {
+    let policy = &databases.settings.policy;
+    let mut hints = Vec::new();
+    for source in stored_sources(sql) {
+        let number = source.schema.and_then(|schema| routing::number_of(&schema, policy));
+        let Some(number) = number.filter(|&number| number > 0 && hints.len() < MAX_TABLES) else { continue };
+        let hint = databases.read(number, asked, |job| {
+            Ok(job.session.visible_table(&source.name)?.map(|table| job.session.hint_of_columns(table)))
+        });
+        hints.extend(hint.ok().flatten().filter(|hint| !hints.contains(hint)));
+    }
+    hints
+}
