@@ -36,6 +36,30 @@ pub fn report(orders: u64) {
     after_each_commit(folder.path());
     many_tables(folder.path());
     owners_commits(folder.path());
+    many_databases(folder.path());
+}
+
+fn many_databases(folder: &Path) {
+    let mut policy = String::from("version = 2\n");
+    for number in 0..=64 {
+        let db = folder.join(format!("d{number}.db"));
+        owner_of(&db, 1).execute_batch("INSERT INTO t0 (c0) VALUES ('found')").expect("it commits");
+        if number > 0 {
+            policy += &format!("databases.d{number}.path = {db:?}\n");
+        }
+    }
+    let first = folder.join("d0.db");
+    let mut servers = ["version = 2", &policy, &policy].map(|policy| Contender::under(policy, &first));
+    thread::sleep(Duration::from_millis(200));
+    let times = medians(&mut servers, |at, server| {
+        server.query(
+            &format!("SELECT c0 FROM {}t0 WHERE id = 1", if at == 2 { "d64." } else { "" }),
+            None,
+            "found",
+        )
+    });
+    row("Point query with 64 databases attached, against none", times[1], times[0]);
+    row("The same in the last of them", times[2], times[0]);
 }
 
 fn row(name: &str, measured: Duration, baseline: Duration) {

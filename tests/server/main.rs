@@ -3,6 +3,7 @@
 mod agreement;
 mod all_rows;
 mod apps;
+mod attaching;
 mod audit;
 mod choosing_the_database;
 mod confinement;

@@ -158,6 +158,41 @@ fn replies_do_not_depend_on_withheld_data() {
 }
 
 #[test]
+fn nor_do_they_in_a_second_database() {
+    let mut calls =
+        vec![("describe_table", json!({ "table": "vault" })), ("search_values", json!({ "text": "e" }))];
+    calls.extend(["list_tables", "summarize_database", "get_database_schema"].map(|tool| (tool, json!({}))));
+    for table in ["b.staff", "b.cases", "b.vault", "b.search"] {
+        calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
+    }
+    let mut random = Rng::with_seed(6);
+    for round in 0..400 {
+        let sql = generated_query(&mut random).replacen(
+            ["FROM ", "JOIN "][round % 2],
+            ["FROM b.", "JOIN b."][round % 2],
+            1,
+        );
+        calls.push((
+            if round % 5 == 0 { "explain_query" } else { "query_database" },
+            json!({ "sql": sql, "limit": 5 }),
+        ));
+    }
+    let replies = |seed: u64, rules: &str| {
+        let (first, second) = (database(seed), database(seed + 10));
+        let own_rules = format!("[databases.b]\npath = {:?}\n{rules}", second.db);
+        let mut server = first.serve(&format!("{EVERY_TOOL}access.hiding = 'sealed'{POLICY}\n{own_rules}"));
+        calls.iter().map(|(tool, arguments)| server.call(tool, arguments.clone())).collect::<Vec<_>>()
+    };
+    let [one, other] = [1, 2].map(|seed| replies(seed, POLICY));
+    for (call, (one, other)) in calls.iter().zip(one.iter().zip(&other)) {
+        assert_eq!(one, other, "{call:?}");
+    }
+    assert!(one.iter().filter(|reply| reply.get("error").is_none()).count() > 150);
+    // The control: without the second one's rules, the same calls do tell the two apart.
+    assert!(replies(1, "").iter().zip(&replies(2, "")).filter(|(one, other)| one != other).count() > 40);
+}
+
+#[test]
 fn nor_does_what_a_command_prints() {
     let scratches = [database(1), database(2)];
     for policy in both_kinds(POLICY) {
