@@ -18,7 +18,10 @@ pub struct LastPages(Mutex<VecDeque<(u64, u64)>>);
 /// The same for every page of one query. None for a call that has no rows to page.
 pub fn key_of(call: &Call) -> Option<u64> {
     let mut first_page = call.clone();
-    *first_page.paging_mut()? = Default::default();
+    match &mut first_page {
+        Call::Search { offset, .. } => *offset = 0,
+        other => *other.paging_mut()? = Default::default(),
+    }
     let mut hasher = DefaultHasher::new();
     frame::encode(&first_page).hash(&mut hasher);
     Some(hasher.finish())

@@ -166,7 +166,7 @@ fn a_reply_warns_where_it_could_mislead_and_only_there() {
     ));
     let mut server = scratch.serve("");
     for (sql, part) in [
-        ("SELECT avg(late) FROM v", "t.late holds text"),
+        ("SELECT avg(late) FROM v", "v.late holds text"),
         ("SELECT * FROM t LIMIT 1", "t.late holds text"),
         ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "date() gave NULL"),
         ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "strftime() gave NULL"),
@@ -185,6 +185,83 @@ fn a_reply_warns_where_it_could_mislead_and_only_there() {
     for tool in ["query_database", "explain_query", "list_tables"] {
         assert_has(&server.ok(tool, json!({ "sql": "SELECT 1", "databse": "x" }))["warnings"], "databse");
     }
+}
+
+#[test]
+fn a_rule_must_say_how_to_compare_a_column_of_another_program_s_collation() {
+    let scratch = edited(
+        "CREATE TABLE t (owner TEXT COLLATE NOCASE); INSERT INTO t VALUES ('alice'), ('ALICE')",
+        "sql = replace(sql, 'NOCASE', 'unicase')",
+    );
+    for rule in
+        ["owner = 'alice'", "'alice' = (t.owner)", "owner NOT IN ('bob')", "max(owner, 'a') = 'alice'"]
+    {
+        for policy in both_kinds(&format!("tables.t.rows = \"{rule}\"")) {
+            let ran = scratch.run(&policy, &["query", "SELECT * FROM t"]);
+            assert!(ran.status == 2 && ran.stderr.contains("COLLATE BINARY"), "{rule}: {ran:?}");
+        }
+    }
+    for policy in both_kinds(
+        "tables.t = { rows = \"owner COLLATE BINARY = 'alice'\", mask.owner = \"substr(owner, 1, 2) || owner\" }",
+    ) {
+        assert_eq!(scratch.serve(&policy).rows("SELECT * FROM t"), json!([["alalice"]]));
+    }
+}
+
+#[test]
+fn a_warning_is_about_the_column_that_the_query_reads() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE runs AS {} SELECT 1773500966000 + i AS started, iif(i % 1000 = 777, 1773500966000, NULL) AS cancelled_at,
+            '$1,' || (100 + i % 900) || '.50' AS price FROM n;
+        CREATE TABLE jobs AS SELECT '2026-03-14 15:09:26' AS started; CREATE VIEW renamed AS SELECT started AS t FROM runs;
+        CREATE VIEW readable AS SELECT datetime(started / 1000, 'unixepoch') AS started FROM runs",
+        numbers(5000)
+    ));
+    for mut server in every_way(&scratch, "runs") {
+        for (sql, part) in [
+            ("SELECT max(t) FROM renamed", "datetime(t / 1000"),
+            ("SELECT max(cancelled_at) FROM runs", "unix_milliseconds"),
+            ("SELECT count(*) FROM jobs WHERE started > '2026-03-14T00:00:00'", "like '2026-03-14 15:09:26'"),
+            ("SELECT count(*) FROM jobs WHERE started > '2026-03-14 00:00:00'", ""),
+            ("SELECT max(started) FROM readable", ""),
+            ("SELECT max(j.started) FROM jobs j, runs", ""),
+        ] {
+            let warnings =
+                server.query(sql).get("warnings").map(|all| all.to_string().replace("nullif(t + 0, 0)", "t"));
+            assert!(
+                warnings.is_some() != part.is_empty() && warnings.iter().all(|all| all.contains(part)),
+                "{sql}: {warnings:?}"
+            );
+        }
+        let price =
+            server.ok("describe_table", json!({ "table": "runs" }))["columns"][2]["storage"]["sql"].clone();
+        assert_eq!(
+            server.rows(&format!("SELECT max({}) FROM runs", price.as_str().unwrap())),
+            json!([[1999.5]])
+        );
+    }
+    let mut server = scratch.serve("");
+    server.query("SELECT max(started) FROM runs");
+    scratch.execute("UPDATE runs SET started = started / 1000");
+    eventually("the judgement follows the data", || {
+        server.query("SELECT max(started) FROM runs").to_string().contains("unix_seconds")
+    });
+}
+
+#[test]
+fn a_likely_join_repeats_no_row_and_a_search_reads_json_escapes() {
+    let scratch = Scratch::with(
+        r#"CREATE TABLE orders (tenant, id, PRIMARY KEY (tenant, id)); INSERT INTO orders VALUES (1, 1), (2, 1);
+        CREATE TABLE visits (id INTEGER PRIMARY KEY, who, raw); INSERT INTO visits VALUES (1, '"M\u00fcller"', x'00');
+        CREATE TABLE lines (visit_id INTEGER PRIMARY KEY, order_id, visits); INSERT INTO lines VALUES (1, 1, 1)"#,
+    );
+    let mut server = scratch.serve("access.tools = ['get_database_schema', 'search_values']");
+    assert_eq!(
+        server.ok("get_database_schema", json!({}))["likely_relationships"],
+        json!(["lines.visit_id -> visits.id"])
+    );
+    assert_eq!(server.ok("search_values", json!({ "text": "muller" }))["matches"][0]["column"], "who");
+    assert_has(&server.ok("search_values", json!({ "text": "zebra" }))["warnings"], "BLOB");
 }
 
 #[test]

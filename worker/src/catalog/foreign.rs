@@ -234,7 +234,8 @@ fn is_trigger(statement: &[Token]) -> bool {
 /// The built-in collation that is likeliest to agree with it.
 pub fn stand_in_for(collation: &str) -> &'static str {
     let name = collation.to_ascii_lowercase();
-    if name.contains("case") || name.ends_with("ci") { "NOCASE" } else { "BINARY" }
+    let is_sensitive = name.contains("sensitive") && !name.contains("insensitive");
+    if name.contains("case") && !is_sensitive || name.ends_with("ci") { "NOCASE" } else { "BINARY" }
 }
 
 fn names_foreign_collation(row: &SchemaRow) -> bool {

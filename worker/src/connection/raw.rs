@@ -100,6 +100,11 @@ impl Connection {
         self.foreign_collations.get(&(table.to_ascii_lowercase(), column.to_ascii_lowercase())).cloned()
     }
 
+    /// The table and the column, in lower case, wherever a built-in collation stands in for another.
+    pub fn foreign_collations(&self) -> &HashMap<(String, String), String> {
+        &self.foreign_collations
+    }
+
     fn guarded(
         mut db: rusqlite::Connection,
         files: Rc<Files>,

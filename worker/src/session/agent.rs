@@ -1,7 +1,7 @@
 //! A connection with the plan in force, inside one read transaction.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::HashMap,
     rc::Rc,
     time::Instant,
@@ -54,17 +54,34 @@ impl From<&Entry> for Table {
 
 /// What has been said of each table's columns, and until when it outlasts a commit.
 #[derive(Default)]
-pub(super) struct Judgements(pub RefCell<HashMap<String, (Rc<Judged>, Instant)>>);
+pub(super) struct Judgements {
+    pub by_table: RefCell<HashMap<String, (Rc<Judged>, Instant)>>,
+    /// When those that outlasted a commit must go, even if no other follows.
+    overdue_at: Cell<Option<Instant>>,
+}
 
 pub struct Judged {
     pub columns: Vec<Column>,
     /// For each column, None until it has been sampled.
     pub(super) storage: RefCell<Vec<Option<Option<Storage>>>>,
+    /// For the sampled columns of ISO times: the `T` or the space after the date.
+    pub separators: RefCell<HashMap<String, u8>>,
+    /// For a view: the columns that it passes on as they are, each with its table and its name there.
+    pub(super) origins: Vec<(Column, Table, String)>,
 }
 
 impl Judgements {
     fn age(&self) {
-        self.0.borrow_mut().retain(|_, (_, good_until)| Instant::now() < *good_until);
+        let mut all = self.by_table.borrow_mut();
+        all.retain(|_, (_, good_until)| Instant::now() < *good_until);
+        self.overdue_at.set(all.values().map(|&(_, good_until)| good_until).max());
+    }
+
+    pub fn drop_the_overdue(&self) {
+        if self.overdue_at.get().is_some_and(|moment| Instant::now() >= moment) {
+            self.overdue_at.set(None);
+            self.by_table.take();
+        }
     }
 }
 

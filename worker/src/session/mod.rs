@@ -5,6 +5,7 @@ mod copies;
 mod describe;
 mod findings;
 mod fit;
+mod guessed_order;
 mod hints;
 mod kept;
 mod live;

@@ -7,14 +7,17 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
-use shop_sql_lexer::names::quote;
+use shop_sql_lexer::{
+    names::{quote, typed},
+    token::{Kind as TokenKind, Token, rewrite},
+};
 use shop_sql_wire::replies::Storage;
 
 use super::agent::{Judged, Session, Table};
 use crate::{
     allowance,
     catalog::{Column, Kind},
-    error::{DatabaseFault, Error, Result},
+    error::{DatabaseFault, Error, Result, or_sql_error},
     stored_as::{self, Sample, Value},
 };
 
@@ -22,6 +25,9 @@ const FIRST_ROWS: usize = 300;
 /// From as many places along the key, so many rows each.
 const PLACES: i128 = 5;
 const ROWS_PER_PLACE: usize = 60;
+/// A column with fewer values than this in those rows is looked for among so many more.
+const FEW_VALUES: usize = 5;
+const SPARSE_ROWS: usize = 20_000;
 const MAX_VALUE_BYTES: usize = 20_000;
 const TICKS: u64 = 2000;
 const TIME: Duration = Duration::from_millis(250);
@@ -39,17 +45,60 @@ pub fn all_rows_of(table: &Table, columns: &[Column]) -> String {
 
 impl Session {
     pub fn judged(&self, table: &Table) -> Result<Rc<Judged>> {
-        if let Some((judged, _)) = self.judgements.0.borrow().get(&table.name) {
+        self.judgements.drop_the_overdue();
+        if let Some((judged, _)) = self.judgements.by_table.borrow().get(&table.name) {
             return Ok(Rc::clone(judged));
         }
         // A view could take any time, and the tables behind it are judged.
         let columns = if table.kind == Kind::Table { self.columns_if_readable(table)? } else { Vec::new() };
-        let judged = Rc::new(Judged { storage: vec![None; columns.len()].into(), columns });
+        let origins = if table.kind == Kind::View {
+            or_sql_error(self.origins(table))?.unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let storage = vec![None; columns.len()].into();
+        let judged = Rc::new(Judged { storage, columns, separators: Default::default(), origins });
         self.judgements
-            .0
+            .by_table
             .borrow_mut()
             .insert(table.name.clone(), (Rc::clone(&judged), Instant::now() + LIFETIME));
         Ok(judged)
+    }
+
+    fn origins(&self, view: &Table) -> Result<Vec<(Column, Table, String)>> {
+        let statement = self.prepare_for_tool(&format!("SELECT * FROM {}", quote(&view.name)))?;
+        let mut origins = Vec::new();
+        for (column, origin) in self.columns(view)?.into_iter().zip(statement.columns_with_metadata()) {
+            let (Some(table), Some(name)) = (origin.table_name(), origin.origin_name()) else { continue };
+            let table = self.stand_ins.behind(table).map_or(table.to_owned(), |shape| shape.name.clone());
+            let table = self.visible_table(&table)?.filter(|table| table.kind == Kind::Table);
+            origins.extend(table.map(|table| (column, table.clone(), name.to_owned())));
+        }
+        Ok(origins)
+    }
+
+    fn storage_in_view(
+        &self,
+        judged: &Judged,
+        is_wanted: &dyn Fn(&Column) -> bool,
+    ) -> Result<Vec<(String, Storage)>> {
+        let mut all = Vec::new();
+        for (column, table, name) in judged.origins.iter().filter(|(column, ..)| is_wanted(column)) {
+            let is_origin: &dyn Fn(&Column) -> bool =
+                &|original| original.name == *name && !original.is_rowid;
+            for (_, mut storage) in self.storage(table, is_origin)? {
+                storage.sql = storage.sql.map(|sql| {
+                    let is_column = |token: &Token| {
+                        token.kind != TokenKind::String
+                            && token.names(name)
+                            && !sql[token.end()..].starts_with('(')
+                    };
+                    rewrite(&sql, |token| is_column(token).then(|| typed(&column.name)))
+                });
+                all.push((column.name.clone(), storage));
+            }
+        }
+        Ok(all)
     }
 
     /// The odd ones among the wanted columns, by name.
@@ -59,6 +108,9 @@ impl Session {
         is_wanted: impl Fn(&Column) -> bool,
     ) -> Result<Vec<(String, Storage)>> {
         let judged = self.judged(table)?;
+        if table.kind == Kind::View {
+            return self.storage_in_view(&judged, &is_wanted);
+        }
         let wanted: Vec<usize> =
             (0..judged.columns.len()).filter(|&at| is_wanted(&judged.columns[at])).collect();
         let unknown: Vec<usize> =
@@ -67,9 +119,13 @@ impl Session {
             let (samples, rows) = self.sample(table, &judged.columns, &unknown)?;
             for (&at, sample) in unknown.iter().zip(&samples) {
                 judged.storage.borrow_mut()[at] = Some(stored_as::judge(sample));
+                judged
+                    .separators
+                    .borrow_mut()
+                    .extend(sample.iso_separator().map(|byte| (sample.name.clone(), byte)));
             }
             if let Some((_, good_until)) =
-                self.judgements.0.borrow_mut().get_mut(&table.name).filter(|_| rows <= FEW_ROWS)
+                self.judgements.by_table.borrow_mut().get_mut(&table.name).filter(|_| rows <= FEW_ROWS)
             {
                 *good_until = Instant::now();
             }
@@ -117,6 +173,21 @@ impl Session {
                 )?;
             }
             Ok(())
+        });
+        let outcome = outcome.and_then(|()| {
+            let mut sparse =
+                samples.iter_mut().filter(|sample| !sample.is_whole && sample.values.len() < FEW_VALUES);
+            allowance::within_ticks(TIME, TICKS, || {
+                sparse.try_for_each(|sample| {
+                    let some = format!(
+                        "SELECT {} AS v FROM {} LIMIT {SPARSE_ROWS}",
+                        short(sample),
+                        all_rows_of(table, columns)
+                    );
+                    let sql = format!("SELECT v FROM ({some}) WHERE v IS NOT NULL LIMIT {ROWS_PER_PLACE}");
+                    self.add_rows(&sql, std::slice::from_mut(sample)).map(drop)
+                })
+            })
         });
         match outcome {
             // It is judged on what was read. The call's own query will meet the fault, if it must.

@@ -7,7 +7,7 @@ use super::sample::{Sample, Value, are_most, read_by};
 
 #[rustfmt::skip]
 const DATES: &[&str] = &[
-    "%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%m-%d-%Y", "%d-%m-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y:%m:%d",
+    "%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%y/%m/%d", "%m-%d-%Y", "%d-%m-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y:%m:%d",
     "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y", "%a, %d %b %Y", "%Y%m%d",
     // Only with a time that SQLite does not read.
     "%Y-%m-%d",
@@ -49,6 +49,11 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     if let (Some((_, month_first)), Some((_, day_first))) = (winner("%m"), winner("%d")) {
         let note =
             format!("Either the month comes first, {}, or the day, {}.", sql(month_first), sql(day_first));
+        return Some(Storage { kind: StorageKind::DateText, sql: None, note: Some(note) });
+    }
+    if let (Some((_, year_first)), Some((_, day_first))) = (winner("%y"), winner("%d")) {
+        let note =
+            format!("Either the year comes first, {}, or the day, {}.", sql(year_first), sql(day_first));
         return Some(Storage { kind: StorageKind::DateText, sql: None, note: Some(note) });
     }
     Some(read_by(StorageKind::DateText, sql(&winner("")?.1)))

@@ -6,7 +6,7 @@ mod sample;
 mod times;
 mod values;
 
-pub use sample::{Sample, Value};
+pub use sample::{Sample, Value, iso_separator};
 use shop_sql_wire::replies::Storage;
 
 pub fn judge(sample: &Sample) -> Option<Storage> {

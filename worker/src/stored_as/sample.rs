@@ -10,7 +10,10 @@ const STAND_INS: &[&str] = &["", "na", "n/a", "nan", "null", "none", "nil", "-",
 const TIME_WORDS: &str = "at on ts dt utc epoch when since until created updated modified deleted accessed added expires expiry expiration
     expire seen visit visited start started end ended finished completed due mod crt born birth dob day stamp sent received published last next login";
 const OTHER_WORDS: &str = "id ids pk key size bytes length count total sum price amount cents balance phone mobile fax tel zip zipcode postcode
-    postal code number no num hash crc checksum seed duration elapsed timeout interval offset version serial sku isbn ean upc ssn account port ip";
+    postal code number no num hash crc checksum seed duration elapsed timeout interval offset version serial sku isbn ean upc ssn account port ip ref address views";
+/// They hold `time` or `date`, and are neither.
+const NO_TIMES: &str =
+    "runtime lifetime uptime downtime overtime timeout timezone sentiment candidate validate mandate";
 
 pub enum Value {
     Integer(i64),
@@ -67,13 +70,24 @@ impl Sample {
         self.is_whole && !self.values.iter().any(Value::is_stand_in)
     }
 
+    /// The `T` or the space after the date, if all of its values are ISO times with the same one.
+    pub fn iso_separator(&self) -> Option<u8> {
+        let mut all = self.values.iter().map(|value| iso_separator(value.text()?));
+        let first = all.next()??;
+        all.all(|other| other == Some(first)).then_some(first)
+    }
+
     /// As in `file_size`, `zip_code` or `last_visit_id`.
     pub fn is_named_as_something_else(&self) -> bool {
-        let last = words(&self.name).pop().unwrap_or_default();
+        let mut all = words(&self.name);
+        let counts = all.len() > 1 && ["bytes", "num", "count", "total"].contains(&all[0].as_str());
+        let last = all.pop().unwrap_or_default();
+        let is_an_id = last.ends_with("id")
+            && !["paid", "valid", "void", "laid"].iter().any(|word| last.ends_with(word));
         let is_joined = ["size", "phone", "number", "code", "duration", "uuid", "guid"]
             .iter()
             .any(|ending| last.ends_with(ending));
-        is_joined || OTHER_WORDS.split_whitespace().any(|word| word == last)
+        counts || is_an_id || is_joined || OTHER_WORDS.split_whitespace().any(|word| word == last)
     }
 
     pub fn is_named_as_a_time(&self) -> bool {
@@ -82,7 +96,20 @@ impl Sample {
         let has_word =
             words(&self.name).iter().any(|word| TIME_WORDS.split_whitespace().any(|known| known == word));
         says_so(&self.declared_type)
-            || (says_so(&self.name) || has_word) && !self.is_named_as_something_else()
+            || (words(&self.name)
+                .iter()
+                .any(|word| says_so(word) && !NO_TIMES.split(' ').any(|other| other == word))
+                || has_word)
+                && !self.is_named_as_something_else()
+    }
+}
+
+pub fn iso_separator(text: &str) -> Option<u8> {
+    match text.as_bytes() {
+        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, separator @ (b'T' | b' '), _, _, b':', ..] => {
+            Some(*separator)
+        }
+        _ => None,
     }
 }
 

@@ -65,11 +65,14 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     if is_named && fit(&(-2.3e9..PLAUSIBLE.end), &|days| (days - UNIX_EPOCH_AS_JULIAN_DAY) * 86_400.0) {
         return Some(read_by(StorageKind::JulianDay, format!("datetime({value})")));
     }
-    // Ten digits could be anything, so seconds need a name.
-    let mut kinds = UNIX_KINDS.into_iter().filter(|&(_, unit)| is_named || unit > 1);
+    // Ten digits could be anything, and nineteen are often an id, so seconds and nanoseconds need a name.
+    let mut kinds =
+        UNIX_KINDS.into_iter().filter(|&(_, unit)| is_named || (1_000..=1_000_000).contains(&unit));
     let (kind, unit) = kinds.find(|&(_, unit)| fit(&range, &|count| count / unit as f64))?;
     let name = sample.name.to_ascii_lowercase();
-    if numbers.iter().all(|count| count / (unit as f64) < APPLES_FUTURE) && !name.contains("unix") {
+    let mut plausible =
+        numbers.iter().map(|count| count / unit as f64).filter(|seconds| range.contains(seconds));
+    if plausible.all(|seconds| seconds < APPLES_FUTURE) && !name.contains("unix") {
         let note = format!(
             "It counts either from 1970, {}, or from 2001 as Apple's programs do, {}.",
             sql(unit, 0),

@@ -30,11 +30,35 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         let is_a_measure = most(|value| value.number().is_some()) || numbers >= texts.len();
         return (is_a_measure && !is_a_label(sample)).then(|| read_by(StorageKind::Mixed, where_a_number));
     }
+    let is_an_amount = |value: &Value| value.text().is_some_and(is_amount);
+    let has_marks = values.iter().any(|value| is_an_amount(value) && value.number().is_none());
+    if has_marks && most(is_an_amount) && !is_a_label(sample) {
+        let plain = format!("regexp_replace({column}, '[$€£,]', '')");
+        return Some(read_by(
+            StorageKind::NumberText,
+            format!("iif({plain} = CAST({plain} AS NUMERIC), CAST({plain} AS NUMERIC))"),
+        ));
+    }
     let digits: Vec<&str> =
         values.iter().filter(|value| value.number().is_some()).filter_map(|value| value.text()).collect();
     let is_measured = are_most(digits.len(), values.len()) && !is_a_label(sample) && are_measures(&digits);
     let is_clean = sample.is_clean() && digits.len() == values.len();
-    is_measured.then(|| read_by(StorageKind::NumberText, if is_clean { cast } else { where_a_number }))
+    let sql = Some(if is_clean { cast } else { where_a_number });
+    let note = (digits.len() < values.len())
+        .then(|| "Some of its values are other text, which that makes NULL: look at them.".into());
+    is_measured.then_some(Storage { kind: StorageKind::NumberText, sql, note })
+}
+
+/// As in `12`, `$12.99` or `1,200.50`. In `1,200` the comma could be the decimal mark.
+fn is_amount(text: &str) -> bool {
+    let number = text.trim_start_matches('-').trim_start_matches(['$', '€', '£']);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+    let are_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_clear = !whole.contains(',') || number.contains('.') || text.contains(['$', '£']);
+    is_clear
+        && are_digits(fraction)
+        && whole.split(',').all(are_digits)
+        && whole.split(',').skip(1).all(|group| group.len() == 3)
 }
 
 /// Nobody adds these up, or takes their greatest.

@@ -40,7 +40,9 @@ impl<'a> Parents<'a> {
             let columns = &job.session.judged(table)?.columns;
             let name = match &primary_key(columns)[..] {
                 [only] => only.clone(),
-                _ => "id".into(),
+                [] => "id".into(),
+                // A join along one part of it would repeat rows.
+                _ => continue,
             };
             let Some(key) = columns.iter().find(|column| column.name.eq_ignore_ascii_case(&name)) else {
                 continue;
@@ -63,9 +65,14 @@ impl<'a> Parents<'a> {
         let is_declared =
             |column: &Column| declared.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
         let mut joins = Vec::new();
-        for column in columns.iter().filter(|column| !is_own_key(column) && !is_declared(column)) {
+        for column in columns.iter().filter(|column| !is_declared(column)) {
             let mut confirmed = Vec::new();
             for (parent, key) in self.candidates(table, column) {
+                // A table that extends another has a key such as `visit_id`.
+                let extends = singular(&words(&parent.name).concat()) + "id" == words(&column.name).concat();
+                if is_own_key(column) && !extends {
+                    continue;
+                }
                 if is_confirmed(job, table, column, parent, &key.name)? {
                     confirmed.push(LikelyJoin {
                         column: column.name.clone(),
@@ -87,10 +94,17 @@ impl<'a> Parents<'a> {
         if says_key {
             stem.pop();
         }
+        // `users` counts them.
+        if !says_key && joined.ends_with('s') && !joined.ends_with("ss") && !joined.ends_with("us") {
+            return Vec::new();
+        }
         let own = singular(&words(&table.name).concat());
         // The best reading first: its whole name, a key of its name, `userid`, and then `created_by_user_id`.
         let mut names = vec![singular(&stem.concat())];
-        names.extend((!stem.is_empty() && says_key).then(|| format!("={}", column.name.to_lowercase())));
+        names.extend(
+            (!stem.is_empty() && (says_key || joined.ends_with("id")))
+                .then(|| format!("={}", column.name.to_lowercase())),
+        );
         names.extend(joined.strip_suffix("id").map(singular));
         names.extend((stem == ["parent"]).then_some(own));
         names.extend(
@@ -126,13 +140,13 @@ fn singular(name: &str) -> String {
     }
 }
 
-/// Whether nearly all of a sample of its values are in the parent. Programs write 0, -1 or '' for none.
+/// Whether nearly all of a sample of its values are in the parent, once each. Programs write 0, -1 or '' for none.
 fn is_confirmed(job: &Job, table: &Table, column: &Column, parent: &Table, key: &str) -> Result<bool> {
     let (column, table) = (quote(&column.name), quote(&table.name));
     let some =
         format!("SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}");
     let is_there = format!(
-        "EXISTS (SELECT 1 FROM {} AS parent WHERE parent.{} = sample.v)",
+        "(SELECT count(*) FROM {} AS parent WHERE parent.{} = sample.v) = 1",
         quote(&parent.name),
         quote(key)
     );

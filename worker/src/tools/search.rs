@@ -6,7 +6,7 @@ use caseless::default_case_fold_str;
 use rusqlite::types::ValueRef;
 use shop_sql_lexer::{names::quote, token::tokens};
 use shop_sql_wire::{
-    call::Answer,
+    call::{Answer, Reply},
     failure::Code,
     replies::{Match, Matches, to_json},
 };
@@ -22,6 +22,7 @@ use crate::{
     catalog::Kind,
     error::{Error, Result},
     functions::text::unaccent,
+    replies,
     session::{Table, all_rows_of},
 };
 
@@ -60,7 +61,15 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
             next_offset,
         })
     };
-    let (mut matches, mut next) = (Vec::new(), None);
+    if offset % ROWS_PER_TABLE > 0
+        && job.request.earlier_version.is_some_and(|earlier| earlier != job.reading.fingerprint())
+    {
+        job.warn(
+            "The database changed since this search's last page, so rows may be counted twice or missed."
+                .into(),
+        );
+    }
+    let (mut matches, mut next, mut skipped_a_blob) = (Vec::new(), None, false);
     let first = (offset / ROWS_PER_TABLE) as usize;
     for (number, table) in tables.iter().enumerate().skip(first) {
         let start = number as u64 * ROWS_PER_TABLE;
@@ -70,11 +79,17 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
         }
         job.report_reads(|| vec![table.name.clone()])?;
         let earlier = matches.len();
-        let mut scan = Scan { rows: offset.saturating_sub(start), is_done: false, matches: Vec::new() };
+        let mut scan = Scan {
+            rows: offset.saturating_sub(start),
+            is_done: false,
+            skipped_a_blob: false,
+            matches: Vec::new(),
+        };
         if let Some(cause) = why_not(job, table, scan.run(job, table, &needle, ends))? {
             job.warn(format!("{} could not be searched to its end: {cause}", job.full_name(&table.name)));
             scan.is_done = true;
         }
+        skipped_a_blob |= scan.skipped_a_blob;
         matches.extend(scan.matches.into_iter().filter(|found| found.rows > 0));
         if earlier > 0 && render(&matches, Some(u64::MAX), MAX_VALUES).len() > job.budget() {
             matches.truncate(earlier);
@@ -85,6 +100,12 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
             next = Some(start + scan.rows);
             break;
         }
+    }
+    if matches.is_empty() && skipped_a_blob {
+        job.warn("BLOBs were not searched. If they hold compressed text, uncompress() reads it.".into());
+    }
+    if next.is_some() {
+        replies::send(&Reply::Version(job.reading.fingerprint()))?;
     }
     let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| render(&matches, next, values));
     fitted
@@ -110,6 +131,7 @@ struct Scan {
     /// How many have been searched, by this call and earlier ones.
     rows: u64,
     is_done: bool,
+    skipped_a_blob: bool,
     /// One for each column.
     matches: Vec<Match>,
 }
@@ -120,8 +142,10 @@ impl Scan {
         columns.retain(|column| !column.generated);
         let names: Vec<String> = columns.iter().map(|column| quote(&column.name)).collect();
         // No BLOB is searched, so none is read.
-        let values: Vec<String> =
-            names.iter().map(|name| format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} END")).collect();
+        let values: Vec<String> = names
+            .iter()
+            .map(|name| format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} ELSE x'' END"))
+            .collect();
         let sql = format!(
             "SELECT {} FROM {} LIMIT -1 OFFSET {}",
             values.join(", "),
@@ -161,6 +185,7 @@ impl Scan {
     fn add(&mut self, row: &rusqlite::Row, needle: &Needle) -> Result<()> {
         for (at, found) in self.matches.iter_mut().enumerate() {
             let value = row.get_ref(at)?;
+            self.skipped_a_blob |= matches!(value, ValueRef::Blob(_));
             if needle.is_in(value) {
                 found.rows += 1;
                 let cell = (found.values.len() < MAX_VALUES).then(|| short_cell(value));
@@ -176,15 +201,29 @@ impl Needle {
     fn is_in(&self, value: ValueRef) -> bool {
         let wanted = self.folded.as_bytes();
         match value {
+            ValueRef::Text(text)
+                if unescaped(text).is_some_and(|json| fold(&json).contains(&self.folded)) =>
+            {
+                true
+            }
             ValueRef::Text(text) if text.is_ascii() => {
                 text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
             }
             ValueRef::Text(text) => fold(&String::from_utf8_lossy(text)).contains(&self.folded),
             ValueRef::Integer(integer) => self.is_number && integer.to_string().contains(&self.folded),
-            ValueRef::Real(real) => self.is_number && real.to_string().contains(&self.folded),
+            ValueRef::Real(real) => self.is_number && format!("{real:?}").contains(&self.folded),
             ValueRef::Null | ValueRef::Blob(_) => false,
         }
     }
+}
+
+/// Many programs write `ü` in JSON as `\u00fc`.
+fn unescaped(text: &[u8]) -> Option<String> {
+    let may_be_json = matches!(text.first(), Some(b'{' | b'[' | b'"')) && text.contains(&b'\\');
+    may_be_json
+        .then(|| serde_json::from_slice::<serde_json::Value>(text).ok())
+        .flatten()
+        .map(|json| json.to_string())
 }
 
 fn fold(text: &str) -> String {

@@ -1,6 +1,6 @@
 //! Warns where a query that runs without an error is likely to mislead.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use shop_sql_lexer::{
     gate::OneQuery,
@@ -18,11 +18,13 @@ use crate::{
     catalog::{Column, stand_in_for},
     error::{Error, Result},
     functions::{NULL_DATE, NULL_DATE_FAILURE},
+    stored_as::iso_separator,
 };
 
 const DATE_FUNCTIONS: [&str; 7] =
     ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
 const MAX_TABLES: usize = 12;
+const MAX_MENTIONS: usize = 50;
 /// For running a query again to see its date functions' results: a few milliseconds, or about a second.
 const GLANCE_TICKS: u64 = 200;
 const SEARCH_TICKS: u64 = 20_000;
@@ -38,12 +40,12 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
     let has_star = all
         .windows(2)
         .any(|pair| pair[1].is("*") && ["SELECT", "DISTINCT", ",", "."].iter().any(|word| pair[0].is(word)));
-    let is_named =
-        |column: &Column| all.iter().any(|token| token.kind != Kind::String && token.names(&column.name));
-    for name in job.session.tables_behind(sources.clone())?.iter().take(MAX_TABLES) {
+    let distinct: BTreeSet<String> = sources.iter().map(|name| name.to_ascii_lowercase()).collect();
+    for name in distinct.iter().take(MAX_TABLES) {
         let Some(table) = job.session.visible_table(name)? else { continue };
-        let gives_all = has_star && sources.iter().any(|source| source.eq_ignore_ascii_case(name));
-        let is_read = |column: &Column| !column.is_rowid && (gives_all || is_named(column));
+        let name = &table.name;
+        let is_named = |column: &Column| names_column(&all, &distinct, name, &column.name);
+        let is_read = |column: &Column| !column.is_rowid && (has_star || is_named(column));
         for (column, storage) in job.session.storage(table, is_read)? {
             if let Some(warning) =
                 in_words(&format!("{}.{}", typed_in(job.database(), name), typed(&column)), &storage)
@@ -51,7 +53,22 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
                 job.warn(warning);
             }
         }
-        for column in &job.session.judged(table)?.columns {
+        let judged = job.session.judged(table)?;
+        for column in &judged.columns {
+            if let Some(&own) = judged.separators.borrow().get(&column.name)
+                && is_named(column)
+                && all.iter().any(|token| {
+                    token.kind == Kind::String
+                        && iso_separator(&token.text[1..]).is_some_and(|used| used != own)
+                })
+            {
+                job.warn(format!(
+                    "{}.{} is written like '2026-03-14{}15:09:26', and a time in the query is not. They compare as text, so write it alike.",
+                    typed_in(job.database(), name),
+                    typed(&column.name),
+                    char::from(own)
+                ));
+            }
             if let Some(collation) = column.foreign_collation.as_ref().filter(|_| is_named(column)) {
                 job.warn(format!(
                     "{}.{} has the collation {collation}, which only the database's own program has. {} stands in for it, \
@@ -64,6 +81,27 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Unless each mention is after the name or the alias of another of the query's `tables`.
+fn names_column(all: &[Token], tables: &BTreeSet<String>, table: &str, column: &str) -> bool {
+    let means = |qualifier: &str, table: &str| {
+        let alias_after = |at: usize| all[at + 1..].iter().find(|token| !token.is("AS"));
+        qualifier.eq_ignore_ascii_case(table)
+            || (0..all.len())
+                .any(|at| all[at].names(table) && alias_after(at).is_some_and(|alias| alias.names(qualifier)))
+    };
+    let mentions = (0..all.len()).filter(|&at| all[at].kind != Kind::String && all[at].names(column));
+    let qualifiers: BTreeSet<_> = mentions
+        .map(|at| (at >= 2 && all[at - 1].is(".")).then(|| all[at - 2].name()).flatten())
+        .take(MAX_MENTIONS)
+        .collect();
+    qualifiers.iter().any(|qualifier| match qualifier {
+        Some(qualifier) => {
+            means(qualifier, table) || !tables.iter().take(MAX_TABLES).any(|other| means(qualifier, other))
+        }
+        None => true,
+    })
 }
 
 fn in_words(column: &str, storage: &Storage) -> Option<String> {
@@ -79,8 +117,9 @@ fn in_words(column: &str, storage: &Storage) -> Option<String> {
         }
         kind => format!("holds a time as {}, which date text cannot be compared with", kind.name()),
     };
-    let reading = storage.sql.as_ref().map(|sql| format!("Read it as {sql}.")).or(storage.note.clone());
-    Some(format!("{column} {what}. {}", reading.unwrap_or_default()))
+    let reading = storage.sql.as_ref().map(|sql| format!("Read it as {sql}."));
+    let advice: Vec<String> = reading.into_iter().chain(storage.note.clone()).collect();
+    Some(format!("{column} {what}. {}", advice.join(" ")))
 }
 
 /// The query must run as it is written, so a copy runs for a moment in which such a NULL is an error.
