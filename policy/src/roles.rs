@@ -107,7 +107,7 @@ impl Role {
                 (Resource::RLIMIT_CPU, sealer_cpu_seconds(policy)),
             ],
         };
-        let descriptors = 4 * (MAX_WORKERS + policy.databases.len()) as u64;
+        let descriptors = (4 * MAX_WORKERS + 5 * policy.databases.len()) as u64;
         let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, descriptors)];
         Profile {
             readable_folder: database_folder.filter(|_| self == Self::Supervisor).map(Path::to_owned),
@@ -134,7 +134,7 @@ impl Role {
                 (always, Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" }),
                 (always, holding(&[DatabaseFile], "a database file, read-only, while handing it over or comparing its header")),
                 (sealed, holding(&[Copy, Copy, Channel], "the sealed copy, the next one, and a channel to its sealer")),
-                (sealed && several, holding(&[], "the same for each attached database")),
+                (several, holding(&[], "the same for each attached database")),
                 (policy.secrets.key_file.is_some(), holding(&[Key], "the key of pseudonym(), which it never reads")),
             ],
             Self::Front => vec![

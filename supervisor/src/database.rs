@@ -176,7 +176,10 @@ impl Database {
     }
 
     fn served_names_of(&self, id: FileId) -> usize {
-        self.all_files.iter().filter(|name| lstat(*name).is_ok_and(|file| FileId::of(&file) == id)).count()
+        self.all_files
+            .iter()
+            .filter(|name| lstat(name.as_path()).is_ok_and(|file| FileId::of(&file) == id))
+            .count()
     }
 }
 

@@ -227,6 +227,7 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
         "{explained}"
     );
     assert_has(printed(OPEN, "policy check"), "sensitive-column:crm.people.phone");
+    assert_has(printed(OPEN, "verify"), "Real query (database crm): works");
     assert_has(printed(OPEN, "schema"), "crm.people (1 row)");
     assert_has(printed(OPEN, "schema --format mermaid"), "\"crm#46;people\" |o--o{ \"crm#46;calls\"");
     for (old, new, part) in [("", OPEN, "gains the database"), (SEALED, OPEN, "`crm.people.phone`")] {

@@ -20,7 +20,7 @@ pub struct Report {
 /// A real query through the real roles, which must work.
 #[derive(Serialize)]
 pub struct Query {
-    pub name: &'static str,
+    pub name: String,
     pub ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

@@ -30,10 +30,10 @@ pub fn run_all(config: &Config, sample: &[u8]) -> io::Result<Vec<Query>> {
         LandlockNeed::Required => "required",
         LandlockNeed::BestEffort => "best-effort",
     };
-    let run = |name, database: &PathBuf, rules: &str, sql, expected: &str| {
+    let run = |name: &str, database: &PathBuf, rules: &str, sql, expected: &str| {
         fs::write(&policy, format!("version = 2\nsandbox.landlock = '{landlock}'\n{rules}"))?;
         let error = why_not(database, &policy, sql, expected)?;
-        Ok::<_, io::Error>(Query { name, ok: error.is_none(), error })
+        Ok::<_, io::Error>(Query { name: name.into(), ok: error.is_none(), error })
     };
     let large = format!("n,clock,large\n10,1,{}", "0".repeat(LARGE_BYTES));
     let mut queries = Vec::new();
@@ -43,6 +43,9 @@ pub fn run_all(config: &Config, sample: &[u8]) -> io::Result<Vec<Query>> {
     }
     if let Some(database) = &config.database {
         queries.push(run("database", database, "", NO_ROW_OF_IT, "n\n1")?);
+    }
+    for (name, file) in &config.attached {
+        queries.push(run(&format!("database {name}"), &file.path, "", NO_ROW_OF_IT, "n\n1")?);
     }
     Ok(queries)
 }

@@ -61,7 +61,7 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
             next_offset,
         })
     };
-    if offset % ROWS_PER_TABLE > 0
+    if !offset.is_multiple_of(ROWS_PER_TABLE)
         && job.request.earlier_version.is_some_and(|earlier| earlier != job.reading.fingerprint())
     {
         job.warn(
