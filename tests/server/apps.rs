@@ -275,7 +275,8 @@ fn a_profile_of_a_large_table_sees_all_over_it() {
     let mut server = scratch.serve("limits.timeout_ms = 600000\nlimits.max_reply_bytes = 600");
     for table in ["t", "keyless"] {
         let profile = server.ok("profile_table", json!({ "table": table }));
-        let [id, kind] = [&profile["columns"][0], &profile["columns"][1]];
+        let rest = server.ok("profile_table", json!({ "table": table, "offset": 1 }));
+        let [id, kind] = [&profile["columns"][0], &rest["columns"][0]];
         assert_eq!(
             json!([profile["complete"], id["max"], id["exactRange"], kind["top"][1][0]]),
             json!([false, 100_000, true, "late"])

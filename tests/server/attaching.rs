@@ -145,7 +145,8 @@ fn sixty_four_are_listed_and_searched_in_pages_and_ten_are_joined() {
     let join = |count: usize| format!("SELECT count(*) FROM {}.t", names[..count].join(".t, "));
     assert_eq!(server.rows(&join(10)), json!([[1]]));
     assert_has(server.error(&join(11)), "at most ten");
-    assert_has(run(command.args(["--attach", "more.db"])).stderr, "at most 64");
+    let too_many = (0..65).map(|n| format!("--attach=d{n}.db"));
+    assert_has(run(scratch.command("").args(too_many)).stderr, "at most 64");
 }
 
 #[test]

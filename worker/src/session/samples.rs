@@ -177,7 +177,7 @@ impl Session {
         let outcome = outcome.and_then(|()| {
             let mut sparse =
                 samples.iter_mut().filter(|sample| !sample.is_whole && sample.values.len() < FEW_VALUES);
-            allowance::within_ticks(TIME, TICKS, || {
+            allowance::within_ticks(TIME, TICKS / 2, || {
                 sparse.try_for_each(|sample| {
                     let some = format!(
                         "SELECT {} AS v FROM {} LIMIT {SPARSE_ROWS}",
