@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::{
-    Args, Parser, Subcommand, ValueEnum,
+    Args, CommandFactory, Parser, Subcommand, ValueEnum,
     error::{ContextKind, ContextValue, ErrorKind},
 };
 
@@ -42,7 +42,7 @@ pub struct Options {
 impl Options {
     /// Exits on wrong usage, with a tip if a database seems to be given as other programs take it.
     pub fn of_this_process() -> Self {
-        Self::try_parse().unwrap_or_else(|mut error| {
+        let options = Self::try_parse().unwrap_or_else(|mut error| {
             let words: Vec<PathBuf> = env::args_os().map(PathBuf::from).collect();
             let is_option = |word: &Path| word.to_string_lossy().starts_with('-');
             let is_file = |word: &Path| {
@@ -66,7 +66,17 @@ impl Options {
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
             }
             error.exit()
-        })
+        });
+        // Clap keeps only those after the command.
+        let given = env::args_os()
+            .filter(|word| word.to_string_lossy().split('=').next() == Some("--attach"))
+            .count();
+        if (1..given).contains(&options.attach.len()) {
+            Self::command()
+                .error(ErrorKind::ArgumentConflict, "give every --attach on one side of the command")
+                .exit()
+        }
+        options
     }
 }
 

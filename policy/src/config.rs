@@ -1,10 +1,14 @@
 //! Everything that is decided before the sandbox closes, as the plain data that the children get.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
+use shop_sql_sandbox::profile::Profile;
 use shop_sql_wire::policy::Policy;
 
-use crate::{file::PolicyFile, variables::Variables};
+use crate::{file::PolicyFile, roles::Role, variables::Variables};
 
 pub struct Config {
     pub policy: Policy,
@@ -33,6 +37,18 @@ pub struct AttachedFile {
 }
 
 impl Config {
+    /// As `Role::profile`, with the folders of all the databases.
+    pub fn profile_of(&self, role: Role) -> Profile {
+        let mut profile = role.profile(&self.policy, self.database_folder.as_deref());
+        if role == Role::Supervisor {
+            let folders: BTreeSet<_> =
+                self.attached.values().filter_map(|file| file.folder.clone()).collect();
+            let is_other = |folder: &_| Some(folder) != self.database_folder.as_ref();
+            profile.other_readable_folders = folders.into_iter().filter(is_other).collect();
+        }
+        profile
+    }
+
     /// The attached databases' paths by name, as people are shown them.
     pub fn attached_paths(&self) -> BTreeMap<&str, String> {
         self.attached.iter().map(|(name, file)| (name.as_str(), file.path.display().to_string())).collect()

@@ -1,6 +1,6 @@
 //! What each process may do. Enforcement, `policy explain` and `verify` all read it from here.
 
-use std::{collections::BTreeSet, env::consts::ARCH, path::Path};
+use std::{env::consts::ARCH, path::Path};
 
 use nix::sys::resource::Resource;
 use shop_sql_sandbox::{
@@ -8,8 +8,6 @@ use shop_sql_sandbox::{
     syscall_list::{self, Rule},
 };
 use shop_sql_wire::policy::{LandlockNeed, Policy};
-
-use crate::config::Config;
 
 const SUPERVISOR: &str = include_str!("../syscalls/supervisor");
 const SETUP: &str = include_str!("../syscalls/setup");
@@ -78,18 +76,6 @@ impl Role {
             Self::Worker => "worker",
             Self::Sealer => "sealer",
         }
-    }
-
-    /// As `profile`, with the folders of all the databases.
-    pub fn configured(self, config: &Config) -> Profile {
-        let mut profile = self.profile(&config.policy, config.database_folder.as_deref());
-        if self == Self::Supervisor {
-            let folders: BTreeSet<_> =
-                config.attached.values().filter_map(|file| file.folder.clone()).collect();
-            let is_other = |folder: &_| Some(folder) != config.database_folder.as_ref();
-            profile.other_readable_folders = folders.into_iter().filter(is_other).collect();
-        }
-        profile
     }
 
     pub fn profile(self, policy: &Policy, database_folder: Option<&Path>) -> Profile {

@@ -194,7 +194,8 @@ impl Calls {
                     diagnostics::note(&details);
                     *last = details;
                 }
-                let message = "The database's schema no longer fits the policy, so nothing can be read.";
+                let message =
+                    "The database's schema no longer fits the policy, so nothing in it can be read.";
                 Err(Code::PolicyDenied
                     .because(message)
                     .hint("Ask the operator to run `shop-sql-mcp policy check`."))

@@ -150,7 +150,7 @@ fn kernel_guards(policy: &Policy) -> &'static str {
 }
 
 fn rights(role: Role, config: &Config) -> Rights {
-    let profile = role.configured(config);
+    let profile = config.profile_of(role);
     Rights {
         role: role.name(),
         readable_folder: profile.readable_folder.map(|folder| folder.display().to_string()),

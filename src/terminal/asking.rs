@@ -1,12 +1,12 @@
 //! Calls a tool for a person, and reads its reply. Errors are worded for that person.
 
-use std::future::pending;
+use std::{collections::BTreeSet, future::pending};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use shop_sql_wire::{failure::Code, policy::Tool, replies::More};
 
-use super::wording::in_words;
+use super::wording::{for_a_person, in_words};
 use crate::calls::{Calls, Outcome};
 
 /// The reply's JSON.
@@ -29,6 +29,20 @@ pub async fn reply(tool: Tool, outcome: Outcome) -> Result<String, String> {
 /// A worker is not trusted to have sent the right type.
 pub fn read<Reply: DeserializeOwned>(json: &str) -> Result<Reply, String> {
     serde_json::from_str(json).map_err(|cause| format!("unreadable reply: {cause}"))
+}
+
+#[derive(Deserialize)]
+pub struct Warned<Reply> {
+    #[serde(flatten)]
+    pub reply: Reply,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+/// Each warning once, in words for a person.
+pub fn remarks<'a>(warnings: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let distinct: BTreeSet<&String> = warnings.into_iter().collect();
+    distinct.into_iter().map(|warning| for_a_person(warning)).collect()
 }
 
 /// Every page of a listing: at least one.

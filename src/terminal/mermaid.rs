@@ -10,7 +10,7 @@ use shop_sql_wire::{
     replies::{SchemaColumn, TableDescription},
 };
 
-use super::asking::{call, read, whole};
+use super::asking::{call, read, remarks, whole};
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, inert::inert},
@@ -20,6 +20,8 @@ use crate::{
 #[derive(Deserialize)]
 struct Schema {
     tables: Vec<Entity>,
+    #[serde(default)]
+    warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +46,8 @@ struct KeyPart {
 /// With `centre`, only that table and those that a foreign key joins to it.
 pub async fn run(calls: &Calls, centre: Option<&str>) -> Result<Printed, String> {
     let schema = Schema::deserialize(whole(calls, Tool::GetDatabaseSchema, json!({})).await?);
-    let mut entities = schema.map_err(|cause| format!("unreadable reply: {cause}"))?.tables;
+    let Schema { tables: mut entities, warnings } =
+        schema.map_err(|cause| format!("unreadable reply: {cause}"))?;
     for entity in &mut entities {
         let database = entity.database.as_deref();
         entity.name = in_database(database, &entity.name);
@@ -68,7 +71,8 @@ pub async fn run(calls: &Calls, centre: Option<&str>) -> Result<Printed, String>
         }
     }
     let cut = entities.iter().filter(|entity| entity.truncated);
-    let remarks = cut.map(|entity| format!("columns of {} were left out.", inert(&entity.name))).collect();
+    let mut remarks = remarks(&warnings);
+    remarks.extend(cut.map(|entity| format!("columns of {} were left out.", inert(&entity.name))));
     Ok(Printed { text, remarks, status: SUCCESS })
 }
 

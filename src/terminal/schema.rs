@@ -8,7 +8,7 @@ use shop_sql_wire::{
 };
 
 use super::{
-    asking::{pages, whole},
+    asking::{Warned, pages, remarks, whole},
     wording::stored_as,
 };
 use crate::{
@@ -44,10 +44,12 @@ pub async fn as_json(calls: &Calls, table: Option<&str>) -> Result<Printed, Stri
 }
 
 pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
-    let pages = pages(calls, Tool::GetDatabaseSchema, json!({}), |page: &DatabaseSchema| page.more).await?;
+    let pages =
+        pages(calls, Tool::GetDatabaseSchema, json!({}), |page: &Warned<DatabaseSchema>| page.reply.more)
+            .await?;
     let mut sections = Vec::new();
-    let mut remarks = Vec::new();
-    for table in pages.iter().flat_map(|page| page.tables.iter()) {
+    let mut remarks = remarks(pages.iter().flat_map(|page| &page.warnings));
+    for table in pages.iter().flat_map(|page| page.reply.tables.iter()) {
         sections.push(section(table));
         if table.truncated {
             remarks.push(format!(

@@ -1,6 +1,5 @@
 //! `search`: where a text occurs inside stored values.
 
-use serde::Deserialize;
 use serde_json::json;
 use shop_sql_lexer::names::in_database;
 use shop_sql_wire::{
@@ -8,7 +7,10 @@ use shop_sql_wire::{
     replies::{Match, Matches, More},
 };
 
-use super::{asking::pages, values::shown, wording::for_a_person};
+use super::{
+    asking::{Warned, pages, remarks},
+    values::shown,
+};
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, table::Table},
@@ -16,21 +18,14 @@ use crate::{
 
 const MAX_VALUES: usize = 5;
 
-#[derive(Deserialize)]
-struct Page {
-    #[serde(flatten)]
-    found: Matches,
-    #[serde(default)]
-    warnings: Vec<String>,
-}
-
 pub async fn run(calls: &Calls, text: &str) -> Result<Printed, String> {
-    let more = |page: &Page| More { has_more: !page.found.complete, next_offset: page.found.next_offset };
+    let more =
+        |page: &Warned<Matches>| More { has_more: !page.reply.complete, next_offset: page.reply.next_offset };
+    let pages = pages(calls, Tool::SearchValues, json!({ "text": text }), more).await?;
+    let mut remarks = remarks(pages.iter().flat_map(|page| &page.warnings));
     let mut matches: Vec<Match> = Vec::new();
-    let mut remarks = Vec::new();
-    for page in pages(calls, Tool::SearchValues, json!({ "text": text }), more).await? {
-        remarks.extend(page.warnings.iter().map(|warning| for_a_person(warning)));
-        for mut found in page.found.matches {
+    for page in pages {
+        for mut found in page.reply.matches {
             found.table = in_database(found.database.as_deref(), &found.table);
             add(&mut matches, found);
         }

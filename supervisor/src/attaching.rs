@@ -16,7 +16,7 @@ pub fn name_and_path(flag: &OsString) -> Result<(String, PathBuf), String> {
     let first = bytes.iter().position(|byte| b"=/".contains(byte));
     let (name, path) = match first.filter(|&at| bytes[at] == b'=') {
         Some(at) => (OsStr::from_bytes(&bytes[..at]), Path::new(OsStr::from_bytes(&bytes[at + 1..]))),
-        None => (Path::new(flag).file_stem().unwrap_or_default(), Path::new(flag)),
+        None => (Path::new(flag).file_stem().unwrap_or(flag), Path::new(flag)),
     };
     if path.as_os_str().is_empty() {
         return Err("--attach needs a path: write --attach PATH or --attach NAME=PATH.".into());

@@ -42,7 +42,7 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     process::expect_children()?;
     let signals = process::take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?;
 
-    let profile = Role::Supervisor.configured(config);
+    let profile = config.profile_of(Role::Supervisor);
     let files_confined = profile.confine_files()?;
     let (channel, fronts_end) = descriptors::channel()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();

@@ -32,17 +32,17 @@ fn main() {
     a_worker_that_sends_a_malformed_request_is_ended_alone();
 }
 
-/// Ways to spoil a request of two bytes.
+/// Ways to spoil a request of a kind and its arguments.
 fn malformed(sound: &[u8]) -> Vec<Vec<u8>> {
-    let [2, 0, 0, 0, kind, argument] = *sound else { panic!("{sound:?}") };
+    let [length, 0, 0, 0, kind, ref arguments @ ..] = *sound else { panic!("{sound:?}") };
     vec![
         vec![],
-        vec![2, 0],
-        vec![2, 0, 0, 0, kind],
-        vec![3, 0, 0, 0, kind, argument, 0],
-        vec![2, 0, 0, 0, 99, argument],
-        vec![2, 0, 0, 0, kind, 99],
-        vec![255, 255, 255, 255, kind, argument],
+        vec![length, 0],
+        sound[..sound.len() - 1].to_vec(),
+        [&[length + 1, 0, 0, 0, kind], arguments, &[0]].concat(),
+        [&[length, 0, 0, 0, 99], arguments].concat(),
+        [&[length, 0, 0, 0, kind, 99], &arguments[1..]].concat(),
+        [&[255, 255, 255, 255, kind], arguments].concat(),
         [sound, &[0]].concat(),
         [sound, sound].concat(),
         [sound, &[0; 4000]].concat(),

@@ -83,6 +83,7 @@ fn a_hint_looks_in_the_other_databases() {
         ("SELECT * FROM crm.orders", "Did you mean orders?"),
         ("SELECT * FROM erp.items", "The databases are: main, crm."),
         ("SELECT p.phone FROM products, crm.people p", "Columns of crm.people: id, segment, seen."),
+        ("SELECT * FROM orders, crm.pragma_table_info('people')", "as the last argument"),
         ("ATTACH 'x' AS y", "--attach"),
     ] {
         assert_has(&server.error(sql)["hint"], part);
@@ -134,7 +135,11 @@ fn sixty_four_are_listed_and_searched_in_pages_and_ten_are_joined() {
             all.as_array().unwrap().iter().map(Value::to_string).collect();
         assert_eq!((all.as_array().unwrap().len(), distinct.len()), (129, 129), "{tool}");
     }
-    assert_eq!(server.ok("list_tables", json!({ "offset": 129 })), json!({ "tables": [] }));
+    let next = json!({ "offset": server.ok("list_tables", json!({}))["nextOffset"] });
+    let second_page = server.ok("list_tables", next.clone())["tables"][0].clone();
+    fs::rename(&scratch.db, scratch.root.join("away")).unwrap();
+    assert_eq!(server.ok("list_tables", next)["tables"][0], second_page);
+    fs::rename(scratch.root.join("away"), &scratch.db).unwrap();
     let (mut found, mut offset) = (0, json!(0));
     while !offset.is_null() {
         let page = server.ok("search_values", json!({ "text": "needle", "offset": offset }));
@@ -177,6 +182,7 @@ fn bad_input_stops_the_start_and_names_the_cure() {
         ("", "--attach Unrestricted=crm.db", "NAME="),
         ("", "--attach crm.db --attach CRM=other.db", "is taken"),
         ("", "--db crm.db", "--attach"),
+        ("", "--attach crm.db schema --attach other.db", "one side"),
         ("", "--attach data", "is a folder"),
         ("", "--attach crm.db --attach twin.db", "one file"),
         ("", "--attach log=data/test.db-wal", "side file"),
@@ -229,6 +235,7 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
     );
     assert_has(printed(OPEN, "policy check"), "sensitive-column:crm.people.phone");
     assert_has(printed(OPEN, "verify"), "Real query (database crm): works");
+    assert_has(scratch.run("", &["--attach", "gone.db", "schema"]).stderr, "unavailable: gone");
     assert_has(printed(OPEN, "schema"), "crm.people (1 row)");
     assert_has(printed(OPEN, "schema --format mermaid"), "\"crm#46;people\" |o--o{ \"crm#46;calls\"");
     for (old, new, part) in [("", OPEN, "gains the database"), (SEALED, OPEN, "`crm.people.phone`")] {

@@ -59,7 +59,15 @@ async fn compare(calls: &Calls) -> Result<Report, String> {
         let mut own = Changes::default();
         compare_tables(calls, name, [&before, &after], &mut own, &mut warnings).await?;
         for change in own.0 {
-            changes.add(in_database(Some(name), &change.subject), change.widens, change.message);
+            let is_a_query = change
+                .subject
+                .strip_prefix("queries.")
+                .is_some_and(|query| after.queries.contains_key(query));
+            changes.add(
+                in_database((!is_a_query).then_some(name), &change.subject),
+                change.widens,
+                change.message,
+            );
         }
     }
     settings::compare(old, new, &mut changes);

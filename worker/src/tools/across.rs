@@ -1,6 +1,9 @@
 //! A listing or a search over every database: each answers as if alone, and the answers are joined.
 
-use std::time::{Duration, Instant};
+use std::{
+    cmp::Ordering,
+    time::{Duration, Instant},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -20,6 +23,8 @@ use crate::error::{Error, Result};
 
 /// After this, the remaining databases are left for the next page.
 const PAGE_TIME: Duration = Duration::from_secs(5);
+/// For a database that is locked. A sealed one's first copy may take longer.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// For the keys that say where the next page starts.
 const PAGING_BYTES: usize = 64;
 
@@ -49,12 +54,14 @@ struct Listing {
     warnings: Vec<String>,
 }
 
-/// A database's share of the offsets. Its own offset n is `start + n * step` in the whole.
-struct Stretch {
-    number: usize,
-    start: u64,
-    step: u64,
-    tables: u64,
+/// An offset is a database's own times this, plus its number. So none shifts when another database comes or goes.
+const STEP: u64 = MAX_ATTACHED as u64 + 1;
+
+struct Survey {
+    /// The databases from the offset on that can be read and have something to list, or else any one that can be read.
+    numbers: Vec<usize>,
+    total_tables: u64,
+    warnings: Vec<String>,
 }
 
 pub fn run(
@@ -64,23 +71,28 @@ pub fn run(
 ) -> Result<Answer> {
     let budget = databases.settings.policy.limits.max_reply_bytes;
     let mut call = asked.request.call.clone();
-    let (stretches, warnings) = survey(databases, asked)?;
-    let total: u64 = stretches.iter().map(|stretch| stretch.tables).sum();
-    let (stretches, mut own_offset) = from_offset(stretches, &mut call);
+    let offset = *offset_of(&mut call);
+    let first = (offset % STEP) as usize;
+    let Survey { numbers, total_tables, warnings } = survey(databases, asked, first)?;
     let reserved = PAGING_BYTES
         + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
     let ends = Instant::now() + PAGE_TIME.min(time_left(asked) / 4);
     let mut listing = Listing { warnings, ..Listing::default() };
-    for (at, stretch) in stretches.iter().enumerate() {
-        let following = stretches.get(at + 1).map(|next| next.start);
+    for (at, &number) in numbers.iter().enumerate() {
+        let following = numbers.get(at + 1).map(|&next| next as u64);
         let with_part = |part: &Answer| -> Result<Listing> {
-            let longer = listing.followed_by(part, stretch, following, total)?;
+            let longer = listing.followed_by(part, number, following, total_tables)?;
             // Otherwise it starts the next page, which `listing` already points to.
             Ok(if at == 0 || to_json(&longer).len() <= budget { longer } else { listing.clone() })
         };
         let whole = |part: &Answer| Ok(with_part(part)?.into_answer());
-        *offset_of(&mut call) = std::mem::take(&mut own_offset);
-        let part = databases.read(stretch.number, asked, |job| {
+        *offset_of(&mut call) = match number.cmp(&first) {
+            // Asked past its end, it gives an empty reply.
+            Ordering::Less => u64::MAX,
+            Ordering::Equal => offset / STEP,
+            Ordering::Greater => 0,
+        };
+        let part = databases.read(number, asked, |job| {
             let mut job = Job::new(job.settings, job.reading, job.request, job.deadline);
             job.role = Role::Part { reserved, whole: &whole };
             answer(job, &call)
@@ -93,34 +105,30 @@ pub fn run(
     Ok(listing.into_answer())
 }
 
-/// The databases that can be read, and a warning for the others. Fails if there is none.
-fn survey(databases: &mut Databases, asked: Asked) -> Result<(Vec<Stretch>, Vec<String>)> {
+/// Fails if no database can be read.
+fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Survey> {
     let policy = &databases.settings.policy;
-    let (mut stretches, mut failures, mut tables_before) = (Vec::new(), Vec::new(), 0);
+    let (mut counts, mut failures) = (Vec::new(), Vec::new());
     let ends = Instant::now() + time_left(asked) / 2;
     for (number, name) in policy.database_names().enumerate() {
         // No database may use up the time of those after it.
-        let deadline = Instant::now() + ends.saturating_duration_since(Instant::now()) / 2;
-        let counted = databases.read(number, Asked { deadline, ..asked }, |job| {
-            Ok(matching(&job, filter_of(&job.request.call))?.len() as u64)
-        });
-        match (counted, &asked.request.call) {
-            (Ok(tables), Call::Search { .. }) => stretches.push(Stretch {
-                number,
-                start: number as u64,
-                step: MAX_ATTACHED as u64 + 1,
-                tables,
-            }),
-            (Ok(tables), _) => {
-                stretches.push(Stretch { number, start: tables_before, step: 1, tables });
-                tables_before += tables;
-            }
-            (Err(error), _) => failures.push((name, error)),
+        let share = ends.saturating_duration_since(Instant::now()) / 2;
+        let deadline = Instant::now() + if policy.seals() { share } else { share.min(PATIENCE) };
+        let count = |job: Job| {
+            Ok(matching(
+                &Job::new(job.settings, job.reading, job.request, asked.deadline),
+                filter_of(&job.request.call),
+            )?
+            .len() as u64)
+        };
+        match databases.read(number, Asked { deadline, ..asked }, count) {
+            Ok(tables) => counts.push((number, tables)),
+            Err(error) => failures.push((name, error)),
         }
     }
-    if stretches.is_empty() {
-        return Err(failures.swap_remove(0).1);
-    }
+    let Some(&(any, _)) = counts.first() else { return Err(failures.swap_remove(0).1) };
+    let left = counts.iter().filter(|&&(number, tables)| number >= first && tables > 0);
+    let numbers: Vec<usize> = left.map(|&(number, _)| number).collect();
     let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
     let warning = failures.into_iter().next().map(|(_, error)| {
         let cause = match error.into_reply("it", policy) {
@@ -132,38 +140,18 @@ fn survey(databases: &mut Databases, asked: Asked) -> Result<(Vec<Stretch>, Vec<
             policy.limits.max_reply_bytes / 5,
         )
     });
-    Ok((stretches, Vec::from_iter(warning)))
-}
-
-/// Those that are left at the call's offset, and the first one's own offset. There is at least one.
-fn from_offset(mut stretches: Vec<Stretch>, call: &mut Call) -> (Vec<Stretch>, u64) {
-    let (is_search, offset) = (matches!(call, Call::Search { .. }), *offset_of(call));
-    let is_left = |stretch: &Stretch| match is_search {
-        true => stretch.start >= offset % stretch.step,
-        false => stretch.tables > 0 && stretch.start + stretch.tables > offset,
-    };
-    if !stretches.iter().any(is_left) {
-        // Asked past its end, any of them gives an empty reply.
-        stretches.truncate(1);
-        return (stretches, u64::MAX);
-    }
-    stretches.retain(is_left);
-    let Stretch { start, step, .. } = stretches[0];
-    let is_inside = !is_search || offset % step == start;
-    (stretches, if is_inside { offset.saturating_sub(start) / step } else { 0 })
+    Ok(Survey {
+        numbers: if numbers.is_empty() { vec![any] } else { numbers },
+        total_tables: counts.iter().map(|(_, tables)| tables).sum(),
+        warnings: Vec::from_iter(warning),
+    })
 }
 
 impl Listing {
-    fn followed_by(
-        &self,
-        part: &Answer,
-        stretch: &Stretch,
-        following: Option<u64>,
-        total: u64,
-    ) -> Result<Self> {
+    fn followed_by(&self, part: &Answer, number: usize, following: Option<u64>, total: u64) -> Result<Self> {
         let part: Self = serde_json::from_str(&part.json)
             .map_err(|cause| Error::from(Code::WorkerFailed.because(cause.to_string())))?;
-        let next_offset = part.next_offset.map(|own| stretch.start + own * stretch.step).or(following);
+        let next_offset = part.next_offset.map(|own| own * STEP + number as u64).or(following);
         let mut warnings = self.warnings.clone();
         warnings.extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
         Ok(Self {

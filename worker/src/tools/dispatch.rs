@@ -30,6 +30,9 @@ use crate::{
     settings::Settings,
 };
 
+/// For all attached databases together. One that is not checked by then is checked when it is first read.
+const PATIENCE_AT_START: Duration = Duration::from_secs(3);
+
 pub struct Tools<'a> {
     pub databases: Databases<'a>,
     read_ahead: query::Store,
@@ -104,8 +107,16 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     let policy = &settings.policy;
     let fits = || Answer { json: "{}".into(), rows: 0 };
     let mut outcome = Ok(fits());
-    for number in (0..databases.count()).filter(|&number| settings.of_database(number).policy.needs_check()) {
-        match databases.with_reader(number, |reader| reader.check_fit(asked.deadline)) {
+    let checked: Vec<usize> =
+        (0..databases.count()).filter(|&number| settings.of_database(number).policy.needs_check()).collect();
+    for &number in checked.iter().filter(|&&number| number > 0 && policy.seals() && !settings.reviewing) {
+        // Only to start its sealer, so that all of them wait for their locks at once.
+        let _ = databases.with_reader(number, |reader| reader.check_fit(Instant::now()));
+    }
+    let for_attached = Instant::now() + PATIENCE_AT_START;
+    for number in checked {
+        let deadline = if number == 0 || settings.reviewing { asked.deadline } else { for_attached };
+        match databases.with_reader(number, |reader| reader.check_fit(deadline)) {
             Ok(()) => {}
             Err(misfit @ Error::Misfit(_)) => return Err(misfit),
             Err(other) => outcome = Err(other),

@@ -2,12 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_lexer::{names::typed_in, stored::stored_sources, token::tokens};
+use shop_sql_lexer::{
+    names::{typed, typed_in},
+    stored::stored_sources,
+    token::tokens,
+};
 use shop_sql_wire::failure::{Code, Failure};
 
 use super::{
     databases::{Asked, Databases},
-    job::after_database,
     routing::{self, Route},
 };
 
@@ -35,16 +38,21 @@ pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut fai
         let all: Vec<String> =
             failure.hint.take().into_iter().chain(columns_in(databases, sql, asked)).collect();
         failure.hint = (!all.is_empty()).then(|| all.join(" "));
+    } else if matches!(route, Route::Join(_)) && failure.message.starts_with("ambiguous column name: ") {
+        // The session's own hint knows only the first database's tables.
+        failure.hint = Some("Put the table's name or alias before the column.".into());
+    } else if let Some(name) =
+        policy.database_names().find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
+        && failure.code == Code::SqlError
+    {
+        failure.hint = Some(format!("Put the database's name in double quotes: {}.", typed(name)));
     }
     failure
 }
 
 fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<String> {
     let policy = &databases.settings.policy;
-    let named = policy
-        .database_names()
-        .enumerate()
-        .find_map(|(number, own)| Some((number, after_database(name, own)?)));
+    let named = routing::database_in(name, policy);
     let unknown = name.split_once('.').filter(|_| named.is_none());
     let table = named.map(|(_, table)| table).or(unknown.map(|(_, table)| table)).unwrap_or(name);
     let mut found = Vec::new();
@@ -53,7 +61,9 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
             break;
         }
         let own = databases.read(number, asked, |job| {
-            Ok(job.session.visible_table(table)?.map(|table| typed_in(job.database(), &table.name)))
+            // The dot may be part of a table's own name.
+            let known = job.session.visible_table(name)?.or(job.session.visible_table(table)?);
+            Ok(known.map(|table| typed_in(job.database(), &table.name)))
         });
         found.extend(own.ok().flatten());
     }

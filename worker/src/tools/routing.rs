@@ -40,7 +40,7 @@ pub fn of(request: &Request, policy: &Policy) -> Result<Route, Failure> {
     let covers_all = request.call.tool().is_some_and(|tool| tool.covers_every_database());
     Ok(match (table_of(&request.call), chosen) {
         (Some(table), _) => {
-            let named = policy.database_names().position(|name| after_database(table, name).is_some());
+            let named = database_in(table, policy).map(|(number, _)| number);
             Route::One(named.or(chosen).unwrap_or(0))
         }
         (None, None) if covers_all => Route::Every,
@@ -49,7 +49,7 @@ pub fn of(request: &Request, policy: &Policy) -> Result<Route, Failure> {
 }
 
 pub fn of_sql(sql: &str, policy: &Policy) -> Result<Route, Failure> {
-    let mut needed = BTreeSet::new();
+    let (mut needed, mut qualified_pragma) = (BTreeSet::new(), None);
     for source in stored_sources(sql) {
         let name = source.name.to_ascii_lowercase();
         match &source.schema {
@@ -58,10 +58,18 @@ pub fn of_sql(sql: &str, policy: &Policy) -> Result<Route, Failure> {
             None => needed.extend([0]),
         }
         // These take the database as a string, as in `pragma_table_info('people', 'crm')`.
-        if name.starts_with("pragma_") {
+        if name.starts_with("pragma_") || name == "dbstat" {
+            if source.schema.as_ref().is_some_and(|schema| number_of(schema, policy) > Some(0)) {
+                qualified_pragma = Some(name.clone());
+            }
             let strings = tokens(sql).filter(|token| token.kind == Kind::String);
             needed.extend(strings.filter_map(|string| number_of(&string.name()?, policy)));
         }
+    }
+    if let Some(name) = qualified_pragma.filter(|_| needed.len() > 1) {
+        return Err(Code::SqlError
+            .because(format!("In a query on several databases, SQLite ignores the database before {name}."))
+            .hint("Give it as the last argument, as in pragma_table_info('people', 'crm'), or query that database alone."));
     }
     match needed.len() {
         0 | 1 => Ok(Route::One(needed.pop_first().unwrap_or(0))),
@@ -87,6 +95,13 @@ pub fn table_of(call: &Call) -> Option<&str> {
         Call::Search { table, .. } => table.as_deref(),
         _ => None,
     }
+}
+
+/// The database that a `table` argument starts with, and the rest. Of `app` and `app.v2` it is the longer.
+pub fn database_in<'a>(table: &'a str, policy: &Policy) -> Option<(usize, &'a str)> {
+    let all = policy.database_names().enumerate();
+    all.filter_map(|(number, name)| Some((number, after_database(table, name)?)))
+        .min_by_key(|(_, rest)| rest.len())
 }
 
 pub fn number_of(name: &str, policy: &Policy) -> Option<usize> {
