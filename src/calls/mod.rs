@@ -1,6 +1,5 @@
 //! One tool call from start to end, whoever makes it: checks, a worker, the audit record.
 
-mod awake;
 mod budget;
 mod pages;
 mod pool;

@@ -15,10 +15,12 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{awake::staying_awake, reads::Reads};
+use super::reads::Reads;
 
 /// What a frame may hold beyond the reply budget: its own fields, or a policy's problems.
 const FRAME_SLACK_BYTES: usize = 64 << 10;
+
+const AWAKE_TIME: Duration = Duration::from_micros(200);
 
 pub struct WorkerLink {
     requests: pipe::Sender,
@@ -173,6 +175,23 @@ impl WorkerLink {
         let mut body = vec![0; frame::body_length(header, budget + FRAME_SLACK_BYTES)?];
         self.replies.read_exact(&mut body).await?;
         Reply::decode(&body, budget)
+    }
+}
+
+/// Keeps the event loop from sleeping at first. A quick query takes less time than it takes an idle
+/// processor to wake, and a call would otherwise pay for that three more times.
+async fn staying_awake<T>(work: impl Future<Output = T>) -> T {
+    let awake = async {
+        let started = Instant::now();
+        while started.elapsed() < AWAKE_TIME {
+            tokio::task::yield_now().await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        result = work => result,
+        never = awake => never,
     }
 }
 
