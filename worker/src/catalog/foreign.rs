@@ -1,17 +1,20 @@
 //! Schemas with things that only the database's own program has: a collation, a function, or the
 //! syntax of a fork of SQLite. Each costs only the object that needs it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use shop_sql_lexer::{
     names::quote,
-    sources::sources,
     token::{Token, tokens},
 };
 use shop_sql_wire::replies::ForeignKey;
 
 use super::{
     objects::parenthesized_list,
+    statements::{
+        calls_a_namesake, generation, names_foreign_collation, parses, stand_in_for, without_main,
+        without_unknown_options,
+    },
     structure::{IndexOrigin, StoredIndex, is_built_in},
 };
 use crate::{
@@ -208,59 +211,6 @@ impl Connection {
     }
 }
 
-/// A stored statement without `main.` before its tables, which can mean no other database there.
-pub fn without_main(sql: &str) -> String {
-    let tables: HashSet<usize> = sources(sql).iter().map(|source| source.start).collect();
-    let all: Vec<Token> = tokens(sql).collect();
-    let (mut plain, mut copied) = (String::new(), 0);
-    for (at, token) in all.iter().enumerate().filter(|(_, token)| token.names("main")) {
-        let is_dot = |at: usize| all.get(at).is_some_and(|token| token.is("."));
-        // Otherwise `main` is a table's alias, unless it is what a trigger is on.
-        let is_database = tables.contains(&token.start)
-            || is_dot(at + 3)
-            || at > 0 && all[at - 1].is("ON") && is_trigger(&all);
-        if is_dot(at + 1) && is_database {
-            plain += &format!("{} ", &sql[copied..token.start]);
-            copied = all[at + 1].end();
-        }
-    }
-    plain + &sql[copied..]
-}
-
-fn is_trigger(statement: &[Token]) -> bool {
-    statement.get(1).is_some_and(|kind| kind.is("TRIGGER"))
-}
-
-/// The built-in collation that is likeliest to agree with it.
-pub fn stand_in_for(collation: &str) -> &'static str {
-    let name = collation.to_ascii_lowercase();
-    let is_sensitive = name.contains("sensitive") && !name.contains("insensitive");
-    if name.contains("case") && !is_sensitive || name.ends_with("ci") { "NOCASE" } else { "BINARY" }
-}
-
-fn names_foreign_collation(row: &SchemaRow) -> bool {
-    let all: Vec<Token> = tokens(row.sql.as_deref().unwrap_or_default()).collect();
-    all.windows(2).any(|pair| pair[0].is("COLLATE") && pair[1].name().is_some_and(|name| !is_built_in(&name)))
-}
-
-/// SQLite defines none of these, so the program that built an index had its own, which may differ from ours.
-fn calls_a_namesake(sql: &str) -> bool {
-    const OURS: [&str; 9] = [
-        "casefold",
-        "levenshtein",
-        "regexp",
-        "regexp_extract",
-        "regexp_replace",
-        "split_part",
-        "strptime",
-        "unaccent",
-        "uncompress",
-    ];
-    let all: Vec<Token> = tokens(sql).collect();
-    let is_call = |pair: &[Token]| pair[1].is("(") && OURS.iter().any(|name| pair[0].names(name));
-    all.windows(2).any(is_call) || all.iter().any(|token| token.is("REGEXP"))
-}
-
 fn is_in_known_order(index: &StoredIndex) -> bool {
     index.columns.iter().all(|column| is_built_in(&column.collation))
 }
@@ -272,55 +222,6 @@ fn key_terms(index: &StoredIndex) -> String {
         format!("{} COLLATE {collation} {direction}", quote(column.name.as_deref().unwrap_or_default()))
     });
     terms.collect::<Vec<_>>().join(", ")
-}
-
-/// ` AS (…) STORED` of a generated column.
-fn generation<'a>(sql: &'a str, definition: &[Token]) -> Option<&'a str> {
-    let start = definition.windows(2).rposition(|pair| pair[0].is("AS") && pair[1].is("("))?;
-    let mut depth = 0;
-    let closing = (start + 1..definition.len()).find(|&at| {
-        depth += i32::from(definition[at].is("(")) - i32::from(definition[at].is(")"));
-        depth == 0
-    })?;
-    let last = definition.get(closing + 1).filter(|next| next.is("STORED")).unwrap_or(&definition[closing]);
-    Some(&sql[definition[start - 1].end()..last.end()])
-}
-
-/// A table's statement without options such as `RANDOM ROWID`, if that is all that keeps it from parsing.
-/// `STRICT` goes too where it rejects a fork's types.
-fn without_unknown_options(table: &SchemaRow) -> Option<String> {
-    let sql = table.sql.as_deref()?;
-    let end = tokens(sql).filter(|token| token.is(")")).last()?.end();
-    let has = |word: &str| tokens(&sql[end..]).any(|token| token.is(word));
-    let options = |strict: bool| {
-        let known = [(has("WITHOUT"), "WITHOUT ROWID"), (strict && has("STRICT"), "STRICT")];
-        known
-            .into_iter()
-            .filter_map(|(applies, option)| applies.then_some(option))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    [true, false]
-        .map(|strict| format!("{} {}", &sql[..end], options(strict)))
-        .into_iter()
-        .find(|plain| parses(Some(plain)))
-}
-
-/// Whatever else is wrong with a statement, SQLite's parser takes it.
-fn parses(sql: Option<&str>) -> bool {
-    let Some(sql) = sql.filter(|sql| tokens(sql).next().is_some_and(|first| first.is("CREATE"))) else {
-        return false;
-    };
-    let sql = &sql[..tokens(sql).find(|token| token.is(";")).map_or(sql.len(), |end| end.start)];
-    let compiled = rusqlite::Connection::open_in_memory().and_then(|scratch| scratch.prepare(sql).map(drop));
-    let refusals = [
-        "syntax error",
-        "unrecognized token",
-        "incomplete input",
-        "unknown table option",
-        "unknown datatype",
-    ];
-    compiled.err().is_none_or(|error| !refusals.iter().any(|refusal| error.to_string().contains(refusal)))
 }
 
 /// A view in its place, which fails and says why.

@@ -2,10 +2,11 @@
 
 mod foreign;
 mod objects;
+mod statements;
 mod structure;
 
-pub use foreign::{stand_in_for, without_main};
 pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
+pub use statements::{stand_in_for, without_main};
 pub use structure::{
     Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, is_built_in, is_rowid_name, primary_key,
     rowid_name,
