@@ -158,9 +158,26 @@ fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
 }
 
 #[test]
+fn early_dates_and_a_column_of_two_date_forms_are_read_whole() {
+    let scratch = Scratch::with(
+        "CREATE TABLE people (dob INT, joined TEXT); CREATE TABLE other (x);
+        INSERT INTO people VALUES (-631152000, '2026-03-14'), (86400, '14/05/2026'), (1100000000, '2026-06-01T10:00:00')",
+    );
+    for mut server in every_way(&scratch, "people") {
+        let columns = server.ok("describe_table", json!({ "table": "people" }))["columns"].take();
+        let [dob, joined] = [0, 1].map(|at| columns[at]["storage"]["sql"].as_str().unwrap());
+        assert_eq!(
+            server.rows(&format!("SELECT date({dob}), date({joined}) FROM people ORDER BY 1")),
+            json!([["1950-01-01", "2026-03-14"], ["1970-01-02", "2026-05-14"], ["2004-11-09", "2026-06-01"]])
+        );
+        assert_has(&server.query("SELECT max(joined) FROM people")["warnings"], "people.joined");
+    }
+}
+
+#[test]
 fn a_reply_warns_where_it_could_mislead_and_only_there() {
     let scratch = Scratch::with(&format!(
-        "CREATE TABLE t AS {} SELECT i, iif(i = 40000, '14/03/2026', '2026-03-14') AS day, iif(i < 49990, i, '') AS late FROM n;
+        "CREATE TABLE t AS {} SELECT i, iif(i = 40123, '14/03/2026', '2026-03-14') AS day, iif(i < 49990, i, '') AS late FROM n;
         CREATE VIEW v AS SELECT late FROM t",
         numbers(50_000)
     ));

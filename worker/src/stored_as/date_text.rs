@@ -33,17 +33,21 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let could_be_one = |text: &&String| {
         (6..50).contains(&text.len()) && text.bytes().filter(u8::is_ascii_digit).count() >= 4
     };
-    if !are_most(texts.iter().filter(could_be_one).count(), texts.len())
-        || texts.iter().take(3).any(|text| is_iso(text))
-    {
+    if !are_most(texts.iter().filter(could_be_one).count(), texts.len()) {
         return None;
     }
+    // A column that two programs filled can hold both.
+    let (iso, texts): (Vec<String>, Vec<String>) = texts.into_iter().partition(|text| is_iso(text));
     let formats = DATES.iter().flat_map(|date| TIMES.iter().map(move |time| format!("{date}{time}")));
     let candidates = formats.filter(|format| texts.iter().take(3).any(|text| fits(text, format)));
     let counted: Vec<(usize, String)> =
         candidates.map(|format| (texts.iter().filter(|text| fits(text, &format)).count(), format)).collect();
     let best = counted.iter().map(|&(count, _)| count).max().filter(|&count| are_most(count, texts.len()))?;
-    let sql = |format: &str| format!("datetime(strptime({}, '{format}'))", sample.column());
+    let column = sample.column();
+    let sql = |format: &str| match iso.is_empty() {
+        true => format!("datetime(strptime({column}, '{format}'))"),
+        false => format!("datetime(coalesce(strptime({column}, '{format}'), {column}))"),
+    };
     let winner =
         |start: &str| counted.iter().find(|(count, format)| *count == best && format.starts_with(start));
     if let (Some((_, month_first)), Some((_, day_first))) = (winner("%m"), winner("%d")) {

@@ -8,6 +8,8 @@ use super::sample::{Sample, Value, are_most, read_by};
 
 /// In Unix seconds, from 1976 to 2100.
 const PLAUSIBLE: Range<f64> = 2e8..4.11e9;
+/// From 1900 to 2100, as dates of birth are.
+const WITH_EARLY_DATES: Range<f64> = -2.21e9..PLAUSIBLE.end;
 /// From 2005 to 2040. Without a name that says so, nothing else is taken for a time.
 const RECENT: Range<f64> = 1.1e9..2.21e9;
 /// Below this, 2001 in Unix time, a count could as well start at Apple's epoch and be before 2033.
@@ -68,7 +70,14 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     // Ten digits could be anything, and nineteen are often an id, so seconds and nanoseconds need a name.
     let mut kinds =
         UNIX_KINDS.into_iter().filter(|&(_, unit)| is_named || (1_000..=1_000_000).contains(&unit));
-    let (kind, unit) = kinds.find(|&(_, unit)| fit(&range, &|count| count / unit as f64))?;
+    // A count years below zero is a date before 1970, so those near zero are dates too.
+    let has_early_dates = |unit: i64| {
+        is_named
+            && numbers.iter().any(|count| PLAUSIBLE.contains(&(-count / unit as f64)))
+            && fit(&WITH_EARLY_DATES, &|count| count / unit as f64)
+    };
+    let (kind, unit) =
+        kinds.find(|&(_, unit)| fit(&range, &|count| count / unit as f64) || has_early_dates(unit))?;
     let name = sample.name.to_ascii_lowercase();
     let mut plausible =
         numbers.iter().map(|count| count / unit as f64).filter(|seconds| range.contains(seconds));
