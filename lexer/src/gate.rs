@@ -99,6 +99,9 @@ pub fn admit_with_values<'a>(
     let query = admit_up_to(sql, max_bytes)?;
     let names: Vec<&str> = values.iter().map(|(name, _)| name.as_str()).collect();
     check_bound(&query, &names, &[WRITE_THE_VALUE, OR_USE_PARAMS].concat())?;
+    if names.is_empty() {
+        return Ok(query);
+    }
     let used: HashSet<&str> = query.placeholders().map(|placeholder| &placeholder.text[1..]).collect();
     match names.iter().find(|&name| !used.contains(name)) {
         Some(name) => Err(Code::InvalidArgument

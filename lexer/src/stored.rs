@@ -9,6 +9,9 @@ use crate::{
 
 /// As `sources`, without the names that mean a `WITH` clause where they stand.
 pub fn stored_sources(sql: &str) -> Vec<Source<'_>> {
+    if !tokens(sql).any(|token| token.is("WITH")) {
+        return sources(sql);
+    }
     let scopes = clause_scopes(sql);
     let means_a_clause = |source: &Source| {
         let scopes = scopes.get(&source.name.to_ascii_lowercase());

@@ -213,8 +213,7 @@ impl Calls {
         &self,
         call: impl Into<Request>,
     ) -> Result<Reply, String> {
-        serde_json::from_str(&self.review(call).await?.json)
-            .map_err(|cause| format!("unreadable reply: {cause}"))
+        read_reply(&self.review(call).await?.json)
     }
 
     /// For a policy's test: under the agent's limits, but not logged.
@@ -292,11 +291,18 @@ impl Calls {
     }
 }
 
+/// A worker is not trusted to have sent the right type.
+pub fn read_reply<Reply: DeserializeOwned>(json: &str) -> Result<Reply, String> {
+    serde_json::from_str(json).map_err(|cause| format!("unreadable reply: {cause}"))
+}
+
 /// Without this, a request whose handler panics would never get a reply.
-async fn unless_it_panics(work: impl Future<Output = Result<Answer, Failure>>) -> Result<Answer, Failure> {
+fn unless_it_panics(
+    work: impl Future<Output = Result<Answer, Failure>>,
+) -> impl Future<Output = Result<Answer, Failure>> {
     let failed =
         |_| Err(Code::WorkerFailed.because("The server met a bug in this call. Its stderr has the details."));
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(failed)
+    AssertUnwindSafe(work).catch_unwind().map(move |caught| caught.unwrap_or_else(failed))
 }
 
 #[cfg(test)]

@@ -74,7 +74,8 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let meta = result_meta(&context)?;
         let arguments = context.extensions.remove().map(|Arguments(arguments)| arguments).unwrap_or_default();
-        let call = self.calls.call(&request.name, arguments, context.ct.cancelled());
+        // On the heap, since rmcp moves this function's state several times, and the call's is large.
+        let call = Box::pin(self.calls.call(&request.name, arguments, context.ct.cancelled()));
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,

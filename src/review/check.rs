@@ -7,7 +7,7 @@ use shop_sql_wire::{call::Call, findings::Comparison, review::CopyCost};
 
 use super::findings::{self, Judged};
 use crate::{
-    calls::Calls,
+    calls::{Calls, read_reply},
     flags::CheckFlags,
     output::{
         FAILURE, Printed, SUCCESS,
@@ -100,9 +100,9 @@ async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<
         }
         (Err(failure), _) => Some(format!("it failed with {}: {}", failure.code.name(), failure.message)),
         (Ok(_), Some(expected)) => Some(format!("it succeeded, where {expected} is expected")),
-        (Ok(answer), None) => match serde_json::from_str(&answer.json) {
+        (Ok(answer), None) => match read_reply(&answer.json) {
             Ok(Comparison { difference }) => difference,
-            Err(cause) => Some(format!("unreadable reply: {cause}")),
+            Err(cause) => Some(cause),
         },
     }
 }

@@ -10,13 +10,9 @@ use shop_sql_wire::{
     streaming::{Part, RowFormat, Streamed},
 };
 
-use super::{
-    asking::{read, reply},
-    values,
-    wording::for_a_person,
-};
+use super::{asking::reply, values, wording::for_a_person};
 use crate::{
-    calls::{Calls, Streaming},
+    calls::{Calls, Streaming, read_reply},
     flags::{Format, QueryFlags},
     output::{
         Printed, SUCCESS,
@@ -54,7 +50,7 @@ pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, screen: &Screen) 
             (_, 0) => cause,
             (rows, _) => format!("{cause}\nThe output is not complete: it ends after at most {rows} rows."),
         })?;
-        remarks.extend(read::<Streamed>(&json)?.warnings.iter().map(|warning| for_a_person(warning)));
+        remarks.extend(read_reply::<Streamed>(&json)?.warnings.iter().map(|warning| for_a_person(warning)));
     }
     Ok(Printed { text: String::new(), remarks, status: SUCCESS })
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use shop_sql_wire::{failure::Code, policy::Tool, replies::More};
 
 use super::wording::{for_a_person, in_words};
-use crate::calls::{Calls, Outcome};
+use crate::calls::{Calls, Outcome, read_reply};
 
 /// The reply's JSON.
 pub async fn call(calls: &Calls, tool: Tool, arguments: Value) -> Result<String, String> {
@@ -24,11 +24,6 @@ pub async fn reply(tool: Tool, outcome: Outcome) -> Result<String, String> {
         // A signal is ending the process, and sets its status.
         Outcome::Cancelled => pending().await,
     }
-}
-
-/// A worker is not trusted to have sent the right type.
-pub fn read<Reply: DeserializeOwned>(json: &str) -> Result<Reply, String> {
-    serde_json::from_str(json).map_err(|cause| format!("unreadable reply: {cause}"))
 }
 
 #[derive(Deserialize)]
@@ -55,7 +50,7 @@ pub async fn pages<Reply: DeserializeOwned>(
     let mut pages = Vec::new();
     let mut offset = 0;
     loop {
-        let page = read(&call(calls, tool, arguments.clone()).await?)?;
+        let page = read_reply(&call(calls, tool, arguments.clone()).await?)?;
         let next = more(&page).next_offset;
         pages.push(page);
         match next {

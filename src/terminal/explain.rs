@@ -3,14 +3,14 @@
 use serde_json::json;
 use shop_sql_wire::{policy::Tool, replies::Plan};
 
-use super::asking::{call, read};
+use super::asking::call;
 use crate::{
-    calls::Calls,
+    calls::{Calls, read_reply},
     output::{Printed, SUCCESS, inert::inert},
 };
 
 pub async fn run(calls: &Calls, sql: &str) -> Result<Printed, String> {
-    let plan: Plan = read(&call(calls, Tool::ExplainQuery, json!({ "sql": sql })).await?)?;
+    let plan: Plan = read_reply(&call(calls, Tool::ExplainQuery, json!({ "sql": sql })).await?)?;
     let text = plan.plan.iter().map(|step| inert(step) + "\n").collect();
     Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
 }

@@ -10,9 +10,9 @@ use shop_sql_wire::{
     replies::{SchemaColumn, TableDescription},
 };
 
-use super::asking::{call, read, remarks, whole};
+use super::asking::{call, remarks, whole};
 use crate::{
-    calls::Calls,
+    calls::{Calls, read_reply},
     output::{Printed, SUCCESS, inert::inert},
 };
 
@@ -57,7 +57,7 @@ pub async fn run(calls: &Calls, centre: Option<&str>) -> Result<Printed, String>
     }
     if let Some(centre) = centre {
         let centre: TableDescription =
-            read(&call(calls, Tool::DescribeTable, json!({ "table": centre })).await?)?;
+            read_reply(&call(calls, Tool::DescribeTable, json!({ "table": centre })).await?)?;
         keep_around(&mut entities, &in_database(centre.database.as_deref(), &centre.table));
     }
     let by_name: HashMap<String, &Entity> =

@@ -8,12 +8,12 @@ use shop_sql_wire::{
 };
 
 use super::{
-    asking::{call, read},
+    asking::call,
     values::{is_number, shown, table},
     wording::for_a_person,
 };
 use crate::{
-    calls::Calls,
+    calls::{Calls, read_reply},
     flags::{Format, QueryFlags},
     output::{
         Printed, SUCCESS,
@@ -24,7 +24,7 @@ use crate::{
 pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, to_terminal: bool) -> Result<Printed, String> {
     let arguments = json!({ "sql": sql, "limit": flags.limit, "offset": flags.offset });
     let json = call(calls, Tool::QueryDatabase, arguments).await?;
-    let page = if calls.config.compat { from_compat(read(&json)?) } else { read(&json)? };
+    let page = if calls.config.compat { from_compat(read_reply(&json)?) } else { read_reply(&json)? };
     let text = match flags.format {
         Format::Json => inert_json(&json) + "\n",
         Format::Csv => {

@@ -76,7 +76,7 @@ pub fn run(
     let Survey { numbers, total_tables, warnings } = survey(databases, asked, first)?;
     let reserved = PAGING_BYTES
         + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
-    let ends = Instant::now() + PAGE_TIME.min(time_left(asked) / 4);
+    let ends = Instant::now() + PAGE_TIME.min(asked.time_left() / 4);
     let mut listing = Listing { warnings, ..Listing::default() };
     for (at, &number) in numbers.iter().enumerate() {
         let following = numbers.get(at + 1).map(|&next| next as u64);
@@ -109,7 +109,7 @@ pub fn run(
 fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Survey> {
     let policy = &databases.settings.policy;
     let (mut counts, mut failures) = (Vec::new(), Vec::new());
-    let ends = Instant::now() + time_left(asked) / 2;
+    let ends = Instant::now() + asked.time_left() / 2;
     for (number, name) in policy.database_names().enumerate() {
         // No database may use up the time of those after it.
         let share = ends.saturating_duration_since(Instant::now()) / 2;
@@ -195,8 +195,4 @@ fn offset_of(call: &mut Call) -> &mut u64 {
         | Call::Search { offset, .. } => offset,
         _ => unreachable!("only these cover every database"),
     }
-}
-
-fn time_left(asked: Asked) -> Duration {
-    asked.deadline.saturating_duration_since(Instant::now())
 }

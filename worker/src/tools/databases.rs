@@ -1,6 +1,10 @@
 //! A worker's readers, one for each database. None opens anything before a call needs it.
 
-use std::{collections::VecDeque, os::fd::OwnedFd, time::Instant};
+use std::{
+    collections::VecDeque,
+    os::fd::OwnedFd,
+    time::{Duration, Instant},
+};
 
 use shop_sql_wire::call::Request;
 
@@ -28,6 +32,12 @@ pub struct Databases<'a> {
 pub struct Asked<'a> {
     pub request: &'a Request,
     pub deadline: Instant,
+}
+
+impl Asked<'_> {
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
 }
 
 impl<'a> Databases<'a> {

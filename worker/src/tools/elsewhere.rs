@@ -20,7 +20,7 @@ const MAX_TABLES: usize = 6;
 
 pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut failure: Failure) -> Failure {
     let policy = &databases.settings.policy;
-    let time = TIME.min(asked.deadline.saturating_duration_since(Instant::now()) / 2);
+    let time = TIME.min(asked.time_left() / 2);
     let asked = Asked { deadline: Instant::now() + time, ..asked };
     let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
     let missing = match failure.code {

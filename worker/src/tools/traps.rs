@@ -145,7 +145,8 @@ pub fn warn_of_null_dates(job: &Job, query: &OneQuery, arguments: &[(String, Arg
 }
 
 pub fn calls_a_date_function(query: &OneQuery) -> bool {
-    tokens(query.text()).zip(tokens(query.text()).skip(1)).any(|(name, next)| is_date_call(&name, &next))
+    let mut previous = None;
+    tokens(query.text()).any(|token| previous.replace(token).is_some_and(|name| is_date_call(&name, &token)))
 }
 
 fn is_date_call(name: &Token, next: &Token) -> bool {
