@@ -20,8 +20,6 @@ use super::reads::Reads;
 /// What a frame may hold beyond the reply budget: its own fields, or a policy's problems.
 const FRAME_SLACK_BYTES: usize = 64 << 10;
 
-const AWAKE_TIME: Duration = Duration::from_micros(200);
-
 pub struct WorkerLink {
     requests: pipe::Sender,
     replies: BufReader<pipe::Receiver>,
@@ -142,7 +140,7 @@ impl WorkerLink {
         if Instant::now() >= deadline {
             return Err(WorkerFault::Overran);
         }
-        timeout_at(until, staying_awake(self.receive(budget))).await.unwrap_or(Err(WorkerFault::Overran))
+        timeout_at(until, self.receive(budget)).await.unwrap_or(Err(WorkerFault::Overran))
     }
 
     async fn receive(&mut self, budget: usize) -> Result<Heard, WorkerFault> {
@@ -175,23 +173,6 @@ impl WorkerLink {
         let mut body = vec![0; frame::body_length(header, budget + FRAME_SLACK_BYTES)?];
         self.replies.read_exact(&mut body).await?;
         Reply::decode(&body, budget)
-    }
-}
-
-/// Keeps the event loop from sleeping at first. A quick query takes less time than it takes an idle
-/// processor to wake, and a call would otherwise pay for that three more times.
-async fn staying_awake<T>(work: impl Future<Output = T>) -> T {
-    let awake = async {
-        let started = Instant::now();
-        while started.elapsed() < AWAKE_TIME {
-            tokio::task::yield_now().await;
-        }
-        std::future::pending().await
-    };
-    tokio::select! {
-        biased;
-        result = work => result,
-        never = awake => never,
     }
 }
 

@@ -125,6 +125,36 @@ fn each_cause_is_named_and_the_next_call_works_once_it_is_gone() {
     fs::set_permissions(scratch.root.join("data"), PermissionsExt::from_mode(0o700)).unwrap();
 }
 
+/// On a file that looks the same, a query starts before the supervisor has looked at its name and side files.
+#[test]
+fn no_rows_come_from_an_untouched_file_whose_surroundings_have_changed() {
+    let swap_the_folder: fn(&Scratch) = |scratch| {
+        fs::rename(scratch.root.join("data"), scratch.root.join("old")).unwrap();
+        fs::create_dir(scratch.root.join("data")).unwrap();
+        scratch.execute("CREATE TABLE t (x)");
+    };
+    let lock: fn(&Scratch) = |scratch| fs::create_dir(scratch.side_file(".lock")).unwrap();
+    let link_a_log: fn(&Scratch) = |scratch| symlink("/dev/null", scratch.side_file("-wal")).unwrap();
+    let endless = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i FROM n) SELECT";
+    // One that ends, one whose page is offered early, and one that only the look during it can stop.
+    let queries =
+        ["SELECT * FROM t".to_owned(), format!("{endless} i FROM n"), format!("{endless} max(i) FROM n")];
+    for (change, cause) in
+        [(swap_the_folder, "restart"), (lock, ".lock folder"), (link_a_log, "not a regular file")]
+    {
+        for sql in &queries {
+            let scratch = Scratch::with("CREATE TABLE t (x); INSERT INTO t VALUES (1)");
+            let_files_settle();
+            let mut server = scratch.serve("limits.timeout_ms = 1500");
+            for _ in 0..2 {
+                assert_eq!(server.rows("SELECT * FROM t"), json!([[1]]));
+            }
+            change(&scratch);
+            assert_has(server.error(sql), cause);
+        }
+    }
+}
+
 #[test]
 fn a_path_that_leads_elsewhere_later_needs_a_restart() {
     let scratch = Scratch::new();

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use nix::sys::signal::Signal;
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::signal::Signal,
+};
 use rusqlite::Connection;
 
 use crate::{choosing_the_database::assert_unavailable, support::*};
@@ -154,10 +157,14 @@ fn a_writer_that_keeps_crashing() {
 
 /// Stops the worker between reading the first account and the last, and lets `meddle` run then.
 fn first_and_last_around(scratch: &Scratch, meddle: impl FnOnce()) -> Value {
+    balances_around(scratch, [1, ACCOUNTS], meddle)
+}
+
+fn balances_around(scratch: &Scratch, [first, last]: [u64; 2], meddle: impl FnOnce()) -> Value {
     let mut server = scratch.serve("");
     let balance = |id| format!("(SELECT balance FROM account WHERE id = {id})");
     let slow = format!("({} SELECT max(i) FROM n)", numbers(3_000_000));
-    let id = server.start_query(&format!("SELECT {}, {slow}, {}", balance(1), balance(ACCOUNTS)));
+    let id = server.start_query(&format!("SELECT {}, {slow}, {}", balance(first), balance(last)));
     let worker = server.busy_worker();
     signal(worker, Signal::SIGSTOP);
     meddle();
@@ -171,6 +178,38 @@ fn a_writer_that_arrives_and_checkpoints_in_mid_query_causes_a_rerun() {
     let scratch = bank("WAL");
     let meddle = || scratch.execute("UPDATE account SET balance = 5; PRAGMA wal_checkpoint");
     assert_eq!(first_and_last_around(&scratch, meddle), json!([5, 5, null]));
+}
+
+/// A program trusts the index, and does not rebuild it, if anyone had it in use at the moment it looked.
+#[test]
+fn a_writer_that_trusts_an_abandoned_index_and_overwrites_the_log_causes_a_rerun() {
+    for index_lacks_the_last_commit in [false, true] {
+        let (live, crashed) = (bank("WAL"), Scratch::new());
+        let owner = connect(&live.db);
+        let copy = |suffix| fs::copy(live.side_file(suffix), crashed.side_file(suffix)).unwrap();
+        // No sample of the table reads the second account's page early.
+        let ids = [1, 12_345];
+        let set = |balance| format!("UPDATE account SET balance = {balance} WHERE id IN (1, 12345)");
+        owner.execute_batch(&set(1)).unwrap();
+        if index_lacks_the_last_commit {
+            copy("-shm");
+            owner.execute_batch(&set(2)).unwrap();
+        } else {
+            // The next commit starts the log anew.
+            owner.execute_batch("PRAGMA wal_checkpoint").unwrap();
+            copy("-shm");
+        }
+        copy("");
+        copy("-wal");
+        let meddle = || {
+            let shm = fs::File::open(crashed.side_file("-shm")).unwrap();
+            let in_use =
+                libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: 128, l_len: 1, l_pid: 0 };
+            fcntl(&shm, FcntlArg::F_OFD_SETLK(&in_use)).unwrap();
+            crashed.execute(&set(5));
+        };
+        assert_eq!(balances_around(&crashed, ids, meddle), json!([5, 5, null]));
+    }
 }
 
 #[test]

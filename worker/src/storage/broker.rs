@@ -1,6 +1,7 @@
 //! Asks the supervisor for the database's descriptors and their status.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{self, Write},
     os::fd::OwnedFd,
@@ -20,18 +21,34 @@ use crate::error::{DatabaseFault, Error, Result};
 
 #[derive(Clone)]
 pub struct Broker {
-    channel: Rc<File>,
+    channel: Rc<Channel>,
     /// None for a sealer, whose channel leads to one database.
     database: Option<u8>,
 }
 
+struct Channel {
+    socket: File,
+    /// A status that has been asked for, whose reply is the next on the socket.
+    awaited: Cell<Option<Rc<Assumption>>>,
+}
+
+/// A status that work goes on with while the supervisor looks whether it is still true.
+pub struct Assumption {
+    status: Status,
+    is_confirmed: Cell<bool>,
+}
+
 impl Broker {
     pub fn for_worker(channel: OwnedFd) -> Self {
-        Self { channel: Rc::new(channel.into()), database: Some(0) }
+        Self::new(channel, Some(0))
     }
 
     pub fn for_sealer(channel: OwnedFd) -> Self {
-        Self { channel: Rc::new(channel.into()), database: None }
+        Self::new(channel, None)
+    }
+
+    fn new(socket: OwnedFd, database: Option<u8>) -> Self {
+        Self { channel: Rc::new(Channel { socket: socket.into(), awaited: Cell::new(None) }), database }
     }
 
     /// A worker's, for another of the databases.
@@ -40,7 +57,7 @@ impl Broker {
     }
 
     pub fn channel(&self) -> &File {
-        &self.channel
+        &self.channel.socket
     }
 
     pub fn empty_copy(&self) -> Result<File> {
@@ -56,7 +73,7 @@ impl Broker {
             Some(database) => frame::encode(&Addressed { request, database }),
             None => frame::encode(request),
         };
-        (&*self.channel).write_all(&message)
+        self.channel().write_all(&message)
     }
 
     pub fn status(&self) -> Result<Status> {
@@ -69,6 +86,29 @@ impl Broker {
             (WorkerReply::Status(status), _) => Ok(status),
             (other, _) => Err(unexpected(other)),
         }
+    }
+
+    /// Asks for the status, and does not wait for it. Nothing that is read may be let out before `confirm`.
+    pub fn assume(&self, status: Status) -> Result<Rc<Assumption>> {
+        self.take_awaited_status()?;
+        self.tell(&WorkerRequest::Status)?;
+        let assumption = Rc::new(Assumption { status, is_confirmed: Cell::new(false) });
+        self.channel.awaited.set(Some(Rc::clone(&assumption)));
+        Ok(assumption)
+    }
+
+    pub fn confirm(&self, assumption: &Assumption) -> Result<()> {
+        self.take_awaited_status()?;
+        if assumption.is_confirmed.get() { Ok(()) } else { Err(DatabaseFault::Changed.into()) }
+    }
+
+    fn take_awaited_status(&self) -> io::Result<()> {
+        if let Some(assumption) = self.channel.awaited.take()
+            && let (WorkerReply::Status(status), _) = self.receive()?
+        {
+            assumption.is_confirmed.set(status == assumption.status);
+        }
+        Ok(())
     }
 
     pub fn open_database(&self) -> Result<File> {
@@ -103,9 +143,14 @@ impl Broker {
     }
 
     pub fn ask(&self, request: &impl Serialize) -> io::Result<(WorkerReply, Option<File>)> {
+        self.take_awaited_status()?;
         self.tell(request)?;
+        self.receive()
+    }
+
+    fn receive(&self) -> io::Result<(WorkerReply, Option<File>)> {
         let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, mut descriptors) = descriptors::receive(&*self.channel, &mut buffer)?;
+        let (message, mut descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
         Ok((frame::decode_message(message)?, descriptors.pop().map(File::from)))
     }
 }

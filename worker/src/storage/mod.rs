@@ -4,6 +4,7 @@ mod broker;
 mod clock;
 mod files;
 mod locks;
+mod log_marks;
 mod mapping;
 mod newcomers;
 mod retry;

@@ -5,10 +5,11 @@
 //! |---|---|
 //! | Rollback mode | The shared lock: no writer can commit |
 //! | `-wal` and a `-shm` in use | SQLite's read marks in the `-shm` |
-//! | `-wal` and an abandoned `-shm` | A lock that stops checkpoints |
+//! | `-wal` and an abandoned `-shm` | A lock that stops checkpoints, and the recheck of `LogMarks` |
 //! | WAL mode, a side file missing | The recheck: only a checkpoint writes the database, and `Newcomers` holds those off |
 
 use std::{
+    fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
     os::unix::fs::FileExt,
@@ -20,10 +21,11 @@ use shop_sql_sandbox::descriptors;
 use shop_sql_wire::supervision::{FileId, Part, Stamp, Status};
 
 use super::{
-    broker::Broker,
+    broker::{Assumption, Broker},
     clock,
     files::{Contents, Files},
     locks::SharedLock,
+    log_marks::LogMarks,
     newcomers::Newcomers,
     wal_index::{self, WalIndex},
 };
@@ -75,6 +77,10 @@ pub struct Snapshot {
     before: libc::stat,
     /// In WAL mode without a shared index.
     newcomers: Option<Newcomers>,
+    /// With an abandoned `-shm`.
+    log_marks: Option<LogMarks>,
+    /// If the supervisor has yet to confirm the state.
+    assumption: Option<Rc<Assumption>>,
     taken: Duration,
 }
 
@@ -103,13 +109,15 @@ impl Snapshot {
         state.index_header = wal_index.header()?;
         let newcomers =
             (state.in_wal_mode && !wal_index.is_shared()).then(|| Newcomers::new(status, alone_at));
+        let log_marks =
+            wal_index.abandoned_frames()?.map(|frames| LogMarks::take(&wal, frames)).transpose()?;
         let files = Rc::new(Files {
             database: Contents::on_disk(file),
             wal,
             wal_index,
             disguise: Default::default(),
         });
-        Ok(Self { files, lock, state, before, newcomers, taken })
+        Ok(Self { files, lock, state, before, newcomers, log_marks, assumption: None, taken })
     }
 
     /// The current state on the very `files` of an earlier one, if a connection to them can go on.
@@ -120,6 +128,21 @@ impl Snapshot {
         broker: &Broker,
     ) -> Result<Option<(Self, Since)>> {
         let taken = clock::since_epoch();
+        if let Some(before) = earlier.status_if_unchanged(&lock.file())? {
+            // Only its name can have changed, or a side file have come. The query runs while the supervisor looks.
+            let assumption = Some(broker.assume(earlier.status)?);
+            let snapshot = Self {
+                files,
+                lock,
+                state: earlier.clone(),
+                before,
+                newcomers: None,
+                log_marks: None,
+                assumption,
+                taken,
+            };
+            return Ok(Some((snapshot, Since::Nothing)));
+        }
         let (before, mut state) = State::read(&lock, broker, taken)?;
         let (status, is_shared) = (state.status, files.wal_index.is_shared());
         let side_files = |status: &Status| [status.wal, status.shm].map(|file| file.map(|file| file.id));
@@ -143,7 +166,10 @@ impl Snapshot {
             _ => return Ok(None),
         };
         let newcomers = (state.in_wal_mode && !is_shared).then(|| Newcomers::new(status, Some(taken)));
-        Ok(Some((Self { files, lock, state, before, newcomers, taken }, since)))
+        Ok(Some((
+            Self { files, lock, state, before, newcomers, log_marks: None, assumption: None, taken },
+            since,
+        )))
     }
 
     /// Fails if what has been read may be torn.
@@ -151,13 +177,23 @@ impl Snapshot {
         if let Some(newcomers) = &self.newcomers {
             newcomers.look(broker)?;
         }
-        self.check_unwritten()
+        self.check_files(broker)
     }
 
     /// The same, in the middle of a long read.
     pub fn look_around(&self, broker: &Broker) -> Result<()> {
         if let Some(newcomers) = &self.newcomers {
             newcomers.make_room(broker)?;
+        }
+        self.check_files(broker)
+    }
+
+    fn check_files(&self, broker: &Broker) -> Result<()> {
+        if let Some(assumption) = &self.assumption {
+            broker.confirm(assumption)?;
+        }
+        if let Some(marks) = &self.log_marks {
+            marks.check(&self.files.wal)?;
         }
         self.check_unwritten()
     }
@@ -242,6 +278,21 @@ impl State {
             !is_empty && (header[READ_VERSION] == 2 || status.wal.is_some_and(|wal| wal.size > 0));
         let is_settled = status.wal.iter().chain([&status.database]).all(|file| file.is_settled_at(now));
         Ok((before, Self { status, header, index_header: [0; _], in_wal_mode, is_settled }))
+    }
+
+    /// The file's own status, if this state is of a database without side files and the file is as it was then.
+    fn status_if_unchanged(&self, file: &File) -> Result<Option<libc::stat>> {
+        let Status { database, wal: None, shm: None, journal: None, is_dot_locked: false } = self.status
+        else {
+            return Ok(None);
+        };
+        if self.in_wal_mode || !self.is_settled {
+            return Ok(None);
+        }
+        let now = descriptors::status(file)?;
+        let mut header = [0; HEADER_BYTES];
+        file.read_at(&mut header, 0)?;
+        Ok((Stamp::of(&now) == database && header == self.header).then_some(now))
     }
 
     /// Whether the files that it was read from are still the ones under the database's name.

@@ -22,12 +22,12 @@ pub enum WalIndex {
     Shared { shm: File, mappings: RefCell<Vec<Mapping>> },
     /// Nobody maintains one, so SQLite rebuilds it from the log in these regions of the heap. With
     /// a `-shm` left behind, a lock on it keeps a writer that arrives from checkpointing.
-    Private { _checkpoint_guard: Option<File>, regions: RefCell<Vec<Vec<u64>>> },
+    Private { checkpoint_guard: Option<File>, regions: RefCell<Vec<Vec<u64>>> },
 }
 
 impl WalIndex {
     pub fn private(checkpoint_guard: Option<File>) -> Self {
-        Self::Private { _checkpoint_guard: checkpoint_guard, regions: RefCell::default() }
+        Self::Private { checkpoint_guard, regions: RefCell::default() }
     }
 
     pub fn open(shm: File) -> Result<Self> {
@@ -66,6 +66,14 @@ impl WalIndex {
             shm.read_at(&mut header, 0)?;
         }
         Ok(header)
+    }
+
+    /// How many frames of the log an abandoned `-shm` counts, if that is what this index stands in for.
+    pub fn abandoned_frames(&self) -> io::Result<Option<u32>> {
+        let Self::Private { checkpoint_guard: Some(shm), .. } = self else { return Ok(None) };
+        let mut count = [0; 4];
+        shm.read_at(&mut count, LAST_FRAME.start as u64)?;
+        Ok(Some(u32::from_ne_bytes(count)))
     }
 
     /// The address of a region, valid as long as `self`. None if the writer has not made it yet.
