@@ -129,7 +129,8 @@ pub fn cut(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
-    let kept = text.floor_char_boundary(bytes.saturating_sub(CUT_MARK.len()));
+    let room = bytes.saturating_sub(CUT_MARK.len());
+    let kept = (0..=room).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
     format!("{}{CUT_MARK}", &text[..kept])
 }
 
