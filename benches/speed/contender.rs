@@ -1,4 +1,4 @@
-//! The things that are timed: MCP servers over stdio, and rusqlite in this process.
+//! The things that are timed: MCP servers and DuckDB's shell over stdio, and rusqlite in this process.
 
 use std::{
     env, fs,
@@ -21,6 +21,8 @@ pub enum Kind {
     Rusqlite,
     McpSqlite,
     Toolbox,
+    /// No MCP server, and so no peer: it shows what a columnar engine makes of the same file.
+    DuckDb,
 }
 
 impl Kind {
@@ -30,7 +32,7 @@ impl Kind {
         let is_there = |peer: &Self| env::split_paths(&path).any(|folder| folder.join(peer.name()).is_file());
         [Self::Ours, Self::Rusqlite]
             .into_iter()
-            .chain([Self::McpSqlite, Self::Toolbox].into_iter().filter(is_there))
+            .chain([Self::McpSqlite, Self::Toolbox, Self::DuckDb].into_iter().filter(is_there))
             .collect()
     }
 
@@ -40,6 +42,7 @@ impl Kind {
             Self::Rusqlite => "rusqlite",
             Self::McpSqlite => "mcp-sqlite",
             Self::Toolbox => "toolbox",
+            Self::DuckDb => "duckdb",
         }
     }
 }
@@ -91,6 +94,11 @@ impl Contender {
                     ["--prebuilt", "sqlite", "--stdio", "--disable-version-check", "--disable-reload"];
                 command.args(words).env("SQLITE_DATABASE", db)
             }
+            Kind::DuckDb => {
+                let path = db.display().to_string().replace('\'', "''");
+                let attach = format!("ATTACH '{path}' AS shop (TYPE sqlite, READ_ONLY); USE shop");
+                command.args(["-csv", "-bail", "-cmd", &attach])
+            }
         };
         command
             .current_dir(env!("CARGO_TARGET_TMPDIR"))
@@ -100,6 +108,9 @@ impl Contender {
         let mut process = command.spawn().expect("the server starts");
         let replies = BufReader::with_capacity(1 << 20, process.stdout.take().expect("it is piped"));
         let mut server = Server { kind, process, replies, last_id: 0 };
+        if kind == Kind::DuckDb {
+            return Self::Server(server);
+        }
         let client = json!({ "name": "bench", "version": "1" });
         server.request(
             "initialize",
@@ -118,6 +129,9 @@ impl Contender {
                 let values = all_values(db, &paged).expect("the query runs");
                 let time = started.elapsed();
                 (values.iter().map(crate::data::text).collect::<Vec<_>>().join(","), time)
+            }
+            Self::Server(shell) if shell.kind == Kind::DuckDb => {
+                shell.statement(&paged.replace(" NOT INDEXED", ""))
             }
             Self::Server(server) => {
                 let limit = if offset.is_some() { 100 } else { 500 };
@@ -177,6 +191,17 @@ impl Server {
         self.write(&line);
         self.replies.read_line(&mut reply).expect("the server replies");
         (reply, started.elapsed())
+    }
+
+    /// For a shell, whose output has no end but the one that it is asked to print.
+    fn statement(&mut self, sql: &str) -> (String, Duration) {
+        let (mut rows, started) = (String::new(), Instant::now());
+        self.write(&format!("{sql};\n.print END\n"));
+        while !rows.ends_with("END\n") {
+            let length = self.replies.read_line(&mut rows).expect("the shell prints text");
+            assert!(length > 0, "DuckDB ended. Has its sqlite extension been installed?");
+        }
+        (rows, started.elapsed())
     }
 }
 

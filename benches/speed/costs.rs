@@ -145,7 +145,7 @@ fn commit_and_query(owner: &Connection, server: &mut Contender) -> Duration {
 fn after_each_commit(folder: &Path) {
     let db = folder.join("300.db");
     let owner = owner_of(&db, 300);
-    let kinds = Kind::installed().into_iter().filter(|&kind| kind != Kind::Rusqlite);
+    let kinds = Kind::installed().into_iter().filter(|kind| ![Kind::Rusqlite, Kind::DuckDb].contains(kind));
     let mut servers: Vec<Contender> = kinds.map(|kind| Contender::start(kind, &db)).collect();
     let times = medians(&mut servers, |_, server| commit_and_query(&owner, server));
     if let Some(&best_peer) = times[1..].iter().min() {

@@ -121,7 +121,8 @@ fn main() {
         return costs::report(orders);
     }
     let (mut samples, kinds) = (Samples::default(), Kind::installed());
-    quick_calls(&mut samples, &kinds);
+    let without_duckdb: Vec<Kind> = kinds.iter().copied().filter(|&kind| kind != Kind::DuckDb).collect();
+    quick_calls(&mut samples, &without_duckdb);
     slow_calls(&mut samples, &kinds, orders);
 
     let names: Vec<&str> = kinds.iter().map(|kind| kind.name()).collect();
