@@ -4,6 +4,7 @@
 use std::{ffi::CStr, path::Path};
 
 use nix::{
+    errno::Errno,
     fcntl::{AT_FDCWD, AtFlags},
     sys::stat::{FileStat, fstatat},
 };
@@ -37,6 +38,15 @@ pub fn stat(path: &Path) -> nix::Result<FileStat> {
 /// As `stat`, of a symlink itself.
 pub fn lstat(path: &Path) -> nix::Result<FileStat> {
     fstatat(AT_FDCWD, path, AtFlags::AT_SYMLINK_NOFOLLOW)
+}
+
+/// In a static binary the getrandom crate opens `/dev/urandom`, which Landlock forbids.
+pub fn random_bytes<const COUNT: usize>() -> nix::Result<[u8; COUNT]> {
+    const { assert!(COUNT <= 256, "the kernel may cut a longer request short") };
+    let mut bytes = [0; COUNT];
+    // SAFETY: the call writes at most `COUNT` bytes.
+    Errno::result(unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), COUNT, 0) })?;
+    Ok(bytes)
 }
 
 /// From 2.41, the first `getrandom` blocks signals and maps a special page. A fork keeps that page.

@@ -50,8 +50,7 @@ pub struct Launch {
 impl Launch {
     /// Call before confinement.
     pub fn new() -> io::Result<Self> {
-        let mut session = [0; 16];
-        getrandom::fill(&mut session)
+        let session: [u8; 16] = shop_sql_sandbox::c_library::random_bytes()
             .map_err(|cause| io::Error::other(format!("no random bytes: {cause}")))?;
         // The supervisor is the process that the host launched.
         Ok(Self { session: hex(&session), uid: getuid().as_raw(), pid: parent_id() })
