@@ -112,9 +112,13 @@ fn an_old_log_is_kept_whole_and_its_calls_are_recorded_as_they_were() {
         for call in old_records.iter().filter(|record| record["event"] == "call") {
             server.request("tools/call", json!({ "name": call["tool"], "arguments": call["arguments"] }));
         }
+        drop(server);
         assert!(fs::read(&log).unwrap().starts_with(&fs::read(release.join("audit.jsonl")).unwrap()));
         let new_records = json_lines(&log).split_off(old_records.len());
-        assert_eq!(new_records.len(), old_records.len());
+        // The first release wrote no stop record.
+        let before_the_stop =
+            |records: &[Value]| records.iter().filter(|record| record["event"] != "stop").count();
+        assert_eq!(before_the_stop(&new_records), before_the_stop(&old_records));
         for (then, now) in old_records.iter().zip(&new_records) {
             for (key, value) in then.as_object().unwrap() {
                 let repeats = ["event", "tool", "arguments", "outcome", "rows"].contains(&key.as_str());
