@@ -188,8 +188,12 @@ fn a_writer_that_trusts_an_abandoned_index_and_overwrites_the_log_causes_a_rerun
         let owner = connect(&live.db);
         let copy = |suffix| fs::copy(live.side_file(suffix), crashed.side_file(suffix)).unwrap();
         // No sample of the table reads the second account's page early.
-        let ids = [1, 12_345];
-        let set = |balance| format!("UPDATE account SET balance = {balance} WHERE id IN (1, 12345)");
+        let ids = [777, 12_345];
+        let set = |balance| {
+            // The first page is the same in the lost commit and in the one that overwrites it.
+            let first = format!("UPDATE account SET balance = {} WHERE id = 1", i32::min(balance, 2));
+            format!("BEGIN; {first}; UPDATE account SET balance = {balance} WHERE id IN (777, 12345); COMMIT")
+        };
         owner.execute_batch(&set(1)).unwrap();
         if index_lacks_the_last_commit {
             copy("-shm");

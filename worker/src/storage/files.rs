@@ -9,6 +9,8 @@ use std::{
     rc::Rc,
 };
 
+use shop_sql_wire::supervision::Stamp;
+
 use super::{
     broker::stamp_of,
     mapping::{Mapping, prefetch},
@@ -21,6 +23,8 @@ const OVERREAD_BYTES: usize = 256;
 pub struct Files {
     pub database: Contents,
     pub wal: Contents,
+    /// SQLite sees the log up to here.
+    pub wal_end: u64,
     pub wal_index: WalIndex,
     /// While it is set, SQLite sees this in place of the database, and no log.
     pub disguise: RefCell<Option<Disguise>>,
@@ -63,6 +67,7 @@ impl Files {
         Rc::new(Self {
             database,
             wal: Contents::ABSENT,
+            wal_end: 0,
             wal_index: WalIndex::private(None),
             disguise: RefCell::default(),
         })
@@ -86,6 +91,13 @@ impl Contents {
         match self {
             Self::Fixed(bytes) => Ok(bytes.len() as u64),
             Self::Disk(file, _) => Ok(stamp_of(file)?.size),
+        }
+    }
+
+    pub fn stamp(&self) -> io::Result<Option<Stamp>> {
+        match self {
+            Self::Fixed(_) => Ok(None),
+            Self::Disk(file, _) => stamp_of(file).map(Some),
         }
     }
 

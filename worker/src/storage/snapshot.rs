@@ -77,7 +77,7 @@ pub struct Snapshot {
     before: libc::stat,
     /// In WAL mode without a shared index.
     newcomers: Option<Newcomers>,
-    /// With an abandoned `-shm`.
+    /// Of a log that is read by a private index.
     log_marks: Option<LogMarks>,
     /// If the supervisor has yet to confirm the state.
     assumption: Option<Rc<Assumption>>,
@@ -109,11 +109,14 @@ impl Snapshot {
         state.index_header = wal_index.header()?;
         let newcomers =
             (state.in_wal_mode && !wal_index.is_shared()).then(|| Newcomers::new(status, alone_at));
-        let log_marks =
-            wal_index.abandoned_frames()?.map(|frames| LogMarks::take(&wal, frames)).transpose()?;
+        let log_marks = match newcomers {
+            Some(_) => Some(LogMarks::take(&wal, wal_index.abandoned()?, taken)?),
+            None => None,
+        };
         let files = Rc::new(Files {
             database: Contents::on_disk(file),
             wal,
+            wal_end: log_marks.as_ref().map_or(u64::MAX, LogMarks::end),
             wal_index,
             disguise: Default::default(),
         });

@@ -260,7 +260,7 @@ unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int 
     unsafe {
         let length = match opened(file) {
             Open::Database(files) => files.database_length(),
-            Open::Wal(files) => files.wal.length(),
+            Open::Wal(files) => files.wal.length().map(|length| length.min(files.wal_end)),
             Open::Copy(_, written) => written.length(),
             Open::Temp(temp) => Ok(temp.length() as u64),
         };

@@ -16,6 +16,13 @@ const READ_LOCK_0: Range<i64> = 123..124;
 const IN_USE: Range<i64> = 128..129;
 pub const HEADER_BYTES: usize = 48;
 const LAST_FRAME: Range<usize> = 16..20;
+const SALTS: Range<usize> = 32..40;
+
+/// An index knows so many frames of the log with these salts.
+pub struct Indexed {
+    pub frames: u32,
+    pub salts: [u8; 8],
+}
 
 pub enum WalIndex {
     /// A live program maintains the file, and SQLite's own protocol keeps reads consistent.
@@ -68,12 +75,15 @@ impl WalIndex {
         Ok(header)
     }
 
-    /// How many frames of the log an abandoned `-shm` counts, if that is what this index stands in for.
-    pub fn abandoned_frames(&self) -> io::Result<Option<u32>> {
+    /// What an abandoned `-shm` says, if that is what this index stands in for.
+    pub fn abandoned(&self) -> io::Result<Option<Indexed>> {
         let Self::Private { checkpoint_guard: Some(shm), .. } = self else { return Ok(None) };
-        let mut count = [0; 4];
-        shm.read_at(&mut count, LAST_FRAME.start as u64)?;
-        Ok(Some(u32::from_ne_bytes(count)))
+        let mut header = [0; HEADER_BYTES];
+        shm.read_at(&mut header, 0)?;
+        Ok(Some(Indexed {
+            frames: u32::from_ne_bytes(header[LAST_FRAME].try_into().expect("it has four bytes")),
+            salts: header[SALTS].try_into().expect("it has eight bytes"),
+        }))
     }
 
     /// The address of a region, valid as long as `self`. None if the writer has not made it yet.
