@@ -130,7 +130,23 @@ fn is_iban(plain: &[u8]) -> bool {
     let digits = rest.iter().chain(start).filter_map(|&byte| char::from(byte).to_digit(36));
     let is_mostly_digits = rest.iter().filter(|byte| byte.is_ascii_digit()).count() * 2 > rest.len();
     is_mostly_digits
+        && !is_a_hex_id(plain)
         && digits.fold(0, |sum, digit| (sum * if digit < 10 { 10 } else { 100 } + digit) % 97) == 1
+}
+
+/// One in 97 pseudonyms, checksums and UUIDs has an IBAN's check digits. Few countries' IBANs look like hex.
+fn is_a_hex_id(plain: &[u8]) -> bool {
+    let is_a_countrys = matches!(
+        (&plain[..2].to_ascii_uppercase()[..], plain.len()),
+        (b"BE", 16)
+            | (b"BA" | b"EE", 20)
+            | (b"DE", 22)
+            | (b"AE", 23)
+            | (b"AD", 24)
+            | (b"CF", 27)
+            | (b"BF", 28)
+    );
+    plain.iter().all(u8::is_ascii_hexdigit) && !(is_a_countrys && plain[2..].iter().all(u8::is_ascii_digit))
 }
 
 /// Luhn's check, on the lengths that each issuer uses.
@@ -201,6 +217,18 @@ mod tests {
             ("电话+8613800138000谢谢", "电话[phone]谢谢"),
         ] {
             assert_eq!(redact(text), expected);
+        }
+    }
+
+    #[test]
+    fn no_pseudonym_or_uuid_is_an_account_number() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let hex = format!("{:032x}", random.u128(..));
+            let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+            for text in [hex, uuid] {
+                assert!(find(&text).iter().all(|(_, found)| *found != Found::Account), "{text}");
+            }
         }
     }
 

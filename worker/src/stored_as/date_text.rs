@@ -3,7 +3,7 @@
 use jiff::fmt::strtime::BrokenDownTime;
 use shop_sql_wire::replies::{Storage, StorageKind};
 
-use super::sample::{Sample, Value, are_most, read_by};
+use super::sample::{Sample, Value, are_most, iso_separator, read_by};
 
 #[rustfmt::skip]
 const DATES: &[&str] = &[
@@ -73,8 +73,9 @@ fn fits(text: &str, format: &str) -> bool {
 /// As SQLite's date functions read it, with a zone such as `+01:00` or without.
 fn is_iso(text: &str) -> bool {
     let bytes = text.as_bytes();
-    let has_date = matches!(bytes, [_, _, _, _, b'-', _, _, b'-', _, _, ..]);
+    let has_date = text.get(..10).is_some_and(|date| fits(date, "%Y-%m-%d"));
+    let has_time_or_ends = bytes.len() == 10 || iso_separator(text).is_some();
     let has_other_zone = matches!(bytes.get(11..), Some([.., b'+' | b'-', _, _, _, b'0'..=b'9']))
         || text.ends_with(['C', 'T', 'M']);
-    has_date && !has_other_zone
+    has_date && has_time_or_ends && !has_other_zone
 }

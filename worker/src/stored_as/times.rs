@@ -10,6 +10,7 @@ use super::sample::{Sample, Value, are_most, read_by};
 const PLAUSIBLE: Range<f64> = 2e8..4.11e9;
 /// From 1900 to 2100, as dates of birth are.
 const WITH_EARLY_DATES: Range<f64> = -2.21e9..PLAUSIBLE.end;
+const YEAR: f64 = 3.2e7;
 /// From 2005 to 2040. Without a name that says so, nothing else is taken for a time.
 const RECENT: Range<f64> = 1.1e9..2.21e9;
 /// Below this, 2001 in Unix time, a count could as well start at Apple's epoch and be before 2033.
@@ -70,9 +71,11 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     // Ten digits could be anything, and nineteen are often an id, so seconds and nanoseconds need a name.
     let mut kinds =
         UNIX_KINDS.into_iter().filter(|&(_, unit)| is_named || (1_000..=1_000_000).contains(&unit));
-    // A count years below zero is a date before 1970, so those near zero are dates too.
+    // A count years below zero is a date before 1970, unless many are near zero, as differences are.
     let has_early_dates = |unit: i64| {
+        let far_from_zero = numbers.iter().filter(|count| (*count / unit as f64).abs() > YEAR).count();
         is_named
+            && far_from_zero * 3 >= numbers.len() * 2
             && numbers.iter().any(|count| PLAUSIBLE.contains(&(-count / unit as f64)))
             && fit(&WITH_EARLY_DATES, &|count| count / unit as f64)
     };
