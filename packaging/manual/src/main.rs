@@ -7,7 +7,7 @@ mod flags;
 
 use std::{fs, io, path::PathBuf};
 
-use clap::{CommandFactory, Parser};
+use clap::{Command, CommandFactory, Parser};
 use clap_complete::Shell;
 
 const FURTHER_READING: &str = "The README and the docs folder explain the tools, policy files, the audit log and the \
@@ -31,8 +31,17 @@ fn main() -> io::Result<()> {
 
     let completions = folder.join("completions");
     fs::create_dir_all(&completions)?;
-    for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
+    fs::write(completions.join("shop-sql-mcp.bash"), for_bash(command.clone()))?;
+    for shell in [Shell::Fish, Shell::Zsh] {
         clap_complete::generate_to(shell, &mut command, "shop-sql-mcp", &completions)?;
     }
     Ok(())
+}
+
+/// With a hyphen in the program's name, clap_complete 4.6 completes nothing after a subcommand.
+fn for_bash(mut command: Command) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(Shell::Bash, &mut command, "shop_sql_mcp", &mut script);
+    // Only the lines that register the completion end in the name.
+    String::from_utf8_lossy(&script).replace(" shop_sql_mcp\n", " shop-sql-mcp\n")
 }
