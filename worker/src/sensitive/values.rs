@@ -136,17 +136,15 @@ fn is_iban(plain: &[u8]) -> bool {
 
 /// One in 97 pseudonyms, checksums and UUIDs has an IBAN's check digits. Few countries' IBANs look like hex.
 fn is_a_hex_id(plain: &[u8]) -> bool {
-    let is_a_countrys = matches!(
-        (&plain[..2].to_ascii_uppercase()[..], plain.len()),
-        (b"BE", 16)
-            | (b"BA" | b"EE", 20)
-            | (b"DE", 22)
-            | (b"AE", 23)
-            | (b"AD", 24)
-            | (b"CF", 27)
-            | (b"BF", 28)
-    );
-    plain.iter().all(u8::is_ascii_hexdigit) && !(is_a_countrys && plain[2..].iter().all(u8::is_ascii_digit))
+    let is_a_countrys = match (&plain[..2].to_ascii_uppercase()[..], plain.len()) {
+        (b"BE", 16) | (b"BA" | b"EE", 20) | (b"DE", 22) | (b"AE", 23) => {
+            plain[2..].iter().all(u8::is_ascii_digit)
+        }
+        // Their account numbers can hold letters.
+        (b"AD", 24) | (b"CF", 27) | (b"BF", 28) => true,
+        _ => false,
+    };
+    plain.iter().all(u8::is_ascii_hexdigit) && !is_a_countrys
 }
 
 /// Luhn's check, on the lengths that each issuer uses.
@@ -211,6 +209,7 @@ mod tests {
             ("card 4111 1111 1111 1111 12/30, amex 378282246310005", "card [card] 12/30, amex [card]"),
             ("order 2026 4111 1111 1111 1111", "order 2026 [card]"),
             ("pay DE89 3704 0044 0532 0130 00 by May", "pay [account] by May"),
+            ("pay BF20BF0010100100000000000123", "pay [account]"),
             ("ssn 078-05-1120", "ssn [id number]"),
             ("key sk_live_4eC39HqLyjWDarjtT1zd and 9fK2mQx7Lp0ZbV3nR8sT1wYc", "key [token] and [token]"),
             ("pbkdf2_sha256$600000$abcdefgh$0123456789abcdefghij=", "[token]"),
