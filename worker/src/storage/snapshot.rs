@@ -293,9 +293,12 @@ impl State {
             return Ok(None);
         }
         let now = descriptors::status(file)?;
+        if Stamp::of(&now) != database {
+            return Ok(None);
+        }
         let mut header = [0; HEADER_BYTES];
         file.read_at(&mut header, 0)?;
-        Ok((Stamp::of(&now) == database && header == self.header).then_some(now))
+        Ok((header == self.header).then_some(now))
     }
 
     /// Whether the files that it was read from are still the ones under the database's name.

@@ -68,18 +68,14 @@ impl WalIndex {
 
     /// Changes with every commit of a live writer.
     pub fn header(&self) -> io::Result<[u8; HEADER_BYTES]> {
-        let mut header = [0; HEADER_BYTES];
-        if let Self::Shared { shm, .. } = self {
-            shm.read_at(&mut header, 0)?;
-        }
-        Ok(header)
+        let Self::Shared { shm, .. } = self else { return Ok([0; HEADER_BYTES]) };
+        read_header(shm)
     }
 
     /// What an abandoned `-shm` says, if that is what this index stands in for.
     pub fn abandoned(&self) -> io::Result<Option<Indexed>> {
         let Self::Private { checkpoint_guard: Some(shm), .. } = self else { return Ok(None) };
-        let mut header = [0; HEADER_BYTES];
-        shm.read_at(&mut header, 0)?;
+        let header = read_header(shm)?;
         Ok(Some(Indexed {
             frames: u32::from_ne_bytes(header[LAST_FRAME].try_into().expect("it has four bytes")),
             salts: header[SALTS].try_into().expect("it has eight bytes"),
@@ -148,6 +144,12 @@ pub fn join(shm: &File) -> io::Result<bool> {
 /// Whether a header counts any commit in the log.
 pub fn has_commits(header: &[u8; HEADER_BYTES]) -> bool {
     header[LAST_FRAME] != [0; 4]
+}
+
+fn read_header(shm: &File) -> io::Result<[u8; HEADER_BYTES]> {
+    let mut header = [0; HEADER_BYTES];
+    shm.read_at(&mut header, 0)?;
+    Ok(header)
 }
 
 fn lock_bytes(slots: Range<i64>) -> Range<i64> {

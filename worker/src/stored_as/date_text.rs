@@ -38,6 +38,9 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     }
     // A column that two programs filled can hold both.
     let (iso, texts): (Vec<String>, Vec<String>) = texts.into_iter().partition(|text| is_iso(text));
+    if texts.is_empty() {
+        return None;
+    }
     let formats = DATES.iter().flat_map(|date| TIMES.iter().map(move |time| format!("{date}{time}")));
     let candidates = formats.filter(|format| texts.iter().take(3).any(|text| fits(text, format)));
     let counted: Vec<(usize, String)> =
