@@ -106,6 +106,46 @@ fn what_needs_another_program_costs_only_itself_and_says_where_the_data_is() {
 }
 
 #[test]
+fn a_column_that_only_its_program_can_compute_fails_alike_under_every_policy() {
+    // The last two have the names of functions of ours, which take other arguments.
+    for (function, options) in
+        [("app_fn", ""), ("app_fn", "WITHOUT ROWID"), ("levenshtein", ""), ("mode", "")]
+    {
+        let scratch = edited(
+            &format!(
+                "CREATE TABLE other (x); CREATE TABLE g (b AS (upper(a)), a PRIMARY KEY, c AS (b || '!'), d, e AS (a + 1),
+                    kept AS (upper(d)) STORED, UNIQUE (b), UNIQUE (d)) {options};
+                CREATE INDEX i ON g (upper(d)); INSERT INTO g VALUES (1, 'x'), (2, 'y')"
+            ),
+            &format!("sql = replace(sql, 'upper', '{function}')"),
+        );
+        for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "g")) {
+            for sql in ["SELECT * FROM g", "SELECT a FROM g WHERE c > ''"] {
+                let error = server.error(sql);
+                assert_eq!(error["message"], format!("unknown function: {function}()"));
+                assert_has(&error["hint"], "other than b, c.");
+            }
+            assert_eq!(server.rows("SELECT a, d, e, kept FROM g WHERE d = 'y'"), json!([[2, "y", 3, "Y"]]));
+            let profile = server.ok("profile_table", json!({ "table": "g" }));
+            assert_eq!(pluck(&profile["columns"], "name"), json!(["a", "d", "e", "kept"]));
+        }
+    }
+}
+
+#[test]
+fn a_full_text_table_that_cannot_be_searched_says_so() {
+    let script = "CREATE TABLE other (x); CREATE VIRTUAL TABLE f USING fts5(b, tokenize=porter); INSERT INTO f VALUES ('fox')";
+    let (foreign, ruled) = (edited(script, "sql = replace(sql, 'porter', 'app_tok')"), Scratch::with(script));
+    for mut server in every_way(&foreign, "other").into_iter().chain(every_way(&ruled, "f").split_off(1)) {
+        for search in ["f WHERE f MATCH 'fox'", "f WHERE b MATCH 'fox'", "F('fox')"] {
+            assert_has(&server.error(&format!("SELECT b FROM {search}"))["hint"], "LIKE");
+        }
+        assert_has(&server.error("SELECT bb FROM f")["hint"], "Did you mean b");
+        assert_eq!(server.rows("SELECT b FROM f WHERE b LIKE '%fox%'"), json!([["fox"]]));
+    }
+}
+
+#[test]
 fn an_index_on_a_program_s_own_function_is_not_taken_for_one_on_ours() {
     let scratch = edited(
         "CREATE TABLE t (name); INSERT INTO t VALUES ('José'); CREATE INDEX i ON t (upper(name))",

@@ -215,6 +215,32 @@ fn nor_does_what_a_command_prints() {
 }
 
 #[test]
+fn nor_do_the_errors_about_what_only_another_program_can_read() {
+    let rules = "tables.t = { rows = 'public', hide = ['secret'] }\ntables.f.rows = \"word = 'shown'\"";
+    let scratches = [("a", "one_fn"), ("b", "other_fn")].map(|(secret, function)| {
+        Scratch::with(&format!(
+            "CREATE TABLE t (public, secret, shown AS (upper(public)), derived AS (lower(secret)));
+            INSERT INTO t VALUES (1, '{secret}'), (0, '{secret}');
+            CREATE VIRTUAL TABLE f USING fts5(word); INSERT INTO f VALUES ('shown'), ('{secret}'); PRAGMA writable_schema = 1;
+            UPDATE sqlite_schema SET sql = replace(replace(sql, 'upper', 'app_fn'), 'lower', '{function}')"
+        ))
+    });
+    for policy in both_kinds(rules) {
+        let mut servers = scratches.each_ref().map(|scratch| scratch.serve(&policy));
+        for (sql, part) in [
+            ("SELECT * FROM t", "app_fn"),
+            ("SELECT derived FROM t", "no such column"),
+            ("SELECT * FROM f WHERE f MATCH 'a'", "LIKE"),
+        ] {
+            let [one, other] = servers.each_mut().map(|server| server.error(sql));
+            assert_eq!(one, other, "{sql} under {policy}");
+            assert_has(one, part);
+        }
+    }
+    assert!(scratches[0].export(rules) == scratches[1].export(rules));
+}
+
+#[test]
 fn nor_does_the_order_of_rows_in_any_generated_schema() {
     let mut told_apart_without_rules = 0;
     for shape in 100..100 + seeds(12) {

@@ -20,7 +20,7 @@ pub const VARIABLE_FUNCTION: &str = "shop_sql_source_variable";
 /// Only masks, row filters and the policy's views may call these. For the agent they do not exist.
 pub const RULE_FUNCTIONS: [&str; 4] = ["pseudonym", "email_domain", "redact", VARIABLE_FUNCTION];
 
-/// What cannot be read, in a copy or in a stand-in schema, is a view of a missing table, named by this and the cause.
+/// What cannot be read, in a copy or in a stand-in schema, uses a missing table or function, named by this and the cause.
 pub const UNREADABLE_PREFIX: &str = "shop_sql_unreadable:";
 pub const DAMAGED: &str = "database disk image is malformed";
 
@@ -136,6 +136,9 @@ impl From<rusqlite::Error> for Error {
 }
 
 fn unreadable_cause(message: &str) -> Option<&str> {
+    if let Some(call) = message.strip_prefix("unknown function: ") {
+        return call.strip_prefix(UNREADABLE_PREFIX)?.strip_suffix("()");
+    }
     let missing = message.strip_prefix("no such table: ")?;
     let (database, cause) = missing.split_once(UNREADABLE_PREFIX)?;
     (database.is_empty() || database.ends_with('.')).then_some(cause)

@@ -10,9 +10,10 @@ use shop_sql_lexer::{
 use shop_sql_wire::replies::ForeignKey;
 
 use super::{
+    generated::generation,
     objects::parenthesized_list,
     statements::{
-        calls_a_namesake, generation, names_foreign_collation, parses, stand_in_for, without_main,
+        calls_a_namesake, names_foreign_collation, parses, stand_in_for, without_main,
         without_unknown_options,
     },
     structure::{IndexOrigin, StoredIndex, is_built_in},
@@ -57,7 +58,9 @@ impl Connection {
             match row.kind.as_str() {
                 // SQLite would look for their rows among the stand-in's pages.
                 "table" if row.name.to_ascii_lowercase().starts_with("sqlite_stat") => {}
-                "table" if row.root_page > 0 => self.add_table(row, &own_indexes, &mut schema)?,
+                "table" if row.root_page > 0 => {
+                    self.add_table(&self.without_clashing_calls(row)?, &own_indexes, &mut schema)?;
+                }
                 "table" | "view" if parses(row.sql.as_deref()) => schema.rows.push(row.clone()),
                 "table" | "view" => schema.rows.push(unreadable(row)),
                 // A trigger never fires here.

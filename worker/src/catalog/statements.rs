@@ -63,18 +63,6 @@ pub fn calls_a_namesake(sql: &str) -> bool {
     all.windows(2).any(is_call) || all.iter().any(|token| token.is("REGEXP"))
 }
 
-/// ` AS (…) STORED` of a generated column.
-pub fn generation<'a>(sql: &'a str, definition: &[Token]) -> Option<&'a str> {
-    let start = definition.windows(2).rposition(|pair| pair[0].is("AS") && pair[1].is("("))?;
-    let mut depth = 0;
-    let closing = (start + 1..definition.len()).find(|&at| {
-        depth += i32::from(definition[at].is("(")) - i32::from(definition[at].is(")"));
-        depth == 0
-    })?;
-    let last = definition.get(closing + 1).filter(|next| next.is("STORED")).unwrap_or(&definition[closing]);
-    Some(&sql[definition[start - 1].end()..last.end()])
-}
-
 /// A table's statement without options such as `RANDOM ROWID`, if that is all that keeps it from parsing.
 /// `STRICT` goes too where it rejects a fork's types.
 pub fn without_unknown_options(table: &SchemaRow) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use shop_sql_lexer::{names::typed, stored::stored_sources};
 
-use super::agent::{Session, Table};
+use super::agent::{Schema, Session, Table};
 use crate::catalog::Kind;
 
 const MAX_SQL_BYTES: usize = 600;
@@ -32,6 +32,27 @@ impl Session {
             .trim_end()
             .into(),
         )
+    }
+
+    /// For an error from searching a full-text table that the policy's rules or its own tokenizer made a plain one.
+    pub fn hint_for_plain_table(&self, message: &str, sql: &str) -> Option<String> {
+        let Schema { catalog, plan, .. } = self.schema().ok()?;
+        let is_plain = |table: &&Table| {
+            let is_full_text = matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
+            let is_copied = catalog.find(&table.name).is_some_and(|stored| stored.kind == Kind::Table);
+            is_full_text && (is_copied || plan.restriction(&table.name).is_some())
+        };
+        let is_searched = |table: &&Table| {
+            let message = message.to_lowercase();
+            let name = table.name.to_lowercase();
+            message.starts_with("unable to use function match")
+                || message == format!("no such column: {name}")
+                || message == format!("'{name}' is not a function")
+        };
+        let tables =
+            stored_sources(sql).into_iter().filter_map(|source| self.visible_table(&source.name).ok()?);
+        let name = typed(&tables.filter(is_plain).find(is_searched)?.name);
+        Some(format!("{name} has no full-text index under this policy. Search its columns with LIKE."))
     }
 
     /// For an object that cannot be read whole.

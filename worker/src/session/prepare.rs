@@ -56,8 +56,11 @@ impl Session {
         }
         // An error inside a view carries an offset into the view's own text.
         let offset = offset.filter(|&offset| points_at_culprit(query.text(), offset, &failure.message));
-        let missing = self.hint_for_missing(&failure.message, query.text());
-        failure.hint = missing.or_else(|| hints::for_error(self, &failure.message, query.text(), offset));
+        let (message, sql) = (&failure.message, query.text());
+        failure.hint = self
+            .hint_for_missing(message, sql)
+            .or_else(|| self.hint_for_plain_table(message, sql))
+            .or_else(|| hints::for_error(self, message, sql, offset));
         match offset {
             Some(offset) => query.locate(failure, offset).into(),
             None => failure.into(),

@@ -5,8 +5,8 @@ use shop_sql_wire::review::Verdict;
 
 use crate::{
     catalog::{Catalog, Column, IndexOrigin, Kind, StoredIndex, rowid_name},
-    connection::Connection,
-    error::Result,
+    connection::{Author, Connection},
+    error::{Error, Result, or_sql_error},
     plan::{Entry, enclosed, query_name},
 };
 
@@ -37,6 +37,8 @@ pub struct ShownColumn {
     /// A type that gives it its affinity. A masked column has none.
     pub affinity_type: String,
     pub collation: String,
+    /// Why a generated column cannot be computed: it needs something that only the database's own program has.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -94,6 +96,7 @@ impl Shape {
                     is_masked: true,
                     affinity_type: String::new(),
                     collation: "BINARY".into(),
+                    failure: None,
                 },
                 Some(Verdict::Hidden { .. }) | None => continue,
             };
@@ -117,7 +120,13 @@ impl Shape {
         // Outside a STRICT table, the same word would turn '5' into 5.
         let is_untyped = is_strict && column.declared_type.eq_ignore_ascii_case("ANY");
         let affinity_type = if is_untyped { String::new() } else { column.declared_type.clone() };
-        Ok(ShownColumn { stored: column, value, is_masked: false, affinity_type, collation })
+        let failure = if column.generated { self.failure_of(&value, connection)? } else { None };
+        Ok(ShownColumn { stored: column, value, is_masked: false, affinity_type, collation, failure })
+    }
+
+    fn failure_of(&self, value: &str, connection: &Connection) -> Result<Option<String>> {
+        let compiled = connection.compile(Author::Server, &format!("SELECT {value} FROM {}", self.source));
+        Ok(or_sql_error(compiled.map_err(Error::from))?.err())
     }
 
     fn stored_key(&self, columns: &[Column]) -> Vec<SortTerm> {

@@ -8,7 +8,7 @@ use std::{collections::HashMap, fs::File, mem, rc::Rc};
 use shop_sql_lexer::{names::quote, token::without_comments};
 use shop_sql_wire::replies::to_json;
 
-use super::definition::{COPY, Definition};
+use super::definition::{COPY, Definition, failing_columns};
 use crate::{
     catalog::{Affinity, Kind, Object, rowid_name, shadow_suffixes},
     connection::Author,
@@ -17,7 +17,7 @@ use crate::{
     session::{
         agent::{Schema, Session, Table},
         manifest::MANIFEST,
-        shape::{Shape, ShownColumn},
+        shape::Shape,
     },
 };
 
@@ -51,7 +51,8 @@ pub fn write_copy(session: &Session, copy: Rc<File>, setbacks: &mut Setbacks) ->
     ] {
         connection.own_sql(&format!("PRAGMA {COPY}.{setting}"))?;
     }
-    let mut copier = Copier { session, schema: session.schema()?, statements: Vec::new() };
+    let mut copier =
+        Copier { session, schema: session.schema()?, statements: Vec::new(), redefinitions: Vec::new() };
     for entry in copier.schema.plan.shown() {
         let setback = setbacks.0.get(&entry.name).cloned();
         let next = match (copier.object(entry, setback.as_ref()), setback) {
@@ -71,6 +72,9 @@ pub fn write_copy(session: &Session, copy: Rc<File>, setbacks: &mut Setbacks) ->
     connection.own_sql(&format!("ANALYZE {COPY}"))?;
     copier.write_manifest()?;
     copier.write_statements()?;
+    for (table, statement) in &copier.redefinitions {
+        copier.redefine(table, statement)?;
+    }
     connection.own_sql("COMMIT")?;
     Ok(true)
 }
@@ -80,6 +84,8 @@ struct Copier<'a> {
     schema: &'a Schema,
     /// Of the objects that hold no data: their type, name and `CREATE` statement.
     statements: Vec<(&'static str, String, String)>,
+    /// Of the tables that get their failing columns back once all is copied: their name and new statement.
+    redefinitions: Vec<(String, String)>,
 }
 
 impl Copier<'_> {
@@ -135,14 +141,8 @@ impl Copier<'_> {
             }
         };
         let is_unusual = shape.columns.iter().any(|column| column.stored.generated);
-        // A generated column may need a function that only the database's own program has.
-        let select = |column: &ShownColumn| format!("SELECT {} FROM {}", column.value, shape.source);
-        let compiles =
-            |column: &ShownColumn| self.session.connection.compile(Author::Server, &select(column)).is_ok();
-        let readable: Vec<bool> =
-            shape.columns.iter().map(|column| !column.stored.generated || compiles(column)).collect();
-        let mut readable = readable.into_iter();
-        shape.columns.retain(|_| readable.next().unwrap_or(true));
+        let failing = failing_columns(&shape);
+        shape.columns.retain(|column| column.failure.is_none());
         let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();
         if let Some(cause) = self.objection(Author::Policy, &shape.select(&values, &[], &[]))? {
             let fixed_words = format!("{} cannot be read under the policy", entry.name);
@@ -156,6 +156,9 @@ impl Copier<'_> {
         let definition =
             Definition { shape: &shape, restriction: entry.restriction(), foreign_keys, is_bare };
         self.run(&definition.create_table())?;
+        if !failing.is_empty() {
+            self.redefinitions.push((shape.name.clone(), definition.create_table_with(&failing)));
+        }
         let create_indexes = || {
             for sql in definition.create_indexes(catalog) {
                 // It needs a function that only the database's own program has.
@@ -223,9 +226,14 @@ impl Copier<'_> {
                 column.affinity_type = declared;
             }
         }
-        let typed = create(&shape).replacen(&format!("{COPY}."), "", 1);
+        self.redefine(&shape.name, &create(&shape))
+    }
+
+    /// The new statement must describe the rows as they are stored.
+    fn redefine(&self, table: &str, statement: &str) -> Result<()> {
+        let statement = statement.replacen(&format!("{COPY}."), "", 1);
         let sql = format!("UPDATE {COPY}.sqlite_schema SET sql = ? WHERE name = ?");
-        self.session.connection.own_rows_with(&sql, (typed, &shape.name), |_| Ok(())).map(drop)
+        self.session.connection.own_rows_with(&sql, (statement, table), |_| Ok(())).map(drop)
     }
 
     fn virtual_table(&mut self, stored: &Object, is_whole: bool) -> Result<()> {

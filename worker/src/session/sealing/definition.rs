@@ -7,7 +7,9 @@ use shop_sql_lexer::{
 use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
 use crate::{
-    catalog::{Catalog, IndexColumn, IndexOrigin, StoredIndex, is_built_in, parenthesized_list},
+    catalog::{
+        Catalog, IndexColumn, IndexOrigin, StoredIndex, failing_expression, is_built_in, parenthesized_list,
+    },
     plan::{Restriction, helper_name},
     session::shape::{Shape, ShownColumn},
 };
@@ -23,9 +25,29 @@ pub struct Definition<'a> {
     pub is_bare: bool,
 }
 
+/// For each column that cannot be computed, its position and a definition that fails as it does on the
+/// file. Without it `SELECT *` would lack the column in silence. It is virtual, so no row holds it.
+pub fn failing_columns(shape: &Shape) -> Vec<(usize, String)> {
+    let mut failing = Vec::new();
+    for (position, column) in shape.columns.iter().enumerate() {
+        if let Some(cause) = &column.failure {
+            failing
+                .push((position, format!("{} AS {}", quote(&column.stored.name), failing_expression(cause))));
+        }
+    }
+    failing
+}
+
 impl Definition<'_> {
     pub fn create_table(&self) -> String {
+        self.create_table_with(&[])
+    }
+
+    pub fn create_table_with(&self, failing_columns: &[(usize, String)]) -> String {
         let mut parts: Vec<String> = self.shape.columns.iter().map(|column| self.column(column)).collect();
+        for (position, column) in failing_columns {
+            parts.insert(*position, column.clone());
+        }
         for index in self.shape.indexes.iter().filter(|index| self.is_constraint(index)) {
             let kind = if index.origin == IndexOrigin::PrimaryKey { "PRIMARY KEY" } else { "UNIQUE" };
             let columns: Vec<String> =

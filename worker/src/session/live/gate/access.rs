@@ -25,6 +25,12 @@ pub struct Demand {
     pub used: u64,
 }
 
+impl Demand {
+    pub fn uses(&self, column: usize) -> bool {
+        self.used >> column.min(63) & 1 == 1
+    }
+}
+
 #[derive(PartialEq)]
 pub struct Access {
     /// In the order of their values, each with whether an index serves it.
@@ -137,7 +143,7 @@ pub fn choose(shape: &Shape, paths: &[Path], table_rows: f64, demand: &Demand) -
         }
     }
 
-    let (slots, values) = selected(shape, demand.used);
+    let (slots, values) = selected(shape, demand);
     let order = seek.as_ref().map_or_else(|| shape.plain_order.clone(), |seek| seek.order(shape, demand));
     let with_service = taken.iter().map(|at| (conditions[*at].clone(), served.contains(at)));
     Choice {
@@ -151,9 +157,8 @@ pub fn choose(shape: &Shape, paths: &[Path], table_rows: f64, demand: &Demand) -
 }
 
 /// The columns that the query uses, and then the key, which SQLite may ask for unannounced.
-fn selected(shape: &Shape, used: u64) -> (Vec<Option<usize>>, Vec<String>) {
-    let shown =
-        shape.columns.iter().enumerate().map(|(at, column)| (used >> at.min(63) & 1 == 1, &column.value));
+fn selected(shape: &Shape, demand: &Demand) -> (Vec<Option<usize>>, Vec<String>) {
+    let shown = shape.columns.iter().enumerate().map(|(at, column)| (demand.uses(at), &column.value));
     let (mut slots, mut values) = (Vec::new(), Vec::new());
     for (is_wanted, value) in shown.chain(shape.key.iter().map(|term| (true, &term.value))) {
         slots.push(is_wanted.then_some(values.len()));

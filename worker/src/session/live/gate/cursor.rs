@@ -109,6 +109,12 @@ impl Gate {
         !self.may_meet_row_values.get() || condition.operator != Operator::Equal || condition.is_constant
     }
 
+    /// SQLite's own words, if the query uses a column that cannot be computed. No rule is to blame for that.
+    pub(super) fn objection(&self, demand: &Demand) -> Option<&str> {
+        let mut used = self.shape.columns.iter().enumerate().filter(|&(at, _)| demand.uses(at));
+        used.find_map(|(_, column)| column.failure.as_deref())
+    }
+
     /// The choice, and the number by which `Cursor::start` finds it.
     pub(super) fn choose(&self, demand: &Demand) -> (Choice, usize) {
         let choice = access::choose(&self.shape, &self.paths, self.estimated_rows, demand);

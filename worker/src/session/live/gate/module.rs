@@ -113,6 +113,10 @@ unsafe extern "C" fn best_index(table: *mut sqlite3_vtab, info: *mut ffi::sqlite
         let gate = &(*table.cast::<Table>()).registered.gate;
         (gate, demand_of(info, gate))
     };
+    if let Some(message) = gate.objection(&demand) {
+        // SAFETY: the table is connected.
+        return unsafe { failed(table, message) };
+    }
     let (choice, number) = gate.choose(&demand);
     for (argument, &taken) in choice.taken.iter().enumerate() {
         // SAFETY: the position is that of a constraint, and each has a usage. `omit` stays 0, so
@@ -282,14 +286,21 @@ unsafe fn reported(open: *mut sqlite3_vtab_cursor, outcome: Coded<()>) -> c_int 
     ) {
         return code;
     }
-    // SAFETY: an open cursor's table is connected. SQLite takes the message, and frees it.
+    // SAFETY: an open cursor's table is connected.
     unsafe {
-        let table = (*open).pVtab.cast::<Table>();
-        let gate: &Gate = &(*table).registered.gate;
-        let message =
-            format!("{} cannot be read: a rule of the policy fails on it. Tell the user so", gate.shape.name);
-        ffi::sqlite3_free((*table).base.zErrMsg.cast());
-        (*table).base.zErrMsg = sqlite_string(&message);
+        let table = (*open).pVtab;
+        let gate: &Gate = &(*table.cast::<Table>()).registered.gate;
+        let name = &gate.shape.name;
+        failed(table, &format!("{name} cannot be read: a rule of the policy fails on it. Tell the user so"))
+    }
+}
+
+/// The code for SQLite, which finds `message` in the table. That must be connected.
+unsafe fn failed(table: *mut sqlite3_vtab, message: &str) -> c_int {
+    // SAFETY: the caller's promise. SQLite takes the message, and frees it.
+    unsafe {
+        ffi::sqlite3_free((*table).zErrMsg.cast());
+        (*table).zErrMsg = sqlite_string(message);
     }
     ffi::SQLITE_ERROR
 }
