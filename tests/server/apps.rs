@@ -102,14 +102,15 @@ fn what_needs_another_program_costs_only_itself_and_says_where_the_data_is() {
     {
         assert_has(&server.error(&format!("SELECT * FROM {table}"))["hint"], part);
     }
+    assert_has(server.call("profile_table", json!({ "table": "v" })), "SELECT app_fn(x) FROM ok");
     assert_eq!(pluck(&server.ok("profile_table", json!({ "table": "g" }))["columns"], "name"), json!(["a"]));
 }
 
 #[test]
 fn a_column_that_only_its_program_can_compute_fails_alike_under_every_policy() {
-    // The last two have the names of functions of ours, which take other arguments.
+    // The last three have the names of functions of ours or SQLite's, which take other arguments.
     for (function, options) in
-        [("app_fn", ""), ("app_fn", "WITHOUT ROWID"), ("levenshtein", ""), ("mode", "")]
+        [("app_fn", ""), ("app_fn", "WITHOUT ROWID"), ("levenshtein", ""), ("mode", ""), ("random", "")]
     {
         let scratch = edited(
             &format!(
@@ -129,6 +130,72 @@ fn a_column_that_only_its_program_can_compute_fails_alike_under_every_policy() {
             let profile = server.ok("profile_table", json!({ "table": "g" }));
             assert_eq!(pluck(&profile["columns"], "name"), json!(["a", "d", "e", "kept"]));
         }
+    }
+}
+
+#[test]
+fn a_row_filter_holds_in_a_table_that_sqlite_cannot_parse_as_it_is() {
+    let calling = |call: &str| {
+        edited(
+            "CREATE TABLE t (n, g AS (upper(n)), vip AS (n <> \"pub\")); INSERT INTO t VALUES ('pub'), ('vip')",
+            &format!("sql = replace(sql, 'upper(n)', '{call}')"),
+        )
+    };
+    let descending_key = edited(
+        "CREATE TABLE t (vip INTEGER PRIMARY KEY DESC, n COLLATE NOCASE); INSERT INTO t VALUES (0, 'pub'), (1, 'vip')",
+        "sql = replace(sql, 'NOCASE', 'unicase')",
+    );
+    let calls = ["lower(n, 1)", "app_fn(n) || lower(n, 1)", "changes()", "redact(n)"];
+    for scratch in calls.map(calling).iter().chain([&descending_key]) {
+        assert_eq!(scratch.serve("").rows("SELECT n, vip FROM t"), json!([["pub", 0], ["vip", 1]]));
+        for policy in both_kinds("tables.t.rows = 'vip IS NOT 1'") {
+            assert_eq!(scratch.serve(&policy).rows("SELECT n, vip FROM t"), json!([["pub", 0]]));
+            let checked = scratch.run(&policy, &["policy", "check"]);
+            assert_eq!(checked.status, 0, "{checked:?}");
+        }
+    }
+}
+
+#[test]
+fn a_late_column_that_cannot_be_computed_leaves_a_wide_table_readable() {
+    let columns: Vec<String> = (0..70).map(|at| format!("c{at} DEFAULT {at}")).collect();
+    let scratch = edited(
+        &format!("CREATE TABLE t ({}, z AS (upper(c0))); INSERT INTO t DEFAULT VALUES", columns.join(", ")),
+        "sql = replace(sql, 'upper', 'app_fn')",
+    );
+    for mut server in every_way(&scratch, "t") {
+        assert_eq!(server.rows("SELECT c1, c62, c69 FROM t"), json!([[1, 62, 69]]));
+        assert_has(server.error("SELECT z FROM t"), "app_fn");
+    }
+}
+
+#[test]
+fn the_tables_that_a_fork_keeps_for_itself_are_hidden_with_their_source() {
+    let scratch = edited(
+        "CREATE TABLE t (n, e); CREATE INDEX i ON t (upper(e)); CREATE TABLE i_shadow AS SELECT 'secret';
+        CREATE TABLE __turso_internal_dbsp_state_v1_v AS SELECT 'secret';
+        CREATE INDEX eye ON t (n); CREATE TABLE eye_shadow AS SELECT 'plain'",
+        "sql = replace(sql, 'upper', 'libsql_vector_idx')",
+    );
+    for policy in both_kinds("tables.t.hide = ['e']") {
+        let mut server = scratch.serve(&policy);
+        assert_eq!(server.tables(), json!(["eye_shadow", "t"]));
+        for table in ["i_shadow", "__turso_internal_dbsp_state_v1_v"] {
+            assert_has(server.error(&format!("SELECT * FROM {table}")), "no such table");
+        }
+    }
+    assert_eq!(scratch.serve("").rows("SELECT * FROM i_shadow"), json!([["secret"]]));
+}
+
+#[test]
+fn text_that_only_its_program_can_uncompress_costs_only_its_table() {
+    let scratch = edited(
+        "CREATE TABLE other AS SELECT 1; CREATE VIRTUAL TABLE f USING fts4(b, compress=upper, uncompress=upper); INSERT INTO f VALUES ('fox')",
+        "sql = replace(sql, 'upper', 'app_zip')",
+    );
+    for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "f")) {
+        assert_eq!(server.error("SELECT b FROM f")["message"], "unknown function: app_zip()");
+        assert_eq!(server.rows("SELECT * FROM other"), json!([[1]]));
     }
 }
 

@@ -10,13 +10,13 @@ use shop_sql_lexer::{
 use shop_sql_wire::replies::ForeignKey;
 
 use super::{
-    generated::generation,
+    generated::{generation, has_generated_column, without_refused_expressions},
     objects::parenthesized_list,
     statements::{
         calls_a_namesake, names_foreign_collation, parses, stand_in_for, without_main,
         without_unknown_options,
     },
-    structure::{IndexOrigin, StoredIndex, is_built_in},
+    structure::{IndexOrigin, StoredIndex, is_built_in, primary_key},
 };
 use crate::{
     connection::{Author, Connection, SchemaRow, StandInSchema, UNKNOWN_ORDER, text},
@@ -35,6 +35,12 @@ impl Connection {
             "index" => self.understands_index(row),
             _ => (row.root_page == 0 || self.has_table(&row.name)) && !names_foreign_collation(row),
         }))
+    }
+
+    /// An attached connection goes on after an error in a generated column, and makes all of its table's NULL.
+    pub fn may_have_misread_a_table(&self) -> Result<bool> {
+        let rows = if self.is_attached() { self.schema_rows("WHERE sql LIKE '%as%(%'")? } else { Vec::new() };
+        Ok(rows.iter().any(|row| row.root_page > 0 && row.sql.as_deref().is_some_and(has_generated_column)))
     }
 
     /// The schema as far as it can be understood. Call on a connection that skips unknown syntax.
@@ -59,7 +65,7 @@ impl Connection {
                 // SQLite would look for their rows among the stand-in's pages.
                 "table" if row.name.to_ascii_lowercase().starts_with("sqlite_stat") => {}
                 "table" if row.root_page > 0 => {
-                    self.add_table(&self.without_clashing_calls(row)?, &own_indexes, &mut schema)?;
+                    self.add_table(&without_refused_expressions(row)?, &own_indexes, &mut schema)?;
                 }
                 "table" | "view" if parses(row.sql.as_deref()) => schema.rows.push(row.clone()),
                 "table" | "view" => schema.rows.push(unreadable(row)),
@@ -136,8 +142,13 @@ impl Connection {
     ) -> Result<bool> {
         let sql = table.sql.as_deref().unwrap_or_default();
         let definitions = parenthesized_list(sql);
+        let options =
+            &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
+        let columns = self.stored_columns(&table.name)?;
+        let has_rowid = !tokens(options).any(|token| token.is("WITHOUT"));
+        let has_single_key = primary_key(&columns).len() == 1;
         let mut parts = Vec::new();
-        for (column, definition) in self.stored_columns(&table.name)?.iter().zip(&definitions) {
+        for (column, definition) in columns.iter().zip(&definitions) {
             let mut collation =
                 self.declared_collation(&table.name, &column.name).unwrap_or_else(|| "BINARY".into());
             if !is_built_in(&collation) {
@@ -146,8 +157,10 @@ impl Connection {
                 schema.foreign_collations.insert(place, std::mem::replace(&mut collation, stand_in));
             }
             let mut part = quote(&column.name);
-            if !column.declared_type.is_empty() {
-                part += &format!(" {}", quote(&column.declared_type));
+            let would_become_rowid = has_rowid && has_single_key && column.is_integer_key_beside_rowid();
+            let declared = if would_become_rowid { "INT" } else { &column.declared_type };
+            if !declared.is_empty() {
+                part += &format!(" {}", quote(declared));
             }
             part += &format!(" COLLATE {collation}");
             part += if column.is_rowid {
@@ -168,8 +181,6 @@ impl Connection {
         let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
         parts.extend(primary.map(|index| format!("PRIMARY KEY ({})", key_terms(index))));
         parts.extend(self.foreign_key_clauses(&table.name)?);
-        let options =
-            &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
         let created = format!("CREATE TABLE {} ({}) {options}", quote(&table.name), parts.join(", "));
         schema.rows.push(SchemaRow { sql: Some(created), ..table.clone() });
 

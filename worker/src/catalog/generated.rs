@@ -7,9 +7,13 @@ use shop_sql_lexer::{
 
 use super::objects::parenthesized_list;
 use crate::{
-    connection::{Author, Connection, SchemaRow},
-    error::{Error, Result, UNREADABLE_PREFIX, or_sql_error},
+    connection::SchemaRow,
+    error::{Error, RESERVED_SCHEMA, Result, UNREADABLE_PREFIX, or_sql_error},
+    functions,
 };
+
+/// The words that start a table's constraint, where any other is a column's name.
+const CONSTRAINTS: [&str; 5] = ["CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"];
 
 /// An expression that a schema can hold, and that fails with `cause` in any query that needs it.
 pub fn failing_expression(cause: &str) -> String {
@@ -34,33 +38,47 @@ fn parentheses(definition: &[Token]) -> Option<(usize, usize)> {
     Some((opening, closing))
 }
 
-impl Connection {
-    /// A program's own function can have the name of one of ours, and other arguments. SQLite takes such
-    /// a call in a table's statement for damage, so it becomes a call of a function that is unknown.
-    pub(super) fn without_clashing_calls(&self, table: &SchemaRow) -> Result<SchemaRow> {
-        let Some(sql) = &table.sql else { return Ok(table.clone()) };
-        let (mut mended, mut copied) = (String::new(), 0);
-        for definition in parenthesized_list(sql) {
-            let Some((opening, closing)) = parentheses(&definition) else { continue };
-            let (start, end) = (definition[opening].start, definition[closing].end());
-            if let Some(call) = self.clashing_call(&table.name, &sql[start..end])? {
-                mended += &sql[copied..start];
-                mended += &failing_expression(&format!("unknown function: {call}"));
-                copied = end;
-            }
+/// A program can give its own function the name of one of SQLite's or ours, with other arguments. SQLite
+/// takes such a call in a table's statement for damage or, if told to go on, makes every generated column
+/// NULL. So each expression that it would not accept gives way to one that fails only when it is needed.
+pub fn without_refused_expressions(table: &SchemaRow) -> Result<SchemaRow> {
+    let Some(sql) = table.sql.as_deref().filter(|sql| has_generated_column(sql)) else {
+        return Ok(table.clone());
+    };
+    let scratch = rusqlite::Connection::open_in_memory()?;
+    functions::register(&scratch)?;
+    let definitions = parenthesized_list(sql);
+    let starts = definitions.iter().filter_map(|definition| definition.first());
+    let columns: Vec<&str> =
+        starts.filter(|start| !CONSTRAINTS.iter().any(|word| start.is(word))).map(|name| name.text).collect();
+    let (mut mended, mut copied) = (String::new(), 0);
+    for definition in &definitions {
+        let Some((opening, closing)) = parentheses(definition) else { continue };
+        let (start, end) = (definition[opening].start, definition[closing].end());
+        if let Some(cause) = refusal(&scratch, &columns, &sql[start..end])? {
+            mended += &sql[copied..start];
+            mended += &failing_expression(&cause);
+            copied = end;
         }
-        Ok(SchemaRow { sql: Some(mended + &sql[copied..]), ..table.clone() })
     }
+    Ok(SchemaRow { sql: Some(mended + &sql[copied..]), ..table.clone() })
+}
 
-    /// As `name()`, with which each of SQLite's objections to a known function ends.
-    fn clashing_call(&self, table: &str, expression: &str) -> Result<Option<String>> {
-        // Whatever followed it would be compiled too.
-        if tokens(expression).any(|token| token.is(";")) {
-            return Ok(None);
-        }
-        let sql = format!("SELECT 1 FROM {}.{} WHERE {expression}", self.schema, quote(table));
-        let objection = or_sql_error(self.compile(Author::Server, &sql).map_err(Error::from))?.err();
-        let last_word = objection.as_deref().and_then(|cause| cause.rsplit(' ').next());
-        Ok(last_word.filter(|word| word.ends_with("()")).map(String::from))
+pub fn has_generated_column(sql: &str) -> bool {
+    parenthesized_list(sql).iter().any(|definition| parentheses(definition).is_some())
+}
+
+/// Where it is about a function, in the words that SQLite has for one that it lacks.
+fn refusal(scratch: &rusqlite::Connection, columns: &[&str], expression: &str) -> Result<Option<String>> {
+    let sql = format!("CREATE TABLE t ({}, {RESERVED_SCHEMA} AS {expression})", columns.join(", "));
+    // Whatever followed it would be compiled too.
+    if tokens(&sql).any(|token| token.is(";")) {
+        return Ok(None);
     }
+    let Err(cause) = or_sql_error(scratch.prepare(&sql).map_err(Error::from))? else { return Ok(None) };
+    let last_word = cause.rsplit(' ').next().unwrap_or_default();
+    if cause.starts_with("no such function: ") || last_word.ends_with("()") {
+        return Ok(Some(format!("unknown function: {}()", last_word.trim_end_matches("()"))));
+    }
+    Ok(Some(cause))
 }

@@ -10,13 +10,16 @@ use crate::{
     error::{DatabaseFault, Result},
 };
 
+/// Of the tables that SQLite and its forks keep for themselves. They can hold any other table's values.
+const SYSTEM_PREFIXES: [&str; 3] = ["sqlite_", "libsql_vector_meta_shadow", "__turso_internal_"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Table,
     View,
     /// With its module's name, in lower case.
     Virtual(String),
-    /// Where a virtual table keeps its data.
+    /// Where a virtual table, or a vector index of libSQL, keeps its data.
     Shadow,
     System,
 }
@@ -161,7 +164,9 @@ impl Catalog {
             return Err(malformed().into());
         }
         let kind = match created.as_str() {
-            _ if name.to_ascii_lowercase().starts_with("sqlite_") => Kind::System,
+            _ if SYSTEM_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix)) => {
+                Kind::System
+            }
             "TABLE" => Kind::Table,
             "VIEW" => Kind::View,
             _ => Kind::Virtual(
@@ -187,6 +192,10 @@ impl Catalog {
     /// SQLite's own rule. `PRAGMA table_list` would apply it too, but first compiles every view.
     fn is_shadow(&self, object: &Object) -> bool {
         let Some((owner, suffix)) = object.name.rsplit_once('_') else { return false };
+        let is_vector_index = |sql: &str| tokens(sql).any(|token| token.names("libsql_vector_idx"));
+        if suffix.eq_ignore_ascii_case("shadow") && self.index_statement(owner).is_some_and(is_vector_index) {
+            return true;
+        }
         let Some(Kind::Virtual(module)) = self.find(owner).map(|owner| &owner.kind) else { return false };
         object.kind == Kind::Table
             && shadow_suffixes(module).iter().any(|known| known.eq_ignore_ascii_case(suffix))

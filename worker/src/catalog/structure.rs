@@ -95,6 +95,13 @@ pub fn rowid_name(columns: &[Column]) -> Option<&str> {
 }
 
 /// The names of the primary key's columns, in the key's order.
+impl Column {
+    /// `INTEGER PRIMARY KEY DESC` is no rowid, and with the key as a constraint of the table it would become one.
+    pub fn is_integer_key_beside_rowid(&self) -> bool {
+        self.key_position > 0 && !self.is_rowid && self.declared_type.eq_ignore_ascii_case("INTEGER")
+    }
+}
+
 pub fn primary_key(columns: &[Column]) -> Vec<String> {
     let mut key: Vec<&Column> = columns.iter().filter(|column| column.key_position > 0).collect();
     key.sort_by_key(|column| column.key_position);

@@ -53,6 +53,8 @@ pub struct FullText {
     content_rowid: Option<String>,
     /// What it reads of its content.
     columns: Vec<String>,
+    /// The function that FTS4 passes its stored text through.
+    pub uncompress: Option<String>,
 }
 
 pub fn full_text(table: &Object) -> Option<FullText> {
@@ -77,6 +79,8 @@ pub fn full_text(table: &Object) -> Option<FullText> {
             found.content_rowid = name_at(2);
         } else if option == "languageid" {
             found.columns.extend(name_at(2));
+        } else if option == "uncompress" {
+            found.uncompress = name_at(2);
         }
     }
     Some(found)
@@ -84,7 +88,7 @@ pub fn full_text(table: &Object) -> Option<FullText> {
 
 /// Whether everything that it reads of its content is in the copy, under the same row ids.
 fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
-    let Some(FullText { content: Some(content), content_rowid, columns }) = full_text(table) else {
+    let Some(FullText { content: Some(content), content_rowid, columns, .. }) = full_text(table) else {
         return false;
     };
     let Some(entry) = plan.entry(&content).filter(|entry| entry.kind == Kind::Table) else { return false };

@@ -2,23 +2,35 @@
 
 use shop_sql_lexer::{names::typed, stored::stored_sources};
 
-use super::agent::{Schema, Session, Table};
+use super::{
+    agent::{Schema, Session, Table},
+    shape,
+};
 use crate::catalog::Kind;
 
 const MAX_SQL_BYTES: usize = 600;
-const LACKS: [&str; 5] =
-    ["no such module", "unknown tokenizer", "no such tokenizer", "unknown function", "syntax that only"];
+const LACKS: &[&str] = &[
+    "no such module",
+    "unknown tokenizer",
+    "no such tokenizer",
+    "error in tokenizer constructor",
+    "unknown function",
+    "unsafe use of",
+    "syntax that only",
+];
+/// Each is followed by a name. If the query lacks that name, it is in a view.
+const LACKS_IN_A_VIEW: [&str; 3] =
+    ["no such function: ", "no such collation sequence: ", "wrong number of arguments to function "];
+const USE_LIKE: &str = "use LIKE, unless its columns are all NULL, as they are where it stores no text";
 
 impl Session {
     /// For an error from `sql`, if one of the objects that it reads is the cause.
     pub fn hint_for_missing(&self, message: &str, sql: &str) -> Option<String> {
-        let is_of_a_view = |kind: &str| {
-            message.strip_prefix(kind).is_some_and(|name| !sql.to_lowercase().contains(&name.to_lowercase()))
+        let is_of_a_view = |kind: &&str| {
+            let name = message.strip_prefix(kind).map(|name| name.trim_end_matches("()").to_lowercase());
+            name.is_some_and(|name| !sql.to_lowercase().contains(&name))
         };
-        if !LACKS.iter().any(|part| message.contains(part))
-            && !is_of_a_view("no such function: ")
-            && !is_of_a_view("no such collation sequence: ")
-        {
+        if !LACKS.iter().any(|part| message.contains(part)) && !LACKS_IN_A_VIEW.iter().any(is_of_a_view) {
             return None;
         }
         let tables =
@@ -32,6 +44,17 @@ impl Session {
             .trim_end()
             .into(),
         )
+    }
+
+    /// FTS4 names no cause when it cannot uncompress a table's text.
+    pub fn cause_of_bare_error(&self, message: &str, sql: &str) -> Option<String> {
+        let sources = if message == "SQL logic error" { stored_sources(sql) } else { Vec::new() };
+        sources.iter().find_map(|source| self.missing_decompressor(&source.name))
+    }
+
+    fn missing_decompressor(&self, name: &str) -> Option<String> {
+        let table = self.visible_table(name).ok()??;
+        shape::missing_decompressor(self.schema().ok()?.catalog.find(&table.name)?, &self.connection)
     }
 
     /// For an error from searching a full-text table that the policy's rules or its own tokenizer made a plain one.
@@ -52,7 +75,7 @@ impl Session {
         let tables =
             stored_sources(sql).into_iter().filter_map(|source| self.visible_table(&source.name).ok()?);
         let name = typed(&tables.filter(is_plain).find(is_searched)?.name);
-        Some(format!("{name} has no full-text index under this policy. Search its columns with LIKE."))
+        Some(format!("{name} has no full-text index under this policy: {USE_LIKE}."))
     }
 
     /// For an object that cannot be read whole.
@@ -61,7 +84,8 @@ impl Session {
         let reads = |sql: String| self.prepare_for_tool(&sql).is_ok();
         let is_readable = reads(format!("SELECT * FROM {name}"));
         match &table.kind {
-            Kind::Virtual(_) if is_readable => Some(format!("{name} can be read without MATCH: use LIKE.")),
+            Kind::Virtual(_) if self.missing_decompressor(&table.name).is_some() => None,
+            Kind::Virtual(_) if is_readable => Some(format!("{name} can be read without MATCH: {USE_LIKE}.")),
             _ if is_readable => None,
             Kind::Virtual(_) => {
                 let prefix = format!("{}_", table.name.to_ascii_lowercase());

@@ -90,10 +90,13 @@ impl Opener {
 
     /// A connection in its transaction, on as much of the schema as SQLite can understand.
     fn begun(&self, files: &Rc<Files>, connect: impl Fn() -> Result<Connection>) -> Result<Connection> {
-        match understood(&connect)? {
-            Some(connection) => Ok(connection),
-            None => Connection::with_schema(self.understood_schema(files)?, files, connect),
+        let parses_strictly = || understood(|| Connection::direct(Rc::clone(files), &self.policy));
+        if let Some(connection) = understood(&connect)?
+            && (!connection.may_have_misread_a_table()? || parses_strictly()?.is_some())
+        {
+            return Ok(connection);
         }
+        Connection::with_schema(self.understood_schema(files)?, files, connect)
     }
 
     fn understood_schema(&self, files: &Rc<Files>) -> Result<StandInSchema> {

@@ -54,6 +54,9 @@ impl Session {
         if self.is_restricted() {
             failure.message = self.as_if_unknown(&failure.message, query.text());
         }
+        if let Some(cause) = self.cause_of_bare_error(&failure.message, query.text()) {
+            failure.message = cause;
+        }
         // An error inside a view carries an offset into the view's own text.
         let offset = offset.filter(|&offset| points_at_culprit(query.text(), offset, &failure.message));
         let (message, sql) = (&failure.message, query.text());

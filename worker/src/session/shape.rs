@@ -4,10 +4,10 @@ use shop_sql_lexer::names::quote;
 use shop_sql_wire::review::Verdict;
 
 use crate::{
-    catalog::{Catalog, Column, IndexOrigin, Kind, StoredIndex, rowid_name},
+    catalog::{Catalog, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
     connection::{Author, Connection},
     error::{Error, Result, or_sql_error},
-    plan::{Entry, enclosed, query_name},
+    plan::{Entry, enclosed, full_text, query_name},
 };
 
 pub struct Shape {
@@ -37,7 +37,7 @@ pub struct ShownColumn {
     /// A type that gives it its affinity. A masked column has none.
     pub affinity_type: String,
     pub collation: String,
-    /// Why a generated column cannot be computed: it needs something that only the database's own program has.
+    /// Why it cannot be computed: it needs something that only the database's own program has.
     pub failure: Option<String>,
 }
 
@@ -53,6 +53,14 @@ pub fn unrestricted_source(entry: &Entry, connection: &Connection) -> String {
         Some(_) => format!("temp.{} AS {}", quote(&query_name(&entry.name)), quote(&entry.name)),
         None => format!("{}.{}", connection.schema, quote(&entry.name)),
     }
+}
+
+/// Why no column of an FTS4 table can be read, if only the database's own program can uncompress them.
+pub fn missing_decompressor(table: &Object, connection: &Connection) -> Option<String> {
+    let function = full_text(table)?.uncompress?;
+    let is_missing =
+        connection.compile(Author::Server, &format!("SELECT {}(NULL)", quote(&function))).is_err();
+    is_missing.then(|| format!("unknown function: {function}()"))
 }
 
 impl Shape {
@@ -85,10 +93,11 @@ impl Shape {
         }
         shape.plain_order = if entry.kind == Kind::View { Vec::new() } else { shape.stored_key(&stored) };
         let is_strict = has_option("STRICT");
+        let undecodable = catalog.find(&entry.name).and_then(|table| missing_decompressor(table, connection));
         for column in stored {
             let verdict = restriction.map_or(Some(&Verdict::Visible), |rules| rules.verdict(&column.name));
             shape.withholds_key |= column.key_position > 0 && verdict != Some(&Verdict::Visible);
-            let shown = match verdict {
+            let mut shown = match verdict {
                 Some(Verdict::Visible) => shape.as_stored(column, entry, is_strict, connection)?,
                 Some(Verdict::Masked { mask }) => ShownColumn {
                     stored: column,
@@ -100,6 +109,7 @@ impl Shape {
                 },
                 Some(Verdict::Hidden { .. }) | None => continue,
             };
+            shown.failure = shown.failure.or_else(|| undecodable.clone());
             shape.columns.push(shown);
         }
         Ok(shape)

@@ -27,7 +27,7 @@ pub const MAX_REMARK_BYTES: usize = 500;
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let session = job.session;
     let budget = job.budget();
-    let columns = session.columns(table).map_err(|error| with_way_round(job, table, error))?;
+    let columns = columns_of(job, table)?;
     let mut all: Vec<DescribedColumn> =
         columns.into_iter().map(|column| described(job, table, column)).collect();
     let mut storage: HashMap<_, _> = session.storage(table, |column| !column.is_rowid)?.into_iter().collect();
@@ -82,11 +82,15 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     })
 }
 
-fn with_way_round(job: &Job, table: &Table, error: Error) -> Error {
-    let Error::Failed(mut failure) = error else { return error };
+/// If they cannot be read, the error says where the data still is.
+pub fn columns_of(job: &Job, table: &Table) -> Result<Vec<Column>> {
+    let mut failure = match job.session.columns(table) {
+        Err(Error::Failed(failure)) => failure,
+        other => return other,
+    };
     failure.hint =
         job.session.hint_for_missing(&failure.message, &format!("SELECT * FROM {}", quote(&table.name)));
-    failure.into()
+    Err(failure.into())
 }
 
 fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {

@@ -14,6 +14,7 @@ use shop_sql_wire::{
 
 use super::{
     cells::short_cell,
+    describe,
     fitting::{fullest_page, nothing_fits, start},
     job::Job,
     spread,
@@ -47,7 +48,7 @@ struct Scan {
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let page_ends = Instant::now() + PAGE_TIME.min(job.time_left() / 4);
-    let mut columns = job.session.columns(table)?;
+    let mut columns = describe::columns_of(job, table)?;
     columns.retain(|column| !column.generated || is_readable(job, table, column));
     let mut scan = measure(job, all_rows_of(table, &columns), &columns)?;
     let complete = scan.reached_the_end;

@@ -45,7 +45,8 @@ impl Examiner<'_> {
             return Ok(None);
         };
         let rowid = shape.key.first().filter(|_| !shape.without_rowid).map(|key| key.value.clone());
-        let columns = shape.columns.into_iter().map(|column| (column.stored.name, column.value)).collect();
+        let readable = shape.columns.into_iter().filter(|column| column.failure.is_none());
+        let columns = readable.map(|column| (column.stored.name, column.value)).collect();
         Ok(Some(Rows { name, source: shape.source, filter: shape.filter, columns, rowid }))
     }
 

@@ -62,6 +62,10 @@ pub fn write_copy(session: &Session, copy: Rc<File>, setbacks: &mut Setbacks) ->
             (Err(Error::Failed(failure)), _) if entry.restriction().is_some() => {
                 return Err(Error::RuleFailed { table: entry.name.clone(), cause: failure.message });
             }
+            // Any other message could quote a withheld row.
+            (Err(Error::Failed(failure)), _) if failure.message.starts_with("no such tokenizer: ") => {
+                Setback::Unreadable(failure.message)
+            }
             (Err(Error::Failed(_)), _) => Setback::Unreadable(format!("{} could not be copied", entry.name)),
             (Err(other), _) => return Err(other),
         };
@@ -141,6 +145,12 @@ impl Copier<'_> {
             }
         };
         let is_unusual = shape.columns.iter().any(|column| column.stored.generated);
+        if shape.columns.iter().all(|column| column.failure.is_some())
+            && let Some(cause) = shape.columns.first().and_then(|column| column.failure.as_ref())
+        {
+            self.add_unreadable(entry, cause);
+            return Ok(());
+        }
         let failing = failing_columns(&shape);
         shape.columns.retain(|column| column.failure.is_none());
         let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();

@@ -72,11 +72,9 @@ impl Definition<'_> {
         if column.is_masked {
             return sql;
         }
-        // `INTEGER PRIMARY KEY DESC` is no rowid, and as a constraint of the table it would become one.
-        let is_false_rowid = stored.key_position > 0 && !stored.is_rowid && !self.shape.without_rowid;
         match column.affinity_type.as_str() {
             "" => {}
-            integer if is_false_rowid && integer.eq_ignore_ascii_case("INTEGER") => sql += " INT",
+            _ if stored.is_integer_key_beside_rowid() && !self.shape.without_rowid => sql += " INT",
             plain if ["INTEGER", "TEXT", "REAL", "BLOB"].contains(&plain) => sql += &format!(" {plain}"),
             other => sql += &format!(" {}", quote(other)),
         }

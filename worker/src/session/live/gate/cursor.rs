@@ -64,7 +64,9 @@ struct Query {
 }
 
 impl Gate {
-    pub fn new(shape: Shape, estimated_rows: f64, max_lookup_bytes: usize) -> Self {
+    pub fn new(mut shape: Shape, estimated_rows: f64, max_lookup_bytes: usize) -> Self {
+        // Only of the first 63 does SQLite say whether a query uses them. The stand-in has the real order.
+        shape.columns.sort_by_key(|column| column.failure.is_none());
         Self {
             paths: access::paths(&shape),
             affinities: shape.columns.iter().map(|column| Affinity::of(&column.affinity_type)).collect(),
