@@ -38,6 +38,7 @@ fn values_are_spelt_as_in_a_page() {
             let whole = all(&scratch, "", sql, flags);
             assert_eq!((whole.status, whole.stdout), (0, page.stdout), "{sql} {flags:?}");
             assert_eq!(whole.stderr.contains("--raw"), sql == odd && flags == ["csv"]);
+            assert_eq!(whole.stderr.contains("as a string"), sql == odd && flags[0] != "csv");
         }
         let [page, whole] =
             [scratch.run("", &["query", sql, "--format", "json"]), all(&scratch, "", sql, &["json"])]

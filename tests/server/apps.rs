@@ -1,14 +1,6 @@
-//! Files as other programs write them, and the traps in how they store values.
+//! Schemas with things that only the database's own program has.
 
 use crate::support::*;
-
-/// With no rules, and under each kind of hiding with a rule on `ruled`.
-fn every_way(scratch: &Scratch, ruled: &str) -> Vec<Server> {
-    let rule = format!(
-        "access.tools = ['query_database', 'describe_table', 'list_tables', 'profile_table', 'get_database_schema']\ntables.{ruled}.rows = '1'"
-    );
-    [String::new()].into_iter().chain(both_kinds(&rule)).map(|policy| scratch.serve(&policy)).collect()
-}
 
 fn edited(script: &str, change: &str) -> Scratch {
     Scratch::with(&format!("{script}; PRAGMA writable_schema = 1; UPDATE sqlite_schema SET {change}"))
@@ -224,94 +216,6 @@ fn an_index_on_a_program_s_own_function_is_not_taken_for_one_on_ours() {
 }
 
 #[test]
-fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
-    let (when, unix) = ("2026-03-14 15:09:26", 1_773_500_966_i64);
-    let time = json!(when);
-    let cases = [
-        ("unix_seconds", "mtime", unix.to_string(), &time),
-        ("unix_milliseconds", "started", format!("{unix}123"), &time),
-        ("unix_microseconds", "\"last visit\"", format!("{unix}123456"), &time),
-        ("unix_nanoseconds", "ts", format!("{unix}123456789"), &time),
-        ("julian_day", "updated", format!("julianday('{when}')"), &time),
-        ("webkit_microseconds", "visit_time", format!("({unix} + 11644473600) * 1000000"), &time),
-        ("core_data_seconds", "ZCREATIONDATE", format!("{unix} - 978307200 + 0.25"), &time),
-        ("date_text", "sent", "'Sat, 14 Mar 2026 16:09:26 +0100'".into(), &time),
-        ("number_text", "speed", "'91.5'".into(), &json!(91.5)),
-        ("mixed", "gust", "22".into(), &json!(22)),
-        ("json", "prefs", "'[1, 2]'".into(), &json!("[1,2]")),
-        ("jsonb", "doc", "jsonb('[1, 2]')".into(), &json!("[1,2]")),
-    ];
-    let table = |(kind, name, value, _): &(&str, &str, String, _)| {
-        format!("CREATE TABLE {kind} ({name}); INSERT INTO {kind} VALUES ({value}), (''), (NULL);")
-    };
-    let scratch = Scratch::with(&cases.iter().map(table).collect::<String>());
-    for mut server in every_way(&scratch, "mixed") {
-        for (kind, name, _, expected) in &cases {
-            let storage =
-                server.ok("describe_table", json!({ "table": kind }))["columns"][0]["storage"].clone();
-            assert_eq!(
-                storage,
-                server.ok("profile_table", json!({ "table": kind }))["columns"][0]["storage"]
-            );
-            assert_eq!(storage["kind"], *kind);
-            assert_eq!(
-                server.rows(&format!("SELECT {} FROM {kind}", storage["sql"].as_str().unwrap())),
-                json!([[expected], [null], [null]])
-            );
-            let warnings = server.query(&format!("SELECT max({name}) FROM {kind}"))["warnings"].to_string();
-            assert_eq!(warnings.contains(name.trim_matches('"')), !kind.starts_with("json"), "{warnings}");
-        }
-    }
-}
-
-#[test]
-fn early_dates_and_a_column_of_two_date_forms_are_read_whole() {
-    let scratch = Scratch::with(
-        "CREATE TABLE people (dob INT, joined TEXT); CREATE TABLE other (x);
-        INSERT INTO people VALUES (-631152000, '2026-03-14'), (86400, '14/05/2026'), (1100000000, '2026-06-01T10:00:00')",
-    );
-    for mut server in every_way(&scratch, "people") {
-        let columns = server.ok("describe_table", json!({ "table": "people" }))["columns"].take();
-        let [dob, joined] = [0, 1].map(|at| columns[at]["storage"]["sql"].as_str().unwrap());
-        assert_eq!(
-            server.rows(&format!("SELECT date({dob}), date({joined}) FROM people ORDER BY 1")),
-            json!([["1950-01-01", "2026-03-14"], ["1970-01-02", "2026-05-14"], ["2004-11-09", "2026-06-01"]])
-        );
-        assert_has(&server.query("SELECT max(joined) FROM people")["warnings"], "people.joined");
-    }
-}
-
-#[test]
-fn a_reply_warns_where_it_could_mislead_and_only_there() {
-    let scratch = Scratch::with(&format!(
-        "CREATE TABLE t AS {} SELECT i, iif(i = 40123, '14/03/2026', '2026-03-14') AS day, iif(i < 49990, i, '') AS late FROM n;
-        CREATE VIEW v AS SELECT late FROM t",
-        numbers(50_000)
-    ));
-    let mut server = scratch.serve("");
-    for (sql, part) in [
-        ("SELECT avg(late) FROM v", "v.late holds text"),
-        ("SELECT * FROM t LIMIT 1", "t.late holds text"),
-        ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "date() gave NULL"),
-        ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "strftime() gave NULL"),
-        ("SELECT 13442732464404493", "written as a string"),
-        (
-            "SELECT count(*), max(i), date(NULL), date(), date(min(day), '+1 day') IS 0, 'late' FROM t WHERE i < 9",
-            "",
-        ),
-    ] {
-        let page = server.query(sql);
-        assert!(
-            page["warnings"].to_string().contains(part) && page.get("warnings").is_some() != part.is_empty(),
-            "{sql}: {page}"
-        );
-    }
-    for tool in ["query_database", "explain_query", "list_tables"] {
-        assert_has(&server.ok(tool, json!({ "sql": "SELECT 1", "databse": "x" }))["warnings"], "databse");
-    }
-}
-
-#[test]
 fn a_rule_must_say_how_to_compare_a_column_of_another_program_s_collation() {
     let scratch = edited(
         "CREATE TABLE t (owner TEXT COLLATE NOCASE); INSERT INTO t VALUES ('alice'), ('ALICE')",
@@ -329,81 +233,5 @@ fn a_rule_must_say_how_to_compare_a_column_of_another_program_s_collation() {
         "tables.t = { rows = \"owner COLLATE BINARY = 'alice'\", mask.owner = \"substr(owner, 1, 2) || owner\" }",
     ) {
         assert_eq!(scratch.serve(&policy).rows("SELECT * FROM t"), json!([["alalice"]]));
-    }
-}
-
-#[test]
-fn a_warning_is_about_the_column_that_the_query_reads() {
-    let scratch = Scratch::with(&format!(
-        "CREATE TABLE runs AS {} SELECT 1773500966000 + i AS started, iif(i % 1000 = 777, 1773500966000, NULL) AS cancelled_at,
-            '$1,' || (100 + i % 900) || '.50' AS price FROM n;
-        CREATE TABLE jobs AS SELECT '2026-03-14 15:09:26' AS started; CREATE VIEW renamed AS SELECT started AS t FROM runs;
-        CREATE VIEW readable AS SELECT datetime(started / 1000, 'unixepoch') AS started FROM runs",
-        numbers(5000)
-    ));
-    for mut server in every_way(&scratch, "runs") {
-        for (sql, part) in [
-            ("SELECT max(t) FROM renamed", "datetime(t / 1000"),
-            ("SELECT max(cancelled_at) FROM runs", "unix_milliseconds"),
-            ("SELECT count(*) FROM jobs WHERE started > '2026-03-14T00:00:00'", "like '2026-03-14 15:09:26'"),
-            ("SELECT count(*) FROM jobs WHERE started > '2026-03-14 00:00:00'", ""),
-            ("SELECT max(started) FROM readable", ""),
-            ("SELECT max(j.started) FROM jobs j, runs", ""),
-        ] {
-            let warnings =
-                server.query(sql).get("warnings").map(|all| all.to_string().replace("nullif(t + 0, 0)", "t"));
-            assert!(
-                warnings.is_some() != part.is_empty() && warnings.iter().all(|all| all.contains(part)),
-                "{sql}: {warnings:?}"
-            );
-        }
-        let price =
-            server.ok("describe_table", json!({ "table": "runs" }))["columns"][2]["storage"]["sql"].clone();
-        assert_eq!(
-            server.rows(&format!("SELECT max({}) FROM runs", price.as_str().unwrap())),
-            json!([[1999.5]])
-        );
-    }
-    let mut server = scratch.serve("");
-    server.query("SELECT max(started) FROM runs");
-    scratch.execute("UPDATE runs SET started = started / 1000");
-    eventually("the judgement follows the data", || {
-        server.query("SELECT max(started) FROM runs").to_string().contains("unix_seconds")
-    });
-}
-
-#[test]
-fn a_likely_join_repeats_no_row_and_a_search_reads_json_escapes() {
-    let scratch = Scratch::with(
-        r#"CREATE TABLE orders (tenant, id, PRIMARY KEY (tenant, id)); INSERT INTO orders VALUES (1, 1), (2, 1);
-        CREATE TABLE visits (id INTEGER PRIMARY KEY, who, raw); INSERT INTO visits VALUES (1, '"M\u00fcller"', x'00');
-        CREATE TABLE lines (visit_id INTEGER PRIMARY KEY, order_id, visits); INSERT INTO lines VALUES (1, 1, 1)"#,
-    );
-    let mut server = scratch.serve("access.tools = ['get_database_schema', 'search_values']");
-    assert_eq!(
-        server.ok("get_database_schema", json!({}))["likely_relationships"],
-        json!(["lines.visit_id -> visits.id"])
-    );
-    assert_eq!(server.ok("search_values", json!({ "text": "muller" }))["matches"][0]["column"], "who");
-    assert_has(&server.ok("search_values", json!({ "text": "zebra" }))["warnings"], "BLOB");
-}
-
-#[test]
-fn a_profile_of_a_large_table_sees_all_over_it() {
-    let scratch = Scratch::with(&format!(
-        "CREATE TABLE t (id INTEGER PRIMARY KEY, kind, {}); {} INSERT INTO t (id, kind) SELECT i, iif(i > 90000, 'late', 'early') FROM n",
-        (0..398).map(|n| format!("c{n}")).collect::<Vec<_>>().join(", "),
-        numbers(100_000)
-    ));
-    scratch.execute("CREATE VIEW keyless AS SELECT * FROM t");
-    let mut server = scratch.serve("limits.timeout_ms = 600000\nlimits.max_reply_bytes = 600");
-    for table in ["t", "keyless"] {
-        let profile = server.ok("profile_table", json!({ "table": table }));
-        let rest = server.ok("profile_table", json!({ "table": table, "offset": 1 }));
-        let [id, kind] = [&profile["columns"][0], &rest["columns"][0]];
-        assert_eq!(
-            json!([profile["complete"], id["max"], id["exactRange"], kind["top"][1][0]]),
-            json!([false, 100_000, true, "late"])
-        );
     }
 }

@@ -35,3 +35,4 @@ mod statements;
 mod support;
 mod systems;
 mod terminal;
+mod traps;

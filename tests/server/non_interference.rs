@@ -215,6 +215,29 @@ fn nor_does_what_a_command_prints() {
 }
 
 #[test]
+fn nor_do_the_warnings_of_how_values_are_stored() {
+    let rules =
+        "tables.t.rows = 'public'\nviews.v.sql = 'SELECT digits, at FROM unrestricted.t WHERE public'";
+    let scratches = ["'x', 'never'", "456, 1773500967"].map(|withheld| {
+        Scratch::with(&format!(
+            "CREATE TABLE t (digits TEXT, at, public); INSERT INTO t VALUES (123, 1773500966000, 1), ({withheld}, 0)"
+        ))
+    });
+    let warnings = |policy: &str, table: &str| {
+        let sql = format!("SELECT max(at) FROM {table} WHERE digits > 5");
+        scratches.each_ref().map(|scratch| scratch.serve(policy).query(&sql)["warnings"].take())
+    };
+    for policy in both_kinds(rules) {
+        for table in ["t", "v"] {
+            let [one, other] = warnings(&policy, table);
+            assert_eq!((&one, one.as_array().map(Vec::len)), (&other, Some(2)), "{table} under {policy}");
+        }
+    }
+    let [one, other] = warnings("", "t");
+    assert_ne!(one, other);
+}
+
+#[test]
 fn nor_do_the_errors_about_what_only_another_program_can_read() {
     let rules = "tables.t = { rows = 'public', hide = ['secret'] }\ntables.f.rows = \"word = 'shown'\"";
     let scratches = [("a", "one_fn"), ("b", "other_fn")].map(|(secret, function)| {

@@ -12,7 +12,7 @@ use rusqlite::{Connection, types::ValueRef};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::{PATIENCE, Server, Value};
+use super::{PATIENCE, Server, Value, both_kinds};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_shop-sql-mcp");
 pub const SHOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/shop.db");
@@ -137,4 +137,12 @@ pub fn direct(db: &Connection, sql: &str) -> Value {
         all.push((0..width).map(|column| cell(row.get_ref_unwrap(column))).collect::<Value>());
     }
     all.into()
+}
+
+/// With no rules, and under each kind of hiding with a rule on `ruled`.
+pub fn every_way(scratch: &Scratch, ruled: &str) -> Vec<Server> {
+    let rule = format!(
+        "access.tools = ['query_database', 'describe_table', 'list_tables', 'profile_table', 'get_database_schema']\ntables.{ruled}.rows = '1'"
+    );
+    [String::new()].into_iter().chain(both_kinds(&rule)).map(|policy| scratch.serve(&policy)).collect()
 }

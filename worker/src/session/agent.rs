@@ -16,6 +16,7 @@ use crate::{
     connection::Connection,
     error::Result,
     plan::{self, Entry, Plan},
+    stored_as::Spelling,
 };
 
 pub struct Session {
@@ -64,8 +65,8 @@ pub struct Judged {
     pub columns: Vec<Column>,
     /// For each column, None until it has been sampled.
     pub(super) storage: RefCell<Vec<Option<Option<Storage>>>>,
-    /// For the sampled columns of ISO times: the `T` or the space after the date.
-    pub separators: RefCell<HashMap<String, u8>>,
+    /// Of the sampled columns that have one, and no `storage`.
+    pub spellings: RefCell<HashMap<String, Spelling>>,
     /// For a view: the columns that it passes on as they are, each with its table and its name there.
     pub(super) origins: Vec<(Column, Table, String)>,
 }
@@ -145,6 +146,13 @@ impl Session {
     /// Whether SQL finds anything under this name, listed or not.
     pub fn knows(&self, name: &str) -> Result<bool> {
         Ok(self.visible_table(name)?.is_some() || self.schema()?.catalog.find(name).is_some())
+    }
+
+    /// Whether SQL finds a plain table under its name. So it does for a view or a virtual table with rules.
+    pub(super) fn stands_as_a_table(&self, table: &Table) -> Result<bool> {
+        let Schema { catalog, plan, .. } = self.schema()?;
+        let is_stored_so = catalog.find(&table.name).is_some_and(|stored| stored.kind == Kind::Table);
+        Ok(is_stored_so || plan.restriction(&table.name).is_some())
     }
 
     pub(super) fn forget_the_data(&self) {

@@ -3,7 +3,7 @@
 use shop_sql_lexer::{names::typed, stored::stored_sources};
 
 use super::{
-    agent::{Schema, Session, Table},
+    agent::{Session, Table},
     shape,
 };
 use crate::catalog::Kind;
@@ -59,11 +59,9 @@ impl Session {
 
     /// For an error from searching a full-text table that the policy's rules or its own tokenizer made a plain one.
     pub fn hint_for_plain_table(&self, message: &str, sql: &str) -> Option<String> {
-        let Schema { catalog, plan, .. } = self.schema().ok()?;
         let is_plain = |table: &&Table| {
             let is_full_text = matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
-            let is_copied = catalog.find(&table.name).is_some_and(|stored| stored.kind == Kind::Table);
-            is_full_text && (is_copied || plan.restriction(&table.name).is_some())
+            is_full_text && self.stands_as_a_table(table).unwrap_or(false)
         };
         let is_searched = |table: &&Table| {
             let message = message.to_lowercase();

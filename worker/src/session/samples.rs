@@ -49,15 +49,16 @@ impl Session {
         if let Some((judged, _)) = self.judgements.by_table.borrow().get(&table.name) {
             return Ok(Rc::clone(judged));
         }
-        // A view could take any time, and the tables behind it are judged.
-        let columns = if table.kind == Kind::Table { self.columns_if_readable(table)? } else { Vec::new() };
-        let origins = if table.kind == Kind::View {
+        // A view could take any time, so the tables behind it are judged, unless rules keep them out of sight.
+        let is_sampled = matches!(table.kind, Kind::Table | Kind::View) && self.stands_as_a_table(table)?;
+        let columns = if is_sampled { self.columns_if_readable(table)? } else { Vec::new() };
+        let origins = if table.kind == Kind::View && !is_sampled {
             or_sql_error(self.origins(table))?.unwrap_or_default()
         } else {
             Vec::new()
         };
         let storage = vec![None; columns.len()].into();
-        let judged = Rc::new(Judged { storage, columns, separators: Default::default(), origins });
+        let judged = Rc::new(Judged { storage, columns, spellings: Default::default(), origins });
         self.judgements
             .by_table
             .borrow_mut()
@@ -71,8 +72,11 @@ impl Session {
         for (column, origin) in self.columns(view)?.into_iter().zip(statement.columns_with_metadata()) {
             let (Some(table), Some(name)) = (origin.table_name(), origin.origin_name()) else { continue };
             let table = self.stand_ins.behind(table).map_or(table.to_owned(), |shape| shape.name.clone());
-            let table = self.visible_table(&table)?.filter(|table| table.kind == Kind::Table);
-            origins.extend(table.map(|table| (column, table.clone(), name.to_owned())));
+            if let Some(table) = self.visible_table(&table)?
+                && self.stands_as_a_table(table)?
+            {
+                origins.push((column, table.clone(), name.to_owned()));
+            }
         }
         Ok(origins)
     }
@@ -108,7 +112,7 @@ impl Session {
         is_wanted: impl Fn(&Column) -> bool,
     ) -> Result<Vec<(String, Storage)>> {
         let judged = self.judged(table)?;
-        if table.kind == Kind::View {
+        if !judged.origins.is_empty() {
             return self.storage_in_view(&judged, &is_wanted);
         }
         let wanted: Vec<usize> =
@@ -118,11 +122,11 @@ impl Session {
         if !unknown.is_empty() {
             let (samples, rows) = self.sample(table, &judged.columns, &unknown)?;
             for (&at, sample) in unknown.iter().zip(&samples) {
-                judged.storage.borrow_mut()[at] = Some(stored_as::judge(sample));
-                judged
-                    .separators
-                    .borrow_mut()
-                    .extend(sample.iso_separator().map(|byte| (sample.name.clone(), byte)));
+                let storage = stored_as::judge(sample);
+                if let (None, Some(spelling)) = (&storage, sample.spelling()) {
+                    judged.spellings.borrow_mut().insert(sample.name.clone(), spelling);
+                }
+                judged.storage.borrow_mut()[at] = Some(storage);
             }
             if let Some((_, good_until)) =
                 self.judgements.by_table.borrow_mut().get_mut(&table.name).filter(|_| rows <= FEW_ROWS)

@@ -3,17 +3,8 @@
 use shop_sql_lexer::names::typed;
 use shop_sql_wire::replies::{Storage, StorageKind};
 
-use crate::sensitive::words;
-
 /// What people and programs write where there is no value.
 const STAND_INS: &[&str] = &["", "na", "n/a", "nan", "null", "none", "nil", "-", "--", "?", "unknown", "\\n"];
-const TIME_WORDS: &str = "at on ts dt utc epoch when since until created updated modified deleted accessed added expires expiry expiration
-    expire seen visit visited start started end ended finished completed due mod crt born birth dob day stamp sent received published last next login";
-const OTHER_WORDS: &str = "id ids pk key size bytes length count total sum price amount cents balance phone mobile fax tel zip zipcode postcode
-    postal code number no num hash crc checksum seed duration elapsed timeout interval offset version serial sku isbn ean upc ssn account port ip ref address views";
-/// They hold `time` or `date`, and are neither.
-const NO_TIMES: &str =
-    "runtime lifetime uptime downtime overtime timeout timezone sentiment candidate validate mandate";
 
 pub enum Value {
     Integer(i64),
@@ -31,6 +22,18 @@ pub struct Sample {
     pub is_whole: bool,
 }
 
+/// Text that compares rightly, but only with text that is written alike.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spelling {
+    /// With a `T` or a space after the date.
+    IsoTime {
+        separator: u8,
+    },
+    Digits {
+        count: usize,
+    },
+}
+
 impl Value {
     pub fn is_stand_in(&self) -> bool {
         matches!(self, Self::Text(text) if STAND_INS.iter().any(|word| word.eq_ignore_ascii_case(text.trim())))
@@ -41,11 +44,7 @@ impl Value {
         match self {
             Self::Integer(integer) => Some(*integer as f64),
             Self::Real(real) => Some(*real),
-            Self::Text(text)
-                if text.trim().bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte)) =>
-            {
-                text.trim().parse().ok()
-            }
+            Self::Text(text) if is_spelt_as_a_number(text.trim()) => text.trim().parse().ok(),
             Self::Text(_) | Self::Blob(_) => None,
         }
     }
@@ -70,38 +69,31 @@ impl Sample {
         self.is_whole && !self.values.iter().any(Value::is_stand_in)
     }
 
-    /// The `T` or the space after the date, if all of its values are ISO times with the same one.
-    pub fn iso_separator(&self) -> Option<u8> {
-        let mut all = self.values.iter().map(|value| iso_separator(value.text()?));
+    /// None unless all of its values have the same one.
+    pub fn spelling(&self) -> Option<Spelling> {
+        let mut all =
+            self.values.iter().filter(|value| !value.is_stand_in()).map(|value| Spelling::of(value.text()?));
         let first = all.next()??;
         all.all(|other| other == Some(first)).then_some(first)
     }
+}
 
-    /// As in `file_size`, `zip_code` or `last_visit_id`.
-    pub fn is_named_as_something_else(&self) -> bool {
-        let mut all = words(&self.name);
-        let counts = all.len() > 1 && ["bytes", "num", "count", "total"].contains(&all[0].as_str());
-        let last = all.pop().unwrap_or_default();
-        let is_an_id = last.ends_with("id")
-            && !["paid", "valid", "void", "laid"].iter().any(|word| last.ends_with(word));
-        let is_joined = ["size", "phone", "number", "code", "duration", "uuid", "guid"]
-            .iter()
-            .any(|ending| last.ends_with(ending));
-        counts || is_an_id || is_joined || OTHER_WORDS.split_whitespace().any(|word| word == last)
+impl Spelling {
+    fn of(text: &str) -> Option<Self> {
+        match iso_separator(text) {
+            Some(separator) => Some(Self::IsoTime { separator }),
+            None => {
+                text.bytes().all(|byte| byte.is_ascii_digit()).then_some(Self::Digits { count: text.len() })
+            }
+        }
     }
+}
 
-    pub fn is_named_as_a_time(&self) -> bool {
-        let says_so =
-            |text: &str| ["time", "date"].iter().any(|part| text.to_ascii_lowercase().contains(part));
-        let has_word =
-            words(&self.name).iter().any(|word| TIME_WORDS.split_whitespace().any(|known| known == word));
-        says_so(&self.declared_type)
-            || (words(&self.name)
-                .iter()
-                .any(|word| says_so(word) && !NO_TIMES.split(' ').any(|other| other == word))
-                || has_word)
-                && !self.is_named_as_something_else()
-    }
+/// Rust would also take `inf`, the `+` of a phone number, and the hex `12e45`.
+fn is_spelt_as_a_number(text: &str) -> bool {
+    let mantissa = text.split_once(['e', 'E']).filter(|(_, exponent)| exponent.starts_with(['+', '-']));
+    let mantissa = mantissa.map_or(text, |(mantissa, _)| mantissa);
+    mantissa.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte))
 }
 
 pub fn iso_separator(text: &str) -> Option<u8> {
@@ -115,6 +107,11 @@ pub fn iso_separator(text: &str) -> Option<u8> {
 
 pub fn read_by(kind: StorageKind, sql: String) -> Storage {
     Storage { kind, sql: Some(sql), note: None }
+}
+
+/// A wrong guess is worse than none, so the note gives the readings and there is no SQL.
+pub fn in_doubt(kind: StorageKind, note: String) -> Storage {
+    Storage { kind, sql: None, note: Some(note) }
 }
 
 /// Nine in ten, since real data has strays.

@@ -46,6 +46,15 @@ fn odd_columns_are_told_with_their_sql_or_as_ambiguous() {
         ),
         ("price", "'91.61'|'257.32'", "NumberText CAST(price AS NUMERIC)"),
         ("gust", "3|''|''", "Mixed iif(gust = CAST(gust AS NUMERIC), CAST(gust AS NUMERIC))"),
+        ("total_sales", "'97.5'|'750'", "NumberText CAST(total_sales AS NUMERIC)"),
+        ("bid", "'97.5'|'750'", "NumberText CAST(bid AS NUMERIC)"),
+        ("age", "'18'|'42'", "NumberText CAST(age AS NUMERIC)"),
+        ("volume", "'999600000'|'11456230000'", "NumberText CAST(volume AS NUMERIC)"),
+        ("rate", "'1e-05'|'3e-04'", "NumberText CAST(rate AS NUMERIC)"),
+        ("people", "'1,200'|'950'", "NumberText ?"),
+        ("dob", "'03/25/68'|'03/25/95'", "DateText ?"),
+        ("saved_at", "639090977660000000", "UnixNanoseconds ?"),
+        ("expires", "1773500966|3000000000", "UnixSeconds datetime(expires, 'unixepoch')"),
     ] {
         assert_eq!(judged(name, values), expected);
     }
@@ -77,6 +86,14 @@ fn ordinary_columns_raise_no_alarm() {
         ("version", "'1.10'|'1.2'"),
         ("ref", "'20260314'"),
         ("created_at", "'2026-03-14 15:09:26'|'2026-03-14T15:09:26.5+01:00'|'2026-03-14'"),
+        ("response_time_ns", "300000000|1500000000|2900000000"),
+        ("market_cap", epoch_like),
+        ("day_volume", "1773500966"),
+        ("extension", "'428'|'5467'"),
+        ("release", "'3.9'|'3.13'"),
+        ("commit", "'12e45'|'9e1'"),
+        ("tags", "'1,2'|'3,4,5'"),
+        ("value", "'on'|'off'|'12'|'7'"),
         ("title", "'1984'|'Emma'|'[sic]'"),
     ] {
         assert_eq!(judged(name, values), "", "{name}");

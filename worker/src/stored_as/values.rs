@@ -7,6 +7,8 @@ use super::sample::{Sample, Value, are_most, read_by};
 
 /// More digits than this, in every value, make an id or a phone number.
 const MAX_PLAIN_DIGITS: usize = 6;
+/// So many numbers among words are no accident.
+const MANY: usize = 5;
 
 pub fn judge(sample: &Sample) -> Option<Storage> {
     let column = sample.column();
@@ -28,56 +30,31 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let texts: Vec<&str> = sample.values.iter().filter_map(Value::text).collect();
     if numbers > 0 && !texts.is_empty() {
         let is_a_measure = most(|value| value.number().is_some()) || numbers >= texts.len();
-        return (is_a_measure && !is_a_label(sample)).then(|| read_by(StorageKind::Mixed, where_a_number));
-    }
-    let is_an_amount = |value: &Value| value.text().is_some_and(is_amount);
-    let has_marks = values.iter().any(|value| is_an_amount(value) && value.number().is_none());
-    if has_marks && most(is_an_amount) && !is_a_label(sample) {
-        let plain = format!("regexp_replace({column}, '[$€£,]', '')");
-        return Some(read_by(
-            StorageKind::NumberText,
-            format!("iif({plain} = CAST({plain} AS NUMERIC), CAST({plain} AS NUMERIC))"),
-        ));
+        return (is_a_measure && !sample.is_named_as_a_label())
+            .then(|| read_by(StorageKind::Mixed, where_a_number));
     }
     let digits: Vec<&str> =
         values.iter().filter(|value| value.number().is_some()).filter_map(|value| value.text()).collect();
-    let is_measured = are_most(digits.len(), values.len()) && !is_a_label(sample) && are_measures(&digits);
+    let are_many = digits.len() >= MANY && digits.len() * 4 >= values.len();
+    let are_enough = are_most(digits.len(), values.len()) || are_many && sample.is_named_as_any_value();
+    if !are_enough || sample.is_named_as_a_label() || !are_measures(sample, &digits) {
+        return None;
+    }
     let is_clean = sample.is_clean() && digits.len() == values.len();
     let sql = Some(if is_clean { cast } else { where_a_number });
     let note = (digits.len() < values.len())
         .then(|| "Some of its values are other text, which that makes NULL: look at them.".into());
-    is_measured.then_some(Storage { kind: StorageKind::NumberText, sql, note })
+    Some(Storage { kind: StorageKind::NumberText, sql, note })
 }
 
-/// As in `12`, `$12.99` or `1,200.50`. In `1,200` the comma could be the decimal mark.
-fn is_amount(text: &str) -> bool {
-    let number = text.trim_start_matches('-').trim_start_matches(['$', '€', '£']);
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
-    let are_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_clear = !whole.contains(',') || number.contains('.') || text.contains(['$', '£']);
-    is_clear
-        && are_digits(fraction)
-        && whole.split(',').all(are_digits)
-        && whole.split(',').skip(1).all(|group| group.len() == 3)
-}
-
-/// Nobody adds these up, or takes their greatest.
-fn is_a_label(sample: &Sample) -> bool {
-    let measures = [
-        "size", "bytes", "length", "count", "total", "sum", "price", "amount", "cents", "balance",
-        "duration", "elapsed",
-    ];
-    let name = sample.name.to_ascii_lowercase();
-    sample.is_named_as_something_else() && !measures.iter().any(|measure| name.ends_with(measure))
-}
-
-/// Whole numbers of one length sort alike as text and as numbers, and are mostly codes.
-fn are_measures(digits: &[&str]) -> bool {
+/// Whole numbers of one length are mostly codes, and long ones ids, unless the name says otherwise.
+fn are_measures(sample: &Sample, digits: &[&str]) -> bool {
     let is_padded = |text: &&str| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]);
-    let has_fraction = digits.iter().any(|text| text.contains('.'));
+    let has_fraction = digits.iter().any(|text| text.contains(['.', 'e', 'E']));
     let lengths_differ = digits.iter().any(|text| text.len() != digits[0].len());
     let are_all_long = digits.iter().all(|text| text.len() > MAX_PLAIN_DIGITS);
-    !digits.iter().any(is_padded) && (has_fraction || lengths_differ && !are_all_long)
+    let look_so = has_fraction || lengths_differ && !are_all_long;
+    !digits.iter().any(is_padded) && (look_so || sample.is_named_as_a_measure())
 }
 
 fn is_json(text: &str) -> bool {

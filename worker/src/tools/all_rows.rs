@@ -10,7 +10,7 @@ use shop_sql_wire::{
     streaming::{FORMULAS_ESCAPED, Part, RowFormat, Streamed},
 };
 
-use super::{job::Job, row_text::RowText, traps};
+use super::{cells::INTEGER_AS_TEXT, job::Job, row_text::RowText, traps};
 use crate::{error::Result, replies};
 
 /// Leaves room in a part for the row that passes it.
@@ -51,7 +51,11 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
         }
     }
     let replaced = "Some text is not UTF-8, and has U+FFFD in place of its invalid bytes. --format csv --raw keeps them.";
-    let warnings = [(text.losses.invalid_text, replaced), (text.has_escaped_formulas, FORMULAS_ESCAPED)];
+    let warnings = [
+        (text.losses.invalid_text, replaced),
+        (text.has_escaped_formulas, FORMULAS_ESCAPED),
+        (text.losses.integer_as_text, INTEGER_AS_TEXT),
+    ];
     let warnings = warnings
         .into_iter()
         .filter(|&(holds, _)| holds)

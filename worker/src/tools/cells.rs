@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use rusqlite::types::ValueRef;
 use shop_sql_wire::replies::{Cell, MAX_EXACT_INTEGER};
 
+pub const INTEGER_AS_TEXT: &str = "An integer beyond 2^53 is written as a string; in SQL it is a number.";
+
 /// What the agent must be warned of.
 #[derive(Clone, Copy, Default)]
 pub struct Losses {

@@ -65,7 +65,9 @@ impl<'a> Parents<'a> {
         let is_declared =
             |column: &Column| declared.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
         let mut joins = Vec::new();
-        for column in columns.iter().filter(|column| !is_declared(column)) {
+        for column in
+            columns.iter().filter(|column| !is_declared(column) && !only_seems_to_join(column, columns))
+        {
             let mut confirmed = Vec::new();
             for (parent, key) in self.candidates(table, column) {
                 // A table that extends another has a key such as `visit_id`.
@@ -129,6 +131,21 @@ impl<'a> Parents<'a> {
             best.retain(is_exact);
         }
         if best.len() > MAX_CANDIDATES { Vec::new() } else { best }
+    }
+}
+
+/// Its values may well be in the table that it names, as small numbers are in any.
+fn only_seems_to_join(column: &Column, columns: &[Column]) -> bool {
+    let own = words(&column.name);
+    match &own[..] {
+        // A place in a list.
+        [only] => only == "order",
+        [first, ..] if ["external", "remote", "legacy"].contains(&first.as_str()) => true,
+        // With `parent_type` beside it, `parent_id` leads to several tables.
+        [first, _] if first == "parent" => {
+            columns.iter().any(|other| words(&other.name) == ["parent", "type"])
+        }
+        _ => false,
     }
 }
 

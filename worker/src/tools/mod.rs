@@ -17,6 +17,7 @@ mod job;
 mod joins;
 mod likely_joins;
 mod listing;
+mod null_dates;
 mod page;
 mod policy_test;
 mod profile;

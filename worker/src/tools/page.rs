@@ -8,7 +8,7 @@ use shop_sql_wire::{
 };
 
 use super::{
-    cells::{Losses, cell},
+    cells::{INTEGER_AS_TEXT, Losses, cell},
     fitting::{fullest_page, largest_fit},
     job::Job,
 };
@@ -171,7 +171,7 @@ impl Rows {
                 losses.invalid_text,
                 "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes.",
             ),
-            (losses.integer_as_text, "An integer beyond 2^53 is written as a string; in SQL it is a number."),
+            (losses.integer_as_text, INTEGER_AS_TEXT),
         ];
         let warnings = warnings
             .into_iter()

@@ -9,7 +9,7 @@ use std::{
 use shop_sql_lexer::gate::OneQuery;
 use shop_sql_wire::call::{Answer, Argument, Paging, Reply};
 
-use super::{binding::bind, job::Job, page::Rows, traps};
+use super::{binding::bind, job::Job, null_dates, page::Rows, traps};
 use crate::{
     allowance,
     error::Result,
@@ -76,10 +76,10 @@ pub fn page(
     let (rows, depends_on_time) =
         watching_the_clock(|| run(job, query, arguments, offset, limit, must_count));
     let rows = rows?;
-    if offset == 0 && job.session.holds_its_snapshot() && traps::calls_a_date_function(query) {
+    if offset == 0 && job.session.holds_its_snapshot() && null_dates::calls_a_date_function(query) {
         announce_version(job)?;
         job.offer(rows.page(offset, limit, job)?, DATE_CHECK_PATIENCE)?;
-        traps::warn_of_null_dates(job, query, arguments, rows.looks_like_a_miss());
+        null_dates::warn_of_null_dates(job, query, arguments, rows.looks_like_a_miss());
     }
     let answer = rows.page(offset, limit, job)?;
     if !rows.ends_within(offset, answer.rows) {

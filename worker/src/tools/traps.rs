@@ -1,34 +1,23 @@
-//! Warns where a query that runs without an error is likely to mislead.
+//! Warns where a column that a query reads is likely to mislead.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use shop_sql_lexer::{
     gate::OneQuery,
     names::{typed, typed_in},
     token::{Kind, Token, tokens},
 };
-use shop_sql_wire::{
-    call::Argument,
-    replies::{Storage, StorageKind},
-};
+use shop_sql_wire::replies::{Storage, StorageKind};
 
-use super::{binding::bind, job::Job};
+use super::job::Job;
 use crate::{
-    allowance,
     catalog::{Column, stand_in_for},
-    error::{Error, Result},
-    functions::{NULL_DATE, NULL_DATE_FAILURE},
-    stored_as::iso_separator,
+    error::Result,
+    stored_as::{Spelling, iso_separator},
 };
 
-const DATE_FUNCTIONS: [&str; 7] =
-    ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
 const MAX_TABLES: usize = 12;
 const MAX_MENTIONS: usize = 50;
-/// For running a query again to see its date functions' results: a few milliseconds, or about a second.
-const GLANCE_TICKS: u64 = 200;
-const SEARCH_TICKS: u64 = 20_000;
-const TIME: Duration = Duration::from_secs(2);
 
 /// Of the columns that the query names, and those that a `*` brings.
 pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
@@ -46,37 +35,29 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
         let name = &table.name;
         let is_named = |column: &Column| names_column(&all, &distinct, name, &column.name);
         let is_read = |column: &Column| !column.is_rowid && (has_star || is_named(column));
+        let warn = |column: &str, what: String| {
+            job.warn(format!("{}.{} {what}", typed_in(job.database(), name), typed(column)));
+        };
         for (column, storage) in job.session.storage(table, is_read)? {
-            if let Some(warning) =
-                in_words(&format!("{}.{}", typed_in(job.database(), name), typed(&column)), &storage)
-            {
-                job.warn(warning);
+            if let Some(what) = in_words(&storage) {
+                warn(&column, what);
             }
         }
         let judged = job.session.judged(table)?;
         for column in &judged.columns {
-            if let Some(&own) = judged.separators.borrow().get(&column.name)
+            if let Some(&spelling) = judged.spellings.borrow().get(&column.name)
+                && let Some(what) = unlike_a_literal(spelling, &column.name, &all)
                 && is_named(column)
-                && all.iter().any(|token| {
-                    token.kind == Kind::String
-                        && iso_separator(&token.text[1..]).is_some_and(|used| used != own)
-                })
             {
-                job.warn(format!(
-                    "{}.{} is written like '2026-03-14{}15:09:26', and a time in the query is not. They compare as text, so write it alike.",
-                    typed_in(job.database(), name),
-                    typed(&column.name),
-                    char::from(own)
-                ));
+                warn(&column.name, what);
             }
             if let Some(collation) = column.foreign_collation.as_ref().filter(|_| is_named(column)) {
-                job.warn(format!(
-                    "{}.{} has the collation {collation}, which only the database's own program has. {} stands in for it, \
+                let what = format!(
+                    "has the collation {collation}, which only the database's own program has. {} stands in for it, \
                      so comparisons and order can differ from that program's.",
-                    typed_in(job.database(), name),
-                    typed(&column.name),
                     stand_in_for(collation)
-                ));
+                );
+                warn(&column.name, what);
             }
         }
     }
@@ -104,7 +85,44 @@ fn names_column(all: &[Token], tables: &BTreeSet<String>, table: &str, column: &
     })
 }
 
-fn in_words(column: &str, storage: &Storage) -> Option<String> {
+fn unlike_a_literal(spelling: Spelling, column: &str, all: &[Token]) -> Option<String> {
+    match spelling {
+        Spelling::IsoTime { separator } => {
+            let strings = all.iter().filter(|token| token.kind == Kind::String);
+            let differs =
+                strings.filter_map(|token| iso_separator(&token.text[1..])).any(|used| used != separator);
+            let example = format!("'2026-03-14{}15:09:26'", char::from(separator));
+            differs.then(|| {
+                format!("is written like {example}, and a time in the query is not. They compare as text, so write it alike.")
+            })
+        }
+        Spelling::Digits { count } => {
+            let mentions = (0..all.len()).filter(|&at| all[at].kind != Kind::String && all[at].names(column));
+            let mut bounds = mentions.flat_map(|at| bounds_after(&all[at + 1..]));
+            let differs =
+                bounds.any(|bound| bound.text.bytes().take_while(u8::is_ascii_digit).count() != count);
+            differs.then(|| {
+                format!(
+                    "holds digits as text, which compares with a number as text. Write CAST({} AS NUMERIC).",
+                    typed(column)
+                )
+            })
+        }
+    }
+}
+
+/// The numbers in a `<`, `<=`, `>`, `>=` or `BETWEEN` at the start of `rest`.
+fn bounds_after<'a>(rest: &[Token<'a>]) -> Vec<Token<'a>> {
+    let bounds = match rest {
+        [between, low, _, high, ..] if between.is("BETWEEN") => vec![*low, *high],
+        [order, equal, bound, ..] if (order.is("<") || order.is(">")) && equal.is("=") => vec![*bound],
+        [order, bound, ..] if order.is("<") || order.is(">") => vec![*bound],
+        _ => Vec::new(),
+    };
+    bounds.into_iter().filter(|bound| bound.kind == Kind::Literal).collect()
+}
+
+fn in_words(storage: &Storage) -> Option<String> {
     let what = match storage.kind {
         StorageKind::Json | StorageKind::Jsonb => return None,
         StorageKind::NumberText => "holds numbers as text, which compares and sorts as text".into(),
@@ -119,70 +137,5 @@ fn in_words(column: &str, storage: &Storage) -> Option<String> {
     };
     let reading = storage.sql.as_ref().map(|sql| format!("Read it as {sql}."));
     let advice: Vec<String> = reading.into_iter().chain(storage.note.clone()).collect();
-    Some(format!("{column} {what}. {}", advice.join(" ")))
-}
-
-/// The query must run as it is written, so a copy runs for a moment in which such a NULL is an error.
-/// `is_suspect` gives it longer.
-pub fn warn_of_null_dates(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], is_suspect: bool) {
-    let Some(watched) = with_watched_dates(query.text()) else { return };
-    let ticks = if is_suspect { SEARCH_TICKS } else { GLANCE_TICKS };
-    let outcome = allowance::within_ticks(TIME.min(job.time_left() / 4), ticks, || -> Result<()> {
-        let mut statement = job.session.prepare_for_tool(&watched)?;
-        bind(&mut statement, arguments)?;
-        let mut rows = statement.raw_query();
-        while rows.next()?.is_some() {}
-        Ok(())
-    });
-    if let Err(Error::Failed(failure)) = outcome
-        && let Some(function) = failure.message.strip_prefix(NULL_DATE_FAILURE)
-    {
-        job.warn(format!(
-            "{function}() gave NULL for arguments that were not NULL: it could not read the value, the format or a modifier. \
-             It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds with 'unixepoch'; strptime() reads other text."
-        ));
-    }
-}
-
-pub fn calls_a_date_function(query: &OneQuery) -> bool {
-    let mut previous = None;
-    tokens(query.text()).any(|token| previous.replace(token).is_some_and(|name| is_date_call(&name, &token)))
-}
-
-fn is_date_call(name: &Token, next: &Token) -> bool {
-    next.is("(") && DATE_FUNCTIONS.iter().any(|function| name.is(function))
-}
-
-/// `date(a, b)` becomes `coalesce(date(a, b), watcher('date', a, b))`. None if there is no such call.
-fn with_watched_dates(sql: &str) -> Option<String> {
-    let all: Vec<Token> = tokens(sql).collect();
-    let (mut watched, mut copied) = (String::new(), 0);
-    // For each open parenthesis, the date function that it belongs to and where its arguments start.
-    let mut open: Vec<Option<(&str, usize)>> = Vec::new();
-    for (at, token) in all.iter().enumerate() {
-        if token.is("(") {
-            let name = all[..at].last().filter(|name| {
-                is_date_call(name, token) && all.get(at + 1).is_some_and(|next| !next.is(")"))
-            });
-            if let Some(name) = name {
-                watched += &format!("{} coalesce(", &sql[copied..name.start]);
-                copied = name.start;
-            }
-            open.push(name.map(|name| (name.text, token.end())));
-        } else if token.is(")")
-            && let Some((name, start)) = open.pop()?
-        {
-            watched += &format!(
-                "{}, {NULL_DATE}('{name}', {}))",
-                &sql[copied..token.end()],
-                &sql[start..token.start]
-            );
-            copied = token.end();
-        }
-        // Calls within calls repeat their arguments.
-        if watched.len() > 10 * sql.len() {
-            return None;
-        }
-    }
-    (copied > 0).then(|| watched + &sql[copied..])
+    Some(format!("{what}. {}", advice.join(" ")))
 }

@@ -1,0 +1,65 @@
+//! Numbers that are written for people, as in `$1,200.50`, `163,65` or `75%`. SQLite reads only their start.
+
+use shop_sql_wire::replies::{Storage, StorageKind};
+
+use super::sample::{Sample, Value, are_most, in_doubt, read_by};
+
+const UNITS: [char; 4] = ['$', '€', '£', '%'];
+
+pub fn judge(sample: &Sample) -> Option<Storage> {
+    let values = sample.real_values();
+    let texts: Vec<&str> = values.iter().filter_map(|value| value.text()).collect();
+    // A numeric column turns the plain ones into numbers.
+    let numbers = values.iter().filter(|value| matches!(value, Value::Integer(_) | Value::Real(_))).count();
+    let fit = |is_amount: fn(&str) -> bool, marks: &[char]| {
+        texts.iter().any(|text| text.contains(marks) && is_amount(text))
+            && are_most(numbers + texts.iter().filter(|text| is_amount(text)).count(), values.len())
+    };
+    let with_point = fit(has_decimal_point, &[&UNITS[..], &[',']].concat());
+    let with_comma =
+        fit(has_decimal_comma, &[',']) && !values.iter().any(|value| matches!(value, Value::Real(_)));
+    if !with_point && !with_comma || sample.is_named_as_a_label() {
+        return None;
+    }
+    let column = sample.column();
+    let as_number =
+        |plain: String| format!("iif({plain} = CAST({plain} AS NUMERIC), CAST({plain} AS NUMERIC))");
+    let by_point = as_number(format!("regexp_replace({column}, '[$€£%, ]', '')"));
+    let by_comma = as_number(format!("replace(regexp_replace({column}, '[$€£%. ]', ''), ',', '.')"));
+    if !with_point {
+        return Some(read_by(StorageKind::NumberText, by_comma));
+    }
+    // In `1,200` the comma could be the decimal mark, unless another value settles it.
+    let settles = |text: &&str| text.contains(['.', '$', '£']) || text.matches(',').count() > 1;
+    if texts.iter().any(|text| text.contains(',')) && !texts.iter().any(settles) {
+        let note =
+            format!("Either the comma groups thousands, {by_point}, or it is the decimal mark, {by_comma}.");
+        return Some(in_doubt(StorageKind::NumberText, note));
+    }
+    Some(read_by(StorageKind::NumberText, by_point))
+}
+
+fn has_decimal_point(text: &str) -> bool {
+    let number = bare(text);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+    is_grouped(whole, ',') && are_digits(fraction)
+}
+
+/// With two digits after it, since `1,2` is as likely a list.
+fn has_decimal_comma(text: &str) -> bool {
+    let number = bare(text);
+    let (whole, fraction) = number.split_once(',').unwrap_or((number, "00"));
+    is_grouped(whole, '.') && are_digits(fraction) && fraction.len() == 2
+}
+
+fn bare(text: &str) -> &str {
+    text.trim_start_matches('-').trim_matches(UNITS).trim_matches(' ')
+}
+
+fn is_grouped(whole: &str, mark: char) -> bool {
+    whole.split(mark).all(are_digits) && whole.split(mark).skip(1).all(|group| group.len() == 3)
+}
+
+fn are_digits(part: &str) -> bool {
+    !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())
+}
