@@ -241,3 +241,29 @@ fn a_profile_of_a_large_table_sees_all_over_it() {
         );
     }
 }
+
+#[test]
+fn an_amount_in_the_other_notation_is_not_read_as_a_hundred_times_as_much() {
+    for (usual, stray) in [("$72.26", "12,50 €"), ("72,26", "12.50")] {
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE t (fee TEXT); {} INSERT INTO t SELECT iif(i = 1, '{stray}', '{usual}') FROM n",
+            numbers(50)
+        ));
+        let mut server = scratch.serve("");
+        let column = server.ok("describe_table", json!({ "table": "t" }))["columns"][0].take();
+        let sql = column["storage"]["sql"].as_str().unwrap();
+        assert_eq!(
+            server.rows(&format!("SELECT DISTINCT {sql} FROM t ORDER BY 1")),
+            json!([[null], [72.26]])
+        );
+    }
+}
+
+#[test]
+fn the_advice_on_a_view_uses_the_view_s_names() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (created); INSERT INTO t VALUES (795000000); CREATE VIEW v AS SELECT created AS born FROM t",
+    );
+    let warnings = scratch.serve("").query("SELECT born FROM v")["warnings"].to_string();
+    assert!(warnings.contains("datetime(born, ") && !warnings.contains("created"), "{warnings}");
+}

@@ -18,25 +18,44 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let with_point = fit(has_decimal_point, &[&UNITS[..], &[',']].concat());
     let with_comma =
         fit(has_decimal_comma, &[',']) && !values.iter().any(|value| matches!(value, Value::Real(_)));
-    if !with_point && !with_comma || sample.is_named_as_a_label() {
+    let are_lists = texts.iter().all(|text| could_be_a_list(text))
+        && texts.iter().any(|text| text.matches(',').count() > 1)
+        && !sample.is_named_as_a_measure();
+    if !with_point && !with_comma || are_lists || sample.is_named_as_a_label() {
         return None;
     }
     let column = sample.column();
-    let as_number =
-        |plain: String| format!("iif({plain} = CAST({plain} AS NUMERIC), CAST({plain} AS NUMERIC))");
-    let by_point = as_number(format!("regexp_replace({column}, '[$€£%, ]', '')"));
-    let by_comma = as_number(format!("replace(regexp_replace({column}, '[$€£%. ]', ''), ',', '.')"));
+    // A value in the other notation would be read as a hundred times as much, so it becomes NULL.
+    let as_number = |plain: String, group_mark: char| {
+        let is_stray = format!("{column} REGEXP '[{group_mark}](\\d{{0,2}}(\\D|$)|\\d{{4}})'");
+        format!("iif({plain} = CAST({plain} AS NUMERIC) AND NOT {is_stray}, CAST({plain} AS NUMERIC))")
+    };
+    let by_point = as_number(format!("regexp_replace({column}, '[$€£%, ]', '')"), ',');
+    let by_comma = as_number(format!("replace(regexp_replace({column}, '[$€£%. ]', ''), ',', '.')"), '.');
     if !with_point {
         return Some(read_by(StorageKind::NumberText, by_comma));
     }
-    // In `1,200` the comma could be the decimal mark, unless another value settles it.
-    let settles = |text: &&str| text.contains(['.', '$', '£']) || text.matches(',').count() > 1;
-    if texts.iter().any(|text| text.contains(',')) && !texts.iter().any(settles) {
+    // In `1,200` or `1.200` the mark could be of either kind, unless another value settles it.
+    let amounts: Vec<&str> = texts.iter().copied().filter(|text| has_decimal_point(text)).collect();
+    if amounts.iter().any(|text| text.contains([',', '.']))
+        && !amounts.iter().any(|text| settles_the_point(text))
+    {
         let note =
-            format!("Either the comma groups thousands, {by_point}, or it is the decimal mark, {by_comma}.");
+            format!("Either its decimal mark is the point, {by_point}, or it is the comma, {by_comma}.");
         return Some(in_doubt(StorageKind::NumberText, note));
     }
     Some(read_by(StorageKind::NumberText, by_point))
+}
+
+fn settles_the_point(text: &str) -> bool {
+    let number = bare(text);
+    let could_be_grouped = is_grouped(number, '.') && !number.starts_with('0');
+    text.contains(['$', '£']) || text.matches(',').count() > 1 || text.contains('.') && !could_be_grouped
+}
+
+/// As the colour `255,128,100` or the ids `101,205,307` are. Amounts vary in their first group.
+fn could_be_a_list(text: &str) -> bool {
+    text.split(',').all(|part| part.len() == 3 && are_digits(part))
 }
 
 fn has_decimal_point(text: &str) -> bool {

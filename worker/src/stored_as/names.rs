@@ -8,18 +8,18 @@ const TIMES: &str = "at on ts dt utc epoch when since until created updated modi
 /// They hold `time` or `date`, and are neither.
 const NO_TIMES: &str =
     "runtime lifetime uptime downtime overtime timeout timezone sentiment candidate validate mandate";
-const FAR_FUTURE: &str = "until expires expiry expiration expire end due valid deadline maturity";
+const FAR_FUTURE: &str = "until expires expiry expiration expire end due valid deadline maturity date";
 
 /// Nobody adds these up, or takes their greatest. Each counts as a name's last word.
 const LABELS: &str = "id ids pk key phone mobile fax tel extension zip zipcode postcode postal code number no num hash crc checksum seed
-    version release serial sku isbn ean upc ssn account port ip ref address";
+    version serial sku isbn ean upc ssn account port ip ref address";
 /// These also at the end of a longer word, as in `homephone`.
 const LABEL_ENDINGS: &str = "phone number code uuid guid";
 /// They end in `id`, and are none.
 const NO_IDS: &str = "paid valid void laid acid humid fluid liquid solid";
 
 const MEASURES: &str = "size bytes length count total sum price amount cents balance duration elapsed timeout interval offset views age
-    cap cost height memory population pos position qty quantity revenue salary sales score volume weight width";
+    cap cost delta diff height lat latitude lng lon longitude memory population pos position qty quantity revenue salary sales score volume weight width";
 const MEASURE_ENDINGS: &str = "size duration";
 /// As the first of several words, as in `num_orders`.
 const COUNTING: &str = "bytes num count total";
@@ -44,7 +44,10 @@ impl Sample {
         let has_fraction =
             || self.values.iter().filter_map(Value::number).any(|number| number.fract() != 0.0);
         let is_an_id = last.ends_with("id") && !ends_with_one_of(NO_IDS, &last) && !has_fraction();
-        is_an_id || is_among(LABELS, &last) || ends_with_one_of(LABEL_ENDINGS, &last)
+        // A `release` is a version if it looks like one, and often a date.
+        let is_a_version = last == "release"
+            && self.values.iter().filter_map(Value::text).any(|text| text.contains('.') && text.len() < 8);
+        is_an_id || is_a_version || is_among(LABELS, &last) || ends_with_one_of(LABEL_ENDINGS, &last)
     }
 
     /// As in `file_size` or `total_time`.

@@ -124,7 +124,7 @@ impl Counts<'_> {
         }
         let kind =
             if seconds > milliseconds { StorageKind::UnixSeconds } else { StorageKind::UnixMilliseconds };
-        let sql = self.datetime(&format!("{0} / iif({0} + 0 < 1e12, 1, 1000), 'unixepoch'", self.value));
+        let sql = self.datetime(&format!("{0} / iif({0} + 0 < 1e11, 1, 1000), 'unixepoch'", self.value));
         Some(Storage { kind, sql: Some(sql), note: Some("It holds both seconds and milliseconds.".into()) })
     }
 
