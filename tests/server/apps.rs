@@ -166,13 +166,13 @@ fn the_tables_that_a_fork_keeps_for_itself_are_hidden_with_their_source() {
     let scratch = edited(
         "CREATE TABLE t (n, e); CREATE INDEX i ON t (upper(e)); CREATE TABLE i_shadow AS SELECT 'secret';
         CREATE TABLE __turso_internal_dbsp_state_v1_v AS SELECT 'secret';
-        CREATE INDEX eye ON t (n); CREATE TABLE eye_shadow AS SELECT 'plain'",
+        CREATE TABLE turso_cdc AS SELECT 'secret'; CREATE INDEX eye ON t (n); CREATE TABLE eye_shadow AS SELECT 'plain'",
         "sql = replace(sql, 'upper', 'libsql_vector_idx')",
     );
     for policy in both_kinds("tables.t.hide = ['e']") {
         let mut server = scratch.serve(&policy);
         assert_eq!(server.tables(), json!(["eye_shadow", "t"]));
-        for table in ["i_shadow", "__turso_internal_dbsp_state_v1_v"] {
+        for table in ["i_shadow", "turso_cdc", "__turso_internal_dbsp_state_v1_v"] {
             assert_has(server.error(&format!("SELECT * FROM {table}")), "no such table");
         }
     }
@@ -233,5 +233,77 @@ fn a_rule_must_say_how_to_compare_a_column_of_another_program_s_collation() {
         "tables.t = { rows = \"owner COLLATE BINARY = 'alice'\", mask.owner = \"substr(owner, 1, 2) || owner\" }",
     ) {
         assert_eq!(scratch.serve(&policy).rows("SELECT * FROM t"), json!([["alalice"]]));
+    }
+}
+
+#[test]
+fn a_guessed_collation_is_followed_through_views_and_generated_columns() {
+    let scratch = edited(
+        "CREATE TABLE t (id, n COLLATE NOCASE, vip AS (n = 'é'), top AS (vip + 0), kept AS (n = 'é') STORED); INSERT INTO t VALUES (1, 'É');
+        CREATE VIEW renamed AS SELECT id, n AS m FROM t; CREATE VIEW chosen AS SELECT id FROM t WHERE n = 'é'; CREATE TABLE other (id)",
+        "sql = replace(sql, 'NOCASE', 'unicase')",
+    );
+    for rule in [
+        "tables.t.rows = 'NOT top'",
+        "tables.other.rows = \"id NOT IN (SELECT id FROM renamed WHERE m = 'é')\"",
+        "tables.other.rows = 'id NOT IN chosen'",
+        "views.v.sql = \"SELECT id, n AS m FROM t WHERE m <> 'é'\"",
+    ] {
+        for policy in both_kinds(rule) {
+            let ran = scratch.run(&policy, &["query", "SELECT 1"]);
+            assert!(ran.status == 2 && ran.stderr.contains("COLLATE BINARY"), "{rule}: {ran:?}");
+        }
+    }
+    for policy in both_kinds("tables.t.rows = 'NOT kept AND id IN (SELECT id FROM unrestricted.renamed)'") {
+        assert_eq!(scratch.serve(&policy).rows("SELECT id FROM t"), json!([[1]]));
+    }
+    for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "t")) {
+        assert_has(
+            &server.query("SELECT max(m) FROM renamed")["warnings"],
+            "renamed.m has the collation unicase",
+        );
+    }
+}
+
+#[test]
+fn a_key_in_another_program_s_order_neither_loses_rows_nor_shifts_columns() {
+    let scratch = Scratch::new();
+    let owner = connect(&scratch.db);
+    for name in ["down", "back"] {
+        owner.create_collation(name, |a, b| b.cmp(a)).unwrap();
+    }
+    owner
+        .execute_batch(
+            "CREATE TABLE one (k INTEGER PRIMARY KEY COLLATE down) WITHOUT ROWID; INSERT INTO one VALUES ('a'), ('b'), ('c');
+            CREATE TABLE twice (k, secret, shown, PRIMARY KEY (k COLLATE down, k COLLATE back)) WITHOUT ROWID;
+            INSERT INTO twice VALUES ('k', 'secret', 'shown')",
+        )
+        .unwrap();
+    for mut server in every_way(&scratch, "one") {
+        assert_eq!(server.rows("SELECT k FROM one WHERE k IN ('a', 'c') ORDER BY k"), json!([["a"], ["c"]]));
+        assert_has(server.error("SELECT shown FROM twice"), "own program");
+    }
+}
+
+#[test]
+fn values_that_a_fork_encodes_come_with_a_warning_and_decide_no_rule() {
+    let scratch = edited(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, price INT, paid REAL, a ANY) STRICT; INSERT INTO t VALUES (1, 4200, 1, '5');
+        CREATE TABLE other (x); CREATE VIEW v AS SELECT price AS p FROM t",
+        "sql = replace(replace(sql, 'price INT', 'price cents'), 'REAL', 'boolean')",
+    );
+    for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "t")) {
+        assert_has(&server.query("SELECT * FROM t")["warnings"], "t.price has the type cents");
+        assert_has(&server.query("SELECT p FROM v")["warnings"], "v.p has the type cents");
+        let plain = server.query("SELECT id, paid, a = 5 FROM t");
+        assert_eq!(plain["rows"], json!([[1, 1, 0]]));
+        assert!(!plain.to_string().contains("has the type"), "{plain}");
+    }
+    for policy in both_kinds("tables.t.rows = 'price > 100'") {
+        let ran = scratch.run(&policy, &["query", "SELECT * FROM t"]);
+        assert!(ran.status == 2 && ran.stderr.contains("can decode"), "{ran:?}");
+    }
+    for policy in both_kinds("tables.t = { rows = 'paid', hide = ['price'] }") {
+        assert!(!scratch.serve(&policy).query("SELECT * FROM t").to_string().contains("cents"));
     }
 }

@@ -1,7 +1,7 @@
 //! Schemas with things that only the database's own program has: a collation, a function, or the
 //! syntax of a fork of SQLite. Each costs only the object that needs it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use shop_sql_lexer::{
     names::quote,
@@ -10,6 +10,7 @@ use shop_sql_lexer::{
 use shop_sql_wire::replies::ForeignKey;
 
 use super::{
+    fork_types::encoded_columns,
     generated::{generation, has_generated_column, without_refused_expressions},
     objects::parenthesized_list,
     statements::{
@@ -49,6 +50,7 @@ impl Connection {
         let mut schema = StandInSchema {
             rows: Vec::new(),
             foreign_collations: HashMap::new(),
+            encoded_columns: HashSet::new(),
             cookie: pragma("schema_version")?,
             encoding: self.own_rows("PRAGMA encoding", |row| row.get::<_, String>(0))?.concat(),
             page_size: pragma("page_size")?,
@@ -115,6 +117,9 @@ impl Connection {
         if !self.has_table(&table.name) || !parses(table.sql.as_deref()) {
             // Its other indexes cannot be tried, so they go.
             let plain = without_unknown_options(table).filter(|_| !names_foreign_collation(table));
+            let places =
+                encoded_columns(table).into_iter().map(|column| (table.name.to_ascii_lowercase(), column));
+            schema.encoded_columns.extend(places);
             match plain {
                 Some(sql) => schema.rows.extend(
                     [SchemaRow { sql: Some(sql), ..table.clone() }].into_iter().chain(by_constraints),
@@ -145,7 +150,14 @@ impl Connection {
         let options =
             &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
         let columns = self.stored_columns(&table.name)?;
-        let has_rowid = !tokens(options).any(|token| token.is("WITHOUT"));
+        let indexes = self.stored_indexes(&table.name)?;
+        let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
+        if tokens(options).any(|token| token.is("WITHOUT"))
+            && primary.is_some_and(repeats_a_column_in_unknown_order)
+        {
+            schema.rows.push(unreadable(table));
+            return Ok(false);
+        }
         let has_single_key = primary_key(&columns).len() == 1;
         let mut parts = Vec::new();
         for (column, definition) in columns.iter().zip(&definitions) {
@@ -157,7 +169,8 @@ impl Connection {
                 schema.foreign_collations.insert(place, std::mem::replace(&mut collation, stand_in));
             }
             let mut part = quote(&column.name);
-            let would_become_rowid = has_rowid && has_single_key && column.is_integer_key_beside_rowid();
+            // Even without a rowid, SQLite would then ignore the key's own COLLATE.
+            let would_become_rowid = has_single_key && column.is_integer_key_beside_rowid();
             let declared = if would_become_rowid { "INT" } else { &column.declared_type };
             if !declared.is_empty() {
                 part += &format!(" {}", quote(declared));
@@ -177,8 +190,6 @@ impl Connection {
             }
             parts.push(part + generation(sql, definition).filter(|_| column.generated).unwrap_or_default());
         }
-        let indexes = self.stored_indexes(&table.name)?;
-        let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
         parts.extend(primary.map(|index| format!("PRIMARY KEY ({})", key_terms(index))));
         parts.extend(self.foreign_key_clauses(&table.name)?);
         let created = format!("CREATE TABLE {} ({}) {options}", quote(&table.name), parts.join(", "));
@@ -227,6 +238,12 @@ impl Connection {
 
 fn is_in_known_order(index: &StoredIndex) -> bool {
     index.columns.iter().all(|column| is_built_in(&column.collation))
+}
+
+/// SQLite would merge the two terms, and read each later column from its neighbour's place.
+fn repeats_a_column_in_unknown_order(key: &StoredIndex) -> bool {
+    let mut seen = HashSet::new();
+    key.columns.iter().any(|column| !is_built_in(&column.collation) && !seen.insert(&column.name))
 }
 
 fn key_terms(index: &StoredIndex) -> String {

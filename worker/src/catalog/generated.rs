@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The words that start a table's constraint, where any other is a column's name.
-const CONSTRAINTS: [&str; 5] = ["CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"];
+pub const CONSTRAINTS: [&str; 5] = ["CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"];
 
 /// An expression that a schema can hold, and that fails with `cause` in any query that needs it.
 pub fn failing_expression(cause: &str) -> String {
@@ -25,6 +25,18 @@ pub fn generation<'a>(sql: &'a str, definition: &[Token]) -> Option<&'a str> {
     let (opening, closing) = parentheses(definition)?;
     let last = definition.get(closing + 1).filter(|next| next.is("STORED")).unwrap_or(&definition[closing]);
     Some(&sql[definition[opening - 2].end()..last.end()])
+}
+
+/// The name and the expression of each generated column that is not stored.
+pub fn computed_on_reading(sql: &str) -> Vec<(String, &str)> {
+    let computed = |definition: &Vec<Token>| {
+        let (opening, closing) = parentheses(definition)?;
+        if definition.get(closing + 1).is_some_and(|next| next.is("STORED")) {
+            return None;
+        }
+        Some((definition[0].name()?.into_owned(), &sql[definition[opening].start..definition[closing].end()]))
+    };
+    parenthesized_list(sql).iter().filter_map(computed).collect()
 }
 
 /// Where the two around a generated column's expression are among the tokens of its definition.

@@ -1,12 +1,13 @@
 //! What the file holds, whatever the policy says.
 
 mod foreign;
+mod fork_types;
 mod generated;
 mod objects;
 mod statements;
 mod structure;
 
-pub use generated::failing_expression;
+pub use generated::{computed_on_reading, failing_expression};
 pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
 pub use statements::{stand_in_for, without_main};
 pub use structure::{

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Of the tables that SQLite and its forks keep for themselves. They can hold any other table's values.
-const SYSTEM_PREFIXES: [&str; 3] = ["sqlite_", "libsql_vector_meta_shadow", "__turso_internal_"];
+const SYSTEM_PREFIXES: [&str; 4] = ["sqlite_", "libsql_vector_meta_shadow", "__turso_internal_", "turso_cdc"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {

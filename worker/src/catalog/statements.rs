@@ -7,7 +7,7 @@ use shop_sql_lexer::{
     token::{Token, tokens},
 };
 
-use super::structure::is_built_in;
+use super::{fork_types::without_any, structure::is_built_in};
 use crate::connection::SchemaRow;
 
 /// A stored statement without `main.` before its tables, which can mean no other database there.
@@ -77,8 +77,8 @@ pub fn without_unknown_options(table: &SchemaRow) -> Option<String> {
             .collect::<Vec<_>>()
             .join(", ")
     };
-    [true, false]
-        .map(|strict| format!("{} {}", &sql[..end], options(strict)))
+    let lenient = if has("STRICT") { without_any(&sql[..end]) } else { sql[..end].into() };
+    [format!("{} {}", &sql[..end], options(true)), format!("{lenient} {}", options(false))]
         .into_iter()
         .find(|plain| parses(Some(plain)))
 }

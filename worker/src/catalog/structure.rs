@@ -27,6 +27,8 @@ pub struct Column {
     pub masked: bool,
     /// The collation that it declares, if only the database's own program has that.
     pub foreign_collation: Option<String>,
+    /// Its type is a fork's, which may show other values than are stored.
+    pub may_be_encoded: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -150,6 +152,7 @@ impl Connection {
                 generated: hidden > 1,
                 masked: false,
                 foreign_collation: self.foreign_collation(table, &string(row, 1)),
+                may_be_encoded: self.may_be_encoded(table, &string(row, 1)),
             };
             Ok((hidden != 1).then_some(column))
         })?;

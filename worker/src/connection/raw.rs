@@ -43,6 +43,7 @@ pub struct Connection {
     pub schema: &'static str,
     authorship: Authorship,
     foreign_collations: HashMap<(String, String), String>,
+    encoded_columns: HashSet<(String, String)>,
     /// While `columns_read_by` runs, the columns that the authorizer has been asked about.
     reads: Arc<Mutex<Option<ColumnsRead>>>,
 }
@@ -83,6 +84,7 @@ impl Connection {
             return Err(DatabaseFault::Changed.into());
         }
         connection.foreign_collations = schema.foreign_collations;
+        connection.encoded_columns = schema.encoded_columns;
         Ok(connection)
     }
 
@@ -100,9 +102,13 @@ impl Connection {
         self.foreign_collations.get(&(table.to_ascii_lowercase(), column.to_ascii_lowercase())).cloned()
     }
 
-    /// The table and the column, in lower case, wherever a built-in collation stands in for another.
-    pub fn foreign_collations(&self) -> &HashMap<(String, String), String> {
-        &self.foreign_collations
+    pub fn may_be_encoded(&self, table: &str, column: &str) -> bool {
+        self.encoded_columns.contains(&(table.to_ascii_lowercase(), column.to_ascii_lowercase()))
+    }
+
+    /// Whether any column has a collation or a type that only the database's own program has.
+    pub fn has_foreign_columns(&self) -> bool {
+        !self.foreign_collations.is_empty() || !self.encoded_columns.is_empty()
     }
 
     fn guarded(
@@ -120,6 +126,7 @@ impl Connection {
             authorship: Authorship::default(),
             reads: Arc::default(),
             foreign_collations: HashMap::new(),
+            encoded_columns: HashSet::new(),
         };
         connection.allow_agent(policy, HashSet::new(), &[])?;
         connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;

@@ -3,7 +3,7 @@
 //! SQLite reads a schema once, and keeps it until the header's cookie changes. So it is first shown a
 //! small database with the other schema and the file's cookie, and then the file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rusqlite::config::DbConfig;
 
@@ -37,6 +37,8 @@ pub struct StandInSchema {
     pub rows: Vec<SchemaRow>,
     /// By table and column in lower case, the collation that a built-in one stands in for.
     pub foreign_collations: HashMap<(String, String), String>,
+    /// By table and column in lower case, those of a type whose values a fork encodes.
+    pub encoded_columns: HashSet<(String, String)>,
     pub cookie: i64,
     pub encoding: String,
     pub page_size: i64,

@@ -51,6 +51,7 @@ impl Session {
                     column.not_null = false;
                     column.default = None;
                     column.foreign_collation = None;
+                    column.may_be_encoded = false;
                     true
                 }
                 Some(Verdict::Hidden { .. }) | None => false,

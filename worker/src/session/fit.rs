@@ -136,7 +136,7 @@ impl Check<'_> {
             Exposure::Hidden(_) if self.session.policy.rules_for(name).is_some_and(|rules| rules.hidden) => {}
             Exposure::Hidden(cause) => self.report(&key, format!("{cause}.{}", advice_for_rule(cause))),
             _ if self.has_rebound_name(&key, &view.sql)?
-                || self.guesses_a_collation(&key, entry, &view.sql)? => {}
+                || self.rests_on_a_guess(&key, entry, &view.sql)? => {}
             _ => {
                 let sql = format!("SELECT * FROM {}", unrestricted_source(entry, &self.session.connection));
                 self.rule_compiles(&key, entry, &sql, &[])?;
@@ -155,14 +155,8 @@ impl Check<'_> {
         Ok(true)
     }
 
-    fn guesses_a_collation(&mut self, key: &[&str], entry: &Entry, rule: &str) -> Result<bool> {
-        let Some((column, collation)) = self.session.guessed_comparison(&entry.name, rule)? else {
-            return Ok(false);
-        };
-        let message = format!(
-            "{column} has the collation {collation}, which only the database's own program has. Say how to compare it: \
-             write {column} COLLATE BINARY or {column} COLLATE NOCASE."
-        );
+    fn rests_on_a_guess(&mut self, key: &[&str], entry: &Entry, rule: &str) -> Result<bool> {
+        let Some(message) = self.session.guess_behind(&entry.name, rule)? else { return Ok(false) };
         self.report(key, message);
         Ok(true)
     }
@@ -223,7 +217,7 @@ impl Check<'_> {
         expression: &str,
         columns: &[String],
     ) -> Result<()> {
-        if self.has_rebound_name(key, expression)? || self.guesses_a_collation(key, entry, expression)? {
+        if self.has_rebound_name(key, expression)? || self.rests_on_a_guess(key, entry, expression)? {
             return Ok(());
         }
         // In a WHERE clause, an aggregate is an error rather than a change to the view's rows.

@@ -5,7 +5,7 @@ mod copies;
 mod describe;
 mod findings;
 mod fit;
-mod guessed_order;
+mod guesses;
 mod hints;
 mod kept;
 mod live;

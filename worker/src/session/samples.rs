@@ -81,6 +81,20 @@ impl Session {
         Ok(origins)
     }
 
+    /// The columns whose collation or type only the database's own program has, each with the table's column behind it.
+    pub fn foreign_columns(&self, table: &Table) -> Result<Vec<(Column, Column)>> {
+        let is_foreign = |column: &&Column| column.may_be_encoded || column.foreign_collation.is_some();
+        let judged = self.judged(table)?;
+        let mut all: Vec<_> =
+            judged.columns.iter().filter(is_foreign).map(|own| (own.clone(), own.clone())).collect();
+        for (column, table, name) in &judged.origins {
+            let behind = self.judged(table)?;
+            let stored = behind.columns.iter().filter(is_foreign).find(|stored| stored.name == *name);
+            all.extend(stored.map(|stored| (column.clone(), stored.clone())));
+        }
+        Ok(all)
+    }
+
     fn storage_in_view(
         &self,
         judged: &Judged,
@@ -91,13 +105,19 @@ impl Session {
             let is_origin: &dyn Fn(&Column) -> bool =
                 &|original| original.name == *name && !original.is_rowid;
             for (_, mut storage) in self.storage(table, is_origin)? {
-                storage.sql = storage.sql.map(|sql| {
+                let renamed = |sql: String| {
                     let is_column = |token: &Token| {
                         token.kind != TokenKind::String
                             && token.names(name)
                             && !sql[token.end()..].starts_with('(')
                     };
                     rewrite(&sql, |token| is_column(token).then(|| typed(&column.name)))
+                };
+                storage.sql = storage.sql.map(renamed);
+                // A note spells out SQL only where there is more than one reading.
+                storage.note = storage.note.map(|note| match note.find('(') {
+                    Some(at) => format!("{}{}", &note[..at], renamed(note[at..].into())),
+                    None => note,
                 });
                 all.push((column.name.clone(), storage));
             }

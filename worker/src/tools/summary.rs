@@ -153,7 +153,8 @@ fn marks(column: &Column) -> String {
         .foreign_collation
         .as_ref()
         .map(|name| format!(" (compared as {}, not {name})", stand_in_for(name)));
-    let marks = [(column.key_position > 0, " key"), (column.masked, " masked")];
+    let marks =
+        [(column.key_position > 0, " key"), (column.masked, " masked"), (column.may_be_encoded, " encoded")];
     marks
         .into_iter()
         .filter_map(|(applies, mark)| applies.then_some(mark))

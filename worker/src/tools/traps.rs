@@ -51,7 +51,17 @@ pub fn warn_of_columns(job: &Job, query: &OneQuery) -> Result<()> {
             {
                 warn(&column.name, what);
             }
-            if let Some(collation) = column.foreign_collation.as_ref().filter(|_| is_named(column)) {
+        }
+        for (column, stored) in job.session.foreign_columns(table)? {
+            if stored.may_be_encoded && is_read(&column) {
+                let what = format!(
+                    "has the type {}, which only the database's own program has. These are its values as stored, \
+                     which that program may decode to others.",
+                    stored.declared_type
+                );
+                warn(&column.name, what);
+            }
+            if let Some(collation) = stored.foreign_collation.as_ref().filter(|_| is_named(&column)) {
                 let what = format!(
                     "has the collation {collation}, which only the database's own program has. {} stands in for it, \
                      so comparisons and order can differ from that program's.",
