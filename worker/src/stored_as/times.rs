@@ -144,7 +144,7 @@ impl Counts<'_> {
         if in_apples_future == 0 && !self.sample.name.to_ascii_lowercase().contains("unix") {
             let (unix, apple) = (self.sql(unit, 0), self.sql(unit, APPLE_EPOCH));
             let note =
-                format!("It counts either from 1970, {unix}, or from 2001 as Apple's programs do, {apple}.");
+                format!("It counts either from 1970, {unix}, or from 2001 as on macOS and iOS, {apple}.");
             return Some(in_doubt(kind, note));
         }
         Some(read_by(kind, self.sql(unit, 0)))
