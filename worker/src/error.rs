@@ -288,7 +288,7 @@ impl DatabaseFault {
                 Do not delete the -journal file."
                 .into(),
             Self::NotADatabase => "the file is not a SQLite database, or it is encrypted. \
-                Check the path, or serve a decrypted copy."
+                Check the path, or serve a decrypted copy. Turso's MVCC files cannot be read either."
                 .into(),
             Self::Damaged(cause) => {
                 format!(
