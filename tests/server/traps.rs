@@ -73,6 +73,8 @@ fn the_sql_that_is_offered_reads_every_spelling_in_a_column() {
         ("at", "'Sat Mar 14 2026 10:09:26 GMT-0500 (Eastern Standard Time)'", &time),
         ("people", "'1,234,500'), (1234500", &json!(1_234_500)),
         ("fee", "'1.234,50 €'), ('1234,50'", &json!(1234.5)),
+        ("fee", "'1.200.000 €'", &json!(1_200_000)),
+        ("dose", "'0,125'", &json!(0.125)),
         ("share", "'75%'), ('75.0 %'", &json!(75)),
         ("rate", "'5e-01'), ('0.5'", &json!(0.5)),
         ("total_cost", "7), (7), (7", &json!(7)),
@@ -244,7 +246,7 @@ fn a_profile_of_a_large_table_sees_all_over_it() {
 
 #[test]
 fn an_amount_in_the_other_notation_is_not_read_as_a_hundred_times_as_much() {
-    for (usual, stray) in [("$72.26", "12,50 €"), ("72,26", "12.50")] {
+    for (usual, stray) in [("$72.26", "12,50 €"), ("$72.26", "0,125"), ("72,26", "12.50")] {
         let scratch = Scratch::with(&format!(
             "CREATE TABLE t (fee TEXT); {} INSERT INTO t SELECT iif(i = 1, '{stray}', '{usual}') FROM n",
             numbers(50)

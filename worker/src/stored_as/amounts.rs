@@ -15,9 +15,10 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         texts.iter().any(|text| text.contains(marks) && is_amount(text))
             && are_most(numbers + texts.iter().filter(|text| is_amount(text)).count(), values.len())
     };
-    let with_point = fit(has_decimal_point, &[&UNITS[..], &[',']].concat());
+    let marks = [&UNITS[..], &[',']].concat();
+    let with_point = fit(has_decimal_point, &marks);
     let with_comma =
-        fit(has_decimal_comma, &[',']) && !values.iter().any(|value| matches!(value, Value::Real(_)));
+        fit(has_decimal_comma, &marks) && !values.iter().any(|value| matches!(value, Value::Real(_)));
     let are_lists = texts.iter().all(|text| could_be_a_list(text))
         && texts.iter().any(|text| text.matches(',').count() > 1)
         && !sample.is_named_as_a_measure();
@@ -27,7 +28,8 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let column = sample.column();
     // A value in the other notation would be read as a hundred times as much, so it becomes NULL.
     let as_number = |plain: String, group_mark: char| {
-        let is_stray = format!("{column} REGEXP '[{group_mark}](\\d{{0,2}}(\\D|$)|\\d{{4}})'");
+        let is_stray =
+            format!("{column} REGEXP '[{group_mark}](\\d{{0,2}}(\\D|$)|\\d{{4}})|\\b0[{group_mark}]'");
         format!("iif({plain} = CAST({plain} AS NUMERIC) AND NOT {is_stray}, CAST({plain} AS NUMERIC))")
     };
     let by_point = as_number(format!("regexp_replace({column}, '[$€£%, ]', '')"), ',');
@@ -49,7 +51,7 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
 
 fn settles_the_point(text: &str) -> bool {
     let number = bare(text);
-    let could_be_grouped = is_grouped(number, '.') && !number.starts_with('0');
+    let could_be_grouped = is_grouped(number, '.');
     text.contains(['$', '£']) || text.matches(',').count() > 1 || text.contains('.') && !could_be_grouped
 }
 
@@ -64,11 +66,11 @@ fn has_decimal_point(text: &str) -> bool {
     is_grouped(whole, ',') && are_digits(fraction)
 }
 
-/// With two digits after it, since `1,2` is as likely a list.
+/// With two digits after it or three, since `1,2` is as likely a list.
 fn has_decimal_comma(text: &str) -> bool {
     let number = bare(text);
     let (whole, fraction) = number.split_once(',').unwrap_or((number, "00"));
-    is_grouped(whole, '.') && are_digits(fraction) && fraction.len() == 2
+    is_grouped(whole, '.') && are_digits(fraction) && (2..=3).contains(&fraction.len())
 }
 
 fn bare(text: &str) -> &str {
@@ -76,7 +78,10 @@ fn bare(text: &str) -> &str {
 }
 
 fn is_grouped(whole: &str, mark: char) -> bool {
-    whole.split(mark).all(are_digits) && whole.split(mark).skip(1).all(|group| group.len() == 3)
+    let starts_with_zero = whole.starts_with('0') && whole.contains(mark);
+    !starts_with_zero
+        && whole.split(mark).all(are_digits)
+        && whole.split(mark).skip(1).all(|group| group.len() == 3)
 }
 
 fn are_digits(part: &str) -> bool {

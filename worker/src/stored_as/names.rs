@@ -19,7 +19,7 @@ const LABEL_ENDINGS: &str = "phone number code uuid guid";
 const NO_IDS: &str = "paid valid void laid acid humid fluid liquid solid";
 
 const MEASURES: &str = "size bytes length count total sum price amount cents balance duration elapsed timeout interval offset views age
-    cap cost delta diff height lat latitude lng lon longitude memory population pos position qty quantity revenue salary sales score volume weight width";
+    cap cost delta diff fee height lat latitude lng lon longitude memory population pos position qty quantity revenue salary sales score volume weight width";
 const MEASURE_ENDINGS: &str = "size duration";
 /// As the first of several words, as in `num_orders`.
 const COUNTING: &str = "bytes num count total";
