@@ -240,7 +240,8 @@ fn a_rule_must_say_how_to_compare_a_column_of_another_program_s_collation() {
 fn a_guessed_collation_is_followed_through_views_and_generated_columns() {
     let scratch = edited(
         "CREATE TABLE t (id, n COLLATE NOCASE, vip AS (n = 'é'), top AS (vip + 0), kept AS (n = 'é') STORED); INSERT INTO t VALUES (1, 'É');
-        CREATE VIEW renamed AS SELECT id, n AS m FROM t; CREATE VIEW chosen AS SELECT id FROM t WHERE n = 'é'; CREATE TABLE other (id)",
+        CREATE VIEW renamed AS SELECT id, n AS m FROM t; CREATE VIEW chosen AS SELECT id FROM t WHERE n = 'é'; CREATE TABLE other (id);
+        CREATE VIEW sorted AS SELECT abs(id) AS id, n name FROM t ORDER BY n",
         "sql = replace(sql, 'NOCASE', 'unicase')",
     );
     for rule in [
@@ -254,8 +255,14 @@ fn a_guessed_collation_is_followed_through_views_and_generated_columns() {
             assert!(ran.status == 2 && ran.stderr.contains("COLLATE BINARY"), "{rule}: {ran:?}");
         }
     }
-    for policy in both_kinds("tables.t.rows = 'NOT kept AND id IN (SELECT id FROM unrestricted.renamed)'") {
-        assert_eq!(scratch.serve(&policy).rows("SELECT id FROM t"), json!([[1]]));
+    for rule in [
+        "tables.t.rows = 'NOT kept AND id IN (SELECT id FROM unrestricted.sorted)'",
+        "tables.chosen.rows = 'id = 1'",
+        "views.v.sql = 'SELECT n AS m FROM t ORDER BY m COLLATE NOCASE'",
+    ] {
+        for policy in both_kinds(rule) {
+            assert_eq!(scratch.serve(&policy).rows("SELECT id FROM t"), json!([[1]]), "{rule}");
+        }
     }
     for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "t")) {
         assert_has(
@@ -302,6 +309,9 @@ fn values_that_a_fork_encodes_come_with_a_warning_and_decide_no_rule() {
     for policy in both_kinds("tables.t.rows = 'price > 100'") {
         let ran = scratch.run(&policy, &["query", "SELECT * FROM t"]);
         assert!(ran.status == 2 && ran.stderr.contains("can decode"), "{ran:?}");
+    }
+    for policy in both_kinds("tables.t.mask.price = 'iif(price IS NULL, NULL, 0)'") {
+        assert_eq!(scratch.serve(&policy).rows("SELECT price FROM t"), json!([[0]]));
     }
     for policy in both_kinds("tables.t = { rows = 'paid', hide = ['price'] }") {
         assert!(!scratch.serve(&policy).query("SELECT * FROM t").to_string().contains("cents"));

@@ -37,10 +37,12 @@ impl Session {
             }
             let all: Vec<Token> = tokens(sql).collect();
             let read = sources(sql);
+            // The policy's author cannot add COLLATE to a stored definition, so only a plain comparison counts there.
+            let is_compared = if defined.is_some() { is_an_operand } else { may_be_compared };
             for object in
                 read.iter().map(|source| &*source.name).chain([owner]).filter_map(|name| stored.find(name))
             {
-                if let Some(guess) = self.guess_about(object, &all)? {
+                if let Some(guess) = self.guess_about(object, &all, is_compared)? {
                     return Ok(Some(match defined {
                         Some(name) => format!(
                             "the rule reads {name}, and has to spell out its definition. There, {guess}"
@@ -48,7 +50,8 @@ impl Session {
                         None => guess,
                     }));
                 }
-                if object.kind == catalog::Kind::View {
+                // What the rule's own view selects would show without the rule too.
+                if object.kind == catalog::Kind::View && !object.name.eq_ignore_ascii_case(owner) {
                     pending.push((&object.name, query_of(object), Some(object.name.clone())));
                 }
                 for (name, expression) in computed_on_reading(&object.sql) {
@@ -62,7 +65,12 @@ impl Session {
     }
 
     /// About a column of `object` that the tokens use.
-    fn guess_about(&self, object: &Object, all: &[Token]) -> Result<Option<String>> {
+    fn guess_about(
+        &self,
+        object: &Object,
+        all: &[Token],
+        is_compared: fn(&[Token], usize) -> bool,
+    ) -> Result<Option<String>> {
         let sql = format!("SELECT * FROM {}.{}", self.connection.schema, quote(&object.name));
         let mut columns: Vec<[String; 3]> = Vec::new();
         if object.kind == catalog::Kind::Table {
@@ -78,7 +86,7 @@ impl Session {
         }
         for [name, table, origin] in columns {
             if self.connection.may_be_encoded(&table, &origin)
-                && mentions(all, &name).any(|at| !is_only_shown(all, at))
+                && mentions(all, &name).any(|at| !is_only_shown(all, at) && !is_only_disguised(all, at))
             {
                 return Ok(Some(format!(
                     "{name} has a type whose values only the database's own program can decode, so no rule can go by them. \
@@ -86,7 +94,7 @@ impl Session {
                 )));
             }
             if let Some(collation) = self.connection.foreign_collation(&table, &origin)
-                && mentions(all, &name).any(|at| may_be_compared(all, at))
+                && mentions(all, &name).any(|at| is_compared(all, at))
             {
                 return Ok(Some(format!(
                     "{name} has the collation {collation}, which only the database's own program has. Say how to compare it: \
@@ -107,6 +115,32 @@ fn mentions<'a>(all: &'a [Token], column: &'a str) -> impl Iterator<Item = usize
     (0..all.len()).filter(move |&at| all[at].kind != Kind::String && all[at].names(column))
 }
 
+fn is_one_of(all: &[Token], at: usize, words: &[&str]) -> bool {
+    all.get(at).is_some_and(|token| words.iter().any(|word| token.is(word)))
+}
+
+fn is_null_test(all: &[Token], at: usize) -> bool {
+    let negated = usize::from(is_one_of(all, at + 2, &["NOT"]));
+    is_one_of(all, at + 1, &["IS"]) && is_one_of(all, at + 2 + negated, &["NULL"])
+}
+
+/// Where the value itself plays no part.
+fn is_only_disguised(all: &[Token], at: usize) -> bool {
+    let start = start_of(all, at);
+    let is_argument =
+        start >= 2 && is_one_of(all, start - 2, &["pseudonym", "redact"]) && all[start - 1].is("(");
+    is_null_test(all, at) || is_argument && is_one_of(all, at + 1, &[",", ")"])
+}
+
+/// Whether a comparison's operator is next to the column at `at`.
+fn is_an_operand(all: &[Token], at: usize) -> bool {
+    const OPERATORS: [&str; 8] = ["=", "<", ">", "!", "IS", "IN", "BETWEEN", "CASE"];
+    let after = at + 1 + usize::from(is_one_of(all, at + 1, &["NOT"]));
+    let is_beside =
+        is_one_of(all, start_of(all, at).saturating_sub(1), &OPERATORS) || is_one_of(all, after, &OPERATORS);
+    is_beside && may_be_compared(all, at)
+}
+
 /// Where the column at `at` starts, with its table's name.
 fn start_of(all: &[Token], at: usize) -> usize {
     if at >= 2 && all[at - 1].is(".") { at - 2 } else { at }
@@ -114,10 +148,11 @@ fn start_of(all: &[Token], at: usize) -> usize {
 
 /// In a view, a bare column before the first `FROM` is only passed on.
 fn is_only_shown(all: &[Token], at: usize) -> bool {
-    let is =
-        |at: usize, words: &[&str]| all.get(at).is_some_and(|token| words.iter().any(|word| token.is(word)));
+    let is = |at: usize, words: &[&str]| is_one_of(all, at, words);
     let alias = all.get(at + 2).filter(|_| is(at + 1, &["AS"])).and_then(Token::name);
-    let is_alias_used = alias.is_some_and(|alias| mentions(&all[at + 3..], &alias).next().is_some());
+    let from = all.iter().position(|token| token.is("FROM")).unwrap_or_default();
+    let is_use = |later: usize| later > from && !is(later - 1, &["AS"]) && !is(later + 1, &["COLLATE"]);
+    let is_alias_used = alias.is_some_and(|alias| mentions(all, &alias).any(is_use));
     !is_alias_used
         && is(0, &["SELECT"])
         && !(0..at).any(|earlier| is(earlier, &["FROM", "("]))
@@ -127,19 +162,17 @@ fn is_only_shown(all: &[Token], at: usize) -> bool {
 
 /// True unless the tokens around the column at `at` show that its collation plays no part.
 fn may_be_compared(all: &[Token], at: usize) -> bool {
-    let is =
-        |at: usize, words: &[&str]| all.get(at).is_some_and(|token| words.iter().any(|word| token.is(word)));
+    let is = |at: usize, words: &[&str]| is_one_of(all, at, words);
     let start = start_of(all, at);
     let before = |steps: usize, words: &[&str]| start >= steps && is(start - steps, words);
     let keywords: Vec<&str> = NO_PLAIN_FUNCTIONS.split(' ').collect();
     let follows_a_function =
         before(1, &["("]) && start >= 2 && all[start - 2].name().is_some() && !before(2, &keywords);
     let after_not = at + 1 + usize::from(is(at + 1, &["NOT"]));
-    let is_null_test = is(at + 1, &["IS"]) && is(at + 2 + usize::from(is(at + 2, &["NOT"])), &["NULL"]);
     !(is(after_not, &NEUTRAL)
         || is(at + 1, &["||", "."])
         || before(1, &["||", "|"])
-        || is_null_test
+        || is_null_test(all, at)
         || is_only_shown(all, at)
         || follows_a_function && is(at + 1, &[",", ")"])
         || before(1, &["THEN", "ELSE"]) && is(at + 1, &["WHEN", "ELSE", "END"]))
