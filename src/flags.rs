@@ -3,11 +3,12 @@
 use std::{
     env,
     ffi::OsString,
+    iter,
     path::{Path, PathBuf},
 };
 
 use clap::{
-    Args, CommandFactory, Parser, Subcommand, ValueEnum,
+    Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum,
     error::{ContextKind, ContextValue, ErrorKind},
 };
 
@@ -17,6 +18,15 @@ use clap::{
 #[derive(Debug, Parser)]
 #[command(name = "shop-sql-mcp", version)]
 pub struct Options {
+    #[command(flatten)]
+    pub shared: Shared,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+// These may stand before, between and after the commands.
+#[derive(Debug, Default, Args)]
+pub struct Shared {
     /// The database [default: DATABASE_PATH, SHOP_DB_PATH, the policy's, or the sample shop]
     #[arg(long, global = true, value_name = "PATH")]
     pub db: Option<PathBuf>,
@@ -35,49 +45,83 @@ pub struct Options {
     /// Give pages of rows the keys that an earlier server gave them
     #[arg(long, global = true, value_name = "SERVER")]
     pub compat: Option<Compat>,
-    #[command(subcommand)]
-    pub command: Option<Command>,
 }
 
 impl Options {
-    /// Exits on wrong usage, with a tip if a database seems to be given as other programs take it.
+    /// Exits on wrong usage.
     pub fn of_this_process() -> Self {
-        let options = Self::try_parse().unwrap_or_else(|mut error| {
-            let words: Vec<PathBuf> = env::args_os().map(PathBuf::from).collect();
-            let is_option = |word: &Path| word.to_string_lossy().starts_with('-');
-            let is_file = |word: &Path| {
-                word.is_file()
-                    || word
-                        .extension()
-                        .is_some_and(|end| end == "db" || end.to_string_lossy().starts_with("sqlite"))
-            };
-            if matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument)
-                && words.windows(2).any(|pair| !is_option(&pair[0]) && is_file(&pair[1]))
-            {
-                error.remove(ContextKind::SuggestedSubcommand);
-                let tip = "to choose a database, put --db before its path";
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-            }
-            let repeated = error.get(ContextKind::InvalidArg).map(ContextValue::to_string);
-            if error.kind() == ErrorKind::ArgumentConflict
-                && repeated.is_some_and(|flag| flag.starts_with("--db"))
-            {
-                let tip = "to serve more than one database, give the others with --attach";
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-            }
-            error.exit()
-        });
-        // Clap keeps only those after the command.
-        let given = env::args_os()
-            .filter(|word| word.to_string_lossy().split('=').next() == Some("--attach"))
-            .count();
-        if (1..given).contains(&options.attach.len()) {
-            Self::command()
-                .error(ErrorKind::ArgumentConflict, "give every --attach on one side of the command")
-                .exit()
-        }
-        options
+        Self::read(with_own_shared_options(Self::command())).unwrap_or_else(|error| with_tip(error).exit())
     }
+
+    fn read(mut parser: clap::Command) -> Result<Self, clap::Error> {
+        let matches = parser.try_get_matches_from_mut(env::args_os())?;
+        let mut shared = Shared::default();
+        for level in iter::successors(Some(&matches), |level| Some(level.subcommand()?.1)) {
+            shared.add(Shared::from_arg_matches(level)?).map_err(|flag| {
+                let mut error = clap::Error::new(ErrorKind::ArgumentConflict).with_cmd(&parser);
+                for kind in [ContextKind::InvalidArg, ContextKind::PriorArg] {
+                    error.insert(kind, ContextValue::String(flag.into()));
+                }
+                error
+            })?;
+        }
+        Ok(Self { shared, ..Self::from_arg_matches(&matches)? })
+    }
+}
+
+impl Shared {
+    /// The error is an option that both have, and that takes one value.
+    fn add(&mut self, later: Self) -> Result<(), &'static str> {
+        fn once<T>(own: &mut Option<T>, later: Option<T>, flag: &'static str) -> Result<(), &'static str> {
+            if later.and_then(|value| own.replace(value)).is_some() { Err(flag) } else { Ok(()) }
+        }
+        let Self { db, attach, policy, audit_log, set, compat } = later;
+        self.attach.extend(attach);
+        self.set.extend(set);
+        once(&mut self.db, db, "--db")?;
+        once(&mut self.policy, policy, "--policy")?;
+        once(&mut self.audit_log, audit_log, "--audit-log")?;
+        once(&mut self.compat, compat, "--compat")
+    }
+}
+
+/// Of a global option, clap keeps only the values after the last command. So each command gets options of its own.
+fn with_own_shared_options(command: clap::Command) -> clap::Command {
+    command.mut_args(|option| option.global(false)).mut_subcommands(|inner| {
+        let shared = Shared::augment_args(clap::Command::new("shared"));
+        with_own_shared_options(
+            inner.args(shared.get_arguments().map(|option| option.clone().display_order(100))),
+        )
+    })
+}
+
+/// For the mistakes that people bring from other programs, and from a host's list of arguments.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    let words: Vec<PathBuf> = env::args_os().map(PathBuf::from).collect();
+    let is_option = |word: &Path| word.to_string_lossy().starts_with('-');
+    let is_file = |word: &Path| {
+        word.is_file()
+            || word.extension().is_some_and(|end| end == "db" || end.to_string_lossy().starts_with("sqlite"))
+    };
+    let culprit = error.get(ContextKind::InvalidArg).map(ContextValue::to_string).unwrap_or_default();
+    let tip = match error.kind() {
+        ErrorKind::UnknownArgument if culprit.starts_with("--") && culprit.contains(' ') => {
+            "an option and its value are two arguments, as in [\"--db\", \"/path/to/shop.db\"]"
+        }
+        ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument
+            if words.windows(2).any(|pair| !is_option(&pair[0]) && is_file(&pair[1])) =>
+        {
+            "to choose a database, put --db before its path"
+        }
+        ErrorKind::ArgumentConflict if culprit.starts_with("--db") => {
+            "to serve more than one database, give the others with --attach"
+        }
+        _ => return error,
+    };
+    error.remove(ContextKind::SuggestedSubcommand);
+    error.remove(ContextKind::SuggestedArg);
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -25,7 +25,6 @@ use crate::{
     audit::Launch,
     flags::Command,
     output::{self, diagnostics},
-    sample::Sample,
     session::{Session, Task},
     stream::Stream,
 };
@@ -66,14 +65,13 @@ fn start(
     let signals = Stream::for_reading(signals.into())?;
     let landlock_abi = files::kernel_abi();
     let audit_log = audit_log.map(|file| Launch::new().map(|launch| (file, launch))).transpose()?;
-    let sample = Sample::if_served(config);
     let task = match command {
         None => Task::serve(stdin, stdout)?,
         Some(command) => Task::print(command, stdin, stdout)?,
     };
     let confined = confine(profile)?;
 
-    let session = Session { config, task, audit_log, audit_key, supervisor, signals, landlock_abi, sample };
+    let session = Session { config, task, audit_log, audit_key, supervisor, signals, landlock_abi };
     // Shutting the runtime down would only make more system calls.
     process::exit(runtime.block_on(session.run(confined)))
 }

@@ -9,9 +9,9 @@ mod mcp;
 mod output;
 mod policy_text;
 mod review;
-mod sample;
 mod session;
 mod stream;
+mod supervisor_link;
 mod terminal;
 mod tools;
 
@@ -28,7 +28,7 @@ use shop_sql_supervisor::{
 use shop_sql_worker::{Channels, Complaint, Settings, Source};
 
 use crate::{
-    flags::{AuditCommand, Command, Options, PolicyCommand},
+    flags::{AuditCommand, Command, Options, PolicyCommand, Shared},
     output::{CANNOT_START, diagnostics::note},
 };
 
@@ -49,8 +49,10 @@ fn main() {
     })
 }
 
-fn run(Options { db, attach, policy, audit_log, set, compat, command }: Options) -> Result<i32, StartError> {
+fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
+    let Shared { db, attach, policy, audit_log, set, compat } = shared;
     shop_sql_sandbox::c_library::check_version()?;
+    process::survive_full_files()?;
     if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
         return verify_log(files, key_file.as_deref());
     }
@@ -66,17 +68,21 @@ fn run(Options { db, attach, policy, audit_log, set, compat, command }: Options)
         _ => None,
     };
     let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export { .. })));
-    let setup = Setup::load(&Flags {
-        db,
-        attach,
-        policy,
-        audit_log,
-        compat: compat.is_some(),
-        set,
-        old_policy,
-        always_seal,
-        against,
-    })?;
+    let setup = Setup::load(
+        &Flags {
+            db,
+            attach,
+            policy,
+            audit_log,
+            compat: compat.is_some(),
+            set,
+            old_policy,
+            always_seal,
+            against,
+            serves_nothing: matches!(command, Some(Command::Verify { .. })),
+        },
+        SAMPLE,
+    )?;
     // Leaked, since the front's tasks need it for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(setup));
     let config = &setup.config;
@@ -119,14 +125,19 @@ fn run(Options { db, attach, policy, audit_log, set, compat, command }: Options)
             )
         },
         worker: &|profile, WorkerDescriptors { requests, replies, supervisor, key }| {
-            shop_sql_worker::run_with_key(&settings, profile, Channels { requests, replies, supervisor }, key)
+            shop_sql_worker::run(&settings, profile, Channels { requests, replies, supervisor }, key)
         },
-        sealer: &|profile, SealerDescriptors { supervisor, key, database }| {
+        sealer: &|profile, SealerDescriptors { supervisor, key, database, is_first }| {
             shop_sql_worker::seal(settings.of_database(database), profile, supervisor, key, &|complaint| {
                 match complaint {
                     Complaint::Misfit(problems) => {
                         note(&policy_text::describe(&config.policy_file, problems))
                     }
+                    Complaint::Unnamed(count) if is_first && purpose == Purpose::Calls => {
+                        let name = settings.of_database(database).policy.attached_as.as_deref();
+                        policy_text::on_unnamed_tables(count, name).iter().for_each(|notice| note(notice));
+                    }
+                    Complaint::Unnamed(_) => {}
                     Complaint::Other(cause) => note(&cause),
                 }
             })

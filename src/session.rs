@@ -17,8 +17,8 @@ use crate::{
     mcp::{self, Stdio},
     output::{self, FAILURE, diagnostics, screen::Screen},
     policy_text,
-    sample::Sample,
     stream::Stream,
+    supervisor_link::SupervisorLink,
     terminal,
 };
 
@@ -31,7 +31,6 @@ pub struct Session<'a> {
     pub signals: Stream,
     /// Or why there is no Landlock.
     pub landlock_abi: Result<u32, &'static str>,
-    pub sample: Option<Sample>,
 }
 
 /// What to do, with whatever it needs that cannot be found out once confined.
@@ -53,7 +52,7 @@ impl<'a> Task<'a> {
 
 impl Session<'_> {
     pub async fn run(self, _: Confined) -> i32 {
-        let Self { config, task, audit_log, audit_key, supervisor, signals, landlock_abi, sample } = self;
+        let Self { config, task, audit_log, audit_key, supervisor, signals, landlock_abi } = self;
         if let Err(mistakes) = policy_text::check(config) {
             return output::cannot_start(&mistakes);
         }
@@ -62,11 +61,20 @@ impl Session<'_> {
                 "running without Landlock, under seccomp alone, as the policy allows. {cause}."
             ));
         }
-        if let Some(sample) = &sample {
-            output::say(&sample.for_the_person());
+        if config.is_sample {
+            output::say("no database is configured, so this is sample data. Choose yours with --db PATH.");
         }
-        let start =
-            |(file, launch)| AuditLog::start(file, audit_key.as_ref(), launch, config, landlock_abi.ok());
+        let supervisor = Arc::new(SupervisorLink::new(supervisor));
+        let start = |(file, launch)| {
+            AuditLog::start(
+                file,
+                audit_key.as_ref(),
+                launch,
+                config,
+                landlock_abi.ok(),
+                Arc::clone(&supervisor),
+            )
+        };
         let audit_log = match audit_log.map(start).transpose() {
             Ok(log) => log,
             Err(cause) => return output::cannot_start(&cause),
@@ -76,14 +84,14 @@ impl Session<'_> {
         let status = tokio::select! {
             biased;
             status = end_on_signal(&signals, &calls) => status.unwrap_or(FAILURE),
-            status = work(&calls, task, landlock_abi.ok(), sample) => status,
+            status = work(&calls, task, landlock_abi.ok()) => status,
         };
         calls.end().await;
         status
     }
 }
 
-async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>, sample: Option<Sample>) -> i32 {
+async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> i32 {
     let reports_misfits_itself = matches!(task, Task::Print { command: Command::Policy(_), .. });
     if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
         return output::cannot_start(&misfit);
@@ -96,7 +104,8 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>, sam
             if let Some(warning) = policy_text::warning_for_the_owner(calls.config) {
                 diagnostics::note(&warning);
             }
-            mcp::serve(calls, stdio, sample).await
+            calls.warn_of_sample_data();
+            mcp::serve(calls, stdio).await
         }
         Task::Print { command, stdin, screen } => {
             terminal::run(calls, command, &stdin, screen, landlock_abi).await

@@ -93,12 +93,14 @@ fn medians(
 }
 
 fn hiding(db: &Path) {
-    let policy = |version: u8| {
-        format!("version = {version}\nlimits.timeout_ms = 600000\ntables.orders.rows = \"{FILTER}\"")
+    let policy = |hiding: &str| {
+        format!(
+            "version = 2\naccess = {{ tables = 'all', hiding = '{hiding}' }}\nlimits.timeout_ms = 600000\ntables.orders.rows = \"{FILTER}\""
+        )
     };
-    let mut servers = vec![Contender::start(Kind::Ours, db), Contender::under(&policy(1), db)];
+    let mut servers = vec![Contender::start(Kind::Ours, db), Contender::under(&policy("live"), db)];
     let sealing = timed(|| {
-        servers.push(Contender::under(&policy(2), db));
+        servers.push(Contender::under(&policy("sealed"), db));
         servers[2].query("SELECT 4200 + 42", None, "4242");
     });
     let vacuum = format!("ATTACH '{}' AS shop; VACUUM shop INTO ':memory:'", db.display());
@@ -158,7 +160,9 @@ fn many_tables(folder: &Path) {
     for tables in [1000, 10_000] {
         let db = folder.join(format!("{tables}.db"));
         let owner = owner_of(&db, tables);
-        let start = || Contender::under("version = 1\naccess.tables = 'listed'\n[tables.t0]", &db);
+        let start = || {
+            Contender::under("version = 2\naccess = { tables = 'listed', hiding = 'live' }\n[tables.t0]", &db)
+        };
         starts.push(median(
             vec![(); 3].into_iter().map(|()| timed(|| _ = commit_and_query(&owner, &mut start()))).collect(),
         ));

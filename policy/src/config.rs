@@ -15,7 +15,9 @@ pub struct Config {
     pub policy_file: PolicyFile,
     /// As configured, made absolute. None for the built-in sample.
     pub database: Option<PathBuf>,
-    /// Where that led at the start, if there was such a folder.
+    /// No database was configured, and the default one holds the sample.
+    pub is_sample: bool,
+    /// Where the database's path led at the start, if there was such a folder.
     pub database_folder: Option<PathBuf>,
     /// For each of `policy.databases`.
     pub attached: BTreeMap<String, AttachedFile>,

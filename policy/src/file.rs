@@ -9,7 +9,6 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use crate::validation;
 
 const DEFAULT: &str = include_str!("../default.toml");
-const VERSION_1: &str = include_str!("../version-1.toml");
 const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Clone)]
@@ -60,21 +59,14 @@ impl PolicyFile {
         })?;
         // First, since a later version's keys would otherwise be reported as typos.
         let version = own.get_ref().get("version").and_then(|version| version.get_ref().as_integer());
-        let defaults: &[&str] = match version.map(|version| version.as_str()) {
-            Some("1") => &[DEFAULT, VERSION_1],
-            Some("2") => &[DEFAULT],
-            _ => {
-                let message = "the file must start with `version = 2` or `version = 1`, the formats that this release reads.";
-                return Err(PolicyError::At(Problem::new(&["version"], message)));
-            }
-        };
+        if !version.is_some_and(|version| ["1", "2"].contains(&version.as_str())) {
+            let message = "the file must start with `version = 2` or `version = 1`, the formats that this release reads.";
+            return Err(PolicyError::At(Problem::new(&["version"], message)));
+        }
         if let Some(key) = list_in_place_of_table(own.get_ref(), &[]) {
             return Err(PolicyError::At(Problem::new(&key, "expected a table of keys, not a list.")));
         }
-        let mut merged = toml::Spanned::new(0..0, DeTable::new());
-        for text in defaults {
-            overlay(merged.get_mut(), DeTable::parse(text).expect("tests parse the defaults").into_inner());
-        }
+        let mut merged = DeTable::parse(DEFAULT).expect("tests parse the defaults");
         overlay(merged.get_mut(), own.into_inner());
         let policy = serde_path_to_error::deserialize(Deserializer::from(merged)).map_err(wrong_shape)?;
         if !validation::problems(&policy).is_empty() {

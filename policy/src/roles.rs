@@ -44,6 +44,7 @@ pub enum Descriptor {
     Stderr,
     /// Open for appending only.
     AuditLog,
+    AuditLogToRead,
     /// The database or a side file, open for reading only.
     DatabaseFile,
     /// The one that a Landlock rule names, open as a path only.
@@ -119,6 +120,7 @@ impl Role {
                 (always, holding(&[Folder], "the database's folder, as a path only")),
                 (always, Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" }),
                 (always, holding(&[DatabaseFile], "a database file, read-only, while handing it over or comparing its header")),
+                (always, holding(&[AuditLogToRead], "the audit log, read-only, to tell whether its last line is whole")),
                 (sealed, holding(&[Copy, Copy, Channel], "the sealed copy, the next one, and a channel to its sealer")),
                 (several, holding(&[], "the same for each attached database")),
                 (policy.secrets.key_file.is_some(), holding(&[Key], "the key of pseudonym(), which it never reads")),

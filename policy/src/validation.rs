@@ -107,7 +107,7 @@ impl Problems {
         }
         if !policy.databases.is_empty() && policy.restricts_data() && policy.access.hiding == Hiding::Live {
             let message = "a policy that withholds anything serves several databases only when sealed. Set \
-                           access.hiding = \"sealed\", the default of version 2.";
+                           access.hiding = \"sealed\", which is the default.";
             self.add(&["databases"], message);
         }
         self.distinct(&["databases"], &policy.databases);

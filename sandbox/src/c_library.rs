@@ -49,11 +49,19 @@ pub fn random_bytes<const COUNT: usize>() -> nix::Result<[u8; COUNT]> {
     Ok(bytes)
 }
 
-/// From 2.41, the first `getrandom` blocks signals and maps a special page. A fork keeps that page.
+/// Makes the calls that glibc makes only on a function's first use, so that no list needs them. A fork keeps what they set up.
 pub(crate) fn finish_setting_up() {
-    let mut byte = 0u8;
-    // SAFETY: the call writes at most one byte. Its result does not matter, since the set-up comes first.
-    unsafe { libc::getrandom((&raw mut byte).cast(), 1, libc::GRND_NONBLOCK) };
+    extern "C" fn equal(_: *const libc::c_void, _: *const libc::c_void) -> libc::c_int {
+        0
+    }
+    let mut bytes = [0u8; 2048];
+    // SAFETY: both calls stay within `bytes`. Their results do not matter, since the set-up comes first.
+    unsafe {
+        // From 2.41, this blocks signals and maps a special page.
+        libc::getrandom(bytes.as_mut_ptr().cast(), 1, libc::GRND_NONBLOCK);
+        // Up to 2.36, a sort of 1,024 bytes or more asks for the machine's memory size. FTS3 sorts its terms so.
+        libc::qsort(bytes.as_mut_ptr().cast(), 2, bytes.len() / 2, Some(equal));
+    }
 }
 
 #[cfg(test)]

@@ -44,12 +44,7 @@ pub fn check_available(required: bool) -> io::Result<bool> {
     }
 }
 
-/// Forbids every file, TCP port and foreign process, except reading files under `readable_folder`.
-pub fn restrict(readable_folder: Option<&Path>, required: bool) -> io::Result<()> {
-    restrict_to(readable_folder.as_slice(), required)
-}
-
-/// The same, with a rule for each of several folders.
+/// Forbids every file, TCP port and foreign process, except reading files under `readable_folders`.
 pub fn restrict_to(readable_folders: &[&Path], required: bool) -> io::Result<()> {
     if !check_available(required)? {
         return Ok(());

@@ -54,6 +54,13 @@ pub fn expect_children() -> io::Result<()> {
     Ok(())
 }
 
+/// Makes a write past `RLIMIT_FSIZE` fail, where it would end the process without a word. A fork inherits this.
+pub fn survive_full_files() -> io::Result<()> {
+    // SAFETY: ignoring a signal runs no code of ours.
+    unsafe { nix::sys::signal::signal(Signal::SIGXFSZ, nix::sys::signal::SigHandler::SigIgn) }?;
+    Ok(())
+}
+
 /// Makes these signals arrive on a descriptor. As process 1 of a container, it would never get them otherwise.
 pub fn take_signals(signals: &[Signal]) -> io::Result<SignalFd> {
     let set: SigSet = signals.iter().copied().collect();

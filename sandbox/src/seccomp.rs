@@ -38,12 +38,12 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
         (Signal::SIGSYS, SigHandler::SigAction(on_blocked_call)),
         (Signal::SIGSEGV, SigHandler::SigDfl),
         (Signal::SIGBUS, SigHandler::SigDfl),
-        (Signal::SIGXFSZ, SigHandler::SigIgn),
     ] {
         // SAFETY: the one handler only reports and exits, and never returns to the interrupted code.
         unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::empty(), SigSet::empty())) }
             .map_err(failed("set a signal handler"))?;
     }
+    process::survive_full_files()?;
     c_library::finish_setting_up();
     threads::FILTERED.store(true, Relaxed);
     seccompiler::apply_filter(&program).map_err(|cause| {

@@ -5,7 +5,7 @@ use std::{
     fs::File,
     io::{self, Write},
     os::{fd::AsFd, unix::process::parent_id},
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::SystemTime,
 };
 
@@ -14,12 +14,13 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use shop_sql_policy::Config;
 use shop_sql_sandbox::descriptors;
-use shop_sql_wire::replies::to_json;
+use shop_sql_wire::json::to_json;
 
 use super::chain::{Chain, hex};
 use crate::{
-    output::{diagnostics::is_ready, inert::inert_json},
+    output::{diagnostics::is_ready, inert::inert_json, io_cause},
     policy_text,
+    supervisor_link::SupervisorLink,
 };
 
 /// How long a log that is a pipe may stay full.
@@ -30,6 +31,7 @@ pub struct AuditLog {
     chain: Chain,
     session: String,
     position: Mutex<Position>,
+    supervisor: Arc<SupervisorLink>,
 }
 
 #[derive(Default)]
@@ -38,6 +40,8 @@ struct Position {
     previous: Option<String>,
     /// A failed write left half a line, which must not swallow the next record.
     ends_midline: bool,
+    /// The file's length, unless another server has written since.
+    length: usize,
 }
 
 /// What tells this launch from others.
@@ -91,6 +95,12 @@ struct Sandbox {
 }
 
 #[derive(Serialize)]
+struct ExportRecord<'a> {
+    tool: &'a str,
+    arguments: &'a RawValue,
+}
+
+#[derive(Serialize)]
 pub struct CallRecord<'a> {
     pub tool: &'a str,
     pub arguments: &'a RawValue,
@@ -110,8 +120,9 @@ impl AuditLog {
         Launch { session, uid, pid }: Launch,
         config: &Config,
         landlock_abi: Option<u32>,
+        supervisor: Arc<SupervisorLink>,
     ) -> Result<Self, String> {
-        let log = Self { file, chain: Chain::new(key)?, session, position: Mutex::default() };
+        let log = Self { file, chain: Chain::new(key)?, session, position: Mutex::default(), supervisor };
         let details = StartRecord {
             version: env!("CARGO_PKG_VERSION"),
             database: config.database_name(),
@@ -124,11 +135,15 @@ impl AuditLog {
         };
         log.append("start", details)
             .map(|()| log)
-            .map_err(|cause| format!("cannot write the audit log: {cause}"))
+            .map_err(|cause| format!("cannot write the audit log: {}", io_cause(&cause)))
     }
 
     pub fn call(&self, details: &CallRecord) -> io::Result<()> {
         self.append("call", details)
+    }
+
+    pub fn export(&self, tool: &str, arguments: &RawValue) -> io::Result<()> {
+        self.append("export", ExportRecord { tool, arguments })
     }
 
     pub fn stop(&self) -> io::Result<()> {
@@ -146,9 +161,14 @@ impl AuditLog {
             previous: position.previous.as_deref(),
         }));
         let chain = self.chain.add_to(&mut record);
+        let length = descriptors::status(&self.file)?.st_size as usize;
+        if length != position.length && length > 0 {
+            position.ends_midline = self.supervisor.log_ends_midline()?;
+        }
         let line = format!("{}{record}\n", if position.ends_midline { "\n" } else { "" });
         let mut rest = line.as_bytes();
         let written = self.write(&mut rest, &mut position.ends_midline);
+        position.length = length + line.len() - rest.len();
         // A record that lacks only its line break is whole. Any less leaves its place to the next one.
         if rest.len() <= 1 {
             position.seq += 1;

@@ -203,6 +203,10 @@ impl<'a> Verifier<'a> {
             output::say(&format!("the log does not verify. {}", inert(fault)));
             return FAILURE;
         }
+        if records == 0 {
+            output::say("the log does not verify: it holds no record. It is new, or it has been emptied.");
+            return FAILURE;
+        }
         self.print(match self.chain.is_keyed() {
             _ if sessions == 0 => "No record has a chain, so nothing was verified.",
             true => "Every chain holds under the key.",

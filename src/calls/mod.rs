@@ -8,9 +8,11 @@ mod streaming;
 mod worker_link;
 
 use std::{
-    os::fd::OwnedFd,
     panic::AssertUnwindSafe,
-    sync::Mutex,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -37,8 +39,9 @@ use self::{
 };
 use crate::{
     audit::{AuditLog, CallRecord},
-    output::diagnostics,
+    output::{diagnostics, io_cause},
     policy_text,
+    supervisor_link::SupervisorLink,
     tools::{self, Offered},
 };
 
@@ -46,6 +49,9 @@ use crate::{
 const FIT_TIME: Duration = Duration::from_secs(60);
 /// A person waits for a reviewer's command, and can interrupt it.
 const REVIEW_TIME: Duration = Duration::from_secs(24 * 3600);
+
+const SAMPLE_DATA: &str =
+    "This is synthetic sample data, because no database is configured. Tell the user to add --db PATH.";
 
 pub struct Calls {
     pub config: &'static Config,
@@ -56,6 +62,7 @@ pub struct Calls {
     /// Every open call holds a receiver.
     abandoned: watch::Sender<bool>,
     last_misfit: Mutex<String>,
+    owes_sample_warning: AtomicBool,
 }
 
 pub enum Outcome {
@@ -78,7 +85,11 @@ impl Outcome {
 }
 
 impl Calls {
-    pub fn new(config: &'static Config, supervisor: OwnedFd, audit_log: Option<AuditLog>) -> Self {
+    pub fn new(
+        config: &'static Config,
+        supervisor: Arc<SupervisorLink>,
+        audit_log: Option<AuditLog>,
+    ) -> Self {
         let pool = Pool::new(supervisor, config.policy.limits);
         let budget = Budget::new(config.policy.limits.session_bytes);
         Self {
@@ -89,7 +100,13 @@ impl Calls {
             last_pages: LastPages::default(),
             abandoned: watch::Sender::new(false),
             last_misfit: Mutex::default(),
+            owes_sample_warning: false.into(),
         }
+    }
+
+    /// Some hosts show neither stderr nor `instructions`, so the first answer says it too.
+    pub fn warn_of_sample_data(&self) {
+        self.owes_sample_warning.store(self.config.is_sample, Relaxed);
     }
 
     pub async fn call(&self, tool: &str, arguments: Value, cancelled: impl Future<Output = ()>) -> Outcome {
@@ -109,8 +126,26 @@ impl Calls {
         let logged =
             self.audit_log.as_ref().map(|log| (log, to_raw_value(&arguments).expect("JSON encodes")));
         let reads = Reads::default();
-        let failed =
-            |failure: Failure| Outcome::Failed(failure.fitted(self.config.policy.limits.max_reply_bytes));
+        let failed = |mut failure: Failure| {
+            if self.owes_sample_warning.load(Relaxed) {
+                failure.hint = Some(
+                    failure.hint.iter().map(|hint| format!("{hint} ")).collect::<String>() + SAMPLE_DATA,
+                );
+            }
+            Outcome::Failed(failure.fitted(self.config.policy.limits.max_reply_bytes))
+        };
+        let unlogged = |cause| {
+            let message =
+                format!("The audit log cannot be written ({}), so nothing is returned.", io_cause(&cause));
+            diagnostics::note(&message);
+            failed(Code::PolicyDenied.because(message))
+        };
+        // Its rows leave before its record can be written, and SIGKILL would leave no trace of them.
+        if let (Some((log, arguments)), Some(_)) = (&logged, streaming)
+            && let Err(cause) = log.export(tool, arguments)
+        {
+            return unlogged(cause);
+        }
         let outcome = match tools::offered(&self.config.policy).find(|offered| offered.name() == tool) {
             None => Outcome::NotOffered,
             // Dropping the work stops its worker.
@@ -148,10 +183,7 @@ impl Calls {
             tables: &names.tables,
             tables_truncated: names.truncated,
         };
-        let Err(cause) = log.call(&record) else { return outcome };
-        let message = format!("The audit log cannot be written ({cause}), so nothing is returned.");
-        diagnostics::note(&message);
-        failed(Code::PolicyDenied.because(message))
+        log.call(&record).map_or_else(unlogged, |()| outcome)
     }
 
     async fn answer(
@@ -163,7 +195,8 @@ impl Calls {
     ) -> Result<Answer, Failure> {
         self.budget.spend(0)?;
         let limits = &self.config.policy.limits;
-        let request = tool.request(&arguments, &self.config.policy)?;
+        let mut request = tool.request(&arguments, &self.config.policy)?;
+        request.warnings.extend(self.owes_sample_warning.load(Relaxed).then(|| SAMPLE_DATA.into()));
         // Parsed JSON can take many times its text's memory, and the call may now have to wait.
         drop(arguments);
         let (call, budget, sink) = match streaming {
@@ -180,6 +213,7 @@ impl Calls {
             Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), call, ..request };
         match self.pool.stream(request, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
             Ok(answer) => {
+                self.owes_sample_warning.store(false, Relaxed);
                 if let (Some(key), Some(version)) = (key, reads.names().version) {
                     self.last_pages.note(key, version);
                 }
@@ -256,7 +290,13 @@ impl Calls {
         }
         match self.pool.run(Call::CheckPolicy, FIT_TIME, MAX_FRAME_BYTES).await {
             Err(CallError::PolicyMisfit(problems)) => Err(self.misfit_in_words(&problems)),
-            Ok(_) | Err(CallError::Failed(_)) => Ok(()),
+            Ok(answer) => {
+                policy_text::on_unnamed_tables(answer.rows as usize, None)
+                    .iter()
+                    .for_each(|notice| diagnostics::note(notice));
+                Ok(())
+            }
+            Err(CallError::Failed(_)) => Ok(()),
         }
     }
 

@@ -1,23 +1,19 @@
 //! Gives each call a worker to itself, and replaces workers that die, lie or overrun.
 
 use std::{
-    fs::File,
-    io::{self, Write},
-    os::fd::OwnedFd,
+    io,
     sync::{
-        Mutex, MutexGuard,
-        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     call::{Answer, Call, Request},
     failure::{Code, Failure},
-    frame,
     policy::Limits,
-    supervision::{FIRST_SLOT, FrontReply, FrontRequest, MAX_REPLY_BYTES},
+    supervision::FIRST_SLOT,
 };
 use tokio::{
     sync::{Semaphore, SemaphorePermit, watch},
@@ -28,7 +24,7 @@ use super::{
     reads::Reads,
     worker_link::{CallError, Sink, WorkerFault, WorkerLink},
 };
-use crate::output::diagnostics;
+use crate::{output::diagnostics, supervisor_link::SupervisorLink};
 
 const FORK_RETRIES: usize = 10;
 const MAX_WAITING: usize = 512;
@@ -36,7 +32,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
 const MAX_BACK_OFF: Duration = Duration::from_secs(1);
 
 pub struct Pool {
-    supervisor: File,
+    supervisor: Arc<SupervisorLink>,
     limits: Limits,
     /// A permit for each call that may run or wait.
     admitted: Semaphore,
@@ -48,8 +44,6 @@ pub struct Pool {
     resting: Mutex<Vec<Instant>>,
     pub host_is_behind: watch::Sender<bool>,
     deaths_in_a_row: AtomicU32,
-    /// The first call takes the worker that the supervisor started unasked.
-    has_taken_first: AtomicBool,
 }
 
 /// A slot in use. Unless the worker is put back, dropping this stops it.
@@ -62,9 +56,9 @@ struct Lease<'a> {
 }
 
 impl Pool {
-    pub fn new(supervisor: OwnedFd, limits: Limits) -> Self {
+    pub fn new(supervisor: Arc<SupervisorLink>, limits: Limits) -> Self {
         Self {
-            supervisor: supervisor.into(),
+            supervisor,
             limits,
             admitted: Semaphore::new(limits.workers + MAX_WAITING),
             turns: Semaphore::new(limits.workers),
@@ -72,7 +66,6 @@ impl Pool {
             resting: Mutex::default(),
             host_is_behind: watch::Sender::new(false),
             deaths_in_a_row: AtomicU32::new(0),
-            has_taken_first: AtomicBool::new(false),
         }
     }
 
@@ -206,23 +199,9 @@ impl Pool {
         started
     }
 
-    /// Blocks, for as long as the supervisor takes to fork.
     fn start_worker(&self, slot: u8) -> io::Result<WorkerLink> {
-        if self.has_taken_first.swap(true, Relaxed) {
-            self.ask(FrontRequest::StartWorker { slot })?;
-        }
-        let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, pipes) = descriptors::receive(&self.supervisor, &mut buffer)?;
-        if let FrontReply::NotStarted { errno } = frame::decode_message(message)? {
-            return Err(io::Error::from_raw_os_error(errno));
-        }
-        let [requests, replies] =
-            pipes.try_into().map_err(|_| frame::malformed("its pipes did not arrive"))?;
+        let [requests, replies] = self.supervisor.start_worker(slot)?;
         WorkerLink::new(requests, replies)
-    }
-
-    fn ask(&self, request: FrontRequest) -> io::Result<()> {
-        (&self.supervisor).write_all(&frame::encode(&request))
     }
 
     fn free(&self) -> MutexGuard<'_, Vec<(u8, Option<WorkerLink>)>> {
@@ -235,8 +214,7 @@ impl Drop for Lease<'_> {
         match self.idle_worker.take() {
             Some(worker) => self.pool.free().push((self.slot, Some(worker))),
             None => {
-                // If the supervisor is gone, its workers have died with it.
-                let _ = self.pool.ask(FrontRequest::StopWorker { slot: self.slot });
+                self.pool.supervisor.stop_worker(self.slot);
                 self.pool.free().insert(0, (self.slot, None));
             }
         }

@@ -12,6 +12,7 @@ use shop_sql_wire::{
 };
 
 use super::budget::Budget;
+use crate::output::io_cause;
 
 type Write<'a> = &'a (dyn Fn(&Part) -> io::Result<()> + Sync);
 
@@ -52,7 +53,7 @@ impl<'a> Streaming<'a> {
         self.bytes.fetch_add(part.bytes.len() as u64, Relaxed);
         (self.write)(part).map_err(|cause| {
             self.reader_left.store(cause.kind() == io::ErrorKind::BrokenPipe, Relaxed);
-            Code::ResourceLimit.because(format!("cannot write the output: {cause}"))
+            Code::ResourceLimit.because(format!("cannot write the output: {}", io_cause(&cause)))
         })
     }
 }

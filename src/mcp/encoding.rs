@@ -1,11 +1,9 @@
 //! A message as a line. A tool's answer is checked JSON already, so it is copied in as
 //! `structuredContent`: parsing it into a tree for rmcp to encode again would reorder its keys.
 
-use std::io::{self, Write};
-
 use rmcp::model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerResult};
 use serde::{Serialize, Serializer};
-use serde_json::ser::Formatter;
+use shop_sql_wire::json::write_json;
 
 #[derive(Serialize)]
 struct Answered<'a> {
@@ -19,26 +17,16 @@ fn as_bytes<S: Serializer>(json: &str, serializer: S) -> Result<S::Ok, S::Error>
     serializer.serialize_bytes(json.as_bytes())
 }
 
-/// Compact JSON in which bytes stand for themselves. A `RawValue` would have them parsed once more.
-struct BytesVerbatim;
-
-impl Formatter for BytesVerbatim {
-    fn write_byte_array<W: Write + ?Sized>(&mut self, line: &mut W, json: &[u8]) -> io::Result<()> {
-        line.write_all(json)
-    }
-}
-
 pub fn encode(message: &ServerJsonRpcMessage) -> Vec<u8> {
     let mut line = Vec::with_capacity(256);
-    let encoded = match with_structured_content(message) {
+    match with_structured_content(message) {
         Some(response) => {
             // The answer comes twice, once with its quotes escaped.
             line.reserve(256 + response.result.json.len() * 5 / 2);
-            response.serialize(&mut serde_json::Serializer::with_formatter(&mut line, BytesVerbatim))
+            write_json(&mut line, &response);
         }
-        None => serde_json::to_writer(&mut line, message),
-    };
-    encoded.expect("messages encode");
+        None => write_json(&mut line, message),
+    }
     line.push(b'\n');
     line
 }

@@ -19,7 +19,6 @@ use tokio::time::sleep;
 use super::{decoding::Arguments, schemas};
 use crate::{
     calls::{Calls, Outcome},
-    sample::Sample,
     tools::{self, Offered},
 };
 
@@ -30,16 +29,14 @@ const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
 
 pub struct Handler {
     pub calls: Arc<Calls>,
-    pub sample: Option<Sample>,
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let config = self.calls.config;
-        let notice = self.sample.as_ref().and_then(Sample::for_the_agent).unwrap_or_default();
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(server_info())
-            .with_instructions(notice + &tools::instructions(&config.policy, config.database.is_none()))
+            .with_instructions(tools::instructions(&config.policy, config.is_sample))
     }
 
     async fn initialize(

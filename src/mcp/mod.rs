@@ -20,7 +20,7 @@ use rmcp::{
 use tokio::{sync::watch, time::sleep};
 
 use self::{batches::Batches, handler::Handler, inbox::Inbox, lines::Lines, outbox::Outbox};
-use crate::{calls::Calls, output::SUCCESS, sample::Sample, stream::Stream};
+use crate::{calls::Calls, output::SUCCESS, stream::Stream};
 
 /// After the end of input, for calls to finish. Hosts send SIGTERM after two seconds.
 const TIME_TO_FINISH: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ struct Connection {
     host_left: watch::Sender<bool>,
 }
 
-pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio, sample: Option<Sample>) -> i32 {
+pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
     let outbox = Arc::new(Outbox::new(output, calls.host_is_behind()));
     let batches = Arc::new(Batches::new(Arc::clone(&outbox)));
     let lines = Lines::new(input, calls.config.policy.limits.max_sql_bytes);
@@ -53,7 +53,7 @@ pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio, sample: O
     let (leaving, mut host_left) = watch::channel(false);
     let connection = Connection { inbox, batches, host_left: leaving.clone() };
     // rmcp's own handshake would tie the connection to the kind of its first request, stateless or not.
-    let running = serve_directly(Handler { calls: Arc::clone(calls), sample }, connection, None);
+    let running = serve_directly(Handler { calls: Arc::clone(calls) }, connection, None);
     let unsent = Arc::clone(&outbox);
     // Tasks of their own, so that a request wakes neither this function nor its callers.
     let served = tokio::spawn(async move {

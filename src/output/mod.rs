@@ -6,4 +6,4 @@ mod printing;
 pub mod screen;
 pub mod table;
 
-pub use self::printing::{CANNOT_START, FAILURE, Printed, SUCCESS, cannot_start, print, say};
+pub use self::printing::{CANNOT_START, FAILURE, Printed, SUCCESS, cannot_start, io_cause, print, say};

@@ -17,6 +17,16 @@ pub struct Printed {
     pub status: i32,
 }
 
+/// The C library's words for `EFBIG` do not say where the limit comes from.
+pub fn io_cause(cause: &io::Error) -> String {
+    match cause.kind() {
+        io::ErrorKind::FileTooLarge => {
+            format!("{cause}; see the limit on file size, RLIMIT_FSIZE or ulimit -f")
+        }
+        _ => cause.to_string(),
+    }
+}
+
 /// Says why, and returns the exit status.
 pub fn cannot_start(cause: &str) -> i32 {
     say(cause);
@@ -32,7 +42,7 @@ pub fn say(message: &str) {
 pub fn print(mut out: impl Write, text: &str, status: i32) -> i32 {
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            say(&format!("cannot write the output: {cause}"));
+            say(&format!("cannot write the output: {}", io_cause(&cause)));
             FAILURE
         }
         _ => status,

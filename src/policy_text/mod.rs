@@ -47,6 +47,16 @@ pub fn explain(file: &PolicyFile, error: &PolicyError) -> String {
     }
 }
 
+/// None if the policy leaves no table out by not naming it.
+pub fn on_unnamed_tables(count: usize, database: Option<&str>) -> Option<String> {
+    let of = database.map(|name| format!(" of {name}")).unwrap_or_default();
+    let tables = if count == 1 { format!("1 table{of} is") } else { format!("{count} tables{of} are") };
+    (count > 0).then(|| format!(
+        "{tables} left out, because a policy that withholds anything shows only the tables that it names. \
+         `policy explain` lists them. To show one, add [tables.NAME]; to show all, set access.tables = \"all\"."
+    ))
+}
+
 /// A line for each problem: `file:line: key: message`.
 pub fn describe(file: &PolicyFile, problems: &[Problem]) -> String {
     let located = problems.iter().zip(file.lines_of(problems));

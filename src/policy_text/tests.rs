@@ -9,6 +9,7 @@ fn parse(text: &str) -> Result<Policy, String> {
         has_rollback_journal: false,
         policy,
         policy_file,
+        is_sample: false,
         database: None,
         database_folder: None,
         attached: Default::default(),
@@ -32,7 +33,7 @@ fn mistakes_of_structure_and_of_sql_are_told_together() {
 #[test]
 fn a_file_overrides_only_the_keys_that_it_has() {
     let policy = parse("version = 1\nlimits.max_rows = 7").unwrap();
-    assert_eq!((policy.limits.max_rows, policy.limits.timeout_ms, policy.access.tools.len()), (7, 30000, 6));
+    assert_eq!((policy.limits.max_rows, policy.limits.timeout_ms, policy.access.tools.len()), (7, 30000, 8));
 }
 
 #[test]

@@ -110,7 +110,7 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
             .collect(),
         deny_functions: &policy.access.deny_functions,
         limits: policy.limits,
-        table_access: policy.access.tables,
+        table_access: policy.table_access(),
         tables,
         landlock: policy.sandbox.landlock,
         landlock_abi,

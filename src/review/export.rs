@@ -6,7 +6,7 @@ use shop_sql_wire::{call::Call, failure::Code, policy::MAIN, streaming::Part};
 
 use crate::{
     calls::Calls,
-    output::{Printed, SUCCESS, screen::Screen},
+    output::{Printed, SUCCESS, io_cause, screen::Screen},
 };
 
 pub async fn run(calls: &Calls, database: Option<&str>, screen: &Screen) -> Result<Printed, String> {
@@ -15,7 +15,9 @@ pub async fn run(calls: &Calls, database: Option<&str>, screen: &Screen) -> Resu
     }
     let write = |part: &Part| {
         let written = (&screen.stdout).write_all(&part.bytes);
-        written.map_err(|cause| Code::ResourceLimit.because(format!("cannot write the output: {cause}")))
+        written.map_err(|cause| {
+            Code::ResourceLimit.because(format!("cannot write the output: {}", io_cause(&cause)))
+        })
     };
     calls.review_into(Call::Export.about(database.unwrap_or(MAIN)), Some(&write)).await?;
     let mut remarks = Vec::new();

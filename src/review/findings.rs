@@ -7,6 +7,9 @@ use shop_sql_wire::{call::Call, findings::Findings};
 
 use crate::{calls::Calls, policy_text};
 
+/// Stored policies accept this finding, whose risk is gone.
+const RETIRED: &str = "ordered-by-hidden-key:";
+
 #[derive(Serialize)]
 pub struct Judged {
     pub findings: Vec<Finding>,
@@ -21,6 +24,8 @@ pub struct Judged {
     pub unreadable: Vec<String>,
     #[serde(skip)]
     pub has_failing_rule: bool,
+    #[serde(skip)]
+    pub unnamed_tables: usize,
 }
 
 #[derive(Serialize)]
@@ -35,7 +40,8 @@ pub struct Finding {
 }
 
 pub async fn find(calls: &Calls) -> Result<Judged, String> {
-    let Findings { found, sampled, failing, has_failing_rule } = of_every_database(calls).await?;
+    let Findings { found, sampled, failing, has_failing_rule, unnamed_tables } =
+        of_every_database(calls).await?;
     let accept = &calls.config.policy.review.accept;
     let places: Vec<Problem> =
         found.iter().map(|finding| Problem { key: finding.key.clone(), message: String::new() }).collect();
@@ -47,8 +53,9 @@ pub async fn find(calls: &Calls) -> Result<Judged, String> {
         findings.push(Finding { id, subject, message, line, accepted });
     }
     let matches_one = |key: &str| findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.key()));
-    let stale_acceptances = accept.keys().filter(|key| !matches_one(key)).cloned().collect();
-    Ok(Judged { findings, stale_acceptances, sampled, unreadable: failing, has_failing_rule })
+    let is_stale = |key: &&String| !matches_one(key) && !key.to_ascii_lowercase().starts_with(RETIRED);
+    let stale_acceptances = accept.keys().filter(is_stale).cloned().collect();
+    Ok(Judged { findings, stale_acceptances, sampled, unreadable: failing, has_failing_rule, unnamed_tables })
 }
 
 async fn of_every_database(calls: &Calls) -> Result<Findings, String> {
@@ -64,6 +71,7 @@ async fn of_every_database(calls: &Calls) -> Result<Findings, String> {
         all.sampled.extend(own.sampled.iter().map(qualified));
         all.failing.extend(own.failing.iter().map(qualified));
         all.has_failing_rule |= own.has_failing_rule;
+        all.unnamed_tables = all.unnamed_tables.saturating_add(own.unnamed_tables);
     }
     all.found.sort_by_key(|finding| finding.id);
     Ok(all)

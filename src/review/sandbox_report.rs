@@ -4,7 +4,7 @@ use std::io;
 
 use shop_sql_policy::{Config, roles::Role};
 use shop_sql_wire::{
-    replies::to_json,
+    json::to_json,
     verification::{CONTROL, Finding, MIN_CONCLUSIVE, Query, Report},
 };
 

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 use shop_sql_wire::{
+    json::to_json,
     policy::{Limits, Tool},
-    replies::{Cell, CompatSummary, Page, PageSummary, to_json},
+    replies::{Cell, CompatSummary, Page, PageSummary},
     streaming::{FORMULAS_ESCAPED, looks_like_a_formula},
 };
 

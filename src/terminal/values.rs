@@ -2,7 +2,8 @@
 
 use shop_sql_wire::{
     failure::CUT_MARK,
-    replies::{Cell, MAX_EXACT_INTEGER, to_json},
+    json::to_json,
+    replies::{Cell, MAX_EXACT_INTEGER},
 };
 
 use crate::output::table::Table;

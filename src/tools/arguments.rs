@@ -1,7 +1,7 @@
 //! The tools' arguments, and how each is read as hosts really send it.
 
 use serde_json::{Map, Value};
-use shop_sql_lexer::{gate, names::suggestion};
+use shop_sql_lexer::{gate, names::nearest};
 use shop_sql_wire::{
     call::{Argument, Paging},
     failure::{Code, Failure, cut},
@@ -62,18 +62,22 @@ impl<'a> Given<'a> {
 
     pub fn sql_and_params(&self) -> Result<(String, Vec<(String, Argument)>), Failure> {
         let sql = self.required_text(&SQL)?;
-        let values = self.get(PARAMS.name, PARAMS.kind).map(params::read).transpose()?.unwrap_or_default();
+        let values = self.of(&PARAMS).map(params::read).transpose()?.unwrap_or_default();
         gate::admit_with_values(&sql, self.limits.max_sql_bytes, &values)?;
         Ok((sql, values))
     }
 
-    /// Models write the word "null" for an argument that they mean to leave out.
+    /// Models write "null", and forms send "", for an argument that they mean to leave out.
     fn get(&self, name: &str, kind: ParameterKind) -> Option<&Value> {
-        let says_null =
-            |value: &Value| value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("null"));
-        self.values
-            .get(name)
-            .filter(|value| !value.is_null() && (kind == ParameterKind::String || !says_null(value)))
+        let says_nothing = |text: &str| text.trim().is_empty() || text.trim().eq_ignore_ascii_case("null");
+        let is_absent = |value: &Value| {
+            value.is_null() || kind != ParameterKind::String && value.as_str().is_some_and(says_nothing)
+        };
+        self.values.get(name).filter(|value| !is_absent(value))
+    }
+
+    fn of(&self, field: &Field) -> Option<&Value> {
+        self.get(field.name, field.kind).filter(|value| field.required || *value != "")
     }
 
     fn read<T>(
@@ -82,7 +86,7 @@ impl<'a> Given<'a> {
         expected: &str,
         convert: impl Fn(&Value) -> Option<T>,
     ) -> Result<Option<T>, Failure> {
-        self.get(field.name, field.kind)
+        self.of(field)
             .map(|value| convert(value).ok_or_else(|| malformed(field.name, expected, value)))
             .transpose()
     }
@@ -114,12 +118,15 @@ impl<'a> Given<'a> {
     pub fn parameters(&self, query: &NamedQuery) -> Result<Vec<(String, Argument)>, Failure> {
         let known =
             query.params.keys().map(String::as_str).chain(PAGING_ARGUMENTS.iter().map(|field| field.name));
-        if let Some(unknown) = self.values.keys().find(|name| known.clone().all(|known| known != *name)) {
-            let near = suggestion(unknown, known.clone());
-            let all = known.collect::<Vec<_>>().join(", ");
-            let failure =
-                Code::InvalidArgument.because(format!("{unknown} is not an argument of this tool.{near}"));
-            return Err(failure.hint(format!("Its arguments are: {all}.")));
+        // Ignoring a misspelt argument would answer another question, with the default in its place.
+        let left_out: Vec<&str> = known.clone().filter(|&name| !self.values.contains_key(name)).collect();
+        for unknown in self.values.keys().filter(|name| known.clone().all(|known| known != *name)) {
+            if let Some(meant) = nearest(unknown, left_out.iter().copied()) {
+                let all = known.clone().collect::<Vec<_>>().join(", ");
+                let failure = Code::InvalidArgument
+                    .because(format!("{unknown} is not an argument of this tool. Did you mean {meant}?"));
+                return Err(failure.hint(format!("Its arguments are: {all}.")));
+            }
         }
         let mut bound = Vec::new();
         for (name, parameter) in &query.params {

@@ -59,8 +59,9 @@ pub fn definition(tool: Tool) -> Definition {
                 format!(
                     "Runs one read-only SQLite query. Use only columns that the schema shows. Aggregate in SQL \
                      rather than fetching rows, and ORDER BY when paging. {} Besides SQLite's core and math \
-                     functions: median, percentile, stddev, variance, mode, corr, regr_slope, REGEXP, \
+                     functions: median, percentile(x, 0 to 100), stddev, variance, mode, corr, regr_slope, REGEXP, \
                      regexp_extract, regexp_replace, split_part, casefold, unaccent, levenshtein, strptime, \
+                     convert_tz(time, from, to), \
                      generate_series, uncompress. Write a BLOB as x'00ff'; json(x) reads JSONB.",
                     paging_text(config)
                 )

@@ -72,13 +72,17 @@ impl<'a> Offered<'a> {
         schema
     }
 
-    /// The first few that were given and that a built-in tool does not have. A named query refuses them.
-    fn unknown_arguments(self, arguments: &Value, policy: &Policy) -> Vec<String> {
+    /// For the arguments that were given and that the tool does not have. Some hosts add their own.
+    fn warning_of_unknown(self, arguments: &Value, policy: &Policy) -> Option<String> {
         let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let is_unknown = |name: &&String| {
-            matches!(self, Self::BuiltIn(_)) && self.arguments(policy).all(|field| field.name != *name)
-        };
-        given.map(|(name, _)| name).filter(is_unknown).take(10).map(|name| cut(name, 50)).collect()
+        let is_parameter =
+            |name: &str| matches!(self, Self::Named(_, query) if query.params.contains_key(name));
+        let is_unknown =
+            |name: &&str| !is_parameter(name) && self.arguments(policy).all(|field| field.name != *name);
+        let names: Vec<&str> = given.map(|(name, _)| name.as_str()).filter(is_unknown).take(10).collect();
+        (!names.is_empty()).then(|| {
+            format!("This tool has no such argument, so it was ignored: {}.", cut(&names.join(", "), 200))
+        })
     }
 
     /// What a worker is asked, if the arguments are sound.
@@ -94,7 +98,7 @@ impl<'a> Offered<'a> {
         };
         Ok(Request {
             database: if self.takes_a_database(policy) { given.text(&DATABASE)? } else { None },
-            unknown_arguments: self.unknown_arguments(arguments, policy),
+            warnings: Vec::from_iter(self.warning_of_unknown(arguments, policy)),
             ..call.into()
         })
     }

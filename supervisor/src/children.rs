@@ -39,4 +39,6 @@ pub struct SealerDescriptors<'a> {
     pub key: Option<BorrowedFd<'a>>,
     /// The number of the one database that the channel leads to.
     pub database: usize,
+    /// No earlier sealer of that database has found that the policy fits.
+    pub is_first: bool,
 }

@@ -18,6 +18,7 @@ pub fn add_old_policy(config: &mut Config, path: &Path, set: &[String]) -> Resul
         variables: known_values(&policy, &config.policy, set)?,
         policy,
         policy_file,
+        is_sample: false,
         database: None,
         database_folder: None,
         attached: Default::default(),

@@ -12,7 +12,7 @@ use shop_sql_policy::MIN_KEY_BYTES;
 use crate::database::id_of;
 
 const KEY_BYTES: std::ops::RangeInclusive<u64> = MIN_KEY_BYTES as u64..=1 << 20;
-const READABLE_BY_OTHERS: u32 = 0o044;
+const OPEN_TO_OTHERS: u32 = 0o066;
 
 pub fn open(path: &Path) -> Result<File, String> {
     try_open(path).map_err(|cause| format!("cannot use the key {}: {cause}", path.display()))
@@ -29,8 +29,8 @@ fn try_open(path: &Path) -> io::Result<File> {
         "it is also stdin, stdout or stderr. Give it a file of its own"
     } else if !KEY_BYTES.contains(&file.len()) {
         "it must hold at least 32 bytes, and at most 1 MiB. Make one with `head -c 32 /dev/urandom`"
-    } else if file.mode() & READABLE_BY_OTHERS != 0 {
-        "other users can read it. Run `chmod 600` on it"
+    } else if file.mode() & OPEN_TO_OTHERS != 0 {
+        "other users can read or write it. Run `chmod 600` on it"
     } else {
         return Ok(key);
     };

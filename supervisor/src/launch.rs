@@ -27,6 +27,10 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
         (Some(path), Purpose::Calls) => Some(audit_file::open(path)?),
         _ => None,
     };
+    let log_to_read = audit_log
+        .as_ref()
+        .zip(config.audit_log.as_deref())
+        .and_then(|(log, path)| audit_file::open_to_read(log, path));
     let key = setup.key.as_deref().map(keys::open).transpose()?;
     let audit_key =
         setup.audit_key.as_deref().filter(|_| purpose == Purpose::Calls).map(keys::open).transpose()?;
@@ -36,7 +40,7 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
         key.iter().chain(&audit_key).try_for_each(|key| database.keep_apart(key, "the key"))?;
     }
     let mut kept = vec![libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO];
-    kept.extend(audit_log.iter().chain(&key).chain(&audit_key).map(File::as_raw_fd));
+    kept.extend(audit_log.iter().chain(&log_to_read).chain(&key).chain(&audit_key).map(File::as_raw_fd));
     descriptors::close_all_except(&kept)?;
     process::wipe_environment();
     process::expect_children()?;
@@ -57,5 +61,6 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     if let (Some(sealing), Purpose::Calls) = (provisions.sealings.first_mut(), purpose) {
         sealing.start();
     }
-    Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, front).serve()?)
+    Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, front, log_to_read)
+        .serve()?)
 }

@@ -12,6 +12,7 @@ mod comparing;
 mod database;
 mod error;
 mod handing;
+mod inherited;
 mod keys;
 mod launch;
 mod paths;

@@ -2,6 +2,7 @@
 //! never waits for a child, and a child that sends anything unexpected is ended.
 
 use std::{
+    fs::File,
     io,
     os::fd::{AsFd, OwnedFd},
 };
@@ -28,6 +29,7 @@ use shop_sql_wire::{
 };
 
 use crate::{
+    audit_file,
     child::Child,
     children::{Children, WorkerDescriptors},
     provisions::Provisions,
@@ -42,6 +44,7 @@ pub struct Supervisor<'a> {
     worker_profile: Profile,
     signals: SignalFd,
     front: Child,
+    audit_log: Option<File>,
     /// False once the front has hung up or been ended.
     hears_front: bool,
     /// By slot. A worker leaves when it is collected, so a reused process id is never signalled.
@@ -64,10 +67,11 @@ impl<'a> Supervisor<'a> {
         children: &'a Children,
         signals: SignalFd,
         front: Child,
+        audit_log: Option<File>,
     ) -> Self {
         let worker_profile = Role::Worker.profile(policy, None);
         let workers = (0..policy.limits.workers).map(|_| None).collect();
-        Self { provisions, children, worker_profile, signals, front, hears_front: true, workers }
+        Self { provisions, children, worker_profile, signals, front, audit_log, hears_front: true, workers }
     }
 
     /// Returns the program's exit status. The children die with this process.
@@ -132,6 +136,10 @@ impl<'a> Supervisor<'a> {
         match self.front.receive()? {
             FrontRequest::StartWorker { slot } if slot < slots => self.replace_worker(slot.into())?,
             FrontRequest::StopWorker { slot } if slot < slots => self.stop_worker(slot.into()),
+            FrontRequest::LogEndsMidline => {
+                let does = self.audit_log.as_ref().is_some_and(audit_file::ends_midline);
+                self.front.send(&FrontReply::LogEndsMidline(does), &[])?;
+            }
             _ => return Err(frame::malformed("no such slot")),
         }
         Ok(())

@@ -4,14 +4,14 @@ use std::{
     collections::{BTreeMap, HashMap},
     env,
     ffi::OsString,
+    fs,
     path::{Path, PathBuf},
 };
 
-use nix::sys::resource::{Resource, getrlimit};
-use shop_sql_policy::{AttachedFile, Config, InheritedLimit, PolicyError, PolicyFile, Problem, variables};
+use shop_sql_policy::{AttachedFile, Config, PolicyError, PolicyFile, Problem, variables};
 use shop_sql_wire::supervision::Part;
 
-use crate::{attaching, comparing, database::Database, error::StartError, paths};
+use crate::{attaching, comparing, database::Database, error::StartError, inherited, paths};
 
 /// The byte of a database's header that is 1, or 2 in WAL mode.
 const JOURNAL_FORMAT: usize = 19;
@@ -33,6 +33,8 @@ pub struct Flags {
     pub old_policy: Option<PathBuf>,
     /// For `policy check` and `diff` alone: the database, whatever else names one.
     pub against: Option<PathBuf>,
+    /// For `verify`, which gives no answer that could be mistaken.
+    pub serves_nothing: bool,
 }
 
 pub struct Setup {
@@ -48,7 +50,7 @@ pub struct Setup {
 type Requested = (&'static str, PathBuf);
 
 impl Setup {
-    pub fn load(flags: &Flags) -> Result<Self, StartError> {
+    pub fn load(flags: &Flags, sample: &[u8]) -> Result<Self, StartError> {
         let root = paths::project_root();
         let mut requested = from_flag("--against", flags.against.as_deref())?;
         requested.extend(from_flag("--db", flags.db.as_deref())?);
@@ -74,6 +76,10 @@ impl Setup {
             let path = from_policy(&policy_file, &["database", "path"], path)?;
             database = Some(Database::at(&path)?);
             refuse_overrides("database", &path, &requested)?;
+        }
+        let is_default = requested.is_empty() && policy.database.path.is_none();
+        if is_default && !flags.serves_nothing {
+            refuse_to_pass_over_own_file(default.as_deref())?;
         }
         attaching::add(&mut policy, to_attach)?;
         let (mut databases, mut attached) = (vec![database], BTreeMap::new());
@@ -114,13 +120,14 @@ impl Setup {
         let set = flags.set.as_ref().filter(|_| flags.old_policy.is_none());
         let variables = set.map(|set| variables::resolve(&policy, set)).transpose()?.unwrap_or_default();
         policy.sealed.always = flags.always_seal;
-        policy.limits.inherited_memory = inherited_memory_limit(policy.limits.memory_mib);
+        inherited::note_limits(&mut policy)?;
         let database = &databases[0];
         let mut headers = databases.iter().flatten().filter_map(|database| database.header(Part::Database));
         let mut config = Config {
             has_rollback_journal: headers.any(|header| header[JOURNAL_FORMAT] == 1),
             policy,
             policy_file,
+            is_sample: is_default && default.is_none_or(|file| holds_exactly(&file, sample)),
             database: database.as_ref().map(|database| database.path.clone()),
             database_folder: database.as_ref().and_then(Database::folder).map(Path::to_owned),
             attached,
@@ -142,12 +149,24 @@ fn from_policy(file: &PolicyFile, key: &[&str], path: &Path) -> Result<PathBuf, 
         .map_err(|cause| StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(key, cause))))
 }
 
-/// A limit of the launching process's that a worker meets before the policy's.
-fn inherited_memory_limit(memory_mib: u64) -> Option<InheritedLimit> {
-    let mib = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft >> 20);
-    let (data, address_space) = (mib(Resource::RLIMIT_DATA), mib(Resource::RLIMIT_AS));
-    let limit = InheritedLimit { mib: data.min(address_space), is_address_space: address_space < data };
-    (limit.mib < memory_mib).then_some(limit)
+/// Someone who has a `shop.db` of their own at hand would take the answers for its.
+fn refuse_to_pass_over_own_file(served: Option<&Path>) -> Result<(), String> {
+    let Ok(own) = paths::absolute(paths::DEFAULT_DATABASE.as_ref(), None) else { return Ok(()) };
+    let is_served =
+        served.is_some_and(|served| paths::identities(served).first() == paths::identities(&own).first());
+    if is_served || !own.is_file() {
+        return Ok(());
+    }
+    let served = served.map_or("the built-in sample".into(), |path| path.display().to_string());
+    Err(format!(
+        "no database is configured, and the default is {served}, not {} in the working directory. Choose one with --db PATH.",
+        own.display()
+    ))
+}
+
+fn holds_exactly(file: &Path, bytes: &[u8]) -> bool {
+    fs::metadata(file).is_ok_and(|file| file.len() == bytes.len() as u64)
+        && fs::read(file).is_ok_and(|own| own == bytes)
 }
 
 fn from_flag(flag: &'static str, path: Option<&Path>) -> Result<Vec<Requested>, String> {

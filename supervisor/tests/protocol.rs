@@ -134,7 +134,7 @@ fn supervise(part: &dyn Fn(&OwnedFd)) -> (i32, String) {
     };
     let supervisor = process::spawn(c"test", || {
         dup2_stderr(File::create(&stderr).unwrap()).unwrap();
-        let setup = Setup::load(&Flags { db: Some(db), ..Flags::default() });
+        let setup = Setup::load(&Flags { db: Some(db), ..Flags::default() }, &[]);
         setup.and_then(|setup| launch(&setup, Purpose::Calls, &children)).unwrap_or(2)
     });
     let WaitStatus::Exited(_, status) = waitpid(supervisor.unwrap(), None).unwrap() else {

@@ -182,7 +182,6 @@ fn bad_input_stops_the_start_and_names_the_cure() {
         ("", "--attach Unrestricted=crm.db", "NAME="),
         ("", "--attach crm.db --attach CRM=other.db", "is taken"),
         ("", "--db crm.db", "--attach"),
-        ("", "--attach crm.db schema --attach other.db", "one side"),
         ("", "--attach data", "is a folder"),
         ("", "--attach crm.db --attach twin.db", "one file"),
         ("", "--attach log=data/test.db-wal", "side file"),
@@ -190,7 +189,7 @@ fn bad_input_stops_the_start_and_names_the_cure() {
         ("tables.orders.hidden = true", "--attach crm.db", "[databases.NAME]"),
         (OPEN, "--attach other.db", "[databases.NAME]"),
         (&format!("{OPEN}tables.people.hidden = true"), "", "only when sealed"),
-        (&format!("{SEALED}tables.peple.hidden = true"), "", "policy.toml:6: databases.crm.tables.peple"),
+        (&format!("{SEALED}tables.peple.hidden = true"), "", "policy.toml:7: databases.crm.tables.peple"),
         (&format!("{OPEN}tables.people = ['phone']"), "", "not a list"),
         (
             &format!("{OPEN}[queries.q]\ndescription = 'd'\nsql = 'SELECT nope FROM crm.people'"),
@@ -239,7 +238,7 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
     assert_has(printed(OPEN, "schema"), "crm.people (1 row)");
     assert_has(printed(OPEN, "schema --format mermaid"), "\"crm#46;people\" |o--o{ \"crm#46;calls\"");
     for (old, new, part) in [("", OPEN, "gains the database"), (SEALED, OPEN, "`crm.people.phone`")] {
-        fs::write(scratch.root.join("old.toml"), format!("version = 1\n{old}")).unwrap();
+        fs::write(scratch.root.join("old.toml"), completed(old)).unwrap();
         let compared = printed(new, "policy diff old.toml");
         assert!(compared.contains("WIDENS") && compared.contains(part), "{compared}");
     }
@@ -260,11 +259,22 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
 }
 
 #[test]
+fn attachments_add_up_on_both_sides_of_the_command() {
+    let (scratch, _) = shop_and_crm();
+    connect(&scratch.root.join("other.db")).execute_batch("CREATE TABLE t AS SELECT 5 AS x").unwrap();
+    let sql = "SELECT DISTINCT x FROM crm.people, other.t";
+    assert_eq!(
+        scratch.run("", &["--attach=crm.db", "query", sql, "--format=csv", "--attach=other.db"]).stdout,
+        "x\n5\n"
+    );
+}
+
+#[test]
 fn only_a_server_with_several_speaks_of_databases() {
     let (scratch, _) = shop_and_crm();
     for (policy, several) in [("", false), (OPEN, true)] {
         let mut server = Server::without_handshake(&mut scratch.command(policy));
         assert_eq!(server.handshake()["instructions"].to_string().contains("crm.table"), several);
-        assert_eq!(server.request("tools/list", json!({})).to_string().contains("\"database\""), several);
+        assert_eq!(server.request("tools/list", json!({})).to_string().contains("this database's"), several);
     }
 }

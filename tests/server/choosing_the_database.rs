@@ -36,10 +36,17 @@ fn the_first_source_that_is_set_wins() {
 fn far_from_a_checkout_it_serves_the_sample_and_says_so() {
     let scratch = Scratch::new();
     let binary = installed_in(&scratch.root);
-    let mut server = Server::without_handshake(&mut bare_command(&binary));
+    let mut server = Server::without_handshake(bare_command(&binary).current_dir("/"));
     assert_has(&server.handshake()["instructions"], "sample data");
-    assert_eq!(server.rows("SELECT count(*) FROM orders"), json!([[750]]));
+    assert_has(&server.error("SELECT * FROM own")["hint"], "sample data");
+    let [first, second] = [0; 2].map(|_| server.query("SELECT count(*) FROM orders"));
+    assert_has(&first["warnings"], "sample data");
+    assert_eq!((&second["rows"], second.get("warnings")), (&json!([[750]]), None));
     assert_has(server.stderr(), "sample data");
+    assert_has(
+        &Server::start(&mut bare_command(BINARY)).ok("list_tables", json!({}))["warnings"],
+        "sample data",
+    );
 
     named(scratch.root.join("shop.db"), "beside");
     named(scratch.db.clone(), "relative");
@@ -53,26 +60,21 @@ fn far_from_a_checkout_it_serves_the_sample_and_says_so() {
 }
 
 #[test]
-fn a_shop_db_in_the_working_directory_is_named_when_the_sample_is_served_in_its_place() {
+fn a_shop_db_in_the_working_directory_is_never_passed_over() {
     let scratch = Scratch::new();
-    let (binary, folder) = (installed_in(&scratch.root), scratch.root.join("data"));
-    let told = |folder: &Path, words: &[&str]| {
-        let mut server = Server::without_handshake(bare_command(&binary).args(words).current_dir(folder));
-        [server.handshake()["instructions"].as_str().unwrap().to_owned(), server.stderr()]
-    };
-    assert!(!told(&folder, &[]).concat().contains("shop.db"));
+    let folder = scratch.root.join("data");
     let own = named(folder.join("shop.db"), "own");
-    for text in told(&folder, &[]) {
-        ["sample data", "--db", own.to_str().unwrap()].into_iter().for_each(|part| assert_has(&text, part));
+    for (binary, default) in [(installed_in(&scratch.root), "the built-in sample"), (BINARY.into(), SHOP)] {
+        let ran = run(bare_command(&binary).arg("schema").current_dir(&folder));
+        assert!(
+            ran.status == 2 && ran.stderr.contains(default) && ran.stderr.contains(own.to_str().unwrap()),
+            "{ran:?}"
+        );
+        assert_has(
+            run(bare_command(&binary).args(["schema", "--db=shop.db"]).current_dir(&folder)).stdout,
+            "own",
+        );
     }
-    assert!(!told(&folder, &["--db", "shop.db"]).concat().contains("--db"));
-
-    let (deep, policy) = (folder.join(vec!["x".repeat(250); 8].join("/")), scratch.root.join("policy.toml"));
-    fs::create_dir_all(&deep).unwrap();
-    fs::write(deep.join("shop.db"), "").unwrap();
-    fs::write(&policy, format!("version = 2\ndatabase.description = '{}'", "x".repeat(1000))).unwrap();
-    let [instructions, _] = told(&deep, &["--policy", policy.to_str().unwrap()]);
-    assert!(instructions.contains("shop.db") && instructions.len() <= 2048, "{instructions}");
 }
 
 #[test]

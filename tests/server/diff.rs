@@ -13,8 +13,7 @@ const FIRM: &str =
 
 fn diff(scratch: &Scratch, old: &str, new: &str, words: &[&str]) -> Ran {
     fs::create_dir_all(scratch.root.join("elsewhere")).unwrap();
-    let version = if old.starts_with("version") { "" } else { "version = 1\n" };
-    fs::write(scratch.root.join("elsewhere/old.toml"), format!("{version}{old}")).unwrap();
+    fs::write(scratch.root.join("elsewhere/old.toml"), completed(old)).unwrap();
     scratch.run(new, &[&["policy", "diff", "elsewhere/old.toml"], words].concat())
 }
 
@@ -207,7 +206,7 @@ fn a_pseudonym_that_joins_an_earlier_one_widens_and_a_dropped_table_does_not() {
         ("secrets.key_file = 'k'", first, 0),
         ("tables.gone.hidden = true", "", 0),
     ] {
-        std::fs::write(scratch.root.join("old.toml"), format!("version = 1\n{old}")).unwrap();
+        std::fs::write(scratch.root.join("old.toml"), completed(old)).unwrap();
         let ran =
             scratch.run(new, &["policy", "diff", "old.toml", "--against", scratch.db.to_str().unwrap()]);
         assert_eq!(ran.status, status, "{ran:?}");

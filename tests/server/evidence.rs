@@ -82,7 +82,6 @@ fn what_rotation_a_crash_or_an_editor_leaves_is_reported_and_passes() {
         (vec![old + &lines.concat()], "Records without a chain: 27"),
         (vec![format!("{first}{{\"eve\n{second}")], "line 4: half a record"),
         (vec![format!("{first}{}{second}", &lines[3][..60])], "line 4: half a record"),
-        (vec![String::new()], "nothing was verified"),
     ] {
         let ran = verify(&scratch, &parts, &[]);
         assert_eq!(ran.status, 0, "{ran:?}");

@@ -2,9 +2,6 @@
 
 use crate::support::*;
 
-const NEW_TOOLS: &str =
-    "access.tools = ['summarize_database', 'search_values', 'get_database_schema', 'describe_table']\n";
-
 #[test]
 fn the_summary_has_every_column_key_join_and_odd_storage() {
     let scratch = Scratch::with(
@@ -13,8 +10,7 @@ fn the_summary_has_every_column_key_join_and_odd_storage() {
         CREATE TABLE sizes (id INTEGER PRIMARY KEY); INSERT INTO sizes VALUES (1);
         CREATE TABLE \"my visits\" (place_id INT, size INT, visited INT); INSERT INTO \"my visits\" VALUES (2, 77, 1773500966), (0, 1, 1773500967)",
     );
-    let mut server =
-        scratch.serve(&format!("{NEW_TOOLS}tables.sizes = {{ description = 'Of shirts', notes.id = 'cm' }}"));
+    let mut server = scratch.serve("tables.sizes = { description = 'Of shirts', notes.id = 'cm' }");
     let lines = json!([
         "c (0 rows): a, b; (a, b) -> p(a, b)",
         "moz_places (2 rows): id INTEGER key, url TEXT",
@@ -22,7 +18,10 @@ fn the_summary_has_every_column_key_join_and_odd_storage() {
         "p (0 rows): a key, b key",
         "sizes (1 row): id INTEGER key (cm) -- Of shirts",
     ]);
-    assert_eq!(server.ok("summarize_database", json!({})), json!({ "totalTables": 5, "tables": lines }));
+    assert_eq!(
+        server.ok("summarize_database", json!({})),
+        json!({ "database": { "file": "test.db" }, "totalTables": 5, "tables": lines })
+    );
     let schema = server.ok("get_database_schema", json!({}));
     assert_eq!(schema["relationships"], json!(["c(a, b) -> p(a, b)"]));
     assert_eq!(schema["likely_relationships"], json!(["my visits.place_id -> moz_places.id"]));
@@ -38,9 +37,9 @@ fn a_large_schema_drops_its_types_to_fit_one_reply_and_a_larger_one_pages() {
     let tables: String =
         (0..173).map(|n| format!("CREATE TABLE table_{n} ({});", columns.join(", "))).collect();
     let scratch = Scratch::with(&format!("BEGIN; {tables} COMMIT"));
-    let summary = scratch.serve(NEW_TOOLS).ok("summarize_database", json!({}));
+    let summary = scratch.serve("").ok("summarize_database", json!({}));
     assert_eq!((summary["tables"].as_array().unwrap().len(), summary.get("hasMore")), (173, None));
-    let mut server = scratch.serve(&format!("{NEW_TOOLS}limits.max_reply_bytes = 9000"));
+    let mut server = scratch.serve("limits.max_reply_bytes = 9000");
     let paged = server.all_pages("summarize_database", json!({}), "tables");
     assert!(
         paged.as_array().unwrap().len() == 173
@@ -54,7 +53,7 @@ fn a_search_ignores_case_and_accents_and_has_no_wildcards() {
         "CREATE TABLE t (a, n); INSERT INTO t VALUES ('Mötley Crüe', 1984), ('MOTLEY', NULL), ('MOTLEY', x'31393834'), ('Straße 100%', 2);
         CREATE VIEW v AS SELECT a FROM t",
     );
-    let mut server = scratch.serve(NEW_TOOLS);
+    let mut server = scratch.serve("");
     let mut found = |arguments| server.ok("search_values", arguments)["matches"].clone();
     assert_eq!(
         found(json!({ "text": "motley" })),
@@ -73,8 +72,7 @@ fn a_search_that_runs_out_of_time_or_room_goes_on_where_it_stopped() {
         "{small} CREATE TABLE big AS {} SELECT 'é needle ' || (i % 2) AS x FROM n",
         numbers(300_000)
     ));
-    let mut server =
-        scratch.serve(&format!("{NEW_TOOLS}limits.timeout_ms = 3000\nlimits.max_reply_bytes = 400"));
+    let mut server = scratch.serve("limits.timeout_ms = 3000\nlimits.max_reply_bytes = 400");
     let (mut offset, mut rows, mut pages) = (json!(0), 0, 0);
     while !offset.is_null() {
         let page = server.ok("search_values", json!({ "text": "needle", "offset": offset }));
@@ -91,16 +89,16 @@ fn a_search_that_runs_out_of_time_or_room_goes_on_where_it_stopped() {
 }
 
 #[test]
-fn the_new_tools_come_with_version_2_and_yield_to_a_named_query() {
+fn the_later_tools_come_with_either_version_and_yield_to_a_named_query() {
     let scratch = Scratch::shop();
     let listed = |mut server: Server| server.request("tools/list", json!({}))["result"].to_string();
-    assert!(!listed(scratch.serve("")).contains("search_values"));
+    assert_eq!(listed(scratch.serve("version = 1")), listed(scratch.serve("version = 2")));
     let mut command = bare_command(BINARY);
     let tools = listed(Server::start(command.arg("--db").arg(&scratch.db)));
     assert!(tools.contains("summarize_database") && tools.len() < 10_000, "{} bytes", tools.len());
     let handshake = Server::without_handshake(&mut command).handshake();
     let instructions: String = handshake["instructions"].as_str().unwrap().chars().take(512).collect();
     assert!(instructions.contains("summarize_database") && instructions.contains("database is data"));
-    let own = format!("{NEW_TOOLS}queries.search_values = {{ description = 'Ours', sql = 'SELECT 1' }}");
-    assert_eq!(scratch.serve(&own).ok("search_values", json!({}))["rows"], json!([[1]]));
+    let own = "queries.search_values = { description = 'Ours', sql = 'SELECT 1' }";
+    assert_eq!(scratch.serve(own).ok("search_values", json!({}))["rows"], json!([[1]]));
 }

@@ -95,9 +95,6 @@ fn each_mistake_is_found_and_its_cure_is_not() {
             assert_eq!(subjects(&scratch, &policy, id), *expected, "{id} under {policy}");
         }
     }
-    let ordered = both_kinds("tables.sale.hide = ['id']")
-        .map(|policy| subjects(&scratch, &policy, "ordered-by-hidden-key"));
-    assert_eq!(ordered, ["sale", ""]);
 }
 
 #[test]
@@ -117,9 +114,9 @@ fn strict_fails_on_an_open_finding_and_on_an_acceptance_that_matches_nothing() {
     let accept = "review.accept.\"sensitive-column:T.pass\\u001bword secret\" = 'It is empty'\n";
     let stale = format!("{accept}review.accept.'weak-mask:t.id' = 'Gone'");
     for (policy, status, part) in [
-        ("\n[tables.T]", 1, "policy.toml:3]"),
+        ("\n[tables.T]", 1, "policy.toml:5]"),
         (accept, 0, "Accepted: sensitive-column:t.Pass\\u{1b}word secret: It is empty"),
-        (&stale, 1, "policy.toml:3: review.accept.\"weak-mask:t.id\": matches no finding"),
+        (&stale, 1, "policy.toml:5: review.accept.\"weak-mask:t.id\": matches no finding"),
     ] {
         let ran = scratch.run(policy, &["policy", "check", "--strict"]);
         assert!(ran.status == status && ran.stdout.contains(part), "{ran:?}");

@@ -215,7 +215,7 @@ fn a_policy_that_does_not_fit_stops_the_start_with_its_line() {
     ] {
         let (served, checked) = (scratch.run(rule, &[]), scratch.run(rule, &["policy", "check"]));
         assert!(served.status == 2 && checked.status != 0, "{rule}: {served:?}");
-        assert_has(&checked.stderr, "policy.toml:2: ");
+        assert_has(&checked.stderr, "policy.toml:4: ");
         assert_has(&checked.stderr, part);
     }
 }

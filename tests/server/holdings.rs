@@ -43,6 +43,7 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
             }
             (folder, libc::O_PATH) if scratch.db.parent() == Some(Path::new(folder)) => Descriptor::Folder,
             (copy, _) if copy.starts_with("/memfd:") => Descriptor::Copy,
+            (file, libc::O_RDONLY) if file.ends_with("/log") => Descriptor::AuditLogToRead,
             (file, libc::O_RDONLY) if file.ends_with("/key") => Descriptor::Key,
             (file, _)
                 if scratch.root.join("log") == Path::new(file)
@@ -58,7 +59,7 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
 }
 
 fn listed_for(role: Role, rules: &str) -> Vec<Descriptor> {
-    let policy = PolicyFile { path: None, text: format!("version = 1\n{rules}") }.parse().unwrap();
+    let policy = PolicyFile { path: None, text: completed(rules) }.parse().unwrap();
     let each = role
         .holdings(&policy)
         .into_iter()

@@ -259,6 +259,7 @@ fn where_only_one_worker_can_be_started_calls_wait_for_it() {
     let binary = scratch.root.join("server");
     fs::copy(BINARY, &binary).unwrap();
     let mut command = bare_command("unshare");
+    command.current_dir("/");
     match nix::unistd::geteuid().is_root() {
         true => {
             fs::set_permissions(&scratch.root, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();

@@ -49,10 +49,13 @@ fn a_policys_tests_run_as_the_agent_and_quote_no_value() {
 fn a_mistake_in_a_test_names_its_line() {
     let scratch = Scratch::shop();
     for (keys, part) in [
-        ("", "policy.toml:6: tests.2: needs `rows` or `error`"),
-        ("error = 'SQL_EROR'", "policy.toml:9: tests.2.error: is not an error code. Did you mean SQL_ERROR?"),
-        ("rows = [1]", "policy.toml:9: tests.2.rows: "),
-        ("row = []", "policy.toml:9: tests.2.row: unknown key"),
+        ("", "policy.toml:8: tests.2: needs `rows` or `error`"),
+        (
+            "error = 'SQL_EROR'",
+            "policy.toml:11: tests.2.error: is not an error code. Did you mean SQL_ERROR?",
+        ),
+        ("rows = [1]", "policy.toml:11: tests.2.rows: "),
+        ("row = []", "policy.toml:11: tests.2.row: unknown key"),
     ] {
         let head = "[[tests]]\nname = 'n'\nsql = 'SELECT 1'\n";
         let ran = scratch.run(&format!("{head}rows = [[1]]\n{head}{keys}"), &["policy", "check"]);

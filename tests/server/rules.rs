@@ -173,7 +173,7 @@ fn a_mistake_in_a_rule_stops_the_start_with_its_line() {
         for policy in both_kinds(rule) {
             let ran = scratch.run(&policy, &[]);
             assert!(
-                ran.status == 2 && ran.stderr.contains("policy.toml:3: ") && ran.stderr.contains(part),
+                ran.status == 2 && ran.stderr.contains("policy.toml:4: ") && ran.stderr.contains(part),
                 "{policy}: {ran:?}"
             );
         }

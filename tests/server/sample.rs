@@ -39,7 +39,7 @@ async fn rmcps_client_gets_the_answers_that_sqlite_gives() {
     let replies = pipe::Receiver::from_owned_fd(child.stdout.take().unwrap().into()).unwrap();
     let requests = pipe::Sender::from_owned_fd(child.stdin.take().unwrap().into()).unwrap();
     let client = ().serve((replies, requests)).await.unwrap();
-    assert_eq!(client.list_all_tools().await.unwrap().len(), 6);
+    assert_eq!(client.list_all_tools().await.unwrap().len(), 8);
     for sql in [
         "SELECT category, sum(quantity * unit_price) FROM order_items JOIN products p ON p.id = product_id GROUP BY 1",
         "SELECT first_name, phone, rank() OVER (ORDER BY created_at DESC) FROM customers LIMIT 90",

@@ -48,7 +48,7 @@ fn a_mistake_in_the_policys_sql_stops_every_command() {
     ] {
         let ran = Scratch::shop().run("tables.orders.rows = '1) OR (1'", words);
         assert_eq!((ran.status, ran.stdout.as_str()), (2, ""), "{words:?}");
-        assert_has(ran.stderr, "policy.toml:2: tables.orders.rows: closes a parenthesis");
+        assert_has(ran.stderr, "policy.toml:4: tables.orders.rows: closes a parenthesis");
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use crate::{
     failure::Failure,
     frame::{self, malformed},
+    json::is_one_line,
     policy::Tool,
     streaming::{Part, RowFormat},
 };
@@ -18,15 +19,15 @@ pub struct Request {
     pub time_left_ms: u64,
     /// The `Reply::Version` of this query's last page.
     pub earlier_version: Option<u64>,
-    /// The names of arguments that the tool does not have, for a warning.
-    pub unknown_arguments: Vec<String>,
+    /// The front's own, which the worker fits into the reply.
+    pub warnings: Vec<String>,
     /// The one database that a listing or a reviewer's call is about.
     pub database: Option<String>,
 }
 
 impl From<Call> for Request {
     fn from(call: Call) -> Self {
-        Self { call, time_left_ms: 0, earlier_version: None, unknown_arguments: Vec::new(), database: None }
+        Self { call, time_left_ms: 0, earlier_version: None, warnings: Vec::new(), database: None }
     }
 }
 
@@ -76,6 +77,7 @@ pub enum Call {
         arguments: Vec<(String, Argument)>,
         paging: Paging,
     },
+    /// The answer's `rows` count the tables that the policy leaves out by not naming them.
     CheckPolicy,
     ReviewPolicy,
     /// Answered with `findings::Findings`.
@@ -207,8 +209,9 @@ impl Answer {
         if self.json.len() > budget {
             return Err(malformed("an answer exceeds the reply budget"));
         }
-        let one_line = !self.json.contains('\n') && !self.json.contains('\r');
-        if !(one_line && self.json.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.json).is_ok())
+        if !(is_one_line(&self.json)
+            && self.json.starts_with('{')
+            && serde_json::from_str::<IgnoredAny>(&self.json).is_ok())
         {
             return Err(malformed("an answer is not one JSON object"));
         }
@@ -244,6 +247,7 @@ mod tests {
             "{}{}",
             "{\n}",
             "{\r}",
+            "{\"a\":\"\u{2028}\"}",
             r#"{},"isError":true"#,
             r#"{"a":"0123456789012345678901234"}"#,
         ] {

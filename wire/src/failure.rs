@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::Limits;
+use crate::{invisible, policy::Limits};
 
 /// Ends every text that had to be shortened.
 pub const CUT_MARK: &str = "… [cut]";
@@ -65,15 +65,8 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn out_of_memory(memory_mib: u64) -> Self {
-        Code::ResourceLimit.because(format!("The query needs more than the {memory_mib} MiB of memory allowed.")).hint(
-            "Filter or aggregate before sorting, select fewer and shorter columns, or add a LIMIT to the ORDER BY.",
-        )
-    }
-
-    /// As `out_of_memory`, naming the limit that was really met.
+    /// Names the limit that was really met.
     pub fn past_memory_limit(limits: &Limits) -> Self {
-        let failure = Self::out_of_memory(limits.memory_bytes() >> 20);
         let limit = match limits.inherited_memory {
             None => "the policy's limits.memory_mib",
             Some(limit) if limit.is_address_space => {
@@ -81,7 +74,10 @@ impl Failure {
             }
             Some(_) => "RLIMIT_DATA (ulimit -d), which the server was started under",
         };
-        Self { message: format!("{} The limit is {limit}.", failure.message), ..failure }
+        let mib = limits.memory_bytes() >> 20;
+        Code::ResourceLimit.because(format!("The query needs more than the {mib} MiB of memory allowed. The limit is {limit}.")).hint(
+"Filter or aggregate before sorting, select fewer and shorter columns, or add a LIMIT to the ORDER BY.",
+)
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -95,6 +91,9 @@ impl Failure {
 
     /// Shortens the longer of message and hint until the JSON takes at most `budget` bytes.
     pub fn fitted(mut self, budget: usize) -> Self {
+        // Both can quote a name or a value, and an error has no warnings.
+        (self.message, self.hint) =
+            (invisible::escaped(&self.message), self.hint.as_deref().map(invisible::escaped));
         while self.to_json().len() > budget {
             let longest = match &mut self.hint {
                 Some(hint) if hint.len() > self.message.len() => hint,
@@ -120,7 +119,7 @@ impl Failure {
         }
         let Self { code, message, hint, position } = self;
         let body = Body { code: code.name(), message, hint: hint.as_deref(), position: *position };
-        format!(r#"{{"error":{}}}"#, crate::replies::to_json(&body))
+        format!(r#"{{"error":{}}}"#, crate::json::to_json(&body))
     }
 }
 

@@ -13,7 +13,6 @@ pub enum FindingId {
     SensitiveColumn,
     ViewOnMasked,
     UnexpectedlyHidden,
-    OrderedByHiddenKey,
     OpenToNew,
 }
 
@@ -29,7 +28,6 @@ impl FindingId {
             Self::SensitiveColumn => "sensitive-column",
             Self::ViewOnMasked => "view-on-masked",
             Self::UnexpectedlyHidden => "unexpectedly-hidden",
-            Self::OrderedByHiddenKey => "ordered-by-hidden-key",
             Self::OpenToNew => "open-to-new",
         }
     }
@@ -65,6 +63,8 @@ pub struct Findings {
     pub failing: Vec<String>,
     /// Whether one of those has a mask, a row filter or the policy's own SQL.
     pub has_failing_rule: bool,
+    /// How many tables are hidden only because the policy does not name them.
+    pub unnamed_tables: usize,
 }
 
 /// How a test's rows differ from those expected.

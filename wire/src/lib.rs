@@ -7,6 +7,8 @@ pub mod comparison;
 pub mod failure;
 pub mod findings;
 pub mod frame;
+pub mod invisible;
+pub mod json;
 pub mod policy;
 pub mod replies;
 pub mod review;

@@ -15,17 +15,12 @@ pub struct Policy {
     pub audit: Audit,
     pub tables: BTreeMap<String, TableRules>,
     pub queries: BTreeMap<String, NamedQuery>,
-    #[serde(default)]
     pub sealed: Sealed,
-    #[serde(default)]
     pub secrets: Secrets,
-    #[serde(default)]
     pub variables: BTreeMap<String, Parameter>,
-    #[serde(default)]
     pub views: BTreeMap<String, PolicyView>,
     #[serde(default)]
     pub tests: Vec<PolicyTest>,
-    #[serde(default)]
     pub review: ReviewRules,
     /// Those besides `main`, with the ones that `--attach` adds.
     #[serde(default)]
@@ -33,14 +28,28 @@ pub struct Policy {
     /// Set in the part of a policy that `of_attached` gives. No file can set it.
     #[serde(skip)]
     pub attached_as: Option<String>,
+    /// Set there too, if any database's table has a rule that withholds something.
+    #[serde(skip)]
+    pub withholds_elsewhere: bool,
 }
 
 impl Policy {
     /// Whether any table, column, value or row is withheld.
     pub fn restricts_data(&self) -> bool {
+        self.table_access() != TableAccess::All || self.has_rule_that_withholds()
+    }
+
+    fn has_rule_that_withholds(&self) -> bool {
         let of_attached = self.databases.values().flat_map(|database| database.tables.values());
-        self.access.tables == TableAccess::Listed
+        self.withholds_elsewhere
             || self.tables.values().chain(of_attached).any(|rules| rules.hidden || rules.reshapes())
+    }
+
+    /// `access.tables` as it is in force. A later table could hold a copy of what a rule withholds, so such a rule
+    /// changes the default.
+    pub fn table_access(&self) -> TableAccess {
+        let default = || if self.has_rule_that_withholds() { TableAccess::Named } else { TableAccess::All };
+        self.access.tables.unwrap_or_else(default)
     }
 
     /// `main` and then the others. A database's number is its place here.
@@ -62,7 +71,7 @@ impl Policy {
             access: self.access.clone(),
             audit: self.audit.clone(),
             tables: database.tables.clone(),
-            queries: BTreeMap::new(),
+            queries: self.queries.clone(),
             sealed: Sealed { always: self.seals(), ..self.sealed },
             secrets: self.secrets.clone(),
             variables: self.variables.clone(),
@@ -71,6 +80,7 @@ impl Policy {
             review: ReviewRules::default(),
             databases: BTreeMap::new(),
             attached_as: Some(name.into()),
+            withholds_elsewhere: self.has_rule_that_withholds(),
         })
     }
 
@@ -96,7 +106,8 @@ impl Policy {
 
     /// Whether the policy names anything that the database might lack.
     pub fn needs_check(&self) -> bool {
-        let names_objects = !self.tables.is_empty()
+        let names_objects = self.table_access() == TableAccess::Named
+            || !self.tables.is_empty()
             || !self.views.is_empty()
             || self.databases.values().any(|database| !database.tables.is_empty());
         names_objects || !self.queries.is_empty() || !self.access.deny_functions.is_empty()
@@ -163,6 +174,9 @@ pub struct Limits {
     /// Found at the start. No file can set it.
     #[serde(skip)]
     pub inherited_memory: Option<InheritedLimit>,
+    /// Found so too: the largest file that the server may write, which bounds a sealed copy.
+    #[serde(skip)]
+    pub inherited_file_bytes: u64,
 }
 
 /// A limit on memory that the server was started under, and that is below `memory_mib`.
@@ -200,24 +214,23 @@ pub enum LandlockNeed {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Access {
-    pub tables: TableAccess,
+    /// As the file states it. `Policy::table_access` is what holds.
+    pub tables: Option<TableAccess>,
     pub tools: Vec<Tool>,
     pub deny_functions: Vec<String>,
-    #[serde(default)]
     pub hiding: Hiding,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Hiding {
     /// The agent's SQL runs on the file, behind the rules.
-    #[default]
     Live,
     /// It runs on a copy that holds only what is visible.
     Sealed,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sealed {
     /// How long a copy may be served after the database has changed.
@@ -230,7 +243,7 @@ pub struct Sealed {
 
 pub const MIN_KEY_BYTES: usize = 32;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Secrets {
     pub key_file: Option<PathBuf>,
@@ -265,6 +278,9 @@ pub struct PolicyView {
 #[serde(rename_all = "lowercase")]
 pub enum TableAccess {
     All,
+    /// Those under `[tables]`, and those that the policy's SQL reads as the agent.
+    Named,
+    /// Only those under `[tables]`.
     Listed,
 }
 

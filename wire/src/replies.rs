@@ -6,12 +6,10 @@ use std::{borrow::Cow, ops::Not};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::json::to_json;
+
 /// JavaScript hosts would round any integer beyond this, so it travels as text.
 pub const MAX_EXACT_INTEGER: u64 = (1 << 53) - 1;
-
-pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("replies have only string keys")
-}
 
 /// One value of a result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -328,11 +326,26 @@ pub struct ColumnProfile {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary<'a> {
+    /// On the first page, since some hosts drop `instructions`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Object")]
+    pub database: Option<AboutDatabase>,
     pub total_tables: usize,
     /// A line for each.
     pub tables: Cow<'a, [String]>,
     #[serde(flatten)]
     pub more: More,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AboutDatabase {
+    /// Unless it is `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Without its folder.
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

@@ -15,13 +15,12 @@ pub const FIRST_SLOT: u8 = 0;
 /// Front to supervisor. A slot is a number below `limits.workers`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum FrontRequest {
-    /// Replaces the slot's worker. Only this request gets a reply.
-    StartWorker {
-        slot: u8,
-    },
-    StopWorker {
-        slot: u8,
-    },
+    /// Replaces the slot's worker.
+    StartWorker { slot: u8 },
+    /// There is no reply.
+    StopWorker { slot: u8 },
+    /// The front cannot read the audit log, which holds the calls of other launches too.
+    LogEndsMidline,
 }
 
 /// Supervisor to front.
@@ -32,11 +31,8 @@ pub enum FrontReply {
     NotStarted {
         errno: i32,
     },
+    LogEndsMidline(bool),
 }
-
-/// Encodes as `FrontReply` does.
-#[deprecated = "use `FrontReply`"]
-pub type Started = Result<(), i32>;
 
 /// Worker to supervisor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -102,7 +98,7 @@ pub enum SealingFault {
     Locked,
     DotLocked,
     HotJournal,
-    NotADatabase,
+    NotADatabase(OtherFormat),
     Damaged,
     Unreadable,
     KeptChanging,
@@ -113,6 +109,22 @@ pub enum SealingFault {
     BlockedSyscall(i32),
     /// The sealer did not start, or ended without a word.
     Died,
+}
+
+/// What a file seems to be that is no SQLite database.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum OtherFormat {
+    Csv,
+    Sql,
+    Json,
+    Text,
+    Gzip,
+    Zip,
+    Compressed,
+    DuckDb,
+    GitLfs,
+    Log,
+    Unknown,
 }
 
 /// Supervisor to worker or sealer.

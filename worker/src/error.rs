@@ -8,8 +8,10 @@ use shop_sql_wire::{
     call::{Problem, Reply},
     failure::{Code, Failure},
     policy::Policy,
-    supervision::{Part, Refusal, SealingFault},
+    supervision::{OtherFormat, Part, Refusal, SealingFault},
 };
+
+use crate::other_format;
 
 /// Under live hiding the file is attached under this name. Agent SQL may not contain it, and no
 /// message shows it.
@@ -20,9 +22,8 @@ pub const VARIABLE_FUNCTION: &str = "shop_sql_source_variable";
 /// Only masks, row filters and the policy's views may call these. For the agent they do not exist.
 pub const RULE_FUNCTIONS: [&str; 4] = ["pseudonym", "email_domain", "redact", VARIABLE_FUNCTION];
 
-/// What cannot be read, in a copy or in a stand-in schema, uses a missing table or function, named by this and the cause.
+/// A generated column that cannot be computed calls a missing function, named by this and the cause.
 pub const UNREADABLE_PREFIX: &str = "shop_sql_unreadable:";
-pub const DAMAGED: &str = "database disk image is malformed";
 
 /// How SQLite's message starts when the authorizer refuses a read.
 const READ_REFUSED: &str = "access to ";
@@ -55,7 +56,7 @@ pub enum DatabaseFault {
     Locked,
     DotLocked,
     HotJournal,
-    NotADatabase,
+    NotADatabase(OtherFormat),
     Damaged(String),
     Io(String),
     /// The files changed under the read, so its outcome means nothing.
@@ -98,7 +99,7 @@ impl From<rusqlite::Error> for Error {
             {
                 DatabaseFault::Locked.into()
             }
-            ErrorCode::NotADatabase => DatabaseFault::NotADatabase.into(),
+            ErrorCode::NotADatabase => DatabaseFault::NotADatabase(OtherFormat::Unknown).into(),
             ErrorCode::DatabaseCorrupt => DatabaseFault::Damaged(message).into(),
             ErrorCode::SystemIoFailure | ErrorCode::CannotOpen => DatabaseFault::Io(message).into(),
             ErrorCode::OutOfMemory => Self::OutOfMemory,
@@ -125,23 +126,15 @@ impl From<rusqlite::Error> for Error {
                 Some(name) => {
                     Code::PolicyDenied.because(format!("The policy forbids the function {name}().")).into()
                 }
-                None => match unreadable_cause(&message) {
-                    Some(DAMAGED) => DatabaseFault::Damaged(DAMAGED.into()).into(),
-                    Some(cause) => Code::SqlError.because(cause).into(),
-                    None => Code::SqlError.because(message).into(),
-                },
+                None => Code::SqlError.because(unreadable_cause(&message).unwrap_or(&message)).into(),
             },
         }
     }
 }
 
+/// Only a schema's expression gives this message. A query's own call gives "no such function".
 fn unreadable_cause(message: &str) -> Option<&str> {
-    if let Some(call) = message.strip_prefix("unknown function: ") {
-        return call.strip_prefix(UNREADABLE_PREFIX)?.strip_suffix("()");
-    }
-    let missing = message.strip_prefix("no such table: ")?;
-    let (database, cause) = missing.split_once(UNREADABLE_PREFIX)?;
-    (database.is_empty() || database.ends_with('.')).then_some(cause)
+    message.strip_prefix("unknown function: ")?.strip_prefix(UNREADABLE_PREFIX)?.strip_suffix("()")
 }
 
 pub fn is_rule_function(name: &str) -> bool {
@@ -192,7 +185,10 @@ impl Error {
             Self::OutOfMemory => Failure::past_memory_limit(limits),
             Self::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
             Self::RuleFailed { .. } => rule_failed(),
-            Self::CopyFull => Code::ResourceLimit
+            Self::CopyFull if limits.inherited_file_bytes < policy.sealed.max_mib << 20 => Code::ResourceLimit
+    .because(format!("What the policy shows is larger than the {} bytes of RLIMIT_FSIZE (ulimit -f), which the server was started under.", limits.inherited_file_bytes))
+    .hint("No query can work until the server's owner raises that limit. Tell the user so."),
+Self::CopyFull => Code::ResourceLimit
                 .because(format!(
                     "What the policy shows is larger than the {} MiB of sealed.max_mib.",
                     policy.sealed.max_mib
@@ -223,7 +219,7 @@ impl From<SealingFault> for Error {
             SealingFault::Locked => DatabaseFault::Locked.into(),
             SealingFault::DotLocked => DatabaseFault::DotLocked.into(),
             SealingFault::HotJournal => DatabaseFault::HotJournal.into(),
-            SealingFault::NotADatabase => DatabaseFault::NotADatabase.into(),
+            SealingFault::NotADatabase(format) => DatabaseFault::NotADatabase(format).into(),
             SealingFault::Damaged => DatabaseFault::Damaged("the server's log has the cause".into()).into(),
             SealingFault::Unreadable => DatabaseFault::Io("a read failed".into()).into(),
             SealingFault::KeptChanging => DatabaseFault::Changed.into(),
@@ -252,7 +248,7 @@ impl From<&Error> for SealingFault {
             Error::Unavailable(DatabaseFault::Locked) => Self::Locked,
             Error::Unavailable(DatabaseFault::DotLocked) => Self::DotLocked,
             Error::Unavailable(DatabaseFault::HotJournal) => Self::HotJournal,
-            Error::Unavailable(DatabaseFault::NotADatabase) => Self::NotADatabase,
+            Error::Unavailable(DatabaseFault::NotADatabase(format)) => Self::NotADatabase(*format),
             Error::Unavailable(DatabaseFault::Damaged(_)) => Self::Damaged,
             Error::Unavailable(DatabaseFault::Io(_)) => Self::Unreadable,
             Error::Unavailable(DatabaseFault::Changed) => Self::KeptChanging,
@@ -267,7 +263,12 @@ impl From<&Error> for SealingFault {
 
 impl DatabaseFault {
     fn in_words(&self, database: &str) -> Failure {
-        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {}", self.cause_and_cure()))
+        let is_missing =
+            matches!(self, Self::Refused(_, Refusal::Os(libc::ENOENT) | Refusal::FolderWasMissing));
+        let cause = mistake_in_path(database)
+            .filter(|_| is_missing)
+            .map_or_else(|| self.cause_and_cure(), String::from);
+        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {cause}"))
     }
 
     pub fn cause_and_cure(&self) -> String {
@@ -287,9 +288,9 @@ impl DatabaseFault {
                 Its owner must open it once with write access, as with `sqlite3 FILE .tables`. \
                 Do not delete the -journal file."
                 .into(),
-            Self::NotADatabase => "the file is not a SQLite database, or it is encrypted. \
-                Check the path, or serve a decrypted copy. Turso's MVCC files cannot be read either."
-                .into(),
+            Self::NotADatabase(format) => {
+                format!("the file is not a SQLite database{}", other_format::cause_and_cure(*format))
+            }
             Self::Damaged(cause) => {
                 format!(
                     "the file is corrupt ({cause}). Restore it from a backup, or try sqlite3's .recover on a copy."
@@ -298,6 +299,25 @@ impl DatabaseFault {
             Self::Io(cause) => format!("{cause}. Check the file system that holds it."),
             Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
         }
+    }
+}
+
+/// For a path that was meant for a driver or a shell, which would have rewritten it.
+fn mistake_in_path(path: &str) -> Option<&'static str> {
+    let has_part = |is_odd: fn(&str) -> bool| path.split('/').any(is_odd);
+    if has_part(|part| {
+        part.ends_with(':') && part.len() > 2
+            || ["file:", "sqlite:", "jdbc:"].iter().any(|scheme| part.starts_with(scheme))
+    }) {
+        Some(
+            "it does not exist, and looks like a URL. Give the plain path, without sqlite://, file: or ?options, and restart the server.",
+        )
+    } else if has_part(|part| part.starts_with(['$', '"', '\'', ' ']) || part.ends_with(' ')) {
+        Some(
+            "it does not exist, and its path holds a variable, a quote or an outer space that no shell has removed. Give the plain path, and restart the server.",
+        )
+    } else {
+        None
     }
 }
 

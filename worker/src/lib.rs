@@ -15,6 +15,7 @@ mod functions;
 mod key;
 mod last_words;
 mod memory;
+mod other_format;
 mod plan;
 mod replies;
 mod sealer;
@@ -28,5 +29,5 @@ mod tools;
 
 pub use memory::ReportingAllocator;
 pub use sealer::{Complaint, seal};
-pub use serving::{Channels, run, run_with_key};
+pub use serving::{Channels, run};
 pub use settings::{Settings, Source};

@@ -12,6 +12,7 @@ use std::{
         unix::fs::FileExt,
     },
     rc::Rc,
+    sync::Once,
     time::Duration,
 };
 
@@ -30,7 +31,7 @@ use crate::{
     error::{DatabaseFault, Error, Result},
     key,
     last_words::{self, Listener},
-    session::{Opener, Setbacks, lock_patience, write_copy},
+    session::{Opener, Session, Setbacks, lock_patience, write_copy},
     settings::{Settings, Source},
     storage::{Broker, Files, on_one_snapshot, watching_the_clock},
 };
@@ -38,9 +39,11 @@ use crate::{
 /// Each object that cannot be copied as it is costs one more.
 const MAX_ATTEMPTS: usize = 50;
 
-/// What the operator should know of a failure. It can name what is withheld, so the agent never sees it.
+/// What the operator should know. It can name what is withheld, so the agent never sees it.
 pub enum Complaint<'a> {
     Misfit(&'a [Problem]),
+    /// The policy fits, and leaves out this many tables by not naming them.
+    Unnamed(usize),
     Other(String),
 }
 
@@ -59,7 +62,7 @@ pub fn seal(
     let confined =
         descriptors::close_all_except(&own).and_then(|()| profile.confine(last_words::blocked_syscall));
     let outcome = match confined {
-        Ok(confined) => copy(confined, settings, broker, key),
+        Ok(confined) => copy(confined, settings, broker, key, complain),
         Err(cause) => Err(Code::WorkerFailed.because(cause.to_string()).into()),
     };
     let told = broker.tell(&SealerRequest::Finished(outcome.as_ref().copied().map_err(SealingFault::from)));
@@ -80,7 +83,7 @@ fn explain(error: &Error, settings: &Settings, complain: &dyn Fn(Complaint)) {
             Complaint::Other(format!("a rule of {table} fails on some row: {cause}"))
         }
         Error::Unavailable(DatabaseFault::Damaged(cause) | DatabaseFault::Io(cause)) => {
-            Complaint::Other(format!("the sealer cannot read the database: {cause}"))
+            Complaint::Other(format!("the sealer cannot read {}: {cause}", settings.source.name()))
         }
         Error::Failed(failure) => Complaint::Other(format!("the sealer failed: {}", failure.message)),
         // The agent's error says all that there is to say.
@@ -88,24 +91,43 @@ fn explain(error: &Error, settings: &Settings, complain: &dyn Fn(Complaint)) {
     });
 }
 
-fn copy(_: Confined, settings: &Settings, broker: &Broker, key: Option<BorrowedFd>) -> Result<Contents> {
+fn copy(
+    _: Confined,
+    settings: &Settings,
+    broker: &Broker,
+    key: Option<BorrowedFd>,
+    complain: &dyn Fn(Complaint),
+) -> Result<Contents> {
+    let once = Once::new();
+    let on_fit = |session: &Session| {
+        let count = session.unnamed_tables()?;
+        once.call_once(|| complain(Complaint::Unnamed(count)));
+        Ok(broker.tell(&SealerRequest::Fits)?)
+    };
     connection::initialize(&settings.policy, true);
     let opener = Opener::new(settings, key::read(key)?.as_deref());
     let (copy, depends_on_time) = watching_the_clock(|| match settings.source {
-        Source::Sample(bytes) => copy_from(&Files::sample(bytes), &opener, broker),
+        Source::Sample(bytes) => copy_from(&Files::sample(bytes), &opener, broker, &on_fit),
         Source::File(_) => {
             let patience = lock_patience(Duration::from_millis(settings.policy.limits.timeout_ms));
-            on_one_snapshot(broker, patience, None, |snapshot| copy_from(&snapshot.files(), &opener, broker))
+            on_one_snapshot(broker, patience, None, |snapshot| {
+                copy_from(&snapshot.files(), &opener, broker, &on_fit)
+            })
         }
     });
     Ok(Contents { digest: digest(&*copy?)?, depends_on_time })
 }
 
-fn copy_from(files: &Rc<Files>, opener: &Opener, broker: &Broker) -> Result<Rc<File>> {
+fn copy_from(
+    files: &Rc<Files>,
+    opener: &Opener,
+    broker: &Broker,
+    on_fit: &dyn Fn(&Session) -> Result<()>,
+) -> Result<Rc<File>> {
     let mut setbacks = Setbacks::default();
     for _ in 0..MAX_ATTEMPTS {
         let session = opener.for_sealing(Rc::clone(files))?;
-        broker.tell(&SealerRequest::Fits)?;
+        on_fit(&session)?;
         let copy = Rc::new(broker.empty_copy()?);
         if write_copy(&session, Rc::clone(&copy), &mut setbacks)? {
             return Ok(copy);

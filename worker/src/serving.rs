@@ -40,17 +40,8 @@ pub struct Channels {
 }
 
 /// Confines this process, then answers requests until the front hangs up. Returns the exit status.
-pub fn run(settings: &Settings, profile: &Profile, channels: Channels) -> i32 {
-    run_with_key(settings, profile, channels, None)
-}
-
-/// The same, with the key of `pseudonym()`, which a worker needs only where it applies the rules itself.
-pub fn run_with_key(
-    settings: &Settings,
-    profile: &Profile,
-    channels: Channels,
-    key: Option<BorrowedFd>,
-) -> i32 {
+/// A worker gets the key of `pseudonym()` only where it applies the rules itself.
+pub fn run(settings: &Settings, profile: &Profile, channels: Channels, key: Option<BorrowedFd>) -> i32 {
     let Channels { requests, replies, supervisor } = channels;
     let mut own = vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
     own.extend(key.map(|key| key.as_raw_fd()));

@@ -10,7 +10,7 @@ mod tables;
 use serde::Serialize;
 use shop_sql_lexer::names::in_database;
 use shop_sql_policy::{Config, MAIN, Policy};
-use shop_sql_wire::{call::Call, comparison::TwoPlans, replies::to_json};
+use shop_sql_wire::{call::Call, comparison::TwoPlans, json::to_json};
 
 use self::change::{Change, Changes, code};
 use crate::{
@@ -49,13 +49,9 @@ async fn compare(calls: &Calls) -> Result<Report, String> {
     compare_tables(calls, MAIN, [&old.policy, &new.policy], &mut changes, &mut warnings).await?;
     for name in new.policy.databases.keys() {
         // One that is gained is a change of the settings.
-        let (Some(mut before), Some(mut after)) =
-            (old.policy.of_attached(name), new.policy.of_attached(name))
-        else {
+        let (Some(before), Some(after)) = (old.policy.of_attached(name), new.policy.of_attached(name)) else {
             continue;
         };
-        // They can read its tables.
-        (before.queries, after.queries) = (old.policy.queries.clone(), new.policy.queries.clone());
         let mut own = Changes::default();
         compare_tables(calls, name, [&before, &after], &mut own, &mut warnings).await?;
         for change in own.0 {

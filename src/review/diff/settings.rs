@@ -1,4 +1,4 @@
-//! Every key of a policy that is not about one table, as it is in force: with the defaults of its version.
+//! Every key of a policy that is not about one table, as it is in force.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +22,7 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
         database: Database { path: database, description: _ },
         limits,
         sandbox: Sandbox { landlock },
-        access: Access { tables, tools, deny_functions, hiding },
+        access: Access { tables: _, tools, deny_functions, hiding },
         audit: Audit { path: audit_log, key_file: audit_key },
         sealed,
         secrets: Secrets { key_file },
@@ -34,6 +34,7 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
         views: _,
         databases: _,
         attached_as: _,
+        withholds_elsewhere: _,
     } = &new_config.policy;
     let new = &new_config.policy;
 
@@ -47,13 +48,13 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
         }
     };
     choice("version", json!(old.version), json!(version), false, "");
-    choice(
-        "access.tables",
-        json!(old.access.tables),
-        json!(tables),
-        *tables == TableAccess::All,
-        " A table that is added later will be visible.",
-    );
+    let (access_before, access) = (old.table_access(), new.table_access());
+    let effect = match access {
+        TableAccess::All => " Every table is visible, also one that is added later.",
+        _ => " A table is visible if a rule, a view or a named query reads it.",
+    };
+    let widens = access == TableAccess::All || access_before == TableAccess::Listed;
+    choice("access.tables", json!(access_before), json!(access), widens, effect);
     let is_exposed = *hiding == Hiding::Live && old.restricts_data();
     choice(
         "access.hiding",

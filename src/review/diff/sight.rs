@@ -52,7 +52,8 @@ pub fn from_plan(tables: &[TableVerdict]) -> Sight {
 
 /// What each policy states of every table and column that the database has or either policy names.
 pub fn from_texts(policies: [&Policy; 2], stored: &[TableVerdict]) -> [Sight; 2] {
-    policies.map(|policy| {
+    // The old policy may have named more than it lists, which can only make a gain of what is none.
+    [(policies[0], false), (policies[1], true)].map(|(policy, is_new)| {
         let mut sight = from_plan(stored);
         sight.retain(|_, table| !["shadow", "system"].contains(&table.kind.as_str()));
         for name in policies.iter().flat_map(|policy| policy.tables.keys().chain(policy.views.keys())) {
@@ -86,8 +87,12 @@ pub fn from_texts(policies: [&Policy; 2], stored: &[TableVerdict]) -> [Sight; 2]
         });
         for (name, table) in &mut sight {
             let rules = policy.rules_for(name);
-            let is_listed =
-                rules.is_some() || policy.access.tables == TableAccess::All || is_added_by(policy, name);
+            let is_named =
+                is_new && !table.verdict.is_hidden() && policy.table_access() == TableAccess::Named;
+            let is_listed = rules.is_some()
+                || is_named
+                || policy.table_access() == TableAccess::All
+                || is_added_by(policy, name);
             state(table, rules.unwrap_or(&TableRules::default()), is_listed);
         }
         sight

@@ -41,6 +41,7 @@ pub struct Sealing<'a> {
     generation: Generation,
     running: Option<Run>,
     last: Option<Ended>,
+    has_fitted: bool,
     rules_read_the_clock: bool,
     failures_in_a_row: u32,
 }
@@ -63,6 +64,7 @@ impl<'a> Sealing<'a> {
             generation: 0,
             running: None,
             last: None,
+            has_fitted: false,
             rules_read_the_clock: false,
             failures_in_a_row: 0,
         }
@@ -73,8 +75,15 @@ impl<'a> Sealing<'a> {
         self.last.take_if(|last| last.at.elapsed() > FETCHING_TIME);
         self.generation += 1;
         let version = Version::of(self.database).ok().flatten();
-        self.running =
-            Some(Run::start(self.generation, version, self.code, &self.profile, self.key, self.number));
+        self.running = Some(Run::start(
+            self.generation,
+            version,
+            self.code,
+            &self.profile,
+            self.key,
+            self.number,
+            !self.has_fitted,
+        ));
         self.finish_if_gone();
     }
 
@@ -168,6 +177,7 @@ impl<'a> Sealing<'a> {
     pub fn answer_sealer(&mut self) {
         if let Some(run) = &mut self.running {
             run.answer(self.database);
+            self.has_fitted |= run.fits;
         }
         self.finish_if_gone();
     }

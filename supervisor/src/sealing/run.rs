@@ -71,11 +71,12 @@ impl Run {
         profile: &Profile,
         key: Option<&OwnedFd>,
         database: usize,
+        is_first: bool,
     ) -> Self {
         let since_epoch = UNIX_EPOCH.elapsed().unwrap_or_default();
         let start = Start { generation, at: Instant::now(), version, since_epoch };
         let sealer = descriptors::channel().and_then(|(channel, supervisor)| {
-            let handed = SealerDescriptors { supervisor, key: key.map(OwnedFd::as_fd), database };
+            let handed = SealerDescriptors { supervisor, key: key.map(OwnedFd::as_fd), database, is_first };
             Ok(Child { id: process::spawn(c"shop-sql-sealer", || code(profile, handed))?, channel })
         });
         Self {

@@ -52,10 +52,10 @@ impl Scratch {
         format!("{}{suffix}", self.db.display()).into()
     }
 
-    /// The binary, on this database and under `policy`.
+    /// The binary, on this database and under `policy`, as `completed` leaves that.
     pub fn command(&self, policy: &str) -> Command {
         let file = self.root.join("policy.toml");
-        fs::write(&file, format!("version = 1\n{policy}")).unwrap();
+        fs::write(&file, completed(policy)).unwrap();
         let mut command = bare_command(BINARY);
         command.arg("--db").arg(&self.db).arg("--policy").arg(file).current_dir(&self.root);
         command
@@ -93,6 +93,19 @@ impl Scratch {
         };
         files.map(print).collect()
     }
+}
+
+/// A policy that states its version stays as it is. Unless it says otherwise, any other hides live, and shows
+/// every table that it does not hide.
+pub fn completed(policy: &str) -> String {
+    if policy.starts_with("version") {
+        return policy.into();
+    }
+    let unless_stated = |(key, value): (&str, &str)| match policy.contains(&format!("access.{key}")) {
+        true => String::new(),
+        false => format!("access.{key} = '{value}'\n"),
+    };
+    format!("version = 2\n{}{policy}", [("tables", "all"), ("hiding", "live")].map(unless_stated).concat())
 }
 
 pub fn bare_command(program: impl AsRef<Path>) -> Command {

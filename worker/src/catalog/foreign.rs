@@ -20,8 +20,8 @@ use super::{
     structure::{IndexOrigin, StoredIndex, is_built_in, primary_key},
 };
 use crate::{
-    connection::{Author, Connection, SchemaRow, StandInSchema, UNKNOWN_ORDER, text},
-    error::{Result, UNREADABLE_PREFIX},
+    connection::{Author, Connection, SchemaRow, StandInSchema, UNKNOWN_ORDER, text, unreadable_table},
+    error::Result,
 };
 
 impl Connection {
@@ -255,15 +255,11 @@ fn key_terms(index: &StoredIndex) -> String {
     terms.collect::<Vec<_>>().join(", ")
 }
 
-/// A view in its place, which fails and says why.
 fn unreadable(row: &SchemaRow) -> SchemaRow {
-    let cause = format!(
-        "{UNREADABLE_PREFIX}{} is defined in a syntax that only the database's own program knows",
-        row.name
-    );
-    let sql = format!("CREATE VIEW {} AS SELECT * FROM {}", quote(&row.name), quote(&cause));
+    let cause = format!("{} is defined in a syntax that only the database's own program knows", row.name);
+    let sql = unreadable_table(&row.name, Some(&cause));
     SchemaRow {
-        kind: "view".into(),
+        kind: "table".into(),
         table: row.name.clone(),
         root_page: 0,
         sql: Some(sql),

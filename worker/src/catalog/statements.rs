@@ -47,8 +47,9 @@ pub fn names_foreign_collation(row: &SchemaRow) -> bool {
 
 /// SQLite defines none of these, so the program that built an index had its own, which may differ from ours.
 pub fn calls_a_namesake(sql: &str) -> bool {
-    const OURS: [&str; 9] = [
+    const OURS: [&str; 10] = [
         "casefold",
+        "convert_tz",
         "levenshtein",
         "regexp",
         "regexp_extract",

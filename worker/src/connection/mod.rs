@@ -5,12 +5,14 @@ mod joining;
 mod library;
 mod raw;
 mod stand_in_schema;
+mod unreadable;
 mod values;
 
 pub use authorizer::{Author, Authorship};
 pub use library::initialize;
 pub use raw::{Connection, only_reads, text};
 pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER};
+pub use unreadable::unreadable_table;
 pub use values::{Coded, RawValue, RuleStatement, checked};
 
 #[cfg(test)]

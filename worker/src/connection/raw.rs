@@ -16,7 +16,7 @@ use rusqlite::{
     limits::Limit,
     types::ValueRef,
 };
-use shop_sql_wire::policy::Policy;
+use shop_sql_wire::{policy::Policy, supervision::OtherFormat};
 
 use super::{
     authorizer::{Author, Authorizer, Authorship},
@@ -118,6 +118,7 @@ impl Connection {
         policy: &Policy,
     ) -> Result<Self> {
         functions::register(&db)?;
+        super::unreadable::register(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
         let mut connection = Self {
             db,
@@ -333,7 +334,7 @@ fn attach() -> Result<rusqlite::Connection> {
             Err(error) => return Err(unreadable(error.into())),
         }
     }
-    Err(DatabaseFault::NotADatabase.into())
+    Err(DatabaseFault::NotADatabase(OtherFormat::Unknown).into())
 }
 
 /// While the schema is loaded, even a plain SQL error is the file's fault.

@@ -20,7 +20,8 @@ const WRITES: [&str; 4] =
 pub(crate) fn settings() -> Settings {
     let policy = serde_json::json!({
         "version": 1, "database": {}, "audit": {}, "tables": {}, "queries": {}, "sandbox": { "landlock": "required" },
-        "access": { "tables": "all", "tools": ["query_database"], "deny_functions": [] },
+        "access": { "tables": "all", "tools": ["query_database"], "deny_functions": [], "hiding": "live" },
+        "sealed": { "max_age_ms": 0, "max_mib": 9 }, "secrets": {}, "variables": {}, "views": {}, "review": {},
         "limits": { "default_rows": 9, "max_rows": 9, "max_reply_bytes": 999, "max_cell_bytes": 99, "max_sql_bytes": 99,
             "timeout_ms": 9999, "memory_mib": 99, "workers": 1 },
     });

@@ -15,13 +15,23 @@ mod spelling;
 pub mod text;
 mod time;
 mod variance;
+mod zones;
 
 pub use arguments::sql_value;
 pub use for_tools::{EVERY_NTH, NULL_DATE, NULL_DATE_FAILURE};
 pub use patterns::forget_patterns;
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Result, functions::FunctionFlags};
 
 pub fn register(db: &Connection) -> Result<()> {
+    // The agent changes nothing, and SQLite's own would count the rows that the server wrote to hide tables.
+    for counter in ["changes", "last_insert_rowid", "total_changes"] {
+        db.create_scalar_function(
+            counter,
+            0,
+            FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS,
+            |_| Ok(0),
+        )?;
+    }
     compression::register(db)?;
     for_tools::register(db)?;
     math::register(db)?;
@@ -32,7 +42,8 @@ pub fn register(db: &Connection) -> Result<()> {
     series::register(db)?;
     text::register(db)?;
     time::register(db)?;
-    variance::register(db)
+    variance::register(db)?;
+    zones::register(db)
 }
 
 #[cfg(test)]

@@ -94,16 +94,20 @@ enum Piece<'a> {
     Group(usize),
 }
 
-/// The crate's own expansion reads `$1_x` as a group named `1_x`, and drops an unknown group in silence.
+/// The crate's own expansion reads `$1_x` as a group named `1_x`, drops an unknown group in silence, and
+/// takes the `\1` of other dialects for text.
 fn pieces<'a>(regex: &Regex, mut rest: &'a str) -> Result<Vec<Piece<'a>>> {
     let mut pieces = Vec::new();
-    while let Some((before, after)) = rest.split_once('$') {
+    while let Some(at) = rest.find(['$', '\\']) {
+        let (before, mark, after) = (&rest[..at], &rest[at..=at], &rest[at + 1..]);
         let digits = after.bytes().take_while(u8::is_ascii_digit).count();
-        let braced = after.strip_prefix('{').map(|inside| inside.split_once('}').unwrap_or((after, "")));
+        let (opening, closing) = if mark == "$" { ("{", '}') } else { ("g<", '>') };
+        let enclosed =
+            after.strip_prefix(opening).map(|inside| inside.split_once(closing).unwrap_or((after, "")));
         let piece;
-        (piece, rest) = match braced.or((digits > 0).then(|| after.split_at(digits))) {
+        (piece, rest) = match enclosed.or((digits > 0).then(|| after.split_at(digits))) {
             Some((group, rest)) => (Piece::Group(group_number(regex, group)?), rest),
-            None => (Piece::Text("$"), after.strip_prefix('$').unwrap_or(after)),
+            None => (Piece::Text(mark), after.strip_prefix(mark).unwrap_or(after)),
         };
         pieces.extend([Piece::Text(before), piece]);
     }

@@ -48,7 +48,15 @@ pub fn register(db: &Connection, inputs: &RuleInputs) -> Result<()> {
         Ok(text(call, 0).and_then(|address| Some(address.rsplit_once('@')?.1.to_lowercase())))
     })?;
     db.create_scalar_function("redact", 1, FLAGS, |call| {
-        Ok(text(call, 0).map(|text| sensitive::redact(&text)))
+        let is_text = |bytes: &[u8]| {
+            str::from_utf8(bytes)
+                .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !"\t\n\r".contains(c)))
+        };
+        Ok(match call.get_raw(0) {
+            // JSONB, UTF-16 and compressed text could hold anything.
+            ValueRef::Blob(bytes) if !is_text(bytes) => Some("[binary]".into()),
+            _ => text(call, 0).map(|text| sensitive::redact(&text)),
+        })
     })
 }
 

@@ -8,7 +8,10 @@ use jiff::{
 };
 use rusqlite::{Connection, Result};
 
-use super::arguments::{FLAGS, failure, text};
+use super::{
+    arguments::{FLAGS, failure, text},
+    zones::zone,
+};
 
 /// Checking a format writes a time in it, which can be many times as long.
 const MAX_FORMAT_BYTES: usize = 200;
@@ -50,6 +53,13 @@ fn read(written: &str, format: &str) -> std::result::Result<String, jiff::Error>
     let in_full = |time: DateTime| time.strftime("%Y-%m-%d %H:%M:%S%.f").to_string();
     if fields.timestamp().is_some() || fields.offset().is_some() {
         return Ok(in_full(Offset::UTC.to_datetime(fields.to_timestamp()?)));
+    }
+    // Without a date or a known zone there is no time in UTC to give.
+    let named = fields
+        .iana_time_zone()
+        .map(|name| zone(name).ok_or_else(|| jiff::Error::from_args(format_args!("no time zone {name}"))));
+    if let Some(zone) = named.transpose()? {
+        return Ok(in_full(Offset::UTC.to_datetime(zone.to_timestamp(fields.to_datetime()?)?)));
     }
     let has_time = fields.hour().is_some() || fields.minute().is_some() || fields.second().is_some();
     let has_date =

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_wire::policy::{Policy, TableAccess};
+use shop_sql_wire::policy::Policy;
 
 use super::{
     data::{Exposure, Plan},
+    named::Admitted,
     tables, views, virtual_tables,
 };
 use crate::{
@@ -17,13 +18,17 @@ use crate::{
 pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> Result<Plan> {
     let mut plan = Plan::default();
     let mut candidates = Vec::new();
-    let rules = policy.rules_by_table();
+    let (rules, admitted) = (policy.rules_by_table(), Admitted::by(policy, catalog));
     for object in catalog.objects() {
         let own_rules = rules.get(&object.name.to_ascii_lowercase()).copied();
         let reason = match own_rules {
             Some(rules) if rules.hidden => Some("hidden by the policy"),
             _ if object.kind.is_internal() => Some("internal to SQLite, and may hold any table's data"),
-            None if policy.access.tables == TableAccess::Listed => Some("not listed in the policy"),
+            None if !admitted.has(&object.name) && policy.access.tables.is_none() => {
+                plan.unnamed_tables += 1;
+                Some("not named in the policy")
+            }
+            None if !admitted.has(&object.name) => Some("not listed in the policy"),
             _ if connection.is_attached() && has_reserved_name(object) => Some("its name is reserved"),
             _ => None,
         };
@@ -47,7 +52,9 @@ pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> R
     for (table, rules) in of_kind(|kind| *kind == Kind::Table) {
         let owner = owners.iter().find(|owner| rules.is_none() && virtual_tables::may_store_in(owner, table));
         let exposure = match owner {
-            Some(owner) if virtual_tables::may_be_withheld(owner, catalog, policy) => {
+            Some(owner)
+                if virtual_tables::may_be_withheld(owner, catalog, policy, &|name| admitted.has(name)) =>
+            {
                 Exposure::Hidden(format!("may hold the data of {}", owner.name))
             }
             _ => tables::exposure(connection, table, rules)?,

@@ -15,6 +15,8 @@ pub struct Plan {
     shown: Vec<String>,
     /// In lower case, of every table.
     hidden_columns: HashSet<String>,
+    /// How many are hidden only by the default of `access.tables`, which the operator is told.
+    pub unnamed_tables: usize,
 }
 
 #[derive(Debug)]

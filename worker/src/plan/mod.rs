@@ -3,6 +3,7 @@
 
 mod compute;
 mod data;
+mod named;
 mod order;
 mod rebinding;
 mod sql;

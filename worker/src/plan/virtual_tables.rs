@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shop_sql_lexer::sources::sources;
-use shop_sql_wire::policy::{Policy, TableAccess, TableRules};
+use shop_sql_wire::policy::{Policy, TableRules};
 
 use super::{
     data::{Exposure, Plan},
@@ -100,7 +100,7 @@ fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
 }
 
 /// The tables and views that a virtual table reads, or that triggers fill it from. Sorted.
-fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
+pub fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
     let mut names = names_in_arguments(table);
     if matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts")) {
         for trigger in &catalog.triggers {
@@ -145,10 +145,15 @@ pub fn may_store_in(owner: &Object, table: &Object) -> bool {
 }
 
 /// From the policy's words alone, since it is asked before any virtual table is decided.
-pub fn may_be_withheld(owner: &Object, catalog: &Catalog, policy: &Policy) -> bool {
+pub fn may_be_withheld(
+    owner: &Object,
+    catalog: &Catalog,
+    policy: &Policy,
+    is_admitted: &dyn Fn(&str) -> bool,
+) -> bool {
     let has_limits = |name: &str| match policy.rules_for(name) {
         Some(rules) => rules.hidden || rules.reshapes(),
-        None => policy.access.tables == TableAccess::Listed,
+        None => !is_admitted(name),
     };
     let is_plain = |name: &str| catalog.find(name).is_some_and(|source| source.kind == Kind::Table);
     has_limits(&owner.name)

@@ -4,6 +4,11 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
+use super::escapes::Reading;
+
+/// A URL can be inside a URL, inside JSON.
+const MAX_ESCAPINGS: usize = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Found {
     PasswordHash,
@@ -20,7 +25,7 @@ pub enum Found {
 }
 
 impl Found {
-    fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::PasswordHash | Self::Token | Self::LongHex | Self::Random => "[token]",
             Self::Email => "[email]",
@@ -70,10 +75,10 @@ static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
             r"[\p{L}\p{M}\p{N}._%+'&!#$*^~-]+@([\p{L}\p{M}\p{N}-]+\.)+\p{L}{2,}",
             unless_an_image,
         ),
-        form(Found::Account, r"\b[A-Za-z]{2}\d{2}([ -]?[A-Za-z0-9]){11,30}\b", |text| {
+        form(Found::Account, r"\b[A-Za-z]{2}\d{2}([ +-]?[A-Za-z0-9]){11,30}\b", |text| {
             longest_start(text, is_iban)
         }),
-        form(Found::Card, r"\b[2-6]\d{3}([ -]?\d){9,15}\b", |text| longest_start(text, is_card)),
+        form(Found::Card, r"\b[2-6]\d{3}([ +-]?\d){9,15}\b", |text| longest_start(text, is_card)),
         form(Found::NationalId, r"\b\d{3}-\d{2}-\d{4}\b", whole),
         form(Found::Phone, r"\+\(?\d([ ()./\u{a0}-]{0,2}\d){6,14}\b", unless_a_decimal),
         form(Found::Phone, r"(\b\d[ -])?\(\d{1,5}\) ?\d([ .-]?\d){5,10}\b", whole),
@@ -86,6 +91,26 @@ static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
 
 /// What `text` holds and where, from left to right.
 pub fn find(text: &str) -> Vec<(Range<usize>, Found)> {
+    in_every_reading(text, MAX_ESCAPINGS)
+}
+
+/// What only looks like an escape can be the start of a value, so the text is searched as it stands too.
+fn in_every_reading(text: &str, escapings: usize) -> Vec<(Range<usize>, Found)> {
+    let mut all = as_written(text);
+    if let Some(reading) = Reading::of(text).filter(|_| escapings > 0) {
+        let decoded = in_every_reading(&reading.text, escapings - 1).into_iter();
+        all.extend(decoded.map(|(place, found)| (reading.origin_of(place), found)));
+        all.sort_by_key(|(place, found)| (place.start, *found));
+        all.dedup_by(|(next, _), (earlier, _)| {
+            let overlaps = next.start < earlier.end;
+            earlier.end = if overlaps { earlier.end.max(next.end) } else { earlier.end };
+            overlaps
+        });
+    }
+    all
+}
+
+fn as_written(text: &str) -> Vec<(Range<usize>, Found)> {
     // By where each starts.
     let mut all = std::collections::BTreeMap::<usize, (usize, Found)>::new();
     for form in FORMS.iter() {
@@ -109,19 +134,9 @@ pub fn find(text: &str) -> Vec<(Range<usize>, Found)> {
     all.into_iter().map(|(start, (end, found))| (start..end, found)).collect()
 }
 
-pub fn redact(text: &str) -> String {
-    let (mut redacted, mut copied) = (String::new(), 0);
-    for (place, found) in find(text) {
-        redacted += &text[copied..place.start];
-        redacted += found.label();
-        copied = place.end;
-    }
-    redacted + &text[copied..]
-}
-
 /// A match can run on into the next word or number.
 fn longest_start(text: &str, holds: fn(&[u8]) -> bool) -> Option<usize> {
-    let ends = text.match_indices([' ', '-']).map(|(at, _)| at).chain([text.len()]);
+    let ends = text.match_indices([' ', '+', '-']).map(|(at, _)| at).chain([text.len()]);
     ends.rev().find(|&end| holds(&text[..end].bytes().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>()))
 }
 
@@ -199,6 +214,7 @@ fn if_random(text: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sensitive::redact;
 
     #[test]
     fn personal_data_is_replaced_by_labels() {

@@ -143,6 +143,11 @@ impl Session {
         Ok(schema.by_name.get(&name.to_ascii_lowercase()).map(|&at| &schema.tables[at]))
     }
 
+    /// For the operator alone.
+    pub fn unnamed_tables(&self) -> Result<usize> {
+        Ok(self.schema()?.plan.unnamed_tables)
+    }
+
     /// Whether SQL finds anything under this name, listed or not.
     pub fn knows(&self, name: &str) -> Result<bool> {
         Ok(self.visible_table(name)?.is_some() || self.schema()?.catalog.find(name).is_some())

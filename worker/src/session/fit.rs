@@ -47,7 +47,7 @@ pub fn check(session: &Session) -> Result<()> {
             check.report(&["access", "deny_functions"], format!("there is no function {name}.{near}"));
         }
     }
-    for (name, query) in &policy.queries {
+    for (name, query) in policy.queries.iter().filter(|_| policy.attached_as.is_none()) {
         // This connection has no other database, so `CheckPolicy` compiles such a query.
         if sources(&query.sql).iter().any(|source| {
             source.schema.as_ref().is_some_and(|schema| lookup(&policy.databases, schema).is_some())

@@ -48,6 +48,14 @@ const BY_MESSAGE: &[(&str, &str)] = &[
     ),
     ("too long for levenshtein()", "Compare their starts: substr(x, 1, 1000)."),
     ("strptime() can read no time", "Give the year, month and day with % codes: '%d/%m/%Y %H:%M:%S'."),
+    (
+        "knows no time zone",
+        "Give an IANA name such as 'Europe/Paris' or 'UTC', or an offset such as '+02:00'.",
+    ),
+    (
+        "the fraction argument to percentile",
+        "percentile(x, 95) takes 0 to 100, and percentile_cont(x, 0.95) takes 0 to 1.",
+    ),
     ("generate_series(start", "For dates, count days: date('2026-01-01', value || ' days')."),
     (
         "function regexp_replace()",

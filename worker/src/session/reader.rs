@@ -50,11 +50,12 @@ impl<'a> Reader<'a> {
         outcome
     }
 
-    pub fn check_fit(&mut self, deadline: Instant) -> Result<()> {
+    /// Returns how many tables the policy leaves out by not naming them. A sealer tells the operator that itself.
+    pub fn check_fit(&mut self, deadline: Instant) -> Result<usize> {
         match self.settings.policy.seals() && !self.settings.reviewing {
-            true => copies::check_fit(&self.broker, deadline),
+            true => copies::check_fit(&self.broker, deadline).map(|()| 0),
             // Opening a session is the check.
-            false => self.read_database(deadline, |_| Ok(())),
+            false => self.read_database(deadline, |reading| reading.session.unnamed_tables()),
         }
     }
 

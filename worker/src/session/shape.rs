@@ -4,11 +4,14 @@ use shop_sql_lexer::names::quote;
 use shop_sql_wire::review::Verdict;
 
 use crate::{
-    catalog::{Catalog, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
+    catalog::{Affinity, Catalog, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
     connection::{Author, Connection},
     error::{Error, Result, or_sql_error},
     plan::{Entry, enclosed, full_text, query_name},
 };
+
+/// SQLite's limit on the columns of a table or a result, and on the terms of an `ORDER BY`.
+pub const MAX_COLUMNS: usize = 2000;
 
 pub struct Shape {
     pub name: String,
@@ -19,8 +22,8 @@ pub struct Shape {
     pub columns: Vec<ShownColumn>,
     /// What tells rows apart and orders them when nothing else does. It may be withheld. Empty for a view.
     pub key: Vec<SortTerm>,
-    /// The order of a full scan. A virtual table has no key, but left alone an R-Tree's follows its coordinates.
-    pub plain_order: Vec<SortTerm>,
+    /// The stored order could follow something withheld, so rows come in the order of their visible values.
+    pub is_sorted_by_values: bool,
     pub without_rowid: bool,
     /// Some column of the primary key is hidden or masked.
     pub withholds_key: bool,
@@ -78,7 +81,7 @@ impl Shape {
             filter: restriction.and_then(|restriction| restriction.rows.as_deref()).map(enclosed),
             columns: Vec::new(),
             key: Vec::new(),
-            plain_order: Vec::new(),
+            is_sorted_by_values: false,
             without_rowid: has_option("WITHOUT"),
             withholds_key: false,
             indexes: Vec::new(),
@@ -91,7 +94,6 @@ impl Shape {
                 shape.source += " NOT INDEXED";
             }
         }
-        shape.plain_order = if entry.kind == Kind::View { Vec::new() } else { shape.stored_key(&stored) };
         let is_strict = has_option("STRICT");
         let undecodable = catalog.find(&entry.name).and_then(|table| missing_decompressor(table, connection));
         for column in stored {
@@ -112,6 +114,7 @@ impl Shape {
             shown.failure = shown.failure.or_else(|| undecodable.clone());
             shape.columns.push(shown);
         }
+        shape.is_sorted_by_values = restriction.is_some() && (shape.withholds_key || shape.key.is_empty());
         Ok(shape)
     }
 
@@ -173,6 +176,27 @@ impl Shape {
     pub fn shows_index(&self, index: &StoredIndex) -> bool {
         !index.partial
             && index.columns.iter().all(|column| self.position_as_is(column.name.as_deref()).is_some())
+    }
+
+    /// An order that only the values decide, for a query whose results are these columns. Each comes with the SQL for its value.
+    pub fn by_values(&self, results: &[(usize, &str)]) -> Vec<SortTerm> {
+        const PLAIN_TERMS: usize = MAX_COLUMNS / 4;
+        let (plain, rest) = results.split_at(results.len().min(PLAIN_TERMS));
+        let mut terms: Vec<String> =
+            (1..=plain.len()).map(|place| format!("{place} COLLATE BINARY")).collect();
+        // Otherwise a tie of 1 with 1.0 would keep the stored order.
+        let may_tie = |at: usize| {
+            self.key.is_empty() || Affinity::of(&self.columns[at].affinity_type) == Affinity::None
+        };
+        terms
+            .extend(plain.iter().filter(|(at, _)| may_tie(*at)).map(|(_, value)| format!("typeof({value})")));
+        // SQLite limits the number of terms, so further columns share them.
+        for some in rest.chunks(100) {
+            let spelt: Vec<String> =
+                some.iter().map(|(_, value)| format!("typeof({value}), hex({value})")).collect();
+            terms.push(format!("concat_ws(' ', {})", spelt.join(", ")));
+        }
+        terms.into_iter().map(|value| SortTerm { value, descending: false }).collect()
     }
 
     /// The visible rows that meet `conditions`.

@@ -8,6 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shop_sql_wire::supervision::OtherFormat;
+
 use super::{broker::Broker, locks::SharedLock, snapshot::Snapshot};
 use crate::{
     allowance,
@@ -51,7 +53,7 @@ pub fn on_snapshots<T>(
             may_be_half_copied |= is_young;
             // `cp` empties its target first, and an empty file is a valid database.
             if is_young && snapshot.is_empty() {
-                return Err(DatabaseFault::NotADatabase.into());
+                return Err(DatabaseFault::NotADatabase(OtherFormat::Unknown).into());
             }
             Ok(snapshot)
         });
@@ -63,7 +65,12 @@ pub fn on_snapshots<T>(
             }
             // An error can be the work of a torn read as much as a result can.
             snapshots.iter().zip(brokers).try_for_each(|(snapshot, broker)| snapshot.recheck(broker))?;
-            outcome
+            match outcome {
+                Err(Error::Unavailable(DatabaseFault::NotADatabase(_))) => {
+                    Err(DatabaseFault::NotADatabase(snapshots[0].other_format()).into())
+                }
+                other => other,
+            }
         });
         let Err(Error::Unavailable(fault)) = &outcome else { return outcome };
         let worth_waiting = match fault {
@@ -73,7 +80,7 @@ pub fn on_snapshots<T>(
             }
             DatabaseFault::Locked | DatabaseFault::DotLocked => waited < patience,
             DatabaseFault::HotJournal => waited < HOT_JOURNAL_PATIENCE.min(patience),
-            DatabaseFault::NotADatabase | DatabaseFault::Damaged(_) => may_be_half_copied,
+            DatabaseFault::NotADatabase(_) | DatabaseFault::Damaged(_) => may_be_half_copied,
             _ => false,
         };
         if !worth_waiting {

@@ -18,7 +18,7 @@ use std::{
 };
 
 use shop_sql_sandbox::descriptors;
-use shop_sql_wire::supervision::{FileId, Part, Stamp, Status};
+use shop_sql_wire::supervision::{FileId, OtherFormat, Part, Stamp, Status};
 
 use super::{
     broker::{Assumption, Broker},
@@ -29,7 +29,10 @@ use super::{
     newcomers::Newcomers,
     wal_index::{self, WalIndex},
 };
-use crate::error::{DatabaseFault, Result};
+use crate::{
+    error::{DatabaseFault, Result},
+    other_format,
+};
 
 const HEADER_BYTES: usize = 100;
 /// The header byte that is 2 in WAL mode.
@@ -236,6 +239,10 @@ impl Snapshot {
         let (seconds, nanoseconds) =
             status.wal.map_or((0, 0), |wal| wal.changed).max(status.database.changed);
         self.taken.saturating_sub(Duration::new(seconds as u64, nanoseconds as u32)) < JUST_WRITTEN
+    }
+
+    pub fn other_format(&self) -> OtherFormat {
+        other_format::of(&self.state.header)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use shop_sql_wire::{
     call::{Answer, Call, Reply},
     failure::{Code, cut},
+    json::to_json,
     policy::MAX_ATTACHED,
-    replies::to_json,
 };
 
 use super::{
@@ -32,6 +32,8 @@ const PAGING_BYTES: usize = 64;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Listing {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    database: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     total_tables: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -130,13 +132,15 @@ fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Surve
     let left = counts.iter().filter(|&&(number, tables)| number >= first && tables > 0);
     let numbers: Vec<usize> = left.map(|&(number, _)| number).collect();
     let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
-    let warning = failures.into_iter().next().map(|(_, error)| {
-        let cause = match error.into_reply("it", policy) {
-            Reply::Failed(failure) => failure.message,
-            _ => "Its schema no longer fits the policy.".into(),
-        };
+    let causes = failures.into_iter().map(|(name, error)| match error.into_reply(name, policy) {
+        Reply::Failed(failure) if failure.code == Code::DatabaseUnavailable => failure.message,
+        Reply::Failed(failure) => format!("{name}: {}", failure.message),
+        _ => format!("The schema of {name} no longer fits the policy."),
+    });
+    let warning = (!names.is_empty()).then(|| {
+        let causes = causes.collect::<Vec<_>>().join(" ");
         cut(
-            &format!("Left out, as unavailable: {}. {cause}", names.join(", ")),
+            &format!("Left out, as unavailable: {}. {causes}", names.join(", ")),
             policy.limits.max_reply_bytes / 5,
         )
     });
@@ -155,6 +159,7 @@ impl Listing {
         let mut warnings = self.warnings.clone();
         warnings.extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
         Ok(Self {
+            database: self.database.clone().or(part.database),
             total_tables: part.total_tables.and(Some(total)),
             tables: joined(&self.tables, part.tables),
             matches: joined(&self.matches, part.matches),

@@ -6,11 +6,16 @@ use shop_sql_lexer::gate::OneQuery;
 use shop_sql_wire::{
     call::{Answer, MAX_PART_BYTES, Reply},
     failure::Code,
-    replies::to_json,
+    json::to_json,
     streaming::{FORMULAS_ESCAPED, Part, RowFormat, Streamed},
 };
 
-use super::{cells::INTEGER_AS_TEXT, job::Job, row_text::RowText, traps};
+use super::{
+    cells::{INTEGER_AS_TEXT, INVISIBLE},
+    job::Job,
+    row_text::RowText,
+    traps,
+};
 use crate::{error::Result, replies};
 
 /// Leaves room in a part for the row that passes it.
@@ -55,6 +60,7 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
         (text.losses.invalid_text, replaced),
         (text.has_escaped_formulas, FORMULAS_ESCAPED),
         (text.losses.integer_as_text, INTEGER_AS_TEXT),
+        (text.losses.invisible, INVISIBLE),
     ];
     let warnings = warnings
         .into_iter()

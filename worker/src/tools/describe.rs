@@ -6,8 +6,9 @@ use shop_sql_lexer::names::quote;
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
+    json::to_json,
     policy::lookup,
-    replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription, to_json},
+    replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription},
 };
 
 use super::{

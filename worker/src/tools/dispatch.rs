@@ -9,9 +9,9 @@ use serde::Serialize;
 use shop_sql_lexer::gate;
 use shop_sql_wire::{
     call::{Answer, Argument, Call, Problem, Reply, Request},
-    failure::{Code, cut},
+    failure::Code,
+    json::to_json,
     policy::{NamedQuery, ParameterKind, Policy},
-    replies::to_json,
 };
 
 use super::{
@@ -66,7 +66,7 @@ impl<'a> Tools<'a> {
         }
         let route = routing::of(request, policy)?;
         let mut has_sent_rows = false;
-        let work = |job: Job| Ok(job.completed(run(&job, call, policy, read_ahead, &mut has_sent_rows)?));
+        let work = |job: Job| job.answer(|| run(&job, call, policy, read_ahead, &mut has_sent_rows));
         let outcome = match (call, &route) {
             (Call::CheckPolicy, _) => check_policy(databases, asked),
             (
@@ -96,7 +96,7 @@ fn follow(
         Route::One(number) => databases.read(*number, asked, work),
         Route::Join(numbers) => joins::run(databases, numbers, sql, asked, work),
         Route::Every => across::run(databases, asked, &|job, part| {
-            Ok(job.completed(run(&job, part, policy, &mut query::Store::default(), &mut false)?))
+            job.answer(|| run(&job, part, policy, &mut query::Store::default(), &mut false))
         }),
     }
 }
@@ -106,7 +106,7 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     let settings = databases.settings;
     let policy = &settings.policy;
     let fits = || Answer { json: "{}".into(), rows: 0 };
-    let mut outcome = Ok(fits());
+    let (mut outcome, mut unnamed_tables) = (Ok(()), 0);
     let checked: Vec<usize> =
         (0..databases.count()).filter(|&number| settings.of_database(number).policy.needs_check()).collect();
     for &number in checked.iter().filter(|&&number| number > 0 && policy.seals() && !settings.reviewing) {
@@ -117,7 +117,7 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     for number in checked {
         let deadline = if number == 0 || settings.reviewing { asked.deadline } else { for_attached };
         match databases.with_reader(number, |reader| reader.check_fit(deadline)) {
-            Ok(()) => {}
+            Ok(count) => unnamed_tables += count as u64,
             Err(misfit @ Error::Misfit(_)) => return Err(misfit),
             Err(other) => outcome = Err(other),
         }
@@ -137,7 +137,7 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
             return Err(Error::Misfit(vec![Problem::new(&["queries", name, "sql"], failure.message)]));
         }
     }
-    outcome
+    outcome.map(|()| Answer { rows: unnamed_tables, ..fits() })
 }
 
 /// The calls that look at a database itself, and not at a copy.
@@ -174,10 +174,7 @@ fn run(
     read_ahead: &mut query::Store,
     has_sent_rows: &mut bool,
 ) -> Result<Answer> {
-    if !job.request.unknown_arguments.is_empty() {
-        let names = cut(&job.request.unknown_arguments.join(", "), 200);
-        job.warn(format!("This tool has no such argument, so it was ignored: {names}."));
-    }
+    job.request.warnings.iter().for_each(|warning| job.warn(warning.clone()));
     let admit = |sql| gate::admit(sql, job.policy.limits.max_sql_bytes);
     match call {
         Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),

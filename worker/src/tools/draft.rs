@@ -19,11 +19,11 @@ type ColumnName = (String, String);
 pub fn draft(reader: &mut Reader, own: &Policy, deadline: Instant) -> Result<Draft> {
     let mut policy = own.clone();
     (policy.tables, policy.views, policy.queries) = Default::default();
-    (policy.access.tables, policy.access.hiding) = (TableAccess::All, Hiding::Sealed);
+    (policy.access.tables, policy.access.hiding) = (Some(TableAccess::All), Hiding::Sealed);
     policy.access.deny_functions.clear();
     let (mut draft, joins) =
         reader.read_under(policy.clone(), deadline, |reading| everything(reading.session))?;
-    policy.access.tables = TableAccess::Listed;
+    policy.access.tables = Some(TableAccess::Listed);
     loop {
         policy.tables = rules_of(&draft);
         let findings = reader.read_under(policy.clone(), deadline, |reading| reading.session.findings())?;

@@ -13,6 +13,7 @@ use super::{
     databases::{Asked, Databases},
     routing::{self, Route},
 };
+use crate::error::Error;
 
 /// For all of them, so that one which is locked or not yet sealed costs only its part of the hint.
 const TIME: Duration = Duration::from_secs(2);
@@ -55,7 +56,7 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
     let named = routing::database_in(name, policy);
     let unknown = name.split_once('.').filter(|_| named.is_none());
     let table = named.map(|(_, table)| table).or(unknown.map(|(_, table)| table)).unwrap_or(name);
-    let mut found = Vec::new();
+    let (mut found, mut unread) = (Vec::new(), None);
     for number in 0..databases.count() {
         if found.len() == MAX_TABLES || Instant::now() >= asked.deadline {
             break;
@@ -65,7 +66,13 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
             let known = job.session.visible_table(name)?.or(job.session.visible_table(table)?);
             Ok(known.map(|table| typed_in(job.database(), &table.name)))
         });
-        found.extend(own.ok().flatten());
+        match own {
+            Ok(own) => found.extend(own),
+            Err(Error::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
+                unread = Some(failure.message)
+            }
+            Err(_) => {}
+        }
     }
     match (named, unknown) {
         _ if !found.is_empty() => Some(format!("Did you mean {}?", found.join(" or "))),
@@ -73,7 +80,7 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
             databases.read(number, asked, |job| Ok(job.session.hint_for_table(table))).ok()?
         }
         (None, Some((database, _))) => Some(routing::hint_for_database(database, policy)),
-        (None, None) => None,
+        (None, None) => unread.map(|cause| format!("It may be in a database that is unavailable. {cause}")),
     }
 }
 

@@ -1,11 +1,7 @@
 //! `explain_query`.
 
 use shop_sql_lexer::gate::OneQuery;
-use shop_sql_wire::{
-    call::Answer,
-    failure::CUT_MARK,
-    replies::{Plan, to_json},
-};
+use shop_sql_wire::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
 
 use super::{
     fitting::{largest_fit, nothing_fits},

@@ -5,7 +5,7 @@ use std::{fs::File, os::unix::fs::FileExt};
 use shop_sql_wire::{
     call::{Answer, MAX_PART_BYTES, Reply},
     failure::Code,
-    replies::to_json,
+    json::to_json,
     review::CopyCost,
     streaming::Part,
     supervision::SealedCopy,

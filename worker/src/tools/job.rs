@@ -11,10 +11,12 @@ use shop_sql_lexer::{
 use shop_sql_wire::{
     call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::{Code, cut},
+    invisible,
+    json::to_json,
     policy::{MAIN, Policy, lookup},
-    replies::to_json,
 };
 
+use super::cells::INVISIBLE;
 use crate::{
     error::Result,
     replies,
@@ -104,15 +106,32 @@ impl<'a> Job<'a> {
     /// The keys that every reply gets, after a comma. A page lists the warnings itself, after its own.
     fn extra_keys(&self) -> String {
         let warnings = self.warnings.borrow();
-        match self.request.call {
-            Call::Query { .. } | Call::Named { .. } | Call::AllRows { .. } => self.as_of.clone(),
-            _ if warnings.is_empty() => self.as_of.clone(),
-            _ => format!(r#"{},"warnings":{}"#, self.as_of, to_json(&*warnings)),
+        match self.gives_rows() || warnings.is_empty() {
+            true => self.as_of.clone(),
+            false => format!(r#"{},"warnings":{}"#, self.as_of, to_json(&*warnings)),
         }
     }
 
-    /// A tool's answer, with those keys.
-    pub fn completed(&self, mut answer: Answer) -> Answer {
+    fn gives_rows(&self) -> bool {
+        matches!(self.request.call, Call::Query { .. } | Call::Named { .. } | Call::AllRows { .. })
+    }
+
+    /// Whether the answer still fits, once there is a warning of any invisible characters in it.
+    fn fits_with_its_warning(&self, answer: &Answer) -> bool {
+        if self.gives_rows() || !invisible::is_in(&answer.json) {
+            return true;
+        }
+        self.warn(INVISIBLE.into());
+        answer.json.len() <= self.budget()
+    }
+
+    /// What `tool` answers, with those keys.
+    pub fn answer(&self, mut tool: impl FnMut() -> Result<Answer>) -> Result<Answer> {
+        let answer = tool()?;
+        Ok(self.completed(if self.fits_with_its_warning(&answer) { answer } else { tool()? }))
+    }
+
+    fn completed(&self, mut answer: Answer) -> Answer {
         answer.json.insert_str(answer.json.len() - "}".len(), &self.extra_keys());
         answer
     }
@@ -184,6 +203,9 @@ impl<'a> Job<'a> {
 
     /// Gives the front an answer to fall back on, before work that could hang or kill this worker.
     pub fn offer(&self, answer: Answer, patience: Duration) -> Result<()> {
+        if !self.fits_with_its_warning(&answer) {
+            return Ok(());
+        }
         self.reading.recheck()?;
         let mut answer = self.completed(answer);
         if let Role::Part { whole, .. } = self.role {

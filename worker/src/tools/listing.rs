@@ -11,7 +11,8 @@ use shop_sql_lexer::names::quote;
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
-    replies::{DatabaseSchema, ForeignKey, More, SchemaColumn, SchemaTable, TableEntry, TableList, to_json},
+    json::to_json,
+    replies::{DatabaseSchema, ForeignKey, More, SchemaColumn, SchemaTable, TableEntry, TableList},
 };
 
 use super::{

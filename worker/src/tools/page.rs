@@ -4,11 +4,13 @@ use rusqlite::{Row, types::ValueRef};
 use shop_sql_wire::{
     call::Answer,
     failure::Code,
-    replies::{Cell, CompatSummary, PageSummary, to_json},
+    invisible,
+    json::{to_json, write_json},
+    replies::{Cell, CompatSummary, PageSummary},
 };
 
 use super::{
-    cells::{INTEGER_AS_TEXT, Losses, cell},
+    cells::{INTEGER_AS_TEXT, INVISIBLE, Losses, cell},
     fitting::{fullest_page, largest_fit},
     job::Job,
 };
@@ -68,7 +70,7 @@ impl Rows {
         for column in 0..self.width {
             self.json.push(if column == 0 { b'[' } else { b',' });
             let cell = cell(row.get_ref(column)?, limits.max_cell_bytes, &mut losses);
-            serde_json::to_writer(&mut self.json, &cell).expect("writing to memory cannot fail");
+            write_json(&mut self.json, &cell);
         }
         self.json.extend_from_slice(b"],");
         self.ends.push((self.json.len(), losses));
@@ -133,6 +135,7 @@ impl Rows {
                                 cut: all.cut | one.cut,
                                 invalid_text: all.invalid_text | one.invalid_text,
                                 integer_as_text: all.integer_as_text | one.integer_as_text,
+                                invisible: all.invisible | one.invisible,
                             }
                         });
                     let json = str::from_utf8(&self.json[start..self.start_of(from + count)])
@@ -172,6 +175,7 @@ impl Rows {
                 "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes.",
             ),
             (losses.integer_as_text, INTEGER_AS_TEXT),
+            (losses.invisible || invisible::is_in(&self.columns_json), INVISIBLE),
         ];
         let warnings = warnings
             .into_iter()

@@ -4,7 +4,7 @@
 use rusqlite::types::ValueRef;
 use serde_json::Value;
 use shop_sql_lexer::{gate, token::tokens};
-use shop_sql_wire::{call::Answer, findings::Comparison, policy::PolicyTest, replies::to_json};
+use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json, policy::PolicyTest};
 
 use super::{binding::bind, job::Job};
 use crate::error::Result;

@@ -9,7 +9,8 @@ use rusqlite::types::ValueRef;
 use shop_sql_lexer::names::quote;
 use shop_sql_wire::{
     call::Answer,
-    replies::{Cell, ColumnProfile, More, Profile, to_json},
+    json::to_json,
+    replies::{Cell, ColumnProfile, More, Profile},
 };
 
 use super::{

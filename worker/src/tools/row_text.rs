@@ -1,8 +1,8 @@
 //! Rows with whole cells as JSON or CSV, in the spelling that a page has at the terminal.
 
 use rusqlite::{Row, types::ValueRef};
-use serde::Serialize;
 use shop_sql_wire::{
+    json::write_json,
     replies::Cell,
     streaming::{RowFormat, looks_like_a_formula},
 };
@@ -114,8 +114,4 @@ impl RowText {
         }
         self.bytes.push(b'"');
     }
-}
-
-fn write_json(out: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(out, value).expect("writing to memory cannot fail");
 }

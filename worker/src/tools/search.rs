@@ -8,7 +8,8 @@ use shop_sql_lexer::{names::quote, token::tokens};
 use shop_sql_wire::{
     call::{Answer, Reply},
     failure::Code,
-    replies::{Match, Matches, to_json},
+    json::to_json,
+    replies::{Match, Matches},
 };
 
 use super::{

@@ -6,8 +6,9 @@ use shop_sql_lexer::names::{typed, typed_in};
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
+    json::to_json,
     policy::lookup,
-    replies::{More, Summary, to_json},
+    replies::{AboutDatabase, More, Summary},
 };
 
 use super::{
@@ -45,6 +46,7 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
     let parents = Parents::of(job)?;
     let render = |lines: &[String]| {
         to_json(&Summary {
+            database: (offset == 0).then(|| about(job)),
             total_tables: tables.len(),
             tables: lines.into(),
             more: More::after(from + lines.len(), tables.len()),
@@ -73,6 +75,16 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
             .or_else(|| only_its_start().map(|answer| Answer { rows: 1, ..answer }))
             .ok_or_else(|| nothing_fits("table", job.budget()))
     })
+}
+
+fn about(job: &Job) -> AboutDatabase {
+    let path = job.settings.source.name();
+    let short = |text: &str| cut(text, job.policy.limits.max_reply_bytes / 8);
+    AboutDatabase {
+        name: job.database().map(Into::into),
+        file: short(path.rsplit('/').next().unwrap_or_default()),
+        description: job.policy.database.description.as_deref().map(short),
+    }
 }
 
 fn line(job: &Job, table: &Table, parents: &Parents, sampler: &mut Sampler) -> Result<Line> {

@@ -79,6 +79,7 @@ impl<'a> Examiner<'a> {
         };
         Findings {
             has_failing_rule: self.failing.iter().any(has_rule),
+            unnamed_tables: self.plan.unnamed_tables,
             found: self.found,
             sampled: Vec::from_iter(self.sampled),
             failing: Vec::from_iter(self.failing),

@@ -25,7 +25,6 @@ impl Session {
             examiner.view_on_masked(entry)?;
             examiner.unfiltered_child(entry)?;
             examiner.bypassed_view(entry)?;
-            examiner.hidden_key(entry)?;
         }
         examiner.copies_by_triggers();
         examiner.unexpectedly_hidden();

@@ -82,24 +82,6 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    pub fn hidden_key(&mut self, entry: &Entry) -> Result<()> {
-        let Some(restriction) =
-            entry.restriction().filter(|_| entry.kind == Kind::Table && !self.policy.seals())
-        else {
-            return Ok(());
-        };
-        let without_rowid = self.catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT"));
-        let columns = self.session.connection.stored_columns(&entry.name)?;
-        let mut key =
-            columns.iter().filter(|column| column.is_rowid || without_rowid && column.key_position > 0);
-        if let Some(column) = key.find(|column| !restriction.shows_as_is(&column.name)) {
-            let risk = format!("gives its rows in the order of {}, which is withheld", column.name);
-            let cure = "Use access.hiding = \"sealed\", which sorts such a table by what is visible.";
-            self.report(FindingId::OrderedByHiddenKey, Place::table(&entry.name, &[]), risk, cure);
-        }
-        Ok(())
-    }
-
     pub fn unexpectedly_hidden(&mut self) {
         for (name, _) in self.policy.tables.iter().filter(|(_, rules)| !rules.hidden) {
             if let Some(Entry { name, exposure: Exposure::Hidden(reason), .. }) = self.plan.entry(name) {
@@ -114,7 +96,7 @@ impl Examiner<'_> {
         if !self.policy.restricts_data() {
             return;
         }
-        if self.policy.access.tables == TableAccess::All {
+        if self.policy.table_access() == TableAccess::All {
             let risk = "stands for any table that is added later, which would be visible";
             self.report(
                 FindingId::OpenToNew,

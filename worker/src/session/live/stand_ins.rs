@@ -171,5 +171,5 @@ fn needs_gate(
     let is_the_table = |index: &StoredIndex| shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
     let could_show_an_order =
         shape.indexes.iter().any(|index| !shape.shows_index(index) && !is_the_table(index));
-    Ok(could_show_an_order || shape.without_rowid && shape.withholds_key)
+    Ok(could_show_an_order || shape.is_sorted_by_values)
 }

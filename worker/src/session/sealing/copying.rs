@@ -6,18 +6,18 @@
 use std::{collections::HashMap, fs::File, mem, rc::Rc};
 
 use shop_sql_lexer::{names::quote, token::without_comments};
-use shop_sql_wire::replies::to_json;
+use shop_sql_wire::json::to_json;
 
 use super::definition::{COPY, Definition, failing_columns};
 use crate::{
     catalog::{Affinity, Kind, Object, rowid_name, shadow_suffixes},
-    connection::Author,
-    error::{DAMAGED, DatabaseFault, Error, RESERVED_SCHEMA, Result, UNREADABLE_PREFIX, or_sql_error},
+    connection::{Author, unreadable_table},
+    error::{DatabaseFault, Error, RESERVED_SCHEMA, Result, or_sql_error},
     plan::{Entry, Exposure, full_text},
     session::{
         agent::{Schema, Session, Table},
         manifest::MANIFEST,
-        shape::Shape,
+        shape::{MAX_COLUMNS, Shape},
     },
 };
 
@@ -35,6 +35,7 @@ enum Setback {
     NeedsBareTable,
     /// With the cause, which the agent may read.
     Unreadable(String),
+    Damaged,
 }
 
 /// False if the copy is spoilt, and `setbacks` has learnt why.
@@ -57,7 +58,7 @@ pub fn write_copy(session: &Session, copy: Rc<File>, setbacks: &mut Setbacks) ->
         let setback = setbacks.0.get(&entry.name).cloned();
         let next = match (copier.object(entry, setback.as_ref()), setback) {
             (Ok(()), _) => continue,
-            (Err(Error::Unavailable(DatabaseFault::Damaged(_))), _) => Setback::Unreadable(DAMAGED.into()),
+            (Err(Error::Unavailable(DatabaseFault::Damaged(_))), _) => Setback::Damaged,
             (Err(Error::Failed(_)), None) => Setback::NeedsBareTable,
             (Err(Error::Failed(failure)), _) if entry.restriction().is_some() => {
                 return Err(Error::RuleFailed { table: entry.name.clone(), cause: failure.message });
@@ -107,6 +108,10 @@ impl Copier<'_> {
             self.add_unreadable(entry, cause);
             return Ok(());
         }
+        if let Some(Setback::Damaged) = setback {
+            self.statements.push(("table", entry.name.clone(), unreadable_table(&entry.name, None)));
+            return Ok(());
+        }
         // Such as a full-text table with its own program's tokenizer: its rows can still be copied.
         let has_only_rows = setback.is_some() && matches!(entry.exposure, Exposure::Whole);
         match (&entry.exposure, self.schema.catalog.find(&entry.name)) {
@@ -129,9 +134,7 @@ impl Copier<'_> {
 
     /// A query that reads it then fails, where an empty table would give a wrong answer.
     fn add_unreadable(&mut self, entry: &Entry, cause: &str) {
-        let missing = quote(&format!("{UNREADABLE_PREFIX}{cause}"));
-        let sql = format!("CREATE VIEW {} AS SELECT * FROM {missing}", quote(&entry.name));
-        self.statements.push(("view", entry.name.clone(), sql));
+        self.statements.push(("table", entry.name.clone(), unreadable_table(&entry.name, Some(cause))));
     }
 
     /// Whatever has rules becomes a plain table, be it a view or a virtual table.
@@ -187,14 +190,18 @@ impl Copier<'_> {
             return self.run(&format!("INSERT INTO {target} SELECT * FROM {}", shape.source));
         }
         let stored: Vec<_> = shape.columns.iter().map(|column| column.stored.clone()).collect();
-        let rowid = rowid_name(&stored)
-            .filter(|_| entry.restriction().is_none() && !has_own_key && !shape.without_rowid);
+        let rowid = rowid_name(&stored).filter(|_| {
+            entry.restriction().is_none()
+                && !has_own_key
+                && !shape.without_rowid
+                && values.len() < MAX_COLUMNS
+        });
         if let Some(rowid) = rowid {
             // A whole table keeps its rowids, which a query or a full-text table may use.
             let names: Vec<String> = stored.iter().map(|column| quote(&column.name)).collect();
             let select = shape.select(&[&[rowid], &values[..]].concat(), &[], &shape.key);
             self.run(&format!("INSERT INTO {target} ({rowid}, {}) {select}", names.join(", ")))?;
-        } else if shape.withholds_key || shape.key.is_empty() && entry.restriction().is_some() {
+        } else if shape.is_sorted_by_values {
             self.run(&format!("INSERT INTO {target} {}", sorted_by_values(&shape, &values)))?;
         } else {
             self.run(&format!("INSERT INTO {target} {}", shape.select(&values, &[], &shape.key)))?;
@@ -308,15 +315,10 @@ impl Copier<'_> {
     }
 }
 
-/// In an order that only the visible values decide. Ties under NOCASE, or of 1 with 1.0, would keep the stored one.
 fn sorted_by_values(shape: &Shape, values: &[&str]) -> String {
     let names: Vec<String> = (0..values.len()).map(|at| format!("c{at}")).collect();
-    let by_value = names.iter().map(|name| format!("{name} COLLATE BINARY"));
-    let untyped = names
-        .iter()
-        .zip(&shape.columns)
-        .filter(|(_, column)| Affinity::of(&column.affinity_type) == Affinity::None);
-    let order: Vec<String> = by_value.chain(untyped.map(|(name, _)| format!("typeof({name})"))).collect();
+    let results: Vec<(usize, &str)> = names.iter().map(String::as_str).enumerate().collect();
+    let order: Vec<String> = shape.by_values(&results).into_iter().map(|term| term.value).collect();
     // The OFFSET makes SQLite compute each mask once.
     let rows = format!("{} LIMIT -1 OFFSET 0", shape.select(values, &[], &[]));
     format!(

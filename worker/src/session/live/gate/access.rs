@@ -38,7 +38,7 @@ pub struct Access {
     /// For each of the gate's columns, where its query gives it.
     pub slots: Vec<Option<usize>>,
     pub values: Vec<String>,
-    /// Total, apart from a view's, so that no index that SQLite picks can show in it.
+    /// Total, so that no index that SQLite picks can show in it.
     pub order: Vec<SortTerm>,
 }
 
@@ -144,7 +144,24 @@ pub fn choose(shape: &Shape, paths: &[Path], table_rows: f64, demand: &Demand) -
     }
 
     let (slots, values) = selected(shape, demand);
-    let order = seek.as_ref().map_or_else(|| shape.plain_order.clone(), |seek| seek.order(shape, demand));
+    let mut order = seek.as_ref().map(|seek| seek.order(shape, demand)).unwrap_or_default();
+    let last_terms = if shape.is_sorted_by_values {
+        // Rows that agree in every column that the query uses cannot be told apart.
+        let used = (0..shape.columns.len()).filter(|&at| demand.uses(at));
+        shape.by_values(&used.map(|at| (at, shape.columns[at].value.as_str())).collect::<Vec<_>>())
+    } else {
+        let reversed = seek.as_ref().is_some_and(|seek| seek.reversal == Some(true));
+        shape
+            .key
+            .iter()
+            .map(|key| SortTerm { descending: key.descending != reversed, ..key.clone() })
+            .collect()
+    };
+    for term in last_terms {
+        if !order.iter().any(|earlier| earlier.value == term.value) {
+            order.push(term);
+        }
+    }
     let with_service = taken.iter().map(|at| (conditions[*at].clone(), served.contains(at)));
     Choice {
         access: Rc::new(Access { conditions: with_service.collect(), slots, values, order }),
@@ -235,7 +252,7 @@ impl<'a> Seek<'a> {
         }
     }
 
-    /// The demanded order, if it is kept, then the index's as far as it is visible, then the key.
+    /// The demanded order, if it is kept, then the index's as far as it is visible.
     fn order(&self, shape: &Shape, demand: &Demand) -> Vec<SortTerm> {
         let reversed = self.reversal == Some(true);
         let term = |column: usize, collation: &str, descending: bool| SortTerm {
@@ -250,9 +267,7 @@ impl<'a> Seek<'a> {
         }
         let parts = self.path.columns.iter().skip(self.fixed);
         let indexed = parts.map(|part| term(part.column, &part.collation, part.descending != reversed));
-        let key =
-            shape.key.iter().map(|key| SortTerm { descending: key.descending != reversed, ..key.clone() });
-        for next in indexed.chain(key) {
+        for next in indexed {
             if !order.iter().any(|earlier| earlier.value == next.value) {
                 order.push(next);
             }

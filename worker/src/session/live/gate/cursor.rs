@@ -19,7 +19,7 @@ use crate::{
     catalog::Affinity,
     connection::{Coded, RawValue, RuleStatement},
     plan::helper_name,
-    session::shape::Shape,
+    session::shape::{MAX_COLUMNS, Shape},
 };
 
 /// Between calls, so that a repeated look-up compiles nothing anew.
@@ -67,6 +67,10 @@ impl Gate {
     pub fn new(mut shape: Shape, estimated_rows: f64, max_lookup_bytes: usize) -> Self {
         // Only of the first 63 does SQLite say whether a query uses them. The stand-in has the real order.
         shape.columns.sort_by_key(|column| column.failure.is_none());
+        if shape.columns.len() + shape.key.len() > MAX_COLUMNS {
+            // There is no room for the key, so rows are counted as a view's are.
+            (shape.key, shape.is_sorted_by_values) = (Vec::new(), true);
+        }
         Self {
             paths: access::paths(&shape),
             affinities: shape.columns.iter().map(|column| Affinity::of(&column.affinity_type)).collect(),
@@ -101,8 +105,11 @@ impl Gate {
                 column.collation
             ));
         }
+        if self.shape.key.is_empty() {
+            return format!("CREATE TABLE x ({})", columns.join(", "));
+        }
         let key: Vec<String> =
-            (0..self.shape.key.len().max(1)).map(|at| quote(&helper_name(&at.to_string()))).collect();
+            (0..self.shape.key.len()).map(|at| quote(&helper_name(&at.to_string()))).collect();
         columns.extend(key.iter().map(|name| format!("{name} HIDDEN")));
         format!("CREATE TABLE x ({}, PRIMARY KEY ({})) WITHOUT ROWID", columns.join(", "), key.join(", "))
     }
@@ -190,7 +197,7 @@ pub struct Cursor {
     query: Option<Query>,
     /// If the rows come from a lookup table rather than from `query`: those that are left.
     found: Option<(Rc<Lookup>, Range<usize>)>,
-    /// Of the current row in `query`, from 1. It is the key of a view's row.
+    /// Of the current row in `query`, from 1. It is the rowid where there is no key.
     ordinal: i64,
     pub is_at_end: bool,
 }
@@ -330,14 +337,20 @@ impl Cursor {
         Ok(())
     }
 
+    pub fn rowid(&self) -> i64 {
+        match (&self.found, &self.access) {
+            (Some((lookup, rows)), Some(access)) => {
+                lookup.value(rows.start, access.values.len()).as_i64().unwrap_or_default()
+            }
+            _ => self.ordinal,
+        }
+    }
+
     pub fn value(&self, column: usize) -> Coded<ValueRef<'_>> {
         let access = self.access.as_ref().ok_or(ffi::SQLITE_INTERNAL)?;
         match (access.slots.get(column), &self.found, &self.query) {
             (Some(&Some(slot)), Some((lookup, rows)), _) => Ok(lookup.value(rows.start, slot)),
             (Some(&Some(slot)), None, Some(query)) => query.statement.column(slot).read(),
-            // Past the slots is a view's key.
-            (None, Some((lookup, rows)), _) => Ok(lookup.value(rows.start, access.values.len())),
-            (None, None, _) => Ok(ValueRef::Integer(self.ordinal)),
             // SQLite said that it would not use this column. A NULL could be a wrong answer.
             _ => Err(ffi::SQLITE_INTERNAL),
         }

@@ -69,6 +69,7 @@ static MODULE: ffi::sqlite3_module = ffi::sqlite3_module {
     xNext: Some(next),
     xEof: Some(eof),
     xColumn: Some(column),
+    xRowid: Some(rowid),
     // SAFETY: the other fields are a version and optional functions, for which zero means none.
     ..unsafe { std::mem::zeroed() }
 };
@@ -251,6 +252,12 @@ unsafe extern "C" fn next(open: *mut sqlite3_vtab_cursor) -> c_int {
 unsafe extern "C" fn eof(open: *mut sqlite3_vtab_cursor) -> c_int {
     // SAFETY: the cursor is open.
     unsafe { (*open.cast::<Open>()).cursor.is_at_end.into() }
+}
+
+unsafe extern "C" fn rowid(open: *mut sqlite3_vtab_cursor, out: *mut i64) -> c_int {
+    // SAFETY: the cursor is open and on a row, and `out` points to one 64-bit integer.
+    unsafe { out.write((*open.cast::<Open>()).cursor.rowid()) };
+    SQLITE_OK
 }
 
 unsafe extern "C" fn column(

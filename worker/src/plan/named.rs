@@ -1,0 +1,60 @@
+//! The tables that a policy names, which are all that it shows unless `access.tables` is `"all"`.
+
+use std::collections::HashSet;
+
+use shop_sql_lexer::stored::stored_sources;
+use shop_sql_wire::policy::{MAIN, Policy, TableAccess};
+
+use super::virtual_tables::tables_behind;
+use crate::catalog::{Catalog, Kind};
+
+/// By name in lower case.
+pub struct Admitted(Option<HashSet<String>>);
+
+impl Admitted {
+    pub fn by(policy: &Policy, catalog: &Catalog) -> Self {
+        Self(match policy.table_access() {
+            TableAccess::All => None,
+            TableAccess::Named => Some(named(policy, catalog)),
+            TableAccess::Listed => Some(policy.rules_by_table().into_keys().collect()),
+        })
+    }
+
+    pub fn has(&self, table: &str) -> bool {
+        self.0.as_ref().is_none_or(|names| names.contains(&table.to_ascii_lowercase()))
+    }
+}
+
+fn named(policy: &Policy, catalog: &Catalog) -> HashSet<String> {
+    let own = policy.attached_as.as_deref().unwrap_or(MAIN);
+    // A bare name means the rule's own database, but in a named query it always means `main`.
+    let read_by = |sql: &str, bare: &str| -> Vec<String> {
+        let sources = stored_sources(sql).into_iter();
+        let ours =
+            sources.filter(|source| source.schema.as_deref().unwrap_or(bare).eq_ignore_ascii_case(own));
+        ours.map(|source| source.name.into_owned()).collect()
+    };
+    let rules = policy.tables.values().flat_map(|rules| rules.mask.values().chain(&rules.rows));
+    let mut pending: Vec<String> = policy.tables.keys().cloned().collect();
+    pending
+        .extend(rules.chain(policy.views.values().map(|view| &view.sql)).flat_map(|sql| read_by(sql, own)));
+    pending.extend(policy.queries.values().flat_map(|query| read_by(&query.sql, MAIN)));
+
+    let (rules, mut named) = (policy.rules_by_table(), HashSet::new());
+    while let Some(name) = pending.pop().map(|name| name.to_ascii_lowercase()) {
+        let is_hidden = rules.get(&name).is_some_and(|rules| rules.hidden);
+        match catalog.find(&name).filter(|_| named.insert(name) && !is_hidden) {
+            Some(view) if view.kind == Kind::View => {
+                pending.extend(
+                    stored_sources(view.definition()).into_iter().map(|source| source.name.into_owned()),
+                );
+            }
+            // A full-text table is hidden unless its content is shown.
+            Some(table) if matches!(table.kind, Kind::Virtual(_)) => {
+                pending.extend(tables_behind(table, catalog))
+            }
+            _ => {}
+        }
+    }
+    named
+}
