@@ -1,7 +1,7 @@
 //! No text panics the lexer, and what it admits is one statement that it would admit again.
 #![no_main]
 
-use shop_sql_lexer::{dialect, gate, names, token};
+use shop_sql_syntax::{dialect, gate, names, token};
 
 libfuzzer_sys::fuzz_target!(|sql: &str| {
     let mut end = 0;
@@ -13,12 +13,12 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
             assert!(token::tokens(&quoted).map(|token| token.name()).eq([Some(name)]));
         }
     }
-    if let Ok(query) = gate::admit(sql, usize::MAX) {
+    if let Ok(query) = admission::admit(sql, usize::MAX) {
         assert!(token::tokens(query.text()).all(|token| !token.is(";")));
-        assert_eq!(gate::admit(query.text(), usize::MAX).unwrap().text(), query.text());
+        assert_eq!(admission::admit(query.text(), usize::MAX).unwrap().text(), query.text());
     }
     let _ = (
-        gate::check_expression(sql),
+        admission::check_expression(sql),
         dialect::hint_for_syntax(sql, sql.len() / 2),
         dialect::hint_for_name(sql),
     );

@@ -6,9 +6,8 @@ use std::{
 };
 
 use shop_sql_sandbox::profile::Profile;
-use shop_sql_wire::policy::Policy;
 
-use crate::{file::PolicyFile, roles::Role, variables::Variables};
+use crate::{file::PolicyFile, roles::Role, settings::Policy, variables::Variables};
 
 pub struct Config {
     pub policy: Policy,

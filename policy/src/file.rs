@@ -3,10 +3,10 @@
 use std::{fs::File, io::Read, path::PathBuf};
 
 use serde_path_to_error::Segment;
-use shop_sql_wire::{call::Problem, policy::Policy};
+use shop_sql_wire::call::Problem;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use crate::validation;
+use crate::{settings::Policy, validation};
 
 const DEFAULT: &str = include_str!("../default.toml");
 const MAX_BYTES: u64 = 4 << 20;

@@ -1,14 +1,16 @@
-//! The policy: reading its file, the checks that the trusted code relies on, and what each process may do.
+//! The policy: its types, the reading of its file, the checks that the trusted code relies on, and what each process may do.
 //!
-//! This runs before anything is confined, so it words no mistake and reads no SQL. The front does both.
+//! The file is read before anything is confined, so only its structure is checked here. The front checks its SQL and its tools.
 #![forbid(unsafe_code)]
 
 mod config;
 mod file;
 pub mod roles;
+mod settings;
 pub mod validation;
 pub mod variables;
 
 pub use config::{AttachedFile, Config};
 pub use file::{PolicyError, PolicyFile};
-pub use shop_sql_wire::{call::Problem, policy::*};
+pub use settings::*;
+pub use shop_sql_wire::{call::Problem, tool::Tool};

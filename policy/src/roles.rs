@@ -7,7 +7,8 @@ use shop_sql_sandbox::{
     profile::Profile,
     syscall_list::{self, Rule},
 };
-use shop_sql_wire::policy::{LandlockNeed, Policy};
+
+use crate::settings::{LandlockNeed, Policy};
 
 const SUPERVISOR: &str = include_str!("../syscalls/supervisor");
 const SETUP: &str = include_str!("../syscalls/setup");

@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shop_sql_wire::{
-    call::Problem,
-    policy::{Hiding, MAIN, MAX_ATTACHED, Policy, TableRules},
-};
+use shop_sql_wire::call::Problem;
 
-use crate::{roles::MAX_WORKERS, variables};
+use crate::{
+    roles::MAX_WORKERS,
+    settings::{Hiding, MAIN, MAX_ATTACHED, Policy, TableRules},
+    variables,
+};
 
 const MAX_PROBLEMS: usize = 20;
 const MAX_NAME_BYTES: usize = 64;

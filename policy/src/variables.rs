@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_wire::{
-    call::Argument,
-    policy::{Parameter, ParameterKind, Policy},
-};
+use shop_sql_wire::call::Argument;
+
+use crate::settings::{Parameter, ParameterKind, Policy};
 
 pub type Variables = BTreeMap<String, Argument>;
 

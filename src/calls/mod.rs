@@ -19,12 +19,11 @@ use std::{
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, value::to_raw_value};
-use shop_sql_policy::Config;
+use shop_sql_policy::{Config, Tool};
 use shop_sql_wire::{
     call::{Answer, Call, Problem, Request},
     failure::{Code, Failure},
     frame::MAX_FRAME_BYTES,
-    policy::Tool,
     streaming::Part,
 };
 use tokio::sync::watch;

@@ -9,10 +9,10 @@ use std::{
     time::Duration,
 };
 
+use shop_sql_policy::Limits;
 use shop_sql_wire::{
     call::{Answer, Call, Request},
     failure::{Code, Failure},
-    policy::Limits,
     supervision::FIRST_SLOT,
 };
 use tokio::{
@@ -107,7 +107,7 @@ impl Pool {
                 Err(WorkerFault::Unwanted(failure)) => return Err(failure.into()),
                 Err(WorkerFault::Overran) => return Err(timed_out(time).into()),
                 Err(WorkerFault::OutOfMemory) => {
-                    return Err(Failure::past_memory_limit(&self.limits).into());
+                    return Err(self.limits.past_memory().into());
                 }
                 // It died while it was idle, which is not this call's doing.
                 Err(WorkerFault::NotListening) if was_idle => continue,

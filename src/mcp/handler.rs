@@ -12,7 +12,7 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::json;
-use shop_sql_lexer::names::suggestion;
+use shop_sql_syntax::names::suggestion;
 use shop_sql_wire::failure::cut;
 use tokio::time::sleep;
 

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_lexer::{
-    gate,
-    names::suggestion,
-    token::{Kind, tokens, without_final_semicolons},
-};
+use serde_json::Value;
 use shop_sql_policy::{
     NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, TableRules, Tool,
     validation::{self, Problems},
 };
-
-use serde_json::Value;
+use shop_sql_syntax::{
+    admission,
+    names::suggestion,
+    token::{Kind, tokens, without_final_semicolons},
+};
 use shop_sql_wire::failure::Code;
 
 use crate::tools::PAGING_ARGUMENTS;
@@ -37,7 +36,7 @@ pub fn problems(policy: &Policy) -> Problems {
     }
     for (name, view) in &policy.views {
         let key = ["views", name, "sql"];
-        match gate::admit_with_placeholders(&view.sql) {
+        match admission::admit_with_placeholders(&view.sql) {
             Ok(_) => rule(&mut found, policy, &key, without_final_semicolons(&view.sql)),
             Err(failure) => found.add(&key, failure.message),
         }
@@ -89,7 +88,7 @@ fn rules_of_tables(
 }
 
 fn rule(found: &mut Problems, policy: &Policy, key: &[&str], sql: &str) {
-    if let Err(mistake) = gate::check_rule(sql) {
+    if let Err(mistake) = admission::check_rule(sql) {
         return found.add(key, format!("{mistake}."));
     }
     for placeholder in tokens(sql).filter(|token| token.kind == Kind::Placeholder).map(|token| token.text) {
@@ -128,7 +127,7 @@ fn named_query(found: &mut Problems, name: &str, query: &NamedQuery) {
     }
     description(found, &["queries", name, "description"], &query.description);
 
-    let placeholders: Vec<&str> = match gate::admit_with_placeholders(&query.sql) {
+    let placeholders: Vec<&str> = match admission::admit_with_placeholders(&query.sql) {
         Ok(sql) => sql.placeholders().map(|token| token.text).collect(),
         Err(failure) => return found.add(&["queries", name, "sql"], failure.message),
     };

@@ -4,8 +4,8 @@ mod checks;
 mod neighbour;
 
 use sha2::{Digest, Sha256};
-use shop_sql_lexer::names::suggestion;
 use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem};
+use shop_sql_syntax::names::suggestion;
 
 pub use self::neighbour::warning_for_the_owner;
 

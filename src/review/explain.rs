@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use shop_sql_lexer::names::in_database;
-use shop_sql_policy::{Config, roles::Role};
+use shop_sql_policy::{
+    Config, Hiding, LandlockNeed, Limits, Parameter, Policy, Sealed, TableAccess, roles::Role,
+};
+use shop_sql_syntax::names::in_database;
 use shop_sql_wire::{
     call::Call,
-    policy::{Hiding, LandlockNeed, Limits, Parameter, Policy, Sealed, TableAccess},
     review::{Review, TableVerdict, Verdict},
 };
 

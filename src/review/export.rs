@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use shop_sql_wire::{call::Call, failure::Code, policy::MAIN, streaming::Part};
+use shop_sql_policy::MAIN;
+use shop_sql_wire::{call::Call, failure::Code, streaming::Part};
 
 use crate::{
     calls::Calls,

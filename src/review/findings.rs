@@ -1,8 +1,8 @@
 //! A worker's findings, set against what the policy accepts.
 
 use serde::Serialize;
-use shop_sql_lexer::names::in_database;
 use shop_sql_policy::Problem;
+use shop_sql_syntax::names::in_database;
 use shop_sql_wire::{call::Call, findings::Findings};
 
 use crate::{calls::Calls, policy_text};

@@ -1,7 +1,7 @@
 //! `policy init`: writes a worker's draft as a policy file. Names come from the database, so each is
 //! quoted, in comments too.
 
-use shop_sql_lexer::names::{in_database, typed};
+use shop_sql_syntax::names::{in_database, typed};
 use shop_sql_wire::{
     call::Call,
     findings::{Draft, DraftTable},

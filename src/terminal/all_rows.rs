@@ -4,8 +4,8 @@
 use std::{future::pending, io, mem, sync::Mutex};
 
 use serde_json::json;
+use shop_sql_policy::Tool;
 use shop_sql_wire::{
-    policy::Tool,
     replies::Cell,
     streaming::{Part, RowFormat, Streamed},
 };

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, future::pending};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use shop_sql_wire::{failure::Code, policy::Tool, replies::More};
+use shop_sql_policy::Tool;
+use shop_sql_wire::{failure::Code, replies::More};
 
 use super::wording::{for_a_person, in_words};
 use crate::calls::{Calls, Outcome, read_reply};

@@ -1,7 +1,8 @@
 //! `explain`: a query's plan.
 
 use serde_json::json;
-use shop_sql_wire::{policy::Tool, replies::Plan};
+use shop_sql_policy::Tool;
+use shop_sql_wire::replies::Plan;
 
 use super::asking::call;
 use crate::{

@@ -4,11 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::json;
-use shop_sql_lexer::names::in_database;
-use shop_sql_wire::{
-    policy::Tool,
-    replies::{SchemaColumn, TableDescription},
-};
+use shop_sql_policy::Tool;
+use shop_sql_syntax::names::in_database;
+use shop_sql_wire::replies::{SchemaColumn, TableDescription};
 
 use super::asking::{call, remarks, whole};
 use crate::{

@@ -1,8 +1,9 @@
 //! `profile`: what each column of a table holds.
 
 use serde_json::json;
-use shop_sql_lexer::names::in_database;
-use shop_sql_wire::{policy::Tool, replies::Profile};
+use shop_sql_policy::Tool;
+use shop_sql_syntax::names::in_database;
+use shop_sql_wire::replies::Profile;
 
 use super::{asking::pages, values::shown, wording::stored_as};
 use crate::{

@@ -1,9 +1,9 @@
 //! `query`: one page of rows as a table, JSON or CSV.
 
 use serde_json::json;
+use shop_sql_policy::{Limits, Tool};
 use shop_sql_wire::{
     json::to_json,
-    policy::{Limits, Tool},
     replies::{Cell, CompatSummary, Page, PageSummary},
     streaming::{FORMULAS_ESCAPED, looks_like_a_formula},
 };

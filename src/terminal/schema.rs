@@ -1,10 +1,10 @@
 //! `schema`: the tables as the agent sees them.
 
 use serde_json::json;
-use shop_sql_lexer::names::in_database;
-use shop_sql_wire::{
-    policy::Tool,
-    replies::{ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription, TableEntry},
+use shop_sql_policy::Tool;
+use shop_sql_syntax::names::in_database;
+use shop_sql_wire::replies::{
+    ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription, TableEntry,
 };
 
 use super::{

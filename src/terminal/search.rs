@@ -1,11 +1,9 @@
 //! `search`: where a text occurs inside stored values.
 
 use serde_json::json;
-use shop_sql_lexer::names::in_database;
-use shop_sql_wire::{
-    policy::Tool,
-    replies::{Match, Matches, More},
-};
+use shop_sql_policy::Tool;
+use shop_sql_syntax::names::in_database;
+use shop_sql_wire::replies::{Match, Matches, More};
 
 use super::{
     asking::{Warned, pages, remarks},

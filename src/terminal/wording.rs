@@ -1,6 +1,6 @@
 //! What a tool says to an agent, in words for a person who has commands and no tools.
 
-use shop_sql_lexer::gate::OR_USE_PARAMS;
+use shop_sql_syntax::admission::OR_USE_PARAMS;
 use shop_sql_wire::{failure::Failure, replies::Storage};
 
 use crate::output::inert::inert;

@@ -1,11 +1,11 @@
 //! The tools' arguments, and how each is read as hosts really send it.
 
 use serde_json::{Map, Value};
-use shop_sql_lexer::{gate, names::nearest};
+use shop_sql_policy::{Limits, NamedQuery, ParameterKind};
+use shop_sql_syntax::{admission, names::nearest};
 use shop_sql_wire::{
     call::{Argument, Paging},
     failure::{Code, Failure, cut},
-    policy::{Limits, NamedQuery, ParameterKind},
 };
 
 use super::params;
@@ -56,14 +56,14 @@ impl<'a> Given<'a> {
 
     pub fn sql(&self) -> Result<String, Failure> {
         let sql = self.required_text(&SQL)?;
-        gate::admit(&sql, self.limits.max_sql_bytes)?;
+        admission::admit(&sql, self.limits.max_sql_bytes)?;
         Ok(sql)
     }
 
     pub fn sql_and_params(&self) -> Result<(String, Vec<(String, Argument)>), Failure> {
         let sql = self.required_text(&SQL)?;
         let values = self.of(&PARAMS).map(params::read).transpose()?.unwrap_or_default();
-        gate::admit_with_values(&sql, self.limits.max_sql_bytes, &values)?;
+        admission::admit_with_values(&sql, self.limits.max_sql_bytes, &values)?;
         Ok((sql, values))
     }
 

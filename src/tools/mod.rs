@@ -6,8 +6,8 @@ mod params;
 mod reply_schema;
 
 use serde_json::{Value, json};
-use shop_sql_lexer::names::typed;
 use shop_sql_policy::{Config, NamedQuery, Policy, Tool};
+use shop_sql_syntax::names::typed;
 use shop_sql_wire::{
     call::{Call, Request},
     failure::{Failure, cut},

@@ -110,7 +110,7 @@ fn no_function_is_suggested_that_has_another_job_or_that_the_query_does_not_call
 
 #[test]
 fn the_query_that_is_suggested_for_a_pragma_runs() {
-    use shop_sql_lexer::pragma::{DESCRIBING, REPORTING, SETTINGS};
+    use shop_sql_syntax::pragma::{DESCRIBING, REPORTING, SETTINGS};
 
     let scratch = Scratch::shop();
     let mut server = scratch.serve("");

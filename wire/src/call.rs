@@ -8,8 +8,8 @@ use crate::{
     failure::Failure,
     frame::{self, malformed},
     json::is_one_line,
-    policy::Tool,
     streaming::{Part, RowFormat},
+    tool::Tool,
 };
 
 /// Front to worker.

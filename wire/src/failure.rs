@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{invisible, policy::Limits};
+use crate::invisible;
 
 /// Ends every text that had to be shortened.
 pub const CUT_MARK: &str = "… [cut]";
@@ -65,21 +65,6 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// Names the limit that was really met.
-    pub fn past_memory_limit(limits: &Limits) -> Self {
-        let limit = match limits.inherited_memory {
-            None => "the policy's limits.memory_mib",
-            Some(limit) if limit.is_address_space => {
-                "RLIMIT_AS (ulimit -v), which the server was started under"
-            }
-            Some(_) => "RLIMIT_DATA (ulimit -d), which the server was started under",
-        };
-        let mib = limits.memory_bytes() >> 20;
-        Code::ResourceLimit.because(format!("The query needs more than the {mib} MiB of memory allowed. The limit is {limit}.")).hint(
-"Filter or aggregate before sorting, select fewer and shorter columns, or add a LIMIT to the ORDER BY.",
-)
-    }
-
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

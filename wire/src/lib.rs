@@ -1,5 +1,5 @@
-//! What the processes say to each other. Each direction of each channel has its own type, so a
-//! process cannot even express a request that it is not entitled to make.
+//! What crosses a pipe or a socket between the processes. `supervision` holds all that the supervisor reads and
+//! writes. The other modules are for the front and its workers.
 #![forbid(unsafe_code)]
 
 pub mod call;
@@ -9,9 +9,9 @@ pub mod findings;
 pub mod frame;
 pub mod invisible;
 pub mod json;
-pub mod policy;
 pub mod replies;
 pub mod review;
 pub mod streaming;
 pub mod supervision;
+pub mod tool;
 pub mod verification;

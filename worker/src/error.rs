@@ -4,10 +4,10 @@ use std::io;
 
 use nix::errno::Errno;
 use rusqlite::{ErrorCode, ffi};
+use shop_sql_policy::Policy;
 use shop_sql_wire::{
     call::{Problem, Reply},
     failure::{Code, Failure},
-    policy::Policy,
     supervision::{OtherFormat, Part, Refusal, SealingFault},
 };
 
@@ -182,7 +182,7 @@ impl Error {
         let failure = match self {
             Self::Misfit(problems) => return Reply::Misfit(problems),
             Self::Failed(failure) => failure,
-            Self::OutOfMemory => Failure::past_memory_limit(limits),
+            Self::OutOfMemory => limits.past_memory(),
             Self::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
             Self::RuleFailed { .. } => rule_failed(),
             Self::CopyFull if limits.inherited_file_bytes < policy.sealed.max_mib << 20 => Code::ResourceLimit

@@ -6,8 +6,8 @@ use std::{
 };
 
 use nix::{sys::uio::pread, unistd::close};
+use shop_sql_policy::MIN_KEY_BYTES;
 use shop_sql_sandbox::descriptors;
-use shop_sql_wire::policy::MIN_KEY_BYTES;
 
 /// Closes the descriptor: its owner is the supervisor's code, to which this fork never returns.
 pub fn read(key: Option<BorrowedFd>) -> io::Result<Option<Vec<u8>>> {

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use shop_sql_wire::{call::Argument, policy::Policy};
+use shop_sql_policy::Policy;
+use shop_sql_wire::call::Argument;
 
 /// Fixed at the start by the supervisor, so nothing that the front sends can change it.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! One difference between two policies.
 
 use serde::Serialize;
-use shop_sql_lexer::token::{without_comments, without_final_semicolons};
+use shop_sql_syntax::token::{without_comments, without_final_semicolons};
 
 #[derive(Serialize)]
 pub struct Change {

@@ -1,6 +1,6 @@
 //! Proves that one row filter passes no row that another does not, from its `AND`s and `OR`s alone.
 
-use shop_sql_lexer::token::{Kind, Token, tokens, without_final_semicolons};
+use shop_sql_syntax::token::{Kind, Token, tokens, without_final_semicolons};
 
 /// Deeper parentheses are taken as one term.
 const MAX_DEPTH: usize = 50;

@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shop_sql_lexer::{
+use shop_sql_policy::{Policy, lookup};
+use shop_sql_syntax::{
     stored::stored_sources,
     token::{Token, tokens},
 };
-use shop_sql_wire::{
-    policy::{Policy, lookup},
-    review::Verdict,
-};
+use shop_sql_wire::review::Verdict;
 
 use super::{
     condition::{implies, inside_parentheses, is_same_sql},

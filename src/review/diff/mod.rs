@@ -8,8 +8,8 @@ mod sight;
 mod tables;
 
 use serde::Serialize;
-use shop_sql_lexer::names::in_database;
 use shop_sql_policy::{Config, MAIN, Policy};
+use shop_sql_syntax::names::in_database;
 use shop_sql_wire::{call::Call, comparison::TwoPlans, json::to_json};
 
 use self::change::{Change, Changes, code};

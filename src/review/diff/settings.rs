@@ -6,8 +6,10 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use shop_sql_policy::{Config, Hiding, LandlockNeed, Parameter, Policy, TableAccess, lookup};
-use shop_sql_wire::policy::{Access, Audit, Database, Sandbox, Secrets};
+use shop_sql_policy::{
+    Access, Audit, Config, Database, Hiding, LandlockNeed, Parameter, Policy, Sandbox, Secrets, TableAccess,
+    lookup,
+};
 
 use super::{
     change::{Changes, code, sql},

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_wire::{
-    policy::{Policy, TableAccess, TableRules, lookup},
-    review::{TableVerdict, Verdict},
-};
+use shop_sql_policy::{Policy, TableAccess, TableRules, lookup};
+use shop_sql_wire::review::{TableVerdict, Verdict};
 
 /// By name in lower case.
 pub type Sight = BTreeMap<String, Table>;

@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shop_sql_lexer::{
+use shop_sql_policy::{Policy, TableRules, Tool, lookup};
+use shop_sql_syntax::{
     sources::sources,
     token::{Kind, Token, tokens},
 };
-use shop_sql_wire::{
-    comparison::RowCounts,
-    policy::{Policy, TableRules, Tool, lookup},
-    review::Verdict,
-};
+use shop_sql_wire::{comparison::RowCounts, review::Verdict};
 
 use super::{
     change::{Changes, code, sql},

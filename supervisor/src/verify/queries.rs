@@ -7,8 +7,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use shop_sql_policy::Config;
-use shop_sql_wire::{policy::LandlockNeed, verification::Query};
+use shop_sql_policy::{Config, LandlockNeed};
+use shop_sql_wire::verification::Query;
 
 use super::scene::scratch_folder;
 use crate::setup::DATABASE_VARIABLES;

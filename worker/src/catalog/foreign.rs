@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::quote,
     token::{Token, tokens},
 };

@@ -1,6 +1,6 @@
 //! The types that a fork of SQLite allows in a `STRICT` table. Turso encodes the values of most.
 
-use shop_sql_lexer::token::{Token, tokens};
+use shop_sql_syntax::token::{Token, tokens};
 
 use super::{generated::CONSTRAINTS, objects::parenthesized_list};
 use crate::connection::SchemaRow;

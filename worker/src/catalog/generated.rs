@@ -1,6 +1,6 @@
 //! The generated columns of other programs' tables.
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::quote,
     token::{Token, tokens},
 };

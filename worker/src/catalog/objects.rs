@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use shop_sql_lexer::token::{Token, tokens};
+use shop_sql_syntax::token::{Token, tokens};
 
 use crate::{
     connection::{Connection, text},

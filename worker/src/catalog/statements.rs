@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     sources::sources,
     token::{Token, tokens},
 };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::replies::ForeignKey;
 
 use super::objects::{Catalog, Kind, Object};

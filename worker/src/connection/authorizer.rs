@@ -9,7 +9,7 @@ use std::{
 };
 
 use rusqlite::hooks::{AuthAction, AuthContext};
-use shop_sql_wire::policy::Policy;
+use shop_sql_policy::Policy;
 
 use crate::error::{RESERVED_SCHEMA, is_rule_function};
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shop_sql_lexer::names::{quote, typed};
+use shop_sql_syntax::names::{quote, typed};
 use shop_sql_wire::failure::Code;
 
 use super::{

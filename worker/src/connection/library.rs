@@ -10,7 +10,7 @@ use std::{
 };
 
 use rusqlite::{Connection, ffi};
-use shop_sql_wire::policy::Policy;
+use shop_sql_policy::Policy;
 
 use crate::storage::register_vfs;
 

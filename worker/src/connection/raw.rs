@@ -16,7 +16,8 @@ use rusqlite::{
     limits::Limit,
     types::ValueRef,
 };
-use shop_sql_wire::{policy::Policy, supervision::OtherFormat};
+use shop_sql_policy::Policy;
+use shop_sql_wire::supervision::OtherFormat;
 
 use super::{
     authorizer::{Author, Authorizer, Authorship},

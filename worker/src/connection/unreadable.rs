@@ -14,7 +14,7 @@ use rusqlite::{
         Context, CreateVTab, Filters, IndexInfo, Module, VTab, VTabConnection, VTabCursor, VTabKind, dequote,
     },
 };
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 
 const MODULE_NAME: &str = "shop_sql_unreadable";
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_wire::policy::Policy;
+use shop_sql_policy::Policy;
 
 use super::{
     data::{Exposure, Plan},

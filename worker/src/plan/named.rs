@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use shop_sql_lexer::stored::stored_sources;
-use shop_sql_wire::policy::{MAIN, Policy, TableAccess};
+use shop_sql_policy::{MAIN, Policy, TableAccess};
+use shop_sql_syntax::stored::stored_sources;
 
 use super::virtual_tables::tables_behind;
 use crate::catalog::{Catalog, Kind};

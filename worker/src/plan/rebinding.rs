@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use shop_sql_lexer::token::{Kind, Token, tokens};
+use shop_sql_syntax::token::{Kind, Token, tokens};
 
 use super::{
     data::{Plan, Restriction},

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::strictly_quoted,
     sources::sources,
     token::{Kind, rewrite, tokens},

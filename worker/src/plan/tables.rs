@@ -1,9 +1,7 @@
 //! One table's own rules, and the generated columns that must go with what they withhold.
 
-use shop_sql_wire::{
-    policy::{TableRules, lookup},
-    review::Verdict,
-};
+use shop_sql_policy::{TableRules, lookup};
+use shop_sql_wire::review::Verdict;
 
 use super::data::{Exposure, Query, Restriction};
 use crate::{

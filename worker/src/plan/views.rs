@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use shop_sql_lexer::{
-    gate,
+use shop_sql_policy::{Policy, TableRules};
+use shop_sql_syntax::{
+    admission,
     names::quote,
     token::{Token, rewrite, tokens, without_final_semicolons},
 };
-use shop_sql_wire::policy::{Policy, TableRules};
 
 use super::{
     data::{Exposure, Plan, Query},
@@ -99,7 +99,7 @@ fn stored_query(
     {
         return Ok(Err("calls a function that only the policy's rules may".into()));
     }
-    if gate::check_expression(select).is_err() || tokens(column_list).any(|token| token.is(";")) {
+    if admission::check_expression(select).is_err() || tokens(column_list).any(|token| token.is(";")) {
         return Ok(Err("is not valid SQL".into()));
     }
     let Some(qualifiers) = main_qualifiers(select, catalog) else {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_lexer::sources::sources;
-use shop_sql_wire::policy::{Policy, TableRules};
+use shop_sql_policy::{Policy, TableRules};
+use shop_sql_syntax::sources::sources;
 
 use super::{
     data::{Exposure, Plan},

@@ -8,7 +8,8 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use shop_sql_wire::{policy::Policy, replies::Storage};
+use shop_sql_policy::Policy;
+use shop_sql_wire::replies::Storage;
 
 use super::{live::StandIns, manifest};
 use crate::{

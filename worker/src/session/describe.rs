@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use shop_sql_lexer::names::{mentioned, quote};
+use shop_sql_syntax::names::{mentioned, quote};
 use shop_sql_wire::{
     replies::{ForeignKey, Index},
     review::Verdict,

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shop_sql_lexer::{gate, names::suggestion, sources::sources};
-use shop_sql_wire::{
-    call::Problem,
-    policy::{PolicyView, TableRules, lookup},
-};
+use shop_sql_policy::{PolicyView, TableRules, lookup};
+use shop_sql_syntax::{admission, names::suggestion, sources::sources};
+use shop_sql_wire::call::Problem;
 
 use super::{
     agent::{Schema, Session},
@@ -54,7 +52,7 @@ pub fn check(session: &Session) -> Result<()> {
         }) {
             continue;
         }
-        let admitted = gate::admit_with_placeholders(&query.sql).map_err(Error::from);
+        let admitted = admission::admit_with_placeholders(&query.sql).map_err(Error::from);
         let compiled = admitted.and_then(|query| session.prepare(&query).map(drop));
         // Only the copy has a rebuilt table, so only there can a query on it be compiled.
         if compiled.is_ok() || !session.schema()?.plan.needs_rebuilt_table(&query.sql) {

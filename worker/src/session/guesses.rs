@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::quote,
     sources::sources,
     token::{Kind, Token, tokens},

@@ -1,6 +1,6 @@
 //! What to change after an SQL error. Hints are built only from what the agent can see.
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     dialect,
     names::{mistyped_function, nearest, suggestion, typed, typed_in},
     token::{Kind, tokens},

@@ -1,6 +1,6 @@
 //! Says what another program's file needs that this server lacks, and where the data still is.
 
-use shop_sql_lexer::{names::typed, stored::stored_sources};
+use shop_sql_syntax::{names::typed, stored::stored_sources};
 
 use super::{
     agent::{Session, Table},

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shop_sql_wire::policy::Policy;
+use shop_sql_policy::Policy;
 
 use super::{
     agent::{Schema, Session},

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_lexer::token::tokens;
+use shop_sql_syntax::token::tokens;
 
 use super::{agent::Session, shape::Shape};
 use crate::{

@@ -1,8 +1,8 @@
 //! Compiles SQL that came from outside the worker, and words its errors.
 
 use rusqlite::Statement;
-use shop_sql_lexer::{
-    gate::{self, OneQuery},
+use shop_sql_syntax::{
+    admission::{self, OneQuery},
     names::{quote, strictly_quoted},
     token::{Kind, Token, rewrite, tokens},
 };
@@ -26,7 +26,7 @@ impl Session {
 
     /// For a query that a tool built from visible names. It has no more rights than the agent's.
     pub fn prepare_for_tool(&self, sql: &str) -> Result<Statement<'_>> {
-        self.admit(&gate::admit_with_placeholders(sql)?, Error::from)
+        self.admit(&admission::admit_with_placeholders(sql)?, Error::from)
     }
 
     /// The one way in for SQL that is not the session's own.

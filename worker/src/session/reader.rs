@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_wire::policy::Policy;
+use shop_sql_policy::Policy;
 
 use super::{
     agent::Session,

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_lexer::stored::stored_sources;
-use shop_sql_wire::policy::lookup;
+use shop_sql_policy::lookup;
+use shop_sql_syntax::stored::stored_sources;
 
 use super::agent::{Schema, Session};
 use crate::{catalog::Kind, error::Result};

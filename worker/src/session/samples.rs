@@ -7,7 +7,7 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::{quote, typed},
     token::{Kind as TokenKind, Token, rewrite},
 };

@@ -1,6 +1,6 @@
 //! A table or view as the agent sees it, in the pieces from which a gate and a sealer write SQL.
 
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::review::Verdict;
 
 use crate::{

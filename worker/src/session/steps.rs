@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use shop_sql_lexer::gate::OneQuery;
+use shop_sql_syntax::admission::OneQuery;
 
 use super::agent::Session;
 use crate::{

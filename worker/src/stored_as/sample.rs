@@ -1,6 +1,6 @@
 //! One column's name, and some of its values.
 
-use shop_sql_lexer::names::typed;
+use shop_sql_syntax::names::typed;
 use shop_sql_wire::replies::{Storage, StorageKind};
 
 /// What people and programs write where there is no value.

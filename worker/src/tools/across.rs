@@ -7,11 +7,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use shop_sql_policy::MAX_ATTACHED;
 use shop_sql_wire::{
     call::{Answer, Call, Reply},
     failure::{Code, cut},
     json::to_json,
-    policy::MAX_ATTACHED,
 };
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_lexer::gate::OneQuery;
+use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{
     call::{Answer, MAX_PART_BYTES, Reply},
     failure::Code,

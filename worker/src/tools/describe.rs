@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use shop_sql_lexer::names::quote;
+use shop_sql_policy::lookup;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
     json::to_json,
-    policy::lookup,
     replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription},
 };
 

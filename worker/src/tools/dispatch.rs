@@ -6,12 +6,12 @@ use std::{
 };
 
 use serde::Serialize;
-use shop_sql_lexer::gate;
+use shop_sql_policy::{NamedQuery, ParameterKind, Policy};
+use shop_sql_syntax::admission;
 use shop_sql_wire::{
     call::{Answer, Argument, Call, Problem, Reply, Request},
     failure::Code,
     json::to_json,
-    policy::{NamedQuery, ParameterKind, Policy},
 };
 
 use super::{
@@ -128,7 +128,7 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
             routing::of_sql(&named.sql, policy).map_err(Error::from).and_then(|route| match route {
                 Route::One(0) => Ok(fits()),
                 _ => follow(databases, &route, &named.sql, asked, |job| {
-                    job.session.prepare(&gate::admit_with_placeholders(&named.sql)?).map(|_| fits())
+                    job.session.prepare(&admission::admit_with_placeholders(&named.sql)?).map(|_| fits())
                 }),
             });
         if let Err(Error::Failed(failure)) = compiled
@@ -175,7 +175,7 @@ fn run(
     has_sent_rows: &mut bool,
 ) -> Result<Answer> {
     job.request.warnings.iter().for_each(|warning| job.warn(warning.clone()));
-    let admit = |sql| gate::admit(sql, job.policy.limits.max_sql_bytes);
+    let admit = |sql| admission::admit(sql, job.policy.limits.max_sql_bytes);
     match call {
         Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),
         Call::DatabaseSchema { filter, offset } => listing::schema(job, filter.as_deref(), *offset),
@@ -185,14 +185,14 @@ fn run(
         Call::Search { text, table, offset } => search::values(job, text, table.as_deref(), *offset),
         Call::Explain { sql } => explain::plan(job, &admit(sql)?),
         Call::Query { sql, arguments, paging } => {
-            let query = gate::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
+            let query = admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
             query::page(job, &query, arguments, *paging, read_ahead)
         }
         Call::AllRows { sql, format } => all_rows::send(job, &admit(sql)?, *format, has_sent_rows),
         Call::Named { name, arguments, paging } => {
             let named = policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;
-            query::page(job, &gate::admit_with_placeholders(&named.sql)?, arguments, *paging, read_ahead)
+            query::page(job, &admission::admit_with_placeholders(&named.sql)?, arguments, *paging, read_ahead)
         }
         Call::MeasureCopy => export::measure(job),
         Call::Export => export::copy(job),

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use shop_sql_wire::{
-    findings::{Draft, DraftColumn, DraftTable, FindingId, Findings},
-    policy::{Hiding, Policy, TableAccess, TableRules},
-};
+use shop_sql_policy::{Hiding, Policy, TableAccess, TableRules};
+use shop_sql_wire::findings::{Draft, DraftColumn, DraftTable, FindingId, Findings};
 
 use crate::{
     catalog::Kind,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::{typed, typed_in},
     stored::stored_sources,
     token::tokens,

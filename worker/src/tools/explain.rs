@@ -1,6 +1,6 @@
 //! `explain_query`.
 
-use shop_sql_lexer::gate::OneQuery;
+use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
 
 use super::{

@@ -5,15 +5,15 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-use shop_sql_lexer::{
-    gate::OneQuery, names::in_database, sources::Source, stored::stored_sources, token::tokens,
+use shop_sql_policy::{MAIN, Policy, lookup};
+use shop_sql_syntax::{
+    admission::OneQuery, names::in_database, sources::Source, stored::stored_sources, token::tokens,
 };
 use shop_sql_wire::{
     call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::{Code, cut},
     invisible,
     json::to_json,
-    policy::{MAIN, Policy, lookup},
 };
 
 use super::cells::INVISIBLE;

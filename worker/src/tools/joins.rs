@@ -1,6 +1,6 @@
 //! A query across databases.
 
-use shop_sql_lexer::{gate, names::typed_in, stored::stored_sources};
+use shop_sql_syntax::{admission, names::typed_in, stored::stored_sources};
 use shop_sql_wire::failure::Code;
 
 use super::{
@@ -19,7 +19,7 @@ pub fn run<T>(
     asked: Asked,
     mut work: impl FnMut(Job) -> Result<T>,
 ) -> Result<T> {
-    let query = gate::admit_with_placeholders(sql)?;
+    let query = admission::admit_with_placeholders(sql)?;
     let bare = stored_sources(sql).into_iter().filter(|source| source.schema.is_none());
     let mut unclaimed: Vec<String> = bare.map(|source| source.name.into_owned()).collect();
     let mut warnings = Vec::new();

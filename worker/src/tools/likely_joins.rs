@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::replies::ForeignKey;
 
 use super::job::Job;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use caseless::default_case_fold_str as fold;
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
     failure::cut,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use shop_sql_lexer::{
-    gate::OneQuery,
+use shop_sql_syntax::{
+    admission::OneQuery,
     token::{Token, tokens},
 };
 use shop_sql_wire::call::Argument;

@@ -3,14 +3,15 @@
 
 use rusqlite::types::ValueRef;
 use serde_json::Value;
-use shop_sql_lexer::{gate, token::tokens};
-use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json, policy::PolicyTest};
+use shop_sql_policy::PolicyTest;
+use shop_sql_syntax::{admission, token::tokens};
+use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json};
 
 use super::{binding::bind, job::Job};
 use crate::error::Result;
 
 pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
-    let query = gate::admit_with_placeholders(&test.sql)?;
+    let query = admission::admit_with_placeholders(&test.sql)?;
     let mut statement = job.session.prepare(&query)?;
     bind(&mut statement, &Vec::from_iter(job.settings.variables.clone()))?;
     let width = statement.column_count();

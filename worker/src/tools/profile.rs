@@ -6,7 +6,7 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
     json::to_json,

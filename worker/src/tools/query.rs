@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use shop_sql_lexer::gate::OneQuery;
+use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::call::{Answer, Argument, Paging, Reply};
 
 use super::{binding::bind, job::Job, null_dates, page::Rows, traps};

@@ -1,6 +1,6 @@
 //! Foreign keys in words.
 
-use shop_sql_lexer::names::in_database;
+use shop_sql_syntax::names::in_database;
 use shop_sql_wire::replies::ForeignKey;
 
 /// As in `orders.customer_id -> customers.id`, or `c(a, b) -> p(a, b)`.

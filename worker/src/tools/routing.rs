@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_lexer::{
+use shop_sql_policy::Policy;
+use shop_sql_syntax::{
     names::{suggestion, typed},
     stored::stored_sources,
     token::{Kind, tokens},
@@ -10,7 +11,6 @@ use shop_sql_lexer::{
 use shop_sql_wire::{
     call::{Call, Request},
     failure::{Code, Failure, cut},
-    policy::Policy,
 };
 
 use super::job::after_database;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::Row;
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::{call::Answer, replies::Cell};
 
 use super::{cells::short_cell, job::Job};

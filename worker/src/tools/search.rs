@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use caseless::default_case_fold_str;
 use rusqlite::types::ValueRef;
-use shop_sql_lexer::{names::quote, token::tokens};
+use shop_sql_syntax::{names::quote, token::tokens};
 use shop_sql_wire::{
     call::{Answer, Reply},
     failure::Code,

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 
 use super::job::Job;
 use crate::{

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use shop_sql_lexer::names::{typed, typed_in};
+use shop_sql_policy::lookup;
+use shop_sql_syntax::names::{typed, typed_in};
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
     json::to_json,
-    policy::lookup,
     replies::{AboutDatabase, More, Summary},
 };
 

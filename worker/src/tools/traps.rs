@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_lexer::{
-    gate::OneQuery,
+use shop_sql_syntax::{
+    admission::OneQuery,
     names::{typed, typed_in},
     token::{Kind, Token, tokens},
 };

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_wire::{
-    findings::{Finding, FindingId, Findings},
-    policy::Policy,
-};
+use shop_sql_policy::Policy;
+use shop_sql_wire::findings::{Finding, FindingId, Findings};
 
 use crate::{
     catalog::{Catalog, Kind},

@@ -1,6 +1,6 @@
 //! SQL that sees other tables as the agent does, where its author may have meant the real ones.
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::quote,
     sources::sources,
     token::{Kind as TokenKind, Token, tokens},

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use shop_sql_lexer::names::quote;
-use shop_sql_wire::{findings::FindingId, policy::TableAccess, review::Verdict};
+use shop_sql_policy::TableAccess;
+use shop_sql_syntax::names::quote;
+use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     sources::sources,
     token::{Kind as TokenKind, Token, tokens},
 };

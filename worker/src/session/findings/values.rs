@@ -1,7 +1,7 @@
 //! The findings that need the data.
 
 use rusqlite::types::ValueRef;
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::quote,
     token::{Kind as TokenKind, Token, tokens},
 };

@@ -5,12 +5,13 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_lexer::{
+use shop_sql_policy::Policy;
+use shop_sql_syntax::{
     names::quote,
     sources::{Source, sources},
     token::has_row_value_in,
 };
-use shop_sql_wire::{policy::Policy, review::Verdict};
+use shop_sql_wire::review::Verdict;
 
 use super::gate::{self, Gate};
 use crate::{

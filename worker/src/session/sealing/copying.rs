@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, fs::File, mem, rc::Rc};
 
-use shop_sql_lexer::{names::quote, token::without_comments};
+use shop_sql_syntax::{names::quote, token::without_comments};
 use shop_sql_wire::json::to_json;
 
 use super::definition::{COPY, Definition, failing_columns};

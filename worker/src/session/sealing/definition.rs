@@ -1,6 +1,6 @@
 //! The statements that make one table of the copy, and its indexes.
 
-use shop_sql_lexer::{
+use shop_sql_syntax::{
     names::quote,
     token::{Kind, Token, tokens, without_comments},
 };

@@ -5,7 +5,7 @@
 //! against an INTEGER column's 5 the text '05' is equal, while against a plain 5 it is not.
 
 use rusqlite::types::ValueRef;
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 
 use crate::{
     catalog::Affinity,

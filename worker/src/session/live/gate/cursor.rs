@@ -8,7 +8,7 @@ use std::{
 };
 
 use rusqlite::{ffi, types::ValueRef};
-use shop_sql_lexer::names::quote;
+use shop_sql_syntax::names::quote;
 
 use super::{
     access::{self, Access, Choice, Demand, Path, can_be_compared},

@@ -1,8 +1,12 @@
-//! The policy, as every process holds it. Defaults live in `policy/default.toml`, not here.
+//! The keys of a policy, as types. Their defaults are in `policy/default.toml`.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
+use shop_sql_wire::{
+    failure::{Code, Failure},
+    tool::Tool,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -192,6 +196,21 @@ impl Limits {
         self.inherited_memory.map_or(self.memory_mib, |limit| limit.mib) << 20
     }
 
+    /// Names the limit that was really met.
+    pub fn past_memory(&self) -> Failure {
+        let limit = match self.inherited_memory {
+            None => "the policy's limits.memory_mib",
+            Some(limit) if limit.is_address_space => {
+                "RLIMIT_AS (ulimit -v), which the server was started under"
+            }
+            Some(_) => "RLIMIT_DATA (ulimit -d), which the server was started under",
+        };
+        let mib = self.memory_bytes() >> 20;
+        Code::ResourceLimit.because(format!("The query needs more than the {mib} MiB of memory allowed. The limit is {limit}.")).hint(
+"Filter or aggregate before sorting, select fewer and shorter columns, or add a LIMIT to the ORDER BY.",
+)
+    }
+
     /// The page size in force when a call asks for `requested`.
     pub fn page_rows(&self, requested: Option<i64>) -> usize {
         requested.map_or(self.default_rows, |rows| rows.max(1) as usize).min(self.max_rows)
@@ -282,50 +301,6 @@ pub enum TableAccess {
     Named,
     /// Only those under `[tables]`.
     Listed,
-}
-
-/// Makes `Tool`, the list of them all and their names from one list, so that none can be left out.
-macro_rules! tools {
-    ($($tool:ident = $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-        pub enum Tool {
-            $(#[serde(rename = $name)] $tool,)*
-        }
-
-        impl Tool {
-            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$tool),*];
-
-            pub fn name(self) -> &'static str {
-                [$($name),*][self as usize]
-            }
-        }
-    };
-}
-
-tools! {
-    ListTables = "list_tables",
-    DescribeTable = "describe_table",
-    GetDatabaseSchema = "get_database_schema",
-    QueryDatabase = "query_database",
-    ExplainQuery = "explain_query",
-    ProfileTable = "profile_table",
-    SummarizeDatabase = "summarize_database",
-    SearchValues = "search_values",
-}
-
-impl Tool {
-    /// Unless it is given a `database`.
-    pub fn covers_every_database(self) -> bool {
-        matches!(
-            self,
-            Self::ListTables | Self::GetDatabaseSchema | Self::SummarizeDatabase | Self::SearchValues
-        )
-    }
-
-    /// A policy that was written before a later tool may have a named query of its name, which then takes its place.
-    pub fn yields_to_a_query(self) -> bool {
-        matches!(self, Self::SummarizeDatabase | Self::SearchValues)
-    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -2,8 +2,8 @@
 //! trust the front. There is no parser here: SQLite alone decides what is a valid query.
 #![forbid(unsafe_code)]
 
+pub mod admission;
 pub mod dialect;
-pub mod gate;
 pub mod names;
 pub mod pragma;
 pub mod sources;

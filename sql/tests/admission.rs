@@ -1,7 +1,7 @@
 use std::{ffi::CString, ptr};
 
 use rusqlite::{Connection, ffi};
-use shop_sql_lexer::gate::{admit, admit_with_placeholders, check_expression};
+use shop_sql_syntax::admission::{admit, admit_with_placeholders, check_expression};
 use shop_sql_wire::failure::Code;
 
 #[test]
