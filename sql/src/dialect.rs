@@ -48,8 +48,8 @@ const HABITS: &[(&str, &str)] = &[
     ("listagg (|array_agg (|separator", "Use group_concat(x, ', ' ORDER BY y) or json_group_array(x)."),
     ("count_if (|countif (", "Use count(*) FILTER (WHERE condition)."),
     ("within group",
-     "Pass the column first: percentile_cont(x, 0.5), median(x), mode(x), group_concat(x, ',' ORDER BY y). After DESC, pass 1 - p. \
-      SQLite's percentile_disc can pick a lower row than the standard's, which is: \
+     "Pass the column first: percentile_cont(x, 0.5), median(x), mode(x), group_concat(x, ',' ORDER BY y). percentile_cont takes 1 - p in place of DESC. \
+      SQLite's percentile_disc can pick a lower row than the standard's. That is, with max(x) and ORDER BY x DESC for DESC: \
       SELECT min(x) FROM (SELECT x, cume_dist() OVER (ORDER BY x) AS d FROM t WHERE x IS NOT NULL) WHERE d >= 0.9."),
     ("stdev (", "Use stddev(x), which is for a sample."),
     ("std (|stdevp (", "Use stddev_pop(x) for a whole population, or stddev(x) for a sample."),

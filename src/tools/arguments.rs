@@ -119,8 +119,13 @@ impl<'a> Given<'a> {
         let known =
             query.params.keys().map(String::as_str).chain(PAGING_ARGUMENTS.iter().map(|field| field.name));
         // Ignoring a misspelt argument would answer another question, with the default in its place.
-        let left_out: Vec<&str> = known.clone().filter(|&name| !self.values.contains_key(name)).collect();
-        for unknown in self.values.keys().filter(|name| known.clone().all(|known| known != *name)) {
+        let is_given = |name: &str| {
+            self.get(name, query.params.get(name).map_or(ParameterKind::Integer, |own| own.kind)).is_some()
+        };
+        let left_out: Vec<&str> = known.clone().filter(|name| !is_given(name)).collect();
+        for unknown in
+            self.values.keys().filter(|name| is_given(name) && known.clone().all(|known| known != *name))
+        {
             if let Some(meant) = nearest(unknown, left_out.iter().copied()) {
                 let all = known.clone().collect::<Vec<_>>().join(", ");
                 let failure = Code::InvalidArgument

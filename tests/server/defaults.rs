@@ -46,11 +46,14 @@ fn a_policy_shows_the_tables_that_it_names_and_those_that_they_need() {
         "{PEOPLE} CREATE TABLE in_rule (id); CREATE TABLE real_only (id); CREATE TABLE in_view (x); CREATE TABLE deep (x);
          CREATE VIEW inner_view AS SELECT x FROM deep; CREATE VIEW outer_view AS SELECT x FROM main.inner_view;
          CREATE TABLE shadowed (x); CREATE TABLE tested (x); CREATE TABLE behind_hidden (x); CREATE VIEW gone AS SELECT x FROM behind_hidden;
-         CREATE TABLE notes (body); CREATE VIRTUAL TABLE search USING fts5(body, content = notes)"
+         CREATE TABLE notes (body); CREATE VIRTUAL TABLE search USING fts5(body, content = notes);
+         CREATE TRIGGER log AFTER UPDATE ON people BEGIN INSERT INTO other_search VALUES (1); INSERT INTO tested VALUES (old.pin); END;
+         CREATE VIRTUAL TABLE other_search USING fts5(body)"
     ));
     let rules =
         "tables.people.rows = 'id IN (SELECT id FROM in_rule UNION SELECT id FROM unrestricted.real_only)'
         tables.gone.hidden = true
+        tables.other_search = {}
         views.v.sql = 'WITH shadowed AS (SELECT x FROM in_view) SELECT x FROM shadowed'
         queries.q = { description = 'd', sql = 'SELECT * FROM outer_view, search' }
         tests = [{ name = 't', sql = 'SELECT * FROM tested', error = 'SQL_ERROR' }]";
@@ -193,10 +196,12 @@ fn the_summary_names_the_file_on_its_first_page() {
 #[test]
 fn a_file_of_another_kind_is_named_with_its_cure() {
     let scratch = Scratch::new();
-    let utf16: Vec<u8> = "\u{feff}id;näme\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}Имя;Цена\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (bytes, words) in [
         (&b"id,total\n1,5\n"[..], ".import"),
         (&utf16, ".import"),
+        (b"begin,[end]\n1,2\n", ".import"),
+        (b"PGDMP\x01\x0e", "pg_restore"),
         (b"\xef\xbb\xbfPRAGMA foreign_keys=OFF;\nBEGIN", "sqlite3 new.db < FILE"),
         (b"\x1f\x8b\x08\0", "gunzip"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
@@ -285,7 +290,11 @@ fn what_a_host_adds_or_leaves_empty_does_not_fail_a_call() {
     let reply = server.ok("q", json!({ "toolCallId": "c1", "least": "", "text": "", "limit": "" }));
     assert_eq!(reply["rows"], json!([[1, ""]]));
     assert_has(&reply["warnings"], "toolCallId");
-    assert_has(&server.call("q", json!({ "leest": 5 }))["error"]["message"], "Did you mean least?");
+    server.ok("q", json!({ "leest": null }));
+    assert_has(
+        &server.call("q", json!({ "least": "", "leest": 5 }))["error"]["message"],
+        "Did you mean least?",
+    );
     assert_ne!(
         server.ok("search_values", json!({ "text": "Books", "table": "", "offset": "" }))["matches"],
         json!([])
@@ -306,4 +315,5 @@ fn the_hints_for_other_dialects_lead_to_their_numbers() {
     let cure = &greatest[greatest.find("(SELECT").unwrap()..greatest.find(", or min").unwrap()];
     assert_eq!(server.rows(&format!("SELECT {cure} FROM t")), json!([[1], [2], [4], [6], [null]]));
     assert_eq!(server.rows(within[within.find("SELECT").unwrap()..].trim_end_matches('.')), json!([[4]]));
+    assert_has(within, "max(x) and ORDER BY x DESC");
 }

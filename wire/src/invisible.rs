@@ -61,14 +61,23 @@ fn is_ordinary(before: Option<char>, run: &str, after: Option<char>) -> bool {
     let is_selector =
         |character: char| matches!(character as u32, 0x180b..=0x180f | 0xfe00..=0xfe0f | 0xe0100..=0xe011f);
     let is_joiner = |character: char| matches!(character, '\u{34f}' | '\u{200b}'..='\u{200d}' | '\u{2060}');
-    let needs_shaping = [before, after]
-        .into_iter()
-        .flatten()
-        .any(|neighbour| neighbour > '\u{2ff}' || "©®".contains(neighbour));
+    // Emoji and symbols, and for each kind the scripts that use it.
+    let is_symbol =
+        |code: u32| matches!(code, 0xa9 | 0xae | 0x2030..=0x303f | 0x3297 | 0x3299 | 0x1f000..=0x1faff);
+    let is_beside = |is_of_script: fn(u32) -> bool| {
+        [before, after].into_iter().flatten().map(u32::from).any(|code| is_symbol(code) || is_of_script(code))
+    };
+    let may_select = is_beside(
+        |code| matches!(code, 0x1000..=0x109f | 0x1800..=0x18af | 0x3400..=0x9fff | 0xf900..=0xfaff | 0x20000..=0x3ffff),
+    );
+    let may_join = is_beside(
+        |code| matches!(code, 0x590..=0x109f | 0x1780..=0x1cff | 0xfb1d..=0xfdff | 0xfe70..=0xfefc),
+    );
     match run.chars().take(3).collect::<Vec<char>>()[..] {
         _ if run == SOFT_HYPHEN || before == Some(BLACK_FLAG) && FLAGS.iter().any(is_flag) => true,
-        [only] => needs_shaping && (is_selector(only) || is_joiner(only)),
-        [first, second] => needs_shaping && (is_selector(first) || is_joiner(first)) && is_joiner(second),
+        [only] if is_selector(only) => may_select,
+        [only] => may_join && is_joiner(only),
+        [first, second] => may_join && (is_selector(first) || is_joiner(first)) && is_joiner(second),
         _ => false,
     }
 }
@@ -94,6 +103,8 @@ mod tests {
             "😀\u{e0100}\u{e0155}",
             "😀\u{fe0f}\u{fe01}",
             "a\u{fe0f}b",
+            "к\u{fe03}р",
+            "к\u{200c}р",
             "pass\u{200b}word",
             "é\u{200b}\u{200c}\u{200b}",
             "\u{feff}id",

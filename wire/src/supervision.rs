@@ -122,6 +122,7 @@ pub enum OtherFormat {
     Zip,
     Compressed,
     DuckDb,
+    PostgresDump,
     GitLfs,
     Log,
     Unknown,

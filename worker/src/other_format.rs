@@ -2,8 +2,18 @@
 
 use shop_sql_wire::supervision::OtherFormat;
 
-const SQL_OPENINGS: [&str; 9] =
-    ["pragma ", "begin", "create ", "insert ", "drop ", "set ", "use ", "--", "/*"];
+const SQL_OPENINGS: [&str; 10] = [
+    "pragma ",
+    "begin;",
+    "begin transaction",
+    "create table ",
+    "insert into ",
+    "drop table ",
+    "set ",
+    "use ",
+    "--",
+    "/*",
+];
 
 /// `start` holds the file's first bytes, and zeros where it is shorter.
 pub fn of(start: &[u8]) -> OtherFormat {
@@ -17,22 +27,27 @@ pub fn of(start: &[u8]) -> OtherFormat {
             OtherFormat::DuckDb
         }
         [0x37, 0x7f, 0x06, 0x82 | 0x83, ..] => OtherFormat::Log,
-        _ => of_text(start),
+        [b'P', b'G', b'D', b'M', b'P', ..] => OtherFormat::PostgresDump,
+        [0xff, 0xfe, units @ ..] => {
+            let units: Vec<u16> = units.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
+            of_text(&String::from_utf16_lossy(&units))
+        }
+        _ => of_text(&String::from_utf8_lossy(start)),
     }
 }
 
-fn of_text(start: &[u8]) -> OtherFormat {
-    // Without a byte order mark and zeros, ASCII reads the same in UTF-8 and in UTF-16.
-    let plain: Vec<u8> = start.iter().copied().filter(|byte| (1..128).contains(byte)).collect();
-    if plain.is_empty() || plain.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
+fn of_text(start: &str) -> OtherFormat {
+    let text = start.trim_matches(['\0', '\u{feff}']).trim_start().to_ascii_lowercase();
+    if text.is_empty() || text.bytes().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
         return OtherFormat::Unknown;
     }
-    let text = String::from_utf8_lossy(&plain).trim_start().to_ascii_lowercase();
     if text.starts_with("version https://git-lfs") {
         OtherFormat::GitLfs
     } else if SQL_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
         OtherFormat::Sql
-    } else if text.starts_with(['{', '[']) {
+    } else if text.starts_with('{')
+        || text.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+    {
         OtherFormat::Json
     } else if text.contains([',', ';', '\t']) {
         OtherFormat::Csv
@@ -67,6 +82,9 @@ pub fn cause_and_cure(format: OtherFormat) -> &'static str {
         }
         OtherFormat::DuckDb => {
             ": it is a DuckDB or Parquet file. Copy its tables in DuckDB, after `ATTACH 'new.db' (TYPE sqlite)`, and serve new.db."
+        }
+        OtherFormat::PostgresDump => {
+            ": it is a PostgreSQL dump. Restore it there with `pg_restore`, export its tables as CSV, and use sqlite3's .import."
         }
         OtherFormat::GitLfs => ": it is a Git LFS pointer. Fetch the real file with `git lfs pull`.",
         OtherFormat::Log => ": it is a database's write-ahead log. Give the path without -wal.",

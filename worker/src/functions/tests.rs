@@ -141,6 +141,7 @@ fn text_is_taken_apart_and_read() {
         ("convert_tz('2026-07-15', '+0200', '-03')", Some("2026-07-14 19:00:00")),
         ("convert_tz('2026-03-29 02:30:00', 'Europe/Paris', 'UTC')", Some("2026-03-29 01:30:00")),
         ("convert_tz('2026-10-25 02:30:00', 'Europe/Paris', 'Z')", Some("2026-10-25 00:30:00")),
+        ("convert_tz('9999-12-31 23:59:59', 'UTC', 'America/New_York')", Some("9999-12-31 18:59:59")),
         ("convert_tz('15.07.2026', 'UTC', 'UTC')", None),
         ("split_part('a,,b', ',', 3) || split_part('a,b', ',', -2) || split_part('a', ',', 2)", Some("ba")),
         ("split_part('a,b', '', 1)", Some("a,b")),

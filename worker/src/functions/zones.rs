@@ -1,6 +1,7 @@
 //! `convert_tz()`, and the time zones, which are built in because a worker can open no file.
 
 use jiff::{
+    civil::date,
     fmt::{strtime::BrokenDownTime, temporal::Pieces},
     tz::{TimeZone, TimeZoneDatabase},
 };
@@ -51,6 +52,10 @@ fn converted(written: &str, from: &TimeZone, to: &TimeZone) -> Option<String> {
         (None, Some(_)) => pieces.to_time_zone_with(&TimeZoneDatabase::bundled()).ok()??,
         (None, None) => from.clone(),
     };
-    let moment = own.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default())).ok()?;
-    Some(to.to_datetime(moment).strftime("%Y-%m-%d %H:%M:%S").to_string())
+    let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    // A timestamp cannot hold the 9999-12-31 that programs write for "never", so the offsets are those of a month earlier.
+    let near = time.min(date(9999, 12, 1).into());
+    let converted =
+        to.to_datetime(own.to_timestamp(near).ok()?).checked_add(time.duration_since(near)).ok()?;
+    Some(converted.strftime("%Y-%m-%d %H:%M:%S").to_string())
 }

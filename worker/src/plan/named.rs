@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use shop_sql_policy::{MAIN, Policy, TableAccess};
 use shop_sql_syntax::stored::stored_sources;
 
-use super::virtual_tables::tables_behind;
+use super::virtual_tables::names_in_arguments;
 use crate::catalog::{Catalog, Kind};
 
 /// By name in lower case.
@@ -49,9 +49,9 @@ fn named(policy: &Policy, catalog: &Catalog) -> HashSet<String> {
                     stored_sources(view.definition()).into_iter().map(|source| source.name.into_owned()),
                 );
             }
-            // A full-text table is hidden unless its content is shown.
+            // A full-text table is hidden unless its content is shown. Its triggers admit nothing, since they can write any table.
             Some(table) if matches!(table.kind, Kind::Virtual(_)) => {
-                pending.extend(tables_behind(table, catalog))
+                pending.extend(names_in_arguments(table))
             }
             _ => {}
         }

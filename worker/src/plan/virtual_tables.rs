@@ -100,7 +100,7 @@ fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
 }
 
 /// The tables and views that a virtual table reads, or that triggers fill it from. Sorted.
-pub fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
+fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
     let mut names = names_in_arguments(table);
     if matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts")) {
         for trigger in &catalog.triggers {
@@ -116,7 +116,7 @@ pub fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
 }
 
 /// The names in a virtual table's arguments that could be tables which it reads.
-fn names_in_arguments(table: &Object) -> Vec<String> {
+pub fn names_in_arguments(table: &Object) -> Vec<String> {
     // The arguments of a module that stores data are its columns, apart from `content = table`.
     let stores_data = matches!(&table.kind, Kind::Virtual(module) if !shadow_suffixes(module).is_empty());
     let mut names = Vec::new();

@@ -4,10 +4,19 @@ use std::ops::Range;
 
 use unicode_normalization::UnicodeNormalization;
 
-/// Where each script's ten digits start, for those that Unicode does not fold to ASCII.
-const ZEROS: [u32; 6] = [0x660, 0x6f0, 0x966, 0x9e6, 0xe50, 0x1040];
-const ENTITIES: [(&str, char); 5] =
-    [("nbsp", ' '), ("commat", '@'), ("period", '.'), ("plus", '+'), ("amp", '&')];
+const ENTITIES: [(&str, char); 11] = [
+    ("nbsp", ' '),
+    ("thinsp", ' '),
+    ("ensp", ' '),
+    ("emsp", ' '),
+    ("ndash", '-'),
+    ("mdash", '-'),
+    ("hyphen", '-'),
+    ("commat", '@'),
+    ("period", '.'),
+    ("plus", '+'),
+    ("amp", '&'),
+];
 
 /// A text that is made from another.
 #[derive(Default)]
@@ -54,8 +63,9 @@ fn escape(rest: &str) -> Option<(char, usize)> {
         [b'%', ..] => {
             let byte = |at: usize| Some(number(rest.get(3 * at..3 * at + 3)?.strip_prefix('%')?, 16)? as u8);
             let bytes: Vec<u8> = (0..4).map_while(byte).collect();
-            let character = bytes.utf8_chunks().next()?.valid().chars().next()?;
-            Some((character, 3 * character.len_utf8()))
+            // A byte that starts no UTF-8 is Latin-1.
+            let utf8 = bytes.utf8_chunks().next()?.valid().chars().next();
+            Some(utf8.map_or((char::from(bytes[0]), 3), |character| (character, 3 * character.len_utf8())))
         }
         [b'&', ..] => {
             let name = &rest[1..rest.bytes().take(10).position(|byte| byte == b';')?];
@@ -79,9 +89,11 @@ fn plain(character: char) -> Option<char> {
         | '\u{2060}'..='\u{2069}'
         | '\u{feff}' => None,
         '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{30fc}' => Some('-'),
-        _ => ZEROS
-            .iter()
-            .find_map(|zero| char::from_digit((character as u32).checked_sub(*zero)?, 10))
-            .or(Some(character)),
+        // Each script's ten digits stand in a row, from zero.
+        _ if character.is_numeric() && !character.is_ascii() => char::from_digit(
+            ('\0'..character).rev().take_while(|earlier| earlier.is_numeric()).count() as u32 % 10,
+            10,
+        ),
+        _ => Some(character),
     }
 }
