@@ -1,11 +1,23 @@
-//! SQL as text, before SQLite sees it. Runs in the front, and again in the worker, which does not
-//! trust the front. There is no parser here: SQLite alone decides what is a valid query.
+//! Reading SQL: which statements are admitted, how a query is built, and what each name in it refers to.
+//!
+//! It runs only in confined processes, and needs no connection. SQLite alone decides what is a valid query, so
+//! admission and the hints for invalid SQL go by tokens. Whatever asks what valid SQL means goes by a `Tree`.
+
 #![forbid(unsafe_code)]
 
 pub mod admission;
 pub mod dialect;
 pub mod names;
 pub mod pragma;
+mod print;
+mod resolve;
 pub mod sources;
 pub mod stored;
+mod tables;
 pub mod token;
+pub mod tree;
+mod uses;
+
+pub use resolve::{Relation, Schema, Step, Unreadable, no_schema, read, read_trigger};
+pub use tables::{all_names, tables_in, without_main};
+pub use uses::Use;
