@@ -24,7 +24,9 @@ use tokio::runtime;
 use crate::{
     audit::Launch,
     flags::Command,
-    output::{self, diagnostics},
+    output::{
+        diagnostics, {self},
+    },
     session::{Session, Task},
     stream::Stream,
 };

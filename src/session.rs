@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     os::fd::OwnedFd,
     sync::Arc,
 };
@@ -14,8 +16,14 @@ use crate::{
     audit::{AuditLog, Launch},
     calls::Calls,
     flags::Command,
-    mcp::{self, Stdio},
-    output::{self, FAILURE, diagnostics, screen::Screen},
+    mcp::{
+        Stdio, {self},
+    },
+    output::{
+        FAILURE, diagnostics,
+        screen::Screen,
+        {self},
+    },
     policy_text,
     stream::Stream,
     supervisor_link::SupervisorLink,

@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{
+        Read, Write, {self},
+    },
     os::fd::{AsFd, OwnedFd},
 };
 

@@ -5,7 +5,9 @@ use std::{env::consts::ARCH, path::Path};
 use nix::sys::resource::Resource;
 use shop_sql_sandbox::{
     profile::Profile,
-    syscall_list::{self, Rule},
+    syscall_list::{
+        Rule, {self},
+    },
 };
 
 use crate::settings::{LandlockNeed, Policy};

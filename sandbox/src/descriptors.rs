@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::{
-    io::{self, IoSlice, IoSliceMut},
+    io::{
+        IoSlice, IoSliceMut, {self},
+    },
     mem::MaybeUninit,
     os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd},
     sync::atomic::{AtomicBool, Ordering::Relaxed},

@@ -3,7 +3,9 @@
 use std::{
     collections::BTreeMap,
     env::consts::ARCH,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     sync::{OnceLock, atomic::Ordering::Relaxed},
 };
 

@@ -3,7 +3,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::{fd::AsFd, unix::process::parent_id},
     sync::{Arc, Mutex},
     time::SystemTime,

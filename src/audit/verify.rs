@@ -3,15 +3,23 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{
+        BufRead, BufReader, Read, {self},
+    },
     path::{Path, PathBuf},
 };
 
 use super::{
     chain::Chain,
-    lines::{self, Keys, Line},
+    lines::{
+        Keys, Line, {self},
+    },
 };
-use crate::output::{self, FAILURE, SUCCESS, inert::inert, print};
+use crate::output::{
+    FAILURE, SUCCESS,
+    inert::inert,
+    print, {self},
+};
 
 /// Longer than any request that the server reads, with every character escaped.
 const MAX_LINE_BYTES: u64 = 256 << 20;

@@ -41,7 +41,9 @@ use crate::{
     output::{diagnostics, io_cause},
     policy_text,
     supervisor_link::SupervisorLink,
-    tools::{self, Offered},
+    tools::{
+        Offered, {self},
+    },
 };
 
 /// For checking a policy, whose own timeout is meant for the agent's calls.

@@ -19,7 +19,9 @@ use tokio::time::sleep;
 use super::{decoding::Arguments, schemas};
 use crate::{
     calls::{Calls, Outcome},
-    tools::{self, Offered},
+    tools::{
+        Offered, {self},
+    },
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);

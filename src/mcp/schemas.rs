@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{self, JsonObject, ToolAnnotations};
+use rmcp::model::{
+    JsonObject, ToolAnnotations, {self},
+};
 use serde_json::json;
 use shop_sql_policy::{Config, Parameter};
 

@@ -1,6 +1,8 @@
 //! A command's result, a message on stderr, and the exit status.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use super::inert::inert_lines;
 

@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal, Write},
+    io::{
+        IsTerminal, Write, {self},
+    },
     os::fd::OwnedFd,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,

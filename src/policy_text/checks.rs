@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use shop_sql_policy::{
     NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, TableRules, Tool,
-    validation::{self, Problems},
+    validation::{
+        Problems, {self},
+    },
 };
 use shop_sql_syntax::{
     admission,

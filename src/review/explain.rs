@@ -13,7 +13,9 @@ use shop_sql_wire::{
     review::{Review, TableVerdict, Verdict},
 };
 
-use super::findings::{self, Judged};
+use super::findings::{
+    Judged, {self},
+};
 use crate::{
     calls::Calls,
     output::{
@@ -22,7 +24,9 @@ use crate::{
         table::Table,
     },
     policy_text,
-    tools::{self, Offered},
+    tools::{
+        Offered, {self},
+    },
 };
 
 #[derive(Serialize)]

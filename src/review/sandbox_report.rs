@@ -9,7 +9,12 @@ use shop_sql_wire::{
 };
 
 use crate::{
-    output::{self, FAILURE, SUCCESS, inert::inert_lines, table::Table},
+    output::{
+        FAILURE, SUCCESS,
+        inert::inert_lines,
+        table::Table,
+        {self},
+    },
     policy_text,
 };
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use shop_sql_policy::{
     Config, Policy, PolicyFile,
-    variables::{self, Variables},
+    variables::{
+        Variables, {self},
+    },
 };
 
 use crate::{error::StartError, paths};

@@ -5,7 +5,9 @@ use std::{
     ffi::OsString,
     fs,
     os::unix::fs::MetadataExt,
-    path::{self, Path, PathBuf},
+    path::{
+        Path, PathBuf, {self},
+    },
 };
 
 pub const DEFAULT_DATABASE: &str = "shop.db";

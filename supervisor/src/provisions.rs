@@ -9,7 +9,9 @@ use crate::{
     child::Child,
     children::SealerCode,
     database::Database,
-    handing::{self, not_for_it},
+    handing::{
+        not_for_it, {self},
+    },
     sealing::Sealing,
 };
 

@@ -1,7 +1,9 @@
 //! The real supervisor, with children that send what the real ones never would.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     os::fd::{AsFd, AsRawFd, OwnedFd},
     thread::sleep,
     time::Duration,

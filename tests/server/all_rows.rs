@@ -1,7 +1,9 @@
 //! `query --all`.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::{BufRead, BufReader, Read},
     os::unix::fs::FileExt,
     process::Stdio,

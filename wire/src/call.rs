@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     failure::Failure,
-    frame::{self, malformed},
+    frame::{
+        malformed, {self},
+    },
     json::is_one_line,
     streaming::{Part, RowFormat},
     tool::Tool,

@@ -1,6 +1,8 @@
 //! Framing: a 32-bit little-endian length, then bincode. The only module that uses bincode.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 

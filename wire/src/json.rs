@@ -1,6 +1,8 @@
 //! JSON that stays on one line, also for a reader that ends lines where Unicode does.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use serde::Serialize;
 use serde_json::{Serializer, ser::Formatter};

@@ -7,23 +7,18 @@
 //! Each layer uses only those before it: `error`, `storage`, `connection`, `catalog`, `plan`,
 //! `session`, `tools`.
 
-mod allowance;
-mod catalog;
-mod connection;
-mod error;
-mod functions;
+mod failure;
 mod key;
 mod last_words;
 mod memory;
-mod other_format;
 mod plan;
 mod replies;
+mod rule_functions;
 mod sealer;
 mod sensitive;
 mod serving;
 mod session;
 mod settings;
-mod storage;
 mod stored_as;
 mod tools;
 

@@ -16,6 +16,11 @@ use std::{
     time::Duration,
 };
 
+use shop_sql_engine::{
+    connection,
+    error::{DatabaseFault, Error, Result},
+    storage::{Broker, Files, on_one_snapshot, watching_the_clock},
+};
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, Profile},
@@ -27,13 +32,12 @@ use shop_sql_wire::{
 };
 
 use crate::{
-    connection,
-    error::{DatabaseFault, Error, Result},
     key,
-    last_words::{self, Listener},
+    last_words::{
+        Listener, {self},
+    },
     session::{Opener, Session, Setbacks, lock_patience, write_copy},
     settings::{Settings, Source},
-    storage::{Broker, Files, on_one_snapshot, watching_the_clock},
 };
 
 /// Each object that cannot be copied as it is costs one more.
@@ -104,7 +108,7 @@ fn copy(
         once.call_once(|| complain(Complaint::Unnamed(count)));
         Ok(broker.tell(&SealerRequest::Fits)?)
     };
-    connection::initialize(&settings.policy, true);
+    connection::initialize(settings.policy.limits.memory_bytes(), true);
     let opener = Opener::new(settings, key::read(key)?.as_deref());
     let (copy, depends_on_time) = watching_the_clock(|| match settings.source {
         Source::Sample(bytes) => copy_from(&Files::sample(bytes), &opener, broker, &on_fit),

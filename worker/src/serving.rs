@@ -2,13 +2,18 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader},
+    io::{
+        BufReader, {self},
+    },
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-    panic::{self, AssertUnwindSafe},
+    panic::{
+        AssertUnwindSafe, {self},
+    },
     time::{Duration, Instant},
 };
 
 use nix::poll::{PollFd, PollFlags, poll};
+use shop_sql_engine::connection;
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, Profile},
@@ -20,8 +25,10 @@ use shop_sql_wire::{
 };
 
 use crate::{
-    connection, key,
-    last_words::{self, Listener},
+    key,
+    last_words::{
+        Listener, {self},
+    },
     memory, replies,
     settings::Settings,
     tools::Tools,
@@ -64,7 +71,10 @@ fn serve(
     supervisor: OwnedFd,
     key: Option<BorrowedFd>,
 ) -> io::Result<()> {
-    connection::initialize(&settings.policy, settings.policy.restricts_data() && !settings.policy.seals());
+    connection::initialize(
+        settings.policy.limits.memory_bytes(),
+        settings.policy.restricts_data() && !settings.policy.seals(),
+    );
     let mut requests = BufReader::new(requests);
     let mut tools = Tools::new(settings, supervisor, key::read(key)?.as_deref());
     loop {

@@ -1,7 +1,7 @@
 //! Expressions.
 
 use sqlite3_parser::ast::{
-    self, FunctionCallOrder, LikeOperator, Literal, NullsOrder, Operator, Over, SortOrder, UnaryOperator,
+    FunctionCallOrder, LikeOperator, Literal, NullsOrder, Operator, Over, SortOrder, UnaryOperator, {self},
 };
 
 use super::scope::{Reader, Scope, Unreadable, name_of, text_of};

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ptr, rc::Rc};
 
 use sqlite3_parser::ast::{
-    self, CompoundOperator, JoinConstraint, JoinOperator, JoinType, OneSelect, ResultColumn, SelectTable,
+    CompoundOperator, JoinConstraint, JoinOperator, JoinType, OneSelect, ResultColumn, SelectTable, {self},
 };
 
 use super::scope::{Clauses, Reader, Scope, Unreadable, name_of};

@@ -4,7 +4,10 @@ use std::{fmt, rc::Rc};
 
 use sqlite3_parser::{
     Bump,
-    ast::{self, fmt::ToTokens},
+    ast::{
+        fmt::ToTokens,
+        {self},
+    },
 };
 
 use crate::{

@@ -6,7 +6,9 @@ use std::{
 };
 
 use libc::*;
-use shop_sql_policy::roles::Role::{self, Front, Sealer, Supervisor, Worker};
+use shop_sql_policy::roles::Role::{
+    Front, Sealer, Supervisor, Worker, {self},
+};
 
 use super::scene::Scene;
 

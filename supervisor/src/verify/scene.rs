@@ -3,7 +3,9 @@
 use std::{
     env,
     ffi::CString,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     os::{
         fd::{AsRawFd, OwnedFd},

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use shop_sql_engine::{
+    catalog::{Catalog, Kind, Object},
+    connection::Connection,
+    error::Result,
+    reserved::RESERVED_SCHEMA,
+};
 use shop_sql_policy::Policy;
 
 use super::{
     data::{Exposure, Plan},
     named::Admitted,
     tables, views, virtual_tables,
-};
-use crate::{
-    catalog::{Catalog, Kind, Object},
-    connection::Connection,
-    error::{RESERVED_SCHEMA, Result},
 };
 
 pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> Result<Plan> {

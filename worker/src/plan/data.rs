@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use shop_sql_engine::catalog::Kind;
 use shop_sql_wire::review::Verdict;
 
 use super::sql::names_read;
-use crate::catalog::Kind;
 
 #[derive(Debug, Default)]
 pub struct Plan {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use shop_sql_engine::catalog::{Catalog, Kind};
 use shop_sql_policy::{MAIN, Policy, TableAccess};
 use shop_sql_syntax::stored::stored_sources;
 
 use super::virtual_tables::names_in_arguments;
-use crate::catalog::{Catalog, Kind};
 
 /// By name in lower case.
 pub struct Admitted(Option<HashSet<String>>);

@@ -4,13 +4,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use shop_sql_engine::catalog::is_rowid_name;
 use shop_sql_syntax::token::{Kind, Token, tokens};
 
 use super::{
     data::{Plan, Restriction},
     sql::names_read,
 };
-use crate::catalog::is_rowid_name;
 
 /// Why a stored view that reads these restricted tables could mean something else now, if it could.
 pub fn change_in_view(select: &str, restricted: &BTreeSet<String>, plan: &Plan) -> Option<String> {

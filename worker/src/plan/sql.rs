@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 
+use shop_sql_engine::{
+    error::closed_by_policy,
+    reserved::{RESERVED_SCHEMA, VARIABLE_FUNCTION},
+};
 use shop_sql_syntax::{
     names::strictly_quoted,
     sources::sources,
     token::{Kind, rewrite, tokens},
 };
 use shop_sql_wire::failure::Failure;
-
-use crate::error::{RESERVED_SCHEMA, VARIABLE_FUNCTION, closed_by_policy};
 
 /// These cannot be shadowed by a view, so their names are refused.
 const SCHEMA_TABLES: &[&str] =

@@ -1,14 +1,14 @@
 //! One table's own rules, and the generated columns that must go with what they withhold.
 
-use shop_sql_policy::{TableRules, lookup};
-use shop_sql_wire::review::Verdict;
-
-use super::data::{Exposure, Query, Restriction};
-use crate::{
+use shop_sql_engine::{
     catalog::{Column, Object},
     connection::Connection,
     error::{Result, or_sql_error},
 };
+use shop_sql_policy::{TableRules, lookup};
+use shop_sql_wire::review::Verdict;
+
+use super::data::{Exposure, Query, Restriction};
 
 /// An object that the policy does not hide outright, and its rules.
 pub type Candidate<'a> = (&'a Object, Option<&'a TableRules>);

@@ -2,6 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use shop_sql_engine::{
+    catalog::{Catalog, Object},
+    connection::{Author, Connection},
+    error::{Result, or_sql_error},
+    reserved::{VARIABLE_FUNCTION, is_rule_function, without_reserved_name},
+};
 use shop_sql_policy::{Policy, TableRules};
 use shop_sql_syntax::{
     admission,
@@ -14,12 +20,9 @@ use super::{
     order::sources_first,
     rebinding,
     sql::{helper_name, missing_name, names_read, rule_sql, screen},
-    tables::{self, Candidate},
-};
-use crate::{
-    catalog::{Catalog, Object},
-    connection::{Author, Connection},
-    error::{Result, VARIABLE_FUNCTION, is_rule_function, or_sql_error, without_reserved_name},
+    tables::{
+        Candidate, {self},
+    },
 };
 
 pub fn decide(

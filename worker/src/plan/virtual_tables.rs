@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use shop_sql_engine::{
+    catalog::{Catalog, Kind, Object, is_rowid_name, shadow_suffixes},
+    connection::Connection,
+    error::Result,
+};
 use shop_sql_policy::{Policy, TableRules};
 use shop_sql_syntax::sources::sources;
 
 use super::{
     data::{Exposure, Plan},
     order::sources_first,
-    tables::{self, Candidate},
-};
-use crate::{
-    catalog::{Catalog, Kind, Object, is_rowid_name, shadow_suffixes},
-    connection::Connection,
-    error::Result,
+    tables::{
+        Candidate, {self},
+    },
 };
 
 /// Call after the ordinary tables are decided, and before the views are: through a virtual table

@@ -8,15 +8,19 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use shop_sql_engine::{
+    catalog::{Catalog, Column, Kind},
+    connection::Connection,
+    error::Result,
+};
 use shop_sql_policy::Policy;
 use shop_sql_wire::replies::Storage;
 
 use super::{live::StandIns, manifest};
 use crate::{
-    catalog::{Catalog, Column, Kind},
-    connection::Connection,
-    error::Result,
-    plan::{self, Entry, Plan},
+    plan::{
+        Entry, Plan, {self},
+    },
     stored_as::Spelling,
 };
 

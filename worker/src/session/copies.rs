@@ -6,16 +6,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shop_sql_engine::{
+    error::Result,
+    storage::{Broker, Files, pause_after, unexpected},
+};
 use shop_sql_wire::{
     failure::Code,
     supervision::{Generation, SealedCopy, WorkerReply, WorkerRequest},
 };
 
 use super::{agent::Session, opening::Opener};
-use crate::{
-    error::Result,
-    storage::{Broker, Files, pause_after, unexpected},
-};
 
 /// Short of the call's deadline, so that the error says what was waited for.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(50);

@@ -2,6 +2,11 @@
 
 use std::collections::HashMap;
 
+use shop_sql_engine::{
+    catalog::{Column, Kind, rowid_name},
+    connection::Author,
+    error::{Result, or_sql_error},
+};
 use shop_sql_syntax::names::{mentioned, quote};
 use shop_sql_wire::{
     replies::{ForeignKey, Index},
@@ -10,14 +15,11 @@ use shop_sql_wire::{
 
 use super::{
     agent::{Schema, Session, Table},
-    manifest::{self, Description},
+    manifest::{
+        Description, {self},
+    },
 };
-use crate::{
-    catalog::{Column, Kind, rowid_name},
-    connection::Author,
-    error::{Result, or_sql_error},
-    plan::query_name,
-};
+use crate::plan::query_name;
 
 impl Session {
     /// For a sealer to store, since a worker cannot tell it from the copy.

@@ -2,6 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use shop_sql_engine::{
+    catalog::Kind,
+    connection::Author,
+    error::{Error, Result, or_sql_error},
+};
 use shop_sql_policy::{PolicyView, TableRules, lookup};
 use shop_sql_syntax::{admission, names::suggestion, sources::sources};
 use shop_sql_wire::call::Problem;
@@ -10,12 +15,7 @@ use super::{
     agent::{Schema, Session},
     shape::unrestricted_source,
 };
-use crate::{
-    catalog::Kind,
-    connection::Author,
-    error::{Error, Result, or_sql_error},
-    plan::{Entry, Exposure, enclosed, rebound_name, sources_first},
-};
+use crate::plan::{Entry, Exposure, enclosed, rebound_name, sources_first};
 
 /// More would not fit a frame, or be read.
 const MAX_PROBLEMS: usize = 20;

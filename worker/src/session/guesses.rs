@@ -3,6 +3,12 @@
 
 use std::collections::HashSet;
 
+use shop_sql_engine::{
+    catalog,
+    catalog::{Object, computed_on_reading},
+    connection::Author,
+    error::{Result, or_sql_error},
+};
 use shop_sql_syntax::{
     names::quote,
     sources::sources,
@@ -10,11 +16,6 @@ use shop_sql_syntax::{
 };
 
 use super::agent::Session;
-use crate::{
-    catalog::{self, Object, computed_on_reading},
-    connection::Author,
-    error::{Result, or_sql_error},
-};
 
 /// After a column, each of these reads it without its collation.
 const NEUTRAL: [&str; 7] = ["COLLATE", "LIKE", "GLOB", "REGEXP", "|", "ISNULL", "NOTNULL"];

@@ -3,11 +3,12 @@
 
 use std::{fs::File, rc::Rc};
 
-use super::agent::Session;
-use crate::{
+use shop_sql_engine::{
     error::Result,
     storage::{Broker, Files, SharedLock, Since, Snapshot, State},
 };
+
+use super::agent::Session;
 
 /// A session, and what its schema was when it was opened.
 pub struct Opened {

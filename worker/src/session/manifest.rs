@@ -3,13 +3,12 @@
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use shop_sql_wire::replies::{ForeignKey, Index};
-
-use crate::{
+use shop_sql_engine::{
     catalog::{Column, Kind},
     connection::{Connection, text},
     error::Result,
 };
+use shop_sql_wire::replies::{ForeignKey, Index};
 
 /// SQLite reserves such names, so no table has this one, and no listing shows it.
 pub const MANIFEST: &str = "sqlite_shop_sql";

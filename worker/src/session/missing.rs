@@ -1,12 +1,12 @@
 //! Says what another program's file needs that this server lacks, and where the data still is.
 
+use shop_sql_engine::catalog::Kind;
 use shop_sql_syntax::{names::typed, stored::stored_sources};
 
 use super::{
     agent::{Session, Table},
     shape,
 };
-use crate::catalog::Kind;
 
 const MAX_SQL_BYTES: usize = 600;
 const LACKS: &[&str] = &[

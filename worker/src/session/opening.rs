@@ -1,21 +1,20 @@
 //! Opens a session: connects, puts the plan in force, and checks that the policy fits.
 
-use std::rc::Rc;
+use std::{collections::HashSet, rc::Rc};
 
+use shop_sql_engine::{
+    catalog::Placement,
+    connection::Connection,
+    error::{DatabaseFault, Result},
+    storage::Files,
+};
 use shop_sql_policy::Policy;
 
 use super::{
     agent::{Schema, Session},
     fit, live,
 };
-use crate::{
-    catalog::{Catalog, without_main},
-    connection::{Connection, StandInSchema},
-    error::{DatabaseFault, Error, Result},
-    functions::rules::RuleInputs,
-    settings::Settings,
-    storage::Files,
-};
+use crate::{rule_functions, rule_functions::RuleInputs, settings::Settings};
 
 pub struct Opener {
     policy: Rc<Policy>,
@@ -57,23 +56,10 @@ impl Opener {
             false => Session { is_sealed, ..self.direct(Rc::clone(first))? },
         };
         for (name, files) in others {
-            session.connection.join(name, files, self.stand_in_for_joining(files)?.as_ref())?;
+            session.connection.join(name, files)?;
         }
         session.connection.lock_down()?;
         Ok(session)
-    }
-
-    /// None if the database's own schema will do.
-    fn stand_in_for_joining(&self, files: &Rc<Files>) -> Result<Option<StandInSchema>> {
-        let alone = understood(|| Connection::direct(Rc::clone(files), &self.policy))?;
-        if alone.map(|connection| connection.names_itself_main()).transpose()? == Some(false) {
-            return Ok(None);
-        }
-        let mut schema = self.understood_schema(files)?;
-        for view in schema.rows.iter_mut().filter(|row| row.kind == "view") {
-            view.sql = view.sql.as_deref().map(without_main);
-        }
-        Ok(Some(schema))
     }
 
     /// On the database itself, and able to write a copy.
@@ -84,33 +70,14 @@ impl Opener {
     }
 
     fn direct(&self, files: Rc<Files>) -> Result<Session> {
-        let connection = self.begun(&files, || Connection::direct(Rc::clone(&files), &self.policy))?;
+        let mut connection = Connection::open(&files, Placement::Main(self.policy.attached_as.as_deref()))?;
+        connection.allow_agent(HashSet::new(), self.policy.access.deny_functions.clone())?;
         Ok(Session::new(connection, &self.policy))
     }
 
-    /// A connection in its transaction, on as much of the schema as SQLite can understand.
-    fn begun(&self, files: &Rc<Files>, connect: impl Fn() -> Result<Connection>) -> Result<Connection> {
-        let parses_strictly = || understood(|| Connection::direct(Rc::clone(files), &self.policy));
-        if let Some(connection) = understood(&connect)?
-            && (!connection.may_have_misread_a_table()? || parses_strictly()?.is_some())
-        {
-            return Ok(connection);
-        }
-        Connection::with_schema(self.understood_schema(files)?, files, connect)
-    }
-
-    fn understood_schema(&self, files: &Rc<Files>) -> Result<StandInSchema> {
-        let lenient = Connection::direct(Rc::clone(files), &self.policy)?;
-        lenient.skip_unknown_syntax()?;
-        lenient.begin()?;
-        // It fails on a schema that misnames a table, which no fork writes.
-        Catalog::load(&lenient)?;
-        lenient.understood_schema()
-    }
-
     fn behind_rules(&self, files: Rc<Files>) -> Result<Session> {
-        let mut connection =
-            self.begun(&files, || Connection::attached(Rc::clone(&files), &self.policy, &self.inputs))?;
+        let mut connection = Connection::open(&files, Placement::Apart)?;
+        rule_functions::register(connection.for_module().0, &self.inputs)?;
         let schema_version =
             connection.own_number(&format!("PRAGMA {}.schema_version", connection.schema))?;
         let schema = Schema::read(&connection, &self.policy)?;
@@ -121,15 +88,5 @@ impl Opener {
             return Err(DatabaseFault::Changed.into());
         }
         Ok(Session { schema: schema.into(), stand_ins, ..Session::new(connection, &self.policy) })
-    }
-}
-
-/// A connection in its transaction, unless the schema has things that only another program knows.
-fn understood(connect: impl Fn() -> Result<Connection>) -> Result<Option<Connection>> {
-    match connect().and_then(|connection| connection.begin().map(|_| connection)) {
-        Ok(connection) if connection.understands_its_schema()? => Ok(Some(connection)),
-        // To SQLite, a fork's syntax is damage.
-        Ok(_) | Err(Error::Unavailable(DatabaseFault::Damaged(_))) => Ok(None),
-        Err(other) => Err(other),
     }
 }

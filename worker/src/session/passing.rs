@@ -5,15 +5,15 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_syntax::token::tokens;
-
-use super::{agent::Session, shape::Shape};
-use crate::{
+use shop_sql_engine::{
     allowance,
     catalog::Kind,
     connection::text,
     error::{Error, Result, or_sql_error},
 };
+use shop_sql_syntax::token::tokens;
+
+use super::{agent::Session, shape::Shape};
 
 const MAX_ROWS: usize = 100_000;
 

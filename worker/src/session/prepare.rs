@@ -1,19 +1,21 @@
 //! Compiles SQL that came from outside the worker, and words its errors.
 
 use rusqlite::Statement;
+use shop_sql_engine::{
+    connection::{Author, only_reads},
+    error::{Error, Result, closed_by_policy, names_what_is_not_utf8},
+};
 use shop_sql_syntax::{
-    admission::{self, OneQuery},
+    admission::{
+        OneQuery, {self},
+    },
     names::{quote, strictly_quoted},
     token::{Kind, Token, rewrite, tokens},
 };
 use shop_sql_wire::failure::Code;
 
 use super::{agent::Session, hints};
-use crate::{
-    connection::{Author, only_reads},
-    error::{Error, Result, closed_by_policy, names_what_is_not_utf8},
-    plan,
-};
+use crate::plan;
 
 impl Session {
     /// Takes a `OneQuery` because rusqlite would also compile whatever followed a `;`, and a

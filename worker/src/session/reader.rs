@@ -3,20 +3,22 @@
 
 use std::time::{Duration, Instant};
 
+use shop_sql_engine::{
+    error::Result,
+    storage::{Broker, Files, on_one_snapshot},
+};
 use shop_sql_policy::Policy;
 
 use super::{
     agent::Session,
-    copies::{self, OpenCopy},
+    copies::{
+        OpenCopy, {self},
+    },
     kept::{Kept, Opened},
     opening::Opener,
     reading::{Origin, Reading},
 };
-use crate::{
-    error::Result,
-    settings::{Settings, Source},
-    storage::{Broker, Files, on_one_snapshot},
-};
+use crate::settings::{Settings, Source};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 

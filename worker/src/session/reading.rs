@@ -6,13 +6,13 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_wire::supervision::SealedCopy;
-
-use super::{agent::Session, copies::OpenCopy};
-use crate::{
+use shop_sql_engine::{
     error::Result,
     storage::{Broker, Snapshot, Version},
 };
+use shop_sql_wire::supervision::SealedCopy;
+
+use super::{agent::Session, copies::OpenCopy};
 
 /// What a job reads from.
 pub struct Reading<'a> {

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
+use shop_sql_engine::{catalog::Kind, error::Result};
 use shop_sql_policy::lookup;
 use shop_sql_syntax::stored::stored_sources;
 
 use super::agent::{Schema, Session};
-use crate::{catalog::Kind, error::Result};
 
 impl Session {
     /// The visible tables and views among `names`, and those that the views read.

@@ -1,12 +1,10 @@
 //! The plan as a reviewer reads it. It names hidden things, so it is never shown to the agent.
 
+use shop_sql_engine::error::Result;
 use shop_sql_wire::review::{ColumnVerdict, Review, TableVerdict, Verdict};
 
 use super::agent::{Session, Table};
-use crate::{
-    error::Result,
-    plan::{Entry, Exposure},
-};
+use crate::plan::{Entry, Exposure};
 
 impl Session {
     pub fn review(&self) -> Result<Review> {

@@ -7,6 +7,11 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
+use shop_sql_engine::{
+    allowance,
+    catalog::{Column, Kind},
+    error::{DatabaseFault, Error, Result, or_sql_error},
+};
 use shop_sql_syntax::{
     names::{quote, typed},
     token::{Kind as TokenKind, Token, rewrite},
@@ -14,11 +19,8 @@ use shop_sql_syntax::{
 use shop_sql_wire::replies::Storage;
 
 use super::agent::{Judged, Session, Table};
-use crate::{
-    allowance,
-    catalog::{Column, Kind},
-    error::{DatabaseFault, Error, Result, or_sql_error},
-    stored_as::{self, Sample, Value},
+use crate::stored_as::{
+    Sample, Value, {self},
 };
 
 const FIRST_ROWS: usize = 300;

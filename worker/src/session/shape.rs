@@ -1,14 +1,14 @@
 //! A table or view as the agent sees it, in the pieces from which a gate and a sealer write SQL.
 
-use shop_sql_syntax::names::quote;
-use shop_sql_wire::review::Verdict;
-
-use crate::{
+use shop_sql_engine::{
     catalog::{Affinity, Catalog, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
     connection::{Author, Connection},
     error::{Error, Result, or_sql_error},
-    plan::{Entry, enclosed, full_text, query_name},
 };
+use shop_sql_syntax::names::quote;
+use shop_sql_wire::review::Verdict;
+
+use crate::plan::{Entry, enclosed, full_text, query_name};
 
 /// SQLite's limit on the columns of a table or a result, and on the terms of an `ORDER BY`.
 pub const MAX_COLUMNS: usize = 2000;

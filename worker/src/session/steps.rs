@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
+use shop_sql_engine::{
+    connection::{Author, text},
+    error::Result,
+    reserved::without_reserved_name,
+};
 use shop_sql_syntax::admission::OneQuery;
 
 use super::agent::Session;
-use crate::{
-    connection::{Author, text},
-    error::{Result, without_reserved_name},
-    plan::helper_name,
-};
+use crate::plan::helper_name;
 
 impl Session {
     /// A line for each step, indented by depth.

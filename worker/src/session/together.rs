@@ -3,16 +3,17 @@
 
 use std::{rc::Rc, time::Instant};
 
+use shop_sql_engine::{
+    error::Result,
+    storage::{Broker, Files, Snapshot, on_snapshots},
+};
+
 use super::{
     copies,
     reader::Reader,
     reading::{Origin, Reading},
 };
-use crate::{
-    error::Result,
-    settings::Source,
-    storage::{Broker, Files, Snapshot, on_snapshots},
-};
+use crate::settings::Source;
 
 /// Only the first of `readers` can be `main`'s.
 pub fn read_together<T>(

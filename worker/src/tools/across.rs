@@ -7,6 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use shop_sql_engine::error::{Error, Result};
 use shop_sql_policy::MAX_ATTACHED;
 use shop_sql_wire::{
     call::{Answer, Call, Reply},
@@ -19,7 +20,7 @@ use super::{
     job::{Job, Role},
     listing::matching,
 };
-use crate::error::{Error, Result};
+use crate::failure::reply_for;
 
 /// After this, the remaining databases are left for the next page.
 const PAGE_TIME: Duration = Duration::from_secs(5);
@@ -132,7 +133,7 @@ fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Surve
     let left = counts.iter().filter(|&&(number, tables)| number >= first && tables > 0);
     let numbers: Vec<usize> = left.map(|&(number, _)| number).collect();
     let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
-    let causes = failures.into_iter().map(|(name, error)| match error.into_reply(name, policy) {
+    let causes = failures.into_iter().map(|(name, error)| match reply_for(error, name, policy) {
         Reply::Failed(failure) if failure.code == Code::DatabaseUnavailable => failure.message,
         Reply::Failed(failure) => format!("{name}: {}", failure.message),
         _ => format!("The schema of {name} no longer fits the policy."),

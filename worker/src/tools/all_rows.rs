@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use shop_sql_engine::error::Result;
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{
     call::{Answer, MAX_PART_BYTES, Reply},
@@ -16,7 +17,7 @@ use super::{
     row_text::RowText,
     traps,
 };
-use crate::{error::Result, replies};
+use crate::replies;
 
 /// Leaves room in a part for the row that passes it.
 const SEND_AT_BYTES: usize = MAX_PART_BYTES * 3 / 4;

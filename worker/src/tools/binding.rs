@@ -1,9 +1,8 @@
 //! Binds values to a statement's `:name`s.
 
 use rusqlite::Statement;
+use shop_sql_engine::{error::Result, functions::arguments::sql_value};
 use shop_sql_wire::{call::Argument, failure::Code};
-
-use crate::{error::Result, functions::sql_value};
 
 pub fn bind(statement: &mut Statement, arguments: &[(String, Argument)]) -> Result<()> {
     for index in 1..=statement.parameter_count() {

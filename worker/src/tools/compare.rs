@@ -5,13 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shop_sql_engine::error::{Error, Result};
 use shop_sql_wire::{
     comparison::{RowCounts, TwoPlans},
     review::TableVerdict,
 };
 
 use crate::{
-    error::{Error, Result},
     session::{Opener, Passing, Reader, Reading},
     settings::Settings,
 };

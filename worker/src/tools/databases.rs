@@ -6,14 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shop_sql_engine::{error::Result, storage::Broker};
 use shop_sql_wire::call::Request;
 
 use super::job::Job;
 use crate::{
-    error::Result,
     session::{Reader, Reading, read_together},
     settings::Settings,
-    storage::Broker,
 };
 
 /// Each connection that is kept between calls holds descriptors and a parsed schema.

@@ -2,6 +2,10 @@
 
 use std::collections::HashMap;
 
+use shop_sql_engine::{
+    catalog::Column,
+    error::{Error, Result},
+};
 use shop_sql_policy::lookup;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
@@ -16,11 +20,7 @@ use super::{
     job::Job,
     sampling::with_samples,
 };
-use crate::{
-    catalog::Column,
-    error::{Error, Result},
-    session::Table,
-};
+use crate::session::Table;
 
 /// For a default value or an error's cause, which must not crowd out the rest of a listing.
 pub const MAX_REMARK_BYTES: usize = 500;

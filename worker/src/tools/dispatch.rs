@@ -6,6 +6,10 @@ use std::{
 };
 
 use serde::Serialize;
+use shop_sql_engine::{
+    error::{Error, Result},
+    functions,
+};
 use shop_sql_policy::{NamedQuery, ParameterKind, Policy};
 use shop_sql_syntax::admission;
 use shop_sql_wire::{
@@ -20,15 +24,12 @@ use super::{
     describe, draft, elsewhere, explain, export,
     job::Job,
     joins, listing, policy_test, profile, query,
-    routing::{self, Route},
+    routing::{
+        Route, {self},
+    },
     search, summary,
 };
-use crate::{
-    error::{Error, Result},
-    functions,
-    session::Reader,
-    settings::Settings,
-};
+use crate::{failure::reply_for, session::Reader, settings::Settings};
 
 /// For all attached databases together. One that is not checked by then is checked when it is first read.
 const PATIENCE_AT_START: Duration = Duration::from_secs(3);
@@ -47,7 +48,7 @@ impl<'a> Tools<'a> {
         let answered = self.try_to_answer(request);
         functions::forget_patterns();
         let Settings { source, policy, .. } = self.databases.settings;
-        answered.map_or_else(|error| error.into_reply(&source.name(), policy), Reply::Answer)
+        answered.map_or_else(|error| reply_for(error, &source.name(), policy), Reply::Answer)
     }
 
     fn try_to_answer(&mut self, request: &Request) -> Result<Answer> {
@@ -229,7 +230,25 @@ mod tests {
     use shop_sql_wire::call::Paging;
 
     use super::*;
-    use crate::connection::tests::settings;
+    use crate::settings::Source;
+    fn settings() -> Settings {
+        let policy = shop_sql_policy::PolicyFile::built_in().parse();
+        let mut policy = policy.ok().unwrap();
+        policy.access.tools = vec![shop_sql_wire::tool::Tool::QueryDatabase];
+        policy.limits.max_sql_bytes = 99;
+        shop_sql_engine::connection::initialize(99 << 20, false);
+        let (variables, old, attached) = Default::default();
+        Settings {
+            source: Source::Sample(&[]),
+            policy,
+            compat: false,
+            reviewing: false,
+            variables,
+            reports_reads: false,
+            old,
+            attached,
+        }
+    }
 
     #[test]
     fn the_worker_repeats_the_fronts_checks() {

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
+use shop_sql_engine::{
+    catalog::Kind,
+    error::{Result, or_sql_error},
+};
 use shop_sql_policy::{Hiding, Policy, TableAccess, TableRules};
 use shop_sql_wire::findings::{Draft, DraftColumn, DraftTable, FindingId, Findings};
 
-use crate::{
-    catalog::Kind,
-    error::{Result, or_sql_error},
-    session::{Reader, Session},
-};
+use crate::session::{Reader, Session};
 
 /// A table's and a column's name, in lower case.
 type ColumnName = (String, String);

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use shop_sql_engine::error::Error;
 use shop_sql_syntax::{
     names::{typed, typed_in},
     stored::stored_sources,
@@ -11,9 +12,10 @@ use shop_sql_wire::failure::{Code, Failure};
 
 use super::{
     databases::{Asked, Databases},
-    routing::{self, Route},
+    routing::{
+        Route, {self},
+    },
 };
-use crate::error::Error;
 
 /// For all of them, so that one which is locked or not yet sealed costs only its part of the hint.
 const TIME: Duration = Duration::from_secs(2);

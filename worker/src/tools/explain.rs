@@ -1,5 +1,6 @@
 //! `explain_query`.
 
+use shop_sql_engine::error::Result;
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
 
@@ -7,7 +8,6 @@ use super::{
     fitting::{largest_fit, nothing_fits},
     job::Job,
 };
-use crate::error::Result;
 
 pub fn plan(job: &Job, query: &OneQuery) -> Result<Answer> {
     let lines = job.session.steps(query)?;

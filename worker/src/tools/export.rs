@@ -2,6 +2,7 @@
 
 use std::{fs::File, os::unix::fs::FileExt};
 
+use shop_sql_engine::{error::Result, storage::stamp_of};
 use shop_sql_wire::{
     call::{Answer, MAX_PART_BYTES, Reply},
     failure::Code,
@@ -12,7 +13,7 @@ use shop_sql_wire::{
 };
 
 use super::job::Job;
-use crate::{error::Result, replies, storage::stamp_of};
+use crate::replies;
 
 pub fn measure(job: &Job) -> Result<Answer> {
     let (about, file) = sealed(job)?;

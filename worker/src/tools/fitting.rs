@@ -2,9 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use shop_sql_engine::error::Error;
 use shop_sql_wire::{call::Answer, failure::Code};
-
-use crate::error::Error;
 
 /// The reply with the most items that fits. `render` must give longer text for more items, except
 /// that the most may be shorter, as when it needs no `nextOffset`.

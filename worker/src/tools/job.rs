@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
+use shop_sql_engine::error::Result;
 use shop_sql_policy::{MAIN, Policy, lookup};
 use shop_sql_syntax::{
     admission::OneQuery, names::in_database, sources::Source, stored::stored_sources, token::tokens,
@@ -18,7 +19,6 @@ use shop_sql_wire::{
 
 use super::cells::INVISIBLE;
 use crate::{
-    error::Result,
     replies,
     session::{Reading, Session, Table},
     settings::Settings,

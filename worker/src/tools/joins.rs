@@ -1,5 +1,6 @@
 //! A query across databases.
 
+use shop_sql_engine::error::Result;
 use shop_sql_syntax::{admission, names::typed_in, stored::stored_sources};
 use shop_sql_wire::failure::Code;
 
@@ -8,7 +9,6 @@ use super::{
     job::{Job, Role},
     traps,
 };
-use crate::error::Result;
 
 /// Each database is first read alone. That names one that is unavailable, and tells what the query
 /// reads there and how that is stored.

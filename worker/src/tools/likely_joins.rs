@@ -2,17 +2,16 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use shop_sql_engine::{
+    allowance,
+    catalog::{Affinity, Column, Kind, primary_key},
+    error::{DatabaseFault, Error, Result},
+};
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::replies::ForeignKey;
 
 use super::job::Job;
-use crate::{
-    allowance,
-    catalog::{Affinity, Column, Kind, primary_key},
-    error::{DatabaseFault, Error, Result},
-    sensitive::words,
-    session::Table,
-};
+use crate::{sensitive::words, session::Table};
 
 const KEY_WORDS: [&str; 7] = ["id", "key", "uuid", "guid", "code", "pk", "fk"];
 /// Only so many tables are looked at for their keys' names.

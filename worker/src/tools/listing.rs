@@ -7,6 +7,10 @@ use std::{
 };
 
 use caseless::default_case_fold_str as fold;
+use shop_sql_engine::{
+    catalog::{Kind, primary_key},
+    error::{DatabaseFault, Error, Result},
+};
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
@@ -23,11 +27,7 @@ use super::{
     relationships::relationship,
     sampling::{Sampler, with_samples},
 };
-use crate::{
-    catalog::{Kind, primary_key},
-    error::{DatabaseFault, Error, Result},
-    session::Table,
-};
+use crate::session::Table;
 
 pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;

@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use shop_sql_engine::{
+    allowance,
+    error::{Error, Result},
+    functions::{NULL_DATE, NULL_DATE_FAILURE},
+};
 use shop_sql_syntax::{
     admission::OneQuery,
     token::{Token, tokens},
@@ -9,11 +14,6 @@ use shop_sql_syntax::{
 use shop_sql_wire::call::Argument;
 
 use super::{binding::bind, job::Job};
-use crate::{
-    allowance,
-    error::{Error, Result},
-    functions::{NULL_DATE, NULL_DATE_FAILURE},
-};
 
 const DATE_FUNCTIONS: [&str; 7] =
     ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];

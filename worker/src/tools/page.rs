@@ -1,6 +1,7 @@
 //! A run of result rows, each encoded once, and the pages cut from it.
 
 use rusqlite::{Row, types::ValueRef};
+use shop_sql_engine::error::Result;
 use shop_sql_wire::{
     call::Answer,
     failure::Code,
@@ -14,7 +15,7 @@ use super::{
     fitting::{fullest_page, largest_fit},
     job::Job,
 };
-use crate::{error::Result, settings::Settings};
+use crate::settings::Settings;
 
 pub struct Rows {
     columns_json: String,

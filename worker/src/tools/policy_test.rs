@@ -3,12 +3,12 @@
 
 use rusqlite::types::ValueRef;
 use serde_json::Value;
+use shop_sql_engine::error::Result;
 use shop_sql_policy::PolicyTest;
 use shop_sql_syntax::{admission, token::tokens};
 use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json};
 
 use super::{binding::bind, job::Job};
-use crate::error::Result;
 
 pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
     let query = admission::admit_with_placeholders(&test.sql)?;

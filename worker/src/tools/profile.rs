@@ -6,6 +6,11 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
+use shop_sql_engine::{
+    allowance,
+    catalog::Column,
+    error::{Error, Result},
+};
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
@@ -20,12 +25,7 @@ use super::{
     job::Job,
     spread,
 };
-use crate::{
-    allowance,
-    catalog::Column,
-    error::{Error, Result},
-    session::{Table, all_rows_of},
-};
+use crate::session::{Table, all_rows_of};
 
 const TOP_VALUES: usize = 10;
 /// About a second of grouping.

@@ -6,17 +6,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shop_sql_engine::{
+    allowance,
+    error::Result,
+    storage::{Version, watching_the_clock},
+};
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::call::{Answer, Argument, Paging, Reply};
 
 use super::{binding::bind, job::Job, null_dates, page::Rows, traps};
-use crate::{
-    allowance,
-    error::Result,
-    replies,
-    settings::Settings,
-    storage::{Version, watching_the_clock},
-};
+use crate::{replies, settings::Settings};
 
 /// For the row after a full page, unless the page itself took longer. Without it, `hasMore` is true.
 const PEEK_TIME: Duration = Duration::from_secs(1);

@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::Row;
+use shop_sql_engine::{
+    allowance,
+    catalog::Kind,
+    error::{Error, Result},
+    storage::watching_the_clock,
+};
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{call::Answer, replies::Cell};
 
 use super::{cells::short_cell, job::Job};
-use crate::{
-    allowance,
-    catalog::Kind,
-    error::{Error, Result},
-    session::Table,
-    storage::watching_the_clock,
-};
+use crate::session::Table;
 
 const SAMPLE_ROWS: usize = 3;
 const TIME_FOR_ALL: Duration = Duration::from_secs(2);

@@ -4,6 +4,12 @@ use std::time::{Duration, Instant};
 
 use caseless::default_case_fold_str;
 use rusqlite::types::ValueRef;
+use shop_sql_engine::{
+    allowance,
+    catalog::Kind,
+    error::{Error, Result},
+    functions::text::unaccent,
+};
 use shop_sql_syntax::{names::quote, token::tokens};
 use shop_sql_wire::{
     call::{Answer, Reply},
@@ -19,10 +25,6 @@ use super::{
     listing::why_not,
 };
 use crate::{
-    allowance,
-    catalog::Kind,
-    error::{Error, Result},
-    functions::text::unaccent,
     replies,
     session::{Table, all_rows_of},
 };

@@ -3,16 +3,16 @@
 
 use std::time::Duration;
 
-use shop_sql_syntax::names::quote;
-
-use super::job::Job;
-use crate::{
+use shop_sql_engine::{
     allowance,
     catalog::Column,
     error::{Error, Result},
     functions::EVERY_NTH,
-    session::{Table, all_rows_of},
 };
+use shop_sql_syntax::names::quote;
+
+use super::job::Job;
+use crate::session::{Table, all_rows_of};
 
 /// Up to this many rows for each one wanted, a scan that skips rows is quick enough, and the most even.
 const MAX_STRIDE: u64 = 12;

@@ -2,6 +2,10 @@
 
 use std::time::Instant;
 
+use shop_sql_engine::{
+    catalog::{Column, Kind, stand_in_for},
+    error::Result,
+};
 use shop_sql_policy::lookup;
 use shop_sql_syntax::names::{typed, typed_in};
 use shop_sql_wire::{
@@ -19,11 +23,7 @@ use super::{
     relationships::{listed, target},
     sampling::{Sampler, with_samples},
 };
-use crate::{
-    catalog::{Column, Kind, stand_in_for},
-    error::Result,
-    session::Table,
-};
+use crate::session::Table;
 
 /// A table's line in two lengths.
 #[derive(Default)]

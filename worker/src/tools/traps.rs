@@ -2,6 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use shop_sql_engine::{
+    catalog::{Column, stand_in_for},
+    error::Result,
+};
 use shop_sql_syntax::{
     admission::OneQuery,
     names::{typed, typed_in},
@@ -10,11 +14,7 @@ use shop_sql_syntax::{
 use shop_sql_wire::replies::{Storage, StorageKind};
 
 use super::job::Job;
-use crate::{
-    catalog::{Column, stand_in_for},
-    error::Result,
-    stored_as::{Spelling, iso_separator},
-};
+use crate::stored_as::{Spelling, iso_separator};
 
 const MAX_TABLES: usize = 12;
 const MAX_MENTIONS: usize = 50;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use shop_sql_engine::{
+    catalog::{Catalog, Kind},
+    error::Result,
+};
 use shop_sql_policy::Policy;
 use shop_sql_wire::findings::{Finding, FindingId, Findings};
 
 use crate::{
-    catalog::{Catalog, Kind},
-    error::Result,
     plan::Plan,
     session::agent::{Schema, Session},
 };

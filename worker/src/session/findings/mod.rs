@@ -8,11 +8,11 @@ mod structure;
 mod triggers;
 mod values;
 
+use shop_sql_engine::error::Result;
 use shop_sql_wire::findings::Findings;
 
 use self::examiner::Examiner;
 use super::agent::Session;
-use crate::error::Result;
 
 impl Session {
     pub fn findings(&self) -> Result<Findings> {

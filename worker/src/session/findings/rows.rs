@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use rusqlite::Row;
-use shop_sql_syntax::names::quote;
-
-use super::examiner::Examiner;
-use crate::{
+use shop_sql_engine::{
     allowance,
     catalog::Kind,
     connection::Author,
     error::{DatabaseFault, Error, Result, or_sql_error},
+};
+use shop_sql_syntax::names::quote;
+
+use super::examiner::Examiner;
+use crate::{
     plan::{Entry, Exposure},
     session::shape::Shape,
 };

@@ -1,5 +1,9 @@
 //! SQL that sees other tables as the agent does, where its author may have meant the real ones.
 
+use shop_sql_engine::{
+    connection::Author,
+    error::{Result, or_sql_error},
+};
 use shop_sql_syntax::{
     names::quote,
     sources::sources,
@@ -9,8 +13,6 @@ use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
 use crate::{
-    connection::Author,
-    error::{Result, or_sql_error},
     plan::{Entry, Exposure, enclosed},
     session::shape::unrestricted_source,
 };

@@ -2,17 +2,18 @@
 
 use std::collections::HashSet;
 
+use shop_sql_engine::{
+    catalog::Kind,
+    connection::Author,
+    error::{Result, or_sql_error},
+    reserved::RESERVED_SCHEMA,
+};
 use shop_sql_policy::TableAccess;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
-use crate::{
-    catalog::Kind,
-    connection::Author,
-    error::{RESERVED_SCHEMA, Result, or_sql_error},
-    plan::{Entry, Exposure},
-};
+use crate::plan::{Entry, Exposure};
 
 impl Examiner<'_> {
     fn is_filtered(&self, table: &str) -> bool {

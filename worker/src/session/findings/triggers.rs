@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use shop_sql_engine::catalog::Kind;
 use shop_sql_syntax::{
     sources::sources,
     token::{Kind as TokenKind, Token, tokens},
@@ -9,10 +10,7 @@ use shop_sql_syntax::{
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
-use crate::{
-    catalog::Kind,
-    plan::{Entry, Exposure},
-};
+use crate::plan::{Entry, Exposure};
 
 /// What one statement of a trigger does.
 struct Flow<'a> {

@@ -1,6 +1,11 @@
 //! The findings that need the data.
 
 use rusqlite::types::ValueRef;
+use shop_sql_engine::{
+    catalog::{Column, Kind},
+    connection::Author,
+    error::{Result, or_sql_error},
+};
 use shop_sql_syntax::{
     names::quote,
     token::{Kind as TokenKind, Token, tokens},
@@ -9,9 +14,6 @@ use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
 use crate::{
-    catalog::{Column, Kind},
-    connection::Author,
-    error::{Result, or_sql_error},
     plan::{Entry, enclosed},
     sensitive::{Evidence, suggested_by_name},
     session::shape::unrestricted_source,

@@ -5,6 +5,11 @@ use std::{
     rc::Rc,
 };
 
+use shop_sql_engine::{
+    catalog::{Catalog, IndexOrigin, Kind, StoredIndex},
+    connection::Connection,
+    error::{Result, or_sql_error},
+};
 use shop_sql_policy::Policy;
 use shop_sql_syntax::{
     names::quote,
@@ -13,11 +18,10 @@ use shop_sql_syntax::{
 };
 use shop_sql_wire::review::Verdict;
 
-use super::gate::{self, Gate};
+use super::gate::{
+    Gate, {self},
+};
 use crate::{
-    catalog::{Catalog, IndexOrigin, Kind, StoredIndex},
-    connection::Connection,
-    error::{Result, or_sql_error},
     plan::{Entry, Exposure, Plan, Query, Restriction, helper_name, missing_name, query_name},
     session::shape::{Shape, unrestricted_source},
 };
@@ -145,7 +149,13 @@ pub fn apply(
     }
     plan.shown().for_each(|entry| stand_ins.note_row_values(entry));
     stand_ins.expect("");
-    connection.allow_agent(policy, readable, plan.unsafe_functions())?;
+    let denied = policy
+        .access
+        .deny_functions
+        .iter()
+        .cloned()
+        .chain(plan.unsafe_functions().iter().map(|&name| name.into()));
+    connection.allow_agent(readable, denied.collect())?;
     Ok(stand_ins)
 }
 

@@ -5,14 +5,17 @@
 
 use std::{collections::HashMap, fs::File, mem, rc::Rc};
 
+use shop_sql_engine::{
+    catalog::{Affinity, Kind, Object, rowid_name, shadow_suffixes},
+    connection::{Author, unreadable_table},
+    error::{DatabaseFault, Error, Result, or_sql_error},
+    reserved::RESERVED_SCHEMA,
+};
 use shop_sql_syntax::{names::quote, token::without_comments};
 use shop_sql_wire::json::to_json;
 
 use super::definition::{COPY, Definition, failing_columns};
 use crate::{
-    catalog::{Affinity, Kind, Object, rowid_name, shadow_suffixes},
-    connection::{Author, unreadable_table},
-    error::{DatabaseFault, Error, RESERVED_SCHEMA, Result, or_sql_error},
     plan::{Entry, Exposure, full_text},
     session::{
         agent::{Schema, Session, Table},

@@ -1,5 +1,8 @@
 //! The statements that make one table of the copy, and its indexes.
 
+use shop_sql_engine::catalog::{
+    Catalog, IndexColumn, IndexOrigin, StoredIndex, failing_expression, is_built_in, parenthesized_list,
+};
 use shop_sql_syntax::{
     names::quote,
     token::{Kind, Token, tokens, without_comments},
@@ -7,9 +10,6 @@ use shop_sql_syntax::{
 use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
 use crate::{
-    catalog::{
-        Catalog, IndexColumn, IndexOrigin, StoredIndex, failing_expression, is_built_in, parenthesized_list,
-    },
     plan::{Restriction, helper_name},
     session::shape::{Shape, ShownColumn},
 };

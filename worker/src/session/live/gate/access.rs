@@ -3,11 +3,10 @@
 
 use std::rc::Rc;
 
+use shop_sql_engine::catalog::{IndexOrigin, StoredIndex, is_built_in};
+
 use super::condition::{Condition, Operator};
-use crate::{
-    catalog::{IndexOrigin, StoredIndex, is_built_in},
-    session::shape::{Shape, SortTerm},
-};
+use crate::session::shape::{Shape, SortTerm};
 
 /// SQLite's own guesses, where it has no statistics.
 const ROWS_PER_EQUALITY: f64 = 10.0;

@@ -5,12 +5,11 @@
 //! against an INTEGER column's 5 the text '05' is equal, while against a plain 5 it is not.
 
 use rusqlite::types::ValueRef;
-use shop_sql_syntax::names::quote;
-
-use crate::{
+use shop_sql_engine::{
     catalog::Affinity,
     connection::{Coded, RawValue},
 };
+use shop_sql_syntax::names::quote;
 
 /// SQLite takes 32,766 parameters. Past this many values, a scan is no worse.
 const MAX_LIST_VALUES: usize = 10_000;

@@ -8,16 +8,22 @@ use std::{
 };
 
 use rusqlite::{ffi, types::ValueRef};
+use shop_sql_engine::{
+    catalog::Affinity,
+    connection::{Coded, RawValue, RuleStatement},
+};
 use shop_sql_syntax::names::quote;
 
 use super::{
-    access::{self, Access, Choice, Demand, Path, can_be_compared},
+    access::{
+        Access, Choice, Demand, Path, can_be_compared, {self},
+    },
     condition::{Condition, Form, Operator},
-    lookup::{self, Lookup},
+    lookup::{
+        Lookup, {self},
+    },
 };
 use crate::{
-    catalog::Affinity,
-    connection::{Coded, RawValue, RuleStatement},
     plan::helper_name,
     session::shape::{MAX_COLUMNS, Shape},
 };

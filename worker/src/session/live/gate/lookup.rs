@@ -7,8 +7,7 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
-
-use crate::connection::{Coded, RawValue};
+use shop_sql_engine::connection::{Coded, RawValue};
 
 #[derive(Default)]
 pub struct Lookup {

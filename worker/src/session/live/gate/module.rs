@@ -12,8 +12,14 @@ use std::{
 };
 
 use rusqlite::{
-    ffi::{self, SQLITE_OK, sqlite3_vtab, sqlite3_vtab_cursor},
+    ffi::{
+        SQLITE_OK, sqlite3_vtab, sqlite3_vtab_cursor, {self},
+    },
     types::ValueRef,
+};
+use shop_sql_engine::{
+    connection::{Authorship, Coded, Connection, RawValue, RuleStatement, checked},
+    error::Result,
 };
 
 use super::{
@@ -21,11 +27,7 @@ use super::{
     condition::{Condition, Operator},
     cursor::{Cursor, Gate},
 };
-use crate::{
-    connection::{Authorship, Coded, Connection, RawValue, RuleStatement, checked},
-    error::Result,
-    plan::helper_name,
-};
+use crate::plan::helper_name;
 
 #[derive(Clone)]
 struct Registered {

@@ -9,9 +9,8 @@ use std::{
 };
 
 use rusqlite::hooks::{AuthAction, AuthContext};
-use shop_sql_policy::Policy;
 
-use crate::error::{RESERVED_SCHEMA, is_rule_function};
+use crate::reserved::{RESERVED_SCHEMA, is_rule_function};
 
 /// Full-text and R-Tree tables run these when they are read.
 const INTERNAL_PRAGMAS: &[&str] = &["data_version", "page_size"];
@@ -113,14 +112,8 @@ pub struct Authorizer {
 }
 
 impl Authorizer {
-    pub fn new(
-        policy: &Policy,
-        restricts_data: bool,
-        readable: HashSet<String>,
-        also_denied: &[&str],
-    ) -> Self {
-        let mut denied_functions = policy.access.deny_functions.clone();
-        denied_functions.extend(["load_extension"].iter().chain(also_denied).map(|&name| name.into()));
+    pub fn new(restricts_data: bool, readable: HashSet<String>, mut denied_functions: Vec<String>) -> Self {
+        denied_functions.push("load_extension".into());
         // It takes a schema's name as a value, so it could be aimed past the policy's views.
         denied_functions.extend(restricts_data.then(|| "rtreecheck".into()));
         Self { denied_functions, restricts_data, readable }

@@ -3,7 +3,9 @@
 use std::{
     cell::Cell,
     fs::File,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::fd::OwnedFd,
     rc::Rc,
 };

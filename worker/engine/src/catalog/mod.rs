@@ -4,11 +4,13 @@ mod foreign;
 mod fork_types;
 mod generated;
 mod objects;
+mod opening;
 mod statements;
 mod structure;
 
 pub use generated::{computed_on_reading, failing_expression};
 pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
+pub use opening::Placement;
 pub use statements::{stand_in_for, without_main};
 pub use structure::{
     Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, is_built_in, is_rowid_name, primary_key,

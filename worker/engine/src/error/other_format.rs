@@ -38,7 +38,9 @@ pub fn of(start: &[u8]) -> OtherFormat {
 
 fn of_text(start: &str) -> OtherFormat {
     let text = start.trim_matches(['\0', '\u{feff}']).trim_start().to_ascii_lowercase();
-    if text.is_empty() || text.bytes().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
+    if !text.bytes().any(|byte| byte.is_ascii())
+        || text.bytes().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+    {
         return OtherFormat::Unknown;
     }
     if text.starts_with("version https://git-lfs") {

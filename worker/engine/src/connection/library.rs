@@ -10,7 +10,6 @@ use std::{
 };
 
 use rusqlite::{Connection, ffi};
-use shop_sql_policy::Policy;
 
 use crate::storage::register_vfs;
 
@@ -18,7 +17,7 @@ use crate::storage::register_vfs;
 ///
 /// Sorter threads stay off: with them, rows that tie come in another order each run, and paging
 /// would repeat some and drop others.
-pub fn initialize(policy: &Policy, holds_withheld_data: bool) {
+pub fn initialize(memory_bytes: u64, holds_withheld_data: bool) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         for (option, value) in [
@@ -30,7 +29,7 @@ pub fn initialize(policy: &Policy, holds_withheld_data: bool) {
             // SAFETY: both options take one `int`, and no other thread is using SQLite.
             assert_eq!(unsafe { ffi::sqlite3_config(option, c_int::from(value)) }, ffi::SQLITE_OK);
         }
-        register_vfs(policy.limits.memory_bytes() as usize / 4);
+        register_vfs(memory_bytes as usize / 4);
     });
 }
 

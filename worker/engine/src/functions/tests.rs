@@ -1,8 +1,10 @@
-use rusqlite::types::Value::{self, Integer, Null, Real, Text};
+use rusqlite::types::Value::{
+    Integer, Null, Real, Text, {self},
+};
 
 fn evaluate(sql: &str) -> rusqlite::Result<Value> {
     // SQLite must be configured before its first use in this process.
-    crate::connection::tests::settings();
+    crate::connection::initialize(99 << 20, false);
     let db = rusqlite::Connection::open_in_memory()?;
     super::register(&db)?;
     db.query_row(sql, [], |row| row.get(0))

@@ -16,7 +16,6 @@ use rusqlite::{
     limits::Limit,
     types::ValueRef,
 };
-use shop_sql_policy::Policy;
 use shop_sql_wire::supervision::OtherFormat;
 
 use super::{
@@ -26,9 +25,12 @@ use super::{
 };
 use crate::{
     allowance,
-    error::{DatabaseFault, Error, RESERVED_SCHEMA, Result, is_rule_function, not_read_only},
-    functions::{self, rules::RuleInputs},
-    storage::{self, Files, VFS_NAME},
+    error::{DatabaseFault, Error, Result, not_read_only},
+    functions::{self},
+    reserved::{RESERVED_SCHEMA, is_rule_function},
+    storage::{
+        Files, VFS_NAME, {self},
+    },
 };
 
 /// The VFS ignores names.
@@ -50,20 +52,18 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// With the file as `main`.
-    pub fn direct(files: Rc<Files>, policy: &Policy) -> Result<Self> {
+    /// With the file as `main`, which SQL also knows by `name`.
+    pub(crate) fn direct(files: Rc<Files>, name: Option<&str>) -> Result<Self> {
         let db = storage::with_files(&files, || connect(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_ONLY))?;
-        if let Some(name) = &policy.attached_as {
+        if let Some(name) = name {
             library::name_main(&db, name);
         }
-        Self::guarded(db, files, "main", policy)
+        Self::guarded(db, files, "main")
     }
 
     /// With an empty `main` and the file attached under the reserved name, so that `main.` reaches nothing.
-    pub fn attached(files: Rc<Files>, policy: &Policy, inputs: &RuleInputs) -> Result<Self> {
-        let db = storage::with_files(&files, attach)?;
-        functions::rules::register(&db, inputs)?;
-        Self::guarded(db, files, RESERVED_SCHEMA, policy)
+    pub(crate) fn attached(files: Rc<Files>) -> Result<Self> {
+        Self::guarded(storage::with_files(&files, attach)?, files, RESERVED_SCHEMA)
     }
 
     /// One that `connect` makes, and that goes by `schema` in place of the file's own.
@@ -112,12 +112,7 @@ impl Connection {
         !self.foreign_collations.is_empty() || !self.encoded_columns.is_empty()
     }
 
-    fn guarded(
-        mut db: rusqlite::Connection,
-        files: Rc<Files>,
-        schema: &'static str,
-        policy: &Policy,
-    ) -> Result<Self> {
+    fn guarded(mut db: rusqlite::Connection, files: Rc<Files>, schema: &'static str) -> Result<Self> {
         functions::register(&db)?;
         super::unreadable::register(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::tick))?;
@@ -130,20 +125,15 @@ impl Connection {
             foreign_collations: HashMap::new(),
             encoded_columns: HashSet::new(),
         };
-        connection.allow_agent(policy, HashSet::new(), &[])?;
+        connection.allow_agent(HashSet::new(), Vec::new())?;
         connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
         Ok(connection)
     }
 
     /// Sets what statements other than the server's own may use. `readable` counts only where the
     /// file is attached, and holds its tables' names in lower case.
-    pub fn allow_agent(
-        &mut self,
-        policy: &Policy,
-        readable: HashSet<String>,
-        denied_functions: &[&str],
-    ) -> Result<()> {
-        let authorizer = Authorizer::new(policy, self.is_attached(), readable, denied_functions);
+    pub fn allow_agent(&mut self, readable: HashSet<String>, denied_functions: Vec<String>) -> Result<()> {
+        let authorizer = Authorizer::new(self.is_attached(), readable, denied_functions);
         let (authorship, reads) = (self.authorship.clone(), Arc::clone(&self.reads));
         Ok(self.db.authorizer(Some(move |context: AuthContext| {
             if let AuthAction::Read { table_name, column_name } = context.action
@@ -243,7 +233,7 @@ impl Connection {
         Ok(compiled.map(|()| reads)?)
     }
 
-    /// For registering a virtual table, whose statements then run with a rule's rights.
+    /// For registering functions, and virtual tables whose statements run with a rule's rights.
     pub fn for_module(&self) -> (&rusqlite::Connection, Authorship) {
         (&self.db, self.authorship.clone())
     }

@@ -4,7 +4,9 @@ use std::{cell::RefCell, ffi::c_void, fs::File, io, ops::Range, os::unix::fs::Fi
 
 use super::{
     broker::stamp_of,
-    locks::{self, Holder},
+    locks::{
+        Holder, {self},
+    },
     mapping::Mapping,
 };
 use crate::error::{DatabaseFault, Result};

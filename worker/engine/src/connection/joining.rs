@@ -15,8 +15,13 @@ use crate::{
 };
 
 impl Connection {
-    /// Makes it part of the open transaction. With `stand_in`, SQLite goes by that in place of its schema.
-    pub fn join(&self, name: &str, files: &Rc<Files>, stand_in: Option<&StandInSchema>) -> Result<()> {
+    /// With `stand_in`, SQLite goes by that in place of its schema.
+    pub(crate) fn attach_other(
+        &self,
+        name: &str,
+        files: &Rc<Files>,
+        stand_in: Option<&StandInSchema>,
+    ) -> Result<()> {
         let schema = quote(name);
         if let Some(stand_in) = stand_in {
             self.db.create_collation(UNKNOWN_ORDER, str::cmp)?;

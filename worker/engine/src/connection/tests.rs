@@ -1,5 +1,7 @@
 //! Each read-only layer inside the worker, with the layers above it out of the way.
 
+use std::rc::Rc;
+
 use rusqlite::OpenFlags;
 use shop_sql_wire::failure::Code;
 
@@ -10,43 +12,26 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    settings::{Settings, Source},
-    storage::{self, Files},
+    storage::{
+        Files, {self},
+    },
 };
 
 const WRITES: [&str; 4] =
     ["INSERT INTO t VALUES (2)", "DELETE FROM t", "CREATE TABLE u (x)", "PRAGMA user_version = 1"];
 
-pub(crate) fn settings() -> Settings {
-    let policy = serde_json::json!({
-        "version": 1, "database": {}, "audit": {}, "tables": {}, "queries": {}, "sandbox": { "landlock": "required" },
-        "access": { "tables": "all", "tools": ["query_database"], "deny_functions": [], "hiding": "live" },
-        "sealed": { "max_age_ms": 0, "max_mib": 9 }, "secrets": {}, "variables": {}, "views": {}, "review": {},
-        "limits": { "default_rows": 9, "max_rows": 9, "max_reply_bytes": 999, "max_cell_bytes": 99, "max_sql_bytes": 99,
-            "timeout_ms": 9999, "memory_mib": 99, "workers": 1 },
-    });
-    let policy = serde_json::from_value(policy).unwrap();
-    initialize(&policy, false);
+fn files() -> Rc<Files> {
+    initialize(99 << 20, false);
     let file = tempfile::NamedTempFile::new().unwrap();
     let db =
         rusqlite::Connection::open_with_flags_and_vfs(file.path(), OpenFlags::default(), c"unix").unwrap();
     db.execute_batch("CREATE TABLE t AS SELECT 1 AS x").unwrap();
-    Settings {
-        source: Source::Sample(std::fs::read(file.path()).unwrap().leak()),
-        policy,
-        compat: false,
-        reviewing: false,
-        variables: Default::default(),
-        reports_reads: false,
-        old: None,
-        attached: Vec::new(),
-    }
+    Files::sample(std::fs::read(file.path()).unwrap().leak())
 }
 
 /// As a session leaves it.
 fn connection() -> Connection {
-    let Settings { source: Source::Sample(bytes), policy, .. } = settings() else { unreachable!() };
-    let connection = Connection::direct(Files::sample(bytes), &policy).unwrap();
+    let connection = Connection::direct(files(), None).unwrap();
     connection.begin().unwrap();
     connection.lock_down().unwrap();
     connection
@@ -82,8 +67,7 @@ fn without_those_query_only_refuses_even_what_the_file_layer_would_allow() {
 
 #[test]
 fn without_all_three_the_file_layer_cannot_write_even_if_asked_to_open_for_it() {
-    let Source::Sample(bytes) = settings().source else { unreachable!() };
-    storage::with_files(&Files::sample(bytes), || {
+    storage::with_files(&files(), || {
         let db = connect(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
         for sql in WRITES {
             assert!(is_violation(db.execute_batch(sql).map_err(Error::from)), "{sql}");

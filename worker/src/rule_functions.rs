@@ -10,10 +10,13 @@ use rusqlite::{
     types::{Value, ValueRef},
 };
 use sha2::Sha256;
+use shop_sql_engine::{
+    functions::arguments::{failure, sql_value, text},
+    reserved::VARIABLE_FUNCTION,
+};
 use shop_sql_wire::call::Argument;
 
-use super::arguments::{failure, sql_value, text};
-use crate::{error::VARIABLE_FUNCTION, sensitive};
+use crate::sensitive;
 
 /// Direct only, so that no view, index or generated column of the file can call one.
 const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8

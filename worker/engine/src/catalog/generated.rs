@@ -8,8 +8,9 @@ use shop_sql_syntax::{
 use super::objects::parenthesized_list;
 use crate::{
     connection::SchemaRow,
-    error::{Error, RESERVED_SCHEMA, Result, UNREADABLE_PREFIX, or_sql_error},
+    error::{Error, Result, or_sql_error},
     functions,
+    reserved::{RESERVED_SCHEMA, UNREADABLE_PREFIX},
 };
 
 /// The words that start a table's constraint, where any other is a column's name.

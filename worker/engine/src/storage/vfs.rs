@@ -17,7 +17,9 @@ use std::{
     sync::atomic::{Ordering, fence},
 };
 
-use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
+use rusqlite::ffi::{
+    SQLITE_OK, sqlite3_file, sqlite3_vfs, {self},
+};
 
 use super::{
     clock,

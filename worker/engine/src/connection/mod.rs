@@ -16,4 +16,4 @@ pub use unreadable::unreadable_table;
 pub use values::{Coded, RawValue, RuleStatement, checked};
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;

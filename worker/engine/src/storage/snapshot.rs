@@ -27,12 +27,11 @@ use super::{
     locks::SharedLock,
     log_marks::LogMarks,
     newcomers::Newcomers,
-    wal_index::{self, WalIndex},
+    wal_index::{
+        WalIndex, {self},
+    },
 };
-use crate::{
-    error::{DatabaseFault, Result},
-    other_format,
-};
+use crate::error::{DatabaseFault, Result, other_format};
 
 const HEADER_BYTES: usize = 100;
 /// The header byte that is 2 in WAL mode.

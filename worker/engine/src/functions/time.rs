@@ -3,7 +3,9 @@
 use jiff::{
     Timestamp,
     civil::DateTime,
-    fmt::strtime::{self, BrokenDownTime},
+    fmt::strtime::{
+        BrokenDownTime, {self},
+    },
     tz::{Offset, TimeZone},
 };
 use rusqlite::{Connection, Result};

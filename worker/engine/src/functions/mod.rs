@@ -1,7 +1,7 @@
 //! The SQL functions that analysts expect and the bundled SQLite lacks. They are registered from
 //! Rust because compile flags would not reach someone who runs `cargo install`.
 
-mod arguments;
+pub mod arguments;
 mod compression;
 mod for_tools;
 mod math;
@@ -9,7 +9,6 @@ mod mode;
 mod patterns;
 mod percentile;
 mod regression;
-pub mod rules;
 mod series;
 mod spelling;
 pub mod text;
@@ -17,7 +16,6 @@ mod time;
 mod variance;
 mod zones;
 
-pub use arguments::sql_value;
 pub use for_tools::{EVERY_NTH, NULL_DATE, NULL_DATE_FAILURE};
 pub use patterns::forget_patterns;
 use rusqlite::{Connection, Result, functions::FunctionFlags};

@@ -1,0 +1,29 @@
+//! How the front is told of an error.
+
+use shop_sql_engine::error::{Error, rule_failed};
+use shop_sql_policy::Policy;
+use shop_sql_wire::{call::Reply, failure::Code};
+pub fn reply_for(error: Error, database: &str, policy: &Policy) -> Reply {
+    let limits = &policy.limits;
+    let failure = match error {
+            Error::Misfit(problems) => return Reply::Misfit(problems),
+            Error::Failed(failure) => failure,
+            Error::OutOfMemory => limits.past_memory(),
+            Error::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
+            Error::RuleFailed { .. } => rule_failed(),
+            Error::CopyFull if limits.inherited_file_bytes < policy.sealed.max_mib << 20 => Code::ResourceLimit
+    .because(format!("What the policy shows is larger than the {} bytes of RLIMIT_FSIZE (ulimit -f), which the server was started under.", limits.inherited_file_bytes))
+    .hint("No query can work until the server's owner raises that limit. Tell the user so."),
+Error::CopyFull => Code::ResourceLimit
+                .because(format!(
+                    "What the policy shows is larger than the {} MiB of sealed.max_mib.",
+                    policy.sealed.max_mib
+                ))
+                .hint(
+                    "No query can work until the server's owner raises sealed.max_mib, hides more, or sets \
+                     access.hiding = \"live\". Tell the user so.",
+                ),
+            Error::Unavailable(fault) => fault.in_words(database),
+        };
+    Reply::Failed(failure.fitted(limits.max_reply_bytes))
+}
