@@ -20,6 +20,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use review::Judged;
 use shop_sql_policy::Config;
 use shop_sql_sandbox::process;
 use shop_sql_supervisor::{

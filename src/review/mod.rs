@@ -8,6 +8,8 @@ mod findings;
 mod init;
 mod sandbox_report;
 
+pub use findings::Judged;
+
 pub use self::sandbox_report::print_sandbox_report;
 use crate::{
     calls::Calls,

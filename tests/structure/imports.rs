@@ -128,10 +128,11 @@ fn circle(modules: &Crate) -> Vec<String> {
 
 #[test]
 fn imports_run_one_way_in_every_crate() {
-    let folders = fs::read_dir(ROOT).unwrap().map(|entry| entry.unwrap().path()).chain([ROOT.into()]);
+    let listed = [ROOT.into(), format!("{ROOT}/worker")].map(|folder| fs::read_dir(folder).unwrap());
+    let folders = listed.into_iter().flatten().map(|entry| entry.unwrap().path()).chain([ROOT.into()]);
     let crates: Vec<_> =
         folders.filter(|folder| folder.join("Cargo.toml").exists() && folder.join("src").exists()).collect();
-    assert!(crates.len() >= 7, "{crates:?}");
+    assert!(crates.len() >= 10, "{crates:?}");
     let mut circles = BTreeMap::new();
     for folder in crates {
         let mut modules = Crate::new();

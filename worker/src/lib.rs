@@ -4,25 +4,15 @@
 //! it has two pipes to the front, a channel to the supervisor, and the read-only descriptors that
 //! come over that channel.
 //!
-//! Each layer uses only those before it: `error`, `storage`, `connection`, `catalog`, `plan`,
-//! `session`, `tools`.
+//! Each module uses only those before it: `settings`, `reply`, `job`, `advice`, `tools`, `serve`.
 
-mod failure;
-mod key;
-mod last_words;
-mod memory;
-mod plan;
-mod replies;
-mod rule_functions;
-mod sealer;
-mod sensitive;
-mod serving;
-mod session;
+mod advice;
+mod job;
+mod reply;
+mod serve;
 mod settings;
-mod stored_as;
 mod tools;
 
-pub use memory::ReportingAllocator;
-pub use sealer::{Complaint, seal};
-pub use serving::{Channels, run};
-pub use settings::{Settings, Source};
+pub use serve::{Channels, Complaint, ReportingAllocator, run, seal};
+pub use settings::Settings;
+pub use shop_sql_hiding::Source;

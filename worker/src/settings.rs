@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use shop_sql_hiding::{Rules, Source};
 use shop_sql_policy::Policy;
 use shop_sql_wire::call::Argument;
 
@@ -43,24 +44,14 @@ impl Settings {
         })
     }
 
+    pub(crate) fn rules(&self, key: Option<&[u8]>) -> Rules {
+        // `policy diff` opens no key. It shows no value, and only needs `pseudonym()` to compile.
+        let key = key.or((self.reviewing && self.policy.secrets.key_file.is_some()).then_some(&[]));
+        Rules::new(self.policy.clone(), &self.variables, key)
+    }
+
     /// By its place in `Policy::database_names`.
     pub fn of_database(&self, number: usize) -> &Self {
         number.checked_sub(1).map_or(self, |at| &self.attached[at])
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Source {
-    Sample(&'static [u8]),
-    /// Only for messages: the supervisor does the opening.
-    File(PathBuf),
-}
-
-impl Source {
-    pub(crate) fn name(&self) -> String {
-        match self {
-            Self::File(path) => path.display().to_string(),
-            Self::Sample(_) => "the built-in sample".to_owned(),
-        }
     }
 }

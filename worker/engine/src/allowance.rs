@@ -7,6 +7,24 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// When a call, or a part of one, must be done.
+#[derive(Clone, Copy)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    pub fn after(time: Duration) -> Self {
+        Self(Instant::now() + time)
+    }
+
+    pub fn time_left(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now())
+    }
+
+    pub fn has_passed(self) -> bool {
+        Instant::now() >= self.0
+    }
+}
+
 /// How many instructions SQLite runs between two questions.
 pub const INSTRUCTIONS_PER_TICK: i32 = 1000;
 

@@ -11,13 +11,15 @@ use shop_sql_wire::{
     streaming::{FORMULAS_ESCAPED, Part, RowFormat, Streamed},
 };
 
-use super::{
-    cells::{INTEGER_AS_TEXT, INVISIBLE},
+use crate::{
+    advice::{diagnose, prepare, traps},
     job::Job,
-    row_text::RowText,
-    traps,
+    reply::{
+        cells::{INTEGER_AS_TEXT, INVISIBLE},
+        pipe,
+        row_text::RowText,
+    },
 };
-use crate::replies;
 
 /// Leaves room in a part for the row that passes it.
 const SEND_AT_BYTES: usize = MAX_PART_BYTES * 3 / 4;
@@ -32,14 +34,14 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
         let hint = "Run it again, or on a copy made with sqlite3's .backup.";
         return Err(Code::DatabaseUnavailable.because(message).hint(hint).into());
     }
-    let mut statement = job.session.prepare(query)?;
+    let mut statement = prepare(job.agent, query)?;
     job.report_reads_of(query)?;
     traps::warn_of_columns(job, query)?;
     let mut text = RowText::new(format, &statement.column_names().collect::<Vec<_>>());
     let mut cursor = statement.raw_query();
     let (mut rows_sent, mut last_sent) = (0, Instant::now());
     loop {
-        let row = cursor.next().map_err(|error| job.session.diagnose(error, query))?;
+        let row = cursor.next().map_err(|error| diagnose(job.agent, error, query))?;
         match row {
             Some(row) => text.add(row)?,
             None => text.end(),
@@ -79,7 +81,7 @@ fn send_in_parts(mut rest: &[u8], rows: u64) -> Result<()> {
         let starts_a_character = |&at: &usize| rest.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
         let end = (most.saturating_sub(3).max(1)..=most).rev().find(starts_a_character).unwrap_or(most);
         let part = Part { bytes: rest[..end].into(), rows: if end == rest.len() { rows } else { 0 } };
-        replies::send(&Reply::Part(part))?;
+        pipe::send(&Reply::Part(part))?;
         rest = &rest[end..];
     }
     Ok(())

@@ -6,6 +6,7 @@ use shop_sql_engine::{
     catalog::Column,
     error::{Error, Result},
 };
+use shop_sql_hiding::plan::Table;
 use shop_sql_policy::lookup;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
@@ -15,30 +16,31 @@ use shop_sql_wire::{
     replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription},
 };
 
-use super::{
-    fitting::{fullest_page, nothing_fits, start},
+use super::counts::with_samples;
+use crate::{
+    advice::{missing, samples},
     job::Job,
-    sampling::with_samples,
+    reply::fitting::{fullest_page, nothing_fits, start},
 };
-use crate::session::Table;
 
 /// For a default value or an error's cause, which must not crowd out the rest of a listing.
 pub const MAX_REMARK_BYTES: usize = 500;
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
-    let session = job.session;
+    let agent = job.agent;
     let budget = job.budget();
     let columns = columns_of(job, table)?;
     let mut all: Vec<DescribedColumn> =
         columns.into_iter().map(|column| described(job, table, column)).collect();
-    let mut storage: HashMap<_, _> = session.storage(table, |column| !column.is_rowid)?.into_iter().collect();
+    let mut storage: HashMap<_, _> =
+        samples::storage(agent, table, |column| !column.is_rowid)?.into_iter().collect();
     for column in &mut all {
         column.remarks.storage = storage.remove(&column.name);
     }
-    let keys = session.foreign_keys(table)?.concat();
-    let indexes = session.indexes(table)?;
+    let keys = agent.foreign_keys(table)?.concat();
+    let indexes = agent.indexes(table)?;
     let from = start(offset, all.len());
-    let sql = session.statement(table)?.filter(|_| from == 0);
+    let sql = agent.statement(table)?.filter(|_| from == 0);
 
     // Each key and index goes with the page that holds its first column, or else with the first page.
     let position =
@@ -85,12 +87,15 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
 
 /// If they cannot be read, the error says where the data still is.
 pub fn columns_of(job: &Job, table: &Table) -> Result<Vec<Column>> {
-    let mut failure = match job.session.columns(table) {
+    let mut failure = match job.agent.columns(table) {
         Err(Error::Failed(failure)) => failure,
         other => return other,
     };
-    failure.hint =
-        job.session.hint_for_missing(&failure.message, &format!("SELECT * FROM {}", quote(&table.name)));
+    failure.hint = missing::hint_for_missing(
+        job.agent,
+        &failure.message,
+        &format!("SELECT * FROM {}", quote(&table.name)),
+    );
     Err(failure.into())
 }
 

@@ -4,13 +4,15 @@ use shop_sql_engine::error::Result;
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
 
-use super::{
-    fitting::{largest_fit, nothing_fits},
+use crate::{
+    advice::prepare,
     job::Job,
+    reply::fitting::{largest_fit, nothing_fits},
 };
 
 pub fn plan(job: &Job, query: &OneQuery) -> Result<Answer> {
-    let lines = job.session.steps(query)?;
+    prepare(job.agent, query)?;
+    let lines = job.agent.steps(query)?;
     job.report_reads_of(query)?;
     let render = |count: usize| {
         let mark = (count < lines.len()).then(|| CUT_MARK.to_owned());

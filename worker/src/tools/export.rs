@@ -12,8 +12,7 @@ use shop_sql_wire::{
     supervision::SealedCopy,
 };
 
-use super::job::Job;
-use crate::replies;
+use crate::{job::Job, reply::pipe};
 
 pub fn measure(job: &Job) -> Result<Answer> {
     let (about, file) = sealed(job)?;
@@ -28,7 +27,7 @@ pub fn copy(job: &Job) -> Result<Answer> {
     for offset in (0..size).step_by(MAX_PART_BYTES) {
         let mut part = vec![0; MAX_PART_BYTES.min((size - offset) as usize)];
         file.read_exact_at(&mut part, offset)?;
-        replies::send(&Reply::Part(Part { bytes: part, rows: 0 }))?;
+        pipe::send(&Reply::Part(Part { bytes: part, rows: 0 }))?;
     }
     measure(job)
 }

@@ -11,6 +11,7 @@ use shop_sql_engine::{
     catalog::{Kind, primary_key},
     error::{DatabaseFault, Error, Result},
 };
+use shop_sql_hiding::plan::Table;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
@@ -20,14 +21,17 @@ use shop_sql_wire::{
 };
 
 use super::{
+    counts::{Sampler, with_samples},
     describe::{MAX_REMARK_BYTES, remarks},
-    fitting::{fullest_page, largest_fit, nothing_fits, start},
-    job::Job,
-    likely_joins::Parents,
-    relationships::relationship,
-    sampling::{Sampler, with_samples},
 };
-use crate::session::Table;
+use crate::{
+    advice::{Parents, missing},
+    job::Job,
+    reply::{
+        fitting::{fullest_page, largest_fit, nothing_fits, start},
+        relationships::relationship,
+    },
+};
 
 pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;
@@ -101,11 +105,11 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
 
 /// For compiling views, of which a long chain takes the square of its length.
 fn patience(job: &Job) -> Duration {
-    Duration::from_secs(1).min(job.time_left() / 8)
+    Duration::from_secs(1).min(job.deadline.time_left() / 8)
 }
 
 pub fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>> {
-    let tables = job.session.visible_tables()?;
+    let tables = job.agent.tables();
     let Some(wanted) = filter.map(fold) else { return Ok(tables.collect()) };
     let mut found = Vec::new();
     let ends = Instant::now() + patience(job);
@@ -119,7 +123,7 @@ pub fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>
         let matches = |name: &str| fold(name).contains(&wanted);
         if matches(&table.name)
             || !is_too_late
-                && job.session.columns_if_readable(table)?.iter().any(|column| matches(&column.name))
+                && job.agent.columns_if_readable(table)?.iter().any(|column| matches(&column.name))
         {
             found.push(table);
         }
@@ -134,7 +138,7 @@ fn until_full<T: serde::Serialize>(
     mut describe: impl FnMut(&Table) -> Result<T>,
 ) -> Result<Vec<T>> {
     let (mut described, mut bytes) = (Vec::new(), 0);
-    let ends = Instant::now() + job.time_left() / 4;
+    let ends = Instant::now() + job.deadline.time_left() / 4;
     for table in tables {
         if bytes > job.budget() || !described.is_empty() && Instant::now() >= ends {
             break;
@@ -150,7 +154,7 @@ pub fn entry(job: &Job, table: &Table, is_checked: bool) -> Result<TableEntry> {
     let is_plain = table.kind == Kind::Table;
     let compiles = || {
         let sql = format!("SELECT * FROM {}", quote(&table.name));
-        job.session.prepare_for_tool(&sql).map(drop)
+        job.agent.prepare(&sql).map(drop)
     };
     Ok(TableEntry {
         name: table.name.clone(),
@@ -165,12 +169,13 @@ pub fn entry(job: &Job, table: &Table, is_checked: bool) -> Result<TableEntry> {
 pub fn why_not(job: &Job, table: &Table, outcome: Result<()>) -> Result<Option<String>> {
     let cause = match outcome {
         Ok(()) => return Ok(None),
-        Err(error) if !job.session.holds_its_snapshot() => return Err(error),
+        Err(error) if !job.agent.holds_its_snapshot() => return Err(error),
         Err(Error::Failed(failure)) => failure.message,
         Err(Error::Unavailable(DatabaseFault::Damaged(cause))) => cause,
         Err(error) => return Err(error),
     };
-    let way_round = job.session.hint_for_missing(&cause, &format!("SELECT * FROM {}", quote(&table.name)));
+    let way_round =
+        missing::hint_for_missing(job.agent, &cause, &format!("SELECT * FROM {}", quote(&table.name)));
     Ok(Some(cut(&way_round.map_or(cause.clone(), |hint| format!("{cause}. {hint}")), MAX_REMARK_BYTES)))
 }
 
@@ -192,9 +197,9 @@ fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<Schem
 }
 
 fn fill(job: &Job, table: &Table, sampler: &mut Sampler, described: &mut SchemaTable) -> Result<()> {
-    let columns = job.session.columns(table)?;
+    let columns = job.agent.columns(table)?;
     described.primary_key = primary_key(&columns);
-    described.foreign_keys = job.session.foreign_keys(table)?.concat();
+    described.foreign_keys = job.agent.foreign_keys(table)?.concat();
     described.columns.extend(columns.into_iter().map(|column| SchemaColumn {
         remarks: remarks(job, table, &column),
         name: column.name,

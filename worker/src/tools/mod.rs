@@ -1,34 +1,15 @@
 //! The tools. Each turns one reading of the database into the JSON that the agent gets.
 
-mod across;
-mod all_rows;
-mod binding;
-mod cells;
-mod compare;
-mod databases;
-mod describe;
-mod dispatch;
-mod draft;
-mod elsewhere;
-mod explain;
-mod export;
-mod fitting;
-mod job;
-mod joins;
-mod likely_joins;
-mod listing;
-mod null_dates;
-mod page;
-mod policy_test;
-mod profile;
-mod query;
-mod relationships;
-mod routing;
-mod row_text;
-mod sampling;
-mod search;
+pub mod all_rows;
+mod counts;
+pub mod describe;
+pub mod explain;
+pub mod export;
+pub mod listing;
+pub mod policy_test;
+pub mod profile;
+pub mod query;
+pub mod search;
 mod spread;
-mod summary;
-mod traps;
-
-pub use dispatch::Tools;
+pub mod summary;
+pub mod table_argument;

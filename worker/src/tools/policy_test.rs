@@ -3,16 +3,19 @@
 
 use rusqlite::types::ValueRef;
 use serde_json::Value;
-use shop_sql_engine::error::Result;
+use shop_sql_engine::{connection::bind, error::Result};
 use shop_sql_policy::PolicyTest;
 use shop_sql_syntax::{admission, token::tokens};
 use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json};
 
-use super::{binding::bind, job::Job};
+use crate::{
+    advice::{diagnose, prepare},
+    job::Job,
+};
 
 pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
     let query = admission::admit_with_placeholders(&test.sql)?;
-    let mut statement = job.session.prepare(&query)?;
+    let mut statement = prepare(job.agent, &query)?;
     bind(&mut statement, &Vec::from_iter(job.settings.variables.clone()))?;
     let width = statement.column_count();
     let mut depth = 0;
@@ -24,7 +27,7 @@ pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
     let mut missing: Vec<&Vec<Value>> = expected.iter().collect();
     let (mut count, mut first_unexpected) = (0_u64, None);
     let mut cursor = statement.raw_query();
-    while let Some(row) = cursor.next().map_err(|error| job.session.diagnose(error, &query))? {
+    while let Some(row) = cursor.next().map_err(|error| diagnose(job.agent, error, &query))? {
         count += 1;
         let is_this = |wanted: &&Vec<Value>| {
             wanted.len() == width

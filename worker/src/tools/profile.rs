@@ -11,6 +11,7 @@ use shop_sql_engine::{
     catalog::Column,
     error::{Error, Result},
 };
+use shop_sql_hiding::plan::Table;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
@@ -18,14 +19,15 @@ use shop_sql_wire::{
     replies::{Cell, ColumnProfile, More, Profile},
 };
 
-use super::{
-    cells::short_cell,
-    describe,
-    fitting::{fullest_page, nothing_fits, start},
+use super::{describe, spread};
+use crate::{
+    advice::{samples, samples::all_rows_of},
     job::Job,
-    spread,
+    reply::{
+        cells::short_cell,
+        fitting::{fullest_page, nothing_fits, start},
+    },
 };
-use crate::session::{Table, all_rows_of};
 
 const TOP_VALUES: usize = 10;
 /// About a second of grouping.
@@ -48,7 +50,7 @@ struct Scan {
 }
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
-    let page_ends = Instant::now() + PAGE_TIME.min(job.time_left() / 4);
+    let page_ends = Instant::now() + PAGE_TIME.min(job.deadline.time_left() / 4);
     let mut columns = describe::columns_of(job, table)?;
     columns.retain(|column| !column.generated || is_readable(job, table, column));
     let mut scan = measure(job, all_rows_of(table, &columns), &columns)?;
@@ -63,7 +65,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         }
     }
     let from = start(offset, columns.len());
-    let mut storage: HashMap<_, _> = job.session.storage(table, |_| true)?.into_iter().collect();
+    let mut storage: HashMap<_, _> = samples::storage(job.agent, table, |_| true)?.into_iter().collect();
     let (mut profiles, mut bytes) = (Vec::new(), 0);
     for (column, &has_long_value) in columns.iter().zip(&scan.has_long_value).skip(from) {
         let mut profile = profile_column(job, &scan, &column.name, has_long_value)?;
@@ -90,7 +92,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         fullest_page(profiles.len(), job.budget(), page).ok_or_else(|| nothing_fits("column", job.budget()))
     };
     if !complete {
-        let time = RANGE_TIME.min(job.time_left() / 4);
+        let time = RANGE_TIME.min(job.deadline.time_left() / 4);
         job.offer(render(&profiles)?, time * 2)?;
         widen_ranges(job, table, &mut profiles, time);
     }
@@ -99,10 +101,8 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
 
 /// A generated column may need a function that only the database's own program has.
 fn is_readable(job: &Job, table: &Table, column: &Column) -> bool {
-    let compiles = job
-        .session
-        .prepare_for_tool(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name)))
-        .is_ok();
+    let compiles =
+        job.agent.prepare(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name))).is_ok();
     if !compiles {
         job.warn(format!("{} cannot be computed here, and is left out.", column.name));
     }
@@ -110,7 +110,7 @@ fn is_readable(job: &Job, table: &Table, column: &Column) -> bool {
 }
 
 fn scan_time(job: &Job) -> Duration {
-    SCAN_TIME.min(job.time_left() / 8)
+    SCAN_TIME.min(job.deadline.time_left() / 8)
 }
 
 /// How many of the source's rows can be profiled quickly and within memory.
@@ -118,8 +118,7 @@ fn measure(job: &Job, source: String, columns: &[Column]) -> Result<Scan> {
     let lengths: Vec<String> =
         columns.iter().map(|column| format!("octet_length({})", quote(&column.name))).collect();
     // The length alone does not make SQLite read a long value.
-    let mut statement =
-        job.session.prepare_for_tool(&format!("SELECT {} FROM {source}", lengths.join(", ")))?;
+    let mut statement = job.agent.prepare(&format!("SELECT {} FROM {source}", lengths.join(", ")))?;
     let max_rows = (MAX_CELLS / columns.len().max(1)) as u64;
     let max_bytes = job.policy.limits.memory_bytes() as usize / 8;
     let mut scan =
@@ -157,12 +156,12 @@ fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: 
     let name = quote(&table.name);
     let read = |sql: &str, time: Duration| {
         let cells = allowance::within(time, || -> Result<Vec<Cell>> {
-            let mut statement = job.session.prepare_for_tool(sql)?;
+            let mut statement = job.agent.prepare(sql)?;
             let width = statement.column_count();
             Ok(statement
                 .query_row([], |row| (0..width).map(|at| row.get_ref(at).map(short_cell)).collect())?)
         });
-        cells.ok().filter(|_| job.session.holds_its_snapshot())
+        cells.ok().filter(|_| job.agent.holds_its_snapshot())
     };
     let in_one_scan = read(&format!("SELECT {} FROM {name}", all.join(", ")), time * 3 / 4);
     let slice = time / 4 / profiles.len().max(1) as u32;
@@ -200,7 +199,7 @@ fn profile_column(job: &Job, scan: &Scan, name: &str, has_long_value: bool) -> R
     let values = format!("SELECT {value} AS v, {length} AS n FROM {} LIMIT {}", scan.source, scan.rows);
     let groups = if has_long_value { "v, n" } else { "v" };
     let sql = format!("SELECT v, count(*), n FROM ({values}) GROUP BY {groups} ORDER BY {groups}");
-    let mut statement = job.session.prepare_for_tool(&sql)?;
+    let mut statement = job.agent.prepare(&sql)?;
     let mut groups = statement.raw_query();
     let mut profile = ColumnProfile { name: name.into(), ..ColumnProfile::default() };
     while let Some(group) = groups.next()? {

@@ -10,6 +10,7 @@ use shop_sql_engine::{
     error::{Error, Result},
     functions::text::unaccent,
 };
+use shop_sql_hiding::plan::Table;
 use shop_sql_syntax::{names::quote, token::tokens};
 use shop_sql_wire::{
     call::{Answer, Reply},
@@ -18,15 +19,15 @@ use shop_sql_wire::{
     replies::{Match, Matches},
 };
 
-use super::{
-    cells::short_cell,
-    fitting::{largest_fit, nothing_fits},
-    job::Job,
-    listing::why_not,
-};
+use super::{listing::why_not, table_argument};
 use crate::{
-    replies,
-    session::{Table, all_rows_of},
+    advice::samples::all_rows_of,
+    job::Job,
+    reply::{
+        cells::short_cell,
+        fitting::{largest_fit, nothing_fits},
+        pipe,
+    },
 };
 
 const TIME: Duration = Duration::from_secs(5);
@@ -49,10 +50,10 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
             .into());
     }
     let tables: Vec<&Table> = match only {
-        Some(name) => vec![job.table(name)?],
-        None => job.session.visible_tables()?.filter(|table| holds_its_own_text(job, table)).collect(),
+        Some(name) => vec![table_argument::table(job, name)?],
+        None => job.agent.tables().filter(|table| holds_its_own_text(job, table)).collect(),
     };
-    let ends = Instant::now() + TIME.min(job.time_left() / 3);
+    let ends = Instant::now() + TIME.min(job.deadline.time_left() / 3);
     let render = |matches: &[Match], next_offset: Option<u64>, values: usize| {
         let fewer = |found: &Match| Match {
             values: found.values.iter().take(values).cloned().collect(),
@@ -108,7 +109,7 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
         job.warn("BLOBs were not searched. If they hold compressed text, uncompress() reads it.".into());
     }
     if next.is_some() {
-        replies::send(&Reply::Version(job.reading.fingerprint()))?;
+        pipe::send(&Reply::Version(job.reading.fingerprint()))?;
     }
     let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| render(&matches, next, values));
     fitted
@@ -124,7 +125,7 @@ fn holds_its_own_text(job: &Job, table: &Table) -> bool {
     match &table.kind {
         Kind::View => job.policy.views.contains_key(&table.name),
         Kind::Virtual(module) if ["fts3", "fts4", "fts5"].contains(&module.as_str()) => {
-            !job.session.statement(table).ok().flatten().is_some_and(has_content_option)
+            !job.agent.statement(table).ok().flatten().is_some_and(has_content_option)
         }
         kind => *kind == Kind::Table,
     }
@@ -141,7 +142,7 @@ struct Scan {
 
 impl Scan {
     fn run(&mut self, job: &Job, table: &Table, needle: &Needle, ends: Instant) -> Result<()> {
-        let mut columns = job.session.columns(table)?;
+        let mut columns = job.agent.columns(table)?;
         columns.retain(|column| !column.generated);
         let names: Vec<String> = columns.iter().map(|column| quote(&column.name)).collect();
         // No BLOB is searched, so none is read.
@@ -163,7 +164,7 @@ impl Scan {
             values: Vec::new(),
         };
         self.matches = columns.into_iter().map(|column| none_yet(column.name)).collect();
-        let mut statement = job.session.prepare_for_tool(&sql)?;
+        let mut statement = job.agent.prepare(&sql)?;
         let mut cursor = statement.raw_query();
         // Whatever it took to reach the first row, the call then searches for a while, so paging always ends.
         let Some(first) = cursor.next()? else {
@@ -171,7 +172,8 @@ impl Scan {
             return Ok(());
         };
         self.add(first, needle)?;
-        let time = ends.saturating_duration_since(Instant::now()).max(job.time_left() / 10).min(TIME);
+        let time =
+            ends.saturating_duration_since(Instant::now()).max(job.deadline.time_left() / 10).min(TIME);
         let outcome = allowance::within(time, || {
             while let Some(row) = cursor.next()? {
                 self.add(row, needle)?;

@@ -9,10 +9,10 @@ use shop_sql_engine::{
     error::{Error, Result},
     functions::EVERY_NTH,
 };
+use shop_sql_hiding::plan::Table;
 use shop_sql_syntax::names::quote;
 
-use super::job::Job;
-use crate::session::{Table, all_rows_of};
+use crate::{advice::samples::all_rows_of, job::Job};
 
 /// Up to this many rows for each one wanted, a scan that skips rows is quick enough, and the most even.
 const MAX_STRIDE: u64 = 12;
@@ -29,9 +29,9 @@ pub fn spread(
 ) -> Result<Option<String>> {
     let name = quote(&table.name);
     let number = |sql: &str| match allowance::within(time, || -> Result<Option<i64>> {
-        Ok(job.session.prepare_for_tool(sql)?.query_row([], |row| row.get(0))?)
+        Ok(job.agent.prepare(sql)?.query_row([], |row| row.get(0))?)
     }) {
-        Err(Error::AllowanceSpent | Error::Failed(_)) if job.session.holds_its_snapshot() => Ok(None),
+        Err(Error::AllowanceSpent | Error::Failed(_)) if job.agent.holds_its_snapshot() => Ok(None),
         other => other,
     };
     let count = number(&format!("SELECT count(*) FROM {name}"))?.map(|count| count as u64);
@@ -41,7 +41,7 @@ pub fn spread(
     if stride.is_some_and(|stride| stride <= MAX_STRIDE) {
         return Ok(by_skipping);
     }
-    let Some(key) = job.session.integer_key(table, columns)? else { return Ok(by_skipping) };
+    let Some(key) = job.agent.integer_key(table, columns) else { return Ok(by_skipping) };
     let (Some(first), Some(last)) = (
         number(&format!("SELECT min({key}) FROM {name}"))?,
         number(&format!("SELECT max({key}) FROM {name}"))?,

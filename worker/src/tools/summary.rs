@@ -6,6 +6,7 @@ use shop_sql_engine::{
     catalog::{Column, Kind, stand_in_for},
     error::Result,
 };
+use shop_sql_hiding::plan::Table;
 use shop_sql_policy::lookup;
 use shop_sql_syntax::names::{typed, typed_in};
 use shop_sql_wire::{
@@ -16,14 +17,17 @@ use shop_sql_wire::{
 };
 
 use super::{
-    fitting::{fullest_page, largest_fit, nothing_fits, start},
-    job::Job,
-    likely_joins::Parents,
+    counts::{Sampler, with_samples},
     listing::{entry, matching, why_not},
-    relationships::{listed, target},
-    sampling::{Sampler, with_samples},
 };
-use crate::session::Table;
+use crate::{
+    advice::{Parents, samples},
+    job::Job,
+    reply::{
+        fitting::{fullest_page, largest_fit, nothing_fits, start},
+        relationships::{listed, target},
+    },
+};
 
 /// A table's line in two lengths.
 #[derive(Default)]
@@ -53,7 +57,7 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
         })
     };
     with_samples(job, |sampler| {
-        let ends = Instant::now() + job.time_left() / 4;
+        let ends = Instant::now() + job.deadline.time_left() / 4;
         let (mut full, mut brief, mut bytes) = (Vec::new(), Vec::new(), 0);
         for table in &tables[from..] {
             let line = line(job, table, &parents, sampler)?;
@@ -111,8 +115,8 @@ fn describe(
     sampler: &mut Sampler,
     line: &mut Line,
 ) -> Result<()> {
-    let session = job.session;
-    let columns = session.columns(table)?;
+    let agent = job.agent;
+    let columns = agent.columns(table)?;
     let kind = match &table.kind {
         Kind::View => Some("view".to_owned()),
         Kind::Virtual(module) => Some(module.clone()),
@@ -121,9 +125,9 @@ fn describe(
     let rows = sampler.count(table)?.map(|count| format!("{count} row{}", if count == 1 { "" } else { "s" }));
     let facts: Vec<String> = kind.into_iter().chain(rows).collect();
     line.add(&if facts.is_empty() { ":".into() } else { format!(" ({}):", facts.join(", ")) });
-    let keys = session.foreign_keys(table)?;
+    let keys = agent.foreign_keys(table)?;
     let likely = parents.likely_joins(job, table, &keys.concat())?;
-    let storage = session.storage(table, |column| !column.is_rowid)?;
+    let storage = samples::storage(agent, table, |column| !column.is_rowid)?;
     for (at, column) in columns.iter().enumerate() {
         line.add(&format!("{} {}", if at == 0 { "" } else { "," }, typed(&column.name)));
         if !column.declared_type.is_empty() {

@@ -1,6 +1,7 @@
 //! A SQLite connection to the real tables, and the guards that keep it read-only.
 
 mod authorizer;
+mod binding;
 mod joining;
 mod library;
 mod raw;
@@ -9,6 +10,7 @@ mod unreadable;
 mod values;
 
 pub use authorizer::{Author, Authorship};
+pub use binding::bind;
 pub use library::initialize;
 pub use raw::{Connection, only_reads, text};
 pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER};

@@ -1,0 +1,36 @@
+//! The mistakes that people make in a policy that fits. This reads the real tables, so it runs only
+//! for a reviewer, and nothing that it finds quotes a value.
+
+mod examiner;
+mod rows;
+mod rules;
+mod structure;
+mod triggers;
+mod values;
+
+use shop_sql_engine::error::Result;
+use shop_sql_hiding::RealData;
+use shop_sql_wire::findings::Findings;
+
+use self::examiner::Examiner;
+
+pub fn findings(real: RealData) -> Result<Findings> {
+    let mut examiner = Examiner::new(real);
+    for entry in real.plan.shown() {
+        examiner.sensitive_columns(entry)?;
+        examiner.weak_masks(entry)?;
+        examiner.idle_filter(entry)?;
+        examiner.rules_that_read_restricted(entry)?;
+        examiner.view_on_masked(entry)?;
+        examiner.unfiltered_child(entry)?;
+        examiner.bypassed_view(entry)?;
+    }
+    examiner.copies_by_triggers();
+    examiner.unexpectedly_hidden();
+    examiner.open_to_new();
+    let mut findings = examiner.finish();
+    for finding in &mut findings.found {
+        finding.key = real.policy.key_in_file(finding.key.clone());
+    }
+    Ok(findings)
+}

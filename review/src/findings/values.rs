@@ -1,0 +1,197 @@
+//! The findings that need the data.
+
+use rusqlite::types::ValueRef;
+use shop_sql_engine::{
+    catalog::{Column, Kind},
+    connection::Author,
+    error::{Result, or_sql_error},
+};
+use shop_sql_hiding::plan::{Entry, enclosed, unrestricted_source};
+use shop_sql_syntax::{
+    names::quote,
+    token::{Kind as TokenKind, Token, tokens},
+};
+use shop_sql_wire::{findings::FindingId, review::Verdict};
+
+use super::examiner::{Examiner, Place};
+use crate::sensitive::{Evidence, suggested_by_name};
+
+const SAMPLE_ROWS: usize = 5000;
+/// Of each value.
+const SAMPLE_BYTES: usize = 8 << 10;
+
+impl Examiner<'_> {
+    pub fn sensitive_columns(&mut self, entry: &Entry) -> Result<()> {
+        let Some(rows) = self.rows_of(entry)?.filter(|rows| !rows.columns.is_empty()) else { return Ok(()) };
+        let mut evidence: Vec<Evidence> = rows.columns.iter().map(|_| Evidence::default()).collect();
+        let as_text = |value: &String| {
+            format!(
+                "CASE WHEN typeof({value}) = 'blob' AND json_valid({value}, 8) THEN json({value}) ELSE {value} END"
+            )
+        };
+        let values: Vec<String> = rows.columns.iter().map(|(_, value)| as_text(value)).collect();
+        let saw_all = self.look(
+            &rows,
+            &values.join(", "),
+            rows.filter.as_deref().unwrap_or("1"),
+            SAMPLE_ROWS,
+            &mut |row| {
+                for (at, evidence) in evidence.iter_mut().enumerate() {
+                    match row.get_ref(at) {
+                        Ok(ValueRef::Integer(integer)) => evidence.add(&integer.to_string()),
+                        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
+                            // A BLOB counts as far as it is text.
+                            let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)]);
+                            evidence.add(&start);
+                        }
+                        _ => {}
+                    }
+                }
+            },
+        )?;
+        if !saw_all {
+            self.sampled.insert(entry.name.clone());
+        }
+        let table = entry.into();
+        let repeated = self.columns_shown_elsewhere(entry)?;
+        let keys = self.agent.foreign_keys(&table)?.concat();
+        for (column, evidence) in self.agent.columns_if_readable(&table)?.iter().zip(evidence) {
+            let is_key = column.key_position > 0
+                || keys.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
+            let is_flag = column.declared_type.to_ascii_uppercase().starts_with("BOOL");
+            let by_name = self
+                .names_behind(entry, column)
+                .into_iter()
+                .find_map(|(table, column)| suggested_by_name(&table, &column));
+            let by_name = by_name.filter(|_| !is_flag);
+            let reason = match (by_name, evidence.suggests(&column.name, is_key)) {
+                _ if repeated.contains(&column.name) => continue,
+                (Some(kind), _) => format!("its name suggests {kind}"),
+                (None, Some(kind)) => format!("some value seems to hold {kind}"),
+                (None, None) => continue,
+            };
+            let cure = "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.";
+            self.report(
+                FindingId::SensitiveColumn,
+                Place::column(&entry.name, &column.name, &[]),
+                format!("is visible, and {reason}"),
+                cure,
+            );
+        }
+        Ok(())
+    }
+
+    /// The names by which a column is judged: its own, unless a mask changes it, and that of a real
+    /// column which a mask or a view passes on as it is. `redact()` leaves a password or a name whole.
+    fn names_behind(&self, entry: &Entry, column: &Column) -> Vec<(String, String)> {
+        let mut names = Vec::from_iter((!column.masked).then(|| (entry.name.clone(), column.name.clone())));
+        if let Some(Verdict::Masked { mask }) =
+            entry.restriction().and_then(|rules| rules.verdict(&column.name))
+        {
+            let words: Vec<Token> = tokens(mask).filter(|token| !token.is("(") && !token.is(")")).collect();
+            let passed_on = match words[..] {
+                [bare] => Some(bare).filter(|bare| bare.kind != TokenKind::String),
+                [function, argument] if function.names("redact") => Some(argument),
+                _ => None,
+            };
+            names.extend(
+                passed_on.and_then(|token| token.name()).map(|name| (entry.name.clone(), name.into_owned())),
+            );
+        } else if entry.is_policy_view {
+            let connection = self.connection;
+            let sql =
+                format!("SELECT {} FROM {}", quote(&column.name), unrestricted_source(entry, connection));
+            let Ok(statement) = connection.compile(Author::Policy, &sql) else { return names };
+            let real = statement
+                .columns_with_metadata()
+                .filter(|origin| origin.database_name() == Some(connection.schema));
+            names.extend(
+                real.filter_map(|origin| Some((origin.table_name()?.into(), origin.origin_name()?.into()))),
+            );
+        }
+        names
+    }
+
+    /// The columns of a stored view that are just another table's, where they are judged.
+    fn columns_shown_elsewhere(&self, entry: &Entry) -> Result<Vec<String>> {
+        if entry.kind != Kind::View || entry.is_policy_view {
+            return Ok(Vec::new());
+        }
+        let compiled =
+            self.connection.compile(Author::Policy, &format!("SELECT * FROM {}", quote(&entry.name)));
+        let Ok(statement) = or_sql_error(compiled.map_err(Into::into))? else { return Ok(Vec::new()) };
+        let own_gate = self.real.has_gate(&entry.name);
+        let plain =
+            statement.columns_with_metadata().filter(|column| column.origin_name().is_some() && !own_gate);
+        Ok(plain.map(|column| column.name().to_owned()).collect())
+    }
+
+    pub fn weak_masks(&mut self, entry: &Entry) -> Result<()> {
+        for (column, verdict) in entry.restriction().iter().flat_map(|restriction| &restriction.columns) {
+            let Verdict::Masked { mask } = verdict else { continue };
+            let Some(rows) = self.rows_of(entry)?.filter(|_| could_keep_a_value(mask)) else { continue };
+            let as_text = |value: &str| format!("lower(CAST({value} AS TEXT))");
+            let (original, masked) =
+                (as_text(&format!("{}.{}", quote(&entry.name), quote(column))), as_text(&enclosed(mask)));
+            // A letter or two can turn up anywhere by chance.
+            let at_an_end = format!(
+                "{original} IN (substr({masked}, 1, length({original})), substr({masked}, -length({original})))"
+            );
+            let holds = format!(
+                "{original} <> '' AND instr({masked}, {original}) AND (length({original}) > 2 OR {at_an_end})"
+            );
+            if self.any_row(&rows, &format!("{} AND {holds}", rows.filter.as_deref().unwrap_or("1")))?
+                == Some(true)
+            {
+                let risk = "is masked, but for some row the masked value still holds the whole original";
+                let cure = "Make the mask cover odd values too, such as one without the separator that it looks for.";
+                self.report(
+                    FindingId::WeakMask,
+                    Place::column(&entry.name, column, &["mask", column]),
+                    risk,
+                    cure,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn idle_filter(&mut self, entry: &Entry) -> Result<()> {
+        let Some(rows) = self.rows_of(entry)? else { return Ok(()) };
+        let Some(filter) = &rows.filter else { return Ok(()) };
+        let risk = match self.any_row(&rows, &format!("CASE WHEN {filter} THEN 0 ELSE 1 END"))? {
+            Some(true) => return Ok(()),
+            Some(false) if self.failing.contains(rows.name) || self.any_row(&rows, "1")? == Some(false) => {
+                return Ok(());
+            }
+            Some(false) => "has a row filter that withholds no row",
+            None => "has a row filter that withholds no row of a large sample",
+        };
+        let cure =
+            "Check where each OR binds, and that a column in a subquery belongs to the subquery's own table.";
+        self.report(FindingId::FilterPassesAll, Place::table(&entry.name, &["rows"]), risk, cure);
+        Ok(())
+    }
+}
+
+/// False where a match would be chance or design: a mask of constants and pseudonyms, whose digits can
+/// spell any short id, or `redact()`, which is meant to leave harmless text whole.
+fn could_keep_a_value(mask: &str) -> bool {
+    let all: Vec<Token> = tokens(mask).collect();
+    // Of the parentheses, from the call that makes its argument safe.
+    let mut depth = 0;
+    for (at, token) in all.iter().enumerate() {
+        let is_called = all.get(at + 1).is_some_and(|next| next.is("("));
+        let starts_safe_call =
+            token.is("(") && at > 0 && ["pseudonym", "redact"].iter().any(|name| all[at - 1].names(name));
+        if depth > 0 || starts_safe_call {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        } else if matches!(token.kind, TokenKind::Word | TokenKind::QuotedName)
+            && !is_called
+            && !token.is("NULL")
+        {
+            return true;
+        }
+    }
+    false
+}

@@ -1,0 +1,32 @@
+//! The tables behind a call, for the audit log. They are found in the SQL's text, since the authorizer
+//! hears nothing of a table that is only joined with `USING`.
+
+use std::collections::BTreeSet;
+
+use shop_sql_engine::catalog::Kind;
+use shop_sql_policy::lookup;
+use shop_sql_syntax::stored::stored_sources;
+
+use super::view::AgentView;
+use crate::plan::Planned;
+
+impl AgentView {
+    /// The visible tables and views among `names`, and those that the views read.
+    pub fn tables_behind(&self, mut names: Vec<String>) -> BTreeSet<String> {
+        let (mut found, Planned { catalog, plan, policy, .. }) = (BTreeSet::new(), &self.base);
+        while let Some(name) = names.pop() {
+            let Some(table) = self.readable_name(&name) else { continue };
+            let stored = catalog.find(table);
+            if !found.insert(table.to_owned()) {
+                continue;
+            }
+            // A view with rules of its own is a table in a sealed copy, and both kinds of hiding log alike.
+            let stored_view =
+                stored.filter(|view| view.kind == Kind::View && plan.restriction(table).is_none());
+            let of_policy = lookup(&policy.views, table).map(|view| view.sql.as_str());
+            let sql = of_policy.or(stored_view.map(|view| view.definition())).unwrap_or_default();
+            names.extend(stored_sources(sql).into_iter().map(|source| source.name.into_owned()));
+        }
+        found
+    }
+}

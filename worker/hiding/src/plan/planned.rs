@@ -1,0 +1,31 @@
+//! A connection, with what its file holds and what the policy shows of that.
+
+use std::rc::Rc;
+
+use shop_sql_engine::{
+    catalog::{Catalog, Kind},
+    connection::Connection,
+};
+use shop_sql_policy::Policy;
+
+use super::data::{Entry, Plan};
+
+pub struct Planned {
+    pub connection: Connection,
+    pub policy: Rc<Policy>,
+    pub catalog: Catalog,
+    pub plan: Plan,
+}
+
+/// A table or view that the agent may see.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: String,
+    pub kind: Kind,
+}
+
+impl From<&Entry> for Table {
+    fn from(entry: &Entry) -> Self {
+        Self { name: entry.name.clone(), kind: entry.kind.clone() }
+    }
+}

@@ -1,0 +1,174 @@
+//! The statements that make one table of the copy, and its indexes.
+
+use shop_sql_engine::catalog::{
+    Catalog, IndexColumn, IndexOrigin, StoredIndex, failing_expression, is_built_in, parenthesized_list,
+};
+use shop_sql_syntax::{
+    names::quote,
+    token::{Kind, Token, tokens, without_comments},
+};
+use shop_sql_wire::{replies::ForeignKey, review::Verdict};
+
+use crate::plan::{Restriction, Shape, ShownColumn, helper_name};
+
+/// The copy's schema. The agent's SQL never runs on a connection that has it.
+pub const COPY: &str = "shop_sql_copy";
+
+pub struct Definition<'a> {
+    pub shape: &'a Shape,
+    pub restriction: Option<&'a Restriction>,
+    pub foreign_keys: Vec<Vec<ForeignKey>>,
+    /// Without anything that a row could violate, or an expression that it could fail.
+    pub is_bare: bool,
+}
+
+/// For each column that cannot be computed, its position and a definition that fails as it does on the
+/// file. Without it `SELECT *` would lack the column in silence. It is virtual, so no row holds it.
+pub fn failing_columns(shape: &Shape) -> Vec<(usize, String)> {
+    let mut failing = Vec::new();
+    for (position, column) in shape.columns.iter().enumerate() {
+        if let Some(cause) = &column.failure {
+            failing
+                .push((position, format!("{} AS {}", quote(&column.stored.name), failing_expression(cause))));
+        }
+    }
+    failing
+}
+
+impl Definition<'_> {
+    pub fn create_table(&self) -> String {
+        self.create_table_with(&[])
+    }
+
+    pub fn create_table_with(&self, failing_columns: &[(usize, String)]) -> String {
+        let mut parts: Vec<String> = self.shape.columns.iter().map(|column| self.column(column)).collect();
+        for (position, column) in failing_columns {
+            parts.insert(*position, column.clone());
+        }
+        for index in self.shape.indexes.iter().filter(|index| self.is_constraint(index)) {
+            let kind = if index.origin == IndexOrigin::PrimaryKey { "PRIMARY KEY" } else { "UNIQUE" };
+            let columns: Vec<String> =
+                index.columns.iter().filter_map(|part| self.indexed_column(part)).collect();
+            parts.push(format!("{kind} ({})", columns.join(", ")));
+        }
+        parts.extend(self.foreign_keys.iter().filter_map(|key| self.foreign_key(key)));
+        let options = if self.is_without_rowid() { " WITHOUT ROWID" } else { "" };
+        format!("CREATE TABLE {COPY}.{} ({}){options}", quote(&self.shape.name), parts.join(", "))
+    }
+
+    pub fn is_without_rowid(&self) -> bool {
+        self.shape.without_rowid && !self.shape.withholds_key && !self.is_bare
+    }
+
+    fn is_constraint(&self, index: &StoredIndex) -> bool {
+        index.origin != IndexOrigin::CreateIndex && self.shape.shows_index(index) && !self.is_bare
+    }
+
+    fn column(&self, column: &ShownColumn) -> String {
+        let (stored, mut sql) = (&column.stored, quote(&column.stored.name));
+        if column.is_masked {
+            return sql;
+        }
+        match column.affinity_type.as_str() {
+            "" => {}
+            _ if stored.is_integer_key_beside_rowid() && !self.shape.without_rowid => sql += " INT",
+            plain if ["INTEGER", "TEXT", "REAL", "BLOB"].contains(&plain) => sql += &format!(" {plain}"),
+            other => sql += &format!(" {}", quote(other)),
+        }
+        if stored.is_rowid {
+            sql += " PRIMARY KEY";
+        } else if stored.not_null && !self.is_bare {
+            sql += " NOT NULL";
+        }
+        if column.collation != "BINARY" {
+            sql += &format!(" COLLATE {}", column.collation);
+        }
+        // SQLite copies a b-tree whole only between tables with the same defaults.
+        match stored.default.as_deref().filter(|_| self.restriction.is_none() && !self.is_bare) {
+            Some(default) if tokens(default).count() == 1 => sql + " DEFAULT " + &without_comments(default),
+            Some(default) => sql + &format!(" DEFAULT ({})", without_comments(default)),
+            None => sql,
+        }
+    }
+
+    fn foreign_key(&self, key: &[ForeignKey]) -> Option<String> {
+        let (mut columns, mut referenced) = (Vec::new(), Vec::new());
+        for part in key {
+            self.shape.position_as_is(Some(&part.column))?;
+            columns.push(quote(&part.column));
+            referenced.push(quote(part.references_column.as_ref()?));
+        }
+        let parent = quote(&key.first()?.references_table);
+        Some(format!("FOREIGN KEY ({}) REFERENCES {parent} ({})", columns.join(", "), referenced.join(", ")))
+    }
+
+    /// Each stored index, reduced to what it has of the visible and masked columns.
+    pub fn create_indexes(&self, catalog: &Catalog) -> Vec<String> {
+        let mut statements = Vec::new();
+        let mut reduced: Vec<String> = Vec::new();
+        let masked_rowid =
+            self.shape.columns.iter().find(|column| column.stored.is_rowid && column.is_masked);
+        reduced.extend(masked_rowid.map(|column| quote(&column.stored.name)));
+        for index in self.shape.indexes.iter().filter(|index| !self.is_constraint(index)) {
+            let stored = catalog.index_statement(&index.name).unwrap_or_default();
+            let terms = parenthesized_list(stored);
+            let term = |(at, part): (usize, &IndexColumn)| match part.name {
+                Some(_) => self.indexed_column(part),
+                None => self.indexed_expression(stored, terms.get(at)?),
+            };
+            let kept: Vec<String> = index.columns.iter().enumerate().filter_map(term).collect();
+            let list = kept.join(", ");
+            // A condition can hold a withheld row's values, so only a whole table's is kept.
+            let is_faithful = match self.restriction {
+                _ if self.is_bare || index.origin != IndexOrigin::CreateIndex => false,
+                Some(restriction) if restriction.withholds_columns() => self.shape.shows_index(index),
+                Some(_) => !index.partial && kept.len() == index.columns.len(),
+                None => kept.len() == index.columns.len(),
+            };
+            if is_faithful {
+                let condition =
+                    tokens(stored).find(|token| token.is("WHERE")).map(|word| &stored[word.start..]);
+                let condition = without_comments(condition.unwrap_or_default());
+                statements.push(self.create_index(index.unique, &index.name, &list) + &condition);
+            } else if !kept.is_empty() && !reduced.contains(&list) {
+                reduced.push(list);
+            }
+        }
+        // The stored names, and their order, could tell of the columns that were left out.
+        reduced.sort();
+        for (at, list) in reduced.iter().enumerate() {
+            statements.push(self.create_index(
+                false,
+                &helper_name(&format!("{}_visible_{}", self.shape.name, at + 1)),
+                list,
+            ));
+        }
+        statements
+    }
+
+    fn create_index(&self, unique: bool, name: &str, list: &str) -> String {
+        let unique = if unique { "UNIQUE " } else { "" };
+        format!("CREATE {unique}INDEX {COPY}.{} ON {} ({list}) ", quote(name), quote(&self.shape.name))
+    }
+
+    fn indexed_column(&self, part: &IndexColumn) -> Option<String> {
+        let column = &self.shape.columns[self.shape.position(part.name.as_deref()?)?];
+        let mut sql = quote(&column.stored.name);
+        let differs = !part.collation.eq_ignore_ascii_case(&column.collation);
+        if differs && is_built_in(&part.collation) && !column.is_masked {
+            sql += &format!(" COLLATE {}", part.collation);
+        }
+        Some(if part.descending { sql + " DESC" } else { sql })
+    }
+
+    fn indexed_expression(&self, statement: &str, term: &[Token]) -> Option<String> {
+        let verdicts = term.iter().filter_map(|token| self.restriction?.verdict(&token.name()?));
+        // A constant beside a masked column is likely one of its real values.
+        let has_constant = term.iter().any(|token| matches!(token.kind, Kind::String | Kind::Literal));
+        let mut withheld = verdicts.filter(|verdict| **verdict != Verdict::Visible);
+        if self.is_bare || withheld.any(|verdict| verdict.is_hidden() || has_constant) {
+            return None;
+        }
+        Some(without_comments(&statement[term.first()?.start..term.last()?.end()]))
+    }
+}

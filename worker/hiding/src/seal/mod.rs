@@ -1,0 +1,8 @@
+//! Writes what the plan shows into an empty database. Nothing is copied and then deleted, and every
+//! `CREATE` statement is written anew, since the stored ones can name what is withheld.
+
+mod copying;
+mod definition;
+pub(crate) mod manifest;
+
+pub use copying::{Setbacks, write_copy};

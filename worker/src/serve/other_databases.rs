@@ -1,0 +1,103 @@
+//! Hints that need a look at the other databases.
+
+use std::time::Duration;
+
+use shop_sql_engine::{allowance::Deadline, error::Error};
+use shop_sql_syntax::{
+    names::{typed, typed_in},
+    stored::stored_sources,
+    token::tokens,
+};
+use shop_sql_wire::failure::{Code, Failure};
+
+use super::{
+    databases::{Asked, Databases},
+    routing::{
+        Route, {self},
+    },
+};
+use crate::advice::hints;
+
+/// For all of them, so that one which is locked or not yet sealed costs only its part of the hint.
+const TIME: Duration = Duration::from_secs(2);
+const MAX_TABLES: usize = 6;
+
+pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut failure: Failure) -> Failure {
+    let policy = &databases.settings.policy;
+    let time = TIME.min(asked.deadline.time_left() / 2);
+    let asked = Asked { deadline: Deadline::after(time), ..asked };
+    let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
+    let missing = match failure.code {
+        Code::TableNotFound => routing::table_of(&asked.request.call),
+        // Unless a stored view is what names it.
+        Code::SqlError => failure.message.strip_prefix("no such table: ").filter(|name| {
+            let last = name.rsplit('.').next().unwrap_or_default();
+            tokens(sql).any(|token| token.names(last))
+        }),
+        _ => None,
+    };
+    if let Some(name) = missing {
+        failure.hint = for_table(databases, name, asked).or(failure.hint);
+    } else if matches!(route, Route::Join(_)) && failure.message.starts_with("no such column: ") {
+        let all: Vec<String> =
+            failure.hint.take().into_iter().chain(columns_in(databases, sql, asked)).collect();
+        failure.hint = (!all.is_empty()).then(|| all.join(" "));
+    } else if matches!(route, Route::Join(_)) && failure.message.starts_with("ambiguous column name: ") {
+        // The `AgentView`'s own hint knows only the first database's tables.
+        failure.hint = Some("Put the table's name or alias before the column.".into());
+    } else if let Some(name) =
+        policy.database_names().find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
+        && failure.code == Code::SqlError
+    {
+        failure.hint = Some(format!("Put the database's name in double quotes: {}.", typed(name)));
+    }
+    failure
+}
+
+fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<String> {
+    let policy = &databases.settings.policy;
+    let named = routing::database_in(name, policy);
+    let unknown = name.split_once('.').filter(|_| named.is_none());
+    let table = named.map(|(_, table)| table).or(unknown.map(|(_, table)| table)).unwrap_or(name);
+    let (mut found, mut unread) = (Vec::new(), None);
+    for number in 0..databases.count() {
+        if found.len() == MAX_TABLES || asked.deadline.has_passed() {
+            break;
+        }
+        let own = databases.read(number, asked, |job| {
+            // The dot may be part of a table's own name.
+            let known = job.agent.table(name).or(job.agent.table(table));
+            Ok(known.map(|table| typed_in(job.database(), &table.name)))
+        });
+        match own {
+            Ok(own) => found.extend(own),
+            Err(Error::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
+                unread = Some(failure.message)
+            }
+            Err(_) => {}
+        }
+    }
+    match (named, unknown) {
+        _ if !found.is_empty() => Some(format!("Did you mean {}?", found.join(" or "))),
+        (Some((number, _)), _) => {
+            databases.read(number, asked, |job| Ok(hints::for_table(job.agent, table))).ok()
+        }
+        (None, Some((database, _))) => Some(routing::hint_for_database(database, policy)),
+        (None, None) => unread.map(|cause| format!("It may be in a database that is unavailable. {cause}")),
+    }
+}
+
+/// Of the attached databases' tables that `sql` names.
+fn columns_in(databases: &mut Databases, sql: &str, asked: Asked) -> Vec<String> {
+    let policy = &databases.settings.policy;
+    let mut hints = Vec::new();
+    for source in stored_sources(sql) {
+        let number = source.schema.and_then(|schema| routing::number_of(&schema, policy));
+        let Some(number) = number.filter(|&number| number > 0 && hints.len() < MAX_TABLES) else { continue };
+        let hint = databases.read(number, asked, |job| {
+            Ok(job.agent.table(&source.name).map(|table| hints::of_columns(job.agent, table)))
+        });
+        hints.extend(hint.ok().flatten().filter(|hint| !hints.contains(hint)));
+    }
+    hints
+}
