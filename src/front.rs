@@ -24,9 +24,7 @@ use tokio::runtime;
 use crate::{
     audit::Launch,
     flags::Command,
-    output::{
-        diagnostics, {self},
-    },
+    output::{self, diagnostics},
     session::{Session, Task},
     stream::Stream,
 };

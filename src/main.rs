@@ -1,5 +1,6 @@
-//! One binary, four roles. The launched process becomes the `supervisor` crate's, which forks the
-//! front, the workers and the sealers. This file alone joins them: apart from `flags`, every module here is the front's.
+//! The entry point. The launched process runs `flags` and this file unconfined, and then becomes the supervisor, which
+//! forks the front, the workers and the sealers. Every other module here runs only in a confined process: the front, or
+//! one that prints a report in its place.
 
 mod audit;
 mod calls;

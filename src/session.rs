@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     os::fd::OwnedFd,
     sync::Arc,
 };
@@ -16,14 +14,8 @@ use crate::{
     audit::{AuditLog, Launch},
     calls::Calls,
     flags::Command,
-    mcp::{
-        Stdio, {self},
-    },
-    output::{
-        FAILURE, diagnostics,
-        screen::Screen,
-        {self},
-    },
+    mcp::{self, Stdio},
+    output::{self, FAILURE, diagnostics, screen::Screen},
     policy_text,
     stream::Stream,
     supervisor_link::SupervisorLink,

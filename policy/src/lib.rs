@@ -12,5 +12,5 @@ pub mod variables;
 
 pub use config::{AttachedFile, Config};
 pub use file::{PolicyError, PolicyFile};
-pub use settings::{MAIN, Policy, *};
+pub use settings::{MAIN, Policy, TableRules, lookup, *};
 pub use shop_sql_wire::{call::Problem, tool::Tool};

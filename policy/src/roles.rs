@@ -5,9 +5,7 @@ use std::{env::consts::ARCH, path::Path};
 use nix::sys::resource::Resource;
 use shop_sql_sandbox::{
     profile::Profile,
-    syscall_list::{
-        Rule, {self},
-    },
+    syscall_list::{self, Rule},
 };
 
 use crate::settings::{LandlockNeed, Policy};

@@ -28,7 +28,7 @@ pub fn passing(real: RealData, table: &str, time: Duration) -> Result<Option<Pas
     let entry =
         real.plan.entry(table).filter(|entry| entry.kind == Kind::Table && entry.restriction().is_some());
     let Some(entry) = entry else { return Ok(None) };
-    let Ok(mut shape) = or_sql_error(Shape::of(entry, real.connection, real.catalog))? else {
+    let Ok(mut shape) = or_sql_error(Shape::of(entry, real.relations()))? else {
         return Ok(None);
     };
     // There is no real key here, so pseudonyms would not be the agent's.

@@ -2,9 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::{
-    io::{
-        IoSlice, IoSliceMut, {self},
-    },
+    io::{self, IoSlice, IoSliceMut},
     mem::MaybeUninit,
     os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd},
     sync::atomic::{AtomicBool, Ordering::Relaxed},

@@ -3,9 +3,7 @@
 use std::{
     collections::BTreeMap,
     env::consts::ARCH,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     sync::{OnceLock, atomic::Ordering::Relaxed},
 };
 

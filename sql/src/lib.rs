@@ -11,13 +11,11 @@ pub mod names;
 pub mod pragma;
 mod print;
 mod resolve;
-pub mod sources;
-pub mod stored;
 mod tables;
 pub mod token;
 pub mod tree;
 mod uses;
 
 pub use resolve::{Relation, Schema, Step, Unreadable, no_schema, read, read_trigger};
-pub use tables::{all_names, tables_in, without_main};
+pub use tables::{all_names, places_of_database, tables_in, without_main};
 pub use uses::Use;

@@ -1,6 +1,6 @@
 //! The tables that a statement names, for callers that need no more of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     resolve::{no_schema, read},
@@ -26,30 +26,36 @@ pub fn all_names(sql: &str) -> Vec<TableName> {
     (0..all.len()).filter_map(name_at).collect()
 }
 
+/// Where `sql` has `database` before a table's name, as opposed to a table or an alias of that name before a column's.
+/// `tables` are those that it reads. Each place is that of the name and that of the dot.
+pub fn places_of_database(sql: &str, tables: &[TableName], database: &str) -> HashMap<usize, usize> {
+    let is_there =
+        |table: &&TableName| table.database.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(database));
+    let qualified: HashSet<String> =
+        tables.iter().filter(is_there).map(|table| table.name.to_ascii_lowercase()).collect();
+    let all: Vec<Token> = tokens(sql).collect();
+    let is_place = |&(at, run): &(usize, &[Token])| {
+        run[0].names(database)
+            && run[1].is(".")
+            && (run[2].name().is_some_and(|name| qualified.contains(&name.to_ascii_lowercase()))
+                || all.get(at + 3).is_some_and(|next| next.is(".")))
+    };
+    all.windows(3).enumerate().filter(is_place).map(|(_, run)| (run[0].start, run[1].start)).collect()
+}
+
 /// A stored view's query without `main.` before its tables, which can mean no other database there. None if a name
 /// would then mean a `WITH` clause.
 pub fn without_main(query: &str) -> Option<String> {
-    let is_main =
-        |table: &&TableName| table.database.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("main"));
-    let all: Vec<Token> = tokens(query).collect();
-    if !all.iter().any(|token| token.names("main")) {
+    if !tokens(query).any(|token| token.names("main")) {
         return Some(query.into());
     }
     let tables = tables_in(query);
-    let qualified: HashSet<String> =
-        tables.iter().filter(is_main).map(|table| table.name.to_ascii_lowercase()).collect();
-    let mut dropped = HashSet::new();
-    for (at, run) in all.windows(3).enumerate().filter(|(_, run)| run[0].names("main") && run[1].is(".")) {
-        let is_table = run[2].name().is_some_and(|name| qualified.contains(&name.to_ascii_lowercase()));
-        // Otherwise `main` is a table's alias.
-        if is_table || all.get(at + 3).is_some_and(|next| next.is(".")) {
-            dropped.extend([run[0].start, run[1].start]);
-        }
-    }
+    let dropped: HashSet<usize> =
+        places_of_database(query, &tables, "main").into_iter().flat_map(<[usize; 2]>::from).collect();
     let plain = rewrite(query, |token| dropped.contains(&token.start).then(|| " ".into()));
     let means_the_same = match read(&plain, &no_schema) {
         Ok(tree) => tree.tables().count() == tables.len(),
-        Err(_) => !all.iter().any(|token| token.is("WITH")),
+        Err(_) => !tokens(query).any(|token| token.is("WITH")),
     };
     means_the_same.then_some(plain)
 }

@@ -104,28 +104,6 @@ pub fn without_final_semicolons(sql: &str) -> &str {
     &sql[..tokens(sql).filter(|token| !token.is(";")).last().map_or(0, |last| last.end())]
 }
 
-/// Whether `sql` has a row value before an `IN`, as in `(a, b) IN (SELECT …)`.
-pub fn has_row_value_in(sql: &str) -> bool {
-    // For each open parenthesis: whether it follows a function's name, and whether it holds a list.
-    let mut open: Vec<(bool, bool)> = Vec::new();
-    let (mut after_list, mut after_name) = (false, false);
-    for token in tokens(sql) {
-        if after_list && token.is("IN") {
-            return true;
-        }
-        after_list =
-            token.is(")") && open.pop().is_some_and(|(is_call, is_list)| !is_call && (is_list || after_list));
-        if token.is("(") {
-            open.push((after_name, false));
-        } else if let (true, Some((_, is_list))) = (token.is(","), open.last_mut()) {
-            *is_list = true;
-        }
-        let is_keyword = ["WHERE", "ON", "AND", "OR", "HAVING", "NOT"].iter().any(|word| token.is(word));
-        after_name = token.kind == Kind::Word && !is_keyword;
-    }
-    false
-}
-
 pub(crate) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }

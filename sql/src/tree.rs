@@ -335,6 +335,13 @@ impl Expr {
         }
     }
 
+    /// Whether it compares its first argument with the others, or with the results of its subquery.
+    pub fn compares(&self) -> bool {
+        matches!(self.op, Op::Between | Op::InList | Op::InQuery(_))
+            || matches!(self.op, Op::Infix("=" | "<>" | "<" | "<=" | ">" | ">=" | "IS" | "IS NOT"))
+                && self.args[1].op != Op::Null
+    }
+
     /// The operands of a run of one operator, such as `AND`. Itself, if it is no such run.
     pub fn terms(&self, operator: &str) -> Vec<&Self> {
         match self.op {

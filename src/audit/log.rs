@@ -3,9 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::{fd::AsFd, unix::process::parent_id},
     sync::{Arc, Mutex},
     time::SystemTime,

@@ -3,23 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{
-        BufRead, BufReader, Read, {self},
-    },
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
 use super::{
     chain::Chain,
-    lines::{
-        Keys, Line, {self},
-    },
+    lines::{self, Keys, Line},
 };
-use crate::output::{
-    FAILURE, SUCCESS,
-    inert::inert,
-    print, {self},
-};
+use crate::output::{self, FAILURE, SUCCESS, inert::inert, print};
 
 /// Longer than any request that the server reads, with every character escaped.
 const MAX_LINE_BYTES: u64 = 256 << 20;

@@ -41,9 +41,7 @@ use crate::{
     output::{diagnostics, io_cause},
     policy_text,
     supervisor_link::SupervisorLink,
-    tools::{
-        Offered, {self},
-    },
+    tools::{self, Offered},
 };
 
 /// For checking a policy, whose own timeout is meant for the agent's calls.

@@ -19,9 +19,7 @@ use tokio::time::sleep;
 use super::{decoding::Arguments, schemas};
 use crate::{
     calls::{Calls, Outcome},
-    tools::{
-        Offered, {self},
-    },
+    tools::{self, Offered},
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{
-    JsonObject, ToolAnnotations, {self},
-};
+use rmcp::model::{self, JsonObject, ToolAnnotations};
 use serde_json::json;
 use shop_sql_policy::{Config, Parameter};
 

@@ -1,8 +1,6 @@
 //! A command's result, a message on stderr, and the exit status.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use super::inert::inert_lines;
 

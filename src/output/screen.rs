@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        IsTerminal, Write, {self},
-    },
+    io::{self, IsTerminal, Write},
     os::fd::OwnedFd,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use shop_sql_policy::{
     NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, TableRules, Tool,
-    validation::{
-        Problems, {self},
-    },
+    validation::{self, Problems},
 };
 use shop_sql_syntax::{
     admission,

@@ -5,9 +5,7 @@ use serde_json::json;
 use shop_sql_policy::{PolicyTest, Problem};
 use shop_sql_wire::{call::Call, findings::Comparison, review::CopyCost};
 
-use super::findings::{
-    Judged, {self},
-};
+use super::findings::{self, Judged};
 use crate::{
     calls::{Calls, read_reply},
     flags::CheckFlags,

@@ -13,9 +13,7 @@ use shop_sql_wire::{
     review::{Review, TableVerdict, Verdict},
 };
 
-use super::findings::{
-    Judged, {self},
-};
+use super::findings::{self, Judged};
 use crate::{
     calls::Calls,
     output::{
@@ -24,9 +22,7 @@ use crate::{
         table::Table,
     },
     policy_text,
-    tools::{
-        Offered, {self},
-    },
+    tools::{self, Offered},
 };
 
 #[derive(Serialize)]

@@ -9,12 +9,7 @@ use shop_sql_wire::{
 };
 
 use crate::{
-    output::{
-        FAILURE, SUCCESS,
-        inert::inert_lines,
-        table::Table,
-        {self},
-    },
+    output::{self, FAILURE, SUCCESS, inert::inert_lines, table::Table},
     policy_text,
 };
 

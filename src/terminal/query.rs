@@ -3,9 +3,9 @@
 use serde_json::json;
 use shop_sql_policy::{Limits, Tool};
 use shop_sql_wire::{
+    csv::{self, FORMULAS_ESCAPED, looks_like_a_formula},
     json::to_json,
     replies::{Cell, CompatSummary, Page, PageSummary},
-    streaming::{FORMULAS_ESCAPED, looks_like_a_formula},
 };
 
 use super::{
@@ -28,9 +28,7 @@ pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, to_terminal: bool
     let page = if calls.config.compat { from_compat(read_reply(&json)?) } else { read_reply(&json)? };
     let text = match flags.format {
         Format::Json => inert_json(&json) + "\n",
-        Format::Csv => {
-            csv(&page, flags.raw, to_terminal).map_err(|cause| format!("cannot write CSV: {cause}"))?
-        }
+        Format::Csv => as_csv(&page, flags.raw, to_terminal),
         Format::Jsonl => json_lines(&page),
         Format::Table => table(&page.columns, &page.rows).to_string(),
     };
@@ -91,17 +89,16 @@ fn is_formula(cell: &Cell) -> bool {
     !is_number(cell) && looks_like_a_formula(&shown(cell, ""))
 }
 
-fn csv(page: &Page<PageSummary>, raw: bool, to_terminal: bool) -> csv::Result<String> {
-    let field = |cell: &Cell| {
+fn as_csv(page: &Page<PageSummary>, raw: bool, to_terminal: bool) -> String {
+    let write_field = |out: &mut Vec<u8>, cell: &Cell| {
         let text = shown(cell, "");
         let text = if !raw && is_formula(cell) { format!("'{text}") } else { text };
-        if to_terminal { inert(&text) } else { text }
+        csv::write_text(out, if to_terminal { inert(&text) } else { text }.as_bytes());
     };
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(page.columns.iter().map(|name| field(&Cell::Text(name.into()))))?;
-    for row in &page.rows {
-        writer.write_record(row.iter().map(field))?;
+    let (mut out, names) =
+        (Vec::new(), Vec::from_iter(page.columns.iter().map(|name| Cell::Text(name.into()))));
+    for record in [&names].into_iter().chain(&page.rows) {
+        csv::write_record(&mut out, record, write_field);
     }
-    writer.flush()?;
-    Ok(String::from_utf8_lossy(writer.get_ref()).into_owned())
+    String::from_utf8_lossy(&out).into_owned()
 }

@@ -4,9 +4,7 @@ use std::path::Path;
 
 use shop_sql_policy::{
     Config, Policy, PolicyFile,
-    variables::{
-        Variables, {self},
-    },
+    variables::{self, Variables},
 };
 
 use crate::{error::StartError, paths};

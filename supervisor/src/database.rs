@@ -1,6 +1,7 @@
 //! The database's four files: the only things that the supervisor inspects or opens for a worker.
 
 use std::{
+    cell::Cell,
     fs::File,
     io,
     os::{
@@ -24,12 +25,12 @@ use shop_sql_wire::supervision::{FileId, Part, Refusal, Stamp, Status};
 
 use crate::{error::StartError, paths};
 
-pub type Header = [u8; 96];
-
 #[derive(Clone)]
 pub struct Database {
     /// As configured, made absolute.
     pub path: PathBuf,
+    /// The first digest of the rules' meaning that a child has reported.
+    pub pinned: Cell<Option<u64>>,
     /// Where that led at the start, in the order of `Part::ALL`.
     files: [PathBuf; 4],
     dot_lock: PathBuf,
@@ -54,6 +55,7 @@ impl Database {
             real.parent().and_then(|folder| stat(folder).ok()).filter(|folder| kind(folder) == libc::S_IFDIR);
         let mut database = Self {
             path: path.into(),
+            pinned: Cell::new(None),
             files: Part::ALL.map(|part| with_suffix(part.suffix())),
             dot_lock: with_suffix(".lock"),
             folder_id: folder.as_ref().map(FileId::of),
@@ -131,11 +133,11 @@ impl Database {
         Ok(file)
     }
 
-    /// The start of the database or a side file. Headers hold no row.
-    pub fn header(&self, part: Part) -> Option<Header> {
-        let mut header = [0; _];
-        File::from(self.open(part).ok()?).read_at(&mut header, 0).ok()?;
-        Some(header)
+    /// Bytes of a file's header. Every later child inherits what this process has read, so it reads no more than it must.
+    pub fn header_bytes<const COUNT: usize>(&self, part: Part, offset: u64) -> Option<[u8; COUNT]> {
+        let mut bytes = [0; COUNT];
+        File::from(self.open(part).ok()?).read_at(&mut bytes, offset).ok()?;
+        Some(bytes)
     }
 
     fn file(&self, part: Part) -> &Path {

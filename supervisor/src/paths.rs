@@ -5,9 +5,7 @@ use std::{
     ffi::OsString,
     fs,
     os::unix::fs::MetadataExt,
-    path::{
-        Path, PathBuf, {self},
-    },
+    path::{self, Path, PathBuf},
 };
 
 pub const DEFAULT_DATABASE: &str = "shop.db";

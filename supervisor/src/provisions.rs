@@ -5,15 +5,7 @@ use std::{io, os::fd::OwnedFd};
 use shop_sql_policy::Policy;
 use shop_sql_wire::supervision::{Addressed, WorkerReply, WorkerRequest};
 
-use crate::{
-    child::Child,
-    children::SealerCode,
-    database::Database,
-    handing::{
-        not_for_it, {self},
-    },
-    sealing::Sealing,
-};
+use crate::{child::Child, children::SealerCode, database::Database, handing, sealing::Sealing};
 
 /// Fixed by the command line, so no child can change it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,19 +48,17 @@ impl<'a> Provisions<'a> {
         let Addressed { request, database: number }: Addressed = worker.receive()?;
         let database = self.databases.get(usize::from(number)).and_then(Option::as_ref);
         match (request, self.sealings.get_mut(usize::from(number))) {
-            (WorkerRequest::Status, _) => handing::status(worker, database),
-            (WorkerRequest::Open(part), _) => handing::file(worker, database, part),
             (WorkerRequest::Fit, Some(sealing)) => worker.send(&sealing.fit(), &[]),
             (WorkerRequest::NewestCopy, Some(sealing)) => {
                 worker.send(&WorkerReply::NewestCopy(sealing.newest()), &[])
             }
-            (WorkerRequest::Copy { awaited, held }, Some(sealing)) => match sealing.copy(awaited) {
+            (WorkerRequest::Copy { awaited, held }, Some(sealing)) => match sealing.copy(awaited)? {
                 (WorkerReply::Copy(about), Some(copy)) if held != Some(about.generation) => {
                     worker.send(&WorkerReply::Copy(about), &[copy])
                 }
                 (reply, _) => worker.send(&reply, &[]),
             },
-            (_, None) => Err(not_for_it()),
+            _ => handing::answer(worker, request, database),
         }
     }
 }

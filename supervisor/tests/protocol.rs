@@ -1,9 +1,7 @@
 //! The real supervisor, with children that send what the real ones never would.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     os::fd::{AsFd, AsRawFd, OwnedFd},
     thread::sleep,
     time::Duration,
@@ -32,6 +30,7 @@ fn main() {
     a_front_that_takes_no_replies_is_ended();
     a_front_that_hangs_up_keeps_its_own_status();
     a_worker_that_sends_a_malformed_request_is_ended_alone();
+    a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended();
 }
 
 /// Ways to spoil a request of a kind and its arguments.
@@ -91,6 +90,27 @@ fn a_worker_that_sends_a_malformed_request_is_ended_alone() {
     assert_eq!(ended, (DONE, String::new()));
 }
 
+fn a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended() {
+    let ended = supervise_under(Flags { always_seal: true, ..Flags::default() }, &|supervisor| {
+        let copy = |awaited| WorkerRequest::Copy { awaited, held: None };
+        for (request, outcome) in [
+            (copy(None), "answered"),
+            (copy(Some(1)), "answered"),
+            (copy(Some(9)), ""),
+            (WorkerRequest::Open(Part::Database), ""),
+            (WorkerRequest::Pin(1), ""),
+            (WorkerRequest::EmptyCopy, ""),
+        ] {
+            assert_eq!(
+                through_a_worker(supervisor, &frame::encode(&Addressed { request, database: 0 })),
+                outcome,
+                "{request:?}"
+            );
+        }
+    });
+    assert_eq!(ended, (DONE, String::new()));
+}
+
 /// Has the next worker send `request`, and returns what it then says: nothing, if it was killed.
 fn through_a_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
     let mut buffer = [0; MAX_REPLY_BYTES];
@@ -117,8 +137,12 @@ fn relay(WorkerDescriptors { requests, replies, supervisor, .. }: WorkerDescript
     0
 }
 
-/// Launches a supervisor whose front plays `part`. Returns its exit status and its stderr.
 fn supervise(part: &dyn Fn(&OwnedFd)) -> (i32, String) {
+    supervise_under(Flags::default(), part)
+}
+
+/// Launches a supervisor whose front plays `part`. Returns its exit status and its stderr.
+fn supervise_under(flags: Flags, part: &dyn Fn(&OwnedFd)) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let [db, stderr] = ["test.db", "stderr"].map(|name| folder.path().join(name));
     fs::write(&db, "").unwrap();
@@ -136,7 +160,7 @@ fn supervise(part: &dyn Fn(&OwnedFd)) -> (i32, String) {
     };
     let supervisor = process::spawn(c"test", || {
         dup2_stderr(File::create(&stderr).unwrap()).unwrap();
-        let setup = Setup::load(&Flags { db: Some(db), ..Flags::default() }, &[]);
+        let setup = Setup::load(&Flags { db: Some(db), ..flags }, &[]);
         setup.and_then(|setup| launch(&setup, Purpose::Calls, &children)).unwrap_or(2)
     });
     let WaitStatus::Exited(_, status) = waitpid(supervisor.unwrap(), None).unwrap() else {

@@ -1,9 +1,7 @@
 //! `query --all`.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::{BufRead, BufReader, Read},
     os::unix::fs::FileExt,
     process::Stdio,

@@ -47,7 +47,7 @@ fn each_mistake_is_found_and_its_cure_is_not() {
         ("weak-mask", "tables.cust.mask.email = \"'***@' || email_domain(email)\"", ""),
         ("weak-mask", by_key, ""),
         ("filter-passes-all", "tables.cust.rows = 'tenant = 7 OR 9'", "cust"),
-        ("filter-passes-all", &child("cust_id IN (SELECT cust_id FROM cust)"), "sale"),
+        ("filter-passes-all", &child("EXISTS (SELECT 1 FROM cust WHERE cust_id > 0)"), "sale"),
         ("filter-passes-all", "tables.cust.rows = 'nullif(tenant, 9)'\ntables.tally.rows = '1'", ""),
         ("rule-reads-restricted", &masked("email NOT IN (SELECT email FROM optout)"), "cust"),
         ("rule-reads-restricted", &masked("email NOT IN unrestricted.optout"), ""),
@@ -60,6 +60,14 @@ fn each_mistake_is_found_and_its_cure_is_not() {
             "",
         ),
         ("rule-reads-restricted", &child("0 = (SELECT count(*) FROM cust c WHERE c.id = cust_id)"), "sale"),
+        ("rule-reads-restricted", &child("(cust_id IN (SELECT id FROM cust)) IS NOT 1"), "sale"),
+        ("rule-reads-restricted", &child("(SELECT id FROM cust c WHERE c.id = cust_id) IS NULL"), "sale"),
+        ("rule-reads-restricted", &child("(SELECT tenant FROM cust c WHERE c.id = cust_id) = 7"), ""),
+        (
+            "rule-reads-restricted",
+            &masked("id IN (SELECT c.id FROM unrestricted.cust c JOIN optout USING (email))"),
+            "cust",
+        ),
         ("rule-reads-restricted", &child("iif(cust_id IN (SELECT id FROM cust), 0, 1)"), "sale"),
         ("rule-reads-restricted", &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) > 0"), ""),
         (

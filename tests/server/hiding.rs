@@ -145,7 +145,10 @@ fn a_name_that_is_gone_never_binds_to_something_else() {
         ("tables.consent.hide = ['phone']\n", "tables.calls.rows = 'phone IN (SELECT phone FROM consent)'");
     let mut server = scratch.serve(&format!("{hide}tables.ruled.columns = ['id']"));
     assert_eq!(server.tables(), json!(["calls", "consent", "qualified", "ruled", "unrelated"]));
-    assert_has(scratch.run(&format!("{hide}{filter}"), &["policy", "check"]).stderr, "where phone is hidden");
+    assert_has(
+        scratch.run(&format!("{hide}{filter}"), &["policy", "check"]).stderr,
+        "needs consent.phone, which is hidden",
+    );
     let sound = format!("{hide}tables.calls.rows = 'phone NOTNULL AND id IN (SELECT id FROM consent)'");
     assert_eq!(scratch.serve(&sound).rows("SELECT * FROM calls"), json!([[1, "a"]]));
     assert_has(scratch.run(&sound, &["policy", "explain"]).stdout, "reads calls through its masks");

@@ -20,6 +20,7 @@ mod holdings;
 mod hosts;
 mod large;
 mod live;
+mod meaning;
 mod named_queries;
 mod neighbour;
 mod non_interference;

@@ -65,7 +65,7 @@ fn the_copy_is_a_good_database_with_nothing_withheld_in_any_byte() {
         ("SELECT * FROM people WHERE name = 'ANN'", json!([[1, "ann", "x", "a", "ANN"]])),
         (
             "SELECT type, \"notnull\", pk FROM pragma_table_info('people') LIMIT 3",
-            json!([["INTEGER", 0, 1], ["VARCHAR(9)", 1, 0], ["", 0, 0]]),
+            json!([["INTEGER", 0, 1], ["VARCHAR(9)", 1, 0], ["TEXT", 0, 0]]),
         ),
         (
             "SELECT i.name, l.\"unique\" FROM pragma_index_list('people') l, pragma_index_info(l.name) i ORDER BY 1",

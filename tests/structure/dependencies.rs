@@ -33,3 +33,12 @@ fn a_trusted_crate_depends_only_on_what_is_listed() {
     let all = dependencies("shop-sql-mcp", 99);
     assert_eq!(FORBIDDEN.iter().find(|&&name| !all.contains(name)), None);
 }
+
+#[test]
+fn the_engine_knows_no_policy_and_hiding_no_reviewer() {
+    for (package, unknown) in [("shop-sql-engine", "shop-sql-policy"), ("shop-sql-hiding", "shop-sql-review")]
+    {
+        assert!(!dependencies(package, 99).contains(unknown), "{package}");
+        assert!(dependencies("shop-sql-worker", 1).contains(unknown));
+    }
+}

@@ -157,3 +157,33 @@ fn a_circle_is_found_however_it_is_written() {
         assert_eq!(circle(&modules.into()), expected, "{a} {b_c}");
     }
 }
+
+/// Cargo keeps `engine` from any policy. These are the fences within a crate.
+#[test]
+fn tools_cannot_name_the_real_data_and_sealing_stands_apart_from_live_hiding() {
+    for (folder, modules, forbidden) in [
+        (
+            "worker",
+            &["tools", "advice", "reply", "job"][..],
+            &["RealData", "Reader", "Rules", "plan", "shop_sql_review"][..],
+        ),
+        (
+            "worker/hiding",
+            &["plan", "fit", "functions", "rules", "seal"],
+            &["live", "agent", "read", "AgentView"],
+        ),
+    ] {
+        let mut all = Crate::new();
+        read_crate(&Path::new(ROOT).join(folder).join("src"), &[], &mut all);
+        all.retain(|module, _| module.first().is_some_and(|top| modules.contains(&top.as_str())));
+        assert!(all.len() > 20, "{folder}");
+        for (module, text) in all {
+            let mut paths = Vec::new();
+            paths_in(text.parse().unwrap(), &[], &mut paths);
+            let ours = paths
+                .iter()
+                .filter(|path| ["crate", "shop_sql_hiding", "shop_sql_review"].contains(&path[0].as_str()));
+            assert_eq!(ours.flatten().find(|name| forbidden.contains(&name.as_str())), None, "{module:?}");
+        }
+    }
+}

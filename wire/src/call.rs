@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     failure::Failure,
-    frame::{
-        malformed, {self},
-    },
+    frame::{self, malformed},
     json::is_one_line,
     streaming::{Part, RowFormat},
     tool::Tool,

@@ -1,8 +1,6 @@
 //! Framing: a 32-bit little-endian length, then bincode. The only module that uses bincode.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 use serde::{Serialize, de::DeserializeOwned};
 

@@ -1,8 +1,6 @@
 //! JSON that stays on one line, also for a reader that ends lines where Unicode does.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::{Serializer, ser::Formatter};

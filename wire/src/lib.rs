@@ -4,6 +4,7 @@
 
 pub mod call;
 pub mod comparison;
+pub mod csv;
 pub mod failure;
 pub mod findings;
 pub mod frame;

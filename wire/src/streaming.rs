@@ -15,14 +15,6 @@ pub enum RowFormat {
     },
 }
 
-pub const FORMULAS_ESCAPED: &str =
-    "text that a spreadsheet would run as a formula got a leading '. --raw leaves it as it is stored.";
-
-/// Whether a spreadsheet would run this text.
-pub fn looks_like_a_formula(text: &str) -> bool {
-    text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])
-}
-
 /// The answer that follows the last part.
 #[derive(Serialize, Deserialize)]
 pub struct Streamed {

@@ -34,19 +34,21 @@ pub enum FrontReply {
     LogEndsMidline(bool),
 }
 
-/// Worker to supervisor.
+/// Worker or sealer to supervisor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Addressed<Request = WorkerRequest> {
-    pub request: Request,
+pub struct Addressed {
+    pub request: WorkerRequest,
     /// Its place in `Policy::database_names`.
     pub database: u8,
 }
 
-/// What a worker asks about one database.
+/// What a worker or a sealer asks about one database. A child that makes another's request is ended.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum WorkerRequest {
     Status,
     Open(Part),
+    /// A digest of what the names in the rules refer to. The supervisor keeps the first, and says whether this is the same.
+    Pin(u64),
     /// Under sealed hiding: whether the policy fits the database, which is known before the copy is.
     Fit,
     /// Under sealed hiding: a current copy. `held` is the one that the worker has open.
@@ -56,18 +58,11 @@ pub enum WorkerRequest {
     },
     /// Which copy is the newest. Starts no sealer.
     NewestCopy,
-}
-
-/// Sealer to supervisor.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum SealerRequest {
-    Status,
-    Open(Part),
-    /// A new, empty copy to write, in place of any earlier one.
+    /// From a sealer: a new, empty copy to write, in place of any earlier one.
     EmptyCopy,
-    /// The policy fits the database. There is no reply.
+    /// From a sealer: the policy fits the database. There is no reply.
     Fits,
-    /// The last message. There is no reply.
+    /// A sealer's last message. There is no reply.
     Finished(Result<Contents, SealingFault>),
 }
 
@@ -135,6 +130,7 @@ pub enum WorkerReply {
     /// Comes with a descriptor: read-only, unless it is a sealer's empty copy.
     Opened,
     Refused(Part, Refusal),
+    Pinned(bool),
     /// Not yet: ask again, with this as `awaited`.
     Sealing(Generation),
     Fits,

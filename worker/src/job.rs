@@ -8,7 +8,7 @@ use std::{
 use shop_sql_engine::{allowance::Deadline, error::Result};
 use shop_sql_hiding::{AgentView, Reading};
 use shop_sql_policy::{Policy, lookup};
-use shop_sql_syntax::{admission::OneQuery, names::in_database, sources::Source, stored::stored_sources};
+use shop_sql_syntax::{admission::OneQuery, names::in_database, tables_in, tree::TableName};
 use shop_sql_wire::{
     call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::cut,
@@ -154,17 +154,13 @@ impl<'a> Job<'a> {
         if matches!(self.role, Role::Join) {
             return Vec::new();
         }
-        let is_own = |source: &Source| match (self.database(), &source.schema) {
-            (Some(own), schema) => schema.as_ref().is_some_and(|schema| schema.eq_ignore_ascii_case(own)),
-            (None, schema) => {
-                schema.as_ref().is_none_or(|schema| lookup(&self.policy.databases, schema).is_none())
+        let is_own = |table: &TableName| match (self.database(), &table.database) {
+            (Some(own), named) => named.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(own)),
+            (None, named) => {
+                named.as_ref().is_none_or(|named| lookup(&self.policy.databases, named).is_none())
             }
         };
-        stored_sources(query.text())
-            .into_iter()
-            .filter(is_own)
-            .map(|source| source.name.into_owned())
-            .collect()
+        tables_in(query.text()).into_iter().filter(is_own).map(|table| table.name).collect()
     }
 
     /// The bytes that a tool may use.

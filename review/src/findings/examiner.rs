@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_engine::{
-    catalog::{Catalog, Kind},
-    connection::Connection,
+use shop_sql_engine::{catalog::Catalog, connection::Connection};
+use shop_sql_hiding::{
+    AgentView, RealData,
+    plan::{Entry, Plan},
 };
-use shop_sql_hiding::{AgentView, RealData, plan::Plan};
 use shop_sql_policy::Policy;
 use shop_sql_wire::findings::{Finding, FindingId, Findings};
 
@@ -69,11 +69,10 @@ impl<'a> Examiner<'a> {
         self.found.sort_by(|a, b| (a.id, &a.table).cmp(&(b.id, &b.table)));
         self.found.dedup_by(|a, b| (a.id, &a.table, &a.column) == (b.id, &b.table, &b.column));
         let has_rule = |table: &String| {
-            let restriction = self.plan.restriction(table);
-            let own_query = usize::from(
-                self.plan.entry(table).is_some_and(|entry| entry.kind == Kind::View && !entry.is_policy_view),
-            );
-            restriction.is_some_and(|restriction| restriction.sql().count() > own_query)
+            let has_own_sql = |entry: &Entry| {
+                entry.is_policy_view || entry.restriction().is_some_and(|own| own.rules().next().is_some())
+            };
+            self.plan.entry(table).is_some_and(has_own_sql)
         };
         Findings {
             has_failing_rule: self.failing.iter().any(has_rule),

@@ -2,6 +2,7 @@
 //! for a reviewer, and nothing that it finds quotes a value.
 
 mod examiner;
+mod negation;
 mod rows;
 mod rules;
 mod structure;
@@ -20,8 +21,8 @@ pub fn findings(real: RealData) -> Result<Findings> {
         examiner.sensitive_columns(entry)?;
         examiner.weak_masks(entry)?;
         examiner.idle_filter(entry)?;
-        examiner.rules_that_read_restricted(entry)?;
-        examiner.view_on_masked(entry)?;
+        examiner.rules_that_read_restricted(entry);
+        examiner.view_on_masked(entry);
         examiner.unfiltered_child(entry)?;
         examiner.bypassed_view(entry)?;
     }

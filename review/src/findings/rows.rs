@@ -4,20 +4,18 @@ use std::time::Duration;
 
 use rusqlite::Row;
 use shop_sql_engine::{
-    allowance,
     catalog::Kind,
     connection::Author,
     error::{DatabaseFault, Error, Result, or_sql_error},
+    sampling::{Effort, Sampler},
 };
 use shop_sql_hiding::plan::{Entry, Exposure, Shape};
 use shop_sql_syntax::names::quote;
 
 use super::examiner::Examiner;
 
-/// About a million rows of a simple condition. In ticks, so that two runs look at the same rows.
-const TICKS: u64 = 20_000;
-const TIME: Duration = Duration::from_secs(20);
-const PARTS: i128 = 20;
+/// About a million rows of a simple condition. The bound is in ticks, so that two runs look at the same rows.
+const EFFORT: Effort = Effort { rows: 1, stretches: 20, ticks: 20_000, time: Duration::from_secs(20) };
 
 /// The real rows behind an entry.
 pub struct Rows<'a> {
@@ -39,7 +37,7 @@ impl Examiner<'_> {
                 columns.into_iter().map(|column| (column.name.clone(), quote(&column.name))).collect();
             return Ok(Some(Rows { name, source: quote(name), filter: None, columns, rowid: None }));
         }
-        let shape = or_sql_error(Shape::of(entry, self.connection, self.catalog))?;
+        let shape = or_sql_error(Shape::of(entry, self.real.relations()))?;
         let Some(shape) = shape.ok().filter(|_| !matches!(entry.exposure, Exposure::Rebuilt)) else {
             return Ok(None);
         };
@@ -68,43 +66,10 @@ impl Examiner<'_> {
         most: usize,
         visit: &mut dyn FnMut(&Row),
     ) -> Result<bool> {
-        let select = format!("SELECT {values} FROM {} WHERE {condition}", rows.source);
-        if self.run(rows, &select, most + 1, TICKS, visit)? {
-            return Ok(true);
-        }
-        let Some(rowid) = &rows.rowid else { return Ok(false) };
-        let bound =
-            |end: &str| self.connection.own_number(&format!("SELECT {end}({rowid}) FROM {}", rows.source));
-        let (first, last) = (i128::from(bound("min")?), i128::from(bound("max")?));
-        for part in 1..=PARTS {
-            // Backwards, so that the newest rows are among them.
-            let from = first + (last - first) * part / PARTS;
-            let select = format!("{select} AND {rowid} <= {from} ORDER BY {rowid} DESC");
-            self.run(rows, &select, most.div_ceil(PARTS as usize), TICKS / PARTS as u64, visit)?;
-        }
-        Ok(false)
-    }
-
-    /// Returns whether the query ended before `most` rows and its allowance did.
-    fn run(
-        &mut self,
-        rows: &Rows,
-        sql: &str,
-        most: usize,
-        ticks: u64,
-        visit: &mut dyn FnMut(&Row),
-    ) -> Result<bool> {
-        let outcome: Result<bool> = allowance::within_ticks(TIME, ticks, || {
-            let mut statement = self.connection.compile(Author::Policy, sql)?;
-            let mut cursor = statement.raw_query();
-            for _ in 0..most {
-                let Some(row) = cursor.next()? else { return Ok(true) };
-                visit(row);
-            }
-            Ok(false)
-        });
-        match outcome {
-            Err(Error::AllowanceSpent) => Ok(false),
+        let select = format!("SELECT {values} FROM {} WHERE ({condition})", rows.source);
+        let compile = |sql: &str| Ok(self.connection.compile(Author::Policy, sql)?);
+        let sampler = Sampler { compile: &compile, table: &rows.source, key: rows.rowid.as_deref() };
+        match sampler.visit(&select, &Effort { rows: most, ..EFFORT }, visit) {
             Err(Error::Failed(_) | Error::Unavailable(DatabaseFault::Damaged(_))) => {
                 self.failing.insert(rows.name.into());
                 Ok(true)

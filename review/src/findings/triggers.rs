@@ -1,12 +1,12 @@
 //! Follows withheld data through the triggers that copy it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
 use shop_sql_engine::catalog::Kind;
 use shop_sql_hiding::plan::{Entry, Exposure};
 use shop_sql_syntax::{
-    sources::sources,
-    token::{Kind as TokenKind, Token, tokens},
+    Step, read_trigger,
+    tree::{Expr, TableName, Tree},
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
@@ -14,9 +14,9 @@ use super::examiner::{Examiner, Place};
 
 /// What one statement of a trigger does.
 struct Flow<'a> {
-    sql: &'a str,
+    values: Tree,
     from: Vec<&'a Entry>,
-    to: Vec<&'a Entry>,
+    to: Option<&'a Entry>,
 }
 
 impl<'a> Examiner<'a> {
@@ -27,10 +27,12 @@ impl<'a> Examiner<'a> {
         loop {
             let known = filled.len();
             for flow in &flows {
-                for target in &flow.to {
+                if let Some(target) = flow.to {
                     let origin_of = |source: &&'a Entry| match filled.get(source.name.as_str()) {
                         Some(&origin) if source.name != target.name => Some(origin),
-                        _ => gives_withheld_data(source, target, flow.sql).then_some(source.name.as_str()),
+                        _ => {
+                            gives_withheld_data(source, target, &flow.values).then_some(source.name.as_str())
+                        }
                     };
                     if let Some(origin) = flow.from.iter().find_map(origin_of) {
                         filled.entry(&target.name).or_insert(origin);
@@ -61,32 +63,35 @@ impl<'a> Examiner<'a> {
     fn flows(&self) -> Vec<Flow<'a>> {
         let mut flows = Vec::new();
         for trigger in &self.catalog.triggers {
-            // What is written to a view comes from the application.
-            let fired_by = self.plan.entry(&trigger.table).filter(|entry| entry.kind != Kind::View);
-            let mut start =
-                tokens(&trigger.sql).find(|token| token.is("BEGIN")).map_or(0, |begin| begin.end());
-            for end in tokens(&trigger.sql).filter(|token| token.is(";")) {
-                let Some(sql) = trigger.sql.get(start..end.start) else { continue };
-                let mut flow = Flow { sql, from: Vec::from_iter(fired_by), to: Vec::new() };
-                for source in sources(sql) {
-                    let side = if source.is_written { &mut flow.to } else { &mut flow.from };
-                    side.extend(self.plan.entry(&source.name));
-                }
-                flows.push(flow);
-                start = end.end();
+            let schema = |table: &TableName| self.connection.relation(&table.name).map(Rc::new);
+            for Step { target, values } in read_trigger(&trigger.sql, &schema).unwrap_or_default() {
+                let to = target.and_then(|name| self.plan.entry(&name));
+                // What is written to a view comes from the application.
+                let is_source = |entry: &&Entry| {
+                    to.is_none_or(|target| target.name != entry.name)
+                        && !(entry.kind == Kind::View && entry.name.eq_ignore_ascii_case(&trigger.table))
+                };
+                let from = values
+                    .tables()
+                    .filter_map(|table| self.plan.entry(&table.name))
+                    .filter(is_source)
+                    .collect();
+                flows.push(Flow { values, from, to });
             }
         }
         flows
     }
 }
 
-fn gives_withheld_data(source: &Entry, target: &Entry, sql: &str) -> bool {
+fn gives_withheld_data(source: &Entry, target: &Entry, values: &Tree) -> bool {
     let Some(restriction) = source.restriction() else { return !source.is_shown() };
-    let all: Vec<Token> = tokens(sql).filter(|token| token.kind != TokenKind::String).collect();
-    let selects_all = all
-        .windows(2)
-        .any(|pair| pair[1].is("*") && ["SELECT", "DISTINCT", ",", "."].iter().any(|word| pair[0].is(word)));
-    let is_read = |column: &str| selects_all || all.iter().any(|token| token.names(column));
+    let is_read = |name: &str| {
+        values.nodes().filter_map(Expr::column).any(|column| {
+            let table = values.sources[column.source].table.as_ref();
+            values.name_of(column) == name
+                && table.is_some_and(|table| table.name.eq_ignore_ascii_case(&source.name))
+        })
+    };
     // A column that the target withholds too, under the same name, has not got out.
     let stays_withheld = |column: &str| {
         target.restriction().and_then(|own| own.verdict(column)).is_some_and(|own| *own != Verdict::Visible)

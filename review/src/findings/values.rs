@@ -6,10 +6,10 @@ use shop_sql_engine::{
     connection::Author,
     error::{Result, or_sql_error},
 };
-use shop_sql_hiding::plan::{Entry, enclosed, unrestricted_source};
+use shop_sql_hiding::plan::{Entry, Expand, enclosed, rule_query};
 use shop_sql_syntax::{
     names::quote,
-    token::{Kind as TokenKind, Token, tokens},
+    tree::{Expr, Tree},
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
@@ -88,19 +88,19 @@ impl Examiner<'_> {
         if let Some(Verdict::Masked { mask }) =
             entry.restriction().and_then(|rules| rules.verdict(&column.name))
         {
-            let words: Vec<Token> = tokens(mask).filter(|token| !token.is("(") && !token.is(")")).collect();
-            let passed_on = match words[..] {
-                [bare] => Some(bare).filter(|bare| bare.kind != TokenKind::String),
-                [function, argument] if function.names("redact") => Some(argument),
-                _ => None,
-            };
+            let Some(tree) = self.tree_of(entry, mask) else { return names };
+            let passed_on = tree.root().arms[0]
+                .filter
+                .iter()
+                .map(|mask| if mask.calls(&["redact"]) { &mask.args[0] } else { mask });
             names.extend(
-                passed_on.and_then(|token| token.name()).map(|name| (entry.name.clone(), name.into_owned())),
+                passed_on
+                    .filter_map(Expr::column)
+                    .map(|column| (entry.name.clone(), tree.name_of(column).into())),
             );
         } else if entry.is_policy_view {
             let connection = self.connection;
-            let sql =
-                format!("SELECT {} FROM {}", quote(&column.name), unrestricted_source(entry, connection));
+            let sql = format!("SELECT {} FROM {}", quote(&column.name), entry.source());
             let Ok(statement) = connection.compile(Author::Policy, &sql) else { return names };
             let real = statement
                 .columns_with_metadata()
@@ -112,24 +112,29 @@ impl Examiner<'_> {
         names
     }
 
+    fn tree_of(&self, entry: &Entry, mask: &str) -> Option<Tree> {
+        self.real.relations().tree(&rule_query(&entry.source(), mask), Expand::Nothing).ok()
+    }
+
     /// The columns of a stored view that are just another table's, where they are judged.
     fn columns_shown_elsewhere(&self, entry: &Entry) -> Result<Vec<String>> {
-        if entry.kind != Kind::View || entry.is_policy_view {
+        if entry.kind != Kind::View || entry.restriction().is_some() {
             return Ok(Vec::new());
         }
         let compiled =
             self.connection.compile(Author::Policy, &format!("SELECT * FROM {}", quote(&entry.name)));
         let Ok(statement) = or_sql_error(compiled.map_err(Into::into))? else { return Ok(Vec::new()) };
-        let own_gate = self.real.has_gate(&entry.name);
-        let plain =
-            statement.columns_with_metadata().filter(|column| column.origin_name().is_some() && !own_gate);
+        let plain = statement.columns_with_metadata().filter(|column| column.origin_name().is_some());
         Ok(plain.map(|column| column.name().to_owned()).collect())
     }
 
     pub fn weak_masks(&mut self, entry: &Entry) -> Result<()> {
         for (column, verdict) in entry.restriction().iter().flat_map(|restriction| &restriction.columns) {
             let Verdict::Masked { mask } = verdict else { continue };
-            let Some(rows) = self.rows_of(entry)?.filter(|_| could_keep_a_value(mask)) else { continue };
+            let could_keep = self
+                .tree_of(entry, mask)
+                .is_some_and(|tree| tree.root().arms[0].filter.iter().any(could_keep_a_value));
+            let Some(rows) = self.rows_of(entry)?.filter(|_| could_keep) else { continue };
             let as_text = |value: &str| format!("lower(CAST({value} AS TEXT))");
             let (original, masked) =
                 (as_text(&format!("{}.{}", quote(&entry.name), quote(column))), as_text(&enclosed(mask)));
@@ -176,22 +181,8 @@ impl Examiner<'_> {
 
 /// False where a match would be chance or design: a mask of constants and pseudonyms, whose digits can
 /// spell any short id, or `redact()`, which is meant to leave harmless text whole.
-fn could_keep_a_value(mask: &str) -> bool {
-    let all: Vec<Token> = tokens(mask).collect();
-    // Of the parentheses, from the call that makes its argument safe.
-    let mut depth = 0;
-    for (at, token) in all.iter().enumerate() {
-        let is_called = all.get(at + 1).is_some_and(|next| next.is("("));
-        let starts_safe_call =
-            token.is("(") && at > 0 && ["pseudonym", "redact"].iter().any(|name| all[at - 1].names(name));
-        if depth > 0 || starts_safe_call {
-            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        } else if matches!(token.kind, TokenKind::Word | TokenKind::QuotedName)
-            && !is_called
-            && !token.is("NULL")
-        {
-            return true;
-        }
-    }
-    false
+fn could_keep_a_value(mask: &Expr) -> bool {
+    mask.column().is_some()
+        || mask.subquery().is_some()
+        || !mask.calls(&["pseudonym", "redact"]) && mask.parts().any(could_keep_a_value)
 }

@@ -1,7 +1,7 @@
 //! Expressions.
 
 use sqlite3_parser::ast::{
-    FunctionCallOrder, LikeOperator, Literal, NullsOrder, Operator, Over, SortOrder, UnaryOperator, {self},
+    self, FunctionCallOrder, LikeOperator, Literal, NullsOrder, Operator, Over, SortOrder, UnaryOperator,
 };
 
 use super::scope::{Reader, Scope, Unreadable, name_of, text_of};

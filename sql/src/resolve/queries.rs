@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ptr, rc::Rc};
 
 use sqlite3_parser::ast::{
-    CompoundOperator, JoinConstraint, JoinOperator, JoinType, OneSelect, ResultColumn, SelectTable, {self},
+    self, CompoundOperator, JoinConstraint, JoinOperator, JoinType, OneSelect, ResultColumn, SelectTable,
 };
 
 use super::scope::{Clauses, Reader, Scope, Unreadable, name_of};

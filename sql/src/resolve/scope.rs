@@ -4,10 +4,7 @@ use std::{fmt, rc::Rc};
 
 use sqlite3_parser::{
     Bump,
-    ast::{
-        fmt::ToTokens,
-        {self},
-    },
+    ast::{self, fmt::ToTokens},
 };
 
 use crate::{

@@ -1,123 +1,73 @@
 //! Proves that one row filter passes no row that another does not, from its `AND`s and `OR`s alone.
 
-use shop_sql_syntax::token::{Kind, Token, tokens, without_final_semicolons};
+use shop_sql_syntax::{
+    no_schema, read,
+    token::{Kind, Token, tokens, without_final_semicolons},
+    tree::{Expr, Op, Tree},
+};
 
-/// Deeper parentheses are taken as one term.
-const MAX_DEPTH: usize = 50;
 /// A proof that takes more is given up.
 const MAX_STEPS: u32 = 1_000_000;
 
-enum Condition<'a> {
-    All(Vec<Condition<'a>>),
-    Any(Vec<Condition<'a>>),
-    Term(&'a [Token<'a>]),
-}
+/// A part of a rule, and the tree that holds its subqueries.
+pub type Term<'a> = (&'a Tree, &'a Expr);
 
 /// Apart from space, comments and the letter case that SQL ignores.
 pub fn is_same_sql(one: &str, other: &str) -> bool {
-    let all = |sql| tokens(without_final_semicolons(sql)).collect::<Vec<_>>();
-    is_same(&all(one), &all(other))
+    let all = |sql| {
+        let plain = |token: Token| match token.kind {
+            Kind::String | Kind::Placeholder => token.text.to_owned(),
+            _ => token.text.to_ascii_lowercase(),
+        };
+        tokens(without_final_semicolons(sql)).map(plain).collect::<Vec<_>>()
+    };
+    all(one) == all(other)
 }
 
-fn is_same(one: &[Token], other: &[Token]) -> bool {
-    one.len() == other.len()
-        && one.iter().zip(other).all(|(one, other)| match one.kind {
-            Kind::String | Kind::Placeholder => one.text == other.text,
-            _ => one.is(other.text),
-        })
+/// A mask, a row filter or a query, as the one result of a statement. Its names are not resolved.
+pub fn tree_of(sql: &str) -> Option<Tree> {
+    read(&format!("SELECT ({}\n)", without_final_semicolons(sql)), &no_schema).ok()
+}
+
+pub fn whole(tree: &Tree) -> Term<'_> {
+    (tree, &tree.root().arms[0].results[0].expr)
 }
 
 /// Whether `narrow` implies `wide`. A term that both have counts only if it `carries` from one to the other.
-pub fn implies(narrow: &str, wide: &str, carries: &dyn Fn(&[Token]) -> bool) -> bool {
-    let (narrow, wide): (Vec<Token>, Vec<Token>) = (tokens(narrow).collect(), tokens(wide).collect());
+pub fn implies(narrow: &str, wide: &str, carries: &dyn Fn(Term) -> bool) -> bool {
+    let (Some(narrow_tree), Some(wide_tree)) = (tree_of(narrow), tree_of(wide)) else { return false };
     // `r OR r` passes more than `r`, where each is a throw of the dice.
-    let throws =
-        |all: &[Token]| all.iter().filter(|token| token.names("random") || token.names("randomblob")).count();
-    let mut steps = MAX_STEPS;
-    (throws(&narrow) <= 1 || is_same(&narrow, &wide))
-        && follows(&parse(&narrow, 0), &parse(&wide, 0), carries, &mut steps)
+    let throws = narrow_tree.nodes().filter(|node| node.calls(&["random", "randomblob"])).count();
+    // The text of a term keeps neither which names are in double quotes, nor what a `WITH` clause is.
+    let is_spelt_out =
+        |sql: &str| !tokens(sql).any(|token| token.is("WITH") || token.names("true") || token.names("false"));
+    let (proof, mut steps) = (Proof { narrow: &narrow_tree, wide: &wide_tree, carries }, MAX_STEPS);
+    (throws <= 1 && is_spelt_out(narrow) && is_spelt_out(wide) || is_same_sql(narrow, wide))
+        && proof.follows(whole(&narrow_tree).1, whole(&wide_tree).1, &mut steps)
 }
 
-fn follows(
-    narrow: &Condition,
-    wide: &Condition,
-    carries: &dyn Fn(&[Token]) -> bool,
-    steps: &mut u32,
-) -> bool {
-    use Condition::*;
-    let Some(left) = steps.checked_sub(1) else { return false };
-    *steps = left;
-    let mut follows = |narrow, wide| follows(narrow, wide, carries, steps);
-    match (narrow, wide) {
-        (Any(parts), _) => parts.iter().all(|part| follows(part, wide)),
-        (_, All(parts)) => parts.iter().all(|part| follows(narrow, part)),
-        (Term(one), Term(other)) => is_same(one, other) && carries(one),
-        _ => {
-            matches!(narrow, All(parts) if parts.iter().any(|part| follows(part, wide)))
-                || matches!(wide, Any(parts) if parts.iter().any(|part| follows(narrow, part)))
+struct Proof<'a> {
+    narrow: &'a Tree,
+    wide: &'a Tree,
+    carries: &'a dyn Fn(Term) -> bool,
+}
+
+impl Proof<'_> {
+    fn follows(&self, narrow: &Expr, wide: &Expr, steps: &mut u32) -> bool {
+        let Some(left) = steps.checked_sub(1) else { return false };
+        *steps = left;
+        let mut follows = |narrow, wide| self.follows(narrow, wide, steps);
+        match (&narrow.op, &wide.op) {
+            (Op::Infix("OR"), _) => narrow.terms("OR").into_iter().all(|part| follows(part, wide)),
+            (_, Op::Infix("AND")) => wide.terms("AND").into_iter().all(|part| follows(narrow, part)),
+            (Op::Infix("AND"), _) if narrow.terms("AND").into_iter().any(|part| follows(part, wide)) => true,
+            (_, Op::Infix("OR")) => wide.terms("OR").into_iter().any(|part| follows(narrow, part)),
+            _ => {
+                is_same_sql(&self.narrow.text(narrow), &self.wide.text(wide))
+                    && (self.carries)((self.narrow, narrow))
+            }
         }
     }
-}
-
-fn parse<'a>(all: &'a [Token<'a>], depth: usize) -> Condition<'a> {
-    if depth > MAX_DEPTH {
-        return Condition::Term(all);
-    }
-    let parsed = |parts: Vec<&'a [Token<'a>]>| parts.into_iter().map(|part| parse(part, depth + 1)).collect();
-    if let Some(parts) = split(all, "OR") {
-        Condition::Any(parsed(parts))
-    } else if let Some(parts) = split(all, "AND") {
-        Condition::All(parsed(parts))
-    } else if let Some(inner) = inside_parentheses(all).filter(|inner| !starts_a_query(inner)) {
-        parse(inner, depth + 1)
-    } else {
-        Condition::Term(all)
-    }
-}
-
-pub fn starts_a_query(all: &[Token]) -> bool {
-    all.first().is_some_and(|first| ["SELECT", "WITH", "VALUES"].iter().any(|word| first.is(word)))
-}
-
-/// If one pair encloses all the tokens.
-pub fn inside_parentheses<'a>(all: &'a [Token<'a>]) -> Option<&'a [Token<'a>]> {
-    let [first, inner @ .., last] = all else { return None };
-    let mut depth = 0;
-    let stays_inside = inner.iter().all(|token| {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        depth >= 0
-    });
-    (first.is("(") && last.is(")") && stays_inside).then_some(inner)
-}
-
-/// The operands of the outermost `operator`s. None if there is none, or any doubt.
-fn split<'a>(all: &'a [Token<'a>], operator: &str) -> Option<Vec<&'a [Token<'a>]>> {
-    let (mut parts, mut start) = (Vec::new(), 0);
-    let (mut parentheses, mut cases, mut betweens, mut has_case) = (0, 0, 0, false);
-    for (at, token) in all.iter().enumerate() {
-        parentheses += i32::from(token.is("(")) - i32::from(token.is(")"));
-        if parentheses > 0 {
-            continue;
-        }
-        if token.is("CASE") {
-            (cases, has_case) = (cases + 1, true);
-        } else if token.is("END") && has_case {
-            // A column can be called `end`, and then one too many shows here.
-            cases = u32::checked_sub(cases, 1)?;
-        } else if cases > 0 {
-        } else if token.is("BETWEEN") {
-            betweens += 1;
-        } else if token.is("AND") && betweens > 0 {
-            betweens -= 1;
-        } else if token.is("OR") && betweens > 0 {
-            return None;
-        } else if token.is(operator) {
-            parts.push(&all[start..at]);
-            start = at + 1;
-        }
-    }
-    parts.push(&all[start..]);
-    (parts.len() > 1 && cases == 0).then_some(parts)
 }
 
 #[cfg(test)]

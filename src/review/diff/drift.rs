@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shop_sql_policy::{Policy, lookup};
 use shop_sql_syntax::{
-    stored::stored_sources,
-    token::{Token, tokens},
+    names::mentioned,
+    tables_in,
+    token::without_final_semicolons,
+    tree::{Expr, Join, JoinKind, Naming, Op, Tree},
 };
 use shop_sql_wire::review::Verdict;
 
 use super::{
-    condition::{implies, inside_parentheses, is_same_sql},
+    condition::{Term, implies, is_same_sql, tree_of},
     sight::{Sight, Table, shown},
 };
 
@@ -95,7 +97,7 @@ impl Drift {
             (Some(_), None) => return Rows::Other,
             (Some(old), Some(new)) => (old, new),
         };
-        let is_steady = |term: &[Token]| self.causes(&text(term)).is_empty();
+        let is_steady = |(tree, term): Term| self.causes(&tree.text(term)).is_empty();
         if is_same_sql(old, new) && self.causes(new).is_empty()
             || implies(new, old, &is_steady) && implies(old, new, &is_steady)
         {
@@ -114,56 +116,49 @@ impl Drift {
                 difference.rows != Rows::Same || reads_any(sql, &difference.columns)
             })
         };
-        as_the_agent(sql).filter(differs).collect()
+        let is_real = |database: &str| database.eq_ignore_ascii_case("unrestricted");
+        let read = tables_in(&format!("SELECT ({}\n)", without_final_semicolons(sql))).into_iter();
+        read.filter(|table| !table.database.as_deref().is_some_and(is_real))
+            .map(|table| table.name.to_ascii_lowercase())
+            .filter(differs)
+            .collect()
     }
 
     /// Whether it is `x IN (SELECT y FROM t …)` or `EXISTS (SELECT y FROM t …)`, and `t` has only lost rows.
-    fn only_loses_rows(&self, term: &[Token]) -> bool {
-        let count = |word: &str| term.iter().filter(|token| token.is(word)).count();
-        let Some(at) = term.iter().position(|token| token.is("IN") || token.is("EXISTS")) else {
-            return false;
+    fn only_loses_rows(&self, (tree, term): Term) -> bool {
+        let (Op::InQuery(query) | Op::Exists(query)) = term.op else { return false };
+        let (query, sql) = (&tree.queries[query], tree.text(term));
+        let [arm] = &query.arms[..] else { return false };
+        let is_inner = |join: &Join| {
+            matches!(join.kind, JoinKind::Inner | JoinKind::Cross)
+                && tree.sources[join.source].table.is_some()
         };
-        let is_column = |all: &[Token]| match all {
-            [name] => name.name().is_some() && !name.is("NOT"),
-            [_, dot, _] => dot.is("."),
-            _ => false,
-        };
-        let is_tested = if term[at].is("IN") { is_column(&term[..at]) } else { at == 0 };
-        let Some([select, query @ ..]) = inside_parentheses(&term[at + 1..]) else { return false };
-        // An aggregate needs a call among the results, or one of these words.
-        let results = &query[..query.iter().position(|token| token.is("FROM")).unwrap_or(0)];
-        let is_plain = !results.iter().any(|token| token.is("("))
-            && ["GROUP", "HAVING", "LIMIT", "ORDER", "LEFT", "RIGHT", "FULL", "EXCEPT"]
-                .iter()
-                .all(|word| count(word) == 0)
-            && [count("SELECT"), count("FROM")] == [1, 1]
-            && query.windows(2).all(|pair| !pair[0].is("IN") || pair[1].is("("));
-        let sql = text(term);
+        // Any call among the results could be an aggregate.
+        let is_plain = arm.results.iter().all(|output| output.expr.nodes().all(|node| node.call().is_none()))
+            && (arm.groups.is_empty()
+                && arm.having.is_none()
+                && query.order.is_empty()
+                && query.limit.is_empty())
+            && arm.from.iter().all(is_inner)
+            && tree
+                .expressions(query)
+                .chain(&term.args)
+                .flat_map(Expr::nodes)
+                .all(|node| node.subquery().is_none());
         let has_only_lost =
             |name: &String| self.0[name].rows == Rows::Fewer && !reads_any(&sql, &self.0[name].columns);
-        is_tested && select.is("SELECT") && is_plain && self.causes(&sql).iter().all(has_only_lost)
+        is_plain && self.causes(&sql).iter().all(has_only_lost)
     }
 }
 
-/// The tables that `sql` reads as the agent sees them, in lower case.
-fn as_the_agent(sql: &str) -> impl Iterator<Item = String> {
-    let is_real = |schema: &str| schema.eq_ignore_ascii_case("unrestricted");
-    let seen =
-        stored_sources(sql).into_iter().filter(move |source| !source.schema.as_deref().is_some_and(is_real));
-    seen.map(|source| source.name.to_ascii_lowercase())
-}
-
 fn reads_any(sql: &str, columns: &BTreeSet<String>) -> bool {
-    let all: Vec<Token> = tokens(sql).collect();
-    // These read columns without naming them: `*`, `NATURAL JOIN` and `IN table`.
-    let reads_all = all.windows(2).any(|pair| {
-        pair[1].is("*") && !pair[0].is("(") || pair[1].is("NATURAL") || pair[0].is("IN") && !pair[1].is("(")
-    });
-    let is_named =
-        |token: &Token| token.name().is_some_and(|name| columns.contains(&name.to_ascii_lowercase()));
-    !columns.is_empty() && (reads_all || all.iter().any(is_named))
-}
-
-fn text(term: &[Token]) -> String {
-    term.iter().map(|token| token.text).collect::<Vec<_>>().join(" ")
+    // These read columns without naming them.
+    let reads_all = |tree: Tree| {
+        tree.queries.iter().flat_map(|query| &query.arms).any(|arm| {
+            arm.results.iter().any(|output| output.naming == Naming::Star)
+                || arm.from.iter().any(|join| join.is_natural)
+        })
+    };
+    !columns.is_empty()
+        && (tree_of(sql).is_none_or(reads_all) || mentioned(sql).any(|name| columns.contains(&name)))
 }

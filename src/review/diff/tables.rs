@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use shop_sql_policy::{Policy, TableRules, Tool, lookup};
-use shop_sql_syntax::{
-    sources::sources,
-    token::{Kind, Token, tokens},
-};
+use shop_sql_syntax::token::{Kind, Token, tokens};
 use shop_sql_wire::{comparison::RowCounts, review::Verdict};
 
 use super::{
     change::{Changes, code, sql},
-    condition::is_same_sql,
+    condition::{is_same_sql, tree_of},
     drift::{Drift, Rows},
     sight::{Sight, Table, shown},
 };
@@ -240,7 +237,7 @@ fn reads_only_what_was_visible(mask: &str, before: &Table) -> bool {
             None => !["rowid", "oid", "_rowid_"].contains(&name.as_str()),
         }
     };
-    sources(mask).is_empty() && tokens(mask).all(is_harmless)
+    tree_of(mask).is_some_and(|tree| tree.sources.is_empty()) && tokens(mask).all(is_harmless)
 }
 
 /// Of a shown table, the masks and the filter have been compared already.

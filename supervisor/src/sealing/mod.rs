@@ -6,6 +6,7 @@ mod run;
 mod version;
 
 use std::{
+    io,
     os::fd::{BorrowedFd, OwnedFd},
     time::{Duration, Instant},
 };
@@ -20,7 +21,7 @@ use self::{
     run::{Ended, Run},
     version::Version,
 };
-use crate::{children::SealerCode, database::Database};
+use crate::{children::SealerCode, database::Database, handing::not_for_it};
 
 /// How long a copy whose rules read the clock is good for, at least.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
@@ -39,6 +40,8 @@ pub struct Sealing<'a> {
     max_age: Duration,
     /// Of the last run that was started.
     generation: Generation,
+    /// The latest that a worker has been told to wait for.
+    promised: Generation,
     running: Option<Run>,
     last: Option<Ended>,
     has_fitted: bool,
@@ -62,6 +65,7 @@ impl<'a> Sealing<'a> {
             database,
             max_age: Duration::from_millis(policy.sealed.max_age_ms),
             generation: 0,
+            promised: 0,
             running: None,
             last: None,
             has_fitted: false,
@@ -105,12 +109,17 @@ impl<'a> Sealing<'a> {
         self.last.as_ref().map(|last| last.start.generation)
     }
 
-    /// The reply to a worker that wants a copy, and the copy if there is one.
-    pub fn copy(&mut self, awaited: Option<Generation>) -> (WorkerReply, Option<&OwnedFd>) {
+    /// The reply to a worker that wants a copy, and the copy if there is one. Fails if the worker must be ended.
+    pub fn copy(&mut self, awaited: Option<Generation>) -> io::Result<(WorkerReply, Option<&OwnedFd>)> {
+        // Otherwise a worker could have one copy made after another.
+        if awaited > Some(self.promised) {
+            return Err(not_for_it());
+        }
         let awaited = match awaited.map_or_else(|| self.good_enough(), Ok) {
             Ok(generation) => generation,
-            Err(fault) => return (WorkerReply::NoCopy(fault), None),
+            Err(fault) => return Ok((WorkerReply::NoCopy(fault), None)),
         };
+        self.promised = self.promised.max(awaited);
         if self.newest() < Some(awaited) {
             // Only the run that starts at launch can be of use to nobody.
             if let Some(useless) =
@@ -123,11 +132,11 @@ impl<'a> Sealing<'a> {
             }
             self.running.iter_mut().for_each(|run| run.is_awaited = true);
         }
-        match self.last.as_ref().filter(|last| last.start.generation >= awaited).map(|last| &last.copy) {
+        Ok(match self.last.as_ref().filter(|last| last.start.generation >= awaited).map(|last| &last.copy) {
             Some(Ok((about, copy))) => (WorkerReply::Copy(*about), Some(copy)),
             Some(Err(fault)) => (WorkerReply::NoCopy(*fault), None),
             None => (WorkerReply::Sealing(awaited), None),
-        }
+        })
     }
 
     /// The earliest run whose outcome will do for a call that arrives now.

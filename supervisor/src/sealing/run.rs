@@ -13,7 +13,7 @@ use nix::{
 };
 use shop_sql_sandbox::{descriptors, process, profile::Profile};
 use shop_sql_wire::supervision::{
-    Contents, Generation, SealedCopy, SealerRequest, SealingFault, WorkerReply,
+    Addressed, Contents, Generation, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
 };
 
 use super::version::Version;
@@ -105,14 +105,13 @@ impl Run {
 
     fn try_to_answer(&mut self, database: Option<&Database>) -> io::Result<()> {
         let Some(sealer) = &self.sealer else { return Ok(()) };
-        match sealer.receive()? {
-            SealerRequest::Status => handing::status(sealer, database)?,
-            SealerRequest::Open(part) => handing::file(sealer, database, part)?,
-            SealerRequest::EmptyCopy => {
+        match sealer.receive::<Addressed>()?.request {
+            WorkerRequest::EmptyCopy => {
                 sealer.send(&WorkerReply::Opened, &[self.copy.insert(empty_copy()?)])?
             }
-            SealerRequest::Fits => self.fits = true,
-            SealerRequest::Finished(report) => self.report = report,
+            WorkerRequest::Fits => self.fits = true,
+            WorkerRequest::Finished(report) => self.report = report,
+            other => handing::answer(sealer, other, database)?,
         }
         Ok(())
     }

@@ -6,9 +6,7 @@ use std::{
 };
 
 use libc::*;
-use shop_sql_policy::roles::Role::{
-    Front, Sealer, Supervisor, Worker, {self},
-};
+use shop_sql_policy::roles::Role::{self, Front, Sealer, Supervisor, Worker};
 
 use super::scene::Scene;
 

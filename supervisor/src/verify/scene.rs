@@ -3,9 +3,7 @@
 use std::{
     env,
     ffi::CString,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     os::{
         fd::{AsRawFd, OwnedFd},

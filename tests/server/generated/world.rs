@@ -114,8 +114,7 @@ impl Parts {
             let filter = pick(shape, &["open", "open = 1", "open AND # >= 0", "open AND id > 0"]);
             self.rules += &format!("tables.{name}.rows = '{}'\n", filter.replace('#', hidden));
         }
-        self.visible_script +=
-            &format!("CREATE TABLE {name} (id INTEGER, {plain}, m {});", if is_masked { "" } else { "INT" });
+        self.visible_script += &format!("CREATE TABLE {name} (id INTEGER, {plain}, m INT);");
 
         let three = |random: &mut Rng| [0; 3].map(|_| pick(random, VALUES)).join(", ");
         for id in (2..=ROWS).step_by(2) {

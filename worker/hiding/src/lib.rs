@@ -25,9 +25,14 @@ mod functions;
 mod live;
 pub mod plan;
 mod read;
+mod rules;
 mod seal;
+mod source;
 
-pub use agent::{AgentView, RealData, Rules};
+pub use agent::{AgentView, RealData};
 pub use functions::{Found, find};
-pub use read::{Reader, Reading, Source, lock_patience, read_together};
-pub use seal::{Setbacks, write_copy};
+pub use plan::Table;
+pub use read::{Reader, Reading, read_together};
+pub use rules::Rules;
+pub use seal::{Setbacks, make_copy, write_copy};
+pub use source::Source;

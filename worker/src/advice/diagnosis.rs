@@ -4,9 +4,7 @@ use rusqlite::Statement;
 use shop_sql_engine::error::{Error, Result};
 use shop_sql_hiding::AgentView;
 use shop_sql_syntax::{
-    admission::{
-        OneQuery, {self},
-    },
+    admission::{self, OneQuery},
     names::{quote, strictly_quoted},
     token::{Kind, Token, rewrite, tokens},
 };

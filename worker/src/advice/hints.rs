@@ -1,6 +1,6 @@
 //! What to change after an SQL error. Hints are built only from what the agent can see.
 
-use shop_sql_hiding::{AgentView, plan::Table};
+use shop_sql_hiding::{AgentView, Table};
 use shop_sql_syntax::{
     dialect,
     names::{mistyped_function, nearest, suggestion, typed, typed_in},

@@ -7,7 +7,7 @@ use shop_sql_engine::{
     catalog::{Affinity, Column, Kind, primary_key},
     error::{DatabaseFault, Error, Result},
 };
-use shop_sql_hiding::plan::Table;
+use shop_sql_hiding::Table;
 use shop_sql_syntax::names::{quote, words};
 use shop_sql_wire::replies::ForeignKey;
 

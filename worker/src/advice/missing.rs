@@ -1,8 +1,8 @@
 //! Says what another program's file needs that this server lacks, and where the data still is.
 
 use shop_sql_engine::catalog::Kind;
-use shop_sql_hiding::{AgentView, plan::Table};
-use shop_sql_syntax::{names::typed, stored::stored_sources};
+use shop_sql_hiding::{AgentView, Table};
+use shop_sql_syntax::{names::typed, tables_in};
 
 const MAX_SQL_BYTES: usize = 600;
 const LACKS: &[&str] = &[
@@ -28,7 +28,7 @@ pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<S
     if !LACKS.iter().any(|part| message.contains(part)) && !LACKS_IN_A_VIEW.iter().any(is_of_a_view) {
         return None;
     }
-    let tables = stored_sources(sql).into_iter().filter_map(|source| agent.table(&source.name));
+    let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
     let ways: Vec<String> = tables.take(6).filter_map(|table| where_the_data_is(agent, table)).collect();
     Some(
         format!(
@@ -42,7 +42,7 @@ pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<S
 
 /// FTS4 names no cause when it cannot uncompress a table's text.
 pub fn cause_of_bare_error(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
-    let sources = if message == "SQL logic error" { stored_sources(sql) } else { Vec::new() };
+    let sources = if message == "SQL logic error" { tables_in(sql) } else { Vec::new() };
     sources.iter().find_map(|source| agent.missing_decompressor(agent.table(&source.name)?))
 }
 
@@ -59,7 +59,7 @@ pub fn hint_for_plain_table(agent: &AgentView, message: &str, sql: &str) -> Opti
             || message == format!("no such column: {name}")
             || message == format!("'{name}' is not a function")
     };
-    let tables = stored_sources(sql).into_iter().filter_map(|source| agent.table(&source.name));
+    let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
     let name = typed(&tables.filter(is_plain).find(is_searched)?.name);
     Some(format!("{name} has no full-text index under this policy: {USE_LIKE}."))
 }

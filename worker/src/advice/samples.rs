@@ -8,14 +8,15 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::types::ValueRef;
+use rusqlite::{Row, types::ValueRef};
 use shop_sql_engine::{
     allowance,
     allowance::Deadline,
     catalog::{Column, Kind},
     error::{DatabaseFault, Error, Result, or_sql_error},
+    sampling::{Effort, Sampler},
 };
-use shop_sql_hiding::{AgentView, plan::Table};
+use shop_sql_hiding::{AgentView, Table};
 use shop_sql_syntax::{
     names::{quote, typed},
     token::{Kind as TokenKind, Token, rewrite},
@@ -27,16 +28,11 @@ use super::{
     stored_as::{Sample, Spelling, Value},
 };
 
-const FIRST_ROWS: usize = 300;
-/// From as many places along the key, so many rows each.
-const PLACES: i128 = 5;
-const ROWS_PER_PLACE: usize = 60;
+const EFFORT: Effort = Effort { rows: 300, stretches: 5, ticks: 1000, time: Duration::from_millis(250) };
 /// A column with fewer values than this in those rows is looked for among so many more.
 const FEW_VALUES: usize = 5;
 const SPARSE_ROWS: usize = 20_000;
 const MAX_VALUE_BYTES: usize = 20_000;
-const TICKS: u64 = 2000;
-const TIME: Duration = Duration::from_millis(250);
 /// After a commit, a judgement of a table with more rows than this is kept for a while.
 const FEW_ROWS: usize = 30;
 const LIFETIME: Duration = Duration::from_secs(5);
@@ -184,38 +180,29 @@ fn sample(
         samples.iter().map(short).collect::<Vec<_>>().join(", "),
         all_rows_of(table, columns)
     );
-    let mut rows = 0;
-    let outcome = allowance::within_ticks(TIME, TICKS, || {
-        rows = add_rows(agent, &format!("{select} LIMIT {FIRST_ROWS}"), &mut samples)?;
-        samples.iter_mut().for_each(|sample| sample.is_whole = rows < FIRST_ROWS);
-        let Some(key) = agent.integer_key(table, columns).filter(|_| rows == FIRST_ROWS) else {
-            return Ok(());
-        };
-        let bounds =
-            format!("SELECT (SELECT min({key}) FROM {0}), (SELECT max({key}) FROM {0})", quote(&table.name));
-        let (first, last): (i64, i64) = agent.prepare(&bounds)?.query_row([], |row| row.try_into())?;
-        for place in 1..=PLACES {
-            let end = i128::from(first) + i128::from(last.abs_diff(first)) * place / PLACES;
-            add_rows(
-                agent,
-                &format!("{select} AND {key} <= {end} ORDER BY {key} DESC LIMIT {ROWS_PER_PLACE}"),
-                &mut samples,
-            )?;
-        }
-        Ok(())
+    let (name, key, mut rows) = (quote(&table.name), agent.integer_key(table, columns), 0);
+    let sampler = Sampler { compile: &|sql| agent.prepare(sql), table: &name, key: key.as_deref() };
+    let outcome = sampler.visit(&select, &EFFORT, &mut |row| {
+        rows += 1;
+        add_row(row, &mut samples);
     });
-    let outcome = outcome.and_then(|()| {
-        let mut sparse =
-            samples.iter_mut().filter(|sample| !sample.is_whole && sample.values.len() < FEW_VALUES);
-        allowance::within_ticks(TIME, TICKS / 2, || {
+    let outcome = outcome.and_then(|is_whole| {
+        samples.iter_mut().for_each(|sample| sample.is_whole = is_whole);
+        let mut sparse = samples.iter_mut().filter(|sample| !is_whole && sample.values.len() < FEW_VALUES);
+        allowance::within_ticks(EFFORT.time, EFFORT.ticks, || {
             sparse.try_for_each(|sample| {
                 let some = format!(
                     "SELECT {} AS v FROM {} LIMIT {SPARSE_ROWS}",
                     short(sample),
                     all_rows_of(table, columns)
                 );
-                let sql = format!("SELECT v FROM ({some}) WHERE v IS NOT NULL LIMIT {ROWS_PER_PLACE}");
-                add_rows(agent, &sql, std::slice::from_mut(sample)).map(drop)
+                let mut statement =
+                    agent.prepare(&format!("SELECT v FROM ({some}) WHERE v IS NOT NULL LIMIT 60"))?;
+                let mut cursor = statement.raw_query();
+                while let Some(row) = cursor.next()? {
+                    add_row(row, std::slice::from_mut(sample));
+                }
+                Ok(())
             })
         })
     });
@@ -227,20 +214,14 @@ fn sample(
     }
 }
 
-fn add_rows(agent: &AgentView, sql: &str, samples: &mut [Sample]) -> Result<usize> {
-    let mut statement = agent.prepare(sql)?;
-    let (mut cursor, mut rows) = (statement.raw_query(), 0);
-    while let Some(row) = cursor.next()? {
-        rows += 1;
-        for (at, sample) in samples.iter_mut().enumerate() {
-            sample.values.push(match row.get_ref(at)? {
-                ValueRef::Null => continue,
-                ValueRef::Integer(integer) => Value::Integer(integer),
-                ValueRef::Real(real) => Value::Real(real),
-                ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
-                ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
-            });
-        }
+fn add_row(row: &Row, samples: &mut [Sample]) {
+    for (at, sample) in samples.iter_mut().enumerate() {
+        sample.values.push(match row.get_ref_unwrap(at) {
+            ValueRef::Null => continue,
+            ValueRef::Integer(integer) => Value::Integer(integer),
+            ValueRef::Real(real) => Value::Real(real),
+            ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
+            ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
+        });
     }
-    Ok(rows)
 }

@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::fd::OwnedFd,
     sync::OnceLock,
 };

@@ -1,11 +1,7 @@
 //! Rows with whole cells as JSON or CSV, in the spelling that a page has at the terminal.
 
 use rusqlite::{Row, types::ValueRef};
-use shop_sql_wire::{
-    json::write_json,
-    replies::Cell,
-    streaming::{RowFormat, looks_like_a_formula},
-};
+use shop_sql_wire::{csv, json::write_json, replies::Cell, streaming::RowFormat};
 
 use super::cells::{Losses, cell};
 
@@ -30,16 +26,15 @@ impl RowText {
             has_escaped_formulas: false,
         };
         text.in_json_only(r#"{"columns":"#);
-        let names = columns.iter().map(|name| Ok(ValueRef::Text(name.as_bytes())));
-        text.record(names).expect("no name is an error");
+        text.record(columns.iter().map(|name| ValueRef::Text(name.as_bytes())));
         text.in_json_only(r#","rows":["#);
         text
     }
 
-    pub fn add(&mut self, row: &Row) -> rusqlite::Result<()> {
+    pub fn add(&mut self, row: &Row) {
         self.in_json_only(if self.rows == 0 { "\n" } else { ",\n" });
         self.rows += 1;
-        self.record((0..self.width).map(|column| row.get_ref(column)))
+        self.record((0..self.width).map(|column| row.get_ref_unwrap(column)));
     }
 
     pub fn end(&mut self) {
@@ -53,65 +48,28 @@ impl RowText {
         }
     }
 
-    fn record<'a>(
-        &mut self,
-        values: impl Iterator<Item = rusqlite::Result<ValueRef<'a>>>,
-    ) -> rusqlite::Result<()> {
-        let (open, close): (&[u8], &[u8]) = match self.format {
-            RowFormat::Json => (b"[", b"]"),
-            RowFormat::JsonLines => (b"[", b"]\n"),
-            RowFormat::Csv { .. } => (b"", b"\n"),
+    fn record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
+        let Self { format, bytes, losses, has_escaped_formulas, .. } = self;
+        let RowFormat::Csv { raw } = *format else {
+            for (column, value) in values.enumerate() {
+                bytes.push(if column == 0 { b'[' } else { b',' });
+                write_json(bytes, &cell(value, usize::MAX, losses));
+            }
+            return bytes.extend_from_slice(if *format == RowFormat::Json { b"]" } else { b"]\n" });
         };
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(open);
-        for (column, value) in values.enumerate() {
-            if column > 0 {
-                self.bytes.push(b',');
-            }
-            match self.format {
-                RowFormat::Csv { raw } => self.csv_field(value?, raw),
-                _ => write_json(&mut self.bytes, &cell(value?, usize::MAX, &mut self.losses)),
-            }
-        }
-        // Readers of CSV skip an empty line.
-        if self.bytes.len() == start {
-            self.bytes.extend_from_slice(b"\"\"");
-        }
-        self.bytes.extend_from_slice(close);
-        Ok(())
-    }
-
-    fn csv_field(&mut self, value: ValueRef, raw: bool) {
-        match value {
+        csv::write_record(bytes, values, |out, value| match value {
             ValueRef::Null => {}
-            ValueRef::Integer(integer) => write_json(&mut self.bytes, &integer),
-            ValueRef::Text(text) if raw => self.csv_text(b"", text),
-            _ => match cell(value, usize::MAX, &mut self.losses) {
-                Cell::Text(text) if !raw && looks_like_a_formula(&text) => {
-                    self.has_escaped_formulas = true;
-                    self.csv_text(b"'", text.as_bytes());
+            ValueRef::Integer(integer) => write_json(out, &integer),
+            ValueRef::Text(text) if raw => csv::write_text(out, text),
+            _ => match cell(value, usize::MAX, losses) {
+                Cell::Text(text) if !raw && csv::looks_like_a_formula(&text) => {
+                    *has_escaped_formulas = true;
+                    csv::write_text(out, format!("'{text}").as_bytes());
                 }
-                Cell::Text(text) => self.csv_text(b"", text.as_bytes()),
-                Cell::Blob { blob, .. } => self.bytes.extend(b"x'".iter().chain(blob.as_bytes()).chain(b"'")),
-                number => write_json(&mut self.bytes, &number),
+                Cell::Text(text) => csv::write_text(out, text.as_bytes()),
+                Cell::Blob { blob, .. } => out.extend(b"x'".iter().chain(blob.as_bytes()).chain(b"'")),
+                number => write_json(out, &number),
             },
-        }
-    }
-
-    fn csv_text(&mut self, prefix: &[u8], text: &[u8]) {
-        // Without an early exit, this compiles to vector instructions.
-        let needs_quotes =
-            text.iter().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r'));
-        if !needs_quotes {
-            self.bytes.extend_from_slice(prefix);
-            return self.bytes.extend_from_slice(text);
-        }
-        self.bytes.push(b'"');
-        self.bytes.extend_from_slice(prefix);
-        for piece in text.split_inclusive(|&byte| byte == b'"') {
-            self.bytes.extend_from_slice(piece);
-            self.bytes.extend(piece.last().filter(|&&last| last == b'"'));
-        }
-        self.bytes.push(b'"');
+        });
     }
 }

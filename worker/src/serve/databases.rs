@@ -28,10 +28,12 @@ pub struct Asked<'a> {
 
 impl<'a> Databases<'a> {
     pub fn new(settings: &'a Settings, supervisor: OwnedFd, key: Option<&[u8]>) -> Self {
-        let broker = Broker::for_worker(supervisor);
+        let broker = Broker::new(supervisor);
         let all = (0..).zip([settings].into_iter().chain(&settings.attached));
         let readers = all
-            .map(|(number, own)| Reader::new(own.source.clone(), own.rules(key), broker.about(number)))
+            .map(|(number, own)| {
+                Reader::new(own.source.clone(), own.rules(key), broker.about(number), !settings.reviewing)
+            })
             .collect();
         Self { settings, readers, recent: VecDeque::new() }
     }

@@ -20,9 +20,7 @@ use shop_sql_wire::{
 use super::{
     databases::{Asked, Databases},
     every_database, joins, other_databases,
-    routing::{
-        Route, {self},
-    },
+    routing::{self, Route},
 };
 use crate::{
     advice::prepare,

@@ -1,7 +1,7 @@
 //! A query across databases.
 
 use shop_sql_engine::error::Result;
-use shop_sql_syntax::{admission, names::typed_in, stored::stored_sources};
+use shop_sql_syntax::{admission, names::typed_in, no_schema, read};
 use shop_sql_wire::failure::Code;
 
 use super::databases::{Asked, Databases};
@@ -20,8 +20,10 @@ pub fn run<T>(
     mut work: impl FnMut(Job) -> Result<T>,
 ) -> Result<T> {
     let query = admission::admit_with_placeholders(sql)?;
-    let bare = stored_sources(sql).into_iter().filter(|source| source.schema.is_none());
-    let mut unclaimed: Vec<String> = bare.map(|source| source.name.into_owned()).collect();
+    // SQL that does not parse gets its own error.
+    let tree = read(sql, &no_schema).unwrap_or_default();
+    let mut unclaimed: Vec<String> =
+        tree.tables().filter(|table| table.database.is_none()).map(|table| table.name.clone()).collect();
     let mut warnings = Vec::new();
     for &number in numbers {
         let (own_warnings, left) = databases.read(number, asked, |job| {

@@ -6,7 +6,7 @@ use std::{fs::File, io::Write, sync::OnceLock};
 use shop_sql_wire::{
     call::Reply,
     frame,
-    supervision::{SealerRequest, SealingFault},
+    supervision::{Addressed, SealingFault, WorkerRequest},
 };
 
 #[derive(Clone, Copy)]
@@ -39,9 +39,13 @@ fn say(reply: &Reply, fault: SealingFault) {
     let mut buffer = [0; 32];
     let (mut channel, frame) = match LISTENER.get() {
         Some(&Listener::Front(pipe)) => (pipe, frame::encode_small(reply, &mut buffer)),
-        Some(&Listener::Supervisor(channel)) => {
-            (channel, frame::encode_small(&SealerRequest::Finished(Err(fault)), &mut buffer))
-        }
+        Some(&Listener::Supervisor(channel)) => (
+            channel,
+            frame::encode_small(
+                &Addressed { request: WorkerRequest::Finished(Err(fault)), database: 0 },
+                &mut buffer,
+            ),
+        ),
         None => return,
     };
     // If this fails, the listener sees the channel close and reports a death without its cause.

@@ -5,16 +5,14 @@ use std::time::Duration;
 use shop_sql_engine::{allowance::Deadline, error::Error};
 use shop_sql_syntax::{
     names::{typed, typed_in},
-    stored::stored_sources,
+    tables_in,
     token::tokens,
 };
 use shop_sql_wire::failure::{Code, Failure};
 
 use super::{
     databases::{Asked, Databases},
-    routing::{
-        Route, {self},
-    },
+    routing::{self, Route},
 };
 use crate::advice::hints;
 
@@ -91,8 +89,8 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
 fn columns_in(databases: &mut Databases, sql: &str, asked: Asked) -> Vec<String> {
     let policy = &databases.settings.policy;
     let mut hints = Vec::new();
-    for source in stored_sources(sql) {
-        let number = source.schema.and_then(|schema| routing::number_of(&schema, policy));
+    for source in tables_in(sql) {
+        let number = source.database.and_then(|schema| routing::number_of(&schema, policy));
         let Some(number) = number.filter(|&number| number > 0 && hints.len() < MAX_TABLES) else { continue };
         let hint = databases.read(number, asked, |job| {
             Ok(job.agent.table(&source.name).map(|table| hints::of_columns(job.agent, table)))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use shop_sql_policy::Policy;
 use shop_sql_syntax::{
     names::{suggestion, typed},
-    stored::stored_sources,
+    tables_in,
     token::{Kind, tokens},
 };
 use shop_sql_wire::{
@@ -50,16 +50,16 @@ pub fn of(request: &Request, policy: &Policy) -> Result<Route, Failure> {
 
 pub fn of_sql(sql: &str, policy: &Policy) -> Result<Route, Failure> {
     let (mut needed, mut qualified_pragma) = (BTreeSet::new(), None);
-    for source in stored_sources(sql) {
+    for source in tables_in(sql) {
         let name = source.name.to_ascii_lowercase();
-        match &source.schema {
+        match &source.database {
             Some(schema) => needed.extend(number_of(schema, policy).or(Some(0))),
             None if BUILT_IN_TABLES.contains(&name.as_str()) => {}
             None => needed.extend([0]),
         }
         // These take the database as a string, as in `pragma_table_info('people', 'crm')`.
         if name.starts_with("pragma_") || name == "dbstat" {
-            if source.schema.as_ref().is_some_and(|schema| number_of(schema, policy) > Some(0)) {
+            if source.database.as_ref().is_some_and(|schema| number_of(schema, policy) > Some(0)) {
                 qualified_pragma = Some(name.clone());
             }
             let strings = tokens(sql).filter(|token| token.kind == Kind::String);

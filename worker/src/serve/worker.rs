@@ -2,13 +2,9 @@
 
 use std::{
     fs::File,
-    io::{
-        BufReader, {self},
-    },
+    io::{self, BufReader},
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-    panic::{
-        AssertUnwindSafe, {self},
-    },
+    panic::{self, AssertUnwindSafe},
     time::{Duration, Instant},
 };
 

@@ -6,9 +6,10 @@ use shop_sql_engine::error::Result;
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{
     call::{Answer, MAX_PART_BYTES, Reply},
+    csv::FORMULAS_ESCAPED,
     failure::Code,
     json::to_json,
-    streaming::{FORMULAS_ESCAPED, Part, RowFormat, Streamed},
+    streaming::{Part, RowFormat, Streamed},
 };
 
 use crate::{
@@ -43,7 +44,7 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
     loop {
         let row = cursor.next().map_err(|error| diagnose(job.agent, error, query))?;
         match row {
-            Some(row) => text.add(row)?,
+            Some(row) => text.add(row),
             None => text.end(),
         }
         if row.is_none() || text.bytes.len() >= SEND_AT_BYTES || last_sent.elapsed() >= SEND_EVERY {

@@ -13,7 +13,7 @@ use shop_sql_engine::{
     error::{Error, Result},
     storage::watching_the_clock,
 };
-use shop_sql_hiding::plan::Table;
+use shop_sql_hiding::Table;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{call::Answer, replies::Cell};
 

@@ -5,7 +5,7 @@ use rusqlite::types::ValueRef;
 use serde_json::Value;
 use shop_sql_engine::{connection::bind, error::Result};
 use shop_sql_policy::PolicyTest;
-use shop_sql_syntax::{admission, token::tokens};
+use shop_sql_syntax::{admission, no_schema, read};
 use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json};
 
 use crate::{
@@ -18,11 +18,7 @@ pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
     let mut statement = prepare(job.agent, &query)?;
     bind(&mut statement, &Vec::from_iter(job.settings.variables.clone()))?;
     let width = statement.column_count();
-    let mut depth = 0;
-    let in_any_order = !tokens(&test.sql).any(|token| {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        depth == 0 && token.is("ORDER")
-    });
+    let in_any_order = read(&test.sql, &no_schema).is_ok_and(|tree| tree.root().order.is_empty());
     let expected = test.rows.as_deref().unwrap_or_default();
     let mut missing: Vec<&Vec<Value>> = expected.iter().collect();
     let (mut count, mut first_unexpected) = (0_u64, None);

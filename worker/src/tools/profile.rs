@@ -11,7 +11,7 @@ use shop_sql_engine::{
     catalog::Column,
     error::{Error, Result},
 };
-use shop_sql_hiding::plan::Table;
+use shop_sql_hiding::Table;
 use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,

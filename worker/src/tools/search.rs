@@ -10,7 +10,7 @@ use shop_sql_engine::{
     error::{Error, Result},
     functions::text::unaccent,
 };
-use shop_sql_hiding::plan::Table;
+use shop_sql_hiding::Table;
 use shop_sql_syntax::{names::quote, token::tokens};
 use shop_sql_wire::{
     call::{Answer, Reply},

@@ -8,8 +8,9 @@ use shop_sql_engine::{
     catalog::Column,
     error::{Error, Result},
     functions::EVERY_NTH,
+    sampling::Sampler,
 };
-use shop_sql_hiding::plan::Table;
+use shop_sql_hiding::Table;
 use shop_sql_syntax::names::quote;
 
 use crate::{advice::samples::all_rows_of, job::Job};
@@ -42,23 +43,14 @@ pub fn spread(
         return Ok(by_skipping);
     }
     let Some(key) = job.agent.integer_key(table, columns) else { return Ok(by_skipping) };
-    let (Some(first), Some(last)) = (
-        number(&format!("SELECT min({key}) FROM {name}"))?,
-        number(&format!("SELECT max({key}) FROM {name}"))?,
-    ) else {
-        return Ok(by_skipping);
-    };
-    let step = last.abs_diff(first) / RUNS;
-    let run = (wanted / RUNS).max(1);
-    let starts = (0..RUNS)
-        .map(|at| format!("({})", first.saturating_add_unsigned(at * step)))
-        .collect::<Vec<_>>()
-        .join(", ");
-    let next = format!("SELECT {key} FROM {name} WHERE {key} >= starts.column1 ORDER BY {key} LIMIT 1");
+    let sampler = Sampler { compile: &|sql| job.agent.prepare(sql), table: &name, key: Some(&key) };
+    let Ok(ends) = allowance::within(time, || sampler.ends(RUNS as usize)) else { return Ok(by_skipping) };
+    let ends = ends.iter().map(|end| format!("({end})")).collect::<Vec<_>>().join(", ");
+    let last = format!("SELECT {key} FROM {name} WHERE {key} <= ends.column1 ORDER BY {key} DESC LIMIT 1");
     let picked = format!(
-        "SELECT picked.{key} FROM (VALUES {starts}) AS starts CROSS JOIN {name} AS picked \
-         ON picked.{key} BETWEEN ({next}) AND ({next}) + {}",
-        run - 1
+        "SELECT picked.{key} FROM (VALUES {ends}) AS ends CROSS JOIN {name} AS picked \
+ ON picked.{key} BETWEEN ({last}) - {} AND ({last})",
+        (wanted / RUNS).max(1) - 1
     );
     Ok(Some(format!("{} AND {key} IN ({picked})", all_rows_of(table, columns))))
 }

@@ -1,7 +1,7 @@
 //! Finds the table that a tool's `table` argument means.
 
 use shop_sql_engine::error::Result;
-use shop_sql_hiding::plan::Table;
+use shop_sql_hiding::Table;
 use shop_sql_policy::MAIN;
 use shop_sql_syntax::token::tokens;
 use shop_sql_wire::failure::Code;

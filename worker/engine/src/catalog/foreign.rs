@@ -13,10 +13,7 @@ use super::{
     fork_types::encoded_columns,
     generated::{generation, has_generated_column, without_refused_expressions},
     objects::parenthesized_list,
-    statements::{
-        calls_a_namesake, names_foreign_collation, parses, stand_in_for, without_main,
-        without_unknown_options,
-    },
+    statements::{calls_a_namesake, names_foreign_collation, parses, stand_in_for, without_unknown_options},
     structure::{IndexOrigin, StoredIndex, is_built_in, primary_key},
 };
 use crate::{
@@ -81,7 +78,10 @@ impl Connection {
     /// Whether a view or a trigger says `main.`, which SQLite refuses in an attached database.
     pub fn names_itself_main(&self) -> Result<bool> {
         let rows = self.schema_rows("WHERE type IN ('view', 'trigger') AND sql LIKE '%main%'")?;
-        Ok(rows.iter().filter_map(|row| row.sql.as_deref()).any(|sql| without_main(sql) != sql))
+        let names_main = |sql: &str| {
+            tokens(sql).zip(tokens(sql).skip(1)).any(|(name, next)| name.names("main") && next.is("."))
+        };
+        Ok(rows.iter().filter_map(|row| row.sql.as_deref()).any(names_main))
     }
 
     fn schema_rows(&self, condition: &str) -> Result<Vec<SchemaRow>> {
@@ -255,7 +255,7 @@ fn key_terms(index: &StoredIndex) -> String {
     terms.collect::<Vec<_>>().join(", ")
 }
 
-fn unreadable(row: &SchemaRow) -> SchemaRow {
+pub(super) fn unreadable(row: &SchemaRow) -> SchemaRow {
     let cause = format!("{} is defined in a syntax that only the database's own program knows", row.name);
     let sql = unreadable_table(&row.name, Some(&cause));
     SchemaRow {

@@ -11,8 +11,8 @@ mod structure;
 pub use generated::{computed_on_reading, failing_expression};
 pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
 pub use opening::Placement;
-pub use statements::{stand_in_for, without_main};
+pub use statements::stand_in_for;
 pub use structure::{
-    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, is_built_in, is_rowid_name, primary_key,
-    rowid_name,
+    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, has_real_affinity, is_built_in, is_rowid_name,
+    primary_key, rowid_name,
 };

@@ -56,6 +56,14 @@ impl Object {
         &self.sql[self.name_ends..]
     }
 
+    /// A view's list of columns, which may be empty, and its query.
+    pub fn columns_and_query(&self) -> (&str, &str) {
+        let definition = self.definition();
+        let keyword = tokens(definition).find(|token| token.is("AS"));
+        keyword
+            .map_or((definition, ""), |keyword| (&definition[..keyword.start], &definition[keyword.end()..]))
+    }
+
     /// A table's columns and constraints, or a module's arguments.
     pub fn arguments(&self) -> Vec<Vec<Token<'_>>> {
         parenthesized_list(self.definition())

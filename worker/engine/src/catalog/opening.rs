@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{objects::Catalog, statements::without_main};
+use super::{foreign::unreadable, objects::Catalog, statements::view_without_main};
 use crate::{
     connection::{Connection, StandInSchema},
     error::{DatabaseFault, Error, Result},
@@ -42,7 +42,10 @@ impl Connection {
         }
         let mut schema = understood_schema(files)?;
         for view in schema.rows.iter_mut().filter(|row| row.kind == "view") {
-            view.sql = view.sql.as_deref().map(without_main);
+            match view.sql.as_deref().and_then(view_without_main) {
+                Some(plain) => view.sql = Some(plain),
+                None => *view = unreadable(view),
+            }
         }
         self.attach_other(name, files, Some(&schema))
     }

@@ -1,36 +1,17 @@
 //! What the text of a stored `CREATE` statement says, for the statements that other programs wrote.
 
-use std::collections::HashSet;
-
 use shop_sql_syntax::{
-    sources::sources,
     token::{Token, tokens},
+    without_main,
 };
 
 use super::{fork_types::without_any, structure::is_built_in};
 use crate::connection::SchemaRow;
 
-/// A stored statement without `main.` before its tables, which can mean no other database there.
-pub fn without_main(sql: &str) -> String {
-    let tables: HashSet<usize> = sources(sql).iter().map(|source| source.start).collect();
-    let all: Vec<Token> = tokens(sql).collect();
-    let (mut plain, mut copied) = (String::new(), 0);
-    for (at, token) in all.iter().enumerate().filter(|(_, token)| token.names("main")) {
-        let is_dot = |at: usize| all.get(at).is_some_and(|token| token.is("."));
-        // Otherwise `main` is a table's alias, unless it is what a trigger is on.
-        let is_database = tables.contains(&token.start)
-            || is_dot(at + 3)
-            || at > 0 && all[at - 1].is("ON") && is_trigger(&all);
-        if is_dot(at + 1) && is_database {
-            plain += &format!("{} ", &sql[copied..token.start]);
-            copied = all[at + 1].end();
-        }
-    }
-    plain + &sql[copied..]
-}
-
-fn is_trigger(statement: &[Token]) -> bool {
-    statement.get(1).is_some_and(|kind| kind.is("TRIGGER"))
+/// A view's statement without `main.` before its tables.
+pub fn view_without_main(sql: &str) -> Option<String> {
+    let start = tokens(sql).find(|token| token.is("AS"))?.end();
+    Some(format!("{}{}", &sql[..start], without_main(&sql[start..])?))
 }
 
 /// The built-in collation that is likeliest to agree with it.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::{Relation, names::quote};
 use shop_sql_wire::replies::ForeignKey;
 
 use super::objects::{Catalog, Kind, Object};
@@ -79,6 +79,14 @@ impl Affinity {
     }
 }
 
+/// Whether a column of this type gives a stored integer as a real number.
+pub fn has_real_affinity(declared_type: &str) -> bool {
+    let declared = declared_type.to_ascii_uppercase();
+    Affinity::of(&declared) == Affinity::Numeric
+        && !declared.contains("INT")
+        && ["REAL", "FLOA", "DOUB"].iter().any(|part| declared.contains(part))
+}
+
 pub fn is_built_in(collation: &str) -> bool {
     ["BINARY", "NOCASE", "RTRIM"].iter().any(|known| known.eq_ignore_ascii_case(collation))
 }
@@ -96,7 +104,6 @@ pub fn rowid_name(columns: &[Column]) -> Option<&str> {
     alias.or_else(|| ROWID_NAMES.into_iter().find(is_free))
 }
 
-/// The names of the primary key's columns, in the key's order.
 impl Column {
     /// `INTEGER PRIMARY KEY DESC` is no rowid, and with the key as a constraint of the table it would become one.
     pub fn is_integer_key_beside_rowid(&self) -> bool {
@@ -104,6 +111,7 @@ impl Column {
     }
 }
 
+/// The names of the primary key's columns, in the key's order.
 pub fn primary_key(columns: &[Column]) -> Vec<String> {
     let mut key: Vec<&Column> = columns.iter().filter(|column| column.key_position > 0).collect();
     key.sort_by_key(|column| column.key_position);
@@ -157,6 +165,24 @@ impl Connection {
             Ok((hidden != 1).then_some(column))
         })?;
         Ok(columns.into_iter().flatten().collect())
+    }
+
+    /// The names that SQL can use on a table, a view or a table-valued function of the file.
+    pub fn relation(&self, table: &str) -> Option<Relation> {
+        let all =
+            self.pragma("table_xinfo", table, |row| Ok((string(row, 1), row.get::<_, u8>(6)? == 1))).ok()?;
+        let names = |wanted: bool| {
+            all.iter().filter(move |(_, is_hidden)| *is_hidden == wanted).map(|(name, _)| name.clone())
+        };
+        let rowid = ROWID_NAMES
+            .into_iter()
+            .filter(|_| self.declared_collation(table, "rowid").is_some())
+            .map(String::from);
+        (!all.is_empty()).then(|| Relation {
+            columns: names(false).collect(),
+            implicit: names(true).chain(rowid).collect(),
+            definition: None,
+        })
     }
 
     /// Each key with an entry for each of its columns, in the order of declaration.

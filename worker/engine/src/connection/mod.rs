@@ -12,7 +12,7 @@ mod values;
 pub use authorizer::{Author, Authorship};
 pub use binding::bind;
 pub use library::initialize;
-pub use raw::{Connection, only_reads, text};
+pub use raw::{ColumnsRead, Connection, only_reads, text};
 pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER};
 pub use unreadable::unreadable_table;
 pub use values::{Coded, RawValue, RuleStatement, checked};

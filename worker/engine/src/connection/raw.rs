@@ -1,7 +1,7 @@
 //! The raw connection. It knows nothing of what a policy withholds, so no tool ever holds one.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     rc::Rc,
@@ -16,6 +16,7 @@ use rusqlite::{
     limits::Limit,
     types::ValueRef,
 };
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::supervision::OtherFormat;
 
 use super::{
@@ -26,18 +27,16 @@ use super::{
 use crate::{
     allowance,
     error::{DatabaseFault, Error, Result, not_read_only},
-    functions::{self},
+    functions,
     reserved::{RESERVED_SCHEMA, is_rule_function},
-    storage::{
-        Files, VFS_NAME, {self},
-    },
+    storage::{self, Files, VFS_NAME},
 };
 
 /// The VFS ignores names.
 pub(super) const FILE_NAME: &str = "database";
 
-/// Each a table's name and a column's.
-type ColumnsRead = BTreeSet<(String, String)>;
+/// A table's name and a column's, once for each time that a statement names the column.
+pub type ColumnsRead = Vec<(String, String)>;
 
 pub struct Connection {
     pub(super) db: rusqlite::Connection,
@@ -47,7 +46,7 @@ pub struct Connection {
     authorship: Authorship,
     foreign_collations: HashMap<(String, String), String>,
     encoded_columns: HashSet<(String, String)>,
-    /// While `columns_read_by` runs, the columns that the authorizer has been asked about.
+    /// While `compile_noting_reads` runs, the columns that the authorizer has been asked about.
     reads: Arc<Mutex<Option<ColumnsRead>>>,
 }
 
@@ -140,7 +139,7 @@ impl Connection {
                 && context.database_name != Some(RESERVED_SCHEMA)
                 && let Ok(Some(reads)) = reads.lock().as_deref_mut()
             {
-                reads.insert((table_name.to_owned(), column_name.to_owned()));
+                reads.push((table_name.to_owned(), column_name.to_owned()));
             }
             let allowed = authorizer.allows(authorship.current(), &context);
             if allowed { Authorization::Allow } else { Authorization::Deny }
@@ -162,7 +161,7 @@ impl Connection {
             // A real query, unlike the pragma, makes SQLite load the schema or notice that it changed.
             self.own_sql(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 1", self.schema))
                 .map_err(unreadable)?;
-            self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
+            self.schema_version()
         })
     }
 
@@ -173,8 +172,12 @@ impl Connection {
                 self.own_sql("COMMIT")?;
             }
             self.own_sql("BEGIN")?;
-            self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
+            self.schema_version()
         })
+    }
+
+    pub fn schema_version(&self) -> Result<i64> {
+        self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
     }
 
     /// Equal for two files with the same schema in the same pages.
@@ -197,14 +200,16 @@ impl Connection {
         self.schema == RESERVED_SCHEMA
     }
 
-    /// Adds temporary views, each a name and a `CREATE VIEW` statement. They are written straight into
-    /// the schema, since SQLite would scan all of it for each statement that it ran.
-    pub fn add_temporary_views(&self, views: &[(String, String)]) -> Result<()> {
+    /// Replaces all temporary views with these, each a name and what follows it in `CREATE VIEW`. They are written
+    /// straight into the schema, since SQLite would scan all of it for each statement that it ran.
+    pub fn set_temporary_views(&self, views: &[(String, String)]) -> Result<()> {
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+        self.own_sql("DELETE FROM temp.sqlite_schema")?;
         self.authorship.during(Author::Server, || {
             let mut insert =
                 self.db.prepare("INSERT INTO temp.sqlite_schema VALUES ('view', ?1, ?1, 0, ?2)")?;
-            views.iter().try_for_each(|(name, sql)| insert.execute((name, sql)).map(drop))
+            let statement = |name: &str, rest: &str| format!("CREATE VIEW {} {rest}", quote(name));
+            views.iter().try_for_each(|(name, rest)| insert.execute((name, statement(name, rest))).map(drop))
         })?;
         // Off before they are read back, so that one which does not parse is an error, not left out.
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, false)?;
@@ -223,14 +228,13 @@ impl Connection {
         self.authorship.during(author, || self.db.prepare(sql))
     }
 
-    /// Each column that `sql` names, itself or in a view, after its table's name. Only
-    /// stand-ins and gates count, and not the real tables.
-    pub fn columns_read_by(&self, author: Author, sql: &str) -> Result<ColumnsRead> {
+    /// Compiles `sql`, and also gives what the authorizer heard of it, apart from the real tables.
+    pub fn compile_noting_reads(&self, author: Author, sql: &str) -> Result<(Statement<'_>, ColumnsRead)> {
         let swap = |new| self.reads.lock().ok().and_then(|mut reads| std::mem::replace(&mut *reads, new));
-        swap(Some(BTreeSet::new()));
-        let compiled = self.compile(author, sql).map(drop);
+        swap(Some(Vec::new()));
+        let compiled = self.compile(author, sql);
         let reads = swap(None).unwrap_or_default();
-        Ok(compiled.map(|()| reads)?)
+        Ok((compiled?, reads))
     }
 
     /// For registering functions, and virtual tables whose statements run with a rule's rights.

@@ -12,9 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    storage::{
-        Files, {self},
-    },
+    storage::{self, Files},
 };
 
 const WRITES: [&str; 4] =

@@ -1,6 +1,4 @@
-use rusqlite::types::Value::{
-    Integer, Null, Real, Text, {self},
-};
+use rusqlite::types::Value::{self, Integer, Null, Real, Text};
 
 fn evaluate(sql: &str) -> rusqlite::Result<Value> {
     // SQLite must be configured before its first use in this process.

@@ -3,9 +3,7 @@
 use jiff::{
     Timestamp,
     civil::DateTime,
-    fmt::strtime::{
-        BrokenDownTime, {self},
-    },
+    fmt::strtime::{self, BrokenDownTime},
     tz::{Offset, TimeZone},
 };
 use rusqlite::{Connection, Result};

@@ -3,20 +3,15 @@
 use std::{
     cell::Cell,
     fs::File,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::fd::OwnedFd,
     rc::Rc,
 };
 
-use serde::Serialize;
 use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     frame,
-    supervision::{
-        Addressed, MAX_REPLY_BYTES, Part, Refusal, SealerRequest, Stamp, Status, WorkerReply, WorkerRequest,
-    },
+    supervision::{Addressed, MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest},
 };
 
 use crate::error::{DatabaseFault, Error, Result};
@@ -24,8 +19,7 @@ use crate::error::{DatabaseFault, Error, Result};
 #[derive(Clone)]
 pub struct Broker {
     channel: Rc<Channel>,
-    /// None for a sealer, whose channel leads to one database.
-    database: Option<u8>,
+    database: u8,
 }
 
 struct Channel {
@@ -41,21 +35,14 @@ pub struct Assumption {
 }
 
 impl Broker {
-    pub fn for_worker(channel: OwnedFd) -> Self {
-        Self::new(channel, Some(0))
-    }
-
-    pub fn for_sealer(channel: OwnedFd) -> Self {
-        Self::new(channel, None)
-    }
-
-    fn new(socket: OwnedFd, database: Option<u8>) -> Self {
-        Self { channel: Rc::new(Channel { socket: socket.into(), awaited: Cell::new(None) }), database }
+    /// A sealer's channel leads to its one database, whatever the number.
+    pub fn new(socket: OwnedFd) -> Self {
+        Self { channel: Rc::new(Channel { socket: socket.into(), awaited: Cell::new(None) }), database: 0 }
     }
 
     /// A worker's, for another of the databases.
     pub fn about(&self, database: u8) -> Self {
-        Self { channel: Rc::clone(&self.channel), database: Some(database) }
+        Self { channel: Rc::clone(&self.channel), database }
     }
 
     pub fn channel(&self) -> &File {
@@ -63,28 +50,27 @@ impl Broker {
     }
 
     pub fn empty_copy(&self) -> Result<File> {
-        match self.ask(&SealerRequest::EmptyCopy)? {
+        match self.ask(&WorkerRequest::EmptyCopy)? {
             (WorkerReply::Opened, Some(copy)) => Ok(copy),
             (other, _) => Err(unexpected(other)),
         }
     }
 
+    /// Whether these are the first bindings that any child has reported for this database.
+    pub fn pin(&self, bindings: u64) -> Result<bool> {
+        match self.ask(&WorkerRequest::Pin(bindings))? {
+            (WorkerReply::Pinned(holds), _) => Ok(holds),
+            (other, _) => Err(unexpected(other)),
+        }
+    }
+
     /// For a request that has no reply.
-    pub fn tell(&self, request: &impl Serialize) -> io::Result<()> {
-        let message = match self.database {
-            Some(database) => frame::encode(&Addressed { request, database }),
-            None => frame::encode(request),
-        };
-        self.channel().write_all(&message)
+    pub fn tell(&self, request: &WorkerRequest) -> io::Result<()> {
+        self.channel().write_all(&frame::encode(&Addressed { request: *request, database: self.database }))
     }
 
     pub fn status(&self) -> Result<Status> {
-        let reply = if self.database.is_none() {
-            self.ask(&SealerRequest::Status)
-        } else {
-            self.ask(&WorkerRequest::Status)
-        };
-        match reply? {
+        match self.ask(&WorkerRequest::Status)? {
             (WorkerReply::Status(status), _) => Ok(status),
             (other, _) => Err(unexpected(other)),
         }
@@ -129,12 +115,7 @@ impl Broker {
     }
 
     fn open(&self, part: Part) -> Result<File> {
-        let reply = if self.database.is_none() {
-            self.ask(&SealerRequest::Open(part))
-        } else {
-            self.ask(&WorkerRequest::Open(part))
-        };
-        match reply? {
+        match self.ask(&WorkerRequest::Open(part))? {
             (WorkerReply::Opened, Some(file)) => Ok(file),
             // The kernel drops a descriptor for which this process has no room.
             (WorkerReply::Opened, None) => {
@@ -144,7 +125,7 @@ impl Broker {
         }
     }
 
-    pub fn ask(&self, request: &impl Serialize) -> io::Result<(WorkerReply, Option<File>)> {
+    pub fn ask(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Option<File>)> {
         self.take_awaited_status()?;
         self.tell(request)?;
         self.receive()

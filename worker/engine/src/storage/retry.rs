@@ -13,11 +13,13 @@ use shop_sql_wire::supervision::OtherFormat;
 use super::{broker::Broker, locks::SharedLock, snapshot::Snapshot};
 use crate::{
     allowance,
+    allowance::Deadline,
     error::{DatabaseFault, Error, Result},
 };
 
 /// A rerun holds the lock, so one is enough for any SQLite writer. The rest are for `cp` and `mv`.
 const MAX_RERUNS: u32 = 8;
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_PAUSE: Duration = Duration::from_millis(5);
 /// A journal also looks hot for an instant while its writer rolls back.
 const HOT_JOURNAL_PATIENCE: Duration = Duration::from_millis(100);
@@ -26,21 +28,23 @@ const COPY_PATIENCE: Duration = Duration::from_secs(1);
 /// The first attempt is made on `first`, if there is one.
 pub fn on_one_snapshot<T>(
     broker: &Broker,
-    patience: Duration,
+    deadline: Deadline,
     first: Option<Snapshot>,
     mut attempt: impl FnMut(&Snapshot) -> Result<T>,
 ) -> Result<T> {
-    on_snapshots(slice::from_ref(broker), patience, first, |snapshots| attempt(&snapshots[0]))
+    on_snapshots(slice::from_ref(broker), deadline, first, |snapshots| attempt(&snapshots[0]))
 }
 
 /// The same, with a snapshot of each of several databases. No lock is held while another is waited for.
 pub fn on_snapshots<T>(
     brokers: &[Broker],
-    patience: Duration,
+    deadline: Deadline,
     mut first: Option<Snapshot>,
     mut attempt: impl FnMut(&[Snapshot]) -> Result<T>,
 ) -> Result<T> {
     let mut held: Vec<Option<Rc<SharedLock>>> = vec![None; brokers.len()];
+    // It is short of the deadline, so that the error names the lock.
+    let patience = LOCK_PATIENCE.min(deadline.time_left() * 4 / 5);
     let mut reruns = 0;
     let mut waited = Duration::ZERO;
     loop {

@@ -27,9 +27,7 @@ use super::{
     locks::SharedLock,
     log_marks::LogMarks,
     newcomers::Newcomers,
-    wal_index::{
-        WalIndex, {self},
-    },
+    wal_index::{self, WalIndex},
 };
 use crate::error::{DatabaseFault, Result, other_format};
 

@@ -17,9 +17,7 @@ use std::{
     sync::atomic::{Ordering, fence},
 };
 
-use rusqlite::ffi::{
-    SQLITE_OK, sqlite3_file, sqlite3_vfs, {self},
-};
+use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
 use super::{
     clock,

@@ -4,9 +4,7 @@ use std::{cell::RefCell, ffi::c_void, fs::File, io, ops::Range, os::unix::fs::Fi
 
 use super::{
     broker::stamp_of,
-    locks::{
-        Holder, {self},
-    },
+    locks::{self, Holder},
     mapping::Mapping,
 };
 use crate::error::{DatabaseFault, Result};

@@ -7,6 +7,5 @@ mod statements;
 mod steps;
 mod view;
 
-pub use opening::Rules;
 pub use real_data::RealData;
 pub use view::AgentView;

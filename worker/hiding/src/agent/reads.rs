@@ -1,11 +1,10 @@
-//! The tables behind a call, for the audit log. They are found in the SQL's text, since the authorizer
-//! hears nothing of a table that is only joined with `USING`.
+//! The tables behind a call, for the audit log. The authorizer would miss one that is only joined with `USING`.
 
 use std::collections::BTreeSet;
 
 use shop_sql_engine::catalog::Kind;
 use shop_sql_policy::lookup;
-use shop_sql_syntax::stored::stored_sources;
+use shop_sql_syntax::tables_in;
 
 use super::view::AgentView;
 use crate::plan::Planned;
@@ -24,8 +23,8 @@ impl AgentView {
             let stored_view =
                 stored.filter(|view| view.kind == Kind::View && plan.restriction(table).is_none());
             let of_policy = lookup(&policy.views, table).map(|view| view.sql.as_str());
-            let sql = of_policy.or(stored_view.map(|view| view.definition())).unwrap_or_default();
-            names.extend(stored_sources(sql).into_iter().map(|source| source.name.into_owned()));
+            let sql = of_policy.or(stored_view.map(|view| view.columns_and_query().1));
+            names.extend(sql.into_iter().flat_map(tables_in).map(|table| table.name));
         }
         found
     }

@@ -4,7 +4,7 @@ use shop_sql_engine::{catalog::Catalog, connection::Connection};
 use shop_sql_policy::Policy;
 
 use super::view::AgentView;
-use crate::plan::{Plan, Planned};
+use crate::plan::{Plan, Planned, Relations};
 
 /// Plain names on its connection mean what the agent sees, as they do in a rule.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ impl<'a> RealData<'a> {
         Self { agent, connection, catalog, plan, policy }
     }
 
-    pub fn has_gate(&self, table: &str) -> bool {
-        self.agent.stand_ins.gated(table).is_some()
+    pub fn relations(&self) -> Relations<'a> {
+        self.agent.base.relations()
     }
 }

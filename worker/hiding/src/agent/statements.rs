@@ -18,7 +18,7 @@ impl AgentView {
     pub fn compile(&self, query: &OneQuery) -> Result<rusqlite::Result<Statement<'_>>> {
         if self.is_restricted() {
             screen(query.text())?;
-            self.stand_ins.expect(query.text());
+            self.gates.expect(query.text());
         }
         let compiled = self.base.connection.compile(Author::Agent, query.text());
         compiled.iter().try_for_each(only_reads)?;

@@ -4,7 +4,6 @@ use std::{
     any::{Any, TypeId},
     cell::{Cell, RefCell},
     collections::HashMap,
-    fs::File,
     rc::Rc,
 };
 
@@ -17,15 +16,15 @@ use shop_sql_syntax::names::quote;
 use shop_sql_wire::replies::{ForeignKey, Index};
 
 use crate::{
-    live::StandIns,
+    live::Gates,
     plan::{Planned, Table, missing_decompressor},
-    seal::{Setbacks, manifest, manifest::Description, write_copy},
+    seal::{manifest, manifest::Description},
 };
 
 pub struct AgentView {
     /// For a sealed copy, whose sealer has applied the plan, this plan is empty.
     pub(crate) base: Planned,
-    pub(crate) stand_ins: StandIns,
+    pub(crate) gates: Gates,
     is_sealed: bool,
     /// Sorted by name.
     tables: Vec<Table>,
@@ -35,21 +34,21 @@ pub struct AgentView {
 }
 
 impl AgentView {
-    pub(crate) fn on_file(base: Planned, stand_ins: StandIns) -> Self {
+    pub(crate) fn on_file(base: Planned, gates: Gates) -> Self {
         let tables = base.plan.shown().map(Table::from).collect();
-        Self::new(base, stand_ins, false, tables)
+        Self::new(base, gates, false, tables)
     }
 
     pub(crate) fn on_copy(base: Planned) -> Result<Self> {
         let tables = manifest::tables(&base.connection)?;
-        Ok(Self::new(base, StandIns::default(), true, tables))
+        Ok(Self::new(base, Gates::default(), true, tables))
     }
 
-    fn new(base: Planned, stand_ins: StandIns, is_sealed: bool, mut tables: Vec<Table>) -> Self {
+    fn new(base: Planned, gates: Gates, is_sealed: bool, mut tables: Vec<Table>) -> Self {
         tables.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         let by_name =
             tables.iter().enumerate().map(|(at, table)| (table.name.to_ascii_lowercase(), at)).collect();
-        Self { base, stand_ins, is_sealed, tables, by_name, changes: Cell::new(0), notes: RefCell::default() }
+        Self { base, gates, is_sealed, tables, by_name, changes: Cell::new(0), notes: RefCell::default() }
     }
 
     pub fn policy(&self) -> &Policy {
@@ -139,14 +138,6 @@ impl AgentView {
     /// Why no column of an FTS4 table can be read, if only the database's own program can uncompress them.
     pub fn missing_decompressor(&self, table: &Table) -> Option<String> {
         missing_decompressor(self.base.catalog.find(&table.name)?, &self.base.connection)
-    }
-
-    pub fn write_copy(&self, copy: Rc<File>, setbacks: &mut Setbacks) -> Result<bool> {
-        write_copy(&self.base, copy, setbacks)
-    }
-
-    pub fn unnamed_tables(&self) -> usize {
-        self.base.plan.unnamed_tables
     }
 
     /// Those that the agent may call.

@@ -1,28 +1,33 @@
-//! Checks that everything the policy names exists in the database. A typo must not expose anything.
+//! Checks that everything the policy names exists in the database, and that each rule means what it says.
 
-use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use shop_sql_engine::{
     catalog::Kind,
     connection::{Author, only_reads},
     error::{Error, Result, or_sql_error},
 };
-use shop_sql_policy::{PolicyView, TableRules, lookup};
-use shop_sql_syntax::{admission, names::suggestion, sources::sources};
-use shop_sql_wire::call::Problem;
-
-use crate::plan::{
-    Entry, Exposure, Planned, enclosed, helper_name, rebound_name, screen, sources_first, unrestricted_source,
+use shop_sql_policy::{TableRules, lookup};
+use shop_sql_syntax::{
+    Unreadable, admission,
+    names::{strictly_quoted, suggestion},
+    tables_in,
+    token::rewrite,
+    tree::{Expr, Naming, Op, Tree},
 };
+use shop_sql_wire::{call::Problem, failure::cut};
+
+use super::{circles::circles, guesses::guess_behind, idle_comparisons::idle_comparison};
+use crate::plan::{Entry, Expand, Exposure, Objection, Planned, is_plain, rule_query, screen};
 
 /// More would not fit a frame, or be read.
 const MAX_PROBLEMS: usize = 20;
 
-pub fn check(planned: &Planned) -> Result<()> {
-    let policy = &planned.policy;
-    let mut check = Check { planned, problems: Vec::new(), reads: BTreeMap::new() };
+/// Returns a digest of what each name in the rules refers to, if there are rules. Call it before any stand-in is in force.
+pub fn check(planned: &Planned) -> Result<Option<u64>> {
+    let Planned { connection, policy, catalog, plan } = planned;
+    let mut check = Check { planned, problems: Vec::new(), bindings: None };
     for (name, rules) in &policy.tables {
-        let Planned { catalog, plan, .. } = planned;
         match plan.entry(name) {
             Some(entry) => check.table(name, entry, rules)?,
             None if check.problems.len() < MAX_PROBLEMS => {
@@ -32,58 +37,42 @@ pub fn check(planned: &Planned) -> Result<()> {
             None => {}
         }
     }
-    for (name, view) in &policy.views {
-        check.view(name, view)?;
+    policy.views.keys().for_each(|name| check.view(name));
+    for (name, other) in circles(plan) {
+        let section = if lookup(&policy.views, name).is_some() { "views" } else { "tables" };
+        let message = format!(
+            "its rules are circularly defined: they read {other}, whose rules lead back here. To read the real \
+             table, write unrestricted.{other}."
+        );
+        check.report(&[section, name], message);
     }
-    check.circles()?;
     for name in &policy.access.deny_functions {
-        let known = planned.connection.function_names()?;
+        let known = connection.function_names()?;
         if !known.iter().any(|function| function.eq_ignore_ascii_case(name)) {
             let near = suggestion(name, known.iter().map(String::as_str));
             check.report(&["access", "deny_functions"], format!("there is no function {name}.{near}"));
         }
     }
     for (name, query) in policy.queries.iter().filter(|_| policy.attached_as.is_none()) {
-        // This connection has no other database, so `CheckPolicy` compiles such a query.
-        if sources(&query.sql).iter().any(|source| {
-            source.schema.as_ref().is_some_and(|schema| lookup(&policy.databases, schema).is_some())
-        }) {
-            continue;
-        }
-        let admitted = admission::admit_with_placeholders(&query.sql).map_err(Error::from);
-        let compiled = admitted.and_then(|query| {
-            screen(query.text())?;
-            only_reads(&planned.connection.compile(Author::Agent, query.text())?)
-        });
-        // Only the copy has a rebuilt table, so only there can a query on it be compiled.
-        if compiled.is_ok() || !planned.plan.needs_rebuilt_table(&query.sql) {
-            check.compiles(&["queries", name, "sql"], compiled, &[])?;
-        }
+        check.named_query(name, &query.sql)?;
     }
-    if check.problems.is_empty() { Ok(()) } else { Err(Error::Misfit(check.problems)) }
+    if check.problems.is_empty() {
+        Ok(check.bindings.map(|all| all.finish()))
+    } else {
+        Err(Error::Misfit(check.problems))
+    }
 }
 
 struct Check<'a> {
     planned: &'a Planned,
     problems: Vec<Problem>,
-    /// For each restricted table, the restricted tables that its rules read.
-    reads: BTreeMap<String, Vec<String>>,
-}
-
-fn advice_for_rule(message: &str) -> &'static str {
-    if message.eq_ignore_ascii_case("no such function: pseudonym") {
-        " It needs a key: set secrets.key_file."
-    } else if message.starts_with("no such table: ") {
-        " A plain name means what the agent sees, and unrestricted.NAME the real table."
-    } else {
-        ""
-    }
+    bindings: Option<DefaultHasher>,
 }
 
 impl Check<'_> {
     fn report(&mut self, key: &[&str], message: String) {
         if self.problems.len() < MAX_PROBLEMS {
-            let Problem { key, message } = Problem::new(key, shop_sql_wire::failure::cut(&message, 1000));
+            let Problem { key, message } = Problem::new(key, cut(&message, 1000));
             self.problems.push(Problem { key: self.planned.policy.key_in_file(key), message });
         }
     }
@@ -92,7 +81,7 @@ impl Check<'_> {
         if !rules.reshapes() && rules.notes.is_empty() {
             return Ok(());
         }
-        let columns = self.column_names(entry)?;
+        let columns = self.column_names(entry);
         // A view that the rules cannot be tried on is hidden whole, so a typo exposes nothing.
         let is_hidden_view = entry.kind == Kind::View && !entry.is_shown();
         if is_hidden_view && columns.is_empty() {
@@ -109,146 +98,123 @@ impl Check<'_> {
                 self.report(&key, format!("{} has no column {name}.{near}", entry.name));
             }
         }
-        if is_hidden_view {
-            return Ok(());
-        }
-        for (column, mask) in &rules.mask {
-            self.expression(&["tables", key, "mask", column], entry, mask, &columns)?;
-        }
-        if let Some(rows) = &rules.rows {
-            self.expression(&["tables", key, "rows"], entry, rows, &columns)?;
+        let masks = rules.mask.iter().map(|(column, mask)| (vec!["tables", key, "mask", column], mask));
+        let filter = rules.rows.iter().map(|rows| (vec!["tables", key, "rows"], rows));
+        for (key, rule) in masks.chain(filter).filter(|_| !is_hidden_view) {
+            let query = rule_query(&entry.source(), rule);
+            match self.planned.relations().meaning(Author::Policy, "", &query, Some(entry))? {
+                Ok(meaning) => self.rule(&key, &query, &meaning.tree),
+                Err(Objection::Invalid(cause)) => self.report(&key, with_nearest_column(cause, &columns)),
+                Err(objection) => self.report(&key, objection.with_its_cure()),
+            }
         }
         Ok(())
     }
 
-    fn view(&mut self, name: &str, view: &PolicyView) -> Result<()> {
-        let key = ["views", name, "sql"];
-        let plan = &self.planned.plan;
+    fn view(&mut self, name: &str) {
+        let (key, Planned { policy, plan, .. }) = (["views", name, "sql"], self.planned);
         let Some(entry) = plan.entry(name).filter(|entry| entry.is_policy_view) else {
-            self.report(
+            return self.report(
                 &key,
                 format!("the database already has a table or view {name}. Choose another name."),
             );
-            return Ok(());
         };
-        match &entry.exposure {
-            Exposure::Hidden(_) if self.planned.policy.rules_for(name).is_some_and(|rules| rules.hidden) => {}
-            Exposure::Hidden(cause) => self.report(&key, format!("{cause}.{}", advice_for_rule(cause))),
-            _ if self.has_rebound_name(&key, &view.sql)?
-                || self.rests_on_a_guess(&key, entry, &view.sql)? => {}
-            _ => {
-                let sql = format!("SELECT * FROM {}", unrestricted_source(entry, &self.planned.connection));
-                self.rule_compiles(&key, entry, &sql, &[])?;
+        match (&entry.exposure, entry.query()) {
+            (Exposure::Hidden(cause), _) if !policy.rules_for(name).is_some_and(|rules| rules.hidden) => {
+                self.report(&key, cause.clone())
+            }
+            (_, Some(query)) => match self.planned.relations().tree(&query.select, Expand::Nothing) {
+                Ok(tree) => self.rule(&key, &query.select, &tree),
+                Err(Unreadable(cause)) => self.report(&key, cause),
+            },
+            _ => {}
+        }
+    }
+
+    /// For a rule that compiles, and that needs no hidden column.
+    fn rule(&mut self, key: &[&str], query: &str, tree: &Tree) {
+        let (relations, plan) = (self.planned.relations(), &self.planned.plan);
+        let read: Vec<String> =
+            tree.tables().filter(|table| is_plain(table)).map(|table| table.name.clone()).collect();
+        let is_rebuilt =
+            |name: &String| plan.entry(name).is_some_and(|entry| matches!(entry.exposure, Exposure::Rebuilt));
+        let rebuilt = plan.restricted_behind(&read).into_iter().find(is_rebuilt).map(|name| {
+            format!("it reads {name}, which only the sealed copy has. To read the real table, write unrestricted.{name}.")
+        });
+        if let Some(message) =
+            rebuilt.or_else(|| idle_comparison(tree)).or_else(|| guess_behind(relations, query))
+        {
+            self.report(key, message);
+        }
+        // What a `*` gives is no name in the rule.
+        let bindings = self.bindings.get_or_insert_default();
+        for query in &tree.queries {
+            let results =
+                query.arms.iter().flat_map(|arm| &arm.results).filter(|output| output.naming != Naming::Star);
+            for node in results.map(|output| &output.expr).chain(tree.clauses(query)).flat_map(Expr::nodes) {
+                std::mem::discriminant(&node.op).hash(bindings);
+                let Op::Column(column) = &node.op else { continue };
+                for meant in tree.stored(column).into_iter().chain([column]) {
+                    (meant.source, tree.name_of(meant).to_ascii_lowercase()).hash(bindings);
+                }
             }
         }
-        Ok(())
     }
 
-    fn has_rebound_name(&mut self, key: &[&str], rule: &str) -> Result<bool> {
-        let Some(name) = rebound_name(rule, &self.planned.plan) else { return Ok(false) };
-        let message = format!(
-            "a subquery sees other tables as the agent does, where {name} is hidden, so the bare name could \
-             mean another table's column. Write it as table.{name}, or read unrestricted.table."
-        );
-        self.report(key, message);
-        Ok(true)
-    }
-
-    fn rests_on_a_guess(&mut self, key: &[&str], entry: &Entry, rule: &str) -> Result<bool> {
-        let Some(message) = self.planned.guess_behind(&entry.name, rule)? else { return Ok(false) };
-        self.report(key, message);
-        Ok(true)
-    }
-
-    fn rule_compiles(&mut self, key: &[&str], entry: &Entry, sql: &str, columns: &[String]) -> Result<()> {
-        match self.planned.connection.columns_read_by(Author::Policy, sql) {
-            Ok(read) => {
-                let gated = read
-                    .iter()
-                    .filter_map(|(gate, _)| self.planned.plan.entry(gate.strip_prefix(&helper_name(""))?));
-                self.reads
-                    .entry(entry.name.clone())
-                    .or_default()
-                    .extend(gated.map(|shape| shape.name.clone()));
-                Ok(())
-            }
-            Err(Error::Failed(failure)) if !advice_for_rule(&failure.message).is_empty() => {
-                self.report(key, format!("{}.{}", failure.message, advice_for_rule(&failure.message)));
-                Ok(())
-            }
-            Err(error) => self.compiles(key, Err(error), columns),
-        }
-    }
-
-    /// SQLite sees a circle of views, but not one that leads through a gate.
-    fn circles(&mut self) -> Result<()> {
-        for entry in self.planned.plan.shown().filter(|entry| entry.restriction().is_some()) {
-            let restricted_by = entry.restricted_by.iter().cloned();
-            self.reads.entry(entry.name.clone()).or_default().extend(restricted_by);
-        }
-        let nodes: Vec<(&str, Vec<String>)> =
-            self.reads.iter().map(|(name, read)| (name.as_str(), read.clone())).collect();
-        let mut done = HashSet::new();
-        let mut circular = Vec::new();
-        for at in sources_first(&nodes) {
-            let (name, read) = &nodes[at];
-            if let Some(other) =
-                read.iter().find(|other| self.reads.contains_key(*other) && !done.contains(other.as_str()))
-            {
-                circular.push((name.to_string(), other.clone()));
-            }
-            done.insert(*name);
-        }
-        for (name, other) in circular {
-            let section =
-                if lookup(&self.planned.policy.views, &name).is_some() { "views" } else { "tables" };
-            let message = format!(
-                "its rules are circularly defined: they read {other}, whose rules lead back here. To read the real \
-                 table, write unrestricted.{other}."
-            );
-            self.report(&[section, &name], message);
-        }
-        Ok(())
-    }
-
-    fn expression(
-        &mut self,
-        key: &[&str],
-        entry: &Entry,
-        expression: &str,
-        columns: &[String],
-    ) -> Result<()> {
-        if self.has_rebound_name(key, expression)? || self.rests_on_a_guess(key, entry, expression)? {
+    fn named_query(&mut self, name: &str, sql: &str) -> Result<()> {
+        let Planned { connection, policy, plan, .. } = self.planned;
+        let tables = tables_in(sql);
+        // This connection has no other database, so `CheckPolicy` compiles such a query.
+        if tables
+            .iter()
+            .filter_map(|table| table.database.as_ref())
+            .any(|database| lookup(&policy.databases, database).is_some())
+        {
             return Ok(());
         }
-        // In a WHERE clause, an aggregate is an error rather than a change to the view's rows.
-        let sql = format!(
-            "SELECT 1 FROM {} WHERE {}",
-            unrestricted_source(entry, &self.planned.connection),
-            enclosed(expression)
-        );
-        self.rule_compiles(key, entry, &sql, columns)
-    }
-
-    fn column_names(&self, entry: &Entry) -> Result<Vec<String>> {
-        Ok(match &entry.exposure {
-            Exposure::Restricted(restriction) => {
-                restriction.columns.iter().map(|(name, _)| name.clone()).collect()
+        let shown_columns = |entry: &Entry| {
+            self.column_names(entry).into_iter().filter(|name| !entry.lacks(name)).collect::<Vec<_>>()
+        };
+        let compile = || {
+            let query = admission::admit_with_placeholders(sql)?;
+            if connection.is_attached() {
+                screen(sql)?;
+                self.planned.relations().set_empty_stand_ins(sql, None, shown_columns)?;
             }
-            Exposure::View(query) => query.columns.clone(),
-            Exposure::Whole | Exposure::Rebuilt | Exposure::Hidden(_) => {
-                let stored = or_sql_error(self.planned.connection.stored_columns(&entry.name))?;
-                stored.unwrap_or_default().into_iter().map(|column| column.name).collect()
-            }
-        })
-    }
-
-    fn compiles(&mut self, key: &[&str], compiled: Result<()>, columns: &[String]) -> Result<()> {
-        let Err(Error::Failed(failure)) = compiled else { return compiled };
-        let missing = failure.message.strip_prefix("no such column: ");
-        let near = missing.map(|name| suggestion(name, columns.iter().map(String::as_str)));
-        let advice = failure.hint.map(|hint| format!(" {hint}")).or(near).unwrap_or_default();
-        self.report(key, format!("{}.{advice}", failure.message.trim_end_matches('.')));
+            only_reads(&connection.compile(Author::Agent, &rewrite(query.text(), strictly_quoted))?)
+        };
+        if let Err(cause) = or_sql_error(compile())? {
+            let columns: Vec<String> =
+                tables.iter().filter_map(|table| plan.entry(&table.name)).flat_map(shown_columns).collect();
+            let near = cause
+                .strip_prefix("no such table: ")
+                .map(|name| suggestion(name, plan.shown().map(|entry| entry.name.as_str())));
+            let message = near.map_or_else(
+                || with_nearest_column(cause.clone(), &columns),
+                |near| format!("{cause}.{near}"),
+            );
+            self.report(&["queries", name, "sql"], message);
+        }
         Ok(())
     }
+
+    /// Before the entry's own rules.
+    fn column_names(&self, entry: &Entry) -> Vec<String> {
+        match entry.query() {
+            Some(query) => query.columns.clone(),
+            None => self
+                .planned
+                .connection
+                .relation(&entry.name)
+                .map(|stored| stored.columns.to_vec())
+                .unwrap_or_default(),
+        }
+    }
+}
+
+fn with_nearest_column(cause: String, columns: &[String]) -> String {
+    let near = cause
+        .strip_prefix("no such column: ")
+        .map(|name| suggestion(name, columns.iter().map(String::as_str)));
+    Objection::Invalid(cause).with_its_cure() + &near.unwrap_or_default()
 }

@@ -6,6 +6,6 @@
 //! no name by which to reach it. Where rows or their order could tell more, the view reads a gate.
 
 mod gate;
-mod stand_ins;
+mod gates;
 
-pub use stand_ins::{StandIns, apply};
+pub use gates::{Gates, apply};

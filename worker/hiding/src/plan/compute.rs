@@ -1,7 +1,5 @@
 //! Computes the plan. Everything starts hidden, and each step shows only what it has understood.
 
-use std::collections::BTreeSet;
-
 use shop_sql_engine::{
     catalog::{Catalog, Kind, Object},
     connection::Connection,
@@ -41,7 +39,7 @@ pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> R
     if !connection.is_attached() {
         // The policy withholds nothing, so nothing can derive from withheld data.
         for (object, _) in candidates {
-            plan.decide(&object.name, Exposure::Whole, BTreeSet::new());
+            plan.decide(&object.name, Exposure::Whole, Vec::new());
         }
         return Ok(plan);
     }
@@ -60,7 +58,7 @@ pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> R
             }
             _ => tables::exposure(connection, table, rules)?,
         };
-        plan.decide(&table.name, exposure, BTreeSet::new());
+        plan.decide(&table.name, exposure, Vec::new());
     }
     virtual_tables::decide(
         connection,
@@ -70,7 +68,8 @@ pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> R
         &mut plan,
     )?;
     views::decide(connection, catalog, &of_kind(|kind| *kind == Kind::View), &mut plan)?;
-    views::decide_policy_views(connection, policy, &mut plan)?;
+    views::decide_policy_views(connection, catalog, policy, &mut plan)?;
+    plan.sort_by_level();
     Ok(plan)
 }
 

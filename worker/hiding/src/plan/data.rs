@@ -2,16 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use shop_sql_engine::catalog::Kind;
+use shop_sql_engine::{catalog::Kind, reserved::RESERVED_SCHEMA};
+use shop_sql_syntax::names::quote;
 use shop_sql_wire::review::Verdict;
 
-use super::sql::names_read;
+use super::{
+    order::sources_first,
+    rule_sql::{names_in_rule, query_name},
+};
 
 #[derive(Debug, Default)]
 pub struct Plan {
     /// By name in lower case.
     entries: BTreeMap<String, Entry>,
-    /// The names of the entries that are shown, each after those that it reads.
+    /// The names of the entries that are shown, by level and then by name.
     shown: Vec<String>,
     /// In lower case, of every table.
     hidden_columns: HashSet<String>,
@@ -24,6 +28,10 @@ pub struct Entry {
     pub name: String,
     pub kind: Kind,
     pub exposure: Exposure,
+    /// What its definition and its rules read by plain names.
+    pub reads: Vec<String>,
+    /// It reads only entries of a lower level, unless its rules are circular.
+    pub level: usize,
     /// For a view: the restricted tables and views that it reads, through any chain of views.
     pub restricted_by: BTreeSet<String>,
     /// It is one of the policy's `[views]`, and not in the file.
@@ -47,6 +55,8 @@ pub enum Exposure {
 #[derive(Clone, Debug)]
 pub struct Query {
     pub columns: Vec<String>,
+    /// The same, and those that a `*` would give if no column were hidden.
+    pub real_columns: Vec<String>,
     /// A `SELECT` that never names `main`.
     pub select: String,
 }
@@ -58,6 +68,22 @@ pub struct Restriction {
     pub columns: Vec<(String, Verdict)>,
     /// The row filter.
     pub rows: Option<String>,
+    pub order: ViewOrder,
+}
+
+/// The order in which a view with rules gives its rows.
+#[derive(Debug)]
+pub enum ViewOrder {
+    /// As its query gives them, which can tell of nothing that is withheld.
+    AsGiven,
+    /// By these terms of its `ORDER BY`, and then by its values.
+    ByValuesAfter(Vec<SortTerm>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SortTerm {
+    pub value: String,
+    pub descending: bool,
 }
 
 impl Restriction {
@@ -73,13 +99,13 @@ impl Restriction {
             .map(|(name, _)| name.to_ascii_lowercase())
     }
 
-    /// Its query, its masks and its filter.
-    pub fn sql(&self) -> impl Iterator<Item = &str> {
+    /// Its masks and its filter.
+    pub fn rules(&self) -> impl Iterator<Item = &str> {
         let masks = self.columns.iter().filter_map(|(_, verdict)| match verdict {
             Verdict::Masked { mask } => Some(mask),
             _ => None,
         });
-        self.query.iter().map(|query| &query.select).chain(masks).chain(&self.rows).map(String::as_str)
+        masks.chain(&self.rows).map(String::as_str)
     }
 
     pub fn withholds_columns(&self) -> bool {
@@ -107,6 +133,32 @@ impl Entry {
             _ => None,
         }
     }
+
+    /// For a view that is shown.
+    pub fn query(&self) -> Option<&Query> {
+        match &self.exposure {
+            Exposure::View(query) => Some(query),
+            _ => self.restriction()?.query.as_ref(),
+        }
+    }
+
+    /// The `FROM` clause that reads it before its own rules.
+    pub fn source(&self) -> String {
+        match self.restriction().and_then(|restriction| restriction.query.as_ref()) {
+            Some(_) => format!("temp.{} AS {}", quote(&query_name(&self.name)), quote(&self.name)),
+            None => format!("{RESERVED_SCHEMA}.{}", quote(&self.name)),
+        }
+    }
+
+    /// Whether the real table or view has this column, or this name for its rowid, and the agent's lacks it.
+    pub fn lacks(&self, column: &str) -> bool {
+        match &self.exposure {
+            Exposure::Whole | Exposure::Rebuilt => false,
+            Exposure::Hidden(_) => true,
+            Exposure::View(query) => !query.columns.iter().any(|own| own.eq_ignore_ascii_case(column)),
+            Exposure::Restricted(restriction) => restriction.verdict(column).is_none_or(Verdict::is_hidden),
+        }
+    }
 }
 
 impl Plan {
@@ -117,6 +169,8 @@ impl Plan {
             name: name.into(),
             kind,
             exposure,
+            reads: Vec::new(),
+            level: 0,
             restricted_by: BTreeSet::new(),
             is_policy_view: false,
         };
@@ -133,23 +187,40 @@ impl Plan {
         true
     }
 
-    /// Call at most once for an entry, after everything that it reads has been decided.
-    pub(super) fn decide(&mut self, name: &str, exposure: Exposure, restricted_by: BTreeSet<String>) {
-        let key = name.to_ascii_lowercase();
+    /// Call at most once for an entry, after the tables and views of its definition, `sources`, have been decided.
+    pub(super) fn decide(&mut self, name: &str, exposure: Exposure, sources: Vec<String>) {
+        let (key, restricted_by) = (name.to_ascii_lowercase(), self.restricted_behind(&sources));
         let Some(entry) = self.entries.get_mut(&key) else { return };
-        entry.exposure = exposure;
-        entry.restricted_by = restricted_by;
+        (entry.exposure, entry.restricted_by) = (exposure, restricted_by);
+        let of_rules = entry.restriction().into_iter().flat_map(Restriction::rules).flat_map(names_in_rule);
+        entry.reads = sources.into_iter().chain(of_rules).collect();
         self.hidden_columns.extend(entry.restriction().into_iter().flat_map(Restriction::hidden_columns));
         if entry.is_shown() {
             self.shown.push(key);
         }
     }
 
+    /// Call last.
+    pub(super) fn sort_by_level(&mut self) {
+        let nodes: Vec<_> =
+            self.shown.iter().map(|name| (name.as_str(), self.entries[name].reads.clone())).collect();
+        for at in sources_first(&nodes) {
+            let (name, reads) = &nodes[at];
+            let level = reads
+                .iter()
+                .filter_map(|read| self.entry(read).filter(|read| read.is_shown()))
+                .map(|read| read.level + 1)
+                .max();
+            self.entries.entry((*name).into()).and_modify(|entry| entry.level = level.unwrap_or(0));
+        }
+        self.shown.sort_by_cached_key(|name| (self.entries[name].level, name.clone()));
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.values()
     }
 
-    /// Each after the tables and views that it is defined on.
+    /// Each after the tables and views that it reads.
     pub fn shown(&self) -> impl Iterator<Item = &Entry> {
         self.shown.iter().map(|name| &self.entries[name])
     }
@@ -176,23 +247,11 @@ impl Plan {
     pub fn restricted_behind(&self, sources: &[String]) -> BTreeSet<String> {
         let mut restricted = BTreeSet::new();
         for entry in sources.iter().filter_map(|name| self.entry(name)) {
-            restricted.extend(entry.restriction().map(|_| entry.name.clone()));
+            let differs = matches!(entry.exposure, Exposure::Restricted(_) | Exposure::Rebuilt);
+            restricted.extend(differs.then(|| entry.name.clone()));
             restricted.extend(entry.restricted_by.iter().cloned());
         }
         restricted
-    }
-
-    /// Whether `sql` reads a table that only a sealed copy has, by itself or through stored views.
-    pub fn needs_rebuilt_table(&self, sql: &str) -> bool {
-        let (mut pending, mut seen) = (names_read(sql), HashSet::new());
-        while let Some(name) = pending.pop() {
-            match self.entry(&name).map(|entry| &entry.exposure) {
-                Some(Exposure::Rebuilt) => return true,
-                Some(Exposure::View(query)) if seen.insert(name) => pending.extend(names_read(&query.select)),
-                _ => {}
-            }
-        }
-        false
     }
 
     /// Whether any table has a hidden column of this name, which must be in lower case.

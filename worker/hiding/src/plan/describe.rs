@@ -6,6 +6,7 @@ use shop_sql_engine::{
     catalog::{Column, Kind},
     connection::Author,
     error::Result,
+    reserved::RESERVED_SCHEMA,
 };
 use shop_sql_syntax::names::{mentioned, quote};
 use shop_sql_wire::{
@@ -14,8 +15,10 @@ use shop_sql_wire::{
 };
 
 use super::{
+    data::{Entry, Exposure},
+    masks::type_of_mask,
     planned::{Planned, Table},
-    sql::{helper_name, query_name},
+    rule_sql::{helper_name, query_name},
 };
 
 impl Planned {
@@ -24,10 +27,15 @@ impl Planned {
             Kind::View if self.connection.is_attached() => self.view_columns(&table.name)?,
             _ => self.connection.stored_columns(&table.name)?,
         };
-        if let Some(restriction) = self.plan.restriction(&table.name) {
+        if let Some(entry @ Entry { exposure: Exposure::Restricted(restriction), .. }) =
+            self.plan.entry(&table.name)
+        {
+            let before_rules = columns.clone();
             columns.retain_mut(|column| match restriction.verdict(&column.name) {
                 Some(Verdict::Visible) => true,
-                Some(Verdict::Masked { .. }) => {
+                Some(Verdict::Masked { mask }) => {
+                    column.declared_type =
+                        type_of_mask(self.relations(), entry, &before_rules, column, mask).0;
                     column.masked = true;
                     // A mask can give NULL, and a default is a value that it would have hidden.
                     column.not_null = false;
@@ -51,12 +59,21 @@ impl Planned {
             self.connection.compile(Author::Server, &format!("SELECT * FROM temp.{}", quote(&name)))?;
         let mut described: HashMap<&str, Vec<Column>> = HashMap::new();
         for (column, origin) in columns.iter_mut().zip(statement.columns_with_metadata()) {
-            let gated = origin.table_name().and_then(|gate| gate.strip_prefix(&helper_name("")));
-            let Some(table) = gated.and_then(|name| self.plan.entry(name)) else { continue };
+            let seen = origin.table_name().map(|name| name.strip_prefix(&helper_name("")).unwrap_or(name));
+            let Some(table) = seen
+                .and_then(|name| self.plan.entry(name))
+                .filter(|entry| entry.kind == Kind::Table || entry.restriction().is_some())
+            else {
+                continue;
+            };
             if !described.contains_key(table.name.as_str()) {
                 described.insert(&table.name, self.columns(&table.into())?);
             }
-            let is_origin = |other: &&Column| Some(other.name.as_str()) == origin.origin_name();
+            // A plain name leads to a gate or to the copy, and only there is a column masked.
+            let is_real = origin.database_name() == Some(RESERVED_SCHEMA);
+            let is_origin = |other: &&Column| {
+                Some(other.name.as_str()) == origin.origin_name() && !(is_real && other.masked)
+            };
             if let Some(original) = described[table.name.as_str()].iter().find(is_origin) {
                 column.masked = original.masked;
                 column.declared_type.clone_from(&original.declared_type);

@@ -4,9 +4,12 @@ use std::collections::HashSet;
 
 use shop_sql_engine::catalog::{Catalog, Kind};
 use shop_sql_policy::{MAIN, Policy, TableAccess};
-use shop_sql_syntax::stored::stored_sources;
+use shop_sql_syntax::{no_schema, read, tree::TableName};
 
-use super::virtual_tables::names_in_arguments;
+use super::{
+    rule_sql::{enclosed, rule_sql},
+    virtual_tables::names_in_arguments,
+};
 
 /// By name in lower case.
 pub struct Admitted(Option<HashSet<String>>);
@@ -28,26 +31,22 @@ impl Admitted {
 fn named(policy: &Policy, catalog: &Catalog) -> HashSet<String> {
     let own = policy.attached_as.as_deref().unwrap_or(MAIN);
     // A bare name means the rule's own database, but in a named query it always means `main`.
-    let read_by = |sql: &str, bare: &str| -> Vec<String> {
-        let sources = stored_sources(sql).into_iter();
-        let ours =
-            sources.filter(|source| source.schema.as_deref().unwrap_or(bare).eq_ignore_ascii_case(own));
-        ours.map(|source| source.name.into_owned()).collect()
+    let read_by = |query: &str, bare: &str| -> Vec<String> {
+        let is_own = |table: &TableName| table.database.as_deref().unwrap_or(bare).eq_ignore_ascii_case(own);
+        certain_tables(query).into_iter().filter(is_own).map(|table| table.name).collect()
     };
     let rules = policy.tables.values().flat_map(|rules| rules.mask.values().chain(&rules.rows));
     let mut pending: Vec<String> = policy.tables.keys().cloned().collect();
-    pending
-        .extend(rules.chain(policy.views.values().map(|view| &view.sql)).flat_map(|sql| read_by(sql, own)));
+    pending.extend(rules.flat_map(|rule| read_by(&format!("SELECT {}", enclosed(rule)), own)));
+    pending.extend(policy.views.values().flat_map(|view| read_by(&rule_sql(&view.sql), own)));
     pending.extend(policy.queries.values().flat_map(|query| read_by(&query.sql, MAIN)));
-
     let (rules, mut named) = (policy.rules_by_table(), HashSet::new());
     while let Some(name) = pending.pop().map(|name| name.to_ascii_lowercase()) {
         let is_hidden = rules.get(&name).is_some_and(|rules| rules.hidden);
         match catalog.find(&name).filter(|_| named.insert(name) && !is_hidden) {
             Some(view) if view.kind == Kind::View => {
-                pending.extend(
-                    stored_sources(view.definition()).into_iter().map(|source| source.name.into_owned()),
-                );
+                pending
+                    .extend(certain_tables(view.columns_and_query().1).into_iter().map(|table| table.name));
             }
             // A full-text table is hidden unless its content is shown. Its triggers admit nothing, since they can write any table.
             Some(table) if matches!(table.kind, Kind::Virtual(_)) => {
@@ -57,4 +56,9 @@ fn named(policy: &Policy, catalog: &Catalog) -> HashSet<String> {
         }
     }
     named
+}
+
+/// A query that the parser refuses names nothing.
+fn certain_tables(query: &str) -> Vec<TableName> {
+    read(query, &no_schema).map(|tree| tree.tables().cloned().collect()).unwrap_or_default()
 }

@@ -8,13 +8,22 @@ use shop_sql_engine::{
 };
 use shop_sql_policy::Policy;
 
-use super::data::{Entry, Plan};
+use super::{
+    data::{Entry, Plan},
+    relations::Relations,
+};
 
 pub struct Planned {
     pub connection: Connection,
     pub policy: Rc<Policy>,
     pub catalog: Catalog,
     pub plan: Plan,
+}
+
+impl Planned {
+    pub fn relations(&self) -> Relations<'_> {
+        Relations { connection: &self.connection, catalog: &self.catalog, plan: &self.plan }
+    }
 }
 
 /// A table or view that the agent may see.

@@ -1,7 +1,7 @@
 //! A table or view as the agent sees it, in the pieces from which a gate and a sealer write SQL.
 
 use shop_sql_engine::{
-    catalog::{Affinity, Catalog, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
+    catalog::{Affinity, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
     connection::{Author, Connection},
     error::{Error, Result, or_sql_error},
 };
@@ -9,8 +9,10 @@ use shop_sql_syntax::names::quote;
 use shop_sql_wire::review::Verdict;
 
 use super::{
-    data::Entry,
-    sql::{enclosed, query_name},
+    data::{Entry, SortTerm, ViewOrder},
+    masks::type_of_mask,
+    relations::Relations,
+    rule_sql::{enclosed, query_name},
     virtual_tables::full_text,
 };
 
@@ -28,6 +30,8 @@ pub struct Shape {
     pub key: Vec<SortTerm>,
     /// The stored order could follow something withheld, so rows come in the order of their visible values.
     pub is_sorted_by_values: bool,
+    /// What is kept of a view's `ORDER BY`, which comes before the values.
+    pub first_terms: Vec<SortTerm>,
     pub without_rowid: bool,
     /// Some column of the primary key is hidden or masked.
     pub withholds_key: bool,
@@ -41,25 +45,11 @@ pub struct ShownColumn {
     /// The SQL that reads it from `source`.
     pub value: String,
     pub is_masked: bool,
-    /// A type that gives it its affinity. A masked column has none.
+    /// A type that gives it its affinity.
     pub affinity_type: String,
     pub collation: String,
     /// Why it cannot be computed: it needs something that only the database's own program has.
     pub failure: Option<String>,
-}
-
-#[derive(Clone, PartialEq)]
-pub struct SortTerm {
-    pub value: String,
-    pub descending: bool,
-}
-
-/// The `FROM` clause that reads all of a table or view.
-pub fn unrestricted_source(entry: &Entry, connection: &Connection) -> String {
-    match entry.restriction().and_then(|restriction| restriction.query.as_ref()) {
-        Some(_) => format!("temp.{} AS {}", quote(&query_name(&entry.name)), quote(&entry.name)),
-        None => format!("{}.{}", connection.schema, quote(&entry.name)),
-    }
 }
 
 /// Why no column of an FTS4 table can be read, if only the database's own program can uncompress them.
@@ -72,7 +62,8 @@ pub fn missing_decompressor(table: &Object, connection: &Connection) -> Option<S
 
 impl Shape {
     /// Of a restricted entry or a whole table. A view's needs the stand-ins of what it reads.
-    pub fn of(entry: &Entry, connection: &Connection, catalog: &Catalog) -> Result<Self> {
+    pub fn of(entry: &Entry, relations: Relations) -> Result<Self> {
+        let Relations { connection, catalog, .. } = relations;
         let restriction = entry.restriction();
         let stored = match entry.kind {
             Kind::View => connection.columns_in("temp", &query_name(&entry.name))?,
@@ -81,11 +72,12 @@ impl Shape {
         let has_option = |word| catalog.find(&entry.name).is_some_and(|table| table.has_option(word));
         let mut shape = Self {
             name: entry.name.clone(),
-            source: unrestricted_source(entry, connection),
+            source: if connection.is_attached() { entry.source() } else { quote(&entry.name) },
             filter: restriction.and_then(|restriction| restriction.rows.as_deref()).map(enclosed),
             columns: Vec::new(),
             key: Vec::new(),
             is_sorted_by_values: false,
+            first_terms: Vec::new(),
             without_rowid: has_option("WITHOUT"),
             withholds_key: false,
             indexes: Vec::new(),
@@ -100,25 +92,33 @@ impl Shape {
         }
         let is_strict = has_option("STRICT");
         let undecodable = catalog.find(&entry.name).and_then(|table| missing_decompressor(table, connection));
-        for column in stored {
+        for column in stored.iter().cloned() {
             let verdict = restriction.map_or(Some(&Verdict::Visible), |rules| rules.verdict(&column.name));
             shape.withholds_key |= column.key_position > 0 && verdict != Some(&Verdict::Visible);
             let mut shown = match verdict {
                 Some(Verdict::Visible) => shape.as_stored(column, entry, is_strict, connection)?,
-                Some(Verdict::Masked { mask }) => ShownColumn {
-                    stored: column,
-                    value: enclosed(mask),
-                    is_masked: true,
-                    affinity_type: String::new(),
-                    collation: "BINARY".into(),
-                    failure: None,
-                },
+                Some(Verdict::Masked { mask }) => {
+                    let (affinity_type, stated) = type_of_mask(relations, entry, &stored, &column, mask);
+                    let collation =
+                        stated.map_or_else(|| shape.collation_of(&column, entry, connection), Ok)?;
+                    ShownColumn {
+                        stored: column,
+                        value: enclosed(mask),
+                        is_masked: true,
+                        affinity_type,
+                        collation,
+                        failure: None,
+                    }
+                }
                 Some(Verdict::Hidden { .. }) | None => continue,
             };
             shown.failure = shown.failure.or_else(|| undecodable.clone());
             shape.columns.push(shown);
         }
-        shape.is_sorted_by_values = restriction.is_some() && (shape.withholds_key || shape.key.is_empty());
+        if let Some(ViewOrder::ByValuesAfter(terms)) = restriction.map(|restriction| &restriction.order) {
+            shape.is_sorted_by_values = shape.withholds_key || shape.key.is_empty();
+            shape.first_terms.clone_from(terms);
+        }
         Ok(shape)
     }
 
@@ -129,16 +129,22 @@ impl Shape {
         is_strict: bool,
         connection: &Connection,
     ) -> Result<ShownColumn> {
-        let collation = match entry.kind {
-            Kind::View => connection.probed_collation(&self.source, &column.name)?,
-            _ => connection.declared_collation(&self.name, &column.name).unwrap_or_else(|| "BINARY".into()),
-        };
+        let collation = self.collation_of(&column, entry, connection)?;
         let value = self.qualified(&column.name);
         // Outside a STRICT table, the same word would turn '5' into 5.
         let is_untyped = is_strict && column.declared_type.eq_ignore_ascii_case("ANY");
         let affinity_type = if is_untyped { String::new() } else { column.declared_type.clone() };
         let failure = if column.generated { self.failure_of(&value, connection)? } else { None };
         Ok(ShownColumn { stored: column, value, is_masked: false, affinity_type, collation, failure })
+    }
+
+    fn collation_of(&self, column: &Column, entry: &Entry, connection: &Connection) -> Result<String> {
+        match entry.kind {
+            Kind::View => connection.probed_collation(&self.source, &column.name),
+            _ => {
+                Ok(connection.declared_collation(&self.name, &column.name).unwrap_or_else(|| "BINARY".into()))
+            }
+        }
     }
 
     fn failure_of(&self, value: &str, connection: &Connection) -> Result<Option<String>> {
@@ -182,7 +188,7 @@ impl Shape {
             && index.columns.iter().all(|column| self.position_as_is(column.name.as_deref()).is_some())
     }
 
-    /// An order that only the values decide, for a query whose results are these columns. Each comes with the SQL for its value.
+    /// An order that only visible values decide, for a query whose results are these columns. Each comes with the SQL for its value.
     pub fn by_values(&self, results: &[(usize, &str)]) -> Vec<SortTerm> {
         const PLAIN_TERMS: usize = MAX_COLUMNS / 4;
         let (plain, rest) = results.split_at(results.len().min(PLAIN_TERMS));
@@ -190,7 +196,8 @@ impl Shape {
             (1..=plain.len()).map(|place| format!("{place} COLLATE BINARY")).collect();
         // Otherwise a tie of 1 with 1.0 would keep the stored order.
         let may_tie = |at: usize| {
-            self.key.is_empty() || Affinity::of(&self.columns[at].affinity_type) == Affinity::None
+            let column = &self.columns[at];
+            self.key.is_empty() || column.is_masked || Affinity::of(&column.affinity_type) == Affinity::None
         };
         terms
             .extend(plain.iter().filter(|(at, _)| may_tie(*at)).map(|(_, value)| format!("typeof({value})")));
@@ -200,7 +207,11 @@ impl Shape {
                 some.iter().map(|(_, value)| format!("typeof({value}), hex({value})")).collect();
             terms.push(format!("concat_ws(' ', {})", spelt.join(", ")));
         }
-        terms.into_iter().map(|value| SortTerm { value, descending: false }).collect()
+        self.first_terms
+            .iter()
+            .cloned()
+            .chain(terms.into_iter().map(|value| SortTerm { value, descending: false }))
+            .collect()
     }
 
     /// The visible rows that meet `conditions`.
@@ -210,11 +221,14 @@ impl Shape {
         if !conditions.is_empty() {
             sql += &format!(" WHERE {}", conditions.join(" AND "));
         }
-        if !order.is_empty() {
-            let term =
-                |term: &SortTerm| format!("{}{}", term.value, if term.descending { " DESC" } else { "" });
-            sql += &format!(" ORDER BY {}", order.iter().map(term).collect::<Vec<_>>().join(", "));
-        }
-        sql
+        sql + &order_by(order)
     }
+}
+
+pub fn order_by(order: &[SortTerm]) -> String {
+    let terms: Vec<String> = order
+        .iter()
+        .map(|term| format!("{}{}", term.value, if term.descending { " DESC" } else { "" }))
+        .collect();
+    if terms.is_empty() { String::new() } else { format!(" ORDER BY {}", terms.join(", ")) }
 }

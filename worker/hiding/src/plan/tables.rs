@@ -8,7 +8,7 @@ use shop_sql_engine::{
 use shop_sql_policy::{TableRules, lookup};
 use shop_sql_wire::review::Verdict;
 
-use super::data::{Exposure, Query, Restriction};
+use super::data::{Exposure, Restriction, ViewOrder};
 
 /// An object that the policy does not hide outright, and its rules.
 pub type Candidate<'a> = (&'a Object, Option<&'a TableRules>);
@@ -21,7 +21,8 @@ pub fn exposure(connection: &Connection, table: &Object, rules: Option<&TableRul
     };
     let mut verdicts = stated_verdicts(columns.iter().map(|column| &column.name), rules);
     hide_generated_columns(table, &columns, &mut verdicts);
-    Ok(restricted(None, verdicts, rules))
+    let order = ViewOrder::ByValuesAfter(Vec::new());
+    Ok(restricted(Restriction { query: None, columns: verdicts, rows: rules.rows.clone(), order }))
 }
 
 pub fn stated_verdicts<'a>(
@@ -37,8 +38,7 @@ pub fn stated_verdicts<'a>(
     columns.map(|name| (name.clone(), stated(name))).collect()
 }
 
-pub fn restricted(query: Option<Query>, columns: Vec<(String, Verdict)>, rules: &TableRules) -> Exposure {
-    let restriction = Restriction { query, columns, rows: rules.rows.clone() };
+pub fn restricted(restriction: Restriction) -> Exposure {
     if restriction.shown_columns().next().is_none() {
         return Exposure::Hidden("has no visible column".into());
     }

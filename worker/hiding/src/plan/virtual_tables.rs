@@ -8,14 +8,12 @@ use shop_sql_engine::{
     error::Result,
 };
 use shop_sql_policy::{Policy, TableRules};
-use shop_sql_syntax::sources::sources;
+use shop_sql_syntax::{names::mentioned, no_schema, read_trigger};
 
 use super::{
     data::{Exposure, Plan},
     order::sources_first,
-    tables::{
-        Candidate, {self},
-    },
+    tables::{self, Candidate},
 };
 
 /// Call after the ordinary tables are decided, and before the views are: through a virtual table
@@ -42,7 +40,7 @@ pub fn decide(
             }
             None => tables::exposure(connection, table, rules)?,
         };
-        plan.decide(&table.name, exposure, BTreeSet::new());
+        plan.decide(&table.name, exposure, names_in_arguments(table));
     }
     Ok(())
 }
@@ -105,11 +103,20 @@ fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
 fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
     let mut names = names_in_arguments(table);
     if matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts")) {
-        for trigger in &catalog.triggers {
-            let named = sources(&trigger.sql);
-            if named.iter().any(|source| source.name.eq_ignore_ascii_case(&table.name)) {
-                names.push(trigger.table.clone());
-                names.extend(named.into_iter().map(|source| source.name.into_owned()));
+        let own = table.name.to_ascii_lowercase();
+        for trigger in
+            catalog.triggers.iter().filter(|trigger| mentioned(&trigger.sql).any(|name| name == own))
+        {
+            let named: Vec<String> = match read_trigger(&trigger.sql, &no_schema) {
+                Ok(steps) => {
+                    let read =
+                        steps.iter().flat_map(|step| step.values.tables()).map(|table| table.name.clone());
+                    read.chain(steps.iter().filter_map(|step| step.target.clone())).collect()
+                }
+                Err(_) => mentioned(&trigger.sql).collect(),
+            };
+            if named.iter().any(|name| name.eq_ignore_ascii_case(&own)) {
+                names.extend(named);
             }
         }
     }

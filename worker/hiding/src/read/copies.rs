@@ -16,7 +16,7 @@ use shop_sql_wire::{
     supervision::{Generation, SealedCopy, WorkerReply, WorkerRequest},
 };
 
-use crate::agent::{AgentView, Rules};
+use crate::{agent::AgentView, rules::Rules};
 
 /// Short of the call's deadline, so that the error says what was waited for.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(50);
@@ -42,7 +42,7 @@ pub fn current(
     match (reply, held) {
         ((WorkerReply::Copy(about), Some(file)), _) => {
             let file = Rc::new(file);
-            let agent = rules.on_checked(&Files::sealed_copy(Rc::clone(&file))?, &[])?;
+            let agent = AgentView::on_checked(rules, &Files::sealed_copy(Rc::clone(&file))?, &[])?;
             Ok(OpenCopy { about, file, agent })
         }
         ((WorkerReply::Copy(about), None), Some(held)) if about == held.about => Ok(held),

@@ -5,9 +5,7 @@ mod reader;
 mod reading;
 mod resuming;
 mod several;
-mod source;
 
-pub use reader::{Reader, lock_patience};
+pub use reader::Reader;
 pub use reading::Reading;
 pub use several::read_together;
-pub use source::Source;

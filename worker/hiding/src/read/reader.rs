@@ -1,8 +1,6 @@
 //! Gives a job its `AgentView`: on the sample, a sealed copy or the file, and on the connection of the
 //! last call while that provably shows the same.
 
-use std::time::Duration;
-
 use shop_sql_engine::{
     allowance::Deadline,
     error::Result,
@@ -10,34 +8,30 @@ use shop_sql_engine::{
 };
 
 use super::{
-    copies::{
-        OpenCopy, {self},
-    },
+    copies::{self, OpenCopy},
     reading::{Origin, Reading},
     resuming::{Kept, Opened},
+};
+use crate::{
+    agent::{AgentView, RealData},
+    rules::Rules,
     source::Source,
 };
-use crate::agent::{AgentView, RealData, Rules};
-
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Reader {
     pub(super) source: Source,
     pub(super) rules: Rules,
     pub(super) broker: Broker,
+    /// It serves the agent, so its rules must keep the meaning that they had at the start.
+    is_pinned: bool,
     sample: Option<AgentView>,
     pub(super) copy: Option<OpenCopy>,
     kept: Option<Kept>,
 }
 
-/// How long to wait for a lock. It is short of the deadline, so that the error names the lock.
-pub fn lock_patience(time_left: Duration) -> Duration {
-    LOCK_PATIENCE.min(time_left * 4 / 5)
-}
-
 impl Reader {
-    pub fn new(source: Source, rules: Rules, broker: Broker) -> Self {
-        Self { source, rules, broker, sample: None, copy: None, kept: None }
+    pub fn new(source: Source, rules: Rules, broker: Broker, is_pinned: bool) -> Self {
+        Self { source, rules, broker, is_pinned, sample: None, copy: None, kept: None }
     }
 
     pub fn rules(&self) -> &Rules {
@@ -80,18 +74,24 @@ impl Reader {
         mut job: impl FnMut(&Reading) -> Result<T>,
     ) -> Result<T> {
         if let Source::Sample(bytes) = self.source {
-            let agent =
-                self.sample.take().map_or_else(|| self.rules.on_database(&Files::sample(bytes)), Ok)?;
+            let agent = self
+                .sample
+                .take()
+                .map_or_else(|| AgentView::on_database(&self.rules, &Files::sample(bytes), None), Ok)?;
             let outcome = Reading { agent: &agent, origin: Origin::Sample }.run(job);
             self.sample = Some(agent).filter(AgentView::holds_its_snapshot);
             return outcome;
         }
         let (first, mut reusable) = self.kept.take().and_then(|kept| kept.resume(&self.broker)).unzip();
-        on_one_snapshot(&self.broker, self.patience(deadline), first, |snapshot| {
+        on_one_snapshot(&self.broker, deadline, first, |snapshot| {
             self.kept = None;
             let opened = match reusable.take() {
                 Some(opened) => opened,
-                None => Opened::new(self.rules.on_database(&snapshot.files())?)?,
+                None => Opened::new(AgentView::on_database(
+                    &self.rules,
+                    &snapshot.files(),
+                    self.is_pinned.then_some(&self.broker),
+                )?)?,
             };
             let origin =
                 Origin::File { snapshot, broker: &self.broker, fingerprint: snapshot.fingerprint()? };
@@ -101,11 +101,6 @@ impl Reader {
         })
     }
 
-    pub(super) fn patience(&self, deadline: Deadline) -> Duration {
-        let timeout = Duration::from_millis(self.rules.policy.limits.timeout_ms);
-        lock_patience(deadline.time_left().min(timeout))
-    }
-
     /// As `read_real`, under other rules.
     pub fn read_under<T>(
         &mut self,
@@ -113,7 +108,7 @@ impl Reader {
         deadline: Deadline,
         job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
-        Self::new(self.source.clone(), other, self.broker.clone()).read_real(deadline, job)
+        Self::new(self.source.clone(), other, self.broker.clone(), false).read_real(deadline, job)
     }
 
     /// Whether it keeps memory or disk space in use that `let_go_of_the_stale` might free.

@@ -63,7 +63,7 @@ impl Reading<'_> {
 
     pub(super) fn run<T>(self, job: impl FnOnce(&Reading) -> Result<T>) -> Result<T> {
         let outcome = job(&self);
-        self.agent.stand_ins.end_call();
+        self.agent.gates.end_call();
         outcome
     }
 }

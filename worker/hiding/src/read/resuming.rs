@@ -20,8 +20,7 @@ pub struct Opened {
 impl Opened {
     pub fn new(agent: AgentView) -> Result<Self> {
         let connection = &agent.base.connection;
-        let cookie = connection.own_number(&format!("PRAGMA {}.schema_version", connection.schema))?;
-        Ok(Self { cookie, digest: connection.schema_digest()?, agent })
+        Ok(Self { cookie: connection.schema_version()?, digest: connection.schema_digest()?, agent })
     }
 }
 

@@ -13,8 +13,8 @@ use super::{
     copies,
     reader::Reader,
     reading::{Origin, Reading},
-    source::Source,
 };
+use crate::{agent::AgentView, source::Source};
 
 /// Only the first of `readers` can be `main`'s.
 pub fn read_together<T>(
@@ -28,14 +28,14 @@ pub fn read_together<T>(
     let is_on_disk = |reader: &Reader| reader.copy.is_none() && matches!(reader.source, Source::File(_));
     let brokers: Vec<Broker> =
         readers.iter().filter(|reader| is_on_disk(reader)).map(|reader| reader.broker.clone()).collect();
-    on_snapshots(&brokers, readers[0].patience(deadline), None, |snapshots| {
+    on_snapshots(&brokers, deadline, None, |snapshots| {
         let mut on_disk = snapshots.iter();
         let mut named = Vec::new();
         for reader in readers.iter() {
             let name = reader.rules.policy.attached_as.as_deref().unwrap_or_default();
             named.push((name, files_of(reader, &mut on_disk)?));
         }
-        let agent = readers[0].rules.on_checked(&named[0].1, &named[1..])?;
+        let agent = AgentView::on_checked(&readers[0].rules, &named[0].1, &named[1..])?;
         let mut origins: Vec<Origin> =
             readers.iter().filter_map(|reader| reader.copy.as_ref()).map(Origin::Copy).collect();
         for (snapshot, broker) in snapshots.iter().zip(&brokers) {

@@ -6,7 +6,7 @@
 use std::{collections::HashMap, fs::File, mem, rc::Rc};
 
 use shop_sql_engine::{
-    catalog::{Affinity, Kind, Object, rowid_name, shadow_suffixes},
+    catalog::{Kind, Object, rowid_name, shadow_suffixes},
     connection::{Author, unreadable_table},
     error::{DatabaseFault, Error, Result, or_sql_error},
     reserved::RESERVED_SCHEMA,
@@ -15,10 +15,12 @@ use shop_sql_syntax::{names::quote, token::without_comments};
 use shop_sql_wire::json::to_json;
 
 use super::{
-    definition::{COPY, Definition, failing_columns},
+    definition::{COPY, Definition, Finish, failing_columns},
     manifest::{Description, MANIFEST},
 };
-use crate::plan::{Entry, Exposure, MAX_COLUMNS, Planned, Shape, Table, full_text};
+use crate::plan::{
+    Entry, Exposure, MAX_COLUMNS, Planned, Shape, Table, full_text, order_by, stand_ins, view_definition,
+};
 
 const PAGE_BYTES: u64 = 4096;
 /// Of each index. Reading all of them would add a fifth to the time.
@@ -40,6 +42,10 @@ enum Setback {
 /// False if the copy is spoilt, and `setbacks` has learnt why.
 pub fn write_copy(planned: &Planned, copy: Rc<File>, setbacks: &mut Setbacks) -> Result<bool> {
     let (connection, policy) = (&planned.connection, &planned.policy);
+    // A plain name in a rule means the rows that are already copied.
+    connection.set_temporary_views(&stand_ins(&planned.plan, |entry| {
+        Ok(format!("{COPY}.{}", quote(&entry.name)))
+    })?)?;
     connection.attach_copy(copy, COPY)?;
     for setting in [
         format!("page_size = {PAGE_BYTES}"),
@@ -52,7 +58,11 @@ pub fn write_copy(planned: &Planned, copy: Rc<File>, setbacks: &mut Setbacks) ->
         connection.own_sql(&format!("PRAGMA {COPY}.{setting}"))?;
     }
     let mut copier = Copier { planned, statements: Vec::new(), redefinitions: Vec::new() };
-    for entry in copier.planned.plan.shown() {
+    let mut level = 0;
+    for entry in planned.plan.shown() {
+        if mem::replace(&mut level, entry.level) != entry.level {
+            copier.finish_tables()?;
+        }
         let setback = setbacks.0.get(&entry.name).cloned();
         let next = match (copier.object(entry, setback.as_ref()), setback) {
             (Ok(()), _) => continue,
@@ -71,13 +81,11 @@ pub fn write_copy(planned: &Planned, copy: Rc<File>, setbacks: &mut Setbacks) ->
         setbacks.0.insert(entry.name.clone(), next);
         return Ok(false);
     }
+    copier.finish_tables()?;
     connection.own_sql(&format!("PRAGMA analysis_limit = {ROWS_ANALYSED}"))?;
     connection.own_sql(&format!("ANALYZE {COPY}"))?;
     copier.write_manifest()?;
     copier.write_statements()?;
-    for (table, statement) in &copier.redefinitions {
-        copier.redefine(table, statement)?;
-    }
     connection.own_sql("COMMIT")?;
     Ok(true)
 }
@@ -86,7 +94,7 @@ struct Copier<'a> {
     planned: &'a Planned,
     /// Of the objects that hold no data: their type, name and `CREATE` statement.
     statements: Vec<(&'static str, String, String)>,
-    /// Of the tables that get their failing columns back once all is copied: their name and new statement.
+    /// The name and the final statement of each table that was filled under another.
     redefinitions: Vec<(String, String)>,
 }
 
@@ -114,9 +122,7 @@ impl Copier<'_> {
         match (&entry.exposure, self.planned.catalog.find(&entry.name)) {
             (Exposure::Hidden(_), _) => {}
             (Exposure::View(query), _) => {
-                let columns: Vec<String> = query.columns.iter().map(|name| quote(name)).collect();
-                let select = without_comments(&query.select);
-                let sql = format!("CREATE VIEW {} ({}) AS {select}", quote(&entry.name), columns.join(", "));
+                let sql = format!("CREATE VIEW {} {}", quote(&entry.name), view_definition(query));
                 self.statements.push(("view", entry.name.clone(), sql));
             }
             (Exposure::Whole | Exposure::Rebuilt, Some(stored))
@@ -137,7 +143,7 @@ impl Copier<'_> {
     /// Whatever has rules becomes a plain table, be it a view or a virtual table.
     fn table(&mut self, entry: &Entry, is_bare: bool) -> Result<()> {
         let catalog = &self.planned.catalog;
-        let mut shape = match or_sql_error(Shape::of(entry, &self.planned.connection, catalog))? {
+        let mut shape = match or_sql_error(Shape::of(entry, self.planned.relations()))? {
             Ok(shape) => shape,
             Err(cause) => {
                 self.add_unreadable(entry, &cause);
@@ -159,18 +165,29 @@ impl Copier<'_> {
             self.add_unreadable(entry, if entry.restriction().is_some() { &fixed_words } else { &cause });
             return Ok(());
         }
-        if entry.kind == Kind::View {
-            return self.view_as_table(shape);
-        }
         let foreign_keys = self.planned.foreign_keys(&Table::from(entry))?;
-        let definition =
-            Definition { shape: &shape, restriction: entry.restriction(), foreign_keys, is_bare };
-        self.run(&definition.create_table())?;
-        if !failing.is_empty() {
-            self.redefinitions.push((shape.name.clone(), definition.create_table_with(&failing)));
+        let definition = Definition::new(&shape, entry, catalog, foreign_keys, is_bare);
+        let filled_as = definition.create_table(None);
+        self.run(&filled_as.replacen("TABLE ", &format!("TABLE {COPY}."), 1))?;
+        self.fill(&definition, is_unusual)?;
+        let target = format!("{COPY}.{}", quote(&shape.name));
+        let holds_an_integer = |name: &str| {
+            let sql =
+                format!("SELECT EXISTS (SELECT 1 FROM {target} WHERE typeof({}) = 'integer')", quote(name));
+            self.planned.connection.own_number(&sql).is_ok_and(|found| found == 1)
+        };
+        let finished = definition
+            .create_table(Some(&Finish { failing_columns: &failing, holds_an_integer: &holds_an_integer }));
+        if finished != filled_as {
+            self.redefinitions.push((shape.name.clone(), finished));
         }
+        Ok(())
+    }
+
+    fn fill(&self, definition: &Definition, has_generated_columns: bool) -> Result<()> {
+        let shape = definition.shape;
         let create_indexes = || {
-            for sql in definition.create_indexes(catalog) {
+            for sql in definition.create_indexes(&self.planned.catalog) {
                 // It needs a function that only the database's own program has.
                 if self.objection(Author::Server, &sql)?.is_none() {
                     self.run(&sql)?;
@@ -178,76 +195,53 @@ impl Copier<'_> {
             }
             Ok(())
         };
-        let target = format!("{COPY}.{}", quote(&shape.name));
+        let (target, is_whole) = (format!("{COPY}.{}", quote(&shape.name)), definition.restriction.is_none());
         let has_own_key =
             definition.is_without_rowid() || shape.columns.iter().any(|column| column.stored.is_rowid);
-        if entry.restriction().is_none() && has_own_key && !is_unusual && !is_bare {
+        if is_whole && has_own_key && !has_generated_columns && !definition.is_bare {
             // In exactly this form, and with the same indexes, SQLite copies the b-trees as they are.
             create_indexes()?;
             return self.run(&format!("INSERT INTO {target} SELECT * FROM {}", shape.source));
         }
+        let written: Vec<usize> = (0..shape.columns.len())
+            .filter(|&at| definition.expression_of(&shape.columns[at]).is_none())
+            .collect();
+        let mut names: Vec<String> =
+            written.iter().map(|&at| quote(&shape.columns[at].stored.name)).collect();
+        let mut values: Vec<&str> = written.iter().map(|&at| shape.columns[at].value.as_str()).collect();
+        // A whole table keeps its rowids, which a query or a full-text table may use.
         let stored: Vec<_> = shape.columns.iter().map(|column| column.stored.clone()).collect();
-        let rowid = rowid_name(&stored).filter(|_| {
-            entry.restriction().is_none()
-                && !has_own_key
-                && !shape.without_rowid
-                && values.len() < MAX_COLUMNS
-        });
-        if let Some(rowid) = rowid {
-            // A whole table keeps its rowids, which a query or a full-text table may use.
-            let names: Vec<String> = stored.iter().map(|column| quote(&column.name)).collect();
-            let select = shape.select(&[&[rowid], &values[..]].concat(), &[], &shape.key);
-            self.run(&format!("INSERT INTO {target} ({rowid}, {}) {select}", names.join(", ")))?;
-        } else if shape.is_sorted_by_values {
-            self.run(&format!("INSERT INTO {target} {}", sorted_by_values(&shape, &values)))?;
-        } else {
-            self.run(&format!("INSERT INTO {target} {}", shape.select(&values, &[], &shape.key)))?;
+        if let Some(rowid) = rowid_name(&stored)
+            .filter(|_| is_whole && !has_own_key && !shape.without_rowid && values.len() < MAX_COLUMNS)
+        {
+            names.push(rowid.into());
+            values.push(rowid);
         }
+        let list = names.join(", ");
+        let select = if shape.is_sorted_by_values {
+            let order = order_by(
+                &shape.by_values(&Vec::from_iter(written.into_iter().zip(names.iter().map(String::as_str)))),
+            );
+            // The OFFSET makes SQLite compute each mask once.
+            format!(
+                "WITH {COPY} ({list}) AS ({} LIMIT -1 OFFSET 0) SELECT * FROM {COPY}{order}",
+                shape.select(&values, &[], &[])
+            )
+        } else {
+            shape.select(&values, &[], &shape.key)
+        };
+        self.run(&format!("INSERT INTO {target} ({list}) {select}"))?;
         create_indexes()
     }
 
-    /// A view can give a value that its column's type would convert. So the types are declared after
-    /// the rows are in, and only where every value is in keeping with its type.
-    fn view_as_table(&self, mut shape: Shape) -> Result<()> {
-        let target = format!("{COPY}.{}", quote(&shape.name));
-        let types: Vec<String> =
-            shape.columns.iter_mut().map(|column| mem::take(&mut column.affinity_type)).collect();
-        let create = |shape: &Shape| {
-            Definition { shape, restriction: None, foreign_keys: Vec::new(), is_bare: true }.create_table()
-        };
-        self.run(&create(&shape))?;
-        let values: Vec<&str> = shape.columns.iter().map(|column| column.value.as_str()).collect();
-        self.run(&format!("INSERT INTO {target} {}", sorted_by_values(&shape, &values)))?;
-        for (column, declared) in shape.columns.iter_mut().zip(types) {
-            let name = quote(&column.stored.name);
-            let is_real =
-                ["REAL", "FLOA", "DOUB"].iter().any(|part| declared.to_ascii_uppercase().contains(part));
-            let at_odds = match Affinity::of(&declared) {
-                Affinity::None => continue,
-                Affinity::Text => format!("typeof({name}) IN ('integer', 'real')"),
-                Affinity::Numeric => {
-                    format!(
-                        "typeof({name}) = 'text' AND {name} = CAST({name} AS NUMERIC) OR {is_real} AND typeof({name}) = 'integer'"
-                    )
-                }
-            };
-            if self
-                .planned
-                .connection
-                .own_number(&format!("SELECT EXISTS (SELECT 1 FROM {target} WHERE {at_odds})"))?
-                == 0
-            {
-                column.affinity_type = declared;
-            }
-        }
-        self.redefine(&shape.name, &create(&shape))
-    }
-
-    /// The new statement must describe the rows as they are stored.
-    fn redefine(&self, table: &str, statement: &str) -> Result<()> {
-        let statement = statement.replacen(&format!("{COPY}."), "", 1);
+    /// Gives the tables their final statements, before any rule reads them.
+    fn finish_tables(&mut self) -> Result<()> {
+        let (connection, all) = (&self.planned.connection, mem::take(&mut self.redefinitions));
         let sql = format!("UPDATE {COPY}.sqlite_schema SET sql = ? WHERE name = ?");
-        self.planned.connection.own_rows_with(&sql, (statement, table), |_| Ok(())).map(drop)
+        for (table, statement) in &all {
+            connection.own_rows_with(&sql, (statement, table), |_| Ok(()))?;
+        }
+        if all.is_empty() { Ok(()) } else { connection.reload_schema(COPY) }
     }
 
     fn virtual_table(&mut self, stored: &Object, is_whole: bool) -> Result<()> {
@@ -311,17 +305,4 @@ impl Copier<'_> {
         }
         Ok(())
     }
-}
-
-fn sorted_by_values(shape: &Shape, values: &[&str]) -> String {
-    let names: Vec<String> = (0..values.len()).map(|at| format!("c{at}")).collect();
-    let results: Vec<(usize, &str)> = names.iter().map(String::as_str).enumerate().collect();
-    let order: Vec<String> = shape.by_values(&results).into_iter().map(|term| term.value).collect();
-    // The OFFSET makes SQLite compute each mask once.
-    let rows = format!("{} LIMIT -1 OFFSET 0", shape.select(values, &[], &[]));
-    format!(
-        "WITH {COPY} ({}) AS ({rows}) SELECT * FROM {COPY} ORDER BY {}",
-        names.join(", "),
-        order.join(", ")
-    )
 }

@@ -1,15 +1,16 @@
 //! The statements that make one table of the copy, and its indexes.
 
 use shop_sql_engine::catalog::{
-    Catalog, IndexColumn, IndexOrigin, StoredIndex, failing_expression, is_built_in, parenthesized_list,
+    Catalog, IndexColumn, IndexOrigin, Kind, StoredIndex, computed_on_reading, failing_expression,
+    has_real_affinity, is_built_in, parenthesized_list,
 };
 use shop_sql_syntax::{
     names::quote,
-    token::{Kind, Token, tokens, without_comments},
+    token::{Kind as TokenKind, Token, tokens, without_comments},
 };
 use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
-use crate::plan::{Restriction, Shape, ShownColumn, helper_name};
+use crate::plan::{Entry, Restriction, Shape, ShownColumn, helper_name};
 
 /// The copy's schema. The agent's SQL never runs on a connection that has it.
 pub const COPY: &str = "shop_sql_copy";
@@ -20,6 +21,15 @@ pub struct Definition<'a> {
     pub foreign_keys: Vec<Vec<ForeignKey>>,
     /// Without anything that a row could violate, or an expression that it could fail.
     pub is_bare: bool,
+    is_view: bool,
+    /// The name and the expression of each generated column that is not stored.
+    computed: Vec<(String, &'a str)>,
+}
+
+/// What a table's final statement has, and the one under which it is filled must lack.
+pub struct Finish<'a> {
+    pub failing_columns: &'a [(usize, String)],
+    pub holds_an_integer: &'a dyn Fn(&str) -> bool,
 }
 
 /// For each column that cannot be computed, its position and a definition that fails as it does on the
@@ -35,14 +45,38 @@ pub fn failing_columns(shape: &Shape) -> Vec<(usize, String)> {
     failing
 }
 
-impl Definition<'_> {
-    pub fn create_table(&self) -> String {
-        self.create_table_with(&[])
+impl<'a> Definition<'a> {
+    pub fn new(
+        shape: &'a Shape,
+        entry: &'a Entry,
+        catalog: &'a Catalog,
+        foreign_keys: Vec<Vec<ForeignKey>>,
+        is_bare: bool,
+    ) -> Self {
+        let table = catalog.find(&entry.name).filter(|table| table.kind == Kind::Table && !is_bare);
+        let computed = table.map(|table| computed_on_reading(&table.sql)).unwrap_or_default();
+        Self {
+            shape,
+            restriction: entry.restriction(),
+            foreign_keys,
+            is_bare,
+            is_view: entry.kind == Kind::View,
+            computed,
+        }
     }
 
-    pub fn create_table_with(&self, failing_columns: &[(usize, String)]) -> String {
-        let mut parts: Vec<String> = self.shape.columns.iter().map(|column| self.column(column)).collect();
-        for (position, column) in failing_columns {
+    /// Such a column stays generated, since a stored value would no longer be JSON to SQLite's functions.
+    pub fn expression_of(&self, column: &ShownColumn) -> Option<&str> {
+        self.computed
+            .iter()
+            .find(|(name, _)| *name == column.stored.name && !column.is_masked)
+            .map(|(_, expression)| *expression)
+    }
+
+    pub fn create_table(&self, finish: Option<&Finish>) -> String {
+        let mut parts: Vec<String> =
+            self.shape.columns.iter().map(|column| self.column(column, finish)).collect();
+        for (position, column) in finish.iter().flat_map(|finish| finish.failing_columns) {
             parts.insert(*position, column.clone());
         }
         for index in self.shape.indexes.iter().filter(|index| self.is_constraint(index)) {
@@ -53,7 +87,7 @@ impl Definition<'_> {
         }
         parts.extend(self.foreign_keys.iter().filter_map(|key| self.foreign_key(key)));
         let options = if self.is_without_rowid() { " WITHOUT ROWID" } else { "" };
-        format!("CREATE TABLE {COPY}.{} ({}){options}", quote(&self.shape.name), parts.join(", "))
+        format!("CREATE TABLE {} ({}){options}", quote(&self.shape.name), parts.join(", "))
     }
 
     pub fn is_without_rowid(&self) -> bool {
@@ -64,24 +98,34 @@ impl Definition<'_> {
         index.origin != IndexOrigin::CreateIndex && self.shape.shows_index(index) && !self.is_bare
     }
 
-    fn column(&self, column: &ShownColumn) -> String {
+    fn column(&self, column: &ShownColumn, finish: Option<&Finish>) -> String {
         let (stored, mut sql) = (&column.stored, quote(&column.stored.name));
-        if column.is_masked {
-            return sql;
-        }
+        // A type would convert what a mask or a view gives, as 2.0 to 2. So it is declared once the rows are in.
+        let is_computed = column.is_masked || self.is_view;
         match column.affinity_type.as_str() {
             "" => {}
+            _ if is_computed && finish.is_none() => {}
+            // SQLite would convert that integer when it is read.
+            real if is_computed
+                && has_real_affinity(real)
+                && finish.is_some_and(|finish| (finish.holds_an_integer)(&stored.name)) =>
+            {
+                sql += " NUMERIC";
+            }
             _ if stored.is_integer_key_beside_rowid() && !self.shape.without_rowid => sql += " INT",
             plain if ["INTEGER", "TEXT", "REAL", "BLOB"].contains(&plain) => sql += &format!(" {plain}"),
             other => sql += &format!(" {}", quote(other)),
         }
-        if stored.is_rowid {
+        if stored.is_rowid && !is_computed {
             sql += " PRIMARY KEY";
-        } else if stored.not_null && !self.is_bare {
+        } else if stored.not_null && !self.is_bare && !is_computed {
             sql += " NOT NULL";
         }
         if column.collation != "BINARY" {
             sql += &format!(" COLLATE {}", column.collation);
+        }
+        if let Some(expression) = self.expression_of(column) {
+            return sql + " AS " + &without_comments(expression);
         }
         // SQLite copies a b-tree whole only between tables with the same defaults.
         match stored.default.as_deref().filter(|_| self.restriction.is_none() && !self.is_bare) {
@@ -164,7 +208,8 @@ impl Definition<'_> {
     fn indexed_expression(&self, statement: &str, term: &[Token]) -> Option<String> {
         let verdicts = term.iter().filter_map(|token| self.restriction?.verdict(&token.name()?));
         // A constant beside a masked column is likely one of its real values.
-        let has_constant = term.iter().any(|token| matches!(token.kind, Kind::String | Kind::Literal));
+        let has_constant =
+            term.iter().any(|token| matches!(token.kind, TokenKind::String | TokenKind::Literal));
         let mut withheld = verdicts.filter(|verdict| **verdict != Verdict::Visible);
         if self.is_bare || withheld.any(|verdict| verdict.is_hidden() || has_constant) {
             return None;

@@ -1,5 +1,5 @@
-//! The table in a sealed copy that says what its objects were. The copy's own schema cannot: there a
-//! masked column has no type, and a view with rules is a table.
+//! The table in a sealed copy that says what its objects were. The copy's own schema cannot: there no
+//! column is marked as masked, and a view with rules is a table.
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

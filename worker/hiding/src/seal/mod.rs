@@ -4,5 +4,7 @@
 mod copying;
 mod definition;
 pub(crate) mod manifest;
+mod sealer;
 
 pub use copying::{Setbacks, write_copy};
+pub use sealer::make_copy;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use shop_sql_engine::catalog::{IndexOrigin, StoredIndex, is_built_in};
 
 use super::condition::{Condition, Operator};
-use crate::plan::{Shape, SortTerm};
+use crate::plan::{MAX_COLUMNS, Shape, SortTerm};
 
 /// SQLite's own guesses, where it has no statistics.
 const ROWS_PER_EQUALITY: f64 = 10.0;
@@ -36,6 +36,8 @@ pub struct Access {
     pub conditions: Vec<(Condition, bool)>,
     /// For each of the gate's columns, where its query gives it.
     pub slots: Vec<Option<usize>>,
+    /// For a generated column, where its query gives the subtype by which SQLite's functions know JSON from text.
+    pub subtype_slots: Vec<(usize, usize)>,
     pub values: Vec<String>,
     /// Total, so that no index that SQLite picks can show in it.
     pub order: Vec<SortTerm>,
@@ -142,7 +144,14 @@ pub fn choose(shape: &Shape, paths: &[Path], table_rows: f64, demand: &Demand) -
         }
     }
 
-    let (slots, values) = selected(shape, demand);
+    let (slots, mut values) = selected(shape, demand);
+    let mut subtype_slots = Vec::new();
+    for (at, column) in shape.columns.iter().enumerate() {
+        if column.stored.generated && !column.is_masked && demand.uses(at) && values.len() < MAX_COLUMNS {
+            subtype_slots.push((at, values.len()));
+            values.push(format!("subtype({})", column.value));
+        }
+    }
     let mut order = seek.as_ref().map(|seek| seek.order(shape, demand)).unwrap_or_default();
     let last_terms = if shape.is_sorted_by_values {
         // Rows that agree in every column that the query uses cannot be told apart.
@@ -163,7 +172,7 @@ pub fn choose(shape: &Shape, paths: &[Path], table_rows: f64, demand: &Demand) -
     }
     let with_service = taken.iter().map(|at| (conditions[*at].clone(), served.contains(at)));
     Choice {
-        access: Rc::new(Access { conditions: with_service.collect(), slots, values, order }),
+        access: Rc::new(Access { conditions: with_service.collect(), slots, subtype_slots, values, order }),
         keeps_order: seek.as_ref().is_some_and(|seek| seek.reversal.is_some()),
         step: seek.map(|seek| seek.step(shape, demand)).unwrap_or_default(),
         taken,

@@ -15,13 +15,9 @@ use shop_sql_engine::{
 use shop_sql_syntax::names::quote;
 
 use super::{
-    access::{
-        Access, Choice, Demand, Path, can_be_compared, {self},
-    },
+    access::{self, Access, Choice, Demand, Path, can_be_compared},
     condition::{Condition, Form, Operator},
-    lookup::{
-        Lookup, {self},
-    },
+    lookup::{self, Lookup},
 };
 use crate::plan::{MAX_COLUMNS, Shape, helper_name};
 
@@ -55,9 +51,9 @@ pub struct Gate {
     lookups: RefCell<HashMap<LookupKey, Probed>>,
     /// Its own query is being compiled or run, so a rule that gets here again is defined on itself.
     is_busy: Cell<bool>,
-    /// SQLite offers each part of `(a, b) IN (…)` as a plain equality, and then compares it without the
-    /// list's affinity and collation. While a query may have one, no such equality is taken.
-    pub may_meet_row_values: Cell<bool>,
+    /// SQLite offers each part of `(a, b) IN (…)` as a plain equality, and tells nothing of a `COLLATE` in a list. While a
+    /// query may have either, no list is taken, and no equality with a value that varies.
+    may_meet_odd_lists: Rc<Cell<bool>>,
 }
 
 struct Query {
@@ -67,7 +63,12 @@ struct Query {
 }
 
 impl Gate {
-    pub fn new(mut shape: Shape, estimated_rows: f64, max_lookup_bytes: usize) -> Self {
+    pub fn new(
+        mut shape: Shape,
+        estimated_rows: f64,
+        max_lookup_bytes: usize,
+        may_meet_odd_lists: Rc<Cell<bool>>,
+    ) -> Self {
         // Only of the first 63 does SQLite say whether a query uses them. The stand-in has the real order.
         shape.columns.sort_by_key(|column| column.failure.is_none());
         if shape.columns.len() + shape.key.len() > MAX_COLUMNS {
@@ -84,7 +85,7 @@ impl Gate {
             idle: RefCell::default(),
             lookups: RefCell::default(),
             is_busy: Cell::new(false),
-            may_meet_row_values: Cell::new(false),
+            may_meet_odd_lists,
         }
     }
 
@@ -118,7 +119,9 @@ impl Gate {
     }
 
     pub(super) fn may_take(&self, condition: &Condition) -> bool {
-        !self.may_meet_row_values.get() || condition.operator != Operator::Equal || condition.is_constant
+        let could_be_of_a_list = condition.operator == Operator::In
+            || condition.operator == Operator::Equal && !condition.is_constant;
+        !(could_be_of_a_list && self.may_meet_odd_lists.get())
     }
 
     /// SQLite's own words, if the query uses a column that cannot be computed. No rule is to blame for that.
@@ -349,14 +352,23 @@ impl Cursor {
         }
     }
 
-    pub fn value(&self, column: usize) -> Coded<ValueRef<'_>> {
+    /// With its subtype, or 0.
+    pub fn value(&self, column: usize) -> Coded<(ValueRef<'_>, u32)> {
         let access = self.access.as_ref().ok_or(ffi::SQLITE_INTERNAL)?;
-        match (access.slots.get(column), &self.found, &self.query) {
-            (Some(&Some(slot)), Some((lookup, rows)), _) => Ok(lookup.value(rows.start, slot)),
-            (Some(&Some(slot)), None, Some(query)) => query.statement.column(slot).read(),
-            // SQLite said that it would not use this column. A NULL could be a wrong answer.
-            _ => Err(ffi::SQLITE_INTERNAL),
-        }
+        let read = |slot: usize| match (&self.found, &self.query) {
+            (Some((lookup, rows)), _) => Ok(lookup.value(rows.start, slot)),
+            (None, Some(query)) => query.statement.column(slot).read(),
+            (None, None) => Err(ffi::SQLITE_INTERNAL),
+        };
+        // If SQLite said that it would not use this column, a NULL could be a wrong answer.
+        let value = read(access.slots.get(column).copied().flatten().ok_or(ffi::SQLITE_INTERNAL)?)?;
+        let subtype = access
+            .subtype_slots
+            .iter()
+            .find(|(at, _)| *at == column)
+            .map(|&(_, slot)| read(slot))
+            .transpose()?;
+        Ok((value, subtype.and_then(|subtype| subtype.as_i64().ok()).unwrap_or(0) as u32))
     }
 }
 

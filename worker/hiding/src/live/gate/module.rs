@@ -1,5 +1,8 @@
 //! The C interface through which SQLite reaches a gate.
 //!
+//! rusqlite's own wrapper does not serve here. It needs a table that is `Send`, which one with open statements is
+//! not, and it can neither tell whether a value is a bound parameter nor give a result a subtype.
+//!
 //! SQLite promises each callback the table that `connect` made or the cursor that `open` made, until
 //! it has disconnected or closed it, and never uses one cursor from two callbacks at once.
 #![allow(unsafe_code)]
@@ -12,9 +15,7 @@ use std::{
 };
 
 use rusqlite::{
-    ffi::{
-        SQLITE_OK, sqlite3_vtab, sqlite3_vtab_cursor, {self},
-    },
+    ffi::{self, SQLITE_OK, sqlite3_vtab, sqlite3_vtab_cursor},
     types::ValueRef,
 };
 use shop_sql_engine::{
@@ -270,17 +271,23 @@ unsafe extern "C" fn column(
     // SAFETY: the cursor is open and on a row, `out` is SQLite's, and it copies the bytes.
     unsafe {
         let (copied, utf8) = (ffi::SQLITE_TRANSIENT(), ffi::SQLITE_UTF8 as u8);
-        match (*open.cast::<Open>()).cursor.value(column as usize) {
-            Ok(ValueRef::Null) => {}
-            Ok(ValueRef::Integer(integer)) => ffi::sqlite3_result_int64(out, integer),
-            Ok(ValueRef::Real(real)) => ffi::sqlite3_result_double(out, real),
-            Ok(ValueRef::Text(text)) => {
+        let (value, subtype) = match (*open.cast::<Open>()).cursor.value(column as usize) {
+            Ok(found) => found,
+            Err(code) => return code,
+        };
+        match value {
+            ValueRef::Null => {}
+            ValueRef::Integer(integer) => ffi::sqlite3_result_int64(out, integer),
+            ValueRef::Real(real) => ffi::sqlite3_result_double(out, real),
+            ValueRef::Text(text) => {
                 ffi::sqlite3_result_text64(out, text.as_ptr().cast(), text.len() as u64, copied, utf8)
             }
-            Ok(ValueRef::Blob(blob)) => {
+            ValueRef::Blob(blob) => {
                 ffi::sqlite3_result_blob64(out, blob.as_ptr().cast(), blob.len() as u64, copied)
             }
-            Err(code) => return code,
+        }
+        if subtype != 0 {
+            ffi::sqlite3_result_subtype(out, subtype);
         }
     }
     SQLITE_OK

@@ -1,15 +1,14 @@
 //! The names and the SQL text that rules are built from.
 
-use std::collections::HashSet;
-
 use shop_sql_engine::{
     error::closed_by_policy,
     reserved::{RESERVED_SCHEMA, VARIABLE_FUNCTION},
 };
 use shop_sql_syntax::{
-    names::strictly_quoted,
-    sources::sources,
+    names::{literal, strictly_quoted},
+    places_of_database, tables_in,
     token::{Kind, rewrite, tokens},
+    tree::TableName,
 };
 use shop_sql_wire::failure::Failure;
 
@@ -30,11 +29,6 @@ pub fn query_name(view: &str) -> String {
     helper_name(&helper_name(view))
 }
 
-/// A table that does not exist. An error about it reads as one about `table`.
-pub fn missing_name(table: &str) -> String {
-    helper_name(&helper_name(&helper_name(table)))
-}
-
 /// A mask or a row filter, ready to be put into SQL.
 pub fn enclosed(expression: &str) -> String {
     format!("({}\n)", rule_sql(expression))
@@ -43,29 +37,34 @@ pub fn enclosed(expression: &str) -> String {
 /// A rule in SQLite's own words. A variable becomes a call that gives its value, so no value is ever
 /// SQL, and a misspelt `"name"` does not become a string.
 pub fn rule_sql(rule: &str) -> String {
-    let is_real = |schema: &str| schema.eq_ignore_ascii_case(UNRESTRICTED);
-    let mut real: HashSet<usize> = HashSet::new();
-    for source in sources(rule).iter().filter(|source| source.schema.as_deref().is_some_and(is_real)) {
-        real.insert(source.start);
-    }
-    // As in `unrestricted.table.column`.
-    let all: Vec<_> = tokens(rule).collect();
-    let columns = all.windows(4).filter(|run| run[0].names(UNRESTRICTED) && run[1].is(".") && run[3].is("."));
-    real.extend(columns.map(|run| run[0].start));
+    let real = places_of_database(rule, &tables_in(&format!("SELECT ({rule}\n)")), UNRESTRICTED);
     rewrite(rule, |token| match token.text.strip_prefix(':') {
-        _ if real.contains(&token.start) => Some(format!(" {RESERVED_SCHEMA}")),
+        _ if real.contains_key(&token.start) => Some(format!(" {RESERVED_SCHEMA}")),
         Some(name) if token.kind == Kind::Placeholder => {
-            Some(format!(" {VARIABLE_FUNCTION}('{}')", name.replace('\'', "''")))
+            Some(format!(" {VARIABLE_FUNCTION}({})", literal(name)))
         }
         _ => strictly_quoted(token),
     })
 }
 
-/// The tables and views that `sql` reads as the agent sees them.
-pub fn names_read(sql: &str) -> Vec<String> {
-    let is_real = |schema: &str| schema.eq_ignore_ascii_case(UNRESTRICTED) || schema == RESERVED_SCHEMA;
-    let seen = sources(sql).into_iter().filter(|source| !source.schema.as_deref().is_some_and(is_real));
-    seen.map(|source| source.name.into_owned()).collect()
+/// A query in which a mask or a row filter stands alone. In a `WHERE` clause, an aggregate is an error.
+pub fn rule_query(source: &str, rule: &str) -> String {
+    format!("SELECT 1 FROM {source} WHERE {}", enclosed(rule))
+}
+
+/// Whether the name means a table as the agent sees it.
+pub fn is_plain(table: &TableName) -> bool {
+    table.database.as_deref().is_none_or(|database| !database.eq_ignore_ascii_case(RESERVED_SCHEMA))
+}
+
+/// The tables and views that a query reads by plain names.
+pub fn names_read(query: &str) -> Vec<String> {
+    tables_in(query).into_iter().filter(is_plain).map(|table| table.name).collect()
+}
+
+/// The same for a mask or a row filter.
+pub fn names_in_rule(rule: &str) -> Vec<String> {
+    names_read(&format!("SELECT {}", enclosed(rule)))
 }
 
 /// Refuses SQL that names a way around the rules, however it is quoted.

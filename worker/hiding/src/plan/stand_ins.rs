@@ -1,0 +1,44 @@
+//! The temporary views that give plain names their meaning.
+
+use shop_sql_engine::error::Result;
+use shop_sql_syntax::{names::quote, token::without_comments};
+
+use super::{
+    data::{Entry, Exposure, Plan, Query},
+    rule_sql::{helper_name, query_name},
+};
+
+/// Each a name and its definition. `source_of` gives the `FROM` clause with the visible rows of an entry that has rules.
+pub fn stand_ins(
+    plan: &Plan,
+    mut source_of: impl FnMut(&Entry) -> Result<String>,
+) -> Result<Vec<(String, String)>> {
+    let mut views = Vec::new();
+    for entry in plan.entries() {
+        let definition = match &entry.exposure {
+            Exposure::Whole => continue,
+            Exposure::Hidden(_) | Exposure::Rebuilt => missing_view(&entry.name),
+            // A stored view is bound to the real tables, so it is made again on top of their stand-ins.
+            Exposure::View(query) => view_definition(query),
+            Exposure::Restricted(restriction) => {
+                views.extend(
+                    restriction.query.iter().map(|query| (query_name(&entry.name), view_definition(query))),
+                );
+                let columns: Vec<String> = restriction.shown_columns().map(|(name, _)| quote(name)).collect();
+                format!("AS SELECT {} FROM {}", columns.join(", "), source_of(entry)?)
+            }
+        };
+        views.push((entry.name.clone(), definition));
+    }
+    Ok(views)
+}
+
+/// It reads a missing table, so naming it fails as for an unknown one.
+pub fn missing_view(name: &str) -> String {
+    format!("AS SELECT * FROM {}", quote(&helper_name(&query_name(name))))
+}
+
+pub fn view_definition(query: &Query) -> String {
+    let columns: Vec<String> = query.columns.iter().map(|name| quote(name)).collect();
+    format!("({}) AS {}", columns.join(", "), without_comments(&query.select))
+}

@@ -1,0 +1,70 @@
+//! A policy with its variables and its key, and the first steps on a database: plan, and check the fit.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    rc::Rc,
+};
+
+use shop_sql_engine::{
+    catalog::{Catalog, Placement},
+    connection::Connection,
+    error::{Error, Result},
+    storage::{Broker, Files},
+};
+use shop_sql_policy::Policy;
+use shop_sql_wire::call::{Argument, Problem};
+
+use crate::{
+    fit,
+    functions::{RuleInputs, register_rule_functions},
+    plan::{Plan, Planned, compute},
+};
+
+pub struct Rules {
+    pub(crate) policy: Rc<Policy>,
+    inputs: RuleInputs,
+}
+
+impl Rules {
+    pub fn new(policy: Policy, variables: &BTreeMap<String, Argument>, key: Option<&[u8]>) -> Self {
+        Self { policy: Rc::new(policy), inputs: RuleInputs::new(variables, key) }
+    }
+
+    /// Another policy, with the same variables and key.
+    pub fn with_policy(&self, policy: Policy) -> Self {
+        Self { policy: Rc::new(policy), inputs: self.inputs.clone() }
+    }
+
+    /// With the file as `main`, for a copy or where nothing is withheld. The plan is yet to be made.
+    pub(crate) fn open_directly(&self, files: &Rc<Files>) -> Result<Planned> {
+        let mut connection = Connection::open(files, Placement::Main(self.policy.attached_as.as_deref()))?;
+        connection.allow_agent(HashSet::new(), self.policy.access.deny_functions.clone())?;
+        let catalog = Catalog::load(&connection)?;
+        Ok(Planned { connection, policy: Rc::clone(&self.policy), catalog, plan: Plan::default() })
+    }
+
+    /// With the file under the reserved name. The caller must put stand-ins in force.
+    pub(crate) fn plan_apart(&self, files: &Rc<Files>) -> Result<Planned> {
+        let (policy, mut connection) = (Rc::clone(&self.policy), Connection::open(files, Placement::Apart)?);
+        register_rule_functions(connection.for_module().0, &self.inputs)?;
+        let catalog = Catalog::load(&connection)?;
+        // Until then only the policy's own SQL is compiled.
+        let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());
+        connection.allow_agent(every_table.collect(), policy.access.deny_functions.clone())?;
+        let plan = compute(&connection, &catalog, &policy)?;
+        Ok(Planned { connection, policy, catalog, plan })
+    }
+}
+
+/// Fails unless the policy fits. With a broker, it also fails if a name in a rule has come to mean another column
+/// since the server started: the rule was reviewed for its first meaning.
+pub(crate) fn check_fit(planned: &Planned, broker: Option<&Broker>) -> Result<()> {
+    match (fit::check(planned)?, broker) {
+        (Some(bindings), Some(broker)) if !broker.pin(bindings)? => {
+            let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
+            let key = planned.policy.key_in_file(vec!["tables".into()]);
+            Err(Error::Misfit(vec![Problem { key, message: message.into() }]))
+        }
+        _ => Ok(()),
+    }
+}
