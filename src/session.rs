@@ -29,7 +29,7 @@ pub struct Session<'a> {
     pub audit_key: Option<File>,
     pub supervisor: OwnedFd,
     pub signals: Stream,
-    /// Or why there is no Landlock.
+    /// The error says why there is no Landlock.
     pub landlock_abi: Result<u32, &'static str>,
 }
 

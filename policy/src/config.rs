@@ -18,7 +18,7 @@ pub struct Config {
     pub is_sample: bool,
     /// Where the database's path led at the start, if there was such a folder.
     pub database_folder: Option<PathBuf>,
-    /// For each of `policy.databases`.
+    /// There is an entry for each of `policy.databases`.
     pub attached: BTreeMap<String, AttachedFile>,
     /// At the start, one of the databases was not in WAL mode.
     pub has_rollback_journal: bool,
@@ -55,7 +55,7 @@ impl Config {
         self.attached.iter().map(|(name, file)| (name.as_str(), file.path.display().to_string())).collect()
     }
 
-    /// As people are shown it.
+    /// The database's path as messages give it.
     pub fn database_name(&self) -> String {
         self.database.as_ref().map_or("the built-in sample".into(), |path| path.display().to_string())
     }

@@ -15,7 +15,7 @@ const MAX_BYTES: u64 = 4 << 20;
 pub struct PolicyFile {
     /// None for the built-in policy.
     pub path: Option<PathBuf>,
-    /// As saved.
+    /// The file's text, exactly as it is saved.
     pub text: String,
 }
 

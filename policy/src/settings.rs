@@ -32,7 +32,7 @@ pub struct Policy {
     /// Set in the part of a policy that `of_attached` gives. No file can set it.
     #[serde(skip)]
     pub attached_as: Option<String>,
-    /// Set there too, if any database's table has a rule that withholds something.
+    /// `of_attached` sets this too, if any database's table has a rule that withholds something.
     #[serde(skip)]
     pub withholds_elsewhere: bool,
 }
@@ -172,13 +172,13 @@ pub struct Limits {
     pub timeout_ms: u64,
     pub memory_mib: u64,
     pub workers: usize,
-    /// For the text of all replies of one launch.
+    /// This limits the text of all replies of one launch together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_bytes: Option<u64>,
-    /// Found at the start. No file can set it.
+    /// The supervisor finds this at the start. No file can set it.
     #[serde(skip)]
     pub inherited_memory: Option<InheritedLimit>,
-    /// Found so too: the largest file that the server may write, which bounds a sealed copy.
+    /// The supervisor also finds the largest file that the server may write, which bounds a sealed copy.
     #[serde(skip)]
     pub inherited_file_bytes: u64,
 }

@@ -20,7 +20,7 @@ use crate::{
     verdicts::verdicts,
 };
 
-/// For counting under one policy.
+/// All counting under one policy may take this long.
 const TIME_FOR_ALL: Duration = Duration::from_secs(10);
 const MAX_SLICE: Duration = Duration::from_secs(2);
 const MIN_SLICE: Duration = Duration::from_millis(5);

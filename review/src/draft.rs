@@ -40,7 +40,7 @@ pub fn draft(reader: &mut Reader, own: &Policy, deadline: Deadline) -> Result<Dr
     }
 }
 
-/// With the pairs of columns that a foreign key joins.
+/// Returns a draft that shows everything, and the pairs of columns that a foreign key joins.
 fn everything(RealData { agent, connection, .. }: RealData) -> Result<(Draft, Vec<[ColumnName; 2]>)> {
     let pragma = |name: &str| connection.own_number(&format!("PRAGMA {}.{name}", connection.schema));
     let database_bytes = (pragma("page_count")? * pragma("page_size")?) as u64;

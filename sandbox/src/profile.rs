@@ -17,7 +17,7 @@ use crate::{error::failed, files, seccomp, syscall_list::Rule};
 pub struct Profile {
     /// The folder under which files may be opened, for reading.
     pub readable_folder: Option<PathBuf>,
-    /// The same for attached databases that are elsewhere.
+    /// It may also read the folders of attached databases that are elsewhere.
     pub other_readable_folders: Vec<PathBuf>,
     pub landlock_required: bool,
     pub syscalls: Vec<Rule>,

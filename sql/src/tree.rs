@@ -67,7 +67,7 @@ pub struct Output {
 pub enum Naming {
     Alias,
     Star,
-    /// After its column or its text.
+    /// The result is named after its column or its text.
     Implied,
 }
 
@@ -101,7 +101,7 @@ pub struct Source {
     pub table: Option<TableName>,
     /// None for a table, a view that is not expanded, and a recursive clause inside itself.
     pub query: Option<QueryId>,
-    /// Of a table-valued function.
+    /// Only a table-valued function has these.
     pub arguments: Option<Vec<Expr>>,
     /// Those of `*`. None where the schema does not know it.
     pub columns: Option<Rc<[String]>>,

@@ -6,7 +6,7 @@ use crate::tree::{Column, Expr, Naming, Op, QueryId, Role, Source, Tree};
 
 /// A place where a column's value plays a part, and is not only passed on as a result.
 pub struct Use<'a> {
-    /// Of a table, or of a view that the tree does not expand.
+    /// It belongs to a table, or to a view that the tree does not expand.
     pub column: &'a Column,
     /// The operator or the call that takes it. None where rows are filtered, sorted, grouped or merged by it.
     pub by: Option<&'a Expr>,

@@ -15,7 +15,7 @@ use crate::output::{self, FAILURE, SUCCESS, inert::inert, print};
 
 /// Longer than any request that the server reads, with every character escaped.
 const MAX_LINE_BYTES: u64 = 256 << 20;
-/// Of faults, and of half lines.
+/// At most this many faults are listed, and as many half lines.
 const MAX_LISTED: u64 = 20;
 
 struct Session {
@@ -36,12 +36,12 @@ struct Tally {
 struct Verifier<'a> {
     chain: Chain,
     open: BTreeMap<u128, Session>,
-    /// So that a session which is played again shows.
+    /// Sessions that have ended are remembered, so that one which is played again shows.
     stopped: BTreeSet<u128>,
     tally: Tally,
     place: (&'a Path, u64),
     first_fault: Option<String>,
-    /// Of printing.
+    /// This is the exit status that printing has come to.
     status: i32,
 }
 

@@ -6,7 +6,7 @@ use shop_sql_wire::failure::{Code, Failure};
 
 pub struct Budget {
     limit: Option<u64>,
-    /// With the reply that passed the limit, so that it stays passed.
+    /// The reply that passed the limit is counted too, so that the limit stays passed.
     used: AtomicU64,
 }
 

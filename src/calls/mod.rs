@@ -44,7 +44,7 @@ use crate::{
     tools::{self, Offered},
 };
 
-/// For checking a policy, whose own timeout is meant for the agent's calls.
+/// Checking a policy may take this long, since its own timeout is meant for the agent's calls.
 const FIT_TIME: Duration = Duration::from_secs(60);
 /// A person waits for a reviewer's command, and can interrupt it.
 const REVIEW_TIME: Duration = Duration::from_secs(24 * 3600);

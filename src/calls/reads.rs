@@ -16,7 +16,7 @@ pub struct Reads(Mutex<Names>);
 pub struct Names {
     pub tables: BTreeSet<String>,
     pub truncated: bool,
-    /// Of the data, if the answer is a page that has a next one.
+    /// The version of the data, if the answer is a page that has a next one.
     pub version: Option<u64>,
 }
 

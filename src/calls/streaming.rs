@@ -34,7 +34,7 @@ impl<'a> Streaming<'a> {
         (self.rows.load(Relaxed), self.bytes.load(Relaxed))
     }
 
-    /// As `head` does when it has enough.
+    /// Whether the reader has closed the pipe, as `head` does when it has enough.
     pub fn reader_left(&self) -> bool {
         self.reader_left.load(Relaxed)
     }

@@ -6,7 +6,7 @@ use crate::stream::Stream;
 
 const MIN_LIMIT_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
-/// Of each end of an over-long line, where its id may be.
+/// This much is kept of each end of an over-long line, since its id may be there.
 const ENDS_KEPT_BYTES: usize = 1024;
 
 pub struct Lines {

@@ -24,7 +24,7 @@ use crate::{calls::Calls, output::SUCCESS, stream::Stream};
 
 /// After the end of input, for calls to finish. Hosts send SIGTERM after two seconds.
 const TIME_TO_FINISH: Duration = Duration::from_secs(1);
-/// After that, for the last replies to be taken.
+/// The host then has this long to take the last replies.
 const TIME_TO_FLUSH: Duration = Duration::from_millis(250);
 
 pub struct Stdio {

@@ -29,7 +29,7 @@ pub struct Outbox {
 #[derive(Default)]
 struct Unsent {
     lines: VecDeque<Vec<u8>>,
-    /// Of the first line.
+    /// This many bytes of the first line have been written.
     written: usize,
     bytes: usize,
     closed: bool,

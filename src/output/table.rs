@@ -13,7 +13,7 @@ pub struct Table {
     /// The headings come first.
     rows: Vec<Vec<String>>,
     right_aligned: Vec<bool>,
-    /// Of the lines that have been taken. Empty until the headings have.
+    /// The widths of the lines that have been taken. It is empty until the headings have been.
     widths_so_far: Vec<usize>,
 }
 

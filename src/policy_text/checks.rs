@@ -21,7 +21,7 @@ const MAX_DESCRIPTION_CHARS: usize = 1000;
 /// What model APIs accept as a tool's or an argument's name.
 const MAX_NAME_BYTES: usize = 64;
 
-/// With those of its structure.
+/// The policy's problems in its SQL, and those in its structure.
 pub fn problems(policy: &Policy) -> Problems {
     let mut found = validation::problems(policy);
     if let Some(text) = &policy.database.description {

@@ -22,7 +22,7 @@ pub fn name(file: &PolicyFile) -> String {
     file.path.as_ref().map_or("the built-in policy".into(), |path| path.display().to_string())
 }
 
-/// Of the bytes as saved, so that `sha256sum` agrees.
+/// It hashes the bytes as they are saved, so that `sha256sum` agrees.
 pub fn sha256(file: &PolicyFile) -> String {
     Sha256::digest(&file.text).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -33,7 +33,7 @@ pub struct Finding {
     pub id: &'static str,
     pub subject: String,
     pub message: String,
-    /// Of the policy.
+    /// This is a line of the policy file.
     pub line: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<String>,

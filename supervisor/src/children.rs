@@ -30,7 +30,7 @@ pub struct WorkerDescriptors<'a> {
     pub requests: OwnedFd,
     pub replies: OwnedFd,
     pub supervisor: OwnedFd,
-    /// Of `pseudonym()`. A sealed worker gets none.
+    /// The key of `pseudonym()`. A sealed worker gets none.
     pub key: Option<BorrowedFd<'a>>,
 }
 

@@ -6,7 +6,7 @@ use shop_sql_policy::{PolicyError, PolicyFile};
 
 pub enum StartError {
     Because(String),
-    /// For the front's code to word, once confined.
+    /// The front's code words this error, once it is confined.
     BadPolicy(PolicyFile, PolicyError),
     /// Stderr is the database, so saying why would damage it.
     Silently,

@@ -35,7 +35,7 @@ use crate::{
     provisions::Provisions,
 };
 
-/// For the front to log its open calls after a signal.
+/// After a signal, the front has this long to log its open calls.
 const PARTING_MS: u16 = 300;
 
 pub struct Supervisor<'a> {

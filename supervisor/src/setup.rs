@@ -33,7 +33,7 @@ pub struct Flags {
     pub old_policy: Option<PathBuf>,
     /// For `policy check` and `diff` alone: the database, whatever else names one.
     pub against: Option<PathBuf>,
-    /// For `verify`, which gives no answer that could be mistaken.
+    /// `verify` sets this, since it gives no answer that could be taken for the user's own data.
     pub serves_nothing: bool,
 }
 
@@ -41,7 +41,7 @@ pub struct Setup {
     pub config: Config,
     /// By number. The first is None for the built-in sample.
     pub(crate) databases: Vec<Option<Database>>,
-    /// Of `pseudonym()`.
+    /// The key of `pseudonym()`.
     pub(crate) key: Option<PathBuf>,
     pub(crate) audit_key: Option<PathBuf>,
 }
@@ -61,7 +61,7 @@ impl Setup {
         }
         let default = root.map(|root| root.join(paths::DEFAULT_DATABASE));
         let chosen = requested.first().map(|(_, path)| path).or(default.as_ref());
-        // Before anything, even a mistake in the policy, is printed into it.
+        // This refuses a stderr that is the database, before even a mistake in the policy is printed there.
         let mut database = chosen.map(|path| Database::at(path)).transpose()?;
         let to_attach = flags.attach.iter().map(attaching::name_and_path).collect::<Result<Vec<_>, _>>()?;
         to_attach.iter().try_for_each(|(_, path)| Database::at(path).map(drop))?;

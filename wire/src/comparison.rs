@@ -8,7 +8,7 @@ use crate::{call::Problem, review::TableVerdict};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TwoPlans {
-    /// Or why the old policy does not fit.
+    /// The error says why the old policy does not fit.
     pub old: Result<Vec<TableVerdict>, Vec<Problem>>,
     pub new: Vec<TableVerdict>,
     /// For the filtered tables that could be counted, by name in lower case.

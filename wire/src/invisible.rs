@@ -43,7 +43,7 @@ pub fn is_in(text: &str) -> bool {
     runs(text).next().is_some()
 }
 
-/// With `\u{e0041}` and the like in their place.
+/// The text with `\u{e0041}` and the like in place of its invisible characters.
 pub fn escaped(text: &str) -> String {
     let (mut plain, mut copied) = (String::new(), 0);
     for run in runs(text) {

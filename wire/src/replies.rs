@@ -71,7 +71,7 @@ pub struct TableList<'a> {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TableEntry {
     pub name: String,
-    /// Unless it is `main`.
+    /// The database's name is given unless it is `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub database: Option<String>,
@@ -90,7 +90,7 @@ pub struct TableEntry {
 #[serde(rename_all = "camelCase")]
 pub struct TableDescription<'a> {
     pub table: Cow<'a, str>,
-    /// Unless it is `main`.
+    /// The database's name is given unless it is `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub database: Option<String>,
@@ -293,7 +293,7 @@ pub struct Plan {
 #[serde(rename_all = "camelCase")]
 pub struct Profile<'a> {
     pub table: Cow<'a, str>,
-    /// Unless it is `main`.
+    /// The database's name is given unless it is `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub database: Option<String>,
@@ -339,7 +339,7 @@ pub struct Summary<'a> {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AboutDatabase {
-    /// Unless it is `main`.
+    /// The database's name is given unless it is `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Without its folder.
@@ -361,7 +361,7 @@ pub struct Matches {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Match {
     pub table: String,
-    /// Unless it is `main`.
+    /// The database's name is given unless it is `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub database: Option<String>,

@@ -32,7 +32,7 @@ tools! {
 }
 
 impl Tool {
-    /// Unless it is given a `database`.
+    /// Whether the tool covers every database when it is given no `database`.
     pub fn covers_every_database(self) -> bool {
         matches!(
             self,

@@ -21,7 +21,7 @@ use crate::{
     settings::Settings,
 };
 
-/// So many fit a frame, however small the reply budget.
+/// This many names fit a frame, however small the reply budget is.
 const NAMES_PER_FRAME: usize = 200;
 
 pub struct Job<'a> {
@@ -51,7 +51,7 @@ pub enum Role<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Unless it is `main`.
+    /// The database's name is given unless it is `main`.
     pub fn database(&self) -> Option<&'a str> {
         self.policy.attached_as.as_deref()
     }

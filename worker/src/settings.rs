@@ -21,7 +21,7 @@ pub struct Settings {
     pub reports_reads: bool,
     /// What `policy diff` compares these with.
     pub old: Option<Box<Settings>>,
-    /// Of each database after the first, as if it were served alone.
+    /// The settings of each database after the first, as if it were served alone.
     pub attached: Vec<Settings>,
 }
 

@@ -17,7 +17,7 @@ use super::examiner::{Examiner, Place};
 use crate::sensitive::{Evidence, suggested_by_name};
 
 const SAMPLE_ROWS: usize = 5000;
-/// Of each value.
+/// Only this much of each value is looked at.
 const SAMPLE_BYTES: usize = 8 << 10;
 
 impl Examiner<'_> {

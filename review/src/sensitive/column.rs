@@ -51,7 +51,7 @@ pub struct Evidence {
     /// For kinds that innocent values can resemble, how many values were of each.
     likely: BTreeMap<&'static str, usize>,
     streets: usize,
-    /// Of the values that are a date without a time.
+    /// The year of each value that is a date without a time.
     years: Vec<u16>,
     /// Those that have been judged.
     json_keys: HashSet<String>,
@@ -130,7 +130,7 @@ fn in_words(found: Found) -> Option<&'static str> {
     })
 }
 
-/// Of `1980-05-17`, `17.05.1980` and the like, alone or at midnight.
+/// Reads `1980-05-17`, `17.05.1980` and the like, alone or at midnight.
 fn year_of_date(text: &str) -> Option<u16> {
     let date = text.strip_suffix(" 00:00:00").unwrap_or(text);
     let parts: Vec<u16> =

@@ -28,7 +28,7 @@ const KINDS: &[(&str, &str)] = &[
     ("health or other special personal data", "diagnosis medical medication allergies disability ethnicity religion sexualorientation"),
 ];
 
-/// The same, only in a table of people.
+/// These count only in a table of people.
 const OF_PEOPLE: &[(&str, &str)] = &[
     (PERSONAL_NAME, "name displayname login"),
     (ADDRESS, "city latitude longitude lat lon lng"),

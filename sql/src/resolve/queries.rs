@@ -355,7 +355,7 @@ impl<'b> Reader<'_, 'b> {
         self.tree.sources.len() - 1
     }
 
-    /// Of a source whose columns are not known, it is one result without a name.
+    /// A source whose columns are not known gives one result without a name.
     fn star(&mut self, from: &[Join], table: Option<&str>) -> Read<Vec<Output>> {
         let mut results = Vec::new();
         for (place, join) in from.iter().enumerate() {

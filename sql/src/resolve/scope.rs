@@ -38,7 +38,7 @@ pub(super) type Parse = for<'b> fn(&'b Bump, &str) -> Result<&'b ast::Stmt<'b>, 
 
 pub(super) struct Reader<'a, 'b> {
     pub tree: Tree,
-    /// For each source.
+    /// This has an entry for each of the tree's sources.
     pub relations: Vec<Option<Rc<Relation>>>,
     pub schema: Schema<'a>,
     pub bump: &'b Bump,
@@ -54,7 +54,7 @@ pub(super) struct Reader<'a, 'b> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Scope<'s, 'b> {
     pub from: &'s [Join],
-    /// Where their aliases can be used.
+    /// The query's results, in the clauses where their aliases can be used.
     pub results: &'s [Output],
     pub windows: &'b [ast::WindowDef<'b>],
     pub outer: Option<&'s Scope<'s, 'b>>,

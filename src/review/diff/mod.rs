@@ -72,7 +72,7 @@ async fn compare(calls: &Calls) -> Result<Report, String> {
     Ok(Report { widens: changes.iter().any(|change| change.widens), changes, warnings })
 }
 
-/// Of one database, under its old and its new rules.
+/// Compares one database under its old and its new rules.
 async fn compare_tables(
     calls: &Calls,
     database: &str,

@@ -18,7 +18,7 @@ use super::{
 
 pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) {
     let old = &old_config.policy;
-    // In full, so that a new key does not compile until it is compared.
+    // Every field is named, so that a new key does not compile until it is compared.
     let Policy {
         version,
         database: Database { path: database, description: _ },

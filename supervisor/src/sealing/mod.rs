@@ -27,7 +27,7 @@ use crate::{children::SealerCode, database::Database, handing::not_for_it};
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
 const MAX_BACK_OFF: Duration = Duration::from_secs(5);
-/// By then, the workers that waited for a copy have fetched it.
+/// After this long, the workers that waited for a copy have fetched it.
 const FETCHING_TIME: Duration = Duration::from_millis(100);
 
 pub struct Sealing<'a> {
@@ -38,7 +38,7 @@ pub struct Sealing<'a> {
     /// None for the built-in sample.
     database: Option<&'a Database>,
     max_age: Duration,
-    /// Of the last run that was started.
+    /// This is the number of the last run that was started.
     generation: Generation,
     /// The latest that a worker has been told to wait for.
     promised: Generation,

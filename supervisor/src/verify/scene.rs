@@ -24,7 +24,7 @@ use tempfile::TempDir;
 
 use crate::{database::open_read_only, sealing};
 
-/// Where scenes are made, and of what.
+/// The folder in which scenes are made, and the database that they hold.
 #[derive(Clone, Copy)]
 pub struct Stage<'a> {
     pub scratch: &'a Path,
@@ -45,7 +45,7 @@ pub struct Scene {
     pub side_file: CString,
     pub unrelated_file: CString,
     pub program: CString,
-    /// On the database.
+    /// This is a descriptor on the database.
     pub held: OwnedFd,
     pub held_through_proc: CString,
     /// Opened for appending.

@@ -48,7 +48,7 @@ impl Rules {
         let (policy, mut connection) = (Rc::clone(&self.policy), Connection::open(files, Placement::Apart)?);
         register_rule_functions(connection.for_module().0, &self.inputs)?;
         let catalog = Catalog::load(&connection)?;
-        // Until then only the policy's own SQL is compiled.
+        // Only the policy's own SQL is compiled before the stand-ins are in force, and that narrows these rights.
         let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());
         connection.allow_agent(every_table.collect(), policy.access.deny_functions.clone())?;
         let plan = compute(&connection, &catalog, &policy)?;

@@ -53,7 +53,7 @@ pub struct Judged {
     pub columns: Vec<Column>,
     /// For each column, None until it has been sampled.
     storage: RefCell<Vec<Option<Option<Storage>>>>,
-    /// Of the sampled columns that have one, and no `storage`.
+    /// The spelling of each sampled column that has one, and no `storage`.
     pub spellings: RefCell<HashMap<String, Spelling>>,
     /// For a view: the columns that it passes on as they are, each with its table and its name there.
     origins: Vec<(Column, Table, String)>,
@@ -160,7 +160,7 @@ pub fn storage(
         .collect())
 }
 
-/// With the number of rows that were read.
+/// Returns the samples, and the number of rows that were read.
 fn sample(
     agent: &AgentView,
     table: &Table,

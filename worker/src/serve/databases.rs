@@ -12,7 +12,7 @@ use crate::{job::Job, settings::Settings};
 const MAX_KEPT: usize = 16;
 
 pub struct Databases<'a> {
-    /// Of the server, and of `main`.
+    /// These are the server's settings, which are also those of `main`.
     pub settings: &'a Settings,
     readers: Vec<Reader>,
     /// The numbers of those that may hold a file, latest first.

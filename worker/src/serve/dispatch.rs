@@ -33,7 +33,7 @@ use crate::{
     },
 };
 
-/// For all attached databases together. One that is not checked by then is checked when it is first read.
+/// The start waits this long for all attached databases together. Any other is checked when it is first read.
 const PATIENCE_AT_START: Duration = Duration::from_secs(3);
 
 pub struct Tools<'a> {

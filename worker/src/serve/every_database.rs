@@ -27,9 +27,9 @@ use crate::{
 
 /// After this, the remaining databases are left for the next page.
 const PAGE_TIME: Duration = Duration::from_secs(5);
-/// For a database that is locked. A sealed one's first copy may take longer.
+/// A locked database is waited for this long. A sealed one's first copy may take longer.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// For the keys that say where the next page starts.
+/// This much is reserved for the keys that say where the next page starts.
 const PAGING_BYTES: usize = 64;
 
 /// The keys of every such reply.

@@ -11,9 +11,9 @@ use shop_sql_wire::{
 
 #[derive(Clone, Copy)]
 pub enum Listener {
-    /// Of a worker.
+    /// It listens to a worker.
     Front(&'static File),
-    /// Of a sealer.
+    /// It listens to a sealer.
     Supervisor(&'static File),
 }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::advice::hints;
 
-/// For all of them, so that one which is locked or not yet sealed costs only its part of the hint.
+/// All databases together get this long, so one that is locked or not yet sealed costs only its part of the hint.
 const TIME: Duration = Duration::from_secs(2);
 const MAX_TABLES: usize = 6;
 
@@ -27,7 +27,7 @@ pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut fai
     let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
     let missing = match failure.code {
         Code::TableNotFound => routing::table_of(&asked.request.call),
-        // Unless a stored view is what names it.
+        // A name that the query lacks is in a stored view, which cannot read another database.
         Code::SqlError => failure.message.strip_prefix("no such table: ").filter(|name| {
             let last = name.rsplit('.').next().unwrap_or_default();
             tokens(sql).any(|token| token.names(last))
@@ -85,7 +85,7 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
     }
 }
 
-/// Of the attached databases' tables that `sql` names.
+/// The columns of the attached databases' tables that `sql` names.
 fn columns_in(databases: &mut Databases, sql: &str, asked: Asked) -> Vec<String> {
     let policy = &databases.settings.policy;
     let mut hints = Vec::new();

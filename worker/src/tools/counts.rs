@@ -22,7 +22,7 @@ use crate::{job::Job, reply::cells::short_cell};
 const SAMPLE_ROWS: usize = 3;
 const TIME_FOR_ALL: Duration = Duration::from_secs(2);
 const MAX_SLICE: Duration = Duration::from_millis(500);
-/// Enough for a small table, even after slow ones have used up the rest.
+/// This is enough for a small table, even after slow ones have used up the rest.
 const MIN_SLICE: Duration = Duration::from_millis(3);
 
 /// Each after the `AgentView::changes` that it holds for. None where counting was too slow.

@@ -23,7 +23,7 @@ use crate::{
     reply::fitting::{fullest_page, nothing_fits, start},
 };
 
-/// For a default value or an error's cause, which must not crowd out the rest of a listing.
+/// A default value or an error's cause is cut here, so that it does not crowd out the rest of a listing.
 pub const MAX_REMARK_BYTES: usize = 500;
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {

@@ -103,7 +103,7 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     })
 }
 
-/// For compiling views, of which a long chain takes the square of its length.
+/// The time for compiling views. A chain of them takes time as the square of its length.
 fn patience(job: &Job) -> Duration {
     Duration::from_secs(1).min(job.deadline.time_left() / 8)
 }

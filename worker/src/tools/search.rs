@@ -38,7 +38,7 @@ const ROWS_PER_TABLE: u64 = 10_000_000_000;
 
 struct Needle {
     folded: String,
-    /// Then it is looked for in numbers too.
+    /// A needle that is a number is looked for in numbers too.
     is_number: bool,
 }
 

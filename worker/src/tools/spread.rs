@@ -17,7 +17,7 @@ use crate::{advice::samples::all_rows_of, job::Job};
 
 /// Up to this many rows for each one wanted, a scan that skips rows is quick enough, and the most even.
 const MAX_STRIDE: u64 = 12;
-/// Otherwise, this many runs of consecutive keys.
+/// Past that, the sample is this many runs of consecutive keys.
 const RUNS: u64 = 500;
 
 /// What follows `FROM` in a query for about `wanted` rows. None if the table is too slow even to be measured.

@@ -23,7 +23,7 @@ pub enum Error {
     AllowanceSpent,
     /// The copy has reached `sealed.max_mib`.
     CopyFull,
-    /// In a sealer. The cause can quote a withheld value.
+    /// Only a sealer meets this. The cause can quote a withheld value.
     RuleFailed {
         table: String,
         cause: String,

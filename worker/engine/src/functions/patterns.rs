@@ -16,7 +16,7 @@ thread_local! {
     static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
 }
 
-/// After each call, so that the next has the whole memory limit.
+/// Call this after each call, so that the next has the whole memory limit.
 pub fn forget_patterns() {
     COMPILED.with_borrow_mut(HashMap::clear);
 }

@@ -127,7 +127,7 @@ impl WindowAggregate<Values, Option<f64>> for Percentile {
 }
 
 impl Values {
-    /// From 0. None without values.
+    /// Ranks count from 0. There is none without values.
     fn rank(&self) -> Option<f64> {
         Some(
             self.fraction?

@@ -31,9 +31,9 @@ pub struct LogMarks {
     header: [u8; LOG_HEADER_BYTES],
     /// The bytes of the commits that the abandoned index does not know.
     unindexed: Range<u64>,
-    /// Of their frames' headers.
+    /// A digest of those commits' frame headers.
     digest: u64,
-    /// Of the log, if every later write changes it.
+    /// The log's stamp, if every later write changes it.
     stamp: Option<Stamp>,
 }
 

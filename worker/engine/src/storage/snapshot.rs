@@ -44,7 +44,7 @@ pub enum Version {
     /// A sealed copy, by the digest of its bytes.
     Copy(u64),
     Files(Box<State>),
-    /// Of the databases that a query joins.
+    /// The versions of the databases that a query joins.
     Several(Vec<Version>),
 }
 
@@ -73,11 +73,11 @@ pub struct Snapshot {
     files: Rc<Files>,
     lock: Rc<SharedLock>,
     state: State,
-    /// Of the database, taken before its first page was read.
+    /// The database's status from before its first page was read.
     before: libc::stat,
-    /// In WAL mode without a shared index.
+    /// Only WAL mode without a shared index needs this.
     newcomers: Option<Newcomers>,
-    /// Of a log that is read by a private index.
+    /// Only a log that is read by a private index needs these.
     log_marks: Option<LogMarks>,
     /// If the supervisor has yet to confirm the state.
     assumption: Option<Rc<Assumption>>,

@@ -20,7 +20,7 @@ pub enum Found {
     Phone,
     /// It could be a token, but so looks every checksum.
     LongHex,
-    /// The same, and so look many ids.
+    /// Characters that look random, as many ids do too.
     Random,
 }
 
@@ -111,7 +111,7 @@ fn in_every_reading(text: &str, escapings: usize) -> Vec<(Range<usize>, Found)> 
 }
 
 fn as_written(text: &str) -> Vec<(Range<usize>, Found)> {
-    // By where each starts.
+    // The finds are kept by where each starts.
     let mut all = std::collections::BTreeMap::<usize, (usize, Found)>::new();
     for form in FORMS.iter() {
         let mut from = 0;

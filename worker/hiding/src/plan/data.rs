@@ -17,7 +17,7 @@ pub struct Plan {
     entries: BTreeMap<String, Entry>,
     /// The names of the entries that are shown, by level and then by name.
     shown: Vec<String>,
-    /// In lower case, of every table.
+    /// The names of every table's hidden columns, in lower case.
     hidden_columns: HashSet<String>,
     /// How many are hidden only by the default of `access.tables`, which the operator is told.
     pub unnamed_tables: usize,
@@ -40,7 +40,7 @@ pub struct Entry {
 
 #[derive(Debug)]
 pub enum Exposure {
-    /// With the reason.
+    /// It is hidden for this reason.
     Hidden(String),
     /// Exactly as it is stored.
     Whole,

@@ -23,7 +23,7 @@ use crate::plan::{
 };
 
 const PAGE_BYTES: u64 = 4096;
-/// Of each index. Reading all of them would add a fifth to the time.
+/// This many rows of each index are analysed. Reading all of them would add a fifth to the time.
 const ROWS_ANALYSED: u32 = 100_000;
 
 /// By the object's name.
@@ -34,7 +34,7 @@ pub struct Setbacks(HashMap<String, Setback>);
 enum Setback {
     /// Some row breaks a constraint, or fails an index's expression.
     NeedsBareTable,
-    /// With the cause, which the agent may read.
+    /// It cannot be read, for a cause that the agent may know.
     Unreadable(String),
     Damaged,
 }
@@ -92,7 +92,7 @@ pub fn write_copy(planned: &Planned, copy: Rc<File>, setbacks: &mut Setbacks) ->
 
 struct Copier<'a> {
     planned: &'a Planned,
-    /// Of the objects that hold no data: their type, name and `CREATE` statement.
+    /// The type, the name and the `CREATE` statement of each object that holds no data.
     statements: Vec<(&'static str, String, String)>,
     /// The name and the final statement of each table that was filled under another.
     redefinitions: Vec<(String, String)>,

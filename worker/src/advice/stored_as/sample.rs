@@ -39,7 +39,7 @@ impl Value {
         matches!(self, Self::Text(text) if STAND_INS.iter().any(|word| word.eq_ignore_ascii_case(text.trim())))
     }
 
-    /// Of text too, if all of it is a plain number.
+    /// Text counts too, if all of it is a plain number.
     pub fn number(&self) -> Option<f64> {
         match self {
             Self::Integer(integer) => Some(*integer as f64),

@@ -25,7 +25,7 @@ use crate::{
     settings::Settings,
 };
 
-/// For the row after a full page, unless the page itself took longer. Without it, `hasMore` is true.
+/// The row after a full page is waited for this long, or as long as the page took. Without that row, `hasMore` is true.
 const PEEK_TIME: Duration = Duration::from_secs(1);
 const DATE_CHECK_PATIENCE: Duration = Duration::from_secs(3);
 const READ_AHEAD_ROWS: usize = 10_000;
@@ -152,7 +152,7 @@ struct Run<'a> {
     rows: Rows,
     settings: &'a Settings,
     offset: u64,
-    /// To keep.
+    /// At most this many rows are kept.
     max_rows: usize,
 }
 

@@ -32,10 +32,10 @@ type LookupKey = (usize, Vec<u8>);
 
 #[derive(Clone)]
 enum Probed {
-    /// And perhaps never again, so no lookup table has been built.
+    /// It has been probed once and may never be again, so no lookup table has been built.
     Once,
     Built(Rc<Lookup>),
-    /// So every probe scans.
+    /// The rows do not fit a lookup table, so every probe scans.
     TooLarge,
 }
 

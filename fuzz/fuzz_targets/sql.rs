@@ -1,7 +1,7 @@
-//! No text panics the lexer, and what it admits is one statement that it would admit again.
+//! No text panics the lexer or the resolver, and what is admitted is one statement that would be admitted again.
 #![no_main]
 
-use shop_sql_syntax::{dialect, gate, names, token};
+use shop_sql_syntax::{admission, dialect, names, no_schema, read, token};
 
 libfuzzer_sys::fuzz_target!(|sql: &str| {
     let mut end = 0;
@@ -16,6 +16,10 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
     if let Ok(query) = admission::admit(sql, usize::MAX) {
         assert!(token::tokens(query.text()).all(|token| !token.is(";")));
         assert_eq!(admission::admit(query.text(), usize::MAX).unwrap().text(), query.text());
+    }
+    if let Ok(tree) = read(sql, &no_schema) {
+        tree.needed();
+        tree.expressions(tree.root()).for_each(|expr| drop(tree.text(expr)));
     }
     let _ = (
         admission::check_expression(sql),
