@@ -15,7 +15,7 @@ use crate::{
     calls::Calls,
     flags::Command,
     mcp::{self, Stdio},
-    output::{self, FAILURE, diagnostics, screen::Screen},
+    output::{self, FAILURE, screen::Screen},
     policy_text,
     stream::Stream,
     supervisor_link::SupervisorLink,
@@ -101,9 +101,6 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> 
     }
     match task {
         Task::Serve { stdio, .. } => {
-            if let Some(warning) = policy_text::warning_for_the_owner(calls.config) {
-                diagnostics::note(&warning);
-            }
             calls.warn_of_sample_data();
             mcp::serve(calls, stdio).await
         }

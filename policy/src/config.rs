@@ -20,8 +20,6 @@ pub struct Config {
     pub database_folder: Option<PathBuf>,
     /// There is an entry for each of `policy.databases`.
     pub attached: BTreeMap<String, AttachedFile>,
-    /// At the start, one of the databases was not in WAL mode.
-    pub has_rollback_journal: bool,
     pub audit_log: Option<PathBuf>,
     /// Pages use the keys of `shop-mcp`.
     pub compat: bool,

@@ -92,10 +92,9 @@ impl Role {
             Self::Sealer => vec![
                 (Resource::RLIMIT_DATA, policy.limits.memory_mib << 20),
                 (Resource::RLIMIT_FSIZE, policy.sealed.max_mib << 20),
-                (Resource::RLIMIT_CPU, sealer_cpu_seconds(policy)),
             ],
         };
-        let descriptors = (4 * MAX_WORKERS + 5 * policy.databases.len()) as u64;
+        let descriptors = (4 * MAX_WORKERS + 6 * policy.databases.len()) as u64;
         let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, descriptors)];
         Profile {
             readable_folder: database_folder.filter(|_| self == Self::Supervisor).map(Path::to_owned),
@@ -122,7 +121,7 @@ impl Role {
                 (always, Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" }),
                 (always, holding(&[DatabaseFile], "a database file, read-only, while handing it over or comparing its header")),
                 (always, holding(&[AuditLogToRead], "the audit log, read-only, to tell whether its last line is whole")),
-                (sealed, holding(&[Copy, Copy, Channel], "the sealed copy, the next one, and a channel to its sealer")),
+                (sealed, holding(&[Copy, Copy, Copy, Copy, Channel], "the sealed copy and its changes, their successors, and a channel to the sealer")),
                 (several, holding(&[], "the same for each attached database")),
                 (policy.secrets.key_file.is_some(), holding(&[Key], "the key of pseudonym(), which it never reads")),
             ],
@@ -138,14 +137,14 @@ impl Role {
                 (always, holding(&[PipeIn, PipeOut], "two pipes to the front")),
                 (always, holding(&[Channel], "a channel to the supervisor")),
                 (live, database()),
-                (sealed, holding(&[Copy], "the sealed copy, and never the database")),
+                (sealed, holding(&[Copy, Copy], "the sealed copy and its changes, and never the database")),
                 (several, holding(&[], "the same for each attached database that it has read lately")),
             ],
             Self::Sealer => vec![
                 (always, holding(&[Stderr], "stderr")),
                 (always, holding(&[Channel], "a channel to the supervisor")),
                 (always, database()),
-                (always, holding(&[Copy], "the copy that it writes")),
+                (always, holding(&[Copy, Copy, Copy], "the sealed copy, its changes, and the file that it writes")),
             ],
         };
         all.into_iter().filter(|&(applies, _)| applies).map(|(_, holding)| holding).collect()
@@ -174,12 +173,6 @@ impl Role {
             Self::Sealer => &[SEALER, DEBUG],
         }
     }
-}
-
-/// No call's deadline stops a sealer, so this stops one whose rule never ends: half a minute, and a
-/// second for every 10 MiB that it may write, or else as long as a call may take.
-fn sealer_cpu_seconds(policy: &Policy) -> u64 {
-    (30 + policy.sealed.max_mib / 10).max(policy.limits.timeout_ms / 1000)
 }
 
 #[cfg(test)]

@@ -170,6 +170,7 @@ pub struct Limits {
     pub max_cell_bytes: usize,
     pub max_sql_bytes: usize,
     pub timeout_ms: u64,
+    pub lock_ms: u64,
     pub memory_mib: u64,
     pub workers: usize,
     /// This limits the text of all replies of one launch together.
@@ -207,7 +208,9 @@ impl Limits {
         };
         let mib = self.memory_bytes() >> 20;
         Code::ResourceLimit.because(format!("The query needs more than the {mib} MiB of memory allowed. The limit is {limit}.")).hint(
-"Filter or aggregate before sorting, select fewer and shorter columns, or add a LIMIT to the ORDER BY.",
+"A sort holds every column that it uses, whole. So compute short values first, as in WITH s AS MATERIALIZED \
+(SELECT payload->>'type' AS k FROM t) SELECT k, count(*) FROM s GROUP BY k. Or filter first, or add a LIMIT to the \
+ORDER BY. If even a plain query fails, ask the user to raise limits.memory_mib.",
 )
     }
 

@@ -28,6 +28,7 @@ pub fn problems(policy: &Policy) -> Problems {
         ("max_cell_bytes", limits.max_cell_bytes, 1, 16 << 20),
         ("max_sql_bytes", limits.max_sql_bytes, 1, 4 << 20),
         ("timeout_ms", limits.timeout_ms as usize, 1, 86_400_000),
+        ("lock_ms", limits.lock_ms as usize, 100, 86_400_000),
         ("memory_mib", limits.memory_mib as usize, 16, 1 << 20),
         ("workers", limits.workers, 1, MAX_WORKERS),
     ] {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::tree::{Column, Expr, Naming, Op, QueryId, Role, Source, Tree};
+use crate::tree::{Column, Expr, Naming, Op, Output, QueryId, Role, Source, Tree};
 
 /// A place where a column's value plays a part, and is not only passed on as a result.
 pub struct Use<'a> {
@@ -29,8 +29,14 @@ impl Tree {
         let mut uses = Vec::new();
         for (id, query) in self.queries.iter().enumerate() {
             self.clauses(query).for_each(|clause| self.add_uses(clause, None, id, &mut uses));
+            let is_recursive = self.sources[query.sources.clone()]
+                .iter()
+                .any(|source| source.is_clause && source.query.is_none());
+            let only_appends = query.arms[1..].iter().all(|arm| arm.operator == "UNION ALL")
+                && query.order.is_empty()
+                && !is_recursive;
             for arm in &query.arms {
-                let merges_rows = arm.is_distinct || query.arms.len() > 1;
+                let merges_rows = arm.is_distinct || query.arms.len() > 1 && !only_appends;
                 let used = arm.results.iter().filter(|output| merges_rows || output.expr.column().is_none());
                 used.for_each(|output| self.add_uses(&output.expr, None, id, &mut uses));
             }
@@ -68,10 +74,20 @@ impl Tree {
                 Op::Result { at, is_number: true } => Some(at + 1),
                 _ => None,
             });
-            let all_count = query.role == Role::RenamedTable || renumbered.contains(&id);
+            let all_count = query.role == Role::RenamedTable;
+            let is_numbered = |at: usize| {
+                let names = &query.arms[0].results;
+                let is_same = |other: &&Output| {
+                    names.get(at).is_some_and(|own| own.name.eq_ignore_ascii_case(&other.name))
+                };
+                renumbered.contains(&id) && names.iter().filter(is_same).count() > 1
+            };
             let counted = if all_count { usize::MAX } else { numbers.max().unwrap_or(0) };
             for (at, output) in query.arms.iter().flat_map(|arm| arm.results.iter().enumerate()) {
-                let column = output.expr.column().filter(|_| output.naming != Naming::Star || at < counted);
+                let column = output
+                    .expr
+                    .column()
+                    .filter(|_| output.naming != Naming::Star || at < counted || is_numbered(at));
                 needed.extend(column.into_iter().flat_map(|column| self.stored(column)));
             }
         }

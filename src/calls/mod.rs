@@ -209,12 +209,12 @@ impl Calls {
         let sink = sink.as_ref().map(|sink| sink as Sink);
         let key = pages::key_of(&call);
         let request =
-            Request { earlier_version: key.and_then(|key| self.last_pages.version(key)), call, ..request };
+            Request { earlier_page: key.and_then(|key| self.last_pages.ending_at(key)), call, ..request };
         match self.pool.stream(request, Duration::from_millis(limits.timeout_ms), budget, sink, reads).await {
             Ok(answer) => {
                 self.owes_sample_warning.store(false, Relaxed);
-                if let (Some(key), Some(version)) = (key, reads.names().version) {
-                    self.last_pages.note(key, version);
+                if let (Some((key, _)), Some(end)) = (key, answer.end) {
+                    self.last_pages.note(key, end);
                 }
                 Ok(answer)
             }
@@ -297,6 +297,16 @@ impl Calls {
             }
             Err(CallError::Failed(_)) => Ok(()),
         }
+    }
+
+    /// How many MiB a new sealed copy has, if a call has just been waiting for one.
+    pub fn copying(&self) -> Option<u64> {
+        self.pool
+            .copying
+            .lock()
+            .ok()?
+            .filter(|(at, _)| at.elapsed() < Duration::from_secs(1))
+            .map(|(_, mib)| mib)
     }
 
     /// While this is true, no waiting call gets a worker.

@@ -1,5 +1,4 @@
-//! Remembers which state of the database each recent query's last page saw, since the next page may
-//! go to another worker.
+//! Remembers where recent pages ended, since the next page may go to another worker.
 
 use std::{
     collections::VecDeque,
@@ -7,39 +6,50 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use shop_sql_wire::{call::Call, frame};
+use shop_sql_syntax::token::tokens;
+use shop_sql_wire::{
+    call::{Call, PageEnd},
+    frame,
+};
 
-const QUERIES_KEPT: usize = 256;
+const PAGES_KEPT: usize = 4096;
 
-/// Each query's key and version, the newest first.
+/// Each page after its query's key, the newest first.
 #[derive(Default)]
-pub struct LastPages(Mutex<VecDeque<(u64, u64)>>);
+pub struct LastPages(Mutex<VecDeque<(u64, PageEnd)>>);
 
-/// The same for every page of one query. None for a call that has no rows to page.
-pub fn key_of(call: &Call) -> Option<u64> {
-    let mut first_page = call.clone();
-    match &mut first_page {
-        Call::Search { offset, .. } => *offset = 0,
-        other => *other.paging_mut()? = Default::default(),
-    }
+/// A key that is the same for every page of one query, and the call's offset. None for a call that has no rows to page.
+pub fn key_of(call: &Call) -> Option<(u64, u64)> {
     let mut hasher = DefaultHasher::new();
-    frame::encode(&first_page).hash(&mut hasher);
-    Some(hasher.finish())
+    let offset = match call {
+        Call::Search { text, table, offset } => {
+            (text, table).hash(&mut hasher);
+            offset
+        }
+        Call::Query { sql: text, arguments, paging } | Call::Named { name: text, arguments, paging } => {
+            tokens(text).filter(|token| !token.is(";")).for_each(|token| token.text.hash(&mut hasher));
+            frame::encode(arguments).hash(&mut hasher);
+            &paging.offset
+        }
+        _ => return None,
+    };
+    std::mem::discriminant(call).hash(&mut hasher);
+    Some((hasher.finish(), *offset))
 }
 
 impl LastPages {
-    pub fn version(&self, key: u64) -> Option<u64> {
-        self.all().iter().find(|&&(known, _)| known == key).map(|&(_, version)| version)
+    pub fn ending_at(&self, (key, offset): (u64, u64)) -> Option<PageEnd> {
+        let all = Some(self.all()).filter(|_| offset > 0)?;
+        all.iter().find(|(known, end)| (*known, end.offset) == (key, offset)).map(|&(_, end)| end)
     }
 
-    pub fn note(&self, key: u64, version: u64) {
+    pub fn note(&self, key: u64, end: PageEnd) {
         let mut all = self.all();
-        all.retain(|&(known, _)| known != key);
-        all.truncate(QUERIES_KEPT - 1);
-        all.push_front((key, version));
+        all.truncate(PAGES_KEPT - 1);
+        all.push_front((key, end));
     }
 
-    fn all(&self) -> MutexGuard<'_, VecDeque<(u64, u64)>> {
+    fn all(&self) -> MutexGuard<'_, VecDeque<(u64, PageEnd)>> {
         self.0.lock().expect("nothing panics while it is held")
     }
 }

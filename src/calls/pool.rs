@@ -22,7 +22,7 @@ use tokio::{
 
 use super::{
     reads::Reads,
-    worker_link::{CallError, Sink, WorkerFault, WorkerLink},
+    worker_link::{CallError, Copying, Sink, WorkerFault, WorkerLink},
 };
 use crate::{output::diagnostics, supervisor_link::SupervisorLink};
 
@@ -43,6 +43,7 @@ pub struct Pool {
     /// When each turn was withdrawn because no process could be started for it.
     resting: Mutex<Vec<Instant>>,
     pub host_is_behind: watch::Sender<bool>,
+    pub copying: Copying,
     deaths_in_a_row: AtomicU32,
 }
 
@@ -65,6 +66,7 @@ impl Pool {
             free: Mutex::new((FIRST_SLOT..limits.workers as u8).rev().map(|slot| (slot, None)).collect()),
             resting: Mutex::default(),
             host_is_behind: watch::Sender::new(false),
+            copying: Copying::default(),
             deaths_in_a_row: AtomicU32::new(0),
         }
     }
@@ -201,7 +203,9 @@ impl Pool {
 
     fn start_worker(&self, slot: u8) -> io::Result<WorkerLink> {
         let [requests, replies] = self.supervisor.start_worker(slot)?;
-        WorkerLink::new(requests, replies)
+        let mut worker = WorkerLink::new(requests, replies)?;
+        worker.copying = Arc::clone(&self.copying);
+        Ok(worker)
     }
 
     fn free(&self) -> MutexGuard<'_, Vec<(u8, Option<WorkerLink>)>> {

@@ -16,8 +16,6 @@ pub struct Reads(Mutex<Names>);
 pub struct Names {
     pub tables: BTreeSet<String>,
     pub truncated: bool,
-    /// The version of the data, if the answer is a page that has a next one.
-    pub version: Option<u64>,
 }
 
 impl Reads {

@@ -1,6 +1,11 @@
 //! The pipes to one worker. Nothing that comes out of them is trusted.
 
-use std::{io, os::fd::OwnedFd, time::Duration};
+use std::{
+    io,
+    os::fd::OwnedFd,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use shop_sql_sandbox::syscall_list::Named;
 use shop_sql_wire::{
@@ -23,7 +28,11 @@ const FRAME_SLACK_BYTES: usize = 64 << 10;
 pub struct WorkerLink {
     requests: pipe::Sender,
     replies: BufReader<pipe::Receiver>,
+    pub copying: Copying,
 }
+
+/// When a worker last said that it waits for a new sealed copy, and how many MiB that had.
+pub type Copying = Arc<Mutex<Option<(Instant, u64)>>>;
 
 /// Takes the output of a call that streams.
 pub type Sink<'a> = &'a (dyn Fn(&Part) -> Result<(), Failure> + Sync);
@@ -62,7 +71,7 @@ enum Heard {
     Provisional { answer: Answer, patience_ms: u64 },
     Part(Part),
     Reads(Vec<String>),
-    Version(u64),
+    Copying(u64),
     Answer(Answer),
     Error(CallError),
 }
@@ -72,7 +81,11 @@ impl WorkerLink {
     pub fn new(requests: OwnedFd, replies: OwnedFd) -> io::Result<Self> {
         let replies =
             BufReader::with_capacity(FRAME_SLACK_BYTES, pipe::Receiver::from_owned_fd_unchecked(replies)?);
-        Ok(Self { requests: pipe::Sender::from_owned_fd_unchecked(requests)?, replies })
+        Ok(Self {
+            requests: pipe::Sender::from_owned_fd_unchecked(requests)?,
+            replies,
+            copying: Copying::default(),
+        })
     }
 
     pub async fn exchange(
@@ -107,7 +120,10 @@ impl WorkerLink {
                     }
                 },
                 Ok(Heard::Reads(tables)) => reads.add(&tables),
-                Ok(Heard::Version(version)) => reads.names().version = Some(version),
+                Ok(Heard::Copying(mib)) => {
+                    *self.copying.lock().expect("nothing panics while it is held") =
+                        Some((Instant::now(), mib))
+                }
                 Ok(Heard::Answer(answer)) => return Ok(Ok(answer)),
                 // After a provisional answer, only optional work can have failed.
                 Ok(Heard::Error(error)) => return Ok(provisional.ok_or(error)),
@@ -148,7 +164,7 @@ impl WorkerLink {
             Ok(Reply::Provisional { answer, patience_ms }) => Ok(Heard::Provisional { answer, patience_ms }),
             Ok(Reply::Part(part)) => Ok(Heard::Part(part)),
             Ok(Reply::Reads(tables)) => Ok(Heard::Reads(tables)),
-            Ok(Reply::Version(version)) => Ok(Heard::Version(version)),
+            Ok(Reply::Copying { mib }) => Ok(Heard::Copying(mib)),
             Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
             Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))

@@ -76,7 +76,7 @@ impl ServerHandler for Handler {
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,
-            never = report_progress(&context) => never,
+            never = report_progress(&context, &self.calls) => never,
         };
         match outcome {
             // `encoding` adds `structuredContent`.
@@ -123,14 +123,16 @@ fn result_meta(context: &RequestContext<RoleServer>) -> Result<Option<MetaObject
 }
 
 /// Lets a host that resets its own timeout on progress wait for a slow query. Never returns.
-async fn report_progress(context: &RequestContext<RoleServer>) -> Outcome {
+async fn report_progress(context: &RequestContext<RoleServer>, calls: &Calls) -> Outcome {
     if let Some(token) = context.meta.get_progress_token() {
         for seconds in 1u32.. {
             sleep(PROGRESS_INTERVAL).await;
             let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
+            let message = calls.copying().map_or(format!("Running for {seconds} s"), |mib| {
+                format!("Copying the visible data: {mib} MiB so far")
+            });
             // It fails only once the call is cancelled or the host has left.
-            let _ =
-                context.peer.notify_progress(progress.with_message(format!("Running for {seconds} s"))).await;
+            let _ = context.peer.notify_progress(progress.with_message(message)).await;
         }
     }
     pending().await

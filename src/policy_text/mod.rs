@@ -1,13 +1,10 @@
 //! The policy file as its author knows it: its name, its hash, and its mistakes in plain words.
 
 mod checks;
-mod neighbour;
 
 use sha2::{Digest, Sha256};
 use shop_sql_policy::{Config, PolicyError, PolicyFile, Problem};
 use shop_sql_syntax::names::suggestion;
-
-pub use self::neighbour::warning_for_the_owner;
 
 /// Serde's terms, and what the author of a policy would call them.
 const PLAIN_WORDS: [(&str, &str); 5] = [

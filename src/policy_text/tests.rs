@@ -6,7 +6,6 @@ fn parse(text: &str) -> Result<Policy, String> {
     let policy_file = PolicyFile { path: Some("p.toml".into()), text: text.into() };
     let policy = policy_file.parse().map_err(|error| explain(&policy_file, &error))?;
     let config = Config {
-        has_rollback_journal: false,
         policy,
         policy_file,
         is_sample: false,

@@ -69,7 +69,7 @@ async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
     let is_clean = judged.open().next().is_none() && judged.stale_acceptances.is_empty();
     let ok = tests.iter().all(|test| test.passed) && !judged.has_failing_rule && (is_clean || !strict);
     let unnamed = policy_text::on_unnamed_tables(judged.unnamed_tables, None);
-    let notes = unnamed.into_iter().chain(policy_text::warning_for_the_owner(calls.config)).collect();
+    let notes = unnamed.into_iter().collect();
     Ok(Report { ok, judged, tests, copy, notes })
 }
 

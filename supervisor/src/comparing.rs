@@ -14,7 +14,6 @@ pub fn add_old_policy(config: &mut Config, path: &Path, set: &[String]) -> Resul
     let policy = policy_file.parse().map_err(|error| StartError::BadPolicy(policy_file.clone(), error))?;
     config.variables = known_values(&config.policy, &policy, set)?;
     config.old = Some(Box::new(Config {
-        has_rollback_journal: config.has_rollback_journal,
         variables: known_values(&policy, &config.policy, set)?,
         policy,
         policy_file,

@@ -31,7 +31,9 @@ pub struct Database {
     pub path: PathBuf,
     /// The first digest of the rules' meaning that a child has reported.
     pub pinned: Cell<Option<u64>>,
-    /// Where that led at the start, in the order of `Part::ALL`.
+    /// Whether the database has been seen with contents. `cp` empties its target first, and an empty file is valid.
+    had_contents: Cell<bool>,
+    /// Where the path led at the start, in the order of `Part::ALL`.
     files: [PathBuf; 4],
     dot_lock: PathBuf,
     /// None if there was no such folder at the start.
@@ -56,6 +58,7 @@ impl Database {
         let mut database = Self {
             path: path.into(),
             pinned: Cell::new(None),
+            had_contents: Cell::new(false),
             files: Part::ALL.map(|part| with_suffix(part.suffix())),
             dot_lock: with_suffix(".lock"),
             folder_id: folder.as_ref().map(FileId::of),
@@ -172,6 +175,11 @@ impl Database {
         } else if file.st_nlink > 1 && self.served_names_of(FileId::of(file)) > 1 {
             // No symlink is followed, so a file with one link has one name.
             Err(Refusal::ServedTwice)
+        } else if part == Part::Database
+            && self.had_contents.replace(self.had_contents.get() || file.st_size > 0)
+            && file.st_size == 0
+        {
+            Err(Refusal::Emptied)
         } else {
             Ok(Stamp::of(file))
         }

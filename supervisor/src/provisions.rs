@@ -50,11 +50,11 @@ impl<'a> Provisions<'a> {
         match (request, self.sealings.get_mut(usize::from(number))) {
             (WorkerRequest::Fit, Some(sealing)) => worker.send(&sealing.fit(), &[]),
             (WorkerRequest::NewestCopy, Some(sealing)) => {
-                worker.send(&WorkerReply::NewestCopy(sealing.newest()), &[])
+                worker.send(&WorkerReply::NewestCopy(sealing.newest_digest()), &[])
             }
             (WorkerRequest::Copy { awaited, held }, Some(sealing)) => match sealing.copy(awaited)? {
-                (WorkerReply::Copy(about), Some(copy)) if held != Some(about.generation) => {
-                    worker.send(&WorkerReply::Copy(about), &[copy])
+                (WorkerReply::Copy(about), layers) if held != Some(about.digest) => {
+                    worker.send(&WorkerReply::Copy(about), &layers)
                 }
                 (reply, _) => worker.send(&reply, &[]),
             },

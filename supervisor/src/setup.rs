@@ -9,12 +9,9 @@ use std::{
 };
 
 use shop_sql_policy::{AttachedFile, Config, PolicyError, PolicyFile, Problem, variables};
-use shop_sql_wire::supervision::Part;
 
 use crate::{attaching, comparing, database::Database, error::StartError, inherited, paths};
 
-/// The byte of a database's header that is 1, or 2 in WAL mode.
-const JOURNAL_FORMAT: u64 = 19;
 pub const DATABASE_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"];
 
 /// What the command line says, as typed.
@@ -122,12 +119,7 @@ impl Setup {
         policy.sealed.always = flags.always_seal;
         inherited::note_limits(&mut policy)?;
         let database = &databases[0];
-        let mut headers = databases
-            .iter()
-            .flatten()
-            .filter_map(|database| database.header_bytes(Part::Database, JOURNAL_FORMAT));
         let mut config = Config {
-            has_rollback_journal: headers.any(|header| header == [1]),
             policy,
             policy_file,
             is_sample: is_default && default.is_none_or(|file| holds_exactly(&file, sample)),

@@ -16,7 +16,7 @@ use shop_sql_sandbox::{descriptors, process};
 use shop_sql_supervisor::{Children, Flags, Purpose, Setup, WorkerDescriptors, launch};
 use shop_sql_wire::{
     frame,
-    supervision::{Addressed, FrontReply, FrontRequest, MAX_REPLY_BYTES, Part, WorkerRequest},
+    supervision::{Addressed, FrontReply, FrontRequest, Layer, MAX_REPLY_BYTES, Part, WorkerRequest},
 };
 
 /// Only a hang takes this long.
@@ -99,7 +99,7 @@ fn a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended() {
             (copy(Some(9)), ""),
             (WorkerRequest::Open(Part::Database), ""),
             (WorkerRequest::Pin(1), ""),
-            (WorkerRequest::EmptyCopy, ""),
+            (WorkerRequest::EmptyFile(Layer::Changes), ""),
         ] {
             assert_eq!(
                 through_a_worker(supervisor, &frame::encode(&Addressed { request, database: 0 })),

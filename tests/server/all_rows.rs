@@ -110,7 +110,9 @@ fn the_timeout_is_for_a_wait_without_rows_and_a_reader_may_leave() {
 #[test]
 fn a_file_that_is_overwritten_midway_fails_and_repeats_no_row() {
     let scratch = Scratch::shop();
-    let mut command = scratch.command("");
+    // With too little memory for a private copy, it reads the file itself.
+    scratch.execute("CREATE TABLE pad AS SELECT zeroblob(40000000)");
+    let mut command = scratch.command("limits.memory_mib = 32");
     command.args(["query", "SELECT value FROM orders, generate_series(id * 1000, id * 1000 + 999)"]);
     command.args(["--all", "--format", "csv"]);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -120,7 +122,7 @@ fn a_file_that_is_overwritten_midway_fails_and_repeats_no_row() {
     stdout.read_to_string(&mut text).unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), text.matches("value").count()), (Some(1), 1));
-    assert_has(String::from_utf8_lossy(&output.stderr), "changed during the read");
+    assert_has(String::from_utf8_lossy(&output.stderr), "DATABASE_UNAVAILABLE");
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! What the real processes hold: their descriptors and their environment.
 
 use std::{
+    collections::BTreeSet,
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -118,29 +120,31 @@ fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_fre
     for id in [server.start_query(&slow), server.start_query(&slow)] {
         assert_eq!(server.body(id)["rows"], json!([[3_000_000]]));
     }
-    for worker in server.workers() {
-        assert_eq!(held_by(worker, &stdio, &scratch), listed_for(Role::Worker, &rules));
-    }
-    let copies = |pid: u32| {
-        let links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        links
-            .filter(|link| {
-                fs::read_link(link.path()).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"))
-            })
-            .count()
+    let copies = |server: &Server| {
+        let folders = server.processes().into_iter();
+        let links =
+            folders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten());
+        let is_copy =
+            |link: &PathBuf| fs::read_link(link).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"));
+        let files = links.map(|link| link.path()).filter(is_copy).filter_map(|link| fs::metadata(link).ok());
+        files.map(|file| file.ino()).collect::<BTreeSet<u64>>()
     };
-    let all_copies = |server: &Server| server.processes().into_iter().map(copies).sum::<usize>();
-    assert_eq!(all_copies(&server), 3);
+    let old = copies(&server);
+    assert_eq!(old.len(), 1);
 
     // Both workers are idle now, and only one of them gets the call that makes the copy old.
     let writer = connect(&scratch.db);
-    writer.execute_batch("UPDATE t SET quick = 0").unwrap();
+    writer.execute_batch("CREATE TABLE migrated (x)").unwrap();
     let_files_settle();
+    server.query("SELECT 1");
+    eventually("only the new copy is left", || copies(&server).is_disjoint(&old));
+
+    writer.execute_batch("UPDATE t SET quick = 0").unwrap();
     server.start_query("SELECT 1");
-    eventually("only the new copy is left", || {
-        server.sealers().into_iter().any(|pid| cpu_ticks(pid) > 10) && all_copies(&server) == 1
-    });
-    for (role, pid) in [(Role::Sealer, server.sealers()[0]), (Role::Supervisor, server.process.id())] {
+    eventually("the sealer is at work", || cpu_ticks(server.sealers()[0]) > 20);
+    let mut processes = vec![(Role::Sealer, server.sealers()[0]), (Role::Supervisor, server.process.id())];
+    processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
+    for (role, pid) in processes {
         let mut listed = listed_for(role, &rules);
         for held in held_by(pid, &stdio, &scratch) {
             listed.remove(

@@ -48,6 +48,17 @@ fn a_rule_that_would_not_do_what_it_says_is_refused_with_the_column_and_the_cure
             "compares tenant with itself",
         ),
         ("pid = (SELECT pid FROM unrestricted.grants)", "compares pid with itself"),
+        ("EXISTS (SELECT 1 FROM unrestricted.grants g WHERE g.tenant LIKE tenant)", "with itself"),
+        (
+            "EXISTS (SELECT 1 FROM unrestricted.grants g WHERE CASE g.tenant WHEN tenant THEN 1 END)",
+            "with itself",
+        ),
+        ("EXISTS (SELECT 1 FROM unrestricted.grants g WHERE g.tenant = CAST(tenant AS INT))", "with itself"),
+        (
+            "tenant IN (SELECT x FROM (SELECT pid + 0 AS x FROM unrestricted.grants))",
+            "the outer row's own pid",
+        ),
+        ("EXISTS (SELECT 1 FROM (SELECT * FROM grants UNION ALL SELECT * FROM only) WHERE who)", "needs"),
         ("pid IN (SELECT x FROM (SELECT pid AS x FROM unrestricted.grants))", "compares pid with itself"),
         ("tenant IN (SELECT pid + 0 FROM unrestricted.grants)", "selects only the outer row's own pid"),
         (
@@ -75,6 +86,8 @@ fn ordinary_rules_work() {
         "pid IN (SELECT pid FROM (SELECT * FROM projects) WHERE pid < 2)",
         "pid IN (SELECT pid FROM unrestricted.projects JOIN unrestricted.grants USING (tenant))",
         "1 IN (SELECT pid UNION SELECT tenant)",
+        "pid IN (SELECT tenant FROM only UNION SELECT docs.tenant FROM only WHERE 0)",
+        "pid IN (SELECT pid FROM (SELECT * FROM projects UNION ALL SELECT * FROM projects) WHERE pid < 2)",
         "tenant IN (SELECT unrestricted.tenant FROM only AS unrestricted)",
         "tenant IN (WITH RECURSIVE up(t) AS (SELECT tenant FROM only UNION SELECT t * 1 FROM up) SELECT t FROM up)",
     ] {
@@ -101,6 +114,19 @@ fn a_migration_that_rebinds_a_name_stops_a_running_server_and_any_other_does_not
         });
         scratch.execute("ALTER TABLE grants DROP pid");
         assert_eq!(server.rows("SELECT body FROM docs"), json!([["ours"]]));
+    }
+}
+
+#[test]
+fn so_does_one_that_rebinds_a_name_inside_a_view_that_a_rule_reads() {
+    for policy in both_kinds("tables.docs.rows = 'pid IN unrestricted.mine'") {
+        let scratch = Scratch::with(&format!(
+            "{DOCS}; CREATE VIEW mine AS SELECT pid FROM projects WHERE tenant IN (SELECT tenant FROM grants)"
+        ));
+        let mut server = scratch.serve(&policy);
+        assert_eq!(server.rows("SELECT body FROM docs"), json!([["ours"]]));
+        scratch.execute("DROP TABLE grants; CREATE TABLE grants AS SELECT 1 AS org");
+        assert_eq!(server.error("SELECT body FROM docs")["code"], "POLICY_DENIED");
     }
 }
 
@@ -179,6 +205,7 @@ fn a_view_keeps_as_much_of_its_order_as_is_visible() {
         ("views.v.sql = 'SELECT id FROM unrestricted.e ORDER BY pay'", [1, 2, 3, 4]),
         ("views.v.sql = 'SELECT id FROM e ORDER BY score, id'", [3, 1, 2, 4]),
         ("views.v.sql = 'SELECT id FROM e UNION SELECT id FROM e ORDER BY 1 DESC'", [4, 3, 2, 1]),
+        ("views.v.sql = 'SELECT id FROM ranked'", [4, 2, 1, 3]),
         ("tables.ranked.rows = 'id > 0'", [4, 2, 1, 3]),
         ("tables.ranked.hide = ['points']", [1, 2, 3, 4]),
     ] {

@@ -99,36 +99,6 @@ fn a_read_that_is_torn_is_given_up_at_once() {
 }
 
 #[test]
-fn a_commit_between_two_pages_is_told_whichever_worker_serves_them() {
-    for (mode, policy) in [
-        ("WAL", String::new()),
-        ("DELETE", String::new()),
-        ("WAL", format!("{SEALED}tables.t.hide = ['pin']")),
-    ] {
-        let scratch = Scratch::with(&format!(
-            "PRAGMA journal_mode = {mode}; CREATE TABLE t AS {} SELECT i, 0 AS pin FROM n",
-            numbers(900)
-        ));
-        let mut server = scratch.serve(&policy);
-        let mut is_warned = |offset: u32| {
-            server.workers().into_iter().for_each(|worker| signal(worker, nix::sys::signal::Signal::SIGKILL));
-            server
-                .ok("query_database", json!({ "sql": "SELECT i FROM t", "offset": offset }))
-                .get("warnings")
-                .is_some()
-        };
-        assert!(!is_warned(0));
-        let owner = connect(&scratch.db);
-        direct(&owner, "SELECT count(*) FROM t");
-        assert!(!is_warned(100));
-        owner.execute_batch("DELETE FROM t WHERE i < 9").unwrap();
-        assert!(is_warned(200) && !is_warned(300));
-        owner.execute_batch("UPDATE t SET pin = 1").unwrap();
-        assert_eq!(is_warned(400), policy.is_empty());
-    }
-}
-
-#[test]
 fn a_finished_page_does_not_wait_for_a_slow_next_row() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve("limits.timeout_ms = 600000");
@@ -170,8 +140,12 @@ fn the_advice_fits_the_lock() {
     let scratch = Scratch::with("CREATE TABLE t (x)");
     let mut server = scratch.serve("limits.timeout_ms = 1000");
     let owner = connect(&scratch.db);
-    owner.execute_batch("PRAGMA locking_mode = EXCLUSIVE; INSERT INTO t VALUES (1)").unwrap();
-    assert_unavailable(&mut server, "close the program, or serve a copy of the file together with its -wal");
+    owner
+        .execute_batch(
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY; INSERT INTO t VALUES (1)",
+        )
+        .unwrap();
+    assert_unavailable(&mut server, "close it, or serve a copy of the file");
     drop(owner);
     let owner =
         Connection::open_with_flags_and_vfs(&scratch.db, OpenFlags::default(), c"unix-dotfile").unwrap();
@@ -184,21 +158,6 @@ fn the_advice_fits_the_lock() {
     assert_unavailable(&mut server, ".lock folder");
     owner.execute_batch("COMMIT").unwrap();
     assert_eq!(server.rows("SELECT count(*) FROM t"), json!([[20_001]]));
-}
-
-#[test]
-fn the_operator_is_told_when_a_query_could_make_the_owners_commits_fail() {
-    let sealed = format!("{SEALED}tables.t.hide = ['pin']");
-    for (mode, policy, is_told) in [
-        ("DELETE", "", true),
-        ("WAL", "", false),
-        ("DELETE", "limits.timeout_ms = 5000", false),
-        ("DELETE", &sealed, false),
-    ] {
-        let scratch = Scratch::with(&WAL.replace("WAL", mode));
-        let told = [scratch.serve(policy).stderr(), scratch.run(policy, &["policy", "check"]).stdout];
-        assert_eq!(told.map(|text| text.contains("rollback-journal mode")), [is_told; 2], "{mode} {policy}");
-    }
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn later_pages_reuse_the_read_ahead_until_the_data_changes() {
         assert_ne!(row_at(0), first);
         for value in [3, 4, 5] {
             writer.execute("UPDATE t SET v = ?", [value]).unwrap();
-            assert_eq!(row_at(100)[0], value);
+            assert_eq!(row_at(99)[0], value);
         }
     }
 }
@@ -138,8 +138,36 @@ fn nothing_that_depends_on_the_clock_is_reused() {
         |server: &mut Server| server.ok("describe_table", json!({ "table": "ticking" }))["rowCount"].clone();
     let (first_page, first_count) = (page(&mut server, sql, 1, 0)["rows"].clone(), count(&mut server));
     std::thread::sleep(std::time::Duration::from_millis(5));
-    assert_ne!(page(&mut server, sql, 1, 1)["rows"], first_page);
+    assert_eq!(page(&mut server, sql, 1, 1)["rows"], first_page, "the next page has the first one's clock");
+    assert_ne!(page(&mut server, sql, 1, 7)["rows"], first_page);
     eventually("the count moves", || count(&mut server) != first_count);
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     assert!((now - first_page[0][0].as_f64().unwrap()).abs() < PATIENCE.as_secs_f64());
+}
+
+#[test]
+fn a_page_follows_on_from_the_last_or_fails_whichever_worker_serves_it() {
+    let rules = both_kinds("tables.t.hide = ['pin']");
+    for (mode, policy) in [("WAL", ""), ("DELETE", ""), ("WAL", &rules[0]), ("DELETE", &rules[1])] {
+        let scratch = Scratch::with(&format!(
+            "PRAGMA journal_mode = {mode}; CREATE TABLE t AS {} SELECT i, 0 AS pin FROM n",
+            numbers(900)
+        ));
+        let mut server = scratch.serve(policy);
+        let mut first_row = |sql: &str, offset: u32| {
+            server.workers().into_iter().for_each(|worker| signal(worker, nix::sys::signal::Signal::SIGKILL));
+            let page = server.call("query_database", json!({ "sql": sql, "offset": offset }));
+            assert_eq!(page.get("warnings"), None);
+            page.pointer("/error/code").unwrap_or(&page["rows"][0][0]).clone()
+        };
+        let sql = "SELECT i FROM t ORDER BY i";
+        assert_eq!(first_row(sql, 0), 1);
+        scratch.execute("UPDATE t SET pin = 1; DELETE FROM t WHERE i = 101");
+        assert_eq!(first_row(sql, 100), 102);
+        scratch.execute("DELETE FROM t WHERE i = 5");
+        for again in [sql, sql, "SELECT i /* the same */ FROM t\nORDER BY i;"] {
+            assert_eq!(first_row(again, 200), "RESULT_CHANGED");
+        }
+        assert_eq!([first_row(sql, 0), first_row(sql, 100), first_row(sql, 200)], [1, 103, 203]);
+    }
 }

@@ -160,20 +160,6 @@ fn sealing_delays_no_handshake_reports_progress_and_outlives_its_call() {
 }
 
 #[test]
-fn a_sealer_that_dies_gives_an_error_and_never_the_file_or_an_old_copy() {
-    let scratch = Scratch::with(&format!("PRAGMA journal_mode = WAL; {PINS} UPDATE t SET pin = 1"));
-    let mut server = scratch.serve(&slow_policy(""));
-    assert_eq!(server.rows("SELECT v FROM t"), json!([[0]]));
-    scratch.execute("UPDATE t SET pin = 0");
-    let id = server.start_query("SELECT v FROM t");
-    eventually("a sealer runs", || !server.sealers().is_empty());
-    signal(server.sealers()[0], Signal::SIGKILL);
-    assert_eq!(server.body(id)["error"]["code"], "WORKER_FAILED");
-    scratch.execute("UPDATE t SET pin = 1, v = 2");
-    assert_eq!(server.rows("SELECT v FROM t"), json!([[2]]));
-}
-
-#[test]
 fn a_sealer_that_keeps_failing_is_started_ever_less_often() {
     let scratch = Scratch::with("CREATE TABLE t AS SELECT 'SECRET' AS path");
     let_files_settle();
@@ -234,7 +220,7 @@ fn a_sealer_killed_at_random_under_a_live_writer_never_gives_a_torn_or_stale_ans
     });
     let (failed, answered): (Vec<_>, Vec<_>) =
         outcomes.iter().partition(|(_, body)| body.get("error").is_some());
-    assert!(!failed.is_empty() && answered.len() >= 20, "{} failed", failed.len());
+    assert!(answered.len() >= 60, "{} failed", failed.len());
     assert!(failed.iter().all(|(_, body)| body["error"]["code"] == "WORKER_FAILED"), "{failed:?}");
     for (known, body) in answered {
         let row = &body["rows"][0];

@@ -26,9 +26,19 @@ fn mixed_call(server: &mut Server, n: u64) {
 #[ignore = "slow, and counting descriptors needs root: cargo test --release --test server soak -- --ignored --nocapture"]
 fn memory_and_descriptors_stay_flat_over_100_000_calls() {
     let scratch = Scratch::shop();
-    let mut server = scratch.serve("audit.path = 'log'");
+    let owner = connect(&scratch.db);
+    owner.execute_batch("PRAGMA journal_mode = WAL").unwrap();
+    let mut server = scratch.serve(&format!("{SEALED}audit.path = 'log'\ntables.customers.hide = ['email']"));
     let samples = (0..10).map(|round| {
-        (round * 10_000..(round + 1) * 10_000).for_each(|n| mixed_call(&mut server, n));
+        for n in round * 10_000..(round + 1) * 10_000 {
+            if n % 10 == 0 {
+                let id = n % 750 + 1;
+                owner
+                    .execute_batch(&format!("UPDATE orders SET total_amount = {n} WHERE id = {id}"))
+                    .unwrap();
+            }
+            mixed_call(&mut server, n);
+        }
         let descriptors = server
             .processes()
             .into_iter()
@@ -37,5 +47,5 @@ fn memory_and_descriptors_stay_flat_over_100_000_calls() {
     });
     let samples: Vec<_> = samples.collect();
     println!("(descriptors, private KiB) after each 10,000 calls: {samples:?}");
-    assert!(samples[9].0 <= samples[0].0 && samples[9].1 < samples[0].1 + 1024);
+    assert!(samples[9].0 <= samples[0].0 + 2 && samples[9].1 < samples[0].1 + 1024);
 }

@@ -1,6 +1,6 @@
 //! The pipe between the front and a worker.
 
-use std::io;
+use std::{io, time::Duration};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
@@ -17,8 +17,8 @@ use crate::{
 pub struct Request {
     pub call: Call,
     pub time_left_ms: u64,
-    /// The `Reply::Version` of this query's last page.
-    pub earlier_version: Option<u64>,
+    /// The remembered page of this query or search that ended at the call's `offset`.
+    pub earlier_page: Option<PageEnd>,
     /// The front's own, which the worker fits into the reply.
     pub warnings: Vec<String>,
     /// The one database that a listing or a reviewer's call is about.
@@ -27,7 +27,7 @@ pub struct Request {
 
 impl From<Call> for Request {
     fn from(call: Call) -> Self {
-        Self { call, time_left_ms: 0, earlier_version: None, warnings: Vec::new(), database: None }
+        Self { call, time_left_ms: 0, earlier_page: None, warnings: Vec::new(), database: None }
     }
 }
 
@@ -176,8 +176,10 @@ pub enum Reply {
     /// Visible tables and views that the call reads, for the audit log. It comes before the answer,
     /// so that a call which then fails has named them too.
     Reads(Vec<String>),
-    /// Comes before a page that has a next one. Two pages have the same only if they saw the same data.
-    Version(u64),
+    /// The call waits for a new sealed copy, which has this much so far.
+    Copying {
+        mib: u64,
+    },
 }
 
 pub const MAX_PART_BYTES: usize = 256 << 10;
@@ -201,9 +203,25 @@ pub struct Answer {
     pub json: String,
     /// Rows, tables, columns or steps in it, for the audit log.
     pub rows: u64,
+    /// Only a page of a query or of a search has this.
+    pub end: Option<PageEnd>,
+}
+
+/// What the next page needs to know, whichever worker gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PageEnd {
+    /// Where the next page starts.
+    pub offset: u64,
+    /// For a query it is of all the rows before `offset`, and for a search of the database's state.
+    pub digest: u64,
+    /// The time that the first page saw, since the Unix epoch.
+    pub clock: Duration,
 }
 
 impl Answer {
+    pub fn new(json: String, rows: u64) -> Self {
+        Self { json, rows, end: None }
+    }
     /// The front copies `json` into a protocol line, so it must be exactly one object on one line.
     fn check(&self, budget: usize) -> io::Result<()> {
         if self.json.len() > budget {
@@ -238,7 +256,7 @@ mod tests {
 
     #[test]
     fn only_one_object_on_one_line_passes() {
-        let passes = |json: &str| Answer { json: json.into(), rows: 0 }.check(30).is_ok();
+        let passes = |json: &str| Answer::new(json.into(), 0).check(30).is_ok();
         assert!(passes(r#"{"rows":[[1,"a\nb"]]}"#));
         for json in [
             "",

@@ -19,10 +19,11 @@ pub enum Code {
     ResourceLimit,
     PolicyDenied,
     WorkerFailed,
+    ResultChanged,
 }
 
 impl Code {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::SqlError,
         Self::ReadOnlyViolation,
         Self::MultipleStatements,
@@ -33,6 +34,7 @@ impl Code {
         Self::ResourceLimit,
         Self::PolicyDenied,
         Self::WorkerFailed,
+        Self::ResultChanged,
     ];
 
     pub fn name(self) -> &'static str {
@@ -47,6 +49,7 @@ impl Code {
             Self::ResourceLimit => "RESOURCE_LIMIT",
             Self::PolicyDenied => "POLICY_DENIED",
             Self::WorkerFailed => "WORKER_FAILED",
+            Self::ResultChanged => "RESULT_CHANGED",
         }
     }
 

@@ -51,37 +51,48 @@ pub enum WorkerRequest {
     Pin(u64),
     /// Under sealed hiding: whether the policy fits the database, which is known before the copy is.
     Fit,
-    /// Under sealed hiding: a current copy. `held` is the one that the worker has open.
+    /// Under sealed hiding: a current copy. `held` is the digest of the one that the worker has open.
     Copy {
         awaited: Option<Generation>,
-        held: Option<Generation>,
+        held: Option<u64>,
     },
     /// Which copy is the newest. Starts no sealer.
     NewestCopy,
-    /// From a sealer: a new, empty copy to write, in place of any earlier one.
-    EmptyCopy,
+    /// From a sealer: a new, empty file to write, in place of any that it has not finished.
+    EmptyFile(Layer),
     /// From a sealer: the policy fits the database. There is no reply.
     Fits,
-    /// A sealer's last message. There is no reply.
+    /// From a sealer: a run has ended. The reply, `CatchUp`, comes when the next one is wanted.
     Finished(Result<Contents, SealingFault>),
 }
 
 /// Counts the runs of the sealer, from 1.
 pub type Generation = u32;
 
+/// A copy is a base, and perhaps a file with the pages that have changed since.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Layer {
+    /// A copy that is made anew, and whose schema may differ from the last one's.
+    FreshBase,
+    /// The last base, with the changes folded in.
+    FoldedBase,
+    Changes,
+}
+
 /// What a sealer says of the copy that it wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contents {
-    /// Equal for two copies with the same bytes.
+    /// Two copies have the same only if they have the same bytes.
     pub digest: u64,
     pub depends_on_time: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SealedCopy {
-    pub generation: Generation,
+    /// The run that wrote its `FreshBase`. Copies that share it have the same tables.
+    pub origin: Generation,
     pub digest: u64,
-    /// When its sealer started, since the Unix epoch.
+    /// When its run started, since the Unix epoch.
     pub as_of: Duration,
     pub sealing_time: Duration,
 }
@@ -97,6 +108,7 @@ pub enum SealingFault {
     Damaged,
     Unreadable,
     KeptChanging,
+    TooBusy,
     Misfit,
     RuleFailed,
     TooLarge,
@@ -104,6 +116,13 @@ pub enum SealingFault {
     BlockedSyscall(i32),
     /// The sealer did not start, or ended without a word.
     Died,
+}
+
+impl SealingFault {
+    /// Whether the cause lies in the moment, so that the sealer may go on where it stopped.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Locked | Self::DotLocked | Self::HotJournal | Self::KeptChanging | Self::TooBusy)
+    }
 }
 
 /// What a file seems to be that is no SQLite database.
@@ -127,17 +146,22 @@ pub enum OtherFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkerReply {
     Status(Status),
-    /// Comes with a descriptor: read-only, unless it is a sealer's empty copy.
+    /// Comes with a descriptor: read-only, unless it is a sealer's empty file.
     Opened,
     Refused(Part, Refusal),
     Pinned(bool),
-    /// Not yet: ask again, with this as `awaited`.
-    Sealing(Generation),
+    /// It is not ready, so ask again with `awaited`. So far the sealer has written this much of a new copy.
+    Sealing {
+        awaited: Generation,
+        mib: u64,
+    },
     Fits,
-    /// Comes with the sealed descriptor, unless the worker holds this copy already.
+    /// Comes with the sealed base and any changes, unless the worker holds this copy already.
     Copy(SealedCopy),
     NoCopy(SealingFault),
-    NewestCopy(Option<Generation>),
+    /// Its digest.
+    NewestCopy(Option<u64>),
+    CatchUp,
 }
 
 /// One of the files that make up a database.
@@ -176,6 +200,8 @@ pub enum Refusal {
     FolderWasMissing,
     /// It is also another database's file, so it could be read under that one's rules.
     ServedTwice,
+    /// The database has had contents, and now has none.
+    Emptied,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -205,9 +231,16 @@ impl Stamp {
     /// Whether any change after this moment gives another stamp. File times are coarse: they move
     /// with the kernel's tick, or by up to two seconds on a file system that keeps no fraction.
     pub fn is_settled_at(&self, since_epoch: Duration) -> bool {
-        let (seconds, nanoseconds) = self.changed;
-        let settling = if nanoseconds == 0 { Duration::from_secs(2) } else { Duration::from_millis(100) };
-        since_epoch.abs_diff(Duration::new(seconds as u64, nanoseconds as u32)) >= settling
+        since_epoch.abs_diff(self.changed_at()) >= self.settling_time()
+    }
+
+    pub fn settling_time(&self) -> Duration {
+        if self.changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(100) }
+    }
+
+    /// Since the Unix epoch.
+    pub fn changed_at(&self) -> Duration {
+        Duration::new(self.changed.0 as u64, self.changed.1 as u32)
     }
 }
 

@@ -23,7 +23,7 @@ async fn hear(bytes: &[u8], hangs_up: bool) -> Result<Result<Answer, CallError>,
 }
 
 fn answer(json: &str) -> Answer {
-    Answer { json: json.into(), rows: 1 }
+    Answer::new(json.into(), 1)
 }
 
 #[tokio::test]

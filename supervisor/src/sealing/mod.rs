@@ -1,27 +1,32 @@
-//! The supervisor's side of sealed hiding: it has copies made, seals them, and says which is current.
+//! The supervisor's side of sealed hiding: it has the sealer catch up, seals what that writes, and says which copy
+//! is current.
 //!
 //! It remembers no request. A worker that must wait is told which run of the sealer will do, and asks again.
 
-mod run;
+mod sealer;
 mod version;
 
 use std::{
     io,
-    os::fd::{BorrowedFd, OwnedFd},
-    time::{Duration, Instant},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    rc::Rc,
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use nix::unistd::Pid;
 use shop_sql_policy::{Policy, roles::Role};
 use shop_sql_sandbox::profile::Profile;
-use shop_sql_wire::supervision::{Generation, SealingFault, WorkerReply};
-
-pub use self::run::{empty_copy, seal};
-use self::{
-    run::{Ended, Run},
-    version::Version,
+use shop_sql_wire::supervision::{
+    Addressed, Contents, Generation, Layer, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
 };
-use crate::{children::SealerCode, database::Database, handing::not_for_it};
+
+pub use self::sealer::{empty_copy, seal};
+use self::{sealer::Sealer, version::Version};
+use crate::{
+    children::SealerCode,
+    database::Database,
+    handing::{self, not_for_it},
+};
 
 /// How long a copy whose rules read the clock is good for, at least.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
@@ -38,15 +43,35 @@ pub struct Sealing<'a> {
     /// None for the built-in sample.
     database: Option<&'a Database>,
     max_age: Duration,
+    sealer: Option<Sealer>,
     /// This is the number of the last run that was started.
     generation: Generation,
-    /// The latest that a worker has been told to wait for.
+    /// The latest run that a worker has been told to wait for.
     promised: Generation,
     running: Option<Run>,
     last: Option<Ended>,
     has_fitted: bool,
     rules_read_the_clock: bool,
     failures_in_a_row: u32,
+}
+
+struct Run {
+    generation: Generation,
+    started: Instant,
+    since_epoch: Duration,
+    /// It is taken before the sealer reads anything, so the copy is at least this new.
+    version: Option<Version>,
+    fits: bool,
+    /// A sealer has died in this run, and the next to do so ends it.
+    has_lost_a_sealer: bool,
+}
+
+struct Ended {
+    run: Run,
+    at: Instant,
+    /// When the database was last known to be as the copy shows it.
+    confirmed: Instant,
+    copy: Result<(SealedCopy, Vec<Rc<OwnedFd>>), SealingFault>,
 }
 
 impl<'a> Sealing<'a> {
@@ -64,6 +89,7 @@ impl<'a> Sealing<'a> {
             number,
             database,
             max_age: Duration::from_millis(policy.sealed.max_age_ms),
+            sealer: None,
             generation: 0,
             promised: 0,
             running: None,
@@ -75,23 +101,33 @@ impl<'a> Sealing<'a> {
     }
 
     pub fn start(&mut self) {
-        // It is out of date, so its memory need not wait for the new one.
-        self.last.take_if(|last| last.at.elapsed() > FETCHING_TIME);
         self.generation += 1;
-        let version = Version::of(self.database).ok().flatten();
-        self.running = Some(Run::start(
-            self.generation,
-            version,
-            self.code,
-            &self.profile,
-            self.key,
-            self.number,
-            !self.has_fitted,
-        ));
-        self.finish_if_gone();
+        self.running = Some(Run {
+            generation: self.generation,
+            started: Instant::now(),
+            since_epoch: UNIX_EPOCH.elapsed().unwrap_or_default(),
+            version: Version::of(self.database).ok().flatten(),
+            fits: false,
+            has_lost_a_sealer: false,
+        });
+        if self.sealer.as_ref().is_none_or(|sealer| sealer.child.send(&WorkerReply::CatchUp, &[]).is_err()) {
+            self.replace_sealer();
+        }
     }
 
-    /// What the latest sealer has found. Whether that is current, the first call will tell.
+    fn end_sealer(&mut self) {
+        self.sealer.take().into_iter().for_each(Sealer::end);
+    }
+
+    fn replace_sealer(&mut self) {
+        self.end_sealer();
+        self.sealer = Sealer::start(self.code, &self.profile, self.key, self.number, !self.has_fitted).ok();
+        if self.sealer.is_none() {
+            self.finish(Err(SealingFault::Died));
+        }
+    }
+
+    /// What the latest run has found. Whether that is current, the first call will tell.
     pub fn fit(&mut self) -> WorkerReply {
         // An attached database is not sealed until it is wanted.
         if self.generation == 0 {
@@ -99,43 +135,41 @@ impl<'a> Sealing<'a> {
         }
         match (&self.running, &self.last) {
             (Some(run), _) if run.fits => WorkerReply::Fits,
-            (None, Some(Ended { copy: Ok(_), .. })) => WorkerReply::Fits,
+            (_, Some(Ended { copy: Ok(_), .. })) => WorkerReply::Fits,
             (None, Some(Ended { copy: Err(fault), .. })) => WorkerReply::NoCopy(*fault),
-            _ => WorkerReply::Sealing(self.generation),
+            _ => WorkerReply::Sealing { awaited: self.generation, mib: 0 },
         }
     }
 
-    pub fn newest(&self) -> Option<Generation> {
-        self.last.as_ref().map(|last| last.start.generation)
+    pub fn newest_digest(&self) -> Option<u64> {
+        Some(self.last.as_ref()?.copy.as_ref().ok()?.0.digest)
     }
 
-    /// The reply to a worker that wants a copy, and the copy if there is one. Fails if the worker must be ended.
-    pub fn copy(&mut self, awaited: Option<Generation>) -> io::Result<(WorkerReply, Option<&OwnedFd>)> {
+    /// The reply to a worker that wants a copy, and the copy's files if there is one. Fails if the worker must be ended.
+    pub fn copy(&mut self, awaited: Option<Generation>) -> io::Result<(WorkerReply, Vec<&OwnedFd>)> {
         // Otherwise a worker could have one copy made after another.
         if awaited > Some(self.promised) {
             return Err(not_for_it());
         }
         let awaited = match awaited.map_or_else(|| self.good_enough(), Ok) {
             Ok(generation) => generation,
-            Err(fault) => return Ok((WorkerReply::NoCopy(fault), None)),
+            Err(fault) => return Ok((WorkerReply::NoCopy(fault), Vec::new())),
         };
         self.promised = self.promised.max(awaited);
-        if self.newest() < Some(awaited) {
-            // Only the run that starts at launch can be of use to nobody.
-            if let Some(useless) =
-                self.running.take_if(|run| run.start.generation < awaited && !run.is_awaited)
-            {
-                useless.abandon();
-            }
-            if self.running.is_none() && !self.is_backing_off() {
-                self.start();
-            }
-            self.running.iter_mut().for_each(|run| run.is_awaited = true);
+        let will_do = |last: &&Ended| last.run.generation >= awaited;
+        if self.last.as_ref().filter(will_do).is_none() && self.running.is_none() && !self.is_backing_off() {
+            self.start();
         }
-        Ok(match self.last.as_ref().filter(|last| last.start.generation >= awaited).map(|last| &last.copy) {
-            Some(Ok((about, copy))) => (WorkerReply::Copy(*about), Some(copy)),
-            Some(Err(fault)) => (WorkerReply::NoCopy(*fault), None),
-            None => (WorkerReply::Sealing(awaited), None),
+        Ok(match self.last.as_ref().filter(will_do).map(|last| &last.copy) {
+            Some(Ok((about, layers))) => (WorkerReply::Copy(*about), layers.iter().map(Rc::as_ref).collect()),
+            Some(Err(fault)) => (WorkerReply::NoCopy(*fault), Vec::new()),
+            None => (
+                WorkerReply::Sealing {
+                    awaited,
+                    mib: self.sealer.as_ref().map_or(0, Sealer::mib_of_fresh_base),
+                },
+                Vec::new(),
+            ),
         })
     }
 
@@ -145,25 +179,25 @@ impl<'a> Sealing<'a> {
             if self.rules_read_the_clock { self.max_age.max(CLOCK_TOLERANCE) } else { Duration::MAX };
         let backing_off = self.is_backing_off();
         let last = self.last.as_mut().filter(|last| match last.copy {
-            Ok(_) => last.start.at.elapsed() < lifetime,
+            Ok(_) => last.run.started.elapsed() < lifetime,
+            Err(SealingFault::TooLarge) => true,
             Err(_) => backing_off,
         });
         if let Some(last) = &last
             && last.copy.is_ok()
             && last.confirmed.elapsed() < self.max_age
         {
-            return Ok(last.start.generation);
+            return Ok(last.run.generation);
         }
         let looked = Instant::now();
         let now = Version::of(self.database)?;
-        let is_unchanged = |then: &Option<Version>| now.is_some() && now == *then;
-        if let Some(last) = last.filter(|last| is_unchanged(&last.start.version)) {
+        let is_unchanged = |run: &Run| now.is_some() && now == run.version;
+        if let Some(last) = last.filter(|last| is_unchanged(&last.run)) {
             last.confirmed = looked;
-            return Ok(last.start.generation);
+            return Ok(last.run.generation);
         }
-        let mut running =
-            self.running.iter().map(|run| &run.start).filter(|start| start.at.elapsed() < lifetime);
-        let will_do = running.any(|start| start.at.elapsed() < self.max_age || is_unchanged(&start.version));
+        let running = self.running.as_ref().filter(|run| run.started.elapsed() < lifetime);
+        let will_do = running.is_some_and(|run| run.started.elapsed() < self.max_age || is_unchanged(run));
         Ok(if will_do { self.generation } else { self.generation + 1 })
     }
 
@@ -180,29 +214,63 @@ impl<'a> Sealing<'a> {
     }
 
     pub fn channel(&self) -> Option<BorrowedFd<'_>> {
-        self.running.as_ref()?.channel()
+        Some(self.sealer.as_ref()?.child.channel.as_fd())
     }
 
+    /// A sealer that has hung up, or sends anything unexpected, is ended. In a run, it is replaced once.
     pub fn answer_sealer(&mut self) {
-        if let Some(run) = &mut self.running {
-            run.answer(self.database);
-            self.has_fitted |= run.fits;
+        if self.try_to_answer().is_ok() {
+            return;
         }
-        self.finish_if_gone();
+        self.end_sealer();
+        match self.running.as_mut().map(|run| std::mem::replace(&mut run.has_lost_a_sealer, true)) {
+            Some(false) => self.replace_sealer(),
+            _ => self.finish(Err(SealingFault::Died)),
+        }
+    }
+
+    fn try_to_answer(&mut self) -> io::Result<()> {
+        let (Some(sealer), Some(run)) = (&mut self.sealer, &mut self.running) else {
+            return Err(not_for_it());
+        };
+        match sealer.child.receive::<Addressed>()?.request {
+            WorkerRequest::EmptyFile(layer) => {
+                // The last copy is out of date, so its memory need not wait for the new one.
+                self.last.take_if(|last| layer == Layer::FreshBase && last.at.elapsed() > FETCHING_TIME);
+                sealer.hand_empty_file(layer, run.generation)?;
+            }
+            WorkerRequest::Fits => (run.fits, self.has_fitted) = (true, true),
+            WorkerRequest::Finished(Ok(Contents { digest, depends_on_time })) => {
+                sealer.seal_draft()?;
+                self.rules_read_the_clock |= depends_on_time;
+                let about = SealedCopy {
+                    origin: sealer.origin,
+                    digest,
+                    as_of: run.since_epoch,
+                    sealing_time: run.started.elapsed(),
+                };
+                let layers = sealer.layers.clone();
+                self.finish(Ok((about, layers)));
+            }
+            WorkerRequest::Finished(Err(fault)) => {
+                // After any other fault, what it has copied is still of use.
+                if !fault.may_pass() {
+                    self.end_sealer();
+                }
+                self.finish(Err(fault));
+            }
+            other => handing::answer(&sealer.child, other, self.database)?,
+        }
+        Ok(())
     }
 
     pub fn collected(&mut self, child: Pid) {
-        if let Some(run) = &mut self.running {
-            run.collected(child);
-        }
-        self.finish_if_gone();
+        self.sealer.iter_mut().for_each(|sealer| sealer.is_collected |= sealer.child.id == child);
     }
 
-    fn finish_if_gone(&mut self) {
-        let Some(run) = self.running.take_if(|run| run.is_gone()) else { return };
-        self.rules_read_the_clock |= run.read_the_clock();
-        let ended = run.end();
-        self.failures_in_a_row = if ended.copy.is_ok() { 0 } else { self.failures_in_a_row + 1 };
-        self.last = Some(ended);
+    fn finish(&mut self, copy: Result<(SealedCopy, Vec<Rc<OwnedFd>>), SealingFault>) {
+        let Some(run) = self.running.take() else { return };
+        self.failures_in_a_row = if copy.is_ok() { 0 } else { self.failures_in_a_row + 1 };
+        self.last = Some(Ended { confirmed: run.started, at: Instant::now(), run, copy });
     }
 }

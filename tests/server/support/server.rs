@@ -183,7 +183,7 @@ impl Server {
     }
 
     pub fn processes(&self) -> Vec<u32> {
-        [vec![self.process.id(), self.front()], self.workers()].concat()
+        [vec![self.process.id(), self.front()], self.workers(), self.sealers()].concat()
     }
 
     pub fn private_kibibytes(&self) -> u64 {

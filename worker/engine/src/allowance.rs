@@ -50,6 +50,14 @@ pub fn watching<T>(is_in_vain: Box<dyn Fn() -> bool>, work: impl FnOnce() -> T) 
     result
 }
 
+/// Runs `work` so that the watch cannot stop it halfway.
+pub fn unwatched<T>(work: impl FnOnce() -> T) -> T {
+    let watch = WATCH.take();
+    let result = work();
+    WATCH.set(watch);
+    result
+}
+
 fn watch_stops() -> bool {
     WATCH.with_borrow_mut(|watch| {
         let Some(watch) = watch else { return false };

@@ -3,13 +3,15 @@
 use std::{
     collections::{BTreeMap, HashSet},
     rc::Rc,
+    time::Duration,
 };
 
 use shop_sql_engine::{
+    allowance::Deadline,
     catalog::{Catalog, Placement},
     connection::Connection,
     error::{Error, Result},
-    storage::{Broker, Files},
+    storage::{Broker, Draft, Files},
 };
 use shop_sql_policy::Policy;
 use shop_sql_wire::call::{Argument, Problem};
@@ -43,16 +45,32 @@ impl Rules {
         Ok(Planned { connection, policy: Rc::clone(&self.policy), catalog, plan: Plan::default() })
     }
 
-    /// With the file under the reserved name. The caller must put stand-ins in force.
-    pub(crate) fn plan_apart(&self, files: &Rc<Files>) -> Result<Planned> {
-        let (policy, mut connection) = (Rc::clone(&self.policy), Connection::open(files, Placement::Apart)?);
+    /// With the file under the reserved name, and the rules' functions.
+    pub(crate) fn connect_apart(&self, files: &Rc<Files>, copy: Option<&Rc<Draft>>) -> Result<Connection> {
+        let connection = Connection::open(files, copy.map_or(Placement::Apart, Placement::BesideCopy))?;
         register_rule_functions(connection.for_module().0, &self.inputs)?;
+        Ok(connection)
+    }
+
+    /// The same, with the plan. The caller must put stand-ins in force.
+    pub(crate) fn plan_apart(&self, files: &Rc<Files>, copy: Option<&Rc<Draft>>) -> Result<Planned> {
+        let (policy, mut connection) = (Rc::clone(&self.policy), self.connect_apart(files, copy)?);
         let catalog = Catalog::load(&connection)?;
         // Only the policy's own SQL is compiled before the stand-ins are in force, and that narrows these rights.
         let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());
         connection.allow_agent(every_table.collect(), policy.access.deny_functions.clone())?;
         let plan = compute(&connection, &catalog, &policy)?;
         Ok(Planned { connection, policy, catalog, plan })
+    }
+
+    pub(crate) fn terms(&self, deadline: Deadline, streams: bool) -> shop_sql_engine::storage::Terms {
+        let limits = &self.policy.limits;
+        shop_sql_engine::storage::Terms {
+            deadline,
+            lock_time: Duration::from_millis(limits.lock_ms),
+            spare_bytes: limits.memory_bytes() / 2,
+            streams,
+        }
     }
 }
 

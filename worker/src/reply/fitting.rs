@@ -12,9 +12,8 @@ pub fn largest_fit(
     budget: usize,
     render: impl Fn(usize) -> String,
 ) -> Option<Answer> {
-    let fitted = |count: usize| {
-        Some(Answer { json: render(count), rows: count as u64 }).filter(|a| a.json.len() <= budget)
-    };
+    let fitted =
+        |count: usize| Some(Answer::new(render(count), count as u64)).filter(|a| a.json.len() <= budget);
     let (mut low, mut high) = counts.into_inner();
     if let Some(whole) = fitted(high) {
         return Some(whole);

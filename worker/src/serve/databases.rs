@@ -3,10 +3,10 @@
 use std::{collections::VecDeque, os::fd::OwnedFd};
 
 use shop_sql_engine::{allowance::Deadline, error::Result, storage::Broker};
-use shop_sql_hiding::{Reader, Reading, read_together};
-use shop_sql_wire::call::Request;
+use shop_sql_hiding::{Errand, Reader, Reading, read_together};
+use shop_sql_wire::call::{Call, Reply, Request};
 
-use crate::{job::Job, settings::Settings};
+use crate::{job::Job, reply::pipe, settings::Settings};
 
 /// Each connection that is kept between calls holds descriptors and a parsed schema.
 const MAX_KEPT: usize = 16;
@@ -24,6 +24,18 @@ pub struct Databases<'a> {
 pub struct Asked<'a> {
     pub request: &'a Request,
     pub deadline: Deadline,
+}
+
+impl Asked<'_> {
+    fn errand(self) -> Errand {
+        // If the front has gone, the answer's own write finds that out.
+        let on_progress = |mib| drop(pipe::send(&Reply::Copying { mib }));
+        Errand {
+            deadline: self.deadline,
+            streams: matches!(self.request.call, Call::AllRows { .. }),
+            on_progress,
+        }
+    }
 }
 
 impl<'a> Databases<'a> {
@@ -66,7 +78,7 @@ impl<'a> Databases<'a> {
     ) -> Result<T> {
         let settings = self.settings.of_database(number);
         let job = |reading: &Reading| work(Job::new(settings, reading, asked.request, asked.deadline));
-        self.with_reader(number, |reader| reader.read(asked.deadline, job))
+        self.with_reader(number, |reader| reader.read(asked.errand(), job))
     }
 
     /// The same on several at once, each of which has just been read alone.
@@ -80,7 +92,7 @@ impl<'a> Databases<'a> {
         let wanted = self.readers.iter_mut().enumerate().filter(|(number, _)| numbers.contains(number));
         let mut readers: Vec<&mut Reader> = wanted.map(|(_, reader)| reader).collect();
         let job = |reading: &Reading| work(Job::new(settings, reading, asked.request, asked.deadline));
-        read_together(&mut readers, asked.deadline, job).map_err(|error| {
+        read_together(&mut readers, asked.errand(), job).map_err(|error| {
             let paths = numbers.iter().map(|&number| settings.of_database(number).source.name());
             error.naming(|| paths.collect::<Vec<_>>().join(" or "))
         })

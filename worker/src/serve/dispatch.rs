@@ -110,7 +110,7 @@ fn follow(
 fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     let settings = databases.settings;
     let policy = &settings.policy;
-    let fits = || Answer { json: "{}".into(), rows: 0 };
+    let fits = || Answer::new("{}".into(), 0);
     let (mut outcome, mut unnamed_tables) = (Ok(()), 0);
     let checked: Vec<usize> =
         (0..databases.count()).filter(|&number| settings.of_database(number).policy.needs_check()).collect();
@@ -164,7 +164,7 @@ fn review(reader: &mut Reader, settings: &Settings, call: &Call, deadline: Deadl
 }
 
 fn report(found: &impl Serialize) -> Answer {
-    Answer { json: to_json(found), rows: 0 }
+    Answer::new(to_json(found), 0)
 }
 
 fn not_offered() -> Error {

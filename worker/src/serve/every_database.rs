@@ -179,7 +179,7 @@ impl Listing {
 
     fn into_answer(self) -> Answer {
         let rows = self.tables.iter().chain(&self.matches).map(Vec::len).sum::<usize>() as u64;
-        Answer { json: to_json(&self), rows }
+        Answer::new(to_json(&self), rows)
     }
 }
 

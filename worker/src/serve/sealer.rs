@@ -1,19 +1,23 @@
-//! A sealer's life: it confines itself, copies what the policy shows, reports, and ends.
+//! A sealer's life: it confines itself, copies what the policy shows, and catches up whenever the supervisor says so.
 //!
 //! It runs only SQL that is made from the plan, and has no channel to the front. It holds stderr,
 //! a channel to the supervisor, the database's files, read-only, and the copy.
 
 use std::{
-    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
+    io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     sync::Once,
+    time::{Duration, Instant},
 };
 
+use nix::poll::{PollFd, PollFlags, poll};
 use shop_sql_engine::{
     connection,
     error::{DatabaseFault, Error, Result},
-    storage::Broker,
+    storage::{Broker, timers},
 };
-use shop_sql_hiding::make_copy;
+use shop_sql_hiding::Sealer;
+use shop_sql_policy::Policy;
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, Profile},
@@ -21,11 +25,16 @@ use shop_sql_sandbox::{
 use shop_sql_wire::{
     call::Problem,
     failure::Code,
-    supervision::{Contents, SealingFault, WorkerRequest},
+    supervision::{SealingFault, WorkerReply, WorkerRequest},
 };
 
-use super::{key, last_words, last_words::Listener};
+use super::{key, last_words, last_words::Listener, memory};
 use crate::settings::Settings;
+
+/// Only a run that took this long can have used much memory.
+const LONG_RUN: Duration = Duration::from_millis(50);
+/// After this long without a run, it closes the database.
+const IDLE_MS: u16 = 10_000;
 
 /// What the operator should know. It can name what is withheld, so the agent never sees it.
 pub enum Complaint<'a> {
@@ -47,17 +56,17 @@ pub fn seal(
     own.extend(key.map(|key| key.as_raw_fd()));
     let broker: &'static Broker = Box::leak(Box::new(Broker::new(supervisor)));
     last_words::send_to(Listener::Supervisor(broker.channel()));
-    let confined =
-        descriptors::close_all_except(&own).and_then(|()| profile.confine(last_words::blocked_syscall));
-    let outcome = match confined {
-        Ok(confined) => copy(confined, settings, broker, key, complain),
+    let confined = descriptors::close_all_except(&own)
+        .and_then(|()| timers::install())
+        .and_then(|()| profile.confine(last_words::blocked_syscall));
+    let ended = match confined {
+        Ok(confined) => follow(confined, settings, broker, key, complain),
         Err(cause) => Err(Code::WorkerFailed.because(cause.to_string()).into()),
     };
-    let told = broker.tell(&WorkerRequest::Finished(outcome.as_ref().copied().map_err(SealingFault::from)));
-    if let Err(error) = &outcome {
-        explain(error, settings, complain);
-    }
-    i32::from(told.is_err())
+    let Err(error) = ended else { return 0 };
+    // First, since the supervisor then ends this process.
+    explain(&error, settings, complain);
+    i32::from(broker.tell(&WorkerRequest::Finished(Err(SealingFault::from(&error)))).is_err())
 }
 
 fn explain(error: &Error, settings: &Settings, complain: &dyn Fn(Complaint)) {
@@ -79,13 +88,13 @@ fn explain(error: &Error, settings: &Settings, complain: &dyn Fn(Complaint)) {
     });
 }
 
-fn copy(
+fn follow(
     _: Confined,
     settings: &Settings,
     broker: &Broker,
     key: Option<BorrowedFd>,
     complain: &dyn Fn(Complaint),
-) -> Result<Contents> {
+) -> Result<()> {
     let once = Once::new();
     let on_fit = |count: usize| {
         once.call_once(|| complain(Complaint::Unnamed(count)));
@@ -93,5 +102,33 @@ fn copy(
     };
     connection::initialize(settings.policy.limits.memory_bytes(), true);
     let rules = settings.rules(key::read(key)?.as_deref());
-    make_copy(&settings.source, &rules, broker, &on_fit)
+    let mut sealer = Sealer::new(&settings.source, &rules, broker, &on_fit);
+    loop {
+        timers::limit_processor_time(processor_time(&settings.policy));
+        let started = Instant::now();
+        let outcome = match sealer.run() {
+            Err(error) if !SealingFault::from(&error).may_pass() => return Err(error),
+            outcome => outcome.map_err(|error| SealingFault::from(&error)),
+        };
+        broker.tell(&WorkerRequest::Finished(outcome))?;
+        if started.elapsed() > LONG_RUN {
+            memory::release_unused();
+        }
+        if poll(&mut [PollFd::new(broker.channel().as_fd(), PollFlags::POLLIN)], IDLE_MS)
+            .map_err(io::Error::from)?
+            == 0
+        {
+            sealer.let_go()?;
+            memory::release_unused();
+        }
+        if !matches!(broker.receive(), Ok((WorkerReply::CatchUp, _))) {
+            return Ok(());
+        }
+    }
+}
+
+/// No call's deadline stops a sealer, so this stops one whose rule never ends: half a minute, and a second for every
+/// 10 MiB that it may write, or else as long as a call may take.
+fn processor_time(policy: &Policy) -> Duration {
+    Duration::from_secs((30 + policy.sealed.max_mib / 10).max(policy.limits.timeout_ms / 1000))
 }

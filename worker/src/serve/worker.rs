@@ -9,7 +9,7 @@ use std::{
 };
 
 use nix::poll::{PollFd, PollFlags, poll};
-use shop_sql_engine::connection;
+use shop_sql_engine::{connection, storage::timers};
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, Profile},
@@ -44,8 +44,9 @@ pub fn run(settings: &Settings, profile: &Profile, channels: Channels, key: Opti
     last_words::send_to(Listener::Front(pipe::connect(replies)));
     // There is no stderr: a panic's message travels in the reply.
     panic::set_hook(Box::new(|_| {}));
-    let confined =
-        descriptors::close_all_except(&own).and_then(|()| profile.confine(last_words::blocked_syscall));
+    let confined = descriptors::close_all_except(&own)
+        .and_then(|()| timers::install())
+        .and_then(|()| profile.confine(last_words::blocked_syscall));
     let ended = match confined {
         Ok(confined) => serve(confined, settings, requests.into(), supervisor, key),
         Err(cause) => give_up(settings, format!("The worker did not start: {cause}")),

@@ -72,7 +72,7 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
         .map(|(_, warning)| warning.into())
         .chain(job.warnings())
         .collect();
-    Ok(Answer { json: to_json(&Streamed { warnings }), rows: text.rows })
+    Ok(Answer::new(to_json(&Streamed { warnings }), text.rows))
 }
 
 fn send_in_parts(mut rest: &[u8], rows: u64) -> Result<()> {

@@ -76,7 +76,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
             counted => counted?,
         };
         let left = all.len() - from;
-        let whole = Answer { json: render(left, row_count, budget, true), rows: left as u64 };
+        let whole = Answer::new(render(left, row_count, budget, true), left as u64);
         Some(whole)
             .filter(|whole| whole.json.len() <= budget)
             .or_else(|| fullest_page(left, budget, |count| render(count, row_count, budget / 4, true)))

@@ -43,7 +43,7 @@ pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
         Some(row) => Some(format!("{counts}, and row {row} is not the expected one")),
         None => (!missing.is_empty()).then_some(counts),
     };
-    Ok(Answer { json: to_json(&Comparison { difference }), rows: count })
+    Ok(Answer::new(to_json(&Comparison { difference }), count))
 }
 
 fn is_same(got: ValueRef, wanted: &Value) -> bool {

@@ -13,7 +13,7 @@ use shop_sql_engine::{
 use shop_sql_hiding::Table;
 use shop_sql_syntax::{names::quote, token::tokens};
 use shop_sql_wire::{
-    call::{Answer, Reply},
+    call::{Answer, PageEnd},
     failure::Code,
     json::to_json,
     replies::{Match, Matches},
@@ -26,7 +26,6 @@ use crate::{
     reply::{
         cells::short_cell,
         fitting::{largest_fit, nothing_fits},
-        pipe,
     },
 };
 
@@ -66,7 +65,7 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
         })
     };
     if !offset.is_multiple_of(ROWS_PER_TABLE)
-        && job.request.earlier_version.is_some_and(|earlier| earlier != job.reading.fingerprint())
+        && job.request.earlier_page.is_some_and(|earlier| earlier.digest != job.reading.fingerprint())
     {
         job.warn(
             "The database changed since this search's last page, so rows may be counted twice or missed."
@@ -108,12 +107,10 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
     if matches.is_empty() && skipped_a_blob {
         job.warn("BLOBs were not searched. If they hold compressed text, uncompress() reads it.".into());
     }
-    if next.is_some() {
-        pipe::send(&Reply::Version(job.reading.fingerprint()))?;
-    }
+    let end = next.map(|offset| PageEnd { offset, digest: job.reading.fingerprint(), clock: Duration::ZERO });
     let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| render(&matches, next, values));
     fitted
-        .map(|answer| Answer { rows: matches.len() as u64, ..answer })
+        .map(|answer| Answer { rows: matches.len() as u64, end, ..answer })
         .ok_or_else(|| nothing_fits("table's matches", job.budget()))
 }
 

@@ -6,7 +6,7 @@ use super::{foreign::unreadable, objects::Catalog, statements::view_without_main
 use crate::{
     connection::{Connection, StandInSchema},
     error::{DatabaseFault, Error, Result},
-    storage::Files,
+    storage::{Draft, Files},
 };
 
 /// Where a connection has the file.
@@ -16,6 +16,8 @@ pub enum Placement<'a> {
     Main(Option<&'a str>),
     /// Under the reserved name, so that other objects can take the names of its tables.
     Apart,
+    /// The same, with a sealer's copy as `main`.
+    BesideCopy(&'a Rc<Draft>),
 }
 
 impl Connection {
@@ -23,7 +25,8 @@ impl Connection {
     pub fn open(files: &Rc<Files>, placement: Placement) -> Result<Self> {
         let connect = || match placement {
             Placement::Main(name) => Self::direct(Rc::clone(files), name),
-            Placement::Apart => Self::attached(Rc::clone(files)),
+            Placement::Apart => Self::attached(Rc::clone(files), None),
+            Placement::BesideCopy(copy) => Self::attached(Rc::clone(files), Some(copy)),
         };
         if let Some(connection) = understood(connect())?
             && (!connection.may_have_misread_a_table()?

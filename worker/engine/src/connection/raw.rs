@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     rc::Rc,
     sync::{Arc, Mutex},
@@ -29,10 +28,10 @@ use crate::{
     error::{DatabaseFault, Error, Result, not_read_only},
     functions,
     reserved::{RESERVED_SCHEMA, is_rule_function},
-    storage::{self, Files, VFS_NAME},
+    storage::{self, Draft, Files, VFS_NAME},
 };
 
-/// The VFS ignores names.
+/// The VFS finds a file by its kind. It looks at a name only to tell this one's log from the copy's, which has none.
 pub(super) const FILE_NAME: &str = "database";
 
 /// A table's name and a column's, once for each time that a statement names the column.
@@ -60,9 +59,9 @@ impl Connection {
         Self::guarded(db, files, "main")
     }
 
-    /// With an empty `main` and the file attached under the reserved name, so that `main.` reaches nothing.
-    pub(crate) fn attached(files: Rc<Files>) -> Result<Self> {
-        Self::guarded(storage::with_files(&files, attach)?, files, RESERVED_SCHEMA)
+    /// With the file attached under the reserved name. `main` is the copy, or else empty, so that `main.` reaches nothing.
+    pub(crate) fn attached(files: Rc<Files>, copy: Option<&Rc<Draft>>) -> Result<Self> {
+        Self::guarded(storage::with_files(&files, || attach(copy))?, files, RESERVED_SCHEMA)
     }
 
     /// One that `connect` makes, and that goes by `schema` in place of the file's own.
@@ -248,13 +247,24 @@ impl Connection {
         Some(collation?.to_string_lossy().into_owned())
     }
 
-    /// In a sealer: attaches `copy`, the one file that SQLite may write, and lets its schema be written.
-    pub fn attach_copy(&self, copy: Rc<File>, name: &str) -> Result<()> {
-        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, true)?;
+    /// In a sealer: lets the copy's schema be written, and its rows in any order.
+    pub fn allow_copying(&self) -> Result<()> {
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
         // A row's parent may be withheld, or not yet copied.
-        self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
-        storage::with_copy(copy, || self.own_sql(&format!("ATTACH 'copy' AS {name}")))
+        Ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).map(drop)?)
+    }
+
+    /// Writes out what is cached and forgets it, so that the file layer hears of every page that is read next.
+    pub fn empty_caches(&self, with_unwritten_pages: bool) -> Result<()> {
+        if with_unwritten_pages {
+            self.db.cache_flush()?;
+        }
+        Ok(self.db.release_memory()?)
+    }
+
+    /// Runs `work` past the authorizer, with whatever SQLite compiles meanwhile.
+    pub fn as_server<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.authorship.during(Author::Server, work)
     }
 
     /// Runs one statement that the worker wrote, past the authorizer.
@@ -313,10 +323,13 @@ pub(super) fn connect(name: &str, access: OpenFlags) -> Result<rusqlite::Connect
     Ok(db)
 }
 
-fn attach() -> Result<rusqlite::Connection> {
+fn attach(copy: Option<&Rc<Draft>>) -> Result<rusqlite::Connection> {
     // `main` must have the file's encoding, and the header that states it may still be in the WAL.
     for encoding in ["UTF-8", "UTF-16le", "UTF-16be"] {
-        let db = connect(":memory:", OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let db = match copy {
+            Some(copy) => storage::with_copy(copy, || connect("copy", OpenFlags::SQLITE_OPEN_READ_WRITE))?,
+            None => connect(":memory:", OpenFlags::SQLITE_OPEN_READ_WRITE)?,
+        };
         library::remove_dbstat(&db);
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, false)?;
         // Else one stored view that names `main.x` would fail the whole schema. It also turns off

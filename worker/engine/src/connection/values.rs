@@ -7,6 +7,7 @@ use std::{ffi::c_int, marker::PhantomData, ptr, slice};
 use rusqlite::{ffi, types::ValueRef};
 
 use super::authorizer::{Author, Authorship};
+use crate::storage::with_clock;
 
 /// The error is SQLite's result code. Its message is left behind, since it can quote a withheld value.
 pub type Coded<T> = Result<T, c_int>;
@@ -102,10 +103,11 @@ impl RuleStatement {
         checked(unsafe { ffi::sqlite3_bind_value(self.statement, parameter, value.0) })
     }
 
-    /// False after the last row.
+    /// False after the last row. A rule sees the real clock, whatever the agent's query sees.
     pub fn step(&mut self) -> Coded<bool> {
         // SAFETY: the statement is valid, and no value of its last row is still borrowed.
-        match self.authorship.during(Author::Policy, || unsafe { ffi::sqlite3_step(self.statement) }) {
+        let step = || unsafe { ffi::sqlite3_step(self.statement) };
+        match self.authorship.during(Author::Policy, || with_clock(None, step)) {
             ffi::SQLITE_ROW => Ok(true),
             ffi::SQLITE_DONE => Ok(false),
             code => Err(code),

@@ -19,6 +19,8 @@ pub enum DatabaseFault {
     Io(String),
     /// The files changed under the read, so its outcome means nothing.
     Changed,
+    /// The read could end only by keeping the owner waiting for too long.
+    TooBusy,
 }
 
 impl DatabaseFault {
@@ -36,9 +38,8 @@ impl DatabaseFault {
             Self::Refused(Part::Database, refusal) => refused("the file", *refusal),
             Self::Refused(part, refusal) => refused(&format!("its {} file", part.suffix()), *refusal),
             Self::Locked => "another program kept the database locked for the whole wait. \
-                Try again when its transaction has ended. Some programs, such as browsers and Zotero, keep \
-                it locked for as long as they run: then close the program, or serve a copy of the file \
-                together with its -wal file, if it has one."
+                Try again when its transaction has ended. A program that never lets go can be read only if it \
+                 keeps a -journal or a -wal file: otherwise close it, or serve a copy of the file."
                 .into(),
             Self::DotLocked => "another program kept the database locked for the whole wait, with the .lock \
                 folder beside it. Try again when that program has finished, or close it. Open the file only \
@@ -57,7 +58,11 @@ impl DatabaseFault {
                 )
             }
             Self::Io(cause) => format!("{cause}. Check the file system that holds it."),
-            Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
+            Self::TooBusy => "its program keeps writing it, and this read would keep that program waiting for longer than \
+                limits.lock_ms. Make the query quicker. Or have the owner run PRAGMA journal_mode = WAL, in which nobody \
+                waits, or raise limits.lock_ms, or raise limits.memory_mib to twice the file's size so that it can be copied."
+.into(),
+Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
         }
     }
 }
@@ -101,6 +106,9 @@ fn refused(subject: &str, refusal: Refusal) -> String {
         Refusal::ServedTwice => {
             format!("{subject} is also a file of another database that is served. Remove the hard link.")
         }
+        Refusal::Emptied => format!(
+            "{subject} is now empty, as it is at the start of a cp over it. Try again in a moment. If it is meant to be empty, restart the server."
+        ),
         Refusal::Moved => "the path no longer leads to the folder and name that it led to at the start, \
             and the sandbox is fixed to those. Please restart the server."
             .into(),

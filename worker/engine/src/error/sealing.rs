@@ -27,6 +27,7 @@ impl From<SealingFault> for Error {
             SealingFault::Damaged => DatabaseFault::Damaged("the server's log has the cause".into()).into(),
             SealingFault::Unreadable => DatabaseFault::Io("a read failed".into()).into(),
             SealingFault::KeptChanging => DatabaseFault::Changed.into(),
+SealingFault::TooBusy => DatabaseFault::TooBusy.into(),
             // The sealer has told the operator.
             SealingFault::Misfit => Self::Misfit(Vec::new()),
             SealingFault::RuleFailed => rule_failed().into(),
@@ -56,6 +57,7 @@ impl From<&Error> for SealingFault {
             Error::Unavailable(DatabaseFault::Damaged(_)) => Self::Damaged,
             Error::Unavailable(DatabaseFault::Io(_)) => Self::Unreadable,
             Error::Unavailable(DatabaseFault::Changed) => Self::KeptChanging,
+            Error::Unavailable(DatabaseFault::TooBusy) => Self::TooBusy,
             Error::Misfit(_) => Self::Misfit,
             Error::RuleFailed { .. } => Self::RuleFailed,
             Error::CopyFull => Self::TooLarge,

@@ -11,7 +11,9 @@ use std::{
 use shop_sql_sandbox::descriptors;
 use shop_sql_wire::{
     frame,
-    supervision::{Addressed, MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest},
+    supervision::{
+        Addressed, Layer, MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest,
+    },
 };
 
 use crate::error::{DatabaseFault, Error, Result};
@@ -49,9 +51,9 @@ impl Broker {
         &self.channel.socket
     }
 
-    pub fn empty_copy(&self) -> Result<File> {
-        match self.ask(&WorkerRequest::EmptyCopy)? {
-            (WorkerReply::Opened, Some(copy)) => Ok(copy),
+    pub fn empty_file(&self, layer: Layer) -> Result<File> {
+        match self.ask(&WorkerRequest::EmptyFile(layer))? {
+            (WorkerReply::Opened, mut files) if !files.is_empty() => Ok(files.remove(0)),
             (other, _) => Err(unexpected(other)),
         }
     }
@@ -66,6 +68,7 @@ impl Broker {
 
     /// For a request that has no reply.
     pub fn tell(&self, request: &WorkerRequest) -> io::Result<()> {
+        self.take_awaited_status()?;
         self.channel().write_all(&frame::encode(&Addressed { request: *request, database: self.database }))
     }
 
@@ -78,7 +81,6 @@ impl Broker {
 
     /// Asks for the status, and does not wait for it. Nothing that is read may be let out before `confirm`.
     pub fn assume(&self, status: Status) -> Result<Rc<Assumption>> {
-        self.take_awaited_status()?;
         self.tell(&WorkerRequest::Status)?;
         let assumption = Rc::new(Assumption { status, is_confirmed: Cell::new(false) });
         self.channel.awaited.set(Some(Rc::clone(&assumption)));
@@ -116,25 +118,23 @@ impl Broker {
 
     fn open(&self, part: Part) -> Result<File> {
         match self.ask(&WorkerRequest::Open(part))? {
-            (WorkerReply::Opened, Some(file)) => Ok(file),
             // The kernel drops a descriptor for which this process has no room.
-            (WorkerReply::Opened, None) => {
-                Err(DatabaseFault::Refused(part, Refusal::Os(libc::EMFILE)).into())
+            (WorkerReply::Opened, mut files) => {
+                Ok(files.pop().ok_or(DatabaseFault::Refused(part, Refusal::Os(libc::EMFILE)))?)
             }
             (other, _) => Err(unexpected(other)),
         }
     }
 
-    pub fn ask(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Option<File>)> {
-        self.take_awaited_status()?;
+    pub fn ask(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Vec<File>)> {
         self.tell(request)?;
         self.receive()
     }
 
-    fn receive(&self) -> io::Result<(WorkerReply, Option<File>)> {
+    pub fn receive(&self) -> io::Result<(WorkerReply, Vec<File>)> {
         let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, mut descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
-        Ok((frame::decode_message(message)?, descriptors.pop().map(File::from)))
+        let (message, descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
+        Ok((frame::decode_message(message)?, descriptors.into_iter().map(File::from).collect()))
     }
 }
 

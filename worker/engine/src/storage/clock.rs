@@ -9,6 +9,7 @@ const UNIX_EPOCH_IN_JULIAN_MILLISECONDS: i64 = 210_866_760_000_000;
 
 thread_local! {
     static WAS_READ: Cell<bool> = const { Cell::new(false) };
+static STOPPED_AT: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
 /// What `work` returns, and whether it depends on the time.
@@ -20,11 +21,20 @@ pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
     (result, was_read)
 }
 
-pub(super) fn julian_milliseconds() -> i64 {
-    WAS_READ.set(true);
-    UNIX_EPOCH_IN_JULIAN_MILLISECONDS + since_epoch().as_millis() as i64
+/// Runs `work` with SQLite's clock stopped at this time since the Unix epoch, or else with the real clock.
+pub fn with_clock<T>(stopped_at: Option<Duration>, work: impl FnOnce() -> T) -> T {
+    let outer = STOPPED_AT.replace(stopped_at);
+    let result = work();
+    STOPPED_AT.set(outer);
+    result
 }
 
-pub(super) fn since_epoch() -> Duration {
+pub(super) fn julian_milliseconds() -> i64 {
+    WAS_READ.set(true);
+    UNIX_EPOCH_IN_JULIAN_MILLISECONDS
+        .saturating_add(STOPPED_AT.get().unwrap_or_else(since_epoch).as_millis() as i64)
+}
+
+pub fn since_epoch() -> Duration {
     UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 //! SQLite's byte-range locks, as a reader takes them. They are open-file-description locks, which
 //! conflict with a writer's POSIX locks but are not lost when another descriptor is closed.
 
-use std::{fs::File, io, ops::Range, rc::Rc};
+use std::{fs::File, io, ops::Range, os::fd::AsFd, rc::Rc};
 
 use nix::{
     errno::Errno,
@@ -40,9 +40,13 @@ impl SharedLock {
 
 impl Drop for SharedLock {
     fn drop(&mut self) {
-        // Unlocking a whole range needs no memory in the kernel, so it has no way to fail.
-        let _ = unlock(&self.0, PENDING.start..SHARED.end);
+        let_go(&self.0);
     }
+}
+
+/// Ends a `SharedLock`. It is safe in a signal handler, and unlocking a whole range has no way to fail.
+pub fn let_go(file: impl AsFd) {
+    let _ = fcntl(file, FcntlArg::F_OFD_SETLK(&request(libc::F_UNLCK, PENDING.start..SHARED.end)));
 }
 
 #[derive(PartialEq)]

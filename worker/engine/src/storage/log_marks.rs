@@ -17,14 +17,14 @@ use shop_sql_wire::supervision::Stamp;
 use super::{files::Contents, wal_index::Indexed};
 use crate::error::{DatabaseFault, Result};
 
-const LOG_HEADER_BYTES: usize = 32;
+pub const LOG_HEADER_BYTES: usize = 32;
 const PAGE_SIZE: usize = 8;
-const LOG_SALTS: Range<usize> = 16..24;
+pub const LOG_SALTS: Range<usize> = 16..24;
 
-const FRAME_HEADER_BYTES: usize = 24;
+pub const FRAME_HEADER_BYTES: usize = 24;
 /// Zero in every frame but the last of a commit.
 const PAGES_AFTER_COMMIT: Range<usize> = 4..8;
-const FRAME_SALTS: Range<usize> = 8..16;
+pub const FRAME_SALTS: Range<usize> = 8..16;
 
 /// The headers that such a writer would change. A frame's holds a checksum of its page.
 pub struct LogMarks {

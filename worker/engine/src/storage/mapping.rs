@@ -1,5 +1,5 @@
-//! A read-only mapping of a file. Other programs write those bytes, so only SQLite, never Rust,
-//! looks at them. If the file shrinks, a read raises SIGBUS and the front retries on a new worker.
+//! A read-only mapping of a file. Other programs write those bytes, so only SQLite and a hash
+//! look at them. If the file shrinks, a read raises SIGBUS and the front retries on a new worker.
 #![allow(unsafe_code)]
 
 use std::{cell::Cell, ffi::c_void, fs::File, io, os::fd::AsRawFd, ptr};
@@ -28,6 +28,12 @@ impl Mapping {
 
     pub fn length(&self) -> usize {
         self.length
+    }
+
+    /// The bytes can change while they are looked at, so nothing but a hash of them may depend on their values.
+    pub fn bytes_to_hash(&self, offset: usize, length: usize) -> Option<&[u8]> {
+        // SAFETY: the bytes are mapped for as long as `self` lives, and every value is a valid byte.
+        self.address(offset, length).map(|start| unsafe { std::slice::from_raw_parts(start.cast(), length) })
     }
 
     /// The address of `length` bytes at `offset`, if they are all mapped.

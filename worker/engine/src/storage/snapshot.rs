@@ -3,12 +3,14 @@
 //!
 //! | Files found | What keeps a read consistent |
 //! |---|---|
-//! | Rollback mode | The shared lock: no writer can commit |
+//! | Rollback mode | The shared lock at first, and after that the recheck: any write changes the file's times |
+//! | A lock that its program never ends | The same recheck, once `check_at_rest` has passed |
 //! | `-wal` and a `-shm` in use | SQLite's read marks in the `-shm` |
 //! | `-wal` and an abandoned `-shm` | A lock that stops checkpoints, and the recheck of `LogMarks` |
 //! | WAL mode, a side file missing | The recheck: only a checkpoint writes the database, and `Newcomers` holds those off |
 
 use std::{
+    cell::Cell,
     fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
@@ -24,10 +26,11 @@ use super::{
     broker::{Assumption, Broker},
     clock,
     files::{Contents, Files},
+    locked_file::check_at_rest,
     locks::SharedLock,
     log_marks::LogMarks,
     newcomers::Newcomers,
-    wal_index::{self, WalIndex},
+    wal_index::{self, Indexed, WalIndex},
 };
 use crate::error::{DatabaseFault, Result, other_format};
 
@@ -36,7 +39,6 @@ const HEADER_BYTES: usize = 100;
 const READ_VERSION: usize = 19;
 /// In rollback mode every commit changes these.
 const CHANGE_COUNTER: Range<usize> = 24..28;
-const JUST_WRITTEN: Duration = Duration::from_millis(100);
 
 #[derive(Clone, PartialEq)]
 pub enum Version {
@@ -71,7 +73,8 @@ pub enum Since {
 
 pub struct Snapshot {
     files: Rc<Files>,
-    lock: Rc<SharedLock>,
+    file: Rc<File>,
+    guard: Guard,
     state: State,
     /// The database's status from before its first page was read.
     before: libc::stat,
@@ -84,11 +87,51 @@ pub struct Snapshot {
     taken: Duration,
 }
 
+/// What keeps a read consistent, besides the recheck.
+enum Guard {
+    /// In rollback mode, `let_go_at` says when the lock ends, since the Unix epoch.
+    Lock { lock: Rc<SharedLock>, let_go_at: Cell<Option<Duration>> },
+    /// The file is as it was at an earlier look under the lock.
+    Unchanged,
+    /// Another program keeps the lock.
+    AtRest,
+    /// The bytes are in this process's memory.
+    Private,
+}
+
 impl Snapshot {
-    pub fn inspect(lock: Rc<SharedLock>, broker: &Broker) -> Result<Self> {
+    /// For a file on which no lock is to be had.
+    pub(super) fn without_lock(file: Rc<File>, broker: &Broker) -> Result<Self> {
+        let taken = clock::since_epoch();
+        let (before, state) = State::read(&file, None, broker, taken)?;
+        check_at_rest(&before, &state.status, state.in_wal_mode, broker)?;
+        let wal = state
+            .status
+            .wal
+            .filter(|_| state.in_wal_mode)
+            .map(|stamp| broker.open_side_file(Part::Wal, stamp))
+            .transpose()?;
+        let wal = wal.map_or(Contents::ABSENT, Contents::on_disk);
+        let log_marks = LogMarks::take(&wal, None, taken)?;
+        let files =
+            Files::new(Contents::on_disk(Rc::clone(&file)), wal, log_marks.end(), WalIndex::private(None));
+        Ok(Self {
+            files,
+            file,
+            guard: Guard::AtRest,
+            state,
+            before,
+            newcomers: None,
+            log_marks: Some(log_marks),
+            assumption: None,
+            taken,
+        })
+    }
+
+    pub(super) fn inspect(lock: Rc<SharedLock>, broker: &Broker) -> Result<Self> {
         let taken = clock::since_epoch();
         let file = lock.file();
-        let (mut before, mut state) = State::read(&lock, broker, taken)?;
+        let (mut before, mut state) = State::read(&file, Some(&lock), broker, taken)?;
         let status = state.status;
         let (mut wal, mut wal_index) = (Contents::ABSENT, WalIndex::private(None));
         let mut alone_at = Some(taken);
@@ -113,30 +156,27 @@ impl Snapshot {
             Some(_) => Some(LogMarks::take(&wal, wal_index.abandoned()?, taken)?),
             None => None,
         };
-        let files = Rc::new(Files {
-            database: Contents::on_disk(file),
-            wal,
-            wal_end: log_marks.as_ref().map_or(u64::MAX, LogMarks::end),
-            wal_index,
-            disguise: Default::default(),
-        });
-        Ok(Self { files, lock, state, before, newcomers, log_marks, assumption: None, taken })
+        let wal_end = log_marks.as_ref().map_or(u64::MAX, LogMarks::end);
+        let files = Files::new(Contents::on_disk(Rc::clone(&file)), wal, wal_end, wal_index);
+        let guard = Guard::Lock { lock, let_go_at: Cell::new(None) };
+        Ok(Self { files, file, guard, state, before, newcomers, log_marks, assumption: None, taken })
     }
 
     /// The current state on the very `files` of an earlier one, if a connection to them can go on.
     pub fn resume(
-        lock: Rc<SharedLock>,
+        file: Rc<File>,
         files: Rc<Files>,
         earlier: &State,
         broker: &Broker,
     ) -> Result<Option<(Self, Since)>> {
         let taken = clock::since_epoch();
-        if let Some(before) = earlier.status_if_unchanged(&lock.file())? {
+        if let Some(before) = earlier.status_if_unchanged(&file)? {
             // Only its name can have changed, or a side file have come. The query runs while the supervisor looks.
             let assumption = Some(broker.assume(earlier.status)?);
             let snapshot = Self {
                 files,
-                lock,
+                file,
+                guard: Guard::Unchanged,
                 state: earlier.clone(),
                 before,
                 newcomers: None,
@@ -146,7 +186,8 @@ impl Snapshot {
             };
             return Ok(Some((snapshot, Since::Nothing)));
         }
-        let (before, mut state) = State::read(&lock, broker, taken)?;
+        let lock = SharedLock::take(Rc::clone(&file))?;
+        let (before, mut state) = State::read(&file, Some(&lock), broker, taken)?;
         let (status, is_shared) = (state.status, files.wal_index.is_shared());
         let side_files = |status: &Status| [status.wal, status.shm].map(|file| file.map(|file| file.id));
         if is_shared && !(side_files(&status) == side_files(&earlier.status) && files.wal_index.rejoin()?) {
@@ -169,8 +210,9 @@ impl Snapshot {
             _ => return Ok(None),
         };
         let newcomers = (state.in_wal_mode && !is_shared).then(|| Newcomers::new(status, Some(taken)));
+        let guard = Guard::Lock { lock, let_go_at: Cell::new(None) };
         Ok(Some((
-            Self { files, lock, state, before, newcomers, log_marks: None, assumption: None, taken },
+            Self { files, file, guard, state, before, newcomers, log_marks: None, assumption: None, taken },
             since,
         )))
     }
@@ -201,10 +243,15 @@ impl Snapshot {
         self.check_unwritten()
     }
 
-    /// Only a live WAL's checkpoints may touch the file. Anything else ignores locks, as `cp` does.
+    /// Only a live WAL's checkpoints may touch the file.
     fn check_unwritten(&self) -> Result<()> {
-        let overwritten =
-            !self.is_shared() && was_written(&self.before, &descriptors::status(self.lock.file())?);
+        let was_let_go_too_soon =
+            |at: Duration| clock::since_epoch() >= at && !Stamp::of(&self.before).is_settled_at(at);
+        let overwritten = match &self.guard {
+            Guard::Private => false,
+            Guard::Lock { let_go_at, .. } if let_go_at.get().is_some_and(was_let_go_too_soon) => true,
+            _ => !self.is_shared() && was_written(&self.before, &descriptors::status(&self.file)?),
+        };
         if overwritten { Err(DatabaseFault::Changed.into()) } else { Ok(()) }
     }
 
@@ -231,11 +278,60 @@ impl Snapshot {
         Ok(hasher.finish())
     }
 
-    pub fn was_just_written(&self) -> bool {
+    pub(super) fn was_written_within(&self, time: Duration) -> bool {
         let status = &self.state.status;
-        let (seconds, nanoseconds) =
-            status.wal.map_or((0, 0), |wal| wal.changed).max(status.database.changed);
-        self.taken.saturating_sub(Duration::new(seconds as u64, nanoseconds as u32)) < JUST_WRITTEN
+        let last = status.wal.iter().chain([&status.database]).map(Stamp::changed_at).max();
+        self.taken.saturating_sub(last.unwrap_or_default()) < time
+    }
+
+    /// Whether the owner's next commit can spoil a read, because no lock may hold that commit off for long.
+    pub fn can_be_torn(&self) -> bool {
+        match self.guard {
+            Guard::Lock { .. } | Guard::Unchanged => !self.state.in_wal_mode,
+            Guard::AtRest => true,
+            Guard::Private => false,
+        }
+    }
+
+    /// Whether its lock keeps the owner from committing.
+    pub(super) fn holds_up_the_owner(&self) -> bool {
+        matches!(self.guard, Guard::Lock { .. }) && !self.state.in_wal_mode
+    }
+
+    /// How long until any write would change the file's times.
+    pub(super) fn settles_in(&self) -> Duration {
+        let stamp = Stamp::of(&self.before);
+        let now = clock::since_epoch();
+        if stamp.is_settled_at(now) {
+            Duration::ZERO
+        } else {
+            stamp.changed_at() + stamp.settling_time() - now
+        }
+    }
+
+    pub(super) fn will_let_go_in(&self, time: Duration) {
+        if let Guard::Lock { let_go_at, .. } = &self.guard {
+            let_go_at.set(Some(clock::since_epoch() + time));
+        }
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        let status = &self.state.status;
+        status.database.size + status.wal.map_or(0, |wal| wal.size)
+    }
+
+    /// The same state, in this process's memory.
+    pub(super) fn into_private(self, broker: &Broker) -> Result<Self> {
+        let wal = if self.state.in_wal_mode { self.files.wal.in_memory()? } else { Contents::ABSENT };
+        let files =
+            Files::new(self.files.database.in_memory()?, wal, self.files.wal_end, WalIndex::private(None));
+        self.recheck(broker)?;
+        Ok(Self { files, guard: Guard::Private, newcomers: None, log_marks: None, assumption: None, ..self })
+    }
+
+    /// Which of the log's frames the state has at least, if a live program keeps the log's index.
+    pub(super) fn indexed(&self) -> Option<(FileId, Indexed)> {
+        self.is_shared().then(|| (self.state.status.database.id, Indexed::of(&self.state.index_header)))
     }
 
     pub fn other_format(&self) -> OtherFormat {
@@ -253,23 +349,36 @@ impl Snapshot {
 
     /// The state to resume from, unless a connection would keep a private index and its lock.
     pub fn to_resume_from(&self) -> Option<State> {
-        (self.is_shared() || self.state.status.wal.is_none()).then(|| self.state.clone())
+        let is_plain = matches!(self.guard, Guard::Lock { .. } | Guard::Unchanged);
+        (is_plain && (self.is_shared() || self.state.status.wal.is_none())).then(|| self.state.clone())
     }
 
     pub fn files(&self) -> Rc<Files> {
         Rc::clone(&self.files)
     }
 
-    pub fn lock(&self) -> Rc<SharedLock> {
-        Rc::clone(&self.lock)
+    pub fn file(&self) -> Rc<File> {
+        Rc::clone(&self.file)
+    }
+
+    /// In WAL mode, the lock that a rerun should keep.
+    pub(super) fn lasting_lock(&self) -> Option<Rc<SharedLock>> {
+        match &self.guard {
+            Guard::Lock { lock, .. } if self.state.in_wal_mode => Some(Rc::clone(lock)),
+            _ => None,
+        }
     }
 }
 
 impl State {
     /// Without the index's header, and with the database's own status from before.
-    fn read(lock: &SharedLock, broker: &Broker, now: Duration) -> Result<(libc::stat, Self)> {
-        let file = lock.file();
-        let before = descriptors::status(&file)?;
+    fn read(
+        file: &File,
+        lock: Option<&SharedLock>,
+        broker: &Broker,
+        now: Duration,
+    ) -> Result<(libc::stat, Self)> {
+        let before = descriptors::status(file)?;
         let status = broker.status()?;
         if FileId::of(&before) != status.database.id {
             return Err(DatabaseFault::Changed.into());
@@ -278,7 +387,11 @@ impl State {
         // As SQLite does, ignore side files that an empty database has outlived.
         let is_empty = file.read_at(&mut header, 0)? == 0;
         // A dot-locking writer's journal looks hot, and recovering it would damage the file.
-        if !is_empty && !status.is_dot_locked && journal_is_hot(lock, status.journal, broker)? {
+        if let Some(lock) = lock
+            && !is_empty
+            && !status.is_dot_locked
+            && journal_is_hot(lock, status.journal, broker)?
+        {
             return Err(DatabaseFault::HotJournal.into());
         }
         let in_wal_mode =

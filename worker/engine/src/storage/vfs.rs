@@ -8,10 +8,7 @@
 use std::{
     cell::RefCell,
     ffi::{CStr, c_char, c_int, c_void},
-    fs::File,
-    io,
-    os::unix::fs::FileExt,
-    ptr,
+    io, ptr,
     rc::Rc,
     slice,
     sync::atomic::{Ordering, fence},
@@ -21,6 +18,7 @@ use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
 use super::{
     clock,
+    draft::Draft,
     files::{Contents, Files},
     temp_file::TempFile,
 };
@@ -30,15 +28,15 @@ pub const VFS_NAME: &CStr = c"read-only";
 
 thread_local! {
     static OPENING: RefCell<Option<Rc<Files>>> = const { RefCell::new(None) };
-    static COPY: RefCell<Option<Rc<File>>> = const { RefCell::new(None) };
+    static COPY: RefCell<Option<Rc<Draft>>> = const { RefCell::new(None) };
 }
 
-/// Makes `copy` the next database that `attach` opens.
-pub fn with_copy<T>(copy: Rc<File>, attach: impl FnOnce() -> T) -> T {
-    COPY.set(Some(copy));
-    let attached = attach();
+/// Makes `copy` the first database that `open_connection` opens.
+pub fn with_copy<T>(copy: &Rc<Draft>, open_connection: impl FnOnce() -> T) -> T {
+    COPY.set(Some(Rc::clone(copy)));
+    let connection = open_connection();
     COPY.set(None);
-    attached
+    connection
 }
 
 /// Makes `files` what SQLite finds, under any name, while `open_connection` runs.
@@ -84,8 +82,7 @@ enum Open {
     Database(Rc<Files>),
     Wal(Rc<Files>),
     Temp(TempFile),
-    /// The same file twice: to write, and to read back.
-    Copy(Rc<File>, Contents),
+    Copy(Rc<Draft>),
 }
 
 /// What `open` stored for this file, which must still be open.
@@ -117,8 +114,8 @@ unsafe extern "C" fn open(
     let compress_from = unsafe { (*vfs).pAppData.addr() };
     let found = match OPENING.with_borrow(Option::clone) {
         _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::new(compress_from)), flags)),
-        None if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => {
-            COPY.take().map(|copy| (Open::Copy(Rc::clone(&copy), Contents::on_disk(copy)), flags))
+        _ if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 && COPY.with_borrow(Option::is_some) => {
+            COPY.take().map(|copy| (Open::Copy(copy), flags))
         }
         Some(files) if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => Some((Open::Database(files), read_only)),
         Some(files) if flags & ffi::SQLITE_OPEN_WAL != 0 => Some((Open::Wal(files), read_only)),
@@ -150,10 +147,10 @@ unsafe extern "C" fn access(
     exists: *mut c_int,
 ) -> c_int {
     let has_wal = OPENING.with_borrow(|files| {
-        files.as_ref().is_some_and(|files| matches!(files.wal, Contents::Disk(..)) && !files.is_disguised())
+        files.as_ref().is_some_and(|files| !matches!(files.wal, Contents::Fixed(_)) && !files.is_disguised())
     });
     // SAFETY: `name` is a C string, and `exists` points to an `int`.
-    unsafe { exists.write((has_wal && CStr::from_ptr(name).to_bytes().ends_with(b"-wal")).into()) };
+    unsafe { exists.write((has_wal && CStr::from_ptr(name) == c"database-wal").into()) };
     SQLITE_OK
 }
 
@@ -214,8 +211,8 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, buffer: *mut c_void, length: 
         // `count(*)` is a single instruction, so only its page reads can stop it.
         Open::Database(_) | Open::Wal(_) if allowance::is_spent() => return ffi::SQLITE_INTERRUPT,
         Open::Database(files) => files.read_database(buffer, offset as u64),
-        Open::Wal(files) => files.wal.read(buffer, offset as u64),
-        Open::Copy(_, written) => written.read(buffer, offset as u64),
+        Open::Wal(files) => files.read_wal(buffer, offset as u64),
+        Open::Copy(copy) => copy.read(buffer, offset as u64),
         Open::Temp(temp) => Ok(temp.read(buffer, offset as usize)),
     };
     match read {
@@ -241,9 +238,7 @@ unsafe extern "C" fn write(
             temp.write(bytes, offset as usize);
             SQLITE_OK
         }
-        Open::Copy(copy, _) => {
-            copy.write_all_at(bytes, offset as u64).map_or(ffi::SQLITE_FULL, |()| SQLITE_OK)
-        }
+        Open::Copy(copy) => copy.write(bytes, offset as u64).map_or(ffi::SQLITE_FULL, |()| SQLITE_OK),
         Open::Database(_) | Open::Wal(_) => ffi::SQLITE_READONLY,
     }
 }
@@ -261,14 +256,14 @@ unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int 
         let length = match opened(file) {
             Open::Database(files) => files.database_length(),
             Open::Wal(files) => files.wal.length().map(|length| length.min(files.wal_end)),
-            Open::Copy(_, written) => written.length(),
+            Open::Copy(copy) => Ok(copy.length()),
             Open::Temp(temp) => Ok(temp.length() as u64),
         };
         deliver(length.map(|length| length as i64), out, ffi::SQLITE_IOERR_FSTAT)
     }
 }
 
-/// `Snapshot` holds the shared lock for the whole call, and nothing stronger is to be had.
+/// `Snapshot` sees to the shared lock, and nothing stronger is to be had.
 unsafe extern "C" fn lock(file: *mut sqlite3_file, level: c_int) -> c_int {
     // SAFETY: SQLite locks only a file that is open.
     let is_private = matches!(unsafe { opened(file) }, Open::Temp(_) | Open::Copy(..));
@@ -326,8 +321,8 @@ unsafe extern "C" fn fetch(
     unsafe {
         let page = match opened(file) {
             // Without a page SQLite calls `read`, which stops it.
-            Open::Database(files) if !allowance::is_spent() && !files.is_disguised() => {
-                files.database.page(offset as usize, length as usize)
+            Open::Database(files) if !allowance::is_spent() => {
+                files.database_page(offset as usize, length as usize)
             }
             _ => None,
         };

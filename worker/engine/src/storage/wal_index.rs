@@ -19,9 +19,19 @@ const LAST_FRAME: Range<usize> = 16..20;
 const SALTS: Range<usize> = 32..40;
 
 /// An index knows so many frames of the log with these salts.
+#[derive(Clone, Copy)]
 pub struct Indexed {
     pub frames: u32,
     pub salts: [u8; 8],
+}
+
+impl Indexed {
+    pub fn of(header: &[u8; HEADER_BYTES]) -> Self {
+        Self {
+            frames: u32::from_ne_bytes(header[LAST_FRAME].try_into().expect("it has four bytes")),
+            salts: header[SALTS].try_into().expect("it has eight bytes"),
+        }
+    }
 }
 
 pub enum WalIndex {
@@ -75,11 +85,7 @@ impl WalIndex {
     /// What an abandoned `-shm` says, if that is what this index stands in for.
     pub fn abandoned(&self) -> io::Result<Option<Indexed>> {
         let Self::Private { checkpoint_guard: Some(shm), .. } = self else { return Ok(None) };
-        let header = read_header(shm)?;
-        Ok(Some(Indexed {
-            frames: u32::from_ne_bytes(header[LAST_FRAME].try_into().expect("it has four bytes")),
-            salts: header[SALTS].try_into().expect("it has eight bytes"),
-        }))
+        Ok(Some(Indexed::of(&read_header(shm)?)))
     }
 
     /// The address of a region, valid as long as `self`. None if the writer has not made it yet.

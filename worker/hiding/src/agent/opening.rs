@@ -41,7 +41,7 @@ impl AgentView {
             check(&planned)?;
             return Ok(Self::on_file(planned, Gates::default()));
         }
-        let mut planned = rules.plan_apart(files)?;
+        let mut planned = rules.plan_apart(files, None)?;
         check(&planned)?;
         let gates = live::apply(&mut planned)?;
         // Committed, since SQLite rolls back after some errors and the views must outlive that.

@@ -13,7 +13,7 @@ use shop_sql_syntax::{
     names::{strictly_quoted, suggestion},
     tables_in,
     token::rewrite,
-    tree::{Expr, Naming, Op, Tree},
+    tree::{Column, Expr, Naming, Op, Tree},
 };
 use shop_sql_wire::{call::Problem, failure::cut};
 
@@ -146,8 +146,19 @@ impl Check<'_> {
         {
             self.report(key, message);
         }
-        // What a `*` gives is no name in the rule.
+        let expanded = relations.tree(query, Expand::AllViews);
+        self.note_bindings(expanded.as_ref().unwrap_or(tree));
+    }
+
+    fn note_bindings(&mut self, tree: &Tree) {
         let bindings = self.bindings.get_or_insert_default();
+        for table in tree.sources.iter().filter_map(|source| source.table.as_ref()) {
+            self.planned.catalog.find(&table.name).is_some().hash(bindings);
+        }
+        let identity =
+            |column: &Column| (column.source, column.at.is_none(), tree.name_of(column).to_ascii_lowercase());
+        tree.needed().into_iter().for_each(|column| identity(column).hash(bindings));
+        // Any other column that a `*` gives plays no part.
         for query in &tree.queries {
             let results =
                 query.arms.iter().flat_map(|arm| &arm.results).filter(|output| output.naming != Naming::Star);
@@ -155,7 +166,7 @@ impl Check<'_> {
                 std::mem::discriminant(&node.op).hash(bindings);
                 let Op::Column(column) = &node.op else { continue };
                 for meant in tree.stored(column).into_iter().chain([column]) {
-                    (meant.source, tree.name_of(meant).to_ascii_lowercase()).hash(bindings);
+                    identity(meant).hash(bindings);
                 }
             }
         }

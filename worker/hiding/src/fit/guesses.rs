@@ -83,9 +83,17 @@ fn guess_in(relations: Relations, tree: &Tree, found: &Use, is_stored: bool) -> 
                 .call()
                 .is_some_and(|call| call.is_distinct || call.window.is_some() || !call.order.is_empty())
     };
-    // The policy's author cannot add COLLATE to a stored definition, so only a plain comparison counts there.
-    let is_compared =
-        found.by.is_some_and(compares) || !is_stored && found.by.is_none_or(may_keep_the_collation);
+    let states_another = |by: &Expr| {
+        let deciding = if matches!(by.op, Op::Infix(_)) { 2 } else { 1 };
+        by.compares() && by.args[..deciding].iter().any(|side| matches!(side.op, Op::Collate(_)))
+    };
+    // The policy's author cannot add COLLATE to a stored definition, and an order alone lets no row through.
+    let query = &tree.queries[found.query];
+    let only_sorts = query.limit.is_empty()
+        && matches!(&query.arms[..], [only] if !only.is_distinct && only.groups.is_empty());
+    let is_compared = found.by.map_or(!(is_stored && only_sorts), |by| {
+        (compares(by) || may_keep_the_collation(by)) && !states_another(by)
+    });
     is_compared.then(|| {
         format!(
             "{name} has the collation {collation}, which only the database's own program has. Say how to compare it: \

@@ -96,7 +96,12 @@ pub fn apply(planned: &mut Planned) -> Result<Gates> {
     let mut gated = HashSet::new();
     connection.set_temporary_views(&stand_ins(plan, |entry| {
         let is_gated = needs_gate(entry, planned.relations())? && gated.insert(entry.name.clone());
-        Ok(if is_gated { quote(&helper_name(&entry.name)) } else { entry.source() })
+        let source = if is_gated { quote(&helper_name(&entry.name)) } else { entry.source() };
+        let shown = entry.restriction().into_iter().flat_map(Restriction::shown_columns);
+        Ok(Some(format!(
+            "AS SELECT {} FROM {source}",
+            shown.map(|(name, _)| quote(name)).collect::<Vec<_>>().join(", ")
+        )))
     })?)?;
     let mut gates = Gates::default();
     let analysed = if gated.is_empty() { HashMap::new() } else { connection.analysed_rows()? };

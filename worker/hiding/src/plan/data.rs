@@ -8,7 +8,7 @@ use shop_sql_wire::review::Verdict;
 
 use super::{
     order::sources_first,
-    rule_sql::{names_in_rule, query_name},
+    rule_sql::{names_in_rule, query_name, rule_query},
 };
 
 #[derive(Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Plan {
     shown: Vec<String>,
     /// The names of every table's hidden columns, in lower case.
     hidden_columns: HashSet<String>,
+    /// The tables that rebuilt full-text tables read, in lower case.
+    rebuilt_from: HashSet<String>,
     /// How many are hidden only by the default of `access.tables`, which the operator is told.
     pub unnamed_tables: usize,
 }
@@ -150,6 +152,16 @@ impl Entry {
         }
     }
 
+    /// Its definition, and a query for each of its masks and for its filter.
+    pub fn queries(&self) -> impl Iterator<Item = String> {
+        let rules = self
+            .restriction()
+            .into_iter()
+            .flat_map(Restriction::rules)
+            .map(|rule| rule_query(&self.source(), rule));
+        self.query().map(|query| query.select.clone()).into_iter().chain(rules)
+    }
+
     /// Whether the real table or view has this column, or this name for its rowid, and the agent's lacks it.
     pub fn lacks(&self, column: &str) -> bool {
         match &self.exposure {
@@ -195,6 +207,9 @@ impl Plan {
         let of_rules = entry.restriction().into_iter().flat_map(Restriction::rules).flat_map(names_in_rule);
         entry.reads = sources.into_iter().chain(of_rules).collect();
         self.hidden_columns.extend(entry.restriction().into_iter().flat_map(Restriction::hidden_columns));
+        if let Exposure::Rebuilt = entry.exposure {
+            self.rebuilt_from.extend(entry.reads.iter().map(|name| name.to_ascii_lowercase()));
+        }
         if entry.is_shown() {
             self.shown.push(key);
         }
@@ -252,6 +267,11 @@ impl Plan {
             restricted.extend(entry.restricted_by.iter().cloned());
         }
         restricted
+    }
+
+    /// Whether a sealer builds a full-text table from this one.
+    pub fn rebuilds_from(&self, table: &str) -> bool {
+        self.rebuilt_from.contains(&table.to_ascii_lowercase())
     }
 
     /// Whether any table has a hidden column of this name, which must be in lower case.

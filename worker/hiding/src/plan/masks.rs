@@ -10,12 +10,14 @@ use super::{
 };
 
 const GIVE_TEXT: &str = "casefold char concat concat_ws convert_tz date datetime email_domain format group_concat hex json json_array \
-    json_group_array json_group_object json_object json_quote json_remove json_replace json_set json_type lower ltrim printf pseudonym \
+    json_group_array json_group_object json_insert json_object json_patch json_pretty json_quote \
+    json_remove json_replace json_set json_type lower ltrim printf pseudonym \
     quote redact regexp_extract regexp_replace replace rtrim soundex split_part strftime string_agg strptime substr substring time \
     timediff trim typeof unaccent unistr upper";
 const GIVE_INTEGERS: &str =
     "count glob instr json_array_length json_valid length levenshtein like octet_length random sign unicode";
-const GIVE_REALS: &str = "avg exp julianday ln log log10 log2 mod pow power round sqrt total";
+const GIVE_REALS: &str = "avg cos degrees exp julianday ln log log10 log2 mod percentile percentile_cont pi pow power radians \
+    round sin sqrt stddev total variance";
 const GIVE_NUMBERS: &str = "median unixepoch";
 /// These give a number of their argument's kind.
 const KEEP_THE_KIND: &str = "abs ceil ceiling floor sum trunc";
@@ -50,6 +52,8 @@ pub fn type_of_mask(
 fn stated_collation(expr: &Expr) -> Option<String> {
     match &expr.op {
         Op::Collate(name) => is_built_in(name).then(|| name.to_ascii_uppercase()),
+        // That of a condition only says how the condition compares.
+        _ if expr.compares() => None,
         _ => expr.args.iter().find_map(stated_collation),
     }
 }
@@ -81,7 +85,7 @@ impl Mask<'_> {
             }
             Op::Case { has_base } => choices(usize::from(*has_base)),
             Op::Call(_) if is_among("if iif") => choices(0),
-            Op::Call(_) if is_among("nullif") => self.any_of(args.first()),
+            Op::Call(_) if is_among("likelihood nullif") => self.any_of(args.first()),
             Op::Call(_) if is_among(GIVE_AN_ARGUMENT) => self.any_of(args),
             Op::Call(_) if is_among(KEEP_THE_KIND) => self.computed_from(args),
             Op::Call(_) => {

@@ -119,7 +119,18 @@ impl Relations<'_> {
         let counted = outputs.iter().filter(|_| results_are_counted).flat_map(|output| behind(&output.expr));
         let place =
             |column: &Column| Some((self.seen(&tree, column)?.name.clone(), tree.name_of(column).to_owned()));
-        let needed = tree.needed().into_iter().chain(counted).find(|column| self.is_hidden(&tree, column));
+        // The arms of a UNION ALL stay in line only if they all lose the same places.
+        let hidden_in = |expr| behind(expr).into_iter().find(|column| self.is_hidden(&tree, column));
+        let out_of_line = tree.queries.iter().flat_map(|query| query.arms.windows(2)).flat_map(|arms| {
+            let pairs = arms[0].results.iter().zip(&arms[1].results);
+            pairs.filter_map(|(one, other)| hidden_in(&one.expr).xor(hidden_in(&other.expr)))
+        });
+        let needed = tree
+            .needed()
+            .into_iter()
+            .chain(counted)
+            .chain(out_of_line)
+            .find(|column| self.is_hidden(&tree, column));
         // SQLite may name a hidden column only as often as a `*` stands for it.
         let results = tree.queries.iter().flat_map(|query| &query.arms).flat_map(|arm| &arm.results);
         let mut starred: HashMap<(String, String), usize> = HashMap::new();

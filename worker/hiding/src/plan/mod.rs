@@ -26,5 +26,5 @@ pub use planned::{Planned, Table};
 pub use relations::{Expand, Relations};
 pub use rule_sql::{enclosed, helper_name, is_plain, query_name, rule_query, screen};
 pub use shape::{MAX_COLUMNS, Shape, ShownColumn, missing_decompressor, order_by};
-pub use stand_ins::{stand_ins, view_definition};
+pub use stand_ins::{missing_view, stand_ins, view_definition};
 pub use virtual_tables::full_text;

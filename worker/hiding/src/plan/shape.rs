@@ -33,6 +33,8 @@ pub struct Shape {
     /// What is kept of a view's `ORDER BY`, which comes before the values.
     pub first_terms: Vec<SortTerm>,
     pub without_rowid: bool,
+    /// A name for the real table's rowid, if it has one.
+    pub rowid: Option<String>,
     /// Some column of the primary key is hidden or masked.
     pub withholds_key: bool,
     /// As stored, so they can name withheld columns.
@@ -79,12 +81,14 @@ impl Shape {
             is_sorted_by_values: false,
             first_terms: Vec::new(),
             without_rowid: has_option("WITHOUT"),
+            rowid: None,
             withholds_key: false,
             indexes: Vec::new(),
         };
         if entry.kind == Kind::Table {
             shape.indexes = connection.stored_indexes(&entry.name)?;
-            shape.key = shape.stored_key(&stored);
+            shape.rowid = rowid_name(&stored).filter(|_| !shape.without_rowid).map(String::from);
+            shape.key = shape.stored_key();
             if shape.key.is_empty() {
                 // Columns have taken every name of the rowid, so only this keeps to its order.
                 shape.source += " NOT INDEXED";
@@ -152,10 +156,13 @@ impl Shape {
         Ok(or_sql_error(compiled.map_err(Error::from))?.err())
     }
 
-    fn stored_key(&self, columns: &[Column]) -> Vec<SortTerm> {
+    fn stored_key(&self) -> Vec<SortTerm> {
         if !self.without_rowid {
-            let rowid = rowid_name(columns).map(|name| self.qualified(name));
-            return rowid.map(|value| SortTerm { value, descending: false }).into_iter().collect();
+            return self
+                .rowid
+                .iter()
+                .map(|name| SortTerm { value: self.qualified(name), descending: false })
+                .collect();
         }
         let primary = self.indexes.iter().filter(|index| index.origin == IndexOrigin::PrimaryKey);
         let terms = primary.flat_map(|index| &index.columns).map(|column| {

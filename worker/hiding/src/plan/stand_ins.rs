@@ -8,10 +8,10 @@ use super::{
     rule_sql::{helper_name, query_name},
 };
 
-/// Each a name and its definition. `source_of` gives the `FROM` clause with the visible rows of an entry that has rules.
+/// Each a name and its definition. `with_rules` gives the definition for an entry that has rules, if it needs one.
 pub fn stand_ins(
     plan: &Plan,
-    mut source_of: impl FnMut(&Entry) -> Result<String>,
+    mut with_rules: impl FnMut(&Entry) -> Result<Option<String>>,
 ) -> Result<Vec<(String, String)>> {
     let mut views = Vec::new();
     for entry in plan.entries() {
@@ -24,8 +24,8 @@ pub fn stand_ins(
                 views.extend(
                     restriction.query.iter().map(|query| (query_name(&entry.name), view_definition(query))),
                 );
-                let columns: Vec<String> = restriction.shown_columns().map(|(name, _)| quote(name)).collect();
-                format!("AS SELECT {} FROM {}", columns.join(", "), source_of(entry)?)
+                let Some(definition) = with_rules(entry)? else { continue };
+                definition
             }
         };
         views.push((entry.name.clone(), definition));

@@ -27,10 +27,14 @@ pub fn order_of(meaning: &Meaning, columns: &[(String, Verdict)], has_own_rules:
         };
         shown.iter().find(is_it).map(|(_, name)| quote(name))
     };
+    let reads_only_the_visible = !has_own_rules && tree.tables().all(is_plain);
+    // It may pass on the order of a view or a subquery that it reads.
+    if query.order.is_empty() && reads_only_the_visible {
+        return ViewOrder::AsGiven;
+    }
     let mut terms = Vec::new();
     for sort in &query.order {
         if !is_made_of(&sort.expr, &|part| column_for(part).is_some()) {
-            let reads_only_the_visible = !has_own_rules && tree.tables().all(is_plain);
             return if reads_only_the_visible { ViewOrder::AsGiven } else { ViewOrder::ByValuesAfter(terms) };
         }
         // A constant sorts nothing, and would be taken for a result's number.

@@ -9,7 +9,7 @@ use std::{
 use shop_sql_engine::{
     allowance::Deadline,
     error::Result,
-    storage::{Broker, Files, pause_after, unexpected},
+    storage::{Broker, Files, Layers, pause_after, unexpected},
 };
 use shop_sql_wire::{
     failure::Code,
@@ -21,45 +21,62 @@ use crate::{agent::AgentView, rules::Rules};
 /// Short of the call's deadline, so that the error says what was waited for.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(50);
 
+/// A copy that is made anew takes longer, and the old one's memory need not wait for it.
+const CATCHING_UP: Duration = Duration::from_millis(500);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+
 pub struct OpenCopy {
     pub about: SealedCopy,
-    pub file: Rc<File>,
+    pub layers: Rc<Layers>,
     pub agent: AgentView,
 }
 
-/// `held`, if it is still current, or else its successor.
+/// `held`, brought up to date, or else its successor. `on_progress` is told how many MiB a new copy has so far.
 pub fn current(
     mut held: Option<OpenCopy>,
     broker: &Broker,
     rules: &Rules,
     deadline: Deadline,
+    on_progress: fn(u64),
 ) -> Result<OpenCopy> {
-    let reply = wait(broker, deadline, |awaited| {
-        // It is out of date, so its memory need not wait for the new one.
-        held.take_if(|_| awaited.is_some());
-        WorkerRequest::Copy { awaited, held: held.as_ref().map(|copy| copy.about.generation) }
+    let dropping = Deadline::after(CATCHING_UP);
+    let (reply, files) = wait(broker, deadline, on_progress, |awaited| {
+        held.take_if(|_| awaited.is_some() && dropping.has_passed());
+        WorkerRequest::Copy { awaited, held: held.as_ref().map(|copy| copy.about.digest) }
     })?;
-    match (reply, held) {
-        ((WorkerReply::Copy(about), Some(file)), _) => {
-            let file = Rc::new(file);
-            let agent = AgentView::on_checked(rules, &Files::sealed_copy(Rc::clone(&file))?, &[])?;
-            Ok(OpenCopy { about, file, agent })
+    let WorkerReply::Copy(about) = reply else { return Err(unexpected(reply)) };
+    match held {
+        Some(held) if held.about.digest == about.digest => Ok(OpenCopy { about, ..held }),
+        // The schema that it has parsed still holds.
+        Some(held) if held.about.origin == about.origin => {
+            held.agent.base.connection.own_sql("COMMIT")?;
+            held.layers.set(files)?;
+            held.agent.base.connection.begin()?;
+            held.agent.count_a_change();
+            Ok(OpenCopy { about, ..held })
         }
-        ((WorkerReply::Copy(about), None), Some(held)) if about == held.about => Ok(held),
-        ((other, _), _) => Err(unexpected(other)),
+        _ => {
+            let layers = Rc::new(Layers::default());
+            layers.set(files)?;
+            Ok(OpenCopy {
+                about,
+                agent: AgentView::on_checked(rules, &Files::sealed_copy(layers.clone()), &[])?,
+                layers,
+            })
+        }
     }
 }
 
 /// Succeeds as soon as a sealer has found that the policy fits.
 pub fn check_fit(broker: &Broker, deadline: Deadline) -> Result<()> {
-    match wait(broker, deadline, |_| WorkerRequest::Fit)? {
+    match wait(broker, deadline, drop, |_| WorkerRequest::Fit)? {
         (WorkerReply::Fits, _) => Ok(()),
         (other, _) => Err(unexpected(other)),
     }
 }
 
 pub fn is_newest(copy: &OpenCopy, broker: &Broker) -> bool {
-    let newest = WorkerReply::NewestCopy(Some(copy.about.generation));
+    let newest = WorkerReply::NewestCopy(Some(copy.about.digest));
     broker.ask(&WorkerRequest::NewestCopy).is_ok_and(|(reply, _)| reply == newest)
 }
 
@@ -67,20 +84,31 @@ pub fn is_newest(copy: &OpenCopy, broker: &Broker) -> bool {
 fn wait(
     broker: &Broker,
     deadline: Deadline,
+    on_progress: fn(u64),
     mut request: impl FnMut(Option<Generation>) -> WorkerRequest,
-) -> Result<(WorkerReply, Option<File>)> {
-    let started = Instant::now();
-    let mut awaited = None;
+) -> Result<(WorkerReply, Vec<File>)> {
+    let (started, mut awaited, mut next_progress) =
+        (Instant::now(), None, Deadline::after(PROGRESS_INTERVAL));
     loop {
-        match broker.ask(&request(awaited))? {
-            (WorkerReply::Sealing(generation), _) => awaited = Some(generation),
+        let mib = match broker.ask(&request(awaited))? {
+            (WorkerReply::Sealing { awaited: run, mib }, _) => {
+                awaited = Some(run);
+                mib
+            }
             reply => return Ok(reply),
-        }
+        };
         if deadline.time_left() <= TIME_TO_ANSWER {
-            let failure = Code::QueryTimeout
-                .because("The copy of the visible data was not ready in time. The query itself has not run.")
-                .hint("The copying goes on, so send the same call again.");
-            return Err(failure.into());
+            let message = format!(
+                "The copy of the visible data was not ready in time, and has {mib} MiB so far. The query itself has not run."
+            );
+            return Err(Code::QueryTimeout
+                .because(message)
+                .hint("The copying goes on, so send the same call again.")
+                .into());
+        }
+        if next_progress.has_passed() {
+            on_progress(mib);
+            next_progress = Deadline::after(PROGRESS_INTERVAL);
         }
         pause_after(started.elapsed());
     }

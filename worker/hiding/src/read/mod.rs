@@ -3,9 +3,8 @@
 mod copies;
 mod reader;
 mod reading;
-mod resuming;
 mod several;
 
-pub use reader::Reader;
+pub use reader::{Errand, Reader};
 pub use reading::Reading;
 pub use several::read_together;

@@ -3,14 +3,14 @@
 
 use shop_sql_engine::{
     allowance::Deadline,
+    connection::{Pause, SchemaMark},
     error::Result,
-    storage::{Broker, Files, on_one_snapshot},
+    storage::{Broker, Files, Terms, on_one_snapshot},
 };
 
 use super::{
     copies::{self, OpenCopy},
     reading::{Origin, Reading},
-    resuming::{Kept, Opened},
 };
 use crate::{
     agent::{AgentView, RealData},
@@ -26,7 +26,17 @@ pub struct Reader {
     is_pinned: bool,
     sample: Option<AgentView>,
     pub(super) copy: Option<OpenCopy>,
-    kept: Option<Kept>,
+    kept: Option<(AgentView, Pause)>,
+}
+
+/// What a reader must know of the call that it serves.
+#[derive(Clone, Copy)]
+pub struct Errand {
+    pub deadline: Deadline,
+    /// It lets its rows out as it goes.
+    pub streams: bool,
+    /// While the call waits for a new sealed copy, this is told how many MiB that has so far.
+    pub on_progress: fn(u64),
 }
 
 impl Reader {
@@ -39,11 +49,12 @@ impl Reader {
     }
 
     /// Runs `job` on what the agent sees.
-    pub fn read<T>(&mut self, deadline: Deadline, job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
+    pub fn read<T>(&mut self, call: Errand, job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
         if !self.rules.policy.seals() {
-            return self.read_database(deadline, job);
+            return self.read_database(self.rules.terms(call.deadline, call.streams), job);
         }
-        let copy = copies::current(self.copy.take(), &self.broker, &self.rules, deadline)?;
+        let copy =
+            copies::current(self.copy.take(), &self.broker, &self.rules, call.deadline, call.on_progress)?;
         let outcome = Reading { agent: &copy.agent, origin: Origin::Copy(&copy) }.run(job);
         self.copy = Some(copy).filter(|copy| copy.agent.holds_its_snapshot());
         outcome
@@ -64,15 +75,11 @@ impl Reader {
         deadline: Deadline,
         mut job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
-        self.read_database(deadline, |reading| job(RealData::behind(reading.agent)))
+        self.read_database(self.rules.terms(deadline, false), |reading| job(RealData::behind(reading.agent)))
     }
 
     /// Runs `job` on the database itself, behind the rules.
-    fn read_database<T>(
-        &mut self,
-        deadline: Deadline,
-        mut job: impl FnMut(&Reading) -> Result<T>,
-    ) -> Result<T> {
+    fn read_database<T>(&mut self, terms: Terms, mut job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
         if let Source::Sample(bytes) = self.source {
             let agent = self
                 .sample
@@ -82,21 +89,32 @@ impl Reader {
             self.sample = Some(agent).filter(AgentView::holds_its_snapshot);
             return outcome;
         }
-        let (first, mut reusable) = self.kept.take().and_then(|kept| kept.resume(&self.broker)).unzip();
-        on_one_snapshot(&self.broker, deadline, first, |snapshot| {
+        let resumed = self.kept.take().and_then(|(agent, pause)| {
+            let (snapshot, schema, may_have_changed) = pause.resume(&agent.base.connection, &self.broker)?;
+            if may_have_changed {
+                agent.count_a_change();
+            }
+            Some((snapshot, (agent, schema)))
+        });
+        let (first, mut reusable) = resumed.unzip();
+        on_one_snapshot(&self.broker, terms, first, |snapshot| {
             self.kept = None;
-            let opened = match reusable.take() {
-                Some(opened) => opened,
-                None => Opened::new(AgentView::on_database(
-                    &self.rules,
-                    &snapshot.files(),
-                    self.is_pinned.then_some(&self.broker),
-                )?)?,
+            let (agent, schema) = match reusable.take() {
+                Some(kept) => kept,
+                None => {
+                    let agent = AgentView::on_database(
+                        &self.rules,
+                        &snapshot.files(),
+                        self.is_pinned.then_some(&self.broker),
+                    )?;
+                    let schema = SchemaMark::of(&agent.base.connection)?;
+                    (agent, schema)
+                }
             };
             let origin =
                 Origin::File { snapshot, broker: &self.broker, fingerprint: snapshot.fingerprint()? };
-            let outcome = Reading { agent: &opened.agent, origin }.run(&mut job);
-            self.kept = Kept::after(snapshot, opened);
+            let outcome = Reading { agent: &agent, origin }.run(&mut job);
+            self.kept = Pause::after(snapshot, &agent.base.connection, schema).map(|pause| (agent, pause));
             outcome
         })
     }
@@ -122,6 +140,6 @@ impl Reader {
 
     pub fn let_go_of_the_stale(&mut self) {
         self.copy.take_if(|copy| !copies::is_newest(copy, &self.broker));
-        self.kept.take_if(|kept| !kept.has_current_files(&self.broker));
+        self.kept.take_if(|(_, pause)| !pause.has_current_files(&self.broker));
     }
 }

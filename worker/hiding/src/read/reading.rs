@@ -1,14 +1,13 @@
 //! An `AgentView` for the length of one job, and the state of the data that it shows.
 
 use std::{
-    fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
 
 use shop_sql_engine::{
     error::Result,
-    storage::{Broker, Snapshot, Version},
+    storage::{Broker, Contents, Snapshot, Version},
 };
 use shop_sql_wire::supervision::SealedCopy;
 
@@ -54,9 +53,9 @@ impl Reading<'_> {
         self.origin.as_of()
     }
 
-    pub fn copy(&self) -> Option<(SealedCopy, &File)> {
+    pub fn copy(&self) -> Option<(SealedCopy, Contents)> {
         match self.origin {
-            Origin::Copy(copy) => Some((copy.about, &copy.file)),
+            Origin::Copy(copy) => Some((copy.about, Contents::Layered(copy.layers.clone()))),
             _ => None,
         }
     }

@@ -4,14 +4,13 @@
 use std::rc::Rc;
 
 use shop_sql_engine::{
-    allowance::Deadline,
     error::Result,
     storage::{Broker, Files, Snapshot, on_snapshots},
 };
 
 use super::{
     copies,
-    reader::Reader,
+    reader::{Errand, Reader},
     reading::{Origin, Reading},
 };
 use crate::{agent::AgentView, source::Source};
@@ -19,16 +18,22 @@ use crate::{agent::AgentView, source::Source};
 /// Only the first of `readers` can be `main`'s.
 pub fn read_together<T>(
     readers: &mut [&mut Reader],
-    deadline: Deadline,
+    call: Errand,
     mut job: impl FnMut(&Reading) -> Result<T>,
 ) -> Result<T> {
     for reader in readers.iter_mut().filter(|reader| reader.rules.policy.seals()) {
-        reader.copy = Some(copies::current(reader.copy.take(), &reader.broker, &reader.rules, deadline)?);
+        reader.copy = Some(copies::current(
+            reader.copy.take(),
+            &reader.broker,
+            &reader.rules,
+            call.deadline,
+            call.on_progress,
+        )?);
     }
     let is_on_disk = |reader: &Reader| reader.copy.is_none() && matches!(reader.source, Source::File(_));
     let brokers: Vec<Broker> =
         readers.iter().filter(|reader| is_on_disk(reader)).map(|reader| reader.broker.clone()).collect();
-    on_snapshots(&brokers, deadline, None, |snapshots| {
+    on_snapshots(&brokers, readers[0].rules.terms(call.deadline, call.streams), None, |snapshots| {
         let mut on_disk = snapshots.iter();
         let mut named = Vec::new();
         for reader in readers.iter() {
@@ -47,7 +52,7 @@ pub fn read_together<T>(
 
 fn files_of<'a>(reader: &Reader, on_disk: &mut impl Iterator<Item = &'a Snapshot>) -> Result<Rc<Files>> {
     Ok(match (&reader.copy, &reader.source) {
-        (Some(copy), _) => Files::sealed_copy(Rc::clone(&copy.file))?,
+        (Some(copy), _) => Files::sealed_copy(copy.layers.clone()),
         (None, Source::Sample(bytes)) => Files::sample(bytes),
         (None, Source::File(_)) => on_disk.next().expect("each file has a snapshot").files(),
     })

@@ -1,8 +1,11 @@
 //! The statements that make one table of the copy, and its indexes.
 
-use shop_sql_engine::catalog::{
-    Catalog, IndexColumn, IndexOrigin, Kind, StoredIndex, computed_on_reading, failing_expression,
-    has_real_affinity, is_built_in, parenthesized_list,
+use shop_sql_engine::{
+    catalog::{
+        Catalog, IndexColumn, IndexOrigin, Kind, StoredIndex, computed_on_reading, failing_expression,
+        has_real_affinity, is_built_in, parenthesized_list,
+    },
+    error::Result,
 };
 use shop_sql_syntax::{
     names::quote,
@@ -10,10 +13,8 @@ use shop_sql_syntax::{
 };
 use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
-use crate::plan::{Entry, Restriction, Shape, ShownColumn, helper_name};
-
-/// The copy's schema. The agent's SQL never runs on a connection that has it.
-pub const COPY: &str = "shop_sql_copy";
+use super::feed::{Key, KeyPart};
+use crate::plan::{Entry, Plan, Planned, Restriction, Shape, ShownColumn, helper_name};
 
 pub struct Definition<'a> {
     pub shape: &'a Shape,
@@ -21,15 +22,13 @@ pub struct Definition<'a> {
     pub foreign_keys: Vec<Vec<ForeignKey>>,
     /// Without anything that a row could violate, or an expression that it could fail.
     pub is_bare: bool,
+    /// If the table is stored by this key, and has no rowid.
+    pub primary_key: Option<Key>,
     is_view: bool,
+    /// A column of real numbers may also hold integers, which SQLite would convert when they are read.
+    may_mix_numbers: bool,
     /// The name and the expression of each generated column that is not stored.
     computed: Vec<(String, &'a str)>,
-}
-
-/// What a table's final statement has, and the one under which it is filled must lack.
-pub struct Finish<'a> {
-    pub failing_columns: &'a [(usize, String)],
-    pub holds_an_integer: &'a dyn Fn(&str) -> bool,
 }
 
 /// For each column that cannot be computed, its position and a definition that fails as it does on the
@@ -49,20 +48,21 @@ impl<'a> Definition<'a> {
     pub fn new(
         shape: &'a Shape,
         entry: &'a Entry,
-        catalog: &'a Catalog,
-        foreign_keys: Vec<Vec<ForeignKey>>,
+        planned: &'a Planned,
         is_bare: bool,
-    ) -> Self {
-        let table = catalog.find(&entry.name).filter(|table| table.kind == Kind::Table && !is_bare);
-        let computed = table.map(|table| computed_on_reading(&table.sql)).unwrap_or_default();
-        Self {
+        may_mix_numbers: bool,
+    ) -> Result<Self> {
+        let table = planned.catalog.find(&entry.name).filter(|table| table.kind == Kind::Table && !is_bare);
+        Ok(Self {
             shape,
             restriction: entry.restriction(),
-            foreign_keys,
+            foreign_keys: planned.foreign_keys(&entry.into())?,
             is_bare,
+            primary_key: key_in_place_of_rowid(shape, entry, &planned.plan).filter(|_| !is_bare),
             is_view: entry.kind == Kind::View,
-            computed,
-        }
+            may_mix_numbers,
+            computed: table.map(|table| computed_on_reading(&table.sql)).unwrap_or_default(),
+        })
     }
 
     /// Such a column stays generated, since a stored value would no longer be JSON to SQLite's functions.
@@ -73,10 +73,11 @@ impl<'a> Definition<'a> {
             .map(|(_, expression)| *expression)
     }
 
-    pub fn create_table(&self, finish: Option<&Finish>) -> String {
+    /// With its failing columns it is the final statement, and without them the one under which rows are written.
+    pub fn create_table(&self, failing_columns: Option<&[(usize, String)]>) -> String {
         let mut parts: Vec<String> =
-            self.shape.columns.iter().map(|column| self.column(column, finish)).collect();
-        for (position, column) in finish.iter().flat_map(|finish| finish.failing_columns) {
+            self.shape.columns.iter().map(|column| self.column(column, failing_columns.is_some())).collect();
+        for (position, column) in failing_columns.unwrap_or_default() {
             parts.insert(*position, column.clone());
         }
         for index in self.shape.indexes.iter().filter(|index| self.is_constraint(index)) {
@@ -86,32 +87,22 @@ impl<'a> Definition<'a> {
             parts.push(format!("{kind} ({})", columns.join(", ")));
         }
         parts.extend(self.foreign_keys.iter().filter_map(|key| self.foreign_key(key)));
-        let options = if self.is_without_rowid() { " WITHOUT ROWID" } else { "" };
+        let options = if self.primary_key.is_some() { " WITHOUT ROWID" } else { "" };
         format!("CREATE TABLE {} ({}){options}", quote(&self.shape.name), parts.join(", "))
-    }
-
-    pub fn is_without_rowid(&self) -> bool {
-        self.shape.without_rowid && !self.shape.withholds_key && !self.is_bare
     }
 
     fn is_constraint(&self, index: &StoredIndex) -> bool {
         index.origin != IndexOrigin::CreateIndex && self.shape.shows_index(index) && !self.is_bare
     }
 
-    fn column(&self, column: &ShownColumn, finish: Option<&Finish>) -> String {
+    fn column(&self, column: &ShownColumn, is_final: bool) -> String {
         let (stored, mut sql) = (&column.stored, quote(&column.stored.name));
         // A type would convert what a mask or a view gives, as 2.0 to 2. So it is declared once the rows are in.
         let is_computed = column.is_masked || self.is_view;
         match column.affinity_type.as_str() {
             "" => {}
-            _ if is_computed && finish.is_none() => {}
-            // SQLite would convert that integer when it is read.
-            real if is_computed
-                && has_real_affinity(real)
-                && finish.is_some_and(|finish| (finish.holds_an_integer)(&stored.name)) =>
-            {
-                sql += " NUMERIC";
-            }
+            _ if is_computed && !is_final => {}
+            real if self.is_view && self.may_mix_numbers && has_real_affinity(real) => sql += " NUMERIC",
             _ if stored.is_integer_key_beside_rowid() && !self.shape.without_rowid => sql += " INT",
             plain if ["INTEGER", "TEXT", "REAL", "BLOB"].contains(&plain) => sql += &format!(" {plain}"),
             other => sql += &format!(" {}", quote(other)),
@@ -146,8 +137,12 @@ impl<'a> Definition<'a> {
         Some(format!("FOREIGN KEY ({}) REFERENCES {parent} ({})", columns.join(", "), referenced.join(", ")))
     }
 
-    /// Each stored index, reduced to what it has of the visible and masked columns.
-    pub fn create_indexes(&self, catalog: &Catalog) -> Vec<String> {
+    /// Each stored index, reduced to what it has of the visible and masked columns, and one for each of `looked_up`.
+    pub fn create_indexes<'c>(
+        &self,
+        catalog: &Catalog,
+        looked_up: impl Iterator<Item = &'c str>,
+    ) -> Vec<String> {
         let mut statements = Vec::new();
         let mut reduced: Vec<String> = Vec::new();
         let masked_rowid =
@@ -178,6 +173,18 @@ impl<'a> Definition<'a> {
                 reduced.push(list);
             }
         }
+        for column in
+            looked_up.filter_map(|name| self.shape.position(name)).map(|at| &self.shape.columns[at].stored)
+        {
+            let starts_with_it = |index: &StoredIndex| {
+                self.shape.shows_index(index) && index.columns[0].name.as_ref() == Some(&column.name)
+            };
+            let list = quote(&column.name);
+            if !column.is_rowid && !self.shape.indexes.iter().any(starts_with_it) && !reduced.contains(&list)
+            {
+                reduced.push(list);
+            }
+        }
         // The stored names, and their order, could tell of the columns that were left out.
         reduced.sort();
         for (at, list) in reduced.iter().enumerate() {
@@ -192,7 +199,7 @@ impl<'a> Definition<'a> {
 
     fn create_index(&self, unique: bool, name: &str, list: &str) -> String {
         let unique = if unique { "UNIQUE " } else { "" };
-        format!("CREATE {unique}INDEX {COPY}.{} ON {} ({list}) ", quote(name), quote(&self.shape.name))
+        format!("CREATE {unique}INDEX main.{} ON {} ({list}) ", quote(name), quote(&self.shape.name))
     }
 
     fn indexed_column(&self, part: &IndexColumn) -> Option<String> {
@@ -216,4 +223,34 @@ impl<'a> Definition<'a> {
         }
         Some(without_comments(&statement[term.first()?.start..term.last()?.end()]))
     }
+}
+
+/// A table with rules would get new rowids, which one new row could renumber. So it is stored by its visible key, unless
+/// a full-text table needs its rowids.
+fn key_in_place_of_rowid(shape: &Shape, entry: &Entry, plan: &Plan) -> Option<Key> {
+    let index = shape
+        .indexes
+        .iter()
+        .find(|index| index.origin == IndexOrigin::PrimaryKey)
+        .filter(|_| !shape.withholds_key)?;
+    let has_own_collation = |part: &IndexColumn| {
+        shape
+            .position_as_is(part.name.as_deref())
+            .is_some_and(|at| shape.columns[at].collation.eq_ignore_ascii_case(&part.collation))
+    };
+    let can_lose_its_rowid = entry.restriction().is_some()
+        && shape.rowid.is_some()
+        && index.columns.iter().all(has_own_collation)
+        && !plan.rebuilds_from(&entry.name);
+    let part = |part: &IndexColumn| {
+        let name = quote(&shape.columns[shape.position(part.name.as_deref()?)?].stored.name);
+        Some(KeyPart { name, collate: format!(" COLLATE {}", part.collation), descending: part.descending })
+    };
+    index
+        .columns
+        .iter()
+        .map(part)
+        .collect::<Option<_>>()
+        .map(Key)
+        .filter(|_| shape.without_rowid || can_lose_its_rowid)
 }

@@ -6,10 +6,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use shop_sql_engine::{
     catalog::{Column, Kind},
     connection::{Connection, text},
-    error::Result,
+    error::{Result, or_sql_error},
 };
-use shop_sql_wire::replies::{ForeignKey, Index};
+use shop_sql_wire::{
+    json::to_json,
+    replies::{ForeignKey, Index},
+};
 
+use super::schema_rows::SchemaRows;
 use crate::plan::{Planned, Table};
 
 /// SQLite reserves such names, so no table has this one, and no listing shows it.
@@ -33,6 +37,24 @@ impl Description {
             statement: planned.statement(table),
         })
     }
+}
+
+pub(super) fn write(planned: &Planned, schema_rows: &mut SchemaRows) -> Result<()> {
+    let connection = &planned.connection;
+    schema_rows.create(
+        connection,
+        &format!("CREATE TABLE main.{MANIFEST} (name TEXT PRIMARY KEY, kind TEXT, description TEXT)"),
+    )?;
+    for table in planned.plan.shown().map(Table::from) {
+        let description = or_sql_error(Description::of(planned, &table))?.ok();
+        let row = (&table.name, to_json(&table.kind), description.as_ref().map(to_json));
+        connection.own_rows_with(
+            &format!("INSERT INTO main.{MANIFEST} VALUES (?, ?, ?)"),
+            row,
+            |_| Ok(()),
+        )?;
+    }
+    Ok(())
 }
 
 pub fn tables(copy: &Connection) -> Result<Vec<Table>> {

@@ -1,22 +1,21 @@
-//! One run of a sealer.
+//! A sealer's runs: it follows the database where it can, and otherwise makes the copy anew.
 
-use std::{
-    fs::File,
-    hash::{DefaultHasher, Hasher},
-    io,
-    os::unix::fs::FileExt,
-    rc::Rc,
-    time::Duration,
-};
+use std::{rc::Rc, time::Duration};
 
 use shop_sql_engine::{
+    allowance,
     allowance::Deadline,
-    error::{DatabaseFault, Result},
-    storage::{Broker, Files, on_one_snapshot, watching_the_clock},
+    connection::Pause,
+    error::{DatabaseFault, Error, Result},
+    storage::{Broker, Draft, Files, Snapshot, on_one_snapshot},
 };
-use shop_sql_wire::supervision::Contents;
+use shop_sql_wire::supervision::{Contents, SealingFault};
 
-use super::copying::{Setbacks, write_copy};
+use super::{
+    copy::{Copy, Pace},
+    setbacks::Setbacks,
+    slices::Way,
+};
 use crate::{
     rules::{Rules, check_fit},
     source::Source,
@@ -24,47 +23,171 @@ use crate::{
 
 /// Each object that cannot be copied as it is costs one more.
 const MAX_ATTEMPTS: usize = 50;
+/// Beside a busy owner, a run gives up after this many rounds of attempts that get no further.
+const MAX_STALLS: usize = 3;
 
-/// `on_fit` is told how many tables the policy leaves out by not naming them.
-pub fn make_copy(
-    source: &Source,
-    rules: &Rules,
-    broker: &Broker,
-    on_fit: &dyn Fn(usize) -> Result<()>,
-) -> Result<Contents> {
-    let copy_from = |files: &Rc<Files>, pinning: Option<&Broker>| {
-        let mut setbacks = Setbacks::default();
-        for _ in 0..MAX_ATTEMPTS {
-            let planned = rules.plan_apart(files)?;
-            check_fit(&planned, pinning)?;
-            on_fit(planned.plan.unnamed_tables)?;
-            let copy = Rc::new(broker.empty_copy()?);
-            if write_copy(&planned, Rc::clone(&copy), &mut setbacks)? {
-                return Ok(copy);
-            }
-        }
-        Err(DatabaseFault::Damaged("too many of its tables cannot be read".into()).into())
-    };
-    let (copy, depends_on_time) = watching_the_clock(|| match source {
-        Source::Sample(bytes) => copy_from(&Files::sample(bytes), None),
-        Source::File(_) => {
-            let deadline = Deadline::after(Duration::from_millis(rules.policy.limits.timeout_ms));
-            on_one_snapshot(broker, deadline, None, |snapshot| copy_from(&snapshot.files(), Some(broker)))
-        }
-    });
-    Ok(Contents { digest: digest(&*copy?)?, depends_on_time })
+pub struct Sealer<'a> {
+    source: &'a Source,
+    rules: &'a Rules,
+    broker: &'a Broker,
+    /// It is told that the policy fits, and how many tables that leaves out by not naming them.
+    on_fit: &'a dyn Fn(usize) -> Result<()>,
+    copy: Option<Copy>,
+    pause: Option<Pause>,
+    setbacks: Setbacks,
+    /// A commit has spoilt a read in this run.
+    was_torn: bool,
 }
 
-fn digest(copy: &File) -> io::Result<u64> {
-    let mut hasher = DefaultHasher::new();
-    let mut buffer = vec![0; 64 << 10];
-    let mut offset = 0;
-    loop {
-        let length = copy.read_at(&mut buffer, offset)?;
-        if length == 0 {
-            return Ok(hasher.finish());
+impl<'a> Sealer<'a> {
+    pub fn new(
+        source: &'a Source,
+        rules: &'a Rules,
+        broker: &'a Broker,
+        on_fit: &'a dyn Fn(usize) -> Result<()>,
+    ) -> Self {
+        Self {
+            source,
+            rules,
+            broker,
+            on_fit,
+            copy: None,
+            pause: None,
+            setbacks: Setbacks::default(),
+            was_torn: false,
         }
-        hasher.write(&buffer[..length]);
-        offset += length as u64;
+    }
+
+    /// Brings the copy up to date, and leaves it ready to be sealed.
+    pub fn run(&mut self) -> Result<Contents> {
+        self.was_torn = false;
+        self.copy.iter_mut().for_each(Copy::let_time_pass);
+        match self.source {
+            Source::Sample(bytes) => self.attempt(&Files::sample(bytes), None, false)?,
+            Source::File(_) => self.on_the_file()?,
+        }
+        let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
+        Ok(Contents { digest: copy.draft.finish()?, depends_on_time: copy.reads_the_clock() })
+    }
+
+    fn on_the_file(&mut self) -> Result<()> {
+        let (broker, mut most_fresh, mut stalls) = (self.broker, 0, 0);
+        loop {
+            let resumed = self
+                .pause
+                .take()
+                .zip(self.copy.as_ref())
+                .and_then(|(pause, copy)| pause.resume(&copy.planned.connection, broker));
+            let mut is_connected = resumed.is_some();
+            let terms = self
+                .rules
+                .terms(Deadline::after(Duration::from_millis(self.rules.policy.limits.timeout_ms)), false);
+            let outcome =
+                on_one_snapshot(broker, terms, resumed.map(|(snapshot, ..)| snapshot), |snapshot| {
+                    self.pause = None;
+                    self.attempt(&snapshot.files(), Some(snapshot), std::mem::take(&mut is_connected))?;
+                    let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
+                    allowance::unwatched(|| copy.planned.connection.own_sql("BEGIN"))?;
+                    self.pause = Pause::after(snapshot, &copy.planned.connection, copy.schema);
+                    Ok(())
+                });
+            if self.pause.is_none() {
+                // Its descriptors hold the locks of a WAL's index, and its memory may hold the whole file.
+                self.copy.iter_mut().try_for_each(Copy::disconnect)?;
+            }
+            let fresh = self.copy.as_mut().map_or(0, Copy::fresh_slices);
+            stalls = if fresh > most_fresh { 0 } else { stalls + 1 };
+            most_fresh = most_fresh.max(fresh);
+            if !matches!(outcome, Err(Error::Unavailable(DatabaseFault::TooBusy))) || stalls == MAX_STALLS {
+                return outcome;
+            }
+        }
+    }
+
+    /// Closes the database, whose file may have been deleted since.
+    pub fn let_go(&mut self) -> Result<()> {
+        self.pause = None;
+        self.copy.iter_mut().try_for_each(Copy::disconnect)
+    }
+
+    fn attempt(&mut self, files: &Rc<Files>, snapshot: Option<&Snapshot>, is_connected: bool) -> Result<()> {
+        let broker = self.broker;
+        let recheck = || snapshot.map_or(Ok(()), |snapshot| snapshot.recheck(broker));
+        let can_be_torn = snapshot.is_some_and(Snapshot::can_be_torn);
+        let mut pace = Pace {
+            way: Way::Careful,
+            needs_one_transaction: snapshot.is_some_and(Snapshot::is_shared),
+            recheck: &recheck,
+        };
+        // Where nothing can tear, starting again is quicker than going on with care.
+        self.copy.take_if(|copy| !copy.is_complete && !can_be_torn);
+        for _ in 0..MAX_ATTEMPTS {
+            let was_complete = self.copy.as_ref().is_some_and(|copy| copy.is_complete);
+            let outcome = if self.copy.is_some() {
+                self.follow(files, snapshot, is_connected, &pace)
+            } else {
+                pace.way = if can_be_torn && self.was_torn { Way::Careful } else { Way::Direct };
+                self.start_anew(files, snapshot.map(|_| broker), &pace)
+            };
+            match outcome {
+                Ok(true) => return Ok(()),
+                Err(error)
+                    if matches!(error, Error::AllowanceSpent)
+                        || SealingFault::from(&error).may_pass()
+                        || recheck().is_err() =>
+                {
+                    self.was_torn = true;
+                    self.copy.take_if(|copy| copy.is_spoilt);
+                    return Err(error);
+                }
+                // If the cause lasts, the new copy meets it too.
+                _ if was_complete => self.setbacks = Setbacks::default(),
+                Ok(false) if self.copy.as_ref().is_some_and(|copy| copy.is_spoilt) => {
+                    self.copy = None;
+                    return Err(DatabaseFault::TooBusy.into());
+                }
+                Ok(false) => {}
+                Err(error) => {
+                    self.copy = None;
+                    self.setbacks.learn(error)?;
+                }
+            }
+            self.copy = None;
+        }
+        Err(DatabaseFault::Damaged("too many of its tables cannot be read".into()).into())
+    }
+
+    fn start_anew(&mut self, files: &Rc<Files>, pinning: Option<&Broker>, pace: &Pace) -> Result<bool> {
+        self.setbacks.take_in_hand(None);
+        let draft = Draft::empty(self.broker)?;
+        let planned = self.rules.plan_apart(files, Some(&draft))?;
+        check_fit(&planned, pinning)?;
+        (self.on_fit)(planned.plan.unnamed_tables)?;
+        let copy = Copy::new(planned, draft, files, &mut self.setbacks)?;
+        (pace.recheck)()?;
+        self.copy.insert(copy).advance(pace, &mut self.setbacks)
+    }
+
+    /// False if the copy must be made anew.
+    fn follow(
+        &mut self,
+        files: &Rc<Files>,
+        snapshot: Option<&Snapshot>,
+        is_connected: bool,
+        pace: &Pace,
+    ) -> Result<bool> {
+        let Some(copy) = &mut self.copy else { return Ok(false) };
+        self.setbacks.take_in_hand(None);
+        if !is_connected && !copy.reconnect(self.rules.connect_apart(files, Some(&copy.draft))?, files)? {
+            return (pace.recheck)().map(|()| false);
+        }
+        if snapshot.map_or(Ok(false), |snapshot| copy.source.compare(snapshot, self.broker))? {
+            // A damaged table has no slices that could tell when it is mended.
+            if copy.is_complete && (self.setbacks.any_damage() || copy.is_wasteful()?) {
+                return Ok(false);
+            }
+            copy.doubt();
+        }
+        copy.advance(pace, &mut self.setbacks)
     }
 }

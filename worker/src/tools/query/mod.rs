@@ -11,17 +11,19 @@ use std::{
 use shop_sql_engine::{
     allowance,
     connection::bind,
-    error::Result,
-    storage::{Version, watching_the_clock},
+    error::{Error, Result},
+    storage::{Version, since_epoch, watching_the_clock, with_clock},
 };
 use shop_sql_syntax::admission::OneQuery;
-use shop_sql_wire::call::{Answer, Argument, Paging, Reply};
+use shop_sql_wire::{
+    call::{Answer, Argument, PageEnd, Paging},
+    failure::Code,
+};
 
 use self::page::Rows;
 use crate::{
     advice::{diagnose, null_dates, prepare, traps},
     job::Job,
-    reply::pipe,
     settings::Settings,
 };
 
@@ -60,38 +62,36 @@ pub fn page(
     let offset = paging.offset;
     let limit = job.policy.limits.page_rows(paging.limit);
     let must_count = paging.include_total || job.settings.compat;
-    if offset > 0 && job.request.earlier_version.is_some_and(|earlier| earlier != job.reading.fingerprint()) {
-        job.warn(
-            "The database changed since this query's last page, so rows may repeat or be missing.".into(),
-        );
-    }
+    let earlier = job.request.earlier_page.filter(|earlier| earlier.offset == offset);
     let version = job.reading.version();
     store.retain(|stored| version.as_ref() == Some(&stored.version));
     if let Some(at) =
         store.iter().position(|stored| stored.sql == query.text() && stored.arguments == arguments)
     {
         let rows = &store[at].rows;
-        if offset > 0 && rows.covers(offset, limit) && (rows.finished || !must_count) {
+        if offset > 0
+            && rows.covers(offset, limit)
+            && (rows.finished || !must_count)
+            && earlier.is_none_or(|earlier| rows.go_on_from(earlier))
+        {
             job.report_reads_of(query)?;
             traps::warn_of_columns(job, query)?;
-            announce_version(job)?;
             return rows.page(offset, limit, job);
         }
         store.remove(at);
     }
 
+    // Otherwise a condition on the time would move the rows between two pages.
+    let clock = earlier.map_or_else(since_epoch, |earlier| earlier.clock);
+    let page = Page { offset, limit, must_count, earlier, clock };
     let (rows, depends_on_time) =
-        watching_the_clock(|| run(job, query, arguments, offset, limit, must_count));
+        watching_the_clock(|| with_clock(Some(clock), || run(job, query, arguments, page)));
     let rows = rows?;
     if offset == 0 && job.agent.holds_its_snapshot() && null_dates::calls_a_date_function(query) {
-        announce_version(job)?;
         job.offer(rows.page(offset, limit, job)?, DATE_CHECK_PATIENCE)?;
         null_dates::warn_of_null_dates(job, query, arguments, rows.looks_like_a_miss());
     }
     let answer = rows.page(offset, limit, job)?;
-    if !rows.ends_within(offset, answer.rows) {
-        announce_version(job)?;
-    }
     if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
         job.reading.recheck()?;
         store.truncate(QUERIES_STORED - 1);
@@ -100,30 +100,37 @@ pub fn page(
     Ok(answer)
 }
 
-/// The front passes it to whichever worker gets the next page.
-fn announce_version(job: &Job) -> Result<()> {
-    Ok(pipe::send(&Reply::Version(job.reading.fingerprint()))?)
-}
-
-fn run(
-    job: &Job,
-    query: &OneQuery,
-    arguments: &[(String, Argument)],
+#[derive(Clone, Copy)]
+struct Page {
     offset: u64,
     limit: usize,
     must_count: bool,
-) -> Result<Rows> {
+    earlier: Option<PageEnd>,
+    clock: Duration,
+}
+
+fn result_changed() -> Error {
+    let hint = "Start again at offset 0. On data that keeps changing, page by a key instead: WHERE id > :last ORDER BY id. Or aggregate, or \
+raise limit, so that one page is enough. A query with random() has no second page.";
+    Code::ResultChanged.because("The rows before this offset are no longer the ones that were sent, so this page would skip or repeat rows.").hint(hint).into()
+}
+
+fn run(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], page: Page) -> Result<Rows> {
+    let Page { offset, limit, must_count, earlier, clock } = page;
     let started = Instant::now();
     let mut statement = prepare(job.agent, query)?;
     bind(&mut statement, arguments)?;
     job.report_reads_of(query)?;
     traps::warn_of_columns(job, query)?;
-    let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset);
+    let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset, clock);
     let mut run =
         Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, max_rows: limit };
     let diagnose = |error| diagnose(job.agent, error, query);
 
     run.advance_while(|rows| rows.kept() < limit && rows.kept_bytes() <= job.budget()).map_err(diagnose)?;
+    if earlier.is_some_and(|earlier| !run.rows.go_on_from(earlier)) {
+        return Err(result_changed());
+    }
     run.max_rows += if started.elapsed() < QUICK_QUERY { QUICK_QUERY_ROWS_KEPT } else { READ_AHEAD_ROWS };
     if must_count {
         run.advance_while(|_| true).map_err(diagnose)?;
@@ -134,7 +141,6 @@ fn run(
     }
     // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
     let peek_time = started.elapsed().max(PEEK_TIME).min(job.deadline.time_left() / 2);
-    announce_version(job)?;
     job.offer(run.rows.page(offset, limit, job)?, peek_time + READ_AHEAD_PATIENCE)?;
     // One more row tells whether there is a next page, unless the page is already too long.
     let seen = run.rows.seen;
@@ -165,7 +171,9 @@ impl Run<'_> {
                 rows.finished = true;
                 break;
             };
-            if rows.seen >= self.offset && rows.kept() < self.max_rows && rows.kept_bytes() < max_bytes {
+            if rows.seen < self.offset {
+                rows.skip(row);
+            } else if rows.kept() < self.max_rows && rows.kept_bytes() < max_bytes {
                 rows.keep(row, settings)?;
             }
             rows.seen += 1;

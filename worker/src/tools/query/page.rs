@@ -1,9 +1,14 @@
 //! A run of result rows, each encoded once, and the pages cut from it.
 
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
+
 use rusqlite::{Row, types::ValueRef};
 use shop_sql_engine::error::Result;
 use shop_sql_wire::{
-    call::Answer,
+    call::{Answer, PageEnd},
     failure::Code,
     invisible,
     json::{to_json, write_json},
@@ -28,6 +33,10 @@ pub struct Rows {
     json: Vec<u8>,
     /// Where each row ends in `json`.
     ends: Vec<(usize, Losses)>,
+    /// Of all the result's rows before the first that is kept, and then up to each that is.
+    digests: Vec<u64>,
+    hasher: DefaultHasher,
+    clock: Duration,
     /// The first row's value, if it could turn out to be the result's only cell.
     lone: Option<LoneCell>,
     /// How many rows the query has produced.
@@ -44,13 +53,17 @@ struct LoneCell {
 }
 
 impl Rows {
-    pub fn new(columns: &[&str], first: u64) -> Self {
+    pub fn new(columns: &[&str], first: u64, clock: Duration) -> Self {
+        let hasher = DefaultHasher::new();
         Self {
             columns_json: to_json(&columns),
             width: columns.len(),
             first,
             json: Vec::new(),
             ends: Vec::new(),
+            digests: vec![hasher.finish()],
+            hasher,
+            clock,
             lone: None,
             seen: 0,
             finished: false,
@@ -65,6 +78,30 @@ impl Rows {
         self.json.len()
     }
 
+    /// For a row before the first that is kept.
+    pub fn skip(&mut self, row: &Row) {
+        self.digests[0] = self.digest_with(row);
+    }
+
+    fn digest_with(&mut self, row: &Row) -> u64 {
+        for column in 0..self.width {
+            match row.get_ref_unwrap(column) {
+                ValueRef::Null => self.hasher.write_u8(0),
+                ValueRef::Integer(integer) => (1_u8, integer).hash(&mut self.hasher),
+                ValueRef::Real(real) => (2_u8, real.to_bits()).hash(&mut self.hasher),
+                ValueRef::Text(bytes) => (3_u8, bytes).hash(&mut self.hasher),
+                ValueRef::Blob(bytes) => (4_u8, bytes).hash(&mut self.hasher),
+            }
+        }
+        self.hasher.finish()
+    }
+
+    /// Whether the rows before `earlier.offset` are the ones that were sent. The rows that are kept must cover that offset.
+    pub fn go_on_from(&self, earlier: PageEnd) -> bool {
+        self.seen >= earlier.offset
+            && self.digests.get((earlier.offset - self.first) as usize) == Some(&earlier.digest)
+    }
+
     pub fn keep(&mut self, row: &Row, settings: &Settings) -> rusqlite::Result<()> {
         let limits = &settings.policy.limits;
         let mut losses = Losses::default();
@@ -77,6 +114,8 @@ impl Rows {
         }
         self.json.extend_from_slice(b"],");
         self.ends.push((self.json.len(), losses));
+        let digest = self.digest_with(row);
+        self.digests.push(digest);
         if (self.width, self.first, self.kept()) == (1, 0, 1)
             && let value @ (ValueRef::Text(bytes) | ValueRef::Blob(bytes)) = row.get_ref(0)?
         {
@@ -90,11 +129,6 @@ impl Rows {
     /// No row, a lone zero, or a NULL: what a date that could not be read leads to.
     pub fn looks_like_a_miss(&self) -> bool {
         self.json.is_empty() || self.json == b"[0]," || self.json.windows(4).any(|word| word == b"null")
-    }
-
-    /// Whether a page from `offset` is known to hold all the rows that are left.
-    pub fn ends_within(&self, offset: u64, returned: u64) -> bool {
-        self.finished && self.seen <= offset + returned
     }
 
     /// Whether `page` can give this page as a new run of the query would.
@@ -147,14 +181,22 @@ impl Rows {
                 })
             }
         };
-        fitted.ok_or_else(|| {
-            let message =
-                format!("Not even one row fits the reply limit of {budget} bytes (at offset {offset}).");
-            Code::ResourceLimit
-                .because(message)
-                .hint("Select fewer columns, or shorten them with substr().")
-                .into()
-        })
+        let end = |rows: u64| PageEnd {
+            offset: offset + rows,
+            digest: self.digests[from + rows as usize],
+            clock: self.clock,
+        };
+        // An empty page ends where it starts, and says nothing of the rows before it.
+        fitted.map(|answer| Answer { end: (answer.rows > 0).then(|| end(answer.rows)), ..answer }).ok_or_else(
+            || {
+                let message =
+                    format!("Not even one row fits the reply limit of {budget} bytes (at offset {offset}).");
+                Code::ResourceLimit
+                    .because(message)
+                    .hint("Select fewer columns, or shorten them with substr().")
+                    .into()
+            },
+        )
     }
 
     fn start_of(&self, row: usize) -> usize {

@@ -10,7 +10,7 @@ use std::{
 use rusqlite::{ffi, types::ValueRef};
 use shop_sql_engine::{
     catalog::Affinity,
-    connection::{Coded, RawValue, RuleStatement},
+    connection::{Coded, RawValue, RuleStatement, encode},
 };
 use shop_sql_syntax::names::quote;
 
@@ -254,7 +254,7 @@ impl Cursor {
         for (_, value) in
             access.conditions.iter().zip(values).filter(|((condition, _), _)| condition.is_constant)
         {
-            lookup::encode(value.read()?, &mut key.1);
+            encode(value.read()?, &mut key.1);
         }
         let known = self.gate.lookups.borrow().get(&key).cloned();
         let probed = match known {

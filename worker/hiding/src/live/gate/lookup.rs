@@ -7,7 +7,7 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
-use shop_sql_engine::connection::{Coded, RawValue};
+use shop_sql_engine::connection::{Coded, RawValue, decode, encode};
 
 #[derive(Default)]
 pub struct Lookup {
@@ -42,42 +42,7 @@ impl Lookup {
     }
 
     pub fn value(&self, row: usize, slot: usize) -> ValueRef<'_> {
-        let mut rest = &self.values[self.rows[row].1 as usize..];
-        for _ in 0..slot {
-            decode(&mut rest);
-        }
-        decode(&mut rest)
-    }
-}
-
-pub fn encode(value: ValueRef, out: &mut Vec<u8>) {
-    let (tag, word, bytes): (u8, u64, &[u8]) = match value {
-        ValueRef::Null => (0, 0, &[]),
-        ValueRef::Integer(integer) => (1, integer as u64, &[]),
-        ValueRef::Real(real) => (2, real.to_bits(), &[]),
-        ValueRef::Text(bytes) => (3, bytes.len() as u64, bytes),
-        ValueRef::Blob(bytes) => (4, bytes.len() as u64, bytes),
-    };
-    // The word's leading zero bytes are left out.
-    let width = 8 - word.leading_zeros() as usize / 8;
-    out.push(tag << 4 | width as u8);
-    out.extend_from_slice(&word.to_le_bytes()[..width]);
-    out.extend_from_slice(bytes);
-}
-
-fn decode<'a>(rest: &mut &'a [u8]) -> ValueRef<'a> {
-    let mut take = |length: usize| rest.split_off(..length).expect("`encode` wrote it");
-    let header = take(1)[0];
-    let width = usize::from(header & 15);
-    let mut word = [0; 8];
-    word[..width].copy_from_slice(take(width));
-    let word = u64::from_le_bytes(word);
-    match header >> 4 {
-        0 => ValueRef::Null,
-        1 => ValueRef::Integer(word as i64),
-        2 => ValueRef::Real(f64::from_bits(word)),
-        3 => ValueRef::Text(take(word as usize)),
-        _ => ValueRef::Blob(take(word as usize)),
+        decode(&self.values[self.rows[row].1 as usize..]).nth(slot).unwrap_or(ValueRef::Null)
     }
 }
 
