@@ -33,10 +33,41 @@ pub fn report(orders: u64) {
     println!("| Median, ms | Measured | Baseline | Ratio |\n|---|--:|--:|--:|");
     hiding(&data::shop(orders));
     let folder = tempfile::tempdir().expect("there is room for scratch files");
+    following(&data::shop(orders), orders, folder.path());
     after_each_commit(folder.path());
     many_tables(folder.path());
     owners_commits(folder.path());
     many_databases(folder.path());
+}
+
+/// A sale, a cancellation and then a look-up, under filters on both large tables.
+fn following(shop: &Path, orders: u64, folder: &Path) {
+    let policy = format!(
+        "version = 2\nlimits.timeout_ms = 600000\ntables.orders.rows = \"{FILTER}\"\n\
+         tables.order_items.rows = 'order_id IN (SELECT id FROM orders)'"
+    );
+    for (mode, name) in [("WAL", "WAL"), ("DELETE", "rollback")] {
+        let db = folder.join(format!("{name}.db"));
+        std::fs::copy(shop, &db).expect("there is room for a copy");
+        let owner = Connection::open(&db).expect("it opens");
+        owner.execute_batch(&format!("PRAGMA journal_mode = {mode}; PRAGMA synchronous = OFF")).expect("it runs");
+        let started = Instant::now();
+        let mut server = Contender::under(&policy, &db);
+        server.query("SELECT 4200 + 42", None, "4242");
+        let first = started.elapsed();
+        let after_a_commit = (1..=21).map(|n| {
+            let (new, old) = (orders + n, orders / 22 * n);
+            let commit = format!(
+                "BEGIN; INSERT INTO orders VALUES ({new}, 7, '2026-01-01', 'shipped', 5);
+                INSERT INTO order_items VALUES (NULL, {new}, 1, 4242, 5);
+                UPDATE orders SET status = 'cancelled' WHERE id = {old}; COMMIT"
+            );
+            owner.execute_batch(&commit).expect("it commits");
+            server.query(&format!("SELECT sum(quantity) FROM order_items WHERE order_id IN ({new}, {old})"), None, "4242")
+        });
+        let name = format!("Sealed, a call after a commit in {name} mode, against the first copy");
+        row(&name, median(after_a_commit.collect()), first);
+    }
 }
 
 fn many_databases(folder: &Path) {
@@ -64,7 +95,7 @@ fn many_databases(folder: &Path) {
 
 fn row(name: &str, measured: Duration, baseline: Duration) {
     let [measured, baseline] = [measured, baseline].map(|time| time.as_secs_f64() * 1e3);
-    println!("| {name} | {measured:.2} | {baseline:.2} | {:.2} |", measured / baseline);
+    println!("| {name} | {measured:.2} | {baseline:.2} | {:.3} |", measured / baseline);
 }
 
 fn timed(work: impl FnOnce()) -> Duration {
