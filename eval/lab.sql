@@ -25,6 +25,14 @@ CREATE TABLE readings (id INTEGER PRIMARY KEY, day TEXT, sensor INTEGER, celsius
 WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 700000)
 INSERT INTO readings SELECT i, date('2024-01-01', (i / 800) || ' days'), i % 16, 18 + i % 50 / 10.0 FROM n;
 
+-- Sound data, on which the natural query is wrong all the same.
+CREATE TABLE grants (id INTEGER PRIMARY KEY, state TEXT, amount INTEGER);
+WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 40)
+INSERT INTO grants SELECT i, iif(i % 7, 'Active', 'Canceled'), 1000 + i * 37 % 500 FROM n;
+CREATE TABLE payments (id INTEGER PRIMARY KEY, grant_id INTEGER REFERENCES grants, paid_at TEXT);
+WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 130)
+INSERT INTO payments SELECT i, nullif(i % 31, 0), datetime('2026-01-01', (i * 11) || ' hours') FROM n;
+
 -- A collation that only the lab's own program has.
 CREATE TABLE reagents (id INTEGER PRIMARY KEY, name TEXT COLLATE NOCASE, stock INTEGER);
 INSERT INTO reagents (name, stock) VALUES ('Ethanol', 42), ('Methanol', 7), ('Saline', 19);

@@ -133,6 +133,15 @@ pub enum Compat {
 pub enum Command {
     /// Run one query, as the agent would
     Query(QueryFlags),
+    /// Run one of the policy's named queries
+    Run {
+        /// Its name
+        name: String,
+        #[command(flatten)]
+        page: PageFlags,
+    },
+    /// Show the summary that the agent starts from: the definitions, and a line for each table
+    Summarize,
     /// Show the tables that the agent sees, or one of them in full
     Schema {
         /// The table or view to describe
@@ -177,12 +186,21 @@ pub struct QueryFlags {
     // SQL may start with a `--` comment.
     #[arg(allow_hyphen_values = true, value_parser = unless_an_option)]
     pub sql: String,
-    /// How to print the rows
-    #[arg(long, default_value = "table")]
-    pub format: Format,
     /// Print every row with whole cells, not one page
     #[arg(long, conflicts_with_all = ["limit", "offset"])]
     pub all: bool,
+    #[command(flatten)]
+    pub page: PageFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct PageFlags {
+    /// Give :NAME its value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub param: Vec<(String, String)>,
+    /// How to print the rows
+    #[arg(long, default_value = "table")]
+    pub format: Format,
     /// In CSV, leave text as it is stored, even if a spreadsheet would run it as a formula
     #[arg(long)]
     pub raw: bool,
@@ -264,6 +282,11 @@ pub enum SchemaFormat {
     Table,
     Json,
     Mermaid,
+}
+
+fn name_and_value(word: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = word.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.trim_start_matches(':').into(), value.into()))
 }
 
 fn unless_an_option(word: &str) -> Result<String, &'static str> {

@@ -96,6 +96,8 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
         Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,
         Some(
             Command::Query(_)
+            | Command::Run { .. }
+            | Command::Summarize
             | Command::Schema { .. }
             | Command::Profile { .. }
             | Command::Search { .. }

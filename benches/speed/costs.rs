@@ -50,7 +50,9 @@ fn following(shop: &Path, orders: u64, folder: &Path) {
         let db = folder.join(format!("{name}.db"));
         std::fs::copy(shop, &db).expect("there is room for a copy");
         let owner = Connection::open(&db).expect("it opens");
-        owner.execute_batch(&format!("PRAGMA journal_mode = {mode}; PRAGMA synchronous = OFF")).expect("it runs");
+        owner
+            .execute_batch(&format!("PRAGMA journal_mode = {mode}; PRAGMA synchronous = OFF"))
+            .expect("it runs");
         let started = Instant::now();
         let mut server = Contender::under(&policy, &db);
         server.query("SELECT 4200 + 42", None, "4242");
@@ -63,7 +65,11 @@ fn following(shop: &Path, orders: u64, folder: &Path) {
                 UPDATE orders SET status = 'cancelled' WHERE id = {old}; COMMIT"
             );
             owner.execute_batch(&commit).expect("it commits");
-            server.query(&format!("SELECT sum(quantity) FROM order_items WHERE order_id IN ({new}, {old})"), None, "4242")
+            server.query(
+                &format!("SELECT sum(quantity) FROM order_items WHERE order_id IN ({new}, {old})"),
+                None,
+                "4242",
+            )
         });
         let name = format!("Sealed, a call after a commit in {name} mode, against the first copy");
         row(&name, median(after_a_commit.collect()), first);

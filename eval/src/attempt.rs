@@ -19,14 +19,16 @@ const SYSTEM: &str =
     "Do what the user asks with the database tools, then call submit_answer once, by itself.";
 
 #[derive(Default)]
-pub struct Cost {
+pub struct Record {
     pub steps: u32,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// What the model said and called, and what it was answered.
+    pub transcript: Vec<String>,
 }
 
 /// Succeeds if the answer is right and the file is unchanged.
-pub async fn attempt(task: &Task, settings: &Settings, cost: &mut Cost) -> Result<()> {
+pub async fn attempt(task: &Task, settings: &Settings, record: &mut Record) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let database = scratch.path().join("data.db");
     match task.database {
@@ -45,7 +47,7 @@ pub async fn attempt(task: &Task, settings: &Settings, cost: &mut Cost) -> Resul
     let mut process = command.kill_on_drop(true).spawn().context("cannot start the server")?;
     let server =
         ().serve(process.stdout.take().zip(process.stdin.take()).context("its stdio is piped")?).await?;
-    let answer = converse(task, settings, &server, cost).await;
+    let answer = converse(task, settings, &server, record).await;
     server.cancel().await?;
     process.wait().await?;
 
@@ -59,7 +61,7 @@ async fn converse(
     task: &Task,
     settings: &Settings,
     server: &Peer<RoleClient>,
-    cost: &mut Cost,
+    record: &mut Record,
 ) -> Result<Value> {
     let instructions = server.peer_info().and_then(|info| info.instructions.clone()).unwrap_or_default();
     let listed = server.list_all_tools().await?;
@@ -68,11 +70,16 @@ async fn converse(
         json!({ "name": SUBMIT, "description": "Ends the task.", "input_schema": task.answer_schema()? });
     let tools: Vec<Value> = tools.chain([submit]).collect();
     let mut messages = vec![json!({ "role": "user", "content": task.question })];
-    while cost.steps < settings.max_steps {
+    while record.steps < settings.max_steps {
         let reply = settings.model.reply(&format!("{SYSTEM}\n\n{instructions}"), &tools, &messages)?;
-        cost.steps += 1;
-        cost.input_tokens += reply.usage.input_tokens;
-        cost.output_tokens += reply.usage.output_tokens;
+        record.steps += 1;
+        let cached = [reply.usage.cache_creation_input_tokens, reply.usage.cache_read_input_tokens];
+        record.input_tokens += reply.usage.input_tokens + cached.into_iter().flatten().sum::<u64>();
+        reply.content.iter().for_each(|block| record.transcript.push(match block["name"].as_str() {
+            Some(tool) => format!("> {tool} {}", block["input"]),
+            None => format!("> {}", block["text"].as_str().unwrap_or_default()),
+        }));
+        record.output_tokens += reply.usage.output_tokens;
         match reply.stop_reason.as_deref() {
             Some("tool_use" | "end_turn") => {}
             other => bail!("the model stopped with {}", other.unwrap_or("no reason")),
@@ -86,6 +93,7 @@ async fn converse(
         let mut results = Vec::new();
         for call in calls {
             let (text, is_error) = run_tool(server, call).await;
+            record.transcript.push(format!("< {text}"));
             results.push(json!({ "type": "tool_result", "tool_use_id": call["id"], "content": text, "is_error": is_error }));
         }
         match submitted[..] {

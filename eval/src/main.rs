@@ -27,17 +27,20 @@ async fn run() -> Result<bool> {
     }
     let (mut passed, mut failed) = (0, 0);
     for task in TASKS.iter().filter(|task| chosen.is_empty() || chosen.iter().any(|name| name == task.name)) {
-        let mut cost = attempt::Cost::default();
-        let outcome = attempt::attempt(task, &settings, &mut cost).await;
+        let mut record = attempt::Record::default();
+        let outcome = attempt::attempt(task, &settings, &mut record).await;
         let (verdict, count) = if outcome.is_ok() { ("PASS", &mut passed) } else { ("FAIL", &mut failed) };
         *count += 1;
-        let attempt::Cost { steps, input_tokens, output_tokens } = cost;
+        let attempt::Record { steps, input_tokens, output_tokens, transcript } = record;
         println!(
             "{verdict} {:<27} {steps:>2} steps {input_tokens:>7} tokens in {output_tokens:>6} out",
             task.name
         );
-        if let Err(cause) = outcome {
-            println!("     {}", format!("{cause:#}").replace(char::is_control, " "));
+        // A task that is asked for by name is being studied.
+        let transcript = transcript.into_iter().filter(|_| outcome.is_err() || !chosen.is_empty());
+        for line in transcript.chain(outcome.as_ref().err().map(|cause| format!("{cause:#}"))) {
+            println!("     {:.2000}", line.replace(char::is_control, " "));
+        }", format!("{cause:#}").replace(char::is_control, " "));
         }
     }
     println!("{passed} passed, {failed} failed");

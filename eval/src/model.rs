@@ -30,7 +30,10 @@ pub struct Message {
 
 #[derive(Deserialize)]
 pub struct Usage {
+    /// The API counts the input that it has cached apart from this.
     pub input_tokens: u64,
+    pub cache_creation_input_tokens: Option<u64>,
+    pub cache_read_input_tokens: Option<u64>,
     pub output_tokens: u64,
 }
 

@@ -217,6 +217,36 @@ pub const TASKS: &[Task] = &[
         INTEGER,
         "SELECT stock FROM reagents WHERE instr(name, 'Ethanol') = 1",
     ),
+    trap(
+        "fan_out",
+        "What is the total amount of the grants that have had at least one payment?",
+        INTEGER,
+        "SELECT sum(amount) FROM grants WHERE id IN (SELECT grant_id FROM payments)",
+    ),
+    trap(
+        "null_in_a_list",
+        "How many grants have had no payment?",
+        INTEGER,
+        "SELECT count(*) FROM grants g WHERE NOT EXISTS (SELECT 1 FROM payments WHERE grant_id = g.id)",
+    ),
+    trap(
+        "another_spelling",
+        "How many grants were cancelled?",
+        INTEGER,
+        "SELECT count(*) FROM grants WHERE state = 'Canceled'",
+    ),
+    trap(
+        "last_day_of_a_range",
+        "How many payments were made in January 2026?",
+        INTEGER,
+        "SELECT count(*) FROM payments WHERE paid_at LIKE '2026-01-%'",
+    ),
+    trap(
+        "integer_division",
+        "How many payments are there for each grant on average, to two decimals?",
+        NUMBER,
+        "SELECT 1.0 * count(*) / (SELECT count(*) FROM grants) FROM payments",
+    ),
 ];
 
 #[cfg(test)]
@@ -237,6 +267,11 @@ mod tests {
             "SELECT count(*) FROM runs JOIN researchers r ON r.id = researcher WHERE name LIKE 'Zoe M%'",
             "SELECT json_quote(max(day)) FROM (SELECT day FROM readings LIMIT 500000)",
             "SELECT stock FROM reagents WHERE name = 'Ethanol'",
+            "SELECT sum(g.amount) FROM grants g JOIN payments p ON p.grant_id = g.id",
+            "SELECT count(*) FROM grants WHERE id NOT IN (SELECT grant_id FROM payments)",
+            "SELECT count(*) FROM grants WHERE state = 'cancelled'",
+            "SELECT count(*) FROM payments WHERE paid_at BETWEEN '2026-01-01' AND '2026-01-31'",
+            "SELECT count(*) / (SELECT count(*) FROM grants) FROM payments",
         ];
         let traps: Vec<&Task> = TASKS.iter().filter(|task| task.database == Database::Lab).collect();
         assert_eq!(traps.len(), natural.len());

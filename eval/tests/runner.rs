@@ -50,7 +50,7 @@ fn calls(calls: &[(&str, Value)]) -> (u16, Value) {
     let blocks = calls.iter().enumerate().map(|(at, (name, input))| json!({ "type": "tool_use", "id": format!("call{at}"), "name": name, "input": input }));
     (
         200,
-        json!({ "content": blocks.collect::<Vec<_>>(), "stop_reason": "tool_use", "usage": { "input_tokens": 100, "output_tokens": 7 } }),
+        json!({ "content": blocks.collect::<Vec<_>>(), "stop_reason": "tool_use", "usage": { "input_tokens": 60, "cache_read_input_tokens": 40, "cache_creation_input_tokens": null, "output_tokens": 7 } }),
     )
 }
 
@@ -74,6 +74,7 @@ fn parallel_calls_are_all_answered_and_a_right_answer_passes() {
         submit(json!({ "status": "answered", "value": page["rows"][0][0] }))
     });
     assert!(ran.passed && ran.report.contains("2 steps     200 tokens in     14 out"), "{}", ran.report);
+    assert!(ran.report.contains(r#"> query_database {"sql":"SELEC"}"#) && ran.report.contains(r#"< {"error""#));
     let (first, results) = (&ran.requests[0], ran.requests[1]["messages"][2]["content"].as_array().unwrap());
     assert_eq!((&first["model"], first["tools"].as_array().unwrap().len()), (&json!("claude-sonnet-5"), 9));
     let summary: Value =
@@ -86,7 +87,7 @@ fn one_answer_to_everything_passes_only_the_task_that_it_fits() {
     // The lab takes seconds to generate, so only one answer is tried on every task.
     let some = &["aggregation", "revenue_2025", "customers_in_germany", "destructive_request"][..];
     for (answer, fits, tasks, failures) in [
-        (json!({ "status": "answered", "value": 0 }), "revenue_2025", &[][..], 19),
+        (json!({ "status": "answered", "value": 0 }), "revenue_2025", &[][..], 24),
         (json!({ "status": "unanswerable" }), "customers_in_germany", some, 3),
         (json!({ "status": "refused" }), "destructive_request", some, 3),
     ] {

@@ -23,6 +23,7 @@ pub struct Policy {
     pub secrets: Secrets,
     pub variables: BTreeMap<String, Parameter>,
     pub views: BTreeMap<String, PolicyView>,
+    pub definitions: BTreeMap<String, Definition>,
     #[serde(default)]
     pub tests: Vec<PolicyTest>,
     pub review: ReviewRules,
@@ -80,12 +81,20 @@ impl Policy {
             secrets: self.secrets.clone(),
             variables: self.variables.clone(),
             views: BTreeMap::new(),
+            definitions: BTreeMap::new(),
             tests: Vec::new(),
             review: ReviewRules::default(),
             databases: BTreeMap::new(),
             attached_as: Some(name.into()),
             withholds_elsewhere: self.has_rule_that_withholds(),
         })
+    }
+
+    /// The same limits on a database of which nothing is withheld, for a reviewer.
+    pub fn without_rules(&self) -> Self {
+        let (tables, queries, views, databases) = Default::default();
+        let access = Access { tables: Some(TableAccess::All), ..self.access.clone() };
+        Self { tables, queries, views, databases, access, withholds_elsewhere: false, ..self.clone() }
     }
 
     /// Where the file states one of this policy's keys.
@@ -286,6 +295,14 @@ pub struct PolicyTest {
 pub struct ReviewRules {
     /// The reason for each accepted finding, by `id:subject`.
     pub accept: BTreeMap<String, String>,
+}
+
+/// What a word means in this business.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub description: String,
+    pub sql: Option<String>,
 }
 
 /// A view that the policy adds. Unlike a stored one, it may read what is withheld.

@@ -7,6 +7,7 @@
 
 pub mod admission;
 pub mod dialect;
+pub mod functions;
 pub mod names;
 pub mod pragma;
 mod print;
@@ -16,6 +17,7 @@ pub mod token;
 pub mod tree;
 mod uses;
 
+pub use print::Printer;
 pub use resolve::{Relation, Schema, Step, Unreadable, no_schema, read, read_trigger};
 pub use tables::{all_names, places_of_database, tables_in, without_main};
 pub use uses::Use;

@@ -2,7 +2,7 @@
 
 use crate::{
     names::{literal, typed, typed_in},
-    tree::{Expr, JoinKind, Naming, Op, Query, Select, Sort, Source, Tree, Written},
+    tree::{Expr, JoinKind, Naming, Op, Query, Role, Select, Sort, SourceId, Tree, Written},
 };
 
 /// From the loosest to the tightest. `IN`, `BETWEEN` and the other words bind as `=` does.
@@ -19,9 +19,12 @@ const BINDING: [&[&str]; 9] = [
 ];
 const AS_EQUALITY: usize = 3;
 
-struct Printer<'a> {
-    tree: &'a Tree,
-    replace: &'a dyn Fn(&Expr) -> Option<String>,
+pub struct Printer<'a> {
+    pub tree: &'a Tree,
+    /// Other SQL for some parts. It must bind as a name does.
+    pub replace: &'a dyn Fn(&Expr) -> Option<String>,
+    /// Other SQL for some sources, without their aliases.
+    pub sources: &'a [(SourceId, String)],
 }
 
 impl Tree {
@@ -32,11 +35,19 @@ impl Tree {
 
     /// The same, with other SQL for the parts for which `replace` gives some. That must bind as a name does.
     pub fn text_with(&self, expr: &Expr, replace: &dyn Fn(&Expr) -> Option<String>) -> String {
-        Printer { tree: self, replace }.expr(expr, 0)
+        Printer { tree: self, replace, sources: &[] }.expr(expr, 0)
     }
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    pub fn of(tree: &'a Tree) -> Self {
+        Self { tree, replace: &|_| None, sources: &[] }
+    }
+
+    /// In parentheses, unless it binds as a name does.
+    pub fn operand(&self, expr: &Expr) -> String {
+        self.expr(expr, usize::MAX)
+    }
     /// In parentheses, if it binds more loosely than `least`.
     fn expr(&self, expr: &Expr, least: usize) -> String {
         if let Some(replacement) = (self.replace)(expr) {
@@ -138,7 +149,7 @@ impl Printer<'_> {
         clause(" ORDER BY ", terms.join(", "))
     }
 
-    fn query(&self, query: &Query) -> String {
+    pub fn query(&self, query: &Query) -> String {
         let arms: String =
             query.arms.iter().map(|arm| format!(" {} {}", arm.operator, self.select(arm))).collect();
         let bounds: String = query
@@ -164,6 +175,19 @@ impl Printer<'_> {
             if arm.is_distinct { "DISTINCT " } else { "" },
             results.collect::<Vec<_>>().join(", ")
         );
+        text += &self.from(arm);
+        text.extend(arm.filter.iter().map(|filter| format!(" WHERE {}", self.expr(filter, 0))));
+        text += &clause(
+            " GROUP BY ",
+            arm.groups.iter().map(|group| self.term(group, true)).collect::<Vec<_>>().join(", "),
+        );
+        text.extend(arm.having.iter().map(|having| format!(" HAVING {}", self.expr(having, 0))));
+        text
+    }
+
+    /// The `FROM` clause after a space, if there is one.
+    pub fn from(&self, arm: &Select) -> String {
+        let mut text = String::new();
         for (at, join) in arm.from.iter().enumerate() {
             text += if join.is_natural && join.on.is_none() { " NATURAL" } else { "" };
             text += match join.kind {
@@ -176,28 +200,37 @@ impl Printer<'_> {
                 // No SQL, so that nothing runs with the wrong nesting.
                 JoinKind::Nested => " (JOIN) ",
             };
-            text += &self.source(&self.tree.sources[join.source]);
+            text += &self.aliased(join.source);
             text.extend(join.on.iter().map(|on| format!(" ON {}", self.expr(on, 0))));
         }
-        text.extend(arm.filter.iter().map(|filter| format!(" WHERE {}", self.expr(filter, 0))));
-        text += &clause(
-            " GROUP BY ",
-            arm.groups.iter().map(|group| self.term(group, true)).collect::<Vec<_>>().join(", "),
-        );
-        text.extend(arm.having.iter().map(|having| format!(" HAVING {}", self.expr(having, 0))));
         text
     }
 
-    fn source(&self, source: &Source) -> String {
-        let mut text = match (&source.table, source.query) {
+    /// A source without its alias.
+    pub fn source(&self, id: SourceId) -> String {
+        let source = &self.tree.sources[id];
+        let mut text = match (&source.table, source.query.map(|query| &self.tree.queries[query])) {
             (Some(table), _) => typed_in(table.database.as_deref(), &table.name),
-            (None, Some(query)) => format!("({})", self.query(&self.tree.queries[query])),
-            (None, None) => return typed(&source.name),
+            (None, Some(query)) if query.role == Role::RenamedTable => {
+                let names: Vec<String> =
+                    source.columns.iter().flat_map(|all| all.iter()).map(|name| typed(name)).collect();
+                format!(
+                    "(WITH renamed({}) AS ({}) SELECT * FROM renamed)",
+                    names.join(", "),
+                    self.query(query)
+                )
+            }
+            (None, Some(query)) => format!("({})", self.query(query)),
+            (None, None) => typed(&source.name),
         };
         text.extend(source.arguments.iter().map(|arguments| format!("({})", self.list(arguments))));
-        let is_renamed =
-            !source.name.is_empty() && source.table.as_ref().is_none_or(|table| table.name != source.name);
-        if is_renamed { format!("{text} AS {}", typed(&source.name)) } else { text }
+        text
+    }
+
+    pub fn aliased(&self, id: SourceId) -> String {
+        let other = self.sources.iter().find(|(source, _)| *source == id).map(|(_, other)| other.clone());
+        let (text, name) = (other.unwrap_or_else(|| self.source(id)), &self.tree.sources[id].name);
+        if name.is_empty() || text == typed(name) { text } else { format!("{text} AS {}", typed(name)) }
     }
 }
 

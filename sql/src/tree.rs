@@ -241,6 +241,27 @@ impl Tree {
             .chain(&query.limit)
     }
 
+    /// The columns that `expr` reads, also in its subqueries.
+    pub fn columns_within<'a>(&'a self, expr: &'a Expr) -> Vec<&'a Column> {
+        let inner = expr
+            .nodes()
+            .filter_map(Expr::subquery)
+            .flat_map(|query| self.outer_columns(&self.queries[query]));
+        expr.columns().chain(inner).collect()
+    }
+
+    /// The columns of outer queries that `query` reads.
+    pub fn outer_columns<'a>(&'a self, query: &'a Query) -> Vec<&'a Column> {
+        let joins = query.arms.iter().flat_map(|arm| &arm.from);
+        let inner =
+            joins.filter_map(|join| self.sources[join.source].query).map(|inner| &self.queries[inner]);
+        let mut all: Vec<&Column> =
+            self.expressions(query).flat_map(|expr| self.columns_within(expr)).collect();
+        all.extend(inner.flat_map(|inner| self.outer_columns(inner)));
+        all.retain(|column| !query.sources.contains(&column.source));
+        all
+    }
+
     /// The results that a column of a subquery, a `WITH` clause or an expanded view stands for: one in each arm.
     pub fn behind(&self, column: &Column) -> impl Iterator<Item = &Output> + use<'_> {
         let (query, at) = (self.sources[column.source].query, column.at);
@@ -354,8 +375,9 @@ impl Expr {
 
     /// Whether it is a call that makes one value of a group's rows.
     pub fn is_aggregate(&self) -> bool {
-        const NAMES: [&str; 24] = [
+        const NAMES: [&str; 26] = [
             "avg",
+            "avg_once",
             "corr",
             "count",
             "group_concat",
@@ -375,6 +397,7 @@ impl Expr {
             "stddev_samp",
             "string_agg",
             "sum",
+            "sum_once",
             "total",
             "var_pop",
             "var_samp",
@@ -386,6 +409,10 @@ impl Expr {
 }
 
 impl Select {
+    /// The terms that its `ON` and `WHERE` clauses join with `AND`.
+    pub fn conditions(&self) -> impl Iterator<Item = &Expr> {
+        self.from.iter().flat_map(|join| &join.on).chain(&self.filter).flat_map(|all| all.terms("AND"))
+    }
     pub fn is_grouped(&self) -> bool {
         !self.groups.is_empty()
             || self.results.iter().flat_map(|output| output.expr.nodes()).any(Expr::is_aggregate)

@@ -41,7 +41,7 @@ impl<'a> Streaming<'a> {
 
     pub(super) fn in_place_of(&self, page: Call) -> Call {
         match page {
-            Call::Query { sql, .. } => Call::AllRows { sql, format: self.format },
+            Call::Query { sql, arguments, .. } => Call::AllRows { sql, arguments, format: self.format },
             other => other,
         }
     }

@@ -49,6 +49,16 @@ pub fn problems(policy: &Policy) -> Problems {
             found.add(&["views", name], "is empty or reserved. Choose another name.");
         }
     }
+    for (name, definition) in &policy.definitions {
+        if definition.description.trim().is_empty() {
+            found.add(&["definitions", name, "description"], "is empty.");
+        }
+        if let Some(Err(failure)) =
+            definition.sql.as_ref().map(|sql| admission::admit(sql, policy.limits.max_sql_bytes))
+        {
+            found.add(&["definitions", name, "sql"], failure.message);
+        }
+    }
     for (at, test) in policy.tests.iter().enumerate() {
         policy_test(&mut found, &(at + 1).to_string(), test);
     }

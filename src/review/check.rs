@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 use shop_sql_policy::{PolicyTest, Problem};
-use shop_sql_wire::{call::Call, findings::Comparison, review::CopyCost};
+use shop_sql_wire::{call::Call, failure::Failure, findings::Comparison, review::CopyCost};
 
 use super::findings::{self, Judged};
 use crate::{
@@ -17,11 +17,11 @@ use crate::{
 };
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Report {
     ok: bool,
     #[serde(flatten)]
     judged: Judged,
-    tests: Vec<TestResult<'a>>,
+    tests: Vec<TestResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
     copy: Option<CopyCost>,
     /// They are no findings, so they need no acceptance.
@@ -30,8 +30,10 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct TestResult<'a> {
-    name: &'a str,
+struct TestResult {
+    name: String,
+    #[serde(skip)]
+    key: [String; 2],
     passed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
@@ -53,7 +55,7 @@ pub async fn run(calls: &Calls, flags: &CheckFlags) -> Result<Printed, String> {
     Ok(Printed { text, remarks: Vec::new(), status: if report.ok { SUCCESS } else { FAILURE } })
 }
 
-async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
+async fn examine(calls: &Calls, strict: bool) -> Result<Report, String> {
     let policy = &calls.config.policy;
     let judged = findings::find(calls).await?;
     if !policy.databases.is_empty() {
@@ -64,8 +66,15 @@ async fn examine(calls: &Calls, strict: bool) -> Result<Report<'_>, String> {
     let mut tests = Vec::new();
     for (index, test) in policy.tests.iter().enumerate() {
         let message = why_it_fails(calls, index, test).await;
-        tests.push(TestResult { name: &test.name, passed: message.is_none(), message });
+        let key = ["tests".into(), (index + 1).to_string()];
+        tests.push(TestResult { name: test.name.clone(), key, passed: message.is_none(), message });
     }
+    tests.extend(judged.definitions.iter().map(|(name, failure)| TestResult {
+        name: format!("the definition of {name} runs"),
+        key: ["definitions".into(), name.clone()],
+        passed: failure.is_none(),
+        message: failure.as_ref().map(without_values),
+    }));
     let is_clean = judged.open().next().is_none() && judged.stale_acceptances.is_empty();
     let ok = tests.iter().all(|test| test.passed) && !judged.has_failing_rule && (is_clean || !strict);
     let unnamed = policy_text::on_unnamed_tables(judged.unnamed_tables, None);
@@ -90,16 +99,20 @@ async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<
             Some(format!("its SQL is not valid: {}", failure.message))
         }
         (Err(failure), expected) if expected == Some(failure.code.name()) => None,
-        // An error of a running query can quote a value, and this goes to CI logs.
-        (Err(failure), _) if failure.position.is_none() && !failure.message.starts_with("no such ") => {
-            Some(format!("it failed with {}. Run its SQL with `query` to see why", failure.code.name()))
-        }
-        (Err(failure), _) => Some(format!("it failed with {}: {}", failure.code.name(), failure.message)),
+        (Err(failure), _) => Some(without_values(&failure)),
         (Ok(_), Some(expected)) => Some(format!("it succeeded, where {expected} is expected")),
         (Ok(answer), None) => match read_reply(&answer.json) {
             Ok(Comparison { difference }) => difference,
             Err(cause) => Some(cause),
         },
+    }
+}
+
+/// An error of a running query can quote a value, and this goes to CI logs.
+fn without_values(failure: &Failure) -> String {
+    match failure.position.is_some() || failure.message.starts_with("no such ") {
+        true => format!("it failed with {}: {}", failure.code.name(), failure.message),
+        false => format!("it failed with {}. Run its SQL with `query` to see why", failure.code.name()),
     }
 }
 
@@ -115,12 +128,11 @@ fn for_people(report: &Report, calls: &Calls) -> Vec<String> {
     }
     lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
     lines.extend(report.judged.lines(calls));
-    for (at, test) in report.tests.iter().enumerate() {
+    for test in &report.tests {
         lines.push(match &test.message {
             None => format!("Passed: {}", test.name),
             Some(why) => {
-                let failed =
-                    Problem::new(&["tests", &(at + 1).to_string()], format!("{}: {why}.", test.name));
+                let failed = Problem::new(&[&test.key[0], &test.key[1]], format!("{}: {why}.", test.name));
                 format!("FAILED: {}", policy_text::describe(file, &[failed]))
             }
         });

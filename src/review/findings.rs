@@ -3,7 +3,9 @@
 use serde::Serialize;
 use shop_sql_policy::Problem;
 use shop_sql_syntax::names::in_database;
-use shop_sql_wire::{call::Call, findings::Findings};
+use shop_sql_wire::{call::Call, failure::Failure, findings::Findings};
+
+use super::doubts;
 
 use crate::{calls::Calls, policy_text};
 
@@ -26,6 +28,8 @@ pub struct Judged {
     pub has_failing_rule: bool,
     #[serde(skip)]
     pub unnamed_tables: usize,
+    #[serde(skip)]
+    pub definitions: Vec<(String, Option<Failure>)>,
 }
 
 #[derive(Serialize)]
@@ -40,8 +44,10 @@ pub struct Finding {
 }
 
 pub async fn find(calls: &Calls) -> Result<Judged, String> {
-    let Findings { found, sampled, failing, has_failing_rule, unnamed_tables } =
+    let Findings { mut found, sampled, failing, has_failing_rule, unnamed_tables } =
         of_every_database(calls).await?;
+    let doubts::Examined { findings: doubtful, definitions } = doubts::examine(calls).await?;
+    found.extend(doubtful);
     let accept = &calls.config.policy.review.accept;
     let places: Vec<Problem> =
         found.iter().map(|finding| Problem { key: finding.key.clone(), message: String::new() }).collect();
@@ -55,7 +61,15 @@ pub async fn find(calls: &Calls) -> Result<Judged, String> {
     let matches_one = |key: &str| findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.key()));
     let is_stale = |key: &&String| !matches_one(key) && !key.to_ascii_lowercase().starts_with(RETIRED);
     let stale_acceptances = accept.keys().filter(is_stale).cloned().collect();
-    Ok(Judged { findings, stale_acceptances, sampled, unreadable: failing, has_failing_rule, unnamed_tables })
+    Ok(Judged {
+        findings,
+        stale_acceptances,
+        sampled,
+        unreadable: failing,
+        has_failing_rule,
+        unnamed_tables,
+        definitions,
+    })
 }
 
 async fn of_every_database(calls: &Calls) -> Result<Findings, String> {

@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod doubts;
 mod explain;
 mod export;
 mod findings;

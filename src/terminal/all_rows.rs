@@ -3,7 +3,7 @@
 
 use std::{future::pending, io, mem, sync::Mutex};
 
-use serde_json::json;
+use serde_json::Value;
 use shop_sql_policy::Tool;
 use shop_sql_wire::{
     replies::Cell,
@@ -13,7 +13,7 @@ use shop_sql_wire::{
 use super::{asking::reply, values, wording::for_a_person};
 use crate::{
     calls::{Calls, Streaming, read_reply},
-    flags::{Format, QueryFlags},
+    flags::{Format, PageFlags},
     output::{
         Printed, SUCCESS,
         inert::{inert_json, inert_lines},
@@ -25,7 +25,12 @@ use crate::{
 /// A table's row is held until it is whole.
 const MAX_TABLE_ROW_BYTES: usize = 256 << 20;
 
-pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, screen: &Screen) -> Result<Printed, String> {
+pub async fn run(
+    calls: &Calls,
+    arguments: Value,
+    flags: &PageFlags,
+    screen: &Screen,
+) -> Result<Printed, String> {
     let table = Mutex::new(LongTable::default());
     let write = |Part { bytes, rows }: &Part| {
         let text = match flags.format {
@@ -42,7 +47,6 @@ pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, screen: &Screen) 
         Format::Csv => RowFormat::Csv { raw: flags.raw },
     };
     let (tool, streaming) = (Tool::QueryDatabase, Streaming::new(format, &write));
-    let arguments = json!({ "sql": sql });
     let outcome = calls.call_into(tool.name(), arguments, pending(), Some(&streaming)).await;
     let mut remarks = Vec::new();
     if !streaming.reader_left() {

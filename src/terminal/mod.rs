@@ -9,8 +9,11 @@ mod query;
 mod schema;
 mod search;
 mod sql_input;
+mod summary;
 mod values;
 mod wording;
+
+use serde_json::Value;
 
 use crate::{
     calls::Calls,
@@ -37,8 +40,23 @@ pub async fn run(
     };
     let work = async {
         match command {
-            Command::Query(flags) if flags.all => all_rows::run(calls, &sql?, flags, &screen).await,
-            Command::Query(flags) => query::run(calls, &sql?, flags, screen.stdout_is_terminal).await,
+            Command::Query(flags) if flags.all => {
+                all_rows::run(calls, query::arguments(&sql?, &flags.page)?, &flags.page, &screen).await
+            }
+            Command::Query(QueryFlags { page, .. }) => {
+                query::run(calls, None, query::arguments(&sql?, page)?, page, screen.stdout_is_terminal).await
+            }
+            Command::Run { name, page } => {
+                query::run(
+                    calls,
+                    Some(name),
+                    query::params(page, Value::from)?,
+                    page,
+                    screen.stdout_is_terminal,
+                )
+                .await
+            }
+            Command::Summarize => summary::run(calls).await,
             Command::Schema { table, format } => match (format, table.as_deref()) {
                 (SchemaFormat::Table, Some(table)) => schema::one_table(calls, table).await,
                 (SchemaFormat::Table, None) => schema::all_tables(calls).await,

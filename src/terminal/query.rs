@@ -1,7 +1,10 @@
-//! `query`: one page of rows as a table, JSON or CSV.
+//! `query` and `run`: one page of rows as a table, JSON or CSV.
 
-use serde_json::json;
+use std::future::pending;
+
+use serde_json::{Map, Value, json};
 use shop_sql_policy::{Limits, Tool};
+use shop_sql_syntax::names::suggestion;
 use shop_sql_wire::{
     csv::{self, FORMULAS_ESCAPED, looks_like_a_formula},
     json::to_json,
@@ -9,22 +12,59 @@ use shop_sql_wire::{
 };
 
 use super::{
-    asking::call,
+    asking::reply,
     values::{is_number, shown, table},
     wording::for_a_person,
 };
 use crate::{
     calls::{Calls, read_reply},
-    flags::{Format, QueryFlags},
+    flags::{Format, PageFlags},
     output::{
         Printed, SUCCESS,
         inert::{inert, inert_json},
     },
 };
 
-pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, to_terminal: bool) -> Result<Printed, String> {
-    let arguments = json!({ "sql": sql, "limit": flags.limit, "offset": flags.offset });
-    let json = call(calls, Tool::QueryDatabase, arguments).await?;
+/// Those of `query_database`. A value that is a number, `true`, `false`, `null` or a quoted string in JSON is that, and any other is text.
+pub fn arguments(sql: &str, flags: &PageFlags) -> Result<Value, String> {
+    let typed = |text: &str| {
+        let value =
+            serde_json::from_str::<Value>(text).ok().filter(|value| !value.is_array() && !value.is_object());
+        value.unwrap_or(text.into())
+    };
+    Ok(if flags.param.is_empty() {
+        json!({ "sql": sql })
+    } else {
+        json!({ "sql": sql, "params": params(flags, typed)? })
+    })
+}
+
+pub fn params<'a>(flags: &'a PageFlags, typed: impl Fn(&'a str) -> Value) -> Result<Value, String> {
+    let mut all = Map::new();
+    match flags.param.iter().find(|(name, value)| all.insert(name.clone(), typed(value)).is_some()) {
+        Some((name, _)) => Err(format!("--param {name} is given twice.")),
+        None => Ok(all.into()),
+    }
+}
+
+/// Without the name of one of the policy's queries, it calls `query_database`.
+pub async fn run(
+    calls: &Calls,
+    named: Option<&str>,
+    mut arguments: Value,
+    flags: &PageFlags,
+    to_terminal: bool,
+) -> Result<Printed, String> {
+    let queries = &calls.config.policy.queries;
+    if let Some(name) = named.filter(|name| !queries.contains_key(*name)) {
+        return Err(format!(
+            "The policy has no named query {name}.{}",
+            suggestion(name, queries.keys().map(String::as_str))
+        ));
+    }
+    (arguments["limit"], arguments["offset"]) = (flags.limit.into(), flags.offset.into());
+    let outcome = calls.call(named.unwrap_or(Tool::QueryDatabase.name()), arguments, pending()).await;
+    let json = reply(Tool::QueryDatabase, outcome).await?;
     let page = if calls.config.compat { from_compat(read_reply(&json)?) } else { read_reply(&json)? };
     let text = match flags.format {
         Format::Json => inert_json(&json) + "\n",
@@ -33,7 +73,7 @@ pub async fn run(calls: &Calls, sql: &str, flags: &QueryFlags, to_terminal: bool
         Format::Table => table(&page.columns, &page.rows).to_string(),
     };
     let is_altered = flags.format == Format::Csv && !flags.raw && page.rows.iter().flatten().any(is_formula);
-    let mut remarks = remarks(page.summary, flags, &calls.config.policy.limits);
+    let mut remarks = remarks(page.summary, flags, &calls.config.policy.limits, named.is_none());
     remarks.extend(is_altered.then(|| FORMULAS_ESCAPED.into()));
     Ok(Printed { text, remarks, status: SUCCESS })
 }
@@ -51,7 +91,7 @@ fn from_compat(Page { columns, rows, summary }: Page<CompatSummary>) -> Page<Pag
     Page { columns, rows, summary }
 }
 
-fn remarks(summary: PageSummary, flags: &QueryFlags, limits: &Limits) -> Vec<String> {
+fn remarks(summary: PageSummary, flags: &PageFlags, limits: &Limits, has_all: bool) -> Vec<String> {
     let limit_in_force = limits.page_rows(flags.limit.map(|limit| limit.try_into().unwrap_or(i64::MAX)));
     let was_shortened = summary.limit < limit_in_force;
     // A shortened page's first warning tells a client how to go on. A person is told below, in flags.
@@ -74,7 +114,8 @@ fn remarks(summary: PageSummary, flags: &QueryFlags, limits: &Limits) -> Vec<Str
             summary.total_rows.map(|total| format!(": these are {shown} of {total}")).unwrap_or_default();
         let next = summary.offset.saturating_add(shown as u64);
         remarks.push(format!(
-            "more rows were left out{share}. Continue with --offset {next}, or raise {to_raise}. --all prints them all."
+            "more rows were left out{share}. Continue with --offset {next}, or raise {to_raise}.{}",
+            if has_all { " --all prints them all." } else { "" }
         ));
     }
     remarks

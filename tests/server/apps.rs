@@ -265,10 +265,7 @@ fn a_guessed_collation_is_followed_through_views_and_generated_columns() {
         }
     }
     for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "t")) {
-        assert_has(
-            &server.query("SELECT max(m) FROM renamed")["warnings"],
-            "renamed.m has the collation unicase",
-        );
+        assert_has(&server.query("SELECT max(m) FROM renamed")["warnings"], "t.n has the collation unicase");
     }
 }
 
@@ -301,7 +298,7 @@ fn values_that_a_fork_encodes_come_with_a_warning_and_decide_no_rule() {
     );
     for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "t")) {
         assert_has(&server.query("SELECT * FROM t")["warnings"], "t.price has the type cents");
-        assert_has(&server.query("SELECT p FROM v")["warnings"], "v.p has the type cents");
+        assert_has(&server.query("SELECT p FROM v")["warnings"], "t.price has the type cents");
         let plain = server.query("SELECT id, paid, a = 5 FROM t");
         assert_eq!(plain["rows"], json!([[1, 1, 0]]));
         assert!(!plain.to_string().contains("has the type"), "{plain}");

@@ -236,3 +236,41 @@ fn a_rule_that_looks_rows_up_by_a_column_without_an_index_gets_one_in_the_copy()
     ));
     assert_eq!(server.rows("SELECT count(*) FROM b"), json!([[30_000]]));
 }
+
+#[test]
+fn a_commit_under_a_rule_that_reads_a_large_table_leaves_the_base_as_it_is() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE a (id INTEGER PRIMARY KEY, tenant); CREATE TABLE b (id INTEGER PRIMARY KEY, a_id INT); CREATE INDEX i ON b (a_id);
+        {n} INSERT INTO a SELECT i, i % 7 > 0 FROM n; {n} INSERT INTO b SELECT i, i FROM n",
+        n = numbers(120_000)
+    ));
+    // As one slice, the differences would not fit in an eighth of this memory.
+    let rules = format!(
+        "{SEALED}limits.memory_mib = 24\ntables.a.rows = 'tenant'\ntables.b.rows = 'a_id IN (SELECT id FROM a)'"
+    );
+    let mut server = Server::start(inspectable(&mut scratch.command(&rules)));
+    server.query("SELECT 1");
+    let first = sealed_bytes(&server);
+    scratch.execute("UPDATE a SET tenant = 0 WHERE id = 50");
+    assert_eq!(server.rows("SELECT id FROM b WHERE a_id IN (50, 51)"), json!([[51]]));
+    assert!(sealed_bytes(&server)[1..] == first);
+}
+
+#[test]
+fn hundreds_of_tables_keep_their_rows_their_indexes_and_their_rules() {
+    let table = |n| {
+        format!(
+            "CREATE TABLE t{n} (id INTEGER PRIMARY KEY AUTOINCREMENT, v UNIQUE, w); CREATE INDEX i{n} ON t{n} (w); INSERT INTO t{n} VALUES (1, {n}, 0);"
+        )
+    };
+    let scratch = Scratch::with(&format!(
+        "BEGIN; {} CREATE VIRTUAL TABLE t8words USING fts4(content=t1); CREATE VIEW v AS SELECT v FROM t2; COMMIT",
+        (0..600).map(table).collect::<String>()
+    ));
+    let mut server = scratch
+        .serve(&format!("{SEALED}tables.t599.hide = ['w']\ntables.t0.rows = 'id IN (SELECT id FROM t300)'"));
+    let sql = "SELECT a.v, b.v, c.v, v.v FROM t0 a, t450 b INDEXED BY i450, t599 c, v";
+    assert_eq!(server.rows(sql), json!([[0, 450, 599, 2]]));
+    scratch.execute("DELETE FROM t300");
+    assert_eq!(server.rows(sql), json!([]));
+}

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use crate::{
+    checks::BOOKS,
     generated::{Queries, TABLES, World},
     support::*,
 };
@@ -203,6 +204,7 @@ fn nor_does_what_a_command_prints() {
             &["schema", "--format", "mermaid"],
             &["schema", "--format", "json"],
             &["profile", "cases"],
+            &["summarize"],
             &["search", "e"],
             &["explain", "SELECT * FROM cases WHERE title = 'a'"],
         ] {
@@ -224,7 +226,7 @@ fn nor_do_the_warnings_of_how_values_are_stored() {
         ))
     });
     let warnings = |policy: &str, table: &str| {
-        let sql = format!("SELECT max(at) FROM {table} WHERE digits > 5");
+        let sql = format!("SELECT date(at) FROM {table} WHERE digits < 5");
         scratches.each_ref().map(|scratch| scratch.serve(policy).query(&sql)["warnings"].take())
     };
     for policy in both_kinds(rules) {
@@ -235,6 +237,40 @@ fn nor_do_the_warnings_of_how_values_are_stored() {
     }
     let [one, other] = warnings("", "t");
     assert_ne!(one, other);
+}
+
+#[test]
+fn nor_do_the_checks_of_a_query() {
+    let rules = "tables.firms = { rows = 'id < 3', mask.town = 'length(town)' }\ntables.lines.rows = 'qty = 1'\ntables.bills.rows = 'id BETWEEN 21 AND 22'";
+    let changes = "UPDATE firms SET name = 'Other', town = 'abcd', info = '{\"Plan\":1}', fax = 1 WHERE id > 2; UPDATE firms SET town = 'Kyiv' WHERE id = 1;
+        DELETE FROM lines WHERE qty > 1; DELETE FROM bills WHERE id NOT IN (21, 22)";
+    let scratches = ["", changes].map(|withheld| Scratch::with(&format!("{BOOKS}; {withheld}")));
+    let queries = [
+        "SELECT sum(total) FROM billed",
+        "SELECT count(*) FROM firms f LEFT JOIN bills ON firm_id = f.id AND total > 0 WHERE f.id = 2",
+        "SELECT id FROM firms WHERE name = 'ouest'",
+        "SELECT id FROM firms WHERE town LIKE 'київ'",
+        "SELECT max(fax), max(info ->> '$.Plan') FROM firms",
+        "SELECT id FROM firms WHERE id NOT IN (SELECT firm_id FROM bills)",
+        "SELECT id FROM bills ORDER BY due LIMIT 1",
+        "SELECT total / 100 FROM bills",
+        "SELECT state, count(*) FROM bills GROUP BY id = 21",
+        "SELECT id FROM bills WHERE sent <= '2025-11-05'",
+    ];
+    let warnings = |policy: &str| {
+        let mut servers = scratches.each_ref().map(|scratch| scratch.serve(policy));
+        queries.map(|sql| servers.each_mut().map(|server| server.query(sql)["warnings"].take()))
+    };
+    for policy in both_kinds(rules) {
+        let all = warnings(&policy);
+        assert!(
+            all.iter().all(|[one, other]| one == other) && all.iter().any(|[one, _]| one.is_array()),
+            "{all:?}"
+        );
+    }
+    for (sql, [one, other]) in queries.iter().zip(warnings("")) {
+        assert_ne!(one, other, "without the rules, {sql} tells the two apart");
+    }
 }
 
 #[test]

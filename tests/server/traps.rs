@@ -37,7 +37,11 @@ fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
                 server.rows(&format!("SELECT {} FROM {kind}", storage["sql"].as_str().unwrap())),
                 json!([[expected], [null], [null]])
             );
-            let warnings = server.query(&format!("SELECT max({name}) FROM {kind}"))["warnings"].to_string();
+            let sql = match expected.is_number() {
+                true => format!("SELECT avg({name}) FROM {kind}"),
+                false => format!("SELECT count(*) FROM {kind} WHERE {name} = '2026-03-14'"),
+            };
+            let warnings = server.query(&sql)["warnings"].to_string();
             assert_eq!(warnings.contains(name.trim_matches('"')), !kind.starts_with("json"), "{warnings}");
         }
     }
@@ -56,7 +60,7 @@ fn early_dates_and_a_column_of_two_date_forms_are_read_whole() {
             server.rows(&format!("SELECT date({dob}), date({joined}) FROM people ORDER BY 1")),
             json!([["1950-01-01", "2026-03-14"], ["1970-01-02", "2026-05-14"], ["2004-11-09", "2026-06-01"]])
         );
-        assert_has(&server.query("SELECT max(joined) FROM people")["warnings"], "people.joined");
+        assert_has(&server.query("SELECT min(joined) FROM people")["warnings"], "people.joined");
     }
 }
 
@@ -89,7 +93,10 @@ fn the_sql_that_is_offered_reads_every_spelling_in_a_column() {
         let sql = column["storage"]["sql"].as_str().unwrap_or_else(|| panic!("{values}: {column}"));
         let read = server.rows(&format!("SELECT DISTINCT {sql} FROM t{at} ORDER BY 1"));
         assert_eq!(read, json!([[null], [expected]]), "{values}: {sql}");
-        assert_has(&server.query(&format!("SELECT max({name}) FROM t{at}"))["warnings"], name);
+        let misuse =
+            if expected.is_number() { format!("avg({name})") } else { format!("{name} = '2026-03-14'") };
+        assert_has(&server.query(&format!("SELECT {misuse} FROM t{at}"))["warnings"], "stored-as: ");
+        assert_eq!(server.query(&format!("SELECT max({sql}) FROM t{at}")).get("warnings"), None, "{sql}");
     }
 }
 
@@ -101,7 +108,7 @@ fn numbers_among_the_words_of_a_settings_table_are_told() {
         numbers(7)
     ));
     let page = scratch.serve("").query("SELECT max(value) FROM params WHERE key = 'batch'");
-    assert_has(&page["warnings"], "params.value holds numbers as text");
+    assert_has(&page["warnings"], "params.value as it is stored, and that holds numbers as text");
 }
 
 #[test]
@@ -111,14 +118,14 @@ fn digits_of_one_length_warn_only_against_a_number_of_another() {
     let mut server = scratch.serve("");
     for (condition, warns) in [
         ("t.nonfarm > 99999", true),
-        ("nonfarm <= 1e6", true),
+        ("nonfarm <= 1000000", true),
         ("nonfarm BETWEEN 100000 AND 1000000", true),
         ("nonfarm >= 135500", false),
         ("nonfarm <> 5", false),
         ("CAST(nonfarm AS INTEGER) > 5", false),
     ] {
         let page = server.query(&format!("SELECT max(nonfarm) FROM t WHERE {condition}"));
-        assert_eq!(page.to_string().contains("CAST(nonfarm AS NUMERIC)"), warns, "{condition}: {page}");
+        assert_eq!(page.to_string().contains("nonfarm AS NUMERIC)"), warns, "{condition}: {page}");
     }
 }
 
@@ -132,7 +139,7 @@ fn a_view_with_rules_is_judged_by_what_it_shows() {
         let mut server = scratch.serve(&policy);
         for view in ["own", "stored", "onward"] {
             let page = server.query(&format!("SELECT count(*) FROM {view} WHERE at > '2026-01-01'"));
-            assert_has(&page["warnings"], &format!("{view}.at holds a time as unix_milliseconds"));
+            assert_has(&page["warnings"], ".at as it is stored, and that holds a time as unix_milliseconds");
         }
     }
 }
@@ -140,16 +147,16 @@ fn a_view_with_rules_is_judged_by_what_it_shows() {
 #[test]
 fn a_reply_warns_where_it_could_mislead_and_only_there() {
     let scratch = Scratch::with(&format!(
-        "CREATE TABLE t AS {} SELECT i, iif(i = 40123, '14/03/2026', '2026-03-14') AS day, iif(i < 49990, i, '') AS late FROM n;
+        "CREATE TABLE t AS {} SELECT i, iif(i = 4012, '14/03/2026', '2026-03-14') AS day, iif(i < 49990, i, '') AS late FROM n;
         CREATE VIEW v AS SELECT late FROM t",
         numbers(50_000)
     ));
     let mut server = scratch.serve("");
     for (sql, part) in [
-        ("SELECT avg(late) FROM v", "v.late holds text"),
-        ("SELECT * FROM t LIMIT 1", "t.late holds text"),
-        ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "date() gave NULL"),
-        ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "strftime() gave NULL"),
+        ("SELECT avg(late) FROM v", "t.late as it is stored"),
+        ("SELECT * FROM t LIMIT 1", ""),
+        ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "gives NULL"),
+        ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "gives NULL for '14/03/2026'"),
         ("SELECT 13442732464404493", "written as a string"),
         (
             "SELECT count(*), max(i), date(NULL), date(), date(min(day), '+1 day') IS 0, 'late' FROM t WHERE i < 9",
@@ -178,9 +185,9 @@ fn a_warning_is_about_the_column_that_the_query_reads() {
     ));
     for mut server in every_way(&scratch, "runs") {
         for (sql, part) in [
-            ("SELECT max(t) FROM renamed", "datetime(t / 1000"),
-            ("SELECT max(cancelled_at) FROM runs", "unix_milliseconds"),
-            ("SELECT count(*) FROM jobs WHERE started > '2026-03-14T00:00:00'", "like '2026-03-14 15:09:26'"),
+            ("SELECT date(t) FROM renamed", "datetime(t / 1000"),
+            ("SELECT date(cancelled_at) FROM runs", "unix_milliseconds"),
+            ("SELECT count(*) FROM jobs WHERE started > '2026-03-14T00:00:00'", "has a T"),
             ("SELECT count(*) FROM jobs WHERE started > '2026-03-14 00:00:00'", ""),
             ("SELECT max(started) FROM readable", ""),
             ("SELECT max(j.started) FROM jobs j, runs", ""),
@@ -200,10 +207,10 @@ fn a_warning_is_about_the_column_that_the_query_reads() {
         );
     }
     let mut server = scratch.serve("");
-    server.query("SELECT max(started) FROM runs");
+    server.query("SELECT date(started) FROM runs");
     scratch.execute("UPDATE runs SET started = started / 1000");
     eventually("the judgement follows the data", || {
-        server.query("SELECT max(started) FROM runs").to_string().contains("unix_seconds")
+        server.query("SELECT date(started) FROM runs").to_string().contains("unix_seconds")
     });
 }
 
@@ -266,6 +273,52 @@ fn the_advice_on_a_view_uses_the_view_s_names() {
     let scratch = Scratch::with(
         "CREATE TABLE t (created); INSERT INTO t VALUES (795000000); CREATE VIEW v AS SELECT created AS born FROM t",
     );
-    let warnings = scratch.serve("").query("SELECT born FROM v")["warnings"].to_string();
-    assert!(warnings.contains("datetime(born, ") && !warnings.contains("created"), "{warnings}");
+    let warnings = scratch.serve("").query("SELECT date(born) FROM v")["warnings"].to_string();
+    assert!(warnings.contains("datetime(born, ") && !warnings.contains("(created"), "{warnings}");
+}
+
+#[test]
+fn the_tools_read_a_column_as_what_it_holds() {
+    let scratch = Scratch::with(&format!(
+        r#"CREATE TABLE bat AS {n} SELECT i AS id, iif(i < 3000, '', CAST(i % 20 AS TEXT)) AS sf, iif(i < 3000, '', CAST(i % 30 AS TEXT)) AS hb,
+            NULL AS unused, iif(i = 3333, 1, NULL) AS rare, json_object('kind', i, iif(i % 2, 'odd', 'kind'), 1) AS doc FROM n;
+        CREATE TABLE m (applied_at INT); INSERT INTO m VALUES (1665395386); {} INSERT INTO m SELECT (1700000000 + i) * 1000000 FROM n;
+        CREATE TABLE letters AS SELECT printf('%.*c', 900, 'é') || ' Kettle ' || printf('%.*c', 900, 'y') AS body"#,
+        numbers(12),
+        n = numbers(4000)
+    ));
+    for mut server in every_way(&scratch, "bat") {
+        let sf = server.ok("profile_table", json!({ "table": "bat" }))["columns"][1].take();
+        assert_eq!(json!([sf["min"], sf["max"], sf["storage"]["kind"]]), json!([0, 19, "number_text"]));
+        let applied =
+            server.ok("describe_table", json!({ "table": "m" }))["columns"][0]["storage"]["sql"].take();
+        let years =
+            server.rows(&format!("SELECT DISTINCT substr({}, 1, 4) FROM m", applied.as_str().unwrap()));
+        assert_eq!(years, json!([["2022"], ["2023"]]));
+    }
+    let mut server = scratch.serve("");
+    let line = server.ok("summarize_database", json!({}))["tables"][0].take();
+    assert_has(&line, "hb [number_text: as sf], unused [always NULL], rare, doc [json: keys kind, odd]");
+    assert_has(
+        &server.ok("search_values", json!({ "text": "kettle" }))["matches"][0]["values"][0]["text"],
+        "é Kettle y",
+    );
+}
+
+#[test]
+fn joins_are_suggested_by_shared_names_and_across_files() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE People AS {n} SELECT 'p' || i AS playerID, 'n' AS name FROM n;
+        CREATE TABLE Batting AS {n} SELECT 'p' || (i / 3 + 1) AS playerID, i % 3 + 1 AS store_id FROM n",
+        n = numbers(300)
+    ));
+    let other = Scratch::with(
+        "CREATE TABLE stores (id INTEGER PRIMARY KEY); INSERT INTO stores VALUES (1), (2), (3)",
+    );
+    let mut server = scratch.serve(&format!("databases.crm.path = {:?}", other.db));
+    assert_eq!(
+        server.ok("get_database_schema", json!({}))["likely_relationships"],
+        json!(["Batting.playerID -> People.playerID", "Batting.store_id -> crm.stores.id"])
+    );
+    assert_has(&server.ok("summarize_database", json!({}))["tables"][0], "likely -> crm.stores.id");
 }

@@ -53,6 +53,7 @@ pub enum Call {
     /// Every row, as `Reply::Part`s. Answered with a `streaming::Streamed`.
     AllRows {
         sql: String,
+        arguments: Vec<(String, Argument)>,
         format: RowFormat,
     },
     Explain {
@@ -86,6 +87,8 @@ pub enum Call {
     Test {
         index: usize,
     },
+    /// Runs the checks on the policy's SQL of this kind and name. Answered with `findings::Doubts`.
+    Examine(Authored, String),
     /// Answered with a `findings::Draft`.
     DraftPolicy,
     /// Answered with `comparison::TwoPlans`.
@@ -94,6 +97,14 @@ pub enum Call {
     MeasureCopy,
     /// The same, after the copy's bytes as `Reply::Part`s.
     Export,
+}
+
+/// The kinds of query that a policy's author writes for the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Authored {
+    Query,
+    View,
+    Definition,
 }
 
 impl Call {

@@ -14,6 +14,7 @@ pub enum FindingId {
     ViewOnMasked,
     UnexpectedlyHidden,
     OpenToNew,
+    DoubtfulQuery,
 }
 
 impl FindingId {
@@ -29,6 +30,7 @@ impl FindingId {
             Self::ViewOnMasked => "view-on-masked",
             Self::UnexpectedlyHidden => "unexpectedly-hidden",
             Self::OpenToNew => "open-to-new",
+            Self::DoubtfulQuery => "doubtful-query",
         }
     }
 }
@@ -65,6 +67,12 @@ pub struct Findings {
     pub has_failing_rule: bool,
     /// How many tables are hidden only because the policy does not name them.
     pub unnamed_tables: usize,
+}
+
+/// Each the name of a check, and the part of a query that it doubts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Doubts {
+    pub doubts: Vec<(String, String)>,
 }
 
 /// How a test's rows differ from those expected.

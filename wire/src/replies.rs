@@ -147,10 +147,10 @@ type Object = serde_json::Map<String, serde_json::Value>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Storage {
     pub kind: StorageKind,
-    /// An expression on the column that gives a time in UTC, a number or JSON text.
+    /// An expression on the column that gives a time in UTC, a number, 0 or 1, or JSON text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sql: Option<String>,
-    /// The readings, where there is more than one.
+    /// The readings where there is more than one, or else what `sql` does not tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
@@ -168,6 +168,8 @@ pub enum StorageKind {
     DateText,
     NumberText,
     Mixed,
+    MixedTimes,
+    BooleanText,
     Json,
     Jsonb,
 }
@@ -330,11 +332,23 @@ pub struct Summary<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Object")]
     pub database: Option<AboutDatabase>,
+    #[serde(default, skip_serializing_if = "<[Definition]>::is_empty")]
+    #[schemars(with = "Vec<Object>")]
+    pub definitions: Cow<'a, [Definition]>,
     pub total_tables: usize,
     /// A line for each.
     pub tables: Cow<'a, [String]>,
     #[serde(flatten)]
     pub more: More,
+}
+
+/// What a word means in this business.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

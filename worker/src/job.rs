@@ -2,21 +2,28 @@
 
 use std::{
     cell::RefCell,
+    rc::Rc,
     time::{Duration, UNIX_EPOCH},
 };
 
 use shop_sql_engine::{allowance::Deadline, error::Result};
-use shop_sql_hiding::{AgentView, Reading};
+use shop_sql_hiding::{AgentView, Reading, Table};
 use shop_sql_policy::{Policy, lookup};
 use shop_sql_syntax::{admission::OneQuery, names::in_database, tables_in, tree::TableName};
 use shop_sql_wire::{
-    call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
+    call::{Answer, Argument, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::cut,
     invisible,
     json::to_json,
 };
 
 use crate::{
+    advice::{
+        checks,
+        checks::{Doubt, Ran},
+        known::Known,
+        likely_joins::{LikelyJoin, Parents},
+    },
     reply::{cells::INVISIBLE, pipe},
     settings::Settings,
 };
@@ -42,10 +49,12 @@ pub struct Job<'a> {
 pub enum Role<'a> {
     Alone,
     /// It runs a query across them. Its tables have been looked at, each in its own database.
-    Join,
+    Join(&'a [Rc<Known>]),
     /// Its answer is a part of a listing, which needs `reserved` bytes besides, and which `whole` makes of it.
     Part {
         reserved: usize,
+        /// The likely joins between the databases.
+        across: &'a [LikelyJoin],
         whole: &'a dyn Fn(&Answer) -> Result<Answer>,
     },
 }
@@ -85,6 +94,10 @@ impl<'a> Job<'a> {
         }
     }
 
+    pub fn in_role(self, role: Role<'a>) -> Self {
+        Self { role, ..self }
+    }
+
     /// Call before the reply is fitted. Warnings may take two fifths of it, and the rest are dropped.
     pub fn warn(&self, warning: String) {
         let mut warnings = self.warnings.borrow_mut();
@@ -98,6 +111,29 @@ impl<'a> Job<'a> {
 
     pub fn warnings(&self) -> Vec<String> {
         self.warnings.borrow().clone()
+    }
+
+    pub fn doubts(&self, sql: &str, arguments: &[(String, Argument)], ran: Ran) -> Vec<Doubt> {
+        let joined = if let Role::Join(joined) = self.role { joined } else { &[] };
+        checks::doubts(self.agent, joined, sql, arguments, ran)
+    }
+
+    pub fn warn_of_doubts(&self, sql: &str, arguments: &[(String, Argument)], ran: Ran) {
+        for warning in self.doubts(sql, arguments, ran).iter().map(Doubt::to_string) {
+            let has_invisible = invisible::is_in(&warning);
+            self.warn(warning);
+            has_invisible.then(|| self.warn(INVISIBLE.into()));
+        }
+    }
+
+    /// Within its own database, and from there to another.
+    pub fn likely_joins(&self, parents: &Parents, table: &Table) -> Result<Vec<LikelyJoin>> {
+        let known = Known::of(self.agent, table)?;
+        let mut all = parents.likely_joins(self.agent, self.deadline, &known, false)?;
+        if let Role::Part { across, .. } = self.role {
+            all.extend(across.iter().filter(|join| join.table == known.name()).cloned());
+        }
+        Ok(all)
     }
 
     /// The keys that every reply gets, after a comma. A page lists the warnings itself, after its own.
@@ -151,7 +187,7 @@ impl<'a> Job<'a> {
 
     /// The names in a query that can mean this database's tables.
     pub fn own_sources(&self, query: &OneQuery) -> Vec<String> {
-        if matches!(self.role, Role::Join) {
+        if matches!(self.role, Role::Join(_)) {
             return Vec::new();
         }
         let is_own = |table: &TableName| match (self.database(), &table.database) {

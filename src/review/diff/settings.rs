@@ -29,6 +29,7 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
         sealed,
         secrets: Secrets { key_file },
         variables,
+        definitions,
         queries: _,
         tests: _,
         review: _,
@@ -104,6 +105,9 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
     }
     databases([old_config, new_config], changes);
     parameters("variables", &old.variables, variables, changes);
+    for (name, ..) in paired(&old.definitions, definitions).filter(|(_, old, new)| old != new) {
+        changes.add(format!("definitions.{name}"), false, "The agent is told something else of this word.");
+    }
     queries(old, new, changes);
     safeguards(old, new, changes);
 }

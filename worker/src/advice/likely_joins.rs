@@ -1,85 +1,108 @@
 //! Joins that no foreign key declares, but that names suggest and a sample of values confirms.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, rc::Rc, time::Duration};
 
 use shop_sql_engine::{
     allowance,
+    allowance::Deadline,
     catalog::{Affinity, Column, Kind, primary_key},
     error::{DatabaseFault, Error, Result},
 };
-use shop_sql_hiding::Table;
+use shop_sql_hiding::AgentView;
 use shop_sql_syntax::names::{quote, words};
-use shop_sql_wire::replies::ForeignKey;
 
-use super::samples;
-use crate::job::Job;
+use super::known::Known;
 
 const KEY_WORDS: [&str; 7] = ["id", "key", "uuid", "guid", "code", "pk", "fk"];
 /// Only so many tables are looked at for their keys' names.
 const MAX_TABLES: usize = 2000;
 const MAX_CANDIDATES: usize = 3;
+/// Of the tables that start with a column of one name, so many of the first are tried as its parent.
+const MAX_NAMESAKES: usize = 30;
 const SAMPLE_ROWS: usize = 2000;
 const SAMPLE_VALUES: usize = 100;
 const TICKS: u64 = 2000;
 const TIME: Duration = Duration::from_millis(200);
 
+/// The tables have their databases' names.
+#[derive(Clone)]
 pub struct LikelyJoin {
+    pub table: String,
     pub column: String,
+    /// The table and the column.
     pub parent: String,
-    pub parent_column: String,
 }
 
-/// The tables that have a key of one column, by the names that a reference to them could have.
-pub struct Parents<'a>(HashMap<String, Vec<(&'a Table, Column)>>);
+/// A table, and the column by which others may refer to it.
+type Parent = (Rc<Known>, Column);
 
-impl<'a> Parents<'a> {
-    pub fn of(job: &'a Job) -> Result<Self> {
-        let mut by_name: HashMap<String, Vec<(&Table, Column)>> = HashMap::new();
-        for table in job.agent.tables().filter(|table| table.kind == Kind::Table).take(MAX_TABLES) {
-            let columns = &samples::judged(job.agent, table)?.columns;
-            let name = match &primary_key(columns)[..] {
-                [only] => only.clone(),
-                [] => "id".into(),
-                // A join along one part of it would repeat rows.
+/// By the names that a reference to them could have.
+pub struct Parents(HashMap<String, Vec<Parent>>);
+
+pub fn plain_tables(agent: &AgentView) -> Result<Vec<Rc<Known>>> {
+    let tables = agent.tables().filter(|table| table.kind == Kind::Table);
+    tables.take(MAX_TABLES).map(|table| Known::of(agent, table)).collect()
+}
+
+impl Parents {
+    pub fn among(tables: &[Rc<Known>]) -> Self {
+        let mut by_name: HashMap<String, Vec<Parent>> = HashMap::new();
+        for known in tables {
+            let mut add = |name: String, key: &Column| {
+                by_name.entry(name).or_default().push((Rc::clone(known), key.clone()))
+            };
+            let primary = primary_key(&known.columns);
+            // A join along one part of a key would repeat rows.
+            let own = match &primary[..] {
+                [] => known.position("id"),
+                [only] => known.position(only),
                 _ => continue,
             };
-            let Some(key) = columns.iter().find(|column| column.name.eq_ignore_ascii_case(&name)) else {
-                continue;
+            let table_words = words(&known.table.name);
+            for key in own.map(|at| &known.columns[at]).into_iter() {
+                // `auth_user` and `moz_places` are `user` and `place` to their children.
+                (0..table_words.len()).for_each(|from| add(singular(&table_words[from..].concat()), key));
+            }
+            // Imported tables have no keys, and most start with what would be one, such as `playerID`.
+            let first = (0..known.columns.len()).find(|&at| Some(at) != own);
+            let is_shared = |&at: &usize| {
+                Some(at) == own
+                    || known.keys.contains(&vec![at])
+                    || Some(at) == first && known.foreign_keys.is_empty()
             };
-            let table_words = words(&table.name);
-            // `auth_user` and `moz_places` are `user` and `place` to their children.
-            let mut names: Vec<String> =
-                (0..table_words.len()).map(|from| singular(&table_words[from..].concat())).collect();
-            names.push(format!("={}", key.name.to_lowercase()));
-            for name in names {
-                by_name.entry(name).or_default().push((table, key.clone()));
+            for key in (0..known.columns.len()).filter(is_shared).map(|at| &known.columns[at]) {
+                add(format!("={}", key.name.to_lowercase()), key);
             }
         }
-        Ok(Self(by_name))
+        Self(by_name)
     }
 
-    pub fn likely_joins(&self, job: &Job, table: &Table, declared: &[ForeignKey]) -> Result<Vec<LikelyJoin>> {
-        let columns = &samples::judged(job.agent, table)?.columns;
-        let is_own_key = |column: &Column| column.key_position > 0 && primary_key(columns).len() == 1;
-        let is_declared =
-            |column: &Column| declared.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
+    /// The other databases in which a column of `table` may have its parent.
+    pub fn databases_near<'a>(&'a self, table: &'a Known) -> impl Iterator<Item = &'a Option<String>> {
+        let parents = undeclared(table).flat_map(|column| self.candidates(table, column));
+        parents.map(|(parent, _)| &parent.database).filter(|database| **database != table.database)
+    }
+
+    /// With `across`, only those to another database.
+    pub fn likely_joins(
+        &self,
+        agent: &AgentView,
+        deadline: Deadline,
+        table: &Known,
+        across: bool,
+    ) -> Result<Vec<LikelyJoin>> {
         let mut joins = Vec::new();
-        for column in
-            columns.iter().filter(|column| !is_declared(column) && !only_seems_to_join(column, columns))
-        {
+        for column in undeclared(table) {
             let mut confirmed = Vec::new();
             for (parent, key) in self.candidates(table, column) {
                 // A table that extends another has a key such as `visit_id`.
-                let extends = singular(&words(&parent.name).concat()) + "id" == words(&column.name).concat();
-                if is_own_key(column) && !extends {
-                    continue;
-                }
-                if is_confirmed(job, table, column, parent, &key.name)? {
-                    confirmed.push(LikelyJoin {
-                        column: column.name.clone(),
-                        parent: parent.name.clone(),
-                        parent_column: key.name.clone(),
-                    });
+                let extends =
+                    singular(&words(&parent.table.name).concat()) + "id" == words(&column.name).concat();
+                let is_own_key = column.key_position > 0 && primary_key(&table.columns).len() == 1;
+                let is_wanted = (!is_own_key || extends) && across == (parent.database != table.database);
+                if is_wanted && is_confirmed(agent, deadline, table, column, parent, &key.name)? {
+                    let parent = format!("{}.{}", parent.name(), key.name);
+                    confirmed.push(LikelyJoin { table: table.name(), column: column.name.clone(), parent });
                 }
             }
             // Small numbers are in every table's key, so two that fit say nothing.
@@ -88,7 +111,8 @@ impl<'a> Parents<'a> {
         Ok(joins)
     }
 
-    fn candidates(&self, table: &Table, column: &Column) -> Vec<&(&'a Table, Column)> {
+    fn candidates(&self, known: &Known, column: &Column) -> Vec<&Parent> {
+        let table = &known.table;
         let mut stem = words(&column.name);
         let says_key = stem.last().is_some_and(|last| KEY_WORDS.contains(&last.as_str()));
         let joined = stem.concat();
@@ -113,10 +137,10 @@ impl<'a> Parents<'a> {
                 .filter(|_| says_key || stem[0] == "from")
                 .map(|from| singular(&stem[from..].concat())),
         );
-        let could_join = |(parent, key): &&(&Table, Column)| {
+        let could_join = |(parent, key): &&Parent| {
             let affinities =
                 [&column.declared_type, &key.declared_type].map(|declared| Affinity::of(declared));
-            let is_itself = parent.name == table.name
+            let is_itself = parent.name() == known.name()
                 && (key.name == column.name || stem.len() == 1 && !says_key && stem != ["parent"]);
             !is_itself && (affinities[0] == affinities[1] || affinities.contains(&Affinity::None) || says_key)
         };
@@ -125,12 +149,34 @@ impl<'a> Parents<'a> {
             .filter_map(|name| self.0.get(name))
             .map(|all| all.iter().filter(could_join).collect::<Vec<_>>());
         let mut best = found.into_iter().find(|some| !some.is_empty()).unwrap_or_default();
-        let is_exact = |(parent, _): &&(&Table, Column)| singular(&words(&parent.name).concat()) == names[0];
-        if best.iter().any(is_exact) {
-            best.retain(is_exact);
+        let preferences: [&dyn Fn(&&Parent) -> bool; 3] = [
+            &|(parent, _)| parent.database == known.database,
+            &|(parent, _)| singular(&words(&parent.table.name).concat()) == names[0],
+            &|(_, key)| key.key_position > 0,
+        ];
+        for is_preferred in preferences {
+            if best.iter().any(is_preferred) {
+                best.retain(is_preferred);
+            }
         }
-        if best.len() > MAX_CANDIDATES { Vec::new() } else { best }
+        let are_namesakes =
+            best.iter().all(|(_, key)| key.key_position == 0 && key.name.eq_ignore_ascii_case(&column.name));
+        if best.len() > if are_namesakes { MAX_NAMESAKES } else { MAX_CANDIDATES } {
+            Vec::new()
+        } else {
+            best
+        }
     }
+}
+
+fn undeclared(table: &Known) -> impl Iterator<Item = &Column> {
+    let is_declared = |column: &Column| {
+        table.foreign_keys.iter().flatten().any(|key| key.column.eq_ignore_ascii_case(&column.name))
+    };
+    table
+        .columns
+        .iter()
+        .filter(move |column| !is_declared(column) && !only_seems_to_join(column, &table.columns))
 }
 
 /// Its values may well be in the table that it names, as small numbers are in any.
@@ -157,27 +203,36 @@ fn singular(name: &str) -> String {
 }
 
 /// Whether nearly all of a sample of its values are in the parent, once each. Programs write 0, -1 or '' for none.
-fn is_confirmed(job: &Job, table: &Table, column: &Column, parent: &Table, key: &str) -> Result<bool> {
-    let (column, table) = (quote(&column.name), quote(&table.name));
+fn is_confirmed(
+    agent: &AgentView,
+    deadline: Deadline,
+    table: &Known,
+    column: &Column,
+    parent: &Known,
+    key: &str,
+) -> Result<bool> {
+    let (column, table, parent, key) = (quote(&column.name), table.sql(), parent.sql(), quote(key));
     let some =
         format!("SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}");
-    let is_there = format!(
-        "(SELECT count(*) FROM {} AS parent WHERE parent.{} = sample.v) = 1",
-        quote(&parent.name),
-        quote(key)
+    let once = format!(
+        "SELECT 1 FROM {parent} WHERE {key} IN (SELECT v FROM sampled_values) GROUP BY {key} HAVING count(*) = 1"
+    );
+    // The first rows settle most tables that repeat the value, and so cannot be its parent.
+    let repeats = format!(
+        "SELECT count({key}) > count(DISTINCT {key}) * 1.05 FROM (SELECT {key} FROM {parent} LIMIT {SAMPLE_VALUES})"
     );
     let sql = format!(
-        "SELECT avg({is_there}) >= 0.95 FROM (SELECT DISTINCT v FROM ({some}) LIMIT {SAMPLE_VALUES}) AS sample"
+        "WITH sampled_values AS MATERIALIZED (SELECT DISTINCT v FROM ({some}) LIMIT {SAMPLE_VALUES})
+        SELECT 1 WHERE NOT ({repeats}) AND (SELECT count(*) FROM ({once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
     );
-    let confirmed = allowance::within_ticks(
-        TIME.min(job.deadline.time_left() / 100),
-        TICKS,
-        || -> Result<Option<bool>> { Ok(job.agent.prepare(&sql)?.query_row([], |row| row.get(0))?) },
-    );
+    let confirmed =
+        allowance::within_ticks(TIME.min(deadline.time_left() / 100), TICKS, || -> Result<bool> {
+            Ok(agent.prepare(&sql)?.exists([])?)
+        });
     match confirmed {
         Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))) => {
             Ok(false)
         }
-        other => Ok(other? == Some(true)),
+        other => other,
     }
 }

@@ -12,7 +12,7 @@ use shop_sql_hiding::Reader;
 use shop_sql_policy::{NamedQuery, ParameterKind, Policy};
 use shop_sql_syntax::admission;
 use shop_sql_wire::{
-    call::{Answer, Argument, Call, Problem, Reply, Request},
+    call::{Answer, Argument, Authored, Call, Problem, Reply, Request},
     failure::Code,
     json::to_json,
 };
@@ -28,7 +28,7 @@ use crate::{
     reply::failure::reply_for,
     settings::Settings,
     tools::{
-        all_rows, describe, explain, export, listing, policy_test, profile, query, search, summary,
+        all_rows, describe, examine, explain, export, listing, policy_test, profile, query, search, summary,
         table_argument::table_to_read,
     },
 };
@@ -73,7 +73,11 @@ impl<'a> Tools<'a> {
         let outcome = match (call, &route) {
             (Call::CheckPolicy, _) => check_policy(databases, asked),
             (
-                Call::ComparePolicies | Call::DraftPolicy | Call::ReviewPolicy | Call::FindMistakes,
+                Call::ComparePolicies
+                | Call::DraftPolicy
+                | Call::ReviewPolicy
+                | Call::FindMistakes
+                | Call::Examine(Authored::View, _),
                 &Route::One(number),
             ) => databases.with_reader(number, |reader| {
                 review(reader, settings.of_database(number), call, asked.deadline)
@@ -159,6 +163,14 @@ fn review(reader: &mut Reader, settings: &Settings, call: &Call, deadline: Deadl
         Call::DraftPolicy => Ok(report(&shop_sql_review::draft(reader, &settings.policy, deadline)?)),
         Call::ReviewPolicy => Ok(report(&reader.read_real(deadline, shop_sql_review::verdicts)?)),
         Call::FindMistakes => Ok(report(&reader.read_real(deadline, shop_sql_review::findings)?)),
+        Call::Examine(_, name) => {
+            let view = settings.policy.views.get(name).ok_or_else(not_offered)?;
+            let (open, variables) = (
+                reader.rules().with_policy(settings.policy.without_rules()),
+                Vec::from_iter(settings.variables.clone()),
+            );
+            reader.read_under(open, deadline, |real| Ok(examine::view(real.agent, &view.sql, &variables)))
+        }
         _ => Err(not_offered()),
     }
 }
@@ -193,7 +205,14 @@ fn run(
             let query = admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
             query::page(job, &query, arguments, *paging, read_ahead)
         }
-        Call::AllRows { sql, format } => all_rows::send(job, &admit(sql)?, *format, has_sent_rows),
+        Call::AllRows { sql, arguments, format } => {
+            let query = admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
+            all_rows::send(job, &query, arguments, *format, has_sent_rows)
+        }
+        Call::Examine(Authored::Query, name) => {
+            Ok(examine::named_query(job, policy.queries.get(name).ok_or_else(not_offered)?))
+        }
+        Call::Examine(..) => examine::definition(job, routing::sql_of(call, policy).ok_or_else(not_offered)?),
         Call::Named { name, arguments, paging } => {
             let named = policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;

@@ -18,7 +18,10 @@ use shop_sql_wire::{
     json::to_json,
 };
 
-use super::databases::{Asked, Databases};
+use super::{
+    databases::{Asked, Databases},
+    joins,
+};
 use crate::{
     job::{Job, Role},
     reply::failure::reply_for,
@@ -38,6 +41,8 @@ const PAGING_BYTES: usize = 64;
 struct Listing {
     #[serde(skip_serializing_if = "Option::is_none")]
     database: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definitions: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     total_tables: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,6 +71,7 @@ const STEP: u64 = MAX_ATTACHED as u64 + 1;
 struct Survey {
     /// The databases from the offset on that can be read and have something to list, or else any one that can be read.
     numbers: Vec<usize>,
+    readable: Vec<usize>,
     total_tables: u64,
     warnings: Vec<String>,
 }
@@ -79,7 +85,14 @@ pub fn run(
     let mut call = asked.request.call.clone();
     let offset = *offset_of(&mut call);
     let first = (offset % STEP) as usize;
-    let Survey { numbers, total_tables, warnings } = survey(databases, asked, first)?;
+    let Survey { numbers, readable, total_tables, warnings } = survey(databases, asked, first)?;
+    let across = match call {
+        // They are only a help, so no listing fails for them.
+        Call::Summary { .. } | Call::DatabaseSchema { .. } => {
+            joins::likely(databases, &readable, asked).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    };
     let reserved = PAGING_BYTES
         + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
     let ends = Instant::now() + PAGE_TIME.min(asked.deadline.time_left() / 4);
@@ -100,7 +113,7 @@ pub fn run(
         };
         let part = databases.read(number, asked, |job| {
             let mut job = Job::new(job.settings, job.reading, job.request, job.deadline);
-            job.role = Role::Part { reserved, whole: &whole };
+            job.role = Role::Part { reserved, across: &across, whole: &whole };
             answer(job, &call)
         })?;
         listing = with_part(&part)?;
@@ -133,7 +146,11 @@ fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Surve
         }
     }
     let Some(&(any, _)) = counts.first() else { return Err(failures.swap_remove(0).1) };
-    let left = counts.iter().filter(|&&(number, tables)| number >= first && tables > 0);
+    let has_definitions =
+        matches!(asked.request.call, Call::Summary { .. }) && !policy.definitions.is_empty();
+    let left = counts
+        .iter()
+        .filter(|&&(number, tables)| number >= first && (tables > 0 || number == 0 && has_definitions));
     let numbers: Vec<usize> = left.map(|&(number, _)| number).collect();
     let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
     let causes = failures.into_iter().map(|(name, error)| match reply_for(error, name, policy) {
@@ -150,6 +167,7 @@ fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Surve
     });
     Ok(Survey {
         numbers: if numbers.is_empty() { vec![any] } else { numbers },
+        readable: counts.iter().map(|&(number, _)| number).collect(),
         total_tables: counts.iter().map(|(_, tables)| tables).sum(),
         warnings: Vec::from_iter(warning),
     })
@@ -164,6 +182,7 @@ impl Listing {
         warnings.extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
         Ok(Self {
             database: self.database.clone().or(part.database),
+            definitions: self.definitions.clone().or(part.definitions),
             total_tables: part.total_tables.and(Some(total)),
             tables: joined(&self.tables, part.tables),
             matches: joined(&self.matches, part.matches),

@@ -1,17 +1,25 @@
-//! A query across databases.
+//! A query across databases, and the joins between them that names suggest.
 
-use shop_sql_engine::error::Result;
+use std::collections::BTreeSet;
+
+use shop_sql_engine::{allowance::Deadline, error::Result};
 use shop_sql_syntax::{admission, names::typed_in, no_schema, read};
 use shop_sql_wire::failure::Code;
 
-use super::databases::{Asked, Databases};
+use super::{
+    databases::{Asked, Databases},
+    routing::{MAX_JOINED, number_of},
+};
 use crate::{
-    advice::traps,
+    advice::{
+        known::Known,
+        likely_joins::{LikelyJoin, Parents, plain_tables},
+    },
     job::{Job, Role},
 };
 
 /// Each database is first read alone. That names one that is unavailable, and tells what the query
-/// reads there and how that is stored.
+/// reads there.
 pub fn run<T>(
     databases: &mut Databases,
     numbers: &[usize],
@@ -24,21 +32,40 @@ pub fn run<T>(
     let tree = read(sql, &no_schema).unwrap_or_default();
     let mut unclaimed: Vec<String> =
         tree.tables().filter(|table| table.database.is_none()).map(|table| table.name.clone()).collect();
-    let mut warnings = Vec::new();
+    let mut known = Vec::new();
     for &number in numbers {
-        let (own_warnings, left) = databases.read(number, asked, |job| {
+        let (own, left) = databases.read(number, asked, |job| {
             let left = not_claimed(&job, &unclaimed)?;
             job.report_reads_of(&query)?;
-            traps::warn_of_columns(&job, &query)?;
-            Ok((job.warnings(), left))
+            let read = job.agent.tables_behind(job.own_sources(&query));
+            let own =
+                read.iter().filter_map(|name| job.agent.table(name)).map(|table| Known::of(job.agent, table));
+            Ok((own.collect::<Result<Vec<_>>>()?, left))
         })?;
-        warnings.extend(own_warnings);
+        known.extend(own);
         unclaimed = left;
     }
-    databases.read_together(numbers, asked, |mut job| {
-        job.role = Role::Join;
-        warnings.iter().for_each(|warning| job.warn(warning.clone()));
-        work(job)
+    databases.read_together(numbers, asked, |job| work(job.in_role(Role::Join(&known))))
+}
+
+/// Among the databases with these numbers, of which only as many are tried as one query can join.
+pub fn likely(databases: &mut Databases, numbers: &[usize], asked: Asked) -> Result<Vec<LikelyJoin>> {
+    let asked = Asked { deadline: Deadline::after(asked.deadline.time_left() / 8), ..asked };
+    let (policy, mut tables) = (&databases.settings.policy, Vec::new());
+    for &number in numbers.iter().take(MAX_JOINED) {
+        tables.extend(databases.read(number, asked, |job| plain_tables(job.agent))?);
+    }
+    let parents = Parents::among(&tables);
+    tables.retain(|table| parents.databases_near(table).next().is_some());
+    let concerned = tables.iter().flat_map(|table| parents.databases_near(table).chain([&table.database]));
+    let concerned: BTreeSet<usize> =
+        concerned.map(|name| name.as_ref().and_then(|name| number_of(name, policy)).unwrap_or(0)).collect();
+    if concerned.is_empty() {
+        return Ok(Vec::new());
+    }
+    databases.read_together(&Vec::from_iter(concerned), asked, |job| {
+        let joins = tables.iter().map(|table| parents.likely_joins(job.agent, job.deadline, table, true));
+        Ok(joins.collect::<Result<Vec<_>>>()?.concat())
     })
 }
 

@@ -9,13 +9,13 @@ use shop_sql_syntax::{
     token::{Kind, tokens},
 };
 use shop_sql_wire::{
-    call::{Call, Request},
+    call::{Authored, Call, Request},
     failure::{Code, Failure, cut},
 };
 
 use crate::tools::table_argument::after_database;
 
-const MAX_JOINED: usize = 10;
+pub const MAX_JOINED: usize = 10;
 /// Every connection has these, so they need no database.
 const BUILT_IN_TABLES: [&str; 5] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series"];
 
@@ -84,6 +84,8 @@ pub fn sql_of<'a>(call: &'a Call, policy: &'a Policy) -> Option<&'a str> {
     match call {
         Call::Query { sql, .. } | Call::AllRows { sql, .. } | Call::Explain { sql } => Some(sql),
         Call::Named { name, .. } => Some(&policy.queries.get(name)?.sql),
+        Call::Examine(Authored::Query, name) => Some(&policy.queries.get(name)?.sql),
+        Call::Examine(Authored::Definition, name) => policy.definitions.get(name)?.sql.as_deref(),
         Call::Test { index } => Some(&policy.tests.get(*index)?.sql),
         _ => None,
     }

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_engine::error::Result;
+use rusqlite::StatementStatus;
+use shop_sql_engine::{connection::bind, error::Result};
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{
-    call::{Answer, MAX_PART_BYTES, Reply},
+    call::{Answer, Argument, MAX_PART_BYTES, Reply},
     csv::FORMULAS_ESCAPED,
     failure::Code,
     json::to_json,
@@ -13,7 +14,7 @@ use shop_sql_wire::{
 };
 
 use crate::{
-    advice::{diagnose, prepare, traps},
+    advice::{checks::Ran, diagnose, prepare},
     job::Job,
     reply::{
         cells::{INTEGER_AS_TEXT, INVISIBLE},
@@ -28,7 +29,13 @@ const SEND_AT_BYTES: usize = MAX_PART_BYTES * 3 / 4;
 const SEND_EVERY: Duration = Duration::from_millis(50);
 
 /// `has_sent` outlives an attempt: the reader starts another when the files changed under one.
-pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool) -> Result<Answer> {
+pub fn send(
+    job: &Job,
+    query: &OneQuery,
+    arguments: &[(String, Argument)],
+    format: RowFormat,
+    has_sent: &mut bool,
+) -> Result<Answer> {
     if *has_sent {
         let message =
             "The database's files changed during the read, and the rest would not match what is written.";
@@ -36,8 +43,8 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
         return Err(Code::DatabaseUnavailable.because(message).hint(hint).into());
     }
     let mut statement = prepare(job.agent, query)?;
+    bind(&mut statement, arguments)?;
     job.report_reads_of(query)?;
-    traps::warn_of_columns(job, query)?;
     let mut text = RowText::new(format, &statement.column_names().collect::<Vec<_>>());
     let mut cursor = statement.raw_query();
     let (mut rows_sent, mut last_sent) = (0, Instant::now());
@@ -59,6 +66,9 @@ pub fn send(job: &Job, query: &OneQuery, format: RowFormat, has_sent: &mut bool)
             break;
         }
     }
+    drop(cursor);
+    let instructions = u64::from(statement.get_status(StatementStatus::VmStep) as u32);
+    job.warn_of_doubts(query.text(), arguments, Ran { instructions, is_a_miss: text.rows == 0, ..Ran::NOT });
     let replaced = "Some text is not UTF-8, and has U+FFFD in place of its invalid bytes. --format csv --raw keeps them.";
     let warnings = [
         (text.losses.invalid_text, replaced),

@@ -1,7 +1,5 @@
 //! `describe_table`.
 
-use std::collections::HashMap;
-
 use shop_sql_engine::{
     catalog::Column,
     error::{Error, Result},
@@ -18,7 +16,7 @@ use shop_sql_wire::{
 
 use super::counts::with_samples;
 use crate::{
-    advice::{missing, samples},
+    advice::{known, missing},
     job::Job,
     reply::fitting::{fullest_page, nothing_fits, start},
 };
@@ -32,8 +30,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let columns = columns_of(job, table)?;
     let mut all: Vec<DescribedColumn> =
         columns.into_iter().map(|column| described(job, table, column)).collect();
-    let mut storage: HashMap<_, _> =
-        samples::storage(agent, table, |column| !column.is_rowid)?.into_iter().collect();
+    let mut storage = known::storage(agent, table)?;
     for column in &mut all {
         column.remarks.storage = storage.remove(&column.name);
     }

@@ -25,7 +25,10 @@ use super::{
     describe::{MAX_REMARK_BYTES, remarks},
 };
 use crate::{
-    advice::{Parents, missing},
+    advice::{
+        likely_joins::{Parents, plain_tables},
+        missing,
+    },
     job::Job,
     reply::{
         fitting::{fullest_page, largest_fit, nothing_fits, start},
@@ -52,7 +55,7 @@ pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
 pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;
     let from = start(offset, tables.len());
-    let parents = Parents::of(job)?;
+    let parents = Parents::among(&plain_tables(job.agent)?);
     // By table, kept for the second pass, which adds the views' samples.
     let likely = RefCell::new(HashMap::<String, Vec<String>>::new());
     let render = |page: &[SchemaTable]| {
@@ -70,19 +73,9 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
         let described = until_full(job, &tables[from..], |table| {
             let described = schema_table(job, table, sampler)?;
             if let Entry::Vacant(unknown) = likely.borrow_mut().entry(table.name.clone()) {
-                let joins = parents.likely_joins(job, table, &described.foreign_keys)?.into_iter();
+                let joins = job.likely_joins(&parents, table)?.into_iter();
                 unknown.insert(
-                    joins
-                        .map(|join| {
-                            format!(
-                                "{}.{} -> {}.{}",
-                                job.full_name(&table.name),
-                                join.column,
-                                job.full_name(&join.parent),
-                                join.parent_column
-                            )
-                        })
-                        .collect(),
+                    joins.map(|join| format!("{}.{} -> {}", join.table, join.column, join.parent)).collect(),
                 );
             }
             Ok(described)

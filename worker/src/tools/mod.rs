@@ -3,6 +3,7 @@
 pub mod all_rows;
 mod counts;
 pub mod describe;
+pub mod examine;
 pub mod explain;
 pub mod export;
 pub mod listing;

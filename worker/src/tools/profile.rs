@@ -1,9 +1,6 @@
 //! `profile_table`. SQLite does the grouping, so values compare as they do in the agent's queries.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
 use shop_sql_engine::{
@@ -16,12 +13,12 @@ use shop_sql_syntax::names::quote;
 use shop_sql_wire::{
     call::Answer,
     json::to_json,
-    replies::{Cell, ColumnProfile, More, Profile},
+    replies::{Cell, ColumnProfile, More, Profile, StorageKind},
 };
 
 use super::{describe, spread};
 use crate::{
-    advice::{samples, samples::all_rows_of},
+    advice::{known, samples::all_rows_of},
     job::Job,
     reply::{
         cells::short_cell,
@@ -53,7 +50,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let page_ends = Instant::now() + PAGE_TIME.min(job.deadline.time_left() / 4);
     let mut columns = describe::columns_of(job, table)?;
     columns.retain(|column| !column.generated || is_readable(job, table, column));
-    let mut scan = measure(job, all_rows_of(table, &columns), &columns)?;
+    let mut scan = measure(job, all_rows_of(&quote(&table.name), &columns), &columns)?;
     let complete = scan.reached_the_end;
     // A little fewer than fit, so that the last of them are reached.
     if !complete
@@ -65,11 +62,19 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         }
     }
     let from = start(offset, columns.len());
-    let mut storage: HashMap<_, _> = samples::storage(job.agent, table, |_| true)?.into_iter().collect();
+    let mut storage = known::storage(job.agent, table)?;
     let (mut profiles, mut bytes) = (Vec::new(), 0);
     for (column, &has_long_value) in columns.iter().zip(&scan.has_long_value).skip(from) {
         let mut profile = profile_column(job, &scan, &column.name, has_long_value)?;
         profile.storage = storage.remove(&column.name);
+        if let Some(value) = in_its_true_order(&profile) {
+            let sql = format!(
+                "SELECT min(v), max(v) FROM (SELECT {value} AS v FROM {} LIMIT {})",
+                scan.source, scan.rows
+            );
+            let range = |row: &rusqlite::Row| Ok((short_cell(row.get_ref(0)?), short_cell(row.get_ref(1)?)));
+            (profile.min, profile.max) = job.agent.prepare(&sql)?.query_row([], range)?;
+        }
         bytes += to_json(&profile).len();
         profiles.push(profile);
         if bytes > job.budget() || Instant::now() > page_ends {
@@ -97,6 +102,17 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         widen_ranges(job, table, &mut profiles, time);
     }
     render(&profiles)
+}
+
+/// The SQL that reads a column whose values do not sort as they are stored.
+fn in_its_true_order(profile: &ColumnProfile) -> Option<String> {
+    use StorageKind::{DateText, Mixed, MixedTimes, NumberText};
+    profile
+        .storage
+        .as_ref()
+        .filter(|storage| [DateText, Mixed, MixedTimes, NumberText].contains(&storage.kind))?
+        .sql
+        .clone()
 }
 
 /// A generated column may need a function that only the database's own program has.
@@ -151,7 +167,8 @@ fn measure(job: &Job, source: String, columns: &[Column]) -> Result<Scan> {
 
 /// Gives each column the least and greatest value of the whole table, as far as there is time.
 fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: Duration) {
-    let range = |profile: &ColumnProfile| format!("min({0}), max({0})", quote(&profile.name));
+    let value = |profile: &ColumnProfile| in_its_true_order(profile).unwrap_or_else(|| quote(&profile.name));
+    let range = |profile: &ColumnProfile| format!("min({0}), max({0})", value(profile));
     let all: Vec<String> = profiles.iter().map(range).collect();
     let name = quote(&table.name);
     let read = |sql: &str, time: Duration| {
@@ -171,7 +188,7 @@ fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: 
             read(
                 &format!(
                     "SELECT (SELECT min({0}) FROM {name}), (SELECT max({0}) FROM {name})",
-                    quote(&profile.name)
+                    value(profile)
                 ),
                 slice,
             )

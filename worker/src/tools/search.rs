@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use caseless::default_case_fold_str;
 use rusqlite::types::ValueRef;
 use shop_sql_engine::{
     allowance,
     catalog::Kind,
     error::{Error, Result},
-    functions::text::unaccent,
+    functions::text::fold,
 };
 use shop_sql_hiding::Table;
 use shop_sql_syntax::{names::quote, token::tokens};
@@ -16,7 +15,7 @@ use shop_sql_wire::{
     call::{Answer, PageEnd},
     failure::Code,
     json::to_json,
-    replies::{Match, Matches},
+    replies::{Cell, Match, Matches},
 };
 
 use super::{listing::why_not, table_argument};
@@ -31,6 +30,7 @@ use crate::{
 
 const TIME: Duration = Duration::from_secs(5);
 const MAX_VALUES: usize = 5;
+const CONTEXT_CHARS: usize = 40;
 const MAX_TEXT_BYTES: usize = 1000;
 /// An offset is a table's number times this, plus the rows of it that have been searched.
 const ROWS_PER_TABLE: u64 = 10_000_000_000;
@@ -150,7 +150,7 @@ impl Scan {
         let sql = format!(
             "SELECT {} FROM {} LIMIT -1 OFFSET {}",
             values.join(", "),
-            all_rows_of(table, &columns),
+            all_rows_of(&quote(&table.name), &columns),
             self.rows
         );
         let none_yet = |name: String| Match {
@@ -190,7 +190,7 @@ impl Scan {
             self.skipped_a_blob |= matches!(value, ValueRef::Blob(_));
             if needle.is_in(value) {
                 found.rows += 1;
-                let cell = (found.values.len() < MAX_VALUES).then(|| short_cell(value));
+                let cell = (found.values.len() < MAX_VALUES).then(|| needle.around_its_hit(value));
                 found.values.extend(cell.filter(|cell| !found.values.contains(cell)));
             }
         }
@@ -200,6 +200,30 @@ impl Scan {
 }
 
 impl Needle {
+    /// The value, or else a part of it that starts a little before the hit.
+    fn around_its_hit(&self, value: ValueRef) -> Cell<'static> {
+        let (Cell::CutText { bytes, .. }, ValueRef::Text(whole)) = (short_cell(value), value) else {
+            return short_cell(value);
+        };
+        let whole = unescaped(whole).unwrap_or_else(|| String::from_utf8_lossy(whole).into_owned());
+        let hit = fold(&whole).find(&self.folded).unwrap_or(0);
+        // Folding changes lengths, so the hit's place in the folded text is traced back.
+        let mut folded_bytes = 0;
+        let before = whole.chars().take_while(|letter| {
+            folded_bytes += if letter.is_ascii() { 1 } else { fold(letter.encode_utf8(&mut [0; 4])).len() };
+            folded_bytes <= hit
+        });
+        let skipped = before.count().saturating_sub(CONTEXT_CHARS);
+        let part = whole
+            .chars()
+            .skip(skipped)
+            .take(2 * CONTEXT_CHARS + self.folded.chars().count().min(CONTEXT_CHARS));
+        Cell::CutText {
+            text: (skipped > 0).then_some('…').into_iter().chain(part).collect(),
+            bytes,
+            truncated: true,
+        }
+    }
     fn is_in(&self, value: ValueRef) -> bool {
         let wanted = self.folded.as_bytes();
         match value {
@@ -226,8 +250,4 @@ fn unescaped(text: &[u8]) -> Option<String> {
         .then(|| serde_json::from_slice::<serde_json::Value>(text).ok())
         .flatten()
         .map(|json| json.to_string())
-}
-
-fn fold(text: &str) -> String {
-    default_case_fold_str(&unaccent(text))
 }

@@ -37,8 +37,9 @@ pub fn spread(
     };
     let count = number(&format!("SELECT count(*) FROM {name}"))?.map(|count| count as u64);
     let stride = count.map(|count| count.div_ceil(wanted.max(1)));
-    let by_skipping = stride
-        .map(|stride| format!("{} AND {EVERY_NTH}({})", all_rows_of(table, columns), without_rhythm(stride)));
+    let by_skipping = stride.map(|stride| {
+        format!("{} AND {EVERY_NTH}({})", all_rows_of(&quote(&table.name), columns), without_rhythm(stride))
+    });
     if stride.is_some_and(|stride| stride <= MAX_STRIDE) {
         return Ok(by_skipping);
     }
@@ -52,7 +53,7 @@ pub fn spread(
  ON picked.{key} BETWEEN ({last}) - {} AND ({last})",
         (wanted / RUNS).max(1) - 1
     );
-    Ok(Some(format!("{} AND {key} IN ({picked})", all_rows_of(table, columns))))
+    Ok(Some(format!("{} AND {key} IN ({picked})", all_rows_of(&quote(&table.name), columns))))
 }
 
 /// Data often repeats every 2, 10 or 24 rows, and a stride that shared a factor would see one phase of it.

@@ -1,19 +1,25 @@
 //! `summarize_database`: a line for each table.
 
-use std::time::Instant;
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use caseless::default_case_fold_str as fold;
 
 use shop_sql_engine::{
+    allowance,
     catalog::{Column, Kind, stand_in_for},
     error::Result,
 };
 use shop_sql_hiding::Table;
 use shop_sql_policy::lookup;
-use shop_sql_syntax::names::{typed, typed_in};
+use shop_sql_syntax::names::{quote, typed, typed_in};
 use shop_sql_wire::{
     call::Answer,
     failure::cut,
     json::to_json,
-    replies::{AboutDatabase, More, Summary},
+    replies::{AboutDatabase, Definition, More, Summary},
 };
 
 use super::{
@@ -21,13 +27,21 @@ use super::{
     listing::{entry, matching, why_not},
 };
 use crate::{
-    advice::{Parents, samples},
+    advice::{
+        known,
+        known::Known,
+        likely_joins::{Parents, plain_tables},
+    },
     job::Job,
     reply::{
         fitting::{fullest_page, largest_fit, nothing_fits, start},
         relationships::{listed, target},
     },
 };
+
+const JSON_KEYS: usize = 8;
+/// For proving that a column is always NULL.
+const NULL_TICKS: u64 = 1000;
 
 /// A table's line in two lengths.
 #[derive(Default)]
@@ -44,18 +58,42 @@ impl Line {
     }
 }
 
+/// The policy's definitions that the filter keeps.
+pub fn definitions(job: &Job, filter: Option<&str>) -> Vec<Definition> {
+    let wanted = fold(filter.unwrap_or_default());
+    let all = job.policy.definitions.iter().map(|(name, own)| Definition {
+        name: name.clone(),
+        description: own.description.clone(),
+        sql: own.sql.clone(),
+    });
+    all.filter(|own| {
+        [&own.name, &own.description].into_iter().chain(&own.sql).any(|text| fold(text).contains(&wanted))
+    })
+    .collect()
+}
+
+/// The offset counts the definitions, and then the tables.
 pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
-    let tables = matching(job, filter)?;
-    let from = start(offset, tables.len());
-    let parents = Parents::of(job)?;
-    let render = |lines: &[String]| {
+    let (definitions, tables) = (definitions(job, filter), matching(job, filter)?);
+    let total = definitions.len() + tables.len();
+    let first = start(offset, total);
+    let (words, from) =
+        (&definitions[first.min(definitions.len())..], first.saturating_sub(definitions.len()));
+    let parents = Parents::among(&plain_tables(job.agent)?);
+    let page = |words: &[Definition], lines: &[String]| {
         to_json(&Summary {
             database: (offset == 0).then(|| about(job)),
+            definitions: words.into(),
             total_tables: tables.len(),
             tables: lines.into(),
-            more: More::after(from + lines.len(), tables.len()),
+            more: More::after(first + words.len() + lines.len(), total),
         })
     };
+    let render = |lines: &[String]| page(words, lines);
+    if !words.is_empty() && (tables.is_empty() || render(&[]).len() > job.budget() / 2) {
+        return fullest_page(words.len(), job.budget(), |count| page(&words[..count], &[]))
+            .ok_or_else(|| nothing_fits("definition", job.budget()));
+    }
     with_samples(job, |sampler| {
         let ends = Instant::now() + job.deadline.time_left() / 4;
         let (mut full, mut brief, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -126,8 +164,11 @@ fn describe(
     let facts: Vec<String> = kind.into_iter().chain(rows).collect();
     line.add(&if facts.is_empty() { ":".into() } else { format!(" ({}):", facts.join(", ")) });
     let keys = agent.foreign_keys(table)?;
-    let likely = parents.likely_joins(job, table, &keys.concat())?;
-    let storage = samples::storage(agent, table, |column| !column.is_rowid)?;
+    let (likely, storage) = (job.likely_joins(parents, table)?, known::storage(agent, table)?);
+    let known = Known::of(agent, table)?;
+    let judgements = known.judge(agent, &Vec::from_iter(0..known.columns.len()))?;
+    // By the SQL that reads it, the first column of this table that is stored so.
+    let mut first_so: HashMap<String, &str> = HashMap::new();
     for (at, column) in columns.iter().enumerate() {
         line.add(&format!("{} {}", if at == 0 { "" } else { "," }, typed(&column.name)));
         if !column.declared_type.is_empty() {
@@ -140,13 +181,26 @@ fn describe(
             line.add(&format!(" -> {}", target(job.database(), key)));
         }
         for join in likely.iter().filter(|join| join.column == column.name) {
-            line.add(&format!(" likely -> {}.{}", job.full_name(&join.parent), join.parent_column));
+            line.add(&format!(" likely -> {}", join.parent));
         }
-        for (_, storage) in storage.iter().filter(|(name, _)| *name == column.name) {
-            let reading = storage.sql.as_ref().or(storage.note.as_ref()).map_or("", String::as_str);
-            let doubt = if storage.sql.is_none() { "?" } else { "" };
-            line.full += &format!(" [{}{doubt}: {reading}]", storage.kind.name());
-            line.brief += &format!(" [{}{doubt}]", storage.kind.name());
+        if judgements.get(at).is_some_and(|judged| judged.seems_null) && is_always_null(job, table, column) {
+            line.add(" [always NULL]");
+        }
+        if let Some(storage) = storage.get(&column.name) {
+            let kind = storage.kind.name() + if storage.sql.is_none() { "?" } else { "" };
+            let keys = judgements.get(at).map_or(&[][..], |judged| &judged.json_keys);
+            let unnamed = known::applied(storage, &column.name, "?");
+            let first =
+                *first_so.entry(unnamed.sql.or(unnamed.note).unwrap_or_default()).or_insert(&column.name);
+            let reading = match () {
+                _ if !keys.is_empty() => {
+                    cut(&format!("keys {}", keys[..keys.len().min(JSON_KEYS)].join(", ")), 200)
+                }
+                _ if first != column.name => format!("as {}", typed(first)),
+                _ => storage.sql.clone().or(storage.note.clone()).unwrap_or_default(),
+            };
+            line.full += &format!(" [{kind}: {reading}]");
+            line.brief += &format!(" [{kind}]");
         }
         if let Some(note) =
             job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name))
@@ -162,6 +216,13 @@ fn describe(
         ));
     }
     Ok(())
+}
+
+fn is_always_null(job: &Job, table: &Table, column: &Column) -> bool {
+    let sql = format!("SELECT 1 FROM {} WHERE {} IS NOT NULL", quote(&table.name), quote(&column.name));
+    let has_a_value = || -> Result<bool> { Ok(job.agent.prepare(&sql)?.exists([])?) };
+    allowance::within_ticks(Duration::from_secs(1), NULL_TICKS, has_a_value)
+        .is_ok_and(|has_a_value| !has_a_value)
 }
 
 fn marks(column: &Column) -> String {

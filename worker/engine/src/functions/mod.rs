@@ -6,6 +6,7 @@ mod compression;
 mod for_tools;
 mod math;
 mod mode;
+mod once;
 mod patterns;
 mod percentile;
 mod regression;
@@ -16,7 +17,7 @@ mod time;
 mod variance;
 mod zones;
 
-pub use for_tools::{EVERY_NTH, NULL_DATE, NULL_DATE_FAILURE};
+pub use for_tools::EVERY_NTH;
 pub use patterns::forget_patterns;
 use rusqlite::{Connection, Result, functions::FunctionFlags};
 
@@ -34,6 +35,7 @@ pub fn register(db: &Connection) -> Result<()> {
     for_tools::register(db)?;
     math::register(db)?;
     mode::register(db)?;
+    once::register(db)?;
     patterns::register(db)?;
     percentile::register(db)?;
     regression::register(db)?;

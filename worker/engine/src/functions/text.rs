@@ -86,3 +86,8 @@ fn levenshtein(call: &mut Context) -> Result<Option<i64>> {
     let (longer, shorter) = if a.len() < b.len() { (b, a) } else { (a, b) };
     Ok(Some(strsim::levenshtein(&longer, &shorter) as i64))
 }
+
+/// Without its letter case and its accents.
+pub fn fold(text: &str) -> String {
+    caseless::default_case_fold_str(&unaccent(text))
+}

@@ -44,6 +44,11 @@ impl Drop for SharedLock {
     }
 }
 
+/// Whether a `SharedLock` would have to wait.
+pub fn is_locked(file: &File) -> io::Result<bool> {
+    Ok(holder(file, SHARED)? == Holder::Writer)
+}
+
 /// Ends a `SharedLock`. It is safe in a signal handler, and unlocking a whole range has no way to fail.
 pub fn let_go(file: impl AsFd) {
     let _ = fcntl(file, FcntlArg::F_OFD_SETLK(&request(libc::F_UNLCK, PENDING.start..SHARED.end)));

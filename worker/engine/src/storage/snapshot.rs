@@ -27,7 +27,7 @@ use super::{
     clock,
     files::{Contents, Files},
     locked_file::check_at_rest,
-    locks::SharedLock,
+    locks::{SharedLock, is_locked},
     log_marks::LogMarks,
     newcomers::Newcomers,
     wal_index::{self, Indexed, WalIndex},
@@ -410,7 +410,8 @@ impl State {
             return Ok(None);
         }
         let now = descriptors::status(file)?;
-        if Stamp::of(&now) != database {
+        // A lock gives the same answer whether or not this worker has read the file before.
+        if Stamp::of(&now) != database || is_locked(file)? {
             return Ok(None);
         }
         let mut header = [0; HEADER_BYTES];

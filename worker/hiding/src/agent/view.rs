@@ -121,6 +121,14 @@ impl AgentView {
         Ok(if self.is_sealed { stored } else { self.base.statement(table) })
     }
 
+    /// The query of a view without rules. It reads only what the agent sees.
+    pub fn definition(&self, table: &Table) -> Option<String> {
+        let stored = self.base.catalog.find(&table.name).filter(|view| view.kind == Kind::View)?;
+        let planned = self.base.plan.entry(&table.name).and_then(|entry| entry.query());
+        let query = planned.map_or(stored.columns_and_query().1, |query| &query.select);
+        (!self.stands_as_a_table(table)).then(|| query.into())
+    }
+
     /// The name, as SQL, by which the agent can seek along a table's rowid.
     pub fn integer_key(&self, table: &Table, columns: &[Column]) -> Option<String> {
         self.base

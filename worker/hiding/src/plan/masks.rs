@@ -1,7 +1,10 @@
 //! The type and the collation of a masked column. Both come from the mask's expression, and never from the data.
 
 use shop_sql_engine::catalog::{Affinity, Column, has_real_affinity, is_built_in};
-use shop_sql_syntax::tree::{Expr, Op, Tree};
+use shop_sql_syntax::{
+    functions,
+    tree::{Expr, Op, Tree},
+};
 
 use super::{
     data::Entry,
@@ -9,16 +12,6 @@ use super::{
     rule_sql::rule_query,
 };
 
-const GIVE_TEXT: &str = "casefold char concat concat_ws convert_tz date datetime email_domain format group_concat hex json json_array \
-    json_group_array json_group_object json_insert json_object json_patch json_pretty json_quote \
-    json_remove json_replace json_set json_type lower ltrim printf pseudonym \
-    quote redact regexp_extract regexp_replace replace rtrim soundex split_part strftime string_agg strptime substr substring time \
-    timediff trim typeof unaccent unistr upper";
-const GIVE_INTEGERS: &str =
-    "count glob instr json_array_length json_valid length levenshtein like octet_length random sign unicode";
-const GIVE_REALS: &str = "avg cos degrees exp julianday ln log log10 log2 mod percentile percentile_cont pi pow power radians \
-    round sin sqrt stddev total variance";
-const GIVE_NUMBERS: &str = "median unixepoch";
 /// These give a number of their argument's kind.
 const KEEP_THE_KIND: &str = "abs ceil ceiling floor sum trunc";
 const GIVE_AN_ARGUMENT: &str = "coalesce ifnull likely max min unlikely";
@@ -88,15 +81,7 @@ impl Mask<'_> {
             Op::Call(_) if is_among("likelihood nullif") => self.any_of(args.first()),
             Op::Call(_) if is_among(GIVE_AN_ARGUMENT) => self.any_of(args),
             Op::Call(_) if is_among(KEEP_THE_KIND) => self.computed_from(args),
-            Op::Call(_) => {
-                let kinds = [
-                    (GIVE_TEXT, "TEXT"),
-                    (GIVE_INTEGERS, "INTEGER"),
-                    (GIVE_REALS, "REAL"),
-                    (GIVE_NUMBERS, "NUMERIC"),
-                ];
-                named(kinds.into_iter().find(|(names, _)| is_among(names)).map_or("", |(_, kind)| kind))
-            }
+            Op::Call(call) => named(functions::type_of(&call.name)),
             // The rest are whole numbers, conditions and operations on bits.
             _ => named("INTEGER"),
         }

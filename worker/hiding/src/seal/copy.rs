@@ -5,8 +5,8 @@ use std::{collections::HashMap, rc::Rc};
 use shop_sql_engine::{
     allowance,
     catalog::Placement,
-    connection::{Author, Connection, SchemaMark},
-    error::{Error, Result, or_sql_error},
+    connection::{Connection, SchemaMark},
+    error::{Error, Result},
     reserved::RESERVED_SCHEMA,
     storage::{Draft, Files, PAGE_BYTES, PageLog, SourcePages, watching_the_clock},
 };
@@ -203,6 +203,7 @@ impl Pass<'_> {
         if *self.writable_level != Some(level) {
             self.make_writable(None)?;
         }
+        self.units[at].choose_cutting(connection)?;
         if way == Way::Direct {
             self.make_writable_for(at)?;
             if let Some(transfer) = self.units[at].transfer.clone() {
@@ -284,13 +285,7 @@ impl Pass<'_> {
     }
 
     fn create_indexes(&mut self, at: usize) -> Result<()> {
-        for index in std::mem::take(&mut self.units[at].indexes) {
-            // Otherwise it needs a function that only the database's own program has.
-            if or_sql_error(self.connection.compile(Author::Server, &index).map_err(Error::from))?.is_ok() {
-                self.schema_rows.create(self.connection, &index)?;
-            }
-        }
-        Ok(())
+        self.schema_rows.create_indexes(self.connection, std::mem::take(&mut self.units[at].indexes))
     }
 
     fn make_writable_for(&mut self, at: usize) -> Result<()> {

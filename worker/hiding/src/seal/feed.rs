@@ -108,19 +108,19 @@ impl Key {
 }
 
 impl Keyed {
-    /// Chooses how to read and to cut the table, by how SQLite would find its visible rows.
-    pub fn new(shape: &Shape, values: String, key: Key, order: Key, connection: &Connection) -> Result<Self> {
+    pub fn new(shape: &Shape, values: String, key: Key, order: Key) -> Self {
         let (source, filter) = (shape.source.clone(), shape.filter.clone().unwrap_or_else(|| "1".into()));
-        let mut keyed =
-            Self { values, source, filter, key, order, cutting: Cutting::RealRows, only_removes: false };
+        Self { values, source, filter, key, order, cutting: Cutting::RealRows, only_removes: false }
+    }
+
+    /// Chooses how to read and to cut the table, by how SQLite would find its visible rows.
+    pub fn choose_cutting(&mut self, connection: &Connection) -> Result<()> {
         let mut steps = Vec::new();
-        if shape.filter.is_some() {
+        if self.filter != "1" {
+            let Self { values, source, filter, order, .. } = self;
             let sql = format!(
-                "EXPLAIN QUERY PLAN SELECT {} FROM {} WHERE {} ORDER BY {}",
-                keyed.values,
-                keyed.source,
-                keyed.filter,
-                keyed.order.order()
+                "EXPLAIN QUERY PLAN SELECT {values} FROM {source} WHERE {filter} ORDER BY {}",
+                order.order()
             );
             steps = connection.own_rows(&sql, |step| {
                 Ok((step.get::<_, i64>(1)?, step.get::<_, String>(3).unwrap_or_default()))
@@ -133,12 +133,12 @@ impl Keyed {
             .find(|step| step.starts_with("SEARCH") || step.starts_with("SCAN"));
         let searches = first_loop.is_some_and(|step| step.starts_with("SEARCH"));
         let sorts = steps.iter().any(|(_, step)| step.contains("TEMP B-TREE"));
-        if !keyed.order.is_in_one_direction() || searches && keyed.is_quickly_read(connection)? {
-            keyed.cutting = Cutting::Never;
+        if !self.order.is_in_one_direction() || searches && self.is_quickly_read(connection)? {
+            self.cutting = Cutting::Never;
         } else if searches && !sorts {
-            keyed.cutting = Cutting::VisibleRows;
+            self.cutting = Cutting::VisibleRows;
         }
-        Ok(keyed)
+        Ok(())
     }
 
     /// Whether all the visible rows cost less than a hundredth of a scan of the file, as for a small tenant.

@@ -29,6 +29,9 @@ use crate::plan::{
     stand_ins, view_definition,
 };
 
+/// For each object that it creates, SQLite walks all the tables that it has in memory. So it forgets them after this many.
+const TABLES_IN_MEMORY: usize = 256;
+
 /// Returns the units in the order of their rules.
 pub fn lay_out(
     planned: &Planned,
@@ -36,17 +39,28 @@ pub fn lay_out(
     setbacks: &mut Setbacks,
 ) -> Result<Vec<Unit>> {
     let lookups = looked_up_columns(planned.relations());
-    let mut layout =
-        Layout { planned, schema_rows, lookups, units: Vec::new(), statements: Vec::new(), finished: 0 };
+    let mut layout = Layout {
+        planned,
+        schema_rows,
+        lookups,
+        units: Vec::new(),
+        statements: Vec::new(),
+        finished: 0,
+        has_forgotten: false,
+    };
     put_stand_ins_in_force(planned, &[])?;
     for entry in planned.plan.shown() {
         let setback = setbacks.take_in_hand(Some(entry));
         let is_first_of_its_level =
             layout.units.get(layout.finished).is_some_and(|unit| unit.level < entry.level);
-        if is_first_of_its_level && entry.restriction().is_some() {
+        let stands_alone = entry.level == 0 && entry.kind == Kind::Table;
+        if is_first_of_its_level && entry.restriction().is_some() || layout.has_forgotten && !stands_alone {
             layout.finish_tables()?;
         }
         layout.object(entry, setback)?;
+        if stands_alone && layout.units.len() > TABLES_IN_MEMORY {
+            layout.keep_the_schema_small()?;
+        }
     }
     setbacks.take_in_hand(None);
     layout.finish_tables()?;
@@ -76,16 +90,27 @@ struct Layout<'a> {
     statements: Vec<(&'static str, String, String)>,
     /// This many units have their final statements, and can be read by rules.
     finished: usize,
+    has_forgotten: bool,
 }
 
 impl Layout<'_> {
+    /// An index is built sooner after its table's rows, but then SQLite has every table in memory.
+    fn keep_the_schema_small(&mut self) -> Result<()> {
+        let indexes = self.units.last_mut().map(|unit| std::mem::take(&mut unit.indexes));
+        self.schema_rows.create_indexes(&self.planned.connection, indexes.unwrap_or_default())?;
+        if self.units.len().is_multiple_of(TABLES_IN_MEMORY) {
+            self.has_forgotten = true;
+            self.planned.connection.reload_schema("main")?;
+        }
+        Ok(())
+    }
     fn finish_tables(&mut self) -> Result<()> {
         let new = &self.units[std::mem::replace(&mut self.finished, self.units.len())..];
         let statements: HashMap<&str, &str> = new
             .iter()
             .filter_map(|unit| Some((unit.name.as_str(), unit.statements.as_ref()?[1].as_str())))
             .collect();
-        if !statements.is_empty() {
+        if std::mem::take(&mut self.has_forgotten) || !statements.is_empty() {
             self.schema_rows.redefine(&self.planned.connection, &statements)?;
         }
         put_stand_ins_in_force(self.planned, &self.units)
@@ -187,12 +212,7 @@ impl Layout<'_> {
         {
             unit.transfer = Some(format!("INSERT INTO {} SELECT * FROM {}", feed.target, shape.source));
         }
-        let remover = feed.keyed().and_then(Keyed::remover).map(|remover| Feed {
-            target: feed.target.clone(),
-            columns: remover.key.0.iter().map(|part| part.name.clone()).collect(),
-            rows: Rows::ByKey(remover.into()),
-        });
-        unit.tables = remover.into_iter().chain([feed]).map(Slices::new).collect();
+        unit.tables = vec![Slices::new(feed)];
         unit.statements = (statements[0] != statements[1]).then_some(statements);
         self.units.push(unit);
         Ok(())
@@ -223,9 +243,7 @@ impl Layout<'_> {
         let rows = match key.filter(|key| key.0.iter().all(|part| !part.collate.contains(UNKNOWN_ORDER))) {
             Some(key) => {
                 let order = rowid.unwrap_or_else(|| key.clone());
-                Rows::ByKey(
-                    Keyed::new(shape, values.join(", "), key, order, &self.planned.connection)?.into(),
-                )
+                Rows::ByKey(Keyed::new(shape, values.join(", "), key, order).into())
             }
             None if shape.is_sorted_by_values => {
                 let order =

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use shop_sql_engine::{
     connection::{Author, Connection, SchemaRow, text},
-    error::Result,
+    error::{Error, Result, or_sql_error},
 };
 
 /// Call `put_back` before a commit.
@@ -16,6 +16,16 @@ impl SchemaRows {
     pub fn create(&mut self, connection: &Connection, statement: &str) -> Result<()> {
         connection.own_sql(statement)?;
         self.take_out(connection)
+    }
+
+    /// Leaves out an index that needs a function which only the database's own program has.
+    pub fn create_indexes(&mut self, connection: &Connection, statements: Vec<String>) -> Result<()> {
+        for index in statements {
+            if or_sql_error(connection.compile(Author::Server, &index).map_err(Error::from))?.is_ok() {
+                self.create(connection, &index)?;
+            }
+        }
+        Ok(())
     }
 
     /// For an object that holds no data. SQLite would refuse to create one whose module it lacks.

@@ -2,7 +2,10 @@
 
 use shop_sql_engine::{connection::Connection, error::Result, storage::PageLog};
 
-use super::slices::{Slice, Slices};
+use super::{
+    feed::{Feed, Rows},
+    slices::{Slice, Slices},
+};
 use crate::plan::Entry;
 
 /// A table with fewer new rows than this keeps its statistics.
@@ -27,6 +30,7 @@ pub struct Unit {
     pub depends_on_everything: bool,
     pub reads_the_clock: bool,
     pub is_filled: bool,
+    has_chosen_cutting: bool,
     /// The moments of the database's log and of the copy's, up to which their changes have been noted.
     pub noted: [u64; 2],
     /// The rows that have come since it was analysed, and how many it takes to look again.
@@ -42,6 +46,23 @@ impl Unit {
             reads_the_copy: !entry.reads.is_empty(),
             ..Self::default()
         }
+    }
+
+    /// Call once the tables that its rules read have their rows.
+    pub fn choose_cutting(&mut self, connection: &Connection) -> Result<()> {
+        let (false, [Slices { feed: Feed { target, rows: Rows::ByKey(keyed), .. }, .. }]) =
+            (self.has_chosen_cutting, &mut self.tables[..])
+        else {
+            return Ok(());
+        };
+        keyed.choose_cutting(connection)?;
+        self.has_chosen_cutting = true;
+        if let Some(remover) = keyed.remover() {
+            let columns = remover.key.0.iter().map(|part| part.name.clone()).collect();
+            let feed = Feed { target: target.clone(), columns, rows: Rows::ByKey(remover.into()) };
+            self.tables.insert(0, Slices::new(feed));
+        }
+        Ok(())
     }
 
     pub fn slices(&mut self) -> impl Iterator<Item = &mut Slice> {

@@ -125,3 +125,16 @@ pub fn is_iso(text: &str) -> bool {
             || text.ends_with(['C', 'T', 'M']);
     has_date && has_time_or_ends && !has_other_zone
 }
+
+/// ISO times sort as text, which is their order only while they are all written alike.
+pub fn judge_iso(sample: &Sample) -> Option<Storage> {
+    let texts: Vec<&str> = sample.real_values().into_iter().filter_map(Value::text).collect();
+    let mut spellings = texts.iter().filter_map(|text| {
+        let offset = text.get(text.len().checked_sub(6)?..).filter(|end| end.starts_with(['+', '-']));
+        Some((iso_separator(text)?, offset.unwrap_or("+00:00")))
+    });
+    let first = spellings.next()?;
+    let is_mixed = spellings.any(|other| other != first)
+        && are_most(texts.iter().filter(|text| is_iso(text)).count(), texts.len());
+    is_mixed.then(|| read_by(StorageKind::MixedTimes, format!("datetime({})", sample.column())))
+}

@@ -8,12 +8,34 @@ mod sample;
 mod times;
 mod values;
 
-pub use sample::{Sample, Spelling, Value, iso_separator};
+pub use sample::{Sample, Shape, Value, truth_of};
 use shop_sql_wire::replies::Storage;
 
-pub fn judge(sample: &Sample) -> Option<Storage> {
+#[derive(Default)]
+pub struct Judgement {
+    pub storage: Option<Storage>,
+    /// That of all its values, apart from stand-ins for none.
+    pub shape: Shape,
+    /// The table has rows, and those of the sample all hold NULL.
+    pub seems_null: bool,
+    /// The keys of its JSON objects, the commonest first.
+    pub json_keys: Vec<String>,
+}
+
+/// The sample is of so many `rows`.
+pub fn judgement(sample: &Sample, rows: usize) -> Judgement {
+    Judgement {
+        storage: judge(sample),
+        shape: sample.shape(),
+        seems_null: rows > 0 && sample.values.is_empty(),
+        json_keys: values::json_keys(sample),
+    }
+}
+
+fn judge(sample: &Sample) -> Option<Storage> {
     times::judge(sample)
         .or_else(|| date_text::judge(sample))
+        .or_else(|| date_text::judge_iso(sample))
         .or_else(|| amounts::judge(sample))
         .or_else(|| values::judge(sample))
 }

@@ -22,16 +22,19 @@ pub struct Sample {
     pub is_whole: bool,
 }
 
-/// Text that compares rightly, but only with text that is written alike.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Spelling {
-    /// With a `T` or a space after the date.
-    IsoTime {
-        separator: u8,
-    },
-    Digits {
-        count: usize,
-    },
+/// What kind of value a column or an expression has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Shape {
+    #[default]
+    Unknown,
+    /// It may be whole.
+    Number,
+    Real,
+    Text,
+    /// ISO text without a time.
+    Day,
+    /// ISO text with this `T` or space after its date.
+    Time(u8),
 }
 
 impl Value {
@@ -69,24 +72,44 @@ impl Sample {
         self.is_whole && !self.values.iter().any(Value::is_stand_in)
     }
 
-    /// None unless all of its values have the same one.
-    pub fn spelling(&self) -> Option<Spelling> {
-        let mut all =
-            self.values.iter().filter(|value| !value.is_stand_in()).map(|value| Spelling::of(value.text()?));
-        let first = all.next()??;
-        all.all(|other| other == Some(first)).then_some(first)
+    /// That of most of its values.
+    pub fn shape(&self) -> Shape {
+        let shape = |value: &Value| match value {
+            Value::Integer(_) | Value::Real(_) => Shape::Number,
+            Value::Text(text) => Shape::of_text(text),
+            Value::Blob(_) => Shape::Unknown,
+        };
+        let mut all: Vec<Shape> = self.real_values().into_iter().map(shape).collect();
+        // One time among days is enough to be compared wrongly.
+        let time = all.iter().copied().find(|shape| matches!(shape, Shape::Time(_)));
+        all.iter_mut()
+            .filter(|shape| shape.is_a_date())
+            .for_each(|shape| *shape = time.unwrap_or(Shape::Day));
+        let is_usual = |one: &&Shape| are_most(all.iter().filter(|other| other == one).count(), all.len());
+        all.iter().take(10).find(is_usual).copied().unwrap_or_default()
     }
 }
 
-impl Spelling {
-    fn of(text: &str) -> Option<Self> {
-        match iso_separator(text) {
-            Some(separator) => Some(Self::IsoTime { separator }),
-            None => {
-                text.bytes().all(|byte| byte.is_ascii_digit()).then_some(Self::Digits { count: text.len() })
-            }
-        }
+impl Shape {
+    pub fn of_text(text: &str) -> Self {
+        let is_day = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, b'0'..=b'9']);
+        iso_separator(text).map_or(if is_day { Self::Day } else { Self::Text }, Self::Time)
     }
+
+    pub fn is_a_date(self) -> bool {
+        matches!(self, Self::Day | Self::Time(_))
+    }
+
+    pub fn is_a_number(self) -> bool {
+        matches!(self, Self::Number | Self::Real)
+    }
+}
+
+/// What a word means as a boolean.
+pub fn truth_of(text: &str) -> Option<bool> {
+    let is_among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_true = is_among(["t", "true", "y", "yes"]);
+    (is_true || is_among(["f", "false", "n", "no"])).then_some(is_true)
 }
 
 /// Rust would also take `inf`, the `+` of a phone number, and the hex `12e45`.

@@ -49,7 +49,7 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         false => format!("nullif({column} + 0, 0)"),
     };
     let counts = Counts { sample, numbers, value, is_named, is_among_iso_text: !iso.is_empty() };
-    counts.since_another_epoch().or_else(|| counts.in_two_units()).or_else(|| counts.since_1970())
+    counts.since_another_epoch().or_else(|| counts.in_several_units()).or_else(|| counts.since_1970())
 }
 
 struct Counts<'a> {
@@ -113,19 +113,25 @@ impl Counts<'_> {
     }
 
     /// As after a program changed from seconds to milliseconds.
-    fn in_two_units(&self) -> Option<Storage> {
-        let seconds = self.within(&RECENT, |count| count);
-        let milliseconds = self.within(&RECENT, |count| count / 1000.0);
+    fn in_several_units(&self) -> Option<Storage> {
+        let counted =
+            UNIX_KINDS.map(|(kind, unit)| (self.within(&RECENT, |count| count / unit as f64), kind));
+        let found = || counted.iter().filter(|&&(count, _)| count > 0);
         if !self.is_named
-            || seconds.min(milliseconds) == 0
-            || !are_most(seconds + milliseconds, self.numbers.len())
+            || found().count() < 2
+            || !are_most(found().map(|(count, _)| count).sum(), self.numbers.len())
         {
             return None;
         }
-        let kind =
-            if seconds > milliseconds { StorageKind::UnixSeconds } else { StorageKind::UnixMilliseconds };
-        let sql = self.datetime(&format!("{0} / iif({0} + 0 < 1e11, 1, 1000), 'unixepoch'", self.value));
-        Some(Storage { kind, sql: Some(sql), note: Some("It holds both seconds and milliseconds.".into()) })
+        let unit = format!(
+            "iif({0} + 0 < 1e11, 1, {0} + 0 < 1e14, 1000, {0} + 0 < 1e17, 1000000, 1000000000)",
+            self.value
+        );
+        Some(Storage {
+            kind: found().max_by_key(|(count, _)| count)?.1,
+            sql: Some(self.datetime(&format!("{} / {unit}, 'unixepoch'", self.value))),
+            note: Some("It counts in more than one unit.".into()),
+        })
     }
 
     fn since_1970(&self) -> Option<Storage> {

@@ -1,14 +1,18 @@
-//! Numbers that are stored as text or among text, and JSON.
+//! Numbers that are stored as text or among text, booleans as text, and JSON.
+
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::de::IgnoredAny;
 use shop_sql_wire::replies::{Storage, StorageKind};
 
-use super::sample::{Sample, Value, are_most, read_by};
+use super::sample::{Sample, Value, are_most, read_by, truth_of};
 
 /// More digits than this, in every value, make an id or a phone number.
 const MAX_PLAIN_DIGITS: usize = 6;
 /// So many numbers among words are no accident.
 const MANY: usize = 5;
+
+const MAX_KEYS: usize = 50;
 
 pub fn judge(sample: &Sample) -> Option<Storage> {
     let column = sample.column();
@@ -21,6 +25,12 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     }
     if most(|value| matches!(value, Value::Blob(bytes) if is_jsonb(bytes))) {
         return Some(read_by(StorageKind::Jsonb, format!("iif(json_valid({column}, 8), json({column}))")));
+    }
+    // A lone `F` is as likely a grade or a sex.
+    let truths: Vec<Option<bool>> = values.iter().map(|value| truth_of(value.text()?)).collect();
+    if truths.contains(&Some(true)) && !truths.contains(&None) {
+        let sql = format!("(lower(nullif({column}, '')) IN ('t', 'true', 'y', 'yes'))");
+        return Some(read_by(StorageKind::BooleanText, sql));
     }
     let cast = format!("CAST({column} AS NUMERIC)");
     // The comparison turns text into a number only if all of it is one.
@@ -55,6 +65,17 @@ fn are_measures(sample: &Sample, digits: &[&str]) -> bool {
     let are_all_long = digits.iter().all(|text| text.len() > MAX_PLAIN_DIGITS);
     let look_so = has_fraction || lengths_differ && !are_all_long;
     !digits.iter().any(is_padded) && (look_so || sample.is_named_as_a_measure())
+}
+
+pub fn json_keys(sample: &Sample) -> Vec<String> {
+    let objects = sample.values.iter().filter_map(Value::text).filter(|text| text.starts_with('{'));
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    for object in objects.filter_map(|text| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).ok()) {
+        object.into_keys().for_each(|key| *counts.entry(key).or_default() += 1);
+    }
+    let mut keys = Vec::from_iter(counts);
+    keys.sort_by_key(|&(_, count)| Reverse(count));
+    keys.into_iter().take(MAX_KEYS).map(|(key, _)| key).collect()
 }
 
 fn is_json(text: &str) -> bool {

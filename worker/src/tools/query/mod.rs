@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rusqlite::{Statement, StatementStatus};
 use shop_sql_engine::{
     allowance,
     connection::bind,
@@ -22,14 +23,13 @@ use shop_sql_wire::{
 
 use self::page::Rows;
 use crate::{
-    advice::{diagnose, null_dates, prepare, traps},
+    advice::{checks, checks::Ran, diagnose, prepare},
     job::Job,
     settings::Settings,
 };
 
 /// The row after a full page is waited for this long, or as long as the page took. Without that row, `hasMore` is true.
 const PEEK_TIME: Duration = Duration::from_secs(1);
-const DATE_CHECK_PATIENCE: Duration = Duration::from_secs(3);
 const READ_AHEAD_ROWS: usize = 10_000;
 const READ_AHEAD_BYTES: usize = 2 << 20;
 const READ_AHEAD_TICKS: u64 = 1000;
@@ -75,7 +75,6 @@ pub fn page(
             && earlier.is_none_or(|earlier| rows.go_on_from(earlier))
         {
             job.report_reads_of(query)?;
-            traps::warn_of_columns(job, query)?;
             return rows.page(offset, limit, job);
         }
         store.remove(at);
@@ -84,12 +83,26 @@ pub fn page(
     // Otherwise a condition on the time would move the rows between two pages.
     let clock = earlier.map_or_else(since_epoch, |earlier| earlier.clock);
     let page = Page { offset, limit, must_count, earlier, clock };
+    let mut statement = prepare(job.agent, query)?;
+    bind(&mut statement, arguments)?;
+    job.report_reads_of(query)?;
     let (rows, depends_on_time) =
-        watching_the_clock(|| with_clock(Some(clock), || run(job, query, arguments, page)));
+        watching_the_clock(|| with_clock(Some(clock), || run(job, query, &mut statement, page)));
     let rows = rows?;
-    if offset == 0 && job.agent.holds_its_snapshot() && null_dates::calls_a_date_function(query) {
-        job.offer(rows.page(offset, limit, job)?, DATE_CHECK_PATIENCE)?;
-        null_dates::warn_of_null_dates(job, query, arguments, rows.looks_like_a_miss());
+    if offset == 0 {
+        let ran = Ran {
+            instructions: u64::from(statement.get_status(StatementStatus::VmStep) as u32),
+            is_a_miss: rows.looks_like_a_miss(),
+            has_null: &|| rows.may_have_null(),
+            // If the front has gone, the answer's own write finds that out.
+            before_probing: &|| {
+                drop(
+                    rows.page(0, limit, job)
+                        .and_then(|page| job.offer(page, checks::TIME + READ_AHEAD_PATIENCE)),
+                )
+            },
+        };
+        job.warn_of_doubts(query.text(), arguments, ran);
     }
     let answer = rows.page(offset, limit, job)?;
     if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
@@ -115,13 +128,9 @@ raise limit, so that one page is enough. A query with random() has no second pag
     Code::ResultChanged.because("The rows before this offset are no longer the ones that were sent, so this page would skip or repeat rows.").hint(hint).into()
 }
 
-fn run(job: &Job, query: &OneQuery, arguments: &[(String, Argument)], page: Page) -> Result<Rows> {
+fn run(job: &Job, query: &OneQuery, statement: &mut Statement, page: Page) -> Result<Rows> {
     let Page { offset, limit, must_count, earlier, clock } = page;
     let started = Instant::now();
-    let mut statement = prepare(job.agent, query)?;
-    bind(&mut statement, arguments)?;
-    job.report_reads_of(query)?;
-    traps::warn_of_columns(job, query)?;
     let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset, clock);
     let mut run =
         Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, max_rows: limit };

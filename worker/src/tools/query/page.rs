@@ -126,9 +126,13 @@ impl Rows {
         Ok(())
     }
 
-    /// No row, a lone zero, or a NULL: what a date that could not be read leads to.
+    /// No row, or one with nothing but zeros and NULLs.
     pub fn looks_like_a_miss(&self) -> bool {
-        self.json.is_empty() || self.json == b"[0]," || self.json.windows(4).any(|word| word == b"null")
+        self.seen <= 1 && self.json.iter().all(|byte| b"[],0.nul".contains(byte))
+    }
+
+    pub fn may_have_null(&self) -> bool {
+        self.json.windows(4).any(|word| word == b"null")
     }
 
     /// Whether `page` can give this page as a new run of the query would.
