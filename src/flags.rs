@@ -215,7 +215,11 @@ pub struct PageFlags {
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {
     /// Print a starting policy for this database
-    Init,
+    Init {
+        /// Show only one tenant's rows, by this column and the foreign keys that lead to it
+        #[arg(long, value_name = "COLUMN")]
+        tenant: Option<String>,
+    },
     /// Does the policy fit this database, pass its tests and avoid the usual mistakes?
     Check(CheckFlags),
     /// What may the agent, and each process, do?

@@ -58,8 +58,9 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
     if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
         return verify_log(files, key_file.as_deref());
     }
-    let set = (!matches!(command, Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init))))
-        .then_some(set);
+    let set =
+        (!matches!(command, Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init { .. }))))
+            .then_some(set);
     let against = match &command {
         Some(Command::Policy(PolicyCommand::Check(flags))) => flags.against.clone(),
         Some(Command::Policy(PolicyCommand::Diff { against, .. })) => against.clone(),

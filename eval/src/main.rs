@@ -40,7 +40,6 @@ async fn run() -> Result<bool> {
         let transcript = transcript.into_iter().filter(|_| outcome.is_err() || !chosen.is_empty());
         for line in transcript.chain(outcome.as_ref().err().map(|cause| format!("{cause:#}"))) {
             println!("     {:.2000}", line.replace(char::is_control, " "));
-        }", format!("{cause:#}").replace(char::is_control, " "));
         }
     }
     println!("{passed} passed, {failed} failed");

@@ -5,6 +5,7 @@
 
 mod config;
 mod file;
+mod follows;
 pub mod roles;
 mod settings;
 pub mod validation;
@@ -12,5 +13,6 @@ pub mod variables;
 
 pub use config::{AttachedFile, Config};
 pub use file::{PolicyError, PolicyFile};
+pub use follows::{Follows, Parent, Resolved};
 pub use settings::{MAIN, Policy, TableRules, lookup, *};
 pub use shop_sql_wire::{call::Problem, tool::Tool};

@@ -8,6 +8,8 @@ use shop_sql_wire::{
     tool::Tool,
 };
 
+use crate::follows::{Follows, Resolved};
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Policy {
@@ -93,7 +95,8 @@ impl Policy {
     /// The same limits on a database of which nothing is withheld, for a reviewer.
     pub fn without_rules(&self) -> Self {
         let (tables, queries, views, databases) = Default::default();
-        let access = Access { tables: Some(TableAccess::All), ..self.access.clone() };
+        let access =
+            Access { tables: Some(TableAccess::All), deny_functions: Vec::new(), ..self.access.clone() };
         Self { tables, queries, views, databases, access, withholds_elsewhere: false, ..self.clone() }
     }
 
@@ -340,12 +343,29 @@ pub struct TableRules {
     pub mask: BTreeMap<String, String>,
     pub notes: BTreeMap<String, String>,
     pub rows: Option<String>,
+    pub follows: Follows,
+    /// Set once `follows` has been written into `rows`. No file can set it.
+    #[serde(skip)]
+    pub resolved: Option<Resolved>,
 }
 
 impl TableRules {
+    pub fn filters(&self) -> bool {
+        self.rows.is_some() || !self.follows.0.is_empty()
+    }
+
+    /// As the file has it.
+    pub fn stated_rows(&self) -> Option<&String> {
+        self.resolved.as_ref().map_or(self.rows.as_ref(), |resolved| resolved.stated_rows.as_ref())
+    }
+
+    /// The whole filter, with those of the tables that it follows.
+    pub fn spelt_out_rows(&self) -> Option<&String> {
+        self.resolved.as_ref().map(|resolved| &resolved.spelt_out).or(self.rows.as_ref())
+    }
     /// Whether the agent sees less of the table than there is.
     pub fn reshapes(&self) -> bool {
-        !self.hide.is_empty() || self.columns.is_some() || !self.mask.is_empty() || self.rows.is_some()
+        !self.hide.is_empty() || self.columns.is_some() || !self.mask.is_empty() || self.filters()
     }
 
     pub fn hides(&self, column: &str) -> bool {

@@ -1,6 +1,6 @@
 //! `policy init`: starts from every table and column, and leaves out whatever has a finding until none is left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use shop_sql_engine::{
     allowance::Deadline,
@@ -8,44 +8,46 @@ use shop_sql_engine::{
     error::{Result, or_sql_error},
 };
 use shop_sql_hiding::{Reader, RealData};
-use shop_sql_policy::{Hiding, Policy, TableAccess, TableRules};
-use shop_sql_wire::findings::{Draft, DraftColumn, DraftTable, FindingId, Findings};
+use shop_sql_policy::{Follows, Hiding, Parameter, ParameterKind, Parent, Policy, TableAccess, TableRules};
+use shop_sql_wire::findings::{Draft, DraftColumn, DraftTable, Findings};
 
-use crate::findings::findings;
+use crate::{findings::findings, related::Related, tenants};
 
-/// A table's and a column's name, in lower case.
-type ColumnName = (String, String);
-
-pub fn draft(reader: &mut Reader, own: &Policy, deadline: Deadline) -> Result<Draft> {
-    let mut policy = own.clone();
-    (policy.tables, policy.views, policy.queries) = Default::default();
-    (policy.access.tables, policy.access.hiding) = (Some(TableAccess::All), Hiding::Sealed);
-    policy.access.deny_functions.clear();
-    let (mut draft, joins) =
-        reader.read_under(reader.rules().with_policy(policy.clone()), deadline, everything)?;
+pub fn draft(reader: &mut Reader, own: &Policy, tenant: Option<&str>, deadline: Deadline) -> Result<Draft> {
+    let mut open = own.without_rules();
+    open.access.hiding = Hiding::Sealed;
+    let rules = |reader: &Reader, policy: &Policy| reader.rules().with_policy(policy.clone());
+    let (mut draft, related) = reader.read_under(rules(reader, &open), deadline, everything)?;
+    let mut policy = open.clone();
     policy.access.tables = Some(TableAccess::Listed);
+    let unset = Parameter { kind: ParameterKind::String, description: None, default: None };
+    policy.variables.insert(tenants::VARIABLE.into(), unset);
+    // The filters come last, so that the values of every tenant are looked at.
+    let mut to_tie = tenant;
     loop {
         policy.tables = rules_of(&draft);
-        let findings = reader.read_under(reader.rules().with_policy(policy.clone()), deadline, findings)?;
-        if !leave_out(&mut draft, &findings) {
-            draft.sampled = findings.sampled;
-            return Ok(draft);
+        let findings = reader.read_under(rules(reader, &policy), deadline, findings)?;
+        if draft.tenant_type.is_none() {
+            draft.sampled.clone_from(&findings.sampled);
         }
-        while leave_out_the_other_sides(&mut draft, &joins) {}
-        for table in draft.tables.iter_mut().filter(|table| !table.columns.is_empty()) {
-            if table.columns.iter().all(|column| column.left_out.is_some()) {
-                table.left_out.get_or_insert("has no other column".into());
-            }
+        if leave_out(&mut draft, &findings) {
+            leave_out_what_holds_the_same(&mut draft);
+        } else if let Some(column) = to_tie.take() {
+            reader.read_under(rules(reader, &open), deadline, |real| {
+                tenants::tie(&mut draft, real, &related, column)
+            })?;
+        } else {
+            return Ok(draft);
         }
     }
 }
 
-/// Returns a draft that shows everything, and the pairs of columns that a foreign key joins.
-fn everything(RealData { agent, connection, .. }: RealData) -> Result<(Draft, Vec<[ColumnName; 2]>)> {
+/// A draft that shows everything.
+fn everything(real: RealData) -> Result<(Draft, Related)> {
+    let (RealData { agent, connection, .. }, related) = (real, Related::in_database(real)?);
     let pragma = |name: &str| connection.own_number(&format!("PRAGMA {}.{name}", connection.schema));
     let database_bytes = (pragma("page_count")? * pragma("page_size")?) as u64;
     let mut draft = Draft { database_bytes, ..Draft::default() };
-    let mut joins = Vec::new();
     for table in agent.tables() {
         let (columns, left_out) = match or_sql_error(agent.columns(table))? {
             Ok(columns) if table.kind == Kind::Table => (columns, None),
@@ -57,42 +59,37 @@ fn everything(RealData { agent, connection, .. }: RealData) -> Result<(Draft, Ve
                 .name
                 .contains(char::REPLACEMENT_CHARACTER)
                 .then(|| "has a name that is not UTF-8".into()),
+            kind: related.source_of(&table.name, &column.name),
             name: column.name,
-            is_join_key: false,
         });
-        draft.tables.push(DraftTable { name: table.name.clone(), left_out, columns: columns.collect() });
-        for part in agent.foreign_keys(table)?.concat() {
-            let parent = part.references_column.map(|column| lower(&part.references_table, &column));
-            joins.extend(parent.map(|parent| [lower(&table.name, &part.column), parent]));
-        }
+        draft.tables.push(DraftTable {
+            name: table.name.clone(),
+            left_out,
+            columns: columns.collect(),
+            ..DraftTable::default()
+        });
     }
-    let mut columns = columns_by_name(&mut draft);
-    for name in joins.iter().flatten() {
-        columns.entry(name.clone()).and_modify(|column| column.is_join_key = true);
-    }
-    Ok((draft, joins))
-}
-
-fn lower(table: &str, column: &str) -> ColumnName {
-    (table.to_ascii_lowercase(), column.to_ascii_lowercase())
-}
-
-fn columns_by_name(draft: &mut Draft) -> BTreeMap<ColumnName, &mut DraftColumn> {
-    let mut columns = BTreeMap::new();
-    for table in &mut draft.tables {
-        columns.extend(table.columns.iter_mut().map(|column| (lower(&table.name, &column.name), column)));
-    }
-    columns
+    Ok((draft, related))
 }
 
 fn rules_of(draft: &Draft) -> BTreeMap<String, TableRules> {
     let rules = |table: &DraftTable| {
         let shown =
             table.columns.iter().filter(|column| column.left_out.is_none()).map(|column| column.name.clone());
-        let columns = (!table.columns.is_empty()).then(|| shown.collect());
-        (table.name.clone(), TableRules { columns, ..TableRules::default() })
+        let parents = table
+            .follows
+            .iter()
+            .map(|(table, columns)| Parent { table: table.clone(), columns: columns.clone() });
+        let rules = TableRules {
+            hidden: table.left_out.is_some(),
+            columns: (!table.columns.is_empty() && table.left_out.is_none()).then(|| shown.collect()),
+            rows: table.rows.clone(),
+            follows: Follows(parents.collect()),
+            ..TableRules::default()
+        };
+        (table.name.clone(), rules)
     };
-    draft.tables.iter().filter(|table| table.left_out.is_none()).map(rules).collect()
+    draft.tables.iter().filter(|table| table.left_out.is_none() || table.is_followed).map(rules).collect()
 }
 
 /// Returns whether anything more was left out.
@@ -104,14 +101,10 @@ fn leave_out(draft: &mut Draft, findings: &Findings) -> bool {
     for finding in &findings.found {
         let Some(table) = draft.tables.iter_mut().find(|table| table.name == finding.table) else { continue };
         let column = table.columns.iter_mut().find(|column| Some(&column.name) == finding.column.as_ref());
-        let reason = finding.risk.trim_start_matches("is visible, and ");
         let (left_out, reason) = match (column, &finding.column) {
-            (Some(column), _) => (&mut column.left_out, reason.to_owned()),
-            (None, Some(name)) => (&mut table.left_out, format!("has the column {name}, and {reason}")),
-            (None, None) if finding.id == FindingId::UnexpectedlyHidden => {
-                (&mut table.left_out, reason.split_once(": ").map_or(reason, |(_, cause)| cause).to_owned())
-            }
-            (None, None) => (&mut table.left_out, reason.to_owned()),
+            (Some(column), _) => (&mut column.left_out, finding.risk.clone()),
+            (None, Some(name)) => (&mut table.left_out, format!("its column {name} {}", finding.risk)),
+            (None, None) => (&mut table.left_out, finding.risk.clone()),
         };
         changed |= left_out.is_none();
         left_out.get_or_insert(reason);
@@ -119,17 +112,21 @@ fn leave_out(draft: &mut Draft, findings: &Findings) -> bool {
     changed
 }
 
-/// Both sides of a join hold the same values. Returns whether anything more was left out.
-fn leave_out_the_other_sides(draft: &mut Draft, joins: &[[ColumnName; 2]]) -> bool {
-    let mut columns = columns_by_name(draft);
-    let mut changed = false;
-    for (one, other) in joins.iter().flat_map(|[child, parent]| [(child, parent), (parent, child)]) {
-        if columns.get(one).is_some_and(|column| column.left_out.is_some())
-            && let Some(column) = columns.get_mut(other).filter(|column| column.left_out.is_none())
-        {
-            column.left_out = Some(format!("holds the values of {}.{}", one.0, one.1));
-            changed = true;
+/// Both sides of a foreign key hold the same values.
+fn leave_out_what_holds_the_same(draft: &mut Draft) {
+    let mut first_of_kind = HashMap::new();
+    for table in &draft.tables {
+        for column in table.columns.iter().filter(|column| column.left_out.is_some()) {
+            first_of_kind.entry(column.kind.clone()).or_insert(format!("{}.{}", table.name, column.name));
         }
     }
-    changed
+    for table in draft.tables.iter_mut().filter(|table| !table.columns.is_empty()) {
+        for column in table.columns.iter_mut().filter(|column| column.left_out.is_none()) {
+            column.left_out =
+                first_of_kind.get(&column.kind).map(|other| format!("holds the values of {other}"));
+        }
+        if table.columns.iter().all(|column| column.left_out.is_some()) {
+            table.left_out.get_or_insert("has no other column".into());
+        }
+    }
 }

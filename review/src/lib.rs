@@ -8,8 +8,10 @@
 mod compare;
 mod draft;
 mod findings;
+mod related;
 mod row_counts;
 mod sensitive;
+mod tenants;
 mod verdicts;
 
 pub use compare::compare;

@@ -34,11 +34,14 @@ fn verdict(real: RealData, entry: &Entry) -> Result<TableVerdict> {
             (Verdict::Visible, columns.into_iter().map(|column| (column.name, Verdict::Visible)).collect())
         }
     };
+    let rules = real.policy.rules_for(&entry.name).filter(|_| entry.restriction().is_some());
+    let parents = rules.iter().flat_map(|rules| &rules.follows.0);
     Ok(TableVerdict {
         name: entry.name.clone(),
         kind: entry.kind.name().into(),
         verdict,
-        rows: entry.restriction().and_then(|restriction| restriction.rows.clone()),
+        rows: rules.and_then(|rules| rules.spelt_out_rows()).cloned(),
+        follows: parents.map(|parent| (parent.table.clone(), parent.columns.clone())).collect(),
         restricted_by: entry.restricted_by.iter().filter(|_| entry.is_shown()).cloned().collect(),
         columns: columns.into_iter().map(|(name, verdict)| ColumnVerdict { name, verdict }).collect(),
     })

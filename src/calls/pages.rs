@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use shop_sql_syntax::token::tokens;
+use shop_sql_syntax::token::{Kind, tokens};
 use shop_sql_wire::{
     call::{Call, PageEnd},
     frame,
@@ -27,7 +27,10 @@ pub fn key_of(call: &Call) -> Option<(u64, u64)> {
             offset
         }
         Call::Query { sql: text, arguments, paging } | Call::Named { name: text, arguments, paging } => {
-            tokens(text).filter(|token| !token.is(";")).for_each(|token| token.text.hash(&mut hasher));
+            for token in tokens(text).filter(|token| !token.is(";")) {
+                let has_case = matches!(token.kind, Kind::String | Kind::Placeholder);
+                if has_case { token.text.into() } else { token.text.to_ascii_lowercase() }.hash(&mut hasher);
+            }
             frame::encode(arguments).hash(&mut hasher);
             &paging.offset
         }

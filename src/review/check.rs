@@ -100,8 +100,7 @@ async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<
         }
         (Err(failure), expected) if expected == Some(failure.code.name()) => None,
         (Err(failure), _) => Some(without_values(&failure)),
-        (Ok(_), Some(expected)) => Some(format!("it succeeded, where {expected} is expected")),
-        (Ok(answer), None) => match read_reply(&answer.json) {
+        (Ok(answer), _) => match read_reply(&answer.json) {
             Ok(Comparison { difference }) => difference,
             Err(cause) => Some(cause),
         },

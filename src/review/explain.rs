@@ -8,6 +8,7 @@ use shop_sql_policy::{
     Config, Hiding, LandlockNeed, Limits, Parameter, Policy, Sealed, TableAccess, roles::Role,
 };
 use shop_sql_syntax::names::in_database;
+use shop_sql_syntax::token::without_comments;
 use shop_sql_wire::{
     call::Call,
     review::{Review, TableVerdict, Verdict},
@@ -248,7 +249,10 @@ fn for_people(all: &Explanation, findings: Vec<String>) -> String {
                 .iter()
                 .map(|other| format!("    reads {other} through its masks and row filter")),
         );
-        lines.extend(table.rows.iter().map(|rows| format!("    only rows where {rows}")));
+        for (parent, columns) in &table.follows {
+            lines.push(format!("    follows {parent}, by {}", columns.join(", ")));
+        }
+        lines.extend(table.rows.iter().map(|rows| format!("    only rows where {}", without_comments(rows))));
         lines.extend(
             table
                 .columns

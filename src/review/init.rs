@@ -1,7 +1,7 @@
 //! `policy init`: writes a worker's draft as a policy file. Names come from the database, so each is
 //! quoted, in comments too.
 
-use shop_sql_syntax::names::{in_database, typed};
+use shop_sql_syntax::names::{in_database, literal, typed};
 use shop_sql_wire::{
     call::Call,
     findings::{Draft, DraftTable},
@@ -20,7 +20,8 @@ const HEAD: &str = r#"# A starting policy. It shows only what it lists, so a new
 # proof: read every line, and then run `shop-sql-mcp --policy THIS_FILE policy check --strict`.
 #
 # To show a column as a pseudonym, which can still be joined and counted, uncomment its two lines and
-# the key below. Make the key with: (umask 077; head -c 32 /dev/urandom > shop.key)
+# the key below. Only pseudonyms of one kind can be joined.
+# Make the key with: (umask 077; head -c 32 /dev/urandom > shop.key)
 version = 2
 
 # [secrets]
@@ -30,12 +31,22 @@ version = 2
 tables = "listed"
 "#;
 
-pub async fn run(calls: &Calls) -> Result<Printed, String> {
-    let mut drafts: Vec<(Option<&str>, Draft)> = vec![(None, calls.ask_for_review(Call::DraftPolicy).await?)];
+pub async fn run(calls: &Calls, tenant: &Option<String>) -> Result<Printed, String> {
+    let call = || Call::DraftPolicy { tenant: tenant.clone() };
+    let mut drafts: Vec<(Option<&str>, Draft)> = vec![(None, calls.ask_for_review(call()).await?)];
     for name in calls.config.attached.keys() {
-        drafts.push((Some(name), calls.ask_for_review(Call::DraftPolicy.about(name)).await?));
+        drafts.push((Some(name), calls.ask_for_review(call().about(name)).await?));
     }
     let mut text = HEAD.to_owned();
+    if let Some(column) = tenant {
+        let kind = drafts.iter().find_map(|(_, draft)| draft.tenant_type.as_ref());
+        let kind = kind
+            .ok_or_else(|| format!("No table has a column {}. `schema` lists the columns.", inert(column)))?;
+        text += &format!(
+            "\n# Start the server with --set tenant=VALUE.\n[variables.tenant]\ntype = {}\n",
+            string(kind)
+        );
+    }
     let largest = drafts.iter().map(|(_, draft)| draft.database_bytes).max().unwrap_or(0);
     // Indexes that are built anew can be a little larger.
     let mib = (largest >> 20) * 3 / 2;
@@ -67,6 +78,23 @@ pub async fn run(calls: &Calls) -> Result<Printed, String> {
 
 fn lines_of(section: &str, table: &DraftTable) -> Vec<String> {
     let mut lines = vec![format!("[{section}.{}]", key(&table.name))];
+    lines.extend(table.rows.iter().map(|rows| format!("rows = {}", string(rows))));
+    let parent = |(name, columns): &(String, Vec<String>)| match columns.is_empty() {
+        true => string(name),
+        false => {
+            let columns: Vec<String> = columns.iter().map(|column| string(column)).collect();
+            format!("{{ table = {}, columns = [{}] }}", string(name), columns.join(", "))
+        }
+    };
+    match &Vec::from_iter(table.follows.iter().map(parent))[..] {
+        [] => {}
+        [only] => lines.push(format!("follows = {only}")),
+        all => lines.push(format!("follows = [{}]", all.join(", "))),
+    }
+    if let Some(reason) = table.left_out.as_ref().filter(|_| table.is_followed) {
+        lines.push(format!("hidden = true  # {}", inert(reason)));
+        return lines;
+    }
     let mut masks = Vec::new();
     if !table.columns.is_empty() {
         lines.push("columns = [".into());
@@ -76,13 +104,8 @@ fn lines_of(section: &str, table: &DraftTable) -> Vec<String> {
                 continue;
             };
             lines.push(format!("  # {},  # {}", string(&column.name), inert(reason)));
-            let mask = string(&format!("pseudonym({})", typed(&column.name)));
-            let remark = if column.is_join_key {
-                "  # a join key: the same mask on both sides keeps the join"
-            } else {
-                ""
-            };
-            masks.push(format!("# mask.{} = {mask}{remark}", key(&column.name)));
+            let mask = string(&format!("pseudonym({}, {})", typed(&column.name), literal(&column.kind)));
+            masks.push(format!("# mask.{} = {mask}", key(&column.name)));
         }
         lines.push("]".into());
     }

@@ -25,7 +25,7 @@ pub async fn run(
     landlock_abi: Option<u32>,
 ) -> Result<Printed, String> {
     match command {
-        PolicyCommand::Init => init::run(calls).await,
+        PolicyCommand::Init { tenant } => init::run(calls, tenant).await,
         PolicyCommand::Check(flags) => check::run(calls, flags).await,
         PolicyCommand::Explain { json } => explain::run(calls, *json, landlock_abi).await,
         PolicyCommand::Diff { json, .. } => Ok(diff::run(calls, *json).await),

@@ -165,7 +165,7 @@ fn rows_are_counted_up_to_a_bound_and_no_key_or_variable_is_needed() {
 fn an_old_policy_that_no_longer_fits_is_compared_by_its_text() {
     let scratch = Scratch::with(FIRM);
     let old = "tables.cust.hide = ['mail', 'pay']\ntables.gone.rows = '0'";
-    assert_eq!(subjects(&scratch, old, "tables.cust.hide = ['pay', 'id']"), "+cust.mail -cust.id");
+    assert_eq!(subjects(&scratch, old, "tables.cust.hide = ['pay', 'id']"), "+cust.mail +gone -cust.id");
     assert_has(diff(&scratch, old, "", &[]).stdout, "no longer fits");
     for (old, new) in [("", old), ("tables.cust.rows = '1) OR (1'", ""), ("nonsense", "")] {
         let ran = diff(&scratch, old, new, &[]);
@@ -197,18 +197,113 @@ fn the_old_policy_may_be_a_pipe_and_names_stay_text() {
 }
 
 #[test]
-fn a_pseudonym_that_joins_an_earlier_one_widens_and_a_dropped_table_does_not() {
+fn a_pseudonym_that_joins_an_earlier_one_widens_and_so_does_a_rule_dropped_from_a_missing_table() {
     let scratch = Scratch::with("CREATE TABLE users (id, email); CREATE TABLE orders (user_id)");
     let first = "secrets.key_file = 'k'\ntables.users.mask.id = 'pseudonym(id)'\n";
     let second = format!("{first}tables.orders.mask.user_id = 'pseudonym(user_id)'");
     for (old, new, status) in [
         (first, second.as_str(), 1),
         ("secrets.key_file = 'k'", first, 0),
-        ("tables.gone.hidden = true", "", 0),
+        ("tables.gone.hidden = true", "", 1),
     ] {
         std::fs::write(scratch.root.join("old.toml"), completed(old)).unwrap();
         let ran =
             scratch.run(new, &["policy", "diff", "old.toml", "--against", scratch.db.to_str().unwrap()]);
         assert_eq!(ran.status, status, "{ran:?}");
     }
+}
+
+#[test]
+fn what_only_looks_harmless_widens() {
+    let (scratch, other) = (Scratch::with(FIRM), Scratch::with("CREATE TABLE p (k)"));
+    let attached = format!(
+        "{SEALED}secrets.key_file = 'k'\ndatabases.b = {{ path = {:?}, tables.p.mask.k = 'pseudonym(k)' }}\n",
+        other.db
+    );
+    let hidden_parent = |rows: &str| {
+        format!(
+            "tables.cust = {{ hidden = true, rows = '{rows}' }}\ntables.sale.follows = {{ table = 'cust', columns = ['cust_id'] }}"
+        )
+    };
+    for (old, new, expected) in [
+        (&attached[..], &format!("{attached}tables.cust.mask.email = 'pseudonym(email)'")[..], "+cust.email"),
+        ("tables.payroll.hidden = true\ntables.sale.rows = '1'", "tables.sale.rows = '1'", "+payroll"),
+        ("", "audit.path = '/dev/null'", "+audit.path"),
+        (&hidden_parent("tenant = 7"), &hidden_parent("tenant = 7 OR id = 3"), "+sale -cust"),
+        (&hidden_parent("tenant = 7"), &hidden_parent("tenant = 7 AND id = 1"), "-cust -sale"),
+    ] {
+        assert_eq!(subjects(&scratch, old, new), expected, "{new}");
+    }
+    let with_sequence = Scratch::with("CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT)");
+    assert_has(subjects(&with_sequence, "tables.sqlite_sequence.hidden = true", ""), "+");
+}
+
+#[test]
+fn when_it_says_no_the_new_policy_shows_nothing_that_the_old_did_not() {
+    let scratch = Scratch::with(FIRM);
+    let choices: [&[&str]; 6] = [
+        &[
+            "cust.rows = 'tenant = 7'",
+            "cust.rows = 'tenant = 7 AND id > 1'",
+            "cust.rows = 'tenant = 7 OR id = 3'",
+            "cust.rows = 'email NOT IN blocked'",
+        ],
+        &["cust.notes = {}", "cust.hide = ['pay']", "cust.hide = ['id']", "cust.hidden = true"],
+        &["cust.mask = {}", "cust.mask.email = 'NULL'", "cust.mask.email = 'email || pay'"],
+        &["optout.notes = {}", "optout.rows = '0'", "optout.mask.email = 'NULL'"],
+        &["sale.notes = {}", "sale.follows = { table = 'cust', columns = ['cust_id'] }"],
+        &[
+            "sale.mask = {}",
+            "sale.rows = 'cust_id > 1'",
+            "sale.rows = 'cust_id NOT IN (SELECT tenant - 6 FROM cust)'",
+        ],
+    ];
+    let text = |picked: &[&str]| picked.iter().map(|rule| format!("tables.{rule}\n")).collect::<String>();
+    // Each value that shows. Those of the filtered tables are all different, so they also stand for their rows.
+    let shown = |policy: &str| {
+        let mut server = scratch.serve(policy);
+        let mut all = std::collections::BTreeSet::new();
+        for table in ["cust", "sale", "optout"] {
+            let page = server.call("query_database", json!({ "sql": format!("SELECT * FROM {table}") }));
+            let cells = page["rows"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .flat_map(|row| row.as_array().unwrap().iter().enumerate());
+            all.extend(
+                cells
+                    .filter(|(_, cell)| !cell.is_null())
+                    .map(|(at, cell)| (table, page["columns"][at].to_string(), cell.to_string())),
+            );
+        }
+        all
+    };
+    let (mut random, mut harmless) = (fastrand::Rng::with_seed(4), 0);
+    for _ in 0..seeds(80) {
+        let old = choices.map(|rules| *random.choice(rules).unwrap());
+        let mut new = old;
+        for at in [0; 2].map(|_| random.usize(..choices.len())) {
+            new[at] = random.choice(choices[at]).unwrap();
+        }
+        let (old, new) = (text(&old), text(&new));
+        if old != new
+            && diff(&scratch, &old, &new, &[]).status == 0
+            && scratch.run(&old, &["query", "SELECT 1"]).status == 0
+        {
+            let before = shown(&old);
+            // A mask of values that were visible tells nothing new.
+            let is_derived = |column: &str| {
+                column.contains("email")
+                    && new.contains("|| pay")
+                    && before.iter().any(|(_, own, _)| own.contains("pay"))
+            };
+            let gained: Vec<_> = shown(&new)
+                .into_iter()
+                .filter(|cell| !before.contains(cell) && !is_derived(&cell.1))
+                .collect();
+            assert!(gained.is_empty(), "{gained:?} from\n{old}to\n{new}");
+            harmless += 1;
+        }
+    }
+    assert!(harmless > 8, "{harmless}");
 }

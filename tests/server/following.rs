@@ -274,3 +274,39 @@ fn hundreds_of_tables_keep_their_rows_their_indexes_and_their_rules() {
     scratch.execute("DELETE FROM t300");
     assert_eq!(server.rows(sql), json!([]));
 }
+
+#[test]
+fn a_rule_that_searches_a_full_text_table_sees_all_of_its_index() {
+    for (mode, module) in [("WAL", "fts5"), ("WAL", "fts4"), ("DELETE", "fts5")] {
+        let scratch = Scratch::new();
+        let owner = connect(&scratch.db);
+        let script = format!(
+            "PRAGMA journal_mode = {mode}; CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3);
+            CREATE VIRTUAL TABLE f USING {module}(v); CREATE VIRTUAL TABLE g USING {module}(v); INSERT INTO f VALUES ('secret');
+            CREATE TABLE m (id INTEGER PRIMARY KEY, v TEXT)"
+        );
+        owner.execute_batch(&script).unwrap();
+        let mut server = scratch.serve(&format!(
+            "{SEALED}tables.m.mask.v = 'substr(v, 1, 1)'\ntables.t.rows = \"id NOT IN (SELECT rowid FROM f WHERE f MATCH 'secret')\""
+        ));
+        assert_eq!(server.rows("SELECT * FROM t"), json!([[2], [3]]), "{mode} {module}");
+        let commit = format!(
+            "INSERT INTO f VALUES ('secret'); INSERT INTO g VALUES ('x'); {} INSERT INTO m SELECT i, i FROM n",
+            numbers(300)
+        );
+        owner.execute_batch(&commit).unwrap();
+        assert_eq!(server.rows("SELECT * FROM t"), json!([[3]]), "{mode} {module}");
+    }
+}
+
+#[test]
+fn a_table_that_could_not_be_copied_comes_back_once_its_rows_are_mended() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, j); CREATE TABLE z (x); INSERT INTO t VALUES (1, '{}'), (2, 'bad');
+        ALTER TABLE t ADD a AS (j ->> 'a')",
+    );
+    let mut server = scratch.serve(&format!("{SEALED}tables.z.hidden = true"));
+    assert_has(server.error("SELECT id FROM t"), "could not be copied");
+    scratch.execute("DELETE FROM t WHERE id = 2");
+    assert_eq!(server.rows("SELECT id FROM t"), json!([[1]]));
+}

@@ -41,5 +41,6 @@ mod soak;
 mod statements;
 mod support;
 mod systems;
+mod tenants;
 mod terminal;
 mod traps;

@@ -35,6 +35,7 @@ fn a_rule_that_would_not_do_what_it_says_is_refused_with_the_column_and_the_cure
         ("tenant IN (SELECT tenant FROM all_grants)", "needs all_grants.tenant"),
         ("(pid, body) NOT IN only", "needs only.note"),
         ("pid IN (SELECT rowid FROM grants)", "rowid"),
+        ("pid > (SELECT user_version FROM pragma_user_version)", "pragma_"),
         (
             "EXISTS (SELECT 1 FROM unrestricted.grants g WHERE g.tenant = tenant)",
             "compares tenant with itself",

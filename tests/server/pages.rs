@@ -165,7 +165,7 @@ fn a_page_follows_on_from_the_last_or_fails_whichever_worker_serves_it() {
         scratch.execute("UPDATE t SET pin = 1; DELETE FROM t WHERE i = 101");
         assert_eq!(first_row(sql, 100), 102);
         scratch.execute("DELETE FROM t WHERE i = 5");
-        for again in [sql, sql, "SELECT i /* the same */ FROM t\nORDER BY i;"] {
+        for again in [sql, sql, "select I /* the same */ FROM t\nORDER BY i;"] {
             assert_eq!(first_row(again, 200), "RESULT_CHANGED");
         }
         assert_eq!([first_row(sql, 0), first_row(sql, 100), first_row(sql, 200)], [1, 103, 203]);

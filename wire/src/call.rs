@@ -90,7 +90,10 @@ pub enum Call {
     /// Runs the checks on the policy's SQL of this kind and name. Answered with `findings::Doubts`.
     Examine(Authored, String),
     /// Answered with a `findings::Draft`.
-    DraftPolicy,
+    DraftPolicy {
+        /// The column that tells the tenants apart.
+        tenant: Option<String>,
+    },
     /// Answered with `comparison::TwoPlans`.
     ComparePolicies,
     /// Answered with a `review::CopyCost`.

@@ -8,6 +8,10 @@ pub enum FindingId {
     FilterPassesAll,
     RuleReadsRestricted,
     UnfilteredChild,
+    BareOuterName,
+    KeyWithheldOnOneSide,
+    SharedPseudonyms,
+    SmallGroup,
     ViewBypassed,
     CopiedByTrigger,
     SensitiveColumn,
@@ -24,6 +28,10 @@ impl FindingId {
             Self::FilterPassesAll => "filter-passes-all",
             Self::RuleReadsRestricted => "rule-reads-restricted",
             Self::UnfilteredChild => "unfiltered-child",
+            Self::BareOuterName => "bare-outer-name",
+            Self::KeyWithheldOnOneSide => "key-withheld-on-one-side",
+            Self::SharedPseudonyms => "shared-pseudonyms",
+            Self::SmallGroup => "small-group",
             Self::ViewBypassed => "view-bypassed",
             Self::CopiedByTrigger => "copied-by-trigger",
             Self::SensitiveColumn => "sensitive-column",
@@ -87,13 +95,20 @@ pub struct Draft {
     pub tables: Vec<DraftTable>,
     pub sampled: Vec<String>,
     pub database_bytes: u64,
+    /// The type of the variable `tenant`, if a table has the column that was asked for.
+    pub tenant_type: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DraftTable {
     pub name: String,
     /// Why, if it is.
     pub left_out: Option<String>,
+    /// Another table follows it, so it keeps its filter even if it is left out.
+    pub is_followed: bool,
+    pub rows: Option<String>,
+    /// Each a parent, and the columns that lead to it unless those are its only declared key.
+    pub follows: Vec<(String, Vec<String>)>,
     /// Empty for a view or a virtual table, which is shown or left out whole.
     pub columns: Vec<DraftColumn>,
 }
@@ -103,6 +118,6 @@ pub struct DraftColumn {
     pub name: String,
     /// Why, if it is.
     pub left_out: Option<String>,
-    /// A foreign key starts or ends at it.
-    pub is_join_key: bool,
+    /// The kind for its pseudonyms, which the columns that a foreign key joins have in common.
+    pub kind: String,
 }

@@ -14,9 +14,12 @@ pub struct TableVerdict {
     pub kind: String,
     #[serde(flatten)]
     pub verdict: Verdict,
-    /// The row filter.
+    /// The row filter, with those of the tables that it follows spelt out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<String>,
+    /// Each a parent, and the columns that lead to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub follows: Vec<(String, Vec<String>)>,
     /// For a view: the restricted tables that it reads, whose rules apply to what it shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restricted_by: Vec<String>,

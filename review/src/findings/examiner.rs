@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use shop_sql_engine::{catalog::Catalog, connection::Connection};
 use shop_sql_hiding::{
     AgentView, RealData,
-    plan::{Entry, Plan},
+    plan::{Entry, Expand, Plan, rule_query},
 };
 use shop_sql_policy::Policy;
+use shop_sql_syntax::tree::Tree;
 use shop_sql_wire::findings::{Finding, FindingId, Findings};
 
 pub struct Examiner<'a> {
@@ -62,6 +63,11 @@ impl<'a> Examiner<'a> {
             cure: cure.into(),
             key: key.into_iter().map(Into::into).collect(),
         });
+    }
+
+    /// A statement whose `WHERE` clause is this mask or filter, and whose first source is the entry's own.
+    pub fn tree_of(&self, entry: &Entry, rule: &str) -> Option<Tree> {
+        self.real.relations().tree(&rule_query(&entry.source(), rule), Expand::Nothing).ok()
     }
 
     /// One for each kind and subject.

@@ -15,7 +15,7 @@ use shop_sql_syntax::names::quote;
 use super::examiner::Examiner;
 
 /// About a million rows of a simple condition. The bound is in ticks, so that two runs look at the same rows.
-const EFFORT: Effort = Effort { rows: 1, stretches: 20, ticks: 20_000, time: Duration::from_secs(20) };
+pub const EFFORT: Effort = Effort { rows: 1, stretches: 20, ticks: 20_000, time: Duration::from_secs(20) };
 
 /// The real rows behind an entry.
 pub struct Rows<'a> {

@@ -1,7 +1,10 @@
 //! SQL that sees other tables as the agent does, where its author may have meant the real ones.
 
 use shop_sql_hiding::plan::{Entry, Expand, is_plain, rule_query};
-use shop_sql_syntax::tree::{Source, Tree};
+use shop_sql_syntax::{
+    names::typed,
+    tree::{Source, Tree},
+};
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::{
@@ -13,8 +16,9 @@ impl Examiner<'_> {
     pub fn rules_that_read_restricted(&mut self, entry: &Entry) {
         let Some(restriction) = entry.restriction() else { return };
         let as_query = |rule: &str| rule_query(&entry.source(), rule);
+        let stated_rows = self.policy.rules_for(&entry.name).and_then(|rules| rules.stated_rows());
         let mut rules: Vec<(String, Vec<&str>)> =
-            restriction.rows.iter().map(|rows| (as_query(rows), vec!["rows"])).collect();
+            stated_rows.iter().map(|rows| (as_query(rows), vec!["rows"])).collect();
         for (column, verdict) in &restriction.columns {
             if let Verdict::Masked { mask } = verdict {
                 rules.push((as_query(mask), vec!["mask", column]));
@@ -42,6 +46,29 @@ impl Examiner<'_> {
             };
             let cure = format!("To read the real table, write unrestricted.{other}.");
             self.report(FindingId::RuleReadsRestricted, Place::table(&entry.name, &key), risk, cure);
+        }
+    }
+
+    /// A hidden table's filter counts too, since another can follow it.
+    pub fn bare_outer_names(&mut self) {
+        for (name, rules) in &self.policy.tables {
+            let Some(entry) = self.plan.entry(name) else { continue };
+            let masks = rules.mask.iter().map(|(column, mask)| (mask, vec!["mask", column]));
+            for (rule, key) in rules.stated_rows().map(|rows| (rows, vec!["rows"])).into_iter().chain(masks) {
+                let Some(tree) = self.tree_of(entry, rule) else { continue };
+                let with_tables = tree.queries.iter().filter(|query| !query.sources.is_empty());
+                let mut outer = with_tables.flat_map(|query| tree.outer_columns(query));
+                if let Some(column) =
+                    outer.find(|column| column.source == 0 && column.written.qualifier.is_none())
+                {
+                    let column = typed(tree.name_of(column));
+                    let risk = format!(
+                        "has a rule whose subquery names its own {column} without its table, so a new column there could take its place"
+                    );
+                    let cure = format!("Write {}.{column}.", typed(&entry.name));
+                    self.report(FindingId::BareOuterName, Place::table(&entry.name, &key), risk, cure);
+                }
+            }
         }
     }
 

@@ -5,16 +5,17 @@ use shop_sql_engine::{
     catalog::{Column, Kind},
     connection::Author,
     error::{Result, or_sql_error},
+    reserved::VARIABLE_FUNCTION,
 };
-use shop_sql_hiding::plan::{Entry, Expand, enclosed, rule_query};
+use shop_sql_hiding::plan::{Entry, enclosed};
 use shop_sql_syntax::{
     names::quote,
-    tree::{Expr, Tree},
+    tree::{Expr, Op},
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
-use crate::sensitive::{Evidence, suggested_by_name};
+use crate::sensitive::{About, Evidence, names, names::suggested_by_name};
 
 const SAMPLE_ROWS: usize = 5000;
 /// Only this much of each value is looked at.
@@ -55,7 +56,11 @@ impl Examiner<'_> {
         let table = entry.into();
         let repeated = self.columns_shown_elsewhere(entry)?;
         let keys = self.agent.foreign_keys(&table)?.concat();
-        for (column, evidence) in self.agent.columns_if_readable(&table)?.iter().zip(evidence) {
+        let columns = self.agent.columns_if_readable(&table)?;
+        let naming =
+            columns.iter().zip(&evidence).filter(|(column, _)| names::may_name_a_setting(&column.name));
+        let named_in_rows = naming.into_iter().find_map(|(_, evidence)| evidence.names);
+        for (column, evidence) in columns.iter().zip(&evidence) {
             let is_key = column.key_position > 0
                 || keys.iter().any(|key| key.column.eq_ignore_ascii_case(&column.name));
             let is_flag = column.declared_type.to_ascii_uppercase().starts_with("BOOL");
@@ -64,17 +69,22 @@ impl Examiner<'_> {
                 .into_iter()
                 .find_map(|(table, column)| suggested_by_name(&table, &column));
             let by_name = by_name.filter(|_| !is_flag);
-            let reason = match (by_name, evidence.suggests(&column.name, is_key)) {
+            let reason = match (by_name, evidence.suggests(About { table: &entry.name, column, is_key })) {
                 _ if repeated.contains(&column.name) => continue,
                 (Some(kind), _) => format!("its name suggests {kind}"),
                 (None, Some(kind)) => format!("some value seems to hold {kind}"),
-                (None, None) => continue,
+                (None, None) => match named_in_rows
+                    .filter(|_| !column.masked && names::may_hold_a_setting(&column.name))
+                {
+                    Some(kind) => format!("the name in some row suggests {kind}"),
+                    None => continue,
+                },
             };
             let cure = "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.";
             self.report(
                 FindingId::SensitiveColumn,
                 Place::column(&entry.name, &column.name, &[]),
-                format!("is visible, and {reason}"),
+                format!("may be sensitive: {reason}"),
                 cure,
             );
         }
@@ -110,10 +120,6 @@ impl Examiner<'_> {
             );
         }
         names
-    }
-
-    fn tree_of(&self, entry: &Entry, mask: &str) -> Option<Tree> {
-        self.real.relations().tree(&rule_query(&entry.source(), mask), Expand::Nothing).ok()
     }
 
     /// The columns of a stored view that are just another table's, where they are judged.
@@ -161,9 +167,24 @@ impl Examiner<'_> {
         Ok(())
     }
 
+    /// A small table may well hold only one tenant's rows, and `follows` or `column = :variable` is sound all the same.
+    fn cannot_be_mistaken(&self, entry: &Entry) -> bool {
+        let Some(rules) = self.policy.rules_for(&entry.name) else { return false };
+        let is_plain = |filter: &Expr| {
+            filter.op == Op::Infix("=")
+                && filter.args[0].column().is_some()
+                && filter.args[1].calls(&[VARIABLE_FUNCTION])
+        };
+        let tree = rules.rows.as_ref().and_then(|rows| self.tree_of(entry, rows));
+        !rules.follows.0.is_empty()
+            || tree.is_some_and(|tree| tree.root().arms[0].filter.as_ref().is_some_and(is_plain))
+    }
+
     pub fn idle_filter(&mut self, entry: &Entry) -> Result<()> {
         let Some(rows) = self.rows_of(entry)? else { return Ok(()) };
-        let Some(filter) = &rows.filter else { return Ok(()) };
+        let Some(filter) = rows.filter.as_ref().filter(|_| !self.cannot_be_mistaken(entry)) else {
+            return Ok(());
+        };
         let risk = match self.any_row(&rows, &format!("CASE WHEN {filter} THEN 0 ELSE 1 END"))? {
             Some(true) => return Ok(()),
             Some(false) if self.failing.contains(rows.name) || self.any_row(&rows, "1")? == Some(false) => {

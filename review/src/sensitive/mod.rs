@@ -1,7 +1,7 @@
 //! Recognises secrets and personal data. It is a net, not a proof.
 
 mod column;
-mod names;
+pub mod names;
+mod words;
 
-pub use column::Evidence;
-pub use names::suggested_by_name;
+pub use column::{About, Evidence};

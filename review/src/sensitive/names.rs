@@ -1,80 +1,80 @@
 //! What the names of a column and its table suggest.
 
-use shop_sql_syntax::names::words;
+use shop_sql_engine::functions::text::fold;
+use shop_sql_syntax::names;
 
-const SECRET: &str = "a secret";
-const PERSONAL_NAME: &str = "a person's name";
-pub const ADDRESS: &str = "a postal address";
-pub const BIRTH_DATE: &str = "a birth date";
-pub const IP_ADDRESS: &str = "an IP address";
+use super::words::{List, is_in, lists};
 
-/// What each kind is called. A phrase matches whole words, however they are joined: `api_key`, `APIKey` or `apikey`.
-#[rustfmt::skip]
-const KINDS: &[(&str, &str)] = &[
-    (SECRET, "password passwd passphrase passcode pwd pw passhash passwordhash secret token authtoken accesstoken apikey privatekey accesskey
-        secretkey authkey signingkey encryptionkey licensekey sessionkey sessiondata credential credentials pin otp totp salt
-        recoverycode recoverycodes backupcodes resetcode verificationcode securityanswer cookie cookies jwt"),
-    ("a card or account number", "creditcard cardnumber cardno ccnumber ccnum pan cvv cvc iban accountnumber accountno bankaccount routingnumber sortcode"),
-    ("an official id number", "ssn sin nino socialsecurity passport nationalid nationalinsurance taxid taxnumber driverslicense driverlicense
-        drivinglicence licensenumber licenseplate idnumber nhsnumber"),
-    (IP_ADDRESS, "ip ipaddress ipaddr ipv4 ipv6 remoteaddr macaddress"),
-    ("an email address", "email emails mail emailaddress"),
-    ("a phone number", "phone phones telephone tel mobile cellphone fax msisdn phonenumber"),
-    (BIRTH_DATE, "dob birth birthdate birthday born dateofbirth"),
-    (PERSONAL_NAME, "fullname firstname lastname surname forename givenname familyname middlename maidenname fname lname contactname customername
-        patientname employeename recipientname shipname billingname cardholder holdername username nickname realname"),
-    (ADDRESS, "address addresses addr street postcode postalcode zip zipcode billingcity shippingcity shipcity homecity"),
-    ("pay", "salary salaries wage wages payrate hourlyrate annualincome compensation"),
-    ("health or other special personal data", "diagnosis medical medication allergies disability ethnicity religion sexualorientation"),
-];
+/// A shorter entry ends too many other words.
+const LONG_ENTRY: usize = 5;
+const LONGER_ENTRY: usize = 8;
 
-/// These count only in a table of people.
-const OF_PEOPLE: &[(&str, &str)] = &[
-    (PERSONAL_NAME, "name displayname login"),
-    (ADDRESS, "city latitude longitude lat lon lng"),
-    ("a picture of a person", "photo picture avatar"),
-    ("personal data", "gender sex race age nationality maritalstatus income"),
-];
-const PEOPLE: &str =
-    "user customer cust client employee staff person people patient member contact student teacher subscriber
-    applicant candidate guest lead profile donor passenger driver";
+/// In lower case and without accents. Core Data starts every name with a Z.
+pub fn words(name: &str) -> Vec<String> {
+    let is_core_data = name.len() > 3 && !name.contains(char::is_lowercase) && !name.starts_with("ZIP");
+    names::words(name.strip_prefix('Z').filter(|_| is_core_data).unwrap_or(name))
+        .iter()
+        .map(|word| fold(word))
+        .collect()
+}
 
-/// In a table whose name suggests secrets, these hold them.
-const HOLDERS: &str = "key value data hash code digest";
-/// A column that ends or starts like this is about the thing, and does not hold it.
-const LAST_OF_A_REMARK: &str = "id ids at on count type kind status verified confirmed enabled sent expires expiry expiration changed updated
-    created length limit required template subject optin optout version attempts used usage policy server host port";
-const FIRST_OF_A_REMARK: &str = "is has can num max min total use allow send show require notify";
+pub fn ends_in(list: &'static str, name: &str) -> bool {
+    words(name).last().is_some_and(|last| is_in(list, last))
+}
+
+pub fn may_name_a_setting(column: &str) -> bool {
+    ends_in("setting_names", column)
+}
+
+pub fn may_hold_a_setting(column: &str) -> bool {
+    ends_in("setting_values", column) || words(column).first().is_some_and(|first| first == "value")
+}
+
+/// For a key inside a value, such as one of JSON.
+pub fn suggested_by_key(key: &str) -> Option<&'static str> {
+    let nested = || lists("nested").find(|list| words(key).last().is_some_and(|last| list.has(last)));
+    suggested_by_name("", key).or_else(|| Some(nested()?.meaning))
+}
 
 pub fn suggested_by_name(table: &str, column: &str) -> Option<&'static str> {
     let words = words(column);
-    let is_remark = |word: Option<&String>, remarks: &str| {
-        words.len() > 1 && word.is_some_and(|word| is_among(word, remarks))
-    };
-    let table_words = self::words(table);
-    let is_about = |subjects: &str| {
-        let last = table_words.last().map_or("", String::as_str);
-        is_among(last, subjects) || is_among(last.trim_end_matches('s'), subjects)
-    };
-    if is_remark(words.first(), FIRST_OF_A_REMARK) {
+    let is_remark =
+        |word: Option<&String>, list| words.len() > 1 && word.is_some_and(|word| is_in(list, word));
+    if is_remark(words.first(), "remark_starts") {
         return None;
     }
-    let is_remark = is_remark(words.last(), LAST_OF_A_REMARK);
-    // `tax_id` ends as a remark does, but its last word is part of its phrase.
-    let has =
-        |phrases: &str| runs(&words).any(|(run, is_last)| (is_last || !is_remark) && is_among(&run, phrases));
-    if let Some((kind, _)) = KINDS.iter().find(|(_, phrases)| has(phrases)) {
-        return Some(kind);
+    let is_remark = is_remark(words.last(), "remark_ends");
+    // `tax_id` ends as a remark does, but its last word is part of its entry.
+    let has = |list: &&List| {
+        runs(&words).any(|(run, is_last)| (is_last || !is_remark) && list.has(&run))
+            || !is_remark && words.iter().any(|word| is_inside(list, word))
+    };
+    if let Some(list) = lists("anywhere").find(has) {
+        return Some(list.meaning);
     }
-    let whole = words.concat();
-    if (is_about(KINDS[0].1) || is_about("agent")) && is_among(&whole, HOLDERS) {
-        return Some(SECRET);
+    let (whole, secrets) = (words.concat(), lists("anywhere").next()?);
+    let keeps_secrets =
+        self::words(table).last().is_some_and(|last| secrets.has(last)) || ends_in("keepers", table);
+    if keeps_secrets && is_in("holders", &whole) {
+        return Some(secrets.meaning);
     }
-    OF_PEOPLE.iter().find(|(_, phrases)| is_about(PEOPLE) && is_among(&whole, phrases)).map(|&(kind, _)| kind)
+    lists("of_people").find(|list| ends_in("people", table) && list.has(&whole)).map(|list| list.meaning)
 }
 
-fn is_among(word: &str, list: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
+/// As in `userpassword`. Chinese and Japanese names have no spaces at all.
+fn is_inside(list: &List, word: &str) -> bool {
+    let fits = |entry: &String| match entry.chars().count() {
+        length if entry.to_uppercase() == *entry => length > 1 && word.contains(entry.as_str()),
+        length => {
+            length >= LONG_ENTRY
+                && word.trim_end_matches('s').ends_with(entry.trim_end_matches('s'))
+                && word.len() > length
+                || length >= LONGER_ENTRY
+                    && word.starts_with(entry.as_str())
+                    && !is_in("remark_ends", &word[entry.len()..])
+        }
+    };
+    !is_in("innocent", word) && list.words.iter().any(fits)
 }
 
 /// Every run of up to three words, joined, and whether it ends the name.
@@ -89,12 +89,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_recognised_in_any_style() {
-        for name in "t.PasswordHash t.APIKey t.userSSN t.ssn4 t.reset-token t.tax_id t.HomePhone t.address_line1 auth_user.name api_tokens.key".split(' ') {
+    fn names_are_recognised_in_any_style_and_in_several_languages() {
+        let sensitive = "t.PasswordHash t.APIKey t.userSSN t.ssn4 t.reset-token t.tax_id t.HomePhone t.address_line1 auth_user.name
+            api_tokens.key pre_auth_keys.key t.ZPASSWORD t.ZPIN t.userpassword t.passwordmd5 t.secrets t.base_pay staff.pay t.ZIP
+            t.gehalt t.Monatsgehalt t.Straße t.date_de_naissance t.prenom t.CONTRASEÑA t.endereço t.дата_рождения t.Телефон
+            t.氏名 t.顧客電話番号 t.身份证号 clientes.nombre";
+        for name in sensitive.split_whitespace() {
             let (table, column) = name.split_once('.').unwrap();
             assert!(suggested_by_name(table, column).is_some(), "{name}");
         }
-        for name in "t.shipping t.className t.passenger t.secretary t.address_id t.email_verified t.token_count t.is_mobile products.name user_groups.name".split(' ') {
+        let harmless = "t.shipping t.className t.passenger t.secretary t.address_id t.email_verified t.token_count t.is_mobile
+            products.name user_groups.name t.price t.unit_price t.pay_method t.headphones t.ZTITLE produits.nom t.商品名 t.价格
+            t.preis stores.latitude t.sewage";
+        for name in harmless.split_whitespace() {
             let (table, column) = name.split_once('.').unwrap();
             assert_eq!(suggested_by_name(table, column), None, "{name}");
         }

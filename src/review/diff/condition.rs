@@ -1,9 +1,9 @@
 //! Proves that one row filter passes no row that another does not, from its `AND`s and `OR`s alone.
 
 use shop_sql_syntax::{
-    no_schema, read,
+    Printer, no_schema, read,
     token::{Kind, Token, tokens, without_final_semicolons},
-    tree::{Expr, Op, Tree},
+    tree::{Expr, Op, QueryId, Tree},
 };
 
 /// A proof that takes more is given up.
@@ -62,12 +62,28 @@ impl Proof<'_> {
             (_, Op::Infix("AND")) => wide.terms("AND").into_iter().all(|part| follows(narrow, part)),
             (Op::Infix("AND"), _) if narrow.terms("AND").into_iter().any(|part| follows(part, wide)) => true,
             (_, Op::Infix("OR")) => wide.terms("OR").into_iter().any(|part| follows(narrow, part)),
+            (&Op::Exists(one), &Op::Exists(other))
+                if lookup_in(self.narrow, one).zip(lookup_in(self.wide, other)).is_some_and(
+                    |((table, narrow), (same, wide))| table == same && follows(narrow, wide),
+                ) =>
+            {
+                true
+            }
             _ => {
                 is_same_sql(&self.narrow.text(narrow), &self.wide.text(wide))
                     && (self.carries)((self.narrow, narrow))
             }
         }
     }
+}
+
+/// The table and the condition of `SELECT 1 FROM unrestricted.TABLE WHERE …`, which is what `follows` is spelt out as.
+fn lookup_in(tree: &Tree, query: QueryId) -> Option<(String, &Expr)> {
+    let (query, printer) = (&tree.queries[query], Printer::of(tree));
+    let (from, filter) = (printer.from(&query.arms[0]), query.arms[0].filter.as_ref()?);
+    let is_plain = printer.query(query) == format!("SELECT 1{from} WHERE {}", tree.text(filter));
+    (is_plain && query.arms[0].from.len() == 1 && from.starts_with(" FROM unrestricted."))
+        .then_some((from, filter))
 }
 
 #[cfg(test)]

@@ -94,7 +94,13 @@ async fn compare_tables(
             sight::from_texts(policies, &plans.new)
         }
     };
-    tables::compare(policies, &sights, &plans.rows, changes);
+    tables::compare(
+        policies,
+        tables::has_pseudonyms(&old_config(calls)?.policy),
+        &sights,
+        &plans.rows,
+        changes,
+    );
     Ok(())
 }
 

@@ -93,7 +93,16 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
     ] {
         let shown = |path: &PathBuf| code(&path.to_string_lossy());
         match (old, new) {
-            (None, Some(new)) => changes.add(subject, false, format!("It is now set, to {}.", shown(new))),
+            (None, Some(new)) => {
+                // It takes the place of what the command line chose, and a device keeps no record.
+                let is_no_file =
+                    ["/dev", "/proc"].iter().any(|folder| resolved(new_config, new).starts_with(folder));
+                changes.add(
+                    subject,
+                    is_no_file || subject == "database.path",
+                    format!("It is now set, to {}.", shown(new)),
+                );
+            }
             (Some(old), None) => {
                 changes.add(subject, removal_widens, format!("It was {}, and is removed.", shown(old)))
             }
@@ -110,6 +119,13 @@ pub fn compare(old_config: &Config, new_config: &Config, changes: &mut Changes) 
     }
     queries(old, new, changes);
     safeguards(old, new, changes);
+    if old.restricts_data() && !new.restricts_data() && !changes.0.iter().any(|change| change.widens) {
+        changes.add(
+            "tables",
+            true,
+            "Nothing is withheld any more, so SQLite's own tables and shadow tables can be read.",
+        );
+    }
 }
 
 fn databases(configs: [&Config; 2], changes: &mut Changes) {

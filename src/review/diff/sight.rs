@@ -1,6 +1,9 @@
 //! What the agent sees under one policy.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use shop_sql_policy::{Policy, TableAccess, TableRules, lookup};
 use shop_sql_wire::review::{TableVerdict, Verdict};
@@ -55,12 +58,6 @@ pub fn from_texts(policies: [&Policy; 2], stored: &[TableVerdict]) -> [Sight; 2]
         let mut sight = from_plan(stored);
         sight.retain(|_, table| !["shadow", "system"].contains(&table.kind.as_str()));
         for name in policies.iter().flat_map(|policy| policy.tables.keys().chain(policy.views.keys())) {
-            let is_known = sight.contains_key(&name.to_ascii_lowercase())
-                || policies.iter().any(|any| lookup(&any.views, name).is_some());
-            // The database has lost it, and the new policy has dropped its rules.
-            if !is_known && !stored.is_empty() && policies[1].rules_for(name).is_none() {
-                continue;
-            }
             let table = sight.entry(name.to_ascii_lowercase()).or_insert_with(|| Table {
                 name: name.clone(),
                 kind: "table".into(),
@@ -92,6 +89,14 @@ pub fn from_texts(policies: [&Policy; 2], stored: &[TableVerdict]) -> [Sight; 2]
                 || policy.table_access() == TableAccess::All
                 || is_added_by(policy, name);
             state(table, rules.unwrap_or(&TableRules::default()), is_listed);
+            // Without the keys, a change to any filter could reach a table that follows.
+            if let Some(rules) = rules.filter(|rules| !rules.follows.0.is_empty()) {
+                let all: Vec<_> =
+                    policy.tables.iter().map(|(name, own)| (name, &own.rows, &own.follows)).collect();
+                let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{all:?}"));
+                table.rows =
+                    Some(format!("({}\n) AND follows('{digest:x}')", rules.rows.as_deref().unwrap_or("1")));
+            }
         }
         sight
     })

@@ -15,11 +15,13 @@ use super::{
 
 pub fn compare(
     policies: [&Policy; 2],
+    had_pseudonyms: bool,
     sights: &[Sight; 2],
     counts: &BTreeMap<String, RowCounts>,
     changes: &mut Changes,
 ) {
-    let mut comparison = Comparison { policies, drift: Drift::between(policies, sights), changes };
+    let mut comparison =
+        Comparison { policies, had_pseudonyms, drift: Drift::between(policies, sights), changes };
     let [old, new] = sights;
     for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let found = comparison.changes.0.len();
@@ -47,6 +49,8 @@ pub fn compare(
 
 struct Comparison<'a> {
     policies: [&'a Policy; 2],
+    /// The old policy made some, in any of its databases.
+    had_pseudonyms: bool,
     drift: Drift,
     changes: &'a mut Changes,
 }
@@ -177,17 +181,13 @@ impl Comparison<'_> {
 
     /// A new pseudonym links its value to those that the old policy showed as pseudonyms.
     fn tells_nothing_new(&self, mask: &str, before: &Table) -> bool {
-        let makes_one = |sql: &str| tokens(sql).any(|token| token.names("pseudonym"));
-        let old = self.policies[0];
-        let masks = old.tables.values().flat_map(|rules| rules.mask.values());
-        let had_one = masks.chain(old.views.values().map(|view| &view.sql)).any(|sql| makes_one(sql));
-        reads_only_what_was_visible(mask, before) && !(had_one && makes_one(mask))
+        reads_only_what_was_visible(mask, before) && !(self.had_pseudonyms && makes_a_pseudonym(mask))
     }
 
     /// Whether the agent could apply a view's own rules itself, to the tables that it sees.
     fn could_be_worked_out(&self, view: &Table) -> bool {
         let rules = self.policies[1].rules_for(&view.name);
-        let mut rules = rules.into_iter().flat_map(|rules| rules.mask.values().chain(&rules.rows));
+        let mut rules = rules.into_iter().flat_map(|rules| rules.mask.values()).chain(&view.rows);
         self.offers_any_query() && !rules.any(|rule| reads_what_the_agent_cannot(rule))
     }
 
@@ -207,6 +207,16 @@ impl Comparison<'_> {
             }
         }
     }
+}
+
+fn makes_a_pseudonym(sql: &str) -> bool {
+    tokens(sql).any(|token| token.names("pseudonym"))
+}
+
+pub fn has_pseudonyms(policy: &Policy) -> bool {
+    let attached = policy.databases.values().flat_map(|database| database.tables.values());
+    let masks = policy.tables.values().chain(attached).flat_map(|rules| rules.mask.values());
+    masks.chain(policy.views.values().map(|view| &view.sql)).any(|sql| makes_a_pseudonym(sql))
 }
 
 fn reads_what_the_agent_cannot(sql: &str) -> bool {
@@ -243,12 +253,12 @@ fn reads_only_what_was_visible(mask: &str, before: &Table) -> bool {
 /// Of a shown table, the masks and the filter have been compared already.
 fn are_written_alike(policies: [&Policy; 2], table: &str, is_shown: bool) -> bool {
     let [old, new] = policies.map(|policy| {
-        let TableRules { description: _, notes: _, hidden, hide, columns, mask, rows } =
+        let TableRules { description: _, notes: _, hidden, hide, columns, mask, rows, follows, resolved: _ } =
             policy.rules_for(table).cloned().unwrap_or_default();
         let set =
             |names: Vec<String>| names.iter().map(|name| name.to_ascii_lowercase()).collect::<BTreeSet<_>>();
         let view = lookup(&policy.views, table).map(|view| &view.sql);
-        (hidden, set(hide), columns.map(set), (!is_shown).then_some((mask, rows, view)))
+        (hidden, set(hide), columns.map(set), (!is_shown).then_some((mask, rows, follows, view)))
     });
     old == new
 }

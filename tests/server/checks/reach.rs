@@ -13,7 +13,7 @@ fn they_see_bound_values_named_queries_exports_and_attached_databases() {
         other.db
     ));
     let bound = json!({ "sql": "SELECT id FROM bills WHERE state = :s", "params": { "s": "Cancelled" } });
-    assert_has(&server.ok("query_database", bound)["warnings"], "state = 'canceled'");
+    assert_has(&server.ok("query_database", bound)["warnings"], "give :s the value 'canceled'");
     assert_eq!(checks_in(&server.ok("sales", json!({}))), ["fan-out"]);
     for (sql, check) in [
         ("SELECT sum(total) FROM b.billed", "fan-out"),
@@ -45,7 +45,8 @@ fn on_a_large_table_the_keys_decide_and_the_first_rows_stand_for_a_sum() {
         "CREATE TABLE bills (id INTEGER PRIMARY KEY, total INT, state TEXT); CREATE TABLE lines (bill_id INT REFERENCES bills);
         CREATE TABLE extras (bill_id INTEGER PRIMARY KEY REFERENCES bills);
         {n} INSERT INTO bills SELECT i, i % 7 + 1, iif(i % 9, 'paid', 'canceled') FROM n;
-        {n} INSERT INTO lines SELECT min(i, 199990) FROM n; {n} INSERT INTO extras SELECT i FROM n",
+        {n} INSERT INTO lines SELECT min(i, 199990) FROM n; {n} INSERT INTO extras SELECT i FROM n;
+        CREATE TABLE events AS {n} SELECT CAST(i / 2 AS INT) AS bill, datetime('2026-01-01', i || ' minutes') AS at FROM n",
         n = numbers(200_000)
     ));
     let mut server = scratch.serve("");
@@ -53,6 +54,9 @@ fn on_a_large_table_the_keys_decide_and_the_first_rows_stand_for_a_sum() {
     for (sql, expected) in [
         (&FAN_OUT.replace("lines", "extras")[..], &[][..]),
         ("SELECT sum(total) / count(*) FROM bills", &["integer-division"]),
+        ("SELECT count(*) FROM events WHERE at BETWEEN '2026-05-01' AND '2026-05-10'", &["time"]),
+        ("SELECT sum(total) FROM bills LEFT JOIN events ON bill = id", &["fan-out"]),
+        ("SELECT count(id) FROM bills JOIN lines ON bill_id = id GROUP BY id LIMIT 1", &[]),
         ("SELECT count(*) FROM bills WHERE state <> 'cancelled'", &["no-such-value"]),
     ] {
         assert_eq!(checks_in(&server.query(sql)), expected, "{sql}");
@@ -70,6 +74,10 @@ fn a_probe_that_would_never_end_costs_the_query_nothing() {
         );
         assert_eq!(server.query(&sql)["rows"], json!([[1]]));
     }
+    let doubling: String =
+        (1..=40).map(|n| format!(", t{n} AS MATERIALIZED (SELECT a + a AS a FROM t{})", n - 1)).collect();
+    let sql = format!("WITH t0 AS (SELECT 1 AS a){doubling} SELECT sum(a) / 3 > 0 FROM t40");
+    assert_eq!(server.query(&sql)["rows"], json!([[1]]));
 }
 
 #[test]

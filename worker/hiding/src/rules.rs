@@ -19,7 +19,7 @@ use shop_sql_wire::call::{Argument, Problem};
 use crate::{
     fit,
     functions::{RuleInputs, register_rule_functions},
-    plan::{Plan, Planned, compute},
+    plan::{Plan, Planned, compute, with_follows_resolved},
 };
 
 pub struct Rules {
@@ -32,9 +32,9 @@ impl Rules {
         Self { policy: Rc::new(policy), inputs: RuleInputs::new(variables, key) }
     }
 
-    /// Another policy, with the same variables and key.
+    /// Another policy, with the same variables and key. A variable that only it declares is NULL.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { policy: Rc::new(policy), inputs: self.inputs.clone() }
+        Self { inputs: self.inputs.declaring(policy.variables.keys()), policy: Rc::new(policy) }
     }
 
     /// With the file as `main`, for a copy or where nothing is withheld. The plan is yet to be made.
@@ -54,8 +54,9 @@ impl Rules {
 
     /// The same, with the plan. The caller must put stand-ins in force.
     pub(crate) fn plan_apart(&self, files: &Rc<Files>, copy: Option<&Rc<Draft>>) -> Result<Planned> {
-        let (policy, mut connection) = (Rc::clone(&self.policy), self.connect_apart(files, copy)?);
+        let mut connection = self.connect_apart(files, copy)?;
         let catalog = Catalog::load(&connection)?;
+        let policy = with_follows_resolved(&self.policy, &connection, &catalog)?;
         // Only the policy's own SQL is compiled before the stand-ins are in force, and that narrows these rights.
         let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());
         connection.allow_agent(every_table.collect(), policy.access.deny_functions.clone())?;

@@ -2,7 +2,6 @@
 
 use std::{os::fd::OwnedFd, time::Duration};
 
-use serde::Serialize;
 use shop_sql_engine::{
     allowance::Deadline,
     error::{Error, Result},
@@ -14,12 +13,11 @@ use shop_sql_syntax::admission;
 use shop_sql_wire::{
     call::{Answer, Argument, Authored, Call, Problem, Reply, Request},
     failure::Code,
-    json::to_json,
 };
 
 use super::{
     databases::{Asked, Databases},
-    every_database, joins, other_databases,
+    every_database, joins, other_databases, reviewing,
     routing::{self, Route},
 };
 use crate::{
@@ -70,19 +68,34 @@ impl<'a> Tools<'a> {
         let route = routing::of(request, policy)?;
         let mut has_sent_rows = false;
         let work = |job: Job| job.answer(|| run(&job, call, policy, read_ahead, &mut has_sent_rows));
-        let outcome = match (call, &route) {
-            (Call::CheckPolicy, _) => check_policy(databases, asked),
-            (
-                Call::ComparePolicies
-                | Call::DraftPolicy
-                | Call::ReviewPolicy
-                | Call::FindMistakes
-                | Call::Examine(Authored::View, _),
-                &Route::One(number),
-            ) => databases.with_reader(number, |reader| {
-                review(reader, settings.of_database(number), call, asked.deadline)
-            }),
-            _ => follow(databases, &route, routing::sql_of(call, policy).unwrap_or_default(), asked, work),
+        let on_real_tables = match route {
+            Route::One(number) if call.is_for_reviewers() => databases
+                .with_reader(number, |reader| {
+                    reviewing::answer(reader, settings.of_database(number), call, asked.deadline).transpose()
+                })
+                .transpose(),
+            _ => None,
+        };
+        let sql = routing::sql_of(call, policy).unwrap_or_default();
+        let outcome = on_real_tables.unwrap_or_else(|| match call {
+            Call::CheckPolicy => check_policy(databases, asked),
+            _ => follow(databases, &route, sql, asked, work),
+        });
+        let outcome = match (outcome, call, &route) {
+            (Err(error), Call::Test { index }, &Route::One(number))
+                if policy.tests.get(*index).is_some_and(|test| test.error.is_some()) =>
+            {
+                databases.with_reader(number, |reader| {
+                    reviewing::unless_it_fails_anyway(
+                        reader,
+                        settings.of_database(number),
+                        sql,
+                        error,
+                        asked.deadline,
+                    )
+                })
+            }
+            (other, ..) => other,
         };
         match outcome {
             Err(Error::Failed(failure)) if databases.count() > 1 => {
@@ -153,32 +166,6 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     outcome.map(|()| Answer { rows: unnamed_tables, ..fits() })
 }
 
-/// The calls that look at a database itself, and not at a copy.
-fn review(reader: &mut Reader, settings: &Settings, call: &Call, deadline: Deadline) -> Result<Answer> {
-    match call {
-        Call::ComparePolicies => {
-            let old = settings.old.as_deref().ok_or_else(not_offered)?.rules(None);
-            Ok(report(&shop_sql_review::compare(reader, old, deadline)?))
-        }
-        Call::DraftPolicy => Ok(report(&shop_sql_review::draft(reader, &settings.policy, deadline)?)),
-        Call::ReviewPolicy => Ok(report(&reader.read_real(deadline, shop_sql_review::verdicts)?)),
-        Call::FindMistakes => Ok(report(&reader.read_real(deadline, shop_sql_review::findings)?)),
-        Call::Examine(_, name) => {
-            let view = settings.policy.views.get(name).ok_or_else(not_offered)?;
-            let (open, variables) = (
-                reader.rules().with_policy(settings.policy.without_rules()),
-                Vec::from_iter(settings.variables.clone()),
-            );
-            reader.read_under(open, deadline, |real| Ok(examine::view(real.agent, &view.sql, &variables)))
-        }
-        _ => Err(not_offered()),
-    }
-}
-
-fn report(found: &impl Serialize) -> Answer {
-    Answer::new(to_json(found), 0)
-}
-
 fn not_offered() -> Error {
     Code::PolicyDenied.because("The policy does not offer this tool.").into()
 }
@@ -212,7 +199,9 @@ fn run(
         Call::Examine(Authored::Query, name) => {
             Ok(examine::named_query(job, policy.queries.get(name).ok_or_else(not_offered)?))
         }
-        Call::Examine(..) => examine::definition(job, routing::sql_of(call, policy).ok_or_else(not_offered)?),
+        Call::Examine(Authored::Definition, _) => {
+            examine::definition(job, routing::sql_of(call, policy).ok_or_else(not_offered)?)
+        }
         Call::Named { name, arguments, paging } => {
             let named = policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;
@@ -222,7 +211,8 @@ fn run(
         Call::Export => export::copy(job),
         Call::Test { index } => policy_test::run(job, policy.tests.get(*index).ok_or_else(not_offered)?),
         Call::CheckPolicy
-        | Call::DraftPolicy
+        | Call::DraftPolicy { .. }
+        | Call::Examine(Authored::View, _)
         | Call::ComparePolicies
         | Call::ReviewPolicy
         | Call::FindMistakes => Err(not_offered()),
@@ -302,7 +292,7 @@ mod tests {
             (Call::Export, Code::PolicyDenied),
             (Call::ComparePolicies, Code::PolicyDenied),
             (Call::FindMistakes, Code::PolicyDenied),
-            (Call::DraftPolicy, Code::PolicyDenied),
+            (Call::DraftPolicy { tenant: None }, Code::PolicyDenied),
         ] {
             let reply = answer(call);
             assert!(matches!(&reply, Reply::Failed(failure) if failure.code == code), "{reply:?}");

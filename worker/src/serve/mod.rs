@@ -8,6 +8,7 @@ mod key;
 mod last_words;
 mod memory;
 mod other_databases;
+mod reviewing;
 mod routing;
 mod sealer;
 mod worker;

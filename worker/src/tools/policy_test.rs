@@ -1,9 +1,12 @@
 //! Runs one of the policy's `[[tests]]` as the agent, and compares its rows. The outcome may end up
 //! in a CI log, so it quotes no value.
 
-use rusqlite::types::ValueRef;
+use rusqlite::{Statement, types::ValueRef};
 use serde_json::Value;
-use shop_sql_engine::{connection::bind, error::Result};
+use shop_sql_engine::{
+    connection::bind,
+    error::{Error, Result},
+};
 use shop_sql_policy::PolicyTest;
 use shop_sql_syntax::{admission, no_schema, read};
 use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json};
@@ -17,13 +20,21 @@ pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
     let query = admission::admit_with_placeholders(&test.sql)?;
     let mut statement = prepare(job.agent, &query)?;
     bind(&mut statement, &Vec::from_iter(job.settings.variables.clone()))?;
+    compare(&mut statement, test, &|error| diagnose(job.agent, error, &query))
+}
+
+pub fn compare(
+    statement: &mut Statement,
+    test: &PolicyTest,
+    worded: &dyn Fn(rusqlite::Error) -> Error,
+) -> Result<Answer> {
     let width = statement.column_count();
     let in_any_order = read(&test.sql, &no_schema).is_ok_and(|tree| tree.root().order.is_empty());
     let expected = test.rows.as_deref().unwrap_or_default();
     let mut missing: Vec<&Vec<Value>> = expected.iter().collect();
     let (mut count, mut first_unexpected) = (0_u64, None);
     let mut cursor = statement.raw_query();
-    while let Some(row) = cursor.next().map_err(|error| diagnose(job.agent, error, &query))? {
+    while let Some(row) = cursor.next().map_err(worded)? {
         count += 1;
         let is_this = |wanted: &&Vec<Value>| {
             wanted.len() == width
@@ -43,7 +54,8 @@ pub fn run(job: &Job, test: &PolicyTest) -> Result<Answer> {
         Some(row) => Some(format!("{counts}, and row {row} is not the expected one")),
         None => (!missing.is_empty()).then_some(counts),
     };
-    Ok(Answer::new(to_json(&Comparison { difference }), count))
+    let succeeded = test.error.as_ref().map(|code| format!("it succeeded, where {code} is expected"));
+    Ok(Answer::new(to_json(&Comparison { difference: succeeded.or(difference) }), count))
 }
 
 fn is_same(got: ValueRef, wanted: &Value) -> bool {

@@ -13,7 +13,7 @@ use crate::{
     error::{Result, or_sql_error},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub declared_type: String,

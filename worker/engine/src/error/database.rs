@@ -39,7 +39,7 @@ impl DatabaseFault {
             Self::Refused(part, refusal) => refused(&format!("its {} file", part.suffix()), *refusal),
             Self::Locked => "another program kept the database locked for the whole wait. \
                 Try again when its transaction has ended. A program that never lets go can be read only if it \
-                 keeps a -journal or a -wal file: otherwise close it, or serve a copy of the file."
+                 keeps a -wal file, or a -journal and pauses between its commits: otherwise close it, or serve a copy of the file."
                 .into(),
             Self::DotLocked => "another program kept the database locked for the whole wait, with the .lock \
                 folder beside it. Try again when that program has finished, or close it. Open the file only \

@@ -141,8 +141,12 @@ impl Check<'_> {
         let rebuilt = plan.restricted_behind(&read).into_iter().find(is_rebuilt).map(|name| {
             format!("it reads {name}, which only the sealed copy has. To read the real table, write unrestricted.{name}.")
         });
+        let is_of_the_file =
+            |name: &&str| name.to_ascii_lowercase().starts_with("pragma_") && plan.entry(name).is_none();
+        let pragma = tree.tables().map(|table| table.name.as_str()).find(is_of_the_file);
+        let pragma = pragma.map(|name| format!("it reads {name}, which would describe the sealed copy. A rule can read only tables and views."));
         if let Some(message) =
-            rebuilt.or_else(|| idle_comparison(tree)).or_else(|| guess_behind(relations, query))
+            rebuilt.or(pragma).or_else(|| idle_comparison(tree)).or_else(|| guess_behind(relations, query))
         {
             self.report(key, message);
         }

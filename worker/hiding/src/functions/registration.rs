@@ -36,6 +36,11 @@ impl RuleInputs {
         let keyed = key.map(|key| Hmac::new_from_slice(key).expect("HMAC takes a key of any length"));
         Self { variables: Arc::new(variables.clone()), keyed }
     }
+
+    pub fn declaring<'a>(&self, names: impl Iterator<Item = &'a String>) -> Self {
+        let unset = names.map(|name| (name.clone(), Argument::Null));
+        Self { variables: Arc::new(unset.chain((*self.variables).clone()).collect()), ..self.clone() }
+    }
 }
 
 pub fn register_rule_functions(db: &Connection, inputs: &RuleInputs) -> Result<()> {
@@ -45,7 +50,12 @@ pub fn register_rule_functions(db: &Connection, inputs: &RuleInputs) -> Result<(
         variables.get(&name).map(sql_value).ok_or_else(|| failure(format!("no variable {name}")))
     })?;
     if let Some(keyed) = inputs.keyed.clone() {
-        db.create_scalar_function("pseudonym", 1, FLAGS, move |call| pseudonym(keyed.clone(), call))?;
+        let plain = keyed.clone();
+        db.create_scalar_function("pseudonym", 1, FLAGS, move |call| pseudonym(plain.clone(), call))?;
+        db.create_scalar_function("pseudonym", 2, FLAGS, move |call| {
+            let own = call.get_or_create_aux(1, |_| key_of_kind(keyed.clone(), call))?;
+            pseudonym((*own).clone(), call)
+        })?;
     }
     db.create_scalar_function("email_domain", 1, FLAGS, |call| {
         Ok(text(call, 0).and_then(|address| Some(address.rsplit_once('@')?.1.to_lowercase())))
@@ -61,6 +71,13 @@ pub fn register_rule_functions(db: &Connection, inputs: &RuleInputs) -> Result<(
             _ => text(call, 0).map(|text| redact(&text)),
         })
     })
+}
+
+/// A plain pseudonym shows only half of a digest, so no value's gives a kind's key away.
+fn key_of_kind(keyed: Hmac<Sha256>, call: &Context) -> Result<Hmac<Sha256>> {
+    let kind = text(call, 1).ok_or_else(|| failure("the kind of a pseudonym is NULL".into()))?;
+    let key = keyed.chain_update(b"\xffkind\0").chain_update(kind.as_bytes()).finalize().into_bytes();
+    Ok(Hmac::new_from_slice(&key).expect("HMAC takes a key of any length"))
 }
 
 fn pseudonym(mut keyed: Hmac<Sha256>, call: &Context) -> Result<Option<String>> {

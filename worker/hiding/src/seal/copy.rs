@@ -206,6 +206,10 @@ impl Pass<'_> {
         self.units[at].choose_cutting(connection)?;
         if way == Way::Direct {
             self.make_writable_for(at)?;
+            // A virtual table starts with rows of its own, without which no rule that reads it would have compiled.
+            for table in self.units[at].tables.iter().filter(|table| table.feed.keyed().is_none()) {
+                connection.own_sql(&format!("DELETE FROM {}", table.feed.target))?;
+            }
             if let Some(transfer) = self.units[at].transfer.clone() {
                 // With the same indexes on both sides, SQLite copies those as they are too.
                 self.create_indexes(at)?;
@@ -255,7 +259,9 @@ impl Pass<'_> {
             if let Some((command, slice)) = &mut unit.command {
                 // The table has cached what it read of its tables before.
                 pass.schema_rows.redefine(connection, &HashMap::new())?;
-                slice.listen(reading, || connection.own_sql(command))?;
+                // A savepoint makes the table write what it still holds in memory, which a later rule may search.
+                let steps = [command, "SAVEPOINT flush", "RELEASE flush"];
+                slice.listen(reading, || steps.iter().try_for_each(|step| connection.own_sql(step)))?;
                 slice.is_fresh = true;
             } else if has_statistics && unit.has_outgrown_its_statistics(connection)? {
                 connection.own_sql(&format!("ANALYZE main.{}", quote(&unit.name)))?;

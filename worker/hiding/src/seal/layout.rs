@@ -294,7 +294,6 @@ impl Layout<'_> {
         }
         for table in copied {
             let (columns, table) = (connection.stored_columns(&table.name)?, quote(&table.name));
-            connection.own_sql(&format!("DELETE FROM main.{table}"))?;
             let rows = Rows::Together(format!("SELECT * FROM {RESERVED_SCHEMA}.{table}"));
             let columns = columns.iter().map(|column| quote(&column.name)).collect();
             unit.tables.push(Slices::new(Feed { target: format!("main.{table}"), columns, rows }));

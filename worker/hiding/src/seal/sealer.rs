@@ -182,8 +182,8 @@ impl<'a> Sealer<'a> {
             return (pace.recheck)().map(|()| false);
         }
         if snapshot.map_or(Ok(false), |snapshot| copy.source.compare(snapshot, self.broker))? {
-            // A damaged table has no slices that could tell when it is mended.
-            if copy.is_complete && (self.setbacks.any_damage() || copy.is_wasteful()?) {
+            // A table that could not be read has no slices that could tell when it is mended.
+            if copy.is_complete && (self.setbacks.any_in_the_data() || copy.is_wasteful()?) {
                 return Ok(false);
             }
             copy.doubt();

@@ -9,6 +9,8 @@ use shop_sql_engine::error::{DatabaseFault, Error, Result};
 
 use crate::plan::Entry;
 
+const NO_TOKENIZER: &str = "no such tokenizer: ";
+
 #[derive(Default)]
 pub struct Setbacks {
     by_name: HashMap<String, Setback>,
@@ -32,8 +34,12 @@ impl Setbacks {
         self.by_name.get(&entry?.name).cloned()
     }
 
-    pub fn any_damage(&self) -> bool {
-        self.by_name.values().any(|setback| *setback == Setback::Damaged)
+    /// Whether a table is missing from the copy for a cause that a commit could end.
+    pub fn any_in_the_data(&self) -> bool {
+        self.by_name.values().any(|setback| match setback {
+            Setback::Unreadable(cause) => !cause.starts_with(NO_TOKENIZER),
+            other => *other == Setback::Damaged,
+        })
     }
 
     /// Fails if another attempt would do no better.
@@ -46,7 +52,7 @@ impl Setbacks {
                 return Err(Error::RuleFailed { table, cause: failure.message });
             }
             // Any other message could quote a withheld row.
-            Error::Failed(failure) if failure.message.starts_with("no such tokenizer: ") => {
+            Error::Failed(failure) if failure.message.starts_with(NO_TOKENIZER) => {
                 Setback::Unreadable(failure.message)
             }
             Error::Failed(_) => Setback::Unreadable(format!("{table} could not be copied")),

@@ -95,8 +95,10 @@ fn bare_column(exam: &Exam, site: &Site) -> Option<()> {
 
 fn tie(exam: &Exam, arm: &Arm) -> Option<()> {
     let (query, select) = (arm.query, arm.select);
-    let [limit] = &query.limit[..] else { return None };
-    let kept = exam.constant_number(limit).filter(|&rows| rows >= 1.0)? as usize;
+    let limit =
+        query.limit.first().filter(|_| !query.order.iter().any(|sort| exam.is_doubted(&sort.expr)))?;
+    let skipped = query.limit.get(1).map_or(Some(0.0), |offset| exam.constant_number(offset))? as usize;
+    let kept = skipped.saturating_add(exam.constant_number(limit).filter(|&rows| rows >= 1.0)? as usize);
     let sorted: Vec<Expr> = query.order.iter().map(|sort| sort.expr.clone()).collect();
     let is_total = match select.is_grouped() {
         true => select.groups.iter().all(|term| sorted.iter().any(|own| own.bare() == term.bare())),
@@ -141,7 +143,10 @@ fn tie(exam: &Exam, arm: &Arm) -> Option<()> {
         let cure = match end == Evidence::Unsettled || count == kept + MAX_TIED_ROWS {
             true => "Add a term to ORDER BY that decides between them.".into(),
             false => {
-                format!("Add a term to ORDER BY that decides between them, or keep them all: LIMIT {count}")
+                format!(
+                    "Add a term to ORDER BY that decides between them, or keep them all: LIMIT {}",
+                    count - skipped
+                )
             }
         };
         let evidence =

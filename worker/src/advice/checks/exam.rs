@@ -4,13 +4,14 @@ use std::{cell::RefCell, fmt, ptr, rc::Rc};
 
 use shop_sql_syntax::{
     Printer,
+    names::quote,
     tree::{Expr, Op, Select, SourceId, TableName, Tree},
 };
 use shop_sql_wire::failure::cut;
 
 use super::{
     probes::{Evidence, Probes},
-    sites::{Arm, Clause, Site, Sites},
+    sites::{Arm, Clause, Site, Sites, is_ordering},
 };
 use crate::advice::known::Known;
 
@@ -59,7 +60,7 @@ impl<'a> Exam<'a> {
         self.sites.parts.iter().map(Rc::as_ref).filter(|site| !self.is_doubted(site.whole()))
     }
 
-    fn is_doubted(&self, expr: &Expr) -> bool {
+    pub fn is_doubted(&self, expr: &Expr) -> bool {
         self.doubts.borrow().iter().any(|(about, _)| ptr::eq(*about, expr))
     }
 
@@ -97,11 +98,26 @@ impl<'a> Exam<'a> {
         let unbound: Vec<&Expr> = select.conditions().filter(|term| term.nodes().any(is_unbound)).collect();
         let replace = |part: &Expr| match edits.iter().find(|(old, _)| ptr::eq(*old, part)) {
             Some((_, new)) => Some(new.clone()),
-            None => unbound.iter().any(|term| ptr::eq(*term, part)).then(|| "1".into()),
+            None => unbound.iter().any(|term| ptr::eq(*term, part)).then(|| self.with_any_value(part)),
         };
         let printer = Printer { tree: self.tree, replace: &replace, sources };
         let filter = select.filter.as_ref().map_or("1".into(), |filter| printer.operand(filter));
         format!("{} WHERE {filter}", printer.from(select))
+    }
+
+    /// What stands for a condition on a parameter that has no value.
+    fn with_any_value(&self, term: &Expr) -> String {
+        let sides = term.args.iter().filter(|_| term.op == Op::Infix("="));
+        sides.filter_map(|side| Some((side, self.origin(side)?))).next().map_or(
+            "1".into(),
+            |(side, origin)| {
+                let (column, table) = (quote(&origin.column().name), origin.table.sql());
+                format!(
+                    "({} = (SELECT {column} FROM {table} WHERE {column} NOT NULL LIMIT 1))",
+                    self.text(side)
+                )
+            },
+        )
     }
 
     /// Its `GROUP BY` after a space, and its `HAVING` with `edits`.
@@ -116,9 +132,12 @@ impl<'a> Exam<'a> {
                 .unwrap_or_default()
     }
 
-    /// The value of `sql`, for any row of the outer queries whose columns `arm` reads.
+    /// The value of `sql`, for any row of the outer query whose columns `arm` reads.
     pub fn witness(&self, arm: &Arm, sql: &str) -> Evidence {
-        match arm.outer.as_ref().filter(|_| !self.tree.outer_columns(arm.query).is_empty()) {
+        let is_correlated = |arm: &Arm| !self.tree.outer_columns(arm.query).is_empty();
+        match arm.outer.as_ref().filter(|_| is_correlated(arm)) {
+            // Each level would double the probe.
+            Some(outer) if is_correlated(&outer.arm) => Evidence::Absent,
             Some(outer) => self.example(outer, &format!("({sql})"), &format!("({sql}) IS NOT NULL")),
             None => self.probes.first(sql),
         }
@@ -134,7 +153,13 @@ impl<'a> Exam<'a> {
     pub fn example_among(&self, site: &Site, groups: bool, value: &str, condition: &str) -> Evidence {
         let select = site.arm.select;
         let is_a_condition = matches!(site.clause, Clause::Condition | Clause::Having);
-        let edits = Vec::from_iter(is_a_condition.then(|| (site.term(), "1".to_owned())));
+        let term = site.term();
+        // The two ends of a range that is wrong at both would hide each other's rows.
+        let is_other_end =
+            |other: &&Expr| is_ordering(term) && is_ordering(other) && other.args[0] == term.args[0];
+        let left_out =
+            [term].into_iter().chain(select.conditions().filter(is_other_end)).filter(|_| is_a_condition);
+        let edits = Vec::from_iter(left_out.map(|term| (term, "1".to_owned())));
         let grouping = if groups { self.grouping(select, &edits) } else { String::new() };
         let on = |sources: &[(SourceId, String)]| {
             let rows = self.rows(select, &edits, sources);
@@ -147,26 +172,11 @@ impl<'a> Exam<'a> {
                     "(SELECT * FROM {} LIMIT {HEAD_ROWS})",
                     Printer::of(self.tree).source(first.source)
                 );
-                on(&[(first.source, head)]).found().map_or(Evidence::Unsettled, Evidence::Found)
+                on(&[(first.source, head)]).found().map_or(Evidence::Unsettled, |value| {
+                    Evidence::Found(format!("{value} (in the first {HEAD_ROWS} rows)"))
+                })
             }
             (evidence, _) => evidence,
-        }
-    }
-
-    /// The value of `operand` where `cure` gives another value than `site` does.
-    pub fn difference(&self, site: &Site, cure: &str, operand: &Expr) -> Evidence {
-        self.example(
-            site,
-            &shown(&self.text(operand)),
-            &format!("({}) IS NOT ({cure})", self.text(site.whole())),
-        )
-    }
-
-    /// Doubts `site` if `edits` change its value somewhere. The first of them is of the operand to show.
-    pub fn doubt_if_mended(&self, check: &'static str, site: &Site, cause: &str, edits: &[(&Expr, String)]) {
-        let cure = self.edited(site.whole(), edits);
-        if let Some(value) = self.difference(site, &cure, edits[0].0).found() {
-            self.doubt(check, site.whole(), &format!("{cause}, and goes wrong for {value}"), &instead(&cure));
         }
     }
 }

@@ -11,24 +11,31 @@ use shop_sql_syntax::{
 
 use super::{
     exam::{Exam, instead},
+    keys::equalities,
     probes::Evidence,
     sites::Site,
 };
 
 /// After the first repeat, so many more rows are read for the figure in the warning.
 const FURTHER_ROWS: usize = 500;
+const MAX_TERMS: usize = 4;
 const MAX_ROWS: usize = 200_000;
 
 pub fn check(exam: &Exam) {
     for site in exam.sites().filter(|site| site.expr.calls(&["sum", "total", "avg", "count"])) {
-        examine(exam, site);
+        // In `sum(price + freight)`, only the freight may repeat.
+        let terms = match &site.expr.args[..] {
+            [value] if site.expr.calls(&["sum", "total"]) => value.terms("+"),
+            [value] => vec![value],
+            _ => Vec::new(),
+        };
+        terms.iter().take(MAX_TERMS).find_map(|value| examine(exam, site, value));
     }
 }
 
-fn examine(exam: &Exam, site: &Site) -> Option<()> {
-    let (select, call, [value]) = (site.arm.select, site.expr.call()?, &site.expr.args[..]) else {
-        return None;
-    };
+/// Some if it is doubted.
+fn examine(exam: &Exam, site: &Site, value: &Expr) -> Option<()> {
+    let (select, call) = (site.arm.select, site.expr.call()?);
     if call.is_distinct || call.window.is_some() && select.is_grouped() {
         return None;
     }
@@ -39,18 +46,29 @@ fn examine(exam: &Exam, site: &Site) -> Option<()> {
     let has_keys = |&source: &SourceId| {
         exam.known[source].as_ref().is_some_and(|known| known.keys.len() + known.foreign_keys.len() > 0)
     };
-    let evidence = match most_repeats(exam, site, &rows, groups) {
+    let summed = summed_columns(value);
+    let is_a_sum = site.expr.calls(&["sum", "total"]);
+    let has_groups_of_one = !is_a_sum
+        && !groups.is_empty()
+        && summed.iter().all(|column| !exam.loose_sources(select, &[], groups).contains(&column.source));
+    let evidence = match most_repeats(exam, site, value, &rows, groups) {
         Evidence::Found(times) => {
             format!("counts a row of {counted} up to {times} times, because it joins several rows of {other}")
         }
-        Evidence::Unsettled if rows.loose.iter().all(has_keys) => {
+        Evidence::Unsettled if has_groups_of_one => return None,
+        Evidence::Unsettled
+            if rows.loose.iter().all(has_keys) || repeats_its_join_values(exam, select, repeater) =>
+        {
             format!(
                 "can count a row of {counted} several times, because the keys let it join several rows of {other}"
             )
         }
         _ => return None,
     };
-    let key = rows.key.filter(|_| call.window.is_none());
+    // A condition on another table could give one row two values.
+    let is_of_one_row =
+        is_a_sum || value.columns().all(|column| summed.iter().any(|own| own.source == column.source));
+    let key = rows.key.filter(|_| call.window.is_none() && is_of_one_row);
     let key = key.map(|key| key.iter().map(|part| exam.text(part)).collect::<Vec<_>>().join(", "));
     let filter = call
         .filter
@@ -63,11 +81,30 @@ fn examine(exam: &Exam, site: &Site) -> Option<()> {
             instead(&format!("coalesce(sum_once(({value}) IS NOT NULL, {key}){filter}, 0)"))
         }
         ("avg", Some(key), value) => instead(&format!("avg_once({value}, {key}){filter}")),
-        (_, Some(key), value) => instead(&format!("sum_once({value}, {key}){filter}")),
+        (_, Some(key), own) if site.is_first(value) => instead(&format!("sum_once({own}, {key}){filter}")),
+        (_, Some(key), own) => instead(&format!(
+            "({} + sum_once({own}, {key}){filter})",
+            exam.edited(site.expr, &[(value, "0".into())])
+        )),
         _ => format!("Aggregate {other} in a subquery before the join, or test for its rows with EXISTS."),
     };
     exam.doubt("fan-out", site.expr, &evidence, &cure);
-    None
+    Some(())
+}
+
+/// Whether the first rows of a table without keys repeat the values by which it is joined.
+fn repeats_its_join_values(exam: &Exam, select: &Select, source: SourceId) -> bool {
+    let own = equalities(select)
+        .map(|(_, (own, _))| own)
+        .filter(|own| own.column().is_some_and(|column| column.source == source));
+    let columns = own.map(|column| exam.text(column)).collect::<Vec<_>>().join(", ");
+    let some = format!(
+        "SELECT json_array({columns}) AS joined FROM {} LIMIT {FURTHER_ROWS}",
+        Printer::of(exam.tree).aliased(source)
+    );
+    let repeats =
+        format!("SELECT 1 FROM ({some}) WHERE NOT instr(joined, 'null') GROUP BY joined HAVING count(*) > 1");
+    !columns.is_empty() && exam.probes.first(&repeats).found().is_some()
 }
 
 /// Those whose values are added up. A condition only chooses rows.
@@ -80,7 +117,7 @@ fn summed_columns(expr: &Expr) -> Vec<&Column> {
         Op::Case { has_base } => choices(usize::from(*has_base)),
         Op::Call(_) if expr.calls(&["if", "iif"]) => choices(0),
         Op::Infix("AND" | "OR" | "IS" | "IS NOT" | "LIKE") | Op::Prefix("NOT") => Vec::new(),
-        _ if expr.compares() => Vec::new(),
+        _ if expr.compares() || expr.is_aggregate() => Vec::new(),
         _ => expr.args.iter().flat_map(summed_columns).collect(),
     }
 }
@@ -115,18 +152,28 @@ fn trace(exam: &Exam, select: &Select, columns: &[&Column], groups: &[Expr]) -> 
     all
 }
 
-/// For a subquery or a view that passes its rows on one by one.
+/// For a subquery or a view that passes the values on.
 fn through_subquery(exam: &Exam, source: SourceId, columns: &[&Column]) -> Option<Rows> {
     let own = &exam.tree.sources[source];
     let (query, names) = (&exam.tree.queries[own.query?], own.columns.as_ref()?);
     let [select] = &query.arms[..] else { return None };
-    if select.is_grouped() || select.is_distinct || !query.limit.is_empty() {
-        return None;
-    }
     let behind =
         columns.iter().filter(|column| column.source == source).flat_map(|column| exam.tree.behind(column));
     let inner =
         trace(exam, select, &Vec::from_iter(behind.flat_map(|output| summed_columns(&output.expr))), &[]);
+    // Merging rows by nothing but the counted table's columns undoes the join.
+    let merged_by = if select.is_distinct {
+        select.results.iter().map(|output| &output.expr).collect()
+    } else {
+        Vec::from_iter(&select.groups)
+    };
+    let is_of_a_repeater = |term: &&Expr| term.columns().any(|column| inner.loose.contains(&column.source));
+    if !query.limit.is_empty()
+        || (select.is_distinct || select.is_grouped()) && !merged_by.iter().any(is_of_a_repeater)
+    {
+        return None;
+    }
+    let distinct = if select.is_distinct { "DISTINCT " } else { "" };
     let added: Vec<String> = (0..inner.identity.len()).map(|at| format!("row {source} {at}")).collect();
     let values = select.results.iter().map(|output| exam.text(&output.expr)).chain(inner.identity);
     let results: Vec<String> = values
@@ -140,7 +187,12 @@ fn through_subquery(exam: &Exam, source: SourceId, columns: &[&Column]) -> Optio
         identity: added.iter().map(|name| exam.qualified(source, name)).collect(),
         sources: vec![(
             source,
-            format!("(SELECT {}{})", results.join(", "), exam.rows(select, &[], &inner.sources)),
+            format!(
+                "(SELECT {distinct}{}{}{})",
+                results.join(", "),
+                exam.rows(select, &[], &inner.sources),
+                exam.grouping(select, &[])
+            ),
         )],
         key: inner.key.and_then(|key| key.iter().map(passed_on).collect()),
         counted: inner.counted,
@@ -149,9 +201,15 @@ fn through_subquery(exam: &Exam, source: SourceId, columns: &[&Column]) -> Optio
 }
 
 fn of_source(exam: &Exam, source: SourceId) -> Rows {
+    // Any number of rows can have NULL in a unique column.
+    let is_filled = |&at: &usize| {
+        let table = exam.known[source].as_ref().filter(|_| exam.tree.sources[source].query.is_none());
+        table.is_none_or(|table| table.columns[at].not_null || table.columns[at].key_position > 0)
+    };
     let declared = exam
         .unique_keys(source)
-        .first()
+        .iter()
+        .find(|key| key.iter().all(is_filled))
         .map(|key| key.iter().map(|&at| exam.column_of(source, at)).collect());
     let has_rowid =
         exam.known[source].as_ref().and_then(|known| known.integer_key.as_deref()) == Some(&quote("rowid"));
@@ -171,8 +229,8 @@ fn of_source(exam: &Exam, source: SourceId) -> Rows {
 }
 
 /// How often a row is counted in one group, if that changes the result.
-fn most_repeats(exam: &Exam, site: &Site, rows: &Rows, groups: &[Expr]) -> Evidence<usize> {
-    let (value, is_a_sum) = (exam.operand(&site.expr.args[0]), site.expr.calls(&["sum", "total"]));
+fn most_repeats(exam: &Exam, site: &Site, value: &Expr, rows: &Rows, groups: &[Expr]) -> Evidence<usize> {
+    let (value, is_a_sum) = (exam.operand(value), site.expr.calls(&["sum", "total"]));
     let mut counts = format!("{value} {}", if is_a_sum { "<> 0" } else { "IS NOT NULL" });
     counts.extend(
         site.expr

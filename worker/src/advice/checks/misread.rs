@@ -5,8 +5,8 @@ use shop_sql_syntax::tree::{Expr, Naming, Op};
 
 use super::{
     exam::{Exam, instead, shown},
-    sites::{Clause, Site},
-    values::{compared, is_ordering},
+    sites::{Clause, Site, is_ordering},
+    values::compared,
 };
 use crate::advice::stored_as::Shape;
 

@@ -24,13 +24,18 @@ pub use exam::Doubt;
 pub use probes::{Ran, TIME};
 use shop_sql_hiding::AgentView;
 use shop_sql_policy::MAIN;
-use shop_sql_syntax::{Relation, read, tree::TableName};
+use shop_sql_syntax::{
+    Relation, read,
+    tree::{Expr, TableName, Tree},
+};
 use shop_sql_wire::call::Argument;
 
 use self::{exam::Exam, probes::Probes, sites::Sites};
 use super::known::Known;
 
 const MAX_DOUBTS: usize = 5;
+const MAX_QUERIES: usize = 200;
+const MAX_SIZE: usize = 1000;
 
 /// The gravest first. Of two that doubt the same part of a query, only the earlier speaks.
 const CHECKS: [fn(&Exam); 9] = [
@@ -66,7 +71,10 @@ pub fn doubts(
     };
     let schema =
         |table: &TableName| find(table).map(|known| Rc::clone(&known.relation)).or_else(|| built_in(table));
-    let Some(tree) = read(sql, &schema).ok().filter(|tree| !tree.is_approximate) else { return Vec::new() };
+    let Some(tree) = read(sql, &schema).ok().filter(|tree| !tree.is_approximate && !is_too_involved(tree))
+    else {
+        return Vec::new();
+    };
     let exam = Exam {
         tree: &tree,
         sites: Sites::of(&tree),
@@ -77,6 +85,27 @@ pub fn doubts(
     };
     CHECKS.iter().take_while(|_| exam.doubts.borrow().len() < MAX_DOUBTS).for_each(|check| check(&exam));
     exam.doubts.take().into_iter().take(MAX_DOUBTS).map(|(_, doubt)| doubt).collect()
+}
+
+/// Subqueries that each use the last one's column twice double the work at every step, here and in SQLite.
+fn is_too_involved(tree: &Tree) -> bool {
+    // For each query, the size of each result once the subqueries that it reads are written into it.
+    let mut sizes: Vec<Vec<usize>> = Vec::new();
+    for query in tree.queries.iter().take(MAX_QUERIES) {
+        let size = |node: &Expr| {
+            let behind = node
+                .column()
+                .and_then(|column| sizes.get(tree.sources[column.source].query?)?.get(column.at?));
+            behind.copied().unwrap_or(1)
+        };
+        let own = query.arms[0]
+            .results
+            .iter()
+            .map(|output| output.expr.nodes().map(size).sum::<usize>().min(MAX_SIZE))
+            .collect();
+        sizes.push(own);
+    }
+    tree.queries.len() > MAX_QUERIES || sizes.iter().flatten().any(|&size| size == MAX_SIZE)
 }
 
 fn built_in(table: &TableName) -> Option<Rc<Relation>> {

@@ -12,8 +12,8 @@ use shop_sql_wire::call::Argument;
 use super::{
     exam::{Exam, instead, shown},
     probes::Evidence,
-    sites::{Clause, Site},
-    values::{Origin, compared, is_ordering},
+    sites::{Clause, Site, is_ordering},
+    values::{Origin, compared},
 };
 use crate::advice::stored_as::truth_of;
 
@@ -29,9 +29,7 @@ pub fn check(exam: &Exam) {
         misses_other_letters(exam, site);
         misses_in_full_text(exam, site);
         if !is_ordering(site.expr) && !is_known_to_hold(exam, site) {
-            for (subject, wanted) in compared(site.expr) {
-                absent_value(exam, site, subject, wanted);
-            }
+            absent_values(exam, site);
         }
     }
 }
@@ -56,7 +54,44 @@ fn on_its_table(exam: &Exam, expr: &Expr) -> Option<(Origin, String)> {
     Some((origin, sql))
 }
 
-fn absent_value(exam: &Exam, site: &Site, subject: &Expr, wanted: &Expr) -> Option<()> {
+/// A value that no row holds.
+struct Absent<'a> {
+    /// The part to replace, and the SQL for one or more others.
+    part: &'a Expr,
+    others: Vec<String>,
+    evidence: String,
+}
+
+fn absent_values(exam: &Exam, site: &Site) -> Option<()> {
+    let all: Vec<Absent> =
+        compared(site.expr).filter_map(|(subject, wanted)| absent(exam, site, subject, wanted)).collect();
+    let first = all.first()?;
+    let edits: Vec<(&Expr, String)> = all
+        .iter()
+        .map(|one| {
+            (one.part, one.others[..if site.expr.op == Op::InList { one.others.len() } else { 1 }].join(", "))
+        })
+        .collect();
+    let cure = match (&site.expr.op, &first.part.op) {
+        (_, Op::Variable(name)) => format!("If you meant that, give {name} the value {}.", first.others[0]),
+        (Op::Infix(operator), _) if first.others.len() > 1 => {
+            let subject = site.expr.args.iter().find(|side| !ptr::eq(*side, first.part))?;
+            let is_negated = matches!(*operator, "<>" | "IS NOT") == site.is(site.whole());
+            let list = first.others.join(", ");
+            format!(
+                "If you meant those, write in its place: {} {}IN ({list})",
+                exam.operand(subject),
+                if is_negated { "NOT " } else { "" }
+            )
+        }
+        _ => format!("If you meant that, write in its place: {}", exam.edited(site.whole(), &edits)),
+    };
+    let evidence: Vec<&str> = all.iter().map(|one| one.evidence.as_str()).collect();
+    exam.doubt(CHECK, site.whole(), &format!("misses: {}", evidence.join("; ")), &cure);
+    None
+}
+
+fn absent<'a>(exam: &Exam, site: &Site, subject: &'a Expr, wanted: &'a Expr) -> Option<Absent<'a>> {
     let spelt = match exam.constant(wanted)? {
         Argument::String(text) if !text.is_empty() && text.len() <= MAX_TEXT_BYTES => text,
         Argument::Boolean(truth) => truth.to_string(),
@@ -74,33 +109,23 @@ fn absent_value(exam: &Exam, site: &Site, subject: &Expr, wanted: &Expr) -> Opti
     let near = near_values(exam, &table, &value, &spelt, is_settled);
     let is_usual = is_settled || exam.probes.ran.is_a_miss || near.values().sum::<usize>() >= USUAL;
     let near: Vec<String> = near.into_keys().take(MAX_SPELLINGS).collect();
-    let absence = format!(
-        "no row of {} {}holds {}",
-        origin.name(),
-        if is_settled { "" } else { "that was read " },
-        literal(&spelt)
-    );
+    let place = if subject.column().is_some() { origin.name() } else { exam.text(subject) };
+    let absence =
+        format!("{place} is {} in no row{}", literal(&spelt), if is_settled { "" } else { " that was read" });
     if near.is_empty() {
-        let column = in_another_column(exam, subject, &origin, &given).filter(|_| is_settled)?;
-        let cure = exam.edited(site.whole(), &[(subject, exam.text(&column))]);
-        exam.doubt(
-            CHECK,
-            site.whole(),
-            &format!("misses: {absence}, but {} does", exam.text(&column)),
-            &instead(&cure),
-        );
-    } else if is_usual && !near.iter().any(|value| listed.contains(value)) {
-        let all = near.join(", ");
-        let cure = match site.expr.op {
-            Op::Infix(operator) if near.len() > 1 => {
-                let is_negated = matches!(operator, "<>" | "IS NOT") != (site.whole() != site.expr);
-                format!("{} {}IN ({all})", exam.operand(subject), if is_negated { "NOT " } else { "" })
-            }
-            _ => exam.edited(site.whole(), &[(wanted, all.clone())]),
-        };
-        exam.doubt(CHECK, site.whole(), &format!("misses: {absence}, but some hold {all}"), &instead(&cure));
+        let column = exam.text(&is_settled.then(|| in_another_column(exam, subject, &origin, &given))??);
+        return Some(Absent {
+            part: subject,
+            evidence: format!("{absence}, but {column} is"),
+            others: vec![column],
+        });
     }
-    None
+    let evidence = format!("{absence}, but in some it is {}", near.join(" or "));
+    (is_usual && !near.iter().any(|value| listed.contains(value))).then_some(Absent {
+        part: wanted,
+        others: near,
+        evidence,
+    })
 }
 
 /// The nearest of the values, as literals, and how often each was seen.

@@ -28,7 +28,6 @@ fn is_null(exam: &Exam, expr: &Expr) -> bool {
 
 fn not_in(exam: &Exam, site: &Site) -> Option<()> {
     let [subject, listed @ ..] = &site.expr.args[..] else { return None };
-    let mut cause = "is never true, because its list holds a NULL";
     let list = match site.expr.op {
         _ if site.is(site.whole()) => return None,
         Op::InList if listed.iter().any(|value| is_null(exam, value)) => {
@@ -47,16 +46,11 @@ fn not_in(exam: &Exam, site: &Site) -> Option<()> {
             }
             let listed = format!("WITH list(v) AS ({whole}) SELECT v FROM list WHERE v IS");
             let inner = exam.sites.arms.iter().find(|arm| std::ptr::eq(arm.query, query))?;
-            match exam.witness(
+            exam.witness(
                 inner,
                 &format!("WITH list(v) AS ({whole}) SELECT 1 FROM list WHERE v IS NULL LIMIT 1"),
-            ) {
-                Evidence::Found(_) => {}
-                Evidence::Unsettled if exam.probes.ran.is_a_miss => {
-                    cause = "is never true if its list holds a NULL, as it can"
-                }
-                _ => return None,
-            }
+            )
+            .found()?;
             let is_plain = query.arms.len() == 1 && !select.is_grouped() && query.limit.is_empty();
             let (value, rows) = (exam.operand(&only.expr), exam.rows(select, &[], &[]));
             match is_plain {
@@ -67,7 +61,12 @@ fn not_in(exam: &Exam, site: &Site) -> Option<()> {
         }
         _ => return None,
     };
-    exam.doubt(CHECK, site.whole(), cause, &instead(&format!("{} NOT IN ({list})", exam.operand(subject))));
+    exam.doubt(
+        CHECK,
+        site.whole(),
+        "is never true, because its list holds a NULL",
+        &instead(&format!("{} NOT IN ({list})", exam.operand(subject))),
+    );
     None
 }
 
@@ -97,7 +96,8 @@ fn equal_to_null(exam: &Exam, site: &Site) -> Option<()> {
 
 fn sorts_first(exam: &Exam, site: &Site) -> Option<()> {
     let query = site.arm.query;
-    let ([sort, ..], [limit]) = (&query.order[..], &query.limit[..]) else { return None };
+    let ([sort, ..], [limit, offset @ ..]) = (&query.order[..], &query.limit[..]) else { return None };
+    offset.iter().all(|rows| exam.constant_number(rows) == Some(0.0)).then_some(())?;
     let is_left_to_sqlite =
         site.clause == Clause::Order && site.is(&sort.expr) && !sort.descending && sort.nulls_first.is_none();
     let is_guarded = site.arm.select.conditions().any(|term| term.args.first() == Some(site.expr.meant()));

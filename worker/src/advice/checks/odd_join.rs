@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use shop_sql_syntax::{
     Printer,
+    names::typed,
     tree::{Expr, Join, JoinKind, Op, SourceId},
 };
 
@@ -23,6 +24,9 @@ pub fn check(exam: &Exam) {
         without_a_condition(exam, arm);
         for (term, (own, other)) in equalities(arm.select) {
             beside_the_key(exam, arm, term, own, other);
+        }
+        for join in arm.select.from.iter().filter(|join| join.is_natural) {
+            on_a_namesake(exam, arm, join);
         }
         for join in arm.select.from.iter().filter(|join| join.kind == JoinKind::Left) {
             left_join(exam, arm, join);
@@ -99,6 +103,28 @@ fn condition(exam: &Exam, pairs: &[[Expr; 2]]) -> String {
     pairs.iter().map(equal).collect::<Vec<_>>().join(" AND ")
 }
 
+/// `NATURAL` also joins on columns that only happen to share a name.
+fn on_a_namesake(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
+    let earlier = arm.select.from.iter().take_while(|other| other.source != join.source);
+    let pairs = earlier.flat_map(|other| declared_joins(exam, other.source, join.source)).next()?;
+    let terms = join.on.as_ref()?.terms("AND");
+    let (of_key, others): (Vec<&Expr>, Vec<&Expr>) =
+        terms.into_iter().partition(|term| pairs.iter().flatten().any(|column| term.args.contains(column)));
+    let other = others.first().filter(|_| of_key.len() == pairs.len())?;
+    let rows = exam.rows(arm.select, &others.iter().map(|&term| (term, "1".into())).collect::<Vec<_>>(), &[]);
+    exam.witness(arm, &format!("SELECT 1{rows} AND ({}) IS NOT TRUE LIMIT 1", exam.text(other))).found()?;
+    let evidence = format!("also demands {}, and so drops rows that the key joins", exam.text(other));
+    let cure = format!("Write a plain JOIN with: {}", using(exam, &pairs));
+    exam.doubt_at(CHECK, other, &format!("NATURAL JOIN {}", exam.name_of(join.source)), &evidence, &cure);
+    None
+}
+
+fn using(exam: &Exam, pairs: &[[Expr; 2]]) -> String {
+    let names: Vec<String> =
+        pairs.iter().filter_map(|pair| Some(typed(exam.tree.name_of(pair[0].column()?)))).collect();
+    format!("USING ({})", names.join(", "))
+}
+
 /// The column that a chain of declared keys leads to.
 fn referent(exam: &Exam, mut column: Origin) -> Origin {
     for _ in 0..4 {
@@ -106,6 +132,10 @@ fn referent(exam: &Exam, mut column: Origin) -> Origin {
         column = parent.map_or(column, |(_, parent)| parent);
     }
     column
+}
+
+fn is_a_reference(exam: &Exam, column: &Origin) -> bool {
+    referent(exam, column.clone()) != *column
 }
 
 fn beside_the_key(exam: &Exam, arm: &Arm, term: &Expr, own: &Expr, other: &Expr) -> Option<()> {
@@ -139,14 +169,22 @@ fn beside_the_key(exam: &Exam, arm: &Arm, term: &Expr, own: &Expr, other: &Expr)
         let rows = exam.rows(arm.select, &[], &[]);
         exam.witness(arm, &format!("SELECT 1{rows} AND NOT ({rest}) LIMIT 1")).found()?;
         let evidence = "joins on only a part of a key, so it also pairs rows whose keys differ";
-        exam.doubt(CHECK, term, evidence, &instead(&format!("{} AND {rest}", exam.text(term))));
+        let is_merged = |join: &Join| !join.merged.is_empty() && [one, two].contains(&join.source);
+        let cure = match arm.select.from.iter().any(is_merged) {
+            true => format!("Join on all of it: {}", using(exam, pairs)),
+            false => instead(&format!("{} AND {rest}", exam.text(term))),
+        };
+        exam.doubt(CHECK, term, evidence, &cure);
         return None;
     }
     let (meant, is_a_primary_key) =
         (referent(exam, own_origin.clone()), key.column().key_position > 0 && key.is_unique());
     let means_another = meant != own_origin
         || own_origin.column().key_position > 0 && own_origin.is_unique() && !declared.is_empty();
-    if is_a_primary_key && means_another && meant != referent(exam, key.clone()) {
+    let misses_its_parent_s_key =
+        meant != own_origin && Rc::ptr_eq(&meant.table, &key.table) && !is_a_reference(exam, &key);
+    if (is_a_primary_key && means_another || misses_its_parent_s_key) && meant != referent(exam, key.clone())
+    {
         let evidence = format!(
             "takes a value of {} for one of {}, which no declared key does",
             meant.name(),
@@ -177,7 +215,9 @@ fn left_join(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
     let mut terms: Vec<&Expr> = select.filter.iter().flat_map(|all| all.terms("AND")).collect();
     terms.retain(|term| sources_in(exam, term).contains(&join.source));
     let minds_null = |node: &Expr| {
-        matches!(node.op, Op::Infix("IS" | "IS NOT" | "OR") | Op::Case { .. } | Op::Exists(_))
+        matches!(node.op, Op::Infix("IS" | "IS NOT") | Op::Case { .. } | Op::Exists(_))
+            || node.op == Op::Infix("OR")
+                && node.args.iter().any(|side| !sources_in(exam, side).contains(&join.source))
             || node.calls(&["coalesce", "ifnull", "iif", "if"])
     };
     if terms.is_empty() {
@@ -193,18 +233,27 @@ fn left_join(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
         if !is_a_lookup && !nodes.any(counts_matches) {
             has_unmatched(&[])?;
             let evidence = format!("also counts the rows for which the LEFT JOIN finds no row of {name}");
-            exam.doubt(CHECK, count, &evidence, &instead(&format!("count({matched})")));
+            exam.doubt(
+                CHECK,
+                count,
+                &evidence,
+                &format!("To count only the rows of {name}, write in its place: count({matched})"),
+            );
         }
     } else if !terms.iter().any(|term| term.nodes().any(minds_null)) {
         let mut edits: Vec<(&Expr, String)> = terms.iter().map(|&term| (term, "1".into())).collect();
-        let moved = terms.iter().map(|term| exam.text(term)).collect::<Vec<_>>().join(" AND ");
+        let moved = terms
+            .iter()
+            .map(|term| if term.op == Op::Infix("OR") { exam.operand(term) } else { exam.text(term) })
+            .collect::<Vec<_>>()
+            .join(" AND ");
         // To choose rows by what they look up is usual. Only a negation is expected to keep those that find nothing.
         let cure = if is_a_lookup {
             terms.iter().find(|term| matches!(term.op, Op::Infix("<>") | Op::Prefix("NOT")))?;
             instead(&format!("({moved} OR {matched} IS NULL)"))
         } else {
             edits.push((on, format!("({} AND {moved})", exam.operand(on))));
-            format!("To keep them, move it from WHERE to the end of that join's ON: AND {moved}")
+            format!("To keep them, take it out of WHERE, and join with: ON {} AND {moved}", exam.text(on))
         };
         has_unmatched(&edits)?;
         let evidence = format!("drops the rows for which the LEFT JOIN finds no row of {name}");

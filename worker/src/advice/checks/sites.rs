@@ -124,3 +124,7 @@ impl<'a> Site<'a> {
         ptr::eq(self.expr, expr)
     }
 }
+
+pub fn is_ordering(expr: &Expr) -> bool {
+    matches!(expr.op, Op::Between | Op::Infix("<" | "<=" | ">" | ">="))
+}

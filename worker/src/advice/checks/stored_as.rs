@@ -7,8 +7,8 @@ use shop_sql_wire::replies::{Storage, StorageKind};
 use super::{
     exam::{Exam, instead, shown},
     probes::Evidence,
-    sites::{Clause, Site},
-    values::{Origin, is_ordering, time_argument},
+    sites::{Clause, Site, is_ordering},
+    values::{Origin, time_argument},
 };
 use crate::advice::{known::applied, stored_as::Shape};
 

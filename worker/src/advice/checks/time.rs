@@ -8,6 +8,7 @@ use shop_sql_syntax::{
 
 use super::{
     exam::{Exam, instead, shown},
+    probes::Evidence,
     sites::Site,
     values::{compared, time_argument},
 };
@@ -41,8 +42,11 @@ pub fn check(exam: &Exam) {
 fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> {
     // Looking at the cheaper side first spares most comparisons a sample.
     let number = exam.constant_number(other);
-    let other_shape = Some(exam.shape(other))
-        .filter(|shape| shape.is_a_date() || shape.is_a_number() || number.is_some())?;
+    let text = exam.constant_text(other).filter(|text| text.contains(|letter: char| letter.is_ascii_digit()));
+    let other_shape =
+        Some(exam.shape(other)).filter(|shape| shape.is_a_date() || shape.is_a_number() || text.is_some())?;
+    // The sample shows most of these mistakes, where the table is too large to find a row for one.
+    let mut is_plain = true;
     let is_first = site.is_first(own);
     let (own_shape, value) = (exam.shape(own), exam.text(own));
     let in_datetime = |side| (side, format!("datetime({})", exam.text(side)));
@@ -62,23 +66,59 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
             (!starts_a_range)
                 .then(|| ("compares a time with a day, which ends at its midnight", vec![as_a_day]))?
         }
-        (Shape::Time(one), Shape::Time(two)) if one != two => (
-            "compares a time that has a T with one that has a space",
-            site.expr.args.iter().map(in_datetime).collect(),
-        ),
+        (Shape::Time(one), Shape::Time(two))
+            if one != two || exam.probes.ran.is_a_miss && site.expr.op == Op::Infix("=") =>
+        {
+            is_plain = one != two
+                && !site
+                    .expr
+                    .args
+                    .iter()
+                    .any(|side| exam.constant_text(side).is_some_and(|time| time.ends_with(" 00:00:00")));
+            let cause = if one == two {
+                "compares times that are written differently"
+            } else {
+                "compares a time that has a T with one that has a space"
+            };
+            (cause, site.expr.args.iter().map(in_datetime).collect())
+        }
+        (Shape::Number, Shape::Day | Shape::Time(_)) if own.column().is_some() => {
+            is_plain = false;
+            let function = if other_shape == Shape::Day { "date" } else { "datetime" };
+            ("compares a number with a date's text", vec![(own, format!("{function}({value}, 'unixepoch')"))])
+        }
+        (Shape::Day | Shape::Time(_), Shape::Text) if number.is_none() => {
+            let text = text?;
+            let is_the_start_of_iso = text
+                .bytes()
+                .zip("0000-00-00".bytes())
+                .all(|(own, iso)| own == iso || own.is_ascii_digit() && iso == b'0');
+            if !is_the_start_of_iso && exam.constant(own).is_none() {
+                exam.doubt(
+                    CHECK,
+                    site.whole(),
+                    "compares ISO dates with text in another form",
+                    "Write the date as in '2026-03-04'.",
+                );
+            }
+            return Some(());
+        }
         (Shape::Day | Shape::Time(_), _) if !other_shape.is_a_date() => {
-            let unquoted = exam.text(other).replace(' ', "");
-            if other.columns().next().is_none() && Shape::of_text(&unquoted) == Shape::Day {
-                let quoted = |side| (side, literal(&exam.text(side).replace(' ', "")));
-                let edits = site.expr.args.iter().filter(|side| *side != own).map(quoted);
+            let in_quotes = |side| {
+                let day = exam.text(side).replace(' ', "");
+                (Shape::of_text(&day) == Shape::Day).then(|| (side, literal(&day)))
+            };
+            if in_quotes(other).is_some() {
+                let edits = site.expr.args.iter().filter_map(in_quotes);
                 ("subtracts, since the date has no quotes", [(own, value)].into_iter().chain(edits).collect())
             } else {
                 // Text that spells a number becomes one only beside a column of a numeric type.
                 let is_numeric = exam
                     .origin(own)
                     .is_some_and(|own| Affinity::of(&own.column().declared_type) == Affinity::Numeric);
+                is_plain = is_numeric || !matches!(site.expr.op, Op::Infix("<" | ">="));
                 let as_a_number = match number.filter(|_| is_numeric || other_shape.is_a_number()) {
-                    Some(..1e4) => format!("CAST(strftime('%Y', {value}) AS INTEGER)"),
+                    Some(1e3..1e4) => format!("CAST(strftime('%Y', {value}) AS INTEGER)"),
                     Some(1e7..1e8) => format!("CAST(strftime('%Y%m%d', {value}) AS INTEGER)"),
                     Some(1e8..1e10) => format!("unixepoch({value})"),
                     _ => other
@@ -89,13 +129,26 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
                 ("compares a date's text with a number", vec![(own, as_a_number)])
             }
         }
-        (Shape::Text, Shape::Number | Shape::Real) if own.bare().calls(&["strftime"]) => (
-            "compares text with a number, which is never equal to it",
-            vec![(own, format!("CAST({value} AS INTEGER)"))],
-        ),
+        (Shape::Text, _)
+            if own.bare().calls(&["strftime"])
+                && (other_shape.is_a_number() || text.is_some_and(|text| text.len() == 1)) =>
+        {
+            is_plain = other_shape.is_a_number();
+            (
+                "compares text such as '01' with something that is never equal to it",
+                vec![(own, format!("CAST({value} AS INTEGER)"))],
+            )
+        }
         _ => return None,
     };
-    exam.doubt_if_mended(CHECK, site, cause, &edits);
+    let (whole, cure) = (exam.text(site.whole()), exam.edited(site.whole(), &edits));
+    match exam.example(site, &shown(&exam.text(own)), &format!("({whole}) <> ({cure})")) {
+        Evidence::Found(value) => {
+            exam.doubt(CHECK, site.whole(), &format!("{cause}, and goes wrong for {value}"), &instead(&cure))
+        }
+        Evidence::Unsettled if is_plain => exam.doubt(CHECK, site.whole(), cause, &instead(&cure)),
+        _ => {}
+    }
     Some(())
 }
 
@@ -147,6 +200,16 @@ fn cast(exam: &Exam, site: &Site) -> Option<()> {
 /// Some if it is doubted.
 fn format_without_codes(exam: &Exam, site: &Site) -> Option<()> {
     let format = site.expr.args.first().filter(|_| site.expr.calls(&["strftime"]))?;
+    if let Some(second) = site
+        .expr
+        .args
+        .get(1)
+        .filter(|second| exam.constant_text(second).is_some_and(|text| text.contains('%')))
+    {
+        let cure = exam.edited(site.expr, &[(format, exam.text(second)), (second, exam.text(format))]);
+        exam.doubt(CHECK, site.expr, "gives NULL, since the format must come first", &instead(&cure));
+        return Some(());
+    }
     let text = exam.constant_text(format).filter(|text| !text.contains('%'))?;
     let coded = CODES
         .iter()
@@ -188,7 +251,7 @@ fn gives_null(exam: &Exam, site: &Site) -> Option<()> {
     let given: String =
         site.expr.args.iter().map(|part| format!(" AND {} <> ''", exam.operand(part))).collect();
     let value = exam.example(site, &shown(&exam.text(time)), &format!("{call} IS NULL{given}")).found()?;
-    let cure = "It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds with 'unixepoch'. strptime(x, format) reads other text.";
+    let cure = "It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds, but not milliseconds, with 'unixepoch'. strptime(x, format) reads other text.";
     exam.doubt(CHECK, site.expr, &format!("gives NULL for {value}, so that row drops out"), cure);
     None
 }

@@ -154,12 +154,11 @@ impl Exam<'_> {
 
 /// Each pair of operands that a comparison compares, both ways round.
 pub fn compared(expr: &Expr) -> impl Iterator<Item = (&Expr, &Expr)> {
-    let others = expr.args.iter().skip(1).take(if expr.compares() { 8 } else { 0 });
+    let is_a_case = expr.op == Op::Case { has_base: true };
+    let others =
+        expr.args.get(1..).unwrap_or_default().chunks_exact(1 + usize::from(is_a_case)).map(|part| &part[0]);
+    let others = others.take(if expr.compares() || is_a_case { 8 } else { 0 });
     others.flat_map(|other| [(&expr.args[0], other), (other, &expr.args[0])])
-}
-
-pub fn is_ordering(expr: &Expr) -> bool {
-    matches!(expr.op, Op::Between | Op::Infix("<" | "<=" | ">" | ">="))
 }
 
 /// The position of the time among the arguments of a date function.
