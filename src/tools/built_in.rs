@@ -102,8 +102,8 @@ pub fn definition(tool: Tool) -> Definition {
         },
         Tool::ProfileTable => Definition {
             text: |_| {
-                "Each column's nulls, distinct count, min, max and most frequent values. Use it to learn how \
-                 values are spelt, or which dates exist, before filtering."
+                "Each column's nulls, distinct count, min, max and commonest values. It shows how values are \
+                 spelt, and which dates exist."
                     .into()
             },
             arguments: &[TABLE, OFFSET],

@@ -59,8 +59,8 @@ fn every_tool_knows_them_and_a_join_sees_each_commit() {
         }
         assert_has(server.ok("explain_query", json!({ "sql": JOIN })), "SEARCH");
         assert_has(
-            &server.query("SELECT seen FROM crm.people, products")["warnings"],
-            "crm.people.seen holds a time",
+            &server.query("SELECT date(seen) FROM crm.people, products")["warnings"],
+            "uses crm.people.seen as it is stored",
         );
         let owner = connect(&crm);
         for segment in ["silver", "tin"] {

@@ -38,7 +38,7 @@ fn what_derives_from_withheld_data_is_restricted_or_hidden_and_explain_says_whic
         "{explained}"
     );
     assert_has(&explained, "Summary: 4 of 9 tables and views are visible, 1 of them under a row filter.");
-    assert_has(scratch.run("", &["policy", "explain"]).stdout, "Warning: vault.token is visible");
+    assert_has(scratch.run("", &["policy", "explain"]).stdout, "Warning: vault.token may be sensitive");
 }
 
 #[test]

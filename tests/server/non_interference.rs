@@ -210,7 +210,7 @@ fn nor_does_what_a_command_prints() {
         ] {
             let [one, other] =
                 scratches.each_ref().map(|scratch| scratch.run(&format!("{EVERY_TOOL}{policy}"), words));
-            assert_eq!(one.status, i32::from(words[1].contains("json_extract")), "{one:?}");
+            assert_eq!(one.status, i32::from(words.concat().contains("json_extract")), "{one:?}");
             assert_eq!((one.stdout, one.stderr), (other.stdout, other.stderr), "{words:?} under {policy}");
         }
     }

@@ -192,7 +192,7 @@ fn sql_comes_from_stdin_as_an_editor_saves_it() {
 fn hints_name_commands_and_flags() {
     let scratch = Scratch::shop();
     for (sql, part) in
-        [("SHOW TABLES", "`schema TABLE`"), ("EXPLAIN SELECT 1", "`explain`"), ("SELECT :a", "x'00ff'.\n")]
+        [("SHOW TABLES", "`schema TABLE`"), ("EXPLAIN SELECT 1", "`explain`"), ("SELECT :a", "with --param.\n")]
     {
         let stderr = scratch.run("", &["query", sql]).stderr;
         assert!(
