@@ -34,13 +34,13 @@ pub fn tie(draft: &mut Draft, real: RealData, related: &Related, tenant: &str) -
     let is_unique = |key: &Key| is_unique(real, key, &columns);
     let keys: Vec<&Key> =
         related.keys.iter().filter(|key| key.child != key.parent && is_unique(key)).collect();
-    let can_follow = |table: &str| {
-        !by_column.contains_key(table) && columns.get(table).is_some_and(|own| !has_generic_relation(own))
-    };
-    let links = links_in_order(
-        by_column.keys().copied().collect(),
-        keys.into_iter().filter(|key| can_follow(&key.child)).collect(),
-    );
+    let keys: Vec<&Key> =
+        keys.into_iter().filter(|key| !by_column.contains_key(key.child.as_str())).collect();
+    let roots: HashSet<&str> = by_column.keys().copied().collect();
+    let doubts = doubts(&columns, related, &roots, &with_descendants(roots.clone(), &keys));
+    let doubtful = with_descendants(doubts.keys().copied().collect(), &keys);
+    let keys: Vec<&Key> = keys.into_iter().filter(|key| !doubtful.contains(key.child.as_str())).collect();
+    let links = links_in_order(roots, keys, &|key| may_be_null(key, &columns[&key.child]));
     let withheld: HashSet<(String, String)> = draft.tables.iter().flat_map(withheld_columns).collect();
     for table in draft
         .tables
@@ -51,8 +51,9 @@ pub fn tie(draft: &mut Draft, real: RealData, related: &Related, tenant: &str) -
         match (by_column.get(name), links.get(name)) {
             (Some(column), _) => table.rows = Some(format!("{} = :{VARIABLE}", typed(&column.name))),
             (None, Some(keys)) => follow(table, keys, &columns[&keys[0].child], related, &withheld),
-            (None, None) if columns.get(name).is_some_and(|own| has_generic_relation(own)) => {
-                table.left_out = Some("refers to rows of any table, so no key ties it to a tenant".into());
+            (None, None) if doubtful.contains(name) => {
+                let inherited = || "belongs to a table that no key ties to a tenant".into();
+                table.left_out = Some(doubts.get(name).cloned().unwrap_or_else(inherited));
             }
             (None, None) => {
                 table.left_out =
@@ -108,35 +109,76 @@ fn is_unique(real: RealData, key: &Key, columns: &BTreeMap<String, Vec<Column>>)
                 .any(|column| column.is_rowid && is_referenced(&column.name))
 }
 
-/// As in Django's `content_type_id` with `object_id`, or Rails's `owner_type` with `owner_id`.
-fn has_generic_relation(columns: &[Column]) -> bool {
-    let names: Vec<Vec<String>> = columns.iter().map(|column| words(&column.name)).collect();
-    let has = |wanted: &dyn Fn(&str) -> bool| names.iter().any(|name| wanted(&name.concat()));
-    let is_a_pair = |name: &Vec<String>| {
-        name.concat()
-            .strip_suffix("type")
-            .is_some_and(|stem| !stem.is_empty() && has(&|other| other == format!("{stem}id")))
+/// By table, why its declared keys may not say whose a row is. They could lead only to the row's author.
+fn doubts<'a>(
+    columns: &'a BTreeMap<String, Vec<Column>>,
+    related: &Related,
+    roots: &HashSet<&str>,
+    owned: &HashSet<&str>,
+) -> BTreeMap<&'a str, String> {
+    let joined = |name: &str| words(name).concat();
+    let keys_to_owned = related.keys.iter().filter(|key| owned.contains(key.parent.as_str()));
+    let named_after = |table: &&str| Some(format!("{}id", words(table).pop()?.trim_end_matches('s')));
+    let mut references: HashSet<String> = owned.iter().filter_map(named_after).collect();
+    references.extend(keys_to_owned.flat_map(Key::columns).map(|own| joined(&own)));
+    let doubt = |table: &str, own: &[Column]| {
+        let declared: Vec<String> =
+            related.keys_of(table).flat_map(Key::columns).map(|own| joined(&own)).collect();
+        let names_a_type =
+            |stem: &str| own.iter().any(|column| joined(&column.name) == format!("{stem}type"));
+        let has_content_type = related.keys_of(table).any(|key| joined(&key.parent).ends_with("contenttype"));
+        own.iter().filter(|column| !column.is_rowid).find_map(|column| {
+            let name = Some(joined(&column.name)).filter(|name| !declared.contains(name))?;
+            let stem = name.strip_suffix("id").or(name.strip_suffix("pk")).filter(|stem| !stem.is_empty())?;
+            // As in Django's `content_type_id` with `object_id`, or Rails's `owner_type` with `owner_id`.
+            if has_content_type || stem.ends_with("object") || names_a_type(stem) {
+                return Some("refers to rows of any table, so no key ties it to a tenant".into());
+            }
+            let is_own = named_after(&table).as_ref() == Some(&name);
+            (references.contains(&name) && !is_own).then(|| {
+                format!("has {}, which looks like a key to a tenant's row but is not declared", column.name)
+            })
+        })
     };
-    has(&|name| name.ends_with("objectid") || name.ends_with("objectpk")) || names.iter().any(is_a_pair)
+    let others = columns.iter().filter(|(table, _)| !roots.contains(table.as_str()));
+    others.filter_map(|(table, own)| Some((table.as_str(), doubt(table, own)?))).collect()
+}
+
+fn with_descendants<'a>(mut tables: HashSet<&'a str>, keys: &[&'a Key]) -> HashSet<&'a str> {
+    while let Some(key) =
+        keys.iter().find(|key| tables.contains(key.parent.as_str()) && !tables.contains(key.child.as_str()))
+    {
+        tables.insert(&key.child);
+    }
+    tables
+}
+
+fn may_be_null(key: &Key, columns: &[Column]) -> bool {
+    let is_part = |column: &Column| key.pairs.iter().any(|(own, _)| column.name.eq_ignore_ascii_case(own));
+    columns.iter().any(|column| is_part(column) && !column.not_null)
 }
 
 /// For each table that can be tied, its keys to the tables that were tied before it.
-fn links_in_order<'a>(mut tied: HashSet<&'a str>, mut keys: Vec<&'a Key>) -> BTreeMap<&'a str, Vec<&'a Key>> {
-    let mut reachable = tied.clone();
-    while let Some(key) = keys
-        .iter()
-        .find(|key| reachable.contains(key.parent.as_str()) && !reachable.contains(key.child.as_str()))
-    {
-        reachable.insert(&key.child);
-    }
+fn links_in_order<'a>(
+    mut tied: HashSet<&'a str>,
+    mut keys: Vec<&'a Key>,
+    is_optional: &dyn Fn(&Key) -> bool,
+) -> BTreeMap<&'a str, Vec<&'a Key>> {
+    let reachable = with_descendants(tied.clone(), &keys);
     keys.retain(|key| reachable.contains(key.parent.as_str()));
     let mut links = BTreeMap::new();
     loop {
         let is_ready = |key: &&&Key| tied.contains(key.parent.as_str());
-        let waiting: HashSet<&str> =
-            keys.iter().filter(|key| !is_ready(key)).map(|key| key.child.as_str()).collect();
-        // In a circle, some table must go before one of its parents.
-        let next = keys.iter().filter(is_ready).min_by_key(|key| waiting.contains(key.child.as_str()));
+        let waiting = |for_optional: bool| -> HashSet<&str> {
+            let unready = keys.iter().filter(|key| !is_ready(key) && is_optional(key) == for_optional);
+            unready.map(|key| key.child.as_str()).collect()
+        };
+        // In a circle, some table must go before one of its parents. It is best one that need not have that parent.
+        let waiting = [false, true].map(waiting);
+        let next = keys
+            .iter()
+            .filter(is_ready)
+            .min_by_key(|key| waiting.each_ref().map(|tables| tables.contains(key.child.as_str())));
         let Some(child) = next.map(|key| key.child.as_str()) else { return links };
         links.insert(child, keys.iter().filter(is_ready).filter(|key| key.child == child).copied().collect());
         keys.retain(|key| key.child != child);
@@ -157,14 +199,11 @@ fn follow(
     related: &Related,
     withheld: &HashSet<(String, String)>,
 ) {
-    let may_be_null = |name: &String| {
-        columns.iter().any(|column| column.name.eq_ignore_ascii_case(name) && !column.not_null)
-    };
     let is_optional = |key: &&Key| {
         let is_shown = |(_, other): &(String, String)| {
             !withheld.contains(&(key.parent.clone(), other.to_ascii_lowercase()))
         };
-        keys.len() > 1 && key.pairs.iter().any(|(own, _)| may_be_null(own)) && key.pairs.iter().all(is_shown)
+        keys.len() > 1 && may_be_null(key, columns) && key.pairs.iter().all(is_shown)
     };
     let (optional, required): (Vec<&Key>, Vec<&Key>) = keys.iter().copied().partition(is_optional);
     table.follows = required.iter().map(|key| (key.parent.clone(), related.columns_to_name(key))).collect();

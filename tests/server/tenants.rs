@@ -108,6 +108,27 @@ fn init_shows_each_tenant_its_own_rows_and_passes_a_strict_check() {
     assert_has(scratch.run("", &["policy", "init", "--tenant", "nope"]).stderr, "No table has a column nope");
 }
 
+#[test]
+fn init_never_gives_a_row_to_the_tenant_of_its_author_alone() {
+    let scratch = Scratch::with(
+        "CREATE TABLE staff (id INTEGER PRIMARY KEY, org INT); CREATE TABLE orders (id INTEGER PRIMARY KEY, org INT);
+        CREATE TABLE django_content_type (id INTEGER PRIMARY KEY);
+        CREATE TABLE tickets (id INTEGER PRIMARY KEY, order_id NOT NULL REFERENCES orders, last_reply_id REFERENCES replies);
+        CREATE TABLE replies (id INTEGER PRIMARY KEY, ticket_id NOT NULL REFERENCES tickets, by NOT NULL REFERENCES staff);
+        CREATE TABLE stars (id INTEGER PRIMARY KEY, target_ct REFERENCES django_content_type, target_id, by NOT NULL REFERENCES staff);
+        CREATE TABLE edits (star_id NOT NULL REFERENCES stars, by NOT NULL REFERENCES staff);
+        CREATE TABLE events (order_id NOT NULL, no, by NOT NULL REFERENCES staff);
+        INSERT INTO staff VALUES (1, 1), (2, 2); INSERT INTO orders VALUES (1, 1), (2, 2);
+        INSERT INTO tickets VALUES (1, 1, NULL), (2, 2, NULL); INSERT INTO replies VALUES (8, 1, 1), (9, 2, 1)",
+    );
+    let policy = scratch.run("", &["policy", "init", "--tenant", "org"]).stdout;
+    let mut server = Server::start(
+        scratch.command(&policy[policy.find("version =").unwrap()..]).args(["--set", "tenant=1"]),
+    );
+    assert_eq!(server.tables(), json!(["orders", "replies", "staff", "tickets"]), "{policy}");
+    assert_eq!(server.rows("SELECT id FROM replies"), json!([[8]]), "{policy}");
+}
+
 /// The messages of the findings with this id and subject.
 fn found(scratch: &Scratch, rules: &str, finding: &str) -> Vec<String> {
     let ran = scratch.run(&format!("{CARTS}secrets.key_file = 'k'\n{rules}"), &["policy", "check", "--json"]);
@@ -139,6 +160,13 @@ fn each_finding_gives_a_cure_after_which_it_is_gone() {
         ("unfiltered-child:lines", "tables.carts.rows = 'org_id = :org'\n[tables.lines]\n«rows = 'no IN (SELECT no FROM carts)'»", "follows = \"carts\""),
         ("unfiltered-child:moves", "tables.parcels.rows = 'id = 1'\n[tables.moves]\nrows = 'dst IN (SELECT id FROM parcels)'\n«»", "follows = { table = \"parcels\", columns = [\"src\"] }"),
         ("unfiltered-child:tags", "tables.carts.rows = 'org_id = :org'\n[tables.tags]\n«»", "rows = \"org_id = :org\""),
+        ("unfiltered-child:tags", "tables.orgs.rows = 'id = :org'\ntables.carts.follows = 'orgs'\n[tables.tags]\n«»", "rows = \"org_id = :org\""),
+        ("unfiltered-child:orgs", "tables.carts.rows = 'org_id = :org'\n[tables.orgs]\n«»", "rows = \"id = :org\""),
+        ("unfiltered-child:parcels", "tables.lines.rows = 'owner = :org'\n[tables.parcels]\nrows = 'line_id IN (SELECT id FROM unrestricted.lines)'\n«»", "follows = \"lines\""),
+        ("unfiltered-child:parcels", "tables.lines.rows = 'owner = 1'\n[tables.parcels]\nrows = 'line_id IS NOT NULL'\n«»", "follows = \"lines\""),
+        ("shared-pseudonyms:w.p", "tables.lines.mask.id = 'pseudonym(id)'\nviews.w.sql = \"SELECT «pseudonym(+id)» AS p FROM unrestricted.tags\"", "pseudonym(+id, 'tags.id')"),
+        ("rule-reads-restricted:lines", "tables.tags.rows = 'id = 1'\ntables.lines.rows = '(SELECT count(*) = 0 FROM «tags» t WHERE t.id = lines.id)'", "unrestricted.tags"),
+        ("rule-reads-restricted:lines", "tables.tags.rows = 'id = 1'\ntables.lines.rows = 'id IN (SELECT o.id FROM «tags» t RIGHT JOIN unrestricted.orgs o ON t.id = o.id WHERE coalesce(t.id, 0) = 0)'", "unrestricted.tags"),
         ("key-withheld-on-one-side:visits.who", "tables.logins.mask.email = 'pseudonym(email)'\n[tables.visits]\n«»", "mask.\"who\" = \"pseudonym(who)\""),
         ("key-withheld-on-one-side:c.k", "tables.p.mask.k = 'pseudonym(«k»)'\ntables.c.mask.k = 'pseudonym(«k»)'", "lower(trim(k))"),
         ("shared-pseudonyms:tags.id", "tables.lines.mask.id = 'pseudonym(id)'\ntables.parcels.mask.line_id = 'pseudonym(line_id)'\ntables.tags.mask.id = \"«pseudonym(id)»\"", "pseudonym(id, 'tags.id')"),
@@ -161,6 +189,10 @@ fn each_finding_gives_a_cure_after_which_it_is_gone() {
         };
         let mended: String = marked.split(['«', '»']).enumerate().map(|(at, part)| if at % 2 == 0 { part } else { cure }).collect();
         assert_eq!(found(&scratch, &mended, finding.split(':').next().unwrap()), [""; 0], "{mended}");
+    }
+    for average in ["avg(amount) OVER (PARTITION BY team)", "avg(amount) FILTER (WHERE NOT team)", "avg(iif(team, NULL, amount))"] {
+        let view = format!("views.w.sql = 'SELECT {average} AS a FROM unrestricted.staff'");
+        assert_eq!(found(&scratch, &view, "small-group").len(), 1, "{view}");
     }
 }
 

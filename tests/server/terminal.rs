@@ -191,9 +191,11 @@ fn sql_comes_from_stdin_as_an_editor_saves_it() {
 #[test]
 fn hints_name_commands_and_flags() {
     let scratch = Scratch::shop();
-    for (sql, part) in
-        [("SHOW TABLES", "`schema TABLE`"), ("EXPLAIN SELECT 1", "`explain`"), ("SELECT :a", "with --param.\n")]
-    {
+    for (sql, part) in [
+        ("SHOW TABLES", "`schema TABLE`"),
+        ("EXPLAIN SELECT 1", "`explain`"),
+        ("SELECT :a", "with --param.\n"),
+    ] {
         let stderr = scratch.run("", &["query", sql]).stderr;
         assert!(
             stderr.contains(part) && !stderr.contains("_table") && !stderr.contains("_query"),

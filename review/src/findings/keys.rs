@@ -6,7 +6,7 @@ use shop_sql_engine::{error::Result, reserved::RESERVED_SCHEMA};
 use shop_sql_hiding::plan::Entry;
 use shop_sql_syntax::{
     names::{literal, quote, typed, words},
-    tree::Op,
+    tree::{Expr, Op, Tree},
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
@@ -28,7 +28,7 @@ impl Examiner<'_> {
             Some(Verdict::Hidden { .. }) => Side::Hidden,
             Some(Verdict::Masked { mask }) => {
                 let unnamed = self.tree_of(entry, mask).and_then(|tree| {
-                    let is_it = |part: &shop_sql_syntax::tree::Expr| {
+                    let is_it = |part: &Expr| {
                         part.column().is_some_and(|own| tree.name_of(own).eq_ignore_ascii_case(column))
                     };
                     Some(tree.text_with(tree.root().arms[0].filter.as_ref()?, &|part| {
@@ -108,36 +108,50 @@ impl Examiner<'_> {
     }
 
     pub fn shared_pseudonyms(&mut self, related: &Related) {
-        // By the kind's SQL, each masked column and what it is the pseudonym of.
-        let mut by_kind: BTreeMap<String, Vec<(&Entry, &String, String)>> = BTreeMap::new();
+        // By the kind's SQL, each column, what it is the pseudonym of, and that value's SQL.
+        let mut by_kind: BTreeMap<String, Vec<(&Entry, String, String, String)>> = BTreeMap::new();
         for entry in self.plan.shown() {
+            let mut add = |tree: &Tree, column: &str, value: &Expr| {
+                for call in value.nodes().filter(|node| node.calls(&["pseudonym"])) {
+                    let kind = call.args.get(1).filter(|kind| matches!(kind.op, Op::Text(_) | Op::Number(_)));
+                    let Some(of) = call.args.first().filter(|_| kind.is_some() || call.args.len() == 1)
+                    else {
+                        continue;
+                    };
+                    let origin =
+                        of.nodes().find_map(|part| tree.origin(part)).filter(|_| entry.is_policy_view);
+                    let source = origin.map_or_else(
+                        || related.source_of(&entry.name, column),
+                        |(table, column)| related.source_of(&table.name, tree.name_of(column)),
+                    );
+                    let kind = kind.map(|kind| tree.text(kind)).unwrap_or_default();
+                    by_kind.entry(kind).or_default().push((entry, column.into(), source, tree.text(of)));
+                }
+            };
             for (column, verdict) in entry.restriction().iter().flat_map(|rules| &rules.columns) {
                 let Verdict::Masked { mask } = verdict else { continue };
                 let Some(tree) = self.tree_of(entry, mask) else { continue };
-                for call in tree.nodes().filter(|node| node.calls(&["pseudonym"])) {
-                    let kind = call.args.get(1).filter(|kind| matches!(kind.op, Op::Text(_) | Op::Number(_)));
-                    if kind.is_some() || call.args.len() == 1 {
-                        let subject = (entry, column, related.source_of(&entry.name, column));
-                        by_kind
-                            .entry(kind.map(|kind| tree.text(kind)).unwrap_or_default())
-                            .or_default()
-                            .push(subject);
-                    }
-                }
+                tree.queries
+                    .iter()
+                    .flat_map(|query| tree.expressions(query))
+                    .for_each(|all| add(&tree, column, all));
+            }
+            if let Some(tree) = self.policy_view_tree(entry) {
+                let outputs = tree.queries.iter().flat_map(|query| &query.arms).flat_map(|arm| &arm.results);
+                outputs.for_each(|output| add(&tree, &output.name, &output.expr));
             }
         }
         for all in by_kind.values() {
-            for (entry, column, source) in all {
-                let is_unrelated = |(_, _, other): &&(&Entry, &String, String)| {
+            for (entry, column, source, value) in all {
+                let is_unrelated = |(_, _, other, _): &&(&Entry, String, String, String)| {
                     other != source && thing_in(other) != thing_in(source)
                 };
-                let Some((other_entry, other_column, _)) = all.iter().find(is_unrelated) else { continue };
+                let Some((other_entry, other_column, ..)) = all.iter().find(is_unrelated) else { continue };
                 let risk = format!(
                     "has pseudonyms of one kind with {}.{other_column}, so a join of the two tells which values are equal",
                     other_entry.name
                 );
-                let cure =
-                    format!("Give it a kind of its own: pseudonym({}, {}).", typed(column), literal(source));
+                let cure = format!("Give it a kind of its own: pseudonym({value}, {}).", literal(source));
                 self.report(
                     FindingId::SharedPseudonyms,
                     Place::column(&entry.name, column, &["mask", column]),
@@ -154,9 +168,11 @@ fn thing_in(column: &str) -> Vec<String> {
     let (table, column) = column.rsplit_once('.').unwrap_or_default();
     let singular = |word: String| word.trim_end_matches(['s', 'e']).to_owned();
     let mut all = words(column);
-    if all == ["id"] {
+    let says_little =
+        |word: &String| ["id", "number", "no", "code", "key", "ref", "uuid"].contains(&word.as_str());
+    if matches!(&all[..], [only] if says_little(only)) {
         all.splice(..0, words(table).pop());
     }
-    let kept = if all.last().is_some_and(|last| last == "id") { 2 } else { 1 };
+    let kept = if all.last().is_some_and(says_little) { 2 } else { 1 };
     all.split_off(all.len().saturating_sub(kept)).into_iter().map(singular).collect()
 }

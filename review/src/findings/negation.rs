@@ -7,6 +7,10 @@ pub fn negated_source<'a>(tree: &'a Tree, is_wanted: &dyn Fn(&Source) -> bool) -
     Search { tree, is_wanted }.in_query(tree.root(), false)
 }
 
+fn is_a_count(expr: &Expr) -> bool {
+    expr.calls(&["count", "total"])
+}
+
 struct Search<'a, 'w> {
     tree: &'a Tree,
     is_wanted: &'w dyn Fn(&Source) -> bool,
@@ -15,15 +19,23 @@ struct Search<'a, 'w> {
 impl<'a> Search<'a, '_> {
     fn in_query(&self, query: &'a Query, is_negated: bool) -> Option<&'a str> {
         query.arms.iter().find_map(|arm| {
-            let is_negated = is_negated || arm.operator == "EXCEPT";
+            let tests = || arm.filter.iter().chain(&arm.having).flat_map(Expr::nodes);
+            let wants_a_low_count = |node: &Expr| {
+                node.compares()
+                    && (0..node.args.len()).any(|at| is_a_count(&node.args[at]) && !self.passes_on(node, at))
+            };
+            let mut tests_and_results =
+                tests().chain(arm.results.iter().flat_map(|output| output.expr.nodes()));
+            let is_negated =
+                is_negated || arm.operator == "EXCEPT" || tests_and_results.any(wants_a_low_count);
             let in_source = |join: &'a Join| {
                 let asks_for_no_match = |test: &Expr| {
-                    test.op == Op::Infix("IS")
-                        && !test.compares()
+                    (test.op == Op::Infix("IS") && !test.compares() || test.calls(&["coalesce", "ifnull"]))
                         && test.columns().any(|column| column.source == join.source)
                 };
-                let is_anti_join = join.kind == JoinKind::Left
-                    && arm.filter.iter().flat_map(Expr::nodes).any(asks_for_no_match);
+                let keeps_other_rows = |other: &Join| matches!(other.kind, JoinKind::Right | JoinKind::Full);
+                let may_have_no_match = join.kind == JoinKind::Left || arm.from.iter().any(keeps_other_rows);
+                let is_anti_join = may_have_no_match && tests().any(asks_for_no_match);
                 let source = &self.tree.sources[join.source];
                 match source.query {
                     Some(inner) => self.in_query(&self.tree.queries[inner], is_negated || is_anti_join),
@@ -53,14 +65,11 @@ impl<'a> Search<'a, '_> {
     /// Whether `expr` stays false or NULL when its argument loses its rows, and so becomes 0, false or NULL.
     fn passes_on(&self, expr: &Expr, at: usize) -> bool {
         let part = &expr.args[at];
-        let counts = |query: QueryId| {
-            self.tree.queries[query].arms[0].results[0]
-                .expr
-                .nodes()
-                .any(|node| node.calls(&["count", "total"]))
-        };
+        let counts =
+            |query: QueryId| self.tree.queries[query].arms[0].results[0].expr.nodes().any(is_a_count);
         let becomes_zero = part.nodes().any(|node| {
-            node.subquery().is_some_and(|query| !matches!(node.op, Op::Scalar(_)) || counts(query))
+            is_a_count(node)
+                || node.subquery().is_some_and(|query| !matches!(node.op, Op::Scalar(_)) || counts(query))
         });
         let other = expr.args.get(1 - at.min(1)).map(|other| &other.op);
         let other_is = |word: &str, truth: bool| {

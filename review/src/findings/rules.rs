@@ -93,7 +93,7 @@ impl Examiner<'_> {
         })
     }
 
-    fn is_filtered_source(&self, source: &Source) -> bool {
+    pub fn is_filtered_source(&self, source: &Source) -> bool {
         let read = Vec::from_iter(
             source.table.iter().filter(|table| is_plain(table)).map(|table| table.name.clone()),
         );

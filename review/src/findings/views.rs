@@ -11,7 +11,7 @@ use shop_sql_hiding::plan::{Entry, Expand, Exposure, is_plain, rule_query};
 use shop_sql_syntax::{
     Printer,
     names::quote,
-    tree::{Expr, Naming, Op, Output, Query, Tree},
+    tree::{Call, Expr, Naming, Op, Output, Query, Tree},
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
@@ -55,11 +55,14 @@ impl Examiner<'_> {
             .columns_within(tree.root().arms[0].filter.as_ref()?)
             .into_iter()
             .flat_map(|column| tree.stored(column));
+        let terms = |entry: &Entry| -> Vec<String> {
+            let tree = entry.restriction().and_then(|own| self.tree_of(entry, own.rows.as_ref()?));
+            let of = |tree: Tree| tree.root().arms[0].conditions().map(|term| tree.text(term)).collect();
+            tree.map(of).unwrap_or_default()
+        };
         let shows_more = |table: &&str| {
-            self.plan
-                .restriction(table)
-                .and_then(|own| own.rows.as_ref())
-                .is_none_or(|own| !own.contains(rows))
+            let own = self.plan.entry(table).map(terms).unwrap_or_default();
+            !terms(entry).iter().all(|term| own.contains(term))
         };
         let is_behind = |&source: &usize| tree.sources[source].is_in_view;
         let mut tables = read
@@ -77,7 +80,7 @@ impl Examiner<'_> {
         None
     }
 
-    fn policy_view_tree(&self, entry: &Entry) -> Option<Tree> {
+    pub fn policy_view_tree(&self, entry: &Entry) -> Option<Tree> {
         let query = entry.query().filter(|_| entry.is_policy_view && self.policy.restricts_data())?;
         self.real.relations().tree(&query.select, Expand::Nothing).ok()
     }
@@ -111,7 +114,9 @@ impl Examiner<'_> {
                     let risk = format!(
                         "aggregates withheld data in a group of fewer than {FEWEST_ROWS} rows, which can show one row's values"
                     );
-                    let cure = format!("Leave such groups out: HAVING count(*) >= {FEWEST_ROWS}.");
+                    let cure = format!(
+                        "Leave such groups out: HAVING count(*) >= {FEWEST_ROWS}. If an aggregate skips rows, count those that it takes."
+                    );
                     self.report(FindingId::SmallGroup, Place::table(&entry.name, &[]), risk, cure);
                 }
                 Err(Error::AllowanceSpent) => drop(self.sampled.insert(entry.name.clone())),
@@ -132,6 +137,16 @@ fn is_of_a_real_star(tree: &Tree, output: &Output) -> bool {
         })
 }
 
+/// For an aggregate of values, also over a window, the count of the values that it takes.
+fn count_of_its_rows(node: &Expr) -> Option<Expr> {
+    let call = node.call().filter(|call| call.name != "count")?;
+    let alone = Call { window: None, ..call.clone() };
+    let count = Call { name: "count".into(), is_distinct: false, order: Vec::new(), ..call.clone() };
+    Expr::new(Op::Call(alone.into()), node.args.clone())
+        .is_aggregate()
+        .then(|| Expr::new(Op::Call(count.into()), Vec::from_iter(node.args.first().cloned())))
+}
+
 /// Forms of `query` that give only the rows which come from a small group of one of its outermost aggregates.
 fn of_small_groups(tree: &Tree, query: &Query, is_wanted: &dyn Fn(&Query) -> bool) -> Vec<String> {
     let mut all = Vec::new();
@@ -147,14 +162,27 @@ fn of_small_groups(tree: &Tree, query: &Query, is_wanted: &dyn Fn(&Query) -> boo
         let [filter, having] = [&arm.filter, &arm.having]
             .map(|clause| clause.as_ref().map_or("1".into(), |clause| plain.operand(clause)));
         let rows = |printer: &Printer| format!("SELECT {results}{} WHERE {filter}", printer.from(arm));
+        let is_small = |count: String| format!("{count} BETWEEN 1 AND {FEWEST_ROWS} - 1");
+        let nodes = || arm.results.iter().flat_map(|output| output.expr.nodes());
+        let counts = |over_a_window: bool| {
+            let has_window = |count: &Expr| count.call().is_some_and(|call| call.window.is_some());
+            let own =
+                nodes().filter_map(count_of_its_rows).filter(|count| has_window(count) == over_a_window);
+            own.map(|count| is_small(tree.text(&count))).collect::<Vec<_>>()
+        };
         if arm.is_grouped() {
             let groups = list(&mut arm.groups.iter().map(|term| tree.text(term)));
             let group_by = if groups.is_empty() { "" } else { " GROUP BY " };
-            all.push(format!(
-                "{}{group_by}{groups} HAVING {having} AND count(*) BETWEEN 1 AND {FEWEST_ROWS} - 1",
-                rows(&plain)
-            ));
+            let any = [counts(false), vec![is_small("count(*)".into())]].concat().join(" OR ");
+            all.push(format!("{}{group_by}{groups} HAVING {having} AND ({any})", rows(&plain)));
             continue;
+        }
+        for small in counts(true) {
+            let names = list(&mut arm.results.iter().map(|output| quote(&output.name)));
+            let from = plain.from(arm);
+            all.push(format!(
+                "SELECT {names} FROM (SELECT {results}, {small} AS is_a_small_group{from} WHERE {filter}) WHERE is_a_small_group"
+            ));
         }
         for (source, inner) in
             arm.from.iter().filter_map(|join| Some((join.source, tree.sources[join.source].query?)))

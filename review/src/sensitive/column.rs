@@ -7,6 +7,7 @@ use std::{
 };
 
 use regex::Regex;
+use serde_json::Value;
 use shop_sql_engine::catalog::Column;
 use shop_sql_hiding::{Found, find};
 
@@ -35,6 +36,9 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(\p{L}[\p{L}0-9_-]{1,40})(?:\\*["']|\]|%5[Dd])?\s*(?:[:=]|%3[Dd])\s*(\\*["'][^"'\\]|[\[{]\s*[^\s\]}]|-?[0-9]|[^\s"'\\\[{&,}]+)"#)
         .expect("tests compile it")
 });
+/// As in `{"name": "password", …}`, where a value names another.
+static NAMING_KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""(?i:name|key)\\*"\s*:\s*\\*"([^"\\]{2,40})"#).expect("tests compile it"));
 static SAYS_BORN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)\b(?i:born|dob|date of birth)[ :]{1,3}(on )?[0-9]{1,4}[-./][0-9]")
         .expect("tests compile it")
@@ -65,6 +69,8 @@ pub struct Evidence {
     short_values: HashSet<String>,
     /// What a value would suggest as a name, as in a table of settings.
     pub names: Option<&'static str>,
+    /// Some value nests a name under a key such as `customer`.
+    of_a_person: bool,
     hex_values: usize,
     sentences: usize,
     sentences_on_people: usize,
@@ -76,6 +82,10 @@ impl Evidence {
             return;
         }
         self.values += 1;
+        // Python writes every letter beyond ASCII as an escape.
+        let json = Some(text).filter(|text| text.contains("\\u")).and_then(|text| text.parse::<Value>().ok());
+        let unescaped = json.map(|json| json.to_string());
+        let text = unescaped.as_deref().unwrap_or(text);
         for (place, found) in find(text) {
             let is_whole_value = place.len() == text.len();
             let is_bare_number = is_whole_value && text.bytes().all(|byte| byte.is_ascii_digit());
@@ -99,9 +109,14 @@ impl Evidence {
             std::iter::successors(KEY.captures(text), |found| KEY.captures_at(text, found.get(1)?.end()));
         for found in keys.filter(|found| !["null", "true", "false", "~"].contains(&&found[2])) {
             if self.keys.len() < MAX_KEYS && self.keys.insert(found[1].into()) {
+                let holds_a_person = found[2].starts_with('{') && ends_in("people", &found[1]);
                 self.certain = self.certain.or(suggested_by_key(&found[1]));
+                self.of_a_person |= holds_a_person && text[found.get_match().start()..].contains("name");
             }
         }
+        self.certain = self
+            .certain
+            .or_else(|| NAMING_KEY.captures_iter(text).find_map(|found| suggested_by_key(&found[1])));
         if text.len() <= MAX_NAME_BYTES
             && self.short_values.len() < MAX_KEYS
             && self.short_values.insert(text.into())
@@ -132,6 +147,7 @@ impl Evidence {
             && (self.streets >= 3 && self.streets * 100 >= self.values || self.streets * 5 >= self.values);
         self.certain
             .or(likely.map(|(&kind, _)| kind))
+            .or(self.of_a_person.then_some("a person's name"))
             .or(has_streets.then_some(ADDRESS))
             .or(self.are_birth_dates(column).then_some(BIRTH_DATE))
             .or((!is_a_digest && self.hex_values * 2 > self.values).then_some(RANDOM))
@@ -203,6 +219,9 @@ mod tests {
             ("4111111111111111|5500000000000004", Some("a card number")),
             ("10.0.0.1|2001:db8::1", Some(IP_ADDRESS)),
             (r#"{"a":{"b":[{"lat":-48.1}]}}"#, Some("a position")),
+            (r#"[{"name":"password","value":"plum"}]"#, Some("a secret")),
+            (r#"{"\u5bc6\u7801":"plum"}"#, Some("a secret")),
+            (r#"{"customer":{"name":"Ann Lee"}}"#, Some("a person's name")),
             ("smtp:\n  password: plum", Some("a secret")),
             ("page=2&user%5Bpassword%5D=plum", Some("a secret")),
             ("7c1e9a40b3d57c1e9a40b3d57c1e9a40b3d57c1e9a40b3d5", Some(RANDOM)),

@@ -58,7 +58,13 @@ pub fn suggested_by_name(table: &str, column: &str) -> Option<&'static str> {
     if keeps_secrets && is_in("holders", &whole) {
         return Some(secrets.meaning);
     }
-    lists("of_people").find(|list| ends_in("people", table) && list.has(&whole)).map(|list| list.meaning)
+    // As in `nome_cliente`, and in `annual_pay` or `name` of a table of people. Their `company_name` is no person's.
+    let (whose, what): (Vec<_>, Vec<_>) = words.iter().partition(|word| is_in("people", word));
+    let is_of_people = !is_remark && (ends_in("people", table) || !whose.is_empty());
+    let is_it = |list: &List| list.has(&what.iter().map(|word| word.as_str()).collect::<String>());
+    let own = lists("of_people").find(|list| is_it(list));
+    let part = || lists("of_people_anywhere").find(|list| what.iter().any(|word| list.has(word)));
+    own.or_else(part).filter(|_| is_of_people).map(|list| list.meaning)
 }
 
 /// As in `userpassword`. Chinese and Japanese names have no spaces at all.
@@ -93,14 +99,15 @@ mod tests {
         let sensitive = "t.PasswordHash t.APIKey t.userSSN t.ssn4 t.reset-token t.tax_id t.HomePhone t.address_line1 auth_user.name
             api_tokens.key pre_auth_keys.key t.ZPASSWORD t.ZPIN t.userpassword t.passwordmd5 t.secrets t.base_pay staff.pay t.ZIP
             t.gehalt t.Monatsgehalt t.Straße t.date_de_naissance t.prenom t.CONTRASEÑA t.endereço t.дата_рождения t.Телефон
-            t.氏名 t.顧客電話番号 t.身份证号 clientes.nombre";
+            t.氏名 t.顧客電話番号 t.身份证号 clientes.nombre employees.annual_pay staff.bonus_amount t.total_salary
+            t.nome_cliente t.emp_name t.имя_пользователя t.номер_телефона t.pwdhash t.mfa_seed t.月薪";
         for name in sensitive.split_whitespace() {
             let (table, column) = name.split_once('.').unwrap();
             assert!(suggested_by_name(table, column).is_some(), "{name}");
         }
         let harmless = "t.shipping t.className t.passenger t.secretary t.address_id t.email_verified t.token_count t.is_mobile
             products.name user_groups.name t.price t.unit_price t.pay_method t.headphones t.ZTITLE produits.nom t.商品名 t.价格
-            t.preis stores.latitude t.sewage";
+            t.preis stores.latitude t.sewage t.precio_sin_iva t.street_price customers.company_name t.customer_id";
         for name in harmless.split_whitespace() {
             let (table, column) = name.split_once('.').unwrap();
             assert_eq!(suggested_by_name(table, column), None, "{name}");

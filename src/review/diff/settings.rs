@@ -160,7 +160,7 @@ fn resolved(config: &Config, path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for part in folder.join(path).components() {
         match part {
-            Component::ParentDir if resolved.pop() => {}
+            Component::ParentDir if resolved.pop() || resolved.has_root() => {}
             _ => resolved.push(part),
         }
     }

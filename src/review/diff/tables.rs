@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use shop_sql_policy::{Policy, TableRules, Tool, lookup};
-use shop_sql_syntax::token::{Kind, Token, tokens};
+use shop_sql_syntax::{
+    token::{Kind, tokens},
+    tree::{Expr, Op},
+};
 use shop_sql_wire::{comparison::RowCounts, review::Verdict};
 
 use super::{
@@ -235,19 +238,15 @@ fn reading(changed: BTreeSet<String>) -> Option<String> {
 }
 
 fn reads_only_what_was_visible(mask: &str, before: &Table) -> bool {
-    let mut is_qualified = false;
-    let is_harmless = |token: Token| {
-        // Elsewhere a string is only a string.
-        let is_name = std::mem::replace(&mut is_qualified, token.is(".")) || token.kind != Kind::String;
-        let Some(name) = token.name().filter(|_| is_name).map(|name| name.to_ascii_lowercase()) else {
-            return token.kind != Kind::Placeholder;
-        };
-        match before.columns.get(&name) {
-            Some((_, verdict)) => *verdict == Verdict::Visible,
-            None => !["rowid", "oid", "_rowid_"].contains(&name.as_str()),
-        }
+    // Any other name could be a rowid, or a column of a virtual table that `*` leaves out.
+    let is_harmless = |node: &Expr| match &node.op {
+        Op::Unknown(written) => before
+            .columns
+            .get(&written.name.to_ascii_lowercase())
+            .is_some_and(|(_, own)| *own == Verdict::Visible),
+        other => !matches!(other, Op::Variable(_)),
     };
-    tree_of(mask).is_some_and(|tree| tree.sources.is_empty()) && tokens(mask).all(is_harmless)
+    tree_of(mask).is_some_and(|tree| tree.sources.is_empty() && tree.nodes().all(is_harmless))
 }
 
 /// Of a shown table, the masks and the filter have been compared already.
