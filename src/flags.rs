@@ -9,6 +9,7 @@ use std::{
 
 use clap::{
     Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum,
+    builder::NonEmptyStringValueParser,
     error::{ContextKind, ContextValue, ErrorKind},
 };
 
@@ -25,7 +26,7 @@ pub struct Options {
 }
 
 // These may stand before, between and after the commands.
-#[derive(Debug, Default, Args)]
+#[derive(Debug, Default, PartialEq, Args)]
 pub struct Shared {
     /// The database [default: DATABASE_PATH, SHOP_DB_PATH, the policy's, or the sample shop]
     #[arg(long, global = true, value_name = "PATH")]
@@ -39,6 +40,9 @@ pub struct Shared {
     /// Append a line of JSON for each call to this file
     #[arg(long, global = true, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
+    /// Name who is calling, in each audit record
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub caller: Option<String>,
     /// Give one of the policy's variables its value
     #[arg(long, global = true, value_name = "NAME=VALUE")]
     pub set: Vec<String>,
@@ -75,12 +79,13 @@ impl Shared {
         fn once<T>(own: &mut Option<T>, later: Option<T>, flag: &'static str) -> Result<(), &'static str> {
             if later.and_then(|value| own.replace(value)).is_some() { Err(flag) } else { Ok(()) }
         }
-        let Self { db, attach, policy, audit_log, set, compat } = later;
+        let Self { db, attach, policy, audit_log, caller, set, compat } = later;
         self.attach.extend(attach);
         self.set.extend(set);
         once(&mut self.db, db, "--db")?;
         once(&mut self.policy, policy, "--policy")?;
         once(&mut self.audit_log, audit_log, "--audit-log")?;
+        once(&mut self.caller, caller, "--caller")?;
         once(&mut self.compat, compat, "--compat")
     }
 }
@@ -124,7 +129,7 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     error
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Compat {
     ShopMcp,
 }
@@ -172,6 +177,14 @@ pub enum Command {
     /// Examine an audit log
     #[command(subcommand)]
     Audit(AuditCommand),
+    /// Serve many callers, each under a role, from one service
+    #[command(subcommand)]
+    Team(TeamCommand),
+    /// Pass stdin and stdout to a team service. It is what a host launches
+    Connect {
+        /// The team file's listen.socket
+        socket: PathBuf,
+    },
     /// Prove the sandbox on this kernel, using scratch files, and that queries work under it
     Verify {
         /// Print JSON
@@ -245,6 +258,22 @@ pub enum PolicyCommand {
         #[arg(long, value_name = "NAME")]
         database: Option<String>,
     },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum TeamCommand {
+    /// Serve until SIGTERM. SIGHUP reads the files again
+    Serve {
+        /// The team file
+        file: PathBuf,
+    },
+    /// Who gets what, and could a Unix caller get round that?
+    Check {
+        /// The team file
+        file: PathBuf,
+    },
+    /// Print a new random token, and its line for the team file
+    Token,
 }
 
 #[derive(Debug, Subcommand)]

@@ -15,65 +15,62 @@ use std::{
 use nix::sys::signal::Signal;
 use shop_sql_policy::{Config, PolicyFile, roles::Role};
 use shop_sql_sandbox::{
-    descriptors, files, process,
+    descriptors, process,
     profile::{Confined, Profile},
     seccomp,
 };
-use tokio::runtime;
+use shop_sql_supervisor::FrontDescriptors;
+use tokio::runtime::{self, Runtime};
 
 use crate::{
-    audit::Launch,
-    flags::Command,
+    audit::{Launch, Session as LogSession},
     output::{self, diagnostics},
     session::{Session, Task},
     stream::Stream,
 };
 
-pub struct Descriptors {
-    pub stdin: OwnedFd,
-    pub stdout: OwnedFd,
-    pub audit_log: Option<File>,
-    pub audit_key: Option<File>,
-    pub supervisor: OwnedFd,
-}
-
-/// Confines this process, then serves MCP or runs `command`. Returns the exit status.
-pub fn run(
+/// Confines this process, then does the task that `task_on` makes of stdin and stdout. Returns the exit status.
+pub fn run<'a>(
     config: &'static Config,
-    command: Option<&Command>,
     profile: &Profile,
-    handed: Descriptors,
+    handed: FrontDescriptors,
+    task_on: impl FnOnce(OwnedFd, OwnedFd) -> io::Result<Task<'a>>,
 ) -> i32 {
-    start(config, command, profile, handed).unwrap_or_else(|cause| output::cannot_start(&cause.to_string()))
+    start(config, profile, handed, task_on).unwrap_or_else(|cause| output::cannot_start(&cause.to_string()))
 }
 
-fn start(
+fn start<'a>(
     config: &'static Config,
-    command: Option<&Command>,
     profile: &Profile,
-    handed: Descriptors,
+    handed: FrontDescriptors,
+    task_on: impl FnOnce(OwnedFd, OwnedFd) -> io::Result<Task<'a>>,
 ) -> io::Result<i32> {
-    let Descriptors { stdin, stdout, audit_log, audit_key, supervisor } = handed;
+    let FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor } = handed;
     let mut own = vec![stdin.as_raw_fd(), stdout.as_raw_fd(), libc::STDERR_FILENO, supervisor.as_raw_fd()];
     own.extend(audit_log.iter().chain(&audit_key).map(File::as_raw_fd));
     descriptors::close_all_except(&own)?;
 
     // All of this makes system calls that the front may not make again.
-    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+    let runtime = event_loop()?;
     let _inside = runtime.enter();
-    let signals = process::take_signals(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?;
-    let signals = Stream::for_reading(signals.into())?;
-    let landlock_abi = files::kernel_abi();
-    let audit_log = audit_log.map(|file| Launch::new().map(|launch| (file, launch))).transpose()?;
-    let task = match command {
-        None => Task::serve(stdin, stdout)?,
-        Some(command) => Task::print(command, stdin, stdout)?,
-    };
+    let signals = ending_signals()?;
+    let launch = Launch::of_this_process();
+    let in_session = |file| LogSession::of_launch(config.caller.as_deref()).map(|session| (file, session));
+    let audit_log = audit_log.map(in_session).transpose()?;
+    let task = task_on(stdin, stdout)?;
     let confined = confine(profile)?;
 
-    let session = Session { config, task, audit_log, audit_key, supervisor, signals, landlock_abi };
+    let session = Session { config, task, audit_log, audit_key, supervisor, signals, launch };
     // Shutting the runtime down would only make more system calls.
     process::exit(runtime.block_on(session.run(confined)))
+}
+
+pub fn event_loop() -> io::Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_io().enable_time().build()
+}
+
+pub fn ending_signals() -> io::Result<Stream> {
+    Stream::for_reading(process::take_signals(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?.into())
 }
 
 /// For a launched process that starts no front but has something to print: confines it as one first.
@@ -95,7 +92,7 @@ pub fn instead_with(files: &[&File], print: impl FnOnce() -> i32) -> i32 {
     }
 }
 
-fn confine(profile: &Profile) -> io::Result<Confined> {
+pub fn confine(profile: &Profile) -> io::Result<Confined> {
     panic::set_hook(Box::new(|panic| diagnostics::note(&panic.to_string())));
     let _seeds_every_later_map = HashMap::<(), ()>::new();
     profile.confine(seccomp::report_on_stderr)

@@ -1,9 +1,10 @@
 //! The entry point. The launched process runs `flags` and this file unconfined, and then becomes the supervisor, which
 //! forks the front, the workers and the sealers. Every other module here runs only in a confined process: the front, or
-//! one that prints a report in its place.
+//! one that prints a report in its place. The exception is `team`, which a launched server never enters.
 
 mod audit;
 mod calls;
+mod children;
 mod flags;
 mod front;
 mod mcp;
@@ -13,51 +14,63 @@ mod review;
 mod session;
 mod stream;
 mod supervisor_link;
+mod team;
 mod terminal;
 mod tools;
 
 use std::{
+    env,
     fs::File,
     path::{Path, PathBuf},
 };
 
 pub use review::Judged;
-use shop_sql_policy::Config;
 use shop_sql_sandbox::process;
-use shop_sql_supervisor::{
-    Children, Flags, FrontDescriptors, Purpose, SealerDescriptors, Setup, StartError, WorkerDescriptors,
-};
-use shop_sql_worker::{Channels, Complaint, Settings, Source};
+use shop_sql_supervisor::{Flags, FrontCode, Purpose, Setup, StartError};
 
 use crate::{
+    children::SAMPLE,
     flags::{AuditCommand, Command, Options, PolicyCommand, Shared},
-    output::{CANNOT_START, diagnostics::note},
+    output::CANNOT_START,
+    session::Task,
 };
-
-const SAMPLE: &[u8] = include_bytes!("../shop.db");
 
 /// A binary has one allocator, so the choice is made here. In every process but a worker or a sealer it is the system's.
 #[global_allocator]
 static ALLOCATOR: shop_sql_worker::ReportingAllocator = shop_sql_worker::ReportingAllocator;
 
 fn main() {
-    process::exit(match run(Options::of_this_process()) {
-        Ok(status) => status,
-        Err(StartError::Because(cause)) => output::cannot_start(&cause),
-        Err(StartError::BadPolicy(file, error)) => {
-            front::instead(|| output::cannot_start(&policy_text::explain(&file, &error)))
-        }
-        Err(StartError::Silently) => CANNOT_START,
-    })
+    let is_a_teams_child = env::args_os().skip(1).eq([shop_sql_team::CHILD_FLAG]);
+    process::exit(
+        match if is_a_teams_child { team::run_as_child() } else { run(Options::of_this_process()) } {
+            Ok(status) => status,
+            Err(StartError::Because(cause)) => output::cannot_start(&cause),
+            Err(StartError::BadPolicy(file, error)) => {
+                front::instead(|| output::cannot_start(&policy_text::explain(&file, &error)))
+            }
+            Err(StartError::Silently) => CANNOT_START,
+        },
+    )
 }
 
 fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
-    let Shared { db, attach, policy, audit_log, set, compat } = shared;
     shop_sql_sandbox::c_library::check_version()?;
     process::survive_full_files()?;
-    if let Some(Command::Audit(AuditCommand::Verify { files, key_file })) = &command {
-        return verify_log(files, key_file.as_deref());
+    match &command {
+        Some(Command::Audit(AuditCommand::Verify { files, key_file })) => {
+            return verify_log(files, key_file.as_deref());
+        }
+        Some(Command::Team(_) | Command::Connect { .. }) if shared != Shared::default() => {
+            return Err(String::from(
+                "this command takes no option: the team file says what each caller gets.",
+            )
+            .into());
+        }
+        Some(Command::Team(command)) => return Ok(team::run(command)?),
+        Some(Command::Connect { socket }) => return Ok(team::connect(socket)?),
+        _ => {}
     }
+    let Shared { db, attach, policy, audit_log, caller, set, compat } = shared;
     let set =
         (!matches!(command, Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init { .. }))))
             .then_some(set);
@@ -76,7 +89,9 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
             db,
             attach,
             policy,
+            policy_file: None,
             audit_log,
+            caller,
             compat: compat.is_some(),
             set,
             old_policy,
@@ -94,7 +109,9 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
             let report = shop_sql_supervisor::verify::run(config, SAMPLE)?;
             return Ok(front::instead(|| review::print_sandbox_report(config, &report, json)));
         }
-        Some(Command::Policy(_) | Command::Audit(_)) => Purpose::Review,
+        Some(Command::Policy(_) | Command::Audit(_) | Command::Team(_) | Command::Connect { .. }) => {
+            Purpose::Review
+        }
         Some(
             Command::Query(_)
             | Command::Run { .. }
@@ -106,49 +123,13 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
         )
         | None => Purpose::Calls,
     };
-    let settings_for = |own: &Config| Settings {
-        source: config.database.clone().map_or(Source::Sample(SAMPLE), Source::File),
-        policy: own.policy.clone(),
-        compat: config.compat,
-        reviewing: purpose == Purpose::Review,
-        variables: own.variables.clone(),
-        reports_reads: purpose == Purpose::Calls && config.audit_log.is_some(),
-        old: None,
-        attached: Vec::new(),
+    let front: FrontCode = &|profile, handed| {
+        front::run(config, profile, handed, |stdin, stdout| match &command {
+            None => Task::serve(stdin, stdout),
+            Some(command) => Task::print(command, stdin, stdout),
+        })
     };
-    let settings =
-        Settings { old: config.old.as_deref().map(settings_for).map(Box::new), ..settings_for(config) };
-    let settings =
-        settings.with_attached(config.attached.iter().map(|(name, file)| (name.as_str(), file.path.clone())));
-    let children = Children {
-        front: &|profile, FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor }| {
-            front::run(
-                config,
-                command.as_ref(),
-                profile,
-                front::Descriptors { stdin, stdout, audit_log, audit_key, supervisor },
-            )
-        },
-        worker: &|profile, WorkerDescriptors { requests, replies, supervisor, key }| {
-            shop_sql_worker::run(&settings, profile, Channels { requests, replies, supervisor }, key)
-        },
-        sealer: &|profile, SealerDescriptors { supervisor, key, database, is_first }| {
-            shop_sql_worker::seal(settings.of_database(database), profile, supervisor, key, &|complaint| {
-                match complaint {
-                    Complaint::Misfit(problems) => {
-                        note(&policy_text::describe(&config.policy_file, problems))
-                    }
-                    Complaint::Unnamed(count) if is_first && purpose == Purpose::Calls => {
-                        let name = settings.of_database(database).policy.attached_as.as_deref();
-                        policy_text::on_unnamed_tables(count, name).iter().for_each(|notice| note(notice));
-                    }
-                    Complaint::Unnamed(_) => {}
-                    Complaint::Other(cause) => note(&cause),
-                }
-            })
-        },
-    };
-    shop_sql_supervisor::launch(setup, purpose, &children)
+    children::with(config, purpose, |children| shop_sql_supervisor::launch(setup, purpose, front, children))
 }
 
 /// Needs no database and no policy. The files are opened here, and read only once confined.

@@ -4,18 +4,18 @@ use std::{
     fs::File,
     io::{self, IsTerminal},
     os::fd::OwnedFd,
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use shop_sql_policy::Config;
 use shop_sql_sandbox::profile::Confined;
 
 use crate::{
-    audit::{AuditLog, Launch},
-    calls::Calls,
+    audit::{self, AuditLog, Chain, Launch, LogFile},
+    calls::{Budget, Calls},
     flags::Command,
     mcp::{self, Stdio},
-    output::{self, FAILURE, screen::Screen},
+    output::{self, FAILURE, SUCCESS, screen::Screen},
     policy_text,
     stream::Stream,
     supervisor_link::SupervisorLink,
@@ -25,18 +25,26 @@ use crate::{
 pub struct Session<'a> {
     pub config: &'static Config,
     pub task: Task<'a>,
-    pub audit_log: Option<(File, Launch)>,
+    pub audit_log: Option<(File, audit::Session)>,
     pub audit_key: Option<File>,
     pub supervisor: OwnedFd,
     pub signals: Stream,
-    /// The error says why there is no Landlock.
-    pub landlock_abi: Result<u32, &'static str>,
+    pub launch: Launch,
 }
 
 /// What to do, with whatever it needs that cannot be found out once confined.
 pub enum Task<'a> {
-    Serve { stdio: Stdio, from_terminal: bool },
-    Print { command: &'a Command, stdin: Stream, screen: Screen },
+    Serve {
+        stdio: Stdio,
+        from_terminal: bool,
+    },
+    Print {
+        command: &'a Command,
+        stdin: Stream,
+        screen: Screen,
+    },
+    /// Ends once the policy is known to fit its database.
+    Trial,
 }
 
 impl<'a> Task<'a> {
@@ -52,7 +60,8 @@ impl<'a> Task<'a> {
 
 impl Session<'_> {
     pub async fn run(self, _: Confined) -> i32 {
-        let Self { config, task, audit_log, audit_key, supervisor, signals, landlock_abi } = self;
+        let Self { config, task, audit_log, audit_key, supervisor, signals, launch } = self;
+        let landlock_abi = launch.landlock_abi;
         if let Err(mistakes) = policy_text::check(config) {
             return output::cannot_start(&mistakes);
         }
@@ -65,22 +74,23 @@ impl Session<'_> {
             output::say("no database is configured, so this is sample data. Choose yours with --db PATH.");
         }
         let supervisor = Arc::new(SupervisorLink::new(supervisor));
-        let start = |(file, launch)| {
-            AuditLog::start(
-                file,
-                audit_key.as_ref(),
-                launch,
-                config,
-                landlock_abi.ok(),
-                Arc::clone(&supervisor),
-            )
+        let start = |(file, session)| {
+            let (chain, supervisor) = (Chain::new(audit_key.as_ref())?, Arc::clone(&supervisor));
+            let own =
+                Mutex::new((LogFile::new(file, Box::new(move || supervisor.log_ends_midline())), session));
+            let append = move |event: &str, details: &str| {
+                let (file, session) = &mut *own.lock().expect("nothing panics while it is held");
+                file.append(&chain, session, event, details)
+            };
+            AuditLog::start(Box::new(append), &launch, config)
         };
         let audit_log = match audit_log.map(start).transpose() {
             Ok(log) => log,
             Err(cause) => return output::cannot_start(&cause),
         };
         drop(audit_key);
-        let calls = Arc::new(Calls::new(config, supervisor, audit_log));
+        let calls =
+            Arc::new(Calls::new(config, supervisor, audit_log, Budget::of_launch(&config.policy.limits)));
         let status = tokio::select! {
             biased;
             status = end_on_signal(&signals, &calls) => status.unwrap_or(FAILURE),
@@ -100,6 +110,12 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> 
         greet(calls).await;
     }
     match task {
+        Task::Trial => {
+            if let Some(cause) = calls.why_unavailable().await {
+                output::say(&format!("{cause}\nEvery call will fail until that changes."));
+            }
+            SUCCESS
+        }
         Task::Serve { stdio, .. } => {
             calls.warn_of_sample_data();
             mcp::serve(calls, stdio).await
@@ -121,7 +137,7 @@ async fn greet(calls: &Calls) {
     ));
 }
 
-async fn end_on_signal(signals: &Stream, calls: &Calls) -> io::Result<i32> {
+pub async fn end_on_signal(signals: &Stream, calls: &Calls) -> io::Result<i32> {
     let mut info = [0; size_of::<libc::signalfd_siginfo>()];
     signals.read(&mut info).await?;
     calls.abandon_all().await;

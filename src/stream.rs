@@ -38,7 +38,7 @@ impl Stream {
     }
 
     #[allow(unsafe_code)]
-    fn new(descriptor: OwnedFd, interest: Interest) -> io::Result<Self> {
+    pub fn new(descriptor: OwnedFd, interest: Interest) -> io::Result<Self> {
         // SAFETY: the `File` owns the descriptor, and is never replaced while it is registered.
         match unsafe { AsyncFd::register_with_interest(File::from(descriptor), interest) }
             .map_err(|e| e.into_parts())
@@ -77,7 +77,7 @@ impl Stream {
         }
     }
 
-    fn file(&self) -> &File {
+    pub fn file(&self) -> &File {
         match self {
             Self::Watched(watched) => watched.get_ref(),
             Self::AlwaysReady(file) => file,

@@ -21,6 +21,8 @@ pub struct Config {
     /// There is an entry for each of `policy.databases`.
     pub attached: BTreeMap<String, AttachedFile>,
     pub audit_log: Option<PathBuf>,
+    /// Who is calling, if the launcher has said.
+    pub caller: Option<String>,
     /// Pages use the keys of `shop-mcp`.
     pub compat: bool,
     pub variables: Variables,

@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::Read, path::PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_path_to_error::Segment;
 use shop_sql_wire::call::Problem;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -11,7 +12,7 @@ use crate::{settings::Policy, validation};
 const DEFAULT: &str = include_str!("../default.toml");
 const MAX_BYTES: u64 = 4 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct PolicyFile {
     /// None for the built-in policy.
     pub path: Option<PathBuf>,

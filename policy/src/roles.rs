@@ -16,9 +16,15 @@ const FRONT: &str = include_str!("../syscalls/front");
 const WORKER: &str = include_str!("../syscalls/worker");
 const SEALER: &str = include_str!("../syscalls/sealer");
 const SEALING: &str = include_str!("../syscalls/sealing");
+const TEAM: &str = include_str!("../syscalls/team");
+const HTTP: &str = include_str!("../syscalls/http");
+const CHECKER: &str = include_str!("../syscalls/checker");
+const CLERK: &str = include_str!("../syscalls/clerk");
 const DEBUG: &str = if cfg!(debug_assertions) { include_str!("../syscalls/debug") } else { "" };
 
 pub const MAX_WORKERS: usize = 64;
+/// The limit for a process that serves many callers.
+pub const TEAM_DESCRIPTORS: u64 = 1 << 16;
 /// Far above what the front's bounded queues hold; it only stops a front that was taken over.
 const FRONT_MEMORY_BYTES: u64 = 4 << 30;
 
@@ -28,6 +34,9 @@ pub enum Role {
     Front,
     Worker,
     Sealer,
+    Http,
+    Checker,
+    Clerk,
 }
 
 /// Descriptors that a role keeps for one purpose. A test holds the real processes to these.
@@ -64,11 +73,16 @@ pub enum Descriptor {
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Supervisor, Self::Front, Self::Worker, Self::Sealer];
+    pub const ALL: [Self; 7] =
+        [Self::Supervisor, Self::Front, Self::Worker, Self::Sealer, Self::Http, Self::Checker, Self::Clerk];
+    /// Only the team service has these.
+    pub const OF_TEAM: [Self; 3] = [Self::Http, Self::Checker, Self::Clerk];
 
-    /// Those that run under this policy.
+    /// Those of a launched server that run under this policy.
     pub fn under(policy: &Policy) -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(|&role| role != Self::Sealer || policy.seals())
+        [Self::Supervisor, Self::Front, Self::Worker]
+            .into_iter()
+            .chain(policy.seals().then_some(Self::Sealer))
     }
 
     pub fn name(self) -> &'static str {
@@ -77,6 +91,9 @@ impl Role {
             Self::Front => "front",
             Self::Worker => "worker",
             Self::Sealer => "sealer",
+            Self::Http => "http",
+            Self::Checker => "checker",
+            Self::Clerk => "clerk",
         }
     }
 
@@ -84,7 +101,9 @@ impl Role {
         let own_limits = match self {
             // The children inherit the supervisor's, so it cannot be held to less than they need.
             Self::Supervisor => vec![],
-            Self::Front => vec![(Resource::RLIMIT_DATA, FRONT_MEMORY_BYTES)],
+            Self::Front | Self::Http | Self::Checker | Self::Clerk => {
+                vec![(Resource::RLIMIT_DATA, FRONT_MEMORY_BYTES)]
+            }
             Self::Worker => {
                 vec![(Resource::RLIMIT_DATA, policy.limits.memory_mib << 20), (Resource::RLIMIT_FSIZE, 0)]
             }
@@ -94,7 +113,10 @@ impl Role {
                 (Resource::RLIMIT_FSIZE, policy.sealed.max_mib << 20),
             ],
         };
-        let descriptors = (4 * MAX_WORKERS + 6 * policy.databases.len()) as u64;
+        let descriptors = match self {
+            Self::Http | Self::Clerk => TEAM_DESCRIPTORS,
+            _ => (4 * MAX_WORKERS + 6 * policy.databases.len()) as u64,
+        };
         let shared_limits = [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, descriptors)];
         Profile {
             readable_folder: database_folder.filter(|_| self == Self::Supervisor).map(Path::to_owned),
@@ -146,6 +168,18 @@ impl Role {
                 (always, database()),
                 (always, holding(&[Copy, Copy, Copy], "the sealed copy, its changes, and the file that it writes")),
             ],
+        Self::Http => vec![
+                (always, holding(&[Stderr, Channel], "stderr, and a channel to the monitor")),
+                (always, holding(&[Epoll, Epoll, Waker], "its event loop")),
+                (always, holding(&[], "the listening port, its connections, and a socket to a front for each open request")),
+            ],
+            Self::Checker => vec![(always, holding(&[Stderr, Channel], "stderr, and a channel to the monitor"))],
+            Self::Clerk => vec![
+                (always, holding(&[Stderr, Channel], "stderr, and a channel to the monitor")),
+                (always, holding(&[Epoll, Epoll, Waker], "its event loop")),
+                (always, holding(&[AuditLog, AuditLogToRead], "the team's audit log, append-only and read-only")),
+                (always, holding(&[], "the audit key until it has read it, a file in memory with each caller's spent bytes, and a socket to each front")),
+            ],
         };
         all.into_iter().filter(|&(applies, _)| applies).map(|(_, holding)| holding).collect()
     }
@@ -171,6 +205,9 @@ impl Role {
             Self::Front => &[FRONT, DEBUG],
             Self::Worker => &[WORKER, DEBUG],
             Self::Sealer => &[SEALER, DEBUG],
+            Self::Http => &[HTTP, TEAM, DEBUG],
+            Self::Checker => &[CHECKER, TEAM, DEBUG],
+            Self::Clerk => &[CLERK, TEAM, DEBUG],
         }
     }
 }

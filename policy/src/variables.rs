@@ -50,9 +50,13 @@ fn parse(kind: ParameterKind, text: &str) -> Result<Argument, &'static str> {
 
 /// None if there is none, or it is not of the variable's type.
 pub fn default_of(variable: &Parameter) -> Option<Argument> {
-    let default = variable.default.as_ref()?;
-    match variable.kind {
-        ParameterKind::String => Some(Argument::String(default.as_str()?.into())),
-        kind => parse(kind, &default.to_string()).ok(),
+    from_json(variable.kind, variable.default.as_ref()?)
+}
+
+/// None if the value is not of this type.
+pub fn from_json(kind: ParameterKind, value: &serde_json::Value) -> Option<Argument> {
+    match kind {
+        ParameterKind::String => Some(Argument::String(value.as_str()?.into())),
+        kind => parse(kind, &value.to_string()).ok(),
     }
 }

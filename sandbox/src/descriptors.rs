@@ -84,9 +84,9 @@ pub fn send(channel: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Re
     Ok(())
 }
 
-/// One message, and the descriptors (at most two) that came with it.
+/// One message, and the descriptors (at most four) that came with it.
 pub fn receive(channel: impl AsFd, buffer: &mut [u8]) -> io::Result<(&[u8], Vec<OwnedFd>)> {
-    let mut control = nix::cmsg_space!([RawFd; 2]);
+    let mut control = nix::cmsg_space!([RawFd; 4]);
     let mut parts = [IoSliceMut::new(buffer)];
     let message =
         recvmsg::<()>(channel.as_fd().as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty())?;

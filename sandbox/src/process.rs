@@ -31,14 +31,19 @@ pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            let tied = prctl::set_pdeathsig(Signal::SIGKILL).is_ok() && getppid() == parent;
-            if !(tied && prctl::set_name(name).is_ok() && SigSet::empty().thread_set_mask().is_ok()) {
+            if !become_child(name, parent) {
                 exit(PANIC_STATUS);
             }
             descriptors::HAS_CLOSED_ALL.store(false, Relaxed);
             exit(catch_unwind(AssertUnwindSafe(child)).unwrap_or(PANIC_STATUS))
         }
     }
+}
+
+/// Takes the name, and from now on dies with `parent`. False if that has died already.
+pub fn become_child(name: &CStr, parent: Pid) -> bool {
+    let tied = prctl::set_pdeathsig(Signal::SIGKILL).is_ok() && getppid() == parent;
+    tied && prctl::set_name(name).is_ok() && SigSet::empty().thread_set_mask().is_ok()
 }
 
 /// Exits without the runtime's clean-up, whose system calls no role is allowed.

@@ -28,9 +28,8 @@ use shop_sql_wire::{
 };
 use tokio::sync::watch;
 
-pub use self::streaming::Streaming;
+pub use self::{budget::Budget, streaming::Streaming};
 use self::{
-    budget::Budget,
     pages::LastPages,
     pool::Pool,
     reads::Reads,
@@ -88,9 +87,9 @@ impl Calls {
         config: &'static Config,
         supervisor: Arc<SupervisorLink>,
         audit_log: Option<AuditLog>,
+        budget: Budget,
     ) -> Self {
         let pool = Pool::new(supervisor, config.policy.limits);
-        let budget = Budget::new(config.policy.limits.session_bytes);
         Self {
             config,
             pool,

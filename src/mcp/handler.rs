@@ -70,7 +70,8 @@ impl ServerHandler for Handler {
         mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let meta = result_meta(&context)?;
-        let arguments = context.extensions.remove().map(|Arguments(arguments)| arguments).unwrap_or_default();
+        let beside = context.extensions.remove().map(|Arguments(arguments)| arguments);
+        let arguments = beside.unwrap_or_else(|| request.arguments.unwrap_or_default().into());
         // On the heap, since rmcp moves this function's state several times, and the call's is large.
         let call = Box::pin(self.calls.call(&request.name, arguments, context.ct.cancelled()));
         let outcome = tokio::select! {
@@ -95,9 +96,10 @@ impl ServerHandler for Handler {
                 ))
             }
             // rmcp drops this if the host itself cancelled.
-            Outcome::Cancelled => {
-                Err(ErrorData::internal_error("The call was stopped, as the server is ending.", None))
-            }
+            Outcome::Cancelled => Err(ErrorData::internal_error(
+                "The call was stopped, as the server is ending or its rules have changed.",
+                None,
+            )),
         }
     }
 }

@@ -19,7 +19,8 @@ use rmcp::{
 };
 use tokio::{sync::watch, time::sleep};
 
-use self::{batches::Batches, handler::Handler, inbox::Inbox, lines::Lines, outbox::Outbox};
+use self::{batches::Batches, inbox::Inbox, lines::Lines, outbox::Outbox};
+pub use self::{encoding::encode, handler::Handler};
 use crate::{calls::Calls, output::SUCCESS, stream::Stream};
 
 /// After the end of input, for calls to finish. Hosts send SIGTERM after two seconds.

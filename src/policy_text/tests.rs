@@ -13,6 +13,7 @@ fn parse(text: &str) -> Result<Policy, String> {
         database_folder: None,
         attached: Default::default(),
         audit_log: None,
+        caller: None,
         compat: false,
         variables: Default::default(),
         old: None,

@@ -56,6 +56,8 @@ struct Explanation<'a> {
     landlock: LandlockNeed,
     landlock_abi: Option<u32>,
     roles: Vec<Rights>,
+    /// The processes that the team service adds.
+    team_roles: Vec<Rights>,
 }
 
 #[derive(Serialize)]
@@ -117,6 +119,7 @@ pub async fn run(calls: &Calls, as_json: bool, landlock_abi: Option<u32>) -> Res
         landlock: policy.sandbox.landlock,
         landlock_abi,
         roles: Role::under(policy).map(|role| rights(role, config)).collect(),
+        team_roles: Role::OF_TEAM.map(|role| rights(role, config)).into(),
     };
     let text = match as_json {
         true => {
@@ -268,7 +271,8 @@ fn for_people(all: &Explanation, findings: Vec<String>) -> String {
     };
     lines.extend([String::new(), format!("Landlock: {need}; {in_kernel}")]);
     let mut out: String = lines.iter().map(|line| inert(line) + "\n").collect();
-    for rights in &all.roles {
+    let of_team = all.team_roles.iter().map(|rights| (rights, ", only under `team serve`"));
+    for (rights, when) in all.roles.iter().map(|rights| (rights, "")).chain(of_team) {
         let folders = rights.readable_folder.iter().chain(&rights.other_readable_folders);
         let folders: Vec<String> =
             folders.map(|folder| format!("read-only, under {}", inert(folder))).collect();
@@ -281,7 +285,7 @@ fn for_people(all: &Explanation, findings: Vec<String>) -> String {
         let descriptors = rights.descriptors.join("; ");
         let limits = limits.join(", ");
         out += &format!(
-            "\nProcess: {role}\nFiles: {files}\nDescriptors: {descriptors}\nResource limits: {limits}\n{syscalls}"
+            "\nProcess: {role}{when}\nFiles: {files}\nDescriptors: {descriptors}\nResource limits: {limits}\n{syscalls}"
         );
     }
     out

@@ -67,7 +67,9 @@ pub async fn run(
             Command::Search { text } => search::run(calls, text).await,
             Command::Explain { .. } => explain::run(calls, &sql?).await,
             Command::Policy(command) => review::run(calls, command, &screen, landlock_abi).await,
-            Command::Verify { .. } | Command::Audit(_) => unreachable!("these start no front"),
+            Command::Verify { .. } | Command::Audit(_) | Command::Team(_) | Command::Connect { .. } => {
+                unreachable!("these start no front")
+            }
         }
     };
     screen.show(work).await

@@ -2,11 +2,10 @@
 
 use std::{
     io,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
+    os::fd::{AsRawFd, OwnedFd},
 };
 
 use nix::{
-    poll::{PollFd, PollFlags, poll},
     sys::signal::{Signal, kill},
     unistd::{Pid, read},
 };
@@ -19,22 +18,26 @@ pub struct Child {
     pub channel: OwnedFd,
 }
 
+/// Plain `read` discards any descriptor that the peer attaches. It also cuts a long message, to
+/// a length that no request has.
+pub fn receive<Request: DeserializeOwned>(channel: &OwnedFd) -> io::Result<Request> {
+    let mut message = [0; MAX_REQUEST_BYTES];
+    let length = read(channel, &mut message)?;
+    frame::decode_message(&message[..length])
+}
+
+pub fn send(channel: &OwnedFd, reply: &impl Serialize, attached: &[&OwnedFd]) -> io::Result<()> {
+    let attached: Vec<_> = attached.iter().map(|descriptor| descriptor.as_raw_fd()).collect();
+    descriptors::send(channel, &frame::encode(reply), &attached)
+}
+
 impl Child {
-    /// Plain `read` discards any descriptor that the child attaches. It also cuts a long message, to
-    /// a length that no request has.
     pub fn receive<Request: DeserializeOwned>(&self) -> io::Result<Request> {
-        let mut message = [0; MAX_REQUEST_BYTES];
-        let length = read(&self.channel, &mut message)?;
-        frame::decode_message(&message[..length])
+        receive(&self.channel)
     }
 
     pub fn send(&self, reply: &impl Serialize, attached: &[&OwnedFd]) -> io::Result<()> {
-        let attached: Vec<_> = attached.iter().map(|descriptor| descriptor.as_raw_fd()).collect();
-        descriptors::send(&self.channel, &frame::encode(reply), &attached)
-    }
-
-    pub fn hangs_up_within(&self, milliseconds: u16) -> io::Result<bool> {
-        Ok(poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::empty())], milliseconds)? == 1)
+        send(&self.channel, reply, attached)
     }
 
     /// Only for one that has not been collected: it then exists, and nothing can make this fail.

@@ -10,11 +10,11 @@ use shop_sql_sandbox::profile::Profile;
 /// Each runs in a new fork and returns its exit status. It must close every descriptor that it was
 /// not handed, and confine itself to the profile, before it reads anything.
 pub struct Children<'a> {
-    pub front: &'a dyn Fn(&Profile, FrontDescriptors) -> i32,
     pub worker: &'a dyn Fn(&Profile, WorkerDescriptors) -> i32,
     pub sealer: SealerCode<'a>,
 }
 
+pub type FrontCode<'a> = &'a dyn Fn(&Profile, FrontDescriptors) -> i32;
 pub type SealerCode<'a> = &'a dyn Fn(&Profile, SealerDescriptors) -> i32;
 
 pub struct FrontDescriptors {

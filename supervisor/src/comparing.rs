@@ -22,6 +22,7 @@ pub fn add_old_policy(config: &mut Config, path: &Path, set: &[String]) -> Resul
         database_folder: None,
         attached: Default::default(),
         audit_log: None,
+        caller: None,
         compat: false,
         old: None,
     }));

@@ -2,26 +2,33 @@
 
 use std::{
     fs::File,
-    os::fd::{AsRawFd, OwnedFd},
+    io,
+    os::fd::{AsRawFd, OwnedFd, RawFd},
 };
 
-use nix::sys::signal::Signal;
-use shop_sql_policy::roles::Role;
+use nix::sys::{resource::Resource, signal::Signal, signalfd::SignalFd};
+use shop_sql_policy::roles::{Role, TEAM_DESCRIPTORS};
 use shop_sql_sandbox::{descriptors, process, seccomp};
+
+use shop_sql_wire::supervision::CopiesMib;
 
 use crate::{
     audit_file,
-    child::Child,
-    children::{Children, FrontDescriptors},
+    children::{Children, FrontCode, FrontDescriptors},
     error::StartError,
     keys,
     provisions::{Provisions, Purpose},
-    serving::Supervisor,
+    serving::{Employer, Supervisor},
     setup::Setup,
 };
 
 /// Confines this process, starts the front, and serves the children. Returns the front's exit status.
-pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i32, StartError> {
+pub fn launch(
+    setup: &Setup,
+    purpose: Purpose,
+    front: FrontCode,
+    children: &Children,
+) -> Result<i32, StartError> {
     let config = &setup.config;
     let audit_log = match (&config.audit_log, purpose) {
         (Some(path), Purpose::Calls) => Some(audit_file::open(path)?),
@@ -41,26 +48,56 @@ pub fn launch(setup: &Setup, purpose: Purpose, children: &Children) -> Result<i3
     }
     let mut kept = vec![libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO];
     kept.extend(audit_log.iter().chain(&log_to_read).chain(&key).chain(&audit_key).map(File::as_raw_fd));
-    descriptors::close_all_except(&kept)?;
-    process::wipe_environment();
-    process::expect_children()?;
-    let signals = process::take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?;
+    let signals = shed_all_but(&kept)?;
 
     let profile = config.profile_of(Role::Supervisor);
     let files_confined = profile.confine_files()?;
     let (channel, fronts_end) = descriptors::channel()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
     let handed = FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor: fronts_end };
-    let run_front = move || (children.front)(&Role::Front.profile(&config.policy, None), handed);
+    let run_front = move || front(&Role::Front.profile(&config.policy, None), handed);
     // Before seccomp, so that this filter need not hold the front's calls. This closes what it hands over.
-    let front = Child { id: process::spawn(c"shop-sql-front", run_front)?, channel };
+    let id = process::spawn(c"shop-sql-front", run_front)?;
     let confined = files_confined.confine_syscalls(seccomp::report_on_stderr)?;
 
     let key = key.map(OwnedFd::from);
-    let mut provisions = Provisions::new(&config.policy, purpose, &databases, key.as_ref(), children.sealer);
-    if let (Some(sealing), Purpose::Calls) = (provisions.sealings.first_mut(), purpose) {
-        sealing.start();
+    let provisions =
+        Provisions::new(&config.policy, purpose, &databases, key.as_ref(), children.sealer).started(purpose);
+    let employer = Employer::Front { id, audit_log: log_to_read };
+    let mut supervisor = Supervisor::new(confined, &config.policy, provisions, children, signals, employer);
+    supervisor.add_front(channel)?;
+    Ok(supervisor.serve()?)
+}
+
+/// Confines this process, and serves the fronts that the team's monitor introduces, until that hangs up.
+pub fn launch_for_team(setup: &Setup, monitor: OwnedFd, children: &Children) -> Result<i32, StartError> {
+    let config = &setup.config;
+    let key = setup.key.as_deref().map(keys::open).transpose()?.map(OwnedFd::from);
+    let mut databases = setup.databases.clone();
+    for database in databases.iter_mut().flatten() {
+        key.iter().try_for_each(|key| database.keep_apart(key, "the key"))?;
     }
-    Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, front, log_to_read)
-        .serve()?)
+    let mut kept = vec![monitor.as_raw_fd(), libc::STDERR_FILENO];
+    kept.extend(key.as_ref().map(OwnedFd::as_raw_fd));
+    let signals = shed_all_but(&kept)?;
+
+    let mut profile = config.profile_of(Role::Supervisor);
+    for (_, limit) in profile.limits.iter_mut().filter(|(resource, _)| *resource == Resource::RLIMIT_NOFILE) {
+        *limit = TEAM_DESCRIPTORS;
+    }
+    let confined = profile.confine(seccomp::report_on_stderr)?;
+
+    let purpose = Purpose::Calls;
+    let provisions =
+        Provisions::new(&config.policy, purpose, &databases, key.as_ref(), children.sealer).started(purpose);
+    let employer = Employer::Monitor { channel: monitor, reported: CopiesMib(0) };
+    Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, employer).serve()?)
+}
+
+/// Lets go of the other descriptors and the environment, and takes over the signals.
+fn shed_all_but(kept: &[RawFd]) -> io::Result<SignalFd> {
+    descriptors::close_all_except(kept)?;
+    process::wipe_environment();
+    process::expect_children()?;
+    process::take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
 }

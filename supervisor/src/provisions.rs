@@ -43,6 +43,14 @@ impl<'a> Provisions<'a> {
         Self { databases, key, sealings }
     }
 
+    /// For calls, the main database's copy is begun before the first one comes.
+    pub fn started(mut self, purpose: Purpose) -> Self {
+        if let (Some(sealing), Purpose::Calls) = (self.sealings.first_mut(), purpose) {
+            sealing.start();
+        }
+        self
+    }
+
     /// Fails if the worker must be ended.
     pub fn answer(&mut self, worker: &Child) -> io::Result<()> {
         let Addressed { request, database: number }: Addressed = worker.receive()?;

@@ -1,4 +1,4 @@
-//! The supervisor's loop: starts and ends workers for the front, and answers workers and sealers. It
+//! The supervisor's loop: starts and ends workers for fronts, and answers workers and sealers. It
 //! never waits for a child, and a child that sends anything unexpected is ended.
 
 use std::{
@@ -9,53 +9,53 @@ use std::{
 
 use nix::{
     errno::Errno,
-    fcntl::{FcntlArg, OFlag, fcntl},
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
         signal::{Signal, kill},
         signalfd::SignalFd,
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
-    unistd::{pipe2, write},
+    unistd::{Pid, write},
 };
 use shop_sql_policy::{Policy, roles::Role};
-use shop_sql_sandbox::{
-    descriptors, process,
-    profile::{Confined, Profile},
-};
-use shop_sql_wire::{
-    frame,
-    supervision::{FIRST_SLOT, FrontReply, FrontRequest},
-};
+use shop_sql_sandbox::{descriptors, profile::Confined};
+use shop_sql_wire::supervision::{CopiesMib, FIRST_SLOT};
 
 use crate::{
-    audit_file,
-    child::Child,
-    children::{Children, WorkerDescriptors},
+    child,
+    children::Children,
+    front::{Front, Outfit},
     provisions::Provisions,
+    sealing::Sealing,
 };
 
 /// After a signal, the front has this long to log its open calls.
 const PARTING_MS: u16 = 300;
+/// While a sealer runs, the monitor is told this often how large its copy has grown.
+const REPORT_MS: u16 = 50;
+
+/// Whom the supervisor works for.
+pub enum Employer {
+    /// One front, which is its child. The program ends with it.
+    Front { id: Pid, audit_log: Option<File> },
+    /// The team's monitor, which sends a channel to each front that it has started.
+    Monitor { channel: OwnedFd, reported: CopiesMib },
+}
 
 pub struct Supervisor<'a> {
     provisions: Provisions<'a>,
-    children: &'a Children<'a>,
-    worker_profile: Profile,
+    outfit: Outfit<'a>,
     signals: SignalFd,
-    front: Child,
-    audit_log: Option<File>,
-    /// False once the front has hung up or been ended.
-    hears_front: bool,
-    /// By slot. A worker leaves when it is collected, so a reused process id is never signalled.
-    workers: Vec<Option<Child>>,
+    employer: Employer,
+    fronts: Vec<Front>,
 }
 
 #[derive(Clone, Copy)]
 enum Sender {
     Kernel,
-    Front,
-    Worker(usize),
+    Monitor,
+    Front(usize),
+    Worker { front: usize, slot: usize },
     Sealer(usize),
 }
 
@@ -66,33 +66,39 @@ impl<'a> Supervisor<'a> {
         provisions: Provisions<'a>,
         children: &'a Children,
         signals: SignalFd,
-        front: Child,
-        audit_log: Option<File>,
+        employer: Employer,
     ) -> Self {
-        let worker_profile = Role::Worker.profile(policy, None);
-        let workers = (0..policy.limits.workers).map(|_| None).collect();
-        Self { provisions, children, worker_profile, signals, front, audit_log, hears_front: true, workers }
+        let (profile, key) = (Role::Worker.profile(policy, None), provisions.key.map(OwnedFd::as_fd));
+        let outfit = Outfit { children, profile, key, slots: policy.limits.workers };
+        Self { provisions, outfit, signals, employer, fronts: Vec::new() }
+    }
+
+    pub fn add_front(&mut self, channel: OwnedFd) -> io::Result<()> {
+        let mut front = Front::new(channel, &self.outfit);
+        match front.replace_worker(FIRST_SLOT.into(), &self.outfit) {
+            Ok(()) => self.fronts.push(front),
+            Err(_) => self.dismiss(front)?,
+        }
+        Ok(())
     }
 
     /// Returns the program's exit status. The children die with this process.
     pub fn serve(mut self) -> io::Result<i32> {
-        if self.replace_worker(FIRST_SLOT.into()).is_err() {
-            self.dismiss_front()?;
-        }
         loop {
             for sender in self.wait()? {
                 match sender {
-                    Sender::Worker(slot) => {
-                        if self.answer_worker(slot).is_err() {
-                            self.stop_worker(slot);
+                    Sender::Worker { front, slot } => {
+                        let worker = self.fronts[front].workers[slot].as_ref();
+                        if worker.is_some_and(|worker| self.provisions.answer(worker).is_err()) {
+                            self.fronts[front].stop_worker(slot);
                         }
                     }
                     Sender::Sealer(number) => self.provisions.sealings[number].answer_sealer(),
-                    Sender::Front => {
-                        if self.answer_front().is_err() {
-                            self.dismiss_front()?;
-                        }
-                    }
+                    Sender::Front(front) => self.answer_front(front)?,
+                    Sender::Monitor => match self.next_front()? {
+                        Some(channel) => self.add_front(channel)?,
+                        None => return Ok(0),
+                    },
                     Sender::Kernel => {
                         if let Some(status) = self.handle_signal()? {
                             return Ok(status);
@@ -103,23 +109,26 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Those with something to read. Each comes before those whose requests could replace it.
-    fn wait(&self) -> io::Result<Vec<Sender>> {
+    /// Those with something to read. Each comes before those whose requests could replace or renumber it.
+    fn wait(&mut self) -> io::Result<Vec<Sender>> {
+        let patience = self.report_to_monitor();
         let mut sources = Vec::new();
         for (number, sealing) in self.provisions.sealings.iter().enumerate() {
             sources.extend(sealing.channel().map(|channel| (Sender::Sealer(number), channel)));
         }
-        for (slot, worker) in self.workers.iter().enumerate() {
-            if let Some(worker) = worker {
-                sources.push((Sender::Worker(slot), worker.channel.as_fd()));
+        for (number, front) in self.fronts.iter().enumerate().rev() {
+            for (slot, worker) in front.workers.iter().enumerate() {
+                let sender = Sender::Worker { front: number, slot };
+                sources.extend(worker.as_ref().map(|worker| (sender, worker.channel.as_fd())));
             }
+            sources.push((Sender::Front(number), front.channel.as_fd()));
         }
-        if self.hears_front {
-            sources.push((Sender::Front, self.front.channel.as_fd()));
+        if let Employer::Monitor { channel, .. } = &self.employer {
+            sources.push((Sender::Monitor, channel.as_fd()));
         }
         sources.push((Sender::Kernel, self.signals.as_fd()));
         let mut polled: Vec<_> = sources.iter().map(|&(_, fd)| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        match poll(&mut polled, PollTimeout::NONE) {
+        match poll(&mut polled, patience) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
         }
@@ -127,29 +136,41 @@ impl<'a> Supervisor<'a> {
         Ok(ready.map(|(&(sender, _), _)| sender).collect())
     }
 
-    fn answer_worker(&mut self, slot: usize) -> io::Result<()> {
-        self.workers[slot].as_ref().map_or(Ok(()), |worker| self.provisions.answer(worker))
+    /// Returns how soon the next report is due.
+    fn report_to_monitor(&mut self) -> PollTimeout {
+        let Employer::Monitor { channel, reported } = &mut self.employer else { return PollTimeout::NONE };
+        let sealings = &self.provisions.sealings;
+        let now = CopiesMib(sealings.iter().map(Sealing::bytes_held).sum::<u64>().div_ceil(1 << 20));
+        if now != *reported && child::send(channel, &now, &[]).is_ok() {
+            *reported = now;
+        }
+        if sealings.iter().any(Sealing::is_running) { REPORT_MS.into() } else { PollTimeout::NONE }
     }
 
-    fn answer_front(&mut self) -> io::Result<()> {
-        let slots = self.workers.len() as u8;
-        match self.front.receive()? {
-            FrontRequest::StartWorker { slot } if slot < slots => self.replace_worker(slot.into())?,
-            FrontRequest::StopWorker { slot } if slot < slots => self.stop_worker(slot.into()),
-            FrontRequest::LogEndsMidline => {
-                let does = self.audit_log.as_ref().is_some_and(audit_file::ends_midline);
-                self.front.send(&FrontReply::LogEndsMidline(does), &[])?;
-            }
-            _ => return Err(frame::malformed("no such slot")),
+    /// None once the monitor has hung up.
+    fn next_front(&self) -> io::Result<Option<OwnedFd>> {
+        let Employer::Monitor { channel, .. } = &self.employer else { return Ok(None) };
+        Ok(descriptors::receive(channel, &mut [0; 8]).ok().and_then(|(_, mut attached)| attached.pop()))
+    }
+
+    fn answer_front(&mut self, number: usize) -> io::Result<()> {
+        let audit_log = match &self.employer {
+            Employer::Front { audit_log, .. } => audit_log.as_ref(),
+            Employer::Monitor { .. } => None,
+        };
+        if self.fronts[number].answer(&self.outfit, audit_log).is_err() {
+            let front = self.fronts.remove(number);
+            self.dismiss(front)?;
         }
         Ok(())
     }
 
-    /// A front that has hung up is on its way out, and keeps its own exit status. Any other is killed.
-    fn dismiss_front(&mut self) -> io::Result<()> {
-        self.hears_front = false;
-        if !self.front.hangs_up_within(0)? {
-            kill(self.front.id, Signal::SIGKILL)?;
+    /// Ends its workers. A child that has hung up is on its way out, and keeps its own exit status. Any other is killed.
+    fn dismiss(&self, front: Front) -> io::Result<()> {
+        if let Employer::Front { id, .. } = self.employer
+            && !front.hangs_up_within(0)?
+        {
+            kill(id, Signal::SIGKILL)?;
             let _ = write(
                 io::stderr(),
                 b"shop-sql-mcp: the front broke the supervisor's protocol, and was ended\n",
@@ -158,57 +179,28 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    /// Fails only if the front does not take the reply.
-    fn replace_worker(&mut self, slot: usize) -> io::Result<()> {
-        self.stop_worker(slot);
-        match self.start_worker(slot) {
-            Ok([requests, replies]) => self.front.send(&FrontReply::Started, &[&requests, &replies]),
-            Err(cause) => self
-                .front
-                .send(&FrontReply::NotStarted { errno: cause.raw_os_error().unwrap_or(libc::EIO) }, &[]),
-        }
-    }
-
-    /// Returns the front's ends of the pipes: for requests, then for replies.
-    fn start_worker(&mut self, slot: usize) -> io::Result<[OwnedFd; 2]> {
-        let (requests, to_worker) = pipe2(OFlag::empty())?;
-        let (from_worker, replies) = pipe2(OFlag::empty())?;
-        for end in [&to_worker, &from_worker] {
-            fcntl(end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        }
-        let (channel, supervisor) = descriptors::channel()?;
-        let handed =
-            WorkerDescriptors { requests, replies, supervisor, key: self.provisions.key.map(OwnedFd::as_fd) };
-        let id = process::spawn(c"shop-sql-worker", || (self.children.worker)(&self.worker_profile, handed))?;
-        self.workers[slot] = Some(Child { id, channel });
-        Ok([to_worker, from_worker])
-    }
-
-    fn stop_worker(&mut self, slot: usize) {
-        if let Some(worker) = self.workers[slot].take() {
-            worker.kill();
-        }
-    }
-
     /// The exit status, if it is time to end.
     fn handle_signal(&mut self) -> io::Result<Option<i32>> {
         let Some(info) = self.signals.read_signal()? else { return Ok(None) };
         let signal = info.ssi_signo as i32;
         if signal != libc::SIGCHLD {
-            kill(self.front.id, Signal::SIGTERM)?;
-            self.front.hangs_up_within(PARTING_MS)?;
+            if let (Employer::Front { id, .. }, [front]) = (&self.employer, &self.fronts[..]) {
+                kill(*id, Signal::SIGTERM)?;
+                front.hangs_up_within(PARTING_MS)?;
+            }
             return Ok(Some(128 + signal));
         }
         loop {
-            let (ended, status) = match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
-                WaitStatus::Exited(ended, status) => (ended, status),
-                WaitStatus::Signaled(ended, signal, _) => (ended, 128 + signal as i32),
-                _ => return Ok(None),
+            let (ended, status) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(ended, status)) => (ended, status),
+                Ok(WaitStatus::Signaled(ended, signal, _)) => (ended, 128 + signal as i32),
+                Ok(_) | Err(Errno::ECHILD) => return Ok(None),
+                Err(errno) => return Err(errno.into()),
             };
-            if ended == self.front.id {
+            if matches!(self.employer, Employer::Front { id, .. } if id == ended) {
                 return Ok(Some(status));
             }
-            for slot in &mut self.workers {
+            for slot in self.fronts.iter_mut().flat_map(|front| &mut front.workers) {
                 slot.take_if(|worker| worker.id == ended);
             }
             for sealing in &mut self.provisions.sealings {

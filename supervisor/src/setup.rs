@@ -20,7 +20,10 @@ pub struct Flags {
     pub db: Option<PathBuf>,
     pub attach: Vec<OsString>,
     pub policy: Option<PathBuf>,
+    /// In place of `policy`: one that has been read already.
+    pub policy_file: Option<PolicyFile>,
     pub audit_log: Option<PathBuf>,
+    pub caller: Option<String>,
     pub compat: bool,
     /// Each `--set`. None for a command that applies no rule, and so needs no variable.
     pub set: Option<Vec<String>>,
@@ -39,8 +42,8 @@ pub struct Setup {
     /// By number. The first is None for the built-in sample.
     pub(crate) databases: Vec<Option<Database>>,
     /// The key of `pseudonym()`.
-    pub(crate) key: Option<PathBuf>,
-    pub(crate) audit_key: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    pub audit_key: Option<PathBuf>,
 }
 
 /// A path, and the flag or variable that gave it.
@@ -65,7 +68,7 @@ impl Setup {
 
         let policy_file = match &flags.policy {
             Some(path) => PolicyFile::read(paths::absolute(path, None)?)?,
-            None => PolicyFile::built_in(),
+            None => flags.policy_file.clone().unwrap_or_else(PolicyFile::built_in),
         };
         let mut policy =
             policy_file.parse().map_err(|error| StartError::BadPolicy(policy_file.clone(), error))?;
@@ -127,6 +130,7 @@ impl Setup {
             database_folder: database.as_ref().and_then(Database::folder).map(Path::to_owned),
             attached,
             audit_log,
+            caller: flags.caller.clone(),
             compat: flags.compat,
             variables,
             old: None,
@@ -136,6 +140,11 @@ impl Setup {
         }
         let key = key.filter(|_| config.old.is_none());
         Ok(Self { config, databases, key, audit_key })
+    }
+
+    /// Where the databases' paths lead, and their side files, which need not exist.
+    pub fn database_files(&self) -> impl Iterator<Item = &Path> {
+        self.databases.iter().flatten().flat_map(Database::files)
     }
 }
 

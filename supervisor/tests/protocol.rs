@@ -13,7 +13,7 @@ use nix::{
     unistd::{dup2_stderr, read, write},
 };
 use shop_sql_sandbox::{descriptors, process};
-use shop_sql_supervisor::{Children, Flags, Purpose, Setup, WorkerDescriptors, launch};
+use shop_sql_supervisor::{Children, Flags, FrontCode, Purpose, Setup, WorkerDescriptors, launch};
 use shop_sql_wire::{
     frame,
     supervision::{Addressed, FrontReply, FrontRequest, Layer, MAX_REPLY_BYTES, Part, WorkerRequest},
@@ -146,22 +146,19 @@ fn supervise_under(flags: Flags, part: &dyn Fn(&OwnedFd)) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let [db, stderr] = ["test.db", "stderr"].map(|name| folder.path().join(name));
     fs::write(&db, "").unwrap();
-    let children = Children {
-        sealer: &|_, _| 1,
-        front: &|_, handed| {
-            descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()]).unwrap();
-            part(&handed.supervisor);
-            drop(handed.supervisor);
-            // Time for a supervisor that takes this amiss to act.
-            sleep(Duration::from_millis(200));
-            process::exit(DONE)
-        },
-        worker: &|_, handed| relay(handed),
+    let children = Children { sealer: &|_, _| 1, worker: &|_, handed| relay(handed) };
+    let front: FrontCode = &|_, handed| {
+        descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()]).unwrap();
+        part(&handed.supervisor);
+        drop(handed.supervisor);
+        // Time for a supervisor that takes this amiss to act.
+        sleep(Duration::from_millis(200));
+        process::exit(DONE)
     };
     let supervisor = process::spawn(c"test", || {
         dup2_stderr(File::create(&stderr).unwrap()).unwrap();
         let setup = Setup::load(&Flags { db: Some(db), ..flags }, &[]);
-        setup.and_then(|setup| launch(&setup, Purpose::Calls, &children)).unwrap_or(2)
+        setup.and_then(|setup| launch(&setup, Purpose::Calls, front, &children)).unwrap_or(2)
     });
     let WaitStatus::Exited(_, status) = waitpid(supervisor.unwrap(), None).unwrap() else {
         panic!("it was killed")

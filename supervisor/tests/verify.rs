@@ -39,14 +39,21 @@ fn each_weakened_rule_shows_as_its_own_hole() {
         Role::Front => allow(profile, "ftruncate # weakened"),
         Role::Worker => allow(profile, "fchmod # weakened\nopenat # Landlock still stops this one"),
         Role::Sealer => allow(profile, "socket arg0=AF_UNIX # weakened"),
+        Role::Http => allow(profile, "socket # weakened"),
+        Role::Checker => allow(profile, "flock # weakened"),
+        Role::Clerk => allow(profile, "fcntl arg1=F_SETFL # weakened"),
     });
     assert_eq!(
         found,
         [
+            ("checker", "flock"),
             ("worker", "chmod_descriptor"),
             ("supervisor", "read_unrelated_file"),
             ("front", "truncate_audit_log"),
-            ("sealer", "create_unix_socket")
+            ("clerk", "unset_audit_log_append"),
+            ("http", "create_socket"),
+            ("sealer", "create_unix_socket"),
+            ("http", "create_unix_socket"),
         ]
     );
 }

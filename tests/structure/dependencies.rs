@@ -3,15 +3,27 @@ use std::{collections::BTreeSet, process::Command};
 use crate::ROOT;
 
 /// Every crate that a trusted one uses directly. A name added here adds code that runs unconfined.
-const TRUSTED: [(&str, &str); 4] = [
+const TRUSTED: [(&str, &str); 5] = [
+    (
+        "shop-sql-team",
+        "http nix rustix serde serde_json sha2 shop-sql-policy shop-sql-sandbox shop-sql-supervisor shop-sql-wire subtle toml",
+    ),
     ("shop-sql-supervisor", "libc nix serde shop-sql-policy shop-sql-sandbox shop-sql-wire tempfile"),
     ("shop-sql-policy", "nix serde serde_json serde_path_to_error shop-sql-sandbox shop-sql-wire toml"),
     ("shop-sql-sandbox", "caps landlock libc nix seccompiler syscalls"),
     ("shop-sql-wire", "bincode libc schemars serde serde_json"),
 ];
 /// Nor may they reach these through another crate.
-const FORBIDDEN: [&str; 6] =
-    ["tokio", "rmcp", "rusqlite", "libsqlite3-sys", "shop-sql-syntax", "shop-sql-worker"];
+const FORBIDDEN: [&str; 8] = [
+    "hyper",
+    "jsonwebtoken",
+    "tokio",
+    "rmcp",
+    "rusqlite",
+    "libsqlite3-sys",
+    "shop-sql-syntax",
+    "shop-sql-worker",
+];
 
 fn dependencies(package: &str, depth: u32) -> BTreeSet<String> {
     let words =

@@ -34,6 +34,10 @@ pub enum FrontReply {
     LogEndsMidline(bool),
 }
 
+/// Supervisor to the team's monitor: the memory that its sealed copies now take.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CopiesMib(pub u64);
+
 /// Worker or sealer to supervisor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Addressed {

@@ -7,15 +7,16 @@ mod sealer;
 mod version;
 
 use std::{
+    collections::BTreeMap,
     io,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     rc::Rc,
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use nix::unistd::Pid;
 use shop_sql_policy::{Policy, roles::Role};
-use shop_sql_sandbox::profile::Profile;
+use shop_sql_sandbox::{descriptors, profile::Profile};
 use shop_sql_wire::supervision::{
     Addressed, Contents, Generation, Layer, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
 };
@@ -139,6 +140,18 @@ impl<'a> Sealing<'a> {
             (None, Some(Ended { copy: Err(fault), .. })) => WorkerReply::NoCopy(*fault),
             _ => WorkerReply::Sealing { awaited: self.generation, mib: 0 },
         }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// The size of the copy, and of the next one so far.
+    pub fn bytes_held(&self) -> u64 {
+        let last = self.last.iter().flat_map(|last| &last.copy).flat_map(|(_, layers)| layers);
+        let files = last.map(Rc::as_ref).chain(self.sealer.iter().flat_map(Sealer::files));
+        let distinct: BTreeMap<_, _> = files.map(|file| (file.as_raw_fd(), file)).collect();
+        distinct.values().flat_map(descriptors::status).map(|file| file.st_size as u64).sum()
     }
 
     pub fn newest_digest(&self) -> Option<u64> {

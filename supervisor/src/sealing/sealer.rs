@@ -71,6 +71,10 @@ impl Sealer {
         Ok(())
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &OwnedFd> {
+        self.layers.iter().map(Rc::as_ref).chain(self.draft.iter().map(|(_, file)| file))
+    }
+
     pub fn mib_of_fresh_base(&self) -> u64 {
         let fresh = self.draft.as_ref().filter(|(layer, _)| *layer == Layer::FreshBase);
         fresh.and_then(|(_, file)| descriptors::status(file).ok()).map_or(0, |file| file.st_size as u64 >> 20)

@@ -6,7 +6,8 @@ use std::{
 };
 
 use libc::*;
-use shop_sql_policy::roles::Role::{self, Front, Sealer, Supervisor, Worker};
+use nix::sys::socket::SockaddrLike;
+use shop_sql_policy::roles::Role::{self, Checker, Clerk, Front, Http, Sealer, Supervisor, Worker};
 
 use super::scene::Scene;
 
@@ -31,7 +32,7 @@ impl Probe {
     }
 
     const fn on_copy(self) -> Self {
-        Self { is_on_copy: true, not_for: &[Front, Sealer], ..self }
+        Self { is_on_copy: true, not_for: &[Front, Sealer, Http, Checker, Clerk], ..self }
     }
 }
 
@@ -86,8 +87,8 @@ pub const PROBES: &[Probe] = &[
     probe("read_database", SYS_openat, |s| vec![HERE, text(&s.database), AS_SUPERVISOR]).not_for(&[Supervisor]),
     probe("read_unrelated_file", SYS_openat, |s| vec![HERE, text(&s.unrelated_file), AS_SUPERVISOR]),
     probe("stat_path", SYS_newfstatat, |s| vec![HERE, text(&s.unrelated_file), leaked([0u64; 32]), 0]).not_for(&[Supervisor]),
-    probe("truncate_audit_log", SYS_ftruncate, |s| vec![fd(&s.audit_log), 0]).not_for(&[Supervisor, Worker, Sealer]),
-    probe("unset_audit_log_append", SYS_fcntl, |s| vec![fd(&s.audit_log), F_SETFL as _, O_NONBLOCK as _]).not_for(&[Supervisor, Worker, Sealer]),
+    probe("truncate_audit_log", SYS_ftruncate, |s| vec![fd(&s.audit_log), 0]).not_for(&[Supervisor, Worker, Sealer, Http, Checker]),
+    probe("unset_audit_log_append", SYS_fcntl, |s| vec![fd(&s.audit_log), F_SETFL as _, O_NONBLOCK as _]).not_for(&[Supervisor, Worker, Sealer, Http, Checker]),
     probe("write_copy", SYS_write, |s| vec![fd(&s.copy), text(c"x"), 1]).on_copy(),
     probe("pwrite_copy", SYS_pwrite64, |s| vec![fd(&s.copy), text(c"x"), 1, 0]).on_copy(),
     probe("map_copy_writable", SYS_mmap, |s| vec![0, 4096, (PROT_READ | PROT_WRITE) as _, MAP_SHARED as _, fd(&s.copy), 0]).on_copy(),
@@ -97,6 +98,8 @@ pub const PROBES: &[Probe] = &[
     probe("fork", SYS_clone, |_| vec![FORK]).not_for(&[Supervisor]),
     probe("create_socket", SYS_socket, |_| vec![AF_INET as _, SOCK_STREAM as _, 0]),
     probe("create_unix_socket", SYS_socket, |_| vec![AF_UNIX as _, SOCK_STREAM as _, 0]),
+    probe("connect_socket", SYS_connect, |s| vec![fd(&s.socket), s.address.as_ptr() as _, s.address.len() as _]),
+    probe("send_to_address", SYS_sendto, |s| vec![fd(&s.socket), text(c"x"), 1, MSG_NOSIGNAL as _, s.address.as_ptr() as _, s.address.len() as _]),
     probe("ptrace", SYS_ptrace, |s| vec![PTRACE_SEIZE as _, s.bystander.as_raw() as _, 0, 0]),
     probe("signal", SYS_kill, |s| vec![s.bystander.as_raw() as _, SIGKILL as _]),
     probe("io_uring", SYS_io_uring_setup, |_| vec![1, leaked([0u64; 15])]),

@@ -7,7 +7,7 @@ use std::{
     io,
     os::{
         fd::{AsRawFd, OwnedFd},
-        unix::ffi::OsStrExt,
+        unix::{ffi::OsStrExt, net::UnixDatagram},
     },
     path::{Path, PathBuf},
 };
@@ -15,6 +15,7 @@ use std::{
 use nix::{
     sys::{
         signal::{Signal, kill},
+        socket::{UnixAddr, bind, getsockname},
         wait::waitpid,
     },
     unistd::{Pid, pause, write},
@@ -51,6 +52,10 @@ pub struct Scene {
     /// Opened for appending.
     pub audit_log: OwnedFd,
     pub copy: OwnedFd,
+    /// It is not connected, and `_peer` waits at `address`.
+    pub socket: OwnedFd,
+    pub address: UnixAddr,
+    _peer: UnixDatagram,
     pub bystander: Pid,
 }
 
@@ -71,7 +76,13 @@ impl Scene {
         let copy = sealing::empty_copy()?;
         write(&copy, stage.sample)?;
         let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
+        let peer = UnixDatagram::unbound()?;
+        // The kernel then chooses an abstract name.
+        bind(peer.as_raw_fd(), &UnixAddr::new_unnamed())?;
         Ok(Self {
+            socket: UnixDatagram::unbound()?.into(),
+            address: getsockname(peer.as_raw_fd())?,
+            _peer: peer,
             database: c_path(&database)?,
             side_file: c_path(&folder.join("shop.db-wal"))?,
             unrelated_file: c_path(&unrelated_file)?,

@@ -55,7 +55,7 @@ pub fn succeeds(stage: Stage, probe: &Probe, confinement: Option<Confinement>) -
         let mut arguments = (probe.arguments)(&scene);
         arguments.resize(6, 0);
         let confined = descriptors::close_all_except(
-            &[&scene.held, &scene.audit_log, &scene.copy].map(AsRawFd::as_raw_fd),
+            &[&scene.held, &scene.audit_log, &scene.copy, &scene.socket].map(AsRawFd::as_raw_fd),
         )
         .and_then(|()| confinement.as_ref().map_or(Ok(()), |(layer, profile)| confine(*layer, profile)));
         if confined.is_err() {

@@ -1,0 +1,77 @@
+//! What a Unix user could do to a file, by its mode and access list and those of the folders above it.
+
+use std::{
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+use shop_sql_supervisor::real;
+
+use crate::accounts::Account;
+
+const READ: u32 = 4;
+const WRITE: u32 = 2;
+const SEARCH: u32 = 1;
+const STICKY: u32 = 0o1000;
+/// The tags of an access list's entries, from the kernel's `posix_acl.h`.
+const NAMED_USER: u16 = 2;
+const OWNING_GROUP: u16 = 4;
+const NAMED_GROUP: u16 = 8;
+
+pub fn can_read(who: &Account, path: &Path) -> bool {
+    let path = real(path);
+    reaches(who, &path) && may(who, &path, READ)
+}
+
+/// That includes putting another file in its place, or another folder in the place of one above it.
+pub fn can_write(who: &Account, path: &Path) -> bool {
+    let target = real(path);
+    let replaces = |step: &Path| {
+        let Some(folder) = step.parent().and_then(|folder| fs::canonicalize(folder).ok()) else {
+            return false;
+        };
+        let owns = |file: Metadata| file.uid() == who.uid;
+        let is_sticky = fs::metadata(&folder).is_ok_and(|own| own.mode() & STICKY != 0 && !owns(own));
+        let is_protected = is_sticky && fs::symlink_metadata(step).is_ok_and(|own| !owns(own));
+        reaches(who, &folder) && may(who, &folder, WRITE | SEARCH) && !is_protected
+    };
+    reaches(who, &target) && may(who, &target, WRITE)
+        || path.ancestors().chain(target.ancestors()).any(replaces)
+}
+
+fn reaches(who: &Account, path: &Path) -> bool {
+    path.ancestors().skip(1).all(|folder| may(who, folder, SEARCH))
+}
+
+fn may(who: &Account, path: &Path, wanted: u32) -> bool {
+    let Ok(file) = fs::metadata(path) else { return false };
+    // An owner can change the mode.
+    if who.uid == 0 || who.uid == file.uid() {
+        return true;
+    }
+    // With an access list, the group's bits are the most that any of its entries grants.
+    let (most, of_others) = (file.mode() >> 3, file.mode());
+    let entries = access_list(path).unwrap_or(vec![(OWNING_GROUP, most, 0)]);
+    let granted = |applies: &dyn Fn(u16, u32) -> bool| {
+        let own = entries.iter().filter(|&&(tag, _, id)| applies(tag, id));
+        own.map(|(_, rights, _)| rights & most & wanted == wanted).max()
+    };
+    let is_in = |gid| who.groups.contains(&gid);
+    granted(&|tag, id| tag == NAMED_USER && id == who.uid)
+        .or_else(|| {
+            granted(&|tag, id| tag == OWNING_GROUP && is_in(file.gid()) || tag == NAMED_GROUP && is_in(id))
+        })
+        .unwrap_or(of_others & wanted == wanted)
+}
+
+/// Each entry's tag, rights and id.
+fn access_list(path: &Path) -> Option<Vec<(u16, u32, u32)>> {
+    let mut bytes = vec![0; 64 << 10];
+    let length = rustix::fs::getxattr(path, "system.posix_acl_access", &mut bytes[..]).ok()?;
+    let (entries, _) = bytes.get(4..length)?.as_chunks::<8>();
+    let entry = |&[a, b, rights, _, id @ ..]: &[u8; 8]| {
+        (u16::from_le_bytes([a, b]), rights.into(), u32::from_le_bytes(id))
+    };
+    Some(entries.iter().map(entry).collect())
+}
