@@ -3,7 +3,7 @@
 use std::{
     fs::{self, Metadata},
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use shop_sql_supervisor::real;
@@ -13,6 +13,8 @@ use crate::accounts::Account;
 const READ: u32 = 4;
 const WRITE: u32 = 2;
 const SEARCH: u32 = 1;
+/// Symlinks can form a circle.
+const MAX_STEPS: usize = 1000;
 const STICKY: u32 = 0o1000;
 /// The tags of an access list's entries, from the kernel's `posix_acl.h`.
 const NAMED_USER: u16 = 2;
@@ -36,8 +38,21 @@ pub fn can_write(who: &Account, path: &Path) -> bool {
         let is_protected = is_sticky && fs::symlink_metadata(step).is_ok_and(|own| !owns(own));
         reaches(who, &folder) && may(who, &folder, WRITE | SEARCH) && !is_protected
     };
-    reaches(who, &target) && may(who, &target, WRITE)
-        || path.ancestors().chain(target.ancestors()).any(replaces)
+    reaches(who, &target) && may(who, &target, WRITE) || steps_to(path).iter().any(|step| replaces(step))
+}
+
+/// Every name that is looked up on the way to the file, also through each symlink.
+fn steps_to(path: &Path) -> Vec<PathBuf> {
+    let mut all: Vec<PathBuf> = path.ancestors().map(Path::to_owned).collect();
+    for at in 0..MAX_STEPS {
+        let Some(step) = all.get(at) else { break };
+        if let Ok(target) = fs::read_link(step) {
+            let target = step.with_file_name("").join(target);
+            all.extend(target.ancestors().map(Path::to_owned));
+        }
+    }
+    all.retain(|step| step.file_name().is_some());
+    all
 }
 
 fn reaches(who: &Account, path: &Path) -> bool {

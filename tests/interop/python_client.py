@@ -1,4 +1,4 @@
-"""Drives the server named by the first argument with the official Python client.
+"""Drives a server with the official Python client: python_client.py BINARY, or python_client.py URL TOKEN.
 
 It checks each result against the tool's output schema.
 """
@@ -6,13 +6,22 @@ It checks each result against the tool's output schema.
 import asyncio
 import sys
 
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 SQL = "SELECT count(*), NULL, x'00' FROM orders"
 
 
+def client_for(mode: str) -> Client:
+    if len(sys.argv) == 2:
+        return Client(StdioServerParameters(command=sys.argv[1]), mode=mode)
+    http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {sys.argv[2]}"})
+    return Client(streamable_http_client(sys.argv[1], http_client=http), mode=mode)
+
+
 async def exercise(mode: str) -> None:
-    async with Client(StdioServerParameters(command=sys.argv[1]), mode=mode) as client:
+    async with client_for(mode) as client:
         assert (client.protocol_version == "2026-07-28") == (mode == "auto")
         tools = (await client.list_tools()).tools
         assert len(tools) == 8

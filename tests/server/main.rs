@@ -41,6 +41,7 @@ mod soak;
 mod statements;
 mod support;
 mod systems;
+mod team;
 mod tenants;
 mod terminal;
 mod traps;

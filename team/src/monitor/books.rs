@@ -39,7 +39,7 @@ pub struct Books {
 }
 
 /// For appending, and then for reading if it can be read. Empty if there is no log.
-pub fn open_logs(team: &Team) -> Result<Vec<File>, String> {
+fn open_logs(team: &Team) -> Result<Vec<File>, String> {
     let Some(path) = &team.audit.path else { return Ok(Vec::new()) };
     let log = open_log(path)?;
     let to_read = open_log_to_read(&log, path);
@@ -65,8 +65,12 @@ impl Books {
         Ok(())
     }
 
+    pub fn reopen_log(&mut self, event: &str, team: &Team) -> Result<(), String> {
+        open_logs(team).map(|logs| self.go_on_in(&logs, event, team))
+    }
+
     /// Every later record goes to this log.
-    pub fn go_on_in(&mut self, logs: &[File], event: &str, team: &Team) {
+    fn go_on_in(&mut self, logs: &[File], event: &str, team: &Team) {
         let logs: Vec<_> = logs.iter().map(File::as_fd).collect();
         // A clerk that stayed with a rotated log would lose records.
         self.clerk.take_if(|clerk| clerk.send(&ToClerk::Log, &logs).is_err());

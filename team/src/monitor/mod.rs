@@ -25,6 +25,7 @@ use nix::{
     },
 };
 use shop_sql_sandbox::process;
+use shop_sql_supervisor::open_log;
 
 use self::{books::Books, groups::Groups, listeners::Socket, signatures::Signatures};
 use crate::{
@@ -125,10 +126,7 @@ impl Monitor {
                             .and_then(|info| Signal::try_from(info.ssi_signo as i32).ok())
                         {
                             Some(Signal::SIGTERM | Signal::SIGINT) => return,
-                            Some(Signal::SIGHUP) => (self.say)(&match self.reload() {
-                                Ok(()) => format!("reloaded {}", self.team.path.display()),
-                                Err(cause) => format!("the reload changed nothing. {cause}"),
-                            }),
+                            Some(Signal::SIGHUP) => self.reload(),
                             _ => self.groups.tend(&self.team),
                         }
                         // The others' channels may have been replaced.
@@ -246,11 +244,24 @@ impl Monitor {
         }
     }
 
+    fn reload(&mut self) {
+        let outcome = self.take_new_files();
+        // Also under the old files, since the signal may mean that the log has been rotated.
+        let reopened =
+            self.books.reopen_log(if outcome.is_ok() { "reload" } else { "failed_reload" }, &self.team);
+        self.tend();
+        (self.say)(&match (outcome, reopened) {
+            (Ok(()), Ok(())) => format!("reloaded {}", self.team.path.display()),
+            (Err(cause), _) => format!("the reload changed nothing. {cause}"),
+            (_, Err(cause)) => format!("the reload kept the old log. {cause}"),
+        });
+    }
+
     /// Everything that can fail comes before the first change.
-    fn reload(&mut self) -> Result<(), String> {
+    fn take_new_files(&mut self) -> Result<(), String> {
         let (old, new) = (&self.team, load(&self.team.path, Some(&self.team))?);
         let address = |team: &Team| team.http.as_ref().map(|(address, _)| *address);
-        let logs = books::open_logs(&new)?;
+        new.audit.path.as_deref().map(open_log).transpose()?;
         let socket = (new.socket != old.socket)
             .then(|| new.socket.as_deref().map(Socket::bind).transpose())
             .transpose()?;
@@ -278,8 +289,6 @@ impl Monitor {
             self.groups.end_all();
             self.books.close();
         }
-        self.books.go_on_in(&logs, "reload", &self.team);
-        self.tend();
         Ok(())
     }
 }

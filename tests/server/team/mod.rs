@@ -1,0 +1,10 @@
+//! The team service.
+
+mod bad_input;
+mod callers;
+mod files;
+mod lifetimes;
+mod load;
+mod service;
+mod signed;
+mod unix;
