@@ -8,7 +8,13 @@ use crate::{output::diagnostics::note, policy_text};
 
 pub const SAMPLE: &[u8] = include_bytes!("../shop.db");
 
-pub fn with<T>(config: &Config, purpose: Purpose, supervise: impl FnOnce(&Children) -> T) -> T {
+/// With `tells_of_unnamed`, the first sealer says how many tables the policy leaves out.
+pub fn with<T>(
+    config: &Config,
+    purpose: Purpose,
+    tells_of_unnamed: bool,
+    supervise: impl FnOnce(&Children) -> T,
+) -> T {
     let settings_for = |own: &Config| Settings {
         source: config.database.clone().map_or(Source::Sample(SAMPLE), Source::File),
         policy: own.policy.clone(),
@@ -33,7 +39,7 @@ pub fn with<T>(config: &Config, purpose: Purpose, supervise: impl FnOnce(&Childr
                     Complaint::Misfit(problems) => {
                         note(&policy_text::describe(&config.policy_file, problems))
                     }
-                    Complaint::Unnamed(count) if is_first && purpose == Purpose::Calls => {
+                    Complaint::Unnamed(count) if is_first && tells_of_unnamed => {
                         let name = settings.of_database(database).policy.attached_as.as_deref();
                         policy_text::on_unnamed_tables(count, name).iter().for_each(|notice| note(notice));
                     }

@@ -93,6 +93,10 @@ impl Shared {
 /// Of a global option, clap keeps only the values after the last command. So each command gets options of its own.
 fn with_own_shared_options(command: clap::Command) -> clap::Command {
     command.mut_args(|option| option.global(false)).mut_subcommands(|inner| {
+        // Doing this for every command would take a tenth of the time to start.
+        if !env::args_os().any(|word| word == inner.get_name()) {
+            return inner;
+        }
         let shared = Shared::augment_args(clap::Command::new("shared"));
         with_own_shared_options(
             inner.args(shared.get_arguments().map(|option| option.clone().display_order(100))),

@@ -129,7 +129,9 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
             Some(command) => Task::print(command, stdin, stdout),
         })
     };
-    children::with(config, purpose, |children| shop_sql_supervisor::launch(setup, purpose, front, children))
+    children::with(config, purpose, purpose == Purpose::Calls, |children| {
+        shop_sql_supervisor::launch(setup, purpose, front, children)
+    })
 }
 
 /// Needs no database and no policy. The files are opened here, and read only once confined.

@@ -5,10 +5,12 @@ use std::{
     io::{self, IsTerminal},
     os::fd::OwnedFd,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use shop_sql_policy::Config;
 use shop_sql_sandbox::profile::Confined;
+use tokio::time::timeout;
 
 use crate::{
     audit::{self, AuditLog, Chain, Launch, LogFile},
@@ -21,6 +23,9 @@ use crate::{
     supervisor_link::SupervisorLink,
     terminal,
 };
+
+/// A team's callers wait while a changed policy is tried out.
+const TIME_FOR_TRIAL: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
     pub config: &'static Config,
@@ -80,7 +85,7 @@ impl Session<'_> {
                 Mutex::new((LogFile::new(file, Box::new(move || supervisor.log_ends_midline())), session));
             let append = move |event: &str, details: &str| {
                 let (file, session) = &mut *own.lock().expect("nothing panics while it is held");
-                file.append(&chain, session, event, details)
+                file.append(&chain, session, event, details).map(drop)
             };
             AuditLog::start(Box::new(append), &launch, config)
         };
@@ -102,7 +107,8 @@ impl Session<'_> {
 }
 
 async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> i32 {
-    let reports_misfits_itself = matches!(task, Task::Print { command: Command::Policy(_), .. });
+    let reports_misfits_itself =
+        matches!(task, Task::Trial | Task::Print { command: Command::Policy(_), .. });
     if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
         return output::cannot_start(&misfit);
     }
@@ -110,12 +116,13 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> 
         greet(calls).await;
     }
     match task {
-        Task::Trial => {
-            if let Some(cause) = calls.why_unavailable().await {
-                output::say(&format!("{cause}\nEvery call will fail until that changes."));
-            }
+        Task::Trial => timeout(TIME_FOR_TRIAL, try_out(calls)).await.unwrap_or_else(|_| {
+            output::say(&format!(
+                "{} is too busy to tell whether the policy fits it.",
+                calls.config.database_name()
+            ));
             SUCCESS
-        }
+        }),
         Task::Serve { stdio, .. } => {
             calls.warn_of_sample_data();
             mcp::serve(calls, stdio).await
@@ -124,6 +131,17 @@ async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> 
             terminal::run(calls, command, &stdin, screen, landlock_abi).await
         }
     }
+}
+
+/// A database that cannot be read yet is no mistake, since each call checks the fit again.
+async fn try_out(calls: &Calls) -> i32 {
+    if let Err(misfit) = calls.check_policy_at_start().await {
+        return output::cannot_start(&misfit);
+    }
+    if let Some(cause) = calls.why_unavailable().await {
+        output::say(&format!("{cause}\nEvery call will fail until that changes."));
+    }
+    SUCCESS
 }
 
 /// For a person who has started the server by hand.

@@ -37,6 +37,12 @@ impl Profile {
         self.readable_folder.iter().chain(&self.other_readable_folders).map(PathBuf::as_path).collect()
     }
 
+    pub fn with_limit(mut self, resource: Resource, limit: u64) -> Self {
+        self.limits.retain(|&(own, _)| own != resource);
+        self.limits.push((resource, limit));
+        self
+    }
+
     /// Confines this process for good. A forbidden system call is passed to `report`, which runs in
     /// a signal handler, and then ends the process.
     pub fn confine(&self, report: fn(i32)) -> io::Result<Confined> {

@@ -3,10 +3,15 @@
 use crate::token::{Token, is_name_byte, tokens};
 
 /// The keywords that SQLite never takes for a name, or takes for a value.
-const RESERVED: &str = "add all alter and as autoincrement between case cast check collate commit constraint create current_date \
-    current_time current_timestamp default deferrable delete distinct drop else escape except exists foreign from group having in index \
-    insert intersect into is isnull join limit not nothing notnull null on or order primary raise references returning select set table \
-    then to transaction union unique update using values when where";
+#[rustfmt::skip]
+const RESERVED: &[&str] = &[
+    "add", "all", "alter", "and", "as", "autoincrement", "between", "case", "cast", "check", "collate", "commit",
+    "constraint", "create", "current_date", "current_time", "current_timestamp", "default", "deferrable", "delete",
+    "distinct", "drop", "else", "escape", "except", "exists", "foreign", "from", "group", "having", "in", "index",
+    "insert", "intersect", "into", "is", "isnull", "join", "limit", "not", "nothing", "notnull", "null", "on", "or",
+    "order", "primary", "raise", "references", "returning", "select", "set", "table", "then", "to", "transaction",
+    "union", "unique", "update", "using", "values", "when", "where",
+];
 
 /// In backticks, which, unlike double quotes, SQLite never takes for a string.
 pub fn quote(name: &str) -> String {
@@ -25,7 +30,7 @@ pub fn strictly_quoted(token: &Token) -> Option<String> {
 /// As a person would type it in SQL: quoted only where it is not a plain word.
 pub fn typed(name: &str) -> String {
     let plain = name.bytes().all(is_name_byte) && name.starts_with(|c: char| !c.is_ascii_digit() && c != '$');
-    if plain && !RESERVED.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case(name)) {
+    if plain && !RESERVED.iter().any(|word| word.eq_ignore_ascii_case(name)) {
         name.to_owned()
     } else {
         format!("\"{}\"", name.replace('"', "\"\""))

@@ -81,14 +81,14 @@ impl LogFile {
         Self { file, ends_midline: false, finds_half_a_line, length: 0 }
     }
 
-    /// `details` is a JSON object on one line.
+    /// `details` is a JSON object on one line. Returns the record's length.
     pub fn append(
         &mut self,
         chain: &Chain,
         session: &mut Session,
         event: &str,
         details: &str,
-    ) -> io::Result<()> {
+    ) -> io::Result<usize> {
         let mut record = session.next_record(event, details);
         let link = chain.add_to(&mut record);
         let length = descriptors::status(&self.file)?.st_size as usize;
@@ -109,7 +109,7 @@ impl LogFile {
             file if file.st_nlink == 0 && file.st_mode & libc::S_IFMT == libc::S_IFREG => {
                 Err(io::Error::other("it has been deleted"))
             }
-            _ => Ok(()),
+            _ => Ok(line.len()),
         }
     }
 

@@ -51,13 +51,13 @@ fn keys_in(jwks: &str) -> Result<Vec<Key>, String> {
 }
 
 fn signing_key(jwk: &Value) -> Option<Key> {
-    let (algorithm, names): (_, &[&str]) = match (jwk["kty"].as_str()?, jwk["crv"].as_str()) {
-        ("RSA", _) => (Algorithm::RS256, &["RS256"]),
-        ("EC", Some("P-256")) => (Algorithm::ES256, &["ES256"]),
-        ("OKP", Some("Ed25519")) => (Algorithm::EdDSA, &["EdDSA", "Ed25519"]),
+    let (algorithm, name) = match (jwk["kty"].as_str()?, jwk["crv"].as_str()) {
+        ("RSA", _) => (Algorithm::RS256, "RS256"),
+        ("EC", Some("P-256")) => (Algorithm::ES256, "ES256"),
+        ("OKP", Some("Ed25519")) => (Algorithm::EdDSA, "EdDSA"),
         _ => return None,
     };
-    let is_for = |name: &str, wanted: &[&str]| jwk[name].as_str().is_none_or(|own| wanted.contains(&own));
+    let is_for = |key: &str, wanted: &str| jwk[key].as_str().is_none_or(|own| own == wanted);
     let part = |name: &str| jwk[name].as_str();
     let key = match algorithm {
         Algorithm::RS256 => DecodingKey::from_rsa_components(part("n")?, part("e")?),
@@ -69,7 +69,7 @@ fn signing_key(jwk: &Value) -> Option<Key> {
         DecodingKeyKind::RsaModulusExponent { n, .. } => n.len() >= MIN_RSA_BYTES,
         DecodingKeyKind::SecretOrDer(point) => point.len() >= 32,
     };
-    (is_long_enough && is_for("use", &["sig"]) && is_for("alg", names)).then_some(Key(key, algorithm))
+    (is_long_enough && is_for("use", "sig") && is_for("alg", name)).then_some(Key(key, algorithm))
 }
 
 /// Nothing in a token is parsed until its signature holds, so a stranger's bytes meet only base64 and arithmetic.

@@ -6,14 +6,17 @@ use std::{
     fs::File,
     io::{self, Write},
     os::{fd::OwnedFd, unix::fs::FileExt},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::UNIX_EPOCH,
 };
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use shop_sql_sandbox::{process, profile::Profile};
 use shop_sql_supervisor::{StartError, ends_midline};
-use shop_sql_team::messages::ToClerk;
+use shop_sql_team::messages::{MAX_MESSAGE_BYTES, ToClerk};
 use shop_sql_wire::{
     frame::{self, MAX_FRAME_BYTES},
     json::is_one_line,
@@ -36,7 +39,7 @@ pub enum Errand {
     Spend(u64),
 }
 
-/// For `Spend`, the caller's total of this UTC day.
+/// The caller's total of this UTC day, in bytes of replies or of records.
 type Done = Result<u64, String>;
 
 /// A front's socket to the clerk. Each errand blocks until it is done.
@@ -52,8 +55,9 @@ impl ClerkLink {
 struct Desk {
     log: Mutex<Option<LogFile>>,
     chain: Chain,
-    /// Each caller has a line of two numbers: a day, and the bytes spent on it.
+    /// Each caller has a line for their replies and one for their records. A line holds a day, and the bytes spent on it.
     ledger: File,
+    log_bytes_per_caller: AtomicU64,
 }
 
 pub fn run(profile: &Profile, monitor: OwnedFd, handed: Vec<OwnedFd>) -> Result<i32, StartError> {
@@ -64,7 +68,12 @@ pub fn run(profile: &Profile, monitor: OwnedFd, handed: Vec<OwnedFd>) -> Result<
     front::confine(profile)?;
     let mut files = handed.into_iter().map(File::from);
     let ledger = files.next().expect("the monitor hands it over");
-    let desk = Desk { log: Mutex::default(), chain: Chain::new(files.next().as_ref())?, ledger };
+    let desk = Desk {
+        log: Mutex::default(),
+        chain: Chain::new(files.next().as_ref())?,
+        ledger,
+        log_bytes_per_caller: 0.into(),
+    };
     let served = runtime.block_on(Arc::new(desk).serve(&monitor));
     process::exit(served.map_or_else(|cause| crate::output::cannot_start(&cause.to_string()), |()| SUCCESS))
 }
@@ -72,10 +81,12 @@ pub fn run(profile: &Profile, monitor: OwnedFd, handed: Vec<OwnedFd>) -> Result<
 impl Desk {
     async fn serve(self: Arc<Self>, monitor: &Link) -> io::Result<()> {
         let (mut own, mut fronts) = (Session::of_team(None, None)?, JoinSet::new());
-        while let Some((message, attached)) = monitor.message().await {
+        let mut buffer = vec![0; MAX_MESSAGE_BYTES];
+        while let Some((message, attached)) = monitor.message(&mut buffer).await {
             let mut attached = attached.into_iter();
             match message {
-                ToClerk::Log => {
+                ToClerk::Log { bytes_per_caller } => {
+                    self.log_bytes_per_caller.store(bytes_per_caller, Relaxed);
                     let (log, to_read) = (attached.next().map(File::from), attached.next().map(File::from));
                     let finds_half_a_line = Box::new(move || Ok(to_read.as_ref().is_some_and(ends_midline)));
                     *self.log() = log.map(|log| LogFile::new(log, finds_half_a_line));
@@ -102,9 +113,9 @@ impl Desk {
     async fn attend(self: Arc<Self>, front: Link, mut session: Session, ledger_line: u32) {
         while let Ok(errand) = front.frame(MAX_FRAME_BYTES).await {
             let done = match errand {
-                Errand::Spend(bytes) => self.spend(ledger_line, bytes),
+                Errand::Spend(bytes) => self.spend(2 * ledger_line, bytes),
                 Errand::Record { event, details } if is_a_fronts_record(&session, &event, &details) => {
-                    self.append(&mut session, &event, &details).map(|()| 0)
+                    self.append_within_share(&mut session, 2 * ledger_line + 1, &event, &details)
                 }
                 Errand::Record { .. } => break,
             };
@@ -123,8 +134,24 @@ impl Desk {
         spend_on(today, &self.ledger, line, bytes)
     }
 
-    fn append(&self, session: &mut Session, event: &str, details: &str) -> io::Result<()> {
-        self.log().as_mut().map_or(Ok(()), |log| log.append(&self.chain, session, event, details))
+    /// A full disk would stop every caller. The record that passes the share is still written.
+    fn append_within_share(
+        &self,
+        session: &mut Session,
+        line: u32,
+        event: &str,
+        details: &str,
+    ) -> io::Result<u64> {
+        if self.spend(line, 0)? > self.log_bytes_per_caller.load(Relaxed) {
+            return Err(io::Error::other(
+                "this caller's records of today have passed the team's limits.log_mib",
+            ));
+        }
+        self.spend(line, self.append(session, event, details)? as u64)
+    }
+
+    fn append(&self, session: &mut Session, event: &str, details: &str) -> io::Result<usize> {
+        self.log().as_mut().map_or(Ok(0), |log| log.append(&self.chain, session, event, details))
     }
 
     fn append_or_complain(&self, session: &mut Session, event: &str, details: &str) {

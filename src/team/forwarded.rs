@@ -1,4 +1,4 @@
-//! What passes between the HTTP process and a front, on a socket that serves one request. Closing it cancels the request.
+//! What passes between the HTTP process and a front, on a socket that serves one request at a time. Closing it cancels the request.
 
 use std::time::Duration;
 

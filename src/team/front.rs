@@ -8,19 +8,24 @@ use hyper::{
     body::{Body, Bytes},
     header::{CONTENT_TYPE, HOST},
 };
+use nix::sys::resource::Resource;
 use rmcp::{
     model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerResult},
     transport::streamable_http_server::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
-use shop_sql_policy::{Config, roles::Role};
+use shop_sql_policy::{
+    Config,
+    roles::{Role, TEAM_DESCRIPTORS},
+};
 use shop_sql_sandbox::process;
 use shop_sql_supervisor::StartError;
-use shop_sql_wire::frame;
+use shop_sql_team::messages::LEASE;
+use shop_sql_wire::frame::{self, HEADER_BYTES};
 use tokio::{
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::{
@@ -40,8 +45,6 @@ use crate::{
 
 /// After a signal, the errors of the cancelled calls have this long to leave.
 const TIME_TO_FLUSH: Duration = Duration::from_millis(20);
-/// A caller who takes no part of a reply for this long loses it.
-const TIME_TO_RECEIVE: Duration = Duration::from_secs(60);
 
 type Service = StreamableHttpService<Handler, NeverSessionManager>;
 
@@ -54,7 +57,9 @@ pub fn run(config: &'static Config, monitor: OwnedFd, handed: Vec<OwnedFd>) -> R
         (front::ending_signals()?, Launch::of_this_process(), Link::to_monitor(monitor)?);
     let stdio =
         handed.next().map(|connection| Stdio::new(connection.try_clone()?, connection)).transpose()?;
-    front::confine(&Role::Front.profile(&config.policy, None))?;
+    front::confine(
+        &Role::Front.profile(&config.policy, None).with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS),
+    )?;
 
     let calls = Arc::new(
         calls_through(ClerkLink(clerk.into()), supervisor, &launch, config)
@@ -108,7 +113,7 @@ async fn serve_requests(calls: &Arc<Calls>, monitor: &Link) -> i32 {
     let service =
         Arc::new(Service::new(move || Ok(Handler { calls: Arc::clone(&calls) }), Arc::default(), settings));
     let mut open = JoinSet::new();
-    while let Some(((), attached)) = monitor.message().await {
+    while let Some(((), attached)) = monitor.message(&mut [0; HEADER_BYTES]).await {
         while open.try_join_next().is_some() {}
         for link in attached.into_iter().flat_map(Link::new) {
             open.spawn(answer(Arc::clone(&service), link));
@@ -119,40 +124,41 @@ async fn serve_requests(calls: &Arc<Calls>, monitor: &Link) -> i32 {
 }
 
 async fn answer(service: Arc<Service>, link: Link) -> io::Result<()> {
-    // A socket that is not used in time is closed, so it cannot outlast its token by long.
-    let Forwarded { headers, body } =
-        timeout(2 * TIME_TO_SEND, link.frame(MAX_HEAD_BYTES + MAX_BODY_BYTES)).await??;
-    let request = Request::post("/mcp").header(HOST, "localhost");
-    let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-    let request = request.body(Full::new(Bytes::from(body))).map_err(io::Error::other)?;
-    let mut nothing_more = [0];
-    tokio::select! {
-        biased;
-        sent = reply(&service, request, &link) => sent,
-        _ = link.read(&mut nothing_more) => Ok(()),
+    // So a socket cannot outlast its token by more than the time that its last request has to arrive.
+    let deadline = Instant::now() + LEASE + 2 * TIME_TO_SEND;
+    while Instant::now() < deadline {
+        let Forwarded { headers, body } =
+            timeout_at(deadline, link.frame(2 * MAX_HEAD_BYTES + MAX_BODY_BYTES)).await??;
+        let request = Request::post("/mcp").header(HOST, "localhost");
+        let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(Full::new(Bytes::from(body))).map_err(io::Error::other)?;
+        let mut nothing_more = [0];
+        tokio::select! {
+            biased;
+            content = reply(&service, request, &link) => if matches!(content?, Content::Events) { break },
+            _ = link.read(&mut nothing_more) => break,
+        }
     }
+    Ok(())
 }
 
-async fn reply(service: &Service, request: Request<Full<Bytes>>, link: &Link) -> io::Result<()> {
+async fn reply(service: &Service, request: Request<Full<Bytes>>, link: &Link) -> io::Result<Content> {
     let (head, mut body) = service.handle(request).await.into_parts();
     let begin = |content| frame::encode(&Head { status: head.status.as_u16(), content });
-    let write = async |bytes: Vec<u8>| timeout(TIME_TO_RECEIVE, link.write(&bytes)).await?;
     if body.size_hint().exact().is_some() {
         let Ok(all) = body.collect().await.map(|all| all.to_bytes());
         let all = completed(&all).unwrap_or_else(|| all.into());
         let is_json = head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
         let length = all.len() as u64;
-        return write(
-            [begin(if is_json { Content::Json(length) } else { Content::Text(length) }), all].concat(),
-        )
-        .await;
+        let content = if is_json { Content::Json(length) } else { Content::Text(length) };
+        return link.write(&[begin(content), all].concat()).await.map(|()| content);
     }
-    write(begin(Content::Events)).await?;
+    link.write(&begin(Content::Events)).await?;
     while let Some(Ok(Ok(event))) = body.frame().await.map(|part| part.map(|part| part.into_data())) {
         let line = event.strip_prefix(b"data: ").and_then(completed);
-        write(line.map_or_else(|| event.into(), |line| [b"data: ", &line[..], b"\n"].concat())).await?;
+        link.write(&line.map_or_else(|| event.into(), |line| [b"data: ", &line[..], b"\n"].concat())).await?;
     }
-    Ok(())
+    Ok(Content::Events)
 }
 
 /// A tool's result as stdio gives it, with its `structuredContent`. None for any other message.

@@ -8,7 +8,6 @@ use std::{
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Serialize, de::DeserializeOwned};
 use shop_sql_sandbox::descriptors;
-use shop_sql_team::messages::MAX_MESSAGE_BYTES;
 use shop_sql_wire::frame::{self, HEADER_BYTES};
 use tokio::io::Interest;
 
@@ -29,13 +28,25 @@ impl Link {
     }
 
     /// The monitor's next message, and what came with it. None once that has hung up.
-    pub async fn message<Message: DeserializeOwned>(&self) -> Option<(Message, Vec<OwnedFd>)> {
+    pub async fn message<Message: DeserializeOwned>(
+        &self,
+        buffer: &mut [u8],
+    ) -> Option<(Message, Vec<OwnedFd>)> {
         let receive = || {
-            let mut buffer = [0; MAX_MESSAGE_BYTES];
-            let (message, attached) = descriptors::receive(self.0.file(), &mut buffer)?;
+            let (message, attached) = descriptors::receive(self.0.file(), buffer)?;
             Ok((frame::decode_message(message)?, attached))
         };
         self.0.when(Interest::READABLE, receive).await.ok()
+    }
+
+    /// Whether the other end is there, and has sent nothing.
+    pub fn is_quiet(&self) -> bool {
+        self.0.file().read(&mut [0]).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// For a short message that may be lost.
+    pub fn offer(&self, message: &impl Serialize) {
+        let _ = self.0.try_write(&frame::encode(message));
     }
 
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -50,7 +61,7 @@ impl Link {
         frame::decode(&body)
     }
 
-    async fn fill(&self, mut rest: &mut [u8]) -> io::Result<()> {
+    pub async fn fill(&self, mut rest: &mut [u8]) -> io::Result<()> {
         while !rest.is_empty() {
             match self.read(rest).await? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),

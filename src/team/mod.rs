@@ -36,13 +36,13 @@ pub fn run_as_child() -> Result<i32, StartError> {
             drop(monitor);
             let front: FrontCode =
                 &|profile, handed| crate::front::run(&setup.config, profile, handed, |_, _| Ok(Task::Trial));
-            children::with(&setup.config, Purpose::Review, |children| {
+            children::with(&setup.config, Purpose::Review, false, |children| {
                 launch(setup, Purpose::Review, front, children)
             })
         }
         Orders::Supervisor(assignment) => {
             let setup = load(assignment)?;
-            children::with(&setup.config, Purpose::Calls, |children| {
+            children::with(&setup.config, Purpose::Calls, false, |children| {
                 launch_for_team(setup, monitor, children)
             })
         }

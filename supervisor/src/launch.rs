@@ -81,10 +81,7 @@ pub fn launch_for_team(setup: &Setup, monitor: OwnedFd, children: &Children) -> 
     kept.extend(key.as_ref().map(OwnedFd::as_raw_fd));
     let signals = shed_all_but(&kept)?;
 
-    let mut profile = config.profile_of(Role::Supervisor);
-    for (_, limit) in profile.limits.iter_mut().filter(|(resource, _)| *resource == Resource::RLIMIT_NOFILE) {
-        *limit = TEAM_DESCRIPTORS;
-    }
+    let profile = config.profile_of(Role::Supervisor).with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS);
     let confined = profile.confine(seccomp::report_on_stderr)?;
 
     let purpose = Purpose::Calls;

@@ -1,6 +1,10 @@
 //! The entries of `[[callers]]`, and what each gives to a credential that it matches.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::BTreeMap,
+    rc::Rc,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -18,7 +22,7 @@ use crate::{
 pub type TokenHash = [u8; 32];
 pub type Claims = Map<String, Value>;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Credential {
     User(Account),
     Token(TokenHash),
@@ -58,6 +62,11 @@ pub fn hash_of(token: &str) -> TokenHash {
 }
 
 impl Credential {
+    pub fn is_good_for(&self, time: Duration) -> bool {
+        let Self::Signed(claims) = self else { return true };
+        let then = (UNIX_EPOCH.elapsed().unwrap_or_default() + time).as_secs_f64();
+        claims.get("exp").and_then(Value::as_f64).is_some_and(|expiry| then < expiry)
+    }
     /// As the log gives it. A plain token has its name from its entry.
     pub fn name(&self) -> Option<String> {
         match self {
@@ -135,9 +144,13 @@ impl Entry {
         let value = |(name, source): (&String, &Source)| match (source, credential) {
             (Source::Fixed(value), _) => Ok((name.clone(), value.clone())),
             (Source::Claim(claim), Credential::Signed(claims)) => {
-                let value = claims
-                    .get(claim)
-                    .and_then(|value| variables::from_json(self.role.variables[name].kind, value));
+                let nested = || {
+                    let (outer, inner) = claim.split_once('.')?;
+                    inner.split('.').try_fold(claims.get(outer)?, |value, name| value.get(name))
+                };
+                let value = claims.get(claim).or_else(nested);
+                let value =
+                    value.and_then(|value| variables::from_json(self.role.variables[name].kind, value));
                 Ok((
                     name.clone(),
                     value.ok_or(format!("The token's claim {claim} is missing or of the wrong type."))?,

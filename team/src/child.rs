@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Seek, Write},
+    mem::MaybeUninit,
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
         unix::process::CommandExt,
@@ -19,7 +20,7 @@ use nix::{
         signal::{Signal, kill},
         socket::{AddressFamily, SockFlag, SockType, socketpair},
     },
-    unistd::{Pid, read},
+    unistd::Pid,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use shop_sql_sandbox::{descriptors, process};
@@ -107,9 +108,9 @@ impl Child {
 
     /// Plain `read` discards any descriptor that the child attaches.
     pub fn receive<Message: DeserializeOwned>(&self) -> io::Result<Message> {
-        let mut message = [0; MAX_MESSAGE_BYTES];
-        let length = read(self.channel().ok_or(io::ErrorKind::BrokenPipe)?, &mut message)?;
-        frame::decode_message(&message[..length])
+        let mut buffer = [MaybeUninit::uninit(); MAX_MESSAGE_BYTES];
+        let (message, _) = rustix::io::read(self.channel().ok_or(io::ErrorKind::BrokenPipe)?, &mut buffer)?;
+        frame::decode_message(message)
     }
 
     /// Each kind of child then finishes its work and ends.
@@ -121,9 +122,9 @@ impl Child {
         !matches!(self.process.try_wait(), Ok(None))
     }
 
-    pub fn terminate(&mut self) {
+    pub fn signal(&mut self, signal: Signal) {
         if !self.has_ended() {
-            let _ = kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM);
+            let _ = kill(Pid::from_raw(self.process.id() as i32), signal);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, Metadata},
+    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -21,24 +22,31 @@ const NAMED_USER: u16 = 2;
 const OWNING_GROUP: u16 = 4;
 const NAMED_GROUP: u16 = 8;
 
-pub fn can_read(who: &Account, path: &Path) -> bool {
-    let path = real(path);
-    reaches(who, &path) && may(who, &path, READ)
+pub fn is_out_of_sight(path: &Path) -> bool {
+    fs::metadata(path).is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
 }
 
-/// That includes putting another file in its place, or another folder in the place of one above it.
+pub fn can_read(who: &Account, path: &Path) -> bool {
+    opens(who, &real(path), READ)
+}
+
+/// That includes making the file, or putting another in its place.
 pub fn can_write(who: &Account, path: &Path) -> bool {
     let target = real(path);
-    let replaces = |step: &Path| {
+    let makes = !target.exists() && target.parent().is_some_and(|folder| opens(who, folder, WRITE | SEARCH));
+    makes || opens(who, &target, WRITE) || can_take_over(who, path)
+}
+
+/// Whether they can rename the file, or a folder or a link on the way to it.
+pub fn can_take_over(who: &Account, path: &Path) -> bool {
+    steps_to(path).iter().any(|step| {
         let Some(folder) = step.parent().and_then(|folder| fs::canonicalize(folder).ok()) else {
             return false;
         };
         let owns = |file: Metadata| file.uid() == who.uid;
         let is_sticky = fs::metadata(&folder).is_ok_and(|own| own.mode() & STICKY != 0 && !owns(own));
-        let is_protected = is_sticky && fs::symlink_metadata(step).is_ok_and(|own| !owns(own));
-        reaches(who, &folder) && may(who, &folder, WRITE | SEARCH) && !is_protected
-    };
-    reaches(who, &target) && may(who, &target, WRITE) || steps_to(path).iter().any(|step| replaces(step))
+        opens(who, &folder, WRITE | SEARCH) && (!is_sticky || fs::symlink_metadata(step).is_ok_and(owns))
+    })
 }
 
 /// Every name that is looked up on the way to the file, also through each symlink.
@@ -55,8 +63,11 @@ fn steps_to(path: &Path) -> Vec<PathBuf> {
     all
 }
 
-fn reaches(who: &Account, path: &Path) -> bool {
-    path.ancestors().skip(1).all(|folder| may(who, folder, SEARCH))
+/// A file's second name could be in any folder.
+fn opens(who: &Account, path: &Path, wanted: u32) -> bool {
+    let has_another_name = fs::metadata(path).is_ok_and(|file| file.is_file() && file.nlink() > 1);
+    may(who, path, wanted)
+        && (has_another_name || path.ancestors().skip(1).all(|folder| may(who, folder, SEARCH)))
 }
 
 fn may(who: &Account, path: &Path, wanted: u32) -> bool {

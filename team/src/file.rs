@@ -37,7 +37,7 @@ pub struct TeamFile {
 #[serde(deny_unknown_fields)]
 pub struct Listen {
     pub socket: Option<PathBuf>,
-    pub http: Option<SocketAddr>,
+    http: Option<String>,
     url: Option<String>,
     #[serde(default)]
     origins: Vec<String>,
@@ -48,6 +48,7 @@ pub struct Listen {
 pub struct OAuth {
     pub issuer: String,
     pub jwks_file: PathBuf,
+    pub audience: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,11 +64,12 @@ pub struct Limits {
     pub callers: usize,
     pub copies_mib: u64,
     pub idle_seconds: u64,
+    pub log_mib: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { callers: 256, copies_mib: 4096, idle_seconds: 600 }
+        Self { callers: 256, copies_mib: 4096, idle_seconds: 600, log_mib: 256 }
     }
 }
 
@@ -113,12 +115,12 @@ impl TeamFile {
             return Err("the file must start with `version = 1`, the format that this release reads.".into());
         }
         let file: Self = toml::from_str(text).map_err(located)?;
-        let Limits { callers, copies_mib, idle_seconds } = file.limits;
+        let Limits { callers, copies_mib, idle_seconds, log_mib } = file.limits;
         if file.listen.socket.is_none() && file.listen.http.is_none() {
             Err("listen: give socket, http or both.".into())
         } else if file.audit.key_file.is_some() && file.audit.path.is_none() {
             Err("audit.key_file: it needs audit.path.".into())
-        } else if !(1..=10_000).contains(&callers) || copies_mib == 0 || idle_seconds == 0 {
+        } else if !(1..=10_000).contains(&callers) || [copies_mib, idle_seconds, log_mib].contains(&0) {
             Err("limits: each must be at least 1, and callers at most 10000.".into())
         } else {
             Ok(file)
@@ -126,7 +128,7 @@ impl TeamFile {
     }
 
     /// None if HTTP is not served.
-    pub fn door(&self) -> Result<Option<Door>, String> {
+    pub fn http(&self) -> Result<Option<(SocketAddr, Door)>, String> {
         let Listen { http, url, origins, .. } = &self.listen;
         let Some(address) = http else {
             let is_idle = url.is_some() || !origins.is_empty() || self.oauth.is_some();
@@ -136,9 +138,8 @@ impl TeamFile {
                 Ok(None)
             };
         };
-        if address.port() == 0 {
-            return Err("listen.http: give a port other than 0.".into());
-        }
+        let address = address.parse().ok().filter(|address: &SocketAddr| address.port() != 0);
+        let address = address.ok_or("listen.http: give an IP address and a port, as in 127.0.0.1:8731.")?;
         let url = url.clone().unwrap_or(format!("http://{address}/mcp"));
         let (uri, usual_port) =
             web_address(&url).ok_or("listen.url: write it as in https://data.example.com/mcp.")?;
@@ -160,7 +161,7 @@ impl TeamFile {
         let origins =
             origins.ok_or("listen.origins: write each as in https://chat.example.com, with no path.")?;
         let issuer = self.oauth.as_ref().map(|oauth| oauth.issuer.clone());
-        Ok(Some(Door { url, hosts, origins, issuer }))
+        Ok(Some((address, Door { url, hosts, origins, issuer })))
     }
 }
 

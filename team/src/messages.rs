@@ -1,12 +1,15 @@
 //! What the monitor and its children tell each other.
 
-use std::{ffi::CStr, path::PathBuf};
+use std::{ffi::CStr, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use shop_sql_policy::{PolicyFile, variables::Variables};
 
 /// Longer than any message on a channel. The longest hold a token, which the limit on headers bounds.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+/// For this long after a verdict, its socket may be used for more requests with the same token.
+pub const LEASE: Duration = Duration::from_secs(1);
 
 /// What a new child is to be. It comes with the descriptors that are named here.
 #[derive(Serialize, Deserialize)]
@@ -65,23 +68,30 @@ pub struct Issuer {
 pub enum FromHttp {
     /// The reply is a `Verdict` with the same number.
     Token { number: u64, token: String },
+    /// The sender of that token has left.
+    Gone { number: u64 },
     /// For the log. There is no reply.
-    TurnedAway(Stranger),
+    TurnedAway(Fault),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Stranger {
+pub enum Fault {
     NoToken,
     ForeignHost,
     ForeignOrigin,
+    PastALimit,
 }
 
-impl Stranger {
+impl Fault {
     pub fn refusal(self) -> Refusal {
         match self {
             Self::NoToken => {
                 Refusal::new(Grounds::Unknown, "The request has no header Authorization: Bearer TOKEN.")
             }
+            Self::PastALimit => Refusal::new(
+                Grounds::Forbidden,
+                "The request is too large, too slow, malformed or one too many.",
+            ),
             Self::ForeignHost => {
                 Refusal::new(Grounds::Forbidden, "The request's Host is not that of listen.url.")
             }
@@ -93,10 +103,19 @@ impl Stranger {
 }
 
 #[derive(Serialize, Deserialize)]
+pub enum ToHttp {
+    Verdict(Verdict),
+    /// A reload begins, so each token must be shown again.
+    EndLeases,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Verdict {
     pub number: u64,
-    /// A number for the caller. It comes with a socket that is good for one request to their front.
+    /// A number for the caller. It comes with a socket to their front.
     pub caller: Result<u32, Refusal>,
+    /// The token is good for the whole of a `LEASE`.
+    pub is_leased: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,7 +149,7 @@ pub type Checked = Result<String, String>;
 #[derive(Serialize, Deserialize)]
 pub enum ToClerk {
     /// Comes with the log for appending, and then for reading if it can be read.
-    Log,
+    Log { bytes_per_caller: u64 },
     /// Comes with a socket. Whatever arrives on that is this caller's.
     Front { caller: String, role: String, ledger_line: u32 },
     /// A record of the service's own. The details are a JSON object.

@@ -13,7 +13,7 @@ use shop_sql_supervisor::{absolute, identities, open_key};
 use crate::{
     callers::{Admission, Credential, Entry, Matcher},
     child::Child,
-    exposure::{can_read, can_write},
+    exposure::{can_read, can_take_over, can_write, is_out_of_sight},
     file::{Audit, Limits, TeamFile, read_text},
     messages::{Door, Grounds, Issuer, Orders, Refusal},
     role::{Role, Stamp, stamp},
@@ -43,7 +43,7 @@ impl Team {
     fn from_text(path: &Path, text: &str, earlier: Option<&Self>) -> Result<Self, String> {
         path.to_str().ok_or("its path must be UTF-8.")?;
         let file = TeamFile::parse(text)?;
-        let http = file.listen.http.zip(file.door()?);
+        let http = file.http()?;
         let resolved = |own: &Path| absolute(own, path.parent());
         let if_given = |own: &Option<PathBuf>| own.as_deref().map(resolved).transpose();
         let audit = Audit { path: if_given(&file.audit.path)?, key_file: if_given(&file.audit.key_file)? };
@@ -64,7 +64,7 @@ impl Team {
             let jwks_file = resolved(&oauth.jwks_file)?;
             let own = Issuer {
                 name: oauth.issuer,
-                audience: door.url.clone(),
+                audience: oauth.audience.unwrap_or(door.url.clone()),
                 jwks: read_text(&jwks_file)?,
                 jwks_file,
             };
@@ -139,15 +139,16 @@ impl Team {
             };
             for who in &accounts {
                 let secret = || self.private_files().chain(&self.audit.key_file);
-                let read = secret().filter(|path| can_read(who, path)).map(|path| ("read", path));
-                let fixed =
-                    self.rule_files().chain(&self.audit.path).chain(secret().filter(|path| path.exists()));
-                let written =
-                    fixed.filter(|path| can_write(who, path)).map(|path| ("write or replace", path));
-                all.extend(
-                    read.chain(written)
-                        .map(|(verb, path)| format!("{} could {verb} {}.", who.name, path.display())),
-                );
+                let fixed = || self.rule_files().chain(&self.audit.path).chain(secret());
+                let read = secret().filter(|path| can_read(who, path)).map(|path| ("could read", path));
+                let socket = self.socket.iter().filter(|path| can_take_over(who, path));
+                let written = fixed().filter(|path| can_write(who, path)).chain(socket);
+                let written = written.map(|path| ("could write or replace", path));
+                let unknown = fixed().filter(|path| is_out_of_sight(path));
+                let unknown =
+                    unknown.map(|path| ("may have a way to a file that this user cannot examine:", path));
+                let ways = read.chain(written).chain(unknown);
+                all.extend(ways.map(|(words, path)| format!("{} {words} {}.", who.name, path.display())));
             }
         }
         all.sort();

@@ -100,6 +100,25 @@ fn every_example_policy_still_fits() {
 }
 
 #[test]
+fn every_team_file_gives_each_caller_what_it_gave() {
+    let folders = releases().into_iter().map(|release| release.join("team")).filter(|folder| folder.exists());
+    let checked = folders.map(|folder| {
+        let ran = run(bare_command(BINARY).args(["team", "check"]).arg(folder.join("team.toml")));
+        assert_eq!(ran.status, 0, "{ran:?}");
+        let callers = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        fs::read_to_string(folder.join("callers.txt"))
+            .unwrap()
+            .lines()
+            .for_each(|line| assert_has(&callers, line));
+        assert_eq!(
+            run(bare_command(BINARY).args(["audit", "verify"]).arg(folder.join("audit.jsonl"))).status,
+            0
+        );
+    });
+    assert!(checked.count() > 0);
+}
+
+#[test]
 fn an_old_log_is_kept_whole_and_its_calls_are_recorded_as_they_were() {
     for release in releases() {
         let scratch = Scratch::new();

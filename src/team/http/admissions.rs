@@ -1,4 +1,4 @@
-//! Shows each request's token to the monitor, and keeps each caller to their share of open requests.
+//! Shows tokens to the monitor, and keeps each caller to their share of open requests.
 
 use std::{
     collections::HashMap,
@@ -7,33 +7,44 @@ use std::{
         Arc, Mutex, MutexGuard, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
-use shop_sql_team::messages::{FromHttp, Grounds, Refusal, Stranger, Verdict};
+use sha2::{Digest, Sha256};
+use shop_sql_team::messages::{Fault, FromHttp, Grounds, LEASE, MAX_MESSAGE_BYTES, Refusal, ToHttp, Verdict};
 use tokio::sync::oneshot;
 
 use crate::team::link::Link;
 
 pub const MAX_OPEN_PER_CALLER: usize = 64;
 
+type Asker = oneshot::Sender<(Verdict, Option<OwnedFd>)>;
+
 pub struct Admissions {
     monitor: Link,
     numbers: AtomicU64,
-    awaited: Mutex<HashMap<u64, oneshot::Sender<(Verdict, Option<OwnedFd>)>>>,
+    /// The verdicts before this one are no longer leased.
+    first_leased: AtomicU64,
+    awaited: Mutex<HashMap<u64, Asker>>,
     /// By the caller's number. Each of their open requests holds a reference.
     open: Mutex<HashMap<u32, Weak<()>>>,
 }
 
+/// A socket to the front of the caller whose token this is.
 pub struct Admitted {
     pub front: Link,
-    share: Arc<()>,
+    caller: u32,
+    number: u64,
+    /// Comparing hashes tells nothing of a token, however long it takes.
+    token_hash: [u8; 32],
+    lease_end: Instant,
 }
 
-impl Admitted {
-    pub fn is_one_too_many(&self) -> bool {
-        Arc::strong_count(&self.share) > MAX_OPEN_PER_CALLER
-    }
-}
+/// One of a caller's open requests.
+pub struct Share(#[expect(dead_code, reason = "it is only counted")] Arc<()>);
+
+/// When dropped before its verdict, it takes the token out of the monitor's queue.
+struct Awaiting<'a>(&'a Admissions, u64);
 
 fn held<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().expect("nothing panics while it is held")
@@ -41,36 +52,77 @@ fn held<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Admissions {
     pub fn new(monitor: Link) -> Self {
-        Self { monitor, numbers: 0.into(), awaited: Mutex::default(), open: Mutex::default() }
+        Self {
+            monitor,
+            numbers: 0.into(),
+            first_leased: 0.into(),
+            awaited: Mutex::default(),
+            open: Mutex::default(),
+        }
     }
 
     /// Until that hangs up.
     pub async fn hear_monitor(&self) {
-        while let Some((verdict, mut attached)) = self.monitor.message::<Verdict>().await {
-            if let Some(asker) = held(&self.awaited).remove(&verdict.number) {
-                let _ = asker.send((verdict, attached.pop()));
+        let mut buffer = vec![0; MAX_MESSAGE_BYTES];
+        while let Some((message, mut attached)) = self.monitor.message(&mut buffer).await {
+            match message {
+                ToHttp::EndLeases => self.first_leased.store(self.numbers.load(Relaxed), Relaxed),
+                ToHttp::Verdict(verdict) => {
+                    if let Some(asker) = held(&self.awaited).remove(&verdict.number) {
+                        let _ = asker.send((verdict, attached.pop()));
+                    }
+                }
             }
         }
     }
 
-    pub async fn admit(&self, token: &str) -> Result<Admitted, Refusal> {
+    /// `earlier` served the connection's last request. A reload that revokes its token ends its front.
+    pub async fn admit(&self, token: &str, earlier: Option<Admitted>) -> Result<Admitted, Refusal> {
+        let (token_hash, asked) = (Sha256::digest(token).into(), Instant::now());
+        let is_leased =
+            |own: &Admitted| asked < own.lease_end && own.number >= self.first_leased.load(Relaxed);
+        let still_holds =
+            |own: &Admitted| own.token_hash == token_hash && is_leased(own) && own.front.is_quiet();
+        if let Some(admitted) = earlier.filter(still_holds) {
+            return Ok(admitted);
+        }
         let failed = || Refusal::new(Grounds::Unavailable, "The request could not be passed on.");
         let (number, (asker, answer)) = (self.numbers.fetch_add(1, Relaxed), oneshot::channel());
-        self.monitor.send(&FromHttp::Token { number, token: token.into() }).await.map_err(|_| failed())?;
-        // There is one thread, so the verdict cannot be heard before this.
         held(&self.awaited).insert(number, asker);
-        let (verdict, socket) = answer.await.map_err(|_| failed())?;
-        let caller = verdict.caller?;
+        let _awaiting = Awaiting(self, number);
+        self.monitor.send(&FromHttp::Token { number, token: token.into() }).await.map_err(|_| failed())?;
+        let (Verdict { caller, is_leased, .. }, socket) = answer.await.map_err(|_| failed())?;
+        let caller = caller?;
         let front = socket.and_then(|socket| Link::new(socket).ok()).ok_or_else(failed)?;
-        let mut open = held(&self.open);
-        open.retain(|_, share| share.strong_count() > 0);
-        let share = open.get(&caller).and_then(Weak::upgrade).unwrap_or_default();
-        open.insert(caller, Arc::downgrade(&share));
-        Ok(Admitted { front, share })
+        Ok(Admitted {
+            front,
+            caller,
+            number,
+            token_hash,
+            lease_end: if is_leased { asked + LEASE } else { asked },
+        })
     }
 
-    pub async fn turn_away(&self, stranger: Stranger) -> Refusal {
-        let _ = self.monitor.send(&FromHttp::TurnedAway(stranger)).await;
-        stranger.refusal()
+    /// None if the caller has as many open as they may.
+    pub fn share_of(&self, admitted: &Admitted) -> Option<Share> {
+        let mut open = held(&self.open);
+        open.retain(|_, share| share.strong_count() > 0);
+        let share = open.get(&admitted.caller).and_then(Weak::upgrade).unwrap_or_default();
+        open.insert(admitted.caller, Arc::downgrade(&share));
+        (Arc::strong_count(&share) <= MAX_OPEN_PER_CALLER).then_some(Share(share))
+    }
+
+    pub async fn turn_away(&self, fault: Fault) -> Refusal {
+        let _ = self.monitor.send(&FromHttp::TurnedAway(fault)).await;
+        fault.refusal()
+    }
+}
+
+impl Drop for Awaiting<'_> {
+    fn drop(&mut self) {
+        let Self(admissions, number) = *self;
+        if held(&admissions.awaited).remove(&number).is_some() {
+            admissions.monitor.offer(&FromHttp::Gone { number });
+        }
     }
 }

@@ -15,6 +15,8 @@ use tokio::{
     time::timeout,
 };
 
+use super::admissions::Admitted;
+
 const MAX_CONNECTIONS: usize = 1024;
 /// While every connection is busy, this often another look is taken for one that is not.
 const RETRY: Duration = Duration::from_millis(10);
@@ -30,6 +32,8 @@ pub struct Connection {
     all: Arc<Connections>,
     ticket: AtomicU64,
     eviction: Arc<Notify>,
+    /// That of its last request, if that ended cleanly.
+    admitted: Mutex<Option<Admitted>>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -53,6 +57,7 @@ impl Connections {
                     all: Arc::clone(self),
                     ticket: 0.into(),
                     eviction: Arc::default(),
+                    admitted: Mutex::default(),
                     _place: place,
                 };
                 connection.rest();
@@ -69,6 +74,10 @@ impl Connections {
 impl Connection {
     pub async fn evicted(&self) {
         self.eviction.notified().await;
+    }
+
+    pub fn replace_admitted(&self, new: Option<Admitted>) -> Option<Admitted> {
+        std::mem::replace(&mut self.admitted.lock().expect("nothing panics while it is held"), new)
     }
 
     pub fn busy(self: &Arc<Self>) -> Busy {

@@ -1,6 +1,6 @@
 //! Passes an admitted request to its caller's front, and that one's reply back.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use futures_util::stream;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody, combinators::UnsyncBoxBody};
@@ -12,7 +12,10 @@ use hyper::{
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{admissions::Admitted, connections::Busy};
+use super::{
+    admissions::{Admitted, Share},
+    connections::Connection,
+};
 use crate::team::forwarded::{Content, Forwarded, Head, MAX_BODY_BYTES, TIME_TO_SEND};
 
 const CHUNK_BYTES: u64 = 64 << 10;
@@ -37,30 +40,52 @@ pub fn error(status: StatusCode, message: &str) -> Response {
     )
 }
 
-pub async fn forward(request: Request<Incoming>, admitted: Admitted, busy: Busy) -> Response {
-    let forwarded = match read(request).await {
-        Ok(forwarded) => forwarded,
-        Err((status, message)) => return error(status, &message),
+/// The error is the reply to a request that is malformed or past a limit.
+pub async fn forward(
+    request: Request<Incoming>,
+    admitted: Admitted,
+    share: Share,
+    connection: &Arc<Connection>,
+) -> Result<Response, Response> {
+    let busy = connection.busy();
+    let forwarded = read(request).await.map_err(|(status, message)| error(status, &message))?;
+    let reply = async {
+        admitted.front.send(&forwarded).await?;
+        drop(forwarded);
+        let Head { status, content } = admitted.front.frame(MAX_HEAD_FRAME_BYTES).await?;
+        let body = match content {
+            Content::Json(length) | Content::Text(length) if length <= CHUNK_BYTES => {
+                let mut all = vec![0; length as usize];
+                admitted.front.fill(&mut all).await?;
+                connection.replace_admitted(Some(admitted));
+                Full::from(all).map_err(io::Error::other).boxed_unsync()
+            }
+            _ => streamed(admitted, (share, busy)),
+        };
+        io::Result::Ok(with_head(status, content, body))
     };
-    let sent = admitted.front.send(&forwarded).await;
-    drop(forwarded);
-    let (Ok(()), Ok(Head { status, content })) = (sent, admitted.front.frame(MAX_HEAD_FRAME_BYTES).await)
-    else {
-        let message = "The caller's front ended before it answered. Send the request again; the service's stderr has any cause.";
-        return error(StatusCode::SERVICE_UNAVAILABLE, message);
-    };
+    let message = "The caller's front ended before it answered. Send the request again; the service's stderr has any cause.";
+    Ok(reply.await.unwrap_or_else(|_| error(StatusCode::SERVICE_UNAVAILABLE, message)))
+}
+
+/// `held` lives for as long as the body does.
+fn streamed(admitted: Admitted, held: impl Send + 'static) -> UnsyncBoxBody<Bytes, io::Error> {
+    let chunks = stream::try_unfold((admitted, held), |(admitted, held)| async move {
+        let mut chunk = vec![0; CHUNK_BYTES as usize];
+        let read = admitted.front.read(&mut chunk).await?;
+        chunk.truncate(read);
+        Ok((read > 0).then(|| (Frame::data(Bytes::from(chunk)), (admitted, held))))
+    });
+    StreamBody::new(chunks).boxed_unsync()
+}
+
+fn with_head(status: u16, content: Content, body: UnsyncBoxBody<Bytes, io::Error>) -> Response {
     let (kind, length) = match content {
         Content::Json(length) => ("application/json", Some(length)),
         Content::Text(length) => ("text/plain; charset=utf-8", Some(length)),
         Content::Events => ("text/event-stream", None),
     };
-    let chunks = stream::try_unfold((admitted, busy), move |(admitted, busy)| async move {
-        let mut chunk = vec![0; length.unwrap_or(CHUNK_BYTES).clamp(1, CHUNK_BYTES) as usize];
-        let read = admitted.front.read(&mut chunk).await?;
-        chunk.truncate(read);
-        Ok((read > 0).then(|| (Frame::data(Bytes::from(chunk)), (admitted, busy))))
-    });
-    let mut response = Response::new(StreamBody::new(chunks).boxed_unsync());
+    let mut response = Response::new(body);
     *response.status_mut() = StatusCode::from_u16(status)
         .ok()
         .filter(|status| !status.is_informational())
@@ -102,7 +127,9 @@ async fn read(request: Request<Incoming>) -> Result<Forwarded, (StatusCode, Stri
     let is_mcps =
         |name: &HeaderName| name == ACCEPT || name == CONTENT_TYPE || name.as_str().starts_with("mcp-");
     let headers = head.headers.iter().filter(|(name, _)| is_mcps(name));
-    let headers =
-        headers.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-    Ok(Forwarded { headers: headers.collect(), body })
+    let headers = headers.map(|(name, value)| match value.to_str() {
+        Ok(value) => Ok((name.to_string(), value.into())),
+        Err(_) => Err((StatusCode::BAD_REQUEST, format!("The header {name} is not ASCII."))),
+    });
+    Ok(Forwarded { headers: headers.collect::<Result<_, _>>()?, body })
 }

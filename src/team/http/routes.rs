@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use hyper::{
     HeaderMap, Method, Request, StatusCode, Uri,
-    body::Incoming,
+    body::{Body, Incoming},
     header::{self, HeaderName, HeaderValue},
 };
 use serde_json::json;
-use shop_sql_team::messages::{Door, Grounds, Refusal, Stranger};
+use shop_sql_team::messages::{Door, Fault, Grounds, Refusal};
 
 use super::{
     admissions::{Admissions, MAX_OPEN_PER_CALLER},
     connections::Connection,
     forwarding::{Response, error, forward, whole},
 };
+
+use crate::team::forwarded::MAX_HEAD_BYTES;
 
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 
@@ -41,14 +43,28 @@ impl Routes {
                 .is_some_and(|own| allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(own)))
         };
         let origin = headers.get(header::ORIGIN).cloned();
-        if !is_among(header::HOST, &self.door.hosts) {
-            return self.refuse(&self.admissions.turn_away(Stranger::ForeignHost).await, false);
-        } else if origin.is_some() && !is_among(header::ORIGIN, &self.door.origins) {
-            return self.refuse(&self.admissions.turn_away(Stranger::ForeignOrigin).await, false);
+        let is_foreign = origin.is_some() && !is_among(header::ORIGIN, &self.door.origins);
+        let has_body = !request.body().is_end_stream();
+        // Hyper's own limit can be passed by what one read brings.
+        let mut response =
+            if headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
+                > MAX_HEAD_BYTES
+            {
+                let message = format!("The headers are longer than the limit of {MAX_HEAD_BYTES} bytes.");
+                self.past_a_limit(error(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &message)).await
+            } else if !is_among(header::HOST, &self.door.hosts) {
+                self.refuse(&self.admissions.turn_away(Fault::ForeignHost).await, false)
+            } else if is_foreign {
+                self.refuse(&self.admissions.turn_away(Fault::ForeignOrigin).await, false)
+            } else {
+                self.route(request, connection).await
+            };
+        // Its body may be unread, and the client must then not send another request.
+        if has_body && !response.status().is_success() {
+            set(&mut response, header::CONNECTION, "close");
         }
-        let mut response = self.route(request, connection).await;
         set(&mut response, header::CACHE_CONTROL, "no-store");
-        if let Some(origin) = origin {
+        if let Some(origin) = origin.filter(|_| !is_foreign) {
             response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
             set(&mut response, header::ACCESS_CONTROL_EXPOSE_HEADERS, "WWW-Authenticate, Retry-After");
         }
@@ -74,9 +90,9 @@ impl Routes {
         }
         let credentials = only(request.headers(), header::AUTHORIZATION).and_then(|own| own.split_once(' '));
         let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer")) else {
-            return self.refuse(&self.admissions.turn_away(Stranger::NoToken).await, false);
+            return self.refuse(&self.admissions.turn_away(Fault::NoToken).await, false);
         };
-        match self.admissions.admit(token.trim_ascii()).await {
+        match self.admissions.admit(token.trim_ascii(), connection.replace_admitted(None)).await {
             Err(refusal) => self.refuse(&refusal, true),
             Ok(_) if request.method() != Method::POST => {
                 let mut response = error(
@@ -86,14 +102,24 @@ impl Routes {
                 set(&mut response, header::ALLOW, "POST");
                 response
             }
-            Ok(admitted) if admitted.is_one_too_many() => {
-                let message = format!("The caller has {MAX_OPEN_PER_CALLER} requests open already.");
-                let mut response = error(StatusCode::TOO_MANY_REQUESTS, &message);
-                set(&mut response, header::RETRY_AFTER, "1");
-                response
-            }
-            Ok(admitted) => forward(request, admitted, connection.busy()).await,
+            Ok(admitted) => match self.admissions.share_of(&admitted) {
+                Some(share) => match forward(request, admitted, share, connection).await {
+                    Ok(response) => response,
+                    Err(refusal) => self.past_a_limit(refusal).await,
+                },
+                None => {
+                    let message = format!("The caller has {MAX_OPEN_PER_CALLER} requests open already.");
+                    let mut response = error(StatusCode::TOO_MANY_REQUESTS, &message);
+                    set(&mut response, header::RETRY_AFTER, "1");
+                    self.past_a_limit(response).await
+                }
+            },
         }
+    }
+
+    async fn past_a_limit(&self, refusal: Response) -> Response {
+        self.admissions.turn_away(Fault::PastALimit).await;
+        refusal
     }
 
     fn refuse(&self, refusal: &Refusal, had_a_token: bool) -> Response {

@@ -72,8 +72,9 @@ impl Books {
     /// Every later record goes to this log.
     fn go_on_in(&mut self, logs: &[File], event: &str, team: &Team) {
         let logs: Vec<_> = logs.iter().map(File::as_fd).collect();
+        let message = ToClerk::Log { bytes_per_caller: team.limits.log_mib.saturating_mul(1 << 20) };
         // A clerk that stayed with a rotated log would lose records.
-        self.clerk.take_if(|clerk| clerk.send(&ToClerk::Log, &logs).is_err());
+        self.clerk.take_if(|clerk| clerk.send(&message, &logs).is_err());
         let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
         self.note(
             event,

@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::sys::socket::{SockFlag, SockType};
+use nix::sys::{
+    signal::Signal,
+    socket::{SockFlag, SockType},
+};
 use shop_sql_policy::variables::Variables;
 use shop_sql_wire::supervision::CopiesMib;
 
@@ -21,10 +24,12 @@ use crate::{
 };
 
 const MAX_FRONTS_PER_CALLER: usize = 16;
+/// A front that has served so many tokens makes way for a new one.
+const MAX_CREDENTIALS: usize = 64;
 /// A front that is told to end has this long to log its open calls.
 const TIME_TO_END: Duration = Duration::from_secs(1);
-/// After a copy was ended for lack of memory, no new one is begun for this long.
-const TIME_WITHOUT_NEW_COPIES: Duration = Duration::from_secs(10);
+/// A copy that was ended for lack of memory is not begun again for this long.
+const TIME_BEFORE_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Groups {
@@ -32,7 +37,8 @@ pub struct Groups {
     all: Vec<Group>,
     /// The children that were told to end, and when.
     leaving: Vec<(Child, Instant)>,
-    was_full: Option<Instant>,
+    /// The copies for which there was no room, and when.
+    without_room: Vec<(Rc<Role>, Variables, Instant)>,
 }
 
 struct Group {
@@ -49,7 +55,8 @@ struct Front {
     /// Its channel is open for as long as it takes HTTP requests.
     child: Child,
     admission: Admission,
-    credential: Credential,
+    /// It ends when any of these is revoked.
+    credentials: Vec<Credential>,
     used: Instant,
 }
 
@@ -75,7 +82,7 @@ impl Groups {
             .map(|front| front.child.hang_up())
     }
 
-    /// The caller's number, and a socket on which their front takes one HTTP request.
+    /// The caller's number, and a socket on which their front takes HTTP requests.
     pub fn request(
         &mut self,
         team: &Team,
@@ -90,7 +97,13 @@ impl Groups {
         if let Some(front) =
             fronts.find(|front| front.child.channel().is_some() && front.admission == admission)
         {
-            (front.credential, front.used) = (credential.clone(), Instant::now());
+            front.used = Instant::now();
+            if !front.credentials.contains(&credential) {
+                front.credentials.push(credential.clone());
+            }
+            if front.credentials.len() > MAX_CREDENTIALS {
+                front.child.hang_up();
+            }
             match front.child.offer(&(), &[its.as_fd()]) {
                 Ok(()) => return Ok((books.number_of(&caller), ours)),
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Err(failed(cause)),
@@ -118,9 +131,7 @@ impl Groups {
                 .of(caller));
         } else if fronts().count() >= team.limits.callers {
             return Err(unavailable("The service has as many callers as limits.callers allows.").of(caller));
-        } else if known.is_none()
-            && self.was_full.is_some_and(|since| since.elapsed() < TIME_WITHOUT_NEW_COPIES)
-        {
+        } else if self.without_room.iter().any(|(own, values, _)| (own, values) == (role, variables)) {
             return Err(
                 unavailable("The sealed copies take as much memory as limits.copies_mib allows.").of(caller)
             );
@@ -153,7 +164,7 @@ impl Groups {
         };
         let (at, child) = start().map_err(|cause| not_started(cause).of(caller))?;
         let fronts = &mut self.all[at].fronts;
-        fronts.push(Front { child, admission, credential, used: Instant::now() });
+        fronts.push(Front { child, admission, credentials: vec![credential], used: Instant::now() });
         Ok(fronts.last_mut().expect("one has just been added"))
     }
 
@@ -186,7 +197,7 @@ impl Groups {
                     "a copy for the role {} was ended, since all copies together passed limits.copies_mib.",
                     group.role.name
                 ));
-                self.was_full = Some(Instant::now());
+                self.without_room.push((Rc::clone(&group.role), group.variables.clone(), Instant::now()));
             }
             self.all[at].supervisor.hang_up();
             self.end_groups(|group| group.supervisor.channel().is_none());
@@ -208,15 +219,20 @@ impl Groups {
                 .for_each(|front| front.child.hang_up());
         }
         self.end_groups(|group| group.fronts.is_empty() && group.used.elapsed() > idle);
+        self.without_room.retain(|(.., since)| since.elapsed() < TIME_BEFORE_RETRY);
         self.leaving.retain_mut(|(child, since)| !child.has_ended() && since.elapsed() < TIME_TO_END);
+    }
+
+    pub fn signal_fronts(&mut self, signal: Signal) {
+        self.all.iter_mut().flat_map(|group| &mut group.fronts).for_each(|front| front.child.signal(signal));
     }
 
     /// Ends whoever would not get the same under `team`. `renewed` gives a credential as it stands now.
     pub fn revoke(&mut self, team: &Team, mut renewed: impl FnMut(&Credential) -> Option<Credential>) {
         for group in &mut self.all {
             let is_revoked = |front: &mut Front| {
-                !renewed(&front.credential)
-                    .is_some_and(|own| team.admit(&own).as_ref() == Ok(&front.admission))
+                let mut now = front.credentials.iter().map(&mut renewed);
+                !now.all(|own| own.is_some_and(|own| team.admit(&own).as_ref() == Ok(&front.admission)))
             };
             self.leaving
                 .extend(group.fronts.extract_if(.., is_revoked).map(|front| told_to_end(front.child)));
@@ -239,6 +255,7 @@ impl Groups {
 }
 
 fn told_to_end(mut child: Child) -> (Child, Instant) {
-    child.terminate();
+    child.signal(Signal::SIGTERM);
+    child.signal(Signal::SIGCONT);
     (child, Instant::now())
 }

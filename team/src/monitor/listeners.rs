@@ -10,7 +10,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use nix::sys::socket::{Backlog, listen, setsockopt, sockopt::TcpNoDelay};
+use nix::sys::socket::{
+    Backlog, listen, setsockopt,
+    sockopt::{TcpNoDelay, TcpUserTimeout},
+};
+
+/// The kernel closes a connection that takes no part of a reply for this long.
+const TIME_TO_RECEIVE_MS: u32 = 60_000;
 
 /// Dropping it removes its file.
 pub struct Socket {
@@ -46,7 +52,8 @@ pub fn bind_port(address: SocketAddr) -> Result<TcpListener, String> {
     let bind = || -> io::Result<_> {
         let listener = TcpListener::bind(address)?;
         listen(&listener, Backlog::MAXCONN)?;
-        // Each connection inherits this.
+        // Each connection inherits these.
+        setsockopt(&listener, TcpUserTimeout, &TIME_TO_RECEIVE_MS)?;
         setsockopt(&listener, TcpNoDelay, &true)?;
         listener.set_nonblocking(true).map(|()| listener)
     };

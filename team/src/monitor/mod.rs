@@ -32,7 +32,7 @@ use crate::{
     accounts::Account,
     callers::{Credential, hash_of},
     child::Child,
-    messages::{FromHttp, Grounds, Orders, Refusal, Verdict},
+    messages::{FromHttp, Grounds, LEASE, Orders, Refusal, ToHttp, Verdict},
     team::Team,
 };
 
@@ -186,7 +186,8 @@ impl Monitor {
 
     fn hear_http(&mut self) {
         match self.http.as_ref().map(Child::receive) {
-            Some(Ok(FromHttp::TurnedAway(stranger))) => self.books.note_refusal(&stranger.refusal()),
+            Some(Ok(FromHttp::TurnedAway(fault))) => self.books.note_refusal(&fault.refusal()),
+            Some(Ok(FromHttp::Gone { number })) => self.signatures.withdraw(number),
             Some(Ok(FromHttp::Token { number, token })) => {
                 let hash = hash_of(&token);
                 let credential = self.signatures.remembered(&hash).unwrap_or(Credential::Token(hash));
@@ -208,6 +209,7 @@ impl Monitor {
     }
 
     fn give_verdict(&mut self, number: u64, credential: Result<Credential, Refusal>) {
+        let is_leased = credential.as_ref().is_ok_and(|own| own.is_good_for(LEASE));
         let (caller, socket) =
             match credential.and_then(|own| self.groups.request(&self.team, &mut self.books, own)) {
                 Ok((caller, socket)) => (Ok(caller), Some(socket)),
@@ -217,7 +219,9 @@ impl Monitor {
                 }
             };
         let attached = Vec::from_iter(socket.as_ref().map(AsFd::as_fd));
-        self.http.take_if(|http| http.send(&Verdict { number, caller }, &attached).is_err());
+        self.http.take_if(|http| {
+            http.send(&ToHttp::Verdict(Verdict { number, caller, is_leased }), &attached).is_err()
+        });
     }
 
     fn accept(&mut self) {
@@ -245,7 +249,11 @@ impl Monitor {
     }
 
     fn reload(&mut self) {
+        self.http.take_if(|http| http.send(&ToHttp::EndLeases, &[]).is_err());
+        // Loading takes a moment, in which no call may start under the old rules.
+        self.groups.signal_fronts(Signal::SIGSTOP);
         let outcome = self.take_new_files();
+        self.groups.signal_fronts(Signal::SIGCONT);
         // Also under the old files, since the signal may mean that the log has been rotated.
         let reopened =
             self.books.reopen_log(if outcome.is_ok() { "reload" } else { "failed_reload" }, &self.team);

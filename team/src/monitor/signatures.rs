@@ -4,7 +4,7 @@ use std::{
     collections::{HashMap, VecDeque},
     os::fd::BorrowedFd,
     rc::Rc,
-    time::{Duration, Instant, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 };
 
 const MAX_REMEMBERED: usize = 4096;
-/// It is more than the HTTP process has connections, unless their senders have left.
+/// It is more than the HTTP process has connections.
 const MAX_WAITING: usize = 2048;
 const TIME_TO_CHECK: Duration = Duration::from_secs(5);
 
@@ -26,17 +26,12 @@ pub struct Signatures {
     waiting: VecDeque<(u64, String)>,
     /// When the checker was given the first of those.
     asked: Option<Instant>,
-    good: HashMap<TokenHash, Rc<Claims>>,
-}
-
-fn is_current(claims: &Claims) -> bool {
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-    claims.get("exp").and_then(|expiry| expiry.as_f64()).is_some_and(|expiry| now < expiry)
+    good: HashMap<TokenHash, Credential>,
 }
 
 impl Signatures {
     pub fn remembered(&self, hash: &TokenHash) -> Option<Credential> {
-        self.good.get(hash).filter(|claims| is_current(claims)).cloned().map(Credential::Signed)
+        self.good.get(hash).filter(|credential| credential.is_good_for(Duration::ZERO)).cloned()
     }
 
     pub fn enqueue(&mut self, number: u64, token: String) -> Result<(), Refusal> {
@@ -45,6 +40,14 @@ impl Signatures {
         }
         self.waiting.push_back((number, token));
         Ok(())
+    }
+
+    /// One that is being checked stays.
+    pub fn withdraw(&mut self, number: u64) {
+        let at = self.waiting.iter().position(|(own, _)| *own == number);
+        if let Some(at) = at.filter(|&at| at > 0 || self.asked.is_none()) {
+            self.waiting.remove(at);
+        }
     }
 
     /// Gives an idle checker the next token. One is started when it is first needed.
@@ -81,24 +84,22 @@ impl Signatures {
                 Err(Refusal::new(Grounds::Unavailable, "The token could not be checked.")),
             ));
         };
-        let claims = checked.and_then(|json| {
-            let claims = Rc::new(serde_json::from_str::<Claims>(&json).unwrap_or_default());
-            match claims.get("sub").and_then(|subject| subject.as_str()) {
-                _ if !is_current(&claims) => Err("The token has expired.".into()),
-                Some(subject) if (1..=255).contains(&subject.len()) => Ok(claims),
-                _ => Err("The token needs a sub of 1 to 255 bytes.".into()),
+        let credential = checked.and_then(|json| {
+            let claims: Claims = serde_json::from_str(&json).unwrap_or_default();
+            let subject = claims.get("sub").and_then(|subject| subject.as_str()).unwrap_or_default();
+            if !(1..=255).contains(&subject.len()) {
+                return Err("The token needs a sub of 1 to 255 bytes.".into());
             }
+            let credential = Some(Credential::Signed(Rc::new(claims)));
+            credential.filter(|own| own.is_good_for(Duration::ZERO)).ok_or("The token has expired.".into())
         });
-        if let Ok(claims) = &claims {
+        if let Ok(credential) = &credential {
             if self.good.len() == MAX_REMEMBERED {
                 self.good.clear();
             }
-            self.good.insert(hash_of(&token), Rc::clone(claims));
+            self.good.insert(hash_of(&token), credential.clone());
         }
-        Some((
-            number,
-            claims.map(Credential::Signed).map_err(|reason| Refusal::new(Grounds::Unknown, reason)),
-        ))
+        Some((number, credential.map_err(|reason| Refusal::new(Grounds::Unknown, reason))))
     }
 
     /// For another issuer or other keys. The waiting tokens are checked under those.

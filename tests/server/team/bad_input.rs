@@ -34,6 +34,8 @@ fn each_gets_its_status_and_its_cause() {
         (("", ""), "{", 400, "-32700"),
         (("Length: ", "Length: 9999999"), "", 413, "1048576 bytes"),
         (("Host:", &long), "", 431, ""),
+        (("Host:", &format!("Long: {}\r\nHost:", "x".repeat(33_000))), "", 431, ""),
+        (("Host:", "Mcp-Name: é\r\nHost:"), &good, 400, "not ASCII"),
     ] {
         let reply = service.ask(&token("a"), body, &[change]);
         assert!(reply.status == status && (reply.head.clone() + &reply.body).contains(part), "{:.60}: {reply:?}", change.1);

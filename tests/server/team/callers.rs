@@ -42,6 +42,33 @@ fn each_has_their_own_rows_name_and_budget_whatever_the_request_says() {
 }
 
 #[test]
+fn each_request_on_a_kept_connection_goes_by_its_own_token_and_the_rules_in_force() {
+    let service = Service::start(&with_tokens([("a", 1), ("b", 2)]), "limits.max_reply_bytes = 200000");
+    let connection = service.connect();
+    let ask = |name, sql| {
+        Service::send_on(&connection, &token(name), &query(sql), &[("close", "keep-alive")]);
+        Reply::next_on(&connection)
+    };
+    let labels = ["a", "a", "b", "a", "b", "b"].map(|name| ask(name, LABELS).outcome()[0][0].clone());
+    assert_eq!(labels, ["one", "one", "two", "one", "two", "two"]);
+    let large = ask("b", "SELECT hex(zeroblob(1000)) FROM generate_series(1, 60)");
+    assert!(large.body.len() > 200_000 && large.outcome().as_array().unwrap().len() == 60);
+    assert_eq!(ask("b", LABELS).outcome(), json!([["two"]]));
+    service.write(&with_tokens([("a", 1), ("b", 1)]), "limits.max_reply_bytes = 200000");
+    service.reload();
+    assert_eq!(ask("b", LABELS).outcome(), json!([["one"]]));
+    assert_has(ask("c", LABELS).head, "connection: close");
+}
+
+#[test]
+fn one_callers_records_cannot_fill_the_disk() {
+    let service = Service::start(&format!("limits.log_mib = 1\n{}", with_tokens([("a", 1), ("b", 1)])), "");
+    let outcomes = [(); 3].map(|()| service.outcome("a", &"\u{7f}".repeat(200_000)));
+    assert_eq!(outcomes, ["INVALID_ARGUMENT", "POLICY_DENIED", "POLICY_DENIED"]);
+    assert_eq!((service.outcome("b", LABELS), service.records("call").len()), (json!([["one"]]), 2));
+}
+
+#[test]
 fn a_reply_is_the_line_that_stdio_gives() {
     let service = Service::start(&with_tokens([("a", 1)]), "");
     let sql = "SELECT label, char(8232), 9007199254740993, 1.0 FROM sales";

@@ -1,6 +1,6 @@
 //! Reloads, children that die, and the limits on callers and copies.
 
-use std::fs;
+use std::{fs, io::Write};
 
 use nix::sys::signal::Signal;
 
@@ -37,6 +37,21 @@ fn a_reload_ends_only_what_has_changed_and_a_bad_file_changes_nothing() {
         assert!(said.contains(cause) && said.contains("changed nothing"), "{said}");
         assert_eq!(["a", "b"].map(|name| service.outcome(name, LABELS)), [json!([[7]]), json!([[7]])]);
     }
+}
+
+#[test]
+fn a_request_that_was_admitted_on_a_token_ends_when_that_is_revoked() {
+    let [old, new] = ["old", "new"].map(|name| with_tokens([(name, 1)]).replace(&format!("'{name}'"), "'a'"));
+    let service = Service::start(&(old + &new), "");
+    let body = query(LABELS);
+    let mut waiting = service.send(&token("old"), "", &[("Length: 0", &format!("Length: {}", body.len()))]);
+    eventually("it is admitted", || service.children(FRONT).len() == 1);
+    assert_eq!(service.outcome("new", LABELS), json!([["one"]]));
+    service.write(&new, "");
+    service.reload();
+    waiting.write_all(body.as_bytes()).unwrap();
+    assert_eq!(Reply::read(waiting).unwrap().outcome(), Value::Null);
+    assert_eq!(service.outcome("new", LABELS), json!([["one"]]));
 }
 
 #[test]
@@ -107,7 +122,7 @@ fn idle_callers_end_and_make_room() {
 #[test]
 fn the_copy_that_passes_the_limit_on_all_is_the_one_that_ends() {
     let rows = format!("{SALES} {} INSERT INTO sales SELECT i % 2 + 1, zeroblob(1000) FROM n", numbers(6000));
-    let team = format!("limits.copies_mib = 5\n{}", with_tokens([("a", 1), ("b", 2)]));
+    let team = format!("limits.copies_mib = 5\n{}", with_tokens([("a", 1), ("b", 2), ("c", 3)]));
     let service = Service::prepare(&rows, &team, "").started();
     let count = "SELECT count(*) FROM sales";
     assert_eq!(service.outcome("a", count), json!([[3001]]));
@@ -116,5 +131,5 @@ fn the_copy_that_passes_the_limit_on_all_is_the_one_that_ends() {
         service.ask(&token("b"), &query(count), &[]).body.contains("limits.copies_mib")
     });
     eventually("its copy is gone", || service.children(SUPERVISOR) == kept);
-    assert_eq!(service.outcome("a", count), json!([[3001]]));
+    assert_eq!(["a", "c"].map(|name| service.outcome(name, count)), [json!([[3001]]), json!([[0]])]);
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     os::unix::fs::{MetadataExt, PermissionsExt},
     process::{Child, Command},
@@ -69,6 +69,17 @@ impl Reply {
         let all = String::from_utf8(all).unwrap();
         let (head, body) = all.split_once("\r\n\r\n")?;
         Some(Self { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() })
+    }
+
+    /// The next one on a connection that stays open.
+    pub fn next_on(connection: &TcpStream) -> Self {
+        let mut reader = BufReader::new(connection);
+        let lines = (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        let head = lines.collect::<Vec<_>>().join("\n");
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+        let mut body = String::new();
+        reader.take(length.parse().unwrap()).read_to_string(&mut body).unwrap();
+        Self { status: head[9..12].parse().unwrap(), head, body }
     }
 
     /// A query's rows, or its error's code. Null for any other reply.
@@ -179,6 +190,12 @@ impl Service {
 
     /// A POST, with each of `changes` made to its head.
     pub fn send(&self, token: &str, body: &str, changes: &[(&str, &str)]) -> TcpStream {
+        let connection = self.connect();
+        Self::send_on(&connection, token, body, changes);
+        connection
+    }
+
+    pub fn send_on(mut connection: &TcpStream, token: &str, body: &str, changes: &[(&str, &str)]) {
         let head = format!(
             "POST /mcp HTTP/1.1\r\nHost: data.example.com\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\n\
              Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2025-06-18\r\nContent-Length: {}\r\n\
@@ -186,9 +203,7 @@ impl Service {
             body.len()
         );
         let head = changes.iter().fold(head, |head, (old, new)| head.replacen(old, new, 1));
-        let mut connection = self.connect();
         let _ = connection.write_all((head + body).as_bytes());
-        connection
     }
 
     pub fn ask(&self, token: &str, body: &str, changes: &[(&str, &str)]) -> Reply {

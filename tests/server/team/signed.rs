@@ -11,6 +11,7 @@ use crate::support::*;
 const ISSUER: &str = "https://id.example.com";
 const CALLERS: &str = "oauth = { issuer = 'https://id.example.com', jwks_file = 'jwks.json' }
     [[callers]]\nclaims.realm.roles = 'auditor'\nrole = 'support'\nset.tenant = 1
+    [[callers]]\nclaims.groups = 'nested'\nrole = 'support'\nset_from_claims.tenant = 'o.id'
     [[callers]]\nclaims.groups = 'support'\nrole = 'support'\nset_from_claims.tenant = 'org'\n";
 
 struct Signer(Algorithm, EncodingKey);
@@ -69,6 +70,7 @@ fn the_claims_choose_the_entry_and_the_tenant_and_any_flaw_is_refused() {
         (good, 200, "two"),
         (ec.sign(json!({ "org": 1, "groups": "support" })), 200, "one"),
         (ed.sign(json!({ "realm": { "roles": ["auditor"] }, "sub": "u\n2" })), 200, "one"),
+        (ed.sign(json!({ "groups": "nested", "o": { "id": 1 } })), 200, "one"),
         (ed.sign(json!({ "groups": ["x"] })), 403, "No caller"),
         (ed.sign(json!({ "org": null })), 403, "claim org"),
         (ed.sign(json!({ "org": "2" })), 403, "claim org"),
@@ -97,7 +99,7 @@ fn the_claims_choose_the_entry_and_the_tenant_and_any_flaw_is_refused() {
     }
     assert_eq!(
         pluck(&service.records("call").into(), "caller"),
-        json!(["oauth:u1", "oauth:u1", "oauth:u\n2"])
+        json!(["oauth:u1", "oauth:u1", "oauth:u\n2", "oauth:u1"])
     );
     let metadata = service.ask("", "", &[("POST /", "GET /.well-known/oauth-protected-resource/")]).body;
     assert_has(metadata, &format!(r#""authorization_servers":["{ISSUER}"]"#));

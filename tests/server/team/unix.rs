@@ -84,6 +84,11 @@ fn check_finds_each_way_to_a_file() {
     if !refuses_its_own_user_and_is_root() {
         return;
     }
+    let service = Service::prepare(SALES, &entry("user", "nobody", 1), "");
+    let mut blind = bare_command(connect_as("daemon", &service).get_program());
+    let ran = run(blind.uid(user("daemon").uid.as_raw()).args(service.command("check").get_args()));
+    assert!(ran.status == 1 && ran.stdout.contains("cannot examine"), "{ran:?}");
+
     let nobody = user("nobody");
     // An access list that lets that user read and search. Each entry is a tag, its rights and an id.
     let entries = [
@@ -103,6 +108,8 @@ fn check_finds_each_way_to_a_file() {
         ("666", "team.toml", Some("could write or replace")),
         ("777", "", Some("could write or replace")),
         ("1777", "", None),
+        ("1777", "data", Some("test.db-wal")),
+        ("second name", "data/test.db", Some("could read")),
         ("owner", "data", Some("could read")),
         ("group", "data", Some("could read")),
         ("list", "data", Some("could read")),
@@ -115,6 +122,7 @@ fn check_finds_each_way_to_a_file() {
         };
         set_mode(&service.scratch.db, 0o644);
         match change {
+            "second name" => fs::hard_link(&path, service.scratch.root.join("other")).unwrap(),
             "owner" => chown(&path, Some(nobody.uid.as_raw()), None).unwrap(),
             "group" => {
                 chown(&path, None, Some(nobody.gid.as_raw())).map(|()| set_mode(&path, 0o710)).unwrap()
