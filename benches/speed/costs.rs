@@ -11,6 +11,7 @@ use rusqlite::Connection;
 use crate::{
     contender::{Contender, Kind},
     data,
+    team::OverHttp,
 };
 
 const FILTER: &str = "status <> 'cancelled'";
@@ -38,6 +39,12 @@ pub fn report(orders: u64) {
     many_tables(folder.path());
     owners_commits(folder.path());
     many_databases(folder.path());
+    if Kind::installed().contains(&Kind::Toolbox) {
+        let db = data::shop(1000);
+        let mut servers = [OverHttp::team(&db, folder.path()), OverHttp::toolbox(&db)];
+        let times = medians(&mut servers, |_, server| server.point_query());
+        row("Point query over HTTP with a token, against Toolbox without", times[0], times[1]);
+    }
 }
 
 /// A sale, a cancellation and then a look-up, under filters on both large tables.
@@ -116,9 +123,9 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 /// Takes turns between the contenders for a second, and at least three times.
-fn medians(
-    contenders: &mut [Contender],
-    mut time: impl FnMut(usize, &mut Contender) -> Duration,
+fn medians<Timed>(
+    contenders: &mut [Timed],
+    mut time: impl FnMut(usize, &mut Timed) -> Duration,
 ) -> Vec<Duration> {
     let (mut times, started) = (vec![Vec::new(); contenders.len()], Instant::now());
     while times[0].len() < 3 || started.elapsed() < Duration::from_secs(1) {

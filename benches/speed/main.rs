@@ -7,6 +7,7 @@
 mod contender;
 mod costs;
 mod data;
+mod team;
 
 use std::{
     collections::BTreeMap,
