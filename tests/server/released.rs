@@ -159,8 +159,8 @@ fn record() {
     // On the built-in sample, so that the log names no path.
     let log = release.join("audit.jsonl");
     fs::write(&log, "").unwrap();
-    let mut logging = Server::start(bare_command(&binary).arg("--audit-log").arg(log));
-    assert_has(logging.stderr(), "built-in sample");
+    let mut logging = Server::start(bare_command(&binary).current_dir("/").arg("--audit-log").arg(log));
+    assert_has(logging.stderr(), "sample data");
     for row in &mut rows {
         row["gave"] = outcome(&binary, &release, row);
         if row["words"].is_null() && row["tool"].is_string() {
