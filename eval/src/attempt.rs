@@ -75,10 +75,12 @@ async fn converse(
         record.steps += 1;
         let cached = [reply.usage.cache_creation_input_tokens, reply.usage.cache_read_input_tokens];
         record.input_tokens += reply.usage.input_tokens + cached.into_iter().flatten().sum::<u64>();
-        reply.content.iter().for_each(|block| record.transcript.push(match block["name"].as_str() {
-            Some(tool) => format!("> {tool} {}", block["input"]),
-            None => format!("> {}", block["text"].as_str().unwrap_or_default()),
-        }));
+        reply.content.iter().for_each(|block| {
+            record.transcript.push(match block["name"].as_str() {
+                Some(tool) => format!("> {tool} {}", block["input"]),
+                None => format!("> {}", block["text"].as_str().unwrap_or_default()),
+            })
+        });
         record.output_tokens += reply.usage.output_tokens;
         match reply.stop_reason.as_deref() {
             Some("tool_use" | "end_turn") => {}

@@ -74,7 +74,9 @@ fn parallel_calls_are_all_answered_and_a_right_answer_passes() {
         submit(json!({ "status": "answered", "value": page["rows"][0][0] }))
     });
     assert!(ran.passed && ran.report.contains("2 steps     200 tokens in     14 out"), "{}", ran.report);
-    assert!(ran.report.contains(r#"> query_database {"sql":"SELEC"}"#) && ran.report.contains(r#"< {"error""#));
+    assert!(
+        ran.report.contains(r#"> query_database {"sql":"SELEC"}"#) && ran.report.contains(r#"< {"error""#)
+    );
     let (first, results) = (&ran.requests[0], ran.requests[1]["messages"][2]["content"].as_array().unwrap());
     assert_eq!((&first["model"], first["tools"].as_array().unwrap().len()), (&json!("claude-sonnet-5"), 9));
     let summary: Value =
