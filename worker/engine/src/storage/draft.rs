@@ -5,13 +5,13 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeSet,
     fs::File,
+    hash::{DefaultHasher, Hasher},
     io,
     ops::RangeInclusive,
     os::unix::fs::FileExt,
     rc::Rc,
 };
 
-use highway::{HighwayHash, HighwayHasher, Key};
 use shop_sql_wire::supervision::Layer;
 
 use super::{
@@ -91,7 +91,8 @@ impl Draft {
     pub fn finish(&self) -> Result<u64> {
         let Some((layer, file)) = self.open.take() else { return Ok(self.digest.get()) };
         let pages = self.length() / PAGE_BYTES as u64;
-        let (mut hasher, mut page) = (HighwayHasher::new(Key([self.digest.get(); 4])), [0; PAGE_BYTES]);
+        let (mut hasher, mut page) = (DefaultHasher::new(), [0; PAGE_BYTES]);
+        hasher.write_u64(self.digest.get());
         let written = if layer == Layer::Changes {
             Vec::from_iter(self.written.take())
         } else {
@@ -99,10 +100,10 @@ impl Draft {
         };
         for number in written {
             self.layers.read_some(&mut page, u64::from(number) * PAGE_BYTES as u64)?;
-            hasher.append(&number.to_ne_bytes());
-            hasher.append(&page);
+            hasher.write_u32(number);
+            hasher.write(&page);
         }
-        self.digest.set(hasher.finalize64());
+        self.digest.set(hasher.finish());
         let mut places: Vec<(u32, u32)> =
             self.layers.places.borrow().iter().map(|(&number, &place)| (place, number)).collect();
         if places.len() as u64 > (pages / FOLDED_SHARE).clamp(*FOLDED_PAGES.start(), *FOLDED_PAGES.end()) {

@@ -10,7 +10,7 @@ use std::{
     rc::Rc,
 };
 
-use highway::{HighwayHash, HighwayHasher, Key};
+use polyval::{Key, Polyval, universal_hash::UniversalHash};
 use shop_sql_wire::supervision::FileId;
 
 use super::{
@@ -25,7 +25,8 @@ use crate::error::Result;
 
 pub struct SourcePages {
     pub log: PageLog,
-    key: [u64; 4],
+    /// Its key and its hashes must stay in this process, since one known hash helps to find the key.
+    keyed: Polyval,
     pub page_bytes: usize,
     /// By page. Zero where no page has been read since it last changed.
     hashes: RefCell<Vec<u64>>,
@@ -40,7 +41,7 @@ impl SourcePages {
         let random = RandomState::new();
         Rc::new(Self {
             log,
-            key: [0, 1, 2, 3].map(|word| random.hash_one(word)),
+            keyed: Polyval::new(&Key::from_fn(|byte| random.hash_one(byte) as u8)),
             page_bytes,
             hashes,
             version,
@@ -59,7 +60,9 @@ impl SourcePages {
     }
 
     fn hash(&self, bytes: &[u8]) -> u64 {
-        HighwayHasher::new(Key(self.key)).hash64(bytes).max(1)
+        let mut hasher = self.keyed.clone();
+        hasher.update_padded(bytes);
+        (u128::from_ne_bytes(hasher.finalize().into()) as u64).max(1)
     }
 
     /// Notes every page that may differ in this snapshot. Call it once the read transaction has begun. Returns false if
