@@ -33,11 +33,10 @@ impl<'b> Reader<'_, 'b> {
                 ..Scope::default()
             };
             let mut arms = reader.arms(&select.body.select, scope)?;
-            let names = column_names(&arms[0]);
             if let Some((_, columns)) =
                 reader.open_clauses.last_mut().filter(|(open, _)| ptr::eq(*open, select))
             {
-                *columns = columns.take().or(names);
+                *columns = columns.take().or_else(|| column_names(&arms[0]));
             }
             for compound in select.body.compounds.iter().flatten() {
                 let at = arms.len();

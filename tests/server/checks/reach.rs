@@ -40,6 +40,14 @@ fn at_most_five_come_with_the_gravest_first_and_only_on_the_first_page() {
 }
 
 #[test]
+fn the_widest_row_leaves_room_to_check_the_condition() {
+    let columns: Vec<String> = (0..2000).map(|number| format!("c{number} INT")).collect();
+    let scratch = Scratch::with(&format!("CREATE TABLE wide ({})", columns.join(", ")));
+    let page = scratch.serve("").ok("query_database", json!({ "sql": "SELECT * FROM wide WHERE c1 = NULL" }));
+    assert_eq!(checks_in(&page), ["null"]);
+}
+
+#[test]
 fn on_a_large_table_the_keys_decide_and_the_first_rows_stand_for_a_sum() {
     let scratch = Scratch::with(&format!(
         "CREATE TABLE bills (id INTEGER PRIMARY KEY, total INT, state TEXT); CREATE TABLE lines (bill_id INT REFERENCES bills);

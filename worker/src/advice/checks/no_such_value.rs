@@ -37,9 +37,9 @@ pub fn check(exam: &Exam) {
 /// The query's rows have passed it.
 fn is_known_to_hold(exam: &Exam, site: &Site) -> bool {
     let is_in_where =
-        site.arm.select.filter.iter().flat_map(|all| all.terms("AND")).any(|term| site.is(term));
+        || site.arm.select.filter.iter().flat_map(|all| all.terms("AND")).any(|term| site.is(term));
     let is_the_statement = ptr::eq(site.arm.query, exam.tree.root()) && site.arm.query.arms.len() == 1;
-    !exam.probes.ran.is_a_miss && site.expr.op == Op::Infix("=") && is_in_where && is_the_statement
+    !exam.probes.ran.is_a_miss && site.expr.op == Op::Infix("=") && is_the_statement && is_in_where()
 }
 
 /// The one column that `expr` reads, and `expr` as SQL on that column's table.
@@ -223,15 +223,15 @@ fn always_null(exam: &Exam, site: &Site) -> Option<()> {
     let expects_null = |by: &Expr| {
         matches!(by.op, Op::Infix("IS" | "IS NOT" | "OR" | "->" | "->>")) || by.calls(&["coalesce", "ifnull"])
     };
-    let is_a_used_column =
-        matches!(site.expr.op, Op::Column(_)) && parent.map_or(site.clause == Clause::Group, is_used);
+    let is_a_used_column = matches!(site.expr.op, Op::Column(_))
+        && parent.map_or(site.clause == Clause::Group, is_used)
+        && exam.origin(site.expr).is_some_and(|origin| !origin.column().not_null);
     let ran = exam.probes.ran;
     let may_show = || ran.is_a_miss || site.clause != Clause::Result || parent.is_some() || (ran.has_null)();
     if !(is_a_path && may_show() || is_a_used_column) || site.around().any(|outer| expects_null(outer.expr)) {
         return None;
     }
-    let (origin, value) =
-        on_its_table(exam, site.expr).filter(|(origin, _)| is_a_path || !origin.column().not_null)?;
+    let (origin, value) = on_its_table(exam, site.expr)?;
     let (judgement, table) = (exam.judgement(&origin), origin.table.sql());
     let path = site.expr.args.get(1).and_then(|path| exam.constant_text(path));
     let key = path.as_deref().map(|path| path.strip_prefix("$.").unwrap_or(path));

@@ -10,6 +10,8 @@ const MAX_SITES: usize = 2000;
 #[derive(Default)]
 pub struct Sites<'a> {
     pub parts: Vec<Rc<Site<'a>>>,
+    /// Columns that a query only passes on. They are not among the parts, since no logic rests on them.
+    pub shown: Vec<Site<'a>>,
     pub arms: Vec<Arm<'a>>,
 }
 
@@ -17,6 +19,7 @@ pub struct Sites<'a> {
 pub struct Arm<'a> {
     pub query: &'a Query,
     pub select: &'a Select,
+    pub is_grouped: bool,
     /// The subquery's place in an outer query.
     pub outer: Option<Rc<Site<'a>>>,
 }
@@ -50,7 +53,7 @@ impl<'a> Sites<'a> {
             if self.arms.len() + self.parts.len() >= MAX_SITES {
                 return;
             }
-            let arm = Arm { query, select, outer: outer.clone() };
+            let arm = Arm { query, select, is_grouped: select.is_grouped(), outer: outer.clone() };
             for inner in select.from.iter().filter_map(|join| tree.sources[join.source].query) {
                 self.add_query(tree, &tree.queries[inner], outer.clone());
             }
@@ -63,7 +66,11 @@ impl<'a> Sites<'a> {
                 )
                 .chain(order.map(|sort| (Clause::Order, &sort.expr)));
             for (clause, expr) in all {
-                self.add(tree, Site { expr, parent: None, clause, arm: arm.clone() });
+                let site = Site { expr, parent: None, clause, arm: arm.clone() };
+                match (clause, &expr.op, &outer) {
+                    (Clause::Result, Op::Column(_), None) if !arm.is_grouped => self.shown.push(site),
+                    _ => self.add(tree, site),
+                }
             }
             self.arms.push(arm);
         }
@@ -111,7 +118,7 @@ impl<'a> Site<'a> {
     /// Whether it has a value for each group, and not for each row.
     pub fn is_of_groups(&self) -> bool {
         matches!(self.clause, Clause::Result | Clause::Having | Clause::Order)
-            && self.arm.select.is_grouped()
+            && self.arm.is_grouped
             && !self.around().any(|site| site.expr.is_aggregate())
     }
 

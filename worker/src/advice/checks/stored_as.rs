@@ -28,7 +28,7 @@ enum Use {
 }
 
 pub fn check(exam: &Exam) {
-    for site in exam.sites() {
+    for site in exam.sites.shown.iter().chain(exam.sites()) {
         let Some(origin) = exam.origin(site.expr).filter(|origin| !origin.column().is_rowid) else {
             continue;
         };

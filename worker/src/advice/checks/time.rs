@@ -48,7 +48,9 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
     // The sample shows most of these mistakes, where the table is too large to find a row for one.
     let mut is_plain = true;
     let is_first = site.is_first(own);
-    let (own_shape, value) = (exam.shape(own), exam.text(own));
+    let own_shape =
+        Some(exam.shape(own)).filter(|shape| !shape.is_a_number() || !other_shape.is_a_number())?;
+    let value = exam.text(own);
     let in_datetime = |side| (side, format!("datetime({})", exam.text(side)));
     let (cause, edits) = match (own_shape, other_shape) {
         (Shape::Time(_), Shape::Day) => {
