@@ -12,9 +12,9 @@ fn main() -> io::Result<()> {
     if env::var("PROFILE").is_ok_and(|profile| profile == "release") && has_usual_linker {
         let functions = fs::read_to_string("hot-functions.txt")?;
         let sections: String =
-            functions.lines().map(|name| format!(" .text.{name} .text.unlikely.{name}")).collect();
+            functions.lines().map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")).collect();
         let script = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("hot.ld");
-        fs::write(&script, format!("SECTIONS {{ .text.hot : {{ *({sections}) }} }} INSERT BEFORE .text;\n"))?;
+        fs::write(&script, format!("SECTIONS {{ .text.hot : {{ {sections} }} }} INSERT BEFORE .text;\n"))?;
         println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     }
     Ok(())
