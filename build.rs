@@ -1,5 +1,5 @@
 //! Has the linker put the functions of `hot-functions.txt` together. Scattered, they make a server map nearly all of its
-//! binary. The list changes only where code lies, so a stale one costs memory and nothing else.
+//! binary. The list changes only where code lies, so a stale one costs only memory and time.
 
 use std::{env, fs, io, path::Path};
 

@@ -314,3 +314,15 @@ fn values_that_a_fork_encodes_come_with_a_warning_and_decide_no_rule() {
         assert!(!scratch.serve(&policy).query("SELECT * FROM t").to_string().contains("cents"));
     }
 }
+
+#[test]
+fn notes_on_shown_columns_do_not_crowd_out_a_wrong_comparison() {
+    let scratch = edited(
+        "CREATE TABLE t (a INT, b INT, c INT, d INT, e INT, score TEXT) STRICT;
+        INSERT INTO t (score) VALUES ('9'), ('10.5'), ('8')",
+        "sql = replace(sql, ' INT,', ' cents,')",
+    );
+    let page = scratch.serve("").ok("query_database", json!({ "sql": "SELECT *, score > 9.5 FROM t" }));
+    assert_has(&page["warnings"][0], "score > 9.5");
+    assert_has(&page["warnings"][4], "the type cents");
+}

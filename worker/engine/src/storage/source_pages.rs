@@ -59,6 +59,7 @@ impl SourcePages {
         })));
     }
 
+    /// It needs a whole page, since leading zeros would not change the hash of a shorter input.
     fn hash(&self, bytes: &[u8]) -> u64 {
         let mut hasher = self.keyed.clone();
         hasher.update_padded(bytes);

@@ -10,7 +10,7 @@ const MAX_SITES: usize = 2000;
 #[derive(Default)]
 pub struct Sites<'a> {
     pub parts: Vec<Rc<Site<'a>>>,
-    /// Columns that a query only passes on. They are not among the parts, since no logic rests on them.
+    /// Bare columns among the results of an ungrouped query that is in no expression. Only `stored-as` looks at them.
     pub shown: Vec<Site<'a>>,
     pub arms: Vec<Arm<'a>>,
 }

@@ -28,7 +28,8 @@ enum Use {
 }
 
 pub fn check(exam: &Exam) {
-    for site in exam.sites.shown.iter().chain(exam.sites()) {
+    // Only a few doubts are given, and those about the query's logic matter more.
+    for site in exam.sites().chain(&exam.sites.shown) {
         let Some(origin) = exam.origin(site.expr).filter(|origin| !origin.column().is_rowid) else {
             continue;
         };
