@@ -124,7 +124,7 @@ async fn serve_requests(calls: &Arc<Calls>, monitor: &Link) -> i32 {
 }
 
 async fn answer(service: Arc<Service>, link: Link) -> io::Result<()> {
-    // So a socket cannot outlast its token by more than the time that its last request has to arrive.
+    // The deadline ends the socket, so that it cannot serve for long after its token has expired.
     let deadline = Instant::now() + LEASE + 2 * TIME_TO_SEND;
     while Instant::now() < deadline {
         let Forwarded { headers, body } =

@@ -67,6 +67,7 @@ impl Credential {
         let then = (UNIX_EPOCH.elapsed().unwrap_or_default() + time).as_secs_f64();
         claims.get("exp").and_then(Value::as_f64).is_some_and(|expiry| then < expiry)
     }
+
     /// As the log gives it. A plain token has its name from its entry.
     pub fn name(&self) -> Option<String> {
         match self {

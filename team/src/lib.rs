@@ -14,7 +14,7 @@ mod monitor;
 mod role;
 mod team;
 
-pub use callers::{Entry, Matcher, Source};
+pub use callers::{Entry, Matcher, Source, TokenHash, hash_of};
 pub use child::{CHILD_FLAG, Summons};
 pub use monitor::serve;
 pub use team::Team;

@@ -10,8 +10,10 @@ use std::{
     time::Instant,
 };
 
-use sha2::{Digest, Sha256};
-use shop_sql_team::messages::{Fault, FromHttp, Grounds, LEASE, MAX_MESSAGE_BYTES, Refusal, ToHttp, Verdict};
+use shop_sql_team::{
+    TokenHash, hash_of,
+    messages::{Fault, FromHttp, Grounds, LEASE, MAX_MESSAGE_BYTES, Refusal, ToHttp, Verdict},
+};
 use tokio::sync::oneshot;
 
 use crate::team::link::Link;
@@ -23,7 +25,7 @@ type Asker = oneshot::Sender<(Verdict, Option<OwnedFd>)>;
 pub struct Admissions {
     monitor: Link,
     numbers: AtomicU64,
-    /// The verdicts before this one are no longer leased.
+    /// A reload has ended the lease of every verdict with a lower number.
     first_leased: AtomicU64,
     awaited: Mutex<HashMap<u64, Asker>>,
     /// By the caller's number. Each of their open requests holds a reference.
@@ -35,8 +37,8 @@ pub struct Admitted {
     pub front: Link,
     caller: u32,
     number: u64,
-    /// Comparing hashes tells nothing of a token, however long it takes.
-    token_hash: [u8; 32],
+    /// It is a hash, so that the time a comparison takes tells nothing of the token.
+    token_hash: TokenHash,
     lease_end: Instant,
 }
 
@@ -61,7 +63,7 @@ impl Admissions {
         }
     }
 
-    /// Until that hangs up.
+    /// Returns when the monitor hangs up.
     pub async fn hear_monitor(&self) {
         let mut buffer = vec![0; MAX_MESSAGE_BYTES];
         while let Some((message, mut attached)) = self.monitor.message(&mut buffer).await {
@@ -78,7 +80,7 @@ impl Admissions {
 
     /// `earlier` served the connection's last request. A reload that revokes its token ends its front.
     pub async fn admit(&self, token: &str, earlier: Option<Admitted>) -> Result<Admitted, Refusal> {
-        let (token_hash, asked) = (Sha256::digest(token).into(), Instant::now());
+        let (token_hash, asked) = (hash_of(token), Instant::now());
         let is_leased =
             |own: &Admitted| asked < own.lease_end && own.number >= self.first_leased.load(Relaxed);
         let still_holds =

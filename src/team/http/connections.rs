@@ -32,7 +32,7 @@ pub struct Connection {
     all: Arc<Connections>,
     ticket: AtomicU64,
     eviction: Arc<Notify>,
-    /// That of its last request, if that ended cleanly.
+    /// The last request's socket to its front, kept for the next request if the whole reply was read from it.
     admitted: Mutex<Option<Admitted>>,
     _place: OwnedSemaphorePermit,
 }

@@ -45,20 +45,18 @@ impl Routes {
         let origin = headers.get(header::ORIGIN).cloned();
         let is_foreign = origin.is_some() && !is_among(header::ORIGIN, &self.door.origins);
         let has_body = !request.body().is_end_stream();
-        // Hyper's own limit can be passed by what one read brings.
-        let mut response =
-            if headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
-                > MAX_HEAD_BYTES
-            {
-                let message = format!("The headers are longer than the limit of {MAX_HEAD_BYTES} bytes.");
-                self.past_a_limit(error(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &message)).await
-            } else if !is_among(header::HOST, &self.door.hosts) {
-                self.refuse(&self.admissions.turn_away(Fault::ForeignHost).await, false)
-            } else if is_foreign {
-                self.refuse(&self.admissions.turn_away(Fault::ForeignOrigin).await, false)
-            } else {
-                self.route(request, connection).await
-            };
+        // Hyper checks its own limit only between reads, so one large read can exceed it.
+        let head_bytes: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+        let mut response = if head_bytes > MAX_HEAD_BYTES {
+            let message = format!("The headers are longer than the limit of {MAX_HEAD_BYTES} bytes.");
+            self.past_a_limit(error(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &message)).await
+        } else if !is_among(header::HOST, &self.door.hosts) {
+            self.refuse(&self.admissions.turn_away(Fault::ForeignHost).await, false)
+        } else if is_foreign {
+            self.refuse(&self.admissions.turn_away(Fault::ForeignOrigin).await, false)
+        } else {
+            self.route(request, connection).await
+        };
         // Its body may be unread, and the client must then not send another request.
         if has_body && !response.status().is_success() {
             set(&mut response, header::CONNECTION, "close");

@@ -31,7 +31,7 @@ fn several_rows(exam: &Exam, site: &Site) -> Option<()> {
     let Op::Scalar(query) = site.expr.op else { return None };
     let inner = exam.sites.arms.iter().find(|arm| ptr::eq(arm.query, &exam.tree.queries[query]))?;
     let (query, select) = (inner.query, inner.select);
-    let has_one_row = if select.is_grouped() {
+    let has_one_row = if inner.is_grouped {
         select.groups.is_empty()
     } else {
         exam.loose_sources(select, &[], &[]).is_empty()
@@ -100,7 +100,7 @@ fn tie(exam: &Exam, arm: &Arm) -> Option<()> {
     let skipped = query.limit.get(1).map_or(Some(0.0), |offset| exam.constant_number(offset))? as usize;
     let kept = skipped.saturating_add(exam.constant_number(limit).filter(|&rows| rows >= 1.0)? as usize);
     let sorted: Vec<Expr> = query.order.iter().map(|sort| sort.expr.clone()).collect();
-    let is_total = match select.is_grouped() {
+    let is_total = match arm.is_grouped {
         true => select.groups.iter().all(|term| sorted.iter().any(|own| own.bare() == term.bare())),
         false => exam.loose_sources(select, &[], &sorted).is_empty(),
     };

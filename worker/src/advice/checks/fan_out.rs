@@ -36,7 +36,7 @@ pub fn check(exam: &Exam) {
 /// Some if it is doubted.
 fn examine(exam: &Exam, site: &Site, value: &Expr) -> Option<()> {
     let (select, call) = (site.arm.select, site.expr.call()?);
-    if call.is_distinct || call.window.is_some() && select.is_grouped() {
+    if call.is_distinct || call.window.is_some() && site.arm.is_grouped {
         return None;
     }
     let groups = call.window.as_ref().map_or(&select.groups, |window| &window.partition);
