@@ -28,13 +28,15 @@ pub fn problems(policy: &Policy) -> Problems {
         ("max_cell_bytes", limits.max_cell_bytes, 1, 16 << 20),
         ("max_sql_bytes", limits.max_sql_bytes, 1, 4 << 20),
         ("timeout_ms", limits.timeout_ms as usize, 1, 86_400_000),
-        ("lock_ms", limits.lock_ms as usize, 100, 86_400_000),
         ("memory_mib", limits.memory_mib as usize, 16, 1 << 20),
         ("workers", limits.workers, 1, MAX_WORKERS),
     ] {
         if !(least..=most).contains(&value) {
             found.add(&["limits", key], format!("must be from {least} to {most}."));
         }
+    }
+    if limits.lock_ms != 0 && !(100..=86_400_000).contains(&limits.lock_ms) {
+        found.add(&["limits", "lock_ms"], "must be 0, or from 100 to 86400000.");
     }
     if limits.session_bytes == Some(0) {
         found.add(&["limits", "session_bytes"], "must be at least 1. For no limit, leave it out.");

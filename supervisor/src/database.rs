@@ -2,12 +2,8 @@
 
 use std::{
     cell::Cell,
-    fs::File,
     io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::fs::FileExt,
-    },
+    os::fd::{AsFd, OwnedFd},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -134,13 +130,6 @@ impl Database {
         let file = open_read_only(self.file(part)).map_err(os)?;
         self.accept(part, &descriptors::status(&file).map_err(|_| Refusal::Os(libc::EIO))?)?;
         Ok(file)
-    }
-
-    /// Bytes of a file's header. Every later child inherits what this process has read, so it reads no more than it must.
-    pub fn header_bytes<const COUNT: usize>(&self, part: Part, offset: u64) -> Option<[u8; COUNT]> {
-        let mut bytes = [0; COUNT];
-        File::from(self.open(part).ok()?).read_at(&mut bytes, offset).ok()?;
-        Some(bytes)
     }
 
     fn file(&self, part: Part) -> &Path {

@@ -30,4 +30,5 @@ pub use keys::open as open_key;
 pub use launch::{launch, launch_for_team};
 pub use paths::{absolute, identities, real};
 pub use provisions::Purpose;
+pub use sealing::Version;
 pub use setup::{Flags, Setup};

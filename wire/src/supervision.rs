@@ -1,6 +1,6 @@
 //! Everything that a child may ask of the supervisor. No request carries a path or a length.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 pub const MAX_REQUEST_BYTES: usize = 32;
 /// Longer than any reply.
 pub const MAX_REPLY_BYTES: usize = 512;
+
+/// The bytes of a main file that only other programs lock: SQLite's shared range, less the first byte,
+/// which is the one that this server's readers lock.
+pub const OTHER_PROGRAMS_LOCK_BYTES: Range<i64> = 0x4000_0003..0x4000_0200;
 
 /// The supervisor starts this slot's worker unasked, to overlap with the host's handshake, and sends a `FrontReply`.
 pub const FIRST_SLOT: u8 = 0;
@@ -108,6 +112,7 @@ pub enum SealingFault {
     Locked,
     DotLocked,
     HotJournal,
+    LogMissing,
     NotADatabase(OtherFormat),
     Damaged,
     Unreadable,
@@ -125,7 +130,15 @@ pub enum SealingFault {
 impl SealingFault {
     /// Whether the cause lies in the moment, so that the sealer may go on where it stopped.
     pub fn may_pass(self) -> bool {
-        matches!(self, Self::Locked | Self::DotLocked | Self::HotJournal | Self::KeptChanging | Self::TooBusy)
+        matches!(
+            self,
+            Self::Locked
+                | Self::DotLocked
+                | Self::HotJournal
+                | Self::LogMissing
+                | Self::KeptChanging
+                | Self::TooBusy
+        )
     }
 }
 
@@ -232,14 +245,22 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Whether any change after this moment gives another stamp. File times are coarse: they move
+    /// How close together two writes can be and still get different change times. File times move
     /// with the kernel's tick, or by up to two seconds on a file system that keeps no fraction.
-    pub fn is_settled_at(&self, since_epoch: Duration) -> bool {
-        since_epoch.abs_diff(self.changed_at()) >= self.settling_time()
+    pub fn time_resolution(&self) -> Duration {
+        if self.changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) }
     }
 
-    pub fn settling_time(&self) -> Duration {
-        if self.changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(100) }
+    /// Whether every write that begins after this moment gives another stamp.
+    pub fn shows_writes_after(&self, since_epoch: Duration) -> bool {
+        since_epoch.abs_diff(self.changed_at()) >= self.time_resolution()
+    }
+
+    /// Whether, besides, the write that set this stamp had surely ended by that moment. The kernel
+    /// sets the time before it copies the bytes. An equal stamp then means equal contents.
+    pub fn is_settled_at(&self, since_epoch: Duration) -> bool {
+        let age = since_epoch.abs_diff(self.changed_at());
+        age >= self.time_resolution().max(Duration::from_millis(100))
     }
 
     /// Since the Unix epoch.

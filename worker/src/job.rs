@@ -210,7 +210,7 @@ impl<'a> Job<'a> {
         if !self.fits_with_its_warning(&answer) {
             return Ok(());
         }
-        self.reading.recheck()?;
+        self.reading.confirm()?;
         let mut answer = self.completed(answer);
         if let Role::Part { whole, .. } = self.role {
             answer = whole(&answer)?;

@@ -8,6 +8,7 @@ mod version;
 
 use std::{
     collections::BTreeMap,
+    fs::File,
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     rc::Rc,
@@ -21,8 +22,11 @@ use shop_sql_wire::supervision::{
     Addressed, Contents, Generation, Layer, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
 };
 
-pub use self::sealer::{empty_copy, seal};
-use self::{sealer::Sealer, version::Version};
+use self::sealer::Sealer;
+pub use self::{
+    sealer::{empty_copy, seal},
+    version::Version,
+};
 use crate::{
     children::SealerCode,
     database::Database,
@@ -107,7 +111,7 @@ impl<'a> Sealing<'a> {
             generation: self.generation,
             started: Instant::now(),
             since_epoch: UNIX_EPOCH.elapsed().unwrap_or_default(),
-            version: Version::of(self.database).ok().flatten(),
+            version: version_of(self.database).ok().flatten(),
             fits: false,
             has_lost_a_sealer: false,
         });
@@ -203,7 +207,7 @@ impl<'a> Sealing<'a> {
             return Ok(last.run.generation);
         }
         let looked = Instant::now();
-        let now = Version::of(self.database)?;
+        let now = version_of(self.database)?;
         let is_unchanged = |run: &Run| now.is_some() && now == run.version;
         if let Some(last) = last.filter(|last| is_unchanged(&last.run)) {
             last.confirmed = looked;
@@ -217,11 +221,11 @@ impl<'a> Sealing<'a> {
     fn is_backing_off(&self) -> bool {
         let pause =
             FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(self.failures_in_a_row)).min(MAX_BACK_OFF);
-        // A sealer that met a lock has done its waiting.
+        // A sealer that met a lock or a missing log has done its waiting.
         let has_failed = |last: &&Ended| {
-            last.copy
-                .as_ref()
-                .is_err_and(|&fault| !matches!(fault, SealingFault::Locked | SealingFault::DotLocked))
+            last.copy.as_ref().is_err_and(|&fault| {
+                !matches!(fault, SealingFault::Locked | SealingFault::DotLocked | SealingFault::LogMissing)
+            })
         };
         self.last.as_ref().filter(has_failed).is_some_and(|last| last.at.elapsed() < pause)
     }
@@ -286,4 +290,12 @@ impl<'a> Sealing<'a> {
         self.failures_in_a_row = if copy.is_ok() { 0 } else { self.failures_in_a_row + 1 };
         self.last = Some(Ended { confirmed: run.started, at: Instant::now(), run, copy });
     }
+}
+
+/// The database's present version, if it has one. The built-in sample, given as None, never changes.
+fn version_of(database: Option<&Database>) -> Result<Option<Version>, SealingFault> {
+    let Some(database) = database else { return Ok(Some(Version::default())) };
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    let status = database.status().map_err(|(part, refusal)| SealingFault::Refused(part, refusal))?;
+    Ok(Version::of(&status, now, |part| database.open(part).ok().map(File::from)))
 }

@@ -7,6 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crate::system;
+
 /// When a call, or a part of one, must be done.
 #[derive(Clone, Copy)]
 pub struct Deadline(Instant);
@@ -38,13 +40,13 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 
 struct Watch {
     is_in_vain: Box<dyn Fn() -> bool>,
-    next: Instant,
+    next: Duration,
     stops: bool,
 }
 
 /// While `work` runs SQL, asks `is_in_vain` now and then. Once that says yes, every statement is stopped.
 pub fn watching<T>(is_in_vain: Box<dyn Fn() -> bool>, work: impl FnOnce() -> T) -> T {
-    WATCH.set(Some(Watch { is_in_vain, next: Instant::now() + WATCH_INTERVAL, stops: false }));
+    WATCH.set(Some(Watch { is_in_vain, next: system::monotonic_time() + WATCH_INTERVAL, stops: false }));
     let result = work();
     WATCH.set(None);
     result
@@ -61,9 +63,9 @@ pub fn unwatched<T>(work: impl FnOnce() -> T) -> T {
 fn watch_stops() -> bool {
     WATCH.with_borrow_mut(|watch| {
         let Some(watch) = watch else { return false };
-        if !watch.stops && Instant::now() >= watch.next {
+        if !watch.stops && system::monotonic_time() >= watch.next {
             watch.stops = (watch.is_in_vain)();
-            watch.next = Instant::now() + WATCH_INTERVAL;
+            watch.next = system::monotonic_time() + WATCH_INTERVAL;
         }
         watch.stops
     })

@@ -11,7 +11,7 @@ use shop_sql_engine::{
     catalog::{Catalog, Placement},
     connection::Connection,
     error::{Error, Result},
-    storage::{Broker, Draft, Files},
+    storage::{Broker, Draft, Files, ReadLimits, Snapshot},
 };
 use shop_sql_policy::Policy;
 use shop_sql_wire::call::{Argument, Problem};
@@ -64,9 +64,10 @@ impl Rules {
         Ok(Planned { connection, policy, catalog, plan })
     }
 
-    pub(crate) fn terms(&self, deadline: Deadline, streams: bool) -> shop_sql_engine::storage::Terms {
+    /// What the policy lets one read cost.
+    pub(crate) fn read_limits(&self, deadline: Deadline, streams: bool) -> ReadLimits {
         let limits = &self.policy.limits;
-        shop_sql_engine::storage::Terms {
+        ReadLimits {
             deadline,
             lock_time: Duration::from_millis(limits.lock_ms),
             spare_bytes: limits.memory_bytes() / 2,
@@ -75,15 +76,26 @@ impl Rules {
     }
 }
 
-/// Fails unless the policy fits. With a broker, it also fails if a name in a rule has come to mean another column
-/// since the server started: the rule was reviewed for its first meaning.
-pub(crate) fn check_fit(planned: &Planned, broker: Option<&Broker>) -> Result<()> {
-    match (fit::check(planned)?, broker) {
-        (Some(bindings), Some(broker)) if !broker.pin(bindings)? => {
-            let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
-            let key = planned.policy.key_in_file(vec!["tables".into()]);
-            Err(Error::Misfit(vec![Problem { key, message: message.into() }]))
-        }
-        _ => Ok(()),
+/// A snapshot of the database that serves the agent, and the channel to its supervisor.
+#[derive(Clone, Copy)]
+pub(crate) struct Served<'a> {
+    pub snapshot: &'a Snapshot,
+    pub broker: &'a Broker,
+}
+
+/// Fails unless the policy fits. For a database that is `served`, it also fails if a name in a rule
+/// has come to mean another column since the server started: the rule was reviewed for its first meaning.
+pub(crate) fn check_fit(planned: &Planned, served: Option<Served>) -> Result<()> {
+    let (Some(bindings), Some(Served { snapshot, broker })) = (fit::check(planned)?, served) else {
+        return Ok(());
+    };
+    // The supervisor keeps the first meaning for good, so that must not come from a torn read.
+    snapshot.confirm(broker)?;
+    let has_first_meaning = broker.pin(bindings)?;
+    if !has_first_meaning {
+        let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
+        let key = planned.policy.key_in_file(vec!["tables".into()]);
+        return Err(Error::Misfit(vec![Problem { key, message: message.into() }]));
     }
+    Ok(())
 }

@@ -56,7 +56,7 @@ pub fn send(
         }
         if row.is_none() || text.bytes.len() >= SEND_AT_BYTES || last_sent.elapsed() >= SEND_EVERY {
             // What is written cannot be taken back, so nothing leaves that may be torn.
-            job.reading.recheck()?;
+            job.reading.confirm()?;
             *has_sent = true;
             send_in_parts(&text.bytes, text.rows - rows_sent)?;
             text.bytes.clear();

@@ -15,7 +15,7 @@ pub use authorizer::{Author, Authorship};
 pub use binding::bind;
 pub use library::initialize;
 pub use raw::{ColumnsRead, Connection, only_reads, text};
-pub use resuming::{Pause, SchemaMark};
+pub use resuming::{ParsedSchema, Paused, Resumed};
 pub use rows::{decode, encode, encode_row};
 pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER};
 pub use unreadable::unreadable_table;

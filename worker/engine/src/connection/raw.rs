@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    hash::{DefaultHasher, Hash, Hasher},
     rc::Rc,
     sync::{Arc, Mutex},
     time::Duration,
@@ -21,6 +20,7 @@ use shop_sql_wire::supervision::OtherFormat;
 use super::{
     authorizer::{Author, Authorizer, Authorship},
     library,
+    rows::encode_row,
     stand_in_schema::{StandInSchema, UNKNOWN_ORDER},
 };
 use crate::{
@@ -179,15 +179,21 @@ impl Connection {
         self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
     }
 
-    /// Equal for two files with the same schema in the same pages.
-    pub fn schema_digest(&self) -> Result<u64> {
-        let mut hasher = DefaultHasher::new();
+    /// The root page and the statement of every object in the file's schema, as bytes that are equal
+    /// only for the same schema in the same pages.
+    pub fn stored_schema(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
         let sql = format!("SELECT rootpage, sql FROM {}.sqlite_schema", self.schema);
         self.own_rows(&sql, |row| {
-            (row.get_ref(0)?.as_i64().ok(), row.get_ref(1)?.as_bytes().ok()).hash(&mut hasher);
+            encode_row(row, 2, &mut bytes);
             Ok(())
         })?;
-        Ok(hasher.finish())
+        Ok(bytes)
+    }
+
+    /// Whether this connection reads these very files.
+    pub fn reads(&self, files: &Rc<Files>) -> bool {
+        Rc::ptr_eq(&self.files, files)
     }
 
     /// False once SQLite has ended the transaction, as it does after running out of memory.
@@ -215,8 +221,17 @@ impl Connection {
         self.reload_schema("temp")
     }
 
+    /// Makes each virtual table that this transaction has written store what it still has in memory,
+    /// and close its statements.
+    pub fn flush_virtual_tables(&self) -> Result<()> {
+        self.own_sql("SAVEPOINT flush")?;
+        self.own_sql("RELEASE flush")
+    }
+
     /// Makes SQLite read the rows that were written straight into a schema.
     pub fn reload_schema(&self, schema: &str) -> Result<()> {
+        // SQLite cannot reload a schema while a statement runs on it, and an R-Tree keeps one running.
+        self.flush_virtual_tables()?;
         let version = self.own_number(&format!("PRAGMA {schema}.schema_version"))?;
         self.own_sql(&format!("PRAGMA {schema}.schema_version = {}", version + 1))?;
         self.own_sql(&format!("SELECT 1 FROM {schema}.sqlite_schema LIMIT 1"))

@@ -1,63 +1,76 @@
-//! A connection to the file between reads. Only its locks are let go: the parsed schema stays for as long as the
-//! file's is the same.
+//! Keeps a connection to a database between reads, so that its schema need not be parsed again.
 
-use std::{fs::File, rc::Rc};
+use std::rc::Rc;
 
 use super::raw::Connection;
 use crate::{
     error::Result,
-    storage::{Broker, Files, Since, Snapshot, State},
+    storage::{Broker, Changes, ReadLimits, ReleasedSnapshot, Snapshot},
 };
 
-/// What a connection's schema was when it was opened.
-#[derive(Clone, Copy)]
-pub struct SchemaMark {
+/// The schema that a connection has parsed.
+///
+/// SQLite goes by the cookie alone. But a tool that syncs pages, such as `sqlite3_rsync`, can bring
+/// another schema with the same cookie, in which a visible table's pages are a hidden table's. So
+/// the stored rows are compared too, after every change.
+#[derive(Clone)]
+pub struct ParsedSchema {
     cookie: i64,
-    pub digest: u64,
+    rows: Rc<[u8]>,
 }
 
-impl SchemaMark {
+impl ParsedSchema {
+    /// Reads the schema of a connection that has just been opened.
     pub fn of(connection: &Connection) -> Result<Self> {
-        Ok(Self { cookie: connection.schema_version()?, digest: connection.schema_digest()? })
+        Ok(Self { cookie: connection.schema_version()?, rows: connection.stored_schema()?.into() })
+    }
+
+    /// Whether two schemas have the same objects in the same pages, whatever their cookies.
+    pub fn has_same_rows(&self, other: &Self) -> bool {
+        self.rows == other.rows
     }
 }
 
-pub struct Pause {
-    schema: SchemaMark,
-    file: Rc<File>,
-    files: Rc<Files>,
-    state: State,
+/// What is kept of a connection's last snapshot. It holds no lock.
+pub struct Paused {
+    schema: ParsedSchema,
+    snapshot: ReleasedSnapshot,
 }
 
-impl Pause {
-    /// None if the connection cannot be kept.
-    pub fn after(snapshot: &Snapshot, connection: &Connection, schema: SchemaMark) -> Option<Self> {
-        let state = snapshot.to_resume_from().filter(|_| connection.holds_its_snapshot())?;
-        let files = snapshot.files();
-        // Otherwise the transaction holds no lock of its own, and can stay open.
-        if snapshot.is_shared() {
-            connection.own_sql("COMMIT").ok()?;
-            files.wal_index.leave().ok()?;
-        }
-        Some(Self { schema, file: snapshot.file(), files, state })
-    }
+/// A new snapshot that a paused connection can read.
+pub struct Resumed {
+    /// The snapshot, which has yet to be confirmed.
+    pub snapshot: Snapshot,
+    /// The connection's schema, which is also the snapshot's.
+    pub schema: ParsedSchema,
+    /// What has happened to the data during the pause.
+    pub changes: Changes,
+}
 
-    /// The current state, if the connection can read it, and whether the data may have changed.
-    pub fn resume(self, connection: &Connection, broker: &Broker) -> Option<(Snapshot, SchemaMark, bool)> {
-        let Self { schema, file, files, state } = self;
-        let (snapshot, since) = Snapshot::resume(file, files, &state, broker).ok()??;
-        if (since != Since::Nothing || snapshot.is_shared())
-            && connection.begin_again().ok()? != schema.cookie
-        {
+impl Paused {
+    /// None if the connection cannot be kept. Drop the value unless the snapshot is then confirmed,
+    /// since the connection has cached what it read.
+    pub fn after(snapshot: &Snapshot, connection: &Connection, schema: ParsedSchema) -> Option<Self> {
+        if !connection.holds_its_snapshot() {
             return None;
         }
-        if since == Since::Writes && connection.schema_digest().ok()? != schema.digest {
-            return None;
-        }
-        Some((snapshot, schema, since != Since::Nothing))
+        Some(Self { schema, snapshot: snapshot.to_resume_from()? })
     }
 
+    /// Moves the connection on to the database's present state. None if it must be opened again.
+    pub fn resume(self, connection: &Connection, broker: &Broker, limits: ReadLimits) -> Option<Resumed> {
+        let (snapshot, changes) = self.snapshot.resume(broker, limits).ok()??;
+        if changes != Changes::None {
+            let cookie = connection.begin_again().ok()?;
+            if cookie != self.schema.cookie || connection.stored_schema().ok()? != *self.schema.rows {
+                return None;
+            }
+        }
+        Some(Resumed { snapshot, schema: self.schema, changes })
+    }
+
+    /// Whether the connection's files are still the ones under the database's name.
     pub fn has_current_files(&self, broker: &Broker) -> bool {
-        self.state.has_current_files(broker)
+        self.snapshot.has_current_files(broker)
     }
 }

@@ -14,12 +14,14 @@ pub enum DatabaseFault {
     Locked,
     DotLocked,
     HotJournal,
+    /// Another program has the WAL database open, and its log is not beside the path.
+    LogMissing,
     NotADatabase(OtherFormat),
     Damaged(String),
     Io(String),
     /// The files changed under the read, so its outcome means nothing.
     Changed,
-    /// The read could end only by keeping the owner waiting for too long.
+    /// Commits spoilt every attempt, and `limits.lock_ms` allows no lock that would stop them.
     TooBusy,
 }
 
@@ -49,6 +51,10 @@ impl DatabaseFault {
                 Its owner must open it once with write access, as with `sqlite3 FILE .tables`. \
                 Do not delete the -journal file."
                 .into(),
+            Self::LogMissing => "another program has it open in WAL mode, and its -wal file is not beside it, so \
+                its latest commits cannot be seen. This happens when a container mounts only the file, or the path \
+                is a hard link. Mount or name the folder that holds the database and its -wal file."
+                .into(),
             Self::NotADatabase(format) => {
                 format!("the file is not a SQLite database{}", other_format::cause_and_cure(*format))
             }
@@ -58,11 +64,12 @@ impl DatabaseFault {
                 )
             }
             Self::Io(cause) => format!("{cause}. Check the file system that holds it."),
-            Self::TooBusy => "its program keeps writing it, and this read would keep that program waiting for longer than \
-                limits.lock_ms. Make the query quicker. Or have the owner run PRAGMA journal_mode = WAL, in which nobody \
-                waits, or raise limits.lock_ms, or raise limits.memory_mib to twice the file's size so that it can be copied."
-.into(),
-Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
+            Self::TooBusy => "its program keeps writing it, and its commits spoilt every attempt to read it. \
+                Try again, or make the query quicker. The lasting cure is for the owner to run PRAGMA journal_mode = WAL. \
+                Or, if the owner has a busy timeout, raise limits.lock_ms, for example to 500, so that a read may \
+                make it wait. If limits.memory_mib is twice the file's size, a long query can also run on a copy."
+                .into(),
+            Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
         }
     }
 }

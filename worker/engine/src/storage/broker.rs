@@ -16,7 +16,10 @@ use shop_sql_wire::{
     },
 };
 
-use crate::error::{DatabaseFault, Error, Result};
+use crate::{
+    error::{DatabaseFault, Error, Result},
+    system::{self, Operation},
+};
 
 #[derive(Clone)]
 pub struct Broker {
@@ -132,6 +135,7 @@ impl Broker {
     }
 
     pub fn receive(&self) -> io::Result<(WorkerReply, Vec<File>)> {
+        system::before(Operation::Request);
         let mut buffer = [0; MAX_REPLY_BYTES];
         let (message, descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
         Ok((frame::decode_message(message)?, descriptors.into_iter().map(File::from).collect()))
@@ -147,5 +151,5 @@ pub fn unexpected(reply: WorkerReply) -> Error {
 }
 
 pub fn stamp_of(file: &File) -> io::Result<Stamp> {
-    Ok(Stamp::of(&descriptors::status(file)?))
+    Ok(Stamp::of(&system::status(file)?))
 }

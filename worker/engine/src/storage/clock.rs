@@ -1,15 +1,14 @@
 //! Tells whether SQLite looked at the clock. A result that did is stale at once, so it is not kept.
 
-use std::{
-    cell::Cell,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{cell::Cell, time::Duration};
+
+use crate::system::since_epoch;
 
 const UNIX_EPOCH_IN_JULIAN_MILLISECONDS: i64 = 210_866_760_000_000;
 
 thread_local! {
     static WAS_READ: Cell<bool> = const { Cell::new(false) };
-static STOPPED_AT: Cell<Option<Duration>> = const { Cell::new(None) };
+    static STOPPED_AT: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
 /// What `work` returns, and whether it depends on the time.
@@ -33,8 +32,4 @@ pub(super) fn julian_milliseconds() -> i64 {
     WAS_READ.set(true);
     UNIX_EPOCH_IN_JULIAN_MILLISECONDS
         .saturating_add(STOPPED_AT.get().unwrap_or_else(since_epoch).as_millis() as i64)
-}
-
-pub fn since_epoch() -> Duration {
-    UNIX_EPOCH.elapsed().unwrap_or_default()
 }

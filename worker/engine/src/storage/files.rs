@@ -5,7 +5,6 @@ use std::{
     ffi::c_void,
     fs::File,
     io,
-    os::unix::fs::FileExt,
     rc::Rc,
 };
 
@@ -14,26 +13,38 @@ use shop_sql_wire::supervision::Stamp;
 use super::{
     broker::stamp_of,
     mapping::{Mapping, prefetch},
+    wal_format::FrameHeader,
     wal_index::WalIndex,
 };
+use crate::system::{self, Operation};
 
 /// SQLite may read this far past the end of a corrupt page.
 const OVERREAD_BYTES: usize = 256;
 
+/// The bytes of one state of a database. Any number of connections can read them.
 pub struct Files {
+    /// The main file.
     pub database: Contents,
+    /// The write-ahead log, or `Contents::ABSENT`.
     pub wal: Contents,
-    /// SQLite sees the log up to here.
+    /// How many bytes of the log SQLite is shown.
     pub wal_end: u64,
+    /// The log's index.
     pub wal_index: WalIndex,
-    /// While it is set, SQLite sees this in place of the database, and no log.
+    /// While this is set, SQLite sees it in place of the database, and sees no log.
     pub disguise: RefCell<Option<Disguise>>,
     /// In a sealer, this is told of each page that SQLite reads.
-    pub observer: RefCell<Option<Box<Observer>>>,
+    pub observer: RefCell<Option<Rc<dyn PageObserver>>>,
 }
 
-/// It gets a page's number and its bytes.
-pub type Observer = dyn Fn(u32, &[u8]);
+/// Something that is told which of a database's pages SQLite reads. Pages are numbered from 1.
+pub trait PageObserver {
+    /// Whether the next read of this page must come with the page's bytes.
+    fn needs_bytes(&self, page: u32) -> bool;
+    /// SQLite has read a page. There are no bytes if it was given the address of a mapping, since
+    /// another program can change those at any moment.
+    fn page_read(&self, page: u32, bytes: Option<&[u8]>);
+}
 
 /// The start of another database, and the length that it claims.
 pub struct Disguise {
@@ -50,48 +61,51 @@ impl Files {
         Self::unchanging(Contents::Layered(copy))
     }
 
-    pub fn new(database: Contents, wal: Contents, wal_end: u64, wal_index: WalIndex) -> Rc<Self> {
-        Rc::new(Self {
-            database,
-            wal,
-            wal_end,
-            wal_index,
-            disguise: RefCell::default(),
-            observer: RefCell::default(),
-        })
+    pub fn new(database: Contents, wal: Contents, wal_end: u64) -> Rc<Self> {
+        let (wal_index, disguise, observer) = Default::default();
+        Rc::new(Self { database, wal, wal_end, wal_index, disguise, observer })
     }
 
+    /// Whether there is a write-ahead log.
+    pub fn has_log(&self) -> bool {
+        !matches!(self.wal, Contents::Fixed(_))
+    }
+
+    /// Reads the main file for SQLite, and returns how many bytes there were.
     pub fn read_database(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        match &*self.disguise.borrow() {
-            Some(disguise) => {
-                io::Read::read(&mut disguise.start.get(offset as usize..).unwrap_or_default(), buffer)
-            }
-            None => self.database.read(buffer, offset).inspect(|_| self.observe(buffer, offset)),
+        if let Some(disguise) = &*self.disguise.borrow() {
+            return io::Read::read(&mut disguise.start.get(offset as usize..).unwrap_or_default(), buffer);
         }
+        let length = self.database.read(buffer, offset)?;
+        if let Some(observer) = &*self.observer.borrow()
+            && is_a_page(buffer)
+        {
+            observer.page_read(page_number(offset, buffer.len()), Some(buffer));
+        }
+        Ok(length)
     }
 
-    /// Where a page of the database is mapped. None makes SQLite read it.
+    /// The address at which a page of the main file is mapped. None makes SQLite read the page.
     pub fn database_page(&self, offset: usize, length: usize) -> Option<*mut c_void> {
-        let page = self.database.page(offset, length).filter(|_| !self.is_disguised())?;
-        if self.observer.borrow().is_some() {
-            self.database.with_bytes(offset, length, |bytes| self.observe(bytes, offset as u64)).ok()?;
+        let page = page_number(offset as u64, length);
+        let observer = self.observer.borrow();
+        if self.is_disguised() || observer.as_ref().is_some_and(|observer| observer.needs_bytes(page)) {
+            return None;
         }
-        Some(page)
+        let address = self.database.page(offset, length)?;
+        if let Some(observer) = &*observer {
+            observer.page_read(page, None);
+        }
+        Some(address)
     }
 
-    fn observe(&self, bytes: &[u8], offset: u64) {
-        if let Some(observer) = self.observer.borrow().as_ref().filter(|_| is_a_page(bytes)) {
-            observer((offset / bytes.len() as u64) as u32 + 1, bytes);
-        }
-    }
-
+    /// Reads the log for SQLite, and returns how many bytes there were.
     pub fn read_wal(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let length = self.wal.read(buffer, offset)?;
-        if let Some(observer) = self.observer.borrow().as_ref().filter(|_| is_a_page(buffer)) {
-            // A frame's header starts with its page's number.
-            let mut number = [0; 4];
-            self.wal.read(&mut number, offset.saturating_sub(24))?;
-            observer(u32::from_be_bytes(number), buffer);
+        if let Some(observer) = &*self.observer.borrow()
+            && is_a_page(buffer)
+        {
+            observer.page_read(FrameHeader::before_page(&self.wal, offset)?.page(), Some(buffer));
         }
         Ok(length)
     }
@@ -105,13 +119,18 @@ impl Files {
     }
 
     fn unchanging(database: Contents) -> Rc<Self> {
-        Self::new(database, Contents::ABSENT, 0, WalIndex::private(None))
+        Self::new(database, Contents::ABSENT, 0)
     }
 }
 
 /// SQLite reads nothing else of such a length.
 fn is_a_page(bytes: &[u8]) -> bool {
     bytes.len() >= 512 && bytes.len().is_power_of_two()
+}
+
+/// The number of the page that starts at `offset`.
+fn page_number(offset: u64, page_bytes: usize) -> u32 {
+    (offset / page_bytes as u64) as u32 + 1
 }
 
 /// A file whose pages lie in others.
@@ -127,7 +146,7 @@ pub enum Contents {
     Fixed(&'static [u8]),
     Disk(Rc<File>, OnceCell<Option<Mapping>>),
     /// A private copy, which ends in `OVERREAD_BYTES` that are no part of it.
-    Memory(Box<[u8]>),
+    Memory(Vec<u8>),
     Layered(Rc<dyn Pages>),
 }
 
@@ -143,11 +162,14 @@ impl Contents {
         Ok(Self::Disk(file.into(), mapping.into()))
     }
 
-    pub fn in_memory(&self) -> io::Result<Self> {
+    /// Fills `buffer` with the whole file and the padding that `Contents::Memory` needs.
+    pub fn read_all(&self, buffer: &mut Vec<u8>) -> io::Result<()> {
         let length = self.length()? as usize;
-        let mut bytes = vec![0; length + OVERREAD_BYTES];
-        self.read(&mut bytes[..length], 0)?;
-        Ok(Self::Memory(bytes.into()))
+        buffer.reserve_exact((length + OVERREAD_BYTES).saturating_sub(buffer.len()));
+        buffer.resize(length + OVERREAD_BYTES, 0);
+        let read = self.read(&mut buffer[..length], 0)?;
+        buffer[read..].fill(0);
+        Ok(())
     }
 
     pub fn length(&self) -> io::Result<u64> {
@@ -190,7 +212,7 @@ impl Contents {
         match self {
             Self::Fixed(bytes) => from(bytes),
             Self::Memory(bytes) => from(&bytes[..bytes.len() - OVERREAD_BYTES]),
-            Self::Disk(file, _) => file.read_at(buffer, offset),
+            Self::Disk(file, _) => system::read_at(file, buffer, offset),
             Self::Layered(pages) => pages.read_some(buffer, offset),
         }
     }
@@ -202,26 +224,13 @@ impl Contents {
                 .get(offset..offset + length + OVERREAD_BYTES)
                 .map(|page| page.as_ptr().cast_mut().cast()),
             Self::Layered(pages) => pages.page(offset, length),
-            _ => self
-                .mapping()?
-                .address(offset, length + OVERREAD_BYTES)
-                .inspect(|&page| prefetch(page, length)),
+            Self::Fixed(_) | Self::Disk(..) => {
+                let page = self.mapping()?.address(offset, length + OVERREAD_BYTES)?;
+                system::before(Operation::Fetch);
+                prefetch(page, length);
+                Some(page)
+            }
         }
-    }
-
-    /// Shows `look` some bytes, which are zeros past the end. They may be changing, so it must only hash them.
-    pub fn with_bytes<T>(
-        &self,
-        offset: usize,
-        length: usize,
-        look: impl FnOnce(&[u8]) -> T,
-    ) -> io::Result<T> {
-        if let Some(bytes) = self.mapping().and_then(|mapping| mapping.bytes_to_hash(offset, length)) {
-            return Ok(look(bytes));
-        }
-        let mut bytes = vec![0; length];
-        self.read(&mut bytes, offset as u64)?;
-        Ok(look(&bytes))
     }
 
     fn mapping(&self) -> Option<&Mapping> {

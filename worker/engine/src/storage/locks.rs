@@ -1,92 +1,83 @@
-//! SQLite's byte-range locks, as a reader takes them. They are open-file-description locks, which
-//! conflict with a writer's POSIX locks but are not lost when another descriptor is closed.
+//! SQLite's byte-range locks on the main file, as a reader takes them and asks about them.
+//!
+//! Ours are open-file-description locks. They conflict with another program's POSIX locks, and
+//! closing some other descriptor of the file does not release them.
 
-use std::{fs::File, io, ops::Range, os::fd::AsFd, rc::Rc};
-
-use nix::{
-    errno::Errno,
-    fcntl::{FcntlArg, fcntl},
+use std::{
+    fs::File,
+    io,
+    ops::Range,
+    os::fd::{AsFd, BorrowedFd},
+    rc::Rc,
 };
 
-use crate::error::{DatabaseFault, Result};
+use shop_sql_sandbox::file_locks::{self, Holder};
+use shop_sql_wire::supervision::OTHER_PROGRAMS_LOCK_BYTES;
 
-const PENDING: Range<i64> = 0x4000_0000..0x4000_0001;
-const RESERVED: Range<i64> = 0x4000_0001..0x4000_0002;
-const SHARED: Range<i64> = 0x4000_0002..0x4000_0200;
+use crate::system::{self, Operation};
 
-/// While it is held, no SQLite writer can commit in rollback mode, change the journal mode, or
-/// delete `-wal` and `-shm`.
-pub struct SharedLock(Rc<File>);
+/// A writer holds this byte while it waits for readers to leave, so that no new reader enters.
+const PENDING_BYTE: Range<i64> = 0x4000_0000..0x4000_0001;
+/// A rollback-mode writer holds this byte from its first change until its transaction ends.
+const RESERVED_BYTE: Range<i64> = 0x4000_0001..0x4000_0002;
+/// The first byte of SQLite's shared range. A writer needs the whole range, so this byte is enough
+/// to stop one, and a lock on the rest of the range is always another program's.
+const OUR_SHARED_BYTE: Range<i64> = 0x4000_0002..OTHER_PROGRAMS_LOCK_BYTES.start;
 
-impl SharedLock {
-    pub fn take(file: Rc<File>) -> Result<Rc<Self>> {
-        let lock = Self(file);
-        // A writer that waits for readers to leave holds the pending byte, so that no new one enters.
-        if !(try_read_lock(&lock.0, PENDING)? && try_read_lock(&lock.0, SHARED)?) {
-            return Err(DatabaseFault::Locked.into());
-        }
-        unlock(&lock.0, PENDING)?;
-        Ok(Rc::new(lock))
-    }
+/// A read lock on some bytes of a file, which ends when this value is dropped.
+///
+/// The kernel does not count locks, so two of these on the same descriptor and bytes would end
+/// together. Only a `Snapshot` takes them, and a descriptor serves one snapshot at a time.
+pub struct ReadLock {
+    file: Rc<File>,
+    bytes: Range<i64>,
+}
 
-    pub fn file(&self) -> Rc<File> {
-        Rc::clone(&self.0)
-    }
-
-    pub fn writer_is_active(&self) -> io::Result<bool> {
-        Ok(holder(&self.0, RESERVED)? != Holder::Nobody)
+impl ReadLock {
+    /// Takes the lock, or returns None if a writer holds some of the bytes.
+    pub fn try_take(file: &Rc<File>, bytes: Range<i64>) -> io::Result<Option<Self>> {
+        system::before(Operation::Lock);
+        let is_only_pretended = system::simulation().is_some_and(|simulation| simulation.loses_locks());
+        let is_taken = is_only_pretended || file_locks::try_read_lock(file, bytes.clone())?;
+        Ok(is_taken.then(|| Self { file: Rc::clone(file), bytes }))
     }
 }
 
-impl Drop for SharedLock {
+impl Drop for ReadLock {
     fn drop(&mut self) {
-        let_go(&self.0);
+        file_locks::unlock(self.file.as_fd(), self.bytes.clone());
     }
 }
 
-/// Whether a `SharedLock` would have to wait.
-pub fn is_locked(file: &File) -> io::Result<bool> {
-    Ok(holder(file, SHARED)? == Holder::Writer)
-}
-
-/// Ends a `SharedLock`. It is safe in a signal handler, and unlocking a whole range has no way to fail.
-pub fn let_go(file: impl AsFd) {
-    let _ = fcntl(file, FcntlArg::F_OFD_SETLK(&request(libc::F_UNLCK, PENDING.start..SHARED.end)));
-}
-
-#[derive(PartialEq)]
-pub enum Holder {
-    Nobody,
-    Readers,
-    Writer,
-}
-
-/// False if a writer holds some of the bytes.
-pub fn try_read_lock(file: &File, bytes: Range<i64>) -> io::Result<bool> {
-    match fcntl(file, FcntlArg::F_OFD_SETLK(&request(libc::F_RDLCK, bytes))) {
-        Ok(_) => Ok(true),
-        Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
-        Err(errno) => Err(errno.into()),
-    }
-}
-
-pub fn unlock(file: &File, bytes: Range<i64>) -> io::Result<()> {
-    fcntl(file, FcntlArg::F_OFD_SETLK(&request(libc::F_UNLCK, bytes)))?;
-    Ok(())
-}
-
-/// Who else holds these bytes.
+/// Who holds a lock on these bytes through another descriptor.
 pub fn holder(file: &File, bytes: Range<i64>) -> io::Result<Holder> {
-    let mut lock = request(libc::F_WRLCK, bytes);
-    fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock))?;
-    Ok(match lock.l_type.into() {
-        libc::F_UNLCK => Holder::Nobody,
-        libc::F_RDLCK => Holder::Readers,
-        _ => Holder::Writer,
-    })
+    system::before(Operation::Lock);
+    file_locks::holder(file, bytes)
 }
 
-fn request(kind: libc::c_int, bytes: Range<i64>) -> libc::flock {
-    let (l_start, l_len) = (bytes.start, bytes.end - bytes.start);
-    libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 }
+/// Takes SQLite's shared lock on the main file, unless a writer has the file or waits for it.
+///
+/// While the lock is held, no SQLite program can commit in rollback mode, change the journal mode,
+/// or delete the `-wal` and `-shm` files.
+pub fn try_shared_lock(main_file: &Rc<File>) -> io::Result<Option<ReadLock>> {
+    if holder(main_file, PENDING_BYTE)? == Holder::Writer {
+        return Ok(None);
+    }
+    ReadLock::try_take(main_file, OUR_SHARED_BYTE)
+}
+
+/// Ends the shared lock on the main file before its `ReadLock` is dropped. A signal handler may
+/// call this.
+pub fn end_shared_lock(main_file: BorrowedFd) {
+    file_locks::unlock(main_file, OUR_SHARED_BYTE);
+}
+
+/// Whether other programs hold SQLite's shared or exclusive lock on the main file.
+pub fn other_programs(main_file: &File) -> io::Result<Holder> {
+    holder(main_file, OTHER_PROGRAMS_LOCK_BYTES)
+}
+
+/// Whether a rollback-mode writer has a transaction open.
+pub fn has_open_transaction(main_file: &File) -> io::Result<bool> {
+    Ok(holder(main_file, RESERVED_BYTE)? != Holder::Nobody)
 }

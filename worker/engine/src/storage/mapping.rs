@@ -1,8 +1,17 @@
-//! A read-only mapping of a file. Other programs write those bytes, so only SQLite and a hash
-//! look at them. If the file shrinks, a read raises SIGBUS and the front retries on a new worker.
+//! A read-only mapping of a file. Other programs write those bytes, so no Rust slice may
+//! cover them: SQLite gets their address, and Rust reads single words atomically.
+//! If the file shrinks, a read raises SIGBUS and the front retries on a new worker.
 #![allow(unsafe_code)]
 
-use std::{cell::Cell, ffi::c_void, fs::File, io, os::fd::AsRawFd, ptr};
+use std::{
+    cell::Cell,
+    ffi::c_void,
+    fs::File,
+    io,
+    os::fd::AsRawFd,
+    ptr,
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 pub struct Mapping {
     start: *mut c_void,
@@ -30,10 +39,12 @@ impl Mapping {
         self.length
     }
 
-    /// The bytes can change while they are looked at, so nothing but a hash of them may depend on their values.
-    pub fn bytes_to_hash(&self, offset: usize, length: usize) -> Option<&[u8]> {
-        // SAFETY: the bytes are mapped for as long as `self` lives, and every value is a valid byte.
-        self.address(offset, length).map(|start| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+    /// The present value of the 32-bit word at `index`, if that is mapped.
+    pub fn word(&self, index: usize) -> Option<u32> {
+        let address = self.address(index * size_of::<u32>(), size_of::<u32>())?;
+        // SAFETY: the word is aligned, and mapped for as long as `self` lives. Other processes may
+        // write it, which an atomic allows for, and a relaxed load of this size works on read-only memory.
+        Some(unsafe { &*address.cast::<AtomicU32>() }.load(Ordering::Relaxed))
     }
 
     /// The address of `length` bytes at `offset`, if they are all mapped.

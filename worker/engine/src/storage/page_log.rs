@@ -34,15 +34,22 @@ impl PageLog {
         pages.into()
     }
 
-    /// Returns whether the page is new to the listener. Page 1 never is: its header changes with every commit, and its
-    /// rows are the schema's.
-    pub(super) fn note_read(&self, page: u32) -> bool {
-        let mut read = self.read.borrow_mut();
-        let Some(read) = read.as_mut().filter(|_| page > 1 && !self.is_deaf.get()) else { return false };
-        let listening = self.listenings.get();
-        let is_new = std::mem::replace(entry(&mut self.read_in.borrow_mut(), page), listening) != listening;
-        read.extend(is_new.then_some(page));
-        is_new
+    /// Whether a read would be noted now.
+    pub(super) fn is_recording(&self) -> bool {
+        self.read.borrow().is_some() && !self.is_deaf.get()
+    }
+
+    /// Notes a read. Page 1 is left out: its header changes with every commit, and its rows are the schema's.
+    pub(super) fn note_read(&self, page: u32) {
+        if page <= 1 || !self.is_recording() {
+            return;
+        }
+        let mut read_in = self.read_in.borrow_mut();
+        let last_read_in = entry(&mut read_in, page);
+        if *last_read_in != self.listenings.get() {
+            *last_read_in = self.listenings.get();
+            self.read.borrow_mut().get_or_insert_default().push(page);
+        }
     }
 
     pub(super) fn note_change(&self, page: u32) {

@@ -1,133 +1,194 @@
 //! Tells which of the database's pages differ from what a sealer has read.
 //!
-//! Each page is hashed when it is first read, under a random key, so nobody who writes rows can make two pages look
-//! alike. While a live log has not been started anew, its frames name the changed pages, and nothing need be hashed.
+//! Each page is hashed when it is first read. The key is secret, so nobody who writes rows can make
+//! two pages look alike. While a live log has not been started again, its new frames name the changed
+//! pages, and nothing need be hashed.
 
 use std::{
     cell::{Cell, RefCell},
-    hash::{BuildHasher, RandomState},
     io,
+    ops::Range,
     rc::Rc,
 };
 
-use polyval::{Key, Polyval, universal_hash::UniversalHash};
+use polyval::{Polyval, universal_hash::UniversalHash};
 use shop_sql_wire::supervision::FileId;
 
 use super::{
     broker::Broker,
-    files::{Contents, Files},
-    log_marks::{FRAME_HEADER_BYTES, FRAME_SALTS, LOG_HEADER_BYTES, LOG_SALTS},
+    files::{Contents, Files, PageObserver},
     page_log::{PageLog, entry},
-    snapshot::{Snapshot, Version},
-    wal_index::Indexed,
+    snapshot::{LogFrames, Snapshot, Version},
+    wal_format::{LogHeader, Salts},
 };
-use crate::error::Result;
+use crate::{
+    error::{DatabaseFault, Result},
+    random,
+};
 
+/// The hash of a page that has not been read since it last changed. No page has this hash.
+const NO_HASH: u64 = 0;
+/// How many bytes of the main file are read at once to be hashed.
+const CHUNK_BYTES: usize = 128 << 10;
+
+/// The pages of the real database that a sealer has read, each with the hash that it had then.
 pub struct SourcePages {
+    /// Which pages each piece of work has read, and which have changed since.
     pub log: PageLog,
-    /// Its key and its hashes must stay in this process, since one known hash helps to find the key.
-    keyed: Polyval,
+    /// The key and the hashes must stay in this process, since one known hash helps to find the key.
+    keyed_hasher: Polyval,
+    /// The database's page size.
     pub page_bytes: usize,
-    /// By page. Zero where no page has been read since it last changed.
+    /// The hashes, by page number.
     hashes: RefCell<Vec<u64>>,
-    /// The hashes hold for this state of the files, and for the log up to this frame.
+    /// The version of the snapshot that was compared last, if it had one.
     version: RefCell<Option<Version>>,
-    indexed: Cell<Option<(FileId, Indexed)>>,
+    /// Where that snapshot ended in a live log.
+    log_end: Cell<Option<LogEnd>>,
+}
+
+/// The end of a snapshot in a live log.
+#[derive(Clone, Copy)]
+struct LogEnd {
+    /// The main file and the log's salts.
+    log: (FileId, Salts),
+    frames: u32,
 }
 
 impl SourcePages {
-    pub fn new(page_bytes: usize) -> Rc<Self> {
-        let (log, hashes, version, indexed) = Default::default();
-        let random = RandomState::new();
-        Rc::new(Self {
-            log,
-            keyed: Polyval::new(&Key::from_fn(|byte| random.hash_one(byte) as u8)),
+    /// Starts with no page read, and draws a new key.
+    pub fn new(page_bytes: usize) -> Result<Rc<Self>> {
+        Ok(Rc::new(Self {
+            log: PageLog::default(),
+            keyed_hasher: Polyval::new(&random::key()?.into()),
             page_bytes,
-            hashes,
-            version,
-            indexed,
-        })
+            hashes: RefCell::default(),
+            version: RefCell::default(),
+            log_end: Cell::default(),
+        }))
     }
 
-    /// From here on, it hears what SQLite reads of these files.
+    /// From here on, notes each page that SQLite reads of these files.
     pub fn observe(self: &Rc<Self>, files: &Files) {
-        let pages = Rc::clone(self);
-        files.observer.replace(Some(Box::new(move |page, bytes| {
-            if pages.log.note_read(page) && *entry(&mut pages.hashes.borrow_mut(), page) == 0 {
-                pages.hashes.borrow_mut()[page as usize] = pages.hash(bytes);
-            }
-        })));
+        files.observer.replace(Some(Rc::clone(self) as Rc<dyn PageObserver>));
     }
 
-    /// It needs a whole page, since leading zeros would not change the hash of a shorter input.
-    fn hash(&self, bytes: &[u8]) -> u64 {
-        let mut hasher = self.keyed.clone();
-        hasher.update_padded(bytes);
-        (u128::from_ne_bytes(hasher.finalize().into()) as u64).max(1)
-    }
-
-    /// Notes every page that may differ in this snapshot. Call it once the read transaction has begun. Returns false if
-    /// the files are provably as they were at the last call.
+    /// Notes in `log` every page that may be different in this snapshot. Returns false if the files
+    /// are provably as they were at the last call.
     pub fn compare(&self, snapshot: &Snapshot, broker: &Broker) -> Result<bool> {
         let version = snapshot.settled_version();
         if version.is_some() && version == *self.version.borrow() {
             return Ok(false);
         }
-        let (files, indexed) = (snapshot.files(), snapshot.indexed());
-        self.version.take();
-        let earlier = self.indexed.take().filter(|(file, _)| indexed.is_some_and(|(same, _)| same == *file));
-        let went_on = match earlier {
-            Some((_, earlier)) => {
-                self.note_frames(&files.wal, earlier.frames)? == Some(earlier.salts)
-                    && salts_of(&files.wal)? == Some(earlier.salts)
-            }
-            None => false,
-        };
-        if !went_on {
-            // While the transaction lasts, a checkpoint can write only pages that these frames name.
-            self.note_frames(&files.wal, 0)?;
-            let known = self.hashes.borrow().len();
-            let in_file = files.database.length()? as usize / self.page_bytes;
-            for page in 2..known {
-                let hash = self.hashes.borrow()[page];
-                let look = |bytes: &[u8]| self.hash(bytes) == hash;
-                if hash != 0
-                    && (page > in_file
-                        || !files.database.with_bytes((page - 1) * self.page_bytes, self.page_bytes, look)?)
-                {
-                    self.forget(page as u32);
-                }
-            }
+        self.version.replace(None);
+        let earlier_end = self.log_end.take();
+        let (files, frames) = (snapshot.files(), snapshot.log_frames());
+        match pages_written_since(earlier_end, &frames, &files.wal)? {
+            Some(pages) => self.note_changes(&pages),
+            None => self.compare_every_page(&files, &frames)?,
         }
-        snapshot.recheck(broker)?;
+        snapshot.confirm(broker)?;
         self.version.replace(version);
-        self.indexed.set(indexed);
+        self.log_end.set(frames.live_log.map(|log| LogEnd { log, frames: frames.not_backfilled.end }));
         Ok(true)
     }
 
-    /// Takes the page of every frame after the first `skipped` for changed, committed or not. Returns the log's salts.
-    fn note_frames(&self, log: &Contents, skipped: u32) -> io::Result<Option<[u8; 8]>> {
-        let Some(salts) = salts_of(log)? else { return Ok(None) };
-        let mut header = [0; FRAME_HEADER_BYTES];
-        for frame in u64::from(skipped).. {
-            let offset = LOG_HEADER_BYTES as u64 + frame * (FRAME_HEADER_BYTES + self.page_bytes) as u64;
-            if log.read(&mut header, offset)? < header.len() || header[FRAME_SALTS] != salts {
-                break;
+    /// Takes every page that the snapshot has in its log for changed, and hashes the others in the
+    /// main file. A checkpoint can write only the former while the snapshot holds.
+    fn compare_every_page(&self, files: &Files, frames: &LogFrames) -> Result<()> {
+        let salts = frames.live_log.map(|(_, salts)| salts);
+        let in_log = pages_in_frames(&files.wal, frames.not_backfilled.clone(), salts)?;
+        self.note_changes(&in_log.ok_or(DatabaseFault::Changed)?);
+
+        let pages_per_chunk = (CHUNK_BYTES / self.page_bytes).max(1);
+        let mut buffer = vec![0; pages_per_chunk * self.page_bytes];
+        let mut changed = Vec::new();
+        let hashes = self.hashes.borrow();
+        // Page numbers start at 1.
+        for (chunk, known) in hashes.get(1..).unwrap_or_default().chunks(pages_per_chunk).enumerate() {
+            if known.iter().all(|&hash| hash == NO_HASH) {
+                continue;
             }
-            self.forget(u32::from_be_bytes(std::array::from_fn(|at| header[at])));
+            let length =
+                files.database.read(&mut buffer, (chunk * pages_per_chunk * self.page_bytes) as u64)?;
+            let mut pages = buffer[..length].chunks_exact(self.page_bytes);
+            for (place, &hash) in known.iter().enumerate() {
+                let page = pages.next();
+                if hash != NO_HASH && page.map(|bytes| self.hash(bytes)) != Some(hash) {
+                    changed.push((chunk * pages_per_chunk + place + 1) as u32);
+                }
+            }
         }
-        Ok(Some(salts))
+        drop(hashes);
+        self.note_changes(&changed);
+        Ok(())
     }
 
-    fn forget(&self, page: u32) {
-        if self.hashes.borrow_mut().get_mut(page as usize).is_some_and(|hash| std::mem::take(hash) != 0) {
-            self.log.note_change(page);
+    fn note_changes(&self, pages: &[u32]) {
+        for &page in pages {
+            if self.has_hash(page) {
+                self.hashes.borrow_mut()[page as usize] = NO_HASH;
+                self.log.note_change(page);
+            }
+        }
+    }
+
+    fn has_hash(&self, page: u32) -> bool {
+        self.hashes.borrow().get(page as usize).is_some_and(|&hash| hash != NO_HASH)
+    }
+
+    /// The input must be a whole page, since leading zeros would not change the hash of a shorter one.
+    fn hash(&self, page: &[u8]) -> u64 {
+        let mut hasher = self.keyed_hasher.clone();
+        hasher.update_padded(page);
+        (u128::from_ne_bytes(hasher.finalize().into()) as u64).max(NO_HASH + 1)
+    }
+}
+
+impl PageObserver for SourcePages {
+    fn needs_bytes(&self, page: u32) -> bool {
+        page > 1 && self.log.is_recording() && !self.has_hash(page)
+    }
+
+    fn page_read(&self, page: u32, bytes: Option<&[u8]>) {
+        self.log.note_read(page);
+        if let Some(bytes) = bytes
+            && self.needs_bytes(page)
+        {
+            *entry(&mut self.hashes.borrow_mut(), page) = self.hash(bytes);
         }
     }
 }
 
-/// They change whenever the log is started anew.
-fn salts_of(log: &Contents) -> io::Result<Option<[u8; 8]>> {
-    let mut header = [0; LOG_HEADER_BYTES];
-    Ok((log.read(&mut header, 0)? == header.len()).then(|| std::array::from_fn(|at| header[LOG_SALTS][at])))
+/// The pages that commits have written since an earlier snapshot, if the same live log has them all.
+fn pages_written_since(
+    earlier: Option<LogEnd>,
+    now: &LogFrames,
+    log: &Contents,
+) -> io::Result<Option<Vec<u32>>> {
+    let Some(earlier) = earlier else { return Ok(None) };
+    if now.live_log != Some(earlier.log) || now.not_backfilled.end < earlier.frames {
+        return Ok(None);
+    }
+    let (_, salts) = earlier.log;
+    pages_in_frames(log, earlier.frames..now.not_backfilled.end, Some(salts))
+}
+
+/// The pages that some frames hold. None if the log lacks one of the frames, or has other salts than
+/// those given, because a writer has started it again.
+fn pages_in_frames(log: &Contents, frames: Range<u32>, salts: Option<Salts>) -> io::Result<Option<Vec<u32>>> {
+    let mut pages = Vec::new();
+    if frames.is_empty() {
+        return Ok(Some(pages));
+    }
+    let Some(header) = LogHeader::read(log)? else { return Ok(None) };
+    if salts.is_some_and(|salts| salts != header.salts()) {
+        return Ok(None);
+    }
+    for index in frames {
+        let Some(frame) = header.read_frame(log, index)? else { return Ok(None) };
+        pages.push(frame.page());
+    }
+    // A writer changes the header before any frame, so no frame was read half overwritten.
+    Ok((LogHeader::read(log)? == Some(header)).then_some(pages))
 }

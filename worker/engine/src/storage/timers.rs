@@ -7,6 +7,7 @@ use std::{
     io,
     os::fd::{AsRawFd, BorrowedFd},
     ptr,
+    rc::Rc,
     sync::atomic::{AtomicI32, Ordering::SeqCst},
     time::Duration,
 };
@@ -17,46 +18,81 @@ use nix::{
 };
 
 use super::locks;
+use crate::system;
 
-const NONE: c_int = -1;
-/// The descriptors whose locks the alarm ends. One query joins at most ten databases.
-static LOCKED: [AtomicI32; 10] = [const { AtomicI32::new(NONE) }; 10];
+const NO_DESCRIPTOR: c_int = -1;
+
+thread_local! {
+    /// The descriptors whose shared locks the alarm ends. One query joins at most ten databases.
+    static LOCKED: [AtomicI32; 10] = const { [const { AtomicI32::new(NO_DESCRIPTOR) }; 10] };
+}
 
 /// Call before the process is confined.
 pub fn install() -> io::Result<()> {
     let action = |handler| SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the handler makes only calls that are safe in one, and the default action runs no code of ours.
     unsafe {
-        sigaction(Signal::SIGALRM, &action(SigHandler::Handler(let_go)))?;
+        sigaction(Signal::SIGALRM, &action(SigHandler::Handler(on_alarm)))?;
         sigaction(Signal::SIGPROF, &action(SigHandler::SigDfl))?;
     }
     Ok(())
 }
 
-extern "C" fn let_go(_: c_int) {
+extern "C" fn on_alarm(_: c_int) {
     let errno = Errno::last_raw();
-    for descriptor in LOCKED.iter().map(|slot| slot.load(SeqCst)).filter(|&descriptor| descriptor != NONE) {
-        // SAFETY: an `Alarm` keeps its files open for as long as they are listed.
-        locks::let_go(unsafe { BorrowedFd::borrow_raw(descriptor) });
-    }
+    end_timed_locks();
     Errno::set_raw(errno);
 }
 
-/// Unless it is dropped first, it ends the shared locks on its files when its time is up. There is one at a time.
-pub(super) struct Alarm<F>(Vec<F>);
+/// Ends the shared locks for which a `LockAlarm` is set.
+pub fn end_timed_locks() {
+    LOCKED.with(|slots| {
+        for slot in slots {
+            let descriptor = slot.load(SeqCst);
+            if descriptor != NO_DESCRIPTOR {
+                // SAFETY: a `LockAlarm` keeps its files open for as long as they are listed.
+                locks::end_shared_lock(unsafe { BorrowedFd::borrow_raw(descriptor) });
+            }
+        }
+    });
+}
 
-impl<F: AsRef<File>> Alarm<F> {
-    pub fn set(files: Vec<F>, time: Duration) -> Self {
-        LOCKED.iter().zip(&files).for_each(|(slot, file)| slot.store(file.as_ref().as_raw_fd(), SeqCst));
-        set_timer(libc::ITIMER_REAL, time.max(Duration::from_millis(1)));
-        Self(files)
+/// A timer that ends the shared locks on some files, unless it is dropped first. There is one at a time.
+pub(super) struct LockAlarm {
+    _files: Vec<Rc<File>>,
+}
+
+impl LockAlarm {
+    /// Starts the timer, unless there are no files.
+    pub fn set(files: Vec<Rc<File>>, after: Duration) -> Option<Self> {
+        if files.is_empty() {
+            return None;
+        }
+        LOCKED.with(|slots| {
+            for (slot, file) in slots.iter().zip(&files) {
+                slot.store(file.as_raw_fd(), SeqCst);
+            }
+        });
+        set_alarm(Some(after.max(Duration::from_millis(1))));
+        Some(Self { _files: files })
     }
 }
 
-impl<F> Drop for Alarm<F> {
+impl Drop for LockAlarm {
     fn drop(&mut self) {
-        set_timer(libc::ITIMER_REAL, Duration::ZERO);
-        LOCKED.iter().take(self.0.len()).for_each(|slot| slot.store(NONE, SeqCst));
+        set_alarm(None);
+        LOCKED.with(|slots| {
+            for slot in slots {
+                slot.store(NO_DESCRIPTOR, SeqCst);
+            }
+        });
+    }
+}
+
+fn set_alarm(after: Option<Duration>) {
+    match system::simulation() {
+        Some(simulation) => simulation.set_alarm(after),
+        None => set_timer(libc::ITIMER_REAL, after.unwrap_or_default()),
     }
 }
 

@@ -11,18 +11,12 @@ use std::{
     io, ptr,
     rc::Rc,
     slice,
-    sync::atomic::{Ordering, fence},
 };
 
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
-use super::{
-    clock,
-    draft::Draft,
-    files::{Contents, Files},
-    temp_file::TempFile,
-};
-use crate::allowance;
+use super::{clock, draft::Draft, files::Files, temp_file::TempFile, wal_index::REGION_WORDS};
+use crate::{allowance, random};
 
 pub const VFS_NAME: &CStr = c"read-only";
 
@@ -146,9 +140,8 @@ unsafe extern "C" fn access(
     _how: c_int,
     exists: *mut c_int,
 ) -> c_int {
-    let has_wal = OPENING.with_borrow(|files| {
-        files.as_ref().is_some_and(|files| !matches!(files.wal, Contents::Fixed(_)) && !files.is_disguised())
-    });
+    let has_wal = OPENING
+        .with_borrow(|files| files.as_ref().is_some_and(|files| files.has_log() && !files.is_disguised()));
     // SAFETY: `name` is a C string, and `exists` points to an `int`.
     unsafe { exists.write((has_wal && CStr::from_ptr(name) == c"database-wal").into()) };
     SQLITE_OK
@@ -166,8 +159,9 @@ unsafe extern "C" fn full_pathname(
 }
 
 unsafe extern "C" fn randomness(_: *mut sqlite3_vfs, length: c_int, out: *mut c_char) -> c_int {
-    // SAFETY: `out` has `length` bytes, which is all that the kernel writes.
-    unsafe { libc::getrandom(out.cast(), length as usize, 0) as c_int }
+    // SAFETY: `out` has `length` bytes that nothing else uses meanwhile.
+    let bytes = unsafe { slice::from_raw_parts_mut(out.cast(), length as usize) };
+    random::fill(bytes).map_or(0, |()| length)
 }
 
 unsafe extern "C" fn current_time(_: *mut sqlite3_vfs, out: *mut i64) -> c_int {
@@ -278,38 +272,29 @@ unsafe extern "C" fn check_reserved_lock(_: *mut sqlite3_file, reserved: *mut c_
 
 unsafe extern "C" fn shm_map(
     file: *mut sqlite3_file,
-    index: c_int,
+    region: c_int,
     size: c_int,
-    _: c_int,
+    _may_grow: c_int,
     out: *mut *mut c_void,
 ) -> c_int {
-    // SAFETY: the file is open and `out` points to a pointer. The region lives as long as the file's `Files`.
-    unsafe {
-        let Open::Database(files) = opened(file) else { return ffi::SQLITE_IOERR_SHMMAP };
-        let region = files.wal_index.region(index as usize, size as usize);
-        match deliver(region.map(Option::unwrap_or_default), out, ffi::SQLITE_IOERR_SHMMAP) {
-            // Not an error: it tells SQLite to use the region without writing to it.
-            SQLITE_OK if files.wal_index.is_shared() => ffi::SQLITE_READONLY,
-            code => code,
-        }
+    // SAFETY: SQLite maps the index only of a file that is open.
+    let Open::Database(files) = (unsafe { opened(file) }) else { return ffi::SQLITE_IOERR_SHMMAP };
+    if size as usize != REGION_WORDS * size_of::<u32>() {
+        return ffi::SQLITE_IOERR_SHMMAP;
     }
+    // SAFETY: `out` points to a pointer. The region lives as long as the file's `Files`.
+    unsafe { out.write(files.wal_index.region_address(region as usize)) };
+    // This is no error. It tells SQLite to use the index as it is, and never to rebuild it.
+    if files.wal_index.is_copied() { ffi::SQLITE_READONLY } else { SQLITE_OK }
 }
 
-unsafe extern "C" fn shm_lock(file: *mut sqlite3_file, first: c_int, count: c_int, flags: c_int) -> c_int {
-    // SAFETY: SQLite locks the index only of a database that is open.
-    let Open::Database(files) = (unsafe { opened(file) }) else { return ffi::SQLITE_IOERR_SHMLOCK };
-    let slots = i64::from(first)..i64::from(first + count);
-    let done = if flags & ffi::SQLITE_SHM_UNLOCK != 0 {
-        files.wal_index.unlock(slots).map(|()| true)
-    } else {
-        files.wal_index.lock(slots, flags & ffi::SQLITE_SHM_EXCLUSIVE != 0)
-    };
-    done.map_or(ffi::SQLITE_IOERR_SHMLOCK, |done| if done { SQLITE_OK } else { ffi::SQLITE_BUSY })
+/// The index is private to this process, so it needs no lock. `Snapshot` holds those on the real one.
+unsafe extern "C" fn shm_lock(_: *mut sqlite3_file, _first: c_int, _count: c_int, _flags: c_int) -> c_int {
+    SQLITE_OK
 }
 
-unsafe extern "C" fn shm_barrier(_: *mut sqlite3_file) {
-    fence(Ordering::SeqCst);
-}
+/// For the same reason, the index needs no memory barrier.
+unsafe extern "C" fn shm_barrier(_: *mut sqlite3_file) {}
 
 unsafe extern "C" fn fetch(
     file: *mut sqlite3_file,

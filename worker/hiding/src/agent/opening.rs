@@ -2,23 +2,20 @@
 
 use std::rc::Rc;
 
-use shop_sql_engine::{
-    error::{DatabaseFault, Result},
-    storage::{Broker, Files},
-};
+use shop_sql_engine::{error::Result, storage::Files};
 
 use super::view::AgentView;
 use crate::{
     live,
     live::Gates,
     plan::{Planned, compute},
-    rules::{Rules, check_fit},
+    rules::{Rules, Served, check_fit},
 };
 
 impl AgentView {
-    /// On the database itself. `pinning` is as for `check_fit`.
-    pub(crate) fn on_database(rules: &Rules, files: &Rc<Files>, pinning: Option<&Broker>) -> Result<Self> {
-        let agent = Self::unlocked(rules, files, |planned| check_fit(planned, pinning))?;
+    /// On the database itself. `served` is as for `check_fit`.
+    pub(crate) fn on_database(rules: &Rules, files: &Rc<Files>, served: Option<Served>) -> Result<Self> {
+        let agent = Self::unlocked(rules, files, |planned| check_fit(planned, served))?;
         agent.base.connection.lock_down()?;
         Ok(agent)
     }
@@ -45,11 +42,7 @@ impl AgentView {
         check(&planned)?;
         let gates = live::apply(&mut planned)?;
         // Committed, since SQLite rolls back after some errors and the views must outlive that.
-        let schema_version = planned.connection.schema_version()?;
-        planned.connection.own_sql("COMMIT")?;
-        if planned.connection.begin()? != schema_version {
-            return Err(DatabaseFault::Changed.into());
-        }
+        planned.connection.begin_again()?;
         Ok(Self::on_file(planned, gates))
     }
 }

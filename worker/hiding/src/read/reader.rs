@@ -3,9 +3,9 @@
 
 use shop_sql_engine::{
     allowance::Deadline,
-    connection::{Pause, SchemaMark},
-    error::Result,
-    storage::{Broker, Files, Terms, on_one_snapshot},
+    connection::{ParsedSchema, Paused},
+    error::{Error, Result},
+    storage::{Broker, Changes, Files, ReadLimits, Snapshot, on_one_snapshot},
 };
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     agent::{AgentView, RealData},
-    rules::Rules,
+    rules::{Rules, Served},
     source::Source,
 };
 
@@ -26,7 +26,7 @@ pub struct Reader {
     is_pinned: bool,
     sample: Option<AgentView>,
     pub(super) copy: Option<OpenCopy>,
-    kept: Option<(AgentView, Pause)>,
+    kept: Option<(AgentView, Paused)>,
 }
 
 /// What a reader must know of the call that it serves.
@@ -51,7 +51,7 @@ impl Reader {
     /// Runs `job` on what the agent sees.
     pub fn read<T>(&mut self, call: Errand, job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
         if !self.rules.policy.seals() {
-            return self.read_database(self.rules.terms(call.deadline, call.streams), job);
+            return self.read_database(self.rules.read_limits(call.deadline, call.streams), job);
         }
         let copy =
             copies::current(self.copy.take(), &self.broker, &self.rules, call.deadline, call.on_progress)?;
@@ -75,11 +75,17 @@ impl Reader {
         deadline: Deadline,
         mut job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
-        self.read_database(self.rules.terms(deadline, false), |reading| job(RealData::behind(reading.agent)))
+        self.read_database(self.rules.read_limits(deadline, false), |reading| {
+            job(RealData::behind(reading.agent))
+        })
     }
 
     /// Runs `job` on the database itself, behind the rules.
-    fn read_database<T>(&mut self, terms: Terms, mut job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
+    fn read_database<T>(
+        &mut self,
+        limits: ReadLimits,
+        mut job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
         if let Source::Sample(bytes) = self.source {
             let agent = self
                 .sample
@@ -89,34 +95,40 @@ impl Reader {
             self.sample = Some(agent).filter(AgentView::holds_its_snapshot);
             return outcome;
         }
-        let resumed = self.kept.take().and_then(|(agent, pause)| {
-            let (snapshot, schema, may_have_changed) = pause.resume(&agent.base.connection, &self.broker)?;
-            if may_have_changed {
+        let (mut first, mut reusable) = (None, None);
+        if let Some((agent, paused)) = self.kept.take()
+            && let Some(resumed) = paused.resume(&agent.base.connection, &self.broker, limits)
+        {
+            if resumed.changes != Changes::None {
                 agent.count_a_change();
             }
-            Some((snapshot, (agent, schema)))
-        });
-        let (first, mut reusable) = resumed.unzip();
-        on_one_snapshot(&self.broker, terms, first, |snapshot| {
+            (first, reusable) = (Some(resumed.snapshot), Some((agent, resumed.schema)));
+        }
+        let broker = self.broker.clone();
+        let outcome = on_one_snapshot(&broker, limits, first, |snapshot| {
             self.kept = None;
             let (agent, schema) = match reusable.take() {
-                Some(kept) => kept,
-                None => {
-                    let agent = AgentView::on_database(
-                        &self.rules,
-                        &snapshot.files(),
-                        self.is_pinned.then_some(&self.broker),
-                    )?;
-                    let schema = SchemaMark::of(&agent.base.connection)?;
-                    (agent, schema)
-                }
+                Some((agent, schema)) if agent.base.connection.reads(&snapshot.files()) => (agent, schema),
+                _ => self.open(snapshot)?,
             };
-            let origin =
-                Origin::File { snapshot, broker: &self.broker, fingerprint: snapshot.fingerprint()? };
+            let origin = Origin::File { snapshot, broker: &self.broker };
             let outcome = Reading { agent: &agent, origin }.run(&mut job);
-            self.kept = Pause::after(snapshot, &agent.base.connection, schema).map(|pause| (agent, pause));
+            self.kept = Paused::after(snapshot, &agent.base.connection, schema).map(|paused| (agent, paused));
             outcome
-        })
+        });
+        if matches!(outcome, Err(Error::Unavailable(_))) {
+            // The connection may have cached pages of a torn read.
+            self.kept = None;
+        }
+        outcome
+    }
+
+    /// Opens a new connection to a snapshot, behind the rules.
+    fn open(&self, snapshot: &Snapshot) -> Result<(AgentView, ParsedSchema)> {
+        let served = self.is_pinned.then_some(Served { snapshot, broker: &self.broker });
+        let agent = AgentView::on_database(&self.rules, &snapshot.files(), served)?;
+        let schema = ParsedSchema::of(&agent.base.connection)?;
+        Ok((agent, schema))
     }
 
     /// As `read_real`, under other rules.

@@ -26,7 +26,6 @@ pub(super) enum Origin<'a> {
     File {
         snapshot: &'a Snapshot,
         broker: &'a Broker,
-        fingerprint: u64,
     },
     /// The databases that a query joins.
     Several(Vec<Origin<'a>>),
@@ -34,8 +33,8 @@ pub(super) enum Origin<'a> {
 
 impl Reading<'_> {
     /// Fails if what has been read so far may be torn.
-    pub fn recheck(&self) -> Result<()> {
-        self.origin.recheck()
+    pub fn confirm(&self) -> Result<()> {
+        self.origin.confirm()
     }
 
     /// Equal in two readings only if they see the same data.
@@ -68,10 +67,10 @@ impl Reading<'_> {
 }
 
 impl Origin<'_> {
-    fn recheck(&self) -> Result<()> {
+    fn confirm(&self) -> Result<()> {
         match self {
-            Self::File { snapshot, broker, .. } => snapshot.recheck(broker),
-            Self::Several(all) => all.iter().try_for_each(Self::recheck),
+            Self::File { snapshot, broker } => snapshot.confirm(broker),
+            Self::Several(all) => all.iter().try_for_each(Self::confirm),
             Self::Sample | Self::Copy(_) => Ok(()),
         }
     }
@@ -89,7 +88,7 @@ impl Origin<'_> {
         match self {
             Self::Sample => 0,
             Self::Copy(copy) => copy.about.digest,
-            Self::File { fingerprint, .. } => *fingerprint,
+            Self::File { snapshot, .. } => snapshot.fingerprint(),
             Self::Several(all) => {
                 let mut hasher = DefaultHasher::new();
                 all.iter().for_each(|origin| origin.fingerprint().hash(&mut hasher));

@@ -33,7 +33,7 @@ pub fn read_together<T>(
     let is_on_disk = |reader: &Reader| reader.copy.is_none() && matches!(reader.source, Source::File(_));
     let brokers: Vec<Broker> =
         readers.iter().filter(|reader| is_on_disk(reader)).map(|reader| reader.broker.clone()).collect();
-    on_snapshots(&brokers, readers[0].rules.terms(call.deadline, call.streams), None, |snapshots| {
+    on_snapshots(&brokers, readers[0].rules.read_limits(call.deadline, call.streams), |snapshots| {
         let mut on_disk = snapshots.iter();
         let mut named = Vec::new();
         for reader in readers.iter() {
@@ -44,7 +44,7 @@ pub fn read_together<T>(
         let mut origins: Vec<Origin> =
             readers.iter().filter_map(|reader| reader.copy.as_ref()).map(Origin::Copy).collect();
         for (snapshot, broker) in snapshots.iter().zip(&brokers) {
-            origins.push(Origin::File { snapshot, broker, fingerprint: snapshot.fingerprint()? });
+            origins.push(Origin::File { snapshot, broker });
         }
         Reading { agent: &agent, origin: Origin::Several(origins) }.run(&mut job)
     })

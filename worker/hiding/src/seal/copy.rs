@@ -5,7 +5,7 @@ use std::{collections::HashMap, rc::Rc};
 use shop_sql_engine::{
     allowance,
     catalog::Placement,
-    connection::{Connection, SchemaMark},
+    connection::{Connection, ParsedSchema},
     error::{Error, Result},
     reserved::RESERVED_SCHEMA,
     storage::{Draft, Files, PAGE_BYTES, PageLog, SourcePages, watching_the_clock},
@@ -31,7 +31,7 @@ pub struct Copy {
     pub planned: Planned,
     pub draft: Rc<Draft>,
     pub source: Rc<SourcePages>,
-    pub schema: SchemaMark,
+    pub schema: ParsedSchema,
     units: Vec<Unit>,
     schema_rows: SchemaRows,
     /// The tables of this level have the statements under which rows are written.
@@ -44,21 +44,19 @@ pub struct Copy {
 /// How one pass goes about it.
 pub struct Pace<'a> {
     pub way: Way,
-    /// Only SQLite's own transaction keeps the snapshot. Otherwise each write is a transaction of its own, which
-    /// outlasts a torn read.
-    pub needs_one_transaction: bool,
-    pub recheck: &'a dyn Fn() -> Result<()>,
+    pub confirm: &'a dyn Fn() -> Result<()>,
 }
 
 impl Copy {
     /// Creates every table, without its rows.
     pub fn new(planned: Planned, draft: Rc<Draft>, files: &Files, setbacks: &mut Setbacks) -> Result<Self> {
         let connection = &planned.connection;
-        let source =
-            SourcePages::new(connection.own_number(&format!("PRAGMA {RESERVED_SCHEMA}.page_size"))? as usize);
+        let source = SourcePages::new(
+            connection.own_number(&format!("PRAGMA {RESERVED_SCHEMA}.page_size"))? as usize,
+        )?;
         source.observe(files);
         configure(connection, &planned.policy)?;
-        let (schema, mut schema_rows) = (SchemaMark::of(connection)?, SchemaRows::default());
+        let (schema, mut schema_rows) = (ParsedSchema::of(connection)?, SchemaRows::default());
         let units = connection
             .as_server(|| allowance::unwatched(|| lay_out(&planned, &mut schema_rows, setbacks)))?;
         Ok(Self {
@@ -76,9 +74,9 @@ impl Copy {
 
     /// Goes on with another connection. False if that has another schema.
     pub fn reconnect(&mut self, connection: Connection, files: &Files) -> Result<bool> {
-        let schema = SchemaMark::of(&connection)?;
+        let schema = ParsedSchema::of(&connection)?;
         let page_bytes = connection.own_number(&format!("PRAGMA {RESERVED_SCHEMA}.page_size"))? as usize;
-        if schema.digest != self.schema.digest || page_bytes != self.source.page_bytes {
+        if !schema.has_same_rows(&self.schema) || page_bytes != self.source.page_bytes {
             return Ok(false);
         }
         self.source.observe(files);
@@ -129,7 +127,8 @@ impl Copy {
             planned, draft, source, units, schema_rows, writable_level, is_complete, is_spoilt, ..
         } = self;
         let connection = &planned.connection;
-        let is_one_transaction = pace.needs_one_transaction || pace.way == Way::Direct;
+        // Otherwise each write is a transaction of its own, which outlasts a torn read.
+        let is_one_transaction = pace.way == Way::Direct;
         if !is_one_transaction {
             allowance::unwatched(|| connection.own_sql("COMMIT"))?;
         }
@@ -163,7 +162,7 @@ impl Copy {
             Ok::<_, Error>(true)
         })?;
         if fits && is_one_transaction {
-            (pace.recheck)()?;
+            (pace.confirm)()?;
             allowance::unwatched(|| connection.own_sql("COMMIT"))?;
         }
         (*is_complete, *is_spoilt) = (*is_complete || fits, !fits);
@@ -219,7 +218,7 @@ impl Pass<'_> {
         }
         let (copy, source) = (self.units[at].reads_the_copy.then_some(self.logs[1]), self.logs[0]);
         let reading =
-            Reading { connection, source, copy, recheck: self.pace.recheck, max_bytes: self.max_bytes };
+            Reading { connection, source, copy, confirm: self.pace.confirm, max_bytes: self.max_bytes };
         for table in 0..self.units[at].tables.len() {
             let mut slice = 0;
             while let Some(stale) =
@@ -259,9 +258,11 @@ impl Pass<'_> {
             if let Some((command, slice)) = &mut unit.command {
                 // The table has cached what it read of its tables before.
                 pass.schema_rows.redefine(connection, &HashMap::new())?;
-                // A savepoint makes the table write what it still holds in memory, which a later rule may search.
-                let steps = [command, "SAVEPOINT flush", "RELEASE flush"];
-                slice.listen(reading, || steps.iter().try_for_each(|step| connection.own_sql(step)))?;
+                slice.listen(reading, || {
+                    connection.own_sql(command)?;
+                    // A later rule may search the table.
+                    connection.flush_virtual_tables()
+                })?;
                 slice.is_fresh = true;
             } else if has_statistics && unit.has_outgrown_its_statistics(connection)? {
                 connection.own_sql(&format!("ANALYZE main.{}", quote(&unit.name)))?;

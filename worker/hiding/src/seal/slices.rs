@@ -1,16 +1,16 @@
 //! A table's slices: which are stale, and how their rows differ from the copy's.
 
-use std::{
-    collections::HashSet,
-    hash::{BuildHasher, RandomState},
-};
+use std::collections::HashSet;
 
 use rusqlite::{Row, Statement, StatementStatus};
 use shop_sql_engine::{
     connection::{Author, Connection, decode, encode, encode_row},
     error::Result,
+    random,
     storage::PageLog,
 };
+
+use siphasher::sip::SipHasher13;
 
 use super::feed::{Feed, Range};
 
@@ -28,7 +28,7 @@ pub struct Reading<'a> {
     /// None if no rule of the table reads the copy.
     pub copy: Option<&'a PageLog>,
     /// Fails if the database has changed since the snapshot.
-    pub recheck: &'a dyn Fn() -> Result<()>,
+    pub confirm: &'a dyn Fn() -> Result<()>,
     /// The differences that wait to be written may take this much memory.
     pub max_bytes: usize,
 }
@@ -117,7 +117,7 @@ impl Slices {
             Ok((cut, fits))
         })?;
         if way == Way::Careful {
-            (reading.recheck)()?;
+            (reading.confirm)()?;
         }
         (fresh.gone, fresh.came) = (pass.gone, pass.came);
         self.waiting += fresh.gone.len() + fresh.came.len();
@@ -208,15 +208,15 @@ impl Pass<'_> {
             return insert.map_or(Ok(true), |insert| self.each_row(&insert, range, |_| true));
         }
         // Each row that the copy holds is known by a hash under a random key, and by where its own key ends in `keys`.
-        let (random, mut bytes, mut held, mut keys) =
-            (RandomState::new(), Vec::new(), Vec::new(), Vec::new());
+        let (keyed_hasher, mut bytes, mut held, mut keys) =
+            (SipHasher13::new_with_key(&random::key()?), Vec::new(), Vec::new(), Vec::new());
         let key = feed.keyed().into_iter().flat_map(|keyed| &keyed.key.0);
         let key: Vec<usize> =
             key.filter_map(|part| feed.columns.iter().position(|name| *name == part.name)).collect();
         let mut hash = |row: &Row| {
             bytes.clear();
             encode_row(row, width, &mut bytes);
-            random.hash_one(&bytes)
+            keyed_hasher.hash(&bytes)
         };
         let mut fits = self.unheard(wanted.is_none(), |pass| {
             pass.each_row(&feed.held(range), range, |row| {

@@ -13,7 +13,8 @@ use shop_sql_engine::{
     allowance,
     connection::bind,
     error::{Error, Result},
-    storage::{Version, since_epoch, watching_the_clock, with_clock},
+    storage::{Version, watching_the_clock, with_clock},
+    system::since_epoch,
 };
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{
@@ -106,7 +107,7 @@ pub fn page(
     }
     let answer = rows.page(offset, limit, job)?;
     if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
-        job.reading.recheck()?;
+        job.reading.confirm()?;
         store.truncate(QUERIES_STORED - 1);
         store.push_front(Stored { sql: query.text().into(), arguments: arguments.into(), version, rows });
     }

@@ -1,6 +1,7 @@
 use std::{fs::File, os::unix::fs::FileExt};
 
 use super::*;
+use crate::storage::snapshot::shm::Shm;
 
 const FRAME_BYTES: u64 = 24 + 512;
 const SALTS: [u8; 8] = *b"saltsalt";
@@ -8,6 +9,13 @@ const SALTS: [u8; 8] = *b"saltsalt";
 fn write_frame(log: &File, number: u64, ends_a_commit: bool, checksum: u8) {
     let header = [&[0, 0, 0, 1, 0, 0, 0, ends_a_commit.into()], &SALTS, &[checksum; 8][..]].concat();
     log.write_all_at(&[header, vec![0; 512]].concat(), 32 + number * FRAME_BYTES).unwrap();
+}
+
+fn index_header(frames: u32, salts: [u8; 8]) -> IndexHeader {
+    let shm = tempfile::tempfile().unwrap();
+    shm.write_all_at(&frames.to_ne_bytes(), 16).unwrap();
+    shm.write_all_at(&salts, 32).unwrap();
+    Shm::new(shm).abandoned_header().unwrap()
 }
 
 #[test]
@@ -19,13 +27,17 @@ fn only_whole_commits_are_seen_and_what_follows_them_may_change() {
         write_frame(&file, number, ends_a_commit, 1);
     }
     let log = Contents::on_disk(file.try_clone().unwrap());
-    let of_another_log = Indexed { frames: 9, salts: [0; 8] };
-    let all_marks = [None, Some(Indexed { frames: 1, salts: SALTS }), Some(of_another_log)]
-        .map(|indexed| LogMarks::take(&log, indexed, crate::storage::clock::since_epoch()).unwrap())
-        .map(|marks| LogMarks { stamp: None, ..marks });
+    let indexes = [None, Some(index_header(1, SALTS)), Some(index_header(9, [0; 8]))];
+    let prefixes =
+        indexes.map(|index| LogPrefix { settled_stamp: None, ..LogPrefix::read(&log, index).unwrap() });
 
     write_frame(&file, 3, true, 2);
-    assert!(all_marks.iter().all(|marks| marks.end() == 32 + 3 * FRAME_BYTES && marks.check(&log).is_ok()));
+    for prefix in &prefixes {
+        assert_eq!(prefix.length(), 32 + 3 * FRAME_BYTES);
+        assert!(prefix.is_intact(&log).unwrap());
+    }
     write_frame(&file, 2, true, 2);
-    assert!(all_marks.iter().all(|marks| marks.check(&log).is_err()));
+    for prefix in &prefixes {
+        assert!(!prefix.is_intact(&log).unwrap());
+    }
 }

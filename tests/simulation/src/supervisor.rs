@@ -1,0 +1,138 @@
+//! Stands in for the supervisor: it opens the database's files for the readers, and keeps the sealed
+//! copy. It answers when a reader waits for it, so a seed always gives the same order of events.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    path::PathBuf,
+    time::Duration,
+};
+
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::{
+        memfd::{MFdFlags, memfd_create},
+        stat::stat,
+    },
+};
+use shop_sql_engine::storage::Broker;
+use shop_sql_sandbox::descriptors;
+use shop_sql_wire::{
+    frame,
+    supervision::{
+        Addressed, Layer, MAX_REQUEST_BYTES, Part, Refusal, SealedCopy, Stamp, Status, WorkerReply,
+        WorkerRequest,
+    },
+};
+
+pub struct Supervisor {
+    database: PathBuf,
+    channels: Vec<OwnedFd>,
+    /// The first digest of the rules' meaning that was reported.
+    pinned: Option<u64>,
+    /// The file that the sealer is writing.
+    draft: Option<(Layer, File)>,
+    /// The sealed base, and then any sealed changes.
+    pub layers: Vec<File>,
+    copy: SealedCopy,
+}
+
+impl Supervisor {
+    pub fn new(database: PathBuf) -> Self {
+        let copy = SealedCopy { origin: 0, digest: 0, as_of: Duration::ZERO, sealing_time: Duration::ZERO };
+        Self { database, channels: Vec::new(), pinned: None, draft: None, layers: Vec::new(), copy }
+    }
+
+    /// Opens a channel for a reader.
+    pub fn connect(&mut self) -> Broker {
+        let (ours, theirs) = descriptors::channel().unwrap();
+        self.channels.push(ours);
+        Broker::new(theirs)
+    }
+
+    /// Answers every request that has been sent.
+    pub fn answer_requests(&mut self) {
+        for number in 0..self.channels.len() {
+            while has_request(&self.channels[number]) {
+                let mut buffer = [0; MAX_REQUEST_BYTES];
+                let (message, _) = descriptors::receive(&self.channels[number], &mut buffer).unwrap();
+                let (reply, files) =
+                    self.answer(frame::decode_message::<Addressed>(message).unwrap().request);
+                let files: Vec<_> = files.iter().map(File::as_raw_fd).collect();
+                descriptors::send(&self.channels[number], &frame::encode(&reply), &files).unwrap();
+            }
+        }
+    }
+
+    /// Makes the file that the sealer has written, if any, a part of the copy.
+    pub fn publish(&mut self, digest: u64) {
+        self.copy.digest = digest;
+        if let Some((layer, file)) = self.draft.take() {
+            self.layers.truncate(usize::from(layer == Layer::Changes));
+            self.layers.push(file);
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let stamp = |part| {
+            let mut status = stat(&self.path_of(part)).ok()?;
+            use_simulated_change_time(&mut status);
+            Some(Stamp::of(&status))
+        };
+        Status {
+            database: stamp(Part::Database).expect("the database exists"),
+            wal: stamp(Part::Wal),
+            shm: stamp(Part::Shm),
+            journal: stamp(Part::Journal),
+            is_dot_locked: false,
+        }
+    }
+
+    pub fn open(&self, part: Part) -> io::Result<File> {
+        File::open(self.path_of(part))
+    }
+
+    pub fn path_of(&self, part: Part) -> PathBuf {
+        format!("{}{}", self.database.display(), part.suffix()).into()
+    }
+
+    fn answer(&mut self, request: WorkerRequest) -> (WorkerReply, Vec<File>) {
+        match request {
+            WorkerRequest::Status => (WorkerReply::Status(self.status()), Vec::new()),
+            WorkerRequest::Open(part) => match self.open(part) {
+                Ok(file) => (WorkerReply::Opened, vec![file]),
+                Err(error) => {
+                    (WorkerReply::Refused(part, Refusal::Os(error.raw_os_error().unwrap())), Vec::new())
+                }
+            },
+            WorkerRequest::Pin(bindings) => {
+                let first = *self.pinned.get_or_insert(bindings);
+                (WorkerReply::Pinned(first == bindings), Vec::new())
+            }
+            WorkerRequest::EmptyFile(layer) => {
+                if layer == Layer::FreshBase {
+                    self.copy.origin += 1;
+                }
+                let file = File::from(memfd_create(c"copy", MFdFlags::MFD_CLOEXEC).unwrap());
+                self.draft = Some((layer, file.try_clone().unwrap()));
+                (WorkerReply::Opened, vec![file])
+            }
+            WorkerRequest::Copy { .. } => (
+                WorkerReply::Copy(self.copy),
+                self.layers.iter().map(|file| file.try_clone().unwrap()).collect(),
+            ),
+            other => panic!("no reader of the simulation asks {other:?}"),
+        }
+    }
+}
+
+/// The scheduler keeps a file's simulated time in its modification time, since no program can set
+/// its change time.
+pub fn use_simulated_change_time(status: &mut libc::stat) {
+    (status.st_ctime, status.st_ctime_nsec) = (status.st_mtime, status.st_mtime_nsec);
+}
+
+fn has_request(channel: &OwnedFd) -> bool {
+    poll(&mut [PollFd::new(channel.as_fd(), PollFlags::POLLIN)], 0_u8).unwrap() > 0
+}
