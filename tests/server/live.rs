@@ -18,6 +18,8 @@ use rusqlite::Connection;
 use crate::{choosing_the_database::assert_unavailable, support::*};
 
 const ACCOUNTS: u64 = 20_000;
+/// A rollback-mode owner that never pauses can be read only under a lock.
+const WITH_LOCK: &str = "limits.lock_ms = 500";
 const AUDIT: &str = "SELECT sum(balance), (SELECT n FROM clock) FROM account";
 
 fn bank(mode: &str) -> Scratch {
@@ -82,7 +84,23 @@ fn a_writer_that_stays_in_any_journal_mode() {
         let scratch = bank(mode);
         let db = connect(&scratch.db);
         db.pragma_update(None, "journal_mode", mode).unwrap();
-        assert_never_torn_or_stale(&scratch, "", move || transfer(&db));
+        assert_never_torn_or_stale(&scratch, if mode == "WAL" { "" } else { WITH_LOCK }, move || {
+            transfer(&db)
+        });
+    }
+}
+
+#[test]
+fn a_rollback_mode_writer_with_no_busy_timeout_that_pauses_now_and_then() {
+    for policy in [String::new(), format!("{SEALED}tables.account.hide = ['padding']")] {
+        let scratch = bank("DELETE");
+        let db = connect(&scratch.db);
+        db.busy_timeout(Duration::ZERO).unwrap();
+        let mut pauses_ms = [0, 0, 25, 0, 150].into_iter().cycle();
+        assert_never_torn_or_stale(&scratch, &policy, move || {
+            thread::sleep(Duration::from_millis(pauses_ms.next().unwrap()));
+            transfer(&db);
+        });
     }
 }
 
@@ -107,7 +125,7 @@ fn a_writer_that_vacuums_checkpoints_and_changes_the_schema_and_the_mode() {
         "PRAGMA journal_mode = WAL",
     ];
     let mut chores = chores.iter().cycle();
-    assert_never_torn_or_stale(&scratch, "", || {
+    assert_never_torn_or_stale(&scratch, WITH_LOCK, || {
         let (db, chore) = (connect(&scratch.db), chores.next().unwrap());
         // A change of mode does not wait for readers.
         eventually(chore, || db.execute_batch(chore).is_ok());
@@ -118,7 +136,7 @@ fn a_writer_that_vacuums_checkpoints_and_changes_the_schema_and_the_mode() {
 #[test]
 fn a_file_that_is_renamed_over() {
     let (scratch, next) = (bank("DELETE"), bank("DELETE"));
-    assert_never_torn_or_stale(&scratch, "", || {
+    assert_never_torn_or_stale(&scratch, WITH_LOCK, || {
         transfer(&connect(&next.db));
         fs::copy(&next.db, scratch.side_file(".new")).unwrap();
         fs::rename(scratch.side_file(".new"), &scratch.db).unwrap();

@@ -37,6 +37,7 @@ mod rules;
 mod sample;
 mod schema_tools;
 mod sealing;
+mod snapshots;
 mod soak;
 mod statements;
 mod support;

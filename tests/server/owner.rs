@@ -4,11 +4,9 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     process::{Command, Stdio},
-    thread::sleep,
+    thread::{self, sleep},
     time::Duration,
 };
-
-use rusqlite::Connection;
 
 use crate::support::*;
 
@@ -20,65 +18,100 @@ fn accounts(mode: &str, rows: u64) -> Scratch {
     ))
 }
 
-/// Each commit keeps the sum. One that had to wait for an endless read would fail.
-fn commit_a_few(scratch: &Scratch) {
-    let owner = Connection::open(&scratch.db).unwrap();
-    owner.busy_timeout(Duration::from_secs(5)).unwrap();
+/// The default, which must suit an owner with no busy timeout, and the lock that the docs suggest
+/// for an owner with a busy timeout of one second.
+const LOCKS_AND_BUSY_TIMEOUTS: [(&str, Duration); 2] =
+    [("", Duration::ZERO), ("limits.lock_ms = 500", Duration::from_secs(1))];
+
+/// Makes six commits, each of which keeps the sum. One that waits longer than `busy_timeout` fails.
+fn commit_a_few(scratch: &Scratch, busy_timeout: Duration) {
+    let owner = connect(&scratch.db);
+    owner.busy_timeout(busy_timeout).unwrap();
     for id in 1..=6 {
-        sleep(Duration::from_millis(150));
         let transfer = format!("UPDATE t SET n = n + iif(id = {id}, 7, -7) WHERE id IN ({id}, 2000 - {id})");
         owner.execute_batch(&transfer).unwrap();
+        sleep(Duration::from_millis([30, 150, 250][id % 3]));
     }
+}
+
+/// Waits until one of the processes is using the processor.
+fn wait_until_busy(processes: impl Fn() -> Vec<u32>) {
+    let ticks = || processes().into_iter().map(cpu_ticks).sum::<u64>();
+    let before = ticks();
+    eventually("the slow read is running", || ticks() >= before + 5);
 }
 
 #[test]
 fn no_query_and_no_sealer_holds_up_a_commit() {
     let endless_rule = format!("{SEALED}tables.t.rows = 'id < ({ENDLESS})'");
-    for (policy, slow) in
-        [("", format!("({ENDLESS})")), ("", ONE_LONG_STEP.into()), (&endless_rule, "1".into())]
-    {
-        let scratch = accounts("DELETE", 2000);
-        let mut server = scratch.serve(&format!("limits.timeout_ms = 600000\n{policy}"));
-        server.start_query(&format!("SELECT n, {slow} FROM t"));
-        commit_a_few(&scratch);
+    let reads = [("", format!("({ENDLESS})")), ("", ONE_LONG_STEP.into()), (&endless_rule, "1".into())];
+    for (lock, busy_timeout) in LOCKS_AND_BUSY_TIMEOUTS {
+        for (rules, slow) in &reads {
+            let scratch = accounts("DELETE", 2000);
+            let mut server = scratch.serve(&format!("limits.timeout_ms = 600000\n{lock}\n{rules}"));
+            server.start_query(&format!("SELECT n, {slow} FROM t"));
+            let readers = || if rules.is_empty() { server.workers() } else { server.sealers() };
+            wait_until_busy(readers);
+            commit_a_few(&scratch, busy_timeout);
+            wait_until_busy(readers);
+        }
     }
 }
 
 #[test]
 fn a_long_query_beside_commits_gives_one_committed_state() {
-    let scratch = accounts("DELETE", 2000);
-    let mut server = scratch.serve("limits.timeout_ms = 600000");
-    let id =
-        server.start_query("SELECT sum(a.n + b.value * 0) FROM t a CROSS JOIN generate_series(1, 4000) b");
-    commit_a_few(&scratch);
-    assert_eq!(server.body(id)["rows"], json!([[100 * 2000 * 4000]]));
+    for (lock, busy_timeout) in LOCKS_AND_BUSY_TIMEOUTS {
+        let scratch = accounts("DELETE", 2000);
+        let mut server = scratch.serve(&format!("limits.timeout_ms = 600000\n{lock}"));
+        let id = server
+            .start_query("SELECT sum(a.n + b.value * 0) FROM t a CROSS JOIN generate_series(1, 4000) b");
+        server.busy_worker();
+        commit_a_few(&scratch, busy_timeout);
+        assert_eq!(server.body(id)["rows"], json!([[100 * 2000 * 4000]]));
+    }
 }
 
 #[test]
 fn an_export_that_nobody_reads_holds_up_no_commit() {
-    let scratch = accounts("DELETE", 20_000);
-    let mut command = scratch.command("");
-    command.args(["query", "SELECT n, hex(pad) FROM t", "--all", "--format", "csv"]);
-    let mut export = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let mut lines = BufReader::new(export.stdout.take().unwrap()).lines().skip(1).map(Result::unwrap);
-    let first = lines.next();
-    commit_a_few(&scratch);
-    let balances =
-        first.into_iter().chain(lines).map(|line| line.split(',').next().unwrap().parse::<i64>().unwrap());
-    assert_eq!(balances.sum::<i64>(), 100 * 20_000);
-    assert!(export.wait().unwrap().success());
+    for (lock, busy_timeout) in LOCKS_AND_BUSY_TIMEOUTS {
+        // Under rules, the worker has a connection open before the export begins.
+        for rules in ["", "tables.t.rows = 'id > 0'"] {
+            let scratch = accounts("DELETE", 20_000);
+            let_files_settle();
+            let mut command = scratch.command(&format!("{lock}\n{rules}"));
+            command.args(["query", "SELECT n, hex(pad) FROM t ORDER BY id DESC", "--all", "--format", "csv"]);
+            let mut export = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+            let mut lines = BufReader::new(export.stdout.take().unwrap()).lines().skip(1).map(Result::unwrap);
+            let first = lines.next();
+            commit_a_few(&scratch, busy_timeout);
+            assert!(export.try_wait().unwrap().is_none(), "the export ended before the commits");
+            let balances: Vec<String> =
+                first.into_iter().chain(lines).map(|line| line.split(',').next().unwrap().into()).collect();
+            assert!(balances == vec!["100"; 20_000], "{lock} {rules}");
+            assert!(export.wait().unwrap().success());
+        }
+    }
 }
 
 #[test]
 fn where_one_must_lose_it_is_the_agent_and_its_error_has_the_cure() {
-    let scratch = accounts("DELETE", 400_000);
-    let mut server = scratch.serve("limits = { timeout_ms = 600000, memory_mib = 32, lock_ms = 100 }");
-    let id = server.start_query(&format!("SELECT n, ({ENDLESS}) FROM t"));
-    commit_a_few(&scratch);
-    let error = &server.body(id)["error"];
-    assert_eq!(error["code"], "DATABASE_UNAVAILABLE");
-    assert_has(error, "limits.lock_ms");
-    assert_has(error, "WAL");
+    let sealed = format!("{SEALED}tables.t.rows = 'id < ({ENDLESS})'");
+    for (lock_ms, busy_timeout, rules) in [(0, 0, ""), (100, 1, ""), (0, 0, &sealed)] {
+        let scratch = accounts("DELETE", 400_000);
+        let limits = format!("limits = {{ timeout_ms = 600000, memory_mib = 32, lock_ms = {lock_ms} }}");
+        let mut server = scratch.serve(&format!("{limits}\n{rules}"));
+        let id = server.start_query(&format!("SELECT n, ({ENDLESS}) FROM t"));
+        let reply = thread::scope(|scope| {
+            let call = scope.spawn(move || server.body(id));
+            while !call.is_finished() {
+                commit_a_few(&scratch, Duration::from_secs(busy_timeout));
+            }
+            call.join().unwrap()
+        });
+        assert_eq!(reply["error"]["code"], "DATABASE_UNAVAILABLE");
+        assert_has(&reply["error"], "limits.lock_ms");
+        assert_has(&reply["error"], "WAL");
+    }
 }
 
 #[test]

@@ -65,7 +65,7 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
     drop(readers);
     system::simulate(None);
     let totals = scheduler.history.borrow().totals.clone();
-    Totals { passed_seeds: 1, ..totals }
+    Totals { seeds: 1, ..totals }
 }
 
 struct Readers<'a> {
@@ -86,6 +86,11 @@ impl Readers<'_> {
             Err(Error::Unavailable(DatabaseFault::TooBusy | DatabaseFault::Changed)) if may_give_up => {
                 self.scheduler.history.borrow_mut().totals.calls_given_up += 1;
                 self.call(streams, false).expect("the owner is at rest");
+            }
+            // An owner with no busy timeout cannot recover its file while a reader has the lock.
+            Err(Error::Unavailable(DatabaseFault::HotJournal)) if self.world.lock_ms > 0 => {
+                self.scheduler.bring_owner_to_rest();
+                self.call(streams, false).expect("the owner has recovered its file");
             }
             outcome => outcome.expect("the call succeeds"),
         }

@@ -40,6 +40,9 @@ pub struct History {
     keeps_its_lock: bool,
     /// Whether the owner closes its connection after most actions.
     comes_and_goes: bool,
+    /// Whether an owner that keeps its lock has just stopped using its journal. If it wrote the main
+    /// file in the same tick as the journal, no reader could tell, so the scheduler lets a tick pass.
+    pub has_turned_journal_off: bool,
     is_verbose: bool,
     pub oracle: Oracle,
     pub totals: Totals,
@@ -60,6 +63,7 @@ impl History {
             keeps_its_lock: random.u8(..8) == 0,
             comes_and_goes: random.u8(..4) == 0,
             random,
+            has_turned_journal_off: false,
             is_verbose,
             oracle,
             totals: Totals::default(),
@@ -203,6 +207,7 @@ impl History {
             self.order(Order::Run { sql: format!("PRAGMA journal_mode = {mode}"), pause_at_write: 0 });
         if outcome == Outcome::Done {
             self.journal_mode = mode;
+            self.has_turned_journal_off = self.keeps_its_lock && !self.survives_a_crash();
         }
     }
 

@@ -17,7 +17,7 @@
 //! cargo run -p shop-sql-simulation -- FIRST_SEED COUNT
 //! ```
 //!
-//! It prints each seed that fails, and then a line of totals. With a count of 1, it also prints that
+//! It stops at the first seed that fails, or else prints totals. With a count of 1, it also prints that
 //! seed's schema, policy and history.
 
 mod calls;
@@ -57,14 +57,12 @@ fn run_seeds(first: u64, count: u64) -> ExitCode {
     shrinking::read_zeros_past_the_end();
     let mut totals = Totals::default();
     for seed in first..first + count {
-        match panic::catch_unwind(|| calls::simulate(seed, count == 1)) {
-            Ok(of_seed) => totals.add(&of_seed),
-            Err(_) => {
-                println!("seed {seed} failed");
-                totals.failed_seeds += 1;
-            }
-        }
+        let Ok(of_seed) = panic::catch_unwind(|| calls::simulate(seed, count == 1)) else {
+            println!("seed {seed} failed");
+            return ExitCode::FAILURE;
+        };
+        totals.add(&of_seed);
     }
     println!("{}", serde_json::to_string(&totals).expect("numbers can be written"));
-    ExitCode::from(u8::from(totals.failed_seeds > 0))
+    ExitCode::SUCCESS
 }

@@ -84,6 +84,14 @@ impl Scheduler {
         self.slept.set(Duration::ZERO);
     }
 
+    /// Has the owner end whatever keeps readers waiting.
+    pub fn bring_owner_to_rest(&self) {
+        self.history.borrow().note("-- the reader waits");
+        self.history.borrow_mut().come_to_rest();
+        self.set_file_times();
+        self.slept.set(Duration::ZERO);
+    }
+
     fn pass_random_time(&self) {
         let milliseconds = self.random.borrow_mut().choice([0, 0, 3, 30, 200, 3000]).unwrap();
         self.pass(Duration::from_millis(milliseconds));
@@ -101,6 +109,11 @@ impl Scheduler {
         for _ in 0..actions {
             self.history.borrow_mut().act();
             self.set_file_times();
+            let has_turned_journal_off =
+                std::mem::take(&mut self.history.borrow_mut().has_turned_journal_off);
+            if has_turned_journal_off {
+                self.pass(self.tick);
+            }
         }
         self.slept.set(Duration::ZERO);
     }
@@ -150,10 +163,7 @@ impl Simulation for Scheduler {
         self.slept.set(self.slept.get() + time);
         // The wait for a change time to age is no reason for the owner to do anything.
         if self.slept.get() >= OWNER_RESTS_AFTER && time <= Duration::from_millis(5) {
-            self.history.borrow().note("-- the reader waits");
-            self.history.borrow_mut().come_to_rest();
-            self.set_file_times();
-            self.slept.set(Duration::ZERO);
+            self.bring_owner_to_rest();
         }
     }
 

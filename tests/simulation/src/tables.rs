@@ -57,6 +57,7 @@ pub struct Table {
     pub visible_columns: String,
     /// Whether `k` is an integer rowid, and it and `body` are shown as they are.
     pub suits_full_text: bool,
+    has_filter: bool,
     key_value: &'static str,
     /// The values of `body` and `pin` for the row number `i`.
     body: String,
@@ -64,16 +65,14 @@ pub struct Table {
 }
 
 impl Table {
-    /// The table `t{number}`. Without `may_have_rules` it is shown whole.
-    pub fn generate(number: usize, may_have_rules: bool, random: &mut Rng) -> Self {
-        let name = format!("t{number}");
-        let earlier = number.checked_sub(1).map(|earlier| format!("t{earlier}"));
+    /// The next table: `t0`, `t1` and so on. Without `may_have_rules` it is shown whole.
+    pub fn generate(earlier_tables: &[Table], may_have_rules: bool, random: &mut Rng) -> Self {
+        let (name, earlier) = (format!("t{}", earlier_tables.len()), earlier_tables.last());
         let key = &KEYS[random.usize(..KEYS.len())];
         let is_without_rowid = key.is_never_null && random.u8(..3) == 0;
         let generated = random.choice(["", "", "VIRTUAL", "STORED"]).unwrap();
 
-        let reference =
-            earlier.as_ref().map_or(String::new(), |earlier| format!(" REFERENCES {earlier} (n)"));
+        let reference = earlier.map_or(String::new(), |earlier| format!(" REFERENCES {} (n)", earlier.name));
         let mut create = format!(
             "CREATE TABLE {name} ({}, n INT UNIQUE, tenant INT, parent INT{reference}, body TEXT, pin TEXT",
             key.columns
@@ -94,8 +93,7 @@ impl Table {
         }
 
         let is_restricted = may_have_rules && random.u8(..5) > 0;
-        let rules =
-            if is_restricted { Rules::generate(&name, earlier.as_deref(), random) } else { Rules::default() };
+        let rules = if is_restricted { Rules::generate(&name, earlier, random) } else { Rules::default() };
         let mut shown = vec!["k", "k2", "n", "tenant", "parent", "body", "pin"];
         if !generated.is_empty() {
             shown.push("twice");
@@ -124,6 +122,7 @@ impl Table {
                 && !is_without_rowid
                 && rules.masks.is_empty()
                 && shown.contains(&"k"),
+            has_filter: rules.filter.is_some(),
             key_value: key.value,
             body,
             pin: format!("'{}' || i", if is_restricted { MARKER } else { "plain" }),
@@ -196,7 +195,7 @@ struct Rules {
 }
 
 impl Rules {
-    fn generate(name: &str, earlier: Option<&str>, random: &mut Rng) -> Self {
+    fn generate(name: &str, earlier: Option<&Table>, random: &mut Rng) -> Self {
         let mut rules = Self { hidden: vec!["pin"], ..Self::default() };
         match random.u8(..6) {
             0 => rules.hidden.push("k"),
@@ -210,13 +209,14 @@ impl Rules {
             _ => None,
         };
         rules.masks.extend(body_mask.map(|mask| ("body", Sql(mask))));
-        let filter = match (random.u8(..8), earlier) {
+        let can_follow = earlier.is_some_and(|earlier| earlier.has_filter);
+        let filter = match (random.u8(..8), earlier.map(|earlier| &earlier.name)) {
             (0, _) => return rules,
             (1, Some(earlier)) => format!("parent IN (SELECT n FROM seen.{earlier})"),
             (2, Some(earlier)) => {
                 format!("EXISTS (SELECT 1 FROM seen.{earlier} p WHERE p.n = {name}.parent)")
             }
-            (3, Some(earlier)) => {
+            (3, Some(earlier)) if can_follow => {
                 rules.follows = Some(earlier.into());
                 format!("parent IN (SELECT n FROM seen.{earlier})")
             }

@@ -4,8 +4,7 @@ use serde::Serialize;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Totals {
-    pub passed_seeds: u64,
-    pub failed_seeds: u64,
+    pub seeds: u64,
     pub calls: u64,
     /// Calls that gave up beside an owner whose commits spoilt every attempt.
     pub calls_given_up: u64,
@@ -20,7 +19,7 @@ pub struct Totals {
 
 impl Totals {
     pub fn add(&mut self, other: &Self) {
-        self.passed_seeds += other.passed_seeds;
+        self.seeds += other.seeds;
         self.calls += other.calls;
         self.calls_given_up += other.calls_given_up;
         self.commits += other.commits;

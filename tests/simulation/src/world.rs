@@ -69,8 +69,8 @@ impl World {
             rows: random.choice([40, 150, 150, 400]).unwrap(),
         };
         world.add_vault();
-        for number in 0..random.usize(1..=3) {
-            world.add_table(Table::generate(number, hiding != Hiding::None, random));
+        for _ in 0..random.usize(1..=3) {
+            world.add_table(Table::generate(&world.tables, hiding != Hiding::None, random));
         }
         world.add_views(random);
         world.add_virtual_tables(random);

@@ -19,3 +19,36 @@ pub fn key() -> io::Result<[u8; 16]> {
     fill(&mut key)?;
     Ok(key)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write, pipe};
+
+    use nix::{
+        sys::wait::waitpid,
+        unistd::{ForkResult, fork},
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_fork_does_not_know_the_next_key() {
+        key().unwrap();
+        let (mut reader, mut writer) = pipe().unwrap();
+        // SAFETY: the child makes only system calls, and then ends without running any destructor.
+        match unsafe { fork() }.unwrap() {
+            ForkResult::Child => {
+                let sent = key().and_then(|key| writer.write_all(&key));
+                // SAFETY: as above.
+                unsafe { libc::_exit(sent.is_err().into()) }
+            }
+            ForkResult::Parent { child } => {
+                drop(writer);
+                let mut childs_key = [0; 16];
+                reader.read_exact(&mut childs_key).unwrap();
+                waitpid(child, None).unwrap();
+                assert_ne!(childs_key, key().unwrap());
+            }
+        }
+    }
+}

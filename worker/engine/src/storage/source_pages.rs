@@ -19,7 +19,7 @@ use super::{
     files::{Contents, Files, PageObserver},
     page_log::{PageLog, entry},
     snapshot::{LogFrames, Snapshot, Version},
-    wal_format::{LogHeader, Salts},
+    wal_format::{FrameHeader, LogHeader, Salts},
 };
 use crate::{
     error::{DatabaseFault, Result},
@@ -47,12 +47,27 @@ pub struct SourcePages {
     log_end: Cell<Option<LogEnd>>,
 }
 
-/// The end of a snapshot in a live log.
-#[derive(Clone, Copy)]
+/// The last frame of a snapshot in a live log. Its header has the log's salts and a checksum of every
+/// frame up to it, so a log that has this frame continues that snapshot. An empty log has nothing
+/// by which it could be known again.
+#[derive(PartialEq)]
 struct LogEnd {
-    /// The main file and the log's salts.
-    log: (FileId, Salts),
+    main_file: FileId,
     frames: u32,
+    last_frame: FrameHeader,
+}
+
+impl LogEnd {
+    /// The end of the first `frames` frames of a live log, if there are any and the log still has them.
+    fn read(log: &Contents, (main_file, salts): (FileId, Salts), frames: u32) -> io::Result<Option<Self>> {
+        let (Some(header), Some(last)) = (LogHeader::read(log)?, frames.checked_sub(1)) else {
+            return Ok(None);
+        };
+        if header.salts() != salts {
+            return Ok(None);
+        }
+        Ok(header.read_frame(log, last)?.map(|last_frame| Self { main_file, frames, last_frame }))
+    }
 }
 
 impl SourcePages {
@@ -89,7 +104,9 @@ impl SourcePages {
         }
         snapshot.confirm(broker)?;
         self.version.replace(version);
-        self.log_end.set(frames.live_log.map(|log| LogEnd { log, frames: frames.not_backfilled.end }));
+        if let Some(live_log) = frames.live_log {
+            self.log_end.set(LogEnd::read(&files.wal, live_log, frames.not_backfilled.end)?);
+        }
         Ok(true)
     }
 
@@ -166,12 +183,12 @@ fn pages_written_since(
     now: &LogFrames,
     log: &Contents,
 ) -> io::Result<Option<Vec<u32>>> {
-    let Some(earlier) = earlier else { return Ok(None) };
-    if now.live_log != Some(earlier.log) || now.not_backfilled.end < earlier.frames {
+    let (Some(earlier), Some(live_log @ (_, salts))) = (earlier, now.live_log) else { return Ok(None) };
+    let new_frames = earlier.frames..now.not_backfilled.end;
+    if new_frames.end < new_frames.start || LogEnd::read(log, live_log, earlier.frames)? != Some(earlier) {
         return Ok(None);
     }
-    let (_, salts) = earlier.log;
-    pages_in_frames(log, earlier.frames..now.not_backfilled.end, Some(salts))
+    pages_in_frames(log, new_frames, Some(salts))
 }
 
 /// The pages that some frames hold. None if the log lacks one of the frames, or has other salts than

@@ -19,7 +19,7 @@ const FRAME_HEADER_BYTES: usize = 24;
 pub struct LogHeader([u8; LOG_HEADER_BYTES]);
 
 /// The first bytes of a frame. They include a checksum of the frame's page.
-#[derive(Hash)]
+#[derive(Hash, PartialEq)]
 pub struct FrameHeader([u8; FRAME_HEADER_BYTES]);
 
 impl LogHeader {

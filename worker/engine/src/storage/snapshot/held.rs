@@ -67,8 +67,7 @@ pub(super) enum Mode {
 pub struct LogFrames {
     /// The frames whose pages may differ from the main file's, counted from 0.
     pub not_backfilled: Range<u32>,
-    /// If the log is live, its main file and its salts. A later snapshot with the same has all the
-    /// frames of this one.
+    /// If the log is live, its main file and its salts.
     pub live_log: Option<(FileId, Salts)>,
 }
 
@@ -171,7 +170,8 @@ impl Snapshot {
         let needs_change_time = match self.mode {
             Mode::Rollback { .. } => self.shared_lock.is_none(),
             Mode::IdleLog { .. } | Mode::KeptLocked(_) => true,
-            Mode::LiveLog(_) | Mode::InMemory { .. } => false,
+            Mode::LiveLog(ref log) => !log.position.header.has_salts(),
+            Mode::InMemory { .. } => false,
         };
         needs_change_time && !self.main.shows_later_writes()
     }

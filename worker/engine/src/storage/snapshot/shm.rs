@@ -57,6 +57,11 @@ impl IndexHeader {
         [first[0], first[1], first[2], first[3], second[0], second[1], second[2], second[3]]
     }
 
+    /// Whether the salts identify one log. Every index that was built from an empty log has zeros.
+    pub fn has_salts(&self) -> bool {
+        self.salts() != Salts::default()
+    }
+
     fn is_initialized(&self) -> bool {
         self.0[3].to_ne_bytes()[0] != 0
     }
@@ -144,7 +149,7 @@ impl Shm {
         // The count is read first, since a writer changes the salts before it resets the count.
         let [attempted] = self.words(BACKFILL_ATTEMPTED)?;
         let header = IndexHeader(self.words(SECOND_HEADER)?);
-        Ok((header.is_initialized() && header.salts() == salts).then_some(attempted))
+        Ok((header.has_salts() && header.salts() == salts).then_some(attempted))
     }
 
     /// Makes `index` describe the log at `position`. It must be the same index at every call, since
