@@ -6,14 +6,14 @@ use serde_json::{Map, Value, json};
 use shop_sql_policy::{Limits, Tool};
 use shop_sql_syntax::names::suggestion;
 use shop_sql_wire::{
-    csv::{self, FORMULAS_ESCAPED, looks_like_a_formula},
+    csv::{self, FORMULAS_ESCAPED, HAS_EMPTY_LINES, looks_like_a_formula},
     json::to_json,
     replies::{Cell, CompatSummary, Page, PageSummary},
 };
 
 use super::{
     asking::reply,
-    values::{is_number, shown, table},
+    values::{shown, table},
     wording::for_a_person,
 };
 use crate::{
@@ -72,9 +72,9 @@ pub async fn run(
         Format::Jsonl => json_lines(&page),
         Format::Table => table(&page.columns, &page.rows).to_string(),
     };
-    let is_altered = flags.format == Format::Csv && !flags.raw && page.rows.iter().flatten().any(is_formula);
+    let of_csv = if flags.format == Format::Csv { csv_remarks(&page, flags.raw) } else { Vec::new() };
     let mut remarks = remarks(page.summary, flags, &calls.config.policy.limits, named.is_none());
-    remarks.extend(is_altered.then(|| FORMULAS_ESCAPED.into()));
+    remarks.extend(of_csv);
     Ok(Printed { text, remarks, status: SUCCESS })
 }
 
@@ -126,14 +126,27 @@ fn json_lines(page: &Page<PageSummary>) -> String {
     lines.map(|line| inert_json(&line) + "\n").collect()
 }
 
-fn is_formula(cell: &Cell) -> bool {
-    !is_number(cell) && looks_like_a_formula(&shown(cell, ""))
+/// What the reader of a page of CSV must be told about its spelling.
+fn csv_remarks(page: &Page<PageSummary>, raw: bool) -> Vec<String> {
+    let mut remarks = Vec::new();
+    let has_formula = page.columns.iter().any(|name| looks_like_a_formula(name))
+        || page.rows.iter().flatten().any(|cell| looks_like_a_formula(&shown(cell, "")));
+    if has_formula && !raw {
+        remarks.push(FORMULAS_ESCAPED.into());
+    }
+    if page.rows.iter().any(|row| row[..] == [Cell::Null]) {
+        remarks.push(HAS_EMPTY_LINES.into());
+    }
+    remarks
 }
 
 fn as_csv(page: &Page<PageSummary>, raw: bool, to_terminal: bool) -> String {
     let write_field = |out: &mut Vec<u8>, cell: &Cell| {
+        if *cell == Cell::Null {
+            return;
+        }
         let text = shown(cell, "");
-        let text = if !raw && is_formula(cell) { format!("'{text}") } else { text };
+        let text = if !raw && looks_like_a_formula(&text) { format!("'{text}") } else { text };
         csv::write_text(out, if to_terminal { inert(&text) } else { text }.as_bytes());
     };
     let (mut out, names) =

@@ -39,7 +39,7 @@ pub fn shown(cell: &Cell, null: &str) -> String {
 }
 
 /// Also an integer that was too long to travel as a JSON number.
-pub fn is_number(cell: &Cell) -> bool {
+fn is_number(cell: &Cell) -> bool {
     match cell {
         Cell::Integer(_) | Cell::Real(_) => true,
         Cell::Text(text) => {

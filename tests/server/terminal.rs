@@ -59,6 +59,50 @@ fn csv_keeps_text_from_becoming_a_formula() {
     assert_eq!(ran.stdout, "'@a,b,c,d,e,f,g\n'=1,' +1,'\t,-5,-9007199254740993,\"x\ny\",\n");
 }
 
+/// What a page, `--all` and a named query each print as CSV.
+fn csv_by_every_route(scratch: &Scratch, sql: &str, flags: &[&str]) -> [Ran; 3] {
+    let policy = format!("queries.q = {{ description = 'A query', sql = {sql:?} }}");
+    let routes = [&["query", sql][..], &["query", sql, "--all"], &["run", "q"]];
+    routes.map(|route| scratch.run(&policy, &[route, &["--format", "csv"], flags].concat()))
+}
+
+#[test]
+fn csv_tells_an_empty_text_from_null() {
+    let scratch = Scratch::shop();
+    for (sql, expected, has_empty_line) in [
+        ("SELECT '' AS a, NULL AS b, '' AS ``", "a,b,\"\"\n\"\",,\"\"\n", false),
+        ("SELECT NULL AS a, NULL AS b", "a,b\n,\n", false),
+        ("SELECT '' AS a", "a\n\"\"\n", false),
+        ("SELECT NULL AS a UNION ALL SELECT ''", "a\n\n\"\"\n", true),
+    ] {
+        for flags in [&[][..], &["--raw"]] {
+            for ran in csv_by_every_route(&scratch, sql, flags) {
+                assert_eq!(ran.stdout, expected, "{sql} {flags:?}");
+                assert_eq!(ran.stderr.contains("empty line"), has_empty_line, "{sql}: {ran:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn csv_leaves_a_number_alone_and_escapes_what_only_starts_like_one() {
+    let scratch = Scratch::shop();
+    let numbers = ["-4", "+1.5e3", "-.5", "+5.", "-1E-7", "-007"].map(|text| (text, ""));
+    let formulas = [
+        "-4+A1", "-", "+.", "-1e", "-e5", "--4", "-1.2.3", "-inf", "+NaN", "-0x1F", " -4", "-4 ", "=4", "-٤",
+    ];
+    for (text, prefix) in numbers.into_iter().chain(formulas.map(|text| (text, "'"))) {
+        let as_value = (format!("SELECT '{text}' AS a"), format!("a\n{prefix}{text}\n"));
+        let as_name = (format!("SELECT 1 AS `{text}`"), format!("{prefix}{text}\n1\n"));
+        for (sql, expected) in [as_value, as_name] {
+            for ran in csv_by_every_route(&scratch, &sql, &[]) {
+                assert_eq!(ran.stdout, expected);
+                assert_eq!(ran.stderr.contains("--raw"), !prefix.is_empty(), "{sql}: {ran:?}");
+            }
+        }
+    }
+}
+
 #[test]
 fn schema_shows_what_the_policy_shows_across_pages() {
     let (scratch, policy) =

@@ -13,6 +13,8 @@ pub struct RowText {
     pub rows: u64,
     pub losses: Losses,
     pub has_escaped_formulas: bool,
+    /// Whether some row of CSV has one column, which is NULL.
+    pub has_empty_lines: bool,
 }
 
 impl RowText {
@@ -24,6 +26,7 @@ impl RowText {
             rows: 0,
             losses: Losses::default(),
             has_escaped_formulas: false,
+            has_empty_lines: false,
         };
         text.in_json_only(r#"{"columns":"#);
         text.record(columns.iter().map(|name| ValueRef::Text(name.as_bytes())));
@@ -49,7 +52,7 @@ impl RowText {
     }
 
     fn record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
-        let Self { format, bytes, losses, has_escaped_formulas, .. } = self;
+        let Self { format, width, bytes, losses, has_escaped_formulas, has_empty_lines, .. } = self;
         let RowFormat::Csv { raw } = *format else {
             for (column, value) in values.enumerate() {
                 bytes.push(if column == 0 { b'[' } else { b',' });
@@ -58,6 +61,7 @@ impl RowText {
             return bytes.extend_from_slice(if *format == RowFormat::Json { b"]" } else { b"]\n" });
         };
         csv::write_record(bytes, values, |out, value| match value {
+            ValueRef::Null if *width == 1 => *has_empty_lines = true,
             ValueRef::Null => {}
             ValueRef::Integer(integer) => write_json(out, &integer),
             ValueRef::Text(text) if raw => csv::write_text(out, text),

@@ -7,7 +7,7 @@ use shop_sql_engine::{connection::bind, error::Result};
 use shop_sql_syntax::admission::OneQuery;
 use shop_sql_wire::{
     call::{Answer, Argument, MAX_PART_BYTES, Reply},
-    csv::FORMULAS_ESCAPED,
+    csv::{FORMULAS_ESCAPED, HAS_EMPTY_LINES},
     failure::Code,
     json::to_json,
     streaming::{Part, RowFormat, Streamed},
@@ -73,6 +73,7 @@ pub fn send(
     let warnings = [
         (text.losses.invalid_text, replaced),
         (text.has_escaped_formulas, FORMULAS_ESCAPED),
+        (text.has_empty_lines, HAS_EMPTY_LINES),
         (text.losses.integer_as_text, INTEGER_AS_TEXT),
         (text.losses.invisible, INVISIBLE),
     ];
