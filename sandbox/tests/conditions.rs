@@ -7,15 +7,29 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use shop_sql_sandbox::{descriptors, process, seccomp, syscall_list};
 
 fn main() {
-    for test in [
-        a_second_thread_is_noticed,
-        a_second_thread_is_noticed_without_proc,
-        a_filtered_process_forks_without_proc,
-        descriptors_are_closed_once_in_each_process,
-        the_first_random_bytes_need_no_other_call,
-    ] {
-        in_a_fork(test);
+    run("a_second_thread_is_noticed", a_second_thread_is_noticed);
+    run("a_single_thread_is_accepted_without_proc", a_single_thread_is_accepted_without_proc);
+    if may_call_unshare() {
+        run("a_second_thread_is_noticed_without_proc", a_second_thread_is_noticed_without_proc);
+    } else {
+        println!("test a_second_thread_is_noticed_without_proc ... ignored, a filter forbids unshare here");
     }
+    run("a_filtered_process_forks_without_proc", a_filtered_process_forks_without_proc);
+    run("descriptors_are_closed_once_in_each_process", descriptors_are_closed_once_in_each_process);
+    run("the_first_random_bytes_need_no_other_call", the_first_random_bytes_need_no_other_call);
+}
+
+/// Runs one test in a process of its own, and reports it as the usual harness would.
+fn run(name: &str, test: fn()) {
+    in_a_fork(test);
+    println!("test {name} ... ok");
+}
+
+/// Without `/proc`, only `unshare` tells of a second thread, and a container's filter may forbid it.
+#[allow(unsafe_code)]
+fn may_call_unshare() -> bool {
+    // SAFETY: with no flags the call does nothing.
+    unsafe { libc::unshare(0) == 0 }
 }
 
 fn in_a_fork(test: fn()) {
@@ -53,18 +67,14 @@ fn a_second_thread_is_noticed() {
     assert_eq!(env::vars_os().count(), variables);
 }
 
-#[allow(unsafe_code)]
-fn a_second_thread_is_noticed_without_proc() {
+fn a_single_thread_is_accepted_without_proc() {
     hide_proc();
     in_a_fork(process::wipe_environment);
-    // SAFETY: with no flags the call does nothing.
-    if unsafe { libc::unshare(0) } == 0 {
-        a_second_thread_is_noticed();
-    } else {
-        println!(
-            "not tried without /proc: a container's filter forbids unshare, so the kernel cannot be asked"
-        );
-    }
+}
+
+fn a_second_thread_is_noticed_without_proc() {
+    hide_proc();
+    a_second_thread_is_noticed();
 }
 
 fn a_filtered_process_forks_without_proc() {

@@ -129,7 +129,7 @@ fn a_file_that_is_renamed_over() {
 #[test]
 #[ignore = "run by other tests"]
 fn writer_process() {
-    let Some(path) = env::var_os("WRITER_DATABASE") else { return };
+    let path = env::var_os("WRITER_DATABASE").expect("only `start_writer` runs this");
     let db = connect(path.as_ref());
     loop {
         transfer(&db);

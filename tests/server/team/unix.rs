@@ -1,4 +1,4 @@
-//! Callers on the socket. Only root can be several users, so for anyone else these show that the service's own user is refused.
+//! Callers on the socket. Only root can be several users, so those tests are ignored unless asked for.
 
 use std::{
     fs,
@@ -22,13 +22,17 @@ fn user(name: &str) -> User {
     User::from_name(name).unwrap().unwrap()
 }
 
-/// Whether this test can go on with other users.
-fn refuses_its_own_user_and_is_root() -> bool {
+#[track_caller]
+fn assert_root() {
+    assert!(geteuid().is_root(), "this test acts as several users, so it must be run as root");
+}
+
+#[test]
+fn the_service_refuses_its_own_user_as_a_caller() {
     let service = Service::prepare(SALES, &entry("user", &geteuid().to_string(), 1), "");
     let [check, serve] = ["check", "serve"].map(|verb| run(&mut service.command(verb)));
     assert!(check.status == 1 && check.stdout.contains("could read"), "{check:?}");
     assert!(serve.status == 2 && serve.stderr.contains("could read"), "{serve:?}");
-    geteuid().is_root()
 }
 
 fn connect_as(name: &str, service: &Service) -> Command {
@@ -47,10 +51,9 @@ fn connect_as(name: &str, service: &Service) -> Command {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_kernel_names_each_user_and_a_reload_ends_only_the_revoked() {
-    if !refuses_its_own_user_and_is_root() {
-        return;
-    }
+    assert_root();
     let by_group = entry("group", &Group::from_gid(user("daemon").gid).unwrap().unwrap().name, 2);
     let mut service = Service::start(&(entry("user", "nobody", 1) + &by_group), "");
     let [mut one, mut two] = ["nobody", "daemon"].map(|name| Server::start(&mut connect_as(name, &service)));
@@ -80,10 +83,9 @@ fn the_kernel_names_each_user_and_a_reload_ends_only_the_revoked() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn check_finds_each_way_to_a_file() {
-    if !refuses_its_own_user_and_is_root() {
-        return;
-    }
+    assert_root();
     let service = Service::prepare(SALES, &entry("user", "nobody", 1), "");
     let mut blind = bare_command(connect_as("daemon", &service).get_program());
     let ran = run(blind.uid(user("daemon").uid.as_raw()).args(service.command("check").get_args()));
