@@ -1,11 +1,13 @@
 //! Reading SQL: which statements are admitted, how a query is built, and what each name in it refers to.
 //!
 //! It runs only in confined processes, and needs no connection. SQLite alone decides what is a valid query, so
-//! admission and the hints for invalid SQL go by tokens. Whatever asks what valid SQL means goes by a `Tree`.
+//! admission, the hints for invalid SQL and the scanners of stored `CREATE` statements go by tokens.
+//! Whatever asks what valid SQL means goes by a `Tree`.
 
 #![forbid(unsafe_code)]
 
 pub mod admission;
+pub mod create;
 pub mod dialect;
 pub mod functions;
 pub mod names;

@@ -300,6 +300,30 @@ fn nor_do_the_errors_about_what_only_another_program_can_read() {
 }
 
 #[test]
+fn nor_does_a_full_text_table_whose_content_has_an_unquoted_odd_name() {
+    for (name, table) in
+        [("case-notes", "fts4(body, content=case-notes)"), ("2024", "fts5(body, content=2024)")]
+    {
+        let scratches = ["kettle", "teapot"].map(|withheld| {
+            Scratch::with(&format!(
+                "CREATE TABLE `{name}` AS SELECT '{withheld}' AS body; CREATE TABLE other (a);
+                CREATE VIRTUAL TABLE f USING {table}; INSERT INTO f (f) VALUES ('rebuild')"
+            ))
+        });
+        let replies = |policy: &str| {
+            let call = json!({ "sql": "SELECT count(*) FROM f WHERE f MATCH 'kettle'" });
+            scratches.each_ref().map(|scratch| scratch.serve(policy).call("query_database", call.clone()))
+        };
+        for policy in both_kinds(&format!("tables.'{name}'.hidden = true")) {
+            let [one, other] = replies(&policy);
+            assert_eq!(one, other, "{table} under {policy}");
+        }
+        let [one, other] = replies("");
+        assert_ne!(one, other, "{table}");
+    }
+}
+
+#[test]
 fn nor_does_the_order_of_rows_in_any_generated_schema() {
     let mut told_apart_without_rules = 0;
     for shape in 100..100 + seeds(12) {

@@ -4,15 +4,15 @@
 use std::collections::{HashMap, HashSet};
 
 use shop_sql_syntax::{
+    create::{self, Index, Item, Table},
     names::quote,
-    token::{Token, tokens},
+    token::tokens,
 };
 use shop_sql_wire::replies::ForeignKey;
 
 use super::{
     fork_types::encoded_columns,
-    generated::{generation, has_generated_column, without_refused_expressions},
-    objects::parenthesized_list,
+    generated::without_refused_expressions,
     statements::{calls_a_namesake, names_foreign_collation, parses, stand_in_for, without_unknown_options},
     structure::{IndexOrigin, StoredIndex, is_built_in, primary_key},
 };
@@ -38,6 +38,7 @@ impl Connection {
     /// An attached connection goes on after an error in a generated column, and makes all of its table's NULL.
     pub fn may_have_misread_a_table(&self) -> Result<bool> {
         let rows = if self.is_attached() { self.schema_rows("WHERE sql LIKE '%as%(%'")? } else { Vec::new() };
+        let has_generated_column = |sql: &str| Table::of(sql).has_generated_column();
         Ok(rows.iter().any(|row| row.root_page > 0 && row.sql.as_deref().is_some_and(has_generated_column)))
     }
 
@@ -78,10 +79,7 @@ impl Connection {
     /// Whether a view or a trigger says `main.`, which SQLite refuses in an attached database.
     pub fn names_itself_main(&self) -> Result<bool> {
         let rows = self.schema_rows("WHERE type IN ('view', 'trigger') AND sql LIKE '%main%'")?;
-        let names_main = |sql: &str| {
-            tokens(sql).zip(tokens(sql).skip(1)).any(|(name, next)| name.names("main") && next.is("."))
-        };
-        Ok(rows.iter().filter_map(|row| row.sql.as_deref()).any(names_main))
+        Ok(rows.iter().filter_map(|row| row.sql.as_deref()).any(create::has_main_qualifier))
     }
 
     fn schema_rows(&self, condition: &str) -> Result<Vec<SchemaRow>> {
@@ -99,9 +97,8 @@ impl Connection {
     /// another order, or empty, as that of a libSQL vector index is.
     fn understands_index(&self, index: &SchemaRow) -> bool {
         let sql = index.sql.as_deref().unwrap_or_default();
-        let span = |term: &Vec<Token>| Some(&sql[term.first()?.start..term.last()?.end()]);
-        let terms: Vec<&str> = parenthesized_list(sql).iter().filter_map(span).collect();
-        let condition = tokens(sql).find(|token| token.is("WHERE")).map_or("", |word| &sql[word.start..]);
+        let Index { terms, condition } = Index::of(sql);
+        let terms: Vec<&str> = terms.iter().map(Item::text).collect();
         let table = format!("{}.{}", self.schema, quote(&index.table));
         let sorted = format!("SELECT 1 FROM {table} NOT INDEXED {condition}\nORDER BY {}", terms.join(", "));
         parses(Some(sql))
@@ -145,22 +142,17 @@ impl Connection {
         rows: &[&SchemaRow],
         schema: &mut StandInSchema,
     ) -> Result<bool> {
-        let sql = table.sql.as_deref().unwrap_or_default();
-        let definitions = parenthesized_list(sql);
-        let options =
-            &sql[tokens(sql).filter(|token| token.is(")")).last().map_or(sql.len(), |last| last.end())..];
+        let statement = Table::of(table.sql.as_deref().unwrap_or_default());
         let columns = self.stored_columns(&table.name)?;
         let indexes = self.stored_indexes(&table.name)?;
         let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
-        if tokens(options).any(|token| token.is("WITHOUT"))
-            && primary.is_some_and(repeats_a_column_in_unknown_order)
-        {
+        if statement.has_option("WITHOUT") && primary.is_some_and(repeats_a_column_in_unknown_order) {
             schema.rows.push(unreadable(table));
             return Ok(false);
         }
         let has_single_key = primary_key(&columns).len() == 1;
         let mut parts = Vec::new();
-        for (column, definition) in columns.iter().zip(&definitions) {
+        for (column, definition) in columns.iter().zip(&statement.columns) {
             let mut collation =
                 self.declared_collation(&table.name, &column.name).unwrap_or_else(|| "BINARY".into());
             if !is_built_in(&collation) {
@@ -188,10 +180,17 @@ impl Connection {
                 Some(expression) => part += &format!(" DEFAULT ({expression}\n)"),
                 None => {}
             }
-            parts.push(part + generation(sql, definition).filter(|_| column.generated).unwrap_or_default());
+            if column.generated
+                && let Some(generated) = definition.generated()
+            {
+                part += &format!(" AS {}", generated.expression);
+                part += if generated.is_stored { " STORED" } else { "" };
+            }
+            parts.push(part);
         }
         parts.extend(primary.map(|index| format!("PRIMARY KEY ({})", key_terms(index))));
         parts.extend(self.foreign_key_clauses(&table.name)?);
+        let options = statement.options;
         let created = format!("CREATE TABLE {} ({}) {options}", quote(&table.name), parts.join(", "));
         schema.rows.push(SchemaRow { sql: Some(created), ..table.clone() });
 

@@ -8,8 +8,8 @@ mod opening;
 mod statements;
 mod structure;
 
-pub use generated::{computed_on_reading, failing_expression};
-pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
+pub use generated::failing_expression;
+pub use objects::{Catalog, Kind, Object, shadow_suffixes};
 pub use opening::Placement;
 pub use statements::stand_in_for;
 pub use structure::{

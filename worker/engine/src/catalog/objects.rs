@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use shop_sql_syntax::token::{Token, tokens};
+use shop_sql_syntax::create::{self, Head, Table, View};
 
 use crate::{
     connection::{Connection, text},
@@ -58,38 +58,14 @@ impl Object {
 
     /// A view's list of columns, which may be empty, and its query.
     pub fn columns_and_query(&self) -> (&str, &str) {
-        let definition = self.definition();
-        let keyword = tokens(definition).find(|token| token.is("AS"));
-        keyword
-            .map_or((definition, ""), |keyword| (&definition[..keyword.start], &definition[keyword.end()..]))
-    }
-
-    /// A table's columns and constraints, or a module's arguments.
-    pub fn arguments(&self) -> Vec<Vec<Token<'_>>> {
-        parenthesized_list(self.definition())
+        let View { before_query, query } = View::of(self.definition());
+        (before_query, query)
     }
 
     /// Whether a word such as `STRICT` or `WITHOUT` follows a table's columns.
     pub fn has_option(&self, word: &str) -> bool {
-        let all: Vec<Token> = tokens(self.definition()).collect();
-        self.kind == Kind::Table
-            && all.iter().rev().take_while(|token| !token.is(")")).any(|token| token.is(word))
+        self.kind == Kind::Table && Table::of(&self.sql).has_option(word)
     }
-}
-
-/// The comma-separated parts of the first pair of parentheses in `sql`.
-pub fn parenthesized_list(sql: &str) -> Vec<Vec<Token<'_>>> {
-    let (mut parts, mut part, mut depth) = (Vec::new(), Vec::new(), 0);
-    for token in tokens(sql).skip_while(|token| !token.is("(")).skip(1) {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        match depth {
-            ..0 => break,
-            0 if token.is(",") => parts.push(std::mem::take(&mut part)),
-            _ => part.push(token),
-        }
-    }
-    parts.push(part);
-    parts
 }
 
 #[derive(Debug)]
@@ -139,49 +115,31 @@ impl Catalog {
     /// Goes by the statement, as SQLite does. A table that the statement and its row name
     /// differently would escape the rules, so it fails the whole schema.
     fn add(&mut self, name: String, sql: &str) -> Result<()> {
-        let mut rest = tokens(sql).skip(1).peekable();
-        let created = rest.next().ok_or_else(malformed)?.text.to_ascii_uppercase();
-        match created.as_str() {
-            "TABLE" | "VIEW" => {}
-            "VIRTUAL" => drop(rest.next()),
-            "INDEX" | "UNIQUE" => {
+        let (own_name, mut kind) = match Head::of(sql).ok_or_else(malformed)? {
+            Head::Table(own_name) => (own_name, Kind::Table),
+            Head::View(own_name) => (own_name, Kind::View),
+            Head::VirtualTable { name: own_name, module } => (own_name, Kind::Virtual(module)),
+            Head::Index => {
                 self.index_statements.insert(name.to_ascii_lowercase(), sql.into());
                 return Ok(());
             }
-            "TRIGGER" => {
-                let table = rest.skip_while(|token| !token.is("ON")).skip(1).take(3).collect::<Vec<_>>();
-                let table =
-                    if table.get(1).is_some_and(|dot| dot.is(".")) { table.get(2) } else { table.first() };
-                let table = table.and_then(Token::name).unwrap_or_default().into_owned();
+            Head::Trigger { table } => {
                 self.triggers.push(Trigger { table, sql: sql.into() });
                 return Ok(());
             }
-            // SQLite would take it for a table or view of the file.
-            "TEMP" | "TEMPORARY" => return Err(malformed().into()),
-            // A fork's own kind of object, which SQLite never loads. It is listed, as unavailable.
-            _ => {
+            // SQLite never loads it. It is listed, as unavailable.
+            Head::Unknown => {
                 self.objects.push(Object { name, kind: Kind::View, sql: sql.into(), name_ends: sql.len() });
                 return Ok(());
             }
-        }
-        let mut own_name = rest.next().ok_or_else(malformed)?;
-        if own_name.is("IF") && rest.peek().is_some_and(|token| token.is("NOT")) {
-            own_name = rest.nth(2).ok_or_else(malformed)?;
-        }
-        if !own_name.names(&name) || rest.peek().is_some_and(|token| token.is(".")) {
+        };
+        if !own_name.text.eq_ignore_ascii_case(&name) {
             return Err(malformed().into());
         }
-        let kind = match created.as_str() {
-            _ if SYSTEM_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix)) => {
-                Kind::System
-            }
-            "TABLE" => Kind::Table,
-            "VIEW" => Kind::View,
-            _ => Kind::Virtual(
-                rest.nth(1).and_then(|module| module.name()).unwrap_or_default().to_ascii_lowercase(),
-            ),
-        };
-        self.objects.push(Object { name, kind, sql: sql.into(), name_ends: own_name.end() });
+        if SYSTEM_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix)) {
+            kind = Kind::System;
+        }
+        self.objects.push(Object { name, kind, sql: sql.into(), name_ends: own_name.end });
         Ok(())
     }
 
@@ -200,7 +158,8 @@ impl Catalog {
     /// SQLite's own rule. `PRAGMA table_list` would apply it too, but first compiles every view.
     fn is_shadow(&self, object: &Object) -> bool {
         let Some((owner, suffix)) = object.name.rsplit_once('_') else { return false };
-        let is_vector_index = |sql: &str| tokens(sql).any(|token| token.names("libsql_vector_idx"));
+        let is_vector_index =
+            |sql: &str| create::called_functions(sql).iter().any(|name| name == "libsql_vector_idx");
         if suffix.eq_ignore_ascii_case("shadow") && self.index_statement(owner).is_some_and(is_vector_index) {
             return true;
         }

@@ -1,7 +1,8 @@
-//! What the text of a stored `CREATE` statement says, for the statements that other programs wrote.
+//! Which stored `CREATE` statements need something that only another program has, and what can take their place.
 
 use shop_sql_syntax::{
-    token::{Token, tokens},
+    create::{self, Table, View},
+    token::tokens,
     without_main,
 };
 
@@ -10,8 +11,11 @@ use crate::connection::SchemaRow;
 
 /// A view's statement without `main.` before its tables.
 pub fn view_without_main(sql: &str) -> Option<String> {
-    let start = tokens(sql).find(|token| token.is("AS"))?.end();
-    Some(format!("{}{}", &sql[..start], without_main(&sql[start..])?))
+    let View { before_query, query } = View::of(sql);
+    if query.is_empty() {
+        return None;
+    }
+    Some(format!("{before_query}AS{}", without_main(query)?))
 }
 
 /// The built-in collation that is likeliest to agree with it.
@@ -21,9 +25,9 @@ pub fn stand_in_for(collation: &str) -> &'static str {
     if name.contains("case") && !is_sensitive || name.ends_with("ci") { "NOCASE" } else { "BINARY" }
 }
 
+/// Whether the row's statement names a collation that SQLite lacks.
 pub fn names_foreign_collation(row: &SchemaRow) -> bool {
-    let all: Vec<Token> = tokens(row.sql.as_deref().unwrap_or_default()).collect();
-    all.windows(2).any(|pair| pair[0].is("COLLATE") && pair[1].name().is_some_and(|name| !is_built_in(&name)))
+    create::collations(row.sql.as_deref().unwrap_or_default()).iter().any(|name| !is_built_in(name))
 }
 
 /// SQLite defines none of these, so the program that built an index had its own, which may differ from ours.
@@ -40,29 +44,29 @@ pub fn calls_a_namesake(sql: &str) -> bool {
         "unaccent",
         "uncompress",
     ];
-    let all: Vec<Token> = tokens(sql).collect();
-    let is_call = |pair: &[Token]| pair[1].is("(") && OURS.iter().any(|name| pair[0].names(name));
-    all.windows(2).any(is_call) || all.iter().any(|token| token.is("REGEXP"))
+    create::called_functions(sql).iter().any(|name| OURS.contains(&name.as_str()))
 }
 
 /// A table's statement without options such as `RANDOM ROWID`, if that is all that keeps it from parsing.
 /// `STRICT` goes too where it rejects a fork's types.
 pub fn without_unknown_options(table: &SchemaRow) -> Option<String> {
-    let sql = table.sql.as_deref()?;
-    let end = tokens(sql).filter(|token| token.is(")")).last()?.end();
-    let has = |word: &str| tokens(&sql[end..]).any(|token| token.is(word));
-    let options = |strict: bool| {
-        let known = [(has("WITHOUT"), "WITHOUT ROWID"), (strict && has("STRICT"), "STRICT")];
-        known
-            .into_iter()
-            .filter_map(|(applies, option)| applies.then_some(option))
-            .collect::<Vec<_>>()
-            .join(", ")
+    let declared = Table::of(table.sql.as_deref()?);
+    // An option with arguments could mean that the rows are stored in another way.
+    if declared.has_option("(") {
+        return None;
+    }
+    let start = declared.before_options;
+    let without_rowid = if declared.has_option("WITHOUT") { "WITHOUT ROWID" } else { "" };
+    let attempts = if declared.has_option("STRICT") {
+        let comma = if without_rowid.is_empty() { "" } else { ", " };
+        vec![
+            format!("{start} {without_rowid}{comma}STRICT"),
+            format!("{} {without_rowid}", without_any(start)),
+        ]
+    } else {
+        vec![format!("{start} {without_rowid}")]
     };
-    let lenient = if has("STRICT") { without_any(&sql[..end]) } else { sql[..end].into() };
-    [format!("{} {}", &sql[..end], options(true)), format!("{lenient} {}", options(false))]
-        .into_iter()
-        .find(|plain| parses(Some(plain)))
+    attempts.into_iter().find(|plain| parses(Some(plain)))
 }
 
 /// Whatever else is wrong with a statement, SQLite's parser takes it.
@@ -70,7 +74,7 @@ pub fn parses(sql: Option<&str>) -> bool {
     let Some(sql) = sql.filter(|sql| tokens(sql).next().is_some_and(|first| first.is("CREATE"))) else {
         return false;
     };
-    let sql = &sql[..tokens(sql).find(|token| token.is(";")).map_or(sql.len(), |end| end.start)];
+    let sql = create::first_statement(sql);
     let compiled = rusqlite::Connection::open_in_memory().and_then(|scratch| scratch.prepare(sql).map(drop));
     let refusals = [
         "syntax error",

@@ -3,12 +3,9 @@
 
 use std::collections::HashSet;
 
-use shop_sql_engine::{
-    catalog::{Kind, computed_on_reading},
-    reserved::RESERVED_SCHEMA,
-};
+use shop_sql_engine::{catalog::Kind, reserved::RESERVED_SCHEMA};
 use shop_sql_syntax::{
-    Use,
+    Use, create,
     names::quote,
     tree::{Expr, Op, QueryId, Tree},
 };
@@ -43,7 +40,7 @@ pub fn guess_behind(relations: Relations, query: &str) -> Option<String> {
                 .as_ref()
                 .and_then(|table| relations.catalog.find(&table.name));
             let Some(table) = table.filter(|table| table.kind == Kind::Table) else { continue };
-            for (name, expression) in computed_on_reading(&table.sql) {
+            for (name, expression) in create::Table::of(&table.sql).computed_on_reading() {
                 if name == tree.name_of(column) && seen.insert((&table.name, name.clone())) {
                     pending.push((
                         format!("SELECT 1 FROM {RESERVED_SCHEMA}.{} WHERE {expression}", quote(&table.name)),

@@ -6,6 +6,7 @@ use shop_sql_engine::{
     error::{Result, or_sql_error},
 };
 use shop_sql_policy::{TableRules, lookup};
+use shop_sql_syntax::create;
 use shop_sql_wire::review::Verdict;
 
 use super::data::{Exposure, Restriction, ViewOrder};
@@ -49,7 +50,7 @@ fn hide_generated_columns(table: &Object, columns: &[Column], verdicts: &mut [(S
     if !columns.iter().any(|column| column.generated) {
         return;
     }
-    let definitions = table.arguments();
+    let definitions = create::Table::of(&table.sql).columns;
     // One generated column can be computed from another, declared before or after it.
     let mut withheld: Vec<String> = verdicts
         .iter()
@@ -61,9 +62,8 @@ fn hide_generated_columns(table: &Object, columns: &[Column], verdicts: &mut [(S
             if !column.generated || verdicts[at].1 != Verdict::Visible {
                 continue;
             }
-            let reads_source = definitions.get(at).is_none_or(|definition| {
-                definition.iter().skip_while(|token| !token.is("AS")).any(|token| token.names(&source))
-            });
+            let reads_source =
+                definitions.get(at).is_none_or(|definition| definition.may_be_computed_from(&source));
             if reads_source {
                 verdicts[at].1 = Verdict::hidden(format!("generated from {source}, which is withheld"));
                 withheld.push(column.name.clone());

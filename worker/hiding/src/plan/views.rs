@@ -8,8 +8,8 @@ use shop_sql_engine::{
 };
 use shop_sql_policy::{Policy, TableRules};
 use shop_sql_syntax::{
-    admission,
-    token::{Token, tokens, without_final_semicolons},
+    admission, create,
+    token::{tokens, without_final_semicolons},
     without_main,
 };
 
@@ -84,13 +84,9 @@ fn stored(
 ) -> Result<Exposure> {
     let hidden = |reason: &str| Ok(Exposure::Hidden(reason.into()));
     let (column_list, select) = view.columns_and_query();
-    let all: Vec<Token> = tokens(select).collect();
     if screen(view.definition()).is_err() {
         return hidden("reads SQLite's schema table");
-    } else if all
-        .windows(2)
-        .any(|call| call[0].name().is_some_and(|name| is_rule_function(&name)) && call[1].is("("))
-    {
+    } else if create::called_functions(select).iter().any(|name| is_rule_function(name)) {
         return hidden("calls a function that only the policy's rules may");
     } else if admission::check_expression(select).is_err() || tokens(column_list).any(|token| token.is(";")) {
         return hidden("is not valid SQL");

@@ -8,7 +8,11 @@ use shop_sql_engine::{
     error::Result,
 };
 use shop_sql_policy::{Policy, TableRules};
-use shop_sql_syntax::{names::mentioned, no_schema, read_trigger};
+use shop_sql_syntax::{
+    create::{FullText, VirtualTable},
+    names::mentioned,
+    no_schema, read_trigger,
+};
 
 use super::{
     data::{Exposure, Plan},
@@ -45,45 +49,10 @@ pub fn decide(
     Ok(())
 }
 
-/// What a full-text table's arguments say of its content.
-#[derive(Default)]
-pub struct FullText {
-    /// None if it keeps its own, and empty if it has none.
-    pub content: Option<String>,
-    content_rowid: Option<String>,
-    /// What it reads of its content.
-    columns: Vec<String>,
-    /// The function that FTS4 passes its stored text through.
-    pub uncompress: Option<String>,
-}
-
+/// What a full-text table's arguments say of its content. None for any other table.
 pub fn full_text(table: &Object) -> Option<FullText> {
     let Kind::Virtual(module) = &table.kind else { return None };
-    if !["fts3", "fts4", "fts5"].contains(&module.as_str()) {
-        return None;
-    }
-    let mut found = FullText::default();
-    for argument in table.arguments() {
-        let name_at =
-            |at: usize| argument.get(at).map(|token| token.name().unwrap_or(token.text.into()).into_owned());
-        let first = name_at(0).unwrap_or_default();
-        let option = first.to_ascii_lowercase();
-        if !argument.get(1).is_some_and(|token| token.is("=")) {
-            let is_tokenizer = module != "fts5" && option == "tokenize";
-            found.columns.extend((!is_tokenizer && !argument.is_empty()).then_some(first));
-        } else if module == "fts3" {
-            // It has no options, and takes `content=x` for a column.
-        } else if "content".starts_with(&option) {
-            found.content = Some(name_at(2).unwrap_or_default());
-        } else if "content_rowid".starts_with(&option) {
-            found.content_rowid = name_at(2);
-        } else if option == "languageid" {
-            found.columns.extend(name_at(2));
-        } else if option == "uncompress" {
-            found.uncompress = name_at(2);
-        }
-    }
-    Some(found)
+    VirtualTable::of(&table.sql).full_text(module)
 }
 
 /// Whether everything that it reads of its content is in the copy, under the same row ids.
@@ -126,19 +95,8 @@ fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
 
 /// The names in a virtual table's arguments that could be tables which it reads.
 pub fn names_in_arguments(table: &Object) -> Vec<String> {
-    // The arguments of a module that stores data are its columns, apart from `content = table`.
     let stores_data = matches!(&table.kind, Kind::Virtual(module) if !shadow_suffixes(module).is_empty());
-    let mut names = Vec::new();
-    for argument in table.arguments() {
-        let candidates = match argument.iter().position(|token| token.is("=")) {
-            // FTS5 accepts any prefix of an option's name.
-            Some(1) if "content".starts_with(&argument[0].text.to_ascii_lowercase()) => &argument[2..],
-            _ if stores_data => &[],
-            _ => &argument[..],
-        };
-        names.extend(candidates.iter().filter_map(|token| Some(token.name()?.into_owned())));
-    }
-    names
+    VirtualTable::of(&table.sql).possible_tables(stores_data)
 }
 
 /// The virtual tables whose module may keep its data in tables that look like any other.

@@ -2,14 +2,15 @@
 
 use shop_sql_engine::{
     catalog::{
-        Catalog, IndexColumn, IndexOrigin, Kind, StoredIndex, computed_on_reading, failing_expression,
-        has_real_affinity, is_built_in, parenthesized_list,
+        Catalog, IndexColumn, IndexOrigin, Kind, StoredIndex, failing_expression, has_real_affinity,
+        is_built_in,
     },
     error::Result,
 };
 use shop_sql_syntax::{
+    create::{self, Item},
     names::quote,
-    token::{Kind as TokenKind, Token, tokens, without_comments},
+    token::{Kind as TokenKind, tokens, without_comments},
 };
 use shop_sql_wire::{replies::ForeignKey, review::Verdict};
 
@@ -61,7 +62,9 @@ impl<'a> Definition<'a> {
             primary_key: key_in_place_of_rowid(shape, entry, &planned.plan).filter(|_| !is_bare),
             is_view: entry.kind == Kind::View,
             may_mix_numbers,
-            computed: table.map(|table| computed_on_reading(&table.sql)).unwrap_or_default(),
+            computed: table
+                .map(|table| create::Table::of(&table.sql).computed_on_reading())
+                .unwrap_or_default(),
         })
     }
 
@@ -149,11 +152,10 @@ impl<'a> Definition<'a> {
             self.shape.columns.iter().find(|column| column.stored.is_rowid && column.is_masked);
         reduced.extend(masked_rowid.map(|column| quote(&column.stored.name)));
         for index in self.shape.indexes.iter().filter(|index| !self.is_constraint(index)) {
-            let stored = catalog.index_statement(&index.name).unwrap_or_default();
-            let terms = parenthesized_list(stored);
+            let stored = create::Index::of(catalog.index_statement(&index.name).unwrap_or_default());
             let term = |(at, part): (usize, &IndexColumn)| match part.name {
                 Some(_) => self.indexed_column(part),
-                None => self.indexed_expression(stored, terms.get(at)?),
+                None => self.indexed_expression(stored.terms.get(at)?),
             };
             let kept: Vec<String> = index.columns.iter().enumerate().filter_map(term).collect();
             let list = kept.join(", ");
@@ -165,9 +167,7 @@ impl<'a> Definition<'a> {
                 None => kept.len() == index.columns.len(),
             };
             if is_faithful {
-                let condition =
-                    tokens(stored).find(|token| token.is("WHERE")).map(|word| &stored[word.start..]);
-                let condition = without_comments(condition.unwrap_or_default());
+                let condition = without_comments(stored.condition);
                 statements.push(self.create_index(index.unique, &index.name, &list) + &condition);
             } else if !kept.is_empty() && !reduced.contains(&list) {
                 reduced.push(list);
@@ -212,16 +212,16 @@ impl<'a> Definition<'a> {
         Some(if part.descending { sql + " DESC" } else { sql })
     }
 
-    fn indexed_expression(&self, statement: &str, term: &[Token]) -> Option<String> {
-        let verdicts = term.iter().filter_map(|token| self.restriction?.verdict(&token.name()?));
+    fn indexed_expression(&self, term: &Item) -> Option<String> {
+        let verdicts = term.tokens().iter().filter_map(|token| self.restriction?.verdict(&token.name()?));
         // A constant beside a masked column is likely one of its real values.
         let has_constant =
-            term.iter().any(|token| matches!(token.kind, TokenKind::String | TokenKind::Literal));
+            term.tokens().iter().any(|token| matches!(token.kind, TokenKind::String | TokenKind::Literal));
         let mut withheld = verdicts.filter(|verdict| **verdict != Verdict::Visible);
         if self.is_bare || withheld.any(|verdict| verdict.is_hidden() || has_constant) {
             return None;
         }
-        Some(without_comments(&statement[term.first()?.start..term.last()?.end()]))
+        Some(without_comments(term.text()))
     }
 }
 

@@ -9,6 +9,7 @@ use shop_sql_engine::{
     reserved::RESERVED_SCHEMA,
 };
 use shop_sql_syntax::{
+    create::first_statement,
     names::quote,
     token::without_comments,
     tree::{TableName, Tree},
@@ -264,7 +265,8 @@ impl Layout<'_> {
 
     fn virtual_table(&mut self, entry: &Entry, stored: &Object) -> Result<()> {
         let Planned { connection, catalog, .. } = self.planned;
-        let (name, definition) = (quote(&stored.name), without_comments(stored.definition()));
+        let (name, definition) =
+            (quote(&stored.name), without_comments(first_statement(stored.definition())));
         let suffixes = if let Kind::Virtual(module) = &stored.kind { shadow_suffixes(module) } else { &[] };
         if suffixes.is_empty()
             || self.objection(Author::Server, &format!("SELECT * FROM {RESERVED_SCHEMA}.{name}"))?.is_some()
