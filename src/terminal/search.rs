@@ -17,10 +17,13 @@ use crate::{
 const MAX_VALUES: usize = 5;
 
 pub async fn run(calls: &Calls, text: &str) -> Result<Printed, String> {
-    let more =
-        |page: &Warned<Matches>| More { has_more: !page.reply.complete, next_offset: page.reply.next_offset };
+    let more = |page: &Warned<Matches>| More {
+        has_more: page.reply.next_offset.is_some(),
+        next_offset: page.reply.next_offset,
+    };
     let pages = pages(calls, Tool::SearchValues, json!({ "text": text }), more).await?;
     let mut remarks = remarks(pages.iter().flat_map(|page| &page.warnings));
+    let is_complete = pages.last().is_some_and(|page| page.reply.complete);
     let mut matches: Vec<Match> = Vec::new();
     for page in pages {
         for mut found in page.reply.matches {
@@ -29,7 +32,8 @@ pub async fn run(calls: &Calls, text: &str) -> Result<Printed, String> {
         }
     }
     if matches.is_empty() {
-        remarks.push("No stored value holds that text.".into());
+        let searched = if is_complete { "stored value" } else { "value that could be searched" };
+        remarks.push(format!("No {searched} holds that text."));
         return Ok(Printed { text: String::new(), remarks, status: SUCCESS });
     }
     let mut table = Table::new(["table", "column", "rows", "values"]);

@@ -65,6 +65,116 @@ fn a_search_ignores_case_and_accents_and_has_no_wildcards() {
     assert_eq!(server.call("search_values", json!({ "text": "" }))["error"]["code"], "INVALID_ARGUMENT");
 }
 
+/// Policies that offer the search: one without rules, then a live and a sealed one with a rule on `t`.
+fn search_policies() -> [String; 3] {
+    let tools = "access.tools = ['search_values']\n";
+    let [live, sealed] = both_kinds(&format!("{tools}tables.t.rows = '1'"));
+    [tools.into(), live, sealed]
+}
+
+#[test]
+fn a_search_covers_generated_columns() {
+    let scratch = Scratch::with(
+        "CREATE TABLE t (a, b, computed AS (a || ' ' || b), kept AS (upper(a || ' ' || b)) STORED);
+        INSERT INTO t VALUES ('red', 'kettle')",
+    );
+    for policy in search_policies() {
+        let reply = scratch.serve(&policy).ok("search_values", json!({ "text": "red kettle" }));
+        assert_eq!(pluck(&reply["matches"], "column"), json!(["computed", "kept"]), "{policy}");
+        assert_eq!(reply["complete"], true, "{policy}");
+    }
+}
+
+#[test]
+fn a_column_that_cannot_be_computed_leaves_a_search_incomplete_and_spoils_no_other() {
+    let unknown_function = "ALTER TABLE t ADD broken AS (lower(a)); ALTER TABLE t ADD sound AS (upper(a));
+        PRAGMA writable_schema = 1; UPDATE sqlite_schema SET sql = replace(sql, 'lower', 'app_fn')";
+    let error_in_second_row =
+        "ALTER TABLE t ADD broken AS (a ->> 'x'); ALTER TABLE t ADD sound AS (upper(a))";
+    let all = search_policies();
+    // A row that cannot be computed cannot be sealed either, so no search is reached there.
+    for (columns, policies) in [(unknown_function, &all[..]), (error_in_second_row, &all[..2])] {
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE t (a); INSERT INTO t VALUES ('[\"kettle\"]'), ('kettle'), ('a kettle'); {columns}"
+        ));
+        for policy in policies {
+            let reply = scratch.serve(policy).ok("search_values", json!({ "text": "kettle" }));
+            assert_eq!(pluck(&reply["matches"], "column"), json!(["a", "sound"]), "{policy}: {reply}");
+            assert_eq!(pluck(&reply["matches"], "rows"), json!([3, 3]), "{policy}: {reply}");
+            assert_eq!((&reply["complete"], reply.get("nextOffset")), (&json!(false), None), "{policy}");
+            assert_has(&reply["warnings"], "t.broken could not be searched");
+        }
+    }
+}
+
+#[test]
+fn a_search_covers_each_virtual_table_that_has_values_of_its_own_or_says_that_it_did_not() {
+    let unknown_module = "PRAGMA writable_schema = 1;
+        INSERT INTO sqlite_schema VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING app(a)')";
+    for (script, tables, complete) in [
+        (
+            "CREATE VIRTUAL TABLE v USING rtree(id, x, y, +a); INSERT INTO v VALUES (1, 0, 1, 'kettle')",
+            &["t", "v"][..],
+            true,
+        ),
+        (
+            "CREATE VIRTUAL TABLE v USING fts3(a, content=t); INSERT INTO v (a) VALUES ('kettle')",
+            &["t", "v"],
+            true,
+        ),
+        (
+            "CREATE VIRTUAL TABLE v USING fts5(a, content=t); CREATE VIRTUAL TABLE w USING fts5vocab(v, row)",
+            &["t"],
+            true,
+        ),
+        ("CREATE VIRTUAL TABLE v USING fts5(a, content=''); INSERT INTO v VALUES ('kettle')", &["t"], false),
+        (unknown_module, &["t"], false),
+    ] {
+        let scratch = Scratch::with(&format!("CREATE TABLE t AS SELECT 'kettle' AS a; {script}"));
+        let reply = scratch.serve("").ok("search_values", json!({ "text": "kettle" }));
+        assert_eq!(pluck(&reply["matches"], "table"), json!(tables), "{script}");
+        assert_eq!(reply["complete"], complete, "{script}");
+        assert_eq!(reply.get("warnings").is_none(), complete, "{script}: {reply}");
+    }
+}
+
+#[test]
+fn a_search_says_that_it_passed_over_blobs_also_when_it_finds_something() {
+    let scratch =
+        Scratch::with("CREATE TABLE t (a); INSERT INTO t VALUES ('kettle'), (CAST('kettle' AS BLOB))");
+    assert_has(&scratch.serve("").ok("search_values", json!({ "text": "kettle" }))["warnings"], "BLOB");
+}
+
+#[test]
+fn the_last_page_of_a_search_is_not_complete_if_an_earlier_one_left_something_out() {
+    let tables: String = (0..30).map(|n| format!("CREATE TABLE t{n} AS SELECT 'kettle' AS a;")).collect();
+    let sound = Scratch::with(&tables);
+    let broken = Scratch::with(&format!(
+        "{tables} CREATE TABLE b AS SELECT 'x' AS a; ALTER TABLE b ADD c AS (json(a))"
+    ));
+    let (also_sound, vanishing) = (Scratch::with(&tables), Scratch::with(&tables));
+    let attach = |second: &Scratch| format!("databases.other.path = {:?}", second.db);
+    for (first, second, matches, complete) in [
+        (&broken, String::new(), 30, false),
+        (&broken, attach(&sound), 60, false),
+        (&sound, attach(&broken), 60, false),
+        (&sound, attach(&also_sound), 60, true),
+        (&sound, attach(&vanishing), 30, false),
+    ] {
+        let mut server = first.serve(&format!("limits.max_reply_bytes = 1000\n{second}"));
+        if second == attach(&vanishing) {
+            std::fs::remove_file(&vanishing.db).unwrap();
+        }
+        let mut pages = vec![server.ok("search_values", json!({ "text": "kettle" }))];
+        while let Some(offset) = pages[pages.len() - 1].get("nextOffset").cloned() {
+            pages.push(server.ok("search_values", json!({ "text": "kettle", "offset": offset })));
+        }
+        let found: usize = pages.iter().map(|page| page["matches"].as_array().unwrap().len()).sum();
+        assert!(pages.len() > 1 && found == matches, "{second}: {pages:?}");
+        assert_eq!(pages[pages.len() - 1]["complete"], complete, "{second}: {pages:?}");
+    }
+}
+
 #[test]
 fn a_search_that_runs_out_of_time_or_room_goes_on_where_it_stopped() {
     let small: String = (0..9).map(|n| format!("CREATE TABLE s{n} AS SELECT 'a needle' AS x;")).collect();

@@ -300,6 +300,40 @@ fn nor_do_the_errors_about_what_only_another_program_can_read() {
 }
 
 #[test]
+fn nor_does_a_search_of_generated_columns() {
+    let rules = "tables.t = { rows = 'public', hide = ['secret'], mask.email = \"'x'\" }";
+    // The second value is not JSON, so computing `parsed` or `of_row` from it fails.
+    let scratches = ["[\"kettle\"]", "teapot"].map(|withheld| {
+        Scratch::with(&format!(
+            "CREATE TABLE t (public, name, secret, email, shown AS (upper(name)), computed AS (upper(secret)),
+                kept AS (upper(secret)) STORED, indirect AS (lower(computed)), of_masked AS (upper(email)));
+            INSERT INTO t VALUES (0, '{withheld}', '[]', ''), (1, '[\"kettle\"]', '{withheld}', '{withheld}');
+            ALTER TABLE t ADD parsed AS (json(secret)); ALTER TABLE t ADD of_row AS (json(name))"
+        ))
+    });
+    let replies = |policy: &str| {
+        let search = |scratch: &Scratch| {
+            scratch.serve(&format!("{EVERY_TOOL}{policy}")).ok("search_values", json!({ "text": "kettle" }))
+        };
+        scratches.each_ref().map(search)
+    };
+    for policy in both_kinds(rules) {
+        let [one, other] = replies(&policy);
+        assert_eq!(one, other, "{policy}");
+        assert_eq!(pluck(&one["matches"], "column"), json!(["name", "shown", "of_row"]), "{policy}");
+        assert_eq!(one["complete"], true, "{policy}");
+    }
+    // The control: without the rules, each of these columns tells the two apart.
+    let [one, other] = replies("");
+    for column in ["computed", "kept", "indirect", "of_masked", "parsed"] {
+        let has_match =
+            |reply: &Value| pluck(&reply["matches"], "column").as_array().unwrap().contains(&json!(column));
+        assert!(has_match(&one) && !has_match(&other), "{column}");
+    }
+    assert_eq!([&one["complete"], &other["complete"]], [true, false]);
+}
+
+#[test]
 fn nor_does_a_full_text_table_whose_content_has_an_unquoted_odd_name() {
     for (name, table) in
         [("case-notes", "fts4(body, content=case-notes)"), ("2024", "fts5(body, content=2024)")]

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     job::{Job, Role},
     reply::failure::reply_for,
-    tools::listing::matching,
+    tools::{listing::matching, search::Position},
 };
 
 /// After this, the remaining databases are left for the next page.
@@ -63,6 +63,9 @@ struct Listing {
     as_of: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
+    /// Whether it is a search, and a database or a part of one could not be searched, on this page or an earlier one.
+    #[serde(skip)]
+    has_gap: bool,
 }
 
 /// An offset is a database's own times this, plus its number. So none shifts when another database comes or goes.
@@ -96,7 +99,10 @@ pub fn run(
     let reserved = PAGING_BYTES
         + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
     let ends = Instant::now() + PAGE_TIME.min(asked.deadline.time_left() / 4);
-    let mut listing = Listing { warnings, ..Listing::default() };
+    let lacks_a_database = !warnings.is_empty();
+    let has_gap = matches!(call, Call::Search { .. })
+        && (lacks_a_database || Position::from_offset(offset / STEP).follows_a_gap);
+    let mut listing = Listing { warnings, has_gap, ..Listing::default() };
     for (at, &number) in numbers.iter().enumerate() {
         let following = numbers.get(at + 1).map(|&next| next as u64);
         let with_part = |part: &Answer| -> Result<Listing> {
@@ -117,7 +123,8 @@ pub fn run(
             answer(job, &call)
         })?;
         listing = with_part(&part)?;
-        if listing.next_offset != following || Instant::now() >= ends {
+        let start_of_following = following.map(|next| joint_offset(next, 0, listing.has_gap));
+        if listing.next_offset != start_of_following || Instant::now() >= ends {
             break;
         }
     }
@@ -177,7 +184,12 @@ impl Listing {
     fn followed_by(&self, part: &Answer, number: usize, following: Option<u64>, total: u64) -> Result<Self> {
         let part: Self = serde_json::from_str(&part.json)
             .map_err(|cause| Error::from(Code::WorkerFailed.because(cause.to_string())))?;
-        let next_offset = part.next_offset.map(|own| own * STEP + number as u64).or(following);
+        let ended_with_gap = part.complete == Some(false) && part.next_offset.is_none();
+        let has_gap = self.has_gap || ended_with_gap;
+        let next_offset = match part.next_offset {
+            Some(own) => Some(joint_offset(number as u64, own, has_gap)),
+            None => following.map(|next| joint_offset(next, 0, has_gap)),
+        };
         let mut warnings = self.warnings.clone();
         warnings.extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
         Ok(Self {
@@ -188,11 +200,12 @@ impl Listing {
             matches: joined(&self.matches, part.matches),
             relationships: joined(&self.relationships, part.relationships),
             likely_relationships: joined(&self.likely_relationships, part.likely_relationships),
-            complete: part.complete.and(Some(next_offset.is_none())),
+            complete: part.complete.and(Some(next_offset.is_none() && !has_gap)),
             has_more: part.complete.is_none() && next_offset.is_some(),
             next_offset,
             as_of: self.as_of.clone().into_iter().chain(part.as_of).min(),
             warnings,
+            has_gap,
         })
     }
 
@@ -200,6 +213,13 @@ impl Listing {
         let rows = self.tables.iter().chain(&self.matches).map(Vec::len).sum::<usize>() as u64;
         Answer::new(to_json(&self), rows)
     }
+}
+
+/// The offset that leads to a database, and to its `own` offset there. That of a search also tells of a gap before it.
+fn joint_offset(database: u64, own: u64, has_gap: bool) -> u64 {
+    let own =
+        if has_gap { Position { follows_a_gap: true, ..Position::from_offset(own) }.offset() } else { own };
+    own * STEP + database
 }
 
 fn joined<T: Clone>(first: &Option<Vec<T>>, second: Option<Vec<T>>) -> Option<Vec<T>> {
