@@ -141,3 +141,19 @@ fn a_rule_that_fails_on_a_row_fails_the_check_and_is_not_quoted() {
         assert!(ran.status == 1 && !format!("{ran:?}").contains("SECRET"), "{ran:?}");
     }
 }
+
+#[test]
+fn generated_columns_are_judged_by_their_values_and_one_that_fails_hides_no_other_finding() {
+    let unknown_function =
+        "ALTER TABLE t ADD broken AS (lower(a)); ALTER TABLE t ADD c AS (a || '@example.com');
+        PRAGMA writable_schema = 1; UPDATE sqlite_schema SET sql = replace(sql, 'lower', 'app_fn')";
+    let error_in_a_row =
+        "ALTER TABLE t ADD broken AS (json(a)); ALTER TABLE t ADD c AS (a || '@example.com')";
+    for columns in [unknown_function, error_in_a_row] {
+        let scratch =
+            Scratch::with(&format!("CREATE TABLE t AS SELECT 'ann' AS a, 'bob@example.com' AS b; {columns}"));
+        let report = scratch.run("", &["policy", "check"]).stdout;
+        let is_reported = |column: &str| report.contains(&format!("t.{column} may be sensitive"));
+        assert_eq!(["a", "b", "broken", "c"].map(is_reported), [false, true, false, true], "{report}");
+    }
+}

@@ -14,7 +14,10 @@ use shop_sql_syntax::{
 };
 use shop_sql_wire::{findings::FindingId, review::Verdict};
 
-use super::examiner::{Examiner, Place};
+use super::{
+    examiner::{Examiner, Place},
+    rows::Rows,
+};
 use crate::sensitive::{About, Evidence, names, names::suggested_by_name};
 
 const SAMPLE_ROWS: usize = 5000;
@@ -22,41 +25,14 @@ const SAMPLE_ROWS: usize = 5000;
 const SAMPLE_BYTES: usize = 8 << 10;
 
 impl Examiner<'_> {
+    /// Reports each column of the entry that looks sensitive, by its name or by a sample of its values.
     pub fn sensitive_columns(&mut self, entry: &Entry) -> Result<()> {
         let Some(rows) = self.rows_of(entry)?.filter(|rows| !rows.columns.is_empty()) else { return Ok(()) };
-        let mut evidence: Vec<Evidence> = rows.columns.iter().map(|_| Evidence::default()).collect();
-        let as_text = |value: &String| {
-            format!(
-                "CASE WHEN typeof({value}) = 'blob' AND json_valid({value}, 8) THEN json({value}) ELSE {value} END"
-            )
-        };
-        let values: Vec<String> = rows.columns.iter().map(|(_, value)| as_text(value)).collect();
-        let saw_all = self.look(
-            &rows,
-            &values.join(", "),
-            rows.filter.as_deref().unwrap_or("1"),
-            SAMPLE_ROWS,
-            &mut |row| {
-                for (at, evidence) in evidence.iter_mut().enumerate() {
-                    match row.get_ref(at) {
-                        Ok(ValueRef::Integer(integer)) => evidence.add(&integer.to_string()),
-                        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
-                            // A BLOB counts as far as it is text.
-                            let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)]);
-                            evidence.add(&start);
-                        }
-                        _ => {}
-                    }
-                }
-            },
-        )?;
-        if !saw_all {
-            self.sampled.insert(entry.name.clone());
-        }
         let table = entry.into();
+        let columns = self.agent.columns_if_readable(&table)?;
+        let evidence = self.evidence_of(&rows, &columns)?;
         let repeated = self.columns_shown_elsewhere(entry)?;
         let keys = self.agent.foreign_keys(&table)?.concat();
-        let columns = self.agent.columns_if_readable(&table)?;
         let naming =
             columns.iter().zip(&evidence).filter(|(column, _)| names::may_name_a_setting(&column.name));
         let named_in_rows = naming.into_iter().find_map(|(_, evidence)| evidence.names);
@@ -89,6 +65,41 @@ impl Examiner<'_> {
             );
         }
         Ok(())
+    }
+
+    /// What a sample of the rows says of each of `columns`. It is empty for one that cannot be computed.
+    fn evidence_of(&mut self, rows: &Rows, columns: &[Column]) -> Result<Vec<Evidence>> {
+        // Computing a generated column can fail on any row, so each is sampled apart from the other columns.
+        let mut not_generated = Vec::new();
+        let mut groups = Vec::new();
+        for (at, column) in columns.iter().enumerate() {
+            let Some((_, value)) = rows.columns.iter().find(|(name, _)| *name == column.name) else {
+                continue;
+            };
+            if column.generated {
+                groups.push(vec![(at, value)]);
+            } else {
+                not_generated.push((at, value));
+            }
+        }
+        if !not_generated.is_empty() {
+            groups.push(not_generated);
+        }
+
+        let mut evidence: Vec<Evidence> = columns.iter().map(|_| Evidence::default()).collect();
+        let filter = rows.filter.as_deref().unwrap_or("1");
+        for group in groups {
+            let values: Vec<String> = group.iter().map(|(_, value)| with_jsonb_as_text(value)).collect();
+            let saw_all = self.look(rows, &values.join(", "), filter, SAMPLE_ROWS, &mut |row| {
+                for (in_row, &(at, _)) in group.iter().enumerate() {
+                    add_value(&mut evidence[at], row.get_ref_unwrap(in_row));
+                }
+            })?;
+            if !saw_all {
+                self.sampled.insert(rows.name.into());
+            }
+        }
+        Ok(evidence)
     }
 
     /// The names by which a column is judged: its own, unless a mask changes it, and that of a real
@@ -197,6 +208,24 @@ impl Examiner<'_> {
             "Check where each OR binds, and that a column in a subquery belongs to the subquery's own table.";
         self.report(FindingId::FilterPassesAll, Place::table(&entry.name, &["rows"]), risk, cure);
         Ok(())
+    }
+}
+
+/// SQL for the same value, but as text if it is JSONB.
+fn with_jsonb_as_text(value: &str) -> String {
+    format!(
+        "CASE WHEN typeof({value}) = 'blob' AND json_valid({value}, 8) THEN json({value}) ELSE {value} END"
+    )
+}
+
+/// A BLOB counts as far as it is text.
+fn add_value(evidence: &mut Evidence, value: ValueRef) {
+    match value {
+        ValueRef::Integer(integer) => evidence.add(&integer.to_string()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            evidence.add(&String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)]));
+        }
+        ValueRef::Null | ValueRef::Real(_) => {}
     }
 }
 
