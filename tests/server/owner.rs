@@ -72,6 +72,22 @@ fn a_long_query_beside_commits_gives_one_committed_state() {
 }
 
 #[test]
+fn one_burst_of_commits_late_in_a_long_query_only_has_it_run_again() {
+    let scratch = accounts("DELETE", 10);
+    let mut server = scratch.serve("limits.timeout_ms = 600000");
+    let id = server
+        .start_query(&format!("SELECT CASE n WHEN 100 THEN ({ENDLESS}) ELSE n END FROM t WHERE id = 1"));
+    server.busy_worker();
+    // This is longer than a read waits for the owner to pause.
+    sleep(Duration::from_millis(5200));
+    for _ in 0..20 {
+        scratch.execute("UPDATE t SET n = 7, pad = random()");
+        sleep(Duration::from_millis(10));
+    }
+    assert_eq!(server.body(id)["rows"], json!([[7]]));
+}
+
+#[test]
 fn an_export_that_nobody_reads_holds_up_no_commit() {
     for (lock, busy_timeout) in LOCKS_AND_BUSY_TIMEOUTS {
         // Under rules, the worker has a connection open before the export begins.

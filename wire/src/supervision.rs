@@ -235,6 +235,21 @@ impl FileId {
     }
 }
 
+/// Two readings of the clock, as times since the Unix epoch, between which something happened. One
+/// reading would not do, since a process can be held up for any time between two steps.
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub start: Duration,
+    pub end: Duration,
+}
+
+impl Interval {
+    /// The interval of one moment.
+    pub fn at(moment: Duration) -> Self {
+        Self { start: moment, end: moment }
+    }
+}
+
 /// What `stat` tells of a file's contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
@@ -251,16 +266,22 @@ impl Stamp {
         if self.changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) }
     }
 
-    /// Whether every write that begins after this moment gives another stamp.
-    pub fn shows_writes_after(&self, since_epoch: Duration) -> bool {
-        since_epoch.abs_diff(self.changed_at()) >= self.time_resolution()
+    /// Whether every write that begins after the stamp was read gives another stamp.
+    pub fn shows_writes_after(&self, read: Interval) -> bool {
+        self.distance_from(read) >= self.time_resolution()
     }
 
-    /// Whether, besides, the write that set this stamp had surely ended by that moment. The kernel
+    /// Whether, besides, the write that set this stamp had surely ended when it was read. The kernel
     /// sets the time before it copies the bytes. An equal stamp then means equal contents.
-    pub fn is_settled_at(&self, since_epoch: Duration) -> bool {
-        let age = since_epoch.abs_diff(self.changed_at());
-        age >= self.time_resolution().max(Duration::from_millis(100))
+    pub fn is_settled_at(&self, read: Interval) -> bool {
+        self.distance_from(read) >= self.time_resolution().max(Duration::from_millis(100))
+    }
+
+    /// How far the change time is from every moment of the interval. It may lie after the interval,
+    /// if the clock has been set back.
+    fn distance_from(&self, interval: Interval) -> Duration {
+        let changed_at = self.changed_at();
+        interval.start.saturating_sub(changed_at).max(changed_at.saturating_sub(interval.end))
     }
 
     /// Since the Unix epoch.

@@ -19,7 +19,7 @@ use nix::unistd::Pid;
 use shop_sql_policy::{Policy, roles::Role};
 use shop_sql_sandbox::{descriptors, profile::Profile};
 use shop_sql_wire::supervision::{
-    Addressed, Contents, Generation, Layer, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
+    Addressed, Contents, Generation, Interval, Layer, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
 };
 
 use self::sealer::Sealer;
@@ -295,7 +295,8 @@ impl<'a> Sealing<'a> {
 /// The database's present version, if it has one. The built-in sample, given as None, never changes.
 fn version_of(database: Option<&Database>) -> Result<Option<Version>, SealingFault> {
     let Some(database) = database else { return Ok(Some(Version::default())) };
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    let start = UNIX_EPOCH.elapsed().unwrap_or_default();
     let status = database.status().map_err(|(part, refusal)| SealingFault::Refused(part, refusal))?;
-    Ok(Version::of(&status, now, |part| database.open(part).ok().map(File::from)))
+    let end = UNIX_EPOCH.elapsed().unwrap_or_default();
+    Ok(Version::of(&status, Interval { start, end }, |part| database.open(part).ok().map(File::from)))
 }

@@ -1,9 +1,9 @@
 //! Tells whether the database has changed, without understanding any of it.
 
-use std::{fs::File, os::unix::fs::FileExt, time::Duration};
+use std::{fs::File, os::unix::fs::FileExt};
 
 use shop_sql_sandbox::file_locks::{self, Holder};
-use shop_sql_wire::supervision::{OTHER_PROGRAMS_LOCK_BYTES, Part, Stamp, Status};
+use shop_sql_wire::supervision::{Interval, OTHER_PROGRAMS_LOCK_BYTES, Part, Stamp, Status};
 
 /// The offset of the byte in a database's header that is 2 in WAL mode.
 const READ_VERSION: u64 = 19;
@@ -22,9 +22,9 @@ const COMMITS_AND_FRAMES: u64 = 8;
 pub struct Version(Vec<(Stamp, Option<[u8; 12]>)>);
 
 impl Version {
-    /// The version of the files that had `status` just after the moment `now`, and that `open` opens.
+    /// The version of the files whose `status` was read during `read`, and that `open` opens.
     /// None if later changes might not give another version.
-    pub fn of(status: &Status, now: Duration, open: impl Fn(Part) -> Option<File>) -> Option<Self> {
+    pub fn of(status: &Status, read: Interval, open: impl Fn(Part) -> Option<File>) -> Option<Self> {
         let main_file = open(Part::Database);
         if status.wal.is_none() && main_file.as_ref().is_some_and(has_log_elsewhere) {
             return None;
@@ -34,7 +34,7 @@ impl Version {
         if let Some(wal) = status.wal.filter(|wal| wal.size > 0) {
             files.push((wal, open(Part::Shm).and_then(|file| bytes_at(&file, COMMITS_AND_FRAMES))));
         }
-        files.iter().all(|(stamp, _)| stamp.is_settled_at(now)).then_some(Self(files))
+        files.iter().all(|(stamp, _)| stamp.is_settled_at(read)).then_some(Self(files))
     }
 }
 

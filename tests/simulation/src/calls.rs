@@ -11,6 +11,7 @@ use shop_sql_engine::{
 use shop_sql_hiding::{Errand, Reader, Reading, Rules, Sealer, Source};
 use shop_sql_policy::PolicyFile;
 use shop_sql_supervisor::Version;
+use shop_sql_wire::supervision::Interval;
 
 use crate::{
     history::History,
@@ -79,16 +80,21 @@ struct Readers<'a> {
 
 impl Readers<'_> {
     /// Makes a call beside the owner. Only where a reader must wait seconds after each commit, or has
-    /// used its longest lock, may that call give up. It must then succeed beside an owner at rest.
+    /// used its longest lock, or meets a crash, may that call give up. It must then succeed beside
+    /// an owner at rest.
     fn call_until_answered(&mut self, streams: bool) {
         let may_give_up = self.scheduler.tick > Duration::from_secs(1) || self.world.lock_ms > 0;
-        match self.call(streams, true) {
+        let history = &self.scheduler.history;
+        let (needed_recovery, earlier_kills) =
+            (history.borrow().needs_recovery, history.borrow().totals.kills);
+        let outcome = self.call(streams, true);
+        let has_met_a_crash = needed_recovery || history.borrow().totals.kills > earlier_kills;
+        match outcome {
             Err(Error::Unavailable(DatabaseFault::TooBusy | DatabaseFault::Changed)) if may_give_up => {
                 self.scheduler.history.borrow_mut().totals.calls_given_up += 1;
                 self.call(streams, false).expect("the owner is at rest");
             }
-            // An owner with no busy timeout cannot recover its file while a reader has the lock.
-            Err(Error::Unavailable(DatabaseFault::HotJournal)) if self.world.lock_ms > 0 => {
+            Err(Error::Unavailable(DatabaseFault::HotJournal)) if has_met_a_crash => {
                 self.scheduler.bring_owner_to_rest();
                 self.call(streams, false).expect("the owner has recovered its file");
             }
@@ -117,8 +123,9 @@ impl Readers<'_> {
     /// Runs the sealer, unless the supervisor's own test says that the copy is current.
     fn seal(&mut self) -> Result<()> {
         let supervisor = self.scheduler.supervisor.borrow();
-        let version =
-            Version::of(&supervisor.status(), self.scheduler.now(), |part| supervisor.open(part).ok());
+        let version = Version::of(&supervisor.status(), Interval::at(self.scheduler.now()), |part| {
+            supervisor.open(part).ok()
+        });
         drop(supervisor);
         if version.is_some() && version == self.sealed_version {
             return Ok(());

@@ -43,6 +43,8 @@ pub struct History {
     /// Whether an owner that keeps its lock has just stopped using its journal. If it wrote the main
     /// file in the same tick as the journal, no reader could tell, so the scheduler lets a tick pass.
     pub has_turned_journal_off: bool,
+    /// Whether the owner has been killed, and has not opened the database since.
+    pub needs_recovery: bool,
     is_verbose: bool,
     pub oracle: Oracle,
     pub totals: Totals,
@@ -64,6 +66,7 @@ impl History {
             comes_and_goes: random.u8(..4) == 0,
             random,
             has_turned_journal_off: false,
+            needs_recovery: false,
             is_verbose,
             oracle,
             totals: Totals::default(),
@@ -142,7 +145,10 @@ impl History {
             self.journal_mode,
         );
         match self.run(&settings, 0) {
-            Outcome::Done => self.activity = Activity::Idle,
+            Outcome::Done => {
+                self.activity = Activity::Idle;
+                self.needs_recovery = false;
+            }
             _ => self.close(),
         }
     }
@@ -156,6 +162,7 @@ impl History {
         self.note("kill");
         self.owner = Owner::start();
         self.activity = Activity::Closed;
+        self.needs_recovery = true;
         self.totals.kills += 1;
     }
 
@@ -205,6 +212,10 @@ impl History {
         let mode = self.random.choice(JOURNAL_MODES).unwrap();
         let outcome =
             self.order(Order::Run { sql: format!("PRAGMA journal_mode = {mode}"), pause_at_write: 0 });
+        // Leaving WAL mode needs the database alone.
+        if self.journal_mode != "WAL" {
+            self.assert_not_refused(&outcome);
+        }
         if outcome == Outcome::Done {
             self.journal_mode = mode;
             self.has_turned_journal_off = self.keeps_its_lock && !self.survives_a_crash();
@@ -216,6 +227,7 @@ impl History {
         let (next, change) = self.write_next_database();
         let keeps_cookie = self.random.bool();
         let outcome = self.order(Order::Restore { from: next, keeps_cookie });
+        self.assert_not_refused(&outcome);
         self.record(outcome, change);
         self.close();
     }
@@ -260,13 +272,17 @@ impl History {
         }
     }
 
-    /// Runs statements, and fails the seed if a reader's lock refuses them without a right to.
     fn run(&mut self, sql: &str, pause_at_write: u32) -> Outcome {
         let outcome = self.order(Order::Run { sql: sql.into(), pause_at_write });
+        self.assert_not_refused(&outcome);
+        outcome
+    }
+
+    /// Fails the seed if a reader's lock has refused the owner without a right to.
+    fn assert_not_refused(&self, outcome: &Outcome) {
         let needs_wal_database_alone = self.journal_mode == "WAL" && self.keeps_its_lock;
         let may_be_refused = self.world.lock_ms > 0 || needs_wal_database_alone;
-        assert!(outcome != Outcome::Busy || may_be_refused, "a reader's lock refused the owner: {sql}");
-        outcome
+        assert!(*outcome != Outcome::Busy || may_be_refused, "a reader's lock refused the owner");
     }
 
     fn order(&mut self, order: Order) -> Outcome {

@@ -49,6 +49,8 @@ pub enum Outcome {
     Paused,
     /// A reader's lock was in the way. The owner has rolled back.
     Busy,
+    /// The owner's own open statement was in the way, as can happen to a checkpoint.
+    Skipped,
     Failed(String),
 }
 
@@ -91,6 +93,7 @@ pub fn serve() -> ExitCode {
         let outcome = match obey(order, &mut connection) {
             Ok(outcome) => outcome,
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Outcome::Busy,
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseLocked) => Outcome::Skipped,
             Err(error) => Outcome::Failed(error.to_string()),
         };
         WRITES_UNTIL_PAUSE.store(0, SeqCst);

@@ -97,6 +97,12 @@ impl Scheduler {
         self.pass(Duration::from_millis(milliseconds));
     }
 
+    /// Now and then holds the reader up, as a busy machine does.
+    fn stall(&self) {
+        let milliseconds = self.random.borrow_mut().choice([0, 0, 0, 0, 25, 150]).unwrap();
+        self.pass(Duration::from_millis(milliseconds));
+    }
+
     fn pass(&self, time: Duration) {
         self.now.set(self.now.get() + time);
         if self.alarm_at.get().is_some_and(|at| at <= self.now.get()) {
@@ -146,7 +152,9 @@ impl Simulation for Scheduler {
                 .borrow()
                 .note(&format!("-- before {operation:?} {number}, at {:?}", self.now.get() - START));
             let actions = self.random.borrow_mut().u8(1..=4);
+            self.stall();
             self.let_owner_act(actions);
+            self.stall();
             self.history.borrow_mut().totals.actions_during_calls += u64::from(actions);
         }
         if operation == Operation::Request {

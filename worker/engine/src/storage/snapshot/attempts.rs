@@ -35,8 +35,8 @@ const HALF_COPIED_WAIT: Duration = Duration::from_secs(1);
 const JUST_WRITTEN: Duration = Duration::from_millis(100);
 /// An exclusive lock that lasts longer than this may be one that its program never ends.
 const USUAL_COMMIT_TIME: Duration = Duration::from_millis(10);
-/// This many attempts are made even if they take longer than `MAX_WAIT`, while the call has time.
-const MIN_ATTEMPTS: u32 = 4;
+/// This many reads are made even if they take longer than `MAX_WAIT`, while the call has time.
+const MIN_READS: u32 = 4;
 const MAX_PAUSE: Duration = Duration::from_millis(5);
 
 /// Runs `work` on a snapshot of one database. The first attempt uses `first`, if that is given.
@@ -72,10 +72,12 @@ struct Attempts<'a> {
     /// How long the read had when it started. Waits end at four fifths of that, so that the error
     /// can name what was waited for.
     time_allowed: Duration,
-    /// How many attempts have ended with `DatabaseFault::Changed`.
-    spoilt_attempts: u32,
-    /// How many of those got as far as reading. The others found a file too young.
+    /// How many attempts the owner has spoilt after they had begun to read.
     spoilt_reads: u32,
+    /// When an attempt was first spoilt, or found a file too young to read.
+    first_spoilt_at: Option<Duration>,
+    /// When the latest spoilt read ended, or else when the first attempt began.
+    waiting_since: Duration,
     /// The fault that the latest attempts all ended with, and when the first of them ended.
     lasting_fault: Option<(Discriminant<DatabaseFault>, Duration)>,
     has_met_lasting_lock: bool,
@@ -106,7 +108,8 @@ impl<'a> Attempts<'a> {
             first,
             started_at: system::monotonic_time(),
             time_allowed: limits.deadline.time_left(),
-            spoilt_attempts: 0,
+            first_spoilt_at: None,
+            waiting_since: system::monotonic_time(),
             spoilt_reads: 0,
             lasting_fault: None,
             has_met_lasting_lock: false,
@@ -208,17 +211,21 @@ impl<'a> Attempts<'a> {
     /// Counts an attempt that the owner has spoilt. Fails if no further attempt should be made.
     fn prepare_rerun(&mut self) -> Result<()> {
         self.lasting_fault = None;
-        self.spoilt_attempts += 1;
+        let now = system::monotonic_time();
+        let first_spoilt_at = *self.first_spoilt_at.get_or_insert(now);
         if self.latest.has_read {
             self.spoilt_reads += 1;
+            self.waiting_since = now;
         }
-        let attempt_time = system::monotonic_time() - self.latest.started_at;
+        let attempt_time = now - self.latest.started_at;
         if self.latest.is_last_resort && attempt_time >= self.limits.lock_time {
             return Err(DatabaseFault::TooBusy.into());
         }
-        let has_tried_enough = self.elapsed() >= MAX_WAIT && self.spoilt_attempts >= MIN_ATTEMPTS;
-        let has_time_for_another = self.elapsed() + attempt_time < self.usable_time();
-        if !has_tried_enough && has_time_for_another {
+        let has_read_enough = self.spoilt_reads >= MIN_READS && now - first_spoilt_at >= MAX_WAIT;
+        let has_waited_enough = now - self.waiting_since >= MAX_WAIT;
+        let has_time_for_another =
+            self.elapsed() < self.usable_time() && self.elapsed() + attempt_time < self.time_allowed;
+        if has_time_for_another && !has_read_enough && !has_waited_enough {
             Ok(())
         } else if self.latest.was_exposed_to_commits {
             Err(DatabaseFault::TooBusy.into())

@@ -12,7 +12,7 @@ use std::{
 };
 
 use shop_sql_sandbox::file_locks::Holder;
-use shop_sql_wire::supervision::{FileId, OtherFormat, Stamp};
+use shop_sql_wire::supervision::{FileId, Interval, OtherFormat, Stamp};
 
 use super::{
     idle_log::IdleLogLocks,
@@ -102,8 +102,9 @@ impl Snapshot {
             Writes::None => true,
             Writes::Seen => false,
             // The lock must have stopped every write that the change time would not show.
-            Writes::Unknown => lock_ends_at
-                .is_some_and(|end| system::since_epoch() < end || self.main.stamp().shows_writes_after(end)),
+            Writes::Unknown => lock_ends_at.is_some_and(|end| {
+                system::since_epoch() < end || self.main.stamp().shows_writes_after(Interval::at(end))
+            }),
         })
     }
 
@@ -207,7 +208,7 @@ impl Snapshot {
         let status = &self.state.status;
         let log_changed_at = status.wal.map_or(Duration::ZERO, |wal| wal.changed_at());
         let last_write = status.database.changed_at().max(log_changed_at);
-        self.main.looked_at.saturating_sub(last_write) < time
+        self.main.looked_at.start.saturating_sub(last_write) < time
     }
 
     /// The size of the main file and the log together.

@@ -55,7 +55,14 @@ impl LiveLog {
         if writes == Writes::Seen && attempted <= backfilled {
             return Ok(false);
         }
-        Ok(attempted <= header.frames() && !self.shm.is_deleted()?)
+        self.has_no_later_checkpoint()
+    }
+
+    /// Whether the index proves that no checkpoint has begun to copy a frame past the position.
+    pub fn has_no_later_checkpoint(&self) -> io::Result<bool> {
+        let header = self.position.header;
+        let attempted = self.shm.backfill_attempted(header.salts())?;
+        Ok(attempted.is_some_and(|frame| frame <= header.frames()) && !self.shm.is_deleted()?)
     }
 }
 

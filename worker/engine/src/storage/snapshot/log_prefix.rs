@@ -11,7 +11,7 @@ use std::{
     ops::Range,
 };
 
-use shop_sql_wire::supervision::Stamp;
+use shop_sql_wire::supervision::{Interval, Stamp};
 
 use super::shm::IndexHeader;
 use crate::{
@@ -42,8 +42,10 @@ struct Commits {
 impl LogPrefix {
     /// Finds the log's last commit. Call it before SQLite reads the log.
     pub fn read(log: &Contents, abandoned_index: Option<IndexHeader>) -> io::Result<Self> {
-        let now = system::since_epoch();
-        let settled_stamp = log.stamp()?.filter(|stamp| stamp.is_settled_at(now));
+        let start = system::since_epoch();
+        let stamp = log.stamp()?;
+        let read = Interval { start, end: system::since_epoch() };
+        let settled_stamp = stamp.filter(|stamp| stamp.is_settled_at(read));
         let Some(header) = LogHeader::read(log)? else {
             return Ok(Self { header: None, unindexed: Commits::default(), settled_stamp });
         };

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, ops::Range, rc::Rc, time::Duration};
 
-use shop_sql_wire::supervision::Stamp;
+use shop_sql_wire::supervision::{Interval, Stamp};
 
 use crate::system;
 
@@ -46,15 +46,16 @@ pub enum Writes {
 pub struct MainFile {
     pub file: Rc<File>,
     status: libc::stat,
-    /// When that status was read, since the Unix epoch.
-    pub looked_at: Duration,
+    /// When that status was read.
+    pub looked_at: Interval,
 }
 
 impl MainFile {
     /// Reads the file's status.
     pub fn look_at(file: Rc<File>) -> io::Result<Self> {
-        let looked_at = system::since_epoch();
+        let start = system::since_epoch();
         let status = system::status(&file)?;
+        let looked_at = Interval { start, end: system::since_epoch() };
         Ok(Self { file, status, looked_at })
     }
 
@@ -75,7 +76,7 @@ impl MainFile {
     /// How long from now until every write would change the file's status.
     pub fn time_until_writes_show(&self) -> Duration {
         let (stamp, now) = (self.stamp(), system::since_epoch());
-        if stamp.shows_writes_after(now) {
+        if stamp.shows_writes_after(Interval::at(now)) {
             return Duration::ZERO;
         }
         stamp.changed_at() + stamp.time_resolution() - now

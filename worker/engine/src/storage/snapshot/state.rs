@@ -1,8 +1,6 @@
 //! Values that tell one state of a database from another.
 
-use std::time::Duration;
-
-use shop_sql_wire::supervision::Status;
+use shop_sql_wire::supervision::{Interval, Status};
 
 use super::{main_file::DatabaseHeader, shm::LogPosition};
 
@@ -31,10 +29,10 @@ pub struct FileState {
 }
 
 impl FileState {
-    /// The state of files that had this status and header at `now`, without the log's position.
-    pub(super) fn new(status: Status, header: DatabaseHeader, now: Duration) -> Self {
-        let is_log_settled = status.wal.is_none_or(|wal| wal.is_settled_at(now));
-        let is_settled = is_log_settled && status.database.is_settled_at(now);
+    /// The state of files whose status and header were read during `read`, without the log's position.
+    pub(super) fn new(status: Status, header: DatabaseHeader, read: Interval) -> Self {
+        let is_log_settled = status.wal.is_none_or(|wal| wal.is_settled_at(read));
+        let is_settled = is_log_settled && status.database.is_settled_at(read);
         Self { status, header, log_position: None, is_settled }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! By default no lock may stop a commit. The first attempt reads the file. The next two copy the file
 //! into memory, which needs a shorter pause of the owner's than a long query does. Then it starts
-//! over, since a short query needs a shorter pause than the copying does.
+//! over, since a short query needs a shorter pause than the copying does. An export cannot run again
+//! once it has sent rows, so it starts with the copying.
 //!
 //! If `limits.lock_ms` allows a lock, each attempt holds it longer than the one before:
 //!
@@ -63,7 +64,8 @@ impl Strategy {
         let has_one_chance =
             limits.streams && at_risk().any(|snapshot| snapshot.was_written_within(RECENT_USE));
         if !limits.may_stop_commits() {
-            let wants_copy = has_one_chance || !spoilt_attempts.is_multiple_of(3);
+            let direct_attempt = if has_one_chance { 2 } else { 0 };
+            let wants_copy = spoilt_attempts % 3 != direct_attempt;
             return Self { copies: wants_copy && fits_in_memory, ..Self::default() };
         }
         let with_lock_of = |time: Duration| Self { lock_time: time.min(limits.lock_time), ..Self::default() };

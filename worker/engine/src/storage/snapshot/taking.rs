@@ -7,7 +7,7 @@ use std::{
 };
 
 use shop_sql_sandbox::file_locks::Holder;
-use shop_sql_wire::supervision::{Part, Status};
+use shop_sql_wire::supervision::{Interval, Part, Status};
 
 use super::{
     held::{Mode, Snapshot},
@@ -26,6 +26,7 @@ use crate::{
         files::{Contents, Files},
         locks::{self, ReadLock},
     },
+    system,
 };
 
 /// What taking a snapshot may do.
@@ -81,8 +82,9 @@ impl Inspection {
         if status.database.id != main.stamp().id {
             return Err(DatabaseFault::Changed.into());
         }
+        let read = Interval { start: main.looked_at.start, end: system::since_epoch() };
         // A later status of the main file could hide a write that came after the header was read.
-        let state = FileState::new(Status { database: main.stamp(), ..status }, header, main.looked_at);
+        let state = FileState::new(Status { database: main.stamp(), ..status }, header, read);
         Ok(Self { main, state, shared_lock, other_programs, permissions })
     }
 
@@ -135,8 +137,12 @@ impl Inspection {
             return Err(DatabaseFault::Locked.into());
         }
         let log = LiveLog::lock(shm, &files.wal_index)?;
-        // A checkpoint that ended before the log's position was read has done no harm.
-        self.main = MainFile::look_at(self.main.file)?;
+        // A checkpoint may have written the main file since the first look. If it copied no frame
+        // past the position, it did no harm, and only writes after a second look matter.
+        let second_look = MainFile::look_at(Rc::clone(&self.main.file))?;
+        if log.has_no_later_checkpoint()? {
+            self.main = second_look;
+        }
         self.state.log_position = Some(log.position);
         Ok(self.into_snapshot(files, Mode::LiveLog(log)))
     }
