@@ -2,6 +2,14 @@
 
 use crate::token::{Token, is_name_byte, tokens};
 
+/// The names by which SQL can read a table's rowid, unless a column has taken them.
+pub const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
+
+/// Whether `name` is one of `ROWID_NAMES`, in any letter case.
+pub fn is_rowid_name(name: &str) -> bool {
+    ROWID_NAMES.iter().any(|rowid| rowid.eq_ignore_ascii_case(name))
+}
+
 /// The keywords that SQLite never takes for a name, or takes for a value.
 #[rustfmt::skip]
 const RESERVED: &[&str] = &[

@@ -16,6 +16,15 @@ pub struct Tree {
     pub sources: Vec<Source>,
     /// It has a join in parentheses with an alias, `USING` or `NATURAL`. Its tables are right, but its columns may not be.
     pub is_approximate: bool,
+    /// Each source whose rowid some name means, or would mean if the source had one.
+    pub rowid_candidates: Vec<RowidCandidate>,
+}
+
+/// A source that was searched for a name such as `oid`, in a query where no source has a column of that name.
+#[derive(Debug)]
+pub struct RowidCandidate {
+    pub source: SourceId,
+    pub name: String,
 }
 
 #[derive(Debug)]

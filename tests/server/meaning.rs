@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fastrand::Rng;
-use rusqlite::Connection;
-
-use crate::support::*;
+use crate::{
+    generated::{Case, STORED_VIEWS},
+    support::*,
+};
 
 const DOCS: &str = "CREATE TABLE projects (pid INTEGER PRIMARY KEY, tenant INT); INSERT INTO projects VALUES (1, 1), (2, 2);
     CREATE TABLE grants (tenant INT, who TEXT); INSERT INTO grants VALUES (1, 'me');
@@ -237,195 +237,86 @@ fn a_generated_column_stays_json() {
     }
 }
 
-/// Few names, so that they often shadow each other. No form leaves SQLite a choice of rows.
-fn made(random: &mut Rng, kind: char, depth: u32) -> String {
-    let forms: &[&str] = match kind {
-        'N' => &["a", "b", "c", "k"],
-        'P' => &["t", "u", "t", "u", "first", "unrestricted.t", "unrestricted.u"],
-        'T' if depth == 0 => &["%P", "%P", "%P p", "%P AS d"],
-        'T' => &[
-            "%P",
-            "%P",
-            "%P p",
-            "(SELECT * FROM %F) p",
-            "(SELECT DISTINCT * FROM %T)",
-            "(SELECT * FROM %P ORDER BY 2, 1, 3 LIMIT 2)",
-        ],
-        'F' => &["%T", "%T", "%T", "%T NATURAL JOIN %T", "%T JOIN %T USING (%N)", "%T LEFT JOIN %T ON %C"],
-        'E' => &["%N", "%N", "%N", "p.%N", "d.%N", "%N + 1", "2"],
-        'C' if depth == 0 => &["%E = %E", "%E < %E", "%N > 1"],
-        'C' => &[
-            "%E IN (%Q)",
-            "%E NOT IN (%Q)",
-            "EXISTS (SELECT * FROM %F WHERE %C)",
-            "%E = (SELECT max(%N) FROM %F)",
-            "%E <= %E",
-        ],
-        'Q' => &[
-            "SELECT %E FROM %F",
-            "SELECT %E FROM %F WHERE %C",
-            "VALUES (0) UNION SELECT %E FROM %F",
-            "SELECT count(*) FROM %F",
-            "WITH t AS (SELECT * FROM u) SELECT %E FROM %F",
-            "SELECT %E AS %N FROM %F WHERE %C",
-        ],
-        _ => &[
-            "SELECT * FROM %F",
-            "SELECT * FROM %F WHERE %C",
-            "SELECT %N, %E AS x FROM %F WHERE %C",
-            "SELECT * FROM %P EXCEPT SELECT * FROM %P WHERE %C",
-            "SELECT * FROM %P ORDER BY 3 DESC, 1, 2 LIMIT 2",
-            "SELECT %N, count(*) AS n FROM %F GROUP BY 1",
-        ],
-    };
-    let mut parts = random.choice(forms).unwrap().split('%');
-    let start = parts.next().unwrap().to_owned();
-    parts.fold(start, |text, part| {
-        text + &made(random, part.as_bytes()[0].into(), depth.saturating_sub(1)) + &part[1..]
-    })
+/// The columns that the agent gets of `name` must hold what they do in the oracle's `truth`.
+fn difference(case: &Case, server: &mut Server, name: &str, truth: &str) -> Option<String> {
+    let page = server.ok("query_database", json!({ "sql": format!("SELECT * FROM {name}"), "limit": 1000 }));
+    if page["hasMore"] == true {
+        return None;
+    }
+    let columns: Vec<String> = page["columns"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|name| format!("`{}`", name.as_str().unwrap()))
+        .collect();
+    let expected = direct(&case.oracle, &format!("SELECT {} FROM ({truth})", columns.join(", ")));
+    let (served, expected) = (comparable(&page["rows"]), comparable(&expected));
+    (served != expected).then(|| format!("{name} gives {served:?}, and the oracle {expected:?}"))
 }
 
-/// A database, a policy, and an oracle. There a plain name is a table with all its real columns, which holds the
-/// visible rows and the masked values, and rules and views run on it exactly as they are written.
-struct Case {
-    script: String,
-    rules: String,
-    oracle: Connection,
-}
-
-impl Case {
-    fn new(random: &mut Rng) -> Self {
-        let oracle = Connection::open_in_memory().unwrap();
-        oracle.execute_batch("ATTACH ':memory:' AS unrestricted").unwrap();
-        let mut case = Self { script: String::new(), rules: String::new(), oracle };
-        for table in ["t", "u", "d"] {
-            let mut names = ["a", "b", "c", "k"];
-            random.shuffle(&mut names);
-            let names = &names[..3];
-            let row = |_| format!("({}, {}, {})", random.u8(..4), random.u8(..4), random.u8(..4));
-            let rows = (0..6).map(row).collect::<Vec<_>>().join(", ");
-            let create = |name: &str| {
-                format!(
-                    "CREATE TABLE {name} ({} INT); INSERT INTO {name} VALUES {rows};",
-                    names.join(" INT, ")
-                )
-            };
-            case.script += &create(table);
-            let mut script = create(&format!("unrestricted.{table}")) + &create(&format!("main.{table}"));
-            if table != "d" && random.u8(..4) > 0 {
-                case.rules += &format!("tables.{table}.hide = ['{}']\n", names[random.usize(..3)]);
-            }
-            if table != "d" && random.bool() {
-                case.rules += &format!("tables.{table}.rows = '{} <> 1'\n", names[1]);
-                script += &format!("DELETE FROM main.{table} WHERE {} = 1;", names[1]);
-            }
-            if table != "d"
-                && !case.rules.contains(&format!("{table}.hide = ['{}']", names[0]))
-                && random.bool()
-            {
-                case.rules += &format!("tables.{table}.mask.{0} = '{0} / 2'\n", names[0]);
-                script += &format!("UPDATE main.{table} SET {0} = {0} / 2;", names[0]);
-            }
-            case.oracle.execute_batch(&script).unwrap();
-        }
-        case.add_view("first", "SELECT * FROM t");
-        case
-    }
-
-    fn add_view(&mut self, name: &str, sql: &str) {
-        self.script += &format!("CREATE VIEW {name} AS {sql};");
-        self.oracle.execute_batch(&format!("CREATE TEMP VIEW {name} AS {sql}")).unwrap();
-    }
-
-    fn valid(&self, random: &mut Rng, kind: char, around: &str) -> String {
-        let all = std::iter::repeat_with(|| made(random, kind, 3));
-        all.into_iter().find(|sql| self.oracle.prepare(&around.replace('#', sql)).is_ok()).unwrap()
-    }
-
-    /// The columns that the agent gets must hold what they do in `truth`.
-    fn compare(&self, server: &mut Server, name: &str, truth: &str) {
-        let page =
-            server.ok("query_database", json!({ "sql": format!("SELECT * FROM {name}"), "limit": 1000 }));
-        let columns: Vec<String> = page["columns"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|name| format!("`{}`", name.as_str().unwrap()))
-            .collect();
-        let sorted = |rows: &Value| {
-            let mut rows: Vec<String> = rows.as_array().unwrap().iter().map(Value::to_string).collect();
-            rows.sort();
-            rows
-        };
-        let expected = direct(&self.oracle, &format!("SELECT {} FROM ({truth})", columns.join(", ")));
-        if page["hasMore"] == false {
-            assert_eq!(sorted(&page["rows"]), sorted(&expected), "{name}\n{}\n{}", self.rules, self.script);
-        }
-    }
+/// The rows, sorted. 1 and 1.0 are written alike, since SQLite may keep either where it merges rows.
+fn comparable(rows: &Value) -> Vec<String> {
+    let cell = |cell: &Value| cell.as_f64().map_or_else(|| cell.to_string(), |number| number.to_string());
+    let row = |row: &Value| row.as_array().unwrap().iter().map(cell).collect::<Vec<_>>().join(" ");
+    let mut rows: Vec<String> = rows.as_array().unwrap().iter().map(row).collect();
+    rows.sort();
+    rows
 }
 
 #[test]
 fn the_agent_sees_what_an_oracle_on_the_real_tables_gives_or_nothing() {
-    let mut counts: BTreeMap<(&str, bool), u64> = BTreeMap::new();
-    for seed in 0..seeds(90) {
-        let random = &mut Rng::with_seed(seed);
-        let mut case = Case::new(random);
-        let stored = ["s0", "s1", "s2"].map(|name| {
-            let sql = std::iter::repeat_with(|| case.valid(random, 'V', "#"))
-                .find(|sql| !sql.contains("unrestricted"))
-                .unwrap();
-            case.add_view(name, &sql);
-            name
-        });
-        let condition = case.valid(random, 'C', "SELECT 1 FROM unrestricted.d WHERE #");
-        let own = direct(&case.oracle, "SELECT name FROM pragma_table_info('d')");
-        let [first, second] = [0, 1].map(|at| own[at][0].as_str().unwrap());
-        let (name, rule, truth) = match seed % 3 {
-            0 => (
-                "d",
-                format!("tables.d.rows = '{condition}'"),
-                format!("SELECT * FROM unrestricted.d WHERE {condition}"),
-            ),
-            1 => (
-                "d",
-                format!("tables.d = {{ columns = ['{first}', '{second}'], mask.{first} = '{condition}' }}"),
-                format!("SELECT (SELECT {condition}) AS {first}, {second} FROM unrestricted.d"),
-            ),
-            _ => {
-                let sql = case.valid(random, 'V', "#");
-                ("v", format!("views.v.sql = '{sql}'"), sql)
-            }
-        };
-        case.rules += &format!("access.tools = ['query_database', 'list_tables']\n{rule}");
+    const CAUSES: [&str; 8] = [
+        "which is hidden",
+        "with itself",
+        "outer row's own",
+        "CAST(",
+        "could mean the rowid",
+        // The rowid of a restricted table, where no outer query has that name.
+        "no such column: oid",
+        "no such column: rowid",
+        "no such column: _rowid_",
+    ];
+    let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
+    let mut faults = Vec::new();
+    for seed in 0..seeds(150) {
+        let case = Case::new(seed);
+        let mut note =
+            |fault: String| faults.push(format!("seed {seed}: {fault}\n{}\n{}", case.rules, case.script));
         let scratch = Scratch::with(&case.script);
         let checked = scratch.run(&case.rules, &["policy", "explain"]);
-        *counts.entry(("rules", checked.status == 0)).or_default() += 1;
         if checked.status != 0 {
-            let causes = ["which is hidden", "with itself", "outer row's own", "ambiguous"];
-            assert!(
-                causes.iter().any(|cause| checked.stderr.contains(cause)),
-                "{}\n{}\n{checked:?}",
-                case.rules,
-                case.script
-            );
+            match CAUSES.into_iter().find(|cause| checked.stderr.contains(cause)) {
+                Some(cause) => *counts.entry(cause).or_default() += 1,
+                None => note(checked.stderr),
+            }
             continue;
         }
-        for policy in both_kinds(&case.rules) {
-            let mut server = scratch.serve(&policy);
-            case.compare(&mut server, name, &truth);
+        *counts.entry("rules served").or_default() += 1;
+        for (policy, kind) in both_kinds(&case.rules).iter().zip(["live", "sealed"]) {
+            let mut server = scratch.serve(policy);
             let shown = server.tables();
-            for view in stored {
-                let is_shown = shown.as_array().unwrap().contains(&json!(view));
-                *counts.entry(("views", is_shown)).or_default() += 1;
-                if is_shown {
-                    case.compare(&mut server, view, &format!("SELECT * FROM {view}"));
+            let mut compared = vec![(case.ruled, case.truth.clone())];
+            for view in STORED_VIEWS {
+                if shown.as_array().unwrap().contains(&json!(view)) {
+                    *counts.entry("views shown").or_default() += 1;
+                    compared.push((view, format!("SELECT * FROM {view}")));
+                } else {
+                    *counts.entry("views hidden").or_default() += 1;
+                }
+            }
+            for (name, truth) in compared {
+                if let Some(fault) = difference(&case, &mut server, name, &truth) {
+                    note(format!("{kind}: {fault}"));
                 }
             }
         }
     }
     println!("{counts:?}");
-    for kind in ["rules", "views"] {
-        let [refused, served] = [false, true].map(|is_served| counts[&(kind, is_served)]);
-        assert!(served * 2 > refused && refused * 10 > served, "{counts:?}");
+    assert!(faults.is_empty(), "{} faults:\n\n{}", faults.len(), faults.join("\n\n"));
+    // Refusing everything must not pass, nor a generator that never reaches a refusal.
+    assert!(counts["rules served"] * 3 > seeds(150), "{counts:?}");
+    assert!(counts["views shown"] * 2 > counts["views hidden"], "{counts:?}");
+    for cause in ["which is hidden", "CAST(", "could mean the rowid"] {
+        assert!(counts.contains_key(cause), "{counts:?}");
     }
 }

@@ -408,6 +408,7 @@ impl<'b> Reader<'_, 'b> {
     ) -> Read<Sort> {
         let mut first = None;
         for arm in arms {
+            let earlier_candidates = self.tree.rowid_candidates.len();
             let mut expr =
                 self.numbered(&term.expr, Scope { from: &arm.from, results: &arm.results, ..scope })?;
             let inner = uncollated_mut(&mut expr);
@@ -421,7 +422,11 @@ impl<'b> Reader<'_, 'b> {
             };
             let repeated =
                 || arm.results.iter().position(|output| arms.len() > 1 && uncollated(&output.expr) == inner);
-            if let Some(at) = arm.results.iter().position(is_named).or_else(repeated) {
+            let named = arm.results.iter().position(is_named);
+            if named.is_some() {
+                self.tree.rowid_candidates.truncate(earlier_candidates);
+            }
+            if let Some(at) = named.or_else(repeated) {
                 *inner = self.result(&arm.results, at, false)?;
             }
             if matches!(inner.op, Op::Result { .. }) {

@@ -8,8 +8,11 @@ use sqlite3_parser::{
 };
 
 use crate::{
+    names::is_rowid_name,
     token::tokens,
-    tree::{Column, Expr, Join, JoinKind, Naming, Op, Output, SourceId, TableName, Tree, Written},
+    tree::{
+        Column, Expr, Join, JoinKind, Naming, Op, Output, RowidCandidate, SourceId, TableName, Tree, Written,
+    },
 };
 
 /// SQLite's own limit on the depth of an expression.
@@ -119,11 +122,19 @@ impl<'a, 'b> Reader<'a, 'b> {
                 written.qualifier.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&source.name))
                     && database.is_none_or(is_in)
             };
+            let searched: Vec<&Join> = scope.from.iter().filter(is_meant).collect();
             let mut found = None;
-            for join in scope.from.iter().filter(is_meant) {
+            for join in &searched {
                 let Some(at) = self.position(join.source, &written.name) else { continue };
                 if found.is_none() || join.kind == JoinKind::Right && join.merged.contains(&at) {
                     found = Some((join.source, Some(at)));
+                }
+            }
+            if found.is_none() && is_rowid_name(&written.name) {
+                for join in &searched {
+                    self.tree
+                        .rowid_candidates
+                        .push(RowidCandidate { source: join.source, name: written.name.clone() });
                 }
             }
             let has_it_implicitly = |join: &&Join| {
@@ -133,7 +144,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                     .any(|name| name.eq_ignore_ascii_case(&written.name))
             };
             let implicit =
-                || scope.from.iter().filter(is_meant).find(has_it_implicitly).map(|join| (join.source, None));
+                || searched.iter().copied().find(has_it_implicitly).map(|join| (join.source, None));
             if let Some((source, at)) = found.or_else(implicit) {
                 return Ok(Expr::new(Op::Column(Column { source, at, written }), []));
             }

@@ -13,6 +13,6 @@ pub use objects::{Catalog, Kind, Object, parenthesized_list, shadow_suffixes};
 pub use opening::Placement;
 pub use statements::stand_in_for;
 pub use structure::{
-    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, has_real_affinity, is_built_in, is_rowid_name,
-    primary_key, rowid_name,
+    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, has_real_affinity, is_built_in, primary_key,
+    rowid_name,
 };

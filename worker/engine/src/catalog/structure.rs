@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
-use shop_sql_syntax::{Relation, names::quote};
+use shop_sql_syntax::{
+    Relation,
+    names::{ROWID_NAMES, quote},
+};
 use shop_sql_wire::replies::ForeignKey;
 
 use super::objects::{Catalog, Kind, Object};
@@ -89,12 +92,6 @@ pub fn has_real_affinity(declared_type: &str) -> bool {
 
 pub fn is_built_in(collation: &str) -> bool {
     ["BINARY", "NOCASE", "RTRIM"].iter().any(|known| known.eq_ignore_ascii_case(collation))
-}
-
-const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
-
-pub fn is_rowid_name(name: &str) -> bool {
-    ROWID_NAMES.iter().any(|rowid| rowid.eq_ignore_ascii_case(name))
 }
 
 /// A name for a table's rowid. A column can take any of SQLite's three, or all.

@@ -7,6 +7,7 @@ use shop_sql_syntax::names::quote;
 use shop_sql_wire::review::Verdict;
 
 use super::{
+    affinity::Operand,
     order::sources_first,
     rule_sql::{names_in_rule, query_name, rule_query},
 };
@@ -61,6 +62,8 @@ pub struct Query {
     pub real_columns: Vec<String>,
     /// A `SELECT` that never names `main`.
     pub select: String,
+    /// How each of `real_columns` compares. Empty for a view that no rule touches, which compares as the real one does.
+    pub(super) operands: Vec<Operand>,
 }
 
 #[derive(Debug)]

@@ -13,8 +13,8 @@ use super::{
 };
 
 /// These give a number of their argument's kind.
-const KEEP_THE_KIND: &str = "abs ceil ceiling floor sum trunc";
-const GIVE_AN_ARGUMENT: &str = "coalesce ifnull likely max min unlikely";
+const KEEP_THE_KIND: &[&str] = &["abs", "ceil", "ceiling", "floor", "sum", "trunc"];
+const GIVE_AN_ARGUMENT: &[&str] = &["coalesce", "ifnull", "likely", "max", "min", "unlikely"];
 
 /// Empty for any kind of value. None for nothing but NULL.
 type Type = Option<String>;
@@ -37,8 +37,27 @@ pub fn type_of_mask(
         return Default::default();
     };
     let Some(expr) = &tree.root().arms[0].filter else { return Default::default() };
-    let declared = Mask { relations, tree: &tree, own_columns }.type_of(expr);
+    let declared = type_of_expression(relations, &tree, own_columns, expr);
     (declared.unwrap_or_else(|| column.declared_type.clone()), stated_collation(expr))
+}
+
+/// The type of the mask `expr`, whose tree is that of its `rule_query`.
+pub fn type_of_expression(relations: Relations, tree: &Tree, own_columns: &[Column], expr: &Expr) -> Type {
+    Mask { relations, tree, own_columns }.type_of(expr)
+}
+
+/// The parts of `expr` that can be its value, if it only chooses among them, as `CASE` and `coalesce` do.
+pub fn possible_values(expr: &Expr) -> Option<Vec<&Expr>> {
+    let args = &expr.args;
+    // After `first`, each condition is followed by its result. One that is left over is the `ELSE`.
+    let results = |first: usize| args[first..].chunks(2).filter_map(<[Expr]>::last).collect();
+    match expr.op {
+        Op::Case { has_base } => Some(results(usize::from(has_base))),
+        _ if expr.calls(&["if", "iif"]) => Some(results(0)),
+        _ if expr.calls(&["likelihood", "nullif"]) => Some(args.iter().take(1).collect()),
+        _ if expr.calls(GIVE_AN_ARGUMENT) => Some(args.iter().collect()),
+        _ => None,
+    }
 }
 
 /// As SQLite finds it: the outermost, and then the leftmost.
@@ -55,10 +74,9 @@ impl Mask<'_> {
     fn type_of(&self, expr: &Expr) -> Type {
         let (expr, named) = (expr.bare(), |name: &str| Some(name.to_owned()));
         let args = &expr.args;
-        let is_among = |names: &str| {
-            expr.call().is_some_and(|call| names.split_whitespace().any(|name| name == call.name))
-        };
-        let choices = |first: usize| self.any_of(args[first..].chunks(2).filter_map(<[Expr]>::last));
+        if let Some(values) = possible_values(expr) {
+            return self.any_of(values);
+        }
         match &expr.op {
             Op::Null => None,
             Op::Text(_) | Op::Infix("||" | "->") => named("TEXT"),
@@ -76,11 +94,7 @@ impl Mask<'_> {
             Op::Scalar(query) => {
                 self.any_of(self.tree.queries[*query].arms.iter().map(|arm| &arm.results[0].expr))
             }
-            Op::Case { has_base } => choices(usize::from(*has_base)),
-            Op::Call(_) if is_among("if iif") => choices(0),
-            Op::Call(_) if is_among("likelihood nullif") => self.any_of(args.first()),
-            Op::Call(_) if is_among(GIVE_AN_ARGUMENT) => self.any_of(args),
-            Op::Call(_) if is_among(KEEP_THE_KIND) => self.computed_from(args),
+            Op::Call(_) if expr.calls(KEEP_THE_KIND) => self.computed_from(args),
             Op::Call(call) => named(functions::type_of(&call.name)),
             // The rest are whole numbers, conditions and operations on bits.
             _ => named("INTEGER"),

@@ -3,6 +3,8 @@
 //! SQLite does not fail on a name that is gone. It looks in the outer query, joins on fewer columns or counts
 //! other results, and a row filter could then let every row through. The tree tells which columns a statement
 //! needs, and SQLite's authorizer must agree as far as it can hear. Any doubt is an objection.
+//!
+//! Hiding also serves views and masks as tables, which have other affinities (`affinity.rs`) and rowids (`rowids.rs`).
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,8 +19,11 @@ use shop_sql_syntax::{
 };
 
 use super::{
+    affinity::{ColumnName, Operand, changed_comparison},
     data::{Entry, Exposure},
+    operands::Operands,
     relations::{Expand, Relations},
+    rowids::{DoubtfulRowid, doubtful_rowid},
     rule_sql::{helper_name, is_plain, query_name},
     stand_ins::missing_view,
 };
@@ -27,6 +32,8 @@ pub struct Meaning {
     pub tree: Tree,
     /// Of its results on the real tables, each with whether a `*` gives it only there.
     pub results: Vec<(String, bool)>,
+    /// How each of those results compares.
+    pub(super) operands: Vec<Operand>,
 }
 
 pub enum Objection {
@@ -37,6 +44,9 @@ pub enum Objection {
         table: String,
         column: String,
     },
+    /// A comparison with this computed column could give another answer than on the real tables.
+    ComparesDifferently(ColumnName),
+    MayMeanRowid(DoubtfulRowid),
 }
 
 impl Relations<'_> {
@@ -151,11 +161,19 @@ impl Relations<'_> {
         {
             return Err(Objection::NeedsHidden { table, column });
         }
+        if let Some(doubtful) = doubtful_rowid(self, &tree) {
+            return Err(Objection::MayMeanRowid(doubtful));
+        }
+        let operands = Operands::new(self, &tree);
+        if let Some(column) = changed_comparison(&tree, &operands) {
+            return Err(Objection::ComparesDifferently(column));
+        }
+        let operands = operands.of_statement().to_vec();
         let is_hidden = outputs
             .iter()
             .map(|output| behind(&output.expr).iter().any(|column| self.is_hidden(&tree, column)));
         let results = names.into_iter().zip(is_hidden).collect();
-        Ok(Meaning { tree, results })
+        Ok(Meaning { tree, results, operands })
     }
 }
 
@@ -179,6 +197,16 @@ impl Objection {
                 "it needs {table}.{column}, which is hidden, and a plain name means what the agent sees. To read the real \
                  table, write unrestricted.{}.",
                 typed(&table)
+            ),
+            Self::ComparesDifferently(ColumnName { table, column }) => format!(
+                "it compares {table}.{column}, which is computed and has no type, so 2 and '2' could be equal on the real \
+                 tables and differ here. Say how to compare it: write CAST({0} AS TEXT) or CAST({0} AS NUMERIC), in the \
+                 comparison or around the column's definition.",
+                typed(&column)
+            ),
+            Self::MayMeanRowid(DoubtfulRowid { name, table }) => format!(
+                "{name} could mean the rowid of {table}, which hiding can add or take away. Write it as TABLE.{name}, with \
+                 a name or an alias that only the intended table has."
             ),
         }
     }

@@ -1,6 +1,7 @@
 //! What the policy lets the agent see, as plain data. Computing it changes nothing: live hiding
 //! applies it, the sealer copies by it, and the reviewer's commands print it.
 
+mod affinity;
 mod compute;
 mod data;
 mod describe;
@@ -8,9 +9,11 @@ mod follows;
 mod masks;
 mod meaning;
 mod named;
+mod operands;
 mod order;
 mod planned;
 mod relations;
+mod rowids;
 mod rule_sql;
 mod shape;
 mod stand_ins;

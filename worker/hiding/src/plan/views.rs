@@ -14,10 +14,12 @@ use shop_sql_syntax::{
 };
 
 use super::{
+    affinity::ColumnName,
     data::{Exposure, Plan, Query, Restriction, ViewOrder},
     meaning::{Meaning, Objection},
     order::sources_first,
     relations::Relations,
+    rowids::DoubtfulRowid,
     rule_sql::{names_read, rule_sql, screen},
     tables,
     tables::Candidate,
@@ -102,7 +104,7 @@ fn stored(
     if is_whole {
         let columns = or_sql_error(relations.rehearse(Author::Server, column_list, &select, None))?;
         return columns.map_or_else(invalid, |(columns, _)| {
-            Ok(Exposure::View(Query { real_columns: columns.clone(), columns, select }))
+            Ok(Exposure::View(Query { real_columns: columns.clone(), columns, select, operands: Vec::new() }))
         });
     }
     match (relations.meaning(Author::Server, column_list, &select, None)?, rules) {
@@ -114,6 +116,12 @@ fn stored(
         }
         (Err(Objection::NeedsHidden { table, column }), _) => {
             hidden(&format!("needs {table}.{column}, which is hidden"))
+        }
+        (Err(Objection::ComparesDifferently(ColumnName { table, column })), _) => hidden(&format!(
+            "compares {table}.{column}, which is computed and needs a CAST to compare as on the real tables"
+        )),
+        (Err(Objection::MayMeanRowid(DoubtfulRowid { name, table })), _) => {
+            hidden(&format!("has the name {name}, which could mean the rowid of {table}"))
         }
     }
 }
@@ -127,7 +135,7 @@ fn query_of(select: String, meaning: &Meaning) -> Query {
             .map(|(name, _)| name.clone())
             .collect()
     };
-    Query { columns: names(false), real_columns: names(true), select }
+    Query { columns: names(false), real_columns: names(true), select, operands: meaning.operands.clone() }
 }
 
 fn with_rules(select: String, meaning: &Meaning, rules: &TableRules, is_anything_withheld: bool) -> Exposure {

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 
 use shop_sql_engine::{
-    catalog::{Catalog, Kind, Object, is_rowid_name, shadow_suffixes},
+    catalog::{Catalog, Kind, Object, shadow_suffixes},
     connection::Connection,
     error::Result,
 };
 use shop_sql_policy::{Policy, TableRules};
-use shop_sql_syntax::{names::mentioned, no_schema, read_trigger};
+use shop_sql_syntax::{
+    names::{is_rowid_name, mentioned},
+    no_schema, read_trigger,
+};
 
 use super::{
     data::{Exposure, Plan},
