@@ -7,6 +7,7 @@ mod attaching;
 mod audit;
 mod checks;
 mod choosing_the_database;
+mod comparisons;
 mod confinement;
 mod defaults;
 mod definitions;

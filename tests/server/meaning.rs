@@ -237,9 +237,13 @@ fn a_generated_column_stays_json() {
     }
 }
 
-/// The columns that the agent gets of `name` must hold what they do in the oracle's `truth`.
+/// How the columns that the agent gets of `name` differ from those of the oracle's query `truth`, if they do.
 fn difference(case: &Case, server: &mut Server, name: &str, truth: &str) -> Option<String> {
-    let page = server.ok("query_database", json!({ "sql": format!("SELECT * FROM {name}"), "limit": 1000 }));
+    let page =
+        server.call("query_database", json!({ "sql": format!("SELECT * FROM {name}"), "limit": 1000 }));
+    if let Some(error) = page.get("error") {
+        return Some(format!("{name} fails: {error}"));
+    }
     if page["hasMore"] == true {
         return None;
     }

@@ -423,7 +423,8 @@ impl<'b> Reader<'_, 'b> {
             let repeated =
                 || arm.results.iter().position(|output| arms.len() > 1 && uncollated(&output.expr) == inner);
             let named = arm.results.iter().position(is_named);
-            if named.is_some() {
+            // A term that is a result's name means no rowid.
+            if named.is_some() || matches!(inner.op, Op::Result { .. }) {
                 self.tree.rowid_candidates.truncate(earlier_candidates);
             }
             if let Some(at) = named.or_else(repeated) {

@@ -229,6 +229,8 @@ fn forms(kind: char, depth: u32) -> &'static [&'static str] {
             "(SELECT * FROM %P ORDER BY 2, 1, 3 LIMIT 2)",
             "(SELECT %N FROM %P UNION ALL SELECT %E FROM %P)",
         ],
+        // A joined source. Its alias is its own, since `*` can fail on two sources with one alias.
+        'J' => &["%P", "%P", "%P q", "(SELECT * FROM %T) q", "(SELECT DISTINCT * FROM %T)"],
         // What follows FROM.
         'F' => &[
             "%T",
@@ -236,10 +238,10 @@ fn forms(kind: char, depth: u32) -> &'static [&'static str] {
             "%T",
             "%T",
             "%T",
-            "%T NATURAL JOIN %T",
-            "%T JOIN %T USING (%N)",
-            "%T FULL JOIN %T USING (%N)",
-            "%T LEFT JOIN %T ON %C",
+            "%T NATURAL JOIN %J",
+            "%T JOIN %J USING (%N)",
+            "%T FULL JOIN %J USING (%N)",
+            "%T LEFT JOIN %J ON %C",
         ],
         // A column of a view.
         'X' => &[
@@ -257,7 +259,7 @@ fn forms(kind: char, depth: u32) -> &'static [&'static str] {
             "(%N || '') COLLATE NOCASE",
         ],
         // An operand.
-        'E' => &["%N", "%N", "%N", "%N", "%N", "p.%N", "d.%N", "d.%N", "%X", "2", "'2'"],
+        'E' => &["%N", "%N", "%N", "%N", "%N", "p.%N", "q.%N", "d.%N", "d.%N", "%X", "2", "'2'"],
         // A condition.
         'C' if depth == 0 => &[
             "%E = %E",

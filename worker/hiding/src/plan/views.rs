@@ -9,6 +9,7 @@ use shop_sql_engine::{
 use shop_sql_policy::{Policy, TableRules};
 use shop_sql_syntax::{
     admission,
+    names::is_rowid_name,
     token::{Token, tokens, without_final_semicolons},
     without_main,
 };
@@ -100,28 +101,62 @@ fn stored(
     let Some(select) = without_main(select) else {
         return hidden("gives one name to a table and to a WITH clause");
     };
-    let invalid = |cause: String| hidden(&format!("reads something that is hidden or missing ({cause})"));
+    let invalid = |cause: String| hidden(&reason_to_hide(Objection::Invalid(cause)));
     if is_whole {
-        let columns = or_sql_error(relations.rehearse(Author::Server, column_list, &select, None))?;
-        return columns.map_or_else(invalid, |(columns, _)| {
-            Ok(Exposure::View(Query { real_columns: columns.clone(), columns, select, operands: Vec::new() }))
-        });
+        let rehearsed = relations.rehearse(Author::Server, column_list, &select, None);
+        return match or_sql_error(rehearsed.and_then(|(names, _)| real_names(relations, view, names)))? {
+            Ok(columns) => Ok(Exposure::View(Query {
+                real_columns: columns.clone(),
+                columns,
+                select,
+                operands: Vec::new(),
+            })),
+            Err(cause) => invalid(cause),
+        };
     }
-    match (relations.meaning(Author::Server, column_list, &select, None)?, rules) {
-        (Ok(meaning), Some(rules)) => Ok(with_rules(select, &meaning, rules, true)),
-        (Ok(meaning), None) => Ok(Exposure::View(query_of(select, &meaning))),
-        (Err(Objection::Invalid(cause)), _) => invalid(cause),
-        (Err(Objection::Unreadable(cause)), _) => {
-            hidden(&format!("could mean something else under the policy: {cause}"))
+    let mut meaning = match relations.meaning(Author::Server, column_list, &select, None)? {
+        Ok(meaning) => meaning,
+        Err(objection) => return hidden(&reason_to_hide(objection)),
+    };
+    let rehearsed = meaning.results.iter().map(|(name, _)| name.clone()).collect();
+    let names = match or_sql_error(real_names(relations, view, rehearsed))? {
+        Ok(names) => names,
+        Err(cause) => return invalid(cause),
+    };
+    for ((name, _), real) in meaning.results.iter_mut().zip(names) {
+        *name = real;
+    }
+    match rules {
+        Some(rules) => Ok(with_rules(select, &meaning, rules, true)),
+        None => Ok(Exposure::View(query_of(select, &meaning))),
+    }
+}
+
+/// The names of a stored view's columns, given those that its query has as a `WITH` clause.
+///
+/// They differ in two cases. A view calls `SELECT oid` after the table's integer key, or else `rowid`, and it calls
+/// `likely(x)` just `x`. Under another name, a rule that reads the column would find an outer query's instead.
+fn real_names(relations: Relations, view: &Object, rehearsed: Vec<String>) -> Result<Vec<String>> {
+    let may_differ = |name: &String| is_rowid_name(name) || name.to_ascii_lowercase().contains("likel");
+    if !rehearsed.iter().any(may_differ) {
+        return Ok(rehearsed);
+    }
+    Ok(relations.connection.stored_columns(&view.name)?.into_iter().map(|column| column.name).collect())
+}
+
+/// Why a stored view is hidden, for `policy explain`.
+fn reason_to_hide(objection: Objection) -> String {
+    match objection {
+        Objection::Invalid(cause) => format!("reads something that is hidden or missing ({cause})"),
+        Objection::Unreadable(cause) => format!("could mean something else under the policy: {cause}"),
+        Objection::NeedsHidden { table, column } => format!("needs {table}.{column}, which is hidden"),
+        Objection::ComparesDifferently(ColumnName { table, column }) => {
+            format!(
+                "compares {table}.{column}, which is computed and needs a CAST to compare as on the real tables"
+            )
         }
-        (Err(Objection::NeedsHidden { table, column }), _) => {
-            hidden(&format!("needs {table}.{column}, which is hidden"))
-        }
-        (Err(Objection::ComparesDifferently(ColumnName { table, column })), _) => hidden(&format!(
-            "compares {table}.{column}, which is computed and needs a CAST to compare as on the real tables"
-        )),
-        (Err(Objection::MayMeanRowid(DoubtfulRowid { name, table })), _) => {
-            hidden(&format!("has the name {name}, which could mean the rowid of {table}"))
+        Objection::MayMeanRowid(DoubtfulRowid { name, table }) => {
+            format!("has the name {name}, which could mean the rowid of {table}")
         }
     }
 }
