@@ -213,3 +213,19 @@ fn a_stored_view_that_selects_a_rowid_keeps_the_real_name_of_that_column() {
         assert_rows(&scratch, &rules, "SELECT body FROM docs", json!([["ours"]]));
     }
 }
+
+#[test]
+fn a_full_text_table_with_an_unknown_tokenizer_keeps_its_rowids() {
+    let rules = "tables.docs.rows = 'id NOT IN (SELECT rowid FROM blocked)'";
+    for policy in both_kinds(rules) {
+        let scratch = Scratch::with(
+            "CREATE TABLE docs (id INT); INSERT INTO docs VALUES (1), (7), (9);
+            CREATE VIRTUAL TABLE blocked USING fts5(why, tokenize = porter); INSERT INTO blocked (rowid, why) VALUES (7, 'x');
+            PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'porter', 'own')",
+        );
+        let mut server = scratch.serve(&policy);
+        assert_eq!(server.rows("SELECT id FROM docs"), json!([[1], [9]]), "{policy}");
+        scratch.execute("UPDATE blocked_content SET id = 9");
+        assert_eq!(server.rows("SELECT id FROM docs"), json!([[1], [7]]), "{policy}");
+    }
+}

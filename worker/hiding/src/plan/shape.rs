@@ -93,6 +93,9 @@ impl Shape {
                 // Columns have taken every name of the rowid, so only this keeps to its order.
                 shape.source += " NOT INDEXED";
             }
+        } else if matches!(entry.kind, Kind::Virtual(_)) && restriction.is_none() {
+            // A full-text table that cannot be built again is copied as a plain table, and rules can read its rowids.
+            shape.rowid = rowid_name(&stored).map(String::from);
         }
         let is_strict = has_option("STRICT");
         let undecodable = catalog.find(&entry.name).and_then(|table| missing_decompressor(table, connection));
