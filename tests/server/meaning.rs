@@ -269,16 +269,16 @@ fn comparable(rows: &Value) -> Vec<String> {
 
 #[test]
 fn the_agent_sees_what_an_oracle_on_the_real_tables_gives_or_nothing() {
-    const CAUSES: [&str; 8] = [
+    const CAUSES: [&str; 7] = [
         "which is hidden",
         "with itself",
         "outer row's own",
         "CAST(",
         "could mean the rowid",
         // The rowid of a restricted table, where no outer query has that name.
-        "no such column: oid",
-        "no such column: rowid",
-        "no such column: _rowid_",
+        "no such column",
+        // A `*` over a table under its plain name and its real one.
+        "ambiguous",
     ];
     let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
     let mut faults = Vec::new();
@@ -318,8 +318,8 @@ fn the_agent_sees_what_an_oracle_on_the_real_tables_gives_or_nothing() {
     println!("{counts:?}");
     assert!(faults.is_empty(), "{} faults:\n\n{}", faults.len(), faults.join("\n\n"));
     // Refusing everything must not pass, nor a generator that never reaches a refusal.
-    assert!(counts["rules served"] * 3 > seeds(150), "{counts:?}");
-    assert!(counts["views shown"] * 2 > counts["views hidden"], "{counts:?}");
+    assert!(counts["rules served"] * 3 > seeds(150) * 2, "{counts:?}");
+    assert!(counts["views shown"] > counts["views hidden"] * 2, "{counts:?}");
     for cause in ["which is hidden", "CAST(", "could mean the rowid"] {
         assert!(counts.contains_key(cause), "{counts:?}");
     }

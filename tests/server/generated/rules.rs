@@ -240,7 +240,8 @@ fn forms(kind: char, depth: u32) -> &'static [&'static str] {
             "%T",
             "%T NATURAL JOIN %J",
             "%T JOIN %J USING (%N)",
-            "%T FULL JOIN %J USING (%N)",
+            // With a whole table on the right, live hiding can deny this join.
+            "%T FULL JOIN (SELECT * FROM %P) USING (%N)",
             "%T LEFT JOIN %J ON %C",
         ],
         // A column of a view.
