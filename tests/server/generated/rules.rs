@@ -130,7 +130,7 @@ impl Case {
     fn computed_columns(&mut self, sources: &[&str]) -> String {
         let source = pick(&mut self.random, sources);
         let real = self.oracle.prepare(&format!("SELECT * FROM {source}")).unwrap();
-        let mut readable: Vec<String> = real.column_names().into_iter().map(String::from).collect();
+        let mut readable: Vec<String> = real.column_names().map(String::from).collect();
         drop(real);
         readable.retain(|name| !self.rules.contains(&format!("tables.{source}.hide = ['{name}']")));
         let results = self.three_names().map(|name| {

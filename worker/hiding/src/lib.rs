@@ -12,8 +12,8 @@
 //! # What always holds
 //!
 //! 1. Whatever the plan does not show is hidden. Every entry starts so, and stays so on any doubt.
-//! 2. A rule or a view means what it would on the real tables. Where a hidden column could change that, the rule is
-//!    refused and the view is hidden.
+//! 2. A rule or a view means what it would on the real tables. Where a hidden column, an affinity or a rowid could
+//!    change that, the rule is refused and the view is hidden.
 //! 3. Nothing is served unless the whole policy fits the database.
 //! 4. The copy's bytes depend only on what is shown. Sealing uses `plan`, `fit`, `functions` and `seal`, and never `live`.
 //! 5. Tools get an `AgentView`, which has no way to the real tables. Only a reviewer's commands get `RealData`.
