@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use shop_sql_engine::{
-    catalog::{Catalog, Kind, Object, is_rowid_name, shadow_suffixes},
+    catalog::{Catalog, Kind, Object, shadow_suffixes},
     connection::Connection,
     error::Result,
 };
 use shop_sql_policy::{Policy, TableRules};
 use shop_sql_syntax::{
     create::{FullText, VirtualTable},
-    names::mentioned,
+    names::{is_rowid_name, mentioned},
     no_schema, read_trigger,
 };
 
