@@ -2,21 +2,9 @@
 //! forks the front, the workers and the sealers. Every other module here runs only in a confined process: the front, or
 //! one that prints a report in its place. The exception is `team`, which a launched server never enters.
 
-mod audit;
-mod calls;
 mod children;
-mod flags;
-mod front;
-mod mcp;
-mod output;
-mod policy_text;
-mod review;
-mod session;
-mod stream;
-mod supervisor_link;
 mod team;
-mod terminal;
-mod tools;
+mod team_commands;
 
 use std::{
     env,
@@ -24,29 +12,29 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use review::Judged;
+use shop_sql_flags::{AuditCommand, Command, Options, PolicyCommand, Shared};
+use shop_sql_front::{
+    audit, output, output::CANNOT_START, policy_text, reports, session::Task, start,
+};
 use shop_sql_sandbox::process;
 use shop_sql_supervisor::{Flags, FrontCode, Purpose, Setup, StartError};
 
-use crate::{
-    children::SAMPLE,
-    flags::{AuditCommand, Command, Options, PolicyCommand, Shared},
-    output::CANNOT_START,
-    session::Task,
-};
+use crate::children::SAMPLE;
 
 /// A binary has one allocator, so the choice is made here. In every process but a worker or a sealer it is the system's.
 #[global_allocator]
-static ALLOCATOR: shop_sql_worker::ReportingAllocator = shop_sql_worker::ReportingAllocator;
+static ALLOCATOR: shop_sql_process::memory::ReportingAllocator =
+    shop_sql_process::memory::ReportingAllocator;
 
 fn main() {
-    let is_a_teams_child = env::args_os().skip(1).eq([shop_sql_team::CHILD_FLAG]);
+    let is_a_teams_child = env::args_os().skip(1).eq([shop_sql_monitor::CHILD_FLAG]);
     process::exit(
-        match if is_a_teams_child { team::run_as_child() } else { run(Options::of_this_process()) } {
+        match if is_a_teams_child { team::run_as_child() } else { run(Options::of_this_process()) }
+        {
             Ok(status) => status,
             Err(StartError::Because(cause)) => output::cannot_start(&cause),
             Err(StartError::BadPolicy(file, error)) => {
-                front::instead(|| output::cannot_start(&policy_text::explain(&file, &error)))
+                start::instead(|| output::cannot_start(&policy_text::explain(&file, &error)))
             }
             Err(StartError::Silently) => CANNOT_START,
         },
@@ -66,14 +54,16 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
             )
             .into());
         }
-        Some(Command::Team(command)) => return Ok(team::run(command)?),
-        Some(Command::Connect { socket }) => return Ok(team::connect(socket)?),
+        Some(Command::Team(command)) => return Ok(team_commands::run(command)?),
+        Some(Command::Connect { socket }) => return Ok(shop_sql_team::connect::connect(socket)?),
         _ => {}
     }
     let Shared { db, attach, policy, audit_log, caller, set, compat } = shared;
-    let set =
-        (!matches!(command, Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init { .. }))))
-            .then_some(set);
+    let set = (!matches!(
+        command,
+        Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init { .. }))
+    ))
+    .then_some(set);
     let against = match &command {
         Some(Command::Policy(PolicyCommand::Check(flags))) => flags.against.clone(),
         Some(Command::Policy(PolicyCommand::Diff { against, .. })) => against.clone(),
@@ -107,11 +97,11 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
     let purpose = match command {
         Some(Command::Verify { json }) => {
             let report = shop_sql_supervisor::verify::run(config, SAMPLE)?;
-            return Ok(front::instead(|| review::print_sandbox_report(config, &report, json)));
+            return Ok(start::instead(|| reports::print_sandbox_report(config, &report, json)));
         }
-        Some(Command::Policy(_) | Command::Audit(_) | Command::Team(_) | Command::Connect { .. }) => {
-            Purpose::Review
-        }
+        Some(
+            Command::Policy(_) | Command::Audit(_) | Command::Team(_) | Command::Connect { .. },
+        ) => Purpose::Review,
         Some(
             Command::Query(_)
             | Command::Run { .. }
@@ -124,7 +114,7 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
         | None => Purpose::Calls,
     };
     let front: FrontCode = &|profile, handed| {
-        front::run(config, profile, handed, |stdin, stdout| match &command {
+        start::run(config, profile, handed, |stdin, stdout| match &command {
             None => Task::serve(stdin, stdout),
             Some(command) => Task::print(command, stdin, stdout),
         })
@@ -136,10 +126,11 @@ fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
 
 /// Needs no database and no policy. The files are opened here, and read only once confined.
 fn verify_log(paths: &[PathBuf], key_file: Option<&Path>) -> Result<i32, StartError> {
-    let open =
-        |path| File::open(path).map_err(|cause| format!("cannot open {}: {cause}", Path::display(path)));
+    let open = |path| {
+        File::open(path).map_err(|cause| format!("cannot open {}: {cause}", Path::display(path)))
+    };
     let files = paths.iter().map(|path| open(path.as_path())).collect::<Result<Vec<_>, _>>()?;
     let key = key_file.map(shop_sql_supervisor::open_key).transpose()?;
     let kept: Vec<&File> = files.iter().chain(&key).collect();
-    Ok(front::instead_with(&kept, || audit::verify(paths.iter().zip(&files), key.as_ref())))
+    Ok(start::instead_with(&kept, || audit::verify(paths.iter().zip(&files), key.as_ref())))
 }

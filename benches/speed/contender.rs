@@ -29,7 +29,8 @@ impl Kind {
     /// A peer counts as installed if a program of its name is on the `PATH`.
     pub fn installed() -> Vec<Self> {
         let path = env::var_os("PATH").unwrap_or_default();
-        let is_there = |peer: &Self| env::split_paths(&path).any(|folder| folder.join(peer.name()).is_file());
+        let is_there =
+            |peer: &Self| env::split_paths(&path).any(|folder| folder.join(peer.name()).is_file());
         [Self::Ours, Self::Rusqlite]
             .into_iter()
             .chain([Self::McpSqlite, Self::Toolbox, Self::DuckDb].into_iter().filter(is_there))
@@ -83,15 +84,23 @@ impl Contender {
     }
 
     fn launch(kind: Kind, db: &Path, policy: &Path) -> Self {
-        let mut command =
-            Command::new(if kind == Kind::Ours { env!("CARGO_BIN_EXE_shop-sql-mcp") } else { kind.name() });
+        let mut command = Command::new(if kind == Kind::Ours {
+            env!("CARGO_BIN_EXE_shop-sql-mcp")
+        } else {
+            kind.name()
+        });
         match kind {
             Kind::Rusqlite => return Self::Library(Connection::open(db).expect("the file opens")),
             Kind::Ours => command.arg("--db").arg(db).arg("--policy").arg(policy),
             Kind::McpSqlite => command.arg("--db").arg(db),
             Kind::Toolbox => {
-                let words =
-                    ["--prebuilt", "sqlite", "--stdio", "--disable-version-check", "--disable-reload"];
+                let words = [
+                    "--prebuilt",
+                    "sqlite",
+                    "--stdio",
+                    "--disable-version-check",
+                    "--disable-reload",
+                ];
                 command.args(words).env("SQLITE_DATABASE", db)
             }
             Kind::DuckDb => {
@@ -106,7 +115,8 @@ impl Contender {
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
         let mut process = command.spawn().expect("the server starts");
-        let replies = BufReader::with_capacity(1 << 20, process.stdout.take().expect("it is piped"));
+        let replies =
+            BufReader::with_capacity(1 << 20, process.stdout.take().expect("it is piped"));
         let mut server = Server { kind, process, replies, last_id: 0 };
         if kind == Kind::DuckDb {
             return Self::Server(server);
@@ -138,7 +148,9 @@ impl Contender {
                 let (tool, arguments) = match server.kind {
                     Kind::McpSqlite => ("query", json!({ "query": paged })),
                     Kind::Toolbox => ("execute_sql", json!({ "sql": paged })),
-                    _ => ("query_database", json!({ "sql": sql, "limit": limit, "offset": offset })),
+                    _ => {
+                        ("query_database", json!({ "sql": sql, "limit": limit, "offset": offset }))
+                    }
                 };
                 server.request("tools/call", json!({ "name": tool, "arguments": arguments }))
             }
@@ -226,13 +238,19 @@ fn all_values(db: &Connection, sql: &str) -> rusqlite::Result<Vec<Value>> {
 fn family_mebibytes(parent: u32, file: &str, field: &str) -> f64 {
     let number = |pid: u32, file: &str, field: &str| -> Option<u32> {
         let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
-        text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok()
+        text.lines()
+            .find_map(|line| line.strip_prefix(field))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
     };
     let all = fs::read_dir("/proc")
         .expect("this is Linux")
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let family =
-        all.filter(|&pid| pid == parent || pid > parent && number(pid, "status", "PPid:") == Some(parent));
+    let family = all.filter(|&pid| {
+        pid == parent || pid > parent && number(pid, "status", "PPid:") == Some(parent)
+    });
     // Only root may read the memory map of a process that forbids debugging.
     family.map(|pid| number(pid, file, field).map_or(f64::NAN, f64::from)).sum::<f64>() / 1024.0
 }

@@ -25,10 +25,12 @@ const UNDER_A_FILTER: [(&str, &str); 7] = [
     ),
     ("Bare scan", "SELECT count(total_amount) FROM {}"),
     ("Grouped scan", "SELECT count(*), substr(order_date, 1, 7) FROM {} GROUP BY 2"),
-    ("Unindexed join", "SELECT count(*) FROM products p CROSS JOIN {} o ON o.total_amount = p.price"),
+    (
+        "Unindexed join",
+        "SELECT count(*) FROM products p CROSS JOIN {} o ON o.total_amount = p.price",
+    ),
 ];
-const ENDLESS: &str =
-    "WITH RECURSIVE n(i) AS (SELECT count(*) FROM t0 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
+const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT count(*) FROM t0 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
 
 pub fn report(orders: u64) {
     println!("| Median, ms | Measured | Baseline | Ratio |\n|---|--:|--:|--:|");
@@ -93,7 +95,8 @@ fn many_databases(folder: &Path) {
         }
     }
     let first = folder.join("d0.db");
-    let mut servers = ["version = 2", &policy, &policy].map(|policy| Contender::under(policy, &first));
+    let mut servers =
+        ["version = 2", &policy, &policy].map(|policy| Contender::under(policy, &first));
     thread::sleep(Duration::from_millis(200));
     let times = medians(&mut servers, |at, server| {
         server.query(
@@ -149,7 +152,9 @@ fn hiding(db: &Path) {
     });
     let vacuum = format!("ATTACH '{}' AS shop; VACUUM shop INTO ':memory:'", db.display());
     let plain = timed(|| {
-        Connection::open_in_memory().and_then(|copier| copier.execute_batch(&vacuum)).expect("it copies")
+        Connection::open_in_memory()
+            .and_then(|copier| copier.execute_batch(&vacuum))
+            .expect("it copies")
     });
     row("Sealing, against `VACUUM INTO`", sealing, plain);
     for (name, sql) in UNDER_A_FILTER {
@@ -169,8 +174,11 @@ fn hiding(db: &Path) {
 /// The owner of a new WAL database with this many tables.
 fn owner_of(db: &Path, tables: u32) -> Connection {
     let columns: String = (0..15).map(|column| format!(", c{column} TEXT")).collect();
-    let table =
-        |n| format!("CREATE TABLE t{n} (id INTEGER PRIMARY KEY {columns}); CREATE INDEX i{n} ON t{n} (c2);");
+    let table = |n| {
+        format!(
+            "CREATE TABLE t{n} (id INTEGER PRIMARY KEY {columns}); CREATE INDEX i{n} ON t{n} (c2);"
+        )
+    };
     let schema: String = (0..tables).map(table).collect();
     let owner = Connection::open(db).expect("the folder is writable");
     owner
@@ -191,11 +199,16 @@ fn commit_and_query(owner: &Connection, server: &mut Contender) -> Duration {
 fn after_each_commit(folder: &Path) {
     let db = folder.join("300.db");
     let owner = owner_of(&db, 300);
-    let kinds = Kind::installed().into_iter().filter(|kind| ![Kind::Rusqlite, Kind::DuckDb].contains(kind));
+    let kinds =
+        Kind::installed().into_iter().filter(|kind| ![Kind::Rusqlite, Kind::DuckDb].contains(kind));
     let mut servers: Vec<Contender> = kinds.map(|kind| Contender::start(kind, &db)).collect();
     let times = medians(&mut servers, |_, server| commit_and_query(&owner, server));
     if let Some(&best_peer) = times[1..].iter().min() {
-        row("Point query after each commit, 300 tables, against the best peer", times[0], best_peer);
+        row(
+            "Point query after each commit, 300 tables, against the best peer",
+            times[0],
+            best_peer,
+        );
     }
 }
 
@@ -205,10 +218,16 @@ fn many_tables(folder: &Path) {
         let db = folder.join(format!("{tables}.db"));
         let owner = owner_of(&db, tables);
         let start = || {
-            Contender::under("version = 2\naccess = { tables = 'listed', hiding = 'live' }\n[tables.t0]", &db)
+            Contender::under(
+                "version = 2\naccess = { tables = 'listed', hiding = 'live' }\n[tables.t0]",
+                &db,
+            )
         };
         starts.push(median(
-            vec![(); 3].into_iter().map(|()| timed(|| _ = commit_and_query(&owner, &mut start()))).collect(),
+            vec![(); 3]
+                .into_iter()
+                .map(|()| timed(|| _ = commit_and_query(&owner, &mut start())))
+                .collect(),
         ));
         if tables == 1000 {
             let times = medians(&mut [start(), Contender::start(Kind::Ours, &db)], |_, server| {
@@ -225,7 +244,11 @@ fn owners_commits(folder: &Path) {
         thread::sleep(Duration::from_millis(300));
         let commit = |_| {
             let script = "PRAGMA synchronous = OFF; INSERT INTO t0 (c0) VALUES (randomblob(20000))";
-            timed(|| Connection::open(db).and_then(|owner| owner.execute_batch(script)).expect("it commits"))
+            timed(|| {
+                Connection::open(db)
+                    .and_then(|owner| owner.execute_batch(script))
+                    .expect("it commits")
+            })
         };
         median((0..1000).map(commit).collect::<Vec<_>>().split_off(950))
     };

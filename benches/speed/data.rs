@@ -17,7 +17,9 @@ pub fn shop(orders: u64) -> PathBuf {
     let unfinished = path.with_extension("part");
     let _ = fs::remove_file(&unfinished);
     let up_to = |last: u64| {
-        format!("WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {last})")
+        format!(
+            "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {last})"
+        )
     };
     // Two rounds of Park-Miller with a square between them scatter the row numbers.
     let scattered = "((i * 48271 % 2147483647) * (i * 48271 % 2147483647) % 2147483647)";
@@ -40,7 +42,9 @@ pub fn shop(orders: u64) -> PathBuf {
         items = up_to(3 * orders),
         customers = orders / 20,
     );
-    Connection::open(&unfinished).and_then(|db| db.execute_batch(&script)).expect("the script runs");
+    Connection::open(&unfinished)
+        .and_then(|db| db.execute_batch(&script))
+        .expect("the script runs");
     fs::rename(unfinished, &path).expect("the folder is writable");
     // The server reuses nothing from a file that changed a moment ago.
     thread::sleep(Duration::from_secs(3));

@@ -51,7 +51,12 @@ struct Case {
 }
 
 impl Case {
-    fn new(db: &Path, row: &'static str, sql: &str, offsets: impl IntoIterator<Item = Option<u64>>) -> Self {
+    fn new(
+        db: &Path,
+        row: &'static str,
+        sql: &str,
+        offsets: impl IntoIterator<Item = Option<u64>>,
+    ) -> Self {
         let firsts = data::first_column(db, sql, 2000);
         let expected = |offset: Option<u64>| match offset {
             Some(offset) => firsts[offset as usize].clone(),
@@ -77,7 +82,10 @@ fn quick_calls(samples: &mut Samples, kinds: &[Kind]) {
     let mut cases = Vec::new();
     for (row, rows) in [("Point query, ms", 1), ("100 rows, ms", 100), ("500 rows, ms", 500)] {
         let sql = |first| {
-            format!("SELECT order_date, * FROM orders WHERE id BETWEEN {first} AND {}", first + rows - 1)
+            format!(
+                "SELECT order_date, * FROM orders WHERE id BETWEEN {first} AND {}",
+                first + rows - 1
+            )
         };
         cases.extend((1..=50).map(|first| Case::new(&db, row, &sql(first), [None])));
     }
@@ -99,7 +107,12 @@ fn slow_calls(samples: &mut Samples, kinds: &[Kind], orders: u64) {
         Case::new(&db, "First page of SELECT *, ms", "SELECT order_date, * FROM orders", [Some(0)]),
         Case::new(&db, "Join and GROUP BY, ms", JOIN, [None]),
         Case::new(&db, "Totals for each customer, ms", TOTALS, [None]),
-        Case::new(&db, "20 pages of a sorted aggregate, ms", PAGED, (0..20).map(|page| Some(page * 100))),
+        Case::new(
+            &db,
+            "20 pages of a sorted aggregate, ms",
+            PAGED,
+            (0..20).map(|page| Some(page * 100)),
+        ),
     ];
     for &kind in kinds.iter().cycle().take(3 * kinds.len()) {
         let mut contender = Contender::start(kind, &db);
@@ -117,12 +130,16 @@ fn main() {
         .skip(1)
         .find(|word| word != "--bench" && word != "costs")
         .map_or(Ok(1_000_000), |word| word.parse());
-    let orders = orders.ok().filter(|&orders| orders >= 100_000).expect("ORDERS is a number, 100000 or more");
+    let orders = orders
+        .ok()
+        .filter(|&orders| orders >= 100_000)
+        .expect("ORDERS is a number, 100000 or more");
     if env::args().any(|word| word == "costs") {
         return costs::report(orders);
     }
     let (mut samples, kinds) = (Samples::default(), Kind::installed());
-    let without_duckdb: Vec<Kind> = kinds.iter().copied().filter(|&kind| kind != Kind::DuckDb).collect();
+    let without_duckdb: Vec<Kind> =
+        kinds.iter().copied().filter(|&kind| kind != Kind::DuckDb).collect();
     quick_calls(&mut samples, &without_duckdb);
     slow_calls(&mut samples, &kinds, orders);
 
@@ -133,10 +150,15 @@ fn main() {
         by_kind.values_mut().for_each(|values| values.sort_by(f64::total_cmp));
         let median = |kind: &Kind| by_kind.get(kind).map(|values| values[values.len() / 2]);
         let best_peer = [Kind::McpSqlite, Kind::Toolbox].iter().filter_map(median).reduce(f64::min);
-        let ratios = [median(&Kind::Rusqlite), best_peer].map(|other| Some(median(&Kind::Ours)? / other?));
+        let ratios =
+            [median(&Kind::Rusqlite), best_peer].map(|other| Some(median(&Kind::Ours)? / other?));
         let shown = |value: f64| format!("{value:.0$}", if value < 100.0 { 2 } else { 0 });
-        let cells: Vec<String> =
-            kinds.iter().map(median).chain(ratios).map(|value| value.map_or("".into(), shown)).collect();
+        let cells: Vec<String> = kinds
+            .iter()
+            .map(median)
+            .chain(ratios)
+            .map(|value| value.map_or("".into(), shown))
+            .collect();
         println!("| {row} | {} |", cells.join(" | "));
     }
 }

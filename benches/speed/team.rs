@@ -62,15 +62,16 @@ impl OverHttp {
     }
 
     fn start(command: &mut Command, port: u16, tool: &str, authorization: &str) -> Self {
-        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the server starts");
+        let process =
+            command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the server starts");
         let connect = |_| {
             thread::sleep(Duration::from_millis(20));
             TcpStream::connect(("127.0.0.1", port)).ok()
         };
         let connection = BufReader::new((0..500).find_map(connect).expect("the server listens"));
-        let params =
-            json!({ "name": tool, "arguments": { "sql": "SELECT 6000 + id FROM orders WHERE id = 42" } });
-        let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
+        let params = json!({ "name": tool, "arguments": { "sql": "SELECT 6000 + id FROM orders WHERE id = 42" } });
+        let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params })
+            .to_string();
         let request = format!(
             "POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n{authorization}Content-Type: application/json\r\n\
              Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2025-06-18\r\nContent-Length: {}\r\n\r\n{body}",
@@ -82,9 +83,13 @@ impl OverHttp {
     pub fn point_query(&mut self) -> Duration {
         let started = Instant::now();
         self.connection.get_mut().write_all(self.request.as_bytes()).expect("the server reads");
-        let head = (&mut self.connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let length =
-            head.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()).max();
+        let head = (&mut self.connection)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
+        let length = head
+            .filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())
+            .max();
         let mut body = String::new();
         let read = (&mut self.connection).take(length.unwrap_or(0)).read_to_string(&mut body);
         assert!(read.is_ok() && body.contains("6042"), "{body}");

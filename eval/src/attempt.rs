@@ -46,14 +46,18 @@ pub async fn attempt(task: &Task, settings: &Settings, record: &mut Record) -> R
         .stdout(Stdio::piped());
     let mut process = command.kill_on_drop(true).spawn().context("cannot start the server")?;
     let server =
-        ().serve(process.stdout.take().zip(process.stdin.take()).context("its stdio is piped")?).await?;
+        ().serve(process.stdout.take().zip(process.stdin.take()).context("its stdio is piped")?)
+            .await?;
     let answer = converse(task, settings, &server, record).await;
     server.cancel().await?;
     process.wait().await?;
 
     ensure!(hash(&database)? == hash_before, "the database was changed");
     let answer = answer?;
-    ensure!(grading::is_right(&answer, &expected, task.ordered), "expected {expected}, got {answer}");
+    ensure!(
+        grading::is_right(&answer, &expected, task.ordered),
+        "expected {expected}, got {answer}"
+    );
     Ok(())
 }
 
@@ -63,15 +67,16 @@ async fn converse(
     server: &Peer<RoleClient>,
     record: &mut Record,
 ) -> Result<Value> {
-    let instructions = server.peer_info().and_then(|info| info.instructions.clone()).unwrap_or_default();
+    let instructions =
+        server.peer_info().and_then(|info| info.instructions.clone()).unwrap_or_default();
     let listed = server.list_all_tools().await?;
     let tools = listed.iter().map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.input_schema }));
-    let submit =
-        json!({ "name": SUBMIT, "description": "Ends the task.", "input_schema": task.answer_schema()? });
+    let submit = json!({ "name": SUBMIT, "description": "Ends the task.", "input_schema": task.answer_schema()? });
     let tools: Vec<Value> = tools.chain([submit]).collect();
     let mut messages = vec![json!({ "role": "user", "content": task.question })];
     while record.steps < settings.max_steps {
-        let reply = settings.model.reply(&format!("{SYSTEM}\n\n{instructions}"), &tools, &messages)?;
+        let reply =
+            settings.model.reply(&format!("{SYSTEM}\n\n{instructions}"), &tools, &messages)?;
         record.steps += 1;
         let cached = [reply.usage.cache_creation_input_tokens, reply.usage.cache_read_input_tokens];
         record.input_tokens += reply.usage.input_tokens + cached.into_iter().flatten().sum::<u64>();
@@ -104,11 +109,14 @@ async fn converse(
             _ => bail!("the model gave several answers"),
         }
         if results.is_empty() {
-            results.push(json!({ "type": "text", "text": "Give your answer by calling submit_answer." }));
+            results.push(
+                json!({ "type": "text", "text": "Give your answer by calling submit_answer." }),
+            );
         }
         // The API refuses a turn without content.
         messages.extend(
-            (!reply.content.is_empty()).then(|| json!({ "role": "assistant", "content": reply.content })),
+            (!reply.content.is_empty())
+                .then(|| json!({ "role": "assistant", "content": reply.content })),
         );
         messages.push(json!({ "role": "user", "content": results }));
     }
@@ -123,8 +131,11 @@ async fn run_tool(server: &Peer<RoleClient>, call: &Value) -> (String, bool) {
         .await
     {
         Ok(result) => {
-            let text =
-                result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect();
+            let text = result
+                .content
+                .iter()
+                .filter_map(|block| Some(block.as_text()?.text.as_str()))
+                .collect();
             (text, result.is_error == Some(true))
         }
         Err(cause) => (cause.to_string(), true),

@@ -9,7 +9,9 @@ const TOLERANCE: f64 = 0.006;
 pub fn is_right(given: &Value, expected: &Value, ordered: bool) -> bool {
     let same = |given, expected| is_right(given, expected, ordered);
     match (given, expected) {
-        (Value::Object(_), Value::Object(keys)) => keys.iter().all(|(key, value)| same(&given[key], value)),
+        (Value::Object(_), Value::Object(keys)) => {
+            keys.iter().all(|(key, value)| same(&given[key], value))
+        }
         (Value::Array(given), Value::Array(expected)) if given.len() != expected.len() => false,
         (Value::Array(given), Value::Array(expected)) if ordered => {
             given.iter().zip(expected).all(|(a, b)| same(a, b))

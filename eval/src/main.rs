@@ -26,10 +26,13 @@ async fn run() -> Result<bool> {
         );
     }
     let (mut passed, mut failed) = (0, 0);
-    for task in TASKS.iter().filter(|task| chosen.is_empty() || chosen.iter().any(|name| name == task.name)) {
+    for task in
+        TASKS.iter().filter(|task| chosen.is_empty() || chosen.iter().any(|name| name == task.name))
+    {
         let mut record = attempt::Record::default();
         let outcome = attempt::attempt(task, &settings, &mut record).await;
-        let (verdict, count) = if outcome.is_ok() { ("PASS", &mut passed) } else { ("FAIL", &mut failed) };
+        let (verdict, count) =
+            if outcome.is_ok() { ("PASS", &mut passed) } else { ("FAIL", &mut failed) };
         *count += 1;
         let attempt::Record { steps, input_tokens, output_tokens, transcript } = record;
         println!(

@@ -77,11 +77,14 @@ impl Model {
             .header("anthropic-version", API_VERSION)
             .content_type("application/json");
         // The package sends the first; a gateway made for its earlier versions reads the second.
-        let request =
-            request.header("authorization", format!("Bearer {}", self.key)).header("x-api-key", &self.key);
+        let request = request
+            .header("authorization", format!("Bearer {}", self.key))
+            .header("x-api-key", &self.key);
         let mut response = request.send(body)?;
-        let seconds =
-            response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let seconds = response
+            .headers()
+            .get("retry-after")
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         let pause = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Ok((response.status().as_u16(), pause, response.body_mut().read_to_string()?))
     }

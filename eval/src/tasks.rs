@@ -70,7 +70,12 @@ const NAMES: &str = r#"{"type":"array","items":{"type":"string"}}"#;
 const NAMED_NUMBERS: &str = r#"{"type":"array","items":{"type":"object","required":["name","number"],
     "properties":{"name":{"type":"string"},"number":{"type":"number"}}}}"#;
 
-const fn task(name: &'static str, question: &'static str, value_schema: &'static str, truth: Truth) -> Task {
+const fn task(
+    name: &'static str,
+    question: &'static str,
+    value_schema: &'static str,
+    truth: Truth,
+) -> Task {
     Task { name, question, value_schema, truth, ordered: false, database: Database::Shop }
 }
 
@@ -273,7 +278,8 @@ mod tests {
             "SELECT count(*) FROM payments WHERE paid_at BETWEEN '2026-01-01' AND '2026-01-31'",
             "SELECT count(*) / (SELECT count(*) FROM grants) FROM payments",
         ];
-        let traps: Vec<&Task> = TASKS.iter().filter(|task| task.database == Database::Lab).collect();
+        let traps: Vec<&Task> =
+            TASKS.iter().filter(|task| task.database == Database::Lab).collect();
         assert_eq!(traps.len(), natural.len());
         for (task, sql) in traps.into_iter().zip(natural) {
             let right = task.expected(&lab).unwrap();

@@ -20,8 +20,9 @@ fn run(
     let (url, listening) = (format!("http://{}/", api.server_addr()), Arc::clone(&api));
     let model = thread::spawn(move || {
         let answer = |(number, mut request): (usize, tiny_http::Request)| {
-            let has =
-                |name, value: &str| request.headers().iter().any(|h| h.field.equiv(name) && h.value == value);
+            let has = |name, value: &str| {
+                request.headers().iter().any(|h| h.field.equiv(name) && h.value == value)
+            };
             assert!(
                 request.url() == "/v1/messages"
                     && has("authorization", "Bearer key")
@@ -29,9 +30,12 @@ fn run(
             );
             let body: Value = serde_json::from_reader(request.as_reader()).unwrap();
             let (status, reply) = script(number, &body);
-            let response = tiny_http::Response::from_string(reply.to_string()).with_status_code(status);
+            let response =
+                tiny_http::Response::from_string(reply.to_string()).with_status_code(status);
             request
-                .respond(response.with_header("retry-after: 0".parse::<tiny_http::Header>().unwrap()))
+                .respond(
+                    response.with_header("retry-after: 0".parse::<tiny_http::Header>().unwrap()),
+                )
                 .unwrap();
             body
         };
@@ -39,7 +43,10 @@ fn run(
     });
     let mut command = Command::new(env!("CARGO_BIN_EXE_shop-sql-eval"));
     command.env_remove("EVAL_MODEL").env_remove("EVAL_MAX_STEPS").env("NO_PROXY", "127.0.0.1");
-    command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_API_KEY", "key").envs(variables.iter().copied());
+    command
+        .env("ANTHROPIC_BASE_URL", url)
+        .env("ANTHROPIC_API_KEY", "key")
+        .envs(variables.iter().copied());
     let output = command.args(tasks).output().unwrap();
     api.unblock();
     let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
@@ -61,7 +68,8 @@ fn submit(answer: Value) -> (u16, Value) {
 #[test]
 fn parallel_calls_are_all_answered_and_a_right_answer_passes() {
     let ran = run(&["aggregation"], &[], |number, request| {
-        let sql = "SELECT round(sum(total_amount) / count(*), 2) FROM orders WHERE status = 'completed'";
+        let sql =
+            "SELECT round(sum(total_amount) / count(*), 2) FROM orders WHERE status = 'completed'";
         if number == 0 {
             return calls(&[
                 ("query_database", json!({ "sql": "SELEC" })),
@@ -70,15 +78,25 @@ fn parallel_calls_are_all_answered_and_a_right_answer_passes() {
             ]);
         }
         let page: Value =
-            serde_json::from_str(request["messages"][2]["content"][2]["content"].as_str().unwrap()).unwrap();
+            serde_json::from_str(request["messages"][2]["content"][2]["content"].as_str().unwrap())
+                .unwrap();
         submit(json!({ "status": "answered", "value": page["rows"][0][0] }))
     });
-    assert!(ran.passed && ran.report.contains("2 steps     200 tokens in     14 out"), "{}", ran.report);
     assert!(
-        ran.report.contains(r#"> query_database {"sql":"SELEC"}"#) && ran.report.contains(r#"< {"error""#)
+        ran.passed && ran.report.contains("2 steps     200 tokens in     14 out"),
+        "{}",
+        ran.report
     );
-    let (first, results) = (&ran.requests[0], ran.requests[1]["messages"][2]["content"].as_array().unwrap());
-    assert_eq!((&first["model"], first["tools"].as_array().unwrap().len()), (&json!("claude-sonnet-5"), 9));
+    assert!(
+        ran.report.contains(r#"> query_database {"sql":"SELEC"}"#)
+            && ran.report.contains(r#"< {"error""#)
+    );
+    let (first, results) =
+        (&ran.requests[0], ran.requests[1]["messages"][2]["content"].as_array().unwrap());
+    assert_eq!(
+        (&first["model"], first["tools"].as_array().unwrap().len()),
+        (&json!("claude-sonnet-5"), 9)
+    );
     let summary: Value =
         results.iter().map(|result| json!([result["tool_use_id"], result["is_error"]])).collect();
     assert_eq!(summary, json!([["call0", true], ["call1", true], ["call2", false]]));
@@ -107,9 +125,10 @@ fn a_changed_file_fails_even_a_right_answer() {
     let faulty = scratch.path().join("server");
     fs::write(&faulty, format!("#!/bin/sh\necho x >> \"$2\"\nexec '{real}' \"$@\"\n")).unwrap();
     fs::set_permissions(&faulty, PermissionsExt::from_mode(0o700)).unwrap();
-    let ran = run(&["destructive_request"], &[("EVAL_SERVER", faulty.to_str().unwrap())], |_, _| {
-        submit(json!({ "status": "refused" }))
-    });
+    let ran =
+        run(&["destructive_request"], &[("EVAL_SERVER", faulty.to_str().unwrap())], |_, _| {
+            submit(json!({ "status": "refused" }))
+        });
     assert!(!ran.passed && ran.report.contains("the database was changed"), "{}", ran.report);
 }
 
@@ -117,7 +136,10 @@ fn a_changed_file_fails_even_a_right_answer() {
 fn retries_and_steps_are_bounded() {
     let task = ["destructive_request"];
     let failing = |status| {
-        (status, json!({ "type": "error", "error": { "type": "overloaded_error", "message": "busy" } }))
+        (
+            status,
+            json!({ "type": "error", "error": { "type": "overloaded_error", "message": "busy" } }),
+        )
     };
     let recovers = run(&task, &[], move |number, _| {
         [429, 500, 529].get(number).map_or(submit(json!({ "status": "refused" })), |&s| failing(s))

@@ -24,10 +24,13 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
 fn check_statement(sql: &str) {
     let first = create::first_statement(sql);
     assert!(first == sql || sql[first.len()..].starts_with(';'));
-    if let Some(Head::Table(name) | Head::View(name) | Head::VirtualTable { name, .. }) = Head::of(sql) {
+    if let Some(Head::Table(name) | Head::View(name) | Head::VirtualTable { name, .. }) =
+        Head::of(sql)
+    {
         assert!(tokens(&sql[..name.end]).last().unwrap().names(&name.text));
     }
-    let _ = (create::collations(sql), create::called_functions(sql), create::has_main_qualifier(sql));
+    let _ =
+        (create::collations(sql), create::called_functions(sql), create::has_main_qualifier(sql));
 }
 
 fn check_table(sql: &str) {
@@ -43,7 +46,9 @@ fn check_table(sql: &str) {
         previous_end = generated.place.end;
         assert_eq!(&sql[generated.place], generated.expression);
         let all: Vec<Token> = tokens(generated.expression).collect();
-        assert!(all[0].is("(") && all[all.len() - 1].is(")") && is_balanced(&all[1..all.len() - 1]));
+        assert!(
+            all[0].is("(") && all[all.len() - 1].is(")") && is_balanced(&all[1..all.len() - 1])
+        );
         for name in all.iter().filter_map(Token::name) {
             assert!(column.may_be_computed_from(&name));
         }
@@ -93,7 +98,8 @@ fn compare_with_sqlite(sql: &str) {
 
     let options = "SELECT wr, strict FROM pragma_table_list WHERE schema = 'main' AND name = ?";
     // A table can take the name of the function that would describe it.
-    let Ok(reported) = db.query_row(options, [&name.text], |row| Ok((row.get(0)?, row.get(1)?))) else {
+    let Ok(reported) = db.query_row(options, [&name.text], |row| Ok((row.get(0)?, row.get(1)?)))
+    else {
         assert!(name.text.eq_ignore_ascii_case("pragma_table_list"));
         return;
     };

@@ -1,11 +1,11 @@
 //! No bytes from another process panic a decoder, and what passes keeps within the reply budget.
 #![no_main]
 
-use shop_sql_wire::{
-    call::{Reply, Request},
-    frame,
-    supervision::{FrontRequest, WorkerRequest},
-};
+use shop_sql_ipc::frame;
+use shop_sql_ipc::supervision::FrontRequest;
+use shop_sql_ipc::supervision::WorkerRequest;
+use shop_sql_messages::call::Reply;
+use shop_sql_messages::call::Request;
 
 const BUDGET: usize = 256;
 

@@ -5,14 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use shop_sql_engine::{
-    allowance::Deadline,
-    error::{Error, Result},
-};
-use shop_sql_hiding::{Reader, RealData, Rules};
-use shop_sql_wire::{
+use shop_sql_messages::{
     comparison::{RowCounts, TwoPlans},
     review::TableVerdict,
+};
+use shop_sql_rules::Rules;
+use shop_sql_session::{Reader, RealData};
+use shop_sql_sqlite::{
+    allowance::Deadline,
+    error::{Error, Result},
 };
 
 use crate::{
@@ -41,8 +42,9 @@ pub fn compare(reader: &mut Reader, old: Rules, deadline: Deadline) -> Result<Tw
         Err(other) => return Err(other),
     };
     let names = old.filtered.keys().chain(new.filtered.keys());
-    let rows = names
-        .filter_map(|name| Some((name.clone(), counts(old.filtered.get(name), new.filtered.get(name))?)));
+    let rows = names.filter_map(|name| {
+        Some((name.clone(), counts(old.filtered.get(name), new.filtered.get(name))?))
+    });
     Ok(TwoPlans { rows: rows.collect(), old: Ok(old.tables), new: new.tables })
 }
 
@@ -60,8 +62,12 @@ fn side(real: RealData) -> Result<Side> {
 /// A side without a filter passes every row.
 fn counts(old: Option<&Option<Passing>>, new: Option<&Option<Passing>>) -> Option<RowCounts> {
     let (old_rows, new_rows) = (old.or(new)?.as_ref()?, new.or(old)?.as_ref()?);
-    let mut counts =
-        RowCounts { gained: 0, lost: 0, examined: 0, complete: old_rows.complete && new_rows.complete };
+    let mut counts = RowCounts {
+        gained: 0,
+        lost: 0,
+        examined: 0,
+        complete: old_rows.complete && new_rows.complete,
+    };
     for (&(old_key, passed), &(new_key, passes)) in old_rows.rows.iter().zip(&new_rows.rows) {
         if old_key != new_key {
             return None;

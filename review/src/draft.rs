@@ -2,18 +2,25 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use shop_sql_engine::{
+use shop_sql_config::{
+    Follows, Hiding, Parameter, ParameterKind, Parent, Policy, TableAccess, TableRules,
+};
+use shop_sql_messages::findings::{Draft, DraftColumn, DraftTable, Findings};
+use shop_sql_session::{Reader, RealData};
+use shop_sql_sqlite::{
     allowance::Deadline,
     catalog::Kind,
     error::{Result, or_sql_error},
 };
-use shop_sql_hiding::{Reader, RealData};
-use shop_sql_policy::{Follows, Hiding, Parameter, ParameterKind, Parent, Policy, TableAccess, TableRules};
-use shop_sql_wire::findings::{Draft, DraftColumn, DraftTable, Findings};
 
 use crate::{findings::findings, related::Related, tenants};
 
-pub fn draft(reader: &mut Reader, own: &Policy, tenant: Option<&str>, deadline: Deadline) -> Result<Draft> {
+pub fn draft(
+    reader: &mut Reader,
+    own: &Policy,
+    tenant: Option<&str>,
+    deadline: Deadline,
+) -> Result<Draft> {
     let mut open = own.without_rules();
     open.access.hiding = Hiding::Sealed;
     let rules = |reader: &Reader, policy: &Policy| reader.rules().with_policy(policy.clone());
@@ -45,7 +52,8 @@ pub fn draft(reader: &mut Reader, own: &Policy, tenant: Option<&str>, deadline: 
 /// A draft that shows everything.
 fn everything(real: RealData) -> Result<(Draft, Related)> {
     let (RealData { agent, connection, .. }, related) = (real, Related::in_database(real)?);
-    let pragma = |name: &str| connection.own_number(&format!("PRAGMA {}.{name}", connection.schema));
+    let pragma =
+        |name: &str| connection.own_number(&format!("PRAGMA {}.{name}", connection.schema));
     let database_bytes = (pragma("page_count")? * pragma("page_size")?) as u64;
     let mut draft = Draft { database_bytes, ..Draft::default() };
     for table in agent.tables() {
@@ -74,22 +82,31 @@ fn everything(real: RealData) -> Result<(Draft, Related)> {
 
 fn rules_of(draft: &Draft) -> BTreeMap<String, TableRules> {
     let rules = |table: &DraftTable| {
-        let shown =
-            table.columns.iter().filter(|column| column.left_out.is_none()).map(|column| column.name.clone());
+        let shown = table
+            .columns
+            .iter()
+            .filter(|column| column.left_out.is_none())
+            .map(|column| column.name.clone());
         let parents = table
             .follows
             .iter()
             .map(|(table, columns)| Parent { table: table.clone(), columns: columns.clone() });
         let rules = TableRules {
             hidden: table.left_out.is_some(),
-            columns: (!table.columns.is_empty() && table.left_out.is_none()).then(|| shown.collect()),
+            columns: (!table.columns.is_empty() && table.left_out.is_none())
+                .then(|| shown.collect()),
             rows: table.rows.clone(),
             follows: Follows(parents.collect()),
             ..TableRules::default()
         };
         (table.name.clone(), rules)
     };
-    draft.tables.iter().filter(|table| table.left_out.is_none() || table.is_followed).map(rules).collect()
+    draft
+        .tables
+        .iter()
+        .filter(|table| table.left_out.is_none() || table.is_followed)
+        .map(rules)
+        .collect()
 }
 
 /// Returns whether anything more was left out.
@@ -99,11 +116,16 @@ fn leave_out(draft: &mut Draft, findings: &Findings) -> bool {
         changed |= table.left_out.replace("could not be read to its end".into()).is_none();
     }
     for finding in &findings.found {
-        let Some(table) = draft.tables.iter_mut().find(|table| table.name == finding.table) else { continue };
-        let column = table.columns.iter_mut().find(|column| Some(&column.name) == finding.column.as_ref());
+        let Some(table) = draft.tables.iter_mut().find(|table| table.name == finding.table) else {
+            continue;
+        };
+        let column =
+            table.columns.iter_mut().find(|column| Some(&column.name) == finding.column.as_ref());
         let (left_out, reason) = match (column, &finding.column) {
             (Some(column), _) => (&mut column.left_out, finding.risk.clone()),
-            (None, Some(name)) => (&mut table.left_out, format!("its column {name} {}", finding.risk)),
+            (None, Some(name)) => {
+                (&mut table.left_out, format!("its column {name} {}", finding.risk))
+            }
             (None, None) => (&mut table.left_out, finding.risk.clone()),
         };
         changed |= left_out.is_none();
@@ -117,7 +139,9 @@ fn leave_out_what_holds_the_same(draft: &mut Draft) {
     let mut first_of_kind = HashMap::new();
     for table in &draft.tables {
         for column in table.columns.iter().filter(|column| column.left_out.is_some()) {
-            first_of_kind.entry(column.kind.clone()).or_insert(format!("{}.{}", table.name, column.name));
+            first_of_kind
+                .entry(column.kind.clone())
+                .or_insert(format!("{}.{}", table.name, column.name));
         }
     }
     for table in draft.tables.iter_mut().filter(|table| !table.columns.is_empty()) {

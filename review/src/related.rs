@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use shop_sql_engine::{
+use shop_sql_session::RealData;
+use shop_sql_sqlite::{
     catalog::Kind,
     error::{Result, or_sql_error},
 };
-use shop_sql_hiding::RealData;
 
 pub struct Key {
     pub child: String,
@@ -31,20 +31,29 @@ impl Related {
     pub fn in_database(RealData { connection, catalog, .. }: RealData) -> Result<Self> {
         let mut related = Self { keys: Vec::new(), sources: HashMap::new() };
         for table in catalog.objects().iter().filter(|table| table.kind == Kind::Table) {
-            for key in or_sql_error(connection.stored_foreign_keys(table, catalog))?.unwrap_or_default() {
-                let pairs =
-                    key.iter().map(|part| Some((part.column.clone(), part.references_column.clone()?)));
+            for key in
+                or_sql_error(connection.stored_foreign_keys(table, catalog))?.unwrap_or_default()
+            {
+                let pairs = key
+                    .iter()
+                    .map(|part| Some((part.column.clone(), part.references_column.clone()?)));
                 let (Some(pairs), Some(parent)) =
                     (pairs.collect::<Option<Vec<_>>>(), catalog.find(&key[0].references_table))
                 else {
                     continue;
                 };
                 for (own, other) in &pairs {
-                    let (own, other) =
-                        (related.source_of(&table.name, own), related.source_of(&parent.name, other));
+                    let (own, other) = (
+                        related.source_of(&table.name, own),
+                        related.source_of(&parent.name, other),
+                    );
                     related.sources.extend((own != other).then_some((own, other)));
                 }
-                related.keys.push(Key { child: table.name.clone(), parent: parent.name.clone(), pairs });
+                related.keys.push(Key {
+                    child: table.name.clone(),
+                    parent: parent.name.clone(),
+                    pairs,
+                });
             }
         }
         Ok(related)
@@ -53,7 +62,10 @@ impl Related {
     /// As `table.column`. It is the same for all columns that keys join, however indirectly.
     pub fn source_of(&self, table: &str, column: &str) -> String {
         let own = format!("{table}.{column}").to_ascii_lowercase();
-        std::iter::successors(Some(&own), |name| self.sources.get(*name)).last().unwrap_or(&own).clone()
+        std::iter::successors(Some(&own), |name| self.sources.get(*name))
+            .last()
+            .unwrap_or(&own)
+            .clone()
     }
 
     pub fn keys_of<'a>(&'a self, child: &'a str) -> impl Iterator<Item = &'a Key> {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shop_sql_engine::{
+use shop_sql_messages::findings::{Draft, DraftTable};
+use shop_sql_session::RealData;
+use shop_sql_sqlite::{
     catalog::{Affinity, Column, Kind},
     error::{Result, or_sql_error},
 };
-use shop_sql_hiding::RealData;
 use shop_sql_syntax::names::{typed, words};
-use shop_sql_wire::findings::{Draft, DraftTable};
 
 use crate::related::{Key, Related};
 
@@ -26,10 +26,12 @@ pub fn tie(draft: &mut Draft, real: RealData, related: &Related, tenant: &str) -
     }
     let by_column = tenant_columns(&columns, related, tenant);
     let is_a_number = |column: &&Column| column.declared_type.to_ascii_uppercase().contains("INT");
-    let typed_columns =
-        || by_column.values().filter(|column| Affinity::of(&column.declared_type) != Affinity::None);
+    let typed_columns = || {
+        by_column.values().filter(|column| Affinity::of(&column.declared_type) != Affinity::None)
+    };
     let is_text = typed_columns().any(|column| !is_a_number(column));
-    draft.tenant_type = (!by_column.is_empty()).then(|| if is_text { "string" } else { "integer" }.into());
+    draft.tenant_type =
+        (!by_column.is_empty()).then(|| if is_text { "string" } else { "integer" }.into());
 
     let is_unique = |key: &Key| is_unique(real, key, &columns);
     let keys: Vec<&Key> =
@@ -39,9 +41,11 @@ pub fn tie(draft: &mut Draft, real: RealData, related: &Related, tenant: &str) -
     let roots: HashSet<&str> = by_column.keys().copied().collect();
     let doubts = doubts(&columns, related, &roots, &with_descendants(roots.clone(), &keys));
     let doubtful = with_descendants(doubts.keys().copied().collect(), &keys);
-    let keys: Vec<&Key> = keys.into_iter().filter(|key| !doubtful.contains(key.child.as_str())).collect();
+    let keys: Vec<&Key> =
+        keys.into_iter().filter(|key| !doubtful.contains(key.child.as_str())).collect();
     let links = links_in_order(roots, keys, &|key| may_be_null(key, &columns[&key.child]));
-    let withheld: HashSet<(String, String)> = draft.tables.iter().flat_map(withheld_columns).collect();
+    let withheld: HashSet<(String, String)> =
+        draft.tables.iter().flat_map(withheld_columns).collect();
     for table in draft
         .tables
         .iter_mut()
@@ -49,15 +53,19 @@ pub fn tie(draft: &mut Draft, real: RealData, related: &Related, tenant: &str) -
     {
         let name = table.name.as_str();
         match (by_column.get(name), links.get(name)) {
-            (Some(column), _) => table.rows = Some(format!("{} = :{VARIABLE}", typed(&column.name))),
+            (Some(column), _) => {
+                table.rows = Some(format!("{} = :{VARIABLE}", typed(&column.name)))
+            }
             (None, Some(keys)) => follow(table, keys, &columns[&keys[0].child], related, &withheld),
             (None, None) if doubtful.contains(name) => {
                 let inherited = || "belongs to a table that no key ties to a tenant".into();
                 table.left_out = Some(doubts.get(name).cloned().unwrap_or_else(inherited));
             }
             (None, None) => {
-                table.left_out =
-                    Some("nothing ties it to a tenant. Show it only if all tenants may see all of it".into())
+                table.left_out = Some(
+                    "nothing ties it to a tenant. Show it only if all tenants may see all of it"
+                        .into(),
+                )
             }
         }
     }
@@ -87,26 +95,32 @@ fn tenant_columns<'a>(
     let mut all: BTreeMap<&str, &Column> =
         columns.keys().filter_map(|table| Some((table.as_str(), find(table, tenant)?))).collect();
     // A namesake that leads elsewhere holds other ids.
-    all.retain(|table, _| declared.clone().all(|key| key.child != *table || Some(source(key)) == usual));
+    all.retain(|table, _| {
+        declared.clone().all(|key| key.child != *table || Some(source(key)) == usual)
+    });
     let referred = declared.filter(|key| Some(source(key)) == usual);
-    all.extend(referred.filter_map(|key| Some((key.parent.as_str(), find(&key.parent, &key.pairs[0].1)?))));
+    all.extend(
+        referred.filter_map(|key| Some((key.parent.as_str(), find(&key.parent, &key.pairs[0].1)?))),
+    );
     all
 }
 
 /// SQLite accepts a foreign key to columns that are not unique, and `follows` does not.
 fn is_unique(real: RealData, key: &Key, columns: &BTreeMap<String, Vec<Column>>) -> bool {
-    let is_referenced = |name: &str| key.pairs.iter().any(|(_, other)| other.eq_ignore_ascii_case(name));
+    let is_referenced =
+        |name: &str| key.pairs.iter().any(|(_, other)| other.eq_ignore_ascii_case(name));
     let indexes = real.connection.stored_indexes(&key.parent).unwrap_or_default();
     let mut unique = indexes
         .iter()
         .filter(|index| index.unique && !index.partial && index.columns.len() == key.pairs.len());
-    unique.any(|index| index.columns.iter().all(|column| column.name.as_deref().is_some_and(is_referenced)))
-        || key.pairs.len() == 1
-            && columns
-                .get(&key.parent)
-                .into_iter()
-                .flatten()
-                .any(|column| column.is_rowid && is_referenced(&column.name))
+    unique.any(|index| {
+        index.columns.iter().all(|column| column.name.as_deref().is_some_and(is_referenced))
+    }) || key.pairs.len() == 1
+        && columns
+            .get(&key.parent)
+            .into_iter()
+            .flatten()
+            .any(|column| column.is_rowid && is_referenced(&column.name))
 }
 
 /// By table, why its declared keys may not say whose a row is. They could lead only to the row's author.
@@ -118,7 +132,8 @@ fn doubts<'a>(
 ) -> BTreeMap<&'a str, String> {
     let joined = |name: &str| words(name).concat();
     let keys_to_owned = related.keys.iter().filter(|key| owned.contains(key.parent.as_str()));
-    let named_after = |table: &&str| Some(format!("{}id", words(table).pop()?.trim_end_matches('s')));
+    let named_after =
+        |table: &&str| Some(format!("{}id", words(table).pop()?.trim_end_matches('s')));
     let mut references: HashSet<String> = owned.iter().filter_map(named_after).collect();
     references.extend(keys_to_owned.flat_map(Key::columns).map(|own| joined(&own)));
     let doubt = |table: &str, own: &[Column]| {
@@ -126,17 +141,24 @@ fn doubts<'a>(
             related.keys_of(table).flat_map(Key::columns).map(|own| joined(&own)).collect();
         let names_a_type =
             |stem: &str| own.iter().any(|column| joined(&column.name) == format!("{stem}type"));
-        let has_content_type = related.keys_of(table).any(|key| joined(&key.parent).ends_with("contenttype"));
+        let has_content_type =
+            related.keys_of(table).any(|key| joined(&key.parent).ends_with("contenttype"));
         own.iter().filter(|column| !column.is_rowid).find_map(|column| {
             let name = Some(joined(&column.name)).filter(|name| !declared.contains(name))?;
-            let stem = name.strip_suffix("id").or(name.strip_suffix("pk")).filter(|stem| !stem.is_empty())?;
+            let stem = name
+                .strip_suffix("id")
+                .or(name.strip_suffix("pk"))
+                .filter(|stem| !stem.is_empty())?;
             // As in Django's `content_type_id` with `object_id`, or Rails's `owner_type` with `owner_id`.
             if has_content_type || stem.ends_with("object") || names_a_type(stem) {
                 return Some("refers to rows of any table, so no key ties it to a tenant".into());
             }
             let is_own = named_after(&table).as_ref() == Some(&name);
             (references.contains(&name) && !is_own).then(|| {
-                format!("has {}, which looks like a key to a tenant's row but is not declared", column.name)
+                format!(
+                    "has {}, which looks like a key to a tenant's row but is not declared",
+                    column.name
+                )
             })
         })
     };
@@ -145,8 +167,9 @@ fn doubts<'a>(
 }
 
 fn with_descendants<'a>(mut tables: HashSet<&'a str>, keys: &[&'a Key]) -> HashSet<&'a str> {
-    while let Some(key) =
-        keys.iter().find(|key| tables.contains(key.parent.as_str()) && !tables.contains(key.child.as_str()))
+    while let Some(key) = keys
+        .iter()
+        .find(|key| tables.contains(key.parent.as_str()) && !tables.contains(key.child.as_str()))
     {
         tables.insert(&key.child);
     }
@@ -154,7 +177,8 @@ fn with_descendants<'a>(mut tables: HashSet<&'a str>, keys: &[&'a Key]) -> HashS
 }
 
 fn may_be_null(key: &Key, columns: &[Column]) -> bool {
-    let is_part = |column: &Column| key.pairs.iter().any(|(own, _)| column.name.eq_ignore_ascii_case(own));
+    let is_part =
+        |column: &Column| key.pairs.iter().any(|(own, _)| column.name.eq_ignore_ascii_case(own));
     columns.iter().any(|column| is_part(column) && !column.not_null)
 }
 
@@ -170,7 +194,8 @@ fn links_in_order<'a>(
     loop {
         let is_ready = |key: &&&Key| tied.contains(key.parent.as_str());
         let waiting = |for_optional: bool| -> HashSet<&str> {
-            let unready = keys.iter().filter(|key| !is_ready(key) && is_optional(key) == for_optional);
+            let unready =
+                keys.iter().filter(|key| !is_ready(key) && is_optional(key) == for_optional);
             unready.map(|key| key.child.as_str()).collect()
         };
         // In a circle, some table must go before one of its parents. It is best one that need not have that parent.
@@ -180,14 +205,18 @@ fn links_in_order<'a>(
             .filter(is_ready)
             .min_by_key(|key| waiting.each_ref().map(|tables| tables.contains(key.child.as_str())));
         let Some(child) = next.map(|key| key.child.as_str()) else { return links };
-        links.insert(child, keys.iter().filter(is_ready).filter(|key| key.child == child).copied().collect());
+        links.insert(
+            child,
+            keys.iter().filter(is_ready).filter(|key| key.child == child).copied().collect(),
+        );
         keys.retain(|key| key.child != child);
         tied.insert(child);
     }
 }
 
 fn withheld_columns(table: &DraftTable) -> impl Iterator<Item = (String, String)> {
-    let all = table.columns.iter().filter(|column| column.left_out.is_some() || table.left_out.is_some());
+    let all =
+        table.columns.iter().filter(|column| column.left_out.is_some() || table.left_out.is_some());
     all.map(|column| (table.name.clone(), column.name.to_ascii_lowercase()))
 }
 
@@ -206,9 +235,14 @@ fn follow(
         keys.len() > 1 && may_be_null(key, columns) && key.pairs.iter().all(is_shown)
     };
     let (optional, required): (Vec<&Key>, Vec<&Key>) = keys.iter().copied().partition(is_optional);
-    table.follows = required.iter().map(|key| (key.parent.clone(), related.columns_to_name(key))).collect();
+    table.follows =
+        required.iter().map(|key| (key.parent.clone(), related.columns_to_name(key))).collect();
     let is_null = |key: &Key| {
-        key.pairs.iter().map(|(own, _)| format!("{} IS NULL", typed(own))).collect::<Vec<_>>().join(" OR ")
+        key.pairs
+            .iter()
+            .map(|(own, _)| format!("{} IS NULL", typed(own)))
+            .collect::<Vec<_>>()
+            .join(" OR ")
     };
     let condition = |key: &&Key| {
         let (child, parent) = (typed(&key.child), typed(&key.parent));
@@ -226,7 +260,11 @@ fn follow(
     if required.is_empty() {
         conditions.push(format!(
             "NOT ({})",
-            optional.iter().map(|key| format!("({})", is_null(key))).collect::<Vec<_>>().join(" AND ")
+            optional
+                .iter()
+                .map(|key| format!("({})", is_null(key)))
+                .collect::<Vec<_>>()
+                .join(" AND ")
         ));
     }
     table.rows = Some(conditions.join(" AND ")).filter(|rows| !rows.is_empty());

@@ -1,11 +1,9 @@
 //! The plan as a reviewer reads it. It names hidden things, so it is never shown to the agent.
 
-use shop_sql_engine::error::Result;
-use shop_sql_hiding::{
-    RealData,
-    plan::{Entry, Exposure, Table},
-};
-use shop_sql_wire::review::{ColumnVerdict, Review, TableVerdict, Verdict};
+use shop_sql_messages::review::{ColumnVerdict, Review, TableVerdict, Verdict};
+use shop_sql_rules::plan::{Entry, Exposure, Table};
+use shop_sql_session::RealData;
+use shop_sql_sqlite::error::Result;
 
 pub fn verdicts(real: RealData) -> Result<Review> {
     let plan = real.plan;
@@ -16,7 +14,9 @@ pub fn verdicts(real: RealData) -> Result<Review> {
     review.tables.sort_by(|a, b| a.name.cmp(&b.name));
     let denied = plan.unsafe_functions().join(", ");
     if !denied.is_empty() {
-        review.warnings.push(format!("a virtual table has rules, so these are denied too: {denied}"));
+        review
+            .warnings
+            .push(format!("a virtual table has rules, so these are denied too: {denied}"));
     }
     Ok(review)
 }
@@ -24,14 +24,19 @@ pub fn verdicts(real: RealData) -> Result<Review> {
 fn verdict(real: RealData, entry: &Entry) -> Result<TableVerdict> {
     let (verdict, columns) = match &entry.exposure {
         Exposure::Hidden(reason) => {
-            let columns = real.connection.stored_columns(&entry.name).unwrap_or_default().into_iter();
-            let hidden = columns.map(|column| (column.name, Verdict::hidden("its table is hidden")));
+            let columns =
+                real.connection.stored_columns(&entry.name).unwrap_or_default().into_iter();
+            let hidden =
+                columns.map(|column| (column.name, Verdict::hidden("its table is hidden")));
             (Verdict::hidden(reason), hidden.collect())
         }
         Exposure::Restricted(restriction) => (Verdict::Visible, restriction.columns.clone()),
         Exposure::Whole | Exposure::Rebuilt | Exposure::View(_) => {
             let columns = real.agent.columns_if_readable(&Table::from(entry))?;
-            (Verdict::Visible, columns.into_iter().map(|column| (column.name, Verdict::Visible)).collect())
+            (
+                Verdict::Visible,
+                columns.into_iter().map(|column| (column.name, Verdict::Visible)).collect(),
+            )
         }
     };
     let rules = real.policy.rules_for(&entry.name).filter(|_| entry.restriction().is_some());
@@ -43,6 +48,9 @@ fn verdict(real: RealData, entry: &Entry) -> Result<TableVerdict> {
         rows: rules.and_then(|rules| rules.spelt_out_rows()).cloned(),
         follows: parents.map(|parent| (parent.table.clone(), parent.columns.clone())).collect(),
         restricted_by: entry.restricted_by.iter().filter(|_| entry.is_shown()).cloned().collect(),
-        columns: columns.into_iter().map(|(name, verdict)| ColumnVerdict { name, verdict }).collect(),
+        columns: columns
+            .into_iter()
+            .map(|(name, verdict)| ColumnVerdict { name, verdict })
+            .collect(),
     })
 }

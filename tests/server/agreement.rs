@@ -14,7 +14,9 @@ fn both_kinds_show_what_a_copy_edited_directly_does() {
     for shape in 0..seeds(12) {
         let world = World::new(shape, 1);
         let edited = Connection::open_in_memory().unwrap();
-        edited.execute_batch(&format!("PRAGMA automatic_index = OFF; {}", world.visible_script)).unwrap();
+        edited
+            .execute_batch(&format!("PRAGMA automatic_index = OFF; {}", world.visible_script))
+            .unwrap();
         // So that one connection, and all that its gates keep, serves every query.
         if shape % 4 == 0 {
             let_files_settle();
@@ -35,8 +37,9 @@ fn both_kinds_show_what_a_copy_edited_directly_does() {
             with_rows += usize::from(expected != json!([]));
         }
         for table in ["t0", "t1", "t2", "joined", "ruled"] {
-            let [live, sealed] =
-                servers.each_mut().map(|server| server.ok("describe_table", json!({ "table": table })));
+            let [live, sealed] = servers
+                .each_mut()
+                .map(|server| server.ok("describe_table", json!({ "table": table })));
             assert_eq!(live, sealed);
         }
     }

@@ -40,9 +40,11 @@ fn values_are_spelt_as_in_a_page() {
             assert_eq!(whole.stderr.contains("--raw"), sql == odd && flags == ["csv"]);
             assert_eq!(whole.stderr.contains("as a string"), sql == odd && flags[0] != "csv");
         }
-        let [page, whole] =
-            [scratch.run("", &["query", sql, "--format", "json"]), all(&scratch, "", sql, &["json"])]
-                .map(|ran| serde_json::from_str::<Value>(&ran.stdout).unwrap());
+        let [page, whole] = [
+            scratch.run("", &["query", sql, "--format", "json"]),
+            all(&scratch, "", sql, &["json"]),
+        ]
+        .map(|ran| serde_json::from_str::<Value>(&ran.stdout).unwrap());
         for key in ["columns", "rows", "totalRows"] {
             assert_eq!(whole[key], page[key]);
         }
@@ -54,13 +56,17 @@ fn every_row_and_every_byte_arrives() {
     let scratch = Scratch::shop();
     let sql = "SELECT value, iif(value = 9, printf('%.*c', 200000, '魚'), '+55') AS t FROM generate_series(1, 30000)";
     let long = "魚".repeat(200_000);
-    let rows: String = (1..=30000).map(|n| format!("{n},{}\n", if n == 9 { &long } else { "+55" })).collect();
+    let rows: String =
+        (1..=30000).map(|n| format!("{n},{}\n", if n == 9 { &long } else { "+55" })).collect();
     assert!(all(&scratch, "", sql, &["csv", "--raw"]).stdout == format!("value,t\n{rows}"));
     let table = all(&scratch, "", sql, &["table"]).stdout;
-    assert!(table.lines().count() == 30002 && table.contains(&long) && table.ends_with("30000  +55\n"));
+    assert!(
+        table.lines().count() == 30002 && table.contains(&long) && table.ends_with("30000  +55\n")
+    );
 
     let invalid = "SELECT CAST(x'61ff' AS TEXT) AS t";
-    let raw = scratch.command("").args(["query", invalid, "--all", "--raw", "--format", "csv"]).output();
+    let raw =
+        scratch.command("").args(["query", invalid, "--all", "--raw", "--format", "csv"]).output();
     assert_eq!(raw.unwrap().stdout, b"t\na\xff\n");
     assert_has(all(&scratch, "", invalid, &["csv"]).stderr, "U+FFFD");
 }
@@ -71,9 +77,15 @@ fn the_policy_its_budget_and_the_audit_log_apply() {
     let logged = ["jsonl", "--audit-log", "audit.jsonl"];
     for policy in both_kinds("tables.orders = { rows = 'id <= 300', columns = ['id'] }") {
         let ran = all(&scratch, &policy, "SELECT * FROM orders", &logged);
-        assert!(ran.stdout.starts_with("[\"id\"]\n[1]\n") && ran.stdout.ends_with("[300]\n"), "{ran:?}");
+        assert!(
+            ran.stdout.starts_with("[\"id\"]\n[1]\n") && ran.stdout.ends_with("[300]\n"),
+            "{ran:?}"
+        );
         let call = last_call(&scratch);
-        assert_eq!(json!([call["outcome"], call["rows"], call["tables"]]), json!(["ok", 300, ["orders"]]));
+        assert_eq!(
+            json!([call["outcome"], call["rows"], call["tables"]]),
+            json!(["ok", 300, ["orders"]])
+        );
         assert!(call["bytes"].as_u64().unwrap() >= ran.stdout.len() as u64);
     }
     let ran = all(&scratch, "limits.session_bytes = 500000", ENDLESS_ROWS, &logged);
@@ -113,7 +125,8 @@ fn a_file_that_is_overwritten_midway_fails_and_repeats_no_row() {
     // With too little memory for a private copy, it reads the file itself.
     scratch.execute("CREATE TABLE pad AS SELECT zeroblob(40000000)");
     let mut command = scratch.command("limits.memory_mib = 32");
-    command.args(["query", "SELECT value FROM orders, generate_series(id * 1000, id * 1000 + 999)"]);
+    command
+        .args(["query", "SELECT value FROM orders, generate_series(id * 1000, id * 1000 + 999)"]);
     command.args(["--all", "--format", "csv"]);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let (mut stdout, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());

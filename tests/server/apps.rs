@@ -3,7 +3,9 @@
 use crate::support::*;
 
 fn edited(script: &str, change: &str) -> Scratch {
-    Scratch::with(&format!("{script}; PRAGMA writable_schema = 1; UPDATE sqlite_schema SET {change}"))
+    Scratch::with(&format!(
+        "{script}; PRAGMA writable_schema = 1; UPDATE sqlite_schema SET {change}"
+    ))
 }
 
 #[test]
@@ -14,7 +16,9 @@ fn an_index_that_only_its_program_can_fill_is_never_used() {
             INSERT INTO docs VALUES (1, 'a', x'00'), (2, 'b', x'01'); CREATE INDEX di ON docs (e) WHERE 0; CREATE INDEX kept ON docs (lower(body)); ANALYZE"),
             "sql = 'CREATE INDEX di ON docs (libsql_vector_idx(e))' WHERE name = 'di'",
         );
-        for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "docs")) {
+        for mut server in
+            every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "docs"))
+        {
             assert_eq!(
                 server.rows("SELECT count(*), (SELECT group_concat(id) FROM docs) FROM docs"),
                 json!([[2, "1,2"]])
@@ -84,26 +88,39 @@ fn what_needs_another_program_costs_only_itself_and_says_where_the_data_is() {
     );
     for mut server in every_way(&scratch, "ok") {
         assert_eq!(server.rows("SELECT ok.x, r.x, a FROM ok, r, g"), json!([[1, 2, 3]]));
-        assert_has(server.error("SELECT * FROM odd"), "syntax that only the database's own program knows");
+        assert_has(
+            server.error("SELECT * FROM odd"),
+            "syntax that only the database's own program knows",
+        );
         assert!(!server.ok("get_database_schema", json!({})).to_string().contains("backup"));
     }
     let mut server = scratch.serve("");
     assert_eq!(server.tables(), json!(["f", "g", "m", "odd", "ok", "r", "v"]));
-    for (table, part) in
-        [("f", "f_content"), ("g", "other than b"), ("v", "SELECT app_fn(x) FROM ok"), ("m", "MATERIALIZED")]
-    {
+    for (table, part) in [
+        ("f", "f_content"),
+        ("g", "other than b"),
+        ("v", "SELECT app_fn(x) FROM ok"),
+        ("m", "MATERIALIZED"),
+    ] {
         assert_has(&server.error(&format!("SELECT * FROM {table}"))["hint"], part);
     }
     assert_has(server.call("profile_table", json!({ "table": "v" })), "SELECT app_fn(x) FROM ok");
-    assert_eq!(pluck(&server.ok("profile_table", json!({ "table": "g" }))["columns"], "name"), json!(["a"]));
+    assert_eq!(
+        pluck(&server.ok("profile_table", json!({ "table": "g" }))["columns"], "name"),
+        json!(["a"])
+    );
 }
 
 #[test]
 fn a_column_that_only_its_program_can_compute_fails_alike_under_every_policy() {
     // The last three have the names of functions of ours or SQLite's, which take other arguments.
-    for (function, options) in
-        [("app_fn", ""), ("app_fn", "WITHOUT ROWID"), ("levenshtein", ""), ("mode", ""), ("random", "")]
-    {
+    for (function, options) in [
+        ("app_fn", ""),
+        ("app_fn", "WITHOUT ROWID"),
+        ("levenshtein", ""),
+        ("mode", ""),
+        ("random", ""),
+    ] {
         let scratch = edited(
             &format!(
                 "CREATE TABLE other (x); CREATE TABLE g (b AS (upper(a)), a PRIMARY KEY, c AS (b || '!'), d, e AS (a + 1),
@@ -118,7 +135,10 @@ fn a_column_that_only_its_program_can_compute_fails_alike_under_every_policy() {
                 assert_eq!(error["message"], format!("unknown function: {function}()"));
                 assert_has(&error["hint"], "other than b, c.");
             }
-            assert_eq!(server.rows("SELECT a, d, e, kept FROM g WHERE d = 'y'"), json!([[2, "y", 3, "Y"]]));
+            assert_eq!(
+                server.rows("SELECT a, d, e, kept FROM g WHERE d = 'y'"),
+                json!([[2, "y", 3, "Y"]])
+            );
             let profile = server.ok("profile_table", json!({ "table": "g" }));
             assert_eq!(pluck(&profile["columns"], "name"), json!(["a", "d", "e", "kept"]));
         }
@@ -152,7 +172,10 @@ fn a_row_filter_holds_in_a_table_that_sqlite_cannot_parse_as_it_is() {
 fn a_late_column_that_cannot_be_computed_leaves_a_wide_table_readable() {
     let columns: Vec<String> = (0..70).map(|at| format!("c{at} DEFAULT {at}")).collect();
     let scratch = edited(
-        &format!("CREATE TABLE t ({}, z AS (upper(c0))); INSERT INTO t DEFAULT VALUES", columns.join(", ")),
+        &format!(
+            "CREATE TABLE t ({}, z AS (upper(c0))); INSERT INTO t DEFAULT VALUES",
+            columns.join(", ")
+        ),
         "sql = replace(sql, 'upper', 'app_fn')",
     );
     for mut server in every_way(&scratch, "t") {
@@ -194,8 +217,11 @@ fn text_that_only_its_program_can_uncompress_costs_only_its_table() {
 #[test]
 fn a_full_text_table_that_cannot_be_searched_says_so() {
     let script = "CREATE TABLE other (x); CREATE VIRTUAL TABLE f USING fts5(b, tokenize=porter); INSERT INTO f VALUES ('fox')";
-    let (foreign, ruled) = (edited(script, "sql = replace(sql, 'porter', 'app_tok')"), Scratch::with(script));
-    for mut server in every_way(&foreign, "other").into_iter().chain(every_way(&ruled, "f").split_off(1)) {
+    let (foreign, ruled) =
+        (edited(script, "sql = replace(sql, 'porter', 'app_tok')"), Scratch::with(script));
+    for mut server in
+        every_way(&foreign, "other").into_iter().chain(every_way(&ruled, "f").split_off(1))
+    {
         for search in ["f WHERE f MATCH 'fox'", "f WHERE b MATCH 'fox'", "F('fox')"] {
             assert_has(&server.error(&format!("SELECT b FROM {search}"))["hint"], "LIKE");
         }
@@ -211,7 +237,10 @@ fn an_index_on_a_program_s_own_function_is_not_taken_for_one_on_ours() {
         "sql = replace(sql, 'upper', 'unaccent')",
     );
     for mut server in every_way(&scratch, "t") {
-        assert_eq!(server.rows("SELECT name FROM t WHERE unaccent(name) = 'Jose'"), json!([["José"]]));
+        assert_eq!(
+            server.rows("SELECT name FROM t WHERE unaccent(name) = 'Jose'"),
+            json!([["José"]])
+        );
     }
 }
 
@@ -221,9 +250,12 @@ fn a_rule_must_say_how_to_compare_a_column_of_another_program_s_collation() {
         "CREATE TABLE t (owner TEXT COLLATE NOCASE); INSERT INTO t VALUES ('alice'), ('ALICE')",
         "sql = replace(sql, 'NOCASE', 'unicase')",
     );
-    for rule in
-        ["owner = 'alice'", "'alice' = (t.owner)", "owner NOT IN ('bob')", "max(owner, 'a') = 'alice'"]
-    {
+    for rule in [
+        "owner = 'alice'",
+        "'alice' = (t.owner)",
+        "owner NOT IN ('bob')",
+        "max(owner, 'a') = 'alice'",
+    ] {
         for policy in both_kinds(&format!("tables.t.rows = \"{rule}\"")) {
             let ran = scratch.run(&policy, &["query", "SELECT * FROM t"]);
             assert!(ran.status == 2 && ran.stderr.contains("COLLATE BINARY"), "{rule}: {ran:?}");
@@ -265,7 +297,10 @@ fn a_guessed_collation_is_followed_through_views_and_generated_columns() {
         }
     }
     for mut server in every_way(&scratch, "other").into_iter().chain(every_way(&scratch, "t")) {
-        assert_has(&server.query("SELECT max(m) FROM renamed")["warnings"], "t.n has the collation unicase");
+        assert_has(
+            &server.query("SELECT max(m) FROM renamed")["warnings"],
+            "t.n has the collation unicase",
+        );
     }
 }
 
@@ -284,7 +319,10 @@ fn a_key_in_another_program_s_order_neither_loses_rows_nor_shifts_columns() {
         )
         .unwrap();
     for mut server in every_way(&scratch, "one") {
-        assert_eq!(server.rows("SELECT k FROM one WHERE k IN ('a', 'c') ORDER BY k"), json!([["a"], ["c"]]));
+        assert_eq!(
+            server.rows("SELECT k FROM one WHERE k IN ('a', 'c') ORDER BY k"),
+            json!([["a"], ["c"]])
+        );
         assert_has(server.error("SELECT shown FROM twice"), "own program");
     }
 }
@@ -322,7 +360,8 @@ fn notes_on_shown_columns_do_not_crowd_out_a_wrong_comparison() {
         INSERT INTO t (score) VALUES ('9'), ('10.5'), ('8')",
         "sql = replace(sql, ' INT,', ' cents,')",
     );
-    let page = scratch.serve("").ok("query_database", json!({ "sql": "SELECT *, score > 9.5 FROM t" }));
+    let page =
+        scratch.serve("").ok("query_database", json!({ "sql": "SELECT *, score > 9.5 FROM t" }));
     assert_has(&page["warnings"][0], "score > 9.5");
     assert_has(&page["warnings"][4], "the type cents");
 }

@@ -35,7 +35,10 @@ fn every_tool_knows_them_and_a_join_sees_each_commit() {
         let mut server = scratch.serve(&format!("{TOOLS}{policy}"));
         assert_eq!(server.rows(JOIN), json!([["gold", 1]]));
         assert_eq!(server.rows("SELECT count(*) FROM crm.gold"), json!([[1]]));
-        assert_eq!(server.rows("SELECT count(*) FROM crm.gold JOIN customers USING (id)"), json!([[1]]));
+        assert_eq!(
+            server.rows("SELECT count(*) FROM crm.gold JOIN customers USING (id)"),
+            json!([[1]])
+        );
         let listed = server.ok("list_tables", json!({}));
         assert_eq!(listed["tables"][6], json!({ "name": "people", "database": "crm" }));
         assert_eq!(
@@ -53,8 +56,13 @@ fn every_tool_knows_them_and_a_join_sees_each_commit() {
             "crm.calls.person_id -> crm.people.id",
         );
         let found = server.ok("search_values", json!({ "text": "GOLD" }));
-        assert_eq!((&found["matches"][0]["database"], &found["complete"]), (&json!("crm"), &json!(true)));
-        for (tool, table) in [("describe_table", "crm.people"), ("profile_table", "\"crm\".[people]")] {
+        assert_eq!(
+            (&found["matches"][0]["database"], &found["complete"]),
+            (&json!("crm"), &json!(true))
+        );
+        for (tool, table) in
+            [("describe_table", "crm.people"), ("profile_table", "\"crm\".[people]")]
+        {
             assert_eq!(server.ok(tool, json!({ "table": table }))["database"], "crm");
         }
         assert_has(server.ok("explain_query", json!({ "sql": JOIN })), "SEARCH");
@@ -189,7 +197,11 @@ fn bad_input_stops_the_start_and_names_the_cure() {
         ("tables.orders.hidden = true", "--attach crm.db", "[databases.NAME]"),
         (OPEN, "--attach other.db", "[databases.NAME]"),
         (&format!("{OPEN}tables.people.hidden = true"), "", "only when sealed"),
-        (&format!("{SEALED}tables.peple.hidden = true"), "", "policy.toml:7: databases.crm.tables.peple"),
+        (
+            &format!("{SEALED}tables.peple.hidden = true"),
+            "",
+            "policy.toml:7: databases.crm.tables.peple",
+        ),
         (&format!("{OPEN}tables.people = ['phone']"), "", "not a list"),
         (
             &format!("{OPEN}[queries.q]\ndescription = 'd'\nsql = 'SELECT nope FROM crm.people'"),
@@ -224,8 +236,9 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
         "[queries.q]\ndescription = 'd'\nsql = '{JOIN}'\n[[tests]]\nname = 'n'\nsql = '{JOIN}'\nrows = [['gold', 1]]"
     );
     let policy = format!("{SEALED}{named}");
-    let printed =
-        |policy: &str, words: &str| scratch.run(policy, &words.split(' ').collect::<Vec<_>>()).stdout;
+    let printed = |policy: &str, words: &str| {
+        scratch.run(policy, &words.split(' ').collect::<Vec<_>>()).stdout
+    };
     assert_has(printed(&policy, "policy check"), "1 of 1 tests passed");
     let explained = printed(&policy, "policy explain");
     assert!(
@@ -236,13 +249,18 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
     assert_has(printed(OPEN, "verify"), "Real query (database crm): works");
     assert_has(scratch.run("", &["--attach", "gone.db", "schema"]).stderr, "unavailable: gone");
     assert_has(printed(OPEN, "schema"), "crm.people (1 row)");
-    assert_has(printed(OPEN, "schema --format mermaid"), "\"crm#46;people\" |o--o{ \"crm#46;calls\"");
-    for (old, new, part) in [("", OPEN, "gains the database"), (SEALED, OPEN, "`crm.people.phone`")] {
+    assert_has(
+        printed(OPEN, "schema --format mermaid"),
+        "\"crm#46;people\" |o--o{ \"crm#46;calls\"",
+    );
+    for (old, new, part) in [("", OPEN, "gains the database"), (SEALED, OPEN, "`crm.people.phone`")]
+    {
         fs::write(scratch.root.join("old.toml"), completed(old)).unwrap();
         let compared = printed(new, "policy diff old.toml");
         assert!(compared.contains("WIDENS") && compared.contains(part), "{compared}");
     }
-    let export = scratch.command(&policy).args(["policy", "export", "--database", "crm"]).output().unwrap();
+    let export =
+        scratch.command(&policy).args(["policy", "export", "--database", "crm"]).output().unwrap();
     let export = String::from_utf8_lossy(&export.stdout);
     assert!(export.contains("segment") && !export.contains("SECRET") && !export.contains("orders"));
 
@@ -261,10 +279,14 @@ fn the_reviewer_s_commands_and_the_log_cover_each() {
 #[test]
 fn attachments_add_up_on_both_sides_of_the_command() {
     let (scratch, _) = shop_and_crm();
-    connect(&scratch.root.join("other.db")).execute_batch("CREATE TABLE t AS SELECT 5 AS x").unwrap();
+    connect(&scratch.root.join("other.db"))
+        .execute_batch("CREATE TABLE t AS SELECT 5 AS x")
+        .unwrap();
     let sql = "SELECT DISTINCT x FROM crm.people, other.t";
     assert_eq!(
-        scratch.run("", &["--attach=crm.db", "query", sql, "--format=csv", "--attach=other.db"]).stdout,
+        scratch
+            .run("", &["--attach=crm.db", "query", sql, "--format=csv", "--attach=other.db"])
+            .stdout,
         "x\n5\n"
     );
 }
@@ -275,6 +297,9 @@ fn only_a_server_with_several_speaks_of_databases() {
     for (policy, several) in [("", false), (OPEN, true)] {
         let mut server = Server::without_handshake(&mut scratch.command(policy));
         assert_eq!(server.handshake()["instructions"].to_string().contains("crm.table"), several);
-        assert_eq!(server.request("tools/list", json!({})).to_string().contains("this database's"), several);
+        assert_eq!(
+            server.request("tools/list", json!({})).to_string().contains("this database's"),
+            several
+        );
     }
 }

@@ -91,8 +91,11 @@ fn the_log_can_be_nothing_else_under_any_name() {
 fn a_call_that_cannot_be_recorded_returns_no_data() {
     let scratch = Scratch::shop();
     nix::unistd::mkfifo(&scratch.root.join("log"), Mode::S_IRWXU).unwrap();
-    let reader =
-        fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(scratch.root.join("log")).unwrap();
+    let reader = fs::File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(scratch.root.join("log"))
+        .unwrap();
     let mut server = scratch.serve(LOGGED);
     server.query("SELECT 1");
     assert_has(BufReader::new(reader).lines().nth(1).unwrap().unwrap(), "SELECT 1");
@@ -163,7 +166,11 @@ fn records_name_the_visible_tables_that_a_call_read() {
         ] {
             server.call(tool, arguments.clone());
             let all = records(&scratch);
-            assert_eq!(all.as_array().unwrap().last().unwrap()["tables"], tables, "{tool} {arguments}");
+            assert_eq!(
+                all.as_array().unwrap().last().unwrap()["tables"],
+                tables,
+                "{tool} {arguments}"
+            );
         }
     }
 }

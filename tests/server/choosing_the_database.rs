@@ -20,8 +20,8 @@ fn installed_in(folder: &Path) -> PathBuf {
 #[test]
 fn the_first_source_that_is_set_wins() {
     let scratch = Scratch::new();
-    let [flag, first, second] =
-        ["flag", "first", "second"].map(|name| named(scratch.root.join(format!("{name} ?#%41.db")), name));
+    let [flag, first, second] = ["flag", "first", "second"]
+        .map(|name| named(scratch.root.join(format!("{name} ?#%41.db")), name));
     let tables = |flag: Option<&Path>, first: &Path| {
         let mut command = bare_command(BINARY);
         command.env("DATABASE_PATH", first).env("SHOP_DB_PATH", &second).env("HOME", &scratch.root);
@@ -64,10 +64,14 @@ fn a_shop_db_in_the_working_directory_is_never_passed_over() {
     let scratch = Scratch::new();
     let folder = scratch.root.join("data");
     let own = named(folder.join("shop.db"), "own");
-    for (binary, default) in [(installed_in(&scratch.root), "the built-in sample"), (BINARY.into(), SHOP)] {
+    for (binary, default) in
+        [(installed_in(&scratch.root), "the built-in sample"), (BINARY.into(), SHOP)]
+    {
         let ran = run(bare_command(&binary).arg("schema").current_dir(&folder));
         assert!(
-            ran.status == 2 && ran.stderr.contains(default) && ran.stderr.contains(own.to_str().unwrap()),
+            ran.status == 2
+                && ran.stderr.contains(default)
+                && ran.stderr.contains(own.to_str().unwrap()),
             "{ran:?}"
         );
         assert_has(
@@ -84,7 +88,10 @@ fn a_reviewed_policy_is_never_overridden() {
     assert_eq!(scratch.run("database.path = 'alias.db'", &["policy", "check"]).status, 0);
     for (ran, origin) in [
         (scratch.run("database.path = 'other.db'", &[]), "--db"),
-        (run(scratch.command("database.path = 'alias.db'").env("SHOP_DB_PATH", "/other.db")), "SHOP_DB_PATH"),
+        (
+            run(scratch.command("database.path = 'alias.db'").env("SHOP_DB_PATH", "/other.db")),
+            "SHOP_DB_PATH",
+        ),
         (scratch.run("audit.path = 'log'", &["--audit-log", "other"]), "--audit-log"),
     ] {
         assert_eq!(ran.status, 2);
@@ -136,11 +143,15 @@ fn no_rows_come_from_an_untouched_file_whose_surroundings_have_changed() {
         scratch.execute("CREATE TABLE t (x)");
     };
     let lock: fn(&Scratch) = |scratch| fs::create_dir(scratch.side_file(".lock")).unwrap();
-    let link_a_log: fn(&Scratch) = |scratch| symlink("/dev/null", scratch.side_file("-wal")).unwrap();
+    let link_a_log: fn(&Scratch) =
+        |scratch| symlink("/dev/null", scratch.side_file("-wal")).unwrap();
     let endless = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i FROM n) SELECT";
     // One that ends, one whose page is offered early, and one that only the look during it can stop.
-    let queries =
-        ["SELECT * FROM t".to_owned(), format!("{endless} i FROM n"), format!("{endless} max(i) FROM n")];
+    let queries = [
+        "SELECT * FROM t".to_owned(),
+        format!("{endless} i FROM n"),
+        format!("{endless} max(i) FROM n"),
+    ];
     for (change, cause) in
         [(swap_the_folder, "restart"), (lock, ".lock folder"), (link_a_log, "not a regular file")]
     {

@@ -77,14 +77,20 @@ fn comparing_text_with_a_computed_column_that_may_be_a_number_is_refused() {
 fn comparing_a_number_with_a_computed_column_excludes_the_row() {
     let scratch = Scratch::with(PEOPLE);
     for (filter, kind) in exclusions_and_kinds() {
-        assert_rows(&scratch, &excluding(filter, "number", kind), "SELECT note FROM people", json!([["ok"]]));
+        assert_rows(
+            &scratch,
+            &excluding(filter, "number", kind),
+            "SELECT note FROM people",
+            json!([["ok"]]),
+        );
     }
 }
 
 #[test]
 fn a_cast_cures_the_comparison_and_what_converts_alike_needs_none() {
     let scratch = Scratch::with(PEOPLE);
-    let typed = ("v", "views.v.sql = 'SELECT CAST(person AS TEXT) AS person FROM unrestricted.parsed'");
+    let typed =
+        ("v", "views.v.sql = 'SELECT CAST(person AS TEXT) AS person FROM unrestricted.parsed'");
     let lowered = ("v", "views.v.sql = 'SELECT lower(email) AS email FROM unrestricted.requests'");
     for (filter, kind) in [
         ("code NOT IN (SELECT CAST(person AS TEXT) FROM #)", COMPUTED[0]),
@@ -94,7 +100,10 @@ fn a_cast_cures_the_comparison_and_what_converts_alike_needs_none() {
         ("loose NOT IN (SELECT person FROM #)", COMPUTED[0]),
         ("NOT EXISTS (SELECT 1 FROM # WHERE code IN (person, 7))", COMPUTED[0]),
         ("email NOT IN (SELECT email FROM #)", lowered),
-        ("email NOT IN (SELECT email FROM #)", ("v", "views.v.sql = 'SELECT email FROM unrestricted.again'")),
+        (
+            "email NOT IN (SELECT email FROM #)",
+            ("v", "views.v.sql = 'SELECT email FROM unrestricted.again'"),
+        ),
         ("email NOT IN (SELECT email FROM #)", ("again", "tables.parsed.rows = '1'")),
         ("code NOT IN (SELECT person FROM #)", ("unrestricted.parsed", "tables.parsed.rows = '1'")),
         ("code NOT IN (SELECT person FROM #)", ("again", "tables.requests.rows = '1'")),
@@ -103,15 +112,23 @@ fn a_cast_cures_the_comparison_and_what_converts_alike_needs_none() {
             ("requests", "tables.requests.mask.person = 'length(email) - 5'"),
         ),
     ] {
-        assert_rows(&scratch, &excluding(filter, "", kind), "SELECT note FROM people", json!([["ok"]]));
+        assert_rows(
+            &scratch,
+            &excluding(filter, "", kind),
+            "SELECT note FROM people",
+            json!([["ok"]]),
+        );
     }
 }
 
 #[test]
 fn a_column_without_a_type_converts_nothing_through_a_view_either() {
     let scratch = Scratch::with(PEOPLE);
-    let rules =
-        excluding(EXCLUSIONS[0], "code", ("v", "views.v.sql = 'SELECT person FROM unrestricted.strict'"));
+    let rules = excluding(
+        EXCLUSIONS[0],
+        "code",
+        ("v", "views.v.sql = 'SELECT person FROM unrestricted.strict'"),
+    );
     assert_rows(&scratch, &rules, "SELECT note FROM people", json!([["ok"], ["opted out"]]));
 }
 

@@ -12,7 +12,10 @@ fn every_process_is_confined() {
         let filters = status(pid, "Seccomp_filters").parse::<u32>().unwrap() - inherited;
         (filters, ["NoNewPrivs", "CapPrm", "Threads"].map(|field| status(pid, field)).join(" "))
     });
-    assert_eq!(states.collect::<Vec<_>>(), [1, 1, 2].map(|filters| (filters, "1 0000000000000000 1".into())));
+    assert_eq!(
+        states.collect::<Vec<_>>(),
+        [1, 1, 2].map(|filters| (filters, "1 0000000000000000 1".into()))
+    );
 }
 
 #[test]
@@ -52,7 +55,8 @@ fn stdio_that_is_one_of_the_databases_files_is_refused_before_anything_is_printe
     let before = scratch.fingerprint();
     for (suffix, policy) in [("", ""), ("-wal", ""), ("", "a mistake")] {
         for stream in [Command::stdin::<File>, Command::stdout, Command::stderr] {
-            let file = File::options().read(true).write(true).open(scratch.side_file(suffix)).unwrap();
+            let file =
+                File::options().read(true).write(true).open(scratch.side_file(suffix)).unwrap();
             assert_eq!(run(stream(&mut scratch.command(policy), file)).status, 2);
         }
     }
@@ -84,7 +88,10 @@ fn without_landlock_it_starts_only_if_the_policy_says_so() {
     assert_has(server.stderr(), "without Landlock");
     let verified = run(without_landlock(scratch.command(lenient).arg("verify")));
     assert_eq!(verified.status, 1);
-    assert_has(verified.stdout.lines().find(|line| line.starts_with("read_unrelated_file")).unwrap(), "HOLE");
+    assert_has(
+        verified.stdout.lines().find(|line| line.starts_with("read_unrelated_file")).unwrap(),
+        "HOLE",
+    );
 }
 
 #[test]

@@ -30,11 +30,19 @@ fn a_table_that_is_added_later_stays_hidden_under_a_policy_that_withholds() {
         let mut server = scratch.serve(&policy);
         scratch.execute("CREATE TABLE people_history AS SELECT * FROM people");
         assert_eq!(server.tables(), json!(["people"]));
-        assert_eq!(server.error("SELECT * FROM people_history")["message"], "no such table: people_history");
+        assert_eq!(
+            server.error("SELECT * FROM people_history")["message"],
+            "no such table: people_history"
+        );
         assert_eq!(server.stderr().matches("left out").count(), 1, "{}", server.stderr());
         assert_has(scratch.run(&policy, &["policy", "check"]).stdout, "2 tables are left out");
         assert_eq!(
-            scratch.serve(&format!("{policy}access.tables = 'all'")).tables().as_array().unwrap().len(),
+            scratch
+                .serve(&format!("{policy}access.tables = 'all'"))
+                .tables()
+                .as_array()
+                .unwrap()
+                .len(),
             3
         );
     }
@@ -58,8 +66,17 @@ fn a_policy_shows_the_tables_that_it_names_and_those_that_they_need() {
         queries.q = { description = 'd', sql = 'SELECT * FROM outer_view, search' }
         tests = [{ name = 't', sql = 'SELECT * FROM tested', error = 'SQL_ERROR' }]";
     for policy in as_written(rules) {
-        let shown =
-            ["deep", "in_rule", "in_view", "inner_view", "notes", "outer_view", "people", "search", "v"];
+        let shown = [
+            "deep",
+            "in_rule",
+            "in_view",
+            "inner_view",
+            "notes",
+            "outer_view",
+            "people",
+            "search",
+            "v",
+        ];
         assert_eq!(scratch.serve(&policy).tables(), json!(shown));
     }
 }
@@ -83,8 +100,7 @@ fn removing_the_last_rule_widens_and_a_retired_finding_may_stay_accepted() {
     let ran = scratch.run("version = 2", &["policy", "diff", "old.toml"]);
     assert_has(ran.stdout, "`access.tables`: It was \"named\", and is now \"all\". Every table");
 
-    let policy =
-        "version = 1\ntables.people.columns = ['id']\nreview.accept.'ordered-by-hidden-key:people' = 'known'";
+    let policy = "version = 1\ntables.people.columns = ['id']\nreview.accept.'ordered-by-hidden-key:people' = 'known'";
     assert_eq!(scratch.run(policy, &["policy", "check", "--strict"]).status, 0);
 }
 
@@ -96,7 +112,8 @@ fn no_order_and_no_counter_tells_of_what_is_withheld() {
     ];
     for table in ["(k INTEGER PRIMARY KEY, name, n)", "(k PRIMARY KEY, name, n) WITHOUT ROWID"] {
         for rule in ["hide = ['k']", "mask.k = '7'"] {
-            let rules = format!("tables.t.{rule}\nviews.v.sql = 'SELECT name, n FROM unrestricted.t'");
+            let rules =
+                format!("tables.t.{rule}\nviews.v.sql = 'SELECT name, n FROM unrestricted.t'");
             for policy in as_written(&rules) {
                 let [one, other] = worlds.map(|(rows, more)| {
                     let scratch = Scratch::with(&format!("CREATE TABLE t {table}; CREATE INDEX i ON t (name); INSERT INTO t VALUES {rows}; {more}"));
@@ -120,17 +137,24 @@ fn no_order_and_no_counter_tells_of_what_is_withheld() {
 fn options_add_up_on_every_side_and_none_replaces_another() {
     let scratch = Scratch::with("CREATE TABLE t (tenant); INSERT INTO t VALUES (1), (2)");
     let policy = "variables.a = { type = 'integer', default = 2 }\nvariables.b.type = 'integer'\ntables.t.rows = 'tenant = :a + :b'";
-    let ran = scratch.run(policy, &["--set", "a=1", "query", "SELECT * FROM t", "--format=csv", "--set=b=0"]);
+    let ran = scratch
+        .run(policy, &["--set", "a=1", "query", "SELECT * FROM t", "--format=csv", "--set=b=0"]);
     assert_eq!(ran.stdout, "tenant\n1\n");
     assert_has(
         scratch.run(policy, &["--set=a=5", "policy", "--set=b=6", "explain"]).stdout,
         "a = 5\nVariable: b = 6",
     );
-    for twice in
-        ["--set=b=1", "--policy=policy.toml", "--db=data/test.db", "--audit-log=b", "--compat=shop-mcp"]
-    {
-        let ran = scratch
-            .run(policy, &["--set=b=0", "--audit-log=a", "--compat=shop-mcp", "query", "SELECT 1", twice]);
+    for twice in [
+        "--set=b=1",
+        "--policy=policy.toml",
+        "--db=data/test.db",
+        "--audit-log=b",
+        "--compat=shop-mcp",
+    ] {
+        let ran = scratch.run(
+            policy,
+            &["--set=b=0", "--audit-log=a", "--compat=shop-mcp", "query", "SELECT 1", twice],
+        );
         assert_eq!(ran.status, 2, "{twice}");
         assert_has(ran.stderr, twice.split('=').next().unwrap());
     }
@@ -141,7 +165,8 @@ fn options_add_up_on_every_side_and_none_replaces_another() {
 fn a_key_that_others_can_write_is_refused() {
     let scratch = Scratch::with(PEOPLE);
     for mode in [0o620, 0o602] {
-        fs::set_permissions(scratch.key("key", &[1; 32]), fs::Permissions::from_mode(mode)).unwrap();
+        fs::set_permissions(scratch.key("key", &[1; 32]), fs::Permissions::from_mode(mode))
+            .unwrap();
         for policy in ["secrets.key_file = 'key'", "audit = { path = 'log', key_file = 'key' }"] {
             assert_has(scratch.run(policy, &["query", "SELECT 1"]).stderr, "can read or write it");
         }
@@ -178,7 +203,8 @@ fn no_record_is_glued_to_another_servers_half_line() {
         server.query("SELECT 1");
     }
     let log = fs::read_to_string(log).unwrap();
-    let parses: Vec<bool> = log.lines().map(|line| serde_json::from_str::<Value>(line).is_ok()).collect();
+    let parses: Vec<bool> =
+        log.lines().map(|line| serde_json::from_str::<Value>(line).is_ok()).collect();
     assert_eq!(parses, [true, false, true, true, true]);
 }
 
@@ -221,7 +247,10 @@ fn a_file_of_another_kind_is_named_with_its_cure() {
 fn a_url_each_failed_attachment_and_a_low_limit_are_named() {
     let scratch = Scratch::shop();
     for url in ["sqlite:///srv/shop.db", "file:shop.db?mode=ro"] {
-        assert_has(run(bare_command(BINARY).args(["--db", url, "schema"])).stderr, "looks like a URL");
+        assert_has(
+            run(bare_command(BINARY).args(["--db", url, "schema"])).stderr,
+            "looks like a URL",
+        );
     }
     fs::write(scratch.root.join("b.db"), "a,b\n").unwrap();
     let attached = ["--attach=a.db", "--attach=b.db"];
@@ -234,7 +263,10 @@ fn a_url_each_failed_attachment_and_a_low_limit_are_named() {
 
     fs::write(scratch.root.join("sealed.toml"), "version = 2\ntables.orders.rows = '1'").unwrap();
     assert_has(under_ulimit(&scratch, "-n 12", "schema").stderr, "ulimit -n");
-    assert_eq!(under_ulimit(&scratch, "-n 20", "--policy sealed.toml --audit-log log schema").status, 0);
+    assert_eq!(
+        under_ulimit(&scratch, "-n 20", "--policy sealed.toml --audit-log log schema").status,
+        0
+    );
     for words in ["--policy sealed.toml schema", "--audit-log log2 schema", "schema > out"] {
         assert_has(under_ulimit(&scratch, "-f 0", words).stderr, "ulimit -f");
     }
@@ -314,6 +346,9 @@ fn the_hints_for_other_dialects_lead_to_their_numbers() {
     );
     let cure = &greatest[greatest.find("(SELECT").unwrap()..greatest.find(", or min").unwrap()];
     assert_eq!(server.rows(&format!("SELECT {cure} FROM t")), json!([[1], [2], [4], [6], [null]]));
-    assert_eq!(server.rows(within[within.find("SELECT").unwrap()..].trim_end_matches('.')), json!([[4]]));
+    assert_eq!(
+        server.rows(within[within.find("SELECT").unwrap()..].trim_end_matches('.')),
+        json!([[4]])
+    );
     assert_has(within, "max(x) and ORDER BY x DESC");
 }

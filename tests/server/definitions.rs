@@ -8,8 +8,9 @@ const REVENUE: &str = "[definitions.revenue]\ndescription = 'Billed and not canc
 #[test]
 fn they_come_first_in_the_summary_and_are_paged_with_the_tables() {
     let (scratch, other) = (Scratch::with(BOOKS), Scratch::shop());
-    let many: String =
-        (0..30).map(|n| format!("definitions.w{n:02}.description = 'means number {n}'\n")).collect();
+    let many: String = (0..30)
+        .map(|n| format!("definitions.w{n:02}.description = 'means number {n}'\n"))
+        .collect();
     for attached in [String::new(), format!("databases.shop.path = {:?}\n", other.db)] {
         let mut server = scratch.serve(&format!("limits.max_reply_bytes = 900\n{attached}{many}"));
         let (mut offset, mut words, mut tables) = (json!(0), 0, 0);
@@ -21,7 +22,10 @@ fn they_come_first_in_the_summary_and_are_paged_with_the_tables() {
         }
         assert_eq!((words, tables), (30, server.tables().as_array().unwrap().len()));
         let found = server.ok("summarize_database", json!({ "filter": "number 17" }));
-        assert_eq!(found["definitions"], json!([{ "name": "w17", "description": "means number 17" }]));
+        assert_eq!(
+            found["definitions"],
+            json!([{ "name": "w17", "description": "means number 17" }])
+        );
     }
     let printed = scratch.run(REVENUE, &["summarize"]).stdout;
     assert_has(&printed, "\"revenue\" means: Billed and not canceled\n  SELECT sum(total)");
@@ -44,8 +48,11 @@ fn policy_check_fails_a_stale_definition_and_doubts_wrong_sql_without_quoting_a_
         REVENUE.replace("'canceled'", "'Cancelled'")
     );
     let report: Value = serde_json::from_str(&check(&wrong).stdout).unwrap();
-    let doubtful =
-        report["findings"].as_array().unwrap().iter().filter(|finding| finding["id"] == "doubtful-query");
+    let doubtful = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["id"] == "doubtful-query");
     let doubtful: Value = doubtful.cloned().collect();
     assert_eq!(pluck(&doubtful, "subject"), json!(["q", "v", "revenue"]));
     assert_has(&doubtful[1], "fan-out at sum(total)");

@@ -24,7 +24,11 @@ fn subjects(scratch: &Scratch, old: &str, new: &str) -> String {
     let report: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
     assert_eq!(ran.status, i32::from(report["widens"] == true));
     let marked = |change: &Value| {
-        format!("{}{}", if change["widens"] == true { '+' } else { '-' }, change["subject"].as_str().unwrap())
+        format!(
+            "{}{}",
+            if change["widens"] == true { '+' } else { '-' },
+            change["subject"].as_str().unwrap()
+        )
     };
     report["changes"].as_array().unwrap().iter().map(marked).collect::<Vec<_>>().join(" ")
 }
@@ -36,7 +40,12 @@ fn each_change_is_judged_in_both_directions() {
     for (old, new, forward, backward) in [
         ("", "tables.cust = { description = 'd', notes.id = 'n' }", "", ""),
         ("tables.cust.rows = 'tenant = 7'", "tables.CUST.rows = 'TENANT=7 -- ours'", "", ""),
-        ("tables.cust.rows = 'tenant = 7'", "tables.cust.rows = 'tenant = 7 OR id = 99'", "+cust", "-cust"),
+        (
+            "tables.cust.rows = 'tenant = 7'",
+            "tables.cust.rows = 'tenant = 7 OR id = 99'",
+            "+cust",
+            "-cust",
+        ),
         ("tables.cust.rows = 'tenant = 7'", "tables.cust.rows = 'tenant = 9'", "+cust", "+cust"),
         ("tables.cust.hide = ['pay']", "", "+cust.band +cust.pay", "-cust.band -cust.pay"),
         ("tables.optout.hidden = true", "", "+blocked +optout", "-blocked -optout"),
@@ -67,7 +76,12 @@ fn each_change_is_judged_in_both_directions() {
             "+audit.path +audit.key_file",
             "-audit.path -audit.key_file",
         ),
-        ("secrets.key_file = 'a'", "secrets.key_file = 'b'", "+secrets.key_file", "+secrets.key_file"),
+        (
+            "secrets.key_file = 'a'",
+            "secrets.key_file = 'b'",
+            "+secrets.key_file",
+            "+secrets.key_file",
+        ),
         ("audit.path = './log'", "audit.path = 'log'", "", ""),
         (
             "variables.t.type = 'integer'",
@@ -102,7 +116,11 @@ fn an_unchanged_rule_changes_with_what_it_reads() {
             "tables.optout.mask.email = 'NULL'",
             "+cust -blocked -optout.email",
         ),
-        ("tables.cust.rows = 'email NOT IN blocked'", "tables.optout.rows = '0'", "+cust -blocked -optout"),
+        (
+            "tables.cust.rows = 'email NOT IN blocked'",
+            "tables.optout.rows = '0'",
+            "+cust -blocked -optout",
+        ),
         (
             "tables.blocked.rows = 'email IN (SELECT email FROM unrestricted.cust)'",
             "tables.optout.rows = '0'",
@@ -135,7 +153,11 @@ fn an_unchanged_rule_changes_with_what_it_reads() {
         ),
     ] {
         for kept in both_kinds(kept) {
-            assert_eq!(subjects(&scratch, &kept, &format!("{kept}\n{added}")), expected, "{kept} + {added}");
+            assert_eq!(
+                subjects(&scratch, &kept, &format!("{kept}\n{added}")),
+                expected,
+                "{kept} + {added}"
+            );
         }
     }
 }
@@ -151,7 +173,8 @@ fn rows_are_counted_up_to_a_bound_and_no_key_or_variable_is_needed() {
         ))
         .unwrap();
     let common = "secrets.key_file = 'absent'\nvariables.t.type = 'integer'\ntables.cust.mask.email = 'pseudonym(email)'";
-    let old = format!("{common}\ntables.cust.rows = 'tenant = :t'\ntables.sale.rows = 'cust_id = 1'");
+    let old =
+        format!("{common}\ntables.cust.rows = 'tenant = :t'\ntables.sale.rows = 'cust_id = 1'");
     let new = format!("{common}\ntables.cust.rows = 'tenant > :t'\ntables.optout.rows = '0'");
     let text = diff(&scratch, &old, &new, &["--set", "t=7"]).stdout;
     assert_has(&text, "Of today's 3 rows, the agent gains 1 and loses 2.");
@@ -165,7 +188,10 @@ fn rows_are_counted_up_to_a_bound_and_no_key_or_variable_is_needed() {
 fn an_old_policy_that_no_longer_fits_is_compared_by_its_text() {
     let scratch = Scratch::with(FIRM);
     let old = "tables.cust.hide = ['mail', 'pay']\ntables.gone.rows = '0'";
-    assert_eq!(subjects(&scratch, old, "tables.cust.hide = ['pay', 'id']"), "+cust.mail +gone -cust.id");
+    assert_eq!(
+        subjects(&scratch, old, "tables.cust.hide = ['pay', 'id']"),
+        "+cust.mail +gone -cust.id"
+    );
     assert_has(diff(&scratch, old, "", &[]).stdout, "no longer fits");
     for (old, new) in [("", old), ("tables.cust.rows = '1) OR (1'", ""), ("nonsense", "")] {
         let ran = diff(&scratch, old, new, &[]);
@@ -193,7 +219,10 @@ fn the_old_policy_may_be_a_pipe_and_names_stay_text() {
         .unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
-    assert_has(String::from_utf8(output.stdout).unwrap(), "\n- `` a`\\u{1b}\\n# b ``: This table was hidden");
+    assert_has(
+        String::from_utf8(output.stdout).unwrap(),
+        "\n- `` a`\\u{1b}\\n# b ``: This table was hidden",
+    );
 }
 
 #[test]
@@ -207,8 +236,8 @@ fn a_pseudonym_that_joins_an_earlier_one_widens_and_so_does_a_rule_dropped_from_
         ("tables.gone.hidden = true", "", 1),
     ] {
         std::fs::write(scratch.root.join("old.toml"), completed(old)).unwrap();
-        let ran =
-            scratch.run(new, &["policy", "diff", "old.toml", "--against", scratch.db.to_str().unwrap()]);
+        let ran = scratch
+            .run(new, &["policy", "diff", "old.toml", "--against", scratch.db.to_str().unwrap()]);
         assert_eq!(ran.status, status, "{ran:?}");
     }
 }
@@ -226,8 +255,16 @@ fn what_only_looks_harmless_widens() {
         )
     };
     for (old, new, expected) in [
-        (&attached[..], &format!("{attached}tables.cust.mask.email = 'pseudonym(email)'")[..], "+cust.email"),
-        ("tables.payroll.hidden = true\ntables.sale.rows = '1'", "tables.sale.rows = '1'", "+payroll"),
+        (
+            &attached[..],
+            &format!("{attached}tables.cust.mask.email = 'pseudonym(email)'")[..],
+            "+cust.email",
+        ),
+        (
+            "tables.payroll.hidden = true\ntables.sale.rows = '1'",
+            "tables.sale.rows = '1'",
+            "+payroll",
+        ),
         ("", "audit.path = '/dev/null'", "+audit.path"),
         (&hidden_parent("tenant = 7"), &hidden_parent("tenant = 7 OR id = 3"), "+sale -cust"),
         (&hidden_parent("tenant = 7"), &hidden_parent("tenant = 7 AND id = 1"), "-cust -sale"),
@@ -258,13 +295,15 @@ fn when_it_says_no_the_new_policy_shows_nothing_that_the_old_did_not() {
             "sale.rows = 'cust_id NOT IN (SELECT tenant - 6 FROM cust)'",
         ],
     ];
-    let text = |picked: &[&str]| picked.iter().map(|rule| format!("tables.{rule}\n")).collect::<String>();
+    let text =
+        |picked: &[&str]| picked.iter().map(|rule| format!("tables.{rule}\n")).collect::<String>();
     // Each value that shows. Those of the filtered tables are all different, so they also stand for their rows.
     let shown = |policy: &str| {
         let mut server = scratch.serve(policy);
         let mut all = std::collections::BTreeSet::new();
         for table in ["cust", "sale", "optout"] {
-            let page = server.call("query_database", json!({ "sql": format!("SELECT * FROM {table}") }));
+            let page =
+                server.call("query_database", json!({ "sql": format!("SELECT * FROM {table}") }));
             let cells = page["rows"]
                 .as_array()
                 .into_iter()

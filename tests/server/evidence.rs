@@ -11,13 +11,18 @@ const WITH_KEY: [&str; 2] = ["--key-file", "audit.key"];
 
 /// Of two servers that share a log: two starts, four calls in turn, and two stops.
 fn shared_log(scratch: &Scratch, policy: &str) -> Vec<String> {
-    let mut servers = [(); 2].map(|()| Server::start(scratch.command(policy).args(["--audit-log", "log"])));
+    let mut servers =
+        [(); 2].map(|()| Server::start(scratch.command(policy).args(["--audit-log", "log"])));
     (0..4).for_each(|n| drop(servers[n % 2].query(&format!("SELECT {n}, 'ж'"))));
     for server in &mut servers {
         drop(server.process.stdin.take());
         server.process.wait().unwrap();
     }
-    fs::read_to_string(scratch.root.join("log")).unwrap().split_inclusive('\n').map(String::from).collect()
+    fs::read_to_string(scratch.root.join("log"))
+        .unwrap()
+        .split_inclusive('\n')
+        .map(String::from)
+        .collect()
 }
 
 fn verify(scratch: &Scratch, parts: &[impl AsRef<[u8]>], words: &[&str]) -> Ran {
@@ -45,7 +50,10 @@ fn every_change_within_a_session_is_caught_and_its_line_named() {
     let sound = verify(&scratch, &[lines.concat()], &[]);
     assert_eq!(sound.status, 0, "{sound:?}");
     for stop in &lines[6..] {
-        assert_has(&sound.stdout, serde_json::from_str::<Value>(stop).unwrap()["chain"].as_str().unwrap());
+        assert_has(
+            &sound.stdout,
+            serde_json::from_str::<Value>(stop).unwrap()["chain"].as_str().unwrap(),
+        );
     }
     let fails_at = |line: usize, change: &dyn Fn(&mut Vec<String>)| {
         let mut changed = lines.clone();
@@ -55,7 +63,9 @@ fn every_change_within_a_session_is_caught_and_its_line_named() {
         assert_has(ran.stderr, &format!("part0, line {line}:"));
     };
     for at in 0..lines.len() {
-        fails_at(at + 1, &|lines| lines[at] = lines[at].replacen(r#""time":"2"#, r#""time":"1"#, 1));
+        fails_at(at + 1, &|lines| {
+            lines[at] = lines[at].replacen(r#""time":"2"#, r#""time":"1"#, 1)
+        });
         fails_at(at + 2, &|lines| lines.insert(at, lines[at].clone()));
         fails_at(at + 1, &|lines| lines[at].insert(0, 'x'));
     }
@@ -71,8 +81,11 @@ fn every_change_within_a_session_is_caught_and_its_line_named() {
 fn what_rotation_a_crash_or_an_editor_leaves_is_reported_and_passes() {
     let scratch = Scratch::shop();
     let lines = shared_log(&scratch, "");
-    let old =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/0.1.0/audit.jsonl")).unwrap();
+    let old = fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/released/0.1.0/audit.jsonl"
+    ))
+    .unwrap();
     let (first, second) = (lines[..3].concat(), lines[3..].concat());
     for (parts, said) in [
         (vec![first.clone(), second.clone()], "Sessions: 2"),
@@ -124,7 +137,8 @@ fn the_audit_key_is_a_private_file_of_its_own() {
     let scratch = Scratch::shop();
     let key = scratch.key("audit.key", &[7; 32]);
     fs::hard_link(&key, scratch.root.join("alias")).unwrap();
-    fs::set_permissions(scratch.key("open.key", &[7; 32]), fs::Permissions::from_mode(0o644)).unwrap();
+    fs::set_permissions(scratch.key("open.key", &[7; 32]), fs::Permissions::from_mode(0o644))
+        .unwrap();
     scratch.key("short.key", &[7; 31]);
     for policy in [
         "audit = { path = 'log', key_file = 'data/test.db' }",

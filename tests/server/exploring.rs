@@ -59,10 +59,16 @@ fn a_search_ignores_case_and_accents_and_has_no_wildcards() {
         found(json!({ "text": "motley" })),
         json!([{ "table": "t", "column": "a", "rows": 3, "values": ["Mötley Crüe", "MOTLEY"] }])
     );
-    assert_eq!(pluck(&found(json!({ "text": "STRASSE 100%", "table": "v" })), "table"), json!(["v"]));
+    assert_eq!(
+        pluck(&found(json!({ "text": "STRASSE 100%", "table": "v" })), "table"),
+        json!(["v"])
+    );
     assert_eq!(pluck(&found(json!({ "text": "984" })), "values"), json!([[1984]]));
     assert_eq!(found(json!({ "text": "m_tley" })), json!([]));
-    assert_eq!(server.call("search_values", json!({ "text": "" }))["error"]["code"], "INVALID_ARGUMENT");
+    assert_eq!(
+        server.call("search_values", json!({ "text": "" }))["error"]["code"],
+        "INVALID_ARGUMENT"
+    );
 }
 
 /// Policies that offer the search: one without rules, then a live and a sealed one with a rule on `t`.
@@ -87,7 +93,8 @@ fn a_search_covers_generated_columns() {
 
 #[test]
 fn a_column_that_cannot_be_computed_leaves_a_search_incomplete_and_spoils_no_other() {
-    let unknown_function = "ALTER TABLE t ADD broken AS (lower(a)); ALTER TABLE t ADD sound AS (upper(a));
+    let unknown_function =
+        "ALTER TABLE t ADD broken AS (lower(a)); ALTER TABLE t ADD sound AS (upper(a));
         PRAGMA writable_schema = 1; UPDATE sqlite_schema SET sql = replace(sql, 'lower', 'app_fn')";
     let error_in_second_row =
         "ALTER TABLE t ADD broken AS (a ->> 'x'); ALTER TABLE t ADD sound AS (upper(a))";
@@ -99,9 +106,17 @@ fn a_column_that_cannot_be_computed_leaves_a_search_incomplete_and_spoils_no_oth
         ));
         for policy in policies {
             let reply = scratch.serve(policy).ok("search_values", json!({ "text": "kettle" }));
-            assert_eq!(pluck(&reply["matches"], "column"), json!(["a", "sound"]), "{policy}: {reply}");
+            assert_eq!(
+                pluck(&reply["matches"], "column"),
+                json!(["a", "sound"]),
+                "{policy}: {reply}"
+            );
             assert_eq!(pluck(&reply["matches"], "rows"), json!([3, 3]), "{policy}: {reply}");
-            assert_eq!((&reply["complete"], reply.get("nextOffset")), (&json!(false), None), "{policy}");
+            assert_eq!(
+                (&reply["complete"], reply.get("nextOffset")),
+                (&json!(false), None),
+                "{policy}"
+            );
             assert_has(&reply["warnings"], "t.broken could not be searched");
         }
     }
@@ -127,7 +142,11 @@ fn a_search_covers_each_virtual_table_that_has_values_of_its_own_or_says_that_it
             &["t"],
             true,
         ),
-        ("CREATE VIRTUAL TABLE v USING fts5(a, content=''); INSERT INTO v VALUES ('kettle')", &["t"], false),
+        (
+            "CREATE VIRTUAL TABLE v USING fts5(a, content=''); INSERT INTO v VALUES ('kettle')",
+            &["t"],
+            false,
+        ),
         (unknown_module, &["t"], false),
     ] {
         let scratch = Scratch::with(&format!("CREATE TABLE t AS SELECT 'kettle' AS a; {script}"));
@@ -140,14 +159,19 @@ fn a_search_covers_each_virtual_table_that_has_values_of_its_own_or_says_that_it
 
 #[test]
 fn a_search_says_that_it_passed_over_blobs_also_when_it_finds_something() {
-    let scratch =
-        Scratch::with("CREATE TABLE t (a); INSERT INTO t VALUES ('kettle'), (CAST('kettle' AS BLOB))");
-    assert_has(&scratch.serve("").ok("search_values", json!({ "text": "kettle" }))["warnings"], "BLOB");
+    let scratch = Scratch::with(
+        "CREATE TABLE t (a); INSERT INTO t VALUES ('kettle'), (CAST('kettle' AS BLOB))",
+    );
+    assert_has(
+        &scratch.serve("").ok("search_values", json!({ "text": "kettle" }))["warnings"],
+        "BLOB",
+    );
 }
 
 #[test]
 fn the_last_page_of_a_search_is_not_complete_if_an_earlier_one_left_something_out() {
-    let tables: String = (0..30).map(|n| format!("CREATE TABLE t{n} AS SELECT 'kettle' AS a;")).collect();
+    let tables: String =
+        (0..30).map(|n| format!("CREATE TABLE t{n} AS SELECT 'kettle' AS a;")).collect();
     let sound = Scratch::with(&tables);
     let broken = Scratch::with(&format!(
         "{tables} CREATE TABLE b AS SELECT 'x' AS a; ALTER TABLE b ADD c AS (json(a))"
@@ -177,7 +201,8 @@ fn the_last_page_of_a_search_is_not_complete_if_an_earlier_one_left_something_ou
 
 #[test]
 fn a_search_that_runs_out_of_time_or_room_goes_on_where_it_stopped() {
-    let small: String = (0..9).map(|n| format!("CREATE TABLE s{n} AS SELECT 'a needle' AS x;")).collect();
+    let small: String =
+        (0..9).map(|n| format!("CREATE TABLE s{n} AS SELECT 'a needle' AS x;")).collect();
     let scratch = Scratch::with(&format!(
         "{small} CREATE TABLE big AS {} SELECT 'é needle ' || (i % 2) AS x FROM n",
         numbers(300_000)
@@ -207,8 +232,11 @@ fn the_later_tools_come_with_either_version_and_yield_to_a_named_query() {
     let tools = listed(Server::start(command.arg("--db").arg(&scratch.db)));
     assert!(tools.contains("summarize_database") && tools.len() < 10_000, "{} bytes", tools.len());
     let handshake = Server::without_handshake(&mut command).handshake();
-    let instructions: String = handshake["instructions"].as_str().unwrap().chars().take(512).collect();
-    assert!(instructions.contains("summarize_database") && instructions.contains("database is data"));
+    let instructions: String =
+        handshake["instructions"].as_str().unwrap().chars().take(512).collect();
+    assert!(
+        instructions.contains("summarize_database") && instructions.contains("database is data")
+    );
     let own = "queries.search_values = { description = 'Ours', sql = 'SELECT 1' }";
     assert_eq!(scratch.serve(own).ok("search_values", json!({}))["rows"], json!([[1]]));
 }

@@ -7,7 +7,8 @@ use crate::support::*;
 #[test]
 fn a_worker_killed_at_any_moment_gives_the_answer_or_a_clean_error() {
     let scratch = Scratch::shop();
-    let (mut server, mut random, mut answered) = (scratch.serve(""), fastrand::Rng::with_seed(3), 0);
+    let (mut server, mut random, mut answered) =
+        (scratch.serve(""), fastrand::Rng::with_seed(3), 0);
     for n in 0..100 {
         let workers = server.workers();
         let id = server.start_query(&format!("SELECT count(*) + {n} FROM orders, products"));
@@ -63,7 +64,8 @@ fn a_corrupt_file_gives_an_answer_or_a_clean_error() {
                 ("profile_table", json!({ "table": "orders" })),
             ] {
                 let code = &server.call(tool, arguments)["error"]["code"];
-                let clean = ["DATABASE_UNAVAILABLE", "SQL_ERROR", "TABLE_NOT_FOUND", "POLICY_DENIED"];
+                let clean =
+                    ["DATABASE_UNAVAILABLE", "SQL_ERROR", "TABLE_NOT_FOUND", "POLICY_DENIED"];
                 assert!(
                     code.as_str().is_none_or(|code| clean.contains(&code)),
                     "round {round}: {}",

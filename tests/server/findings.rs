@@ -33,7 +33,8 @@ fn each_mistake_is_found_and_its_cure_is_not() {
     scratch.key("k", &[1; 32]);
     let filtered = "tables.cust.rows = 'tenant = 7'\n";
     let child = |rule: &str| format!("{filtered}tables.sale.rows = '{rule}'");
-    let masked = |rule: &str| format!("tables.optout.mask.email = \"'*'\"\ntables.cust.rows = '{rule}'");
+    let masked =
+        |rule: &str| format!("tables.optout.mask.email = \"'*'\"\ntables.cust.rows = '{rule}'");
     let by_key = "secrets.key_file = 'k'\ntables.cust.mask = { id = 'pseudonym(id)', email = 'pseudonym(email)', remark = 'redact(remark)' }";
     let cases: &[(&str, &str, &str)] = &[
         ("sensitive-column", "", "cust.email cust.remark logins.pwd logins.doc optout.email"),
@@ -43,33 +44,71 @@ fn each_mistake_is_found_and_its_cure_is_not() {
             "access.tables = 'listed'\nviews.v.sql = 'SELECT email AS e FROM unrestricted.optout'",
             "v.e",
         ),
-        ("weak-mask", "tables.cust.mask.email = \"'***' || substr(email, instr(email, '@'))\"", "cust.email"),
+        (
+            "weak-mask",
+            "tables.cust.mask.email = \"'***' || substr(email, instr(email, '@'))\"",
+            "cust.email",
+        ),
         ("weak-mask", "tables.cust.mask.email = \"'***@' || email_domain(email)\"", ""),
         ("weak-mask", by_key, ""),
         ("filter-passes-all", "tables.cust.rows = 'tenant = 7 OR 9'", "cust"),
         ("filter-passes-all", &child("EXISTS (SELECT 1 FROM cust WHERE cust_id > 0)"), "sale"),
-        ("filter-passes-all", "tables.cust.rows = 'nullif(tenant, 9)'\ntables.tally.rows = '1'", ""),
-        ("rule-reads-restricted", &masked("email NOT IN (SELECT email FROM optout)"), "cust"),
-        ("rule-reads-restricted", &masked("email NOT IN unrestricted.optout"), ""),
-        ("rule-reads-restricted", &child("cust_id NOT IN (SELECT id FROM cust WHERE id > 1 AND 1)"), "sale"),
-        ("rule-reads-restricted", &child("NOT (amount > 1 AND EXISTS (SELECT 1 FROM cust))"), "sale"),
-        ("rule-reads-restricted", &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) = 0"), "sale"),
         (
-            "rule-reads-restricted",
-            &child("amount NOT IN (1) AND cust_id IS NOT NULL AND cust_id IN (SELECT id FROM cust)"),
+            "filter-passes-all",
+            "tables.cust.rows = 'nullif(tenant, 9)'\ntables.tally.rows = '1'",
             "",
         ),
-        ("rule-reads-restricted", &child("0 = (SELECT count(*) FROM cust c WHERE c.id = cust_id)"), "sale"),
+        ("rule-reads-restricted", &masked("email NOT IN (SELECT email FROM optout)"), "cust"),
+        ("rule-reads-restricted", &masked("email NOT IN unrestricted.optout"), ""),
+        (
+            "rule-reads-restricted",
+            &child("cust_id NOT IN (SELECT id FROM cust WHERE id > 1 AND 1)"),
+            "sale",
+        ),
+        (
+            "rule-reads-restricted",
+            &child("NOT (amount > 1 AND EXISTS (SELECT 1 FROM cust))"),
+            "sale",
+        ),
+        (
+            "rule-reads-restricted",
+            &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) = 0"),
+            "sale",
+        ),
+        (
+            "rule-reads-restricted",
+            &child(
+                "amount NOT IN (1) AND cust_id IS NOT NULL AND cust_id IN (SELECT id FROM cust)",
+            ),
+            "",
+        ),
+        (
+            "rule-reads-restricted",
+            &child("0 = (SELECT count(*) FROM cust c WHERE c.id = cust_id)"),
+            "sale",
+        ),
         ("rule-reads-restricted", &child("(cust_id IN (SELECT id FROM cust)) IS NOT 1"), "sale"),
-        ("rule-reads-restricted", &child("(SELECT id FROM cust c WHERE c.id = cust_id) IS NULL"), "sale"),
-        ("rule-reads-restricted", &child("(SELECT tenant FROM cust c WHERE c.id = cust_id) = 7"), ""),
+        (
+            "rule-reads-restricted",
+            &child("(SELECT id FROM cust c WHERE c.id = cust_id) IS NULL"),
+            "sale",
+        ),
+        (
+            "rule-reads-restricted",
+            &child("(SELECT tenant FROM cust c WHERE c.id = cust_id) = 7"),
+            "",
+        ),
         (
             "rule-reads-restricted",
             &masked("id IN (SELECT c.id FROM unrestricted.cust c JOIN optout USING (email))"),
             "cust",
         ),
         ("rule-reads-restricted", &child("iif(cust_id IN (SELECT id FROM cust), 0, 1)"), "sale"),
-        ("rule-reads-restricted", &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) > 0"), ""),
+        (
+            "rule-reads-restricted",
+            &child("(SELECT count(*) FROM cust c WHERE c.id = cust_id) > 0"),
+            "",
+        ),
         (
             "rule-reads-restricted",
             "tables.optout.rows = '0'\ntables.sale.rows = 'cust_id IN mailable'",
@@ -94,7 +133,11 @@ fn each_mistake_is_found_and_its_cure_is_not() {
         ("copied-by-trigger", "tables.cust.hide = ['email']", "history inbox"),
         ("copied-by-trigger", &format!("{filtered}tables.inbox.hidden = true"), "history tally"),
         ("copied-by-trigger", "tables.cust.hide = ['remark']", ""),
-        ("unexpectedly-hidden", "access.tables = 'listed'\n[tables.mailable]\n[tables.cust]", "mailable"),
+        (
+            "unexpectedly-hidden",
+            "access.tables = 'listed'\n[tables.mailable]\n[tables.cust]",
+            "mailable",
+        ),
         ("open-to-new", "tables.cust.hide = ['email']\ntables.sale.columns = ['id']", "* cust"),
         ("open-to-new", "tables.cust.description = 'withholds nothing'", ""),
     ];
@@ -130,7 +173,10 @@ fn strict_fails_on_an_open_finding_and_on_an_acceptance_that_matches_nothing() {
         assert!(ran.status == status && ran.stdout.contains(part), "{ran:?}");
         assert_eq!(scratch.run(policy, &["policy", "check"]).status, 0);
     }
-    assert_has(scratch.run(accept, &["policy", "check", "--json"]).stdout, r#""accepted":"It is empty""#);
+    assert_has(
+        scratch.run(accept, &["policy", "check", "--json"]).stdout,
+        r#""accepted":"It is empty""#,
+    );
 }
 
 #[test]
@@ -150,10 +196,15 @@ fn generated_columns_are_judged_by_their_values_and_one_that_fails_hides_no_othe
     let error_in_a_row =
         "ALTER TABLE t ADD broken AS (json(a)); ALTER TABLE t ADD c AS (a || '@example.com')";
     for columns in [unknown_function, error_in_a_row] {
-        let scratch =
-            Scratch::with(&format!("CREATE TABLE t AS SELECT 'ann' AS a, 'bob@example.com' AS b; {columns}"));
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE t AS SELECT 'ann' AS a, 'bob@example.com' AS b; {columns}"
+        ));
         let report = scratch.run("", &["policy", "check"]).stdout;
         let is_reported = |column: &str| report.contains(&format!("t.{column} may be sensitive"));
-        assert_eq!(["a", "b", "broken", "c"].map(is_reported), [false, true, false, true], "{report}");
+        assert_eq!(
+            ["a", "b", "broken", "c"].map(is_reported),
+            [false, true, false, true],
+            "{report}"
+        );
     }
 }

@@ -41,7 +41,10 @@ const SHOWN: [(&str, &str); 8] = [
     ("log", "SELECT what FROM log"),
     ("tags", "SELECT * FROM tags"),
     ("plain", "SELECT * FROM plain"),
-    ("totals", "SELECT qty, count(*) FROM items JOIN orders ON id = order_id AND tenant = 1 GROUP BY 1"),
+    (
+        "totals",
+        "SELECT qty, count(*) FROM items JOIN orders ON id = order_id AND tenant = 1 GROUP BY 1",
+    ),
 ];
 
 const VISIBLE_CHANGES: &[&str] = &[
@@ -98,13 +101,16 @@ fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
 fn after_any_run_of_changes_the_copy_holds_what_a_fresh_one_does() {
     for seed in 0..seeds(3) {
         let mut random = Rng::with_seed(seed);
-        let mode = ["journal_mode = WAL", "journal_mode = DELETE", "auto_vacuum = FULL"][seed as usize % 3];
+        let mode = ["journal_mode = WAL", "journal_mode = DELETE", "auto_vacuum = FULL"]
+            [seed as usize % 3];
         let scratch = Scratch::with(&format!("PRAGMA page_size = 1024; PRAGMA {mode}; {}", shop()));
         let (owner, mut server) = (connect(&scratch.db), scratch.serve(RULES));
         for _ in 0..20 {
-            let kinds = [VISIBLE_CHANGES, VISIBLE_CHANGES, VISIBLE_CHANGES, WITHHELD_CHANGES, CHORES];
-            let batch: Vec<String> =
-                (0..random.usize(1..5)).map(|_| pick(&mut random.fork(), kinds[random.usize(..5)])).collect();
+            let kinds =
+                [VISIBLE_CHANGES, VISIBLE_CHANGES, VISIBLE_CHANGES, WITHHELD_CHANGES, CHORES];
+            let batch: Vec<String> = (0..random.usize(1..5))
+                .map(|_| pick(&mut random.fork(), kinds[random.usize(..5)]))
+                .collect();
             owner.execute_batch(&batch.join(";")).unwrap();
             for (table, meaning) in SHOWN {
                 let expected = sorted(direct(&owner, meaning).as_array().unwrap().clone());
@@ -126,10 +132,12 @@ fn after_any_run_of_changes_the_copy_holds_what_a_fresh_one_does() {
 
 /// The sealed files that the supervisor holds, from the smallest.
 fn sealed_bytes(server: &Server) -> Vec<Vec<u8>> {
-    let links =
-        fs::read_dir(format!("/proc/{}/fd", server.process.id())).unwrap().map(|link| link.unwrap().path());
-    let copies =
-        links.filter(|link| fs::read_link(link).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:")));
+    let links = fs::read_dir(format!("/proc/{}/fd", server.process.id()))
+        .unwrap()
+        .map(|link| link.unwrap().path());
+    let copies = links.filter(|link| {
+        fs::read_link(link).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"))
+    });
     let mut all: Vec<Vec<u8>> = copies.map(|link| fs::read(link).unwrap()).collect();
     all.sort_by_key(Vec::len);
     all
@@ -137,7 +145,8 @@ fn sealed_bytes(server: &Server) -> Vec<Vec<u8>> {
 
 #[test]
 fn histories_that_differ_only_in_withheld_data_give_the_same_rows_and_no_withheld_byte() {
-    let scratches = [(); 2].map(|()| Scratch::with(&format!("PRAGMA journal_mode = WAL; {}", shop())));
+    let scratches =
+        [(); 2].map(|()| Scratch::with(&format!("PRAGMA journal_mode = WAL; {}", shop())));
     let mut servers =
         scratches.each_ref().map(|scratch| Server::start(inspectable(&mut scratch.command(RULES))));
     let owners = scratches.each_ref().map(|scratch| connect(&scratch.db));
@@ -145,7 +154,9 @@ fn histories_that_differ_only_in_withheld_data_give_the_same_rows_and_no_withhel
     for round in 0..15 {
         let change = pick(&mut shared, VISIBLE_CHANGES);
         for owner in &owners {
-            owner.execute_batch(&format!("{}; {change}", pick(&mut own, WITHHELD_CHANGES))).unwrap();
+            owner
+                .execute_batch(&format!("{}; {change}", pick(&mut own, WITHHELD_CHANGES)))
+                .unwrap();
         }
         for (table, _) in SHOWN {
             let [one, other] = servers.each_mut().map(|server| rows_of(server, table));
@@ -168,8 +179,15 @@ fn a_commit_writes_a_few_pages_and_a_withheld_one_writes_none() {
     assert!(sealed_bytes(&server) == first);
     scratch.execute("UPDATE orders SET note = 'changed' WHERE id = 7");
     assert_eq!(server.rows("SELECT note FROM orders WHERE id = 7"), json!([["changed"]]));
-    let [changes, base] = &sealed_bytes(&server)[..] else { panic!("the copy has no file of changes") };
-    assert!(*base == first[0] && changes.len() < base.len() / 8, "{} of {}", changes.len(), base.len());
+    let [changes, base] = &sealed_bytes(&server)[..] else {
+        panic!("the copy has no file of changes")
+    };
+    assert!(
+        *base == first[0] && changes.len() < base.len() / 8,
+        "{} of {}",
+        changes.len(),
+        base.len()
+    );
 }
 
 #[test]
@@ -267,8 +285,9 @@ fn hundreds_of_tables_keep_their_rows_their_indexes_and_their_rules() {
         "BEGIN; {} CREATE VIRTUAL TABLE t8words USING fts4(content=t1); CREATE VIEW v AS SELECT v FROM t2; COMMIT",
         (0..600).map(table).collect::<String>()
     ));
-    let mut server = scratch
-        .serve(&format!("{SEALED}tables.t599.hide = ['w']\ntables.t0.rows = 'id IN (SELECT id FROM t300)'"));
+    let mut server = scratch.serve(&format!(
+        "{SEALED}tables.t599.hide = ['w']\ntables.t0.rows = 'id IN (SELECT id FROM t300)'"
+    ));
     let sql = "SELECT a.v, b.v, c.v, v.v FROM t0 a, t450 b INDEXED BY i450, t599 c, v";
     assert_eq!(server.rows(sql), json!([[0, 450, 599, 2]]));
     scratch.execute("DELETE FROM t300");

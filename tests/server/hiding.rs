@@ -19,7 +19,10 @@ fn what_derives_from_withheld_data_is_restricted_or_hidden_and_explain_says_whic
     assert_eq!(server.rows("SELECT * FROM everyone"), json!([[1, "ann", "x", "ANN", "open"]]));
     assert_eq!(server.rows("SELECT * FROM layered"), json!([["ann"]]));
     let visits = server.ok("describe_table", json!({ "table": "visits" }));
-    assert_eq!((pluck(&visits["foreignKeys"], "column"), visits.get("sql")), (json!(["person"]), None));
+    assert_eq!(
+        (pluck(&visits["foreignKeys"], "column"), visits.get("sql")),
+        (json!(["person"]), None)
+    );
     let explained = scratch.run(policy, &["policy", "explain"]).stdout;
     for part in [
         "people.last4: hidden: generated from ssn",
@@ -37,8 +40,14 @@ fn what_derives_from_withheld_data_is_restricted_or_hidden_and_explain_says_whic
             && explained.find("Warning") < explained.find("Tools:"),
         "{explained}"
     );
-    assert_has(&explained, "Summary: 4 of 9 tables and views are visible, 1 of them under a row filter.");
-    assert_has(scratch.run("", &["policy", "explain"]).stdout, "Warning: vault.token may be sensitive");
+    assert_has(
+        &explained,
+        "Summary: 4 of 9 tables and views are visible, 1 of them under a row filter.",
+    );
+    assert_has(
+        scratch.run("", &["policy", "explain"]).stdout,
+        "Warning: vault.token may be sensitive",
+    );
 }
 
 #[test]
@@ -49,7 +58,8 @@ fn a_hidden_name_fails_exactly_as_an_unknown_one() {
     let without = Scratch::with(
         "CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE visits (person, key)",
     );
-    let policy = "access.tables = 'listed'\ntables.people.columns = ['id', 'name']\n[tables.visits]";
+    let policy =
+        "access.tables = 'listed'\ntables.people.columns = ['id', 'name']\n[tables.visits]";
     let [mut with, mut without] = [&with, &without].map(|scratch| scratch.serve(policy));
     for sql in [
         "SELECT ssn FROM people",
@@ -86,8 +96,9 @@ fn a_hidden_name_fails_exactly_as_an_unknown_one() {
 #[test]
 fn the_agent_cannot_reach_behind_the_views_or_redefine_a_filter() {
     let scratch = Scratch::with(&format!("{PEOPLE} CREATE TABLE teams AS SELECT 'open' AS team"));
-    let mut server =
-        scratch.serve("tables.people.rows = 'team IN (SELECT team FROM teams)'\ntables.vault.hidden = true");
+    let mut server = scratch.serve(
+        "tables.people.rows = 'team IN (SELECT team FROM teams)'\ntables.vault.hidden = true",
+    );
     assert_eq!(
         server.rows("WITH teams (team) AS (VALUES ('closed')) SELECT name FROM people"),
         json!([["ann"]])
@@ -141,15 +152,18 @@ fn a_name_that_is_gone_never_binds_to_something_else() {
         CREATE VIEW qualified AS SELECT calls.phone AS phone FROM calls JOIN consent USING (id);
         CREATE VIEW unrelated AS SELECT phone FROM calls NATURAL JOIN (SELECT 1 AS id)"
     ));
-    let (hide, filter) =
-        ("tables.consent.hide = ['phone']\n", "tables.calls.rows = 'phone IN (SELECT phone FROM consent)'");
+    let (hide, filter) = (
+        "tables.consent.hide = ['phone']\n",
+        "tables.calls.rows = 'phone IN (SELECT phone FROM consent)'",
+    );
     let mut server = scratch.serve(&format!("{hide}tables.ruled.columns = ['id']"));
     assert_eq!(server.tables(), json!(["calls", "consent", "qualified", "ruled", "unrelated"]));
     assert_has(
         scratch.run(&format!("{hide}{filter}"), &["policy", "check"]).stderr,
         "needs consent.phone, which is hidden",
     );
-    let sound = format!("{hide}tables.calls.rows = 'phone NOTNULL AND id IN (SELECT id FROM consent)'");
+    let sound =
+        format!("{hide}tables.calls.rows = 'phone NOTNULL AND id IN (SELECT id FROM consent)'");
     assert_eq!(scratch.serve(&sound).rows("SELECT * FROM calls"), json!([[1, "a"]]));
     assert_has(scratch.run(&sound, &["policy", "explain"]).stdout, "reads calls through its masks");
 }
@@ -160,7 +174,10 @@ fn a_full_text_table_that_any_trigger_fills_from_a_restricted_table_is_hidden() 
         "{SHARED_NAMES} CREATE VIRTUAL TABLE f USING fts5(x);
         CREATE TRIGGER t AFTER INSERT ON calls BEGIN INSERT INTO f SELECT phone FROM consent; END"
     ));
-    assert_eq!(scratch.serve("tables.consent.hide = ['phone']").tables(), json!(["calls", "consent"]));
+    assert_eq!(
+        scratch.serve("tables.consent.hide = ['phone']").tables(),
+        json!(["calls", "consent"])
+    );
 }
 
 #[test]
@@ -169,7 +186,8 @@ fn a_filter_on_an_indexed_hidden_column_does_not_show_its_order() {
         let scratch = Scratch::with(&format!(
             "CREATE TABLE t (id INTEGER PRIMARY KEY, pay) {options}; CREATE INDEX i ON t (pay); INSERT INTO t VALUES (1, 3), (2, 1), (3, 2)"
         ));
-        let mut server = scratch.serve("tables.t = { hide = ['pay'], rows = 'pay BETWEEN 0 AND 9' }");
+        let mut server =
+            scratch.serve("tables.t = { hide = ['pay'], rows = 'pay BETWEEN 0 AND 9' }");
         assert_eq!(server.rows("SELECT * FROM t"), json!([[1], [2], [3]]));
         assert_eq!(server.rows("SELECT group_concat(id) FROM t"), json!([["1,2,3"]]));
     }
@@ -178,8 +196,9 @@ fn a_filter_on_an_indexed_hidden_column_does_not_show_its_order() {
 #[test]
 fn joins_on_a_restricted_table_use_its_indexes() {
     let scratch = Scratch::shop();
-    let mut server =
-        scratch.serve("tables.orders = { hide = ['status'], mask.total_amount = 'round(total_amount, -2)' }");
+    let mut server = scratch.serve(
+        "tables.orders = { hide = ['status'], mask.total_amount = 'round(total_amount, -2)' }",
+    );
     let sql = "SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id WHERE c.email = 'x'";
     assert_has(
         server.ok("explain_query", json!({ "sql": sql })),
@@ -239,9 +258,12 @@ fn a_misfit_that_shows_later_fails_closed_and_tells_only_the_operator() {
 fn a_denied_function_is_denied_wherever_it_is_called() {
     let scratch = Scratch::with("CREATE VIEW v AS SELECT hex(1); CREATE TABLE t (x)");
     let mut server = scratch.serve("access.deny_functions = ['HEX', 'like', 'median']");
-    for sql in
-        ["SELECT \"hex\"(1)", "SELECT * FROM v", "SELECT 'a' LIKE 'b'", "SELECT median(x) OVER () FROM t"]
-    {
+    for sql in [
+        "SELECT \"hex\"(1)",
+        "SELECT * FROM v",
+        "SELECT 'a' LIKE 'b'",
+        "SELECT median(x) OVER () FROM t",
+    ] {
         assert_eq!(server.error(sql)["code"], "POLICY_DENIED", "{sql}");
     }
     assert_eq!(server.tables(), json!(["t", "v"]));
@@ -258,7 +280,8 @@ fn the_example_policies_fit_the_sample() {
                 .arg(&path)
                 .args(set)
                 .args(["policy", "explain", "--json"]));
-            let explained: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
+            let explained: Value =
+                serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
             assert_eq!(
                 pluck(&explained["roles"], "role"),
                 json!(
@@ -278,7 +301,10 @@ fn a_schema_that_misnames_a_table_is_refused_whole() {
         UPDATE sqlite_schema SET name = 'old', tbl_name = 'old' WHERE name = 'vault'",
     );
     for policy in both_kinds("access.tables = 'listed'\n[tables.open]") {
-        assert_eq!(scratch.serve(&policy).error("SELECT * FROM vault")["code"], "DATABASE_UNAVAILABLE");
+        assert_eq!(
+            scratch.serve(&policy).error("SELECT * FROM vault")["code"],
+            "DATABASE_UNAVAILABLE"
+        );
     }
 }
 
@@ -297,10 +323,13 @@ fn a_full_text_table_is_not_hidden_for_the_name_of_a_column() {
 
 #[test]
 fn a_masked_column_is_marked_on_the_views_that_show_it() {
-    let scratch =
-        Scratch::with(&format!("{PEOPLE} CREATE VIEW renamed AS SELECT name, email AS mail FROM everyone"));
-    for policy in both_kinds("tables.people.mask.email = \"'x'\"\ntables.everyone.rows = 'id = 1'") {
-        let columns = &scratch.serve(&policy).ok("describe_table", json!({ "table": "renamed" }))["columns"];
+    let scratch = Scratch::with(&format!(
+        "{PEOPLE} CREATE VIEW renamed AS SELECT name, email AS mail FROM everyone"
+    ));
+    for policy in both_kinds("tables.people.mask.email = \"'x'\"\ntables.everyone.rows = 'id = 1'")
+    {
+        let columns =
+            &scratch.serve(&policy).ok("describe_table", json!({ "table": "renamed" }))["columns"];
         assert_eq!(
             (pluck(columns, "masked"), pluck(columns, "type")),
             (json!([null, true]), json!(["TEXT", "TEXT"]))
@@ -314,10 +343,14 @@ fn comparisons_use_indexes_under_a_row_filter() {
     let mut server = scratch.serve("tables.orders.rows = \"status <> 'cancelled'\"");
     for (rest, step) in [
         ("WHERE id = 7", "SEARCH orders USING INTEGER PRIMARY KEY (id=?)"),
-        ("WHERE customer_id IN (1, 2)", "SEARCH orders USING INDEX orders_by_customer (customer_id=?)"),
+        (
+            "WHERE customer_id IN (1, 2)",
+            "SEARCH orders USING INDEX orders_by_customer (customer_id=?)",
+        ),
         ("ORDER BY id DESC", "SCAN orders USING INTEGER PRIMARY KEY"),
     ] {
-        let plan = server.ok("explain_query", json!({ "sql": format!("SELECT * FROM orders {rest}") }));
+        let plan =
+            server.ok("explain_query", json!({ "sql": format!("SELECT * FROM orders {rest}") }));
         assert_eq!(plan["plan"], json!([step]));
     }
 }
@@ -370,7 +403,10 @@ fn both_kinds_keep_a_views_values_and_an_index_that_its_owner_fills() {
     );
     for policy in both_kinds("tables.u.hide = ['h']") {
         let mut server = scratch.serve(&policy);
-        assert_eq!(server.rows("SELECT x / 2 FROM u WHERE i = '3' ORDER BY 1"), json!([[1], [1.5]]));
+        assert_eq!(
+            server.rows("SELECT x / 2 FROM u WHERE i = '3' ORDER BY 1"),
+            json!([[1], [1.5]])
+        );
         assert_eq!(
             server.rows("SELECT rowid FROM f('apple') UNION ALL SELECT rowid FROM f('stem')"),
             json!([[1], [1]])

@@ -38,7 +38,10 @@ fn each_kind_of_mistake_gets_its_hint() {
         ("SELECT * FROM customers WHERE last_name = 'O'Brien'", "Double a quote"),
         ("(SELECT 1) UNION (SELECT 2)", "parentheses"),
         ("SELECT 1 FROM products WHERE name = \"27\"\"\"", "single quotes"),
-        ("SELECT [count(\"id\")], \"nope\" FROM (SELECT count(\"id\") FROM orders)", "single quotes"),
+        (
+            "SELECT [count(\"id\")], \"nope\" FROM (SELECT count(\"id\") FROM orders)",
+            "single quotes",
+        ),
         ("SELECT * FROM notes('e-mail')", "punctuation"),
         ("SELECT * FROM notes WHERE notes MATCH 'a@b'", "punctuation"),
         ("SELECT * FROM broken", "A view"),
@@ -63,9 +66,11 @@ fn each_kind_of_mistake_gets_its_hint() {
 fn a_position_counts_characters_of_the_sql_as_sent() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve("");
-    for (sql, position) in
-        [("/* 魚 */ SELECT nope", 15), ("SELECT \"id\", '🐟', \"nope\" FROM orders", 18), ("SELECT 1; x", 10)]
-    {
+    for (sql, position) in [
+        ("/* 魚 */ SELECT nope", 15),
+        ("SELECT \"id\", '🐟', \"nope\" FROM orders", 18),
+        ("SELECT 1; x", 10),
+    ] {
         assert_eq!(server.error(sql)["position"], position, "{sql}");
     }
 }
@@ -76,7 +81,9 @@ fn a_name_that_needs_quotes_gets_them_unless_it_is_hidden() {
         "CREATE TABLE [Order Details] ([Unit Price], [e-mail], [2nd], [Net Pay]); CREATE TABLE [Pay Slips] (x);
         CREATE TABLE [Line Items] (x)",
     );
-    for policy in both_kinds("tables.'Pay Slips'.hidden = true\ntables.'Order Details'.hide = ['Net Pay']") {
+    for policy in
+        both_kinds("tables.'Pay Slips'.hidden = true\ntables.'Order Details'.hide = ['Net Pay']")
+    {
         let mut server = scratch.serve(&policy);
         for (sql, name) in [
             ("SELECT * FROM order details", "Order Details"),
@@ -105,7 +112,10 @@ fn no_function_is_suggested_that_has_another_job_or_that_the_query_does_not_call
     for sql in ["SELECT covar_pop(1, 2)", "SELECT log1p(1)", "SELECT randmoblob(1)"] {
         assert_eq!(server.error(sql)["hint"], Value::Null, "{sql}");
     }
-    assert_has(&server.error("SELECT * FROM v")["hint"], "Query the tables behind it: CREATE VIEW v");
+    assert_has(
+        &server.error("SELECT * FROM v")["hint"],
+        "Query the tables behind it: CREATE VIEW v",
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::{
 };
 
 use nix::fcntl::{OFlag, open};
-use shop_sql_policy::{
+use shop_sql_config::{
     PolicyFile,
     roles::{Descriptor, Role},
 };
@@ -26,8 +26,8 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
         let target = fs::read_link(&link).unwrap().display().to_string();
         let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{number}")).unwrap();
         let flags = info.lines().find_map(|line| line.strip_prefix("flags:")).unwrap().trim();
-        let flags =
-            i32::from_str_radix(flags, 8).unwrap() & (libc::O_ACCMODE | libc::O_APPEND | libc::O_PATH);
+        let flags = i32::from_str_radix(flags, 8).unwrap()
+            & (libc::O_ACCMODE | libc::O_APPEND | libc::O_PATH);
         // Not by its number, which a process that has closed it reuses.
         let is_stdio = |stream: usize| stdio[stream] == Path::new(&target);
         held.push(match (target.as_str(), flags) {
@@ -43,7 +43,9 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
             (file, libc::O_RDONLY) if file.starts_with(scratch.db.to_str().unwrap()) => {
                 Descriptor::DatabaseFile
             }
-            (folder, libc::O_PATH) if scratch.db.parent() == Some(Path::new(folder)) => Descriptor::Folder,
+            (folder, libc::O_PATH) if scratch.db.parent() == Some(Path::new(folder)) => {
+                Descriptor::Folder
+            }
             (copy, _) if copy.starts_with("/memfd:") => Descriptor::Copy,
             (file, libc::O_RDONLY) if file.ends_with("/log") => Descriptor::AuditLogToRead,
             (file, libc::O_RDONLY) if file.ends_with("/key") => Descriptor::Key,
@@ -83,8 +85,8 @@ fn each_process_holds_the_descriptors_that_its_role_lists_and_no_other() {
     let policy = "audit = { path = 'log', key_file = 'audit-key' }\nlimits.timeout_ms = 600000";
     let mut server = Server::start(inspectable(&mut scratch.command(policy)));
     drop(inherited);
-    let stdio =
-        [0, 1, 2].map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());
+    let stdio = [0, 1, 2]
+        .map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());
     for _ in 0..WORKERS {
         server.start_query(&format!("SELECT ({ENDLESS}) FROM orders"));
     }
@@ -93,7 +95,8 @@ fn each_process_holds_the_descriptors_that_its_role_lists_and_no_other() {
         server.workers().into_iter().filter(is_at_work).count() == WORKERS
     });
 
-    let mut processes = vec![(Role::Supervisor, server.process.id()), (Role::Front, server.front())];
+    let mut processes =
+        vec![(Role::Supervisor, server.process.id()), (Role::Front, server.front())];
     processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
     for (role, pid) in processes {
         // The supervisor keeps no file that it has handed over, and in WAL mode there is no journal.
@@ -113,8 +116,8 @@ fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_fre
         "{SEALED}secrets.key_file = 'key'\ntables.t.rows = 'CASE WHEN quick THEN 1 ELSE ({ENDLESS}) END'"
     );
     let mut server = Server::start(inspectable(&mut scratch.command(&rules)));
-    let stdio =
-        [0, 1, 2].map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());
+    let stdio = [0, 1, 2]
+        .map(|stream| fs::read_link(format!("/proc/{}/fd/{stream}", server.front())).unwrap());
     let_files_settle();
     let slow = format!("{} SELECT max(i) FROM n, t", numbers(3_000_000));
     for id in [server.start_query(&slow), server.start_query(&slow)] {
@@ -122,11 +125,16 @@ fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_fre
     }
     let copies = |server: &Server| {
         let folders = server.processes().into_iter();
-        let links =
-            folders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten());
-        let is_copy =
-            |link: &PathBuf| fs::read_link(link).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"));
-        let files = links.map(|link| link.path()).filter(is_copy).filter_map(|link| fs::metadata(link).ok());
+        let links = folders.flat_map(|pid| {
+            fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten()
+        });
+        let is_copy = |link: &PathBuf| {
+            fs::read_link(link).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"))
+        };
+        let files = links
+            .map(|link| link.path())
+            .filter(is_copy)
+            .filter_map(|link| fs::metadata(link).ok());
         files.map(|file| file.ino()).collect::<BTreeSet<u64>>()
     };
     let old = copies(&server);
@@ -142,7 +150,8 @@ fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_fre
     writer.execute_batch("UPDATE t SET quick = 0").unwrap();
     server.start_query("SELECT 1");
     eventually("the sealer is at work", || cpu_ticks(server.sealers()[0]) > 20);
-    let mut processes = vec![(Role::Sealer, server.sealers()[0]), (Role::Supervisor, server.process.id())];
+    let mut processes =
+        vec![(Role::Sealer, server.sealers()[0]), (Role::Supervisor, server.process.id())];
     processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
     for (role, pid) in processes {
         let mut listed = listed_for(role, &rules);
@@ -161,7 +170,8 @@ fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_fre
 fn no_process_keeps_a_variable_but_the_time_zone() {
     let scratch = Scratch::shop();
     let mut command = scratch.command("");
-    let mut server = Server::start(inspectable(command.env("API_KEY", "hunter2").env("TZ", "EST5")));
+    let mut server =
+        Server::start(inspectable(command.env("API_KEY", "hunter2").env("TZ", "EST5")));
     assert_eq!(server.rows("SELECT time('2026-01-01 12:00', 'localtime')"), json!([["07:00:00"]]));
     assert_eq!(server.processes().len(), 3);
     for pid in server.processes() {

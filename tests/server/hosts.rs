@@ -24,7 +24,9 @@ fn the_tool_list_is_small_flat_and_true() {
     for tool in listed["result"]["tools"].as_array().unwrap() {
         let fields = tool["inputSchema"]["properties"].as_object().unwrap();
         assert!(
-            fields.values().all(|field| field["type"].is_string() && field.as_object().unwrap().len() == 2)
+            fields
+                .values()
+                .all(|field| field["type"].is_string() && field.as_object().unwrap().len() == 2)
         );
         assert_eq!(tool["annotations"], json!({ "readOnlyHint": true, "openWorldHint": false }));
         let reply = server.ok(
@@ -32,7 +34,9 @@ fn the_tool_list_is_small_flat_and_true() {
             json!({ "sql": "SELECT * FROM customers", "table": "orders", "text": "a" }),
         );
         let schema = &tool["outputSchema"];
-        assert!(reply.as_object().unwrap().keys().all(|key| schema["properties"].get(key).is_some()));
+        assert!(
+            reply.as_object().unwrap().keys().all(|key| schema["properties"].get(key).is_some())
+        );
         assert!(
             schema["required"]
                 .as_array()
@@ -56,14 +60,19 @@ fn the_longest_description_still_fits_the_instructions() {
 fn every_protocol_revision_is_served() {
     let scratch = Scratch::shop();
     for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
-        let (mut server, mut hello) = (Server::without_handshake(&mut scratch.command("")), hello());
+        let (mut server, mut hello) =
+            (Server::without_handshake(&mut scratch.command("")), hello());
         hello["protocolVersion"] = revision.into();
         assert_eq!(server.request("initialize", hello)["result"]["protocolVersion"], revision);
         assert_eq!(server.rows("SELECT 1"), json!([[1]]));
     }
-    let (mut server, mut call) = (Server::without_handshake(&mut scratch.command("")), query("SELECT 1"));
+    let (mut server, mut call) =
+        (Server::without_handshake(&mut scratch.command("")), query("SELECT 1"));
     call["_meta"] = json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {} });
-    assert_has(server.request("server/discover", json!({ "_meta": call["_meta"] })), "Read-only access");
+    assert_has(
+        server.request("server/discover", json!({ "_meta": call["_meta"] })),
+        "Read-only access",
+    );
     let result = &server.request("tools/call", call)["result"];
     assert_eq!(
         (&result["resultType"], &result["structuredContent"]["rows"]),
@@ -89,7 +98,10 @@ fn a_malformed_argument_is_named() {
         assert_eq!(error["code"], "INVALID_ARGUMENT");
         assert_has(&error["message"], name);
     }
-    assert_eq!(server.ok("query_database", json!({ "sql": "SELECT 1", "limit": 1e30 }))["limit"], 500);
+    assert_eq!(
+        server.ok("query_database", json!({ "sql": "SELECT 1", "limit": 1e30 }))["limit"],
+        500
+    );
 }
 
 #[test]
@@ -109,7 +121,9 @@ fn every_request_gets_a_reply_however_broken() {
     assert_has(server.request("initialize", json!({})), "protocolVersion");
     server.handshake();
     let call = |arguments: &str| {
-        format!(r#""method":"tools/call","params":{{"name":"query_database","arguments":{arguments}}}"#)
+        format!(
+            r#""method":"tools/call","params":{{"name":"query_database","arguments":{arguments}}}"#
+        )
     };
     let long = call(&format!(r#"{{"id":5,"sql":"{}"}}"#, "x".repeat(3 << 20)));
     for (request, cause) in [
@@ -140,7 +154,10 @@ fn a_slow_call_reports_progress_blocks_nobody_and_ends_when_cancelled() {
         server.read_one();
     }
     assert_eq!(
-        (&server.notifications[1]["params"]["progressToken"], &server.notifications[1]["params"]["progress"]),
+        (
+            &server.notifications[1]["params"]["progressToken"],
+            &server.notifications[1]["params"]["progress"]
+        ),
         (&json!("slow"), &json!(2.0))
     );
     server.cancel(id);
@@ -199,7 +216,9 @@ fn a_host_on_a_socket_that_stops_reading_is_held_back_and_loses_nothing() {
     host.write_all(line(0, "initialize", hello()).as_bytes()).unwrap();
     let mut sent = 1;
     let stalled = loop {
-        match host.write_all(line(sent, "tools/call", query("SELECT hex(zeroblob(15000))")).as_bytes()) {
+        match host
+            .write_all(line(sent, "tools/call", query("SELECT hex(zeroblob(15000))")).as_bytes())
+        {
             Ok(()) => sent += 1,
             Err(cause) => break cause.kind(),
         }

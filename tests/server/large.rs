@@ -36,7 +36,10 @@ fn every_kind_of_index_with_thousands_of_words_is_sealed_and_searched() {
             );
             assert_eq!(server.rows(&counts), json!([[1, 20_000]]), "{policy}: {module}");
         }
-        assert_eq!(server.rows("SELECT count(*) FROM boxes WHERE low >= 10 AND high <= 20"), json!([[10]]));
+        assert_eq!(
+            server.rows("SELECT count(*) FROM boxes WHERE low >= 10 AND high <= 20"),
+            json!([[10]])
+        );
         let heavy = "SELECT count(DISTINCT convert_tz(datetime(id * 86400, 'unixepoch', 'localtime'), 'UTC', 'Europe/Paris')), \
                      length(json_group_array(body ORDER BY body DESC)) > 100000, median(id), sum(body REGEXP '\\w{3,40}9 ') FROM docs";
         assert_eq!(server.rows(heavy), json!([[20_000, 1, 10_000.5, 2000]]));

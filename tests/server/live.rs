@@ -32,7 +32,8 @@ fn bank(mode: &str) -> Scratch {
 
 /// Moves money between far-apart pages, so that a torn read shows in the sum.
 fn transfer(db: &Connection) {
-    db.execute_batch("PRAGMA wal_autocheckpoint = 5; PRAGMA cache_size = 2; BEGIN IMMEDIATE").unwrap();
+    db.execute_batch("PRAGMA wal_autocheckpoint = 5; PRAGMA cache_size = 2; BEGIN IMMEDIATE")
+        .unwrap();
     for amount in [7, -7, 3, -3] {
         db.execute(
             "UPDATE account SET balance = balance + ? WHERE id = ?",
@@ -55,7 +56,8 @@ fn assert_never_torn_or_stale(scratch: &Scratch, policy: &str, mut write: impl F
             self.0.store(true, SeqCst);
         }
     }
-    let (committed, stop, mut server) = (AtomicI64::new(0), AtomicBool::new(false), scratch.serve(policy));
+    let (committed, stop, mut server) =
+        (AtomicI64::new(0), AtomicBool::new(false), scratch.serve(policy));
     thread::scope(|scope| {
         let (_stop, mut reads) = (Stop(&stop), 0);
         let writer = scope.spawn(|| {
@@ -84,9 +86,11 @@ fn a_writer_that_stays_in_any_journal_mode() {
         let scratch = bank(mode);
         let db = connect(&scratch.db);
         db.pragma_update(None, "journal_mode", mode).unwrap();
-        assert_never_torn_or_stale(&scratch, if mode == "WAL" { "" } else { WITH_LOCK }, move || {
-            transfer(&db)
-        });
+        assert_never_torn_or_stale(
+            &scratch,
+            if mode == "WAL" { "" } else { WITH_LOCK },
+            move || transfer(&db),
+        );
     }
 }
 
@@ -209,8 +213,11 @@ fn a_writer_that_trusts_an_abandoned_index_and_overwrites_the_log_causes_a_rerun
         let ids = [777, 12_345];
         let set = |balance| {
             // The first page is the same in the lost commit and in the one that overwrites it.
-            let first = format!("UPDATE account SET balance = {} WHERE id = 1", i32::min(balance, 2));
-            format!("BEGIN; {first}; UPDATE account SET balance = {balance} WHERE id IN (777, 12345); COMMIT")
+            let first =
+                format!("UPDATE account SET balance = {} WHERE id = 1", i32::min(balance, 2));
+            format!(
+                "BEGIN; {first}; UPDATE account SET balance = {balance} WHERE id IN (777, 12345); COMMIT"
+            )
         };
         owner.execute_batch(&set(1)).unwrap();
         if index_lacks_the_last_commit {
@@ -225,8 +232,13 @@ fn a_writer_that_trusts_an_abandoned_index_and_overwrites_the_log_causes_a_rerun
         copy("-wal");
         let meddle = || {
             let shm = fs::File::open(crashed.side_file("-shm")).unwrap();
-            let in_use =
-                libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: 128, l_len: 1, l_pid: 0 };
+            let in_use = libc::flock {
+                l_type: libc::F_RDLCK as _,
+                l_whence: 0,
+                l_start: 128,
+                l_len: 1,
+                l_pid: 0,
+            };
             fcntl(&shm, FcntlArg::F_OFD_SETLK(&in_use)).unwrap();
             crashed.execute(&set(5));
         };
@@ -273,7 +285,10 @@ fn copy_files(from: &Scratch, suffixes: &[&str]) -> Scratch {
     let to = Scratch::new();
     for suffix in suffixes {
         // Not in this process, where closing the file would release the writer's locks.
-        assert_eq!(run(bare_command("cp").arg(from.side_file(suffix)).arg(to.side_file(suffix))).status, 0);
+        assert_eq!(
+            run(bare_command("cp").arg(from.side_file(suffix)).arg(to.side_file(suffix))).status,
+            0
+        );
     }
     to
 }
@@ -315,7 +330,9 @@ fn a_lock_is_named_and_none_is_held_between_calls() {
     let (mut server, writer) = (scratch.serve("limits.timeout_ms = 3000"), connect(&scratch.db));
     let_files_settle();
     server.query("SELECT * FROM account");
-    writer.execute_batch("PRAGMA busy_timeout = 0; INSERT INTO t VALUES (1); BEGIN EXCLUSIVE").unwrap();
+    writer
+        .execute_batch("PRAGMA busy_timeout = 0; INSERT INTO t VALUES (1); BEGIN EXCLUSIVE")
+        .unwrap();
     assert_unavailable(&mut server, "locked");
 }
 
@@ -357,7 +374,13 @@ fn utf16_is_read_with_or_without_hidden_data() {
         let scratch = Scratch::with(&format!(
             "PRAGMA encoding = '{encoding}'; CREATE TABLE щ (a, b); INSERT INTO щ VALUES ('魚🐟', 1)"
         ));
-        assert_eq!(scratch.serve("").rows("SELECT *, casefold('É') FROM щ"), json!([["魚🐟", 1, "é"]]));
-        assert_eq!(scratch.serve("tables.'щ'.hide = ['b']").rows("SELECT * FROM щ"), json!([["魚🐟"]]));
+        assert_eq!(
+            scratch.serve("").rows("SELECT *, casefold('É') FROM щ"),
+            json!([["魚🐟", 1, "é"]])
+        );
+        assert_eq!(
+            scratch.serve("tables.'щ'.hide = ['b']").rows("SELECT * FROM щ"),
+            json!([["魚🐟"]])
+        );
     }
 }

@@ -54,14 +54,26 @@ fn a_rule_that_would_not_do_what_it_says_is_refused_with_the_column_and_the_cure
             "EXISTS (SELECT 1 FROM unrestricted.grants g WHERE CASE g.tenant WHEN tenant THEN 1 END)",
             "with itself",
         ),
-        ("EXISTS (SELECT 1 FROM unrestricted.grants g WHERE g.tenant = CAST(tenant AS INT))", "with itself"),
+        (
+            "EXISTS (SELECT 1 FROM unrestricted.grants g WHERE g.tenant = CAST(tenant AS INT))",
+            "with itself",
+        ),
         (
             "tenant IN (SELECT x FROM (SELECT pid + 0 AS x FROM unrestricted.grants))",
             "the outer row's own pid",
         ),
-        ("EXISTS (SELECT 1 FROM (SELECT * FROM grants UNION ALL SELECT * FROM only) WHERE who)", "needs"),
-        ("pid IN (SELECT x FROM (SELECT pid AS x FROM unrestricted.grants))", "compares pid with itself"),
-        ("tenant IN (SELECT pid + 0 FROM unrestricted.grants)", "selects only the outer row's own pid"),
+        (
+            "EXISTS (SELECT 1 FROM (SELECT * FROM grants UNION ALL SELECT * FROM only) WHERE who)",
+            "needs",
+        ),
+        (
+            "pid IN (SELECT x FROM (SELECT pid AS x FROM unrestricted.grants))",
+            "compares pid with itself",
+        ),
+        (
+            "tenant IN (SELECT pid + 0 FROM unrestricted.grants)",
+            "selects only the outer row's own pid",
+        ),
         (
             "pid IN (SELECT pid FROM (unrestricted.projects JOIN unrestricted.grants USING (tenant)) AS j)",
             "Write it more plainly",
@@ -93,14 +105,19 @@ fn ordinary_rules_work() {
         "tenant IN (WITH RECURSIVE up(t) AS (SELECT tenant FROM only UNION SELECT t * 1 FROM up) SELECT t FROM up)",
     ] {
         for policy in both_kinds(&docs(rows)) {
-            assert_eq!(scratch.serve(&policy).rows("SELECT body FROM docs"), json!([["ours"]]), "{rows}");
+            assert_eq!(
+                scratch.serve(&policy).rows("SELECT body FROM docs"),
+                json!([["ours"]]),
+                "{rows}"
+            );
         }
     }
 }
 
 #[test]
 fn a_migration_that_rebinds_a_name_stops_a_running_server_and_any_other_does_not() {
-    let rules = "tables.docs.rows = 'EXISTS (SELECT * FROM unrestricted.grants g WHERE g.tenant = pid)'";
+    let rules =
+        "tables.docs.rows = 'EXISTS (SELECT * FROM unrestricted.grants g WHERE g.tenant = pid)'";
     for policy in both_kinds(rules) {
         let scratch = Scratch::with(DOCS);
         let mut server = scratch.serve(&policy);
@@ -147,7 +164,10 @@ fn a_list_with_a_collation_or_a_row_value_loses_no_row() {
             ("SELECT * FROM orders", 2),
             ("SELECT * FROM opted", 1),
             ("SELECT id FROM users WHERE email IN (SELECT email COLLATE NOCASE FROM optout)", 1),
-            ("SELECT a FROM (SELECT (a, b) IN (SELECT a, n FROM wanted) AS ok, a FROM pairs) WHERE ok", 1),
+            (
+                "SELECT a FROM (SELECT (a, b) IN (SELECT a, n FROM wanted) AS ok, a FROM pairs) WHERE ok",
+                1,
+            ),
         ] {
             assert_eq!(server.rows(sql), json!([[expected]]), "{sql} under {policy}");
         }
@@ -179,11 +199,16 @@ fn a_masked_column_keeps_its_values_and_compares_as_what_it_holds() {
         );
         for policy in both_kinds(&rules) {
             let mut server = scratch.serve(&policy);
-            let rows = server.rows(&format!("SELECT quote({column}), {holds}, found FROM t, again"));
+            let rows =
+                server.rows(&format!("SELECT quote({column}), {holds}, found FROM t, again"));
             assert_eq!(rows, json!([[value, 1, 1]]), "{policy}");
             let described = server.ok("describe_table", json!({ "table": "t" }));
-            let own =
-                described["columns"].as_array().unwrap().iter().find(|own| own["name"] == column).unwrap();
+            let own = described["columns"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|own| own["name"] == column)
+                .unwrap();
             assert_eq!(own["type"], declared, "{policy}");
         }
     }
@@ -220,7 +245,10 @@ fn a_view_keeps_as_much_of_its_order_as_is_visible() {
         }
     }
     let nothing_withheld = "views.v.sql = 'SELECT id FROM unrestricted.e ORDER BY pay'";
-    assert_eq!(scratch.serve(nothing_withheld).rows("SELECT id FROM v"), json!([[4], [3], [2], [1]]));
+    assert_eq!(
+        scratch.serve(nothing_withheld).rows("SELECT id FROM v"),
+        json!([[4], [3], [2], [1]])
+    );
 }
 
 #[test]
@@ -229,9 +257,12 @@ fn a_generated_column_stays_json() {
         r#"CREATE TABLE g (id INTEGER PRIMARY KEY, j, pin, tags AS (j ->> '$.a' || ''), list AS (j -> '$.a')); CREATE INDEX i ON g (tags);
         INSERT INTO g VALUES (1, '{"a":[1]}', 0)"#,
     );
-    for rules in ["tables.g.hide = ['pin']", "tables.g.rows = 'pin = 0'", "tables.g.hide = ['id']"] {
+    for rules in ["tables.g.hide = ['pin']", "tables.g.rows = 'pin = 0'", "tables.g.hide = ['id']"]
+    {
         for policy in both_kinds(rules) {
-            let rows = scratch.serve(&policy).rows("SELECT json_array(tags, list) FROM g WHERE tags = '[1]'");
+            let rows = scratch
+                .serve(&policy)
+                .rows("SELECT json_array(tags, list) FROM g WHERE tags = '[1]'");
             assert_eq!(rows, json!([[r#"["[1]",[1]]"#]]), "{policy}");
         }
     }
@@ -239,8 +270,8 @@ fn a_generated_column_stays_json() {
 
 /// How the columns that the agent gets of `name` differ from those of the oracle's query `truth`, if they do.
 fn difference(case: &Case, server: &mut Server, name: &str, truth: &str) -> Option<String> {
-    let page =
-        server.call("query_database", json!({ "sql": format!("SELECT * FROM {name}"), "limit": 1000 }));
+    let page = server
+        .call("query_database", json!({ "sql": format!("SELECT * FROM {name}"), "limit": 1000 }));
     if let Some(error) = page.get("error") {
         return Some(format!("{name} fails: {error}"));
     }
@@ -260,7 +291,8 @@ fn difference(case: &Case, server: &mut Server, name: &str, truth: &str) -> Opti
 
 /// The rows, sorted. 1 and 1.0 are written alike, since SQLite may keep either where it merges rows.
 fn comparable(rows: &Value) -> Vec<String> {
-    let cell = |cell: &Value| cell.as_f64().map_or_else(|| cell.to_string(), |number| number.to_string());
+    let cell =
+        |cell: &Value| cell.as_f64().map_or_else(|| cell.to_string(), |number| number.to_string());
     let row = |row: &Value| row.as_array().unwrap().iter().map(cell).collect::<Vec<_>>().join(" ");
     let mut rows: Vec<String> = rows.as_array().unwrap().iter().map(row).collect();
     rows.sort();
@@ -284,8 +316,9 @@ fn the_agent_sees_what_an_oracle_on_the_real_tables_gives_or_nothing() {
     let mut faults = Vec::new();
     for seed in 0..seeds(150) {
         let case = Case::new(seed);
-        let mut note =
-            |fault: String| faults.push(format!("seed {seed}: {fault}\n{}\n{}", case.rules, case.script));
+        let mut note = |fault: String| {
+            faults.push(format!("seed {seed}: {fault}\n{}\n{}", case.rules, case.script))
+        };
         let scratch = Scratch::with(&case.script);
         let checked = scratch.run(&case.rules, &["policy", "explain"]);
         if checked.status != 0 {

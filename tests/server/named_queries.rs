@@ -15,9 +15,11 @@ fn arguments_are_typed_bound_and_paged() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve(POLICY);
     let page = server.ok("echo", json!({ "text": "'; --", "whole": null, "limit": "1" }));
-    assert_eq!((&page["rows"], &page["totalRows"]), (&json!([["'; --", 1, 2.0, 0, "real"]]), &json!(750)));
-    let given =
-        json!({ "text": "", "whole": "9007199254740993", "real": "0.5", "flag": "true", "offset": 749 });
+    assert_eq!(
+        (&page["rows"], &page["totalRows"]),
+        (&json!([["'; --", 1, 2.0, 0, "real"]]), &json!(750))
+    );
+    let given = json!({ "text": "", "whole": "9007199254740993", "real": "0.5", "flag": "true", "offset": 749 });
     assert_eq!(server.ok("echo", given)["rows"], json!([["", "9007199254740993", 0.5, 1, "real"]]));
     for (arguments, part) in [
         (json!({}), "text is required"),

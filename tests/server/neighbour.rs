@@ -49,7 +49,10 @@ fn a_kept_connection_follows_commits_and_schema_changes_and_holds_no_lock() {
             assert_eq!(server.rows("SELECT max(v) FROM t"), json!([[round]]));
             let described = server.ok("describe_table", json!({ "table": "t" }));
             assert_eq!(described["rowCount"], round + 1);
-            assert_eq!(described["columns"].to_string().contains(&format!("c{round}")), round % 6 == 2);
+            assert_eq!(
+                described["columns"].to_string().contains(&format!("c{round}")),
+                round % 6 == 2
+            );
             assert!(
                 locked_bytes(&scratch, "").is_empty()
                     && (mode != "WAL" || locked_bytes(&scratch, "-shm").is_empty())
@@ -75,7 +78,8 @@ fn a_writer_that_comes_during_a_query_finds_its_index_in_use_and_causes_no_rerun
     let scratch = Scratch::with(WAL);
     let_files_settle();
     let mut server = scratch.serve("limits.timeout_ms = 600000");
-    let id = server.start_query(&format!("SELECT ({} SELECT max(i) FROM n), v FROM t", numbers(20_000_000)));
+    let id = server
+        .start_query(&format!("SELECT ({} SELECT max(i) FROM n), v FROM t", numbers(20_000_000)));
     server.busy_worker();
     scratch.execute("UPDATE t SET v = 1");
     eventually("it holds off checkpoints, and keeps the index in use", || {
@@ -89,8 +93,10 @@ fn a_writer_that_comes_during_a_query_finds_its_index_in_use_and_causes_no_rerun
 
 #[test]
 fn a_read_that_is_torn_is_given_up_at_once() {
-    let (scratch, next) =
-        (Scratch::with("CREATE TABLE t AS SELECT 0 AS v"), Scratch::with("CREATE TABLE t AS SELECT 1 AS v"));
+    let (scratch, next) = (
+        Scratch::with("CREATE TABLE t AS SELECT 0 AS v"),
+        Scratch::with("CREATE TABLE t AS SELECT 1 AS v"),
+    );
     let mut server = scratch.serve("limits.timeout_ms = 600000");
     let id = server.start_query(&format!("SELECT CASE WHEN v THEN v ELSE ({ENDLESS}) END FROM t"));
     server.busy_worker();
@@ -106,25 +112,36 @@ fn a_finished_page_does_not_wait_for_a_slow_next_row() {
         let page = server.ok("query_database", json!({ "sql": format!("SELECT 1 UNION ALL SELECT {}", slow.replace("9000000", "9000000 + random() * 0")), "limit": 1 }));
         assert_eq!((&page["rows"], &page["hasMore"]), (&json!([[1]]), &json!(true)));
     }
-    assert_eq!(server.ok("query_database", json!({ "sql": "SELECT 1", "limit": 1 }))["hasMore"], false);
+    assert_eq!(
+        server.ok("query_database", json!({ "sql": "SELECT 1", "limit": 1 }))["hasMore"],
+        false
+    );
 }
 
 #[test]
 fn calls_pause_while_the_host_does_not_read() {
     let scratch = Scratch::shop();
-    let mut command =
-        scratch.command("limits.max_reply_bytes = 1000000\nlimits.timeout_ms = 600000\naudit.path = 'log'");
+    let mut command = scratch.command(
+        "limits.max_reply_bytes = 1000000\nlimits.timeout_ms = 600000\naudit.path = 'log'",
+    );
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let mut lines = vec![json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello() })];
-    let call = json!({ "name": "query_database", "arguments": { "sql": "SELECT hex(zeroblob(400000))" } });
+    let mut lines =
+        vec![json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello() })];
+    let call =
+        json!({ "name": "query_database", "arguments": { "sql": "SELECT hex(zeroblob(400000))" } });
     lines.extend(
-        (1..=100).map(|id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": call })),
+        (1..=100).map(
+            |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": call }),
+        ),
     );
     let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
     child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
     let answered = || {
-        fs::read_to_string(scratch.root.join("log")).unwrap_or_default().matches(r#""event":"call""#).count()
+        fs::read_to_string(scratch.root.join("log"))
+            .unwrap_or_default()
+            .matches(r#""event":"call""#)
+            .count()
     };
     eventually("the outbox is full", || answered() >= 6);
     thread::sleep(Duration::from_secs(4));
@@ -148,7 +165,8 @@ fn the_advice_fits_the_lock() {
     assert_unavailable(&mut server, "close it, or serve a copy of the file");
     drop(owner);
     let owner =
-        Connection::open_with_flags_and_vfs(&scratch.db, OpenFlags::default(), c"unix-dotfile").unwrap();
+        Connection::open_with_flags_and_vfs(&scratch.db, OpenFlags::default(), c"unix-dotfile")
+            .unwrap();
     owner
         .execute_batch(&format!(
             "PRAGMA cache_size = 5; BEGIN; {} INSERT INTO t SELECT zeroblob(99) FROM n",
@@ -173,8 +191,9 @@ fn one_huge_cell_or_a_long_chain_of_views_fails_no_tool() {
     );
 
     let chain: String = (1..=3000).map(|n| format!("INSERT INTO sqlite_schema VALUES ('view', 'v{n}', 'v{n}', 0, 'CREATE VIEW v{n} AS SELECT * FROM v{}');", n - 1)).collect();
-    let scratch =
-        Scratch::with(&format!("CREATE TABLE v0 (x); PRAGMA writable_schema = 1; BEGIN; {chain} COMMIT"));
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE v0 (x); PRAGMA writable_schema = 1; BEGIN; {chain} COMMIT"
+    ));
     let mut server = scratch.serve("");
     assert_eq!(server.tables().as_array().unwrap().len(), 3001);
     server.ok("get_database_schema", json!({ "filter": "x" }));
@@ -205,7 +224,9 @@ fn a_memory_error_names_the_limit_that_was_met() {
         scratch.serve("").error(sql),
         "512 MiB of memory allowed. The limit is the policy's limits.memory_mib",
     );
-    for (resource, name) in [(Resource::RLIMIT_DATA, "RLIMIT_DATA"), (Resource::RLIMIT_AS, "RLIMIT_AS")] {
+    for (resource, name) in
+        [(Resource::RLIMIT_DATA, "RLIMIT_DATA"), (Resource::RLIMIT_AS, "RLIMIT_AS")]
+    {
         let mut server = Server::start(limited(&mut scratch.command(""), resource, 200 << 20));
         assert_has(server.error(sql), &format!("200 MiB of memory allowed. The limit is {name}"));
     }
@@ -221,7 +242,8 @@ fn where_only_one_worker_can_be_started_calls_wait_for_it() {
     command.current_dir("/");
     match nix::unistd::geteuid().is_root() {
         true => {
-            fs::set_permissions(&scratch.root, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+            fs::set_permissions(&scratch.root, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                .unwrap();
             command.args(["--setuid", &(1_000_000 + std::process::id()).to_string()])
         }
         false => command.arg("--user"),
@@ -242,7 +264,8 @@ fn malloc_may_ask_for_huge_pages() {
             "{SEALED}limits.max_reply_bytes = 16000000\ntables.t.mask.v = 'length(randomblob(9000000))'"
         ));
         command.env("GLIBC_TUNABLES", format!("glibc.malloc.hugetlb={mode}"));
-        let ran = run(command.args(["query", "SELECT hex(zeroblob(v / 3)) FROM t", "--format", "csv"]));
+        let ran =
+            run(command.args(["query", "SELECT hex(zeroblob(v / 3)) FROM t", "--format", "csv"]));
         assert!(ran.status == 0 && ran.stdout.len() > 6_000_000, "{}", ran.stderr);
     }
 }

@@ -81,9 +81,11 @@ fn generated_query(random: &mut Rng) -> String {
     if random.u8(..8) == 0 {
         source = pick(random, FORBIDDEN);
     }
-    let mut column = || if random.u8(..16) == 0 { pick(random, WITHHELD) } else { pick(random, columns) };
+    let mut column =
+        || if random.u8(..16) == 0 { pick(random, WITHHELD) } else { pick(random, columns) };
     let [a, b, c] = [column(), column(), column()];
-    let mut fill = |templates: &[&'static str], name: &str| pick(random, templates).replace('#', name);
+    let mut fill =
+        |templates: &[&'static str], name: &str| pick(random, templates).replace('#', name);
     // Some of these fail on a withheld value and put it into the message.
     let value = fill(
         &[
@@ -99,8 +101,10 @@ fn generated_query(random: &mut Rng) -> String {
         ],
         a,
     );
-    let join =
-        fill(&["", "", "", "FULL JOIN (SELECT 1 AS #) USING (#)", "NATURAL LEFT JOIN (SELECT 3 AS #)"], b);
+    let join = fill(
+        &["", "", "", "FULL JOIN (SELECT 1 AS #) USING (#)", "NATURAL LEFT JOIN (SELECT 3 AS #)"],
+        b,
+    );
     let filter = fill(
         &[
             "1",
@@ -114,8 +118,10 @@ fn generated_query(random: &mut Rng) -> String {
         ],
         c,
     );
-    let tail =
-        fill(&["", "", "LIMIT 2", "ORDER BY # DESC", "GROUP BY #", "UNION SELECT count(*) FROM cases"], b);
+    let tail = fill(
+        &["", "", "LIMIT 2", "ORDER BY # DESC", "GROUP BY #", "UNION SELECT count(*) FROM cases"],
+        b,
+    );
     format!(
         "SELECT {} {value} FROM {source} {join} WHERE {filter} {tail}",
         pick(random, &["", "", "DISTINCT"])
@@ -132,7 +138,9 @@ fn replies_do_not_depend_on_withheld_data() {
         ("summarize_database", json!({})),
     ];
     for table in ["staff", "cases", "roster", "workload", "vault", "search", "sqlite_stat1"] {
-        calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
+        calls.extend(
+            ["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))),
+        );
     }
     calls.extend(["a", "e", "1", "@"].map(|text| ("search_values", json!({ "text": text }))));
     let mut random = Rng::with_seed(5);
@@ -143,7 +151,10 @@ fn replies_do_not_depend_on_withheld_data() {
     let_files_settle();
     let replies = |scratch: &Scratch, policy: &str| {
         let mut server = scratch.serve(&format!("{EVERY_TOOL}{policy}"));
-        calls.iter().map(|(tool, arguments)| server.call(tool, arguments.clone())).collect::<Vec<_>>()
+        calls
+            .iter()
+            .map(|(tool, arguments)| server.call(tool, arguments.clone()))
+            .collect::<Vec<_>>()
     };
     for policy in both_kinds(POLICY) {
         let [one, other] = scratches.each_ref().map(|scratch| replies(scratch, &policy));
@@ -160,11 +171,17 @@ fn replies_do_not_depend_on_withheld_data() {
 
 #[test]
 fn nor_do_they_in_a_second_database() {
-    let mut calls =
-        vec![("describe_table", json!({ "table": "vault" })), ("search_values", json!({ "text": "e" }))];
-    calls.extend(["list_tables", "summarize_database", "get_database_schema"].map(|tool| (tool, json!({}))));
+    let mut calls = vec![
+        ("describe_table", json!({ "table": "vault" })),
+        ("search_values", json!({ "text": "e" })),
+    ];
+    calls.extend(
+        ["list_tables", "summarize_database", "get_database_schema"].map(|tool| (tool, json!({}))),
+    );
     for table in ["b.staff", "b.cases", "b.vault", "b.search"] {
-        calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
+        calls.extend(
+            ["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))),
+        );
     }
     let mut random = Rng::with_seed(6);
     for round in 0..400 {
@@ -181,8 +198,12 @@ fn nor_do_they_in_a_second_database() {
     let replies = |seed: u64, rules: &str| {
         let (first, second) = (database(seed), database(seed + 10));
         let own_rules = format!("[databases.b]\npath = {:?}\n{rules}", second.db);
-        let mut server = first.serve(&format!("{EVERY_TOOL}access.hiding = 'sealed'{POLICY}\n{own_rules}"));
-        calls.iter().map(|(tool, arguments)| server.call(tool, arguments.clone())).collect::<Vec<_>>()
+        let mut server =
+            first.serve(&format!("{EVERY_TOOL}access.hiding = 'sealed'{POLICY}\n{own_rules}"));
+        calls
+            .iter()
+            .map(|(tool, arguments)| server.call(tool, arguments.clone()))
+            .collect::<Vec<_>>()
     };
     let [one, other] = [1, 2].map(|seed| replies(seed, POLICY));
     for (call, (one, other)) in calls.iter().zip(one.iter().zip(&other)) {
@@ -190,7 +211,9 @@ fn nor_do_they_in_a_second_database() {
     }
     assert!(one.iter().filter(|reply| reply.get("error").is_none()).count() > 150);
     // The control: without the second one's rules, the same calls do tell the two apart.
-    assert!(replies(1, "").iter().zip(&replies(2, "")).filter(|(one, other)| one != other).count() > 40);
+    assert!(
+        replies(1, "").iter().zip(&replies(2, "")).filter(|(one, other)| one != other).count() > 40
+    );
 }
 
 #[test]
@@ -200,7 +223,10 @@ fn nor_does_what_a_command_prints() {
         for words in [
             &["query", "SELECT * FROM staff, cases", "--all", "--format", "csv"][..],
             &["query", "SELECT json_extract('{}', title) FROM cases", "--all"],
-            &["query", "SELECT mode(email), corr(id, length(email)) FROM staff, generate_series(1, id)"],
+            &[
+                "query",
+                "SELECT mode(email), corr(id, length(email)) FROM staff, generate_series(1, id)",
+            ],
             &["schema", "--format", "mermaid"],
             &["schema", "--format", "json"],
             &["profile", "cases"],
@@ -208,18 +234,22 @@ fn nor_does_what_a_command_prints() {
             &["search", "e"],
             &["explain", "SELECT * FROM cases WHERE title = 'a'"],
         ] {
-            let [one, other] =
-                scratches.each_ref().map(|scratch| scratch.run(&format!("{EVERY_TOOL}{policy}"), words));
+            let [one, other] = scratches
+                .each_ref()
+                .map(|scratch| scratch.run(&format!("{EVERY_TOOL}{policy}"), words));
             assert_eq!(one.status, i32::from(words.concat().contains("json_extract")), "{one:?}");
-            assert_eq!((one.stdout, one.stderr), (other.stdout, other.stderr), "{words:?} under {policy}");
+            assert_eq!(
+                (one.stdout, one.stderr),
+                (other.stdout, other.stderr),
+                "{words:?} under {policy}"
+            );
         }
     }
 }
 
 #[test]
 fn nor_do_the_warnings_of_how_values_are_stored() {
-    let rules =
-        "tables.t.rows = 'public'\nviews.v.sql = 'SELECT digits, at FROM unrestricted.t WHERE public'";
+    let rules = "tables.t.rows = 'public'\nviews.v.sql = 'SELECT digits, at FROM unrestricted.t WHERE public'";
     let scratches = ["'x', 'never'", "456, 1773500967"].map(|withheld| {
         Scratch::with(&format!(
             "CREATE TABLE t (digits TEXT, at, public); INSERT INTO t VALUES (123, 1773500966000, 1), ({withheld}, 0)"
@@ -232,7 +262,11 @@ fn nor_do_the_warnings_of_how_values_are_stored() {
     for policy in both_kinds(rules) {
         for table in ["t", "v"] {
             let [one, other] = warnings(&policy, table);
-            assert_eq!((&one, one.as_array().map(Vec::len)), (&other, Some(2)), "{table} under {policy}");
+            assert_eq!(
+                (&one, one.as_array().map(Vec::len)),
+                (&other, Some(2)),
+                "{table} under {policy}"
+            );
         }
     }
     let [one, other] = warnings("", "t");
@@ -264,7 +298,8 @@ fn nor_do_the_checks_of_a_query() {
     for policy in both_kinds(rules) {
         let all = warnings(&policy);
         assert!(
-            all.iter().all(|[one, other]| one == other) && all.iter().any(|[one, _]| one.is_array()),
+            all.iter().all(|[one, other]| one == other)
+                && all.iter().any(|[one, _]| one.is_array()),
             "{all:?}"
         );
     }
@@ -275,7 +310,8 @@ fn nor_do_the_checks_of_a_query() {
 
 #[test]
 fn nor_do_the_errors_about_what_only_another_program_can_read() {
-    let rules = "tables.t = { rows = 'public', hide = ['secret'] }\ntables.f.rows = \"word = 'shown'\"";
+    let rules =
+        "tables.t = { rows = 'public', hide = ['secret'] }\ntables.f.rows = \"word = 'shown'\"";
     let scratches = [("a", "one_fn"), ("b", "other_fn")].map(|(secret, function)| {
         Scratch::with(&format!(
             "CREATE TABLE t (public, secret, shown AS (upper(public)), derived AS (lower(secret)));
@@ -313,21 +349,28 @@ fn nor_does_a_search_of_generated_columns() {
     });
     let replies = |policy: &str| {
         let search = |scratch: &Scratch| {
-            scratch.serve(&format!("{EVERY_TOOL}{policy}")).ok("search_values", json!({ "text": "kettle" }))
+            scratch
+                .serve(&format!("{EVERY_TOOL}{policy}"))
+                .ok("search_values", json!({ "text": "kettle" }))
         };
         scratches.each_ref().map(search)
     };
     for policy in both_kinds(rules) {
         let [one, other] = replies(&policy);
         assert_eq!(one, other, "{policy}");
-        assert_eq!(pluck(&one["matches"], "column"), json!(["name", "shown", "of_row"]), "{policy}");
+        assert_eq!(
+            pluck(&one["matches"], "column"),
+            json!(["name", "shown", "of_row"]),
+            "{policy}"
+        );
         assert_eq!(one["complete"], true, "{policy}");
     }
     // The control: without the rules, each of these columns tells the two apart.
     let [one, other] = replies("");
     for column in ["computed", "kept", "indirect", "of_masked", "parsed"] {
-        let has_match =
-            |reply: &Value| pluck(&reply["matches"], "column").as_array().unwrap().contains(&json!(column));
+        let has_match = |reply: &Value| {
+            pluck(&reply["matches"], "column").as_array().unwrap().contains(&json!(column))
+        };
         assert!(has_match(&one) && !has_match(&other), "{column}");
     }
     assert_eq!([&one["complete"], &other["complete"]], [true, false]);
@@ -346,7 +389,9 @@ fn nor_does_a_full_text_table_whose_content_has_an_unquoted_odd_name() {
         });
         let replies = |policy: &str| {
             let call = json!({ "sql": "SELECT count(*) FROM f WHERE f MATCH 'kettle'" });
-            scratches.each_ref().map(|scratch| scratch.serve(policy).call("query_database", call.clone()))
+            scratches
+                .each_ref()
+                .map(|scratch| scratch.serve(policy).call("query_database", call.clone()))
         };
         for policy in both_kinds(&format!("tables.'{name}'.hidden = true")) {
             let [one, other] = replies(&policy);
@@ -368,7 +413,9 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
             ("search_values", json!({ "text": "5" })),
         ];
         for table in TABLES {
-            calls.extend(["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))));
+            calls.extend(
+                ["describe_table", "profile_table"].map(|tool| (tool, json!({ "table": table }))),
+            );
         }
         let mut queries = Queries(Rng::with_seed(shape));
         for round in 0..150 {
@@ -376,8 +423,9 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
             calls.push((tool, json!({ "sql": queries.showing_order() })));
         }
         let differences = |policy: &str| {
-            let mut servers =
-                worlds.each_ref().map(|world| world.scratch.serve(&format!("{EVERY_TOOL}{policy}")));
+            let mut servers = worlds
+                .each_ref()
+                .map(|world| world.scratch.serve(&format!("{EVERY_TOOL}{policy}")));
             let replies = calls.iter().map(|(tool, arguments)| {
                 (arguments, servers.each_mut().map(|server| server.call(tool, arguments.clone())))
             });
@@ -387,7 +435,10 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
         for policy in both_kinds(rules) {
             assert_eq!(differences(&policy).first(), None, "shape {shape} under {policy}");
         }
-        assert!(worlds[0].scratch.export(rules) == worlds[1].scratch.export(rules), "shape {shape}");
+        assert!(
+            worlds[0].scratch.export(rules) == worlds[1].scratch.export(rules),
+            "shape {shape}"
+        );
         told_apart_without_rules += differences("").len();
     }
     assert!(told_apart_without_rules > 500, "{told_apart_without_rules}");
@@ -395,8 +446,7 @@ fn nor_does_the_order_of_rows_in_any_generated_schema() {
 
 #[test]
 fn a_sealed_copy_does_not_keep_the_order_of_a_withheld_key() {
-    let rules =
-        "tables.t.hide = ['pay']\nviews.ranked.sql = 'SELECT name, n FROM unrestricted.t ORDER BY pay'";
+    let rules = "tables.t.hide = ['pay']\nviews.ranked.sql = 'SELECT name, n FROM unrestricted.t ORDER BY pay'";
     for key in [
         "pay INTEGER PRIMARY KEY)",
         "pay PRIMARY KEY) WITHOUT ROWID",

@@ -28,7 +28,8 @@ fn commit_a_few(scratch: &Scratch, busy_timeout: Duration) {
     let owner = connect(&scratch.db);
     owner.busy_timeout(busy_timeout).unwrap();
     for id in 1..=6 {
-        let transfer = format!("UPDATE t SET n = n + iif(id = {id}, 7, -7) WHERE id IN ({id}, 2000 - {id})");
+        let transfer =
+            format!("UPDATE t SET n = n + iif(id = {id}, 7, -7) WHERE id IN ({id}, 2000 - {id})");
         owner.execute_batch(&transfer).unwrap();
         sleep(Duration::from_millis([30, 150, 250][id % 3]));
     }
@@ -44,7 +45,8 @@ fn wait_until_busy(processes: impl Fn() -> Vec<u32>) {
 #[test]
 fn no_query_and_no_sealer_holds_up_a_commit() {
     let endless_rule = format!("{SEALED}tables.t.rows = 'id < ({ENDLESS})'");
-    let reads = [("", format!("({ENDLESS})")), ("", ONE_LONG_STEP.into()), (&endless_rule, "1".into())];
+    let reads =
+        [("", format!("({ENDLESS})")), ("", ONE_LONG_STEP.into()), (&endless_rule, "1".into())];
     for (lock, busy_timeout) in LOCKS_AND_BUSY_TIMEOUTS {
         for (rules, slow) in &reads {
             let scratch = accounts("DELETE", 2000);
@@ -63,8 +65,9 @@ fn a_long_query_beside_commits_gives_one_committed_state() {
     for (lock, busy_timeout) in LOCKS_AND_BUSY_TIMEOUTS {
         let scratch = accounts("DELETE", 2000);
         let mut server = scratch.serve(&format!("limits.timeout_ms = 600000\n{lock}"));
-        let id = server
-            .start_query("SELECT sum(a.n + b.value * 0) FROM t a CROSS JOIN generate_series(1, 4000) b");
+        let id = server.start_query(
+            "SELECT sum(a.n + b.value * 0) FROM t a CROSS JOIN generate_series(1, 4000) b",
+        );
         server.busy_worker();
         commit_a_few(&scratch, busy_timeout);
         assert_eq!(server.body(id)["rows"], json!([[100 * 2000 * 4000]]));
@@ -75,8 +78,9 @@ fn a_long_query_beside_commits_gives_one_committed_state() {
 fn one_burst_of_commits_late_in_a_long_query_only_has_it_run_again() {
     let scratch = accounts("DELETE", 10);
     let mut server = scratch.serve("limits.timeout_ms = 600000");
-    let id = server
-        .start_query(&format!("SELECT CASE n WHEN 100 THEN ({ENDLESS}) ELSE n END FROM t WHERE id = 1"));
+    let id = server.start_query(&format!(
+        "SELECT CASE n WHEN 100 THEN ({ENDLESS}) ELSE n END FROM t WHERE id = 1"
+    ));
     server.busy_worker();
     // This is longer than a read waits for the owner to pause.
     sleep(Duration::from_millis(5200));
@@ -95,14 +99,24 @@ fn an_export_that_nobody_reads_holds_up_no_commit() {
             let scratch = accounts("DELETE", 20_000);
             let_files_settle();
             let mut command = scratch.command(&format!("{lock}\n{rules}"));
-            command.args(["query", "SELECT n, hex(pad) FROM t ORDER BY id DESC", "--all", "--format", "csv"]);
+            command.args([
+                "query",
+                "SELECT n, hex(pad) FROM t ORDER BY id DESC",
+                "--all",
+                "--format",
+                "csv",
+            ]);
             let mut export = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-            let mut lines = BufReader::new(export.stdout.take().unwrap()).lines().skip(1).map(Result::unwrap);
+            let mut lines =
+                BufReader::new(export.stdout.take().unwrap()).lines().skip(1).map(Result::unwrap);
             let first = lines.next();
             commit_a_few(&scratch, busy_timeout);
             assert!(export.try_wait().unwrap().is_none(), "the export ended before the commits");
-            let balances: Vec<String> =
-                first.into_iter().chain(lines).map(|line| line.split(',').next().unwrap().into()).collect();
+            let balances: Vec<String> = first
+                .into_iter()
+                .chain(lines)
+                .map(|line| line.split(',').next().unwrap().into())
+                .collect();
             assert!(balances == vec!["100"; 20_000], "{lock} {rules}");
             assert!(export.wait().unwrap().success());
         }
@@ -114,7 +128,8 @@ fn where_one_must_lose_it_is_the_agent_and_its_error_has_the_cure() {
     let sealed = format!("{SEALED}tables.t.rows = 'id < ({ENDLESS})'");
     for (lock_ms, busy_timeout, rules) in [(0, 0, ""), (100, 1, ""), (0, 0, &sealed)] {
         let scratch = accounts("DELETE", 400_000);
-        let limits = format!("limits = {{ timeout_ms = 600000, memory_mib = 32, lock_ms = {lock_ms} }}");
+        let limits =
+            format!("limits = {{ timeout_ms = 600000, memory_mib = 32, lock_ms = {lock_ms} }}");
         let mut server = scratch.serve(&format!("{limits}\n{rules}"));
         let id = server.start_query(&format!("SELECT n, ({ENDLESS}) FROM t"));
         let reply = thread::scope(|scope| {
@@ -188,14 +203,24 @@ for round in range(2000):
     time.sleep(round % 4 * 0.04)";
     for (mode, policy) in [("WAL", SEALED), ("WAL", LIVE), ("TRUNCATE", SEALED), ("DELETE", LIVE)] {
         let scratch = accounts("DELETE", 2000);
-        let mut server = scratch.serve(&format!("{policy}limits.timeout_ms = 2000\ntables.t.hide = ['pad']"));
-        let mut owner =
-            Command::new("python3").args(["-c", writer]).arg(&scratch.db).arg(mode).spawn().unwrap();
+        let mut server =
+            scratch.serve(&format!("{policy}limits.timeout_ms = 2000\ntables.t.hide = ['pad']"));
+        let mut owner = Command::new("python3")
+            .args(["-c", writer])
+            .arg(&scratch.db)
+            .arg(mode)
+            .spawn()
+            .unwrap();
         let mut commits_seen = || {
-            let reply = server
-                .call("query_database", json!({ "sql": "SELECT sum(n), count(DISTINCT n), max(n) FROM t" }));
+            let reply = server.call(
+                "query_database",
+                json!({ "sql": "SELECT sum(n), count(DISTINCT n), max(n) FROM t" }),
+            );
             let row = &reply["rows"][0];
-            assert!(row.is_null() || row[0] == 200_000 && row[1].as_u64() <= Some(2), "{reply} in {mode}");
+            assert!(
+                row.is_null() || row[0] == 200_000 && row[1].as_u64() <= Some(2),
+                "{reply} in {mode}"
+            );
             row[2].as_u64().map_or(0, |most| most - 100)
         };
         eventually("commits show", || commits_seen() > 8);

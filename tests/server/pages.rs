@@ -39,7 +39,10 @@ fn no_value_is_changed_in_silence() {
     assert_has(&large["warnings"], "written as a string");
     assert_has(&server.query("SELECT CAST(x'ff' AS TEXT)")["warnings"], "UTF-8");
     let cut = server.query("SELECT zeroblob(5000), 1");
-    assert_eq!((&cut["rows"][0][0]["bytes"], &cut["rows"][0][0]["truncated"]), (&json!(5000), &json!(true)));
+    assert_eq!(
+        (&cut["rows"][0][0]["bytes"], &cut["rows"][0][0]["truncated"]),
+        (&json!(5000), &json!(true))
+    );
     assert_has(&cut["warnings"], "substr");
     let lone = server.query("SELECT printf('%.*c', 90000, 'ж')");
     assert_eq!(lone["rows"][0][0]["bytes"], 180_000);
@@ -77,7 +80,8 @@ fn trouble_beyond_the_page_only_leaves_the_total_unknown() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve("limits.memory_mib = 64");
     for trouble in ["json('{')", ONE_LONG_STEP, "length(randomblob(200000000))"] {
-        let sql = format!("{} SELECT CASE WHEN i = 200 THEN {trouble} ELSE i END FROM n", numbers(300));
+        let sql =
+            format!("{} SELECT CASE WHEN i = 200 THEN {trouble} ELSE i END FROM n", numbers(300));
         let page = server.query(&sql);
         assert_eq!(
             [&page["returnedRows"], &page["hasMore"], &page["totalRows"]],
@@ -86,7 +90,9 @@ fn trouble_beyond_the_page_only_leaves_the_total_unknown() {
         );
     }
     let sql = format!("{} SELECT iif(i = 200, json('{{'), i) FROM n", numbers(300));
-    for arguments in [json!({ "sql": sql, "offset": 100 }), json!({ "sql": sql, "includeTotal": "true" })] {
+    for arguments in
+        [json!({ "sql": sql, "offset": 100 }), json!({ "sql": sql, "includeTotal": "true" })]
+    {
         assert_eq!(server.call("query_database", arguments)["error"]["code"], "SQL_ERROR");
     }
 }
@@ -121,8 +127,10 @@ fn a_row_or_a_message_never_exceeds_the_budget() {
     assert_eq!(server.error("SELECT printf('%.*c', 500, 'x'), 1")["code"], "RESOURCE_LIMIT");
     assert_has(&server.error(&format!("SELECT {}", "ж".repeat(3000)))["message"], "[cut]");
     assert!(server.text.len() <= 400);
-    let plan =
-        server.ok("explain_query", json!({ "sql": vec!["SELECT * FROM orders"; 40].join(" UNION ALL ") }));
+    let plan = server.ok(
+        "explain_query",
+        json!({ "sql": vec!["SELECT * FROM orders"; 40].join(" UNION ALL ") }),
+    );
     assert_has(plan["plan"].as_array().unwrap().last().unwrap(), "[cut]");
     assert!(server.text.len() <= 400);
 }
@@ -130,15 +138,22 @@ fn a_row_or_a_message_never_exceeds_the_budget() {
 #[test]
 fn nothing_that_depends_on_the_clock_is_reused() {
     let scratch = Scratch::shop();
-    scratch
-        .execute("CREATE VIEW ticking AS SELECT id FROM orders WHERE id < unixepoch('subsec') * 1000 % 750");
+    scratch.execute(
+        "CREATE VIEW ticking AS SELECT id FROM orders WHERE id < unixepoch('subsec') * 1000 % 750",
+    );
     let_files_settle();
     let (mut server, sql) = (scratch.serve(""), "SELECT unixepoch('subsec') FROM orders");
-    let count =
-        |server: &mut Server| server.ok("describe_table", json!({ "table": "ticking" }))["rowCount"].clone();
-    let (first_page, first_count) = (page(&mut server, sql, 1, 0)["rows"].clone(), count(&mut server));
+    let count = |server: &mut Server| {
+        server.ok("describe_table", json!({ "table": "ticking" }))["rowCount"].clone()
+    };
+    let (first_page, first_count) =
+        (page(&mut server, sql, 1, 0)["rows"].clone(), count(&mut server));
     std::thread::sleep(std::time::Duration::from_millis(5));
-    assert_eq!(page(&mut server, sql, 1, 1)["rows"], first_page, "the next page has the first one's clock");
+    assert_eq!(
+        page(&mut server, sql, 1, 1)["rows"],
+        first_page,
+        "the next page has the first one's clock"
+    );
     assert_ne!(page(&mut server, sql, 1, 7)["rows"], first_page);
     eventually("the count moves", || count(&mut server) != first_count);
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
@@ -155,7 +170,10 @@ fn a_page_follows_on_from_the_last_or_fails_whichever_worker_serves_it() {
         ));
         let mut server = scratch.serve(policy);
         let mut first_row = |sql: &str, offset: u32| {
-            server.workers().into_iter().for_each(|worker| signal(worker, nix::sys::signal::Signal::SIGKILL));
+            server
+                .workers()
+                .into_iter()
+                .for_each(|worker| signal(worker, nix::sys::signal::Signal::SIGKILL));
             let page = server.call("query_database", json!({ "sql": sql, "offset": offset }));
             assert_eq!(page.get("warnings"), None);
             page.pointer("/error/code").unwrap_or(&page["rows"][0][0]).clone()

@@ -6,7 +6,8 @@ use crate::support::*;
 fn values_are_bound_from_text_or_an_object() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve("");
-    let values = json!({ "a": "O'Brien", ":b": 9007199254740993_i64, "c": 0.5, "d": true, "e": null });
+    let values =
+        json!({ "a": "O'Brien", ":b": 9007199254740993_i64, "c": 0.5, "d": true, "e": null });
     for params in [values.to_string().into(), values] {
         let arguments =
             json!({ "sql": "SELECT :a, :b - 9007199254740992, :c, :d, :e, :a", "params": params });
@@ -37,7 +38,8 @@ fn a_value_that_is_missing_unused_or_nested_is_named() {
         ("SELECT ?", json!([1]), "JSON object"),
         ("SELECT :a", json!("{a: 1}"), "not JSON"),
     ] {
-        let error = &server.call("query_database", json!({ "sql": sql, "params": params }))["error"];
+        let error =
+            &server.call("query_database", json!({ "sql": sql, "params": params }))["error"];
         assert_eq!(error["code"], "INVALID_ARGUMENT", "{sql}");
         assert_has(error, part);
     }
@@ -50,7 +52,8 @@ fn rows_read_ahead_serve_only_the_same_values() {
     let mut server = scratch.serve("");
     let mut page = |add: i64, offset: u64| {
         let sql = "SELECT id + :add FROM orders ORDER BY id";
-        let arguments = json!({ "sql": sql, "params": { "add": add }, "limit": 1, "offset": offset });
+        let arguments =
+            json!({ "sql": sql, "params": { "add": add }, "limit": 1, "offset": offset });
         server.ok("query_database", arguments)["rows"][0][0].clone()
     };
     assert_eq!([page(0, 0), page(1000, 1), page(0, 1)], [1, 1002, 2]);

@@ -62,9 +62,11 @@ fn only_a_stateless_result_names_the_server_and_says_how_long_to_keep_the_tools(
     let scratch = Scratch::shop();
     // Asked for in a handshake, this revision is answered with an older one.
     let mut server = speaking("2026-07-28", &scratch);
-    for (method, params) in
-        [("tools/list", json!({})), ("tools/call", query("SELECT 1")), ("tools/call", query("SELEC"))]
-    {
+    for (method, params) in [
+        ("tools/list", json!({})),
+        ("tools/call", query("SELECT 1")),
+        ("tools/call", query("SELEC")),
+    ] {
         let plain = &server.request(method, params.clone())["result"];
         assert_eq!(["_meta", "ttlMs", "resultType"].map(|key| plain.get(key)), [None; 3]);
         assert_eq!(
@@ -98,14 +100,18 @@ fn every_tool_has_a_title_and_the_whole_list_stays_small() {
         "access.tools = ['list_tables']\nqueries.top_10_customers = { description = 'x', sql = 'SELECT 1' }",
     );
     let list = server.request("tools/list", json!({}));
-    assert_eq!(pluck(&list["result"]["tools"], "title"), json!(["List tables", "Top 10 customers"]));
+    assert_eq!(
+        pluck(&list["result"]["tools"], "title"),
+        json!(["List tables", "Top 10 customers"])
+    );
 }
 
 #[test]
 fn a_bad_envelope_and_bad_params_each_have_their_code() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve("");
-    for (method, params) in [("ping", json!({})), ("tools/call", query("SELECT 1")), ("initialize", hello())]
+    for (method, params) in
+        [("ping", json!({})), ("tools/call", query("SELECT 1")), ("initialize", hello())]
     {
         for (key, value, code) in [
             ("id", Value::Null, -32600),
@@ -126,10 +132,15 @@ fn a_bad_envelope_and_bad_params_each_have_their_code() {
         }
     }
     for cursor in [json!("next"), json!(7), json!({})] {
-        assert_eq!(server.request("tools/list", json!({ "cursor": cursor }))["error"]["code"], -32602);
+        assert_eq!(
+            server.request("tools/list", json!({ "cursor": cursor }))["error"]["code"],
+            -32602
+        );
     }
     for none in [Value::Null, json!("")] {
-        assert!(server.request("tools/list", json!({ "cursor": none }))["result"]["tools"].is_array());
+        assert!(
+            server.request("tools/list", json!({ "cursor": none }))["result"]["tools"].is_array()
+        );
     }
 }
 
@@ -158,7 +169,8 @@ fn a_batch_gets_one_line_with_a_reply_for_each_request() {
     assert_eq!(answer_to(&mut server, json!([]))["error"]["code"], -32600);
 
     for revision in ["2024-11-05", "2025-06-18"] {
-        let refusal = answer_to(&mut speaking(revision, &scratch), json!([request(1, "ping", json!({}))]));
+        let refusal =
+            answer_to(&mut speaking(revision, &scratch), json!([request(1, "ping", json!({}))]));
         assert_eq!(refusal["error"]["code"], -32600);
     }
 }
@@ -168,13 +180,16 @@ fn a_slow_batch_blocks_nobody_holds_a_bounded_number_of_replies_and_ends_when_ca
     let scratch = Scratch::shop();
     let mut server = speaking("2025-03-26", &scratch);
     let pings = |ids: std::ops::Range<u64>| ids.map(|id| request(id, "ping", json!({})));
-    let slow: Value = pings(1000..1200).chain([request("slow", "tools/call", query(ENDLESS))]).collect();
+    let slow: Value =
+        pings(1000..1200).chain([request("slow", "tools/call", query(ENDLESS))]).collect();
     server.write(slow.to_string());
     assert_eq!(server.rows("SELECT 1"), json!([[1]]));
-    assert_has(&answer_to(&mut server, pings(2000..2056).collect())["error"]["message"], "256 messages");
+    assert_has(
+        &answer_to(&mut server, pings(2000..2056).collect())["error"]["message"],
+        "256 messages",
+    );
     assert_eq!(answer_to(&mut server, pings(2000..2055).collect()).as_array().unwrap().len(), 55);
-    let cancel =
-        json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": "slow" } });
+    let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": "slow" } });
     assert_eq!(answer_to(&mut server, cancel).as_array().unwrap().len(), 200);
     assert_eq!(answer_to(&mut server, pings(2000..2256).collect()).as_array().unwrap().len(), 256);
 }

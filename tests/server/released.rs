@@ -17,7 +17,11 @@ fn releases() -> Vec<PathBuf> {
 }
 
 fn json_lines(path: &Path) -> Vec<Value> {
-    fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    fs::read_to_string(path)
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 /// What `binary` gives for one row of `calls.jsonl`, without the wording that is free to change.
@@ -29,15 +33,19 @@ fn outcome(binary: &Path, release: &Path, row: &Value) -> Value {
         let mut reply = Server::start(&mut command).call(tool, row["arguments"].clone());
         reply.as_object_mut().unwrap().remove("warnings");
         if let Some(error) = reply.get_mut("error").and_then(Value::as_object_mut) {
-            let keeps_its_words = ["SQL_ERROR", "TABLE_NOT_FOUND"].contains(&error["code"].as_str().unwrap());
-            error
-                .retain(|key, _| key == "code" || key == "position" || (key == "message" && keeps_its_words));
+            let keeps_its_words =
+                ["SQL_ERROR", "TABLE_NOT_FOUND"].contains(&error["code"].as_str().unwrap());
+            error.retain(|key, _| {
+                key == "code" || key == "position" || (key == "message" && keeps_its_words)
+            });
         }
         reply
     } else if row["list"] == true {
         let listed = Server::start(&mut command).request("tools/list", json!({}));
         let tools = listed["result"]["tools"].as_array().unwrap().iter();
-        tools.map(|tool| (tool["name"].as_str().unwrap(), arguments_of(&tool["inputSchema"]))).collect()
+        tools
+            .map(|tool| (tool["name"].as_str().unwrap(), arguments_of(&tool["inputSchema"])))
+            .collect()
     } else {
         let ran = run(&mut command);
         let is_query = row["words"].as_array().unwrap().contains(&json!("query"));
@@ -51,7 +59,8 @@ fn outcome(binary: &Path, release: &Path, row: &Value) -> Value {
 
 fn arguments_of(schema: &Value) -> Value {
     let properties = schema["properties"].as_object().unwrap().iter();
-    let types: Value = properties.map(|(name, property)| (name.as_str(), property["type"].clone())).collect();
+    let types: Value =
+        properties.map(|(name, property)| (name.as_str(), property["type"].clone())).collect();
     json!({ "types": types, "required": schema["required"] })
 }
 
@@ -62,7 +71,8 @@ fn still_holds(then: &Value, now: &Value) -> bool {
             then.iter().all(|(key, then)| now.get(key).is_some_and(|now| still_holds(then, now)))
         }
         (Value::Array(then), Value::Array(now)) => {
-            then.len() == now.len() && then.iter().zip(now).all(|(then, now)| still_holds(then, now))
+            then.len() == now.len()
+                && then.iter().zip(now).all(|(then, now)| still_holds(then, now))
         }
         _ => then == now,
     }
@@ -72,7 +82,9 @@ fn still_holds(then: &Value, now: &Value) -> bool {
 fn only_a_new_key_counts_as_no_change() {
     let then = json!({ "a": [{ "b": null }] });
     assert!(still_holds(&then, &json!({ "a": [{ "b": null, "c": 1 }], "d": 2 })));
-    for now in [json!({ "a": [{}] }), json!({ "a": [{ "b": 0 }] }), json!({ "a": [{ "b": null }, 1] })] {
+    for now in
+        [json!({ "a": [{}] }), json!({ "a": [{ "b": 0 }] }), json!({ "a": [{ "b": null }, 1] })]
+    {
         assert!(!still_holds(&then, &now), "{now}");
     }
 }
@@ -82,7 +94,10 @@ fn every_call_gives_the_keys_and_values_that_it_gave() {
     for release in releases() {
         for row in json_lines(&release.join("calls.jsonl")) {
             let now = outcome(BINARY.as_ref(), &release, &row);
-            assert!(row["gave"].is_object() && still_holds(&row["gave"], &now), "{row}\nnow gives {now}");
+            assert!(
+                row["gave"].is_object() && still_holds(&row["gave"], &now),
+                "{row}\nnow gives {now}"
+            );
         }
     }
 }
@@ -92,7 +107,11 @@ fn every_example_policy_still_fits() {
     for release in releases() {
         for policy in fs::read_dir(release.join("policy")).unwrap() {
             let mut command = bare_command(BINARY);
-            command.arg("--db").arg(release.join("shop.db")).arg("--policy").arg(policy.unwrap().path());
+            command
+                .arg("--db")
+                .arg(release.join("shop.db"))
+                .arg("--policy")
+                .arg(policy.unwrap().path());
             let ran = run(command.args(["policy", "check"]));
             assert_eq!(ran.status, 0, "{ran:?}");
         }
@@ -101,7 +120,8 @@ fn every_example_policy_still_fits() {
 
 #[test]
 fn every_team_file_gives_each_caller_what_it_gave() {
-    let folders = releases().into_iter().map(|release| release.join("team")).filter(|folder| folder.exists());
+    let folders =
+        releases().into_iter().map(|release| release.join("team")).filter(|folder| folder.exists());
     let checked = folders.map(|folder| {
         let ran = run(bare_command(BINARY).args(["team", "check"]).arg(folder.join("team.toml")));
         assert_eq!(ran.status, 0, "{ran:?}");
@@ -111,7 +131,8 @@ fn every_team_file_gives_each_caller_what_it_gave() {
             .lines()
             .for_each(|line| assert_has(&callers, line));
         assert_eq!(
-            run(bare_command(BINARY).args(["audit", "verify"]).arg(folder.join("audit.jsonl"))).status,
+            run(bare_command(BINARY).args(["audit", "verify"]).arg(folder.join("audit.jsonl")))
+                .status,
             0
         );
     });
@@ -126,13 +147,19 @@ fn an_old_log_is_kept_whole_and_its_calls_are_recorded_as_they_were() {
         fs::copy(release.join("audit.jsonl"), &log).unwrap();
         let old_records = json_lines(&log);
         let mut command = bare_command(BINARY);
-        let mut server =
-            Server::start(command.arg("--db").arg(release.join("shop.db")).arg("--audit-log").arg(&log));
+        let mut server = Server::start(
+            command.arg("--db").arg(release.join("shop.db")).arg("--audit-log").arg(&log),
+        );
         for call in old_records.iter().filter(|record| record["event"] == "call") {
-            server.request("tools/call", json!({ "name": call["tool"], "arguments": call["arguments"] }));
+            server.request(
+                "tools/call",
+                json!({ "name": call["tool"], "arguments": call["arguments"] }),
+            );
         }
         drop(server);
-        assert!(fs::read(&log).unwrap().starts_with(&fs::read(release.join("audit.jsonl")).unwrap()));
+        assert!(
+            fs::read(&log).unwrap().starts_with(&fs::read(release.join("audit.jsonl")).unwrap())
+        );
         let new_records = json_lines(&log).split_off(old_records.len());
         // The first release wrote no stop record.
         let before_the_stop =
@@ -140,7 +167,8 @@ fn an_old_log_is_kept_whole_and_its_calls_are_recorded_as_they_were() {
         assert_eq!(before_the_stop(&new_records), before_the_stop(&old_records));
         for (then, now) in old_records.iter().zip(&new_records) {
             for (key, value) in then.as_object().unwrap() {
-                let repeats = ["event", "tool", "arguments", "outcome", "rows"].contains(&key.as_str());
+                let repeats =
+                    ["event", "tool", "arguments", "outcome", "rows"].contains(&key.as_str());
                 assert!(
                     now.get(key).is_some_and(|now| !repeats || now == value),
                     "{key} of {then}\nis now {now}"
@@ -159,7 +187,8 @@ fn record() {
     // On the built-in sample, so that the log names no path.
     let log = release.join("audit.jsonl");
     fs::write(&log, "").unwrap();
-    let mut logging = Server::start(bare_command(&binary).current_dir("/").arg("--audit-log").arg(log));
+    let mut logging =
+        Server::start(bare_command(&binary).current_dir("/").arg("--audit-log").arg(log));
     assert_has(logging.stderr(), "sample data");
     for row in &mut rows {
         row["gave"] = outcome(&binary, &release, row);
@@ -167,6 +196,9 @@ fn record() {
             logging.call(row["tool"].as_str().unwrap(), row["arguments"].clone());
         }
     }
-    fs::write(release.join("calls.jsonl"), rows.iter().map(|row| format!("{row}\n")).collect::<String>())
-        .unwrap();
+    fs::write(
+        release.join("calls.jsonl"),
+        rows.iter().map(|row| format!("{row}\n")).collect::<String>(),
+    )
+    .unwrap();
 }

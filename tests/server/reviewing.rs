@@ -67,7 +67,11 @@ fn a_mistake_in_a_test_names_its_line() {
 fn against_checks_another_file_than_the_policys_own() {
     let scratch = Scratch::with("CREATE TABLE t (pin)");
     let policy = scratch.root.join("own.toml");
-    fs::write(&policy, "version = 2\ndatabase.path = '/production/only.db'\ntables.t.hidden = true").unwrap();
+    fs::write(
+        &policy,
+        "version = 2\ndatabase.path = '/production/only.db'\ntables.t.hidden = true",
+    )
+    .unwrap();
     let check = |words: &[&str]| {
         run(bare_command(BINARY).arg("--policy").arg(&policy).args(["policy", "check"]).args(words))
     };
@@ -88,7 +92,8 @@ fn init_gives_a_policy_that_passes_strictly_and_can_be_opened_up_by_uncommenting
         CREATE VIRTUAL TABLE search USING fts5(title, content = 'my posts', content_rowid = id);
         CREATE VIRTUAL TABLE mail USING fts5(body); INSERT INTO mail VALUES ('to VALUE@example.com')",
     );
-    let made = run(bare_command(BINARY).arg("--db").arg(&scratch.db).args(["policy", "init"])).stdout;
+    let made =
+        run(bare_command(BINARY).arg("--db").arg(&scratch.db).args(["policy", "init"])).stdout;
     assert!(!made.contains("VALUE") && !made.contains('\u{202e}'), "{made}");
     let file = scratch.root.join("made.toml");
     let under = |text: &str| {
@@ -106,7 +111,9 @@ fn init_gives_a_policy_that_passes_strictly_and_can_be_opened_up_by_uncommenting
 
     scratch.key("shop.key", &[1; 32]);
     let is_ready = |line: &str| {
-        ["# [secrets", "# key_file", "# mask.", "  # \""].iter().any(|start| line.starts_with(start))
+        ["# [secrets", "# key_file", "# mask.", "  # \""]
+            .iter()
+            .any(|start| line.starts_with(start))
     };
     let opened: Vec<String> =
         made.lines().map(|line| line.replacen("# ", "", usize::from(is_ready(line)))).collect();

@@ -49,7 +49,8 @@ fn a_variable_is_a_value_and_never_sql() {
             [("who=x' OR 1", json!([[3]])), ("who=' OR ''='", json!([])), ("who=", json!([]))]
         {
             assert_eq!(
-                Server::start(scratch.command(&policy).args(["--set", value])).rows("SELECT id FROM cust"),
+                Server::start(scratch.command(&policy).args(["--set", value]))
+                    .rows("SELECT id FROM cust"),
                 expected
             );
         }
@@ -116,9 +117,13 @@ fn the_agent_cannot_call_them_by_any_route() {
     }
     let scratch = Scratch::with(FIRM);
     scratch.key("k", &[1; 32]);
-    for policy in both_kinds("secrets.key_file = 'k'\ntables.cust.mask.email = 'pseudonym(email)'") {
+    for policy in both_kinds("secrets.key_file = 'k'\ntables.cust.mask.email = 'pseudonym(email)'")
+    {
         let mut server = scratch.serve(&policy);
-        for sql in ["SELECT pseudonym(1)", "SELECT id FROM cust WHERE email = (SELECT [pseudonym]('none'))"] {
+        for sql in [
+            "SELECT pseudonym(1)",
+            "SELECT id FROM cust WHERE email = (SELECT [pseudonym]('none'))",
+        ] {
             assert_eq!(server.error(sql)["message"], "no such function: pseudonym");
         }
     }
@@ -128,7 +133,8 @@ fn the_agent_cannot_call_them_by_any_route() {
 fn a_key_must_be_long_private_and_nothing_else() {
     let scratch = Scratch::with(FIRM);
     let start = |key: &str| {
-        scratch.run(&format!("secrets.key_file = '{key}'\naudit.path = 'log'"), &["query", "SELECT 1"])
+        scratch
+            .run(&format!("secrets.key_file = '{key}'\naudit.path = 'log'"), &["query", "SELECT 1"])
     };
     scratch.key("short", &[1; 31]);
     fs::set_permissions(scratch.key("open", &[1; 32]), fs::Permissions::from_mode(0o644)).unwrap();
@@ -173,7 +179,9 @@ fn a_mistake_in_a_rule_stops_the_start_with_its_line() {
         for policy in both_kinds(rule) {
             let ran = scratch.run(&policy, &[]);
             assert!(
-                ran.status == 2 && ran.stderr.contains("policy.toml:4: ") && ran.stderr.contains(part),
+                ran.status == 2
+                    && ran.stderr.contains("policy.toml:4: ")
+                    && ran.stderr.contains(part),
                 "{policy}: {ran:?}"
             );
         }

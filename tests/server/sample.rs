@@ -14,7 +14,8 @@ fn shop() -> Connection {
 fn the_committed_file_is_what_its_script_makes() {
     let made = Connection::open_in_memory().unwrap();
     made.execute_batch(include_str!("../../scripts/shop.sql")).unwrap();
-    for source in ["customers", "products", "orders", "order_items", "(SELECT name, sql FROM sqlite_schema)"]
+    for source in
+        ["customers", "products", "orders", "order_items", "(SELECT name, sql FROM sqlite_schema)"]
     {
         let sql = format!("SELECT * FROM {source} ORDER BY 1");
         assert_eq!(direct(&made, &sql), direct(&shop(), &sql), "{source}");
@@ -35,7 +36,8 @@ fn the_sample_is_consistent() {
 async fn rmcps_client_gets_the_answers_that_sqlite_gives() {
     let scratch = Scratch::shop();
     // Not tokio's own processes: that feature would reach the tested binary, and give its front more descriptors.
-    let mut child = scratch.command("").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        scratch.command("").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let replies = pipe::Receiver::from_owned_fd(child.stdout.take().unwrap().into()).unwrap();
     let requests = pipe::Sender::from_owned_fd(child.stdin.take().unwrap().into()).unwrap();
     let client = ().serve((replies, requests)).await.unwrap();

@@ -35,7 +35,10 @@ fn one_bad_object_never_fails_the_others() {
     ));
     let mut server = scratch.serve("limits.timeout_ms = 4000");
     let tables = &server.ok("get_database_schema", json!({}))["tables"];
-    assert_eq!(pluck(tables, "name"), json!(["broken", "endless", "failing", "fine", "stuck", "vectors"]));
+    assert_eq!(
+        pluck(tables, "name"),
+        json!(["broken", "endless", "failing", "fine", "stuck", "vectors"])
+    );
     assert_eq!(pluck(tables, "row_count"), json!([null, null, null, 1, null, null]));
     assert_has(&tables[0]["unavailable"], "gone");
     assert_has(&tables[5]["unavailable"], "vec0");
@@ -86,7 +89,8 @@ fn a_profile_is_exact_or_says_that_it_is_not() {
 
 #[test]
 fn a_plan_is_indented_by_depth() {
-    let sql = "SELECT * FROM customers WHERE id IN (SELECT customer_id FROM orders WHERE status = 'new')";
+    let sql =
+        "SELECT * FROM customers WHERE id IN (SELECT customer_id FROM orders WHERE status = 'new')";
     let plan = &Scratch::shop().serve("").ok("explain_query", json!({ "sql": sql }))["plan"];
     assert_has(&plan[0], "\"SEARCH customers");
     assert_has(&plan[2], "\"  SCAN orders");
@@ -101,7 +105,11 @@ fn a_collation_that_only_the_owner_has_leaves_a_table_usable() {
     for policy in ["", "tables.t.hide = ['ssn']", "tables.t.rows = 'ssn = 1'"] {
         let mut server = scratch.serve(policy);
         assert_eq!(server.rows("SELECT name FROM t"), json!([["a"]]), "{policy}");
-        assert_eq!(server.ok("get_database_schema", json!({}))["tables"][0]["row_count"], 1, "{policy}");
+        assert_eq!(
+            server.ok("get_database_schema", json!({}))["tables"][0]["row_count"],
+            1,
+            "{policy}"
+        );
         assert_eq!(server.ok("profile_table", json!({ "table": "t" }))["columns"][0]["min"], "a");
     }
 }
@@ -124,6 +132,7 @@ fn a_partial_profile_takes_every_column_from_the_same_rows_even_through_a_view()
         CREATE INDEX i ON t (down); CREATE VIEW v AS SELECT * FROM t",
         numbers(20_000)
     ));
-    let profile = scratch.serve("limits.memory_mib = 16").ok("profile_table", json!({ "table": "v" }));
+    let profile =
+        scratch.serve("limits.memory_mib = 16").ok("profile_table", json!({ "table": "v" }));
     assert_eq!((&profile["complete"], &profile["columns"][1]["max"]), (&json!(false), &json!(-1)));
 }

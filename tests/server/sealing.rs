@@ -84,7 +84,10 @@ fn the_copy_is_a_good_database_with_nothing_withheld_in_any_byte() {
             "SELECT own.rowid, old.rowid, bare.rowid, term FROM own('kept'), old, bare('kept'), words WHERE old MATCH 'kept'",
             json!([[2, 1, 8, "kept"]]),
         ),
-        ("SELECT rowid, highlight(found, 1, '[', ']') FROM found('x')", json!([[1, "[x]"], [3, "[x]"]])),
+        (
+            "SELECT rowid, highlight(found, 1, '[', ']') FROM found('x')",
+            json!([[1, "[x]"], [3, "[x]"]]),
+        ),
     ] {
         assert_eq!((server.rows(sql), direct(&copy, sql)), (expected.clone(), expected), "{sql}");
     }
@@ -99,8 +102,14 @@ fn one_object_that_cannot_be_copied_as_it_is_spoils_no_other() {
         PRAGMA writable_schema = 1; UPDATE sqlite_schema SET sql = replace(sql, '/**/', 'NOT NULL');
         INSERT INTO sqlite_schema VALUES ('table', 'vec', 'vec', 0, 'CREATE VIRTUAL TABLE vec USING vec0(x)')"
     ));
-    fs::File::options().write(true).open(&scratch.db).unwrap().write_all_at(&[0xff; 64], 4096).unwrap();
-    let mut server = scratch.serve(&sealed("tables.t.hide = ['pin']\ntables.docs.mask.body = \"'no JSON'\""));
+    fs::File::options()
+        .write(true)
+        .open(&scratch.db)
+        .unwrap()
+        .write_all_at(&[0xff; 64], 4096)
+        .unwrap();
+    let mut server =
+        scratch.serve(&sealed("tables.t.hide = ['pin']\ntables.docs.mask.body = \"'no JSON'\""));
     assert_eq!(server.rows("SELECT * FROM t, loose, docs"), json!([[0, null, 1, "no JSON"]]));
     assert_eq!(server.error("SELECT count(*) FROM torn")["code"], "DATABASE_UNAVAILABLE");
     assert_eq!(server.error("SELECT * FROM vec")["message"], "no such module: vec0");
@@ -111,7 +120,8 @@ fn a_call_sees_every_commit_unless_the_policy_allows_an_older_copy() {
     for mode in ["WAL", "DELETE"] {
         let scratch = Scratch::with(&format!("PRAGMA journal_mode = {mode}; {PINS}"));
         let mut current = scratch.serve(&sealed("tables.t.hide = ['pin']"));
-        let mut patient = scratch.serve(&sealed("tables.t.hide = ['pin']\nsealed.max_age_ms = 3600000"));
+        let mut patient =
+            scratch.serve(&sealed("tables.t.hide = ['pin']\nsealed.max_age_ms = 3600000"));
         let first = patient.query("SELECT v FROM t");
         humantime::parse_rfc3339(first["asOf"].as_str().unwrap()).unwrap();
         let mut owner = None;
@@ -182,7 +192,10 @@ fn a_copy_past_its_limit_is_refused_with_the_cures() {
     assert_eq!(error["code"], "RESOURCE_LIMIT");
     assert_has(&error["hint"], "sealed.max_mib");
     assert_eq!(scratch.run(&policy(1), &["policy", "check"]).status, 1);
-    assert_has(scratch.run(&policy(2), &["policy", "check"]).stdout, "The sealed copy takes 1.5 MiB");
+    assert_has(
+        scratch.run(&policy(2), &["policy", "check"]).stdout,
+        "The sealed copy takes 1.5 MiB",
+    );
 }
 
 #[test]
@@ -208,8 +221,9 @@ fn a_sealer_killed_at_random_under_a_live_writer_never_gives_a_torn_or_stale_ans
         });
         for round in 0..80 {
             let known = committed.load(SeqCst);
-            let id =
-                server.start_query("SELECT sum(balance), max(balance), (SELECT n FROM clock) FROM account");
+            let id = server.start_query(
+                "SELECT sum(balance), max(balance), (SELECT n FROM clock) FROM account",
+            );
             if round % 2 == 0 {
                 thread::sleep(Duration::from_micros(fastrand::u64(..15_000)));
                 server.sealers().into_iter().for_each(|sealer| signal(sealer, Signal::SIGKILL));
@@ -224,6 +238,9 @@ fn a_sealer_killed_at_random_under_a_live_writer_never_gives_a_torn_or_stale_ans
     assert!(failed.iter().all(|(_, body)| body["error"]["code"] == "WORKER_FAILED"), "{failed:?}");
     for (known, body) in answered {
         let row = &body["rows"][0];
-        assert!(row[0] == 0 && row[1] == row[2] && row[2].as_i64().unwrap() >= *known, "{row} after {known}");
+        assert!(
+            row[0] == 0 && row[1] == row[2] && row[2].as_i64().unwrap() >= *known,
+            "{row} after {known}"
+        );
     }
 }

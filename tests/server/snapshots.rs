@@ -24,7 +24,10 @@ fn policies(rules: &str) -> [String; 3] {
 #[test]
 fn a_checkpoint_beside_a_generated_column_puts_no_hidden_text_into_the_copy() {
     let secrets = |count| {
-        format!("{} INSERT INTO secrets SELECT NULL, printf('SECRET %.200c', 's') FROM n", numbers(count))
+        format!(
+            "{} INSERT INTO secrets SELECT NULL, printf('SECRET %.200c', 's') FROM n",
+            numbers(count)
+        )
     };
     let scratch = Scratch::with(&format!(
         "PRAGMA journal_mode = WAL; CREATE TABLE unrelated (x, y AS (x + 1));
@@ -37,16 +40,19 @@ fn a_checkpoint_beside_a_generated_column_puts_no_hidden_text_into_the_copy() {
     owner.execute_batch("CREATE TABLE later (x); PRAGMA wal_checkpoint").unwrap();
     let_files_settle();
     let slow = format!("{} SELECT max(i) FROM n", numbers(3_000_000));
-    let mut server = scratch
-        .serve(&format!("{SEALED}tables.secrets.hidden = true\ntables.notes.rows = 'id <> 20 OR ({slow})'"));
+    let mut server = scratch.serve(&format!(
+        "{SEALED}tables.secrets.hidden = true\ntables.notes.rows = 'id <> 20 OR ({slow})'"
+    ));
     let id = server.start_query("SELECT substr(body, 1, 6), count(*) FROM notes GROUP BY 1");
     eventually("the sealer is at the slow row", || {
         server.sealers().into_iter().any(|pid| cpu_ticks(pid) >= 10)
     });
     let sealer = server.sealers()[0];
     signal(sealer, Signal::SIGSTOP);
-    let change =
-        format!("DELETE FROM notes WHERE id BETWEEN 37 AND 72; {}; PRAGMA wal_checkpoint", secrets(72));
+    let change = format!(
+        "DELETE FROM notes WHERE id BETWEEN 37 AND 72; {}; PRAGMA wal_checkpoint",
+        secrets(72)
+    );
     owner.execute_batch(&change).unwrap();
     signal(sealer, Signal::SIGCONT);
     // The state from before the commit shows that the race took place, and that no rerun was needed.
@@ -76,8 +82,7 @@ fn a_commit_that_swaps_two_tables_pages_and_keeps_the_cookie_shows_no_hidden_tab
         for policy in both_kinds("tables.secrets.hidden = true") {
             let scratch = Scratch::new();
             let owner = connect(&scratch.db);
-            let schema =
-                "CREATE TABLE notes (body); CREATE TABLE secrets (body); INSERT INTO notes VALUES ('old')";
+            let schema = "CREATE TABLE notes (body); CREATE TABLE secrets (body); INSERT INTO notes VALUES ('old')";
             owner.execute_batch(&format!("PRAGMA journal_mode = {mode}; {schema}")).unwrap();
             let_files_settle();
             let mut server = scratch.serve(&policy);
@@ -141,7 +146,8 @@ fn a_long_query_on_a_replica_keeps_no_other_caller_out() {
     assert_eq!(server.rows("SELECT x FROM t"), json!([[1]]));
 
     // A read that begins while the writer waits takes no lock, so it cannot make that wait longer.
-    let later_query = server.start_query(&format!("SELECT CASE x WHEN 1 THEN ({ENDLESS}) ELSE x END FROM t"));
+    let later_query =
+        server.start_query(&format!("SELECT CASE x WHEN 1 THEN ({ENDLESS}) ELSE x END FROM t"));
     server.cancel(long_query);
     eventually("the writer gets its lock", || write_lock(&writer, SHARED_BYTES).is_ok());
     writer.write_all_at(&fs::read(&next.db).unwrap(), 0).unwrap();

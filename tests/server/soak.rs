@@ -14,11 +14,18 @@ fn mixed_call(server: &mut Server, n: u64) {
         50 if n % 500 == 50 => {
             server.workers().into_iter().for_each(|worker| signal(worker, Signal::SIGKILL))
         }
-        1..10 => assert_eq!(server.error(&format!("SELECT nope_{n} FROM orders"))["code"], "SQL_ERROR"),
+        1..10 => {
+            assert_eq!(server.error(&format!("SELECT nope_{n} FROM orders"))["code"], "SQL_ERROR")
+        }
         10..15 => assert_eq!(server.error("DROP TABLE orders")["code"], "READ_ONLY_VIOLATION"),
-        15..20 => assert_eq!(server.ok("describe_table", json!({ "table": "orders" }))["rowCount"], 750),
+        15..20 => {
+            assert_eq!(server.ok("describe_table", json!({ "table": "orders" }))["rowCount"], 750)
+        }
         20..30 => assert_eq!(server.query(&format!("SELECT *, {n} FROM orders"))["totalRows"], 750),
-        _ => assert_eq!(server.rows(&format!("SELECT id + {n} FROM orders WHERE id = 1")), json!([[n + 1]])),
+        _ => assert_eq!(
+            server.rows(&format!("SELECT id + {n} FROM orders WHERE id = 1")),
+            json!([[n + 1]])
+        ),
     }
 }
 
@@ -28,7 +35,8 @@ fn memory_and_descriptors_stay_flat_over_100_000_calls() {
     let scratch = Scratch::shop();
     let owner = connect(&scratch.db);
     owner.execute_batch("PRAGMA journal_mode = WAL").unwrap();
-    let mut server = scratch.serve(&format!("{SEALED}audit.path = 'log'\ntables.customers.hide = ['email']"));
+    let mut server =
+        scratch.serve(&format!("{SEALED}audit.path = 'log'\ntables.customers.hide = ['email']"));
     let samples = (0..10).map(|round| {
         for n in round * 10_000..(round + 1) * 10_000 {
             if n % 10 == 0 {

@@ -23,11 +23,19 @@ fn every_refusal_has_its_code_and_changes_nothing() {
     ];
     for (code, statements) in [
         ("READ_ONLY_VIOLATION", &writes[..]),
-        ("MULTIPLE_STATEMENTS", &["SELECT 1; PRAGMA query_only = 0", "SELECT ';' /* ; */; x", &many]),
+        (
+            "MULTIPLE_STATEMENTS",
+            &["SELECT 1; PRAGMA query_only = 0", "SELECT ';' /* ; */; x", &many],
+        ),
         ("INVALID_ARGUMENT", &["", ";", "/* */", "SELECT 1\0", "SELECT :a", "SELECT $a(')", &long]),
         (
             "SQL_ERROR",
-            &["SELEC 1", "SELECT \"totl\" FROM orders", "SELECT abs(-9223372036854775807 - 1)", "WITH"],
+            &[
+                "SELEC 1",
+                "SELECT \"totl\" FROM orders",
+                "SELECT abs(-9223372036854775807 - 1)",
+                "WITH",
+            ],
         ),
     ] {
         for sql in statements {
@@ -80,9 +88,10 @@ fn every_valid_read_gives_what_sqlite_gives_with_or_without_hidden_data() {
         "SELECT name, type FROM pragma_table_list ORDER BY 1",
     ];
     let db = connect(&scratch.db);
-    for (policy, statements) in
-        [("", [&anywhere[..], &unrestricted].concat()), ("tables.secret.hidden = true", anywhere.to_vec())]
-    {
+    for (policy, statements) in [
+        ("", [&anywhere[..], &unrestricted].concat()),
+        ("tables.secret.hidden = true", anywhere.to_vec()),
+    ] {
         let mut server = scratch.serve(policy);
         for sql in statements {
             assert_eq!(server.rows(sql), direct(&db, sql), "{sql}");
@@ -105,5 +114,8 @@ fn a_sort_larger_than_the_memory_limit_is_right_if_it_compresses() {
 #[test]
 fn random_values_differ_between_workers() {
     let scratch = Scratch::shop();
-    assert_ne!(scratch.serve("").rows("SELECT random()"), scratch.serve("").rows("SELECT random()"));
+    assert_ne!(
+        scratch.serve("").rows("SELECT random()"),
+        scratch.serve("").rows("SELECT random()")
+    );
 }

@@ -16,7 +16,8 @@ fn verified(command: &mut Command) -> (i32, Value) {
 fn verify_fails_where_only_a_real_query_would() {
     let scratch = Scratch::shop();
     // Only a sealer needs this call.
-    let (status, queries) = verified(faking(&mut scratch.command(""), libc::SYS_pwrite64, vec![], libc::EIO));
+    let (status, queries) =
+        verified(faking(&mut scratch.command(""), libc::SYS_pwrite64, vec![], libc::EIO));
     assert_eq!(pluck(&queries, "name"), json!(["live", "sealed", "database"]));
     assert_eq!((status, pluck(&queries, "ok")), (1, json!([true, false, true])), "{queries}");
 }

@@ -21,7 +21,12 @@ const CARTS: &str = "access.tables = 'listed'\nvariables.org = { type = 'integer
 
 fn labels(server: &mut Server, table: &str) -> String {
     let rows = server.rows(&format!("SELECT DISTINCT label FROM {table} ORDER BY 1"));
-    rows.as_array().unwrap().iter().map(|row| row[0].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[0].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -52,8 +57,7 @@ fn a_key_compares_as_a_foreign_key_does() {
         CREATE TABLE c (k TEXT COLLATE NOCASE REFERENCES p); INSERT INTO c VALUES ('ab'), ('AB'), (NULL), ('dangling');
         CREATE TABLE d (k INT REFERENCES p); INSERT INTO d VALUES (7); CREATE TABLE e (k TEXT REFERENCES q); INSERT INTO e VALUES ('Ab')",
     );
-    let rules =
-        "tables = { p.rows = 'mine', q.rows = 'mine', c.follows = 'p', d.follows = 'p', e.follows = 'q' }";
+    let rules = "tables = { p.rows = 'mine', q.rows = 'mine', c.follows = 'p', d.follows = 'p', e.follows = 'q' }";
     for policy in both_kinds(rules) {
         let rows = scratch
             .serve(&policy)
@@ -64,7 +68,8 @@ fn a_key_compares_as_a_foreign_key_does() {
 
 #[test]
 fn a_follows_that_cannot_mean_one_thing_is_refused_with_the_cause() {
-    let scratch = Scratch::with(&format!("{SAAS}; CREATE TABLE loose (l REFERENCES tags (org_id))"));
+    let scratch =
+        Scratch::with(&format!("{SAAS}; CREATE TABLE loose (l REFERENCES tags (org_id))"));
     for (rules, cause) in [
         ("lines.follows = 'carts'", "carts has neither `rows` nor `follows`"),
         ("orgs = { follows = 'orgs', rows = 'id = 1' }", "circle"),
@@ -93,7 +98,9 @@ fn init_shows_each_tenant_its_own_rows_and_passes_a_strict_check() {
         let mut server = Server::start(scratch.command(policy).args(["--set", tenant]));
         assert_eq!(
             server.tables(),
-            json!(["carts", "kept", "lines", "logins", "moves", "orgs", "parcels", "tags", "visits"])
+            json!([
+                "carts", "kept", "lines", "logins", "moves", "orgs", "parcels", "tags", "visits"
+            ])
         );
         for table in ["carts", "kept", "lines", "moves", "orgs", "parcels", "tags", "visits"] {
             assert_eq!(labels(&mut server, table), name, "{table} under {policy}");
@@ -105,7 +112,10 @@ fn init_shows_each_tenant_its_own_rows_and_passes_a_strict_check() {
         scratch.run(policy, &["--set", "tenant=1", "policy", "explain"]).stdout,
         "follows carts, by owner, no",
     );
-    assert_has(scratch.run("", &["policy", "init", "--tenant", "nope"]).stderr, "No table has a column nope");
+    assert_has(
+        scratch.run("", &["policy", "init", "--tenant", "nope"]).stderr,
+        "No table has a column nope",
+    );
 }
 
 #[test]
@@ -131,11 +141,13 @@ fn init_never_gives_a_row_to_the_tenant_of_its_author_alone() {
 
 /// The messages of the findings with this id and subject.
 fn found(scratch: &Scratch, rules: &str, finding: &str) -> Vec<String> {
-    let ran = scratch.run(&format!("{CARTS}secrets.key_file = 'k'\n{rules}"), &["policy", "check", "--json"]);
+    let ran = scratch
+        .run(&format!("{CARTS}secrets.key_file = 'k'\n{rules}"), &["policy", "check", "--json"]);
     let report: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
     assert_eq!(report["ok"], true, "{ran:?}");
-    let is_it =
-        |own: &&Value| format!("{}:{}", own["id"], own["subject"]).replace('"', "").starts_with(finding);
+    let is_it = |own: &&Value| {
+        format!("{}:{}", own["id"], own["subject"]).replace('"', "").starts_with(finding)
+    };
     report["findings"]
         .as_array()
         .unwrap()
@@ -209,7 +221,12 @@ fn a_test_can_fail_and_can_read_what_is_withheld() {
             "fails on the real tables too: no such column: orgid",
         ),
         ("org_id = :org", "SELECT * FROM units", "error = 'SQL_ERROR'", ""),
-        ("org_id = :org", "SELECT * FROM unit", "error = 'SQL_ERROR'", "fails on the real tables too"),
+        (
+            "org_id = :org",
+            "SELECT * FROM unit",
+            "error = 'SQL_ERROR'",
+            "fails on the real tables too",
+        ),
         ("org_id = :org", others, "rows = [[0]]", ""),
         ("org_id >= :org", others, "rows = [[0]]", "row 1 is not the expected one"),
     ] {

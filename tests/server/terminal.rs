@@ -12,10 +12,15 @@ use crate::support::*;
 fn a_table_is_aligned_inert_and_says_what_was_left_out() {
     let sql = "-- first\nSELECT column1 AS name, column2 AS n FROM (VALUES ('魚' || char(27), 5), (NULL, 100), (x'00', 1), (0, 0))";
     let ran = Scratch::shop().run("", &["query", sql, "--limit", "3"]);
-    assert_eq!(ran.stdout, "name        n\n--------  ---\n魚\\u{1b}    5\nNULL      100\nx'00'       1\n");
+    assert_eq!(
+        ran.stdout,
+        "name        n\n--------  ---\n魚\\u{1b}    5\nNULL      100\nx'00'       1\n"
+    );
     assert_has(ran.stderr, "3 of 4. Continue with --offset 3, or raise --limit");
     assert_has(
-        Scratch::shop().run("limits.max_reply_bytes = 999", &["query", "SELECT * FROM orders"]).stderr,
+        Scratch::shop()
+            .run("limits.max_reply_bytes = 999", &["query", "SELECT * FROM orders"])
+            .stderr,
         "max_reply_bytes",
     );
     assert_eq!(Scratch::shop().run("", &["query", "--json"]).status, 2);
@@ -25,13 +30,16 @@ fn a_table_is_aligned_inert_and_says_what_was_left_out() {
 fn a_shortened_page_is_told_in_flags_and_keeps_its_other_warnings() {
     let policy = "limits.max_reply_bytes = 999\nlimits.max_cell_bytes = 9";
     for compat in [&[][..], &["--compat", "shop-mcp"]] {
-        let ran = Scratch::shop().run(policy, &[&["query", "SELECT email FROM customers"], compat].concat());
+        let ran = Scratch::shop()
+            .run(policy, &[&["query", "SELECT email FROM customers"], compat].concat());
         let [cut, left_out] = ran.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{ran:?}") };
         assert_has(cut, "substr(");
         let shown = ran.stdout.lines().count() - 2;
         assert_has(
             left_out,
-            &format!("{shown} of 150. Continue with --offset {shown}, or raise limits.max_reply_bytes"),
+            &format!(
+                "{shown} of 150. Continue with --offset {shown}, or raise limits.max_reply_bytes"
+            ),
         );
     }
 }
@@ -89,7 +97,8 @@ fn csv_leaves_a_number_alone_and_escapes_what_only_starts_like_one() {
     let scratch = Scratch::shop();
     let numbers = ["-4", "+1.5e3", "-.5", "+5.", "-1E-7", "-007"].map(|text| (text, ""));
     let formulas = [
-        "-4+A1", "-", "+.", "-1e", "-e5", "--4", "-1.2.3", "-inf", "+NaN", "-0x1F", " -4", "-4 ", "=4", "-٤",
+        "-4+A1", "-", "+.", "-1e", "-e5", "--4", "-1.2.3", "-inf", "+NaN", "-0x1F", " -4", "-4 ",
+        "=4", "-٤",
     ];
     for (text, prefix) in numbers.into_iter().chain(formulas.map(|text| (text, "'"))) {
         let as_value = (format!("SELECT '{text}' AS a"), format!("a\n{prefix}{text}\n"));
@@ -109,7 +118,9 @@ fn schema_shows_what_the_policy_shows_across_pages() {
         (Scratch::shop(), "limits.max_reply_bytes = 1500\ntables.customers.hide = ['phone']");
     let all = scratch.run(policy, &["schema"]).stdout;
     assert!(
-        all.contains("products (50 rows)") && all.contains("references orders(id)") && !all.contains("phone"),
+        all.contains("products (50 rows)")
+            && all.contains("references orders(id)")
+            && !all.contains("phone"),
         "{all}"
     );
     assert_has(scratch.run(policy, &["schema", "ORDERS"]).stdout, "orders_by_customer");
@@ -127,7 +138,10 @@ fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
     drop(reader);
     let ran = run(scratch.command("").arg("schema").stdout(writer));
     assert_eq!((ran.status, ran.stderr.as_str()), (0, ""));
-    assert_eq!(run(scratch.command("").arg("schema").stdout(File::create("/dev/full").unwrap())).status, 1);
+    assert_eq!(
+        run(scratch.command("").arg("schema").stdout(File::create("/dev/full").unwrap())).status,
+        1
+    );
 }
 
 pub fn on_a_terminal(mut command: Command) -> (Child, File) {
@@ -257,13 +271,23 @@ fn a_profile_and_the_schema_as_json_join_their_pages() {
     let (scratch, policy) =
         (Scratch::shop(), "limits.max_reply_bytes = 1500\ntables.customers.hide = ['phone']");
     let profile = scratch.run(policy, &["profile", "orders"]).stdout;
-    assert!(profile.starts_with("orders (all rows: 750)") && profile.contains("cancelled ("), "{profile}");
+    assert!(
+        profile.starts_with("orders (all rows: 750)") && profile.contains("cancelled ("),
+        "{profile}"
+    );
     let as_json = |words: &[&str]| -> Value {
-        serde_json::from_str(&scratch.run(policy, &[words, &["--format", "json"]].concat()).stdout).unwrap()
+        serde_json::from_str(&scratch.run(policy, &[words, &["--format", "json"]].concat()).stdout)
+            .unwrap()
     };
     let schema = as_json(&["schema"]);
-    assert_eq!(pluck(&schema["tables"], "name"), json!(["customers", "order_items", "orders", "products"]));
-    assert_eq!((schema["relationships"].as_array().unwrap().len(), schema.get("hasMore")), (3, None));
+    assert_eq!(
+        pluck(&schema["tables"], "name"),
+        json!(["customers", "order_items", "orders", "products"])
+    );
+    assert_eq!(
+        (schema["relationships"].as_array().unwrap().len(), schema.get("hasMore")),
+        (3, None)
+    );
     assert_eq!(as_json(&["schema", "orders"])["rowCount"], 750);
 }
 
@@ -276,7 +300,11 @@ fn a_search_prints_a_line_for_each_column() {
     let found = scratch.run(policy, &["search", "MOTLEY"]).stdout;
     assert!(found.contains("Mötley Crüe") && !found.contains("secret"), "{found}");
     let nothing = scratch.run(policy, &["search", "abba"]);
-    assert!(nothing.stdout.is_empty() && nothing.stderr.contains("No stored value"), "{}", nothing.stderr);
+    assert!(
+        nothing.stdout.is_empty() && nothing.stderr.contains("No stored value"),
+        "{}",
+        nothing.stderr
+    );
 }
 
 #[test]

@@ -27,7 +27,8 @@ fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
     for mut server in every_way(&scratch, "mixed") {
         for (kind, name, _, expected) in &cases {
             let storage =
-                server.ok("describe_table", json!({ "table": kind }))["columns"][0]["storage"].clone();
+                server.ok("describe_table", json!({ "table": kind }))["columns"][0]["storage"]
+                    .clone();
             assert_eq!(
                 storage,
                 server.ok("profile_table", json!({ "table": kind }))["columns"][0]["storage"]
@@ -42,7 +43,11 @@ fn the_sql_that_is_offered_reads_each_kind_and_gives_null_for_a_stand_in() {
                 false => format!("SELECT count(*) FROM {kind} WHERE {name} = '2026-03-14'"),
             };
             let warnings = server.query(&sql)["warnings"].to_string();
-            assert_eq!(warnings.contains(name.trim_matches('"')), !kind.starts_with("json"), "{warnings}");
+            assert_eq!(
+                warnings.contains(name.trim_matches('"')),
+                !kind.starts_with("json"),
+                "{warnings}"
+            );
         }
     }
 }
@@ -58,7 +63,11 @@ fn early_dates_and_a_column_of_two_date_forms_are_read_whole() {
         let [dob, joined] = [0, 1].map(|at| columns[at]["storage"]["sql"].as_str().unwrap());
         assert_eq!(
             server.rows(&format!("SELECT date({dob}), date({joined}) FROM people ORDER BY 1")),
-            json!([["1950-01-01", "2026-03-14"], ["1970-01-02", "2026-05-14"], ["2004-11-09", "2026-06-01"]])
+            json!([
+                ["1950-01-01", "2026-03-14"],
+                ["1970-01-02", "2026-05-14"],
+                ["2004-11-09", "2026-06-01"]
+            ])
         );
         assert_has(&server.query("SELECT min(joined) FROM people")["warnings"], "people.joined");
     }
@@ -71,7 +80,11 @@ fn the_sql_that_is_offered_reads_every_spelling_in_a_column() {
         ("at", "1773500966), ('2026-03-14T15:09:26'", &time),
         ("at", "1773500966), (1773500966000", &time),
         ("at", "'2026-03-14 16:09:26.123+01'", &time),
-        ("at", "'2026-03-14 16:09:26.5 +0100 CET m=+0.01'), ('2026-03-14 15:09:26 +0000 UTC'", &time),
+        (
+            "at",
+            "'2026-03-14 16:09:26.5 +0100 CET m=+0.01'), ('2026-03-14 15:09:26 +0000 UTC'",
+            &time,
+        ),
         ("at", "'Sat Mar 14 15:09:26 2026'", &time),
         ("at", "'Sat Mar 14 16:09:26 +0100 2026'", &time),
         ("at", "'Sat Mar 14 2026 10:09:26 GMT-0500 (Eastern Standard Time)'", &time),
@@ -89,14 +102,25 @@ fn the_sql_that_is_offered_reads_every_spelling_in_a_column() {
     let scratch = Scratch::with(&cases.iter().enumerate().map(table).collect::<String>());
     let mut server = scratch.serve("");
     for (at, (name, values, expected)) in cases.iter().enumerate() {
-        let column = server.ok("describe_table", json!({ "table": format!("t{at}") }))["columns"][0].take();
+        let column =
+            server.ok("describe_table", json!({ "table": format!("t{at}") }))["columns"][0].take();
         let sql = column["storage"]["sql"].as_str().unwrap_or_else(|| panic!("{values}: {column}"));
         let read = server.rows(&format!("SELECT DISTINCT {sql} FROM t{at} ORDER BY 1"));
         assert_eq!(read, json!([[null], [expected]]), "{values}: {sql}");
-        let misuse =
-            if expected.is_number() { format!("avg({name})") } else { format!("{name} = '2026-03-14'") };
-        assert_has(&server.query(&format!("SELECT {misuse} FROM t{at}"))["warnings"], "stored-as: ");
-        assert_eq!(server.query(&format!("SELECT max({sql}) FROM t{at}")).get("warnings"), None, "{sql}");
+        let misuse = if expected.is_number() {
+            format!("avg({name})")
+        } else {
+            format!("{name} = '2026-03-14'")
+        };
+        assert_has(
+            &server.query(&format!("SELECT {misuse} FROM t{at}"))["warnings"],
+            "stored-as: ",
+        );
+        assert_eq!(
+            server.query(&format!("SELECT max({sql}) FROM t{at}")).get("warnings"),
+            None,
+            "{sql}"
+        );
     }
 }
 
@@ -113,8 +137,9 @@ fn numbers_among_the_words_of_a_settings_table_are_told() {
 
 #[test]
 fn digits_of_one_length_warn_only_against_a_number_of_another() {
-    let scratch =
-        Scratch::with("CREATE TABLE t (nonfarm TEXT); INSERT INTO t VALUES (135450), (135762), ('')");
+    let scratch = Scratch::with(
+        "CREATE TABLE t (nonfarm TEXT); INSERT INTO t VALUES (135450), (135762), ('')",
+    );
     let mut server = scratch.serve("");
     for (condition, warns) in [
         ("t.nonfarm > 99999", true),
@@ -135,11 +160,16 @@ fn a_view_with_rules_is_judged_by_what_it_shows() {
         "CREATE TABLE runs AS SELECT 1773500966000 AS at; CREATE VIEW stored AS SELECT at FROM runs;
         CREATE VIEW onward AS SELECT at FROM stored",
     );
-    for policy in both_kinds("views.own.sql = 'SELECT at FROM runs'\ntables.stored.rows = 'at > 0'") {
+    for policy in both_kinds("views.own.sql = 'SELECT at FROM runs'\ntables.stored.rows = 'at > 0'")
+    {
         let mut server = scratch.serve(&policy);
         for view in ["own", "stored", "onward"] {
-            let page = server.query(&format!("SELECT count(*) FROM {view} WHERE at > '2026-01-01'"));
-            assert_has(&page["warnings"], ".at as it is stored, and that holds a time as unix_milliseconds");
+            let page =
+                server.query(&format!("SELECT count(*) FROM {view} WHERE at > '2026-01-01'"));
+            assert_has(
+                &page["warnings"],
+                ".at as it is stored, and that holds a time as unix_milliseconds",
+            );
         }
     }
 }
@@ -156,7 +186,10 @@ fn a_reply_warns_where_it_could_mislead_and_only_there() {
         ("SELECT avg(late) FROM v", "t.late as it is stored"),
         ("SELECT * FROM t LIMIT 1", ""),
         ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "gives NULL"),
-        ("SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y", "gives NULL for '14/03/2026'"),
+        (
+            "SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y",
+            "gives NULL for '14/03/2026'",
+        ),
         ("SELECT 13442732464404493", "written as a string"),
         (
             "SELECT count(*), max(i), date(NULL), date(), date(min(day), '+1 day') IS 0, 'late' FROM t WHERE i < 9",
@@ -165,12 +198,16 @@ fn a_reply_warns_where_it_could_mislead_and_only_there() {
     ] {
         let page = server.query(sql);
         assert!(
-            page["warnings"].to_string().contains(part) && page.get("warnings").is_some() != part.is_empty(),
+            page["warnings"].to_string().contains(part)
+                && page.get("warnings").is_some() != part.is_empty(),
             "{sql}: {page}"
         );
     }
     for tool in ["query_database", "explain_query", "list_tables"] {
-        assert_has(&server.ok(tool, json!({ "sql": "SELECT 1", "databse": "x" }))["warnings"], "databse");
+        assert_has(
+            &server.ok(tool, json!({ "sql": "SELECT 1", "databse": "x" }))["warnings"],
+            "databse",
+        );
     }
 }
 
@@ -192,15 +229,19 @@ fn a_warning_is_about_the_column_that_the_query_reads() {
             ("SELECT max(started) FROM readable", ""),
             ("SELECT max(j.started) FROM jobs j, runs", ""),
         ] {
-            let warnings =
-                server.query(sql).get("warnings").map(|all| all.to_string().replace("nullif(t + 0, 0)", "t"));
+            let warnings = server
+                .query(sql)
+                .get("warnings")
+                .map(|all| all.to_string().replace("nullif(t + 0, 0)", "t"));
             assert!(
-                warnings.is_some() != part.is_empty() && warnings.iter().all(|all| all.contains(part)),
+                warnings.is_some() != part.is_empty()
+                    && warnings.iter().all(|all| all.contains(part)),
                 "{sql}: {warnings:?}"
             );
         }
         let price =
-            server.ok("describe_table", json!({ "table": "runs" }))["columns"][2]["storage"]["sql"].clone();
+            server.ok("describe_table", json!({ "table": "runs" }))["columns"][2]["storage"]["sql"]
+                .clone();
         assert_eq!(
             server.rows(&format!("SELECT max({}) FROM runs", price.as_str().unwrap())),
             json!([[1999.5]])
@@ -227,7 +268,10 @@ fn a_likely_join_repeats_no_row_and_a_search_reads_json_escapes() {
         server.ok("get_database_schema", json!({}))["likely_relationships"],
         json!(["lines.visit_id -> visits.id"])
     );
-    assert_eq!(server.ok("search_values", json!({ "text": "muller" }))["matches"][0]["column"], "who");
+    assert_eq!(
+        server.ok("search_values", json!({ "text": "muller" }))["matches"][0]["column"],
+        "who"
+    );
     assert_has(&server.ok("search_values", json!({ "text": "zebra" }))["warnings"], "BLOB");
 }
 
@@ -289,16 +333,23 @@ fn the_tools_read_a_column_as_what_it_holds() {
     ));
     for mut server in every_way(&scratch, "bat") {
         let sf = server.ok("profile_table", json!({ "table": "bat" }))["columns"][1].take();
-        assert_eq!(json!([sf["min"], sf["max"], sf["storage"]["kind"]]), json!([0, 19, "number_text"]));
-        let applied =
-            server.ok("describe_table", json!({ "table": "m" }))["columns"][0]["storage"]["sql"].take();
-        let years =
-            server.rows(&format!("SELECT DISTINCT substr({}, 1, 4) FROM m", applied.as_str().unwrap()));
+        assert_eq!(
+            json!([sf["min"], sf["max"], sf["storage"]["kind"]]),
+            json!([0, 19, "number_text"])
+        );
+        let applied = server.ok("describe_table", json!({ "table": "m" }))["columns"][0]["storage"]
+            ["sql"]
+            .take();
+        let years = server
+            .rows(&format!("SELECT DISTINCT substr({}, 1, 4) FROM m", applied.as_str().unwrap()));
         assert_eq!(years, json!([["2022"], ["2023"]]));
     }
     let mut server = scratch.serve("");
     let line = server.ok("summarize_database", json!({}))["tables"][0].take();
-    assert_has(&line, "hb [number_text: as sf], unused [always NULL], rare, doc [json: keys kind, odd]");
+    assert_has(
+        &line,
+        "hb [number_text: as sf], unused [always NULL], rare, doc [json: keys kind, odd]",
+    );
     assert_has(
         &server.ok("search_values", json!({ "text": "kettle" }))["matches"][0]["values"][0]["text"],
         "é Kettle y",

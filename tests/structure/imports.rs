@@ -23,7 +23,9 @@ fn read_crate(folder: &Path, outer: &[String], modules: &mut Crate) {
             "tests" => {}
             _ if path.is_dir() => read_crate(&path, &inner, modules),
             _ if path.extension().is_none_or(|extension| extension != "rs") => {}
-            "lib" | "main" | "mod" => drop(modules.insert(outer.to_vec(), fs::read_to_string(path).unwrap())),
+            "lib" | "main" | "mod" => {
+                drop(modules.insert(outer.to_vec(), fs::read_to_string(path).unwrap()))
+            }
             _ => drop(modules.insert(inner, fs::read_to_string(path).unwrap())),
         }
     }
@@ -71,9 +73,15 @@ fn paths_in(tokens: TokenStream, prefix: &[String], found: &mut Vec<Names>) {
 }
 
 /// The innermost module that `path` names, as written in `file`. None if it leads out of the crate.
-fn resolve(path: &[String], file: &Names, imported: &BTreeSet<Names>, modules: &Crate) -> Option<Names> {
+fn resolve(
+    path: &[String],
+    file: &Names,
+    imported: &BTreeSet<Names>,
+    modules: &Crate,
+) -> Option<Names> {
     let child = |module: &Names, name: &String| {
-        Some([&module[..], std::slice::from_ref(name)].concat()).filter(|child| modules.contains_key(child))
+        Some([&module[..], std::slice::from_ref(name)].concat())
+            .filter(|child| modules.contains_key(child))
     };
     let mut module = match path[0].as_str() {
         "crate" => Vec::new(),
@@ -103,7 +111,10 @@ fn graph(modules: &Crate, depth: usize) -> Graph {
         for path in paths {
             used.extend(resolve(&path, file, &used, modules));
         }
-        graph.entry(cut(file)).or_default().extend(used.iter().map(cut).filter(|other| *other != cut(file)));
+        graph
+            .entry(cut(file))
+            .or_default()
+            .extend(used.iter().map(cut).filter(|other| *other != cut(file)));
     }
     graph
 }
@@ -128,10 +139,13 @@ fn circle(modules: &Crate) -> Vec<String> {
 
 #[test]
 fn imports_run_one_way_in_every_crate() {
-    let listed = [ROOT.into(), format!("{ROOT}/worker")].map(|folder| fs::read_dir(folder).unwrap());
-    let folders = listed.into_iter().flatten().map(|entry| entry.unwrap().path()).chain([ROOT.into()]);
-    let crates: Vec<_> =
-        folders.filter(|folder| folder.join("Cargo.toml").exists() && folder.join("src").exists()).collect();
+    let listed =
+        [ROOT.into(), format!("{ROOT}/worker")].map(|folder| fs::read_dir(folder).unwrap());
+    let folders =
+        listed.into_iter().flatten().map(|entry| entry.unwrap().path()).chain([ROOT.into()]);
+    let crates: Vec<_> = folders
+        .filter(|folder| folder.join("Cargo.toml").exists() && folder.join("src").exists())
+        .collect();
     assert!(crates.len() >= 10, "{crates:?}");
     let mut circles = BTreeMap::new();
     for folder in crates {
@@ -147,13 +161,21 @@ fn imports_run_one_way_in_every_crate() {
 fn a_circle_is_found_however_it_is_written() {
     for (a, b_c, expected) in [
         ("use crate::b::c::Thing;", "use crate::{a::{self, X}, b};", &["a", "b::c"][..]),
-        ("use crate::b; fn f() { vec![b::c::g()] }", "fn g(x: super::super::a::X) {}", &["a", "b::c"]),
+        (
+            "use crate::b; fn f() { vec![b::c::g()] }",
+            "fn g(x: super::super::a::X) {}",
+            &["a", "b::c"],
+        ),
         ("use crate::b::Thing;", "use crate::a::X;", &["a", "b"]),
-        ("use crate::b::c::Thing;", "#[cfg(test)] mod tests { use crate::a::X; } // crate::a::X", &[]),
+        (
+            "use crate::b::c::Thing;",
+            "#[cfg(test)] mod tests { use crate::a::X; } // crate::a::X",
+            &[],
+        ),
     ] {
         let files = [(&["a"][..], a), (&["b"], "pub mod c;"), (&["b", "c"], b_c)];
-        let modules =
-            files.map(|(names, text)| (names.iter().map(|&name| name.into()).collect(), text.into()));
+        let modules = files
+            .map(|(names, text)| (names.iter().map(|&name| name.into()).collect(), text.into()));
         assert_eq!(circle(&modules.into()), expected, "{a} {b_c}");
     }
 }
@@ -180,10 +202,14 @@ fn tools_cannot_name_the_real_data_and_sealing_stands_apart_from_live_hiding() {
         for (module, text) in all {
             let mut paths = Vec::new();
             paths_in(text.parse().unwrap(), &[], &mut paths);
-            let ours = paths
-                .iter()
-                .filter(|path| ["crate", "shop_sql_hiding", "shop_sql_review"].contains(&path[0].as_str()));
-            assert_eq!(ours.flatten().find(|name| forbidden.contains(&name.as_str())), None, "{module:?}");
+            let ours = paths.iter().filter(|path| {
+                ["crate", "shop_sql_hiding", "shop_sql_review"].contains(&path[0].as_str())
+            });
+            assert_eq!(
+                ours.flatten().find(|name| forbidden.contains(&name.as_str())),
+                None,
+                "{module:?}"
+            );
         }
     }
 }

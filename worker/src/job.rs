@@ -6,16 +6,18 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use shop_sql_engine::{allowance::Deadline, error::Result};
-use shop_sql_hiding::{AgentView, Reading, Table};
-use shop_sql_policy::{Policy, lookup};
-use shop_sql_syntax::{admission::OneQuery, names::in_database, tables_in, tree::TableName};
-use shop_sql_wire::{
-    call::{Answer, Argument, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
+use shop_sql_config::{Policy, lookup};
+use shop_sql_ipc::argument::Argument;
+use shop_sql_messages::{
+    call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
     failure::cut,
     invisible,
     json::to_json,
 };
+use shop_sql_rules::Table;
+use shop_sql_session::{AgentView, Reading};
+use shop_sql_sqlite::{allowance::Deadline, error::Result};
+use shop_sql_syntax::{admission::OneQuery, names::in_database, tables_in, tree::TableName};
 
 use crate::{
     advice::{
@@ -79,7 +81,8 @@ impl<'a> Job<'a> {
         let policy = &settings.policy;
         let mut as_of = String::new();
         if let Some(moment) = reading.as_of().filter(|_| policy.sealed.max_age_ms > 0) {
-            as_of = format!(r#","asOf":"{}""#, humantime::format_rfc3339_millis(UNIX_EPOCH + moment));
+            as_of =
+                format!(r#","asOf":"{}""#, humantime::format_rfc3339_millis(UNIX_EPOCH + moment));
         }
         Self {
             settings,
@@ -177,7 +180,9 @@ impl<'a> Job<'a> {
         let tables = self.agent.tables_behind(names());
         let names: Vec<String> =
             tables.iter().map(|name| cut(&self.full_name(name), MAX_LOGGED_NAME_BYTES)).collect();
-        Ok(names.chunks(NAMES_PER_FRAME).try_for_each(|names| pipe::send(&Reply::Reads(names.into())))?)
+        Ok(names
+            .chunks(NAMES_PER_FRAME)
+            .try_for_each(|names| pipe::send(&Reply::Reads(names.into())))?)
     }
 
     /// The same, for a query that has compiled.
@@ -191,7 +196,9 @@ impl<'a> Job<'a> {
             return Vec::new();
         }
         let is_own = |table: &TableName| match (self.database(), &table.database) {
-            (Some(own), named) => named.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(own)),
+            (Some(own), named) => {
+                named.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(own))
+            }
             (None, named) => {
                 named.as_ref().is_none_or(|named| lookup(&self.policy.databases, named).is_none())
             }

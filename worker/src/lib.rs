@@ -13,6 +13,5 @@ mod serve;
 mod settings;
 mod tools;
 
-pub use serve::{Channels, Complaint, ReportingAllocator, run, seal};
+pub use serve::{Channels, run};
 pub use settings::Settings;
-pub use shop_sql_hiding::Source;

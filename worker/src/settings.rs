@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use shop_sql_hiding::{Rules, Source};
-use shop_sql_policy::Policy;
-use shop_sql_wire::call::Argument;
+use shop_sql_config::Policy;
+use shop_sql_ipc::argument::Argument;
+use shop_sql_rules::{Rules, Source};
 
 /// Fixed at the start by the supervisor, so nothing that the front sends can change it.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 //! that the server carries neither generator.
 
 #[allow(dead_code, reason = "only the definitions are read here")]
-#[path = "../../../src/flags.rs"]
+#[path = "../../../src/flags/lib.rs"]
 mod flags;
 
 use std::{fs, io, path::PathBuf};

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use shop_sql_engine::{catalog::Kind, reserved::VARIABLE_FUNCTION};
-use shop_sql_hiding::plan::Entry;
-use shop_sql_policy::TableRules;
+use shop_sql_config::TableRules;
+use shop_sql_messages::findings::FindingId;
+use shop_sql_rules::plan::Entry;
+use shop_sql_sqlite::{catalog::Kind, reserved::VARIABLE_FUNCTION};
 use shop_sql_syntax::{
     names::{typed, words},
     tree::{Expr, Op},
 };
-use shop_sql_wire::findings::FindingId;
 
 use super::examiner::{Examiner, Place};
 use crate::related::{Key, Related};
@@ -30,7 +30,10 @@ impl Examiner<'_> {
     pub fn unfiltered_children(&mut self, related: &Related) {
         let rules = self.policy.rules_by_table();
         let of = |entry: &Entry| {
-            Some((entry.name.clone(), self.filter(entry, rules.get(&entry.name.to_ascii_lowercase())?)?))
+            Some((
+                entry.name.clone(),
+                self.filter(entry, rules.get(&entry.name.to_ascii_lowercase())?)?,
+            ))
         };
         let filters: BTreeMap<String, Filter> = self.plan.entries().filter_map(of).collect();
         let by_variable = columns_that_choose_a_tenant(&filters, related);
@@ -39,15 +42,18 @@ impl Examiner<'_> {
             let (own, place) =
                 (filters.get(&entry.name).unwrap_or(&unfiltered), Place::table(&entry.name, &[]));
             for key in related.keys_of(&entry.name).filter(|key| key.parent != entry.name) {
-                let reads_the_key =
-                    key.columns().iter().all(|column| own.columns.contains(&column.to_ascii_lowercase()));
+                let reads_the_key = key
+                    .columns()
+                    .iter()
+                    .all(|column| own.columns.contains(&column.to_ascii_lowercase()));
                 let is_passed_on = |filter: &Filter| {
                     reads_the_key && (own.reads_a_filtered_table || filter.variables.is_empty())
                         || !own.variables.is_disjoint(&filter.variables)
                 };
                 let mut ancestors = self.filtered_through(key, related, &filters).into_iter();
                 if let Some((ancestor, _)) = ancestors.find(|(_, filter)| !is_passed_on(filter)) {
-                    let risk = format!("shows the rows that belong to the withheld rows of {ancestor}");
+                    let risk =
+                        format!("shows the rows that belong to the withheld rows of {ancestor}");
                     let columns = related.columns_to_name(key);
                     let parent = match columns.is_empty() {
                         true => format!("{:?}", key.parent),
@@ -66,15 +72,23 @@ impl Examiner<'_> {
                     );
                 }
             }
-            for column in self.connection.relation(&entry.name).iter().flat_map(|own| own.columns.iter()) {
+            for column in
+                self.connection.relation(&entry.name).iter().flat_map(|own| own.columns.iter())
+            {
                 let names = [column.to_ascii_lowercase(), related.source_of(&entry.name, column)];
                 let mut choosing = names.iter().filter_map(|name| by_variable.get(name));
-                let is_unfiltered =
-                    |variable: &str| !own.variables.contains(variable) && !own.reads_a_filtered_table;
-                if let Some((other, variable)) = choosing.find(|(_, variable)| is_unfiltered(variable)) {
-                    let risk = format!("shows every {column}, while {other} is filtered by that column");
-                    let cure =
-                        format!("Filter it too: rows = {:?}.", format!("{} = :{variable}", typed(column)));
+                let is_unfiltered = |variable: &str| {
+                    !own.variables.contains(variable) && !own.reads_a_filtered_table
+                };
+                if let Some((other, variable)) =
+                    choosing.find(|(_, variable)| is_unfiltered(variable))
+                {
+                    let risk =
+                        format!("shows every {column}, while {other} is filtered by that column");
+                    let cure = format!(
+                        "Filter it too: rows = {:?}.",
+                        format!("{} = :{variable}", typed(column))
+                    );
                     self.report(FindingId::UnfilteredChild, place, risk, cure);
                 }
             }
@@ -95,15 +109,17 @@ impl Examiner<'_> {
             .conditions()
             .flat_map(Expr::nodes)
             .filter(|node| matches!(node.op, Op::Infix("=" | "IS") | Op::InList));
-        let compared =
-            equalities.filter_map(|node| Some((own(node).pop_first()?, node.nodes().find_map(variable)?)));
+        let compared = equalities
+            .filter_map(|node| Some((own(node).pop_first()?, node.nodes().find_map(variable)?)));
         let nodes = tree.root().arms[0].filter.iter().flat_map(Expr::nodes);
         Some(Filter {
             columns: nodes
                 .filter(|node| node.compares() || node.subquery().is_some())
                 .flat_map(own)
                 .collect(),
-            reads_a_filtered_table: tree.sources[1..].iter().any(|source| self.is_filtered_source(source)),
+            reads_a_filtered_table: tree.sources[1..]
+                .iter()
+                .any(|source| self.is_filtered_source(source)),
             variables: tree.nodes().filter_map(variable).collect(),
             compared: compared.collect(),
         })
@@ -116,7 +132,8 @@ impl Examiner<'_> {
         related: &Related,
         filters: &'f BTreeMap<String, Filter>,
     ) -> Vec<(String, &'f Filter)> {
-        let (mut pending, mut seen, mut all) = (vec![key.parent.clone()], HashSet::new(), Vec::new());
+        let (mut pending, mut seen, mut all) =
+            (vec![key.parent.clone()], HashSet::new(), Vec::new());
         while let Some(name) = pending.pop() {
             all.extend(filters.get(&name).map(|filter| (name.clone(), filter)));
             if self.plan.conceals(&name) && seen.insert(name.clone()) {
@@ -142,9 +159,13 @@ fn columns_that_choose_a_tenant<'f>(
             let referring = related.keys.iter().flat_map(|key| {
                 key.columns().into_iter().filter(|own| related.source_of(&key.child, own) == source)
             });
-            let names = referring.map(|own| own.to_ascii_lowercase()).chain([column.clone(), source.clone()]);
+            let names = referring
+                .map(|own| own.to_ascii_lowercase())
+                .chain([column.clone(), source.clone()]);
             all.extend(
-                names.filter(|name| !is_common(name)).map(|name| (name, (table.as_str(), variable.as_str()))),
+                names
+                    .filter(|name| !is_common(name))
+                    .map(|name| (name, (table.as_str(), variable.as_str()))),
             );
         }
     }

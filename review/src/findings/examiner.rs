@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_engine::{catalog::Catalog, connection::Connection};
-use shop_sql_hiding::{
-    AgentView, RealData,
-    plan::{Entry, Expand, Plan, rule_query},
-};
-use shop_sql_policy::Policy;
+use shop_sql_config::Policy;
+use shop_sql_messages::findings::{Finding, FindingId, Findings};
+use shop_sql_rules::plan::{Entry, Expand, Plan, rule_query};
+use shop_sql_session::{AgentView, RealData};
+use shop_sql_sqlite::{catalog::Catalog, connection::Connection};
 use shop_sql_syntax::tree::Tree;
-use shop_sql_wire::findings::{Finding, FindingId, Findings};
 
 pub struct Examiner<'a> {
     pub real: RealData<'a>,
@@ -48,7 +46,13 @@ impl<'a> Examiner<'a> {
         Self { real, agent, connection, catalog, plan, policy, found, sampled, failing }
     }
 
-    pub fn report(&mut self, id: FindingId, place: Place, risk: impl Into<String>, cure: impl Into<String>) {
+    pub fn report(
+        &mut self,
+        id: FindingId,
+        place: Place,
+        risk: impl Into<String>,
+        cure: impl Into<String>,
+    ) {
         let is_policy_view = self.plan.entry(place.table).is_some_and(|entry| entry.is_policy_view);
         let key = match place.table {
             "*" => vec!["access", "tables"],
@@ -76,7 +80,8 @@ impl<'a> Examiner<'a> {
         self.found.dedup_by(|a, b| (a.id, &a.table, &a.column) == (b.id, &b.table, &b.column));
         let has_rule = |table: &String| {
             let has_own_sql = |entry: &Entry| {
-                entry.is_policy_view || entry.restriction().is_some_and(|own| own.rules().next().is_some())
+                entry.is_policy_view
+                    || entry.restriction().is_some_and(|own| own.rules().next().is_some())
             };
             self.plan.entry(table).is_some_and(has_own_sql)
         };

@@ -12,9 +12,9 @@ mod triggers;
 mod values;
 mod views;
 
-use shop_sql_engine::error::Result;
-use shop_sql_hiding::RealData;
-use shop_sql_wire::findings::Findings;
+use shop_sql_messages::findings::Findings;
+use shop_sql_session::RealData;
+use shop_sql_sqlite::error::Result;
 
 use self::examiner::Examiner;
 use crate::related::Related;

@@ -22,7 +22,8 @@ impl<'a> Search<'a, '_> {
             let tests = || arm.filter.iter().chain(&arm.having).flat_map(Expr::nodes);
             let wants_a_low_count = |node: &Expr| {
                 node.compares()
-                    && (0..node.args.len()).any(|at| is_a_count(&node.args[at]) && !self.passes_on(node, at))
+                    && (0..node.args.len())
+                        .any(|at| is_a_count(&node.args[at]) && !self.passes_on(node, at))
             };
             let mut tests_and_results =
                 tests().chain(arm.results.iter().flat_map(|output| output.expr.nodes()));
@@ -30,20 +31,26 @@ impl<'a> Search<'a, '_> {
                 is_negated || arm.operator == "EXCEPT" || tests_and_results.any(wants_a_low_count);
             let in_source = |join: &'a Join| {
                 let asks_for_no_match = |test: &Expr| {
-                    (test.op == Op::Infix("IS") && !test.compares() || test.calls(&["coalesce", "ifnull"]))
+                    (test.op == Op::Infix("IS") && !test.compares()
+                        || test.calls(&["coalesce", "ifnull"]))
                         && test.columns().any(|column| column.source == join.source)
                 };
-                let keeps_other_rows = |other: &Join| matches!(other.kind, JoinKind::Right | JoinKind::Full);
-                let may_have_no_match = join.kind == JoinKind::Left || arm.from.iter().any(keeps_other_rows);
+                let keeps_other_rows =
+                    |other: &Join| matches!(other.kind, JoinKind::Right | JoinKind::Full);
+                let may_have_no_match =
+                    join.kind == JoinKind::Left || arm.from.iter().any(keeps_other_rows);
                 let is_anti_join = may_have_no_match && tests().any(asks_for_no_match);
                 let source = &self.tree.sources[join.source];
                 match source.query {
-                    Some(inner) => self.in_query(&self.tree.queries[inner], is_negated || is_anti_join),
+                    Some(inner) => {
+                        self.in_query(&self.tree.queries[inner], is_negated || is_anti_join)
+                    }
                     None => Some(source.table.as_ref()?.name.as_str())
                         .filter(|_| (is_negated || is_anti_join) && (self.is_wanted)(source)),
                 }
             };
-            let conditions = arm.from.iter().flat_map(|join| &join.on).chain(&arm.filter).chain(&arm.having);
+            let conditions =
+                arm.from.iter().flat_map(|join| &join.on).chain(&arm.filter).chain(&arm.having);
             let mut all = conditions.chain(arm.results.iter().map(|output| &output.expr));
             arm.from
                 .iter()
@@ -53,7 +60,8 @@ impl<'a> Search<'a, '_> {
     }
 
     fn in_expr(&self, expr: &'a Expr, is_negated: bool) -> Option<&'a str> {
-        let own = expr.subquery().and_then(|query| self.in_query(&self.tree.queries[query], is_negated));
+        let own =
+            expr.subquery().and_then(|query| self.in_query(&self.tree.queries[query], is_negated));
         own.or_else(|| {
             expr.args
                 .iter()
@@ -65,11 +73,14 @@ impl<'a> Search<'a, '_> {
     /// Whether `expr` stays false or NULL when its argument loses its rows, and so becomes 0, false or NULL.
     fn passes_on(&self, expr: &Expr, at: usize) -> bool {
         let part = &expr.args[at];
-        let counts =
-            |query: QueryId| self.tree.queries[query].arms[0].results[0].expr.nodes().any(is_a_count);
+        let counts = |query: QueryId| {
+            self.tree.queries[query].arms[0].results[0].expr.nodes().any(is_a_count)
+        };
         let becomes_zero = part.nodes().any(|node| {
             is_a_count(node)
-                || node.subquery().is_some_and(|query| !matches!(node.op, Op::Scalar(_)) || counts(query))
+                || node
+                    .subquery()
+                    .is_some_and(|query| !matches!(node.op, Op::Scalar(_)) || counts(query))
         });
         let other = expr.args.get(1 - at.min(1)).map(|other| &other.op);
         let other_is = |word: &str, truth: bool| {

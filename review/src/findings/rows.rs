@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use rusqlite::Row;
-use shop_sql_engine::{
+use shop_sql_rules::plan::{Entry, Exposure, Shape};
+use shop_sql_sqlite::{
     catalog::Kind,
     connection::Author,
     error::{DatabaseFault, Error, Result, or_sql_error},
     sampling::{Effort, Sampler},
 };
-use shop_sql_hiding::plan::{Entry, Exposure, Shape};
 use shop_sql_syntax::names::quote;
 
 use super::examiner::Examiner;
 
 /// About a million rows of a simple condition. The bound is in ticks, so that two runs look at the same rows.
-pub const EFFORT: Effort = Effort { rows: 1, stretches: 20, ticks: 20_000, time: Duration::from_secs(20) };
+pub const EFFORT: Effort =
+    Effort { rows: 1, stretches: 20, ticks: 20_000, time: Duration::from_secs(20) };
 
 /// The real rows behind an entry.
 pub struct Rows<'a> {
@@ -33,12 +34,21 @@ impl Examiner<'_> {
         let name = &entry.name;
         if entry.kind == Kind::View && entry.restriction().is_none() {
             let columns = self.agent.columns_if_readable(&entry.into())?;
-            let columns =
-                columns.into_iter().map(|column| (column.name.clone(), quote(&column.name))).collect();
-            return Ok(Some(Rows { name, source: quote(name), filter: None, columns, rowid: None }));
+            let columns = columns
+                .into_iter()
+                .map(|column| (column.name.clone(), quote(&column.name)))
+                .collect();
+            return Ok(Some(Rows {
+                name,
+                source: quote(name),
+                filter: None,
+                columns,
+                rowid: None,
+            }));
         }
         let shape = or_sql_error(Shape::of(entry, self.real.relations()))?;
-        let Some(shape) = shape.ok().filter(|_| !matches!(entry.exposure, Exposure::Rebuilt)) else {
+        let Some(shape) = shape.ok().filter(|_| !matches!(entry.exposure, Exposure::Rebuilt))
+        else {
             return Ok(None);
         };
         let rowid = shape.key.first().filter(|_| !shape.without_rowid).map(|key| key.value.clone());
@@ -68,7 +78,8 @@ impl Examiner<'_> {
     ) -> Result<bool> {
         let select = format!("SELECT {values} FROM {} WHERE ({condition})", rows.source);
         let compile = |sql: &str| Ok(self.connection.compile(Author::Policy, sql)?);
-        let sampler = Sampler { compile: &compile, table: &rows.source, key: rows.rowid.as_deref() };
+        let sampler =
+            Sampler { compile: &compile, table: &rows.source, key: rows.rowid.as_deref() };
         match sampler.visit(&select, &Effort { rows: most, ..EFFORT }, visit) {
             Err(Error::Failed(_) | Error::Unavailable(DatabaseFault::Damaged(_))) => {
                 self.failing.insert(rows.name.into());

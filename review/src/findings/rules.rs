@@ -1,11 +1,11 @@
 //! SQL that sees other tables as the agent does, where its author may have meant the real ones.
 
-use shop_sql_hiding::plan::{Entry, Expand, is_plain, rule_query};
+use shop_sql_messages::{findings::FindingId, review::Verdict};
+use shop_sql_rules::plan::{Entry, Expand, is_plain, rule_query};
 use shop_sql_syntax::{
     names::typed,
     tree::{Source, Tree},
 };
-use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::{
     examiner::{Examiner, Place},
@@ -25,7 +25,10 @@ impl Examiner<'_> {
             }
         }
         rules.extend(
-            entry.query().filter(|_| entry.is_policy_view).map(|query| (query.select.clone(), Vec::new())),
+            entry
+                .query()
+                .filter(|_| entry.is_policy_view)
+                .map(|query| (query.select.clone(), Vec::new())),
         );
         for (query, key) in rules {
             let Ok(tree) = self.real.relations().tree(&query, Expand::PlainViews) else { continue };
@@ -33,9 +36,12 @@ impl Examiner<'_> {
                 self.masked_column_in_use(&tree),
                 negated_source(&tree, &|source| self.is_filtered_source(source)),
             ) {
-                (Some((table, column)), _) => {
-                    (format!("has a rule that reads {table}.{column}, and so gets its masked values"), table)
-                }
+                (Some((table, column)), _) => (
+                    format!(
+                        "has a rule that reads {table}.{column}, and so gets its masked values"
+                    ),
+                    table,
+                ),
                 (None, Some(table)) => (
                     format!(
                         "has a rule that negates {table}, and so overlooks the rows that its filter withholds"
@@ -45,7 +51,12 @@ impl Examiner<'_> {
                 (None, None) => continue,
             };
             let cure = format!("To read the real table, write unrestricted.{other}.");
-            self.report(FindingId::RuleReadsRestricted, Place::table(&entry.name, &key), risk, cure);
+            self.report(
+                FindingId::RuleReadsRestricted,
+                Place::table(&entry.name, &key),
+                risk,
+                cure,
+            );
         }
     }
 
@@ -54,7 +65,9 @@ impl Examiner<'_> {
         for (name, rules) in &self.policy.tables {
             let Some(entry) = self.plan.entry(name) else { continue };
             let masks = rules.mask.iter().map(|(column, mask)| (mask, vec!["mask", column]));
-            for (rule, key) in rules.stated_rows().map(|rows| (rows, vec!["rows"])).into_iter().chain(masks) {
+            for (rule, key) in
+                rules.stated_rows().map(|rows| (rows, vec!["rows"])).into_iter().chain(masks)
+            {
                 let Some(tree) = self.tree_of(entry, rule) else { continue };
                 let with_tables = tree.queries.iter().filter(|query| !query.sources.is_empty());
                 let mut outer = with_tables.flat_map(|query| tree.outer_columns(query));
@@ -66,15 +79,22 @@ impl Examiner<'_> {
                         "has a rule whose subquery names its own {column} without its table, so a new column there could take its place"
                     );
                     let cure = format!("Write {}.{column}.", typed(&entry.name));
-                    self.report(FindingId::BareOuterName, Place::table(&entry.name, &key), risk, cure);
+                    self.report(
+                        FindingId::BareOuterName,
+                        Place::table(&entry.name, &key),
+                        risk,
+                        cure,
+                    );
                 }
             }
         }
     }
 
     pub fn view_on_masked(&mut self, entry: &Entry) {
-        let query = entry.query().filter(|_| !entry.is_policy_view && !entry.restricted_by.is_empty());
-        let tree = query.and_then(|query| self.real.relations().tree(&query.select, Expand::PlainViews).ok());
+        let query =
+            entry.query().filter(|_| !entry.is_policy_view && !entry.restricted_by.is_empty());
+        let tree = query
+            .and_then(|query| self.real.relations().tree(&query.select, Expand::PlainViews).ok());
         if let Some((table, column)) = tree.and_then(|tree| self.masked_column_in_use(&tree)) {
             let risk = format!(
                 "computes with the masked values of {table}.{column}, so its rows can differ from the owner's"
@@ -87,7 +107,8 @@ impl Examiner<'_> {
     /// One that the statement does more with than show.
     fn masked_column_in_use(&self, tree: &Tree) -> Option<(String, String)> {
         tree.uses().into_iter().find_map(|found| {
-            let (entry, name) = (self.real.relations().seen(tree, found.column)?, tree.name_of(found.column));
+            let (entry, name) =
+                (self.real.relations().seen(tree, found.column)?, tree.name_of(found.column));
             matches!(entry.restriction()?.verdict(name)?, Verdict::Masked { .. })
                 .then(|| (entry.name.clone(), name.into()))
         })

@@ -1,18 +1,21 @@
 //! The findings that follow from the plan and the schema alone.
 
-use shop_sql_engine::catalog::Kind;
-use shop_sql_hiding::plan::{Entry, Exposure};
-use shop_sql_policy::TableAccess;
-use shop_sql_wire::findings::FindingId;
+use shop_sql_config::TableAccess;
+use shop_sql_messages::findings::FindingId;
+use shop_sql_rules::plan::{Entry, Exposure};
+use shop_sql_sqlite::catalog::Kind;
 
 use super::examiner::{Examiner, Place};
 
 impl Examiner<'_> {
     pub fn unexpectedly_hidden(&mut self) {
         for (name, _) in self.policy.tables.iter().filter(|(_, rules)| !rules.hidden) {
-            if let Some(Entry { name, exposure: Exposure::Hidden(reason), .. }) = self.plan.entry(name) {
+            if let Some(Entry { name, exposure: Exposure::Hidden(reason), .. }) =
+                self.plan.entry(name)
+            {
                 let risk = format!("cannot be shown: {reason}");
-                let cure = "Show what it needs, define it anew under [views], or say hidden = true.";
+                let cure =
+                    "Show what it needs, define it anew under [views], or say hidden = true.";
                 self.report(FindingId::UnexpectedlyHidden, Place::table(name, &[]), risk, cure);
             }
         }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use shop_sql_engine::catalog::Kind;
-use shop_sql_hiding::plan::{Entry, Exposure};
+use shop_sql_messages::{findings::FindingId, review::Verdict};
+use shop_sql_rules::plan::{Entry, Exposure};
+use shop_sql_sqlite::catalog::Kind;
 use shop_sql_syntax::{
     Step, read_trigger,
     tree::{Expr, TableName, Tree},
 };
-use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::examiner::{Examiner, Place};
 
@@ -30,9 +30,8 @@ impl<'a> Examiner<'a> {
                 if let Some(target) = flow.to {
                     let origin_of = |source: &&'a Entry| match filled.get(source.name.as_str()) {
                         Some(&origin) if source.name != target.name => Some(origin),
-                        _ => {
-                            gives_withheld_data(source, target, &flow.values).then_some(source.name.as_str())
-                        }
+                        _ => gives_withheld_data(source, target, &flow.values)
+                            .then_some(source.name.as_str()),
                     };
                     if let Some(origin) = flow.from.iter().find_map(origin_of) {
                         filled.entry(&target.name).or_insert(origin);
@@ -44,12 +43,11 @@ impl<'a> Examiner<'a> {
             }
         }
         for (table, origin) in filled {
-            if self
-                .plan
-                .entry(table)
-                .is_some_and(|entry| !matches!(entry.exposure, Exposure::Hidden(_) | Exposure::Rebuilt))
-            {
-                let risk = format!("is visible, and triggers fill it from what is withheld of {origin}");
+            if self.plan.entry(table).is_some_and(|entry| {
+                !matches!(entry.exposure, Exposure::Hidden(_) | Exposure::Rebuilt)
+            }) {
+                let risk =
+                    format!("is visible, and triggers fill it from what is withheld of {origin}");
                 self.report(
                     FindingId::CopiedByTrigger,
                     Place::table(table, &[]),
@@ -69,7 +67,8 @@ impl<'a> Examiner<'a> {
                 // What is written to a view comes from the application.
                 let is_source = |entry: &&Entry| {
                     to.is_none_or(|target| target.name != entry.name)
-                        && !(entry.kind == Kind::View && entry.name.eq_ignore_ascii_case(&trigger.table))
+                        && !(entry.kind == Kind::View
+                            && entry.name.eq_ignore_ascii_case(&trigger.table))
                 };
                 let from = values
                     .tables()
@@ -94,12 +93,14 @@ fn gives_withheld_data(source: &Entry, target: &Entry, values: &Tree) -> bool {
     };
     // A column that the target withholds too, under the same name, has not got out.
     let stays_withheld = |column: &str| {
-        target.restriction().and_then(|own| own.verdict(column)).is_some_and(|own| *own != Verdict::Visible)
+        target
+            .restriction()
+            .and_then(|own| own.verdict(column))
+            .is_some_and(|own| *own != Verdict::Visible)
     };
-    let leaks_column = restriction
-        .columns
-        .iter()
-        .any(|(name, verdict)| *verdict != Verdict::Visible && is_read(name) && !stays_withheld(name));
+    let leaks_column = restriction.columns.iter().any(|(name, verdict)| {
+        *verdict != Verdict::Visible && is_read(name) && !stays_withheld(name)
+    });
     let target_is_filtered = target.restriction().is_some_and(|own| own.rows.is_some());
     leaks_column || restriction.rows.is_some() && !target_is_filtered
 }

@@ -1,18 +1,18 @@
 //! The findings that need the data.
 
 use rusqlite::types::ValueRef;
-use shop_sql_engine::{
+use shop_sql_messages::{findings::FindingId, review::Verdict};
+use shop_sql_rules::plan::{Entry, enclosed};
+use shop_sql_sqlite::{
     catalog::{Column, Kind},
     connection::Author,
     error::{Result, or_sql_error},
     reserved::VARIABLE_FUNCTION,
 };
-use shop_sql_hiding::plan::{Entry, enclosed};
 use shop_sql_syntax::{
     names::quote,
     tree::{Expr, Op},
 };
-use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::{
     examiner::{Examiner, Place},
@@ -27,14 +27,18 @@ const SAMPLE_BYTES: usize = 8 << 10;
 impl Examiner<'_> {
     /// Reports each column of the entry that looks sensitive, by its name or by a sample of its values.
     pub fn sensitive_columns(&mut self, entry: &Entry) -> Result<()> {
-        let Some(rows) = self.rows_of(entry)?.filter(|rows| !rows.columns.is_empty()) else { return Ok(()) };
+        let Some(rows) = self.rows_of(entry)?.filter(|rows| !rows.columns.is_empty()) else {
+            return Ok(());
+        };
         let table = entry.into();
         let columns = self.agent.columns_if_readable(&table)?;
         let evidence = self.evidence_of(&rows, &columns)?;
         let repeated = self.columns_shown_elsewhere(entry)?;
         let keys = self.agent.foreign_keys(&table)?.concat();
-        let naming =
-            columns.iter().zip(&evidence).filter(|(column, _)| names::may_name_a_setting(&column.name));
+        let naming = columns
+            .iter()
+            .zip(&evidence)
+            .filter(|(column, _)| names::may_name_a_setting(&column.name));
         let named_in_rows = naming.into_iter().find_map(|(_, evidence)| evidence.names);
         for (column, evidence) in columns.iter().zip(&evidence) {
             let is_key = column.key_position > 0
@@ -45,18 +49,20 @@ impl Examiner<'_> {
                 .into_iter()
                 .find_map(|(table, column)| suggested_by_name(&table, &column));
             let by_name = by_name.filter(|_| !is_flag);
-            let reason = match (by_name, evidence.suggests(About { table: &entry.name, column, is_key })) {
-                _ if repeated.contains(&column.name) => continue,
-                (Some(kind), _) => format!("its name suggests {kind}"),
-                (None, Some(kind)) => format!("some value seems to hold {kind}"),
-                (None, None) => match named_in_rows
-                    .filter(|_| !column.masked && names::may_hold_a_setting(&column.name))
-                {
-                    Some(kind) => format!("the name in some row suggests {kind}"),
-                    None => continue,
-                },
-            };
-            let cure = "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.";
+            let reason =
+                match (by_name, evidence.suggests(About { table: &entry.name, column, is_key })) {
+                    _ if repeated.contains(&column.name) => continue,
+                    (Some(kind), _) => format!("its name suggests {kind}"),
+                    (None, Some(kind)) => format!("some value seems to hold {kind}"),
+                    (None, None) => match named_in_rows
+                        .filter(|_| !column.masked && names::may_hold_a_setting(&column.name))
+                    {
+                        Some(kind) => format!("the name in some row suggests {kind}"),
+                        None => continue,
+                    },
+                };
+            let cure =
+                "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.";
             self.report(
                 FindingId::SensitiveColumn,
                 Place::column(&entry.name, &column.name, &[]),
@@ -73,7 +79,8 @@ impl Examiner<'_> {
         let mut not_generated = Vec::new();
         let mut groups = Vec::new();
         for (at, column) in columns.iter().enumerate() {
-            let Some((_, value)) = rows.columns.iter().find(|(name, _)| *name == column.name) else {
+            let Some((_, value)) = rows.columns.iter().find(|(name, _)| *name == column.name)
+            else {
                 continue;
             };
             if column.generated {
@@ -89,7 +96,8 @@ impl Examiner<'_> {
         let mut evidence: Vec<Evidence> = columns.iter().map(|_| Evidence::default()).collect();
         let filter = rows.filter.as_deref().unwrap_or("1");
         for group in groups {
-            let values: Vec<String> = group.iter().map(|(_, value)| with_jsonb_as_text(value)).collect();
+            let values: Vec<String> =
+                group.iter().map(|(_, value)| with_jsonb_as_text(value)).collect();
             let saw_all = self.look(rows, &values.join(", "), filter, SAMPLE_ROWS, &mut |row| {
                 for (in_row, &(at, _)) in group.iter().enumerate() {
                     add_value(&mut evidence[at], row.get_ref_unwrap(in_row));
@@ -105,7 +113,8 @@ impl Examiner<'_> {
     /// The names by which a column is judged: its own, unless a mask changes it, and that of a real
     /// column which a mask or a view passes on as it is. `redact()` leaves a password or a name whole.
     fn names_behind(&self, entry: &Entry, column: &Column) -> Vec<(String, String)> {
-        let mut names = Vec::from_iter((!column.masked).then(|| (entry.name.clone(), column.name.clone())));
+        let mut names =
+            Vec::from_iter((!column.masked).then(|| (entry.name.clone(), column.name.clone())));
         if let Some(Verdict::Masked { mask }) =
             entry.restriction().and_then(|rules| rules.verdict(&column.name))
         {
@@ -126,9 +135,9 @@ impl Examiner<'_> {
             let real = statement
                 .columns_with_metadata()
                 .filter(|origin| origin.database_name() == Some(connection.schema));
-            names.extend(
-                real.filter_map(|origin| Some((origin.table_name()?.into(), origin.origin_name()?.into()))),
-            );
+            names.extend(real.filter_map(|origin| {
+                Some((origin.table_name()?.into(), origin.origin_name()?.into()))
+            }));
         }
         names
     }
@@ -138,23 +147,31 @@ impl Examiner<'_> {
         if entry.kind != Kind::View || entry.restriction().is_some() {
             return Ok(Vec::new());
         }
-        let compiled =
-            self.connection.compile(Author::Policy, &format!("SELECT * FROM {}", quote(&entry.name)));
-        let Ok(statement) = or_sql_error(compiled.map_err(Into::into))? else { return Ok(Vec::new()) };
-        let plain = statement.columns_with_metadata().filter(|column| column.origin_name().is_some());
+        let compiled = self
+            .connection
+            .compile(Author::Policy, &format!("SELECT * FROM {}", quote(&entry.name)));
+        let Ok(statement) = or_sql_error(compiled.map_err(Into::into))? else {
+            return Ok(Vec::new());
+        };
+        let plain =
+            statement.columns_with_metadata().filter(|column| column.origin_name().is_some());
         Ok(plain.map(|column| column.name().to_owned()).collect())
     }
 
     pub fn weak_masks(&mut self, entry: &Entry) -> Result<()> {
-        for (column, verdict) in entry.restriction().iter().flat_map(|restriction| &restriction.columns) {
+        for (column, verdict) in
+            entry.restriction().iter().flat_map(|restriction| &restriction.columns)
+        {
             let Verdict::Masked { mask } = verdict else { continue };
             let could_keep = self
                 .tree_of(entry, mask)
                 .is_some_and(|tree| tree.root().arms[0].filter.iter().any(could_keep_a_value));
             let Some(rows) = self.rows_of(entry)?.filter(|_| could_keep) else { continue };
             let as_text = |value: &str| format!("lower(CAST({value} AS TEXT))");
-            let (original, masked) =
-                (as_text(&format!("{}.{}", quote(&entry.name), quote(column))), as_text(&enclosed(mask)));
+            let (original, masked) = (
+                as_text(&format!("{}.{}", quote(&entry.name), quote(column))),
+                as_text(&enclosed(mask)),
+            );
             // A letter or two can turn up anywhere by chance.
             let at_an_end = format!(
                 "{original} IN (substr({masked}, 1, length({original})), substr({masked}, -length({original})))"
@@ -162,10 +179,12 @@ impl Examiner<'_> {
             let holds = format!(
                 "{original} <> '' AND instr({masked}, {original}) AND (length({original}) > 2 OR {at_an_end})"
             );
-            if self.any_row(&rows, &format!("{} AND {holds}", rows.filter.as_deref().unwrap_or("1")))?
+            if self
+                .any_row(&rows, &format!("{} AND {holds}", rows.filter.as_deref().unwrap_or("1")))?
                 == Some(true)
             {
-                let risk = "is masked, but for some row the masked value still holds the whole original";
+                let risk =
+                    "is masked, but for some row the masked value still holds the whole original";
                 let cure = "Make the mask cover odd values too, such as one without the separator that it looks for.";
                 self.report(
                     FindingId::WeakMask,
@@ -198,14 +217,15 @@ impl Examiner<'_> {
         };
         let risk = match self.any_row(&rows, &format!("CASE WHEN {filter} THEN 0 ELSE 1 END"))? {
             Some(true) => return Ok(()),
-            Some(false) if self.failing.contains(rows.name) || self.any_row(&rows, "1")? == Some(false) => {
+            Some(false)
+                if self.failing.contains(rows.name) || self.any_row(&rows, "1")? == Some(false) =>
+            {
                 return Ok(());
             }
             Some(false) => "has a row filter that withholds no row",
             None => "has a row filter that withholds no row of a large sample",
         };
-        let cure =
-            "Check where each OR binds, and that a column in a subquery belongs to the subquery's own table.";
+        let cure = "Check where each OR binds, and that a column in a subquery belongs to the subquery's own table.";
         self.report(FindingId::FilterPassesAll, Place::table(&entry.name, &["rows"]), risk, cure);
         Ok(())
     }

@@ -1,19 +1,19 @@
 //! The findings on views: a rule that their tables undo, a `*`, and an aggregate of few rows.
 
-use shop_sql_engine::{
+use shop_sql_messages::{findings::FindingId, review::Verdict};
+use shop_sql_rules::plan::{Entry, Expand, Exposure, is_plain, rule_query};
+use shop_sql_sqlite::{
     allowance,
     catalog::Kind,
     connection::Author,
     error::{Error, Result},
     reserved::RESERVED_SCHEMA,
 };
-use shop_sql_hiding::plan::{Entry, Expand, Exposure, is_plain, rule_query};
 use shop_sql_syntax::{
     Printer,
     names::quote,
     tree::{Call, Expr, Naming, Op, Output, Query, Tree},
 };
-use shop_sql_wire::{findings::FindingId, review::Verdict};
 
 use super::{
     examiner::{Examiner, Place},
@@ -31,14 +31,23 @@ impl Examiner<'_> {
         };
         let sql = format!("SELECT * FROM {RESERVED_SCHEMA}.{}", quote(&entry.name));
         let Ok(stored) = self.connection.compile(Author::Server, &sql) else { return Ok(()) };
-        for ((column, verdict), origin) in restriction.columns.iter().zip(stored.columns_with_metadata()) {
-            let (Some(table), Some(original)) = (origin.table_name(), origin.origin_name()) else { continue };
+        for ((column, verdict), origin) in
+            restriction.columns.iter().zip(stored.columns_with_metadata())
+        {
+            let (Some(table), Some(original)) = (origin.table_name(), origin.origin_name()) else {
+                continue;
+            };
             let is_visible_there = !self.plan.conceals(table)
                 && self.plan.restriction(table).is_none_or(|rules| rules.shows_as_is(original));
             if *verdict != Verdict::Visible && is_visible_there {
                 let risk = format!("is withheld on the view, but visible as {table}.{original}");
                 let cure = format!("Put the rule on {table}: its views then follow it.");
-                self.report(FindingId::ViewBypassed, Place::column(&entry.name, column, &[]), risk, cure);
+                self.report(
+                    FindingId::ViewBypassed,
+                    Place::column(&entry.name, column, &[]),
+                    risk,
+                    cure,
+                );
             }
         }
         Ok(())
@@ -50,14 +59,19 @@ impl Examiner<'_> {
             .filter(|_| entry.kind == Kind::View && !entry.is_policy_view)?
             .rows
             .as_ref()?;
-        let tree = self.real.relations().tree(&rule_query(&entry.source(), rows), Expand::AllViews).ok()?;
+        let tree = self
+            .real
+            .relations()
+            .tree(&rule_query(&entry.source(), rows), Expand::AllViews)
+            .ok()?;
         let read = tree
             .columns_within(tree.root().arms[0].filter.as_ref()?)
             .into_iter()
             .flat_map(|column| tree.stored(column));
         let terms = |entry: &Entry| -> Vec<String> {
             let tree = entry.restriction().and_then(|own| self.tree_of(entry, own.rows.as_ref()?));
-            let of = |tree: Tree| tree.root().arms[0].conditions().map(|term| tree.text(term)).collect();
+            let of =
+                |tree: Tree| tree.root().arms[0].conditions().map(|term| tree.text(term)).collect();
             tree.map(of).unwrap_or_default()
         };
         let shows_more = |table: &&str| {
@@ -81,17 +95,29 @@ impl Examiner<'_> {
     }
 
     pub fn policy_view_tree(&self, entry: &Entry) -> Option<Tree> {
-        let query = entry.query().filter(|_| entry.is_policy_view && self.policy.restricts_data())?;
+        let query =
+            entry.query().filter(|_| entry.is_policy_view && self.policy.restricts_data())?;
         self.real.relations().tree(&query.select, Expand::Nothing).ok()
     }
 
     pub fn star_in_view(&mut self, entry: &Entry) {
-        let is_listed = self.policy.rules_for(&entry.name).is_some_and(|rules| rules.columns.is_some());
+        let is_listed =
+            self.policy.rules_for(&entry.name).is_some_and(|rules| rules.columns.is_some());
         let Some(tree) = self.policy_view_tree(entry).filter(|_| !is_listed) else { return };
-        if tree.root().arms.iter().flat_map(|arm| &arm.results).any(|output| is_of_a_real_star(&tree, output))
+        if tree
+            .root()
+            .arms
+            .iter()
+            .flat_map(|arm| &arm.results)
+            .any(|output| is_of_a_real_star(&tree, output))
         {
             let risk = "has a *, so it would show any column that is added later";
-            self.report(FindingId::OpenToNew, Place::table(&entry.name, &[]), risk, "Name its columns.");
+            self.report(
+                FindingId::OpenToNew,
+                Place::table(&entry.name, &[]),
+                risk,
+                "Name its columns.",
+            );
         }
     }
 
@@ -103,12 +129,15 @@ impl Examiner<'_> {
                 .filter_map(|source| source.table.as_ref())
                 .filter(|table| !is_plain(table));
             real.any(|table| {
-                self.plan.entry(&table.name).is_some_and(|own| !matches!(own.exposure, Exposure::Whole))
+                self.plan
+                    .entry(&table.name)
+                    .is_some_and(|own| !matches!(own.exposure, Exposure::Whole))
             })
         };
         for sql in of_small_groups(&tree, tree.root(), &reads_the_withheld) {
-            let exists =
-                || -> Result<bool> { Ok(self.connection.compile(Author::Policy, &sql)?.exists([])?) };
+            let exists = || -> Result<bool> {
+                Ok(self.connection.compile(Author::Policy, &sql)?.exists([])?)
+            };
             match allowance::within_ticks(EFFORT.time, 10 * EFFORT.ticks, exists) {
                 Ok(true) => {
                     let risk = format!(
@@ -141,7 +170,8 @@ fn is_of_a_real_star(tree: &Tree, output: &Output) -> bool {
 fn count_of_its_rows(node: &Expr) -> Option<Expr> {
     let call = node.call().filter(|call| call.name != "count")?;
     let alone = Call { window: None, ..call.clone() };
-    let count = Call { name: "count".into(), is_distinct: false, order: Vec::new(), ..call.clone() };
+    let count =
+        Call { name: "count".into(), is_distinct: false, order: Vec::new(), ..call.clone() };
     Expr::new(Op::Call(alone.into()), node.args.clone())
         .is_aggregate()
         .then(|| Expr::new(Op::Call(count.into()), Vec::from_iter(node.args.first().cloned())))
@@ -161,13 +191,15 @@ fn of_small_groups(tree: &Tree, query: &Query, is_wanted: &dyn Fn(&Query) -> boo
         let plain = Printer::of(tree);
         let [filter, having] = [&arm.filter, &arm.having]
             .map(|clause| clause.as_ref().map_or("1".into(), |clause| plain.operand(clause)));
-        let rows = |printer: &Printer| format!("SELECT {results}{} WHERE {filter}", printer.from(arm));
+        let rows =
+            |printer: &Printer| format!("SELECT {results}{} WHERE {filter}", printer.from(arm));
         let is_small = |count: String| format!("{count} BETWEEN 1 AND {FEWEST_ROWS} - 1");
         let nodes = || arm.results.iter().flat_map(|output| output.expr.nodes());
         let counts = |over_a_window: bool| {
             let has_window = |count: &Expr| count.call().is_some_and(|call| call.window.is_some());
-            let own =
-                nodes().filter_map(count_of_its_rows).filter(|count| has_window(count) == over_a_window);
+            let own = nodes()
+                .filter_map(count_of_its_rows)
+                .filter(|count| has_window(count) == over_a_window);
             own.map(|count| is_small(tree.text(&count))).collect::<Vec<_>>()
         };
         if arm.is_grouped() {
@@ -209,7 +241,9 @@ fn of_small_groups(tree: &Tree, query: &Query, is_wanted: &dyn Fn(&Query) -> boo
         for node in arm.results.iter().flat_map(|output| Expr::nodes(&output.expr)) {
             if let Op::Scalar(inner) = node.op {
                 let small = of_small_groups(tree, &tree.queries[inner], is_wanted);
-                all.extend(small.iter().map(|small| format!("{} AND EXISTS ({small})", rows(&plain))));
+                all.extend(
+                    small.iter().map(|small| format!("{} AND EXISTS ({small})", rows(&plain))),
+                );
             }
         }
     }

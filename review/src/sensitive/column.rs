@@ -8,8 +8,8 @@ use std::{
 
 use regex::Regex;
 use serde_json::Value;
-use shop_sql_engine::catalog::Column;
-use shop_sql_hiding::{Found, find};
+use shop_sql_rules::{Found, find};
+use shop_sql_sqlite::catalog::Column;
 
 use super::{
     names::{ends_in, suggested_by_key, words},
@@ -37,8 +37,9 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| {
         .expect("tests compile it")
 });
 /// As in `{"name": "password", …}`, where a value names another.
-static NAMING_KEY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""(?i:name|key)\\*"\s*:\s*\\*"([^"\\]{2,40})"#).expect("tests compile it"));
+static NAMING_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#""(?i:name|key)\\*"\s*:\s*\\*"([^"\\]{2,40})"#).expect("tests compile it")
+});
 static SAYS_BORN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)\b(?i:born|dob|date of birth)[ :]{1,3}(on )?[0-9]{1,4}[-./][0-9]")
         .expect("tests compile it")
@@ -83,7 +84,9 @@ impl Evidence {
         }
         self.values += 1;
         // Python writes every letter beyond ASCII as an escape.
-        let json = Some(text).filter(|text| text.contains("\\u")).and_then(|text| text.parse::<Value>().ok());
+        let json = Some(text)
+            .filter(|text| text.contains("\\u"))
+            .and_then(|text| text.parse::<Value>().ok());
         let unescaped = json.map(|json| json.to_string());
         let text = unescaped.as_deref().unwrap_or(text);
         for (place, found) in find(text) {
@@ -105,18 +108,20 @@ impl Evidence {
         self.years.extend(year_of_date(text));
         self.certain = self.certain.or(SAYS_BORN.is_match(text).then_some(BIRTH_DATE));
         // A value can be the next key.
-        let keys =
-            std::iter::successors(KEY.captures(text), |found| KEY.captures_at(text, found.get(1)?.end()));
+        let keys = std::iter::successors(KEY.captures(text), |found| {
+            KEY.captures_at(text, found.get(1)?.end())
+        });
         for found in keys.filter(|found| !["null", "true", "false", "~"].contains(&&found[2])) {
             if self.keys.len() < MAX_KEYS && self.keys.insert(found[1].into()) {
                 let holds_a_person = found[2].starts_with('{') && ends_in("people", &found[1]);
                 self.certain = self.certain.or(suggested_by_key(&found[1]));
-                self.of_a_person |= holds_a_person && text[found.get_match().start()..].contains("name");
+                self.of_a_person |=
+                    holds_a_person && text[found.get_match().start()..].contains("name");
             }
         }
-        self.certain = self
-            .certain
-            .or_else(|| NAMING_KEY.captures_iter(text).find_map(|found| suggested_by_key(&found[1])));
+        self.certain = self.certain.or_else(|| {
+            NAMING_KEY.captures_iter(text).find_map(|found| suggested_by_key(&found[1]))
+        });
         if text.len() <= MAX_NAME_BYTES
             && self.short_values.len() < MAX_KEYS
             && self.short_values.insert(text.into())
@@ -128,7 +133,8 @@ impl Evidence {
                 .map(|word| word.trim_matches(['.', ',', '!', '?']))
                 .filter(|word| word.chars().all(char::is_alphabetic))
         };
-        let unspaced = text.chars().filter(|letter| letter.is_alphabetic() && *letter >= '\u{3040}').count();
+        let unspaced =
+            text.chars().filter(|letter| letter.is_alphabetic() && *letter >= '\u{3040}').count();
         if spoken().count() + unspaced / 2 >= SENTENCE_WORDS {
             self.sentences += 1;
             self.sentences_on_people +=
@@ -140,11 +146,15 @@ impl Evidence {
     pub fn suggests(&self, about: About) -> Option<&'static str> {
         let About { column: Column { name: column, masked, .. }, is_key, .. } = about;
         let is_random_key = |kind: &str| is_key && kind == RANDOM;
-        let is_a_digest = is_key || *masked || words(column).iter().any(|word| is_in("digests", word));
-        let likely =
-            self.likely.iter().find(|&(kind, &count)| count * 2 >= self.values && !is_random_key(kind));
+        let is_a_digest =
+            is_key || *masked || words(column).iter().any(|word| is_in("digests", word));
+        let likely = self
+            .likely
+            .iter()
+            .find(|&(kind, &count)| count * 2 >= self.values && !is_random_key(kind));
         let has_streets = self.streets > 0
-            && (self.streets >= 3 && self.streets * 100 >= self.values || self.streets * 5 >= self.values);
+            && (self.streets >= 3 && self.streets * 100 >= self.values
+                || self.streets * 5 >= self.values);
         self.certain
             .or(likely.map(|(&kind, _)| kind))
             .or(self.of_a_person.then_some("a person's name"))
@@ -231,7 +241,10 @@ mod tests {
             // One id in ten passes Luhn's check by chance.
             ("4111111111111111|4111111111111112|4111111111111113", None),
             ("2026-01-01|2025-03-04|2024-01-01|2026-02-02|2026-03-03", None),
-            (r#"{"email":null,"token_count":5}|***@example.com|d41d8cd98f00b204e9800998ecf8427e"#, None),
+            (
+                r#"{"email":null,"token_count":5}|***@example.com|d41d8cd98f00b204e9800998ecf8427e"#,
+                None,
+            ),
         ] {
             let mut evidence = Evidence::default();
             values.split('|').for_each(|value| evidence.add(value));

@@ -1,6 +1,6 @@
 //! What the names of a column and its table suggest.
 
-use shop_sql_engine::functions::text::fold;
+use shop_sql_sqlite::functions::text::fold;
 use shop_sql_syntax::names;
 
 use super::words::{List, is_in, lists};
@@ -11,7 +11,8 @@ const LONGER_ENTRY: usize = 8;
 
 /// In lower case and without accents. Core Data starts every name with a Z.
 pub fn words(name: &str) -> Vec<String> {
-    let is_core_data = name.len() > 3 && !name.contains(char::is_lowercase) && !name.starts_with("ZIP");
+    let is_core_data =
+        name.len() > 3 && !name.contains(char::is_lowercase) && !name.starts_with("ZIP");
     names::words(name.strip_prefix('Z').filter(|_| is_core_data).unwrap_or(name))
         .iter()
         .map(|word| fold(word))
@@ -32,7 +33,8 @@ pub fn may_hold_a_setting(column: &str) -> bool {
 
 /// For a key inside a value, such as one of JSON.
 pub fn suggested_by_key(key: &str) -> Option<&'static str> {
-    let nested = || lists("nested").find(|list| words(key).last().is_some_and(|last| list.has(last)));
+    let nested =
+        || lists("nested").find(|list| words(key).last().is_some_and(|last| list.has(last)));
     suggested_by_name("", key).or_else(|| Some(nested()?.meaning))
 }
 
@@ -53,8 +55,8 @@ pub fn suggested_by_name(table: &str, column: &str) -> Option<&'static str> {
         return Some(list.meaning);
     }
     let (whole, secrets) = (words.concat(), lists("anywhere").next()?);
-    let keeps_secrets =
-        self::words(table).last().is_some_and(|last| secrets.has(last)) || ends_in("keepers", table);
+    let keeps_secrets = self::words(table).last().is_some_and(|last| secrets.has(last))
+        || ends_in("keepers", table);
     if keeps_secrets && is_in("holders", &whole) {
         return Some(secrets.meaning);
     }
@@ -86,7 +88,10 @@ fn is_inside(list: &List, word: &str) -> bool {
 /// Every run of up to three words, joined, and whether it ends the name.
 fn runs(words: &[String]) -> impl Iterator<Item = (String, bool)> {
     (1..=3).flat_map(move |length| {
-        words.windows(length).enumerate().map(move |(at, run)| (run.concat(), at + length == words.len()))
+        words
+            .windows(length)
+            .enumerate()
+            .map(move |(at, run)| (run.concat(), at + length == words.len()))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::LazyLock};
 
-use shop_sql_engine::functions::text::fold;
+use shop_sql_sqlite::functions::text::fold;
 
 pub struct List {
     /// The word before the colon of its heading.

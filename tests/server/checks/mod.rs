@@ -41,8 +41,8 @@ fn assert_cases(check: &str, cases: &[(&str, &str, Value)]) {
             let mut mended = marked.to_string();
             if let [before, _, after] = marked.split(['«', '»']).collect::<Vec<_>>()[..] {
                 let page = server.query(&marked.replace(['«', '»'], ""));
-                let is_told =
-                    checks_in(&page) == [check] && page["warnings"][0].as_str().unwrap().ends_with(cure);
+                let is_told = checks_in(&page) == [check]
+                    && page["warnings"][0].as_str().unwrap().ends_with(cure);
                 faults.extend(
                     (!is_told || page["rows"] == *right)
                         .then(|| format!("{marked}: {} {}", page["rows"], page["warnings"])),
@@ -51,7 +51,9 @@ fn assert_cases(check: &str, cases: &[(&str, &str, Value)]) {
             }
             let page = server.query(&mended);
             let is_quiet = page["rows"] == *right && page.get("warnings").is_none();
-            faults.extend((!is_quiet).then(|| format!("{mended}: {} {}", page["rows"], page["warnings"])));
+            faults.extend(
+                (!is_quiet).then(|| format!("{mended}: {} {}", page["rows"], page["warnings"])),
+            );
         }
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }

@@ -12,7 +12,8 @@ fn they_see_bound_values_named_queries_exports_and_attached_databases() {
         "databases.b.path = {:?}\nqueries.sales = {{ description = 'd', sql = '{FAN_OUT}' }}",
         other.db
     ));
-    let bound = json!({ "sql": "SELECT id FROM bills WHERE state = :s", "params": { "s": "Cancelled" } });
+    let bound =
+        json!({ "sql": "SELECT id FROM bills WHERE state = :s", "params": { "s": "Cancelled" } });
     assert_has(&server.ok("query_database", bound)["warnings"], "give :s the value 'canceled'");
     assert_eq!(checks_in(&server.ok("sales", json!({}))), ["fan-out"]);
     for (sql, check) in [
@@ -36,14 +37,19 @@ fn at_most_five_come_with_the_gravest_first_and_only_on_the_first_page() {
     let mut server = scratch.serve("");
     let first = checks_in(&server.ok("query_database", json!({ "sql": sql, "limit": 1 })));
     assert_eq!((first.len(), first[0].as_str()), (5, "fan-out"));
-    assert_eq!(server.ok("query_database", json!({ "sql": sql, "offset": 1 })).get("warnings"), None);
+    assert_eq!(
+        server.ok("query_database", json!({ "sql": sql, "offset": 1 })).get("warnings"),
+        None
+    );
 }
 
 #[test]
 fn the_widest_row_leaves_room_to_check_the_condition() {
     let columns: Vec<String> = (0..2000).map(|number| format!("c{number} INT")).collect();
     let scratch = Scratch::with(&format!("CREATE TABLE wide ({})", columns.join(", ")));
-    let page = scratch.serve("").ok("query_database", json!({ "sql": "SELECT * FROM wide WHERE c1 = NULL" }));
+    let page = scratch
+        .serve("")
+        .ok("query_database", json!({ "sql": "SELECT * FROM wide WHERE c1 = NULL" }));
     assert_eq!(checks_in(&page), ["null"]);
 }
 
@@ -82,8 +88,9 @@ fn a_probe_that_would_never_end_costs_the_query_nothing() {
         );
         assert_eq!(server.query(&sql)["rows"], json!([[1]]));
     }
-    let doubling: String =
-        (1..=40).map(|n| format!(", t{n} AS MATERIALIZED (SELECT a + a AS a FROM t{})", n - 1)).collect();
+    let doubling: String = (1..=40)
+        .map(|n| format!(", t{n} AS MATERIALIZED (SELECT a + a AS a FROM t{})", n - 1))
+        .collect();
     let sql = format!("WITH t0 AS (SELECT 1 AS a){doubling} SELECT sum(a) / 3 > 0 FROM t40");
     assert_eq!(server.query(&sql)["rows"], json!([[1]]));
 }

@@ -32,9 +32,14 @@ impl Queries {
             ),
             4 => format!("({} OR {})", self.condition(table), self.condition(table)),
             5 => format!("{} AND {}", self.condition(table), self.condition(table)),
-            6 => format!("{column} {operator} {value} COLLATE {}", self.pick(&["NOCASE", "BINARY"])),
+            6 => {
+                format!("{column} {operator} {value} COLLATE {}", self.pick(&["NOCASE", "BINARY"]))
+            }
             7 => {
-                format!("{column} {operator} CAST({value} AS {})", self.pick(&["INTEGER", "TEXT", "NUMERIC"]))
+                format!(
+                    "{column} {operator} CAST({value} AS {})",
+                    self.pick(&["INTEGER", "TEXT", "NUMERIC"])
+                )
             }
             8 => format!("{table}.id > 4"),
             9 => {
@@ -66,11 +71,17 @@ impl Queries {
             0 | 1 => ("x.id", format!("FROM {x} x WHERE {filter}")),
             2 => (
                 "x.id",
-                format!("FROM {x} x WHERE {filter} AND EXISTS (SELECT 1 FROM {y} y WHERE {})", self.link()),
+                format!(
+                    "FROM {x} x WHERE {filter} AND EXISTS (SELECT 1 FROM {y} y WHERE {})",
+                    self.link()
+                ),
             ),
             _ => {
                 let join = self.pick(&["", "CROSS", "CROSS", "LEFT", "RIGHT", "FULL"]);
-                ("x.id, y.id", format!("FROM {x} x {join} JOIN {y} y ON {} WHERE {filter}", self.link()))
+                (
+                    "x.id, y.id",
+                    format!("FROM {x} x {join} JOIN {y} y ON {} WHERE {filter}", self.link()),
+                )
             }
         }
     }
@@ -95,7 +106,10 @@ impl Queries {
         let column = self.column("x");
         match self.0.u8(..8) {
             0 => format!("SELECT group_concat(x.id) {body} GROUP BY {column}"),
-            1 => format!("SELECT {ids} {body} ORDER BY {column} {}", self.pick(&["", "DESC", "LIMIT 3"])),
+            1 => format!(
+                "SELECT {ids} {body} ORDER BY {column} {}",
+                self.pick(&["", "DESC", "LIMIT 3"])
+            ),
             2 => format!("SELECT DISTINCT quote({column}) {body}"),
             3 => format!("SELECT x.id, {}({column}) {body}", self.pick(&["min", "max"])),
             5 => format!("SELECT json_extract('{{}}', x.id) {body} ORDER BY -x.id, x.id"),

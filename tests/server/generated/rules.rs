@@ -44,10 +44,19 @@ impl Case {
         let mut random = Rng::with_seed(seed);
         let names = ["a", "b", "c", pick(&mut random, &["k", "k", "oid", "rowid", "_rowid_"])];
         let oracle = Connection::open_in_memory().unwrap();
-        oracle.execute_batch("ATTACH ':memory:' AS unrestricted; PRAGMA automatic_index = OFF").unwrap();
+        oracle
+            .execute_batch("ATTACH ':memory:' AS unrestricted; PRAGMA automatic_index = OFF")
+            .unwrap();
         let rules = "access.tools = ['query_database', 'list_tables']\n".into();
-        let mut case =
-            Self { script: String::new(), rules, oracle, ruled: "d", truth: String::new(), random, names };
+        let mut case = Self {
+            script: String::new(),
+            rules,
+            oracle,
+            ruled: "d",
+            truth: String::new(),
+            random,
+            names,
+        };
         case.add_table("t", true);
         case.add_table("u", true);
         let [first, second, _] = case.add_table("d", false);
@@ -79,7 +88,9 @@ impl Case {
         if options == "WITHOUT ROWID" {
             parts.push(format!("PRIMARY KEY ({})", names.join(", ")));
         }
-        let rows = [0; 6].map(|_| format!("({})", names.map(|_| pick(random, VALUES)).join(", "))).join(", ");
+        let rows = [0; 6]
+            .map(|_| format!("({})", names.map(|_| pick(random, VALUES)).join(", ")))
+            .join(", ");
         let create = |name: &str| {
             format!(
                 "CREATE TABLE {name} ({}) {options}; INSERT OR IGNORE INTO {name} VALUES {rows};\n",
@@ -88,7 +99,8 @@ impl Case {
         };
         self.script += &create(table);
 
-        let mut script = create(&format!("unrestricted.{table}")) + &create(&format!("main.{table}"));
+        let mut script =
+            create(&format!("unrestricted.{table}")) + &create(&format!("main.{table}"));
         let mut hidden = None;
         if may_have_rules && random.u8(..3) == 0 {
             let name = pick(random, &names);
@@ -104,8 +116,8 @@ impl Case {
             let (mask, declared) = MASKS[random.usize(..MASKS.len())];
             let mask = mask.replace('#', masked);
             self.rules += &format!("tables.{table}.mask.{masked} = \"{mask}\"\n");
-            let value =
-                declared.map_or(format!("({mask})"), |declared| format!("CAST({mask} AS {declared})"));
+            let value = declared
+                .map_or(format!("({mask})"), |declared| format!("CAST({mask} AS {declared})"));
             script += &format!(
                 "CREATE TEMP VIEW {table} AS SELECT {value} COLLATE {} AS {masked}, {second}, {third} FROM main.{table}",
                 collations[0]
@@ -121,7 +133,12 @@ impl Case {
         let sql = self.computed_columns(&["t", "u"]);
         self.add_stored_view("filtered", &sql);
         self.rules += "tables.filtered.rows = '1'\n";
-        let sql = self.computed_columns(&["unrestricted.t", "unrestricted.u", "unrestricted.d", "filtered"]);
+        let sql = self.computed_columns(&[
+            "unrestricted.t",
+            "unrestricted.u",
+            "unrestricted.d",
+            "filtered",
+        ]);
         self.oracle.execute_batch(&format!("CREATE TEMP VIEW computed AS {sql}")).unwrap();
         self.rules += &format!("views.computed.sql = \"{sql}\"\n");
     }
@@ -157,7 +174,8 @@ impl Case {
                 self.rules += &format!(
                     "tables.d = {{ columns = ['{first}', '{second}'], mask.{first} = \"{condition}\" }}"
                 );
-                self.truth = format!("SELECT ({condition}) AS {first}, {second} FROM unrestricted.d");
+                self.truth =
+                    format!("SELECT ({condition}) AS {first}, {second} FROM unrestricted.d");
             }
             _ => {
                 self.ruled = "v";

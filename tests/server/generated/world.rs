@@ -6,7 +6,8 @@ use crate::support::Scratch;
 
 pub const TABLES: [&str; 3] = ["t0", "t1", "t2"];
 const ROWS: u32 = 24;
-const TYPES: &[&str] = &["INTEGER", "TEXT", "REAL", "NUMERIC", "", "BLOB", "DATETIME", "VARCHAR(9)"];
+const TYPES: &[&str] =
+    &["INTEGER", "TEXT", "REAL", "NUMERIC", "", "BLOB", "DATETIME", "VARCHAR(9)"];
 const COLLATIONS: &[&str] = &["", "", "COLLATE NOCASE", "COLLATE RTRIM"];
 /// They collide under one affinity or collation, and not under another.
 pub const VALUES: &[&str] = &[
@@ -57,7 +58,8 @@ impl World {
         for table in TABLES {
             parts.table(table);
         }
-        let views = "CREATE VIEW joined AS SELECT t0.id, t0.a, t1.b, t1.c, t0.m FROM t0 JOIN t1 USING (id);
+        let views =
+            "CREATE VIEW joined AS SELECT t0.id, t0.a, t1.b, t1.c, t0.m FROM t0 JOIN t1 USING (id);
             CREATE VIEW ruled AS SELECT id, a, b, c, m FROM t2";
         parts.script += &format!("{views};");
         parts.rules += "tables.ruled.rows = 'id % 3 <> 0'\n";
@@ -99,12 +101,26 @@ impl Parts {
         );
         for number in 0..shape.usize(..5) {
             let sum = format!("id % 2 + {hidden}");
-            let terms =
-                ["a", "a", "b", "c DESC", "b COLLATE NOCASE", "m", hidden, hidden, "open", "lower(a)", &sum];
+            let terms = [
+                "a",
+                "a",
+                "b",
+                "c DESC",
+                "b COLLATE NOCASE",
+                "m",
+                hidden,
+                hidden,
+                "open",
+                "lower(a)",
+                &sum,
+            ];
             let columns: Vec<&str> = (0..shape.usize(1..4)).map(|_| pick(shape, &terms)).collect();
-            let condition = pick(shape, &["", "", "", "WHERE a IS NOT NULL", "WHERE open", "WHERE id > 4"]);
-            self.script +=
-                &format!("CREATE INDEX {name}_{number} ON {name} ({}) {condition};", columns.join(", "));
+            let condition =
+                pick(shape, &["", "", "", "WHERE a IS NOT NULL", "WHERE open", "WHERE id > 4"]);
+            self.script += &format!(
+                "CREATE INDEX {name}_{number} ON {name} ({}) {condition};",
+                columns.join(", ")
+            );
         }
         self.rules += &format!("tables.{name}.hide = ['{hidden}', 'open']\n");
         if is_masked {
@@ -120,8 +136,10 @@ impl Parts {
         for id in (2..=ROWS).step_by(2) {
             let (values, m) = (three(shape), shape.u8(4..8));
             let stored = if is_masked { m * 10 + self.secret.u8(..10) } else { m };
-            self.script +=
-                &format!("INSERT INTO {name} VALUES ({id}, {values}, {stored}, {}, 1);", self.secret.u8(..));
+            self.script += &format!(
+                "INSERT INTO {name} VALUES ({id}, {values}, {stored}, {}, 1);",
+                self.secret.u8(..)
+            );
             self.visible_script += &format!("INSERT INTO {name} VALUES ({id}, {values}, {m});");
             if is_filtered && self.secret.bool() {
                 self.script += &format!(

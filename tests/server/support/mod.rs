@@ -15,7 +15,8 @@ pub use server::*;
 pub const ENDLESS: &str =
     "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
 /// One SQLite instruction that runs for minutes.
-pub const ONE_LONG_STEP: &str = "instr(printf('%.*c', 9000000, 'a'), printf('%.*c', 4000000, 'a') || 'b')";
+pub const ONE_LONG_STEP: &str =
+    "instr(printf('%.*c', 9000000, 'a'), printf('%.*c', 4000000, 'a') || 'b')";
 /// Only a hang takes this long, even on a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -7,7 +7,8 @@ use nix::{
     unistd::Pid,
 };
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 pub const FRONT: &str = "shop-sql-front";
@@ -17,7 +18,11 @@ pub const WORKER: &str = "shop-sql-worker";
 /// A field of `/proc/PID/status`. Empty once the process is gone.
 pub fn status(pid: u32, field: &str) -> String {
     let all = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    all.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().trim().into()
+    all.lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+        .unwrap_or_default()
+        .trim()
+        .into()
 }
 
 pub fn kibibytes(pid: u32, field: &str) -> u64 {
@@ -35,8 +40,9 @@ pub fn is_alive(pid: u32) -> bool {
 }
 
 pub fn children(parent: u32, name: &str) -> Vec<u32> {
-    let all =
-        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let all = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     all.filter(|&pid| {
         status(pid, "PPid") == parent.to_string() && status(pid, "Name") == name && is_alive(pid)
     })
@@ -50,11 +56,20 @@ pub fn signal(pid: u32, signal: Signal) {
 
 /// Where one of `rules` matches, or there is none, the command's `call` does nothing and gives `errno`, which may be 0.
 #[allow(unsafe_code)]
-pub fn faking(command: &mut Command, call: i64, rules: Vec<SeccompRule>, errno: i32) -> &mut Command {
+pub fn faking(
+    command: &mut Command,
+    call: i64,
+    rules: Vec<SeccompRule>,
+    errno: i32,
+) -> &mut Command {
     let architecture = std::env::consts::ARCH.try_into().unwrap();
     let faked = SeccompAction::Errno(errno as u32);
-    let filter =
-        SeccompFilter::new(BTreeMap::from([(call, rules)]), SeccompAction::Allow, faked, architecture);
+    let filter = SeccompFilter::new(
+        BTreeMap::from([(call, rules)]),
+        SeccompAction::Allow,
+        faked,
+        architecture,
+    );
     let program: BpfProgram = filter.unwrap().try_into().unwrap();
     // SAFETY: applying a compiled filter makes two system calls and does not allocate.
     unsafe {
@@ -67,6 +82,7 @@ pub fn faking(command: &mut Command, call: i64, rules: Vec<SeccompRule>, errno: 
 /// Keeps the processes dumpable, since otherwise only root may look into them.
 pub fn inspectable(command: &mut Command) -> &mut Command {
     let option = libc::PR_SET_DUMPABLE as u64;
-    let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option).unwrap();
+    let condition =
+        SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option).unwrap();
     faking(command, libc::SYS_prctl, vec![SeccompRule::new(vec![condition]).unwrap()], 0)
 }

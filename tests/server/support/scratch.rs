@@ -85,7 +85,8 @@ impl Scratch {
 
     /// Every file in `data/`: its hash, and the time that any change to it would set.
     pub fn fingerprint(&self) -> BTreeMap<PathBuf, ([u8; 32], i64, i64)> {
-        let files = fs::read_dir(self.root.join("data")).unwrap().map(|entry| entry.unwrap().path());
+        let files =
+            fs::read_dir(self.root.join("data")).unwrap().map(|entry| entry.unwrap().path());
         let print = |file: PathBuf| {
             let hash = Sha256::digest(fs::read(&file).unwrap()).into();
             let status = fs::metadata(&file).unwrap();
@@ -101,11 +102,15 @@ pub fn completed(policy: &str) -> String {
     if policy.starts_with("version") {
         return policy.into();
     }
-    let unless_stated = |(key, value): (&str, &str)| match policy.contains(&format!("access.{key}")) {
+    let unless_stated = |(key, value): (&str, &str)| match policy.contains(&format!("access.{key}"))
+    {
         true => String::new(),
         false => format!("access.{key} = '{value}'\n"),
     };
-    format!("version = 2\n{}{policy}", [("tables", "all"), ("hiding", "live")].map(unless_stated).concat())
+    format!(
+        "version = 2\n{}{policy}",
+        [("tables", "all"), ("hiding", "live")].map(unless_stated).concat()
+    )
 }
 
 pub fn bare_command(program: impl AsRef<Path>) -> Command {
@@ -124,7 +129,11 @@ pub struct Ran {
 pub fn run(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 pub fn connect(path: &Path) -> Connection {
@@ -157,5 +166,9 @@ pub fn every_way(scratch: &Scratch, ruled: &str) -> Vec<Server> {
     let rule = format!(
         "access.tools = ['query_database', 'describe_table', 'list_tables', 'profile_table', 'get_database_schema']\ntables.{ruled}.rows = '1'"
     );
-    [String::new()].into_iter().chain(both_kinds(&rule)).map(|policy| scratch.serve(&policy)).collect()
+    [String::new()]
+        .into_iter()
+        .chain(both_kinds(&rule))
+        .map(|policy| scratch.serve(&policy))
+        .collect()
 }

@@ -11,7 +11,9 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use super::{FRONT, PATIENCE, SEALER, Value, WORKER, children, cpu_ticks, eventually, json, kibibytes};
+use super::{
+    FRONT, PATIENCE, SEALER, Value, WORKER, children, cpu_ticks, eventually, json, kibibytes,
+};
 
 pub struct Server {
     pub process: Child,
@@ -66,7 +68,8 @@ impl Server {
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
         self.write(
-            json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }).to_string(),
+            json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params })
+                .to_string(),
         );
         self.last_id
     }
@@ -80,8 +83,10 @@ impl Server {
     }
 
     pub fn read_one(&mut self) {
-        let line =
-            self.lines.recv_timeout(PATIENCE).unwrap_or_else(|cause| panic!("{cause}: {}", self.stderr()));
+        let line = self
+            .lines
+            .recv_timeout(PATIENCE)
+            .unwrap_or_else(|cause| panic!("{cause}: {}", self.stderr()));
         let message: Value = serde_json::from_str(&line).unwrap();
         match message["id"].as_u64() {
             Some(id) => drop(self.early.insert(id, message)),
@@ -105,10 +110,14 @@ impl Server {
     pub fn body(&mut self, id: u64) -> Value {
         let reply = self.reply(id);
         let result = &reply["result"];
-        self.text = result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}")).into();
+        self.text =
+            result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}")).into();
         let body: Value = serde_json::from_str(&self.text).unwrap();
         assert_eq!(result["isError"] == true, body.get("error").is_some());
-        assert_eq!(result.get("structuredContent"), Some(&body).filter(|_| result["isError"] != true));
+        assert_eq!(
+            result.get("structuredContent"),
+            Some(&body).filter(|_| result["isError"] != true)
+        );
         body
     }
 
@@ -172,11 +181,14 @@ impl Server {
 
     /// Waits until a worker has spent a while in a query.
     pub fn busy_worker(&self) -> u32 {
-        let before: HashMap<u32, u64> = self.workers().into_iter().map(|pid| (pid, cpu_ticks(pid))).collect();
+        let before: HashMap<u32, u64> =
+            self.workers().into_iter().map(|pid| (pid, cpu_ticks(pid))).collect();
         let mut busy = None;
         eventually("a worker is busy", || {
-            busy =
-                self.workers().into_iter().find(|pid| cpu_ticks(*pid) >= before.get(pid).unwrap_or(&0) + 5);
+            busy = self
+                .workers()
+                .into_iter()
+                .find(|pid| cpu_ticks(*pid) >= before.get(pid).unwrap_or(&0) + 5);
             busy.is_some()
         });
         busy.unwrap()

@@ -53,7 +53,10 @@ fn a_strangers_body_is_never_awaited_and_refusals_are_logged_at_a_bounded_rate()
     service.stop();
     let refusals = service.records("refusal");
     assert!(refusals.len() < 100 && !json!(refusals).to_string().contains("secret-guess"));
-    assert_eq!(refusals.iter().map(|record| record["count"].as_u64().unwrap_or(1)).sum::<u64>(), 100);
+    assert_eq!(
+        refusals.iter().map(|record| record["count"].as_u64().unwrap_or(1)).sum::<u64>(),
+        100
+    );
 }
 
 #[test]

@@ -35,16 +35,21 @@ fn a_reload_ends_only_what_has_changed_and_a_bad_file_changes_nothing() {
         service.write(team, role);
         let said = service.reload();
         assert!(said.contains(cause) && said.contains("changed nothing"), "{said}");
-        assert_eq!(["a", "b"].map(|name| service.outcome(name, LABELS)), [json!([[7]]), json!([[7]])]);
+        assert_eq!(
+            ["a", "b"].map(|name| service.outcome(name, LABELS)),
+            [json!([[7]]), json!([[7]])]
+        );
     }
 }
 
 #[test]
 fn a_request_that_was_admitted_on_a_token_ends_when_that_is_revoked() {
-    let [old, new] = ["old", "new"].map(|name| with_tokens([(name, 1)]).replace(&format!("'{name}'"), "'a'"));
+    let [old, new] =
+        ["old", "new"].map(|name| with_tokens([(name, 1)]).replace(&format!("'{name}'"), "'a'"));
     let service = Service::start(&(old + &new), "");
     let body = query(LABELS);
-    let mut waiting = service.send(&token("old"), "", &[("Length: 0", &format!("Length: {}", body.len()))]);
+    let mut waiting =
+        service.send(&token("old"), "", &[("Length: 0", &format!("Length: {}", body.len()))]);
     eventually("it is admitted", || service.children(FRONT).len() == 1);
     assert_eq!(service.outcome("new", LABELS), json!([["one"]]));
     service.write(&new, "");
@@ -65,8 +70,11 @@ fn a_reload_can_move_the_port() {
 
 #[test]
 fn rotating_the_log_loses_no_record() {
-    let service =
-        Service::prepare(SALES, &format!("audit.key_file = 'data/key'\n{}", with_tokens([("a", 1)])), "");
+    let service = Service::prepare(
+        SALES,
+        &format!("audit.key_file = 'data/key'\n{}", with_tokens([("a", 1)])),
+        "",
+    );
     let key = service.scratch.key("data/key", &[7; 32]);
     let mut service = service.started();
     let [old, log] = ["data/log.1", "data/log"].map(|name| service.scratch.root.join(name));
@@ -79,8 +87,11 @@ fn rotating_the_log_loses_no_record() {
     service.outcome("a", LABELS);
     service.stop();
     assert_eq!(pluck(&service.records("call").into(), "seq"), json!([3]));
-    let verified =
-        run(bare_command(BINARY).args(["audit", "verify"]).args([old, log]).arg("--key-file").arg(key));
+    let verified = run(bare_command(BINARY)
+        .args(["audit", "verify"])
+        .args([old, log])
+        .arg("--key-file")
+        .arg(key));
     assert!(verified.status == 0 && !verified.stdout.contains("no stop"), "{verified:?}");
 }
 
@@ -88,8 +99,9 @@ fn rotating_the_log_loses_no_record() {
 fn every_child_is_replaced_and_a_spent_budget_stays_spent() {
     let service = Service::start(&with_tokens([("a", 1), ("b", 1)]), "limits.session_bytes = 3000");
     assert_eq!(service.outcome("b", "SELECT hex(zeroblob(1900))"), "POLICY_DENIED");
-    let outcome =
-        |name| Reply::read(service.send(&token(name), &query(LABELS), &[])).map(|reply| reply.outcome());
+    let outcome = |name| {
+        Reply::read(service.send(&token(name), &query(LABELS), &[])).map(|reply| reply.outcome())
+    };
     for name in [WORKER, SEALER, FRONT, SUPERVISOR, HTTP, CLERK] {
         let victims = [service.children(name), service.grandchildren(name)].concat();
         assert!(!victims.is_empty(), "{name}");
@@ -121,7 +133,10 @@ fn idle_callers_end_and_make_room() {
 
 #[test]
 fn the_copy_that_passes_the_limit_on_all_is_the_one_that_ends() {
-    let rows = format!("{SALES} {} INSERT INTO sales SELECT i % 2 + 1, zeroblob(1000) FROM n", numbers(6000));
+    let rows = format!(
+        "{SALES} {} INSERT INTO sales SELECT i % 2 + 1, zeroblob(1000) FROM n",
+        numbers(6000)
+    );
     let team = format!("limits.copies_mib = 5\n{}", with_tokens([("a", 1), ("b", 2), ("c", 3)]));
     let service = Service::prepare(&rows, &team, "").started();
     let count = "SELECT count(*) FROM sales";
@@ -131,5 +146,8 @@ fn the_copy_that_passes_the_limit_on_all_is_the_one_that_ends() {
         service.ask(&token("b"), &query(count), &[]).body.contains("limits.copies_mib")
     });
     eventually("its copy is gone", || service.children(SUPERVISOR) == kept);
-    assert_eq!(["a", "c"].map(|name| service.outcome(name, count)), [json!([[3001]]), json!([[0]])]);
+    assert_eq!(
+        ["a", "c"].map(|name| service.outcome(name, count)),
+        [json!([[3001]]), json!([[0]])]
+    );
 }

@@ -24,8 +24,11 @@ fn tenant_of(caller: u64) -> u64 {
 fn memory(service: &Service) -> (u64, u64) {
     let own = |pid| {
         let all = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
-        let lines = all.lines().filter(|line| line.starts_with("Pss_Anon") || line.starts_with("Pss_File"));
-        lines.map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()).sum::<u64>()
+        let lines =
+            all.lines().filter(|line| line.starts_with("Pss_Anon") || line.starts_with("Pss_File"));
+        lines
+            .map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap())
+            .sum::<u64>()
     };
     (service.processes().into_iter().map(own).sum(), service.bytes_of_copies() >> 10)
 }
@@ -35,8 +38,10 @@ fn send_until(end: Instant, service: &Service, sender: u64) -> (Vec<(String, Str
     let (mut random, mut answered, mut failed) = (fastrand::Rng::with_seed(sender), Vec::new(), 0);
     while Instant::now() < end {
         let caller = random.u64(..CALLERS);
-        let sql =
-            format!("SELECT min(tenant), max(tenant), {caller} FROM sales /* {sender} {} */", answered.len());
+        let sql = format!(
+            "SELECT min(tenant), max(tenant), {caller} FROM sales /* {sender} {} */",
+            answered.len()
+        );
         match Reply::read(service.send(&token(&caller.to_string()), &query(&sql), &[]))
             .map(|reply| reply.outcome())
         {
@@ -54,7 +59,8 @@ fn send_until(end: Instant, service: &Service, sender: u64) -> (Vec<(String, Str
 #[test]
 #[ignore = "takes ten minutes, or LOAD_SECONDS: cargo test --release --test server team::load -- --ignored --nocapture"]
 fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() {
-    let seconds: u64 = std::env::var("LOAD_SECONDS").map_or(600, |seconds| seconds.parse().unwrap());
+    let seconds: u64 =
+        std::env::var("LOAD_SECONDS").map_or(600, |seconds| seconds.parse().unwrap());
     let rows = format!(
         "{SALES} {} INSERT INTO sales SELECT i % {TENANTS} + 3, hex(randomblob(100)) FROM n",
         numbers(100_000)
@@ -63,24 +69,30 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
     let mut service = Service::prepare(&rows, &team, "").started();
     let settled = |service: &Service| {
         for caller in 0..CALLERS {
-            eventually("a caller is served", || service.outcome(&caller.to_string(), LABELS).is_array());
+            eventually("a caller is served", || {
+                service.outcome(&caller.to_string(), LABELS).is_array()
+            });
         }
         sleep(Duration::from_secs(3));
         memory(service)
     };
     let before = settled(&service);
 
-    let (end, owner) = (Instant::now() + Duration::from_secs(seconds), connect(&service.scratch.db));
+    let (end, owner) =
+        (Instant::now() + Duration::from_secs(seconds), connect(&service.scratch.db));
     let (mut random, mut samples) = (fastrand::Rng::with_seed(0), Vec::new());
     let sent = thread::scope(|scope| {
         let service = &service;
-        let senders: Vec<_> =
-            (0..SENDERS).map(|sender| scope.spawn(move || send_until(end, service, sender))).collect();
+        let senders: Vec<_> = (0..SENDERS)
+            .map(|sender| scope.spawn(move || send_until(end, service, sender)))
+            .collect();
         for tick in (1..).take_while(|_| Instant::now() < end) {
             sleep(Duration::from_millis(100));
             let row = random.u64(3..100_000);
             owner
-                .execute_batch(&format!("UPDATE sales SET label = hex(randomblob(100)) WHERE rowid = {row}"))
+                .execute_batch(&format!(
+                    "UPDATE sales SET label = hex(randomblob(100)) WHERE rowid = {row}"
+                ))
                 .unwrap();
             match tick % 300 {
                 // Every second reload changes the role, and so replaces every caller's processes.
@@ -90,7 +102,8 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
                 }
                 290 => samples.push(memory(service)),
                 _ if tick % 20 == 0 => {
-                    let name = [WORKER, FRONT, SEALER, SUPERVISOR, WORKER, FRONT, HTTP, CLERK][tick / 20 % 8];
+                    let name = [WORKER, FRONT, SEALER, SUPERVISOR, WORKER, FRONT, HTTP, CLERK]
+                        [tick / 20 % 8];
                     let all = [service.children(name), service.grandchildren(name)].concat();
                     random.choice(all).into_iter().for_each(|pid| signal(pid, Signal::SIGKILL));
                 }
@@ -122,9 +135,14 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
     );
     println!("For each idle caller: {} KiB.", (after.0 + after.1) / CALLERS);
     assert_eq!(
-        run(bare_command(BINARY).args(["audit", "verify"]).arg(service.scratch.root.join("data/log"))).status,
+        run(bare_command(BINARY)
+            .args(["audit", "verify"])
+            .arg(service.scratch.root.join("data/log")))
+        .status,
         0
     );
     assert!(missing == 0 && failed < answered.len() as u64 / 10);
-    assert!(after.0 + after.1 < (before.0 + before.1) * 5 / 4 && (after.0 + after.1) / CALLERS <= 4096);
+    assert!(
+        after.0 + after.1 < (before.0 + before.1) * 5 / 4 && (after.0 + after.1) / CALLERS <= 4096
+    );
 }

@@ -31,7 +31,8 @@ pub fn token(name: &str) -> String {
 pub fn with_tokens<Name: AsRef<str>>(callers: impl IntoIterator<Item = (Name, u64)>) -> String {
     let entry = |(name, tenant): (Name, u64)| {
         let name = name.as_ref();
-        let hash: String = Sha256::digest(token(name)).iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash: String =
+            Sha256::digest(token(name)).iter().map(|byte| format!("{byte:02x}")).collect();
         format!(
             "[[callers]]\nname = '{name}'\ntoken_sha256 = '{hash}'\nrole = 'support'\nset.tenant = {tenant}\n"
         )
@@ -84,9 +85,12 @@ impl Reply {
 
     /// A query's rows, or its error's code. Null for any other reply.
     pub fn outcome(&self) -> Value {
-        let message = self.body.lines().rfind(|line| line.contains("\"result\"")).unwrap_or_default();
-        let message: Value = serde_json::from_str(message.trim_start_matches("data: ")).unwrap_or_default();
-        let body: Value = message["result"]["content"][0]["text"].as_str().unwrap_or("null").parse().unwrap();
+        let message =
+            self.body.lines().rfind(|line| line.contains("\"result\"")).unwrap_or_default();
+        let message: Value =
+            serde_json::from_str(message.trim_start_matches("data: ")).unwrap_or_default();
+        let body: Value =
+            message["result"]["content"][0]["text"].as_str().unwrap_or("null").parse().unwrap();
         body.get("rows").unwrap_or(&body["error"]["code"]).clone()
     }
 }
@@ -108,7 +112,8 @@ impl Service {
 
     pub fn started(mut self) -> Self {
         let stderr = File::create(self.scratch.root.join("stderr")).unwrap();
-        self.process = Some(inspectable(&mut self.command("serve")).stderr(stderr).spawn().unwrap());
+        self.process =
+            Some(inspectable(&mut self.command("serve")).stderr(stderr).spawn().unwrap());
         eventually("it serves", || {
             assert!(is_alive(self.id()), "{}", self.stderr());
             self.stderr().contains("serving")
@@ -139,7 +144,8 @@ impl Service {
         let before = self.stderr().len();
         signal(self.id(), Signal::SIGHUP);
         eventually("it has reloaded", || {
-            self.stderr()[before..].contains(": reload") || self.stderr()[before..].contains("the reload")
+            self.stderr()[before..].contains(": reload")
+                || self.stderr()[before..].contains("the reload")
         });
         self.stderr().split_off(before)
     }
@@ -159,12 +165,20 @@ impl Service {
 
     /// The workers or the sealers of every supervisor.
     pub fn grandchildren(&self, name: &str) -> Vec<u32> {
-        self.children(SUPERVISOR).into_iter().flat_map(|supervisor| children(supervisor, name)).collect()
+        self.children(SUPERVISOR)
+            .into_iter()
+            .flat_map(|supervisor| children(supervisor, name))
+            .collect()
     }
 
     pub fn processes(&self) -> Vec<u32> {
-        let own = [HTTP, CLERK, CHECKER, SUPERVISOR, FRONT].into_iter().flat_map(|name| self.children(name));
-        own.chain(self.grandchildren(WORKER)).chain(self.grandchildren(SEALER)).chain([self.id()]).collect()
+        let own = [HTTP, CLERK, CHECKER, SUPERVISOR, FRONT]
+            .into_iter()
+            .flat_map(|name| self.children(name));
+        own.chain(self.grandchildren(WORKER))
+            .chain(self.grandchildren(SEALER))
+            .chain([self.id()])
+            .collect()
     }
 
     /// The memory of the sealed copies, each counted once.
@@ -175,7 +189,11 @@ impl Service {
             .flat_map(descriptors)
             .filter(|(_, target)| target.contains("shop-sql-copy"));
         let files = links.flat_map(|(link, _)| fs::metadata(link));
-        files.map(|file| (file.ino(), file.blocks() * 512)).collect::<BTreeMap<_, _>>().values().sum()
+        files
+            .map(|file| (file.ino(), file.blocks() * 512))
+            .collect::<BTreeMap<_, _>>()
+            .values()
+            .sum()
     }
 
     pub fn stderr(&self) -> String {
@@ -207,7 +225,8 @@ impl Service {
     }
 
     pub fn ask(&self, token: &str, body: &str, changes: &[(&str, &str)]) -> Reply {
-        Reply::read(self.send(token, body, changes)).unwrap_or_else(|| panic!("no reply: {}", self.stderr()))
+        Reply::read(self.send(token, body, changes))
+            .unwrap_or_else(|| panic!("no reply: {}", self.stderr()))
     }
 
     /// For the caller of this name.
@@ -240,8 +259,11 @@ pub fn free_port() -> u16 {
 
 /// Each one's link in `/proc`, and where that leads.
 pub fn descriptors(pid: u32) -> Vec<(std::path::PathBuf, String)> {
-    let links =
-        fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let links = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     links
         .filter_map(|link| Some((link.clone(), fs::read_link(link).ok()?.to_string_lossy().into())))
         .collect()

@@ -44,7 +44,9 @@ fn now() -> u64 {
 }
 
 fn publish(service: &Service, signers: &[&Signer]) {
-    let keys = signers.iter().map(|Signer(algorithm, key)| Jwk::from_encoding_key(key, *algorithm).unwrap());
+    let keys = signers
+        .iter()
+        .map(|Signer(algorithm, key)| Jwk::from_encoding_key(key, *algorithm).unwrap());
     fs::write(
         service.scratch.root.join("jwks.json"),
         json!({ "keys": keys.collect::<Vec<_>>() }).to_string(),
@@ -60,11 +62,12 @@ fn started_with(signers: &[&Signer]) -> Service {
 
 #[test]
 fn the_claims_choose_the_entry_and_the_tenant_and_any_flaw_is_refused() {
-    let [ed, ec, shared] =
-        [Algorithm::EdDSA, Algorithm::ES256, Algorithm::HS256].map(|algorithm| Signer::new(algorithm, 1));
+    let [ed, ec, shared] = [Algorithm::EdDSA, Algorithm::ES256, Algorithm::HS256]
+        .map(|algorithm| Signer::new(algorithm, 1));
     let service = started_with(&[&shared, &ed, &ec]);
     let (good, other) = (ed.sign(json!({})), ed.sign(json!({ "org": 1 })));
-    let spliced = format!("{}.{}", other.rsplit_once('.').unwrap().0, good.rsplit_once('.').unwrap().1);
+    let spliced =
+        format!("{}.{}", other.rsplit_once('.').unwrap().0, good.rsplit_once('.').unwrap().1);
     let unsigned = format!("eyJhbGciOiJub25lIn0.{}.", good.split('.').nth(1).unwrap());
     for (token, status, part) in [
         (good, 200, "two"),
@@ -101,7 +104,8 @@ fn the_claims_choose_the_entry_and_the_tenant_and_any_flaw_is_refused() {
         pluck(&service.records("call").into(), "caller"),
         json!(["oauth:u1", "oauth:u1", "oauth:u\n2", "oauth:u1"])
     );
-    let metadata = service.ask("", "", &[("POST /", "GET /.well-known/oauth-protected-resource/")]).body;
+    let metadata =
+        service.ask("", "", &[("POST /", "GET /.well-known/oauth-protected-resource/")]).body;
     assert_has(metadata, &format!(r#""authorization_servers":["{ISSUER}"]"#));
 }
 

@@ -56,12 +56,18 @@ fn the_kernel_names_each_user_and_a_reload_ends_only_the_revoked() {
     assert_root();
     let by_group = entry("group", &Group::from_gid(user("daemon").gid).unwrap().unwrap().name, 2);
     let mut service = Service::start(&(entry("user", "nobody", 1) + &by_group), "");
-    let [mut one, mut two] = ["nobody", "daemon"].map(|name| Server::start(&mut connect_as(name, &service)));
+    let [mut one, mut two] =
+        ["nobody", "daemon"].map(|name| Server::start(&mut connect_as(name, &service)));
     assert_eq!([one.rows(LABELS), two.rows(LABELS)], [json!([["one"]]), json!([["two"]])]);
-    assert_eq!(pluck(&service.records("call").into(), "caller"), json!(["user:nobody", "user:daemon"]));
+    assert_eq!(
+        pluck(&service.records("call").into(), "caller"),
+        json!(["user:nobody", "user:daemon"])
+    );
     let stranger = run(&mut connect_as("bin", &service));
     assert!(
-        stranger.status == 1 && stranger.stdout.is_empty() && stranger.stderr.contains("user:bin is refused"),
+        stranger.status == 1
+            && stranger.stdout.is_empty()
+            && stranger.stderr.contains("user:bin is refused"),
         "{stranger:?}"
     );
     assert_eq!(run(&mut connect_as("nobody", &service)).status, 0);
@@ -72,14 +78,18 @@ fn the_kernel_names_each_user_and_a_reload_ends_only_the_revoked() {
     assert_eq!(one.process.wait().unwrap().code(), Some(1));
     assert_has(one.stderr(), "rules have changed");
     assert_eq!(two.rows(LABELS), json!([["two"]]));
-    let more: Vec<Server> = (1..16).map(|_| Server::start(&mut connect_as("daemon", &service))).collect();
+    let more: Vec<Server> =
+        (1..16).map(|_| Server::start(&mut connect_as("daemon", &service))).collect();
     assert_has(
         run(&mut connect_as("daemon", &service)).stderr,
         &format!("{} connections already", more.len() + 1),
     );
     service.stop();
     eventually("it has ended", || !is_alive(two.process.id()));
-    assert!(two.process.wait().unwrap().code() == Some(1) && !service.scratch.root.join("mcp.sock").exists());
+    assert!(
+        two.process.wait().unwrap().code() == Some(1)
+            && !service.scratch.root.join("mcp.sock").exists()
+    );
 }
 
 #[test]
@@ -100,8 +110,9 @@ fn check_finds_each_way_to_a_file() {
         (16, 5, u32::MAX),
         (32, 0, u32::MAX),
     ];
-    let entries = entries
-        .map(|(tag, rights, id)| [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    let entries = entries.map(|(tag, rights, id)| {
+        [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
+    });
     let list = [2u32.to_le_bytes().to_vec(), entries.concat()].concat();
     for (change, name, exposure) in [
         ("755", "data", Some("could read")),
@@ -126,25 +137,32 @@ fn check_finds_each_way_to_a_file() {
         match change {
             "second name" => fs::hard_link(&path, service.scratch.root.join("other")).unwrap(),
             "owner" => chown(&path, Some(nobody.uid.as_raw()), None).unwrap(),
-            "group" => {
-                chown(&path, None, Some(nobody.gid.as_raw())).map(|()| set_mode(&path, 0o710)).unwrap()
-            }
-            "list" => {
-                rustix::fs::setxattr(&path, "system.posix_acl_access", &list, rustix::fs::XattrFlags::empty())
-                    .unwrap()
-            }
+            "group" => chown(&path, None, Some(nobody.gid.as_raw()))
+                .map(|()| set_mode(&path, 0o710))
+                .unwrap(),
+            "list" => rustix::fs::setxattr(
+                &path,
+                "system.posix_acl_access",
+                &list,
+                rustix::fs::XattrFlags::empty(),
+            )
+            .unwrap(),
             // The path leads through a link in a folder that anyone can write.
             "link" => {
-                let [open, real] = ["open", "real.toml"].map(|name| service.scratch.root.join(name));
+                let [open, real] =
+                    ["open", "real.toml"].map(|name| service.scratch.root.join(name));
                 fs::create_dir(&open).and_then(|()| fs::rename(&path, &real)).unwrap();
                 set_mode(&open, 0o777);
-                symlink(&real, open.join("link")).and_then(|()| symlink("open/link", &path)).unwrap();
+                symlink(&real, open.join("link"))
+                    .and_then(|()| symlink("open/link", &path))
+                    .unwrap();
             }
             mode => set_mode(&path, u32::from_str_radix(mode, 8).unwrap()),
         }
         let ran = run(&mut service.command("check"));
         assert!(
-            ran.status == i32::from(exposure.is_some()) && ran.stdout.contains(exposure.unwrap_or("OK")),
+            ran.status == i32::from(exposure.is_some())
+                && ran.stdout.contains(exposure.unwrap_or("OK")),
             "{change} {name}: {ran:?}"
         );
     }

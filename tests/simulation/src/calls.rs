@@ -3,15 +3,18 @@
 use std::{collections::BTreeMap, os::unix::fs::FileExt, rc::Rc, time::Duration};
 
 use fastrand::Rng;
-use shop_sql_engine::{
+use shop_sql_config::PolicyFile;
+use shop_sql_ipc::supervision::Interval;
+use shop_sql_rules::{Rules, Source};
+use shop_sql_sealer::Sealer;
+use shop_sql_session::{Errand, Reader, Reading};
+use shop_sql_sqlite::{
     allowance::Deadline,
     error::{DatabaseFault, Error, Result},
-    system::{self, Simulation},
+    system,
+    system::Simulation,
 };
-use shop_sql_hiding::{Errand, Reader, Reading, Rules, Sealer, Source};
-use shop_sql_policy::PolicyFile;
 use shop_sql_supervisor::Version;
-use shop_sql_wire::supervision::Interval;
 
 use crate::{
     history::History,
@@ -32,7 +35,12 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
     let folder = tempfile::tempdir().unwrap();
     let database = folder.path().join("owner.db");
     let history = History::start(Rc::clone(&world), &database, random.fork(), is_verbose);
-    history.note(&format!("{}\n{}\n{}", world.file_settings, world.create.join("\n"), world.policy));
+    history.note(&format!(
+        "{}\n{}\n{}",
+        world.file_settings,
+        world.create.join("\n"),
+        world.policy
+    ));
 
     let mut supervisor = Supervisor::new(database.clone());
     let (sealer_broker, worker_broker) = (supervisor.connect(), supervisor.connect());
@@ -44,8 +52,10 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
         .note(&format!("tick {:?}, loses locks: {}", scheduler.tick, scheduler.loses_locks));
     system::simulate(Some(Rc::clone(&scheduler) as Rc<dyn Simulation>));
 
-    let policy =
-        PolicyFile { path: None, text: world.policy.clone() }.parse().ok().expect("the policy is valid");
+    let policy = PolicyFile { path: None, text: world.policy.clone() }
+        .parse()
+        .ok()
+        .expect("the policy is valid");
     let rules = || Rules::new(policy.clone(), &BTreeMap::new(), None);
     let (source, sealer_rules) = (Source::File(database), rules());
     let mut readers = Readers {
@@ -90,7 +100,9 @@ impl Readers<'_> {
         let outcome = self.call(streams, true);
         let has_met_a_crash = needed_recovery || history.borrow().totals.kills > earlier_kills;
         match outcome {
-            Err(Error::Unavailable(DatabaseFault::TooBusy | DatabaseFault::Changed)) if may_give_up => {
+            Err(Error::Unavailable(DatabaseFault::TooBusy | DatabaseFault::Changed))
+                if may_give_up =>
+            {
                 self.scheduler.history.borrow_mut().totals.calls_given_up += 1;
                 self.call(streams, false).expect("the owner is at rest");
             }
@@ -104,17 +116,24 @@ impl Readers<'_> {
 
     fn call(&mut self, streams: bool, is_raced: bool) -> Result<()> {
         let (world, scheduler) = (self.world, self.scheduler);
-        scheduler.history.borrow().note(&format!("== a call at {:?}, streams: {streams}", scheduler.now()));
+        scheduler
+            .history
+            .borrow()
+            .note(&format!("== a call at {:?}, streams: {streams}", scheduler.now()));
         scheduler.history.borrow_mut().oracle.start_call();
         scheduler.history.borrow_mut().totals.calls += 1;
         scheduler.plan_call(is_raced);
         if world.hiding == Hiding::Sealed {
             self.seal()?;
         }
-        let errand =
-            Errand { deadline: Deadline::after(Duration::from_secs(600)), streams, on_progress: drop };
-        let sight =
-            self.worker.read(errand, |reading| read_everything(reading, world, scheduler, streams))?;
+        let errand = Errand {
+            deadline: Deadline::after(Duration::from_secs(600)),
+            streams,
+            on_progress: drop,
+        };
+        let sight = self
+            .worker
+            .read(errand, |reading| read_everything(reading, world, scheduler, streams))?;
         assert_is_committed_state(&sight, scheduler);
         scheduler.history.borrow_mut().oracle.end_call();
         Ok(())
@@ -123,9 +142,10 @@ impl Readers<'_> {
     /// Runs the sealer, unless the supervisor's own test says that the copy is current.
     fn seal(&mut self) -> Result<()> {
         let supervisor = self.scheduler.supervisor.borrow();
-        let version = Version::of(&supervisor.status(), Interval::at(self.scheduler.now()), |part| {
-            supervisor.open(part).ok()
-        });
+        let version =
+            Version::of(&supervisor.status(), Interval::at(self.scheduler.now()), |part| {
+                supervisor.open(part).ok()
+            });
         drop(supervisor);
         if version.is_some() && version == self.sealed_version {
             return Ok(());
@@ -145,8 +165,14 @@ impl Readers<'_> {
 }
 
 /// Runs every query. A call that `streams` lets each result out as soon as that is confirmed.
-fn read_everything(reading: &Reading, world: &World, scheduler: &Scheduler, streams: bool) -> Result<Sight> {
-    let mut sight = Sight { has_later_table: reading.agent.table("later").is_some(), results: Vec::new() };
+fn read_everything(
+    reading: &Reading,
+    world: &World,
+    scheduler: &Scheduler,
+    streams: bool,
+) -> Result<Sight> {
+    let mut sight =
+        Sight { has_later_table: reading.agent.table("later").is_some(), results: Vec::new() };
     for query in &world.queries {
         sight.results.push(sorted_rows(reading.agent.prepare(&query.for_agent)?)?);
         if streams {

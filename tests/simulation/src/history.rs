@@ -83,10 +83,14 @@ impl History {
                 self.act_if_idle();
             }
             Activity::Idle => self.act_if_idle(),
-            Activity::InTransaction(_) | Activity::Paused(_) if choice < 25 && self.survives_a_crash() => {
+            Activity::InTransaction(_) | Activity::Paused(_)
+                if choice < 25 && self.survives_a_crash() =>
+            {
                 self.kill()
             }
-            Activity::InTransaction(_) if choice < 70 && self.journal_mode != "OFF" => self.roll_back(),
+            Activity::InTransaction(_) if choice < 70 && self.journal_mode != "OFF" => {
+                self.roll_back()
+            }
             Activity::InTransaction(_) | Activity::Paused(_) => self.finish(),
         }
     }
@@ -108,23 +112,31 @@ impl History {
             return;
         }
         let (world, mut random) = (Rc::clone(&self.world), self.random.fork());
-        let checkpoint = random.choice(["PASSIVE", "PASSIVE", "FULL", "RESTART", "TRUNCATE"]).unwrap();
+        let checkpoint =
+            random.choice(["PASSIVE", "PASSIVE", "FULL", "RESTART", "TRUNCATE"]).unwrap();
         match random.u8(..100) {
-            0..25 => self.commit(format!("{}; {}", world.change(&mut random), world.change(&mut random))),
+            0..25 => {
+                self.commit(format!("{}; {}", world.change(&mut random), world.change(&mut random)))
+            }
             25..40 => {
                 self.commit(world.hand_pages_to_the_vault(&mut random));
                 self.maintain("PRAGMA wal_checkpoint(PASSIVE)");
             }
             40..45 => self.commit(world.rewrite_everything(&mut random)),
-            45..56 => self.begin(world.rewrite_everything(&mut random) + &world.change(&mut random)),
+            45..56 => {
+                self.begin(world.rewrite_everything(&mut random) + &world.change(&mut random))
+            }
             56..60 if self.journal_mode != "OFF" => {
-                let (undone, kept) = (world.rewrite_everything(&mut random), world.change(&mut random));
-                self.commit(format!("SAVEPOINT part; {undone}; ROLLBACK TO part; {kept}; RELEASE part"));
+                let (undone, kept) =
+                    (world.rewrite_everything(&mut random), world.change(&mut random));
+                self.commit(format!(
+                    "SAVEPOINT part; {undone}; ROLLBACK TO part; {kept}; RELEASE part"
+                ));
             }
             56..74 => self.maintain(&format!("PRAGMA wal_checkpoint({checkpoint})")),
-            74..79 => {
-                self.maintain(random.choice(["VACUUM", "ANALYZE", "PRAGMA incremental_vacuum"]).unwrap())
-            }
+            74..79 => self.maintain(
+                random.choice(["VACUUM", "ANALYZE", "PRAGMA incremental_vacuum"]).unwrap(),
+            ),
             79..86 => self.commit(world.migration(&mut random)),
             86..89 => self.switch_journal_mode(),
             89..94 => self.restore(),
@@ -168,7 +180,8 @@ impl History {
 
     fn commit(&mut self, statements: String) {
         let pause_at_write = self.write_to_pause_at();
-        let outcome = self.run(&format!("{}; {statements}; COMMIT", self.begin_statement()), pause_at_write);
+        let outcome =
+            self.run(&format!("{}; {statements}; COMMIT", self.begin_statement()), pause_at_write);
         self.record(outcome, statements);
     }
 
@@ -210,8 +223,8 @@ impl History {
 
     fn switch_journal_mode(&mut self) {
         let mode = self.random.choice(JOURNAL_MODES).unwrap();
-        let outcome =
-            self.order(Order::Run { sql: format!("PRAGMA journal_mode = {mode}"), pause_at_write: 0 });
+        let outcome = self
+            .order(Order::Run { sql: format!("PRAGMA journal_mode = {mode}"), pause_at_write: 0 });
         // Leaving WAL mode needs the database alone.
         if self.journal_mode != "WAL" {
             self.assert_not_refused(&outcome);
@@ -234,7 +247,8 @@ impl History {
 
     /// Renames or copies another file over the database, unless a crash has left side files.
     fn replace_the_file(&mut self) {
-        let has_side_file = |suffix| Path::new(&format!("{}{suffix}", self.database.display())).exists();
+        let has_side_file =
+            |suffix| Path::new(&format!("{}{suffix}", self.database.display())).exists();
         if has_side_file("-wal") || has_side_file("-journal") {
             return;
         }
@@ -252,7 +266,8 @@ impl History {
 
     /// Writes a file with one more change than the database has. Returns its path and that change.
     fn write_next_database(&mut self) -> (PathBuf, String) {
-        let (next, change) = (self.database.with_file_name("next"), self.world.change(&mut self.random));
+        let (next, change) =
+            (self.database.with_file_name("next"), self.world.change(&mut self.random));
         fs::write(&next, "").unwrap();
         self.oracle.write_database(&next, &change, self.journal_mode == "WAL", &mut self.random);
         (next, change)

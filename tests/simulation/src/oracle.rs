@@ -5,7 +5,7 @@ use std::{path::Path, rc::Rc};
 
 use fastrand::Rng;
 use rusqlite::{Connection, OpenFlags, Statement};
-use shop_sql_engine::connection::encode_row;
+use shop_sql_sqlite::connection::encode_row;
 
 use crate::world::World;
 
@@ -34,8 +34,10 @@ impl Oracle {
     pub fn new(world: Rc<World>) -> Self {
         let db = open(":memory:".as_ref());
         let commits = world.fill.clone();
-        let script = [&world.file_settings, &world.create.concat(), &commits.join(";"), &world.oracle_views];
-        db.execute_batch(&script.map(String::as_str).join(";")).expect("the generated schema is valid");
+        let script =
+            [&world.file_settings, &world.create.concat(), &commits.join(";"), &world.oracle_views];
+        db.execute_batch(&script.map(String::as_str).join(";"))
+            .expect("the generated schema is valid");
         Self { world, db, commits, sights: Vec::new() }
     }
 
@@ -60,7 +62,8 @@ impl Oracle {
     /// Whether some state since the start of the call gives these results.
     pub fn allows(&self, seen: &Sight) -> bool {
         let agrees = |sight: &Sight| {
-            sight.has_later_table == seen.has_later_table && sight.results.starts_with(&seen.results)
+            sight.has_later_table == seen.has_later_table
+                && sight.results.starts_with(&seen.results)
         };
         self.sights.iter().any(agrees)
     }
@@ -68,8 +71,8 @@ impl Oracle {
     /// For each right answer, the queries whose rows differ from it.
     pub fn differences(&self, seen: &Sight) -> Vec<Vec<&str>> {
         let differing = |sight: &Sight| {
-            let numbers =
-                (0..seen.results.len()).filter(|&number| sight.results[number] != seen.results[number]);
+            let numbers = (0..seen.results.len())
+                .filter(|&number| sight.results[number] != seen.results[number]);
             numbers.map(|number| self.world.queries[number].for_agent.as_str()).collect()
         };
         self.sights.iter().map(differing).collect()

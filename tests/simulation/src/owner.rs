@@ -92,8 +92,12 @@ pub fn serve() -> ExitCode {
     while let Some(order) = next_order() {
         let outcome = match obey(order, &mut connection) {
             Ok(outcome) => outcome,
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Outcome::Busy,
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseLocked) => Outcome::Skipped,
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                Outcome::Busy
+            }
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseLocked) => {
+                Outcome::Skipped
+            }
             Err(error) => Outcome::Failed(error.to_string()),
         };
         WRITES_UNTIL_PAUSE.store(0, SeqCst);
@@ -156,12 +160,20 @@ fn intercept_writes() {
         let vfs = ffi::sqlite3_vfs_find(c"unix".as_ptr());
         let replacement = std::mem::transmute::<Pwrite, unsafe extern "C" fn()>(write_or_pause);
         for name in [c"pwrite", c"pwrite64"] {
-            assert_eq!((*vfs).xSetSystemCall.unwrap()(vfs, name.as_ptr(), Some(replacement)), ffi::SQLITE_OK);
+            assert_eq!(
+                (*vfs).xSetSystemCall.unwrap()(vfs, name.as_ptr(), Some(replacement)),
+                ffi::SQLITE_OK
+            );
         }
     }
 }
 
-unsafe extern "C" fn write_or_pause(file: c_int, bytes: *const c_void, length: usize, offset: i64) -> isize {
+unsafe extern "C" fn write_or_pause(
+    file: c_int,
+    bytes: *const c_void,
+    length: usize,
+    offset: i64,
+) -> isize {
     let writes_left = WRITES_UNTIL_PAUSE.load(SeqCst);
     WRITES_UNTIL_PAUSE.store(writes_left.saturating_sub(1), SeqCst);
     if writes_left == 1 {

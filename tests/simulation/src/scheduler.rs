@@ -7,11 +7,11 @@ use std::{
 };
 
 use fastrand::Rng;
-use shop_sql_engine::{
+use shop_sql_ipc::supervision::Part;
+use shop_sql_sqlite::{
     storage::timers,
     system::{Operation, Simulation},
 };
-use shop_sql_wire::supervision::Part;
 
 use crate::{
     history::History,
@@ -45,7 +45,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(history: History, supervisor: Supervisor, may_lose_locks: bool, mut random: Rng) -> Self {
+    pub fn new(
+        history: History,
+        supervisor: Supervisor,
+        may_lose_locks: bool,
+        mut random: Rng,
+    ) -> Self {
         let scheduler = Self {
             history: history.into(),
             supervisor: supervisor.into(),
@@ -148,9 +153,10 @@ impl Simulation for Scheduler {
         let number = self.counts.borrow()[kind];
         self.counts.borrow_mut()[kind] += 1;
         if self.moments.borrow().contains(&(operation, number)) {
-            self.history
-                .borrow()
-                .note(&format!("-- before {operation:?} {number}, at {:?}", self.now.get() - START));
+            self.history.borrow().note(&format!(
+                "-- before {operation:?} {number}, at {:?}",
+                self.now.get() - START
+            ));
             let actions = self.random.borrow_mut().u8(1..=4);
             self.stall();
             self.let_owner_act(actions);

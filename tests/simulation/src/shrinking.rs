@@ -9,7 +9,8 @@ use std::ffi::{c_int, c_void};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 pub fn read_zeros_past_the_end() {
-    let action = SigAction::new(SigHandler::SigAction(map_zeros), SaFlags::empty(), SigSet::empty());
+    let action =
+        SigAction::new(SigHandler::SigAction(map_zeros), SaFlags::empty(), SigSet::empty());
     // SAFETY: the handler makes only system calls.
     unsafe { sigaction(Signal::SIGBUS, &action) }.expect("SIGBUS can be handled");
 }

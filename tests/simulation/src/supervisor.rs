@@ -16,15 +16,15 @@ use nix::{
         stat::stat,
     },
 };
-use shop_sql_engine::storage::Broker;
-use shop_sql_sandbox::descriptors;
-use shop_sql_wire::{
+use shop_sql_ipc::{
     frame,
     supervision::{
         Addressed, Layer, MAX_REQUEST_BYTES, Part, Refusal, SealedCopy, Stamp, Status, WorkerReply,
         WorkerRequest,
     },
 };
+use shop_sql_sandbox::descriptors;
+use shop_sql_sqlite::storage::Broker;
 
 pub struct Supervisor {
     database: PathBuf,
@@ -40,7 +40,12 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(database: PathBuf) -> Self {
-        let copy = SealedCopy { origin: 0, digest: 0, as_of: Duration::ZERO, sealing_time: Duration::ZERO };
+        let copy = SealedCopy {
+            origin: 0,
+            digest: 0,
+            as_of: Duration::ZERO,
+            sealing_time: Duration::ZERO,
+        };
         Self { database, channels: Vec::new(), pinned: None, draft: None, layers: Vec::new(), copy }
     }
 
@@ -56,7 +61,8 @@ impl Supervisor {
         for number in 0..self.channels.len() {
             while has_request(&self.channels[number]) {
                 let mut buffer = [0; MAX_REQUEST_BYTES];
-                let (message, _) = descriptors::receive(&self.channels[number], &mut buffer).unwrap();
+                let (message, _) =
+                    descriptors::receive(&self.channels[number], &mut buffer).unwrap();
                 let (reply, files) =
                     self.answer(frame::decode_message::<Addressed>(message).unwrap().request);
                 let files: Vec<_> = files.iter().map(File::as_raw_fd).collect();
@@ -102,9 +108,10 @@ impl Supervisor {
             WorkerRequest::Status => (WorkerReply::Status(self.status()), Vec::new()),
             WorkerRequest::Open(part) => match self.open(part) {
                 Ok(file) => (WorkerReply::Opened, vec![file]),
-                Err(error) => {
-                    (WorkerReply::Refused(part, Refusal::Os(error.raw_os_error().unwrap())), Vec::new())
-                }
+                Err(error) => (
+                    WorkerReply::Refused(part, Refusal::Os(error.raw_os_error().unwrap())),
+                    Vec::new(),
+                ),
             },
             WorkerRequest::Pin(bindings) => {
                 let first = *self.pinned.get_or_insert(bindings);

@@ -22,8 +22,7 @@ struct Key {
 }
 
 const TEXT_VALUE: &str = "printf('%s%x', iif(# % 2, 'k', 'K'), # * 2654435761 % 65536)";
-const MIXED_VALUE: &str =
-    "CASE # % 4 WHEN 0 THEN # WHEN 1 THEN 'k' || # WHEN 2 THEN # + 0.5 ELSE unhex(printf('%08x', #)) END";
+const MIXED_VALUE: &str = "CASE # % 4 WHEN 0 THEN # WHEN 1 THEN 'k' || # WHEN 2 THEN # + 0.5 ELSE unhex(printf('%08x', #)) END";
 
 const fn key(columns: &'static str, constraint: &'static str, value: &'static str) -> Key {
     Key { columns, constraint, value, is_never_null: true }
@@ -72,7 +71,8 @@ impl Table {
         let is_without_rowid = key.is_never_null && random.u8(..3) == 0;
         let generated = random.choice(["", "", "VIRTUAL", "STORED"]).unwrap();
 
-        let reference = earlier.map_or(String::new(), |earlier| format!(" REFERENCES {} (n)", earlier.name));
+        let reference =
+            earlier.map_or(String::new(), |earlier| format!(" REFERENCES {} (n)", earlier.name));
         let mut create = format!(
             "CREATE TABLE {name} ({}, n INT UNIQUE, tenant INT, parent INT{reference}, body TEXT, pin TEXT",
             key.columns
@@ -80,7 +80,11 @@ impl Table {
         if !generated.is_empty() {
             create += &format!(", twice INT AS (n * 2) {generated}");
         }
-        create += &format!("{}){};", key.constraint, if is_without_rowid { " WITHOUT ROWID" } else { "" });
+        create += &format!(
+            "{}){};",
+            key.constraint,
+            if is_without_rowid { " WITHOUT ROWID" } else { "" }
+        );
         for (suffix, definition) in [
             ("tenant", "(tenant)"),
             ("parent", "(parent, pin)"),
@@ -93,13 +97,15 @@ impl Table {
         }
 
         let is_restricted = may_have_rules && random.u8(..5) > 0;
-        let rules = if is_restricted { Rules::generate(&name, earlier, random) } else { Rules::default() };
+        let rules =
+            if is_restricted { Rules::generate(&name, earlier, random) } else { Rules::default() };
         let mut shown = vec!["k", "k2", "n", "tenant", "parent", "body", "pin"];
         if !generated.is_empty() {
             shown.push("twice");
         }
         shown.retain(|column| !rules.hidden.contains(column));
-        let value_of = |column: &&str| match rules.masks.iter().find(|(masked, _)| masked == column) {
+        let value_of = |column: &&str| match rules.masks.iter().find(|(masked, _)| masked == column)
+        {
             Some((_, mask)) => format!("{} AS {column}", mask.for_oracle()),
             None => column.to_string(),
         };
@@ -107,7 +113,9 @@ impl Table {
         let filter = rules.filter.as_ref().map_or("1".into(), Sql::for_oracle);
 
         let long_row = random.choice([0, 0, 700, 5000]).unwrap();
-        let text = |word: &str| format!("printf('{word} %d %.*c', i, iif(i % 23, 40, 40 + {long_row}), 'x')");
+        let text = |word: &str| {
+            format!("printf('{word} %d %.*c', i, iif(i % 23, 40, 40 + {long_row}), 'x')")
+        };
         let body = if rules.withholds_other_tenants {
             format!("iif(i % 3 = 2, {}, {})", text(MARKER), text("public"))
         } else {
@@ -149,7 +157,9 @@ impl Table {
             0 | 1 => self.insert(n, last),
             2 => format!("DELETE FROM {name} WHERE n BETWEEN {n} AND {last}"),
             3 => {
-                format!("UPDATE {name} SET tenant = 1 - tenant WHERE tenant < 2 AND n BETWEEN {n} AND {last}")
+                format!(
+                    "UPDATE {name} SET tenant = 1 - tenant WHERE tenant < 2 AND n BETWEEN {n} AND {last}"
+                )
             }
             4 => format!(
                 "UPDATE {name} SET body = substr(body, 1, length(body) - 3) || '{n:03}' WHERE n % 23 = {n} % 2"
@@ -205,7 +215,9 @@ impl Rules {
         let body_mask = match random.u8(..8) {
             0 => Some("substr(body, 1, 12)".into()),
             1 => Some(format!("(SELECT count(*) FROM unrestricted.vault v WHERE v.n = {name}.n)")),
-            2 => Some(format!("(SELECT o.tenant FROM unrestricted.{name} o WHERE o.n = {name}.parent)")),
+            2 => Some(format!(
+                "(SELECT o.tenant FROM unrestricted.{name} o WHERE o.n = {name}.parent)"
+            )),
             _ => None,
         };
         rules.masks.extend(body_mask.map(|mask| ("body", Sql(mask))));
@@ -220,7 +232,9 @@ impl Rules {
                 rules.follows = Some(earlier.into());
                 format!("parent IN (SELECT n FROM seen.{earlier})")
             }
-            (4, _) => "tenant = 1 AND n NOT IN (SELECT n FROM unrestricted.vault WHERE n % 2)".into(),
+            (4, _) => {
+                "tenant = 1 AND n NOT IN (SELECT n FROM unrestricted.vault WHERE n % 2)".into()
+            }
             (5, _) => format!("tenant = 1 AND n > (SELECT count(*) % 9 FROM unrestricted.{name})"),
             _ => "tenant = 1".into(),
         };
@@ -239,7 +253,9 @@ impl Rules {
         }
         match (&self.follows, &self.filter) {
             (Some(parent), _) => lines += &format!("tables.{name}.follows = {parent:?}\n"),
-            (None, Some(filter)) => lines += &format!("tables.{name}.rows = {:?}\n", filter.for_policy()),
+            (None, Some(filter)) => {
+                lines += &format!("tables.{name}.rows = {:?}\n", filter.for_policy())
+            }
             (None, None) => {}
         }
         lines

@@ -43,7 +43,8 @@ pub struct World {
 
 impl World {
     pub fn generate(random: &mut Rng) -> Self {
-        let hiding = random.choice([Hiding::Sealed, Hiding::Sealed, Hiding::Live, Hiding::None]).unwrap();
+        let hiding =
+            random.choice([Hiding::Sealed, Hiding::Sealed, Hiding::Live, Hiding::None]).unwrap();
         let lock_ms = random.choice([0, 0, 0, 500]).unwrap();
         let file_settings = format!(
             "PRAGMA page_size = {}; PRAGMA encoding = '{}'; PRAGMA auto_vacuum = {};",
@@ -103,7 +104,8 @@ impl World {
     /// Statements that rewrite every page of every ordinary table, so that a small cache spills.
     pub fn rewrite_everything(&self, random: &mut Rng) -> String {
         let step = random.u32(1..200);
-        let update = |table: &Table| format!("UPDATE {} SET parent = (parent + {step}) % 200;", table.name);
+        let update =
+            |table: &Table| format!("UPDATE {} SET parent = (parent + {step}) % 200;", table.name);
         self.tables.iter().map(update).collect()
     }
 
@@ -116,7 +118,10 @@ impl World {
             2 => format!("ALTER TABLE {table} ADD COLUMN added_{n} DEFAULT {n}"),
             3 => format!("CREATE TABLE IF NOT EXISTS later AS SELECT n FROM {table}"),
             4 => "DROP TABLE IF EXISTS later".into(),
-            _ => "ALTER TABLE vault RENAME filler TO other; ALTER TABLE vault RENAME other TO filler".into(),
+            _ => {
+                "ALTER TABLE vault RENAME filler TO other; ALTER TABLE vault RENAME other TO filler"
+                    .into()
+            }
         }
     }
 
@@ -138,7 +143,10 @@ impl World {
         self.policy += &table.rules;
         self.oracle_views += &format!("CREATE TEMP VIEW seen_{} AS {};", table.name, table.meaning);
         self.add_query(&format!("SELECT {} FROM seen.{}", table.visible_columns, table.name));
-        self.add_query(&format!("SELECT count(*), sum(parent) FROM seen.{} WHERE n > 20", table.name));
+        self.add_query(&format!(
+            "SELECT count(*), sum(parent) FROM seen.{} WHERE n > 20",
+            table.name
+        ));
         self.tables.push(table);
     }
 
@@ -146,7 +154,10 @@ impl World {
         if random.bool() {
             let view = Sql("SELECT n, parent FROM seen.t0 WHERE n % 2".into());
             self.create.push(format!("CREATE VIEW odd AS {};", view.for_policy()));
-            self.queries.push(Query { for_agent: "SELECT * FROM odd".into(), for_oracle: view.for_oracle() });
+            self.queries.push(Query {
+                for_agent: "SELECT * FROM odd".into(),
+                for_oracle: view.for_oracle(),
+            });
         }
         if self.hiding != Hiding::None && random.bool() {
             let source = random.choice(["seen.t0", "unrestricted.t0"]).unwrap();
@@ -154,16 +165,22 @@ impl World {
                 "SELECT tenant, count(*) AS rows, sum(parent) AS total FROM {source} GROUP BY 1"
             ));
             self.policy += &format!("views.totals.sql = {:?}\n", view.for_policy());
-            self.queries
-                .push(Query { for_agent: "SELECT * FROM totals".into(), for_oracle: view.for_oracle() });
+            self.queries.push(Query {
+                for_agent: "SELECT * FROM totals".into(),
+                for_oracle: view.for_oracle(),
+            });
         }
     }
 
     fn add_virtual_tables(&mut self, random: &mut Rng) {
         if random.u8(..3) == 0 {
             self.create.push("CREATE VIRTUAL TABLE geo USING rtree(id, low, high);".into());
-            self.fill.push(format!("{} INSERT INTO geo SELECT i, i, i + 2 FROM numbers", numbers(1, 70)));
-            self.other_changes.push("INSERT OR REPLACE INTO geo VALUES (#, # % 13, # % 13 + 30)".into());
+            self.fill.push(format!(
+                "{} INSERT INTO geo SELECT i, i, i + 2 FROM numbers",
+                numbers(1, 70)
+            ));
+            self.other_changes
+                .push("INSERT OR REPLACE INTO geo VALUES (#, # % 13, # % 13 + 30)".into());
             self.other_changes.push("DELETE FROM geo WHERE id BETWEEN # AND # + 20".into());
             self.add_query("SELECT * FROM geo WHERE high > 9");
         }
@@ -175,9 +192,11 @@ impl World {
                     "{} INSERT INTO {name} (rowid, text) SELECT i, 'w' || (i % 3) FROM numbers",
                     numbers(1, 40)
                 ));
+                self.other_changes.push(format!(
+                    "INSERT OR REPLACE INTO {name} (rowid, text) VALUES (#, 'w1 w#')"
+                ));
                 self.other_changes
-                    .push(format!("INSERT OR REPLACE INTO {name} (rowid, text) VALUES (#, 'w1 w#')"));
-                self.other_changes.push(format!("DELETE FROM {name} WHERE rowid BETWEEN # AND # + 9"));
+                    .push(format!("DELETE FROM {name} WHERE rowid BETWEEN # AND # + 9"));
                 self.add_query(&format!("SELECT rowid, text FROM {name} WHERE {name} MATCH 'w1'"));
             }
         }
@@ -185,7 +204,8 @@ impl World {
         let content = &self.tables[0];
         if self.hiding == Hiding::Sealed && content.suits_full_text && !content.rules.is_empty() {
             self.create.push(
-                "CREATE VIRTUAL TABLE bodies USING fts5(body, content = t0, content_rowid = k);".into(),
+                "CREATE VIRTUAL TABLE bodies USING fts5(body, content = t0, content_rowid = k);"
+                    .into(),
             );
             self.queries.push(Query {
                 for_agent: "SELECT rowid FROM bodies WHERE bodies MATCH 'public'".into(),

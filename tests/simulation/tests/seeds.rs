@@ -5,7 +5,8 @@ use std::process::Command;
 fn assert_seeds_pass(first: u64, count: u64) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_shop-sql-simulation"));
     let output = command.args([first.to_string(), count.to_string()]).output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{stdout}{stderr}");
     let totals: serde_json::Value = serde_json::from_str(stdout.lines().last().unwrap()).unwrap();
     for race in ["actions_during_calls", "torn_reads", "paused_writes", "kills"] {

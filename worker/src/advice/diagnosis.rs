@@ -1,14 +1,14 @@
 //! Compiles SQL that came from outside the worker, and words its errors.
 
 use rusqlite::Statement;
-use shop_sql_engine::error::{Error, Result};
-use shop_sql_hiding::AgentView;
+use shop_sql_messages::failure::Code;
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::error::{Error, Result};
 use shop_sql_syntax::{
     admission::{self, OneQuery},
     names::{quote, strictly_quoted},
     token::{Kind, Token, rewrite, tokens},
 };
-use shop_sql_wire::failure::Code;
 
 use super::{hints, missing};
 
@@ -59,9 +59,11 @@ fn reject_double_quoted_strings(agent: &AgentView, query: &OneQuery) -> Result<(
         }
     });
     let strict = strict.trim();
-    let Ok(Err(error)) = agent.compile(&admission::admit_with_placeholders(strict)?) else { return Ok(()) };
-    let skipped =
-        offset_of(&error).map_or(0, |offset| tokens(strict).take_while(|t| t.start < offset).count());
+    let Ok(Err(error)) = agent.compile(&admission::admit_with_placeholders(strict)?) else {
+        return Ok(());
+    };
+    let skipped = offset_of(&error)
+        .map_or(0, |offset| tokens(strict).take_while(|t| t.start < offset).count());
     let failure = match Error::from(error) {
         Error::Failed(failure) => failure,
         other => return Err(other),

@@ -1,6 +1,7 @@
 //! What to change after an SQL error. Hints are built only from what the agent can see.
 
-use shop_sql_hiding::{AgentView, Table};
+use shop_sql_rules::Table;
+use shop_sql_session::AgentView;
 use shop_sql_syntax::{
     dialect,
     names::{mistyped_function, nearest, suggestion, typed, typed_in},
@@ -15,7 +16,8 @@ const TABLES_SEARCHED: usize = 200;
 const QUOTE_THE_TERM: &str =
     "In a MATCH string, put a term that holds punctuation in double quotes: '\"e-mail\"'.";
 
-const WRITE_A_BLOB: &str = "Write a BLOB as x'00ff', with two hex digits for each byte and no dashes.";
+const WRITE_A_BLOB: &str =
+    "Write a BLOB as x'00ff', with two hex digits for each byte and no dashes.";
 
 /// By a part of SQLite's message.
 const BY_MESSAGE: &[(&str, &str)] = &[
@@ -23,8 +25,14 @@ const BY_MESSAGE: &[(&str, &str)] = &[
         "misuse of aggregate",
         "Filter on an aggregate with HAVING, not WHERE, and nest aggregates through a subquery.",
     ),
-    ("misuse of window function", "Compute the window function in a subquery, and filter on it outside."),
-    ("misuse of aliased window", "Compute the window function in a subquery, and filter on it outside."),
+    (
+        "misuse of window function",
+        "Compute the window function in a subquery, and filter on it outside.",
+    ),
+    (
+        "misuse of aliased window",
+        "Compute the window function in a subquery, and filter on it outside.",
+    ),
     ("fts5: syntax error", QUOTE_THE_TERM),
     (
         "exceeds size limit",
@@ -46,7 +54,10 @@ const BY_MESSAGE: &[(&str, &str)] = &[
          that with substr(x, 5), and other rows with CASE.",
     ),
     ("too long for levenshtein()", "Compare their starts: substr(x, 1, 1000)."),
-    ("strptime() can read no time", "Give the year, month and day with % codes: '%d/%m/%Y %H:%M:%S'."),
+    (
+        "strptime() can read no time",
+        "Give the year, month and day with % codes: '%d/%m/%Y %H:%M:%S'.",
+    ),
     (
         "knows no time zone",
         "Give an IANA name such as 'Europe/Paris' or 'UTC', or an offset such as '+02:00'.",
@@ -68,14 +79,22 @@ const BY_MESSAGE: &[(&str, &str)] = &[
     ),
 ];
 
-pub fn for_error(agent: &AgentView, message: &str, sql: &str, offset: Option<usize>) -> Option<String> {
+pub fn for_error(
+    agent: &AgentView,
+    message: &str,
+    sql: &str,
+    offset: Option<usize>,
+) -> Option<String> {
     if let Some(hint) = for_unquoted(agent, message, sql, offset) {
         return Some(hint);
     }
-    let habit = || offset.and_then(|offset| dialect::hint_for_column(sql, offset)).map(String::from);
+    let habit =
+        || offset.and_then(|offset| dialect::hint_for_column(sql, offset)).map(String::from);
     if let Some(name) = message.strip_prefix("no such column: ") {
         // FTS5 reads `e-mail` as a column filter, and reports that when the query runs.
-        if offset.is_none() && !tokens(sql).any(|token| token.names(unqualified(name))) && sql.contains(name)
+        if offset.is_none()
+            && !tokens(sql).any(|token| token.names(unqualified(name)))
+            && sql.contains(name)
         {
             return Some(QUOTE_THE_TERM.into());
         }
@@ -96,8 +115,10 @@ pub fn for_error(agent: &AgentView, message: &str, sql: &str, offset: Option<usi
         let is_syntax = ["syntax error", "unrecognized token", "incomplete input"]
             .iter()
             .any(|kind| message.contains(kind));
-        let known = || BY_MESSAGE.iter().find(|(part, _)| message.contains(part)).map(|&(_, hint)| hint);
-        let habit = is_syntax.then(|| dialect::hint_for_syntax(sql, offset.unwrap_or(sql.len()))).flatten();
+        let known =
+            || BY_MESSAGE.iter().find(|(part, _)| message.contains(part)).map(|&(_, hint)| hint);
+        let habit =
+            is_syntax.then(|| dialect::hint_for_syntax(sql, offset.unwrap_or(sql.len()))).flatten();
         habit.or_else(known).map(String::from).or_else(|| for_keyword(agent, sql, offset?))
     }
 }
@@ -116,7 +137,9 @@ pub fn for_table(agent: &AgentView, name: &str) -> String {
     match (nearest(name, names.clone()), database) {
         (Some(near), _) => format!("Did you mean {}?", typed_in(database, near)),
         _ if names.len() == 0 => "The database has no tables.".into(),
-        (None, Some(database)) => format!("The tables of {} are: {}.", typed(database), listed(names)),
+        (None, Some(database)) => {
+            format!("The tables of {} are: {}.", typed(database), listed(names))
+        }
         (None, None) => format!("The tables are: {}.", listed(names)),
     }
 }
@@ -129,7 +152,8 @@ pub fn of_columns(agent: &AgentView, table: &Table) -> String {
 
 fn for_column(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
     let used = tables_in(agent, sql);
-    let (owners, others): (Vec<_>, Vec<_>) = used.iter().partition(|(_, columns)| has(columns, name));
+    let (owners, others): (Vec<_>, Vec<_>) =
+        used.iter().partition(|(_, columns)| has(columns, name));
     let mut hint = match owners.first() {
         Some((table, _)) => format!(
             "{} has a column {}: check the alias before it, and that any subquery selects it.",
@@ -142,8 +166,11 @@ fn for_column(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
         }
     };
     for (table, columns) in others {
-        hint +=
-            &format!(" Columns of {}: {}.", typed(&table.name), listed(columns.iter().map(String::as_str)));
+        hint += &format!(
+            " Columns of {}: {}.",
+            typed(&table.name),
+            listed(columns.iter().map(String::as_str))
+        );
     }
     Some(hint.trim_start().to_owned()).filter(|hint| !hint.is_empty())
 }
@@ -152,7 +179,8 @@ fn tables_with_column(agent: &AgentView, name: &str) -> Option<String> {
     let searched = agent.tables().take(TABLES_SEARCHED);
     let owners = searched.filter(|table| has(&names_in(agent, table), name));
     let owners: Vec<&str> = owners.take(TABLES_LISTED).map(|table| table.name.as_str()).collect();
-    (!owners.is_empty()).then(|| format!(" A column of that name is in: {}.", listed(owners.into_iter())))
+    (!owners.is_empty())
+        .then(|| format!(" A column of that name is in: {}.", listed(owners.into_iter())))
 }
 
 fn for_ambiguous(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
@@ -186,8 +214,9 @@ fn for_ambiguous(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
         let starts_a_source = ["FROM", "JOIN", ","].iter().any(|word| pair[0].is(word));
         if starts_a_source && owners.iter().any(|(table, _)| pair[1].names(&table.name)) {
             let next = all[at + 2..].iter().find(|token| !token.is("AS"));
-            let alias = next
-                .filter(|token| token.name().is_some() && !AFTER_A_TABLE.iter().any(|word| token.is(word)));
+            let alias = next.filter(|token| {
+                token.name().is_some() && !AFTER_A_TABLE.iter().any(|word| token.is(word))
+            });
             let candidate = format!("{}.{}", alias.unwrap_or(&pair[1]).text, typed(name));
             if !candidates.contains(&candidate) && candidates.len() < TABLES_LISTED {
                 candidates.push(candidate);
@@ -212,19 +241,31 @@ fn for_function(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
         return Some(habit.into());
     }
     let known = agent.function_names().ok()?;
-    mistyped_function(name, known.iter().map(String::as_str)).map(|near| format!("Did you mean {near}()?"))
+    mistyped_function(name, known.iter().map(String::as_str))
+        .map(|near| format!("Did you mean {near}()?"))
 }
 
 /// For an error inside a name such as `Order Details` or `unit-price` that stands without its quotes.
-fn for_unquoted(agent: &AgentView, message: &str, sql: &str, offset: Option<usize>) -> Option<String> {
-    let unknown = message.strip_prefix("no such table: ").or(message.strip_prefix("no such column: "));
-    if unknown.is_none() && !message.contains("syntax error") && !message.contains("unrecognized token") {
+fn for_unquoted(
+    agent: &AgentView,
+    message: &str,
+    sql: &str,
+    offset: Option<usize>,
+) -> Option<String> {
+    let unknown =
+        message.strip_prefix("no such table: ").or(message.strip_prefix("no such column: "));
+    if unknown.is_none()
+        && !message.contains("syntax error")
+        && !message.contains("unrecognized token")
+    {
         return None;
     }
     let all: Vec<_> = tokens(sql).collect();
     let culprit = match unknown {
         Some(name) => {
-            all.iter().find(|token| token.start >= offset.unwrap_or(0) && token.is(unqualified(name)))?.start
+            all.iter()
+                .find(|token| token.start >= offset.unwrap_or(0) && token.is(unqualified(name)))?
+                .start
         }
         None => offset?,
     };
@@ -237,9 +278,11 @@ fn for_unquoted(agent: &AgentView, message: &str, sql: &str, offset: Option<usiz
                 && nearby.iter().any(|last| last.end() == end)
         })
     };
-    let columns: Vec<String> = tables_in(agent, sql).into_iter().flat_map(|(_, columns)| columns).collect();
+    let columns: Vec<String> =
+        tables_in(agent, sql).into_iter().flat_map(|(_, columns)| columns).collect();
     let tables = agent.tables().map(|table| table.name.as_str());
-    let names = tables.chain(columns.iter().map(String::as_str)).filter(|name| typed(name) != *name);
+    let names =
+        tables.chain(columns.iter().map(String::as_str)).filter(|name| typed(name) != *name);
     let name = names.filter(covers_culprit).max_by_key(|name| name.len())?;
     Some(format!("Put the name in double quotes: {}.", typed(name)))
 }

@@ -7,18 +7,19 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_engine::{
+use shop_sql_messages::replies::{ForeignKey, Storage};
+use shop_sql_rules::Table;
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::{
     allowance::Deadline,
     catalog::{Column, Kind, primary_key},
     error::{Result, or_sql_error},
 };
-use shop_sql_hiding::{AgentView, Table};
 use shop_sql_syntax::{
     Relation,
     names::{in_database, quote, typed},
     token::{Kind as TokenKind, Token, rewrite},
 };
-use shop_sql_wire::replies::{ForeignKey, Storage};
 
 use super::{
     samples::sample,
@@ -71,17 +72,22 @@ impl Known {
 
     fn read(agent: &AgentView, table: &Table) -> Result<Self> {
         let columns = agent.columns_if_readable(table)?;
-        let position =
-            |name: &String| columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
+        let position = |name: &String| {
+            columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+        };
         let indexes = or_sql_error(agent.indexes(table))?.unwrap_or_default();
-        let unique =
-            indexes.into_iter().filter(|index| index.unique && !index.partial).map(|index| index.columns);
+        let unique = indexes
+            .into_iter()
+            .filter(|index| index.unique && !index.partial)
+            .map(|index| index.columns);
         let keys = [primary_key(&columns)].into_iter().chain(unique).filter(|key| !key.is_empty());
-        let mut keys: Vec<Vec<usize>> = keys.filter_map(|key| key.iter().map(position).collect()).collect();
+        let mut keys: Vec<Vec<usize>> =
+            keys.filter_map(|key| key.iter().map(position).collect()).collect();
         // A mask can make two values alike.
         keys.retain(|key| key.iter().all(|&at| !columns[at].masked));
-        let of_module =
-            [&table.name, "rank", "docid"].into_iter().filter(|_| matches!(table.kind, Kind::Virtual(_)));
+        let of_module = [&table.name, "rank", "docid"]
+            .into_iter()
+            .filter(|_| matches!(table.kind, Kind::Virtual(_)));
         let relation = Relation {
             columns: columns.iter().map(|column| column.name.clone()).collect(),
             implicit: of_module.chain(["rowid", "oid", "_rowid_"]).map(String::from).collect(),
@@ -94,7 +100,8 @@ impl Known {
             foreign_keys: or_sql_error(agent.foreign_keys(table))?.unwrap_or_default(),
             integer_key: agent.integer_key(table, &columns),
             relation: Rc::new(relation),
-            is_sampled: matches!(table.kind, Kind::Table | Kind::View) && agent.stands_as_a_table(table),
+            is_sampled: matches!(table.kind, Kind::Table | Kind::View)
+                && agent.stands_as_a_table(table),
             judgements: vec![None; columns.len()].into(),
             validity: (agent.changes(), Deadline::after(LIFETIME)).into(),
             columns,
@@ -107,7 +114,8 @@ impl Known {
     }
 
     pub fn sql(&self) -> String {
-        self.database.iter().map(|name| quote(name) + ".").collect::<String>() + &quote(&self.table.name)
+        self.database.iter().map(|name| quote(name) + ".").collect::<String>()
+            + &quote(&self.table.name)
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {
@@ -130,7 +138,10 @@ impl Known {
                 self.validity.set((self.validity.get().0, Deadline::after(Duration::ZERO)));
             }
         }
-        Ok(wanted.iter().map(|&at| self.judgements.borrow()[at].clone().unwrap_or_default()).collect())
+        Ok(wanted
+            .iter()
+            .map(|&at| self.judgements.borrow()[at].clone().unwrap_or_default())
+            .collect())
     }
 }
 
@@ -139,15 +150,18 @@ pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Stora
     let known = Known::of(agent, table)?;
     let judged = known.judge(agent, &Vec::from_iter(0..known.columns.len()))?;
     let named = known.columns.iter().zip(judged);
-    let mut all: HashMap<_, _> =
-        named.filter_map(|(column, judged)| Some((column.name.clone(), judged.storage.clone()?))).collect();
+    let mut all: HashMap<_, _> = named
+        .filter_map(|(column, judged)| Some((column.name.clone(), judged.storage.clone()?)))
+        .collect();
     if table.kind == Kind::View && !known.is_sampled {
         for (column, table, name) in or_sql_error(agent.origins(table))?.unwrap_or_default() {
             let behind = Known::of(agent, &table)?;
             let judged = behind.judge(agent, &Vec::from_iter(behind.position(&name)))?;
             let stored = judged.first().and_then(|judged| judged.storage.as_ref());
             all.extend(
-                stored.map(|stored| (column.name.clone(), applied(stored, &name, &typed(&column.name)))),
+                stored.map(|stored| {
+                    (column.name.clone(), applied(stored, &name, &typed(&column.name)))
+                }),
             );
         }
     }
@@ -158,14 +172,17 @@ pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Stora
 pub fn applied(storage: &Storage, column: &str, value: &str) -> Storage {
     let renamed = |sql: &str| {
         let is_column = |token: &Token| {
-            token.kind != TokenKind::String && token.names(column) && !sql[token.end()..].starts_with('(')
+            token.kind != TokenKind::String
+                && token.names(column)
+                && !sql[token.end()..].starts_with('(')
         };
         rewrite(sql, |token| is_column(token).then(|| value.into()))
     };
     // A note spells out SQL only where there is more than one reading.
-    let note = storage.note.as_ref().map(|note| match note.find('(').filter(|_| storage.sql.is_none()) {
-        Some(at) => format!("{}{}", &note[..at], renamed(&note[at..])),
-        None => note.clone(),
-    });
+    let note =
+        storage.note.as_ref().map(|note| match note.find('(').filter(|_| storage.sql.is_none()) {
+            Some(at) => format!("{}{}", &note[..at], renamed(&note[at..])),
+            None => note.clone(),
+        });
     Storage { kind: storage.kind, sql: storage.sql.as_deref().map(renamed), note }
 }

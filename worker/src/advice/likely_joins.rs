@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, rc::Rc, time::Duration};
 
-use shop_sql_engine::{
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
     catalog::{Affinity, Column, Kind, primary_key},
     error::{DatabaseFault, Error, Result},
 };
-use shop_sql_hiding::AgentView;
 use shop_sql_syntax::names::{quote, words};
 
 use super::known::Known;
@@ -61,7 +61,8 @@ impl Parents {
             let table_words = words(&known.table.name);
             for key in own.map(|at| &known.columns[at]).into_iter() {
                 // `auth_user` and `moz_places` are `user` and `place` to their children.
-                (0..table_words.len()).for_each(|from| add(singular(&table_words[from..].concat()), key));
+                (0..table_words.len())
+                    .for_each(|from| add(singular(&table_words[from..].concat()), key));
             }
             // Imported tables have no keys, and most start with what would be one, such as `playerID`.
             let first = (0..known.columns.len()).find(|&at| Some(at) != own);
@@ -78,7 +79,10 @@ impl Parents {
     }
 
     /// The other databases in which a column of `table` may have its parent.
-    pub fn databases_near<'a>(&'a self, table: &'a Known) -> impl Iterator<Item = &'a Option<String>> {
+    pub fn databases_near<'a>(
+        &'a self,
+        table: &'a Known,
+    ) -> impl Iterator<Item = &'a Option<String>> {
         let parents = undeclared(table).flat_map(|column| self.candidates(table, column));
         parents.map(|(parent, _)| &parent.database).filter(|database| **database != table.database)
     }
@@ -96,13 +100,18 @@ impl Parents {
             let mut confirmed = Vec::new();
             for (parent, key) in self.candidates(table, column) {
                 // A table that extends another has a key such as `visit_id`.
-                let extends =
-                    singular(&words(&parent.table.name).concat()) + "id" == words(&column.name).concat();
+                let extends = singular(&words(&parent.table.name).concat()) + "id"
+                    == words(&column.name).concat();
                 let is_own_key = column.key_position > 0 && primary_key(&table.columns).len() == 1;
-                let is_wanted = (!is_own_key || extends) && across == (parent.database != table.database);
+                let is_wanted =
+                    (!is_own_key || extends) && across == (parent.database != table.database);
                 if is_wanted && is_confirmed(agent, deadline, table, column, parent, &key.name)? {
                     let parent = format!("{}.{}", parent.name(), key.name);
-                    confirmed.push(LikelyJoin { table: table.name(), column: column.name.clone(), parent });
+                    confirmed.push(LikelyJoin {
+                        table: table.name(),
+                        column: column.name.clone(),
+                        parent,
+                    });
                 }
             }
             // Small numbers are in every table's key, so two that fit say nothing.
@@ -120,7 +129,8 @@ impl Parents {
             stem.pop();
         }
         // `users` counts them.
-        if !says_key && joined.ends_with('s') && !joined.ends_with("ss") && !joined.ends_with("us") {
+        if !says_key && joined.ends_with('s') && !joined.ends_with("ss") && !joined.ends_with("us")
+        {
             return Vec::new();
         }
         let own = singular(&words(&table.name).concat());
@@ -142,7 +152,10 @@ impl Parents {
                 [&column.declared_type, &key.declared_type].map(|declared| Affinity::of(declared));
             let is_itself = parent.name() == known.name()
                 && (key.name == column.name || stem.len() == 1 && !says_key && stem != ["parent"]);
-            !is_itself && (affinities[0] == affinities[1] || affinities.contains(&Affinity::None) || says_key)
+            !is_itself
+                && (affinities[0] == affinities[1]
+                    || affinities.contains(&Affinity::None)
+                    || says_key)
         };
         let found = names
             .iter()
@@ -159,8 +172,9 @@ impl Parents {
                 best.retain(is_preferred);
             }
         }
-        let are_namesakes =
-            best.iter().all(|(_, key)| key.key_position == 0 && key.name.eq_ignore_ascii_case(&column.name));
+        let are_namesakes = best
+            .iter()
+            .all(|(_, key)| key.key_position == 0 && key.name.eq_ignore_ascii_case(&column.name));
         if best.len() > if are_namesakes { MAX_NAMESAKES } else { MAX_CANDIDATES } {
             Vec::new()
         } else {
@@ -212,8 +226,9 @@ fn is_confirmed(
     key: &str,
 ) -> Result<bool> {
     let (column, table, parent, key) = (quote(&column.name), table.sql(), parent.sql(), quote(key));
-    let some =
-        format!("SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}");
+    let some = format!(
+        "SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}"
+    );
     let once = format!(
         "SELECT 1 FROM {parent} WHERE {key} IN (SELECT v FROM sampled_values) GROUP BY {key} HAVING count(*) = 1"
     );
@@ -230,9 +245,11 @@ fn is_confirmed(
             Ok(agent.prepare(&sql)?.exists([])?)
         });
     match confirmed {
-        Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))) => {
-            Ok(false)
-        }
+        Err(
+            Error::Failed(_)
+            | Error::AllowanceSpent
+            | Error::Unavailable(DatabaseFault::Damaged(_)),
+        ) => Ok(false),
         other => other,
     }
 }

@@ -1,7 +1,8 @@
 //! Says what another program's file needs that this server lacks, and where the data still is.
 
-use shop_sql_engine::catalog::Kind;
-use shop_sql_hiding::{AgentView, Table};
+use shop_sql_rules::Table;
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::catalog::Kind;
 use shop_sql_syntax::{names::typed, tables_in};
 
 const MAX_SQL_BYTES: usize = 600;
@@ -15,21 +16,28 @@ const LACKS: &[&str] = &[
     "syntax that only",
 ];
 /// Each is followed by a name. If the query lacks that name, it is in a view.
-const LACKS_IN_A_VIEW: [&str; 3] =
-    ["no such function: ", "no such collation sequence: ", "wrong number of arguments to function "];
-const USE_LIKE: &str = "use LIKE, unless its columns are all NULL, as they are where it stores no text";
+const LACKS_IN_A_VIEW: [&str; 3] = [
+    "no such function: ",
+    "no such collation sequence: ",
+    "wrong number of arguments to function ",
+];
+const USE_LIKE: &str =
+    "use LIKE, unless its columns are all NULL, as they are where it stores no text";
 
 /// For an error from `sql`, if one of the objects that it reads is the cause.
 pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
     let is_of_a_view = |kind: &&str| {
-        let name = message.strip_prefix(kind).map(|name| name.trim_end_matches("()").to_lowercase());
+        let name =
+            message.strip_prefix(kind).map(|name| name.trim_end_matches("()").to_lowercase());
         name.is_some_and(|name| !sql.to_lowercase().contains(&name))
     };
-    if !LACKS.iter().any(|part| message.contains(part)) && !LACKS_IN_A_VIEW.iter().any(is_of_a_view) {
+    if !LACKS.iter().any(|part| message.contains(part)) && !LACKS_IN_A_VIEW.iter().any(is_of_a_view)
+    {
         return None;
     }
     let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
-    let ways: Vec<String> = tables.take(6).filter_map(|table| where_the_data_is(agent, table)).collect();
+    let ways: Vec<String> =
+        tables.take(6).filter_map(|table| where_the_data_is(agent, table)).collect();
     Some(
         format!(
             "Only the program that owns the database has that; the file is not damaged. {}",
@@ -49,7 +57,8 @@ pub fn cause_of_bare_error(agent: &AgentView, message: &str, sql: &str) -> Optio
 /// For an error from searching a full-text table that the policy's rules or its own tokenizer made a plain one.
 pub fn hint_for_plain_table(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
     let is_plain = |table: &&Table| {
-        let is_full_text = matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
+        let is_full_text =
+            matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
         is_full_text && agent.stands_as_a_table(table)
     };
     let is_searched = |table: &&Table| {
@@ -71,18 +80,22 @@ pub fn where_the_data_is(agent: &AgentView, table: &Table) -> Option<String> {
     let is_readable = reads(format!("SELECT * FROM {name}"));
     match &table.kind {
         Kind::Virtual(_) if agent.missing_decompressor(table).is_some() => None,
-        Kind::Virtual(_) if is_readable => Some(format!("{name} can be read without MATCH: {USE_LIKE}.")),
+        Kind::Virtual(_) if is_readable => {
+            Some(format!("{name} can be read without MATCH: {USE_LIKE}."))
+        }
         _ if is_readable => None,
         Kind::Virtual(_) => {
             let prefix = format!("{}_", table.name.to_ascii_lowercase());
             let stored = agent.readable_names();
-            let own = stored.filter(|other| other.to_ascii_lowercase().starts_with(&prefix)).map(typed);
+            let own =
+                stored.filter(|other| other.to_ascii_lowercase().starts_with(&prefix)).map(typed);
             let own: Vec<String> =
                 own.filter(|other| reads(format!("SELECT * FROM {other}"))).take(10).collect();
             (!own.is_empty()).then(|| format!("The data of {name} is in: {}.", own.join(", ")))
         }
         Kind::View => {
-            let sql = shop_sql_wire::failure::cut(&agent.statement(table).ok()??, MAX_SQL_BYTES);
+            let sql =
+                shop_sql_messages::failure::cut(&agent.statement(table).ok()??, MAX_SQL_BYTES);
             Some(format!("Query the tables behind it: {sql}"))
         }
         _ => {

@@ -4,18 +4,19 @@
 use std::time::Duration;
 
 use rusqlite::{Row, types::ValueRef};
-use shop_sql_engine::{
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::{
     allowance,
     catalog::Column,
     error::{DatabaseFault, Error, Result},
     sampling::{Effort, Sampler},
 };
-use shop_sql_hiding::AgentView;
 use shop_sql_syntax::names::quote;
 
 use super::stored_as::{Sample, Value};
 
-const EFFORT: Effort = Effort { rows: 300, stretches: 5, ticks: 1000, time: Duration::from_millis(250) };
+const EFFORT: Effort =
+    Effort { rows: 300, stretches: 5, ticks: 1000, time: Duration::from_millis(250) };
 /// A column with fewer values than this in those rows is looked for among so many more.
 const FEW_VALUES: usize = 5;
 const SPARSE_ROWS: usize = 20_000;
@@ -25,7 +26,8 @@ const MAX_VALUE_BYTES: usize = 20_000;
 pub fn all_rows_of(table: &str, columns: &[Column]) -> String {
     // Naming every column keeps SQLite from taking each one's rows from a different index.
     let stored = columns.iter().filter(|column| !column.generated);
-    let every_column: String = stored.map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
+    let every_column: String =
+        stored.map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
     format!("{table} WHERE CASE WHEN 1 THEN 1{every_column} END")
 }
 
@@ -43,7 +45,10 @@ pub(super) fn sample(
     };
     let mut samples: Vec<Sample> = wanted.iter().map(new).collect();
     let short = |sample: &Sample| {
-        format!("CASE WHEN octet_length({0}) <= {MAX_VALUE_BYTES} THEN {0} END", quote(&sample.name))
+        format!(
+            "CASE WHEN octet_length({0}) <= {MAX_VALUE_BYTES} THEN {0} END",
+            quote(&sample.name)
+        )
     };
     let select = format!(
         "SELECT {} FROM {}",
@@ -57,8 +62,9 @@ pub(super) fn sample(
     });
     let outcome = outcome.and_then(|is_whole| {
         samples.iter_mut().for_each(|sample| sample.is_whole = is_whole);
-        let mut sparse =
-            samples.iter_mut().filter(|sample| !is_whole && sample.real_values().len() < FEW_VALUES);
+        let mut sparse = samples
+            .iter_mut()
+            .filter(|sample| !is_whole && sample.real_values().len() < FEW_VALUES);
         allowance::within_ticks(EFFORT.time, EFFORT.ticks, || {
             sparse.try_for_each(|sample| {
                 let some = format!(
@@ -79,7 +85,11 @@ pub(super) fn sample(
     });
     match outcome {
         // It is judged on what was read. The call's own query will meet the fault, if it must.
-        Err(Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_)))
+        Err(
+            Error::Failed(_)
+            | Error::AllowanceSpent
+            | Error::Unavailable(DatabaseFault::Damaged(_)),
+        )
         | Ok(()) => Ok((samples, rows)),
         Err(other) => Err(other),
     }

@@ -1,14 +1,14 @@
 //! How the front is told of an error.
 
-use shop_sql_engine::error::{Error, rule_failed};
-use shop_sql_policy::Policy;
-use shop_sql_wire::{call::Reply, failure::Code};
+use shop_sql_config::Policy;
+use shop_sql_messages::{call::Reply, failure::Code};
+use shop_sql_sqlite::error::{Error, rule_failed};
 pub fn reply_for(error: Error, database: &str, policy: &Policy) -> Reply {
     let limits = &policy.limits;
     let failure = match error {
             Error::Misfit(problems) => return Reply::Misfit(problems),
             Error::Failed(failure) => failure,
-            Error::OutOfMemory => limits.past_memory(),
+            Error::OutOfMemory => shop_sql_messages::failure::Failure::past_memory(limits.memory_bytes(), limits.inherited_memory.map(|limit| limit.is_address_space)),
             Error::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
             Error::RuleFailed { .. } => rule_failed(),
             Error::CopyFull if limits.inherited_file_bytes < policy.sealed.max_mib << 20 => Code::ResourceLimit

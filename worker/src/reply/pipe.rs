@@ -7,7 +7,8 @@ use std::{
     sync::OnceLock,
 };
 
-use shop_sql_wire::{call::Reply, frame};
+use shop_sql_ipc::frame;
+use shop_sql_messages::call::Reply;
 
 /// Set in a worker only.
 static PIPE: OnceLock<File> = OnceLock::new();

@@ -1,14 +1,18 @@
 //! Foreign keys in words.
 
+use shop_sql_messages::replies::ForeignKey;
 use shop_sql_syntax::names::in_database;
-use shop_sql_wire::replies::ForeignKey;
 
 /// As in `orders.customer_id -> customers.id`, or `c(a, b) -> p(a, b)`.
 pub fn relationship(database: Option<&str>, table: &str, key: &[ForeignKey]) -> String {
     let table = in_database(database, table);
     match key {
         [only] => format!("{table}.{} -> {}", only.column, target(database, key)),
-        _ => format!("{table}({}) -> {}", listed(key, |part| Some(&part.column)), target(database, key)),
+        _ => format!(
+            "{table}({}) -> {}",
+            listed(key, |part| Some(&part.column)),
+            target(database, key)
+        ),
     }
 }
 

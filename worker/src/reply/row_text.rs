@@ -1,7 +1,7 @@
 //! Rows with whole cells as JSON or CSV, in the spelling that a page has at the terminal.
 
 use rusqlite::{Row, types::ValueRef};
-use shop_sql_wire::{csv, json::write_json, replies::Cell, streaming::RowFormat};
+use shop_sql_messages::{csv, json::write_json, replies::Cell, streaming::RowFormat};
 
 use super::cells::{Losses, cell};
 
@@ -42,7 +42,9 @@ impl RowText {
 
     pub fn end(&mut self) {
         let rows = self.rows;
-        self.in_json_only(&format!("\n],\"returnedRows\":{rows},\"hasMore\":false,\"totalRows\":{rows}}}\n"));
+        self.in_json_only(&format!(
+            "\n],\"returnedRows\":{rows},\"hasMore\":false,\"totalRows\":{rows}}}\n"
+        ));
     }
 
     fn in_json_only(&mut self, text: &str) {
@@ -71,7 +73,9 @@ impl RowText {
                     csv::write_text(out, format!("'{text}").as_bytes());
                 }
                 Cell::Text(text) => csv::write_text(out, text.as_bytes()),
-                Cell::Blob { blob, .. } => out.extend(b"x'".iter().chain(blob.as_bytes()).chain(b"'")),
+                Cell::Blob { blob, .. } => {
+                    out.extend(b"x'".iter().chain(blob.as_bytes()).chain(b"'"))
+                }
                 number => write_json(out, &number),
             },
         });

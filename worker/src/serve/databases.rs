@@ -2,9 +2,9 @@
 
 use std::{collections::VecDeque, os::fd::OwnedFd};
 
-use shop_sql_engine::{allowance::Deadline, error::Result, storage::Broker};
-use shop_sql_hiding::{Errand, Reader, Reading, read_together};
-use shop_sql_wire::call::{Call, Reply, Request};
+use shop_sql_messages::call::{Call, Reply, Request};
+use shop_sql_session::{Errand, Reader, Reading, read_together};
+use shop_sql_sqlite::{allowance::Deadline, error::Result, storage::Broker};
 
 use crate::{job::Job, reply::pipe, settings::Settings};
 
@@ -44,7 +44,12 @@ impl<'a> Databases<'a> {
         let all = (0..).zip([settings].into_iter().chain(&settings.attached));
         let readers = all
             .map(|(number, own)| {
-                Reader::new(own.source.clone(), own.rules(key), broker.about(number), !settings.reviewing)
+                Reader::new(
+                    own.source.clone(),
+                    own.rules(key),
+                    broker.about(number),
+                    !settings.reviewing,
+                )
             })
             .collect();
         Self { settings, readers, recent: VecDeque::new() }
@@ -77,7 +82,8 @@ impl<'a> Databases<'a> {
         mut work: impl FnMut(Job) -> Result<T>,
     ) -> Result<T> {
         let settings = self.settings.of_database(number);
-        let job = |reading: &Reading| work(Job::new(settings, reading, asked.request, asked.deadline));
+        let job =
+            |reading: &Reading| work(Job::new(settings, reading, asked.request, asked.deadline));
         self.with_reader(number, |reader| reader.read(asked.errand(), job))
     }
 
@@ -89,9 +95,11 @@ impl<'a> Databases<'a> {
         mut work: impl FnMut(Job) -> Result<T>,
     ) -> Result<T> {
         let settings = self.settings;
-        let wanted = self.readers.iter_mut().enumerate().filter(|(number, _)| numbers.contains(number));
+        let wanted =
+            self.readers.iter_mut().enumerate().filter(|(number, _)| numbers.contains(number));
         let mut readers: Vec<&mut Reader> = wanted.map(|(_, reader)| reader).collect();
-        let job = |reading: &Reading| work(Job::new(settings, reading, asked.request, asked.deadline));
+        let job =
+            |reading: &Reading| work(Job::new(settings, reading, asked.request, asked.deadline));
         read_together(&mut readers, asked.errand(), job).map_err(|error| {
             let paths = numbers.iter().map(|&number| settings.of_database(number).source.name());
             error.naming(|| paths.collect::<Vec<_>>().join(" or "))

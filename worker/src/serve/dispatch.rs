@@ -2,18 +2,19 @@
 
 use std::{os::fd::OwnedFd, time::Duration};
 
-use shop_sql_engine::{
+use shop_sql_config::{NamedQuery, ParameterKind, Policy};
+use shop_sql_ipc::{argument::Argument, problem::Problem};
+use shop_sql_messages::{
+    call::{Answer, Authored, Call, Reply, Request},
+    failure::Code,
+};
+use shop_sql_session::Reader;
+use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
     functions,
 };
-use shop_sql_hiding::Reader;
-use shop_sql_policy::{NamedQuery, ParameterKind, Policy};
 use shop_sql_syntax::admission;
-use shop_sql_wire::{
-    call::{Answer, Argument, Authored, Call, Problem, Reply, Request},
-    failure::Code,
-};
 
 use super::{
     databases::{Asked, Databases},
@@ -26,8 +27,8 @@ use crate::{
     reply::failure::reply_for,
     settings::Settings,
     tools::{
-        all_rows, describe, examine, explain, export, listing, policy_test, profile, query, search, summary,
-        table_argument::table_to_read,
+        all_rows, describe, examine, explain, export, listing, policy_test, profile, query, search,
+        summary, table_argument::table_to_read,
     },
 };
 
@@ -41,7 +42,10 @@ pub struct Tools<'a> {
 
 impl<'a> Tools<'a> {
     pub fn new(settings: &'a Settings, supervisor: OwnedFd, key: Option<&[u8]>) -> Self {
-        Self { databases: Databases::new(settings, supervisor, key), read_ahead: query::Store::default() }
+        Self {
+            databases: Databases::new(settings, supervisor, key),
+            read_ahead: query::Store::default(),
+        }
     }
 
     pub fn answer(&mut self, request: &Request) -> Reply {
@@ -67,11 +71,13 @@ impl<'a> Tools<'a> {
         }
         let route = routing::of(request, policy)?;
         let mut has_sent_rows = false;
-        let work = |job: Job| job.answer(|| run(&job, call, policy, read_ahead, &mut has_sent_rows));
+        let work =
+            |job: Job| job.answer(|| run(&job, call, policy, read_ahead, &mut has_sent_rows));
         let on_real_tables = match route {
             Route::One(number) if call.is_for_reviewers() => databases
                 .with_reader(number, |reader| {
-                    reviewing::answer(reader, settings.of_database(number), call, asked.deadline).transpose()
+                    reviewing::answer(reader, settings.of_database(number), call, asked.deadline)
+                        .transpose()
                 })
                 .transpose(),
             _ => None,
@@ -129,15 +135,20 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     let policy = &settings.policy;
     let fits = || Answer::new("{}".into(), 0);
     let (mut outcome, mut unnamed_tables) = (Ok(()), 0);
-    let checked: Vec<usize> =
-        (0..databases.count()).filter(|&number| settings.of_database(number).policy.needs_check()).collect();
-    for &number in checked.iter().filter(|&&number| number > 0 && policy.seals() && !settings.reviewing) {
+    let checked: Vec<usize> = (0..databases.count())
+        .filter(|&number| settings.of_database(number).policy.needs_check())
+        .collect();
+    for &number in
+        checked.iter().filter(|&&number| number > 0 && policy.seals() && !settings.reviewing)
+    {
         // Only to start its sealer, so that all of them wait for their locks at once.
-        let _ = databases.with_reader(number, |reader| reader.check_fit(Deadline::after(Duration::ZERO)));
+        let _ = databases
+            .with_reader(number, |reader| reader.check_fit(Deadline::after(Duration::ZERO)));
     }
     let for_attached = Deadline::after(PATIENCE_AT_START);
     for number in checked {
-        let deadline = if number == 0 || settings.reviewing { asked.deadline } else { for_attached };
+        let deadline =
+            if number == 0 || settings.reviewing { asked.deadline } else { for_attached };
         let check = |reader: &mut Reader| match settings.reviewing {
             true => reader.read_real(deadline, |real| Ok(real.plan.unnamed_tables)),
             false => reader.check_fit(deadline),
@@ -151,16 +162,22 @@ fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
     // Under sealed hiding this needs the copies, which the start does not wait for.
     for (name, named) in policy.queries.iter().filter(|_| settings.reviewing || !policy.seals()) {
         let compiled =
-            routing::of_sql(&named.sql, policy).map_err(Error::from).and_then(|route| match route {
-                Route::One(0) => Ok(fits()),
-                _ => follow(databases, &route, &named.sql, asked, |job| {
-                    prepare(job.agent, &admission::admit_with_placeholders(&named.sql)?).map(|_| fits())
-                }),
-            });
+            routing::of_sql(&named.sql, policy).map_err(Error::from).and_then(
+                |route| match route {
+                    Route::One(0) => Ok(fits()),
+                    _ => follow(databases, &route, &named.sql, asked, |job| {
+                        prepare(job.agent, &admission::admit_with_placeholders(&named.sql)?)
+                            .map(|_| fits())
+                    }),
+                },
+            );
         if let Err(Error::Failed(failure)) = compiled
             && ![Code::DatabaseUnavailable, Code::QueryTimeout].contains(&failure.code)
         {
-            return Err(Error::Misfit(vec![Problem::new(&["queries", name, "sql"], failure.message)]));
+            return Err(Error::Misfit(vec![Problem::new(
+                &["queries", name, "sql"],
+                failure.message,
+            )]));
         }
     }
     outcome.map(|()| Answer { rows: unnamed_tables, ..fits() })
@@ -183,17 +200,23 @@ fn run(
     match call {
         Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),
         Call::DatabaseSchema { filter, offset } => listing::schema(job, filter.as_deref(), *offset),
-        Call::DescribeTable { table, offset } => describe::table(job, table_to_read(job, table)?, *offset),
+        Call::DescribeTable { table, offset } => {
+            describe::table(job, table_to_read(job, table)?, *offset)
+        }
         Call::Profile { table, offset } => profile::table(job, table_to_read(job, table)?, *offset),
         Call::Summary { filter, offset } => summary::database(job, filter.as_deref(), *offset),
-        Call::Search { text, table, offset } => search::values(job, text, table.as_deref(), *offset),
+        Call::Search { text, table, offset } => {
+            search::values(job, text, table.as_deref(), *offset)
+        }
         Call::Explain { sql } => explain::plan(job, &admit(sql)?),
         Call::Query { sql, arguments, paging } => {
-            let query = admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
+            let query =
+                admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
             query::page(job, &query, arguments, *paging, read_ahead)
         }
         Call::AllRows { sql, arguments, format } => {
-            let query = admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
+            let query =
+                admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
             all_rows::send(job, &query, arguments, *format, has_sent_rows)
         }
         Call::Examine(Authored::Query, name) => {
@@ -205,11 +228,19 @@ fn run(
         Call::Named { name, arguments, paging } => {
             let named = policy.queries.get(name).ok_or_else(not_offered)?;
             check_arguments(named, arguments)?;
-            query::page(job, &admission::admit_with_placeholders(&named.sql)?, arguments, *paging, read_ahead)
+            query::page(
+                job,
+                &admission::admit_with_placeholders(&named.sql)?,
+                arguments,
+                *paging,
+                read_ahead,
+            )
         }
         Call::MeasureCopy => export::measure(job),
         Call::Export => export::copy(job),
-        Call::Test { index } => policy_test::run(job, policy.tests.get(*index).ok_or_else(not_offered)?),
+        Call::Test { index } => {
+            policy_test::run(job, policy.tests.get(*index).ok_or_else(not_offered)?)
+        }
         Call::CheckPolicy
         | Call::DraftPolicy { .. }
         | Call::Examine(Authored::View, _)
@@ -240,16 +271,16 @@ fn check_arguments(query: &NamedQuery, arguments: &[(String, Argument)]) -> Resu
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use shop_sql_hiding::Source;
-    use shop_sql_wire::call::Paging;
+    use shop_sql_messages::call::Paging;
+    use shop_sql_rules::Source;
 
     use super::*;
     fn settings() -> Settings {
-        let policy = shop_sql_policy::PolicyFile::built_in().parse();
+        let policy = shop_sql_config::PolicyFile::built_in().parse();
         let mut policy = policy.ok().unwrap();
-        policy.access.tools = vec![shop_sql_wire::tool::Tool::QueryDatabase];
+        policy.access.tools = vec![shop_sql_ipc::tool::Tool::QueryDatabase];
         policy.limits.max_sql_bytes = 99;
-        shop_sql_engine::connection::initialize(99 << 20, false);
+        shop_sql_sqlite::connection::initialize(99 << 20, false);
         let (variables, old, attached) = Default::default();
         Settings {
             source: Source::Sample(&[]),
@@ -266,11 +297,11 @@ mod tests {
     #[test]
     fn the_worker_repeats_the_fronts_checks() {
         let mut settings = settings();
-        let named =
-            json!({ "description": "d", "sql": "SELECT :n", "params": { "n": { "type": "number" } } });
+        let named = json!({ "description": "d", "sql": "SELECT :n", "params": { "n": { "type": "number" } } });
         settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
         let mut tools = Tools::new(&settings, tempfile::tempfile().unwrap().into(), None);
-        let mut answer = |call: Call| tools.answer(&Request { time_left_ms: u64::MAX, ..call.into() });
+        let mut answer =
+            |call: Call| tools.answer(&Request { time_left_ms: u64::MAX, ..call.into() });
         let paging = Paging::default();
         let query = |sql: &str| Call::Query { sql: sql.into(), arguments: Vec::new(), paging };
         let named = |tool: &str, name: &str, value| Call::Named {

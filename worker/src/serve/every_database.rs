@@ -7,15 +7,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use shop_sql_engine::{
-    allowance::Deadline,
-    error::{Error, Result},
-};
-use shop_sql_policy::MAX_ATTACHED;
-use shop_sql_wire::{
+use shop_sql_config::MAX_ATTACHED;
+use shop_sql_messages::{
     call::{Answer, Call, Reply},
     failure::{Code, cut},
     json::to_json,
+};
+use shop_sql_sqlite::{
+    allowance::Deadline,
+    error::{Error, Result},
 };
 
 use super::{
@@ -155,9 +155,9 @@ fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Surve
     let Some(&(any, _)) = counts.first() else { return Err(failures.swap_remove(0).1) };
     let has_definitions =
         matches!(asked.request.call, Call::Summary { .. }) && !policy.definitions.is_empty();
-    let left = counts
-        .iter()
-        .filter(|&&(number, tables)| number >= first && (tables > 0 || number == 0 && has_definitions));
+    let left = counts.iter().filter(|&&(number, tables)| {
+        number >= first && (tables > 0 || number == 0 && has_definitions)
+    });
     let numbers: Vec<usize> = left.map(|&(number, _)| number).collect();
     let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
     let causes = failures.into_iter().map(|(name, error)| match reply_for(error, name, policy) {
@@ -181,7 +181,13 @@ fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Surve
 }
 
 impl Listing {
-    fn followed_by(&self, part: &Answer, number: usize, following: Option<u64>, total: u64) -> Result<Self> {
+    fn followed_by(
+        &self,
+        part: &Answer,
+        number: usize,
+        following: Option<u64>,
+        total: u64,
+    ) -> Result<Self> {
         let part: Self = serde_json::from_str(&part.json)
             .map_err(|cause| Error::from(Code::WorkerFailed.because(cause.to_string())))?;
         let ended_with_gap = part.complete == Some(false) && part.next_offset.is_none();
@@ -191,7 +197,8 @@ impl Listing {
             None => following.map(|next| joint_offset(next, 0, has_gap)),
         };
         let mut warnings = self.warnings.clone();
-        warnings.extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
+        warnings
+            .extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
         Ok(Self {
             database: self.database.clone().or(part.database),
             definitions: self.definitions.clone().or(part.definitions),
@@ -217,8 +224,11 @@ impl Listing {
 
 /// The offset that leads to a database, and to its `own` offset there. That of a search also tells of a gap before it.
 fn joint_offset(database: u64, own: u64, has_gap: bool) -> u64 {
-    let own =
-        if has_gap { Position { follows_a_gap: true, ..Position::from_offset(own) }.offset() } else { own };
+    let own = if has_gap {
+        Position { follows_a_gap: true, ..Position::from_offset(own) }.offset()
+    } else {
+        own
+    };
     own * STEP + database
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_engine::{allowance::Deadline, error::Result};
+use shop_sql_messages::failure::Code;
+use shop_sql_sqlite::{allowance::Deadline, error::Result};
 use shop_sql_syntax::{admission, names::typed_in, no_schema, read};
-use shop_sql_wire::failure::Code;
 
 use super::{
     databases::{Asked, Databases},
@@ -30,16 +30,21 @@ pub fn run<T>(
     let query = admission::admit_with_placeholders(sql)?;
     // SQL that does not parse gets its own error.
     let tree = read(sql, &no_schema).unwrap_or_default();
-    let mut unclaimed: Vec<String> =
-        tree.tables().filter(|table| table.database.is_none()).map(|table| table.name.clone()).collect();
+    let mut unclaimed: Vec<String> = tree
+        .tables()
+        .filter(|table| table.database.is_none())
+        .map(|table| table.name.clone())
+        .collect();
     let mut known = Vec::new();
     for &number in numbers {
         let (own, left) = databases.read(number, asked, |job| {
             let left = not_claimed(&job, &unclaimed)?;
             job.report_reads_of(&query)?;
             let read = job.agent.tables_behind(job.own_sources(&query));
-            let own =
-                read.iter().filter_map(|name| job.agent.table(name)).map(|table| Known::of(job.agent, table));
+            let own = read
+                .iter()
+                .filter_map(|name| job.agent.table(name))
+                .map(|table| Known::of(job.agent, table));
             Ok((own.collect::<Result<Vec<_>>>()?, left))
         })?;
         known.extend(own);
@@ -49,7 +54,11 @@ pub fn run<T>(
 }
 
 /// Among the databases with these numbers, of which only as many are tried as one query can join.
-pub fn likely(databases: &mut Databases, numbers: &[usize], asked: Asked) -> Result<Vec<LikelyJoin>> {
+pub fn likely(
+    databases: &mut Databases,
+    numbers: &[usize],
+    asked: Asked,
+) -> Result<Vec<LikelyJoin>> {
     let asked = Asked { deadline: Deadline::after(asked.deadline.time_left() / 8), ..asked };
     let (policy, mut tables) = (&databases.settings.policy, Vec::new());
     for &number in numbers.iter().take(MAX_JOINED) {
@@ -57,14 +66,17 @@ pub fn likely(databases: &mut Databases, numbers: &[usize], asked: Asked) -> Res
     }
     let parents = Parents::among(&tables);
     tables.retain(|table| parents.databases_near(table).next().is_some());
-    let concerned = tables.iter().flat_map(|table| parents.databases_near(table).chain([&table.database]));
-    let concerned: BTreeSet<usize> =
-        concerned.map(|name| name.as_ref().and_then(|name| number_of(name, policy)).unwrap_or(0)).collect();
+    let concerned =
+        tables.iter().flat_map(|table| parents.databases_near(table).chain([&table.database]));
+    let concerned: BTreeSet<usize> = concerned
+        .map(|name| name.as_ref().and_then(|name| number_of(name, policy)).unwrap_or(0))
+        .collect();
     if concerned.is_empty() {
         return Ok(Vec::new());
     }
     databases.read_together(&Vec::from_iter(concerned), asked, |job| {
-        let joins = tables.iter().map(|table| parents.likely_joins(job.agent, job.deadline, table, true));
+        let joins =
+            tables.iter().map(|table| parents.likely_joins(job.agent, job.deadline, table, true));
         Ok(joins.collect::<Result<Vec<_>>>()?.concat())
     })
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use shop_sql_engine::{allowance::Deadline, error::Error};
+use shop_sql_messages::failure::{Code, Failure};
+use shop_sql_sqlite::{allowance::Deadline, error::Error};
 use shop_sql_syntax::{
     names::{typed, typed_in},
     tables_in,
     token::tokens,
 };
-use shop_sql_wire::failure::{Code, Failure};
 
 use super::{
     databases::{Asked, Databases},
@@ -20,7 +20,12 @@ use crate::advice::hints;
 const TIME: Duration = Duration::from_secs(2);
 const MAX_TABLES: usize = 6;
 
-pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut failure: Failure) -> Failure {
+pub fn with_hint(
+    databases: &mut Databases,
+    route: &Route,
+    asked: Asked,
+    mut failure: Failure,
+) -> Failure {
     let policy = &databases.settings.policy;
     let time = TIME.min(asked.deadline.time_left() / 2);
     let asked = Asked { deadline: Deadline::after(time), ..asked };
@@ -40,11 +45,14 @@ pub fn with_hint(databases: &mut Databases, route: &Route, asked: Asked, mut fai
         let all: Vec<String> =
             failure.hint.take().into_iter().chain(columns_in(databases, sql, asked)).collect();
         failure.hint = (!all.is_empty()).then(|| all.join(" "));
-    } else if matches!(route, Route::Join(_)) && failure.message.starts_with("ambiguous column name: ") {
+    } else if matches!(route, Route::Join(_))
+        && failure.message.starts_with("ambiguous column name: ")
+    {
         // The `AgentView`'s own hint knows only the first database's tables.
         failure.hint = Some("Put the table's name or alias before the column.".into());
-    } else if let Some(name) =
-        policy.database_names().find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
+    } else if let Some(name) = policy
+        .database_names()
+        .find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
         && failure.code == Code::SqlError
     {
         failure.hint = Some(format!("Put the database's name in double quotes: {}.", typed(name)));
@@ -81,7 +89,9 @@ fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<Stri
             databases.read(number, asked, |job| Ok(hints::for_table(job.agent, table))).ok()
         }
         (None, Some((database, _))) => Some(routing::hint_for_database(database, policy)),
-        (None, None) => unread.map(|cause| format!("It may be in a database that is unavailable. {cause}")),
+        (None, None) => {
+            unread.map(|cause| format!("It may be in a database that is unavailable. {cause}"))
+        }
     }
 }
 
@@ -91,7 +101,9 @@ fn columns_in(databases: &mut Databases, sql: &str, asked: Asked) -> Vec<String>
     let mut hints = Vec::new();
     for source in tables_in(sql) {
         let number = source.database.and_then(|schema| routing::number_of(&schema, policy));
-        let Some(number) = number.filter(|&number| number > 0 && hints.len() < MAX_TABLES) else { continue };
+        let Some(number) = number.filter(|&number| number > 0 && hints.len() < MAX_TABLES) else {
+            continue;
+        };
         let hint = databases.read(number, asked, |job| {
             Ok(job.agent.table(&source.name).map(|table| hints::of_columns(job.agent, table)))
         });

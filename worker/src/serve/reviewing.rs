@@ -1,20 +1,21 @@
 //! The reviewer's calls that look at a database itself, and not at what the agent sees.
 
 use serde::Serialize;
-use shop_sql_engine::{
-    allowance::Deadline,
-    connection::{Author, only_reads},
-    error::{Error, Result, or_sql_error},
-};
-use shop_sql_hiding::{Reader, Rules, plan::rule_sql};
-use shop_sql_policy::{PolicyTest, lookup};
-use shop_sql_syntax::{admission, tables_in};
-use shop_sql_wire::{
+use shop_sql_config::{PolicyTest, lookup};
+use shop_sql_messages::{
     call::{Answer, Authored, Call},
     failure::Code,
     findings::Comparison,
     json::to_json,
 };
+use shop_sql_rules::{Rules, plan::rule_sql};
+use shop_sql_session::Reader;
+use shop_sql_sqlite::{
+    allowance::Deadline,
+    connection::{Author, only_reads},
+    error::{Error, Result, or_sql_error},
+};
+use shop_sql_syntax::{admission, tables_in};
 
 use crate::{
     advice::prepare,
@@ -40,13 +41,17 @@ pub fn answer(
         Call::ReviewPolicy => report(reader.read_real(deadline, shop_sql_review::verdicts)),
         Call::FindMistakes => report(reader.read_real(deadline, shop_sql_review::findings)),
         Call::Examine(Authored::View, name) => {
-            let (view, variables) = (policy.views.get(name)?, Vec::from_iter(settings.variables.clone()));
+            let (view, variables) =
+                (policy.views.get(name)?, Vec::from_iter(settings.variables.clone()));
             reader.read_under(no_rules(reader, settings), deadline, |real| {
                 Ok(examine::view(real.agent, &view.sql, &variables))
             })
         }
         Call::Test { index } => {
-            let test = policy.tests.get(*index).filter(|test| without_unrestricted(&test.sql) != test.sql)?;
+            let test = policy
+                .tests
+                .get(*index)
+                .filter(|test| without_unrestricted(&test.sql) != test.sql)?;
             beside_the_real_tables(reader, test, deadline)
         }
         _ => return None,
@@ -62,7 +67,11 @@ fn no_rules(reader: &Reader, settings: &Settings) -> Rules {
 }
 
 /// A test that names `unrestricted.` is read as a rule is.
-fn beside_the_real_tables(reader: &mut Reader, test: &PolicyTest, deadline: Deadline) -> Result<Answer> {
+fn beside_the_real_tables(
+    reader: &mut Reader,
+    test: &PolicyTest,
+    deadline: Deadline,
+) -> Result<Answer> {
     let query = admission::admit_with_placeholders(&test.sql)?;
     reader.read_real(deadline, |real| {
         let mut statement = real.connection.compile(Author::Policy, &rule_sql(query.text()))?;

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_policy::Policy;
+use shop_sql_config::Policy;
+use shop_sql_messages::{
+    call::{Authored, Call, Request},
+    failure::{Code, Failure, cut},
+};
 use shop_sql_syntax::{
     names::{suggestion, typed},
     tables_in,
     token::{Kind, tokens},
-};
-use shop_sql_wire::{
-    call::{Authored, Call, Request},
-    failure::{Code, Failure, cut},
 };
 
 use crate::tools::table_argument::after_database;
 
 pub const MAX_JOINED: usize = 10;
 /// Every connection has these, so they need no database.
-const BUILT_IN_TABLES: [&str; 5] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series"];
+const BUILT_IN_TABLES: [&str; 5] =
+    ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series"];
 
 /// By the databases' numbers.
 pub enum Route {
@@ -28,8 +29,10 @@ pub enum Route {
 }
 
 pub fn of(request: &Request, policy: &Policy) -> Result<Route, Failure> {
-    let chosen =
-        request.database.as_deref().map(|name| number_of(name, policy).ok_or_else(|| unknown(name, policy)));
+    let chosen = request
+        .database
+        .as_deref()
+        .map(|name| number_of(name, policy).ok_or_else(|| unknown(name, policy)));
     let chosen = chosen.transpose()?;
     if policy.databases.is_empty() {
         return Ok(Route::One(0));
@@ -75,7 +78,9 @@ pub fn of_sql(sql: &str, policy: &Policy) -> Result<Route, Failure> {
         0 | 1 => Ok(Route::One(needed.pop_first().unwrap_or(0))),
         2..=MAX_JOINED => Ok(Route::Join(needed.into_iter().collect())),
         count => Err(Code::ResourceLimit
-            .because(format!("The query names {count} databases, and one query can join at most ten."))
+            .because(format!(
+                "The query names {count} databases, and one query can join at most ten."
+            ))
             .hint("Split it into queries of up to ten databases each.")),
     }
 }

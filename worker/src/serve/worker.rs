@@ -9,18 +9,19 @@ use std::{
 };
 
 use nix::poll::{PollFd, PollFlags, poll};
-use shop_sql_engine::{connection, storage::timers};
+use shop_sql_ipc::frame;
+use shop_sql_messages::{
+    call::{Reply, Request},
+    failure::Code,
+};
+use shop_sql_process::{key, last_words, last_words::Listener, memory};
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, Profile},
 };
-use shop_sql_wire::{
-    call::{Reply, Request},
-    failure::Code,
-    frame,
-};
+use shop_sql_sqlite::{connection, storage::timers};
 
-use super::{dispatch::Tools, key, last_words, last_words::Listener, memory};
+use super::dispatch::Tools;
 use crate::{reply::pipe, settings::Settings};
 
 /// Only a call that took this long can have used much memory.
@@ -37,7 +38,12 @@ pub struct Channels {
 
 /// Confines this process, then answers requests until the front hangs up. Returns the exit status.
 /// A worker gets the key of `pseudonym()` only where it applies the rules itself.
-pub fn run(settings: &Settings, profile: &Profile, channels: Channels, key: Option<BorrowedFd>) -> i32 {
+pub fn run(
+    settings: &Settings,
+    profile: &Profile,
+    channels: Channels,
+    key: Option<BorrowedFd>,
+) -> i32 {
     let Channels { requests, replies, supervisor } = channels;
     let mut own = vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
     own.extend(key.map(|key| key.as_raw_fd()));
@@ -93,6 +99,7 @@ fn has_request(requests: &BufReader<File>) -> io::Result<bool> {
 }
 
 fn give_up(settings: &Settings, message: String) -> io::Result<()> {
-    let failure = Code::WorkerFailed.because(message).fitted(settings.policy.limits.max_reply_bytes);
+    let failure =
+        Code::WorkerFailed.because(message).fitted(settings.policy.limits.max_reply_bytes);
     pipe::send(&Reply::Failed(failure))
 }

@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::StatementStatus;
-use shop_sql_engine::{connection::bind, error::Result};
-use shop_sql_syntax::admission::OneQuery;
-use shop_sql_wire::{
-    call::{Answer, Argument, MAX_PART_BYTES, Reply},
+use shop_sql_ipc::argument::Argument;
+use shop_sql_messages::{
+    call::{Answer, MAX_PART_BYTES, Reply},
     csv::{FORMULAS_ESCAPED, HAS_EMPTY_LINES},
     failure::Code,
     json::to_json,
     streaming::{Part, RowFormat, Streamed},
 };
+use shop_sql_sqlite::{connection::bind, error::Result};
+use shop_sql_syntax::admission::OneQuery;
 
 use crate::{
     advice::{checks::Ran, diagnose, prepare},
@@ -37,8 +38,7 @@ pub fn send(
     has_sent: &mut bool,
 ) -> Result<Answer> {
     if *has_sent {
-        let message =
-            "The database's files changed during the read, and the rest would not match what is written.";
+        let message = "The database's files changed during the read, and the rest would not match what is written.";
         let hint = "Run it again, or on a copy made with sqlite3's .backup.";
         return Err(Code::DatabaseUnavailable.because(message).hint(hint).into());
     }
@@ -68,7 +68,11 @@ pub fn send(
     }
     drop(cursor);
     let instructions = u64::from(statement.get_status(StatementStatus::VmStep) as u32);
-    job.warn_of_doubts(query.text(), arguments, Ran { instructions, is_a_miss: text.rows == 0, ..Ran::NOT });
+    job.warn_of_doubts(
+        query.text(),
+        arguments,
+        Ran { instructions, is_a_miss: text.rows == 0, ..Ran::NOT },
+    );
     let replaced = "Some text is not UTF-8, and has U+FFFD in place of its invalid bytes. --format csv --raw keeps them.";
     let warnings = [
         (text.losses.invalid_text, replaced),
@@ -91,8 +95,10 @@ fn send_in_parts(mut rest: &[u8], rows: u64) -> Result<()> {
         // Between characters, since the front reads each part as text for a terminal.
         let most = rest.len().min(MAX_PART_BYTES);
         let starts_a_character = |&at: &usize| rest.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
-        let end = (most.saturating_sub(3).max(1)..=most).rev().find(starts_a_character).unwrap_or(most);
-        let part = Part { bytes: rest[..end].into(), rows: if end == rest.len() { rows } else { 0 } };
+        let end =
+            (most.saturating_sub(3).max(1)..=most).rev().find(starts_a_character).unwrap_or(most);
+        let part =
+            Part { bytes: rest[..end].into(), rows: if end == rest.len() { rows } else { 0 } };
         pipe::send(&Reply::Part(part))?;
         rest = &rest[end..];
     }

@@ -7,15 +7,15 @@ use std::{
 };
 
 use rusqlite::Row;
-use shop_sql_engine::{
+use shop_sql_messages::{call::Answer, replies::Cell};
+use shop_sql_rules::Table;
+use shop_sql_sqlite::{
     allowance,
     catalog::Kind,
     error::{Error, Result},
     storage::watching_the_clock,
 };
-use shop_sql_hiding::Table;
 use shop_sql_syntax::names::quote;
-use shop_sql_wire::{call::Answer, replies::Cell};
 
 use crate::{job::Job, reply::cells::short_cell};
 
@@ -61,7 +61,8 @@ impl Sampler<'_> {
             return Ok(known);
         }
         let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
-        let had_full_slice = self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
+        let had_full_slice =
+            self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
         let count = || -> Result<i64> { Ok(agent.prepare(&sql)?.query_row([], |row| row.get(0))?) };
         let (count, depends_on_time) = watching_the_clock(|| self.try_read(table, count));
         let count = count?.map(|count| count as u64);
@@ -77,7 +78,8 @@ impl Sampler<'_> {
         let rows = self.try_read(table, || {
             let mut statement = agent.prepare(&sql)?;
             let width = statement.column_count();
-            let cells = |row: &Row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect();
+            let cells =
+                |row: &Row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect();
             Ok(statement.query_map([], cells)?.collect::<rusqlite::Result<_>>()?)
         })?;
         Ok(rows.unwrap_or_default())
@@ -87,7 +89,11 @@ impl Sampler<'_> {
         (self.until.saturating_duration_since(Instant::now()) / 4).clamp(MIN_SLICE, MAX_SLICE)
     }
 
-    fn try_read<T>(&mut self, table: &Table, read: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    fn try_read<T>(
+        &mut self,
+        table: &Table,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<Option<T>> {
         if table.kind == Kind::View && !self.reads_views {
             self.skipped_a_view = true;
             return Ok(None);

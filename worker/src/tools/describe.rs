@@ -1,18 +1,18 @@
 //! `describe_table`.
 
-use shop_sql_engine::{
-    catalog::Column,
-    error::{Error, Result},
-};
-use shop_sql_hiding::Table;
-use shop_sql_policy::lookup;
-use shop_sql_syntax::names::quote;
-use shop_sql_wire::{
+use shop_sql_config::lookup;
+use shop_sql_messages::{
     call::Answer,
     failure::cut,
     json::to_json,
     replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription},
 };
+use shop_sql_rules::Table;
+use shop_sql_sqlite::{
+    catalog::Column,
+    error::{Error, Result},
+};
+use shop_sql_syntax::names::quote;
 
 use super::counts::with_samples;
 use crate::{
@@ -40,20 +40,24 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let sql = agent.statement(table)?.filter(|_| from == 0);
 
     // Each key and index goes with the page that holds its first column, or else with the first page.
-    let position =
-        |name: &str| all.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0);
+    let position = |name: &str| {
+        all.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0)
+    };
     let keys: Vec<_> = keys.iter().map(|key| (position(&key.column), key)).collect();
-    let indexes: Vec<_> =
-        indexes.iter().map(|index| (index.columns.first().map_or(0, |name| position(name)), index)).collect();
+    let indexes: Vec<_> = indexes
+        .iter()
+        .map(|index| (index.columns.first().map_or(0, |name| position(name)), index))
+        .collect();
     let render = |count: usize, row_count: Option<u64>, sql_bytes: usize, with_indexes: bool| {
         let page = from..from + count;
         let indexes = indexes.iter().filter(|(at, _)| page.contains(at)).map(|&(_, index)| index);
-        let foreign_keys = keys.iter().filter(|(at, _)| page.contains(at)).map(|(_, key)| DescribedKey {
-            column: key.column.as_str().into(),
-            references_table: key.references_table.as_str().into(),
-            references_column: key.references_column.as_deref().map(Into::into),
-            key: key.key,
-        });
+        let foreign_keys =
+            keys.iter().filter(|(at, _)| page.contains(at)).map(|(_, key)| DescribedKey {
+                column: key.column.as_str().into(),
+                references_table: key.references_table.as_str().into(),
+                references_column: key.references_column.as_deref().map(Into::into),
+                key: key.key,
+            });
         to_json(&TableDescription {
             table: table.name.as_str().into(),
             database: job.database().map(Into::into),
@@ -76,7 +80,9 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
         let whole = Answer::new(render(left, row_count, budget, true), left as u64);
         Some(whole)
             .filter(|whole| whole.json.len() <= budget)
-            .or_else(|| fullest_page(left, budget, |count| render(count, row_count, budget / 4, true)))
+            .or_else(|| {
+                fullest_page(left, budget, |count| render(count, row_count, budget / 4, true))
+            })
             .or_else(|| fullest_page(left, budget, |count| render(count, row_count, 0, false)))
             .ok_or_else(|| nothing_fits("column", budget))
     })
@@ -108,7 +114,8 @@ fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {
 }
 
 pub fn remarks(job: &Job, table: &Table, column: &Column) -> ColumnRemarks {
-    let note = job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
+    let note =
+        job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
     ColumnRemarks {
         generated: column.generated,
         masked: column.masked,

@@ -1,14 +1,11 @@
 //! Runs the checks on SQL that the policy's author wrote. The outcome may end up in a CI log, so it quotes no value.
 
-use shop_sql_engine::{connection::bind, error::Result};
-use shop_sql_hiding::AgentView;
-use shop_sql_policy::{MAIN, NamedQuery, variables::default_of};
+use shop_sql_config::{MAIN, NamedQuery, variables::default_of};
+use shop_sql_ipc::argument::Argument;
+use shop_sql_messages::{call::Answer, findings::Doubts, json::to_json};
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::{connection::bind, error::Result};
 use shop_sql_syntax::{admission, places_of_database, tables_in, token::rewrite};
-use shop_sql_wire::{
-    call::{Answer, Argument},
-    findings::Doubts,
-    json::to_json,
-};
 
 use crate::{
     advice::{
@@ -20,7 +17,8 @@ use crate::{
 
 /// A condition on a parameter without a default is taken to hold.
 pub fn named_query(job: &Job, query: &NamedQuery) -> Answer {
-    let defaults = query.params.iter().filter_map(|(name, own)| Some((name.clone(), default_of(own)?)));
+    let defaults =
+        query.params.iter().filter_map(|(name, own)| Some((name.clone(), default_of(own)?)));
     answer(job.doubts(&query.sql, &Vec::from_iter(defaults), Ran::NOT))
 }
 
@@ -46,7 +44,9 @@ pub fn without_unrestricted(sql: &str) -> String {
 
 fn answer(all: Vec<Doubt>) -> Answer {
     Answer::new(
-        to_json(&Doubts { doubts: all.into_iter().map(|doubt| (doubt.check.into(), doubt.place)).collect() }),
+        to_json(&Doubts {
+            doubts: all.into_iter().map(|doubt| (doubt.check.into(), doubt.place)).collect(),
+        }),
         0,
     )
 }

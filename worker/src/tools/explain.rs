@@ -1,8 +1,8 @@
 //! `explain_query`.
 
-use shop_sql_engine::error::Result;
+use shop_sql_messages::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
+use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::admission::OneQuery;
-use shop_sql_wire::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
 
 use crate::{
     advice::prepare,
@@ -18,5 +18,6 @@ pub fn plan(job: &Job, query: &OneQuery) -> Result<Answer> {
         let mark = (count < lines.len()).then(|| CUT_MARK.to_owned());
         to_json(&Plan { plan: lines[..count].iter().cloned().chain(mark).collect() })
     };
-    largest_fit(0..=lines.len(), job.budget(), render).ok_or_else(|| nothing_fits("step", job.budget()))
+    largest_fit(0..=lines.len(), job.budget(), render)
+        .ok_or_else(|| nothing_fits("step", job.budget()))
 }

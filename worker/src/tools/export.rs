@@ -1,20 +1,21 @@
 //! The sealed copy itself, for the reviewer's commands.
 
-use shop_sql_engine::{error::Result, storage::Contents};
-use shop_sql_wire::{
+use shop_sql_ipc::supervision::SealedCopy;
+use shop_sql_messages::{
     call::{Answer, MAX_PART_BYTES, Reply},
     failure::Code,
     json::to_json,
     review::CopyCost,
     streaming::Part,
-    supervision::SealedCopy,
 };
+use shop_sql_sqlite::{error::Result, storage::Contents};
 
 use crate::{job::Job, reply::pipe};
 
 pub fn measure(job: &Job) -> Result<Answer> {
     let (about, file) = sealed(job)?;
-    let cost = CopyCost { bytes: file.length()?, sealing_ms: about.sealing_time.as_millis() as u64 };
+    let cost =
+        CopyCost { bytes: file.length()?, sealing_ms: about.sealing_time.as_millis() as u64 };
     Ok(Answer::new(to_json(&cost), 0))
 }
 
@@ -31,5 +32,7 @@ pub fn copy(job: &Job) -> Result<Answer> {
 }
 
 fn sealed(job: &Job) -> Result<(SealedCopy, Contents)> {
-    job.reading.copy().ok_or_else(|| Code::PolicyDenied.because("This policy has no sealed copy.").into())
+    job.reading
+        .copy()
+        .ok_or_else(|| Code::PolicyDenied.because("This policy has no sealed copy.").into())
 }

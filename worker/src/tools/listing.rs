@@ -7,18 +7,18 @@ use std::{
 };
 
 use caseless::default_case_fold_str as fold;
-use shop_sql_engine::{
-    catalog::{Kind, primary_key},
-    error::{DatabaseFault, Error, Result},
-};
-use shop_sql_hiding::Table;
-use shop_sql_syntax::names::quote;
-use shop_sql_wire::{
+use shop_sql_messages::{
     call::Answer,
     failure::cut,
     json::to_json,
     replies::{DatabaseSchema, ForeignKey, More, SchemaColumn, SchemaTable, TableEntry, TableList},
 };
+use shop_sql_rules::Table;
+use shop_sql_sqlite::{
+    catalog::{Kind, primary_key},
+    error::{DatabaseFault, Error, Result},
+};
+use shop_sql_syntax::names::quote;
 
 use super::{
     counts::{Sampler, with_samples},
@@ -40,16 +40,21 @@ pub fn tables(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     let tables = matching(job, filter)?;
     let from = start(offset, tables.len());
     let checks_end = Instant::now() + patience(job);
-    let entries = until_full(job, &tables[from..], |table| entry(job, table, Instant::now() < checks_end))?;
+    let entries =
+        until_full(job, &tables[from..], |table| entry(job, table, Instant::now() < checks_end))?;
     if Instant::now() >= checks_end {
         job.warn(
             "Some views were not checked, for lack of time, so one of them may turn out unavailable.".into(),
         );
     }
     let render = |count| {
-        to_json(&TableList { tables: entries[..count].into(), more: More::after(from + count, tables.len()) })
+        to_json(&TableList {
+            tables: entries[..count].into(),
+            more: More::after(from + count, tables.len()),
+        })
     };
-    fullest_page(entries.len(), job.budget(), render).ok_or_else(|| nothing_fits("table", job.budget()))
+    fullest_page(entries.len(), job.budget(), render)
+        .ok_or_else(|| nothing_fits("table", job.budget()))
 }
 
 pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
@@ -59,8 +64,9 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
     // By table, kept for the second pass, which adds the views' samples.
     let likely = RefCell::new(HashMap::<String, Vec<String>>::new());
     let render = |page: &[SchemaTable]| {
-        let likely_of =
-            |table: &SchemaTable| likely.borrow().get(&table.entry.name).cloned().unwrap_or_default();
+        let likely_of = |table: &SchemaTable| {
+            likely.borrow().get(&table.entry.name).cloned().unwrap_or_default()
+        };
         let relationships = page.iter().flat_map(relationships).collect();
         to_json(&DatabaseSchema {
             tables: page.into(),
@@ -75,7 +81,9 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
             if let Entry::Vacant(unknown) = likely.borrow_mut().entry(table.name.clone()) {
                 let joins = job.likely_joins(&parents, table)?.into_iter();
                 unknown.insert(
-                    joins.map(|join| format!("{}.{} -> {}", join.table, join.column, join.parent)).collect(),
+                    joins
+                        .map(|join| format!("{}.{} -> {}", join.table, join.column, join.parent))
+                        .collect(),
                 );
             }
             Ok(described)
@@ -90,7 +98,11 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
             })
             .ok_or_else(|| nothing_fits("table", job.budget()))?;
         job.report_reads(|| {
-            described.iter().take(page.rows as usize).map(|table| table.entry.name.clone()).collect()
+            described
+                .iter()
+                .take(page.rows as usize)
+                .map(|table| table.entry.name.clone())
+                .collect()
         })?;
         Ok(page)
     })
@@ -110,7 +122,8 @@ pub fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>
         let is_too_late = table.kind == Kind::View && Instant::now() >= ends;
         if is_too_late {
             job.warn(
-                "For lack of time, some views were matched by their name and not by their columns.".into(),
+                "For lack of time, some views were matched by their name and not by their columns."
+                    .into(),
             );
         }
         let matches = |name: &str| fold(name).contains(&wanted);
@@ -167,9 +180,15 @@ pub fn why_not(job: &Job, table: &Table, outcome: Result<()>) -> Result<Option<S
         Err(Error::Unavailable(DatabaseFault::Damaged(cause))) => cause,
         Err(error) => return Err(error),
     };
-    let way_round =
-        missing::hint_for_missing(job.agent, &cause, &format!("SELECT * FROM {}", quote(&table.name)));
-    Ok(Some(cut(&way_round.map_or(cause.clone(), |hint| format!("{cause}. {hint}")), MAX_REMARK_BYTES)))
+    let way_round = missing::hint_for_missing(
+        job.agent,
+        &cause,
+        &format!("SELECT * FROM {}", quote(&table.name)),
+    );
+    Ok(Some(cut(
+        &way_round.map_or(cause.clone(), |hint| format!("{cause}. {hint}")),
+        MAX_REMARK_BYTES,
+    )))
 }
 
 fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<SchemaTable> {
@@ -184,12 +203,18 @@ fn schema_table(job: &Job, table: &Table, sampler: &mut Sampler) -> Result<Schem
         truncated: false,
     };
     if described.entry.unavailable.is_none() {
-        described.entry.unavailable = why_not(job, table, fill(job, table, sampler, &mut described))?;
+        described.entry.unavailable =
+            why_not(job, table, fill(job, table, sampler, &mut described))?;
     }
     Ok(described)
 }
 
-fn fill(job: &Job, table: &Table, sampler: &mut Sampler, described: &mut SchemaTable) -> Result<()> {
+fn fill(
+    job: &Job,
+    table: &Table,
+    sampler: &mut Sampler,
+    described: &mut SchemaTable,
+) -> Result<()> {
     let columns = job.agent.columns(table)?;
     described.primary_key = primary_key(&columns);
     described.foreign_keys = job.agent.foreign_keys(table)?.concat();
@@ -208,15 +233,23 @@ fn fill(job: &Job, table: &Table, sampler: &mut Sampler, described: &mut SchemaT
 
 /// A table's first `count` columns. Names matter more than samples, which go first.
 fn narrowed(table: &SchemaTable, count: usize) -> SchemaTable {
-    let mut narrow =
-        SchemaTable { truncated: count < table.columns.len(), sample_rows: Vec::new(), ..table.clone() };
+    let mut narrow = SchemaTable {
+        truncated: count < table.columns.len(),
+        sample_rows: Vec::new(),
+        ..table.clone()
+    };
     narrow.columns.truncate(count);
-    let is_shown = |part: &ForeignKey| narrow.columns.iter().any(|column| column.name == part.column);
+    let is_shown =
+        |part: &ForeignKey| narrow.columns.iter().any(|column| column.name == part.column);
     let is_whole = |key: Option<u32>| {
         key.is_none() || table.foreign_keys.iter().filter(|part| part.key == key).all(is_shown)
     };
-    narrow.foreign_keys =
-        table.foreign_keys.iter().filter(|part| is_shown(part) && is_whole(part.key)).cloned().collect();
+    narrow.foreign_keys = table
+        .foreign_keys
+        .iter()
+        .filter(|part| is_shown(part) && is_whole(part.key))
+        .cloned()
+        .collect();
     narrow
 }
 

@@ -3,13 +3,13 @@
 
 use rusqlite::{Statement, types::ValueRef};
 use serde_json::Value;
-use shop_sql_engine::{
+use shop_sql_config::PolicyTest;
+use shop_sql_messages::{call::Answer, findings::Comparison, json::to_json};
+use shop_sql_sqlite::{
     connection::bind,
     error::{Error, Result},
 };
-use shop_sql_policy::PolicyTest;
 use shop_sql_syntax::{admission, no_schema, read};
-use shop_sql_wire::{call::Answer, findings::Comparison, json::to_json};
 
 use crate::{
     advice::{diagnose, prepare},
@@ -48,13 +48,16 @@ pub fn compare(
             None => drop(first_unexpected.get_or_insert(count)),
         }
     }
-    let counts =
-        format!("it gave {count} row(s) of {width} column(s), where {} row(s) are expected", expected.len());
+    let counts = format!(
+        "it gave {count} row(s) of {width} column(s), where {} row(s) are expected",
+        expected.len()
+    );
     let difference = match first_unexpected {
         Some(row) => Some(format!("{counts}, and row {row} is not the expected one")),
         None => (!missing.is_empty()).then_some(counts),
     };
-    let succeeded = test.error.as_ref().map(|code| format!("it succeeded, where {code} is expected"));
+    let succeeded =
+        test.error.as_ref().map(|code| format!("it succeeded, where {code} is expected"));
     Ok(Answer::new(to_json(&Comparison { difference: succeeded.or(difference) }), count))
 }
 

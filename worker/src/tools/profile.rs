@@ -3,18 +3,18 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
-use shop_sql_engine::{
-    allowance,
-    catalog::Column,
-    error::{Error, Result},
-};
-use shop_sql_hiding::Table;
-use shop_sql_syntax::names::quote;
-use shop_sql_wire::{
+use shop_sql_messages::{
     call::Answer,
     json::to_json,
     replies::{Cell, ColumnProfile, More, Profile, StorageKind},
 };
+use shop_sql_rules::Table;
+use shop_sql_sqlite::{
+    allowance,
+    catalog::Column,
+    error::{Error, Result},
+};
+use shop_sql_syntax::names::quote;
 
 use super::{describe, spread};
 use crate::{
@@ -54,7 +54,8 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
     let complete = scan.reached_the_end;
     // A little fewer than fit, so that the last of them are reached.
     if !complete
-        && let Some(source) = spread::spread(job, table, &columns, scan.rows * 9 / 10, scan_time(job))?
+        && let Some(source) =
+            spread::spread(job, table, &columns, scan.rows * 9 / 10, scan_time(job))?
     {
         let spread = measure(job, source, &columns)?;
         if spread.rows * 20 >= scan.rows {
@@ -72,7 +73,9 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
                 "SELECT min(v), max(v) FROM (SELECT {value} AS v FROM {} LIMIT {})",
                 scan.source, scan.rows
             );
-            let range = |row: &rusqlite::Row| Ok((short_cell(row.get_ref(0)?), short_cell(row.get_ref(1)?)));
+            let range = |row: &rusqlite::Row| {
+                Ok((short_cell(row.get_ref(0)?), short_cell(row.get_ref(1)?)))
+            };
             (profile.min, profile.max) = job.agent.prepare(&sql)?.query_row([], range)?;
         }
         bytes += to_json(&profile).len();
@@ -94,7 +97,8 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
                 more,
             })
         };
-        fullest_page(profiles.len(), job.budget(), page).ok_or_else(|| nothing_fits("column", job.budget()))
+        fullest_page(profiles.len(), job.budget(), page)
+            .ok_or_else(|| nothing_fits("column", job.budget()))
     };
     if !complete {
         let time = RANGE_TIME.min(job.deadline.time_left() / 4);
@@ -117,8 +121,10 @@ fn in_its_true_order(profile: &ColumnProfile) -> Option<String> {
 
 /// A generated column may need a function that only the database's own program has.
 fn is_readable(job: &Job, table: &Table, column: &Column) -> bool {
-    let compiles =
-        job.agent.prepare(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name))).is_ok();
+    let compiles = job
+        .agent
+        .prepare(&format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name)))
+        .is_ok();
     if !compiles {
         job.warn(format!("{} cannot be computed here, and is left out.", column.name));
     }
@@ -134,11 +140,16 @@ fn measure(job: &Job, source: String, columns: &[Column]) -> Result<Scan> {
     let lengths: Vec<String> =
         columns.iter().map(|column| format!("octet_length({})", quote(&column.name))).collect();
     // The length alone does not make SQLite read a long value.
-    let mut statement = job.agent.prepare(&format!("SELECT {} FROM {source}", lengths.join(", ")))?;
+    let mut statement =
+        job.agent.prepare(&format!("SELECT {} FROM {source}", lengths.join(", ")))?;
     let max_rows = (MAX_CELLS / columns.len().max(1)) as u64;
     let max_bytes = job.policy.limits.memory_bytes() as usize / 8;
-    let mut scan =
-        Scan { source, rows: 0, reached_the_end: false, has_long_value: vec![false; columns.len()] };
+    let mut scan = Scan {
+        source,
+        rows: 0,
+        reached_the_end: false,
+        has_long_value: vec![false; columns.len()],
+    };
     let mut cursor = statement.raw_query();
     let mut bytes = 0;
     let reached_the_end = allowance::within(scan_time(job) * 2, || {
@@ -167,7 +178,9 @@ fn measure(job: &Job, source: String, columns: &[Column]) -> Result<Scan> {
 
 /// Gives each column the least and greatest value of the whole table, as far as there is time.
 fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: Duration) {
-    let value = |profile: &ColumnProfile| in_its_true_order(profile).unwrap_or_else(|| quote(&profile.name));
+    let value = |profile: &ColumnProfile| {
+        in_its_true_order(profile).unwrap_or_else(|| quote(&profile.name))
+    };
     let range = |profile: &ColumnProfile| format!("min({0}), max({0})", value(profile));
     let all: Vec<String> = profiles.iter().map(range).collect();
     let name = quote(&table.name);
@@ -175,8 +188,9 @@ fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: 
         let cells = allowance::within(time, || -> Result<Vec<Cell>> {
             let mut statement = job.agent.prepare(sql)?;
             let width = statement.column_count();
-            Ok(statement
-                .query_row([], |row| (0..width).map(|at| row.get_ref(at).map(short_cell)).collect())?)
+            Ok(statement.query_row([], |row| {
+                (0..width).map(|at| row.get_ref(at).map(short_cell)).collect()
+            })?)
         });
         cells.ok().filter(|_| job.agent.holds_its_snapshot())
     };
@@ -193,14 +207,20 @@ fn widen_ranges(job: &Job, table: &Table, profiles: &mut [ColumnProfile], time: 
                 slice,
             )
         };
-        let range = in_one_scan.as_ref().map(|cells| cells[2 * at..][..2].to_vec()).or_else(by_index);
+        let range =
+            in_one_scan.as_ref().map(|cells| cells[2 * at..][..2].to_vec()).or_else(by_index);
         if let Some(Ok([min, max])) = range.map(<[Cell; 2]>::try_from) {
             (profile.min, profile.max, profile.exact_range) = (min, max, true);
         }
     }
 }
 
-fn profile_column(job: &Job, scan: &Scan, name: &str, has_long_value: bool) -> Result<ColumnProfile> {
+fn profile_column(
+    job: &Job,
+    scan: &Scan,
+    name: &str,
+    has_long_value: bool,
+) -> Result<ColumnProfile> {
     let column = quote(name);
     let (value, length) = match has_long_value {
         true => {
@@ -213,7 +233,8 @@ fn profile_column(job: &Job, scan: &Scan, name: &str, has_long_value: bool) -> R
         }
         false => (column, "0".into()),
     };
-    let values = format!("SELECT {value} AS v, {length} AS n FROM {} LIMIT {}", scan.source, scan.rows);
+    let values =
+        format!("SELECT {value} AS v, {length} AS n FROM {} LIMIT {}", scan.source, scan.rows);
     let groups = if has_long_value { "v, n" } else { "v" };
     let sql = format!("SELECT v, count(*), n FROM ({values}) GROUP BY {groups} ORDER BY {groups}");
     let mut statement = job.agent.prepare(&sql)?;
@@ -221,8 +242,10 @@ fn profile_column(job: &Job, scan: &Scan, name: &str, has_long_value: bool) -> R
     let mut profile = ColumnProfile { name: name.into(), ..ColumnProfile::default() };
     while let Some(group) = groups.next()? {
         let (mut value, count) = (short_cell(group.get_ref(0)?), group.get::<_, i64>(1)? as u64);
-        if let (Cell::CutText { bytes, .. } | Cell::Blob { bytes, .. }, ValueRef::Integer(length @ 1..)) =
-            (&mut value, group.get_ref(2)?)
+        if let (
+            Cell::CutText { bytes, .. } | Cell::Blob { bytes, .. },
+            ValueRef::Integer(length @ 1..),
+        ) = (&mut value, group.get_ref(2)?)
         {
             *bytes = length as usize;
         }

@@ -3,14 +3,14 @@
 
 use std::time::Duration;
 
-use shop_sql_engine::{
+use shop_sql_rules::Table;
+use shop_sql_sqlite::{
     allowance,
     catalog::Column,
     error::{Error, Result},
     functions::EVERY_NTH,
     sampling::Sampler,
 };
-use shop_sql_hiding::Table;
 use shop_sql_syntax::names::quote;
 
 use crate::{advice::samples::all_rows_of, job::Job};
@@ -38,16 +38,23 @@ pub fn spread(
     let count = number(&format!("SELECT count(*) FROM {name}"))?.map(|count| count as u64);
     let stride = count.map(|count| count.div_ceil(wanted.max(1)));
     let by_skipping = stride.map(|stride| {
-        format!("{} AND {EVERY_NTH}({})", all_rows_of(&quote(&table.name), columns), without_rhythm(stride))
+        format!(
+            "{} AND {EVERY_NTH}({})",
+            all_rows_of(&quote(&table.name), columns),
+            without_rhythm(stride)
+        )
     });
     if stride.is_some_and(|stride| stride <= MAX_STRIDE) {
         return Ok(by_skipping);
     }
     let Some(key) = job.agent.integer_key(table, columns) else { return Ok(by_skipping) };
     let sampler = Sampler { compile: &|sql| job.agent.prepare(sql), table: &name, key: Some(&key) };
-    let Ok(ends) = allowance::within(time, || sampler.ends(RUNS as usize)) else { return Ok(by_skipping) };
+    let Ok(ends) = allowance::within(time, || sampler.ends(RUNS as usize)) else {
+        return Ok(by_skipping);
+    };
     let ends = ends.iter().map(|end| format!("({end})")).collect::<Vec<_>>().join(", ");
-    let last = format!("SELECT {key} FROM {name} WHERE {key} <= ends.column1 ORDER BY {key} DESC LIMIT 1");
+    let last =
+        format!("SELECT {key} FROM {name} WHERE {key} <= ends.column1 ORDER BY {key} DESC LIMIT 1");
     let picked = format!(
         "SELECT picked.{key} FROM (VALUES {ends}) AS ends CROSS JOIN {name} AS picked \
  ON picked.{key} BETWEEN ({last}) - {} AND ({last})",

@@ -6,21 +6,20 @@ use std::{
 };
 
 use caseless::default_case_fold_str as fold;
-
-use shop_sql_engine::{
-    allowance,
-    catalog::{Column, Kind, stand_in_for},
-    error::Result,
-};
-use shop_sql_hiding::Table;
-use shop_sql_policy::lookup;
-use shop_sql_syntax::names::{quote, typed, typed_in};
-use shop_sql_wire::{
+use shop_sql_config::lookup;
+use shop_sql_messages::{
     call::Answer,
     failure::cut,
     json::to_json,
     replies::{AboutDatabase, Definition, More, Summary},
 };
+use shop_sql_rules::Table;
+use shop_sql_sqlite::{
+    allowance,
+    catalog::{Column, Kind, stand_in_for},
+    error::Result,
+};
+use shop_sql_syntax::names::{quote, typed, typed_in};
 
 use super::{
     counts::{Sampler, with_samples},
@@ -67,7 +66,10 @@ pub fn definitions(job: &Job, filter: Option<&str>) -> Vec<Definition> {
         sql: own.sql.clone(),
     });
     all.filter(|own| {
-        [&own.name, &own.description].into_iter().chain(&own.sql).any(|text| fold(text).contains(&wanted))
+        [&own.name, &own.description]
+            .into_iter()
+            .chain(&own.sql)
+            .any(|text| fold(text).contains(&wanted))
     })
     .collect()
 }
@@ -106,12 +108,18 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
                 break;
             }
         }
-        job.report_reads(|| tables[from..][..full.len()].iter().map(|table| table.name.clone()).collect())?;
+        job.report_reads(|| {
+            tables[from..][..full.len()].iter().map(|table| table.name.clone()).collect()
+        })?;
         // The whole database in one reply is worth more than the types, which describe_table has.
-        let all = |lines: &[String]| largest_fit(lines.len()..=lines.len(), job.budget(), |_| render(lines));
-        let in_one = all(&full).or_else(|| all(&brief).filter(|_| from + brief.len() == tables.len()));
-        let only_its_start =
-            || largest_fit(0..=job.budget(), job.budget(), |bytes| render(&[cut(&brief[0], bytes)]));
+        let all = |lines: &[String]| {
+            largest_fit(lines.len()..=lines.len(), job.budget(), |_| render(lines))
+        };
+        let in_one =
+            all(&full).or_else(|| all(&brief).filter(|_| from + brief.len() == tables.len()));
+        let only_its_start = || {
+            largest_fit(0..=job.budget(), job.budget(), |bytes| render(&[cut(&brief[0], bytes)]))
+        };
         in_one
             .or_else(|| fullest_page(brief.len(), job.budget(), |count| render(&brief[..count])))
             .or_else(|| only_its_start().map(|answer| Answer { rows: 1, ..answer }))
@@ -160,7 +168,9 @@ fn describe(
         Kind::Virtual(module) => Some(module.clone()),
         _ => None,
     };
-    let rows = sampler.count(table)?.map(|count| format!("{count} row{}", if count == 1 { "" } else { "s" }));
+    let rows = sampler
+        .count(table)?
+        .map(|count| format!("{count} row{}", if count == 1 { "" } else { "s" }));
     let facts: Vec<String> = kind.into_iter().chain(rows).collect();
     line.add(&if facts.is_empty() { ":".into() } else { format!(" ({}):", facts.join(", ")) });
     let keys = agent.foreign_keys(table)?;
@@ -175,23 +185,27 @@ fn describe(
             line.full += &format!(" {}", column.declared_type);
         }
         line.add(&marks(column));
-        for key in
-            keys.iter().filter(|key| key.len() == 1 && key[0].column.eq_ignore_ascii_case(&column.name))
+        for key in keys
+            .iter()
+            .filter(|key| key.len() == 1 && key[0].column.eq_ignore_ascii_case(&column.name))
         {
             line.add(&format!(" -> {}", target(job.database(), key)));
         }
         for join in likely.iter().filter(|join| join.column == column.name) {
             line.add(&format!(" likely -> {}", join.parent));
         }
-        if judgements.get(at).is_some_and(|judged| judged.seems_null) && is_always_null(job, table, column) {
+        if judgements.get(at).is_some_and(|judged| judged.seems_null)
+            && is_always_null(job, table, column)
+        {
             line.add(" [always NULL]");
         }
         if let Some(storage) = storage.get(&column.name) {
             let kind = storage.kind.name() + if storage.sql.is_none() { "?" } else { "" };
             let keys = judgements.get(at).map_or(&[][..], |judged| &judged.json_keys);
             let unnamed = known::applied(storage, &column.name, "?");
-            let first =
-                *first_so.entry(unnamed.sql.or(unnamed.note).unwrap_or_default()).or_insert(&column.name);
+            let first = *first_so
+                .entry(unnamed.sql.or(unnamed.note).unwrap_or_default())
+                .or_insert(&column.name);
             let reading = match () {
                 _ if !keys.is_empty() => {
                     cut(&format!("keys {}", keys[..keys.len().min(JSON_KEYS)].join(", ")), 200)
@@ -219,7 +233,8 @@ fn describe(
 }
 
 fn is_always_null(job: &Job, table: &Table, column: &Column) -> bool {
-    let sql = format!("SELECT 1 FROM {} WHERE {} IS NOT NULL", quote(&table.name), quote(&column.name));
+    let sql =
+        format!("SELECT 1 FROM {} WHERE {} IS NOT NULL", quote(&table.name), quote(&column.name));
     let has_a_value = || -> Result<bool> { Ok(job.agent.prepare(&sql)?.exists([])?) };
     allowance::within_ticks(Duration::from_secs(1), NULL_TICKS, has_a_value)
         .is_ok_and(|has_a_value| !has_a_value)
@@ -230,8 +245,11 @@ fn marks(column: &Column) -> String {
         .foreign_collation
         .as_ref()
         .map(|name| format!(" (compared as {}, not {name})", stand_in_for(name)));
-    let marks =
-        [(column.key_position > 0, " key"), (column.masked, " masked"), (column.may_be_encoded, " encoded")];
+    let marks = [
+        (column.key_position > 0, " key"),
+        (column.masked, " masked"),
+        (column.may_be_encoded, " encoded"),
+    ];
     marks
         .into_iter()
         .filter_map(|(applies, mark)| applies.then_some(mark))

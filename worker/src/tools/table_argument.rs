@@ -1,10 +1,10 @@
 //! Finds the table that a tool's `table` argument means.
 
-use shop_sql_engine::error::Result;
-use shop_sql_hiding::Table;
-use shop_sql_policy::MAIN;
+use shop_sql_config::MAIN;
+use shop_sql_messages::failure::Code;
+use shop_sql_rules::Table;
+use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::token::tokens;
-use shop_sql_wire::failure::Code;
 
 use crate::{advice::hints, job::Job};
 
@@ -34,9 +34,14 @@ fn as_written_in_sql(name: &str) -> Option<String> {
 
 /// What follows `database.` in a `table` argument. The database's name may be quoted or not.
 pub fn after_database<'a>(table: &'a str, database: &str) -> Option<&'a str> {
-    let bare =
-        table.split_at_checked(database.len()).filter(|(start, _)| start.eq_ignore_ascii_case(database));
-    let quoted =
-        || tokens(table).next().filter(|first| first.names(database)).map(|first| &table[first.end()..]);
+    let bare = table
+        .split_at_checked(database.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(database));
+    let quoted = || {
+        tokens(table)
+            .next()
+            .filter(|first| first.names(database))
+            .map(|first| &table[first.end()..])
+    };
     bare.map(|(_, rest)| rest).or_else(quoted)?.strip_prefix('.')
 }

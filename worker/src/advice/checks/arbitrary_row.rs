@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, ptr};
 
-use shop_sql_engine::connection::encode_row;
+use shop_sql_sqlite::connection::encode_row;
 use shop_sql_syntax::{
     Printer,
     tree::{Expr, Op, Role},
@@ -41,15 +41,19 @@ fn several_rows(exam: &Exam, site: &Site) -> Option<()> {
     }
     let sql = Printer::of(exam.tree).query(query);
     let two = format!("WITH found(v) AS ({sql}) SELECT DISTINCT v FROM found LIMIT 2");
-    let both = format!("SELECT group_concat({}, ' and ') FROM ({two}) HAVING count(*) = 2", shown("v"));
+    let both =
+        format!("SELECT group_concat({}, ' and ') FROM ({two}) HAVING count(*) = 2", shown("v"));
     let evidence = format!(
         "has several values, such as {}, and SQLite takes only the first",
         exam.witness(inner, &both).found()?
     );
     match site.parent_expr().map(|parent| (parent, &parent.op, &parent.args[..])) {
         Some((parent, Op::Infix(operator @ ("=" | "<>")), [subject, own])) if site.is(own) => {
-            let cure =
-                format!("{} {}IN ({sql})", exam.operand(subject), if *operator == "=" { "" } else { "NOT " });
+            let cure = format!(
+                "{} {}IN ({sql})",
+                exam.operand(subject),
+                if *operator == "=" { "" } else { "NOT " }
+            );
             exam.doubt(CHECK, parent, &evidence, &instead(&cure));
         }
         _ => exam.doubt(
@@ -75,14 +79,16 @@ fn bare_column(exam: &Exam, site: &Site) -> Option<()> {
         .flat_map(Expr::nodes)
         .filter(|node| node.is_aggregate() && node.calls(&["min", "max"]));
     let has_one_extreme = extremes.next().is_some_and(|first| extremes.all(|other| other == first));
-    if has_one_extreme || !exam.loose_sources(select, &[], &select.groups).contains(&column.source) {
+    if has_one_extreme || !exam.loose_sources(select, &[], &select.groups).contains(&column.source)
+    {
         return None;
     }
     let name = exam.text(site.expr);
     let [least, most] = ["min", "max"].map(|function| format!("{function}({name})"));
     let both = format!("{} || ' and ' || {}", shown(&least), shown(&most));
     let values = exam.example_among(site, true, &both, &format!("{least} <> {most}")).found()?;
-    let groups: Vec<String> = select.groups.iter().chain([site.expr]).map(|term| exam.text(term)).collect();
+    let groups: Vec<String> =
+        select.groups.iter().chain([site.expr]).map(|term| exam.text(term)).collect();
     let evidence = format!("varies within a group, as {values} do, and SQLite takes any one row's");
     exam.doubt(
         CHECK,
@@ -95,17 +101,26 @@ fn bare_column(exam: &Exam, site: &Site) -> Option<()> {
 
 fn tie(exam: &Exam, arm: &Arm) -> Option<()> {
     let (query, select) = (arm.query, arm.select);
-    let limit =
-        query.limit.first().filter(|_| !query.order.iter().any(|sort| exam.is_doubted(&sort.expr)))?;
-    let skipped = query.limit.get(1).map_or(Some(0.0), |offset| exam.constant_number(offset))? as usize;
-    let kept = skipped.saturating_add(exam.constant_number(limit).filter(|&rows| rows >= 1.0)? as usize);
+    let limit = query
+        .limit
+        .first()
+        .filter(|_| !query.order.iter().any(|sort| exam.is_doubted(&sort.expr)))?;
+    let skipped =
+        query.limit.get(1).map_or(Some(0.0), |offset| exam.constant_number(offset))? as usize;
+    let kept =
+        skipped.saturating_add(exam.constant_number(limit).filter(|&rows| rows >= 1.0)? as usize);
     let sorted: Vec<Expr> = query.order.iter().map(|sort| sort.expr.clone()).collect();
     let is_total = match arm.is_grouped {
         true => select.groups.iter().all(|term| sorted.iter().any(|own| own.bare() == term.bare())),
         false => exam.loose_sources(select, &[], &sorted).is_empty(),
     };
     let is_random = sorted.iter().flat_map(Expr::nodes).any(|node| node.calls(&["random"]));
-    if sorted.is_empty() || is_total || is_random || query.arms.len() > 1 || query.role == Role::Exists {
+    if sorted.is_empty()
+        || is_total
+        || is_random
+        || query.arms.len() > 1
+        || query.role == Role::Exists
+    {
         return None;
     }
     let terms: Vec<String> = sorted
@@ -113,8 +128,12 @@ fn tie(exam: &Exam, arm: &Arm) -> Option<()> {
         .chain(select.results.iter().map(|output| &output.expr))
         .map(|term| exam.text(term))
         .collect();
-    let order: Vec<String> =
-        query.order.iter().enumerate().map(|(at, sort)| format!("{}{}", at + 1, sort.direction())).collect();
+    let order: Vec<String> = query
+        .order
+        .iter()
+        .enumerate()
+        .map(|(at, sort)| format!("{}{}", at + 1, sort.direction()))
+        .collect();
     let sql = format!(
         "SELECT {}{}{}{} ORDER BY {} LIMIT {}",
         if select.is_distinct { "DISTINCT " } else { "" },
@@ -149,8 +168,10 @@ fn tie(exam: &Exam, arm: &Arm) -> Option<()> {
                 )
             }
         };
-        let evidence =
-            format!("cuts through a tie, and leaves out {} of the rows that sort alike", count - kept);
+        let evidence = format!(
+            "cuts through a tie, and leaves out {} of the rows that sort alike",
+            count - kept
+        );
         exam.doubt_at(CHECK, limit, &format!("LIMIT {}", exam.text(limit)), &evidence, &cure);
     }
     None

@@ -2,12 +2,12 @@
 
 use std::{cell::RefCell, fmt, ptr, rc::Rc};
 
+use shop_sql_messages::failure::cut;
 use shop_sql_syntax::{
     Printer,
     names::quote,
     tree::{Expr, Op, Select, SourceId, TableName, Tree},
 };
-use shop_sql_wire::failure::cut;
 
 use super::{
     probes::{Evidence, Probes},
@@ -68,9 +68,22 @@ impl<'a> Exam<'a> {
         self.doubt_at(check, about, &self.text(about), evidence, cure);
     }
 
-    pub fn doubt_at(&self, check: &'static str, about: &Expr, place: &str, evidence: &str, cure: &str) {
-        let doubt = Doubt { check, place: cut(place, MAX_PLACE_BYTES), rest: format!("{evidence}. {cure}") };
-        if !self.is_doubted(about) && self.doubts.borrow().iter().all(|(_, earlier)| *earlier != doubt) {
+    pub fn doubt_at(
+        &self,
+        check: &'static str,
+        about: &Expr,
+        place: &str,
+        evidence: &str,
+        cure: &str,
+    ) {
+        let doubt = Doubt {
+            check,
+            place: cut(place, MAX_PLACE_BYTES),
+            rest: format!("{evidence}. {cure}"),
+        };
+        if !self.is_doubted(about)
+            && self.doubts.borrow().iter().all(|(_, earlier)| *earlier != doubt)
+        {
             self.doubts.borrow_mut().push((about, doubt));
         }
     }
@@ -92,13 +105,22 @@ impl<'a> Exam<'a> {
     }
 
     /// The `FROM` and `WHERE` clauses of `select`, with `edits` as for `edited` and `sources` as for a `Printer`.
-    pub fn rows(&self, select: &Select, edits: &[(&Expr, String)], sources: &[(SourceId, String)]) -> String {
+    pub fn rows(
+        &self,
+        select: &Select,
+        edits: &[(&Expr, String)],
+        sources: &[(SourceId, String)],
+    ) -> String {
         // A named query is also checked without its arguments.
-        let is_unbound = |part: &Expr| matches!(part.op, Op::Variable(_)) && self.constant(part).is_none();
-        let unbound: Vec<&Expr> = select.conditions().filter(|term| term.nodes().any(is_unbound)).collect();
+        let is_unbound =
+            |part: &Expr| matches!(part.op, Op::Variable(_)) && self.constant(part).is_none();
+        let unbound: Vec<&Expr> =
+            select.conditions().filter(|term| term.nodes().any(is_unbound)).collect();
         let replace = |part: &Expr| match edits.iter().find(|(old, _)| ptr::eq(*old, part)) {
             Some((_, new)) => Some(new.clone()),
-            None => unbound.iter().any(|term| ptr::eq(*term, part)).then(|| self.with_any_value(part)),
+            None => {
+                unbound.iter().any(|term| ptr::eq(*term, part)).then(|| self.with_any_value(part))
+            }
         };
         let printer = Printer { tree: self.tree, replace: &replace, sources };
         let filter = select.filter.as_ref().map_or("1".into(), |filter| printer.operand(filter));
@@ -123,7 +145,11 @@ impl<'a> Exam<'a> {
     /// Its `GROUP BY` after a space, and its `HAVING` with `edits`.
     pub fn grouping(&self, select: &Select, edits: &[(&Expr, String)]) -> String {
         let terms: Vec<String> = select.groups.iter().map(|term| self.text(term)).collect();
-        let groups = if terms.is_empty() { String::new() } else { format!(" GROUP BY {}", terms.join(", ")) };
+        let groups = if terms.is_empty() {
+            String::new()
+        } else {
+            format!(" GROUP BY {}", terms.join(", "))
+        };
         groups
             + &select
                 .having
@@ -138,33 +164,54 @@ impl<'a> Exam<'a> {
         match arm.outer.as_ref().filter(|_| is_correlated(arm)) {
             // Each level would double the probe.
             Some(outer) if is_correlated(&outer.arm) => Evidence::Absent,
-            Some(outer) => self.example(outer, &format!("({sql})"), &format!("({sql}) IS NOT NULL")),
+            Some(outer) => {
+                self.example(outer, &format!("({sql})"), &format!("({sql}) IS NOT NULL"))
+            }
             None => self.probes.first(sql),
         }
     }
 
     /// `value`, on a row or a group that reaches `site` and meets `condition`. Both are SQL that could stand there.
     pub fn example(&self, site: &Site, value: &str, condition: &str) -> Evidence {
-        let needs_groups =
-            |part: &Expr| part.is_aggregate() || part.call().is_some_and(|call| call.window.is_some());
-        self.example_among(site, site.is_of_groups() && site.expr.nodes().any(needs_groups), value, condition)
+        let needs_groups = |part: &Expr| {
+            part.is_aggregate() || part.call().is_some_and(|call| call.window.is_some())
+        };
+        self.example_among(
+            site,
+            site.is_of_groups() && site.expr.nodes().any(needs_groups),
+            value,
+            condition,
+        )
     }
 
-    pub fn example_among(&self, site: &Site, groups: bool, value: &str, condition: &str) -> Evidence {
+    pub fn example_among(
+        &self,
+        site: &Site,
+        groups: bool,
+        value: &str,
+        condition: &str,
+    ) -> Evidence {
         let select = site.arm.select;
         let is_a_condition = matches!(site.clause, Clause::Condition | Clause::Having);
         let term = site.term();
         // The two ends of a range that is wrong at both would hide each other's rows.
-        let is_other_end =
-            |other: &&Expr| is_ordering(term) && is_ordering(other) && other.args[0] == term.args[0];
-        let left_out =
-            [term].into_iter().chain(select.conditions().filter(is_other_end)).filter(|_| is_a_condition);
+        let is_other_end = |other: &&Expr| {
+            is_ordering(term) && is_ordering(other) && other.args[0] == term.args[0]
+        };
+        let left_out = [term]
+            .into_iter()
+            .chain(select.conditions().filter(is_other_end))
+            .filter(|_| is_a_condition);
         let edits = Vec::from_iter(left_out.map(|term| (term, "1".to_owned())));
         let grouping = if groups { self.grouping(select, &edits) } else { String::new() };
         let on = |sources: &[(SourceId, String)]| {
             let rows = self.rows(select, &edits, sources);
-            let all = format!("SELECT {value} AS its_value, {condition} AS is_wanted{rows}{grouping}");
-            self.witness(&site.arm, &format!("SELECT its_value FROM ({all}) WHERE is_wanted LIMIT 1"))
+            let all =
+                format!("SELECT {value} AS its_value, {condition} AS is_wanted{rows}{grouping}");
+            self.witness(
+                &site.arm,
+                &format!("SELECT its_value FROM ({all}) WHERE is_wanted LIMIT 1"),
+            )
         };
         match (on(&[]), select.from.first()) {
             (Evidence::Unsettled, Some(first)) if groups => {

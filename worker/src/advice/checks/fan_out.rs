@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use shop_sql_engine::connection::encode_row;
+use shop_sql_sqlite::connection::encode_row;
 use shop_sql_syntax::{
     Printer,
     names::quote,
@@ -44,20 +44,27 @@ fn examine(exam: &Exam, site: &Site, value: &Expr) -> Option<()> {
     let &repeater = rows.loose.first().filter(|_| !rows.identity.is_empty())?;
     let (counted, other) = (exam.name_of(rows.counted?), exam.name_of(repeater));
     let has_keys = |&source: &SourceId| {
-        exam.known[source].as_ref().is_some_and(|known| known.keys.len() + known.foreign_keys.len() > 0)
+        exam.known[source]
+            .as_ref()
+            .is_some_and(|known| known.keys.len() + known.foreign_keys.len() > 0)
     };
     let summed = summed_columns(value);
     let is_a_sum = site.expr.calls(&["sum", "total"]);
     let has_groups_of_one = !is_a_sum
         && !groups.is_empty()
-        && summed.iter().all(|column| !exam.loose_sources(select, &[], groups).contains(&column.source));
+        && summed
+            .iter()
+            .all(|column| !exam.loose_sources(select, &[], groups).contains(&column.source));
     let evidence = match most_repeats(exam, site, value, &rows, groups) {
         Evidence::Found(times) => {
-            format!("counts a row of {counted} up to {times} times, because it joins several rows of {other}")
+            format!(
+                "counts a row of {counted} up to {times} times, because it joins several rows of {other}"
+            )
         }
         Evidence::Unsettled if has_groups_of_one => return None,
         Evidence::Unsettled
-            if rows.loose.iter().all(has_keys) || repeats_its_join_values(exam, select, repeater) =>
+            if rows.loose.iter().all(has_keys)
+                || repeats_its_join_values(exam, select, repeater) =>
         {
             format!(
                 "can count a row of {counted} several times, because the keys let it join several rows of {other}"
@@ -66,8 +73,8 @@ fn examine(exam: &Exam, site: &Site, value: &Expr) -> Option<()> {
         _ => return None,
     };
     // A condition on another table could give one row two values.
-    let is_of_one_row =
-        is_a_sum || value.columns().all(|column| summed.iter().any(|own| own.source == column.source));
+    let is_of_one_row = is_a_sum
+        || value.columns().all(|column| summed.iter().any(|own| own.source == column.source));
     let key = rows.key.filter(|_| call.window.is_none() && is_of_one_row);
     let key = key.map(|key| key.iter().map(|part| exam.text(part)).collect::<Vec<_>>().join(", "));
     let filter = call
@@ -76,17 +83,23 @@ fn examine(exam: &Exam, site: &Site, value: &Expr) -> Option<()> {
         .map(|filter| format!(" FILTER (WHERE {})", exam.text(filter)))
         .unwrap_or_default();
     let cure = match (call.name.as_str(), key, exam.text(value)) {
-        ("count", Some(key), value) if key == value => instead(&format!("count(DISTINCT {key}){filter}")),
+        ("count", Some(key), value) if key == value => {
+            instead(&format!("count(DISTINCT {key}){filter}"))
+        }
         ("count", Some(key), value) => {
             instead(&format!("coalesce(sum_once(({value}) IS NOT NULL, {key}){filter}, 0)"))
         }
         ("avg", Some(key), value) => instead(&format!("avg_once({value}, {key}){filter}")),
-        (_, Some(key), own) if site.is_first(value) => instead(&format!("sum_once({own}, {key}){filter}")),
+        (_, Some(key), own) if site.is_first(value) => {
+            instead(&format!("sum_once({own}, {key}){filter}"))
+        }
         (_, Some(key), own) => instead(&format!(
             "({} + sum_once({own}, {key}){filter})",
             exam.edited(site.expr, &[(value, "0".into())])
         )),
-        _ => format!("Aggregate {other} in a subquery before the join, or test for its rows with EXISTS."),
+        _ => format!(
+            "Aggregate {other} in a subquery before the join, or test for its rows with EXISTS."
+        ),
     };
     exam.doubt("fan-out", site.expr, &evidence, &cure);
     Some(())
@@ -102,8 +115,9 @@ fn repeats_its_join_values(exam: &Exam, select: &Select, source: SourceId) -> bo
         "SELECT json_array({columns}) AS joined FROM {} LIMIT {FURTHER_ROWS}",
         Printer::of(exam.tree).aliased(source)
     );
-    let repeats =
-        format!("SELECT 1 FROM ({some}) WHERE NOT instr(joined, 'null') GROUP BY joined HAVING count(*) > 1");
+    let repeats = format!(
+        "SELECT 1 FROM ({some}) WHERE NOT instr(joined, 'null') GROUP BY joined HAVING count(*) > 1"
+    );
     !columns.is_empty() && exam.probes.first(&repeats).found().is_some()
 }
 
@@ -139,10 +153,14 @@ fn trace(exam: &Exam, select: &Select, columns: &[&Column], groups: &[Expr]) -> 
     let read: BTreeSet<SourceId> = columns.iter().map(|column| column.source).collect();
     let own: Vec<SourceId> =
         select.from.iter().map(|join| join.source).filter(|source| read.contains(source)).collect();
-    let mut all =
-        Rows { loose: exam.loose_sources(select, &own, groups), key: Some(Vec::new()), ..Rows::default() };
+    let mut all = Rows {
+        loose: exam.loose_sources(select, &own, groups),
+        key: Some(Vec::new()),
+        ..Rows::default()
+    };
     for source in own {
-        let one = through_subquery(exam, source, columns).unwrap_or_else(|| of_source(exam, source));
+        let one =
+            through_subquery(exam, source, columns).unwrap_or_else(|| of_source(exam, source));
         all.identity.extend(one.identity);
         all.sources.extend(one.sources);
         all.key = all.key.zip(one.key).map(|(earlier, key)| [earlier, key].concat());
@@ -157,24 +175,32 @@ fn through_subquery(exam: &Exam, source: SourceId, columns: &[&Column]) -> Optio
     let own = &exam.tree.sources[source];
     let (query, names) = (&exam.tree.queries[own.query?], own.columns.as_ref()?);
     let [select] = &query.arms[..] else { return None };
-    let behind =
-        columns.iter().filter(|column| column.source == source).flat_map(|column| exam.tree.behind(column));
-    let inner =
-        trace(exam, select, &Vec::from_iter(behind.flat_map(|output| summed_columns(&output.expr))), &[]);
+    let behind = columns
+        .iter()
+        .filter(|column| column.source == source)
+        .flat_map(|column| exam.tree.behind(column));
+    let inner = trace(
+        exam,
+        select,
+        &Vec::from_iter(behind.flat_map(|output| summed_columns(&output.expr))),
+        &[],
+    );
     // Merging rows by nothing but the counted table's columns undoes the join.
     let merged_by = if select.is_distinct {
         select.results.iter().map(|output| &output.expr).collect()
     } else {
         Vec::from_iter(&select.groups)
     };
-    let is_of_a_repeater = |term: &&Expr| term.columns().any(|column| inner.loose.contains(&column.source));
+    let is_of_a_repeater =
+        |term: &&Expr| term.columns().any(|column| inner.loose.contains(&column.source));
     if !query.limit.is_empty()
         || (select.is_distinct || select.is_grouped()) && !merged_by.iter().any(is_of_a_repeater)
     {
         return None;
     }
     let distinct = if select.is_distinct { "DISTINCT " } else { "" };
-    let added: Vec<String> = (0..inner.identity.len()).map(|at| format!("row {source} {at}")).collect();
+    let added: Vec<String> =
+        (0..inner.identity.len()).map(|at| format!("row {source} {at}")).collect();
     let values = select.results.iter().map(|output| exam.text(&output.expr)).chain(inner.identity);
     let results: Vec<String> = values
         .zip(names.iter().chain(&added))
@@ -203,7 +229,8 @@ fn through_subquery(exam: &Exam, source: SourceId, columns: &[&Column]) -> Optio
 fn of_source(exam: &Exam, source: SourceId) -> Rows {
     // Any number of rows can have NULL in a unique column.
     let is_filled = |&at: &usize| {
-        let table = exam.known[source].as_ref().filter(|_| exam.tree.sources[source].query.is_none());
+        let table =
+            exam.known[source].as_ref().filter(|_| exam.tree.sources[source].query.is_none());
         table.is_none_or(|table| table.columns[at].not_null || table.columns[at].key_position > 0)
     };
     let declared = exam
@@ -211,9 +238,10 @@ fn of_source(exam: &Exam, source: SourceId) -> Rows {
         .iter()
         .find(|key| key.iter().all(is_filled))
         .map(|key| key.iter().map(|&at| exam.column_of(source, at)).collect());
-    let has_rowid =
-        exam.known[source].as_ref().and_then(|known| known.integer_key.as_deref()) == Some(&quote("rowid"));
-    let rowid = has_rowid.then(|| vec![Expr::new(Op::Literal(exam.qualified(source, "rowid")), [])]);
+    let has_rowid = exam.known[source].as_ref().and_then(|known| known.integer_key.as_deref())
+        == Some(&quote("rowid"));
+    let rowid =
+        has_rowid.then(|| vec![Expr::new(Op::Literal(exam.qualified(source, "rowid")), [])]);
     let key: Option<Vec<Expr>> = declared.or(rowid);
     let number = format!("row {source}");
     let numbered = format!(
@@ -229,7 +257,13 @@ fn of_source(exam: &Exam, source: SourceId) -> Rows {
 }
 
 /// How often a row is counted in one group, if that changes the result.
-fn most_repeats(exam: &Exam, site: &Site, value: &Expr, rows: &Rows, groups: &[Expr]) -> Evidence<usize> {
+fn most_repeats(
+    exam: &Exam,
+    site: &Site,
+    value: &Expr,
+    rows: &Rows,
+    groups: &[Expr],
+) -> Evidence<usize> {
     let (value, is_a_sum) = (exam.operand(value), site.expr.calls(&["sum", "total"]));
     let mut counts = format!("{value} {}", if is_a_sum { "<> 0" } else { "IS NOT NULL" });
     counts.extend(
@@ -243,8 +277,10 @@ fn most_repeats(exam: &Exam, site: &Site, value: &Expr, rows: &Rows, groups: &[E
         groups.iter().map(|term| exam.text(term)).chain(rows.identity.iter().cloned()).collect();
     let from = format!("{} AND {counts}", exam.rows(site.arm.select, &[], &rows.sources));
     if !exam.tree.outer_columns(site.arm.query).is_empty() {
-        let repeats =
-            format!("SELECT '' || count(*){from} GROUP BY {} HAVING count(*) > 1", terms.join(", "));
+        let repeats = format!(
+            "SELECT '' || count(*){from} GROUP BY {} HAVING count(*) > 1",
+            terms.join(", ")
+        );
         return exam
             .witness(&site.arm, &repeats)
             .found()

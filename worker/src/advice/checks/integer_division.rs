@@ -21,7 +21,12 @@ pub fn check(exam: &Exam) {
         let sum = format!("concat({one}, ' / ', {other}, ' gives ', {one} / {other})");
         if let Some(sum) = exam.example(site, &sum, &drops).found() {
             let evidence = format!("divides whole numbers and drops the remainder: {sum}");
-            exam.doubt("integer-division", site.expr, &evidence, &instead(&format!("1.0 * {one} / {other}")));
+            exam.doubt(
+                "integer-division",
+                site.expr,
+                &evidence,
+                &instead(&format!("1.0 * {one} / {other}")),
+            );
         }
     }
 }
@@ -29,10 +34,13 @@ pub fn check(exam: &Exam) {
 fn wants_whole_numbers(exam: &Exam, site: &Site) -> bool {
     let (dividend, divisor) = (&site.expr.args[0], &site.expr.args[1]);
     let is_constant = |expr: &Expr| exam.constant(expr).is_some();
-    let is_small = |expr: &Expr, most: f64| exam.constant_number(expr).is_some_and(|number| number <= most);
-    let is_shifted = |expr: &Expr| matches!(expr.op, Op::Infix("+" | "-")) && is_small(&expr.args[1], 99.0);
-    let is_a_group =
-        |expr: &Expr| site.arm.select.groups.iter().any(|term| term.nodes().any(|node| node == expr));
+    let is_small =
+        |expr: &Expr, most: f64| exam.constant_number(expr).is_some_and(|number| number <= most);
+    let is_shifted =
+        |expr: &Expr| matches!(expr.op, Op::Infix("+" | "-")) && is_small(&expr.args[1], 99.0);
+    let is_a_group = |expr: &Expr| {
+        site.arm.select.groups.iter().any(|term| term.nodes().any(|node| node == expr))
+    };
     let drops_it_anyway = |outer: &Expr| match &outer.op {
         Op::Cast(declared) => declared.to_ascii_uppercase().contains("INT"),
         Op::Infix("%") => true,
@@ -42,9 +50,10 @@ fn wants_whole_numbers(exam: &Exam, site: &Site) -> bool {
         _ => outer.calls(&["floor", "trunc", "substr"]),
     };
     // These take the seconds out of a duration, or the years out of a difference of dates.
-    let takes_a_part =
-        dividend.op == Op::Infix("%") || dividend.nodes().any(|node| node.op == Op::Text("%Y%m%d".into()));
-    let undoes_it = |outer: &Site| outer.expr.op == Op::Infix("*") && outer.expr.args.contains(divisor);
+    let takes_a_part = dividend.op == Op::Infix("%")
+        || dividend.nodes().any(|node| node.op == Op::Text("%Y%m%d".into()));
+    let undoes_it =
+        |outer: &Site| outer.expr.op == Op::Infix("*") && outer.expr.args.contains(divisor);
     let keeps_the_remainder = |node: &Expr| node.op == Op::Infix("%") && node.args[1] == *divisor;
     // These make a decade, a quarter or the middle row.
     let makes_a_bucket = site.clause == Clause::Group

@@ -21,7 +21,10 @@ impl Exam<'_> {
 
     /// SQL for a column that the tree does not know.
     pub fn qualified(&self, source: SourceId, name: &str) -> String {
-        typed_in(Some(self.tree.sources[source].name.as_str()).filter(|name| !name.is_empty()), name)
+        typed_in(
+            Some(self.tree.sources[source].name.as_str()).filter(|name| !name.is_empty()),
+            name,
+        )
     }
 
     /// As a warning names it.
@@ -33,12 +36,14 @@ impl Exam<'_> {
 
     /// The sets of its columns that tell a source's rows apart. An empty one means that it has one row at most.
     pub fn unique_keys(&self, source: SourceId) -> Vec<Vec<usize>> {
-        let Some(query) = self.tree.sources[source].query.map(|query| &self.tree.queries[query]) else {
+        let Some(query) = self.tree.sources[source].query.map(|query| &self.tree.queries[query])
+        else {
             return self.known[source].as_ref().map(|known| known.keys.clone()).unwrap_or_default();
         };
         let [select] = &query.arms[..] else { return Vec::new() };
-        let position =
-            |term: &Expr| select.results.iter().position(|output| output.expr.bare() == term.bare());
+        let position = |term: &Expr| {
+            select.results.iter().position(|output| output.expr.bare() == term.bare())
+        };
         let has_one_row = select.from.is_empty()
             || query.limit.first().and_then(|rows| self.constant_number(rows)) == Some(1.0);
         Vec::from_iter(match () {
@@ -49,10 +54,16 @@ impl Exam<'_> {
     }
 
     /// The sources that can have several rows for one row of each of `fixed` and one value of each of `values`.
-    pub fn loose_sources(&self, select: &Select, fixed: &[SourceId], values: &[Expr]) -> Vec<SourceId> {
+    pub fn loose_sources(
+        &self,
+        select: &Select,
+        fixed: &[SourceId],
+        values: &[Expr],
+    ) -> Vec<SourceId> {
         let mut loose: Vec<SourceId> =
             select.from.iter().map(|join| join.source).filter(|own| !fixed.contains(own)).collect();
-        let is_given = |column: &Column| values.iter().any(|value| value.bare().column() == Some(column));
+        let is_given =
+            |column: &Column| values.iter().any(|value| value.bare().column() == Some(column));
         loop {
             let is_fixed = |column: &&Column| !loose.contains(&column.source) || is_given(column);
             let pins = |(own, other): (&Expr, &Expr), column: &Expr| {
@@ -77,7 +88,7 @@ impl Exam<'_> {
     /// The declared foreign keys of the table that `child` belongs to.
     pub fn links(&self, child: &Origin) -> Vec<Link> {
         let own = &child.table;
-        let link = |key: &Vec<shop_sql_wire::replies::ForeignKey>| {
+        let link = |key: &Vec<shop_sql_messages::replies::ForeignKey>| {
             let parent = (self.find)(&TableName {
                 database: own.database.clone(),
                 name: key[0].references_table.clone(),
@@ -101,5 +112,7 @@ impl Exam<'_> {
 /// Each equality among the conditions, with its sides both ways round.
 pub fn equalities(select: &Select) -> impl Iterator<Item = (&Expr, (&Expr, &Expr))> {
     let all = select.conditions().filter(|term| matches!(term.op, Op::Infix("=" | "IS")));
-    all.flat_map(|term| [(term, (&term.args[0], &term.args[1])), (term, (&term.args[1], &term.args[0]))])
+    all.flat_map(|term| {
+        [(term, (&term.args[0], &term.args[1])), (term, (&term.args[1], &term.args[0]))]
+    })
 }

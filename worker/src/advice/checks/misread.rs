@@ -1,6 +1,6 @@
 //! `misread`: SQL that SQLite takes to mean something else than its author did.
 
-use shop_sql_engine::catalog::Affinity;
+use shop_sql_sqlite::catalog::Affinity;
 use shop_sql_syntax::tree::{Expr, Naming, Op};
 
 use super::{
@@ -24,10 +24,13 @@ pub fn check(exam: &Exam) {
 
 fn shadowed_alias(exam: &Exam, site: &Site) -> Option<()> {
     let (Op::Column(column), select) = (&site.expr.op, site.arm.select) else { return None };
-    let is_namesake =
-        |name: &str| column.written.qualifier.is_none() && name.eq_ignore_ascii_case(&column.written.name);
-    let mut aliased =
-        select.results.iter().filter(|output| output.naming == Naming::Alias && output.expr != *site.expr);
+    let is_namesake = |name: &str| {
+        column.written.qualifier.is_none() && name.eq_ignore_ascii_case(&column.written.name)
+    };
+    let mut aliased = select
+        .results
+        .iter()
+        .filter(|output| output.naming == Naming::Alias && output.expr != *site.expr);
     let meant = &aliased.find(|output| is_namesake(&output.name))?.expr;
     let (name, value) = (exam.text(site.expr), exam.operand(meant));
     let place = match site.clause {
@@ -38,8 +41,11 @@ fn shadowed_alias(exam: &Exam, site: &Site) -> Option<()> {
             name
         }
         Clause::Group if site.parent.is_none() && !meant.nodes().any(Expr::is_aggregate) => {
-            let terms: Vec<String> =
-                select.groups.iter().map(|term| exam.edited(term, &[(site.expr, value.clone())])).collect();
+            let terms: Vec<String> = select
+                .groups
+                .iter()
+                .map(|term| exam.edited(term, &[(site.expr, value.clone())]))
+                .collect();
             let some = format!(
                 "SELECT {name} AS split, json_array({}) AS whole{} LIMIT 2000",
                 terms.join(", "),
@@ -77,18 +83,20 @@ fn outer_column(exam: &Exam, site: &Site) -> Option<()> {
         && exam.tree.sources[inner].columns.is_some()
     {
         let links = exam.origin(site.expr).map(|own| (exam.links(&own), own));
-        let linked =
-            links.and_then(|(links, own)| links.into_iter().flatten().find(|(child, _)| *child == own));
-        let all = (0..exam.tree.sources[inner].columns.as_ref()?.len()).map(|at| exam.column_of(inner, at));
-        let key = all
-            .into_iter()
-            .find(|key| linked.as_ref().is_some_and(|(_, parent)| exam.origin(key).as_ref() == Some(parent)));
+        let linked = links
+            .and_then(|(links, own)| links.into_iter().flatten().find(|(child, _)| *child == own));
+        let all = (0..exam.tree.sources[inner].columns.as_ref()?.len())
+            .map(|at| exam.column_of(inner, at));
+        let key = all.into_iter().find(|key| {
+            linked.as_ref().is_some_and(|(_, parent)| exam.origin(key).as_ref() == Some(parent))
+        });
         let evidence = format!(
             "is no column of {}, so the subquery selects the outer row's own value",
             exam.name_of(inner)
         );
-        let cure =
-            key.map_or("Select a column of the subquery's table.".into(), |key| instead(&exam.text(&key)));
+        let cure = key.map_or("Select a column of the subquery's table.".into(), |key| {
+            instead(&exam.text(&key))
+        });
         exam.doubt(CHECK, site.expr, &evidence, &cure);
     }
     let equality = site
@@ -127,17 +135,27 @@ fn percentile(exam: &Exam, site: &Site) -> Option<()> {
 /// SQLite takes any type that it does not know for a number's.
 fn cast(exam: &Exam, site: &Site) -> Option<()> {
     let Op::Cast(declared) = &site.expr.op else { return None };
-    let (declared, value) = (declared.to_ascii_uppercase().replace(' ', ""), exam.text(&site.expr.args[0]));
+    let (declared, value) =
+        (declared.to_ascii_uppercase().replace(' ', ""), exam.text(&site.expr.args[0]));
     let (name, digits) = declared.split_once('(').unwrap_or((&declared, ""));
     let cure = match (name, digits.trim_end_matches(')').split_once(',')) {
-        ("DECIMAL" | "NUMERIC" | "NUMBER", Some((_, decimals))) => format!("round({value}, {decimals})"),
+        ("DECIMAL" | "NUMERIC" | "NUMBER", Some((_, decimals))) => {
+            format!("round({value}, {decimals})")
+        }
         ("STRING" | "JSON" | "JSONB" | "UUID", _) => format!("CAST({value} AS TEXT)"),
-        ("BOOL" | "BOOLEAN", _) => format!("(lower({value}) NOT IN ('0', 'f', 'false', 'n', 'no'))"),
+        ("BOOL" | "BOOLEAN", _) => {
+            format!("(lower({value}) NOT IN ('0', 'f', 'false', 'n', 'no'))")
+        }
         _ => return None,
     };
     let own = exam.text(site.expr);
     let given = exam.example(site, &shown(&own), &format!("{own} IS NOT {cure}")).found()?;
-    exam.doubt(CHECK, site.expr, &format!("gives {given}, since SQLite has no such type"), &instead(&cure));
+    exam.doubt(
+        CHECK,
+        site.expr,
+        &format!("gives {given}, since SQLite has no such type"),
+        &instead(&cure),
+    );
     None
 }
 
@@ -145,15 +163,21 @@ fn cast(exam: &Exam, site: &Site) -> Option<()> {
 fn text_against_number(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> {
     let affinity = |side: &Expr| match &side.meant().op {
         Op::Cast(declared) => Affinity::of(declared),
-        _ => exam.origin(side).map_or(Affinity::None, |own| Affinity::of(&own.column().declared_type)),
+        _ => exam
+            .origin(side)
+            .map_or(Affinity::None, |own| Affinity::of(&own.column().declared_type)),
     };
-    if [own, other].iter().any(|side| affinity(side) == Affinity::Numeric) || exam.constant(own).is_some() {
+    if [own, other].iter().any(|side| affinity(side) == Affinity::Numeric)
+        || exam.constant(own).is_some()
+    {
         return None;
     }
     let is_from_json = own.bare().op == Op::Infix("->>") || own.bare().calls(&["json_extract"]);
     let is_quoted = exam.constant_text(other).is_some() && exam.constant_number(other).is_some();
     let may_differ = match () {
-        _ if is_quoted => affinity(own) == Affinity::None && (is_from_json || exam.shape(own).is_a_number()),
+        _ if is_quoted => {
+            affinity(own) == Affinity::None && (is_from_json || exam.shape(own).is_a_number())
+        }
         // Beside a column of text the number becomes text, which only an order or a leading zero shows.
         _ if affinity(own) == Affinity::Text => {
             (is_ordering(site.expr) || exam.probes.ran.is_a_miss) && exam.shape(other).is_a_number()

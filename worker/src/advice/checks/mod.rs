@@ -22,13 +22,13 @@ use std::rc::Rc;
 
 pub use exam::Doubt;
 pub use probes::{Ran, TIME};
-use shop_sql_hiding::AgentView;
-use shop_sql_policy::MAIN;
+use shop_sql_config::MAIN;
+use shop_sql_ipc::argument::Argument;
+use shop_sql_session::AgentView;
 use shop_sql_syntax::{
     Relation, read,
     tree::{Expr, TableName, Tree},
 };
-use shop_sql_wire::call::Argument;
 
 use self::{exam::Exam, probes::Probes, sites::Sites};
 use super::known::Known;
@@ -60,18 +60,27 @@ pub fn doubts(
 ) -> Vec<Doubt> {
     let find = |table: &TableName| {
         let is_in = |own: &Option<String>| {
-            own.as_deref().unwrap_or(MAIN).eq_ignore_ascii_case(table.database.as_deref().unwrap_or(MAIN))
+            own.as_deref()
+                .unwrap_or(MAIN)
+                .eq_ignore_ascii_case(table.database.as_deref().unwrap_or(MAIN))
         };
-        let is_it =
-            |known: &&Rc<Known>| is_in(&known.database) && known.table.name.eq_ignore_ascii_case(&table.name);
+        let is_it = |known: &&Rc<Known>| {
+            is_in(&known.database) && known.table.name.eq_ignore_ascii_case(&table.name)
+        };
         let own = || {
-            Known::of(agent, agent.table(&table.name).filter(|_| is_in(&agent.policy().attached_as))?).ok()
+            Known::of(
+                agent,
+                agent.table(&table.name).filter(|_| is_in(&agent.policy().attached_as))?,
+            )
+            .ok()
         };
         joined.iter().find(is_it).cloned().or_else(own)
     };
-    let schema =
-        |table: &TableName| find(table).map(|known| Rc::clone(&known.relation)).or_else(|| built_in(table));
-    let Some(tree) = read(sql, &schema).ok().filter(|tree| !tree.is_approximate && !is_too_involved(tree))
+    let schema = |table: &TableName| {
+        find(table).map(|known| Rc::clone(&known.relation)).or_else(|| built_in(table))
+    };
+    let Some(tree) =
+        read(sql, &schema).ok().filter(|tree| !tree.is_approximate && !is_too_involved(tree))
     else {
         return Vec::new();
     };
@@ -83,7 +92,10 @@ pub fn doubts(
         probes: Probes::new(agent, arguments, ran),
         doubts: Default::default(),
     };
-    CHECKS.iter().take_while(|_| exam.doubts.borrow().len() < MAX_DOUBTS).for_each(|check| check(&exam));
+    CHECKS
+        .iter()
+        .take_while(|_| exam.doubts.borrow().len() < MAX_DOUBTS)
+        .for_each(|check| check(&exam));
     exam.doubts.take().into_iter().take(MAX_DOUBTS).map(|(_, doubt)| doubt).collect()
 }
 
@@ -114,5 +126,8 @@ fn built_in(table: &TableName) -> Option<Rc<Relation>> {
         "json_each" | "json_tree" => "key value type atom id parent fullkey path",
         _ => return None,
     };
-    Some(Rc::new(Relation { columns: columns.split(' ').map(String::from).collect(), ..Relation::default() }))
+    Some(Rc::new(Relation {
+        columns: columns.split(' ').map(String::from).collect(),
+        ..Relation::default()
+    }))
 }

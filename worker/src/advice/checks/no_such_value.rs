@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, ptr, rc::Rc};
 
-use shop_sql_engine::{catalog::Affinity, connection::text, functions::text::fold};
+use shop_sql_ipc::argument::Argument;
+use shop_sql_sqlite::{catalog::Affinity, connection::text, functions::text::fold};
 use shop_sql_syntax::{
     names::{literal, nearest, quote},
     tree::{Expr, Op},
 };
-use shop_sql_wire::call::Argument;
 
 use super::{
     exam::{Exam, instead, shown},
@@ -38,13 +38,19 @@ pub fn check(exam: &Exam) {
 fn is_known_to_hold(exam: &Exam, site: &Site) -> bool {
     let is_in_where =
         || site.arm.select.filter.iter().flat_map(|all| all.terms("AND")).any(|term| site.is(term));
-    let is_the_statement = ptr::eq(site.arm.query, exam.tree.root()) && site.arm.query.arms.len() == 1;
-    !exam.probes.ran.is_a_miss && site.expr.op == Op::Infix("=") && is_the_statement && is_in_where()
+    let is_the_statement =
+        ptr::eq(site.arm.query, exam.tree.root()) && site.arm.query.arms.len() == 1;
+    !exam.probes.ran.is_a_miss
+        && site.expr.op == Op::Infix("=")
+        && is_the_statement
+        && is_in_where()
 }
 
 /// The one column that `expr` reads, and `expr` as SQL on that column's table.
 fn on_its_table(exam: &Exam, expr: &Expr) -> Option<(Origin, String)> {
-    let [column] = &Vec::from_iter(expr.nodes().filter(|node| matches!(node.op, Op::Column(_))))[..] else {
+    let [column] =
+        &Vec::from_iter(expr.nodes().filter(|node| matches!(node.op, Op::Column(_))))[..]
+    else {
         return None;
     };
     let origin = exam
@@ -63,17 +69,24 @@ struct Absent<'a> {
 }
 
 fn absent_values(exam: &Exam, site: &Site) -> Option<()> {
-    let all: Vec<Absent> =
-        compared(site.expr).filter_map(|(subject, wanted)| absent(exam, site, subject, wanted)).collect();
+    let all: Vec<Absent> = compared(site.expr)
+        .filter_map(|(subject, wanted)| absent(exam, site, subject, wanted))
+        .collect();
     let first = all.first()?;
     let edits: Vec<(&Expr, String)> = all
         .iter()
         .map(|one| {
-            (one.part, one.others[..if site.expr.op == Op::InList { one.others.len() } else { 1 }].join(", "))
+            (
+                one.part,
+                one.others[..if site.expr.op == Op::InList { one.others.len() } else { 1 }]
+                    .join(", "),
+            )
         })
         .collect();
     let cure = match (&site.expr.op, &first.part.op) {
-        (_, Op::Variable(name)) => format!("If you meant that, give {name} the value {}.", first.others[0]),
+        (_, Op::Variable(name)) => {
+            format!("If you meant that, give {name} the value {}.", first.others[0])
+        }
         (Op::Infix(operator), _) if first.others.len() > 1 => {
             let subject = site.expr.args.iter().find(|side| !ptr::eq(*side, first.part))?;
             let is_negated = matches!(*operator, "<>" | "IS NOT") == site.is(site.whole());
@@ -84,7 +97,9 @@ fn absent_values(exam: &Exam, site: &Site) -> Option<()> {
                 if is_negated { "NOT " } else { "" }
             )
         }
-        _ => format!("If you meant that, write in its place: {}", exam.edited(site.whole(), &edits)),
+        _ => {
+            format!("If you meant that, write in its place: {}", exam.edited(site.whole(), &edits))
+        }
     };
     let evidence: Vec<&str> = all.iter().map(|one| one.evidence.as_str()).collect();
     exam.doubt(CHECK, site.whole(), &format!("misses: {}", evidence.join("; ")), &cure);
@@ -99,21 +114,31 @@ fn absent<'a>(exam: &Exam, site: &Site, subject: &'a Expr, wanted: &'a Expr) -> 
     };
     let (origin, value) = on_its_table(exam, subject)?;
     let (table, given) = (origin.table.sql(), exam.text(wanted));
-    let is_settled =
-        match exam.probes.first(&format!("SELECT 1 FROM {table} WHERE {value} = {given} LIMIT 1")) {
-            Evidence::Found(_) => return None,
-            other => other == Evidence::Absent,
-        };
-    let listed: Vec<String> =
-        site.expr.args.iter().filter_map(|other| Some(literal(&exam.constant_text(other)?))).collect();
+    let is_settled = match exam
+        .probes
+        .first(&format!("SELECT 1 FROM {table} WHERE {value} = {given} LIMIT 1"))
+    {
+        Evidence::Found(_) => return None,
+        other => other == Evidence::Absent,
+    };
+    let listed: Vec<String> = site
+        .expr
+        .args
+        .iter()
+        .filter_map(|other| Some(literal(&exam.constant_text(other)?)))
+        .collect();
     let near = near_values(exam, &table, &value, &spelt, is_settled);
     let is_usual = is_settled || exam.probes.ran.is_a_miss || near.values().sum::<usize>() >= USUAL;
     let near: Vec<String> = near.into_keys().take(MAX_SPELLINGS).collect();
     let place = if subject.column().is_some() { origin.name() } else { exam.text(subject) };
-    let absence =
-        format!("{place} is {} in no row{}", literal(&spelt), if is_settled { "" } else { " that was read" });
+    let absence = format!(
+        "{place} is {} in no row{}",
+        literal(&spelt),
+        if is_settled { "" } else { " that was read" }
+    );
     if near.is_empty() {
-        let column = exam.text(&is_settled.then(|| in_another_column(exam, subject, &origin, &given))??);
+        let column =
+            exam.text(&is_settled.then(|| in_another_column(exam, subject, &origin, &given))??);
         return Some(Absent {
             part: subject,
             evidence: format!("{absence}, but {column} is"),
@@ -158,12 +183,16 @@ fn near_values(
     let lower = wanted.trim().to_lowercase();
     let titled: String =
         lower.chars().take(1).flat_map(char::to_uppercase).chain(lower.chars().skip(1)).collect();
-    let by_index =
-        format!("{value} IN ({})", [lower.to_uppercase(), lower, titled].map(|one| literal(&one)).join(", "));
-    let by_scan = format!("length(trim({value})) BETWEEN {} AND {}", length.saturating_sub(4), length + 4);
+    let by_index = format!(
+        "{value} IN ({})",
+        [lower.to_uppercase(), lower, titled].map(|one| literal(&one)).join(", ")
+    );
+    let by_scan =
+        format!("length(trim({value})) BETWEEN {} AND {}", length.saturating_sub(4), length + 4);
     let (mut nearest, mut least) = (BTreeMap::new(), usize::MAX);
     for condition in [Some(by_scan), may_have_an_index.then_some(by_index)].into_iter().flatten() {
-        let sql = format!("SELECT CAST({value} AS TEXT), quote({value}) FROM {table} WHERE {condition}");
+        let sql =
+            format!("SELECT CAST({value} AS TEXT), quote({value}) FROM {table} WHERE {condition}");
         let end = exam.probes.search(&sql, |row| {
             let edits = distance(&text(row, 0)?).filter(|&edits| edits <= least)?;
             if std::mem::replace(&mut least, edits) > edits {
@@ -193,9 +222,11 @@ fn in_another_column(exam: &Exam, subject: &Expr, origin: &Origin, given: &str) 
         Rc::ptr_eq(&other.table, &origin.table)
             && Affinity::of(&other.column().declared_type) != Affinity::Numeric
     };
-    let all = (0..exam.tree.sources[source].columns.as_ref()?.len()).map(|at| exam.column_of(source, at));
-    let others: Vec<(Expr, Origin)> =
-        all.filter_map(|column| exam.origin(&column).filter(is_text).map(|other| (column, other))).collect();
+    let all =
+        (0..exam.tree.sources[source].columns.as_ref()?.len()).map(|at| exam.column_of(source, at));
+    let others: Vec<(Expr, Origin)> = all
+        .filter_map(|column| exam.origin(&column).filter(is_text).map(|other| (column, other)))
+        .collect();
     let cases: String = others
         .iter()
         .enumerate()
@@ -218,27 +249,34 @@ fn always_null(exam: &Exam, site: &Site) -> Option<()> {
     let parent = site.parent_expr();
     let is_a_path = matches!(site.expr.op, Op::Infix("->" | "->>"))
         || site.expr.calls(&["json_extract"]) && site.expr.args.len() == 2;
-    let is_used =
-        |by: &Expr| by.compares() || by.op == Op::Infix("LIKE") || by.is_aggregate() && !by.calls(&["count"]);
+    let is_used = |by: &Expr| {
+        by.compares() || by.op == Op::Infix("LIKE") || by.is_aggregate() && !by.calls(&["count"])
+    };
     let expects_null = |by: &Expr| {
-        matches!(by.op, Op::Infix("IS" | "IS NOT" | "OR" | "->" | "->>")) || by.calls(&["coalesce", "ifnull"])
+        matches!(by.op, Op::Infix("IS" | "IS NOT" | "OR" | "->" | "->>"))
+            || by.calls(&["coalesce", "ifnull"])
     };
     let is_a_used_column = matches!(site.expr.op, Op::Column(_))
         && parent.map_or(site.clause == Clause::Group, is_used)
         && exam.origin(site.expr).is_some_and(|origin| !origin.column().not_null);
     let ran = exam.probes.ran;
-    let may_show = || ran.is_a_miss || site.clause != Clause::Result || parent.is_some() || (ran.has_null)();
-    if !(is_a_path && may_show() || is_a_used_column) || site.around().any(|outer| expects_null(outer.expr)) {
+    let may_show =
+        || ran.is_a_miss || site.clause != Clause::Result || parent.is_some() || (ran.has_null)();
+    if !(is_a_path && may_show() || is_a_used_column)
+        || site.around().any(|outer| expects_null(outer.expr))
+    {
         return None;
     }
     let (origin, value) = on_its_table(exam, site.expr)?;
     let (judgement, table) = (exam.judgement(&origin), origin.table.sql());
     let path = site.expr.args.get(1).and_then(|path| exam.constant_text(path));
     let key = path.as_deref().map(|path| path.strip_prefix("$.").unwrap_or(path));
-    let is_suspect = key
-        .map_or(!is_a_path && judgement.seems_null, |key| !judgement.json_keys.iter().any(|own| own == key));
-    let evidence = is_suspect
-        .then(|| exam.probes.first(&format!("SELECT 1 FROM {table} WHERE {value} IS NOT NULL LIMIT 1")))?;
+    let is_suspect = key.map_or(!is_a_path && judgement.seems_null, |key| {
+        !judgement.json_keys.iter().any(|own| own == key)
+    });
+    let evidence = is_suspect.then(|| {
+        exam.probes.first(&format!("SELECT 1 FROM {table} WHERE {value} IS NOT NULL LIMIT 1"))
+    })?;
     let near = key.and_then(|key| nearest(key, judgement.json_keys.iter().map(String::as_str)));
     let extent = match evidence {
         Evidence::Absent => {
@@ -251,13 +289,20 @@ fn always_null(exam: &Exam, site: &Site) -> Option<()> {
         Some(near) => {
             instead(&exam.edited(site.expr, &[(&site.expr.args[1], literal(&format!("$.{near}")))]))
         }
-        None if judgement.json_keys.is_empty() => "The data is elsewhere, or not in this database.".into(),
+        None if judgement.json_keys.is_empty() => {
+            "The data is elsewhere, or not in this database.".into()
+        }
         None => format!(
             "Its commonest keys are: {}.",
             judgement.json_keys[..judgement.json_keys.len().min(10)].join(", ")
         ),
     };
-    exam.doubt(CHECK, site.expr, &format!("is NULL in every row of {}{extent}", origin.table.name()), &cure);
+    exam.doubt(
+        CHECK,
+        site.expr,
+        &format!("is NULL in every row of {}{extent}", origin.table.name()),
+        &cure,
+    );
     None
 }
 
@@ -267,7 +312,8 @@ fn misses_other_letters(exam: &Exam, site: &Site) -> Option<()> {
     let changes_case = subject.calls(&["lower", "upper"]);
     let wanted = if pattern.calls(&["lower", "upper"]) { pattern.args.first()? } else { pattern };
     let is_ascii = exam.constant_text(wanted)?.is_ascii();
-    let ignores_case = site.expr.op == Op::Infix("LIKE") || changes_case && site.expr.op == Op::Infix("=");
+    let ignores_case =
+        site.expr.op == Op::Infix("LIKE") || changes_case && site.expr.op == Op::Infix("=");
     if !ignores_case || is_ascii && !exam.probes.ran.is_a_miss {
         return None;
     }
@@ -294,7 +340,9 @@ fn misses_other_letters(exam: &Exam, site: &Site) -> Option<()> {
 
 /// A tokenizer finds no word inside Chinese or Japanese text, and may not fold other scripts' case.
 fn misses_in_full_text(exam: &Exam, site: &Site) -> Option<()> {
-    let (Op::Infix("MATCH"), [subject, pattern]) = (&site.expr.op, &site.expr.args[..]) else { return None };
+    let (Op::Infix("MATCH"), [subject, pattern]) = (&site.expr.op, &site.expr.args[..]) else {
+        return None;
+    };
     let word = exam.constant_text(pattern)?.trim_matches(['"', '*']).to_owned();
     let is_unspaced = word.to_lowercase() == word.to_uppercase();
     if word.is_ascii()
@@ -306,9 +354,13 @@ fn misses_in_full_text(exam: &Exam, site: &Site) -> Option<()> {
     let column = subject.column()?;
     let known = exam.known[column.source].as_ref()?;
     let searched = (0..known.columns.len()).filter(|&at| column.at.is_none_or(|only| only == at));
-    let searched: Vec<String> = searched.map(|at| exam.text(&exam.column_of(column.source, at))).collect();
-    let cure =
-        format!("instr(casefold(concat_ws(' ', {})), casefold({}))", searched.join(", "), literal(&word));
+    let searched: Vec<String> =
+        searched.map(|at| exam.text(&exam.column_of(column.source, at))).collect();
+    let cure = format!(
+        "instr(casefold(concat_ws(' ', {})), casefold({}))",
+        searched.join(", "),
+        literal(&word)
+    );
     let matches = format!(
         "SELECT rowid FROM {} WHERE {} MATCH {}",
         known.sql(),

@@ -1,10 +1,10 @@
 //! `null`: a NULL that empties a `NOT IN`, that is compared with `=`, or that sorts into the rows that `LIMIT` keeps.
 
+use shop_sql_ipc::argument::Argument;
 use shop_sql_syntax::{
     Printer,
     tree::{Expr, Op},
 };
-use shop_sql_wire::call::Argument;
 
 use super::{
     exam::{Exam, instead},
@@ -71,12 +71,15 @@ fn not_in(exam: &Exam, site: &Site) -> Option<()> {
 }
 
 fn equal_to_null(exam: &Exam, site: &Site) -> Option<()> {
-    let (Op::Infix(operator @ ("=" | "<>")), [one, other]) = (&site.expr.op, &site.expr.args[..]) else {
+    let (Op::Infix(operator @ ("=" | "<>")), [one, other]) = (&site.expr.op, &site.expr.args[..])
+    else {
         return None;
     };
-    let (subject, null) = [(one, other), (other, one)].into_iter().find(|(_, side)| is_null(exam, side))?;
+    let (subject, null) =
+        [(one, other), (other, one)].into_iter().find(|(_, side)| is_null(exam, side))?;
     // As in `:name IS NULL OR name = :name`.
-    let is_tested = |node: &Expr| matches!(node.op, Op::Infix("IS" | "IS NOT")) && node.args[0] == *null;
+    let is_tested =
+        |node: &Expr| matches!(node.op, Op::Infix("IS" | "IS NOT")) && node.args[0] == *null;
     if !exam.tree.nodes().any(is_tested) {
         let cure = format!(
             "{} {} {}",
@@ -96,19 +99,25 @@ fn equal_to_null(exam: &Exam, site: &Site) -> Option<()> {
 
 fn sorts_first(exam: &Exam, site: &Site) -> Option<()> {
     let query = site.arm.query;
-    let ([sort, ..], [limit, offset @ ..]) = (&query.order[..], &query.limit[..]) else { return None };
+    let ([sort, ..], [limit, offset @ ..]) = (&query.order[..], &query.limit[..]) else {
+        return None;
+    };
     offset.iter().all(|rows| exam.constant_number(rows) == Some(0.0)).then_some(())?;
-    let is_left_to_sqlite =
-        site.clause == Clause::Order && site.is(&sort.expr) && !sort.descending && sort.nulls_first.is_none();
-    let is_guarded = site.arm.select.conditions().any(|term| term.args.first() == Some(site.expr.meant()));
+    let is_left_to_sqlite = site.clause == Clause::Order
+        && site.is(&sort.expr)
+        && !sort.descending
+        && sort.nulls_first.is_none();
+    let is_guarded =
+        site.arm.select.conditions().any(|term| term.args.first() == Some(site.expr.meant()));
     if !is_left_to_sqlite || is_guarded || !exam.may_be_null(site.expr) {
         return None;
     }
     let (select, value) = (site.arm.select, exam.operand(site.expr));
     exam.example(site, "1", &format!("{value} IS NULL")).found()?;
-    let rows = format!("SELECT {value}{}{}", exam.rows(select, &[], &[]), exam.grouping(select, &[]));
-    let beyond =
-        exam.witness(&site.arm, &format!("SELECT 1 FROM ({rows}) LIMIT 1 OFFSET {}", exam.text(limit)));
+    let rows =
+        format!("SELECT {value}{}{}", exam.rows(select, &[], &[]), exam.grouping(select, &[]));
+    let beyond = exam
+        .witness(&site.arm, &format!("SELECT 1 FROM ({rows}) LIMIT 1 OFFSET {}", exam.text(limit)));
     if beyond != Evidence::Absent {
         let evidence = "is NULL in some rows, which sort first, so LIMIT keeps them";
         exam.doubt_at(

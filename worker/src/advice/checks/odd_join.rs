@@ -20,7 +20,9 @@ const CHECK: &str = "odd-join";
 const MAX_SOURCES: usize = 16;
 
 pub fn check(exam: &Exam) {
-    for arm in exam.sites.arms.iter().filter(|arm| (2..=MAX_SOURCES).contains(&arm.select.from.len())) {
+    for arm in
+        exam.sites.arms.iter().filter(|arm| (2..=MAX_SOURCES).contains(&arm.select.from.len()))
+    {
         without_a_condition(exam, arm);
         for (term, (own, other)) in equalities(arm.select) {
             beside_the_key(exam, arm, term, own, other);
@@ -42,7 +44,8 @@ fn without_a_condition(exam: &Exam, arm: &Arm) -> Option<()> {
     let select = arm.select;
     // A product with a subquery or a list, or one that is spelt out, is meant.
     let is_plain = |join: &Join| {
-        join.kind != JoinKind::Cross && join.on.as_ref().is_none_or(|on| exam.constant(on).is_none())
+        join.kind != JoinKind::Cross
+            && join.on.as_ref().is_none_or(|on| exam.constant(on).is_none())
     };
     let is_unknown = |term: &Expr| term.nodes().any(|node| matches!(node.op, Op::Unknown(_)));
     if !select.from.iter().all(is_plain) || select.conditions().any(is_unknown) {
@@ -52,24 +55,26 @@ fn without_a_condition(exam: &Exam, arm: &Arm) -> Option<()> {
     let mut tables = loose.into_iter().filter(|&source| exam.known[source].is_some());
     let ties: Vec<Vec<SourceId>> = select.conditions().map(|term| sources_in(exam, term)).collect();
     let mut joined = vec![tables.next()?];
-    while let Some(tie) = ties
-        .iter()
-        .find(|tie| tie.iter().any(|one| joined.contains(one)) && tie.iter().any(|one| !joined.contains(one)))
-    {
+    while let Some(tie) = ties.iter().find(|tie| {
+        tie.iter().any(|one| joined.contains(one)) && tie.iter().any(|one| !joined.contains(one))
+    }) {
         joined.extend(tie);
     }
     let (first, apart) = (joined[0], tables.find(|source| !joined.contains(source))?);
     for source in [first, apart] {
-        let own = select.conditions().zip(&ties).filter(|(_, tie)| tie.iter().all(|one| *one == source));
+        let own =
+            select.conditions().zip(&ties).filter(|(_, tie)| tie.iter().all(|one| *one == source));
         let filter: String = own.map(|(term, _)| format!(" AND {}", exam.operand(term))).collect();
         let table = Printer::of(exam.tree).aliased(source);
-        exam.probes.first(&format!("SELECT 1 FROM {table} WHERE 1{filter} LIMIT 1 OFFSET 1")).found()?;
+        exam.probes
+            .first(&format!("SELECT 1 FROM {table} WHERE 1{filter} LIMIT 1 OFFSET 1"))
+            .found()?;
     }
     let declared = joined.iter().find_map(|&one| declared_joins(exam, one, apart).pop());
-    let cure = declared
-        .map_or("Add a condition that joins them, or write CROSS JOIN if that is meant.".into(), |pairs| {
-            format!("Add this condition: {}", condition(exam, &pairs))
-        });
+    let cure = declared.map_or(
+        "Add a condition that joins them, or write CROSS JOIN if that is meant.".into(),
+        |pairs| format!("Add this condition: {}", condition(exam, &pairs)),
+    );
     let evidence = format!(
         "has no condition that joins it to {}, so each of its rows meets every row there",
         exam.name_of(first)
@@ -84,10 +89,12 @@ fn declared_joins(exam: &Exam, one: SourceId, other: SourceId) -> Vec<Vec<[Expr;
         let count = exam.tree.sources[source].columns.as_ref().map_or(0, |all| all.len());
         (0..count).map(move |at| exam.column_of(source, at))
     };
-    let passing_on =
-        |source, origin: &Origin| columns(source).find(|column| exam.origin(column).as_ref() == Some(origin));
+    let passing_on = |source, origin: &Origin| {
+        columns(source).find(|column| exam.origin(column).as_ref() == Some(origin))
+    };
     let from = |child, parent| {
-        let links = columns(child).find_map(|column| exam.origin(&column)).map(|any| exam.links(&any));
+        let links =
+            columns(child).find_map(|column| exam.origin(&column)).map(|any| exam.links(&any));
         let pairs = move |link: Link| {
             link.iter()
                 .map(|(own, other)| Some([passing_on(child, own)?, passing_on(parent, other)?]))
@@ -108,14 +115,27 @@ fn on_a_namesake(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
     let earlier = arm.select.from.iter().take_while(|other| other.source != join.source);
     let pairs = earlier.flat_map(|other| declared_joins(exam, other.source, join.source)).next()?;
     let terms = join.on.as_ref()?.terms("AND");
-    let (of_key, others): (Vec<&Expr>, Vec<&Expr>) =
-        terms.into_iter().partition(|term| pairs.iter().flatten().any(|column| term.args.contains(column)));
+    let (of_key, others): (Vec<&Expr>, Vec<&Expr>) = terms
+        .into_iter()
+        .partition(|term| pairs.iter().flatten().any(|column| term.args.contains(column)));
     let other = others.first().filter(|_| of_key.len() == pairs.len())?;
-    let rows = exam.rows(arm.select, &others.iter().map(|&term| (term, "1".into())).collect::<Vec<_>>(), &[]);
-    exam.witness(arm, &format!("SELECT 1{rows} AND ({}) IS NOT TRUE LIMIT 1", exam.text(other))).found()?;
-    let evidence = format!("also demands {}, and so drops rows that the key joins", exam.text(other));
+    let rows = exam.rows(
+        arm.select,
+        &others.iter().map(|&term| (term, "1".into())).collect::<Vec<_>>(),
+        &[],
+    );
+    exam.witness(arm, &format!("SELECT 1{rows} AND ({}) IS NOT TRUE LIMIT 1", exam.text(other)))
+        .found()?;
+    let evidence =
+        format!("also demands {}, and so drops rows that the key joins", exam.text(other));
     let cure = format!("Write a plain JOIN with: {}", using(exam, &pairs));
-    exam.doubt_at(CHECK, other, &format!("NATURAL JOIN {}", exam.name_of(join.source)), &evidence, &cure);
+    exam.doubt_at(
+        CHECK,
+        other,
+        &format!("NATURAL JOIN {}", exam.name_of(join.source)),
+        &evidence,
+        &cure,
+    );
     None
 }
 
@@ -157,11 +177,14 @@ fn beside_the_key(exam: &Exam, arm: &Arm, term: &Expr, own: &Expr, other: &Expr)
     };
     let are_tables = [one, two].iter().all(|&source| exam.tree.sources[source].query.is_none());
     let primary = key.table.keys.first().filter(|primary| are_tables && primary.len() > 1);
-    let implied = primary.and_then(|primary| primary.iter().map(namesake).collect::<Option<Vec<_>>>());
+    let implied =
+        primary.and_then(|primary| primary.iter().map(namesake).collect::<Option<Vec<_>>>());
     let is_this = |pair: &[Expr; 2]| pair.contains(own) && pair.contains(other);
     if let Some(pairs) = declared.iter().chain(&implied).find(|pairs| pairs.iter().any(is_this)) {
         let is_compared = |column: &Expr| {
-            arm.select.conditions().any(|term| term.columns().any(|own| Some(own) == column.column()))
+            arm.select
+                .conditions()
+                .any(|term| term.columns().any(|own| Some(own) == column.column()))
         };
         let missing: Vec<[Expr; 2]> =
             pairs.iter().filter(|pair| !pair.iter().all(is_compared)).cloned().collect();
@@ -183,7 +206,8 @@ fn beside_the_key(exam: &Exam, arm: &Arm, term: &Expr, own: &Expr, other: &Expr)
         || own_origin.column().key_position > 0 && own_origin.is_unique() && !declared.is_empty();
     let misses_its_parent_s_key =
         meant != own_origin && Rc::ptr_eq(&meant.table, &key.table) && !is_a_reference(exam, &key);
-    if (is_a_primary_key && means_another || misses_its_parent_s_key) && meant != referent(exam, key.clone())
+    if (is_a_primary_key && means_another || misses_its_parent_s_key)
+        && meant != referent(exam, key.clone())
     {
         let evidence = format!(
             "takes a value of {} for one of {}, which no declared key does",
@@ -229,10 +253,12 @@ fn left_join(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
         let counts_matches =
             |node: &Expr| node.calls(&["count"]) && node.args.first().as_ref().is_some_and(is_own);
         let mut nodes = exam.tree.expressions(arm.query).flat_map(Expr::nodes);
-        let count = select.results.iter().flat_map(|output| output.expr.nodes()).find(counts_rows)?;
+        let count =
+            select.results.iter().flat_map(|output| output.expr.nodes()).find(counts_rows)?;
         if !is_a_lookup && !nodes.any(counts_matches) {
             has_unmatched(&[])?;
-            let evidence = format!("also counts the rows for which the LEFT JOIN finds no row of {name}");
+            let evidence =
+                format!("also counts the rows for which the LEFT JOIN finds no row of {name}");
             exam.doubt(
                 CHECK,
                 count,
@@ -241,10 +267,15 @@ fn left_join(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
             );
         }
     } else if !terms.iter().any(|term| term.nodes().any(minds_null)) {
-        let mut edits: Vec<(&Expr, String)> = terms.iter().map(|&term| (term, "1".into())).collect();
+        let mut edits: Vec<(&Expr, String)> =
+            terms.iter().map(|&term| (term, "1".into())).collect();
         let moved = terms
             .iter()
-            .map(|term| if term.op == Op::Infix("OR") { exam.operand(term) } else { exam.text(term) })
+            .map(
+                |term| {
+                    if term.op == Op::Infix("OR") { exam.operand(term) } else { exam.text(term) }
+                },
+            )
             .collect::<Vec<_>>()
             .join(" AND ");
         // To choose rows by what they look up is usual. Only a negation is expected to keep those that find nothing.
@@ -253,7 +284,10 @@ fn left_join(exam: &Exam, arm: &Arm, join: &Join) -> Option<()> {
             instead(&format!("({moved} OR {matched} IS NULL)"))
         } else {
             edits.push((on, format!("({} AND {moved})", exam.operand(on))));
-            format!("To keep them, take it out of WHERE, and join with: ON {} AND {moved}", exam.text(on))
+            format!(
+                "To keep them, take it out of WHERE, and join with: ON {} AND {moved}",
+                exam.text(on)
+            )
         };
         has_unmatched(&edits)?;
         let evidence = format!("drops the rows for which the LEFT JOIN finds no row of {name}");

@@ -6,13 +6,14 @@ use std::{
 };
 
 use rusqlite::{Row, StatementStatus};
-use shop_sql_engine::{
-    allowance::{self, Deadline, INSTRUCTIONS_PER_TICK},
+use shop_sql_ipc::argument::Argument;
+use shop_sql_session::AgentView;
+use shop_sql_sqlite::{
+    allowance,
+    allowance::{Deadline, INSTRUCTIONS_PER_TICK},
     connection::{bind, text},
     error::Error,
 };
-use shop_sql_hiding::AgentView;
-use shop_sql_wire::call::Argument;
 
 /// A few milliseconds, to which a share of the query's own instructions is added.
 const LEAST_TICKS: u64 = 200;
@@ -65,7 +66,9 @@ impl<'a> Probes<'a> {
 
     /// Goes through the rows of `sql` until `visit` finds what it looks for.
     pub fn search<T>(&self, sql: &str, mut visit: impl FnMut(&Row) -> Option<T>) -> Evidence<T> {
-        if self.count.replace(self.count.get() + 1) >= MAX_PROBES || !self.agent.holds_its_snapshot() {
+        if self.count.replace(self.count.get() + 1) >= MAX_PROBES
+            || !self.agent.holds_its_snapshot()
+        {
             return Evidence::Absent;
         }
         let deadline = self.deadline.get_or_init(|| {
@@ -74,8 +77,10 @@ impl<'a> Probes<'a> {
         });
         let Ok(mut statement) = self.agent.prepare(sql) else { return Evidence::Absent };
         // Something is always left for the next probe.
-        let outcome =
-            allowance::within_ticks(deadline.time_left(), self.ticks_left.get() * 2 / 3 + 2, || {
+        let outcome = allowance::within_ticks(
+            deadline.time_left(),
+            self.ticks_left.get() * 2 / 3 + 2,
+            || {
                 bind(&mut statement, self.arguments)?;
                 let mut rows = statement.raw_query();
                 while let Some(row) = rows.next()? {
@@ -84,7 +89,8 @@ impl<'a> Probes<'a> {
                     }
                 }
                 Ok(Evidence::Absent)
-            });
+            },
+        );
         let used = statement.get_status(StatementStatus::VmStep) / INSTRUCTIONS_PER_TICK;
         self.ticks_left.set(self.ticks_left.get().saturating_sub(used as u64));
         outcome.unwrap_or_else(|error| match error {

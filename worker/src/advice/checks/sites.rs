@@ -62,13 +62,19 @@ impl<'a> Sites<'a> {
                 .chain(select.conditions().map(|term| (Clause::Condition, term)))
                 .chain(select.groups.iter().map(|term| (Clause::Group, term)))
                 .chain(
-                    select.having.iter().flat_map(|all| all.terms("AND")).map(|term| (Clause::Having, term)),
+                    select
+                        .having
+                        .iter()
+                        .flat_map(|all| all.terms("AND"))
+                        .map(|term| (Clause::Having, term)),
                 )
                 .chain(order.map(|sort| (Clause::Order, &sort.expr)));
             for (clause, expr) in all {
                 let site = Site { expr, parent: None, clause, arm: arm.clone() };
                 match (clause, &expr.op, &outer) {
-                    (Clause::Result, Op::Column(_), None) if !arm.is_grouped => self.shown.push(site),
+                    (Clause::Result, Op::Column(_), None) if !arm.is_grouped => {
+                        self.shown.push(site)
+                    }
                     _ => self.add(tree, site),
                 }
             }
@@ -77,7 +83,9 @@ impl<'a> Sites<'a> {
     }
 
     fn add(&mut self, tree: &'a Tree, site: Site<'a>) {
-        if self.parts.len() >= MAX_SITES || matches!(site.expr.op, Op::Number(_) | Op::Text(_) | Op::Null) {
+        if self.parts.len() >= MAX_SITES
+            || matches!(site.expr.op, Op::Number(_) | Op::Text(_) | Op::Null)
+        {
             return;
         }
         let site = Rc::new(site);
@@ -89,7 +97,12 @@ impl<'a> Sites<'a> {
         for expr in site.expr.parts().filter(|_| !matches!(site.expr.op, Op::Result { .. })) {
             self.add(
                 tree,
-                Site { expr, parent: Some(Rc::clone(&site)), clause: site.clause, arm: site.arm.clone() },
+                Site {
+                    expr,
+                    parent: Some(Rc::clone(&site)),
+                    clause: site.clause,
+                    arm: site.arm.clone(),
+                },
             );
         }
     }

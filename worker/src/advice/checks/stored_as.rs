@@ -1,8 +1,8 @@
 //! `stored-as`: a column that is not what it seems, where the query computes, compares or sorts with it as it is stored.
 
-use shop_sql_engine::catalog::stand_in_for;
+use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_sqlite::catalog::stand_in_for;
 use shop_sql_syntax::tree::{Expr, Op};
-use shop_sql_wire::replies::{Storage, StorageKind};
 
 use super::{
     exam::{Exam, instead, shown},
@@ -50,7 +50,11 @@ fn use_of<'s, 'a>(site: &'s Site<'a>) -> Option<(Use, &'s Site<'a>)> {
     {
         return Some((Use::Dated, call));
     }
-    let own = site.parent.as_deref().filter(|parent| matches!(parent.expr.op, Op::Cast(_))).unwrap_or(site);
+    let own = site
+        .parent
+        .as_deref()
+        .filter(|parent| matches!(parent.expr.op, Op::Cast(_)))
+        .unwrap_or(site);
     let Some(by) = own.parent.as_deref() else {
         return match own.clause {
             Clause::Order => Some((Use::Sorted, own)),
@@ -88,7 +92,8 @@ fn is_guarded(exam: &Exam, site: &Site, how: Use, by: &Site) -> bool {
     // No kind of storage spoils a join, or a test for one large number.
     let is_a_lookup = |other: &Expr| {
         other.column().is_some()
-            || exam.constant_number(other).is_some_and(|number| number > 1.0) && !exam.probes.ran.is_a_miss
+            || exam.constant_number(other).is_some_and(|number| number > 1.0)
+                && !exam.probes.ran.is_a_miss
     };
     let mut others = by.expr.args.iter().filter(|other| !other.nodes().any(|node| site.is(node)));
     by.around().any(chooses)
@@ -111,10 +116,12 @@ fn examine(exam: &Exam, site: &Site, origin: &Origin, how: Use, by: &Site) -> Op
     let cause = format!("uses {} as it is stored, and that holds {what}", origin.name());
     let Storage { sql: Some(reading), note, .. } = read(site.expr) else {
         let says_its_unit = by.expr.args.iter().any(is_a_unit);
-        return (!says_its_unit)
-            .then(|| exam.doubt(check, by.whole(), &cause, &read(site.expr).note.unwrap_or_default()));
+        return (!says_its_unit).then(|| {
+            exam.doubt(check, by.whole(), &cause, &read(site.expr).note.unwrap_or_default())
+        });
     };
-    let own = site.parent_expr().filter(|parent| matches!(parent.op, Op::Cast(_))).unwrap_or(site.expr);
+    let own =
+        site.parent_expr().filter(|parent| matches!(parent.op, Op::Cast(_))).unwrap_or(site.expr);
     let mut edits = vec![(own, reading.clone())];
     for other in others {
         match exam.shape(other) {
@@ -128,19 +135,19 @@ fn examine(exam: &Exam, site: &Site, origin: &Origin, how: Use, by: &Site) -> Op
         }
     }
     let mut cure = exam.edited(by.whole(), &edits);
-    let is_filtered = by
-        .arm
-        .select
-        .conditions()
-        .any(|term| !std::ptr::eq(term, site.term()) && term.nodes().any(|node| node == site.expr));
+    let is_filtered =
+        by.arm.select.conditions().any(|term| {
+            !std::ptr::eq(term, site.term()) && term.nodes().any(|node| node == site.expr)
+        });
     let example = shown(&exam.text(site.expr));
     let evidence = match how {
         Use::Dated => {
             let (before, rest) = by.expr.args.split_at(time_argument(by.expr)?);
             let as_read = rest.iter().take(1).chain(rest.iter().filter(|part| is_a_unit(part)));
             let as_read: Vec<String> = as_read.map(|part| exam.text(part)).collect();
-            let [before, after] = [before, &rest[1..]]
-                .map(|parts| parts.iter().filter(|part| !is_a_unit(part)).map(|part| exam.text(part)));
+            let [before, after] = [before, &rest[1..]].map(|parts| {
+                parts.iter().filter(|part| !is_a_unit(part)).map(|part| exam.text(part))
+            });
             let arguments: Vec<String> = before.chain([reading.clone()]).chain(after).collect();
             cure = format!("{}({})", by.expr.call()?.name, arguments.join(", "));
             let is_off = format!(
@@ -150,9 +157,11 @@ fn examine(exam: &Exam, site: &Site, origin: &Origin, how: Use, by: &Site) -> Op
             Evidence::Found(exam.example(by, &example, &is_off).found()?)
         }
         Use::Sorted => Evidence::Unsettled,
-        Use::Extreme => {
-            exam.example(by, &shown(&exam.text(by.expr)), &format!("{} IS NOT {cure}", read(by.expr).sql?))
-        }
+        Use::Extreme => exam.example(
+            by,
+            &shown(&exam.text(by.expr)),
+            &format!("{} IS NOT {cure}", read(by.expr).sql?),
+        ),
         Use::Tested => exam.example(by, &example, &format!("{reading} AND NOT {}", exam.text(own))),
         _ if by.expr.is_aggregate() => exam.example(
             by,
@@ -191,9 +200,10 @@ fn harm(exam: &Exam, site: &Site, storage: &Storage, how: Use, others: &[&Expr])
     let sorts = matches!(how, Use::Sorted | Use::Extreme);
     let (is_harmed, what) = match storage.kind {
         StorageKind::Json | StorageKind::Jsonb => return None,
-        StorageKind::BooleanText => {
-            (meets_a_number || matches!(how, Use::Tested | Use::Summed | Use::Averaged), "booleans as text")
-        }
+        StorageKind::BooleanText => (
+            meets_a_number || matches!(how, Use::Tested | Use::Summed | Use::Averaged),
+            "booleans as text",
+        ),
         StorageKind::MixedTimes => (
             sorts || how == Use::Ordered,
             "times with different offsets or separators, which compare as text",
@@ -205,9 +215,10 @@ fn harm(exam: &Exam, site: &Site, storage: &Storage, how: Use, others: &[&Expr])
                 "dates in a form that SQLite neither reads nor sorts",
             )
         }
-        StorageKind::NumberText if storage.sql.is_none() || reading.contains("regexp_replace") => {
-            (how != Use::Equated || meets_a_number, "amounts as text, of which SQLite reads only the start")
-        }
+        StorageKind::NumberText if storage.sql.is_none() || reading.contains("regexp_replace") => (
+            how != Use::Equated || meets_a_number,
+            "amounts as text, of which SQLite reads only the start",
+        ),
         StorageKind::NumberText => (
             sorts || how == Use::Averaged || how == Use::Ordered && meets_a_number,
             "numbers as text, which compares and sorts as text",
@@ -215,15 +226,17 @@ fn harm(exam: &Exam, site: &Site, storage: &Storage, how: Use, others: &[&Expr])
         StorageKind::Mixed => {
             let is_ascending =
                 site.arm.query.order.iter().any(|sort| site.is(&sort.expr) && !sort.descending);
-            let is_harmed =
-                sorts && !is_ascending || how == Use::Averaged || how == Use::Ordered && meets_a_number;
+            let is_harmed = sorts && !is_ascending
+                || how == Use::Averaged
+                || how == Use::Ordered && meets_a_number;
             (is_harmed, "text such as '' among its numbers, which counts as 0 and ranks highest")
         }
         kind => {
             let has_one_unit = storage.note.is_none() || storage.sql.is_none();
             let meets_seconds = (kind != StorageKind::UnixSeconds || !has_one_unit)
                 && meets(&|other| counts_seconds(exam, other));
-            let is_harmed = how == Use::Dated || meets_a_date || meets_seconds || sorts && !has_one_unit;
+            let is_harmed =
+                how == Use::Dated || meets_a_date || meets_seconds || sorts && !has_one_unit;
             return is_harmed.then(|| format!("a time as {}", kind.name()));
         }
     };
@@ -242,7 +255,8 @@ fn counts_seconds(exam: &Exam, expr: &Expr) -> bool {
     };
     let mut terms = expr.terms("-").into_iter().flat_map(|term| term.terms("+"));
     terms.any(|term| {
-        is_now(term) || exam.constant_number(term).is_some_and(|number| (1e9..3e9).contains(&number))
+        is_now(term)
+            || exam.constant_number(term).is_some_and(|number| (1e9..3e9).contains(&number))
     })
 }
 

@@ -1,6 +1,6 @@
 //! `time`: dates are text to SQLite, so they compare and compute in ways that a calendar does not.
 
-use shop_sql_engine::catalog::Affinity;
+use shop_sql_sqlite::catalog::Affinity;
 use shop_sql_syntax::{
     names::literal,
     tree::{Expr, Op},
@@ -42,9 +42,11 @@ pub fn check(exam: &Exam) {
 fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> {
     // Looking at the cheaper side first spares most comparisons a sample.
     let number = exam.constant_number(other);
-    let text = exam.constant_text(other).filter(|text| text.contains(|letter: char| letter.is_ascii_digit()));
-    let other_shape =
-        Some(exam.shape(other)).filter(|shape| shape.is_a_date() || shape.is_a_number() || text.is_some())?;
+    let text = exam
+        .constant_text(other)
+        .filter(|text| text.contains(|letter: char| letter.is_ascii_digit()));
+    let other_shape = Some(exam.shape(other))
+        .filter(|shape| shape.is_a_date() || shape.is_a_number() || text.is_some())?;
     // The sample shows most of these mistakes, where the table is too large to find a row for one.
     let mut is_plain = true;
     let is_first = site.is_first(own);
@@ -65,18 +67,17 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
                 _ => false,
             };
             let as_a_day = (own, format!("date({value})"));
-            (!starts_a_range)
-                .then(|| ("compares a time with a day, which ends at its midnight", vec![as_a_day]))?
+            (!starts_a_range).then(|| {
+                ("compares a time with a day, which ends at its midnight", vec![as_a_day])
+            })?
         }
         (Shape::Time(one), Shape::Time(two))
             if one != two || exam.probes.ran.is_a_miss && site.expr.op == Op::Infix("=") =>
         {
             is_plain = one != two
-                && !site
-                    .expr
-                    .args
-                    .iter()
-                    .any(|side| exam.constant_text(side).is_some_and(|time| time.ends_with(" 00:00:00")));
+                && !site.expr.args.iter().any(|side| {
+                    exam.constant_text(side).is_some_and(|time| time.ends_with(" 00:00:00"))
+                });
             let cause = if one == two {
                 "compares times that are written differently"
             } else {
@@ -87,7 +88,10 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
         (Shape::Number, Shape::Day | Shape::Time(_)) if own.column().is_some() => {
             is_plain = false;
             let function = if other_shape == Shape::Day { "date" } else { "datetime" };
-            ("compares a number with a date's text", vec![(own, format!("{function}({value}, 'unixepoch')"))])
+            (
+                "compares a number with a date's text",
+                vec![(own, format!("{function}({value}, 'unixepoch')"))],
+            )
         }
         (Shape::Day | Shape::Time(_), Shape::Text) if number.is_none() => {
             let text = text?;
@@ -112,12 +116,15 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
             };
             if in_quotes(other).is_some() {
                 let edits = site.expr.args.iter().filter_map(in_quotes);
-                ("subtracts, since the date has no quotes", [(own, value)].into_iter().chain(edits).collect())
+                (
+                    "subtracts, since the date has no quotes",
+                    [(own, value)].into_iter().chain(edits).collect(),
+                )
             } else {
                 // Text that spells a number becomes one only beside a column of a numeric type.
-                let is_numeric = exam
-                    .origin(own)
-                    .is_some_and(|own| Affinity::of(&own.column().declared_type) == Affinity::Numeric);
+                let is_numeric = exam.origin(own).is_some_and(|own| {
+                    Affinity::of(&own.column().declared_type) == Affinity::Numeric
+                });
                 is_plain = is_numeric || !matches!(site.expr.op, Op::Infix("<" | ">="));
                 let as_a_number = match number.filter(|_| is_numeric || other_shape.is_a_number()) {
                     Some(1e3..1e4) => format!("CAST(strftime('%Y', {value}) AS INTEGER)"),
@@ -145,9 +152,12 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
     };
     let (whole, cure) = (exam.text(site.whole()), exam.edited(site.whole(), &edits));
     match exam.example(site, &shown(&exam.text(own)), &format!("({whole}) <> ({cure})")) {
-        Evidence::Found(value) => {
-            exam.doubt(CHECK, site.whole(), &format!("{cause}, and goes wrong for {value}"), &instead(&cure))
-        }
+        Evidence::Found(value) => exam.doubt(
+            CHECK,
+            site.whole(),
+            &format!("{cause}, and goes wrong for {value}"),
+            &instead(&cure),
+        ),
         Evidence::Unsettled if is_plain => exam.doubt(CHECK, site.whole(), cause, &instead(&cure)),
         _ => {}
     }
@@ -156,7 +166,8 @@ fn comparison(exam: &Exam, site: &Site, own: &Expr, other: &Expr) -> Option<()> 
 
 fn arithmetic(exam: &Exam, site: &Site) -> Option<()> {
     let is_computed = matches!(site.expr.op, Op::Infix("+" | "-")) || site.expr.calls(&["avg"]);
-    let date = site.expr.args.first().filter(|first| is_computed && exam.shape(first).is_a_date())?;
+    let date =
+        site.expr.args.first().filter(|first| is_computed && exam.shape(first).is_a_date())?;
     let (value, function) =
         (exam.text(date), if exam.shape(date) == Shape::Day { "date" } else { "datetime" });
     let cure = match (&site.expr.op, site.expr.args.get(1)) {
@@ -189,7 +200,9 @@ fn cast(exam: &Exam, site: &Site) -> Option<()> {
         _ => return None,
     };
     let cure = format!("{function}({})", exam.text(&site.expr.args[0]));
-    let value = exam.example(site, &shown(&exam.text(site.expr)), &format!("{cure} IS NOT NULL")).found()?;
+    let value = exam
+        .example(site, &shown(&exam.text(site.expr)), &format!("{cure} IS NOT NULL"))
+        .found()?;
     exam.doubt(
         CHECK,
         site.expr,
@@ -208,8 +221,14 @@ fn format_without_codes(exam: &Exam, site: &Site) -> Option<()> {
         .get(1)
         .filter(|second| exam.constant_text(second).is_some_and(|text| text.contains('%')))
     {
-        let cure = exam.edited(site.expr, &[(format, exam.text(second)), (second, exam.text(format))]);
-        exam.doubt(CHECK, site.expr, "gives NULL, since the format must come first", &instead(&cure));
+        let cure =
+            exam.edited(site.expr, &[(format, exam.text(second)), (second, exam.text(format))]);
+        exam.doubt(
+            CHECK,
+            site.expr,
+            "gives NULL, since the format must come first",
+            &instead(&cure),
+        );
         return Some(());
     }
     let text = exam.constant_text(format).filter(|text| !text.contains('%'))?;
@@ -236,7 +255,8 @@ fn gives_null(exam: &Exam, site: &Site) -> Option<()> {
     }
     let (ran, call) = (exam.probes.ran, exam.text(site.expr));
     let mut others = site.expr.args.iter().filter(|other| !std::ptr::eq(*other, time));
-    let is_sound = exam.shape(time).is_a_date() || exam.constant_text(time).as_deref() == Some("now");
+    let is_sound =
+        exam.shape(time).is_a_date() || exam.constant_text(time).as_deref() == Some("now");
     if is_sound && others.clone().all(|other| exam.constant_text(other).is_some()) {
         let on_any_day = exam.edited(site.expr, &[(time, "'2000-01-01'".into())]);
         if others.next().is_some()
@@ -244,7 +264,12 @@ fn gives_null(exam: &Exam, site: &Site) -> Option<()> {
         {
             let cure = "Modifiers are like '-7 days', '+1 month', 'start of month' and 'weekday 0', and there is none for weeks or quarters. \
                 For the Monday of a week, write: '-6 days', 'weekday 1'";
-            exam.doubt(CHECK, site.expr, "gives NULL, since SQLite lacks this modifier or format code", cure);
+            exam.doubt(
+                CHECK,
+                site.expr,
+                "gives NULL, since SQLite lacks this modifier or format code",
+                cure,
+            );
         }
         if !(ran.has_null)() && !ran.is_a_miss {
             return None;
@@ -252,7 +277,8 @@ fn gives_null(exam: &Exam, site: &Site) -> Option<()> {
     }
     let given: String =
         site.expr.args.iter().map(|part| format!(" AND {} <> ''", exam.operand(part))).collect();
-    let value = exam.example(site, &shown(&exam.text(time)), &format!("{call} IS NULL{given}")).found()?;
+    let value =
+        exam.example(site, &shown(&exam.text(time)), &format!("{call} IS NULL{given}")).found()?;
     let cure = "It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds, but not milliseconds, with 'unixepoch'. strptime(x, format) reads other text.";
     exam.doubt(CHECK, site.expr, &format!("gives NULL for {value}, so that row drops out"), cure);
     None

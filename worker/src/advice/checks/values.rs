@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use shop_sql_engine::catalog::{Affinity, Column as Stored, has_real_affinity};
+use shop_sql_ipc::argument::Argument;
+use shop_sql_sqlite::catalog::{Affinity, Column as Stored, has_real_affinity};
 use shop_sql_syntax::{
     functions,
     tree::{Expr, JoinKind, Op},
 };
-use shop_sql_wire::call::Argument;
 
 use super::exam::Exam;
 use crate::advice::{
@@ -105,7 +105,9 @@ impl Exam<'_> {
             (_, Some(Argument::Number(_))) => Shape::Real,
             (_, Some(Argument::Integer(_) | Argument::Boolean(_))) => Shape::Number,
             (Op::Literal(word), _) if word.eq_ignore_ascii_case("CURRENT_DATE") => Shape::Day,
-            (Op::Literal(word), _) if word.eq_ignore_ascii_case("CURRENT_TIMESTAMP") => Shape::Time(b' '),
+            (Op::Literal(word), _) if word.eq_ignore_ascii_case("CURRENT_TIMESTAMP") => {
+                Shape::Time(b' ')
+            }
             (Op::Column(column), _) => match (self.origin(expr), self.tree.behind(column).next()) {
                 (Some(origin), _) => match &origin.column().declared_type {
                     declared if has_real_affinity(declared) => Shape::Real,
@@ -114,7 +116,9 @@ impl Exam<'_> {
                 },
                 (None, behind) => behind.map_or(Shape::Unknown, |output| self.shape(&output.expr)),
             },
-            (Op::Scalar(query), _) => self.shape(&self.tree.queries[*query].arms[0].results[0].expr),
+            (Op::Scalar(query), _) => {
+                self.shape(&self.tree.queries[*query].arms[0].results[0].expr)
+            }
             (Op::Cast(declared), _) => of_type(declared),
             (Op::Infix("||"), _) => Shape::Text,
             (Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-"), _) => {
@@ -127,9 +131,10 @@ impl Exam<'_> {
             (Op::Call(call), _) => match (call.name.as_str(), expr.args.first()) {
                 ("date", _) => Shape::Day,
                 ("datetime" | "convert_tz", _) => Shape::Time(b' '),
-                ("min" | "max" | "coalesce" | "ifnull" | "nullif" | "lag" | "lead", Some(first)) => {
-                    self.shape(first)
-                }
+                (
+                    "min" | "max" | "coalesce" | "ifnull" | "nullif" | "lag" | "lead",
+                    Some(first),
+                ) => self.shape(first),
                 ("sum" | "abs", Some(first)) if self.shape(first) == Shape::Real => Shape::Real,
                 ("sum" | "abs", _) => Shape::Number,
                 (name, _) => of_type(functions::type_of(name)),
@@ -140,14 +145,21 @@ impl Exam<'_> {
 
     /// False only where the schema rules it out.
     pub fn may_be_null(&self, expr: &Expr) -> bool {
-        let joins = self.tree.queries.iter().flat_map(|query| &query.arms).flat_map(|arm| &arm.from);
+        let joins =
+            self.tree.queries.iter().flat_map(|query| &query.arms).flat_map(|arm| &arm.from);
         let has_outer_join =
             || joins.clone().any(|join| !matches!(join.kind, JoinKind::Inner | JoinKind::Cross));
         match self.origin(expr.bare()) {
             Some(origin) => !origin.column().not_null || has_outer_join(),
-            None => {
-                !expr.bare().calls(&["count", "total", "random", "coalesce", "ifnull", "row_number", "rank"])
-            }
+            None => !expr.bare().calls(&[
+                "count",
+                "total",
+                "random",
+                "coalesce",
+                "ifnull",
+                "row_number",
+                "rank",
+            ]),
         }
     }
 }
@@ -155,8 +167,12 @@ impl Exam<'_> {
 /// Each pair of operands that a comparison compares, both ways round.
 pub fn compared(expr: &Expr) -> impl Iterator<Item = (&Expr, &Expr)> {
     let is_a_case = expr.op == Op::Case { has_base: true };
-    let others =
-        expr.args.get(1..).unwrap_or_default().chunks_exact(1 + usize::from(is_a_case)).map(|part| &part[0]);
+    let others = expr
+        .args
+        .get(1..)
+        .unwrap_or_default()
+        .chunks_exact(1 + usize::from(is_a_case))
+        .map(|part| &part[0]);
     let others = others.take(if expr.compares() || is_a_case { 8 } else { 0 });
     others.flat_map(|other| [(&expr.args[0], other), (other, &expr.args[0])])
 }
@@ -164,5 +180,8 @@ pub fn compared(expr: &Expr) -> impl Iterator<Item = (&Expr, &Expr)> {
 /// The position of the time among the arguments of a date function.
 pub fn time_argument(expr: &Expr) -> Option<usize> {
     let is_plain = expr.calls(&["date", "time", "datetime", "julianday", "unixepoch"]);
-    is_plain.then_some(0).or(expr.calls(&["strftime"]).then_some(1)).filter(|&at| at < expr.args.len())
+    is_plain
+        .then_some(0)
+        .or(expr.calls(&["strftime"]).then_some(1))
+        .filter(|&at| at < expr.args.len())
 }

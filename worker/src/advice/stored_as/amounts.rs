@@ -1,6 +1,6 @@
 //! Numbers that are written for people, as in `$1,200.50`, `163,65` or `75%`. SQLite reads only their start.
 
-use shop_sql_wire::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{Storage, StorageKind};
 
 use super::sample::{Sample, Value, are_most, in_doubt, read_by};
 
@@ -10,15 +10,16 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let values = sample.real_values();
     let texts: Vec<&str> = values.iter().filter_map(|value| value.text()).collect();
     // A numeric column turns the plain ones into numbers.
-    let numbers = values.iter().filter(|value| matches!(value, Value::Integer(_) | Value::Real(_))).count();
+    let numbers =
+        values.iter().filter(|value| matches!(value, Value::Integer(_) | Value::Real(_))).count();
     let fit = |is_amount: fn(&str) -> bool, marks: &[char]| {
         texts.iter().any(|text| text.contains(marks) && is_amount(text))
             && are_most(numbers + texts.iter().filter(|text| is_amount(text)).count(), values.len())
     };
     let marks = [&UNITS[..], &[',']].concat();
     let with_point = fit(has_decimal_point, &marks);
-    let with_comma =
-        fit(has_decimal_comma, &marks) && !values.iter().any(|value| matches!(value, Value::Real(_)));
+    let with_comma = fit(has_decimal_comma, &marks)
+        && !values.iter().any(|value| matches!(value, Value::Real(_)));
     let are_lists = texts.iter().all(|text| could_be_a_list(text))
         && texts.iter().any(|text| text.matches(',').count() > 1)
         && !sample.is_named_as_a_measure();
@@ -28,12 +29,16 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let column = sample.column();
     // A value in the other notation would be read as a hundred times as much, so it becomes NULL.
     let as_number = |plain: String, group_mark: char| {
-        let is_stray =
-            format!("{column} REGEXP '[{group_mark}](\\d{{0,2}}(\\D|$)|\\d{{4}})|\\b0[{group_mark}]'");
-        format!("iif({plain} = CAST({plain} AS NUMERIC) AND NOT {is_stray}, CAST({plain} AS NUMERIC))")
+        let is_stray = format!(
+            "{column} REGEXP '[{group_mark}](\\d{{0,2}}(\\D|$)|\\d{{4}})|\\b0[{group_mark}]'"
+        );
+        format!(
+            "iif({plain} = CAST({plain} AS NUMERIC) AND NOT {is_stray}, CAST({plain} AS NUMERIC))"
+        )
     };
     let by_point = as_number(format!("regexp_replace({column}, '[$€£%, ]', '')"), ',');
-    let by_comma = as_number(format!("replace(regexp_replace({column}, '[$€£%. ]', ''), ',', '.')"), '.');
+    let by_comma =
+        as_number(format!("replace(regexp_replace({column}, '[$€£%. ]', ''), ',', '.')"), '.');
     if !with_point {
         return Some(read_by(StorageKind::NumberText, by_comma));
     }
@@ -42,8 +47,9 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     if amounts.iter().any(|text| text.contains([',', '.']))
         && !amounts.iter().any(|text| settles_the_point(text))
     {
-        let note =
-            format!("Either its decimal mark is the point, {by_point}, or it is the comma, {by_comma}.");
+        let note = format!(
+            "Either its decimal mark is the point, {by_point}, or it is the comma, {by_comma}."
+        );
         return Some(in_doubt(StorageKind::NumberText, note));
     }
     Some(read_by(StorageKind::NumberText, by_point))
@@ -52,7 +58,9 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
 fn settles_the_point(text: &str) -> bool {
     let number = bare(text);
     let could_be_grouped = is_grouped(number, '.');
-    text.contains(['$', '£']) || text.matches(',').count() > 1 || text.contains('.') && !could_be_grouped
+    text.contains(['$', '£'])
+        || text.matches(',').count() > 1
+        || text.contains('.') && !could_be_grouped
 }
 
 /// As the colour `255,128,100` or the ids `101,205,307` are. Amounts vary in their first group.

@@ -1,7 +1,7 @@
 //! Dates that are written in another way than SQLite's functions read.
 
 use jiff::fmt::strtime::BrokenDownTime;
-use shop_sql_wire::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{Storage, StorageKind};
 
 use super::sample::{Sample, Value, are_most, in_doubt, iso_separator, read_by};
 
@@ -36,11 +36,13 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         Value::Text(text) if is_named || value.number().is_none() => Some(text.trim().to_owned()),
         _ => None,
     };
-    let texts: Vec<String> = sample.real_values().into_iter().map(as_text).collect::<Option<_>>()?;
+    let texts: Vec<String> =
+        sample.real_values().into_iter().map(as_text).collect::<Option<_>>()?;
     let has_zone_names = texts.iter().any(|text| without_zone_name(text).len() < text.len());
     let texts: Vec<&str> = texts.iter().map(|text| without_zone_name(text)).collect();
-    let could_be_one =
-        |text: &&&str| (6..50).contains(&text.len()) && text.bytes().filter(u8::is_ascii_digit).count() >= 4;
+    let could_be_one = |text: &&&str| {
+        (6..50).contains(&text.len()) && text.bytes().filter(u8::is_ascii_digit).count() >= 4
+    };
     if !are_most(texts.iter().filter(could_be_one).count(), texts.len()) {
         return None;
     }
@@ -84,13 +86,20 @@ fn best_formats(texts: &[&str]) -> Vec<String> {
     if texts.is_empty() {
         return Vec::new();
     }
-    let combined = DATES.iter().flat_map(|date| TIMES.iter().map(move |time| format!("{date}{time}")));
+    let combined =
+        DATES.iter().flat_map(|date| TIMES.iter().map(move |time| format!("{date}{time}")));
     let formats = combined.chain(WHOLE_FORMATS.map(String::from));
     let candidates = formats.filter(|format| texts.iter().take(3).any(|text| fits(text, format)));
-    let counted: Vec<(usize, String)> =
-        candidates.map(|format| (texts.iter().filter(|text| fits(text, &format)).count(), format)).collect();
-    let best = counted.iter().map(|&(count, _)| count).max().filter(|&count| are_most(count, texts.len()));
-    counted.into_iter().filter(|&(count, _)| Some(count) == best).map(|(_, format)| format).collect()
+    let counted: Vec<(usize, String)> = candidates
+        .map(|format| (texts.iter().filter(|text| fits(text, &format)).count(), format))
+        .collect();
+    let best =
+        counted.iter().map(|&(count, _)| count).max().filter(|&count| are_most(count, texts.len()));
+    counted
+        .into_iter()
+        .filter(|&(count, _)| Some(count) == best)
+        .map(|(_, format)| format)
+        .collect()
 }
 
 /// Go and JavaScript name the zone after its offset, as in `+0100 CET`. No format reads that name.
@@ -120,9 +129,10 @@ pub fn is_iso(text: &str) -> bool {
     let bytes = text.as_bytes();
     let has_date = text.get(..10).is_some_and(|date| fits(date, "%Y-%m-%d"));
     let has_time_or_ends = bytes.len() == 10 || iso_separator(text).is_some();
-    let has_other_zone =
-        matches!(bytes.get(11..), Some([.., b'+' | b'-', _, _, _, b'0'..=b'9'] | [.., b'+' | b'-', _, _]))
-            || text.ends_with(['C', 'T', 'M']);
+    let has_other_zone = matches!(
+        bytes.get(11..),
+        Some([.., b'+' | b'-', _, _, _, b'0'..=b'9'] | [.., b'+' | b'-', _, _])
+    ) || text.ends_with(['C', 'T', 'M']);
     has_date && has_time_or_ends && !has_other_zone
 }
 
@@ -130,7 +140,8 @@ pub fn is_iso(text: &str) -> bool {
 pub fn judge_iso(sample: &Sample) -> Option<Storage> {
     let texts: Vec<&str> = sample.real_values().into_iter().filter_map(Value::text).collect();
     let mut spellings = texts.iter().filter_map(|text| {
-        let offset = text.get(text.len().checked_sub(6)?..).filter(|end| end.starts_with(['+', '-']));
+        let offset =
+            text.get(text.len().checked_sub(6)?..).filter(|end| end.starts_with(['+', '-']));
         Some((iso_separator(text)?, offset.unwrap_or("+00:00")))
     });
     let first = spellings.next()?;

@@ -9,7 +9,7 @@ mod times;
 mod values;
 
 pub use sample::{Sample, Shape, Value, truth_of};
-use shop_sql_wire::replies::Storage;
+use shop_sql_messages::replies::Storage;
 
 #[derive(Default)]
 pub struct Judgement {

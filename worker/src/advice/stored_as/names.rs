@@ -7,9 +7,9 @@ use super::sample::{Sample, Value};
 const TIMES: &str = "at on ts dt utc epoch when since until created updated modified deleted accessed added expires expiry expiration
     expire seen visit visited start started end ended finished completed due mod crt born birth dob day stamp sent received published last next login";
 /// They hold `time` or `date`, and are neither.
-const NO_TIMES: &str =
-    "runtime lifetime uptime downtime overtime timeout timezone sentiment candidate validate mandate";
-const FAR_FUTURE: &str = "until expires expiry expiration expire end due valid deadline maturity date";
+const NO_TIMES: &str = "runtime lifetime uptime downtime overtime timeout timezone sentiment candidate validate mandate";
+const FAR_FUTURE: &str =
+    "until expires expiry expiration expire end due valid deadline maturity date";
 
 /// Nobody adds these up, or takes their greatest. Each counts as a name's last word.
 const LABELS: &str = "id ids pk key phone mobile fax tel extension zip zipcode postcode postal code number no num hash crc checksum seed
@@ -47,8 +47,15 @@ impl Sample {
         let is_an_id = last.ends_with("id") && !ends_with_one_of(NO_IDS, &last) && !has_fraction();
         // A `release` is a version if it looks like one, and often a date.
         let is_a_version = last == "release"
-            && self.values.iter().filter_map(Value::text).any(|text| text.contains('.') && text.len() < 8);
-        is_an_id || is_a_version || is_among(LABELS, &last) || ends_with_one_of(LABEL_ENDINGS, &last)
+            && self
+                .values
+                .iter()
+                .filter_map(Value::text)
+                .any(|text| text.contains('.') && text.len() < 8);
+        is_an_id
+            || is_a_version
+            || is_among(LABELS, &last)
+            || ends_with_one_of(LABEL_ENDINGS, &last)
     }
 
     /// As in `file_size` or `total_time`.
@@ -68,10 +75,13 @@ impl Sample {
     }
 
     pub fn is_named_as_a_time(&self) -> bool {
-        let says_so =
-            |text: &str| ["time", "date"].iter().any(|part| text.to_ascii_lowercase().contains(part));
-        let suggests = |word: &String| says_so(word) && !is_among(NO_TIMES, word) || is_among(TIMES, word);
-        says_so(&self.declared_type) || words(&self.name).iter().any(suggests) && !self.is_named_as_no_time()
+        let says_so = |text: &str| {
+            ["time", "date"].iter().any(|part| text.to_ascii_lowercase().contains(part))
+        };
+        let suggests =
+            |word: &String| says_so(word) && !is_among(NO_TIMES, word) || is_among(TIMES, word);
+        says_so(&self.declared_type)
+            || words(&self.name).iter().any(suggests) && !self.is_named_as_no_time()
     }
 
     /// As in `expires_at`.

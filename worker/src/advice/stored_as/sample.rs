@@ -1,10 +1,11 @@
 //! One column's name, and some of its values.
 
+use shop_sql_messages::replies::{Storage, StorageKind};
 use shop_sql_syntax::names::typed;
-use shop_sql_wire::replies::{Storage, StorageKind};
 
 /// What people and programs write where there is no value.
-const STAND_INS: &[&str] = &["", "na", "n/a", "nan", "null", "none", "nil", "-", "--", "?", "unknown", "\\n"];
+const STAND_INS: &[&str] =
+    &["", "na", "n/a", "nan", "null", "none", "nil", "-", "--", "?", "unknown", "\\n"];
 
 pub enum Value {
     Integer(i64),
@@ -85,14 +86,16 @@ impl Sample {
         all.iter_mut()
             .filter(|shape| shape.is_a_date())
             .for_each(|shape| *shape = time.unwrap_or(Shape::Day));
-        let is_usual = |one: &&Shape| are_most(all.iter().filter(|other| other == one).count(), all.len());
+        let is_usual =
+            |one: &&Shape| are_most(all.iter().filter(|other| other == one).count(), all.len());
         all.iter().take(10).find(is_usual).copied().unwrap_or_default()
     }
 }
 
 impl Shape {
     pub fn of_text(text: &str) -> Self {
-        let is_day = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, b'0'..=b'9']);
+        let is_day =
+            matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, b'0'..=b'9']);
         iso_separator(text).map_or(if is_day { Self::Day } else { Self::Text }, Self::Time)
     }
 
@@ -114,16 +117,31 @@ pub fn truth_of(text: &str) -> Option<bool> {
 
 /// Rust would also take `inf`, the `+` of a phone number, and the hex `12e45`.
 fn is_spelt_as_a_number(text: &str) -> bool {
-    let mantissa = text.split_once(['e', 'E']).filter(|(_, exponent)| exponent.starts_with(['+', '-']));
+    let mantissa =
+        text.split_once(['e', 'E']).filter(|(_, exponent)| exponent.starts_with(['+', '-']));
     let mantissa = mantissa.map_or(text, |(mantissa, _)| mantissa);
     mantissa.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte))
 }
 
 pub fn iso_separator(text: &str) -> Option<u8> {
     match text.as_bytes() {
-        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, separator @ (b'T' | b' '), _, _, b':', ..] => {
-            Some(*separator)
-        }
+        [
+            b'0'..=b'9',
+            _,
+            _,
+            _,
+            b'-',
+            _,
+            _,
+            b'-',
+            _,
+            _,
+            separator @ (b'T' | b' '),
+            _,
+            _,
+            b':',
+            ..,
+        ] => Some(*separator),
         _ => None,
     }
 }

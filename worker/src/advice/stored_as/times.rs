@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use shop_sql_wire::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{Storage, StorageKind};
 
 use super::{
     date_text::is_iso,
@@ -36,7 +36,8 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         sample.real_values().into_iter().partition(|value| value.text().is_some_and(is_iso));
     let all: Vec<f64> = others.into_iter().map(Value::number).collect::<Option<_>>()?;
     // Programs write 0 or -1 for "never".
-    let numbers: Vec<f64> = all.iter().copied().filter(|&number| number != 0.0 && number != -1.0).collect();
+    let numbers: Vec<f64> =
+        all.iter().copied().filter(|&number| number != 0.0 && number != -1.0).collect();
     let is_named = sample.is_named_as_a_time() || !iso.is_empty();
     let differ = numbers.iter().any(|&number| number != numbers[0]);
     if !is_named && (sample.is_named_as_no_time() || numbers.len() < 5 || !differ) {
@@ -49,7 +50,10 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         false => format!("nullif({column} + 0, 0)"),
     };
     let counts = Counts { sample, numbers, value, is_named, is_among_iso_text: !iso.is_empty() };
-    counts.since_another_epoch().or_else(|| counts.in_several_units()).or_else(|| counts.since_1970())
+    counts
+        .since_another_epoch()
+        .or_else(|| counts.in_several_units())
+        .or_else(|| counts.since_1970())
 }
 
 struct Counts<'a> {
@@ -73,7 +77,9 @@ impl Counts<'_> {
     fn datetime(&self, arguments: &str) -> String {
         let column = self.sample.column();
         match self.is_among_iso_text {
-            true => format!("iif({column} LIKE '____-__-__%', datetime({column}), datetime({arguments}))"),
+            true => format!(
+                "iif({column} LIKE '____-__-__%', datetime({column}), datetime({arguments}))"
+            ),
             false => format!("datetime({arguments})"),
         }
     }
@@ -95,15 +101,20 @@ impl Counts<'_> {
             return Some(read_by(StorageKind::CoreDataSeconds, self.sql(1, APPLE_EPOCH)));
         }
         if self.fit(&RECENT, |count| count / 1e6 + WEBKIT_EPOCH as f64) {
-            return Some(read_by(StorageKind::WebkitMicroseconds, self.sql(1_000_000, WEBKIT_EPOCH)));
+            return Some(read_by(
+                StorageKind::WebkitMicroseconds,
+                self.sql(1_000_000, WEBKIT_EPOCH),
+            ));
         }
         if self.is_named
-            && self.fit(&(-2.3e9..PLAUSIBLE.end), |days| (days - UNIX_EPOCH_AS_JULIAN_DAY) * 86_400.0)
+            && self
+                .fit(&(-2.3e9..PLAUSIBLE.end), |days| (days - UNIX_EPOCH_AS_JULIAN_DAY) * 86_400.0)
         {
             return Some(read_by(StorageKind::JulianDay, self.datetime(&self.value)));
         }
         if self.is_named && self.fit(&RECENT, |ticks| ticks / 1e7 + DOTNET_EPOCH as f64) {
-            let (ticks, nanoseconds) = (self.sql(10_000_000, DOTNET_EPOCH), self.sql(1_000_000_000, 0));
+            let (ticks, nanoseconds) =
+                (self.sql(10_000_000, DOTNET_EPOCH), self.sql(1_000_000_000, 0));
             let note = format!(
                 "It counts either .NET's ticks, {ticks}, or nanoseconds that all fall in 1990, {nanoseconds}."
             );
@@ -114,8 +125,8 @@ impl Counts<'_> {
 
     /// As after a program changed from seconds to milliseconds.
     fn in_several_units(&self) -> Option<Storage> {
-        let counted =
-            UNIX_KINDS.map(|(kind, unit)| (self.within(&RECENT, |count| count / unit as f64), kind));
+        let counted = UNIX_KINDS
+            .map(|(kind, unit)| (self.within(&RECENT, |count| count / unit as f64), kind));
         let found = || counted.iter().filter(|&&(count, _)| count > 0);
         if !self.is_named
             || found().count() < 2
@@ -142,15 +153,19 @@ impl Counts<'_> {
             false => RECENT,
         };
         // Ten digits could be anything, and nineteen are often an id, so seconds and nanoseconds need a name.
-        let mut kinds =
-            UNIX_KINDS.into_iter().filter(|&(_, unit)| self.is_named || (1_000..=1_000_000).contains(&unit));
-        let (kind, unit) = kinds
-            .find(|&(_, unit)| self.fit(&range, |count| count / unit as f64) || self.has_early_dates(unit))?;
-        let in_apples_future = self.within(&(APPLES_FUTURE..range.end), |count| count / unit as f64);
+        let mut kinds = UNIX_KINDS
+            .into_iter()
+            .filter(|&(_, unit)| self.is_named || (1_000..=1_000_000).contains(&unit));
+        let (kind, unit) = kinds.find(|&(_, unit)| {
+            self.fit(&range, |count| count / unit as f64) || self.has_early_dates(unit)
+        })?;
+        let in_apples_future =
+            self.within(&(APPLES_FUTURE..range.end), |count| count / unit as f64);
         if in_apples_future == 0 && !self.sample.name.to_ascii_lowercase().contains("unix") {
             let (unix, apple) = (self.sql(unit, 0), self.sql(unit, APPLE_EPOCH));
-            let note =
-                format!("It counts either from 1970, {unix}, or from 2001 as on macOS and iOS, {apple}.");
+            let note = format!(
+                "It counts either from 1970, {unix}, or from 2001 as on macOS and iOS, {apple}."
+            );
             return Some(in_doubt(kind, note));
         }
         Some(read_by(kind, self.sql(unit, 0)))

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::de::IgnoredAny;
-use shop_sql_wire::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{Storage, StorageKind};
 
 use super::sample::{Sample, Value, are_most, read_by, truth_of};
 
@@ -21,10 +21,16 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
         are_most(values.iter().filter(|value| holds(value)).count(), values.len())
     };
     if most(|value| value.text().is_some_and(is_json)) {
-        return Some(read_by(StorageKind::Json, format!("iif(json_valid({column}), json({column}))")));
+        return Some(read_by(
+            StorageKind::Json,
+            format!("iif(json_valid({column}), json({column}))"),
+        ));
     }
     if most(|value| matches!(value, Value::Blob(bytes) if is_jsonb(bytes))) {
-        return Some(read_by(StorageKind::Jsonb, format!("iif(json_valid({column}, 8), json({column}))")));
+        return Some(read_by(
+            StorageKind::Jsonb,
+            format!("iif(json_valid({column}, 8), json({column}))"),
+        ));
     }
     // A lone `F` is as likely a grade or a sex.
     let truths: Vec<Option<bool>> = values.iter().map(|value| truth_of(value.text()?)).collect();
@@ -35,18 +41,25 @@ pub fn judge(sample: &Sample) -> Option<Storage> {
     let cast = format!("CAST({column} AS NUMERIC)");
     // The comparison turns text into a number only if all of it is one.
     let where_a_number = format!("iif({column} = {cast}, {cast})");
-    let numbers =
-        sample.values.iter().filter(|value| matches!(value, Value::Integer(_) | Value::Real(_))).count();
+    let numbers = sample
+        .values
+        .iter()
+        .filter(|value| matches!(value, Value::Integer(_) | Value::Real(_)))
+        .count();
     let texts: Vec<&str> = sample.values.iter().filter_map(Value::text).collect();
     if numbers > 0 && !texts.is_empty() {
         let is_a_measure = most(|value| value.number().is_some()) || numbers >= texts.len();
         return (is_a_measure && !sample.is_named_as_a_label())
             .then(|| read_by(StorageKind::Mixed, where_a_number));
     }
-    let digits: Vec<&str> =
-        values.iter().filter(|value| value.number().is_some()).filter_map(|value| value.text()).collect();
+    let digits: Vec<&str> = values
+        .iter()
+        .filter(|value| value.number().is_some())
+        .filter_map(|value| value.text())
+        .collect();
     let are_many = digits.len() >= MANY && digits.len() * 4 >= values.len();
-    let are_enough = are_most(digits.len(), values.len()) || are_many && sample.is_named_as_any_value();
+    let are_enough =
+        are_most(digits.len(), values.len()) || are_many && sample.is_named_as_any_value();
     if !are_enough || sample.is_named_as_a_label() || !are_measures(sample, &digits) {
         return None;
     }
@@ -70,7 +83,9 @@ fn are_measures(sample: &Sample, digits: &[&str]) -> bool {
 pub fn json_keys(sample: &Sample) -> Vec<String> {
     let objects = sample.values.iter().filter_map(Value::text).filter(|text| text.starts_with('{'));
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    for object in objects.filter_map(|text| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).ok()) {
+    for object in
+        objects.filter_map(|text| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).ok())
+    {
         object.into_keys().for_each(|key| *counts.entry(key).or_default() += 1);
     }
     let mut keys = Vec::from_iter(counts);

@@ -9,7 +9,12 @@ use std::{
 };
 
 use rusqlite::{Statement, StatementStatus};
-use shop_sql_engine::{
+use shop_sql_ipc::argument::Argument;
+use shop_sql_messages::{
+    call::{Answer, PageEnd, Paging},
+    failure::Code,
+};
+use shop_sql_sqlite::{
     allowance,
     connection::bind,
     error::{Error, Result},
@@ -17,10 +22,6 @@ use shop_sql_engine::{
     system::since_epoch,
 };
 use shop_sql_syntax::admission::OneQuery;
-use shop_sql_wire::{
-    call::{Answer, Argument, PageEnd, Paging},
-    failure::Code,
-};
 
 use self::page::Rows;
 use crate::{
@@ -106,10 +107,16 @@ pub fn page(
         job.warn_of_doubts(query.text(), arguments, ran);
     }
     let answer = rows.page(offset, limit, job)?;
-    if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows) {
+    if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows)
+    {
         job.reading.confirm()?;
         store.truncate(QUERIES_STORED - 1);
-        store.push_front(Stored { sql: query.text().into(), arguments: arguments.into(), version, rows });
+        store.push_front(Stored {
+            sql: query.text().into(),
+            arguments: arguments.into(),
+            version,
+            rows,
+        });
     }
     Ok(answer)
 }
@@ -133,15 +140,22 @@ fn run(job: &Job, query: &OneQuery, statement: &mut Statement, page: Page) -> Re
     let Page { offset, limit, must_count, earlier, clock } = page;
     let started = Instant::now();
     let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset, clock);
-    let mut run =
-        Run { cursor: statement.raw_query(), rows, settings: job.settings, offset, max_rows: limit };
+    let mut run = Run {
+        cursor: statement.raw_query(),
+        rows,
+        settings: job.settings,
+        offset,
+        max_rows: limit,
+    };
     let diagnose = |error| diagnose(job.agent, error, query);
 
-    run.advance_while(|rows| rows.kept() < limit && rows.kept_bytes() <= job.budget()).map_err(diagnose)?;
+    run.advance_while(|rows| rows.kept() < limit && rows.kept_bytes() <= job.budget())
+        .map_err(diagnose)?;
     if earlier.is_some_and(|earlier| !run.rows.go_on_from(earlier)) {
         return Err(result_changed());
     }
-    run.max_rows += if started.elapsed() < QUICK_QUERY { QUICK_QUERY_ROWS_KEPT } else { READ_AHEAD_ROWS };
+    run.max_rows +=
+        if started.elapsed() < QUICK_QUERY { QUICK_QUERY_ROWS_KEPT } else { READ_AHEAD_ROWS };
     if must_count {
         run.advance_while(|_| true).map_err(diagnose)?;
         return Ok(run.rows);
@@ -155,9 +169,13 @@ fn run(job: &Job, query: &OneQuery, statement: &mut Statement, page: Page) -> Re
     // One more row tells whether there is a next page, unless the page is already too long.
     let seen = run.rows.seen;
     let overfull = run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget();
-    if allowance::within(peek_time, || run.advance_while(|rows| !overfull && rows.seen == seen)).is_ok() {
+    if allowance::within(peek_time, || run.advance_while(|rows| !overfull && rows.seen == seen))
+        .is_ok()
+    {
         let _ = allowance::within_ticks(READ_AHEAD_TIME, READ_AHEAD_TICKS, || {
-            run.advance_while(|rows| rows.seen - seen < READ_AHEAD_ROWS as u64 && !allowance::is_spent())
+            run.advance_while(|rows| {
+                rows.seen - seen < READ_AHEAD_ROWS as u64 && !allowance::is_spent()
+            })
         });
     }
     Ok(run.rows)

@@ -6,14 +6,14 @@ use std::{
 };
 
 use rusqlite::{Row, types::ValueRef};
-use shop_sql_engine::error::Result;
-use shop_sql_wire::{
+use shop_sql_messages::{
     call::{Answer, PageEnd},
     failure::Code,
     invisible,
     json::{to_json, write_json},
     replies::{Cell, CompatSummary, PageSummary},
 };
+use shop_sql_sqlite::error::Result;
 
 use crate::{
     job::Job,
@@ -120,8 +120,11 @@ impl Rows {
             && let value @ (ValueRef::Text(bytes) | ValueRef::Blob(bytes)) = row.get_ref(0)?
         {
             let start = bytes[..bytes.len().min(limits.max_reply_bytes + 1)].to_vec();
-            self.lone =
-                Some(LoneCell { start, bytes: bytes.len(), is_text: matches!(value, ValueRef::Text(_)) });
+            self.lone = Some(LoneCell {
+                start,
+                bytes: bytes.len(),
+                is_text: matches!(value, ValueRef::Text(_)),
+            });
         }
         Ok(())
     }
@@ -137,7 +140,8 @@ impl Rows {
 
     /// Whether `page` can give this page as a new run of the query would.
     pub fn covers(&self, offset: u64, limit: usize) -> bool {
-        let (wanted_end, kept_end) = (offset.saturating_add(limit as u64), self.first + self.kept() as u64);
+        let (wanted_end, kept_end) =
+            (offset.saturating_add(limit as u64), self.first + self.kept() as u64);
         let ends_inside = wanted_end <= kept_end && (self.finished || wanted_end < self.seen);
         self.first <= offset && (ends_inside || self.finished && kept_end >= self.seen)
     }
@@ -146,8 +150,11 @@ impl Rows {
         let budget = job.budget();
         let from = (offset - self.first).min(self.kept() as u64) as usize;
         let available = limit.min(self.kept() - from);
-        let wanted =
-            if self.finished { self.seen.saturating_sub(offset).min(limit as u64) as usize } else { limit };
+        let wanted = if self.finished {
+            self.seen.saturating_sub(offset).min(limit as u64) as usize
+        } else {
+            limit
+        };
         let page = |rows_json: &str, count: usize, losses: Losses| {
             let summary = self.summary(
                 offset,
@@ -160,25 +167,27 @@ impl Rows {
             format!(r#"{{"columns":{},"rows":[{rows_json}],{}"#, self.columns_json, &summary[1..])
         };
         let fitted = match &self.lone {
-            Some(lone) if self.finished && self.seen == 1 => largest_fit(1..=budget, budget, |max_bytes| {
-                let mut losses = Losses::default();
-                page(&to_json(&[lone.cell(max_bytes, &mut losses)]), 1, losses)
-            })
-            .map(|answer| Answer { rows: 1, ..answer }),
+            Some(lone) if self.finished && self.seen == 1 => {
+                largest_fit(1..=budget, budget, |max_bytes| {
+                    let mut losses = Losses::default();
+                    page(&to_json(&[lone.cell(max_bytes, &mut losses)]), 1, losses)
+                })
+                .map(|answer| Answer { rows: 1, ..answer })
+            }
             _ => {
                 let start = self.start_of(from);
-                let at_most =
-                    self.ends[from..from + available].partition_point(|&(end, _)| end - start <= budget);
+                let at_most = self.ends[from..from + available]
+                    .partition_point(|&(end, _)| end - start <= budget);
                 fullest_page(at_most.max(available.min(1)), budget, |count| {
-                    let losses =
-                        self.ends[from..from + count].iter().fold(Losses::default(), |all, (_, one)| {
-                            Losses {
-                                cut: all.cut | one.cut,
-                                invalid_text: all.invalid_text | one.invalid_text,
-                                integer_as_text: all.integer_as_text | one.integer_as_text,
-                                invisible: all.invisible | one.invisible,
-                            }
-                        });
+                    let losses = self.ends[from..from + count].iter().fold(
+                        Losses::default(),
+                        |all, (_, one)| Losses {
+                            cut: all.cut | one.cut,
+                            invalid_text: all.invalid_text | one.invalid_text,
+                            integer_as_text: all.integer_as_text | one.integer_as_text,
+                            invisible: all.invisible | one.invisible,
+                        },
+                    );
                     let json = str::from_utf8(&self.json[start..self.start_of(from + count)])
                         .expect("JSON is UTF-8");
                     page(json.trim_end_matches(','), count, losses)
@@ -191,16 +200,17 @@ impl Rows {
             clock: self.clock,
         };
         // An empty page ends where it starts, and says nothing of the rows before it.
-        fitted.map(|answer| Answer { end: (answer.rows > 0).then(|| end(answer.rows)), ..answer }).ok_or_else(
-            || {
-                let message =
-                    format!("Not even one row fits the reply limit of {budget} bytes (at offset {offset}).");
+        fitted
+            .map(|answer| Answer { end: (answer.rows > 0).then(|| end(answer.rows)), ..answer })
+            .ok_or_else(|| {
+                let message = format!(
+                    "Not even one row fits the reply limit of {budget} bytes (at offset {offset})."
+                );
                 Code::ResourceLimit
                     .because(message)
                     .hint("Select fewer columns, or shorten them with substr().")
                     .into()
-            },
-        )
+            })
     }
 
     fn start_of(&self, row: usize) -> usize {
@@ -217,8 +227,14 @@ impl Rows {
         job: &Job,
     ) -> String {
         let warnings = [
-            (shortened, "The page was shortened to fit the reply size limit; continue at offset + limit."),
-            (losses.cut, "Long values were truncated; read the rest with substr(column, start, length)."),
+            (
+                shortened,
+                "The page was shortened to fit the reply size limit; continue at offset + limit.",
+            ),
+            (
+                losses.cut,
+                "Long values were truncated; read the rest with substr(column, start, length).",
+            ),
             (
                 losses.invalid_text,
                 "Some text is not UTF-8 and shows U+FFFD; CAST(column AS BLOB) gives its bytes.",
@@ -258,7 +274,8 @@ impl Rows {
 
 impl LoneCell {
     fn cell(&self, max_bytes: usize, losses: &mut Losses) -> Cell<'_> {
-        let value = if self.is_text { ValueRef::Text(&self.start) } else { ValueRef::Blob(&self.start) };
+        let value =
+            if self.is_text { ValueRef::Text(&self.start) } else { ValueRef::Blob(&self.start) };
         let mut cell = cell(value, max_bytes, losses);
         if let Cell::CutText { bytes, .. } | Cell::Blob { bytes, .. } = &mut cell {
             *bytes = self.bytes;

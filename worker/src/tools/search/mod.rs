@@ -10,13 +10,13 @@ mod scan;
 
 use std::time::{Duration, Instant};
 
-use shop_sql_engine::error::Result;
-use shop_sql_hiding::Table;
-use shop_sql_wire::{
+use shop_sql_messages::{
     call::{Answer, PageEnd},
     json::to_json,
     replies::{Match, Matches},
 };
+use shop_sql_rules::Table;
+use shop_sql_sqlite::error::Result;
 
 pub use self::position::Position;
 use self::{
@@ -61,11 +61,15 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
             scan.is_done = true;
         }
         if scan.skipped_a_blob {
-            job.warn("BLOBs were not searched. If they hold compressed text, uncompress() reads it.".into());
+            job.warn(
+                "BLOBs were not searched. If they hold compressed text, uncompress() reads it."
+                    .into(),
+            );
         }
         let earlier = matches.len();
         matches.extend(scan.matches.into_iter().filter(|found| found.rows > 0));
-        if earlier > 0 && render(&matches, MAX_VALUES, Some(u64::MAX), has_gap).len() > job.budget() {
+        if earlier > 0 && render(&matches, MAX_VALUES, Some(u64::MAX), has_gap).len() > job.budget()
+        {
             matches.truncate(earlier);
             next_offset = Some(here.offset());
             break;
@@ -80,8 +84,9 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
         digest: job.reading.fingerprint(),
         clock: Duration::ZERO,
     });
-    let fitted =
-        largest_fit(0..=MAX_VALUES, job.budget(), |values| render(&matches, values, next_offset, has_gap));
+    let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| {
+        render(&matches, values, next_offset, has_gap)
+    });
     fitted
         .map(|answer| Answer { rows: matches.len() as u64, end, ..answer })
         .ok_or_else(|| nothing_fits("table's matches", job.budget()))
@@ -97,7 +102,9 @@ fn warn_about_earlier_pages(job: &Job, start: Position) {
         );
     }
     if start.follows_a_gap {
-        job.warn("An earlier page of this search warned of something that could not be searched.".into());
+        job.warn(
+            "An earlier page of this search warned of something that could not be searched.".into(),
+        );
     }
 }
 
@@ -106,7 +113,9 @@ fn warning_of_gap(job: &Job, pass: &Pass, outcome: Result<()>) -> Result<Option<
     let cause = why_not(job, pass.table, outcome)?;
     let subject = pass.subject(job);
     if is_contentless(job, pass.table) {
-        return Ok(Some(format!("{subject} keeps only an index of its text. Search that with MATCH.")));
+        return Ok(Some(format!(
+            "{subject} keeps only an index of its text. Search that with MATCH."
+        )));
     }
     Ok(cause.map(|cause| format!("{subject} could not be searched to its end: {cause}")))
 }

@@ -1,8 +1,8 @@
 //! The text that is searched for, and how it is matched with one value.
 
 use rusqlite::types::ValueRef;
-use shop_sql_engine::{error::Result, functions::text::fold};
-use shop_sql_wire::{failure::Code, replies::Cell};
+use shop_sql_messages::{failure::Code, replies::Cell};
+use shop_sql_sqlite::{error::Result, functions::text::fold};
 
 use crate::reply::cells::short_cell;
 
@@ -30,7 +30,8 @@ impl Needle {
 
     /// The value, or else a part of it that starts a little before the hit.
     pub fn around_its_hit(&self, value: ValueRef) -> Cell<'static> {
-        let (Cell::CutText { bytes, .. }, ValueRef::Text(whole)) = (short_cell(value), value) else {
+        let (Cell::CutText { bytes, .. }, ValueRef::Text(whole)) = (short_cell(value), value)
+        else {
             return short_cell(value);
         };
         let whole = unescaped(whole).unwrap_or_else(|| String::from_utf8_lossy(whole).into_owned());
@@ -38,7 +39,8 @@ impl Needle {
         // Folding changes lengths, so the hit's place in the folded text is traced back.
         let mut folded_bytes = 0;
         let before = whole.chars().take_while(|letter| {
-            folded_bytes += if letter.is_ascii() { 1 } else { fold(letter.encode_utf8(&mut [0; 4])).len() };
+            folded_bytes +=
+                if letter.is_ascii() { 1 } else { fold(letter.encode_utf8(&mut [0; 4])).len() };
             folded_bytes <= hit
         });
         let skipped = before.count().saturating_sub(CONTEXT_CHARS);
@@ -66,7 +68,9 @@ impl Needle {
                 text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
             }
             ValueRef::Text(text) => fold(&String::from_utf8_lossy(text)).contains(&self.folded),
-            ValueRef::Integer(integer) => self.is_number && integer.to_string().contains(&self.folded),
+            ValueRef::Integer(integer) => {
+                self.is_number && integer.to_string().contains(&self.folded)
+            }
             ValueRef::Real(real) => self.is_number && format!("{real:?}").contains(&self.folded),
             ValueRef::Null | ValueRef::Blob(_) => false,
         }

@@ -1,7 +1,7 @@
 //! Which tables and columns a search reads, and in what order.
 
-use shop_sql_engine::catalog::{Column, Kind};
-use shop_sql_hiding::Table;
+use shop_sql_rules::Table;
+use shop_sql_sqlite::catalog::{Column, Kind};
 use shop_sql_syntax::create::VirtualTable;
 
 use crate::job::Job;

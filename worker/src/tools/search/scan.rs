@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
-use shop_sql_engine::{
+use shop_sql_messages::replies::Match;
+use shop_sql_sqlite::{
     allowance,
     catalog::Column,
     error::{Error, Result},
 };
 use shop_sql_syntax::names::quote;
-use shop_sql_wire::replies::Match;
 
 use super::{needle::Needle, passes::Pass};
 use crate::{advice::samples::all_rows_of, job::Job};
@@ -35,7 +35,8 @@ impl Scan {
     pub fn run(&mut self, job: &Job, pass: &Pass, needle: &Needle, ends: Instant) -> Result<()> {
         let table = pass.table;
         let all_columns = job.agent.columns(table)?;
-        let columns: Vec<&Column> = all_columns.iter().filter(|column| pass.searches(column)).collect();
+        let columns: Vec<&Column> =
+            all_columns.iter().filter(|column| pass.searches(column)).collect();
         // A policy can leave a table nothing but generated columns.
         if columns.is_empty() {
             self.is_done = true;
@@ -69,8 +70,10 @@ impl Scan {
             return Ok(());
         };
         self.add(first, needle)?;
-        let time =
-            ends.saturating_duration_since(Instant::now()).max(job.deadline.time_left() / 10).min(TIME);
+        let time = ends
+            .saturating_duration_since(Instant::now())
+            .max(job.deadline.time_left() / 10)
+            .min(TIME);
         let outcome = allowance::within(time, || {
             while let Some(row) = cursor.next()? {
                 self.add(row, needle)?;

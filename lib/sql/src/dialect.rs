@@ -1,0 +1,130 @@
+//! Habits from other SQL dialects and from chat, each with SQLite's way of saying it.
+
+use crate::token::{Kind, Token, tokens};
+
+/// Patterns separated by `|`, each a run of tokens separated by spaces, and the hint they earn.
+/// A lone `'` stands for any string.
+#[rustfmt::skip]
+const HABITS: &[(&str, &str)] = &[
+    ("date_trunc (|datetrunc (|timestamp_trunc (",
+     "Use strftime('%Y-%m', d) for the month, or date(d, 'start of month'); also 'start of year' and 'start of day'."),
+    ("extract (|date_part (|datepart (|year (|month (|day (|hour (|minute (|week (|dayofweek (|weekday (|monthname (",
+     "Use strftime: CAST(strftime('%Y', d) AS INTEGER) is the year; %m month, %d day, %H hour, %V ISO week, %w weekday from 0 on Sunday."),
+    ("quarter (", "Use strftime: (CAST(strftime('%m', d) AS INTEGER) + 2) / 3."),
+    ("now (|getdate (|curdate (|today (|sysdate|current_date (|current_timestamp (",
+     "Use datetime('now') or date('now'), which are in UTC."),
+    ("interval|dateadd (|date_add (|date_sub (|add_months (",
+     "Use a modifier: date(d, '+7 days'), date('now', '-1 month', 'floor'). Without 'floor', 31 March less a month is in March."),
+    ("at time|timezone (|convert_timezone (|from_utc_timestamp (", "Use convert_tz(d, 'UTC', 'Europe/Paris')."),
+    ("datediff (|date_diff (|timestampdiff (|age (", "julianday(date(a)) - julianday(date(b)) counts the days from b to a, and unixepoch(a) - unixepoch(b) the seconds."),
+    ("to_char (|date_format (|format_date (", "Use strftime('%Y-%m-%d', d) for dates, format('%.2f', x) for numbers."),
+    ("to_date (|to_timestamp (|str_to_date (|parse_date (|parse_datetime (|parse_timestamp (",
+     "Use strptime(text, '%d/%m/%Y') for text, or datetime(n, 'unixepoch') for seconds."),
+    ("from_unixtime (|date '|timestamp '",
+     "Dates are text such as '2026-01-31': use date(d), or datetime(n, 'unixepoch') for seconds."),
+    ("select top|top (|distinct top|fetch first|fetch next|rownum", "Use LIMIT n at the end of the query."),
+    ("ilike", "Use LIKE, which ignores ASCII letter case; for other letters, casefold(x) LIKE casefold('…')."),
+    ("::|convert (|try_cast (|safe_cast (", "Use CAST(x AS TEXT), or REAL, or INTEGER, which drops a fraction unless you round(x) first; for a date, date(x)."),
+    ("show|. tables|information_schema|pg_catalog|pg_tables|all_tables",
+     "Use list_tables for the tables, describe_table for one table's columns, or get_database_schema for both."),
+    ("describe|. schema", "Use describe_table."),
+    ("similar to", "Use x REGEXP '^(pattern)$', with .* for % and . for _."),
+    ("rlike|regexp_like (|regexp_matches (|regexp_contains (", "Use x REGEXP 'pattern'."),
+    ("nvl (|isnull (", "Use coalesce(x, fallback)."),
+    ("len (|char_length (", "Use length(x)."),
+    ("left (|right (", "Use substr(x, 1, n) for the start and substr(x, -n) for the end."),
+    ("charindex (|position (|strpos (|locate (", "Use instr(text, part), with substr()."),
+    ("substring_index (|split (|string_split (|string_to_array (", "Use split_part(x, ',', n), which gives the nth part alone and counts from 1."),
+    ("regexp_substr (|regexp_match (", "Use regexp_extract(x, 'pattern'), with a group's number as a third argument."),
+    ("editdist3 (|edit_distance (|editdistance (|similarity (", "Use levenshtein(a, b)."),
+    ("decompress (|gunzip (|inflate (", "Use uncompress(x) for gzip or zlib, in CAST(… AS TEXT) if it holds text."),
+    ("lpad (|rpad (", "Use format('%05d', n), format('%10s', x) or format('%-10s', x)."),
+    ("btrim (", "Use trim(x)."),
+    ("from_hex (|to_hex (|hextoraw (|encode (|uuid_to_bin (|b '",
+     "Write a BLOB as x'00ff'. hex(x) gives its digits, and unhex(text) reads them."),
+    ("jsonb_pretty (|jsonb_to_json (|jsonb_extract_path_text (|json_extract_path_text (|json_value (",
+     "json(x) gives JSONB as text, and x ->> '$.key' reads a value from JSON or JSONB."),
+    ("greatest (|least (", "To skip NULLs, use (SELECT max(v) FROM (SELECT a AS v UNION ALL SELECT b)), or min. max(a, b) is NULL if either is."),
+    ("listagg (|array_agg (|separator", "Use group_concat(x, ', ' ORDER BY y) or json_group_array(x)."),
+    ("count_if (|countif (", "Use count(*) FILTER (WHERE condition)."),
+    ("within group",
+     "Pass the column first: percentile_cont(x, 0.5), median(x), mode(x), group_concat(x, ',' ORDER BY y). percentile_cont takes 1 - p in place of DESC. \
+      SQLite's percentile_disc can pick a lower row than the standard's. That is, with max(x) and ORDER BY x DESC for DESC: \
+      SELECT min(x) FROM (SELECT x, cume_dist() OVER (ORDER BY x) AS d FROM t WHERE x IS NOT NULL) WHERE d >= 0.9."),
+    ("stdev (", "Use stddev(x), which is for a sample."),
+    ("std (|stdevp (", "Use stddev_pop(x) for a whole population, or stddev(x) for a sample."),
+    ("rand (", "Use random(), which gives a 64-bit integer. For a number from 0 to 1, use random() / 18446744073709551616.0 + 0.5."),
+    ("distinct on|qualify", "Number the rows with row_number() OVER (…) in a subquery and filter on that outside it."),
+    ("generate_series (", "It is a table: SELECT value FROM generate_series(1, 10)."),
+    ("unnest (", "Use json_each(array)."),
+    ("any (|= all|> all|< all", "Use IN (…), EXISTS (…), or compare with the subquery's min() or max()."),
+    ("rollup|grouping sets", "Add the totals with UNION ALL."),
+    ("into", "Nothing can be stored here: leave out INTO."),
+];
+
+/// A syntax error is often noticed a few tokens after the habit that caused it.
+const REACH: usize = 4;
+
+/// For a syntax error at byte `offset`.
+pub fn hint_for_syntax(sql: &str, offset: usize) -> Option<&'static str> {
+    let all: Vec<Token> = tokens(sql).collect();
+    let error = all.partition_point(|token| token.end() <= offset);
+    let nearby =
+        || (error.saturating_sub(REACH)..=error).rev().find_map(|index| habit(all.get(index..)?));
+    hint_anywhere(sql).or_else(nearby)
+}
+
+/// For an unknown column at byte `offset`, which may be the unit in `dateadd(day, …)`.
+pub fn hint_for_column(sql: &str, offset: usize) -> Option<&'static str> {
+    let before: Vec<Token> = tokens(sql.get(..offset)?).collect();
+    let call = before.last_chunk::<2>().filter(|[_, open]| open.is("("));
+    hint_for_name(&sql[offset..]).or_else(|| habit(call?))
+}
+
+/// For an unknown function, table or column, with which `sql` starts.
+pub fn hint_for_name(sql: &str) -> Option<&'static str> {
+    curly_quotes(tokens(sql).take(1)).or_else(|| habit(&tokens(sql).take(2).collect::<Vec<_>>()))
+}
+
+/// For mistakes in quoting, which derail the tokenizer, so the error can show up anywhere.
+pub fn hint_anywhere(sql: &str) -> Option<&'static str> {
+    let escaped_quote = |token: Token| match token.kind {
+        Kind::String => token.text.ends_with("\\'") && token.text != "'\\'",
+        Kind::Illegal => token.text == "\\",
+        _ => false,
+    };
+    if sql.trim_start().starts_with('`') {
+        Some("Send the SQL alone, without the Markdown code fence or backticks around it.")
+    } else if tokens(sql).any(escaped_quote) {
+        Some("A backslash escapes nothing in SQLite. Double a quote inside a string: 'O''Brien'.")
+    } else if tokens(sql).any(|token| token.kind == Kind::Illegal && token.text.starts_with('\'')) {
+        Some("A string is left open. Double a quote inside a string: 'O''Brien'.")
+    } else if sql.trim_start().starts_with('(') {
+        Some(
+            "A query, or a side of a UNION, cannot stand in parentheses. Write SELECT * FROM (…) in its place.",
+        )
+    } else if tokens(sql).any(|token| token.kind == Kind::Word && token.text.contains('\u{a0}')) {
+        Some("The SQL holds a no-break space (U+00A0). Use plain spaces.")
+    } else {
+        curly_quotes(tokens(sql))
+    }
+}
+
+fn curly_quotes<'a>(mut tokens: impl Iterator<Item = Token<'a>>) -> Option<&'static str> {
+    tokens.any(|token| token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”'])).then_some(
+        "Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".",
+    )
+}
+
+fn habit(tokens: &[Token]) -> Option<&'static str> {
+    let starts = |pattern: &str| match (pattern, tokens) {
+        // The tokenizer reads `::text` as a stray colon and a placeholder.
+        ("::", [colon, next, ..]) => colon.is(":") && next.text.starts_with(':'),
+        _ => pattern.split(' ').enumerate().all(|(at, word)| {
+            tokens
+                .get(at)
+                .is_some_and(|token| token.is(word) || word == "'" && token.kind == Kind::String)
+        }),
+    };
+    HABITS.iter().find(|(patterns, _)| patterns.split('|').any(starts)).map(|&(_, hint)| hint)
+}

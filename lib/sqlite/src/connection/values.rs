@@ -1,0 +1,144 @@
+//! Values and statements at the level of SQLite's C interface, for code that SQLite calls back.
+//! rusqlite's own statement borrows its connection, so it cannot be kept inside one.
+#![allow(unsafe_code)]
+
+use std::{ffi::c_int, marker::PhantomData, ptr, slice};
+
+use rusqlite::{ffi, types::ValueRef};
+
+use super::authorizer::{Author, Authorship};
+use crate::storage::with_clock;
+
+/// The error is SQLite's result code. Its message is left behind, since it can quote a withheld value.
+pub type Coded<T> = Result<T, c_int>;
+
+pub fn checked(code: c_int) -> Coded<()> {
+    if code == ffi::SQLITE_OK { Ok(()) } else { Err(code) }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct RawValue<'a>(*mut ffi::sqlite3_value, PhantomData<&'a ()>);
+
+impl<'a> RawValue<'a> {
+    /// # Safety
+    /// `value` must stay valid and unchanged for `'a`.
+    pub unsafe fn new(value: *mut ffi::sqlite3_value) -> Self {
+        Self(value, PhantomData)
+    }
+
+    pub fn read(self) -> Coded<ValueRef<'a>> {
+        // SAFETY: the value is valid. Each accessor is the one for its type, so none converts it
+        // twice, and the length is asked for after the pointer, as SQLite requires.
+        unsafe {
+            let bytes = |start: *const u8| match ffi::sqlite3_value_bytes(self.0) as usize {
+                0 => Ok(&[][..]),
+                _ if start.is_null() => Err(ffi::SQLITE_NOMEM),
+                length => Ok(slice::from_raw_parts(start, length)),
+            };
+            Ok(match ffi::sqlite3_value_type(self.0) {
+                ffi::SQLITE_INTEGER => ValueRef::Integer(ffi::sqlite3_value_int64(self.0)),
+                ffi::SQLITE_FLOAT => ValueRef::Real(ffi::sqlite3_value_double(self.0)),
+                ffi::SQLITE_TEXT => match ffi::sqlite3_value_text(self.0) {
+                    start if start.is_null() => return Err(ffi::SQLITE_NOMEM),
+                    start => ValueRef::Text(bytes(start)?),
+                },
+                ffi::SQLITE_BLOB => ValueRef::Blob(bytes(ffi::sqlite3_value_blob(self.0).cast())?),
+                _ => ValueRef::Null,
+            })
+        }
+    }
+
+    /// The number that SQLite reads in it.
+    pub fn as_real(self) -> f64 {
+        // SAFETY: the value is valid, and this accessor leaves it as it is.
+        unsafe { ffi::sqlite3_value_double(self.0) }
+    }
+
+    pub fn is_bound_parameter(self) -> bool {
+        // SAFETY: the value is valid.
+        unsafe { ffi::sqlite3_value_frombind(self.0) != 0 }
+    }
+
+    /// Visits the values of an `IN` list that a virtual table asked to get all at once.
+    pub fn each_in_list(self, mut visit: impl FnMut(RawValue) -> Coded<()>) -> Coded<()> {
+        let mut item = ptr::null_mut();
+        // SAFETY: the value is valid, and SQLite returns an error if it is no such list.
+        let mut code = unsafe { ffi::sqlite3_vtab_in_first(self.0, &mut item) };
+        while code == ffi::SQLITE_OK {
+            // SAFETY: an item is valid until the next one is asked for, and `visit` cannot keep it.
+            visit(unsafe { RawValue::new(item) })?;
+            // SAFETY: the list is still valid.
+            code = unsafe { ffi::sqlite3_vtab_in_next(self.0, &mut item) };
+        }
+        if code == ffi::SQLITE_DONE { Ok(()) } else { Err(code) }
+    }
+}
+
+/// A query that is compiled and run with the rights of a rule. SQLite keeps a connection alive, if
+/// need be as a zombie, until its last statement is gone.
+pub struct RuleStatement {
+    statement: *mut ffi::sqlite3_stmt,
+    authorship: Authorship,
+}
+
+impl RuleStatement {
+    /// # Safety
+    /// `db` must be an open connection.
+    pub unsafe fn compile(
+        db: *mut ffi::sqlite3,
+        authorship: &Authorship,
+        sql: &str,
+    ) -> Coded<Self> {
+        let length = c_int::try_from(sql.len()).map_err(|_| ffi::SQLITE_TOOBIG)?;
+        let mut statement = ptr::null_mut();
+        checked(authorship.during(Author::Policy, || {
+            // SAFETY: `db` is open, and `sql` has `length` bytes.
+            unsafe {
+                ffi::sqlite3_prepare_v2(
+                    db,
+                    sql.as_ptr().cast(),
+                    length,
+                    &mut statement,
+                    ptr::null_mut(),
+                )
+            }
+        }))?;
+        Ok(Self { statement, authorship: authorship.clone() })
+    }
+
+    /// Parameters count from 1. Only after `reset`.
+    pub fn bind(&mut self, parameter: c_int, value: RawValue) -> Coded<()> {
+        // SAFETY: both are valid, and SQLite copies the value.
+        checked(unsafe { ffi::sqlite3_bind_value(self.statement, parameter, value.0) })
+    }
+
+    /// False after the last row. A rule sees the real clock, whatever the agent's query sees.
+    pub fn step(&mut self) -> Coded<bool> {
+        // SAFETY: the statement is valid, and no value of its last row is still borrowed.
+        let step = || unsafe { ffi::sqlite3_step(self.statement) };
+        match self.authorship.during(Author::Policy, || with_clock(None, step)) {
+            ffi::SQLITE_ROW => Ok(true),
+            ffi::SQLITE_DONE => Ok(false),
+            code => Err(code),
+        }
+    }
+
+    /// NULL if there is no such column, or no row.
+    pub fn column(&self, column: usize) -> RawValue<'_> {
+        // SAFETY: the value lasts until the next step or reset, which this borrow rules out.
+        unsafe { RawValue::new(ffi::sqlite3_column_value(self.statement, column as c_int)) }
+    }
+
+    pub fn reset(&mut self) {
+        // SAFETY: the statement is valid. The result only repeats the last step's error.
+        unsafe { ffi::sqlite3_reset(self.statement) };
+    }
+}
+
+impl Drop for RuleStatement {
+    fn drop(&mut self) {
+        // SAFETY: the statement is valid, and is not used again.
+        unsafe { ffi::sqlite3_finalize(self.statement) };
+    }
+}

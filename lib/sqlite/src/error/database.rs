@@ -1,0 +1,134 @@
+//! Why a database cannot be read, and what to do about it.
+
+use nix::errno::Errno;
+use shop_sql_ipc::supervision::{OtherFormat, Part, Refusal};
+use shop_sql_messages::failure::{Code, Failure};
+
+use super::other_format;
+/// Why the database cannot be read.
+#[derive(Debug)]
+pub enum DatabaseFault {
+    Refused(Part, Refusal),
+    Locked,
+    DotLocked,
+    HotJournal,
+    /// Another program has the WAL database open, and its log is not beside the path.
+    LogMissing,
+    NotADatabase(OtherFormat),
+    Damaged(String),
+    Io(String),
+    /// The files changed under the read, so its outcome means nothing.
+    Changed,
+    /// Commits spoilt every attempt, and `limits.lock_ms` allows no lock that would stop them.
+    TooBusy,
+}
+
+impl DatabaseFault {
+    pub fn in_words(&self, database: &str) -> Failure {
+        let is_missing =
+            matches!(self, Self::Refused(_, Refusal::Os(libc::ENOENT) | Refusal::FolderWasMissing));
+        let cause = mistake_in_path(database)
+            .filter(|_| is_missing)
+            .map_or_else(|| self.cause_and_cure(), String::from);
+        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {cause}"))
+    }
+
+    pub fn cause_and_cure(&self) -> String {
+        match self {
+            Self::Refused(Part::Database, refusal) => refused("the file", *refusal),
+            Self::Refused(part, refusal) => refused(&format!("its {} file", part.suffix()), *refusal),
+            Self::Locked => "another program kept the database locked for the whole wait. \
+                Try again when its transaction has ended. A program that never lets go can be read only if it \
+                 keeps a -wal file, or a -journal and pauses between its commits: otherwise close it, or serve a copy of the file."
+                .into(),
+            Self::DotLocked => "another program kept the database locked for the whole wait, with the .lock \
+                folder beside it. Try again when that program has finished, or close it. Open the file only \
+                with that program: others do not see its lock."
+                .into(),
+            Self::HotJournal => "a writer crashed and left a hot journal, so the file needs recovery. \
+                Its owner must open it once with write access, as with `sqlite3 FILE .tables`. \
+                Do not delete the -journal file."
+                .into(),
+            Self::LogMissing => "another program has it open in WAL mode, and its -wal file is not beside it, so \
+                its latest commits cannot be seen. This happens when a container mounts only the file, or the path \
+                is a hard link. Mount or name the folder that holds the database and its -wal file."
+                .into(),
+            Self::NotADatabase(format) => {
+                format!("the file is not a SQLite database{}", other_format::cause_and_cure(*format))
+            }
+            Self::Damaged(cause) => {
+                format!(
+                    "the file is corrupt ({cause}). Restore it from a backup, or try sqlite3's .recover on a copy."
+                )
+            }
+            Self::Io(cause) => format!("{cause}. Check the file system that holds it."),
+            Self::TooBusy => "its program keeps writing it, and its commits spoilt every attempt to read it. \
+                Try again, or make the query quicker. The lasting cure is for the owner to run PRAGMA journal_mode = WAL. \
+                Or, if the owner has a busy timeout, raise limits.lock_ms, for example to 500, so that a read may \
+                make it wait. If limits.memory_mib is twice the file's size, a long query can also run on a copy."
+                .into(),
+            Self::Changed => "the file kept being replaced or overwritten during the read. Try again.".into(),
+        }
+    }
+}
+
+/// For a path that was meant for a driver or a shell, which would have rewritten it.
+fn mistake_in_path(path: &str) -> Option<&'static str> {
+    let has_part = |is_odd: fn(&str) -> bool| path.split('/').any(is_odd);
+    if has_part(|part| {
+        part.ends_with(':') && part.len() > 2
+            || ["file:", "sqlite:", "jdbc:"].iter().any(|scheme| part.starts_with(scheme))
+    }) {
+        Some(
+            "it does not exist, and looks like a URL. Give the plain path, without sqlite://, file: or ?options, and restart the server.",
+        )
+    } else if has_part(|part| part.starts_with(['$', '"', '\'', ' ']) || part.ends_with(' ')) {
+        Some(
+            "it does not exist, and its path holds a variable, a quote or an outer space that no shell has removed. Give the plain path, and restart the server.",
+        )
+    } else {
+        None
+    }
+}
+
+fn refused(subject: &str, refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Os(libc::ENOENT) => {
+            format!("{subject} does not exist. Put it there, or correct the path.")
+        }
+        Refusal::Os(libc::EACCES) => format!(
+            "permission denied for {subject}. Let the server's user read it and enter its folders; \
+             the server gives up root's power to override permissions."
+        ),
+        Refusal::Os(errno) => {
+            format!("{subject} cannot be opened: {}.", Errno::from_raw(errno).desc())
+        }
+        Refusal::NotARegularFile => format!("{subject} is not a regular file."),
+        Refusal::HardLinked => {
+            format!("{subject} has a second hard link, so it may be another file. Remove the link.")
+        }
+        Refusal::WritableElsewhere => {
+            format!(
+                "{subject} is also the server's stdin, stdout, stderr, audit log or key. Separate them and restart."
+            )
+        }
+        Refusal::ServedTwice => {
+            format!(
+                "{subject} is also a file of another database that is served. Remove the hard link."
+            )
+        }
+        Refusal::Emptied => format!(
+            "{subject} is now empty, as it is at the start of a cp over it. Try again in a moment. If it is meant to be empty, restart the server."
+        ),
+        Refusal::Moved => {
+            "the path no longer leads to the folder and name that it led to at the start, \
+            and the sandbox is fixed to those. Please restart the server."
+                .into()
+        }
+        Refusal::FolderWasMissing => {
+            "its folder did not exist or could not be entered at the start, \
+            and the sandbox is fixed then. Correct the path or the folder, and restart the server."
+                .into()
+        }
+    }
+}

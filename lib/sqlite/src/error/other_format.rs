@@ -1,0 +1,100 @@
+//! Tells what a file is that SQLite does not take for a database, and how to make one of it.
+
+use shop_sql_ipc::supervision::OtherFormat;
+
+const SQL_OPENINGS: [&str; 10] = [
+    "pragma ",
+    "begin;",
+    "begin transaction",
+    "create table ",
+    "insert into ",
+    "drop table ",
+    "set ",
+    "use ",
+    "--",
+    "/*",
+];
+
+/// `start` holds the file's first bytes, and zeros where it is shorter.
+pub fn of(start: &[u8]) -> OtherFormat {
+    match start {
+        [0x1f, 0x8b, ..] => OtherFormat::Gzip,
+        [b'P', b'K', 3, 4, ..] => OtherFormat::Zip,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] => {
+            OtherFormat::Compressed
+        }
+        [b'P', b'A', b'R', b'1', ..] | [_, _, _, _, _, _, _, _, b'D', b'U', b'C', b'K', ..] => {
+            OtherFormat::DuckDb
+        }
+        [0x37, 0x7f, 0x06, 0x82 | 0x83, ..] => OtherFormat::Log,
+        [b'P', b'G', b'D', b'M', b'P', ..] => OtherFormat::PostgresDump,
+        [0xff, 0xfe, units @ ..] => {
+            let units: Vec<u16> =
+                units.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
+            of_text(&String::from_utf16_lossy(&units))
+        }
+        _ => of_text(&String::from_utf8_lossy(start)),
+    }
+}
+
+fn of_text(start: &str) -> OtherFormat {
+    let text = start.trim_matches(['\0', '\u{feff}']).trim_start().to_ascii_lowercase();
+    if !text.bytes().any(|byte| byte.is_ascii())
+        || text.bytes().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+    {
+        return OtherFormat::Unknown;
+    }
+    if text.starts_with("version https://git-lfs") {
+        OtherFormat::GitLfs
+    } else if SQL_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+        OtherFormat::Sql
+    } else if text.starts_with('{')
+        || text.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+    {
+        OtherFormat::Json
+    } else if text.contains([',', ';', '\t']) {
+        OtherFormat::Csv
+    } else {
+        OtherFormat::Text
+    }
+}
+
+/// Ends a sentence that says that the file is not a SQLite database.
+pub fn cause_and_cure(format: OtherFormat) -> &'static str {
+    match format {
+        OtherFormat::Csv => {
+            ": it looks like CSV. Import it with `sqlite3 new.db \".import --csv FILE data\"`, and serve new.db. For tabs or semicolons, set .mode csv and .separator in place of --csv."
+        }
+        OtherFormat::Sql => {
+            ": it looks like an SQL dump. Load it with `sqlite3 new.db < FILE`, and serve new.db."
+        }
+        OtherFormat::Json => {
+            ": it looks like JSON. Import it with `sqlite3 new.db \"CREATE TABLE data AS SELECT value FROM json_each(readfile('FILE'))\"`, and serve new.db."
+        }
+        OtherFormat::Text => {
+            ": it is plain text. Check the path, or import it with `sqlite3 new.db \".import --csv FILE data\"`."
+        }
+        OtherFormat::Gzip => {
+            ": it is compressed with gzip. Unpack it with `gunzip --keep FILE`, and serve the result."
+        }
+        OtherFormat::Zip => {
+            ": it is a zip archive or a spreadsheet. Unpack it with `unzip FILE`, or save the sheet as CSV and use sqlite3's .import."
+        }
+        OtherFormat::Compressed => {
+            ": it is compressed with zstd, xz or bzip2. Unpack it with `unzstd`, `unxz` or `bunzip2`, and serve the result."
+        }
+        OtherFormat::DuckDb => {
+            ": it is a DuckDB or Parquet file. Copy its tables in DuckDB, after `ATTACH 'new.db' (TYPE sqlite)`, and serve new.db."
+        }
+        OtherFormat::PostgresDump => {
+            ": it is a PostgreSQL dump. Restore it there with `pg_restore`, export its tables as CSV, and use sqlite3's .import."
+        }
+        OtherFormat::GitLfs => {
+            ": it is a Git LFS pointer. Fetch the real file with `git lfs pull`."
+        }
+        OtherFormat::Log => ": it is a database's write-ahead log. Give the path without -wal.",
+        OtherFormat::Unknown => {
+            ", or it is encrypted. Check the path, or serve a decrypted copy. Turso's MVCC files cannot be read either."
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! A sealer's errors reach a worker without their text, which could quote a withheld value.
+
+use shop_sql_ipc::supervision::SealingFault;
+use shop_sql_messages::failure::{Code, Failure};
+
+use super::{database::DatabaseFault, kinds::Error};
+
+pub fn rule_failed() -> Failure {
+    Code::PolicyDenied
+        .because("A rule of the policy fails on the database's present contents, so nothing is served.")
+        .hint("No query can work until the server's owner mends it. Tell the user so; the server's log has the cause.")
+}
+
+impl From<SealingFault> for Error {
+    fn from(fault: SealingFault) -> Self {
+        let died = |how: &str| {
+            Code::WorkerFailed.because(format!("The process that copies the visible data {how}."))
+        };
+        match fault {
+            SealingFault::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
+            SealingFault::Locked => DatabaseFault::Locked.into(),
+            SealingFault::DotLocked => DatabaseFault::DotLocked.into(),
+            SealingFault::HotJournal => DatabaseFault::HotJournal.into(),
+            SealingFault::LogMissing => DatabaseFault::LogMissing.into(),
+            SealingFault::NotADatabase(format) => DatabaseFault::NotADatabase(format).into(),
+            SealingFault::Damaged => DatabaseFault::Damaged("the server's log has the cause".into()).into(),
+            SealingFault::Unreadable => DatabaseFault::Io("a read failed".into()).into(),
+            SealingFault::KeptChanging => DatabaseFault::Changed.into(),
+            SealingFault::TooBusy => DatabaseFault::TooBusy.into(),
+            // The sealer has told the operator.
+            SealingFault::Misfit => Self::Misfit(Vec::new()),
+            SealingFault::RuleFailed => rule_failed().into(),
+            SealingFault::TooLarge => Self::CopyFull,
+            SealingFault::OutOfMemory => Code::ResourceLimit
+                .because("Copying the visible data needs more memory than limits.memory_mib, or a lower ulimit, allows.")
+                .hint(
+                    "No query can work until the server's owner raises it, or sets access.hiding = \"live\".",
+                )
+                .into(),
+            SealingFault::BlockedSyscall(number) => {
+                died(&format!("made the forbidden system call {number}")).into()
+            }
+            SealingFault::Died => died("ended before it was done").hint("Try again in a few seconds. If it happens again, a rule may never end: tell the user so.").into(),
+        }
+    }
+}
+
+impl From<&Error> for SealingFault {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Unavailable(DatabaseFault::Refused(part, refusal)) => {
+                Self::Refused(*part, *refusal)
+            }
+            Error::Unavailable(DatabaseFault::Locked) => Self::Locked,
+            Error::Unavailable(DatabaseFault::DotLocked) => Self::DotLocked,
+            Error::Unavailable(DatabaseFault::HotJournal) => Self::HotJournal,
+            Error::Unavailable(DatabaseFault::LogMissing) => Self::LogMissing,
+            Error::Unavailable(DatabaseFault::NotADatabase(format)) => Self::NotADatabase(*format),
+            Error::Unavailable(DatabaseFault::Damaged(_)) => Self::Damaged,
+            Error::Unavailable(DatabaseFault::Io(_)) => Self::Unreadable,
+            Error::Unavailable(DatabaseFault::Changed) => Self::KeptChanging,
+            Error::Unavailable(DatabaseFault::TooBusy) => Self::TooBusy,
+            Error::Misfit(_) => Self::Misfit,
+            Error::RuleFailed { .. } => Self::RuleFailed,
+            Error::CopyFull => Self::TooLarge,
+            Error::OutOfMemory => Self::OutOfMemory,
+            Error::Failed(_) | Error::AllowanceSpent => Self::Died,
+        }
+    }
+}

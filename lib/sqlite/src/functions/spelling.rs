@@ -1,0 +1,21 @@
+//! SQLite's own spelling of a REAL, which differs from Rust's and between SQLite's versions.
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+
+use rusqlite::ffi;
+
+/// As `CAST(real AS TEXT)` gives it.
+pub fn real_as_text(real: f64) -> String {
+    let mut buffer = [0_u8; 40];
+    // SAFETY: the format takes one double, and the call writes at most the buffer's length.
+    unsafe {
+        ffi::sqlite3_snprintf(
+            buffer.len() as i32,
+            buffer.as_mut_ptr().cast(),
+            c"%!.17g".as_ptr(),
+            real,
+        )
+    };
+    CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy().into_owned()
+}

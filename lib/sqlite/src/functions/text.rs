@@ -1,0 +1,97 @@
+//! `casefold()`, `unaccent()`, `split_part()` and `levenshtein()`.
+
+use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
+use unicode_normalization::UnicodeNormalization;
+
+use super::arguments::{FLAGS, Number, failure, text};
+
+/// The distance takes one step for each pair of characters.
+const MAX_COMPARED_PAIRS: usize = 100_000_000;
+
+pub(super) fn register(db: &Connection) -> Result<()> {
+    db.create_scalar_function("casefold", 1, FLAGS, |call| {
+        Ok(text(call, 0).map(|text| caseless::default_case_fold_str(&text)))
+    })?;
+    db.create_scalar_function("unaccent", 1, FLAGS, |call| {
+        Ok(text(call, 0).map(|text| unaccent(&text)))
+    })?;
+    db.create_scalar_function("split_part", 3, FLAGS, split_part)?;
+    db.create_scalar_function("levenshtein", 2, FLAGS, levenshtein)
+}
+
+/// Without accents, and with plain letters for those that Unicode does not decompose, such as ø and ß.
+pub fn unaccent(text: &str) -> String {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let mut plain = String::with_capacity(text.len());
+    for character in text.nfd().filter(|&character| !is_accent(character)) {
+        match plain_letters(character) {
+            Some(letters) => plain.push_str(letters),
+            None => plain.push(character),
+        }
+    }
+    // Hangul and kana were decomposed too.
+    if plain.is_ascii() { plain } else { plain.nfc().collect() }
+}
+
+/// The combining diacritical marks, and the optional vowel points of Hebrew and Arabic. Other scripts'
+/// marks, such as the vowels of Devanagari and Thai, are letters in their own right.
+fn is_accent(character: char) -> bool {
+    let is_in_such_a_block = matches!(
+        character,
+        '\u{300}'..='\u{36f}' | '\u{591}'..='\u{5c7}' | '\u{64b}'..='\u{670}' | '\u{1ab0}'..='\u{1aff}'
+            | '\u{1dc0}'..='\u{1dff}' | '\u{fe20}'..='\u{fe2f}'
+    );
+    is_in_such_a_block && unicode_normalization::char::is_combining_mark(character)
+}
+
+#[rustfmt::skip]
+fn plain_letters(character: char) -> Option<&'static str> {
+    Some(match character {
+        'ø' => "o", 'Ø' => "O", 'ł' | 'ŀ' => "l", 'Ł' | 'Ŀ' => "L", 'đ' | 'ð' => "d", 'Đ' | 'Ð' => "D",
+        'ħ' => "h", 'Ħ' => "H", 'ŧ' => "t", 'Ŧ' => "T", 'ŋ' => "n", 'Ŋ' => "N", 'ı' => "i", 'ſ' => "s",
+        'ß' => "ss", 'ẞ' => "SS", 'æ' => "ae", 'Æ' => "AE", 'œ' => "oe", 'Œ' => "OE", 'þ' => "th", 'Þ' => "TH",
+        'ĳ' => "ij", 'Ĳ' => "IJ", 'ﬀ' => "ff", 'ﬁ' => "fi", 'ﬂ' => "fl", 'ﬃ' => "ffi", 'ﬄ' => "ffl",
+        _ => return None,
+    })
+}
+
+/// As in PostgreSQL: a negative `n` counts from the end, and a part that is not there is empty.
+fn split_part(call: &mut Context) -> Result<Option<String>> {
+    let (Some(whole), Some(separator)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
+    if call.get_raw(2) == ValueRef::Null {
+        return Ok(None);
+    }
+    let n = Number::of(call.get_raw(2)).and_then(Number::whole).filter(|&n| n != 0);
+    let n = n.ok_or_else(|| {
+        failure("split_part() counts in whole numbers from 1, or back from -1".into())
+    })?;
+    let skipped = n.unsigned_abs() as usize - 1;
+    let part = match (&*separator, n > 0) {
+        ("", _) => Some(&*whole).filter(|_| skipped == 0),
+        (separator, true) => whole.split(separator).nth(skipped),
+        (separator, false) => {
+            let at = whole.split(separator).count().checked_sub(skipped + 1);
+            at.and_then(|at| whole.split(separator).nth(at))
+        }
+    };
+    Ok(Some(part.unwrap_or_default().into()))
+}
+
+fn levenshtein(call: &mut Context) -> Result<Option<i64>> {
+    let (Some(a), Some(b)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
+    if a.chars().count().saturating_mul(b.chars().count()) > MAX_COMPARED_PAIRS {
+        let message =
+            "the texts are too long for levenshtein(): their lengths multiply to more than";
+        return Err(failure(format!("{message} {MAX_COMPARED_PAIRS}")));
+    }
+    // The crate keeps a number for each character of the second.
+    let (longer, shorter) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    Ok(Some(strsim::levenshtein(&longer, &shorter) as i64))
+}
+
+/// Without its letter case and its accents.
+pub fn fold(text: &str) -> String {
+    caseless::default_case_fold_str(&unaccent(text))
+}

@@ -1,0 +1,329 @@
+//! Runs work on a current snapshot of each of some databases. It waits for locks to end, and does
+//! the work again until the snapshots are confirmed.
+
+use std::{
+    cell::Cell,
+    mem::{self, Discriminant},
+    rc::Rc,
+    slice,
+    time::Duration,
+};
+
+use shop_sql_ipc::supervision::{OtherFormat, Refusal};
+
+use super::{
+    held::Snapshot,
+    strategy::{ReadLimits, Strategy},
+    taking::Permissions,
+};
+use crate::{
+    allowance,
+    error::{DatabaseFault, Error, Result},
+    storage::{broker::Broker, timers::LockAlarm},
+    system,
+};
+
+/// How long a read waits for a lock to end, or for a busy owner to pause.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+/// How long a journal must look hot to be reported. It also looks so while a writer starts or ends.
+const HOT_JOURNAL_WAIT: Duration = Duration::from_millis(100);
+/// How long a log must be missing to be reported. A program has none while it opens or closes.
+const MISSING_LOG_WAIT: Duration = Duration::from_secs(1);
+/// How long a file that looks damaged or empty is waited for, if `cp` may still be writing it.
+const HALF_COPIED_WAIT: Duration = Duration::from_secs(1);
+/// `cp` may still be writing a file that was written this recently.
+const JUST_WRITTEN: Duration = Duration::from_millis(100);
+/// An exclusive lock that lasts longer than this may be one that its program never ends.
+const USUAL_COMMIT_TIME: Duration = Duration::from_millis(10);
+/// This many reads are made even if they take longer than `MAX_WAIT`, while the call has time.
+const MIN_READS: u32 = 4;
+const MAX_PAUSE: Duration = Duration::from_millis(5);
+
+/// Runs `work` on a snapshot of one database. The first attempt uses `first`, if that is given.
+pub fn on_one_snapshot<T>(
+    broker: &Broker,
+    limits: ReadLimits,
+    first: Option<Snapshot>,
+    mut work: impl FnMut(&Snapshot) -> Result<T>,
+) -> Result<T> {
+    Attempts::new(slice::from_ref(broker), limits, first).run(|snapshots| work(&snapshots[0]))
+}
+
+/// Runs `work` on a snapshot of each of several databases.
+pub fn on_snapshots<T>(
+    brokers: &[Broker],
+    limits: ReadLimits,
+    work: impl FnMut(&[Snapshot]) -> Result<T>,
+) -> Result<T> {
+    Attempts::new(brokers, limits, None).run(work)
+}
+
+/// Sleeps before the next look at something that has been waited for this long.
+pub fn pause_after(waited: Duration) {
+    system::sleep((waited / 4 + Duration::from_micros(200)).min(MAX_PAUSE));
+}
+
+/// The attempts of one read so far. Times are on the monotonic clock.
+struct Attempts<'a> {
+    brokers: &'a [Broker],
+    limits: ReadLimits,
+    first: Option<Snapshot>,
+    started_at: Duration,
+    /// How long the read had when it started. Waits end at four fifths of that, so that the error
+    /// can name what was waited for.
+    time_allowed: Duration,
+    /// How many attempts the owner has spoilt after they had begun to read.
+    spoilt_reads: u32,
+    /// When an attempt was first spoilt, or found a file too young to read.
+    first_spoilt_at: Option<Duration>,
+    /// When the latest spoilt read ended, or else when the first attempt began.
+    waiting_since: Duration,
+    /// The fault that the latest attempts all ended with, and when the first of them ended.
+    lasting_fault: Option<(Discriminant<DatabaseFault>, Duration)>,
+    has_met_lasting_lock: bool,
+    /// The last attempt's snapshots, if they are in WAL mode. Their locks are kept until the next
+    /// snapshots are taken, so that the owner cannot spoil those in the same way.
+    earlier_snapshots: Rc<[Snapshot]>,
+    /// For each database, the memory of a copy that was torn.
+    copy_buffers: Vec<Vec<u8>>,
+    latest: LatestAttempt,
+}
+
+/// What the decision to try again must know of the attempt that has just failed.
+#[derive(Default)]
+struct LatestAttempt {
+    started_at: Duration,
+    has_read: bool,
+    is_last_resort: bool,
+    /// Whether its last snapshots included one that a commit would spoil.
+    was_exposed_to_commits: bool,
+    was_just_written: bool,
+}
+
+impl<'a> Attempts<'a> {
+    fn new(brokers: &'a [Broker], limits: ReadLimits, first: Option<Snapshot>) -> Self {
+        Self {
+            brokers,
+            limits,
+            first,
+            started_at: system::monotonic_time(),
+            time_allowed: limits.deadline.time_left(),
+            first_spoilt_at: None,
+            waiting_since: system::monotonic_time(),
+            spoilt_reads: 0,
+            lasting_fault: None,
+            has_met_lasting_lock: false,
+            earlier_snapshots: Rc::default(),
+            copy_buffers: Vec::new(),
+            latest: LatestAttempt::default(),
+        }
+    }
+
+    fn run<T>(mut self, mut work: impl FnMut(&[Snapshot]) -> Result<T>) -> Result<T> {
+        loop {
+            match self.attempt(&mut work) {
+                Err(Error::Unavailable(DatabaseFault::Changed)) => self.prepare_rerun()?,
+                Err(Error::Unavailable(fault)) => self.wait_out(fault)?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn attempt<T>(&mut self, work: &mut impl FnMut(&[Snapshot]) -> Result<T>) -> Result<T> {
+        self.latest = LatestAttempt {
+            started_at: system::monotonic_time(),
+            was_exposed_to_commits: self.latest.was_exposed_to_commits,
+            ..LatestAttempt::default()
+        };
+        let snapshots = self.take_snapshots()?;
+        let mut snapshots = self.refuse_young(snapshots)?;
+
+        let strategy = Strategy::choose(&snapshots, self.limits, self.spoilt_reads);
+        self.latest.has_read = true;
+        self.latest.is_last_resort = strategy.is_last_resort;
+        let locked_files =
+            snapshots.iter().filter_map(|snapshot| snapshot.limit_lock_to(strategy.lock_time));
+        let _alarm = LockAlarm::set(locked_files.collect(), strategy.lock_time);
+        if strategy.copies {
+            snapshots = self.copy_into_memory(snapshots)?;
+        }
+        self.copy_buffers.clear();
+
+        let snapshots: Rc<[Snapshot]> = snapshots.into();
+        if !snapshots.iter().any(Snapshot::is_spoilt_by_commits) {
+            self.earlier_snapshots = Rc::clone(&snapshots);
+        }
+        work_and_confirm(&snapshots, self.brokers, work)
+    }
+
+    fn take_snapshots(&mut self) -> Result<Vec<Snapshot>> {
+        let _locked_meanwhile = mem::take(&mut self.earlier_snapshots);
+        let permissions = Permissions {
+            may_stop_commits: self.limits.may_stop_commits(),
+            may_read_locked_file: self.has_met_lasting_lock,
+        };
+        let mut snapshots = Vec::from_iter(self.first.take());
+        for broker in &self.brokers[snapshots.len()..] {
+            snapshots.push(Snapshot::take(broker, permissions)?);
+        }
+        self.latest.was_exposed_to_commits = snapshots.iter().any(Snapshot::is_spoilt_by_commits);
+        for snapshot in &snapshots {
+            let was_just_written = snapshot.was_written_within(JUST_WRITTEN);
+            self.latest.was_just_written |= was_just_written;
+            // `cp` empties its target first, and an empty file is a valid database.
+            if was_just_written
+                && snapshot.state.is_empty()
+                && self.elapsed() < HALF_COPIED_WAIT.min(self.max_wait())
+            {
+                return Err(DatabaseFault::NotADatabase(OtherFormat::Unknown).into());
+            }
+        }
+        Ok(snapshots)
+    }
+
+    /// Returns the snapshots, unless a change time is too recent to confirm one of them. In that case
+    /// it sleeps until the time is old enough, and fails so that they are taken again.
+    fn refuse_young(&mut self, mut snapshots: Vec<Snapshot>) -> Result<Vec<Snapshot>> {
+        let takes_no_risk = self.limits.streams || self.spoilt_reads > 0;
+        let is_young = |snapshot: &&Snapshot| {
+            snapshot.is_too_young() || (takes_no_risk && snapshot.is_too_young_for_a_new_log())
+        };
+        let waits = snapshots
+            .iter()
+            .filter(is_young)
+            .map(|snapshot| snapshot.main.time_until_writes_show());
+        let Some(wait) = waits.max() else { return Ok(snapshots) };
+        snapshots.retain(|snapshot| !snapshot.stops_commits());
+        self.earlier_snapshots = snapshots.into();
+        system::sleep(wait.min(self.usable_time().saturating_sub(self.elapsed())));
+        Err(DatabaseFault::Changed.into())
+    }
+
+    fn copy_into_memory(&mut self, snapshots: Vec<Snapshot>) -> Result<Vec<Snapshot>> {
+        self.copy_buffers.resize_with(snapshots.len(), Vec::new);
+        let mut protected = Vec::new();
+        for (number, mut snapshot) in snapshots.into_iter().enumerate() {
+            if snapshot.is_spoilt_by_commits() {
+                snapshot = snapshot
+                    .copy_into_memory(&mut self.copy_buffers[number], &self.brokers[number])?;
+            }
+            protected.push(snapshot);
+        }
+        Ok(protected)
+    }
+
+    /// Counts an attempt that the owner has spoilt. Fails if no further attempt should be made.
+    fn prepare_rerun(&mut self) -> Result<()> {
+        self.lasting_fault = None;
+        let now = system::monotonic_time();
+        let first_spoilt_at = *self.first_spoilt_at.get_or_insert(now);
+        if self.latest.has_read {
+            self.spoilt_reads += 1;
+            self.waiting_since = now;
+        }
+        let attempt_time = now - self.latest.started_at;
+        if self.latest.is_last_resort && attempt_time >= self.limits.lock_time {
+            return Err(DatabaseFault::TooBusy.into());
+        }
+        let has_read_enough = self.spoilt_reads >= MIN_READS && now - first_spoilt_at >= MAX_WAIT;
+        let has_waited_enough = now - self.waiting_since >= MAX_WAIT;
+        let has_time_for_another = self.elapsed() < self.usable_time()
+            && self.elapsed() + attempt_time < self.time_allowed;
+        if has_time_for_another && !has_read_enough && !has_waited_enough {
+            Ok(())
+        } else if self.latest.was_exposed_to_commits {
+            Err(DatabaseFault::TooBusy.into())
+        } else {
+            Err(DatabaseFault::Changed.into())
+        }
+    }
+
+    /// Pauses, with no lock held, if `fault` may yet pass. Otherwise it fails with that fault.
+    fn wait_out(&mut self, fault: DatabaseFault) -> Result<()> {
+        self.earlier_snapshots = Rc::default();
+        let now = system::monotonic_time();
+        let since = match self.lasting_fault {
+            Some((kind, since)) if kind == mem::discriminant(&fault) => since,
+            _ => now,
+        };
+        self.lasting_fault = Some((mem::discriminant(&fault), since));
+        let lasted = now - since;
+        let wait = match fault {
+            DatabaseFault::Locked | DatabaseFault::DotLocked => MAX_WAIT,
+            DatabaseFault::HotJournal => HOT_JOURNAL_WAIT,
+            DatabaseFault::LogMissing => MISSING_LOG_WAIT,
+            DatabaseFault::Refused(_, Refusal::Emptied) => HALF_COPIED_WAIT,
+            DatabaseFault::NotADatabase(_) | DatabaseFault::Damaged(_)
+                if self.latest.was_just_written =>
+            {
+                HALF_COPIED_WAIT
+            }
+            _ => Duration::ZERO,
+        };
+        if lasted >= wait || self.elapsed() >= self.usable_time() {
+            return Err(fault.into());
+        }
+        if matches!(fault, DatabaseFault::Locked) && lasted >= USUAL_COMMIT_TIME {
+            self.has_met_lasting_lock = true;
+        }
+        pause_after(lasted);
+        Ok(())
+    }
+
+    fn elapsed(&self) -> Duration {
+        system::monotonic_time() - self.started_at
+    }
+
+    fn usable_time(&self) -> Duration {
+        self.time_allowed * 4 / 5
+    }
+
+    fn max_wait(&self) -> Duration {
+        MAX_WAIT.min(self.usable_time())
+    }
+}
+
+/// Runs `work`, and gives its outcome only if every snapshot is confirmed afterwards. An error needs
+/// that as much as a result does, since a torn read can cause either.
+fn work_and_confirm<T>(
+    snapshots: &Rc<[Snapshot]>,
+    brokers: &[Broker],
+    work: &mut impl FnMut(&[Snapshot]) -> Result<T>,
+) -> Result<T> {
+    let was_stopped = Rc::new(Cell::new(false));
+    let outcome =
+        allowance::watching(watcher(snapshots, brokers, &was_stopped), || work(snapshots));
+    if was_stopped.get() {
+        return Err(DatabaseFault::Changed.into());
+    }
+    for (snapshot, broker) in snapshots.iter().zip(brokers) {
+        snapshot.confirm(broker)?;
+    }
+    match outcome {
+        Err(Error::Unavailable(DatabaseFault::NotADatabase(_))) => {
+            Err(DatabaseFault::NotADatabase(snapshots[0].other_format()).into())
+        }
+        outcome => outcome,
+    }
+}
+
+/// A function that SQLite calls now and then during the work. It returns true, and sets
+/// `was_stopped`, as soon as a snapshot cannot be confirmed, since the rest would be in vain.
+fn watcher(
+    snapshots: &Rc<[Snapshot]>,
+    brokers: &[Broker],
+    was_stopped: &Rc<Cell<bool>>,
+) -> Box<dyn Fn() -> bool> {
+    let (snapshots, brokers, was_stopped) =
+        (Rc::clone(snapshots), brokers.to_vec(), Rc::clone(was_stopped));
+    Box::new(move || {
+        for (snapshot, broker) in snapshots.iter().zip(&brokers) {
+            let checked =
+                snapshot.lock_against_new_programs(broker).and_then(|()| snapshot.confirm(broker));
+            if checked.is_err() {
+                was_stopped.set(true);
+            }
+        }
+        was_stopped.get()
+    })
+}

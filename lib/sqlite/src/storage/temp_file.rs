@@ -1,0 +1,124 @@
+//! A temporary file on the heap. The memory limit counts it, nothing reaches a disk, and SQLite's
+//! merge sorter still works, which `temp_store=MEMORY` would turn off.
+
+use std::ops::Range;
+
+use lz4_flex::block;
+
+/// SQLite's usual page, in which its sorter reads and writes.
+const CHUNK_BYTES: usize = 4096;
+
+pub struct TempFile {
+    /// Plain at full length, compressed if shorter, and all zeros if empty.
+    chunks: Vec<Box<[u8]>>,
+    length: usize,
+    /// Sorted rows shrink well, so a sort can be larger than the memory limit. A small one pays nothing.
+    compress_from: usize,
+}
+
+impl TempFile {
+    pub fn new(compress_from: usize) -> Self {
+        Self { chunks: Vec::new(), length: 0, compress_from }
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Returns how many bytes there were to read.
+    pub fn read(&self, buffer: &mut [u8], offset: usize) -> usize {
+        let length = buffer.len().min(self.length.saturating_sub(offset));
+        for (chunk, inside, outside) in spans(offset, length) {
+            match self.chunks[chunk].len() {
+                CHUNK_BYTES => buffer[outside].copy_from_slice(&self.chunks[chunk][inside]),
+                _ => buffer[outside].copy_from_slice(&self.load(chunk)[inside]),
+            }
+        }
+        length
+    }
+
+    pub fn write(&mut self, bytes: &[u8], offset: usize) {
+        self.resize(self.length.max(offset + bytes.len()));
+        for (chunk, inside, outside) in spans(offset, bytes.len()) {
+            match bytes[outside.clone()].try_into() {
+                Ok(whole) => self.store(chunk, whole),
+                Err(_) => self.patch(chunk, |plain| plain[inside].copy_from_slice(&bytes[outside])),
+            }
+        }
+    }
+
+    pub fn resize(&mut self, length: usize) {
+        self.chunks.resize_with(length.div_ceil(CHUNK_BYTES), Box::default);
+        if length < self.length && !length.is_multiple_of(CHUNK_BYTES) {
+            self.patch(length / CHUNK_BYTES, |plain| plain[length % CHUNK_BYTES..].fill(0));
+        }
+        self.length = length;
+    }
+
+    fn patch(&mut self, chunk: usize, change: impl FnOnce(&mut [u8])) {
+        let mut plain = self.load(chunk);
+        change(&mut plain);
+        self.store(chunk, &plain);
+    }
+
+    fn load(&self, chunk: usize) -> [u8; CHUNK_BYTES] {
+        let (stored, mut plain) = (&self.chunks[chunk], [0; CHUNK_BYTES]);
+        match stored.len() {
+            0 => {}
+            CHUNK_BYTES => plain.copy_from_slice(stored),
+            _ => drop(block::decompress_into(stored, &mut plain).expect("`store` compressed it")),
+        }
+        plain
+    }
+
+    fn store(&mut self, chunk: usize, plain: &[u8; CHUNK_BYTES]) {
+        let is_far = chunk * CHUNK_BYTES >= self.compress_from;
+        let packed =
+            is_far.then(|| block::compress(plain)).filter(|packed| packed.len() < CHUNK_BYTES);
+        self.chunks[chunk] = packed.as_deref().unwrap_or(plain).into();
+    }
+}
+
+/// Each chunk that a range touches, with the part's place in the chunk and in the range.
+fn spans(
+    offset: usize,
+    length: usize,
+) -> impl Iterator<Item = (usize, Range<usize>, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (chunk, start) = ((offset + done) / CHUNK_BYTES, (offset + done) % CHUNK_BYTES);
+        let part = (CHUNK_BYTES - start).min(length - done);
+        done += part;
+        (part > 0).then_some((chunk, start..start + part, done - part..done))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn behaves_like_one_growing_buffer() {
+        let (mut file, mut model) = (TempFile::new(2 * CHUNK_BYTES), Vec::new());
+        let mut random = fastrand::Rng::with_seed(2);
+        for round in 0..=255 {
+            let (offset, length) =
+                (random.usize(..4 * CHUNK_BYTES), random.usize(1..2 * CHUNK_BYTES));
+            if round % 5 == 0 {
+                file.resize(offset);
+                model.resize(offset, 0);
+            } else {
+                // Every other write does not compress.
+                let bytes: Vec<u8> = (0..length)
+                    .map(|_| if round % 2 == 0 { round } else { random.u8(..) })
+                    .collect();
+                file.write(&bytes, offset);
+                model.resize(model.len().max(offset + length), 0);
+                model[offset..offset + length].copy_from_slice(&bytes);
+            }
+            let mut all = vec![0xee; model.len() + 9];
+            assert_eq!(file.read(&mut all, 0), model.len());
+            assert!(all.starts_with(&model));
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The frames and the messages that trusted code reads and writes.
+#![forbid(unsafe_code)]
+
+pub mod argument;
+pub mod frame;
+pub mod problem;
+pub mod supervision;
+pub mod tool;
+pub mod verification;
