@@ -12,6 +12,7 @@ use nix::{
     fcntl::{FcntlArg, fcntl},
     sys::signal::Signal,
 };
+use rusqlite::config::DbConfig;
 
 use crate::{choosing_the_database::assert_unavailable, support::*};
 
@@ -153,4 +154,83 @@ fn a_long_query_on_a_replica_keeps_no_other_caller_out() {
     writer.write_all_at(&fs::read(&next.db).unwrap(), 0).unwrap();
     drop(writer);
     assert_eq!(server.body(later_query)["rows"], json!([[2]]));
+}
+
+/// SQLite keeps its cached pages for as long as the change counter is the same.
+#[test]
+fn a_file_copied_over_with_the_same_change_counter_is_read_anew() {
+    let database = |columns| {
+        Scratch::with(&format!(
+            "CREATE TABLE t ({columns}); INSERT INTO t (v, pin) VALUES ('shown', 'SECRET')"
+        ))
+    };
+    for policy in both_kinds("tables.t.hide = ['pin']") {
+        let (scratch, next) = (database("v, pin"), database("pin, v"));
+        let mut server = scratch.serve(&policy);
+        assert_eq!(server.rows("SELECT * FROM t"), json!([["shown"]]));
+        fs::copy(&next.db, &scratch.db).unwrap();
+        assert_eq!(server.rows("SELECT * FROM t"), json!([["shown"]]));
+    }
+}
+
+#[test]
+fn a_kept_connection_follows_the_owner_out_of_wal_mode_and_back() {
+    let scratch = Scratch::with("PRAGMA journal_mode = WAL; CREATE TABLE t0 (x)");
+    let mut server = scratch.serve("");
+    assert_eq!(server.tables(), json!(["t0"]));
+    for (round, mode) in (1..).zip(["DELETE", "WAL", "DELETE"]) {
+        scratch.execute(&format!(
+            "PRAGMA journal_mode = {mode}; ALTER TABLE t{} RENAME TO t{round}",
+            round - 1
+        ));
+        assert_eq!(server.tables(), json!([format!("t{round}")]));
+    }
+}
+
+#[test]
+fn a_new_log_beside_the_same_index_file_is_opened() {
+    let scratch = Scratch::with("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 0 AS x");
+    let (owner, mut server) = (connect(&scratch.db), scratch.serve(""));
+    owner.execute_batch("UPDATE t SET x = 1; PRAGMA wal_checkpoint").unwrap();
+    assert_eq!(server.rows("SELECT x FROM t"), json!([[1]]));
+    // The worker is stopped, since it would close a deleted file when it is idle.
+    let worker = server.workers()[0];
+    signal(worker, Signal::SIGSTOP);
+    owner.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
+    drop(owner);
+    fs::remove_file(scratch.side_file("-wal")).unwrap();
+    let owner = connect(&scratch.db);
+    owner.execute_batch("UPDATE t SET x = 2").unwrap();
+    let id = server.start_query("SELECT x FROM t");
+    let_files_settle();
+    signal(worker, Signal::SIGCONT);
+    assert_eq!(server.body(id)["rows"], json!([[2]]));
+}
+
+/// The index of a log has a region for about every 4,000 frames, and a kept connection copies only
+/// the regions that have changed.
+#[test]
+fn a_kept_connection_follows_a_long_log_and_the_next_log_of_the_same_length() {
+    let table = |name| {
+        format!("CREATE TABLE {name} AS {} SELECT 0 AS x, zeroblob(400) FROM n;", numbers(5000))
+    };
+    let scratch = Scratch::with(&format!(
+        "PRAGMA page_size = 512; PRAGMA journal_mode = WAL; {}{}",
+        table("a"),
+        table("b")
+    ));
+    let (owner, mut server) = (connect(&scratch.db), scratch.serve(""));
+    owner.execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
+    for (change, sums) in [
+        ("UPDATE a SET x = 1", [5000, 0]),
+        ("PRAGMA wal_checkpoint(RESTART); UPDATE b SET x = 1", [5000, 5000]),
+        ("UPDATE a SET x = 0 WHERE rowid = 7", [4999, 5000]),
+        ("UPDATE b SET x = 0 WHERE rowid > 1", [4999, 1]),
+    ] {
+        owner.execute_batch(change).unwrap();
+        assert_eq!(
+            server.rows("SELECT (SELECT sum(x) FROM a), (SELECT sum(x) FROM b)"),
+            json!([sums])
+        );
+    }
 }

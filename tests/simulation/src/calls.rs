@@ -122,6 +122,7 @@ impl Readers<'_> {
             .note(&format!("== a call at {:?}, streams: {streams}", scheduler.now()));
         scheduler.history.borrow_mut().oracle.start_call();
         scheduler.history.borrow_mut().totals.calls += 1;
+        scheduler.history.borrow_mut().has_left_wal_mode = false;
         scheduler.plan_call(is_raced);
         if world.hiding == Hiding::Sealed {
             self.seal()?;

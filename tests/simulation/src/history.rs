@@ -45,6 +45,9 @@ pub struct History {
     pub has_turned_journal_off: bool,
     /// Whether the owner has been killed, and has not opened the database since.
     pub needs_recovery: bool,
+    /// Whether the owner has left WAL mode during this call. A reader that has just seen WAL mode in
+    /// the header still takes its lock, and ends it when it reads the header again.
+    pub has_left_wal_mode: bool,
     is_verbose: bool,
     pub oracle: Oracle,
     pub totals: Totals,
@@ -67,6 +70,7 @@ impl History {
             random,
             has_turned_journal_off: false,
             needs_recovery: false,
+            has_left_wal_mode: false,
             is_verbose,
             oracle,
             totals: Totals::default(),
@@ -230,6 +234,7 @@ impl History {
             self.assert_not_refused(&outcome);
         }
         if outcome == Outcome::Done {
+            self.has_left_wal_mode |= self.journal_mode == "WAL" && mode != "WAL";
             self.journal_mode = mode;
             self.has_turned_journal_off = self.keeps_its_lock && !self.survives_a_crash();
         }
@@ -296,7 +301,8 @@ impl History {
     /// Fails the seed if a reader's lock has refused the owner without a right to.
     fn assert_not_refused(&self, outcome: &Outcome) {
         let needs_wal_database_alone = self.journal_mode == "WAL" && self.keeps_its_lock;
-        let may_be_refused = self.world.lock_ms > 0 || needs_wal_database_alone;
+        let may_be_refused =
+            self.world.lock_ms > 0 || needs_wal_database_alone || self.has_left_wal_mode;
         assert!(*outcome != Outcome::Busy || may_be_refused, "a reader's lock refused the owner");
     }
 
