@@ -1,7 +1,7 @@
-//! A sealer's life: it confines itself, copies what the policy shows, and catches up whenever the supervisor says so.
+//! The sealer's process. It confines itself, copies what the policy shows, and updates that copy
+//! whenever the supervisor asks.
 //!
-//! It runs only SQL that is made from the plan, and has no channel to the front. It holds stderr,
-//! a channel to the supervisor, the database's files, read-only, and the copy.
+//! It holds stderr, a channel to the supervisor, the database's files for reading, and the copy.
 
 use std::{
     collections::BTreeMap,
@@ -33,118 +33,142 @@ use shop_sql_sqlite::{
 
 use crate::copy::Sealer;
 
-/// Only a run that took this long can have used much memory.
+/// After a run that took longer than this, freed memory is returned to the kernel. A shorter run
+/// cannot have used much.
 const LONG_RUN: Duration = Duration::from_millis(50);
-/// After this long without a run, it closes the database.
+/// After this many milliseconds without a request, the sealer closes the database's files.
 const IDLE_MS: u16 = 10_000;
 
-/// What a sealer is for. The supervisor fixes it at the start.
+/// What a sealer is to copy. The supervisor fixes this at the start.
 pub struct SealerConfig<'a> {
-    /// The database.
+    /// The database to copy.
     pub source: &'a Source,
     /// The policy for that database.
     pub policy: &'a Policy,
     /// A value for each of the policy's variables.
     pub variables: &'a BTreeMap<String, Argument>,
-    /// Whether a person ran one of the reviewer's commands.
+    /// Whether a person ran one of the reviewer's commands, whose output may go to a CI log.
     pub reviewing: bool,
 }
 
-/// What the operator should know. It can name what is withheld, so the agent never sees it.
+/// A message from the sealer for the server's operator. It can name withheld data, so the agent
+/// never sees it.
+// RENAME: OperatorNotice
 pub enum Complaint<'a> {
+    /// The policy does not fit the database, for these reasons.
+    // RENAME: PolicyDoesNotFit
     Misfit(&'a [Problem]),
-    /// The policy fits, and leaves out this many tables by not naming them.
+    /// The policy fits the database, and leaves out this many tables by not naming them.
+    // RENAME: UnnamedTables
     Unnamed(usize),
+    /// Sealing has failed for the cause that this text gives.
+    // RENAME: SealingFailed
     Other(String),
 }
 
-/// Returns the exit status.
+/// Confines this process, and works as a sealer until the supervisor hangs up or sealing fails for
+/// good. `key` is the key file of `pseudonym()`. Returns the process's exit status.
+// RENAME: run_sealer
 pub fn seal(
-    settings: &SealerConfig,
+    config: &SealerConfig,
     profile: &Profile,
     supervisor: OwnedFd,
     key: Option<BorrowedFd>,
-    complain: &dyn Fn(Complaint),
+    tell_operator: &dyn Fn(Complaint),
 ) -> i32 {
-    let mut own = vec![libc::STDERR_FILENO, supervisor.as_raw_fd()];
-    own.extend(key.map(|key| key.as_raw_fd()));
+    let mut kept_descriptors = vec![libc::STDERR_FILENO, supervisor.as_raw_fd()];
+    kept_descriptors.extend(key.map(|key| key.as_raw_fd()));
     let broker: &'static Broker = Box::leak(Box::new(Broker::new(supervisor)));
     last_words::send_to(Listener::Supervisor(broker.channel()));
-    let confined = descriptors::close_all_except(&own)
-        .and_then(|()| timers::install())
-        .and_then(|()| profile.confine(last_words::blocked_syscall));
-    let ended = match confined {
-        Ok(confined) => follow(confined, settings, broker, key, complain),
+    let outcome = match confine_process(&kept_descriptors, profile) {
+        Ok(confined) => run_until_hang_up(confined, config, broker, key, tell_operator),
         Err(cause) => Err(Code::WorkerFailed.because(cause.to_string()).into()),
     };
-    let Err(error) = ended else { return 0 };
-    // First, since the supervisor then ends this process.
-    explain(&error, settings, complain);
-    i32::from(broker.tell(&WorkerRequest::Finished(Err(SealingFault::from(&error)))).is_err())
+    let Err(error) = outcome else { return 0 };
+    // The operator is told first, since the supervisor ends this process when it hears of the failure.
+    if let Some(notice) = notice_for_error(&error, config) {
+        tell_operator(notice);
+    }
+    let report = broker.tell(&WorkerRequest::Finished(Err(SealingFault::from(&error))));
+    i32::from(report.is_err())
 }
 
-fn explain(error: &Error, settings: &SealerConfig, complain: &dyn Fn(Complaint)) {
-    complain(match error {
-        Error::Misfit(problems) => Complaint::Misfit(problems),
+fn confine_process(kept_descriptors: &[i32], profile: &Profile) -> io::Result<Confined> {
+    descriptors::close_all_except(kept_descriptors)?;
+    timers::install()?;
+    profile.confine(last_words::blocked_syscall)
+}
+
+/// What the operator should be told of an error. None if the agent's error says all there is to say.
+fn notice_for_error<'a>(error: &'a Error, config: &SealerConfig) -> Option<Complaint<'a>> {
+    let text = match error {
+        Error::Misfit(problems) => return Some(Complaint::Misfit(problems)),
         // A reviewer's output may go to a CI log, and the cause can quote a withheld value.
-        Error::RuleFailed { table, .. } if settings.reviewing => Complaint::Other(format!(
-            "a rule of {table} fails on some row. Run `query` under this policy to see why"
-        )),
+        Error::RuleFailed { table, .. } if config.reviewing => {
+            format!("a rule of {table} fails on some row. Run `query` under this policy to see why")
+        }
         Error::RuleFailed { table, cause } => {
-            Complaint::Other(format!("a rule of {table} fails on some row: {cause}"))
+            format!("a rule of {table} fails on some row: {cause}")
         }
         Error::Unavailable(DatabaseFault::Damaged(cause) | DatabaseFault::Io(cause)) => {
-            Complaint::Other(format!("the sealer cannot read {}: {cause}", settings.source.name()))
+            format!("the sealer cannot read {}: {cause}", config.source.name())
         }
-        Error::Failed(failure) => {
-            Complaint::Other(format!("the sealer failed: {}", failure.message))
-        }
-        // The agent's error says all that there is to say.
-        _ => return,
-    });
+        Error::Failed(failure) => format!("the sealer failed: {}", failure.message),
+        _ => return None,
+    };
+    Some(Complaint::Other(text))
 }
 
-fn follow(
+/// Makes the first copy, and then updates it each time that the supervisor asks.
+fn run_until_hang_up(
     _: Confined,
-    settings: &SealerConfig,
+    config: &SealerConfig,
     broker: &Broker,
     key: Option<BorrowedFd>,
-    complain: &dyn Fn(Complaint),
+    tell_operator: &dyn Fn(Complaint),
 ) -> Result<()> {
-    let once = Once::new();
-    let on_fit = |count: usize| {
-        once.call_once(|| complain(Complaint::Unnamed(count)));
+    let first_fit = Once::new();
+    let on_policy_fits = |unnamed_tables: usize| {
+        first_fit.call_once(|| tell_operator(Complaint::Unnamed(unnamed_tables)));
         Ok(broker.tell(&WorkerRequest::Fits)?)
     };
-    connection::initialize(settings.policy.limits.memory_bytes(), true);
-    let rules = Rules::new(settings.policy.clone(), settings.variables, key::read(key)?.as_deref());
-    let mut sealer = Sealer::new(settings.source, &rules, broker, &on_fit);
+    connection::initialize(config.policy.limits.memory_bytes(), true);
+    let rules = Rules::new(config.policy.clone(), config.variables, key::read(key)?.as_deref());
+    let mut sealer = Sealer::new(config.source, &rules, broker, &on_policy_fits);
     loop {
-        timers::limit_processor_time(processor_time(settings.policy));
+        timers::limit_processor_time(processor_time_per_run(config.policy));
         let started = Instant::now();
         let outcome = match sealer.run() {
-            Err(error) if !SealingFault::from(&error).may_pass() => return Err(error),
-            outcome => outcome.map_err(|error| SealingFault::from(&error)),
+            Ok(contents) => Ok(contents),
+            Err(error) if SealingFault::from(&error).may_pass() => Err(SealingFault::from(&error)),
+            Err(error) => return Err(error),
         };
         broker.tell(&WorkerRequest::Finished(outcome))?;
         if started.elapsed() > LONG_RUN {
             memory::release_unused();
         }
-        if poll(&mut [PollFd::new(broker.channel().as_fd(), PollFlags::POLLIN)], IDLE_MS)
-            .map_err(io::Error::from)?
-            == 0
-        {
+        let has_request = wait_for_request(broker)?;
+        if !has_request {
             sealer.let_go()?;
             memory::release_unused();
         }
-        if !matches!(broker.receive(), Ok((WorkerReply::CatchUp, _))) {
+        let request = broker.receive();
+        if !matches!(request, Ok((WorkerReply::CatchUp, _))) {
             return Ok(());
         }
     }
 }
 
-/// No call's deadline stops a sealer, so this stops one whose rule never ends: half a minute, and a second for every
-/// 10 MiB that it may write, or else as long as a call may take.
-fn processor_time(policy: &Policy) -> Duration {
-    Duration::from_secs((30 + policy.sealed.max_mib / 10).max(policy.limits.timeout_ms / 1000))
+/// Waits up to `IDLE_MS` for the supervisor to send something, and returns whether it has.
+fn wait_for_request(broker: &Broker) -> io::Result<bool> {
+    let mut channel = [PollFd::new(broker.channel().as_fd(), PollFlags::POLLIN)];
+    Ok(poll(&mut channel, IDLE_MS)? > 0)
+}
+
+/// How much processor time one run may take. No call's deadline stops a sealer, so this limit stops
+/// one whose rule never ends. It is half a minute and a second for every 10 MiB that the copy may
+/// have, or as long as a call may take if that is longer.
+fn processor_time_per_run(policy: &Policy) -> Duration {
+    let for_copy_size = 30 + policy.sealed.max_mib / 10;
+    Duration::from_secs(for_copy_size.max(policy.limits.timeout_ms / 1000))
 }

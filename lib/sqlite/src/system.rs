@@ -92,6 +92,7 @@ pub(crate) fn monotonic_time() -> Duration {
     }
 }
 
+/// Pauses this thread, or under a simulation lets simulated time pass.
 pub(crate) fn sleep(time: Duration) {
     match simulation() {
         Some(simulation) => simulation.sleep(time),
@@ -99,7 +100,7 @@ pub(crate) fn sleep(time: Duration) {
     }
 }
 
-/// Reads from `offset`, and returns how many bytes there were.
+/// Reads a file's bytes from `offset`, and returns how many there were.
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     before(Operation::Read);
     file.read_at(buffer, offset)

@@ -1,325 +1,355 @@
-//! Creates the copy's tables, and works out how each gets its rows.
+//! Creates the copy's tables, views and virtual tables, and works out where each gets its rows.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    mem,
+};
 
 use shop_sql_rules::plan::{
-    Entry, Expand, Exposure, MAX_COLUMNS, Planned, Shape, full_text, helper_name, missing_view,
-    order_by, stand_ins, view_definition,
+    Entry, Expand, Exposure, Planned, Shape, full_text, missing_view, stand_ins, view_definition,
 };
 use shop_sql_sqlite::{
     catalog::{Kind, Object, shadow_suffixes},
-    connection::{Author, UNKNOWN_ORDER, unreadable_table},
+    connection::{Author, unreadable_table},
     error::{Error, Result, or_sql_error},
     reserved::RESERVED_SCHEMA,
 };
-use shop_sql_syntax::{
-    create::first_statement,
-    names::quote,
-    token::without_comments,
-    tree::{TableName, Tree},
-};
+use shop_sql_syntax::{create::first_statement, names::quote, token::without_comments, tree::Tree};
 
 use super::{
-    definition::{Definition, failing_columns},
-    feed::{Feed, Key, Keyed, Rows},
+    fallbacks::{Fallback, Fallbacks},
+    index_definitions::index_statements,
     lookups::looked_up_columns,
-    manifest,
-    schema_rows::SchemaRows,
-    setbacks::{Setback, Setbacks},
-    slices::{Slice, Slices},
-    unit::Unit,
+    manifest::write_manifest,
+    object::{CopiedObject, FullTextIndex, TableStatements},
+    row_source::{RowSelection, RowSource},
+    schema_rows::PendingSchemaRows,
+    slices::{Slice, SlicedTable},
+    table_definition::{TableDefinition, take_uncomputable_columns},
 };
 
-/// For each object that it creates, SQLite walks all the tables that it has in memory. So it forgets them after this many.
-const TABLES_IN_MEMORY: usize = 256;
+/// After this many tables, SQLite is made to unload those that it has created. It walks all the tables
+/// in its memory for each new object, so the time would otherwise grow with their number squared.
+const MAX_LOADED_TABLES: usize = 256;
 
-/// Returns the units in the order of their rules.
-pub fn lay_out(
+/// Creates everything that the plan shows in the empty copy, without rows. Returns the objects that
+/// need rows, each after those that its rules read.
+pub fn create_objects(
     planned: &Planned,
-    schema_rows: &mut SchemaRows,
-    setbacks: &mut Setbacks,
-) -> Result<Vec<Unit>> {
-    let lookups = looked_up_columns(planned.relations());
-    let mut layout = Layout {
+    schema_rows: &mut PendingSchemaRows,
+    fallbacks: &mut Fallbacks,
+) -> Result<Vec<CopiedObject>> {
+    let mut builder = SchemaBuilder {
         planned,
         schema_rows,
-        lookups,
-        units: Vec::new(),
-        statements: Vec::new(),
-        finished: 0,
-        has_forgotten: false,
+        looked_up_columns: looked_up_columns(planned.relations()),
+        objects: Vec::new(),
+        rowless_objects: Vec::new(),
+        readable_count: 0,
+        has_unloaded_tables: false,
     };
-    put_stand_ins_in_force(planned, &[])?;
+    hide_tables_that_are_not_copied(planned, &[])?;
     for entry in planned.plan.shown() {
-        let setback = setbacks.take_in_hand(Some(entry));
-        let is_first_of_its_level =
-            layout.units.get(layout.finished).is_some_and(|unit| unit.level < entry.level);
-        let stands_alone = entry.level == 0 && entry.kind == Kind::Table;
-        if is_first_of_its_level && entry.restriction().is_some()
-            || layout.has_forgotten && !stands_alone
-        {
-            layout.finish_tables()?;
+        fallbacks.set_current_entry(Some(entry));
+        let needs_no_other_table = entry.level == 0 && entry.kind == Kind::Table;
+        let first_unreadable = builder.objects.get(builder.readable_count);
+        let may_read_new_tables = entry.restriction().is_some()
+            && first_unreadable.is_some_and(|object| object.level < entry.level);
+        if may_read_new_tables || (builder.has_unloaded_tables && !needs_no_other_table) {
+            builder.make_tables_readable()?;
         }
-        layout.object(entry, setback)?;
-        if stands_alone && layout.units.len() > TABLES_IN_MEMORY {
-            layout.keep_the_schema_small()?;
+        builder.create_entry(entry, fallbacks.for_entry(entry))?;
+        if needs_no_other_table && builder.objects.len() > MAX_LOADED_TABLES {
+            builder.keep_loaded_schema_small()?;
         }
     }
-    setbacks.take_in_hand(None);
-    layout.finish_tables()?;
-    manifest::write(planned, layout.schema_rows)?;
-    for (kind, name, statement) in layout.statements {
-        layout.schema_rows.add(kind, &name, statement);
+    fallbacks.set_current_entry(None);
+    builder.make_tables_readable()?;
+    write_manifest(planned, builder.schema_rows)?;
+    for RowlessObject { kind, name, statement } in builder.rowless_objects {
+        builder.schema_rows.add_without_creating(kind, &name, statement);
     }
-    layout.schema_rows.put_back(&planned.connection)?;
-    Ok(layout.units)
+    builder.schema_rows.write_back(&planned.connection)?;
+    Ok(builder.objects)
 }
 
-/// A plain name in a rule finds the copy's table, in `main`, before the real one. Where the copy has none, it finds nothing.
-pub fn put_stand_ins_in_force(planned: &Planned, units: &[Unit]) -> Result<()> {
-    let copied: HashSet<&str> = units.iter().map(|unit| unit.name.as_str()).collect();
-    let definition = |entry: &Entry| {
-        Ok((!copied.contains(entry.name.as_str())).then(|| missing_view(&entry.name)))
+/// Makes a plain table name in a rule find the copy's table, or else nothing.
+///
+/// SQLite looks in the copy before the source. For a name that the copy lacks, it would find the real
+/// table. So each such name gets a temporary view that fails when it is read.
+pub fn hide_tables_that_are_not_copied(planned: &Planned, objects: &[CopiedObject]) -> Result<()> {
+    let copied: HashSet<&str> = objects.iter().map(|object| object.name.as_str()).collect();
+    let view_for = |entry: &Entry| {
+        if copied.contains(entry.name.as_str()) {
+            Ok(None)
+        } else {
+            Ok(Some(missing_view(&entry.name)))
+        }
     };
-    planned.connection.set_temporary_views(&stand_ins(&planned.plan, definition)?)?;
+    planned.connection.set_temporary_views(&stand_ins(&planned.plan, view_for)?)?;
     planned.connection.allow_copying()
 }
 
-struct Layout<'a> {
-    planned: &'a Planned,
-    schema_rows: &'a mut SchemaRows,
-    lookups: BTreeSet<(String, String)>,
-    units: Vec<Unit>,
-    /// The type, the name and the `CREATE` statement of each object that holds no data.
-    statements: Vec<(&'static str, String, String)>,
-    /// This many units have their final statements, and can be read by rules.
-    finished: usize,
-    has_forgotten: bool,
+/// A view or a virtual table that stores nothing in the copy.
+struct RowlessObject {
+    /// The object's type in `sqlite_schema`: `view` or `table`.
+    kind: &'static str,
+    name: String,
+    statement: String,
 }
 
-impl Layout<'_> {
-    /// An index is built sooner after its table's rows, but then SQLite has every table in memory.
-    fn keep_the_schema_small(&mut self) -> Result<()> {
-        let indexes = self.units.last_mut().map(|unit| std::mem::take(&mut unit.indexes));
-        self.schema_rows.create_indexes(&self.planned.connection, indexes.unwrap_or_default())?;
-        if self.units.len().is_multiple_of(TABLES_IN_MEMORY) {
-            self.has_forgotten = true;
-            self.planned.connection.reload_schema("main")?;
+/// The copy's schema while it is being created.
+struct SchemaBuilder<'a> {
+    planned: &'a Planned,
+    schema_rows: &'a mut PendingSchemaRows,
+    /// For each table, the columns that need an index because other rules look its rows up by them.
+    looked_up_columns: BTreeMap<String, BTreeSet<String>>,
+    objects: Vec<CopiedObject>,
+    rowless_objects: Vec<RowlessObject>,
+    /// How many of the first `objects` have their final statements, so that rules can read them.
+    readable_count: usize,
+    /// Whether SQLite has been made to unload tables, which it must load again before they are used.
+    has_unloaded_tables: bool,
+}
+
+impl SchemaBuilder<'_> {
+    /// Creates the last table's indexes, and now and then has SQLite unload the tables created so far.
+    /// An index is quicker to build after its table's rows, but by then SQLite has every table loaded.
+    fn keep_loaded_schema_small(&mut self) -> Result<()> {
+        let connection = &self.planned.connection;
+        if let Some(object) = self.objects.last_mut() {
+            self.schema_rows.create_indexes(connection, mem::take(&mut object.pending_indexes))?;
+        }
+        if self.objects.len().is_multiple_of(MAX_LOADED_TABLES) {
+            self.has_unloaded_tables = true;
+            connection.reload_schema("main")?;
         }
         Ok(())
     }
-    fn finish_tables(&mut self) -> Result<()> {
-        let new = &self.units[std::mem::replace(&mut self.finished, self.units.len())..];
-        let statements: HashMap<&str, &str> = new
-            .iter()
-            .filter_map(|unit| Some((unit.name.as_str(), unit.statements.as_ref()?[1].as_str())))
-            .collect();
-        if std::mem::take(&mut self.has_forgotten) || !statements.is_empty() {
-            self.schema_rows.redefine(&self.planned.connection, &statements)?;
+
+    /// Gives the tables created so far their final statements, and lets rules find them by name.
+    fn make_tables_readable(&mut self) -> Result<()> {
+        let mut final_statements = HashMap::new();
+        for object in &self.objects[self.readable_count..] {
+            if let Some(statements) = &object.statements {
+                final_statements.insert(object.name.as_str(), statements.for_reading.as_str());
+            }
         }
-        put_stand_ins_in_force(self.planned, &self.units)
+        if self.has_unloaded_tables || !final_statements.is_empty() {
+            self.schema_rows.redefine_tables(&self.planned.connection, &final_statements)?;
+        }
+        self.readable_count = self.objects.len();
+        self.has_unloaded_tables = false;
+        hide_tables_that_are_not_copied(self.planned, &self.objects)
     }
 
-    /// Why `sql` does not compile.
-    fn objection(&self, author: Author, sql: &str) -> Result<Option<String>> {
-        Ok(or_sql_error(self.planned.connection.compile(author, sql).map_err(Error::from))?.err())
+    /// SQLite's message if `sql` does not compile, or None if it does.
+    fn compile_error(&self, author: Author, sql: &str) -> Result<Option<String>> {
+        let compiled = self.planned.connection.compile(author, sql).map_err(Error::from);
+        Ok(or_sql_error(compiled)?.err())
     }
 
-    fn object(&mut self, entry: &Entry, setback: Option<Setback>) -> Result<()> {
-        let stored =
+    /// Creates the copy's object for one entry of the plan.
+    fn create_entry(&mut self, entry: &Entry, fallback: Option<Fallback>) -> Result<()> {
+        let omits_constraints = match fallback {
+            None => false,
+            Some(Fallback::WithoutConstraints) => true,
+            Some(Fallback::Unreadable(cause)) => {
+                self.add_unreadable_table(entry, Some(&cause));
+                return Ok(());
+            }
+            Some(Fallback::Damaged) => {
+                self.add_unreadable_table(entry, None);
+                return Ok(());
+            }
+        };
+        let stored_virtual_table =
             self.planned.catalog.find(&entry.name).filter(|stored| stored.kind != Kind::Table);
-        match (&entry.exposure, setback, stored) {
-            (_, Some(Setback::Unreadable(cause)), _) => self.add_unreadable(entry, Some(&cause)),
-            (_, Some(Setback::Damaged), _) => self.add_unreadable(entry, None),
-            (Exposure::View(query), ..) => {
-                let sql = format!("CREATE VIEW {} {}", quote(&entry.name), view_definition(query));
-                self.statements.push(("view", entry.name.clone(), sql));
+        match (&entry.exposure, stored_virtual_table) {
+            (Exposure::View(query), _) => {
+                let statement =
+                    format!("CREATE VIEW {} {}", quote(&entry.name), view_definition(query));
+                self.rowless_objects.push(RowlessObject {
+                    kind: "view",
+                    name: entry.name.clone(),
+                    statement,
+                });
             }
-            (Exposure::Whole, None, Some(stored)) | (Exposure::Rebuilt, _, Some(stored)) => {
-                self.virtual_table(entry, stored)?
+            (Exposure::Rebuilt, Some(stored)) => self.create_virtual_table(entry, stored)?,
+            (Exposure::Whole, Some(stored)) if !omits_constraints => {
+                self.create_virtual_table(entry, stored)?
             }
-            // A full-text table with its own program's tokenizer comes here too, since its rows can still be copied.
-            (_, setback, _) => match self.readable_shape(entry)? {
-                Ok(shape) => self.table(entry, shape, setback.is_some())?,
-                Err(cause) => self.add_unreadable(entry, Some(&cause)),
+            // A full-text table whose tokenizer is missing comes here too, since its rows can still be read.
+            _ => match self.readable_shape(entry)? {
+                Ok(shape) => self.create_ordinary_table(entry, shape, omits_constraints)?,
+                Err(cause) => self.add_unreadable_table(entry, Some(&cause)),
             },
         }
         Ok(())
     }
 
-    /// A query that reads it then fails, where an empty table would give a wrong answer.
-    fn add_unreadable(&mut self, entry: &Entry, cause: Option<&str>) {
-        self.statements.push(("table", entry.name.clone(), unreadable_table(&entry.name, cause)));
+    /// Adds a table on which every query fails, with `cause` or else as on a damaged file. An empty
+    /// table would give wrong answers in silence.
+    fn add_unreadable_table(&mut self, entry: &Entry, cause: Option<&str>) {
+        let statement = unreadable_table(&entry.name, cause);
+        self.rowless_objects.push(RowlessObject {
+            kind: "table",
+            name: entry.name.clone(),
+            statement,
+        });
     }
 
+    /// The entry's visible columns, or else a message for the agent that says why it cannot be read.
     fn readable_shape(&self, entry: &Entry) -> Result<std::result::Result<Shape, String>> {
         let shape = match or_sql_error(Shape::of(entry, self.planned.relations()))? {
             Ok(shape) => shape,
-            failed => return Ok(failed),
+            Err(cause) => return Ok(Err(cause)),
         };
-        let values: Vec<&str> = shape
-            .columns
-            .iter()
-            .filter(|column| column.failure.is_none())
-            .map(|column| column.value.as_str())
-            .collect();
-        if let Some(cause) = shape
-            .columns
-            .first()
-            .and_then(|column| column.failure.clone())
-            .filter(|_| values.is_empty())
+        let computable = shape.columns.iter().filter(|column| column.failure.is_none());
+        let values: Vec<&str> = computable.map(|column| column.value.as_str()).collect();
+        if values.is_empty()
+            && let Some(cause) = shape.columns.first().and_then(|column| column.failure.clone())
         {
             return Ok(Err(cause));
         }
-        Ok(match self.objection(Author::Policy, &shape.select(&values, &[], &[]))? {
+        Ok(match self.compile_error(Author::Policy, &shape.select(&values, &[], &[]))? {
+            None => Ok(shape),
+            // SQLite's message could name a hidden column.
             Some(_) if entry.restriction().is_some() => {
                 Err(format!("{} cannot be read under the policy", entry.name))
             }
             Some(cause) => Err(cause),
-            None => Ok(shape),
         })
     }
 
-    /// Whatever has rules becomes a plain table, be it a view or a virtual table.
-    fn table(&mut self, entry: &Entry, mut shape: Shape, is_bare: bool) -> Result<()> {
+    /// Creates an ordinary table in the copy. A view or a virtual table with rules becomes one too.
+    fn create_ordinary_table(
+        &mut self,
+        entry: &Entry,
+        mut shape: Shape,
+        omits_constraints: bool,
+    ) -> Result<()> {
         let Planned { connection, catalog, .. } = self.planned;
-        let has_generated_columns = shape.columns.iter().any(|column| column.stored.generated);
-        let failing = failing_columns(&shape);
-        shape.columns.retain(|column| column.failure.is_none());
-        let relations = self.planned.relations();
-        let trees: Vec<_> =
-            entry.queries().map(|query| relations.tree(&query, Expand::AllViews).ok()).collect();
-        let has_compound = trees.iter().any(|tree| {
-            tree.as_ref().is_none_or(|tree| tree.queries.iter().any(|query| query.arms.len() > 1))
-        });
-        let definition = Definition::new(&shape, entry, self.planned, is_bare, has_compound)?;
-        let statements = [definition.create_table(None), definition.create_table(Some(&failing))];
-        self.schema_rows.create(connection, &statements[0].replacen("TABLE ", "TABLE main.", 1))?;
+        let has_generated_column = shape.columns.iter().any(|column| column.stored.generated);
+        let uncomputable = take_uncomputable_columns(&mut shape);
+        let rules = self.analyse_rules(entry);
+        let definition = TableDefinition::new(
+            &shape,
+            entry,
+            self.planned,
+            omits_constraints,
+            rules.has_compound_select,
+        )?;
+        let for_loading = definition.statement_for_loading();
+        let for_reading = definition.statement_for_reading(&uncomputable);
+        self.schema_rows
+            .create_object(connection, &for_loading.replacen("TABLE ", "TABLE main.", 1))?;
 
-        let mut unit = Unit::of(entry);
-        let is_virtual = |table: &TableName| {
-            catalog.find(&table.name).is_some_and(|table| matches!(table.kind, Kind::Virtual(_)))
-        };
-        let reads_a_virtual_table = |tree: &Tree| {
-            tree.sources.iter().filter_map(|source| source.table.as_ref()).any(is_virtual)
-        };
-        unit.depends_on_everything = matches!(entry.kind, Kind::Virtual(_))
-            || trees.iter().any(|tree| tree.as_ref().is_none_or(reads_a_virtual_table));
-        let looked_up = self
-            .lookups
-            .range((entry.name.clone(), String::new())..)
-            .take_while(|(table, _)| *table == entry.name);
-        unit.indexes =
-            definition.create_indexes(catalog, looked_up.map(|(_, column)| column.as_str()));
-        let feed = self.feed(&definition)?;
-        let has_own_key = definition.primary_key.is_some()
-            || shape.columns.iter().any(|column| column.stored.is_rowid);
-        if entry.restriction().is_none()
-            && has_own_key
-            && !has_generated_columns
-            && !is_bare
-            && feed.keyed().is_some()
-        {
-            unit.transfer =
-                Some(format!("INSERT INTO {} SELECT * FROM {}", feed.target, shape.source));
+        let mut object = CopiedObject::for_entry(entry);
+        object.reads_a_virtual_table =
+            matches!(entry.kind, Kind::Virtual(_)) || rules.reads_a_virtual_table;
+        let looked_up = self.looked_up_columns.get(&entry.name).into_iter().flatten();
+        object.pending_indexes = index_statements(&definition, catalog, looked_up);
+        if for_loading != for_reading {
+            object.statements = Some(TableStatements { for_loading, for_reading });
         }
-        unit.tables = vec![Slices::new(feed)];
-        unit.statements = (statements[0] != statements[1]).then_some(statements);
-        self.units.push(unit);
+        let source = RowSource::for_table(&definition);
+        let has_declared_key = definition.without_rowid_key.is_some()
+            || shape.columns.iter().any(|column| column.stored.is_rowid);
+        let is_exact_copy =
+            entry.restriction().is_none() && !has_generated_column && !omits_constraints;
+        if is_exact_copy && has_declared_key && source.keyed_rows().is_some() {
+            object.transfer_statement =
+                Some(format!("INSERT INTO {} SELECT * FROM {}", source.target_table, shape.source));
+        }
+        object.tables = vec![SlicedTable::new(source)];
+        self.objects.push(object);
         Ok(())
     }
 
-    fn feed(&self, definition: &Definition) -> Result<Feed> {
-        let shape = definition.shape;
-        let written: Vec<usize> = (0..shape.columns.len())
-            .filter(|&at| definition.expression_of(&shape.columns[at]).is_none())
-            .collect();
-        let mut columns: Vec<String> =
-            written.iter().map(|&at| quote(&shape.columns[at].stored.name)).collect();
-        let mut values: Vec<String> =
-            written.iter().map(|&at| shape.columns[at].value.clone()).collect();
-        let rowid = shape.rowid.as_deref().map(Key::rowid);
-        let mut key = definition.primary_key.clone().or(rowid.clone().filter(|_| {
-            shape.columns.iter().any(|column| column.stored.is_rowid && !column.is_masked)
-        }));
-        // A whole table keeps its rowids, which a query or a full-text table may use.
-        if let Some(rowid) = rowid.as_ref().filter(|_| {
-            key.is_none() && definition.restriction.is_none() && values.len() < MAX_COLUMNS
-        }) {
-            columns.push(rowid.0[0].name.clone());
-            values.push(rowid.0[0].name.clone());
-            key = Some(rowid.clone());
+    /// Finds what an entry's rules and view query use. SQL that cannot be parsed is taken to use everything.
+    fn analyse_rules(&self, entry: &Entry) -> RuleFeatures {
+        let mut features = RuleFeatures::default();
+        for query in entry.queries() {
+            let Ok(tree) = self.planned.relations().tree(&query, Expand::AllViews) else {
+                return RuleFeatures { has_compound_select: true, reads_a_virtual_table: true };
+            };
+            features.has_compound_select |= tree.queries.iter().any(|query| query.arms.len() > 1);
+            features.reads_a_virtual_table |= self.reads_a_virtual_table(&tree);
         }
-        let plain: Vec<&str> = values.iter().map(String::as_str).collect();
-        let rows = match key
-            .filter(|key| key.0.iter().all(|part| !part.collate.contains(UNKNOWN_ORDER)))
-        {
-            Some(key) => {
-                let order = rowid.unwrap_or_else(|| key.clone());
-                Rows::ByKey(Keyed::new(shape, values.join(", "), key, order).into())
-            }
-            None if shape.is_sorted_by_values => {
-                let order = order_by(&shape.by_values(&Vec::from_iter(
-                    written.into_iter().zip(columns.iter().map(String::as_str)),
-                )));
-                let (name, select) = (quote(&helper_name("rows")), shape.select(&plain, &[], &[]));
-                // The OFFSET makes SQLite compute each mask once.
-                Rows::Together(format!(
-                    "WITH {name} ({}) AS ({select} LIMIT -1 OFFSET 0) SELECT * FROM {name}{order}",
-                    columns.join(", ")
-                ))
-            }
-            None => Rows::Together(shape.select(&plain, &[], &shape.key)),
-        };
-        Ok(Feed { target: format!("main.{}", quote(&shape.name)), columns, rows })
+        features
     }
 
-    fn virtual_table(&mut self, entry: &Entry, stored: &Object) -> Result<()> {
+    fn reads_a_virtual_table(&self, tree: &Tree) -> bool {
+        let names = tree.sources.iter().filter_map(|source| source.table.as_ref());
+        let mut tables = names.filter_map(|table| self.planned.catalog.find(&table.name));
+        tables.any(|table| matches!(table.kind, Kind::Virtual(_)))
+    }
+
+    /// Creates a virtual table in the copy with the same module and arguments as the stored one.
+    fn create_virtual_table(&mut self, entry: &Entry, stored: &Object) -> Result<()> {
         let Planned { connection, catalog, .. } = self.planned;
-        let (name, definition) =
-            (quote(&stored.name), without_comments(first_statement(stored.definition())));
-        let suffixes =
-            if let Kind::Virtual(module) = &stored.kind { shadow_suffixes(module) } else { &[] };
-        if suffixes.is_empty()
-            || self
-                .objection(Author::Server, &format!("SELECT * FROM {RESERVED_SCHEMA}.{name}"))?
-                .is_some()
-        {
-            // It holds no data, or fails on the copy as it does on the file.
-            self.statements.push((
-                "table",
-                stored.name.clone(),
-                format!("CREATE VIRTUAL TABLE {name} {definition}"),
-            ));
+        let name = quote(&stored.name);
+        let module_clause = without_comments(first_statement(stored.definition()));
+        let all_suffixes = match &stored.kind {
+            Kind::Virtual(module) => shadow_suffixes(module),
+            _ => &[],
+        };
+        let read_all = format!("SELECT * FROM {RESERVED_SCHEMA}.{name}");
+        if all_suffixes.is_empty() || self.compile_error(Author::Server, &read_all)?.is_some() {
+            // The table stores no data, or else it fails on the copy as it does on the source.
+            let statement = format!("CREATE VIRTUAL TABLE {name} {module_clause}");
+            self.rowless_objects.push(RowlessObject {
+                kind: "table",
+                name: stored.name.clone(),
+                statement,
+            });
             return Ok(());
         }
-        self.schema_rows
-            .create(connection, &format!("CREATE VIRTUAL TABLE main.{name} {definition}"))?;
-        let mut unit = Unit::of(entry);
-        let mut copied = vec![stored];
+        self.schema_rows.create_object(
+            connection,
+            &format!("CREATE VIRTUAL TABLE main.{name} {module_clause}"),
+        )?;
+
+        let mut object = CopiedObject::for_entry(entry);
+        // An R-Tree is filled through the virtual table itself, and a full-text table through its shadow tables.
+        let mut copied_tables = vec![stored];
         if let Some(full_text) = full_text(stored) {
-            let (kept, command) = match full_text.content.as_deref() {
+            let (suffixes, command) = match full_text.content.as_deref() {
                 None => (&["config", "content"][..], "rebuild"),
-                // Its owner may index other text than its content's, or have none. Merging drops what was deleted.
-                Some(_) if matches!(entry.exposure, Exposure::Whole) => (suffixes, "optimize"),
+                // The owner may have indexed other text than the content table's, so the index itself is
+                // copied. Optimizing it drops the terms of deleted rows.
+                Some(_) if matches!(entry.exposure, Exposure::Whole) => (all_suffixes, "optimize"),
                 Some(_) => (&["config"][..], "rebuild"),
             };
-            copied = kept
+            copied_tables = suffixes
                 .iter()
                 .filter_map(|suffix| catalog.find(&format!("{}_{suffix}", stored.name)))
                 .collect();
-            unit.command = Some((
-                format!("INSERT INTO main.{name} ({name}) VALUES ('{command}')"),
-                Slice::default(),
-            ));
+            object.full_text_index = Some(FullTextIndex {
+                build_statement: format!("INSERT INTO main.{name} ({name}) VALUES ('{command}')"),
+                pages_read: Slice::default(),
+            });
         }
-        for table in copied {
-            let (columns, table) = (connection.stored_columns(&table.name)?, quote(&table.name));
-            let rows = Rows::Together(format!("SELECT * FROM {RESERVED_SCHEMA}.{table}"));
-            let columns = columns.iter().map(|column| quote(&column.name)).collect();
-            unit.tables.push(Slices::new(Feed { target: format!("main.{table}"), columns, rows }));
+        for table in copied_tables {
+            let columns = connection.stored_columns(&table.name)?;
+            let table = quote(&table.name);
+            object.tables.push(SlicedTable::new(RowSource {
+                target_table: format!("main.{table}"),
+                columns: columns.iter().map(|column| quote(&column.name)).collect(),
+                selection: RowSelection::WholeTable(format!(
+                    "SELECT * FROM {RESERVED_SCHEMA}.{table}"
+                )),
+            }));
         }
-        self.units.push(unit);
+        self.objects.push(object);
         Ok(())
     }
+}
+
+/// What the SQL of a table's rules uses, as far as that affects how the table is copied.
+#[derive(Default)]
+struct RuleFeatures {
+    has_compound_select: bool,
+    reads_a_virtual_table: bool,
 }

@@ -1,44 +1,44 @@
-//! The columns by which rules look rows up in other tables. Without an index in the copy, each row of one table would
-//! cost a scan of the other.
+//! Finds the columns by which rules look rows up in other tables that have rules.
+//!
+//! The copy gets an index on each. Without one, every row of one table would cost a scan of the other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shop_sql_rules::plan::{Expand, Relations};
 use shop_sql_syntax::{
     Use,
-    tree::{Op, Role},
+    tree::{Op, Role, Tree},
 };
 
-/// Each an entry's name and a column's.
-pub fn looked_up_columns(relations: Relations) -> BTreeSet<(String, String)> {
-    let mut found = BTreeSet::new();
-    for entry in relations
-        .plan
-        .shown()
-        .filter(|entry| entry.restriction().is_some() && !entry.reads.is_empty())
-    {
-        for tree in
-            entry.queries().filter_map(|query| relations.tree(&query, Expand::PlainViews).ok())
-        {
-            let is_a_lookup = |used: &Use| {
-                let query = &tree.queries[used.query];
-                let is_outer = |column: &shop_sql_syntax::tree::Column| {
-                    !query.sources.contains(&column.source)
-                };
-                query.role != Role::Statement
-                    && query.sources.contains(&used.column.source)
-                    && used.by.is_some_and(|by| {
-                        matches!(by.op, Op::Infix("=" | "IS")) && by.columns().any(is_outer)
-                    })
-            };
-            for Use { column, .. } in tree.uses().into_iter().filter(is_a_lookup) {
-                let other =
-                    relations.seen(&tree, column).filter(|other| other.restriction().is_some());
-                found.extend(
-                    other.map(|other| (other.name.clone(), tree.name_of(column).to_owned())),
-                );
+/// For each table with rules, the names of the columns by which other rules look its rows up.
+pub fn looked_up_columns(relations: Relations) -> BTreeMap<String, BTreeSet<String>> {
+    let mut columns_by_table: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for entry in relations.plan.shown() {
+        if entry.restriction().is_none() || entry.reads.is_empty() {
+            continue;
+        }
+        for rule in entry.queries() {
+            let Ok(tree) = relations.tree(&rule, Expand::PlainViews) else { continue };
+            for column_use in tree.uses() {
+                if is_correlated_lookup(&tree, &column_use)
+                    && let Some(table) = relations.seen(&tree, column_use.column)
+                    && table.restriction().is_some()
+                {
+                    let column = tree.name_of(column_use.column).to_owned();
+                    columns_by_table.entry(table.name.clone()).or_default().insert(column);
+                }
             }
         }
     }
-    found
+    columns_by_table
+}
+
+/// Whether a subquery tests a column of its own table for equality with a column of an outer query.
+fn is_correlated_lookup(tree: &Tree, column_use: &Use) -> bool {
+    let query = &tree.queries[column_use.query];
+    let Some(comparison) = column_use.by else { return false };
+    query.role != Role::Statement
+        && query.sources.contains(&column_use.column.source)
+        && matches!(comparison.op, Op::Infix("=" | "IS"))
+        && comparison.columns().any(|column| !query.sources.contains(&column.source))
 }

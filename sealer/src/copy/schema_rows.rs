@@ -1,85 +1,99 @@
-//! Changes to the copy's schema. SQLite scans all of `sqlite_schema` for each object that it creates, so the rows wait
-//! here meanwhile. It goes by the schema in its memory, and does not miss them.
+//! Changes the copy's schema without the time growing with the square of its number of tables.
+//!
+//! SQLite scans all of `sqlite_schema` for each object that it creates. So the rows of that table are
+//! kept here meanwhile. SQLite goes by the schema in its memory, and does not miss them.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem};
 
 use shop_sql_sqlite::{
     connection::{Author, Connection, SchemaRow, text},
     error::{Error, Result, or_sql_error},
 };
 
-/// Call `put_back` before a commit.
+/// Rows that belong in the copy's `sqlite_schema`. They must be written back before each commit.
 #[derive(Default)]
-pub struct SchemaRows(Vec<SchemaRow>);
+pub struct PendingSchemaRows(Vec<SchemaRow>);
 
-impl SchemaRows {
-    pub fn create(&mut self, connection: &Connection, statement: &str) -> Result<()> {
+impl PendingSchemaRows {
+    /// Runs a `CREATE` statement on the copy, and takes its row out of `sqlite_schema`.
+    pub fn create_object(&mut self, connection: &Connection, statement: &str) -> Result<()> {
         connection.own_sql(statement)?;
-        self.take_out(connection)
+        self.take_rows_out(connection)
     }
 
-    /// Leaves out an index that needs a function which only the database's own program has.
+    /// Runs `CREATE INDEX` statements on the copy. An index is left out if it needs a function that
+    /// only the database's own program has.
     pub fn create_indexes(
         &mut self,
         connection: &Connection,
         statements: Vec<String>,
     ) -> Result<()> {
-        for index in statements {
-            if or_sql_error(connection.compile(Author::Server, &index).map_err(Error::from))?
-                .is_ok()
-            {
-                self.create(connection, &index)?;
+        for statement in statements {
+            let compiled = connection.compile(Author::Server, &statement).map_err(Error::from);
+            let compiles = or_sql_error(compiled)?.is_ok();
+            if compiles {
+                self.create_object(connection, &statement)?;
             }
         }
         Ok(())
     }
 
-    /// For an object that holds no data. SQLite would refuse to create one whose module it lacks.
-    pub fn add(&mut self, kind: &str, name: &str, sql: String) {
+    /// Adds the row of a view or a virtual table that stores no data, without running its statement.
+    /// SQLite would refuse to create a virtual table whose module it lacks.
+    pub fn add_without_creating(&mut self, kind: &str, name: &str, statement: String) {
         self.0.push(SchemaRow {
             kind: kind.into(),
             name: name.into(),
             table: name.into(),
             root_page: 0,
-            sql: Some(sql),
+            sql: Some(statement),
         });
     }
 
-    /// Gives tables other statements, which must describe their rows as they are stored, and has SQLite read the schema again.
-    pub fn redefine(
+    /// Replaces the `CREATE TABLE` statements of the tables named, and has SQLite parse the schema
+    /// again. Each new statement must describe its table's rows as they are stored.
+    pub fn redefine_tables(
         &mut self,
         connection: &Connection,
         statements: &HashMap<&str, &str>,
     ) -> Result<()> {
-        self.take_out(connection)?;
+        self.take_rows_out(connection)?;
         for row in &mut self.0 {
-            statements
-                .get(row.name.as_str())
-                .into_iter()
-                .for_each(|&statement| row.sql = Some(statement.into()));
+            if let Some(&statement) = statements.get(row.name.as_str()) {
+                row.sql = Some(statement.into());
+            }
         }
-        self.put_back(connection)?;
+        self.write_back(connection)?;
         connection.reload_schema("main")
     }
 
-    fn take_out(&mut self, connection: &Connection) -> Result<()> {
-        self.0.extend(connection.own_rows("SELECT * FROM main.sqlite_schema", |row| {
-            let [kind, name, table] = [0, 1, 2].map(|column| text(row, column).unwrap_or_default());
-            Ok(SchemaRow { kind, name, table, root_page: row.get(3)?, sql: text(row, 4) })
-        })?);
-        connection.own_sql("DELETE FROM main.sqlite_schema")
-    }
-
-    pub fn put_back(&mut self, connection: &Connection) -> Result<()> {
+    /// Writes all the pending rows into the copy's `sqlite_schema`.
+    pub fn write_back(&mut self, connection: &Connection) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());
         }
-        self.take_out(connection)?;
+        // Rows that are there already go last, since a table's row must come before its indexes' rows.
+        self.take_rows_out(connection)?;
         let mut insert = connection
             .compile(Author::Server, "INSERT INTO main.sqlite_schema VALUES (?, ?, ?, ?, ?)")?;
-        for row in std::mem::take(&mut self.0) {
+        for row in mem::take(&mut self.0) {
             insert.execute((row.kind, row.name, row.table, row.root_page, row.sql))?;
         }
         Ok(())
+    }
+
+    /// Moves every row of the copy's `sqlite_schema` to the pending rows.
+    fn take_rows_out(&mut self, connection: &Connection) -> Result<()> {
+        let rows = connection.own_rows("SELECT * FROM main.sqlite_schema", |row| {
+            Ok(SchemaRow {
+                kind: text(row, 0).unwrap_or_default(),
+                name: text(row, 1).unwrap_or_default(),
+                table: text(row, 2).unwrap_or_default(),
+                root_page: row.get(3)?,
+                sql: text(row, 4),
+            })
+        })?;
+        self.0.extend(rows);
+        connection.own_sql("DELETE FROM main.sqlite_schema")
     }
 }

@@ -1,4 +1,4 @@
-//! A sealer's runs: it follows the database where it can, and otherwise makes the copy anew.
+//! A sealer's runs. Each updates the existing copy if it can, and otherwise makes a new one.
 
 use std::{rc::Rc, time::Duration};
 
@@ -9,157 +9,201 @@ use shop_sql_sqlite::{
     allowance::Deadline,
     connection::Paused,
     error::{DatabaseFault, Error, Result},
-    storage::{Broker, Files, ReadLimits, Snapshot, WritableFile, on_one_snapshot},
+    storage::{Broker, Files, ReadLimits, Snapshot, on_one_snapshot},
 };
 
 use super::{
-    setbacks::Setbacks,
-    slices::Way,
-    updating::{Copy, Pace},
+    fallbacks::Fallbacks,
+    slices::FillMethod,
+    update::{UpdateOutcome, update_copy},
+    working_copy::WorkingCopy,
 };
 use crate::pages::Draft;
 
-/// Each object that cannot be copied as it is costs one more.
-const MAX_ATTEMPTS: usize = 50;
-/// Beside a busy owner, a run gives up after this many rounds of attempts that get no further.
-const MAX_STALLS: usize = 3;
+/// How many new copies may be started on one snapshot. Each table that fails to copy costs one.
+const MAX_NEW_COPIES: usize = 50;
+/// A run that may lock the database gives up after this many rounds of attempts without progress.
+const MAX_STALLED_ROUNDS_WITH_LOCK: usize = 3;
 
+/// Makes the copy of one database, and keeps it between runs so that it can be updated.
 pub struct Sealer<'a> {
     source: &'a Source,
     rules: &'a Rules,
     broker: &'a Broker,
-    /// It is told that the policy fits, and how many tables that leaves out by not naming them.
-    on_fit: &'a dyn Fn(usize) -> Result<()>,
-    copy: Option<Copy>,
+    /// Called when the policy is found to fit the database, with the number of tables that the
+    /// policy leaves out by not naming them.
+    on_policy_fits: &'a dyn Fn(usize) -> Result<()>,
+    copy: Option<WorkingCopy>,
+    /// The last snapshot's open files, if the copy's connection can be used again.
     paused: Option<Paused>,
-    setbacks: Setbacks,
-    /// A commit has spoilt a read in this run.
-    was_torn: bool,
+    fallbacks: Fallbacks,
+    /// Whether a commit has spoilt a read during the present run.
+    has_had_torn_read: bool,
+}
+
+/// The state of the source database that one attempt reads.
+#[derive(Clone, Copy)]
+struct SourceState<'a> {
+    files: &'a Rc<Files>,
+    /// The snapshot that `files` belong to. The built-in sample never changes, so it has none.
+    served: Option<Served<'a>>,
+}
+
+impl SourceState<'_> {
+    /// Fails unless everything that has been read of the source so far is one committed state.
+    fn confirm(&self) -> Result<()> {
+        match self.served {
+            Some(Served { snapshot, broker }) => snapshot.confirm(broker),
+            None => Ok(()),
+        }
+    }
+
+    fn is_spoilt_by_commits(&self) -> bool {
+        self.served.is_some_and(|served| served.snapshot.is_spoilt_by_commits())
+    }
 }
 
 impl<'a> Sealer<'a> {
+    /// Creates a sealer that has no copy yet. It calls `on_policy_fits` with the number of tables
+    /// that the policy does not name, as soon as it knows that the policy fits the database.
     pub fn new(
         source: &'a Source,
         rules: &'a Rules,
         broker: &'a Broker,
-        on_fit: &'a dyn Fn(usize) -> Result<()>,
+        on_policy_fits: &'a dyn Fn(usize) -> Result<()>,
     ) -> Self {
         Self {
             source,
             rules,
             broker,
-            on_fit,
+            on_policy_fits,
             copy: None,
             paused: None,
-            setbacks: Setbacks::default(),
-            was_torn: false,
+            fallbacks: Fallbacks::default(),
+            has_had_torn_read: false,
         }
     }
 
-    /// Brings the copy up to date, and leaves it ready to be sealed.
+    /// Brings the copy up to date with the database, and leaves its file ready to be sealed.
+    // RENAME: bring_copy_up_to_date
     pub fn run(&mut self) -> Result<Contents> {
-        self.was_torn = false;
-        self.copy.iter_mut().for_each(Copy::let_time_pass);
+        self.has_had_torn_read = false;
+        if let Some(copy) = &mut self.copy {
+            copy.expire_objects_that_read_the_clock();
+        }
         match self.source {
-            Source::Sample(bytes) => self.attempt(&Files::sample(bytes), None)?,
-            Source::File(_) => self.on_the_file()?,
+            Source::Sample(bytes) => {
+                self.copy_one_state(SourceState { files: &Files::sample(bytes), served: None })?;
+            }
+            Source::File(_) => self.copy_database_file()?,
         }
         let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
         Ok(Contents { digest: copy.draft.finish()?, depends_on_time: copy.reads_the_clock() })
     }
 
-    /// Makes rounds of attempts for as long as they leave more slices fresh.
-    fn on_the_file(&mut self) -> Result<()> {
-        let (mut most_fresh, mut stalls) = (0, 0);
+    /// Closes the database's files and keeps the copy, so that a deleted file frees its disk space.
+    // RENAME: close_database
+    pub fn let_go(&mut self) -> Result<()> {
+        self.paused = None;
+        match &mut self.copy {
+            Some(copy) => copy.disconnect(),
+            None => Ok(()),
+        }
+    }
+
+    /// Copies a database on disk. Beside a busy owner, it makes further rounds of attempts for as
+    /// long as they leave more slices fresh.
+    fn copy_database_file(&mut self) -> Result<()> {
+        let mut most_fresh_slices = 0;
+        let mut stalled_rounds = 0;
         loop {
-            let deadline =
-                Deadline::after(Duration::from_millis(self.rules.policy.limits.timeout_ms));
-            let limits = self.rules.read_limits(deadline, false);
+            let timeout = Duration::from_millis(self.rules.policy.limits.timeout_ms);
+            let limits = self.rules.read_limits(Deadline::after(timeout), false);
             let mut has_read = false;
-            let outcome = self.one_round(limits, &mut has_read);
+            let outcome = self.make_round_of_attempts(limits, &mut has_read);
             if !matches!(outcome, Err(Error::Unavailable(DatabaseFault::TooBusy))) {
                 return outcome;
             }
-            let fresh = self.copy.as_mut().map_or(0, Copy::fresh_slices);
-            if has_read && fresh > most_fresh {
-                (most_fresh, stalls) = (fresh, 0);
+            let fresh_slices = self.copy.as_ref().map_or(0, WorkingCopy::count_fresh_slices);
+            if has_read && fresh_slices > most_fresh_slices {
+                most_fresh_slices = fresh_slices;
+                stalled_rounds = 0;
             } else {
-                stalls += 1;
+                stalled_rounds += 1;
             }
             // Without a lock, one round has already waited some seconds for the owner to pause.
-            let max_stalls = if limits.may_stop_commits() { MAX_STALLS } else { 1 };
-            if stalls == max_stalls {
+            let limit = if limits.may_stop_commits() { MAX_STALLED_ROUNDS_WITH_LOCK } else { 1 };
+            if stalled_rounds == limit {
                 return outcome;
             }
         }
     }
 
-    /// Makes attempts until one succeeds or `limits` allow no more. Sets `has_read` if any began to read.
-    fn one_round(&mut self, limits: ReadLimits, has_read: &mut bool) -> Result<()> {
-        let mut first = None;
-        if let (Some(paused), Some(copy)) = (self.paused.take(), &self.copy) {
-            first = paused
-                .resume(&copy.planned.connection, self.broker, limits)
-                .map(|resumed| resumed.snapshot);
-        }
-        let outcome = on_one_snapshot(self.broker, limits, first, |snapshot| {
+    /// Tries snapshots until one is copied and confirmed, or `limits` allow no more. Sets `has_read`
+    /// if any attempt got as far as reading the database.
+    fn make_round_of_attempts(&mut self, limits: ReadLimits, has_read: &mut bool) -> Result<()> {
+        let broker = self.broker;
+        let resumed_snapshot = self.resume_connection(limits);
+        let outcome = on_one_snapshot(broker, limits, resumed_snapshot, |snapshot| {
             *has_read = true;
             self.paused = None;
-            self.attempt(&snapshot.files(), Some(snapshot))?;
+            let served = Some(Served { snapshot, broker });
+            self.copy_one_state(SourceState { files: &snapshot.files(), served })?;
             let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
-            allowance::unwatched(|| copy.planned.connection.begin_again())?;
-            self.paused = Paused::after(snapshot, &copy.planned.connection, copy.schema.clone());
+            let connection = &copy.planned.connection;
+            allowance::unwatched(|| connection.begin_again())?;
+            self.paused = Paused::after(snapshot, connection, copy.source_schema.clone());
             Ok(())
         });
         if outcome.is_err() || self.paused.is_none() {
-            // The connection may have cached pages of a torn read, or hold a copy of the whole file.
+            // The connection may have cached pages of a torn read, or hold the whole file in memory.
             self.let_go()?;
         }
         outcome
     }
 
-    /// Closes the database, whose file may have been deleted since.
-    pub fn let_go(&mut self) -> Result<()> {
-        self.paused = None;
-        self.copy.iter_mut().try_for_each(Copy::disconnect)
+    /// Takes a new snapshot that the copy's open connection can read, if that is possible.
+    fn resume_connection(&mut self, limits: ReadLimits) -> Option<Snapshot> {
+        let paused = self.paused.take()?;
+        let connection = &self.copy.as_ref()?.planned.connection;
+        Some(paused.resume(connection, self.broker, limits)?.snapshot)
     }
 
-    fn attempt(&mut self, files: &Rc<Files>, snapshot: Option<&Snapshot>) -> Result<()> {
-        let broker = self.broker;
-        let confirm = || snapshot.map_or(Ok(()), |snapshot| snapshot.confirm(broker));
-        let can_be_torn = snapshot.is_some_and(Snapshot::is_spoilt_by_commits);
-        let mut pace = Pace { way: Way::Careful, confirm: &confirm };
-        // Where nothing can tear, starting again is quicker than going on with care.
-        self.copy.take_if(|copy| !copy.is_complete && !can_be_torn);
-        for _ in 0..MAX_ATTEMPTS {
-            let was_complete = self.copy.as_ref().is_some_and(|copy| copy.is_complete);
-            let outcome = if self.copy.is_some() {
-                self.follow(files, snapshot, &pace)
-            } else {
-                pace.way = if can_be_torn && self.was_torn { Way::Careful } else { Way::Direct };
-                self.start_anew(files, snapshot.map(|snapshot| Served { snapshot, broker }), &pace)
+    /// Makes the copy equal to what the policy shows of one state of the database. After a failure
+    /// that a new copy could avoid, it starts a new copy.
+    fn copy_one_state(&mut self, state: SourceState) -> Result<()> {
+        // If no commit can spoil the read, a new copy is quicker than finishing an incomplete one.
+        if !self.has_complete_copy() && !state.is_spoilt_by_commits() {
+            self.copy = None;
+        }
+        for _ in 0..MAX_NEW_COPIES {
+            let had_complete_copy = self.has_complete_copy();
+            self.fallbacks.set_current_entry(None);
+            let outcome = match self.copy {
+                Some(_) => self.update_existing_copy(state),
+                None => self.make_new_copy(state),
             };
+            let is_unusable = self.copy.as_ref().is_some_and(|copy| copy.is_unusable);
             match outcome {
-                Ok(true) => return Ok(()),
-                Err(error)
-                    if matches!(error, Error::AllowanceSpent)
-                        || SealingFault::from(&error).may_pass()
-                        || confirm().is_err() =>
-                {
-                    self.was_torn = true;
-                    self.copy.take_if(|copy| copy.is_spoilt);
+                Ok(UpdateOutcome::UpToDate) => return Ok(()),
+                Err(error) if was_caused_by_owner(&error, state) => {
+                    self.has_had_torn_read = true;
+                    if is_unusable {
+                        self.copy = None;
+                    }
                     return Err(error);
                 }
-                // If the cause lasts, the new copy meets it too.
-                _ if was_complete => self.setbacks = Setbacks::default(),
-                Ok(false) if self.copy.as_ref().is_some_and(|copy| copy.is_spoilt) => {
+                // A cause that lasts will be met again by the new copy.
+                _ if had_complete_copy => self.fallbacks = Fallbacks::default(),
+                // A first copy that holds its differences back has run out of memory for them.
+                Ok(UpdateOutcome::NeedsNewCopy) if is_unusable => {
                     self.copy = None;
                     return Err(DatabaseFault::TooBusy.into());
                 }
-                Ok(false) => {}
+                Ok(UpdateOutcome::NeedsNewCopy) => {}
                 Err(error) => {
                     self.copy = None;
-                    self.setbacks.learn(error)?;
+                    self.fallbacks.choose_for_current_entry(error)?;
                 }
             }
             self.copy = None;
@@ -167,49 +211,55 @@ impl<'a> Sealer<'a> {
         Err(DatabaseFault::Damaged("too many of its tables cannot be read".into()).into())
     }
 
-    fn start_anew(
-        &mut self,
-        files: &Rc<Files>,
-        served: Option<Served>,
-        pace: &Pace,
-    ) -> Result<bool> {
-        self.setbacks.take_in_hand(None);
-        let draft = Draft::empty(self.broker)?;
-        let planned =
-            self.rules.plan_apart(files, Some(&(Rc::clone(&draft) as Rc<dyn WritableFile>)))?;
-        check_fit(&planned, served)?;
-        (self.on_fit)(planned.plan.unnamed_tables)?;
-        let copy = Copy::new(planned, draft, files, &mut self.setbacks)?;
-        (pace.confirm)()?;
-        self.copy.insert(copy).advance(pace, &mut self.setbacks)
+    fn has_complete_copy(&self) -> bool {
+        self.copy.as_ref().is_some_and(|copy| copy.is_complete)
     }
 
-    /// False if the copy must be made anew.
-    fn follow(
-        &mut self,
-        files: &Rc<Files>,
-        snapshot: Option<&Snapshot>,
-        pace: &Pace,
-    ) -> Result<bool> {
-        let Some(copy) = &mut self.copy else { return Ok(false) };
-        self.setbacks.take_in_hand(None);
-        if !copy.planned.connection.reads(files) {
-            let connection = self
-                .rules
-                .connect_apart(files, Some(&(Rc::clone(&copy.draft) as Rc<dyn WritableFile>)))?;
-            let has_same_schema = copy.reconnect(connection, files)?;
-            if !has_same_schema {
-                (pace.confirm)()?;
-                return Ok(false);
-            }
-        }
-        if snapshot.map_or(Ok(false), |snapshot| copy.source.compare(snapshot, self.broker))? {
-            // A table that could not be read has no slices that could tell when it is mended.
-            if copy.is_complete && (self.setbacks.any_in_the_data() || copy.is_wasteful()?) {
-                return Ok(false);
-            }
-            copy.doubt();
-        }
-        copy.advance(pace, &mut self.setbacks)
+    /// Plans what the policy shows, checks that it fits, and fills an empty database with it.
+    fn make_new_copy(&mut self, state: SourceState) -> Result<UpdateOutcome> {
+        let draft = Draft::empty(self.broker)?;
+        let planned = self.rules.plan_apart(state.files, Some(&draft.for_sqlite()))?;
+        check_fit(&planned, state.served)?;
+        (self.on_policy_fits)(planned.plan.unnamed_tables)?;
+        let copy = WorkingCopy::new(planned, draft, state.files, &mut self.fallbacks)?;
+        state.confirm()?;
+        // Direct filling is quicker, but one torn read loses all of it.
+        let expects_torn_reads = self.has_had_torn_read && state.is_spoilt_by_commits();
+        let method = if expects_torn_reads { FillMethod::Buffered } else { FillMethod::Direct };
+        update_copy(self.copy.insert(copy), method, &|| state.confirm(), &mut self.fallbacks)
     }
+
+    /// Finds the source's changed pages, and reads the slices that depend on them again.
+    fn update_existing_copy(&mut self, state: SourceState) -> Result<UpdateOutcome> {
+        let Some(copy) = &mut self.copy else { return Ok(UpdateOutcome::NeedsNewCopy) };
+        if !copy.planned.connection.reads(state.files) {
+            let connection =
+                self.rules.connect_apart(state.files, Some(&copy.draft.for_sqlite()))?;
+            let has_same_schema = copy.reconnect(connection, state.files)?;
+            if !has_same_schema {
+                state.confirm()?;
+                return Ok(UpdateOutcome::NeedsNewCopy);
+            }
+        }
+        let may_have_changed = match state.served {
+            Some(Served { snapshot, broker }) => copy.source_pages.compare(snapshot, broker)?,
+            None => false,
+        };
+        if may_have_changed {
+            // A table that could not be read has no slice that could tell when its rows are mended.
+            let may_be_mended = self.fallbacks.has_failure_that_a_commit_could_mend();
+            if copy.is_complete && (may_be_mended || copy.has_much_free_space()?) {
+                return Ok(UpdateOutcome::NeedsNewCopy);
+            }
+            copy.expire_what_pages_do_not_track();
+        }
+        update_copy(copy, FillMethod::Buffered, &|| state.confirm(), &mut self.fallbacks)
+    }
+}
+
+/// Whether an error comes from the owner's locks or commits, and says nothing about the data.
+fn was_caused_by_owner(error: &Error, state: SourceState) -> bool {
+    matches!(error, Error::AllowanceSpent)
+        || SealingFault::from(error).may_pass()
+        || state.confirm().is_err()
 }

@@ -1,333 +1,296 @@
-//! A table's slices: which are stale, and how their rows differ from the copy's.
+//! Divides a table into slices, each of which remembers the pages that its rows depend on.
 
-use std::collections::HashSet;
+use std::mem;
 
-use rusqlite::{Row, Statement, StatementStatus};
+use rusqlite::Statement;
 use shop_sql_sqlite::{
-    connection::{Author, Connection, decode, encode, encode_row},
+    connection::{Author, Connection, decode},
     error::Result,
-    random,
 };
-use siphasher::sip::SipHasher13;
 
-use super::feed::{Feed, Range};
+use super::{
+    differences::{Differences, SliceContext, SliceReader},
+    row_key::KeyRange,
+    row_source::RowSource,
+};
 use crate::pages::PageLog;
 
-const FIRST_ROWS: u32 = 64;
-const USUAL_ROWS: u32 = 1024;
-/// A slice of long rows ends at about this many pages.
-const USUAL_PAGES: usize = 64;
-/// More instructions than this for each row suggest a subquery that every slice computes anew.
-const USUAL_STEPS: u64 = 50;
+/// How many rows a table's first slice has. Later slices grow or shrink from there.
+const FIRST_SLICE_ROWS: u32 = 64;
+/// Slices grow until they have this many rows, unless they reach `USUAL_SLICE_PAGES` first.
+const USUAL_SLICE_ROWS: u32 = 1024;
+/// Slices stop growing when each reads this many pages that the slice before it did not.
+const USUAL_SLICE_PAGES: usize = 64;
+/// More SQLite instructions than this for each row suggest a subquery that every slice computes anew.
+const USUAL_INSTRUCTIONS_PER_ROW: u64 = 50;
 
-/// What a slice is read with.
-pub struct Reading<'a> {
-    pub connection: &'a Connection,
-    pub source: &'a PageLog,
-    /// None if no rule of the table reads the copy.
-    pub copy: Option<&'a PageLog>,
-    /// Fails if the database has changed since the snapshot.
-    pub confirm: &'a dyn Fn() -> Result<()>,
-    /// The differences that wait to be written may take this much memory.
-    pub max_bytes: usize,
-}
-
+/// How the rows of a slice get into the copy.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Way {
-    /// The rows are in the copy already, and only their pages must be found.
+pub enum FillMethod {
+    /// The table's b-trees have been copied whole, so reading a slice only finds its pages.
     Transferred,
-    /// They go straight into an empty table. If the read turns out torn, the copy is spoilt.
+    /// The rows go straight into an empty table. If the read was torn, the copy must be dropped.
     Direct,
-    /// The differences wait here until the read has proved sound.
-    Careful,
+    /// The rows that differ wait in memory until the snapshot has been confirmed.
+    Buffered,
 }
 
+/// The logs of page reads and page changes, for the source database and for the copy.
+#[derive(Clone, Copy)]
+pub struct PageLogs<'a> {
+    /// The source database's log.
+    pub source: &'a PageLog,
+    /// The copy's log.
+    pub copy: &'a PageLog,
+}
+
+/// How many page changes each of the two `PageLogs` had recorded at one moment.
+#[derive(Clone, Copy, Default)]
+pub struct ChangeCounts {
+    /// The number of changes to the source database's pages.
+    pub source: u64,
+    /// The number of changes to the copy's pages.
+    pub copy: u64,
+}
+
+impl PageLogs<'_> {
+    /// How many page changes each log has recorded so far.
+    pub fn change_counts(&self) -> ChangeCounts {
+        ChangeCounts { source: self.source.change_count(), copy: self.copy.change_count() }
+    }
+}
+
+/// A range of a table's key, with the pages that were read to copy the rows in that range.
 #[derive(Default)]
 pub struct Slice {
-    /// Its last key. It starts after that of the slice before it.
-    up_to: Option<Box<[u8]>>,
-    /// How many rows it is cut to.
-    rows: u32,
+    /// The slice's last key, encoded, or None for a table's last slice. The slice starts after the
+    /// last key of the slice before it.
+    last_key: Option<Box<[u8]>>,
+    /// After how many rows the slice is split when it is next read.
+    row_limit: u32,
+    /// Whether the slice has been read, and none of its pages has changed since.
     pub is_fresh: bool,
+    /// The numbers of the source database's pages that the slice has read, in order.
     source_pages: Box<[u32]>,
+    /// The numbers of the copy's pages that the slice's rules have read, in order.
     copy_pages: Box<[u32]>,
-    /// The encoded keys of the rows to delete. Without a key, anything here stands for all rows.
-    gone: Vec<u8>,
-    /// The encoded rows to insert.
-    came: Vec<u8>,
-}
-
-pub struct Slices {
-    pub feed: Feed,
-    pub all: Vec<Slice>,
-    /// How many bytes of differences wait to be written.
-    pub waiting: usize,
+    /// The changes that the slice needs in the copy, until they are written.
+    pending: Differences,
 }
 
 impl Slice {
-    /// `since` is each log's moment at which this was last asked.
-    pub fn note_changes(&mut self, logs: [&PageLog; 2], since: [u64; 2]) {
-        self.is_fresh &= !logs[0].any_changed_since(&self.source_pages, since[0])
-            && !logs[1].any_changed_since(&self.copy_pages, since[1]);
+    /// Whether any page that the slice has read has changed after the moment `since`.
+    pub fn has_changed_pages(&self, logs: PageLogs, since: ChangeCounts) -> bool {
+        logs.source.any_changed_since(&self.source_pages, since.source)
+            || logs.copy.any_changed_since(&self.copy_pages, since.copy)
     }
 
-    /// Runs `work`, and notes the pages that it reads.
-    pub fn listen<T>(&mut self, reading: &Reading, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        reading.connection.empty_caches(reading.copy.is_some())?;
-        reading.copy.into_iter().chain([reading.source]).for_each(PageLog::listen);
-        let outcome = work();
-        (self.source_pages, self.copy_pages) =
-            (reading.source.heard(), reading.copy.map(PageLog::heard).unwrap_or_default());
+    /// Runs `read`, and remembers the pages that it reads as the ones that this slice depends on.
+    pub fn record_pages<T>(
+        &mut self,
+        context: &SliceContext,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        // SQLite would not ask the file layer for a page that is in its cache.
+        context.connection.empty_caches(context.copy_log.is_some())?;
+        context.source_log.start_recording();
+        if let Some(log) = context.copy_log {
+            log.start_recording();
+        }
+        let outcome = read();
+        self.source_pages = context.source_log.finish_recording();
+        self.copy_pages = context.copy_log.map(PageLog::finish_recording).unwrap_or_default();
         outcome
     }
 }
 
-impl Slices {
-    pub fn new(feed: Feed) -> Self {
-        Self { feed, all: vec![Slice { rows: FIRST_ROWS, ..Slice::default() }], waiting: 0 }
+/// One table of the copy, as slices that together cover every key.
+pub struct SlicedTable {
+    /// The SQL by which the table gets its rows.
+    pub source: RowSource,
+    /// The slices, in the order of their keys.
+    pub slices: Vec<Slice>,
+    /// The size in bytes of all the slices' differences that have yet to be written.
+    pub pending_bytes: usize,
+}
+
+impl SlicedTable {
+    /// A table with one stale slice, which covers every key and is split as it is read.
+    pub fn new(source: RowSource) -> Self {
+        let slice = Slice { row_limit: FIRST_SLICE_ROWS, ..Slice::default() };
+        Self { source, slices: vec![slice], pending_bytes: 0 }
     }
 
-    /// Whether a key is gone is read from rows whose pages are not noted, so that holds for one snapshot only.
-    pub fn doubt_removals(&mut self) {
-        if self.feed.keyed().is_some_and(|keyed| keyed.only_removes) {
-            self.all.iter_mut().for_each(|slice| slice.is_fresh &= slice.gone.is_empty());
+    /// The place of the first stale slice at or after the place `start`.
+    pub fn next_stale_slice(&self, start: usize) -> Option<usize> {
+        (start..self.slices.len()).find(|&place| !self.slices[place].is_fresh)
+    }
+
+    /// If this table only finds deleted keys, marks as stale each slice whose deletions are not yet
+    /// written. They were found on pages that are not recorded, so they hold for one snapshot only.
+    pub fn expire_pending_deletions(&mut self) {
+        if !self.source.keyed_rows().is_some_and(|rows| rows.finds_only_deletions) {
+            return;
         }
-    }
-
-    /// Reads the start of the run of stale slices from `at`, which becomes a fresh slice there. False if it differs by too much.
-    pub fn refresh(&mut self, at: usize, reading: &Reading, way: Way) -> Result<bool> {
-        let stale = self.all[at..].iter().take_while(|slice| !slice.is_fresh).count();
-        self.waiting -= self.all[at..at + stale]
-            .iter()
-            .map(|slice| slice.gone.len() + slice.came.len())
-            .sum::<usize>();
-        let (rows, up_to) = (self.all[at].rows, self.all[at + stale - 1].up_to.take());
-        self.all.splice(at..at + stale, [Slice { up_to, rows, ..Slice::default() }]);
-        let before = at.checked_sub(1).map(|before| &self.all[before]);
-        let whole = Range {
-            after: before.and_then(|before| before.up_to.as_deref()),
-            up_to: self.all[at].up_to.as_deref(),
-        };
-        let mut fresh = Slice { rows, is_fresh: true, ..Slice::default() };
-        let mut pass =
-            Pass { feed: &self.feed, reading, steps: 0, gone: Vec::new(), came: Vec::new() };
-        let (cut, fits) = fresh.listen(reading, || {
-            let cut = pass.cut(whole, rows, way)?;
-            let range = Range { up_to: cut.as_deref().or(whole.up_to), ..whole };
-            let fits = way == Way::Transferred
-                || pass.read(range, way, reading.max_bytes.saturating_sub(self.waiting))?;
-            Ok((cut, fits))
-        })?;
-        if way == Way::Careful {
-            (reading.confirm)()?;
-        }
-        (fresh.gone, fresh.came) = (pass.gone, pass.came);
-        self.waiting += fresh.gone.len() + fresh.came.len();
-        let next_rows = next_size(&fresh, before, pass.steps);
-        fresh.up_to = cut.clone().or_else(|| self.all[at].up_to.take());
-        self.all[at].rows = next_rows;
-        self.all.splice(at..at + usize::from(cut.is_none()), [fresh]);
-        Ok(fits)
-    }
-
-    pub fn delete_the_gone(&mut self, connection: &Connection) -> Result<()> {
-        let (target, key) = (&self.feed.target, self.feed.keyed().map(|keyed| &keyed.key));
-        let gone = self.all.iter_mut().map(|slice| std::mem::take(&mut slice.gone));
-        match key {
-            Some(key) => run_for_each(
-                connection,
-                &format!("DELETE FROM {target} WHERE {}", key.compared("=")),
-                gone,
-            )
-            .map(drop),
-            None if gone.flatten().next().is_some() => {
-                connection.own_sql(&format!("DELETE FROM {target}"))
+        for slice in &mut self.slices {
+            if !slice.pending.keys_to_delete.is_empty() {
+                slice.is_fresh = false;
             }
-            None => Ok(()),
         }
     }
 
-    /// Call after every `delete_the_gone` of the table, since two rows can swap a unique value. Returns how many rows came.
-    pub fn insert_the_new(&mut self, connection: &Connection) -> Result<u64> {
-        let Feed { target, columns, .. } = &self.feed;
-        let sql = format!(
-            "INSERT INTO {target} ({}) VALUES ({})",
-            columns.join(", "),
-            vec!["?"; columns.len()].join(", ")
-        );
-        self.waiting = 0;
-        run_for_each(
-            connection,
-            &sql,
-            self.all.iter_mut().map(|slice| std::mem::take(&mut slice.came)),
-        )
-    }
-}
-
-/// The queries of one slice.
-struct Pass<'a> {
-    feed: &'a Feed,
-    reading: &'a Reading<'a>,
-    /// The most instructions that one of them took.
-    steps: u64,
-    gone: Vec<u8>,
-    came: Vec<u8>,
-}
-
-impl Pass<'_> {
-    /// Stops when `visit` gives false, and returns whether it never did.
-    fn each_row(
+    /// Reads rows from the start of the stale slice at `place`, and puts a fresh slice for them there.
+    /// Any keys beyond them stay in a stale slice. Returns false if the table's differences no longer
+    /// fit in memory.
+    pub fn read_slice(
         &mut self,
-        sql: &str,
-        range: Range,
-        mut visit: impl FnMut(&Row) -> bool,
+        place: usize,
+        context: &SliceContext,
+        method: FillMethod,
     ) -> Result<bool> {
-        let mut statement = self.reading.connection.compile(Author::Server, sql)?;
-        for (number, value) in
-            (1..).zip(range.after.into_iter().chain(range.up_to).flat_map(decode))
-        {
-            statement.raw_bind_parameter(number, value)?;
+        self.merge_stale_slices(place);
+        let previous = place.checked_sub(1).map(|previous| &self.slices[previous]);
+        let stale = &self.slices[place];
+        let stale_range = KeyRange {
+            after: previous.and_then(|previous| previous.last_key.as_deref()),
+            up_to: stale.last_key.as_deref(),
+        };
+        let spare_bytes = context.max_pending_bytes.saturating_sub(self.pending_bytes);
+        let mut reader = SliceReader::new(&self.source, context);
+        let mut fresh = Slice { row_limit: stale.row_limit, is_fresh: true, ..Slice::default() };
+        let (split_key, differences) = fresh.record_pages(context, || {
+            let reads_every_value = method == FillMethod::Transferred;
+            let split_key =
+                reader.find_split_key(stale_range, stale.row_limit, reads_every_value)?;
+            let range =
+                KeyRange { up_to: split_key.as_deref().or(stale_range.up_to), ..stale_range };
+            let differences = match method {
+                FillMethod::Transferred => Some(Differences::default()),
+                FillMethod::Direct => {
+                    reader.insert_rows(range)?;
+                    Some(Differences::default())
+                }
+                FillMethod::Buffered => reader.find_differences(range, spare_bytes)?,
+            };
+            Ok((split_key, differences))
+        })?;
+        if method == FillMethod::Buffered {
+            (context.confirm_snapshot)()?;
         }
-        let mut rows = statement.raw_query();
-        while let Some(row) = rows.next()? {
-            if !visit(row) {
-                return Ok(false);
-            }
+        let Some(differences) = differences else { return Ok(false) };
+        self.pending_bytes += differences.size();
+        fresh.pending = differences;
+
+        let next_row_limit = next_row_limit(&fresh, previous, reader.most_instructions);
+        if split_key.is_some() {
+            fresh.last_key = split_key;
+            self.slices[place].row_limit = next_row_limit;
+            self.slices.insert(place, fresh);
+        } else {
+            fresh.last_key = self.slices[place].last_key.take();
+            self.slices[place] = fresh;
         }
-        drop(rows);
-        self.steps =
-            self.steps.max(u64::from(statement.get_status(StatementStatus::VmStep) as u32));
         Ok(true)
     }
 
-    /// The key at which a slice of the range ends, unless it holds all of the range.
-    fn cut(&mut self, range: Range, rows: u32, way: Way) -> Result<Option<Box<[u8]>>> {
-        let (Some(sql), Some(keyed)) =
-            (self.feed.cut(range, rows, way == Way::Transferred), self.feed.keyed())
-        else {
-            return Ok(None);
-        };
-        let mut keys = Vec::new();
-        self.each_row(&sql, range, |row| {
-            let mut key = Vec::new();
-            encode_row(row, keyed.order.0.len(), &mut key);
-            keys.push(key.into());
-            true
-        })?;
-        Ok((keys.len() == 2).then(|| keys.remove(0)))
+    /// Replaces the run of stale slices that starts at `place` with one stale slice, and drops their
+    /// unwritten differences.
+    fn merge_stale_slices(&mut self, place: usize) {
+        let count = self.slices[place..].iter().take_while(|slice| !slice.is_fresh).count();
+        let run = place..place + count;
+        for slice in &self.slices[run.clone()] {
+            self.pending_bytes -= slice.pending.size();
+        }
+        let last_key = self.slices[run.end - 1].last_key.take();
+        let merged =
+            Slice { last_key, row_limit: self.slices[place].row_limit, ..Slice::default() };
+        self.slices.splice(run, [merged]);
     }
 
-    /// False if the differences take more than `max_bytes`.
-    fn read(&mut self, range: Range, way: Way, max_bytes: usize) -> Result<bool> {
-        let (feed, width, wanted) = (self.feed, self.feed.columns.len(), self.feed.wanted(range));
-        if way == Way::Direct {
-            let insert = wanted.map(|wanted| {
-                format!("INSERT INTO {} ({}) {wanted}", feed.target, feed.columns.join(", "))
-            });
-            return insert.map_or(Ok(true), |insert| self.each_row(&insert, range, |_| true));
-        }
-        // Each row that the copy holds is known by a hash under a random key, and by where its own key ends in `keys`.
-        let (keyed_hasher, mut bytes, mut held, mut keys) =
-            (SipHasher13::new_with_key(&random::key()?), Vec::new(), Vec::new(), Vec::new());
-        let key = feed.keyed().into_iter().flat_map(|keyed| &keyed.key.0);
-        let key: Vec<usize> = key
-            .filter_map(|part| feed.columns.iter().position(|name| *name == part.name))
-            .collect();
-        let mut hash = |row: &Row| {
-            bytes.clear();
-            encode_row(row, width, &mut bytes);
-            keyed_hasher.hash(&bytes)
-        };
-        let mut fits = self.unheard(wanted.is_none(), |pass| {
-            pass.each_row(&feed.held(range), range, |row| {
-                key.iter().for_each(|&at| encode(row.get_ref_unwrap(at), &mut keys));
-                held.push((hash(row), keys.len()));
-                keys.len() + 40 * held.len() <= max_bytes
-            })
-        })?;
-        let mut unwanted: HashSet<u64> =
-            held.iter().filter(|_| !key.is_empty()).map(|&(hash, _)| hash).collect();
-        let (mut came, mut in_order, mut is_same) = (Vec::new(), held.iter(), true);
-        if let Some(wanted) = wanted.filter(|_| fits) {
-            fits = self.each_row(&wanted, range, |row| {
-                let hash = hash(row);
-                is_same &= in_order.next().is_some_and(|&(own, _)| own == hash);
-                if !unwanted.remove(&hash) {
-                    encode_row(row, width, &mut came);
+    /// Deletes from the copy the rows that the slices have found to be gone or changed.
+    pub fn write_deletions(&mut self, connection: &Connection) -> Result<()> {
+        let target = &self.source.target_table;
+        let Some(keyed_rows) = self.source.keyed_rows() else {
+            for slice in &mut self.slices {
+                if slice.pending.replaces_all_rows {
+                    slice.pending.replaces_all_rows = false;
+                    connection.own_sql(&format!("DELETE FROM {target}"))?;
                 }
-                came.len() <= max_bytes
-            })?;
-        }
-        let starts = [0].into_iter().chain(held.iter().map(|&(_, end)| end));
-        for (start, &(_, end)) in starts.zip(&held).filter(|(_, (hash, _))| unwanted.contains(hash))
-        {
-            self.gone.extend(&keys[start..end]);
-        }
-        if !key.is_empty() || !is_same || in_order.next().is_some() {
-            self.gone.extend(key.is_empty().then_some(0));
-            self.came = came;
-        }
-        Ok(fits)
+            }
+            return Ok(());
+        };
+        let sql =
+            format!("DELETE FROM {target} WHERE {}", keyed_rows.key.compared_with_parameters("="));
+        let keys = self.slices.iter_mut().map(|slice| mem::take(&mut slice.pending.keys_to_delete));
+        execute_for_each_row(connection, &sql, keys)?;
+        Ok(())
     }
 
-    /// What the copy holds is no input of a slice. Nor are the rows that a remover looks up: their own slices see to those.
-    fn unheard<T>(
-        &mut self,
-        of_source_too: bool,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let reading = self.reading;
-        let logs: Vec<&PageLog> =
-            reading.copy.into_iter().chain(of_source_too.then_some(reading.source)).collect();
-        logs.iter().for_each(|log| log.set_deaf(true));
-        let outcome = work(self);
-        logs.iter().for_each(|log| log.set_deaf(false));
-        outcome
+    /// Inserts into the copy the rows that the slices have found to be new or changed, and returns
+    /// their number. The deletions must have been written first.
+    pub fn write_insertions(&mut self, connection: &Connection) -> Result<u64> {
+        let RowSource { target_table, columns, .. } = &self.source;
+        let placeholders = vec!["?"; columns.len()].join(", ");
+        let sql =
+            format!("INSERT INTO {target_table} ({}) VALUES ({placeholders})", columns.join(", "));
+        self.pending_bytes = 0;
+        let rows = self.slices.iter_mut().map(|slice| mem::take(&mut slice.pending.rows_to_insert));
+        execute_for_each_row(connection, &sql, rows)
     }
 }
 
-/// How many rows the slice after `slice` is cut to.
-fn next_size(slice: &Slice, before: Option<&Slice>, steps: u64) -> u32 {
-    let shared = |own: &[u32], other: &[u32]| {
-        own.iter().filter(|page| other.binary_search(page).is_ok()).count()
-    };
-    let (of_source, of_copy) = before.map_or((0, 0), |before| {
-        (
-            shared(&slice.source_pages, &before.source_pages),
-            shared(&slice.copy_pages, &before.copy_pages),
-        )
-    });
-    let (repeated, new) = (of_source + of_copy, slice.source_pages.len() - of_source);
-    match slice.rows {
-        rows if steps > USUAL_STEPS * u64::from(rows) && new < repeated.max(USUAL_PAGES) => {
-            rows.saturating_mul(4)
-        }
-        rows if new > 4 * repeated.max(USUAL_PAGES) => rows.div_ceil(2),
-        rows if new < USUAL_PAGES && rows < USUAL_ROWS => rows * 2,
-        rows => rows,
+/// How many rows the slice after `slice` should have. Small slices make a commit cheap to follow,
+/// but each slice repeats the work that all share, such as a rule's subquery.
+fn next_row_limit(slice: &Slice, previous: Option<&Slice>, instructions: u64) -> u32 {
+    let mut shared_source_pages = 0;
+    let mut shared_copy_pages = 0;
+    if let Some(previous) = previous {
+        shared_source_pages = count_common_pages(&slice.source_pages, &previous.source_pages);
+        shared_copy_pages = count_common_pages(&slice.copy_pages, &previous.copy_pages);
+    }
+    let new_pages = slice.source_pages.len() - shared_source_pages;
+    let worthwhile_pages = (shared_source_pages + shared_copy_pages).max(USUAL_SLICE_PAGES);
+    let rows = slice.row_limit;
+    let repeats_much_work = instructions > USUAL_INSTRUCTIONS_PER_ROW * u64::from(rows);
+    if repeats_much_work && new_pages < worthwhile_pages {
+        rows.saturating_mul(4)
+    } else if new_pages > 4 * worthwhile_pages {
+        rows.div_ceil(2)
+    } else if new_pages < USUAL_SLICE_PAGES && rows < USUAL_SLICE_ROWS {
+        rows * 2
+    } else {
+        rows
     }
 }
 
-/// Runs `sql` once for each set of encoded values, and returns how often.
-fn run_for_each(
+/// How many page numbers two sorted lists have in common.
+fn count_common_pages(pages: &[u32], other_pages: &[u32]) -> usize {
+    pages.iter().filter(|page| other_pages.binary_search(page).is_ok()).count()
+}
+
+/// Executes `sql` once for each row in some buffers of encoded values, and returns how often. A row
+/// has as many values as `sql` has parameters.
+fn execute_for_each_row(
     connection: &Connection,
     sql: &str,
-    lists: impl Iterator<Item = Vec<u8>>,
+    buffers: impl Iterator<Item = Vec<u8>>,
 ) -> Result<u64> {
-    let (mut statement, mut runs): (Option<Statement>, u64) = (None, 0);
-    for list in lists.filter(|list| !list.is_empty()) {
-        let statement = match &mut statement {
+    let mut compiled: Option<Statement> = None;
+    let mut rows = 0;
+    for buffer in buffers.filter(|buffer| !buffer.is_empty()) {
+        let statement = match &mut compiled {
             Some(statement) => statement,
-            none => none.insert(connection.compile(Author::Server, sql)?),
+            None => compiled.insert(connection.compile(Author::Server, sql)?),
         };
         let width = statement.parameter_count();
-        for (at, value) in decode(&list).enumerate() {
-            statement.raw_bind_parameter(at % width + 1, value)?;
-            if at % width + 1 == width {
+        for (place, value) in decode(&buffer).enumerate() {
+            let parameter = place % width + 1;
+            statement.raw_bind_parameter(parameter, value)?;
+            if parameter == width {
                 statement.raw_execute()?;
-                runs += 1;
+                rows += 1;
             }
         }
     }
-    Ok(runs)
+    Ok(rows)
 }

@@ -1,5 +1,8 @@
-//! The copy as its sealer writes it. Sealed files never change, so after the first run every write goes to a new
-//! file of changes.
+//! The copy's file, as the sealer writes it.
+//!
+//! A sealed file can never change. So the first run writes a *base* file, and each later run writes a
+//! new *changes* file with every page that differs from the base. When that grows too large, the run
+//! *folds* the two into a new base. `Layers` describes the format of the changes file.
 
 use std::{
     cell::{Cell, RefCell},
@@ -7,7 +10,6 @@ use std::{
     fs::File,
     hash::{DefaultHasher, Hasher},
     io,
-    ops::RangeInclusive,
     os::unix::fs::FileExt,
     rc::Rc,
 };
@@ -20,102 +22,127 @@ use shop_sql_sqlite::{
 
 use super::page_log::PageLog;
 
-/// Changes are folded into the base once they are this small a part of it. Old and new changes exist side by side.
-const FOLDED_SHARE: u64 = 16;
-const FOLDED_PAGES: RangeInclusive<u64> = 32..=16_384;
+/// The changes are folded into the base when they have more than one in this many of the copy's pages.
+/// Every run copies the whole changes file, and the old and the new one exist side by side.
+const BASE_PAGES_PER_CHANGED_PAGE: u64 = 16;
+/// Up to this many changed pages are never folded into the base, however small the copy is.
+const MIN_PAGES_TO_FOLD: u64 = 32;
+/// More than this many changed pages are always folded into the base, however large the copy is.
+const MAX_UNFOLDED_PAGES: u64 = 16_384;
+/// How many bytes are copied from one file to another at a time.
+const COPY_BUFFER_BYTES: usize = 256 << 10;
 
+/// The copy's file while the sealer can still write it. Page indexes here count from 0.
 pub struct Draft {
+    /// The base and the changes, which together are the copy.
     layers: Layers,
     broker: Broker,
-    /// The file that is not sealed yet.
-    open: RefCell<Option<(Layer, Rc<File>)>>,
-    /// The pages that have been written to the open file of changes, by their numbers from 0.
-    written: RefCell<BTreeSet<u32>>,
+    /// The file that the present run is writing, and which layer it will become.
+    unsealed_file: RefCell<Option<(Layer, Rc<File>)>>,
+    /// The indexes of the pages that the present run has written to the changes file.
+    pages_written: RefCell<BTreeSet<u32>>,
+    /// A digest of every page that has been written, up to the end of the last run.
     digest: Cell<u64>,
+    /// Which of the copy's pages have been read and written.
     pub log: PageLog,
 }
 
 impl Draft {
+    /// Asks the supervisor for an empty file, and makes that the base of a new copy.
     pub fn empty(broker: &Broker) -> Result<Rc<Self>> {
-        let (layers, base) = (Layers::default(), Rc::new(broker.empty_file(Layer::FreshBase)?));
+        let base = Rc::new(broker.empty_file(Layer::FreshBase)?);
+        let layers = Layers::default();
         layers.base.replace(Contents::on_disk(Rc::clone(&base)));
-        let (written, digest, log) = Default::default();
         Ok(Rc::new(Self {
             layers,
             broker: broker.clone(),
-            open: Some((Layer::FreshBase, base)).into(),
-            written,
-            digest,
-            log,
+            unsealed_file: RefCell::new(Some((Layer::FreshBase, base))),
+            pages_written: RefCell::default(),
+            digest: Cell::default(),
+            log: PageLog::default(),
         }))
     }
 
-    fn open_file(&self) -> Result<(Layer, Rc<File>)> {
-        if let Some(open) = self.open.borrow().clone() {
-            return Ok(open);
-        }
-        let file = Rc::new(self.broker.empty_file(Layer::Changes)?);
-        copy(&self.layers.changes.borrow(), self.layers.places.borrow().len() * PAGE_BYTES, &file)?;
-        self.layers.changes.replace(Contents::on_disk(Rc::clone(&file)));
-        Ok(self.open.borrow_mut().insert((Layer::Changes, file)).clone())
+    /// This draft as the file that a SQLite connection writes.
+    pub fn for_sqlite(self: &Rc<Self>) -> Rc<dyn WritableFile> {
+        Rc::clone(self) as Rc<dyn WritableFile>
     }
 
-    /// Ends the open file, for the supervisor to seal. Returns a digest that changes whenever the copy does.
+    /// Completes the present run's file, so that the supervisor can seal it. Returns a digest that
+    /// changes whenever the copy's bytes do.
     pub fn finish(&self) -> Result<u64> {
-        let Some((layer, file)) = self.open.take() else { return Ok(self.digest.get()) };
-        let pages = self.length() / PAGE_BYTES as u64;
-        let (mut hasher, mut page) = (DefaultHasher::new(), [0; PAGE_BYTES]);
-        hasher.write_u64(self.digest.get());
-        let written = if layer == Layer::Changes {
-            Vec::from_iter(self.written.take())
+        let unsealed_file = self.unsealed_file.take();
+        let Some((layer, file)) = unsealed_file else { return Ok(self.digest.get()) };
+        let page_count = self.length() / PAGE_BYTES as u64;
+        if layer == Layer::Changes {
+            self.add_to_digest(self.pages_written.take())?;
         } else {
-            (0..pages as u32).collect()
-        };
-        for number in written {
-            self.layers.read_some(&mut page, u64::from(number) * PAGE_BYTES as u64)?;
-            hasher.write_u32(number);
-            hasher.write(&page);
+            self.add_to_digest(0..page_count as u32)?;
         }
-        self.digest.set(hasher.finish());
-        let mut places: Vec<(u32, u32)> =
-            self.layers.places.borrow().iter().map(|(&number, &place)| (place, number)).collect();
-        if places.len() as u64
-            > (pages / FOLDED_SHARE).clamp(*FOLDED_PAGES.start(), *FOLDED_PAGES.end())
+        let changed_pages = self.layers.places.borrow().len() as u64;
+        if changed_pages
+            > (page_count / BASE_PAGES_PER_CHANGED_PAGE)
+                .clamp(MIN_PAGES_TO_FOLD, MAX_UNFOLDED_PAGES)
         {
-            self.fold()?;
+            self.fold_changes_into_new_base()?;
         } else if layer == Layer::Changes {
-            places.sort_unstable();
-            let numbers = places.iter().map(|&(_, number)| number).chain([pages as u32]);
-            let numbers: Vec<u8> = numbers.flat_map(u32::to_ne_bytes).collect();
-            file.write_all_at(&numbers, (places.len() * PAGE_BYTES) as u64)?;
+            self.write_page_list(&file, page_count as u32)?;
         }
         Ok(self.digest.get())
     }
 
-    fn fold(&self) -> Result<()> {
-        let base = self.broker.empty_file(Layer::FoldedBase)?;
-        copy(&self.layers.base.borrow(), self.length() as usize, &base)?;
+    /// The file that the present run writes. The first write of a later run starts a new changes file,
+    /// with the pages of the last one.
+    fn file_to_write(&self) -> Result<(Layer, Rc<File>)> {
+        if let Some(unsealed_file) = self.unsealed_file.borrow().clone() {
+            return Ok(unsealed_file);
+        }
+        let file = Rc::new(self.broker.empty_file(Layer::Changes)?);
+        let changed_bytes = self.layers.places.borrow().len() * PAGE_BYTES;
+        copy_bytes(&self.layers.changes.borrow(), changed_bytes, &file)?;
+        self.layers.changes.replace(Contents::on_disk(Rc::clone(&file)));
+        self.unsealed_file.replace(Some((Layer::Changes, Rc::clone(&file))));
+        Ok((Layer::Changes, file))
+    }
+
+    fn add_to_digest(&self, page_indexes: impl IntoIterator<Item = u32>) -> io::Result<()> {
+        let mut hasher = DefaultHasher::new();
         let mut page = [0; PAGE_BYTES];
-        for (number, place) in self.layers.places.take() {
-            self.layers.changes.borrow().read(&mut page, u64::from(place) * PAGE_BYTES as u64)?;
-            base.write_all_at(&page, u64::from(number) * PAGE_BYTES as u64)?;
+        hasher.write_u64(self.digest.get());
+        for index in page_indexes {
+            self.layers.read_some(&mut page, offset_of_page(index))?;
+            hasher.write_u32(index);
+            hasher.write(&page);
+        }
+        self.digest.set(hasher.finish());
+        Ok(())
+    }
+
+    /// Ends a changes file with the index of each of its pages, and then the copy's length in pages.
+    fn write_page_list(&self, changes_file: &File, page_count: u32) -> io::Result<()> {
+        let places = self.layers.places.borrow();
+        let mut numbers = vec![0; places.len()];
+        for (&index, &place) in places.iter() {
+            numbers[place as usize] = index;
+        }
+        numbers.push(page_count);
+        let bytes: Vec<u8> = numbers.into_iter().flat_map(u32::to_ne_bytes).collect();
+        changes_file.write_all_at(&bytes, offset_of_page(places.len() as u32))
+    }
+
+    /// Writes a new base with the changed pages in it, and leaves the copy without a changes file.
+    fn fold_changes_into_new_base(&self) -> Result<()> {
+        let base = self.broker.empty_file(Layer::FoldedBase)?;
+        copy_bytes(&self.layers.base.borrow(), self.length() as usize, &base)?;
+        let mut page = [0; PAGE_BYTES];
+        for (index, place) in self.layers.places.take() {
+            self.layers.changes.borrow().read(&mut page, offset_of_page(place))?;
+            base.write_all_at(&page, offset_of_page(index))?;
         }
         self.layers.base.replace(Contents::on_disk(base));
         self.layers.changes.replace(Contents::ABSENT);
         Ok(())
     }
-}
-
-/// Bytes past the end of `from` are zeros.
-fn copy(from: &Contents, length: usize, to: &File) -> io::Result<()> {
-    let mut buffer = vec![0; length.min(256 << 10)];
-    for offset in (0..length).step_by(buffer.len().max(1)) {
-        let part = &mut buffer[..(length - offset).min(256 << 10)];
-        let read = from.read(part, offset as u64)?;
-        part[read..].fill(0);
-        to.write_all_at(part, offset as u64)?;
-    }
-    Ok(())
 }
 
 impl WritableFile for Draft {
@@ -129,18 +156,35 @@ impl WritableFile for Draft {
     }
 
     fn write(&self, page: &[u8], offset: u64) -> Result<()> {
-        let number = (offset / PAGE_BYTES as u64) as u32;
-        let (layer, file) = self.open_file()?;
-        let mut place = number;
+        let index = (offset / PAGE_BYTES as u64) as u32;
+        let (layer, file) = self.file_to_write()?;
+        let mut place_in_file = index;
         if layer == Layer::Changes {
             let mut places = self.layers.places.borrow_mut();
-            let next = places.len() as u32;
-            place = *places.entry(number).or_insert(next);
-            self.written.borrow_mut().insert(number);
+            let next_place = places.len() as u32;
+            place_in_file = *places.entry(index).or_insert(next_place);
+            self.pages_written.borrow_mut().insert(index);
         }
-        file.write_all_at(page, u64::from(place) * PAGE_BYTES as u64)?;
+        file.write_all_at(page, offset_of_page(place_in_file))?;
         self.layers.length.set(self.length().max(offset + page.len() as u64));
-        self.log.note_change(number + 1);
+        self.log.note_change(index + 1);
         Ok(())
     }
+}
+
+/// The byte offset in a file of the page at `index`, counted from 0.
+fn offset_of_page(index: u32) -> u64 {
+    u64::from(index) * PAGE_BYTES as u64
+}
+
+/// Copies the first `length` bytes of one file to another, with zeros for any that the first lacks.
+fn copy_bytes(from: &Contents, length: usize, to: &File) -> io::Result<()> {
+    let mut buffer = vec![0; length.min(COPY_BUFFER_BYTES)];
+    for offset in (0..length).step_by(COPY_BUFFER_BYTES) {
+        let part = &mut buffer[..(length - offset).min(COPY_BUFFER_BYTES)];
+        let bytes_read = from.read(part, offset as u64)?;
+        part[bytes_read..].fill(0);
+        to.write_all_at(part, offset as u64)?;
+    }
+    Ok(())
 }

@@ -1,4 +1,7 @@
-//! The pages of the database and of the copy.
+//! Tracks which pages of the source database and of the copy have been read, and which have changed.
+//!
+//! Each of the two files has a `PageLog`. For the copy, `Draft` knows the changes because it makes
+//! them. For the source, `SourcePages` finds them by comparing each new snapshot with what was read.
 
 mod draft;
 mod page_log;

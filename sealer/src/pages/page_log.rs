@@ -1,75 +1,87 @@
-//! Which pages of a file some work has read, and which have changed since.
+//! Records which pages of a file some work reads, and when each page last changed.
 
 use std::cell::{Cell, RefCell};
 
+/// The reads and the changes of one file's pages, which are numbered from 1.
 #[derive(Default)]
 pub struct PageLog {
-    /// None while nobody listens.
-    read: RefCell<Option<Vec<u32>>>,
-    /// By page, the number of the last listening in which it was read.
-    read_in: RefCell<Vec<u32>>,
-    listenings: Cell<u32>,
-    is_deaf: Cell<bool>,
-    /// By page, the value of `changes` after its last change.
-    changed_at: RefCell<Vec<u64>>,
-    changes: Cell<u64>,
+    /// The pages read during the present recording, or None between recordings.
+    pages_read: RefCell<Option<Vec<u32>>>,
+    /// The number of the present recording. Recordings are numbered from 1.
+    recording_number: Cell<u32>,
+    /// By page, the number of the last recording that read it, so that no page is listed twice.
+    last_recording_by_page: RefCell<Vec<u32>>,
+    is_paused: Cell<bool>,
+    /// How many page changes there have been. This count serves as the log's clock.
+    change_count: Cell<u64>,
+    /// By page, the value of `change_count` after the page's last change.
+    last_change_by_page: RefCell<Vec<u64>>,
 }
 
 impl PageLog {
-    /// Starts to note the pages that are read.
-    pub fn listen(&self) {
-        self.listenings.set(self.listenings.get().wrapping_add(1).max(1));
-        self.read.replace(Some(Vec::new()));
+    /// Starts to record which pages are read.
+    pub fn start_recording(&self) {
+        self.recording_number.set(self.recording_number.get().wrapping_add(1).max(1));
+        self.pages_read.replace(Some(Vec::new()));
     }
 
-    /// Pages that are read meanwhile may stay in SQLite's cache, and must be of no use to the work that is listened to.
-    pub fn set_deaf(&self, is_deaf: bool) {
-        self.is_deaf.set(is_deaf);
+    /// Pauses or resumes the recording. SQLite may cache a page that it reads during the pause, so the
+    /// recorded work must have no use for such a page.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.is_paused.set(is_paused);
     }
 
-    /// Stops listening, and gives them in order.
-    pub fn heard(&self) -> Box<[u32]> {
-        let mut pages = self.read.take().unwrap_or_default();
+    /// Ends the recording, and returns the numbers of the pages that were read, in ascending order.
+    pub fn finish_recording(&self) -> Box<[u32]> {
+        let mut pages = self.pages_read.take().unwrap_or_default();
         pages.sort_unstable();
         pages.into()
     }
 
-    /// Whether a read would be noted now.
-    pub(super) fn is_recording(&self) -> bool {
-        self.read.borrow().is_some() && !self.is_deaf.get()
+    /// Whether a read of this page would be recorded now. Page 1 never is: its header changes with every
+    /// commit, and its rows belong to the schema, which is compared separately.
+    pub(super) fn would_record(&self, page: u32) -> bool {
+        page > 1 && self.pages_read.borrow().is_some() && !self.is_paused.get()
     }
 
-    /// Notes a read. Page 1 is left out: its header changes with every commit, and its rows are the schema's.
+    /// Adds a page to the present recording, if there is one.
     pub(super) fn note_read(&self, page: u32) {
-        if page <= 1 || !self.is_recording() {
+        if !self.would_record(page) {
             return;
         }
-        let mut read_in = self.read_in.borrow_mut();
-        let last_read_in = entry(&mut read_in, page);
-        if *last_read_in != self.listenings.get() {
-            *last_read_in = self.listenings.get();
-            self.read.borrow_mut().get_or_insert_default().push(page);
+        let mut last_recordings = self.last_recording_by_page.borrow_mut();
+        let last_recording = slot_for_page(&mut last_recordings, page);
+        if *last_recording != self.recording_number.get() {
+            *last_recording = self.recording_number.get();
+            self.pages_read.borrow_mut().get_or_insert_default().push(page);
         }
     }
 
+    /// Records that a page's contents have changed.
     pub(super) fn note_change(&self, page: u32) {
-        self.changes.set(self.changes.get() + 1);
-        *entry(&mut self.changed_at.borrow_mut(), page) = self.changes.get();
+        self.change_count.set(self.change_count() + 1);
+        *slot_for_page(&mut self.last_change_by_page.borrow_mut(), page) = self.change_count();
     }
 
-    /// It grows with each change.
-    pub fn now(&self) -> u64 {
-        self.changes.get()
+    /// How many page changes have been recorded so far.
+    pub fn change_count(&self) -> u64 {
+        self.change_count.get()
     }
 
-    pub fn any_changed_since(&self, pages: &[u32], then: u64) -> bool {
-        let changed_at = self.changed_at.borrow();
-        then < self.now()
-            && pages.iter().any(|&page| changed_at.get(page as usize).is_some_and(|&at| at > then))
+    /// Whether any of these pages has changed since `change_count` returned `earlier_count`.
+    pub fn any_changed_since(&self, pages: &[u32], earlier_count: u64) -> bool {
+        if earlier_count == self.change_count() {
+            return false;
+        }
+        let last_changes = self.last_change_by_page.borrow();
+        pages.iter().any(|&page| {
+            last_changes.get(page as usize).is_some_and(|&change| change > earlier_count)
+        })
     }
 }
 
-pub(super) fn entry<T: Clone + Default>(by_page: &mut Vec<T>, page: u32) -> &mut T {
+/// The element for a page in a list that is indexed by page number. The list grows if it is too short.
+pub(super) fn slot_for_page<T: Clone + Default>(by_page: &mut Vec<T>, page: u32) -> &mut T {
     if by_page.len() <= page as usize {
         by_page.resize(page as usize + 1, T::default());
     }

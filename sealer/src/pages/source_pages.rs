@@ -22,7 +22,7 @@ use shop_sql_sqlite::{
     },
 };
 
-use super::page_log::{PageLog, entry};
+use super::page_log::{PageLog, slot_for_page};
 
 /// The hash of a page that has not been read since it last changed. No page has this hash.
 const NO_HASH: u64 = 0;
@@ -33,15 +33,16 @@ const CHUNK_BYTES: usize = 128 << 10;
 pub struct SourcePages {
     /// Which pages each piece of work has read, and which have changed since.
     pub log: PageLog,
-    /// The key and the hashes must stay in this process, since one known hash helps to find the key.
+    /// The page hasher, with its secret key. The key and the hashes must stay in this process, since
+    /// one known hash helps to find the key.
     keyed_hasher: Polyval,
     /// The database's page size.
     pub page_bytes: usize,
-    /// The hashes, by page number.
+    /// The hash that each page had when it was read, indexed by page number.
     hashes: RefCell<Vec<u64>>,
-    /// The version of the snapshot that was compared last, if it had one.
+    /// The data version of the snapshot that the hashes were last compared with, if it had one.
     version: RefCell<Option<Version>>,
-    /// Where that snapshot ended in a live log.
+    /// Where the last compared snapshot ended in a live write-ahead log.
     log_end: Cell<Option<LogEnd>>,
 }
 
@@ -73,7 +74,7 @@ impl LogEnd {
 }
 
 impl SourcePages {
-    /// Starts with no page read, and draws a new key.
+    /// Creates a tracker with no page read yet, and draws a new secret key for its hashes.
     pub fn new(page_bytes: usize) -> Result<Rc<Self>> {
         Ok(Rc::new(Self {
             log: PageLog::default(),
@@ -85,7 +86,7 @@ impl SourcePages {
         }))
     }
 
-    /// From here on, notes each page that SQLite reads of these files.
+    /// Registers this tracker with a database's files, so that it hears of each page that SQLite reads.
     pub fn observe(self: &Rc<Self>, files: &Files) {
         files.observer.replace(Some(Rc::clone(self) as Rc<dyn PageObserver>));
     }
@@ -159,7 +160,7 @@ impl SourcePages {
         self.hashes.borrow().get(page as usize).is_some_and(|&hash| hash != NO_HASH)
     }
 
-    /// The input must be a whole page, since leading zeros would not change the hash of a shorter one.
+    /// Hashes a page under the secret key. The input must be a whole page, since leading zeros would not change the hash of a shorter one.
     fn hash(&self, page: &[u8]) -> u64 {
         let mut hasher = self.keyed_hasher.clone();
         hasher.update_padded(page);
@@ -169,7 +170,7 @@ impl SourcePages {
 
 impl PageObserver for SourcePages {
     fn needs_bytes(&self, page: u32) -> bool {
-        page > 1 && self.log.is_recording() && !self.has_hash(page)
+        self.log.would_record(page) && !self.has_hash(page)
     }
 
     fn page_read(&self, page: u32, bytes: Option<&[u8]>) {
@@ -177,7 +178,7 @@ impl PageObserver for SourcePages {
         if let Some(bytes) = bytes
             && self.needs_bytes(page)
         {
-            *entry(&mut self.hashes.borrow_mut(), page) = self.hash(bytes);
+            *slot_for_page(&mut self.hashes.borrow_mut(), page) = self.hash(bytes);
         }
     }
 }

@@ -52,10 +52,8 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
         .note(&format!("tick {:?}, loses locks: {}", scheduler.tick, scheduler.loses_locks));
     system::simulate(Some(Rc::clone(&scheduler) as Rc<dyn Simulation>));
 
-    let policy = PolicyFile { path: None, text: world.policy.clone() }
-        .parse()
-        .ok()
-        .expect("the policy is valid");
+    let policy =
+        PolicyFile { path: None, text: world.policy.clone() }.parse().expect("the policy is valid");
     let rules = || Rules::new(policy.clone(), &BTreeMap::new(), None);
     let (source, sealer_rules) = (Source::File(database), rules());
     let mut readers = Readers {

@@ -1,4 +1,4 @@
-//! Asks the supervisor for the database's descriptors and their status.
+//! A worker's or a sealer's channel to the supervisor, which opens the database's files for it.
 
 use std::{
     cell::Cell,
@@ -21,42 +21,50 @@ use crate::{
     system::{self, Operation},
 };
 
+/// Sends the supervisor requests about one database. Its clones share one socket.
 #[derive(Clone)]
+// RENAME: SupervisorClient
 pub struct Broker {
-    channel: Rc<Channel>,
-    database: u8,
+    channel: Rc<SupervisorSocket>,
+    /// The database's place among those that are served. The main database has 0.
+    database_number: u8,
 }
 
-struct Channel {
+/// The socket to the supervisor, and the request on it whose reply has not been read yet.
+struct SupervisorSocket {
     socket: File,
-    /// A status that has been asked for, whose reply is the next on the socket.
-    awaited: Cell<Option<Rc<Assumption>>>,
+    /// A status request that was sent without waiting. Its reply is the next message on the socket.
+    unanswered_check: Cell<Option<Rc<StatusCheck>>>,
 }
 
-/// A status that work goes on with while the supervisor looks whether it is still true.
-pub struct Assumption {
-    status: Status,
-    is_confirmed: Cell<bool>,
+/// A check that a database's files still have a known status. The supervisor makes the check while
+/// the worker already runs its query.
+pub struct StatusCheck {
+    expected_status: Status,
+    has_passed: Cell<bool>,
 }
 
 impl Broker {
-    /// A sealer's channel leads to its one database, whatever the number.
+    /// Creates a client for the main database. A sealer's socket leads to that sealer's one database.
     pub fn new(socket: OwnedFd) -> Self {
-        Self {
-            channel: Rc::new(Channel { socket: socket.into(), awaited: Cell::new(None) }),
-            database: 0,
-        }
+        let channel = SupervisorSocket { socket: socket.into(), unanswered_check: Cell::new(None) };
+        Self { channel: Rc::new(channel), database_number: 0 }
     }
 
-    /// A worker's, for another of the databases.
-    pub fn about(&self, database: u8) -> Self {
-        Self { channel: Rc::clone(&self.channel), database }
+    /// A client on the same socket, whose requests concern the database with this number.
+    // RENAME: for_database
+    pub fn about(&self, database_number: u8) -> Self {
+        Self { channel: Rc::clone(&self.channel), database_number }
     }
 
+    /// The socket to the supervisor.
+    // RENAME: socket
     pub fn channel(&self) -> &File {
         &self.channel.socket
     }
 
+    /// Asks the supervisor for a new, empty file in memory, in which a sealer writes a layer of its copy.
+    // RENAME: create_copy_file
     pub fn empty_file(&self, layer: Layer) -> Result<File> {
         match self.ask(&WorkerRequest::EmptyFile(layer))? {
             (WorkerReply::Opened, mut files) if !files.is_empty() => Ok(files.remove(0)),
@@ -64,57 +72,81 @@ impl Broker {
         }
     }
 
-    /// Whether these are the first bindings that any child has reported for this database.
-    pub fn pin(&self, bindings: u64) -> Result<bool> {
-        match self.ask(&WorkerRequest::Pin(bindings))? {
-            (WorkerReply::Pinned(holds), _) => Ok(holds),
+    /// Reports a digest of which columns the names in the policy's rules refer to. The supervisor keeps
+    /// the first digest that it gets for a database, and this returns whether the two are equal.
+    // RENAME: pin_name_bindings
+    pub fn pin(&self, bindings_digest: u64) -> Result<bool> {
+        match self.ask(&WorkerRequest::Pin(bindings_digest))? {
+            (WorkerReply::Pinned(is_same), _) => Ok(is_same),
             (other, _) => Err(unexpected(other)),
         }
     }
 
-    /// For a request that has no reply.
+    /// Sends the supervisor a request, and does not wait for a reply.
+    // RENAME: send_request
     pub fn tell(&self, request: &WorkerRequest) -> io::Result<()> {
-        self.take_awaited_status()?;
-        self.channel()
-            .write_all(&frame::encode(&Addressed { request: *request, database: self.database }))
+        self.receive_unanswered_check()?;
+        let message = Addressed { request: *request, database: self.database_number };
+        self.channel().write_all(&frame::encode(&message))
     }
 
-    pub fn status(&self) -> Result<Status> {
+    /// Sends the supervisor a request, and returns its reply with the files that came with that.
+    // RENAME: request
+    pub fn ask(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Vec<File>)> {
+        self.tell(request)?;
+        self.receive()
+    }
+
+    /// Waits for the supervisor's next message, and returns it with the files that came with it.
+    pub fn receive(&self) -> io::Result<(WorkerReply, Vec<File>)> {
+        system::before(Operation::Request);
+        let mut buffer = [0; MAX_REPLY_BYTES];
+        let (message, descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
+        Ok((frame::decode_message(message)?, descriptors.into_iter().map(File::from).collect()))
+    }
+
+    /// Asks the supervisor which of the database's files exist, and for their sizes and change times.
+    pub(super) fn status(&self) -> Result<Status> {
         match self.ask(&WorkerRequest::Status)? {
             (WorkerReply::Status(status), _) => Ok(status),
             (other, _) => Err(unexpected(other)),
         }
     }
 
-    /// Asks for the status, and does not wait for it. Nothing that is read may be let out before `confirm`.
-    pub fn assume(&self, status: Status) -> Result<Rc<Assumption>> {
+    /// Asks the supervisor for the files' status, without waiting for the reply. Nothing that is read
+    /// meanwhile may be used until `finish_status_check` has succeeded.
+    pub(super) fn start_status_check(&self, expected_status: Status) -> Result<Rc<StatusCheck>> {
         self.tell(&WorkerRequest::Status)?;
-        let assumption = Rc::new(Assumption { status, is_confirmed: Cell::new(false) });
-        self.channel.awaited.set(Some(Rc::clone(&assumption)));
-        Ok(assumption)
+        let check = Rc::new(StatusCheck { expected_status, has_passed: Cell::new(false) });
+        self.channel.unanswered_check.set(Some(Rc::clone(&check)));
+        Ok(check)
     }
 
-    pub fn confirm(&self, assumption: &Assumption) -> Result<()> {
-        self.take_awaited_status()?;
-        if assumption.is_confirmed.get() { Ok(()) } else { Err(DatabaseFault::Changed.into()) }
+    /// Waits for the supervisor's reply to a status check, and fails unless the status was the expected one.
+    pub(super) fn finish_status_check(&self, check: &StatusCheck) -> Result<()> {
+        self.receive_unanswered_check()?;
+        if check.has_passed.get() { Ok(()) } else { Err(DatabaseFault::Changed.into()) }
     }
 
-    fn take_awaited_status(&self) -> io::Result<()> {
-        if let Some(assumption) = self.channel.awaited.take()
-            && let (WorkerReply::Status(status), _) = self.receive()?
-        {
-            assumption.is_confirmed.set(status == assumption.status);
+    /// Reads the reply to a status check that is still open, if there is one, and stores its outcome.
+    fn receive_unanswered_check(&self) -> io::Result<()> {
+        let unanswered_check = self.channel.unanswered_check.take();
+        if let Some(check) = unanswered_check {
+            let (reply, _) = self.receive()?;
+            check.has_passed.set(reply == WorkerReply::Status(check.expected_status));
         }
         Ok(())
     }
 
-    pub fn open_database(&self) -> Result<File> {
-        self.open(Part::Database)
+    /// Has the supervisor open the database's main file for reading.
+    pub(super) fn open_main_file(&self) -> Result<File> {
+        self.open_file(Part::Database)
     }
 
-    /// Opens the very file that a status described.
-    pub fn open_side_file(&self, part: Part, expected: Stamp) -> Result<File> {
-        match self.open(part) {
+    /// Has the supervisor open one of the database's side files. Fails with `DatabaseFault::Changed`
+    /// unless it is still the file that `expected` describes.
+    pub(super) fn open_side_file(&self, part: Part, expected: Stamp) -> Result<File> {
+        match self.open_file(part) {
             Ok(file) if stamp_of(&file)?.id == expected.id => Ok(file),
             Ok(_)
             | Err(Error::Unavailable(DatabaseFault::Refused(_, Refusal::Os(libc::ENOENT)))) => {
@@ -124,29 +156,18 @@ impl Broker {
         }
     }
 
-    fn open(&self, part: Part) -> Result<File> {
-        match self.ask(&WorkerRequest::Open(part))? {
-            // The kernel drops a descriptor for which this process has no room.
-            (WorkerReply::Opened, mut files) => {
-                Ok(files.pop().ok_or(DatabaseFault::Refused(part, Refusal::Os(libc::EMFILE)))?)
-            }
-            (other, _) => Err(unexpected(other)),
+    fn open_file(&self, part: Part) -> Result<File> {
+        let (reply, mut files) = self.ask(&WorkerRequest::Open(part))?;
+        if reply != WorkerReply::Opened {
+            return Err(unexpected(reply));
         }
-    }
-
-    pub fn ask(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Vec<File>)> {
-        self.tell(request)?;
-        self.receive()
-    }
-
-    pub fn receive(&self) -> io::Result<(WorkerReply, Vec<File>)> {
-        system::before(Operation::Request);
-        let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
-        Ok((frame::decode_message(message)?, descriptors.into_iter().map(File::from).collect()))
+        // The kernel drops a descriptor for which this process has no room.
+        Ok(files.pop().ok_or(DatabaseFault::Refused(part, Refusal::Os(libc::EMFILE)))?)
     }
 }
 
+/// The error for a reply of the supervisor's that is not the one that its request succeeds with.
+// RENAME: error_for_reply
 pub fn unexpected(reply: WorkerReply) -> Error {
     match reply {
         WorkerReply::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
@@ -155,6 +176,7 @@ pub fn unexpected(reply: WorkerReply) -> Error {
     }
 }
 
+/// An open file's inode, size and change time.
 pub fn stamp_of(file: &File) -> io::Result<Stamp> {
     Ok(Stamp::of(&system::status(file)?))
 }

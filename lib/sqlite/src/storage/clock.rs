@@ -1,4 +1,5 @@
-//! Tells whether SQLite looked at the clock. A result that did is stale at once, so it is not kept.
+//! The clock that SQLite reads for `'now'`. It can be stopped, and it notes that it has been read,
+//! since a result that depends on the time must not be kept for a later call.
 
 use std::{cell::Cell, time::Duration};
 
@@ -7,29 +8,34 @@ use crate::system::since_epoch;
 const UNIX_EPOCH_IN_JULIAN_MILLISECONDS: i64 = 210_866_760_000_000;
 
 thread_local! {
-    static WAS_READ: Cell<bool> = const { Cell::new(false) };
-    static STOPPED_AT: Cell<Option<Duration>> = const { Cell::new(None) };
+    /// Whether SQLite has read the clock since the innermost `watching_the_clock` began.
+    static WAS_CLOCK_READ: Cell<bool> = const { Cell::new(false) };
+    /// The time since the Unix epoch at which SQLite's clock is stopped, if it is.
+    static CLOCK_STOPPED_AT: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
-/// What `work` returns, and whether it depends on the time.
+/// Runs `work`, and returns its result and whether SQLite read the clock meanwhile.
+// RENAME: noting_clock_reads
 pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
-    let read_before = WAS_READ.replace(false);
+    let was_read_before = WAS_CLOCK_READ.replace(false);
     let result = work();
-    let was_read = WAS_READ.get();
-    WAS_READ.set(read_before || was_read);
+    let was_read = WAS_CLOCK_READ.get();
+    WAS_CLOCK_READ.set(was_read_before || was_read);
     (result, was_read)
 }
 
 /// Runs `work` with SQLite's clock stopped at this time since the Unix epoch, or else with the real clock.
+// RENAME: with_clock_stopped_at
 pub fn with_clock<T>(stopped_at: Option<Duration>, work: impl FnOnce() -> T) -> T {
-    let outer = STOPPED_AT.replace(stopped_at);
+    let outer = CLOCK_STOPPED_AT.replace(stopped_at);
     let result = work();
-    STOPPED_AT.set(outer);
+    CLOCK_STOPPED_AT.set(outer);
     result
 }
 
-pub(super) fn julian_milliseconds() -> i64 {
-    WAS_READ.set(true);
-    UNIX_EPOCH_IN_JULIAN_MILLISECONDS
-        .saturating_add(STOPPED_AT.get().unwrap_or_else(since_epoch).as_millis() as i64)
+/// Reads the clock for SQLite, as milliseconds since the start of the Julian calendar's day count.
+pub(super) fn read_julian_milliseconds() -> i64 {
+    WAS_CLOCK_READ.set(true);
+    let now = CLOCK_STOPPED_AT.get().unwrap_or_else(since_epoch);
+    UNIX_EPOCH_IN_JULIAN_MILLISECONDS.saturating_add(now.as_millis() as i64)
 }

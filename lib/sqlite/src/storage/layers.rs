@@ -1,7 +1,8 @@
-//! A sealed copy: a base, and a file with the pages that have changed since.
+//! Reads a sealed copy from its two files: a *base*, and a *changes* file with the pages that differ
+//! from the base.
 //!
-//! That file holds its pages, then each one's number in the copy, and last the copy's length in pages. Each number has
-//! four bytes.
+//! The changes file holds its pages, then each one's index in the copy, and last the copy's length in
+//! pages. Each of those numbers has four bytes.
 
 use std::{
     cell::{Cell, RefCell},
@@ -13,16 +14,24 @@ use std::{
 
 use super::{
     broker::stamp_of,
-    files::{Contents, Pages},
+    contents::{Contents, Pages},
 };
 
+/// The page size of every sealed copy, in bytes.
+// RENAME: COPY_PAGE_BYTES
 pub const PAGE_BYTES: usize = 4096;
 
+/// A sealed copy of a database, read through its base file and its file of changed pages.
+// RENAME: LayeredCopy
 pub struct Layers {
+    /// The file that holds every page as it was when the base was written.
     pub base: RefCell<Contents>,
+    /// The file that holds the pages which have changed since the base was written.
     pub changes: RefCell<Contents>,
-    /// For each changed page, by its number from 0, its place among the changes.
+    /// For each changed page's index in the copy, its index in the changes file. Both count from 0.
+    // RENAME: changed_page_places
     pub places: RefCell<HashMap<u32, u32>>,
+    /// The copy's length in bytes.
     pub length: Cell<u64>,
 }
 
@@ -38,36 +47,48 @@ impl Default for Layers {
 }
 
 impl Layers {
-    /// Makes it the copy in these sealed files. No connection may be reading it meanwhile.
+    /// Switches to the copy in these sealed files: a base, and perhaps a changes file. No connection
+    /// may be reading the copy meanwhile.
+    // RENAME: switch_to_files
     pub fn set(&self, files: Vec<File>) -> io::Result<()> {
         let mut files = files.into_iter();
         let base = files.next().ok_or(io::ErrorKind::NotFound)?;
-        let stamp = stamp_of(&base)?;
-        // A mapping that is kept has its pages at hand already.
-        if self.base.borrow().stamp()?.is_none_or(|held| held.id != stamp.id) {
+        let base_stamp = stamp_of(&base)?;
+        // The same base keeps its mapping, whose pages this process has touched already.
+        let has_same_base =
+            self.base.borrow().stamp()?.is_some_and(|held| held.id == base_stamp.id);
+        if !has_same_base {
             self.base.replace(Contents::sealed(base)?);
         }
         let changes = files.next().map_or(Ok(Contents::ABSENT), Contents::sealed)?;
-        let count = changes.length()? as usize / (PAGE_BYTES + 4);
-        let mut numbers = vec![0; changes.length()? as usize - count * PAGE_BYTES];
-        changes.read(&mut numbers, (count * PAGE_BYTES) as u64)?;
-        let mut numbers = numbers.as_chunks().0.iter().map(|&number| u32::from_ne_bytes(number));
-        self.length.set(
-            numbers.next_back().map_or(stamp.size, |pages| u64::from(pages) * PAGE_BYTES as u64),
-        );
-        self.places.replace(numbers.zip(0..).collect());
+        let mut page_indexes = read_page_list(&changes)?;
+        let page_count = page_indexes.pop();
+        self.length
+            .set(page_count.map_or(base_stamp.size, |count| u64::from(count) * PAGE_BYTES as u64));
+        self.places.replace(page_indexes.into_iter().zip(0..).collect());
         self.changes.replace(changes);
         Ok(())
     }
 
-    /// The layer that has the byte at `offset`, and where.
-    fn find(&self, offset: u64) -> (&RefCell<Contents>, u64) {
-        let (page, inside) = (offset / PAGE_BYTES as u64, offset % PAGE_BYTES as u64);
-        match self.places.borrow().get(&(page as u32)) {
-            Some(&place) => (&self.changes, u64::from(place) * PAGE_BYTES as u64 + inside),
+    /// The file that holds the copy's byte at `offset`, and that byte's offset in the file.
+    fn locate_byte(&self, offset: u64) -> (&RefCell<Contents>, u64) {
+        let page_index = (offset / PAGE_BYTES as u64) as u32;
+        match self.places.borrow().get(&page_index) {
+            Some(&place) => {
+                (&self.changes, u64::from(place) * PAGE_BYTES as u64 + offset % PAGE_BYTES as u64)
+            }
             None => (&self.base, offset),
         }
     }
+}
+
+/// The numbers at the end of a changes file: each changed page's index, and then the copy's page count.
+fn read_page_list(changes: &Contents) -> io::Result<Vec<u32>> {
+    let length = changes.length()? as usize;
+    let list_start = length / (PAGE_BYTES + size_of::<u32>()) * PAGE_BYTES;
+    let mut bytes = vec![0; length - list_start];
+    changes.read(&mut bytes, list_start as u64)?;
+    Ok(bytes.as_chunks().0.iter().map(|&number| u32::from_ne_bytes(number)).collect())
 }
 
 impl Pages for Layers {
@@ -76,13 +97,16 @@ impl Pages for Layers {
     }
 
     fn read_some(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let (layer, offset) = self.find(offset);
+        let (file, offset) = self.locate_byte(offset);
         let length = buffer.len().min(PAGE_BYTES - offset as usize % PAGE_BYTES);
-        layer.borrow().read_some(&mut buffer[..length], offset)
+        file.borrow().read_some(&mut buffer[..length], offset)
     }
 
-    fn page(&self, offset: usize, length: usize) -> Option<*mut c_void> {
-        let (layer, offset) = self.find(offset as u64);
-        layer.borrow().page(offset as usize, length).filter(|_| length == PAGE_BYTES)
+    fn page_address(&self, offset: usize, length: usize) -> Option<*mut c_void> {
+        if length != PAGE_BYTES {
+            return None;
+        }
+        let (file, offset) = self.locate_byte(offset as u64);
+        file.borrow().page_address(offset as usize, length)
     }
 }

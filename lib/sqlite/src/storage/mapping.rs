@@ -13,17 +13,20 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
+/// A read-only memory mapping of the start of a file.
 pub struct Mapping {
     start: *mut c_void,
     length: usize,
 }
 
 impl Mapping {
+    /// Maps the first `length` bytes of a file, so that other programs' writes show.
     pub fn new(file: &File, length: usize) -> io::Result<Self> {
         Self::map(file, length, libc::MAP_SHARED)
     }
 
-    /// Older kernels refuse a shared mapping of a sealed file. Nobody can write it, so its pages are shared anyway.
+    /// Maps a file that the kernel has sealed. The mapping is private, since older kernels refuse a
+    /// shared one of such a file. Nobody can write the file, so its memory is shared all the same.
     pub fn of_sealed(file: &File, length: usize) -> io::Result<Self> {
         Self::map(file, length, libc::MAP_PRIVATE)
     }
@@ -40,6 +43,7 @@ impl Mapping {
         }
     }
 
+    /// How many bytes are mapped.
     pub fn length(&self) -> usize {
         self.length
     }
@@ -58,18 +62,19 @@ impl Mapping {
     }
 }
 
-/// Asks the processor for a whole page at once, unless it was fetched of late. SQLite's binary
-/// search would otherwise wait for memory at each step, one after the other.
+/// Asks the processor to load a whole page into its cache, unless that was done recently. SQLite's
+/// binary search in the page would otherwise wait for memory at each of its steps.
 pub fn prefetch(page: *mut c_void, length: usize) {
     thread_local! {
-        static RECENT: [Cell<usize>; 256] = const { [const { Cell::new(0) }; 256] };
+        static RECENT_PAGES: [Cell<usize>; 256] = const { [const { Cell::new(0) }; 256] };
     }
     let number = page.addr() >> length.trailing_zeros();
-    if RECENT.with(|recent| recent[number % recent.len()].replace(number)) == number {
+    let replaced = RECENT_PAGES.with(|recent| recent[number % recent.len()].replace(number));
+    if replaced == number {
         return;
     }
     const CACHE_LINE_BYTES: usize = 64;
-    /// A search would touch too little of a larger page.
+    /// How much of a page is prefetched. A search would touch too little of a larger one.
     const MAX_PAGE_BYTES: usize = 4096;
     for _line in (0..length.min(MAX_PAGE_BYTES))
         .step_by(CACHE_LINE_BYTES)

@@ -1,7 +1,12 @@
-//! Reading a live database's files without writing a byte, or naming a path.
+//! Lets SQLite read a database's files without writing a byte or naming a path.
+//!
+//! `snapshot` finds one committed state of the files and proves that it held. `files` and `contents`
+//! are the bytes of that state, and `vfs` is the only way by which SQLite reaches them. `broker` asks
+//! the supervisor for the descriptors.
 
 mod broker;
 mod clock;
+mod contents;
 mod files;
 mod layers;
 mod locks;
@@ -15,7 +20,8 @@ mod wal_index;
 
 pub use broker::{Broker, stamp_of, unexpected};
 pub use clock::{watching_the_clock, with_clock};
-pub use files::{Contents, Disguise, Files, PageObserver, Pages, WritableFile};
+pub use contents::{Contents, Pages, WritableFile};
+pub use files::{Disguise, Files, PageObserver};
 pub use layers::{Layers, PAGE_BYTES};
 pub use snapshot::{
     Changes, LogFrames, ReadLimits, ReleasedSnapshot, Snapshot, Version, on_one_snapshot,

@@ -24,10 +24,12 @@ const NO_DESCRIPTOR: c_int = -1;
 
 thread_local! {
     /// The descriptors whose shared locks the alarm ends. One query joins at most ten databases.
-    static LOCKED: [AtomicI32; 10] = const { [const { AtomicI32::new(NO_DESCRIPTOR) }; 10] };
+    static LOCKED_DESCRIPTORS: [AtomicI32; 10] = const { [const { AtomicI32::new(NO_DESCRIPTOR) }; 10] };
 }
 
-/// Call before the process is confined.
+/// Installs the handlers of the timers' signals. The sandbox forbids that, so it must happen before
+/// the process is confined.
+// RENAME: install_signal_handlers
 pub fn install() -> io::Result<()> {
     let action = |handler| SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the handler makes only calls that are safe in one, and the default action runs no code of ours.
@@ -46,7 +48,7 @@ extern "C" fn on_alarm(_: c_int) {
 
 /// Ends the shared locks for which a `LockAlarm` is set.
 pub fn end_timed_locks() {
-    LOCKED.with(|slots| {
+    LOCKED_DESCRIPTORS.with(|slots| {
         for slot in slots {
             let descriptor = slot.load(SeqCst);
             if descriptor != NO_DESCRIPTOR {
@@ -68,7 +70,7 @@ impl LockAlarm {
         if files.is_empty() {
             return None;
         }
-        LOCKED.with(|slots| {
+        LOCKED_DESCRIPTORS.with(|slots| {
             for (slot, file) in slots.iter().zip(&files) {
                 slot.store(file.as_raw_fd(), SeqCst);
             }
@@ -81,7 +83,7 @@ impl LockAlarm {
 impl Drop for LockAlarm {
     fn drop(&mut self) {
         set_alarm(None);
-        LOCKED.with(|slots| {
+        LOCKED_DESCRIPTORS.with(|slots| {
             for slot in slots {
                 slot.store(NO_DESCRIPTOR, SeqCst);
             }
@@ -96,7 +98,7 @@ fn set_alarm(after: Option<Duration>) {
     }
 }
 
-/// Ends this process once it has used this much more processor time.
+/// Has the kernel end this process once it has used this much more processor time.
 pub fn limit_processor_time(time: Duration) {
     set_timer(libc::ITIMER_PROF, time);
 }

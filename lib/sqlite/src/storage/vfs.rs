@@ -16,44 +16,47 @@ use std::{
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
 use super::{
-    clock,
-    files::{Files, WritableFile},
-    temp_file::TempFile,
-    wal_index::REGION_WORDS,
+    clock, contents::WritableFile, files::Files, temp_file::TempFile, wal_index::REGION_WORDS,
 };
 use crate::{allowance, random};
 
+/// The name under which SQLite knows this file layer.
 pub const VFS_NAME: &CStr = c"read-only";
 
 thread_local! {
-    static OPENING: RefCell<Option<Rc<Files>>> = const { RefCell::new(None) };
-    static COPY: RefCell<Option<Rc<dyn WritableFile>>> = const { RefCell::new(None) };
+    /// The files that SQLite gets when it opens a database or a log.
+    static FILES_TO_OPEN: RefCell<Option<Rc<Files>>> = const { RefCell::new(None) };
+    /// The sealer's copy, which SQLite gets when it next opens a database.
+    static COPY_TO_OPEN: RefCell<Option<Rc<dyn WritableFile>>> = const { RefCell::new(None) };
 }
 
-/// Makes `copy` the first database that `open_connection` opens.
+/// Runs `open_connection` so that the first database which it opens is the sealer's `copy`.
+// RENAME: opening_copy
 pub fn with_copy<T>(copy: &Rc<dyn WritableFile>, open_connection: impl FnOnce() -> T) -> T {
-    COPY.set(Some(Rc::clone(copy)));
+    COPY_TO_OPEN.set(Some(Rc::clone(copy)));
     let connection = open_connection();
-    COPY.set(None);
+    COPY_TO_OPEN.set(None);
     connection
 }
 
-/// Makes `files` what SQLite finds, under any name, while `open_connection` runs.
+/// Runs `open_connection` so that any database which it opens, under any name, is `files`.
+// RENAME: opening_files
 pub fn with_files<T>(files: &Rc<Files>, open_connection: impl FnOnce() -> T) -> T {
-    OPENING.set(Some(Rc::clone(files)));
+    FILES_TO_OPEN.set(Some(Rc::clone(files)));
     let connection = open_connection();
-    OPENING.set(None);
+    FILES_TO_OPEN.set(None);
     connection
 }
 
-/// Call once, after SQLite is configured.
+/// Makes this file layer SQLite's default. It must be called once, after SQLite is configured. A
+/// temporary file's bytes are compressed from the given offset on.
 pub fn register_vfs(compress_temp_files_from: usize) {
     // SAFETY: the built-in VFS always exists, and the leaked copy outlives every connection.
     let registered = unsafe {
         let vfs = sqlite3_vfs {
             // Version 2 ends with the clock. `xSleep` is all that is used of the built-in one.
             iVersion: 2,
-            szOsFile: size_of::<Handle>() as c_int,
+            szOsFile: size_of::<FileHandle>() as c_int,
             zName: VFS_NAME.as_ptr(),
             pAppData: ptr::without_provenance_mut(compress_temp_files_from),
             xOpen: Some(open),
@@ -71,29 +74,34 @@ pub fn register_vfs(compress_temp_files_from: usize) {
     assert_eq!(registered, SQLITE_OK);
 }
 
+/// The structure that SQLite allocates for each open file: its own part, and then ours.
 #[repr(C)]
-struct Handle {
+struct FileHandle {
     base: sqlite3_file,
-    open: Open,
+    open: OpenFile,
 }
 
-enum Open {
+/// What a file that SQLite has opened really is.
+enum OpenFile {
     Database(Rc<Files>),
     Wal(Rc<Files>),
     Temp(TempFile),
     Copy(Rc<dyn WritableFile>),
 }
 
-/// What `open` stored for this file, which must still be open.
-unsafe fn opened<'a>(file: *mut sqlite3_file) -> &'a mut Open {
-    // SAFETY: `open` wrote a `Handle` there, and only one callback at a time borrows it.
-    unsafe { &mut (*file.cast::<Handle>()).open }
+/// The `OpenFile` that `open` stored in this handle, which must still be open.
+unsafe fn open_file_of<'a>(file: *mut sqlite3_file) -> &'a mut OpenFile {
+    // SAFETY: `open` wrote a `FileHandle` there, and only one callback at a time borrows it.
+    unsafe { &mut (*file.cast::<FileHandle>()).open }
 }
 
-/// Stores a result where SQLite asked for it, or returns `failure`. `out` must be writable.
-unsafe fn deliver<T>(result: io::Result<T>, out: *mut T, failure: c_int) -> c_int {
+/// Stores a successful result through SQLite's output pointer, or else returns the error code
+/// `failure`. `out` must be writable.
+unsafe fn write_result<T>(result: io::Result<T>, out: *mut T, failure: c_int) -> c_int {
+    let Ok(value) = result else { return failure };
     // SAFETY: the caller passes SQLite's own output pointer for a `T`.
-    result.map(|value| unsafe { out.write(value) }).map_or(failure, |()| SQLITE_OK)
+    unsafe { out.write(value) };
+    SQLITE_OK
 }
 
 unsafe extern "C" fn open(
@@ -111,16 +119,18 @@ unsafe extern "C" fn open(
         flags & !(ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE) | ffi::SQLITE_OPEN_READONLY;
     // SAFETY: SQLite passes the structure that `register_vfs` made.
     let compress_from = unsafe { (*vfs).pAppData.addr() };
-    let found = match OPENING.with_borrow(Option::clone) {
-        _ if flags & TEMPORARY != 0 => Some((Open::Temp(TempFile::new(compress_from)), flags)),
-        _ if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 && COPY.with_borrow(Option::is_some) => {
-            COPY.take().map(|copy| (Open::Copy(copy), flags))
-        }
-        Some(files) if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 => {
-            Some((Open::Database(files), read_only))
-        }
-        Some(files) if flags & ffi::SQLITE_OPEN_WAL != 0 => Some((Open::Wal(files), read_only)),
-        _ => None,
+    let files = FILES_TO_OPEN.with_borrow(Option::clone);
+    let is_main_file = flags & ffi::SQLITE_OPEN_MAIN_DB != 0;
+    let found = if flags & TEMPORARY != 0 {
+        Some((OpenFile::Temp(TempFile::new(compress_from)), flags))
+    } else if is_main_file && COPY_TO_OPEN.with_borrow(Option::is_some) {
+        COPY_TO_OPEN.take().map(|copy| (OpenFile::Copy(copy), flags))
+    } else if is_main_file {
+        files.map(|files| (OpenFile::Database(files), read_only))
+    } else if flags & ffi::SQLITE_OPEN_WAL != 0 {
+        files.map(|files| (OpenFile::Wal(files), read_only))
+    } else {
+        None
     };
     // SAFETY: `file` has `szOsFile` bytes, aligned to 8. Without methods, SQLite will not close it.
     unsafe {
@@ -128,7 +138,8 @@ unsafe extern "C" fn open(
             (*file).pMethods = ptr::null();
             return ffi::SQLITE_CANTOPEN;
         };
-        file.cast::<Handle>().write(Handle { base: sqlite3_file { pMethods: &METHODS }, open });
+        file.cast::<FileHandle>()
+            .write(FileHandle { base: sqlite3_file { pMethods: &METHODS }, open });
         if !granted.is_null() {
             granted.write(flags);
         }
@@ -140,14 +151,15 @@ unsafe extern "C" fn delete(_: *mut sqlite3_vfs, _name: *const c_char, _sync: c_
     ffi::SQLITE_READONLY
 }
 
-/// A journal never exists here: `Snapshot` has already turned a hot one away.
+/// Tells SQLite whether a file exists. Only the log can: a snapshot is never taken beside a journal
+/// that SQLite would have to replay.
 unsafe extern "C" fn access(
     _: *mut sqlite3_vfs,
     name: *const c_char,
     _how: c_int,
     exists: *mut c_int,
 ) -> c_int {
-    let has_wal = OPENING.with_borrow(|files| {
+    let has_wal = FILES_TO_OPEN.with_borrow(|files| {
         files.as_ref().is_some_and(|files| files.has_log() && !files.is_disguised())
     });
     // SAFETY: `name` is a C string, and `exists` points to an `int`.
@@ -174,7 +186,7 @@ unsafe extern "C" fn randomness(_: *mut sqlite3_vfs, length: c_int, out: *mut c_
 
 unsafe extern "C" fn current_time(_: *mut sqlite3_vfs, out: *mut i64) -> c_int {
     // SAFETY: `out` points to one 64-bit integer.
-    unsafe { out.write(clock::julian_milliseconds()) };
+    unsafe { out.write(clock::read_julian_milliseconds()) };
     SQLITE_OK
 }
 
@@ -184,10 +196,10 @@ static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {
     xRead: Some(read),
     xWrite: Some(write),
     xTruncate: Some(truncate),
-    xSync: Some(nothing_to_do),
+    xSync: Some(succeed_without_work),
     xFileSize: Some(file_size),
     xLock: Some(lock),
-    xUnlock: Some(nothing_to_do),
+    xUnlock: Some(succeed_without_work),
     xCheckReservedLock: Some(check_reserved_lock),
     xFileControl: Some(file_control),
     xSectorSize: None,
@@ -195,14 +207,14 @@ static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {
     xShmMap: Some(shm_map),
     xShmLock: Some(shm_lock),
     xShmBarrier: Some(shm_barrier),
-    xShmUnmap: Some(nothing_to_do),
+    xShmUnmap: Some(succeed_without_work),
     xFetch: Some(fetch),
     xUnfetch: Some(unfetch),
 };
 
 unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
     // SAFETY: SQLite closes a file once, and frees its memory without reading it again.
-    unsafe { ptr::drop_in_place(opened(file)) };
+    unsafe { ptr::drop_in_place(open_file_of(file)) };
     SQLITE_OK
 }
 
@@ -214,14 +226,16 @@ unsafe extern "C" fn read(
 ) -> c_int {
     // SAFETY: the file is open, and `buffer` has `length` bytes that nothing else uses meanwhile.
     let (open, buffer) =
-        unsafe { (opened(file), slice::from_raw_parts_mut(buffer.cast(), length as usize)) };
+        unsafe { (open_file_of(file), slice::from_raw_parts_mut(buffer.cast(), length as usize)) };
     let read = match open {
         // `count(*)` is a single instruction, so only its page reads can stop it.
-        Open::Database(_) | Open::Wal(_) if allowance::is_spent() => return ffi::SQLITE_INTERRUPT,
-        Open::Database(files) => files.read_database(buffer, offset as u64),
-        Open::Wal(files) => files.read_wal(buffer, offset as u64),
-        Open::Copy(copy) => copy.read(buffer, offset as u64),
-        Open::Temp(temp) => Ok(temp.read(buffer, offset as usize)),
+        OpenFile::Database(_) | OpenFile::Wal(_) if allowance::is_spent() => {
+            return ffi::SQLITE_INTERRUPT;
+        }
+        OpenFile::Database(files) => files.read_database(buffer, offset as u64),
+        OpenFile::Wal(files) => files.read_wal(buffer, offset as u64),
+        OpenFile::Copy(copy) => copy.read(buffer, offset as u64),
+        OpenFile::Temp(temp) => Ok(temp.read(buffer, offset as usize)),
     };
     match read {
         Ok(read) if read == buffer.len() => SQLITE_OK,
@@ -241,22 +255,22 @@ unsafe extern "C" fn write(
 ) -> c_int {
     // SAFETY: the file is open, and `bytes` holds `length` initialised bytes.
     let (open, bytes) =
-        unsafe { (opened(file), slice::from_raw_parts(bytes.cast(), length as usize)) };
+        unsafe { (open_file_of(file), slice::from_raw_parts(bytes.cast(), length as usize)) };
     match open {
-        Open::Temp(temp) => {
+        OpenFile::Temp(temp) => {
             temp.write(bytes, offset as usize);
             SQLITE_OK
         }
-        Open::Copy(copy) => {
+        OpenFile::Copy(copy) => {
             copy.write(bytes, offset as u64).map_or(ffi::SQLITE_FULL, |()| SQLITE_OK)
         }
-        Open::Database(_) | Open::Wal(_) => ffi::SQLITE_READONLY,
+        OpenFile::Database(_) | OpenFile::Wal(_) => ffi::SQLITE_READONLY,
     }
 }
 
 unsafe extern "C" fn truncate(file: *mut sqlite3_file, length: i64) -> c_int {
     // SAFETY: SQLite truncates only a file that is open.
-    let Open::Temp(temp) = (unsafe { opened(file) }) else { return ffi::SQLITE_READONLY };
+    let OpenFile::Temp(temp) = (unsafe { open_file_of(file) }) else { return ffi::SQLITE_READONLY };
     temp.resize(length as usize);
     SQLITE_OK
 }
@@ -264,20 +278,22 @@ unsafe extern "C" fn truncate(file: *mut sqlite3_file, length: i64) -> c_int {
 unsafe extern "C" fn file_size(file: *mut sqlite3_file, out: *mut i64) -> c_int {
     // SAFETY: the file is open, and `out` points to one 64-bit integer.
     unsafe {
-        let length = match opened(file) {
-            Open::Database(files) => files.database_length(),
-            Open::Wal(files) => files.wal.length().map(|length| length.min(files.wal_end)),
-            Open::Copy(copy) => Ok(copy.length()),
-            Open::Temp(temp) => Ok(temp.length() as u64),
+        let length = match open_file_of(file) {
+            OpenFile::Database(files) => files.database_length(),
+            OpenFile::Wal(files) => files.wal.length().map(|length| length.min(files.wal_end)),
+            OpenFile::Copy(copy) => Ok(copy.length()),
+            OpenFile::Temp(temp) => Ok(temp.length() as u64),
         };
-        deliver(length.map(|length| length as i64), out, ffi::SQLITE_IOERR_FSTAT)
+        write_result(length.map(|length| length as i64), out, ffi::SQLITE_IOERR_FSTAT)
     }
 }
 
-/// `Snapshot` sees to the shared lock, and nothing stronger is to be had.
+/// Grants SQLite a shared lock without taking one, since the snapshot holds the real locks. A
+/// stronger lock, which writing needs, is granted only on files in memory.
 unsafe extern "C" fn lock(file: *mut sqlite3_file, level: c_int) -> c_int {
     // SAFETY: SQLite locks only a file that is open.
-    let is_private = matches!(unsafe { opened(file) }, Open::Temp(_) | Open::Copy(..));
+    let is_private =
+        matches!(unsafe { open_file_of(file) }, OpenFile::Temp(_) | OpenFile::Copy(..));
     if is_private || level <= ffi::SQLITE_LOCK_SHARED { SQLITE_OK } else { ffi::SQLITE_READONLY }
 }
 
@@ -295,7 +311,9 @@ unsafe extern "C" fn shm_map(
     out: *mut *mut c_void,
 ) -> c_int {
     // SAFETY: SQLite maps the index only of a file that is open.
-    let Open::Database(files) = (unsafe { opened(file) }) else { return ffi::SQLITE_IOERR_SHMMAP };
+    let OpenFile::Database(files) = (unsafe { open_file_of(file) }) else {
+        return ffi::SQLITE_IOERR_SHMMAP;
+    };
     if size as usize != REGION_WORDS * size_of::<u32>() {
         return ffi::SQLITE_IOERR_SHMMAP;
     }
@@ -305,7 +323,8 @@ unsafe extern "C" fn shm_map(
     if files.wal_index.is_copied() { ffi::SQLITE_READONLY } else { SQLITE_OK }
 }
 
-/// The index is private to this process, so it needs no lock. `Snapshot` holds those on the real one.
+/// Grants every lock on the log's index, since the index that SQLite sees is private to this
+/// process. The snapshot holds the locks on the real one.
 unsafe extern "C" fn shm_lock(
     _: *mut sqlite3_file,
     _first: c_int,
@@ -315,7 +334,7 @@ unsafe extern "C" fn shm_lock(
     SQLITE_OK
 }
 
-/// For the same reason, the index needs no memory barrier.
+/// Does nothing, since no other process shares the index that SQLite sees.
 unsafe extern "C" fn shm_barrier(_: *mut sqlite3_file) {}
 
 unsafe extern "C" fn fetch(
@@ -326,9 +345,9 @@ unsafe extern "C" fn fetch(
 ) -> c_int {
     // SAFETY: the file is open and `out` points to a pointer. The mapping lives as long as the file's `Files`.
     unsafe {
-        let page = match opened(file) {
+        let page = match open_file_of(file) {
             // Without a page SQLite calls `read`, which stops it.
-            Open::Database(files) if !allowance::is_spent() => {
+            OpenFile::Database(files) if !allowance::is_spent() => {
                 files.database_page(offset as usize, length as usize)
             }
             _ => None,
@@ -354,6 +373,6 @@ unsafe extern "C" fn device_characteristics(_: *mut sqlite3_file) -> c_int {
     0
 }
 
-unsafe extern "C" fn nothing_to_do(_: *mut sqlite3_file, _: c_int) -> c_int {
+unsafe extern "C" fn succeed_without_work(_: *mut sqlite3_file, _: c_int) -> c_int {
     SQLITE_OK
 }

@@ -6,7 +6,7 @@
 
 use std::io;
 
-use super::files::Contents;
+use super::contents::Contents;
 
 /// The eight bytes that tell one use of a log file from the next.
 pub type Salts = [u8; 8];
@@ -14,11 +14,12 @@ pub type Salts = [u8; 8];
 const LOG_HEADER_BYTES: usize = 32;
 const FRAME_HEADER_BYTES: usize = 24;
 
-/// The first bytes of a log.
+/// The header of a write-ahead log, which gives its page size and its salts.
 #[derive(Clone, Copy, PartialEq)]
 pub struct LogHeader([u8; LOG_HEADER_BYTES]);
 
-/// The first bytes of a frame. They include a checksum of the frame's page.
+/// The header of one frame of a write-ahead log. It gives the page's number, the salts and a
+/// checksum.
 #[derive(Hash, PartialEq)]
 pub struct FrameHeader([u8; FRAME_HEADER_BYTES]);
 
@@ -30,6 +31,7 @@ impl LogHeader {
         Ok((length == LOG_HEADER_BYTES).then_some(Self(bytes)))
     }
 
+    /// The salts that every frame of this log must repeat.
     pub fn salts(&self) -> Salts {
         field(&self.0, 16)
     }

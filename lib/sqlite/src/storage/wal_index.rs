@@ -8,13 +8,14 @@ use std::{
     ffi::c_void,
 };
 
-/// The index is made of regions of this many 32-bit words.
+/// The size of each region of a write-ahead log's index, in 32-bit words.
 pub const REGION_WORDS: usize = 8192;
 
-/// One `Files`' index. All connections to those files share it.
+/// The index of a write-ahead log, in this process's memory. All connections to one snapshot share
+/// it.
 #[derive(Default)]
 pub struct WalIndex {
-    /// A region never moves, since SQLite keeps its address.
+    /// The index's regions. None ever moves in memory, since SQLite keeps their addresses.
     regions: RefCell<Vec<Box<[Cell<u32>]>>>,
     is_copied: Cell<bool>,
 }

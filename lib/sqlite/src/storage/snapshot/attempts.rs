@@ -14,7 +14,7 @@ use shop_sql_ipc::supervision::{OtherFormat, Refusal};
 use super::{
     held::Snapshot,
     strategy::{ReadLimits, Strategy},
-    taking::Permissions,
+    taking::LockingOptions,
 };
 use crate::{
     allowance,
@@ -78,13 +78,14 @@ struct Attempts<'a> {
     first_spoilt_at: Option<Duration>,
     /// When the latest spoilt read ended, or else when the first attempt began.
     waiting_since: Duration,
-    /// The fault that the latest attempts all ended with, and when the first of them ended.
+    /// The kind of fault with which all the latest attempts have ended, and when the first of them
+    /// ended.
     lasting_fault: Option<(Discriminant<DatabaseFault>, Duration)>,
     has_met_lasting_lock: bool,
-    /// The last attempt's snapshots, if they are in WAL mode. Their locks are kept until the next
-    /// snapshots are taken, so that the owner cannot spoil those in the same way.
+    /// The last attempt's snapshots, if none of their locks stops a commit. Those locks are kept
+    /// until the next snapshots are taken, so that a checkpoint cannot spoil those in the same way.
     earlier_snapshots: Rc<[Snapshot]>,
-    /// For each database, the memory of a copy that was torn.
+    /// For each database, the buffer of an in-memory copy that was torn, kept for the next copy.
     copy_buffers: Vec<Vec<u8>>,
     latest: LatestAttempt,
 }
@@ -95,7 +96,7 @@ struct LatestAttempt {
     started_at: Duration,
     has_read: bool,
     is_last_resort: bool,
-    /// Whether its last snapshots included one that a commit would spoil.
+    /// Whether the most recent snapshots included one that the owner's next commit would spoil.
     was_exposed_to_commits: bool,
     was_just_written: bool,
 }
@@ -158,13 +159,13 @@ impl<'a> Attempts<'a> {
 
     fn take_snapshots(&mut self) -> Result<Vec<Snapshot>> {
         let _locked_meanwhile = mem::take(&mut self.earlier_snapshots);
-        let permissions = Permissions {
+        let options = LockingOptions {
             may_stop_commits: self.limits.may_stop_commits(),
             may_read_locked_file: self.has_met_lasting_lock,
         };
         let mut snapshots = Vec::from_iter(self.first.take());
         for broker in &self.brokers[snapshots.len()..] {
-            snapshots.push(Snapshot::take(broker, permissions)?);
+            snapshots.push(Snapshot::take(broker, options)?);
         }
         self.latest.was_exposed_to_commits = snapshots.iter().any(Snapshot::is_spoilt_by_commits);
         for snapshot in &snapshots {

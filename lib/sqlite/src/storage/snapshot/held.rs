@@ -24,8 +24,9 @@ use super::{
 use crate::{
     error::{DatabaseFault, Result, other_format},
     storage::{
-        broker::{Assumption, Broker},
-        files::{Contents, Files},
+        broker::{Broker, StatusCheck},
+        contents::Contents,
+        files::Files,
         locks::{self, ReadLock},
         wal_format::Salts,
     },
@@ -43,13 +44,16 @@ pub struct Snapshot {
     pub(super) shared_lock: Option<ReadLock>,
 }
 
-/// The state in which a snapshot found the files. The table in `mod.rs` compares them.
+/// The state in which a snapshot found the database's files, with what is needed to confirm the
+/// snapshot in that state.
 pub(super) enum Mode {
     Rollback {
-        /// When the shared lock ends, since the Unix epoch, once that has been decided.
+        /// When the shared lock will end, as a time since the Unix epoch, once that has been
+        /// decided.
         lock_ends_at: Cell<Option<Duration>>,
-        /// The status of the side files, if the read began before the supervisor had reported it.
-        assumption: Option<Rc<Assumption>>,
+        /// The supervisor's check that no side file has appeared, if the read began without waiting
+        /// for it.
+        status_check: Option<Rc<StatusCheck>>,
     },
     LiveLog(LiveLog),
     IdleLog {
@@ -75,9 +79,9 @@ impl Snapshot {
     /// Fails with `DatabaseFault::Changed` unless the files prove that no read so far was torn.
     pub fn confirm(&self, broker: &Broker) -> Result<()> {
         let has_held = match &self.mode {
-            Mode::Rollback { lock_ends_at, assumption } => {
-                if let Some(assumption) = assumption {
-                    broker.confirm(assumption)?;
+            Mode::Rollback { lock_ends_at, status_check } => {
+                if let Some(status_check) = status_check {
+                    broker.finish_status_check(status_check)?;
                 }
                 self.has_held_in_rollback_mode(lock_ends_at.get())?
             }

@@ -21,7 +21,9 @@ const HEADER_TRIES: usize = 20;
 
 /// A position in a live log, with the locks that keep it readable.
 pub struct LiveLog {
+    /// The `-shm` file that holds the log's shared index.
     pub shm: Rc<Shm>,
+    /// The last commit of the log that the snapshot includes.
     pub position: LogPosition,
     _in_use_lock: ReadLock,
     _slot_lock: ReadLock,

@@ -15,7 +15,7 @@ use shop_sql_ipc::supervision::{Interval, Stamp};
 
 use super::shm::IndexHeader;
 use crate::{
-    storage::{files::Contents, wal_format::LogHeader},
+    storage::{contents::Contents, wal_format::LogHeader},
     system,
 };
 

@@ -21,6 +21,7 @@ impl DatabaseHeader {
         Ok(header)
     }
 
+    /// Whether the header marks the database as being in WAL mode.
     pub fn says_wal_mode(&self) -> bool {
         self.0[Self::READ_VERSION] == 2
     }
@@ -34,19 +35,20 @@ impl DatabaseHeader {
 /// What a file's status says of writes since an earlier look.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Writes {
-    /// There was none.
+    /// Nothing has written the file.
     None,
     /// The status is the same, but a write soon after the earlier look could have left it so.
     Unknown,
-    /// The status has changed.
+    /// The file's size or times have changed, so something may have written it.
     Seen,
 }
 
 /// The open main file, and its status from before a snapshot's first page was read.
 pub struct MainFile {
+    /// The open main file.
     pub file: Rc<File>,
     status: libc::stat,
-    /// When that status was read.
+    /// When the file's status was read.
     pub looked_at: Interval,
 }
 
@@ -59,6 +61,7 @@ impl MainFile {
         Ok(Self { file, status, looked_at })
     }
 
+    /// The file's inode, size and change time when its status was read.
     pub fn stamp(&self) -> Stamp {
         Stamp::of(&self.status)
     }
@@ -68,7 +71,8 @@ impl MainFile {
         (self.status.st_mtime, self.status.st_mtime_nsec)
     }
 
-    /// Whether every write after the look changes the file's status.
+    /// Whether the file was old enough, when its status was read, that every later write changes
+    /// that status.
     pub fn shows_later_writes(&self) -> bool {
         self.stamp().shows_writes_after(self.looked_at)
     }
@@ -82,7 +86,8 @@ impl MainFile {
         stamp.changed_at() + stamp.time_resolution() - now
     }
 
-    /// Compares the file's present status with the earlier one.
+    /// Compares the file's present size and times with those that were read earlier, to tell
+    /// whether it has been written since.
     pub fn writes(&self) -> io::Result<Writes> {
         let (before, now) = (&self.status, system::status(&self.file)?);
         let has_other_contents =

@@ -12,7 +12,7 @@ use super::{
     shm::Shm,
     state::FileState,
     strategy::ReadLimits,
-    taking::{Inspection, Permissions},
+    taking::{Inspection, LockingOptions},
 };
 use crate::{
     error::Result,
@@ -24,17 +24,19 @@ use crate::{
 pub struct ReleasedSnapshot {
     files: Rc<Files>,
     main_file: Rc<File>,
-    /// The index, if the log was live.
+    /// The `-shm` file, if a running program kept the log's index.
     shm: Option<Rc<Shm>>,
     state: FileState,
 }
 
 /// What has happened to a database between two snapshots on the same open files.
 #[derive(Clone, Copy, PartialEq)]
+// RENAME: ChangesSinceSnapshot
 pub enum Changes {
-    /// Nothing, so a connection's open transaction can go on.
+    /// Nothing has changed, so a connection's open transaction can go on.
     None,
-    /// Perhaps commits. SQLite drops the pages that they outdate when its next transaction begins.
+    /// There may have been commits. SQLite drops the pages that they outdate when its next
+    /// transaction begins.
     Commits,
 }
 
@@ -64,7 +66,8 @@ impl ReleasedSnapshot {
             return Ok(Some((snapshot, Changes::None)));
         }
         let mut snapshot = self.snapshot_on_same_files(broker, limits)?;
-        if let Some(young) = snapshot.take_if(|snapshot| snapshot.is_too_young()) {
+        let too_young = snapshot.take_if(|snapshot| snapshot.is_too_young());
+        if let Some(young) = too_young {
             let wait = young.main.time_until_writes_show();
             drop(young);
             system::sleep(wait.min(limits.deadline.time_left() / 2));
@@ -101,8 +104,8 @@ impl ReleasedSnapshot {
         {
             return Ok(None);
         }
-        let assumption = Some(broker.assume(self.state.status)?);
-        let mode = Mode::Rollback { lock_ends_at: Cell::new(None), assumption };
+        let status_check = Some(broker.start_status_check(self.state.status)?);
+        let mode = Mode::Rollback { lock_ends_at: Cell::new(None), status_check };
         let (files, state) = (Rc::clone(&self.files), self.state.clone());
         Ok(Some(Snapshot { files, main, state, mode, shared_lock: None }))
     }
@@ -113,11 +116,11 @@ impl ReleasedSnapshot {
         broker: &Broker,
         limits: ReadLimits,
     ) -> Result<Option<Snapshot>> {
-        let permissions = Permissions {
+        let options = LockingOptions {
             may_stop_commits: limits.may_stop_commits(),
             may_read_locked_file: false,
         };
-        let inspection = Inspection::of(Rc::clone(&self.main_file), broker, permissions)?;
+        let inspection = Inspection::of(Rc::clone(&self.main_file), broker, options)?;
         let (status, is_in_wal_mode) = (inspection.state.status, inspection.state.is_in_wal_mode());
         if inspection.is_write_locked()
             || is_in_wal_mode != self.state.is_in_wal_mode()

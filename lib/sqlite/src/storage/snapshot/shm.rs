@@ -34,15 +34,15 @@ const BACKFILL_ATTEMPTED: usize = 32;
 const FRAMES_IN_FIRST_REGION: u32 = 4062;
 const FRAMES_IN_REGION: u32 = 4096;
 
-/// How many read slots there are. Each has a lock byte and a read mark.
+/// How many read slots a write-ahead log's index has. Each has a lock byte and a read mark.
 pub const READ_SLOTS: usize = 5;
 /// The read slot whose lock stops every checkpoint from writing the main file.
 pub const NO_CHECKPOINT_SLOT: usize = 0;
 const FIRST_READ_LOCK_BYTE: i64 = 123;
-/// Every connection that uses the index holds a read lock on this byte.
+/// The byte of the `-shm` file on which every connection that uses the index holds a read lock.
 const IN_USE_BYTE: Range<i64> = 128..129;
 
-/// The index's header, which changes with every commit.
+/// The header of a write-ahead log's index, which changes with every commit.
 #[derive(Clone, Copy, Default, Hash, PartialEq)]
 pub struct IndexHeader([u32; HEADER_WORDS]);
 
@@ -52,6 +52,7 @@ impl IndexHeader {
         self.0[4]
     }
 
+    /// The salts of the log that this index describes.
     pub fn salts(&self) -> Salts {
         let (first, second) = (self.0[8].to_ne_bytes(), self.0[9].to_ne_bytes());
         [first[0], first[1], first[2], first[3], second[0], second[1], second[2], second[3]]
@@ -70,6 +71,7 @@ impl IndexHeader {
 /// How far a log had come at one moment.
 #[derive(Clone, Copy, PartialEq)]
 pub struct LogPosition {
+    /// The index's header, which counts the committed frames.
     pub header: IndexHeader,
     /// How many of the log's first frames checkpoints have finished copying into the main file.
     pub backfilled: u32,
@@ -83,6 +85,7 @@ impl LogPosition {
 }
 
 /// An open `-shm` file.
+// RENAME: ShmFile
 pub struct Shm {
     file: Rc<File>,
     mapping: RefCell<Option<Mapping>>,
@@ -91,6 +94,7 @@ pub struct Shm {
 }
 
 impl Shm {
+    /// Wraps an open `-shm` file, and reads nothing yet.
     pub fn new(file: File) -> Self {
         Self { file: Rc::new(file), mapping: RefCell::new(None), copied: Cell::default() }
     }
@@ -184,8 +188,8 @@ impl Shm {
         Ok(values)
     }
 
-    /// Gives `take` the values of some words, or no values if the file is too short. They are read
-    /// after everything that this process has read before.
+    /// Gives `take` the values of a range of the `-shm` file's 32-bit words, or no values if the
+    /// file is too short. A memory fence orders these reads after all earlier ones.
     fn with_words(
         &self,
         words: Range<usize>,

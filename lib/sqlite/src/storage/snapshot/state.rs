@@ -6,6 +6,7 @@ use super::{main_file::DatabaseHeader, shm::LogPosition};
 
 /// Identifies the data that a read saw. Two are equal only if the data is the same.
 #[derive(Clone, PartialEq)]
+// RENAME: DataVersion
 pub enum Version {
     /// The built-in sample, which never changes.
     Sample,

@@ -23,35 +23,38 @@ use crate::{
     error::{DatabaseFault, Result},
     storage::{
         broker::Broker,
-        files::{Contents, Files},
+        contents::Contents,
+        files::Files,
         locks::{self, ReadLock},
     },
     system,
 };
 
-/// What taking a snapshot may do.
+/// What the caller allows when a snapshot is taken.
 #[derive(Clone, Copy)]
-pub(super) struct Permissions {
-    /// Take the shared lock in rollback mode, where it stops the owner's commits.
+pub(super) struct LockingOptions {
+    /// Whether the shared lock may be taken in rollback mode, where it stops the owner's commits.
     pub may_stop_commits: bool,
-    /// Read a file on which the owner has its exclusive lock. This is allowed once the lock has
-    /// lasted longer than a usual commit.
+    /// Whether a file may be read while its owner has the exclusive lock. That is allowed once the
+    /// lock has lasted longer than a usual commit.
     pub may_read_locked_file: bool,
 }
 
 /// What was found in one look at a database's files.
 pub(super) struct Inspection {
+    /// The main file and its status.
     pub main: MainFile,
+    /// The status of all the files, and the main file's header.
     pub state: FileState,
     shared_lock: Option<ReadLock>,
     other_programs: Holder,
-    permissions: Permissions,
+    options: LockingOptions,
 }
 
 impl Snapshot {
     /// Opens the database's files, and takes a snapshot of their present state.
-    pub(super) fn take(broker: &Broker, permissions: Permissions) -> Result<Self> {
-        let inspection = Inspection::of(Rc::new(broker.open_database()?), broker, permissions)?;
+    pub(super) fn take(broker: &Broker, options: LockingOptions) -> Result<Self> {
+        let inspection = Inspection::of(Rc::new(broker.open_main_file()?), broker, options)?;
         if inspection.is_write_locked() {
             inspection.snapshot_of_locked_file(broker)
         } else if inspection.state.is_in_wal_mode() {
@@ -66,15 +69,15 @@ impl Snapshot {
 impl Inspection {
     /// Looks at the files. The order matters: the change time comes first, so that it shows any write
     /// by a program that takes its lock after the locks were looked at.
-    pub fn of(file: Rc<File>, broker: &Broker, permissions: Permissions) -> Result<Self> {
+    pub fn of(file: Rc<File>, broker: &Broker, options: LockingOptions) -> Result<Self> {
         let mut shared_lock = None;
-        if permissions.may_stop_commits || DatabaseHeader::read(&file)?.says_wal_mode() {
+        if options.may_stop_commits || DatabaseHeader::read(&file)?.says_wal_mode() {
             shared_lock = locks::try_shared_lock(&file)?;
         }
         let main = MainFile::look_at(file)?;
         let other_programs = locks::other_programs(&main.file)?;
         let header = DatabaseHeader::read(&main.file)?;
-        if !header.says_wal_mode() && !permissions.may_stop_commits {
+        if !header.says_wal_mode() && !options.may_stop_commits {
             // The owner may have left WAL mode just before the lock was taken.
             shared_lock = None;
         }
@@ -85,7 +88,7 @@ impl Inspection {
         let read = Interval { start: main.looked_at.start, end: system::since_epoch() };
         // A later status of the main file could hide a write that came after the header was read.
         let state = FileState::new(Status { database: main.stamp(), ..status }, header, read);
-        Ok(Self { main, state, shared_lock, other_programs, permissions })
+        Ok(Self { main, state, shared_lock, other_programs, options })
     }
 
     /// Whether another program has the exclusive lock on the main file.
@@ -99,13 +102,13 @@ impl Inspection {
         if self.state.status.is_dot_locked {
             return Err(DatabaseFault::DotLocked.into());
         }
-        if self.permissions.may_stop_commits && self.shared_lock.is_none() {
+        if self.options.may_stop_commits && self.shared_lock.is_none() {
             return Err(DatabaseFault::Locked.into());
         }
         self.refuse_hot_journal(broker)?;
         Ok(self.into_snapshot(
             files,
-            Mode::Rollback { lock_ends_at: Cell::new(None), assumption: None },
+            Mode::Rollback { lock_ends_at: Cell::new(None), status_check: None },
         ))
     }
 
@@ -185,7 +188,7 @@ impl Inspection {
         if self.state.is_in_wal_mode() && status.wal.is_none() {
             return Err(DatabaseFault::LogMissing.into());
         }
-        if !self.permissions.may_read_locked_file {
+        if !self.options.may_read_locked_file {
             return Err(DatabaseFault::Locked.into());
         }
         let mut log = Contents::ABSENT;
