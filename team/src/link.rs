@@ -8,7 +8,7 @@ use std::{
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Serialize, de::DeserializeOwned};
 use shop_sql_front::stream::Stream;
-use shop_sql_ipc::{frame, frame::HEADER_BYTES};
+use shop_sql_ipc::{frame, frame::IncomingFrame};
 use shop_sql_sandbox::descriptors;
 use tokio::io::Interest;
 
@@ -53,11 +53,12 @@ impl Link {
     }
 
     pub async fn frame<Message: DeserializeOwned>(&self, limit: usize) -> io::Result<Message> {
-        let mut header = [0; HEADER_BYTES];
-        self.fill(&mut header).await?;
-        let mut body = vec![0; frame::body_length(header, limit)?];
-        self.fill(&mut body).await?;
-        frame::decode(&body)
+        let mut incoming = IncomingFrame::new(limit);
+        while !incoming.is_complete() {
+            self.fill(incoming.next_buffer()).await?;
+            incoming.mark_buffer_filled()?;
+        }
+        frame::decode(incoming.body())
     }
 
     pub async fn fill(&self, mut rest: &mut [u8]) -> io::Result<()> {

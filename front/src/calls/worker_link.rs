@@ -193,11 +193,12 @@ impl WorkerLink {
     }
 
     async fn read_frame(&mut self, budget: usize) -> io::Result<Reply> {
-        let mut header = [0; frame::HEADER_BYTES];
-        self.replies.read_exact(&mut header).await?;
-        let mut body = vec![0; frame::body_length(header, budget + FRAME_SLACK_BYTES)?];
-        self.replies.read_exact(&mut body).await?;
-        Reply::decode(&body, budget)
+        let mut incoming = frame::IncomingFrame::new(budget + FRAME_SLACK_BYTES);
+        while !incoming.is_complete() {
+            self.replies.read_exact(incoming.next_buffer()).await?;
+            incoming.mark_buffer_filled()?;
+        }
+        Reply::decode(incoming.body(), budget)
     }
 }
 

@@ -1,73 +1,185 @@
-//! Framing: a 32-bit little-endian length, then bincode. The only module that uses bincode.
+//! Turns messages into frames and back. Every message between two processes is sent as one frame.
+//!
+//! A **frame** is a **header**, which is the body's length as a 32-bit little-endian number, and
+//! then the **body**, which is the message in bincode. No other module uses bincode.
+//!
+//! | The channel | Read it with |
+//! |---|---|
+//! | A blocking pipe or stream socket | `read_frame` |
+//! | A non-blocking pipe or stream socket | An `IncomingFrame`, filled by the caller's event loop |
+//! | A socket that keeps message boundaries | `decode_whole_frame`, on the bytes of one message |
+//!
+//! The sender may have been taken over. So a length is checked before memory is allocated for it,
+//! and a body must decode with no byte left over.
 
 use std::io::{self, Read};
 
 use serde::{Serialize, de::DeserializeOwned};
 
+/// The length of a frame's header, which holds the length of the frame's body.
+// RENAME: FRAME_LENGTH_PREFIX_BYTES
 pub const HEADER_BYTES: usize = 4;
-/// No frame is longer, whatever the policy says.
+/// The longest body that a frame may have, whatever the policy says.
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
 
-const CONFIG: bincode::config::Configuration<
+/// How bincode encodes a frame's body. The limit bounds what decoding one body may allocate.
+const BINCODE_CONFIG: bincode::config::Configuration<
     bincode::config::LittleEndian,
     bincode::config::Varint,
     bincode::config::Limit<MAX_FRAME_BYTES>,
 > = bincode::config::standard().with_limit();
 
+/// A frame that is being read from a pipe or a stream socket: first its header, then its body.
+///
+/// This type does no I/O, so blocking and non-blocking readers share it. Until `is_complete`, a
+/// reader fills the whole of `next_buffer` from its stream and then calls `mark_buffer_filled`.
+pub struct IncomingFrame {
+    /// The part of the frame that must be read next.
+    state: FrameReadState,
+    /// The longest body that the reader accepts.
+    max_body_bytes: usize,
+    /// The buffer for the frame's header.
+    header: [u8; HEADER_BYTES],
+    /// The buffer for the frame's body. It is empty until the header's length has been checked.
+    body: Vec<u8>,
+}
+
+/// How much of a frame has been read from a stream.
+#[derive(Clone, Copy, PartialEq)]
+enum FrameReadState {
+    /// No byte of the frame has been read.
+    NeedsHeader,
+    /// The frame's header has been read, and the length in it is within the limit.
+    NeedsBody,
+    /// The frame's header and body have both been read.
+    Complete,
+}
+
+impl IncomingFrame {
+    /// Begins a frame whose body may be at most `max_body_bytes` long.
+    pub fn new(max_body_bytes: usize) -> Self {
+        Self {
+            state: FrameReadState::NeedsHeader,
+            max_body_bytes,
+            header: [0; HEADER_BYTES],
+            body: Vec::new(),
+        }
+    }
+
+    /// Whether the frame's header and body have both been read.
+    pub fn is_complete(&self) -> bool {
+        self.state == FrameReadState::Complete
+    }
+
+    /// The buffer that the stream's next bytes must fill: the frame's header, and then its body.
+    pub fn next_buffer(&mut self) -> &mut [u8] {
+        match self.state {
+            FrameReadState::NeedsHeader => &mut self.header,
+            FrameReadState::NeedsBody => &mut self.body,
+            FrameReadState::Complete => &mut [],
+        }
+    }
+
+    /// Records that the reader has filled `next_buffer`. Fails if that buffer was the frame's
+    /// header, and the header announces a body that is too long.
+    pub fn mark_buffer_filled(&mut self) -> io::Result<()> {
+        match self.state {
+            FrameReadState::NeedsHeader => {
+                let length = checked_body_length(self.header, self.max_body_bytes)?;
+                self.body = vec![0; length];
+                self.state = FrameReadState::NeedsBody;
+            }
+            FrameReadState::NeedsBody | FrameReadState::Complete => {
+                self.state = FrameReadState::Complete;
+            }
+        }
+        Ok(())
+    }
+
+    /// The frame's body, still encoded. Call this only when the frame is complete.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+/// Encodes a message as one frame: a header with the length, and then the body.
+// RENAME: encode_frame
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut frame = vec![0; HEADER_BYTES];
-    let length = bincode::serde::encode_into_std_write(message, &mut frame, CONFIG)
+    let length = bincode::serde::encode_into_std_write(message, &mut frame, BINCODE_CONFIG)
         .expect("messages encode");
-    frame[..HEADER_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
+    write_body_length(&mut frame, length);
     frame
 }
 
-/// Encodes without allocating, for a signal handler or a failed allocator. Empty if it does not fit.
+/// Encodes a short message as a frame in `buffer`, and returns the frame, or no bytes if it does
+/// not fit. Nothing is allocated, so a signal handler or a failed allocator may call this.
+// RENAME: encode_frame_without_allocating
 pub fn encode_small<'a>(message: &impl Serialize, buffer: &'a mut [u8; 32]) -> &'a [u8] {
-    let Ok(length) =
-        bincode::serde::encode_into_slice(message, &mut buffer[HEADER_BYTES..], CONFIG)
-    else {
+    let body = &mut buffer[HEADER_BYTES..];
+    let Ok(length) = bincode::serde::encode_into_slice(message, body, BINCODE_CONFIG) else {
         return &[];
     };
-    buffer[..HEADER_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
+    write_body_length(buffer, length);
     &buffer[..HEADER_BYTES + length]
 }
 
-/// The length that a header announces, checked before anything is allocated for it.
-pub fn body_length(header: [u8; HEADER_BYTES], limit: usize) -> io::Result<usize> {
-    let length = u32::from_le_bytes(header) as usize;
-    if length > limit.min(MAX_FRAME_BYTES) {
-        return Err(malformed(format!("a frame of {length} bytes exceeds the limit of {limit}")));
+/// Reads one frame from a blocking stream, and decodes the message in it. Fails if the frame's
+/// body is longer than `max_body_bytes`.
+// RENAME: read_frame
+pub fn read<T: DeserializeOwned>(mut stream: impl Read, max_body_bytes: usize) -> io::Result<T> {
+    let mut frame = IncomingFrame::new(max_body_bytes);
+    while !frame.is_complete() {
+        stream.read_exact(frame.next_buffer())?;
+        frame.mark_buffer_filled()?;
     }
-    Ok(length)
+    decode(frame.body())
 }
 
+/// Decodes bytes that must be exactly one frame, header included. A socket that keeps message
+/// boundaries delivers each frame in this form.
+// RENAME: decode_whole_frame
+pub fn decode_message<T: DeserializeOwned>(frame: &[u8]) -> io::Result<T> {
+    match frame.split_first_chunk() {
+        Some((&header, body)) if announced_body_length(header) == body.len() => decode(body),
+        _ => Err(malformed("a message is not exactly one frame")),
+    }
+}
+
+/// Decodes the message in a frame's body. Fails unless the message takes up the whole body.
+// RENAME: decode_frame_body
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-    match bincode::serde::decode_from_slice(body, CONFIG) {
-        Ok((message, used)) if used == body.len() => Ok(message),
+    match bincode::serde::decode_from_slice(body, BINCODE_CONFIG) {
+        Ok((message, used_bytes)) if used_bytes == body.len() => Ok(message),
         Ok(_) => Err(malformed("a frame has bytes left over")),
         Err(_) => Err(malformed("a frame does not decode")),
     }
 }
 
-/// For a channel that keeps message boundaries: a message is exactly one frame.
-pub fn decode_message<T: DeserializeOwned>(message: &[u8]) -> io::Result<T> {
-    match message.split_first_chunk() {
-        Some((&header, body)) if u32::from_le_bytes(header) as usize == body.len() => decode(body),
-        _ => Err(malformed("a message is not exactly one frame")),
-    }
-}
-
-pub fn read<T: DeserializeOwned>(mut source: impl Read, limit: usize) -> io::Result<T> {
-    let mut header = [0; HEADER_BYTES];
-    source.read_exact(&mut header)?;
-    let mut body = vec![0; body_length(header, limit)?];
-    source.read_exact(&mut body)?;
-    decode(&body)
-}
-
+/// Makes the error which says that another process has broken the protocol between the two.
+// RENAME: protocol_error
 pub fn malformed(reason: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.into())
+}
+
+/// Writes the length of a frame's body into the header at the start of `frame`.
+fn write_body_length(frame: &mut [u8], length: usize) {
+    frame[..HEADER_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
+}
+
+/// The length of the body that a frame's header announces, unchecked.
+fn announced_body_length(header: [u8; HEADER_BYTES]) -> usize {
+    u32::from_le_bytes(header) as usize
+}
+
+/// The length of the body that a frame's header announces. Fails if that length is above `limit`
+/// or above `MAX_FRAME_BYTES`.
+fn checked_body_length(header: [u8; HEADER_BYTES], limit: usize) -> io::Result<usize> {
+    let length = announced_body_length(header);
+    if length > limit.min(MAX_FRAME_BYTES) {
+        return Err(malformed(format!("a frame of {length} bytes exceeds the limit of {limit}")));
+    }
+    Ok(length)
 }
 
 #[cfg(test)]
