@@ -11,6 +11,7 @@ mod job;
 mod reply;
 mod serve;
 mod settings;
+mod time_shares;
 mod tools;
 
 pub use serve::{Channels, run};

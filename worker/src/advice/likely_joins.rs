@@ -1,6 +1,6 @@
 //! Joins that no foreign key declares, but that names suggest and a sample of values confirms.
 
-use std::{collections::HashMap, rc::Rc, time::Duration};
+use std::{collections::HashMap, rc::Rc};
 
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::{
@@ -12,6 +12,7 @@ use shop_sql_sqlite::{
 use shop_sql_syntax::names::{quote, words};
 
 use super::known::Known;
+use crate::time_shares::CONFIRMING_ONE_LIKELY_JOIN;
 
 const KEY_WORDS: [&str; 7] = ["id", "key", "uuid", "guid", "code", "pk", "fk"];
 /// Only so many tables are looked at for their keys' names.
@@ -22,7 +23,6 @@ const MAX_NAMESAKES: usize = 30;
 const SAMPLE_ROWS: usize = 2000;
 const SAMPLE_VALUES: usize = 100;
 const TICKS: u64 = 2000;
-const TIME: Duration = Duration::from_millis(200);
 
 /// The tables have their databases' names.
 #[derive(Clone)]
@@ -240,10 +240,11 @@ fn is_confirmed(
         "WITH sampled_values AS MATERIALIZED (SELECT DISTINCT v FROM ({some}) LIMIT {SAMPLE_VALUES})
         SELECT 1 WHERE NOT ({repeats}) AND (SELECT count(*) FROM ({once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
     );
-    let confirmed =
-        allowance::within_ticks(TIME.min(deadline.time_left() / 100), TICKS, || -> Result<bool> {
-            Ok(agent.prepare(&sql)?.exists([])?)
-        });
+    let confirmed = allowance::within_ticks(
+        CONFIRMING_ONE_LIKELY_JOIN.duration_before(deadline),
+        TICKS,
+        || -> Result<bool> { Ok(agent.prepare(&sql)?.exists([])?) },
+    );
     match confirmed {
         Err(
             Error::Failed(_)

@@ -1,9 +1,6 @@
 //! A listing or a search over every database: each answers as if alone, and the answers are joined.
 
-use std::{
-    cmp::Ordering,
-    time::{Duration, Instant},
-};
+use std::{cmp::Ordering, time::Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -28,10 +25,6 @@ use crate::{
     tools::{listing::matching, search::Position},
 };
 
-/// After this, the remaining databases are left for the next page.
-const PAGE_TIME: Duration = Duration::from_secs(5);
-/// A locked database is waited for this long. A sealed one's first copy may take longer.
-const PATIENCE: Duration = Duration::from_secs(1);
 /// This much is reserved for the keys that say where the next page starts.
 const PAGING_BYTES: usize = 64;
 
@@ -98,7 +91,8 @@ pub fn run(
     };
     let reserved = PAGING_BYTES
         + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
-    let ends = Instant::now() + PAGE_TIME.min(asked.deadline.time_left() / 4);
+    let ends = Instant::now()
+        + crate::time_shares::PAGE_OVER_ALL_DATABASES.duration_before(asked.deadline);
     let lacks_a_database = !warnings.is_empty();
     let has_gap = matches!(call, Call::Search { .. })
         && (lacks_a_database || Position::from_offset(offset / STEP).follows_a_gap);
@@ -135,11 +129,16 @@ pub fn run(
 fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Survey> {
     let policy = &databases.settings.policy;
     let (mut counts, mut failures) = (Vec::new(), Vec::new());
-    let ends = Deadline::after(asked.deadline.time_left() / 2);
+    let ends =
+        Deadline::after(crate::time_shares::OPENING_ALL_DATABASES.duration_before(asked.deadline));
     for (number, name) in policy.database_names().enumerate() {
         // No database may use up the time of those after it.
-        let share = ends.time_left() / 2;
-        let deadline = Deadline::after(if policy.seals() { share } else { share.min(PATIENCE) });
+        let share = if policy.seals() {
+            crate::time_shares::OPENING_ONE_SEALED_DATABASE
+        } else {
+            crate::time_shares::OPENING_ONE_UNSEALED_DATABASE
+        };
+        let deadline = share.deadline_before(ends);
         let count = |job: Job| {
             Ok(matching(
                 &Job::new(job.settings, job.reading, job.request, asked.deadline),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shop_sql_messages::failure::Code;
-use shop_sql_sqlite::{allowance::Deadline, error::Result};
+use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::{admission, names::typed_in, no_schema, read};
 
 use super::{
@@ -59,7 +59,11 @@ pub fn likely(
     numbers: &[usize],
     asked: Asked,
 ) -> Result<Vec<LikelyJoin>> {
-    let asked = Asked { deadline: Deadline::after(asked.deadline.time_left() / 8), ..asked };
+    let asked = Asked {
+        deadline: crate::time_shares::LIKELY_JOINS_BETWEEN_DATABASES
+            .deadline_before(asked.deadline),
+        ..asked
+    };
     let (policy, mut tables) = (&databases.settings.policy, Vec::new());
     for &number in numbers.iter().take(MAX_JOINED) {
         tables.extend(databases.read(number, asked, |job| plain_tables(job.agent))?);

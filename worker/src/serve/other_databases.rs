@@ -1,7 +1,5 @@
 //! Hints that need a look at the other databases.
 
-use std::time::Duration;
-
 use shop_sql_messages::failure::{Code, Failure};
 use shop_sql_sqlite::{allowance::Deadline, error::Error};
 use shop_sql_syntax::{
@@ -16,8 +14,6 @@ use super::{
 };
 use crate::advice::hints;
 
-/// All databases together get this long, so one that is locked or not yet sealed costs only its part of the hint.
-const TIME: Duration = Duration::from_secs(2);
 const MAX_TABLES: usize = 6;
 
 pub fn with_hint(
@@ -27,7 +23,7 @@ pub fn with_hint(
     mut failure: Failure,
 ) -> Failure {
     let policy = &databases.settings.policy;
-    let time = TIME.min(asked.deadline.time_left() / 2);
+    let time = crate::time_shares::HINT_FROM_OTHER_DATABASES.duration_before(asked.deadline);
     let asked = Asked { deadline: Deadline::after(time), ..asked };
     let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
     let missing = match failure.code {

@@ -20,7 +20,6 @@ use shop_sql_syntax::names::quote;
 use crate::{job::Job, reply::cells::short_cell};
 
 const SAMPLE_ROWS: usize = 3;
-const TIME_FOR_ALL: Duration = Duration::from_secs(2);
 const MAX_SLICE: Duration = Duration::from_millis(500);
 /// This is enough for a small table, even after slow ones have used up the rest.
 const MIN_SLICE: Duration = Duration::from_millis(3);
@@ -39,7 +38,7 @@ pub struct Sampler<'a> {
 /// Builds a reply that shows counts or samples. A view can run any expression, even one that cannot
 /// be interrupted, so the reply is first offered without the data of views.
 pub fn with_samples(job: &Job, build: impl Fn(&mut Sampler) -> Result<Answer>) -> Result<Answer> {
-    let time = || TIME_FOR_ALL.min(job.deadline.time_left() / 4);
+    let time = || crate::time_shares::ROW_COUNTS_AND_SAMPLES.duration_before(job.deadline);
     let mut sampler =
         Sampler { job, until: Instant::now() + time(), reads_views: false, skipped_a_view: false };
     let without_views = build(&mut sampler)?;

@@ -110,7 +110,7 @@ pub fn schema(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> {
 
 /// The time for compiling views. A chain of them takes time as the square of its length.
 fn patience(job: &Job) -> Duration {
-    Duration::from_secs(1).min(job.deadline.time_left() / 8)
+    crate::time_shares::COMPILING_VIEWS.duration_before(job.deadline)
 }
 
 pub fn matching<'a>(job: &'a Job, filter: Option<&str>) -> Result<Vec<&'a Table>> {
@@ -144,7 +144,7 @@ fn until_full<T: serde::Serialize>(
     mut describe: impl FnMut(&Table) -> Result<T>,
 ) -> Result<Vec<T>> {
     let (mut described, mut bytes) = (Vec::new(), 0);
-    let ends = Instant::now() + job.deadline.time_left() / 4;
+    let ends = Instant::now() + crate::time_shares::DESCRIBING_TABLES.duration_before(job.deadline);
     for table in tables {
         if bytes > job.budget() || !described.is_empty() && Instant::now() >= ends {
             break;

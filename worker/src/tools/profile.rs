@@ -31,10 +31,6 @@ const TOP_VALUES: usize = 10;
 const MAX_CELLS: usize = 2_000_000;
 /// A longer value is told from others by this much of its start, and its length.
 const MAX_VALUE_BYTES: usize = 1 << 20;
-const SCAN_TIME: Duration = Duration::from_secs(1);
-const RANGE_TIME: Duration = Duration::from_secs(4);
-/// After this, the remaining columns are left for the next page.
-const PAGE_TIME: Duration = Duration::from_secs(6);
 
 /// The rows that are profiled.
 struct Scan {
@@ -47,7 +43,7 @@ struct Scan {
 }
 
 pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
-    let page_ends = Instant::now() + PAGE_TIME.min(job.deadline.time_left() / 4);
+    let page_ends = Instant::now() + crate::time_shares::PROFILE_PAGE.duration_before(job.deadline);
     let mut columns = describe::columns_of(job, table)?;
     columns.retain(|column| !column.generated || is_readable(job, table, column));
     let mut scan = measure(job, all_rows_of(&quote(&table.name), &columns), &columns)?;
@@ -101,7 +97,7 @@ pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
             .ok_or_else(|| nothing_fits("column", job.budget()))
     };
     if !complete {
-        let time = RANGE_TIME.min(job.deadline.time_left() / 4);
+        let time = crate::time_shares::PROFILE_EXACT_RANGES.duration_before(job.deadline);
         job.offer(render(&profiles)?, time * 2)?;
         widen_ranges(job, table, &mut profiles, time);
     }
@@ -132,7 +128,7 @@ fn is_readable(job: &Job, table: &Table, column: &Column) -> bool {
 }
 
 fn scan_time(job: &Job) -> Duration {
-    SCAN_TIME.min(job.deadline.time_left() / 8)
+    crate::time_shares::PICKING_PROFILED_ROWS.duration_before(job.deadline)
 }
 
 /// How many of the source's rows can be profiled quickly and within memory.

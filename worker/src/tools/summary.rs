@@ -97,7 +97,8 @@ pub fn database(job: &Job, filter: Option<&str>, offset: u64) -> Result<Answer> 
             .ok_or_else(|| nothing_fits("definition", job.budget()));
     }
     with_samples(job, |sampler| {
-        let ends = Instant::now() + job.deadline.time_left() / 4;
+        let ends =
+            Instant::now() + crate::time_shares::DESCRIBING_TABLES.duration_before(job.deadline);
         let (mut full, mut brief, mut bytes) = (Vec::new(), Vec::new(), 0);
         for table in &tables[from..] {
             let line = line(job, table, &parents, sampler)?;

@@ -164,7 +164,10 @@ fn run(job: &Job, query: &OneQuery, statement: &mut Statement, page: Page) -> Re
         return Ok(run.rows);
     }
     // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
-    let peek_time = started.elapsed().max(PEEK_TIME).min(job.deadline.time_left() / 2);
+    let peek_time = started
+        .elapsed()
+        .max(PEEK_TIME)
+        .min(crate::time_shares::PEEK_AT_NEXT_ROW.duration_before(job.deadline));
     job.offer(run.rows.page(offset, limit, job)?, peek_time + READ_AHEAD_PATIENCE)?;
     // One more row tells whether there is a next page, unless the page is already too long.
     let seen = run.rows.seen;

@@ -22,7 +22,7 @@ pub use self::position::Position;
 use self::{
     needle::Needle,
     passes::{Pass, has_values_of_its_own, is_contentless, passes_over},
-    scan::{MAX_VALUES, Scan, TIME},
+    scan::{MAX_VALUES, Scan},
 };
 use super::{listing::why_not, table_argument};
 use crate::{
@@ -40,7 +40,7 @@ pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<
     let start = Position::from_offset(offset);
     warn_about_earlier_pages(job, start);
 
-    let ends = Instant::now() + TIME.min(job.deadline.time_left() / 3);
+    let ends = Instant::now() + crate::time_shares::SEARCH_PAGE.duration_before(job.deadline);
     let mut matches = Vec::new();
     let mut next_offset = None;
     let mut has_gap = start.follows_a_gap;

@@ -14,8 +14,6 @@ use shop_sql_syntax::names::quote;
 use super::{needle::Needle, passes::Pass};
 use crate::{advice::samples::all_rows_of, job::Job};
 
-/// How long one call searches.
-pub const TIME: Duration = Duration::from_secs(5);
 /// How many of a column's matching values are shown.
 pub const MAX_VALUES: usize = 5;
 
@@ -72,8 +70,8 @@ impl Scan {
         self.add(first, needle)?;
         let time = ends
             .saturating_duration_since(Instant::now())
-            .max(job.deadline.time_left() / 10)
-            .min(TIME);
+            .max(crate::time_shares::SEARCH_MINIMUM_SCAN.duration_before(job.deadline))
+            .min(Duration::from_millis(crate::time_shares::MAX_SEARCH_MS));
         let outcome = allowance::within(time, || {
             while let Some(row) = cursor.next()? {
                 self.add(row, needle)?;
