@@ -28,7 +28,7 @@ pub async fn run(
         PolicyCommand::Init { tenant } => init::run(calls, tenant).await,
         PolicyCommand::Check(flags) => check::run(calls, flags).await,
         PolicyCommand::Explain { json } => explain::run(calls, *json, landlock_abi).await,
-        PolicyCommand::Diff { json, .. } => Ok(diff::run(calls, *json).await),
+        PolicyCommand::Diff { json, .. } => Ok(diff::run_policy_diff(calls, *json).await),
         PolicyCommand::Export { database } => export::run(calls, database.as_deref(), screen).await,
     }
 }
