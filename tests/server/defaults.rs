@@ -94,14 +94,21 @@ fn a_rule_in_one_database_closes_the_others_too() {
 }
 
 #[test]
-fn removing_the_last_rule_widens_and_a_retired_finding_may_stay_accepted() {
+fn removing_the_last_rule_widens() {
     let scratch = Scratch::with(PEOPLE);
     fs::write(scratch.root.join("old.toml"), "version = 2\ntables.people.rows = '1'").unwrap();
     let ran = scratch.run("version = 2", &["policy", "diff", "old.toml"]);
     assert_has(ran.stdout, "`access.tables`: It was \"named\", and is now \"all\". Every table");
+}
 
+#[test]
+fn accepting_a_finding_that_does_not_exist_fails_only_a_strict_check() {
+    let scratch = Scratch::with(PEOPLE);
     let policy = "version = 1\ntables.people.columns = ['id']\nreview.accept.'ordered-by-hidden-key:people' = 'known'";
-    assert_eq!(scratch.run(policy, &["policy", "check", "--strict"]).status, 0);
+    assert_eq!(scratch.run(policy, &["policy", "check"]).status, 0);
+    let ran = scratch.run(policy, &["policy", "check", "--strict"]);
+    assert_eq!(ran.status, 1);
+    assert_has(ran.stdout, "review.accept.\"ordered-by-hidden-key:people\": matches no finding");
 }
 
 #[test]

@@ -8,9 +8,6 @@ use shop_sql_syntax::names::in_database;
 use super::doubts;
 use crate::{calls::Calls, policy_text};
 
-/// Stored policies accept this finding, whose risk is gone.
-const RETIRED: &str = "ordered-by-hidden-key:";
-
 #[derive(Serialize)]
 pub struct Judged {
     pub findings: Vec<Finding>,
@@ -61,9 +58,7 @@ pub async fn find(calls: &Calls) -> Result<Judged, String> {
     }
     let matches_one =
         |key: &str| findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.key()));
-    let is_stale =
-        |key: &&String| !matches_one(key) && !key.to_ascii_lowercase().starts_with(RETIRED);
-    let stale_acceptances = accept.keys().filter(is_stale).cloned().collect();
+    let stale_acceptances = accept.keys().filter(|key| !matches_one(key)).cloned().collect();
     Ok(Judged {
         findings,
         stale_acceptances,
