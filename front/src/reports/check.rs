@@ -1,12 +1,13 @@
-//! `policy check`: whether the policy fits, what it may have overlooked, and whether its tests pass.
+//! The command `policy check`: reports whether the policy fits the database, which mistakes it may
+//! have, and whether its tests pass.
 
 use serde::Serialize;
 use serde_json::json;
-use shop_sql_config::{PolicyTest, Problem};
+use shop_sql_config::{Config, PolicyTest, Problem};
 use shop_sql_flags::CheckFlags;
 use shop_sql_messages::{call::Call, failure::Failure, findings::Comparison, review::CopyCost};
 
-use super::findings::{self, Judged};
+use super::findings::{Judged, gather_policy_findings};
 use crate::{
     calls::{Calls, read_reply},
     output::{
@@ -16,150 +17,188 @@ use crate::{
     policy_text,
 };
 
+/// The number of bytes in a mebibyte.
+const BYTES_PER_MIB: f64 = 1024.0 * 1024.0;
+
+/// The result of `policy check`, in the form that `--json` prints.
 #[derive(Serialize)]
-struct Report {
+struct PolicyCheckReport {
+    /// Whether the policy passed the check, so that the command exits with status 0.
     ok: bool,
+    /// The warnings of likely mistakes in the policy.
     #[serde(flatten)]
-    judged: Judged,
-    tests: Vec<TestResult>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    copy: Option<CopyCost>,
-    /// They are no findings, so they need no acceptance.
+    policy_findings: Judged,
+    /// The result of each of the policy's tests, and of running the SQL of each of its definitions.
+    tests: Vec<PolicyTestResult>,
+    /// The size of the sealed copy of the visible data and the time to make it, if the policy uses one.
+    #[serde(rename = "copy", skip_serializing_if = "Option::is_none")]
+    sealed_copy_cost: Option<CopyCost>,
+    /// Remarks for the reviewer. A note is not a finding, so the policy need not accept it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
 }
 
+/// Whether one of a policy's tests passed, and if not, why.
 #[derive(Serialize)]
-struct TestResult {
+struct PolicyTestResult {
+    /// The test's name, as the report shows it.
     name: String,
+    /// The section and the entry of the policy file that hold the test, such as `["tests", "1"]`.
     #[serde(skip)]
-    key: [String; 2],
+    policy_key: [String; 2],
+    /// Whether the test passed.
     passed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<String>,
+    /// Why the test failed, or `None` if it passed.
+    #[serde(rename = "message", skip_serializing_if = "Option::is_none")]
+    failure_message: Option<String>,
 }
 
-pub async fn run(calls: &Calls, flags: &CheckFlags) -> Result<Printed, String> {
-    let report = match examine(calls, flags.strict).await {
+/// Runs `policy check`. With `--json`, an error that stops the check is printed as JSON too.
+pub async fn run_policy_check(calls: &Calls, flags: &CheckFlags) -> Result<Printed, String> {
+    let report = match build_check_report(calls, flags).await {
         Ok(report) => report,
         Err(cause) if flags.json => {
-            let text =
-                json!({ "ok": false, "findings": [], "tests": [], "error": cause }).to_string();
-            return Ok(Printed {
-                text: inert_json(&text) + "\n",
-                remarks: vec![cause],
-                status: FAILURE,
-            });
+            let error = json!({ "ok": false, "findings": [], "tests": [], "error": cause });
+            let text = inert_json(&error.to_string()) + "\n";
+            return Ok(Printed { text, remarks: vec![cause], status: FAILURE });
         }
         Err(cause) => return Err(cause),
     };
-    let text = match flags.json {
-        true => inert_json(&json!(report).to_string()) + "\n",
-        false => for_people(&report, calls).iter().map(|line| inert(line) + "\n").collect(),
+    let text = if flags.json {
+        inert_json(&json!(report).to_string()) + "\n"
+    } else {
+        check_report_lines(&report, calls.config).iter().map(|line| inert(line) + "\n").collect()
     };
-    Ok(Printed { text, remarks: Vec::new(), status: if report.ok { SUCCESS } else { FAILURE } })
+    let status = if report.ok { SUCCESS } else { FAILURE };
+    Ok(Printed { text, remarks: Vec::new(), status })
 }
 
-async fn examine(calls: &Calls, strict: bool) -> Result<Report, String> {
+/// Gathers the policy's findings, runs its tests, and decides whether the policy passes the check.
+async fn build_check_report(
+    calls: &Calls,
+    flags: &CheckFlags,
+) -> Result<PolicyCheckReport, String> {
     let policy = &calls.config.policy;
-    let judged = findings::find(calls).await?;
+    let policy_findings = gather_policy_findings(calls).await?;
     if !policy.databases.is_empty() {
-        // This compiles the named queries that join them.
+        // This call compiles the named queries that join several databases.
         calls.review(Call::CheckPolicy).await?;
     }
-    let copy = if policy.seals() { Some(cost_of_copies(calls).await?) } else { None };
+    let sealed_copy_cost =
+        if policy.seals() { Some(measure_sealed_copies(calls).await?) } else { None };
+
     let mut tests = Vec::new();
     for (index, test) in policy.tests.iter().enumerate() {
-        let message = why_it_fails(calls, index, test).await;
-        let key = ["tests".into(), (index + 1).to_string()];
-        tests.push(TestResult { name: test.name.clone(), key, passed: message.is_none(), message });
+        let failure_message = run_policy_test(calls, index, test).await.err();
+        tests.push(PolicyTestResult {
+            name: test.name.clone(),
+            policy_key: ["tests".into(), (index + 1).to_string()],
+            passed: failure_message.is_none(),
+            failure_message,
+        });
     }
-    tests.extend(judged.definitions.iter().map(|(name, failure)| TestResult {
-        name: format!("the definition of {name} runs"),
-        key: ["definitions".into(), name.clone()],
-        passed: failure.is_none(),
-        message: failure.as_ref().map(without_values),
-    }));
-    let is_clean = judged.open().next().is_none() && judged.stale_acceptances.is_empty();
-    let ok =
-        tests.iter().all(|test| test.passed) && !judged.has_failing_rule && (is_clean || !strict);
-    let unnamed = policy_text::on_unnamed_tables(judged.unnamed_tables, None);
-    let notes = unnamed.into_iter().collect();
-    Ok(Report { ok, judged, tests, copy, notes })
+    for outcome in &policy_findings.definition_outcomes {
+        tests.push(PolicyTestResult {
+            name: format!("the definition of {} runs", outcome.defined_term),
+            policy_key: ["definitions".into(), outcome.defined_term.clone()],
+            passed: outcome.failure.is_none(),
+            failure_message: outcome.failure.as_ref().map(describe_failure_without_values),
+        });
+    }
+
+    let has_failure = policy_findings.has_failing_rule || tests.iter().any(|test| !test.passed);
+    let has_warning = policy_findings.unaccepted_findings().count() > 0
+        || !policy_findings.stale_acceptances.is_empty();
+    let fails = has_failure || (flags.strict && has_warning);
+    let note = policy_text::on_unnamed_tables(policy_findings.unnamed_table_count, None);
+    let notes = Vec::from_iter(note);
+    Ok(PolicyCheckReport { ok: !fails, policy_findings, tests, sealed_copy_cost, notes })
 }
 
-async fn cost_of_copies(calls: &Calls) -> Result<CopyCost, String> {
+/// Has the sealed copy of each database's visible data made, and adds up their sizes and times.
+async fn measure_sealed_copies(calls: &Calls) -> Result<CopyCost, String> {
     let mut total = CopyCost { bytes: 0, sealing_ms: 0 };
     for name in calls.config.policy.database_names() {
-        let own: CopyCost = calls.ask_for_review(Call::MeasureCopy.about(name)).await?;
-        total.bytes = total.bytes.saturating_add(own.bytes);
-        total.sealing_ms = total.sealing_ms.saturating_add(own.sealing_ms);
+        let cost: CopyCost = calls.ask_for_review(Call::MeasureCopy.about(name)).await?;
+        total.bytes = total.bytes.saturating_add(cost.bytes);
+        total.sealing_ms = total.sealing_ms.saturating_add(cost.sealing_ms);
     }
     Ok(total)
 }
 
-async fn why_it_fails(calls: &Calls, index: usize, test: &PolicyTest) -> Option<String> {
-    match (calls.run_as_the_agent(Call::Test { index }).await, test.error.as_deref()) {
-        // It would pass whatever the policy shows.
-        (Err(failure), Some(_)) if failure.message.ends_with("syntax error") => {
-            Some(format!("its SQL is not valid: {}", failure.message))
+/// Runs the policy's test at position `index` as the agent would. The error says why it failed.
+async fn run_policy_test(calls: &Calls, index: usize, test: &PolicyTest) -> Result<(), String> {
+    let failure = match calls.run_as_the_agent(Call::Test { index }).await {
+        Ok(answer) => {
+            let Comparison { difference } = read_reply(&answer.json)?;
+            return match difference {
+                Some(difference) => Err(difference),
+                None => Ok(()),
+            };
         }
-        (Err(failure), expected) if expected == Some(failure.code.name()) => None,
-        (Err(failure), _) => Some(without_values(&failure)),
-        (Ok(answer), _) => match read_reply(&answer.json) {
-            Ok(Comparison { difference }) => difference,
-            Err(cause) => Some(cause),
-        },
+        Err(failure) => failure,
+    };
+    // A test that expects an error and has invalid SQL would pass whatever the policy shows.
+    if test.error.is_some() && failure.message.ends_with("syntax error") {
+        return Err(format!("its SQL is not valid: {}", failure.message));
+    }
+    if test.error.as_deref() == Some(failure.code.name()) {
+        return Ok(());
+    }
+    Err(describe_failure_without_values(&failure))
+}
+
+/// Describes a query's failure without quoting any value from the database, since the text goes to
+/// CI logs. The error of a running query can quote a value, so only its code is given.
+fn describe_failure_without_values(failure: &Failure) -> String {
+    let code = failure.code.name();
+    let failed_to_compile = failure.position.is_some() || failure.message.starts_with("no such ");
+    if failed_to_compile {
+        format!("it failed with {code}: {}", failure.message)
+    } else {
+        format!("it failed with {code}. Run its SQL with `query` to see why")
     }
 }
 
-/// An error of a running query can quote a value, and this goes to CI logs.
-fn without_values(failure: &Failure) -> String {
-    match failure.position.is_some() || failure.message.starts_with("no such ") {
-        true => format!("it failed with {}: {}", failure.code.name(), failure.message),
-        false => {
-            format!("it failed with {}. Run its SQL with `query` to see why", failure.code.name())
-        }
+/// Formats the result of `policy check` as lines for a person to read.
+fn check_report_lines(report: &PolicyCheckReport, config: &Config) -> Vec<String> {
+    let file = &config.policy_file;
+    let mut lines = vec![format!("{} fits {}", policy_text::name(file), config.database_name())];
+    for (name, path) in config.attached_paths() {
+        lines.push(format!("and {path}, as {name}"));
     }
-}
-
-fn for_people(report: &Report, calls: &Calls) -> Vec<String> {
-    let file = &calls.config.policy_file;
-    let mut lines =
-        vec![format!("{} fits {}", policy_text::name(file), calls.config.database_name())];
-    lines.extend(
-        calls.config.attached_paths().iter().map(|(name, path)| format!("and {path}, as {name}")),
-    );
-    if let Some(CopyCost { bytes, sealing_ms }) = report.copy {
-        let mib = bytes as f64 / f64::from(1 << 20);
+    if let Some(CopyCost { bytes, sealing_ms }) = report.sealed_copy_cost {
+        let mib = bytes as f64 / BYTES_PER_MIB;
         lines.push(format!(
             "The sealed copy takes {mib:.1} MiB ({bytes} bytes), and sealing took {sealing_ms} ms."
         ));
     }
-    lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
-    lines.extend(report.judged.lines(calls));
-    for test in &report.tests {
-        lines.push(match &test.message {
-            None => format!("Passed: {}", test.name),
-            Some(why) => {
-                let failed =
-                    Problem::new(&[&test.key[0], &test.key[1]], format!("{}: {why}.", test.name));
-                format!("FAILED: {}", policy_text::describe(file, &[failed]))
-            }
-        });
+    for note in &report.notes {
+        lines.push(format!("Note: {note}"));
     }
-    let open = report.judged.open().count();
+    lines.extend(report.policy_findings.unescaped_report_lines(config));
+    for test in &report.tests {
+        if let Some(message) = &test.failure_message {
+            let [section, entry] = &test.policy_key;
+            let problem = Problem::new(&[section, entry], format!("{}: {message}.", test.name));
+            lines.push(format!("FAILED: {}", policy_text::describe(file, &[problem])));
+        } else {
+            lines.push(format!("Passed: {}", test.name));
+        }
+    }
+
+    let open = report.policy_findings.unaccepted_findings().count();
     if open > 0 {
         lines.push(
             "To accept a finding, add its id:subject and your reason to review.accept.".into(),
         );
     }
+    let outcome = if report.ok { "OK" } else { "FAILED" };
+    let accepted = report.policy_findings.findings.len() - open;
     let passed = report.tests.iter().filter(|test| test.passed).count();
+    let total = report.tests.len();
     lines.push(format!(
-        "{}: {open} open and {} accepted findings; {passed} of {} tests passed.",
-        if report.ok { "OK" } else { "FAILED" },
-        report.judged.findings.len() - open,
-        report.tests.len()
+        "{outcome}: {open} open and {accepted} accepted findings; {passed} of {total} tests passed."
     ));
     lines
 }

@@ -1,4 +1,4 @@
-//! `policy export`: the sealed copy, on stdout.
+//! The command `policy export`: writes a copy of what the policy shows to stdout, as a SQLite file.
 
 use std::io::Write;
 
@@ -10,7 +10,9 @@ use crate::{
     output::{Printed, SUCCESS, io_cause, screen::Screen},
 };
 
-pub async fn run(
+/// Runs `policy export` for the named database, or for `main` if none is named. Refuses to write the
+/// binary file to a terminal.
+pub async fn run_policy_export(
     calls: &Calls,
     database: Option<&str>,
     screen: &Screen,
@@ -20,13 +22,13 @@ pub async fn run(
             "the export is a SQLite file, and stdout is a terminal. Add `> copy.db`.".into()
         );
     }
-    let write = |part: &Part| {
+    let write_to_stdout = |part: &Part| {
         let written = (&screen.stdout).write_all(&part.bytes);
         written.map_err(|cause| {
             Code::ResourceLimit.because(format!("cannot write the output: {}", io_cause(&cause)))
         })
     };
-    calls.review_into(Call::Export.about(database.unwrap_or(MAIN)), Some(&write)).await?;
+    calls.review_into(Call::Export.about(database.unwrap_or(MAIN)), Some(&write_to_stdout)).await?;
     let mut remarks = Vec::new();
     if database.is_none() && !calls.config.attached.is_empty() {
         remarks.push(

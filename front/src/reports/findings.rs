@@ -1,126 +1,158 @@
-//! A worker's findings, set against what the policy accepts.
+//! Gathers the findings on a policy, which are warnings of its likely mistakes, and matches them with
+//! the ones that the policy's author has accepted under `review.accept`.
 
 use serde::Serialize;
-use shop_sql_config::Problem;
-use shop_sql_messages::{call::Call, failure::Failure, findings::Findings};
+use shop_sql_config::{Config, Problem, lookup};
+use shop_sql_messages::{
+    call::Call,
+    findings::{Finding, Findings},
+};
 use shop_sql_syntax::names::in_database;
 
-use super::doubts;
+use super::policy_sql::{DefinitionOutcome, check_policy_sql};
 use crate::{calls::Calls, policy_text};
 
+/// All warnings of likely mistakes in a policy, and how completely the data could be checked.
 #[derive(Serialize)]
+// RENAME: PolicyFindings
 pub struct Judged {
-    pub findings: Vec<Finding>,
-    /// Those in `review.accept` that match no finding.
+    /// Every likely mistake, accepted or not, with the gravest kinds first.
+    pub findings: Vec<ReportedFinding>,
+    /// The keys in the policy's `review.accept` that match no finding.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stale_acceptances: Vec<String>,
-    /// The tables of which only some rows were looked at.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub sampled: Vec<String>,
-    /// The tables that could not be read to their end.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unreadable: Vec<String>,
+    /// The names of the tables that were too large to read whole, so that only a sample was checked.
+    #[serde(rename = "sampled", skip_serializing_if = "Vec::is_empty")]
+    pub sampled_tables: Vec<String>,
+    /// The names of the tables that could not be read to their end.
+    #[serde(rename = "unreadable", skip_serializing_if = "Vec::is_empty")]
+    pub unreadable_tables: Vec<String>,
+    /// Whether reading failed on a table that has a mask, a row filter or a view from the policy.
     #[serde(skip)]
     pub has_failing_rule: bool,
+    /// How many tables are hidden only because the policy does not name them.
     #[serde(skip)]
-    pub unnamed_tables: usize,
+    pub unnamed_table_count: usize,
+    /// Whether the SQL of each entry in the policy's `[definitions]` ran without an error.
     #[serde(skip)]
-    pub definitions: Vec<(String, Option<Failure>)>,
+    pub definition_outcomes: Vec<DefinitionOutcome>,
 }
 
+/// One likely mistake in a policy, as the reviewer is shown it.
 #[derive(Serialize)]
-pub struct Finding {
+pub struct ReportedFinding {
+    /// The kind of mistake, such as `weak-mask`.
     pub id: &'static str,
+    /// The table, the `table.column` or the named query that the finding is about.
     pub subject: String,
+    /// What could go wrong and how to mend it, in sentences.
     pub message: String,
-    /// This is a line of the policy file.
-    pub line: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accepted: Option<String>,
+    /// The number of the line in the policy file that the finding is nearest to.
+    #[serde(rename = "line")]
+    pub policy_line: usize,
+    /// The reason that the policy gives for accepting the finding, or `None` if it is not accepted.
+    #[serde(rename = "accepted", skip_serializing_if = "Option::is_none")]
+    pub acceptance_reason: Option<String>,
 }
 
-pub async fn find(calls: &Calls) -> Result<Judged, String> {
-    let Findings { mut found, sampled, failing, has_failing_rule, unnamed_tables } =
-        of_every_database(calls).await?;
-    let doubts::Examined { findings: doubtful, definitions } = doubts::examine(calls).await?;
-    found.extend(doubtful);
-    let accept = &calls.config.policy.review.accept;
-    let places: Vec<Problem> = found
-        .iter()
-        .map(|finding| Problem { key: finding.key.clone(), message: String::new() })
-        .collect();
-    let mut findings = Vec::new();
-    for (finding, line) in found.iter().zip(calls.config.policy_file.lines_of(&places)) {
-        let (id, subject) = (finding.id.name(), finding.subject());
-        let accepted = shop_sql_config::lookup(accept, &format!("{id}:{subject}")).cloned();
-        let message = format!("{subject} {}. {}", finding.risk, finding.cure);
-        findings.push(Finding { id, subject, message, line, accepted });
+/// Asks workers for the likely mistakes in the policy, and marks those that the policy accepts.
+pub async fn gather_policy_findings(calls: &Calls) -> Result<Judged, String> {
+    let mut in_tables = findings_of_every_database(calls).await?;
+    let in_sql = check_policy_sql(calls).await?;
+    in_tables.found.extend(in_sql.findings);
+    let findings = with_lines_and_acceptances(&in_tables.found, calls.config);
+    let mut stale_acceptances = Vec::new();
+    for key in calls.config.policy.review.accept.keys() {
+        if !findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.acceptance_key())) {
+            stale_acceptances.push(key.clone());
+        }
     }
-    let matches_one =
-        |key: &str| findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.key()));
-    let stale_acceptances = accept.keys().filter(|key| !matches_one(key)).cloned().collect();
     Ok(Judged {
         findings,
         stale_acceptances,
-        sampled,
-        unreadable: failing,
-        has_failing_rule,
-        unnamed_tables,
-        definitions,
+        sampled_tables: in_tables.sampled,
+        unreadable_tables: in_tables.failing,
+        has_failing_rule: in_tables.has_failing_rule,
+        unnamed_table_count: in_tables.unnamed_tables,
+        definition_outcomes: in_sql.definition_outcomes,
     })
 }
 
-async fn of_every_database(calls: &Calls) -> Result<Findings, String> {
+/// Asks a worker for the findings on each database, and merges them. The tables of an attached
+/// database get its name as a prefix.
+async fn findings_of_every_database(calls: &Calls) -> Result<Findings, String> {
     let mut all: Findings = calls.ask_for_review(Call::FindMistakes).await?;
     for name in calls.config.attached.keys() {
-        let own: Findings = calls.ask_for_review(Call::FindMistakes.about(name)).await?;
+        let attached: Findings = calls.ask_for_review(Call::FindMistakes.about(name)).await?;
         let qualified = |table: &String| in_database(Some(name), table);
-        // What is said of all tables has been said of main's.
-        for mut finding in own.found.into_iter().filter(|finding| finding.table != "*") {
-            finding.table = qualified(&finding.table);
-            all.found.push(finding);
+        for mut finding in attached.found {
+            // A finding on `*` is about all tables, and the main database has reported it already.
+            if finding.table != "*" {
+                finding.table = qualified(&finding.table);
+                all.found.push(finding);
+            }
         }
-        all.sampled.extend(own.sampled.iter().map(qualified));
-        all.failing.extend(own.failing.iter().map(qualified));
-        all.has_failing_rule |= own.has_failing_rule;
-        all.unnamed_tables = all.unnamed_tables.saturating_add(own.unnamed_tables);
+        all.sampled.extend(attached.sampled.iter().map(qualified));
+        all.failing.extend(attached.failing.iter().map(qualified));
+        all.has_failing_rule |= attached.has_failing_rule;
+        all.unnamed_tables = all.unnamed_tables.saturating_add(attached.unnamed_tables);
     }
     all.found.sort_by_key(|finding| finding.id);
     Ok(all)
 }
 
-impl Finding {
-    /// As `review.accept` names it.
-    fn key(&self) -> String {
+/// Gives each of a worker's findings its line in the policy file, and the policy's reason for
+/// accepting it if there is one.
+fn with_lines_and_acceptances(findings: &[Finding], config: &Config) -> Vec<ReportedFinding> {
+    let policy_keys: Vec<Problem> = findings
+        .iter()
+        .map(|finding| Problem { key: finding.key.clone(), message: String::new() })
+        .collect();
+    let mut all = Vec::new();
+    for (finding, policy_line) in findings.iter().zip(config.policy_file.lines_of(&policy_keys)) {
+        let subject = finding.subject();
+        let mut reported = ReportedFinding {
+            id: finding.id.name(),
+            message: format!("{subject} {}. {}", finding.risk, finding.cure),
+            subject,
+            policy_line,
+            acceptance_reason: None,
+        };
+        reported.acceptance_reason =
+            lookup(&config.policy.review.accept, &reported.acceptance_key()).cloned();
+        all.push(reported);
+    }
+    all
+}
+
+impl ReportedFinding {
+    /// Returns `id:subject`, the key under which a policy's `review.accept` would accept the finding.
+    fn acceptance_key(&self) -> String {
         format!("{}:{}", self.id, self.subject)
     }
 }
 
 impl Judged {
-    pub fn open(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.accepted.is_none())
+    /// Returns the findings that the policy's author has not accepted.
+    pub fn unaccepted_findings(&self) -> impl Iterator<Item = &ReportedFinding> {
+        self.findings.iter().filter(|finding| finding.acceptance_reason.is_none())
     }
 
-    /// Not yet escaped.
-    pub fn lines(&self, calls: &Calls) -> Vec<String> {
-        let file = &calls.config.policy_file;
-        let name = policy_text::name(file);
+    /// Describes the findings in lines for a person to read. The caller must still escape the lines
+    /// for a terminal.
+    pub fn unescaped_report_lines(&self, config: &Config) -> Vec<String> {
+        let file = &config.policy_file;
+        let file_name = policy_text::name(file);
         let mut lines = Vec::new();
-        for finding in self.open() {
-            lines.push(format!(
-                "Warning: {} [{} at {name}:{}]",
-                finding.message,
-                finding.key(),
-                finding.line
-            ));
+        for finding in self.unaccepted_findings() {
+            let ReportedFinding { message, policy_line, .. } = finding;
+            let key = finding.acceptance_key();
+            lines.push(format!("Warning: {message} [{key} at {file_name}:{policy_line}]"));
         }
         for finding in &self.findings {
-            lines.extend(
-                finding
-                    .accepted
-                    .iter()
-                    .map(|reason| format!("Accepted: {}: {reason}", finding.key())),
-            );
+            if let Some(reason) = &finding.acceptance_reason {
+                lines.push(format!("Accepted: {}: {reason}", finding.acceptance_key()));
+            }
         }
         for key in &self.stale_acceptances {
             let stale = Problem::new(
@@ -129,14 +161,12 @@ impl Judged {
             );
             lines.push(format!("Warning: {}", policy_text::describe(file, &[stale])));
         }
-        if !self.sampled.is_empty() {
-            lines.push(format!(
-                "Only a sample of the rows was looked at in: {}.",
-                self.sampled.join(", ")
-            ));
+        if !self.sampled_tables.is_empty() {
+            let tables = self.sampled_tables.join(", ");
+            lines.push(format!("Only a sample of the rows was looked at in: {tables}."));
         }
-        if !self.unreadable.is_empty() {
-            let tables = self.unreadable.join(", ");
+        if !self.unreadable_tables.is_empty() {
+            let tables = self.unreadable_tables.join(", ");
             lines.push(format!(
                 "Warning: reading fails, through a rule, a view's SQL or damage, in: {tables}."
             ));

@@ -1,5 +1,7 @@
-//! `policy init`: writes a worker's draft as a policy file. Names come from the database, so each is
-//! quoted, in comments too.
+//! The command `policy init`: asks a worker to draft a policy, and prints the draft as a TOML file.
+//!
+//! Names come from the database and could hold any character. So each name is quoted or escaped,
+//! also where it stands in a TOML comment.
 
 use shop_sql_messages::{
     call::Call,
@@ -15,7 +17,8 @@ use crate::{
     },
 };
 
-const HEAD: &str = r#"# A starting policy. It shows only what it lists, so a new table or column starts hidden.
+/// The opening comment and the first settings of every policy file that `policy init` writes.
+const POLICY_FILE_HEADER: &str = r#"# A starting policy. It shows only what it lists, so a new table or column starts hidden.
 # What looks sensitive is left out, judged by names and by a sample of values. That is a net, not a
 # proof: read every line, and then run `shop-sql-mcp --policy THIS_FILE policy check --strict`.
 #
@@ -31,104 +34,170 @@ version = 2
 tables = "listed"
 "#;
 
-pub async fn run(calls: &Calls, tenant: &Option<String>) -> Result<Printed, String> {
-    let call = || Call::DraftPolicy { tenant: tenant.clone() };
-    let mut drafts: Vec<(Option<&str>, Draft)> = vec![(None, calls.ask_for_review(call()).await?)];
-    for name in calls.config.attached.keys() {
-        drafts.push((Some(name), calls.ask_for_review(call().about(name)).await?));
+/// The number of bytes in a mebibyte.
+const BYTES_PER_MIB: u64 = 1 << 20;
+
+/// The drafted rules for the tables of one database.
+struct DatabaseDraft<'a> {
+    /// The name under which the database is attached, or `None` for the main database.
+    attached_name: Option<&'a str>,
+    /// The worker's proposal of which tables, columns and rows to show.
+    draft: Draft,
+}
+
+/// Runs `policy init`. With a `tenant_column`, the policy shows only the rows of one tenant, such as
+/// one customer, whose id is given when the server starts.
+pub async fn run_policy_init(
+    calls: &Calls,
+    tenant_column: Option<&str>,
+) -> Result<Printed, String> {
+    let drafts = draft_every_database(calls, tenant_column).await?;
+    let mut text = POLICY_FILE_HEADER.to_owned();
+    if let Some(column) = tenant_column {
+        text += &tenant_variable_section(&drafts, column)?;
     }
-    let mut text = HEAD.to_owned();
-    if let Some(column) = tenant {
-        let kind = drafts.iter().find_map(|(_, draft)| draft.tenant_type.as_ref());
-        let kind = kind.ok_or_else(|| {
-            format!("No table has a column {}. `schema` lists the columns.", inert(column))
-        })?;
+    let needed_mib = mib_for_largest_copy(&drafts);
+    if needed_mib > calls.config.policy.sealed.max_mib {
         text += &format!(
-            "\n# Start the server with --set tenant=VALUE.\n[variables.tenant]\ntype = {}\n",
-            string(kind)
+            "\n[sealed]\nmax_mib = {needed_mib}  # the copy is kept in memory; or set access.hiding = \"live\"\n"
         );
     }
-    let largest = drafts.iter().map(|(_, draft)| draft.database_bytes).max().unwrap_or(0);
-    // Indexes that are built anew can be a little larger.
-    let mib = (largest >> 20) * 3 / 2;
-    if mib > calls.config.policy.sealed.max_mib {
-        text += &format!(
-            "\n[sealed]\nmax_mib = {mib}  # the copy is kept in memory; or set access.hiding = \"live\"\n"
-        );
-    }
-    let mut sampled = Vec::new();
-    for (database, draft) in &drafts {
+    let mut sampled_tables = Vec::new();
+    for DatabaseDraft { attached_name, draft } in &drafts {
         let mut section = "tables".to_owned();
-        if let Some(name) = *database {
+        if let Some(name) = *attached_name {
             let path = calls.config.attached[name].path.to_string_lossy();
-            text += &format!("\n[databases.{}]\npath = {}\n", key(name), string(&path));
-            section = format!("databases.{}.tables", key(name));
+            text += &format!("\n[databases.{}]\npath = {}\n", toml_key(name), toml_string(&path));
+            section = format!("databases.{}.tables", toml_key(name));
         }
         for table in &draft.tables {
-            text += "\n";
-            text.extend(lines_of(&section, table).into_iter().map(|line| line + "\n"));
+            text += &format!("\n{}\n", table_section_lines(&section, table).join("\n"));
         }
-        sampled.extend(draft.sampled.iter().map(|table| in_database(*database, table)));
+        for table in &draft.sampled {
+            sampled_tables.push(in_database(*attached_name, table));
+        }
     }
     let mut remarks = Vec::new();
-    if !sampled.is_empty() {
-        remarks.push(format!(
-            "only a sample of the rows was looked at in: {}.",
-            inert(&sampled.join(", "))
-        ));
+    if !sampled_tables.is_empty() {
+        let names = inert(&sampled_tables.join(", "));
+        remarks.push(format!("only a sample of the rows was looked at in: {names}."));
     }
     Ok(Printed { text, remarks, status: SUCCESS })
 }
 
-fn lines_of(section: &str, table: &DraftTable) -> Vec<String> {
-    let mut lines = vec![format!("[{section}.{}]", key(&table.name))];
-    lines.extend(table.rows.iter().map(|rows| format!("rows = {}", string(rows))));
-    let parent = |(name, columns): &(String, Vec<String>)| match columns.is_empty() {
-        true => string(name),
-        false => {
-            let columns: Vec<String> = columns.iter().map(|column| string(column)).collect();
-            format!("{{ table = {}, columns = [{}] }}", string(name), columns.join(", "))
-        }
-    };
-    match &Vec::from_iter(table.follows.iter().map(parent))[..] {
-        [] => {}
-        [only] => lines.push(format!("follows = {only}")),
-        all => lines.push(format!("follows = [{}]", all.join(", "))),
+/// Asks a worker to draft rules for the main database, and then for each attached database.
+async fn draft_every_database<'a>(
+    calls: &'a Calls,
+    tenant_column: Option<&str>,
+) -> Result<Vec<DatabaseDraft<'a>>, String> {
+    let call = || Call::DraftPolicy { tenant: tenant_column.map(String::from) };
+    let draft = calls.ask_for_review(call()).await?;
+    let mut drafts = vec![DatabaseDraft { attached_name: None, draft }];
+    for name in calls.config.attached.keys() {
+        let draft = calls.ask_for_review(call().about(name)).await?;
+        drafts.push(DatabaseDraft { attached_name: Some(name), draft });
     }
-    if let Some(reason) = table.left_out.as_ref().filter(|_| table.is_followed) {
+    Ok(drafts)
+}
+
+/// Writes the TOML section that declares the variable `tenant`. Fails if no database has a table
+/// with the tenant column.
+fn tenant_variable_section(
+    drafts: &[DatabaseDraft],
+    tenant_column: &str,
+) -> Result<String, String> {
+    let variable_type = drafts.iter().find_map(|database| database.draft.tenant_type.as_ref());
+    let Some(variable_type) = variable_type else {
+        let column = inert(tenant_column);
+        return Err(format!("No table has a column {column}. `schema` lists the columns."));
+    };
+    Ok(format!(
+        "\n# Start the server with --set tenant=VALUE.\n[variables.tenant]\ntype = {}\n",
+        toml_string(variable_type)
+    ))
+}
+
+/// Estimates how many MiB of memory a copy of the largest database needs. The estimate is one and a
+/// half times the database's size, since the copy's indexes are built anew and can be larger.
+fn mib_for_largest_copy(drafts: &[DatabaseDraft]) -> u64 {
+    let largest_bytes = drafts.iter().map(|database| database.draft.database_bytes).max();
+    largest_bytes.unwrap_or(0) / BYTES_PER_MIB * 3 / 2
+}
+
+/// Writes one table's section of the policy file. A table that the draft leaves out is commented
+/// out, or is marked `hidden` if another table's row filter depends on it.
+fn table_section_lines(parent_section: &str, table: &DraftTable) -> Vec<String> {
+    let mut lines = vec![format!("[{parent_section}.{}]", toml_key(&table.name))];
+    if let Some(filter) = &table.rows {
+        lines.push(format!("rows = {}", toml_string(filter)));
+    }
+    lines.extend(follows_line(table));
+    if let Some(reason) = &table.left_out
+        && table.is_followed
+    {
         lines.push(format!("hidden = true  # {}", inert(reason)));
         return lines;
     }
-    let mut masks = Vec::new();
-    if !table.columns.is_empty() {
-        lines.push("columns = [".into());
-        for column in &table.columns {
-            let Some(reason) = &column.left_out else {
-                lines.push(format!("  {},", string(&column.name)));
-                continue;
-            };
-            lines.push(format!("  # {},  # {}", string(&column.name), inert(reason)));
-            let mask =
-                string(&format!("pseudonym({}, {})", typed(&column.name), literal(&column.kind)));
-            masks.push(format!("# mask.{} = {mask}", key(&column.name)));
+    lines.extend(column_list_lines(table));
+    let Some(reason) = &table.left_out else { return lines };
+    let mut commented_out = vec![format!("# Left out: {}.", inert(reason))];
+    for line in lines {
+        commented_out.push(format!("# {line}"));
+    }
+    commented_out
+}
+
+/// Writes a table's `follows = …` line, which names the parent tables whose row filters it inherits.
+/// Returns `None` if the table has no such parent.
+fn follows_line(table: &DraftTable) -> Option<String> {
+    let mut parents = Vec::new();
+    for (parent, key_columns) in &table.follows {
+        let parent = toml_string(parent);
+        if key_columns.is_empty() {
+            parents.push(parent);
+        } else {
+            let columns: Vec<String> = key_columns.iter().map(|name| toml_string(name)).collect();
+            parents.push(format!("{{ table = {parent}, columns = [{}] }}", columns.join(", ")));
         }
-        lines.push("]".into());
     }
-    lines.extend(masks);
-    if let Some(reason) = &table.left_out {
-        lines = lines.into_iter().map(|line| format!("# {line}")).collect();
-        lines.insert(0, format!("# Left out: {}.", inert(reason)));
+    match &parents[..] {
+        [] => None,
+        [only] => Some(format!("follows = {only}")),
+        several => Some(format!("follows = [{}]", several.join(", "))),
     }
+}
+
+/// Writes a table's `columns = […]` list. A column that the draft leaves out is commented out, and
+/// gets a commented-out mask that would show it as a pseudonym.
+fn column_list_lines(table: &DraftTable) -> Vec<String> {
+    if table.columns.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec!["columns = [".to_owned()];
+    let mut mask_lines = Vec::new();
+    for column in &table.columns {
+        let name = toml_string(&column.name);
+        if let Some(reason) = &column.left_out {
+            lines.push(format!("  # {name},  # {}", inert(reason)));
+            let mask = format!("pseudonym({}, {})", typed(&column.name), literal(&column.kind));
+            mask_lines.push(format!("# mask.{} = {}", toml_key(&column.name), toml_string(&mask)));
+        } else {
+            lines.push(format!("  {name},"));
+        }
+    }
+    lines.push("]".into());
+    lines.extend(mask_lines);
     lines
 }
 
-fn key(name: &str) -> String {
+/// Writes a name as a TOML key: bare if TOML allows that, and otherwise in quotes.
+fn toml_key(name: &str) -> String {
     let is_bare = !name.is_empty()
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if is_bare { name.into() } else { string(name) }
+    if is_bare { name.into() } else { toml_string(name) }
 }
 
-/// TOML reads a JSON string as JSON does.
-fn string(text: &str) -> String {
+/// Writes text as a quoted TOML string. JSON's escapes are used, which mean the same in TOML.
+fn toml_string(text: &str) -> String {
     inert_json(&serde_json::Value::from(text).to_string())
 }

@@ -1,9 +1,10 @@
-//! What `verify` found, for people and as JSON.
+//! Prints the result of the command `verify`, which tries forbidden operations inside each process's
+//! sandbox. One try of one operation is called a *probe*.
 
 use std::io;
 
 use shop_sql_config::{Config, roles::Role};
-use shop_sql_ipc::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Query, Report};
+use shop_sql_ipc::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
 use shop_sql_messages::json::to_json;
 
 use crate::{
@@ -11,57 +12,76 @@ use crate::{
     policy_text,
 };
 
-/// Returns the exit status.
+/// Prints the result of `verify` to stdout, as text or as JSON, and returns the exit status.
 pub fn print_sandbox_report(config: &Config, report: &Report, as_json: bool) -> i32 {
     if let Err(mistakes) = policy_text::check(config) {
         return output::cannot_start(&mistakes);
     }
-    let text = if as_json { to_json(report) + "\n" } else { for_people(report) };
-    output::print(io::stdout(), &text, if report.ok { SUCCESS } else { FAILURE })
+    let text = if as_json { to_json(report) + "\n" } else { sandbox_report_text(report) };
+    let status = if report.ok { SUCCESS } else { FAILURE };
+    output::print(io::stdout(), &text, status)
 }
 
-fn for_people(report: &Report) -> String {
-    let roles = [CONTROL].into_iter().chain(Role::ALL.map(Role::name));
-    let mut table = Table::new(["operation"].into_iter().chain(roles.clone()));
-    for findings in report.probes.chunk_by(|one, next| one.operation == next.operation) {
-        let cell = |role| {
-            findings.iter().find(|finding| finding.role == role).map_or("-".into(), in_words)
-        };
-        table.row([findings[0].operation.to_owned()].into_iter().chain(roles.clone().map(cell)));
+/// Formats the result of `verify` as text for a person to read.
+fn sandbox_report_text(report: &Report) -> String {
+    let mut text = format!(
+        "{}\nA role's cell names each layer that stops the operation when applied alone; the control has none.\n\
+         A dash: the role needs the operation, or never holds that file.\n",
+        probe_results_table(report)
+    );
+    let landlock_abi = report.landlock_abi.map_or("none".into(), |abi| abi.to_string());
+    text += &format!("Landlock ABI: {landlock_abi}\n");
+    for query in &report.queries {
+        let outcome = inert_lines(query.error.as_deref().unwrap_or("works"));
+        text += &format!("Real query ({}): {outcome}\n", query.name);
     }
-    let verdict = match report.probes.iter().filter(|probe| probe.is_hole()).count() {
-        0 if report.ok => "OK: the sandbox has no hole.".into(),
-        0 if report.queries.iter().any(|query| !query.ok) => {
-            "FAILED: a real query did not work.".into()
+    text + &sandbox_verdict_sentence(report) + "\n"
+}
+
+/// Builds a table with a row for each forbidden operation, and a column for each kind of process. The
+/// first such column is for the control, a process without a sandbox.
+fn probe_results_table(report: &Report) -> Table {
+    let mut roles = vec![CONTROL];
+    roles.extend(Role::ALL.map(Role::name));
+    let mut table = Table::new(["operation"].iter().chain(&roles));
+    for probes in report.probes.chunk_by(|one, next| one.operation == next.operation) {
+        let mut cells = vec![probes[0].operation.to_owned()];
+        for role in &roles {
+            let probe = probes.iter().find(|probe| probe.role == *role);
+            cells.push(probe.map_or("-".into(), describe_probe_result));
         }
-        0 => format!(
-            "FAILED: fewer than {MIN_CONCLUSIVE} probes are conclusive. Try another TMPDIR."
-        ),
-        holes => format!("FAILED: {holes} probes got through the sandbox."),
-    };
-    let queries: String = report.queries.iter().map(query_line).collect();
-    format!(
-        "{table}\nA role's cell names each layer that stops the operation when applied alone; the control has none.\n\
-         A dash: the role needs the operation, or never holds that file.\nLandlock ABI: {}\n{queries}{verdict}\n",
-        report.landlock_abi.map_or("none".into(), |abi| abi.to_string()),
-    )
+        table.row(cells);
+    }
+    table
 }
 
-fn query_line(query: &Query) -> String {
-    format!(
-        "Real query ({}): {}\n",
-        query.name,
-        inert_lines(query.error.as_deref().unwrap_or("works"))
-    )
+/// Says in a word or two what happened when one process tried one forbidden operation.
+fn describe_probe_result(probe: &Finding) -> String {
+    if probe.inconclusive {
+        "inconclusive".into()
+    } else if probe.expected {
+        "allowed (old Landlock)".into()
+    } else if probe.allowed && probe.role == CONTROL {
+        "succeeds".into()
+    } else if probe.allowed {
+        "HOLE".into()
+    } else if probe.blocked_by.is_empty() {
+        "all together".into()
+    } else {
+        probe.blocked_by.join(", ").replace("read_only_", "")
+    }
 }
 
-fn in_words(finding: &Finding) -> String {
-    match finding {
-        Finding { inconclusive: true, .. } => "inconclusive".into(),
-        Finding { expected: true, .. } => "allowed (old Landlock)".into(),
-        Finding { allowed: true, role: CONTROL, .. } => "succeeds".into(),
-        Finding { allowed: true, .. } => "HOLE".into(),
-        Finding { blocked_by, .. } if blocked_by.is_empty() => "all together".into(),
-        Finding { blocked_by, .. } => blocked_by.join(", ").replace("read_only_", ""),
+/// Returns the last sentence that `verify` prints, which says whether the sandbox held.
+fn sandbox_verdict_sentence(report: &Report) -> String {
+    let holes = report.probes.iter().filter(|probe| probe.is_hole()).count();
+    if holes > 0 {
+        format!("FAILED: {holes} probes got through the sandbox.")
+    } else if report.ok {
+        "OK: the sandbox has no hole.".into()
+    } else if report.queries.iter().any(|query| !query.ok) {
+        "FAILED: a real query did not work.".into()
+    } else {
+        format!("FAILED: fewer than {MIN_CONCLUSIVE} probes are conclusive. Try another TMPDIR.")
     }
 }

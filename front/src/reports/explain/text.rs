@@ -1,0 +1,177 @@
+//! Formats the report of `policy explain` as text for a person to read.
+//!
+//! Each line holds one fact, and has no padding that depends on the data of other lines. So `diff`
+//! shows well how two reports differ.
+
+use serde_json::{Value, json};
+use shop_sql_config::{Hiding, LandlockNeed, Sealed, TableAccess};
+use shop_sql_messages::review::{TableVerdict, Verdict};
+use shop_sql_syntax::token::without_comments;
+
+use super::explanation::{PolicyExplanation, ProcessPermissions};
+use crate::output::{inert::inert, table::Table};
+
+/// Formats the whole report of `policy explain`, escaped for a terminal. `warning_lines` come right
+/// after the opening summary.
+pub fn explanation_text(explanation: &PolicyExplanation, warning_lines: Vec<String>) -> String {
+    let mut lines = overview_lines(explanation);
+    lines.extend(warning_lines);
+    lines.push(String::new());
+    lines.extend(offered_tool_lines(explanation));
+    lines.extend(limit_setting_lines(explanation));
+    lines.push(String::new());
+    let new_tables =
+        if explanation.table_access == TableAccess::All { "visible" } else { "hidden" };
+    lines.push(format!("Tables (one that is added later starts {new_tables}):"));
+    for table in &explanation.tables {
+        let view_sql = explanation.policy_view_sql.get(table.name.as_str()).copied();
+        lines.extend(table_verdict_lines(table, view_sql));
+    }
+    lines.push(String::new());
+    lines.push(landlock_status_line(explanation));
+
+    let mut text: String = lines.iter().map(|line| inert(line) + "\n").collect();
+    for process in &explanation.process_permissions {
+        text += &format!("\nProcess: {}\n", process.role);
+        text += &process_permissions_text(process);
+    }
+    for process in &explanation.team_process_permissions {
+        text += &format!("\nProcess: {}, only under `team serve`\n", process.role);
+        text += &process_permissions_text(process);
+    }
+    text
+}
+
+/// Formats the report's opening lines: the files in use, the kind of hiding, a summary of what is
+/// visible, and the policy's variables.
+fn overview_lines(explanation: &PolicyExplanation) -> Vec<String> {
+    let mut lines = vec![
+        format!("Policy: {}", explanation.policy_file_name),
+        format!("SHA-256: {}", explanation.policy_sha256),
+        format!("Database: {}", explanation.main_database_path),
+    ];
+    for (name, path) in &explanation.attached_database_paths {
+        lines.push(format!("Database {name}: {path}"));
+    }
+    let audit_log = explanation.audit_log_path.clone().unwrap_or_default();
+    lines.push(format!("Audit log: {}", word_none_if_empty(audit_log)));
+    let hiding = match explanation.hiding_mode {
+        Some(Hiding::Sealed) => "sealed",
+        Some(Hiding::Live) => "live",
+        None => "none, since nothing is withheld",
+    };
+    lines.push(format!("Hiding: {hiding}"));
+    lines.push(format!("What the kernel guards: {}", explanation.kernel_guarantees));
+    lines.push(format!("Summary: {}", explanation.summary));
+    for (name, value) in &explanation.variables {
+        lines.push(format!("Variable: {name} = {value}"));
+    }
+    lines
+}
+
+/// Formats the list of the agent's tools, the SQL of each named query, and the denied functions.
+fn offered_tool_lines(explanation: &PolicyExplanation) -> Vec<String> {
+    let mut lines = vec![format!("Tools: {}", word_none_if_empty(explanation.tools.join(", ")))];
+    for query in &explanation.named_queries {
+        lines.push(format!("  {} runs", query.name));
+        lines.extend(indented_sql_lines(query.sql));
+        for (name, parameter) in query.params {
+            lines.push(format!("    :{name} is {}", json!(parameter)));
+        }
+    }
+    let denied = word_none_if_empty(explanation.deny_functions.join(", "));
+    lines.push(format!("Denied functions: {denied}"));
+    lines
+}
+
+/// Formats the policy's limits on each call, and on the sealed copy if there is one.
+fn limit_setting_lines(explanation: &PolicyExplanation) -> Vec<String> {
+    let mut lines = vec!["Limits:".to_owned()];
+    if let Value::Object(limits) = json!(explanation.limits) {
+        for (name, value) in limits {
+            lines.push(format!("  {name} = {value}"));
+        }
+    }
+    if let Some(Sealed { max_age_ms, max_mib, .. }) = explanation.sealed_copy_limits {
+        lines.push(format!("  sealed.max_age_ms = {max_age_ms}"));
+        lines.push(format!("  sealed.max_mib = {max_mib}"));
+    }
+    lines
+}
+
+/// Formats what the policy does to one table and to each of its columns. `view_sql` is the table's
+/// definition, if it is a view that the policy defines.
+fn table_verdict_lines(table: &TableVerdict, view_sql: Option<&str>) -> Vec<String> {
+    let name = &table.name;
+    let mut lines =
+        vec![format!("  {name} ({}): {}", table.kind, describe_verdict(&table.verdict))];
+    if let Some(sql) = view_sql {
+        lines.extend(indented_sql_lines(sql));
+    }
+    for base_table in &table.restricted_by {
+        lines.push(format!("    reads {base_table} through its masks and row filter"));
+    }
+    for (parent, columns) in &table.follows {
+        lines.push(format!("    follows {parent}, by {}", columns.join(", ")));
+    }
+    if let Some(filter) = &table.rows {
+        lines.push(format!("    only rows where {}", without_comments(filter)));
+    }
+    for column in &table.columns {
+        lines.push(format!("    {name}.{}: {}", column.name, describe_verdict(&column.verdict)));
+    }
+    lines
+}
+
+/// Says in words whether a table or column is visible, masked or hidden, with the mask or the reason.
+fn describe_verdict(verdict: &Verdict) -> String {
+    match verdict {
+        Verdict::Visible => "visible".into(),
+        Verdict::Masked { mask } => format!("masked as {mask}"),
+        Verdict::Hidden { reason } => format!("hidden: {reason}"),
+    }
+}
+
+/// Splits SQL into lines, and sets each off with an indent and a vertical bar.
+fn indented_sql_lines(sql: &str) -> impl Iterator<Item = String> {
+    sql.lines().map(|line| format!("    | {line}"))
+}
+
+/// Formats the line that says whether the policy requires Landlock, and whether this kernel has it.
+fn landlock_status_line(explanation: &PolicyExplanation) -> String {
+    let need = match explanation.landlock_need {
+        LandlockNeed::Required => "required",
+        LandlockNeed::BestEffort => "best-effort",
+    };
+    match explanation.landlock_abi {
+        Some(abi) => format!("Landlock: {need}; this kernel has ABI {abi}"),
+        None => format!("Landlock: {need}; this kernel has none"),
+    }
+}
+
+/// Formats the files, descriptors, resource limits and system calls that one process is allowed.
+fn process_permissions_text(process: &ProcessPermissions) -> String {
+    let mut folders = Vec::new();
+    for folder in process.readable_folder.iter().chain(&process.other_readable_folders) {
+        folders.push(format!("read-only, under {}", inert(folder)));
+    }
+    let mut limits = Vec::new();
+    for (name, limit) in &process.resource_limits {
+        limits.push(format!("{name} = {limit}"));
+    }
+    let mut syscalls = Table::new(["system call", "reason"]);
+    for syscall in &process.syscalls {
+        syscalls.row([syscall.rule.as_str(), syscall.reason]);
+    }
+    format!(
+        "Files: {}\nDescriptors: {}\nResource limits: {}\n{syscalls}",
+        word_none_if_empty(folders.join("; ")),
+        process.descriptors.join("; "),
+        limits.join(", "),
+    )
+}
+
+/// Returns the word "none" in place of an empty text, and any other text as it is.
+fn word_none_if_empty(text: String) -> String {
+    if text.is_empty() { "none".into() } else { text }
+}
