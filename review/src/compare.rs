@@ -1,4 +1,5 @@
-//! For `policy diff`: the plans of two policies, and the rows that only one of them shows.
+//! The worker's part of `policy diff`: applies an old and a new policy to one database, and counts
+//! the rows that only one of them shows. The crate `shop_sql_diff` then judges the changes.
 
 use std::{
     collections::BTreeMap,
@@ -17,64 +18,87 @@ use shop_sql_sqlite::{
 };
 
 use crate::{
-    row_counts::{Passing, passing},
+    filter_results::{RowFilterResults, evaluate_row_filter},
     verdicts::verdicts,
 };
 
-/// All counting under one policy may take this long.
-const TIME_FOR_ALL: Duration = Duration::from_secs(10);
-const MAX_SLICE: Duration = Duration::from_secs(2);
-const MIN_SLICE: Duration = Duration::from_millis(5);
+/// How long the counting of rows may take under one policy, for all tables together.
+const COUNTING_TIME_PER_POLICY: Duration = Duration::from_secs(10);
+/// The longest time that is spent on counting one table's rows.
+const MAX_COUNTING_TIME_PER_TABLE: Duration = Duration::from_secs(2);
+/// The time that a table gets for counting its rows even when the time for all tables is used up.
+const MIN_COUNTING_TIME_PER_TABLE: Duration = Duration::from_millis(5);
 
-struct Side {
-    tables: Vec<TableVerdict>,
-    /// For each filtered table, by name in lower case. None where its filter could not be run.
-    filtered: BTreeMap<String, Option<Passing>>,
+/// The result of applying one policy to a database.
+struct AppliedPolicy {
+    /// What the policy does to each table and column.
+    verdicts: Vec<TableVerdict>,
+    /// Which rows pass each table's row filter, by the table's name in lower case. A table without a
+    /// filter has no entry. The entry is `None` if the filter could not be run.
+    filter_results: BTreeMap<String, Option<RowFilterResults>>,
 }
 
-pub fn compare(reader: &mut Reader, old: Rules, deadline: Deadline) -> Result<TwoPlans> {
-    let new = reader.read_real(deadline, side)?;
-    let old = match reader.read_under(old, deadline, side) {
+/// Applies the reader's own policy and an old one to the database. Returns each table's verdict under
+/// both, and how many rows the agent gains and loses.
+// RENAME: apply_both_policies
+pub fn compare(reader: &mut Reader, old_rules: Rules, deadline: Deadline) -> Result<TwoPlans> {
+    let new = reader.read_real(deadline, apply_policy_to_tables)?;
+    let old = match reader.read_under(old_rules, deadline, apply_policy_to_tables) {
         Ok(old) => old,
         Err(Error::Misfit(problems)) => {
-            return Ok(TwoPlans { old: Err(problems), new: new.tables, rows: BTreeMap::new() });
+            return Ok(TwoPlans { old: Err(problems), new: new.verdicts, rows: BTreeMap::new() });
         }
         Err(other) => return Err(other),
     };
-    let names = old.filtered.keys().chain(new.filtered.keys());
-    let rows = names.filter_map(|name| {
-        Some((name.clone(), counts(old.filtered.get(name), new.filtered.get(name))?))
-    });
-    Ok(TwoPlans { rows: rows.collect(), old: Ok(old.tables), new: new.tables })
-}
-
-fn side(real: RealData) -> Result<Side> {
-    let tables = verdicts(real)?.tables;
-    let until = Instant::now() + TIME_FOR_ALL;
-    let mut filtered = BTreeMap::new();
-    for table in tables.iter().filter(|table| table.rows.is_some()) {
-        let time = until.saturating_duration_since(Instant::now()).clamp(MIN_SLICE, MAX_SLICE);
-        filtered.insert(table.name.to_ascii_lowercase(), passing(real, &table.name, time)?);
+    let mut rows = BTreeMap::new();
+    for table in old.filter_results.keys().chain(new.filter_results.keys()) {
+        if let Some(counts) = count_gained_and_lost_rows(table, &old, &new) {
+            rows.insert(table.clone(), counts);
+        }
     }
-    Ok(Side { tables, filtered })
+    Ok(TwoPlans { old: Ok(old.verdicts), new: new.verdicts, rows })
 }
 
-/// A side without a filter passes every row.
-fn counts(old: Option<&Option<Passing>>, new: Option<&Option<Passing>>) -> Option<RowCounts> {
-    let (old_rows, new_rows) = (old.or(new)?.as_ref()?, new.or(old)?.as_ref()?);
-    let mut counts = RowCounts {
-        gained: 0,
-        lost: 0,
-        examined: 0,
-        complete: old_rows.complete && new_rows.complete,
-    };
-    for (&(old_key, passed), &(new_key, passes)) in old_rows.rows.iter().zip(&new_rows.rows) {
-        if old_key != new_key {
+/// Lists what one policy does to each table, and runs each row filter on its table's first rows.
+fn apply_policy_to_tables(real: RealData) -> Result<AppliedPolicy> {
+    let tables = verdicts(real)?.tables;
+    let counting_ends = Instant::now() + COUNTING_TIME_PER_POLICY;
+    let mut filter_results = BTreeMap::new();
+    for table in tables.iter().filter(|table| table.rows.is_some()) {
+        let time_left = counting_ends.saturating_duration_since(Instant::now());
+        let time_limit = time_left.clamp(MIN_COUNTING_TIME_PER_TABLE, MAX_COUNTING_TIME_PER_TABLE);
+        let results = evaluate_row_filter(real, &table.name, time_limit)?;
+        filter_results.insert(table.name.to_ascii_lowercase(), results);
+    }
+    Ok(AppliedPolicy { verdicts: tables, filter_results })
+}
+
+/// Counts the rows of a table that only the new policy shows, and those that only the old one shows.
+/// Returns `None` if a filter could not be run, or if the table changed between the two readings.
+fn count_gained_and_lost_rows(
+    table: &str,
+    old: &AppliedPolicy,
+    new: &AppliedPolicy,
+) -> Option<RowCounts> {
+    let old_filter = old.filter_results.get(table);
+    let new_filter = new.filter_results.get(table);
+    // A policy without a filter on the table has not read it, and shows every row that the other read.
+    let old_results = old_filter.or(new_filter)?.as_ref()?;
+    let new_results = new_filter.or(old_filter)?.as_ref()?;
+    let complete = old_results.covers_whole_table && new_results.covers_whole_table;
+    let mut counts = RowCounts { gained: 0, lost: 0, examined: 0, complete };
+    for (old_row, new_row) in old_results.rows.iter().zip(&new_results.rows) {
+        if old_row.primary_key_hash != new_row.primary_key_hash {
             return None;
         }
-        let (passed, passes) = (passed || old.is_none(), passes || new.is_none());
-        counts.gained += u64::from(passes && !passed);
-        counts.lost += u64::from(passed && !passes);
+        let was_shown = old_filter.is_none() || old_row.passes_filter;
+        let is_shown = new_filter.is_none() || new_row.passes_filter;
+        if is_shown && !was_shown {
+            counts.gained += 1;
+        }
+        if was_shown && !is_shown {
+            counts.lost += 1;
+        }
         counts.examined += 1;
     }
     Some(counts)

@@ -1,11 +1,43 @@
-//! `policy init`: starts from every table and column, and leaves out whatever has a finding until none is left.
+//! Drafts a first policy for `policy init`, by leaving out whatever `policy check` would warn of.
+//!
+//! # Terms
+//!
+//! - The **draft** lists every table and column of the database.
+//! - A table or column is **left out** once the draft holds a reason not to show it. The printed
+//!   policy has it as a comment, with that reason.
+//! - A **finding** is a warning of a likely mistake in a policy, such as a visible password column.
+//!
+//! # The rounds
+//!
+//! The draft starts by showing everything. Each round turns the draft into a policy, and looks for
+//! that policy's findings. Then one of three things happens:
+//!
+//! 1. If a finding is about something that is still shown, that is left out, with every column that a
+//!    foreign key makes hold the same values. Another round follows.
+//! 2. Otherwise, if a tenant column was asked for and the draft has no row filters yet, the module
+//!    `tenants` adds them. Another round follows. The filters come last so that the earlier rounds
+//!    look at the values of all tenants.
+//! 3. Otherwise the draft is finished.
+//!
+//! # What always holds
+//!
+//! - What is left out never comes back, so the rounds end.
+//! - The finished draft has no finding on anything that it shows.
+//! - No reason quotes a value from the database.
+//!
+//! # An example
+//!
+//! Round 1 finds that `users.email` looks sensitive, and leaves it out. `invites.sent_to` is a foreign
+//! key to that column, and goes too. Round 2 finds that the view `mailing_list` cannot be shown
+//! without `users.email`, and leaves the view out. Round 3 finds nothing.
 
 use std::collections::{BTreeMap, HashMap};
 
 use shop_sql_config::{
     Follows, Hiding, Parameter, ParameterKind, Parent, Policy, TableAccess, TableRules,
 };
-use shop_sql_messages::findings::{Draft, DraftColumn, DraftTable, Findings};
+use shop_sql_messages::findings::{Draft, DraftColumn, DraftTable, Finding, Findings};
+use shop_sql_rules::Rules;
 use shop_sql_session::{Reader, RealData};
 use shop_sql_sqlite::{
     allowance::Deadline,
@@ -13,141 +45,178 @@ use shop_sql_sqlite::{
     error::{Result, or_sql_error},
 };
 
-use crate::{findings::findings, related::Related, tenants};
+use crate::{
+    findings::findings,
+    foreign_keys::ForeignKeyGraph,
+    tenants::{TENANT_VARIABLE, add_tenant_filters},
+};
 
+/// Drafts a policy that lists every table and column, and leaves out those that look sensitive. With a
+/// `tenant_column`, the draft also filters each table to one tenant's rows. The rules of
+/// `current_policy` are ignored, and its other settings are used.
+// RENAME: draft_policy
 pub fn draft(
     reader: &mut Reader,
-    own: &Policy,
-    tenant: Option<&str>,
+    current_policy: &Policy,
+    tenant_column: Option<&str>,
     deadline: Deadline,
 ) -> Result<Draft> {
-    let mut open = own.without_rules();
-    open.access.hiding = Hiding::Sealed;
-    let rules = |reader: &Reader, policy: &Policy| reader.rules().with_policy(policy.clone());
-    let (mut draft, related) = reader.read_under(rules(reader, &open), deadline, everything)?;
-    let mut policy = open.clone();
-    policy.access.tables = Some(TableAccess::Listed);
-    let unset = Parameter { kind: ParameterKind::String, description: None, default: None };
-    policy.variables.insert(tenants::VARIABLE.into(), unset);
-    // The filters come last, so that the values of every tenant are looked at.
-    let mut to_tie = tenant;
+    let mut open_policy = current_policy.without_rules();
+    open_policy.access.hiding = Hiding::Sealed;
+    let (mut draft, foreign_keys) =
+        reader.read_under(reader_rules_with(reader, &open_policy), deadline, |real| {
+            let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
+            Ok((draft_that_shows_everything(real, &foreign_keys)?, foreign_keys))
+        })?;
+
+    let mut trial_policy = open_policy.clone();
+    trial_policy.access.tables = Some(TableAccess::Listed);
+    let without_value = Parameter { kind: ParameterKind::String, description: None, default: None };
+    trial_policy.variables.insert(TENANT_VARIABLE.into(), without_value);
+
+    let mut pending_tenant_column = tenant_column;
     loop {
-        policy.tables = rules_of(&draft);
-        let findings = reader.read_under(rules(reader, &policy), deadline, findings)?;
-        if draft.tenant_type.is_none() {
-            draft.sampled.clone_from(&findings.sampled);
+        trial_policy.tables = table_rules_of_draft(&draft);
+        let found =
+            reader.read_under(reader_rules_with(reader, &trial_policy), deadline, findings)?;
+        let has_tenant_filters = draft.tenant_type.is_some();
+        if !has_tenant_filters {
+            draft.sampled.clone_from(&found.sampled);
         }
-        if leave_out(&mut draft, &findings) {
-            leave_out_what_holds_the_same(&mut draft);
-        } else if let Some(column) = to_tie.take() {
-            reader.read_under(rules(reader, &open), deadline, |real| {
-                tenants::tie(&mut draft, real, &related, column)
-            })?;
-        } else {
-            return Ok(draft);
+        let left_out_before = count_left_out_items(&draft);
+        leave_out_subjects_of_findings(&mut draft, &found);
+        if count_left_out_items(&draft) > left_out_before {
+            leave_out_columns_with_same_values(&mut draft);
+            continue;
         }
+        let Some(column) = pending_tenant_column else { return Ok(draft) };
+        reader.read_under(reader_rules_with(reader, &open_policy), deadline, |real| {
+            add_tenant_filters(&mut draft, real, &foreign_keys, column)
+        })?;
+        pending_tenant_column = None;
     }
 }
 
-/// A draft that shows everything.
-fn everything(real: RealData) -> Result<(Draft, Related)> {
-    let (RealData { agent, connection, .. }, related) = (real, Related::in_database(real)?);
-    let pragma =
-        |name: &str| connection.own_number(&format!("PRAGMA {}.{name}", connection.schema));
-    let database_bytes = (pragma("page_count")? * pragma("page_size")?) as u64;
-    let mut draft = Draft { database_bytes, ..Draft::default() };
-    for table in agent.tables() {
-        let (columns, left_out) = match or_sql_error(agent.columns(table))? {
-            Ok(columns) if table.kind == Kind::Table => (columns, None),
-            Ok(_) => (Vec::new(), None),
-            Err(cause) => (Vec::new(), Some(format!("cannot be read: {cause}"))),
-        };
-        let columns = columns.into_iter().map(|column| DraftColumn {
-            left_out: column
-                .name
-                .contains(char::REPLACEMENT_CHARACTER)
-                .then(|| "has a name that is not UTF-8".into()),
-            kind: related.source_of(&table.name, &column.name),
-            name: column.name,
-        });
-        draft.tables.push(DraftTable {
-            name: table.name.clone(),
-            left_out,
-            columns: columns.collect(),
-            ..DraftTable::default()
-        });
-    }
-    Ok((draft, related))
+/// Returns a copy of the reader's rules in which `policy` takes the place of the reader's own policy.
+fn reader_rules_with(reader: &Reader, policy: &Policy) -> Rules {
+    reader.rules().with_policy(policy.clone())
 }
 
-fn rules_of(draft: &Draft) -> BTreeMap<String, TableRules> {
-    let rules = |table: &DraftTable| {
-        let shown = table
-            .columns
-            .iter()
-            .filter(|column| column.left_out.is_none())
-            .map(|column| column.name.clone());
-        let parents = table
-            .follows
-            .iter()
-            .map(|(table, columns)| Parent { table: table.clone(), columns: columns.clone() });
-        let rules = TableRules {
-            hidden: table.left_out.is_some(),
-            columns: (!table.columns.is_empty() && table.left_out.is_none())
-                .then(|| shown.collect()),
+/// Makes a draft policy that shows every table and column that can be read and named.
+fn draft_that_shows_everything(real: RealData, foreign_keys: &ForeignKeyGraph) -> Result<Draft> {
+    let schema = real.connection.schema;
+    let page_count = real.connection.own_number(&format!("PRAGMA {schema}.page_count"))?;
+    let page_size = real.connection.own_number(&format!("PRAGMA {schema}.page_size"))?;
+    let mut draft = Draft { database_bytes: (page_count * page_size) as u64, ..Draft::default() };
+    for table in real.agent.tables() {
+        let mut drafted = DraftTable { name: table.name.clone(), ..DraftTable::default() };
+        match or_sql_error(real.agent.columns(table))? {
+            Ok(columns) if table.kind == Kind::Table => {
+                for column in columns {
+                    drafted.columns.push(new_draft_column(&table.name, column.name, foreign_keys));
+                }
+            }
+            // A view or a virtual table is shown or left out whole, so its columns are not listed.
+            Ok(_) => {}
+            Err(cause) => drafted.left_out = Some(format!("cannot be read: {cause}")),
+        }
+        draft.tables.push(drafted);
+    }
+    Ok(draft)
+}
+
+/// Makes a draft policy's entry for one column. The column is shown, unless its name is not UTF-8 and
+/// so cannot be written in a policy file.
+fn new_draft_column(table: &str, name: String, foreign_keys: &ForeignKeyGraph) -> DraftColumn {
+    let mut left_out = None;
+    if name.contains(char::REPLACEMENT_CHARACTER) {
+        left_out = Some("has a name that is not UTF-8".into());
+    }
+    DraftColumn { left_out, kind: foreign_keys.root_column(table, &name), name }
+}
+
+/// Turns a draft into a policy's `[tables]` section. A table that is left out gets no entry, unless
+/// another table inherits its row filter. Its entry then says that it is hidden.
+fn table_rules_of_draft(draft: &Draft) -> BTreeMap<String, TableRules> {
+    let mut all_rules = BTreeMap::new();
+    for table in &draft.tables {
+        let hidden = table.left_out.is_some();
+        if hidden && !table.is_followed {
+            continue;
+        }
+        let mut parents = Vec::new();
+        for (parent, columns) in &table.follows {
+            parents.push(Parent { table: parent.clone(), columns: columns.clone() });
+        }
+        let mut rules = TableRules {
+            hidden,
             rows: table.rows.clone(),
-            follows: Follows(parents.collect()),
+            follows: Follows(parents),
             ..TableRules::default()
         };
-        (table.name.clone(), rules)
-    };
-    draft
-        .tables
-        .iter()
-        .filter(|table| table.left_out.is_none() || table.is_followed)
-        .map(rules)
-        .collect()
+        if !hidden && !table.columns.is_empty() {
+            let shown = table.columns.iter().filter(|column| column.left_out.is_none());
+            rules.columns = Some(shown.map(|column| column.name.clone()).collect());
+        }
+        all_rules.insert(table.name.clone(), rules);
+    }
+    all_rules
 }
 
-/// Returns whether anything more was left out.
-fn leave_out(draft: &mut Draft, findings: &Findings) -> bool {
-    let mut changed = false;
-    for table in draft.tables.iter_mut().filter(|table| findings.failing.contains(&table.name)) {
-        changed |= table.left_out.replace("could not be read to its end".into()).is_none();
+/// Counts the tables and the columns that a draft policy leaves out.
+fn count_left_out_items(draft: &Draft) -> usize {
+    let tables = draft.tables.iter().filter(|table| table.left_out.is_some());
+    let all_columns = draft.tables.iter().flat_map(|table| &table.columns);
+    let columns = all_columns.filter(|column| column.left_out.is_some());
+    tables.count() + columns.count()
+}
+
+/// Leaves out of the draft each table that could not be read, and each table or column that a finding
+/// warns of.
+fn leave_out_subjects_of_findings(draft: &mut Draft, findings: &Findings) {
+    for table in &mut draft.tables {
+        if findings.failing.contains(&table.name) {
+            table.left_out = Some("could not be read to its end".into());
+        }
     }
     for finding in &findings.found {
-        let Some(table) = draft.tables.iter_mut().find(|table| table.name == finding.table) else {
-            continue;
-        };
-        let column =
-            table.columns.iter_mut().find(|column| Some(&column.name) == finding.column.as_ref());
-        let (left_out, reason) = match (column, &finding.column) {
-            (Some(column), _) => (&mut column.left_out, finding.risk.clone()),
-            (None, Some(name)) => {
-                (&mut table.left_out, format!("its column {name} {}", finding.risk))
-            }
-            (None, None) => (&mut table.left_out, finding.risk.clone()),
-        };
-        changed |= left_out.is_none();
-        left_out.get_or_insert(reason);
+        if let Some(table) = draft.tables.iter_mut().find(|table| table.name == finding.table) {
+            leave_out_column_or_table(table, finding);
+        }
     }
-    changed
 }
 
-/// Both sides of a foreign key hold the same values.
-fn leave_out_what_holds_the_same(draft: &mut Draft) {
-    let mut first_of_kind = HashMap::new();
+/// Leaves out the column that a finding is about. Leaves out the whole table if the finding names no
+/// column, or one that the draft does not list, as with a view. An earlier reason is kept.
+fn leave_out_column_or_table(table: &mut DraftTable, finding: &Finding) {
+    let risk = &finding.risk;
+    let Some(name) = &finding.column else {
+        table.left_out.get_or_insert(risk.clone());
+        return;
+    };
+    if let Some(column) = table.columns.iter_mut().find(|column| column.name == *name) {
+        column.left_out.get_or_insert(risk.clone());
+    } else {
+        table.left_out.get_or_insert(format!("its column {name} {risk}"));
+    }
+}
+
+/// Leaves out each column that foreign keys join to a column which is left out, since the two hold
+/// the same values. A table that has no column left is then left out too.
+fn leave_out_columns_with_same_values(draft: &mut Draft) {
+    // Columns that foreign keys join have the same `kind`.
+    let mut first_left_out_by_kind = HashMap::new();
     for table in &draft.tables {
         for column in table.columns.iter().filter(|column| column.left_out.is_some()) {
-            first_of_kind
-                .entry(column.kind.clone())
-                .or_insert(format!("{}.{}", table.name, column.name));
+            let qualified_name = format!("{}.{}", table.name, column.name);
+            first_left_out_by_kind.entry(column.kind.clone()).or_insert(qualified_name);
         }
     }
     for table in draft.tables.iter_mut().filter(|table| !table.columns.is_empty()) {
-        for column in table.columns.iter_mut().filter(|column| column.left_out.is_none()) {
-            column.left_out =
-                first_of_kind.get(&column.kind).map(|other| format!("holds the values of {other}"));
+        for column in &mut table.columns {
+            if let Some(other) = first_left_out_by_kind.get(&column.kind) {
+                column.left_out.get_or_insert(format!("holds the values of {other}"));
+            }
         }
         if table.columns.iter().all(|column| column.left_out.is_some()) {
             table.left_out.get_or_insert("has no other column".into());

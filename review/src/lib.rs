@@ -1,15 +1,22 @@
-//! What a reviewer is told of a policy: what it shows, its likely mistakes, a first draft, and how two differ.
+//! What the reviewer of a policy is told about it, from a look at the real database.
 //!
-//! This runs in a worker, on the real data, and only for the `policy` commands. Nothing that it reports quotes a
-//! value. The agent's calls never reach it, so no promise rests on it.
+//! **Does:** says what a policy does to each table (`table_verdicts`), finds the policy's likely mistakes
+//! (`find_policy_mistakes`), drafts a first policy (`draft_policy`), and applies two policies to one database so that
+//! they can be compared (`apply_both_policies`). Nothing that it reports quotes a value from the database.
+//!
+//! **Runs in:** a worker that reads the real data, and only for the `policy` commands. An agent's
+//! calls never reach this crate, so no security promise rests on it.
+//!
+//! **Must not know:** MCP, the worker's tools, or how its results are printed.
 
 #![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
 mod compare;
 mod draft;
+mod filter_results;
 mod findings;
-mod related;
-mod row_counts;
+mod foreign_keys;
 mod sensitive;
 mod tenants;
 mod verdicts;

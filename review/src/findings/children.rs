@@ -1,4 +1,9 @@
-//! `unfiltered-child`: a table that shows rows which belong to another table's withheld ones.
+//! The finding `unfiltered-child`: a table that shows rows which belong to another table's withheld
+//! rows.
+//!
+//! A row belongs to another by a foreign key, as an order's items belong to the order. Or both tables
+//! have the same *tenant column*: one that a row filter compares with a policy variable, as in
+//! `customer_id = :customer`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -8,166 +13,251 @@ use shop_sql_rules::plan::Entry;
 use shop_sql_sqlite::{catalog::Kind, reserved::VARIABLE_FUNCTION};
 use shop_sql_syntax::{
     names::{typed, words},
-    tree::{Expr, Op},
+    tree::{Expr, Op, Tree},
 };
 
-use super::examiner::{Examiner, Place};
-use crate::related::{Key, Related};
+use super::finder::{FindingSubject, PolicyMistakeFinder, RULES_OWN_TABLE, rule_expression};
+use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
 
-/// What a table's whole filter goes by.
+/// Column names that many unrelated tables have, so that sharing one says nothing about two tables.
+const GENERIC_COLUMN_NAMES: [&str; 7] = ["id", "uuid", "pk", "key", "code", "name", "slug"];
+
+/// The columns, variables and tables that one table's row filter depends on.
 #[derive(Default)]
-struct Filter {
-    /// The own columns that it compares or looks up, in lower case.
-    columns: BTreeSet<String>,
-    /// It reads another table through that one's filter.
-    reads_a_filtered_table: bool,
+struct RowFilterInputs {
+    /// The lowercase names of the table's own columns that the filter compares or uses in a subquery.
+    tested_columns: BTreeSet<String>,
+    /// Whether the filter reads another table through that table's own row filter.
+    reads_filtered_table: bool,
+    /// The names of the policy variables that the filter uses.
     variables: BTreeSet<String>,
-    /// Each an own column, and the variable that it is compared with.
-    compared: Vec<(String, String)>,
+    /// The filter's tests of the form `column = :variable`, each as the column's name in lower case and
+    /// the variable's name.
+    column_variable_equalities: Vec<(String, String)>,
 }
 
-impl Examiner<'_> {
-    pub fn unfiltered_children(&mut self, related: &Related) {
-        let rules = self.policy.rules_by_table();
-        let of = |entry: &Entry| {
-            Some((
-                entry.name.clone(),
-                self.filter(entry, rules.get(&entry.name.to_ascii_lowercase())?)?,
-            ))
-        };
-        let filters: BTreeMap<String, Filter> = self.plan.entries().filter_map(of).collect();
-        let by_variable = columns_that_choose_a_tenant(&filters, related);
-        let unfiltered = Filter::default();
-        for entry in self.plan.shown().filter(|entry| entry.kind == Kind::Table) {
-            let (own, place) =
-                (filters.get(&entry.name).unwrap_or(&unfiltered), Place::table(&entry.name, &[]));
-            for key in related.keys_of(&entry.name).filter(|key| key.parent != entry.name) {
-                let reads_the_key = key
-                    .columns()
-                    .iter()
-                    .all(|column| own.columns.contains(&column.to_ascii_lowercase()));
-                let is_passed_on = |filter: &Filter| {
-                    reads_the_key && (own.reads_a_filtered_table || filter.variables.is_empty())
-                        || !own.variables.is_disjoint(&filter.variables)
-                };
-                let mut ancestors = self.filtered_through(key, related, &filters).into_iter();
-                if let Some((ancestor, _)) = ancestors.find(|(_, filter)| !is_passed_on(filter)) {
-                    let risk =
-                        format!("shows the rows that belong to the withheld rows of {ancestor}");
-                    let columns = related.columns_to_name(key);
-                    let parent = match columns.is_empty() {
-                        true => format!("{:?}", key.parent),
-                        false => format!("{{ table = {:?}, columns = {columns:?} }}", key.parent),
-                    };
-                    let between = if ancestor == key.parent {
-                        String::new()
-                    } else {
-                        format!(" Let {} follow its parent too.", key.parent)
-                    };
-                    self.report(
-                        FindingId::UnfilteredChild,
-                        place,
-                        risk,
-                        format!("Pass the filter on: follows = {parent}.{between}"),
-                    );
-                }
-            }
-            for column in
-                self.connection.relation(&entry.name).iter().flat_map(|own| own.columns.iter())
+/// What each table's row filter depends on, by the table's name. A table without a filter has no entry.
+type FilterInputsByTable = BTreeMap<String, RowFilterInputs>;
+
+/// A table whose row filter compares one of its columns with a policy variable.
+#[derive(Clone, Copy)]
+struct TableFilteredByVariable<'a> {
+    /// The name of the filtered table.
+    table: &'a str,
+    /// The name of the policy variable that the filter compares the column with.
+    variable: &'a str,
+}
+
+impl PolicyMistakeFinder<'_> {
+    /// Reports each visible table that is not filtered although its rows belong to those of a filtered
+    /// table, by a foreign key or by a shared tenant column.
+    pub fn check_for_unfiltered_child_tables(&mut self, foreign_keys: &ForeignKeyGraph) {
+        let rules_by_table = self.policy.rules_by_table();
+        let mut filters = FilterInputsByTable::new();
+        for entry in self.plan.entries() {
+            if let Some(rules) = rules_by_table.get(&entry.name.to_ascii_lowercase())
+                && let Some(inputs) = self.analyze_row_filter(entry, rules)
             {
-                let names = [column.to_ascii_lowercase(), related.source_of(&entry.name, column)];
-                let mut choosing = names.iter().filter_map(|name| by_variable.get(name));
-                let is_unfiltered = |variable: &str| {
-                    !own.variables.contains(variable) && !own.reads_a_filtered_table
-                };
-                if let Some((other, variable)) =
-                    choosing.find(|(_, variable)| is_unfiltered(variable))
-                {
-                    let risk =
-                        format!("shows every {column}, while {other} is filtered by that column");
-                    let cure = format!(
-                        "Filter it too: rows = {:?}.",
-                        format!("{} = :{variable}", typed(column))
-                    );
-                    self.report(FindingId::UnfilteredChild, place, risk, cure);
+                filters.insert(entry.name.clone(), inputs);
+            }
+        }
+        let tenant_columns = columns_compared_with_variables(&filters, foreign_keys);
+        let no_filter = RowFilterInputs::default();
+        for entry in self.plan.shown().filter(|entry| entry.kind == Kind::Table) {
+            let own_filter = filters.get(&entry.name).unwrap_or(&no_filter);
+            for key in foreign_keys.keys_declared_by(&entry.name) {
+                if key.parent_table == entry.name {
+                    continue;
+                }
+                let ancestors = self.filtered_ancestor_tables(key, foreign_keys, &filters);
+                let not_inherited = ancestors
+                    .iter()
+                    .find(|ancestor| !own_filter.inherits_filter(&filters[*ancestor], key));
+                if let Some(ancestor) = not_inherited {
+                    self.report_filter_not_inherited(entry, key, ancestor, foreign_keys);
                 }
             }
+            self.report_unfiltered_tenant_columns(entry, own_filter, &tenant_columns, foreign_keys);
         }
     }
 
-    fn filter(&self, entry: &Entry, rules: &TableRules) -> Option<Filter> {
-        let tree = self.tree_of(entry, rules.spelt_out_rows()?)?;
-        let own = |expr: &Expr| {
-            let columns = tree.columns_within(expr).into_iter().filter(|column| column.source == 0);
-            columns.map(|column| tree.name_of(column).to_ascii_lowercase()).collect::<BTreeSet<_>>()
-        };
-        let variable = |node: &Expr| match node.args.first().map(|name| &name.op) {
-            Some(Op::Text(name)) if node.calls(&[VARIABLE_FUNCTION]) => Some(name.clone()),
-            _ => None,
-        };
-        let equalities = tree.root().arms[0]
-            .conditions()
-            .flat_map(Expr::nodes)
-            .filter(|node| matches!(node.op, Op::Infix("=" | "IS") | Op::InList));
-        let compared = equalities
-            .filter_map(|node| Some((own(node).pop_first()?, node.nodes().find_map(variable)?)));
-        let nodes = tree.root().arms[0].filter.iter().flat_map(Expr::nodes);
-        Some(Filter {
-            columns: nodes
-                .filter(|node| node.compares() || node.subquery().is_some())
-                .flat_map(own)
-                .collect(),
-            reads_a_filtered_table: tree.sources[1..]
-                .iter()
-                .any(|source| self.is_filtered_source(source)),
-            variables: tree.nodes().filter_map(variable).collect(),
-            compared: compared.collect(),
-        })
-    }
-
-    /// Those with a filter among the key's parent and the tables that it leads to through hidden ones.
-    fn filtered_through<'f>(
-        &self,
-        key: &Key,
-        related: &Related,
-        filters: &'f BTreeMap<String, Filter>,
-    ) -> Vec<(String, &'f Filter)> {
-        let (mut pending, mut seen, mut all) =
-            (vec![key.parent.clone()], HashSet::new(), Vec::new());
-        while let Some(name) = pending.pop() {
-            all.extend(filters.get(&name).map(|filter| (name.clone(), filter)));
-            if self.plan.conceals(&name) && seen.insert(name.clone()) {
-                pending.extend(related.keys_of(&name).map(|key| key.parent.clone()));
+    /// Works out which columns, variables and tables a table's row filter depends on, including what it
+    /// inherits through `follows`. Returns `None` if the table has no filter that can be parsed.
+    fn analyze_row_filter(&self, entry: &Entry, rules: &TableRules) -> Option<RowFilterInputs> {
+        let tree = self.parse_rule(entry, rules.spelt_out_rows()?)?;
+        let mut inputs = RowFilterInputs::default();
+        for node in rule_expression(&tree).into_iter().flat_map(Expr::nodes) {
+            if node.compares() || node.subquery().is_some() {
+                inputs.tested_columns.extend(columns_of_rules_own_table(&tree, node));
             }
         }
-        all
+        let other_tables = &tree.sources[RULES_OWN_TABLE + 1..];
+        inputs.reads_filtered_table =
+            other_tables.iter().any(|source| self.is_read_through_row_filter(source));
+        inputs.variables = tree.nodes().filter_map(policy_variable_name).collect();
+        for node in tree.root().arms[0].conditions().flat_map(Expr::nodes) {
+            if matches!(node.op, Op::Infix("=" | "IS") | Op::InList)
+                && let Some(column) = columns_of_rules_own_table(&tree, node).first()
+                && let Some(variable) = node.nodes().find_map(policy_variable_name)
+            {
+                inputs.column_variable_equalities.push((column.clone(), variable));
+            }
+        }
+        Some(inputs)
     }
-}
 
-/// A table whose filter compares a column with a variable, and that variable. It stands under the column's
-/// source, and under the name of each column that has this source.
-fn columns_that_choose_a_tenant<'f>(
-    filters: &'f BTreeMap<String, Filter>,
-    related: &Related,
-) -> BTreeMap<String, (&'f str, &'f str)> {
-    // Every table has an `id` or a `name` of its own.
-    let is_common = |column: &str| matches!(&words(column)[..], [only] if ["id", "uuid", "pk", "key", "code", "name", "slug"].contains(&only.as_str()));
-    let mut all = BTreeMap::new();
-    for (table, filter) in filters {
-        for (column, variable) in &filter.compared {
-            let source = related.source_of(table, column);
-            let referring = related.keys.iter().flat_map(|key| {
-                key.columns().into_iter().filter(|own| related.source_of(&key.child, own) == source)
-            });
-            let names = referring
-                .map(|own| own.to_ascii_lowercase())
-                .chain([column.clone(), source.clone()]);
-            all.extend(
-                names
-                    .filter(|name| !is_common(name))
-                    .map(|name| (name, (table.as_str(), variable.as_str()))),
+    /// Names the tables with a row filter that a foreign key leads to: its parent table, and the tables
+    /// that further keys lead to through hidden tables.
+    fn filtered_ancestor_tables(
+        &self,
+        key: &DeclaredForeignKey,
+        foreign_keys: &ForeignKeyGraph,
+        filters: &FilterInputsByTable,
+    ) -> Vec<String> {
+        let mut filtered = Vec::new();
+        let mut visited = HashSet::new();
+        let mut to_visit = vec![&key.parent_table];
+        loop {
+            let next = to_visit.pop();
+            let Some(table) = next else { return filtered };
+            if visited.contains(table) {
+                continue;
+            }
+            visited.insert(table);
+            if filters.contains_key(table) {
+                filtered.push(table.clone());
+            }
+            if self.plan.conceals(table) {
+                to_visit.extend(foreign_keys.keys_declared_by(table).map(|key| &key.parent_table));
+            }
+        }
+    }
+
+    /// Reports that `child` has a foreign key which leads to the filtered table `ancestor`, and yet shows
+    /// the rows that belong to that table's withheld rows.
+    fn report_filter_not_inherited(
+        &mut self,
+        child: &Entry,
+        key: &DeclaredForeignKey,
+        ancestor: &str,
+        foreign_keys: &ForeignKeyGraph,
+    ) {
+        let parent = &key.parent_table;
+        let columns = foreign_keys.columns_needed_in_follows(key);
+        let follows_value = if columns.is_empty() {
+            format!("{parent:?}")
+        } else {
+            format!("{{ table = {parent:?}, columns = {columns:?} }}")
+        };
+        let mut cure = format!("Pass the filter on: follows = {follows_value}.");
+        if ancestor != parent {
+            cure += &format!(" Let {parent} follow its parent too.");
+        }
+        self.report_finding(
+            FindingId::UnfilteredChild,
+            FindingSubject::whole_table(&child.name),
+            format!("shows the rows that belong to the withheld rows of {ancestor}"),
+            cure,
+        );
+    }
+
+    /// Reports a table that has a column by which another table is filtered, such as `customer_id`, and
+    /// is not filtered by the same policy variable itself.
+    fn report_unfiltered_tenant_columns(
+        &mut self,
+        entry: &Entry,
+        own_filter: &RowFilterInputs,
+        tenant_columns: &BTreeMap<String, TableFilteredByVariable>,
+        foreign_keys: &ForeignKeyGraph,
+    ) {
+        if own_filter.reads_filtered_table {
+            return;
+        }
+        let Some(real_table) = self.real.connection.relation(&entry.name) else { return };
+        for column in real_table.columns.iter() {
+            let names =
+                [column.to_ascii_lowercase(), foreign_keys.root_column(&entry.name, column)];
+            let filtered_elsewhere = names
+                .iter()
+                .filter_map(|name| tenant_columns.get(name))
+                .find(|other| !own_filter.variables.contains(other.variable));
+            let Some(TableFilteredByVariable { table, variable }) = filtered_elsewhere else {
+                continue;
+            };
+            let filter = format!("{} = :{variable}", typed(column));
+            self.report_finding(
+                FindingId::UnfilteredChild,
+                FindingSubject::whole_table(&entry.name),
+                format!("shows every {column}, while {table} is filtered by that column"),
+                format!("Filter it too: rows = {filter:?}."),
             );
         }
     }
-    all
+}
+
+impl RowFilterInputs {
+    /// Whether this row filter seems to carry on the filter of a table that `key` leads to. It does if the
+    /// two share a variable. It also does if it tests every column of the foreign key, and either reads
+    /// a filtered table or has no variable of the other filter to repeat.
+    fn inherits_filter(&self, ancestor_filter: &Self, key: &DeclaredForeignKey) -> bool {
+        let shares_a_variable = !self.variables.is_disjoint(&ancestor_filter.variables);
+        let tests_whole_key = key
+            .child_columns()
+            .all(|column| self.tested_columns.contains(&column.to_ascii_lowercase()));
+        let needs_no_variable = self.reads_filtered_table || ancestor_filter.variables.is_empty();
+        shares_a_variable || (tests_whole_key && needs_no_variable)
+    }
+}
+
+/// Returns the lowercase names of the columns of a rule's own table that a part of the rule reads.
+fn columns_of_rules_own_table(parsed_rule: &Tree, part: &Expr) -> BTreeSet<String> {
+    let columns = parsed_rule.columns_within(part).into_iter();
+    let own_columns = columns.filter(|column| column.source == RULES_OWN_TABLE);
+    own_columns.map(|column| parsed_rule.name_of(column).to_ascii_lowercase()).collect()
+}
+
+/// Returns the name of a policy variable, if the expression is the function call that `:name` becomes in
+/// a parsed rule.
+fn policy_variable_name(expr: &Expr) -> Option<String> {
+    if !expr.calls(&[VARIABLE_FUNCTION]) {
+        return None;
+    }
+    match &expr.args.first()?.op {
+        Op::Text(name) => Some(name.clone()),
+        _ => None,
+    }
+}
+
+/// Finds the columns that some row filter compares with a policy variable, and maps each to that table
+/// and variable. A column is listed under its own name, under the `table.column` that its foreign keys
+/// end at, and under the name of every foreign key column that ends there too.
+fn columns_compared_with_variables<'f>(
+    filters: &'f FilterInputsByTable,
+    foreign_keys: &ForeignKeyGraph,
+) -> BTreeMap<String, TableFilteredByVariable<'f>> {
+    let mut by_column_name = BTreeMap::new();
+    for (table, filter) in filters {
+        for (column, variable) in &filter.column_variable_equalities {
+            let root = foreign_keys.root_column(table, column);
+            let mut names = vec![column.clone(), root.clone()];
+            for key in &foreign_keys.keys {
+                for key_column in key.child_columns() {
+                    if foreign_keys.root_column(&key.child_table, key_column) == root {
+                        names.push(key_column.to_ascii_lowercase());
+                    }
+                }
+            }
+            for name in names {
+                if !is_generic_column_name(&name) {
+                    by_column_name.insert(name, TableFilteredByVariable { table, variable });
+                }
+            }
+        }
+    }
+    by_column_name
+}
+
+/// Whether a column's name is a single word that many unrelated tables use, such as `id` or `name`.
+fn is_generic_column_name(column: &str) -> bool {
+    matches!(&words(column)[..], [only] if GENERIC_COLUMN_NAMES.contains(&only.as_str()))
 }

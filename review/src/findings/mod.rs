@@ -1,47 +1,91 @@
-//! The mistakes that people make in a policy that fits. This reads the real tables, so it runs only
-//! for a reviewer, and nothing that it finds quotes a value.
+//! Finds the mistakes that people often make in a policy, for `policy check`.
+//!
+//! # Terms
+//!
+//! - A **rule** is a table's row filter or a column's mask. Both are SQL expressions.
+//! - Data is **withheld** if the agent does not see it as it is, because it is hidden, masked or
+//!   filtered out. A table with rules or hidden columns is **restricted**.
+//! - A **plain name** is a table's name without `unrestricted.` before it. In a rule or a view, it
+//!   means the table as the agent sees it, and `unrestricted.TABLE` means the real table.
+//! - A **stored view** is in the database. A **policy view** is defined in the policy's `[views]`.
+//! - The **plan** has an **entry** for each table and view, which says what the policy does to it.
+//! - A **finding** is a warning of one likely mistake. It has an id, a subject (a table or a column),
+//!   a risk (what could go wrong) and a cure (how to mend it).
+//!
+//! # Where each finding is made
+//!
+//! | Module | Findings | Reads rows |
+//! |---|---|---|
+//! | `sensitive_columns` | `sensitive-column` | Yes |
+//! | `ineffective_rules` | `weak-mask`, `filter-passes-all` | Yes |
+//! | `rules` | `rule-reads-restricted`, `bare-outer-name`, `view-on-masked` | No |
+//! | `children` | `unfiltered-child` | No |
+//! | `keys` | `key-withheld-on-one-side` | Yes |
+//! | `pseudonyms` | `shared-pseudonyms` | No |
+//! | `small_groups` | `small-group` | Yes |
+//! | `views` | `view-bypassed`, and `open-to-new` for a view's `*` | No |
+//! | `triggers` | `copied-by-trigger` | No |
+//! | `structure` | `unexpectedly-hidden`, `open-to-new` | No |
+//!
+//! The front adds `doubtful-query`, from the checks that an agent's query gets.
+//!
+//! # What always holds
+//!
+//! 1. No finding quotes a value from the database, although the checks read the real tables.
+//! 2. The work on each table is bounded. The result names each table of which only a sample was read,
+//!    and each table that could not be read to its end.
+//! 3. A finding is a guess, and nothing is enforced here. A policy without findings can still show too
+//!    much.
+//!
+//! # An example
+//!
+//! A policy filters `orders` by `customer_id = :customer`, and shows `order_items` whole. That table
+//! has a foreign key to `orders`, so it shows what the other customers bought. The finding has the id
+//! `unfiltered-child`, the subject `order_items`, and the cure `follows = "orders"`.
 
 mod children;
-mod examiner;
+mod finder;
+mod ineffective_rules;
 mod keys;
 mod negation;
-mod rows;
+mod pseudonyms;
 mod rules;
+mod sampling;
+mod sensitive_columns;
+mod small_groups;
 mod structure;
 mod triggers;
-mod values;
 mod views;
 
 use shop_sql_messages::findings::Findings;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::error::Result;
 
-use self::examiner::Examiner;
-use crate::related::Related;
+use self::finder::PolicyMistakeFinder;
+use crate::foreign_keys::ForeignKeyGraph;
 
+/// Runs every check for likely mistakes on the policy and the real data, and returns the warnings.
+// RENAME: find_policy_mistakes
 pub fn findings(real: RealData) -> Result<Findings> {
-    let (mut examiner, related) = (Examiner::new(real), Related::in_database(real)?);
+    let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
+    let mut finder = PolicyMistakeFinder::new(real);
     for entry in real.plan.shown() {
-        examiner.sensitive_columns(entry)?;
-        examiner.weak_masks(entry)?;
-        examiner.idle_filter(entry)?;
-        examiner.rules_that_read_restricted(entry);
-        examiner.view_on_masked(entry);
-        examiner.bypassed_view(entry)?;
-        examiner.bypassed_filter(entry);
-        examiner.star_in_view(entry);
-        examiner.small_group(entry)?;
+        finder.check_for_sensitive_columns(entry)?;
+        finder.check_for_weak_masks(entry)?;
+        finder.check_for_filter_that_passes_all_rows(entry)?;
+        finder.check_for_rules_that_read_restricted_data(entry);
+        finder.check_for_view_on_masked_values(entry);
+        finder.check_for_view_column_visible_in_its_table(entry);
+        finder.check_for_view_rows_visible_in_its_table(entry);
+        finder.check_for_star_in_policy_view(entry);
+        finder.check_for_aggregates_of_small_groups(entry)?;
     }
-    examiner.unfiltered_children(&related);
-    examiner.keys_withheld_on_one_side(&related)?;
-    examiner.shared_pseudonyms(&related);
-    examiner.bare_outer_names();
-    examiner.copies_by_triggers();
-    examiner.unexpectedly_hidden();
-    examiner.open_to_new();
-    let mut findings = examiner.finish();
-    for finding in &mut findings.found {
-        finding.key = real.policy.key_in_file(finding.key.clone());
-    }
-    Ok(findings)
+    finder.check_for_unfiltered_child_tables(&foreign_keys);
+    finder.check_for_foreign_keys_withheld_on_one_side(&foreign_keys)?;
+    finder.check_for_unrelated_columns_sharing_pseudonyms(&foreign_keys);
+    finder.check_for_unqualified_outer_columns();
+    finder.check_for_withheld_data_copied_by_triggers();
+    finder.check_for_unexpectedly_hidden_tables();
+    finder.check_for_future_tables_and_columns_being_visible();
+    Ok(finder.into_findings())
 }

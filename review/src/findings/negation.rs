@@ -1,103 +1,157 @@
-//! Finds a table of which fewer rows could let more rows through a rule.
+//! Finds a table that a rule *negates*: one in which fewer rows could let more rows pass the rule.
+//!
+//! For example, `id NOT IN (SELECT user_id FROM bans)` negates `bans`. If `bans` has a row filter of its
+//! own, the rule does not see the withheld bans, and so passes users that it was meant to exclude. A
+//! table is also negated after `EXCEPT`, in a count that must be low, and in an outer join that looks
+//! for rows without a match. The search errs towards warning, so two negations do not cancel out.
 
-use shop_sql_syntax::tree::{Expr, Join, JoinKind, Op, Query, QueryId, Source, Tree};
+use shop_sql_syntax::tree::{Expr, Join, JoinKind, Op, Query, Select, Source, Tree};
 
-/// The name of such a table, among those that `is_wanted`.
-pub fn negated_source<'a>(tree: &'a Tree, is_wanted: &dyn Fn(&Source) -> bool) -> Option<&'a str> {
-    Search { tree, is_wanted }.in_query(tree.root(), false)
-}
-
-fn is_a_count(expr: &Expr) -> bool {
-    expr.calls(&["count", "total"])
-}
-
-struct Search<'a, 'w> {
+/// Returns the name of a table in which fewer rows could give the query more rows, as with a table
+/// under `NOT EXISTS`. Only tables for which `is_candidate` is true are considered.
+pub fn find_negated_table<'a>(
     tree: &'a Tree,
-    is_wanted: &'w dyn Fn(&Source) -> bool,
+    is_candidate: &dyn Fn(&Source) -> bool,
+) -> Option<&'a str> {
+    let is_negated = false;
+    NegatedTableSearch { tree, is_candidate }.search_query(tree.root(), is_negated)
 }
 
-impl<'a> Search<'a, '_> {
-    fn in_query(&self, query: &'a Query, is_negated: bool) -> Option<&'a str> {
-        query.arms.iter().find_map(|arm| {
-            let tests = || arm.filter.iter().chain(&arm.having).flat_map(Expr::nodes);
-            let wants_a_low_count = |node: &Expr| {
-                node.compares()
-                    && (0..node.args.len())
-                        .any(|at| is_a_count(&node.args[at]) && !self.passes_on(node, at))
-            };
-            let mut tests_and_results =
-                tests().chain(arm.results.iter().flat_map(|output| output.expr.nodes()));
-            let is_negated =
-                is_negated || arm.operator == "EXCEPT" || tests_and_results.any(wants_a_low_count);
-            let in_source = |join: &'a Join| {
-                let asks_for_no_match = |test: &Expr| {
-                    (test.op == Op::Infix("IS") && !test.compares()
-                        || test.calls(&["coalesce", "ifnull"]))
-                        && test.columns().any(|column| column.source == join.source)
-                };
-                let keeps_other_rows =
-                    |other: &Join| matches!(other.kind, JoinKind::Right | JoinKind::Full);
-                let may_have_no_match =
-                    join.kind == JoinKind::Left || arm.from.iter().any(keeps_other_rows);
-                let is_anti_join = may_have_no_match && tests().any(asks_for_no_match);
-                let source = &self.tree.sources[join.source];
-                match source.query {
-                    Some(inner) => {
-                        self.in_query(&self.tree.queries[inner], is_negated || is_anti_join)
-                    }
-                    None => Some(source.table.as_ref()?.name.as_str())
-                        .filter(|_| (is_negated || is_anti_join) && (self.is_wanted)(source)),
+/// A walk through a query's syntax tree, in search of a table that is read under a negation.
+struct NegatedTableSearch<'a, 'f> {
+    /// The syntax tree of the whole statement.
+    tree: &'a Tree,
+    /// Decides whether an item of a `FROM` clause is a table that the search may return.
+    is_candidate: &'f dyn Fn(&Source) -> bool,
+}
+
+impl<'a> NegatedTableSearch<'a, '_> {
+    /// Searches each `SELECT` of a query for a negated table. `is_negated` says whether the query as a
+    /// whole already stands under a negation.
+    fn search_query(&self, query: &'a Query, is_negated: bool) -> Option<&'a str> {
+        query.arms.iter().find_map(|select| self.search_select(select, is_negated))
+    }
+
+    /// Searches one `SELECT` for a negated table: first its `FROM` clause, and then the subqueries in
+    /// its conditions and results.
+    fn search_select(&self, select: &'a Select, is_negated: bool) -> Option<&'a str> {
+        let is_negated =
+            is_negated || select.operator == "EXCEPT" || self.tests_for_low_count(select);
+        for join in &select.from {
+            let is_negated = is_negated || is_anti_join(select, join);
+            let source = &self.tree.sources[join.source];
+            if let Some(subquery) = source.query {
+                if let Some(table) = self.search_query(&self.tree.queries[subquery], is_negated) {
+                    return Some(table);
                 }
-            };
-            let conditions =
-                arm.from.iter().flat_map(|join| &join.on).chain(&arm.filter).chain(&arm.having);
-            let mut all = conditions.chain(arm.results.iter().map(|output| &output.expr));
-            arm.from
-                .iter()
-                .find_map(in_source)
-                .or_else(|| all.find_map(|expr| self.in_expr(expr, is_negated)))
-        })
+            } else if let Some(table) = &source.table
+                && is_negated
+                && (self.is_candidate)(source)
+            {
+                return Some(&table.name);
+            }
+        }
+        let join_conditions = select.from.iter().flat_map(|join| &join.on);
+        let results = select.results.iter().map(|output| &output.expr);
+        let mut expressions =
+            join_conditions.chain(&select.filter).chain(&select.having).chain(results);
+        expressions.find_map(|expr| self.search_expression(expr, is_negated))
     }
 
-    fn in_expr(&self, expr: &'a Expr, is_negated: bool) -> Option<&'a str> {
-        let own =
-            expr.subquery().and_then(|query| self.in_query(&self.tree.queries[query], is_negated));
-        own.or_else(|| {
-            expr.args
-                .iter()
-                .enumerate()
-                .find_map(|(at, part)| self.in_expr(part, is_negated || !self.passes_on(expr, at)))
-        })
+    /// Searches the subqueries in an expression for a negated table. `is_negated` says whether the
+    /// expression already stands under a negation.
+    fn search_expression(&self, expr: &'a Expr, is_negated: bool) -> Option<&'a str> {
+        if let Some(subquery) = expr.subquery()
+            && let Some(table) = self.search_query(&self.tree.queries[subquery], is_negated)
+        {
+            return Some(table);
+        }
+        for (position, argument) in expr.args.iter().enumerate() {
+            let is_negated = is_negated || !self.stays_false_with_fewer_rows(expr, position);
+            if let Some(table) = self.search_expression(argument, is_negated) {
+                return Some(table);
+            }
+        }
+        None
     }
 
-    /// Whether `expr` stays false or NULL when its argument loses its rows, and so becomes 0, false or NULL.
-    fn passes_on(&self, expr: &Expr, at: usize) -> bool {
-        let part = &expr.args[at];
-        let counts = |query: QueryId| {
-            self.tree.queries[query].arms[0].results[0].expr.nodes().any(is_a_count)
-        };
-        let becomes_zero = part.nodes().any(|node| {
-            is_a_count(node)
-                || node
-                    .subquery()
-                    .is_some_and(|query| !matches!(node.op, Op::Scalar(_)) || counts(query))
-        });
-        let other = expr.args.get(1 - at.min(1)).map(|other| &other.op);
-        let other_is = |word: &str, truth: bool| {
-            other.is_some_and(|op| *op == Op::Number(word.into()) || *op == Op::Truth(truth))
-        };
+    /// Whether a `SELECT` has a comparison that a lower count could make true, such as `count(*) = 0`.
+    fn tests_for_low_count(&self, select: &Select) -> bool {
+        let result_nodes = select.results.iter().flat_map(|output| output.expr.nodes());
+        let all_nodes = where_and_having_nodes(select).chain(result_nodes);
+        for comparison in all_nodes.filter(|node| node.compares()) {
+            for (position, operand) in comparison.args.iter().enumerate() {
+                if is_count_or_total(operand)
+                    && !self.stays_false_with_fewer_rows(comparison, position)
+                {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// Whether an expression that is false or NULL stays so when its argument at `position` finds no
+    /// rows, and thereby becomes 0, false or NULL. If not, the expression negates that argument.
+    fn stays_false_with_fewer_rows(&self, expr: &Expr, position: usize) -> bool {
+        let becomes_zero = self.becomes_zero_without_rows(&expr.args[position]);
+        let is_left = position == 0;
+        let is_right = position == 1;
+        let other_operand = expr.args.get(if is_left { 1 } else { 0 }).map(|other| &other.op);
+        let other_is_true = other_operand == Some(&Op::Number("1".into()))
+            || other_operand == Some(&Op::Truth(true));
+        let other_is_false = other_operand == Some(&Op::Number("0".into()))
+            || other_operand == Some(&Op::Truth(false));
         match expr.op {
             Op::Infix("AND" | "OR") => true,
-            Op::Infix(">") if becomes_zero => at == 0,
-            Op::Infix(">=") if becomes_zero => at == 0 && !other_is("0", false),
-            Op::Infix("<" | "<=") if becomes_zero => at == 1,
-            Op::Infix("=" | "IS") if becomes_zero => other_is("1", true),
-            Op::Infix("<>" | "IS NOT") if becomes_zero => other_is("0", false),
-            Op::Infix("IS") => other_is("1", true),
-            Op::Infix("IS NOT") => other == Some(&Op::Null),
+            Op::Infix(">") if becomes_zero => is_left,
+            Op::Infix(">=") if becomes_zero => is_left && !other_is_false,
+            Op::Infix("<" | "<=") if becomes_zero => is_right,
+            Op::Infix("=" | "IS") if becomes_zero => other_is_true,
+            Op::Infix("<>" | "IS NOT") if becomes_zero => other_is_false,
+            Op::Infix("IS") => other_is_true,
+            Op::Infix("IS NOT") => other_operand == Some(&Op::Null),
             Op::Case { .. } => false,
             Op::Call(_) if expr.calls(&["iif", "if", "coalesce", "ifnull"]) => false,
             _ => !becomes_zero,
         }
     }
+
+    /// Whether an expression has a part that gives 0 rather than NULL when it finds no rows: a count, an
+    /// `EXISTS`, an `IN (SELECT …)`, or a subquery whose result is a count.
+    fn becomes_zero_without_rows(&self, expr: &Expr) -> bool {
+        expr.nodes().any(|node| match node.op {
+            Op::Exists(_) | Op::InQuery(_) => true,
+            Op::Scalar(subquery) => {
+                let result = &self.tree.queries[subquery].arms[0].results[0].expr;
+                result.nodes().any(is_count_or_total)
+            }
+            _ => is_count_or_total(node),
+        })
+    }
+}
+
+/// Whether an expression is a call of `count()` or `total()`, which give 0 when there are no rows.
+fn is_count_or_total(expr: &Expr) -> bool {
+    expr.calls(&["count", "total"])
+}
+
+/// Returns every part of the `WHERE` and `HAVING` clauses of a `SELECT`, outside their subqueries.
+fn where_and_having_nodes(select: &Select) -> impl Iterator<Item = &Expr> {
+    select.filter.iter().chain(&select.having).flat_map(Expr::nodes)
+}
+
+/// Whether a table is outer-joined and then tested for having no match, as `b` is in
+/// `a LEFT JOIN b … WHERE b.id IS NULL`.
+fn is_anti_join(select: &Select, join: &Join) -> bool {
+    let has_right_or_full_join =
+        select.from.iter().any(|other| matches!(other.kind, JoinKind::Right | JoinKind::Full));
+    if join.kind != JoinKind::Left && !has_right_or_full_join {
+        return false;
+    }
+    where_and_having_nodes(select).any(|node| {
+        let is_null_test = node.op == Op::Infix("IS") && !node.compares();
+        let replaces_null = node.calls(&["coalesce", "ifnull"]);
+        (is_null_test || replaces_null) && node.columns().any(|column| column.source == join.source)
+    })
 }

@@ -1,126 +1,145 @@
-//! SQL that sees other tables as the agent does, where its author may have meant the real ones.
+//! The findings `rule-reads-restricted`, `view-on-masked` and `bare-outer-name`: SQL in which a name
+//! may not mean what its author thinks.
+//!
+//! A rule or a view reads other tables as the agent sees them, with their masks and row filters. Its
+//! author may have meant the real tables.
 
 use shop_sql_messages::{findings::FindingId, review::Verdict};
-use shop_sql_rules::plan::{Entry, Expand, is_plain, rule_query};
-use shop_sql_syntax::{
-    names::typed,
-    tree::{Source, Tree},
-};
+use shop_sql_rules::plan::{Entry, Expand, rule_query};
+use shop_sql_syntax::{names::typed, tree::Tree};
 
 use super::{
-    examiner::{Examiner, Place},
-    negation::negated_source,
+    finder::{FindingSubject, PolicyMistakeFinder, RULES_OWN_TABLE, RuleKey, masked_columns},
+    negation::find_negated_table,
 };
 
-impl Examiner<'_> {
-    pub fn rules_that_read_restricted(&mut self, entry: &Entry) {
-        let Some(restriction) = entry.restriction() else { return };
-        let as_query = |rule: &str| rule_query(&entry.source(), rule);
-        let stated_rows = self.policy.rules_for(&entry.name).and_then(|rules| rules.stated_rows());
-        let mut rules: Vec<(String, Vec<&str>)> =
-            stated_rows.iter().map(|rows| (as_query(rows), vec!["rows"])).collect();
-        for (column, verdict) in &restriction.columns {
-            if let Verdict::Masked { mask } = verdict {
-                rules.push((as_query(mask), vec!["mask", column]));
-            }
+/// A masked column that some SQL reads.
+struct MaskedColumnName {
+    /// The name of the table that has the masked column.
+    table: String,
+    /// The name of the masked column.
+    column: String,
+}
+
+impl PolicyMistakeFinder<'_> {
+    /// Reports a table's row filter, mask or view definition if it computes with another table's masked
+    /// values, or negates a filtered table, as in `NOT IN (SELECT …)`.
+    pub fn check_for_rules_that_read_restricted_data(&mut self, entry: &Entry) {
+        if entry.restriction().is_none() {
+            return;
         }
-        rules.extend(
-            entry
-                .query()
-                .filter(|_| entry.is_policy_view)
-                .map(|query| (query.select.clone(), Vec::new())),
-        );
-        for (query, key) in rules {
-            let Ok(tree) = self.real.relations().tree(&query, Expand::PlainViews) else { continue };
-            let (risk, other) = match (
-                self.masked_column_in_use(&tree),
-                negated_source(&tree, &|source| self.is_filtered_source(source)),
-            ) {
-                (Some((table, column)), _) => (
-                    format!(
-                        "has a rule that reads {table}.{column}, and so gets its masked values"
-                    ),
-                    table,
+        let table = FindingSubject::whole_table(&entry.name);
+        let rules = self.policy.rules_for(&entry.name);
+        if let Some(filter) = rules.and_then(|rules| rules.stated_rows()) {
+            let subject = table.caused_by_rule(RuleKey::RowFilter);
+            self.report_if_query_reads_restricted_data(
+                &rule_query(&entry.source(), filter),
+                subject,
+            );
+        }
+        for (column, mask) in masked_columns(entry) {
+            let subject = table.caused_by_rule(RuleKey::MaskOfColumn(column));
+            self.report_if_query_reads_restricted_data(&rule_query(&entry.source(), mask), subject);
+        }
+        if entry.is_policy_view
+            && let Some(definition) = entry.query()
+        {
+            self.report_if_query_reads_restricted_data(&definition.select, table);
+        }
+    }
+
+    /// Reports a finding on `subject` if the query computes with masked values, or negates a table that
+    /// has a row filter.
+    fn report_if_query_reads_restricted_data(&mut self, query: &str, subject: FindingSubject) {
+        let Ok(tree) = self.real.relations().tree(query, Expand::PlainViews) else { return };
+        let negated = find_negated_table(&tree, &|source| self.is_read_through_row_filter(source));
+        let restricted_table;
+        let risk;
+        if let Some(MaskedColumnName { table, column }) = self.masked_column_computed_with(&tree) {
+            risk = format!("has a rule that reads {table}.{column}, and so gets its masked values");
+            restricted_table = table;
+        } else if let Some(table) = negated {
+            risk = format!(
+                "has a rule that negates {table}, and so overlooks the rows that its filter withholds"
+            );
+            restricted_table = table.into();
+        } else {
+            return;
+        }
+        let cure = format!("To read the real table, write unrestricted.{restricted_table}.");
+        self.report_finding(FindingId::RuleReadsRestricted, subject, risk, cure);
+    }
+
+    /// Reports a view in the database that computes with masked values, so that the agent gets other
+    /// rows from it than the database's owner does.
+    pub fn check_for_view_on_masked_values(&mut self, entry: &Entry) {
+        if entry.is_policy_view || entry.restricted_by.is_empty() {
+            return;
+        }
+        let Some(definition) = entry.query() else { return };
+        let Ok(tree) = self.real.relations().tree(&definition.select, Expand::PlainViews) else {
+            return;
+        };
+        if let Some(MaskedColumnName { table, column }) = self.masked_column_computed_with(&tree) {
+            self.report_finding(
+                FindingId::ViewOnMasked,
+                FindingSubject::whole_table(&entry.name),
+                format!(
+                    "computes with the masked values of {table}.{column}, so its rows can differ from the owner's"
                 ),
-                (None, Some(table)) => (
-                    format!(
-                        "has a rule that negates {table}, and so overlooks the rows that its filter withholds"
-                    ),
-                    table.into(),
-                ),
-                (None, None) => continue,
-            };
-            let cure = format!("To read the real table, write unrestricted.{other}.");
-            self.report(
-                FindingId::RuleReadsRestricted,
-                Place::table(&entry.name, &key),
-                risk,
-                cure,
+                "Hide it, or define it under [views] from the unrestricted tables.",
             );
         }
     }
 
-    /// A hidden table's filter counts too, since another can follow it.
-    pub fn bare_outer_names(&mut self) {
+    /// Finds a masked column that a query does more with than return, such as compare or sort by it.
+    fn masked_column_computed_with(&self, tree: &Tree) -> Option<MaskedColumnName> {
+        for column_use in tree.uses() {
+            let Some(entry) = self.real.relations().seen(tree, column_use.column) else { continue };
+            let column = tree.name_of(column_use.column);
+            let verdict = entry.restriction().and_then(|restriction| restriction.verdict(column));
+            if let Some(Verdict::Masked { .. }) = verdict {
+                return Some(MaskedColumnName { table: entry.name.clone(), column: column.into() });
+            }
+        }
+        None
+    }
+
+    /// Reports each mask or row filter with a subquery that names a column of the outer row without its
+    /// table. The rules of hidden tables are checked too, since a visible table can inherit their filter.
+    pub fn check_for_unqualified_outer_columns(&mut self) {
         for (name, rules) in &self.policy.tables {
             let Some(entry) = self.plan.entry(name) else { continue };
-            let masks = rules.mask.iter().map(|(column, mask)| (mask, vec!["mask", column]));
-            for (rule, key) in
-                rules.stated_rows().map(|rows| (rows, vec!["rows"])).into_iter().chain(masks)
-            {
-                let Some(tree) = self.tree_of(entry, rule) else { continue };
-                let with_tables = tree.queries.iter().filter(|query| !query.sources.is_empty());
-                let mut outer = with_tables.flat_map(|query| tree.outer_columns(query));
-                if let Some(column) =
-                    outer.find(|column| column.source == 0 && column.written.qualifier.is_none())
-                {
-                    let column = typed(tree.name_of(column));
-                    let risk = format!(
-                        "has a rule whose subquery names its own {column} without its table, so a new column there could take its place"
-                    );
-                    let cure = format!("Write {}.{column}.", typed(&entry.name));
-                    self.report(
-                        FindingId::BareOuterName,
-                        Place::table(&entry.name, &key),
-                        risk,
-                        cure,
-                    );
-                }
+            if let Some(filter) = rules.stated_rows() {
+                self.report_if_outer_column_is_unqualified(entry, filter, RuleKey::RowFilter);
+            }
+            for (column, mask) in &rules.mask {
+                self.report_if_outer_column_is_unqualified(
+                    entry,
+                    mask,
+                    RuleKey::MaskOfColumn(column),
+                );
             }
         }
     }
 
-    pub fn view_on_masked(&mut self, entry: &Entry) {
-        let query =
-            entry.query().filter(|_| !entry.is_policy_view && !entry.restricted_by.is_empty());
-        let tree = query
-            .and_then(|query| self.real.relations().tree(&query.select, Expand::PlainViews).ok());
-        if let Some((table, column)) = tree.and_then(|tree| self.masked_column_in_use(&tree)) {
-            let risk = format!(
-                "computes with the masked values of {table}.{column}, so its rows can differ from the owner's"
-            );
-            let cure = "Hide it, or define it under [views] from the unrestricted tables.";
-            self.report(FindingId::ViewOnMasked, Place::table(&entry.name, &[]), risk, cure);
-        }
-    }
-
-    /// One that the statement does more with than show.
-    fn masked_column_in_use(&self, tree: &Tree) -> Option<(String, String)> {
-        tree.uses().into_iter().find_map(|found| {
-            let (entry, name) =
-                (self.real.relations().seen(tree, found.column)?, tree.name_of(found.column));
-            matches!(entry.restriction()?.verdict(name)?, Verdict::Masked { .. })
-                .then(|| (entry.name.clone(), name.into()))
-        })
-    }
-
-    pub fn is_filtered_source(&self, source: &Source) -> bool {
-        let read = Vec::from_iter(
-            source.table.iter().filter(|table| is_plain(table)).map(|table| table.name.clone()),
+    /// Reports a rule if a subquery in it names a column of the rule's own table without that table. A
+    /// column that is later added to the subquery's table would silently take its place.
+    fn report_if_outer_column_is_unqualified(&mut self, entry: &Entry, rule: &str, key: RuleKey) {
+        let Some(tree) = self.parse_rule(entry, rule) else { return };
+        let queries_with_tables = tree.queries.iter().filter(|query| !query.sources.is_empty());
+        let unqualified = queries_with_tables
+            .flat_map(|query| tree.outer_columns(query))
+            .find(|column| column.source == RULES_OWN_TABLE && column.written.qualifier.is_none());
+        let Some(column) = unqualified else { return };
+        let column = typed(tree.name_of(column));
+        self.report_finding(
+            FindingId::BareOuterName,
+            FindingSubject::whole_table(&entry.name).caused_by_rule(key),
+            format!(
+                "has a rule whose subquery names its own {column} without its table, so a new column there could take its place"
+            ),
+            format!("Write {}.{column}.", typed(&entry.name)),
         );
-        self.plan
-            .restricted_behind(&read)
-            .iter()
-            .any(|name| self.plan.restriction(name).is_some_and(|rules| rules.rows.is_some()))
     }
 }

@@ -1,49 +1,57 @@
-//! The findings that follow from the plan and the schema alone.
+//! The findings `unexpectedly-hidden` and `open-to-new`, which need only the policy and the schema.
 
 use shop_sql_config::TableAccess;
 use shop_sql_messages::findings::FindingId;
-use shop_sql_rules::plan::{Entry, Exposure};
+use shop_sql_rules::plan::Exposure;
 use shop_sql_sqlite::catalog::Kind;
 
-use super::examiner::{Examiner, Place};
+use super::finder::{ALL_TABLES, FindingSubject, PolicyMistakeFinder};
 
-impl Examiner<'_> {
-    pub fn unexpectedly_hidden(&mut self) {
-        for (name, _) in self.policy.tables.iter().filter(|(_, rules)| !rules.hidden) {
-            if let Some(Entry { name, exposure: Exposure::Hidden(reason), .. }) =
-                self.plan.entry(name)
-            {
-                let risk = format!("cannot be shown: {reason}");
-                let cure =
-                    "Show what it needs, define it anew under [views], or say hidden = true.";
-                self.report(FindingId::UnexpectedlyHidden, Place::table(name, &[]), risk, cure);
+impl PolicyMistakeFinder<'_> {
+    /// Reports each table or view that the policy lists as visible but that ends up hidden, such as a
+    /// view on a hidden table.
+    pub fn check_for_unexpectedly_hidden_tables(&mut self) {
+        for (name, rules) in &self.policy.tables {
+            if rules.hidden {
+                continue;
+            }
+            let Some(entry) = self.plan.entry(name) else { continue };
+            if let Exposure::Hidden(reason) = &entry.exposure {
+                self.report_finding(
+                    FindingId::UnexpectedlyHidden,
+                    FindingSubject::whole_table(&entry.name),
+                    format!("cannot be shown: {reason}"),
+                    "Show what it needs, define it anew under [views], or say hidden = true.",
+                );
             }
         }
     }
 
-    pub fn open_to_new(&mut self) {
+    /// Reports where a table or column that is added to the database later would be visible at once,
+    /// although the policy withholds other data.
+    pub fn check_for_future_tables_and_columns_being_visible(&mut self) {
         if !self.policy.restricts_data() {
             return;
         }
         if self.policy.table_access() == TableAccess::All {
-            let risk = "stands for any table that is added later, which would be visible";
-            self.report(
+            self.report_finding(
                 FindingId::OpenToNew,
-                Place::table("*", &[]),
-                risk,
+                FindingSubject::whole_table(ALL_TABLES),
+                "stands for any table that is added later, which would be visible",
                 "Set access.tables = \"listed\".",
             );
         }
-        for (name, _) in self.policy.tables.iter().filter(|(_, rules)| rules.columns.is_none()) {
-            if let Some(entry) =
-                self.plan.entry(name).filter(|entry| entry.is_shown() && entry.kind == Kind::Table)
-            {
-                let cure = "List the visible ones in `columns`.";
-                self.report(
+        for (name, rules) in &self.policy.tables {
+            if rules.columns.is_some() {
+                continue;
+            }
+            let Some(entry) = self.plan.entry(name) else { continue };
+            if entry.is_shown() && entry.kind == Kind::Table {
+                self.report_finding(
                     FindingId::OpenToNew,
-                    Place::table(&entry.name, &[]),
+                    FindingSubject::whole_table(&entry.name),
                     "would show any column that is added later",
-                    cure,
+                    "List the visible ones in `columns`.",
                 );
             }
         }

@@ -1,4 +1,5 @@
-//! Follows withheld data through the triggers that copy it.
+//! The finding `copied-by-trigger`: a visible table that the database's triggers fill from withheld
+//! data, such as a history table that keeps the old values of a hidden column.
 
 use std::{collections::BTreeMap, rc::Rc};
 
@@ -10,97 +11,113 @@ use shop_sql_syntax::{
     tree::{Expr, TableName, Tree},
 };
 
-use super::examiner::{Examiner, Place};
+use super::finder::{FindingSubject, PolicyMistakeFinder};
 
-/// What one statement of a trigger does.
-struct Flow<'a> {
-    values: Tree,
-    from: Vec<&'a Entry>,
-    to: Option<&'a Entry>,
+/// One `INSERT` or `UPDATE` statement in a trigger, with the tables that it reads and writes.
+struct TriggerWrite<'a> {
+    /// The syntax tree of a query for the values that the statement writes.
+    written_values: Tree,
+    /// The tables that the written values are read from.
+    source_tables: Vec<&'a Entry>,
+    /// The table that the statement writes to.
+    target_table: &'a Entry,
 }
 
-impl<'a> Examiner<'a> {
-    pub fn copies_by_triggers(&mut self) {
-        let flows = self.flows();
-        // For each table that is filled from withheld data, the table that this started in.
-        let mut filled: BTreeMap<&str, &str> = BTreeMap::new();
-        loop {
-            let known = filled.len();
-            for flow in &flows {
-                if let Some(target) = flow.to {
-                    let origin_of = |source: &&'a Entry| match filled.get(source.name.as_str()) {
-                        Some(&origin) if source.name != target.name => Some(origin),
-                        _ => gives_withheld_data(source, target, &flow.values)
-                            .then_some(source.name.as_str()),
-                    };
-                    if let Some(origin) = flow.from.iter().find_map(origin_of) {
-                        filled.entry(&target.name).or_insert(origin);
+impl<'a> PolicyMistakeFinder<'a> {
+    /// Reports each visible table that a trigger, or a chain of triggers, fills from withheld data.
+    pub fn check_for_withheld_data_copied_by_triggers(&mut self) {
+        for (table, origin) in tables_filled_from_withheld_data(&self.writes_of_all_triggers()) {
+            let Some(entry) = self.plan.entry(table) else { continue };
+            // A rebuilt full-text table holds only visible data, whatever the real one holds.
+            if matches!(entry.exposure, Exposure::Hidden(_) | Exposure::Rebuilt) {
+                continue;
+            }
+            self.report_finding(
+                FindingId::CopiedByTrigger,
+                FindingSubject::whole_table(table),
+                format!("is visible, and triggers fill it from what is withheld of {origin}"),
+                "Hide it, or give it the same rules.",
+            );
+        }
+    }
+
+    /// Lists the `INSERT` and `UPDATE` statements of every trigger in the database that can be parsed.
+    fn writes_of_all_triggers(&self) -> Vec<TriggerWrite<'a>> {
+        let schema = |table: &TableName| self.real.connection.relation(&table.name).map(Rc::new);
+        let mut writes = Vec::new();
+        for trigger in &self.real.catalog.triggers {
+            for Step { target, values } in read_trigger(&trigger.sql, &schema).unwrap_or_default() {
+                let Some(target_table) = target.and_then(|name| self.plan.entry(&name)) else {
+                    continue;
+                };
+                let mut source_tables = Vec::new();
+                for source in values.tables().filter_map(|table| self.plan.entry(&table.name)) {
+                    // In a trigger on a view, the new row comes from the application and not from the view.
+                    let is_triggers_own_view = source.kind == Kind::View
+                        && source.name.eq_ignore_ascii_case(&trigger.table);
+                    if source.name != target_table.name && !is_triggers_own_view {
+                        source_tables.push(source);
                     }
                 }
-            }
-            if filled.len() == known {
-                break;
+                writes.push(TriggerWrite { written_values: values, source_tables, target_table });
             }
         }
-        for (table, origin) in filled {
-            if self.plan.entry(table).is_some_and(|entry| {
-                !matches!(entry.exposure, Exposure::Hidden(_) | Exposure::Rebuilt)
-            }) {
-                let risk =
-                    format!("is visible, and triggers fill it from what is withheld of {origin}");
-                self.report(
-                    FindingId::CopiedByTrigger,
-                    Place::table(table, &[]),
-                    risk,
-                    "Hide it, or give it the same rules.",
-                );
-            }
-        }
-    }
-
-    fn flows(&self) -> Vec<Flow<'a>> {
-        let mut flows = Vec::new();
-        for trigger in &self.catalog.triggers {
-            let schema = |table: &TableName| self.connection.relation(&table.name).map(Rc::new);
-            for Step { target, values } in read_trigger(&trigger.sql, &schema).unwrap_or_default() {
-                let to = target.and_then(|name| self.plan.entry(&name));
-                // What is written to a view comes from the application.
-                let is_source = |entry: &&Entry| {
-                    to.is_none_or(|target| target.name != entry.name)
-                        && !(entry.kind == Kind::View
-                            && entry.name.eq_ignore_ascii_case(&trigger.table))
-                };
-                let from = values
-                    .tables()
-                    .filter_map(|table| self.plan.entry(&table.name))
-                    .filter(is_source)
-                    .collect();
-                flows.push(Flow { values, from, to });
-            }
-        }
-        flows
+        writes
     }
 }
 
-fn gives_withheld_data(source: &Entry, target: &Entry, values: &Tree) -> bool {
-    let Some(restriction) = source.restriction() else { return !source.is_shown() };
-    let is_read = |name: &str| {
-        values.nodes().filter_map(Expr::column).any(|column| {
-            let table = values.sources[column.source].table.as_ref();
-            values.name_of(column) == name
-                && table.is_some_and(|table| table.name.eq_ignore_ascii_case(&source.name))
+/// Follows withheld data through chains of triggers. Returns each table that such data reaches, with
+/// the name of the table where the data started.
+fn tables_filled_from_withheld_data<'a>(writes: &[TriggerWrite<'a>]) -> BTreeMap<&'a str, &'a str> {
+    let mut origin_by_table: BTreeMap<&str, &str> = BTreeMap::new();
+    loop {
+        let count_before = origin_by_table.len();
+        for write in writes {
+            for source in &write.source_tables {
+                let origin = match origin_by_table.get(source.name.as_str()) {
+                    Some(origin) => *origin,
+                    None if write.copies_withheld_data_of(source) => &source.name,
+                    None => continue,
+                };
+                origin_by_table.entry(&write.target_table.name).or_insert(origin);
+            }
+        }
+        if origin_by_table.len() == count_before {
+            return origin_by_table;
+        }
+    }
+}
+
+impl TriggerWrite<'_> {
+    /// Whether this trigger statement copies something that the policy withholds in `source` to a table
+    /// where the policy does not withhold it.
+    fn copies_withheld_data_of(&self, source: &Entry) -> bool {
+        let Some(source_rules) = source.restriction() else { return !source.is_shown() };
+        let target_rules = self.target_table.restriction();
+        let target_is_filtered = target_rules.is_some_and(|rules| rules.rows.is_some());
+        if source_rules.rows.is_some() && !target_is_filtered {
+            return true;
+        }
+        for (column, verdict) in &source_rules.columns {
+            // A column that the target table withholds too, under the same name, has not leaked.
+            let verdict_in_target = target_rules.and_then(|rules| rules.verdict(column));
+            let stays_withheld =
+                verdict_in_target.is_some_and(|verdict| *verdict != Verdict::Visible);
+            if *verdict != Verdict::Visible && !stays_withheld && self.reads_column(source, column)
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether the values that this trigger statement writes depend on the named column of `table`.
+    fn reads_column(&self, table: &Entry, column_name: &str) -> bool {
+        let tree = &self.written_values;
+        tree.nodes().filter_map(Expr::column).any(|column| {
+            let read_table = tree.sources[column.source].table.as_ref();
+            tree.name_of(column) == column_name
+                && read_table.is_some_and(|read| read.name.eq_ignore_ascii_case(&table.name))
         })
-    };
-    // A column that the target withholds too, under the same name, has not got out.
-    let stays_withheld = |column: &str| {
-        target
-            .restriction()
-            .and_then(|own| own.verdict(column))
-            .is_some_and(|own| *own != Verdict::Visible)
-    };
-    let leaks_column = restriction.columns.iter().any(|(name, verdict)| {
-        *verdict != Verdict::Visible && is_read(name) && !stays_withheld(name)
-    });
-    let target_is_filtered = target.restriction().is_some_and(|own| own.rows.is_some());
-    leaks_column || restriction.rows.is_some() && !target_is_filtered
+    }
 }

@@ -1,98 +1,156 @@
-//! What the names of a column and its table suggest.
+//! Guesses from the names of a column and its table whether the column holds sensitive data.
+//!
+//! A guess is a *kind* of sensitive data, in words for a finding, such as "a phone number".
 
 use shop_sql_sqlite::functions::text::fold;
 use shop_sql_syntax::names;
 
-use super::words::{List, is_in, lists};
+use super::word_lists::{WordList, is_in_word_list, word_lists_named};
 
-/// A shorter entry ends too many other words.
-const LONG_ENTRY: usize = 5;
-const LONGER_ENTRY: usize = 8;
+/// The fewest letters with which a listed word may match as a suffix. Shorter words would match the
+/// ends of unrelated names.
+const MIN_LETTERS_FOR_SUFFIX_MATCH: usize = 5;
+/// The fewest letters with which a listed word may match as a prefix, as `password` does in
+/// `passwordmd5`.
+const MIN_LETTERS_FOR_PREFIX_MATCH: usize = 8;
+/// The most words that one entry of a word list joins, as `dateofbirth` joins three.
+const MAX_WORDS_PER_LIST_ENTRY: usize = 3;
 
-/// In lower case and without accents. Core Data starts every name with a Z.
-pub fn words(name: &str) -> Vec<String> {
-    let is_core_data =
+/// Splits the name of a column or table into words, in lower case and without accents. Drops the `Z`
+/// with which Apple's Core Data starts every name, as in `ZPASSWORD`.
+pub fn normalized_words(name: &str) -> Vec<String> {
+    let may_be_core_data =
         name.len() > 3 && !name.contains(char::is_lowercase) && !name.starts_with("ZIP");
-    names::words(name.strip_prefix('Z').filter(|_| is_core_data).unwrap_or(name))
-        .iter()
-        .map(|word| fold(word))
-        .collect()
+    let name = if may_be_core_data { name.strip_prefix('Z').unwrap_or(name) } else { name };
+    names::words(name).iter().map(|word| fold(word)).collect()
 }
 
-pub fn ends_in(list: &'static str, name: &str) -> bool {
-    words(name).last().is_some_and(|last| is_in(list, last))
+/// Whether the last word of `name` is in a word list that is called `list_name`.
+pub fn last_word_is_in_list(list_name: &'static str, name: &str) -> bool {
+    normalized_words(name).last().is_some_and(|last| is_in_word_list(list_name, last))
 }
 
-pub fn may_name_a_setting(column: &str) -> bool {
-    ends_in("setting_names", column)
+/// Whether a column's name, such as `key` or `option`, suggests that it holds the names in a table of
+/// settings.
+pub fn may_hold_setting_names(column: &str) -> bool {
+    last_word_is_in_list("setting_names", column)
 }
 
-pub fn may_hold_a_setting(column: &str) -> bool {
-    ends_in("setting_values", column) || words(column).first().is_some_and(|first| first == "value")
+/// Whether a column's name, such as `value` or `data`, suggests that it holds the values in a table of
+/// settings.
+pub fn may_hold_setting_values(column: &str) -> bool {
+    last_word_is_in_list("setting_values", column)
+        || normalized_words(column).first().is_some_and(|first| first == "value")
 }
 
-/// For a key inside a value, such as one of JSON.
-pub fn suggested_by_key(key: &str) -> Option<&'static str> {
-    let nested =
-        || lists("nested").find(|list| words(key).last().is_some_and(|last| list.has(last)));
-    suggested_by_name("", key).or_else(|| Some(nested()?.meaning))
+/// Returns the kind of sensitive data that a key inside a value suggests, such as a key of JSON.
+pub fn sensitive_kind_of_nested_key(key: &str) -> Option<&'static str> {
+    if let Some(kind) = sensitive_kind_of_column_name("", key) {
+        return Some(kind);
+    }
+    let words = normalized_words(key);
+    let last_word = words.last()?;
+    let list = word_lists_named("nested").find(|list| list.contains_word(last_word))?;
+    Some(list.meaning)
 }
 
-pub fn suggested_by_name(table: &str, column: &str) -> Option<&'static str> {
-    let words = words(column);
-    let is_remark =
-        |word: Option<&String>, list| words.len() > 1 && word.is_some_and(|word| is_in(list, word));
-    if is_remark(words.first(), "remark_starts") {
+/// Returns the kind of sensitive data, such as "a secret", that the names of a column and its table
+/// suggest.
+pub fn sensitive_kind_of_column_name(table: &str, column: &str) -> Option<&'static str> {
+    let words = normalized_words(column);
+    // A name such as `has_password` or `email_verified` is about a sensitive thing, and does not hold it.
+    let mut has_metadata_suffix = false;
+    if let [first, .., last] = &words[..] {
+        if is_in_word_list("metadata_prefixes", first) {
+            return None;
+        }
+        has_metadata_suffix = is_in_word_list("metadata_suffixes", last);
+    }
+    for list in word_lists_named("anywhere") {
+        let matches = if has_metadata_suffix {
+            // `tax_id` ends as metadata does, but its last word is part of the list's entry.
+            ends_with_list_entry(&words, list)
+        } else {
+            contains_list_entry(&words, list)
+        };
+        if matches {
+            return Some(list.meaning);
+        }
+    }
+    if let Some(kind) = secret_kind_implied_by_table(table, &words) {
+        return Some(kind);
+    }
+    if has_metadata_suffix {
         return None;
     }
-    let is_remark = is_remark(words.last(), "remark_ends");
-    // `tax_id` ends as a remark does, but its last word is part of its entry.
-    let has = |list: &&List| {
-        runs(&words).any(|(run, is_last)| (is_last || !is_remark) && list.has(&run))
-            || !is_remark && words.iter().any(|word| is_inside(list, word))
-    };
-    if let Some(list) = lists("anywhere").find(has) {
-        return Some(list.meaning);
+    personal_kind_if_about_people(table, &words)
+}
+
+/// Whether the last few words of a name, joined together, are an entry of the word list.
+fn ends_with_list_entry(words: &[String], list: &WordList) -> bool {
+    let longest = words.len().min(MAX_WORDS_PER_LIST_ENTRY);
+    (1..=longest).any(|length| list.contains_word(&words[words.len() - length..].concat()))
+}
+
+/// Whether an entry of the word list occurs anywhere in a name: as one or more whole words, or inside
+/// a word.
+fn contains_list_entry(words: &[String], list: &WordList) -> bool {
+    (1..=words.len()).any(|end| ends_with_list_entry(&words[..end], list))
+        || words.iter().any(|word| has_list_entry_inside(word, list))
+}
+
+/// Whether a single word has an entry of the word list inside it, as `userpassword` has `password`.
+fn has_list_entry_inside(word: &str, list: &WordList) -> bool {
+    !is_in_word_list("innocent", word)
+        && list.words.iter().any(|entry| is_part_of_word(entry, word))
+}
+
+/// Whether a listed word such as `password` is a meaningful part of a longer word.
+fn is_part_of_word(entry: &str, word: &str) -> bool {
+    let letters = entry.chars().count();
+    // Chinese and Japanese have no letter case and no spaces, so their entries may stand anywhere.
+    let has_no_letter_case = entry.to_uppercase() == entry;
+    if has_no_letter_case {
+        return letters > 1 && word.contains(entry);
     }
-    let (whole, secrets) = (words.concat(), lists("anywhere").next()?);
-    let keeps_secrets = self::words(table).last().is_some_and(|last| secrets.has(last))
-        || ends_in("keepers", table);
-    if keeps_secrets && is_in("holders", &whole) {
+    let is_suffix = letters >= MIN_LETTERS_FOR_SUFFIX_MATCH
+        && word.len() > letters
+        && word.trim_end_matches('s').ends_with(entry.trim_end_matches('s'));
+    let is_prefix = letters >= MIN_LETTERS_FOR_PREFIX_MATCH
+        && word.strip_prefix(entry).is_some_and(|rest| !is_in_word_list("metadata_suffixes", rest));
+    is_suffix || is_prefix
+}
+
+/// Returns "a secret" for a column with a neutral name, such as `key` or `value`, in a table whose name
+/// suggests secrets, such as `api_tokens`.
+fn secret_kind_implied_by_table(table: &str, column_words: &[String]) -> Option<&'static str> {
+    let secrets = word_lists_named("anywhere").next()?;
+    let table_words = normalized_words(table);
+    let last_word = table_words.last()?;
+    let table_holds_secrets =
+        secrets.contains_word(last_word) || is_in_word_list("secret_tables", last_word);
+    if table_holds_secrets && is_in_word_list("secret_columns", &column_words.concat()) {
         return Some(secrets.meaning);
     }
-    // As in `nome_cliente`, and in `annual_pay` or `name` of a table of people. Their `company_name` is no person's.
-    let (whose, what): (Vec<_>, Vec<_>) = words.iter().partition(|word| is_in("people", word));
-    let is_of_people = !is_remark && (ends_in("people", table) || !whose.is_empty());
-    let is_it = |list: &List| list.has(&what.iter().map(|word| word.as_str()).collect::<String>());
-    let own = lists("of_people").find(|list| is_it(list));
-    let part = || lists("of_people_anywhere").find(|list| what.iter().any(|word| list.has(word)));
-    own.or_else(part).filter(|_| is_of_people).map(|list| list.meaning)
+    None
 }
 
-/// As in `userpassword`. Chinese and Japanese names have no spaces at all.
-fn is_inside(list: &List, word: &str) -> bool {
-    let fits = |entry: &String| match entry.chars().count() {
-        length if entry.to_uppercase() == *entry => length > 1 && word.contains(entry.as_str()),
-        length => {
-            length >= LONG_ENTRY
-                && word.trim_end_matches('s').ends_with(entry.trim_end_matches('s'))
-                && word.len() > length
-                || length >= LONGER_ENTRY
-                    && word.starts_with(entry.as_str())
-                    && !is_in("remark_ends", &word[entry.len()..])
-        }
-    };
-    !is_in("innocent", word) && list.words.iter().any(fits)
-}
-
-/// Every run of up to three words, joined, and whether it ends the name.
-fn runs(words: &[String]) -> impl Iterator<Item = (String, bool)> {
-    (1..=3).flat_map(move |length| {
-        words
-            .windows(length)
-            .enumerate()
-            .map(move |(at, run)| (run.concat(), at + length == words.len()))
-    })
+/// Returns the kind of personal data in a column that is sensitive only because it is about people:
+/// `nome_cliente` in any table, or `name` and `annual_pay` in a table of people. The `company_name`
+/// in such a table is no person's name.
+fn personal_kind_if_about_people(table: &str, column_words: &[String]) -> Option<&'static str> {
+    let (words_for_people, other_words): (Vec<&str>, Vec<&str>) =
+        column_words.iter().map(String::as_str).partition(|word| is_in_word_list("people", word));
+    if words_for_people.is_empty() && !last_word_is_in_list("people", table) {
+        return None;
+    }
+    let attribute = other_words.concat();
+    if let Some(list) = word_lists_named("of_people").find(|list| list.contains_word(&attribute)) {
+        return Some(list.meaning);
+    }
+    let list = word_lists_named("of_people_anywhere")
+        .find(|list| other_words.iter().any(|word| list.contains_word(word)))?;
+    Some(list.meaning)
 }
 
 #[cfg(test)]
@@ -108,14 +166,14 @@ mod tests {
             t.nome_cliente t.emp_name t.имя_пользователя t.номер_телефона t.pwdhash t.mfa_seed t.月薪";
         for name in sensitive.split_whitespace() {
             let (table, column) = name.split_once('.').unwrap();
-            assert!(suggested_by_name(table, column).is_some(), "{name}");
+            assert!(sensitive_kind_of_column_name(table, column).is_some(), "{name}");
         }
         let harmless = "t.shipping t.className t.passenger t.secretary t.address_id t.email_verified t.token_count t.is_mobile
             products.name user_groups.name t.price t.unit_price t.pay_method t.headphones t.ZTITLE produits.nom t.商品名 t.价格
             t.preis stores.latitude t.sewage t.precio_sin_iva t.street_price customers.company_name t.customer_id";
         for name in harmless.split_whitespace() {
             let (table, column) = name.split_once('.').unwrap();
-            assert_eq!(suggested_by_name(table, column), None, "{name}");
+            assert_eq!(sensitive_kind_of_column_name(table, column), None, "{name}");
         }
     }
 }

@@ -1,0 +1,224 @@
+//! The finding `sensitive-column`: a visible column that seems to hold secrets or personal data.
+
+use rusqlite::types::ValueRef;
+use shop_sql_messages::{findings::FindingId, review::Verdict};
+use shop_sql_rules::plan::Entry;
+use shop_sql_sqlite::{
+    catalog::{Column, Kind},
+    connection::Author,
+    error::{Result, or_sql_error},
+};
+use shop_sql_syntax::names::quote;
+
+use super::{
+    finder::{FindingSubject, PolicyMistakeFinder, rule_expression},
+    sampling::RealTableSql,
+};
+use crate::sensitive::{
+    SampledColumn, SensitiveValueTally, may_hold_setting_names, may_hold_setting_values,
+    sensitive_kind_of_column_name,
+};
+
+/// How many of a table's first rows are searched for sensitive values. About as many again are taken
+/// from all over a larger table.
+const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
+/// How many bytes at the start of each value are searched for sensitive data.
+const BYTES_SEARCHED_PER_VALUE: usize = 8 << 10;
+
+impl PolicyMistakeFinder<'_> {
+    /// Reports each visible column of a table that looks sensitive, by its name or by a sample of the
+    /// values that the agent would see.
+    pub fn check_for_sensitive_columns(&mut self, entry: &Entry) -> Result<()> {
+        let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(()) };
+        if table_sql.shown_column_sql.is_empty() {
+            return Ok(());
+        }
+        let table = entry.into();
+        let columns = self.real.agent.columns_if_readable(&table)?;
+        let tallies = self.tally_sampled_values(&table_sql, &columns)?;
+        let judged_elsewhere = self.view_columns_taken_straight_from_tables(entry)?;
+        let foreign_key_parts = self.real.agent.foreign_keys(&table)?.concat();
+        let kind_of_setting = sensitive_kind_of_settings(&columns, &tallies);
+        for (column, tally) in columns.iter().zip(&tallies) {
+            if judged_elsewhere.contains(&column.name) {
+                continue;
+            }
+            let is_key = column.key_position > 0
+                || foreign_key_parts
+                    .iter()
+                    .any(|part| part.column.eq_ignore_ascii_case(&column.name));
+            let sampled = SampledColumn { table: &entry.name, column, is_key };
+            let reason = if let Some(kind) = self.sensitive_kind_by_name(entry, column) {
+                format!("its name suggests {kind}")
+            } else if let Some(kind) = tally.sensitive_kind(sampled) {
+                format!("some value seems to hold {kind}")
+            } else if let Some(kind) = kind_of_setting
+                && !column.masked
+                && may_hold_setting_values(&column.name)
+            {
+                format!("the name in some row suggests {kind}")
+            } else {
+                continue;
+            };
+            self.report_finding(
+                FindingId::SensitiveColumn,
+                FindingSubject::table_column(&entry.name, &column.name),
+                format!("may be sensitive: {reason}"),
+                "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.",
+            );
+        }
+        Ok(())
+    }
+
+    /// Samples a table's visible rows, and counts the signs of sensitive data in each of `columns`. The
+    /// tally stays empty for a column whose values cannot be computed.
+    fn tally_sampled_values(
+        &mut self,
+        table: &RealTableSql,
+        columns: &[Column],
+    ) -> Result<Vec<SensitiveValueTally>> {
+        // Each query is a list of the columns that it reads, as their positions and their SQL. Computing
+        // a generated column can fail on any row, so each of those gets a query of its own.
+        let mut queries = Vec::new();
+        let mut ordinary_columns = Vec::new();
+        for (position, column) in columns.iter().enumerate() {
+            let shown = table.shown_column_sql.iter().find(|(name, _)| *name == column.name);
+            let Some((_, value_sql)) = shown else { continue };
+            if column.generated {
+                queries.push(vec![(position, value_sql)]);
+            } else {
+                ordinary_columns.push((position, value_sql));
+            }
+        }
+        if !ordinary_columns.is_empty() {
+            queries.push(ordinary_columns);
+        }
+
+        let mut tallies = Vec::new();
+        tallies.resize_with(columns.len(), SensitiveValueTally::default);
+        for query_columns in queries {
+            let select_list: Vec<String> =
+                query_columns.iter().map(|(_, value_sql)| sql_jsonb_as_text(value_sql)).collect();
+            let visited_all = self.visit_sample_of_rows(
+                table,
+                &select_list.join(", "),
+                table.visible_row_condition(),
+                ROWS_SAMPLED_FOR_SENSITIVE_VALUES,
+                &mut |row| {
+                    for (index_in_row, &(position, _)) in query_columns.iter().enumerate() {
+                        tally_value_as_text(
+                            &mut tallies[position],
+                            row.get_ref_unwrap(index_in_row),
+                        );
+                    }
+                },
+            )?;
+            if !visited_all {
+                self.sampled_tables.insert(table.table_name.into());
+            }
+        }
+        Ok(tallies)
+    }
+
+    /// Returns the kind of sensitive data that a column's name suggests. A masked column is judged by
+    /// the name of any real column that its mask passes on. A policy view's column is judged by its own
+    /// name and by that of the real column behind it. A boolean column is never sensitive by name.
+    fn sensitive_kind_by_name(&self, entry: &Entry, column: &Column) -> Option<&'static str> {
+        if column.declared_type.to_ascii_uppercase().starts_with("BOOL") {
+            return None;
+        }
+        if !column.masked
+            && let Some(kind) = sensitive_kind_of_column_name(&entry.name, &column.name)
+        {
+            return Some(kind);
+        }
+        let verdict = entry.restriction().and_then(|restriction| restriction.verdict(&column.name));
+        if let Some(Verdict::Masked { mask }) = verdict {
+            return self.sensitive_kind_of_column_behind_mask(entry, mask);
+        }
+        if entry.is_policy_view {
+            return self.sensitive_kind_of_column_behind_view(entry, &column.name);
+        }
+        None
+    }
+
+    /// If a mask is just a column, or `redact()` of a column, returns the kind of sensitive data that
+    /// this column's name suggests. `redact()` leaves a password or a person's name whole.
+    fn sensitive_kind_of_column_behind_mask(
+        &self,
+        entry: &Entry,
+        mask: &str,
+    ) -> Option<&'static str> {
+        let tree = self.parse_rule(entry, mask)?;
+        let mask = rule_expression(&tree)?;
+        let passed_on = if mask.calls(&["redact"]) { &mask.args[0] } else { mask };
+        sensitive_kind_of_column_name(&entry.name, tree.name_of(passed_on.column()?))
+    }
+
+    /// If a policy view's column passes on a real table's column unchanged, returns the kind of sensitive
+    /// data that the real column's name suggests.
+    fn sensitive_kind_of_column_behind_view(
+        &self,
+        view: &Entry,
+        column: &str,
+    ) -> Option<&'static str> {
+        let connection = self.real.connection;
+        let sql = format!("SELECT {} FROM {}", quote(column), view.source());
+        let statement = connection.compile(Author::Policy, &sql).ok()?;
+        let origin = statement.columns_with_metadata().next()?;
+        if origin.database_name() != Some(connection.schema) {
+            return None;
+        }
+        sensitive_kind_of_column_name(origin.table_name()?, origin.origin_name()?)
+    }
+
+    /// For a stored view without rules, names the columns that only pass on a table's column. Those are
+    /// judged in their table, and need no second finding.
+    fn view_columns_taken_straight_from_tables(&self, entry: &Entry) -> Result<Vec<String>> {
+        if entry.kind != Kind::View || entry.restriction().is_some() {
+            return Ok(Vec::new());
+        }
+        let sql = format!("SELECT * FROM {}", quote(&entry.name));
+        let compiled = self.real.connection.compile(Author::Policy, &sql);
+        let Ok(statement) = or_sql_error(compiled.map_err(Into::into))? else {
+            return Ok(Vec::new());
+        };
+        let passed_on =
+            statement.columns_with_metadata().filter(|column| column.origin_name().is_some());
+        Ok(passed_on.map(|column| column.name().to_owned()).collect())
+    }
+}
+
+/// For a table whose rows are settings, each with a name and a value, returns the kind of sensitive
+/// data that some setting's name suggests. `tallies` has an entry for each of `columns`.
+fn sensitive_kind_of_settings(
+    columns: &[Column],
+    tallies: &[SensitiveValueTally],
+) -> Option<&'static str> {
+    for (column, tally) in columns.iter().zip(tallies) {
+        if may_hold_setting_names(&column.name) && tally.sensitive_kind_as_setting_name.is_some() {
+            return tally.sensitive_kind_as_setting_name;
+        }
+    }
+    None
+}
+
+/// Wraps an SQL expression so that a JSONB value becomes JSON text, and any other value stays as it is.
+fn sql_jsonb_as_text(value: &str) -> String {
+    format!(
+        "CASE WHEN typeof({value}) = 'blob' AND json_valid({value}, 8) THEN json({value}) ELSE {value} END"
+    )
+}
+
+/// Adds one SQLite value to a column's tally of sensitive data. A BLOB is read as text, as far as it is
+/// valid UTF-8. NULL and real numbers are skipped.
+fn tally_value_as_text(tally: &mut SensitiveValueTally, value: ValueRef) {
+    match value {
+        ValueRef::Integer(integer) => tally.add_sampled_value(&integer.to_string()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            let start = &bytes[..bytes.len().min(BYTES_SEARCHED_PER_VALUE)];
+            tally.add_sampled_value(&String::from_utf8_lossy(start));
+        }
+        ValueRef::Null | ValueRef::Real(_) => {}
+    }
+}
