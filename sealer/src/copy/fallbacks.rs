@@ -6,10 +6,13 @@
 use std::collections::HashMap;
 
 use shop_sql_rules::plan::Entry;
-use shop_sql_sqlite::error::{DatabaseFault, Error, Result};
+use shop_sql_sqlite::error::{DatabaseFault, Error, Result, SqliteMessage};
 
-/// The start of SQLite's message for a full-text table whose tokenizer only its own program has.
-const NO_TOKENIZER: &str = "no such tokenizer: ";
+/// Whether SQLite's message says that a full-text table needs a tokenizer which only the database's
+/// own program has.
+fn lacks_tokenizer(message: &str) -> bool {
+    SqliteMessage::classify(message) == SqliteMessage::NoSuchTokenizer
+}
 
 /// The fallback for each table that has failed to copy.
 #[derive(Default)]
@@ -53,7 +56,7 @@ impl Fallbacks {
     /// Whether a table is missing from the copy because of its rows or pages, which a commit can change.
     pub fn has_failure_that_a_commit_could_mend(&self) -> bool {
         self.by_table.values().any(|fallback| match fallback {
-            Fallback::Unreadable(cause) => !cause.starts_with(NO_TOKENIZER),
+            Fallback::Unreadable(cause) => !lacks_tokenizer(cause),
             Fallback::Damaged => true,
             Fallback::WithoutConstraints => false,
         })
@@ -72,7 +75,7 @@ impl Fallbacks {
             Error::Failed(failure) if has_rules => {
                 return Err(Error::RuleFailed { table, cause: failure.message });
             }
-            Error::Failed(failure) if failure.message.starts_with(NO_TOKENIZER) => {
+            Error::Failed(failure) if lacks_tokenizer(&failure.message) => {
                 Fallback::Unreadable(failure.message)
             }
             // Any other message of SQLite's could quote a withheld row.

@@ -3,7 +3,7 @@
 use rusqlite::Statement;
 use shop_sql_messages::failure::Code;
 use shop_sql_session::AgentView;
-use shop_sql_sqlite::error::{Error, Result};
+use shop_sql_sqlite::error::{Error, Result, SqliteMessage};
 use shop_sql_syntax::{
     admission::{self, OneQuery},
     names::{quote, strictly_quoted},
@@ -68,7 +68,10 @@ fn reject_double_quoted_strings(agent: &AgentView, query: &OneQuery) -> Result<(
         Error::Failed(failure) => failure,
         other => return Err(other),
     };
-    let name = failure.message.strip_prefix("no such column: ").unwrap_or_default();
+    let name = match SqliteMessage::classify(&failure.message) {
+        SqliteMessage::NoSuchColumn(name) => name,
+        _ => "",
+    };
     match tokens(sql).skip(skipped).find(|token| token.is_double_quoted() && token.names(name)) {
         Some(token) => {
             let hint = hints::for_double_quoted(agent, name, sql);
@@ -87,7 +90,7 @@ fn offset_of(error: &rusqlite::Error) -> Option<usize> {
 
 fn points_at_culprit(sql: &str, offset: usize, message: &str) -> bool {
     tokens(sql).find(|token| token.end() > offset).is_some_and(|token| {
-        let names_something = message.starts_with("no such ") || message.starts_with("ambiguous ");
+        let names_something = SqliteMessage::classify(message).is_about_a_name();
         !names_something || token.name().is_some_and(|name| message.contains(&*name))
     })
 }

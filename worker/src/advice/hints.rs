@@ -2,6 +2,7 @@
 
 use shop_sql_rules::Table;
 use shop_sql_session::AgentView;
+use shop_sql_sqlite::error::SqliteMessage;
 use shop_sql_syntax::{
     dialect,
     names::{mistyped_function, nearest, suggestion, typed, typed_in},
@@ -90,7 +91,8 @@ pub fn for_error(
     }
     let habit =
         || offset.and_then(|offset| dialect::hint_for_column(sql, offset)).map(String::from);
-    if let Some(name) = message.strip_prefix("no such column: ") {
+    let kind = SqliteMessage::classify(message);
+    if let SqliteMessage::NoSuchColumn(name) = kind {
         // FTS5 reads `e-mail` as a column filter, and reports that when the query runs.
         if offset.is_none()
             && !tokens(sql).any(|token| token.names(unqualified(name)))
@@ -99,7 +101,7 @@ pub fn for_error(
             return Some(QUOTE_THE_TERM.into());
         }
         habit().or_else(|| for_column(agent, unqualified(name), sql))
-    } else if let Some(name) = message.strip_prefix("no such table: ") {
+    } else if let SqliteMessage::NoSuchTable(name) = kind {
         if name.contains('.') && !tokens(sql).any(|token| token.names(unqualified(name))) {
             return Some("A view in the query reads that table, which is gone. Query the view's other tables directly.".into());
         }
@@ -107,14 +109,12 @@ pub fn for_error(
         let habit = dialect::hint_for_name(name)
             .or_else(|| dialect::hint_for_name(&called).filter(|_| sql.contains(&called)));
         Some(habit.map_or_else(|| for_table(agent, unqualified(name)), String::from))
-    } else if let Some(name) = message.strip_prefix("no such function: ") {
+    } else if let SqliteMessage::NoSuchFunction(name) = kind {
         for_function(agent, name, sql)
-    } else if let Some(name) = message.strip_prefix("ambiguous column name: ") {
+    } else if let SqliteMessage::AmbiguousColumn(name) = kind {
         for_ambiguous(agent, unqualified(name), sql)
     } else {
-        let is_syntax = ["syntax error", "unrecognized token", "incomplete input"]
-            .iter()
-            .any(|kind| message.contains(kind));
+        let is_syntax = kind.is_parse_error();
         let known =
             || BY_MESSAGE.iter().find(|(part, _)| message.contains(part)).map(|&(_, hint)| hint);
         let habit =
@@ -252,14 +252,11 @@ fn for_unquoted(
     sql: &str,
     offset: Option<usize>,
 ) -> Option<String> {
-    let unknown =
-        message.strip_prefix("no such table: ").or(message.strip_prefix("no such column: "));
-    if unknown.is_none()
-        && !message.contains("syntax error")
-        && !message.contains("unrecognized token")
-    {
-        return None;
-    }
+    let unknown = match SqliteMessage::classify(message) {
+        SqliteMessage::NoSuchTable(name) | SqliteMessage::NoSuchColumn(name) => Some(name),
+        SqliteMessage::SyntaxError | SqliteMessage::UnrecognizedToken => None,
+        _ => return None,
+    };
     let all: Vec<_> = tokens(sql).collect();
     let culprit = match unknown {
         Some(name) => {

@@ -2,37 +2,25 @@
 
 use shop_sql_rules::Table;
 use shop_sql_session::AgentView;
-use shop_sql_sqlite::catalog::Kind;
+use shop_sql_sqlite::{catalog::Kind, error::SqliteMessage};
 use shop_sql_syntax::{names::typed, tables_in};
 
 const MAX_SQL_BYTES: usize = 600;
-const LACKS: &[&str] = &[
-    "no such module",
-    "unknown tokenizer",
-    "no such tokenizer",
-    "error in tokenizer constructor",
-    "unknown function",
-    "unsafe use of",
-    "syntax that only",
-];
-/// Each is followed by a name. If the query lacks that name, it is in a view.
-const LACKS_IN_A_VIEW: [&str; 3] = [
-    "no such function: ",
-    "no such collation sequence: ",
-    "wrong number of arguments to function ",
-];
 const USE_LIKE: &str =
     "use LIKE, unless its columns are all NULL, as they are where it stores no text";
 
 /// For an error from `sql`, if one of the objects that it reads is the cause.
 pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
-    let is_of_a_view = |kind: &&str| {
-        let name =
-            message.strip_prefix(kind).map(|name| name.trim_end_matches("()").to_lowercase());
-        name.is_some_and(|name| !sql.to_lowercase().contains(&name))
+    let needs_own_program = match SqliteMessage::classify(message) {
+        // If the query lacks the name, then a view that the query reads has it.
+        SqliteMessage::NoSuchFunction(name)
+        | SqliteMessage::NoSuchCollation(name)
+        | SqliteMessage::WrongArgumentCount(name) => {
+            !sql.to_lowercase().contains(&name.to_lowercase())
+        }
+        other => other.is_missing_feature(),
     };
-    if !LACKS.iter().any(|part| message.contains(part)) && !LACKS_IN_A_VIEW.iter().any(is_of_a_view)
-    {
+    if !needs_own_program {
         return None;
     }
     let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
@@ -50,7 +38,11 @@ pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<S
 
 /// FTS4 names no cause when it cannot uncompress a table's text.
 pub fn cause_of_bare_error(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
-    let sources = if message == "SQL logic error" { tables_in(sql) } else { Vec::new() };
+    let sources = if SqliteMessage::classify(message) == SqliteMessage::NoCauseGiven {
+        tables_in(sql)
+    } else {
+        Vec::new()
+    };
     sources.iter().find_map(|source| agent.missing_decompressor(agent.table(&source.name)?))
 }
 
@@ -61,12 +53,12 @@ pub fn hint_for_plain_table(agent: &AgentView, message: &str, sql: &str) -> Opti
             matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
         is_full_text && agent.stands_as_a_table(table)
     };
-    let is_searched = |table: &&Table| {
-        let message = message.to_lowercase();
-        let name = table.name.to_lowercase();
-        message.starts_with("unable to use function match")
-            || message == format!("no such column: {name}")
-            || message == format!("'{name}' is not a function")
+    let is_searched = |table: &&Table| match SqliteMessage::classify(message) {
+        SqliteMessage::MatchWithoutIndex => true,
+        SqliteMessage::NoSuchColumn(name) | SqliteMessage::NotAFunction(name) => {
+            name.to_lowercase() == table.name.to_lowercase()
+        }
+        _ => false,
     };
     let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
     let name = typed(&tables.filter(is_plain).find(is_searched)?.name);

@@ -1,7 +1,10 @@
 //! Hints that need a look at the other databases.
 
 use shop_sql_messages::failure::{Code, Failure};
-use shop_sql_sqlite::{allowance::Deadline, error::Error};
+use shop_sql_sqlite::{
+    allowance::Deadline,
+    error::{Error, SqliteMessage},
+};
 use shop_sql_syntax::{
     names::{typed, typed_in},
     tables_in,
@@ -26,24 +29,23 @@ pub fn with_hint(
     let time = crate::time_shares::HINT_FROM_OTHER_DATABASES.duration_before(asked.deadline);
     let asked = Asked { deadline: Deadline::after(time), ..asked };
     let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
-    let missing = match failure.code {
-        Code::TableNotFound => routing::table_of(&asked.request.call),
+    let kind = SqliteMessage::classify(&failure.message);
+    let missing = match (failure.code, kind) {
+        (Code::TableNotFound, _) => routing::table_of(&asked.request.call),
         // A name that the query lacks is in a stored view, which cannot read another database.
-        Code::SqlError => failure.message.strip_prefix("no such table: ").filter(|name| {
+        (Code::SqlError, SqliteMessage::NoSuchTable(name)) => {
             let last = name.rsplit('.').next().unwrap_or_default();
-            tokens(sql).any(|token| token.names(last))
-        }),
+            tokens(sql).any(|token| token.names(last)).then_some(name)
+        }
         _ => None,
     };
     if let Some(name) = missing {
         failure.hint = for_table(databases, name, asked).or(failure.hint);
-    } else if matches!(route, Route::Join(_)) && failure.message.starts_with("no such column: ") {
+    } else if matches!(route, Route::Join(_)) && matches!(kind, SqliteMessage::NoSuchColumn(_)) {
         let all: Vec<String> =
             failure.hint.take().into_iter().chain(columns_in(databases, sql, asked)).collect();
         failure.hint = (!all.is_empty()).then(|| all.join(" "));
-    } else if matches!(route, Route::Join(_))
-        && failure.message.starts_with("ambiguous column name: ")
-    {
+    } else if matches!(route, Route::Join(_)) && matches!(kind, SqliteMessage::AmbiguousColumn(_)) {
         // The `AgentView`'s own hint knows only the first database's tables.
         failure.hint = Some("Put the table's name or alias before the column.".into());
     } else if let Some(name) = policy

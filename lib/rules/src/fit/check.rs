@@ -8,7 +8,7 @@ use shop_sql_messages::failure::cut;
 use shop_sql_sqlite::{
     catalog::Kind,
     connection::{Author, only_reads},
-    error::{Error, Result, or_sql_error},
+    error::{Error, Result, SqliteMessage, or_sql_error},
 };
 use shop_sql_syntax::{
     Unreadable, admission,
@@ -231,13 +231,13 @@ impl Check<'_> {
                 .filter_map(|table| plan.entry(&table.name))
                 .flat_map(shown_columns)
                 .collect();
-            let near = cause
-                .strip_prefix("no such table: ")
-                .map(|name| suggestion(name, plan.shown().map(|entry| entry.name.as_str())));
-            let message = near.map_or_else(
-                || with_nearest_column(cause.clone(), &columns),
-                |near| format!("{cause}.{near}"),
-            );
+            let message = match SqliteMessage::classify(&cause) {
+                SqliteMessage::NoSuchTable(table) => {
+                    let near = suggestion(table, plan.shown().map(|entry| entry.name.as_str()));
+                    format!("{cause}.{near}")
+                }
+                _ => with_nearest_column(cause, &columns),
+            };
             self.report(&["queries", name, "sql"], message);
         }
         Ok(())
@@ -258,8 +258,9 @@ impl Check<'_> {
 }
 
 fn with_nearest_column(cause: String, columns: &[String]) -> String {
-    let near = cause
-        .strip_prefix("no such column: ")
-        .map(|name| suggestion(name, columns.iter().map(String::as_str)));
-    Objection::Invalid(cause).with_its_cure() + &near.unwrap_or_default()
+    let near = match SqliteMessage::classify(&cause) {
+        SqliteMessage::NoSuchColumn(name) => suggestion(name, columns.iter().map(String::as_str)),
+        _ => String::new(),
+    };
+    Objection::Invalid(cause).with_its_cure() + &near
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use shop_sql_sqlite::{
     connection::{Author, ColumnsRead},
-    error::{Result, or_sql_error},
+    error::{Result, SqliteMessage, or_sql_error},
 };
 use shop_sql_syntax::{
     Unreadable, all_names,
@@ -201,15 +201,15 @@ impl Objection {
     /// For the author of a rule.
     pub fn with_its_cure(self) -> String {
         match self {
-            Self::Invalid(cause) if cause.eq_ignore_ascii_case("no such function: pseudonym") => {
-                format!("{cause}. It needs a key: set secrets.key_file.")
-            }
-            Self::Invalid(cause) if cause.starts_with("no such table: ") => {
-                format!(
+            Self::Invalid(cause) => match SqliteMessage::classify(&cause) {
+                SqliteMessage::NoSuchFunction(name) if name.eq_ignore_ascii_case("pseudonym") => {
+                    format!("{cause}. It needs a key: set secrets.key_file.")
+                }
+                SqliteMessage::NoSuchTable(_) => format!(
                     "{cause}. A plain name means what the agent sees, and unrestricted.NAME the real table."
-                )
-            }
-            Self::Invalid(cause) => format!("{}.", cause.trim_end_matches('.')),
+                ),
+                _ => format!("{}.", cause.trim_end_matches('.')),
+            },
             Self::Unreadable(cause) => {
                 format!("the server cannot tell what it means: {cause}. Write it more plainly.")
             }

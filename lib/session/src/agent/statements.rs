@@ -6,7 +6,7 @@ use shop_sql_rules::plan::{Table, helper_name, screen};
 use shop_sql_sqlite::{
     catalog::Column,
     connection::{Author, only_reads},
-    error::{Error, Result, closed_by_policy, names_what_is_not_utf8},
+    error::{Error, Result, SqliteMessage, closed_by_policy},
 };
 use shop_sql_syntax::{admission, admission::OneQuery, names::quote, token::tokens};
 
@@ -34,7 +34,10 @@ impl AgentView {
     pub fn worded(&self, error: rusqlite::Error, sql: &str) -> Error {
         let denied =
             error.sqlite_error_code() == Some(rusqlite::ErrorCode::AuthorizationForStatementDenied);
-        if denied && self.is_restricted() && !names_what_is_not_utf8(&error.to_string()) {
+        if denied
+            && self.is_restricted()
+            && !SqliteMessage::classify(&error.to_string()).is_about_a_non_utf8_name()
+        {
             return closed_by_policy("pragma_…()").into();
         }
         match Error::from(error) {
@@ -46,11 +49,10 @@ impl AgentView {
     }
 
     fn as_if_unknown(&self, message: &str, sql: &str) -> String {
-        let called =
-            message.strip_prefix('\'').and_then(|rest| rest.strip_suffix("' is not a function"));
-        let concealed = called.filter(|name| self.base.plan.conceals(name));
-        let Some(mut name) = message.strip_prefix("no such table: ").or(concealed) else {
-            return message.to_owned();
+        let mut name = match SqliteMessage::classify(message) {
+            SqliteMessage::NoSuchTable(name) => name,
+            SqliteMessage::NotAFunction(name) if self.base.plan.conceals(name) => name,
+            _ => return message.to_owned(),
         };
         // A hidden table's error has lost the agent's spelling and `temp.`, so every such error does.
         if let Some((schema, table)) = name.split_once('.')

@@ -22,7 +22,7 @@ use crate::{
     connection::{
         Author, Connection, SchemaRow, StandInSchema, UNKNOWN_ORDER, text, unreadable_table,
     },
-    error::Result,
+    error::{FOREIGN_SYNTAX, Result},
 };
 
 impl Connection {
@@ -299,8 +299,7 @@ fn key_terms(index: &StoredIndex) -> String {
 }
 
 pub(super) fn unreadable(row: &SchemaRow) -> SchemaRow {
-    let cause =
-        format!("{} is defined in a syntax that only the database's own program knows", row.name);
+    let cause = format!("{} is defined in a {FOREIGN_SYNTAX}", row.name);
     let sql = unreadable_table(&row.name, Some(&cause));
     SchemaRow {
         kind: "table".into(),

@@ -4,7 +4,7 @@ use shop_sql_syntax::{create::Table, names::quote, token::tokens};
 
 use crate::{
     connection::SchemaRow,
-    error::{Error, Result, or_sql_error},
+    error::{Error, Result, SqliteMessage, or_sql_error},
     functions,
     reserved::{RESERVED_SCHEMA, UNREADABLE_PREFIX},
 };
@@ -54,7 +54,8 @@ fn refusal(
         return Ok(None);
     };
     let last_word = cause.rsplit(' ').next().unwrap_or_default();
-    if cause.starts_with("no such function: ") || last_word.ends_with("()") {
+    let is_missing = matches!(SqliteMessage::classify(&cause), SqliteMessage::NoSuchFunction(_));
+    if is_missing || last_word.ends_with("()") {
         return Ok(Some(format!("unknown function: {}()", last_word.trim_end_matches("()"))));
     }
     Ok(Some(cause))

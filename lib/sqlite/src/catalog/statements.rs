@@ -7,7 +7,7 @@ use shop_sql_syntax::{
 };
 
 use super::{fork_types::without_any, structure::is_built_in};
-use crate::connection::SchemaRow;
+use crate::{connection::SchemaRow, error::SqliteMessage};
 
 /// A view's statement without `main.` before its tables.
 pub fn view_without_main(sql: &str) -> Option<String> {
@@ -78,14 +78,8 @@ pub fn parses(sql: Option<&str>) -> bool {
     let sql = create::first_statement(sql);
     let compiled =
         rusqlite::Connection::open_in_memory().and_then(|scratch| scratch.prepare(sql).map(drop));
-    let refusals = [
-        "syntax error",
-        "unrecognized token",
-        "incomplete input",
-        "unknown table option",
-        "unknown datatype",
-    ];
-    compiled
-        .err()
-        .is_none_or(|error| !refusals.iter().any(|refusal| error.to_string().contains(refusal)))
+    let Err(error) = compiled else { return true };
+    let message = error.to_string();
+    let kind = SqliteMessage::classify(&message);
+    !kind.is_parse_error() && kind != SqliteMessage::UnknownTableSyntax
 }

@@ -10,7 +10,7 @@ use super::{
     stand_in_schema::{StandInSchema, UNKNOWN_ORDER},
 };
 use crate::{
-    error::{DatabaseFault, Error, Result},
+    error::{DatabaseFault, Error, Result, SqliteMessage},
     storage::{Files, with_files},
 };
 
@@ -45,7 +45,7 @@ impl Connection {
 /// SQLite has no code for this.
 fn unless_the_encodings_differ(error: Error, name: &str) -> Error {
     match error {
-        Error::Failed(failure) if failure.message.contains("same text encoding") => Code::SqlError
+        Error::Failed(failure) if SqliteMessage::classify(&failure.message) == SqliteMessage::EncodingsDiffer => Code::SqlError
             .because(format!(
                 "{} has another text encoding than the query's other databases, such as UTF-16 against UTF-8, and \
                  SQLite cannot join them.",

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     allowance,
-    error::{DatabaseFault, Error, Result, not_read_only},
+    error::{DatabaseFault, Error, Result, SqliteMessage, not_read_only},
     functions,
     reserved::{RESERVED_SCHEMA, is_rule_function},
     storage::{self, Files, VFS_NAME, WritableFile},
@@ -384,7 +384,9 @@ fn attach(copy: Option<&Rc<dyn WritableFile>>) -> Result<rusqlite::Connection> {
             format!("PRAGMA encoding = '{encoding}'; ATTACH '{FILE_NAME}' AS {RESERVED_SCHEMA}");
         match db.execute_batch(&sql) {
             Ok(()) => return Ok(db),
-            Err(error) if error.to_string().contains("same text encoding") => {}
+            Err(error)
+                if SqliteMessage::classify(&error.to_string())
+                    == SqliteMessage::EncodingsDiffer => {}
             Err(error) => return Err(unreadable(error.into())),
         }
     }

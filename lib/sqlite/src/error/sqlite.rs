@@ -1,16 +1,20 @@
-//! Sorts SQLite's errors into ours.
+//! Converts SQLite's errors to this crate's [`Error`].
 
 use rusqlite::{ErrorCode, ffi};
 use shop_sql_ipc::supervision::OtherFormat;
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::{Code, Failure};
 
 use super::{
     database::DatabaseFault,
     kinds::{Error, not_read_only},
+    message::SqliteMessage,
 };
 use crate::reserved::{UNREADABLE_PREFIX, is_rule_function, without_reserved_name};
-/// How SQLite's message starts when the authorizer refuses a read.
-const READ_REFUSED: &str = "access to ";
+
+/// The extended result codes that a reader gets while a writer rebuilds the index of the
+/// write-ahead log. A reader may not rebuild the index itself, so it waits as it does for a lock.
+const WAL_INDEX_IS_BEING_REBUILT: [i32; 2] =
+    [ffi::SQLITE_READONLY_RECOVERY, ffi::SQLITE_READONLY_CANTINIT];
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
@@ -21,15 +25,12 @@ impl From<rusqlite::Error> for Error {
             rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg),
             other => return Code::SqlError.because(other.to_string()).into(),
         };
+        if WAL_INDEX_IS_BEING_REBUILT.contains(&cause.extended_code.get()) {
+            return DatabaseFault::Locked.into();
+        }
         let message = without_reserved_name(&message);
         match cause.code {
             ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed => {
-                DatabaseFault::Locked.into()
-            }
-            // A writer is rebuilding the WAL's index, which a reader may not do.
-            _ if [ffi::SQLITE_READONLY_RECOVERY, ffi::SQLITE_READONLY_CANTINIT]
-                .contains(&cause.extended_code.get()) =>
-            {
                 DatabaseFault::Locked.into()
             }
             ErrorCode::NotADatabase => DatabaseFault::NotADatabase(OtherFormat::Unknown).into(),
@@ -39,45 +40,44 @@ impl From<rusqlite::Error> for Error {
             ErrorCode::DiskFull => Self::CopyFull,
             ErrorCode::TooBig => Code::ResourceLimit.because(message).into(),
             ErrorCode::OperationInterrupted => Self::AllowanceSpent,
-            // rusqlite refuses a read whose name it cannot pass to the authorizer.
-            ErrorCode::AuthorizationForStatementDenied if names_what_is_not_utf8(&message) => {
-                let name = message[READ_REFUSED.len()..].trim_end_matches(" is prohibited");
-                let failure = Code::SqlError
-                    .because(format!("The name {name} is not UTF-8, so it cannot be read."));
-                failure
-                    .hint(
-                        "Select the other columns by name, or have the database's owner rename it.",
-                    )
-                    .into()
-            }
-            ErrorCode::ReadOnly | ErrorCode::AuthorizationForStatementDenied => {
-                not_read_only().into()
-            }
-            _ => match message.strip_prefix("not authorized to use function: ") {
-                Some(name) if name.eq_ignore_ascii_case("load_extension") => {
-                    Code::ReadOnlyViolation
-                        .because("load_extension() is not allowed: it would run other code.")
-                        .into()
-                }
-                Some(name) if is_rule_function(name) => {
-                    Code::SqlError.because(format!("no such function: {name}")).into()
-                }
-                Some(name) => Code::PolicyDenied
-                    .because(format!("The policy forbids the function {name}()."))
-                    .into(),
-                None => {
-                    Code::SqlError.because(unreadable_cause(&message).unwrap_or(&message)).into()
-                }
-            },
+            ErrorCode::ReadOnly => not_read_only().into(),
+            ErrorCode::AuthorizationForStatementDenied => authorization_failure(&message).into(),
+            _ => statement_failure(&message).into(),
         }
     }
 }
 
-/// Only a schema's expression gives this message. A query's own call gives "no such function".
-fn unreadable_cause(message: &str) -> Option<&str> {
-    message.strip_prefix("unknown function: ")?.strip_prefix(UNREADABLE_PREFIX)?.strip_suffix("()")
+/// The failure to report when SQLite's authorizer has refused a statement.
+fn authorization_failure(message: &str) -> Failure {
+    let kind = SqliteMessage::classify(message);
+    match kind {
+        SqliteMessage::ReadRefused(name) if kind.is_about_a_non_utf8_name() => Code::SqlError
+            .because(format!("The name {name} is not UTF-8, so it cannot be read."))
+            .hint("Select the other columns by name, or have the database's owner rename it."),
+        _ => not_read_only(),
+    }
 }
 
-pub fn names_what_is_not_utf8(message: &str) -> bool {
-    message.starts_with(READ_REFUSED) && message.contains(char::REPLACEMENT_CHARACTER)
+/// The failure to report for a mistake in a statement, which only SQLite's message identifies.
+fn statement_failure(message: &str) -> Failure {
+    match SqliteMessage::classify(message) {
+        SqliteMessage::FunctionRefused(name) => refused_function_failure(name),
+        // A generated column that cannot be computed has the cause in a missing function's name. A
+        // query cannot forge a cause, since its own call would give "no such function".
+        SqliteMessage::UnknownFunctionInSchema(name) => {
+            Code::SqlError.because(name.strip_prefix(UNREADABLE_PREFIX).unwrap_or(message))
+        }
+        _ => Code::SqlError.because(message),
+    }
+}
+
+/// The failure to report when the authorizer has refused a call of the function `name`.
+fn refused_function_failure(name: &str) -> Failure {
+    if name.eq_ignore_ascii_case("load_extension") {
+        Code::ReadOnlyViolation.because("load_extension() is not allowed: it would run other code.")
+    } else if is_rule_function(name) {
+        Code::SqlError.because(format!("no such function: {name}"))
+    } else {
+        Code::PolicyDenied.because(format!("The policy forbids the function {name}()."))
+    }
 }
