@@ -272,3 +272,15 @@ fn init_leaves_out_a_setting_by_its_row_s_name_and_keeps_a_shop_s_catalogue() {
         json!(["option_name", "name", "price", "description"])
     );
 }
+
+/// In a `STRICT` table, `ANY` converts nothing, so the text '1' and the number 1 are two parents.
+#[test]
+fn a_child_of_a_strict_any_key_follows_only_the_parent_of_its_own_type() {
+    let scratch = Scratch::with(
+        "CREATE TABLE parents (k ANY PRIMARY KEY, shown INT) STRICT; INSERT INTO parents VALUES ('1', 1), (1, 0), (2, 1);
+        CREATE TABLE children (k NUMERIC REFERENCES parents, label); INSERT INTO children VALUES (1, 'withheld'), (2, 'shown')",
+    );
+    for policy in both_kinds("tables.parents.rows = 'shown'\ntables.children.follows = 'parents'") {
+        assert_eq!(labels(&mut scratch.serve(&policy), "children"), "shown", "{policy}");
+    }
+}

@@ -1,69 +1,77 @@
-use std::{collections::BTreeSet, process::Command};
+//! Which crates each folder may use, as Cargo sees it.
 
-use crate::ROOT;
+use std::{collections::BTreeSet, fs, path::Path};
 
-/// Every crate that a trusted one uses directly. A name added here adds code that runs unconfined.
-const TRUSTED: [(&str, &str); 5] = [
+use crate::{
+    ROOT,
+    workspace::{crates, dependencies},
+};
+
+/// Every crate from outside that a trusted one uses directly. A name added here adds code that runs unconfined.
+const USED_BY_TRUSTED: &str = "bincode caps http landlock libc nix rustix seccompiler serde serde_json \
+    serde_path_to_error sha2 subtle syscalls tempfile toml unicode-width";
+
+/// For each folder, the crates that its code must not reach, even through another crate.
+const MUST_NOT_KNOW: [(&str, &str); 10] = [
+    ("trusted/", "hyper jsonwebtoken tokio rmcp rusqlite libsqlite3-sys shop-sql-syntax"),
+    ("front", "rusqlite libsqlite3-sys shop-sql-supervisor"),
+    ("team", "rusqlite libsqlite3-sys"),
     (
-        "shop-sql-team",
-        "http nix rustix serde serde_json sha2 shop-sql-policy shop-sql-sandbox shop-sql-supervisor shop-sql-wire subtle toml",
+        "sealer",
+        "shop-sql-live shop-sql-session shop-sql-review shop-sql-worker shop-sql-front tokio",
     ),
-    (
-        "shop-sql-supervisor",
-        "libc nix serde shop-sql-policy shop-sql-sandbox shop-sql-wire tempfile",
-    ),
-    (
-        "shop-sql-policy",
-        "nix serde serde_json serde_path_to_error shop-sql-sandbox shop-sql-wire toml",
-    ),
-    ("shop-sql-sandbox", "caps landlock libc nix seccompiler syscalls"),
-    ("shop-sql-wire", "bincode libc schemars serde serde_json"),
-];
-/// Nor may they reach these through another crate.
-const FORBIDDEN: [&str; 8] = [
-    "hyper",
-    "jsonwebtoken",
-    "tokio",
-    "rmcp",
-    "rusqlite",
-    "libsqlite3-sys",
-    "shop-sql-syntax",
-    "shop-sql-worker",
+    ("worker", "shop-sql-sealer shop-sql-front shop-sql-supervisor tokio"),
+    ("review", "shop-sql-worker shop-sql-front shop-sql-sealer"),
+    ("lib/", "shop-sql-worker shop-sql-front shop-sql-sealer shop-sql-review shop-sql-team tokio"),
+    ("lib/sql/", "shop-sql-config rusqlite"),
+    ("lib/sqlite/", "shop-sql-config"),
+    ("lib/rules/", "shop-sql-live shop-sql-session"),
 ];
 
-fn dependencies(package: &str, depth: u32) -> BTreeSet<String> {
-    let words = format!(
-        "tree --offline --locked --edges normal --prefix none --package {package} --depth {depth}"
-    );
-    let tree =
-        Command::new(env!("CARGO")).args(words.split(' ')).current_dir(ROOT).output().unwrap();
-    assert!(tree.status.success(), "{}", String::from_utf8_lossy(&tree.stderr));
-    let lines = str::from_utf8(&tree.stdout).unwrap().lines().skip(1);
-    lines.map(|line| line.split(' ').next().unwrap().to_owned()).collect()
+#[test]
+fn trusted_crates_use_only_each_other_and_the_crates_listed() {
+    let trusted: Vec<_> =
+        crates().into_iter().filter(|one| one.folder.starts_with("trusted/")).collect();
+    let mut used: BTreeSet<String> =
+        trusted.iter().flat_map(|one| dependencies(&one.name, 1)).collect();
+    used.retain(|name| !trusted.iter().any(|one| one.name == *name));
+    assert_eq!(used, USED_BY_TRUSTED.split(' ').map(String::from).collect());
 }
 
 #[test]
-fn a_trusted_crate_depends_only_on_what_is_listed() {
-    for (package, listed) in TRUSTED {
-        assert_eq!(
-            dependencies(package, 1),
-            listed.split(' ').map(String::from).collect(),
-            "{package}"
-        );
-        let reached = dependencies(package, 99);
-        assert_eq!(FORBIDDEN.iter().find(|&&name| reached.contains(name)), None, "{package}");
+fn no_crate_reaches_what_it_must_not_know() {
+    let (all, in_the_server) = (crates(), dependencies("shop-sql-mcp", 99));
+    for (folder, forbidden) in MUST_NOT_KNOW {
+        let inside: Vec<_> = all.iter().filter(|one| one.folder.starts_with(folder)).collect();
+        assert!(!inside.is_empty(), "there is no crate in {folder}");
+        for one in inside {
+            let reached = dependencies(&one.name, 99);
+            for name in forbidden.split(' ') {
+                assert!(in_the_server.contains(name), "{name} is no crate of the server");
+                assert!(!reached.contains(name), "{} reaches {name}", one.name);
+            }
+        }
     }
-    // So that no name in the list goes stale.
-    let all = dependencies("shop-sql-mcp", 99);
-    assert_eq!(FORBIDDEN.iter().find(|&&name| !all.contains(name)), None);
 }
 
 #[test]
-fn the_engine_knows_no_policy_and_hiding_no_reviewer() {
-    for (package, unknown) in
-        [("shop-sql-engine", "shop-sql-policy"), ("shop-sql-hiding", "shop-sql-review")]
-    {
-        assert!(!dependencies(package, 99).contains(unknown), "{package}");
-        assert!(dependencies("shop-sql-worker", 1).contains(unknown));
+fn every_crate_opens_with_its_job_its_process_and_what_it_must_not_know() {
+    for one in crates() {
+        let text = fs::read_to_string(&one.root_file).unwrap();
+        let opening: String = text.lines().take_while(|line| line.starts_with("//!")).collect();
+        for label in ["**Does:**", "**Runs in:**", "**Must not know:**"] {
+            assert!(opening.contains(label), "{} lacks {label}", one.root_file.display());
+        }
+        let manifest =
+            fs::read_to_string(Path::new(ROOT).join(&one.folder).join("Cargo.toml")).unwrap();
+        assert!(manifest.contains("[lints]\nworkspace = true"), "{} escapes the lints", one.name);
     }
+}
+
+#[test]
+fn the_policy_folder_holds_no_code() {
+    let files = crate::workspace::files_under(&Path::new(ROOT).join("policy"));
+    assert!(files.len() > 10);
+    let is_code = |name: &str| name.ends_with(".rs") || name.ends_with("Cargo.toml");
+    assert_eq!(files.iter().find(|file| is_code(file.to_str().unwrap())), None);
 }

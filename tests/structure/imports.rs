@@ -6,7 +6,7 @@ use std::{
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use crate::ROOT;
+use crate::{ROOT, workspace::crates};
 
 /// The names that lead to a module or an item. A crate's root has none.
 type Names = Vec<String>;
@@ -21,6 +21,7 @@ fn read_crate(folder: &Path, outer: &[String], modules: &mut Crate) {
         let inner = [outer, &[stem.to_owned()]].concat();
         match stem {
             "tests" => {}
+            _ if path.join("Cargo.toml").exists() => {}
             _ if path.is_dir() => read_crate(&path, &inner, modules),
             _ if path.extension().is_none_or(|extension| extension != "rs") => {}
             "lib" | "main" | "mod" => {
@@ -139,19 +140,11 @@ fn circle(modules: &Crate) -> Vec<String> {
 
 #[test]
 fn imports_run_one_way_in_every_crate() {
-    let listed =
-        [ROOT.into(), format!("{ROOT}/worker")].map(|folder| fs::read_dir(folder).unwrap());
-    let folders =
-        listed.into_iter().flatten().map(|entry| entry.unwrap().path()).chain([ROOT.into()]);
-    let crates: Vec<_> = folders
-        .filter(|folder| folder.join("Cargo.toml").exists() && folder.join("src").exists())
-        .collect();
-    assert!(crates.len() >= 10, "{crates:?}");
     let mut circles = BTreeMap::new();
-    for folder in crates {
+    for one in crates() {
         let mut modules = Crate::new();
-        read_crate(&folder.join("src"), &[], &mut modules);
-        circles.insert(folder, circle(&modules));
+        read_crate(one.root_file.parent().unwrap(), &[], &mut modules);
+        circles.insert(one.name, circle(&modules));
     }
     circles.retain(|_, circle| !circle.is_empty());
     assert!(circles.is_empty(), "{circles:#?}");
@@ -180,36 +173,21 @@ fn a_circle_is_found_however_it_is_written() {
     }
 }
 
-/// Cargo keeps `engine` from any policy. These are the fences within a crate.
+/// Cargo keeps one crate from another. This is the one fence within a crate.
 #[test]
-fn tools_cannot_name_the_real_data_and_sealing_stands_apart_from_live_hiding() {
-    for (folder, modules, forbidden) in [
-        (
-            "worker",
-            &["tools", "advice", "reply", "job"][..],
-            &["RealData", "Reader", "Rules", "plan", "shop_sql_review"][..],
-        ),
-        (
-            "worker/hiding",
-            &["plan", "fit", "functions", "rules", "seal"],
-            &["live", "agent", "read", "AgentView"],
-        ),
-    ] {
-        let mut all = Crate::new();
-        read_crate(&Path::new(ROOT).join(folder).join("src"), &[], &mut all);
-        all.retain(|module, _| module.first().is_some_and(|top| modules.contains(&top.as_str())));
-        assert!(all.len() > 20, "{folder}");
-        for (module, text) in all {
-            let mut paths = Vec::new();
-            paths_in(text.parse().unwrap(), &[], &mut paths);
-            let ours = paths.iter().filter(|path| {
-                ["crate", "shop_sql_hiding", "shop_sql_review"].contains(&path[0].as_str())
-            });
-            assert_eq!(
-                ours.flatten().find(|name| forbidden.contains(&name.as_str())),
-                None,
-                "{module:?}"
-            );
-        }
+fn only_the_workers_dispatch_can_name_the_real_data() {
+    let forbidden = ["RealData", "Reader", "Rules", "plan", "shop_sql_review", "shop_sql_live"];
+    let mut modules = Crate::new();
+    read_crate(&Path::new(ROOT).join("worker/src"), &[], &mut modules);
+    modules.retain(|module, _| {
+        module.first().is_some_and(|top| !["serve", "settings"].contains(&top.as_str()))
+    });
+    assert!(modules.len() > 40);
+    for (module, text) in modules {
+        let mut paths = Vec::new();
+        paths_in(text.parse().unwrap(), &[], &mut paths);
+        let imported = paths.iter().filter(|path| path[0].starts_with("shop_sql_")).flatten();
+        let named: Vec<_> = imported.filter(|name| forbidden.contains(&name.as_str())).collect();
+        assert!(named.is_empty(), "{module:?} names {named:?}");
     }
 }
