@@ -1,138 +1,112 @@
-//! Puts a record into the log's file, as the next of its session.
+//! Appends records to the audit log's file, which other servers may be appending to as well.
 
 use std::{
     fs::File,
     io::{self, Write},
     os::fd::AsFd,
-    time::SystemTime,
 };
 
 use nix::poll::PollFlags;
-use serde_json::json;
-use shop_sql_sandbox::{c_library::random_bytes, descriptors};
+use shop_sql_sandbox::descriptors;
 
-use super::chain::{Chain, hex};
-use crate::output::{diagnostics::is_ready, inert::inert_json};
+use super::{chain::Chain, session::Session};
+use crate::output::diagnostics::is_ready;
 
-/// How long a log that is a pipe may stay full.
-const PATIENCE_MS: u16 = 1000;
+/// How long a write waits for room if the audit log is a pipe that is full. After that the write
+/// fails.
+const MAX_FULL_PIPE_WAIT_MS: u16 = 1000;
 
-type Question = Box<dyn Fn() -> io::Result<bool> + Send>;
+/// A function that finds out whether the audit log's file ends in the middle of a line. The
+/// writer's own descriptor can only append, so the function asks a process that can read the file.
+type EndsMidLineCheck = Box<dyn Fn() -> io::Result<bool> + Send>;
 
+/// The audit log's file, open for appending.
+// RENAME: AuditLogFile
 pub struct LogFile {
     file: File,
-    /// A failed write left half a line, which must not swallow the next record.
-    ends_midline: bool,
-    /// Finds that out, once another server has written.
-    finds_half_a_line: Question,
-    /// The file's length, unless another server has written since.
-    length: usize,
-}
-
-/// The records of one launch, or of one front of the team service.
-pub struct Session {
-    name: String,
-    /// The JSON members that say whose each record is.
-    stamp: String,
-    seq: u64,
-    previous: Option<String>,
-}
-
-impl Session {
-    /// Call before confinement.
-    pub fn of_launch(caller: Option<&str>) -> io::Result<Self> {
-        Self::new(
-            caller.map(|caller| format!(r#","caller":{}"#, json!(caller))).unwrap_or_default(),
-        )
-    }
-
-    pub fn of_team(caller: Option<&str>, role: Option<&str>) -> io::Result<Self> {
-        let mut session = Self::new(String::new())?;
-        session.stamp_as(caller, role);
-        Ok(session)
-    }
-
-    pub fn stamp_as(&mut self, caller: Option<&str>, role: Option<&str>) {
-        self.stamp = format!(r#","caller":{},"role":{}"#, json!(caller), json!(role));
-    }
-
-    fn new(stamp: String) -> io::Result<Self> {
-        let name: [u8; 16] = random_bytes()
-            .map_err(|cause| io::Error::other(format!("no random bytes: {cause}")))?;
-        Ok(Self { name: hex(&name), stamp, seq: 0, previous: None })
-    }
-
-    pub fn has_started(&self) -> bool {
-        self.seq > 0
-    }
-
-    fn next_record(&self, event: &str, details: &str) -> String {
-        let Self { name, stamp, seq, previous } = self;
-        let time = humantime::format_rfc3339_millis(SystemTime::now());
-        let members = details[1..details.len() - 1].trim_ascii();
-        let comma = if members.is_empty() { "" } else { "," };
-        let previous =
-            previous.as_ref().map(|chain| format!(r#","previous":"{chain}""#)).unwrap_or_default();
-        inert_json(&format!(
-            r#"{{"event":"{event}","time":"{time}"{stamp}{comma}{members},"session":"{name}","seq":{seq}{previous}}}"#
-        ))
-    }
+    /// Whether the log ends in a partial line, as a failed write leaves it. If so, the next record
+    /// starts with a line break, so that it does not become part of that line.
+    ends_mid_line: bool,
+    /// Finds out whether the log ends in a partial line, after another server has written to it.
+    check_ends_mid_line: EndsMidLineCheck,
+    /// The length of the log's file after this process's last write. A different length means that
+    /// someone else has changed the file.
+    expected_file_bytes: usize,
 }
 
 impl LogFile {
-    pub fn new(file: File, finds_half_a_line: Question) -> Self {
-        Self { file, ends_midline: false, finds_half_a_line, length: 0 }
+    /// Wraps the audit log's open file. `check_ends_mid_line` must say whether the file ends in the
+    /// middle of a line.
+    pub fn new(file: File, check_ends_mid_line: EndsMidLineCheck) -> Self {
+        Self { file, ends_mid_line: false, check_ends_mid_line, expected_file_bytes: 0 }
     }
 
-    /// `details` is a JSON object on one line. Returns the record's length.
+    /// Appends the next record of `session` to the audit log, and returns the number of bytes
+    /// written. `details` must be a JSON object on one line. Fails if the log's file has been
+    /// deleted.
+    // RENAME: append_record
     pub fn append(
         &mut self,
-        chain: &Chain,
+        hasher: &Chain,
         session: &mut Session,
         event: &str,
         details: &str,
     ) -> io::Result<usize> {
-        let mut record = session.next_record(event, details);
-        let link = chain.add_to(&mut record);
-        let length = descriptors::status(&self.file)?.st_size as usize;
-        if length != self.length && length > 0 {
-            self.ends_midline = (self.finds_half_a_line)()?;
+        let mut record = session.format_next_record(event, details);
+        let chain_hash = hasher.append_chain_hash(&mut record);
+
+        let file_bytes = descriptors::status(&self.file)?.st_size as usize;
+        if file_bytes != self.expected_file_bytes && file_bytes > 0 {
+            self.ends_mid_line = (self.check_ends_mid_line)()?;
         }
-        let line = format!("{}{record}\n", if self.ends_midline { "\n" } else { "" });
-        let mut rest = line.as_bytes();
-        let written = self.write(&mut rest);
-        self.length = length + line.len() - rest.len();
-        // A record that lacks only its line break is whole. Any less leaves its place to the next one.
-        if rest.len() <= 1 {
-            session.seq += 1;
-            session.previous = Some(link);
+        let separator = if self.ends_mid_line { "\n" } else { "" };
+        let line = format!("{separator}{record}\n");
+
+        let mut unwritten = line.as_bytes();
+        let write_result = self.write_and_advance(&mut unwritten);
+        self.expected_file_bytes = file_bytes + line.len() - unwritten.len();
+        // A record that lacks only its final line break is whole. If more is missing, the next
+        // record takes this one's sequence number.
+        if unwritten.len() <= 1 {
+            session.mark_record_written(chain_hash);
         }
-        written?;
-        match descriptors::status(&self.file)? {
-            file if file.st_nlink == 0 && file.st_mode & libc::S_IFMT == libc::S_IFREG => {
-                Err(io::Error::other("it has been deleted"))
-            }
-            _ => Ok(line.len()),
+        write_result?;
+
+        if self.has_been_deleted()? {
+            return Err(io::Error::other("it has been deleted"));
         }
+        Ok(line.len())
     }
 
-    /// In one `write` where the file takes it, so that servers can share a log.
-    fn write(&mut self, rest: &mut &[u8]) -> io::Result<()> {
-        while !rest.is_empty() {
-            match self.file.write(rest) {
+    /// Writes `unwritten` to the log, and advances that slice past the bytes that were written,
+    /// even on failure. A file takes all the bytes in one `write`, which lets several servers share
+    /// it.
+    fn write_and_advance(&mut self, unwritten: &mut &[u8]) -> io::Result<()> {
+        while !unwritten.is_empty() {
+            match self.file.write(unwritten) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(written) => {
-                    self.ends_midline = rest[written - 1] != b'\n';
-                    *rest = &rest[written..];
+                Ok(written_bytes) => {
+                    self.ends_mid_line = unwritten[written_bytes - 1] != b'\n';
+                    *unwritten = &unwritten[written_bytes..];
                 }
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && self.gets_room() => {}
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    let has_room =
+                        is_ready(self.file.as_fd(), PollFlags::POLLOUT, MAX_FULL_PIPE_WAIT_MS);
+                    if !has_room {
+                        return Err(cause);
+                    }
+                }
                 Err(cause) => return Err(cause),
             }
         }
         Ok(())
     }
 
-    fn gets_room(&self) -> bool {
-        is_ready(self.file.as_fd(), PollFlags::POLLOUT, PATIENCE_MS)
+    /// Whether the audit log is a regular file that has no name left, so that nobody could read its
+    /// records.
+    fn has_been_deleted(&self) -> io::Result<bool> {
+        let status = descriptors::status(&self.file)?;
+        let is_regular_file = status.st_mode & libc::S_IFMT == libc::S_IFREG;
+        Ok(is_regular_file && status.st_nlink == 0)
     }
 }

@@ -1,4 +1,5 @@
-//! The audit log's records. They hold what was asked and how it ended, never a result's values.
+//! The records that a front writes to the audit log. They hold what was asked and how it ended, and
+//! never a value of a result.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,83 +16,120 @@ use shop_sql_sandbox::files;
 
 use crate::{output::io_cause, policy_text};
 
-/// The keys of `StartRecord` and `CallRecord`. The team's clerk takes no other from a front.
+/// The keys that a front may put into an audit record, separated by spaces: those of `StartRecord`
+/// and `CallRecord`. In the team service, the process that writes the log refuses any other key.
+// RENAME: RECORD_KEYS_ALLOWED_FROM_FRONT
 pub const FRONTS_KEYS: &str = "version database databases policy_sha256 sandbox uid pid variables \
     tool arguments outcome rows duration_ms bytes tables tables_truncated";
 
-/// Takes an event's name, and its details as a JSON object.
-type Append = Box<dyn Fn(&str, &str) -> io::Result<()> + Send + Sync>;
+/// A function that appends one record to the audit log. It takes the record's event name, and the
+/// record's details as a JSON object.
+type AppendRecordFn = Box<dyn Fn(&str, &str) -> io::Result<()> + Send + Sync>;
 
-pub struct AuditLog(Append);
+/// A front's handle for writing records to the audit log.
+pub struct AuditLog {
+    /// Appends one record: to the log's file in a launched server, and through the clerk process in
+    /// the team service.
+    append_record: AppendRecordFn,
+}
 
-/// What cannot be found out once confined.
+/// The facts about the server's launch that its first audit record holds. The front gathers them
+/// before it is confined, since it may not make those system calls afterwards.
+// RENAME: LaunchFacts
 pub struct Launch {
+    /// The id of the user that the server runs as.
     uid: u32,
+    /// The process id of the launched server, which is the front's parent.
     pid: u32,
-    /// The error says why there is no Landlock.
+    /// The version of the kernel's Landlock interface, or the reason why the kernel has no
+    /// Landlock.
     pub landlock_abi: Result<u32, &'static str>,
 }
 
 impl Launch {
+    /// Asks the kernel for the user's id, the launched process's id and Landlock's version. This
+    /// must run before the front is confined.
     pub fn of_this_process() -> Self {
         // A front's parent is the process that was launched.
         Self { uid: getuid().as_raw(), pid: parent_id(), landlock_abi: files::kernel_abi() }
     }
 }
 
+/// The details of a session's first audit record, which say what is served, under which policy and
+/// sandbox, and by which process.
 #[derive(Serialize)]
 struct StartRecord<'a> {
+    /// The version of the server.
     version: &'a str,
+    /// The path of the main database.
     database: String,
-    /// The attached ones' paths, by name.
+    /// The path of each attached database, by the database's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     databases: BTreeMap<&'a str, String>,
+    /// The SHA-256 hash of the policy file, in hex.
     policy_sha256: String,
-    sandbox: Sandbox,
+    sandbox: LoggedSandboxLayers,
     uid: u32,
     pid: u32,
+    /// The value of each of the policy's variables, by the variable's name.
     variables: BTreeMap<&'a String, Value>,
 }
 
+/// The kernel features that confine the server, as a session's first audit record lists them.
 #[derive(Serialize)]
-struct Sandbox {
-    /// Null when running without Landlock.
+struct LoggedSandboxLayers {
+    /// The version of the kernel's Landlock interface, or null if the server runs without Landlock.
     landlock_abi: Option<u32>,
+    /// Whether a seccomp filter confines the server. It is always true, since the server does not
+    /// run without one.
     seccomp: bool,
 }
 
+/// The details of the audit record that is written before a query streams all its rows.
 #[derive(Serialize)]
 struct ExportRecord<'a> {
     tool: &'a str,
     arguments: &'a RawValue,
 }
 
+/// The details of the audit record of one tool call.
 #[derive(Serialize)]
 pub struct CallRecord<'a> {
+    /// The name of the tool that was called, as the caller sent it.
     pub tool: &'a str,
+    /// The call's arguments, as the JSON that the caller sent.
     pub arguments: &'a RawValue,
+    /// How the call ended: `ok`, `cancelled` or an error code.
     pub outcome: &'a str,
+    /// The number of rows in the call's reply, as the worker reported it.
     pub rows: u64,
+    /// How many milliseconds the call took, including its wait for a worker.
     pub duration_ms: u128,
+    /// The length of the reply's text, including any streamed rows.
     pub bytes: u64,
+    /// The names of the visible tables and views that the call read, as the worker reported them.
     pub tables: &'a BTreeSet<String>,
+    /// Whether the call read more tables than the audit record lists.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tables_truncated: bool,
 }
 
 impl AuditLog {
+    /// Writes a session's `start` record through `append_record`, and returns the handle for
+    /// writing the session's other audit records.
+    // RENAME: open_with_start_record
     pub fn start(
-        append: Append,
+        append_record: AppendRecordFn,
         &Launch { uid, pid, landlock_abi }: &Launch,
         config: &Config,
     ) -> Result<Self, String> {
-        let log = Self(append);
+        let log = Self { append_record };
         let details = StartRecord {
             version: env!("CARGO_PKG_VERSION"),
             database: config.database_name(),
             databases: config.attached_paths(),
             policy_sha256: policy_text::sha256(&config.policy_file),
-            sandbox: Sandbox { landlock_abi: landlock_abi.ok(), seccomp: true },
+            sandbox: LoggedSandboxLayers { landlock_abi: landlock_abi.ok(), seccomp: true },
             uid,
             pid,
             variables: config
@@ -100,24 +138,29 @@ impl AuditLog {
                 .map(|(name, value)| (name, value.to_json()))
                 .collect(),
         };
-        log.append("start", details)
-            .map(|()| log)
-            .map_err(|cause| format!("cannot write the audit log: {}", io_cause(&cause)))
+        log.write_record("start", details)
+            .map_err(|cause| format!("cannot write the audit log: {}", io_cause(&cause)))?;
+        Ok(log)
     }
 
-    pub fn call(&self, details: &CallRecord) -> io::Result<()> {
-        self.append("call", details)
+    /// Writes the audit record of a tool call that has ended.
+    pub fn write_call_record(&self, details: &CallRecord) -> io::Result<()> {
+        self.write_record("call", details)
     }
 
-    pub fn export(&self, tool: &str, arguments: &RawValue) -> io::Result<()> {
-        self.append("export", ExportRecord { tool, arguments })
+    /// Writes the audit record which says that a query is about to stream all its rows.
+    pub fn write_export_record(&self, tool: &str, arguments: &RawValue) -> io::Result<()> {
+        self.write_record("export", ExportRecord { tool, arguments })
     }
 
-    pub fn stop(&self) -> io::Result<()> {
-        self.0("stop", "{}")
+    /// Writes the last audit record of the session, which says that the server is ending in good
+    /// order.
+    pub fn write_stop_record(&self) -> io::Result<()> {
+        (self.append_record)("stop", "{}")
     }
 
-    fn append(&self, event: &str, details: impl Serialize) -> io::Result<()> {
-        self.0(event, &to_json(&details))
+    /// Writes an audit record of the kind `event`, with the fields of `details` as its keys.
+    fn write_record(&self, event: &str, details: impl Serialize) -> io::Result<()> {
+        (self.append_record)(event, &to_json(&details))
     }
 }

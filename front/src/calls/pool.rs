@@ -1,4 +1,5 @@
-//! Gives each call a worker to itself, and replaces workers that die, lie or overrun.
+//! The pool of worker processes. It gives each call a worker to itself, and replaces a worker that
+//! dies, breaks the protocol or passes its time limit.
 
 use std::{
     io,
@@ -12,7 +13,7 @@ use std::{
 use shop_sql_config::Limits;
 use shop_sql_ipc::supervision::FIRST_SLOT;
 use shop_sql_messages::{
-    call::{Answer, Call, Request},
+    call::{Answer, Request},
     failure::{Code, Failure},
 };
 use tokio::{
@@ -21,237 +22,327 @@ use tokio::{
 };
 
 use super::{
-    reads::Reads,
-    worker_link::{CallError, Copying, Sink, WorkerFault, WorkerLink},
+    copy_progress::SealedCopyProgress,
+    worker_link::{CallError, CallSettings, WorkerFault, WorkerLink},
 };
 use crate::{output::diagnostics, supervisor_link::SupervisorLink};
 
-const FORK_RETRIES: usize = 10;
-const MAX_WAITING: usize = 512;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
-const MAX_BACK_OFF: Duration = Duration::from_secs(1);
+/// The most calls that may wait for a worker at once. A further call is refused.
+const MAX_WAITING_CALLS: usize = 512;
+/// How many more times the start of a worker is tried when the system allows no more processes.
+const MAX_FORK_RETRIES: usize = 10;
+/// The pause before the start of a worker is tried again when the system allows no more processes.
+const FORK_RETRY_PAUSE: Duration = Duration::from_millis(10);
+/// How long a slot stays out of use after the system has refused to create its worker process.
+const SLOT_SUSPENSION_TIME: Duration = Duration::from_secs(1);
+/// After this many worker failures in a row, the pool pauses before it starts the next worker.
+const FAILURES_BEFORE_BACK_OFF: u32 = 2;
+/// The first pause before a worker is started after repeated failures. Each further failure doubles
+/// the pause.
+const FIRST_RESTART_BACK_OFF: Duration = Duration::from_millis(10);
+/// The longest pause before a worker is started after repeated failures.
+const MAX_RESTART_BACK_OFF: Duration = Duration::from_secs(1);
 
-pub struct Pool {
+/// The worker processes of one front, and the queue of calls that wait for one.
+pub struct WorkerPool {
     supervisor: Arc<SupervisorLink>,
     limits: Limits,
-    /// A permit for each call that may run or wait.
-    admitted: Semaphore,
-    /// A permit for each entry of `free`, given out in order of arrival.
-    turns: Semaphore,
-    /// The last one is used next, so that a worker's cache and read-ahead rows serve the next page.
-    free: Mutex<Vec<(u8, Option<WorkerLink>)>>,
-    /// When each turn was withdrawn because no process could be started for it.
-    resting: Mutex<Vec<Instant>>,
-    pub host_is_behind: watch::Sender<bool>,
-    pub copying: Copying,
-    deaths_in_a_row: AtomicU32,
+    /// Bounds the number of calls in the pool. Each call holds one permit while it waits or runs.
+    call_permits: Semaphore,
+    /// Holds one permit for each free slot that is not suspended. Calls get the permits in order of
+    /// arrival.
+    slot_permits: Semaphore,
+    /// The slots that no call is using. The last one is used next, so that the next page of a query
+    /// goes to the worker that has its cache and its read-ahead rows.
+    free_slots: Mutex<Vec<FreeWorkerSlot>>,
+    /// One time for each slot that is out of use because the system refused to create its worker
+    /// process: the time of that refusal.
+    slot_suspension_times: Mutex<Vec<Instant>>,
+    /// True while the host has too many unread replies. No waiting call gets a worker meanwhile.
+    pub host_has_reply_backlog: watch::Sender<bool>,
+    /// The workers' latest report on the making of a new sealed copy of the database.
+    pub copy_progress: Arc<SealedCopyProgress>,
+    /// How many workers have died, broken the protocol or failed to start since a worker last
+    /// replied normally.
+    consecutive_worker_failures: AtomicU32,
 }
 
-/// A slot in use. Unless the worker is put back, dropping this stops it.
-struct Lease<'a> {
-    pool: &'a Pool,
-    slot: u8,
+/// A place in the pool of workers that no call is using.
+struct FreeWorkerSlot {
+    slot_number: u8,
+    /// The slot's idle worker, or `None` if no worker is running in the slot.
+    worker: Option<WorkerLink>,
+}
+
+/// One call's exclusive use of a slot in the pool of workers. Dropping the lease frees the slot,
+/// and stops the slot's worker unless that has been put back into the lease.
+struct WorkerSlotLease<'a> {
+    pool: &'a WorkerPool,
+    slot_number: u8,
+    /// The slot's worker while it is not serving a request.
     idle_worker: Option<WorkerLink>,
-    /// Its worker has served no call yet.
-    is_new: bool,
+    /// Whether the slot's worker was started for an earlier call, and so may have died while idle.
+    has_reused_worker: bool,
 }
 
-impl Pool {
+impl WorkerPool {
+    /// Makes a pool with `limits.workers` slots, and no running worker.
     pub fn new(supervisor: Arc<SupervisorLink>, limits: Limits) -> Self {
+        let free_slots = (FIRST_SLOT..limits.workers as u8)
+            .rev()
+            .map(|slot_number| FreeWorkerSlot { slot_number, worker: None })
+            .collect();
         Self {
             supervisor,
             limits,
-            admitted: Semaphore::new(limits.workers + MAX_WAITING),
-            turns: Semaphore::new(limits.workers),
-            free: Mutex::new(
-                (FIRST_SLOT..limits.workers as u8).rev().map(|slot| (slot, None)).collect(),
-            ),
-            resting: Mutex::default(),
-            host_is_behind: watch::Sender::new(false),
-            copying: Copying::default(),
-            deaths_in_a_row: AtomicU32::new(0),
+            call_permits: Semaphore::new(limits.workers + MAX_WAITING_CALLS),
+            slot_permits: Semaphore::new(limits.workers),
+            free_slots: Mutex::new(free_slots),
+            slot_suspension_times: Mutex::default(),
+            host_has_reply_backlog: watch::Sender::new(false),
+            copy_progress: Arc::default(),
+            consecutive_worker_failures: AtomicU32::new(0),
         }
     }
 
-    pub async fn run(
+    /// Waits for a free worker and has it answer `request`, all within the call's time limit. If
+    /// the worker dies, the request is tried once more on a new worker.
+    pub async fn run_call(
         &self,
-        call: Call,
-        time: Duration,
-        budget: usize,
+        mut request: Request,
+        settings: &CallSettings<'_>,
     ) -> Result<Answer, CallError> {
-        self.stream(call, time, budget, None, &Reads::default()).await
-    }
+        let time_limit = settings.time_limit;
+        let deadline = Instant::now() + time_limit;
+        let _call_permit = self.call_permits.try_acquire().map_err(|_| queue_full_failure())?;
+        // The lease is dropped before the permit, so the slot is free before another call gets the
+        // permit.
+        let (_slot_permit, mut lease) = self.lease_slot(deadline, time_limit).await?;
 
-    pub async fn stream(
-        &self,
-        request: impl Into<Request>,
-        time: Duration,
-        budget: usize,
-        sink: Option<Sink<'_>>,
-        reads: &Reads,
-    ) -> Result<Answer, CallError> {
-        let deadline = Instant::now() + time;
-        let Ok(_admitted) = self.admitted.try_acquire() else {
-            let failure =
-                Code::ResourceLimit.because(format!("{MAX_WAITING} calls are already waiting."));
-            return Err(failure.hint("Wait for their replies, then try again.").into());
-        };
-        let (_turn, mut lease) = self.lease(deadline, time).await?;
-        let slot = lease.slot;
-        let mut request = request.into();
-        let mut is_retry = false;
+        let mut is_second_try = false;
         loop {
-            let was_idle = lease.idle_worker.is_some() && !lease.is_new;
+            let may_have_died_while_idle = lease.has_reused_worker;
+            lease.has_reused_worker = false;
             let mut worker = match lease.idle_worker.take() {
                 Some(worker) => worker,
-                None => self.start_after_back_off(slot, deadline).await.map_err(not_started)?,
+                None => self
+                    .start_worker_with_back_off(lease.slot_number, deadline)
+                    .await
+                    .map_err(worker_not_started_failure)?,
             };
-            request.time_left_ms =
-                deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
-            let misconduct = match worker.exchange(&request, deadline, budget, sink, reads).await {
-                Ok(reply) => {
-                    self.deaths_in_a_row.store(0, Relaxed);
-                    lease.idle_worker = Some(worker);
-                    return reply;
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            request.time_left_ms = time_left.as_millis() as u64;
+
+            let fault =
+                match worker.send_request_and_await_reply(&request, deadline, settings).await {
+                    Ok(reply) => {
+                        self.consecutive_worker_failures.store(0, Relaxed);
+                        lease.idle_worker = Some(worker);
+                        return reply;
+                    }
+                    Err(fault) => fault,
+                };
+            match fault {
+                WorkerFault::AfterProvisionalAnswer(answer) => return Ok(answer),
+                WorkerFault::OutputRejected(failure) => return Err(failure.into()),
+                WorkerFault::TimedOut => return Err(call_timeout_failure(time_limit).into()),
+                WorkerFault::OutOfMemory => {
+                    let limit_met = self.limits.memory_limit_in_force();
+                    return Err(Failure::past_memory(self.limits.memory_bytes(), limit_met).into());
                 }
-                Err(WorkerFault::AfterAnswering(answer)) => return Ok(answer),
-                Err(WorkerFault::Unwanted(failure)) => return Err(failure.into()),
-                Err(WorkerFault::Overran) => return Err(timed_out(time).into()),
-                Err(WorkerFault::OutOfMemory) => {
-                    return Err(shop_sql_messages::failure::Failure::past_memory(
-                        self.limits.memory_bytes(),
-                        self.limits.inherited_memory.map(|limit| limit.is_address_space),
-                    )
-                    .into());
+                WorkerFault::Misbehaved(message) => {
+                    self.count_worker_failure();
+                    return Err(report_worker_failure(message));
                 }
-                // It died while it was idle, which is not this call's doing.
-                Err(WorkerFault::NotListening) if was_idle => continue,
-                Err(WorkerFault::NotListening | WorkerFault::Died) => None,
-                Err(WorkerFault::Misbehaved(cause)) => Some(cause),
-            };
-            self.deaths_in_a_row.fetch_add(1, Relaxed);
-            let message = match misconduct {
-                Some(cause) => cause,
-                // A second one would repeat what has been written.
-                None if sink.is_some() => "The worker died.".into(),
-                None if is_retry => {
-                    "The worker died, and so did a second one on the same call.".into()
+                // This call did not kill a worker that died while idle, so the call keeps both of
+                // its tries.
+                WorkerFault::DeadBeforeRequest if may_have_died_while_idle => {}
+                WorkerFault::DeadBeforeRequest | WorkerFault::Died => {
+                    self.count_worker_failure();
+                    // A second worker would repeat the output that the first one has streamed.
+                    if settings.output_sink.is_some() {
+                        return Err(report_worker_failure("The worker died.".into()));
+                    }
+                    if is_second_try {
+                        let message = "The worker died, and so did a second one on the same call.";
+                        return Err(report_worker_failure(message.into()));
+                    }
+                    is_second_try = true;
                 }
-                None => {
-                    is_retry = true;
-                    continue;
-                }
-            };
-            diagnostics::note(&message);
-            return Err(Code::WorkerFailed.because(message).into());
+            }
         }
     }
 
-    /// Waits for a slot, and for a worker in it.
-    async fn lease(
+    /// Waits until a slot is free, and starts a worker in it if it has none. The returned permit
+    /// must be kept as long as the lease.
+    async fn lease_slot(
         &self,
         deadline: Instant,
-        time: Duration,
-    ) -> Result<(SemaphorePermit<'_>, Lease<'_>), Failure> {
+        time_limit: Duration,
+    ) -> Result<(SemaphorePermit<'_>, WorkerSlotLease<'_>), Failure> {
         loop {
-            self.wake_resting_slots();
-            let turn = async {
-                let turn = self.turns.acquire().await.expect("it is never closed");
-                let _ = self.host_is_behind.subscribe().wait_for(|&is_behind| !is_behind).await;
-                turn
+            self.resume_suspended_slots();
+            let permit = timeout_at(deadline, self.wait_for_slot_permit())
+                .await
+                .map_err(|_| queue_timeout_failure(time_limit))?;
+            let slot = self.lock_free_slots().pop().expect("a permit stands for a free slot");
+            let mut lease = WorkerSlotLease {
+                pool: self,
+                slot_number: slot.slot_number,
+                has_reused_worker: slot.worker.is_some(),
+                idle_worker: slot.worker,
             };
-            let Ok(turn) = timeout_at(deadline, turn).await else {
-                let message = format!(
-                    "The call waited {} ms for a worker, and did not run.",
-                    time.as_millis()
-                );
-                return Err(Code::QueryTimeout
-                    .because(message)
-                    .hint("Send fewer slow queries at once."));
-            };
-            let (slot, idle_worker) = self.free().pop().expect("a turn stands for a free slot");
-            let mut lease = Lease { pool: self, slot, is_new: idle_worker.is_none(), idle_worker };
-            if lease.idle_worker.is_some() {
-                return Ok((turn, lease));
+            if lease.has_reused_worker {
+                return Ok((permit, lease));
             }
-            match self.start_after_back_off(slot, deadline).await {
+            match self.start_worker_with_back_off(lease.slot_number, deadline).await {
                 Ok(worker) => {
                     lease.idle_worker = Some(worker);
-                    return Ok((turn, lease));
+                    return Ok((permit, lease));
                 }
-                // The system allows no more processes, so this call waits for one of those that there are.
-                Err(cause)
-                    if cause.raw_os_error() == Some(libc::EAGAIN)
-                        && self.resting().len() + 1 < self.limits.workers =>
-                {
-                    self.resting().push(Instant::now());
-                    turn.forget();
+                // The system allows no more processes. So one slot is taken out of use, and this
+                // call waits for a worker that is already running.
+                Err(cause) if is_process_limit_error(&cause) && self.can_suspend_a_slot() => {
+                    self.lock_suspension_times().push(Instant::now());
+                    permit.forget();
                 }
-                Err(cause) => return Err(not_started(cause)),
+                Err(cause) => return Err(worker_not_started_failure(cause)),
             }
         }
     }
 
-    fn wake_resting_slots(&self) {
-        let rested = self.resting().extract_if(.., |since| since.elapsed() > MAX_BACK_OFF).count();
-        self.turns.add_permits(rested);
+    /// Waits until a slot is free and the host is keeping up with its replies.
+    async fn wait_for_slot_permit(&self) -> SemaphorePermit<'_> {
+        let permit = self.slot_permits.acquire().await.expect("it is never closed");
+        let mut has_backlog = self.host_has_reply_backlog.subscribe();
+        let _ = has_backlog.wait_for(|&has_backlog| !has_backlog).await;
+        permit
     }
 
-    fn resting(&self) -> MutexGuard<'_, Vec<Instant>> {
-        self.resting.lock().expect("nothing panics while it is held")
+    /// Whether the pool would still have a slot in use if one more slot were taken out of use.
+    fn can_suspend_a_slot(&self) -> bool {
+        self.lock_suspension_times().len() + 1 < self.limits.workers
     }
 
-    async fn start_after_back_off(&self, slot: u8, deadline: Instant) -> io::Result<WorkerLink> {
-        if let Some(doublings) = self.deaths_in_a_row.load(Relaxed).checked_sub(2) {
-            let pause =
-                FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(doublings)).min(MAX_BACK_OFF);
-            // Leaves the new worker time to answer, or a short timeout would never let the back-off end.
-            let now = Instant::now();
-            sleep_until(now + pause.min(deadline.saturating_duration_since(now) / 4)).await;
-        }
-        let mut started = self.start_worker(slot);
-        // A worker that was just killed counts as a process until it has been collected.
-        for _ in 0..FORK_RETRIES {
-            if started.as_ref().is_err_and(|cause| cause.raw_os_error() == Some(libc::EAGAIN)) {
-                sleep(FIRST_BACK_OFF).await;
-                started = self.start_worker(slot);
+    /// Puts back into use each slot that has been out of use for `SLOT_SUSPENSION_TIME`.
+    fn resume_suspended_slots(&self) {
+        let mut suspension_times = self.lock_suspension_times();
+        let suspended_before = suspension_times.len();
+        suspension_times.retain(|since| since.elapsed() <= SLOT_SUSPENSION_TIME);
+        self.slot_permits.add_permits(suspended_before - suspension_times.len());
+    }
+
+    /// Starts a worker in a slot. Pauses first if workers keep failing, and tries again if the
+    /// system allows no more processes.
+    async fn start_worker_with_back_off(
+        &self,
+        slot_number: u8,
+        deadline: Instant,
+    ) -> io::Result<WorkerLink> {
+        self.pause_after_repeated_failures(deadline).await;
+        let mut started = self.start_worker(slot_number);
+        // A worker that was just killed counts against the limit on processes until the supervisor
+        // has reaped it.
+        for _ in 0..MAX_FORK_RETRIES {
+            if !started.as_ref().is_err_and(is_process_limit_error) {
+                break;
             }
+            sleep(FORK_RETRY_PAUSE).await;
+            started = self.start_worker(slot_number);
         }
-        self.deaths_in_a_row.fetch_add(started.is_err().into(), Relaxed);
+        if started.is_err() {
+            self.count_worker_failure();
+        }
         started
     }
 
-    fn start_worker(&self, slot: u8) -> io::Result<WorkerLink> {
-        let [requests, replies] = self.supervisor.start_worker(slot)?;
-        let mut worker = WorkerLink::new(requests, replies)?;
-        worker.copying = Arc::clone(&self.copying);
-        Ok(worker)
+    /// Sleeps if several workers in a row have failed, twice as long for each further failure.
+    async fn pause_after_repeated_failures(&self, deadline: Instant) {
+        let failures = self.consecutive_worker_failures.load(Relaxed);
+        if failures < FAILURES_BEFORE_BACK_OFF {
+            return;
+        }
+        let factor = 2u32.saturating_pow(failures - FAILURES_BEFORE_BACK_OFF);
+        let back_off = FIRST_RESTART_BACK_OFF.saturating_mul(factor).min(MAX_RESTART_BACK_OFF);
+        // The pause takes at most a quarter of the call's remaining time. Otherwise a short timeout
+        // would leave the new worker no time to answer, and the back-off would never end.
+        let now = Instant::now();
+        let longest_pause = deadline.saturating_duration_since(now) / 4;
+        sleep_until(now + back_off.min(longest_pause)).await;
     }
 
-    fn free(&self) -> MutexGuard<'_, Vec<(u8, Option<WorkerLink>)>> {
-        self.free.lock().expect("nothing panics while it is held")
+    /// Asks the supervisor to start a worker in a slot, and returns the pipes to that worker.
+    fn start_worker(&self, slot_number: u8) -> io::Result<WorkerLink> {
+        let [requests, replies] = self.supervisor.start_worker(slot_number)?;
+        WorkerLink::new(requests, replies, Arc::clone(&self.copy_progress))
+    }
+
+    fn count_worker_failure(&self) {
+        self.consecutive_worker_failures.fetch_add(1, Relaxed);
+    }
+
+    fn lock_free_slots(&self) -> MutexGuard<'_, Vec<FreeWorkerSlot>> {
+        self.free_slots.lock().expect("nothing panics while it is held")
+    }
+
+    fn lock_suspension_times(&self) -> MutexGuard<'_, Vec<Instant>> {
+        self.slot_suspension_times.lock().expect("nothing panics while it is held")
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for WorkerSlotLease<'_> {
     fn drop(&mut self) {
-        match self.idle_worker.take() {
-            Some(worker) => self.pool.free().push((self.slot, Some(worker))),
-            None => {
-                self.pool.supervisor.stop_worker(self.slot);
-                self.pool.free().insert(0, (self.slot, None));
-            }
+        let slot =
+            FreeWorkerSlot { slot_number: self.slot_number, worker: self.idle_worker.take() };
+        if slot.worker.is_some() {
+            self.pool.lock_free_slots().push(slot);
+        } else {
+            self.pool.supervisor.stop_worker(self.slot_number);
+            // The empty slot goes to the far end of the list, so that the slots with a running
+            // worker are used first.
+            self.pool.lock_free_slots().insert(0, slot);
         }
     }
 }
 
-fn not_started(cause: io::Error) -> Failure {
+/// Whether `fork` failed because the system allows no more processes.
+fn is_process_limit_error(cause: &io::Error) -> bool {
+    cause.raw_os_error() == Some(libc::EAGAIN)
+}
+
+/// Tells the operator on stderr that a worker failed, and returns the same message as the call's
+/// error.
+fn report_worker_failure(message: String) -> CallError {
+    diagnostics::note(&message);
+    Code::WorkerFailed.because(message).into()
+}
+
+/// Returns the failure of a call for which no worker process could be started.
+fn worker_not_started_failure(cause: io::Error) -> Failure {
     Code::WorkerFailed.because(format!("No worker could be started: {cause}."))
 }
 
-fn timed_out(time: Duration) -> Failure {
-    Code::QueryTimeout.because(format!("The call did not finish within {} ms, and was stopped.", time.as_millis())).hint(
-        "Check that every join has a condition and every recursion an end. Filter on indexed columns or aggregate \
-         earlier; explain_query shows which tables are scanned.",
-    )
+/// Returns the failure of a call that is refused because too many calls are waiting for a worker.
+fn queue_full_failure() -> Failure {
+    Code::ResourceLimit
+        .because(format!("{MAX_WAITING_CALLS} calls are already waiting."))
+        .hint("Wait for their replies, then try again.")
+}
+
+/// Returns the failure of a call that spent its whole time limit waiting for a worker.
+fn queue_timeout_failure(time_limit: Duration) -> Failure {
+    let ms = time_limit.as_millis();
+    Code::QueryTimeout
+        .because(format!("The call waited {ms} ms for a worker, and did not run."))
+        .hint("Send fewer slow queries at once.")
+}
+
+/// Returns the failure of a call whose worker was stopped at the call's time limit.
+fn call_timeout_failure(time_limit: Duration) -> Failure {
+    let ms = time_limit.as_millis();
+    let hint = "Check that every join has a condition and every recursion an end. Filter on \
+        indexed columns or aggregate earlier; explain_query shows which tables are scanned.";
+    Code::QueryTimeout
+        .because(format!("The call did not finish within {ms} ms, and was stopped."))
+        .hint(hint)
 }

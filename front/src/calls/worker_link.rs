@@ -1,13 +1,12 @@
-//! The pipes to one worker. Nothing that comes out of them is trusted.
+//! The front's two pipes to one worker. The worker may have been taken over, so nothing that it
+//! sends is trusted.
 
-use std::{
-    io,
-    os::fd::OwnedFd,
-    sync::{Arc, Mutex},
-    time::Duration,
+use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
+
+use shop_sql_ipc::{
+    frame::{self, MAX_FRAME_BYTES},
+    problem::Problem,
 };
-
-use shop_sql_ipc::{frame, problem::Problem};
 use shop_sql_messages::{
     call::{Answer, Reply, Request},
     failure::{Code, Failure},
@@ -20,28 +19,54 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::reads::Reads;
+use super::{copy_progress::SealedCopyProgress, tables_read::TablesReadByCall};
 
-/// What a frame may hold beyond the reply budget: its own fields, or a policy's problems.
-const FRAME_SLACK_BYTES: usize = 64 << 10;
+/// How many bytes a worker's frame may hold beyond the limit on an answer. The extra bytes are for
+/// the frame's other fields, or for a list of the policy's problems.
+const MAX_FRAME_OVERHEAD_BYTES: usize = 64 << 10;
+/// The size of the buffer through which a worker's replies are read: the capacity of a Linux pipe.
+const REPLY_BUFFER_BYTES: usize = 64 << 10;
 
+/// The front's ends of the pipes to one worker process.
 pub struct WorkerLink {
-    requests: pipe::Sender,
-    replies: BufReader<pipe::Receiver>,
-    pub copying: Copying,
+    request_pipe: pipe::Sender,
+    reply_pipe: BufReader<pipe::Receiver>,
+    copy_progress: Arc<SealedCopyProgress>,
 }
 
-/// When a worker last said that it waits for a new sealed copy, and how many MiB that had.
-pub type Copying = Arc<Mutex<Option<(Instant, u64)>>>;
+/// A function that takes each chunk of output that a worker streams. An error ends the call.
+pub type OutputSink<'a> = &'a (dyn Fn(&Part) -> Result<(), Failure> + Sync);
 
-/// Takes the output of a call that streams.
-pub type Sink<'a> = &'a (dyn Fn(&Part) -> Result<(), Failure> + Sync);
+/// The limits of one call to a worker, and the places for what the worker sends before its answer.
+pub struct CallSettings<'a> {
+    /// How long the call may take, including the wait for a free worker.
+    pub time_limit: Duration,
+    /// The longest JSON answer that is accepted from the worker.
+    pub max_answer_bytes: usize,
+    /// The function that takes the worker's streamed output. If it is `None`, a worker that streams
+    /// is breaking the protocol.
+    pub output_sink: Option<OutputSink<'a>>,
+    /// Collects the names of the tables that the worker reports reading. `None` for a call that has
+    /// no audit record.
+    pub tables_read: Option<&'a TablesReadByCall>,
+}
 
-/// Why a call got no answer.
+impl CallSettings<'_> {
+    /// Returns the settings of a call that has no audit record, streams nothing, and may have an
+    /// answer of any size that a frame can hold.
+    pub fn unlogged(time_limit: Duration) -> Self {
+        Self { time_limit, max_answer_bytes: MAX_FRAME_BYTES, output_sink: None, tables_read: None }
+    }
+}
+
+/// The reason why a call got no answer.
 #[derive(Debug)]
 pub enum CallError {
+    /// The call failed with an error that may be shown to the agent.
     Failed(Failure),
-    PolicyMisfit(Vec<Problem>),
+    /// The policy does not fit the database's schema. The problems name hidden things, so they must
+    /// not reach the agent.
+    PolicyMismatch(Vec<Problem>),
 }
 
 impl From<Failure> for CallError {
@@ -50,156 +75,217 @@ impl From<Failure> for CallError {
     }
 }
 
-/// Why a worker must not be used again.
+/// The reason why a worker must be stopped, and not used for another call.
 #[derive(Debug)]
 pub enum WorkerFault {
-    /// It was dead before it got the request.
-    NotListening,
+    /// The worker was already dead when the front tried to send it the request.
+    DeadBeforeRequest,
+    /// The worker died while it was serving the request.
     Died,
-    Overran,
+    /// The worker did not answer within the call's time limit.
+    TimedOut,
+    /// The worker ran out of memory, and is exiting.
     OutOfMemory,
-    /// It broke the protocol or the sandbox's rules, and another try would do the same.
+    /// The worker broke the protocol or the sandbox's rules, as the message says. The call is not
+    /// tried again, since another worker would do the same.
     Misbehaved(String),
-    /// Only its optional work went wrong.
-    AfterAnswering(Answer),
-    /// It is still streaming, and the sink takes no more.
-    Unwanted(Failure),
+    /// The worker died or took too long during optional work, after it had sent this provisional
+    /// answer. The answer is still good.
+    AfterProvisionalAnswer(Answer),
+    /// The worker is still streaming, but the destination of its output has refused a chunk with
+    /// this failure.
+    OutputRejected(Failure),
 }
 
-/// A reply of a worker that is still sound.
-enum Heard {
-    Provisional { answer: Answer, patience_ms: u64 },
-    Part(Part),
-    Reads(Vec<String>),
-    Copying(u64),
-    Answer(Answer),
-    Error(CallError),
+/// A message from a worker that is still fit for use. The messages that make a worker unfit become
+/// a `WorkerFault` instead.
+enum HealthyWorkerMessage {
+    /// An answer to return if the worker sends no final one within `max_wait_ms`.
+    ProvisionalAnswer {
+        answer: Answer,
+        max_wait_ms: u64,
+    },
+    OutputChunk(Part),
+    TablesRead(Vec<String>),
+    SealedCopyProgress {
+        copied_mib: u64,
+    },
+    FinalAnswer(Answer),
+    CallFailed(CallError),
 }
 
 impl WorkerLink {
-    /// Both ends must be non-blocking.
-    pub fn new(requests: OwnedFd, replies: OwnedFd) -> io::Result<Self> {
-        let replies = BufReader::with_capacity(
-            FRAME_SLACK_BYTES,
-            pipe::Receiver::from_owned_fd_unchecked(replies)?,
-        );
+    /// Wraps the front's ends of the pipes to a worker. Both descriptors must be non-blocking.
+    pub fn new(
+        request_pipe: OwnedFd,
+        reply_pipe: OwnedFd,
+        copy_progress: Arc<SealedCopyProgress>,
+    ) -> io::Result<Self> {
+        let reply_pipe = pipe::Receiver::from_owned_fd_unchecked(reply_pipe)?;
         Ok(Self {
-            requests: pipe::Sender::from_owned_fd_unchecked(requests)?,
-            replies,
-            copying: Copying::default(),
+            request_pipe: pipe::Sender::from_owned_fd_unchecked(request_pipe)?,
+            reply_pipe: BufReader::with_capacity(REPLY_BUFFER_BYTES, reply_pipe),
+            copy_progress,
         })
     }
 
-    pub async fn exchange(
+    /// Sends `request` to the worker, and reads the worker's messages until one ends the call.
+    ///
+    /// The outer `Result` says whether the worker may be used again. The inner one says how the
+    /// call ended on a worker that may be.
+    pub async fn send_request_and_await_reply(
         &mut self,
         request: &Request,
         mut deadline: Instant,
-        budget: usize,
-        sink: Option<Sink<'_>>,
-        reads: &Reads,
+        settings: &CallSettings<'_>,
     ) -> Result<Result<Answer, CallError>, WorkerFault> {
-        self.send(request, deadline, budget).await?;
-        let mut provisional = None;
-        let mut until = deadline;
+        let max_answer_bytes = settings.max_answer_bytes;
+        self.send_request(request, deadline, max_answer_bytes).await?;
+
+        let mut provisional_answer = None;
+        // The front waits until the call's deadline, or less long once it has a provisional answer.
+        let mut wait_until = deadline;
         loop {
-            match self.receive_by(until, deadline, budget).await {
-                Ok(Heard::Provisional { answer, patience_ms }) => {
-                    let patience = Duration::from_millis(patience_ms.min(request.time_left_ms));
-                    until = deadline.min(Instant::now() + patience);
-                    provisional = Some(answer);
-                }
-                Ok(Heard::Part(part)) => match sink {
-                    Some(sink) => {
-                        sink(&part).map_err(WorkerFault::Unwanted)?;
-                        // The time is for each part. An answer given before one no longer stands.
-                        deadline = Instant::now() + Duration::from_millis(request.time_left_ms);
-                        (until, provisional) = (deadline, None);
-                    }
-                    None => {
-                        return Err(WorkerFault::Misbehaved(
-                            "The worker broke the wire protocol: it streams.".into(),
-                        ));
-                    }
-                },
-                Ok(Heard::Reads(tables)) => reads.add(&tables),
-                Ok(Heard::Copying(mib)) => {
-                    *self.copying.lock().expect("nothing panics while it is held") =
-                        Some((Instant::now(), mib))
-                }
-                Ok(Heard::Answer(answer)) => return Ok(Ok(answer)),
-                // After a provisional answer, only optional work can have failed.
-                Ok(Heard::Error(error)) => return Ok(provisional.ok_or(error)),
+            let received = self.receive_in_time(wait_until, deadline, max_answer_bytes).await;
+            let message = match received {
+                Ok(message) => message,
                 Err(fault @ WorkerFault::Misbehaved(_)) => return Err(fault),
-                Err(fault) => return Err(provisional.map_or(fault, WorkerFault::AfterAnswering)),
+                Err(fault) => match provisional_answer {
+                    Some(answer) => return Err(WorkerFault::AfterProvisionalAnswer(answer)),
+                    None => return Err(fault),
+                },
+            };
+            match message {
+                HealthyWorkerMessage::ProvisionalAnswer { answer, max_wait_ms } => {
+                    let max_wait = Duration::from_millis(max_wait_ms.min(request.time_left_ms));
+                    wait_until = deadline.min(Instant::now() + max_wait);
+                    provisional_answer = Some(answer);
+                }
+                HealthyWorkerMessage::OutputChunk(chunk) => {
+                    let Some(output_sink) = settings.output_sink else {
+                        return Err(protocol_violation("it streams"));
+                    };
+                    output_sink(&chunk).map_err(WorkerFault::OutputRejected)?;
+                    // A call that streams gets its time limit anew for each chunk.
+                    deadline = Instant::now() + Duration::from_millis(request.time_left_ms);
+                    wait_until = deadline;
+                    // A provisional answer does not account for the output that came after it.
+                    provisional_answer = None;
+                }
+                HealthyWorkerMessage::TablesRead(names) => {
+                    if let Some(tables_read) = settings.tables_read {
+                        tables_read.add_reported_names(&names);
+                    }
+                }
+                HealthyWorkerMessage::SealedCopyProgress { copied_mib } => {
+                    self.copy_progress.record_report(copied_mib);
+                }
+                HealthyWorkerMessage::FinalAnswer(answer) => return Ok(Ok(answer)),
+                HealthyWorkerMessage::CallFailed(error) => match provisional_answer {
+                    // After a provisional answer only optional work can have failed, so that answer
+                    // is still good.
+                    Some(answer) => return Ok(Ok(answer)),
+                    None => return Ok(Err(error)),
+                },
             }
         }
     }
 
-    async fn send(
+    /// Writes `request` to the worker's pipe before `deadline`.
+    async fn send_request(
         &mut self,
         request: &Request,
         deadline: Instant,
-        budget: usize,
+        max_answer_bytes: usize,
     ) -> Result<(), WorkerFault> {
-        match timeout_at(deadline, self.requests.write_all(&frame::encode(request))).await {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(_)) => {}
-            Err(_) => return Err(WorkerFault::Overran),
+        let written = timeout_at(deadline, self.request_pipe.write_all(&frame::encode(request)))
+            .await
+            .map_err(|_| WorkerFault::TimedOut)?;
+        if written.is_ok() {
+            return Ok(());
         }
-        // One that could not confine itself has said why before ending.
-        match timeout_at(deadline, self.receive(budget)).await {
+        // The worker has exited. If it could not confine itself, it has left the reason in its
+        // reply pipe.
+        match timeout_at(deadline, self.receive_message(max_answer_bytes)).await {
             Ok(Err(fault @ WorkerFault::Misbehaved(_))) => Err(fault),
-            _ => Err(WorkerFault::NotListening),
+            _ => Err(WorkerFault::DeadBeforeRequest),
         }
     }
 
-    async fn receive_by(
+    /// Reads the worker's next message, waiting for it no later than `wait_until`. After the call's
+    /// `deadline`, not even a message that has already arrived is read.
+    async fn receive_in_time(
         &mut self,
-        until: Instant,
+        wait_until: Instant,
         deadline: Instant,
-        budget: usize,
-    ) -> Result<Heard, WorkerFault> {
-        // A worker that floods the pipe never makes the read wait, so the timeout alone would not fire.
+        max_answer_bytes: usize,
+    ) -> Result<HealthyWorkerMessage, WorkerFault> {
+        // A worker that floods the pipe never makes the read wait, so the timeout alone would not
+        // fire.
         if Instant::now() >= deadline {
-            return Err(WorkerFault::Overran);
+            return Err(WorkerFault::TimedOut);
         }
-        timeout_at(until, self.receive(budget)).await.unwrap_or(Err(WorkerFault::Overran))
+        match timeout_at(wait_until, self.receive_message(max_answer_bytes)).await {
+            Ok(received) => received,
+            Err(_elapsed) => Err(WorkerFault::TimedOut),
+        }
     }
 
-    async fn receive(&mut self, budget: usize) -> Result<Heard, WorkerFault> {
-        match self.read_frame(budget).await {
-            Ok(Reply::Provisional { answer, patience_ms }) => {
-                Ok(Heard::Provisional { answer, patience_ms })
+    /// Reads the worker's next message. A frame that is malformed, or that says the worker is unfit
+    /// for use, is returned as a fault.
+    async fn receive_message(
+        &mut self,
+        max_answer_bytes: usize,
+    ) -> Result<HealthyWorkerMessage, WorkerFault> {
+        let reply = match self.read_frame(max_answer_bytes).await {
+            Ok(reply) => reply,
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                return Err(protocol_violation(&cause.to_string()));
             }
-            Ok(Reply::Part(part)) => Ok(Heard::Part(part)),
-            Ok(Reply::Reads(tables)) => Ok(Heard::Reads(tables)),
-            Ok(Reply::Copying { mib }) => Ok(Heard::Copying(mib)),
-            Ok(Reply::Answer(answer)) => Ok(Heard::Answer(answer)),
-            Ok(Reply::Failed(failure)) if failure.code == Code::WorkerFailed => {
+            Err(_) => return Err(WorkerFault::Died),
+        };
+        match reply {
+            Reply::Provisional { answer, patience_ms: max_wait_ms } => {
+                Ok(HealthyWorkerMessage::ProvisionalAnswer { answer, max_wait_ms })
+            }
+            Reply::Part(chunk) => Ok(HealthyWorkerMessage::OutputChunk(chunk)),
+            Reply::Reads(names) => Ok(HealthyWorkerMessage::TablesRead(names)),
+            Reply::Copying { mib } => {
+                Ok(HealthyWorkerMessage::SealedCopyProgress { copied_mib: mib })
+            }
+            Reply::Answer(answer) => Ok(HealthyWorkerMessage::FinalAnswer(answer)),
+            Reply::Failed(failure) if failure.code == Code::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))
             }
-            Ok(Reply::Failed(failure)) => Ok(Heard::Error(CallError::Failed(failure))),
-            Ok(Reply::Misfit(problems)) => Ok(Heard::Error(CallError::PolicyMisfit(problems))),
-            Ok(Reply::OutOfMemory) => Err(WorkerFault::OutOfMemory),
-            Ok(Reply::BlockedSyscall(number)) => Err(WorkerFault::Misbehaved(format!(
+            Reply::Failed(failure) => {
+                Ok(HealthyWorkerMessage::CallFailed(CallError::Failed(failure)))
+            }
+            Reply::Misfit(problems) => {
+                Ok(HealthyWorkerMessage::CallFailed(CallError::PolicyMismatch(problems)))
+            }
+            Reply::OutOfMemory => Err(WorkerFault::OutOfMemory),
+            Reply::BlockedSyscall(number) => Err(WorkerFault::Misbehaved(format!(
                 "The worker was ended by the sandbox, which forbids {}.",
                 Named(number)
             ))),
-            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => Err(
-                WorkerFault::Misbehaved(format!("The worker broke the wire protocol: {cause}.")),
-            ),
-            Err(_) => Err(WorkerFault::Died),
         }
     }
 
-    async fn read_frame(&mut self, budget: usize) -> io::Result<Reply> {
-        let mut incoming = frame::IncomingFrame::new(budget + FRAME_SLACK_BYTES);
+    /// Reads and decodes one frame from the worker. The frame's length is checked before memory is
+    /// allocated for it.
+    async fn read_frame(&mut self, max_answer_bytes: usize) -> io::Result<Reply> {
+        let mut incoming = frame::IncomingFrame::new(max_answer_bytes + MAX_FRAME_OVERHEAD_BYTES);
         while !incoming.is_complete() {
-            self.replies.read_exact(incoming.next_buffer()).await?;
+            self.reply_pipe.read_exact(incoming.next_buffer()).await?;
             incoming.mark_buffer_filled()?;
         }
-        Reply::decode(incoming.body(), budget)
+        Reply::decode(incoming.body(), max_answer_bytes)
     }
+}
+
+/// Returns the fault of a worker that sent something which the protocol does not allow.
+fn protocol_violation(cause: &str) -> WorkerFault {
+    WorkerFault::Misbehaved(format!("The worker broke the wire protocol: {cause}."))
 }
 
 #[cfg(test)]

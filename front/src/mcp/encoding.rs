@@ -1,28 +1,40 @@
-//! A message as a line. A tool's answer is checked JSON already, so it is copied in as
-//! `structuredContent`: parsing it into a tree for rmcp to encode again would reorder its keys.
+//! Encodes a JSON-RPC message to the host as one line.
+//!
+//! A tool's answer is sent twice, as text and as `structuredContent`. The answer has already been
+//! checked to be one JSON object, so its bytes are copied in as `structuredContent`. Parsing it
+//! into a tree for rmcp to encode again would reorder its keys.
 
 use rmcp::model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerResult};
 use serde::{Serialize, Serializer};
 use shop_sql_messages::json::write_json;
 
+/// The room that is reserved for the JSON-RPC keys around a message's content.
+const ENVELOPE_CAPACITY_BYTES: usize = 256;
+
+/// A successful tool result, with the answer's JSON repeated under MCP's key `structuredContent`.
 #[derive(Serialize)]
-struct Answered<'a> {
+struct ResultWithStructuredContent<'a> {
     #[serde(flatten)]
     result: &'a CallToolResult,
-    #[serde(rename = "structuredContent", serialize_with = "as_bytes")]
-    json: &'a str,
+    #[serde(rename = "structuredContent", serialize_with = "serialize_as_raw_json")]
+    answer_json: &'a str,
 }
 
-fn as_bytes<S: Serializer>(json: &str, serializer: S) -> Result<S::Ok, S::Error> {
+/// Serializes finished JSON text as bytes, which `write_json` copies into its output unchanged.
+fn serialize_as_raw_json<S: Serializer>(json: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(json.as_bytes())
 }
 
+/// Returns a JSON-RPC message as one line of JSON that ends in a line feed. A tool's successful
+/// answer also gets its `structuredContent`.
+// RENAME: encode_message_line
 pub fn encode(message: &ServerJsonRpcMessage) -> Vec<u8> {
-    let mut line = Vec::with_capacity(256);
+    let mut line = Vec::with_capacity(ENVELOPE_CAPACITY_BYTES);
     match with_structured_content(message) {
         Some(response) => {
-            // The answer comes twice, once with its quotes escaped.
-            line.reserve(256 + response.result.json.len() * 5 / 2);
+            // The line holds the tool's answer twice, and one copy grows because its quotes are
+            // escaped.
+            line.reserve(ENVELOPE_CAPACITY_BYTES + response.result.answer_json.len() * 5 / 2);
             write_json(&mut line, &response);
         }
         None => write_json(&mut line, message),
@@ -31,19 +43,20 @@ pub fn encode(message: &ServerJsonRpcMessage) -> Vec<u8> {
     line
 }
 
-/// None unless the message is a tool's answer.
+/// If `message` is a tool's successful answer, returns the same response with `structuredContent`
+/// added. Returns `None` for any other message.
 fn with_structured_content(
     message: &ServerJsonRpcMessage,
-) -> Option<JsonRpcResponse<Answered<'_>>> {
+) -> Option<JsonRpcResponse<ResultWithStructuredContent<'_>>> {
     let ServerJsonRpcMessage::Response(response) = message else { return None };
     let ServerResult::CallToolResult(result) = &response.result else { return None };
     if result.is_error == Some(true) {
         return None;
     }
-    let json = &result.content.first()?.as_text()?.text;
+    let answer_json = &result.content.first()?.as_text()?.text;
     Some(JsonRpcResponse {
         jsonrpc: response.jsonrpc,
         id: response.id.clone(),
-        result: Answered { result, json },
+        result: ResultWithStructuredContent { result, answer_json },
     })
 }

@@ -1,4 +1,7 @@
-//! The server as rmcp sees it. It remembers only whether there was a handshake, so every protocol revision works alike.
+//! Answers the MCP requests that the rmcp library passes on.
+//!
+//! The only state that is kept of a connection is its `initialize` handshake, if there was one. So
+//! the revisions of MCP that have a handshake and those that are stateless work alike.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
@@ -17,18 +20,27 @@ use shop_sql_messages::failure::cut;
 use shop_sql_syntax::names::suggestion;
 use tokio::time::sleep;
 
-use super::{decoding::Arguments, schemas};
+use super::{decoding::RawToolArguments, tool_list::tool_list_entry};
 use crate::{
-    calls::{Calls, Outcome},
+    calls::{CallOutcome, Calls},
     tools::{self, Offered},
 };
 
+/// The time between two progress notifications to the host while a tool call runs.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// The list is fixed while the server runs, but a host's cache may outlast a restart under another policy.
-const TOOL_LIST_LIFETIME_MS: u64 = 10 * 60 * 1000;
-const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
+/// How long a host may cache the list of tools. The list is fixed while the server runs, but a
+/// cache may outlast a restart under another policy.
+const TOOL_LIST_CACHE_LIFETIME_MS: u64 = 10 * 60 * 1000;
+/// The key in a result's `_meta` under which stateless MCP gives the server's name and version.
+const SERVER_INFO_META_KEY: &str = "io.modelcontextprotocol/serverInfo";
+/// The most bytes of an unknown tool's name that the error message repeats.
+const MAX_QUOTED_TOOL_NAME_BYTES: usize = 100;
 
+/// Answers the MCP requests `initialize`, `tools/list` and `tools/call` for the rmcp library, on
+/// stdio and over HTTP alike.
+// RENAME: McpRequestHandler
 pub struct Handler {
+    /// Runs the tool calls that the host makes.
     pub calls: Arc<Calls>,
 }
 
@@ -36,8 +48,8 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let config = self.calls.config;
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(server_info())
-            .with_instructions(tools::instructions(&config.policy, config.is_sample))
+            .with_server_info(server_name_and_version())
+            .with_instructions(tools::server_instructions(&config.policy, config.is_sample))
     }
 
     async fn initialize(
@@ -46,7 +58,8 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<InitializeResult, ErrorData> {
         let result = self.negotiate_initialize(&request)?;
-        // Replies take the shape of this revision, so it must be the agreed one.
+        // rmcp shapes its replies for the MCP revision in the stored request. So the agreed
+        // revision is stored, and not the one that the host asked for.
         request.protocol_version = result.protocol_version.clone();
         context.peer.set_peer_info(request);
         Ok(result)
@@ -58,12 +71,14 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let config = self.calls.config;
-        let meta = result_meta(&context)?;
+        check_initialized_or_stateless(&context)?;
+        let meta = stateless_result_meta(&context);
         let tools =
-            tools::offered(&config.policy).map(|tool| schemas::declare(tool, config)).collect();
-        // rmcp leaves the hints out for the revisions that lack them.
+            tools::offered(&config.policy).map(|tool| tool_list_entry(tool, config)).collect();
+        // rmcp leaves out the cache lifetime and the cache scope for the MCP revisions that lack
+        // them.
         let list = ListToolsResult { meta, ..ListToolsResult::with_all_items(tools) };
-        Ok(list.with_ttl_ms(TOOL_LIST_LIFETIME_MS).with_cache_scope(CacheScope::Private))
+        Ok(list.with_ttl_ms(TOOL_LIST_CACHE_LIFETIME_MS).with_cache_scope(CacheScope::Private))
     }
 
     async fn call_tool(
@@ -71,78 +86,100 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let meta = result_meta(&context)?;
-        let beside = context.extensions.remove().map(|Arguments(arguments)| arguments);
-        let arguments = beside.unwrap_or_else(|| request.arguments.unwrap_or_default().into());
-        // On the heap, since rmcp moves this function's state several times, and the call's is large.
-        let call = Box::pin(self.calls.call(&request.name, arguments, context.ct.cancelled()));
+        check_initialized_or_stateless(&context)?;
+        let meta = stateless_result_meta(&context);
+        // On stdio, `decoding.rs` has moved the arguments out of the request. Over HTTP they are
+        // still in it.
+        let raw_arguments = context.extensions.remove();
+        let arguments = match raw_arguments {
+            Some(RawToolArguments(arguments)) => arguments,
+            None => request.arguments.unwrap_or_default().into(),
+        };
+        // The call's future is large, and rmcp moves this function's state several times. So that
+        // future is kept on the heap.
+        let call = Box::pin(self.calls.call_tool(&request.name, arguments, context.ct.cancelled()));
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,
-            never = report_progress(&context, &self.calls) => never,
+            never = send_progress_forever(&context, &self.calls) => never,
         };
-        match outcome {
-            // `encoding` adds `structuredContent`.
-            Outcome::Answered(answer) => {
-                Ok(CallToolResult::success(vec![ContentBlock::text(answer.json)])
-                    .with_meta(meta)
-                    .into())
+        let result = match outcome {
+            // The answer is put in only as text. `encoding.rs` repeats it as `structuredContent`.
+            CallOutcome::Answered(answer) => {
+                CallToolResult::success(vec![ContentBlock::text(answer.json)])
             }
-            Outcome::Failed(failure) => {
-                Ok(CallToolResult::error(vec![ContentBlock::text(failure.to_json())])
-                    .with_meta(meta)
-                    .into())
+            CallOutcome::Failed(failure) => {
+                CallToolResult::error(vec![ContentBlock::text(failure.to_json())])
             }
-            Outcome::NotOffered => {
-                let near = suggestion(
-                    &request.name,
-                    tools::offered(&self.calls.config.policy).map(Offered::name),
-                );
-                Err(ErrorData::invalid_params(
-                    format!("Unknown tool: {}.{near}", cut(&request.name, 100)),
-                    None,
-                ))
+            CallOutcome::NotOffered => return Err(self.unknown_tool_error(&request.name)),
+            // If the host itself cancelled the call, rmcp does not send this error.
+            CallOutcome::Cancelled => {
+                let cause =
+                    "The call was stopped, as the server is ending or its rules have changed.";
+                return Err(ErrorData::internal_error(cause, None));
             }
-            // rmcp drops this if the host itself cancelled.
-            Outcome::Cancelled => Err(ErrorData::internal_error(
-                "The call was stopped, as the server is ending or its rules have changed.",
-                None,
-            )),
-        }
+        };
+        Ok(result.with_meta(meta).into())
     }
 }
 
-fn server_info() -> Implementation {
+impl Handler {
+    /// Returns the JSON-RPC error for a call of a tool that the policy does not offer. The error
+    /// suggests an offered tool with a similar name.
+    fn unknown_tool_error(&self, tool_name: &str) -> ErrorData {
+        let offered_names = tools::offered(&self.calls.config.policy).map(Offered::name);
+        let did_you_mean = suggestion(tool_name, offered_names);
+        let quoted_name = cut(tool_name, MAX_QUOTED_TOOL_NAME_BYTES);
+        ErrorData::invalid_params(format!("Unknown tool: {quoted_name}.{did_you_mean}"), None)
+    }
+}
+
+/// Returns the name and the version under which the server introduces itself to an MCP host.
+fn server_name_and_version() -> Implementation {
     Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
 }
 
-/// A stateless result names its server. Fails if the request neither is stateless nor follows a handshake.
-fn result_meta(context: &RequestContext<RoleServer>) -> Result<Option<MetaObject>, ErrorData> {
-    if context.peer.peer_info().is_none() {
-        let missing = context.meta.missing_required_keys(&ProtocolVersion::NO_INITIALIZE);
-        if !missing.is_empty() {
-            let cure = format!(
-                "Send initialize first, or put these in the request's _meta: {}.",
-                missing.join(", ")
-            );
-            return Err(ErrorData::invalid_params(cure, None));
-        }
+/// Fails unless a request either follows an `initialize` handshake, or has the `_meta` keys that
+/// stateless MCP requires in place of one.
+fn check_initialized_or_stateless(context: &RequestContext<RoleServer>) -> Result<(), ErrorData> {
+    if context.peer.peer_info().is_some() {
+        return Ok(());
     }
-    let named =
-        |_| MetaObject([(SERVER_INFO_KEY.into(), json!(server_info()))].into_iter().collect());
-    Ok(context.meta.protocol_version().map(named))
+    let missing_keys = context.meta.missing_required_keys(&ProtocolVersion::NO_INITIALIZE);
+    if missing_keys.is_empty() {
+        return Ok(());
+    }
+    let advice = format!(
+        "Send initialize first, or put these in the request's _meta: {}.",
+        missing_keys.join(", ")
+    );
+    Err(ErrorData::invalid_params(advice, None))
 }
 
-/// Lets a host that resets its own timeout on progress wait for a slow query. Never returns.
-async fn report_progress(context: &RequestContext<RoleServer>, calls: &Calls) -> Outcome {
+/// Returns the `_meta` that names this server in the result of a stateless MCP request. Returns
+/// `None` for a request that is not stateless.
+fn stateless_result_meta(context: &RequestContext<RoleServer>) -> Option<MetaObject> {
+    let is_stateless = context.meta.protocol_version().is_some();
+    if !is_stateless {
+        return None;
+    }
+    let server_info = (SERVER_INFO_META_KEY.into(), json!(server_name_and_version()));
+    Some(MetaObject([server_info].into_iter().collect()))
+}
+
+/// Sends the host a progress notification every second, if its request asked for them, and never
+/// returns. A host that resets its own timeout on progress can then wait for a slow query.
+async fn send_progress_forever(context: &RequestContext<RoleServer>, calls: &Calls) -> CallOutcome {
     if let Some(token) = context.meta.get_progress_token() {
         for seconds in 1u32.. {
             sleep(PROGRESS_INTERVAL).await;
+            let message = match calls.sealed_copy_progress_mib() {
+                Some(mib) => format!("Copying the visible data: {mib} MiB so far"),
+                None => format!("Running for {seconds} s"),
+            };
             let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
-            let message = calls.copying().map_or(format!("Running for {seconds} s"), |mib| {
-                format!("Copying the visible data: {mib} MiB so far")
-            });
-            // It fails only once the call is cancelled or the host has left.
+            // A notification fails only once the call is cancelled or the host has disconnected, so
+            // its error is ignored.
             let _ = context.peer.notify_progress(progress.with_message(message)).await;
         }
     }

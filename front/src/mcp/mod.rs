@@ -1,4 +1,51 @@
-//! Serving MCP on stdio.
+//! Serves the Model Context Protocol (MCP) to a host over a pair of streams, such as stdin and
+//! stdout.
+//!
+//! # Terms
+//!
+//! - The **host** is the program that sends requests for the agent, such as a chat program or an
+//!   editor.
+//! - A **message** is one JSON-RPC request, notification or reply, on one line.
+//! - **rmcp** is the library that routes decoded requests to `McpRequestHandler`. This module does
+//!   the reading, decoding and writing itself, to bound their memory and to answer a malformed
+//!   line.
+//! - A request either follows an `initialize` handshake, or is **stateless** and names its revision
+//!   of MCP in its own `_meta`.
+//! - The **backlog** is the replies that are ready, but that the host has not read.
+//!
+//! # A request's path
+//!
+//! ```text
+//! input  -> lines.rs  -> inbox.rs, decoding.rs   -> rmcp -> handler.rs -> crate::calls
+//! output <- outbox.rs <- batches.rs, encoding.rs <- rmcp <- handler.rs <-
+//! ```
+//!
+//! The team service uses only `handler.rs` and `encoding.rs` for a caller that connects over HTTP.
+//!
+//! # The states of a connection
+//!
+//! | State | It begins when | What the server does |
+//! |---|---|---|
+//! | Serving | The server starts | Reads requests, runs calls side by side, and writes each reply when it is ready |
+//! | Backlogged | The backlog passes `MAX_UNSENT_BYTES` | Reads no request and starts no call, until the host has read enough |
+//! | Finishing | The input ends, or the output closes | Lets the running calls finish |
+//! | Flushing | Calls still run, or replies are unread, after `TIME_FOR_CALLS_TO_FINISH` | Cancels the calls, and gives the host `TIME_FOR_LAST_REPLIES` to read what is left |
+//!
+//! # What always holds
+//!
+//! 1. The host's input is not trusted. A line that is too long or malformed gets an error, and the
+//!    next line is read as usual.
+//! 2. The memory for a line, for unanswered batches and for waiting calls is bounded, and a backlog
+//!    stops new work.
+//! 3. Writing to a pipe or a socket never blocks, so a host that stops reading cannot stop the
+//!    calls' time limits.
+//! 4. Messages are written whole, one after another, and each on one line.
+//!
+//! # An example
+//!
+//! A host sends a request with the id 7 on a line of 100 MiB. `lines.rs` discards the line's middle
+//! as it arrives. `decoding.rs` finds the id in what is left, and the host gets an error for
+//! request 7. The request on the next line is served as if nothing had happened.
 
 mod batches;
 mod decoding;
@@ -7,7 +54,7 @@ mod handler;
 mod inbox;
 mod lines;
 mod outbox;
-mod schemas;
+mod tool_list;
 
 use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
@@ -19,15 +66,19 @@ use rmcp::{
 };
 use tokio::{sync::watch, time::sleep};
 
-use self::{batches::Batches, inbox::Inbox, lines::Lines, outbox::Outbox};
+use self::{batches::ReplyBatcher, inbox::Inbox, lines::HostLineReader, outbox::Outbox};
 pub use self::{encoding::encode, handler::Handler};
 use crate::{calls::Calls, output::SUCCESS, stream::Stream};
 
-/// After the end of input, for calls to finish. Hosts send SIGTERM after two seconds.
-const TIME_TO_FINISH: Duration = Duration::from_secs(1);
-/// The host then has this long to take the last replies.
-const TIME_TO_FLUSH: Duration = Duration::from_millis(250);
+/// How long the running calls may go on after the host has disconnected. It is short, because hosts
+/// send SIGTERM two seconds after they close the server's input.
+const TIME_FOR_CALLS_TO_FINISH: Duration = Duration::from_secs(1);
+/// How long the host gets to read the last replies, once the server has cancelled its remaining
+/// calls in order to exit.
+const TIME_FOR_LAST_REPLIES: Duration = Duration::from_millis(250);
 
+/// The two streams over which the server talks to an MCP host.
+// RENAME: HostStreams
 pub struct Stdio {
     input: Stream,
     output: Stream,
@@ -40,59 +91,68 @@ impl Stdio {
     }
 }
 
-struct Connection {
+/// The connection to an MCP host, in the form of a transport that the rmcp library reads and
+/// writes.
+struct HostTransport {
     inbox: Inbox,
-    batches: Arc<Batches>,
-    host_left: watch::Sender<bool>,
+    batcher: Arc<ReplyBatcher>,
+    /// Is set to true when the host's input ends, which starts the server's shutdown.
+    host_has_disconnected: watch::Sender<bool>,
 }
 
+/// Serves MCP to a host until that host disconnects. Returns the process's exit status.
+// RENAME: serve_mcp
 pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
-    let outbox = Arc::new(Outbox::new(output, calls.host_is_behind()));
-    let batches = Arc::new(Batches::new(Arc::clone(&outbox)));
-    let lines = Lines::new(input, calls.config.policy.limits.max_sql_bytes);
-    let inbox = Inbox::new(lines, Arc::clone(&outbox), Arc::clone(&batches));
-    let (leaving, mut host_left) = watch::channel(false);
-    let connection = Connection { inbox, batches, host_left: leaving.clone() };
-    // rmcp's own handshake would tie the connection to the kind of its first request, stateless or not.
-    let running = serve_directly(Handler { calls: Arc::clone(calls) }, connection, None);
-    let unsent = Arc::clone(&outbox);
-    // Tasks of their own, so that a request wakes neither this function nor its callers.
-    let served = tokio::spawn(async move {
-        let _ = running.waiting().await;
-        unsent.drained_to(0).await;
+    let outbox = Arc::new(Outbox::new(output, calls.backpressure_flag()));
+    let batcher = Arc::new(ReplyBatcher::new(Arc::clone(&outbox)));
+    let line_reader = HostLineReader::new(input, calls.config.policy.limits.max_sql_bytes);
+    let inbox = Inbox::new(line_reader, Arc::clone(&outbox), Arc::clone(&batcher));
+    let (disconnect_sender, mut disconnect_receiver) = watch::channel(false);
+    let transport =
+        HostTransport { inbox, batcher, host_has_disconnected: disconnect_sender.clone() };
+    // `serve_directly` skips rmcp's own handshake. That handshake would make the first request
+    // decide whether the whole connection is stateless.
+    let service = serve_directly(Handler { calls: Arc::clone(calls) }, transport, None);
+
+    // Waiting for the service and flushing the output are tasks of their own, so that a request
+    // wakes neither this function nor its callers.
+    let outbox_to_drain = Arc::clone(&outbox);
+    let all_replies_sent = tokio::spawn(async move {
+        let _ = service.waiting().await;
+        outbox_to_drain.wait_until_unsent_at_most(0).await;
     });
     tokio::spawn(async move {
         outbox.flush_until_closed().await;
-        leaving.send_replace(true);
+        disconnect_sender.send_replace(true);
     });
-    let overdue = async {
-        let _ = host_left.wait_for(|&left| left).await;
-        sleep(TIME_TO_FINISH).await;
+    let shutdown_time_is_up = async {
+        let _ = disconnect_receiver.wait_for(|&has_disconnected| has_disconnected).await;
+        sleep(TIME_FOR_CALLS_TO_FINISH).await;
         calls.abandon_all().await;
-        sleep(TIME_TO_FLUSH).await;
+        sleep(TIME_FOR_LAST_REPLIES).await;
     };
     tokio::select! {
-        _ = served => {}
-        () = overdue => {}
+        _ = all_replies_sent => {}
+        () = shutdown_time_is_up => {}
     }
     SUCCESS
 }
 
-impl Transport<RoleServer> for Connection {
+impl Transport<RoleServer> for HostTransport {
     type Error = io::Error;
 
     fn send(
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.batches.send(&message);
+        self.batcher.send_or_hold_for_batch(&message);
         std::future::ready(Ok(()))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        let message = self.inbox.next().await;
+        let message = self.inbox.next_message().await;
         if message.is_none() {
-            self.host_left.send_replace(true);
+            self.host_has_disconnected.send_replace(true);
         }
         message
     }

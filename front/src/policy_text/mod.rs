@@ -1,4 +1,9 @@
-//! The policy file as its author knows it: its name, its hash, and its mistakes in plain words.
+//! Words the policy file for its author: the file's name, its hash, and its mistakes with their
+//! line numbers.
+//!
+//! The supervisor is not confined, so it only parses the policy and checks its structure. The
+//! checks that read the policy's SQL (`checks.rs`), and the wording of every mistake, run here in a
+//! confined process.
 
 mod checks;
 
@@ -6,83 +11,124 @@ use sha2::{Digest, Sha256};
 use shop_sql_config::{Config, PolicyError, PolicyFile, Problem};
 use shop_sql_syntax::names::suggestion;
 
-/// Serde's terms, and what the author of a policy would call them.
-const PLAIN_WORDS: [(&str, &str); 5] = [
+use self::checks::find_policy_problems;
+
+/// Phrases in serde's error messages, each with the plainer words that replace it for a policy's
+/// author.
+const SERDE_PHRASE_REPLACEMENTS: [(&str, &str); 5] = [
     (" field `", " key `"),
     (" variant `", " value `"),
     ("expected usize", "expected a whole number"),
     ("expected u64", "expected a whole number"),
     ("expected a sequence", "expected a list in [brackets]"),
 ];
+/// The most characters of a policy file's line that the message about a TOML syntax error repeats.
+const MAX_QUOTED_LINE_CHARS: usize = 200;
 
+/// Returns what messages call a policy file: its path, or "the built-in policy".
+// RENAME: policy_display_name
 pub fn name(file: &PolicyFile) -> String {
-    file.path.as_ref().map_or("the built-in policy".into(), |path| path.display().to_string())
+    match &file.path {
+        Some(path) => path.display().to_string(),
+        None => "the built-in policy".into(),
+    }
 }
 
-/// It hashes the bytes as they are saved, so that `sha256sum` agrees.
+/// Returns the SHA-256 hash of a policy file, in hex. The bytes are hashed as they are saved, so
+/// that `sha256sum` gives the same hash.
+// RENAME: policy_file_sha256
 pub fn sha256(file: &PolicyFile) -> String {
     Sha256::digest(&file.text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Makes the checks that the supervisor left out. Nothing may be served or printed before it passes.
+/// Checks the policy for the mistakes that show without the database, including those in its SQL,
+/// which the supervisor does not look for. Nothing may be served or printed until this check has
+/// passed. The error has a line for each mistake.
+// RENAME: check_policy_without_database
 pub fn check(config: &Config) -> Result<(), String> {
-    let problems = checks::problems(&config.policy);
+    let problems = find_policy_problems(&config.policy);
     if problems.is_empty() { Ok(()) } else { Err(describe(&config.policy_file, &problems)) }
 }
 
+/// Returns the message that tells a policy's author why the file could not be loaded, and on which
+/// line.
+// RENAME: describe_policy_error
 pub fn explain(file: &PolicyFile, error: &PolicyError) -> String {
     match error {
         PolicyError::NotToml { line, message } => {
             let content = file.text.lines().nth(line - 1).unwrap_or_default().trim();
-            format!("{}:{line}: {message}, in: {content:.200}", name(file))
+            format!("{}:{line}: {message}, in: {content:.MAX_QUOTED_LINE_CHARS$}", name(file))
         }
         PolicyError::WrongShape(Problem { key, message }) => {
-            describe(file, &[Problem { key: key.clone(), message: in_plain_words(message) }])
+            describe(file, &[Problem { key: key.clone(), message: reword_serde_error(message) }])
         }
         PolicyError::At(problem) => describe(file, std::slice::from_ref(problem)),
-        PolicyError::Invalid(policy) => describe(file, &checks::problems(policy)),
+        PolicyError::Invalid(policy) => describe(file, &find_policy_problems(policy)),
     }
 }
 
-/// None if the policy leaves no table out by not naming it.
+/// Returns the notice that `count` tables are hidden only because the policy does not name them, or
+/// `None` if `count` is 0. `database` is the name of the attached database that holds them.
+// RENAME: unnamed_tables_notice
 pub fn on_unnamed_tables(count: usize, database: Option<&str>) -> Option<String> {
-    let of = database.map(|name| format!(" of {name}")).unwrap_or_default();
-    let tables =
-        if count == 1 { format!("1 table{of} is") } else { format!("{count} tables{of} are") };
-    (count > 0).then(|| format!(
-        "{tables} left out, because a policy that withholds anything shows only the tables that it names. \
-         `policy explain` lists them. To show one, add [tables.NAME]; to show all, set access.tables = \"all\"."
+    let of_database = match database {
+        Some(name) => format!(" of {name}"),
+        None => String::new(),
+    };
+    let tables_are = match count {
+        0 => return None,
+        1 => format!("1 table{of_database} is"),
+        _ => format!("{count} tables{of_database} are"),
+    };
+    Some(format!(
+        "{tables_are} left out, because a policy that withholds anything shows only the tables \
+         that it names. `policy explain` lists them. To show one, add [tables.NAME]; to show all, \
+         set access.tables = \"all\"."
     ))
 }
 
-/// A line for each problem: `file:line: key: message`.
+/// Returns one line of text for each problem in a policy file, in the form `file:line: key:
+/// message`.
+// RENAME: describe_policy_problems
 pub fn describe(file: &PolicyFile, problems: &[Problem]) -> String {
-    let located = problems.iter().zip(file.lines_of(problems));
-    let lines = located.map(|(Problem { key, message }, line)| {
-        format!("{}:{line}: {}: {message}", name(file), dotted(key))
-    });
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-fn dotted(key: &[String]) -> String {
-    let is_bare = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    let parts =
-        key.iter().map(|part| if is_bare(part) { part.clone() } else { format!("{part:?}") });
-    parts.collect::<Vec<_>>().join(".")
-}
-
-/// Serde gives only text, as in: unknown field `max_row`, expected one of `default_rows`, `max_rows`
-fn in_plain_words(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let near = match quoted.next() {
-        Some(wanted) if message.starts_with("unknown") => suggestion(wanted, quoted),
-        _ => String::new(),
-    };
-    let mut message = message.to_owned();
-    for (serdes, plain) in PLAIN_WORDS {
-        message = message.replacen(serdes, plain, 1);
+    let file_name = name(file);
+    let mut lines = Vec::new();
+    for (problem, line_number) in problems.iter().zip(file.lines_of(problems)) {
+        let key = dotted_toml_key(&problem.key);
+        lines.push(format!("{file_name}:{line_number}: {key}: {}", problem.message));
     }
-    format!("{message}.{near}")
+    lines.join("\n")
+}
+
+/// Joins the parts of a key's path with dots, and quotes each part that TOML would not take bare:
+/// `tables."my table".rows`.
+fn dotted_toml_key(key_path: &[String]) -> String {
+    let mut parts = Vec::new();
+    for part in key_path {
+        let can_be_bare = part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        parts.push(if can_be_bare { part.clone() } else { format!("{part:?}") });
+    }
+    parts.join(".")
+}
+
+/// Rewords an error message from serde for a policy's author, and suggests the key that a misspelt
+/// one was meant to be.
+///
+/// Serde gives only text, such as "unknown field `max_row`, expected one of `default_rows`,
+/// `max_rows`". So the names are taken from between the backticks.
+fn reword_serde_error(message: &str) -> String {
+    let quoted_names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let mut did_you_mean = String::new();
+    if message.starts_with("unknown")
+        && let [unknown_name, expected_names @ ..] = &quoted_names[..]
+    {
+        did_you_mean = suggestion(unknown_name, expected_names.iter().copied());
+    }
+    let mut message = message.to_owned();
+    for (serde_phrase, plain_phrase) in SERDE_PHRASE_REPLACEMENTS {
+        message = message.replacen(serde_phrase, plain_phrase, 1);
+    }
+    format!("{message}.{did_you_mean}")
 }
 
 #[cfg(test)]

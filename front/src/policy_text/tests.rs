@@ -2,7 +2,7 @@ use shop_sql_config::Policy;
 
 use super::*;
 
-fn parse(text: &str) -> Result<Policy, String> {
+fn parse_and_check(text: &str) -> Result<Policy, String> {
     let policy_file = PolicyFile { path: Some("p.toml".into()), text: text.into() };
     let policy = policy_file.parse().map_err(|error| explain(&policy_file, &error))?;
     let config = Config {
@@ -23,7 +23,8 @@ fn parse(text: &str) -> Result<Policy, String> {
 
 #[test]
 fn mistakes_of_structure_and_of_sql_are_told_together() {
-    let error = parse("version = 1\nlimits.workers = 0\ntables.t.rows = '('").unwrap_err();
+    let error =
+        parse_and_check("version = 1\nlimits.workers = 0\ntables.t.rows = '('").unwrap_err();
     assert!(
         error.starts_with("p.toml:2: limits.workers")
             && error.contains("\np.toml:3: tables.t.rows"),
@@ -33,7 +34,7 @@ fn mistakes_of_structure_and_of_sql_are_told_together() {
 
 #[test]
 fn a_file_overrides_only_the_keys_that_it_has() {
-    let policy = parse("version = 1\nlimits.max_rows = 7").unwrap();
+    let policy = parse_and_check("version = 1\nlimits.max_rows = 7").unwrap();
     assert_eq!(
         (policy.limits.max_rows, policy.limits.timeout_ms, policy.access.tools.len()),
         (7, 30000, 8)
@@ -44,9 +45,14 @@ fn a_file_overrides_only_the_keys_that_it_has() {
 fn a_file_saved_on_windows_reads_the_same() {
     let text = "version = 1\n[tables.t]\nrows = '''\na = 1\nOR b = 2'''\n";
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    assert_eq!(format!("{:?}", parse(&windows).unwrap()), format!("{:?}", parse(text).unwrap()));
+    assert_eq!(
+        format!("{:?}", parse_and_check(&windows).unwrap()),
+        format!("{:?}", parse_and_check(text).unwrap())
+    );
     assert!(
-        parse(&format!("{windows}hid = []")).unwrap_err().starts_with("p.toml:6: tables.t.hid:")
+        parse_and_check(&format!("{windows}hid = []"))
+            .unwrap_err()
+            .starts_with("p.toml:6: tables.t.hid:")
     );
 }
 
@@ -95,7 +101,7 @@ fn mistakes_name_the_line_the_key_and_the_cure() {
             "type",
         ),
     ] {
-        let error = parse(&format!("version = 1\n{text}")).unwrap_err();
+        let error = parse_and_check(&format!("version = 1\n{text}")).unwrap_err();
         assert!(
             error.starts_with(&format!("p.toml:{start}")) && error.contains(part),
             "{text}\n{error}"
@@ -106,6 +112,6 @@ fn mistakes_name_the_line_the_key_and_the_cure() {
 #[test]
 fn the_version_must_be_stated_and_known() {
     for text in ["", "version = 3\nnew_key = 1", "version = '1'"] {
-        assert!(parse(text).unwrap_err().contains("version = 1"), "{text}");
+        assert!(parse_and_check(text).unwrap_err().contains("version = 1"), "{text}");
     }
 }

@@ -1,9 +1,10 @@
-//! `query --all`: prints a worker's rows as they come. The worker has put them in their format, but
-//! is not trusted to have kept them harmless to a terminal.
+//! The command `query --all`, which prints a query's rows as the worker streams them.
+//!
+//! The worker has already formatted the rows, but it is not trusted to have escaped control
+//! characters. So the front escapes whatever goes to a terminal.
 
 use std::{future::pending, io, mem, sync::Mutex};
 
-use serde_json::Value;
 use shop_sql_config::Tool;
 use shop_sql_flags::{Format, PageFlags};
 use shop_sql_messages::{
@@ -11,9 +12,14 @@ use shop_sql_messages::{
     streaming::{Part, RowFormat, Streamed},
 };
 
-use super::{asking::reply, values, wording::for_a_person};
+use super::{
+    cells::{add_rows_to_text_table, rows_as_text_table},
+    query_arguments::query_database_arguments,
+    tool_calls::reply_json_or_error_text,
+    wording::reword_for_person,
+};
 use crate::{
-    calls::{Calls, Streaming, read_reply},
+    calls::{Calls, RowStream, read_reply},
     output::{
         Printed, SUCCESS,
         inert::{inert_json, inert_lines},
@@ -22,75 +28,113 @@ use crate::{
     },
 };
 
-/// A table's row is held until it is whole.
+/// The most bytes of one streamed row that are held in memory while the rest of that row is
+/// awaited. A text table can print only whole rows.
 const MAX_TABLE_ROW_BYTES: usize = 256 << 20;
 
-pub async fn run(
+/// Runs the command `query --all`, and writes every row of `sql` to stdout as it arrives. Returns
+/// only the warnings that are left to print.
+pub async fn stream_all_rows(
     calls: &Calls,
-    arguments: Value,
+    sql: &str,
     flags: &PageFlags,
     screen: &Screen,
 ) -> Result<Printed, String> {
-    let table = Mutex::new(LongTable::default());
-    let write = |Part { bytes, rows }: &Part| {
-        let text = match flags.format {
-            Format::Table => {
-                table.lock().expect("nothing panics while it is held").lines_for(bytes)?
-            }
-            _ if !screen.stdout_is_terminal => return screen.write_rows(bytes, *rows),
-            Format::Json | Format::Jsonl => inert_json(&String::from_utf8_lossy(bytes)),
-            Format::Csv => inert_lines(&String::from_utf8_lossy(bytes)),
-        };
-        screen.write_rows(text.as_bytes(), *rows)
-    };
-    let format = match flags.format {
+    let arguments = query_database_arguments(sql, flags)?;
+    let format_from_worker = match flags.format {
         Format::Json => RowFormat::Json,
         Format::Jsonl | Format::Table => RowFormat::JsonLines,
         Format::Csv => RowFormat::Csv { raw: flags.raw },
     };
-    let (tool, streaming) = (Tool::QueryDatabase, Streaming::new(format, &write));
-    let outcome = calls.call_into(tool.name(), arguments, pending(), Some(&streaming)).await;
-    let mut remarks = Vec::new();
-    if !streaming.reader_left() {
-        let json = reply(tool, outcome).await.map_err(|cause| match streaming.sent() {
-            (_, 0) => cause,
-            (rows, _) => {
-                format!("{cause}\nThe output is not complete: it ends after at most {rows} rows.")
-            }
-        })?;
-        remarks.extend(
-            read_reply::<Streamed>(&json)?.warnings.iter().map(|warning| for_a_person(warning)),
-        );
+    let table_formatter = Mutex::new(StreamedTableFormatter::default());
+    let write_chunk = |chunk: &Part| print_row_chunk(chunk, flags, &table_formatter, screen);
+    let row_stream = RowStream::new(format_from_worker, &write_chunk);
+
+    let tool = Tool::QueryDatabase;
+    let outcome =
+        calls.call_tool_with_row_stream(tool.name(), arguments, pending(), Some(&row_stream)).await;
+    if row_stream.reader_has_closed_pipe() {
+        return Ok(Printed { text: String::new(), remarks: Vec::new(), status: SUCCESS });
     }
+    let json = match reply_json_or_error_text(tool, outcome).await {
+        Ok(json) => json,
+        Err(cause) if row_stream.bytes_sent() == 0 => return Err(cause),
+        Err(cause) => {
+            let rows = row_stream.rows_sent();
+            return Err(format!(
+                "{cause}\nThe output is not complete: it ends after at most {rows} rows."
+            ));
+        }
+    };
+    let final_reply: Streamed = read_reply(&json)?;
+    let remarks = final_reply.warnings.iter().map(|warning| reword_for_person(warning)).collect();
     Ok(Printed { text: String::new(), remarks, status: SUCCESS })
 }
 
-/// Turns lines of JSON into a table, a part at a time.
-#[derive(Default)]
-struct LongTable {
-    table: Option<Table>,
-    unfinished: Vec<u8>,
+/// Writes one chunk of streamed rows to stdout. JSON and CSV go to a file or a pipe unchanged, and
+/// to a terminal with their control characters escaped.
+fn print_row_chunk(
+    chunk: &Part,
+    flags: &PageFlags,
+    table_formatter: &Mutex<StreamedTableFormatter>,
+    screen: &Screen,
+) -> io::Result<()> {
+    let text = match flags.format {
+        Format::Table => {
+            let mut formatter = table_formatter.lock().expect("nothing panics while it is held");
+            formatter.format_chunk(&chunk.bytes)?
+        }
+        Format::Json | Format::Jsonl | Format::Csv if !screen.stdout_is_terminal => {
+            return screen.write_rows(&chunk.bytes, chunk.rows);
+        }
+        Format::Json | Format::Jsonl => inert_json(&String::from_utf8_lossy(&chunk.bytes)),
+        Format::Csv => inert_lines(&String::from_utf8_lossy(&chunk.bytes)),
+    };
+    screen.write_rows(text.as_bytes(), chunk.rows)
 }
 
-impl LongTable {
-    fn lines_for(&mut self, bytes: &[u8]) -> io::Result<String> {
-        if self.unfinished.len() > MAX_TABLE_ROW_BYTES {
+/// Turns a stream of JSON Lines into an aligned text table, one chunk at a time. The stream's first
+/// line holds the columns' names, and each later line holds a row.
+#[derive(Default)]
+struct StreamedTableFormatter {
+    /// The text table, or `None` until the line with the columns' names has arrived.
+    table: Option<Table>,
+    /// The start of the JSON line whose end has not arrived yet.
+    unfinished_line: Vec<u8>,
+}
+
+impl StreamedTableFormatter {
+    /// Takes the next chunk of JSON Lines, and returns the table's text for the lines that this
+    /// chunk completes.
+    fn format_chunk(&mut self, chunk: &[u8]) -> io::Result<String> {
+        if self.unfinished_line.len() > MAX_TABLE_ROW_BYTES {
             return Err(io::Error::other("a row is too long for a table. Use another --format"));
         }
-        let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') else {
-            self.unfinished.extend_from_slice(bytes);
+        let Some(last_line_feed) = chunk.iter().rposition(|&byte| byte == b'\n') else {
+            self.unfinished_line.extend_from_slice(chunk);
             return Ok(String::new());
         };
-        let mut whole = mem::replace(&mut self.unfinished, bytes[last + 1..].into());
-        whole.extend_from_slice(&bytes[..last]);
-        let mut lines = whole.split(|&byte| byte == b'\n');
-        let columns = if self.table.is_none() { lines.next() } else { None };
-        let columns: Vec<String> =
-            columns.map(serde_json::from_slice).transpose()?.unwrap_or_default();
-        let rows: Vec<Vec<Cell>> = lines.map(serde_json::from_slice).collect::<Result<_, _>>()?;
+        let mut complete_lines = mem::take(&mut self.unfinished_line);
+        complete_lines.extend_from_slice(&chunk[..last_line_feed]);
+        self.unfinished_line = chunk[last_line_feed + 1..].to_vec();
+
+        let mut lines = complete_lines.split(|&byte| byte == b'\n');
         if let Some(table) = &mut self.table {
-            values::add_rows(table, &rows);
+            add_rows_to_text_table(table, &parse_json_rows(lines)?);
+            return Ok(table.take_lines());
         }
-        Ok(self.table.get_or_insert_with(|| values::table(&columns, &rows)).take_lines())
+        let header_line = lines.next().unwrap_or_default();
+        let column_names: Vec<String> = serde_json::from_slice(header_line)?;
+        let mut table = rows_as_text_table(&column_names, &parse_json_rows(lines)?);
+        let text = table.take_lines();
+        self.table = Some(table);
+        Ok(text)
     }
+}
+
+/// Parses each line as a JSON array of one row's values.
+fn parse_json_rows<'a>(
+    lines: impl Iterator<Item = &'a [u8]>,
+) -> serde_json::Result<Vec<Vec<Cell<'static>>>> {
+    lines.map(serde_json::from_slice).collect()
 }

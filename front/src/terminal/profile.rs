@@ -1,51 +1,56 @@
-//! `profile`: what each column of a table holds.
+//! The command `profile`, which prints statistics for each column of a table.
 
 use serde_json::json;
 use shop_sql_config::Tool;
-use shop_sql_messages::replies::Profile;
+use shop_sql_messages::replies::{ColumnProfile, Profile};
 use shop_sql_syntax::names::in_database;
 
-use super::{asking::pages, values::shown, wording::stored_as};
+use super::{cells::cell_as_text, tool_calls::fetch_all_pages, wording::describe_column_encoding};
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, inert::inert, table::Table},
 };
 
-pub async fn run(calls: &Calls, name: &str) -> Result<Printed, String> {
-    let pages =
-        pages(calls, Tool::ProfileTable, json!({ "table": name }), |page: &Profile| page.more)
-            .await?;
+/// Runs the command `profile`, and returns a text table with one line of statistics for each column
+/// of the table `table_name`.
+pub async fn run_profile_command(calls: &Calls, table_name: &str) -> Result<Printed, String> {
+    let arguments = json!({ "table": table_name });
+    let pages = fetch_all_pages::<Profile>(calls, Tool::ProfileTable, arguments).await?.pages;
+
     let mut table = Table::new(["column", "nulls", "distinct", "min", "max", "most frequent"]);
     table.align_right(1);
     table.align_right(2);
     let mut remarks = Vec::new();
     for column in pages.iter().flat_map(|page| page.columns.iter()) {
-        remarks.extend(
-            column
-                .storage
-                .iter()
-                .map(|storage| inert(&format!("{} is {}", column.name, stored_as(storage)))),
-        );
-        let top: Vec<String> = column
-            .top
-            .iter()
-            .map(|(value, count)| format!("{} ({count})", shown(value, "NULL")))
-            .collect();
+        if let Some(encoding) = &column.storage {
+            let remark = format!("{} is {}", column.name, describe_column_encoding(encoding));
+            remarks.push(inert(&remark));
+        }
         table.row([
             column.name.clone(),
             column.nulls.to_string(),
             column.distinct.to_string(),
-            shown(&column.min, "NULL"),
-            shown(&column.max, "NULL"),
-            top.join(", "),
+            cell_as_text(&column.min),
+            cell_as_text(&column.max),
+            most_frequent_values_as_text(column),
         ]);
     }
-    let partial = pages.iter().find(|page| !page.complete);
-    let Profile { table: name, database, scanned_rows, .. } = partial.unwrap_or(&pages[0]);
-    let extent = if partial.is_some() { "a part of its rows" } else { "all rows" };
-    let text = format!(
-        "{} ({extent}: {scanned_rows})\n{table}",
-        inert(&in_database(database.as_deref(), name))
-    );
+
+    // The heading claims to cover all rows only if every page of columns does.
+    let (page, coverage) = match pages.iter().find(|page| !page.complete) {
+        Some(sampled_page) => (sampled_page, "a part of its rows"),
+        None => (&pages[0], "all rows"),
+    };
+    let name = inert(&in_database(page.database.as_deref(), &page.table));
+    let text = format!("{name} ({coverage}: {})\n{table}", page.scanned_rows);
     Ok(Printed { text, remarks, status: SUCCESS })
+}
+
+/// Returns a column's most frequent values with their counts, as in `new (12), paid (7)`.
+fn most_frequent_values_as_text(column: &ColumnProfile) -> String {
+    let mut entries = Vec::new();
+    for (value, count) in &column.top {
+        entries.push(format!("{} ({count})", cell_as_text(value)));
+    }
+    entries.join(", ")
 }

@@ -1,167 +1,211 @@
-//! `query` and `run`: one page of rows as a table, JSON or CSV.
+//! The commands `query` and `run`, which print one page of a query's rows as a table, JSON or CSV.
 
 use std::future::pending;
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use shop_sql_config::{Limits, Tool};
 use shop_sql_flags::{Format, PageFlags};
 use shop_sql_messages::{
-    csv,
-    csv::{FORMULAS_ESCAPED, HAS_EMPTY_LINES, looks_like_a_formula},
+    csv::{self, FORMULAS_ESCAPED, HAS_EMPTY_LINES, looks_like_a_formula},
     json::to_json,
     replies::{Cell, CompatSummary, Page, PageSummary},
 };
 use shop_sql_syntax::names::suggestion;
 
 use super::{
-    asking::reply,
-    values::{shown, table},
-    wording::for_a_person,
+    cells::{cell_as_text, rows_as_text_table},
+    query_arguments::{named_query_arguments, query_database_arguments},
+    tool_calls::reply_json_or_error_text,
+    wording::reword_for_person,
 };
 use crate::{
     calls::{Calls, read_reply},
     output::{
         Printed, SUCCESS,
         inert::{inert, inert_json},
+        screen::Screen,
     },
 };
 
-/// Those of `query_database`. A value that is a number, `true`, `false`, `null` or a quoted string in JSON is that, and any other is text.
-pub fn arguments(sql: &str, flags: &PageFlags) -> Result<Value, String> {
-    let typed = |text: &str| {
-        let value = serde_json::from_str::<Value>(text)
-            .ok()
-            .filter(|value| !value.is_array() && !value.is_object());
-        value.unwrap_or(text.into())
-    };
-    Ok(if flags.param.is_empty() {
-        json!({ "sql": sql })
-    } else {
-        json!({ "sql": sql, "params": params(flags, typed)? })
-    })
+/// Says whose query a command runs.
+#[derive(Clone, Copy, PartialEq)]
+enum QueryOrigin<'a> {
+    /// The person wrote the SQL, and gave it to the command `query`.
+    UserSql,
+    /// The policy declares the query under this name, which was given to the command `run`.
+    NamedQuery(&'a str),
 }
 
-pub fn params<'a>(flags: &'a PageFlags, typed: impl Fn(&'a str) -> Value) -> Result<Value, String> {
-    let mut all = Map::new();
-    match flags.param.iter().find(|(name, value)| all.insert(name.clone(), typed(value)).is_some())
-    {
-        Some((name, _)) => Err(format!("--param {name} is given twice.")),
-        None => Ok(all.into()),
-    }
-}
-
-/// Without the name of one of the policy's queries, it calls `query_database`.
-pub async fn run(
+/// Runs the command `query`, and returns one page of the rows of `sql`.
+pub async fn run_query_command(
     calls: &Calls,
-    named: Option<&str>,
+    sql: &str,
+    flags: &PageFlags,
+    screen: &Screen,
+) -> Result<Printed, String> {
+    let arguments = query_database_arguments(sql, flags)?;
+    fetch_and_format_page(calls, QueryOrigin::UserSql, arguments, flags, screen).await
+}
+
+/// Runs the command `run`, and returns one page of the rows of the policy's query that is called
+/// `name`.
+pub async fn run_named_query_command(
+    calls: &Calls,
+    name: &str,
+    flags: &PageFlags,
+    screen: &Screen,
+) -> Result<Printed, String> {
+    let arguments = named_query_arguments(flags)?;
+    let queries = &calls.config.policy.queries;
+    if !queries.contains_key(name) {
+        let did_you_mean = suggestion(name, queries.keys().map(String::as_str));
+        return Err(format!("The policy has no named query {name}.{did_you_mean}"));
+    }
+    fetch_and_format_page(calls, QueryOrigin::NamedQuery(name), arguments, flags, screen).await
+}
+
+/// Calls a query's tool for the page of rows that `flags` choose, and returns that page in the
+/// format that they choose.
+async fn fetch_and_format_page(
+    calls: &Calls,
+    origin: QueryOrigin<'_>,
     mut arguments: Value,
     flags: &PageFlags,
-    to_terminal: bool,
+    screen: &Screen,
 ) -> Result<Printed, String> {
-    let queries = &calls.config.policy.queries;
-    if let Some(name) = named.filter(|name| !queries.contains_key(*name)) {
-        return Err(format!(
-            "The policy has no named query {name}.{}",
-            suggestion(name, queries.keys().map(String::as_str))
-        ));
-    }
-    (arguments["limit"], arguments["offset"]) = (flags.limit.into(), flags.offset.into());
-    let outcome =
-        calls.call(named.unwrap_or(Tool::QueryDatabase.name()), arguments, pending()).await;
-    let json = reply(Tool::QueryDatabase, outcome).await?;
-    let page =
-        if calls.config.compat { from_compat(read_reply(&json)?) } else { read_reply(&json)? };
+    let tool_name = match origin {
+        QueryOrigin::UserSql => Tool::QueryDatabase.name(),
+        QueryOrigin::NamedQuery(name) => name,
+    };
+    arguments["limit"] = flags.limit.into();
+    arguments["offset"] = flags.offset.into();
+    let outcome = calls.call_tool(tool_name, arguments, pending()).await;
+    let json = reply_json_or_error_text(Tool::QueryDatabase, outcome).await?;
+    let page = if calls.config.compat {
+        compat_page_to_standard(read_reply(&json)?)
+    } else {
+        read_reply(&json)?
+    };
+
+    let mut remarks = paging_notices(&page.summary, origin, flags, &calls.config.policy.limits);
     let text = match flags.format {
         Format::Json => inert_json(&json) + "\n",
-        Format::Csv => as_csv(&page, flags.raw, to_terminal),
-        Format::Jsonl => json_lines(&page),
-        Format::Table => table(&page.columns, &page.rows).to_string(),
+        Format::Jsonl => page_as_json_lines(&page),
+        Format::Table => rows_as_text_table(&page.columns, &page.rows).to_string(),
+        Format::Csv => {
+            remarks.extend(csv_notices(&page, flags));
+            page_as_csv(&page, flags, screen)
+        }
     };
-    let of_csv =
-        if flags.format == Format::Csv { csv_remarks(&page, flags.raw) } else { Vec::new() };
-    let mut remarks = remarks(page.summary, flags, &calls.config.policy.limits, named.is_none());
-    remarks.extend(of_csv);
     Ok(Printed { text, remarks, status: SUCCESS })
 }
 
-fn from_compat(Page { columns, rows, summary }: Page<CompatSummary>) -> Page<PageSummary> {
+/// Converts a page of rows that has the paging keys of `--compat shop-mcp` to a page with the usual
+/// keys.
+fn compat_page_to_standard(page: Page<CompatSummary>) -> Page<PageSummary> {
+    let Page { columns, rows, summary: compat } = page;
     let summary = PageSummary {
-        returned_rows: summary.row_count,
-        limit: summary.limit,
-        offset: summary.offset,
-        has_more: summary.truncated,
+        returned_rows: compat.row_count,
+        limit: compat.limit,
+        offset: compat.offset,
+        has_more: compat.truncated,
         next_offset: None,
-        total_rows: Some(summary.total_matching_rows),
-        warnings: summary.warnings,
+        total_rows: Some(compat.total_matching_rows),
+        warnings: compat.warnings,
     };
     Page { columns, rows, summary }
 }
 
-fn remarks(summary: PageSummary, flags: &PageFlags, limits: &Limits, has_all: bool) -> Vec<String> {
-    let limit_in_force =
-        limits.page_rows(flags.limit.map(|limit| limit.try_into().unwrap_or(i64::MAX)));
-    let was_shortened = summary.limit < limit_in_force;
-    // A shortened page's first warning tells a client how to go on. A person is told below, in flags.
-    let mut remarks: Vec<String> = summary
-        .warnings
-        .iter()
-        .skip(usize::from(was_shortened))
-        .map(|warning| for_a_person(warning))
-        .collect();
-    if summary.has_more {
-        let shown = summary.returned_rows;
-        let to_raise = if was_shortened {
-            "limits.max_reply_bytes in a policy"
-        } else if shown < limits.max_rows {
-            "--limit"
-        } else {
-            "limits.max_rows in a policy"
-        };
-        let share = summary
-            .total_rows
-            .map(|total| format!(": these are {shown} of {total}"))
-            .unwrap_or_default();
-        let next = summary.offset.saturating_add(shown as u64);
-        remarks.push(format!(
-            "more rows were left out{share}. Continue with --offset {next}, or raise {to_raise}.{}",
-            if has_all { " --all prints them all." } else { "" }
-        ));
+/// Returns the notices to print after a page of rows: the reply's warnings, and how to get the
+/// remaining rows if there are any.
+fn paging_notices(
+    summary: &PageSummary,
+    origin: QueryOrigin,
+    flags: &PageFlags,
+    limits: &Limits,
+) -> Vec<String> {
+    let requested_rows = flags.limit.map(|limit| limit.try_into().unwrap_or(i64::MAX));
+    let was_shortened_by_byte_limit = summary.limit < limits.page_rows(requested_rows);
+    // The first warning of a shortened page tells an agent how to continue. It is dropped, since
+    // the person is told the same below, in terms of flags.
+    let dropped_warnings = if was_shortened_by_byte_limit { 1 } else { 0 };
+    let mut notices = Vec::new();
+    for warning in summary.warnings.iter().skip(dropped_warnings) {
+        notices.push(reword_for_person(warning));
     }
-    remarks
+    if !summary.has_more {
+        return notices;
+    }
+
+    let returned_rows = summary.returned_rows;
+    let limit_to_raise = if was_shortened_by_byte_limit {
+        "limits.max_reply_bytes in a policy"
+    } else if returned_rows < limits.max_rows {
+        "--limit"
+    } else {
+        "limits.max_rows in a policy"
+    };
+    let next_offset = summary.offset.saturating_add(returned_rows as u64);
+    let mut notice = String::from("more rows were left out");
+    if let Some(total_rows) = summary.total_rows {
+        notice += &format!(": these are {returned_rows} of {total_rows}");
+    }
+    notice += &format!(". Continue with --offset {next_offset}, or raise {limit_to_raise}.");
+    if origin == QueryOrigin::UserSql {
+        notice += " --all prints them all.";
+    }
+    notices.push(notice);
+    notices
 }
 
-fn json_lines(page: &Page<PageSummary>) -> String {
-    let lines = [to_json(&page.columns)].into_iter().chain(page.rows.iter().map(to_json));
-    lines.map(|line| inert_json(&line) + "\n").collect()
+/// Returns a page of rows as JSON Lines: an array of the columns' names, then an array for each
+/// row.
+fn page_as_json_lines(page: &Page<PageSummary>) -> String {
+    let mut text = inert_json(&to_json(&page.columns)) + "\n";
+    for row in &page.rows {
+        text += &inert_json(&to_json(row));
+        text.push('\n');
+    }
+    text
 }
 
-/// What the reader of a page of CSV must be told about its spelling.
-fn csv_remarks(page: &Page<PageSummary>, raw: bool) -> Vec<String> {
-    let mut remarks = Vec::new();
+/// Returns the notices that a page of CSV needs: that text which looks like a formula was escaped,
+/// and that some rows are empty lines.
+fn csv_notices(page: &Page<PageSummary>, flags: &PageFlags) -> Vec<String> {
+    let mut notices = Vec::new();
     let has_formula = page.columns.iter().any(|name| looks_like_a_formula(name))
-        || page.rows.iter().flatten().any(|cell| looks_like_a_formula(&shown(cell, "")));
-    if has_formula && !raw {
-        remarks.push(FORMULAS_ESCAPED.into());
+        || page.rows.iter().flatten().any(|cell| looks_like_a_formula(&cell_as_text(cell)));
+    if has_formula && !flags.raw {
+        notices.push(FORMULAS_ESCAPED.into());
     }
     if page.rows.iter().any(|row| row[..] == [Cell::Null]) {
-        remarks.push(HAS_EMPTY_LINES.into());
+        notices.push(HAS_EMPTY_LINES.into());
     }
-    remarks
+    notices
 }
 
-fn as_csv(page: &Page<PageSummary>, raw: bool, to_terminal: bool) -> String {
+/// Returns a page of rows as CSV, with the columns' names first. Text that a spreadsheet would run
+/// as a formula gets a leading `'`, unless `--raw` was given. Control characters are escaped only
+/// if stdout is a terminal.
+fn page_as_csv(page: &Page<PageSummary>, flags: &PageFlags, screen: &Screen) -> String {
     let write_field = |out: &mut Vec<u8>, cell: &Cell| {
         if *cell == Cell::Null {
             return;
         }
-        let text = shown(cell, "");
-        let text = if !raw && looks_like_a_formula(&text) { format!("'{text}") } else { text };
-        csv::write_text(out, if to_terminal { inert(&text) } else { text }.as_bytes());
+        let mut text = cell_as_text(cell);
+        if !flags.raw && looks_like_a_formula(&text) {
+            text.insert(0, '\'');
+        }
+        if screen.stdout_is_terminal {
+            text = inert(&text);
+        }
+        csv::write_text(out, text.as_bytes());
     };
-    let (mut out, names) =
-        (Vec::new(), Vec::from_iter(page.columns.iter().map(|name| Cell::Text(name.into()))));
-    for record in [&names].into_iter().chain(&page.rows) {
-        csv::write_record(&mut out, record, write_field);
+    let header: Vec<Cell> = page.columns.iter().map(|name| Cell::Text(name.into())).collect();
+    let mut out = Vec::new();
+    csv::write_record(&mut out, &header, write_field);
+    for row in &page.rows {
+        csv::write_record(&mut out, row, write_field);
     }
     String::from_utf8_lossy(&out).into_owned()
 }

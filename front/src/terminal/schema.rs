@@ -1,4 +1,4 @@
-//! `schema`: the tables as the agent sees them.
+//! The command `schema`, which prints the tables as the agent sees them, as text or as JSON.
 
 use serde_json::json;
 use shop_sql_config::Tool;
@@ -8,8 +8,8 @@ use shop_sql_messages::replies::{
 use shop_sql_syntax::names::in_database;
 
 use super::{
-    asking::{Warned, pages, remarks, whole},
-    wording::stored_as,
+    tool_calls::{fetch_all_pages, merge_json_pages},
+    wording::describe_column_encoding,
 };
 use crate::{
     calls::Calls,
@@ -20,48 +20,49 @@ use crate::{
     },
 };
 
-const HEADINGS: [&str; 3] = ["column", "type", "notes"];
-
-/// What the two tools say of a column, each under its own keys.
-struct Column<'a> {
+/// What the command `schema` prints about one column. The tools `get_database_schema` and
+/// `describe_table` both give these facts, but under different keys.
+struct PrintedColumn<'a> {
     name: &'a str,
     declared_type: &'a str,
-    is_key: bool,
+    is_in_primary_key: bool,
     is_not_null: bool,
-    default: Option<&'a str>,
-    /// Each a table, and its column where that is known.
-    references: Vec<(&'a str, Option<&'a str>)>,
-    remarks: &'a ColumnRemarks,
+    default_value: Option<&'a str>,
+    foreign_key_targets: Vec<ForeignKeyTarget<'a>>,
+    annotations: &'a ColumnRemarks,
 }
 
-/// The tool's own reply, with all its pages in one.
-pub async fn as_json(calls: &Calls, table: Option<&str>) -> Result<Printed, String> {
+/// The table that a foreign key refers to, and the column in that table if it is known.
+struct ForeignKeyTarget<'a> {
+    table: &'a str,
+    column: Option<&'a str>,
+}
+
+/// Runs `schema --format json`. Returns the tool's own reply, for one table or for the whole
+/// database, with all its pages merged into one object.
+pub async fn show_schema_as_json(calls: &Calls, table: Option<&str>) -> Result<Printed, String> {
     let reply = match table {
-        Some(table) => whole(calls, Tool::DescribeTable, json!({ "table": table })).await?,
-        None => whole(calls, Tool::GetDatabaseSchema, json!({})).await?,
+        Some(table) => {
+            fetch_all_pages(calls, Tool::DescribeTable, json!({ "table": table })).await?
+        }
+        None => fetch_all_pages(calls, Tool::GetDatabaseSchema, json!({})).await?,
     };
-    Ok(Printed {
-        text: inert_json(&reply.to_string()) + "\n",
-        remarks: Vec::new(),
-        status: SUCCESS,
-    })
+    let text = inert_json(&merge_json_pages(reply.pages).to_string()) + "\n";
+    Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
 }
 
-pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
-    let pages =
-        pages(calls, Tool::GetDatabaseSchema, json!({}), |page: &Warned<DatabaseSchema>| {
-            page.reply.more
-        })
-        .await?;
+/// Runs `schema` without a table's name. Returns a heading and a list of columns for every table
+/// and view.
+pub async fn show_database_schema(calls: &Calls) -> Result<Printed, String> {
+    let reply =
+        fetch_all_pages::<DatabaseSchema>(calls, Tool::GetDatabaseSchema, json!({})).await?;
     let mut sections = Vec::new();
-    let mut remarks = remarks(pages.iter().flat_map(|page| &page.warnings));
-    for table in pages.iter().flat_map(|page| page.reply.tables.iter()) {
-        sections.push(section(table));
+    let mut remarks = reply.warnings;
+    for table in reply.pages.iter().flat_map(|page| page.tables.iter()) {
+        sections.push(format_table_section(table));
         if table.truncated {
-            remarks.push(format!(
-                "columns of {0} were left out; `schema {0}` shows all.",
-                inert(&full_name(&table.entry))
-            ));
+            let name = inert(&qualified_table_name(&table.entry));
+            remarks.push(format!("columns of {name} were left out; `schema {name}` shows all."));
         }
     }
     if sections.is_empty() {
@@ -70,34 +71,23 @@ pub async fn all_tables(calls: &Calls) -> Result<Printed, String> {
     Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
 }
 
-fn full_name(entry: &TableEntry) -> String {
+/// Returns a table's name, with its database's name before it unless that is the main database.
+fn qualified_table_name(entry: &TableEntry) -> String {
     in_database(entry.database.as_deref(), &entry.name)
 }
 
-fn section(table: &SchemaTable) -> String {
+/// Returns the text for one table in the listing of the whole schema: a heading, the table's
+/// columns, and the reason if it cannot be read.
+fn format_table_section(table: &SchemaTable) -> String {
     let entry = &table.entry;
-    let mut text = heading(
-        &full_name(entry),
+    let mut text = format_table_heading(
+        &qualified_table_name(entry),
         entry.kind.as_deref(),
         table.row_count,
         entry.description.as_deref(),
     );
-    let columns = table.columns.iter().map(|column| {
-        let keys = table.foreign_keys.iter().filter(|key| key.column == column.name);
-        Column {
-            name: &column.name,
-            declared_type: &column.declared_type,
-            is_key: column.is_primary_key,
-            is_not_null: column.not_null,
-            default: column.default_value.as_deref(),
-            references: keys
-                .map(|key| (&*key.references_table, key.references_column.as_deref()))
-                .collect(),
-            remarks: &column.remarks,
-        }
-    });
     if !table.columns.is_empty() {
-        text += &column_table(columns);
+        text += &format_columns(&columns_from_database_schema(table));
     }
     if let Some(cause) = &entry.unavailable {
         text += &format!("unavailable: {}\n", inert(cause));
@@ -105,42 +95,48 @@ fn section(table: &SchemaTable) -> String {
     text
 }
 
-pub async fn one_table(calls: &Calls, name: &str) -> Result<Printed, String> {
-    let pages =
-        pages(calls, Tool::DescribeTable, json!({ "table": name }), |page: &TableDescription| {
-            page.more
-        })
-        .await?;
-    let columns = pages.iter().flat_map(|page| page.columns.iter()).map(|column| {
-        let keys = pages
-            .iter()
-            .flat_map(|page| &page.foreign_keys)
-            .filter(|key| key.column == column.name);
-        Column {
+/// Collects the facts to print about each column of one table in the reply of
+/// `get_database_schema`.
+fn columns_from_database_schema(table: &SchemaTable) -> Vec<PrintedColumn<'_>> {
+    let mut columns = Vec::new();
+    for column in &table.columns {
+        let keys = table.foreign_keys.iter().filter(|key| key.column == column.name);
+        let targets = keys.map(|key| ForeignKeyTarget {
+            table: &key.references_table,
+            column: key.references_column.as_deref(),
+        });
+        columns.push(PrintedColumn {
             name: &column.name,
             declared_type: &column.declared_type,
-            is_key: column.primary_key,
-            is_not_null: !column.nullable,
-            default: column.default.as_deref(),
-            references: keys
-                .map(|key| (&*key.references_table, key.references_column.as_deref()))
-                .collect(),
-            remarks: &column.remarks,
-        }
-    });
-    let first = &pages[0];
-    let heading = heading(
-        &in_database(first.database.as_deref(), &first.table),
+            is_in_primary_key: column.is_primary_key,
+            is_not_null: column.not_null,
+            default_value: column.default_value.as_deref(),
+            foreign_key_targets: targets.collect(),
+            annotations: &column.remarks,
+        });
+    }
+    columns
+}
+
+/// Runs `schema TABLE`. Returns that table's heading, its columns, its indexes and its `CREATE`
+/// statement.
+pub async fn show_table_schema(calls: &Calls, table_name: &str) -> Result<Printed, String> {
+    let arguments = json!({ "table": table_name });
+    let pages =
+        fetch_all_pages::<TableDescription>(calls, Tool::DescribeTable, arguments).await?.pages;
+    let first_page = &pages[0];
+    let heading = format_table_heading(
+        &in_database(first_page.database.as_deref(), &first_page.table),
         None,
-        first.row_count,
-        first.description.as_deref(),
+        first_page.row_count,
+        first_page.description.as_deref(),
     );
-    let mut sections = vec![heading + &column_table(columns)];
+    let mut sections = vec![heading + &format_columns(&columns_from_table_description(&pages))];
     let indexes: Vec<&Index> = pages.iter().flat_map(|page| &page.indexes).collect();
     if !indexes.is_empty() {
-        sections.push(index_table(&indexes));
+        sections.push(format_indexes(&indexes));
     }
-    if let Some(sql) = &first.sql {
+    if let Some(sql) = &first_page.sql {
         sections.push(inert_lines(&sql.replace("\r\n", "\n").replace('\t', "    ")) + "\n");
     }
     let mut remarks = Vec::new();
@@ -150,51 +146,103 @@ pub async fn one_table(calls: &Calls, name: &str) -> Result<Printed, String> {
     Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
 }
 
-fn heading(
+/// Collects the facts to print about each column from all the pages of a reply of `describe_table`.
+fn columns_from_table_description<'a>(pages: &'a [TableDescription]) -> Vec<PrintedColumn<'a>> {
+    let mut columns = Vec::new();
+    for column in pages.iter().flat_map(|page| page.columns.iter()) {
+        let all_keys = pages.iter().flat_map(|page| &page.foreign_keys);
+        let targets =
+            all_keys.filter(|key| key.column == column.name).map(|key| ForeignKeyTarget {
+                table: &key.references_table,
+                column: key.references_column.as_deref(),
+            });
+        columns.push(PrintedColumn {
+            name: &column.name,
+            declared_type: &column.declared_type,
+            is_in_primary_key: column.primary_key,
+            is_not_null: !column.nullable,
+            default_value: column.default.as_deref(),
+            foreign_key_targets: targets.collect(),
+            annotations: &column.remarks,
+        });
+    }
+    columns
+}
+
+/// Returns the line that introduces a table or view, such as `recent_orders (view, 12 rows): This
+/// week's orders`.
+fn format_table_heading(
     name: &str,
     kind: Option<&str>,
     row_count: Option<u64>,
     description: Option<&str>,
 ) -> String {
-    let kind = kind.map(|kind| format!("{kind}, ")).unwrap_or_default();
     let rows = match row_count {
         Some(1) => "1 row".into(),
         Some(count) => format!("{count} rows"),
         None => "rows not counted".into(),
     };
-    let description = description.map(|description| format!(": {description}")).unwrap_or_default();
-    inert(&format!("{name} ({kind}{rows}){description}")) + "\n"
+    let mut heading = match kind {
+        Some(kind) => format!("{name} ({kind}, {rows})"),
+        None => format!("{name} ({rows})"),
+    };
+    if let Some(description) = description {
+        heading += &format!(": {description}");
+    }
+    inert(&heading) + "\n"
 }
 
-fn column_table<'a>(columns: impl Iterator<Item = Column<'a>>) -> String {
-    let mut table = Table::new(HEADINGS);
+/// Returns a text table with the name, the type and the notes of each column.
+fn format_columns(columns: &[PrintedColumn]) -> String {
+    let mut table = Table::new(["column", "type", "notes"]);
     for column in columns {
-        let mut notes =
-            those_that_hold([(column.is_key, "primary key"), (column.is_not_null, "not null")]);
-        notes.extend(column.default.map(|default| format!("default {default}")));
-        for (table, key) in column.references {
-            notes.push(format!("references {table}({})", key.unwrap_or_default()));
-        }
-        notes.extend(those_that_hold([
-            (column.remarks.generated, "generated"),
-            (column.remarks.masked, "masked"),
-        ]));
-        notes.extend(column.remarks.storage.as_ref().map(stored_as));
-        notes.extend(column.remarks.description.clone());
-        table.row([column.name, column.declared_type, &notes.join(", ")]);
+        table.row([column.name, column.declared_type, &format_column_notes(column)]);
     }
     table.to_string()
 }
 
-fn index_table(indexes: &[&Index]) -> String {
+/// Returns a column's constraints and annotations as one text, such as `primary key, not null`.
+fn format_column_notes(column: &PrintedColumn) -> String {
+    let mut notes: Vec<String> = Vec::new();
+    if column.is_in_primary_key {
+        notes.push("primary key".into());
+    }
+    if column.is_not_null {
+        notes.push("not null".into());
+    }
+    if let Some(default) = column.default_value {
+        notes.push(format!("default {default}"));
+    }
+    for target in &column.foreign_key_targets {
+        notes.push(format!("references {}({})", target.table, target.column.unwrap_or_default()));
+    }
+    if column.annotations.generated {
+        notes.push("generated".into());
+    }
+    if column.annotations.masked {
+        notes.push("masked".into());
+    }
+    if let Some(encoding) = &column.annotations.storage {
+        notes.push(describe_column_encoding(encoding));
+    }
+    if let Some(description) = &column.annotations.description {
+        notes.push(description.clone());
+    }
+    notes.join(", ")
+}
+
+/// Returns a text table with each index's name, its columns, and whether it is unique or partial.
+fn format_indexes(indexes: &[&Index]) -> String {
     let mut table = Table::new(["index", "columns", "notes"]);
     for index in indexes {
-        let notes = those_that_hold([(index.unique, "unique"), (index.partial, "partial")]);
+        let mut notes = Vec::new();
+        if index.unique {
+            notes.push("unique");
+        }
+        if index.partial {
+            notes.push("partial");
+        }
         table.row([&index.name, &index.columns.join(", "), &notes.join(", ")]);
     }
     table.to_string()
-}
-
-fn those_that_hold(notes: [(bool, &str); 2]) -> Vec<String> {
-    notes.into_iter().filter(|&(holds, _)| holds).map(|(_, note)| note.into()).collect()
 }

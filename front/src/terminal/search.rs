@@ -1,34 +1,31 @@
-//! `search`: where a text occurs inside stored values.
+//! The command `search`, which prints the columns whose stored values contain a text.
 
 use serde_json::json;
 use shop_sql_config::Tool;
-use shop_sql_messages::replies::{Match, Matches, More};
+use shop_sql_messages::replies::{Match, Matches};
 use shop_sql_syntax::names::in_database;
 
-use super::{
-    asking::{Warned, pages, remarks},
-    values::shown,
-};
+use super::{cells::cell_as_text, tool_calls::fetch_all_pages};
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, table::Table},
 };
 
-const MAX_VALUES: usize = 5;
+/// The most matching values that the command `search` collects as examples for one column.
+const MAX_EXAMPLE_VALUES: usize = 5;
 
-pub async fn run(calls: &Calls, text: &str) -> Result<Printed, String> {
-    let more = |page: &Warned<Matches>| More {
-        has_more: page.reply.next_offset.is_some(),
-        next_offset: page.reply.next_offset,
-    };
-    let pages = pages(calls, Tool::SearchValues, json!({ "text": text }), more).await?;
-    let mut remarks = remarks(pages.iter().flat_map(|page| &page.warnings));
-    let is_complete = pages.last().is_some_and(|page| page.reply.complete);
+/// Runs the command `search`, and returns a text table with one line for each column whose values
+/// contain `text`.
+pub async fn run_search_command(calls: &Calls, text: &str) -> Result<Printed, String> {
+    let reply =
+        fetch_all_pages::<Matches>(calls, Tool::SearchValues, json!({ "text": text })).await?;
+    let mut remarks = reply.warnings;
+    let is_complete = reply.pages.last().is_some_and(|page| page.complete);
     let mut matches: Vec<Match> = Vec::new();
-    for page in pages {
-        for mut found in page.reply.matches {
+    for page in reply.pages {
+        for mut found in page.matches {
             found.table = in_database(found.database.as_deref(), &found.table);
-            add(&mut matches, found);
+            add_or_merge_column_match(&mut matches, found);
         }
     }
     if matches.is_empty() {
@@ -39,21 +36,25 @@ pub async fn run(calls: &Calls, text: &str) -> Result<Printed, String> {
     let mut table = Table::new(["table", "column", "rows", "values"]);
     table.align_right(2);
     for found in matches {
-        let values: Vec<String> = found.values.iter().map(|value| shown(value, "NULL")).collect();
+        let values: Vec<String> = found.values.iter().map(cell_as_text).collect();
         table.row([found.table, found.column, found.rows.to_string(), values.join(", ")]);
     }
     Ok(Printed { text: table.to_string(), remarks, status: SUCCESS })
 }
 
-/// A large table is searched over several pages, and still gets one line for each column.
-fn add(matches: &mut Vec<Match>, found: Match) {
-    let same = matches
+/// Adds a matching column to `matches`, or merges it into an earlier entry for the same column. A
+/// large table is searched over several pages, and each of its columns should still get one line.
+fn add_or_merge_column_match(matches: &mut Vec<Match>, found: Match) {
+    let same_column = matches
         .iter_mut()
         .find(|earlier| earlier.table == found.table && earlier.column == found.column);
-    let Some(earlier) = same else { return matches.push(found) };
+    let Some(earlier) = same_column else {
+        matches.push(found);
+        return;
+    };
     earlier.rows = earlier.rows.saturating_add(found.rows);
     for value in found.values {
-        if earlier.values.len() < MAX_VALUES && !earlier.values.contains(&value) {
+        if earlier.values.len() < MAX_EXAMPLE_VALUES && !earlier.values.contains(&value) {
             earlier.values.push(value);
         }
     }

@@ -1,43 +1,35 @@
-//! `summarize`: what `summarize_database` tells the agent.
+//! The command `summarize`, which prints what the tool `summarize_database` tells the agent.
 
 use serde_json::json;
 use shop_sql_config::Tool;
 use shop_sql_messages::replies::Summary;
 
-use super::asking::{Warned, pages, remarks};
+use super::tool_calls::fetch_all_pages;
 use crate::{
     calls::Calls,
     output::{Printed, SUCCESS, inert::inert},
 };
 
-pub async fn run(calls: &Calls) -> Result<Printed, String> {
-    let pages: Vec<Warned<Summary>> =
-        pages(calls, Tool::SummarizeDatabase, json!({}), |page: &Warned<Summary>| page.reply.more)
-            .await?;
+/// Runs the command `summarize`, and returns the database's name, the terms that the policy
+/// defines, and one line for each table.
+pub async fn run_summarize_command(calls: &Calls) -> Result<Printed, String> {
+    let reply = fetch_all_pages::<Summary>(calls, Tool::SummarizeDatabase, json!({})).await?;
     let mut lines = Vec::new();
-    for Summary { database, definitions, tables, .. } in pages.iter().map(|page| &page.reply) {
-        for about in database.iter() {
-            lines.push(
-                about.file.clone()
-                    + &about
-                        .description
-                        .as_ref()
-                        .map(|text| format!(" -- {text}"))
-                        .unwrap_or_default(),
-            );
+    for page in &reply.pages {
+        if let Some(database) = &page.database {
+            lines.push(match &database.description {
+                Some(description) => format!("{} -- {description}", database.file),
+                None => database.file.clone(),
+            });
         }
-        for definition in definitions.iter() {
+        for definition in page.definitions.iter() {
             lines.push(format!("\"{}\" means: {}", definition.name, definition.description));
-            lines.extend(
-                definition.sql.iter().flat_map(|sql| sql.lines()).map(|line| format!("  {line}")),
-            );
+            if let Some(sql) = &definition.sql {
+                lines.extend(sql.lines().map(|line| format!("  {line}")));
+            }
         }
-        lines.extend(tables.iter().cloned());
+        lines.extend(page.tables.iter().cloned());
     }
     let text = lines.iter().map(|line| inert(line) + "\n").collect();
-    Ok(Printed {
-        text,
-        remarks: remarks(pages.iter().flat_map(|page| &page.warnings)),
-        status: SUCCESS,
-    })
+    Ok(Printed { text, remarks: reply.warnings, status: SUCCESS })
 }

@@ -1,11 +1,13 @@
-//! What a tool says to an agent, in words for a person who has commands and no tools.
+//! Rewords what a tool says to an agent for a person, who has commands and no tools.
 
 use shop_sql_messages::{failure::Failure, replies::Storage};
 use shop_sql_syntax::admission::OR_USE_PARAMS;
 
 use crate::output::inert::inert;
 
-const IN_OTHER_WORDS: &[(&str, &str)] = &[
+/// Phrases that a hint or a warning addresses to an agent, each with the words that replace it for
+/// a person at a terminal. The replacements are made in this order.
+const AGENT_PHRASE_REPLACEMENTS: &[(&str, &str)] = &[
     (", or get_database_schema for both", ""),
     ("list_tables", "`schema`"),
     ("get_database_schema", "`schema`"),
@@ -24,25 +26,36 @@ const IN_OTHER_WORDS: &[(&str, &str)] = &[
     ),
 ];
 
-/// For a hint or a warning.
-pub fn for_a_person(text: &str) -> String {
-    IN_OTHER_WORDS.iter().fold(inert(text), |text, (tool, command)| text.replace(tool, command))
+/// Rewords a hint or a warning for a person at a terminal. The names of commands replace those of
+/// tools, and control characters are escaped.
+pub fn reword_for_person(text: &str) -> String {
+    let mut text = inert(text);
+    for (for_agent, for_person) in AGENT_PHRASE_REPLACEMENTS {
+        text = text.replace(for_agent, for_person);
+    }
+    text
 }
 
-pub fn in_words(Failure { code, message, hint, position }: &Failure) -> String {
-    let label = format!("{}: ", code.name());
-    // The interface has one message that starts with its own code.
-    let mut words = label.clone() + &inert(message.strip_prefix(&label).unwrap_or(message));
-    if let Some(at) = position {
-        words += &format!(" (at character {})", at.saturating_add(1));
+/// Returns a call's failure as a person sees it: its code, its message, its position in the SQL,
+/// and its hint on a second line.
+pub fn describe_failure_for_person(failure: &Failure) -> String {
+    let code_prefix = format!("{}: ", failure.code.name());
+    // One error message already starts with its own code, and that code should not be printed
+    // twice.
+    let message = failure.message.strip_prefix(&code_prefix).unwrap_or(&failure.message);
+    let mut text = format!("{code_prefix}{}", inert(message));
+    if let Some(position) = failure.position {
+        text += &format!(" (at character {})", position.saturating_add(1));
     }
-    if let Some(hint) = hint {
-        words += &format!("\nhint: {}", for_a_person(hint));
+    if let Some(hint) = &failure.hint {
+        text += &format!("\nhint: {}", reword_for_person(hint));
     }
-    words
+    text
 }
 
-pub fn stored_as(Storage { kind, sql, note }: &Storage) -> String {
+/// Returns a phrase that says how a column's values are encoded, such as "stored as unix_seconds",
+/// followed by the SQL that converts them or by a note.
+pub fn describe_column_encoding(Storage { kind, sql, note }: &Storage) -> String {
     match sql {
         Some(sql) => format!("stored as {}: {sql}", kind.name()),
         None => {

@@ -1,236 +1,196 @@
-//! The tools' arguments, and how each is read as hosts really send it.
+//! Reads and checks the arguments of one tool call, in the forms in which hosts and models really
+//! send them.
 
 use serde_json::{Map, Value};
 use shop_sql_config::{Limits, NamedQuery, ParameterKind};
 use shop_sql_ipc::argument::Argument;
 use shop_sql_messages::{
     call::Paging,
-    failure::{Code, Failure, cut},
+    failure::{Code, Failure},
 };
 use shop_sql_syntax::{admission, names::nearest};
 
-use super::params;
+use super::{
+    argument_specs::{
+        INCLUDE_TOTAL_ARGUMENT, LIMIT_ARGUMENT, OFFSET_ARGUMENT, PAGING_ARGUMENTS, PARAMS_ARGUMENT,
+        SQL_ARGUMENT, ToolArgumentSpec,
+    },
+    json_values::{
+        json_to_bool, json_to_exact_integer, json_to_saturated_integer, json_to_sql_argument,
+        quote_json_in_error,
+    },
+    sql_params::parse_sql_params,
+};
 
-/// Beyond this, a JSON number with a fraction or an exponent may not be the integer that was meant.
-const MAX_EXACT: f64 = (1u64 << 53) as f64;
-
-pub struct Field {
-    pub name: &'static str,
-    pub kind: ParameterKind,
-    pub required: bool,
-    pub description: &'static str,
-}
-
-const fn optional(name: &'static str, kind: ParameterKind, description: &'static str) -> Field {
-    Field { name, kind, required: false, description }
-}
-
-const fn required_text(name: &'static str, description: &'static str) -> Field {
-    Field { name, kind: ParameterKind::String, required: true, description }
-}
-
-pub const SQL: Field = required_text("sql", "One SQLite SELECT, WITH … SELECT or VALUES");
-pub const PARAMS: Field =
-    optional("params", ParameterKind::String, "A JSON object of values for :name");
-pub const TABLE: Field = required_text("table", "A table or view");
-pub const TEXT: Field = required_text("text", "Plain text, without wildcards");
-pub const ONLY_TABLE: Field = optional("table", ParameterKind::String, "Only this table or view");
-pub const FILTER: Field = optional(
-    "filter",
-    ParameterKind::String,
-    "Only tables with this text in their name or a column's",
-);
-pub const DATABASE: Field =
-    optional("database", ParameterKind::String, "Only this database's tables");
-pub const LIMIT: Field = optional("limit", ParameterKind::Integer, "Rows in the page");
-pub const OFFSET: Field = optional("offset", ParameterKind::Integer, "The last reply's nextOffset");
-pub const INCLUDE_TOTAL: Field =
-    optional("includeTotal", ParameterKind::Boolean, "Count all rows, even if slow");
-pub const PAGING_ARGUMENTS: &[Field] = &[LIMIT, OFFSET, INCLUDE_TOTAL];
-
-/// The arguments of one call.
-pub struct Given<'a> {
-    values: &'a Map<String, Value>,
+/// The arguments that a caller sent with one tool call, with methods that read each one as its
+/// type.
+pub struct ToolCallArguments<'a> {
+    values_by_name: &'a Map<String, Value>,
     limits: &'a Limits,
 }
 
-impl<'a> Given<'a> {
+impl<'a> ToolCallArguments<'a> {
+    /// Wraps the `arguments` of a tool call. Fails if they are not a JSON object.
     pub fn new(arguments: &'a Value, limits: &'a Limits) -> Result<Self, Failure> {
-        let values =
-            arguments.as_object().ok_or_else(|| malformed("arguments", "an object", arguments))?;
-        Ok(Self { values, limits })
+        let Some(values_by_name) = arguments.as_object() else {
+            return Err(wrong_type_failure("arguments", "an object", arguments));
+        };
+        Ok(Self { values_by_name, limits })
     }
 
-    pub fn sql(&self) -> Result<String, Failure> {
-        let sql = self.required_text(&SQL)?;
+    /// Returns the argument `sql`, after checking that it is one read-only query within the
+    /// policy's limit on length.
+    pub fn checked_sql(&self) -> Result<String, Failure> {
+        let sql = self.required_string(&SQL_ARGUMENT)?;
         admission::admit(&sql, self.limits.max_sql_bytes)?;
         Ok(sql)
     }
 
-    pub fn sql_and_params(&self) -> Result<(String, Vec<(String, Argument)>), Failure> {
-        let sql = self.required_text(&SQL)?;
-        let values = self.of(&PARAMS).map(params::read).transpose()?.unwrap_or_default();
+    /// Returns the argument `sql` and the named values from the argument `params`. Checks that the
+    /// SQL is one read-only query whose placeholders match those values.
+    pub fn checked_sql_and_params(&self) -> Result<(String, Vec<(String, Argument)>), Failure> {
+        let sql = self.required_string(&SQL_ARGUMENT)?;
+        let values = match self.value_of_built_in_argument(&PARAMS_ARGUMENT) {
+            Some(params) => parse_sql_params(params)?,
+            None => Vec::new(),
+        };
         admission::admit_with_values(&sql, self.limits.max_sql_bytes, &values)?;
         Ok((sql, values))
     }
 
-    /// Models write "null", and forms send "", for an argument that they mean to leave out.
-    fn get(&self, name: &str, kind: ParameterKind) -> Option<&Value> {
-        let says_nothing =
-            |text: &str| text.trim().is_empty() || text.trim().eq_ignore_ascii_case("null");
-        let is_absent = |value: &Value| {
-            value.is_null()
-                || kind != ParameterKind::String && value.as_str().is_some_and(says_nothing)
-        };
-        self.values.get(name).filter(|value| !is_absent(value))
+    /// Returns a string argument, or `None` if the caller left it out. Fails if the argument has
+    /// another type.
+    pub fn optional_string(&self, spec: &ToolArgumentSpec) -> Result<Option<String>, Failure> {
+        self.convert_argument(spec, "a string", |value| value.as_str().map(String::from))
     }
 
-    fn of(&self, field: &Field) -> Option<&Value> {
-        self.get(field.name, field.kind).filter(|value| field.required || *value != "")
+    /// Returns a string argument. Fails if the caller left it out, or if it has another type.
+    pub fn required_string(&self, spec: &ToolArgumentSpec) -> Result<String, Failure> {
+        self.optional_string(spec)?.ok_or_else(|| missing_argument_failure(spec.name))
     }
 
-    fn read<T>(
+    /// Returns the argument `offset`, at which the requested page starts. It is 0 if the caller
+    /// left it out.
+    pub fn page_offset(&self) -> Result<u64, Failure> {
+        let to_unsigned = |value: &Value| u64::try_from(json_to_exact_integer(value)?).ok();
+        let offset =
+            self.convert_argument(&OFFSET_ARGUMENT, "a whole number, 0 or more", to_unsigned)?;
+        Ok(offset.unwrap_or(0))
+    }
+
+    /// Returns the arguments `limit`, `offset` and `includeTotal`, which choose a page of a query's
+    /// rows.
+    pub fn paging_arguments(&self) -> Result<Paging, Failure> {
+        let limit =
+            self.convert_argument(&LIMIT_ARGUMENT, "a whole number", json_to_saturated_integer)?;
+        let offset = self.page_offset()?;
+        let include_total =
+            self.convert_argument(&INCLUDE_TOTAL_ARGUMENT, "true or false", json_to_bool)?;
+        Ok(Paging { limit, offset, include_total: include_total.unwrap_or(false) })
+    }
+
+    /// Returns the name and the value of each of a named query's parameters. A parameter that the
+    /// caller left out gets its default, and the call fails if there is none.
+    pub fn named_query_values(
         &self,
-        field: &Field,
+        query: &NamedQuery,
+    ) -> Result<Vec<(String, Argument)>, Failure> {
+        self.reject_misspelt_parameters(query)?;
+        let mut values = Vec::new();
+        for (name, parameter) in &query.params {
+            let given = self.value_unless_absent(name, parameter.kind);
+            let Some(value) = given.or(parameter.default.as_ref()) else {
+                return Err(missing_argument_failure(name));
+            };
+            let argument = json_to_sql_argument(parameter.kind, value)
+                .map_err(|expected| wrong_type_failure(name, expected, value))?;
+            values.push((name.clone(), argument));
+        }
+        Ok(values)
+    }
+
+    /// Fails if the call has an unknown argument whose name is close to that of an argument which
+    /// it left out. Ignoring the misspelt argument would run the named query with a default in its
+    /// place, and so answer another question.
+    fn reject_misspelt_parameters(&self, query: &NamedQuery) -> Result<(), Failure> {
+        let mut known_names: Vec<&str> = query.params.keys().map(String::as_str).collect();
+        known_names.extend(PAGING_ARGUMENTS.iter().map(|spec| spec.name));
+        let is_given = |name: &str| {
+            // An argument that is not one of the query's parameters is treated like a paging
+            // argument, for which blank text counts as absent.
+            let kind = match query.params.get(name) {
+                Some(parameter) => parameter.kind,
+                None => ParameterKind::Integer,
+            };
+            self.value_unless_absent(name, kind).is_some()
+        };
+        let omitted_names: Vec<&str> =
+            known_names.iter().copied().filter(|name| !is_given(name)).collect();
+
+        for name in self.values_by_name.keys() {
+            if !is_given(name) || known_names.contains(&name.as_str()) {
+                continue;
+            }
+            if let Some(meant) = nearest(name, omitted_names.iter().copied()) {
+                let message =
+                    format!("{name} is not an argument of this tool. Did you mean {meant}?");
+                let hint = format!("Its arguments are: {}.", known_names.join(", "));
+                return Err(Code::InvalidArgument.because(message).hint(hint));
+            }
+        }
+        Ok(())
+    }
+
+    /// Converts an argument's JSON value with `convert`, or returns `None` if the caller left the
+    /// argument out. If the conversion fails, the error says that the argument must be `expected`.
+    fn convert_argument<T>(
+        &self,
+        spec: &ToolArgumentSpec,
         expected: &str,
         convert: impl Fn(&Value) -> Option<T>,
     ) -> Result<Option<T>, Failure> {
-        self.of(field)
-            .map(|value| convert(value).ok_or_else(|| malformed(field.name, expected, value)))
-            .transpose()
+        let Some(value) = self.value_of_built_in_argument(spec) else { return Ok(None) };
+        match convert(value) {
+            Some(converted) => Ok(Some(converted)),
+            None => Err(wrong_type_failure(spec.name, expected, value)),
+        }
     }
 
-    pub fn text(&self, field: &Field) -> Result<Option<String>, Failure> {
-        self.read(field, "a string", |value| value.as_str().map(String::from))
+    /// Returns the JSON value of a built-in tool's argument, or `None` if the caller left it out.
+    /// An empty string for an optional argument counts as left out.
+    fn value_of_built_in_argument(&self, spec: &ToolArgumentSpec) -> Option<&Value> {
+        let value = self.value_unless_absent(spec.name, spec.json_type)?;
+        if !spec.is_required && value == "" {
+            return None;
+        }
+        Some(value)
     }
 
-    pub fn required_text(&self, field: &Field) -> Result<String, Failure> {
-        self.text(field)?.ok_or_else(|| missing(field.name))
-    }
-
-    pub fn offset(&self) -> Result<u64, Failure> {
-        let natural = |value: &Value| u64::try_from(integer(value)?).ok();
-        Ok(self.read(&OFFSET, "a whole number, 0 or more", natural)?.unwrap_or(0))
-    }
-
-    pub fn paging(&self) -> Result<Paging, Failure> {
-        // The cast saturates, which is right for a value that is about to be clamped.
-        let whole = |value: &Value| {
-            number(value).filter(|number| number.fract() == 0.0).map(|number| number as i64)
-        };
-        Ok(Paging {
-            limit: self.read(&LIMIT, "a whole number", whole)?,
-            offset: self.offset()?,
-            include_total: self.read(&INCLUDE_TOTAL, "true or false", boolean)?.unwrap_or(false),
-        })
-    }
-
-    pub fn parameters(&self, query: &NamedQuery) -> Result<Vec<(String, Argument)>, Failure> {
-        let known = query
-            .params
-            .keys()
-            .map(String::as_str)
-            .chain(PAGING_ARGUMENTS.iter().map(|field| field.name));
-        // Ignoring a misspelt argument would answer another question, with the default in its place.
-        let is_given = |name: &str| {
-            self.get(name, query.params.get(name).map_or(ParameterKind::Integer, |own| own.kind))
-                .is_some()
-        };
-        let left_out: Vec<&str> = known.clone().filter(|name| !is_given(name)).collect();
-        for unknown in self
-            .values
-            .keys()
-            .filter(|name| is_given(name) && known.clone().all(|known| known != *name))
-        {
-            if let Some(meant) = nearest(unknown, left_out.iter().copied()) {
-                let all = known.clone().collect::<Vec<_>>().join(", ");
-                let failure = Code::InvalidArgument.because(format!(
-                    "{unknown} is not an argument of this tool. Did you mean {meant}?"
-                ));
-                return Err(failure.hint(format!("Its arguments are: {all}.")));
+    /// Returns the JSON value of the argument `name`, or `None` if the argument is missing or null.
+    ///
+    /// Unless the argument's type is a string, blank text and the text "null" also count as
+    /// missing. Forms send the former, and models the latter, for an argument that they mean to
+    /// leave out.
+    fn value_unless_absent(&self, name: &str, declared_type: ParameterKind) -> Option<&Value> {
+        let value = self.values_by_name.get(name)?;
+        let is_absent = match value {
+            Value::Null => true,
+            Value::String(text) if declared_type != ParameterKind::String => {
+                text.trim().is_empty() || text.trim().eq_ignore_ascii_case("null")
             }
-        }
-        let mut bound = Vec::new();
-        for (name, parameter) in &query.params {
-            let value = self
-                .get(name, parameter.kind)
-                .or(parameter.default.as_ref())
-                .ok_or_else(|| missing(name))?;
-            let argument = to_argument(parameter.kind, value)
-                .map_err(|expected| malformed(name, expected, value))?;
-            bound.push((name.clone(), argument));
-        }
-        Ok(bound)
+            _ => false,
+        };
+        if is_absent { None } else { Some(value) }
     }
 }
 
-/// The error says what was expected.
-fn to_argument(kind: ParameterKind, value: &Value) -> Result<Argument, &'static str> {
-    match kind {
-        ParameterKind::String => {
-            value.as_str().map(|text| Argument::String(text.into())).ok_or("a string")
-        }
-        ParameterKind::Integer => {
-            integer(value).map(Argument::Integer).ok_or("a whole number of at most 64 bits")
-        }
-        ParameterKind::Boolean => boolean(value).map(Argument::Boolean).ok_or("true or false"),
-        ParameterKind::Number => match integer(value) {
-            // A real would round it.
-            Some(whole) if whole.unsigned_abs() > MAX_EXACT as u64 => Ok(Argument::Integer(whole)),
-            _ => number(value).map(Argument::Number).ok_or("a number"),
-        },
-    }
-}
-
-fn number(value: &Value) -> Option<f64> {
-    value
-        .as_f64()
-        .or_else(|| value.as_str()?.trim().parse().ok())
-        .filter(|number| number.is_finite())
-}
-
-fn integer(value: &Value) -> Option<i64> {
-    let from_real = || {
-        number(value)
-            .filter(|real| real.fract() == 0.0 && real.abs() < MAX_EXACT)
-            .map(|real| real as i64)
-    };
-    value.as_i64().or_else(|| value.as_str()?.trim().parse().ok()).or_else(from_real)
-}
-
-fn boolean(value: &Value) -> Option<bool> {
-    value.as_bool().or_else(|| value.as_str()?.trim().to_ascii_lowercase().parse().ok())
-}
-
-fn missing(name: &str) -> Failure {
+/// Returns the failure of a call that lacks the required argument `name`.
+fn missing_argument_failure(name: &str) -> Failure {
     Code::InvalidArgument.because(format!("The argument {name} is required."))
 }
 
-fn malformed(name: &str, expected: &str, value: &Value) -> Failure {
-    Code::InvalidArgument
-        .because(format!("{name} must be {expected}, not {}.", cut(&value.to_string(), 100)))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn integers_are_read_in_any_spelling_but_never_rounded() {
-        for (value, expected) in [
-            (json!("20"), Some(20)),
-            (json!(20.0), Some(20)),
-            (json!(" 2e1 "), Some(20)),
-            (json!("9007199254740993"), Some(9007199254740993)),
-            (json!(9007199254740993.0), None),
-            (json!("9223372036854775808"), None),
-            (json!(20.5), None),
-            (json!("NaN"), None),
-            (json!(true), None),
-        ] {
-            assert_eq!(integer(&value), expected, "{value}");
-        }
-    }
+/// Returns the failure of a call whose argument `name` has `value`, where it must be `expected`.
+fn wrong_type_failure(name: &str, expected: &str, value: &Value) -> Failure {
+    let quoted = quote_json_in_error(value);
+    Code::InvalidArgument.because(format!("{name} must be {expected}, not {quoted}."))
 }

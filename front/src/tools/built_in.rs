@@ -1,4 +1,5 @@
-//! Each built-in tool, in one place: its text, its arguments, the call that they make, and its reply.
+//! The table of the built-in tools. Each entry has a tool's description, its arguments, the worker
+//! call that they make, and the schema of its reply.
 
 use shop_sql_config::{Config, Tool};
 use shop_sql_messages::{
@@ -11,145 +12,181 @@ use shop_sql_messages::{
 };
 
 use super::{
-    arguments::{
-        FILTER, Field, Given, INCLUDE_TOTAL, LIMIT, OFFSET, ONLY_TABLE, PARAMS, SQL, TABLE, TEXT,
+    argument_specs::{
+        FILTER_ARGUMENT, INCLUDE_TOTAL_ARGUMENT, LIMIT_ARGUMENT, OFFSET_ARGUMENT, PARAMS_ARGUMENT,
+        SEARCH_TABLE_ARGUMENT, SEARCH_TEXT_ARGUMENT, SQL_ARGUMENT, TABLE_ARGUMENT,
+        ToolArgumentSpec,
     },
-    reply_schema::{JsonObject, schema_of},
+    arguments::ToolCallArguments,
+    reply_schema::{JsonObject, json_schema_of},
 };
 
-pub struct Definition {
-    pub text: fn(&Config) -> String,
-    pub arguments: &'static [Field],
-    pub call: fn(&Given) -> Result<Call, Failure>,
-    pub reply: fn(&Config) -> JsonObject,
+/// Everything that the front knows about one built-in tool.
+pub struct BuiltInToolSpec {
+    /// Returns the text that explains the tool to a model.
+    pub description: fn(&Config) -> String,
+    /// The arguments that the tool declares in its input schema.
+    pub arguments: &'static [ToolArgumentSpec],
+    /// Checks the arguments that a caller sent, and returns the call for a worker to run.
+    pub build_call: fn(&ToolCallArguments) -> Result<Call, Failure>,
+    /// Returns the JSON Schema of the tool's reply.
+    pub reply_schema: fn(&Config) -> JsonObject,
 }
 
-pub fn definition(tool: Tool) -> Definition {
+/// Returns a built-in tool's description, arguments, worker call and reply schema.
+pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
     match tool {
-        Tool::ListTables => Definition {
-            text: |_| "Names the tables and views. Use filter to find where a column is.".into(),
-            arguments: &[FILTER, OFFSET],
-            call: |given| {
-                Ok(Call::ListTables { filter: given.text(&FILTER)?, offset: given.offset()? })
+        Tool::ListTables => BuiltInToolSpec {
+            description: |_| {
+                "Names the tables and views. Use filter to find where a column is.".into()
             },
-            reply: |_| schema_of::<TableList>(),
-        },
-        Tool::DescribeTable => Definition {
-            text: |_| {
-                "One table's columns, keys, indexes, row count and CREATE statement, whose CHECKs show the \
-                 allowed values."
-                    .into()
-            },
-            arguments: &[TABLE, OFFSET],
-            call: |given| {
-                Ok(Call::DescribeTable {
-                    table: given.required_text(&TABLE)?,
-                    offset: given.offset()?,
+            arguments: &[FILTER_ARGUMENT, OFFSET_ARGUMENT],
+            build_call: |given| {
+                Ok(Call::ListTables {
+                    filter: given.optional_string(&FILTER_ARGUMENT)?,
+                    offset: given.page_offset()?,
                 })
             },
-            reply: |_| schema_of::<TableDescription>(),
+            reply_schema: |_| json_schema_of::<TableList>(),
         },
-        Tool::GetDatabaseSchema => Definition {
-            text: |config| {
-                let role = if config.policy.offers(Tool::SummarizeDatabase) {
+        Tool::DescribeTable => BuiltInToolSpec {
+            description: |_| {
+                "One table's columns, keys, indexes, row count and CREATE statement, whose CHECKs \
+                 show the allowed values."
+                    .into()
+            },
+            arguments: &[TABLE_ARGUMENT, OFFSET_ARGUMENT],
+            build_call: |given| {
+                Ok(Call::DescribeTable {
+                    table: given.required_string(&TABLE_ARGUMENT)?,
+                    offset: given.page_offset()?,
+                })
+            },
+            reply_schema: |_| json_schema_of::<TableDescription>(),
+        },
+        Tool::GetDatabaseSchema => BuiltInToolSpec {
+            description: |config| {
+                let opening = if config.policy.offers(Tool::SummarizeDatabase) {
                     "In full"
                 } else {
                     "Start here"
                 };
                 format!(
-                    "{role}: every table's columns, keys, row count and sample rows, and how the tables join."
+                    "{opening}: every table's columns, keys, row count and sample rows, and how \
+                     the tables join."
                 )
             },
-            arguments: &[FILTER, OFFSET],
-            call: |given| {
-                Ok(Call::DatabaseSchema { filter: given.text(&FILTER)?, offset: given.offset()? })
-            },
-            reply: |_| schema_of::<DatabaseSchema>(),
-        },
-        Tool::QueryDatabase => Definition {
-            text: |config| {
-                format!(
-                    "Runs one read-only SQLite query. Use only columns that the schema shows. Aggregate in SQL \
-                     rather than fetching rows, and ORDER BY when paging. {} Besides SQLite's core and math \
-                     functions: median, percentile(x, 0 to 100), stddev, variance, mode, corr, regr_slope, REGEXP, \
-                     regexp_extract, regexp_replace, split_part, casefold, unaccent, levenshtein, strptime, \
-                     convert_tz(time, from, to), \
-                     generate_series, uncompress. Write a BLOB as x'00ff'; json(x) reads JSONB.",
-                    paging_text(config)
-                )
-            },
-            arguments: &[SQL, PARAMS, LIMIT, OFFSET, INCLUDE_TOTAL],
-            call: |given| {
-                let (sql, arguments) = given.sql_and_params()?;
-                Ok(Call::Query { sql, arguments, paging: given.paging()? })
-            },
-            reply: page_schema,
-        },
-        Tool::ExplainQuery => Definition {
-            text: |_| "A query's plan, without running it: shows why it is slow.".into(),
-            arguments: &[SQL],
-            call: |given| Ok(Call::Explain { sql: given.sql()? }),
-            reply: |_| schema_of::<Plan>(),
-        },
-        Tool::SummarizeDatabase => Definition {
-            text: |_| {
-                "Start here: a line for each table, with its columns, joins, and how odd columns are stored."
-                    .into()
-            },
-            arguments: &[FILTER, OFFSET],
-            call: |given| {
-                Ok(Call::Summary { filter: given.text(&FILTER)?, offset: given.offset()? })
-            },
-            reply: |_| schema_of::<Summary>(),
-        },
-        Tool::SearchValues => Definition {
-            text: |_| {
-                "Finds the columns whose values contain a text, ignoring case and accents.".into()
-            },
-            arguments: &[TEXT, ONLY_TABLE, OFFSET],
-            call: |given| {
-                Ok(Call::Search {
-                    text: given.required_text(&TEXT)?,
-                    table: given.text(&ONLY_TABLE)?,
-                    offset: given.offset()?,
+            arguments: &[FILTER_ARGUMENT, OFFSET_ARGUMENT],
+            build_call: |given| {
+                Ok(Call::DatabaseSchema {
+                    filter: given.optional_string(&FILTER_ARGUMENT)?,
+                    offset: given.page_offset()?,
                 })
             },
-            reply: |_| schema_of::<Matches>(),
+            reply_schema: |_| json_schema_of::<DatabaseSchema>(),
         },
-        Tool::ProfileTable => Definition {
-            text: |_| {
-                "Each column's nulls, distinct count, min, max and commonest values. It shows how values are \
-                 spelt, and which dates exist."
+        Tool::QueryDatabase => BuiltInToolSpec {
+            description: |config| {
+                format!(
+                    "Runs one read-only SQLite query. Use only columns that the schema shows. \
+                     Aggregate in SQL rather than fetching rows, and ORDER BY when paging. {} \
+                     Besides SQLite's core and math functions: median, percentile(x, 0 to 100), \
+                     stddev, variance, mode, corr, regr_slope, REGEXP, regexp_extract, \
+                     regexp_replace, split_part, casefold, unaccent, levenshtein, strptime, \
+                     convert_tz(time, from, to), generate_series, uncompress. Write a BLOB as \
+                     x'00ff'; json(x) reads JSONB.",
+                    paging_description(config)
+                )
+            },
+            arguments: &[
+                SQL_ARGUMENT,
+                PARAMS_ARGUMENT,
+                LIMIT_ARGUMENT,
+                OFFSET_ARGUMENT,
+                INCLUDE_TOTAL_ARGUMENT,
+            ],
+            build_call: |given| {
+                let (sql, arguments) = given.checked_sql_and_params()?;
+                Ok(Call::Query { sql, arguments, paging: given.paging_arguments()? })
+            },
+            reply_schema: query_page_schema,
+        },
+        Tool::ExplainQuery => BuiltInToolSpec {
+            description: |_| "A query's plan, without running it: shows why it is slow.".into(),
+            arguments: &[SQL_ARGUMENT],
+            build_call: |given| Ok(Call::Explain { sql: given.checked_sql()? }),
+            reply_schema: |_| json_schema_of::<Plan>(),
+        },
+        Tool::SummarizeDatabase => BuiltInToolSpec {
+            description: |_| {
+                "Start here: a line for each table, with its columns, joins, and how odd columns \
+                 are stored."
                     .into()
             },
-            arguments: &[TABLE, OFFSET],
-            call: |given| {
-                Ok(Call::Profile { table: given.required_text(&TABLE)?, offset: given.offset()? })
+            arguments: &[FILTER_ARGUMENT, OFFSET_ARGUMENT],
+            build_call: |given| {
+                Ok(Call::Summary {
+                    filter: given.optional_string(&FILTER_ARGUMENT)?,
+                    offset: given.page_offset()?,
+                })
             },
-            reply: |_| schema_of::<Profile>(),
+            reply_schema: |_| json_schema_of::<Summary>(),
+        },
+        Tool::SearchValues => BuiltInToolSpec {
+            description: |_| {
+                "Finds the columns whose values contain a text, ignoring case and accents.".into()
+            },
+            arguments: &[SEARCH_TEXT_ARGUMENT, SEARCH_TABLE_ARGUMENT, OFFSET_ARGUMENT],
+            build_call: |given| {
+                Ok(Call::Search {
+                    text: given.required_string(&SEARCH_TEXT_ARGUMENT)?,
+                    table: given.optional_string(&SEARCH_TABLE_ARGUMENT)?,
+                    offset: given.page_offset()?,
+                })
+            },
+            reply_schema: |_| json_schema_of::<Matches>(),
+        },
+        Tool::ProfileTable => BuiltInToolSpec {
+            description: |_| {
+                "Each column's nulls, distinct count, min, max and commonest values. It shows how \
+                 values are spelt, and which dates exist."
+                    .into()
+            },
+            arguments: &[TABLE_ARGUMENT, OFFSET_ARGUMENT],
+            build_call: |given| {
+                Ok(Call::Profile {
+                    table: given.required_string(&TABLE_ARGUMENT)?,
+                    offset: given.page_offset()?,
+                })
+            },
+            reply_schema: |_| json_schema_of::<Profile>(),
         },
     }
 }
 
-pub fn paging_text(config: &Config) -> String {
+/// Returns the sentence of a query tool's description that tells a model how large a page is, and
+/// how to get the next one.
+pub fn paging_description(config: &Config) -> String {
     let limits = &config.policy.limits;
-    let next = if config.compat {
+    let how_to_continue = if config.compat {
         "truncated, repeat with offset + limit"
     } else {
         "hasMore, repeat with offset = nextOffset"
     };
     format!(
-        "Pages hold {} rows by default and {} at most; while {next}.",
+        "Pages hold {} rows by default and {} at most; while {how_to_continue}.",
         limits.page_rows(None),
         limits.max_rows
     )
 }
 
-pub fn page_schema(config: &Config) -> JsonObject {
+/// Returns the JSON Schema of one page of a query's rows, with the older paging keys under
+/// `--compat`.
+pub fn query_page_schema(config: &Config) -> JsonObject {
     if config.compat {
-        schema_of::<Page<CompatSummary>>()
+        json_schema_of::<Page<CompatSummary>>()
     } else {
-        schema_of::<Page<PageSummary>>()
+        json_schema_of::<Page<PageSummary>>()
     }
 }
 
@@ -163,20 +200,26 @@ mod tests {
     #[test]
     fn a_tool_makes_its_own_call_and_reads_just_the_arguments_that_it_declares() {
         let limits = PolicyFile::built_in().parse().unwrap().limits;
-        let every_argument = Tool::ALL.into_iter().flat_map(|tool| definition(tool).arguments);
+        let every_argument =
+            Tool::ALL.into_iter().flat_map(|tool| built_in_tool_spec(tool).arguments);
         for tool in Tool::ALL {
-            let Definition { arguments, call, .. } = definition(tool);
-            let required = arguments.iter().filter(|field| field.required);
-            let sound = json!(JsonObject::from_iter(
-                required.map(|field| (field.name.into(), json!("SELECT 1")))
+            let BuiltInToolSpec { arguments, build_call, .. } = built_in_tool_spec(tool);
+            let required = arguments.iter().filter(|spec| spec.is_required);
+            let valid = json!(JsonObject::from_iter(
+                required.map(|spec| (spec.name.into(), json!("SELECT 1")))
             ));
-            assert_eq!(call(&Given::new(&sound, &limits).unwrap()).unwrap().tool(), Some(tool));
-            for field in every_argument.clone() {
-                let mut spoilt = sound.clone();
-                spoilt[field.name] = json!([]);
-                let is_read = call(&Given::new(&spoilt, &limits).unwrap()).is_err();
-                let is_declared = arguments.iter().any(|declared| declared.name == field.name);
-                assert_eq!(is_read, is_declared, "{tool:?}: {}", field.name);
+            assert_eq!(
+                build_call(&ToolCallArguments::new(&valid, &limits).unwrap()).unwrap().tool(),
+                Some(tool)
+            );
+            for spec in every_argument.clone() {
+                let mut with_wrong_type = valid.clone();
+                with_wrong_type[spec.name] = json!([]);
+                let is_read =
+                    build_call(&ToolCallArguments::new(&with_wrong_type, &limits).unwrap())
+                        .is_err();
+                let is_declared = arguments.iter().any(|declared| declared.name == spec.name);
+                assert_eq!(is_read, is_declared, "{tool:?}: {}", spec.name);
             }
         }
     }

@@ -1,4 +1,8 @@
-//! The pipe between the front and a worker.
+//! The messages on the pipes between the front and a worker.
+//!
+//! The front sends one `CallRequest`, and reads `CallReply` frames until one of them ends the call.
+//! A worker runs the agent's SQL and may have been taken over, so the front reads each frame with
+//! `CallReply::decode`, which checks it.
 
 use std::{io, time::Duration};
 
@@ -11,16 +15,23 @@ use crate::{
     streaming::{Part, RowFormat},
 };
 
-/// Front to worker.
+/// The message in which the front asks a worker to carry out one call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+// RENAME: CallRequest
 pub struct Request {
+    /// What the worker is to do, with the arguments.
     pub call: Call,
+    /// How many milliseconds the worker has before the front stops it.
     pub time_left_ms: u64,
-    /// The remembered page of this query or search that ended at the call's `offset`.
+    /// The end of the previous page of this query or search, if the front remembers a page that
+    /// ended at the call's `offset`. The worker uses it to notice that the result has changed.
+    // RENAME: previous_page_end
     pub earlier_page: Option<PageEnd>,
-    /// The front's own, which the worker fits into the reply.
+    /// Warnings from the front, which the worker must add to its reply within the reply's size
+    /// limit.
+    // RENAME: front_warnings
     pub warnings: Vec<String>,
-    /// The one database that a listing or a reviewer's call is about.
+    /// The name of the one database that a listing or a reviewer's call is limited to.
     pub database: Option<String>,
 }
 
@@ -30,90 +41,150 @@ impl From<Call> for Request {
     }
 }
 
+/// What the front can ask a worker to do: run one of the agent's tools, or do a part of a
+/// reviewer's command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: WorkerCall
 pub enum Call {
+    /// Runs the tool `list_tables`, which names the tables and views.
     ListTables {
+        /// Keeps only the tables that have this text in their name or in a column's name.
         filter: Option<String>,
+        /// How many tables of the listing to skip.
         offset: u64,
     },
+    /// Runs the tool `describe_table`, which gives one table's columns, keys and indexes.
     DescribeTable {
+        /// The name of the table or view to describe.
         table: String,
+        /// How many of the table's columns to skip.
         offset: u64,
     },
+    /// Runs the tool `get_database_schema`, which gives every table's columns, keys and sample
+    /// rows.
     DatabaseSchema {
+        /// Keeps only the tables that have this text in their name or in a column's name.
         filter: Option<String>,
+        /// How many tables of the listing to skip.
         offset: u64,
     },
+    /// Runs the tool `query_database`, which gives one page of the rows of the agent's SQL.
     Query {
+        /// The text of the query.
         sql: String,
+        /// The name and the value of each `:name` placeholder in the SQL.
         arguments: Vec<(String, Argument)>,
+        /// Which page of the query's rows to return.
         paging: Paging,
     },
-    /// Every row, as `Reply::Part`s. Answered with a `streaming::Streamed`.
+    /// Runs a query and streams all its rows as `CallReply::OutputChunk`s. The final answer is a
+    /// `StreamEndReply`.
     AllRows {
+        /// The text of the query.
         sql: String,
+        /// The name and the value of each `:name` placeholder in the SQL.
         arguments: Vec<(String, Argument)>,
+        /// The text format in which to stream the rows.
         format: RowFormat,
     },
+    /// Runs the tool `explain_query`, which gives a query's plan without running the query.
     Explain {
+        /// The text of the query to explain.
         sql: String,
     },
+    /// Runs the tool `profile_table`, which gives statistics for each column of a table.
     Profile {
+        /// The name of the table or view to profile.
         table: String,
+        /// How many of the table's columns to skip.
         offset: u64,
     },
+    /// Runs the tool `summarize_database`, which gives one line for each table.
     Summary {
+        /// Keeps only the tables that have this text in their name or in a column's name.
         filter: Option<String>,
+        /// How many entries of the summary to skip.
         offset: u64,
     },
+    /// Runs the tool `search_values`, which finds the columns whose values contain a text.
     Search {
+        /// The text to look for in stored values.
         text: String,
+        /// The name of the only table or view to search, or `None` to search them all.
         table: Option<String>,
+        /// Where the search resumes: the previous page's `nextOffset`, or 0 for the first page.
         offset: u64,
     },
-    /// The SQL is the worker's own copy from the policy: only the name and the values travel.
+    /// Runs one of the policy's named queries. Only the query's name and its arguments are sent,
+    /// and the worker takes the SQL from its own copy of the policy.
+    // RENAME: NamedQuery
     Named {
+        /// The name under which the policy declares the query.
         name: String,
+        /// The name and the value of each of the query's parameters.
         arguments: Vec<(String, Argument)>,
+        /// Which page of the query's rows to return.
         paging: Paging,
     },
-    /// The answer's `rows` count the tables that the policy leaves out by not naming them.
+    /// Checks that the policy fits the database's schema. The answer's `rows` is the number of
+    /// tables that are hidden only because the policy does not name them.
     CheckPolicy,
+    /// Asks what the policy does to each table. The answer is a `PolicyReview`.
     ReviewPolicy,
-    /// Answered with `findings::Findings`.
+    /// Looks for likely mistakes in the policy. The answer is a `PolicyFindings`.
+    // RENAME: FindPolicyMistakes
     FindMistakes,
-    /// Runs one of the policy's tests. Answered with a `findings::Comparison`.
+    /// Runs one of the policy's tests. The answer is a `PolicyTestResult`.
+    // RENAME: RunPolicyTest
     Test {
+        /// The position of the test in the policy's list of tests, from 0.
         index: usize,
     },
-    /// Runs the checks on the policy's SQL of this kind and name. Answered with `findings::Doubts`.
+    /// Looks for likely mistakes in the SQL of the policy's query, view or definition that has the
+    /// given name. The answer is a `PolicySqlWarnings`.
+    // RENAME: CheckPolicySql
     Examine(Authored, String),
-    /// Answered with a `findings::Draft`.
+    /// Drafts a first policy for the database. The answer is a `DraftedPolicy`.
     DraftPolicy {
-        /// The column that tells the tenants apart.
+        /// The name of the column that says which tenant a row belongs to, if the policy should
+        /// filter rows by tenant.
+        // RENAME: tenant_column
         tenant: Option<String>,
     },
-    /// Answered with `comparison::TwoPlans`.
+    /// Compares what an old and a new policy show of the database. The answer is a
+    /// `PolicyComparison`.
     ComparePolicies,
-    /// Answered with a `review::CopyCost`.
+    /// Measures the sealed copy, which holds what the policy shows of the database. The answer is a
+    /// `SealedCopyCost`.
+    // RENAME: MeasureSealedCopy
     MeasureCopy,
-    /// The same, after the copy's bytes as `Reply::Part`s.
+    /// Streams the bytes of the database's sealed copy as `CallReply::OutputChunk`s. The final
+    /// answer is a `SealedCopyCost`.
+    // RENAME: ExportSealedCopy
     Export,
 }
 
-/// The kinds of query that a policy's author writes for the agent.
+/// The kinds of SQL that a policy's author can write for the agent to use.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: PolicySqlKind
 pub enum Authored {
+    /// A named query from the policy's `[queries]`, which the agent calls as a tool.
     Query,
+    /// A view from the policy's `[views]`, which the agent reads like a table.
     View,
+    /// The SQL of a business term from the policy's `[definitions]`.
     Definition,
 }
 
 impl Call {
+    /// Makes a request that limits this call to the database with the given name.
+    // RENAME: for_database
     pub fn about(self, database: &str) -> Request {
         Request { database: Some(database.into()), ..self.into() }
     }
 
+    /// Returns the call's paging arguments for changing, if the call asks for a page of a query's
+    /// rows.
     pub fn paging_mut(&mut self) -> Option<&mut Paging> {
         match self {
             Self::Query { paging, .. } | Self::Named { paging, .. } => Some(paging),
@@ -121,11 +192,15 @@ impl Call {
         }
     }
 
-    /// Whatever is neither a tool nor the check at the start.
+    /// Whether only a reviewer's command makes this call. That is so for every call but the agent's
+    /// tools and the check of the policy at start-up.
     pub fn is_for_reviewers(&self) -> bool {
         self.tool().is_none() && !matches!(self, Self::Named { .. } | Self::CheckPolicy)
     }
 
+    /// Returns the built-in tool that this call runs. Returns `None` for a named query, and for the
+    /// calls that check or review the policy.
+    // RENAME: built_in_tool
     pub fn tool(&self) -> Option<Tool> {
         match self {
             Self::ListTables { .. } => Some(Tool::ListTables),
@@ -141,88 +216,127 @@ impl Call {
     }
 }
 
+/// The arguments with which a caller chooses one page of a query's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+// RENAME: PagingArguments
 pub struct Paging {
+    /// How many rows the caller asked for, before the policy's limits are applied.
     pub limit: Option<i64>,
+    /// How many rows of the result come before the requested page.
     pub offset: u64,
+    /// Whether to count all the rows of the result, even if that is slow.
     pub include_total: bool,
 }
 
-/// Worker to front: any `Provisional` answers, then one of the others.
+/// One message from a worker to the front during a call.
+///
+/// Any number of the variants that report progress may come first. An answer, or one of the
+/// variants that report an error, ends the call.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: CallReply
 pub enum Reply {
-    /// Right, though less complete than the answer to come. It stands if the optional work that
-    /// follows kills the worker or outlasts `patience_ms`.
+    /// An answer that is correct, but less complete than the final answer that the worker goes on
+    /// to compute. The front returns the provisional answer if that optional work fails, kills the
+    /// worker or outlasts `patience_ms`.
     Provisional {
+        /// The answer that the front returns if no final answer follows.
         answer: Answer,
+        /// How many milliseconds the front should wait for the final answer before it settles for
+        /// the provisional one.
+        // RENAME: max_wait_ms
         patience_ms: u64,
     },
+    /// The final answer, which ends the call.
     Answer(Answer),
+    /// The call has ended with an error that may be shown to the agent.
     Failed(Failure),
-    /// The policy does not fit the schema. Names hidden things, so it is never shown to the agent.
+    /// The policy does not fit the database's schema. The problems name hidden tables and columns,
+    /// so they are never shown to the agent.
+    // RENAME: PolicyMismatch
     Misfit(Vec<Problem>),
+    /// The worker could not allocate memory, and is exiting.
     OutOfMemory,
+    /// The worker is exiting because seccomp blocked the system call with this number.
     BlockedSyscall(i32),
-    /// Output of a command that streams, before its answer.
+    /// The next chunk of output of a call that streams. All chunks come before the call's answer.
+    // RENAME: OutputChunk
     Part(Part),
-    /// Visible tables and views that the call reads, for the audit log. It comes before the answer,
-    /// so that a call which then fails has named them too.
+    /// The names of the visible tables and views that the call reads, for the audit log. The worker
+    /// sends them before its answer, so that they are logged even if the call then fails.
+    // RENAME: TablesRead
     Reads(Vec<String>),
-    /// The call waits for a new sealed copy, which has this much so far.
+    /// The call is waiting for a new sealed copy of the database to be made.
+    // RENAME: CopyProgress
     Copying {
+        /// How many MiB of the sealed copy have been written so far.
         mib: u64,
     },
 }
 
+/// The most bytes that a worker puts into one chunk of streamed output.
+// RENAME: MAX_OUTPUT_CHUNK_BYTES
 pub const MAX_PART_BYTES: usize = 256 << 10;
-/// A longer name is cut in `Reply::Reads`.
+/// The longest table name that goes into the audit log whole. A longer name is truncated.
 pub const MAX_LOGGED_NAME_BYTES: usize = 256;
 
 impl Reply {
-    /// Reads a frame's body from a worker that may have been taken over.
-    pub fn decode(body: &[u8], budget: usize) -> io::Result<Self> {
+    /// Decodes the body of a frame from a worker that may have been taken over. Fails if the frame
+    /// holds an answer that is longer than `max_answer_bytes`, or is not one JSON object on one
+    /// line.
+    pub fn decode(body: &[u8], max_answer_bytes: usize) -> io::Result<Self> {
         let reply = frame::decode(body)?;
         if let Self::Answer(answer) | Self::Provisional { answer, .. } = &reply {
-            answer.check(budget)?;
+            answer.check_size_and_shape(max_answer_bytes)?;
         }
         Ok(reply)
     }
 }
 
+/// A worker's successful result for one call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: CallAnswer
 pub struct Answer {
-    /// The tool's reply, as the agent gets it.
+    /// The tool's reply as JSON text, exactly as the agent gets it.
     pub json: String,
-    /// Rows, tables, columns or steps in it, for the audit log.
+    /// The number of rows, tables, columns or plan steps in the reply, for the audit log.
     pub rows: u64,
-    /// Only a page of a query or of a search has this.
+    /// Where the page in this answer ends. Only a page of a query or of a search has such an end.
+    // RENAME: page_end
     pub end: Option<PageEnd>,
 }
 
-/// What the next page needs to know, whichever worker gets it.
+/// Where a page of results ended, and what the result looked like up to there. The front keeps this
+/// for the next page, which may go to another worker.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PageEnd {
-    /// Where the next page starts.
+    /// The offset at which the next page starts.
     pub offset: u64,
-    /// For a query it is of all the rows before `offset`, and for a search of the database's state.
+    /// A hash that shows whether the result has changed between two pages. For a query it covers
+    /// all the rows before `offset`, and for a search the state of the database.
     pub digest: u64,
-    /// The time that the first page saw, since the Unix epoch.
+    /// The current time as the first page saw it, since the Unix epoch. Later pages use the same
+    /// time for SQL's `'now'`.
+    // RENAME: first_page_time
     pub clock: Duration,
 }
 
 impl Answer {
+    /// Makes an answer from a reply's JSON and its number of rows, with no page end.
     pub fn new(json: String, rows: u64) -> Self {
         Self { json, rows, end: None }
     }
-    /// The front copies `json` into a protocol line, so it must be exactly one object on one line.
-    fn check(&self, budget: usize) -> io::Result<()> {
-        if self.json.len() > budget {
+
+    /// Checks that the answer's JSON takes at most `max_bytes`, and is exactly one object on one
+    /// line. The front copies that JSON into a line of the protocol, where anything else could
+    /// forge a message.
+    fn check_size_and_shape(&self, max_bytes: usize) -> io::Result<()> {
+        if self.json.len() > max_bytes {
             return Err(malformed("an answer exceeds the reply budget"));
         }
-        if !(is_one_line(&self.json)
+        let is_one_object = is_one_line(&self.json)
             && self.json.starts_with('{')
-            && serde_json::from_str::<IgnoredAny>(&self.json).is_ok())
-        {
+            && serde_json::from_str::<IgnoredAny>(&self.json).is_ok();
+        if !is_one_object {
             return Err(malformed("an answer is not one JSON object"));
         }
         Ok(())
@@ -235,7 +349,7 @@ mod tests {
 
     #[test]
     fn only_one_object_on_one_line_passes() {
-        let passes = |json: &str| Answer::new(json.into(), 0).check(30).is_ok();
+        let passes = |json: &str| Answer::new(json.into(), 0).check_size_and_shape(30).is_ok();
         assert!(passes(r#"{"rows":[[1,"a\nb"]]}"#));
         for json in [
             "",

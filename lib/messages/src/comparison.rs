@@ -1,4 +1,4 @@
-//! A worker's account of two policies on one database, for `policy diff`.
+//! A worker's answer to `policy diff`: what an old and a new policy each show of one database.
 
 use std::collections::BTreeMap;
 
@@ -7,20 +7,31 @@ use shop_sql_ipc::problem::Problem;
 
 use crate::review::TableVerdict;
 
+/// What an old and a new policy each show of one database, for `policy diff`.
 #[derive(Debug, Serialize, Deserialize)]
+// RENAME: PolicyComparison
 pub struct TwoPlans {
-    /// The error says why the old policy does not fit.
+    /// What the old policy does to each table, or the reasons why the old policy does not fit the
+    /// database's schema.
     pub old: Result<Vec<TableVerdict>, Vec<Problem>>,
+    /// What the new policy does to each table.
     pub new: Vec<TableVerdict>,
-    /// For the filtered tables that could be counted, by name in lower case.
+    /// How the visible rows differ between the two policies, for each filtered table that could be
+    /// counted. The key is the table's name in lower case.
     pub rows: BTreeMap<String, RowCounts>,
 }
 
+/// How many rows of one table become visible, and how many become hidden, when a new policy
+/// replaces an old one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+// RENAME: VisibleRowChanges
 pub struct RowCounts {
+    /// The number of rows that the new policy shows and the old policy hid.
     pub gained: u64,
+    /// The number of rows that the old policy showed and the new policy hides.
     pub lost: u64,
+    /// The number of rows on which the two policies' row filters were compared.
     pub examined: u64,
-    /// Those were all of the table's rows.
+    /// Whether every row of the table was examined.
     pub complete: bool,
 }

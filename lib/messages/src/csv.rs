@@ -1,13 +1,20 @@
-//! CSV as RFC 4180 has it, with a line feed after each record. NULL is an empty field, and an empty text is `""`.
+//! Writes CSV as RFC 4180 defines it, but with a line feed after each record. NULL is an empty
+//! field, and an empty text is `""`.
 
-/// The remark for output in which `looks_like_a_formula` held of some text.
-pub const FORMULAS_ESCAPED: &str = "text that a spreadsheet would run as a formula got a leading '. --raw leaves it as it is stored.";
+/// The notice that tells a person that some CSV fields got a leading `'`, so that a spreadsheet
+/// will not run them as formulas.
+// RENAME: FORMULAS_ESCAPED_NOTICE
+pub const FORMULAS_ESCAPED: &str = "text that a spreadsheet would run as a formula got a \
+    leading '. --raw leaves it as it is stored.";
 
-/// The remark for output with a row whose only column is NULL. Any other spelling would be that of a text.
-pub const HAS_EMPTY_LINES: &str = "a row whose only column is NULL is an empty line, which some readers of CSV \
-skip. To keep such rows, select a second column.";
+/// The notice for CSV output that has a row whose only column is NULL. Such a row is an empty line,
+/// since any other spelling would be read as a text.
+// RENAME: EMPTY_LINES_NOTICE
+pub const HAS_EMPTY_LINES: &str = "a row whose only column is NULL is an empty line, which some \
+    readers of CSV skip. To keep such rows, select a second column.";
 
-/// Whether a spreadsheet would run this text. It takes a number with a sign for that number.
+/// Whether a spreadsheet would run `text` as a formula. A signed number such as `-4` is not a
+/// formula.
 pub fn looks_like_a_formula(text: &str) -> bool {
     let starts_like_one =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
@@ -17,12 +24,16 @@ pub fn looks_like_a_formula(text: &str) -> bool {
 /// Whether the whole text is a number such as `-4` or `+1.5e3`.
 fn is_decimal_number(text: &str) -> bool {
     // `parse` alone would also take `-inf` and `+NaN`, which are formulas to a spreadsheet.
-    let has_only_such_bytes =
+    let has_only_number_bytes =
         text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-    has_only_such_bytes && text.parse::<f64>().is_ok()
+    has_only_number_bytes && text.parse::<f64>().is_ok()
 }
 
-/// `write_field` adds one field to `out`, with `write_text` if that could need quotes. For NULL it adds nothing.
+/// Appends one CSV record to `out`: the fields with commas between them, then a line feed.
+///
+/// `write_field` must append one field, with `write_text` if the field could need quotes. For NULL
+/// it must append nothing.
+// RENAME: write_csv_record
 pub fn write_record<T>(
     out: &mut Vec<u8>,
     fields: impl IntoIterator<Item = T>,
@@ -37,18 +48,24 @@ pub fn write_record<T>(
     out.push(b'\n');
 }
 
-/// Adds a text to `out`, in quotes if it is empty or holds a comma, a quote or a line break.
+/// Appends `text` to `out` as one CSV field. The field is quoted if it is empty or holds a comma, a
+/// quote or a line break.
+// RENAME: write_csv_text_field
 pub fn write_text(out: &mut Vec<u8>, text: &[u8]) {
-    // Without an early exit, this compiles to vector instructions.
+    // A `fold` has no early exit, unlike `any`, so the search for special bytes compiles to vector
+    // instructions.
     let needs_quotes =
         text.iter().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r'));
     if !needs_quotes && !text.is_empty() {
-        return out.extend_from_slice(text);
+        out.extend_from_slice(text);
+        return;
     }
     out.push(b'"');
     for piece in text.split_inclusive(|&byte| byte == b'"') {
         out.extend_from_slice(piece);
-        out.extend(piece.last().filter(|&&last| last == b'"'));
+        if piece.ends_with(b"\"") {
+            out.push(b'"');
+        }
     }
     out.push(b'"');
 }

@@ -1,28 +1,51 @@
 //! The error that a tool call ends with.
 
 use serde::{Deserialize, Serialize};
+use shop_sql_ipc::memory_limit::MemoryLimit;
 
-use crate::invisible;
+use crate::{invisible, json};
 
-/// Ends every text that had to be shortened.
+/// Tells the agent how to rewrite a query that ran out of memory.
+const OUT_OF_MEMORY_HINT: &str = "A sort holds every column that it uses, whole. So compute short \
+    values first, as in WITH s AS MATERIALIZED (SELECT payload->>'type' AS k FROM t) SELECT k, \
+    count(*) FROM s GROUP BY k. Or filter first, or add a LIMIT to the ORDER BY. If even a plain \
+    query fails, ask the user to raise limits.memory_mib.";
+
+/// The marker that is appended to every text that had to be shortened.
+// RENAME: TRUNCATION_MARK
 pub const CUT_MARK: &str = "… [cut]";
 
+/// The kind of error that a tool call ended with. The agent sees it as the error's `code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// RENAME: FailureCode
 pub enum Code {
+    /// The SQL could not be compiled, or raised an error while it ran.
     SqlError,
+    /// The SQL is not a read-only query.
     ReadOnlyViolation,
+    /// The SQL holds more than one statement.
     MultipleStatements,
+    /// The table that a tool's argument names does not exist, or the policy hides it.
     TableNotFound,
+    /// An argument of the tool call is missing or malformed.
     InvalidArgument,
+    /// The database cannot be read at present.
     DatabaseUnavailable,
+    /// The call used up its time limit, whether running or waiting for a worker.
     QueryTimeout,
+    /// The call met a limit other than time, such as the limit on memory.
     ResourceLimit,
+    /// The policy forbids the call, or the server cannot keep to the policy while it serves the
+    /// call.
     PolicyDenied,
+    /// The worker process could not start, died or broke the protocol, or the server met a bug.
     WorkerFailed,
+    /// The rows before the requested page have changed since the previous page was read.
     ResultChanged,
 }
 
 impl Code {
+    /// Every error code.
     pub const ALL: [Self; 11] = [
         Self::SqlError,
         Self::ReadOnlyViolation,
@@ -37,6 +60,7 @@ impl Code {
         Self::ResultChanged,
     ];
 
+    /// Returns the error code as replies and the audit log spell it, such as `SQL_ERROR`.
     pub fn name(self) -> &'static str {
         match self {
             Self::SqlError => "SQL_ERROR",
@@ -53,52 +77,69 @@ impl Code {
         }
     }
 
+    /// Makes a failure with this error code and `message`, and with no hint or position.
+    // RENAME: with_message
     pub fn because(self, message: impl Into<String>) -> Failure {
         Failure { code: self, message: message.into(), hint: None, position: None }
     }
 }
 
+/// The error that a tool call ends with, as the agent is told it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: CallFailure
 pub struct Failure {
+    /// The kind of error.
     pub code: Code,
+    /// A sentence that says what went wrong.
     pub message: String,
+    /// Advice to the agent on how to mend the call.
     pub hint: Option<String>,
-    /// Characters into the SQL, from 0.
+    /// Where in the SQL the error is, counted in characters from 0.
     pub position: Option<usize>,
 }
 
 impl Failure {
-    /// The failure of a query that ran out of memory. If the limit was inherited from the launcher,
-    /// `inherited` says whether it is on the address space.
-    pub fn past_memory(memory_bytes: u64, inherited: Option<bool>) -> Self {
-        let limit = match inherited {
-            None => "the policy's limits.memory_mib",
-            Some(true) => "RLIMIT_AS (ulimit -v), which the server was started under",
-            Some(false) => "RLIMIT_DATA (ulimit -d), which the server was started under",
+    /// Makes the failure of a query that needed more than `memory_bytes` of memory. Its message
+    /// names `limit_met`, so that the user knows which limit to raise.
+    // RENAME: out_of_memory
+    pub fn past_memory(memory_bytes: u64, limit_met: MemoryLimit) -> Self {
+        let limit = match limit_met {
+            MemoryLimit::Policy => "the policy's limits.memory_mib",
+            MemoryLimit::InheritedAddressSpace => {
+                "RLIMIT_AS (ulimit -v), which the server was started under"
+            }
+            MemoryLimit::InheritedDataSegment => {
+                "RLIMIT_DATA (ulimit -d), which the server was started under"
+            }
         };
         let mib = memory_bytes >> 20;
-        Code::ResourceLimit.because(format!("The query needs more than the {mib} MiB of memory allowed. The limit is {limit}.")).hint(
-"A sort holds every column that it uses, whole. So compute short values first, as in WITH s AS MATERIALIZED \
-(SELECT payload->>'type' AS k FROM t) SELECT k, count(*) FROM s GROUP BY k. Or filter first, or add a LIMIT to the \
-ORDER BY. If even a plain query fails, ask the user to raise limits.memory_mib.",
-)
+        let message = format!(
+            "The query needs more than the {mib} MiB of memory allowed. The limit is {limit}."
+        );
+        Code::ResourceLimit.because(message).hint(OUT_OF_MEMORY_HINT)
     }
 
+    /// Returns the failure with `hint` as its advice on how to mend the call.
+    // RENAME: with_hint
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Points at byte `offset` of `sql`.
+    /// Returns the failure with its position set to the character at byte `offset` of `sql`.
+    // RENAME: with_sql_position
     pub fn at(self, sql: &str, offset: usize) -> Self {
         Self { position: sql.get(..offset).map(|before| before.chars().count()), ..self }
     }
 
-    /// Shortens the longer of message and hint until the JSON takes at most `budget` bytes.
-    pub fn fitted(mut self, budget: usize) -> Self {
-        // Both can quote a name or a value, and an error has no warnings.
-        (self.message, self.hint) =
-            (invisible::escaped(&self.message), self.hint.as_deref().map(invisible::escaped));
-        while self.to_json().len() > budget {
+    /// Escapes the invisible characters in the failure's message and hint. Then shortens the longer
+    /// of the two until the failure's JSON takes at most `max_bytes`.
+    // RENAME: escaped_and_truncated
+    pub fn fitted(mut self, max_bytes: usize) -> Self {
+        // The message and the hint can quote a stored name or value. An error has no `warnings` in
+        // which to point out invisible characters, so they are escaped.
+        self.message = invisible::escaped(&self.message);
+        self.hint = self.hint.as_deref().map(invisible::escaped);
+        while self.to_json().len() > max_bytes {
             let longest = match &mut self.hint {
                 Some(hint) if hint.len() > self.message.len() => hint,
                 _ => &mut self.message,
@@ -106,14 +147,15 @@ ORDER BY. If even a plain query fails, ask the user to raise limits.memory_mib."
             if longest.len() <= CUT_MARK.len() {
                 break;
             }
-            *longest = cut(longest, budget.min(longest.len() * 3 / 4));
+            *longest = cut(longest, max_bytes.min(longest.len() * 3 / 4));
         }
         self
     }
 
+    /// Returns the failure as the agent gets it: `{"error":{"code":…,"message":…}}`.
     pub fn to_json(&self) -> String {
         #[derive(Serialize)]
-        struct Body<'a> {
+        struct ErrorJson<'a> {
             code: &'a str,
             message: &'a str,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,17 +164,20 @@ ORDER BY. If even a plain query fails, ask the user to raise limits.memory_mib."
             position: Option<usize>,
         }
         let Self { code, message, hint, position } = self;
-        let body = Body { code: code.name(), message, hint: hint.as_deref(), position: *position };
-        format!(r#"{{"error":{}}}"#, crate::json::to_json(&body))
+        let body =
+            ErrorJson { code: code.name(), message, hint: hint.as_deref(), position: *position };
+        format!(r#"{{"error":{}}}"#, json::to_json(&body))
     }
 }
 
-/// `text` if it takes at most `bytes`, else its start and a mark.
-pub fn cut(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
+/// Returns `text` whole if it takes at most `max_bytes`. Otherwise returns as much of its start as
+/// fits together with the marker `… [cut]`.
+// RENAME: truncate_with_mark
+pub fn cut(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
         return text.to_owned();
     }
-    let room = bytes.saturating_sub(CUT_MARK.len());
+    let room = max_bytes.saturating_sub(CUT_MARK.len());
     let kept = (0..=room).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
     format!("{}{CUT_MARK}", &text[..kept])
 }

@@ -1,27 +1,53 @@
-//! What a worker tells `policy check` and `policy init`. None of it quotes a value.
+//! A worker's answers to `policy check` and `policy init`: the likely mistakes in a policy, and a
+//! first policy for a database. No answer here quotes a stored value.
 
 use serde::{Deserialize, Serialize};
 
+/// The kinds of likely mistake that `policy check` finds in a policy, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+// RENAME: PolicyFindingKind
 pub enum FindingId {
+    /// For some row, a column's masked value still holds the whole original value.
     WeakMask,
+    /// A table has rows, and its row filter withholds none of them.
     FilterPassesAll,
+    /// A table's rule reads another table's masked column, or negates a filtered table, and so
+    /// excludes too little.
     RuleReadsRestricted,
+    /// A table's rows belong to the rows of a filtered table, but are not filtered alike.
     UnfilteredChild,
+    /// A subquery in a rule names the outer row's column without its table, so a column that is
+    /// added later could take its place.
     BareOuterName,
+    /// A foreign key is hidden or masked in one of its two tables, and not alike in the other.
     KeyWithheldOnOneSide,
+    /// Two unrelated columns get the same pseudonym for the same value, so the agent can link them.
     SharedPseudonyms,
+    /// A view aggregates withheld data in groups of fewer than five values.
     SmallGroup,
+    /// The policy withholds a column or rows of a view, but shows them in the table behind the
+    /// view.
     ViewBypassed,
+    /// Triggers fill a visible table from withheld data.
     CopiedByTrigger,
+    /// A visible column's name or values suggest a secret or personal data.
     SensitiveColumn,
+    /// A stored view computes with masked values, so its rows can differ from those that the
+    /// database's owner sees.
     ViewOnMasked,
+    /// The policy lists a table as visible, but the table ends up hidden.
     UnexpectedlyHidden,
+    /// A column or a table that is added to the database later would be visible, although the
+    /// policy withholds other things.
     OpenToNew,
+    /// A named query, a view or a definition in the policy has SQL that is likely to give a wrong
+    /// result.
     DoubtfulQuery,
 }
 
 impl FindingId {
+    /// Returns the kind of finding as reports and the policy's `review.accept` spell it, such as
+    /// `weak-mask`.
     pub fn name(self) -> &'static str {
         match self {
             Self::WeakMask => "weak-mask",
@@ -43,81 +69,115 @@ impl FindingId {
     }
 }
 
+/// One likely mistake that `policy check` found in a policy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+// RENAME: PolicyFinding
 pub struct Finding {
+    /// The kind of mistake.
     pub id: FindingId,
-    /// `*` for all tables.
+    /// The name of the table that the finding is about, or `*` for all tables.
     pub table: String,
+    /// The name of the column that the finding is about, or `None` if it is about a whole table.
     pub column: Option<String>,
-    /// What could go wrong, as a clause that follows the subject.
+    /// What could go wrong, as a clause that is printed after the name of the table or column.
     pub risk: String,
-    /// How to mend it, as a sentence.
+    /// A sentence that says how to mend the policy.
     pub cure: String,
-    /// The policy's key that it is nearest to.
+    /// The path of the key in the policy file that is nearest to the mistake, such as `["tables",
+    /// "orders"]`. It gives the finding its line number.
     pub key: Vec<String>,
 }
 
 impl Finding {
+    /// Returns what the finding is about, as `table` or `table.column`.
     pub fn subject(&self) -> String {
-        self.column.as_ref().map_or(self.table.clone(), |column| format!("{}.{column}", self.table))
+        match &self.column {
+            Some(column) => format!("{}.{column}", self.table),
+            None => self.table.clone(),
+        }
     }
 }
 
+/// All the likely mistakes that a worker found in a policy for one database, and the limits of its
+/// search.
 #[derive(Debug, Default, Serialize, Deserialize)]
+// RENAME: PolicyFindings
 pub struct Findings {
-    /// The gravest kinds first.
+    /// The likely mistakes in the policy, with the gravest kinds first.
     pub found: Vec<Finding>,
-    /// The tables of which only some rows were looked at.
+    /// The names of the tables of which only a sample of the rows was checked.
     pub sampled: Vec<String>,
-    /// The tables on some row of which a rule or a view fails.
+    /// The names of the tables and views that could not be read to the end, because a rule or a
+    /// view raises an error on some row.
     pub failing: Vec<String>,
-    /// Whether one of those has a mask, a row filter or the policy's own SQL.
+    /// Whether a table that raises an error when it is read has a mask, a row filter or other SQL
+    /// from the policy.
     pub has_failing_rule: bool,
     /// How many tables are hidden only because the policy does not name them.
     pub unnamed_tables: usize,
 }
 
-/// Each the name of a check, and the part of a query that it doubts.
+/// The likely mistakes that the checks on queries found in one piece of a policy's SQL.
 #[derive(Debug, Serialize, Deserialize)]
+// RENAME: PolicySqlWarnings
 pub struct Doubts {
+    /// The likely mistakes in the SQL. Each pair is the name of the check that found one, and the
+    /// part of the SQL that it is in.
     pub doubts: Vec<(String, String)>,
 }
 
-/// How a test's rows differ from those expected.
+/// The result of running one of the policy's tests.
 #[derive(Debug, Serialize, Deserialize)]
+// RENAME: PolicyTestResult
 pub struct Comparison {
+    /// How the test's result differs from the expected one, in words. `None` if the test passed.
     pub difference: Option<String>,
 }
 
-/// A starting policy.
+/// A first policy for one database, which `policy init` prints for a person to edit.
 #[derive(Debug, Default, Serialize, Deserialize)]
+// RENAME: DraftedPolicy
 pub struct Draft {
+    /// What the drafted policy says about each table and view.
     pub tables: Vec<DraftTable>,
+    /// The names of the tables of which only a sample of the rows was checked.
     pub sampled: Vec<String>,
+    /// The size of the database, which shows whether a copy of it would fit in memory.
     pub database_bytes: u64,
-    /// The type of the variable `tenant`, if a table has the column that was asked for.
+    /// The type to declare for the policy's variable `tenant`. `None` if no tenant column was asked
+    /// for, or no table has it.
     pub tenant_type: Option<String>,
 }
 
+/// What the policy that `policy init` drafts says about one table or view.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DraftTable {
+    /// The name of the table or view.
     pub name: String,
-    /// Why, if it is.
+    /// The reason why the drafted policy hides the table, or `None` if it shows the table.
     pub left_out: Option<String>,
-    /// Another table follows it, so it keeps its filter even if it is left out.
+    /// Whether another table inherits this table's row filter through `follows`. If so, the drafted
+    /// policy keeps the filter even when it hides this table.
     pub is_followed: bool,
+    /// The SQL condition that a row of the table must meet to be visible, if the table is filtered.
     pub rows: Option<String>,
-    /// Each a parent, and the columns that lead to it unless those are its only declared key.
+    /// The parent tables whose row filters this table inherits. Each pair is a parent's name, and
+    /// the columns that refer to that parent. The columns are left out if they are the only
+    /// declared foreign key to it.
     pub follows: Vec<(String, Vec<String>)>,
-    /// Empty for a view or a virtual table, which is shown or left out whole.
+    /// What the drafted policy says about each column. The list is empty for a view or a virtual
+    /// table, which is shown or hidden as a whole.
     pub columns: Vec<DraftColumn>,
 }
 
+/// What the policy that `policy init` drafts says about one column.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct DraftColumn {
+    /// The column's name.
     pub name: String,
-    /// Why, if it is.
+    /// The reason why the drafted policy hides the column, or `None` if it shows the column.
     pub left_out: Option<String>,
-    /// The kind for its pseudonyms, which the columns that a foreign key joins have in common.
+    /// The `kind` argument to suggest for masking the column with `pseudonym()`. Columns that a
+    /// foreign key joins get the same kind, so that their pseudonyms still join.
     pub kind: String,
 }

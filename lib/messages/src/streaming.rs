@@ -1,42 +1,58 @@
-//! A whole result, which a worker writes out in parts.
+//! The messages for output that is too large for one reply. A worker sends such output in chunks,
+//! and then a final answer.
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
 
+/// The text format in which a worker streams all the rows of a query.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RowFormat {
-    /// One object, with the keys of a page.
+    /// One JSON object for the whole result, with the same keys as a page of rows.
     Json,
-    /// An array of the columns' names, then one for each row.
+    /// A line with a JSON array of the columns' names, then a line with an array for each row.
     JsonLines,
+    /// Comma-separated values, with the columns' names in the first record.
     Csv {
+        /// Whether text that a spreadsheet would run as a formula is left as it is stored, without
+        /// a protective leading `'`.
+        // RENAME: keeps_formulas
         raw: bool,
     },
 }
 
-/// The answer that follows the last part.
+/// The JSON answer that a worker sends after the last chunk of a query's streamed rows.
 #[derive(Serialize, Deserialize)]
+// RENAME: StreamEndReply
 pub struct Streamed {
+    /// The warnings about the query or its values, a sentence each.
     pub warnings: Vec<String>,
 }
 
+/// One chunk of the output that a worker streams to the front.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: OutputChunk
 pub struct Part {
-    #[serde(serialize_with = "write_at_once", deserialize_with = "read_at_once")]
+    /// The next bytes of the output. A chunk may begin or end in the middle of a row.
+    #[serde(serialize_with = "serialize_as_byte_string")]
+    #[serde(deserialize_with = "deserialize_byte_string")]
     pub bytes: Vec<u8>,
-    /// How many rows end in it.
+    /// How many rows end within this chunk of output.
+    // RENAME: completed_rows
     pub rows: u64,
 }
 
-/// Serde would otherwise visit each byte.
-fn write_at_once<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+/// Serializes `bytes` in one step. For a plain `Vec<u8>`, serde would visit each byte.
+fn serialize_as_byte_string<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
 }
 
-fn read_at_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    struct Bytes;
-    impl Visitor<'_> for Bytes {
+/// Deserializes a string of bytes in one step. For a plain `Vec<u8>`, serde would visit each byte.
+fn deserialize_byte_string<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<u8>, D::Error> {
+    struct ByteStringVisitor;
+    impl Visitor<'_> for ByteStringVisitor {
         type Value = Vec<u8>;
 
         fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -47,5 +63,5 @@ fn read_at_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D
             Ok(bytes.into())
         }
     }
-    deserializer.deserialize_bytes(Bytes)
+    deserializer.deserialize_bytes(ByteStringVisitor)
 }

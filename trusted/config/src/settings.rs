@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shop_sql_ipc::tool::Tool;
+use shop_sql_ipc::{memory_limit::MemoryLimit, tool::Tool};
 
 use crate::follows::{Follows, Resolved};
 
@@ -216,6 +216,15 @@ impl Limits {
     /// What a worker really has.
     pub fn memory_bytes(&self) -> u64 {
         self.inherited_memory.map_or(self.memory_mib, |limit| limit.mib) << 20
+    }
+
+    /// Returns which limit bounds a worker's memory: the policy's, or a lower inherited one.
+    pub fn memory_limit_in_force(&self) -> MemoryLimit {
+        match self.inherited_memory {
+            None => MemoryLimit::Policy,
+            Some(limit) if limit.is_address_space => MemoryLimit::InheritedAddressSpace,
+            Some(_) => MemoryLimit::InheritedDataSegment,
+        }
     }
 
     /// The page size in force when a call asks for `requested`.

@@ -3,6 +3,7 @@
 
 pub mod argument;
 pub mod frame;
+pub mod memory_limit;
 pub mod problem;
 pub mod supervision;
 pub mod tool;

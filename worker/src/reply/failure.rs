@@ -8,7 +8,7 @@ pub fn reply_for(error: Error, database: &str, policy: &Policy) -> Reply {
     let failure = match error {
             Error::Misfit(problems) => return Reply::Misfit(problems),
             Error::Failed(failure) => failure,
-            Error::OutOfMemory => shop_sql_messages::failure::Failure::past_memory(limits.memory_bytes(), limits.inherited_memory.map(|limit| limit.is_address_space)),
+            Error::OutOfMemory => shop_sql_messages::failure::Failure::past_memory(limits.memory_bytes(), limits.memory_limit_in_force()),
             Error::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
             Error::RuleFailed { .. } => rule_failed(),
             Error::CopyFull if limits.inherited_file_bytes < policy.sealed.max_mib << 20 => Code::ResourceLimit

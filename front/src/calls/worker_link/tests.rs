@@ -3,23 +3,37 @@ use std::io::Write;
 use nix::{fcntl::OFlag, unistd::pipe2};
 use shop_sql_messages::call::Call;
 
+use self::AfterWriting::{HangUp, StaySilent};
 use super::*;
 
-const BUDGET: usize = 300;
+const MAX_ANSWER_BYTES: usize = 300;
 
-/// Plays a worker that says `bytes`, then hangs up or stays silent.
-async fn hear(bytes: &[u8], hangs_up: bool) -> Result<Result<Answer, CallError>, WorkerFault> {
-    let ((_requests, to_worker), (from_worker, replies)) =
-        (pipe2(OFlag::O_NONBLOCK).unwrap(), pipe2(OFlag::O_NONBLOCK).unwrap());
+/// What a fake worker does with its reply pipe after it has written its bytes.
+enum AfterWriting {
+    HangUp,
+    StaySilent,
+}
+
+/// Makes a call to a fake worker that replies with `bytes`, and returns how the call ends.
+async fn call_fake_worker(
+    bytes: &[u8],
+    after_writing: AfterWriting,
+) -> Result<Result<Answer, CallError>, WorkerFault> {
+    let (_requests, to_worker) = pipe2(OFlag::O_NONBLOCK).unwrap();
+    let (from_worker, replies) = pipe2(OFlag::O_NONBLOCK).unwrap();
     let mut replies = std::fs::File::from(replies);
     replies.write_all(bytes).unwrap();
-    let _open = (!hangs_up).then_some(replies);
-    let (request, time) =
-        (Request { time_left_ms: 300, ..Call::CheckPolicy.into() }, Duration::from_millis(300));
-    WorkerLink::new(to_worker, from_worker)
-        .unwrap()
-        .exchange(&request, Instant::now() + time, BUDGET, None, &Reads::default())
-        .await
+    if matches!(after_writing, HangUp) {
+        drop(replies);
+    }
+    let request = Request { time_left_ms: 300, ..Call::CheckPolicy.into() };
+    let settings = CallSettings {
+        max_answer_bytes: MAX_ANSWER_BYTES,
+        ..CallSettings::unlogged(Duration::from_millis(300))
+    };
+    let deadline = Instant::now() + settings.time_limit;
+    let mut worker = WorkerLink::new(to_worker, from_worker, Arc::default()).unwrap();
+    worker.send_request_and_await_reply(&request, deadline, &settings).await
 }
 
 fn answer(json: &str) -> Answer {
@@ -27,17 +41,28 @@ fn answer(json: &str) -> Answer {
 }
 
 #[tokio::test]
-async fn each_way_of_breaking_is_told_apart() {
+async fn each_fault_of_a_worker_is_told_apart() {
     let provisional =
         frame::encode(&Reply::Provisional { answer: answer("{}"), patience_ms: u64::MAX });
-    assert!(matches!(hear(b"", true).await, Err(WorkerFault::Died)));
-    assert!(matches!(hear(b"", false).await, Err(WorkerFault::Overran)));
-    assert!(matches!(hear(&[0xff; 4], false).await, Err(WorkerFault::Misbehaved(_))));
-    assert!(matches!(hear(&provisional, true).await, Err(WorkerFault::AfterAnswering(_))));
-    assert!(matches!(hear(&provisional, false).await, Err(WorkerFault::AfterAnswering(_))));
+    assert!(matches!(call_fake_worker(b"", HangUp).await, Err(WorkerFault::Died)));
+    assert!(matches!(call_fake_worker(b"", StaySilent).await, Err(WorkerFault::TimedOut)));
+    assert!(matches!(
+        call_fake_worker(&[0xff; 4], StaySilent).await,
+        Err(WorkerFault::Misbehaved(_))
+    ));
+    assert!(matches!(
+        call_fake_worker(&provisional, HangUp).await,
+        Err(WorkerFault::AfterProvisionalAnswer(_))
+    ));
+    assert!(matches!(
+        call_fake_worker(&provisional, StaySilent).await,
+        Err(WorkerFault::AfterProvisionalAnswer(_))
+    ));
     let forged = frame::encode(&Reply::Answer(answer("{}}}\n{\"id\":9,\"result\":{}")));
-    assert!(matches!(hear(&forged, false).await, Err(WorkerFault::Misbehaved(_))));
-    let blocked = hear(&frame::encode(&Reply::BlockedSyscall(libc::SYS_openat as i32)), true).await;
+    assert!(matches!(call_fake_worker(&forged, StaySilent).await, Err(WorkerFault::Misbehaved(_))));
+    let blocked =
+        call_fake_worker(&frame::encode(&Reply::BlockedSyscall(libc::SYS_openat as i32)), HangUp)
+            .await;
     assert!(matches!(blocked, Err(WorkerFault::Misbehaved(cause)) if cause.contains("openat")));
 }
 
@@ -58,17 +83,17 @@ async fn no_bytes_from_a_worker_panic_the_front_or_break_the_budget() {
             let at = random.usize(..bytes.len());
             bytes[at] = if random.bool() { random.u8(..) } else { random.u8(250..) };
         }
-        match hear(&bytes, true).await {
-            Ok(Ok(answer)) | Err(WorkerFault::AfterAnswering(answer)) => {
+        match call_fake_worker(&bytes, HangUp).await {
+            Ok(Ok(answer)) | Err(WorkerFault::AfterProvisionalAnswer(answer)) => {
                 assert!(
-                    answer.json.len() <= BUDGET
+                    answer.json.len() <= MAX_ANSWER_BYTES
                         && answer.json.starts_with('{')
                         && !answer.json.contains('\n')
                 );
                 passed += 1;
             }
             Ok(Err(CallError::Failed(failure))) => {
-                assert!(failure.fitted(BUDGET).to_json().len() <= BUDGET)
+                assert!(failure.fitted(MAX_ANSWER_BYTES).to_json().len() <= MAX_ANSWER_BYTES)
             }
             _ => {}
         }

@@ -1,0 +1,356 @@
+//! Runs the agent's tool calls: checks each one, has a worker answer it, and logs it.
+
+use std::{
+    io,
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use futures_util::FutureExt;
+use serde_json::{Value, value::to_raw_value};
+use shop_sql_config::Config;
+use shop_sql_ipc::{frame::MAX_FRAME_BYTES, problem::Problem};
+use shop_sql_messages::{
+    call::{Answer, Request},
+    failure::{Code, Failure},
+    streaming::Part,
+};
+use tokio::sync::watch;
+
+use super::{
+    budget::Budget,
+    outcome::CallOutcome,
+    pages::{RecentPageEnds, RequestedPage},
+    pool::WorkerPool,
+    row_stream::RowStream,
+    tables_read::TablesReadByCall,
+    worker_link::{CallError, CallSettings},
+};
+use crate::{
+    audit::{AuditLog, CallRecord},
+    output::{diagnostics, io_cause},
+    policy_text,
+    supervisor_link::SupervisorLink,
+    tools::{self, Offered},
+};
+
+/// The warning that tells the agent that the server is serving its built-in sample database.
+const SAMPLE_DATA_WARNING: &str = "This is synthetic sample data, because no database is \
+    configured. Tell the user to add --db PATH.";
+
+/// Runs all the calls of one front. It owns what those calls share: the workers, the audit log and
+/// the limit on the bytes of all replies.
+// RENAME: CallDispatcher
+pub struct Calls {
+    /// The policy and the databases that the calls run under.
+    pub config: &'static Config,
+    pub(super) pool: WorkerPool,
+    audit_log: Option<AuditLog>,
+    reply_budget: Budget,
+    recent_page_ends: RecentPageEnds,
+    /// Becomes true when the front shuts down, which cancels every call. Each running call holds a
+    /// receiver, so the channel closes when the last call has been logged.
+    is_shutting_down: watch::Sender<bool>,
+    /// The message that was last printed about the policy not fitting the database's schema. It is
+    /// kept so that the same message is not printed for every call.
+    last_policy_mismatch_message: Mutex<String>,
+    /// Whether the agent has yet to get an answer which warns that the data is only a sample.
+    must_warn_of_sample_data: AtomicBool,
+}
+
+impl Calls {
+    /// Makes a call dispatcher with an empty pool of workers, which it will ask `supervisor` to
+    /// start.
+    pub fn new(
+        config: &'static Config,
+        supervisor: Arc<SupervisorLink>,
+        audit_log: Option<AuditLog>,
+        reply_budget: Budget,
+    ) -> Self {
+        Self {
+            config,
+            pool: WorkerPool::new(supervisor, config.policy.limits),
+            audit_log,
+            reply_budget,
+            recent_page_ends: RecentPageEnds::default(),
+            is_shutting_down: watch::Sender::new(false),
+            last_policy_mismatch_message: Mutex::default(),
+            must_warn_of_sample_data: AtomicBool::new(false),
+        }
+    }
+
+    /// If the sample database is being served, makes every reply up to the first successful one say
+    /// so. Stderr and the MCP `instructions` say it too, but some hosts show neither.
+    pub fn warn_of_sample_data(&self) {
+        self.must_warn_of_sample_data.store(self.config.is_sample, Relaxed);
+    }
+
+    /// Runs one call of the tool `tool_name` under the policy, and records it in the audit log. The
+    /// call is stopped if the future `cancelled` completes first.
+    pub async fn call_tool(
+        &self,
+        tool_name: &str,
+        arguments: Value,
+        cancelled: impl Future<Output = ()>,
+    ) -> CallOutcome {
+        self.call_tool_with_row_stream(tool_name, arguments, cancelled, None).await
+    }
+
+    /// Runs one call of the tool `tool_name` under the policy, and records it in the audit log. If
+    /// there is a `row_stream`, a query sends all its rows there and does not answer with a page.
+    pub async fn call_tool_with_row_stream(
+        &self,
+        tool_name: &str,
+        arguments: Value,
+        cancelled: impl Future<Output = ()>,
+        row_stream: Option<&RowStream<'_>>,
+    ) -> CallOutcome {
+        let started = Instant::now();
+        // Shutting down waits for this receiver to be dropped, so it must live until the call's
+        // audit record is written.
+        let mut is_shutting_down = self.is_shutting_down.subscribe();
+        let log_and_arguments = self
+            .audit_log
+            .as_ref()
+            .map(|log| (log, to_raw_value(&arguments).expect("JSON encodes")));
+
+        // Streamed rows leave before the call's audit record can be written, and a SIGKILL would
+        // leave no trace of them. So an `export` record is written first.
+        if row_stream.is_some()
+            && let Some((log, logged_arguments)) = &log_and_arguments
+        {
+            let written = log.write_export_record(tool_name, logged_arguments);
+            if let Err(cause) = written {
+                return self.deny_unlogged_call(&cause);
+            }
+        }
+
+        let tables_read = TablesReadByCall::default();
+        let tool = tools::offered(&self.config.policy).find(|tool| tool.name() == tool_name);
+        let outcome = match tool {
+            None => CallOutcome::NotOffered,
+            // Cancelling drops the future that runs the tool, and that stops the call's worker.
+            Some(tool) => tokio::select! {
+                biased;
+                _ = is_shutting_down.wait_for(|&is_true| is_true) => CallOutcome::Cancelled,
+                () = cancelled => CallOutcome::Cancelled,
+                result = catch_panic_as_failure(
+                    self.run_tool(tool, arguments, &tables_read, row_stream)
+                ) => match result {
+                    Ok(answer) => CallOutcome::Answered(answer),
+                    Err(failure) => self.outcome_of_failure(failure),
+                },
+            },
+        };
+        let outcome = self.charge_reply_to_budget(outcome, row_stream);
+
+        let Some((log, logged_arguments)) = log_and_arguments else { return outcome };
+        let mut rows = outcome.reply_rows();
+        let mut bytes = outcome.reply_bytes();
+        if let Some(row_stream) = row_stream {
+            rows = row_stream.rows_sent();
+            bytes += row_stream.bytes_sent();
+        }
+        let table_names = tables_read.lock_names();
+        let record = CallRecord {
+            tool: tool_name,
+            arguments: &logged_arguments,
+            outcome: outcome.name_in_audit_log(tool_name),
+            rows,
+            duration_ms: started.elapsed().as_millis(),
+            bytes,
+            tables: &table_names.names,
+            tables_truncated: table_names.is_truncated,
+        };
+        match log.write_call_record(&record) {
+            Ok(()) => outcome,
+            Err(cause) => self.deny_unlogged_call(&cause),
+        }
+    }
+
+    /// Checks a tool's arguments, and has a worker answer the call within the policy's limits.
+    async fn run_tool(
+        &self,
+        tool: Offered<'_>,
+        arguments: Value,
+        tables_read: &TablesReadByCall,
+        row_stream: Option<&RowStream<'_>>,
+    ) -> Result<Answer, Failure> {
+        self.reply_budget.check_not_exceeded()?;
+        let mut request = tool.build_request(&arguments, &self.config.policy)?;
+        // Parsed JSON can take many times the memory of its text, and the call may have to wait for
+        // a worker.
+        drop(arguments);
+        if self.must_warn_of_sample_data.load(Relaxed) {
+            request.warnings.push(SAMPLE_DATA_WARNING.into());
+        }
+
+        let limits = &self.config.policy.limits;
+        let mut settings = CallSettings {
+            time_limit: Duration::from_millis(limits.timeout_ms),
+            max_answer_bytes: limits.max_reply_bytes,
+            output_sink: None,
+            tables_read: Some(tables_read),
+        };
+        let write_chunk;
+        if let Some(row_stream) = row_stream {
+            request.call = row_stream.to_streaming_call(request.call);
+            write_chunk = |chunk: &Part| row_stream.write_chunk(chunk, &self.reply_budget);
+            settings.output_sink = Some(&write_chunk);
+            settings.max_answer_bytes = MAX_FRAME_BYTES;
+        }
+
+        match self.run_and_remember_page_end(request, &settings).await {
+            Ok(answer) => {
+                self.must_warn_of_sample_data.store(false, Relaxed);
+                Ok(answer)
+            }
+            Err(CallError::Failed(failure)) => Err(failure),
+            Err(CallError::PolicyMismatch(problems)) => Err(self.report_policy_mismatch(&problems)),
+        }
+    }
+
+    /// Runs a request on a worker. For a query or a search, tells the worker where the previous
+    /// page ended, and remembers where the new page ends.
+    async fn run_and_remember_page_end(
+        &self,
+        mut request: Request,
+        settings: &CallSettings<'_>,
+    ) -> Result<Answer, CallError> {
+        let page = RequestedPage::from_call(&request.call);
+        if let Some(page) = page {
+            request.earlier_page = self.recent_page_ends.end_of_page_before(page);
+        }
+        let answer = self.pool.run_call(request, settings).await?;
+        if let (Some(page), Some(page_end)) = (page, answer.end) {
+            self.recent_page_ends.remember_end(page, page_end);
+        }
+        Ok(answer)
+    }
+
+    /// Counts a reply against `limits.session_bytes`, and returns a denial in its place if it
+    /// passes that limit. A streamed call whose reader has closed the pipe counts as cancelled.
+    fn charge_reply_to_budget(
+        &self,
+        outcome: CallOutcome,
+        row_stream: Option<&RowStream<'_>>,
+    ) -> CallOutcome {
+        if matches!(outcome, CallOutcome::NotOffered | CallOutcome::Cancelled) {
+            return outcome;
+        }
+        if row_stream.is_some_and(RowStream::reader_has_closed_pipe) {
+            return CallOutcome::Cancelled;
+        }
+        match self.reply_budget.charge_bytes(outcome.reply_bytes()) {
+            Ok(()) => outcome,
+            Err(denial) => self.outcome_of_failure(denial),
+        }
+    }
+
+    /// Prepares a failure for the agent: adds the warning about sample data if that is due, and
+    /// shortens the failure to the limit on a reply's size.
+    fn outcome_of_failure(&self, mut failure: Failure) -> CallOutcome {
+        if self.must_warn_of_sample_data.load(Relaxed) {
+            failure.hint = Some(match &failure.hint {
+                Some(hint) => format!("{hint} {SAMPLE_DATA_WARNING}"),
+                None => SAMPLE_DATA_WARNING.into(),
+            });
+        }
+        CallOutcome::Failed(failure.fitted(self.config.policy.limits.max_reply_bytes))
+    }
+
+    /// Returns the denial that replaces the reply of a call whose audit record could not be
+    /// written, and tells the operator on stderr.
+    fn deny_unlogged_call(&self, cause: &io::Error) -> CallOutcome {
+        let cause = io_cause(cause);
+        let message = format!("The audit log cannot be written ({cause}), so nothing is returned.");
+        diagnostics::note(&message);
+        self.outcome_of_failure(Code::PolicyDenied.because(message))
+    }
+
+    /// Tells the operator on stderr why the policy does not fit the schema, and returns the failure
+    /// for the agent. That failure has no details, since the details name what is hidden.
+    fn report_policy_mismatch(&self, problems: &[Problem]) -> Failure {
+        let details = self.describe_policy_mismatch(problems);
+        let mut last_printed =
+            self.last_policy_mismatch_message.lock().expect("nothing panics while it is held");
+        if *last_printed != details {
+            diagnostics::note(&details);
+            *last_printed = details;
+        }
+        Code::PolicyDenied
+            .because(
+                "The database's schema no longer fits the policy, so nothing in it can be read.",
+            )
+            .hint("Ask the operator to run `shop-sql-mcp policy check`.")
+    }
+
+    /// Returns the reasons why the policy does not fit the database's schema, in words for the
+    /// operator.
+    pub(super) fn describe_policy_mismatch(&self, problems: &[Problem]) -> String {
+        if problems.is_empty() {
+            // A worker that reads a sealed copy may not know the reasons, so it sends none. The
+            // sealer's reasons have already been printed on stderr.
+            return "the policy does not fit the database.".into();
+        }
+        policy_text::describe(&self.config.policy_file, problems)
+    }
+
+    /// Returns how many MiB of a new sealed copy have been written, if a call is waiting for one.
+    pub fn sealed_copy_progress_mib(&self) -> Option<u64> {
+        self.pool.copy_progress.recently_reported_mib()
+    }
+
+    /// Returns the flag to set while the host has too many unread replies. While the flag is true,
+    /// no waiting call gets a worker.
+    pub fn backpressure_flag(&self) -> watch::Sender<bool> {
+        self.pool.host_has_reply_backlog.clone()
+    }
+
+    /// Cancels every running call and every later one. Returns once the running calls are in the
+    /// audit log.
+    // RENAME: cancel_all_calls
+    pub async fn abandon_all(&self) {
+        self.is_shutting_down.send_replace(true);
+        self.is_shutting_down.closed().await;
+    }
+
+    /// Cancels the running calls and writes the audit log's `stop` record, as the front's last act.
+    /// Does nothing if there is no audit log.
+    // RENAME: finish_audit_log
+    pub async fn end(&self) {
+        let Some(log) = &self.audit_log else { return };
+        self.abandon_all().await;
+        let written = log.write_stop_record();
+        if let Err(cause) = written {
+            diagnostics::note(&format!("cannot write the audit log's stop record: {cause}"));
+        }
+    }
+}
+
+/// Runs a call's future, and turns a panic in it into a failure of that call. Otherwise the request
+/// would never get a reply.
+fn catch_panic_as_failure(
+    call: impl Future<Output = Result<Answer, Failure>>,
+) -> impl Future<Output = Result<Answer, Failure>> {
+    AssertUnwindSafe(call).catch_unwind().map(|caught| match caught {
+        Ok(result) => result,
+        Err(_panic) => Err(Code::WorkerFailed
+            .because("The server met a bug in this call. Its stderr has the details.")),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_call() {
+        let failure = catch_panic_as_failure(async { panic!("a bug") }).await.unwrap_err();
+        assert_eq!(failure.code, Code::WorkerFailed);
+    }
+}

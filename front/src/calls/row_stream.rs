@@ -1,0 +1,89 @@
+//! Passes the rows of `query --all` from a worker to the command's output, and counts them.
+
+use std::{
+    io,
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+};
+
+use shop_sql_messages::{
+    call::Call,
+    failure::{Code, Failure},
+    streaming::{Part, RowFormat},
+};
+
+use super::budget::Budget;
+use crate::output::io_cause;
+
+/// A function that writes one chunk of streamed rows to the command's output.
+type RowChunkWriter<'a> = &'a (dyn Fn(&Part) -> io::Result<()> + Sync);
+
+/// The destination of a query that streams all its rows. It counts the rows and the bytes that it
+/// lets out, for the audit log.
+pub struct RowStream<'a> {
+    format: RowFormat,
+    chunk_writer: RowChunkWriter<'a>,
+    rows_sent: AtomicU64,
+    bytes_sent: AtomicU64,
+    reader_has_closed_pipe: AtomicBool,
+}
+
+impl<'a> RowStream<'a> {
+    /// Makes a stream that asks a worker for rows in `format`, and gives each chunk of them to
+    /// `chunk_writer`.
+    pub fn new(format: RowFormat, chunk_writer: RowChunkWriter<'a>) -> Self {
+        Self {
+            format,
+            chunk_writer,
+            rows_sent: AtomicU64::new(0),
+            bytes_sent: AtomicU64::new(0),
+            reader_has_closed_pipe: AtomicBool::new(false),
+        }
+    }
+
+    /// Returns how many rows have been passed to the output, including those of a failed write.
+    pub fn rows_sent(&self) -> u64 {
+        self.rows_sent.load(Relaxed)
+    }
+
+    /// Returns how many bytes have been passed to the output, including those of a failed write.
+    pub fn bytes_sent(&self) -> u64 {
+        self.bytes_sent.load(Relaxed)
+    }
+
+    /// Whether the program that reads the output has closed the pipe, as `head` does when it has
+    /// enough.
+    pub fn reader_has_closed_pipe(&self) -> bool {
+        self.reader_has_closed_pipe.load(Relaxed)
+    }
+
+    /// Turns a call for one page of a query into a call that streams all the query's rows. Returns
+    /// any other call unchanged.
+    pub(super) fn to_streaming_call(&self, call: Call) -> Call {
+        match call {
+            Call::Query { sql, arguments, .. } => {
+                Call::AllRows { sql, arguments, format: self.format }
+            }
+            other => other,
+        }
+    }
+
+    /// Counts a chunk of rows against the caller's reply budget, and then writes it to the output.
+    pub(super) fn write_chunk(&self, chunk: &Part, reply_budget: &Budget) -> Result<(), Failure> {
+        let bytes = chunk.bytes.len() as u64;
+        reply_budget.charge_bytes(bytes)?;
+        // The worker's count of rows is not trusted, and each row takes at least one byte.
+        let rows = chunk.rows.min(bytes);
+        // The chunk is counted before it is written, since a write that fails may have let some of
+        // it out.
+        self.rows_sent.fetch_add(rows, Relaxed);
+        self.bytes_sent.fetch_add(bytes, Relaxed);
+
+        let written = (self.chunk_writer)(chunk);
+        if let Err(cause) = written {
+            self.reader_has_closed_pipe.store(cause.kind() == io::ErrorKind::BrokenPipe, Relaxed);
+            let message = format!("cannot write the output: {}", io_cause(&cause));
+            return Err(Code::ResourceLimit.because(message));
+        }
+        Ok(())
+    }
+}
