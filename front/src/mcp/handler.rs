@@ -26,6 +26,9 @@ use crate::{
     tools::{self, Offered},
 };
 
+/// The name under which the server introduces itself to an MCP host. It is the binary's name, and
+/// not the name of this crate.
+const SERVER_NAME: &str = "shop-sql-mcp";
 /// The time between two progress notifications to the host while a tool call runs.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a host may cache the list of tools. The list is fixed while the server runs, but a
@@ -136,7 +139,7 @@ impl Handler {
 
 /// Returns the name and the version under which the server introduces itself to an MCP host.
 fn server_name_and_version() -> Implementation {
-    Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+    Implementation::new(SERVER_NAME, env!("CARGO_PKG_VERSION"))
 }
 
 /// Fails unless a request either follows an `initialize` handshake, or has the `_meta` keys that
