@@ -31,6 +31,7 @@ mod non_interference;
 mod owner;
 mod pages;
 mod params;
+mod plain_views;
 mod protocol;
 mod released;
 mod reviewing;

@@ -164,3 +164,12 @@ fn needs_gate(entry: &Entry, relations: Relations) -> Result<bool> {
         shape.indexes.iter().any(|index| !shape.shows_index(index) && !is_the_table(index));
     Ok(could_show_an_order || shape.is_sorted_by_values)
 }
+
+/// A gate's step, as SQLite would word it for a plain table. The gate has put the words after its number.
+pub fn reword_gate_step(step: &str) -> Option<String> {
+    let (_, rest) = step.split_once(&format!(" {}", helper_name("")))?;
+    let (table, rest) = rest.split_once(" VIRTUAL TABLE INDEX ")?;
+    let (_, detail) = rest.split_once(':')?;
+    let verb = if detail.contains("?)") { "SEARCH" } else { "SCAN" };
+    Some(format!("{verb} {table}{detail}"))
+}

@@ -8,4 +8,4 @@
 mod gate;
 mod gates;
 
-pub use gates::{Gates, apply};
+pub use gates::{Gates, apply, reword_gate_step};

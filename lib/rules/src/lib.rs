@@ -26,7 +26,7 @@ pub mod plan;
 mod rules;
 mod source;
 
-pub use functions::{Found, find};
+pub use functions::{Found, IN_VIEW_PREFIX, find};
 pub use plan::Table;
 pub use rules::{Rules, Served, check_fit};
 pub use source::Source;

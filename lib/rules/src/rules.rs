@@ -18,7 +18,7 @@ use shop_sql_sqlite::{
 
 use crate::{
     fit,
-    functions::{RuleInputs, register_rule_functions},
+    functions::{IN_VIEW_PREFIX, RuleInputs, register_rule_functions},
     plan::{Plan, Planned, compute, with_follows_resolved},
 };
 
@@ -46,6 +46,18 @@ impl Rules {
         Ok(Planned { connection, policy: Rc::clone(&self.policy), catalog, plan: Plan::default() })
     }
 
+    /// Opens the file as `main`, and plans it for a policy that withholds nothing but may add `[views]`.
+    pub fn plan_with_nothing_withheld(&self, files: &Rc<Files>) -> Result<Planned> {
+        let mut planned = self.open_directly(files)?;
+        if !self.policy.views.is_empty() {
+            let (db, _) = planned.connection.for_module();
+            register_rule_functions(db, &self.inputs, "")?;
+            register_rule_functions(db, &self.inputs, IN_VIEW_PREFIX)?;
+        }
+        planned.plan = compute(&planned.connection, &planned.catalog, &planned.policy)?;
+        Ok(planned)
+    }
+
     /// With the file under the reserved name, and the rules' functions.
     pub fn connect_apart(
         &self,
@@ -54,7 +66,7 @@ impl Rules {
     ) -> Result<Connection> {
         let connection =
             Connection::open(files, copy.map_or(Placement::Apart, Placement::BesideCopy))?;
-        register_rule_functions(connection.for_module().0, &self.inputs)?;
+        register_rule_functions(connection.for_module().0, &self.inputs, "")?;
         Ok(connection)
     }
 

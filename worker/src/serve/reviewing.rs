@@ -74,7 +74,8 @@ fn beside_the_real_tables(
 ) -> Result<Answer> {
     let query = admission::admit_with_placeholders(&test.sql)?;
     reader.read_real(deadline, |real| {
-        let mut statement = real.connection.compile(Author::Policy, &rule_sql(query.text()))?;
+        let sql = real.relations().with_real_schema(&rule_sql(query.text()));
+        let mut statement = real.connection.compile(Author::Policy, &sql)?;
         only_reads(&statement)?;
         policy_test::compare(&mut statement, test, &Error::from)
     })

@@ -221,6 +221,8 @@ impl Check<'_> {
             let query = admission::admit_with_placeholders(sql)?;
             if connection.is_attached() {
                 screen(sql)?;
+            }
+            if policy.has_rules() {
                 self.planned.relations().set_empty_stand_ins(sql, None, shown_columns)?;
             }
             only_reads(&connection.compile(Author::Agent, &rewrite(query.text(), strictly_quoted))?)

@@ -6,4 +6,4 @@ mod redaction;
 mod registration;
 
 pub use personal_data::{Found, find};
-pub use registration::{RuleInputs, register_rule_functions};
+pub use registration::{IN_VIEW_PREFIX, RuleInputs, register_rule_functions};

@@ -24,6 +24,9 @@ const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
     .union(FunctionFlags::SQLITE_DIRECTONLY);
 const PSEUDONYM_BYTES: usize = 16;
 
+/// What stands before a rule function's name when a view calls it under a policy that withholds nothing.
+pub const IN_VIEW_PREFIX: &str = "shop_sql_source_in_view_";
+
 /// What rules can read besides the database.
 #[derive(Clone, Default)]
 pub struct RuleInputs {
@@ -47,26 +50,35 @@ impl RuleInputs {
     }
 }
 
-pub fn register_rule_functions(db: &Connection, inputs: &RuleInputs) -> Result<()> {
+pub fn register_rule_functions(db: &Connection, inputs: &RuleInputs, prefix: &str) -> Result<()> {
+    let named = |function: &str| format!("{prefix}{function}");
     let variables = Arc::clone(&inputs.variables);
-    db.create_scalar_function(VARIABLE_FUNCTION, 1, FLAGS, move |call| -> Result<Value> {
-        let name: String = call.get(0)?;
-        variables.get(&name).map(sql_value).ok_or_else(|| failure(format!("no variable {name}")))
-    })?;
+    db.create_scalar_function(
+        &*named(VARIABLE_FUNCTION),
+        1,
+        FLAGS,
+        move |call| -> Result<Value> {
+            let name: String = call.get(0)?;
+            variables
+                .get(&name)
+                .map(sql_value)
+                .ok_or_else(|| failure(format!("no variable {name}")))
+        },
+    )?;
     if let Some(keyed) = inputs.keyed.clone() {
         let plain = keyed.clone();
-        db.create_scalar_function("pseudonym", 1, FLAGS, move |call| {
+        db.create_scalar_function(&*named("pseudonym"), 1, FLAGS, move |call| {
             pseudonym(plain.clone(), call)
         })?;
-        db.create_scalar_function("pseudonym", 2, FLAGS, move |call| {
+        db.create_scalar_function(&*named("pseudonym"), 2, FLAGS, move |call| {
             let own = call.get_or_create_aux(1, |_| key_of_kind(keyed.clone(), call))?;
             pseudonym((*own).clone(), call)
         })?;
     }
-    db.create_scalar_function("email_domain", 1, FLAGS, |call| {
+    db.create_scalar_function(&*named("email_domain"), 1, FLAGS, |call| {
         Ok(text(call, 0).and_then(|address| Some(address.rsplit_once('@')?.1.to_lowercase())))
     })?;
-    db.create_scalar_function("redact", 1, FLAGS, |call| {
+    db.create_scalar_function(&*named("redact"), 1, FLAGS, |call| {
         let is_text = |bytes: &[u8]| {
             str::from_utf8(bytes)
                 .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !"\t\n\r".contains(c)))

@@ -49,6 +49,10 @@ pub fn compute(connection: &Connection, catalog: &Catalog, policy: &Policy) -> R
         for (object, _) in candidates {
             plan.decide(&object.name, Exposure::Whole, Vec::new());
         }
+        if !policy.views.is_empty() {
+            views::decide_policy_views(connection, catalog, policy, &mut plan)?;
+            plan.sort_by_level();
+        }
         return Ok(plan);
     }
 

@@ -24,7 +24,12 @@ use super::{
 impl Planned {
     pub fn columns(&self, table: &Table) -> Result<Vec<Column>> {
         let mut columns = match table.kind {
-            Kind::View if self.connection.is_attached() => self.view_columns(&table.name)?,
+            Kind::View
+                if self.connection.is_attached()
+                    || self.plan.restriction(&table.name).is_some() =>
+            {
+                self.view_columns(&table.name)?
+            }
             _ => self.connection.stored_columns(&table.name)?,
         };
         if let Some(entry @ Entry { exposure: Exposure::Restricted(restriction), .. }) =

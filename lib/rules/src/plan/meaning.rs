@@ -90,7 +90,8 @@ impl Relations<'_> {
         })?;
         let name = quote(&helper_name("view"));
         let sql = format!("WITH {name} {column_list}\nAS ({query}\n) SELECT * FROM {name}");
-        let (statement, heard) = self.connection.compile_noting_reads(author, &sql)?;
+        let (statement, heard) =
+            self.connection.compile_noting_reads(author, &self.with_real_schema(&sql))?;
         Ok((statement.column_names().map(String::from).collect(), heard))
     }
 
@@ -107,6 +108,7 @@ impl Relations<'_> {
             .filter_map(|table| self.plan.entry(&table.name));
         let stand_in = |entry: &Entry| match entry.exposure {
             Exposure::Whole | Exposure::Rebuilt => None,
+            Exposure::Hidden(_) if !self.connection.is_attached() && !entry.is_policy_view => None,
             Exposure::Hidden(_) => Some((entry.name.clone(), missing_view(&entry.name))),
             Exposure::View(_) | Exposure::Restricted(_) => {
                 Some((entry.name.clone(), empty_view(&columns_of(entry))))
@@ -172,7 +174,8 @@ impl Relations<'_> {
         }
         let is_unexplained = |read: &(String, String)| {
             let left = starred.entry(read.clone()).or_default();
-            !read.1.is_empty()
+            self.connection.is_attached()
+                && !read.1.is_empty()
                 && self.plan.entry(&read.0).is_some_and(|entry| entry.lacks(&read.1))
                 && std::mem::replace(left, left.saturating_sub(1)) == 0
         };

@@ -5,15 +5,17 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use shop_sql_sqlite::{
     catalog::{Catalog, Kind},
     connection::Connection,
+    reserved::RESERVED_SCHEMA,
 };
 use shop_sql_syntax::{
     Relation, Unreadable, read,
+    token::rewrite,
     tree::{Column, TableName, Tree},
 };
 
 use super::{
     data::{Entry, Plan},
-    rule_sql::{is_plain, query_name},
+    rule_sql::{MAIN_FOR_UNRESTRICTED, is_plain, query_name},
 };
 
 #[derive(Clone, Copy)]
@@ -76,6 +78,15 @@ impl<'a> Relations<'a> {
     }
 
     pub fn is_hidden(self, tree: &Tree, column: &Column) -> bool {
-        self.seen(tree, column).is_some_and(|entry| entry.lacks(tree.name_of(column)))
+        self.connection.is_attached()
+            && self.seen(tree, column).is_some_and(|entry| entry.lacks(tree.name_of(column)))
+    }
+
+    /// Makes a rule's SQL name the real tables by the schema that they have on this connection.
+    pub fn with_real_schema(self, sql: &str) -> String {
+        if self.connection.is_attached() {
+            return sql.to_owned();
+        }
+        rewrite(sql, |token| token.is(RESERVED_SCHEMA).then(|| MAIN_FOR_UNRESTRICTED.into()))
     }
 }

@@ -19,6 +19,9 @@ const SCHEMA_TABLES: &[&str] =
 /// In a rule, the schema of the real tables.
 pub const UNRESTRICTED: &str = "unrestricted";
 
+/// What `unrestricted` becomes where the file is `main`.
+pub const MAIN_FOR_UNRESTRICTED: &str = "[main]";
+
 /// The name of a helper for `table`, which agent SQL cannot contain.
 pub fn helper_name(table: &str) -> String {
     format!("{RESERVED_SCHEMA}:{table}")

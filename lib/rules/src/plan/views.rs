@@ -21,7 +21,7 @@ use super::{
     order::sources_first,
     relations::Relations,
     rowids::DoubtfulRowid,
-    rule_sql::{names_read, rule_sql, screen},
+    rule_sql::{MAIN_FOR_UNRESTRICTED, names_read, rule_sql, screen},
     tables,
     tables::Candidate,
     view_order::order_of,
@@ -75,7 +75,9 @@ pub fn decide_policy_views(
             Ok(mut meaning) => {
                 // An expression without an alias is called by its text.
                 for (name, _) in &mut meaning.results {
-                    *name = without_reserved_name(name).replace(VARIABLE_FUNCTION, "variable");
+                    *name = without_reserved_name(name)
+                        .replace(&format!("{MAIN_FOR_UNRESTRICTED}."), "")
+                        .replace(VARIABLE_FUNCTION, "variable");
                 }
                 with_rules(select, &meaning, rules, policy.restricts_data())
             }

@@ -1,11 +1,14 @@
-//! The database as the agent sees it, and the real data behind that.
+//! The database as the agent sees it (`AgentView`), and the real tables behind that (`RealData`).
 
+mod added_views;
 mod opening;
-mod reads;
+mod query_plan;
 mod real_data;
+mod reviewer_views;
 mod statements;
-mod steps;
+mod tables_read;
 mod view;
 
+pub(crate) use opening::{Audience, FileSetup};
 pub use real_data::RealData;
 pub use view::AgentView;

@@ -1,4 +1,4 @@
-//! The real tables, for a reviewer's commands.
+//! Access to the real tables, for a reviewer's commands.
 
 use shop_sql_config::Policy;
 use shop_sql_rules::plan::{Plan, Planned, Relations};
@@ -6,23 +6,31 @@ use shop_sql_sqlite::{catalog::Catalog, connection::Connection};
 
 use super::view::AgentView;
 
-/// Plain names on its connection mean what the agent sees, as they do in a rule.
+/// A reviewer's access to a database: the real tables, and beside them what the policy shows the agent.
 #[derive(Clone, Copy)]
 pub struct RealData<'a> {
+    /// The tables and columns as the agent would be told of them.
     pub agent: &'a AgentView,
+    /// A connection that can read the real tables. A plain table name on it means what the agent sees, as in a rule.
     pub connection: &'a Connection,
+    /// Every table, view and trigger in the file, hidden ones too.
     pub catalog: &'a Catalog,
+    /// What the policy shows of each table and view.
     pub plan: &'a Plan,
+    /// The policy under review, with each `follows` written out as a row filter.
     pub policy: &'a Policy,
 }
 
 impl<'a> RealData<'a> {
+    /// Gives access to the real tables on the connection of `agent`.
     pub(crate) fn behind(agent: &'a AgentView) -> Self {
-        let Planned { connection, policy, catalog, plan } = &agent.base;
+        let Planned { connection, policy, catalog, plan } = &agent.planned;
         Self { agent, connection, catalog, plan, policy }
     }
 
+    /// The resolver that says which table and column each name in a rule or a view means.
+    // RENAME: resolver
     pub fn relations(&self) -> Relations<'a> {
-        self.agent.base.relations()
+        self.agent.planned.relations()
     }
 }

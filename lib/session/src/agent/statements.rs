@@ -1,6 +1,6 @@
-//! The one way in for SQL that is not the server's own.
+//! Compiles the agent's SQL, and words its errors so that they tell of nothing hidden.
 
-use rusqlite::Statement;
+use rusqlite::{ErrorCode, Statement};
 use shop_sql_messages::failure::{Code, Failure};
 use shop_sql_rules::plan::{Table, helper_name, screen};
 use shop_sql_sqlite::{
@@ -10,51 +10,68 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::{admission, admission::OneQuery, names::quote, token::tokens};
 
-use super::view::AgentView;
+use super::{
+    added_views::refuse_function_aliases,
+    view::{AgentView, Enforcement},
+};
 
 impl AgentView {
-    /// It takes a `OneQuery` because rusqlite would also compile whatever followed a `;`, and a PRAGMA takes effect
-    /// when it is compiled. The inner error is SQLite's, for `worded`.
+    /// Compiles a query with the agent's rights. The outer error is a refusal by this server, and the inner
+    /// error is SQLite's own, which `error_for_agent` must reword.
+    ///
+    /// The argument is a query that has passed admission, because rusqlite would also compile whatever
+    /// followed a `;`, and a PRAGMA takes effect when it is compiled.
     pub fn compile(&self, query: &OneQuery) -> Result<rusqlite::Result<Statement<'_>>> {
-        if self.is_restricted() {
-            screen(query.text())?;
-            self.gates.expect(query.text());
+        let sql = query.text();
+        match &self.enforcement {
+            Enforcement::SealedCopy => {}
+            Enforcement::NothingWithheld if self.policy().views.is_empty() => {}
+            Enforcement::NothingWithheld => refuse_function_aliases(sql)?,
+            Enforcement::ReviewerViews(_) => screen(sql)?,
+            Enforcement::Live(gates) => {
+                screen(sql)?;
+                gates.expect(sql);
+            }
         }
-        let compiled = self.base.connection.compile(Author::Agent, query.text());
-        compiled.iter().try_for_each(only_reads)?;
+        let compiled = self.planned.connection.compile(Author::Agent, sql);
+        if let Ok(statement) = &compiled {
+            only_reads(statement)?;
+        }
         Ok(compiled)
     }
 
-    /// For a query that a tool built from visible names. It has no more rights than the agent's.
+    /// Compiles a query that a tool has built from visible names. The query has no more rights than the agent's own.
+    // RENAME: compile_for_tool
     pub fn prepare(&self, sql: &str) -> Result<Statement<'_>> {
-        Ok(self.compile(&admission::admit_with_placeholders(sql)?)??)
+        let query = admission::admit_with_placeholders(sql)?;
+        Ok(self.compile(&query)??)
     }
 
-    /// An error from compiling or running `sql`. One about a hidden table reads as if that did not exist.
+    /// Turns SQLite's error from compiling or running `sql` into an error that the agent may read. An error
+    /// about a hidden table then reads as if that table did not exist.
+    // RENAME: error_for_agent
     pub fn worded(&self, error: rusqlite::Error, sql: &str) -> Error {
-        let denied =
-            error.sqlite_error_code() == Some(rusqlite::ErrorCode::AuthorizationForStatementDenied);
-        if denied
-            && self.is_restricted()
-            && !SqliteMessage::classify(&error.to_string()).is_about_a_non_utf8_name()
-        {
+        if !self.has_withheld_data_attached() {
+            return error.into();
+        }
+        let is_denied =
+            error.sqlite_error_code() == Some(ErrorCode::AuthorizationForStatementDenied);
+        if is_denied && !SqliteMessage::classify(&error.to_string()).is_about_a_non_utf8_name() {
             return closed_by_policy("pragma_…()").into();
         }
         match Error::from(error) {
-            Error::Failed(failure) if failure.code == Code::SqlError && self.is_restricted() => {
-                Failure { message: self.as_if_unknown(&failure.message, sql), ..failure }.into()
+            Error::Failed(failure) if failure.code == Code::SqlError => {
+                let message = self.reword_hidden_table_as_unknown(&failure.message, sql);
+                Failure { message, ..failure }.into()
             }
             other => other,
         }
     }
 
-    fn as_if_unknown(&self, message: &str, sql: &str) -> String {
-        let mut name = match SqliteMessage::classify(message) {
-            SqliteMessage::NoSuchTable(name) => name,
-            SqliteMessage::NotAFunction(name) if self.base.plan.conceals(name) => name,
-            _ => return message.to_owned(),
-        };
-        // A hidden table's error has lost the agent's spelling and `temp.`, so every such error does.
+    /// Rewords an error message about a missing table, so that a hidden table and an unknown one give the same words.
+    fn reword_hidden_table_as_unknown(&self, message: &str, sql: &str) -> String {
+        let Some(mut name) = self.missing_table_in(message) else { return message.to_owned() };
+        // A hidden table's error has lost the agent's spelling and `temp.`, so every such error must look alike.
         if let Some((schema, table)) = name.split_once('.')
             && schema.eq_ignore_ascii_case("temp")
         {
@@ -64,22 +81,33 @@ impl AgentView {
         format!("no such table: {}", spelling.as_deref().unwrap_or(name))
     }
 
-    /// The columns that a view passes on as they are, each with its table and its name there.
+    /// The table that an error message says is missing, or the hidden table that it says was called as a function.
+    fn missing_table_in<'m>(&self, message: &'m str) -> Option<&'m str> {
+        match SqliteMessage::classify(message) {
+            SqliteMessage::NoSuchTable(name) => Some(name),
+            SqliteMessage::NotAFunction(name) if self.planned.plan.conceals(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Lists the columns that `view` passes on unchanged from a table. Each item is the view's column, that
+    /// table, and the column's name in that table.
+    // RENAME: column_origins
     pub fn origins(&self, view: &Table) -> Result<Vec<(Column, Table, String)>> {
         let statement = self.prepare(&format!("SELECT * FROM {}", quote(&view.name)))?;
+        let columns = self.columns(view)?;
         let mut origins = Vec::new();
-        for (column, origin) in
-            self.columns(view)?.into_iter().zip(statement.columns_with_metadata())
-        {
-            let (Some(table), Some(name)) = (origin.table_name(), origin.origin_name()) else {
+        for (column, origin) in columns.into_iter().zip(statement.columns_with_metadata()) {
+            let (Some(table_name), Some(name)) = (origin.table_name(), origin.origin_name()) else {
                 continue;
             };
-            let table = self.table(table.strip_prefix(&helper_name("")).unwrap_or(table));
-            origins.extend(
-                table
-                    .filter(|table| self.stands_as_a_table(table))
-                    .map(|table| (column, table.clone(), name.to_owned())),
-            );
+            // A gate has its table's name after a prefix.
+            let table_name = table_name.strip_prefix(&helper_name("")).unwrap_or(table_name);
+            if let Some(table) = self.table(table_name)
+                && self.stands_as_a_table(table)
+            {
+                origins.push((column, table.clone(), name.to_owned()));
+            }
         }
         Ok(origins)
     }

@@ -21,191 +21,236 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::names::quote;
 
+use super::reviewer_views::ColumnsByView;
+
+/// An open database as the policy lets the agent see it. Every tool reads schemas and runs SQL through this type.
 pub struct AgentView {
-    /// For a sealed copy, whose sealer has applied the plan, this plan is empty.
-    pub(crate) base: Planned,
-    pub(crate) gates: Gates,
-    is_sealed: bool,
-    /// Sorted by name.
+    /// The connection, its catalog and the plan. For a sealed copy the plan is empty, since the sealer has applied it.
+    pub(crate) planned: Planned,
+    /// How the connection enforces the policy.
+    pub(super) enforcement: Enforcement,
+    /// The visible tables and views, sorted by name.
     tables: Vec<Table>,
-    by_name: HashMap<String, usize>,
-    changes: Cell<u64>,
-    notes: RefCell<HashMap<TypeId, Rc<dyn Any>>>,
+    /// Each visible table's position in `tables`, by the table's name in lower case.
+    table_positions: HashMap<String, usize>,
+    /// How many times the data may have changed since the connection was opened.
+    data_change_count: Cell<u64>,
+    /// What tools have worked out about this schema and want to keep, with one value for each Rust type.
+    tool_caches: RefCell<HashMap<TypeId, Rc<dyn Any>>>,
+}
+
+/// How a connection makes SQL see only what the policy shows.
+pub(super) enum Enforcement {
+    /// The connection reads the file as it is, since the policy withholds nothing.
+    NothingWithheld,
+    /// The connection reads a sealed copy, which holds nothing that is withheld.
+    SealedCopy,
+    /// Plain views apply the rules for a reviewer. The value holds the views' columns, described in advance.
+    ReviewerViews(ColumnsByView),
+    /// The connection has the real file, and these gates keep the agent from what is withheld.
+    Live(Gates),
 }
 
 impl AgentView {
-    pub(crate) fn on_file(base: Planned, gates: Gates) -> Self {
-        let tables = base.plan.shown().map(Table::from).collect();
-        Self::new(base, gates, false, tables)
-    }
-
-    pub(crate) fn on_copy(base: Planned) -> Result<Self> {
-        let tables = manifest::tables(&base.connection)?;
-        Ok(Self::new(base, Gates::default(), true, tables))
-    }
-
-    fn new(base: Planned, gates: Gates, is_sealed: bool, mut tables: Vec<Table>) -> Self {
-        tables.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let by_name = tables
-            .iter()
-            .enumerate()
-            .map(|(at, table)| (table.name.to_ascii_lowercase(), at))
-            .collect();
+    /// Wraps a connection on which the policy is already enforced. `tables` are the visible tables and views.
+    pub(super) fn new(planned: Planned, enforcement: Enforcement, mut tables: Vec<Table>) -> Self {
+        tables.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        let mut table_positions = HashMap::with_capacity(tables.len());
+        for (position, table) in tables.iter().enumerate() {
+            table_positions.insert(table.name.to_ascii_lowercase(), position);
+        }
         Self {
-            base,
-            gates,
-            is_sealed,
+            planned,
+            enforcement,
             tables,
-            by_name,
-            changes: Cell::new(0),
-            notes: RefCell::default(),
+            table_positions,
+            data_change_count: Cell::new(0),
+            tool_caches: RefCell::default(),
         }
     }
 
+    /// The policy that holds for this database.
     pub fn policy(&self) -> &Policy {
-        &self.base.policy
+        &self.planned.policy
     }
 
-    /// Sorted by name.
+    /// The visible tables and views, sorted by name.
     pub fn tables(&self) -> std::slice::Iter<'_, Table> {
         self.tables.iter()
     }
 
+    /// Finds the visible table or view called `name`, in any letter case.
     pub fn table(&self, name: &str) -> Option<&Table> {
-        self.by_name.get(&name.to_ascii_lowercase()).map(|&at| &self.tables[at])
+        let position = *self.table_positions.get(&name.to_ascii_lowercase())?;
+        Some(&self.tables[position])
     }
 
-    /// The tables that SQL can read, with those in which a virtual table keeps its data.
+    /// The names of all tables and views that the agent's SQL can read. Unlike `tables`, this includes any
+    /// readable internal table, such as one in which a virtual table keeps its data.
     pub fn readable_names(&self) -> impl Iterator<Item = &str> {
-        let internal =
-            self.base.catalog.objects().iter().filter(|object| self.reads_internal(object));
-        self.tables
-            .iter()
-            .map(|table| &table.name)
-            .chain(internal.map(|object| &object.name))
-            .map(String::as_str)
+        let listed = self.tables.iter().map(|table| table.name.as_str());
+        let objects = self.planned.catalog.objects().iter();
+        let internal = objects.filter(|object| self.is_readable_internal_table(object));
+        listed.chain(internal.map(|object| object.name.as_str()))
     }
 
-    /// The same, for one name in any letter case.
+    /// The stored spelling of `name`, if the agent's SQL can read a table or view of that name in any letter case.
     pub fn readable_name(&self, name: &str) -> Option<&str> {
-        let internal = || self.base.catalog.find(name).filter(|object| self.reads_internal(object));
-        self.table(name)
-            .map(|table| &table.name)
-            .or_else(|| Some(&internal()?.name))
-            .map(String::as_str)
+        if let Some(table) = self.table(name) {
+            return Some(&table.name);
+        }
+        let object = self.planned.catalog.find(name)?;
+        self.is_readable_internal_table(object).then_some(object.name.as_str())
     }
 
-    fn reads_internal(&self, object: &Object) -> bool {
-        object.kind.is_internal() && !self.is_restricted() && object.name != manifest::MANIFEST
+    /// Whether `object` is an internal table, such as a shadow table, that no tool lists but that SQL can read.
+    fn is_readable_internal_table(&self, object: &Object) -> bool {
+        object.kind.is_internal()
+            && !self.has_withheld_data_attached()
+            && object.name != manifest::MANIFEST
     }
 
-    /// Whether SQL finds a plain table under its name. So it does for a view or a virtual table with rules.
+    /// Whether the tools treat `table` as an ordinary table. They also treat a view or a virtual table so if it has rules.
+    // RENAME: is_served_as_table
     pub fn stands_as_a_table(&self, table: &Table) -> bool {
-        let is_stored_so =
-            self.base.catalog.find(&table.name).is_some_and(|stored| stored.kind == Kind::Table);
-        is_stored_so || self.base.plan.restriction(&table.name).is_some()
+        let stored = self.planned.catalog.find(&table.name);
+        let is_stored_as_table = stored.is_some_and(|stored| stored.kind == Kind::Table);
+        is_stored_as_table || self.planned.plan.restriction(&table.name).is_some()
     }
 
-    fn stored_description(&self, table: &Table) -> Result<Option<Description>> {
-        if self.is_sealed {
-            manifest::description(&self.base.connection, &table.name)
-        } else {
-            Ok(None)
+    /// Whether the connection reads a sealed copy, and not the database's own file.
+    fn reads_sealed_copy(&self) -> bool {
+        matches!(self.enforcement, Enforcement::SealedCopy)
+    }
+
+    /// The description of `table` that the sealer wrote into the copy, if the connection reads a sealed copy.
+    fn description_in_manifest(&self, table: &Table) -> Result<Option<Description>> {
+        if !self.reads_sealed_copy() {
+            return Ok(None);
+        }
+        manifest::description(&self.planned.connection, &table.name)
+    }
+
+    /// The visible columns of `table`, in their order.
+    pub fn columns(&self, table: &Table) -> Result<Vec<Column>> {
+        if let Enforcement::ReviewerViews(columns_by_view) = &self.enforcement
+            && let Some(columns) = columns_by_view.get(&table.name)
+        {
+            return Ok(columns.clone());
+        }
+        match self.description_in_manifest(table)? {
+            Some(description) => Ok(description.columns),
+            None => self.planned.columns(table),
         }
     }
 
-    pub fn columns(&self, table: &Table) -> Result<Vec<Column>> {
-        self.stored_description(table)?
-            .map_or_else(|| self.base.columns(table), |stored| Ok(stored.columns))
-    }
-
-    /// Nothing for a broken view or a virtual table whose module is missing.
+    /// The visible columns of `table`. The list is empty for a broken view, or a virtual table whose module is missing.
     pub fn columns_if_readable(&self, table: &Table) -> Result<Vec<Column>> {
         Ok(or_sql_error(self.columns(table))?.unwrap_or_default())
     }
 
-    /// Each with an entry for each of its columns, in the order of declaration.
+    /// The visible foreign keys of `table`, in the order of declaration. Each key is a list with an item for each column.
     pub fn foreign_keys(&self, table: &Table) -> Result<Vec<Vec<ForeignKey>>> {
-        self.stored_description(table)?
-            .map_or_else(|| self.base.foreign_keys(table), |stored| Ok(stored.foreign_keys))
-    }
-
-    /// Sorted by name.
-    pub fn indexes(&self, table: &Table) -> Result<Vec<Index>> {
-        self.stored_description(table)?
-            .map_or_else(|| self.base.indexes(table), |stored| Ok(stored.indexes))
-    }
-
-    /// The `CREATE` statement, unless it could name something withheld.
-    pub fn statement(&self, table: &Table) -> Result<Option<String>> {
-        let stored = self.stored_description(table)?.and_then(|stored| stored.statement);
-        Ok(if self.is_sealed { stored } else { self.base.statement(table) })
-    }
-
-    /// The query of a view without rules. It reads only what the agent sees.
-    pub fn definition(&self, table: &Table) -> Option<String> {
-        let stored = self.base.catalog.find(&table.name).filter(|view| view.kind == Kind::View)?;
-        let planned = self.base.plan.entry(&table.name).and_then(|entry| entry.query());
-        let query = planned.map_or(stored.columns_and_query().1, |query| &query.select);
-        (!self.stands_as_a_table(table)).then(|| query.into())
-    }
-
-    /// The name, as SQL, by which the agent can seek along a table's rowid.
-    pub fn integer_key(&self, table: &Table, columns: &[Column]) -> Option<String> {
-        self.base
-            .catalog
-            .find(&table.name)
-            .filter(|stored| stored.kind == Kind::Table && !stored.has_option("WITHOUT"))?;
-        match columns.iter().find(|column| column.is_rowid) {
-            Some(alias) => (!alias.masked).then(|| quote(&alias.name)),
-            None => rowid_name(columns)
-                .filter(|_| self.base.plan.restriction(&table.name).is_none())
-                .map(quote),
+        match self.description_in_manifest(table)? {
+            Some(description) => Ok(description.foreign_keys),
+            None => self.planned.foreign_keys(table),
         }
     }
 
-    /// Why no column of an FTS4 table can be read, if only the database's own program can uncompress them.
-    pub fn missing_decompressor(&self, table: &Table) -> Option<String> {
-        missing_decompressor(self.base.catalog.find(&table.name)?, &self.base.connection)
+    /// The visible indexes of `table`, sorted by name.
+    pub fn indexes(&self, table: &Table) -> Result<Vec<Index>> {
+        match self.description_in_manifest(table)? {
+            Some(description) => Ok(description.indexes),
+            None => self.planned.indexes(table),
+        }
     }
 
-    /// Those that the agent may call.
+    /// The `CREATE` statement of `table`, unless the statement could name something withheld.
+    // RENAME: create_statement
+    pub fn statement(&self, table: &Table) -> Result<Option<String>> {
+        if !self.reads_sealed_copy() {
+            return Ok(self.planned.statement(table));
+        }
+        let description = self.description_in_manifest(table)?;
+        Ok(description.and_then(|description| description.statement))
+    }
+
+    /// The `SELECT` that defines `table`, if that is a stored view without rules. Such a query reads only what the agent sees.
+    // RENAME: view_query
+    pub fn definition(&self, table: &Table) -> Option<String> {
+        let stored = self.planned.catalog.find(&table.name)?;
+        if stored.kind != Kind::View || self.stands_as_a_table(table) {
+            return None;
+        }
+        match self.planned.plan.entry(&table.name).and_then(|entry| entry.query()) {
+            Some(query) => Some(query.select.clone()),
+            None => Some(stored.columns_and_query().1.into()),
+        }
+    }
+
+    /// The quoted name by which the agent's SQL can read the rowid of `table`, if it can. `columns` are the table's.
+    // RENAME: quoted_rowid_name
+    pub fn integer_key(&self, table: &Table, columns: &[Column]) -> Option<String> {
+        let stored = self.planned.catalog.find(&table.name)?;
+        if stored.kind != Kind::Table || stored.has_option("WITHOUT") {
+            return None;
+        }
+        if let Some(alias) = columns.iter().find(|column| column.is_rowid) {
+            return if alias.masked { None } else { Some(quote(&alias.name)) };
+        }
+        if self.planned.plan.restriction(&table.name).is_some() {
+            return None;
+        }
+        rowid_name(columns).map(quote)
+    }
+
+    /// The error that reading `table` gives, if it is an FTS4 table that only the database's own program can uncompress.
+    pub fn missing_decompressor(&self, table: &Table) -> Option<String> {
+        missing_decompressor(self.planned.catalog.find(&table.name)?, &self.planned.connection)
+    }
+
+    /// The names of the SQL functions that the agent may call.
     pub fn function_names(&self) -> Result<Vec<String>> {
-        let mut names = self.base.connection.function_names()?;
-        names.retain(|name| {
-            !self
-                .policy()
-                .access
-                .deny_functions
-                .iter()
-                .any(|denied| denied.eq_ignore_ascii_case(name))
-        });
+        let denied = &self.policy().access.deny_functions;
+        let mut names = self.planned.connection.function_names()?;
+        names.retain(|name| !denied.iter().any(|denied| denied.eq_ignore_ascii_case(name)));
         Ok(names)
     }
 
-    /// False once SQLite has ended the transaction, as it does after running out of memory.
+    /// Whether the read transaction is still open. SQLite ends it after some errors, such as running out of memory.
+    // RENAME: is_in_transaction
     pub fn holds_its_snapshot(&self) -> bool {
-        self.base.connection.holds_its_snapshot()
+        self.planned.connection.holds_its_snapshot()
     }
 
-    /// What a tool has worked out. It lasts as long as the schema does.
+    /// The cache of type `T` in which a tool keeps what it has worked out. The cache lasts as long as the schema does.
+    // RENAME: tool_cache
     pub fn notes<T: Default + 'static>(&self) -> Rc<T> {
-        let mut notes = self.notes.borrow_mut();
-        let own = notes.entry(TypeId::of::<T>()).or_insert_with(|| Rc::new(T::default()));
-        Rc::clone(own).downcast().expect("it is stored under its own type")
+        let mut caches = self.tool_caches.borrow_mut();
+        let cache = caches.entry(TypeId::of::<T>()).or_insert_with(|| Rc::new(T::default()));
+        Rc::clone(cache).downcast().expect("it is stored under its own type")
     }
 
-    /// Grows whenever the data may have changed.
+    /// A counter that grows whenever the database's data may have changed.
+    // RENAME: data_change_count
     pub fn changes(&self) -> u64 {
-        self.changes.get()
+        self.data_change_count.get()
     }
 
-    pub(crate) fn count_a_change(&self) {
-        self.changes.set(self.changes() + 1);
+    /// Records that the database's data may have changed since the last call.
+    pub(crate) fn count_data_change(&self) {
+        self.data_change_count.set(self.changes() + 1);
     }
 
-    /// Whether the real tables are on this connection, behind the rules.
-    pub(crate) fn is_restricted(&self) -> bool {
-        self.base.connection.is_attached()
+    /// Frees what live hiding has kept for the length of one call. No statement of the agent's may be left.
+    pub(crate) fn end_call(&self) {
+        if let Enforcement::Live(gates) = &self.enforcement {
+            gates.end_call();
+        }
+    }
+
+    /// Whether the real tables are attached to this connection, with only temporary views in front of them.
+    pub(super) fn has_withheld_data_attached(&self) -> bool {
+        self.planned.connection.is_attached()
     }
 }

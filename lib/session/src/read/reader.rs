@@ -1,5 +1,5 @@
-//! Gives a job its `AgentView`: on the sample, a sealed copy or the file, and on the connection of the
-//! last call while that provably shows the same.
+//! Runs a job on one database: on the sample, a sealed copy or the file. The last call's connection is used
+//! again for as long as it provably shows the same as a new one would.
 
 use shop_sql_rules::{Rules, Served, Source};
 use shop_sql_sqlite::{
@@ -11,152 +11,267 @@ use shop_sql_sqlite::{
 
 use super::{
     copies::{self, OpenCopy},
-    reading::{Origin, Reading},
+    current_read::{DataOrigin, Reading},
 };
-use crate::agent::{AgentView, RealData};
+use crate::agent::{AgentView, Audience, FileSetup, RealData};
 
+/// A worker's access to one database. It runs each call's job on the current data, and keeps a connection in between.
+// RENAME: DatabaseReader
 pub struct Reader {
+    /// Whether the database is a file or the built-in sample.
     pub(super) source: Source,
+    /// The policy for this database, with its variables and its key.
     pub(super) rules: Rules,
+    /// The channel on which the supervisor hands over this database's files and sealed copies.
     pub(super) broker: Broker,
-    /// It serves the agent, so its rules must keep the meaning that they had at the start.
-    is_pinned: bool,
-    sample: Option<AgentView>,
+    /// Whether each name in the rules must keep the meaning that it had when the server started.
+    pins_rule_meanings: bool,
+    /// The sealed copy that the last call read.
     pub(super) copy: Option<OpenCopy>,
-    kept: Option<(AgentView, Paused)>,
+    /// The last call's connection to the built-in sample.
+    kept_sample: Option<SampleConnection>,
+    /// The last call's connection to the database's file.
+    kept_file: Option<PausedFileConnection>,
 }
 
-/// What a reader must know of the call that it serves.
+/// A connection to the built-in sample, kept between calls.
+struct SampleConnection {
+    agent: AgentView,
+    /// How the connection enforces the policy.
+    setup: FileSetup,
+}
+
+/// A connection to the database's file, kept between calls. It holds no lock.
+struct PausedFileConnection {
+    agent: AgentView,
+    /// How the connection enforces the policy.
+    setup: FileSetup,
+    /// What is needed to move the connection on to a later snapshot.
+    paused: Paused,
+}
+
+/// A connection to a snapshot of the database's file, with the schema that the connection has parsed.
+struct FileConnection {
+    agent: AgentView,
+    schema: ParsedSchema,
+}
+
+/// What a `DatabaseReader` must know of the call that it reads for.
 #[derive(Clone, Copy)]
+// RENAME: ReadOptions
 pub struct Errand {
+    /// When the call's time runs out.
     pub deadline: Deadline,
-    /// It lets its rows out as it goes.
+    /// Whether the call sends rows while it is still reading, as an export does.
+    // RENAME: streams_rows
     pub streams: bool,
-    /// While the call waits for a new sealed copy, this is told how many MiB that has so far.
+    /// A callback that is told how many MiB a new sealed copy has so far, while the call waits for that copy.
+    // RENAME: on_copy_progress
     pub on_progress: fn(u64),
 }
 
 impl Reader {
-    pub fn new(source: Source, rules: Rules, broker: Broker, is_pinned: bool) -> Self {
-        Self { source, rules, broker, is_pinned, sample: None, copy: None, kept: None }
+    /// Makes a reader, which opens nothing until the first call. Set `pins_rule_meanings` for a reader that serves
+    /// the agent: it then refuses to read if a migration changes what a name in a rule refers to.
+    pub fn new(source: Source, rules: Rules, broker: Broker, pins_rule_meanings: bool) -> Self {
+        Self {
+            source,
+            rules,
+            broker,
+            pins_rule_meanings,
+            copy: None,
+            kept_sample: None,
+            kept_file: None,
+        }
     }
 
+    /// The policy for this database, with its variables and its key.
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
 
-    /// Runs `job` on what the agent sees.
-    pub fn read<T>(&mut self, call: Errand, job: impl FnMut(&Reading) -> Result<T>) -> Result<T> {
+    /// Runs `job` on what the agent sees of the database. The job is run again if its snapshot turns out to be torn.
+    // RENAME: read_as_agent
+    pub fn read<T>(
+        &mut self,
+        options: Errand,
+        job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
         if !self.rules.policy.seals() {
-            return self.read_database(self.rules.read_limits(call.deadline, call.streams), job);
+            let limits = self.rules.read_limits(options.deadline, options.streams);
+            return self.read_original(Audience::Agent, limits, job);
         }
-        let copy = copies::current(
-            self.copy.take(),
-            &self.broker,
-            &self.rules,
-            call.deadline,
-            call.on_progress,
-        )?;
-        let outcome = Reading { agent: &copy.agent, origin: Origin::Copy(&copy) }.run(job);
-        self.copy = Some(copy).filter(|copy| copy.agent.holds_its_snapshot());
+        let copy = self.take_current_copy(options)?;
+        let outcome = Reading { agent: &copy.agent, origin: DataOrigin::Copy(&copy) }.run_job(job);
+        if copy.agent.holds_its_snapshot() {
+            self.copy = Some(copy);
+        }
         outcome
     }
 
-    /// Returns how many tables the policy leaves out by not naming them. A sealer tells the operator that itself.
-    pub fn check_fit(&mut self, deadline: Deadline) -> Result<usize> {
-        match self.rules.policy.seals() {
-            true => copies::check_fit(&self.broker, deadline).map(|()| 0),
-            // Opening the database is the check.
-            false => self.read_real(deadline, |real| Ok(real.plan.unnamed_tables)),
-        }
+    /// Waits for a current sealed copy and returns it, leaving this reader without one.
+    pub(super) fn take_current_copy(&mut self, options: Errand) -> Result<OpenCopy> {
+        let held = self.copy.take();
+        let Errand { deadline, on_progress, .. } = options;
+        copies::open_current_copy(held, &self.broker, &self.rules, deadline, on_progress)
     }
 
-    /// For a reviewer. The supervisor refuses it to a sealed worker that serves the agent.
+    /// Fails unless the policy fits the database. Returns how many tables the policy hides only by not naming
+    /// them. Under sealed hiding the count is 0, since the sealer tells the operator itself.
+    pub fn check_fit(&mut self, deadline: Deadline) -> Result<usize> {
+        if self.rules.policy.seals() {
+            copies::wait_for_fit_check(&self.broker, deadline)?;
+            return Ok(0);
+        }
+        // Opening the database checks the fit, and leaves a connection for the agent's first call.
+        let limits = self.rules.read_limits(deadline, false);
+        self.read_original(Audience::Agent, limits, |reading| {
+            Ok(reading.agent.planned.plan.unnamed_tables)
+        })
+    }
+
+    /// Runs a reviewer's `job` on the real tables. This fails in a worker that serves the agent under sealed
+    /// hiding, because the supervisor refuses such a worker the file.
+    // RENAME: read_as_reviewer
     pub fn read_real<T>(
         &mut self,
         deadline: Deadline,
         mut job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
-        self.read_database(self.rules.read_limits(deadline, false), |reading| {
+        let limits = self.rules.read_limits(deadline, false);
+        self.read_original(Audience::Reviewer, limits, |reading| {
             job(RealData::behind(reading.agent))
         })
     }
 
-    /// Runs `job` on the database itself, behind the rules.
-    fn read_database<T>(
-        &mut self,
-        limits: ReadLimits,
-        mut job: impl FnMut(&Reading) -> Result<T>,
-    ) -> Result<T> {
-        if let Source::Sample(bytes) = self.source {
-            let agent = self.sample.take().map_or_else(
-                || AgentView::on_database(&self.rules, &Files::sample(bytes), None),
-                Ok,
-            )?;
-            let outcome = Reading { agent: &agent, origin: Origin::Sample }.run(job);
-            self.sample = Some(agent).filter(AgentView::holds_its_snapshot);
-            return outcome;
-        }
-        let (mut first, mut reusable) = (None, None);
-        if let Some((agent, paused)) = self.kept.take()
-            && let Some(resumed) = paused.resume(&agent.base.connection, &self.broker, limits)
-        {
-            if resumed.changes != Changes::None {
-                agent.count_a_change();
-            }
-            (first, reusable) = (Some(resumed.snapshot), Some((agent, resumed.schema)));
-        }
-        let broker = self.broker.clone();
-        let outcome = on_one_snapshot(&broker, limits, first, |snapshot| {
-            self.kept = None;
-            let (agent, schema) = match reusable.take() {
-                Some((agent, schema)) if agent.base.connection.reads(&snapshot.files()) => {
-                    (agent, schema)
-                }
-                _ => self.open(snapshot)?,
-            };
-            let origin = Origin::File { snapshot, broker: &self.broker };
-            let outcome = Reading { agent: &agent, origin }.run(&mut job);
-            self.kept = Paused::after(snapshot, &agent.base.connection, schema)
-                .map(|paused| (agent, paused));
-            outcome
-        });
-        if matches!(outcome, Err(Error::Unavailable(_))) {
-            // The connection may have cached pages of a torn read.
-            self.kept = None;
-        }
-        outcome
-    }
-
-    /// Opens a new connection to a snapshot, behind the rules.
-    fn open(&self, snapshot: &Snapshot) -> Result<(AgentView, ParsedSchema)> {
-        let served = self.is_pinned.then_some(Served { snapshot, broker: &self.broker });
-        let agent = AgentView::on_database(&self.rules, &snapshot.files(), served)?;
-        let schema = ParsedSchema::of(&agent.base.connection)?;
-        Ok((agent, schema))
-    }
-
-    /// As `read_real`, under other rules.
+    /// Runs a reviewer's `job` on the real tables, under the policy `other` in place of this reader's own.
+    // RENAME: read_as_reviewer_under
     pub fn read_under<T>(
         &mut self,
         other: Rules,
         deadline: Deadline,
         job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
-        Self::new(self.source.clone(), other, self.broker.clone(), false).read_real(deadline, job)
+        let pins_rule_meanings = false;
+        let mut reader =
+            Self::new(self.source.clone(), other, self.broker.clone(), pins_rule_meanings);
+        reader.read_real(deadline, job)
     }
 
-    /// Whether it keeps memory or disk space in use that `let_go_of_the_stale` might free.
+    /// Runs `job` on the database itself, and not on a sealed copy, with the policy enforced as `audience` needs.
+    fn read_original<T>(
+        &mut self,
+        audience: Audience,
+        limits: ReadLimits,
+        job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
+        let setup = FileSetup::choose(&self.rules.policy, audience);
+        match self.source {
+            Source::Sample(bytes) => self.read_sample(bytes, setup, job),
+            Source::File(_) => self.read_file(setup, limits, job),
+        }
+    }
+
+    /// Runs `job` on the built-in sample, whose file is `bytes`.
+    fn read_sample<T>(
+        &mut self,
+        bytes: &'static [u8],
+        setup: FileSetup,
+        job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
+        let kept = self.kept_sample.take();
+        let agent = match kept {
+            Some(kept) if kept.setup == setup => kept.agent,
+            _ => AgentView::open_file(&self.rules, &Files::sample(bytes), setup, None)?,
+        };
+        let outcome = Reading { agent: &agent, origin: DataOrigin::Sample }.run_job(job);
+        if agent.holds_its_snapshot() {
+            self.kept_sample = Some(SampleConnection { agent, setup });
+        }
+        outcome
+    }
+
+    /// Runs `job` on one snapshot of the database's file after another, until a snapshot is confirmed.
+    fn read_file<T>(
+        &mut self,
+        setup: FileSetup,
+        limits: ReadLimits,
+        mut job: impl FnMut(&Reading) -> Result<T>,
+    ) -> Result<T> {
+        let (first_snapshot, mut resumed) = self.resume_kept_connection(setup, limits).unzip();
+        let broker = self.broker.clone();
+        let outcome = on_one_snapshot(&broker, limits, first_snapshot, |snapshot| {
+            self.kept_file = None;
+            let reusable = resumed.take();
+            let FileConnection { agent, schema } = match reusable {
+                Some(open) if open.agent.planned.connection.reads(&snapshot.files()) => open,
+                _ => self.open_snapshot(snapshot, setup)?,
+            };
+            let origin = DataOrigin::File { snapshot, broker: &self.broker };
+            let outcome = Reading { agent: &agent, origin }.run_job(&mut job);
+            if let Some(paused) = Paused::after(snapshot, &agent.planned.connection, schema) {
+                self.kept_file = Some(PausedFileConnection { agent, setup, paused });
+            }
+            outcome
+        });
+        if matches!(outcome, Err(Error::Unavailable(_))) {
+            // The connection may have cached pages of a torn read.
+            self.kept_file = None;
+        }
+        outcome
+    }
+
+    /// Moves the last call's connection on to a new snapshot of the file, and returns both. Returns `None` if there is
+    /// no such connection, if it has another `setup`, or if the files or the schema have changed.
+    fn resume_kept_connection(
+        &mut self,
+        setup: FileSetup,
+        limits: ReadLimits,
+    ) -> Option<(Snapshot, FileConnection)> {
+        let kept = self.kept_file.take()?;
+        if kept.setup != setup {
+            return None;
+        }
+        let resumed = kept.paused.resume(&kept.agent.planned.connection, &self.broker, limits)?;
+        if resumed.changes != Changes::None {
+            kept.agent.count_data_change();
+        }
+        Some((resumed.snapshot, FileConnection { agent: kept.agent, schema: resumed.schema }))
+    }
+
+    /// Opens a new connection to `snapshot`, with the policy checked and enforced.
+    fn open_snapshot(&self, snapshot: &Snapshot, setup: FileSetup) -> Result<FileConnection> {
+        let served = self.pins_rule_meanings.then_some(Served { snapshot, broker: &self.broker });
+        let agent = AgentView::open_file(&self.rules, &snapshot.files(), setup, served)?;
+        let schema = ParsedSchema::of(&agent.planned.connection)?;
+        Ok(FileConnection { agent, schema })
+    }
+
+    /// Whether this reader keeps a sealed copy or the database's file open, and so keeps its memory or disk space in use.
+    // RENAME: has_open_files
     pub fn holds_a_file(&self) -> bool {
-        self.copy.is_some() || self.kept.is_some()
+        self.copy.is_some() || self.kept_file.is_some()
     }
 
+    /// Closes the sealed copy and the database's file, if this reader has kept either open.
+    // RENAME: close_files
     pub fn let_go(&mut self) {
-        (self.copy, self.kept) = (None, None);
+        self.copy = None;
+        self.kept_file = None;
     }
 
+    /// Closes a sealed copy that is not the newest, and a database file that has been deleted or replaced.
+    // RENAME: close_outdated_files
     pub fn let_go_of_the_stale(&mut self) {
-        self.copy.take_if(|copy| !copies::is_newest(copy, &self.broker));
-        self.kept.take_if(|(_, pause)| !pause.has_current_files(&self.broker));
+        if let Some(copy) = &self.copy
+            && !copies::is_newest_copy(copy, &self.broker)
+        {
+            self.copy = None;
+        }
+        if let Some(kept) = &self.kept_file
+            && !kept.paused.has_current_files(&self.broker)
+        {
+            self.kept_file = None;
+        }
     }
 }

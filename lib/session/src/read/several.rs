@@ -1,67 +1,68 @@
-//! Gives a job one `AgentView` on several databases. It is opened for the one call, on descriptors of its
-//! own, so it shares no lock with the connections that are kept.
+//! Runs a job on several databases at once, for a query that joins them. The connection is opened for the one
+//! call, on descriptors of its own, so it shares no lock with the connections that the readers keep.
 
 use std::rc::Rc;
 
 use shop_sql_rules::Source;
 use shop_sql_sqlite::{
     error::Result,
-    storage::{Broker, Files, Snapshot, on_snapshots},
+    storage::{Files, Snapshot, on_snapshots},
 };
 
 use super::{
-    copies,
+    current_read::{DataOrigin, Reading},
     reader::{Errand, Reader},
-    reading::{Origin, Reading},
 };
 use crate::agent::AgentView;
 
-/// Only the first of `readers` can be `main`'s.
+/// Runs `job` on one connection that has the databases of all `readers`, as the agent sees them. If the `main`
+/// database is among them, its reader must come first.
+// RENAME: read_several_databases
 pub fn read_together<T>(
     readers: &mut [&mut Reader],
-    call: Errand,
+    options: Errand,
     mut job: impl FnMut(&Reading) -> Result<T>,
 ) -> Result<T> {
-    for reader in readers.iter_mut().filter(|reader| reader.rules.policy.seals()) {
-        reader.copy = Some(copies::current(
-            reader.copy.take(),
-            &reader.broker,
-            &reader.rules,
-            call.deadline,
-            call.on_progress,
-        )?);
+    let mut brokers_of_files = Vec::new();
+    for reader in readers.iter_mut() {
+        if reader.rules.policy.seals() {
+            reader.copy = Some(reader.take_current_copy(options)?);
+        } else if let Source::File(_) = reader.source {
+            brokers_of_files.push(reader.broker.clone());
+        }
     }
-    let is_on_disk =
-        |reader: &Reader| reader.copy.is_none() && matches!(reader.source, Source::File(_));
-    let brokers: Vec<Broker> = readers
-        .iter()
-        .filter(|reader| is_on_disk(reader))
-        .map(|reader| reader.broker.clone())
-        .collect();
-    on_snapshots(&brokers, readers[0].rules.read_limits(call.deadline, call.streams), |snapshots| {
-        let mut on_disk = snapshots.iter();
-        let mut named = Vec::new();
-        for reader in readers.iter() {
-            let name = reader.rules.policy.attached_as.as_deref().unwrap_or_default();
-            named.push((name, files_of(reader, &mut on_disk)?));
+    let first_rules = &readers[0].rules;
+    let limits = first_rules.read_limits(options.deadline, options.streams);
+    on_snapshots(&brokers_of_files, limits, |snapshots| {
+        let databases = names_and_files(readers, snapshots);
+        let (_, first_files) = &databases[0];
+        let agent = AgentView::open_already_checked(first_rules, first_files, &databases[1..])?;
+        let mut origins = Vec::new();
+        for copy in readers.iter().filter_map(|reader| reader.copy.as_ref()) {
+            origins.push(DataOrigin::Copy(copy));
         }
-        let agent = AgentView::on_checked(&readers[0].rules, &named[0].1, &named[1..])?;
-        let mut origins: Vec<Origin> =
-            readers.iter().filter_map(|reader| reader.copy.as_ref()).map(Origin::Copy).collect();
-        for (snapshot, broker) in snapshots.iter().zip(&brokers) {
-            origins.push(Origin::File { snapshot, broker });
+        for (snapshot, broker) in snapshots.iter().zip(&brokers_of_files) {
+            origins.push(DataOrigin::File { snapshot, broker });
         }
-        Reading { agent: &agent, origin: Origin::Several(origins) }.run(&mut job)
+        Reading { agent: &agent, origin: DataOrigin::Several(origins) }.run_job(&mut job)
     })
 }
 
-fn files_of<'a>(
-    reader: &Reader,
-    on_disk: &mut impl Iterator<Item = &'a Snapshot>,
-) -> Result<Rc<Files>> {
-    Ok(match (&reader.copy, &reader.source) {
-        (Some(copy), _) => Files::sealed_copy(copy.layers.clone()),
-        (None, Source::Sample(bytes)) => Files::sample(bytes),
-        (None, Source::File(_)) => on_disk.next().expect("each file has a snapshot").files(),
-    })
+/// Returns each reader's database name and the files that SQLite should open for it. `snapshots` has one item, in
+/// order, for each reader that reads the database's own file.
+fn names_and_files<'a>(
+    readers: &'a [&mut Reader],
+    snapshots: &[Snapshot],
+) -> Vec<(&'a str, Rc<Files>)> {
+    let mut snapshots = snapshots.iter();
+    let mut databases = Vec::new();
+    for reader in readers {
+        let files = match (&reader.copy, &reader.source) {
+            (Some(copy), _) => Files::sealed_copy(copy.layers.clone()),
+            (None, Source::Sample(bytes)) => Files::sample(bytes),
+            (None, Source::File(_)) => snapshots.next().expect("each file has a snapshot").files(),
+        };
+        databases.push((reader.rules.policy.attached_as.as_deref().unwrap_or_default(), files));
+    }
+    databases
 }

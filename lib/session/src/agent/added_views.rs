@@ -1,0 +1,81 @@
+//! Serves the `[views]` of a policy that withholds nothing, as ordinary temporary views on the file.
+//!
+//! Such a view may call the functions that only rules may call, such as `pseudonym()`. But SQLite compiles a view
+//! as part of the agent's statement, and its authorizer cannot tell a view from a `WITH` clause of the same name.
+//! So the views call each of those functions by an **alias**, its name after `IN_VIEW_PREFIX`. The authorizer
+//! denies the function's own name to the agent, and `refuse_function_aliases` denies the alias.
+
+use std::collections::HashSet;
+
+use shop_sql_messages::failure::Failure;
+use shop_sql_rules::{
+    IN_VIEW_PREFIX,
+    plan::{Planned, query_name, view_definition},
+};
+use shop_sql_sqlite::{
+    error::{Result, closed_by_policy},
+    reserved::{RULE_FUNCTIONS, is_rule_function},
+};
+use shop_sql_syntax::{
+    names::quote,
+    token::{rewrite, tokens},
+};
+
+/// Creates a temporary view for each of the policy's `[views]`, on a connection that has the file as `main`.
+pub(super) fn create_added_views(planned: &mut Planned) -> Result<()> {
+    if planned.policy.views.is_empty() {
+        return Ok(());
+    }
+    let mut views = Vec::new();
+    let mut called_aliases = HashSet::new();
+    for entry in planned.plan.shown().filter(|entry| entry.is_policy_view) {
+        let Some(query) = entry.query() else { continue };
+        let definition = planned.relations().with_real_schema(&view_definition(query));
+        let definition = with_function_aliases(&definition, &mut called_aliases);
+        // The code that describes a view looks for the view's query under this second name.
+        views.push((query_name(&entry.name), definition.clone()));
+        views.push((entry.name.clone(), definition));
+    }
+    planned.connection.set_temporary_views(&views)?;
+
+    // An FTS4 table can name a function in its arguments, so an alias that no view needs is denied outright.
+    let mut denied = planned.policy.access.deny_functions.clone();
+    for function in RULE_FUNCTIONS {
+        let alias = alias_of(function);
+        if !called_aliases.contains(&alias) {
+            denied.push(alias);
+        }
+    }
+    planned.connection.allow_agent(HashSet::new(), denied)
+}
+
+/// Refuses agent SQL that contains the alias of a rule function, however the alias is quoted.
+pub(super) fn refuse_function_aliases(sql: &str) -> std::result::Result<(), Failure> {
+    for name in tokens(sql).filter_map(|token| token.name()) {
+        if name.to_ascii_lowercase().starts_with(IN_VIEW_PREFIX) {
+            return Err(closed_by_policy(&name));
+        }
+    }
+    Ok(())
+}
+
+/// Rewrites a view's definition to call each rule function by its alias, and adds those aliases to `called`.
+fn with_function_aliases(definition: &str, called: &mut HashSet<String>) -> String {
+    let mut following_tokens = tokens(definition).skip(1);
+    rewrite(definition, |token| {
+        let following = following_tokens.next()?;
+        let name = token.name()?;
+        if !following.is("(") || !is_rule_function(&name) {
+            return None;
+        }
+        let alias = alias_of(&name);
+        let quoted = quote(&alias);
+        called.insert(alias);
+        Some(format!(" {quoted}"))
+    })
+}
+
+/// The name, in lower case, by which the policy's views call a rule function.
+fn alias_of(rule_function: &str) -> String {
+    format!("{IN_VIEW_PREFIX}{}", rule_function.to_ascii_lowercase())
+}

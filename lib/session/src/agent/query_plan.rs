@@ -1,0 +1,54 @@
+//! Gives SQLite's plan for a query, without anything that would tell of withheld columns.
+
+use std::collections::HashMap;
+
+use shop_sql_sqlite::{
+    connection::{Author, text},
+    error::Result,
+    reserved::without_reserved_name,
+};
+use shop_sql_syntax::admission::OneQuery;
+
+use super::view::{AgentView, Enforcement};
+
+/// In a row of `EXPLAIN QUERY PLAN`, the column that holds the step's id.
+const STEP_ID_COLUMN: usize = 0;
+/// In a row of `EXPLAIN QUERY PLAN`, the column that holds the id of the step's parent.
+const PARENT_ID_COLUMN: usize = 1;
+/// In a row of `EXPLAIN QUERY PLAN`, the column that describes the step in words.
+const STEP_TEXT_COLUMN: usize = 3;
+
+impl AgentView {
+    /// Returns a line for each step of SQLite's plan for `query`, indented by the step's depth.
+    // RENAME: query_plan_lines
+    pub fn steps(&self, query: &OneQuery) -> Result<Vec<String>> {
+        // The query is compiled as written first, so that it meets the same checks as when it runs.
+        self.compile(query)??;
+        let explain = format!("EXPLAIN QUERY PLAN {}", query.text());
+        let mut statement = self.planned.connection.compile(Author::Agent, &explain)?;
+        let mut steps = statement.raw_query();
+        let mut depth_by_id = HashMap::<i64, usize>::new();
+        let mut lines = Vec::new();
+        while let Some(step) = steps.next()? {
+            let depth = match depth_by_id.get(&step.get(PARENT_ID_COLUMN)?) {
+                Some(parent_depth) => parent_depth + 1,
+                None => 0,
+            };
+            depth_by_id.insert(step.get(STEP_ID_COLUMN)?, depth);
+            let step_text = text(step, STEP_TEXT_COLUMN).unwrap_or_default();
+            lines.push("  ".repeat(depth) + &self.plan_step_for_agent(&step_text));
+        }
+        Ok(lines)
+    }
+
+    /// Rewords one step of a query plan, so that it names neither a gate nor the reserved schema.
+    fn plan_step_for_agent(&self, step: &str) -> String {
+        if let Enforcement::Live(_) = self.enforcement
+            && let Some(reworded) = shop_sql_live::reword_gate_step(step)
+        {
+            return reworded;
+        }
+        // A table that is read without a gate has no index that the agent may not know.
+        without_reserved_name(step)
+    }
+}

@@ -1,0 +1,45 @@
+//! Works out which tables a call has read, for the audit log. SQLite's authorizer cannot be asked for this: it
+//! would miss a table that is only joined with `USING`.
+
+use std::collections::BTreeSet;
+
+use shop_sql_config::lookup;
+use shop_sql_rules::plan::Planned;
+use shop_sql_sqlite::catalog::Kind;
+use shop_sql_syntax::tables_in;
+
+use super::view::AgentView;
+
+impl AgentView {
+    /// Returns the visible tables and views among `names`, together with all that those views read.
+    // RENAME: tables_and_their_sources
+    pub fn tables_behind(&self, names: Vec<String>) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        let mut pending = names;
+        while let Some(name) = pending.pop() {
+            let Some(table) = self.readable_name(&name) else { continue };
+            if found.contains(table) {
+                continue;
+            }
+            found.insert(table.to_owned());
+            if let Some(query) = self.view_query_for_audit(table) {
+                pending.extend(tables_in(query).into_iter().map(|source| source.name));
+            }
+        }
+        found
+    }
+
+    /// The query of the view called `name`, if the audit log should also list the tables that the view reads.
+    fn view_query_for_audit(&self, name: &str) -> Option<&str> {
+        let Planned { catalog, plan, policy, .. } = &self.planned;
+        if let Some(view) = lookup(&policy.views, name) {
+            return Some(&view.sql);
+        }
+        let stored = catalog.find(name)?;
+        // A view with rules of its own is a table in a sealed copy, and both kinds of hiding must log alike.
+        if stored.kind != Kind::View || plan.restriction(name).is_some() {
+            return None;
+        }
+        Some(stored.columns_and_query().1)
+    }
+}
