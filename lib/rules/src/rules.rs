@@ -1,4 +1,7 @@
-//! A policy with its variables and its key, and the first steps on a database: plan, and check the fit.
+//! A policy together with its variables and its key, and the ways to open a database under it.
+//!
+//! A connection has the file in one of two places. As `main`, SQL reads the file's tables by their own names. Or the
+//! file is **attached apart**, under a reserved schema name, so that other objects can take the names of its tables.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -7,70 +10,83 @@ use std::{
 };
 
 use shop_sql_config::Policy;
-use shop_sql_ipc::{argument::Argument, problem::Problem};
+use shop_sql_ipc::argument::Argument;
 use shop_sql_sqlite::{
     allowance::Deadline,
     catalog::{Catalog, Placement},
     connection::Connection,
-    error::{Error, Result},
-    storage::{Broker, Files, ReadLimits, Snapshot, WritableFile},
+    error::Result,
+    storage::{Files, ReadLimits, WritableFile},
 };
 
 use crate::{
-    fit,
     functions::{IN_VIEW_PREFIX, RuleInputs, register_rule_functions},
-    plan::{Plan, Planned, compute, with_follows_resolved},
+    plan::{Plan, Planned, compute_plan, with_follows_resolved},
 };
 
+/// A policy together with all that its rules need to run: the values of its variables, and the key for pseudonyms.
+// RENAME: PolicyWithInputs
 pub struct Rules {
+    /// The policy for one database.
     pub policy: Rc<Policy>,
+    /// The values of the policy's variables, and the key for pseudonyms.
     inputs: RuleInputs,
 }
 
 impl Rules {
+    /// Joins a policy with the values of its variables and, if there is one, the key for pseudonyms.
     pub fn new(policy: Policy, variables: &BTreeMap<String, Argument>, key: Option<&[u8]>) -> Self {
         Self { policy: Rc::new(policy), inputs: RuleInputs::new(variables, key) }
     }
 
-    /// Another policy, with the same variables and key. A variable that only it declares is NULL.
+    /// Joins another `policy` with these same variables and key. A variable that only that policy declares is NULL.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { inputs: self.inputs.declaring(policy.variables.keys()), policy: Rc::new(policy) }
+        let inputs = self.inputs.with_missing_variables_null(policy.variables.keys());
+        Self { policy: Rc::new(policy), inputs }
     }
 
-    /// With the file as `main`, for a copy or where nothing is withheld. The plan is yet to be made.
-    pub fn open_directly(&self, files: &Rc<Files>) -> Result<Planned> {
-        let mut connection =
-            Connection::open(files, Placement::Main(self.policy.attached_as.as_deref()))?;
+    /// Opens a sealed copy, or a file of which nothing is withheld, as `main`. The result's plan is empty.
+    pub fn open_as_main(&self, files: &Rc<Files>) -> Result<Planned> {
+        let placement = Placement::Main(self.policy.attached_as.as_deref());
+        let mut connection = Connection::open(files, placement)?;
         connection.allow_agent(HashSet::new(), self.policy.access.deny_functions.clone())?;
         let catalog = Catalog::load(&connection)?;
         Ok(Planned { connection, policy: Rc::clone(&self.policy), catalog, plan: Plan::default() })
     }
 
-    /// Opens the file as `main`, and plans it for a policy that withholds nothing but may add `[views]`.
+    /// Opens the file as `main`, and computes the plan of a policy that withholds nothing but may add `[views]`.
     pub fn plan_with_nothing_withheld(&self, files: &Rc<Files>) -> Result<Planned> {
-        let mut planned = self.open_directly(files)?;
+        let mut planned = self.open_as_main(files)?;
         if !self.policy.views.is_empty() {
             let (db, _) = planned.connection.for_module();
             register_rule_functions(db, &self.inputs, "")?;
             register_rule_functions(db, &self.inputs, IN_VIEW_PREFIX)?;
         }
-        planned.plan = compute(&planned.connection, &planned.catalog, &planned.policy)?;
+        planned.plan = compute_plan(&planned.connection, &planned.catalog, &planned.policy)?;
         Ok(planned)
     }
 
-    /// With the file under the reserved name, and the rules' functions.
+    /// Opens a connection that has the file under the reserved schema name, and the functions that rules may call.
+    /// A sealer passes the `copy` that it is writing, which becomes `main`.
+    // RENAME: connect_under_reserved_schema
     pub fn connect_apart(
         &self,
         files: &Rc<Files>,
         copy: Option<&Rc<dyn WritableFile>>,
     ) -> Result<Connection> {
-        let connection =
-            Connection::open(files, copy.map_or(Placement::Apart, Placement::BesideCopy))?;
-        register_rule_functions(connection.for_module().0, &self.inputs, "")?;
+        let placement = match copy {
+            Some(copy) => Placement::BesideCopy(copy),
+            None => Placement::Apart,
+        };
+        let connection = Connection::open(files, placement)?;
+        let (db, _) = connection.for_module();
+        register_rule_functions(db, &self.inputs, "")?;
         Ok(connection)
     }
 
-    /// The same, with the plan. The caller must put stand-ins in force.
+    /// Opens the file under the reserved schema name, and computes what the policy shows of it. The connection hides
+    /// nothing yet: the caller must enforce the plan. A sealer passes the `copy` that it is writing, which becomes `main`.
+    // RENAME: plan_under_reserved_schema
     pub fn plan_apart(
         &self,
         files: &Rc<Files>,
@@ -79,14 +95,16 @@ impl Rules {
         let mut connection = self.connect_apart(files, copy)?;
         let catalog = Catalog::load(&connection)?;
         let policy = with_follows_resolved(&self.policy, &connection, &catalog)?;
-        // Only the policy's own SQL is compiled before the stand-ins are in force, and that narrows these rights.
+        // Every table starts out readable, since only the policy's own SQL is compiled until the plan is enforced.
+        // Live hiding narrows these rights before it compiles any SQL of the agent's.
         let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());
         connection.allow_agent(every_table.collect(), policy.access.deny_functions.clone())?;
-        let plan = compute(&connection, &catalog, &policy)?;
+        let plan = compute_plan(&connection, &catalog, &policy)?;
         Ok(Planned { connection, policy, catalog, plan })
     }
 
-    /// What the policy lets one read cost.
+    /// The time, the locking and the memory that the policy allows one read of the file. `streams` says whether the
+    /// call sends rows while it is still reading.
     pub fn read_limits(&self, deadline: Deadline, streams: bool) -> ReadLimits {
         let limits = &self.policy.limits;
         ReadLimits {
@@ -96,28 +114,4 @@ impl Rules {
             streams,
         }
     }
-}
-
-/// A snapshot of the database that serves the agent, and the channel to its supervisor.
-#[derive(Clone, Copy)]
-pub struct Served<'a> {
-    pub snapshot: &'a Snapshot,
-    pub broker: &'a Broker,
-}
-
-/// Fails unless the policy fits. For a database that is `served`, it also fails if a name in a rule
-/// has come to mean another column since the server started: the rule was reviewed for its first meaning.
-pub fn check_fit(planned: &Planned, served: Option<Served>) -> Result<()> {
-    let (Some(bindings), Some(Served { snapshot, broker })) = (fit::check(planned)?, served) else {
-        return Ok(());
-    };
-    // The supervisor keeps the first meaning for good, so that must not come from a torn read.
-    snapshot.confirm(broker)?;
-    let has_first_meaning = broker.pin(bindings)?;
-    if !has_first_meaning {
-        let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
-        let key = planned.policy.key_in_file(vec!["tables".into()]);
-        return Err(Error::Misfit(vec![Problem { key, message: message.into() }]));
-    }
-    Ok(())
 }

@@ -1,15 +1,20 @@
-//! Where a database is.
+//! Says whether a database is a file or the built-in sample.
 
 use std::path::PathBuf;
 
+/// Where a database's data comes from.
 #[derive(Clone, Debug)]
+// RENAME: DatabaseSource
 pub enum Source {
+    /// The sample shop that is built into the program. The value is the bytes of its file.
     Sample(&'static [u8]),
-    /// Only for messages: the supervisor does the opening.
+    /// A database file. The path serves only for messages, since the supervisor does the opening.
     File(PathBuf),
 }
 
 impl Source {
+    /// What a message calls this database: its path, or "the built-in sample".
+    // RENAME: display_name
     pub fn name(&self) -> String {
         match self {
             Self::File(path) => path.display().to_string(),

@@ -1,4 +1,4 @@
-//! One `column op value` of the agent's, and how a gate may use it.
+//! One `column op value` of the agent's query, and how a gate may use it.
 //!
 //! SQLite checks every condition again on the rows that the gate gives, so the gate's version must
 //! only never lose a row. That takes care: SQLite does not say which affinity the value has, and
@@ -11,127 +11,176 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::names::quote;
 
-/// SQLite takes 32,766 parameters. Past this many values, a scan is no worse.
+/// The longest `IN` list that a gate puts into its own query. SQLite takes 32,766 parameters, and past this many
+/// values a scan is no worse.
 const MAX_LIST_VALUES: usize = 10_000;
 
+/// The SQL operator of a condition that SQLite offers to a gate.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Operator {
+pub enum ConditionOperator {
+    /// The operator `=`.
     Equal,
+    /// The operator `IS`, which also stands for `IS NULL`.
     Is,
-    /// The value is a list.
+    /// The operator `IN`, whose value is a list.
     In,
-    Above,
-    AtLeast,
-    Below,
-    AtMost,
+    /// The operator `>`.
+    Greater,
+    /// The operator `>=`.
+    GreaterOrEqual,
+    /// The operator `<`.
+    Less,
+    /// The operator `<=`.
+    LessOrEqual,
 }
 
-impl Operator {
+impl ConditionOperator {
+    /// Whether the operator holds a column to one value, as `=` and `IS` do.
+    pub fn is_single_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::Is)
+    }
+
+    /// Whether the operator is `=`, `IS` or `IN`.
     pub fn is_equality(self) -> bool {
         matches!(self, Self::Equal | Self::Is | Self::In)
     }
 
-    pub fn is_upper_bound(self) -> bool {
-        matches!(self, Self::Below | Self::AtMost)
+    /// Whether the operator is `>` or `>=`.
+    pub fn is_lower_bound(self) -> bool {
+        matches!(self, Self::Greater | Self::GreaterOrEqual)
     }
 
-    fn symbol(self) -> &'static str {
+    /// Whether the operator is `<` or `<=`.
+    pub fn is_upper_bound(self) -> bool {
+        matches!(self, Self::Less | Self::LessOrEqual)
+    }
+
+    /// The operator as SQL writes it.
+    fn sql_symbol(self) -> &'static str {
         match self {
             Self::Equal => "=",
             Self::Is => "IS",
             Self::In => "IN",
-            Self::Above => ">",
-            Self::AtLeast => ">=",
-            Self::Below => "<",
-            Self::AtMost => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
         }
     }
 }
 
+/// A condition `column op value` from the agent's query, which SQLite offers to a gate. The value comes later.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Condition {
+pub struct OfferedCondition {
+    /// The position of the compared column among the gate's columns.
     pub column: usize,
-    pub operator: Operator,
+    /// The operator that compares the column with the value.
+    pub operator: ConditionOperator,
+    /// The name of the collation under which the agent's query compares.
     pub collation: String,
-    /// The value is written in the query.
+    /// Whether the value is written in the query, and so is the same each time that the loop runs.
     pub is_constant: bool,
-    /// The column is also matched with LIKE or GLOB, from which SQLite may have derived this bound.
-    pub beside_pattern: bool,
+    /// Whether the query also matches the column with LIKE or GLOB, from which SQLite may have derived this condition.
+    pub may_derive_from_pattern: bool,
 }
 
-/// How a condition goes into the gate's query, given its value.
+/// The form in which a condition of the agent's goes into the gate's own query, so that no matching row is lost.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
-    Left,
+pub enum ConditionForm {
+    /// The gate's query leaves the condition out, and only SQLite checks it.
+    Omitted,
+    /// The gate's query has the condition as it is.
     Exact,
-    /// With this many values.
+    /// The gate's query has the condition as an `IN` with this many values.
     List(usize),
-    /// Any text could be a number to the agent's comparison.
+    /// The gate's query also lets all text through, since the agent's comparison could take any text for a number.
     OrAnyText,
-    /// A pattern matches BLOBs too, which sort above its bounds.
+    /// The gate's query also lets all BLOBs through, since a pattern matches BLOBs too, which sort above its bounds.
     OrAnyBlob,
 }
 
-impl Condition {
-    pub fn form(&self, affinity: Affinity, value: RawValue) -> Coded<Form> {
-        if self.operator == Operator::In {
-            let (mut count, mut has_number) = (0, false);
-            value.each_in_list(|item| {
-                count += 1;
-                has_number |= is_number(item)?;
-                Ok(())
-            })?;
-            let is_safe = affinity == Affinity::Numeric || !has_number;
-            return Ok(if is_safe && count <= MAX_LIST_VALUES {
-                Form::List(count)
-            } else {
-                Form::Left
-            });
+impl OfferedCondition {
+    /// Whether this is an equality whose value can differ from one run of the loop to the next, as in a join.
+    pub fn is_probe(&self) -> bool {
+        self.operator.is_single_equality() && !self.is_constant
+    }
+
+    /// Chooses how this condition, with this `value` and on a column with this `affinity`, can go into the gate's
+    /// query without losing a row that the agent's comparison would keep.
+    pub fn safe_form(&self, affinity: Affinity, value: RawValue) -> Coded<ConditionForm> {
+        if self.operator == ConditionOperator::In {
+            return safe_form_of_list(affinity, value);
         }
         let is_upper_bound = self.operator.is_upper_bound();
-        let exact =
-            if is_upper_bound && self.beside_pattern { Form::OrAnyBlob } else { Form::Exact };
-        Ok(match affinity {
-            // The column's own affinity wins, whatever the value's is.
-            Affinity::Numeric => exact,
-            Affinity::None if is_number(value)? => Form::OrAnyText,
-            Affinity::Text if is_number(value)? => Form::Left,
+        // A numeric column's own affinity wins, whatever the value's is. For any other column, the value's may count.
+        if affinity != Affinity::Numeric {
+            if is_number(value)? {
+                let is_untyped = affinity == Affinity::None;
+                return Ok(if is_untyped {
+                    ConditionForm::OrAnyText
+                } else {
+                    ConditionForm::Omitted
+                });
+            }
             // Text from a numeric column would turn this column's '9' into a number, which is below all text.
-            _ if is_upper_bound && !self.is_constant && !value.is_bound_parameter() => Form::Left,
-            _ => exact,
-        })
+            if is_upper_bound && !self.is_constant && !value.is_bound_parameter() {
+                return Ok(ConditionForm::Omitted);
+            }
+        }
+        if is_upper_bound && self.may_derive_from_pattern {
+            return Ok(ConditionForm::OrAnyBlob);
+        }
+        Ok(ConditionForm::Exact)
     }
 
-    /// With a `?` for each value.
-    pub fn sql(&self, column: &str, form: Form) -> Option<String> {
-        let compared =
-            format!("{column} COLLATE {} {}", quote(&self.collation), self.operator.symbol());
-        let or_from = |least: &str| {
-            format!(
-                "({compared} ? OR unlikely({column} COLLATE {} >= {least}))",
-                quote(&self.collation)
-            )
-        };
+    /// Writes this condition on the SQL expression `column` in the given `form`, with a `?` for each value. Returns
+    /// `None` if the form omits the condition.
+    pub fn to_sql(&self, column: &str, form: ConditionForm) -> Option<String> {
+        let column = format!("{column} COLLATE {}", quote(&self.collation));
+        let operator = self.operator.sql_symbol();
+        let or_at_least =
+            |least: &str| format!("({column} {operator} ? OR unlikely({column} >= {least}))");
         match form {
-            Form::Left => None,
-            Form::Exact => Some(format!("{compared} ?")),
-            Form::List(count) => Some(format!("{compared} ({})", vec!["?"; count].join(", "))),
-            Form::OrAnyText => Some(or_from("''")),
-            Form::OrAnyBlob => Some(or_from("x''")),
+            ConditionForm::Omitted => None,
+            ConditionForm::Exact => Some(format!("{column} {operator} ?")),
+            ConditionForm::List(count) => {
+                Some(format!("{column} {operator} ({})", vec!["?"; count].join(", ")))
+            }
+            ConditionForm::OrAnyText => Some(or_at_least("''")),
+            ConditionForm::OrAnyBlob => Some(or_at_least("x''")),
         }
     }
 
-    /// As SQLite's plans write it.
-    pub fn shown(&self, column: &str) -> String {
-        let symbol = match self.operator {
-            Operator::Above | Operator::AtLeast => '>',
-            Operator::Below | Operator::AtMost => '<',
-            Operator::Equal | Operator::Is | Operator::In => '=',
+    /// Writes this condition on the column `column_name` as SQLite's query plans do, such as `id>?`.
+    pub fn to_query_plan_text(&self, column_name: &str) -> String {
+        let symbol = if self.operator.is_lower_bound() {
+            '>'
+        } else if self.operator.is_upper_bound() {
+            '<'
+        } else {
+            '='
         };
-        format!("{column}{symbol}?")
+        format!("{column_name}{symbol}?")
     }
 }
 
+/// Chooses whether an `IN` with this `list`, on a column with this `affinity`, can go into the gate's query.
+fn safe_form_of_list(affinity: Affinity, list: RawValue) -> Coded<ConditionForm> {
+    let mut count = 0;
+    let mut has_number = false;
+    list.each_in_list(|item| {
+        count += 1;
+        has_number |= is_number(item)?;
+        Ok(())
+    })?;
+    let could_lose_rows = has_number && affinity != Affinity::Numeric;
+    if could_lose_rows || count > MAX_LIST_VALUES {
+        return Ok(ConditionForm::Omitted);
+    }
+    Ok(ConditionForm::List(count))
+}
+
+/// Whether an SQL value is an integer or a real number.
 fn is_number(value: RawValue) -> Coded<bool> {
     Ok(matches!(value.read()?, ValueRef::Integer(_) | ValueRef::Real(_)))
 }

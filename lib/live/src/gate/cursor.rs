@@ -1,425 +1,262 @@
-//! Runs a gate's own queries, and hands their rows on.
+//! Runs a gate's own query for one loop of the agent's query, and hands its rows on.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::HashMap,
-    ops::Range,
-    rc::Rc,
-};
+use std::{ops::Range, rc::Rc};
 
 use rusqlite::{ffi, types::ValueRef};
-use shop_sql_rules::plan::{MAX_COLUMNS, Shape, helper_name};
-use shop_sql_sqlite::{
-    catalog::Affinity,
-    connection::{Coded, RawValue, RuleStatement, encode},
-};
-use shop_sql_syntax::names::quote;
+use shop_sql_sqlite::connection::{Coded, RawValue, encode};
 
 use super::{
-    access::{self, Access, Choice, Demand, Path, can_be_compared},
-    condition::{Condition, Form, Operator},
-    lookup::{self, Lookup},
+    condition::ConditionForm,
+    join_index::{JoinIndex, hash_join_values},
+    table::{Gate, GateStatement, JoinIndexKey, JoinIndexState, NumberedScan, RuleCompiler},
 };
 
-/// Between calls, so that a repeated look-up compiles nothing anew.
-const ACCESSES_KEPT: usize = 64;
-const STATEMENTS_KEPT: usize = 16;
-
-pub type Compile<'a> = &'a dyn Fn(&str) -> Coded<RuleStatement>;
-
-/// An access, and the values of its constants.
-type LookupKey = (usize, Vec<u8>);
-
-#[derive(Clone)]
-enum Probed {
-    /// It has been probed once and may never be again, so no lookup table has been built.
-    Once,
-    Built(Rc<Lookup>),
-    /// The rows do not fit a lookup table, so every probe scans.
-    TooLarge,
-}
-
-pub struct Gate {
-    pub shape: Shape,
-    paths: Vec<Path>,
-    affinities: Vec<Affinity>,
-    estimated_rows: f64,
-    max_lookup_bytes: usize,
-    /// SQLite names one by its position.
-    accesses: RefCell<Vec<Rc<Access>>>,
-    idle: RefCell<Vec<Query>>,
-    lookups: RefCell<HashMap<LookupKey, Probed>>,
-    /// Its own query is being compiled or run, so a rule that gets here again is defined on itself.
-    is_busy: Cell<bool>,
-    /// SQLite offers each part of `(a, b) IN (…)` as a plain equality, and tells nothing of a `COLLATE` in a list. While a
-    /// query may have either, no list is taken, and no equality with a value that varies.
-    may_meet_odd_lists: Rc<Cell<bool>>,
-}
-
-struct Query {
-    access: usize,
-    forms: Vec<Form>,
-    statement: RuleStatement,
-}
-
-impl Gate {
-    pub fn new(
-        mut shape: Shape,
-        estimated_rows: f64,
-        max_lookup_bytes: usize,
-        may_meet_odd_lists: Rc<Cell<bool>>,
-    ) -> Self {
-        // Only of the first 63 does SQLite say whether a query uses them. The stand-in has the real order.
-        shape.columns.sort_by_key(|column| column.failure.is_none());
-        if shape.columns.len() + shape.key.len() > MAX_COLUMNS {
-            // There is no room for the key, so rows are counted as a view's are.
-            (shape.key, shape.is_sorted_by_values) = (Vec::new(), true);
-        }
-        Self {
-            paths: access::paths(&shape),
-            affinities: shape
-                .columns
-                .iter()
-                .map(|column| Affinity::of(&column.affinity_type))
-                .collect(),
-            shape,
-            estimated_rows,
-            max_lookup_bytes,
-            accesses: RefCell::default(),
-            idle: RefCell::default(),
-            lookups: RefCell::default(),
-            is_busy: Cell::new(false),
-            may_meet_odd_lists,
-        }
-    }
-
-    /// The key's columns have names that the agent cannot write, and no stand-in selects them.
-    /// SQLite needs them to tell rows apart, for `OR` and `RIGHT JOIN`.
-    pub(super) fn declaration(&self) -> String {
-        let mut columns = Vec::new();
-        for column in &self.shape.columns {
-            // SQLite would take the word in a type for a virtual table's own mark.
-            let declared =
-                column.affinity_type.split(' ').filter(|word| !word.eq_ignore_ascii_case("hidden"));
-            let declared = match declared.collect::<Vec<_>>().join(" ") {
-                _ if column.affinity_type.is_empty() => String::new(),
-                rest if rest.is_empty() => "NUMERIC".into(),
-                rest => quote(&rest),
-            };
-            let not_null =
-                if column.stored.not_null && !column.is_masked { "NOT NULL" } else { "" };
-            columns.push(format!(
-                "{} {declared} {not_null} COLLATE {}",
-                quote(&column.stored.name),
-                column.collation
-            ));
-        }
-        if self.shape.key.is_empty() {
-            return format!("CREATE TABLE x ({})", columns.join(", "));
-        }
-        let key: Vec<String> =
-            (0..self.shape.key.len()).map(|at| quote(&helper_name(&at.to_string()))).collect();
-        columns.extend(key.iter().map(|name| format!("{name} HIDDEN")));
-        format!(
-            "CREATE TABLE x ({}, PRIMARY KEY ({})) WITHOUT ROWID",
-            columns.join(", "),
-            key.join(", ")
-        )
-    }
-
-    pub(super) fn may_take(&self, condition: &Condition) -> bool {
-        let could_be_of_a_list = condition.operator == Operator::In
-            || condition.operator == Operator::Equal && !condition.is_constant;
-        !(could_be_of_a_list && self.may_meet_odd_lists.get())
-    }
-
-    /// SQLite's own words, if the query uses a column that cannot be computed. No rule is to blame for that.
-    pub(super) fn objection(&self, demand: &Demand) -> Option<&str> {
-        let mut used = self.shape.columns.iter().enumerate().filter(|&(at, _)| demand.uses(at));
-        used.find_map(|(_, column)| column.failure.as_deref())
-    }
-
-    /// The choice, and the number by which `Cursor::start` finds it.
-    pub(super) fn choose(&self, demand: &Demand) -> (Choice, usize) {
-        let choice = access::choose(&self.shape, &self.paths, self.estimated_rows, demand);
-        let mut accesses = self.accesses.borrow_mut();
-        let number =
-            accesses.iter().position(|known| *known == choice.access).unwrap_or(accesses.len());
-        if number == accesses.len() {
-            accesses.push(Rc::clone(&choice.access));
-        }
-        (choice, number)
-    }
-
-    /// Call when no statement of the agent's is left. Returns whether it has too many accesses to keep.
-    pub fn end_call(&self) -> bool {
-        self.lookups.take();
-        self.accesses.borrow().len() > ACCESSES_KEPT
-    }
-
-    /// Call on all gates or none: one gate's statement can hold the number of another's access.
-    pub fn forget_accesses(&self) {
-        self.accesses.take();
-        self.forget_statements();
-    }
-
-    pub(super) fn forget_statements(&self) {
-        self.idle.take();
-    }
-
-    fn guarded<T>(&self, work: impl FnOnce() -> Coded<T>) -> Coded<T> {
-        if self.is_busy.replace(true) {
-            return Err(ffi::SQLITE_ERROR);
-        }
-        let result = work();
-        self.is_busy.set(false);
-        result
-    }
-
-    fn query(
-        &self,
-        number: usize,
-        access: &Access,
-        forms: &[Form],
-        compile: Compile,
-    ) -> Coded<Query> {
-        let found = self
-            .idle
-            .borrow()
-            .iter()
-            .position(|query| query.access == number && query.forms == forms);
-        if let Some(at) = found {
-            return Ok(self.idle.borrow_mut().remove(at));
-        }
-        let sql_of = |((condition, _), &form): (&(Condition, bool), &Form)| {
-            condition.sql(&self.shape.columns[condition.column].value, form)
-        };
-        let conditions: Vec<String> =
-            access.conditions.iter().zip(forms).filter_map(sql_of).collect();
-        let mut values: Vec<&str> = access.values.iter().map(String::as_str).collect();
-        if values.is_empty() {
-            values.push("1");
-        }
-        let statement =
-            self.guarded(|| compile(&self.shape.select(&values, &conditions, &access.order)))?;
-        Ok(Query { access: number, forms: forms.into(), statement })
-    }
-
-    fn put_back(&self, mut query: Query) {
-        query.statement.reset();
-        let mut idle = self.idle.borrow_mut();
-        let oldest = (idle.len() == STATEMENTS_KEPT).then(|| idle.remove(0));
-        idle.push(query);
-        // Ending a statement can call back into a gate.
-        drop(idle);
-        drop(oldest);
-    }
-}
-
-/// One loop of the agent's query.
-pub struct Cursor {
+/// The position of one loop of the agent's query among the rows of a gate.
+pub struct GateCursor {
     gate: Rc<Gate>,
-    access: Option<Rc<Access>>,
-    forms: Vec<Form>,
-    query: Option<Query>,
-    /// If the rows come from a lookup table rather than from `query`: those that are left.
-    found: Option<(Rc<Lookup>, Range<usize>)>,
-    /// Of the current row in `query`, from 1. It is the rowid where there is no key.
-    ordinal: i64,
+    /// The scan that the loop is running. It is `None` until the loop first starts.
+    current_scan: Option<NumberedScan>,
+    /// The form that each of the scan's conditions takes in the gate's query, given the condition's present value.
+    condition_forms: Vec<ConditionForm>,
+    /// The gate's own query, which the cursor keeps from one run of the loop to the next.
+    statement: Option<GateStatement>,
+    /// The rows that are left, if the loop's rows come from a join index and not from `statement`.
+    join_matches: Option<JoinMatches>,
+    /// The number of the statement's current row, from 1. It serves as the rowid of a row that has no key.
+    row_number: i64,
+    /// Whether the loop has gone past its last row.
     pub is_at_end: bool,
 }
 
-impl Cursor {
+/// The rows of a join index that match one probe, and that the cursor has not yet passed.
+struct JoinMatches {
+    index: Rc<JoinIndex>,
+    /// The positions of those rows in the index. The first is the cursor's current row.
+    remaining_rows: Range<usize>,
+}
+
+/// What one run of a loop over a gate starts with.
+#[derive(Clone, Copy)]
+struct LoopArguments<'a> {
+    /// The scan that was planned for the loop.
+    planned: &'a NumberedScan,
+    /// The present value of each of the scan's conditions.
+    values: &'a [RawValue<'a>],
+    /// The function that compiles the gate's own query, if no compiled statement fits.
+    compile: RuleCompiler<'a>,
+}
+
+impl GateCursor {
+    /// Makes a cursor on `gate` that is not on any row yet.
     pub fn new(gate: Rc<Gate>) -> Self {
         Self {
             gate,
-            access: None,
-            forms: Vec::new(),
-            query: None,
-            found: None,
-            ordinal: 0,
+            current_scan: None,
+            condition_forms: Vec::new(),
+            statement: None,
+            join_matches: None,
+            row_number: 0,
             is_at_end: true,
         }
     }
 
-    /// Goes to the first row. `values` has one for each of the access's conditions.
-    pub fn start(&mut self, number: usize, values: &[RawValue], compile: Compile) -> Coded<()> {
-        let access =
-            self.gate.accesses.borrow().get(number).cloned().ok_or(ffi::SQLITE_INTERNAL)?;
-        self.access = Some(Rc::clone(&access));
-        self.found = None;
-        self.forms.clear();
-        let mut seeks = false;
-        for ((condition, is_served), &value) in access.conditions.iter().zip(values) {
-            let form = match can_be_compared(&self.gate.shape, condition.column) {
-                true => condition.form(self.gate.affinities[condition.column], value)?,
-                false => Form::Left,
-            };
-            seeks |= *is_served && is_probe(condition) && form != Form::Left;
-            self.forms.push(form);
+    /// Starts the scan with this number, and goes to its first row. `values` has a value for each of the scan's conditions.
+    pub fn start_scan(
+        &mut self,
+        scan_number: usize,
+        values: &[RawValue],
+        compile: RuleCompiler,
+    ) -> Coded<()> {
+        let planned = self.gate.find_scan(scan_number)?;
+        self.current_scan = Some(planned.clone());
+        self.join_matches = None;
+        self.condition_forms.clear();
+        let mut has_probe = false;
+        let mut real_index_serves_probe = false;
+        for (taken, &value) in planned.scan.conditions.iter().zip(values) {
+            let form = self.gate.condition_form(&taken.condition, value)?;
+            self.condition_forms.push(form);
+            if taken.condition.is_probe() {
+                has_probe = true;
+                real_index_serves_probe |=
+                    taken.is_served_by_index && form != ConditionForm::Omitted;
+            }
         }
-        let probes = || {
-            access.conditions.iter().zip(values).filter(|((condition, _), _)| is_probe(condition))
-        };
-        if !seeks
-            && probes().next().is_some()
-            && let Some(lookup) = self.lookup(number, &access, values, compile)?
-        {
-            let rows = lookup.find(lookup::hash(probes().map(|(_, &value)| value))?);
-            self.is_at_end = rows.is_empty();
-            self.found = Some((lookup, rows));
-            return Ok(());
+        let arguments = LoopArguments { planned: &planned, values, compile };
+        if has_probe && !real_index_serves_probe {
+            let join_index = self.find_or_build_join_index(arguments)?;
+            if let Some(index) = join_index {
+                return self.start_in_join_index(index, arguments);
+            }
         }
-        self.run(number, &access, values, compile)
+        self.start_statement(arguments)
     }
 
-    /// The lookup table for this access, from its second probe on.
-    fn lookup(
-        &mut self,
-        number: usize,
-        access: &Access,
-        values: &[RawValue],
-        compile: Compile,
-    ) -> Coded<Option<Rc<Lookup>>> {
-        let mut key = (number, Vec::new());
-        for (_, value) in
-            access.conditions.iter().zip(values).filter(|((condition, _), _)| condition.is_constant)
-        {
-            encode(value.read()?, &mut key.1);
-        }
-        let known = self.gate.lookups.borrow().get(&key).cloned();
-        let probed = match known {
-            Some(Probed::Built(built)) => return Ok(Some(built)),
-            Some(Probed::TooLarge) => return Ok(None),
-            Some(Probed::Once) => {
-                let forms = self.forms.clone();
-                let built = self.build_lookup(number, access, values, compile)?;
-                self.forms = forms;
-                built
-            }
-            None => Probed::Once,
-        };
-        self.gate.lookups.borrow_mut().insert(key, probed.clone());
-        Ok(if let Probed::Built(built) = probed { Some(built) } else { None })
+    /// Goes to the first row of a join index that may match the present values of the scan's probes.
+    fn start_in_join_index(&mut self, index: Rc<JoinIndex>, arguments: LoopArguments) -> Coded<()> {
+        let conditions = arguments.planned.scan.conditions.iter().zip(arguments.values);
+        let probes = conditions.filter(|(taken, _)| taken.condition.is_probe());
+        let remaining_rows =
+            index.rows_with_hash(hash_join_values(probes.map(|(_, &value)| value))?);
+        self.is_at_end = remaining_rows.is_empty();
+        self.join_matches = Some(JoinMatches { index, remaining_rows });
+        Ok(())
     }
 
-    fn build_lookup(
+    /// Returns the join index for this scan, which is built at the scan's second probe. Returns `None` at the first
+    /// probe, and if the rows do not fit.
+    fn find_or_build_join_index(
         &mut self,
-        number: usize,
-        access: &Access,
-        values: &[RawValue],
-        compile: Compile,
-    ) -> Coded<Probed> {
-        let mut probed = Vec::new();
-        for ((condition, _), form) in access.conditions.iter().zip(&mut self.forms) {
-            if !condition.is_constant {
-                *form = Form::Left;
-            }
-            if is_probe(condition) {
-                probed.push(access.slots[condition.column].ok_or(ffi::SQLITE_INTERNAL)?);
+        arguments: LoopArguments,
+    ) -> Coded<Option<Rc<JoinIndex>>> {
+        let mut encoded_constants = Vec::new();
+        for (taken, value) in arguments.planned.scan.conditions.iter().zip(arguments.values) {
+            if taken.condition.is_constant {
+                encode(value.read()?, &mut encoded_constants);
             }
         }
-        let mut lookup = Lookup::default();
-        self.run(number, access, values, compile)?;
-        while let Some(Query { statement, .. }) = self.query.as_ref().filter(|_| !self.is_at_end) {
-            lookup.start_row(lookup::hash(probed.iter().map(|&slot| statement.column(slot)))?);
-            for slot in 0..access.values.len() {
-                lookup.add(statement.column(slot).read()?);
+        let key = JoinIndexKey { scan_number: arguments.planned.number, encoded_constants };
+        let old_state = self.gate.join_indexes.borrow().get(&key).cloned();
+        let new_state = match old_state {
+            Some(JoinIndexState::Built(index)) => return Ok(Some(index)),
+            Some(JoinIndexState::TooLarge) => return Ok(None),
+            Some(JoinIndexState::ProbedOnce) => {
+                let forms_for_this_probe = self.condition_forms.clone();
+                let state = self.build_join_index(arguments)?;
+                self.condition_forms = forms_for_this_probe;
+                state
+            }
+            None => JoinIndexState::ProbedOnce,
+        };
+        self.gate.join_indexes.borrow_mut().insert(key, new_state.clone());
+        match new_state {
+            JoinIndexState::Built(index) => Ok(Some(index)),
+            JoinIndexState::ProbedOnce | JoinIndexState::TooLarge => Ok(None),
+        }
+    }
+
+    /// Reads all the visible rows that meet the scan's constant conditions into a join index, unless they do not fit.
+    /// This changes `condition_forms`.
+    fn build_join_index(&mut self, arguments: LoopArguments) -> Coded<JoinIndexState> {
+        let scan = &arguments.planned.scan;
+        let mut joined_positions = Vec::new();
+        for (taken, form) in scan.conditions.iter().zip(&mut self.condition_forms) {
+            if !taken.condition.is_constant {
+                *form = ConditionForm::Omitted;
+            }
+            if taken.condition.is_probe() {
+                let position = scan.results.value_positions[taken.condition.column];
+                joined_positions.push(position.ok_or(ffi::SQLITE_INTERNAL)?);
+            }
+        }
+        let mut index = JoinIndex::default();
+        self.start_statement(arguments)?;
+        while !self.is_at_end {
+            let row = &self.statement.as_ref().ok_or(ffi::SQLITE_INTERNAL)?.statement;
+            let joined_values = joined_positions.iter().map(|&position| row.column(position));
+            index.start_row(hash_join_values(joined_values)?);
+            for position in 0..scan.results.expressions.len() {
+                index.push_value(row.column(position).read()?);
             }
             if self.gate.shape.key.is_empty() {
-                lookup.add(ValueRef::Integer(self.ordinal));
+                index.push_value(ValueRef::Integer(self.row_number));
             }
-            if lookup.bytes() > self.gate.max_lookup_bytes {
-                return Ok(Probed::TooLarge);
+            if index.size_in_bytes() > self.gate.max_join_index_bytes {
+                return Ok(JoinIndexState::TooLarge);
             }
             self.advance()?;
         }
-        lookup.finish();
-        Ok(Probed::Built(Rc::new(lookup)))
+        index.sort_rows();
+        Ok(JoinIndexState::Built(Rc::new(index)))
     }
 
-    fn run(
-        &mut self,
-        number: usize,
-        access: &Access,
-        values: &[RawValue],
-        compile: Compile,
-    ) -> Coded<()> {
-        if let Some(other) =
-            self.query.take_if(|query| query.access != number || query.forms != self.forms)
-        {
-            self.gate.put_back(other);
-        }
-        let query = match &mut self.query {
-            Some(query) => query,
-            none => none.insert(self.gate.query(number, access, &self.forms, compile)?),
+    /// Binds the conditions' values to the gate's own query, and goes to that query's first row.
+    fn start_statement(&mut self, arguments: LoopArguments) -> Coded<()> {
+        let LoopArguments { planned, values, compile } = arguments;
+        let forms = &self.condition_forms;
+        let previous = self.statement.take();
+        let fitting = match previous {
+            Some(previous) if previous.is_compiled_for(planned.number, forms) => previous,
+            Some(previous) => {
+                self.gate.return_statement(previous);
+                self.gate.take_statement(planned, forms, compile)?
+            }
+            None => self.gate.take_statement(planned, forms, compile)?,
         };
-        query.statement.reset();
-        let mut parameter = 0;
-        let mut bind = |value: RawValue| {
-            parameter += 1;
-            query.statement.bind(parameter, value)
+        let statement = &mut self.statement.insert(fitting).statement;
+        statement.reset();
+        let mut parameter_number = 0;
+        let mut bind_next = |value: RawValue| {
+            parameter_number += 1;
+            statement.bind(parameter_number, value)
         };
-        for (form, &value) in self.forms.iter().zip(values) {
+        for (form, &value) in forms.iter().zip(values) {
             match form {
-                Form::Left => {}
-                Form::List(_) => value.each_in_list(&mut bind)?,
-                Form::Exact | Form::OrAnyText | Form::OrAnyBlob => bind(value)?,
+                ConditionForm::Omitted => {}
+                ConditionForm::List(_) => value.each_in_list(&mut bind_next)?,
+                ConditionForm::Exact | ConditionForm::OrAnyText | ConditionForm::OrAnyBlob => {
+                    bind_next(value)?
+                }
             }
         }
-        self.ordinal = 0;
+        self.row_number = 0;
         self.advance()
     }
 
+    /// Goes to the next row, or past the last one.
     pub fn advance(&mut self) -> Coded<()> {
-        if let Some((_, rows)) = &mut self.found {
-            rows.start += 1;
-            self.is_at_end = Range::is_empty(rows);
-        } else if let Some(query) = &mut self.query {
-            self.ordinal += 1;
-            self.is_at_end = !self.gate.guarded(|| query.statement.step())?;
+        if let Some(matches) = &mut self.join_matches {
+            matches.remaining_rows.start += 1;
+            self.is_at_end = matches.remaining_rows.is_empty();
+        } else if let Some(running) = &mut self.statement {
+            self.row_number += 1;
+            let has_row = self.gate.unless_reentered(|| running.statement.step())?;
+            self.is_at_end = !has_row;
         }
         Ok(())
     }
 
-    pub fn rowid(&self) -> i64 {
-        match (&self.found, &self.access) {
-            (Some((lookup, rows)), Some(access)) => {
-                lookup.value(rows.start, access.values.len()).as_i64().unwrap_or_default()
-            }
-            _ => self.ordinal,
-        }
-    }
-
-    /// With its subtype, or 0.
-    pub fn value(&self, column: usize) -> Coded<(ValueRef<'_>, u32)> {
-        let access = self.access.as_ref().ok_or(ffi::SQLITE_INTERNAL)?;
-        let read = |slot: usize| match (&self.found, &self.query) {
-            (Some((lookup, rows)), _) => Ok(lookup.value(rows.start, slot)),
-            (None, Some(query)) => query.statement.column(slot).read(),
-            (None, None) => Err(ffi::SQLITE_INTERNAL),
+    /// The rowid of the current row, for a gate without a key. It is the row's number in the gate's own query.
+    pub fn current_rowid(&self) -> i64 {
+        let (Some(matches), Some(current)) = (&self.join_matches, &self.current_scan) else {
+            return self.row_number;
         };
-        // If SQLite said that it would not use this column, a NULL could be a wrong answer.
-        let value = read(access.slots.get(column).copied().flatten().ok_or(ffi::SQLITE_INTERNAL)?)?;
-        let subtype = access
-            .subtype_slots
-            .iter()
-            .find(|(at, _)| *at == column)
-            .map(|&(_, slot)| read(slot))
-            .transpose()?;
-        Ok((value, subtype.and_then(|subtype| subtype.as_i64().ok()).unwrap_or(0) as u32))
+        // A join index keeps each row's number after the row's values.
+        let position = current.scan.results.expressions.len();
+        matches.index.row_value(matches.remaining_rows.start, position).as_i64().unwrap_or_default()
+    }
+
+    /// The current row's value in the gate's `column`, and that value's subtype, which is 0 if it has none.
+    pub fn value_and_subtype(&self, column: usize) -> Coded<(ValueRef<'_>, u32)> {
+        let results = &self.current_scan.as_ref().ok_or(ffi::SQLITE_INTERNAL)?.scan.results;
+        // If SQLite said that it would not use this column, then giving a NULL could make a wrong answer.
+        let Some(&Some(position)) = results.value_positions.get(column) else {
+            return Err(ffi::SQLITE_INTERNAL);
+        };
+        let value = self.current_result(position)?;
+        let mut subtype = 0;
+        for &(generated_column, subtype_position) in &results.subtype_positions {
+            if generated_column == column {
+                subtype = self.current_result(subtype_position)?.as_i64().unwrap_or(0) as u32;
+            }
+        }
+        Ok((value, subtype))
+    }
+
+    /// The current row's value at this position among the results of the gate's own query.
+    fn current_result(&self, position: usize) -> Coded<ValueRef<'_>> {
+        if let Some(matches) = &self.join_matches {
+            return Ok(matches.index.row_value(matches.remaining_rows.start, position));
+        }
+        self.statement.as_ref().ok_or(ffi::SQLITE_INTERNAL)?.statement.column(position).read()
     }
 }
 
-impl Drop for Cursor {
+impl Drop for GateCursor {
     fn drop(&mut self) {
-        if let Some(query) = self.query.take() {
-            self.gate.put_back(query);
+        let statement = self.statement.take();
+        if let Some(statement) = statement {
+            self.gate.return_statement(statement);
         }
     }
-}
-
-/// An equality whose value can differ from one run of the loop to the next.
-fn is_probe(condition: &Condition) -> bool {
-    matches!(condition.operator, Operator::Equal | Operator::Is) && !condition.is_constant
 }

@@ -1,9 +1,9 @@
-//! The C interface through which SQLite reaches a gate.
+//! The C interface through which SQLite reaches a gate: a virtual table module.
 //!
 //! rusqlite's own wrapper does not serve here. It needs a table that is `Send`, which one with open statements is
 //! not, and it can neither tell whether a value is a bound parameter nor give a result a subtype.
 //!
-//! SQLite promises each callback the table that `connect` made or the cursor that `open` made, until
+//! SQLite promises each callback the table that `connect_table` made or the cursor that `open_cursor` made, until
 //! it has disconnected or closed it, and never uses one cursor from two callbacks at once.
 #![allow(unsafe_code)]
 
@@ -15,7 +15,7 @@ use std::{
 };
 
 use rusqlite::{
-    ffi::{self, SQLITE_OK, sqlite3_vtab, sqlite3_vtab_cursor},
+    ffi::{self, SQLITE_OK, sqlite3_index_constraint, sqlite3_vtab, sqlite3_vtab_cursor},
     types::ValueRef,
 };
 use shop_sql_rules::plan::helper_name;
@@ -25,278 +25,342 @@ use shop_sql_sqlite::{
 };
 
 use super::{
-    access::Demand,
-    condition::{Condition, Operator},
-    cursor::{Cursor, Gate},
+    condition::{ConditionOperator, OfferedCondition},
+    cursor::GateCursor,
+    request::{RequestedSortColumn, ScanRequest},
+    table::Gate,
 };
 
+/// How many of a request's constraints a gate looks at. SQLite cannot say of a later one whether it is an `IN`.
+const MAX_CONSTRAINTS: usize = 32;
+/// The bits of an SQLite result code that hold the primary code, without the extended part.
+const PRIMARY_RESULT_CODE_MASK: c_int = 0xff;
+
+/// The data that SQLite keeps with a gate's module, and hands back when it connects to the gate.
 #[derive(Clone)]
-struct Registered {
+struct GateModuleData {
     gate: Rc<Gate>,
+    /// The switch that tells the authorizer whose SQL is being compiled, so that the gate's own query gets a rule's rights.
     authorship: Authorship,
 }
 
+/// A gate in the layout that SQLite expects of a virtual table, with SQLite's own fields first.
 #[repr(C)]
-struct Table {
+struct GateVtab {
     base: sqlite3_vtab,
+    /// The connection on which the gate compiles its own queries.
     db: *mut ffi::sqlite3,
-    registered: Registered,
+    module_data: GateModuleData,
 }
 
+/// A gate's cursor in the layout that SQLite expects of a virtual table's cursor, with SQLite's own fields first.
 #[repr(C)]
-struct Open {
+struct GateVtabCursor {
     base: sqlite3_vtab_cursor,
-    cursor: Cursor,
+    cursor: GateCursor,
 }
 
-/// Makes the gate a table under its helper's name, which the agent cannot write.
-pub fn register(connection: &Connection, gate: Rc<Gate>) -> Result<()> {
+/// Makes `gate` a virtual table of the connection, under a name that the agent's SQL cannot contain.
+pub fn register_gate(connection: &Connection, gate: Rc<Gate>) -> Result<()> {
     let (db, authorship) = connection.for_module();
     let name = CString::new(helper_name(&gate.shape.name)).map_err(rusqlite::Error::NulError)?;
-    let registered = Box::into_raw(Box::new(Registered { gate, authorship }));
-    // SAFETY: the handle is open, and SQLite passes `registered` to `release` once, on failure too.
+    let module_data = Box::into_raw(Box::new(GateModuleData { gate, authorship }));
+    // SAFETY: the handle is open, and SQLite passes `module_data` to `free_module_data` once, on failure too.
     let code = unsafe {
         ffi::sqlite3_create_module_v2(
             db.handle(),
             name.as_ptr(),
-            &MODULE,
-            registered.cast(),
-            Some(release),
+            &GATE_MODULE,
+            module_data.cast(),
+            Some(free_module_data),
         )
     };
     Ok(checked(code).map_err(|code| rusqlite::Error::SqliteFailure(ffi::Error::new(code), None))?)
 }
 
-// Without `xCreate` it is a table under the module's own name, and no schema can make another.
-static MODULE: ffi::sqlite3_module = ffi::sqlite3_module {
-    xConnect: Some(connect),
-    xBestIndex: Some(best_index),
-    xDisconnect: Some(disconnect),
-    xOpen: Some(open),
-    xClose: Some(close),
-    xFilter: Some(filter),
-    xNext: Some(next),
-    xEof: Some(eof),
-    xColumn: Some(column),
-    xRowid: Some(rowid),
+/// The callbacks of a gate. Without `xCreate`, the module is a table under its own name, and no schema can make another.
+static GATE_MODULE: ffi::sqlite3_module = ffi::sqlite3_module {
+    xConnect: Some(connect_table),
+    xBestIndex: Some(plan_best_scan),
+    xDisconnect: Some(disconnect_table),
+    xOpen: Some(open_cursor),
+    xClose: Some(close_cursor),
+    xFilter: Some(start_cursor),
+    xNext: Some(advance_cursor),
+    xEof: Some(is_cursor_at_end),
+    xColumn: Some(read_column),
+    xRowid: Some(read_rowid),
     // SAFETY: the other fields are a version and optional functions, for which zero means none.
     ..unsafe { std::mem::zeroed() }
 };
 
-unsafe extern "C" fn release(registered: *mut c_void) {
-    // SAFETY: it is the box that `register` made.
-    drop(unsafe { Box::from_raw(registered.cast::<Registered>()) });
+/// Frees the data that was registered with a gate's module. SQLite calls this when it drops the module.
+unsafe extern "C" fn free_module_data(module_data: *mut c_void) {
+    // SAFETY: `module_data` is the box that `register_gate` made.
+    drop(unsafe { Box::from_raw(module_data.cast::<GateModuleData>()) });
 }
 
-unsafe extern "C" fn connect(
+/// SQLite's `xConnect` callback: declares the gate's columns, and writes a new virtual table to `out`.
+unsafe extern "C" fn connect_table(
     db: *mut ffi::sqlite3,
-    registered: *mut c_void,
-    _: c_int,
-    _: *const *const c_char,
+    module_data: *mut c_void,
+    _argument_count: c_int,
+    _arguments: *const *const c_char,
     out: *mut *mut sqlite3_vtab,
-    _: *mut *mut c_char,
+    _error_message: *mut *mut c_char,
 ) -> c_int {
-    // SAFETY: it is the box that `register` made, which lives until `release`.
-    let registered = unsafe { &*registered.cast::<Registered>() }.clone();
-    let Ok(declaration) = CString::new(registered.gate.declaration()) else {
+    // SAFETY: `module_data` is the box that `register_gate` made, which lives until `free_module_data`.
+    let module_data = unsafe { &*module_data.cast::<GateModuleData>() }.clone();
+    let Ok(declaration) = CString::new(module_data.gate.declaration_sql()) else {
         return ffi::SQLITE_ERROR;
     };
     // SAFETY: `db` is the connection that is calling, and the declaration is a C string.
     let code = unsafe { ffi::sqlite3_declare_vtab(db, declaration.as_ptr()) };
     if code == SQLITE_OK {
         let base = sqlite3_vtab { pModule: ptr::null(), nRef: 0, zErrMsg: ptr::null_mut() };
-        // SAFETY: `out` points to a pointer, and a `Table` starts with what SQLite expects.
-        unsafe { out.write(Box::into_raw(Box::new(Table { base, db, registered })).cast()) };
+        let table = Box::new(GateVtab { base, db, module_data });
+        // SAFETY: `out` points to a pointer, and a `GateVtab` starts with what SQLite expects.
+        unsafe { out.write(Box::into_raw(table).cast()) };
     }
     code
 }
 
-unsafe extern "C" fn disconnect(table: *mut sqlite3_vtab) -> c_int {
-    // SAFETY: it is the box that `connect` made, and SQLite does not use it again.
-    let table = unsafe { Box::from_raw(table.cast::<Table>()) };
+/// SQLite's `xDisconnect` callback: frees a gate's virtual table and its idle statements.
+unsafe extern "C" fn disconnect_table(table: *mut sqlite3_vtab) -> c_int {
+    // SAFETY: `table` is the box that `connect_table` made, and SQLite does not use it again.
+    let table = unsafe { Box::from_raw(table.cast::<GateVtab>()) };
     // SQLite would not close a connection that still has statements.
-    table.registered.gate.forget_statements();
+    table.module_data.gate.finalize_idle_statements();
     SQLITE_OK
 }
 
-unsafe extern "C" fn best_index(
+/// The gate behind one of SQLite's virtual tables. `table` must come from `connect_table`, and stay connected for `'a`.
+unsafe fn gate_of_table<'a>(table: *mut sqlite3_vtab) -> &'a Rc<Gate> {
+    // SAFETY: the caller promises that `table` is a connected `GateVtab`.
+    unsafe { &(*table.cast::<GateVtab>()).module_data.gate }
+}
+
+/// SQLite's `xBestIndex` callback: plans a scan for the request in `info`, and writes the scan's number and cost there.
+unsafe extern "C" fn plan_best_scan(
     table: *mut sqlite3_vtab,
     info: *mut ffi::sqlite3_index_info,
 ) -> c_int {
-    // SAFETY: the table is connected, and `info` is SQLite's request.
-    let (gate, (demand, positions)) = unsafe {
-        let gate = &(*table.cast::<Table>()).registered.gate;
-        (gate, demand_of(info, gate))
-    };
-    if let Some(message) = gate.objection(&demand) {
-        // SAFETY: the table is connected.
-        return unsafe { failed(table, message) };
+    // SAFETY: SQLite calls this only on a connected table.
+    let gate = unsafe { gate_of_table(table) };
+    // SAFETY: `info` is SQLite's request, and is valid during this call.
+    let (request, constraint_positions) = unsafe { read_scan_request(info, gate) };
+    if let Some(message) = gate.unreadable_column_error(&request) {
+        // SAFETY: SQLite calls this only on a connected table.
+        return unsafe { fail_with_message(table, message) };
     }
-    let (choice, number) = gate.choose(&demand);
-    for (argument, &taken) in choice.taken.iter().enumerate() {
-        // SAFETY: the position is that of a constraint, and each has a usage. `omit` stays 0, so
-        // SQLite checks the condition again.
+    let (proposal, scan_number) = gate.plan_scan(&request);
+    for (argument, &taken) in proposal.taken_positions.iter().enumerate() {
+        let constraint = constraint_positions[taken];
+        // SAFETY: `constraint` is the position of a constraint, and each constraint has a usage. The usage's `omit`
+        // stays 0, so SQLite checks the condition again.
         unsafe {
-            (*(*info).aConstraintUsage.add(positions[taken])).argvIndex = argument as c_int + 1;
-            if demand.conditions[taken].operator == Operator::In {
-                ffi::sqlite3_vtab_in(info, positions[taken] as c_int, 1);
+            (*(*info).aConstraintUsage.add(constraint)).argvIndex = argument as c_int + 1;
+            if request.conditions[taken].operator == ConditionOperator::In {
+                // This asks for the whole list at once, in place of one run of the loop for each item.
+                ffi::sqlite3_vtab_in(info, constraint as c_int, 1);
             }
         }
     }
-    // SAFETY: SQLite lends `info` for this call, and frees the text that it allocates here.
-    unsafe {
-        let info = &mut *info;
-        info.idxNum = number as c_int;
-        info.idxStr = sqlite_string(&choice.step);
-        info.needToFreeIdxStr = 1;
-        info.orderByConsumed = choice.keeps_order.into();
-        info.estimatedCost = choice.cost;
-        info.estimatedRows = choice.rows as i64;
-    }
+    // SAFETY: SQLite lends `info` for this call.
+    let info = unsafe { &mut *info };
+    info.idxNum = scan_number as c_int;
+    info.idxStr = allocate_sqlite_string(&proposal.query_plan_text);
+    info.needToFreeIdxStr = 1;
+    info.orderByConsumed = proposal.gives_requested_order.into();
+    info.estimatedCost = proposal.estimated_cost;
+    info.estimatedRows = proposal.estimated_rows as i64;
     SQLITE_OK
 }
 
-/// What SQLite asks, and where each condition is among its constraints. `info` must be valid.
-unsafe fn demand_of(info: *mut ffi::sqlite3_index_info, gate: &Gate) -> (Demand, Vec<usize>) {
-    let columns = gate.shape.columns.len();
-    // SAFETY: the arrays have the stated lengths.
-    let (constraints, order, used) = unsafe {
-        let info = &*info;
-        (
-            array(info.aConstraint, info.nConstraint),
-            array(info.aOrderBy, info.nOrderBy),
-            info.colUsed,
-        )
-    };
-    let is_pattern = |op: u8| {
-        matches!(op.into(), ffi::SQLITE_INDEX_CONSTRAINT_LIKE | ffi::SQLITE_INDEX_CONSTRAINT_GLOB)
-    };
-    let order = order.iter().map(|term| (term.iColumn as usize, term.desc != 0)).collect();
-    let (mut conditions, mut positions) = (Vec::new(), Vec::new());
-    for (position, constraint) in constraints.iter().enumerate() {
-        let at = position as c_int;
-        // SAFETY: `at` is the position of a constraint, and -1 only asks.
-        let is_list = unsafe { ffi::sqlite3_vtab_in(info, at, -1) } != 0;
-        let operator = match constraint.op.into() {
-            // SQLite cannot say whether a later one is a list.
-            _ if constraint.usable == 0
-                || constraint.iColumn as usize >= columns
-                || position >= 32 =>
-            {
-                continue;
-            }
-            ffi::SQLITE_INDEX_CONSTRAINT_EQ if is_list => Operator::In,
-            ffi::SQLITE_INDEX_CONSTRAINT_EQ => Operator::Equal,
-            ffi::SQLITE_INDEX_CONSTRAINT_IS | ffi::SQLITE_INDEX_CONSTRAINT_ISNULL => Operator::Is,
-            ffi::SQLITE_INDEX_CONSTRAINT_GT => Operator::Above,
-            ffi::SQLITE_INDEX_CONSTRAINT_GE => Operator::AtLeast,
-            ffi::SQLITE_INDEX_CONSTRAINT_LT => Operator::Below,
-            ffi::SQLITE_INDEX_CONSTRAINT_LE => Operator::AtMost,
-            _ => continue,
-        };
-        // SAFETY: `at` is the position of a constraint, and its collation's name is a C string.
-        let (collation, has_value) = unsafe {
-            let collation = CStr::from_ptr(ffi::sqlite3_vtab_collation(info, at));
-            (
-                collation.to_string_lossy(),
-                ffi::sqlite3_vtab_rhs_value(info, at, &mut ptr::null_mut()) == SQLITE_OK,
-            )
-        };
-        let condition = Condition {
-            column: constraint.iColumn as usize,
-            operator,
-            collation: collation.into_owned(),
-            is_constant: has_value
-                || c_int::from(constraint.op) == ffi::SQLITE_INDEX_CONSTRAINT_ISNULL,
-            beside_pattern: constraints
-                .iter()
-                .any(|other| other.iColumn == constraint.iColumn && is_pattern(other.op)),
-        };
-        if gate.may_take(&condition) {
+/// Reads what SQLite asks of `gate`. Also returns, for each of the request's conditions, its position among SQLite's
+/// constraints. `info` must be the argument of an `xBestIndex` call that is under way.
+unsafe fn read_scan_request(
+    info: *mut ffi::sqlite3_index_info,
+    gate: &Gate,
+) -> (ScanRequest, Vec<usize>) {
+    // SAFETY: the caller promises that `info` is valid, and its array of constraints has the stated length.
+    let constraints = unsafe { slice_from_c_array((*info).aConstraint, (*info).nConstraint) };
+    // SAFETY: the caller promises that `info` is valid, and its array of sort terms has the stated length.
+    let order_by = unsafe { slice_from_c_array((*info).aOrderBy, (*info).nOrderBy) };
+    // SAFETY: the caller promises that `info` is valid.
+    let used_columns_mask = unsafe { (*info).colUsed };
+
+    let mut order = Vec::new();
+    for term in order_by {
+        order.push(RequestedSortColumn {
+            column: term.iColumn as usize,
+            descending: term.desc != 0,
+        });
+    }
+    let mut conditions = Vec::new();
+    let mut constraint_positions = Vec::new();
+    for (position, constraint) in constraints.iter().enumerate().take(MAX_CONSTRAINTS) {
+        // The rowid's number is -1, which the cast puts past the shown columns, where the key's columns are too.
+        let is_on_shown_column = (constraint.iColumn as usize) < gate.shape.columns.len();
+        if constraint.usable == 0 || !is_on_shown_column {
+            continue;
+        }
+        // SAFETY: the caller promises that `info` is valid, and `position` is among its constraints.
+        let condition = unsafe { read_condition(info, constraints, position) };
+        if let Some(condition) = condition
+            && gate.can_trust_condition(&condition)
+        {
             conditions.push(condition);
-            positions.push(position);
+            constraint_positions.push(position);
         }
     }
-    (Demand { conditions, order, used }, positions)
+    (ScanRequest { conditions, order, used_columns_mask }, constraint_positions)
 }
 
-/// `start` must point to `length` items, unless there are none.
-unsafe fn array<'a, T>(start: *const T, length: c_int) -> &'a [T] {
-    // SAFETY: the caller's promise.
-    if length > 0 { unsafe { slice::from_raw_parts(start, length as usize) } } else { &[] }
+/// Reads the constraint at `position` as a condition, or returns `None` if a gate has no use for its operator.
+/// `info` must be the argument of an `xBestIndex` call that is under way, and `constraints` must be its constraints.
+unsafe fn read_condition(
+    info: *mut ffi::sqlite3_index_info,
+    constraints: &[sqlite3_index_constraint],
+    position: usize,
+) -> Option<OfferedCondition> {
+    let constraint = &constraints[position];
+    let position = position as c_int;
+    let sqlite_operator = c_int::from(constraint.op);
+    // SAFETY: `position` is that of a constraint of `info`, and -1 only asks whether it is an `IN`.
+    let is_list = unsafe { ffi::sqlite3_vtab_in(info, position, -1) } != 0;
+    let operator = match sqlite_operator {
+        ffi::SQLITE_INDEX_CONSTRAINT_EQ if is_list => ConditionOperator::In,
+        ffi::SQLITE_INDEX_CONSTRAINT_EQ => ConditionOperator::Equal,
+        ffi::SQLITE_INDEX_CONSTRAINT_IS | ffi::SQLITE_INDEX_CONSTRAINT_ISNULL => {
+            ConditionOperator::Is
+        }
+        ffi::SQLITE_INDEX_CONSTRAINT_GT => ConditionOperator::Greater,
+        ffi::SQLITE_INDEX_CONSTRAINT_GE => ConditionOperator::GreaterOrEqual,
+        ffi::SQLITE_INDEX_CONSTRAINT_LT => ConditionOperator::Less,
+        ffi::SQLITE_INDEX_CONSTRAINT_LE => ConditionOperator::LessOrEqual,
+        _ => return None,
+    };
+    // SAFETY: `position` is that of a constraint of `info`, and the name of a constraint's collation is a C string.
+    let collation = unsafe { CStr::from_ptr(ffi::sqlite3_vtab_collation(info, position)) };
+    // SAFETY: `position` is that of a constraint of `info`, and the last argument points to a pointer.
+    let value_code = unsafe { ffi::sqlite3_vtab_rhs_value(info, position, &mut ptr::null_mut()) };
+    let is_pattern_on_same_column = |other: &sqlite3_index_constraint| {
+        other.iColumn == constraint.iColumn
+            && matches!(
+                other.op.into(),
+                ffi::SQLITE_INDEX_CONSTRAINT_LIKE | ffi::SQLITE_INDEX_CONSTRAINT_GLOB
+            )
+    };
+    Some(OfferedCondition {
+        column: constraint.iColumn as usize,
+        operator,
+        collation: collation.to_string_lossy().into_owned(),
+        is_constant: value_code == SQLITE_OK
+            || sqlite_operator == ffi::SQLITE_INDEX_CONSTRAINT_ISNULL,
+        may_derive_from_pattern: constraints.iter().any(is_pattern_on_same_column),
+    })
 }
 
-/// Text that SQLite will free. Null if there is no memory, which SQLite takes for no text.
-fn sqlite_string(text: &str) -> *mut c_char {
+/// Views a C array as a slice. `start` must point to `length` items, and may be null if `length` is 0.
+unsafe fn slice_from_c_array<'a, T>(start: *const T, length: c_int) -> &'a [T] {
+    if length <= 0 {
+        return &[];
+    }
+    // SAFETY: the caller promises that `start` points to `length` items.
+    unsafe { slice::from_raw_parts(start, length as usize) }
+}
+
+/// Copies `text` into memory that SQLite will free. Returns null if there is no memory, which SQLite takes for no text.
+fn allocate_sqlite_string(text: &str) -> *mut c_char {
     let text = CString::new(text).unwrap_or_default();
     // SAFETY: the format takes one C string.
     unsafe { ffi::sqlite3_mprintf(c"%s".as_ptr(), text.as_ptr()) }
 }
 
-unsafe extern "C" fn open(table: *mut sqlite3_vtab, out: *mut *mut sqlite3_vtab_cursor) -> c_int {
-    // SAFETY: the table is connected, `out` points to a pointer, and an `Open` starts with what SQLite expects.
-    unsafe {
-        let cursor = Cursor::new(Rc::clone(&(*table.cast::<Table>()).registered.gate));
-        out.write(
-            Box::into_raw(Box::new(Open { base: sqlite3_vtab_cursor { pVtab: table }, cursor }))
-                .cast(),
-        );
-    }
+/// SQLite's `xOpen` callback: writes a new cursor on the gate to `out`.
+unsafe extern "C" fn open_cursor(
+    table: *mut sqlite3_vtab,
+    out: *mut *mut sqlite3_vtab_cursor,
+) -> c_int {
+    // SAFETY: SQLite calls this only on a connected table.
+    let gate = Rc::clone(unsafe { gate_of_table(table) });
+    let base = sqlite3_vtab_cursor { pVtab: table };
+    let cursor = Box::new(GateVtabCursor { base, cursor: GateCursor::new(gate) });
+    // SAFETY: `out` points to a pointer, and a `GateVtabCursor` starts with what SQLite expects.
+    unsafe { out.write(Box::into_raw(cursor).cast()) };
     SQLITE_OK
 }
 
-unsafe extern "C" fn close(open: *mut sqlite3_vtab_cursor) -> c_int {
-    // SAFETY: it is the box that `open` made, and SQLite does not use it again.
-    drop(unsafe { Box::from_raw(open.cast::<Open>()) });
+/// SQLite's `xClose` callback: frees a gate's cursor.
+unsafe extern "C" fn close_cursor(cursor: *mut sqlite3_vtab_cursor) -> c_int {
+    // SAFETY: `cursor` is the box that `open_cursor` made, and SQLite does not use it again.
+    drop(unsafe { Box::from_raw(cursor.cast::<GateVtabCursor>()) });
     SQLITE_OK
 }
 
-unsafe extern "C" fn filter(
-    open: *mut sqlite3_vtab_cursor,
-    number: c_int,
-    _: *const c_char,
-    count: c_int,
+/// The gate's cursor inside one of SQLite's. `cursor` must come from `open_cursor`, stay open for `'a`, and have no other user meanwhile.
+unsafe fn gate_cursor<'a>(cursor: *mut sqlite3_vtab_cursor) -> &'a mut GateCursor {
+    // SAFETY: the caller promises that `cursor` is an open `GateVtabCursor` that nothing else is using.
+    unsafe { &mut (*cursor.cast::<GateVtabCursor>()).cursor }
+}
+
+/// SQLite's `xFilter` callback: starts the scan with this number, given a value for each of the scan's conditions.
+unsafe extern "C" fn start_cursor(
+    cursor: *mut sqlite3_vtab_cursor,
+    scan_number: c_int,
+    _query_plan_text: *const c_char,
+    value_count: c_int,
     values: *mut *mut ffi::sqlite3_value,
 ) -> c_int {
-    // SAFETY: the cursor is open, so its table and connection are. There are `count` values, valid
+    // SAFETY: the cursor is open, so its table and its connection are. There are `value_count` values, valid
     // during this call, and a `RawValue` is laid out as a pointer to one.
     unsafe {
-        let table = (*open).pVtab.cast::<Table>();
+        let table = (*cursor).pVtab.cast::<GateVtab>();
         let compile =
-            |sql: &str| RuleStatement::compile((*table).db, &(*table).registered.authorship, sql);
-        let values = array(values.cast::<RawValue>(), count);
-        reported(open, (*open.cast::<Open>()).cursor.start(number as usize, values, &compile))
+            |sql: &str| RuleStatement::compile((*table).db, &(*table).module_data.authorship, sql);
+        let values = slice_from_c_array(values.cast::<RawValue>(), value_count);
+        let outcome = gate_cursor(cursor).start_scan(scan_number as usize, values, &compile);
+        result_code_for_agent(cursor, outcome)
     }
 }
 
-unsafe extern "C" fn next(open: *mut sqlite3_vtab_cursor) -> c_int {
-    // SAFETY: the cursor is open.
-    unsafe { reported(open, (*open.cast::<Open>()).cursor.advance()) }
+/// SQLite's `xNext` callback: moves a gate's cursor to its next row.
+unsafe extern "C" fn advance_cursor(cursor: *mut sqlite3_vtab_cursor) -> c_int {
+    // SAFETY: SQLite calls this only on an open cursor.
+    unsafe {
+        let outcome = gate_cursor(cursor).advance();
+        result_code_for_agent(cursor, outcome)
+    }
 }
 
-unsafe extern "C" fn eof(open: *mut sqlite3_vtab_cursor) -> c_int {
-    // SAFETY: the cursor is open.
-    unsafe { (*open.cast::<Open>()).cursor.is_at_end.into() }
+/// SQLite's `xEof` callback: returns 1 if a gate's cursor has gone past its last row, and otherwise 0.
+unsafe extern "C" fn is_cursor_at_end(cursor: *mut sqlite3_vtab_cursor) -> c_int {
+    // SAFETY: SQLite calls this only on an open cursor.
+    unsafe { gate_cursor(cursor) }.is_at_end.into()
 }
 
-unsafe extern "C" fn rowid(open: *mut sqlite3_vtab_cursor, out: *mut i64) -> c_int {
+/// SQLite's `xRowid` callback: writes the rowid of the cursor's current row to `out`.
+unsafe extern "C" fn read_rowid(cursor: *mut sqlite3_vtab_cursor, out: *mut i64) -> c_int {
     // SAFETY: the cursor is open and on a row, and `out` points to one 64-bit integer.
-    unsafe { out.write((*open.cast::<Open>()).cursor.rowid()) };
+    unsafe { out.write(gate_cursor(cursor).current_rowid()) };
     SQLITE_OK
 }
 
-unsafe extern "C" fn column(
-    open: *mut sqlite3_vtab_cursor,
+/// SQLite's `xColumn` callback: gives SQLite the value of one column of the cursor's current row, through `out`.
+unsafe extern "C" fn read_column(
+    cursor: *mut sqlite3_vtab_cursor,
     out: *mut ffi::sqlite3_context,
     column: c_int,
 ) -> c_int {
-    // SAFETY: the cursor is open and on a row, `out` is SQLite's, and it copies the bytes.
+    // SAFETY: SQLite calls this only on an open cursor that is on a row.
+    let cursor = unsafe { gate_cursor(cursor) };
+    let (value, subtype) = match cursor.value_and_subtype(column as usize) {
+        Ok(found) => found,
+        Err(code) => return code,
+    };
+    // SAFETY: `out` is SQLite's context for this call, and `SQLITE_TRANSIENT` makes SQLite copy the bytes.
     unsafe {
-        let (copied, utf8) = (ffi::SQLITE_TRANSIENT(), ffi::SQLITE_UTF8 as u8);
-        let (value, subtype) = match (*open.cast::<Open>()).cursor.value(column as usize) {
-            Ok(found) => found,
-            Err(code) => return code,
-        };
         match value {
             ValueRef::Null => {}
             ValueRef::Integer(integer) => ffi::sqlite3_result_int64(out, integer),
@@ -305,12 +369,15 @@ unsafe extern "C" fn column(
                 out,
                 text.as_ptr().cast(),
                 text.len() as u64,
-                copied,
-                utf8,
+                ffi::SQLITE_TRANSIENT(),
+                ffi::SQLITE_UTF8 as u8,
             ),
-            ValueRef::Blob(blob) => {
-                ffi::sqlite3_result_blob64(out, blob.as_ptr().cast(), blob.len() as u64, copied)
-            }
+            ValueRef::Blob(blob) => ffi::sqlite3_result_blob64(
+                out,
+                blob.as_ptr().cast(),
+                blob.len() as u64,
+                ffi::SQLITE_TRANSIENT(),
+            ),
         }
         if subtype != 0 {
             ffi::sqlite3_result_subtype(out, subtype);
@@ -319,33 +386,33 @@ unsafe extern "C" fn column(
     SQLITE_OK
 }
 
-/// The code for SQLite. A rule's own error gets fixed words. The cursor must be open.
-unsafe fn reported(open: *mut sqlite3_vtab_cursor, outcome: Coded<()>) -> c_int {
+/// Turns the outcome of a gate's own query into a result code for SQLite. An error that a rule may have caused gets
+/// a fixed message, since the real one could quote a withheld value. `cursor` must be open.
+unsafe fn result_code_for_agent(cursor: *mut sqlite3_vtab_cursor, outcome: Coded<()>) -> c_int {
     let Err(code) = outcome else { return SQLITE_OK };
-    if !matches!(
-        code & 0xff,
+    let may_come_from_rule = matches!(
+        code & PRIMARY_RESULT_CODE_MASK,
         ffi::SQLITE_ERROR | ffi::SQLITE_AUTH | ffi::SQLITE_MISMATCH | ffi::SQLITE_TOOBIG
-    ) {
+    );
+    if !may_come_from_rule {
         return code;
     }
-    // SAFETY: an open cursor's table is connected.
+    // SAFETY: the caller promises that the cursor is open, and an open cursor's table is connected.
     unsafe {
-        let table = (*open).pVtab;
-        let gate: &Gate = &(*table.cast::<Table>()).registered.gate;
-        let name = &gate.shape.name;
-        failed(
-            table,
-            &format!("{name} cannot be read: a rule of the policy fails on it. Tell the user so"),
-        )
+        let table = (*cursor).pVtab;
+        let name = &gate_of_table(table).shape.name;
+        let message =
+            format!("{name} cannot be read: a rule of the policy fails on it. Tell the user so");
+        fail_with_message(table, &message)
     }
 }
 
-/// The code for SQLite, which finds `message` in the table. That must be connected.
-unsafe fn failed(table: *mut sqlite3_vtab, message: &str) -> c_int {
-    // SAFETY: the caller's promise. SQLite takes the message, and frees it.
+/// Stores `message` as the error of a virtual table, and returns `SQLITE_ERROR`. `table` must be connected.
+unsafe fn fail_with_message(table: *mut sqlite3_vtab, message: &str) -> c_int {
+    // SAFETY: the caller promises that the table is connected. SQLite takes the message, and frees it.
     unsafe {
         ffi::sqlite3_free((*table).zErrMsg.cast());
-        (*table).zErrMsg = sqlite_string(message);
+        (*table).zErrMsg = allocate_sqlite_string(message);
     }
     ffi::SQLITE_ERROR
 }

@@ -1,268 +1,276 @@
 //! Checks that everything the policy names exists in the database, and that each rule means what it says.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hasher};
 
 use shop_sql_config::{TableRules, lookup};
 use shop_sql_ipc::problem::Problem;
 use shop_sql_messages::failure::cut;
 use shop_sql_sqlite::{
     catalog::Kind,
-    connection::{Author, only_reads},
-    error::{Error, Result, SqliteMessage, or_sql_error},
+    connection::Author,
+    error::{Error, Result},
+    storage::{Broker, Snapshot},
 };
-use shop_sql_syntax::{
-    Unreadable, admission,
-    names::{strictly_quoted, suggestion},
-    tables_in,
-    token::rewrite,
-    tree::{Column, Expr, Naming, Op, Tree},
+use shop_sql_syntax::{Unreadable, names::suggestion, tree::Tree};
+
+use super::{
+    circular_rules::find_circular_rules, foreign_semantics::find_foreign_semantics,
+    name_bindings::hash_name_bindings, named_queries::named_query_problem,
+    self_comparisons::find_self_comparison,
 };
+use crate::plan::{Entry, Expand, Exposure, Plan, Planned, QueryToCheck, is_plain, rule_query};
 
-use super::{circles::circles, guesses::guess_behind, idle_comparisons::idle_comparison};
-use crate::plan::{Entry, Expand, Exposure, Objection, Planned, is_plain, rule_query, screen};
-
-/// More would not fit a frame, or be read.
+/// The most problems that one misfit reports. More would not fit in a message between processes, or be read.
 const MAX_PROBLEMS: usize = 20;
+/// The length to which the message of one problem is cut.
+const MAX_PROBLEM_LENGTH: usize = 1000;
 
-/// Returns a digest of what each name in the rules refers to, if there are rules. Call it before any stand-in is in force.
-pub fn check(planned: &Planned) -> Result<Option<u64>> {
-    let Planned { connection, policy, catalog, plan } = planned;
-    let mut check = Check { planned, problems: Vec::new(), bindings: None };
-    for (name, rules) in &policy.tables {
-        match plan.entry(name) {
-            Some(entry) => check.table(name, entry, rules)?,
-            None if check.problems.len() < MAX_PROBLEMS => {
-                let near =
-                    suggestion(name, catalog.objects().iter().map(|table| table.name.as_str()));
-                check.report(
-                    &["tables", name],
-                    format!("the database has no table or view {name}.{near}"),
-                );
-            }
-            None => {}
-        }
-    }
-    policy.views.keys().for_each(|name| check.view(name));
-    for (name, other) in circles(plan) {
-        let section = if lookup(&policy.views, name).is_some() { "views" } else { "tables" };
-        let message = format!(
-            "its rules are circularly defined: they read {other}, whose rules lead back here. To read the real \
-             table, write unrestricted.{other}."
-        );
-        check.report(&[section, name], message);
-    }
-    for name in &policy.access.deny_functions {
-        let known = connection.function_names()?;
-        if !known.iter().any(|function| function.eq_ignore_ascii_case(name)) {
-            let near = suggestion(name, known.iter().map(String::as_str));
-            check.report(
-                &["access", "deny_functions"],
-                format!("there is no function {name}.{near}"),
-            );
-        }
-    }
-    for (name, query) in policy.queries.iter().filter(|_| policy.attached_as.is_none()) {
-        check.named_query(name, &query.sql)?;
-    }
-    if check.problems.is_empty() {
-        Ok(check.bindings.map(|all| all.finish()))
-    } else {
-        Err(Error::Misfit(check.problems))
-    }
+/// A snapshot of a database that is being served to the agent, with the channel to the supervisor.
+#[derive(Clone, Copy)]
+// RENAME: ServedSnapshot
+pub struct Served<'a> {
+    /// The state of the database on which the plan was computed.
+    pub snapshot: &'a Snapshot,
+    /// The channel to the supervisor, which remembers what the rules' names meant when the server started.
+    pub broker: &'a Broker,
 }
 
-struct Check<'a> {
+/// Fails unless the policy fits the database. Call this before the plan is enforced, since it replaces the
+/// connection's temporary views.
+///
+/// With `served`, the check also fails if a name in a rule has come to mean another column since the server
+/// started, because the rule was reviewed for its first meaning.
+pub fn check_fit(planned: &Planned, served: Option<Served>) -> Result<()> {
+    let mut check = FitCheck { planned, problems: Vec::new(), name_bindings: None };
+    check.check_whole_policy()?;
+    if !check.problems.is_empty() {
+        return Err(Error::Misfit(check.problems));
+    }
+    let (Some(name_bindings), Some(Served { snapshot, broker })) = (check.name_bindings, served)
+    else {
+        return Ok(());
+    };
+    // The supervisor keeps the first meaning for good, so that meaning must not come from a torn read.
+    snapshot.confirm(broker)?;
+    let has_first_meaning = broker.pin(name_bindings.finish())?;
+    if !has_first_meaning {
+        let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
+        let key = planned.policy.key_in_file(vec!["tables".into()]);
+        return Err(Error::Misfit(vec![Problem { key, message: message.into() }]));
+    }
+    Ok(())
+}
+
+/// One run of the check that a policy fits a database, with what it has found so far.
+struct FitCheck<'a> {
     planned: &'a Planned,
+    /// The ways in which the policy does not fit.
     problems: Vec<Problem>,
-    bindings: Option<DefaultHasher>,
+    /// A running hash of which column each name in the rules refers to. It is `None` until the first rule is met.
+    name_bindings: Option<DefaultHasher>,
 }
 
-impl Check<'_> {
-    fn report(&mut self, key: &[&str], message: String) {
+impl FitCheck<'_> {
+    /// Records a problem with the policy's setting at `key`, unless there are already too many problems.
+    fn report_problem(&mut self, key: &[&str], message: String) {
         if self.problems.len() < MAX_PROBLEMS {
-            let Problem { key, message } = Problem::new(key, cut(&message, 1000));
+            let Problem { key, message } = Problem::new(key, cut(&message, MAX_PROBLEM_LENGTH));
             self.problems.push(Problem { key: self.planned.policy.key_in_file(key), message });
         }
     }
 
-    fn table(&mut self, key: &str, entry: &Entry, rules: &TableRules) -> Result<()> {
+    /// Checks each section of the policy that names something in the database.
+    fn check_whole_policy(&mut self) -> Result<()> {
+        let Planned { policy, plan, .. } = self.planned;
+        for (name, rules) in &policy.tables {
+            match plan.entry(name) {
+                Some(entry) => self.check_table_rules(name, entry, rules)?,
+                None => self.report_missing_table(name),
+            }
+        }
+        for name in policy.views.keys() {
+            self.check_policy_view(name);
+        }
+        self.report_circular_rules();
+        self.check_denied_functions_exist()?;
+        // An attached database's policy repeats the named queries, which are checked with `main`.
+        if policy.attached_as.is_none() {
+            for (name, query) in &policy.queries {
+                if let Some(message) = named_query_problem(self.planned, &query.sql)? {
+                    self.report_problem(&["queries", name, "sql"], message);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports that the policy has rules for a table that the database lacks.
+    fn report_missing_table(&mut self, name: &str) {
+        // Finding the nearest name is slow in a large schema, so it is skipped once the problem would be dropped.
+        if self.problems.len() >= MAX_PROBLEMS {
+            return;
+        }
+        let objects = self.planned.catalog.objects();
+        let nearest = suggestion(name, objects.iter().map(|object| object.name.as_str()));
+        let message = format!("the database has no table or view {name}.{nearest}");
+        self.report_problem(&["tables", name], message);
+    }
+
+    /// Reports each table or view whose rules read, directly or not, that same table or view.
+    fn report_circular_rules(&mut self) {
+        let Planned { policy, plan, .. } = self.planned;
+        for (name, next) in find_circular_rules(plan) {
+            let section = if lookup(&policy.views, name).is_some() { "views" } else { "tables" };
+            let message = format!(
+                "its rules are circularly defined: they read {next}, whose rules lead back here. To read the real \
+                 table, write unrestricted.{next}."
+            );
+            self.report_problem(&[section, name], message);
+        }
+    }
+
+    /// Reports each name in `access.deny_functions` that is no SQL function.
+    fn check_denied_functions_exist(&mut self) -> Result<()> {
+        let Planned { connection, policy, .. } = self.planned;
+        for name in &policy.access.deny_functions {
+            let known = connection.function_names()?;
+            if !known.iter().any(|function| function.eq_ignore_ascii_case(name)) {
+                let nearest = suggestion(name, known.iter().map(String::as_str));
+                let message = format!("there is no function {name}.{nearest}");
+                self.report_problem(&["access", "deny_functions"], message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the columns, the masks and the row filter that the policy gives under `[tables.KEY]`.
+    fn check_table_rules(&mut self, key: &str, entry: &Entry, rules: &TableRules) -> Result<()> {
         if !rules.reshapes() && rules.notes.is_empty() {
             return Ok(());
         }
-        let columns = self.column_names(entry);
+        let columns = self.planned.relations().column_names_before_rules(entry);
         // A view that the rules cannot be tried on is hidden whole, so a typo exposes nothing.
         let is_hidden_view = entry.kind == Kind::View && !entry.is_shown();
         if is_hidden_view && columns.is_empty() {
             return Ok(());
         }
-        let named = (rules.hide.iter().map(|name| (vec!["hide"], name)))
-            .chain(rules.columns.iter().flatten().map(|name| (vec!["columns"], name)))
-            .chain(rules.mask.keys().map(|name| (vec!["mask", name], name)))
-            .chain(rules.notes.keys().map(|name| (vec!["notes", name], name)));
-        for (inner_key, name) in named {
-            if !columns.iter().any(|column| column.eq_ignore_ascii_case(name)) {
-                let near = suggestion(name, columns.iter().map(String::as_str));
-                let key = [&["tables", key], &inner_key[..]].concat();
-                self.report(&key, format!("{} has no column {name}.{near}", entry.name));
-            }
+        for name in &rules.hide {
+            self.check_column_exists(&["tables", key, "hide"], name, entry, &columns);
         }
-        let masks =
-            rules.mask.iter().map(|(column, mask)| (vec!["tables", key, "mask", column], mask));
-        let filter = rules.rows.iter().map(|rows| (vec!["tables", key, "rows"], rows));
-        for (key, rule) in masks.chain(filter).filter(|_| !is_hidden_view) {
-            let query = rule_query(&entry.source(), rule);
-            match self.planned.relations().meaning(Author::Policy, "", &query, Some(entry))? {
-                Ok(meaning) => self.rule(&key, &query, &meaning.tree),
-                Err(Objection::Invalid(cause)) => {
-                    self.report(&key, with_nearest_column(cause, &columns))
-                }
-                Err(objection) => self.report(&key, objection.with_its_cure()),
-            }
+        for name in rules.columns.iter().flatten() {
+            self.check_column_exists(&["tables", key, "columns"], name, entry, &columns);
         }
-        Ok(())
-    }
-
-    fn view(&mut self, name: &str) {
-        let (key, Planned { policy, plan, .. }) = (["views", name, "sql"], self.planned);
-        let Some(entry) = plan.entry(name).filter(|entry| entry.is_policy_view) else {
-            return self.report(
-                &key,
-                format!("the database already has a table or view {name}. Choose another name."),
-            );
-        };
-        match (&entry.exposure, entry.query()) {
-            (Exposure::Hidden(cause), _)
-                if !policy.rules_for(name).is_some_and(|rules| rules.hidden) =>
-            {
-                self.report(&key, cause.clone())
-            }
-            (_, Some(query)) => match self.planned.relations().tree(&query.select, Expand::Nothing)
-            {
-                Ok(tree) => self.rule(&key, &query.select, &tree),
-                Err(Unreadable(cause)) => self.report(&key, cause),
-            },
-            _ => {}
+        for name in rules.mask.keys() {
+            self.check_column_exists(&["tables", key, "mask", name], name, entry, &columns);
         }
-    }
-
-    /// For a rule that compiles, and that needs no hidden column.
-    fn rule(&mut self, key: &[&str], query: &str, tree: &Tree) {
-        let (relations, plan) = (self.planned.relations(), &self.planned.plan);
-        let read: Vec<String> =
-            tree.tables().filter(|table| is_plain(table)).map(|table| table.name.clone()).collect();
-        let is_rebuilt = |name: &String| {
-            plan.entry(name).is_some_and(|entry| matches!(entry.exposure, Exposure::Rebuilt))
-        };
-        let rebuilt = plan.restricted_behind(&read).into_iter().find(is_rebuilt).map(|name| {
-            format!("it reads {name}, which only the sealed copy has. To read the real table, write unrestricted.{name}.")
-        });
-        let is_of_the_file = |name: &&str| {
-            name.to_ascii_lowercase().starts_with("pragma_") && plan.entry(name).is_none()
-        };
-        let pragma = tree.tables().map(|table| table.name.as_str()).find(is_of_the_file);
-        let pragma = pragma.map(|name| format!("it reads {name}, which would describe the sealed copy. A rule can read only tables and views."));
-        if let Some(message) = rebuilt
-            .or(pragma)
-            .or_else(|| idle_comparison(tree))
-            .or_else(|| guess_behind(relations, query))
-        {
-            self.report(key, message);
+        for name in rules.notes.keys() {
+            self.check_column_exists(&["tables", key, "notes", name], name, entry, &columns);
         }
-        let expanded = relations.tree(query, Expand::AllViews);
-        self.note_bindings(expanded.as_ref().unwrap_or(tree));
-    }
-
-    fn note_bindings(&mut self, tree: &Tree) {
-        let bindings = self.bindings.get_or_insert_default();
-        for table in tree.sources.iter().filter_map(|source| source.table.as_ref()) {
-            self.planned.catalog.find(&table.name).is_some().hash(bindings);
-        }
-        let identity = |column: &Column| {
-            (column.source, column.at.is_none(), tree.name_of(column).to_ascii_lowercase())
-        };
-        tree.needed().into_iter().for_each(|column| identity(column).hash(bindings));
-        // Any other column that a `*` gives plays no part.
-        for query in &tree.queries {
-            let results = query
-                .arms
-                .iter()
-                .flat_map(|arm| &arm.results)
-                .filter(|output| output.naming != Naming::Star);
-            for node in
-                results.map(|output| &output.expr).chain(tree.clauses(query)).flat_map(Expr::nodes)
-            {
-                std::mem::discriminant(&node.op).hash(bindings);
-                let Op::Column(column) = &node.op else { continue };
-                for meant in tree.stored(column).into_iter().chain([column]) {
-                    identity(meant).hash(bindings);
-                }
-            }
-        }
-    }
-
-    fn named_query(&mut self, name: &str, sql: &str) -> Result<()> {
-        let Planned { connection, policy, plan, .. } = self.planned;
-        let tables = tables_in(sql);
-        // This connection has no other database, so `CheckPolicy` compiles such a query.
-        if tables
-            .iter()
-            .filter_map(|table| table.database.as_ref())
-            .any(|database| lookup(&policy.databases, database).is_some())
-        {
+        if is_hidden_view {
             return Ok(());
         }
-        let shown_columns = |entry: &Entry| {
-            self.column_names(entry)
-                .into_iter()
-                .filter(|name| !entry.lacks(name))
-                .collect::<Vec<_>>()
-        };
-        let compile = || {
-            let query = admission::admit_with_placeholders(sql)?;
-            if connection.is_attached() {
-                screen(sql)?;
-            }
-            if policy.has_rules() {
-                self.planned.relations().set_empty_stand_ins(sql, None, shown_columns)?;
-            }
-            only_reads(&connection.compile(Author::Agent, &rewrite(query.text(), strictly_quoted))?)
-        };
-        if let Err(cause) = or_sql_error(compile())? {
-            let columns: Vec<String> = tables
-                .iter()
-                .filter_map(|table| plan.entry(&table.name))
-                .flat_map(shown_columns)
-                .collect();
-            let message = match SqliteMessage::classify(&cause) {
-                SqliteMessage::NoSuchTable(table) => {
-                    let near = suggestion(table, plan.shown().map(|entry| entry.name.as_str()));
-                    format!("{cause}.{near}")
-                }
-                _ => with_nearest_column(cause, &columns),
-            };
-            self.report(&["queries", name, "sql"], message);
+        for (name, mask) in &rules.mask {
+            self.check_mask_or_filter(&["tables", key, "mask", name], mask, entry, &columns)?;
+        }
+        if let Some(filter) = &rules.rows {
+            self.check_mask_or_filter(&["tables", key, "rows"], filter, entry, &columns)?;
         }
         Ok(())
     }
 
-    /// Before the entry's own rules.
-    fn column_names(&self, entry: &Entry) -> Vec<String> {
-        match entry.query() {
-            Some(query) => query.columns.clone(),
-            None => self
-                .planned
-                .connection
-                .relation(&entry.name)
-                .map(|stored| stored.columns.to_vec())
-                .unwrap_or_default(),
+    /// Reports a problem at `key` unless `name` is among `columns`, which are those of `entry`.
+    fn check_column_exists(&mut self, key: &[&str], name: &str, entry: &Entry, columns: &[String]) {
+        if !columns.iter().any(|column| column.eq_ignore_ascii_case(name)) {
+            let nearest = suggestion(name, columns.iter().map(String::as_str));
+            self.report_problem(key, format!("{} has no column {name}.{nearest}", entry.name));
         }
+    }
+
+    /// Checks `rule`, which is a mask or the row filter of `entry`. `columns` are the entry's, for suggesting a name.
+    fn check_mask_or_filter(
+        &mut self,
+        key: &[&str],
+        rule: &str,
+        entry: &Entry,
+        columns: &[String],
+    ) -> Result<()> {
+        let sql = rule_query(&entry.source(), rule);
+        let query = QueryToCheck {
+            author: Author::Policy,
+            sql: &sql,
+            column_list: "",
+            rule_of: Some(entry),
+        };
+        match self.planned.relations().check_meaning(query)? {
+            Ok(checked) => self.check_compiled_rule(key, &sql, &checked.tree),
+            Err(objection) => self.report_problem(key, objection.message_suggesting(columns)),
+        }
+        Ok(())
+    }
+
+    /// Checks the view that the policy defines under `[views.NAME]`.
+    fn check_policy_view(&mut self, name: &str) {
+        let Planned { policy, plan, .. } = self.planned;
+        let key = ["views", name, "sql"];
+        let Some(entry) = plan.entry(name).filter(|entry| entry.is_policy_view) else {
+            let message =
+                format!("the database already has a table or view {name}. Choose another name.");
+            return self.report_problem(&key, message);
+        };
+        let is_hidden_on_purpose = policy.rules_for(name).is_some_and(|rules| rules.hidden);
+        if let Exposure::Hidden(reason) = &entry.exposure
+            && !is_hidden_on_purpose
+        {
+            return self.report_problem(&key, reason.clone());
+        }
+        let Some(query) = entry.query() else { return };
+        match self.planned.relations().tree(&query.select, Expand::Nothing) {
+            Ok(tree) => self.check_compiled_rule(&key, &query.select, &tree),
+            Err(Unreadable(cause)) => self.report_problem(&key, cause),
+        }
+    }
+
+    /// Looks for the mistakes that remain in a rule that compiles and needs no hidden column. Also hashes what the
+    /// rule's names refer to into `name_bindings`. `sql` is the rule as a query, and `tree` is that query's tree.
+    fn check_compiled_rule(&mut self, key: &[&str], sql: &str, tree: &Tree) {
+        let Planned { catalog, plan, .. } = self.planned;
+        let resolver = self.planned.relations();
+        let mistake = find_read_of_rebuilt_table(plan, tree)
+            .or_else(|| find_read_of_pragma(plan, tree))
+            .or_else(|| find_self_comparison(tree))
+            .or_else(|| find_foreign_semantics(resolver, sql));
+        if let Some(message) = mistake {
+            self.report_problem(key, message);
+        }
+        let expanded = resolver.tree(sql, Expand::AllViews);
+        let hasher = self.name_bindings.get_or_insert_default();
+        hash_name_bindings(expanded.as_ref().unwrap_or(tree), catalog, hasher);
     }
 }
 
-fn with_nearest_column(cause: String, columns: &[String]) -> String {
-    let near = match SqliteMessage::classify(&cause) {
-        SqliteMessage::NoSuchColumn(name) => suggestion(name, columns.iter().map(String::as_str)),
-        _ => String::new(),
-    };
-    Objection::Invalid(cause).with_its_cure() + &near
+/// Returns a message if a rule reads a full-text table that is visible only because the sealer rebuilds it.
+fn find_read_of_rebuilt_table(plan: &Plan, rule: &Tree) -> Option<String> {
+    let plain_names: Vec<String> =
+        rule.tables().filter(|table| is_plain(table)).map(|table| table.name.clone()).collect();
+    for name in plan.restricted_behind(&plain_names) {
+        if plan.entry(&name).is_some_and(|entry| matches!(entry.exposure, Exposure::Rebuilt)) {
+            return Some(format!(
+                "it reads {name}, which only the sealed copy has. To read the real table, write unrestricted.{name}."
+            ));
+        }
+    }
+    None
+}
+
+/// Returns a message if a rule reads one of SQLite's `pragma_…` tables.
+fn find_read_of_pragma(plan: &Plan, rule: &Tree) -> Option<String> {
+    for table in rule.tables() {
+        let name = &table.name;
+        if name.to_ascii_lowercase().starts_with("pragma_") && plan.entry(name).is_none() {
+            return Some(format!(
+                "it reads {name}, which would describe the sealed copy. A rule can read only tables and views."
+            ));
+        }
+    }
+    None
 }

@@ -1,10 +1,12 @@
-//! Reads text as its final reader would: without the escapes of JSON, URLs and HTML, and with plain digits, spaces and dashes.
+//! Decodes text as its final reader would see it: without the escapes of JSON, URLs and HTML, and with ASCII digits,
+//! spaces and dashes. Personal data is searched for in that form too, so that an escape cannot hide it.
 
 use std::ops::Range;
 
 use unicode_normalization::UnicodeNormalization;
 
-const ENTITIES: [(&str, char); 11] = [
+/// The named HTML entities that can be part of an address or a number, each with the character that it counts as.
+const HTML_ENTITIES: [(&str, char); 11] = [
     ("nbsp", ' '),
     ("thinsp", ' '),
     ("ensp", ' '),
@@ -17,75 +19,101 @@ const ENTITIES: [(&str, char); 11] = [
     ("plus", '+'),
     ("amp", '&'),
 ];
+/// The length of the longest HTML entity that is decoded, with its `&` and its `;`.
+const MAX_HTML_ENTITY_BYTES: usize = 10;
+/// The length of one byte's escape in a URL, such as `%40`.
+const PERCENT_ESCAPE_BYTES: usize = 3;
 
-/// A text that is made from another.
+/// A text with one layer of escapes decoded, and a map from its bytes back to the original text.
 #[derive(Default)]
-pub struct Unescaped {
+pub struct UnescapedText {
+    /// The decoded text.
     pub text: String,
-    /// For each of its bytes, the bytes of the other that it stands for.
-    origins: Vec<Range<u32>>,
+    /// For each byte of the decoded text, the bytes of the original text that it stands for.
+    original_ranges: Vec<Range<u32>>,
 }
 
-impl Unescaped {
-    /// None if it would be the same.
-    pub fn of(original: &str) -> Option<Self> {
+impl UnescapedText {
+    /// Decodes one layer of escapes in `original`, and normalizes its characters. Returns `None` if nothing changes.
+    pub fn decode(original: &str) -> Option<Self> {
         if original.is_ascii() && !original.contains(['\\', '%', '&']) {
             return None;
         }
-        let (mut reading, mut at) = (Self::default(), 0);
-        while let Some(first) = original[at..].chars().next() {
-            let (character, length) = escape(&original[at..]).unwrap_or((first, first.len_utf8()));
-            reading.text.extend([character].into_iter().nfkc().filter_map(plain));
-            reading.origins.resize(reading.text.len(), at as u32..(at + length) as u32);
-            at += length;
+        let mut decoded = Self::default();
+        let mut start = 0;
+        while start < original.len() {
+            let rest = &original[start..];
+            let first = rest.chars().next()?;
+            let (character, length) = decode_escape(rest).unwrap_or((first, first.len_utf8()));
+            decoded.text.extend([character].into_iter().nfkc().filter_map(simplify_character));
+            let original_range = start as u32..(start + length) as u32;
+            decoded.original_ranges.resize(decoded.text.len(), original_range);
+            start += length;
         }
-        (reading.text != original).then_some(reading)
+        if decoded.text == original { None } else { Some(decoded) }
     }
 
-    pub fn origin_of(&self, place: Range<usize>) -> Range<usize> {
-        self.origins[place.start].start as usize..self.origins[place.end - 1].end as usize
+    /// The bytes of the original text that `range`, a part of the decoded text that is not empty, stands for.
+    pub fn original_range(&self, range: Range<usize>) -> Range<usize> {
+        let first = &self.original_ranges[range.start];
+        let last = &self.original_ranges[range.end - 1];
+        first.start as usize..last.end as usize
     }
 }
 
-/// The character that an escape at the start of `rest` stands for, and the escape's length.
-fn escape(rest: &str) -> Option<(char, usize)> {
-    let number = |digits: &str, radix| {
-        digits
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric())
-            .then(|| u32::from_str_radix(digits, radix).ok())?
-    };
-    match rest.as_bytes() {
-        [b'\\', b'u', ..] => Some((char::from_u32(number(rest.get(2..6)?, 16)?)?, 6)),
-        [b'\\', b'x', ..] => Some((char::from_u32(number(rest.get(2..4)?, 16)?)?, 4)),
+/// Decodes a JSON, URL or HTML escape at the start of `text`. Returns its character and the escape's length in bytes.
+fn decode_escape(text: &str) -> Option<(char, usize)> {
+    match text.as_bytes() {
+        [b'\\', b'u', ..] => Some((char::from_u32(parse_digits(text.get(2..6)?, 16)?)?, 6)),
+        [b'\\', b'x', ..] => Some((char::from_u32(parse_digits(text.get(2..4)?, 16)?)?, 4)),
+        // Each of these only separates words, so one character stands for them all.
         [b'\\', b'n' | b'r' | b't' | b'b' | b'f', ..] => Some(('\n', 2)),
-        [b'\\', kept @ (b'\\' | b'/' | b'"' | b'\''), ..] => Some((char::from(*kept), 2)),
-        [b'%', ..] => {
-            let byte = |at: usize| {
-                Some(number(rest.get(3 * at..3 * at + 3)?.strip_prefix('%')?, 16)? as u8)
-            };
-            let bytes: Vec<u8> = (0..4).map_while(byte).collect();
-            // A byte that starts no UTF-8 is Latin-1.
-            let utf8 = bytes.utf8_chunks().next()?.valid().chars().next();
-            Some(utf8.map_or((char::from(bytes[0]), 3), |character| {
-                (character, 3 * character.len_utf8())
-            }))
-        }
-        [b'&', ..] => {
-            let name = &rest[1..rest.bytes().take(10).position(|byte| byte == b';')?];
-            let character = match name.as_bytes() {
-                [b'#', b'x' | b'X', ..] => char::from_u32(number(&name[2..], 16)?)?,
-                [b'#', ..] => char::from_u32(number(&name[1..], 10)?)?,
-                _ => ENTITIES.iter().find(|(known, _)| *known == name)?.1,
-            };
-            Some((character, name.len() + 2))
-        }
+        [b'\\', escaped @ (b'\\' | b'/' | b'"' | b'\''), ..] => Some((char::from(*escaped), 2)),
+        [b'%', ..] => decode_percent_escapes(text),
+        [b'&', ..] => decode_html_entity(text),
         _ => None,
     }
 }
 
-/// None for a character without width.
-fn plain(character: char) -> Option<char> {
+/// Decodes the one to four `%XX` escapes that spell the first character of `text`. Returns that character and the
+/// length of its escapes in bytes.
+fn decode_percent_escapes(text: &str) -> Option<(char, usize)> {
+    let escaped_byte = |index: usize| {
+        let start = index * PERCENT_ESCAPE_BYTES;
+        let digits = text.get(start..start + PERCENT_ESCAPE_BYTES)?.strip_prefix('%')?;
+        Some(parse_digits(digits, 16)? as u8)
+    };
+    let bytes: Vec<u8> = (0..4).map_while(escaped_byte).collect();
+    let valid_utf8 = bytes.utf8_chunks().next()?.valid();
+    match valid_utf8.chars().next() {
+        Some(character) => Some((character, PERCENT_ESCAPE_BYTES * character.len_utf8())),
+        // A byte that starts no UTF-8 is taken for Latin-1.
+        None => Some((char::from(bytes[0]), PERCENT_ESCAPE_BYTES)),
+    }
+}
+
+/// Decodes an HTML entity, such as `&#64;` or `&nbsp;`, at the start of `text`. Returns its character and its length in bytes.
+fn decode_html_entity(text: &str) -> Option<(char, usize)> {
+    let semicolon = text.bytes().take(MAX_HTML_ENTITY_BYTES).position(|byte| byte == b';')?;
+    let name = &text[1..semicolon];
+    let character = match name.as_bytes() {
+        [b'#', b'x' | b'X', ..] => char::from_u32(parse_digits(&name[2..], 16)?)?,
+        [b'#', ..] => char::from_u32(parse_digits(&name[1..], 10)?)?,
+        _ => HTML_ENTITIES.iter().find(|(known, _)| *known == name)?.1,
+    };
+    Some((character, semicolon + 1))
+}
+
+/// Parses `digits` as a number in this radix. Unlike `from_str_radix` alone, this accepts no sign.
+fn parse_digits(digits: &str, radix: u32) -> Option<u32> {
+    if !digits.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return None;
+    }
+    u32::from_str_radix(digits, radix).ok()
+}
+
+/// Turns any dash into `-` and any script's digit into an ASCII digit. Returns `None` for an invisible character.
+fn simplify_character(character: char) -> Option<char> {
     match character {
         '\u{ad}'
         | '\u{200b}'..='\u{200f}'
@@ -93,11 +121,12 @@ fn plain(character: char) -> Option<char> {
         | '\u{2060}'..='\u{2069}'
         | '\u{feff}' => None,
         '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{30fc}' => Some('-'),
-        // Each script's ten digits stand in a row, from zero.
-        _ if character.is_numeric() && !character.is_ascii() => char::from_digit(
-            ('\0'..character).rev().take_while(|earlier| earlier.is_numeric()).count() as u32 % 10,
-            10,
-        ),
+        _ if character.is_numeric() && !character.is_ascii() => {
+            // In Unicode, each script's ten digits stand in a row, from zero.
+            let digits_before =
+                ('\0'..character).rev().take_while(|earlier| earlier.is_numeric()).count();
+            char::from_digit(digits_before as u32 % 10, 10)
+        }
         _ => Some(character),
     }
 }

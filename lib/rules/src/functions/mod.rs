@@ -1,7 +1,9 @@
-//! The SQL functions that only rules may call.
+//! The SQL functions that only the policy's rules may call: `pseudonym()`, `email_domain()`, `redact()`, and the
+//! function that gives a variable's value.
 
 mod escapes;
 mod personal_data;
+mod plausibility;
 mod redaction;
 mod registration;
 

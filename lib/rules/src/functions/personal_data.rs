@@ -1,30 +1,50 @@
 //! Finds personal data and secrets inside text, by their form and their check digits.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::escapes::Unescaped;
+use super::{
+    escapes::UnescapedText,
+    plausibility::{
+        api_key_length, card_number_length, email_length, iban_length, international_phone_length,
+        national_phone_length, random_token_length, whole_match_length,
+    },
+};
 
-/// A URL can be inside a URL, inside JSON.
-const MAX_ESCAPINGS: usize = 4;
+/// How many layers of escapes are decoded in the search for personal data. A URL can be inside a URL, inside JSON.
+const MAX_ESCAPE_LAYERS: usize = 4;
 
+/// A kind of personal data or secret that can be recognized in text. Of two kinds at one place, the earlier wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// RENAME: PersonalDataKind
 pub enum Found {
+    /// A password's hash in a known format, such as bcrypt's.
     PasswordHash,
+    /// An API key, a private key, a JSON web token, or the user and password in a URL.
+    // RENAME: SecretToken
     Token,
+    /// An email address.
     Email,
+    /// An international bank account number (IBAN).
+    // RENAME: BankAccount
     Account,
+    /// A payment card's number.
+    // RENAME: PaymentCard
     Card,
+    /// A number in the form of a US social security number.
     NationalId,
+    /// A phone number.
     Phone,
-    /// It could be a token, but so looks every checksum.
+    /// A run of 32 or more hex digits, which could be a secret but could as well be a checksum.
     LongHex,
-    /// Characters that look random, as many ids do too.
+    /// A run of characters that looks random, which could be a secret but could as well be an id.
+    // RENAME: RandomText
     Random,
 }
 
 impl Found {
+    /// The label, such as `[email]`, that `redact()` puts in place of data of this kind.
     pub fn label(self) -> &'static str {
         match self {
             Self::PasswordHash | Self::Token | Self::LongHex | Self::Random => "[token]",
@@ -35,190 +55,142 @@ impl Found {
             Self::Phone => "[phone]",
         }
     }
+
+    /// Whether data of this kind could be mistaken for the digits after a decimal point.
+    fn can_look_like_fraction(self) -> bool {
+        matches!(self, Self::Card | Self::NationalId | Self::Phone | Self::LongHex | Self::Random)
+    }
 }
 
-struct Form {
-    found: Found,
-    pattern: Regex,
-    /// How many bytes of a match are the thing, if any.
-    confirm: fn(&str) -> Option<usize>,
+/// One way in which a kind of personal data is written.
+struct PersonalDataPattern {
+    /// The kind of personal data that the pattern finds.
+    kind: Found,
+    regex: Regex,
+    /// A function that says how many bytes at the start of a match are really such data, or `None` if it is a look-alike.
+    confirmed_length: fn(&str) -> Option<usize>,
 }
 
-/// Where two overlap, the earlier wins. `\b` is ASCII's, so that a digit beside a Chinese letter counts.
-static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
-    let form = |found, pattern: &str, confirm| {
-        let pattern = Regex::new(&pattern.replace(r"\b", r"(?-u:\b)").replace(r"\d", "[0-9]"));
-        Form { found, pattern: pattern.expect("tests compile every pattern"), confirm }
-    };
-    let whole: fn(&str) -> Option<usize> = |text| Some(text.len());
+impl PersonalDataPattern {
+    /// Compiles `regex`, in which `\d` and `\b` are ASCII's, so that a number beside a Chinese letter is found too.
+    fn new(kind: Found, regex: &str, confirmed_length: fn(&str) -> Option<usize>) -> Self {
+        let ascii = regex.replace(r"\b", r"(?-u:\b)").replace(r"\d", "[0-9]");
+        let regex = Regex::new(&ascii).expect("tests compile every pattern");
+        Self { kind, regex, confirmed_length }
+    }
+}
+
+/// All the patterns of personal data. Where the matches of two patterns overlap, the earlier pattern wins.
+static PERSONAL_DATA_PATTERNS: LazyLock<Vec<PersonalDataPattern>> = LazyLock::new(|| {
+    let pattern = PersonalDataPattern::new;
     vec![
-        form(
+        pattern(
             Found::Token,
             r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|.*)",
-            whole,
+            whole_match_length,
         ),
-        form(
+        pattern(
             Found::PasswordHash,
             r"(\$(2[abxy]?|argon2(id|i|d)|scrypt|pbkdf2[a-z0-9-]*|apr1|[156yPH])\$|\b(pbkdf2[_:]|argon2\$|bcrypt[_$]|scrypt[$:]|sha1\$|md5\$)|\{S?SHA[0-9]*\})[A-Za-z0-9$./+=,:_-]{20,}",
-            whole,
+            whole_match_length,
         ),
-        form(
+        pattern(
             Found::Token,
             r"\b(([sr]k[_-](live|test|proj|ant)[_-]|sk-|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza|npm_|hf_|[Bb]earer )[A-Za-z0-9_.+/=-]{16,}|A[KS]IA[A-Z0-9]{16}|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*)",
-            |text| {
-                text.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
-                    .then_some(text.len())
-            },
+            api_key_length,
         ),
-        form(Found::Token, r"://[^\s:/@]+:[^\s:/@]+@", whole),
-        form(
+        pattern(Found::Token, r"://[^\s:/@]+:[^\s:/@]+@", whole_match_length),
+        pattern(
             Found::Email,
             r"[\p{L}\p{M}\p{N}._%+'&!#$*^~-]+@([\p{L}\p{M}\p{N}-]+\.)+\p{L}{2,}",
-            unless_an_image,
+            email_length,
         ),
-        form(Found::Account, r"\b[A-Za-z]{2}\d{2}([ +-]?[A-Za-z0-9]){11,30}\b", |text| {
-            longest_start(text, is_iban)
-        }),
-        form(Found::Card, r"\b[2-6]\d{3}([ +-]?\d){9,15}\b", |text| longest_start(text, is_card)),
-        form(Found::NationalId, r"\b\d{3}-\d{2}-\d{4}\b", whole),
-        form(Found::Phone, r"\+\(?\d([ ()./\u{a0}-]{0,2}\d){6,14}\b", unless_a_decimal),
-        form(Found::Phone, r"(\b\d[ -])?\(\d{1,5}\) ?\d([ .-]?\d){5,10}\b", whole),
-        form(Found::Phone, r"\b(1[ .-])?\d{3}(-\d{3}-|\.\d{3}\.| \d{3} )\d{4}\b", whole),
-        form(Found::Phone, r"\b0[1-9]([ ./-]?\d){7,10}\b", unless_a_date),
-        form(Found::LongHex, r"\b[0-9a-fA-F]{32,}\b", whole),
-        form(Found::Random, r"[A-Za-z0-9+_-]{24,}={0,2}", if_random),
+        pattern(Found::Account, r"\b[A-Za-z]{2}\d{2}([ +-]?[A-Za-z0-9]){11,30}\b", iban_length),
+        pattern(Found::Card, r"\b[2-6]\d{3}([ +-]?\d){9,15}\b", card_number_length),
+        pattern(Found::NationalId, r"\b\d{3}-\d{2}-\d{4}\b", whole_match_length),
+        pattern(
+            Found::Phone,
+            r"\+\(?\d([ ()./\u{a0}-]{0,2}\d){6,14}\b",
+            international_phone_length,
+        ),
+        pattern(Found::Phone, r"(\b\d[ -])?\(\d{1,5}\) ?\d([ .-]?\d){5,10}\b", whole_match_length),
+        pattern(
+            Found::Phone,
+            r"\b(1[ .-])?\d{3}(-\d{3}-|\.\d{3}\.| \d{3} )\d{4}\b",
+            whole_match_length,
+        ),
+        pattern(Found::Phone, r"\b0[1-9]([ ./-]?\d){7,10}\b", national_phone_length),
+        pattern(Found::LongHex, r"\b[0-9a-fA-F]{32,}\b", whole_match_length),
+        pattern(Found::Random, r"[A-Za-z0-9+_-]{24,}={0,2}", random_token_length),
     ]
 });
 
-/// What `text` holds and where, from left to right.
+/// Finds the personal data and the secrets in `text`. Returns the byte range and the kind of each, from left to right.
+// RENAME: find_personal_data
 pub fn find(text: &str) -> Vec<(Range<usize>, Found)> {
-    in_every_reading(text, MAX_ESCAPINGS)
+    find_through_escapes(text, MAX_ESCAPE_LAYERS)
 }
 
-/// What only looks like an escape can be the start of a value, so the text is searched as it stands too.
-fn in_every_reading(text: &str, escapings: usize) -> Vec<(Range<usize>, Found)> {
-    let mut all = as_written(text);
-    if let Some(reading) = Unescaped::of(text).filter(|_| escapings > 0) {
-        let decoded = in_every_reading(&reading.text, escapings - 1).into_iter();
-        all.extend(decoded.map(|(place, found)| (reading.origin_of(place), found)));
-        all.sort_by_key(|(place, found)| (place.start, *found));
-        all.dedup_by(|(next, _), (earlier, _)| {
-            let overlaps = next.start < earlier.end;
-            earlier.end = if overlaps { earlier.end.max(next.end) } else { earlier.end };
-            overlaps
-        });
+/// Finds personal data in `text` as it stands, and again after each of up to `layers` rounds of decoding escapes.
+/// The text is searched as it stands too, because what only looks like an escape can be the start of a value.
+fn find_through_escapes(text: &str, layers: usize) -> Vec<(Range<usize>, Found)> {
+    let mut finds = find_without_decoding(text);
+    if layers == 0 {
+        return finds;
     }
-    all
+    let Some(decoded) = UnescapedText::decode(text) else { return finds };
+    for (range, kind) in find_through_escapes(&decoded.text, layers - 1) {
+        finds.push((decoded.original_range(range), kind));
+    }
+    merge_overlapping(finds)
 }
 
-fn as_written(text: &str) -> Vec<(Range<usize>, Found)> {
-    // The finds are kept by where each starts.
-    let mut all = std::collections::BTreeMap::<usize, (usize, Found)>::new();
-    for form in FORMS.iter() {
-        let mut from = 0;
-        while let Some(matched) = form.pattern.find_at(text, from) {
+/// Sorts ranges of personal data by their start, and joins those that overlap. A joined range keeps the first one's kind.
+fn merge_overlapping(mut finds: Vec<(Range<usize>, Found)>) -> Vec<(Range<usize>, Found)> {
+    finds.sort_by_key(|(range, kind)| (range.start, *kind));
+    let mut merged: Vec<(Range<usize>, Found)> = Vec::new();
+    for (range, kind) in finds {
+        match merged.last_mut() {
+            Some((earlier, _)) if range.start < earlier.end => {
+                earlier.end = earlier.end.max(range.end);
+            }
+            _ => merged.push((range, kind)),
+        }
+    }
+    merged
+}
+
+/// Finds personal data in `text` exactly as it is written. The ranges are sorted, and do not overlap.
+fn find_without_decoding(text: &str) -> Vec<(Range<usize>, Found)> {
+    let mut finds_by_start = BTreeMap::<usize, (Range<usize>, Found)>::new();
+    for pattern in PERSONAL_DATA_PATTERNS.iter() {
+        let mut search_from = 0;
+        while let Some(matched) = pattern.regex.find_at(text, search_from) {
             let start = matched.start();
             // The digits after a decimal point are no number of their own.
-            let is_fraction = matches!(text.as_bytes()[..start], [.., b'0'..=b'9', b'.'])
-                && form.found >= Found::Card;
-            let Some(length) = (form.confirm)(matched.as_str()).filter(|_| !is_fraction) else {
+            let is_fraction = pattern.kind.can_look_like_fraction()
+                && matches!(text.as_bytes()[..start], [.., b'0'..=b'9', b'.']);
+            let length =
+                if is_fraction { None } else { (pattern.confirmed_length)(matched.as_str()) };
+            let Some(length) = length else {
                 // A number can start inside a longer run of digits and spaces.
-                from = matched.as_str().find(' ').map_or(matched.end(), |space| start + space + 1);
+                search_from = match matched.as_str().find(' ') {
+                    Some(space) => start + space + 1,
+                    None => matched.end(),
+                };
                 continue;
             };
-            from = start + length;
-            if all.range(..from).next_back().is_none_or(|(_, &(end, _))| end <= start) {
-                all.insert(start, (from, form.found));
+            let end = start + length;
+            let last_before_end = finds_by_start.range(..end).next_back();
+            let overlaps_earlier_find =
+                last_before_end.is_some_and(|(_, (range, _))| range.end > start);
+            if !overlaps_earlier_find {
+                finds_by_start.insert(start, (start..end, pattern.kind));
             }
+            search_from = end;
         }
     }
-    all.into_iter().map(|(start, (end, found))| (start..end, found)).collect()
-}
-
-/// A match can run on into the next word or number.
-fn longest_start(text: &str, holds: fn(&[u8]) -> bool) -> Option<usize> {
-    let ends = text.match_indices([' ', '+', '-']).map(|(at, _)| at).chain([text.len()]);
-    ends.rev().find(|&end| {
-        holds(&text[..end].bytes().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>())
-    })
-}
-
-fn is_iban(plain: &[u8]) -> bool {
-    let Some((start, rest)) = plain.split_at_checked(4).filter(|_| plain.len() >= 15) else {
-        return false;
-    };
-    let digits = rest.iter().chain(start).filter_map(|&byte| char::from(byte).to_digit(36));
-    let is_mostly_digits =
-        rest.iter().filter(|byte| byte.is_ascii_digit()).count() * 2 > rest.len();
-    is_mostly_digits
-        && !is_a_hex_id(plain)
-        && digits.fold(0, |sum, digit| (sum * if digit < 10 { 10 } else { 100 } + digit) % 97) == 1
-}
-
-/// One in 97 pseudonyms, checksums and UUIDs has an IBAN's check digits. Few countries' IBANs look like hex.
-fn is_a_hex_id(plain: &[u8]) -> bool {
-    let is_a_countrys = match (&plain[..2].to_ascii_uppercase()[..], plain.len()) {
-        (b"BE", 16) | (b"BA" | b"EE", 20) | (b"DE", 22) | (b"AE", 23) => {
-            plain[2..].iter().all(u8::is_ascii_digit)
-        }
-        // Their account numbers can hold letters.
-        (b"AD", 24) | (b"CF", 27) | (b"BF", 28) => true,
-        _ => false,
-    };
-    plain.iter().all(u8::is_ascii_hexdigit) && !is_a_countrys
-}
-
-/// Luhn's check, on the lengths that each issuer uses.
-fn is_card(plain: &[u8]) -> bool {
-    let has_length = match plain {
-        [b'3', ..] => (14..=16).contains(&plain.len()),
-        [b'4', ..] => [13, 16, 19].contains(&plain.len()),
-        [b'2', b'2'..=b'7', ..] | [b'5', ..] => plain.len() == 16,
-        [b'6', ..] => (16..=19).contains(&plain.len()),
-        _ => false,
-    };
-    let weighted =
-        plain.iter().rev().enumerate().map(|(at, digit)| u32::from(digit - b'0') << (at % 2));
-    has_length && weighted.map(|value| value / 10 + value % 10).sum::<u32>() % 10 == 0
-}
-
-/// As in `logo@2x.png`, or an address that a mask has starred out.
-fn unless_an_image(text: &str) -> Option<usize> {
-    let is_image = [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"]
-        .iter()
-        .any(|ending| text.ends_with(ending));
-    (!is_image && !text.contains("**")).then_some(text.len())
-}
-
-/// As in `+51.507351`.
-fn unless_a_decimal(text: &str) -> Option<usize> {
-    (text.parse::<f64>().is_err() || !text.contains('.') || text.len() > 12).then_some(text.len())
-}
-
-/// As in `01.02.2026 10`, or a padded id.
-fn unless_a_date(text: &str) -> Option<usize> {
-    let groups: Vec<usize> = text.split([' ', '.', '/', '-']).map(str::len).collect();
-    let is_date =
-        groups.starts_with(&[2, 2, 4]) || groups.starts_with(&[2, 1, 4]) || groups == [2, 2, 2, 2];
-    let is_short_run = groups.len() == 1 && text.len() < 10;
-    (!is_date && !is_short_run).then_some(text.len())
-}
-
-/// Random text changes between digits, capitals and small letters far more often than words do.
-fn if_random(text: &str) -> Option<usize> {
-    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-    let letters: Vec<u8> = text.bytes().filter(u8::is_ascii_alphanumeric).collect();
-    let changes = letters.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
-    let has = |is: fn(&u8) -> bool| letters.iter().any(is);
-    let is_mixed =
-        has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
-    // Without capitals there are fewer changes, so it takes one long run that is no checksum.
-    let is_long_run = letters.len() == text.len()
-        && letters.len() >= 32
-        && !has(u8::is_ascii_uppercase)
-        && has(|byte| !byte.is_ascii_hexdigit());
-    (is_mixed && changes * 5 >= letters.len() * 2 || is_long_run && changes * 8 >= letters.len())
-        .then_some(text.len())
+    finds_by_start.into_values().collect()
 }
 
 #[cfg(test)]

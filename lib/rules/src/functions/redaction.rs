@@ -1,4 +1,4 @@
-//! `redact()`: puts labels in place of what looks personal, and keeps valid JSON valid.
+//! The SQL function `redact()`: puts labels in place of what looks personal, and keeps valid JSON valid.
 
 use std::sync::LazyLock;
 
@@ -8,39 +8,46 @@ use shop_sql_messages::json::to_json;
 
 use super::personal_data::find;
 
-/// JSON within more strings than this is taken for text.
-const MAX_DEPTH: usize = 8;
+/// How many times JSON may be nested inside JSON strings and still be redacted as JSON. Deeper JSON counts as plain text.
+const MAX_NESTED_JSON_DEPTH: usize = 8;
 
+/// The pattern that matches one string or one number in valid JSON.
 static JSON_STRING_OR_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""([^"\\]|\\.)*"|[-0-9][-+.0-9eE]*"#).expect("tests compile it"));
 
+/// Returns `text` with a label such as `[email]` in place of each piece of personal data. Valid JSON stays valid.
 pub fn redact(text: &str) -> String {
-    at_depth(text, 0)
+    redact_json_or_text(text, 0)
 }
 
-fn at_depth(text: &str, depth: usize) -> String {
+/// Redacts each string and number of `text` alone if `text` is JSON, and otherwise redacts it as plain text.
+/// `depth` is the number of JSON strings that `text` was inside.
+fn redact_json_or_text(text: &str, depth: usize) -> String {
     let is_json = text.trim_start().starts_with(['{', '[', '"'])
         && serde_json::from_str::<IgnoredAny>(text).is_ok();
-    if !is_json || depth == MAX_DEPTH {
-        return in_text(text);
+    if !is_json || depth == MAX_NESTED_JSON_DEPTH {
+        return redact_plain_text(text);
     }
-    let replaced = JSON_STRING_OR_NUMBER.replace_all(text, |token: &Captures| {
+    let replaced = JSON_STRING_OR_NUMBER.replace_all(text, |captures: &Captures| {
+        let token = &captures[0];
         let value: String =
-            serde_json::from_str(&token[0]).unwrap_or_else(|_| token[0].trim_matches('"').into());
-        let redacted = at_depth(&value, depth + 1);
-        if redacted == value { token[0].to_owned() } else { to_json(&redacted) }
+            serde_json::from_str(token).unwrap_or_else(|_| token.trim_matches('"').into());
+        let redacted = redact_json_or_text(&value, depth + 1);
+        if redacted == value { token.to_owned() } else { to_json(&redacted) }
     });
     replaced.into_owned()
 }
 
-fn in_text(text: &str) -> String {
-    let (mut redacted, mut copied) = (String::new(), 0);
-    for (place, found) in find(text) {
-        redacted += &text[copied..place.start];
-        redacted += found.label();
-        copied = place.end;
+/// Puts a label in place of each piece of personal data in `text`, without regard to any structure.
+fn redact_plain_text(text: &str) -> String {
+    let mut redacted = String::new();
+    let mut copied_up_to = 0;
+    for (range, kind) in find(text) {
+        redacted += &text[copied_up_to..range.start];
+        redacted += kind.label();
+        copied_up_to = range.end;
     }
-    redacted + &text[copied..]
+    redacted + &text[copied_up_to..]
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Finds a comparison that SQLite would make differently on the copy, or behind a gate, than on the real tables.
+//! Models how SQLite converts the operands of a comparison, on the real tables and as the tables are served.
 //!
 //! Before it compares two values, SQLite may convert them. The **affinities** of the two operands decide how:
 //!
@@ -9,68 +9,81 @@
 //! | Any other pair | | Nothing |
 //!
 //! A view's computed column, such as `payload ->> 'person'`, has no affinity, so its 2 equals the '2' of a TEXT column.
-//! But a view with rules is served as a table, and so is a mask. No column of a table can be without affinity: an
-//! untyped one has Blob, and its 2 differs from '2'. `code NOT IN (SELECT person FROM opted_out)` would exclude nothing.
+//! But a view with rules is **served** as a table, in the copy or behind a gate, and so is a mask. No column of a table
+//! can be without affinity: an untyped one has Blob, and its 2 differs from '2'. So
+//! `code NOT IN (SELECT person FROM opted_out)` would exclude nothing.
 //!
-//! So each operand gets its affinity on the real tables and its affinity as it is served, and a comparison passes only
-//! if both lead to the same conversion. Where SQLite chooses among several affinities, as among the arms of a compound
-//! query, every choice must pass.
+//! Each operand therefore gets its affinity on the real tables and its affinity as it is served, and a comparison passes
+//! only if both lead to the same conversion. Where SQLite chooses among several affinities, as among the arms of a
+//! compound query, every choice must pass.
 
 use std::collections::BTreeSet;
 
 use shop_sql_sqlite::catalog;
-use shop_sql_syntax::tree::{Expr, Op, Tree};
 
-use super::operands::Operands;
-
-/// An affinity, as far as it matters to a comparison. INTEGER and REAL are Numeric.
+/// SQLite's affinity of an operand, as far as it matters to a comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Affinity {
+pub enum ComparisonAffinity {
+    /// The affinity of an INTEGER, REAL or NUMERIC column.
     Numeric,
+    /// The affinity of a TEXT column.
     Text,
-    /// That of a table's column without a type.
+    /// The affinity of a table's column that is declared as BLOB, or without a type.
     Blob,
-    /// That of most expressions.
+    /// No affinity, which is what most expressions have.
     None,
 }
 
-/// The affinity of one operand in the two places where a rule could run.
+/// The affinity of one operand in each of the two places where a rule could run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Affinities {
-    /// On the real tables.
-    real: Affinity,
-    /// On the copy, or behind a gate.
-    served: Affinity,
+struct RealAndServedAffinity {
+    /// The operand's affinity on the real tables.
+    real: ComparisonAffinity,
+    /// The operand's affinity in the sealed copy, or behind a gate of live hiding.
+    served: ComparisonAffinity,
 }
 
 /// What is known of one side of a comparison. The default is an operand that gives no value at all.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Operand {
-    /// It has one of these.
-    affinities: BTreeSet<Affinities>,
-    /// Its value may be an integer or a real number.
+pub struct ComparisonOperand {
+    /// Each pair of affinities, on the real tables and as served, that SQLite might give the operand.
+    possible_affinities: BTreeSet<RealAndServedAffinity>,
+    /// Whether the operand's value may be an integer or a real number.
     pub may_be_number: bool,
-    /// A column that it stands for and whose two affinities differ, for the message.
-    changed_column: Option<ColumnName>,
+    /// A column that the operand stands for and whose affinity changes when it is served. An error message names it.
+    pub changed_column: Option<TableAndColumn>,
 }
 
-/// A column of a table or view that the agent sees.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ColumnName {
+/// The name of a column, with the name of its table or view.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TableAndColumn {
+    /// The name of the table or view.
     pub table: String,
+    /// The name of the column.
     pub column: String,
 }
 
+/// How SQLite converts two values before it compares them.
 #[derive(PartialEq)]
-enum Conversion {
+enum OperandConversion {
+    /// Text that looks like a number becomes that number.
     ToNumber,
+    /// A number becomes text.
     ToText,
-    Nothing,
+    /// Both values stay as they are.
+    Unchanged,
 }
 
-impl Affinity {
+impl TableAndColumn {
+    /// Pairs the name of a table or view with the name of one of its columns.
+    pub fn new(table: &str, column: &str) -> Self {
+        Self { table: table.into(), column: column.into() }
+    }
+}
+
+impl ComparisonAffinity {
     /// The affinity of a table's column with this declared type.
-    pub fn of_column(declared_type: &str) -> Self {
+    pub fn from_declared_type(declared_type: &str) -> Self {
         match catalog::Affinity::of(declared_type) {
             catalog::Affinity::Numeric => Self::Numeric,
             catalog::Affinity::Text => Self::Text,
@@ -79,127 +92,100 @@ impl Affinity {
     }
 }
 
-impl Operand {
-    /// An operand that has this affinity wherever the rule runs.
-    pub fn new(affinity: Affinity, may_be_number: bool) -> Self {
-        let affinities = BTreeSet::from([Affinities { real: affinity, served: affinity }]);
-        Self { affinities, may_be_number, changed_column: None }
+impl ComparisonOperand {
+    /// An operand that has `affinity` both on the real tables and as it is served.
+    pub fn new(affinity: ComparisonAffinity, may_be_number: bool) -> Self {
+        let both = RealAndServedAffinity { real: affinity, served: affinity };
+        Self { possible_affinities: BTreeSet::from([both]), may_be_number, changed_column: None }
     }
 
-    /// A table's column with this affinity.
-    pub fn stored(affinity: Affinity) -> Self {
-        Self::new(affinity, affinity != Affinity::Text)
+    /// The operand for a table's column that has `affinity`.
+    pub fn table_column(affinity: ComparisonAffinity) -> Self {
+        Self::new(affinity, affinity != ComparisonAffinity::Text)
     }
 
-    /// A column of which nothing is known. No comparison with it passes, except one with a Numeric operand.
-    pub fn unknown(name: ColumnName) -> Self {
-        let mut all = Self::default();
-        for affinity in [Affinity::Numeric, Affinity::Text, Affinity::Blob, Affinity::None] {
-            all.include(&Self::new(affinity, true));
-            all.include(&Self::new(affinity, true).in_untyped_column(name.clone()));
+    /// The operand for a column of which nothing is known. No comparison with it passes, except one with a Numeric operand.
+    pub fn unknown_column(table: &str, column: &str) -> Self {
+        use ComparisonAffinity::{Blob, None, Numeric, Text};
+        let mut unknown = Self::default();
+        for affinity in [Numeric, Text, Blob, None] {
+            let operand = Self::new(affinity, true);
+            unknown.widen_to_cover(&operand);
+            unknown.widen_to_cover(&operand.served_as_untyped_column(table, column));
         }
-        all
+        unknown
     }
 
-    /// Widens this operand, so that it also covers `other`.
-    pub fn include(&mut self, other: &Self) {
-        self.affinities.extend(&other.affinities);
+    /// Widens this operand, so that it also has every affinity and every kind of value that `other` may have.
+    pub fn widen_to_cover(&mut self, other: &Self) {
+        self.possible_affinities.extend(&other.possible_affinities);
         self.may_be_number |= other.may_be_number;
         if self.changed_column.is_none() {
             self.changed_column.clone_from(&other.changed_column);
         }
     }
 
-    /// This result of a view, once the view is served as a table. It keeps its affinity if it has one.
-    pub fn in_table(self, name: ColumnName) -> Self {
-        self.served_as(
-            name,
-            |served| if served == Affinity::None { Affinity::Blob } else { served },
-        )
+    /// The operand that a view's result becomes once the view is served as a table. A result that has an affinity
+    /// keeps it, and one that has none gets Blob.
+    pub fn served_as_table_column(self, view: &str, column: &str) -> Self {
+        self.with_served_affinity(view, column, |served| match served {
+            ComparisonAffinity::None => ComparisonAffinity::Blob,
+            other => other,
+        })
     }
 
-    /// This expression, once it is served as a column without a type.
-    pub fn in_untyped_column(self, name: ColumnName) -> Self {
-        self.served_as(name, |_| Affinity::Blob)
+    /// The operand that an expression becomes once it is served as a table's column without a type.
+    pub fn served_as_untyped_column(self, table: &str, column: &str) -> Self {
+        self.with_served_affinity(table, column, |_| ComparisonAffinity::Blob)
     }
 
-    fn served_as(mut self, name: ColumnName, change: fn(Affinity) -> Affinity) -> Self {
-        let changed = self
-            .affinities
-            .iter()
-            .map(|old| Affinities { real: old.real, served: change(old.served) });
-        self.affinities = changed.collect();
-        if self.affinities.iter().any(|both| both.real != both.served) {
-            self.changed_column = Some(name);
+    /// Applies `change` to each affinity that the operand may have as it is served. If an affinity then differs from
+    /// the real one, `table` and `column` are recorded as the cause.
+    fn with_served_affinity(
+        mut self,
+        table: &str,
+        column: &str,
+        change: fn(ComparisonAffinity) -> ComparisonAffinity,
+    ) -> Self {
+        let mut changed = BTreeSet::new();
+        for old in &self.possible_affinities {
+            changed.insert(RealAndServedAffinity { real: old.real, served: change(old.served) });
         }
+        if changed.iter().any(|both| both.real != both.served) {
+            self.changed_column = Some(TableAndColumn::new(table, column));
+        }
+        self.possible_affinities = changed;
         self
     }
-}
 
-/// The column that is to blame, if some comparison in `tree` could give another answer than on the real tables.
-pub fn changed_comparison(tree: &Tree, operands: &Operands) -> Option<ColumnName> {
-    for node in tree.nodes() {
-        let others = compared_with_first_argument(node, operands);
-        if others.is_empty() {
-            continue;
-        }
-        let first = operands.of_row(&node.args[0]);
-        for other in &others {
-            for (left, right) in first.iter().zip(other) {
-                if !compare_alike(left, right) {
-                    return left.changed_column.clone().or_else(|| right.changed_column.clone());
+    /// Whether SQLite, comparing this operand with `other`, converts them in the same way on the real tables and as
+    /// the tables are served.
+    pub fn converts_alike_when_served(&self, other: &Self) -> bool {
+        let may_be_number = self.may_be_number || other.may_be_number;
+        for left in &self.possible_affinities {
+            for right in &other.possible_affinities {
+                let real = conversion_between(left.real, right.real, may_be_number);
+                let served = conversion_between(left.served, right.served, may_be_number);
+                if real != served {
+                    return false;
                 }
             }
         }
-    }
-    None
-}
-
-/// The rows with which `node` compares its first argument. A single value counts as a row of one.
-fn compared_with_first_argument(node: &Expr, operands: &Operands) -> Vec<Vec<Operand>> {
-    match node.op {
-        Op::InQuery(query) => vec![operands.of_results(query).to_vec()],
-        Op::InList => {
-            let mut rows: Vec<Vec<Operand>> =
-                node.args[1..].iter().map(|item| operands.of_row(item)).collect();
-            // SQLite ignores the affinity of a list's items, unless they are rows or subqueries.
-            for (row, item) in rows.iter_mut().zip(&node.args[1..]) {
-                if row.len() == 1 && !matches!(item.op, Op::Scalar(_)) {
-                    row[0] = Operand::new(Affinity::None, row[0].may_be_number);
-                }
-            }
-            rows
-        }
-        Op::Case { has_base: true } => {
-            node.args[1..].chunks_exact(2).map(|when| operands.of_row(&when[0])).collect()
-        }
-        _ if node.compares() => node.args[1..].iter().map(|other| operands.of_row(other)).collect(),
-        _ => Vec::new(),
+        true
     }
 }
 
-/// Whether SQLite converts the two operands in the same way on the real tables and as they are served.
-fn compare_alike(left: &Operand, right: &Operand) -> bool {
-    let may_be_number = left.may_be_number || right.may_be_number;
-    for one in &left.affinities {
-        for other in &right.affinities {
-            let real = conversion(one.real, other.real, may_be_number);
-            let served = conversion(one.served, other.served, may_be_number);
-            if real != served {
-                return false;
-            }
-        }
-    }
-    true
-}
-
-/// The table at the top of this file. `may_be_number` says whether either value can be a number.
-fn conversion(one: Affinity, other: Affinity, may_be_number: bool) -> Conversion {
-    match (one, other) {
-        (Affinity::Numeric, _) | (_, Affinity::Numeric) => Conversion::ToNumber,
-        (Affinity::Text, Affinity::None) | (Affinity::None, Affinity::Text) if may_be_number => {
-            Conversion::ToText
-        }
-        _ => Conversion::Nothing,
+/// How SQLite converts two operands with these affinities before it compares them. `may_be_number` says whether
+/// either value can be a number, since otherwise a conversion to text changes nothing.
+fn conversion_between(
+    left: ComparisonAffinity,
+    right: ComparisonAffinity,
+    may_be_number: bool,
+) -> OperandConversion {
+    use ComparisonAffinity::{None, Numeric, Text};
+    match (left, right) {
+        (Numeric, _) | (_, Numeric) => OperandConversion::ToNumber,
+        (Text, None) | (None, Text) if may_be_number => OperandConversion::ToText,
+        _ => OperandConversion::Unchanged,
     }
 }

@@ -1,4 +1,4 @@
-//! A table's columns, keys and indexes, as far as the plan lets the agent see them.
+//! Describes a table's columns, keys and indexes, as far as the plan lets the agent see them.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use shop_sql_messages::{
     review::Verdict,
 };
 use shop_sql_sqlite::{
-    catalog::{Column, Kind},
+    catalog::{Column, Kind, StoredIndex},
     connection::Author,
     error::Result,
     reserved::RESERVED_SCHEMA,
@@ -15,73 +15,69 @@ use shop_sql_sqlite::{
 use shop_sql_syntax::names::{mentioned, quote};
 
 use super::{
-    data::{Entry, Exposure},
-    masks::type_of_mask,
+    entry::{Entry, Restriction},
+    masks::masked_column_type,
     planned::{Planned, Table},
     rule_sql::{helper_name, query_name},
 };
 
 impl Planned {
+    /// The visible and the masked columns of `table`, in their order. For a view, the plan must already be enforced.
+    // RENAME: visible_columns
     pub fn columns(&self, table: &Table) -> Result<Vec<Column>> {
-        let mut columns = match table.kind {
-            Kind::View
-                if self.connection.is_attached()
-                    || self.plan.restriction(&table.name).is_some() =>
-            {
-                self.view_columns(&table.name)?
-            }
-            _ => self.connection.stored_columns(&table.name)?,
+        let entry = self.plan.entry(&table.name);
+        let restriction = entry.and_then(Entry::restriction);
+        let is_temporary_view =
+            table.kind == Kind::View && (self.connection.is_attached() || restriction.is_some());
+        let before_rules = if is_temporary_view {
+            self.view_columns_before_rules(&table.name)?
+        } else {
+            self.connection.stored_columns(&table.name)?
         };
-        if let Some(entry @ Entry { exposure: Exposure::Restricted(restriction), .. }) =
-            self.plan.entry(&table.name)
-        {
-            let before_rules = columns.clone();
-            columns.retain_mut(|column| match restriction.verdict(&column.name) {
-                Some(Verdict::Visible) => true,
+        let (Some(entry), Some(restriction)) = (entry, restriction) else {
+            return Ok(before_rules);
+        };
+        let mut columns = Vec::new();
+        for column in &before_rules {
+            match restriction.verdict(&column.name) {
+                Some(Verdict::Visible) => columns.push(column.clone()),
                 Some(Verdict::Masked { mask }) => {
-                    column.declared_type =
-                        type_of_mask(self.relations(), entry, &before_rules, column, mask).0;
-                    column.masked = true;
-                    // A mask can give NULL, and a default is a value that it would have hidden.
-                    column.not_null = false;
-                    column.default = None;
-                    column.foreign_collation = None;
-                    column.may_be_encoded = false;
-                    true
+                    let masked_type =
+                        masked_column_type(self.relations(), entry, &before_rules, column, mask);
+                    columns.push(describe_as_masked(column, masked_type.declared_type));
                 }
-                Some(Verdict::Hidden { .. }) | None => false,
-            });
+                Some(Verdict::Hidden { .. }) | None => {}
+            }
         }
         Ok(columns)
     }
 
-    /// Before the view's own rules. One that is another table's masked column is marked as that is.
-    fn view_columns(&self, view: &str) -> Result<Vec<Column>> {
+    /// The columns that the query of `view` gives, before the view's own rules apply. If the view passes on a masked
+    /// column of a table, the view's column is marked as masked too.
+    fn view_columns_before_rules(&self, view: &str) -> Result<Vec<Column>> {
         let has_rules = self.plan.restriction(view).is_some();
         let name = if has_rules { query_name(view) } else { view.to_owned() };
         let mut columns = self.connection.columns_in("temp", &name)?;
-        let statement = self
-            .connection
-            .compile(Author::Server, &format!("SELECT * FROM temp.{}", quote(&name)))?;
-        let mut described: HashMap<&str, Vec<Column>> = HashMap::new();
+        let select_all = format!("SELECT * FROM temp.{}", quote(&name));
+        let statement = self.connection.compile(Author::Server, &select_all)?;
+        let mut columns_by_table: HashMap<&str, Vec<Column>> = HashMap::new();
         for (column, origin) in columns.iter_mut().zip(statement.columns_with_metadata()) {
-            let seen =
-                origin.table_name().map(|name| name.strip_prefix(&helper_name("")).unwrap_or(name));
-            let Some(table) = seen
-                .and_then(|name| self.plan.entry(name))
-                .filter(|entry| entry.kind == Kind::Table || entry.restriction().is_some())
+            let Some(table) = origin.table_name().and_then(|name| self.origin_entry(name)) else {
+                continue;
+            };
+            if !columns_by_table.contains_key(table.name.as_str()) {
+                columns_by_table.insert(&table.name, self.columns(&table.into())?);
+            }
+            let table_columns = &columns_by_table[table.name.as_str()];
+            let Some(original) = table_columns
+                .iter()
+                .find(|other| Some(other.name.as_str()) == origin.origin_name())
             else {
                 continue;
             };
-            if !described.contains_key(table.name.as_str()) {
-                described.insert(&table.name, self.columns(&table.into())?);
-            }
-            // A plain name leads to a gate or to the copy, and only there is a column masked.
-            let is_real = origin.database_name() == Some(RESERVED_SCHEMA);
-            let is_origin = |other: &&Column| {
-                Some(other.name.as_str()) == origin.origin_name() && !(is_real && other.masked)
-            };
-            if let Some(original) = described[table.name.as_str()].iter().find(is_origin) {
+            // A column is masked only in a gate or in the copy, and not where the view reads the real table.
+            let reads_real_table = origin.database_name() == Some(RESERVED_SCHEMA);
+            if !(reads_real_table && original.masked) {
                 column.masked = original.masked;
                 column.declared_type.clone_from(&original.declared_type);
             }
@@ -89,66 +85,104 @@ impl Planned {
         Ok(columns)
     }
 
-    /// Each with an entry for each of its columns, in the order of declaration. A key that touches
-    /// anything hidden is left out whole.
+    /// The plan's entry for what SQLite names as the origin of a view's column, if that entry is served as a table.
+    fn origin_entry(&self, origin_table: &str) -> Option<&Entry> {
+        // A gate has its table's name after a prefix.
+        let name = origin_table.strip_prefix(&helper_name("")).unwrap_or(origin_table);
+        let entry = self.plan.entry(name)?;
+        let is_served_as_table = entry.kind == Kind::Table || entry.restriction().is_some();
+        is_served_as_table.then_some(entry)
+    }
+
+    /// The foreign keys of `table`, in the order of declaration. Each key is a list with an item for each of its
+    /// columns. A key that involves a hidden table or column is left out whole.
+    // RENAME: visible_foreign_keys
     pub fn foreign_keys(&self, table: &Table) -> Result<Vec<Vec<ForeignKey>>> {
-        let Self { catalog, plan, .. } = self;
-        let Some(stored) = catalog.find(&table.name) else { return Ok(Vec::new()) };
-        let is_hidden = |part: &ForeignKey| {
-            let parent = &part.references_table;
-            plan.conceals(parent)
-                || plan.hides_column(&table.name, &part.column)
-                || part
-                    .references_column
-                    .as_ref()
-                    .is_some_and(|column| plan.hides_column(parent, column))
-        };
-        let keys = self.connection.stored_foreign_keys(stored, catalog)?;
-        let mut keys: Vec<_> = keys.into_iter().filter(|key| !key.iter().any(is_hidden)).collect();
-        for (number, key) in (1..).zip(keys.iter_mut().filter(|key| key.len() > 1)) {
-            key.iter_mut().for_each(|part| part.key = Some(number));
+        let Some(stored) = self.catalog.find(&table.name) else { return Ok(Vec::new()) };
+        let mut keys = Vec::new();
+        let mut composite_key_count = 0;
+        for mut key in self.connection.stored_foreign_keys(stored, &self.catalog)? {
+            if key.iter().any(|part| self.involves_anything_hidden(table, part)) {
+                continue;
+            }
+            // The columns of one composite key share a number.
+            if key.len() > 1 {
+                composite_key_count += 1;
+                for part in &mut key {
+                    part.key = Some(composite_key_count);
+                }
+            }
+            keys.push(key);
         }
         Ok(keys)
     }
 
-    /// Sorted by name. An index that involves a hidden or masked column is left out.
-    pub fn indexes(&self, table: &Table) -> Result<Vec<Index>> {
-        let restriction = self.plan.restriction(&table.name);
-        let mut indexes = self.connection.stored_indexes(&table.name)?;
-        if let Some(restriction) = restriction.filter(|restriction| restriction.withholds_columns())
-        {
-            // An expression or a condition could name any column.
-            let is_plain = |name: &Option<String>| {
-                name.as_ref().is_some_and(|name| restriction.shows_as_is(name))
-            };
-            indexes.retain(|index| {
-                !index.partial && index.columns.iter().all(|column| is_plain(&column.name))
-            });
-        }
-        let described = indexes.into_iter().map(|index| {
-            let columns = index
-                .columns
-                .into_iter()
-                .map(|column| column.name.unwrap_or_else(|| "<expression>".into()));
-            Index {
-                name: index.name,
-                columns: columns.collect(),
-                unique: index.unique,
-                partial: index.partial,
-            }
-        });
-        Ok(described.collect())
+    /// Whether one column of a foreign key of `table` is hidden, or refers to a hidden table or column.
+    fn involves_anything_hidden(&self, table: &Table, key_column: &ForeignKey) -> bool {
+        let parent = &key_column.references_table;
+        let parent_column = key_column.references_column.as_ref();
+        self.plan.conceals(parent)
+            || self.plan.rules_hide_column(&table.name, &key_column.column)
+            || parent_column.is_some_and(|column| self.plan.rules_hide_column(parent, column))
     }
 
-    /// The `CREATE` statement, unless it could name something withheld.
-    pub fn statement(&self, table: &Table) -> Option<String> {
-        let Self { catalog, plan, .. } = self;
-        let stored = catalog.find(&table.name)?;
-        let withholds_columns =
-            plan.restriction(&table.name).is_some_and(|own| own.withholds_columns());
-        let names_something_hidden = self.connection.is_attached()
-            && mentioned(&stored.sql)
-                .any(|name| plan.conceals(&name) || plan.is_name_of_hidden_column(&name));
-        (!withholds_columns && !names_something_hidden).then(|| stored.sql.clone())
+    /// The indexes of `table`, sorted by name. An index that could involve a hidden or masked column is left out.
+    // RENAME: visible_indexes
+    pub fn indexes(&self, table: &Table) -> Result<Vec<Index>> {
+        let restriction = self.plan.restriction(&table.name);
+        let mut indexes = Vec::new();
+        for index in self.connection.stored_indexes(&table.name)? {
+            if restriction.is_some_and(|rules| may_involve_withheld_column(&index, rules)) {
+                continue;
+            }
+            let mut columns = Vec::new();
+            for column in index.columns {
+                columns.push(column.name.unwrap_or_else(|| "<expression>".into()));
+            }
+            let StoredIndex { name, unique, partial, .. } = index;
+            indexes.push(Index { name, columns, unique, partial });
+        }
+        Ok(indexes)
     }
+
+    /// The `CREATE` statement of `table`, unless the statement could name something withheld.
+    // RENAME: visible_create_statement
+    pub fn statement(&self, table: &Table) -> Option<String> {
+        let stored = self.catalog.find(&table.name)?;
+        if self.plan.restriction(&table.name).is_some_and(Restriction::withholds_columns) {
+            return None;
+        }
+        if self.connection.is_attached() {
+            for name in mentioned(&stored.sql) {
+                if self.plan.conceals(&name) || self.plan.is_name_of_hidden_column(&name) {
+                    return None;
+                }
+            }
+        }
+        Some(stored.sql.clone())
+    }
+}
+
+/// Describes `column` as the agent sees it under a mask whose result has the type `declared_type`.
+fn describe_as_masked(column: &Column, declared_type: String) -> Column {
+    Column {
+        declared_type,
+        masked: true,
+        // A mask can give NULL, and a default is a value that the mask would have hidden.
+        not_null: false,
+        default: None,
+        foreign_collation: None,
+        may_be_encoded: false,
+        ..column.clone()
+    }
+}
+
+/// Whether `index` could involve a column that `restriction` hides or masks. An expression or a `WHERE` clause in
+/// the index could name any column.
+fn may_involve_withheld_column(index: &StoredIndex, restriction: &Restriction) -> bool {
+    if !restriction.withholds_columns() {
+        return false;
+    }
+    let is_unmasked = |name: &str| restriction.shows_as_is(name);
+    index.partial || !index.columns.iter().all(|part| part.name.as_deref().is_some_and(is_unmasked))
 }

@@ -1,254 +1,232 @@
 //! Writes each `follows` into its table's row filter, after which it is a rule like any other.
+//!
+//! `tables.orders.follows = "customers"` shows an order, the **child**, only if its **parent** customer passes the
+//! parent's row filter. That condition is written in two forms, which mean the same:
+//!
+//! | Form | Example | Used for |
+//! |---|---|---|
+//! | Spelt out | `EXISTS (SELECT 1 FROM unrestricted.customers WHERE customers.id = +orders.customer_id AND (region = :region))` | Passing the filter on to grandchildren, and wherever the quick form could differ |
+//! | Quick | `orders.customer_id IN (SELECT customers.id FROM customers)` | The child's own filter. The visible parents are filtered already, and an index can lead from them to their children |
 
 use std::{collections::BTreeMap, rc::Rc};
 
 use shop_sql_config::{Parent, Policy, Resolved, TableRules, lookup};
 use shop_sql_ipc::problem::Problem;
 use shop_sql_sqlite::{
-    catalog::{Affinity, Catalog, Column, Kind, primary_key},
+    catalog::{Affinity, Catalog, Column, Kind},
     connection::Connection,
     error::{Error, Result},
 };
 use shop_sql_syntax::names::{suggestion, typed};
 
-use super::rule_sql::{UNRESTRICTED, names_in_rule};
+use super::{
+    follows_key::{FollowedKeyColumn, find_followed_key},
+    rule_sql::{UNRESTRICTED_SCHEMA, plain_names_in_rule},
+};
 
-/// Lists of parents can double a filter's length at every step.
+/// The longest row filter that `follows` may produce. A list of parents can double a filter's length at every step.
 const MAX_FILTER_BYTES: usize = 200_000;
-const MAX_CHAIN: usize = 30;
+/// The most tables in a chain in which each table follows the next.
+const MAX_FOLLOWS_CHAIN: usize = 30;
 
+/// Returns a copy of `policy` in which each table's `follows` has been written into that table's row filter.
 pub fn with_follows_resolved(
     policy: &Rc<Policy>,
     connection: &Connection,
     catalog: &Catalog,
 ) -> Result<Rc<Policy>> {
-    let mut resolver = Resolver {
+    let mut resolver = FollowsResolver {
         policy,
-        stated: policy.rules_by_table(),
+        stated_rules: policy.rules_by_table(),
         connection,
         catalog,
-        done: BTreeMap::new(),
-        open: Vec::new(),
+        resolved_rules: BTreeMap::new(),
+        chain_in_progress: Vec::new(),
     };
     let mut resolved = Rc::clone(policy);
-    // A table that the database lacks is reported with the policy's other misfits.
-    for (name, _) in policy
-        .tables
-        .iter()
-        .filter(|(name, rules)| !rules.follows.0.is_empty() && catalog.find(name).is_some())
-    {
-        let rules = resolver.rules(name)?;
+    for (name, rules) in &policy.tables {
+        // The fit check reports a table that the database lacks, with the policy's other problems.
+        if rules.follows.0.is_empty() || catalog.find(name).is_none() {
+            continue;
+        }
+        let rules = resolver.resolve_table(name)?;
         Rc::make_mut(&mut resolved).tables.insert(name.clone(), rules);
     }
     Ok(resolved)
 }
 
-struct Resolver<'a> {
+/// Turns each table's `follows` setting into a row filter, resolving a parent's before its child's.
+struct FollowsResolver<'a> {
     policy: &'a Policy,
-    stated: BTreeMap<String, &'a TableRules>,
+    /// Each table's rules as the policy states them, by the table's name in lower case.
+    stated_rules: BTreeMap<String, &'a TableRules>,
     connection: &'a Connection,
     catalog: &'a Catalog,
-    /// By name in lower case.
-    done: BTreeMap<String, TableRules>,
-    /// The tables that are being resolved, from the first child on.
-    open: Vec<String>,
+    /// The rules of each table whose `follows` is already in its row filter, by the table's name in lower case.
+    resolved_rules: BTreeMap<String, TableRules>,
+    /// The tables that are being resolved. Each is the parent of the table before it.
+    chain_in_progress: Vec<String>,
 }
 
-/// One column of a key.
-struct Part {
-    child: Column,
-    parent: Column,
-    /// That under which the parent's values are unique.
-    collation: String,
+/// The SQL condition that a child table's row has a visible parent row, in two forms that mean the same.
+struct ParentIsVisibleSql {
+    /// The form that runs fastest. It may read the parent table as the agent sees it.
+    quick: String,
+    /// The form that reads the real parent table and repeats the parent's row filter.
+    spelt_out: String,
 }
 
-impl Resolver<'_> {
-    fn refusal(&self, message: String) -> Error {
-        let child = self.open.last().expect("a table is being resolved");
-        let key =
-            self.policy.tables.keys().find(|key| key.eq_ignore_ascii_case(child)).unwrap_or(child);
-        Error::Misfit(vec![Problem {
-            key: self.policy.key_in_file(vec!["tables".into(), key.clone(), "follows".into()]),
-            message,
-        }])
+impl FollowsResolver<'_> {
+    /// The error that reports `message` against the `follows` of the table that is being resolved.
+    fn follows_error(&self, message: String) -> Error {
+        let child = self.chain_in_progress.last().expect("a table is being resolved");
+        let section = self.policy.tables.keys().find(|key| key.eq_ignore_ascii_case(child));
+        let key = vec!["tables".into(), section.unwrap_or(child).clone(), "follows".into()];
+        Error::Misfit(vec![Problem { key: self.policy.key_in_file(key), message }])
     }
 
-    fn rules(&mut self, table: &str) -> Result<TableRules> {
+    /// Returns the rules of `table`, with its `follows`, if it has one, written into its row filter.
+    fn resolve_table(&mut self, table: &str) -> Result<TableRules> {
         let key = table.to_ascii_lowercase();
-        let mut rules =
-            self.done.get(&key).or(self.stated.get(&key).copied()).cloned().unwrap_or_default();
+        let known = self.resolved_rules.get(&key).or(self.stated_rules.get(&key).copied());
+        let mut rules = known.cloned().unwrap_or_default();
         if rules.follows.0.is_empty() || rules.resolved.is_some() {
             return Ok(rules);
         }
-        if self.open.iter().any(|open| open.eq_ignore_ascii_case(table))
-            || self.open.len() == MAX_CHAIN
-        {
-            let chain = self.open.join(", ");
-            return Err(self.refusal(format!(
-                "it is part of a circle, or of a chain of over {MAX_CHAIN} tables: {chain}, {table}."
+        let is_circular =
+            self.chain_in_progress.iter().any(|name| name.eq_ignore_ascii_case(table));
+        if is_circular || self.chain_in_progress.len() == MAX_FOLLOWS_CHAIN {
+            let chain = self.chain_in_progress.join(", ");
+            return Err(self.follows_error(format!(
+                "it is part of a circle, or of a chain of over {MAX_FOLLOWS_CHAIN} tables: {chain}, {table}."
             )));
         }
-        self.open.push(table.into());
-        let own = Vec::from_iter(rules.rows.iter().map(|rows| format!("({rows}\n)")));
-        let (mut quick, mut spelt_out) = (own.clone(), own);
+        self.chain_in_progress.push(table.into());
+
+        let stated_rows = rules.rows.take();
+        let mut quick = Vec::new();
+        let mut spelt_out = Vec::new();
+        if let Some(own_filter) = &stated_rows {
+            quick.push(format!("({own_filter}\n)"));
+            spelt_out.push(format!("({own_filter}\n)"));
+        }
         for parent in &mut rules.follows.0 {
-            let [one, other] = self.conditions(table, parent)?;
-            quick.push(one);
-            spelt_out.push(other);
+            let condition = self.resolve_parent(table, parent)?;
+            quick.push(condition.quick);
+            spelt_out.push(condition.spelt_out);
         }
         let spelt_out = spelt_out.join(" AND ");
         if spelt_out.len() > MAX_FILTER_BYTES {
-            return Err(self.refusal(
+            return Err(self.follows_error(
                 "the filters that it passes on are too long together. Follow fewer tables.".into(),
             ));
         }
-        rules.resolved =
-            Some(Resolved { stated_rows: rules.rows.replace(quick.join(" AND ")), spelt_out });
-        self.open.pop();
-        self.done.insert(key, rules.clone());
+        rules.rows = Some(quick.join(" AND "));
+        rules.resolved = Some(Resolved { stated_rows, spelt_out });
+
+        self.chain_in_progress.pop();
+        self.resolved_rules.insert(key, rules.clone());
         Ok(rules)
     }
 
-    /// The quickest condition that the child's row has a visible parent, and the same on the real tables. Fills in `parent`.
-    fn conditions(&mut self, child: &str, parent: &mut Parent) -> Result<[String; 2]> {
-        let Some(stored) =
-            self.catalog.find(&parent.table).filter(|stored| stored.kind == Kind::Table)
-        else {
-            let near = suggestion(
-                &parent.table,
-                self.catalog.objects().iter().map(|object| object.name.as_str()),
-            );
-            return Err(self.refusal(format!("the database has no table {}.{near}", parent.table)));
+    /// Writes the condition that a row of `child` has a visible row in `parent`. Also completes `parent` with the
+    /// stored spelling of its table's name and with the child's key columns.
+    fn resolve_parent(&mut self, child: &str, parent: &mut Parent) -> Result<ParentIsVisibleSql> {
+        let stored = self.catalog.find(&parent.table);
+        let Some(stored) = stored.filter(|stored| stored.kind == Kind::Table) else {
+            let names = self.catalog.objects().iter().map(|object| object.name.as_str());
+            let nearest = suggestion(&parent.table, names);
+            let message = format!("the database has no table {}.{nearest}", parent.table);
+            return Err(self.follows_error(message));
         };
         parent.table.clone_from(&stored.name);
-        let (key, rules) = (self.key(child, parent)?, self.rules(&stored.name)?);
-        parent.columns = key.iter().map(|part| part.child.name.clone()).collect();
-        let Some(filter) = rules.spelt_out_rows() else {
-            return Err(self.refusal(format!(
+        let key = find_followed_key(self.connection, self.catalog, child, parent)?
+            .map_err(|mistake| self.follows_error(mistake))?;
+        parent.columns = key.iter().map(|column| column.child.name.clone()).collect();
+
+        let parent_rules = self.resolve_table(&stored.name)?;
+        let Some(parent_filter) = parent_rules.spelt_out_rows() else {
+            return Err(self.follows_error(format!(
                 "{} has neither `rows` nor `follows`, so there is no filter to pass on.",
                 stored.name
             )));
         };
-        let (own, other) = (typed(child), typed(&stored.name));
-        let has_collation = |table: &str, column: &Column, wanted: &str| {
-            self.connection
-                .declared_collation(table, &column.name)
-                .is_some_and(|own| own.eq_ignore_ascii_case(wanted))
-        };
-        // The `+` takes the child's affinity away, so that the parent's alone counts.
-        let equal = |Part { child, parent, collation }: &Part| {
-            let collate = if has_collation(&stored.name, parent, collation) {
-                String::new()
-            } else {
-                format!(" COLLATE {}", typed(collation))
-            };
-            format!("{other}.{}{collate} = +{own}.{} AND ", typed(&parent.name), typed(&child.name))
-        };
-        let equalities: String = key.iter().map(equal).collect();
-        let spelt_out =
-            format!("EXISTS (SELECT 1 FROM {UNRESTRICTED}.{other} WHERE {equalities}({filter}\n))");
-        // Where it means the same, the visible parents are read, which are filtered already and can lead to their children.
+        let spelt_out = self.spelt_out_condition(child, &stored.name, &key, parent_filter);
         let quick = match &key[..] {
-            [Part { child: column, parent, collation }]
-                if shows_as_is(&rules, parent)
-                    && Affinity::of(&column.declared_type)
-                        == Affinity::of(&parent.declared_type)
-                    && ![column, parent].iter().any(|one| {
-                        one.declared_type.eq_ignore_ascii_case("ANY")
-                            || one.foreign_collation.is_some()
-                    })
-                    && self.catalog.find(child).is_some_and(|child| child.kind == Kind::Table)
-                    && has_collation(child, column, collation) =>
-            {
-                format!(
-                    "{own}.{} IN (SELECT {other}.{} FROM {other})",
-                    typed(&column.name),
-                    typed(&parent.name)
-                )
+            [column] if self.can_read_visible_parents(child, column, &parent_rules) => {
+                quick_condition(child, &stored.name, column)
             }
             _ => spelt_out.clone(),
         };
-        Ok([quick, spelt_out])
+        Ok(ParentIsVisibleSql { quick, spelt_out })
     }
 
-    fn key(&self, child: &str, Parent { table, columns }: &Parent) -> Result<Vec<Part>> {
-        let (own, other) =
-            (self.connection.stored_columns(child)?, self.connection.stored_columns(table)?);
-        let stored = self.catalog.find(child).filter(|child| child.kind == Kind::Table);
-        let mut declared = stored
-            .map(|child| self.connection.stored_foreign_keys(child, self.catalog))
-            .transpose()?
-            .unwrap_or_default();
-        declared.retain(|key| {
-            let is_named = key.len() == columns.len()
-                && key
-                    .iter()
-                    .all(|part| columns.iter().any(|name| name.eq_ignore_ascii_case(&part.column)));
-            key[0].references_table == *table && (columns.is_empty() || is_named)
-        });
-        let names: Vec<(String, String)> = match (&declared[..], primary_key(&other)) {
-            ([key], _) => key
-                .iter()
-                .map(|part| {
-                    (part.column.clone(), part.references_column.clone().unwrap_or_default())
-                })
-                .collect(),
-            (_, primary) if !primary.is_empty() && primary.len() == columns.len() => {
-                columns.iter().cloned().zip(primary).collect()
+    /// Writes the condition that the real table `parent` has a row that matches the `child` row's key and passes `parent_filter`.
+    fn spelt_out_condition(
+        &self,
+        child: &str,
+        parent: &str,
+        key: &[FollowedKeyColumn],
+        parent_filter: &str,
+    ) -> String {
+        let mut conditions = Vec::new();
+        for column in key {
+            let mut parent_value = format!("{}.{}", typed(parent), typed(&column.parent.name));
+            if !self.has_collation(parent, &column.parent, &column.collation) {
+                parent_value += &format!(" COLLATE {}", typed(&column.collation));
             }
-            (_, primary) if !columns.is_empty() => {
-                return Err(self.refusal(format!(
-                    "`columns` must match the primary key of {table}, which is ({}).",
-                    primary.join(", ")
-                )));
-            }
-            (keys, _) => {
-                let count = if keys.is_empty() { "no foreign key" } else { "several foreign keys" };
-                let cure = format!("follows = {{ table = {table:?}, columns = [\"…\"] }}");
-                return Err(self.refusal(format!(
-                    "{child} declares {count} to {table}. Name its columns: {cure}."
-                )));
-            }
+            // The `+` takes the child's affinity away, so that the parent's alone counts.
+            let child_value = format!("+{}.{}", typed(child), typed(&column.child.name));
+            conditions.push(format!("{parent_value} = {child_value}"));
+        }
+        conditions.push(format!("({parent_filter}\n)"));
+        format!(
+            "EXISTS (SELECT 1 FROM {UNRESTRICTED_SCHEMA}.{} WHERE {})",
+            typed(parent),
+            conditions.join(" AND ")
+        )
+    }
+
+    /// Whether looking for the `child`'s one-column `key` among the visible parents gives the same rows as looking in
+    /// the real parent table with its filter. The agent must see the parent's key, and both columns must compare alike.
+    fn can_read_visible_parents(
+        &self,
+        child: &str,
+        key: &FollowedKeyColumn,
+        parent_rules: &TableRules,
+    ) -> bool {
+        let compares_unusually = |column: &Column| {
+            column.declared_type.eq_ignore_ascii_case("ANY") || column.foreign_collation.is_some()
         };
-        let find = |all: &[Column], table: &str, name: &str| {
-            let near = || suggestion(name, all.iter().map(|column| column.name.as_str()));
-            let found = all.iter().find(|column| column.name.eq_ignore_ascii_case(name)).cloned();
-            found.ok_or_else(|| self.refusal(format!("{table} has no column {name}.{}", near())))
-        };
-        let mut indexes = self.connection.stored_indexes(table)?;
-        let is_referenced = |column: &Option<String>| {
-            names
-                .iter()
-                .any(|(_, name)| column.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name)))
-        };
-        indexes.retain(|index| {
-            index.unique
-                && !index.partial
-                && index.columns.len() == names.len()
-                && index.columns.iter().all(|column| is_referenced(&column.name))
-        });
-        let part = |(own_name, other_name): &(String, String)| {
-            let (child, parent) = (find(&own, child, own_name)?, find(&other, table, other_name)?);
-            let indexed = indexes.first().and_then(|index| {
-                index.columns.iter().find(|column| column.name.as_ref() == Some(&parent.name))
-            });
-            let collation = indexed
-                .map(|column| column.collation.clone())
-                .or((parent.is_rowid).then(|| "BINARY".into()));
-            let not_unique = || {
-                self.refusal(format!("the key refers to {table}.{other_name}, which is not unique, so a row could have two parents."))
-            };
-            Ok(Part { collation: collation.ok_or_else(not_unique)?, child, parent })
-        };
-        names.iter().map(part).collect()
+        // A parent's mask that reads other tables could lead back to the child.
+        let masks_read_other_tables =
+            parent_rules.mask.values().any(|mask| !plain_names_in_rule(mask).is_empty());
+        is_certainly_unmasked(parent_rules, &key.parent)
+            && !masks_read_other_tables
+            && Affinity::of(&key.child.declared_type) == Affinity::of(&key.parent.declared_type)
+            && !compares_unusually(&key.child)
+            && !compares_unusually(&key.parent)
+            && self.catalog.find(child).is_some_and(|child| child.kind == Kind::Table)
+            && self.has_collation(child, &key.child, &key.collation)
+    }
+
+    /// Whether `table` declares its `column` with this collation.
+    fn has_collation(&self, table: &str, column: &Column, collation: &str) -> bool {
+        let declared = self.connection.declared_collation(table, &column.name);
+        declared.is_some_and(|declared| declared.eq_ignore_ascii_case(collation))
     }
 }
 
-/// A mask that reads other tables could lead back to the child.
-fn shows_as_is(rules: &TableRules, column: &Column) -> bool {
-    !(rules.hidden
-        || rules.hides(&column.name)
-        || column.generated
-        || lookup(&rules.mask, &column.name).is_some())
-        && rules.mask.values().all(|mask| names_in_rule(mask).is_empty())
+/// Writes the condition that the `child` row's one-column `key` is among the keys of the visible rows of `parent`.
+fn quick_condition(child: &str, parent: &str, key: &FollowedKeyColumn) -> String {
+    let child_value = format!("{}.{}", typed(child), typed(&key.child.name));
+    let parent_value = format!("{}.{}", typed(parent), typed(&key.parent.name));
+    format!("{child_value} IN (SELECT {parent_value} FROM {})", typed(parent))
+}
+
+/// Whether a table's `rules` certainly let the agent see the real values of `column`. A generated column is never
+/// certain, since the plan hides it if it is computed from a withheld one.
+fn is_certainly_unmasked(rules: &TableRules, column: &Column) -> bool {
+    let is_masked = lookup(&rules.mask, &column.name).is_some();
+    !(rules.hidden || rules.hides(&column.name) || column.generated || is_masked)
 }

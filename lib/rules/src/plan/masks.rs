@@ -1,162 +1,199 @@
-//! The type and the collation of a masked column. Both come from the mask's expression, and never from the data.
+//! Works out the type and the collation of a masked column. Both come from the mask's expression, and never from the data.
 
 use shop_sql_sqlite::catalog::{Affinity, Column, has_real_affinity, is_built_in};
 use shop_sql_syntax::{
     functions,
-    tree::{Expr, Op, Tree},
+    tree::{self, Expr, Op, Tree},
 };
 
 use super::{
-    data::Entry,
-    relations::{Expand, Relations},
+    entry::Entry,
+    resolver::{Expand, Relations},
     rule_sql::rule_query,
 };
 
-/// These give a number of their argument's kind.
-const KEEP_THE_KIND: &[&str] = &["abs", "ceil", "ceiling", "floor", "sum", "trunc"];
-const GIVE_AN_ARGUMENT: &[&str] = &["coalesce", "ifnull", "likely", "max", "min", "unlikely"];
+/// The SQL functions that give an integer for integers, and a real number for real numbers.
+const TYPE_PRESERVING_FUNCTIONS: &[&str] = &["abs", "ceil", "ceiling", "floor", "sum", "trunc"];
+/// The SQL functions whose result is one of their arguments, and can be any of them.
+const ARGUMENT_CHOOSING_FUNCTIONS: &[&str] =
+    &["coalesce", "ifnull", "likely", "max", "min", "unlikely"];
 
-/// Empty for any kind of value. None for nothing but NULL.
-type Type = Option<String>;
+/// The SQL type of an expression's values, such as `TEXT`. An empty string means that the values can be of any
+/// type, and `None` means that the expression is always NULL.
+type InferredType = Option<String>;
 
-struct Mask<'a> {
-    relations: Relations<'a>,
-    tree: &'a Tree,
-    own_columns: &'a [Column],
+/// The type and the collation that a mask gives its column.
+#[derive(Default)]
+pub struct MaskedColumnType {
+    /// The type that the masked column is declared with. It is empty if the mask can give values of any type.
+    pub declared_type: String,
+    /// The built-in collation that the mask states with `COLLATE`, if it states one.
+    pub collation: Option<String>,
 }
 
-/// The type, and the collation if the mask states one. `own_columns` are those of the entry before its rules.
-pub fn type_of_mask(
-    relations: Relations,
+/// Infers the SQL types of the expressions in one mask.
+pub struct MaskTypeInference<'a> {
+    /// The resolver through which the types of other tables' columns are found.
+    pub resolver: Relations<'a>,
+    /// The tree of the query that `rule_query` makes of the mask.
+    pub tree: &'a Tree,
+    /// The columns of the masked table or view, before its rules apply.
+    pub own_columns: &'a [Column],
+}
+
+/// Works out the type and the collation that `column` of `entry` has under `mask`. `own_columns` are all the
+/// entry's columns before its rules apply.
+pub fn masked_column_type(
+    resolver: Relations,
     entry: &Entry,
     own_columns: &[Column],
     column: &Column,
     mask: &str,
-) -> (String, Option<String>) {
-    let Ok(tree) = relations.tree(&rule_query(&entry.source(), mask), Expand::Nothing) else {
-        return Default::default();
+) -> MaskedColumnType {
+    let Ok(tree) = resolver.tree(&rule_query(&entry.source(), mask), Expand::Nothing) else {
+        return MaskedColumnType::default();
     };
-    let Some(expr) = &tree.root().arms[0].filter else { return Default::default() };
-    let declared = type_of_expression(relations, &tree, own_columns, expr);
-    (declared.unwrap_or_else(|| column.declared_type.clone()), stated_collation(expr))
+    let Some(expr) = &tree.root().arms[0].filter else { return MaskedColumnType::default() };
+    let inferred = MaskTypeInference { resolver, tree: &tree, own_columns }.type_of(expr);
+    MaskedColumnType {
+        // A mask that is always NULL leaves the column its own type.
+        declared_type: inferred.unwrap_or_else(|| column.declared_type.clone()),
+        collation: stated_collation(expr),
+    }
 }
 
-/// The type of the mask `expr`, whose tree is that of its `rule_query`.
-pub fn type_of_expression(
-    relations: Relations,
-    tree: &Tree,
-    own_columns: &[Column],
-    expr: &Expr,
-) -> Type {
-    Mask { relations, tree, own_columns }.type_of(expr)
-}
-
-/// The parts of `expr` that can be its value, if it only chooses among them, as `CASE` and `coalesce` do.
+/// The parts of `expr` that can be its value, if `expr` only chooses among them, as `CASE` and `coalesce` do.
 pub fn possible_values(expr: &Expr) -> Option<Vec<&Expr>> {
-    let args = &expr.args;
-    // After `first`, each condition is followed by its result. One that is left over is the `ELSE`.
-    let results = |first: usize| args[first..].chunks(2).filter_map(<[Expr]>::last).collect();
     match expr.op {
-        Op::Case { has_base } => Some(results(usize::from(has_base))),
-        _ if expr.calls(&["if", "iif"]) => Some(results(0)),
-        _ if expr.calls(&["likelihood", "nullif"]) => Some(args.iter().take(1).collect()),
-        _ if expr.calls(GIVE_AN_ARGUMENT) => Some(args.iter().collect()),
+        Op::Case { has_base: true } => Some(branch_results(&expr.args[1..])),
+        Op::Case { has_base: false } => Some(branch_results(&expr.args)),
+        _ if expr.calls(&["if", "iif"]) => Some(branch_results(&expr.args)),
+        _ if expr.calls(&["likelihood", "nullif"]) => Some(expr.args.iter().take(1).collect()),
+        _ if expr.calls(ARGUMENT_CHOOSING_FUNCTIONS) => Some(expr.args.iter().collect()),
         _ => None,
     }
 }
 
-/// As SQLite finds it: the outermost, and then the leftmost.
+/// Picks the results from the operands of a `CASE` or an `iif`, in which each condition is followed by its result.
+/// An operand that is left over at the end is the `ELSE`, and so is a result too.
+fn branch_results(operands: &[Expr]) -> Vec<&Expr> {
+    operands.chunks(2).filter_map(<[Expr]>::last).collect()
+}
+
+/// The built-in collation that a `COLLATE` gives `expr`. As in SQLite, the outermost one wins, and then the leftmost.
 fn stated_collation(expr: &Expr) -> Option<String> {
     match &expr.op {
-        Op::Collate(name) => is_built_in(name).then(|| name.to_ascii_uppercase()),
-        // That of a condition only says how the condition compares.
+        Op::Collate(name) if is_built_in(name) => Some(name.to_ascii_uppercase()),
+        Op::Collate(_) => None,
+        // A `COLLATE` inside a comparison only says how that comparison compares.
         _ if expr.compares() => None,
         _ => expr.args.iter().find_map(stated_collation),
     }
 }
 
-impl Mask<'_> {
-    fn type_of(&self, expr: &Expr) -> Type {
-        let (expr, named) = (expr.bare(), |name: &str| Some(name.to_owned()));
-        let args = &expr.args;
+impl MaskTypeInference<'_> {
+    /// Infers the SQL type of the values of `expr`, which is the mask or a part of it.
+    pub fn type_of(&self, expr: &Expr) -> InferredType {
+        let expr = expr.bare();
         if let Some(values) = possible_values(expr) {
-            return self.any_of(values);
+            return self.common_type(values);
         }
-        match &expr.op {
-            Op::Null => None,
-            Op::Text(_) | Op::Infix("||" | "->") => named("TEXT"),
-            Op::Literal(literal) => named(if literal.ends_with('\'') { "BLOB" } else { "TEXT" }),
-            Op::Number(number)
-                if number.contains(['.', 'e', 'E']) && !number.contains(['x', 'X']) =>
-            {
-                named("REAL")
-            }
-            Op::Cast(declared) if Affinity::of(declared) == Affinity::Numeric => {
-                Some(number_like(declared).into())
-            }
-            Op::Cast(declared) => Some(declared.clone()),
-            Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-") => self.computed_from(args),
-            Op::Infix("->>") | Op::Unknown(_) | Op::Variable(_) | Op::Row => named(""),
-            Op::Column(column) => self.of_column(column),
+        let type_name = match &expr.op {
+            Op::Null => return None,
+            Op::Column(column) => return self.column_type(column),
             Op::Scalar(query) => {
-                self.any_of(self.tree.queries[*query].arms.iter().map(|arm| &arm.results[0].expr))
+                let arms = &self.tree.queries[*query].arms;
+                return self.common_type(arms.iter().map(|arm| &arm.results[0].expr));
             }
-            Op::Call(_) if expr.calls(KEEP_THE_KIND) => self.computed_from(args),
-            Op::Call(call) => named(functions::type_of(&call.name)),
+            Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-") => {
+                return self.arithmetic_type(&expr.args);
+            }
+            Op::Call(_) if expr.calls(TYPE_PRESERVING_FUNCTIONS) => {
+                return self.arithmetic_type(&expr.args);
+            }
+            Op::Call(call) => functions::type_of(&call.name),
+            Op::Text(_) | Op::Infix("||" | "->") => "TEXT",
+            // A literal is either a BLOB such as x'00', or a word such as CURRENT_DATE.
+            Op::Literal(literal) if literal.ends_with('\'') => "BLOB",
+            Op::Literal(_) => "TEXT",
+            Op::Number(number) if is_real_literal(number) => "REAL",
+            Op::Cast(declared) if Affinity::of(declared) == Affinity::Numeric => {
+                numeric_type_name(declared)
+            }
+            Op::Cast(declared) => declared,
+            Op::Infix("->>") | Op::Unknown(_) | Op::Variable(_) | Op::Row => "",
             // The rest are whole numbers, conditions and operations on bits.
-            _ => named("INTEGER"),
-        }
+            _ => "INTEGER",
+        };
+        Some(type_name.to_owned())
     }
 
-    fn of_column(&self, column: &shop_sql_syntax::tree::Column) -> Type {
-        let (source, name) = (&self.tree.sources[column.source], self.tree.name_of(column));
-        let Some(table) = &source.table else {
-            return self.any_of(self.tree.behind(column).map(|output| &output.expr));
+    /// The declared type of a column that the mask reads. Another table's masked column counts as having any type.
+    fn column_type(&self, column: &tree::Column) -> InferredType {
+        let Some(table) = &self.tree.sources[column.source].table else {
+            return self.common_type(self.tree.behind(column).map(|output| &output.expr));
         };
-        let is_masked = self
-            .relations
-            .seen(self.tree, column)
-            .and_then(Entry::restriction)
-            .is_some_and(|rules| !rules.shows_as_is(name));
+        let name = self.tree.name_of(column);
+        let restriction = self.resolver.seen(self.tree, column).and_then(Entry::restriction);
+        if restriction.is_some_and(|restriction| !restriction.shows_as_is(name)) {
+            return Some(String::new());
+        }
+        // The first source of a rule's query is the masked table or view itself.
         let columns = match column.source {
             0 => self.own_columns.to_vec(),
-            _ => self.relations.connection.stored_columns(&table.name).unwrap_or_default(),
+            _ => self.resolver.connection.stored_columns(&table.name).unwrap_or_default(),
         };
-        let declared = columns
-            .into_iter()
-            .find(|own| own.name == name && !is_masked)
-            .map(|own| own.declared_type);
-        // In a STRICT table, ANY converts nothing.
-        Some(declared.filter(|declared| !declared.eq_ignore_ascii_case("ANY")).unwrap_or_default())
-    }
-
-    fn any_of<'e>(&self, all: impl IntoIterator<Item = &'e Expr>) -> Type {
-        all.into_iter().filter_map(|one| self.type_of(one)).reduce(|one, other| {
-            match [&one, &other].map(|own| Affinity::of(own)) {
-                _ if one == other => one,
-                [Affinity::Text, Affinity::Text] => "TEXT".into(),
-                [Affinity::Numeric, Affinity::Numeric] => "NUMERIC".into(),
-                _ => String::new(),
+        match columns.into_iter().find(|declared| declared.name == name) {
+            // In a STRICT table, ANY converts nothing, so it counts as no type.
+            Some(declared) if !declared.declared_type.eq_ignore_ascii_case("ANY") => {
+                Some(declared.declared_type)
             }
-        })
+            _ => Some(String::new()),
+        }
     }
 
-    fn computed_from(&self, operands: &[Expr]) -> Type {
-        let kinds = operands
-            .iter()
-            .map(|operand| Some(number_like(&self.type_of(operand)?)))
-            .collect::<Option<Vec<_>>>()?;
-        ["REAL", "NUMERIC", "INTEGER"]
-            .into_iter()
-            .find(|kind| kinds.contains(kind))
-            .map(String::from)
+    /// The type of a value that can come from any one of `alternatives`.
+    fn common_type<'e>(&self, alternatives: impl IntoIterator<Item = &'e Expr>) -> InferredType {
+        alternatives.into_iter().filter_map(|expr| self.type_of(expr)).reduce(wider_type)
+    }
+
+    /// The type of the result of arithmetic on `operands`: the widest of their numeric types.
+    fn arithmetic_type(&self, operands: &[Expr]) -> InferredType {
+        let mut operand_types = Vec::new();
+        for operand in operands {
+            // If one operand is always NULL, so is the result.
+            operand_types.push(numeric_type_name(&self.type_of(operand)?));
+        }
+        let widest_first = ["REAL", "NUMERIC", "INTEGER"];
+        widest_first.into_iter().find(|name| operand_types.contains(name)).map(String::from)
     }
 }
 
-fn number_like(declared: &str) -> &'static str {
-    match declared.to_ascii_uppercase() {
-        upper if upper.contains("INT") => "INTEGER",
-        upper if has_real_affinity(&upper) => "REAL",
-        _ => "NUMERIC",
+/// The narrowest SQL type that covers the values of two types. It is empty if only "any type" does.
+fn wider_type(one: String, other: String) -> String {
+    if one == other {
+        return one;
+    }
+    match (Affinity::of(&one), Affinity::of(&other)) {
+        (Affinity::Text, Affinity::Text) => "TEXT".into(),
+        (Affinity::Numeric, Affinity::Numeric) => "NUMERIC".into(),
+        _ => String::new(),
+    }
+}
+
+/// Whether a number in SQL text is a real number, such as `1.5` or `1e3`, and not an integer such as `0x1e`.
+fn is_real_literal(number: &str) -> bool {
+    number.contains(['.', 'e', 'E']) && !number.contains(['x', 'X'])
+}
+
+/// Which of `INTEGER`, `REAL` and `NUMERIC` a value of the type `declared` is, once it is used as a number.
+fn numeric_type_name(declared: &str) -> &'static str {
+    let declared = declared.to_ascii_uppercase();
+    if declared.contains("INT") {
+        "INTEGER"
+    } else if has_real_affinity(&declared) {
+        "REAL"
+    } else {
+        "NUMERIC"
     }
 }

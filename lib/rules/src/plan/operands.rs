@@ -16,300 +16,336 @@ use shop_sql_syntax::{
 };
 
 use super::{
-    affinity::{Affinity, ColumnName, Operand},
-    data::{Entry, Query},
-    masks::{possible_values, type_of_expression},
-    relations::{Expand, Relations},
+    affinity::{ComparisonAffinity, ComparisonOperand},
+    entry::{Entry, ViewQuery},
+    masks::{MaskTypeInference, possible_values},
+    resolver::{Expand, Relations},
     rule_sql::{is_plain, query_name, rule_query},
 };
 
-/// The operands of one tree.
-pub struct Operands<'a> {
-    relations: Relations<'a>,
+/// Works out how each expression of one parsed statement behaves as the operand of a comparison.
+pub struct OperandInference<'a> {
+    resolver: Relations<'a>,
     tree: &'a Tree,
-    /// The tree is that of a mask or of a real view, which another tree reads. Its own masks and real views are not
-    /// followed further, since masks can read each other in a circle.
-    is_nested: bool,
-    /// For each query of the tree, an operand for each result. It covers all the query's arms.
-    results: Vec<Vec<Operand>>,
-    /// For each source in a `FROM` clause that has an outer join with `USING` or `NATURAL`, that clause's sources.
-    merged_sources: HashMap<SourceId, Rc<[SourceId]>>,
-    /// The declarations of the real tables that have been looked at, by name.
-    declarations: RefCell<HashMap<String, Rc<[catalog::Column]>>>,
-    /// The columns of tables and views that have been worked out, by source and name.
-    columns: RefCell<BTreeMap<(SourceId, String), Operand>>,
+    /// Whether `tree` is the statement under check, or something that this statement reads.
+    depth: InferenceDepth,
+    /// For each query in the tree, an operand for each of its result columns, which covers all the query's arms.
+    result_operands: Vec<Vec<ComparisonOperand>>,
+    /// For each table in a `FROM` clause that has a right or full join with `USING` or `NATURAL`, all the tables of that clause.
+    outer_joined_sources: HashMap<SourceId, Rc<[SourceId]>>,
+    /// A cache of the declared columns of real tables and views, by the name of the table or view.
+    declared_columns_cache: RefCell<HashMap<String, Rc<[catalog::Column]>>>,
+    /// A cache of the operands for the columns of tables and views, by the table's id in the tree and the column's name.
+    column_operand_cache: RefCell<BTreeMap<(SourceId, String), ComparisonOperand>>,
 }
 
-impl<'a> Operands<'a> {
-    /// The views that `tree` reads by plain names must have been decided.
-    pub fn new(relations: Relations<'a>, tree: &'a Tree) -> Self {
-        Self::with_results(relations, tree, false)
+/// How far an inference of affinities is from the statement that is being checked.
+#[derive(Clone, Copy, PartialEq)]
+enum InferenceDepth {
+    /// The inference is for the statement itself, and follows the masks and the real views that the statement reads.
+    Statement,
+    /// The inference is for a mask or a real view that the statement reads. It follows no further masks or views,
+    /// since masks can read each other in a circle.
+    MaskOrView,
+}
+
+impl<'a> OperandInference<'a> {
+    /// Starts the inference for a statement. The plan must have decided each view that the statement reads as the agent sees it.
+    pub fn new(resolver: Relations<'a>, tree: &'a Tree) -> Self {
+        Self::at_depth(resolver, tree, InferenceDepth::Statement)
     }
 
-    fn with_results(relations: Relations<'a>, tree: &'a Tree, is_nested: bool) -> Self {
-        let empty =
-            tree.queries.iter().map(|query| vec![Operand::default(); query.arms[0].results.len()]);
-        let mut operands = Self {
-            relations,
+    /// Starts the inference for `tree`, and works out the operands for the results of all its queries.
+    fn at_depth(resolver: Relations<'a>, tree: &'a Tree, depth: InferenceDepth) -> Self {
+        let mut result_operands = Vec::new();
+        for query in &tree.queries {
+            result_operands.push(vec![ComparisonOperand::default(); query.arms[0].results.len()]);
+        }
+        let mut inference = Self {
+            resolver,
             tree,
-            is_nested,
-            results: empty.collect(),
-            merged_sources: merged_sources(tree),
-            declarations: RefCell::default(),
-            columns: RefCell::default(),
+            depth,
+            result_operands,
+            outer_joined_sources: find_outer_joined_sources(tree),
+            declared_columns_cache: RefCell::default(),
+            column_operand_cache: RefCell::default(),
         };
         // A query comes after those that it reads, so one pass is enough unless a `WITH` clause reads itself.
         let is_recursive =
             tree.sources.iter().any(|source| source.is_clause && source.query.is_none());
         loop {
-            let has_widened = operands.widen_results();
+            let has_widened = inference.widen_result_operands();
             if !has_widened || !is_recursive {
-                return operands;
+                return inference;
             }
         }
     }
 
-    /// Adds to each query's results what its arms give. Returns whether that changed any.
-    fn widen_results(&mut self) -> bool {
+    /// Widens the operands for each query's results to cover what its arms give. Returns whether any operand changed.
+    fn widen_result_operands(&mut self) -> bool {
         let mut has_widened = false;
         for (id, query) in self.tree.queries.iter().enumerate() {
             // Nothing reads the results of an `EXISTS`.
             if query.role == Role::Exists {
                 continue;
             }
-            let mut results = self.results[id].clone();
+            let mut operands = self.result_operands[id].clone();
             for arm in &query.arms {
-                for (result, output) in results.iter_mut().zip(&arm.results) {
-                    result.include(&self.of(&output.expr));
+                for (operand, output) in operands.iter_mut().zip(&arm.results) {
+                    operand.widen_to_cover(&self.expression_operand(&output.expr));
                 }
             }
-            has_widened |= results != self.results[id];
-            self.results[id] = results;
+            if operands != self.result_operands[id] {
+                has_widened = true;
+                self.result_operands[id] = operands;
+            }
         }
         has_widened
     }
 
-    /// An operand for each result of a query.
-    pub fn of_results(&self, query: QueryId) -> &[Operand] {
-        &self.results[query]
+    /// How each result column of `query` behaves in a comparison.
+    pub fn result_operands(&self, query: QueryId) -> &[ComparisonOperand] {
+        &self.result_operands[query]
     }
 
-    /// An operand for each result of the statement itself.
-    pub fn of_statement(&self) -> &[Operand] {
-        self.of_results(self.tree.queries.len() - 1)
+    /// How each result column of the statement's outermost query behaves in a comparison.
+    pub fn statement_operands(&self) -> &[ComparisonOperand] {
+        self.result_operands(self.tree.queries.len() - 1)
     }
 
     /// An operand for each value of a row value or a subquery, or the one operand of any other expression.
-    pub fn of_row(&self, expr: &Expr) -> Vec<Operand> {
+    pub fn row_operands(&self, expr: &Expr) -> Vec<ComparisonOperand> {
         match expr.op {
-            Op::Result { .. } | Op::Collate(_) => self.of_row(&expr.args[0]),
-            Op::Row => expr.args.iter().map(|value| self.of(value)).collect(),
-            Op::Scalar(query) => self.results[query].clone(),
-            _ => vec![self.of(expr)],
+            Op::Result { .. } | Op::Collate(_) => self.row_operands(&expr.args[0]),
+            Op::Row => expr.args.iter().map(|value| self.expression_operand(value)).collect(),
+            Op::Scalar(query) => self.result_operands[query].clone(),
+            _ => vec![self.expression_operand(expr)],
         }
     }
 
-    fn of(&self, expr: &Expr) -> Operand {
+    /// How the single value of `expr` behaves in a comparison.
+    fn expression_operand(&self, expr: &Expr) -> ComparisonOperand {
         match &expr.op {
-            Op::Column(column) => self.of_merged_column(column),
-            Op::Result { .. } | Op::Collate(_) | Op::Row => self.of(&expr.args[0]),
-            Op::Scalar(query) => self.results[*query][0].clone(),
+            Op::Column(column) => self.joined_column_operand(column),
+            Op::Result { .. } | Op::Collate(_) | Op::Row => self.expression_operand(&expr.args[0]),
+            Op::Scalar(query) => self.result_operands[*query][0].clone(),
             // Unlike a column without a type, a `CAST` without one gives a number.
-            Op::Cast(declared) if declared.is_empty() => Operand::new(Affinity::Numeric, true),
-            Op::Cast(declared) => {
-                let affinity = Affinity::of_column(declared);
-                Operand::new(affinity, affinity == Affinity::Numeric)
+            Op::Cast(declared) if declared.is_empty() => {
+                ComparisonOperand::new(ComparisonAffinity::Numeric, true)
             }
-            _ => Operand::new(Affinity::None, self.may_be_number(expr)),
+            Op::Cast(declared) => {
+                let affinity = ComparisonAffinity::from_declared_type(declared);
+                ComparisonOperand::new(affinity, affinity == ComparisonAffinity::Numeric)
+            }
+            _ => ComparisonOperand::new(ComparisonAffinity::None, self.may_give_number(expr)),
         }
     }
 
-    /// For an expression without affinity.
-    fn may_be_number(&self, expr: &Expr) -> bool {
+    /// Whether `expr`, which is neither a column nor a `CAST`, may give an integer or a real number.
+    fn may_give_number(&self, expr: &Expr) -> bool {
         if let Some(values) = possible_values(expr) {
-            return values.into_iter().any(|value| self.of(value).may_be_number);
+            return values.into_iter().any(|value| self.expression_operand(value).may_be_number);
         }
         match &expr.op {
             Op::Null | Op::Text(_) | Op::Literal(_) | Op::Infix("||" | "->") => false,
-            Op::Prefix("+") => self.of(&expr.args[0]).may_be_number,
+            Op::Prefix("+") => self.expression_operand(&expr.args[0]).may_be_number,
             Op::Call(call) => functions::type_of(&call.name) != "TEXT",
             _ => true,
         }
     }
 
-    /// After an outer join with `USING`, a name can give the value of any of the joined columns.
-    fn of_merged_column(&self, column: &Column) -> Operand {
+    /// The operand for a column's name. After an outer join with `USING`, the name can give the value of any of the
+    /// joined columns, so the operand then covers them all.
+    fn joined_column_operand(&self, column: &Column) -> ComparisonOperand {
         let name = self.tree.name_of(column);
-        let mut operand = self.of_column(column.source, column.at, name);
-        for &source in
-            self.merged_sources.get(&column.source).into_iter().flat_map(|all| all.iter())
-        {
+        let mut operand = self.source_column_operand(column.source, column.at, name);
+        let Some(joined) = self.outer_joined_sources.get(&column.source) else { return operand };
+        for &source in joined.iter() {
             let names = self.tree.sources[source].columns.as_deref().unwrap_or_default();
-            if let Some(at) = names.iter().position(|other| other.eq_ignore_ascii_case(name)) {
-                operand.include(&self.of_column(source, Some(at), &names[at]));
+            if let Some(position) = names.iter().position(|other| other.eq_ignore_ascii_case(name))
+            {
+                let other = self.source_column_operand(source, Some(position), &names[position]);
+                operand.widen_to_cover(&other);
             }
         }
         operand
     }
 
-    /// `at` is the column's place among the source's, unless it is a rowid or a virtual table's hidden column.
-    fn of_column(&self, id: SourceId, at: Option<usize>, name: &str) -> Operand {
-        let source = &self.tree.sources[id];
-        let Some(at) = at else {
-            return Operand::stored(if is_rowid_name(name) {
-                Affinity::Numeric
+    /// The operand for the column `name` of one table or subquery in a `FROM` clause. `position` is the column's
+    /// place there, and is `None` for a rowid or a virtual table's hidden column.
+    fn source_column_operand(
+        &self,
+        source_id: SourceId,
+        position: Option<usize>,
+        name: &str,
+    ) -> ComparisonOperand {
+        let Some(position) = position else {
+            let affinity = if is_rowid_name(name) {
+                ComparisonAffinity::Numeric
             } else {
-                Affinity::Blob
-            });
+                ComparisonAffinity::Blob
+            };
+            return ComparisonOperand::table_column(affinity);
         };
-        match (source.query, &source.table) {
-            (Some(query), _) => {
-                self.results[query].get(at).cloned().unwrap_or_else(|| unknown(&source.name, name))
-            }
-            (None, None) => self.of_recursive_column(id, at),
-            (None, Some(table)) => {
-                let key = (id, name.to_owned());
-                if let Some(known) = self.columns.borrow().get(&key) {
-                    return known.clone();
-                }
-                let operand = self.of_named_column(table, name);
-                self.columns.borrow_mut().insert(key, operand.clone());
-                operand
-            }
+        let source = &self.tree.sources[source_id];
+        if let Some(query) = source.query {
+            return match self.result_operands[query].get(position) {
+                Some(operand) => operand.clone(),
+                None => ComparisonOperand::unknown_column(&source.name, name),
+            };
         }
+        let Some(table) = &source.table else {
+            return self.recursive_column_operand(source_id, position);
+        };
+        let key = (source_id, name.to_owned());
+        if let Some(cached) = self.column_operand_cache.borrow().get(&key) {
+            return cached.clone();
+        }
+        let operand = self.table_column_operand(table, name);
+        self.column_operand_cache.borrow_mut().insert(key, operand.clone());
+        operand
     }
 
-    /// A column of a `WITH` clause inside that clause, which is one of the compound queries around the source.
-    fn of_recursive_column(&self, source: SourceId, at: usize) -> Operand {
-        let mut operand = Operand::default();
-        for (query, results) in self.tree.queries.iter().zip(&self.results) {
-            if query.arms.len() > 1 && query.sources.contains(&source) && at < results.len() {
-                operand.include(&results[at]);
+    /// The operand for a column of a recursive `WITH` clause, read inside that clause. The clause is one of the
+    /// compound queries around `source`, so the operand covers them all.
+    fn recursive_column_operand(&self, source: SourceId, position: usize) -> ComparisonOperand {
+        let mut operand = ComparisonOperand::default();
+        for (query, results) in self.tree.queries.iter().zip(&self.result_operands) {
+            if query.arms.len() > 1 && query.sources.contains(&source) && position < results.len() {
+                operand.widen_to_cover(&results[position]);
             }
         }
         operand
     }
 
-    /// A column of a table or view, real or as the agent sees it.
-    fn of_named_column(&self, table: &TableName, column: &str) -> Operand {
-        let plan = self.relations.plan;
+    /// The operand for a column of a table or view, which the query reads either unrestricted or as the agent sees it.
+    fn table_column_operand(&self, table: &TableName, column: &str) -> ComparisonOperand {
+        let plan = self.resolver.plan;
         // A view's own rules read its query, which is not served as a table.
         if let Some(view) = table.name.strip_prefix(&query_name("")) {
             return match plan.entry(view).and_then(Entry::query) {
-                Some(query) => result_named(query, view, column),
-                None => unknown(view, column),
+                Some(query) => view_result_operand(query, view, column),
+                None => ComparisonOperand::unknown_column(view, column),
             };
         }
         let entry = match plan.entry(&table.name) {
             Some(entry) if is_plain(table) => entry,
-            _ => return self.of_real_column(&table.name, column),
+            _ => return self.real_column_operand(&table.name, column),
         };
         let verdict = entry.restriction().and_then(|rules| rules.verdict(column));
         if let Some(Verdict::Masked { mask }) = verdict {
-            return self.of_mask(entry, column, mask);
+            return self.masked_column_operand(entry, column, mask);
         }
+        let name = &entry.name;
         match entry.query() {
             Some(query) if entry.restriction().is_some() => {
-                result_named(query, &entry.name, column).in_table(column_name(&entry.name, column))
+                view_result_operand(query, name, column).served_as_table_column(name, column)
             }
             Some(query) if !entry.restricted_by.is_empty() => {
-                result_named(query, &entry.name, column)
+                view_result_operand(query, name, column)
             }
-            _ => self.of_real_column(&entry.name, column),
+            _ => self.real_column_operand(name, column),
         }
     }
 
-    /// A column of a real table or view.
-    fn of_real_column(&self, table: &str, column: &str) -> Operand {
-        let declarations = self.declarations_of(table);
-        let Some(at) = declarations.iter().position(|declared| declared.name == column) else {
-            return unknown(table, column);
+    /// The operand for a column of a real table or view, to which no rule applies.
+    fn real_column_operand(&self, table: &str, column: &str) -> ComparisonOperand {
+        let columns = self.declared_columns(table);
+        let Some(declared) = columns.iter().find(|declared| declared.name == column) else {
+            return ComparisonOperand::unknown_column(table, column);
         };
-        let declared_type = &declarations[at].declared_type;
-        let object = self.relations.catalog.find(table);
+        let declared_type = &declared.declared_type;
+        let object = self.resolver.catalog.find(table);
         // SQLite reports a type for each column of a view that has an affinity, and BLOB for an untyped one.
         if declared_type.is_empty() && object.is_some_and(|object| object.kind == Kind::View) {
-            return Operand::new(Affinity::None, self.real_view_may_give_number(table, column));
+            let may_be_number = self.real_view_may_give_number(table, column);
+            return ComparisonOperand::new(ComparisonAffinity::None, may_be_number);
         }
         if declared_type.eq_ignore_ascii_case("ANY")
             && object.is_some_and(|object| object.has_option("STRICT"))
         {
-            return Operand::stored(Affinity::Blob);
+            return ComparisonOperand::table_column(ComparisonAffinity::Blob);
         }
-        Operand::stored(Affinity::of_column(declared_type))
+        ComparisonOperand::table_column(ComparisonAffinity::from_declared_type(declared_type))
     }
 
+    /// Whether a computed `column` of a stored `view` may hold an integer or a real number. Any doubt gives true.
     fn real_view_may_give_number(&self, view: &str, column: &str) -> bool {
-        if self.is_nested {
+        if self.depth == InferenceDepth::MaskOrView {
             return true;
         }
         let sql = format!("SELECT {} FROM {RESERVED_SCHEMA}.{}", quote(column), quote(view));
-        match self.relations.tree(&sql, Expand::AllViews) {
-            Ok(tree) => {
-                Operands::with_results(self.relations, &tree, true).of_statement()[0].may_be_number
-            }
-            Err(_) => true,
-        }
+        let Ok(tree) = self.resolver.tree(&sql, Expand::AllViews) else { return true };
+        let inference =
+            OperandInference::at_depth(self.resolver, &tree, InferenceDepth::MaskOrView);
+        inference.statement_operands()[0].may_be_number
     }
 
-    fn declarations_of(&self, table: &str) -> Rc<[catalog::Column]> {
-        let mut known = self.declarations.borrow_mut();
-        let read = || self.relations.connection.stored_columns(table).unwrap_or_default().into();
-        Rc::clone(known.entry(table.into()).or_insert_with(read))
+    /// The columns of a real table or view, as it declares them. The list is empty if they cannot be read.
+    fn declared_columns(&self, table: &str) -> Rc<[catalog::Column]> {
+        let mut cache = self.declared_columns_cache.borrow_mut();
+        let read = || self.resolver.connection.stored_columns(table).unwrap_or_default().into();
+        Rc::clone(cache.entry(table.into()).or_insert_with(read))
     }
 
-    /// A masked column. If its mask has a type, it is by definition a column of that type. Otherwise it means what
-    /// its expression does, and is served as a column without a type.
-    fn of_mask(&self, entry: &Entry, column: &str, mask: &str) -> Operand {
-        let Ok(tree) = self.relations.tree(&rule_query(&entry.source(), mask), Expand::Nothing)
-        else {
-            return unknown(&entry.name, column);
+    /// The operand for a masked column. If the mask has a type, the column is by definition a column of that type.
+    /// Otherwise the column means what the mask's expression does, and is served as a column without a type.
+    fn masked_column_operand(&self, entry: &Entry, column: &str, mask: &str) -> ComparisonOperand {
+        let resolver = self.resolver;
+        let unknown = || ComparisonOperand::unknown_column(&entry.name, column);
+        let Ok(tree) = resolver.tree(&rule_query(&entry.source(), mask), Expand::Nothing) else {
+            return unknown();
         };
-        let Some(expr) = &tree.root().arms[0].filter else { return unknown(&entry.name, column) };
-        if may_take_value_from_undecided_view(self.relations, &tree) {
-            return unknown(&entry.name, column);
+        let Some(expr) = &tree.root().arms[0].filter else { return unknown() };
+        if may_take_value_from_undecided_view(resolver, &tree) {
+            return unknown();
         }
         // The types of a view's own columns are known only once the stand-ins are in force.
-        let is_of_view = entry.kind == Kind::View;
+        let is_mask_of_view = entry.kind == Kind::View;
         let own_columns =
-            if is_of_view { Rc::default() } else { self.declarations_of(&entry.name) };
-        let own_type =
+            if is_mask_of_view { Rc::default() } else { self.declared_columns(&entry.name) };
+        let stored_type =
             own_columns.iter().find(|own| own.name == column).map(|own| own.declared_type.clone());
-        let declared_type =
-            type_of_expression(self.relations, &tree, &own_columns, expr).or(own_type);
-        let affinity = Affinity::of_column(&declared_type.unwrap_or_default());
-        if affinity != Affinity::Blob {
-            return Operand::stored(affinity);
+        let mask_type =
+            MaskTypeInference { resolver, tree: &tree, own_columns: &own_columns }.type_of(expr);
+        let declared_type = mask_type.or(stored_type).unwrap_or_default();
+        let affinity = ComparisonAffinity::from_declared_type(&declared_type);
+        if affinity != ComparisonAffinity::Blob {
+            return ComparisonOperand::table_column(affinity);
         }
-        if self.is_nested {
-            return unknown(&entry.name, column);
+        if self.depth == InferenceDepth::MaskOrView {
+            return unknown();
         }
-        let value = Operands::with_results(self.relations, &tree, true).of(expr);
-        let mut operand = value.in_untyped_column(column_name(&entry.name, column));
-        if is_of_view {
-            operand.include(&Operand::new(Affinity::Text, false));
-            operand.include(&Operand::new(Affinity::Numeric, false));
+        let inference = OperandInference::at_depth(resolver, &tree, InferenceDepth::MaskOrView);
+        let mut operand =
+            inference.expression_operand(expr).served_as_untyped_column(&entry.name, column);
+        if is_mask_of_view {
+            // The mask may turn out to have a type, once the types of the view's columns are known.
+            operand.widen_to_cover(&ComparisonOperand::new(ComparisonAffinity::Text, false));
+            operand.widen_to_cover(&ComparisonOperand::new(ComparisonAffinity::Numeric, false));
         }
         operand
     }
 }
 
-/// Stored views are decided before the policy's own, so a mask can be met before a view that it reads.
-fn may_take_value_from_undecided_view(relations: Relations, mask: &Tree) -> bool {
+/// Whether a mask could take its value from a view that the plan has not decided yet. Stored views are decided
+/// before the policy's own, so a stored view can lead to a mask that reads such a view.
+fn may_take_value_from_undecided_view(resolver: Relations, mask: &Tree) -> bool {
     if !mask.nodes().any(|node| matches!(node.op, Op::Scalar(_))) {
         return false;
     }
     mask.sources.iter().any(|source| match &source.table {
         Some(table) if is_plain(table) => {
-            source.columns.is_none() || relations.plan.conceals(&table.name)
+            source.columns.is_none() || resolver.plan.conceals(&table.name)
         }
         _ => false,
     })
 }
 
-/// See `Operands::merged_sources`.
-fn merged_sources(tree: &Tree) -> HashMap<SourceId, Rc<[SourceId]>> {
-    let mut merged = HashMap::new();
+/// Finds each `FROM` clause that has both a `USING` or `NATURAL` join and a join that can lack its left row. Returns,
+/// for each table in such a clause, all the tables of that clause.
+fn find_outer_joined_sources(tree: &Tree) -> HashMap<SourceId, Rc<[SourceId]>> {
+    let mut joined = HashMap::new();
     for arm in tree.queries.iter().flat_map(|query| &query.arms) {
         let has_using = arm.from.iter().any(|join| !join.merged.is_empty());
         let may_lack_left_row = arm
@@ -318,22 +354,19 @@ fn merged_sources(tree: &Tree) -> HashMap<SourceId, Rc<[SourceId]>> {
             .any(|join| matches!(join.kind, JoinKind::Right | JoinKind::Full | JoinKind::Nested));
         if has_using && may_lack_left_row {
             let sources: Rc<[SourceId]> = arm.from.iter().map(|join| join.source).collect();
-            merged.extend(sources.iter().map(|&source| (source, Rc::clone(&sources))));
+            for &source in sources.iter() {
+                joined.insert(source, Rc::clone(&sources));
+            }
         }
     }
-    merged
+    joined
 }
 
-/// The result of a view's query that has this name.
-fn result_named(query: &Query, view: &str, column: &str) -> Operand {
-    let at = query.real_columns.iter().position(|name| name == column);
-    at.and_then(|at| query.operands.get(at)).cloned().unwrap_or_else(|| unknown(view, column))
-}
-
-fn unknown(table: &str, column: &str) -> Operand {
-    Operand::unknown(column_name(table, column))
-}
-
-fn column_name(table: &str, column: &str) -> ColumnName {
-    ColumnName { table: table.into(), column: column.into() }
+/// The operand for the result called `column` of a view's `query`. `view` is the view's name.
+fn view_result_operand(query: &ViewQuery, view: &str, column: &str) -> ComparisonOperand {
+    let position = query.real_columns.iter().position(|name| name == column);
+    match position.and_then(|position| query.operands.get(position)) {
+        Some(operand) => operand.clone(),
+        None => ComparisonOperand::unknown_column(view, column),
+    }
 }

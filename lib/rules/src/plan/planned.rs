@@ -1,4 +1,4 @@
-//! A connection, with what its file holds and what the policy shows of that.
+//! A connection, together with what its file holds and what the policy shows of that.
 
 use std::rc::Rc;
 
@@ -8,19 +8,24 @@ use shop_sql_sqlite::{
     connection::Connection,
 };
 
-use super::{
-    data::{Entry, Plan},
-    relations::Relations,
-};
+use super::{entries::Plan, entry::Entry, resolver::Relations};
 
+/// An open database, together with its catalog and the plan of what the policy shows of it.
+// RENAME: PlannedDatabase
 pub struct Planned {
+    /// The connection to the database, inside its read transaction.
     pub connection: Connection,
+    /// The policy for this database, with each `follows` written out as a row filter.
     pub policy: Rc<Policy>,
+    /// Every table, view and trigger in the file, hidden ones too.
     pub catalog: Catalog,
+    /// What the policy lets the agent see of each table and view.
     pub plan: Plan,
 }
 
 impl Planned {
+    /// The resolver that says which table and column each name in a rule or a view means.
+    // RENAME: resolver
     pub fn relations(&self) -> Relations<'_> {
         Relations { connection: &self.connection, catalog: &self.catalog, plan: &self.plan }
     }
@@ -28,8 +33,11 @@ impl Planned {
 
 /// A table or view that the agent may see.
 #[derive(Clone, Debug)]
+// RENAME: VisibleTable
 pub struct Table {
+    /// The name of the table or view, as the database or the policy spells it.
     pub name: String,
+    /// Whether this is a table, a view or a virtual table.
     pub kind: Kind,
 }
 

@@ -7,31 +7,35 @@
 use shop_sql_sqlite::catalog::Kind;
 use shop_sql_syntax::tree::Tree;
 
-use super::{data::Entry, relations::Relations, rule_sql::is_plain};
+use super::{entry::Entry, resolver::Relations, rule_sql::is_plain};
 
-/// A name that SQLite could take for the rowid of `table`.
-pub struct DoubtfulRowid {
+/// A name in a rule or a view that SQLite could take either for a column or for a table's rowid.
+pub struct AmbiguousRowidName {
+    /// The name as the query writes it: `rowid`, `oid` or `_rowid_`.
     pub name: String,
+    /// The table or view whose rowid the name could mean.
     pub table: String,
 }
 
-/// The first name in `tree` whose meaning depends on a rowid that hiding can add or remove.
-pub fn doubtful_rowid(relations: Relations, tree: &Tree) -> Option<DoubtfulRowid> {
+/// Finds the first name in `tree` whose meaning depends on a rowid that hiding can add or remove.
+pub fn find_ambiguous_rowid(resolver: Relations, tree: &Tree) -> Option<AmbiguousRowidName> {
     for candidate in &tree.rowid_candidates {
         let Some(table) = &tree.sources[candidate.source].table else { continue };
-        let Some(entry) = relations.plan.entry(&table.name) else { continue };
-        if is_plain(table) && may_gain_or_lose_rowid(relations, entry) {
-            return Some(DoubtfulRowid { name: candidate.name.clone(), table: entry.name.clone() });
+        let Some(entry) = resolver.plan.entry(&table.name) else { continue };
+        if is_plain(table) && may_gain_or_lose_rowid(resolver, entry) {
+            let name = candidate.name.clone();
+            return Some(AmbiguousRowidName { name, table: entry.name.clone() });
         }
     }
     None
 }
 
-fn may_gain_or_lose_rowid(relations: Relations, entry: &Entry) -> bool {
+/// Whether hiding could give a rowid to a table or view that has none, or take its rowid away.
+fn may_gain_or_lose_rowid(resolver: Relations, entry: &Entry) -> bool {
     if entry.restriction().is_some() {
         return true;
     }
     // A sealer copies a table without its primary key if the rows violate that key, and the copy then has a rowid.
     entry.kind == Kind::Table
-        && relations.catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT"))
+        && resolver.catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT"))
 }

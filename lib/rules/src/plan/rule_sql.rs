@@ -1,4 +1,4 @@
-//! The names and the SQL text that rules are built from.
+//! Turns a rule's text into SQL that SQLite can compile, and makes the names of the server's own helper objects.
 
 use shop_sql_messages::failure::Failure;
 use shop_sql_sqlite::{
@@ -12,66 +12,79 @@ use shop_sql_syntax::{
     tree::TableName,
 };
 
-/// These cannot be shadowed by a view, so their names are refused.
+/// The names of SQLite's schema tables. No view can stand in front of these tables, so their names are refused.
 const SCHEMA_TABLES: &[&str] =
     &["sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"];
 
-/// In a rule, the schema of the real tables.
-pub const UNRESTRICTED: &str = "unrestricted";
+/// The schema name by which a rule reads a real table, with all its rows and columns.
+pub const UNRESTRICTED_SCHEMA: &str = "unrestricted";
 
-/// What `unrestricted` becomes where the file is `main`.
+/// What `unrestricted` in a rule becomes if the file is `main`. The brackets tell it from a `main` that the author wrote.
 pub const MAIN_FOR_UNRESTRICTED: &str = "[main]";
 
-/// The name of a helper for `table`, which agent SQL cannot contain.
+/// The name of an object that the server creates for `table`, such as its gate. The name starts with the reserved
+/// schema name, so the agent's SQL cannot contain it.
+// RENAME: reserved_name_for
 pub fn helper_name(table: &str) -> String {
     format!("{RESERVED_SCHEMA}:{table}")
 }
 
-/// The name of the temporary view that holds a view's query, before its rules.
+/// The name of the temporary view that holds the query of `view`, before the view's own rules apply.
+// RENAME: name_of_view_before_rules
 pub fn query_name(view: &str) -> String {
     helper_name(&helper_name(view))
 }
 
-/// A mask or a row filter, ready to be put into SQL.
+/// Turns a mask or a row filter into SQL in parentheses. A line break before the `)` ends any `--` comment.
+// RENAME: parenthesized_rule_sql
 pub fn enclosed(expression: &str) -> String {
     format!("({}\n)", rule_sql(expression))
 }
 
-/// A rule in SQLite's own words. A variable becomes a call that gives its value, so no value is ever
-/// SQL, and a misspelt `"name"` does not become a string.
+/// Turns a rule's text into SQL that SQLite can compile. `unrestricted` becomes the reserved schema name. A variable
+/// becomes a call that gives its value, so that no value is ever SQL. A `"name"` is quoted so that it cannot become a
+/// string if it is misspelt.
 pub fn rule_sql(rule: &str) -> String {
-    let real = places_of_database(rule, &tables_in(&format!("SELECT ({rule}\n)")), UNRESTRICTED);
-    rewrite(rule, |token| match token.text.strip_prefix(':') {
-        _ if real.contains_key(&token.start) => Some(format!(" {RESERVED_SCHEMA}")),
-        Some(name) if token.kind == Kind::Placeholder => {
-            Some(format!(" {VARIABLE_FUNCTION}({})", literal(name)))
+    let tables = tables_in(&format!("SELECT ({rule}\n)"));
+    let unrestricted_places = places_of_database(rule, &tables, UNRESTRICTED_SCHEMA);
+    rewrite(rule, |token| {
+        if unrestricted_places.contains_key(&token.start) {
+            return Some(format!(" {RESERVED_SCHEMA}"));
         }
-        _ => strictly_quoted(token),
+        if token.kind == Kind::Placeholder
+            && let Some(variable) = token.text.strip_prefix(':')
+        {
+            return Some(format!(" {VARIABLE_FUNCTION}({})", literal(variable)));
+        }
+        strictly_quoted(token)
     })
 }
 
-/// A query in which a mask or a row filter stands alone. In a `WHERE` clause, an aggregate is an error.
+/// Makes a query on `source` that holds only `rule`, a mask or a row filter, so that the rule can be parsed or
+/// compiled. The rule stands in the `WHERE` clause, where an aggregate is an error.
 pub fn rule_query(source: &str, rule: &str) -> String {
     format!("SELECT 1 FROM {source} WHERE {}", enclosed(rule))
 }
 
-/// Whether the name means a table as the agent sees it.
+/// Whether a table's name in a rule or a view means the table as the agent sees it, and not the real table.
+// RENAME: means_agents_table
 pub fn is_plain(table: &TableName) -> bool {
     table.database.as_deref().is_none_or(|database| !database.eq_ignore_ascii_case(RESERVED_SCHEMA))
 }
 
-/// The tables and views that a query reads by plain names.
-pub fn names_read(query: &str) -> Vec<String> {
+/// The names of the tables and views that `query` reads as the agent sees them.
+pub fn plain_names_in_query(query: &str) -> Vec<String> {
     tables_in(query).into_iter().filter(is_plain).map(|table| table.name).collect()
 }
 
-/// The same for a mask or a row filter.
-pub fn names_in_rule(rule: &str) -> Vec<String> {
-    names_read(&format!("SELECT {}", enclosed(rule)))
+/// The names of the tables and views that a mask or a row filter reads as the agent sees them.
+pub fn plain_names_in_rule(rule: &str) -> Vec<String> {
+    plain_names_in_query(&format!("SELECT {}", enclosed(rule)))
 }
 
-/// Refuses SQL that names a way around the rules, however it is quoted.
-pub fn screen(sql: &str) -> Result<(), Failure> {
+/// Refuses SQL that contains the reserved schema name or names a schema table, however that is quoted. Either
+/// would lead around the rules.
+pub fn refuse_reserved_names(sql: &str) -> Result<(), Failure> {
     for name in tokens(sql).filter_map(|token| token.name()) {
         let lower = name.to_ascii_lowercase();
         if lower.contains(RESERVED_SCHEMA) || SCHEMA_TABLES.contains(&lower.as_str()) {

@@ -1,78 +1,91 @@
-//! A table or view as the agent sees it, in the pieces from which a gate and a sealer write SQL.
+//! A table or view as the agent sees it, in the pieces of SQL from which a sealer or a gate writes its queries.
 
 use shop_sql_messages::review::Verdict;
 use shop_sql_sqlite::{
-    catalog::{Affinity, Column, IndexOrigin, Kind, Object, StoredIndex, rowid_name},
-    connection::{Author, Connection},
+    catalog::{Affinity, Column, IndexOrigin, Kind, StoredIndex, rowid_name},
+    connection::Author,
     error::{Error, Result, or_sql_error},
 };
 use shop_sql_syntax::names::quote;
 
 use super::{
-    data::{Entry, SortTerm, ViewOrder},
-    masks::type_of_mask,
-    relations::Relations,
+    entry::{Entry, RestrictedRowOrder, SortTerm},
+    masks::masked_column_type,
+    resolver::Relations,
     rule_sql::{enclosed, query_name},
-    virtual_tables::full_text,
+    virtual_tables::missing_decompressor,
 };
 
 /// SQLite's limit on the columns of a table or a result, and on the terms of an `ORDER BY`.
 pub const MAX_COLUMNS: usize = 2000;
+/// How many columns get sort terms of their own when rows are sorted by all their values. Each can need two terms.
+const MAX_COLUMNS_SORTED_SINGLY: usize = MAX_COLUMNS / 4;
+/// How many further columns share one sort term, so that an `ORDER BY` stays within SQLite's limit on terms.
+const COLUMNS_PER_SHARED_SORT_TERM: usize = 100;
 
+/// The pieces of SQL that select the visible rows and columns of one table or view, with its key and its indexes.
+// RENAME: VisibleTableSql
 pub struct Shape {
+    /// The name of the table or view.
     pub name: String,
-    /// The `FROM` clause that reads all of it.
+    /// The SQL after `FROM` that reads all its rows and columns, before its rules apply.
+    // RENAME: from_clause
     pub source: String,
-    /// The row filter, as SQL.
+    /// The row filter, as an SQL condition in parentheses.
+    // RENAME: row_filter
     pub filter: Option<String>,
+    /// The visible and the masked columns, in their order.
     pub columns: Vec<ShownColumn>,
-    /// What tells rows apart and orders them when nothing else does. It may be withheld. Empty for a view.
+    /// The real table's rowid or primary key, which tells rows apart and orders them when nothing else does. The
+    /// key may be withheld from the agent. A view has none.
+    // RENAME: stored_key
     pub key: Vec<SortTerm>,
-    /// The stored order could follow something withheld, so rows come in the order of their visible values.
+    /// Whether rows must come in the order of their visible values, because the stored order could follow something withheld.
     pub is_sorted_by_values: bool,
-    /// What is kept of a view's `ORDER BY`, which comes before the values.
-    pub first_terms: Vec<SortTerm>,
+    /// The terms of a view's `ORDER BY` that use only visible columns. They sort the rows before the rows' values do.
+    kept_order_terms: Vec<SortTerm>,
+    /// Whether the real table is declared `WITHOUT ROWID`.
     pub without_rowid: bool,
-    /// A name for the real table's rowid, if it has one.
+    /// A name by which SQL can read the real table's rowid, if there is one.
+    // RENAME: rowid_name
     pub rowid: Option<String>,
-    /// Some column of the primary key is hidden or masked.
+    /// Whether some column of the primary key is hidden or masked.
     pub withholds_key: bool,
-    /// As stored, so they can name withheld columns.
+    /// All the real table's indexes, including those on withheld columns.
     pub indexes: Vec<StoredIndex>,
 }
 
+/// A column that the agent sees, masked or not, with the SQL that gives its value.
 pub struct ShownColumn {
-    /// Its original declaration.
+    /// The column as the real table or view declares it.
+    // RENAME: declaration
     pub stored: Column,
-    /// The SQL that reads it from `source`.
+    /// The SQL expression for what the agent sees: the column's qualified name, or its mask.
+    // RENAME: value_sql
     pub value: String,
+    /// Whether the agent sees a mask's result in place of the real value.
     pub is_masked: bool,
-    /// A type that gives it its affinity.
+    /// A type name that gives the agent's column the right affinity. It is empty for a column without a type.
     pub affinity_type: String,
+    /// The name of the collation under which the agent's column compares.
     pub collation: String,
-    /// Why it cannot be computed: it needs something that only the database's own program has.
+    /// SQLite's error for reading the column, if computing it needs something that only the database's own program has.
+    // RENAME: read_error
     pub failure: Option<String>,
 }
 
-/// Why no column of an FTS4 table can be read, if only the database's own program can uncompress them.
-pub fn missing_decompressor(table: &Object, connection: &Connection) -> Option<String> {
-    let function = full_text(table)?.uncompress?;
-    let is_missing =
-        connection.compile(Author::Server, &format!("SELECT {}(NULL)", quote(&function))).is_err();
-    is_missing.then(|| format!("unknown function: {function}()"))
-}
-
 impl Shape {
-    /// Of a restricted entry or a whole table. A view's needs the stand-ins of what it reads.
-    pub fn of(entry: &Entry, relations: Relations) -> Result<Self> {
-        let Relations { connection, catalog, .. } = relations;
+    /// Works out the SQL pieces for a restricted table or view, or for a table that is shown whole. For a view, the
+    /// temporary views that stand in for what it reads must already exist.
+    // RENAME: for_entry
+    pub fn of(entry: &Entry, resolver: Relations) -> Result<Self> {
+        let Relations { connection, catalog, .. } = resolver;
         let restriction = entry.restriction();
-        let stored = match entry.kind {
+        let real_columns = match entry.kind {
             Kind::View => connection.columns_in("temp", &query_name(&entry.name))?,
             _ => connection.stored_columns(&entry.name)?,
         };
-        let has_option =
-            |word| catalog.find(&entry.name).is_some_and(|table| table.has_option(word));
+        let stored = catalog.find(&entry.name);
         let mut shape = Self {
             name: entry.name.clone(),
             source: if connection.is_attached() { entry.source() } else { quote(&entry.name) },
@@ -80,179 +93,224 @@ impl Shape {
             columns: Vec::new(),
             key: Vec::new(),
             is_sorted_by_values: false,
-            first_terms: Vec::new(),
-            without_rowid: has_option("WITHOUT"),
+            kept_order_terms: Vec::new(),
+            without_rowid: stored.is_some_and(|table| table.has_option("WITHOUT")),
             rowid: None,
             withholds_key: false,
             indexes: Vec::new(),
         };
         if entry.kind == Kind::Table {
             shape.indexes = connection.stored_indexes(&entry.name)?;
-            shape.rowid = rowid_name(&stored).filter(|_| !shape.without_rowid).map(String::from);
-            shape.key = shape.stored_key();
-            if shape.key.is_empty() {
-                // Columns have taken every name of the rowid, so only this keeps to its order.
-                shape.source += " NOT INDEXED";
-            }
+            shape.set_key_of_table(&real_columns);
         } else if matches!(entry.kind, Kind::Virtual(_)) && restriction.is_none() {
             // A full-text table that cannot be built again is copied as a plain table, and rules can read its rowids.
-            shape.rowid = rowid_name(&stored).map(String::from);
+            shape.rowid = rowid_name(&real_columns).map(String::from);
         }
-        let is_strict = has_option("STRICT");
-        let undecodable =
-            catalog.find(&entry.name).and_then(|table| missing_decompressor(table, connection));
-        for column in stored.iter().cloned() {
-            let verdict =
-                restriction.map_or(Some(&Verdict::Visible), |rules| rules.verdict(&column.name));
-            shape.withholds_key |= column.key_position > 0 && verdict != Some(&Verdict::Visible);
-            let mut shown = match verdict {
-                Some(Verdict::Visible) => shape.as_stored(column, entry, is_strict, connection)?,
-                Some(Verdict::Masked { mask }) => {
-                    let (affinity_type, stated) =
-                        type_of_mask(relations, entry, &stored, &column, mask);
-                    let collation = stated
-                        .map_or_else(|| shape.collation_of(&column, entry, connection), Ok)?;
-                    ShownColumn {
-                        stored: column,
-                        value: enclosed(mask),
-                        is_masked: true,
-                        affinity_type,
-                        collation,
-                        failure: None,
-                    }
-                }
-                Some(Verdict::Hidden { .. }) | None => continue,
-            };
-            shown.failure = shown.failure.or_else(|| undecodable.clone());
-            shape.columns.push(shown);
-        }
-        if let Some(ViewOrder::ByValuesAfter(terms)) =
-            restriction.map(|restriction| &restriction.order)
+        shape.add_shown_columns(entry, resolver, &real_columns)?;
+        if let Some(restriction) = restriction
+            && let RestrictedRowOrder::ByTermsThenValues(terms) = &restriction.row_order
         {
             shape.is_sorted_by_values = shape.withholds_key || shape.key.is_empty();
-            shape.first_terms.clone_from(terms);
+            shape.kept_order_terms.clone_from(terms);
         }
         Ok(shape)
     }
 
-    fn as_stored(
-        &self,
-        column: Column,
+    /// Sets the key of an ordinary table with these columns: its rowid, or its primary key if it has no rowid.
+    fn set_key_of_table(&mut self, real_columns: &[Column]) {
+        if self.without_rowid {
+            self.key = self.primary_key_terms();
+        } else if let Some(rowid) = rowid_name(real_columns) {
+            self.rowid = Some(rowid.into());
+            self.key = vec![SortTerm { value: self.qualified_column(rowid), descending: false }];
+        }
+        if self.key.is_empty() {
+            // Columns have taken every name of the rowid, so only a scan without an index keeps to the rowid's order.
+            self.source += " NOT INDEXED";
+        }
+    }
+
+    /// The sort terms that give the order of a `WITHOUT ROWID` table's primary key.
+    fn primary_key_terms(&self) -> Vec<SortTerm> {
+        let mut terms = Vec::new();
+        for index in self.indexes.iter().filter(|index| index.origin == IndexOrigin::PrimaryKey) {
+            for column in &index.columns {
+                let name = self.qualified_column(column.name.as_deref().unwrap_or_default());
+                let value = format!("{name} COLLATE {}", quote(&column.collation));
+                terms.push(SortTerm { value, descending: column.descending });
+            }
+        }
+        terms
+    }
+
+    /// Adds each of `real_columns` that is visible or masked, and notes whether any column of the primary key is withheld.
+    fn add_shown_columns(
+        &mut self,
         entry: &Entry,
-        is_strict: bool,
-        connection: &Connection,
+        resolver: Relations,
+        real_columns: &[Column],
+    ) -> Result<()> {
+        let stored = resolver.catalog.find(&entry.name);
+        let is_strict_table = stored.is_some_and(|table| table.has_option("STRICT"));
+        let table_error = stored.and_then(|table| missing_decompressor(table, resolver.connection));
+        for column in real_columns {
+            let verdict = match entry.restriction() {
+                Some(restriction) => restriction.verdict(&column.name),
+                None => Some(&Verdict::Visible),
+            };
+            if column.key_position > 0 && verdict != Some(&Verdict::Visible) {
+                self.withholds_key = true;
+            }
+            let mut shown = match verdict {
+                Some(Verdict::Visible) => self.unmasked_column(entry, resolver, column)?,
+                Some(Verdict::Masked { mask }) => {
+                    self.masked_column(entry, resolver, real_columns, column, mask)?
+                }
+                Some(Verdict::Hidden { .. }) | None => continue,
+            };
+            // A STRICT table's ANY converts nothing, but in any other table the same word would turn '5' into 5.
+            if is_strict_table
+                && !shown.is_masked
+                && shown.affinity_type.eq_ignore_ascii_case("ANY")
+            {
+                shown.affinity_type.clear();
+            }
+            if shown.failure.is_none() {
+                shown.failure.clone_from(&table_error);
+            }
+            self.columns.push(shown);
+        }
+        Ok(())
+    }
+
+    /// Describes a column whose real values the agent sees.
+    fn unmasked_column(
+        &self,
+        entry: &Entry,
+        resolver: Relations,
+        column: &Column,
     ) -> Result<ShownColumn> {
-        let collation = self.collation_of(&column, entry, connection)?;
-        let value = self.qualified(&column.name);
-        // Outside a STRICT table, the same word would turn '5' into 5.
-        let is_untyped = is_strict && column.declared_type.eq_ignore_ascii_case("ANY");
-        let affinity_type = if is_untyped { String::new() } else { column.declared_type.clone() };
-        let failure = if column.generated { self.failure_of(&value, connection)? } else { None };
+        let collation = self.real_collation(entry, resolver, column)?;
+        let value = self.qualified_column(&column.name);
+        let mut failure = None;
+        if column.generated {
+            let sql = format!("SELECT {value} FROM {}", self.source);
+            let compiled = resolver.connection.compile(Author::Server, &sql);
+            failure = or_sql_error(compiled.map_err(Error::from))?.err();
+        }
         Ok(ShownColumn {
-            stored: column,
+            stored: column.clone(),
             value,
             is_masked: false,
-            affinity_type,
+            affinity_type: column.declared_type.clone(),
             collation,
             failure,
         })
     }
 
-    fn collation_of(
+    /// Describes a column of which the agent sees the result of `mask`. `real_columns` are all the entry's columns.
+    fn masked_column(
         &self,
-        column: &Column,
         entry: &Entry,
-        connection: &Connection,
+        resolver: Relations,
+        real_columns: &[Column],
+        column: &Column,
+        mask: &str,
+    ) -> Result<ShownColumn> {
+        let masked_type = masked_column_type(resolver, entry, real_columns, column, mask);
+        let collation = match masked_type.collation {
+            Some(stated) => stated,
+            None => self.real_collation(entry, resolver, column)?,
+        };
+        Ok(ShownColumn {
+            stored: column.clone(),
+            value: enclosed(mask),
+            is_masked: true,
+            affinity_type: masked_type.declared_type,
+            collation,
+            failure: None,
+        })
+    }
+
+    /// The name of the collation that `column` has before any rule applies.
+    fn real_collation(
+        &self,
+        entry: &Entry,
+        resolver: Relations,
+        column: &Column,
     ) -> Result<String> {
-        match entry.kind {
-            Kind::View => connection.probed_collation(&self.source, &column.name),
-            _ => Ok(connection
-                .declared_collation(&self.name, &column.name)
-                .unwrap_or_else(|| "BINARY".into())),
+        let connection = resolver.connection;
+        if entry.kind == Kind::View {
+            return connection.probed_collation(&self.source, &column.name);
         }
+        let declared = connection.declared_collation(&self.name, &column.name);
+        Ok(declared.unwrap_or_else(|| "BINARY".into()))
     }
 
-    fn failure_of(&self, value: &str, connection: &Connection) -> Result<Option<String>> {
-        let compiled =
-            connection.compile(Author::Server, &format!("SELECT {value} FROM {}", self.source));
-        Ok(or_sql_error(compiled.map_err(Error::from))?.err())
-    }
-
-    fn stored_key(&self) -> Vec<SortTerm> {
-        if !self.without_rowid {
-            return self
-                .rowid
-                .iter()
-                .map(|name| SortTerm { value: self.qualified(name), descending: false })
-                .collect();
-        }
-        let primary = self.indexes.iter().filter(|index| index.origin == IndexOrigin::PrimaryKey);
-        let terms = primary.flat_map(|index| &index.columns).map(|column| {
-            let name = self.qualified(column.name.as_deref().unwrap_or_default());
-            SortTerm {
-                value: format!("{name} COLLATE {}", quote(&column.collation)),
-                descending: column.descending,
-            }
-        });
-        terms.collect()
-    }
-
-    fn qualified(&self, column: &str) -> String {
+    /// The SQL that names `column` with this table's name before it, both quoted.
+    fn qualified_column(&self, column: &str) -> String {
         format!("{}.{}", quote(&self.name), quote(column))
     }
 
-    /// Where a column is among those shown.
+    /// The position of the column called `name` among the visible and the masked columns.
+    // RENAME: column_position
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.stored.name.eq_ignore_ascii_case(name))
     }
 
-    /// The same, unless it is masked.
+    /// The position of the column called `name` among the shown columns, unless that column is masked. `name` is
+    /// `None` for a part of an index that is an expression.
+    // RENAME: unmasked_column_position
     pub fn position_as_is(&self, name: Option<&str>) -> Option<usize> {
-        self.position(name?).filter(|&at| !self.columns[at].is_masked)
+        let position = self.position(name?)?;
+        if self.columns[position].is_masked { None } else { Some(position) }
     }
 
-    /// Whether an index consists of unmasked, visible columns and nothing else.
+    /// Whether `index` consists of visible, unmasked columns and nothing else, and has no `WHERE` clause.
+    // RENAME: is_index_visible
     pub fn shows_index(&self, index: &StoredIndex) -> bool {
-        !index.partial
-            && index
-                .columns
-                .iter()
-                .all(|column| self.position_as_is(column.name.as_deref()).is_some())
+        let mut names = index.columns.iter().map(|column| column.name.as_deref());
+        !index.partial && names.all(|name| self.position_as_is(name).is_some())
     }
 
-    /// An order that only visible values decide, for a query whose results are these columns. Each comes with the SQL for its value.
+    /// The sort terms for an order that only visible values decide. `results` are the result columns of the query to
+    /// sort, each as its position in `columns` and the SQL for its value.
+    // RENAME: sort_terms_by_values
     pub fn by_values(&self, results: &[(usize, &str)]) -> Vec<SortTerm> {
-        const PLAIN_TERMS: usize = MAX_COLUMNS / 4;
-        let (plain, rest) = results.split_at(results.len().min(PLAIN_TERMS));
-        let mut terms: Vec<String> =
-            (1..=plain.len()).map(|place| format!("{place} COLLATE BINARY")).collect();
-        // Otherwise a tie of 1 with 1.0 would keep the stored order.
-        let may_tie = |at: usize| {
-            let column = &self.columns[at];
-            self.key.is_empty()
-                || column.is_masked
-                || Affinity::of(&column.affinity_type) == Affinity::None
-        };
-        terms.extend(
-            plain
-                .iter()
-                .filter(|(at, _)| may_tie(*at))
-                .map(|(_, value)| format!("typeof({value})")),
-        );
-        // SQLite limits the number of terms, so further columns share them.
-        for some in rest.chunks(100) {
-            let spelt: Vec<String> =
-                some.iter().map(|(_, value)| format!("typeof({value}), hex({value})")).collect();
-            terms.push(format!("concat_ws(' ', {})", spelt.join(", ")));
+        let (sorted_singly, further) =
+            results.split_at(results.len().min(MAX_COLUMNS_SORTED_SINGLY));
+        let mut expressions = Vec::new();
+        for result_number in 1..=sorted_singly.len() {
+            expressions.push(format!("{result_number} COLLATE BINARY"));
         }
-        self.first_terms
-            .iter()
-            .cloned()
-            .chain(terms.into_iter().map(|value| SortTerm { value, descending: false }))
-            .collect()
+        for &(position, value) in sorted_singly {
+            // Without the type, a tie of 1 with 1.0 would keep the stored order.
+            if self.may_hold_integers_and_reals(position) {
+                expressions.push(format!("typeof({value})"));
+            }
+        }
+        for group in further.chunks(COLUMNS_PER_SHARED_SORT_TERM) {
+            let as_text: Vec<String> =
+                group.iter().map(|(_, value)| format!("typeof({value}), hex({value})")).collect();
+            expressions.push(format!("concat_ws(' ', {})", as_text.join(", ")));
+        }
+        let mut terms = self.kept_order_terms.clone();
+        for value in expressions {
+            terms.push(SortTerm { value, descending: false });
+        }
+        terms
     }
 
-    /// The visible rows that meet `conditions`.
+    /// Whether the column at `position` could hold both 1 and 1.0. Only a table's stored column with a type cannot.
+    fn may_hold_integers_and_reals(&self, position: usize) -> bool {
+        let column = &self.columns[position];
+        self.key.is_empty()
+            || column.is_masked
+            || Affinity::of(&column.affinity_type) == Affinity::None
+    }
+
+    /// Writes the query that selects `values` from the visible rows that meet all `conditions`, in this `order`.
+    // RENAME: select_visible_rows
     pub fn select(&self, values: &[&str], conditions: &[String], order: &[SortTerm]) -> String {
         let mut sql = format!("SELECT {} FROM {}", values.join(", "), self.source);
         let conditions: Vec<&str> =
@@ -264,10 +322,16 @@ impl Shape {
     }
 }
 
+/// Writes an `ORDER BY` clause with a space before it, or an empty string if there are no terms.
+// RENAME: order_by_clause
 pub fn order_by(order: &[SortTerm]) -> String {
-    let terms: Vec<String> = order
-        .iter()
-        .map(|term| format!("{}{}", term.value, if term.descending { " DESC" } else { "" }))
-        .collect();
-    if terms.is_empty() { String::new() } else { format!(" ORDER BY {}", terms.join(", ")) }
+    if order.is_empty() {
+        return String::new();
+    }
+    let mut terms = Vec::new();
+    for term in order {
+        let direction = if term.descending { " DESC" } else { "" };
+        terms.push(format!("{}{direction}", term.value));
+    }
+    format!(" ORDER BY {}", terms.join(", "))
 }

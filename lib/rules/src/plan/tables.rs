@@ -1,4 +1,4 @@
-//! One table's own rules, and the generated columns that must go with what they withhold.
+//! Applies one table's own rules, and hides the generated columns that are computed from what those rules withhold.
 
 use shop_sql_config::{TableRules, lookup};
 use shop_sql_messages::review::Verdict;
@@ -9,12 +9,19 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::create;
 
-use super::data::{Exposure, Restriction, ViewOrder};
+use super::entry::{Exposure, RestrictedRowOrder, Restriction};
 
-/// An object that the policy does not hide outright, and its rules.
-pub type Candidate<'a> = (&'a Object, Option<&'a TableRules>);
+/// A table or view that the policy does not hide outright, so that the plan may show it.
+#[derive(Clone, Copy)]
+pub struct CandidateToShow<'a> {
+    /// The table or view, as the database's catalog has it.
+    pub object: &'a Object,
+    /// The policy's section for this table or view, if it has one.
+    pub rules: Option<&'a TableRules>,
+}
 
-pub fn exposure(
+/// Decides how much of a table or a virtual table the agent sees under the table's own `rules`.
+pub fn table_exposure(
     connection: &Connection,
     table: &Object,
     rules: Option<&TableRules>,
@@ -24,57 +31,76 @@ pub fn exposure(
         Ok(columns) => columns,
         Err(cause) => return Ok(Exposure::Hidden(cause)),
     };
-    let mut verdicts = stated_verdicts(columns.iter().map(|column| &column.name), rules);
-    hide_generated_columns(table, &columns, &mut verdicts);
-    let order = ViewOrder::ByValuesAfter(Vec::new());
-    Ok(restricted(Restriction { query: None, columns: verdicts, rows: rules.rows.clone(), order }))
+    let mut verdicts = verdicts_from_rules(columns.iter().map(|column| &column.name), rules);
+    hide_columns_generated_from_withheld(table, &columns, &mut verdicts);
+    Ok(restricted_or_hidden(Restriction {
+        query: None,
+        columns: verdicts,
+        rows: rules.rows.clone(),
+        row_order: RestrictedRowOrder::ByTermsThenValues(Vec::new()),
+    }))
 }
 
-pub fn stated_verdicts<'a>(
+/// Pairs each name in `columns` with what `rules` state for that column: visible, masked or hidden.
+pub fn verdicts_from_rules<'a>(
     columns: impl Iterator<Item = &'a String>,
     rules: &TableRules,
 ) -> Vec<(String, Verdict)> {
-    let stated = |name: &str| match lookup(&rules.mask, name) {
-        _ if rules.hides(name) && rules.columns.is_some() => {
+    let mut verdicts = Vec::new();
+    for name in columns {
+        let verdict = if rules.hides(name) && rules.columns.is_some() {
             Verdict::hidden("not listed in the policy")
-        }
-        _ if rules.hides(name) => Verdict::hidden("hidden by the policy"),
-        Some(mask) => Verdict::Masked { mask: mask.clone() },
-        None => Verdict::Visible,
-    };
-    columns.map(|name| (name.clone(), stated(name))).collect()
+        } else if rules.hides(name) {
+            Verdict::hidden("hidden by the policy")
+        } else if let Some(mask) = lookup(&rules.mask, name) {
+            Verdict::Masked { mask: mask.clone() }
+        } else {
+            Verdict::Visible
+        };
+        verdicts.push((name.clone(), verdict));
+    }
+    verdicts
 }
 
-pub fn restricted(restriction: Restriction) -> Exposure {
-    if restriction.shown_columns().next().is_none() {
+/// The exposure of a table or view under `restriction`: restricted, or hidden if no column is left to show.
+pub fn restricted_or_hidden(restriction: Restriction) -> Exposure {
+    if restriction.shown_columns().count() == 0 {
         return Exposure::Hidden("has no visible column".into());
     }
     Exposure::Restricted(restriction)
 }
 
-fn hide_generated_columns(table: &Object, columns: &[Column], verdicts: &mut [(String, Verdict)]) {
+/// Hides each visible generated column that may be computed from a hidden or masked column. `verdicts` has an
+/// item for each of `columns`, in the same order.
+fn hide_columns_generated_from_withheld(
+    table: &Object,
+    columns: &[Column],
+    verdicts: &mut [(String, Verdict)],
+) {
     if !columns.iter().any(|column| column.generated) {
         return;
     }
     let definitions = create::Table::of(&table.sql).columns;
-    // One generated column can be computed from another, declared before or after it.
-    let mut withheld: Vec<String> = verdicts
-        .iter()
-        .filter(|(_, verdict)| *verdict != Verdict::Visible)
-        .map(|(name, _)| name.clone())
-        .collect();
-    while let Some(source) = withheld.pop() {
-        for (at, column) in columns.iter().enumerate() {
-            if !column.generated || verdicts[at].1 != Verdict::Visible {
+    let mut pending = Vec::new();
+    for (name, verdict) in verdicts.iter() {
+        if *verdict != Verdict::Visible {
+            pending.push(name.clone());
+        }
+    }
+    loop {
+        let Some(withheld) = pending.pop() else { return };
+        for (position, column) in columns.iter().enumerate() {
+            let (_, verdict) = &mut verdicts[position];
+            if !column.generated || *verdict != Verdict::Visible {
                 continue;
             }
-            let reads_source = definitions
-                .get(at)
-                .is_none_or(|definition| definition.may_be_computed_from(&source));
-            if reads_source {
-                verdicts[at].1 =
-                    Verdict::hidden(format!("generated from {source}, which is withheld"));
-                withheld.push(column.name.clone());
+            let may_read_withheld = definitions
+                .get(position)
+                .is_none_or(|definition| definition.may_be_computed_from(&withheld));
+            if may_read_withheld {
+                *verdict = Verdict::hidden(format!("generated from {withheld}, which is withheld"));
+                // Another generated column, declared before or after this one, can be computed from it in turn.
+                pending.push(column.name.clone());
             }
         }
     }

@@ -1,70 +1,96 @@
-//! How much of its `ORDER BY` a view with rules can keep. Any other order could follow something withheld.
+//! Decides how much of its `ORDER BY` a view with rules can keep. Any other order could follow something withheld.
 
+use shop_sql_config::TableRules;
 use shop_sql_messages::review::Verdict;
 use shop_sql_syntax::{
     names::quote,
-    tree::{Expr, Op},
+    tree::{Expr, Op, Tree},
 };
 
 use super::{
-    data::{SortTerm, ViewOrder},
-    meaning::Meaning,
+    entry::{RestrictedRowOrder, SortTerm},
+    meaning::CheckedQuery,
     rule_sql::is_plain,
 };
 
-pub fn order_of(
-    meaning: &Meaning,
-    columns: &[(String, Verdict)],
-    has_own_rules: bool,
-) -> ViewOrder {
-    let (tree, query) = (&meaning.tree, meaning.tree.root());
-    let kept = meaning.results.iter().enumerate().filter(|(_, (_, is_hidden))| !is_hidden);
-    let shown: Vec<(usize, &str)> = kept
-        .zip(columns)
-        .filter(|(_, (_, verdict))| *verdict == Verdict::Visible)
-        .map(|((at, _), (name, _))| (at, &name[..]))
-        .collect();
-    let column_for = |expr: &Expr| {
-        let is_it = |&&(at, _): &&(usize, &str)| match expr.op {
-            Op::Result { at: meant, .. } => meant == at,
-            _ => query.arms.len() == 1 && query.arms[0].results[at].expr == *expr,
-        };
-        shown.iter().find(is_it).map(|(_, name)| quote(name))
-    };
-    let reads_only_the_visible = !has_own_rules && tree.tables().all(is_plain);
-    // It may pass on the order of a view or a subquery that it reads.
-    if query.order.is_empty() && reads_only_the_visible {
-        return ViewOrder::AsGiven;
+/// Chooses an order for the rows of a view with rules that tells of nothing withheld, and keeps as much of the
+/// view's `ORDER BY` as it can. `verdicts` are those of the view's columns under its own `rules`.
+pub fn safe_row_order(
+    view: &CheckedQuery,
+    verdicts: &[(String, Verdict)],
+    rules: &TableRules,
+) -> RestrictedRowOrder {
+    let tree = &view.tree;
+    let order_by = &tree.root().order;
+    let reads_only_visible_data = !rules.reshapes() && tree.tables().all(is_plain);
+    // A view without an `ORDER BY` may pass on the order of a view or a subquery that it reads.
+    if order_by.is_empty() && reads_only_visible_data {
+        return RestrictedRowOrder::AsQueryGives;
     }
+    let unmasked = unmasked_results(view, verdicts);
+    let column_for = |expr: &Expr| quoted_result_name(tree, &unmasked, expr);
+    let is_unmasked_column = |expr: &Expr| column_for(expr).is_some();
     let mut terms = Vec::new();
-    for sort in &query.order {
-        if !is_made_of(&sort.expr, &|part| column_for(part).is_some()) {
-            return if reads_only_the_visible {
-                ViewOrder::AsGiven
-            } else {
-                ViewOrder::ByValuesAfter(terms)
-            };
+    for sort in order_by {
+        if !is_computable_from(&sort.expr, &is_unmasked_column) {
+            if reads_only_visible_data {
+                return RestrictedRowOrder::AsQueryGives;
+            }
+            break;
         }
-        // A constant sorts nothing, and would be taken for a result's number.
-        if sort.expr.nodes().any(|part| column_for(part).is_some()) {
-            let value = tree.text_with(&sort.expr, &column_for);
-            terms.extend(
-                sort.nulls_first.map(|first| SortTerm {
-                    value: format!("({value}) IS NULL"),
-                    descending: first,
-                }),
-            );
-            terms.push(SortTerm { value, descending: sort.descending });
+        // A constant sorts nothing, and SQLite would take it for the number of a result column.
+        if !sort.expr.nodes().any(is_unmasked_column) {
+            continue;
         }
+        let value = tree.text_with(&sort.expr, &column_for);
+        if let Some(nulls_first) = sort.nulls_first {
+            terms.push(SortTerm { value: format!("({value}) IS NULL"), descending: nulls_first });
+        }
+        terms.push(SortTerm { value, descending: sort.descending });
     }
-    ViewOrder::ByValuesAfter(terms)
+    RestrictedRowOrder::ByTermsThenValues(terms)
 }
 
-/// Whether `expr` can be computed from one row of the view.
-fn is_made_of(expr: &Expr, is_shown: &dyn Fn(&Expr) -> bool) -> bool {
-    let needs_more = matches!(expr.op, Op::Column(_) | Op::Unknown(_))
+/// The position and the name of each result column of a view's query that the agent sees unmasked.
+fn unmasked_results<'a>(
+    view: &CheckedQuery,
+    verdicts: &'a [(String, Verdict)],
+) -> Vec<(usize, &'a str)> {
+    // A result that a `*` gives only on the real tables has no verdict.
+    let with_verdicts = view.results.iter().enumerate().filter(|(_, result)| !result.is_hidden);
+    let mut unmasked = Vec::new();
+    for ((position, _), (name, verdict)) in with_verdicts.zip(verdicts) {
+        if *verdict == Verdict::Visible {
+            unmasked.push((position, name.as_str()));
+        }
+    }
+    unmasked
+}
+
+/// The quoted name of the result column that `expr` stands for, if that is one of `results`. Each of `results` is a
+/// position among the query's result columns, and a name.
+fn quoted_result_name(tree: &Tree, results: &[(usize, &str)], expr: &Expr) -> Option<String> {
+    let arms = &tree.root().arms;
+    for &(position, name) in results {
+        let is_that_result = match expr.op {
+            Op::Result { at, .. } => at == position,
+            _ => arms.len() == 1 && arms[0].results[position].expr == *expr,
+        };
+        if is_that_result {
+            return Some(quote(name));
+        }
+    }
+    None
+}
+
+/// Whether `expr` can be computed from one row of a view, given only the columns for which `is_available` holds.
+fn is_computable_from(expr: &Expr, is_available: &dyn Fn(&Expr) -> bool) -> bool {
+    if is_available(expr) {
+        return true;
+    }
+    let needs_other_data = matches!(expr.op, Op::Column(_) | Op::Unknown(_))
         || expr.subquery().is_some()
         || expr.is_aggregate()
         || expr.call().is_some_and(|call| call.window.is_some());
-    is_shown(expr) || !needs_more && expr.parts().all(|part| is_made_of(part, is_shown))
+    !needs_other_data && expr.parts().all(|part| is_computable_from(part, is_available))
 }

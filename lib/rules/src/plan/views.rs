@@ -1,8 +1,8 @@
-//! Views. One is shown only if it means the same on what the agent sees as on the real tables.
+//! Decides which views are shown. A view is shown only if it means the same on what the agent sees as on the real tables.
 
 use shop_sql_config::{Policy, TableRules};
 use shop_sql_sqlite::{
-    catalog::{Catalog, Object},
+    catalog::{Catalog, Kind, Object},
     connection::{Author, Connection},
     error::{Result, or_sql_error},
     reserved::{VARIABLE_FUNCTION, is_rule_function, without_reserved_name},
@@ -15,200 +15,224 @@ use shop_sql_syntax::{
 };
 
 use super::{
-    affinity::ColumnName,
-    data::{Exposure, Plan, Query, Restriction, ViewOrder},
-    meaning::{Meaning, Objection},
-    order::sources_first,
-    relations::Relations,
-    rowids::DoubtfulRowid,
-    rule_sql::{MAIN_FOR_UNRESTRICTED, names_read, rule_sql, screen},
-    tables,
-    tables::Candidate,
-    view_order::order_of,
+    dependency_order::{DependencyNode, dependency_order},
+    entries::Plan,
+    entry::{Exposure, RestrictedRowOrder, Restriction, ViewQuery},
+    meaning::CheckedQuery,
+    objection::QueryObjection,
+    resolver::Relations,
+    rule_sql::{MAIN_FOR_UNRESTRICTED, plain_names_in_query, refuse_reserved_names, rule_sql},
+    tables::{CandidateToShow, restricted_or_hidden, verdicts_from_rules},
+    trial_compile::QueryToCheck,
+    view_order::safe_row_order,
 };
 
-pub fn decide(
+/// Decides how much the agent sees of each stored view among `candidates`. All tables must have been decided.
+pub fn decide_stored_views(
     connection: &Connection,
     catalog: &Catalog,
-    candidates: &[Candidate],
+    candidates: &[CandidateToShow],
     plan: &mut Plan,
 ) -> Result<()> {
-    let nodes: Vec<_> = candidates
-        .iter()
-        .map(|(view, _)| (view.name.as_str(), names_read(view.columns_and_query().1)))
-        .collect();
-    for at in sources_first(&nodes) {
-        let ((view, rules), sources) = (candidates[at], nodes[at].1.clone());
-        let rules = rules.filter(|rules| rules.reshapes());
-        let is_whole = rules.is_none() && plan.restricted_behind(&sources).is_empty();
-        let exposure = stored(Relations { connection, catalog, plan }, view, rules, is_whole)?;
-        plan.decide(&view.name, exposure, sources);
+    let mut views = Vec::new();
+    let mut nodes = Vec::new();
+    for candidate in candidates.iter().filter(|candidate| candidate.object.kind == Kind::View) {
+        let reads = plain_names_in_query(candidate.object.columns_and_query().1);
+        nodes.push(DependencyNode { name: &candidate.object.name, reads });
+        views.push(candidate);
+    }
+    for position in dependency_order(&nodes) {
+        let view = views[position].object;
+        let rules = views[position].rules.filter(|rules| rules.reshapes());
+        let sources = nodes[position].reads.clone();
+        let resolver = Relations { connection, catalog, plan };
+        let exposure = stored_view_exposure(resolver, view, rules, &sources)?;
+        plan.set_exposure(&view.name, exposure, sources);
     }
     Ok(())
 }
 
-/// Call last: a stored view cannot read one of these.
+/// Adds the policy's `[views]` to the plan, and decides each. Call this after the stored views are decided, so that
+/// no stored view can read one of these.
 pub fn decide_policy_views(
     connection: &Connection,
     catalog: &Catalog,
     policy: &Policy,
     plan: &mut Plan,
 ) -> Result<()> {
-    let select_of = |name: &str| rule_sql(without_final_semicolons(&policy.views[name].sql));
-    let free = policy
-        .views
-        .keys()
-        .filter(|name| plan.add_hidden_policy_view(name, "is defined on itself."));
-    let nodes: Vec<_> = free.map(|name| (name.as_str(), names_read(&select_of(name)))).collect();
-    let no_rules = TableRules::default();
-    for at in sources_first(&nodes) {
-        let (name, sources) = nodes[at].clone();
-        let (rules, select) = (policy.rules_for(name).unwrap_or(&no_rules), select_of(name));
-        let exposure = match (Relations { connection, catalog, plan }).meaning(
-            Author::Policy,
-            "",
-            &select,
-            None,
-        )? {
-            _ if rules.hidden => Exposure::Hidden("hidden by the policy".into()),
-            Err(objection) => Exposure::Hidden(objection.with_its_cure()),
-            Ok(mut meaning) => {
-                // An expression without an alias is called by its text.
-                for (name, _) in &mut meaning.results {
-                    *name = without_reserved_name(name)
-                        .replace(&format!("{MAIN_FOR_UNRESTRICTED}."), "")
-                        .replace(VARIABLE_FUNCTION, "variable");
-                }
-                with_rules(select, &meaning, rules, policy.restricts_data())
-            }
-        };
-        plan.decide(name, exposure, sources);
+    let mut selects = Vec::new();
+    let mut nodes = Vec::new();
+    for (name, view) in &policy.views {
+        // The fit check reports a view whose name the database already uses.
+        if plan.entry(name).is_some() {
+            continue;
+        }
+        plan.add_hidden_policy_view(name, "is defined on itself.");
+        let select = rule_sql(without_final_semicolons(&view.sql));
+        nodes.push(DependencyNode { name, reads: plain_names_in_query(&select) });
+        selects.push(select);
+    }
+    for position in dependency_order(&nodes) {
+        let DependencyNode { name, reads } = &nodes[position];
+        let resolver = Relations { connection, catalog, plan };
+        let exposure = policy_view_exposure(resolver, policy, name, &selects[position])?;
+        plan.set_exposure(name, exposure, reads.clone());
     }
     Ok(())
 }
 
-/// `is_whole` says that no rule touches the view or anything that it reads.
-fn stored(
-    relations: Relations,
+/// Decides how much the agent sees of the view that the policy calls `name` and defines as `select`.
+fn policy_view_exposure(
+    resolver: Relations,
+    policy: &Policy,
+    name: &str,
+    select: &str,
+) -> Result<Exposure> {
+    let no_rules = TableRules::default();
+    let rules = policy.rules_for(name).unwrap_or(&no_rules);
+    let query =
+        QueryToCheck { author: Author::Policy, sql: select, column_list: "", rule_of: None };
+    let outcome = resolver.check_meaning(query)?;
+    if rules.hidden {
+        return Ok(Exposure::Hidden("hidden by the policy".into()));
+    }
+    let mut checked = match outcome {
+        Ok(checked) => checked,
+        Err(objection) => return Ok(Exposure::Hidden(objection.message_with_cure())),
+    };
+    for result in &mut checked.results {
+        result.name = without_internal_names(&result.name);
+    }
+    let mut restriction = view_restriction(select, &checked, rules);
+    if !policy.restricts_data() {
+        restriction.row_order = RestrictedRowOrder::AsQueryGives;
+    }
+    Ok(restricted_or_hidden(restriction))
+}
+
+/// Takes the server's own schema and function names out of a result column's name. SQLite calls an expression
+/// without an alias by its text, and the server has rewritten that text.
+fn without_internal_names(column_name: &str) -> String {
+    without_reserved_name(column_name)
+        .replace(&format!("{MAIN_FOR_UNRESTRICTED}."), "")
+        .replace(VARIABLE_FUNCTION, "variable")
+}
+
+/// Decides how much the agent sees of a stored `view`, which has these `rules` of its own and reads `sources`.
+fn stored_view_exposure(
+    resolver: Relations,
     view: &Object,
     rules: Option<&TableRules>,
-    is_whole: bool,
+    sources: &[String],
 ) -> Result<Exposure> {
-    let hidden = |reason: &str| Ok(Exposure::Hidden(reason.into()));
-    let (column_list, select) = view.columns_and_query();
-    if screen(view.definition()).is_err() {
-        return hidden("reads SQLite's schema table");
-    } else if create::called_functions(select).iter().any(|name| is_rule_function(name)) {
-        return hidden("calls a function that only the policy's rules may");
-    } else if admission::check_expression(select).is_err()
-        || tokens(column_list).any(|token| token.is(";"))
-    {
-        return hidden("is not valid SQL");
+    if let Some(reason) = reason_to_distrust_text(view) {
+        return Ok(Exposure::Hidden(reason.into()));
     }
-    let Some(select) = without_main(select) else {
-        return hidden("gives one name to a table and to a WITH clause");
+    let (column_list, stored_select) = view.columns_and_query();
+    let Some(select) = without_main(stored_select) else {
+        return Ok(Exposure::Hidden("gives one name to a table and to a WITH clause".into()));
     };
-    let invalid = |cause: String| hidden(&reason_to_hide(Objection::Invalid(cause)));
-    if is_whole {
-        let rehearsed = relations.rehearse(Author::Server, column_list, &select, None);
-        return match or_sql_error(
-            rehearsed.and_then(|(names, _)| real_names(relations, view, names)),
-        )? {
-            Ok(columns) => Ok(Exposure::View(Query {
-                real_columns: columns.clone(),
-                columns,
-                select,
-                operands: Vec::new(),
-            })),
-            Err(cause) => invalid(cause),
-        };
+    let query = QueryToCheck { author: Author::Server, sql: &select, column_list, rule_of: None };
+    if rules.is_none() && resolver.plan.restricted_behind(sources).is_empty() {
+        return untouched_view_exposure(resolver, view, query);
     }
-    let mut meaning = match relations.meaning(Author::Server, column_list, &select, None)? {
-        Ok(meaning) => meaning,
-        Err(objection) => return hidden(&reason_to_hide(objection)),
+    let mut checked = match resolver.check_meaning(query)? {
+        Ok(checked) => checked,
+        Err(objection) => return Ok(Exposure::Hidden(objection.reason_to_hide_view())),
     };
-    let rehearsed = meaning.results.iter().map(|(name, _)| name.clone()).collect();
-    let names = match or_sql_error(real_names(relations, view, rehearsed))? {
+    let trial_names = checked.results.iter().map(|result| result.name.clone()).collect();
+    let names = match or_sql_error(stored_view_column_names(resolver, view, trial_names))? {
         Ok(names) => names,
-        Err(cause) => return invalid(cause),
+        Err(cause) => return Ok(hidden_for_compile_error(cause)),
     };
-    for ((name, _), real) in meaning.results.iter_mut().zip(names) {
-        *name = real;
+    for (result, name) in checked.results.iter_mut().zip(names) {
+        result.name = name;
     }
-    match rules {
-        Some(rules) => Ok(with_rules(select, &meaning, rules, true)),
-        None => Ok(Exposure::View(query_of(select, &meaning))),
-    }
+    Ok(match rules {
+        Some(rules) => restricted_or_hidden(view_restriction(&select, &checked, rules)),
+        None => Exposure::View(to_view_query(&select, &checked)),
+    })
 }
 
-/// The names of a stored view's columns, given those that its query has as a `WITH` clause.
+/// Returns why a stored view's text must not be compiled with the server's rights, or `None` if it may be. The
+/// file's author wrote that text.
+fn reason_to_distrust_text(view: &Object) -> Option<&'static str> {
+    let (column_list, select) = view.columns_and_query();
+    if refuse_reserved_names(view.definition()).is_err() {
+        return Some("reads SQLite's schema table");
+    }
+    if create::called_functions(select).iter().any(|name| is_rule_function(name)) {
+        return Some("calls a function that only the policy's rules may");
+    }
+    let ends_the_statement = tokens(column_list).any(|token| token.is(";"));
+    if admission::check_expression(select).is_err() || ends_the_statement {
+        return Some("is not valid SQL");
+    }
+    None
+}
+
+/// Decides a stored view that has no rules and reads nothing restricted. Such a view is shown if it compiles
+/// without the hidden tables.
+fn untouched_view_exposure(
+    resolver: Relations,
+    view: &Object,
+    query: QueryToCheck,
+) -> Result<Exposure> {
+    let names = resolver
+        .trial_compile(query)
+        .and_then(|trial| stored_view_column_names(resolver, view, trial.result_names));
+    Ok(match or_sql_error(names)? {
+        Ok(columns) => Exposure::View(ViewQuery {
+            real_columns: columns.clone(),
+            columns,
+            select: query.sql.into(),
+            operands: Vec::new(),
+        }),
+        Err(cause) => hidden_for_compile_error(cause),
+    })
+}
+
+/// The exposure of a stored view that is hidden because compiling it failed with the message `cause`.
+fn hidden_for_compile_error(cause: String) -> Exposure {
+    Exposure::Hidden(QueryObjection::DoesNotCompile(cause).reason_to_hide_view())
+}
+
+/// The names of a stored view's columns, given `trial_names`, which its query has when compiled as a `WITH` clause.
 ///
-/// They differ in two cases. A view calls `SELECT oid` after the table's integer key, or else `rowid`, and it calls
-/// `likely(x)` just `x`. Under another name, a rule that reads the column would find an outer query's instead.
-fn real_names(relations: Relations, view: &Object, rehearsed: Vec<String>) -> Result<Vec<String>> {
+/// The names differ in two cases. A view calls `SELECT oid` after the table's integer key, or else `rowid`, and it calls
+/// `likely(x)` just `x`. Under another name, a rule that reads the column would find an outer query's column instead.
+fn stored_view_column_names(
+    resolver: Relations,
+    view: &Object,
+    trial_names: Vec<String>,
+) -> Result<Vec<String>> {
+    // "likel" is in `likely`, `unlikely` and `likelihood`.
     let may_differ =
         |name: &String| is_rowid_name(name) || name.to_ascii_lowercase().contains("likel");
-    if !rehearsed.iter().any(may_differ) {
-        return Ok(rehearsed);
+    if !trial_names.iter().any(may_differ) {
+        return Ok(trial_names);
     }
-    Ok(relations
-        .connection
-        .stored_columns(&view.name)?
-        .into_iter()
-        .map(|column| column.name)
-        .collect())
+    let columns = resolver.connection.stored_columns(&view.name)?;
+    Ok(columns.into_iter().map(|column| column.name).collect())
 }
 
-/// Why a stored view is hidden, for `policy explain`.
-fn reason_to_hide(objection: Objection) -> String {
-    match objection {
-        Objection::Invalid(cause) => format!("reads something that is hidden or missing ({cause})"),
-        Objection::Unreadable(cause) => {
-            format!("could mean something else under the policy: {cause}")
-        }
-        Objection::NeedsHidden { table, column } => {
-            format!("needs {table}.{column}, which is hidden")
-        }
-        Objection::ComparesDifferently(ColumnName { table, column }) => {
-            format!(
-                "compares {table}.{column}, which is computed and needs a CAST to compare as on the real tables"
-            )
-        }
-        Objection::MayMeanRowid(DoubtfulRowid { name, table }) => {
-            format!("has the name {name}, which could mean the rowid of {table}")
+/// Makes the plan's record of a view's query, from its text `select` and what checking that text found.
+fn to_view_query(select: &str, checked: &CheckedQuery) -> ViewQuery {
+    let mut columns = Vec::new();
+    let mut real_columns = Vec::new();
+    for result in &checked.results {
+        real_columns.push(result.name.clone());
+        if !result.is_hidden {
+            columns.push(result.name.clone());
         }
     }
+    ViewQuery { columns, real_columns, select: select.into(), operands: checked.operands.clone() }
 }
 
-fn query_of(select: String, meaning: &Meaning) -> Query {
-    let names = |with_hidden: bool| {
-        meaning
-            .results
-            .iter()
-            .filter(|(_, is_hidden)| with_hidden || !is_hidden)
-            .map(|(name, _)| name.clone())
-            .collect()
-    };
-    Query {
-        columns: names(false),
-        real_columns: names(true),
-        select,
-        operands: meaning.operands.clone(),
-    }
-}
-
-fn with_rules(
-    select: String,
-    meaning: &Meaning,
-    rules: &TableRules,
-    is_anything_withheld: bool,
-) -> Exposure {
-    let query = query_of(select, meaning);
-    let columns = tables::stated_verdicts(query.columns.iter(), rules);
-    let order = if is_anything_withheld {
-        order_of(meaning, &columns, rules.reshapes())
-    } else {
-        ViewOrder::AsGiven
-    };
-    tables::restricted(Restriction { query: Some(query), columns, rows: rules.rows.clone(), order })
+/// Applies a view's own `rules` to the result of its query `select`.
+fn view_restriction(select: &str, checked: &CheckedQuery, rules: &TableRules) -> Restriction {
+    let query = to_view_query(select, checked);
+    let columns = verdicts_from_rules(query.columns.iter(), rules);
+    let row_order = safe_row_order(checked, &columns, rules);
+    Restriction { query: Some(query), columns, rows: rules.rows.clone(), row_order }
 }

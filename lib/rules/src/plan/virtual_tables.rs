@@ -1,68 +1,89 @@
-//! Virtual tables, which read other tables past the rules, or hold copies of them.
+//! Decides which virtual tables are shown. A virtual table can read other tables past their rules, or hold a copy of them.
 
 use std::collections::BTreeSet;
 
 use shop_sql_config::{Policy, TableRules};
 use shop_sql_sqlite::{
     catalog::{Catalog, Kind, Object, shadow_suffixes},
-    connection::Connection,
+    connection::{Author, Connection},
     error::Result,
 };
 use shop_sql_syntax::{
     create::{FullText, VirtualTable},
-    names::{is_rowid_name, mentioned},
+    names::{is_rowid_name, mentioned, quote},
     no_schema, read_trigger,
 };
 
 use super::{
-    data::{Exposure, Plan},
-    order::sources_first,
-    tables::{self, Candidate},
+    admitted::{AdmittedTables, table_names_in_arguments},
+    dependency_order::{DependencyNode, dependency_order},
+    entries::Plan,
+    entry::Exposure,
+    tables::{CandidateToShow, table_exposure},
 };
 
-/// Call after the ordinary tables are decided, and before the views are: through a virtual table
-/// a view would read the real tables, so it counts as withheld here.
-pub fn decide(
+/// Decides how much the agent sees of each virtual table among `candidates`.
+///
+/// Call this after the ordinary tables are decided, and before the views are. A view that a virtual table reads
+/// would read the real tables, so every view must still count as hidden here.
+pub fn decide_virtual_tables(
     connection: &Connection,
     catalog: &Catalog,
-    candidates: &[Candidate],
-    sealing: bool,
+    policy: &Policy,
+    candidates: &[CandidateToShow],
     plan: &mut Plan,
 ) -> Result<()> {
-    let nodes: Vec<_> = candidates
-        .iter()
-        .map(|(table, _)| (table.name.as_str(), tables_behind(table, catalog)))
-        .collect();
-    for at in sources_first(&nodes) {
-        let ((table, rules), (_, sources)) = (candidates[at], &nodes[at]);
-        let is_whole = |source: &str| {
-            plan.entry(source).is_some_and(|entry| matches!(entry.exposure, Exposure::Whole))
-        };
-        let exposure = match sources.iter().find(|source| !is_whole(source)) {
-            Some(_)
-                if sealing
-                    && !rules.is_some_and(TableRules::reshapes)
-                    && can_be_rebuilt(table, plan) =>
-            {
+    let mut tables = Vec::new();
+    let mut nodes = Vec::new();
+    for candidate in candidates {
+        if let Kind::Virtual(_) = candidate.object.kind {
+            let reads = data_sources(candidate.object, catalog);
+            nodes.push(DependencyNode { name: &candidate.object.name, reads });
+            tables.push(*candidate);
+        }
+    }
+    let is_sealing = policy.seals();
+    for position in dependency_order(&nodes) {
+        let CandidateToShow { object: table, rules } = tables[position];
+        let has_own_rules = rules.is_some_and(TableRules::reshapes);
+        let withheld_source = nodes[position].reads.iter().find(|name| !is_shown_whole(plan, name));
+        let exposure = match withheld_source {
+            None => table_exposure(connection, table, rules)?,
+            Some(_) if is_sealing && !has_own_rules && can_be_rebuilt(table, plan) => {
                 Exposure::Rebuilt
             }
             Some(source) => Exposure::Hidden(format!(
                 "derives from {source}, and the policy cannot restrict it"
             )),
-            None => tables::exposure(connection, table, rules)?,
         };
-        plan.decide(&table.name, exposure, names_in_arguments(table));
+        plan.set_exposure(&table.name, exposure, table_names_in_arguments(table));
     }
     Ok(())
 }
 
-/// What a full-text table's arguments say of its content. None for any other table.
+/// Whether the plan shows the table `name` exactly as it is stored.
+fn is_shown_whole(plan: &Plan, name: &str) -> bool {
+    plan.entry(name).is_some_and(|entry| matches!(entry.exposure, Exposure::Whole))
+}
+
+/// What a full-text table's arguments say of its columns and its content. Returns `None` for any other table.
+// RENAME: full_text_options
 pub fn full_text(table: &Object) -> Option<FullText> {
     let Kind::Virtual(module) = &table.kind else { return None };
     VirtualTable::of(&table.sql).full_text(module)
 }
 
-/// Whether everything that it reads of its content is in the copy, under the same row ids.
+/// The error that reading `table` gives, if it is an FTS4 table that only the database's own program can uncompress.
+pub fn missing_decompressor(table: &Object, connection: &Connection) -> Option<String> {
+    let function = full_text(table)?.uncompress?;
+    match connection.compile(Author::Server, &format!("SELECT {}(NULL)", quote(&function))) {
+        Ok(_) => None,
+        Err(_) => Some(format!("unknown function: {function}()")),
+    }
+}
+
+/// Whether the sealer can rebuild a full-text table from the copy. That needs each indexed column of the content
+/// table to be in the copy, under the same row ids.
 fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
     let Some(FullText { content: Some(content), content_rowid, columns, .. }) = full_text(table)
     else {
@@ -73,74 +94,83 @@ fn can_be_rebuilt(table: &Object, plan: &Plan) -> bool {
     };
     let Some(restriction) = entry.restriction() else { return false };
     let rowid = content_rowid.unwrap_or_else(|| "rowid".into());
-    let is_implicit = restriction.verdict(&rowid).is_none() && is_rowid_name(&rowid);
-    (is_implicit || restriction.shows_as_is(&rowid))
-        && columns.iter().all(|column| !plan.hides_column(&content, column))
+    let is_implicit_rowid = restriction.verdict(&rowid).is_none() && is_rowid_name(&rowid);
+    let keeps_row_ids = is_implicit_rowid || restriction.shows_as_is(&rowid);
+    keeps_row_ids && !columns.iter().any(|column| restriction.hides_column(column))
 }
 
-/// The tables and views that a virtual table reads, or that triggers fill it from. Sorted.
-fn tables_behind(table: &Object, catalog: &Catalog) -> Vec<String> {
-    let mut names = names_in_arguments(table);
+/// The sorted names of the tables and views that a virtual table reads, or that triggers fill it from.
+fn data_sources(table: &Object, catalog: &Catalog) -> Vec<String> {
+    let mut names = table_names_in_arguments(table);
     if matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts")) {
-        let own = table.name.to_ascii_lowercase();
-        for trigger in catalog
-            .triggers
-            .iter()
-            .filter(|trigger| mentioned(&trigger.sql).any(|name| name == own))
-        {
-            let named: Vec<String> = match read_trigger(&trigger.sql, &no_schema) {
-                Ok(steps) => {
-                    let read = steps
-                        .iter()
-                        .flat_map(|step| step.values.tables())
-                        .map(|table| table.name.clone());
-                    read.chain(steps.iter().filter_map(|step| step.target.clone())).collect()
-                }
-                Err(_) => mentioned(&trigger.sql).collect(),
-            };
-            if named.iter().any(|name| name.eq_ignore_ascii_case(&own)) {
-                names.extend(named);
+        let own_name = table.name.to_ascii_lowercase();
+        for trigger in &catalog.triggers {
+            if !mentioned(&trigger.sql).any(|name| name == own_name) {
+                continue;
+            }
+            let used = tables_used_by_trigger(&trigger.sql);
+            if used.iter().any(|name| name.eq_ignore_ascii_case(&own_name)) {
+                names.extend(used);
             }
         }
     }
-    let found = names
-        .iter()
-        .filter_map(|name| catalog.find(name))
-        .filter(|source| source.name != table.name);
-    found.map(|source| source.name.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    let mut sources = BTreeSet::new();
+    for source in names.iter().filter_map(|name| catalog.find(name)) {
+        if source.name != table.name {
+            sources.insert(source.name.clone());
+        }
+    }
+    Vec::from_iter(sources)
 }
 
-/// The names in a virtual table's arguments that could be tables which it reads.
-pub fn names_in_arguments(table: &Object) -> Vec<String> {
-    let stores_data =
-        matches!(&table.kind, Kind::Virtual(module) if !shadow_suffixes(module).is_empty());
-    VirtualTable::of(&table.sql).possible_tables(stores_data)
+/// The tables that a trigger reads or writes. If the trigger does not parse, every name in its text counts.
+fn tables_used_by_trigger(trigger_sql: &str) -> Vec<String> {
+    let Ok(steps) = read_trigger(trigger_sql, &no_schema) else {
+        return mentioned(trigger_sql).collect();
+    };
+    let mut names = Vec::new();
+    for step in &steps {
+        names.extend(step.values.tables().map(|table| table.name.clone()));
+        names.extend(step.target.clone());
+    }
+    names
 }
 
-/// The virtual tables whose module may keep its data in tables that look like any other.
-pub fn with_unknown_storage(catalog: &Catalog) -> Vec<&Object> {
-    let is_unknown =
+/// The virtual tables whose module this server does not know to have shadow tables. Such a module may keep its
+/// data in tables that look like any other.
+pub fn virtual_tables_with_unknown_storage(catalog: &Catalog) -> Vec<&Object> {
+    let has_unknown_storage =
         |kind: &Kind| matches!(kind, Kind::Virtual(module) if shadow_suffixes(module).is_empty());
-    catalog.objects().iter().filter(|object| is_unknown(&object.kind)).collect()
+    catalog.objects().iter().filter(|object| has_unknown_storage(&object.kind)).collect()
 }
 
-/// Such tables are told only by their prefix.
-pub fn may_store_in(owner: &Object, table: &Object) -> bool {
-    table.name.to_ascii_lowercase().starts_with(&format!("{}_", owner.name.to_ascii_lowercase()))
+/// Whether `virtual_table` may keep its data in `table`. The only sign is a name that starts with the virtual table's and `_`.
+pub fn may_be_storage_of(table: &Object, virtual_table: &Object) -> bool {
+    let prefix = format!("{}_", virtual_table.name.to_ascii_lowercase());
+    table.name.to_ascii_lowercase().starts_with(&prefix)
 }
 
-/// From the policy's words alone, since it is asked before any virtual table is decided.
+/// Whether the plan might withhold any data of `virtual_table`. The answer goes by the policy's text alone, since it
+/// is needed before any virtual table has been decided.
 pub fn may_be_withheld(
-    owner: &Object,
+    virtual_table: &Object,
     catalog: &Catalog,
     policy: &Policy,
-    is_admitted: &dyn Fn(&str) -> bool,
+    admitted: &AdmittedTables,
 ) -> bool {
-    let has_limits = |name: &str| match policy.rules_for(name) {
+    let is_limited_by_policy = |name: &str| match policy.rules_for(name) {
         Some(rules) => rules.hidden || rules.reshapes(),
-        None => !is_admitted(name),
+        None => !admitted.contains(name),
     };
-    let is_plain = |name: &str| catalog.find(name).is_some_and(|source| source.kind == Kind::Table);
-    has_limits(&owner.name)
-        || tables_behind(owner, catalog).iter().any(|name| has_limits(name) || !is_plain(name))
+    if is_limited_by_policy(&virtual_table.name) {
+        return true;
+    }
+    for source in data_sources(virtual_table, catalog) {
+        let is_ordinary_table =
+            catalog.find(&source).is_some_and(|table| table.kind == Kind::Table);
+        if is_limited_by_policy(&source) || !is_ordinary_table {
+            return true;
+        }
+    }
+    false
 }

@@ -80,8 +80,8 @@ impl AgentView {
         others: &[(&str, Rc<Files>)],
     ) -> Result<Self> {
         let agent = if rules.policy.seals() {
-            let copy = rules.open_directly(first)?;
-            let tables = manifest::tables(&copy.connection)?;
+            let copy = rules.open_as_main(first)?;
+            let tables = manifest::read_tables(&copy.connection)?;
             Self::new(copy, Enforcement::SealedCopy, tables)
         } else {
             let setup = FileSetup::choose(&rules.policy, Audience::Agent);
@@ -111,7 +111,9 @@ fn enforce_plan(mut planned: Planned, setup: FileSetup) -> Result<AgentView> {
             Enforcement::NothingWithheld
         }
         FileSetup::ReviewerViews => Enforcement::ReviewerViews(create_reviewer_views(&planned)?),
-        FileSetup::LiveHiding => Enforcement::Live(shop_sql_live::apply(&mut planned)?),
+        FileSetup::LiveHiding => {
+            Enforcement::Live(shop_sql_live::enforce_live_hiding(&mut planned)?)
+        }
     };
     if planned.policy.has_rules() {
         // Commit the temporary views, since SQLite rolls back after some errors and the views must outlive that.

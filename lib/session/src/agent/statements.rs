@@ -2,7 +2,7 @@
 
 use rusqlite::{ErrorCode, Statement};
 use shop_sql_messages::failure::{Code, Failure};
-use shop_sql_rules::plan::{Table, helper_name, screen};
+use shop_sql_rules::plan::{Table, helper_name, refuse_reserved_names};
 use shop_sql_sqlite::{
     catalog::Column,
     connection::{Author, only_reads},
@@ -27,10 +27,10 @@ impl AgentView {
             Enforcement::SealedCopy => {}
             Enforcement::NothingWithheld if self.policy().views.is_empty() => {}
             Enforcement::NothingWithheld => refuse_function_aliases(sql)?,
-            Enforcement::ReviewerViews(_) => screen(sql)?,
+            Enforcement::ReviewerViews(_) => refuse_reserved_names(sql)?,
             Enforcement::Live(gates) => {
-                screen(sql)?;
-                gates.expect(sql);
+                refuse_reserved_names(sql)?;
+                gates.prepare_for_statement(sql);
             }
         }
         let compiled = self.planned.connection.compile(Author::Agent, sql);

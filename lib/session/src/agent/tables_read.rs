@@ -16,7 +16,8 @@ impl AgentView {
     pub fn tables_behind(&self, names: Vec<String>) -> BTreeSet<String> {
         let mut found = BTreeSet::new();
         let mut pending = names;
-        while let Some(name) = pending.pop() {
+        loop {
+            let Some(name) = pending.pop() else { return found };
             let Some(table) = self.readable_name(&name) else { continue };
             if found.contains(table) {
                 continue;
@@ -26,7 +27,6 @@ impl AgentView {
                 pending.extend(tables_in(query).into_iter().map(|source| source.name));
             }
         }
-        found
     }
 
     /// The query of the view called `name`, if the audit log should also list the tables that the view reads.

@@ -128,7 +128,7 @@ impl AgentView {
         if !self.reads_sealed_copy() {
             return Ok(None);
         }
-        manifest::description(&self.planned.connection, &table.name)
+        manifest::read_description(&self.planned.connection, &table.name)
     }
 
     /// The visible columns of `table`, in their order.

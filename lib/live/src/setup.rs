@@ -1,0 +1,145 @@
+//! Sets a connection up for live hiding: creates the stand-ins and the gates, and narrows what the agent may read.
+
+use std::{
+    cell::Cell,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use shop_sql_rules::plan::{
+    Entry, Exposure, Plan, Planned, Relations, Shape, helper_name, stand_ins,
+};
+use shop_sql_sqlite::{
+    catalog::{IndexOrigin, Kind},
+    error::{Result, or_sql_error},
+};
+use shop_sql_syntax::names::quote;
+
+use crate::{
+    gate::{Gate, register_gate},
+    gates::Gates,
+    unsafe_lists::UnsafeListFinder,
+};
+
+/// The number of rows that SQLite itself assumes for a table that was never analysed.
+const ROWS_OF_UNANALYSED_TABLE: f64 = 1_048_576.0;
+/// The smallest row count that SQLite's planner is told for a table with a row filter, so that plans do not tell of withheld rows.
+const MIN_ROW_ESTIMATE_UNDER_FILTER: f64 = 1024.0;
+/// The most columns that a restricted table may have and still be read without a gate. With more, SQLite's automatic
+/// index holds unused columns too, and sorts by them.
+const MAX_COLUMNS_WITHOUT_GATE: usize = 63;
+
+/// Makes the agent's SQL on this connection see only what the plan shows. The connection must have the file under
+/// the reserved schema name. Returns the gates, which must be told of each statement and of the end of each call.
+pub fn enforce_live_hiding(planned: &mut Planned) -> Result<Gates> {
+    let gated_names = create_stand_ins(planned)?;
+    let may_meet_unsafe_list = Rc::default();
+    let gates = Gates {
+        gates: create_gates(planned, &gated_names, &may_meet_unsafe_list)?,
+        unsafe_list_finder: UnsafeListFinder::for_plan(&planned.plan),
+        may_meet_unsafe_list,
+    };
+    // Until the agent's first statement, the gates go by what the rules alone contain.
+    gates.prepare_for_statement("SELECT 1");
+
+    let readable = directly_readable_tables(&planned.plan, &gated_names);
+    let mut denied_functions = planned.policy.access.deny_functions.clone();
+    denied_functions.extend(planned.plan.unsafe_functions().iter().map(|&name| name.into()));
+    planned.connection.allow_agent(readable, denied_functions)?;
+    Ok(gates)
+}
+
+/// Puts a temporary view in front of each table and view that is not shown whole. Returns the names of those whose
+/// temporary view reads a gate.
+fn create_stand_ins(planned: &Planned) -> Result<HashSet<String>> {
+    let mut gated_names = HashSet::new();
+    let views = stand_ins(&planned.plan, |entry| {
+        let mut source = entry.source();
+        if needs_gate(entry, planned.relations())? {
+            gated_names.insert(entry.name.clone());
+            source = quote(&helper_name(&entry.name));
+        }
+        let mut columns = Vec::new();
+        if let Some(restriction) = entry.restriction() {
+            columns.extend(restriction.shown_columns().map(|(name, _)| quote(name)));
+        }
+        Ok(Some(format!("AS SELECT {} FROM {source}", columns.join(", "))))
+    })?;
+    planned.connection.set_temporary_views(&views)?;
+    Ok(gated_names)
+}
+
+/// Whether a restricted table or view must be read through a gate. A plain view is faster, and it is enough for a
+/// table that only has hidden columns, if SQLite has no way to walk the rows in the order of those columns.
+fn needs_gate(entry: &Entry, resolver: Relations) -> Result<bool> {
+    let Some(restriction) = entry.restriction() else { return Ok(true) };
+    let has_mask_or_filter = restriction.rules().count() > 0;
+    if entry.kind != Kind::Table
+        || has_mask_or_filter
+        || restriction.columns.len() > MAX_COLUMNS_WITHOUT_GATE
+    {
+        return Ok(true);
+    }
+    let shape = Shape::of(entry, resolver)?;
+    for index in &shape.indexes {
+        let is_the_table_itself = shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
+        // Even an index of hidden columns alone counts, since SQLite walks it for an ORDER BY that names the rowid.
+        if !is_the_table_itself && !shape.shows_index(index) {
+            return Ok(true);
+        }
+    }
+    Ok(shape.is_sorted_by_values)
+}
+
+/// Registers a gate for each table and view in `gated_names`. All the gates share the flag `may_meet_unsafe_list`.
+fn create_gates(
+    planned: &Planned,
+    gated_names: &HashSet<String>,
+    may_meet_unsafe_list: &Rc<Cell<bool>>,
+) -> Result<Vec<Rc<Gate>>> {
+    let mut gates = Vec::new();
+    if gated_names.is_empty() {
+        return Ok(gates);
+    }
+    let analysed_rows = planned.connection.analysed_rows()?;
+    // A join index may take a third of the worker's memory, and its offsets have 32 bits.
+    let max_join_index_bytes =
+        planned.policy.limits.memory_bytes().min(u32::MAX.into()) as usize / 3;
+    // A view's shape needs the gates of what the view reads, and those come earlier in this order.
+    for entry in planned.plan.shown().filter(|entry| gated_names.contains(&entry.name)) {
+        // A view that cannot be read gets no gate, and so it is simply missing.
+        let Ok(shape) = or_sql_error(Shape::of(entry, planned.relations()))? else { continue };
+        let rows = row_estimate_for_planner(&shape, &analysed_rows);
+        let gate = Gate::new(shape, rows, max_join_index_bytes, Rc::clone(may_meet_unsafe_list));
+        let gate = Rc::new(gate);
+        register_gate(&planned.connection, Rc::clone(&gate))?;
+        gates.push(gate);
+    }
+    Ok(gates)
+}
+
+/// The number of rows that SQLite's planner is told that a gate has. Under a row filter it is rounded to a power of
+/// two, since it counts withheld rows too. `analysed_rows` has the database's statistics, by lower-case table name.
+fn row_estimate_for_planner(shape: &Shape, analysed_rows: &HashMap<String, f64>) -> f64 {
+    let analysed = analysed_rows.get(&shape.name.to_ascii_lowercase());
+    let rows = analysed.copied().unwrap_or(ROWS_OF_UNANALYSED_TABLE).max(1.0);
+    if shape.filter.is_none() {
+        return rows;
+    }
+    rows.max(MIN_ROW_ESTIMATE_UNDER_FILTER).log2().round().exp2()
+}
+
+/// The lower-case names of the real tables that the authorizer must let the agent's statements read: those that are
+/// shown without a gate, and the internal ones.
+fn directly_readable_tables(plan: &Plan, gated_names: &HashSet<String>) -> HashSet<String> {
+    let mut readable = HashSet::new();
+    for entry in plan.entries() {
+        let is_shown_table = matches!(entry.exposure, Exposure::Whole | Exposure::Restricted(_));
+        let is_shown_without_gate = is_shown_table && !gated_names.contains(&entry.name);
+        // A virtual table reads its shadow tables itself, during the agent's statement.
+        if is_shown_without_gate || entry.kind.is_internal() {
+            readable.insert(entry.name.to_ascii_lowercase());
+        }
+    }
+    readable
+}
