@@ -207,6 +207,17 @@ fn joins_on_a_restricted_table_use_its_indexes() {
 }
 
 #[test]
+fn a_full_join_that_live_hiding_refuses_is_told_its_cure() {
+    let scratch =
+        Scratch::with("CREATE TABLE gated AS SELECT 1 AS b; CREATE TABLE whole AS SELECT 2 AS b");
+    let mut server = scratch.serve("tables.gated.rows = 'b > 0'");
+    assert_has(server.error("SELECT b FROM gated FULL JOIN whole USING (b)"), "Join with ON");
+    let cured = "SELECT coalesce(g.b, w.b) FROM gated g FULL JOIN whole w ON g.b = w.b ORDER BY 1";
+    assert_eq!(server.rows(cured), json!([[1], [2]]));
+    assert_has(server.error("SELECT * FROM gated FULL JOIN pragma_table_info('whole')"), "pragma_");
+}
+
+#[test]
 fn a_view_can_have_rules_of_its_own() {
     let scratch = Scratch::with(PEOPLE);
     let mut server = scratch

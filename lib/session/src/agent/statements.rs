@@ -56,8 +56,10 @@ impl AgentView {
         }
         let is_denied =
             error.sqlite_error_code() == Some(ErrorCode::AuthorizationForStatementDenied);
-        if is_denied && !SqliteMessage::classify(&error.to_string()).is_about_a_non_utf8_name() {
-            return closed_by_policy("pragma_…()").into();
+        let error_text = error.to_string();
+        let sqlite_message = SqliteMessage::classify(&error_text);
+        if is_denied && !sqlite_message.is_about_a_non_utf8_name() {
+            return denial_under_live_hiding(sqlite_message, sql).into();
         }
         match Error::from(error) {
             Error::Failed(failure) if failure.code == Code::SqlError => {
@@ -111,4 +113,21 @@ impl AgentView {
         }
         Ok(origins)
     }
+}
+
+/// The error for a query that SQLite's authorizer has denied under live hiding. `message` is SQLite's own.
+///
+/// No name in the agent's SQL leads to a table that the authorizer denies, so a denial has one of two causes. The
+/// query reads a pragma. Or it uses a column that a `FULL JOIN` merges: SQLite then reports the left table under
+/// the right table's schema, and the authorizer cannot tell that from a read past the left table's gate.
+fn denial_under_live_hiding(message: SqliteMessage, sql: &str) -> Failure {
+    let is_denied_read = matches!(message, SqliteMessage::ReadRefused(_));
+    if is_denied_read && tokens(sql).any(|token| token.is("FULL")) {
+        return Code::PolicyDenied
+            .because("Under this policy, a FULL JOIN of these tables cannot have USING or NATURAL.")
+            .hint(
+                "Join with ON, and write coalesce(a.x, b.x) for a column that both tables have.",
+            );
+    }
+    closed_by_policy("pragma_…()")
 }
