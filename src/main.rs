@@ -1,136 +1,108 @@
-//! The entry point. The launched process runs `flags` and this file unconfined, and then becomes the supervisor, which
-//! forks the front, the workers and the sealers. Every other module here runs only in a confined process: the front, or
-//! one that prints a report in its place. The exception is `team`, which a launched server never enters.
+//! The program's entry point, and the start of every process.
+//!
+//! **Does:** Parses the command line and decides what this process is to be. The start of each
+//! confined process reads from top to bottom: close the inherited descriptors, gather what needs
+//! system calls, confine, and call into `front/` or `team/` with the `Confined` proof.
+//!
+//! **Runs in:** Every process, before that process is confined. Together with `trusted/`, this
+//! folder holds all of the project's code that runs unconfined, apart from the two exceptions
+//! below.
+//!
+//! **Must not know:** MCP, SQL or a database's contents. Nothing here reads a host's or a caller's
+//! input, or a worker's reply.
+//!
+//! | Command | What the launched process becomes | Module |
+//! |---|---|---|
+//! | none, `query`, `policy`, … | The supervisor. It forks the front, workers and sealers | `launched`, `front_start`, `children` |
+//! | `audit verify` | A process that prints one report, under the front's sandbox | `standalone` |
+//! | `verify` | The unconfined parent of the probes, and then a process that prints one report | `standalone` |
+//! | `team serve` | The team's monitor, which is never confined | `team_commands` |
+//! | `team check`, `team token` | An unconfined command for the operator | `team_commands` |
+//! | `--team-child` | A process that the team's monitor has started | `team_children` |
+//! | `connect` | An unconfined relay between stdio and the team's socket | the team crate's `connect` |
+//!
+//! Two pieces of code outside `src/` and `trusted/` run unconfined. `connect` runs as the caller,
+//! and holds no database, policy or key. The global allocator passes each request to the system's
+//! allocator.
+//!
+//! One module here runs only confined: the two functions that `children` gives to the supervisor
+//! run in its forks, which inherit its sandbox and then narrow it further.
+#![deny(missing_docs)]
 
 mod children;
-mod team;
+mod confinement;
+mod front_start;
+mod launched;
+mod standalone;
+mod team_children;
 mod team_commands;
 
-use std::{
-    env,
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::env;
 
-use shop_sql_flags::{AuditCommand, Command, Options, PolicyCommand, Shared};
-use shop_sql_front::{
-    audit, output, output::CANNOT_START, policy_text, reports, session::Task, start,
-};
-use shop_sql_sandbox::process;
-use shop_sql_supervisor::{Flags, FrontCode, Purpose, Setup, StartError};
+use shop_sql_console::printing::{CANNOT_START, cannot_start};
+use shop_sql_flags::{AuditCommand, Command, CommandLine, SharedOptions};
+use shop_sql_monitor::TEAM_CHILD_FLAG;
+use shop_sql_process::memory::ReportingAllocator;
+use shop_sql_sandbox::{c_library, process};
+use shop_sql_supervisor::StartError;
 
-use crate::children::SAMPLE;
-
-/// A binary has one allocator, so the choice is made here. In every process but a worker or a sealer it is the system's.
+/// The global allocator, which lets a worker or a sealer report that it has run out of memory. In
+/// every other process it behaves as the system's allocator. A binary has only one, so it is set
+/// here.
 #[global_allocator]
-static ALLOCATOR: shop_sql_process::memory::ReportingAllocator =
-    shop_sql_process::memory::ReportingAllocator;
+static ALLOCATOR: ReportingAllocator = ReportingAllocator;
 
 fn main() {
-    let is_a_teams_child = env::args_os().skip(1).eq([shop_sql_monitor::CHILD_FLAG]);
-    process::exit(
-        match if is_a_teams_child { team::run_as_child() } else { run(Options::of_this_process()) }
-        {
-            Ok(status) => status,
-            Err(StartError::Because(cause)) => output::cannot_start(&cause),
-            Err(StartError::BadPolicy(file, error)) => {
-                start::instead(|| output::cannot_start(&policy_text::explain(&file, &error)))
-            }
-            Err(StartError::Silently) => CANNOT_START,
-        },
-    )
+    let is_team_child = env::args_os().skip(1).eq([TEAM_CHILD_FLAG]);
+    let outcome = if is_team_child {
+        team_children::run_team_child()
+    } else {
+        run_command_line(CommandLine::parse_or_exit())
+    };
+    let exit_status = match outcome {
+        Ok(exit_status) => exit_status,
+        Err(StartError::Because(cause)) => cannot_start(&cause),
+        Err(StartError::BadPolicy(file, error)) => standalone::report_bad_policy(&file, &error),
+        Err(StartError::Silently) => CANNOT_START,
+    };
+    process::exit(exit_status)
 }
 
-fn run(Options { shared, command }: Options) -> Result<i32, StartError> {
-    shop_sql_sandbox::c_library::check_version()?;
+/// Does what the command line asks, and returns the exit status.
+fn run_command_line(command_line: CommandLine) -> Result<i32, StartError> {
+    c_library::check_version()?;
     process::survive_full_files()?;
+    let CommandLine { shared, command } = command_line;
     match &command {
         Some(Command::Audit(AuditCommand::Verify { files, key_file })) => {
-            return verify_log(files, key_file.as_deref());
+            standalone::verify_audit_log(files, key_file.as_deref())
         }
-        Some(Command::Team(_) | Command::Connect { .. }) if shared != Shared::default() => {
-            return Err(String::from(
-                "this command takes no option: the team file says what each caller gets.",
-            )
-            .into());
+        Some(Command::Team(team_command)) => {
+            refuse_shared_options(&shared)?;
+            Ok(team_commands::run_team_command(team_command)?)
         }
-        Some(Command::Team(command)) => return Ok(team_commands::run(command)?),
-        Some(Command::Connect { socket }) => return Ok(shop_sql_team::connect::connect(socket)?),
-        _ => {}
-    }
-    let Shared { db, attach, policy, audit_log, caller, set, compat } = shared;
-    let set = (!matches!(
-        command,
-        Some(Command::Verify { .. } | Command::Policy(PolicyCommand::Init { .. }))
-    ))
-    .then_some(set);
-    let against = match &command {
-        Some(Command::Policy(PolicyCommand::Check(flags))) => flags.against.clone(),
-        Some(Command::Policy(PolicyCommand::Diff { against, .. })) => against.clone(),
-        _ => None,
-    };
-    let old_policy = match &command {
-        Some(Command::Policy(PolicyCommand::Diff { old_policy, .. })) => Some(old_policy.clone()),
-        _ => None,
-    };
-    let always_seal = matches!(command, Some(Command::Policy(PolicyCommand::Export { .. })));
-    let setup = Setup::load(
-        &Flags {
-            db,
-            attach,
-            policy,
-            policy_file: None,
-            audit_log,
-            caller,
-            compat: compat.is_some(),
-            set,
-            old_policy,
-            always_seal,
-            against,
-            serves_nothing: matches!(command, Some(Command::Verify { .. })),
-        },
-        SAMPLE,
-    )?;
-    // Leaked, since the front's tasks need it for as long as the process lives.
-    let setup: &'static Setup = Box::leak(Box::new(setup));
-    let config = &setup.config;
-    let purpose = match command {
+        Some(Command::Connect { socket }) => {
+            refuse_shared_options(&shared)?;
+            Ok(shop_sql_team::connect::relay_stdio_to_service(socket)?)
+        }
         Some(Command::Verify { json }) => {
-            let report = shop_sql_supervisor::verify::run(config, SAMPLE)?;
-            return Ok(start::instead(|| reports::print_sandbox_report(config, &report, json)));
+            let setup = launched::load_setup(shared, command.as_ref())?;
+            standalone::verify_sandbox(&setup.config, *json)
         }
-        Some(
-            Command::Policy(_) | Command::Audit(_) | Command::Team(_) | Command::Connect { .. },
-        ) => Purpose::Review,
-        Some(
-            Command::Query(_)
-            | Command::Run { .. }
-            | Command::Summarize
-            | Command::Schema { .. }
-            | Command::Profile { .. }
-            | Command::Search { .. }
-            | Command::Explain { .. },
-        )
-        | None => Purpose::Calls,
-    };
-    let front: FrontCode = &|profile, handed| {
-        start::run(config, profile, handed, |stdin, stdout| match &command {
-            None => Task::serve(stdin, stdout),
-            Some(command) => Task::print(command, stdin, stdout),
-        })
-    };
-    children::with(config, purpose, purpose == Purpose::Calls, |children| {
-        shop_sql_supervisor::launch(setup, purpose, front, children)
-    })
+        _ => {
+            let setup = launched::load_setup(shared, command.as_ref())?;
+            launched::become_supervisor(setup, command.as_ref())
+        }
+    }
 }
 
-/// Needs no database and no policy. The files are opened here, and read only once confined.
-fn verify_log(paths: &[PathBuf], key_file: Option<&Path>) -> Result<i32, StartError> {
-    let open = |path| {
-        File::open(path).map_err(|cause| format!("cannot open {}: {cause}", Path::display(path)))
-    };
-    let files = paths.iter().map(|path| open(path.as_path())).collect::<Result<Vec<_>, _>>()?;
-    let key = key_file.map(shop_sql_supervisor::open_key).transpose()?;
-    let kept: Vec<&File> = files.iter().chain(&key).collect();
-    Ok(start::instead_with(&kept, || audit::verify(paths.iter().zip(&files), key.as_ref())))
+/// Fails if an option such as `--db` or `--policy` was given. The team's commands take none, since
+/// the team file holds those settings.
+fn refuse_shared_options(options: &SharedOptions) -> Result<(), String> {
+    if *options != SharedOptions::default() {
+        return Err(
+            "this command takes no option: the team file says what each caller gets.".into()
+        );
+    }
+    Ok(())
 }

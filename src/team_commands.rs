@@ -1,84 +1,110 @@
-//! `team serve`, `team check` and `team token`.
+//! The operator's commands `team serve`, `team check` and `team token`. All three run unconfined.
 
 use std::{io, path::Path};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use shop_sql_flags::TeamCommand;
-use shop_sql_front::{
-    audit::hex,
-    output,
-    output::{FAILURE, SUCCESS, diagnostics, inert::inert, table::Table},
+use shop_sql_console::{
+    inert::inert,
+    printing::{FAILURE, SUCCESS, print, say},
+    table::Table,
+    text::to_hex,
 };
-use shop_sql_monitor::{Entry, Matcher, Source, Team};
+use shop_sql_flags::TeamCommand;
+use shop_sql_monitor::{CallerEntry, CredentialMatcher, TeamConfig, VariableSource, hash_token};
 use shop_sql_sandbox::c_library::random_bytes;
 
-pub fn run(command: &TeamCommand) -> Result<i32, String> {
+/// How many random bytes a new bearer token is made of.
+const TOKEN_RANDOM_BYTES: usize = 32;
+
+/// Runs a subcommand of `team`. Returns the exit status, or why the command cannot start.
+pub fn run_team_command(command: &TeamCommand) -> Result<i32, String> {
     match command {
         TeamCommand::Serve { file } => {
-            shop_sql_monitor::serve(file, diagnostics::note).map(|()| SUCCESS)
+            shop_sql_monitor::run_monitor(file)?;
+            Ok(SUCCESS)
         }
-        TeamCommand::Check { file } => check(file),
-        TeamCommand::Token => {
-            let token =
-                hex(&random_bytes::<32>().map_err(|cause| format!("no random bytes: {cause}"))?);
-            output::say(
-                "give the first line to the caller, and put the second into the team file. The token is not stored.",
-            );
-            let text = format!("{token}\ntoken_sha256 = \"{}\"\n", hex(&Sha256::digest(&token)));
-            Ok(output::print(io::stdout(), &text, SUCCESS))
-        }
+        TeamCommand::Check { file } => check_team_file(file),
+        TeamCommand::Token => print_new_token(),
     }
 }
 
-fn check(file: &Path) -> Result<i32, String> {
-    let team = Team::load(file, None)?;
-    let mut roles = Table::new(["role", "policy", "database"]);
-    for role in team.roles.values() {
-        roles.row(
-            [&role.name, &shop_sql_front::policy_text::name(&role.policy), &role.database]
-                .map(String::as_str),
-        );
-    }
-    let mut callers = Table::new(["caller", "role", "variables"]);
-    for entry in &team.callers {
-        callers.row([who(&entry.matcher), entry.role.name.clone(), variables(entry)]);
-    }
-    let exposures = team.exposures()?;
-    let failures: String =
-        exposures.iter().map(|exposure| format!("FAILED: {}\n", inert(exposure))).collect();
-    let (verdict, status) = match exposures.is_empty() {
-        true => (
-            "OK: no Unix caller can read a database or a key, or change a rule or the log.",
-            SUCCESS,
-        ),
-        false => {
-            ("Change these files' owners or modes. `team serve` refuses them as they are.", FAILURE)
-        }
+/// Prints a new random bearer token, and the line with its hash for the team file.
+fn print_new_token() -> Result<i32, String> {
+    let bytes = random_bytes::<TOKEN_RANDOM_BYTES>()
+        .map_err(|cause| format!("no random bytes: {cause}"))?;
+    let token = to_hex(&bytes);
+    say(
+        "give the first line to the caller, and put the second into the team file. The token is not stored.",
+    );
+    let text = format!("{token}\ntoken_sha256 = \"{}\"\n", to_hex(&hash_token(&token)));
+    Ok(print(io::stdout(), &text, SUCCESS))
+}
+
+/// Prints a team file's roles and callers, and each way in which a Unix caller could bypass their
+/// role through a file's permissions. Returns the status of failure if there is such a way.
+fn check_team_file(path: &Path) -> Result<i32, String> {
+    let team = TeamConfig::load(path, None)?;
+    let bypasses = team.find_role_bypasses()?;
+    let audit_log = match &team.audit.path {
+        Some(path) => inert(&path.to_string_lossy()),
+        None => "none".to_owned(),
     };
-    let log = team.audit.path.map_or("none".into(), |path| inert(&path.to_string_lossy()));
-    Ok(output::print(
-        io::stdout(),
-        &format!("{roles}\n{callers}\nAudit log: {log}\n{failures}{verdict}\n"),
-        status,
-    ))
+    let mut text =
+        format!("{}\n{}\nAudit log: {audit_log}\n", roles_table(&team), callers_table(&team));
+    for bypass in &bypasses {
+        text += &format!("FAILED: {}\n", inert(bypass));
+    }
+    if bypasses.is_empty() {
+        text += "OK: no Unix caller can read a database or a key, or change a rule or the log.\n";
+        Ok(print(io::stdout(), &text, SUCCESS))
+    } else {
+        text += "Change these files' owners or modes. `team serve` refuses them as they are.\n";
+        Ok(print(io::stdout(), &text, FAILURE))
+    }
 }
 
-fn who(matcher: &Matcher) -> String {
+/// Lists each of the team's roles with its policy file and its database.
+fn roles_table(team: &TeamConfig) -> Table {
+    let mut table = Table::new(["role", "policy", "database"]);
+    for role in team.roles.values() {
+        table.row([&role.name, &role.policy_path.display().to_string(), &role.database_name]);
+    }
+    table
+}
+
+/// Lists each `[[callers]]` entry of the team file with its role and its variables.
+fn callers_table(team: &TeamConfig) -> Table {
+    let mut table = Table::new(["caller", "role", "variables"]);
+    for entry in &team.callers {
+        table.row([
+            describe_matcher(&entry.matcher),
+            entry.role.name.clone(),
+            describe_variables(entry),
+        ]);
+    }
+    table
+}
+
+/// Says in words which callers a `[[callers]]` entry matches.
+fn describe_matcher(matcher: &CredentialMatcher) -> String {
     match matcher {
-        Matcher::User(account) => format!("user:{}", account.name),
-        Matcher::Group(group) => format!("each member of {}", group.name),
-        Matcher::Token { name, .. } => format!("token:{name}"),
-        Matcher::Claims(claims) => {
+        CredentialMatcher::User(account) => format!("user:{}", account.name),
+        CredentialMatcher::Group(group) => format!("each member of {}", group.name),
+        CredentialMatcher::Token { name, .. } => format!("token:{name}"),
+        CredentialMatcher::Claims(claims) => {
             format!("each signed token with {}", Value::from(claims.clone()))
         }
     }
 }
 
-fn variables(entry: &Entry) -> String {
-    let each = entry.sources.iter().map(|(name, source)| match source {
-        Source::Fixed(value) => format!("{name} = {}", value.to_json()),
-        Source::Claim(claim) => format!("{name} from the claim {claim}"),
-    });
-    each.collect::<Vec<_>>().join(", ")
+/// Says in words where a `[[callers]]` entry gets the value of each of its policy's variables.
+fn describe_variables(entry: &CallerEntry) -> String {
+    let mut descriptions = Vec::new();
+    for (name, source) in &entry.variable_sources {
+        descriptions.push(match source {
+            VariableSource::Fixed(value) => format!("{name} = {}", value.to_json()),
+            VariableSource::Claim(claim) => format!("{name} from the claim {claim}"),
+        });
+    }
+    descriptions.join(", ")
 }

@@ -1,8 +1,8 @@
-//! The confined front, from its first words to its exit status.
+//! The life of a launched server's front, from the moment that it is confined to its exit status.
 
 use std::{
     fs::File,
-    io::{self, IsTerminal},
+    io,
     os::fd::OwnedFd,
     sync::{Arc, Mutex},
     time::Duration,
@@ -14,149 +14,210 @@ use shop_sql_sandbox::profile::Confined;
 use tokio::time::timeout;
 
 use crate::{
-    audit,
-    audit::{AuditLog, Chain, Launch, LogFile},
+    audit::{self, AuditLog, Chain, Launch, LogFile, SESSION_ID_BYTES},
     calls::{Budget, Calls},
-    mcp,
-    mcp::Stdio,
-    output,
-    output::{FAILURE, SUCCESS, screen::Screen},
+    mcp::{self, Stdio},
+    output::{
+        self, FAILURE, SUCCESS,
+        screen::{Screen, TerminalStreams},
+    },
     policy_text,
     stream::Stream,
     supervisor_link::SupervisorLink,
     terminal,
 };
 
-/// A team's callers wait while a changed policy is tried out.
-const TIME_FOR_TRIAL: Duration = Duration::from_secs(2);
+/// The longest that a front spends on checking a team's policy against its database. The time is
+/// short because the team's callers wait while a changed policy is checked.
+const POLICY_TRIAL_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Session<'a> {
+/// A process that a signal ends exits with this number plus the signal's, as shells report it.
+const SIGNAL_EXIT_STATUS_BASE: i32 = 128;
+
+/// Everything that a front is given at its start: the configuration, open descriptors, and facts
+/// that take system calls which a confined front may not make.
+pub struct FrontInputs<'a> {
+    /// The policy and the settings from the command line.
     pub config: &'static Config,
-    pub task: Task<'a>,
-    pub audit_log: Option<(File, audit::Session)>,
+    /// What this front was started to do.
+    pub task: FrontTask<'a>,
+    /// The audit log, if calls are to be logged.
+    pub audit_log: Option<AuditLogInputs>,
+    /// The file with the secret key that authenticates the audit log's records, if there is one.
     pub audit_key: Option<File>,
-    pub supervisor: OwnedFd,
-    pub signals: Stream,
+    /// The socket that leads to the supervisor.
+    pub supervisor_channel: OwnedFd,
+    /// A signalfd on which SIGTERM, SIGINT and SIGHUP arrive.
+    pub termination_signals: OwnedFd,
+    /// The user id, process id and Landlock version of this launch, for the audit log.
     pub launch: Launch,
 }
 
-/// What to do, with whatever it needs that cannot be found out once confined.
-pub enum Task<'a> {
-    Serve {
-        stdio: Stdio,
-        from_terminal: bool,
+/// What a front needs in order to write an audit log.
+pub struct AuditLogInputs {
+    /// The audit log's file, open for appending only.
+    pub file: File,
+    /// Random bytes that identify this launch's records among those of other launches.
+    pub session_id: [u8; SESSION_ID_BYTES],
+}
+
+/// What a front was started to do, with the descriptors that the task needs.
+pub enum FrontTask<'a> {
+    /// Serve MCP to a host on stdin and stdout.
+    ServeMcp {
+        /// The descriptor on which the host's requests arrive.
+        stdin: OwnedFd,
+        /// The descriptor for replies. If it is a pipe or a socket, it is in non-blocking mode.
+        stdout: OwnedFd,
+        /// Whether stdin is a terminal, which means that a person has started the server by hand.
+        stdin_is_terminal: bool,
     },
-    Print {
+    /// Run one command from the command line, and print its result.
+    RunCommand {
+        /// The subcommand to run, with its arguments.
         command: &'a Command,
-        stdin: Stream,
-        screen: Screen,
+        /// The process's stdin, from which a command can read its SQL.
+        stdin: OwnedFd,
+        /// The process's stdout, where the command's result goes.
+        stdout: OwnedFd,
+        /// Which of stdout and stderr are terminals.
+        terminals: TerminalStreams,
     },
-    /// Ends once the policy is known to fit its database.
-    Trial,
+    /// Check for the team's monitor that a policy fits its database, and then exit.
+    TryPolicy,
 }
 
-impl<'a> Task<'a> {
-    pub fn serve(stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
-        let from_terminal = stdin.is_terminal();
-        Ok(Self::Serve { stdio: Stdio::new(stdin, stdout)?, from_terminal })
+/// Runs a confined front: checks the policy, starts the audit log, and does the front's task until
+/// the task ends or a termination signal arrives. Returns the exit status.
+pub async fn run_front(_: Confined, inputs: FrontInputs<'_>) -> i32 {
+    let FrontInputs {
+        config,
+        task,
+        audit_log,
+        audit_key,
+        supervisor_channel,
+        termination_signals,
+        launch,
+    } = inputs;
+    let termination_signals = match Stream::for_reading(termination_signals) {
+        Ok(signals) => signals,
+        Err(error) => return output::cannot_start(&error.to_string()),
+    };
+    if let Err(mistakes) = policy_text::check(config) {
+        return output::cannot_start(&mistakes);
     }
+    print_start_warnings(config, &launch);
 
-    pub fn print(command: &'a Command, stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
-        Ok(Self::Print { command, stdin: Stream::for_reading(stdin)?, screen: Screen::new(stdout) })
-    }
-}
-
-impl Session<'_> {
-    pub async fn run(self, _: Confined) -> i32 {
-        let Self { config, task, audit_log, audit_key, supervisor, signals, launch } = self;
-        let landlock_abi = launch.landlock_abi;
-        if let Err(mistakes) = policy_text::check(config) {
-            return output::cannot_start(&mistakes);
-        }
-        if let Err(cause) = landlock_abi {
-            output::say(&format!(
-                "running without Landlock, under seccomp alone, as the policy allows. {cause}."
-            ));
-        }
-        if config.is_sample {
-            output::say(
-                "no database is configured, so this is sample data. Choose yours with --db PATH.",
-            );
-        }
-        let supervisor = Arc::new(SupervisorLink::new(supervisor));
-        let start = |(file, session)| {
-            let (chain, supervisor) = (Chain::new(audit_key.as_ref())?, Arc::clone(&supervisor));
-            let own = Mutex::new((
-                LogFile::new(file, Box::new(move || supervisor.log_ends_midline())),
-                session,
-            ));
-            let append = move |event: &str, details: &str| {
-                let (file, session) = &mut *own.lock().expect("nothing panics while it is held");
-                file.append(&chain, session, event, details).map(drop)
-            };
-            AuditLog::start(Box::new(append), &launch, config)
-        };
-        let audit_log = match audit_log.map(start).transpose() {
-            Ok(log) => log,
+    let supervisor = Arc::new(SupervisorLink::new(supervisor_channel));
+    let mut started_log = None;
+    if let Some(log) = audit_log {
+        match start_audit_log(log, audit_key.as_ref(), &supervisor, &launch, config) {
+            Ok(log) => started_log = Some(log),
             Err(cause) => return output::cannot_start(&cause),
-        };
-        drop(audit_key);
-        let calls = Arc::new(Calls::new(
-            config,
-            supervisor,
-            audit_log,
-            Budget::of_launch(&config.policy.limits),
+        }
+    }
+    drop(audit_key);
+
+    let budget = Budget::of_launch(&config.policy.limits);
+    let calls = Arc::new(Calls::new(config, supervisor, started_log, budget));
+    let exit_status = tokio::select! {
+        biased;
+        exit_status = cancel_calls_on_signal(&termination_signals, &calls) => exit_status,
+        outcome = do_task(&calls, task, launch.landlock_abi.ok()) => {
+            outcome.unwrap_or_else(|cause| output::cannot_start(&cause))
+        }
+    };
+    calls.end().await;
+    exit_status
+}
+
+/// Warns on stderr if the server runs without Landlock, or serves the built-in sample database.
+fn print_start_warnings(config: &Config, launch: &Launch) {
+    if let Err(cause) = launch.landlock_abi {
+        output::say(&format!(
+            "running without Landlock, under seccomp alone, as the policy allows. {cause}."
         ));
-        let status = tokio::select! {
-            biased;
-            status = end_on_signal(&signals, &calls) => status.unwrap_or(FAILURE),
-            status = work(&calls, task, landlock_abi.ok()) => status,
-        };
-        calls.end().await;
-        status
+    }
+    if config.is_sample {
+        output::say(
+            "no database is configured, so this is sample data. Choose yours with --db PATH.",
+        );
     }
 }
 
-async fn work(calls: &Arc<Calls>, task: Task<'_>, landlock_abi: Option<u32>) -> i32 {
-    let reports_misfits_itself =
-        matches!(task, Task::Trial | Task::Print { command: Command::Policy(_), .. });
-    if !reports_misfits_itself && let Err(misfit) = calls.check_policy_at_start().await {
-        return output::cannot_start(&misfit);
-    }
-    if let Task::Serve { from_terminal: true, .. } = task {
-        greet(calls).await;
-    }
+/// Reads the audit key, and writes this launch's `start` record to the audit log's file. Returns
+/// the log, ready for the records of calls.
+fn start_audit_log(
+    log: AuditLogInputs,
+    key: Option<&File>,
+    supervisor: &Arc<SupervisorLink>,
+    launch: &Launch,
+    config: &Config,
+) -> Result<AuditLog, String> {
+    let chain = Chain::new(key)?;
+    let supervisor = Arc::clone(supervisor);
+    let file = LogFile::new(log.file, Box::new(move || supervisor.log_ends_midline()));
+    let session = audit::Session::of_launch(log.session_id, config.caller.as_deref());
+    let file_and_session = Mutex::new((file, session));
+    let append_record = move |event: &str, details: &str| -> io::Result<()> {
+        let mut locked = file_and_session.lock().expect("nothing panics while it is held");
+        let (file, session) = &mut *locked;
+        file.append(&chain, session, event, details)?;
+        Ok(())
+    };
+    AuditLog::start(Box::new(append_record), launch, config)
+}
+
+/// Does the front's task to its end. Returns the exit status, or why the task cannot start.
+async fn do_task(
+    calls: &Arc<Calls>,
+    task: FrontTask<'_>,
+    landlock_abi: Option<u32>,
+) -> Result<i32, String> {
     match task {
-        Task::Trial => timeout(TIME_FOR_TRIAL, try_out(calls)).await.unwrap_or_else(|_| {
-            output::say(&format!(
-                "{} is too busy to tell whether the policy fits it.",
-                calls.config.database_name()
-            ));
-            SUCCESS
-        }),
-        Task::Serve { stdio, .. } => {
+        FrontTask::ServeMcp { stdin, stdout, stdin_is_terminal } => {
+            let stdio = Stdio::new(stdin, stdout).map_err(|error| error.to_string())?;
+            calls.check_policy_at_start().await?;
+            if stdin_is_terminal {
+                greet_person_at_terminal(calls).await;
+            }
             calls.warn_of_sample_data();
-            mcp::serve(calls, stdio).await
+            Ok(mcp::serve(calls, stdio).await)
         }
-        Task::Print { command, stdin, screen } => {
-            terminal::run(calls, command, &stdin, screen, landlock_abi).await
+        FrontTask::RunCommand { command, stdin, stdout, terminals } => {
+            let stdin = Stream::for_reading(stdin).map_err(|error| error.to_string())?;
+            // The `policy` commands report for themselves that a policy does not fit its database.
+            if !matches!(command, Command::Policy(_)) {
+                calls.check_policy_at_start().await?;
+            }
+            let screen = Screen::new(stdout, terminals);
+            Ok(terminal::run(calls, command, &stdin, screen, landlock_abi).await)
+        }
+        FrontTask::TryPolicy => {
+            match timeout(POLICY_TRIAL_TIMEOUT, check_policy_fits_database(calls)).await {
+                Ok(outcome) => outcome?,
+                Err(_timed_out) => output::say(&format!(
+                    "{} is too busy to tell whether the policy fits it.",
+                    calls.config.database_name()
+                )),
+            }
+            Ok(SUCCESS)
         }
     }
 }
 
-/// A database that cannot be read yet is no mistake, since each call checks the fit again.
-async fn try_out(calls: &Calls) -> i32 {
-    if let Err(misfit) = calls.check_policy_at_start().await {
-        return output::cannot_start(&misfit);
-    }
+/// Fails if the policy does not fit its database. A database that cannot be read yet only gets a
+/// warning on stderr, since each later call checks the fit again.
+async fn check_policy_fits_database(calls: &Calls) -> Result<(), String> {
+    calls.check_policy_at_start().await?;
     if let Some(cause) = calls.why_unavailable().await {
         output::say(&format!("{cause}\nEvery call will fail until that changes."));
     }
-    SUCCESS
+    Ok(())
 }
 
-/// For a person who has started the server by hand.
-async fn greet(calls: &Calls) {
+/// Tells a person who has started the server by hand that the server is waiting for an MCP host.
+async fn greet_person_at_terminal(calls: &Calls) {
     let state = match calls.why_unavailable().await {
         Some(cause) => format!("{cause}\nEvery call will fail until that changes. Still"),
         None => format!("serving {} and", calls.config.database_name()),
@@ -166,10 +227,16 @@ async fn greet(calls: &Calls) {
     ));
 }
 
-pub async fn end_on_signal(signals: &Stream, calls: &Calls) -> io::Result<i32> {
-    let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-    signals.read(&mut info).await?;
+/// Waits for a signal on the signalfd `signals`, and then cancels every open call. Returns the exit
+/// status that stands for that signal.
+pub async fn cancel_calls_on_signal(signals: &Stream, calls: &Calls) -> i32 {
+    let mut signal_info = [0; size_of::<libc::signalfd_siginfo>()];
+    let read = signals.read(&mut signal_info).await;
+    if read.is_err() {
+        return FAILURE;
+    }
     calls.abandon_all().await;
-    // It starts with the signal's number, and both architectures are little-endian.
-    Ok(128 + i32::from(info[0]))
+    // A `signalfd_siginfo` starts with the signal's number. Both supported architectures are
+    // little-endian, so the first byte holds that number.
+    SIGNAL_EXIT_STATUS_BASE + i32::from(signal_info[0])
 }

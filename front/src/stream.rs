@@ -1,4 +1,5 @@
-//! A descriptor of any kind, be it a pipe, a socket, a terminal or a file, without a thread to block in.
+//! Reads and writes a descriptor of any kind (a pipe, a socket, a terminal or a file) from the
+//! event loop, without a thread to block in.
 
 use std::{
     fs::File,
@@ -6,81 +7,92 @@ use std::{
     os::fd::{AsFd, OwnedFd},
 };
 
-use nix::{
-    fcntl::{FcntlArg, OFlag, fcntl},
-    poll::PollFlags,
-};
-use shop_sql_sandbox::descriptors;
+use nix::poll::PollFlags;
 use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::output::diagnostics::is_ready;
 
+/// A file descriptor that async code can read or write, whatever kind of file it refers to.
+// RENAME: AsyncDescriptor
 pub enum Stream {
+    /// A pipe, a socket or a terminal, which the event loop watches with epoll.
     Watched(AsyncFd<File>),
-    /// A file, which epoll refuses.
+    /// A regular file. Epoll refuses to watch one, and reading or writing one never has to wait.
     AlwaysReady(File),
 }
 
 impl Stream {
-    /// Leaves the flags alone: a shell may share them, and would be left non-blocking.
+    /// Registers a descriptor with the event loop for reading. The descriptor may be in blocking
+    /// mode and is left so: a shell may share its flags, and would be left with non-blocking input.
     pub fn for_reading(descriptor: OwnedFd) -> io::Result<Self> {
         Self::new(descriptor, Interest::READABLE)
     }
 
-    /// A host that stops reading its pipe or socket must not stop the deadlines.
+    /// Registers a descriptor with the event loop for writing. A pipe or a socket must be in
+    /// non-blocking mode already, so that a host that stops reading cannot stop the deadlines.
     pub fn for_writing(descriptor: OwnedFd) -> io::Result<Self> {
-        if matches!(
-            descriptors::status(&descriptor)?.st_mode & libc::S_IFMT,
-            libc::S_IFIFO | libc::S_IFSOCK
-        ) {
-            let flags = OFlag::from_bits_retain(fcntl(&descriptor, FcntlArg::F_GETFL)?);
-            fcntl(&descriptor, FcntlArg::F_SETFL(flags | OFlag::O_NONBLOCK))?;
-        }
         Self::new(descriptor, Interest::WRITABLE)
     }
 
+    /// Registers a descriptor with the event loop, which then watches it for `interest`.
     #[allow(unsafe_code)]
     pub fn new(descriptor: OwnedFd, interest: Interest) -> io::Result<Self> {
+        let file = File::from(descriptor);
         // SAFETY: the `File` owns the descriptor, and is never replaced while it is registered.
-        match unsafe { AsyncFd::register_with_interest(File::from(descriptor), interest) }
-            .map_err(|e| e.into_parts())
-        {
+        let registered = unsafe { AsyncFd::register_with_interest(file, interest) };
+        match registered {
             Ok(watched) => Ok(Self::Watched(watched)),
-            Err((file, cause)) if cause.raw_os_error() == Some(libc::EPERM) => {
-                Ok(Self::AlwaysReady(file))
+            Err(failure) => {
+                let (file, error) = failure.into_parts();
+                // Epoll answers `EPERM` when it is asked to watch a regular file.
+                if error.raw_os_error() == Some(libc::EPERM) {
+                    Ok(Self::AlwaysReady(file))
+                } else {
+                    Err(error)
+                }
             }
-            Err((_, cause)) => Err(cause),
         }
     }
 
+    /// Waits for input and reads some into `buffer`. Returns the number of bytes, or 0 at the end
+    /// of input. Each read follows a poll, since the descriptor may be in blocking mode.
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read_if_ready = || match is_ready(self.file().as_fd(), PollFlags::POLLIN, 0) {
-            true => self.file().read(buffer),
-            false => Err(io::ErrorKind::WouldBlock.into()),
+        let read_if_ready = || {
+            if is_ready(self.file().as_fd(), PollFlags::POLLIN, 0) {
+                self.file().read(buffer)
+            } else {
+                Err(io::ErrorKind::WouldBlock.into())
+            }
         };
         self.when(Interest::READABLE, read_if_ready).await
     }
 
+    /// Returns whether the other end of the pipe or socket has closed, even if input is still
+    /// unread.
     pub fn has_hung_up(&self) -> bool {
         is_ready(self.file().as_fd(), PollFlags::from_bits_retain(libc::POLLRDHUP), 0)
     }
 
+    /// Makes one `write` call without waiting for the event loop. Returns the bytes written.
     pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
         self.file().write(bytes)
     }
 
-    /// Repeats `attempt` whenever the descriptor is ready, until it does not fail with `WouldBlock`.
+    /// Calls `attempt` each time the descriptor is ready for `interest`, until `attempt` returns
+    /// anything but the error `WouldBlock`.
+    // RENAME: retry_when_ready
     pub async fn when<T>(
         &self,
-        ready: Interest,
+        interest: Interest,
         mut attempt: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
         match self {
-            Self::Watched(watched) => watched.async_io(ready, |_| attempt()).await,
+            Self::Watched(watched) => watched.async_io(interest, |_| attempt()).await,
             Self::AlwaysReady(_) => attempt(),
         }
     }
 
+    /// Returns the descriptor as a `File`, for system calls that bypass the event loop.
     pub fn file(&self) -> &File {
         match self {
             Self::Watched(watched) => watched.get_ref(),

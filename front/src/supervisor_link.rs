@@ -1,11 +1,15 @@
-//! The front's channel to the supervisor. Each request blocks until it is answered, which takes a fork at most.
+//! The front's channel to the supervisor. Each request blocks until the supervisor answers it,
+//! which takes no longer than a fork.
+//!
+//! The supervisor starts the first worker unasked, and sends that worker's pipes as if the front
+//! had requested them. That one reply can therefore arrive while the front waits for another.
 
 use std::{
     fs::File,
     io::{self, Write},
     os::fd::OwnedFd,
     sync::{
-        Mutex,
+        Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -16,57 +20,81 @@ use shop_sql_ipc::{
 };
 use shop_sql_sandbox::descriptors;
 
-type Received = (FrontReply, Vec<OwnedFd>);
+/// A reply from the supervisor, and the descriptors that were attached to it.
+struct ReplyWithDescriptors {
+    reply: FrontReply,
+    descriptors: Vec<OwnedFd>,
+}
 
+/// The front's end of its channel to the supervisor, through which it starts and stops workers.
 pub struct SupervisorLink {
+    /// The socket that leads to the supervisor.
     channel: File,
-    /// The supervisor starts the first worker unasked.
-    has_taken_first: AtomicBool,
-    /// That worker, if it came while another reply was awaited.
-    early: Mutex<Option<Received>>,
+    /// Whether the front has claimed the first worker, which the supervisor starts unasked.
+    has_claimed_first_worker: AtomicBool,
+    /// The supervisor's reply about the first worker, if that reply arrived while the front was
+    /// waiting for a different one.
+    first_worker_reply: Mutex<Option<ReplyWithDescriptors>>,
 }
 
 impl SupervisorLink {
+    /// Wraps the socket that leads to the supervisor.
     pub fn new(channel: OwnedFd) -> Self {
-        Self { channel: channel.into(), has_taken_first: false.into(), early: Mutex::default() }
+        Self {
+            channel: File::from(channel),
+            has_claimed_first_worker: AtomicBool::new(false),
+            first_worker_reply: Mutex::default(),
+        }
     }
 
-    /// Returns its pipes: for requests, then for replies.
+    /// Has the supervisor start a worker in `slot`. Returns the front's ends of the worker's two
+    /// pipes: first the pipe for requests, then the pipe for replies.
     pub fn start_worker(&self, slot: u8) -> io::Result<[OwnedFd; 2]> {
-        if self.has_taken_first.swap(true, Relaxed) {
-            self.tell(FrontRequest::StartWorker { slot })?;
+        let had_claimed_first_worker = self.has_claimed_first_worker.swap(true, Relaxed);
+        if had_claimed_first_worker {
+            self.send_request(FrontRequest::StartWorker { slot })?;
         }
-        let early = self.early.lock().expect("nothing panics while it is held").take();
-        match early.map_or_else(|| self.receive(), Ok)? {
-            (FrontReply::NotStarted { errno }, _) => Err(io::Error::from_raw_os_error(errno)),
-            (_, pipes) => {
-                pipes.try_into().map_err(|_| frame::malformed("its pipes did not arrive"))
-            }
+        let stored_reply = self.lock_first_worker_reply().take();
+        let received = match stored_reply {
+            Some(received) => received,
+            None => self.receive_reply()?,
+        };
+        if let FrontReply::NotStarted { errno } = received.reply {
+            return Err(io::Error::from_raw_os_error(errno));
         }
+        received.descriptors.try_into().map_err(|_| frame::malformed("its pipes did not arrive"))
     }
 
+    /// Has the supervisor kill the worker in `slot`.
     pub fn stop_worker(&self, slot: u8) {
-        // If the supervisor is gone, its workers have died with it.
-        let _ = self.tell(FrontRequest::StopWorker { slot });
+        // A failure to send means that the supervisor is gone, and its workers have died with it.
+        let _ = self.send_request(FrontRequest::StopWorker { slot });
     }
 
+    /// Asks the supervisor whether the audit log's last line lacks its line break. The front itself
+    /// can only append to the log.
     pub fn log_ends_midline(&self) -> io::Result<bool> {
-        self.tell(FrontRequest::LogEndsMidline)?;
+        self.send_request(FrontRequest::LogEndsMidline)?;
         loop {
-            match self.receive()? {
-                (FrontReply::LogEndsMidline(does), _) => return Ok(does),
-                first => *self.early.lock().expect("nothing panics while it is held") = Some(first),
+            let received = self.receive_reply()?;
+            if let FrontReply::LogEndsMidline(ends_midline) = received.reply {
+                return Ok(ends_midline);
             }
+            *self.lock_first_worker_reply() = Some(received);
         }
     }
 
-    fn tell(&self, request: FrontRequest) -> io::Result<()> {
+    fn send_request(&self, request: FrontRequest) -> io::Result<()> {
         (&self.channel).write_all(&frame::encode(&request))
     }
 
-    fn receive(&self) -> io::Result<Received> {
+    fn receive_reply(&self) -> io::Result<ReplyWithDescriptors> {
         let mut buffer = [0; MAX_REPLY_BYTES];
         let (message, descriptors) = descriptors::receive(&self.channel, &mut buffer)?;
-        Ok((frame::decode_message(message)?, descriptors))
+        Ok(ReplyWithDescriptors { reply: frame::decode_message(message)?, descriptors })
+    }
+
+    fn lock_first_worker_reply(&self) -> MutexGuard<'_, Option<ReplyWithDescriptors>> {
+        self.first_worker_reply.lock().expect("nothing panics while it is held")
     }
 }

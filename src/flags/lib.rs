@@ -1,9 +1,18 @@
-//! The flags and subcommands. Their doc comments are the `--help` text.
+//! The command line: its options and subcommands.
+//!
+//! **Does:** Parses the program's arguments into plain data. The doc comments on the options and
+//! the subcommands are the `--help` text.
+//!
+//! **Runs in:** The launched process, before that process is confined. The front later reads the
+//! parsed subcommand.
+//!
+//! **Must not know:** Any other crate of this workspace, or what a command does. The crate opens no
+//! file.
+#![deny(missing_docs)]
 
 use std::{
     env,
     ffi::OsString,
-    iter,
     path::{Path, PathBuf},
 };
 
@@ -18,16 +27,18 @@ use clap::{
 /// Without a command, it serves MCP on stdin and stdout.
 #[derive(Debug, Parser)]
 #[command(name = "shop-sql-mcp", version)]
-pub struct Options {
+pub struct CommandLine {
+    /// The options that every subcommand shares, such as `--db` and `--policy`.
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: SharedOptions,
+    /// The subcommand to run. Without one, the program serves MCP.
     #[command(subcommand)]
     pub command: Option<Command>,
 }
 
-// These may stand before, between and after the commands.
+/// The options that may stand before, between and after the subcommands.
 #[derive(Debug, Default, PartialEq, Args)]
-pub struct Shared {
+pub struct SharedOptions {
     /// The database [default: DATABASE_PATH, SHOP_DB_PATH, the policy's, or the sample shop]
     #[arg(long, global = true, value_name = "PATH")]
     pub db: Option<PathBuf>,
@@ -48,89 +59,114 @@ pub struct Shared {
     pub set: Vec<String>,
     /// Give pages of rows the keys that an earlier server gave them
     #[arg(long, global = true, value_name = "SERVER")]
-    pub compat: Option<Compat>,
+    pub compat: Option<EarlierServer>,
 }
 
-impl Options {
-    /// Exits on wrong usage.
-    pub fn of_this_process() -> Self {
-        Self::read(with_own_shared_options(Self::command()))
-            .unwrap_or_else(|error| with_tip(error).exit())
+impl CommandLine {
+    /// Parses this process's arguments. On wrong usage, `--help` or `--version`, prints the message
+    /// and exits.
+    pub fn parse_or_exit() -> Self {
+        let parser = copy_shared_options_to_subcommands(Self::command());
+        match Self::parse_with(parser) {
+            Ok(command_line) => command_line,
+            Err(error) => add_usage_tip(error).exit(),
+        }
     }
 
-    fn read(mut parser: clap::Command) -> Result<Self, clap::Error> {
+    /// Parses this process's arguments with `parser`, and merges the shared options that stand
+    /// before, between and after the subcommands.
+    fn parse_with(mut parser: clap::Command) -> Result<Self, clap::Error> {
         let matches = parser.try_get_matches_from_mut(env::args_os())?;
-        let mut shared = Shared::default();
-        for level in iter::successors(Some(&matches), |level| Some(level.subcommand()?.1)) {
-            shared.add(Shared::from_arg_matches(level)?).map_err(|flag| {
-                let mut error = clap::Error::new(ErrorKind::ArgumentConflict).with_cmd(&parser);
-                for kind in [ContextKind::InvalidArg, ContextKind::PriorArg] {
-                    error.insert(kind, ContextValue::String(flag.into()));
-                }
-                error
-            })?;
+        let mut shared = SharedOptions::default();
+        let mut next_level = Some(&matches);
+        while let Some(level) = next_level {
+            let merged = shared.merge(SharedOptions::from_arg_matches(level)?);
+            if let Err(repeated_flag) = merged {
+                return Err(repeated_flag_error(&parser, repeated_flag));
+            }
+            next_level = level.subcommand().map(|(_name, inner)| inner);
         }
         Ok(Self { shared, ..Self::from_arg_matches(&matches)? })
     }
 }
 
-impl Shared {
-    /// The error is an option that both have, and that takes one value.
-    fn add(&mut self, later: Self) -> Result<(), &'static str> {
-        fn once<T>(
-            own: &mut Option<T>,
-            later: Option<T>,
-            flag: &'static str,
-        ) -> Result<(), &'static str> {
-            if later.and_then(|value| own.replace(value)).is_some() { Err(flag) } else { Ok(()) }
-        }
+impl SharedOptions {
+    /// Adds the options that stand later on the command line to these. Fails with an option's flag
+    /// if that option takes one value and is given in both places.
+    fn merge(&mut self, later: Self) -> Result<(), &'static str> {
         let Self { db, attach, policy, audit_log, caller, set, compat } = later;
         self.attach.extend(attach);
         self.set.extend(set);
-        once(&mut self.db, db, "--db")?;
-        once(&mut self.policy, policy, "--policy")?;
-        once(&mut self.audit_log, audit_log, "--audit-log")?;
-        once(&mut self.caller, caller, "--caller")?;
-        once(&mut self.compat, compat, "--compat")
+        set_option_once(&mut self.db, db, "--db")?;
+        set_option_once(&mut self.policy, policy, "--policy")?;
+        set_option_once(&mut self.audit_log, audit_log, "--audit-log")?;
+        set_option_once(&mut self.caller, caller, "--caller")?;
+        set_option_once(&mut self.compat, compat, "--compat")
     }
 }
 
-/// Of a global option, clap keeps only the values after the last command. So each command gets options of its own.
-fn with_own_shared_options(command: clap::Command) -> clap::Command {
-    command.mut_args(|option| option.global(false)).mut_subcommands(|inner| {
-        // Doing this for every command would take a tenth of the time to start.
-        if !env::args_os().any(|word| word == inner.get_name()) {
-            return inner;
+/// Stores an option's `later` value in `stored`, if there is such a value. Fails with the option's
+/// `flag` if a value is stored already.
+fn set_option_once<T>(
+    stored: &mut Option<T>,
+    later: Option<T>,
+    flag: &'static str,
+) -> Result<(), &'static str> {
+    if later.is_none() {
+        return Ok(());
+    }
+    if stored.is_some() {
+        return Err(flag);
+    }
+    *stored = later;
+    Ok(())
+}
+
+/// Builds clap's usage error for an option that was given twice.
+fn repeated_flag_error(parser: &clap::Command, flag: &str) -> clap::Error {
+    let mut error = clap::Error::new(ErrorKind::ArgumentConflict).with_cmd(parser);
+    error.insert(ContextKind::InvalidArg, ContextValue::String(flag.into()));
+    error.insert(ContextKind::PriorArg, ContextValue::String(flag.into()));
+    error
+}
+
+/// Gives each subcommand its own copy of the shared options, in place of clap's global options. For
+/// a global option, clap would keep only the values that follow the last subcommand.
+fn copy_shared_options_to_subcommands(command: clap::Command) -> clap::Command {
+    /// The place of the shared options in a subcommand's help: after the subcommand's own options.
+    const SHARED_OPTIONS_DISPLAY_ORDER: usize = 100;
+
+    command.mut_args(|option| option.global(false)).mut_subcommands(|mut subcommand| {
+        // Only the subcommands that the command line names get the options. Copying them to every
+        // subcommand would take a tenth of the program's time to start.
+        let is_named = env::args_os().any(|word| word == subcommand.get_name());
+        if !is_named {
+            return subcommand;
         }
-        let shared = Shared::augment_args(clap::Command::new("shared"));
-        with_own_shared_options(
-            inner.args(shared.get_arguments().map(|option| option.clone().display_order(100))),
-        )
+        let shared = SharedOptions::augment_args(clap::Command::new("shared"));
+        for option in shared.get_arguments() {
+            subcommand = subcommand.arg(option.clone().display_order(SHARED_OPTIONS_DISPLAY_ORDER));
+        }
+        copy_shared_options_to_subcommands(subcommand)
     })
 }
 
-/// For the mistakes that people bring from other programs, and from a host's list of arguments.
-fn with_tip(mut error: clap::Error) -> clap::Error {
-    let words: Vec<PathBuf> = env::args_os().map(PathBuf::from).collect();
-    let is_option = |word: &Path| word.to_string_lossy().starts_with('-');
-    let is_file = |word: &Path| {
-        word.is_file()
-            || word
-                .extension()
-                .is_some_and(|end| end == "db" || end.to_string_lossy().starts_with("sqlite"))
-    };
-    let culprit =
+/// Replaces clap's suggestions in a usage error by a tip, if the mistake is one that people bring
+/// from other programs or make in a host's list of arguments.
+fn add_usage_tip(mut error: clap::Error) -> clap::Error {
+    let wrong_argument =
         error.get(ContextKind::InvalidArg).map(ContextValue::to_string).unwrap_or_default();
+    let is_option_with_value = wrong_argument.starts_with("--") && wrong_argument.contains(' ');
     let tip = match error.kind() {
-        ErrorKind::UnknownArgument if culprit.starts_with("--") && culprit.contains(' ') => {
+        ErrorKind::UnknownArgument if is_option_with_value => {
             "an option and its value are two arguments, as in [\"--db\", \"/path/to/shop.db\"]"
         }
         ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument
-            if words.windows(2).any(|pair| !is_option(&pair[0]) && is_file(&pair[1])) =>
+            if has_database_path_without_flag() =>
         {
             "to choose a database, put --db before its path"
         }
-        ErrorKind::ArgumentConflict if culprit.starts_with("--db") => {
+        ErrorKind::ArgumentConflict if wrong_argument.starts_with("--db") => {
             "to serve more than one database, give the others with --attach"
         }
         _ => return error,
@@ -141,12 +177,36 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     error
 }
 
+/// Returns whether one of this process's arguments looks like a database's path and follows no
+/// option.
+fn has_database_path_without_flag() -> bool {
+    let words: Vec<PathBuf> = env::args_os().map(PathBuf::from).collect();
+    for pair in words.windows(2) {
+        let follows_option = pair[0].to_string_lossy().starts_with('-');
+        if !follows_option && looks_like_database_path(&pair[1]) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Returns whether a word names an existing file, or ends as the names of SQLite files do.
+fn looks_like_database_path(word: &Path) -> bool {
+    let extension = word.extension().unwrap_or_default().to_string_lossy();
+    word.is_file() || extension == "db" || extension.starts_with("sqlite")
+}
+
+/// An earlier MCP server whose JSON keys `--compat` adds to each page of rows.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Compat {
+pub enum EarlierServer {
+    /// The earlier server that was called shop-mcp.
+    #[value(help = None)]
     ShopMcp,
 }
 
+/// The program's subcommands.
 #[derive(Debug, Subcommand)]
+// RENAME: CliCommand
 pub enum Command {
     /// Run one query, as the agent would
     Query(QueryFlags),
@@ -154,6 +214,7 @@ pub enum Command {
     Run {
         /// Its name
         name: String,
+        /// The parameters of the named query, and which of its rows to print in what format.
         #[command(flatten)]
         page: PageFlags,
     },
@@ -180,7 +241,7 @@ pub enum Command {
     /// Show a query's plan, without running it
     Explain {
         /// One SELECT, WITH … SELECT or VALUES, or - to read it from stdin
-        #[arg(allow_hyphen_values = true, value_parser = unless_an_option)]
+        #[arg(allow_hyphen_values = true, value_parser = parse_sql_argument)]
         sql: String,
     },
     /// Review the policy
@@ -205,23 +266,26 @@ pub enum Command {
     },
 }
 
+/// The arguments of the `query` subcommand.
 #[derive(Debug, Args)]
 pub struct QueryFlags {
     /// One SELECT, WITH … SELECT or VALUES, or - to read it from stdin
-    // SQL may start with a `--` comment.
-    #[arg(allow_hyphen_values = true, value_parser = unless_an_option)]
+    // The argument may start with a hyphen, since SQL may start with a `--` comment.
+    #[arg(allow_hyphen_values = true, value_parser = parse_sql_argument)]
     pub sql: String,
     /// Print every row with whole cells, not one page
     #[arg(long, conflicts_with_all = ["limit", "offset"])]
     pub all: bool,
+    /// The parameters of the query, and which of its rows to print in what format.
     #[command(flatten)]
     pub page: PageFlags,
 }
 
+/// The options of `query` and `run` that set parameters, and choose which rows to print and how.
 #[derive(Debug, Args)]
 pub struct PageFlags {
     /// Give :NAME its value
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_name_and_value)]
     pub param: Vec<(String, String)>,
     /// How to print the rows
     #[arg(long, default_value = "table")]
@@ -237,6 +301,7 @@ pub struct PageFlags {
     pub offset: Option<u64>,
 }
 
+/// The subcommands of `policy`, with which a person writes and reviews a policy.
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {
     /// Print a starting policy for this database
@@ -272,6 +337,7 @@ pub enum PolicyCommand {
     },
 }
 
+/// The subcommands of `team`, with which an operator runs the team service.
 #[derive(Debug, Subcommand)]
 pub enum TeamCommand {
     /// Serve until SIGTERM. SIGHUP reads the files again
@@ -288,6 +354,7 @@ pub enum TeamCommand {
     Token,
 }
 
+/// The subcommands of `audit`, which examine an audit log.
 #[derive(Debug, Subcommand)]
 pub enum AuditCommand {
     /// Is every session in this log as it was written?
@@ -301,7 +368,9 @@ pub enum AuditCommand {
     },
 }
 
+/// The options of `policy check`.
 #[derive(Debug, Args)]
+// RENAME: PolicyCheckFlags
 pub struct CheckFlags {
     /// Fail on a finding that review.accept does not name, and on an acceptance that matches nothing
     #[arg(long)]
@@ -314,30 +383,50 @@ pub struct CheckFlags {
     pub against: Option<PathBuf>,
 }
 
+/// The format in which `query` and `run` print rows.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+// RENAME: RowFormat
 pub enum Format {
+    /// Print rows in aligned columns, for a person.
+    #[value(help = None)]
     Table,
+    /// Print the result as one JSON value.
+    #[value(help = None)]
     Json,
+    /// Print each row as JSON on a line of its own.
+    #[value(help = None)]
     Jsonl,
+    /// Print rows as comma-separated values.
+    #[value(help = None)]
     Csv,
 }
 
+/// The format in which `schema` prints tables and their columns.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum SchemaFormat {
+    /// Print the schema in aligned columns, for a person.
+    #[value(help = None)]
     Table,
+    /// Print the schema as JSON.
+    #[value(help = None)]
     Json,
+    /// Print the schema as a Mermaid diagram of tables and their relations.
+    #[value(help = None)]
     Mermaid,
 }
 
-fn name_and_value(word: &str) -> Result<(String, String), &'static str> {
+/// Splits a `--param` argument, written `NAME=VALUE` or `:NAME=VALUE`, into its name and its value.
+fn parse_name_and_value(word: &str) -> Result<(String, String), &'static str> {
     let (name, value) = word.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.trim_start_matches(':').into(), value.into()))
 }
 
-fn unless_an_option(word: &str) -> Result<String, &'static str> {
-    if word.starts_with('-') && word != "-" && !word.contains('\n') {
-        Err("there is no such option")
-    } else {
-        Ok(word.into())
+/// Accepts an argument as SQL, unless it looks like a mistyped option. A lone `-` stands for stdin,
+/// and an argument with a line break is SQL that may start with a `--` comment.
+fn parse_sql_argument(word: &str) -> Result<String, &'static str> {
+    let looks_like_option = word.starts_with('-') && word != "-" && !word.contains('\n');
+    if looks_like_option {
+        return Err("there is no such option");
     }
+    Ok(word.into())
 }

@@ -1,10 +1,19 @@
-//! The clerk: the one process that holds the team's audit log, its key and the budgets. The socket that a record
-//! comes on says whose it is, so no front can write under another's name.
+//! The clerk: the one process that holds the team's audit log and its key, and that counts the
+//! bytes which each caller has used in a day.
+//!
+//! Each front has its own socket to the clerk, and the monitor has told the clerk whose socket that
+//! is. The clerk adds the caller's name to each record itself, so no front can write under another
+//! caller's name.
+//!
+//! The counts are in the *usage file*, a memory file that the monitor keeps when a clerk is
+//! replaced. The file has two counters for each caller: one for replies, and one for audit records.
+//! A counter is two little-endian 64-bit numbers: a day, counted from the Unix epoch, and that
+//! day's bytes.
 
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, Write},
+    io,
     os::{fd::OwnedFd, unix::fs::FileExt},
     sync::{
         Arc, Mutex, MutexGuard,
@@ -13,180 +22,258 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
-use shop_sql_front::{
-    audit::{Chain, FRONTS_KEYS, LogFile, Session},
-    output::{SUCCESS, diagnostics::note, io_cause},
-    start,
+use serde::de::IgnoredAny;
+use shop_sql_console::{
+    diagnostics::note,
+    printing::{SUCCESS, cannot_start, io_cause},
 };
-use shop_sql_ipc::{frame, frame::MAX_FRAME_BYTES};
+use shop_sql_front::audit::{Chain, FRONTS_KEYS, LogFile, Session};
+use shop_sql_ipc::{
+    frame::MAX_FRAME_BYTES,
+    team::{MAX_MONITOR_MESSAGE_BYTES, MonitorToClerk},
+};
 use shop_sql_messages::json::is_one_line;
-use shop_sql_monitor::messages::{MAX_MESSAGE_BYTES, ToClerk};
-use shop_sql_sandbox::{process, profile::Profile};
-use shop_sql_supervisor::{StartError, ends_midline};
+use shop_sql_sandbox::profile::Confined;
 use tokio::task::JoinSet;
 
-use super::link::Link;
+use crate::{
+    clerk_link::{ClerkReply, ClerkRequest},
+    link::{AsyncSocket, discard_finished_tasks},
+};
 
 const SECONDS_PER_DAY: u64 = 24 * 3600;
 
-/// Front to clerk.
-#[derive(Serialize, Deserialize)]
-pub enum Errand {
-    Record { event: String, details: String },
-    Spend(u64),
+/// Everything that the clerk process is given at its start.
+pub struct ClerkInputs {
+    /// The non-blocking channel to the monitor.
+    pub monitor_channel: OwnedFd,
+    /// The memory file in which each caller's bytes of the day are counted.
+    pub usage_file: File,
+    /// The file with the secret key that authenticates the audit log's records, if there is one.
+    pub audit_key: Option<File>,
+    /// The function that tells whether an audit log's last line lacks its line break.
+    pub log_ends_midline: fn(&File) -> bool,
 }
 
-/// The caller's total of this UTC day, in bytes of replies or of records.
-type Done = Result<u64, String>;
+/// The state of the clerk process, which the tasks that serve the monitor and the fronts share.
+struct Clerk {
+    /// The audit log that records are appended to, or `None` if the team has no audit log.
+    log: Mutex<Option<LogFile>>,
+    /// Computes the hash that links each audit record to the one before it.
+    chain: Chain,
+    /// The memory file in which each caller's bytes of the day are counted.
+    usage_file: File,
+    /// How many bytes of audit records one caller may cause in a day.
+    daily_log_bytes_per_caller: AtomicU64,
+    /// The function that tells whether an audit log's last line lacks its line break.
+    log_ends_midline: fn(&File) -> bool,
+}
 
-/// A front's socket to the clerk. Each errand blocks until it is done.
-pub struct ClerkLink(pub File);
+/// The position of one daily byte counter in the clerk's usage file.
+#[derive(Clone, Copy)]
+struct UsageCounterIndex(u32);
 
-impl ClerkLink {
-    pub fn ask(&self, errand: &Errand) -> io::Result<u64> {
-        (&self.0).write_all(&frame::encode(errand))?;
-        frame::read::<Done>(&self.0, MAX_FRAME_BYTES)?.map_err(io::Error::other)
+impl UsageCounterIndex {
+    /// Returns the position of the counter for the bytes of replies that a caller has received.
+    fn for_replies(caller_id: u32) -> Self {
+        Self(2 * caller_id)
+    }
+
+    /// Returns the position of the counter for the bytes of audit records that a caller has caused.
+    fn for_audit_records(caller_id: u32) -> Self {
+        Self(2 * caller_id + 1)
     }
 }
 
-struct Desk {
-    log: Mutex<Option<LogFile>>,
-    chain: Chain,
-    /// Each caller has a line for their replies and one for their records. A line holds a day, and the bytes spent on it.
-    ledger: File,
-    log_bytes_per_caller: AtomicU64,
-}
-
-pub fn run(profile: &Profile, monitor: OwnedFd, handed: Vec<OwnedFd>) -> Result<i32, StartError> {
-    let runtime = start::event_loop()?;
-    let _inside = runtime.enter();
-    let monitor = Link::to_monitor(monitor)?;
-    process::survive_full_files()?;
-    start::confine(profile)?;
-    let mut files = handed.into_iter().map(File::from);
-    let ledger = files.next().expect("the monitor hands it over");
-    let desk = Desk {
-        log: Mutex::default(),
-        chain: Chain::new(files.next().as_ref())?,
-        ledger,
-        log_bytes_per_caller: 0.into(),
+/// Runs the confined clerk until the monitor closes its channel and every front has disconnected.
+/// Returns the exit status.
+pub async fn run_clerk(_: Confined, inputs: ClerkInputs) -> i32 {
+    let ClerkInputs { monitor_channel, usage_file, audit_key, log_ends_midline } = inputs;
+    let chain = match Chain::new(audit_key.as_ref()) {
+        Ok(chain) => chain,
+        Err(cause) => return cannot_start(&cause),
     };
-    let served = runtime.block_on(Arc::new(desk).serve(&monitor));
-    process::exit(served.map_or_else(
-        |cause| shop_sql_front::output::cannot_start(&cause.to_string()),
-        |()| SUCCESS,
-    ))
+    drop(audit_key);
+    let clerk = Arc::new(Clerk {
+        log: Mutex::default(),
+        chain,
+        usage_file,
+        daily_log_bytes_per_caller: AtomicU64::new(0),
+        log_ends_midline,
+    });
+    match clerk.serve_monitor(monitor_channel).await {
+        Ok(()) => SUCCESS,
+        Err(error) => cannot_start(&error.to_string()),
+    }
 }
 
-impl Desk {
-    async fn serve(self: Arc<Self>, monitor: &Link) -> io::Result<()> {
-        let (mut own, mut fronts) = (Session::of_team(None, None)?, JoinSet::new());
-        let mut buffer = vec![0; MAX_MESSAGE_BYTES];
-        while let Some((message, attached)) = monitor.message(&mut buffer).await {
-            let mut attached = attached.into_iter();
+impl Clerk {
+    /// Carries out the monitor's messages until the monitor closes its channel. Then waits for the
+    /// fronts to disconnect, and logs the service's `stop` record.
+    async fn serve_monitor(self: Arc<Self>, monitor_channel: OwnedFd) -> io::Result<()> {
+        let monitor = AsyncSocket::new(monitor_channel)?;
+        let mut service_session = Session::of_team(None, None)?;
+        let mut front_tasks = JoinSet::new();
+        let mut buffer = vec![0; MAX_MONITOR_MESSAGE_BYTES];
+        loop {
+            let received = monitor.receive_from_monitor(&mut buffer).await;
+            let Some((message, attached)) = received else { break };
             match message {
-                ToClerk::Log { bytes_per_caller } => {
-                    self.log_bytes_per_caller.store(bytes_per_caller, Relaxed);
-                    let (log, to_read) =
-                        (attached.next().map(File::from), attached.next().map(File::from));
-                    let finds_half_a_line =
-                        Box::new(move || Ok(to_read.as_ref().is_some_and(ends_midline)));
-                    *self.log() = log.map(|log| LogFile::new(log, finds_half_a_line));
+                MonitorToClerk::SwitchLog { daily_bytes_per_caller } => {
+                    self.daily_log_bytes_per_caller.store(daily_bytes_per_caller, Relaxed);
+                    self.switch_log(attached);
                 }
-                ToClerk::Front { caller, role, ledger_line } => {
-                    let Some(Ok(link)) = attached.next().map(Link::new) else { continue };
-                    let session = Session::of_team(Some(&caller), Some(&role))?;
-                    fronts.spawn(Arc::clone(&self).attend(link, session, ledger_line));
-                    while fronts.try_join_next().is_some() {}
+                MonitorToClerk::AddFront { caller_name, role_name, caller_id } => {
+                    let Some(socket) = attached.into_iter().next() else { continue };
+                    let Ok(front) = AsyncSocket::new(socket) else { continue };
+                    let session = Session::of_team(Some(&caller_name), Some(&role_name))?;
+                    front_tasks.spawn(Arc::clone(&self).serve_front(front, session, caller_id));
+                    discard_finished_tasks(&mut front_tasks);
                 }
-                ToClerk::Note { event, caller, details } => {
-                    own.stamp_as(caller.as_deref(), None);
-                    self.append_or_complain(&mut own, &event, &details);
+                MonitorToClerk::LogServiceEvent { event, caller_name, details } => {
+                    service_session.stamp_as(caller_name.as_deref(), None);
+                    self.append_record_or_warn(&mut service_session, &event, &details);
                 }
             }
         }
-        fronts.join_all().await;
-        own.stamp_as(None, None);
-        self.append_or_complain(&mut own, "stop", "{}");
+        front_tasks.join_all().await;
+        service_session.stamp_as(None, None);
+        self.append_record_or_warn(&mut service_session, "stop", "{}");
         Ok(())
     }
 
-    /// Until the front hangs up, or sends what is no errand.
-    async fn attend(self: Arc<Self>, front: Link, mut session: Session, ledger_line: u32) {
-        while let Ok(errand) = front.frame(MAX_FRAME_BYTES).await {
-            let done = match errand {
-                Errand::Spend(bytes) => self.spend(2 * ledger_line, bytes),
-                Errand::Record { event, details }
-                    if is_a_fronts_record(&session, &event, &details) =>
-                {
-                    self.append_within_share(&mut session, 2 * ledger_line + 1, &event, &details)
+    /// Replaces the audit log by the one that the monitor has sent: a descriptor for appending, and
+    /// perhaps a second for reading. With no descriptor, the clerk stops logging.
+    fn switch_log(&self, descriptors: Vec<OwnedFd>) {
+        let mut files = descriptors.into_iter().map(File::from);
+        let for_appending = files.next();
+        let for_reading = files.next();
+        let log_ends_midline = self.log_ends_midline;
+        let check_last_line =
+            Box::new(move || Ok(for_reading.as_ref().is_some_and(log_ends_midline)));
+        *self.lock_log() = for_appending.map(|file| LogFile::new(file, check_last_line));
+    }
+
+    /// Carries out one front's requests, until the front disconnects or sends something that it may
+    /// not send. Then logs the `stop` record of the front's session.
+    async fn serve_front(
+        self: Arc<Self>,
+        front: AsyncSocket,
+        mut session: Session,
+        caller_id: u32,
+    ) {
+        loop {
+            let received = front.read_frame(MAX_FRAME_BYTES).await;
+            let Ok(request) = received else { break };
+            let outcome = match request {
+                ClerkRequest::CountReplyBytes(bytes) => {
+                    self.add_to_todays_count(UsageCounterIndex::for_replies(caller_id), bytes)
                 }
-                Errand::Record { .. } => break,
+                ClerkRequest::AppendRecord { event, details } => {
+                    if !front_may_write_record(&session, &event, &details) {
+                        break;
+                    }
+                    self.append_record_within_quota(&mut session, caller_id, &event, &details)
+                }
             };
-            let done: Done = done.map_err(|cause| io_cause(&cause));
-            if front.send(&done).await.is_err() {
+            let reply: ClerkReply = outcome.map_err(|error| io_cause(&error));
+            let sent = front.send_frame(&reply).await;
+            if sent.is_err() {
                 break;
             }
         }
         if session.has_started() {
-            self.append_or_complain(&mut session, "stop", "{}");
+            self.append_record_or_warn(&mut session, "stop", "{}");
         }
     }
 
-    fn spend(&self, line: u32, bytes: u64) -> io::Result<u64> {
+    /// Adds `bytes` to one counter of the usage file, and returns that counter's total for this UTC
+    /// day.
+    fn add_to_todays_count(&self, counter: UsageCounterIndex, bytes: u64) -> io::Result<u64> {
         let today = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / SECONDS_PER_DAY;
-        spend_on(today, &self.ledger, line, bytes)
+        add_to_daily_count(today, &self.usage_file, counter, bytes)
     }
 
-    /// A full disk would stop every caller. The record that passes the share is still written.
-    fn append_within_share(
+    /// Appends a caller's record to the audit log, unless the caller has passed their daily quota
+    /// of log bytes. The quota keeps one caller from filling the disk, which would stop every
+    /// caller. The record that passes the quota is still written. Returns the caller's total for
+    /// today.
+    fn append_record_within_quota(
         &self,
         session: &mut Session,
-        line: u32,
+        caller_id: u32,
         event: &str,
         details: &str,
     ) -> io::Result<u64> {
-        if self.spend(line, 0)? > self.log_bytes_per_caller.load(Relaxed) {
+        let counter = UsageCounterIndex::for_audit_records(caller_id);
+        let bytes_so_far = self.add_to_todays_count(counter, 0)?;
+        if bytes_so_far > self.daily_log_bytes_per_caller.load(Relaxed) {
             return Err(io::Error::other(
                 "this caller's records of today have passed the team's limits.log_mib",
             ));
         }
-        self.spend(line, self.append(session, event, details)? as u64)
+        let record_bytes = self.append_record(session, event, details)?;
+        self.add_to_todays_count(counter, record_bytes as u64)
     }
 
-    fn append(&self, session: &mut Session, event: &str, details: &str) -> io::Result<usize> {
-        self.log().as_mut().map_or(Ok(0), |log| log.append(&self.chain, session, event, details))
-    }
-
-    fn append_or_complain(&self, session: &mut Session, event: &str, details: &str) {
-        if let Err(cause) = self.append(session, event, details) {
-            note(&format!("cannot write the audit log's {event} record: {}", io_cause(&cause)));
+    /// Appends a record to the audit log, and returns the record's length in bytes. The length is 0
+    /// if the team has no audit log.
+    fn append_record(
+        &self,
+        session: &mut Session,
+        event: &str,
+        details: &str,
+    ) -> io::Result<usize> {
+        match self.lock_log().as_mut() {
+            Some(log) => log.append(&self.chain, session, event, details),
+            None => Ok(0),
         }
     }
 
-    fn log(&self) -> MutexGuard<'_, Option<LogFile>> {
+    /// Appends a record to the audit log, and prints a warning on stderr if that fails.
+    fn append_record_or_warn(&self, session: &mut Session, event: &str, details: &str) {
+        let appended = self.append_record(session, event, details);
+        if let Err(error) = appended {
+            note(&format!("cannot write the audit log's {event} record: {}", io_cause(&error)));
+        }
+    }
+
+    fn lock_log(&self) -> MutexGuard<'_, Option<LogFile>> {
         self.log.lock().expect("nothing panics while it is held")
     }
 }
 
-fn spend_on(today: u64, ledger: &File, line: u32, bytes: u64) -> io::Result<u64> {
-    let mut numbers = [[0; 8]; 2];
-    let place = u64::from(line) * size_of_val(&numbers) as u64;
-    ledger.read_at(numbers.as_flattened_mut(), place)?;
-    let [day, spent] = numbers.map(u64::from_le_bytes);
-    let total = if day == today { spent.saturating_add(bytes) } else { bytes };
-    ledger.write_all_at([today, total].map(u64::to_le_bytes).as_flattened(), place).map(|()| total)
+/// Adds `bytes` to one counter of the usage file, and returns the counter's new total. A counter
+/// that was last written on another day than `today` starts again from zero.
+fn add_to_daily_count(
+    today: u64,
+    usage_file: &File,
+    counter: UsageCounterIndex,
+    bytes: u64,
+) -> io::Result<u64> {
+    let mut stored = [[0; size_of::<u64>()]; 2];
+    let offset = u64::from(counter.0) * size_of_val(&stored) as u64;
+    // A counter beyond the end of the file has never been written, and the read leaves it at zero.
+    usage_file.read_at(stored.as_flattened_mut(), offset)?;
+    let [stored_day, stored_bytes] = stored.map(u64::from_le_bytes);
+    let total = if stored_day == today { stored_bytes.saturating_add(bytes) } else { bytes };
+    let updated = [today, total].map(u64::to_le_bytes);
+    usage_file.write_all_at(updated.as_flattened(), offset)?;
+    Ok(total)
 }
 
-/// Anything else could add a line, or a second `caller`.
-fn is_a_fronts_record(session: &Session, event: &str, details: &str) -> bool {
-    let is_allowed = |key: &String| FRONTS_KEYS.split(' ').any(|allowed| allowed == key);
-    event == if session.has_started() { "call" } else { "start" }
-        && is_one_line(details)
-        && details.trim_ascii() == details
-        && serde_json::from_str::<BTreeMap<String, IgnoredAny>>(details)
-            .is_ok_and(|all| all.keys().all(is_allowed))
+/// Returns whether a front may have this audit record written: a `start` event first and then only
+/// `call` events, whose details are one JSON object, on one line, with only a front's own keys. Any
+/// other text could add a line to the log, or a second `caller` key to the record.
+fn front_may_write_record(session: &Session, event: &str, details: &str) -> bool {
+    let expected_event = if session.has_started() { "call" } else { "start" };
+    if event != expected_event || !is_one_line(details) || details.trim_ascii() != details {
+        return false;
+    }
+    let Ok(members) = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(details) else {
+        return false;
+    };
+    members.keys().all(|key| FRONTS_KEYS.split(' ').any(|allowed| allowed == key))
 }
 
 #[cfg(test)]
@@ -196,7 +283,7 @@ mod tests {
     #[test]
     fn a_front_cannot_write_a_name_a_second_line_or_another_event() {
         let session = Session::of_team(Some("token:a"), Some("r")).unwrap();
-        assert!(is_a_fronts_record(&session, "start", r#"{"variables":{"caller":1}}"#));
+        assert!(front_may_write_record(&session, "start", r#"{"variables":{"caller":1}}"#));
         for (event, details) in [
             ("start", r#"{"caller":"token:b"}"#),
             ("start", r#"{"\u0063aller":"token:b"}"#),
@@ -208,15 +295,18 @@ mod tests {
             ("call", "{}"),
             ("refusal", "{}"),
         ] {
-            assert!(!is_a_fronts_record(&session, event, details), "{event} {details}");
+            assert!(!front_may_write_record(&session, event, details), "{event} {details}");
         }
     }
 
     #[test]
     fn each_caller_has_a_total_for_each_day() {
-        let ledger = tempfile::tempfile().unwrap();
-        let spent = [(7, 3, 10), (7, 0, 1), (7, 3, 5), (7, 3, u64::MAX), (8, 3, 2)]
-            .map(|(day, line, bytes)| spend_on(day, &ledger, line, bytes).unwrap());
+        let usage_file = tempfile::tempfile().unwrap();
+        let spent = [(7, 3, 10), (7, 0, 1), (7, 3, 5), (7, 3, u64::MAX), (8, 3, 2)].map(
+            |(day, index, bytes)| {
+                add_to_daily_count(day, &usage_file, UsageCounterIndex(index), bytes).unwrap()
+            },
+        );
         assert_eq!(spent, [10, 1, 15, u64::MAX, 2]);
     }
 }

@@ -1,32 +1,43 @@
-//! What passes between the HTTP process and a front, on a socket that serves one request at a time. Closing it cancels the request.
+//! The messages between the HTTP process and a caller's front. A socket between the two carries one
+//! request at a time, and closing the socket cancels that request.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub const MAX_HEAD_BYTES: usize = 32 << 10;
-pub const MAX_BODY_BYTES: usize = 1 << 20;
-/// A sender has this long for a request's head, and as long for its body.
-pub const TIME_TO_SEND: Duration = Duration::from_secs(15);
+/// The most bytes that the headers of one HTTP request may take.
+pub const MAX_REQUEST_HEADER_BYTES: usize = 32 << 10;
+/// The most bytes that the body of one HTTP request may take.
+pub const MAX_REQUEST_BODY_BYTES: usize = 1 << 20;
+/// How long an HTTP client has to send a request's headers, and how long again for its body.
+pub const REQUEST_READ_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A POST. It has only the headers that MCP reads, so never the token.
+/// An HTTP POST request as the HTTP process passes it to the caller's front.
 #[derive(Serialize, Deserialize)]
-pub struct Forwarded {
+pub struct ForwardedRequest {
+    /// The name and the value of each header that MCP reads. The bearer token is never among them.
     pub headers: Vec<(String, String)>,
+    /// The request's body, which should be a JSON-RPC message.
     pub body: String,
 }
 
-/// The body follows as plain bytes. A front can set no header of its own.
+/// The start of a front's response to a forwarded request. The body follows on the socket as plain
+/// bytes. The message has no field for headers, so a front cannot set an HTTP header of its own.
 #[derive(Serialize, Deserialize)]
-pub struct Head {
+pub struct ForwardedResponseHead {
+    /// The HTTP status code of the response.
     pub status: u16,
-    pub content: Content,
+    /// The content type of the body that follows, and its length if that is known.
+    pub body_kind: ResponseBodyKind,
 }
 
-/// Each with its length, if that is known.
+/// The content type of a front's HTTP response, with the body's length if that is known.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Content {
+pub enum ResponseBodyKind {
+    /// A JSON body of this many bytes.
     Json(u64),
+    /// A plain-text body of this many bytes.
     Text(u64),
-    Events,
+    /// A stream of server-sent events, which ends when the front closes the socket.
+    EventStream,
 }

@@ -1,198 +1,129 @@
-//! One caller's front. It serves either a connection to the socket, as if that were stdio, or that caller's HTTP requests.
+//! The front of one of the team's callers. The front serves either one connection to the Unix
+//! socket, as a launched server's front serves stdio, or that caller's HTTP requests.
 
 use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
-use http_body_util::{BodyExt, Full};
-use hyper::{
-    Request,
-    body::{Body, Bytes},
-    header::{CONTENT_TYPE, HOST},
-};
-use nix::sys::resource::Resource;
-use rmcp::{
-    model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerResult},
-    transport::streamable_http_server::{
-        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-    },
-};
-use shop_sql_config::{
-    Config,
-    roles::{Role, TEAM_DESCRIPTORS},
-};
+use shop_sql_config::Config;
+use shop_sql_console::printing::cannot_start;
 use shop_sql_front::{
     audit::{AuditLog, Launch},
     calls::{Budget, Calls},
-    mcp,
-    mcp::{Handler, Stdio},
-    output,
-    output::{FAILURE, SUCCESS},
-    session::end_on_signal,
-    start,
+    mcp::{self, Stdio},
+    session::cancel_calls_on_signal,
+    stream::Stream,
     supervisor_link::SupervisorLink,
 };
-use shop_sql_ipc::{frame, frame::HEADER_BYTES};
-use shop_sql_monitor::messages::LEASE;
-use shop_sql_sandbox::process;
-use shop_sql_supervisor::StartError;
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep, timeout_at},
+use shop_sql_sandbox::profile::Confined;
+use tokio::time::sleep;
+
+use crate::{
+    clerk_link::{ClerkLink, ClerkRequest},
+    http_front::serve_forwarded_requests,
+    link::AsyncSocket,
 };
 
-use super::{
-    clerk::{ClerkLink, Errand},
-    forwarded::{Content, Forwarded, Head, MAX_BODY_BYTES, MAX_HEAD_BYTES, TIME_TO_SEND},
-    link::Link,
-};
+/// How long a front goes on after a termination signal, so that the error replies of its cancelled
+/// calls can be sent.
+const FLUSH_TIME_AFTER_SIGNAL: Duration = Duration::from_millis(20);
 
-/// After a signal, the errors of the cancelled calls have this long to leave.
-const TIME_TO_FLUSH: Duration = Duration::from_millis(20);
+/// Everything that the front of one of the team's callers is given at its start.
+pub struct TeamFrontInputs {
+    /// The policy of the caller's role, with the caller's values for its variables.
+    pub config: &'static Config,
+    /// The non-blocking channel on which the monitor sends sockets for HTTP requests.
+    pub monitor_channel: OwnedFd,
+    /// The channel to the supervisor of the caller's group, which starts this front's workers.
+    pub supervisor_channel: OwnedFd,
+    /// The socket to the clerk, which writes this front's audit records and counts its replies.
+    pub clerk_socket: OwnedFd,
+    /// The caller's connection to the Unix socket, or `None` if this front serves HTTP requests.
+    pub connection: Option<CallerConnection>,
+    /// A signalfd on which SIGTERM, SIGINT and SIGHUP arrive.
+    pub termination_signals: OwnedFd,
+    /// The user id, process id and Landlock version of the service, for the audit log.
+    pub launch: Launch,
+}
 
-type Service = StreamableHttpService<Handler, NeverSessionManager>;
+/// A caller's connection to the service's Unix socket, as two descriptors of that one socket. They
+/// stand in for stdin and stdout.
+pub struct CallerConnection {
+    /// The descriptor from which the caller's MCP requests are read.
+    pub requests: OwnedFd,
+    /// The non-blocking descriptor to which MCP replies are written.
+    pub replies: OwnedFd,
+}
 
-pub fn run(
-    config: &'static Config,
-    monitor: OwnedFd,
-    handed: Vec<OwnedFd>,
-) -> Result<i32, StartError> {
-    let mut handed = handed.into_iter();
-    let [supervisor, clerk] = [(); 2].map(|()| handed.next().expect("the monitor hands both over"));
-    let runtime = start::event_loop()?;
-    let _inside = runtime.enter();
-    let (signals, launch, monitor) =
-        (start::ending_signals()?, Launch::of_this_process(), Link::to_monitor(monitor)?);
-    let stdio = handed
-        .next()
-        .map(|connection| Stdio::new(connection.try_clone()?, connection))
-        .transpose()?;
-    start::confine(
-        &Role::Front
-            .profile(&config.policy, None)
-            .with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS),
-    )?;
+/// Runs the confined front of one caller, until the caller or the monitor closes its socket, or a
+/// termination signal arrives. Returns the exit status.
+pub async fn run_caller_front(_: Confined, inputs: TeamFrontInputs) -> i32 {
+    match serve_caller(inputs).await {
+        Ok(exit_status) => exit_status,
+        Err(error) => cannot_start(&error.to_string()),
+    }
+}
 
-    let calls = Arc::new(
-        calls_through(ClerkLink(clerk.into()), supervisor, &launch, config)
-            .unwrap_or_else(|cause| process::exit(output::cannot_start(&cause))),
-    );
-    let serve = async {
+/// Serves one caller and returns the exit status. Fails only if the front cannot start.
+async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
+    let signals = Stream::for_reading(inputs.termination_signals)?;
+    let monitor = AsyncSocket::new(inputs.monitor_channel)?;
+    let stdio = match inputs.connection {
+        Some(connection) => Some(Stdio::new(connection.requests, connection.replies)?),
+        None => None,
+    };
+    let clerk = Arc::new(ClerkLink::new(inputs.clerk_socket));
+    let audit_log = start_audit_log_through_clerk(&clerk, &inputs.launch, inputs.config)
+        .map_err(io::Error::other)?;
+    let budget = daily_reply_budget(clerk, inputs.config);
+    let supervisor = Arc::new(SupervisorLink::new(inputs.supervisor_channel));
+    let calls = Arc::new(Calls::new(inputs.config, supervisor, audit_log, budget));
+
+    let serving = async {
         match stdio {
             Some(stdio) => mcp::serve(&calls, stdio).await,
-            None => serve_requests(&calls, &monitor).await,
+            None => serve_forwarded_requests(&calls, &monitor).await,
         }
     };
-    let end = async {
-        let status = end_on_signal(&signals, &calls).await.unwrap_or(FAILURE);
-        sleep(TIME_TO_FLUSH).await;
-        status
+    let terminated = async {
+        let exit_status = cancel_calls_on_signal(&signals, &calls).await;
+        sleep(FLUSH_TIME_AFTER_SIGNAL).await;
+        exit_status
     };
-    process::exit(runtime.block_on(async {
-        let status = tokio::select! { biased; status = end => status, status = serve => status };
-        calls.abandon_all().await;
-        status
-    }))
+    let exit_status = tokio::select! {
+        biased;
+        exit_status = terminated => exit_status,
+        exit_status = serving => exit_status,
+    };
+    calls.abandon_all().await;
+    Ok(exit_status)
 }
 
-fn calls_through(
-    clerk: ClerkLink,
-    supervisor: OwnedFd,
+/// Sends this front's `start` record to the clerk, and returns an audit log whose later records go
+/// there too. Returns `None` if the team has no audit log.
+fn start_audit_log_through_clerk(
+    clerk: &Arc<ClerkLink>,
     launch: &Launch,
-    config: &'static Config,
-) -> Result<Calls, String> {
-    let clerk = Arc::new(clerk);
-    let start = |_| {
-        let clerk = Arc::clone(&clerk);
-        let append = move |event: &str, details: &str| {
-            clerk.ask(&Errand::Record { event: event.into(), details: details.into() }).map(drop)
-        };
-        AuditLog::start(Box::new(append), launch, config)
+    config: &Config,
+) -> Result<Option<AuditLog>, String> {
+    if config.audit_log.is_none() {
+        return Ok(None);
+    }
+    let clerk = Arc::clone(clerk);
+    let append_record = move |event: &str, details: &str| -> io::Result<()> {
+        clerk.send_and_wait(&ClerkRequest::AppendRecord {
+            event: event.into(),
+            details: details.into(),
+        })?;
+        Ok(())
     };
-    let audit_log = config.audit_log.as_ref().map(start).transpose()?;
-    let add = Box::new(move |bytes| clerk.ask(&Errand::Spend(bytes)));
-    let budget = Budget {
+    Ok(Some(AuditLog::start(Box::new(append_record), launch, config)?))
+}
+
+/// Returns the limit on the bytes of replies that the caller may get in a day. The clerk keeps the
+/// count, so that the limit holds across all of the caller's fronts.
+fn daily_reply_budget(clerk: Arc<ClerkLink>, config: &Config) -> Budget {
+    Budget {
         limit: config.policy.limits.session_bytes,
-        add,
+        add: Box::new(move |bytes| clerk.send_and_wait(&ClerkRequest::CountReplyBytes(bytes))),
         scope: "to this caller today (UTC)",
-    };
-    Ok(Calls::new(config, Arc::new(SupervisorLink::new(supervisor)), audit_log, budget))
-}
-
-/// Until the monitor hangs up, and the open requests are answered.
-async fn serve_requests(calls: &Arc<Calls>, monitor: &Link) -> i32 {
-    // The HTTP process has checked `Host` and `Origin`.
-    let settings = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_json_response(true);
-    let calls = Arc::clone(calls);
-    let service = Arc::new(Service::new(
-        move || Ok(Handler { calls: Arc::clone(&calls) }),
-        Arc::default(),
-        settings,
-    ));
-    let mut open = JoinSet::new();
-    while let Some(((), attached)) = monitor.message(&mut [0; HEADER_BYTES]).await {
-        while open.try_join_next().is_some() {}
-        for link in attached.into_iter().flat_map(Link::new) {
-            open.spawn(answer(Arc::clone(&service), link));
-        }
     }
-    while open.join_next().await.is_some() {}
-    SUCCESS
-}
-
-async fn answer(service: Arc<Service>, link: Link) -> io::Result<()> {
-    // The deadline ends the socket, so that it cannot serve for long after its token has expired.
-    let deadline = Instant::now() + LEASE + 2 * TIME_TO_SEND;
-    while Instant::now() < deadline {
-        let Forwarded { headers, body } =
-            timeout_at(deadline, link.frame(2 * MAX_HEAD_BYTES + MAX_BODY_BYTES)).await??;
-        let request = Request::post("/mcp").header(HOST, "localhost");
-        let request =
-            headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-        let request = request.body(Full::new(Bytes::from(body))).map_err(io::Error::other)?;
-        let mut nothing_more = [0];
-        tokio::select! {
-            biased;
-            content = reply(&service, request, &link) => if matches!(content?, Content::Events) { break },
-            _ = link.read(&mut nothing_more) => break,
-        }
-    }
-    Ok(())
-}
-
-async fn reply(
-    service: &Service,
-    request: Request<Full<Bytes>>,
-    link: &Link,
-) -> io::Result<Content> {
-    let (head, mut body) = service.handle(request).await.into_parts();
-    let begin = |content| frame::encode(&Head { status: head.status.as_u16(), content });
-    if body.size_hint().exact().is_some() {
-        let Ok(all) = body.collect().await.map(|all| all.to_bytes());
-        let all = completed(&all).unwrap_or_else(|| all.into());
-        let is_json = head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-        let length = all.len() as u64;
-        let content = if is_json { Content::Json(length) } else { Content::Text(length) };
-        return link.write(&[begin(content), all].concat()).await.map(|()| content);
-    }
-    link.write(&begin(Content::Events)).await?;
-    while let Some(Ok(Ok(event))) = body.frame().await.map(|part| part.map(|part| part.into_data()))
-    {
-        let line = event.strip_prefix(b"data: ").and_then(completed);
-        link.write(
-            &line.map_or_else(|| event.into(), |line| [b"data: ", &line[..], b"\n"].concat()),
-        )
-        .await?;
-    }
-    Ok(Content::Events)
-}
-
-/// A tool's result as stdio gives it, with its `structuredContent`. None for any other message.
-fn completed(message: &[u8]) -> Option<Vec<u8>> {
-    let JsonRpcResponse::<CallToolResult> { id, result, .. } =
-        serde_json::from_slice(message).ok()?;
-    let is_a_tools = !result.content.is_empty();
-    is_a_tools.then(|| {
-        mcp::encode(&ServerJsonRpcMessage::response(ServerResult::CallToolResult(result), id))
-    })
 }

@@ -1,86 +1,109 @@
-//! A non-blocking socket to another of the service's processes.
+//! A non-blocking Unix socket from one of the team service's processes to another.
 
 use std::{
     io::{self, Read},
     os::fd::OwnedFd,
 };
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Serialize, de::DeserializeOwned};
 use shop_sql_front::stream::Stream;
-use shop_sql_ipc::{frame, frame::IncomingFrame};
+use shop_sql_ipc::frame::{self, IncomingFrame};
 use shop_sql_sandbox::descriptors;
-use tokio::io::Interest;
+use tokio::{io::Interest, task::JoinSet};
 
-pub struct Link(Stream);
+/// A Unix socket to another of the team service's processes, which async code can read and write.
+pub struct AsyncSocket(Stream);
 
-impl Link {
-    /// For one that the monitor has made non-blocking.
+impl AsyncSocket {
+    /// Registers a socket with the event loop. The socket must be in non-blocking mode already,
+    /// since a confined process may not change a descriptor's flags.
     pub fn new(socket: OwnedFd) -> io::Result<Self> {
-        Stream::new(socket, Interest::READABLE | Interest::WRITABLE).map(Self)
+        Ok(Self(Stream::new(socket, Interest::READABLE | Interest::WRITABLE)?))
     }
 
-    /// Call before confinement.
-    pub fn to_monitor(channel: OwnedFd) -> io::Result<Self> {
-        fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Self::new(channel)
-    }
-
-    /// The monitor's next message, and what came with it. None once that has hung up.
-    pub async fn message<Message: DeserializeOwned>(
+    /// Waits for the monitor's next message on this socket, and returns it with the descriptors
+    /// that were attached. Returns `None` once the monitor has closed its end.
+    pub async fn receive_from_monitor<Message: DeserializeOwned>(
         &self,
         buffer: &mut [u8],
     ) -> Option<(Message, Vec<OwnedFd>)> {
-        let receive = || {
+        let try_receive = || {
             let (message, attached) = descriptors::receive(self.0.file(), buffer)?;
             Ok((frame::decode_message(message)?, attached))
         };
-        self.0.when(Interest::READABLE, receive).await.ok()
+        self.0.when(Interest::READABLE, try_receive).await.ok()
     }
 
-    /// Whether the other end is there, and has sent nothing.
-    pub fn is_quiet(&self) -> bool {
-        self.0.file().read(&mut [0]).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+    /// Returns whether the socket's other end is still open and has sent nothing. The test reads a
+    /// byte, so a socket that fails the test must not be used again.
+    pub fn probe_is_open_and_idle(&self) -> bool {
+        let read = self.0.file().read(&mut [0]);
+        read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// For a short message that may be lost.
-    pub fn offer(&self, message: &impl Serialize) {
+    /// Sends a short message if the socket has room for it at once, and otherwise drops the
+    /// message.
+    pub fn send_frame_or_drop(&self, message: &impl Serialize) {
         let _ = self.0.try_write(&frame::encode(message));
     }
 
+    /// Waits for input and reads some into `buffer`. Returns the number of bytes, or 0 once the
+    /// other end has closed the socket.
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.when(Interest::READABLE, || self.0.file().read(buffer)).await
     }
 
-    pub async fn frame<Message: DeserializeOwned>(&self, limit: usize) -> io::Result<Message> {
-        let mut incoming = IncomingFrame::new(limit);
+    /// Reads one length-prefixed message and decodes it. Fails if it is longer than `max_bytes`.
+    pub async fn read_frame<Message: DeserializeOwned>(
+        &self,
+        max_bytes: usize,
+    ) -> io::Result<Message> {
+        let mut incoming = IncomingFrame::new(max_bytes);
         while !incoming.is_complete() {
-            self.fill(incoming.next_buffer()).await?;
+            self.read_exact(incoming.next_buffer()).await?;
             incoming.mark_buffer_filled()?;
         }
         frame::decode(incoming.body())
     }
 
-    pub async fn fill(&self, mut rest: &mut [u8]) -> io::Result<()> {
-        while !rest.is_empty() {
-            match self.read(rest).await? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                length => rest = &mut rest[length..],
+    /// Reads until `buffer` is full. Fails if the other end closes the socket first.
+    pub async fn read_exact(&self, buffer: &mut [u8]) -> io::Result<()> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let length = self.read(&mut buffer[filled..]).await?;
+            if length == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
+            filled += length;
         }
         Ok(())
     }
 
-    pub async fn send(&self, message: &impl Serialize) -> io::Result<()> {
-        self.write(&frame::encode(message)).await
+    /// Encodes a message with its length before it, and writes it to the socket.
+    pub async fn send_frame(&self, message: &impl Serialize) -> io::Result<()> {
+        self.write_all(&frame::encode(message)).await
     }
 
-    pub async fn write(&self, mut rest: &[u8]) -> io::Result<()> {
-        // The first try needs no word from the event loop.
-        rest = &rest[self.0.try_write(rest).unwrap_or(0)..];
-        while !rest.is_empty() {
-            rest = &rest[self.0.when(Interest::WRITABLE, || self.0.try_write(rest)).await?..];
+    /// Writes all of `bytes` to the socket, and waits whenever the socket is full.
+    pub async fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
+        // The socket usually has room, so the first write does not wait for the event loop to say
+        // so.
+        let mut written = self.0.try_write(bytes).unwrap_or(0);
+        while written < bytes.len() {
+            let rest = &bytes[written..];
+            written += self.0.when(Interest::WRITABLE, || self.0.try_write(rest)).await?;
         }
         Ok(())
+    }
+}
+
+/// Removes the finished tasks from a set of tasks that each serve one socket, so that the set does
+/// not grow for ever.
+pub fn discard_finished_tasks<T: 'static>(tasks: &mut JoinSet<T>) {
+    loop {
+        let finished_task = tasks.try_join_next();
+        if finished_task.is_none() {
+            return;
+        }
     }
 }

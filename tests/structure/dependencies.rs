@@ -15,7 +15,7 @@ const USED_BY_TRUSTED: &str = "bincode caps http landlock libc nix rustix seccom
 const MUST_NOT_KNOW: [(&str, &str); 10] = [
     ("trusted/", "hyper jsonwebtoken tokio rmcp rusqlite libsqlite3-sys shop-sql-syntax"),
     ("front", "rusqlite libsqlite3-sys shop-sql-supervisor"),
-    ("team", "rusqlite libsqlite3-sys"),
+    ("team", "rusqlite libsqlite3-sys shop-sql-supervisor shop-sql-monitor"),
     (
         "sealer",
         "shop-sql-live shop-sql-session shop-sql-review shop-sql-worker shop-sql-front tokio",

@@ -9,6 +9,7 @@ use std::{fs::File, io::Read};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use shop_sql_config::MIN_KEY_BYTES;
+use shop_sql_console::text::to_hex;
 
 /// The text that stands between an audit record's hashed bytes and its hash.
 const TEXT_BEFORE_CHAIN_HASH: &str = r#","chain":""#;
@@ -72,22 +73,10 @@ impl Chain {
 
     fn hash_as_hex(&self, bytes: &[u8]) -> String {
         match self {
-            Self::Unkeyed => hex(&Sha256::digest(bytes)),
+            Self::Unkeyed => to_hex(&Sha256::digest(bytes)),
             Self::Keyed(hmac) => {
-                hex(&Hmac::clone(hmac).chain_update(bytes).finalize().into_bytes())
+                to_hex(&Hmac::clone(hmac).chain_update(bytes).finalize().into_bytes())
             }
         }
     }
-}
-
-/// Returns `bytes` as lower-case hexadecimal text, two digits for each byte.
-// RENAME: to_hex
-pub fn hex(bytes: &[u8]) -> String {
-    const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
-    let mut text = String::with_capacity(2 * bytes.len());
-    for byte in bytes {
-        text.push(char::from(HEX_DIGITS[usize::from(byte >> 4)]));
-        text.push(char::from(HEX_DIGITS[usize::from(byte & 0xf)]));
-    }
-    text
 }

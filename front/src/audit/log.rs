@@ -4,15 +4,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    os::unix::process::parent_id,
 };
 
-use nix::unistd::getuid;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use shop_sql_config::Config;
 use shop_sql_messages::json::to_json;
-use shop_sql_sandbox::files;
 
 use crate::{output::io_cause, policy_text};
 
@@ -33,26 +30,16 @@ pub struct AuditLog {
     append_record: AppendRecordFn,
 }
 
-/// The facts about the server's launch that its first audit record holds. The front gathers them
-/// before it is confined, since it may not make those system calls afterwards.
+/// The facts about a launch of the server that its first audit record gives. They are gathered
+/// before the front is confined, since they take system calls which the front may not make.
 // RENAME: LaunchFacts
 pub struct Launch {
-    /// The id of the user that the server runs as.
-    uid: u32,
-    /// The process id of the launched server, which is the front's parent.
-    pid: u32,
-    /// The version of the kernel's Landlock interface, or the reason why the kernel has no
-    /// Landlock.
+    /// The id of the Unix user as whom the server runs.
+    pub uid: u32,
+    /// The id of the process that was launched, which is the front's parent.
+    pub pid: u32,
+    /// The version of the kernel's Landlock interface, or a text that says why Landlock is missing.
     pub landlock_abi: Result<u32, &'static str>,
-}
-
-impl Launch {
-    /// Asks the kernel for the user's id, the launched process's id and Landlock's version. This
-    /// must run before the front is confined.
-    pub fn of_this_process() -> Self {
-        // A front's parent is the process that was launched.
-        Self { uid: getuid().as_raw(), pid: parent_id(), landlock_abi: files::kernel_abi() }
-    }
 }
 
 /// The details of a session's first audit record, which say what is served, under which policy and

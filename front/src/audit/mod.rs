@@ -56,8 +56,8 @@ mod log;
 mod session;
 mod verify;
 
-pub use chain::{Chain, hex};
+pub use chain::Chain;
 pub use file::LogFile;
 pub use log::{AuditLog, CallRecord, FRONTS_KEYS, Launch};
-pub use session::Session;
+pub use session::{SESSION_ID_BYTES, Session};
 pub use verify::verify;

@@ -3,13 +3,13 @@
 use std::{io, time::SystemTime};
 
 use serde_json::json;
+use shop_sql_console::text::to_hex;
 use shop_sql_sandbox::c_library::random_bytes;
 
-use super::chain::hex;
 use crate::output::inert::inert_json;
 
 /// How many random bytes make up the name of a session in the audit log.
-const SESSION_ID_BYTES: usize = 16;
+pub const SESSION_ID_BYTES: usize = 16;
 
 /// The state of one session of the audit log, which is the records of one launch of the server or
 /// of one front of the team service.
@@ -28,21 +28,23 @@ pub struct Session {
 
 impl Session {
     /// Starts the audit session of a launched server, whose records name `caller` if there is one.
-    /// This must run before the front is confined, since it asks the kernel for random bytes.
+    /// `id` is the session's random name, which a confined front cannot ask the kernel for.
     // RENAME: for_launched_server
-    pub fn of_launch(caller: Option<&str>) -> io::Result<Self> {
-        let mut session = Self::with_random_id()?;
+    pub fn of_launch(id: [u8; SESSION_ID_BYTES], caller: Option<&str>) -> Self {
+        let mut session = Self::with_id(id);
         if let Some(caller) = caller {
             session.caller_json_members = format!(r#","caller":{}"#, json!(caller));
         }
-        Ok(session)
+        session
     }
 
     /// Starts an audit session in the team service, where every record has a `caller` and a `role`,
     /// even if they are null.
     // RENAME: for_team_service
     pub fn of_team(caller: Option<&str>, role: Option<&str>) -> io::Result<Self> {
-        let mut session = Self::with_random_id()?;
+        let id = random_bytes()
+            .map_err(|cause| io::Error::other(format!("no random bytes: {cause}")))?;
+        let mut session = Self::with_id(id);
         session.stamp_as(caller, role);
         Ok(session)
     }
@@ -53,16 +55,14 @@ impl Session {
         self.caller_json_members = format!(r#","caller":{},"role":{}"#, json!(caller), json!(role));
     }
 
-    /// Starts an audit session that has a new random name, and names no caller.
-    fn with_random_id() -> io::Result<Self> {
-        let id: [u8; SESSION_ID_BYTES] = random_bytes()
-            .map_err(|cause| io::Error::other(format!("no random bytes: {cause}")))?;
-        Ok(Self {
-            session_id: hex(&id),
+    /// Starts an audit session that has `id` as its name, and names no caller.
+    fn with_id(id: [u8; SESSION_ID_BYTES]) -> Self {
+        Self {
+            session_id: to_hex(&id),
             caller_json_members: String::new(),
             next_seq: 0,
             previous_chain_hash: None,
-        })
+        }
     }
 
     /// Whether at least one record of this session has been written to the audit log.

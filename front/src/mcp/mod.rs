@@ -85,7 +85,8 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    /// Call before confinement.
+    /// Registers the descriptors for a host's requests and replies with the event loop. If `stdout`
+    /// is a pipe or a socket, it must be in non-blocking mode already.
     pub fn new(stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
         Ok(Self { input: Stream::for_reading(stdin)?, output: Stream::for_writing(stdout)? })
     }

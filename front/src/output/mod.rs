@@ -1,11 +1,12 @@
-//! What people are shown, and the exit status.
+//! What the front shows to people. The printing and escaping come from the console crate, which
+//! unconfined code uses too. This module adds what needs the front's event loop: the spinner.
 
-pub mod diagnostics;
-pub mod inert;
-mod printing;
 pub mod screen;
-pub mod table;
 
-pub use self::printing::{
-    CANNOT_START, FAILURE, Printed, SUCCESS, cannot_start, io_cause, print, say,
+pub use shop_sql_console::{
+    diagnostics, inert,
+    printing::{CANNOT_START, FAILURE, SUCCESS, cannot_start, io_cause, print, say},
+    table,
 };
+
+pub use self::screen::Printed;

@@ -1,64 +1,103 @@
-//! Shows that a command is at work, and then its result.
+//! Shows a spinner on stderr while a terminal command is at work, and then prints its result.
 
 use std::{
+    convert::Infallible,
     fs::File,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     os::fd::OwnedFd,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
+use shop_sql_console::printing::{FAILURE, print, say};
 use tokio::time::sleep;
 
-use super::printing::{FAILURE, Printed, print, say};
-
+/// How long a command works before the spinner appears.
 const SPINNER_DELAY: Duration = Duration::from_millis(400);
+/// How long the spinner shows each of its symbols.
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
+/// The symbols that the spinner shows in turn.
+const SPINNER_SYMBOLS: [char; 4] = ['|', '/', '-', '\\'];
+/// The terminal codes that move the cursor to the start of its line and erase that line.
+const ERASE_LINE: &[u8] = b"\r\x1b[K";
 
-pub struct Screen {
-    pub stdout: File,
+/// What a finished terminal command has to print, and its exit status.
+// RENAME: CommandResult
+pub struct Printed {
+    /// The text to print on stdout.
+    pub text: String,
+    /// Messages about the result, such as warnings, to print on stderr after the text.
+    pub remarks: Vec<String>,
+    /// The exit status of the command.
+    pub status: i32,
+}
+
+/// Which output streams are terminals. A confined front cannot ask the kernel that, so the answer
+/// is found out before confinement.
+#[derive(Clone, Copy)]
+pub struct TerminalStreams {
+    /// Whether stdout is a terminal.
     pub stdout_is_terminal: bool,
+    /// Whether stderr is a terminal.
+    pub stderr_is_terminal: bool,
+}
+
+/// The output of a terminal command: its stdout, and the state of the spinner on stderr.
+// RENAME: CommandOutput
+pub struct Screen {
+    /// The process's stdout, where the command's result goes.
+    pub stdout: File,
+    /// Whether stdout is a terminal, rather than a pipe or a file.
+    pub stdout_is_terminal: bool,
+    /// Whether stderr is a terminal. The spinner is shown only on a terminal.
     stderr_is_terminal: bool,
+    /// How many rows the command has written so far. The spinner shows this count.
     rows_written: AtomicU64,
-    is_spinning: AtomicBool,
-    /// Rows are reaching the terminal, and the spinner would write into them.
-    shows_rows: AtomicBool,
+    /// Whether the spinner's line is on the terminal, and must be erased before other output.
+    spinner_is_visible: AtomicBool,
+    /// Whether rows have been written to the terminal. The spinner then stops, since it would write
+    /// into those rows.
+    has_shown_rows: AtomicBool,
 }
 
 impl Screen {
-    /// Call before confinement.
-    pub fn new(stdout: OwnedFd) -> Self {
+    /// Wraps a command's stdout, with no rows written and no spinner shown yet.
+    pub fn new(stdout: OwnedFd, terminals: TerminalStreams) -> Self {
         Self {
-            stdout_is_terminal: stdout.is_terminal(),
-            stderr_is_terminal: io::stderr().is_terminal(),
-            stdout: stdout.into(),
-            rows_written: 0.into(),
-            is_spinning: false.into(),
-            shows_rows: false.into(),
+            stdout: File::from(stdout),
+            stdout_is_terminal: terminals.stdout_is_terminal,
+            stderr_is_terminal: terminals.stderr_is_terminal,
+            rows_written: AtomicU64::new(0),
+            spinner_is_visible: AtomicBool::new(false),
+            has_shown_rows: AtomicBool::new(false),
         }
     }
 
-    /// For a command that prints while it works.
-    pub fn write_rows(&self, bytes: &[u8], rows: u64) -> io::Result<()> {
+    /// Writes `bytes`, which hold `row_count` rows, to stdout while the command is still at work.
+    pub fn write_rows(&self, bytes: &[u8], row_count: u64) -> io::Result<()> {
         if self.stdout_is_terminal {
-            self.shows_rows.store(true, Relaxed);
-            self.clear_spinner();
+            self.has_shown_rows.store(true, Relaxed);
+            self.erase_spinner();
         }
-        self.rows_written.fetch_add(rows, Relaxed);
+        self.rows_written.fetch_add(row_count, Relaxed);
         (&self.stdout).write_all(bytes)
     }
 
+    /// Awaits a command while showing the spinner, and prints the command's result or its error.
     /// Returns the exit status.
-    pub async fn show(&self, work: impl Future<Output = Result<Printed, String>>) -> i32 {
-        let result = tokio::select! {
-            result = work => result,
-            never = self.spin(), if self.stderr_is_terminal => never,
+    // RENAME: await_and_print
+    pub async fn show(&self, command: impl Future<Output = Result<Printed, String>>) -> i32 {
+        let outcome = tokio::select! {
+            outcome = command => outcome,
+            never = self.show_spinner(), if self.stderr_is_terminal => match never {},
         };
-        match result {
-            Ok(Printed { text, remarks, status }) => {
-                let status = print(&self.stdout, &text, status);
-                remarks.iter().for_each(|remark| say(remark));
-                status
+        match outcome {
+            Ok(result) => {
+                let exit_status = print(&self.stdout, &result.text, result.status);
+                for remark in &result.remarks {
+                    say(remark);
+                }
+                exit_status
             }
             Err(cause) => {
                 say(&cause);
@@ -67,34 +106,41 @@ impl Screen {
         }
     }
 
-    /// Never returns. Dropping it clears the line.
-    async fn spin<T>(&self) -> T {
-        struct Shown<'a>(&'a Screen);
-        impl Drop for Shown<'_> {
-            fn drop(&mut self) {
-                self.0.clear_spinner();
-            }
-        }
+    /// Draws the spinner on stderr until rows reach the terminal. The future never completes, and
+    /// dropping the future erases the spinner.
+    async fn show_spinner(&self) -> Infallible {
         sleep(SPINNER_DELAY).await;
-        let _shown = Shown(self);
-        for frame in
-            ['|', '/', '-', '\\'].iter().cycle().take_while(|_| !self.shows_rows.load(Relaxed))
-        {
-            let state = match self.rows_written.load(Relaxed) {
-                0 => "working".into(),
-                rows => format!("{rows} rows written"),
+        let _eraser = EraseSpinnerOnDrop(self);
+        for symbol in SPINNER_SYMBOLS.iter().cycle() {
+            if self.has_shown_rows.load(Relaxed) {
+                break;
+            }
+            let progress = match self.rows_written.load(Relaxed) {
+                0 => "working".to_owned(),
+                row_count => format!("{row_count} rows written"),
             };
-            self.is_spinning.store(true, Relaxed);
-            let _ =
-                io::stderr().write_all(format!("\r{frame} {state}; Ctrl-C stops it").as_bytes());
+            self.spinner_is_visible.store(true, Relaxed);
+            let line = format!("\r{symbol} {progress}; Ctrl-C stops it");
+            let _ = io::stderr().write_all(line.as_bytes());
             sleep(SPINNER_INTERVAL).await;
         }
         std::future::pending().await
     }
 
-    fn clear_spinner(&self) {
-        if self.is_spinning.swap(false, Relaxed) {
-            let _ = io::stderr().write_all(b"\r\x1b[K");
+    /// Erases the spinner's line from the terminal, if the spinner is there.
+    fn erase_spinner(&self) {
+        let was_visible = self.spinner_is_visible.swap(false, Relaxed);
+        if was_visible {
+            let _ = io::stderr().write_all(ERASE_LINE);
         }
+    }
+}
+
+/// A guard that erases the spinner from the terminal when the guard is dropped.
+struct EraseSpinnerOnDrop<'a>(&'a Screen);
+
+impl Drop for EraseSpinnerOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.erase_spinner();
     }
 }

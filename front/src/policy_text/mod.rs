@@ -9,6 +9,7 @@ mod checks;
 
 use sha2::{Digest, Sha256};
 use shop_sql_config::{Config, PolicyError, PolicyFile, Problem};
+use shop_sql_console::text::to_hex;
 use shop_sql_syntax::names::suggestion;
 
 use self::checks::find_policy_problems;
@@ -38,7 +39,7 @@ pub fn name(file: &PolicyFile) -> String {
 /// that `sha256sum` gives the same hash.
 // RENAME: policy_file_sha256
 pub fn sha256(file: &PolicyFile) -> String {
-    Sha256::digest(&file.text).iter().map(|byte| format!("{byte:02x}")).collect()
+    to_hex(&Sha256::digest(&file.text))
 }
 
 /// Checks the policy for the mistakes that show without the database, including those in its SQL,

@@ -1,6 +1,7 @@
 //! The error that a tool call ends with.
 
 use serde::{Deserialize, Serialize};
+pub use shop_sql_console::text::{CUT_MARK, cut};
 use shop_sql_ipc::memory_limit::MemoryLimit;
 
 use crate::{invisible, json};
@@ -10,10 +11,6 @@ const OUT_OF_MEMORY_HINT: &str = "A sort holds every column that it uses, whole.
     values first, as in WITH s AS MATERIALIZED (SELECT payload->>'type' AS k FROM t) SELECT k, \
     count(*) FROM s GROUP BY k. Or filter first, or add a LIMIT to the ORDER BY. If even a plain \
     query fails, ask the user to raise limits.memory_mib.";
-
-/// The marker that is appended to every text that had to be shortened.
-// RENAME: TRUNCATION_MARK
-pub const CUT_MARK: &str = "… [cut]";
 
 /// The kind of error that a tool call ended with. The agent sees it as the error's `code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -168,18 +165,6 @@ impl Failure {
             ErrorJson { code: code.name(), message, hint: hint.as_deref(), position: *position };
         format!(r#"{{"error":{}}}"#, json::to_json(&body))
     }
-}
-
-/// Returns `text` whole if it takes at most `max_bytes`. Otherwise returns as much of its start as
-/// fits together with the marker `… [cut]`.
-// RENAME: truncate_with_mark
-pub fn cut(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    let room = max_bytes.saturating_sub(CUT_MARK.len());
-    let kept = (0..=room).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    format!("{}{CUT_MARK}", &text[..kept])
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! **Does:** defines what a front may ask of a worker (`call`), what a worker may answer
 //! (`replies`, `streaming`, and for reviewers `findings`, `review` and `comparison`), and the error
 //! that a call ends with (`failure`). It also holds the rules for text that both sides apply alike
-//! (`json`, `csv`, `invisible`).
+//! (`json`, `csv`), and passes on the console crate's `invisible`.
 //!
 //! **Runs in:** the front, the workers and the sealer, which are all confined.
 //!
@@ -18,8 +18,9 @@ pub mod comparison;
 pub mod csv;
 pub mod failure;
 pub mod findings;
-pub mod invisible;
 pub mod json;
 pub mod replies;
 pub mod review;
 pub mod streaming;
+
+pub use shop_sql_console::invisible;

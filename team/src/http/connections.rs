@@ -1,5 +1,9 @@
-//! Bounds the connections. When there is no room, the one that has gone longest without an admitted request is closed,
-//! so strangers cannot keep callers out.
+//! Limits the number of TCP connections to the HTTP process.
+//!
+//! A connection is *busy* while it serves a request whose token the monitor has accepted, and
+//! *idle* at all other times. When there is no room for a new connection, the one that has been
+//! idle for the longest is closed. Strangers can therefore not keep callers out by holding
+//! connections open.
 
 use std::{
     collections::BTreeMap,
@@ -15,99 +19,138 @@ use tokio::{
     time::timeout,
 };
 
-use super::admissions::Admitted;
+use super::authentication::AcceptedToken;
 
-const MAX_CONNECTIONS: usize = 1024;
-/// While every connection is busy, this often another look is taken for one that is not.
-const RETRY: Duration = Duration::from_millis(10);
+/// The most TCP connections that the HTTP process keeps open at once.
+const MAX_HTTP_CONNECTIONS: usize = 1024;
+/// How often a new connection that finds every other one busy looks again for an idle one to evict.
+const EVICTION_RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Connections {
-    places: Arc<Semaphore>,
-    /// By ticket, so the first has been idle the longest.
-    idle: Mutex<BTreeMap<u64, Arc<Notify>>>,
-    tickets: AtomicU64,
+/// The HTTP process's record of its TCP connections: how many are open, and which of them are idle.
+pub struct ConnectionTable {
+    /// One permit for each further connection that there is room for.
+    free_slots: Arc<Semaphore>,
+    /// The eviction signal of each idle connection, by the connection's idle sequence number. The
+    /// first entry is for the connection that has been idle for the longest.
+    idle_connections: Mutex<BTreeMap<u64, Arc<Notify>>>,
+    /// The sequence number for the next connection that becomes idle. The numbers count up from 1.
+    next_idle_sequence: AtomicU64,
 }
 
-pub struct Connection {
-    all: Arc<Connections>,
-    ticket: AtomicU64,
-    eviction: Arc<Notify>,
-    /// The last request's socket to its front, kept for the next request if the whole reply was read from it.
-    admitted: Mutex<Option<Admitted>>,
-    _place: OwnedSemaphorePermit,
+/// The HTTP process's state for one client's TCP connection.
+pub struct ClientConnection {
+    /// The record of all connections, in which this one is listed while it is idle.
+    table: Arc<ConnectionTable>,
+    /// The sequence number that this connection got when it last became idle.
+    idle_sequence: AtomicU64,
+    /// The signal that tells this connection's task to close the connection, to make room for
+    /// another.
+    eviction_signal: Arc<Notify>,
+    /// The acceptance of the last request's token, with its socket to the front. It is kept for the
+    /// next request only if the whole response has been read from that socket.
+    last_accepted_token: Mutex<Option<AcceptedToken>>,
+    /// This connection's permit from `free_slots`, which is given back when the connection ends.
+    _slot: OwnedSemaphorePermit,
 }
 
-/// While it lives, its connection is not evicted.
-pub struct Busy(Arc<Connection>);
+/// A guard that keeps a connection from being evicted while the connection serves a caller's
+/// request.
+pub struct BusyConnectionGuard(Arc<ClientConnection>);
 
-impl Default for Connections {
+impl Default for ConnectionTable {
     fn default() -> Self {
         Self {
-            places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            idle: Mutex::default(),
-            tickets: 0.into(),
+            free_slots: Arc::new(Semaphore::new(MAX_HTTP_CONNECTIONS)),
+            idle_connections: Mutex::default(),
+            next_idle_sequence: AtomicU64::new(1),
         }
     }
 }
 
-impl Connections {
-    pub async fn make_room(self: &Arc<Self>) -> Arc<Connection> {
+impl ConnectionTable {
+    /// Registers a new connection as idle. If there is no room, first evicts the connection that
+    /// has been idle for the longest, or waits until there is one to evict.
+    pub async fn add_connection(self: &Arc<Self>) -> Arc<ClientConnection> {
         loop {
-            if self.places.available_permits() == 0 {
-                self.idle().pop_first().into_iter().for_each(|(_, eviction)| eviction.notify_one());
+            if self.free_slots.available_permits() == 0 {
+                self.evict_longest_idle();
             }
-            if let Ok(Ok(place)) = timeout(RETRY, Arc::clone(&self.places).acquire_owned()).await {
-                let connection = Connection {
-                    all: Arc::clone(self),
-                    ticket: 0.into(),
-                    eviction: Arc::default(),
-                    admitted: Mutex::default(),
-                    _place: place,
+            let acquiring = Arc::clone(&self.free_slots).acquire_owned();
+            let acquired = timeout(EVICTION_RETRY_INTERVAL, acquiring).await;
+            if let Ok(Ok(slot)) = acquired {
+                let connection = ClientConnection {
+                    table: Arc::clone(self),
+                    idle_sequence: AtomicU64::new(0),
+                    eviction_signal: Arc::default(),
+                    last_accepted_token: Mutex::default(),
+                    _slot: slot,
                 };
-                connection.rest();
+                connection.mark_idle();
                 return Arc::new(connection);
             }
         }
     }
 
-    fn idle(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<Notify>>> {
-        self.idle.lock().expect("nothing panics while it is held")
+    /// Tells the connection that has been idle for the longest to close, if any connection is idle.
+    fn evict_longest_idle(&self) {
+        let longest_idle = self.lock_idle_connections().pop_first();
+        if let Some((_, eviction_signal)) = longest_idle {
+            eviction_signal.notify_one();
+        }
+    }
+
+    fn lock_idle_connections(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<Notify>>> {
+        self.idle_connections.lock().expect("nothing panics while it is held")
     }
 }
 
-impl Connection {
-    pub async fn evicted(&self) {
-        self.eviction.notified().await;
+impl ClientConnection {
+    /// Completes when this connection must be closed to make room for a new one.
+    pub async fn wait_for_eviction(&self) {
+        self.eviction_signal.notified().await;
     }
 
-    pub fn replace_admitted(&self, new: Option<Admitted>) -> Option<Admitted> {
-        std::mem::replace(&mut self.admitted.lock().expect("nothing panics while it is held"), new)
+    /// Takes the acceptance of the token of this connection's last request, if that has been kept.
+    pub fn take_accepted_token(&self) -> Option<AcceptedToken> {
+        self.lock_last_accepted_token().take()
     }
 
-    pub fn busy(self: &Arc<Self>) -> Busy {
-        self.leave_the_idle();
-        Busy(Arc::clone(self))
+    /// Keeps a token's acceptance, so that this connection's next request can reuse it.
+    pub fn keep_accepted_token(&self, accepted: AcceptedToken) {
+        *self.lock_last_accepted_token() = Some(accepted);
     }
 
-    fn rest(&self) {
-        self.leave_the_idle();
-        self.ticket.store(self.all.tickets.fetch_add(1, Relaxed) + 1, Relaxed);
-        self.all.idle().insert(self.ticket.load(Relaxed), Arc::clone(&self.eviction));
+    /// Protects this connection from eviction until the returned guard is dropped.
+    pub fn mark_busy(self: &Arc<Self>) -> BusyConnectionGuard {
+        self.remove_from_idle_list();
+        BusyConnectionGuard(Arc::clone(self))
     }
 
-    fn leave_the_idle(&self) {
-        self.all.idle().remove(&self.ticket.load(Relaxed));
+    /// Puts this connection at the end of the list of idle connections, as the last to be evicted.
+    fn mark_idle(&self) {
+        self.remove_from_idle_list();
+        let sequence = self.table.next_idle_sequence.fetch_add(1, Relaxed);
+        self.idle_sequence.store(sequence, Relaxed);
+        self.table.lock_idle_connections().insert(sequence, Arc::clone(&self.eviction_signal));
+    }
+
+    fn remove_from_idle_list(&self) {
+        self.table.lock_idle_connections().remove(&self.idle_sequence.load(Relaxed));
+    }
+
+    fn lock_last_accepted_token(&self) -> MutexGuard<'_, Option<AcceptedToken>> {
+        self.last_accepted_token.lock().expect("nothing panics while it is held")
     }
 }
 
-impl Drop for Connection {
+impl Drop for ClientConnection {
     fn drop(&mut self) {
-        self.leave_the_idle();
+        self.remove_from_idle_list();
     }
 }
 
-impl Drop for Busy {
+impl Drop for BusyConnectionGuard {
     fn drop(&mut self) {
-        self.0.rest();
+        self.0.mark_idle();
     }
 }

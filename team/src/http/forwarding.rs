@@ -1,143 +1,188 @@
-//! Passes an admitted request to its caller's front, and that one's reply back.
+//! Passes a request whose token was accepted to its caller's front, and the front's response back.
 
 use std::{io, sync::Arc};
 
 use futures_util::stream;
-use http_body_util::{
-    BodyExt, Full, LengthLimitError, Limited, StreamBody, combinators::UnsyncBoxBody,
-};
+use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
 use hyper::{
-    Request, StatusCode,
+    HeaderMap, Request, StatusCode,
     body::{Body, Bytes, Frame, Incoming},
-    header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, HeaderValue},
+    header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue},
 };
-use serde_json::json;
 use tokio::time::timeout;
 
 use super::{
-    admissions::{Admitted, Share},
-    connections::Connection,
+    authentication::{AcceptedToken, OpenRequestPermit},
+    connections::{BusyConnectionGuard, ClientConnection},
+    responses::{HttpResponse, HttpResponseBody, body_from_bytes, error_response},
 };
-use crate::forwarded::{Content, Forwarded, Head, MAX_BODY_BYTES, TIME_TO_SEND};
+use crate::forwarded::{
+    ForwardedRequest, ForwardedResponseHead, MAX_REQUEST_BODY_BYTES, REQUEST_READ_TIMEOUT,
+    ResponseBodyKind,
+};
 
-const CHUNK_BYTES: u64 = 64 << 10;
-const MAX_HEAD_FRAME_BYTES: usize = 32;
-/// JSON-RPC's first code for a server's own errors.
-const SERVER_ERROR: i32 = -32000;
+/// The most bytes of a front's response that the HTTP process holds at once. A longer response is
+/// streamed to the client in chunks of this size.
+const RESPONSE_CHUNK_BYTES: u64 = 64 << 10;
+/// The size of the longest encoded `ForwardedResponseHead` that the HTTP process takes from a
+/// front.
+const MAX_RESPONSE_HEAD_BYTES: usize = 32;
 
-pub type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
-
-pub fn whole(status: StatusCode, json: String) -> Response {
-    let mut response = Response::new(Full::from(json).map_err(io::Error::other).boxed_unsync());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+/// Why an HTTP request is not forwarded to a front: it is malformed, too large or too slow.
+pub struct InvalidHttpRequest {
+    /// The HTTP status with which to answer the request.
+    pub status: StatusCode,
+    /// A sentence that tells the client what is wrong with the request.
+    pub message: String,
 }
 
-pub fn error(status: StatusCode, message: &str) -> Response {
-    whole(
-        status,
-        json!({ "jsonrpc": "2.0", "id": null, "error": { "code": SERVER_ERROR, "message": message } })
-            .to_string(),
-    )
+/// What one HTTP request holds until its whole response has been read from the caller's front.
+struct RequestInProgress {
+    /// The acceptance of the request's token, with the socket to the caller's front.
+    accepted: AcceptedToken,
+    /// Counts the request among its caller's open requests.
+    _permit: OpenRequestPermit,
+    /// Keeps the request's TCP connection from being evicted.
+    _busy: BusyConnectionGuard,
 }
 
-/// The error is the reply to a request that is malformed or past a limit.
-pub async fn forward(
+/// Reads a request's body, sends the request to the caller's front, and returns the front's
+/// response. Fails if the request is malformed or passes a limit.
+pub async fn forward_request(
     request: Request<Incoming>,
-    admitted: Admitted,
-    share: Share,
-    connection: &Arc<Connection>,
-) -> Result<Response, Response> {
-    let busy = connection.busy();
-    let forwarded = read(request).await.map_err(|(status, message)| error(status, &message))?;
-    let reply = async {
-        admitted.front.send(&forwarded).await?;
-        drop(forwarded);
-        let Head { status, content } = admitted.front.frame(MAX_HEAD_FRAME_BYTES).await?;
-        let body = match content {
-            Content::Json(length) | Content::Text(length) if length <= CHUNK_BYTES => {
-                let mut all = vec![0; length as usize];
-                admitted.front.fill(&mut all).await?;
-                connection.replace_admitted(Some(admitted));
-                Full::from(all).map_err(io::Error::other).boxed_unsync()
-            }
-            _ => streamed(admitted, (share, busy)),
-        };
-        io::Result::Ok(with_head(status, content, body))
-    };
-    let message = "The caller's front ended before it answered. Send the request again; the service's stderr has any cause.";
-    Ok(reply.await.unwrap_or_else(|_| error(StatusCode::SERVICE_UNAVAILABLE, message)))
+    accepted: AcceptedToken,
+    permit: OpenRequestPermit,
+    connection: &Arc<ClientConnection>,
+) -> Result<HttpResponse, InvalidHttpRequest> {
+    let in_progress =
+        RequestInProgress { accepted, _permit: permit, _busy: connection.mark_busy() };
+    let (head, body) = request.into_parts();
+    let body = read_request_body(body).await?;
+    let headers = select_mcp_headers(&head.headers)?;
+    drop(head);
+    match exchange_with_front(ForwardedRequest { headers, body }, in_progress, connection).await {
+        Ok(response) => Ok(response),
+        Err(_) => Ok(error_response(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The caller's front ended before it answered. Send the request again; the service's stderr has any cause.",
+        )),
+    }
 }
 
-/// `held` lives for as long as the body does.
-fn streamed(admitted: Admitted, held: impl Send + 'static) -> UnsyncBoxBody<Bytes, io::Error> {
-    let chunks = stream::try_unfold((admitted, held), |(admitted, held)| async move {
-        let mut chunk = vec![0; CHUNK_BYTES as usize];
-        let read = admitted.front.read(&mut chunk).await?;
-        chunk.truncate(read);
-        Ok((read > 0).then(|| (Frame::data(Bytes::from(chunk)), (admitted, held))))
+/// Sends a request to the caller's front, and makes an HTTP response of the front's answer. A short
+/// body is read whole, and the socket to the front is then kept for the connection's next request.
+async fn exchange_with_front(
+    request: ForwardedRequest,
+    in_progress: RequestInProgress,
+    connection: &ClientConnection,
+) -> io::Result<HttpResponse> {
+    let front = &in_progress.accepted.front_socket;
+    front.send_frame(&request).await?;
+    // The request can take a megabyte, so it is freed before the wait for the response.
+    drop(request);
+    let head: ForwardedResponseHead = front.read_frame(MAX_RESPONSE_HEAD_BYTES).await?;
+    let body = match head.body_kind {
+        ResponseBodyKind::Json(length) | ResponseBodyKind::Text(length)
+            if length <= RESPONSE_CHUNK_BYTES =>
+        {
+            let mut bytes = vec![0; length as usize];
+            front.read_exact(&mut bytes).await?;
+            connection.keep_accepted_token(in_progress.accepted);
+            body_from_bytes(bytes)
+        }
+        _ => stream_body_from_front(in_progress),
+    };
+    Ok(build_response(&head, body))
+}
+
+/// Makes a response body that reads from the front's socket chunk by chunk, as the client takes it.
+/// The request counts as open for as long as that body lives.
+fn stream_body_from_front(in_progress: RequestInProgress) -> HttpResponseBody {
+    let chunks = stream::try_unfold(in_progress, |in_progress| async move {
+        let mut chunk = vec![0; RESPONSE_CHUNK_BYTES as usize];
+        let length = in_progress.accepted.front_socket.read(&mut chunk).await?;
+        if length == 0 {
+            return Ok(None);
+        }
+        chunk.truncate(length);
+        Ok(Some((Frame::data(Bytes::from(chunk)), in_progress)))
     });
     StreamBody::new(chunks).boxed_unsync()
 }
 
-fn with_head(status: u16, content: Content, body: UnsyncBoxBody<Bytes, io::Error>) -> Response {
-    let (kind, length) = match content {
-        Content::Json(length) => ("application/json", Some(length)),
-        Content::Text(length) => ("text/plain; charset=utf-8", Some(length)),
-        Content::Events => ("text/event-stream", None),
+/// Makes the HTTP response for a front's answer, with the status and the headers that `head`
+/// implies. A status that is invalid or only informational becomes 502.
+fn build_response(head: &ForwardedResponseHead, body: HttpResponseBody) -> HttpResponse {
+    let (content_type, length) = match head.body_kind {
+        ResponseBodyKind::Json(length) => ("application/json", Some(length)),
+        ResponseBodyKind::Text(length) => ("text/plain; charset=utf-8", Some(length)),
+        ResponseBodyKind::EventStream => ("text/event-stream", None),
     };
-    let mut response = Response::new(body);
-    *response.status_mut() = StatusCode::from_u16(status)
-        .ok()
-        .filter(|status| !status.is_informational())
-        .unwrap_or(StatusCode::BAD_GATEWAY);
+    let mut response = HttpResponse::new(body);
+    *response.status_mut() = match StatusCode::from_u16(head.status) {
+        Ok(status) if !status.is_informational() => status,
+        _ => StatusCode::BAD_GATEWAY,
+    };
     let headers = response.headers_mut();
-    headers.extend((length != Some(0)).then_some((CONTENT_TYPE, HeaderValue::from_static(kind))));
+    if length != Some(0) {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    }
     match length {
         Some(length) => headers.insert(CONTENT_LENGTH, length.into()),
-        // Without this, nginx holds progress back.
+        // Without this header, an nginx proxy would buffer the stream and hold progress events
+        // back.
         None => headers.insert("x-accel-buffering", HeaderValue::from_static("no")),
     };
     response
 }
 
-async fn read(request: Request<Incoming>) -> Result<Forwarded, (StatusCode, String)> {
-    let (head, body) = request.into_parts();
-    let too_large = || {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("The body is longer than the limit of {MAX_BODY_BYTES} bytes."),
-        )
+/// Reads an HTTP request's whole body as UTF-8 text, within the limits on its size and its time.
+async fn read_request_body(body: Incoming) -> Result<String, InvalidHttpRequest> {
+    let too_large = || InvalidHttpRequest {
+        status: StatusCode::PAYLOAD_TOO_LARGE,
+        message: format!("The body is longer than the limit of {MAX_REQUEST_BODY_BYTES} bytes."),
     };
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+    if body.size_hint().lower() > MAX_REQUEST_BODY_BYTES as u64 {
         return Err(too_large());
     }
-    let late = |_| {
-        (
-            StatusCode::REQUEST_TIMEOUT,
-            format!("The body did not arrive within {} s.", TIME_TO_SEND.as_secs()),
-        )
-    };
-    let bytes = match timeout(TIME_TO_SEND, Limited::new(body, MAX_BODY_BYTES).collect())
-        .await
-        .map_err(late)?
-    {
-        Ok(all) => all.to_bytes(),
-        Err(cause) if cause.is::<LengthLimitError>() => return Err(too_large()),
-        Err(cause) => {
-            return Err((StatusCode::BAD_REQUEST, format!("The body cannot be read: {cause}.")));
+    let reading = Limited::new(body, MAX_REQUEST_BODY_BYTES).collect();
+    let bytes = match timeout(REQUEST_READ_TIMEOUT, reading).await {
+        Ok(Ok(collected)) => collected.to_bytes(),
+        Ok(Err(cause)) if cause.is::<LengthLimitError>() => return Err(too_large()),
+        Ok(Err(cause)) => return Err(bad_request(format!("The body cannot be read: {cause}."))),
+        Err(_timed_out) => {
+            return Err(InvalidHttpRequest {
+                status: StatusCode::REQUEST_TIMEOUT,
+                message: format!(
+                    "The body did not arrive within {} s.",
+                    REQUEST_READ_TIMEOUT.as_secs()
+                ),
+            });
         }
     };
-    let body = String::from_utf8(bytes.into())
-        .map_err(|cause| (StatusCode::BAD_REQUEST, format!("The body is not JSON: {cause}.")))?;
-    let is_mcps = |name: &HeaderName| {
-        name == ACCEPT || name == CONTENT_TYPE || name.as_str().starts_with("mcp-")
-    };
-    let headers = head.headers.iter().filter(|(name, _)| is_mcps(name));
-    let headers = headers.map(|(name, value)| match value.to_str() {
-        Ok(value) => Ok((name.to_string(), value.into())),
-        Err(_) => Err((StatusCode::BAD_REQUEST, format!("The header {name} is not ASCII."))),
-    });
-    Ok(Forwarded { headers: headers.collect::<Result<_, _>>()?, body })
+    String::from_utf8(bytes.into())
+        .map_err(|cause| bad_request(format!("The body is not JSON: {cause}.")))
+}
+
+/// Returns the names and values of the headers that MCP reads: `Accept`, `Content-Type` and
+/// `Mcp-*`. A front gets no other header, so it never sees the caller's token.
+fn select_mcp_headers(headers: &HeaderMap) -> Result<Vec<(String, String)>, InvalidHttpRequest> {
+    let mut selected = Vec::new();
+    for (name, value) in headers {
+        let is_read_by_mcp =
+            name == ACCEPT || name == CONTENT_TYPE || name.as_str().starts_with("mcp-");
+        if !is_read_by_mcp {
+            continue;
+        }
+        let Ok(value) = value.to_str() else {
+            return Err(bad_request(format!("The header {name} is not ASCII.")));
+        };
+        selected.push((name.to_string(), value.to_owned()));
+    }
+    Ok(selected)
+}
+
+/// Makes the error for a malformed HTTP request, which is answered with the status 400.
+fn bad_request(message: String) -> InvalidHttpRequest {
+    InvalidHttpRequest { status: StatusCode::BAD_REQUEST, message }
 }

@@ -1,68 +1,106 @@
-//! The HTTP process. It holds no file, and cannot say who someone is: it can only show their token to the monitor.
+//! The HTTP process: the only process of the team service that reads bytes from the network.
+//!
+//! The process holds no file, and cannot decide who a client is. It can only show the client's
+//! bearer token to the monitor, which answers with a refusal or with a socket to that caller's
+//! front.
+//!
+//! | Step | File | What happens |
+//! |---|---|---|
+//! | 1 | `connections.rs` | A TCP connection is accepted, and an idle one is closed if there is no room |
+//! | 2 | `routes.rs` | The request's headers, path and method are checked |
+//! | 3 | `authentication.rs` | The monitor is asked about the token |
+//! | 4 | `forwarding.rs` | The body is read and sent to the front, and the response is passed back |
+//!
+//! No request's body is read before the monitor has accepted the request's token.
+//!
+//! A *lease* is the second for which the monitor's acceptance may be reused. For example, a client
+//! sends two requests with one token on one connection, 10 ms apart. The first goes through step 3.
+//! The second reuses the first one's socket to the front, unless a reload has ended the lease.
 
-mod admissions;
+mod authentication;
 mod connections;
 mod forwarding;
+mod responses;
 mod routes;
 
-use std::{convert::Infallible, io, os::fd::OwnedFd, sync::Arc, time::Duration};
+use std::{convert::Infallible, os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use shop_sql_front::{output::SUCCESS, start};
-use shop_sql_monitor::messages::Door;
-use shop_sql_sandbox::{process, profile::Profile};
-use tokio::{net::TcpListener, time::sleep};
-
-use self::{admissions::Admissions, connections::Connections, routes::Routes};
-use super::{
-    forwarded::{MAX_HEAD_BYTES, TIME_TO_SEND},
-    link::Link,
+use shop_sql_console::printing::{SUCCESS, cannot_start};
+use shop_sql_ipc::team::HttpEndpoint;
+use shop_sql_sandbox::profile::Confined;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::sleep,
 };
 
-/// An error of `accept`, such as a lack of descriptors, may last.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
+use self::{
+    authentication::Authenticator,
+    connections::{ClientConnection, ConnectionTable},
+    routes::HttpRouter,
+};
+use crate::{
+    forwarded::{MAX_REQUEST_HEADER_BYTES, REQUEST_READ_TIMEOUT},
+    link::AsyncSocket,
+};
 
-pub fn run(
-    profile: &Profile,
-    door: Door,
-    monitor: OwnedFd,
-    mut handed: Vec<OwnedFd>,
-) -> io::Result<i32> {
-    let runtime = start::event_loop()?;
-    let _inside = runtime.enter();
-    let listener = TcpListener::from_std(handed.pop().expect("the monitor hands it over").into())?;
-    let admissions = Admissions::new(Link::to_monitor(monitor)?);
-    start::confine(profile)?;
-    let routes = Arc::new(Routes::new(door, admissions));
-    runtime.spawn(accept(listener, Arc::clone(&routes)));
-    // As a task, since waking the function that `block_on` runs takes a system call.
-    let _ = runtime.block_on(runtime.spawn(async move { routes.admissions.hear_monitor().await }));
-    process::exit(SUCCESS)
+/// How long the HTTP process waits after `accept` has failed. An error such as a lack of
+/// descriptors may last, and retrying at once would keep the processor busy.
+const PAUSE_AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(10);
+
+/// Runs the confined HTTP process: serves the connections to `listener` until the monitor closes
+/// its channel, which must be in non-blocking mode. Returns the exit status.
+pub async fn run_http_process(
+    _: Confined,
+    endpoint: HttpEndpoint,
+    listener: TcpListener,
+    monitor_channel: OwnedFd,
+) -> i32 {
+    let monitor = match AsyncSocket::new(monitor_channel) {
+        Ok(monitor) => monitor,
+        Err(error) => return cannot_start(&error.to_string()),
+    };
+    let router = Arc::new(HttpRouter::new(endpoint, Authenticator::new(monitor)));
+    tokio::spawn(accept_connections(listener, Arc::clone(&router)));
+    // The monitor's messages are read in a task of their own, because waking the runtime's main
+    // future for each of them would take a system call.
+    let _ =
+        tokio::spawn(async move { router.authenticator.receive_monitor_messages().await }).await;
+    SUCCESS
 }
 
-async fn accept(listener: TcpListener, routes: Arc<Routes>) {
-    let connections = Arc::new(Connections::default());
+/// Accepts TCP connections for ever, and starts a task that serves each of them.
+async fn accept_connections(listener: TcpListener, router: Arc<HttpRouter>) {
+    let connections = Arc::new(ConnectionTable::default());
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            sleep(PAUSE_AFTER_ERROR).await;
+        let accepted = listener.accept().await;
+        let Ok((stream, _)) = accepted else {
+            sleep(PAUSE_AFTER_ACCEPT_ERROR).await;
             continue;
         };
-        let (connection, routes) = (connections.make_room().await, Arc::clone(&routes));
-        tokio::spawn(async move {
-            let respond = service_fn(|request| async {
-                Ok::<_, Infallible>(routes.respond(request, &connection).await)
-            });
-            let mut settings = http1::Builder::new();
-            settings
-                .timer(TokioTimer::new())
-                .header_read_timeout(TIME_TO_SEND)
-                .max_buf_size(MAX_HEAD_BYTES);
-            tokio::select! {
-                biased;
-                _ = settings.serve_connection(TokioIo::new(stream), respond) => {}
-                () = connection.evicted() => {}
-            }
-        });
+        let connection = connections.add_connection().await;
+        tokio::spawn(serve_connection(stream, connection, Arc::clone(&router)));
+    }
+}
+
+/// Serves HTTP/1.1 on one TCP connection, until the connection ends or is evicted to make room.
+async fn serve_connection(
+    stream: TcpStream,
+    connection: Arc<ClientConnection>,
+    router: Arc<HttpRouter>,
+) {
+    let service = service_fn(|request| async {
+        Ok::<_, Infallible>(router.respond(request, &connection).await)
+    });
+    let mut server = http1::Builder::new();
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_READ_TIMEOUT)
+        .max_buf_size(MAX_REQUEST_HEADER_BYTES);
+    tokio::select! {
+        biased;
+        _ = server.serve_connection(TokioIo::new(stream), service) => {}
+        () = connection.wait_for_eviction() => {}
     }
 }

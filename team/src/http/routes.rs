@@ -1,75 +1,101 @@
-//! What a request is answered, by its head alone. No body is read before its token is found good.
+//! Decides from an HTTP request's method, path and headers how the request is answered. No body is
+//! read before the monitor has accepted the request's token.
 
 use std::sync::Arc;
 
 use hyper::{
     HeaderMap, Method, Request, StatusCode, Uri,
     body::{Body, Incoming},
-    header::{self, HeaderName, HeaderValue},
+    header::{self, HeaderName},
 };
 use serde_json::json;
-use shop_sql_monitor::messages::{Door, Fault, Grounds, Refusal};
+use shop_sql_ipc::team::{CallerRefusal, CallerRefusalKind, HttpEndpoint, HttpRejection};
 
 use super::{
-    admissions::{Admissions, MAX_OPEN_PER_CALLER},
-    connections::Connection,
-    forwarding::{Response, error, forward, whole},
+    authentication::{Authenticator, MAX_OPEN_REQUESTS_PER_CALLER},
+    connections::ClientConnection,
+    forwarding::forward_request,
+    responses::{HttpResponse, add_header, error_response, json_response},
 };
-use crate::forwarded::MAX_HEAD_BYTES;
+use crate::forwarded::MAX_REQUEST_HEADER_BYTES;
 
-const METADATA: &str = "/.well-known/oauth-protected-resource";
+/// The URL path at which an OAuth client finds out which authorization server issues this service's
+/// tokens.
+const OAUTH_METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-pub struct Routes {
-    door: Door,
-    /// That of the URL, which a proxy may pass on or replace with `/mcp`.
-    path: String,
-    metadata_url: String,
-    pub admissions: Admissions,
+/// Answers the HTTP process's requests: checks each one, and forwards the valid ones to a front.
+pub struct HttpRouter {
+    /// The service's public URL, and the `Host` and `Origin` headers that it accepts.
+    endpoint: HttpEndpoint,
+    /// The path of the service's public URL, without a final slash. A proxy may pass this path on,
+    /// or replace it with `/mcp`, so both are served.
+    public_path: String,
+    /// The public URL of the service's OAuth metadata, which a 401 response names.
+    oauth_metadata_url: String,
+    /// The channel through which the monitor is asked about tokens.
+    pub authenticator: Authenticator,
 }
 
-impl Routes {
-    pub fn new(door: Door, admissions: Admissions) -> Self {
-        let url: Uri = door.url.parse().expect("the monitor has checked it");
-        let path = url.path().trim_end_matches('/').to_owned();
-        let site = door.url.trim_end_matches('/').strip_suffix(&path).unwrap_or_default();
-        Self { metadata_url: format!("{site}{METADATA}{path}"), door, path, admissions }
+/// Whether a refused HTTP request had a bearer token. A 401 response says if the token was invalid.
+#[derive(Clone, Copy, PartialEq)]
+enum BearerTokenState {
+    /// The request had a token, and the monitor has refused it.
+    Refused,
+    /// The request had no token, or was rejected before its token was looked at.
+    NotChecked,
+}
+
+impl HttpRouter {
+    /// Makes the router for the service at `endpoint`, whose URL the monitor has checked.
+    pub fn new(endpoint: HttpEndpoint, authenticator: Authenticator) -> Self {
+        let url: Uri = endpoint.url.parse().expect("the monitor has checked it");
+        let public_path = url.path().trim_end_matches('/').to_owned();
+        let site =
+            endpoint.url.trim_end_matches('/').strip_suffix(&public_path).unwrap_or_default();
+        let oauth_metadata_url = format!("{site}{OAUTH_METADATA_PATH}{public_path}");
+        Self { endpoint, public_path, oauth_metadata_url, authenticator }
     }
 
+    /// Answers one HTTP request. Checks the size of its headers, its `Host` and its `Origin`,
+    /// routes it, and adds the headers that every response gets.
     pub async fn respond(
         &self,
         request: Request<Incoming>,
-        connection: &Arc<Connection>,
-    ) -> Response {
+        connection: &Arc<ClientConnection>,
+    ) -> HttpResponse {
         let headers = request.headers();
-        let is_among = |name, allowed: &[String]| {
-            only(headers, name)
-                .is_some_and(|own| allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(own)))
-        };
         let origin = headers.get(header::ORIGIN).cloned();
-        let is_foreign = origin.is_some() && !is_among(header::ORIGIN, &self.door.origins);
+        let origin_is_allowed =
+            header_is_among(headers, header::ORIGIN, &self.endpoint.allowed_origins);
+        let host_is_allowed = header_is_among(headers, header::HOST, &self.endpoint.allowed_hosts);
         let has_body = !request.body().is_end_stream();
-        // Hyper checks its own limit only between reads, so one large read can exceed it.
-        let head_bytes: usize =
+        // The headers are measured here too, because hyper checks its own limit only between reads,
+        // and one large read can exceed that limit.
+        let header_bytes: usize =
             headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-        let mut response = if head_bytes > MAX_HEAD_BYTES {
-            let message =
-                format!("The headers are longer than the limit of {MAX_HEAD_BYTES} bytes.");
-            self.past_a_limit(error(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &message)).await
-        } else if !is_among(header::HOST, &self.door.hosts) {
-            self.refuse(&self.admissions.turn_away(Fault::ForeignHost).await, false)
-        } else if is_foreign {
-            self.refuse(&self.admissions.turn_away(Fault::ForeignOrigin).await, false)
+
+        let mut response = if header_bytes > MAX_REQUEST_HEADER_BYTES {
+            let message = format!(
+                "The headers are longer than the limit of {MAX_REQUEST_HEADER_BYTES} bytes."
+            );
+            self.reject_over_limit(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &message).await
+        } else if !host_is_allowed {
+            self.log_and_reject(HttpRejection::HostNotAllowed).await
+        } else if origin.is_some() && !origin_is_allowed {
+            self.log_and_reject(HttpRejection::OriginNotAllowed).await
         } else {
-            self.route(request, connection).await
+            self.route_by_path(request, connection).await
         };
-        // Its body may be unread, and the client must then not send another request.
+
+        // A failed request's body may be unread, so the client must not send another request on the
+        // same connection.
         if has_body && !response.status().is_success() {
-            set(&mut response, header::CONNECTION, "close");
+            add_header(&mut response, header::CONNECTION, "close");
         }
-        set(&mut response, header::CACHE_CONTROL, "no-store");
-        if let Some(origin) = origin.filter(|_| !is_foreign) {
+        add_header(&mut response, header::CACHE_CONTROL, "no-store");
+        if origin_is_allowed && let Some(origin) = origin {
             response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-            set(
+            add_header(
                 &mut response,
                 header::ACCESS_CONTROL_EXPOSE_HEADERS,
                 "WWW-Authenticate, Retry-After",
@@ -78,91 +104,156 @@ impl Routes {
         response
     }
 
-    async fn route(&self, request: Request<Incoming>, connection: &Arc<Connection>) -> Response {
-        let path = request.uri().path().trim_end_matches('/');
-        let is_ours = |path: &str| path == "/mcp" || path == self.path;
-        if request.method() == Method::OPTIONS && request.headers().contains_key(header::ORIGIN) {
-            let mut response = whole(StatusCode::NO_CONTENT, String::new());
-            set(&mut response, header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST");
-            set(&mut response, header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, *");
+    /// Answers a browser's CORS preflight or a request for the OAuth metadata, neither of which
+    /// needs a token. Passes a request for the MCP path on, and answers any other path with 404.
+    async fn route_by_path(
+        &self,
+        request: Request<Incoming>,
+        connection: &Arc<ClientConnection>,
+    ) -> HttpResponse {
+        let is_preflight =
+            request.method() == Method::OPTIONS && request.headers().contains_key(header::ORIGIN);
+        if is_preflight {
+            let mut response = json_response(StatusCode::NO_CONTENT, String::new());
+            add_header(&mut response, header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST");
+            add_header(&mut response, header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, *");
             return response;
         }
-        if let (Some(rest), Some(issuer)) = (path.strip_prefix(METADATA), &self.door.issuer)
-            && (rest.is_empty() || is_ours(rest))
+        let path = request.uri().path().trim_end_matches('/');
+        if let Some(issuer) = &self.endpoint.oauth_issuer
+            && self.is_oauth_metadata_path(path)
         {
-            let metadata = json!({ "resource": self.door.url, "authorization_servers": [issuer], "bearer_methods_supported": ["header"] });
-            return whole(StatusCode::OK, metadata.to_string());
-        } else if !is_ours(path) {
-            return error(StatusCode::NOT_FOUND, &format!("MCP is served at {}.", self.door.url));
+            let metadata = json!({
+                "resource": self.endpoint.url,
+                "authorization_servers": [issuer],
+                "bearer_methods_supported": ["header"],
+            });
+            return json_response(StatusCode::OK, metadata.to_string());
         }
-        let credentials =
-            only(request.headers(), header::AUTHORIZATION).and_then(|own| own.split_once(' '));
-        let Some((_, token)) =
-            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"))
-        else {
-            return self.refuse(&self.admissions.turn_away(Fault::NoToken).await, false);
+        if !self.is_mcp_path(path) {
+            let message = format!("MCP is served at {}.", self.endpoint.url);
+            return error_response(StatusCode::NOT_FOUND, &message);
+        }
+        self.authenticate_and_forward(request, connection).await
+    }
+
+    /// Returns whether MCP is served at this URL path, which has no final slash.
+    fn is_mcp_path(&self, path: &str) -> bool {
+        path == "/mcp" || path == self.public_path
+    }
+
+    /// Returns whether this URL path asks for the OAuth metadata of the site or of its MCP path.
+    fn is_oauth_metadata_path(&self, path: &str) -> bool {
+        let Some(resource_path) = path.strip_prefix(OAUTH_METADATA_PATH) else { return false };
+        resource_path.is_empty() || self.is_mcp_path(resource_path)
+    }
+
+    /// Has the monitor check an MCP request's bearer token, and then forwards the request to the
+    /// front of the token's caller.
+    async fn authenticate_and_forward(
+        &self,
+        request: Request<Incoming>,
+        connection: &Arc<ClientConnection>,
+    ) -> HttpResponse {
+        let Some(token) = bearer_token(request.headers()) else {
+            return self.log_and_reject(HttpRejection::NoToken).await;
         };
-        match self.admissions.admit(token.trim_ascii(), connection.replace_admitted(None)).await {
-            Err(refusal) => self.refuse(&refusal, true),
-            Ok(_) if request.method() != Method::POST => {
-                let mut response = error(
-                    StatusCode::METHOD_NOT_ALLOWED,
-                    "This server keeps no session, so send each message by POST.",
-                );
-                set(&mut response, header::ALLOW, "POST");
+        let previous = connection.take_accepted_token();
+        let accepted = match self.authenticator.authenticate(token, previous).await {
+            Ok(accepted) => accepted,
+            Err(refusal) => return self.refusal_response(&refusal, BearerTokenState::Refused),
+        };
+        if request.method() != Method::POST {
+            let message = "This server keeps no session, so send each message by POST.";
+            let mut response = error_response(StatusCode::METHOD_NOT_ALLOWED, message);
+            add_header(&mut response, header::ALLOW, "POST");
+            return response;
+        }
+        let permit = self.authenticator.try_open_request(&accepted);
+        let Some(permit) = permit else {
+            let message =
+                format!("The caller has {MAX_OPEN_REQUESTS_PER_CALLER} requests open already.");
+            let mut response =
+                self.reject_over_limit(StatusCode::TOO_MANY_REQUESTS, &message).await;
+            add_header(&mut response, header::RETRY_AFTER, "1");
+            return response;
+        };
+        match forward_request(request, accepted, permit, connection).await {
+            Ok(response) => response,
+            Err(invalid) => self.reject_over_limit(invalid.status, &invalid.message).await,
+        }
+    }
+
+    /// Has the monitor log that a request was malformed or passed a limit, and returns the error
+    /// response for that request.
+    async fn reject_over_limit(&self, status: StatusCode, message: &str) -> HttpResponse {
+        self.authenticator.log_rejection(HttpRejection::LimitExceeded).await;
+        error_response(status, message)
+    }
+
+    /// Has the monitor log why a request was rejected, and returns the error response for that
+    /// reason.
+    async fn log_and_reject(&self, rejection: HttpRejection) -> HttpResponse {
+        self.authenticator.log_rejection(rejection).await;
+        self.refusal_response(&rejection.to_refusal(), BearerTokenState::NotChecked)
+    }
+
+    /// Makes the 401, 403 or 503 response for a refused request.
+    fn refusal_response(&self, refusal: &CallerRefusal, token: BearerTokenState) -> HttpResponse {
+        match refusal.kind {
+            CallerRefusalKind::Unauthenticated => {
+                let mut response = error_response(StatusCode::UNAUTHORIZED, &refusal.reason);
+                add_header(&mut response, header::WWW_AUTHENTICATE, &self.bearer_challenge(token));
                 response
             }
-            Ok(admitted) => match self.admissions.share_of(&admitted) {
-                Some(share) => match forward(request, admitted, share, connection).await {
-                    Ok(response) => response,
-                    Err(refusal) => self.past_a_limit(refusal).await,
-                },
-                None => {
-                    let message =
-                        format!("The caller has {MAX_OPEN_PER_CALLER} requests open already.");
-                    let mut response = error(StatusCode::TOO_MANY_REQUESTS, &message);
-                    set(&mut response, header::RETRY_AFTER, "1");
-                    self.past_a_limit(response).await
-                }
-            },
+            CallerRefusalKind::Forbidden => error_response(StatusCode::FORBIDDEN, &refusal.reason),
+            CallerRefusalKind::Unavailable => {
+                let mut response = error_response(StatusCode::SERVICE_UNAVAILABLE, &refusal.reason);
+                add_header(&mut response, header::RETRY_AFTER, "5");
+                response
+            }
         }
     }
 
-    async fn past_a_limit(&self, refusal: Response) -> Response {
-        self.admissions.turn_away(Fault::PastALimit).await;
-        refusal
-    }
-
-    fn refuse(&self, refusal: &Refusal, had_a_token: bool) -> Response {
-        let status = match refusal.grounds {
-            Grounds::Unknown => StatusCode::UNAUTHORIZED,
-            Grounds::Forbidden => StatusCode::FORBIDDEN,
-            Grounds::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        let mut response = error(status, &refusal.reason);
-        if refusal.grounds == Grounds::Unknown {
-            let invalid = if had_a_token { r#", error="invalid_token""# } else { "" };
-            let metadata = self
-                .door
-                .issuer
-                .as_ref()
-                .map(|_| format!(r#", resource_metadata="{}""#, self.metadata_url));
-            let challenge =
-                format!(r#"Bearer realm="shop-sql-mcp"{invalid}{}"#, metadata.unwrap_or_default());
-            set(&mut response, header::WWW_AUTHENTICATE, &challenge);
-        } else if refusal.grounds == Grounds::Unavailable {
-            set(&mut response, header::RETRY_AFTER, "5");
+    /// Returns the value of a 401 response's `WWW-Authenticate` header, which asks for a bearer
+    /// token.
+    fn bearer_challenge(&self, token: BearerTokenState) -> String {
+        let mut challenge = String::from(r#"Bearer realm="shop-sql-mcp""#);
+        if token == BearerTokenState::Refused {
+            challenge += r#", error="invalid_token""#;
         }
-        response
+        if self.endpoint.oauth_issuer.is_some() {
+            challenge += &format!(r#", resource_metadata="{}""#, self.oauth_metadata_url);
+        }
+        challenge
     }
 }
 
-/// None if the header is there twice, since a proxy could then have read the other one.
-fn only(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
-    let mut all = headers.get_all(name).iter();
-    all.next().filter(|_| all.next().is_none())?.to_str().ok()
+/// Returns the token of a request's `Authorization: Bearer TOKEN` header, if there is one such
+/// header.
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = single_header_value(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("Bearer") {
+        return None;
+    }
+    Some(token.trim_ascii())
 }
 
-fn set(response: &mut Response, name: HeaderName, value: &str) {
-    response.headers_mut().extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
+/// Returns whether a request has the header `name` exactly once, with one of the `allowed` values
+/// in any letter case.
+fn header_is_among(headers: &HeaderMap, name: HeaderName, allowed: &[String]) -> bool {
+    let Some(value) = single_header_value(headers, name) else { return false };
+    allowed.iter().any(|allowed_value| allowed_value.eq_ignore_ascii_case(value))
+}
+
+/// Returns the value of a header that a request has exactly once. A repeated header gives `None`,
+/// since a proxy before this service could have acted on the other value.
+fn single_header_value(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    let mut values = headers.get_all(name).iter();
+    let first = values.next()?;
+    let second = values.next();
+    if second.is_some() {
+        return None;
+    }
+    first.to_str().ok()
 }

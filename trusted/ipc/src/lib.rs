@@ -6,5 +6,6 @@ pub mod frame;
 pub mod memory_limit;
 pub mod problem;
 pub mod supervision;
+pub mod team;
 pub mod tool;
 pub mod verification;

@@ -1,4 +1,5 @@
-//! The entries of `[[callers]]`, and what each gives to a credential that it matches.
+//! The team file's `[[callers]]` entries: which credentials an entry matches, and which name, role
+//! and variables it gives to the client who shows such a credential.
 
 use std::{
     collections::BTreeMap,
@@ -8,201 +9,301 @@ use std::{
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use shop_sql_config::{variables, variables::Variables};
-use shop_sql_ipc::argument::Argument;
+use shop_sql_config::variables::{self, Variables};
+use shop_sql_ipc::{argument::Argument, team::CallerRefusal};
 use subtle::ConstantTimeEq;
 
 use crate::{
-    accounts::{Account, Group},
-    file::CallerKeys,
-    messages::{Grounds, Refusal},
-    role::Role,
+    accounts::{UnixAccount, UnixGroup},
+    role::TeamRole,
+    team_file::CallerSection,
 };
 
+/// The SHA-256 hash of a bearer token.
 pub type TokenHash = [u8; 32];
-pub type Claims = Map<String, Value>;
 
+/// The claims of a signed token (a JWT), as a JSON object.
+pub type TokenClaims = Map<String, Value>;
+
+/// What identifies a client to the team service.
 #[derive(Clone, PartialEq)]
 pub enum Credential {
-    User(Account),
-    Token(TokenHash),
-    /// Those of a token whose signature holds. They have a `sub`.
-    Signed(Rc<Claims>),
+    /// The Unix user who, by the kernel's word, has connected to the service's socket.
+    User(UnixAccount),
+    /// The hash of a bearer token that is not known to be signed. The team file may list that hash.
+    PlainToken(TokenHash),
+    /// The claims of an OAuth token whose signature is valid. The claims always include `sub`.
+    SignedToken(Rc<TokenClaims>),
 }
 
-pub enum Matcher {
-    User(Account),
-    Group(Group),
-    Token { name: String, hash: TokenHash },
-    Claims(Claims),
+/// Which credentials one `[[callers]]` entry of the team file matches.
+pub enum CredentialMatcher {
+    /// Matches one Unix user.
+    User(UnixAccount),
+    /// Matches every member of one Unix group.
+    Group(UnixGroup),
+    /// Matches the one bearer token that has this hash.
+    Token {
+        /// The name that the team file gives to the token's holder.
+        name: String,
+        /// The SHA-256 hash of the token.
+        hash: TokenHash,
+    },
+    /// Matches every signed token that has all of these claims.
+    Claims(TokenClaims),
 }
 
-/// Where a variable gets its value.
-pub enum Source {
+/// Where a policy's variable gets its value for one caller.
+pub enum VariableSource {
+    /// The value is written in the team file, or is the policy's default.
     Fixed(Argument),
+    /// The value is that of the claim with this name in the caller's signed token.
     Claim(String),
 }
 
-pub struct Entry {
-    pub matcher: Matcher,
-    pub role: Rc<Role>,
-    /// There is one for each of the role's variables.
-    pub sources: BTreeMap<String, Source>,
+/// One checked `[[callers]]` entry of the team file.
+pub struct CallerEntry {
+    /// Which credentials the entry matches.
+    pub matcher: CredentialMatcher,
+    /// The role that the entry gives to a matching caller.
+    pub role: Rc<TeamRole>,
+    /// Where each variable of the role's policy gets its value, by the variable's name.
+    pub variable_sources: BTreeMap<String, VariableSource>,
 }
 
+/// What the team file grants to an accepted caller: a name, a role, and values for the variables of
+/// the role's policy.
 #[derive(PartialEq)]
 pub struct Admission {
-    pub caller: String,
-    pub role: Rc<Role>,
+    /// The caller's name in the audit log, such as `user:alice` or `token:ci`.
+    pub caller_name: String,
+    /// The role under whose policy the caller is served.
+    pub role: Rc<TeamRole>,
+    /// The caller's value for each variable of the role's policy.
     pub variables: Variables,
 }
 
-pub fn hash_of(token: &str) -> TokenHash {
+/// Returns the SHA-256 hash of a bearer token, which is how the team file lists a token.
+pub fn hash_token(token: &str) -> TokenHash {
     Sha256::digest(token).into()
 }
 
 impl Credential {
-    pub fn is_good_for(&self, time: Duration) -> bool {
-        let Self::Signed(claims) = self else { return true };
-        let then = (UNIX_EPOCH.elapsed().unwrap_or_default() + time).as_secs_f64();
-        claims.get("exp").and_then(Value::as_f64).is_some_and(|expiry| then < expiry)
+    /// Returns whether the credential will still be valid after `duration`. Only a signed token
+    /// expires, at the time of its `exp` claim.
+    pub fn stays_valid_for(&self, duration: Duration) -> bool {
+        let Self::SignedToken(claims) = self else { return true };
+        let Some(expiry) = claims.get("exp").and_then(Value::as_f64) else { return false };
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        (now + duration).as_secs_f64() < expiry
     }
 
-    /// As the log gives it. A plain token has its name from its entry.
-    pub fn name(&self) -> Option<String> {
+    /// Returns the name that the audit log gives to the credential's holder. A plain token has no
+    /// name of its own, and gets one from its entry in the team file.
+    pub fn caller_name(&self) -> Option<String> {
         match self {
             Self::User(account) => Some(format!("user:{}", account.name)),
-            Self::Token(_) => None,
-            Self::Signed(claims) => Some(format!("oauth:{}", claims.get("sub")?.as_str()?)),
+            Self::PlainToken(_) => None,
+            Self::SignedToken(claims) => Some(format!("oauth:{}", claims.get("sub")?.as_str()?)),
         }
     }
 }
 
-impl Entry {
-    pub fn new(keys: CallerKeys, roles: &BTreeMap<String, Rc<Role>>) -> Result<Self, String> {
-        let CallerKeys { user, group, name, token_sha256, claims, role, set, set_from_claims } =
-            keys;
-        let matcher = match (user, group, token_sha256, claims, name) {
-            (Some(user), None, None, None, None) => Matcher::User(
-                Account::find(&user)?.ok_or(format!("this machine has no user {user}."))?,
-            ),
-            (None, Some(group), None, None, None) => Matcher::Group(
-                Group::find(&group)?.ok_or(format!("this machine has no group {group}."))?,
-            ),
+impl CredentialMatcher {
+    /// Builds the matcher of a `[[callers]]` entry, which must give exactly one kind of credential.
+    fn from_section(section: &CallerSection) -> Result<Self, String> {
+        let CallerSection { user, group, token_sha256, claims, name, .. } = section;
+        match (user, group, token_sha256, claims, name) {
+            (Some(user), None, None, None, None) => match UnixAccount::look_up(user)? {
+                Some(account) => Ok(Self::User(account)),
+                None => Err(format!("this machine has no user {user}.")),
+            },
+            (None, Some(group), None, None, None) => match UnixGroup::look_up(group)? {
+                Some(group) => Ok(Self::Group(group)),
+                None => Err(format!("this machine has no group {group}.")),
+            },
             (None, None, Some(hex), None, Some(name)) if !name.is_empty() => {
-                let hash = from_hex(&hex)
+                let hash = parse_token_hash(hex)
                     .ok_or("token_sha256 must be 64 hex digits, as `team token` prints them.")?;
-                Matcher::Token { name, hash }
+                Ok(Self::Token { name: name.clone(), hash })
             }
-            (None, None, None, Some(claims), None) if names_a_value(&claims) => {
-                Matcher::Claims(claims)
-            }
-            (None, None, None, Some(_), None) => {
-                return Err("give each claim one text, number or boolean.".into());
+            (None, None, None, Some(claims), None) => {
+                if !requires_only_single_values(claims) {
+                    return Err("give each claim one text, number or boolean.".into());
+                }
+                Ok(Self::Claims(claims.clone()))
             }
             _ => {
-                return Err(
-                    "give exactly one of user, group, claims, and token_sha256 with its name."
-                        .into(),
-                );
+                Err("give exactly one of user, group, claims, and token_sha256 with its name."
+                    .into())
             }
-        };
-        let role = Rc::clone(roles.get(&role).ok_or(format!("there is no [roles.{role}]."))?);
-        if let Some(unknown) = set
-            .keys()
-            .chain(set_from_claims.keys())
-            .find(|name| !role.variables.contains_key(*name))
-        {
-            return Err(format!("the policy of {} has no variable {unknown}.", role.name));
         }
-        let mut sources = BTreeMap::new();
-        for (name, variable) in &role.variables {
-            let source = match (set.get(name), set_from_claims.get(name)) {
-                (Some(value), None) => {
-                    Source::Fixed(variables::from_json(variable.kind, value).ok_or(format!(
-                        "set.{name} is not of the type that the policy gives that variable."
-                    ))?)
-                }
-                (None, None) => Source::Fixed(
-                    variables::default_of(variable)
-                        .ok_or(format!("the policy's variable {name} needs set.{name}."))?,
-                ),
-                (None, Some(claim)) if matches!(matcher, Matcher::Claims(_)) => {
-                    Source::Claim(claim.clone())
-                }
-                _ => {
-                    return Err(format!("set_from_claims.{name} needs claims, and no set.{name}."));
+    }
+
+    /// Returns whether this matcher matches `credential`. Token hashes are compared in constant
+    /// time.
+    fn matches(&self, credential: &Credential) -> bool {
+        match (self, credential) {
+            (Self::User(wanted), Credential::User(account)) => wanted.uid == account.uid,
+            (Self::Group(wanted), Credential::User(account)) => {
+                account.group_ids.contains(&wanted.gid)
+            }
+            (Self::Token { hash, .. }, Credential::PlainToken(shown)) => hash.ct_eq(shown).into(),
+            (Self::Claims(wanted), Credential::SignedToken(claims)) => {
+                has_all_claims(claims, wanted)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl CallerEntry {
+    /// Checks a `[[callers]]` entry as it is written, and looks up its user or group and its role.
+    pub fn from_section(
+        section: &CallerSection,
+        roles: &BTreeMap<String, Rc<TeamRole>>,
+    ) -> Result<Self, String> {
+        let matcher = CredentialMatcher::from_section(section)?;
+        let Some(role) = roles.get(&section.role) else {
+            return Err(format!("there is no [roles.{}].", section.role));
+        };
+        let variable_sources = find_variable_sources(section, role)?;
+        Ok(Self { matcher, role: Rc::clone(role), variable_sources })
+    }
+
+    /// Returns the caller's name if this entry matches `credential`, and `None` if it does not.
+    pub(crate) fn name_of_matching_caller(&self, credential: &Credential) -> Option<String> {
+        if !self.matcher.matches(credential) {
+            return None;
+        }
+        match &self.matcher {
+            CredentialMatcher::Token { name, .. } => Some(format!("token:{name}")),
+            _ => credential.caller_name(),
+        }
+    }
+
+    /// Gives this entry's role and variables to a caller whose credential matches the entry.
+    /// Refuses the caller if a variable's value should come from a claim that the credential lacks.
+    pub(crate) fn admit_caller(
+        &self,
+        caller_name: String,
+        credential: &Credential,
+    ) -> Result<Admission, CallerRefusal> {
+        let mut variables = Variables::new();
+        for (name, source) in &self.variable_sources {
+            let value = match source {
+                VariableSource::Fixed(value) => value.clone(),
+                VariableSource::Claim(claim) => {
+                    self.variable_from_claim(name, claim, credential).map_err(|reason| {
+                        CallerRefusal::forbidden(reason).with_caller_name(&caller_name)
+                    })?
                 }
             };
-            sources.insert(name.clone(), source);
+            variables.insert(name.clone(), value);
         }
-        Ok(Self { matcher, role, sources })
+        Ok(Admission { caller_name, role: Rc::clone(&self.role), variables })
     }
 
-    /// None if the credential is not for this entry.
-    pub fn admit(&self, credential: &Credential) -> Option<Result<Admission, Refusal>> {
-        let caller = match (&self.matcher, credential) {
-            (Matcher::User(own), Credential::User(account)) if own.uid == account.uid => {
-                credential.name()
-            }
-            (Matcher::Group(own), Credential::User(account))
-                if account.groups.contains(&own.gid) =>
-            {
-                credential.name()
-            }
-            (Matcher::Claims(wanted), Credential::Signed(claims)) if all_hold(wanted, claims) => {
-                credential.name()
-            }
-            (Matcher::Token { name, hash }, Credential::Token(given))
-                if hash.ct_eq(given).into() =>
-            {
-                Some(format!("token:{name}"))
-            }
-            _ => None,
-        }?;
-        let value = |(name, source): (&String, &Source)| match (source, credential) {
-            (Source::Fixed(value), _) => Ok((name.clone(), value.clone())),
-            (Source::Claim(claim), Credential::Signed(claims)) => {
-                let nested = || {
-                    let (outer, inner) = claim.split_once('.')?;
-                    inner.split('.').try_fold(claims.get(outer)?, |value, name| value.get(name))
-                };
-                let value = claims.get(claim).or_else(nested);
-                let value = value
-                    .and_then(|value| variables::from_json(self.role.variables[name].kind, value));
-                Ok((
-                    name.clone(),
-                    value.ok_or(format!(
-                        "The token's claim {claim} is missing or of the wrong type."
-                    ))?,
-                ))
-            }
-            (Source::Claim(_), _) => Err("The credential has no claims.".into()),
+    /// Reads a variable's value from a claim of a signed token. The claim must have the type that
+    /// the policy gives the variable.
+    fn variable_from_claim(
+        &self,
+        variable_name: &str,
+        claim_name: &str,
+        credential: &Credential,
+    ) -> Result<Argument, String> {
+        let Credential::SignedToken(claims) = credential else {
+            return Err("The credential has no claims.".into());
         };
-        Some(match self.sources.iter().map(value).collect::<Result<_, String>>() {
-            Ok(variables) => Ok(Admission { caller, role: Rc::clone(&self.role), variables }),
-            Err(reason) => Err(Refusal::new(Grounds::Forbidden, reason).of(&caller)),
-        })
+        let kind = self.role.declared_variables[variable_name].kind;
+        find_claim(claims, claim_name)
+            .and_then(|value| variables::from_json(kind, value))
+            .ok_or(format!("The token's claim {claim_name} is missing or of the wrong type."))
     }
 }
 
-/// An empty table would match every token.
-fn names_a_value(claims: &Claims) -> bool {
-    !claims.is_empty()
-        && claims.values().all(|value| value.as_object().map_or(!value.is_array(), names_a_value))
+/// Decides where each variable of a role's policy gets its value under one `[[callers]]` entry:
+/// from the entry's `set`, from its `set_from_claims`, or from the policy's default.
+fn find_variable_sources(
+    section: &CallerSection,
+    role: &TeamRole,
+) -> Result<BTreeMap<String, VariableSource>, String> {
+    for name in section.set.keys().chain(section.set_from_claims.keys()) {
+        if !role.declared_variables.contains_key(name) {
+            return Err(format!("the policy of {} has no variable {name}.", role.name));
+        }
+    }
+    let mut sources = BTreeMap::new();
+    for (name, variable) in &role.declared_variables {
+        let source = match (section.set.get(name), section.set_from_claims.get(name)) {
+            (Some(written), None) => {
+                let value = variables::from_json(variable.kind, written).ok_or(format!(
+                    "set.{name} is not of the type that the policy gives that variable."
+                ))?;
+                VariableSource::Fixed(value)
+            }
+            (None, None) => {
+                let default = variables::default_of(variable)
+                    .ok_or(format!("the policy's variable {name} needs set.{name}."))?;
+                VariableSource::Fixed(default)
+            }
+            (None, Some(claim)) if section.claims.is_some() => VariableSource::Claim(claim.clone()),
+            _ => return Err(format!("set_from_claims.{name} needs claims, and no set.{name}.")),
+        };
+        sources.insert(name.clone(), source);
+    }
+    Ok(sources)
 }
 
-fn all_hold(wanted: &Claims, claims: &Claims) -> bool {
-    wanted.iter().all(|(name, value)| match (value, claims.get(name)) {
-        (Value::Object(wanted), Some(Value::Object(claims))) => all_hold(wanted, claims),
-        (_, Some(Value::Array(all))) => all.contains(value),
-        (_, claim) => claim == Some(value),
+/// Finds a token's claim by name. If no claim has exactly that name, a name with dots is read as a
+/// path into nested objects, as in `org.id`.
+fn find_claim<'a>(claims: &'a TokenClaims, name: &str) -> Option<&'a Value> {
+    if let Some(value) = claims.get(name) {
+        return Some(value);
+    }
+    let (outer_name, inner_path) = name.split_once('.')?;
+    let mut value = claims.get(outer_name)?;
+    for inner_name in inner_path.split('.') {
+        value = value.get(inner_name)?;
+    }
+    Some(value)
+}
+
+/// Returns whether the claims that an entry requires hold no list and no empty table, at any depth.
+/// An empty table would match every token.
+fn requires_only_single_values(required: &TokenClaims) -> bool {
+    if required.is_empty() {
+        return false;
+    }
+    required.values().all(|value| match value {
+        Value::Object(nested) => requires_only_single_values(nested),
+        Value::Array(_) => false,
+        _ => true,
     })
 }
 
-fn from_hex(text: &str) -> Option<TokenHash> {
-    let digits: Vec<u8> =
-        text.chars().map(|digit| Some(digit.to_digit(16)? as u8)).collect::<Option<_>>()?;
-    let digits: [u8; 64] = digits.try_into().ok()?;
-    Some(std::array::from_fn(|at| digits[2 * at] << 4 | digits[2 * at + 1]))
+/// Returns whether a token's `claims` include all the `required` ones. A claim that is a list
+/// satisfies a required value by containing it.
+fn has_all_claims(claims: &TokenClaims, required: &TokenClaims) -> bool {
+    required.iter().all(|(name, required_value)| match (required_value, claims.get(name)) {
+        (Value::Object(nested_required), Some(Value::Object(nested))) => {
+            has_all_claims(nested, nested_required)
+        }
+        (_, Some(Value::Array(values))) => values.contains(required_value),
+        (_, value) => value == Some(required_value),
+    })
+}
+
+/// Parses a token's hash from 64 hexadecimal digits. Returns `None` for any other text.
+fn parse_token_hash(hex: &str) -> Option<TokenHash> {
+    let mut hash = TokenHash::default();
+    if hex.len() != 2 * hash.len() {
+        return None;
+    }
+    for (byte, digits) in hash.iter_mut().zip(hex.as_bytes().chunks(2)) {
+        let high = char::from(digits[0]).to_digit(16)?;
+        let low = char::from(digits[1]).to_digit(16)?;
+        *byte = (16 * high + low) as u8;
+    }
+    Some(hash)
 }

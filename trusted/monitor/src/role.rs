@@ -1,4 +1,4 @@
-//! A role: a policy, as it was when the team file was loaded.
+//! A role of the team: a named policy, as that policy was when the team file was loaded.
 
 use std::{
     collections::BTreeMap,
@@ -7,102 +7,160 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde_json::Value;
 use shop_sql_config::{
-    LandlockNeed, Parameter, ParameterKind, PolicyFile, variables, variables::Variables,
+    LandlockNeed, Parameter, ParameterKind, PolicyFile,
+    variables::{self, Variables},
 };
 use shop_sql_supervisor::{Flags, Setup, StartError, real};
 
 use crate::{
-    child::Child,
-    file::Audit,
-    messages::{Assignment, Orders},
+    child::MonitorChild,
+    child_init::{ChildKind, LandlockRequirement, PolicyAssignment},
+    team_file::TeamAuditSection,
 };
 
-pub struct Role {
+/// A role from the team file, with its policy loaded.
+pub struct TeamRole {
+    /// The role's name in the team file.
     pub name: String,
+    /// The absolute path of the role's policy file.
+    pub policy_path: PathBuf,
+    /// The text of the role's policy, as it was when the team file was loaded.
     pub policy: PolicyFile,
-    pub database: String,
-    pub variables: BTreeMap<String, Parameter>,
-    /// The databases, their side files and the key.
-    pub private_files: Vec<PathBuf>,
-    pub needs_landlock: bool,
-    key_stamp: Option<Stamp>,
+    /// The name of the policy's main database, for showing to the operator.
+    pub database_name: String,
+    /// The variables that the policy declares, by name. Each caller needs a value for each of them.
+    pub declared_variables: BTreeMap<String, Parameter>,
+    /// The role's files that no caller may read directly: the databases, their journals and
+    /// write-ahead logs, and the key of `pseudonym()`.
+    pub secret_files: Vec<PathBuf>,
+    /// Whether the policy forbids running on a kernel without Landlock.
+    pub landlock: LandlockRequirement,
+    /// The version of the file that holds the key of `pseudonym()`, if the policy has such a key.
+    key_version: Option<KeyFileVersion>,
 }
 
-/// It changes when a file is written or replaced.
-pub type Stamp = (u64, i64, i64);
-
-pub fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec()))
+/// The inode and the modification time of a key file. The value changes when the file is written or
+/// replaced, so the monitor can notice a new key without reading the key.
+#[derive(Clone, Copy, PartialEq)]
+pub struct KeyFileVersion {
+    inode: u64,
+    modified_seconds: i64,
+    modified_nanoseconds: i64,
 }
 
-/// A reload ends the callers of a role that is no longer equal.
-impl PartialEq for Role {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.policy, &self.private_files, self.key_stamp)
-            == (&other.name, &other.policy, &other.private_files, other.key_stamp)
+impl KeyFileVersion {
+    /// Returns the present version of the key file at `path`, or `None` if it cannot be examined.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        Some(Self {
+            inode: file.ino(),
+            modified_seconds: file.mtime(),
+            modified_nanoseconds: file.mtime_nsec(),
+        })
     }
 }
 
-impl Role {
-    pub fn load(name: &str, path: PathBuf, audit: &Audit) -> Result<Self, String> {
-        let policy = PolicyFile::read(path)?;
+/// Two roles are equal if they have the same name, policy text, files and key. A reload ends the
+/// callers of each role that differs from its earlier self.
+impl PartialEq for TeamRole {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.policy == other.policy
+            && self.secret_files == other.secret_files
+            && self.key_version == other.key_version
+    }
+}
+
+impl TeamRole {
+    /// Reads a role's policy file. Fails if the policy names no database, or names an audit log or
+    /// an audit key that is not the team's.
+    pub fn load(
+        name: &str,
+        policy_path: PathBuf,
+        team_audit: &TeamAuditSection,
+    ) -> Result<Self, String> {
+        let policy = PolicyFile::read(policy_path.clone())?;
         let flags =
             Flags { policy_file: Some(policy.clone()), serves_nothing: true, ..Flags::default() };
         let setup = match Setup::load(&flags, &[]) {
             Ok(setup) => setup,
             Err(StartError::Because(cause)) => return Err(cause),
-            Err(_) => return Err(try_out(policy, Variables::new()).err().unwrap_or_default()),
+            Err(_) => {
+                // Only confined code words the mistakes in a policy, so a child is run to print
+                // them.
+                let trial = run_policy_trial(policy, Variables::new());
+                return Err(trial.err().unwrap_or_default());
+            }
         };
         let config = &setup.config;
         if config.policy.database.path.is_none() {
             return Err("its policy must name its database, with database.path.".into());
         }
-        let differs = |own: &Option<PathBuf>, teams: &Option<PathBuf>| {
-            own.is_some() && own.as_deref().map(real) != teams.as_deref().map(real)
-        };
-        if differs(&config.audit_log, &audit.path) || differs(&setup.audit_key, &audit.key_file) {
+        if names_other_file(config.audit_log.as_deref(), team_audit.path.as_deref())
+            || names_other_file(setup.audit_key.as_deref(), team_audit.key_file.as_deref())
+        {
             return Err(
                 "its policy has an [audit] that is not the team's. Move it to the team file."
                     .into(),
             );
         }
+        let mut secret_files: Vec<PathBuf> = setup.database_files().map(Path::to_owned).collect();
+        secret_files.extend(setup.key.clone());
+        let landlock = if config.policy.sandbox.landlock == LandlockNeed::Required {
+            LandlockRequirement::Required
+        } else {
+            LandlockRequirement::Optional
+        };
         Ok(Self {
             name: name.into(),
+            policy_path,
             policy,
-            database: config.database_name(),
-            variables: config.policy.variables.clone(),
-            private_files: setup
-                .database_files()
-                .chain(setup.key.as_deref())
-                .map(Path::to_owned)
-                .collect(),
-            needs_landlock: config.policy.sandbox.landlock == LandlockNeed::Required,
-            key_stamp: setup.key.as_deref().and_then(stamp),
+            database_name: config.database_name(),
+            declared_variables: config.policy.variables.clone(),
+            secret_files,
+            landlock,
+            key_version: setup.key.as_deref().and_then(KeyFileVersion::of_file),
         })
     }
 
-    /// Fails if the policy has a mistake or does not fit its database.
-    pub fn try_out(&self) -> Result<(), String> {
-        let any_value = |(name, variable): (&String, &Parameter)| {
-            let value = match variable.kind {
+    /// Has a confined child test the role's policy, with a stand-in value for each variable that
+    /// has no default. Fails if the policy has a mistake or does not fit its database.
+    pub fn check_policy_can_be_served(&self) -> Result<(), String> {
+        let mut values = Variables::new();
+        for (name, variable) in &self.declared_variables {
+            let stand_in: Value = match variable.kind {
                 ParameterKind::String => "".into(),
                 ParameterKind::Boolean => false.into(),
                 ParameterKind::Integer | ParameterKind::Number => 0.into(),
             };
-            Some((
-                name.clone(),
-                variables::default_of(variable).or(variables::from_json(variable.kind, &value))?,
-            ))
-        };
-        try_out(self.policy.clone(), self.variables.iter().filter_map(any_value).collect())
+            let value =
+                variables::default_of(variable).or(variables::from_json(variable.kind, &stand_in));
+            if let Some(value) = value {
+                values.insert(name.clone(), value);
+            }
+        }
+        run_policy_trial(self.policy.clone(), values)
     }
 }
 
-/// A confined child reads the policy's SQL, and words any mistake.
-fn try_out(policy: PolicyFile, variables: Variables) -> Result<(), String> {
-    let orders = Orders::Trial(Assignment { policy, variables, audit_log: None });
-    Child::succeeds(&orders, false)
-        .then_some(())
-        .ok_or("its policy cannot be served, for the reason above.".into())
+/// Returns whether a policy names a file, and that file is not the one that the team file names.
+fn names_other_file(policy_path: Option<&Path>, team_path: Option<&Path>) -> bool {
+    match (policy_path, team_path) {
+        (None, _) => false,
+        (Some(_), None) => true,
+        (Some(policy_path), Some(team_path)) => real(policy_path) != real(team_path),
+    }
+}
+
+/// Runs a confined child that reads a policy's SQL, checks the policy against its database, and
+/// prints any mistake on stderr. Fails if the child finds a mistake.
+fn run_policy_trial(policy: PolicyFile, variables: Variables) -> Result<(), String> {
+    let trial = ChildKind::PolicyTrial(PolicyAssignment { policy, variables, audit_log: None });
+    let can_be_served = MonitorChild::exits_successfully(&trial);
+    if !can_be_served {
+        return Err("its policy cannot be served, for the reason above.".into());
+    }
+    Ok(())
 }

@@ -1,4 +1,19 @@
-//! The callers who are being served. Those with one role and the same variables form a group, with one supervisor and so one copy.
+//! The supervisors and the fronts that serve the team's callers.
+//!
+//! A *group* is the callers who have one role and the same values for its variables. They may see
+//! exactly the same data, so they share one supervisor, and with it one sealed copy.
+//!
+//! Each connection to the Unix socket gets a front of its own. All HTTP requests with one admission
+//! share a front, to which the monitor sends a new socket for each token that it accepts.
+//!
+//! | A front is | while | It exits |
+//! |---|---|---|
+//! | open | the monitor's channel to it is open. Only a front for HTTP stays so | |
+//! | finishing | that channel is closed, and it still has a connection or requests | when those end |
+//! | terminating | it has been sent SIGTERM, after a revocation or at shutdown | within `EXIT_TIMEOUT`, or is killed |
+//!
+//! A group starts with its first front. It ends when it has had no front for `limits.idle_seconds`,
+//! when its supervisor dies, when its role changes, or when there is no memory for its copy.
 
 use std::{
     io,
@@ -12,289 +27,457 @@ use nix::sys::{
     socket::{SockFlag, SockType},
 };
 use shop_sql_config::variables::Variables;
-use shop_sql_ipc::supervision::CopiesMib;
+use shop_sql_console::diagnostics::note;
+use shop_sql_ipc::team::CallerRefusal;
 
-use super::books::Books;
+use super::clerk_client::ClerkClient;
 use crate::{
     callers::{Admission, Credential},
-    child::{Child, socket_pair},
-    messages::{Assignment, Grounds, Orders, Refusal},
-    role::Role,
-    team::Team,
+    child::{MonitorChild, unix_socket_pair},
+    child_init::{ChildKind, PolicyAssignment},
+    role::TeamRole,
+    team_config::TeamConfig,
 };
 
+/// The most front processes that one caller may have at once.
 const MAX_FRONTS_PER_CALLER: usize = 16;
-/// A front that has served so many tokens makes way for a new one.
-const MAX_CREDENTIALS: usize = 64;
-/// A front that is told to end has this long to log its open calls.
-const TIME_TO_END: Duration = Duration::from_secs(1);
-/// A copy that was ended for lack of memory is not begun again for this long.
-const TIME_BEFORE_RETRY: Duration = Duration::from_secs(10);
+/// The most different tokens that one front serves. The next token gets a new front, which keeps
+/// the monitor's list of each front's credentials short.
+const MAX_CREDENTIALS_PER_FRONT: usize = 64;
+/// How long a child has after SIGTERM before the monitor kills it. A front uses the time to log its
+/// open calls.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a group's callers are refused after the group was ended for lack of memory for its
+/// copy.
+const RETRY_DELAY_AFTER_EVICTION: Duration = Duration::from_secs(10);
 
+/// All the supervisors and fronts that the monitor has started for callers.
 #[derive(Default)]
-pub struct Groups {
-    /// The oldest comes first.
-    all: Vec<Group>,
-    /// The children that were told to end, and when.
-    leaving: Vec<(Child, Instant)>,
-    /// The copies for which there was no room, and when.
-    without_room: Vec<(Rc<Role>, Variables, Instant)>,
+pub struct CallerGroups {
+    /// The groups that are being served, oldest first.
+    running: Vec<CallerGroup>,
+    /// The supervisors and fronts that have been sent SIGTERM, and have not been seen to exit yet.
+    terminating: Vec<TerminatingChild>,
+    /// The groups that were ended lately because their sealed copies took too much memory.
+    evicted: Vec<EvictedGroup>,
 }
 
-struct Group {
-    role: Rc<Role>,
+/// What the callers of one group have in common: a role, and values for its policy's variables.
+struct CallerGroupKey {
+    role: Rc<TeamRole>,
     variables: Variables,
-    supervisor: Child,
-    copies_mib: u64,
-    fronts: Vec<Front>,
-    /// When it last had a front.
-    used: Instant,
 }
 
-struct Front {
-    /// Its channel is open for as long as it takes HTTP requests.
-    child: Child,
+/// The processes that serve the callers who have one role and the same variables.
+pub struct CallerGroup {
+    /// The role and the variables that the group's callers share.
+    key: CallerGroupKey,
+    /// The group's supervisor, which starts the workers and holds the sealed copies.
+    pub supervisor: MonitorChild,
+    /// The memory, in MiB, that the group's sealed copies take, as its supervisor last reported.
+    pub copies_mib: u64,
+    /// The front processes of the group's callers.
+    fronts: Vec<CallerFront>,
+    /// The last time at which the group was seen to have a front.
+    last_used_at: Instant,
+}
+
+/// A front process that serves one caller, as the monitor holds it.
+struct CallerFront {
+    /// The front process. Its channel stays open for as long as the front takes new HTTP requests.
+    process: MonitorChild,
+    /// The caller's name, role and variables, which never change during the front's life.
     admission: Admission,
-    /// It ends when any of these is revoked.
+    /// Every credential that has been let through to this front. The monitor ends the front when
+    /// any of them is revoked.
     credentials: Vec<Credential>,
-    used: Instant,
+    /// When the front was started, or was last sent a socket for HTTP requests.
+    last_used_at: Instant,
 }
 
-fn unavailable(reason: impl Into<String>) -> Refusal {
-    Refusal::new(Grounds::Unavailable, reason)
+/// A child process that has been sent SIGTERM.
+struct TerminatingChild {
+    process: MonitorChild,
+    /// The time at which the monitor kills the process, if it has not exited by then.
+    kill_at: Instant,
 }
 
-fn not_started(cause: io::Error) -> Refusal {
-    unavailable(format!("The caller's processes cannot take the request: {cause}."))
+/// A group of callers that was ended because all sealed copies together took too much memory.
+struct EvictedGroup {
+    /// The role and the variables of the ended group.
+    key: CallerGroupKey,
+    /// When the group was ended.
+    evicted_at: Instant,
 }
 
-impl Groups {
-    /// Gives the connection a front of its own.
-    pub fn connect(
+/// A socket on which a caller's front takes HTTP requests, for the monitor to give to the HTTP
+/// process.
+pub struct SocketToFront {
+    /// The number that identifies the front's caller.
+    pub caller_id: u32,
+    /// The HTTP process's end of the socket.
+    pub socket: OwnedFd,
+}
+
+impl CallerGroupKey {
+    /// Returns whether a caller with this admission belongs to the group.
+    fn includes(&self, admission: &Admission) -> bool {
+        self.role == admission.role && self.variables == admission.variables
+    }
+}
+
+impl TerminatingChild {
+    /// Sends a child SIGTERM, and then SIGCONT in case a reload has stopped the child.
+    fn terminate(mut process: MonitorChild) -> Self {
+        process.send_signal(Signal::SIGTERM);
+        process.send_signal(Signal::SIGCONT);
+        Self { process, kill_at: Instant::now() + EXIT_TIMEOUT }
+    }
+}
+
+/// Makes the refusal for a caller whose supervisor or front could not be started or reached.
+fn refusal_for_process_error(error: io::Error, caller_name: &str) -> CallerRefusal {
+    CallerRefusal::unavailable(format!("The caller's processes cannot take the request: {error}."))
+        .with_caller_name(caller_name)
+}
+
+/// Returns the policy and the variables for the supervisor and the front of an admitted caller.
+fn policy_assignment_for(team: &TeamConfig, admission: &Admission) -> PolicyAssignment {
+    PolicyAssignment {
+        policy: admission.role.policy.clone(),
+        variables: admission.variables.clone(),
+        audit_log: team.audit.path.clone(),
+    }
+}
+
+impl CallerGroups {
+    /// Starts a front that serves one connection to the Unix socket, if the team file admits the
+    /// connection's user.
+    pub fn serve_unix_connection(
         &mut self,
-        team: &Team,
-        books: &mut Books,
+        team: &TeamConfig,
+        clerk: &mut ClerkClient,
         credential: Credential,
         connection: BorrowedFd,
-    ) -> Result<(), Refusal> {
-        let admission = team.admit(&credential)?;
-        self.start_front(team, books, admission, credential, Some(connection))
-            .map(|front| front.child.hang_up())
+    ) -> Result<(), CallerRefusal> {
+        let admission = team.admit_credential(&credential)?;
+        let front = self.start_front(team, clerk, admission, credential, Some(connection))?;
+        // A front with a Unix connection takes no HTTP requests, so it needs no channel to the
+        // monitor.
+        front.process.close_channel();
+        Ok(())
     }
 
-    /// The caller's number, and a socket on which their front takes HTTP requests.
-    pub fn request(
+    /// Returns a new socket to the front that serves the HTTP requests of `credential`'s holder, if
+    /// the team file admits the holder. A front is started if the caller has none that takes
+    /// requests.
+    pub fn open_socket_to_http_front(
         &mut self,
-        team: &Team,
-        books: &mut Books,
+        team: &TeamConfig,
+        clerk: &mut ClerkClient,
         credential: Credential,
-    ) -> Result<(u32, OwnedFd), Refusal> {
-        let admission = team.admit(&credential)?;
-        let caller = admission.caller.clone();
-        let failed = |cause| not_started(cause).of(&caller);
-        let (ours, its) = socket_pair(SockType::Stream, SockFlag::SOCK_NONBLOCK).map_err(failed)?;
-        let mut fronts = self.all.iter_mut().flat_map(|group| &mut group.fronts);
-        if let Some(front) =
-            fronts.find(|front| front.child.channel().is_some() && front.admission == admission)
-        {
-            front.used = Instant::now();
-            if !front.credentials.contains(&credential) {
-                front.credentials.push(credential.clone());
-            }
-            if front.credentials.len() > MAX_CREDENTIALS {
-                front.child.hang_up();
-            }
-            match front.child.offer(&(), &[its.as_fd()]) {
-                Ok(()) => return Ok((books.number_of(&caller), ours)),
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                    return Err(failed(cause));
-                }
-                Err(_) => front.child.hang_up(),
+    ) -> Result<SocketToFront, CallerRefusal> {
+        let admission = team.admit_credential(&credential)?;
+        let caller_name = admission.caller_name.clone();
+        let to_refusal = |error| refusal_for_process_error(error, &caller_name);
+        let (http_end, front_end) =
+            unix_socket_pair(SockType::Stream, SockFlag::SOCK_NONBLOCK).map_err(to_refusal)?;
+
+        let was_taken = self
+            .send_socket_to_open_front(&admission, &credential, &front_end)
+            .map_err(to_refusal)?;
+        if !was_taken {
+            let front = self.start_front(team, clerk, admission, credential, None)?;
+            front.process.try_send(&(), &[front_end.as_fd()]).map_err(to_refusal)?;
+        }
+        Ok(SocketToFront { caller_id: clerk.id_of_caller(&caller_name), socket: http_end })
+    }
+
+    /// Sends `socket` to a running front that takes HTTP requests under this admission. Returns
+    /// whether such a front has taken the socket. Fails if the front is there and its channel is
+    /// full.
+    fn send_socket_to_open_front(
+        &mut self,
+        admission: &Admission,
+        credential: &Credential,
+        socket: &OwnedFd,
+    ) -> io::Result<bool> {
+        let open_front = self
+            .fronts_mut()
+            .find(|front| front.process.channel().is_some() && front.admission == *admission);
+        let Some(front) = open_front else { return Ok(false) };
+        front.last_used_at = Instant::now();
+        if !front.credentials.contains(credential) {
+            front.credentials.push(credential.clone());
+        }
+        if front.credentials.len() > MAX_CREDENTIALS_PER_FRONT {
+            front.process.close_channel();
+            return Ok(false);
+        }
+        let sent = front.process.try_send(&(), &[socket.as_fd()]);
+        match sent {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(error),
+            Err(_) => {
+                front.process.close_channel();
+                Ok(false)
             }
         }
-        let front = self.start_front(team, books, admission, credential, None)?;
-        front.child.offer(&(), &[its.as_fd()]).map_err(failed)?;
-        Ok((books.number_of(&caller), ours))
     }
 
+    /// Starts a front for an admitted caller, within the service's limits. The front serves
+    /// `connection`, or HTTP requests if there is no connection.
     fn start_front(
         &mut self,
-        team: &Team,
-        books: &mut Books,
+        team: &TeamConfig,
+        clerk: &mut ClerkClient,
         admission: Admission,
         credential: Credential,
         connection: Option<BorrowedFd>,
-    ) -> Result<&mut Front, Refusal> {
-        let Admission { caller, role, variables } = &admission;
-        let fronts = || self.all.iter().flat_map(|group| &group.fronts);
-        let known =
-            self.all.iter().position(|group| (&group.role, &group.variables) == (role, variables));
-        if fronts().filter(|front| front.admission.caller == *caller).count()
-            >= MAX_FRONTS_PER_CALLER
-        {
-            return Err(unavailable(format!(
-                "The caller has {MAX_FRONTS_PER_CALLER} connections already."
-            ))
-            .of(caller));
-        } else if fronts().count() >= team.limits.callers {
-            return Err(
-                unavailable("The service has as many callers as limits.callers allows.").of(caller)
-            );
-        } else if self
-            .without_room
-            .iter()
-            .any(|(own, values, _)| (own, values) == (role, variables))
-        {
-            return Err(unavailable(
-                "The sealed copies take as much memory as limits.copies_mib allows.",
-            )
-            .of(caller));
-        }
-        let assignment = || Assignment {
-            policy: role.policy.clone(),
-            variables: variables.clone(),
-            audit_log: team.audit.path.clone(),
-        };
-        let mut start = || {
-            if known.is_none() {
-                let supervisor =
-                    Child::start(&Orders::Supervisor(assignment()), role.needs_landlock, &[])?;
-                let (role, variables) = (Rc::clone(role), variables.clone());
-                self.all.push(Group {
-                    role,
-                    variables,
-                    supervisor,
-                    copies_mib: 0,
-                    fronts: Vec::new(),
-                    used: Instant::now(),
-                });
-            }
-            let at = known.unwrap_or(self.all.len() - 1);
-            let (to_supervisor, to_front) = socket_pair(SockType::SeqPacket, SockFlag::empty())?;
-            self.all[at].supervisor.offer(&(), &[to_front.as_fd()])?;
-            let to_clerk = books.socket_for(&admission)?;
-            let handed: Vec<_> =
-                [to_supervisor.as_fd(), to_clerk.as_fd()].into_iter().chain(connection).collect();
-            Ok((at, Child::start(&Orders::Front(assignment()), role.needs_landlock, &handed)?))
-        };
-        let (at, child) = start().map_err(|cause| not_started(cause).of(caller))?;
-        let fronts = &mut self.all[at].fronts;
-        fronts.push(Front {
-            child,
+    ) -> Result<&mut CallerFront, CallerRefusal> {
+        let caller_name = &admission.caller_name;
+        self.check_limits_allow_new_front(team, &admission)
+            .map_err(|reason| CallerRefusal::unavailable(reason).with_caller_name(caller_name))?;
+        let to_refusal = |error| refusal_for_process_error(error, caller_name);
+        let group = self.find_or_start_group(team, &admission).map_err(to_refusal)?;
+        let process =
+            group.start_front_process(team, clerk, &admission, connection).map_err(to_refusal)?;
+        group.fronts.push(CallerFront {
+            process,
             admission,
             credentials: vec![credential],
-            used: Instant::now(),
+            last_used_at: Instant::now(),
         });
-        Ok(fronts.last_mut().expect("one has just been added"))
+        Ok(group.fronts.last_mut().expect("one has just been added"))
     }
 
-    /// By the group's place.
-    pub fn supervisors(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
-        self.all
-            .iter()
-            .enumerate()
-            .filter_map(|(at, group)| Some((at, group.supervisor.channel()?)))
-    }
-
-    pub fn hear_supervisor(&mut self, at: usize) {
-        let group = &mut self.all[at];
-        match group.supervisor.receive() {
-            Ok(CopiesMib(mib)) => group.copies_mib = mib,
-            Err(_) => group.supervisor.hang_up(),
+    /// Fails, with a sentence for the caller, if another front would pass a limit of the service.
+    fn check_limits_allow_new_front(
+        &self,
+        team: &TeamConfig,
+        admission: &Admission,
+    ) -> Result<(), String> {
+        let fronts_of_caller = self
+            .fronts()
+            .filter(|front| front.admission.caller_name == admission.caller_name)
+            .count();
+        if fronts_of_caller >= MAX_FRONTS_PER_CALLER {
+            return Err(format!("The caller has {MAX_FRONTS_PER_CALLER} connections already."));
         }
-    }
-
-    /// Ends the groups whose supervisor has died, and those for whose copy there is no room.
-    pub fn trim(&mut self, team: &Team, say: fn(&str)) {
-        self.end_groups(|group| group.supervisor.channel().is_none());
-        while self.all.iter().map(|group| group.copies_mib).fold(0, u64::saturating_add)
-            > team.limits.copies_mib
-        {
-            // An unused copy goes first. Then the newest does, so that a newcomer never costs the others theirs.
-            let with_copies = self.all.iter().enumerate().filter(|(_, group)| group.copies_mib > 0);
-            let Some((at, group)) = with_copies.max_by_key(|(_, group)| group.fronts.is_empty())
-            else {
-                return;
-            };
-            if !group.fronts.is_empty() {
-                say(&format!(
-                    "a copy for the role {} was ended, since all copies together passed limits.copies_mib.",
-                    group.role.name
-                ));
-                self.without_room.push((
-                    Rc::clone(&group.role),
-                    group.variables.clone(),
-                    Instant::now(),
-                ));
-            }
-            self.all[at].supervisor.hang_up();
-            self.end_groups(|group| group.supervisor.channel().is_none());
+        if self.fronts().count() >= team.limits.callers {
+            return Err("The service has as many callers as limits.callers allows.".into());
         }
-    }
-
-    /// Collects the children that have ended, and ends the idle ones.
-    pub fn tend(&mut self, team: &Team) {
-        let idle = Duration::from_secs(team.limits.idle_seconds);
-        for group in &mut self.all {
-            if !group.fronts.is_empty() {
-                group.used = Instant::now();
-            }
-            group.fronts.retain_mut(|front| !front.child.has_ended());
-            group
-                .fronts
-                .iter_mut()
-                .filter(|front| front.used.elapsed() > idle)
-                .for_each(|front| front.child.hang_up());
+        if self.evicted.iter().any(|group| group.key.includes(admission)) {
+            return Err("The sealed copies take as much memory as limits.copies_mib allows.".into());
         }
-        self.end_groups(|group| group.fronts.is_empty() && group.used.elapsed() > idle);
-        self.without_room.retain(|(.., since)| since.elapsed() < TIME_BEFORE_RETRY);
-        self.leaving
-            .retain_mut(|(child, since)| !child.has_ended() && since.elapsed() < TIME_TO_END);
+        Ok(())
     }
 
-    pub fn signal_fronts(&mut self, signal: Signal) {
-        self.all
-            .iter_mut()
-            .flat_map(|group| &mut group.fronts)
-            .for_each(|front| front.child.signal(signal));
-    }
-
-    /// Ends whoever would not get the same under `team`. `renewed` gives a credential as it stands now.
-    pub fn revoke(
+    /// Returns the group that an admitted caller belongs to. If that group is not running, starts
+    /// its supervisor first.
+    fn find_or_start_group(
         &mut self,
-        team: &Team,
-        mut renewed: impl FnMut(&Credential) -> Option<Credential>,
-    ) {
-        for group in &mut self.all {
-            let is_revoked = |front: &mut Front| {
-                let mut now = front.credentials.iter().map(&mut renewed);
-                !now.all(|own| {
-                    own.is_some_and(|own| team.admit(&own).as_ref() == Ok(&front.admission))
-                })
-            };
-            self.leaving.extend(
-                group.fronts.extract_if(.., is_revoked).map(|front| told_to_end(front.child)),
-            );
+        team: &TeamConfig,
+        admission: &Admission,
+    ) -> io::Result<&mut CallerGroup> {
+        if let Some(index) = self.running.iter().position(|group| group.key.includes(admission)) {
+            return Ok(&mut self.running[index]);
         }
-        self.end_groups(|group| team.roles.get(&group.role.name) != Some(&group.role));
+        let kind = ChildKind::Supervisor(policy_assignment_for(team, admission));
+        let supervisor = MonitorChild::start(&kind, admission.role.landlock, &[])?;
+        self.running.push(CallerGroup {
+            key: CallerGroupKey {
+                role: Rc::clone(&admission.role),
+                variables: admission.variables.clone(),
+            },
+            supervisor,
+            copies_mib: 0,
+            fronts: Vec::new(),
+            last_used_at: Instant::now(),
+        });
+        Ok(self.running.last_mut().expect("one has just been added"))
     }
 
-    /// Returns once every front has logged its open calls, or has had its time.
-    pub fn end_all(&mut self) {
-        self.end_groups(|_| true);
-        self.leaving.drain(..).for_each(|(child, since)| child.await_until(since + TIME_TO_END));
+    /// Iterates over the fronts of all running groups.
+    fn fronts(&self) -> impl Iterator<Item = &CallerFront> {
+        self.running.iter().flat_map(|group| &group.fronts)
     }
 
-    fn end_groups(&mut self, is_over: impl FnMut(&mut Group) -> bool) {
-        for group in self.all.extract_if(.., is_over) {
-            let fronts = group.fronts.into_iter().map(|front| front.child);
-            self.leaving.extend(fronts.chain([group.supervisor]).map(told_to_end));
+    /// Iterates over the fronts of all running groups, and lets the caller change them.
+    fn fronts_mut(&mut self) -> impl Iterator<Item = &mut CallerFront> {
+        self.running.iter_mut().flat_map(|group| &mut group.fronts)
+    }
+
+    /// Lists the open channel of each group's supervisor, together with the group's index.
+    pub fn supervisor_channels(&self) -> Vec<(usize, BorrowedFd<'_>)> {
+        let mut channels = Vec::new();
+        for (group_index, group) in self.running.iter().enumerate() {
+            if let Some(channel) = group.supervisor.channel() {
+                channels.push((group_index, channel));
+            }
+        }
+        channels
+    }
+
+    /// Returns the running group with this index, as `supervisor_channels` has given it.
+    pub fn group_mut(&mut self, group_index: usize) -> &mut CallerGroup {
+        &mut self.running[group_index]
+    }
+
+    /// Ends each group whose supervisor has died, or has had its channel closed by the monitor.
+    pub fn end_groups_without_supervisor(&mut self) {
+        self.end_groups_where(|group| group.supervisor.channel().is_none());
+    }
+
+    /// Ends groups until all sealed copies together fit in `limits.copies_mib`.
+    pub fn enforce_copy_memory_limit(&mut self, team: &TeamConfig) {
+        while self.total_copies_mib() > team.limits.copies_mib {
+            let Some(index) = self.choose_group_to_evict() else { return };
+            let group = &mut self.running[index];
+            if !group.fronts.is_empty() {
+                note(&format!(
+                    "a copy for the role {} was ended, since all copies together passed limits.copies_mib.",
+                    group.key.role.name
+                ));
+                let key = CallerGroupKey {
+                    role: Rc::clone(&group.key.role),
+                    variables: group.key.variables.clone(),
+                };
+                self.evicted.push(EvictedGroup { key, evicted_at: Instant::now() });
+            }
+            group.supervisor.close_channel();
+            self.end_groups_without_supervisor();
+        }
+    }
+
+    /// Returns the memory, in MiB, that the sealed copies of all groups take together.
+    fn total_copies_mib(&self) -> u64 {
+        self.running.iter().map(|group| group.copies_mib).fold(0, u64::saturating_add)
+    }
+
+    /// Returns the index of the group whose sealed copy should be dropped to free memory. A group
+    /// without callers goes first. Otherwise the newest goes, so that a newcomer never costs the
+    /// other groups their copies.
+    fn choose_group_to_evict(&self) -> Option<usize> {
+        let newest_unused =
+            self.running.iter().rposition(|group| group.copies_mib > 0 && group.fronts.is_empty());
+        let newest = self.running.iter().rposition(|group| group.copies_mib > 0);
+        newest_unused.or(newest)
+    }
+
+    /// Forgets the children that have exited, ends the idle fronts and groups, and kills the
+    /// children that have outlived their time after SIGTERM.
+    pub fn remove_exited_and_idle(&mut self, team: &TeamConfig) {
+        let idle_limit = Duration::from_secs(team.limits.idle_seconds);
+        for group in &mut self.running {
+            if !group.fronts.is_empty() {
+                group.last_used_at = Instant::now();
+            }
+            group.fronts.retain_mut(|front| !front.process.has_exited());
+            for front in &mut group.fronts {
+                if front.last_used_at.elapsed() > idle_limit {
+                    front.process.close_channel();
+                }
+            }
+        }
+        self.end_groups_where(|group| {
+            group.fronts.is_empty() && group.last_used_at.elapsed() > idle_limit
+        });
+        self.evicted.retain(|group| group.evicted_at.elapsed() < RETRY_DELAY_AFTER_EVICTION);
+        // Dropping a child from the list kills the child if it is still running.
+        self.terminating
+            .retain_mut(|child| !child.process.has_exited() && Instant::now() < child.kill_at);
+    }
+
+    /// Sends a signal to every front of every running group.
+    pub fn signal_all_fronts(&mut self, signal: Signal) {
+        for front in self.fronts_mut() {
+            front.process.send_signal(signal);
+        }
+    }
+
+    /// Ends each front whose caller would not get the same admission under `team`, and each group
+    /// whose role has changed. `refresh_credential` returns a credential as it stands at present,
+    /// such as a user with their present groups, or `None` if the credential is void.
+    pub fn end_revoked_callers(
+        &mut self,
+        team: &TeamConfig,
+        mut refresh_credential: impl FnMut(&Credential) -> Option<Credential>,
+    ) {
+        for group in &mut self.running {
+            let fronts = std::mem::take(&mut group.fronts);
+            for front in fronts {
+                let is_still_admitted = front.is_still_admitted(team, &mut refresh_credential);
+                if is_still_admitted {
+                    group.fronts.push(front);
+                } else {
+                    self.terminating.push(TerminatingChild::terminate(front.process));
+                }
+            }
+        }
+        self.end_groups_where(|group| {
+            team.roles.get(&group.key.role.name) != Some(&group.key.role)
+        });
+    }
+
+    /// Ends every group. Returns once each front has logged its open calls and exited, or has been
+    /// killed after `EXIT_TIMEOUT`.
+    pub fn end_all_and_wait(&mut self) {
+        self.end_groups_where(|_| true);
+        for child in self.terminating.drain(..) {
+            child.process.wait_or_kill(child.kill_at);
+        }
+    }
+
+    /// Sends SIGTERM to the fronts and the supervisor of each group for which `should_end` is true,
+    /// and takes those groups out of the list of running ones.
+    fn end_groups_where(&mut self, should_end: impl Fn(&CallerGroup) -> bool) {
+        for group in self.running.extract_if(.., |group| should_end(group)) {
+            for front in group.fronts {
+                self.terminating.push(TerminatingChild::terminate(front.process));
+            }
+            self.terminating.push(TerminatingChild::terminate(group.supervisor));
         }
     }
 }
 
-fn told_to_end(mut child: Child) -> (Child, Instant) {
-    child.signal(Signal::SIGTERM);
-    child.signal(Signal::SIGCONT);
-    (child, Instant::now())
+impl CallerGroup {
+    /// Starts a front process with a channel to this group's supervisor, a socket to the clerk, and
+    /// the caller's `connection` if there is one.
+    fn start_front_process(
+        &self,
+        team: &TeamConfig,
+        clerk: &mut ClerkClient,
+        admission: &Admission,
+        connection: Option<BorrowedFd>,
+    ) -> io::Result<MonitorChild> {
+        let (front_end, supervisor_end) = unix_socket_pair(SockType::SeqPacket, SockFlag::empty())?;
+        self.supervisor.try_send(&(), &[supervisor_end.as_fd()])?;
+        let clerk_socket = clerk.open_socket_for_front(admission)?;
+        let mut handed = vec![front_end.as_fd(), clerk_socket.as_fd()];
+        if let Some(connection) = connection {
+            handed.push(connection);
+        }
+        let kind = ChildKind::Front(policy_assignment_for(team, admission));
+        MonitorChild::start(&kind, admission.role.landlock, &handed)
+    }
+}
+
+impl CallerFront {
+    /// Returns whether every credential that has reached this front would get the front's admission
+    /// again under `team`, after `refresh_credential` has brought the credential up to date.
+    fn is_still_admitted(
+        &self,
+        team: &TeamConfig,
+        refresh_credential: &mut impl FnMut(&Credential) -> Option<Credential>,
+    ) -> bool {
+        for credential in &self.credentials {
+            let Some(refreshed) = refresh_credential(credential) else { return false };
+            let Ok(admission) = team.admit_credential(&refreshed) else { return false };
+            if admission != self.admission {
+                return false;
+            }
+        }
+        true
+    }
 }

@@ -1,0 +1,209 @@
+//! The start of each process that the team's monitor runs with `--team-child`.
+//!
+//! Each `start_*` function reads from top to bottom: close the inherited descriptors, gather what
+//! needs system calls, confine, and only then call the code that reads a caller's bytes.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsRawFd, OwnedFd},
+};
+
+use nix::{
+    fcntl::{FcntlArg, OFlag, fcntl},
+    sys::resource::Resource,
+};
+use shop_sql_config::roles::{Role, TEAM_DESCRIPTORS};
+use shop_sql_ipc::team::{HttpEndpoint, OAuthIssuer};
+use shop_sql_monitor::{ChildInit, ChildKind, MonitorHandover, PolicyAssignment};
+use shop_sql_sandbox::{descriptors, process, profile::Profile};
+use shop_sql_supervisor::{Flags, FrontCode, Purpose, Setup, StartError};
+use shop_sql_team::{
+    checker,
+    clerk::{self, ClerkInputs},
+    front::{self, CallerConnection, TeamFrontInputs},
+    http,
+};
+use tokio::net::TcpListener;
+
+use crate::{
+    children::{self, UnnamedTablesNotice},
+    confinement,
+    front_start::{self, RequestedTask},
+};
+
+/// Reads from the monitor which kind of process this one is to be, and becomes that. Returns the
+/// exit status.
+pub fn run_team_child() -> Result<i32, StartError> {
+    let ChildInit { kind, handover } = ChildInit::receive_from_monitor()?;
+    match kind {
+        ChildKind::PolicyTrial(assignment) => start_policy_trial(assignment, handover),
+        ChildKind::Supervisor(assignment) => start_group_supervisor(assignment, handover),
+        ChildKind::Front(assignment) => start_caller_front(assignment, handover),
+        ChildKind::Http(endpoint) => start_http_process(endpoint, handover),
+        ChildKind::Checker(issuer) => start_token_checker(&issuer, handover),
+        ChildKind::Clerk => start_clerk(handover),
+    }
+}
+
+/// Becomes a supervisor whose front only checks that a policy fits its database. The supervisor's
+/// `launch` closes the descriptors and confines this process.
+fn start_policy_trial(
+    assignment: PolicyAssignment,
+    handover: MonitorHandover,
+) -> Result<i32, StartError> {
+    let setup = load_assigned_setup(assignment)?;
+    drop(handover);
+    let config = &setup.config;
+    let start_front: FrontCode = &|profile, descriptors| {
+        front_start::start_front(config, profile, descriptors, RequestedTask::TryPolicy)
+    };
+    children::with_child_entry_points(
+        config,
+        Purpose::Review,
+        UnnamedTablesNotice::Omit,
+        |children| shop_sql_supervisor::launch(setup, Purpose::Review, start_front, children),
+    )
+}
+
+/// Becomes the supervisor of the callers who share one role and the same variables. The
+/// supervisor's `launch_for_team` closes the descriptors and confines this process.
+fn start_group_supervisor(
+    assignment: PolicyAssignment,
+    handover: MonitorHandover,
+) -> Result<i32, StartError> {
+    let setup = load_assigned_setup(assignment)?;
+    let config = &setup.config;
+    children::with_child_entry_points(
+        config,
+        Purpose::Calls,
+        UnnamedTablesNotice::Omit,
+        |children| shop_sql_supervisor::launch_for_team(setup, handover.monitor_channel, children),
+    )
+}
+
+/// Becomes the confined front of one caller. The function returns only if the front cannot start.
+fn start_caller_front(
+    assignment: PolicyAssignment,
+    handover: MonitorHandover,
+) -> Result<i32, StartError> {
+    let config = &load_assigned_setup(assignment)?.config;
+    close_descriptors_and_wipe_environment(&handover)?;
+
+    let mut handed = handover.descriptors.into_iter();
+    let supervisor_channel = handed.next().expect("the monitor hands it over");
+    let clerk_socket = handed.next().expect("the monitor hands it over");
+    let connection_socket = handed.next();
+    let event_loop = confinement::create_event_loop()?;
+    let termination_signals = confinement::open_termination_signals()?;
+    let launch = confinement::gather_launch_facts();
+    make_nonblocking(&handover.monitor_channel)?;
+    let mut connection = None;
+    if let Some(replies) = connection_socket {
+        let requests = replies.try_clone()?;
+        confinement::make_reply_stream_nonblocking(&replies)?;
+        connection = Some(CallerConnection { requests, replies });
+    }
+
+    let profile = Role::Front.profile(&config.policy, None);
+    let profile = profile.with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS);
+    let confined = confinement::confine_process(&profile)?;
+
+    let inputs = TeamFrontInputs {
+        config,
+        monitor_channel: handover.monitor_channel,
+        supervisor_channel,
+        clerk_socket,
+        connection,
+        termination_signals,
+        launch,
+    };
+    confinement::run_and_exit(&event_loop, front::run_caller_front(confined, inputs))
+}
+
+/// Becomes the confined HTTP process. The function returns only if that process cannot start.
+fn start_http_process(
+    endpoint: HttpEndpoint,
+    mut handover: MonitorHandover,
+) -> Result<i32, StartError> {
+    close_descriptors_and_wipe_environment(&handover)?;
+
+    let listening_socket = handover.descriptors.pop().expect("the monitor hands it over");
+    let event_loop = confinement::create_event_loop()?;
+    let _inside_event_loop = event_loop.enter();
+    let listener = TcpListener::from_std(listening_socket.into())?;
+    make_nonblocking(&handover.monitor_channel)?;
+
+    let confined = confinement::confine_process(&helper_profile(Role::Http, &handover))?;
+
+    let serving = http::run_http_process(confined, endpoint, listener, handover.monitor_channel);
+    confinement::run_and_exit(&event_loop, serving)
+}
+
+/// Becomes the confined checker of signed tokens, and returns its exit status.
+fn start_token_checker(issuer: &OAuthIssuer, handover: MonitorHandover) -> Result<i32, StartError> {
+    close_descriptors_and_wipe_environment(&handover)?;
+
+    let confined = confinement::confine_process(&helper_profile(Role::Checker, &handover))?;
+
+    Ok(checker::run_token_checker(confined, issuer, handover.monitor_channel))
+}
+
+/// Becomes the confined clerk, which writes the team's audit log. The function returns only if the
+/// clerk cannot start.
+fn start_clerk(handover: MonitorHandover) -> Result<i32, StartError> {
+    close_descriptors_and_wipe_environment(&handover)?;
+
+    let event_loop = confinement::create_event_loop()?;
+    make_nonblocking(&handover.monitor_channel)?;
+    process::survive_full_files()?;
+
+    let confined = confinement::confine_process(&helper_profile(Role::Clerk, &handover))?;
+
+    let mut handed = handover.descriptors.into_iter().map(File::from);
+    let usage_file = handed.next().expect("the monitor hands it over");
+    let audit_key = handed.next();
+    let inputs = ClerkInputs {
+        monitor_channel: handover.monitor_channel,
+        usage_file,
+        audit_key,
+        log_ends_midline: shop_sql_supervisor::ends_midline,
+    };
+    confinement::run_and_exit(&event_loop, clerk::run_clerk(confined, inputs))
+}
+
+/// Builds the configuration for the policy and the variables that the monitor has assigned. The
+/// result is leaked, since a front's async tasks need it for as long as the process lives.
+fn load_assigned_setup(assignment: PolicyAssignment) -> Result<&'static Setup, StartError> {
+    let flags =
+        Flags { policy_file: Some(assignment.policy), serves_nothing: true, ..Flags::default() };
+    let mut setup = Setup::load(&flags, &[])?;
+    setup.config.variables = assignment.variables;
+    setup.config.audit_log = assignment.audit_log;
+    Ok(Box::leak(Box::new(setup)))
+}
+
+/// Returns the sandbox profile of the HTTP process, the checker or the clerk. These serve all roles
+/// and have no policy, so the monitor says whether they require Landlock.
+fn helper_profile(role: Role, handover: &MonitorHandover) -> Profile {
+    let mut profile = confinement::built_in_profile(role);
+    profile.landlock_required = handover.requires_landlock;
+    profile
+}
+
+/// Closes every descriptor but stderr and those from the monitor, and overwrites the environment.
+fn close_descriptors_and_wipe_environment(handover: &MonitorHandover) -> io::Result<()> {
+    let mut kept = vec![handover.monitor_channel.as_raw_fd(), libc::STDERR_FILENO];
+    for descriptor in &handover.descriptors {
+        kept.push(descriptor.as_raw_fd());
+    }
+    descriptors::close_all_except(&kept)?;
+    process::wipe_environment();
+    Ok(())
+}
+
+/// Puts a socket into non-blocking mode, so that an event loop can use it.
+fn make_nonblocking(socket: &OwnedFd) -> io::Result<()> {
+    fcntl(socket, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(())
+}

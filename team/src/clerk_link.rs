@@ -1,0 +1,48 @@
+//! What a caller's front asks of the clerk, the process that writes the team's audit log and counts
+//! each caller's bytes. No request names a caller: the clerk knows the caller by the socket.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::OwnedFd,
+};
+
+use serde::{Deserialize, Serialize};
+use shop_sql_ipc::frame::{self, MAX_FRAME_BYTES};
+
+/// Everything that a caller's front may ask of the clerk.
+#[derive(Serialize, Deserialize)]
+pub enum ClerkRequest {
+    /// Appends one record to the audit log, under the name of the front's caller.
+    AppendRecord {
+        /// The name of the event: `start` for a front's first record, and `call` for every later
+        /// one.
+        event: String,
+        /// The record's other keys and values, as a JSON object on one line.
+        details: String,
+    },
+    /// Adds this many bytes to the total size of the replies that the caller has had today.
+    CountReplyBytes(u64),
+}
+
+/// The clerk's reply to a front: the caller's new total for this UTC day, in bytes of replies or of
+/// audit records according to the request, or else the text of an error.
+pub type ClerkReply = Result<u64, String>;
+
+/// A front's blocking socket to the clerk.
+pub struct ClerkLink(File);
+
+impl ClerkLink {
+    /// Wraps the socket to the clerk that the monitor has given to this front.
+    pub fn new(socket: OwnedFd) -> Self {
+        Self(File::from(socket))
+    }
+
+    /// Sends the clerk a request, and blocks until the clerk has carried it out. Returns the
+    /// caller's total of bytes for today.
+    pub fn send_and_wait(&self, request: &ClerkRequest) -> io::Result<u64> {
+        (&self.0).write_all(&frame::encode(request))?;
+        let reply: ClerkReply = frame::read(&self.0, MAX_FRAME_BYTES)?;
+        reply.map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,31 @@
+//! Prints messages on stderr without ever blocking, for processes that are serving calls.
+
+use std::{
+    io,
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use nix::poll::{PollFd, PollFlags, poll};
+
+use crate::{inert::inert_lines, printing::say, text::cut};
+
+/// The longest message that is printed without blocking. With the program's name before it, such a
+/// message fits the room that a pipe has when it polls as writable.
+const MAX_NONBLOCKING_MESSAGE_BYTES: usize = 4000;
+
+/// Prints a message on stderr, or drops the message if stderr is full. A host may never read
+/// stderr, and waiting for room there would stop every call.
+// RENAME: print_message_without_blocking
+pub fn note(message: &str) {
+    if is_ready(io::stderr().as_fd(), PollFlags::POLLOUT, 0) {
+        say(&cut(&inert_lines(message), MAX_NONBLOCKING_MESSAGE_BYTES));
+    }
+}
+
+/// Polls one descriptor. Returns whether one of `events`, a hang-up or an error occurs on it within
+/// `timeout_ms` milliseconds.
+// RENAME: polls_ready_within
+pub fn is_ready(descriptor: BorrowedFd, events: PollFlags, timeout_ms: u16) -> bool {
+    let ready_count = poll(&mut [PollFd::new(descriptor, events)], timeout_ms);
+    ready_count == Ok(1)
+}
