@@ -131,10 +131,10 @@ pub enum Call {
     CheckPolicy,
     /// Asks what the policy does to each table. The answer is a `PolicyReview`.
     ReviewPolicy,
-    /// Looks for likely mistakes in the policy. The answer is a `PolicyFindings`.
+    /// Looks for likely mistakes in the policy. The answer is a `FindingsReply`.
     // RENAME: FindPolicyMistakes
     FindMistakes,
-    /// Runs one of the policy's tests. The answer is a `PolicyTestResult`.
+    /// Runs one of the policy's tests. The answer is a `PolicyTestReply`.
     // RENAME: RunPolicyTest
     Test {
         /// The position of the test in the policy's list of tests, from 0.

@@ -101,7 +101,7 @@ impl Finding {
 /// All the likely mistakes that a worker found in a policy for one database, and the limits of its
 /// search.
 #[derive(Debug, Default, Serialize, Deserialize)]
-// RENAME: PolicyFindings
+// RENAME: FindingsReply
 pub struct Findings {
     /// The likely mistakes in the policy, with the gravest kinds first.
     pub found: Vec<Finding>,
@@ -128,7 +128,7 @@ pub struct Doubts {
 
 /// The result of running one of the policy's tests.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: PolicyTestResult
+// RENAME: PolicyTestReply
 pub struct Comparison {
     /// How the test's result differs from the expected one, in words. `None` if the test passed.
     pub difference: Option<String>,

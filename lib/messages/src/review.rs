@@ -16,7 +16,7 @@ pub struct Review {
 /// What the policy does to one table or view: whether it is visible, and which of its rows and
 /// columns are.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: TableVisibility
+// RENAME: ReviewedTable
 pub struct TableVerdict {
     /// The name of the table or view.
     pub name: String,
@@ -43,7 +43,7 @@ pub struct TableVerdict {
 
 /// One column's name, and whether the policy shows, masks or hides that column.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: ColumnVisibility
+// RENAME: ReviewedColumn
 pub struct ColumnVerdict {
     /// The column's name.
     pub name: String,
