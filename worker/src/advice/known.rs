@@ -1,4 +1,9 @@
-//! What is known of a table that the agent sees: its columns and keys, and how its values are stored.
+//! Keeps the facts about each table that the agent sees: its columns, its keys, and how its values are stored.
+//!
+//! The columns and keys come from the schema, and are kept for as long as the schema stays the same. A
+//! column's *traits* come from a sample of its values, which is read when they are first needed. They are
+//! kept until the data changes, and for a table of more than a few rows at least five seconds, so that a
+//! database that is written all the time is not sampled on every call.
 
 use std::{
     cell::{Cell, RefCell},
@@ -21,168 +26,239 @@ use shop_sql_syntax::{
     token::{Kind as TokenKind, Token, rewrite},
 };
 
-use super::{
-    samples::sample,
-    stored_as::{Judgement, judgement},
-};
+use super::{samples::sample_columns, stored_as::ColumnTraits};
 
-/// After a commit, a judgement of a table with more rows than this is kept for a while.
-const FEW_ROWS: usize = 30;
-const LIFETIME: Duration = Duration::from_secs(5);
+/// What a sample has shown of a table's columns is kept for this long, even if the data changes.
+const MIN_TRAITS_LIFETIME: Duration = Duration::from_secs(5);
+/// A table with at most this many rows is sampled again after every change to the data.
+const MAX_ROWS_FOR_PROMPT_RESAMPLING: usize = 30;
 
+/// The facts about each table that has been looked at so far, by the table's name.
 #[derive(Default)]
-struct ByName(RefCell<HashMap<String, Rc<Known>>>);
+struct TableFactsCache(RefCell<HashMap<String, Rc<Known>>>);
 
-/// It can be used on any connection that has its database.
+/// The columns and keys of one table or view as the agent sees it, and what samples have shown of its
+/// values. The facts can be used on any connection that has the table's database.
+// RENAME: TableFacts
 pub struct Known {
-    /// None for `main`.
+    /// The name under which the table's database is attached, or `None` for the main database.
     pub database: Option<String>,
+    /// The table's name, and whether it is a plain table, a view or a virtual table.
     pub table: Table,
+    /// The table's columns that the agent may see.
     pub columns: Vec<Column>,
-    /// The positions of the columns of each unique key, with the primary one first.
-    pub keys: Vec<Vec<usize>>,
+    /// The positions of the columns of each unique key, with the primary key first.
+    pub unique_keys: Vec<Vec<usize>>,
+    /// The table's foreign keys, each as a list with one entry for each of its columns.
     pub foreign_keys: Vec<Vec<ForeignKey>>,
-    /// The SQL for its rowid, if the agent can use that.
-    pub integer_key: Option<String>,
+    /// The SQL name for the table's rowid, if the agent may use the rowid.
+    pub rowid_sql: Option<String>,
+    /// The table's column names, and a view's SQL, in the form that the parser needs to resolve a query.
     pub relation: Rc<Relation>,
-    /// A view could take any time, so the tables behind it are judged, unless rules keep them out of sight.
-    is_sampled: bool,
-    /// For each column, None until it has been sampled.
-    judgements: RefCell<Vec<Option<Rc<Judgement>>>>,
-    /// They hold for as long as `AgentView::changes` gives this, and in any case until the deadline.
-    validity: Cell<(u64, Deadline)>,
+    /// Whether samples are read from this object itself. A view could take any time, so the tables behind
+    /// it are sampled instead, unless the policy's rules make the view stand as a plain table.
+    can_be_sampled: bool,
+    /// What a sample has shown of each column, by position. A column that has not been sampled has `None`.
+    traits_by_column: RefCell<Vec<Option<Rc<ColumnTraits>>>>,
+    /// The value of `AgentView::changes` when the columns' traits were last cleared. The traits hold for
+    /// as long as that counter stays the same.
+    traits_data_version: Cell<u64>,
+    /// The time until which the columns' traits are kept even if the data changes.
+    traits_kept_until: Cell<Deadline>,
 }
 
 impl Known {
+    /// Returns the facts about a table, from the cache or else from the schema. What samples have shown
+    /// is forgotten here once it is out of date.
+    // RENAME: for_table
     pub fn of(agent: &AgentView, table: &Table) -> Result<Rc<Self>> {
-        let all = agent.notes::<ByName>();
-        let earlier = all.0.borrow().get(&table.name).cloned();
-        let Some(known) = earlier else {
-            let known = Rc::new(Self::read(agent, table)?);
-            all.0.borrow_mut().insert(table.name.clone(), Rc::clone(&known));
-            return Ok(known);
-        };
-        let (changes, expiry) = known.validity.get();
-        if changes != agent.changes() && expiry.has_passed() {
-            known.judgements.borrow_mut().fill(None);
-            known.validity.set((agent.changes(), Deadline::after(LIFETIME)));
+        let cache = agent.notes::<TableFactsCache>();
+        let cached = cache.0.borrow().get(&table.name).cloned();
+        if let Some(facts) = cached {
+            facts.forget_stale_traits(agent.changes());
+            return Ok(facts);
         }
-        Ok(known)
+        let facts = Rc::new(Self::read_from_schema(agent, table)?);
+        cache.0.borrow_mut().insert(table.name.clone(), Rc::clone(&facts));
+        Ok(facts)
     }
 
-    fn read(agent: &AgentView, table: &Table) -> Result<Self> {
+    /// Forgets what samples have shown of the columns, if the data has changed since and the traits'
+    /// shortest lifetime is over.
+    fn forget_stale_traits(&self, data_version: u64) {
+        if self.traits_data_version.get() != data_version
+            && self.traits_kept_until.get().has_passed()
+        {
+            self.traits_by_column.borrow_mut().fill(None);
+            self.traits_data_version.set(data_version);
+            self.traits_kept_until.set(Deadline::after(MIN_TRAITS_LIFETIME));
+        }
+    }
+
+    /// Reads a table's columns and keys from the schema that the agent sees. No row is read.
+    fn read_from_schema(agent: &AgentView, table: &Table) -> Result<Self> {
         let columns = agent.columns_if_readable(table)?;
-        let position = |name: &String| {
-            columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
-        };
-        let indexes = or_sql_error(agent.indexes(table))?.unwrap_or_default();
-        let unique = indexes
-            .into_iter()
-            .filter(|index| index.unique && !index.partial)
-            .map(|index| index.columns);
-        let keys = [primary_key(&columns)].into_iter().chain(unique).filter(|key| !key.is_empty());
-        let mut keys: Vec<Vec<usize>> =
-            keys.filter_map(|key| key.iter().map(position).collect()).collect();
-        // A mask can make two values alike.
-        keys.retain(|key| key.iter().all(|&at| !columns[at].masked));
-        let of_module = [&table.name, "rank", "docid"]
-            .into_iter()
-            .filter(|_| matches!(table.kind, Kind::Virtual(_)));
+        let unique_keys = read_unique_keys(agent, table, &columns)?;
+        // A query can name these columns, although `*` leaves them out.
+        let mut implicit_columns: Vec<&str> = Vec::new();
+        if matches!(table.kind, Kind::Virtual(_)) {
+            implicit_columns.extend([&table.name, "rank", "docid"]);
+        }
+        implicit_columns.extend(["rowid", "oid", "_rowid_"]);
         let relation = Relation {
             columns: columns.iter().map(|column| column.name.clone()).collect(),
-            implicit: of_module.chain(["rowid", "oid", "_rowid_"]).map(String::from).collect(),
+            implicit: implicit_columns.into_iter().map(String::from).collect(),
             definition: agent.definition(table),
         };
         Ok(Self {
             database: agent.policy().attached_as.clone(),
             table: table.clone(),
-            keys,
+            unique_keys,
             foreign_keys: or_sql_error(agent.foreign_keys(table))?.unwrap_or_default(),
-            integer_key: agent.integer_key(table, &columns),
+            rowid_sql: agent.integer_key(table, &columns),
             relation: Rc::new(relation),
-            is_sampled: matches!(table.kind, Kind::Table | Kind::View)
+            can_be_sampled: matches!(table.kind, Kind::Table | Kind::View)
                 && agent.stands_as_a_table(table),
-            judgements: vec![None; columns.len()].into(),
-            validity: (agent.changes(), Deadline::after(LIFETIME)).into(),
+            traits_by_column: RefCell::new(vec![None; columns.len()]),
+            traits_data_version: Cell::new(agent.changes()),
+            traits_kept_until: Cell::new(Deadline::after(MIN_TRAITS_LIFETIME)),
             columns,
         })
     }
 
-    /// As replies give it in running text.
+    /// Returns the table's name for the running text of a reply: without quotes, and after its database's
+    /// name unless that is the main database.
+    // RENAME: display_name
     pub fn name(&self) -> String {
         in_database(self.database.as_deref(), &self.table.name)
     }
 
-    pub fn sql(&self) -> String {
-        self.database.iter().map(|name| quote(name) + ".").collect::<String>()
-            + &quote(&self.table.name)
-    }
-
-    pub fn position(&self, column: &str) -> Option<usize> {
-        self.columns.iter().position(|own| own.name.eq_ignore_ascii_case(column))
-    }
-
-    /// One for each of the `wanted` positions.
-    pub fn judge(&self, agent: &AgentView, wanted: &[usize]) -> Result<Vec<Rc<Judgement>>> {
-        let is_due = |&at: &usize| {
-            self.is_sampled && !self.columns[at].is_rowid && self.judgements.borrow()[at].is_none()
-        };
-        let due: Vec<usize> = wanted.iter().copied().filter(is_due).collect();
-        if !due.is_empty() {
-            let (samples, rows) =
-                sample(agent, &self.sql(), self.integer_key.as_deref(), &self.columns, &due)?;
-            for (&at, sample) in due.iter().zip(&samples) {
-                self.judgements.borrow_mut()[at] = Some(Rc::new(judgement(sample, rows)));
-            }
-            if rows <= FEW_ROWS {
-                self.validity.set((self.validity.get().0, Deadline::after(Duration::ZERO)));
-            }
+    /// Returns the table's name for use in SQL: in quotes, and after its database's name unless that is
+    /// the main database.
+    pub fn quoted_name(&self) -> String {
+        match &self.database {
+            Some(database) => format!("{}.{}", quote(database), quote(&self.table.name)),
+            None => quote(&self.table.name),
         }
-        Ok(wanted
-            .iter()
-            .map(|&at| self.judgements.borrow()[at].clone().unwrap_or_default())
-            .collect())
+    }
+
+    /// Returns the index of the column with this name, in any letter case, among the table's columns.
+    pub fn column_position(&self, name: &str) -> Option<usize> {
+        position_of_column(&self.columns, name)
+    }
+
+    /// Returns what a sample shows of each column at the given `positions`, and first samples those that
+    /// have no sample yet. A rowid, and a column of an object that is not sampled, get empty traits.
+    // RENAME: column_traits
+    pub fn judge(&self, agent: &AgentView, positions: &[usize]) -> Result<Vec<Rc<ColumnTraits>>> {
+        let needs_sample = |&position: &usize| {
+            !self.columns[position].is_rowid && self.traits_by_column.borrow()[position].is_none()
+        };
+        let unsampled: Vec<usize> = positions.iter().copied().filter(needs_sample).collect();
+        if self.can_be_sampled && !unsampled.is_empty() {
+            self.sample_and_store_traits(agent, &unsampled)?;
+        }
+        let traits = self.traits_by_column.borrow();
+        Ok(positions.iter().map(|&position| traits[position].clone().unwrap_or_default()).collect())
+    }
+
+    /// Samples the columns at `positions` in one pass over the table, and stores their traits.
+    fn sample_and_store_traits(&self, agent: &AgentView, positions: &[usize]) -> Result<()> {
+        let rowid_sql = self.rowid_sql.as_deref();
+        let sample =
+            sample_columns(agent, &self.quoted_name(), rowid_sql, &self.columns, positions)?;
+        for (&position, column_sample) in positions.iter().zip(&sample.columns) {
+            let traits = ColumnTraits::from_sample(column_sample, sample.rows_read);
+            self.traits_by_column.borrow_mut()[position] = Some(Rc::new(traits));
+        }
+        if sample.rows_read <= MAX_ROWS_FOR_PROMPT_RESAMPLING {
+            self.traits_kept_until.set(Deadline::after(Duration::ZERO));
+        }
+        Ok(())
     }
 }
 
-/// How the odd ones among a table's columns are stored, by name.
+/// Returns the index of the column with this name, in any letter case, among `columns`.
+fn position_of_column(columns: &[Column], name: &str) -> Option<usize> {
+    columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+}
+
+/// Returns a table's primary key and its unique indexes, each as positions among the visible `columns`. A
+/// key with a masked column is left out, because a mask can make two values alike.
+fn read_unique_keys(
+    agent: &AgentView,
+    table: &Table,
+    columns: &[Column],
+) -> Result<Vec<Vec<usize>>> {
+    let mut keys_by_name = vec![primary_key(columns)];
+    for index in or_sql_error(agent.indexes(table))?.unwrap_or_default() {
+        if index.unique && !index.partial {
+            keys_by_name.push(index.columns);
+        }
+    }
+    let mut keys = Vec::new();
+    for names in keys_by_name {
+        let positions: Option<Vec<usize>> =
+            names.iter().map(|name| position_of_column(columns, name)).collect();
+        let Some(key) = positions else { continue };
+        if !key.is_empty() && key.iter().all(|&position| !columns[position].masked) {
+            keys.push(key);
+        }
+    }
+    Ok(keys)
+}
+
+/// Returns how each column of a table or view is stored, by the column's name. Only the columns that are
+/// not what they seem have an entry, such as times in milliseconds or numbers as text.
+// RENAME: storage_by_column
 pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Storage>> {
-    let known = Known::of(agent, table)?;
-    let judged = known.judge(agent, &Vec::from_iter(0..known.columns.len()))?;
-    let named = known.columns.iter().zip(judged);
-    let mut all: HashMap<_, _> = named
-        .filter_map(|(column, judged)| Some((column.name.clone(), judged.storage.clone()?)))
-        .collect();
-    if table.kind == Kind::View && !known.is_sampled {
-        for (column, table, name) in or_sql_error(agent.origins(table))?.unwrap_or_default() {
-            let behind = Known::of(agent, &table)?;
-            let judged = behind.judge(agent, &Vec::from_iter(behind.position(&name)))?;
-            let stored = judged.first().and_then(|judged| judged.storage.as_ref());
-            all.extend(
-                stored.map(|stored| {
-                    (column.name.clone(), applied(stored, &name, &typed(&column.name)))
-                }),
-            );
+    let facts = Known::of(agent, table)?;
+    let all_positions = Vec::from_iter(0..facts.columns.len());
+    let mut storage_by_name = HashMap::new();
+    for (column, traits) in facts.columns.iter().zip(facts.judge(agent, &all_positions)?) {
+        if let Some(storage) = &traits.storage {
+            storage_by_name.insert(column.name.clone(), storage.clone());
         }
     }
-    Ok(all)
+    if table.kind != Kind::View || facts.can_be_sampled {
+        return Ok(storage_by_name);
+    }
+    // A view's column is stored as the table's column is that it passes on.
+    for (view_column, base_table, base_name) in
+        or_sql_error(agent.origins(table))?.unwrap_or_default()
+    {
+        let base_facts = Known::of(agent, &base_table)?;
+        let Some(position) = base_facts.column_position(&base_name) else { continue };
+        let traits = base_facts.judge(agent, &[position])?;
+        if let Some(storage) = &traits[0].storage {
+            let renamed = applied(storage, &base_name, &typed(&view_column.name));
+            storage_by_name.insert(view_column.name, renamed);
+        }
+    }
+    Ok(storage_by_name)
 }
 
-/// The same storage, with `value` where its SQL names the column.
-pub fn applied(storage: &Storage, column: &str, value: &str) -> Storage {
-    let renamed = |sql: &str| {
-        let is_column = |token: &Token| {
-            token.kind != TokenKind::String
-                && token.names(column)
-                && !sql[token.end()..].starts_with('(')
-        };
-        rewrite(sql, |token| is_column(token).then(|| value.into()))
+/// Returns a copy of a column's storage note, in whose SQL `value_sql` stands wherever the column called
+/// `column_name` did.
+// RENAME: storage_with_column_replaced
+pub fn applied(storage: &Storage, column_name: &str, value_sql: &str) -> Storage {
+    let replace_column = |sql: &str| {
+        rewrite(sql, |token: &Token| {
+            let is_function_name = sql[token.end()..].starts_with('(');
+            let is_column =
+                token.kind != TokenKind::String && token.names(column_name) && !is_function_name;
+            is_column.then(|| value_sql.into())
+        })
     };
-    // A note spells out SQL only where there is more than one reading.
-    let note =
-        storage.note.as_ref().map(|note| match note.find('(').filter(|_| storage.sql.is_none()) {
-            Some(at) => format!("{}{}", &note[..at], renamed(&note[at..])),
-            None => note.clone(),
-        });
-    Storage { kind: storage.kind, sql: storage.sql.as_deref().map(renamed), note }
+    let mut note = storage.note.clone();
+    // A note spells out SQL only where there is more than one reading, and so no single conversion. The
+    // words before its first parenthesis are prose.
+    if storage.sql.is_none()
+        && let Some(text) = &storage.note
+        && let Some(parenthesis) = text.find('(')
+    {
+        let (prose, sql) = text.split_at(parenthesis);
+        note = Some(format!("{prose}{}", replace_column(sql)));
+    }
+    Storage { kind: storage.kind, sql: storage.sql.as_deref().map(replace_column), note }
 }

@@ -1,4 +1,13 @@
-//! Joins that no foreign key declares, but that names suggest and a sample of values confirms.
+//! Finds joins that no foreign key declares, but that names suggest and a sample of values confirms.
+//!
+//! The *child* is the table with the referring column, and the *parent* is the table whose *key* that
+//! column refers to. For `orders.customer_id`:
+//!
+//! 1. The column's name is read as `customer`, and looked up in an index of the possible parents' names.
+//!    That gives the candidate `customers.id`.
+//! 2. Up to 100 different values of the column are sampled. The candidate is confirmed if 95 in 100 of
+//!    them are in the key exactly once.
+//! 3. The join is reported only if no other candidate is confirmed too.
 
 use std::{collections::HashMap, rc::Rc};
 
@@ -7,250 +16,374 @@ use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
     catalog::{Affinity, Column, Kind, primary_key},
-    error::{DatabaseFault, Error, Result},
+    error::Result,
 };
 use shop_sql_syntax::names::{quote, words};
 
-use super::known::Known;
+use super::{known::Known, samples::only_ends_advice};
 use crate::time_shares::CONFIRMING_ONE_LIKELY_JOIN;
 
-const KEY_WORDS: [&str; 7] = ["id", "key", "uuid", "guid", "code", "pk", "fk"];
-/// Only so many tables are looked at for their keys' names.
-const MAX_TABLES: usize = 2000;
-const MAX_CANDIDATES: usize = 3;
-/// Of the tables that start with a column of one name, so many of the first are tried as its parent.
-const MAX_NAMESAKES: usize = 30;
-const SAMPLE_ROWS: usize = 2000;
-const SAMPLE_VALUES: usize = 100;
-const TICKS: u64 = 2000;
+/// The last words of a column's name that say that it refers to a key, as in `customer_id`.
+const KEY_SUFFIX_WORDS: [&str; 7] = ["id", "key", "uuid", "guid", "code", "pk", "fk"];
+/// The most tables of one database that are considered as parents of a likely join.
+const MAX_PARENT_TABLES: usize = 2000;
+/// If a column's name fits more parent tables than this, none of them is tried.
+const MAX_CANDIDATE_PARENTS: usize = 3;
+/// If the candidate parents only have a column of the same name as the referring one, and that is not
+/// their primary key, up to this many of them are tried.
+const MAX_SAME_NAME_CANDIDATES: usize = 30;
+/// The most rows of the child table that are read to confirm a likely join.
+const CONFIRMATION_SAMPLE_ROWS: usize = 2000;
+/// The most different values of the referring column that are looked up to confirm a likely join.
+const CONFIRMATION_SAMPLE_VALUES: usize = 100;
+/// The budget for confirming one likely join, in ticks of SQLite's instruction counter.
+const CONFIRMATION_BUDGET_TICKS: u64 = 2000;
 
-/// The tables have their databases' names.
+/// A column that appears to refer to another table's key, although no foreign key says so.
 #[derive(Clone)]
 pub struct LikelyJoin {
+    /// The name of the table with the referring column, after its database's name unless that is the main one.
+    // RENAME: child_table
     pub table: String,
+    /// The name of the referring column, such as `customer_id`.
+    // RENAME: child_column
     pub column: String,
-    /// The table and the column.
+    /// The table and the column that are referred to, such as `customers.id` or `crm.people.id`.
+    // RENAME: parent_key
     pub parent: String,
 }
 
-/// A table, and the column by which others may refer to it.
-type Parent = (Rc<Known>, Column);
+/// A column to which other tables may refer, together with its table.
+struct ParentKey {
+    /// The table that has the key column.
+    table: Rc<Known>,
+    /// The key column, such as `id`.
+    column: Column,
+}
 
-/// By the names that a reference to them could have.
-pub struct Parents(HashMap<String, Vec<Parent>>);
+/// A name under which a possible parent's key is looked up.
+#[derive(PartialEq, Eq, Hash)]
+enum ParentLookupName {
+    /// The parent table's name or its last words, run together and cut to the stem of their singular.
+    TableStem(String),
+    /// The name of the key column itself in lower case, which a referring column may share.
+    KeyColumn(String),
+}
 
+/// An index of the keys to which other tables may refer, by the names that a referring column could have.
+// RENAME: ParentKeyIndex
+pub struct Parents(HashMap<ParentLookupName, Vec<ParentKey>>);
+
+/// Returns the facts about the agent's ordinary tables, without views and virtual tables. These tables
+/// are the possible parents of a likely join.
+// RENAME: joinable_tables
 pub fn plain_tables(agent: &AgentView) -> Result<Vec<Rc<Known>>> {
     let tables = agent.tables().filter(|table| table.kind == Kind::Table);
-    tables.take(MAX_TABLES).map(|table| Known::of(agent, table)).collect()
+    tables.take(MAX_PARENT_TABLES).map(|table| Known::of(agent, table)).collect()
 }
 
 impl Parents {
+    /// Builds the index of the keys in `tables` to which another table may refer.
+    // RENAME: from_tables
     pub fn among(tables: &[Rc<Known>]) -> Self {
-        let mut by_name: HashMap<String, Vec<Parent>> = HashMap::new();
-        for known in tables {
-            let mut add = |name: String, key: &Column| {
-                by_name.entry(name).or_default().push((Rc::clone(known), key.clone()))
-            };
-            let primary = primary_key(&known.columns);
+        let mut index = Self(HashMap::new());
+        for table in tables {
+            index.add_keys_of(table);
+        }
+        index
+    }
+
+    /// Adds a table's primary key or `id` under the table's name, and each column that could be a key
+    /// under that column's own name.
+    fn add_keys_of(&mut self, table: &Rc<Known>) {
+        let mut add = |name: ParentLookupName, column: &Column| {
+            let key = ParentKey { table: Rc::clone(table), column: column.clone() };
+            self.0.entry(name).or_default().push(key);
+        };
+        let main_key = match &primary_key(&table.columns)[..] {
+            [] => table.column_position("id"),
+            [only] => table.column_position(only),
             // A join along one part of a key would repeat rows.
-            let own = match &primary[..] {
-                [] => known.position("id"),
-                [only] => known.position(only),
-                _ => continue,
-            };
-            let table_words = words(&known.table.name);
-            for key in own.map(|at| &known.columns[at]).into_iter() {
-                // `auth_user` and `moz_places` are `user` and `place` to their children.
-                (0..table_words.len())
-                    .for_each(|from| add(singular(&table_words[from..].concat()), key));
-            }
-            // Imported tables have no keys, and most start with what would be one, such as `playerID`.
-            let first = (0..known.columns.len()).find(|&at| Some(at) != own);
-            let is_shared = |&at: &usize| {
-                Some(at) == own
-                    || known.keys.contains(&vec![at])
-                    || Some(at) == first && known.foreign_keys.is_empty()
-            };
-            for key in (0..known.columns.len()).filter(is_shared).map(|at| &known.columns[at]) {
-                add(format!("={}", key.name.to_lowercase()), key);
+            _ => return,
+        };
+        if let Some(position) = main_key {
+            // `auth_user` and `moz_places` are `user` and `place` to their children.
+            let table_words = words(&table.table.name);
+            for first_word in 0..table_words.len() {
+                let stem = singular_stem(&table_words[first_word..].concat());
+                add(ParentLookupName::TableStem(stem), &table.columns[position]);
             }
         }
-        Self(by_name)
+        // Imported tables have no keys, and most start with what would be one, such as `playerID`.
+        let first_other_column =
+            (0..table.columns.len()).find(|&position| Some(position) != main_key);
+        for (position, column) in table.columns.iter().enumerate() {
+            let could_be_key = Some(position) == main_key
+                || table.unique_keys.contains(&vec![position])
+                || (Some(position) == first_other_column && table.foreign_keys.is_empty());
+            if could_be_key {
+                add(ParentLookupName::KeyColumn(column.name.to_lowercase()), column);
+            }
+        }
     }
 
-    /// The other databases in which a column of `table` may have its parent.
+    /// Iterates over the other databases that have a candidate parent for some column of `child`. `None`
+    /// stands for the main database, and a database may come more than once.
+    // RENAME: other_databases_with_candidates
     pub fn databases_near<'a>(
         &'a self,
-        table: &'a Known,
+        child: &'a Known,
     ) -> impl Iterator<Item = &'a Option<String>> {
-        let parents = undeclared(table).flat_map(|column| self.candidates(table, column));
-        parents.map(|(parent, _)| &parent.database).filter(|database| **database != table.database)
+        let candidates = possible_referring_columns(child)
+            .flat_map(|column| self.candidate_parents(child, column));
+        candidates.map(|key| &key.table.database).filter(|database| **database != child.database)
     }
 
-    /// With `across`, only those to another database.
+    /// Returns the likely joins from the columns of `child`. With `across_databases` it returns only those
+    /// to another database, and without only those within the child's own.
     pub fn likely_joins(
         &self,
         agent: &AgentView,
         deadline: Deadline,
-        table: &Known,
-        across: bool,
+        child: &Known,
+        across_databases: bool,
     ) -> Result<Vec<LikelyJoin>> {
         let mut joins = Vec::new();
-        for column in undeclared(table) {
+        for column in possible_referring_columns(child) {
             let mut confirmed = Vec::new();
-            for (parent, key) in self.candidates(table, column) {
-                // A table that extends another has a key such as `visit_id`.
-                let extends = singular(&words(&parent.table.name).concat()) + "id"
-                    == words(&column.name).concat();
-                let is_own_key = column.key_position > 0 && primary_key(&table.columns).len() == 1;
-                let is_wanted =
-                    (!is_own_key || extends) && across == (parent.database != table.database);
-                if is_wanted && is_confirmed(agent, deadline, table, column, parent, &key.name)? {
-                    let parent = format!("{}.{}", parent.name(), key.name);
-                    confirmed.push(LikelyJoin {
-                        table: table.name(),
-                        column: column.name.clone(),
-                        parent,
-                    });
+            for key in self.candidate_parents(child, column) {
+                let is_in_other_database = key.table.database != child.database;
+                if is_in_other_database != across_databases
+                    || !may_refer_to(child, column, &key.table)
+                {
+                    continue;
+                }
+                let values_match = sampled_values_match(agent, deadline, child, column, key)?;
+                if values_match {
+                    confirmed.push(key);
                 }
             }
-            // Small numbers are in every table's key, so two that fit say nothing.
-            joins.extend(confirmed.pop().filter(|_| confirmed.is_empty()));
+            // Small numbers are in every table's key, so two parents that fit say nothing.
+            if let [key] = confirmed[..] {
+                joins.push(LikelyJoin {
+                    table: child.name(),
+                    column: column.name.clone(),
+                    parent: format!("{}.{}", key.table.name(), key.column.name),
+                });
+            }
         }
         Ok(joins)
     }
 
-    fn candidates(&self, known: &Known, column: &Column) -> Vec<&Parent> {
-        let table = &known.table;
-        let mut stem = words(&column.name);
-        let says_key = stem.last().is_some_and(|last| KEY_WORDS.contains(&last.as_str()));
-        let joined = stem.concat();
-        if says_key {
-            stem.pop();
-        }
-        // `users` counts them.
-        if !says_key && joined.ends_with('s') && !joined.ends_with("ss") && !joined.ends_with("us")
-        {
+    /// Returns the keys to which the name of a column of `child` suggests that it refers. If the name fits
+    /// too many keys, none is returned.
+    fn candidate_parents(&self, child: &Known, column: &Column) -> Vec<&ParentKey> {
+        let name = ReferringName::parse(&column.name);
+        if name.looks_like_a_count() {
             return Vec::new();
         }
-        let own = singular(&words(&table.name).concat());
-        // The best reading first: its whole name, a key of its name, `userid`, and then `created_by_user_id`.
-        let mut names = vec![singular(&stem.concat())];
-        names.extend(
-            (!stem.is_empty() && (says_key || joined.ends_with("id")))
-                .then(|| format!("={}", column.name.to_lowercase())),
-        );
-        names.extend(joined.strip_suffix("id").map(singular));
-        names.extend((stem == ["parent"]).then_some(own));
-        names.extend(
-            (1..stem.len())
-                .filter(|_| says_key || stem[0] == "from")
-                .map(|from| singular(&stem[from..].concat())),
-        );
-        let could_join = |(parent, key): &&Parent| {
-            let affinities =
-                [&column.declared_type, &key.declared_type].map(|declared| Affinity::of(declared));
-            let is_itself = parent.name() == known.name()
-                && (key.name == column.name || stem.len() == 1 && !says_key && stem != ["parent"]);
-            !is_itself
-                && (affinities[0] == affinities[1]
-                    || affinities.contains(&Affinity::None)
-                    || says_key)
-        };
-        let found = names
-            .iter()
-            .filter_map(|name| self.0.get(name))
-            .map(|all| all.iter().filter(could_join).collect::<Vec<_>>());
-        let mut best = found.into_iter().find(|some| !some.is_empty()).unwrap_or_default();
-        let preferences: [&dyn Fn(&&Parent) -> bool; 3] = [
-            &|(parent, _)| parent.database == known.database,
-            &|(parent, _)| singular(&words(&parent.table.name).concat()) == names[0],
-            &|(_, key)| key.key_position > 0,
-        ];
-        for is_preferred in preferences {
-            if best.iter().any(is_preferred) {
-                best.retain(is_preferred);
+        let mut candidates: Vec<&ParentKey> = Vec::new();
+        for lookup_name in name.lookup_names(&child.table.name) {
+            let keys = self.0.get(&lookup_name).into_iter().flatten();
+            candidates = keys.filter(|key| is_compatible_key(child, column, &name, key)).collect();
+            if !candidates.is_empty() {
+                break;
             }
         }
-        let are_namesakes = best
-            .iter()
-            .all(|(_, key)| key.key_position == 0 && key.name.eq_ignore_ascii_case(&column.name));
-        if best.len() > if are_namesakes { MAX_NAMESAKES } else { MAX_CANDIDATES } {
-            Vec::new()
-        } else {
-            best
-        }
+
+        let subject = singular_stem(&name.subject_words.concat());
+        prefer_keys(&mut candidates, |key| key.table.database == child.database);
+        prefer_keys(&mut candidates, |key| table_stem(&key.table.table.name) == subject);
+        prefer_keys(&mut candidates, |key| key.column.key_position > 0);
+
+        let only_share_the_name = candidates.iter().all(|key| {
+            key.column.key_position == 0 && key.column.name.eq_ignore_ascii_case(&column.name)
+        });
+        let limit =
+            if only_share_the_name { MAX_SAME_NAME_CANDIDATES } else { MAX_CANDIDATE_PARENTS };
+        if candidates.len() > limit { Vec::new() } else { candidates }
     }
 }
 
-fn undeclared(table: &Known) -> impl Iterator<Item = &Column> {
-    let is_declared = |column: &Column| {
-        table.foreign_keys.iter().flatten().any(|key| key.column.eq_ignore_ascii_case(&column.name))
-    };
-    table
-        .columns
-        .iter()
-        .filter(move |column| !is_declared(column) && !only_seems_to_join(column, &table.columns))
+/// The name of a column that may refer to another table, split into what it says about that table.
+struct ReferringName {
+    /// The whole name in lower case, such as `customer_id`.
+    lower_case_name: String,
+    /// The name's words, run together in lower case, such as `customerid`.
+    joined_words: String,
+    /// The name's words without a last word such as `id`. These words may name the parent table.
+    subject_words: Vec<String>,
+    /// Whether the name's last word says that the column refers to a key, as `id` and `code` do.
+    has_key_suffix: bool,
 }
 
-/// Its values may well be in the table that it names, as small numbers are in any.
-fn only_seems_to_join(column: &Column, columns: &[Column]) -> bool {
-    let own = words(&column.name);
-    match &own[..] {
-        // A place in a list.
+impl ReferringName {
+    /// Splits a column's name into words, and sets a last word such as `id` apart.
+    fn parse(column_name: &str) -> Self {
+        let mut subject_words = words(column_name);
+        let joined_words = subject_words.concat();
+        let has_key_suffix =
+            subject_words.last().is_some_and(|last| KEY_SUFFIX_WORDS.contains(&last.as_str()));
+        if has_key_suffix {
+            subject_words.pop();
+        }
+        Self {
+            lower_case_name: column_name.to_lowercase(),
+            joined_words,
+            subject_words,
+            has_key_suffix,
+        }
+    }
+
+    /// Whether the name is a plural, such as `users`. Such a column counts things, and refers to none.
+    fn looks_like_a_count(&self) -> bool {
+        let name = &self.joined_words;
+        !self.has_key_suffix
+            && name.ends_with('s')
+            && !name.ends_with("ss")
+            && !name.ends_with("us")
+    }
+
+    /// Whether the name is `parent` or `parent_id`, by which a row refers to another of its own table.
+    fn means_own_table(&self) -> bool {
+        self.subject_words == ["parent"]
+    }
+
+    /// Returns the names under which to look for this column's parent, the likeliest first.
+    fn lookup_names(&self, own_table_name: &str) -> Vec<ParentLookupName> {
+        use ParentLookupName::{KeyColumn, TableStem};
+        let subject = &self.subject_words;
+        // `customer_id` may refer to a table `customers`, or to a key that is called `customer_id` too.
+        let mut names = vec![TableStem(singular_stem(&subject.concat()))];
+        if !subject.is_empty() && (self.has_key_suffix || self.joined_words.ends_with("id")) {
+            names.push(KeyColumn(self.lower_case_name.clone()));
+        }
+        // `userid` may refer to `users`.
+        if let Some(before_id) = self.joined_words.strip_suffix("id") {
+            names.push(TableStem(singular_stem(before_id)));
+        }
+        if self.means_own_table() {
+            names.push(TableStem(table_stem(own_table_name)));
+        }
+        // `created_by_user_id` and `from_user` may refer to `users`.
+        if self.has_key_suffix || subject.first().is_some_and(|first| first == "from") {
+            for first_word in 1..subject.len() {
+                names.push(TableStem(singular_stem(&subject[first_word..].concat())));
+            }
+        }
+        names
+    }
+}
+
+/// Whether the schema allows a column of `child` to refer to `key`. The column must not be the key itself
+/// or merely be named after its own table, and the two types must agree unless the name has a key suffix.
+fn is_compatible_key(
+    child: &Known,
+    column: &Column,
+    name: &ReferringName,
+    key: &ParentKey,
+) -> bool {
+    if key.table.name() == child.name() {
+        let is_one_plain_word =
+            name.subject_words.len() == 1 && !name.has_key_suffix && !name.means_own_table();
+        if key.column.name == column.name || is_one_plain_word {
+            return false;
+        }
+    }
+    let affinities = [column, &key.column].map(|column| Affinity::of(&column.declared_type));
+    affinities[0] == affinities[1] || affinities.contains(&Affinity::None) || name.has_key_suffix
+}
+
+/// Keeps only the candidate keys that satisfy `is_preferred`, unless none does.
+fn prefer_keys(candidates: &mut Vec<&ParentKey>, is_preferred: impl Fn(&ParentKey) -> bool) {
+    if candidates.iter().any(|key| is_preferred(key)) {
+        candidates.retain(|key| is_preferred(key));
+    }
+}
+
+/// Whether a column of `child` may refer to the table `parent`. The child's own primary key may only if it
+/// is named after the parent, as `visit_id` is in a table that extends `visits`.
+fn may_refer_to(child: &Known, column: &Column, parent: &Known) -> bool {
+    let is_primary_key = column.key_position > 0 && primary_key(&child.columns).len() == 1;
+    !is_primary_key || table_stem(&parent.table.name) + "id" == words(&column.name).concat()
+}
+
+/// Iterates over a table's columns that could start a likely join: those that are in no declared foreign
+/// key, and whose names are not known to mislead.
+fn possible_referring_columns(table: &Known) -> impl Iterator<Item = &Column> {
+    let is_in_foreign_key = |column: &Column| {
+        table.foreign_keys.iter().flatten().any(|key| key.column.eq_ignore_ascii_case(&column.name))
+    };
+    let columns = table.columns.iter();
+    columns.filter(move |column| {
+        !is_in_foreign_key(column) && !has_misleading_name(column, &table.columns)
+    })
+}
+
+/// Whether a column's name only seems to refer to a table. A sample could not tell, since small numbers
+/// are in any table's key.
+fn has_misleading_name(column: &Column, columns_of_table: &[Column]) -> bool {
+    match &words(&column.name)[..] {
+        // `order` is a place in a list.
         [only] => only == "order",
+        // `external_user_id` is an id in another system.
         [first, ..] if ["external", "remote", "legacy"].contains(&first.as_str()) => true,
         // With `parent_type` beside it, `parent_id` leads to several tables.
         [first, _] if first == "parent" => {
-            columns.iter().any(|other| words(&other.name) == ["parent", "type"])
+            columns_of_table.iter().any(|other| words(&other.name) == ["parent", "type"])
         }
         _ => false,
     }
 }
 
-fn singular(name: &str) -> String {
-    match name.strip_suffix("ies") {
+/// Returns a table's name in lower case, without separators and without a plural ending.
+fn table_stem(table_name: &str) -> String {
+    singular_stem(&words(table_name).concat())
+}
+
+/// Cuts an English noun to a stem that its singular and its plural share, so that `address` and
+/// `addresses`, or `status` and `statuses`, come out alike.
+fn singular_stem(noun: &str) -> String {
+    match noun.strip_suffix("ies") {
         Some(start) => format!("{start}y"),
-        // So that `address` and `addresses`, and `status` and `statuses`, come out alike.
-        None => name.trim_end_matches(['s', 'e']).into(),
+        None => noun.trim_end_matches(['s', 'e']).into(),
     }
 }
 
-/// Whether nearly all of a sample of its values are in the parent, once each. Programs write 0, -1 or '' for none.
-fn is_confirmed(
+/// Whether nearly all of a sample of a column's values are in the parent's `key`, once each. The values 0,
+/// -1 and `''` are left out, because programs write them for "none".
+fn sampled_values_match(
     agent: &AgentView,
     deadline: Deadline,
-    table: &Known,
+    child: &Known,
     column: &Column,
-    parent: &Known,
-    key: &str,
+    key: &ParentKey,
 ) -> Result<bool> {
-    let (column, table, parent, key) = (quote(&column.name), table.sql(), parent.sql(), quote(key));
-    let some = format!(
-        "SELECT {column} AS v FROM {table} WHERE +{column} NOT IN (0, -1, '') LIMIT {SAMPLE_ROWS}"
+    let child = child.quoted_name();
+    let column = quote(&column.name);
+    let parent = key.table.quoted_name();
+    let key = quote(&key.column.name);
+    let child_values = format!(
+        "SELECT {column} AS v FROM {child} WHERE +{column} NOT IN (0, -1, '') LIMIT {CONFIRMATION_SAMPLE_ROWS}"
     );
-    let once = format!(
+    let values_found_once = format!(
         "SELECT 1 FROM {parent} WHERE {key} IN (SELECT v FROM sampled_values) GROUP BY {key} HAVING count(*) = 1"
     );
     // The first rows settle most tables that repeat the value, and so cannot be its parent.
-    let repeats = format!(
-        "SELECT count({key}) > count(DISTINCT {key}) * 1.05 FROM (SELECT {key} FROM {parent} LIMIT {SAMPLE_VALUES})"
+    let key_repeats = format!(
+        "SELECT count({key}) > count(DISTINCT {key}) * 1.05 FROM (SELECT {key} FROM {parent} LIMIT {CONFIRMATION_SAMPLE_VALUES})"
     );
     let sql = format!(
-        "WITH sampled_values AS MATERIALIZED (SELECT DISTINCT v FROM ({some}) LIMIT {SAMPLE_VALUES})
-        SELECT 1 WHERE NOT ({repeats}) AND (SELECT count(*) FROM ({once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
+        "WITH sampled_values AS MATERIALIZED (SELECT DISTINCT v FROM ({child_values}) LIMIT {CONFIRMATION_SAMPLE_VALUES})
+        SELECT 1 WHERE NOT ({key_repeats}) AND (SELECT count(*) FROM ({values_found_once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
     );
-    let confirmed = allowance::within_ticks(
-        CONFIRMING_ONE_LIKELY_JOIN.duration_before(deadline),
-        TICKS,
-        || -> Result<bool> { Ok(agent.prepare(&sql)?.exists([])?) },
-    );
-    match confirmed {
-        Err(
-            Error::Failed(_)
-            | Error::AllowanceSpent
-            | Error::Unavailable(DatabaseFault::Damaged(_)),
-        ) => Ok(false),
+    let time_limit = CONFIRMING_ONE_LIKELY_JOIN.duration_before(deadline);
+    let outcome =
+        allowance::within_ticks(time_limit, CONFIRMATION_BUDGET_TICKS, || -> Result<bool> {
+            Ok(agent.prepare(&sql)?.exists([])?)
+        });
+    match outcome {
+        Err(error) if only_ends_advice(&error) => Ok(false),
         other => other,
     }
 }

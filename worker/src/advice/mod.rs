@@ -1,4 +1,14 @@
-//! What the agent is told besides its rows. All of it is worked out from an `AgentView`.
+//! Advice that a reply gives the agent besides its rows: warnings, hints and notes on columns.
+//!
+//! All advice is worked out through an `AgentView`, which shows only what the policy lets the agent
+//! see. So no advice can tell of a table, a column or a row that is withheld.
+//!
+//! | Modules | Advice |
+//! |---|---|
+//! | `checks` | Warnings of valid SQL that gives a wrong result |
+//! | `diagnosis`, `hints`, `missing` | The place of an SQL error, and what to change |
+//! | `known`, `samples`, `stored_as` | Notes on how a column's values are stored, such as times in milliseconds |
+//! | `likely_joins` | Joins that no foreign key declares |
 
 pub mod checks;
 mod diagnosis;

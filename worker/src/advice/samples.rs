@@ -1,5 +1,6 @@
-//! Small samples of what the agent sees, from which a column's storage is judged. They are read as
-//! the agent, so nothing withheld can show in what is said of them.
+//! Reads small samples of a table's columns, from which `stored_as` tells how their values are stored.
+//!
+//! The samples are read with the agent's rights, so nothing withheld can show in what is said of them.
 
 use std::time::Duration;
 
@@ -13,96 +14,138 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::names::quote;
 
-use super::stored_as::{Sample, Value};
+use super::stored_as::{ColumnSample, SampledValue};
 
-const EFFORT: Effort =
+/// How many rows, instructions and milliseconds the sample of one table may take.
+const SAMPLING_LIMITS: Effort =
     Effort { rows: 300, stretches: 5, ticks: 1000, time: Duration::from_millis(250) };
-/// A column with fewer values than this in those rows is looked for among so many more.
-const FEW_VALUES: usize = 5;
-const SPARSE_ROWS: usize = 20_000;
-const MAX_VALUE_BYTES: usize = 20_000;
+/// A column whose sample has fewer values than this counts as sparse, and is searched further.
+const MIN_SAMPLED_VALUES: usize = 5;
+/// The values of a sparse column, which is mostly NULL or empty, are looked for in this many rows.
+const SPARSE_COLUMN_SEARCH_ROWS: usize = 20_000;
+/// The search of a sparse column, which is mostly NULL or empty, stops after finding this many values.
+const SPARSE_COLUMN_MAX_VALUES: usize = 60;
+/// A value that is longer than this many bytes is left out of a sample.
+const MAX_SAMPLED_VALUE_BYTES: usize = 20_000;
 
-/// What follows `FROM` in a query for all of a table's rows, in the table's own order.
-pub fn all_rows_of(table: &str, columns: &[Column]) -> String {
-    // Naming every column keeps SQLite from taking each one's rows from a different index.
-    let stored = columns.iter().filter(|column| !column.generated);
-    let every_column: String =
-        stored.map(|column| format!(" WHEN {} THEN 1", quote(&column.name))).collect();
-    format!("{table} WHERE CASE WHEN 1 THEN 1{every_column} END")
+/// Samples of some of one table's columns.
+pub struct TableSample {
+    /// The sample of each requested column, in the order of the request.
+    pub columns: Vec<ColumnSample>,
+    /// How many of the table's rows were read, without the further search of sparse columns.
+    pub rows_read: usize,
 }
 
-/// `table` and `key` are SQL. Returns the samples, and the number of rows that were read.
-pub(super) fn sample(
+/// Returns what follows `FROM` in a query for all of a table's rows, in the table's own order. The text
+/// ends in a `WHERE` clause that is always true.
+// RENAME: table_scan_sql
+pub fn all_rows_of(table_sql: &str, columns: &[Column]) -> String {
+    // Naming every column keeps SQLite from taking each one's rows from a different index.
+    let mut mentions = String::new();
+    for column in columns.iter().filter(|column| !column.generated) {
+        mentions += &format!(" WHEN {} THEN 1", quote(&column.name));
+    }
+    format!("{table_sql} WHERE CASE WHEN 1 THEN 1{mentions} END")
+}
+
+/// Whether an error merely ends a query that was run for advice: the SQL failed, ran out of its budget,
+/// or met a damaged page. The call goes on, and its own query will meet the fault if it must.
+pub(super) fn only_ends_advice(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))
+    )
+}
+
+/// Samples those of a table's `columns` that stand at `wanted_positions`. With `rowid_sql`, the SQL for
+/// the table's rowid, rows are read from all over the table and not only from its start.
+///
+/// If the reading fails or runs out of its budget, the samples hold what was read until then.
+pub(super) fn sample_columns(
     agent: &AgentView,
-    table: &str,
-    key: Option<&str>,
+    table_sql: &str,
+    rowid_sql: Option<&str>,
     columns: &[Column],
-    wanted: &[usize],
-) -> Result<(Vec<Sample>, usize)> {
-    let new = |&at: &usize| {
-        let Column { name, declared_type, .. } = columns[at].clone();
-        Sample { name, declared_type, values: Vec::new(), is_whole: false }
-    };
-    let mut samples: Vec<Sample> = wanted.iter().map(new).collect();
-    let short = |sample: &Sample| {
-        format!(
-            "CASE WHEN octet_length({0}) <= {MAX_VALUE_BYTES} THEN {0} END",
-            quote(&sample.name)
-        )
-    };
-    let select = format!(
-        "SELECT {} FROM {}",
-        samples.iter().map(short).collect::<Vec<_>>().join(", "),
-        all_rows_of(table, columns)
-    );
-    let (sampler, mut rows) = (Sampler { compile: &|sql| agent.prepare(sql), table, key }, 0);
-    let outcome = sampler.visit(&select, &EFFORT, &mut |row| {
-        rows += 1;
-        add_row(row, &mut samples);
+    wanted_positions: &[usize],
+) -> Result<TableSample> {
+    let mut samples = Vec::new();
+    for &position in wanted_positions {
+        samples.push(ColumnSample {
+            column_name: columns[position].name.clone(),
+            declared_type: columns[position].declared_type.clone(),
+            values: Vec::new(),
+            covers_whole_column: false,
+        });
+    }
+    let table_scan = all_rows_of(table_sql, columns);
+    let results: Vec<String> = samples.iter().map(value_unless_long_sql).collect();
+    let select = format!("SELECT {} FROM {table_scan}", results.join(", "));
+
+    let sampler = Sampler { compile: &|sql| agent.prepare(sql), table: table_sql, key: rowid_sql };
+    let mut rows_read = 0;
+    let has_read_all_rows = sampler.visit(&select, &SAMPLING_LIMITS, &mut |row| {
+        rows_read += 1;
+        for (index, sample) in samples.iter_mut().enumerate() {
+            sample.values.extend(sampled_value(row, index));
+        }
     });
-    let outcome = outcome.and_then(|is_whole| {
-        samples.iter_mut().for_each(|sample| sample.is_whole = is_whole);
-        let mut sparse = samples
-            .iter_mut()
-            .filter(|sample| !is_whole && sample.real_values().len() < FEW_VALUES);
-        allowance::within_ticks(EFFORT.time, EFFORT.ticks, || {
-            sparse.try_for_each(|sample| {
-                let some = format!(
-                    "SELECT {} AS v FROM {} LIMIT {SPARSE_ROWS}",
-                    short(sample),
-                    all_rows_of(table, columns)
-                );
-                let mut statement = agent.prepare(&format!(
-                    "SELECT v FROM ({some}) WHERE v NOT IN ('', 'NA', 'NULL', '-') LIMIT 60"
-                ))?;
-                let mut cursor = statement.raw_query();
-                while let Some(row) = cursor.next()? {
-                    add_row(row, std::slice::from_mut(sample));
-                }
-                Ok(())
-            })
-        })
-    });
+    let outcome = match has_read_all_rows {
+        Ok(true) => {
+            for sample in &mut samples {
+                sample.covers_whole_column = true;
+            }
+            Ok(())
+        }
+        Ok(false) => allowance::within_ticks(SAMPLING_LIMITS.time, SAMPLING_LIMITS.ticks, || {
+            search_sparse_columns(agent, &table_scan, &mut samples)
+        }),
+        Err(error) => Err(error),
+    };
     match outcome {
-        // It is judged on what was read. The call's own query will meet the fault, if it must.
-        Err(
-            Error::Failed(_)
-            | Error::AllowanceSpent
-            | Error::Unavailable(DatabaseFault::Damaged(_)),
-        )
-        | Ok(()) => Ok((samples, rows)),
-        Err(other) => Err(other),
+        Err(error) if !only_ends_advice(&error) => Err(error),
+        _ => Ok(TableSample { columns: samples, rows_read }),
     }
 }
 
-fn add_row(row: &Row, samples: &mut [Sample]) {
-    for (at, sample) in samples.iter_mut().enumerate() {
-        sample.values.push(match row.get_ref_unwrap(at) {
-            ValueRef::Null => continue,
-            ValueRef::Integer(integer) => Value::Integer(integer),
-            ValueRef::Real(real) => Value::Real(real),
-            ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
-            ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
-        });
+/// Reads more rows for each column whose sample has too few values, and adds what it finds to that sample.
+fn search_sparse_columns(
+    agent: &AgentView,
+    table_scan: &str,
+    samples: &mut [ColumnSample],
+) -> Result<()> {
+    for sample in samples {
+        if sample.present_values().len() >= MIN_SAMPLED_VALUES {
+            continue;
+        }
+        let value = value_unless_long_sql(sample);
+        let first_rows =
+            format!("SELECT {value} AS v FROM {table_scan} LIMIT {SPARSE_COLUMN_SEARCH_ROWS}");
+        let mut statement = agent.prepare(&format!(
+            "SELECT v FROM ({first_rows}) WHERE v NOT IN ('', 'NA', 'NULL', '-') LIMIT {SPARSE_COLUMN_MAX_VALUES}"
+        ))?;
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            sample.values.extend(sampled_value(row, 0));
+        }
+    }
+    Ok(())
+}
+
+/// Returns SQL that gives a sampled column's value, or NULL if the value is too long for a sample.
+fn value_unless_long_sql(sample: &ColumnSample) -> String {
+    let column = quote(&sample.column_name);
+    format!("CASE WHEN octet_length({column}) <= {MAX_SAMPLED_VALUE_BYTES} THEN {column} END")
+}
+
+/// Copies the value at `index` out of a row. A NULL gives `None`.
+fn sampled_value(row: &Row, index: usize) -> Option<SampledValue> {
+    match row.get_ref_unwrap(index) {
+        ValueRef::Null => None,
+        ValueRef::Integer(integer) => Some(SampledValue::Integer(integer)),
+        ValueRef::Real(real) => Some(SampledValue::Real(real)),
+        ValueRef::Text(bytes) => {
+            Some(SampledValue::Text(String::from_utf8_lossy(bytes).into_owned()))
+        }
+        ValueRef::Blob(bytes) => Some(SampledValue::Blob(bytes.into())),
     }
 }

@@ -1,118 +1,194 @@
-//! What the keys prove of a join.
+//! Works out what unique keys and foreign keys prove about a join, without reading a row.
 
+use shop_sql_messages::replies::ForeignKey;
 use shop_sql_syntax::{
     names::typed_in,
     tree::{Column, Expr, Op, Select, SourceId, TableName, Written},
 };
 
-use super::{exam::Exam, values::Origin};
+use super::{context::CheckContext, values::TableColumn};
 
-/// A declared foreign key, as the pairs of a child's and a parent's columns.
-pub type Link = Vec<(Origin, Origin)>;
+/// One column of a foreign key, and the column of the parent table that it refers to.
+pub struct ColumnReference {
+    /// The column that refers to another, such as `orders.customer_id`.
+    pub child: TableColumn,
+    /// The column that is referred to, such as `customers.id`.
+    pub parent: TableColumn,
+}
 
-impl Exam<'_> {
-    /// The column at this position of a source, under the source's name.
-    pub fn column_of(&self, source: SourceId, at: usize) -> Expr {
-        let own = &self.tree.sources[source];
-        let name = own.columns.as_ref().map(|all| all[at].clone()).unwrap_or_default();
-        let written = Written { qualifier: Some(own.name.clone()), name };
-        Expr::new(Op::Column(Column { source, at: Some(at), written }), [])
+/// An `=` or an `IS` among the conditions of a `SELECT`, seen from one of its two sides.
+pub struct EqualityCondition<'a> {
+    /// The whole comparison, such as `a.id = b.a_id`.
+    pub comparison: &'a Expr,
+    /// The operand from which the comparison is seen.
+    pub this_side: &'a Expr,
+    /// The operand that `this_side` must be equal to.
+    pub other_side: &'a Expr,
+}
+
+/// Iterates over the equalities in the `ON` and `WHERE` clauses of `select`. Each equality comes
+/// twice, once from each of its sides.
+pub fn equality_conditions(select: &Select) -> impl Iterator<Item = EqualityCondition<'_>> {
+    let equalities = select.conditions().filter(|term| matches!(term.op, Op::Infix("=" | "IS")));
+    equalities.flat_map(|comparison| {
+        let left = &comparison.args[0];
+        let right = &comparison.args[1];
+        [
+            EqualityCondition { comparison, this_side: left, other_side: right },
+            EqualityCondition { comparison, this_side: right, other_side: left },
+        ]
+    })
+}
+
+impl CheckContext<'_> {
+    /// Builds the expression `source.column` for the column at `position` in a source of the query.
+    pub fn column_expr(&self, source: SourceId, position: usize) -> Expr {
+        let entry = &self.tree.sources[source];
+        let name = entry.columns.as_ref().map(|names| names[position].clone()).unwrap_or_default();
+        let written = Written { qualifier: Some(entry.name.clone()), name };
+        Expr::new(Op::Column(Column { source, at: Some(position), written }), [])
     }
 
-    /// SQL for a column that the tree does not know.
-    pub fn qualified(&self, source: SourceId, name: &str) -> String {
-        typed_in(
-            Some(self.tree.sources[source].name.as_str()).filter(|name| !name.is_empty()),
-            name,
-        )
+    /// Builds the expression `source.column` for each column of a source of the query. A source whose
+    /// columns are unknown gives none.
+    pub fn column_exprs(&self, source: SourceId) -> impl Iterator<Item = Expr> {
+        let count = self.tree.sources[source].columns.as_ref().map_or(0, |names| names.len());
+        (0..count).map(move |position| self.column_expr(source, position))
     }
 
-    /// As a warning names it.
-    pub fn name_of(&self, source: SourceId) -> String {
-        let own = &self.tree.sources[source].name;
-        let other = || if own.is_empty() { "a subquery".into() } else { own.clone() };
-        self.known[source].as_ref().map_or_else(other, |known| known.name())
+    /// Builds the expression for the column of `source` that passes on the table's column `wanted`
+    /// unchanged, if `source` has such a column.
+    pub fn column_passing_on(&self, source: SourceId, wanted: &TableColumn) -> Option<Expr> {
+        self.column_exprs(source).find(|column| self.table_column(column).as_ref() == Some(wanted))
     }
 
-    /// The sets of its columns that tell a source's rows apart. An empty one means that it has one row at most.
-    pub fn unique_keys(&self, source: SourceId) -> Vec<Vec<usize>> {
-        let Some(query) = self.tree.sources[source].query.map(|query| &self.tree.queries[query])
-        else {
-            return self.known[source].as_ref().map(|known| known.keys.clone()).unwrap_or_default();
-        };
-        let [select] = &query.arms[..] else { return Vec::new() };
-        let position = |term: &Expr| {
-            select.results.iter().position(|output| output.expr.bare() == term.bare())
-        };
-        let has_one_row = select.from.is_empty()
-            || query.limit.first().and_then(|rows| self.constant_number(rows)) == Some(1.0);
-        Vec::from_iter(match () {
-            _ if has_one_row => Some(Vec::new()),
-            _ if select.is_grouped() => select.groups.iter().map(position).collect(),
-            _ => select.is_distinct.then(|| (0..select.results.len()).collect()),
-        })
+    /// Returns the SQL `source.name`, for a column that the parsed query does not list, such as `rowid`.
+    pub fn qualified_column_sql(&self, source: SourceId, name: &str) -> String {
+        let qualifier = self.tree.sources[source].name.as_str();
+        if qualifier.is_empty() { typed_in(None, name) } else { typed_in(Some(qualifier), name) }
     }
 
-    /// The sources that can have several rows for one row of each of `fixed` and one value of each of `values`.
-    pub fn loose_sources(
-        &self,
-        select: &Select,
-        fixed: &[SourceId],
-        values: &[Expr],
-    ) -> Vec<SourceId> {
-        let mut loose: Vec<SourceId> =
-            select.from.iter().map(|join| join.source).filter(|own| !fixed.contains(own)).collect();
-        let is_given =
-            |column: &Column| values.iter().any(|value| value.bare().column() == Some(column));
-        loop {
-            let is_fixed = |column: &&Column| !loose.contains(&column.source) || is_given(column);
-            let pins = |(own, other): (&Expr, &Expr), column: &Expr| {
-                own.bare() == column && self.tree.columns_within(other).iter().all(is_fixed)
-            };
-            let is_pinned = |column: Expr| {
-                column.column().is_some_and(is_given)
-                    || equalities(select).any(|(_, sides)| pins(sides, &column))
-            };
-            let has_one_row = |&source: &SourceId| {
-                self.unique_keys(source)
-                    .iter()
-                    .any(|key| key.iter().all(|&at| is_pinned(self.column_of(source, at))))
-            };
-            match loose.iter().position(has_one_row) {
-                Some(at) => drop(loose.remove(at)),
-                None => return loose,
-            }
+    /// Returns what a warning calls a source of the query: its table's name, or else its alias.
+    pub fn source_display_name(&self, source: SourceId) -> String {
+        let alias = &self.tree.sources[source].name;
+        match &self.table_by_source[source] {
+            Some(table) => table.name(),
+            None if alias.is_empty() => "a subquery".into(),
+            None => alias.clone(),
         }
     }
 
-    /// The declared foreign keys of the table that `child` belongs to.
-    pub fn links(&self, child: &Origin) -> Vec<Link> {
-        let own = &child.table;
-        let link = |key: &Vec<shop_sql_messages::replies::ForeignKey>| {
-            let parent = (self.find)(&TableName {
-                database: own.database.clone(),
+    /// Returns each set of columns, by position, that tells the rows of a table or a subquery apart. An
+    /// empty set means that the source has at most one row.
+    pub fn unique_keys(&self, source: SourceId) -> Vec<Vec<usize>> {
+        let Some(subquery) = self.tree.sources[source].query else {
+            let table = self.table_by_source[source].as_ref();
+            return table.map(|table| table.unique_keys.clone()).unwrap_or_default();
+        };
+        let subquery = &self.tree.queries[subquery];
+        let [select] = &subquery.arms[..] else { return Vec::new() };
+
+        let row_limit = subquery.limit.first().and_then(|limit| self.constant_number(limit));
+        if select.from.is_empty() || row_limit == Some(1.0) {
+            return vec![Vec::new()];
+        }
+        if select.is_grouped() {
+            // The terms of `GROUP BY` are a key, if the subquery returns them all.
+            let position_among_results = |term: &Expr| {
+                select.results.iter().position(|output| output.expr.bare() == term.bare())
+            };
+            return match select.groups.iter().map(position_among_results).collect() {
+                Some(key) => vec![key],
+                None => Vec::new(),
+            };
+        }
+        if select.is_distinct {
+            return vec![(0..select.results.len()).collect()];
+        }
+        Vec::new()
+    }
+
+    /// Returns the sources of `select` that can still give several rows, once one row is chosen from each
+    /// of `fixed_sources` and one value for each of `fixed_values`.
+    ///
+    /// A source gives at most one row if the conditions fix all columns of one of its unique keys. That
+    /// row can in turn fix the key of another source.
+    pub fn multi_row_sources(
+        &self,
+        select: &Select,
+        fixed_sources: &[SourceId],
+        fixed_values: &[Expr],
+    ) -> Vec<SourceId> {
+        let mut unfixed: Vec<SourceId> = select.from.iter().map(|join| join.source).collect();
+        unfixed.retain(|source| !fixed_sources.contains(source));
+        while let Some(index) = unfixed
+            .iter()
+            .position(|&source| self.has_fixed_key(select, source, &unfixed, fixed_values))
+        {
+            unfixed.remove(index);
+        }
+        unfixed
+    }
+
+    /// Whether all columns of some unique key of `source` have one value. A column has one value if it is
+    /// among `fixed_values`, or if `select` equates it to an expression that reads only fixed columns.
+    fn has_fixed_key(
+        &self,
+        select: &Select,
+        source: SourceId,
+        unfixed_sources: &[SourceId],
+        fixed_values: &[Expr],
+    ) -> bool {
+        let is_given = |column: &Column| {
+            fixed_values.iter().any(|value| value.bare().column() == Some(column))
+        };
+        let reads_only_fixed_columns = |expr: &Expr| {
+            let columns = self.tree.columns_within(expr);
+            columns
+                .iter()
+                .all(|column| !unfixed_sources.contains(&column.source) || is_given(column))
+        };
+        let has_one_value = |&position: &usize| {
+            let column = self.column_expr(source, position);
+            column.column().is_some_and(is_given)
+                || equality_conditions(select).any(|equality| {
+                    *equality.this_side.bare() == column
+                        && reads_only_fixed_columns(equality.other_side)
+                })
+        };
+        self.unique_keys(source).iter().any(|key| key.iter().all(has_one_value))
+    }
+
+    /// Returns the foreign keys that are declared by the table to which `column` belongs. A key is left
+    /// out if the agent cannot see its parent table or one of its columns.
+    pub fn foreign_keys_of_table(&self, column: &TableColumn) -> Vec<Vec<ColumnReference>> {
+        let child_table = &column.table;
+        let resolve = |key: &Vec<ForeignKey>| {
+            let parent_table = self.tables.find(&TableName {
+                database: child_table.database.clone(),
                 name: key[0].references_table.clone(),
             })?;
-            let pairs = key.iter().enumerate().map(|(place, part)| {
-                let at = match &part.references_column {
-                    Some(name) => parent.position(name)?,
-                    None => *parent.keys.first()?.get(place)?,
+            let mut references = Vec::new();
+            for (index, part) in key.iter().enumerate() {
+                let parent_position = match &part.references_column {
+                    Some(name) => parent_table.column_position(name)?,
+                    // A foreign key that names no column refers to the primary key.
+                    None => *parent_table.unique_keys.first()?.get(index)?,
                 };
-                Some((
-                    Origin { table: own.clone(), at: own.position(&part.column)? },
-                    Origin { table: parent.clone(), at },
-                ))
-            });
-            pairs.collect()
+                let child_position = child_table.column_position(&part.column)?;
+                references.push(ColumnReference {
+                    child: TableColumn { table: child_table.clone(), position: child_position },
+                    parent: TableColumn { table: parent_table.clone(), position: parent_position },
+                });
+            }
+            Some(references)
         };
-        own.foreign_keys.iter().filter_map(link).collect()
+        child_table.foreign_keys.iter().filter_map(resolve).collect()
     }
-}
 
-/// Each equality among the conditions, with its sides both ways round.
-pub fn equalities(select: &Select) -> impl Iterator<Item = (&Expr, (&Expr, &Expr))> {
-    let all = select.conditions().filter(|term| matches!(term.op, Op::Infix("=" | "IS")));
-    all.flat_map(|term| {
-        [(term, (&term.args[0], &term.args[1])), (term, (&term.args[1], &term.args[0]))]
-    })
+    /// Returns the column to which a declared foreign key makes `column` refer, if there is one.
+    pub fn referenced_column(&self, column: &TableColumn) -> Option<TableColumn> {
+        let mut references = self.foreign_keys_of_table(column).into_iter().flatten();
+        Some(references.find(|reference| reference.child == *column)?.parent)
+    }
 }

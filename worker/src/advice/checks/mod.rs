@@ -1,28 +1,80 @@
-//! Finds valid SQL that gives a wrong result.
+//! Warns of valid SQL that gives a wrong result. The query itself always runs as it is written.
 //!
-//! A check is a suspicion from the query's tree, which the keys or a small probe of the data then settle. Probes run as
-//! the agent and on the query's own snapshot. Each check has a file, and a table of cases in `tests/server/checks/`.
+//! # Terms
+//!
+//! - A **check** looks for one family of mistakes. Each check has a module here, which opens with an
+//!   example of the mistake, and a table of cases in `tests/server/checks/`.
+//! - The **tree** is the parsed query, with each name resolved. A **source** is one entry of a `FROM`
+//!   clause: a table, a view or a subquery.
+//! - A **site** is an expression of the query, together with where it stands: its parent expression,
+//!   its clause and its `SELECT`.
+//! - A **probe** is a small query that a check runs to learn whether a suspected mistake really
+//!   changes the result. A probe stops at the first row that shows so.
+//! - A **warning** names the check and the part of the query, gives the **evidence**, and ends in a
+//!   **fix**: SQL to paste, or else the step to take.
+//!
+//! A check starts from a suspicious pattern in the tree. The tables' keys settle many suspicions
+//! without reading a row, and probes settle the rest.
+//!
+//! # What probes may cost
+//!
+//! | Bound | For all the probes of one query |
+//! |---|---|
+//! | SQLite's instructions | 200,000 and an eighth of the query's own, up to 50 million |
+//! | Number | 40 |
+//! | Time | 2 seconds, which only very slow instructions reach |
+//!
+//! One probe may use two thirds of the instructions that are left. If a probe runs out of them, its
+//! check goes by the keys or by a sample where those are good evidence, and otherwise stays silent.
+//! A check may also cause the first sample of a column, which has its own bounds in `advice::samples`.
+//!
+//! # What always holds
+//!
+//! 1. Probes run through the agent's own `AgentView`, on the snapshot that the query read. So a
+//!    warning can tell of nothing that the policy withholds.
+//! 2. The budget counts instructions, so the warnings do not vary with the machine's load.
+//! 3. A probe that fails never fails the call. It counts as having found nothing.
+//! 4. An expression gets at most one warning, and a query at most five.
+//!
+//! # An example
+//!
+//! ```sql
+//! SELECT sum(o.total_amount) FROM orders o JOIN order_items i ON i.order_id = o.id
+//! ```
+//!
+//! The check `fan-out` sees a sum of a column of `orders`. No unique key of `order_items` is fixed by
+//! the join, so an order may meet several items. A probe reads `o.id` from the same join, and sees one
+//! order seven times. The reply then warns:
+//!
+//! ```text
+//! fan-out: sum(o.total_amount) counts a row of orders up to 7 times, because it joins several rows
+//! of order_items. In its place write: sum_once(o.total_amount, o.id)
+//! ```
 
+// The checks.
 mod arbitrary_row;
-mod exam;
 mod fan_out;
 mod integer_division;
-mod keys;
 mod misread;
 mod no_such_value;
 mod null;
 mod odd_join;
-mod probes;
-mod sites;
 mod stored_as;
 mod time;
+
+// What the checks share.
+mod check_names;
+mod context;
+mod keys;
+mod probe_sql;
+mod probes;
+mod sites;
 mod values;
 
 use std::rc::Rc;
 
-pub use exam::Doubt;
+pub use context::Doubt;
 pub use probes::{Ran, TIME};
-use shop_sql_config::MAIN;
 use shop_sql_ipc::argument::Argument;
 use shop_sql_session::AgentView;
 use shop_sql_syntax::{
@@ -30,104 +82,104 @@ use shop_sql_syntax::{
     tree::{Expr, TableName, Tree},
 };
 
-use self::{exam::Exam, probes::Probes, sites::Sites};
+use self::{
+    context::{CheckContext, TableFinder},
+    probes::ProbeRunner,
+};
 use super::known::Known;
 
-const MAX_DOUBTS: usize = 5;
-const MAX_QUERIES: usize = 200;
-const MAX_SIZE: usize = 1000;
+/// The most warnings that the checks give for one query.
+const MAX_WARNINGS: usize = 5;
+/// A statement that holds more queries than this, counting its subqueries, is not checked.
+const MAX_QUERIES_IN_STATEMENT: usize = 200;
+/// A statement is not checked if a result column has this many expression nodes, once the
+/// subqueries that the column reads are written into it.
+const MAX_EXPANDED_RESULT_NODES: usize = 1000;
 
-/// The gravest first. Of two that doubt the same part of a query, only the earlier speaks.
-const CHECKS: [fn(&Exam); 9] = [
-    fan_out::check,
-    odd_join::check,
-    stored_as::check,
-    time::check,
-    no_such_value::check,
-    null::check,
-    misread::check,
-    integer_division::check,
-    arbitrary_row::check,
+/// The function of every check, the gravest mistake first. If two checks find fault with the same
+/// expression, only the earlier check warns.
+const CHECKS: [fn(&CheckContext); 9] = [
+    fan_out::check_fan_out,
+    odd_join::check_joins,
+    stored_as::check_column_storage,
+    time::check_dates_and_times,
+    no_such_value::check_absent_values,
+    null::check_null_handling,
+    misread::check_misread_sql,
+    integer_division::check_integer_division,
+    arbitrary_row::check_arbitrary_rows,
 ];
 
-/// `joined` are the tables of a query on several databases. A query that cannot be parsed gets no checks.
+/// Runs every check on the query `sql`, and returns their warnings, the gravest first.
+///
+/// For a query across several databases, `cross_database_tables` are the tables that it reads. A
+/// query that cannot be parsed, or that is very complex, gets no warnings.
+// RENAME: check_query
 pub fn doubts(
     agent: &AgentView,
-    joined: &[Rc<Known>],
+    cross_database_tables: &[Rc<Known>],
     sql: &str,
     arguments: &[(String, Argument)],
-    ran: Ran,
+    outcome: Ran,
 ) -> Vec<Doubt> {
-    let find = |table: &TableName| {
-        let is_in = |own: &Option<String>| {
-            own.as_deref()
-                .unwrap_or(MAIN)
-                .eq_ignore_ascii_case(table.database.as_deref().unwrap_or(MAIN))
-        };
-        let is_it = |known: &&Rc<Known>| {
-            is_in(&known.database) && known.table.name.eq_ignore_ascii_case(&table.name)
-        };
-        let own = || {
-            Known::of(
-                agent,
-                agent.table(&table.name).filter(|_| is_in(&agent.policy().attached_as))?,
-            )
-            .ok()
-        };
-        joined.iter().find(is_it).cloned().or_else(own)
+    let tables = TableFinder { agent, cross_database_tables };
+    let columns_of = |name: &TableName| match tables.find(name) {
+        Some(table) => Some(Rc::clone(&table.relation)),
+        None => table_function_columns(name),
     };
-    let schema = |table: &TableName| {
-        find(table).map(|known| Rc::clone(&known.relation)).or_else(|| built_in(table))
-    };
-    let Some(tree) =
-        read(sql, &schema).ok().filter(|tree| !tree.is_approximate && !is_too_involved(tree))
-    else {
+    let Ok(tree) = read(sql, &columns_of) else { return Vec::new() };
+    if tree.is_approximate || is_too_complex_to_check(&tree) {
         return Vec::new();
-    };
-    let exam = Exam {
-        tree: &tree,
-        sites: Sites::of(&tree),
-        known: tree.sources.iter().map(|source| find(source.table.as_ref()?)).collect(),
-        find: &find,
-        probes: Probes::new(agent, arguments, ran),
-        doubts: Default::default(),
-    };
-    CHECKS
-        .iter()
-        .take_while(|_| exam.doubts.borrow().len() < MAX_DOUBTS)
-        .for_each(|check| check(&exam));
-    exam.doubts.take().into_iter().take(MAX_DOUBTS).map(|(_, doubt)| doubt).collect()
-}
-
-/// Subqueries that each use the last one's column twice double the work at every step, here and in SQLite.
-fn is_too_involved(tree: &Tree) -> bool {
-    // For each query, the size of each result once the subqueries that it reads are written into it.
-    let mut sizes: Vec<Vec<usize>> = Vec::new();
-    for query in tree.queries.iter().take(MAX_QUERIES) {
-        let size = |node: &Expr| {
-            let behind = node
-                .column()
-                .and_then(|column| sizes.get(tree.sources[column.source].query?)?.get(column.at?));
-            behind.copied().unwrap_or(1)
-        };
-        let own = query.arms[0]
-            .results
-            .iter()
-            .map(|output| output.expr.nodes().map(size).sum::<usize>().min(MAX_SIZE))
-            .collect();
-        sizes.push(own);
     }
-    tree.queries.len() > MAX_QUERIES || sizes.iter().flatten().any(|&size| size == MAX_SIZE)
+
+    let context = CheckContext::new(&tree, tables, ProbeRunner::new(agent, arguments, outcome));
+    for check in CHECKS {
+        if context.warning_count() >= MAX_WARNINGS {
+            break;
+        }
+        check(&context);
+    }
+    let mut warnings = context.into_warnings();
+    warnings.truncate(MAX_WARNINGS);
+    warnings
 }
 
-fn built_in(table: &TableName) -> Option<Rc<Relation>> {
-    let columns = match table.name.to_ascii_lowercase().as_str() {
+/// Whether a statement has too many subqueries, or too large a result column, to be checked quickly.
+///
+/// Subqueries that each use the previous one's column twice double the work at every step, in the
+/// checks and in SQLite.
+fn is_too_complex_to_check(tree: &Tree) -> bool {
+    if tree.queries.len() > MAX_QUERIES_IN_STATEMENT {
+        return true;
+    }
+    // The tree lists each query after its subqueries, so their sizes are known when it is reached.
+    let mut result_sizes_by_query: Vec<Vec<usize>> = Vec::new();
+    for query in &tree.queries {
+        let expanded_size = |node: &Expr| {
+            let column = node.column()?;
+            let subquery = tree.sources[column.source].query?;
+            result_sizes_by_query.get(subquery)?.get(column.at?).copied()
+        };
+        let mut result_sizes = Vec::new();
+        for output in &query.arms[0].results {
+            let size = output.expr.nodes().map(|node| expanded_size(node).unwrap_or(1)).sum();
+            if size >= MAX_EXPANDED_RESULT_NODES {
+                return true;
+            }
+            result_sizes.push(size);
+        }
+        result_sizes_by_query.push(result_sizes);
+    }
+    false
+}
+
+/// Returns the columns of one of SQLite's table-valued functions, such as `json_each`.
+fn table_function_columns(function: &TableName) -> Option<Rc<Relation>> {
+    let columns = match function.name.to_ascii_lowercase().as_str() {
         "generate_series" => "value",
         "json_each" | "json_tree" => "key value type atom id parent fullkey path",
         _ => return None,
     };
-    Some(Rc::new(Relation {
-        columns: columns.split(' ').map(String::from).collect(),
-        ..Relation::default()
-    }))
+    let columns = columns.split(' ').map(String::from).collect();
+    Some(Rc::new(Relation { columns, ..Relation::default() }))
 }

@@ -1,132 +1,154 @@
-//! `null`: a NULL that empties a `NOT IN`, that is compared with `=`, or that sorts into the rows that `LIMIT` keeps.
+//! The check `null`: a NULL that empties a `NOT IN`, is compared with `=`, or sorts into the rows that
+//! `LIMIT` keeps.
+//!
+//! ```sql
+//! -- No row at all, if any order's customer_id is NULL.
+//! SELECT * FROM customers WHERE id NOT IN (SELECT customer_id FROM orders);
+//! -- Never true.
+//! SELECT * FROM orders WHERE shipped_at = NULL;
+//! -- A product without a price, and not the cheapest one.
+//! SELECT * FROM products ORDER BY price LIMIT 1;
+//! ```
 
 use shop_sql_ipc::argument::Argument;
 use shop_sql_syntax::{
     Printer,
-    tree::{Expr, Op},
+    tree::{Expr, Op, Query},
 };
 
 use super::{
-    exam::{Exam, instead},
-    probes::Evidence,
-    sites::{Clause, Site},
+    check_names::NULL_CHECK,
+    context::{CheckContext, suggest_replacement},
+    probes::ProbeResult,
+    sites::{ExprSite, SqlClause},
 };
 
-const CHECK: &str = "null";
-
-pub fn check(exam: &Exam) {
-    for site in exam.sites() {
-        not_in(exam, site);
-        equal_to_null(exam, site);
-        sorts_first(exam, site);
+/// Warns where a NULL makes a condition never true, or takes a place among the rows that `LIMIT` keeps.
+pub fn check_null_handling(context: &CheckContext) {
+    for site in context.sites_without_warning() {
+        check_not_in_with_null(context, site);
+        check_equality_with_null(context, site);
+        check_null_sorting_first(context, site);
     }
 }
 
-fn is_null(exam: &Exam, expr: &Expr) -> bool {
-    exam.constant(expr) == Some(Argument::Null)
+/// Whether `expr` is the literal `NULL`, or a parameter whose value is NULL.
+fn is_constant_null(context: &CheckContext, expr: &Expr) -> bool {
+    context.constant_value(expr) == Some(Argument::Null)
 }
 
-fn not_in(exam: &Exam, site: &Site) -> Option<()> {
-    let [subject, listed @ ..] = &site.expr.args[..] else { return None };
-    let list = match site.expr.op {
-        _ if site.is(site.whole()) => return None,
-        Op::InList if listed.iter().any(|value| is_null(exam, value)) => {
-            let others = listed.iter().filter(|value| !is_null(exam, value));
-            others.map(|value| exam.text(value)).collect::<Vec<_>>().join(", ")
+/// Warns of a `NOT IN` whose list or subquery holds a NULL, which makes it never true.
+fn check_not_in_with_null(context: &CheckContext, site: &ExprSite) {
+    if !site.is_negated() {
+        return;
+    }
+    let [subject, listed @ ..] = &site.expr.args[..] else { return };
+    let list_without_null = match site.expr.op {
+        Op::InList if listed.iter().any(|value| is_constant_null(context, value)) => {
+            context.sql_list(listed.iter().filter(|value| !is_constant_null(context, value)))
         }
-        Op::InQuery(query) => {
-            let query = &exam.tree.queries[query];
-            let (select, whole) = (&query.arms[0], Printer::of(exam.tree).query(query));
-            let [only] = &select.results[..] else { return None };
-            let is_guarded = select
-                .conditions()
-                .any(|term| term.args.first() == Some(&only.expr) && term.op != Op::Infix("IS"));
-            if query.arms.len() == 1 && (is_guarded || !exam.may_be_null(&only.expr)) {
-                return None;
+        Op::InQuery(subquery) => {
+            let subquery = &context.tree.queries[subquery];
+            if !subquery_gives_null(context, subquery) {
+                return;
             }
-            let listed = format!("WITH list(v) AS ({whole}) SELECT v FROM list WHERE v IS");
-            let inner = exam.sites.arms.iter().find(|arm| std::ptr::eq(arm.query, query))?;
-            exam.witness(
-                inner,
-                &format!("WITH list(v) AS ({whole}) SELECT 1 FROM list WHERE v IS NULL LIMIT 1"),
-            )
-            .found()?;
-            let is_plain = query.arms.len() == 1 && !select.is_grouped() && query.limit.is_empty();
-            let (value, rows) = (exam.operand(&only.expr), exam.rows(select, &[], &[]));
-            match is_plain {
-                true => format!("SELECT {value}{rows} AND {value} IS NOT NULL")
-                    .replace(" WHERE 1 AND ", " WHERE "),
-                false => listed + " NOT NULL",
-            }
+            subquery_without_nulls_sql(context, subquery)
         }
-        _ => return None,
+        _ => return,
     };
-    exam.doubt(
-        CHECK,
-        site.whole(),
-        "is never true, because its list holds a NULL",
-        &instead(&format!("{} NOT IN ({list})", exam.operand(subject))),
-    );
-    None
+    let fixed = format!("{} NOT IN ({list_without_null})", context.operand_sql(subject));
+    let evidence = "is never true, because its list holds a NULL";
+    context.warn(NULL_CHECK, site.expr_with_not(), evidence, &suggest_replacement(&fixed));
 }
 
-fn equal_to_null(exam: &Exam, site: &Site) -> Option<()> {
-    let (Op::Infix(operator @ ("=" | "<>")), [one, other]) = (&site.expr.op, &site.expr.args[..])
-    else {
-        return None;
+/// Whether a subquery of one column gives a NULL. A probe is run unless the query's text rules that out.
+fn subquery_gives_null(context: &CheckContext, subquery: &Query) -> bool {
+    let select = &subquery.arms[0];
+    let [result] = &select.results[..] else { return false };
+    let has_condition_on_result = select
+        .conditions()
+        .any(|term| term.args.first() == Some(&result.expr) && term.op != Op::Infix("IS"));
+    if subquery.arms.len() == 1 && (has_condition_on_result || !context.may_be_null(&result.expr)) {
+        return false;
+    }
+    let Some(scope) = context.sites.first_select_of(subquery) else { return false };
+    let sql = Printer::of(context.tree).query(subquery);
+    let probe = format!("WITH list(v) AS ({sql}) SELECT 1 FROM list WHERE v IS NULL LIMIT 1");
+    context.probe_in_scope(scope, &probe).is_found()
+}
+
+/// Rewrites a subquery of one column so that it leaves out its NULLs.
+fn subquery_without_nulls_sql(context: &CheckContext, subquery: &Query) -> String {
+    let select = &subquery.arms[0];
+    if subquery.arms.len() > 1 || select.is_grouped() || !subquery.limit.is_empty() {
+        let sql = Printer::of(context.tree).query(subquery);
+        return format!("WITH list(v) AS ({sql}) SELECT v FROM list WHERE v IS NOT NULL");
+    }
+    let value = context.operand_sql(&select.results[0].expr);
+    let rows = context.row_source_sql(select);
+    format!("SELECT {value}{rows} AND {value} IS NOT NULL").replace(" WHERE 1 AND ", " WHERE ")
+}
+
+/// Warns of `x = NULL` and `x <> NULL`, which are never true.
+fn check_equality_with_null(context: &CheckContext, site: &ExprSite) {
+    let fixed_operator = match site.expr.op {
+        Op::Infix("=") => "IS",
+        Op::Infix("<>") => "IS NOT",
+        _ => return,
     };
-    let (subject, null) =
-        [(one, other), (other, one)].into_iter().find(|(_, side)| is_null(exam, side))?;
-    // As in `:name IS NULL OR name = :name`.
-    let is_tested =
+    let (subject, null) = match &site.expr.args[..] {
+        [left, right] if is_constant_null(context, right) => (left, right),
+        [left, right] if is_constant_null(context, left) => (right, left),
+        _ => return,
+    };
+    // In `:name IS NULL OR name = :name` the author has allowed for the NULL.
+    let tests_for_the_null =
         |node: &Expr| matches!(node.op, Op::Infix("IS" | "IS NOT")) && node.args[0] == *null;
-    if !exam.tree.nodes().any(is_tested) {
-        let cure = format!(
-            "{} {} {}",
-            exam.operand(subject),
-            if *operator == "=" { "IS" } else { "IS NOT" },
-            exam.text(null)
-        );
-        exam.doubt(
-            CHECK,
-            site.expr,
-            "is never true, since nothing is equal or unequal to NULL",
-            &instead(&cure),
-        );
+    if context.tree.nodes().any(tests_for_the_null) {
+        return;
     }
-    None
+    let fixed =
+        format!("{} {fixed_operator} {}", context.operand_sql(subject), context.sql_of(null));
+    let evidence = "is never true, since nothing is equal or unequal to NULL";
+    context.warn(NULL_CHECK, site.expr, evidence, &suggest_replacement(&fixed));
 }
 
-fn sorts_first(exam: &Exam, site: &Site) -> Option<()> {
-    let query = site.arm.query;
-    let ([sort, ..], [limit, offset @ ..]) = (&query.order[..], &query.limit[..]) else {
-        return None;
-    };
-    offset.iter().all(|rows| exam.constant_number(rows) == Some(0.0)).then_some(())?;
-    let is_left_to_sqlite = site.clause == Clause::Order
-        && site.is(&sort.expr)
-        && !sort.descending
-        && sort.nulls_first.is_none();
-    let is_guarded =
-        site.arm.select.conditions().any(|term| term.args.first() == Some(site.expr.meant()));
-    if !is_left_to_sqlite || is_guarded || !exam.may_be_null(site.expr) {
-        return None;
+/// Warns of `ORDER BY x LIMIT n` where `x` is NULL in some rows. SQLite sorts those rows first, so they
+/// push out the rows with the least values.
+fn check_null_sorting_first(context: &CheckContext, site: &ExprSite) {
+    let query = site.scope.query;
+    let select = site.scope.select;
+    let Some(first_sort) = query.order.first() else { return };
+    let [limit, offset @ ..] = &query.limit[..] else { return };
+    let skips_rows = offset.iter().any(|rows| context.constant_number(rows) != Some(0.0));
+    let sorts_nulls_first_by_default = site.clause == SqlClause::OrderBy
+        && site.is_same_node(&first_sort.expr)
+        && !first_sort.descending
+        && first_sort.nulls_first.is_none();
+    if skips_rows || !sorts_nulls_first_by_default {
+        return;
     }
-    let (select, value) = (site.arm.select, exam.operand(site.expr));
-    exam.example(site, "1", &format!("{value} IS NULL")).found()?;
-    let rows =
-        format!("SELECT {value}{}{}", exam.rows(select, &[], &[]), exam.grouping(select, &[]));
-    let beyond = exam
-        .witness(&site.arm, &format!("SELECT 1 FROM ({rows}) LIMIT 1 OFFSET {}", exam.text(limit)));
-    if beyond != Evidence::Absent {
-        let evidence = "is NULL in some rows, which sort first, so LIMIT keeps them";
-        exam.doubt_at(
-            CHECK,
-            site.expr,
-            &format!("ORDER BY {value}"),
-            evidence,
-            &instead(&format!("ORDER BY {value} NULLS LAST")),
-        );
+    let has_condition_on_value =
+        select.conditions().any(|term| term.args.first() == Some(site.expr.meant()));
+    if has_condition_on_value || !context.may_be_null(site.expr) {
+        return;
     }
-    None
+
+    let value = context.operand_sql(site.expr);
+    if !context.find_example(site, "1", &format!("{value} IS NULL")).is_found() {
+        return;
+    }
+    let clauses = context.row_source_sql(select) + &context.grouping_sql(select, &[]);
+    let row_beyond_limit =
+        format!("SELECT 1 FROM (SELECT {value}{clauses}) LIMIT 1 OFFSET {}", context.sql_of(limit));
+    if context.probe_in_scope(&site.scope, &row_beyond_limit) == ProbeResult::NotFound {
+        return;
+    }
+    context.warn_with_label(
+        NULL_CHECK,
+        site.expr,
+        &format!("ORDER BY {value}"),
+        "is NULL in some rows, which sort first, so LIMIT keeps them",
+        &suggest_replacement(&format!("ORDER BY {value} NULLS LAST")),
+    );
 }

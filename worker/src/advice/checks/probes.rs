@@ -1,7 +1,11 @@
-//! Runs the checks' own queries. They are bounded by SQLite's count of instructions, so that no reply varies with load.
+//! Runs probes, the small queries by which the checks confirm a suspicion.
+//!
+//! The probes of one query share a budget of SQLite's instructions, and not of time, so that no reply
+//! varies with the machine's load. The budget is counted in *ticks* of `INSTRUCTIONS_PER_TICK`.
 
 use std::{
     cell::{Cell, OnceCell},
+    ops::ControlFlow,
     time::Duration,
 };
 
@@ -11,102 +15,153 @@ use shop_sql_session::AgentView;
 use shop_sql_sqlite::{
     allowance,
     allowance::{Deadline, INSTRUCTIONS_PER_TICK},
-    connection::{bind, text},
+    connection::{bind, encode_row, text},
     error::Error,
 };
 
-/// A few milliseconds, to which a share of the query's own instructions is added.
-const LEAST_TICKS: u64 = 200;
-const SHARE: u64 = 8;
-const MOST_TICKS: u64 = 50_000;
-const MAX_PROBES: usize = 40;
-/// Only very slow instructions meet this.
+/// The budget that the probes of even the cheapest query get, in ticks of SQLite's instruction
+/// counter. So many ticks take a few milliseconds.
+const BASE_BUDGET_TICKS: u64 = 200;
+/// The probes' budget grows by the checked query's own instructions, divided by this number.
+const QUERY_COST_DIVISOR: u64 = 8;
+/// The largest budget for the probes of one query, in ticks of SQLite's instruction counter.
+const MAX_BUDGET_TICKS: u64 = 50_000;
+/// The most probes that are run for one query.
+const MAX_PROBES_PER_QUERY: usize = 40;
+/// The longest time that all the probes of one query may take. Their budget of instructions ends
+/// sooner, unless the instructions are very slow.
+// RENAME: PROBE_TIME_LIMIT
 pub const TIME: Duration = Duration::from_secs(2);
 
-/// What the query's own run has shown.
+/// What running a query has shown, which the checks use to choose their probes and to size their budget.
 #[derive(Clone, Copy)]
+// RENAME: QueryOutcome
 pub struct Ran<'a> {
+    /// How many instructions SQLite executed for the query.
     pub instructions: u64,
-    /// It gave no row, or one with nothing but zeros and NULLs.
+    /// Whether the query gave no row, or one row of nothing but zeros and NULLs.
+    // RENAME: found_nothing
     pub is_a_miss: bool,
+    /// Tells whether the query's rows may hold a NULL.
+    // RENAME: may_have_null
     pub has_null: &'a dyn Fn() -> bool,
+    /// A callback that runs once, before the first probe. With it the caller can send the query's rows
+    /// ahead, in case a probe hangs.
+    // RENAME: before_first_probe
     pub before_probing: &'a dyn Fn(),
 }
 
 impl Ran<'_> {
-    /// For a query that has not run, and whose checks nobody waits for.
+    /// The outcome to assume for a query that has not run, and whose checks nobody waits for. It rules
+    /// out no suspicion, and gives the probes their largest budget.
+    // RENAME: NOT_RUN
     pub const NOT: Self =
         Ran { instructions: u64::MAX, is_a_miss: true, has_null: &|| true, before_probing: &|| () };
 }
 
+/// What came of a probe, a small query that looks for a row which confirms a suspected mistake.
 #[derive(PartialEq)]
-pub enum Evidence<T = String> {
+pub enum ProbeResult<T = String> {
+    /// The probe found such a row, and took this value from it.
     Found(T),
-    /// There is none, or the probe is no valid SQL.
-    Absent,
-    /// The table is too large to tell.
-    Unsettled,
+    /// The probe read all its rows and found no such row, or the probe could not be run.
+    NotFound,
+    /// The probe used up its instructions or its time before it could tell.
+    OutOfBudget,
 }
 
-pub struct Probes<'a> {
+impl<T> ProbeResult<T> {
+    /// Whether the probe found the row that it looked for.
+    pub fn is_found(&self) -> bool {
+        matches!(self, Self::Found(_))
+    }
+}
+
+/// Runs the checks' own small queries with the agent's rights, and keeps count of their shared budget.
+pub struct ProbeRunner<'a> {
+    /// The database as the agent sees it under the policy.
     pub agent: &'a AgentView,
+    /// The values of the checked query's parameters, by name. Each probe is bound to them too.
     pub arguments: &'a [(String, Argument)],
-    pub ran: Ran<'a>,
+    /// What running the checked query has shown.
+    pub query_outcome: Ran<'a>,
+    /// The budget that remains for further probes, in ticks of SQLite's instruction counter.
     ticks_left: Cell<u64>,
-    count: Cell<usize>,
+    /// How many probes the checks have asked for so far.
+    probes_requested: Cell<usize>,
+    /// The time by which all probes must end. The first probe sets it.
     deadline: OnceCell<Deadline>,
 }
 
-impl<'a> Probes<'a> {
-    pub fn new(agent: &'a AgentView, arguments: &'a [(String, Argument)], ran: Ran<'a>) -> Self {
-        let ticks = LEAST_TICKS + ran.instructions / INSTRUCTIONS_PER_TICK as u64 / SHARE;
-        let (count, deadline) = Default::default();
-        Self { agent, arguments, ran, ticks_left: ticks.min(MOST_TICKS).into(), count, deadline }
+impl<'a> ProbeRunner<'a> {
+    /// Makes a runner of probes whose budget grows with the cost of the checked query.
+    pub fn new(
+        agent: &'a AgentView,
+        arguments: &'a [(String, Argument)],
+        query_outcome: Ran<'a>,
+    ) -> Self {
+        let query_ticks = query_outcome.instructions / INSTRUCTIONS_PER_TICK as u64;
+        let budget = BASE_BUDGET_TICKS + query_ticks / QUERY_COST_DIVISOR;
+        Self {
+            agent,
+            arguments,
+            query_outcome,
+            ticks_left: Cell::new(budget.min(MAX_BUDGET_TICKS)),
+            probes_requested: Cell::new(0),
+            deadline: OnceCell::new(),
+        }
     }
 
-    /// Goes through the rows of `sql` until `visit` finds what it looks for.
-    pub fn search<T>(&self, sql: &str, mut visit: impl FnMut(&Row) -> Option<T>) -> Evidence<T> {
-        if self.count.replace(self.count.get() + 1) >= MAX_PROBES
-            || !self.agent.holds_its_snapshot()
-        {
-            return Evidence::Absent;
+    /// Runs the probe `sql`, and passes each of its rows to `visit` until `visit` breaks with a value.
+    pub fn scan_rows<T>(
+        &self,
+        sql: &str,
+        mut visit: impl FnMut(&Row) -> ControlFlow<T>,
+    ) -> ProbeResult<T> {
+        let earlier_probes = self.probes_requested.get();
+        self.probes_requested.set(earlier_probes + 1);
+        if earlier_probes >= MAX_PROBES_PER_QUERY || !self.agent.holds_its_snapshot() {
+            return ProbeResult::NotFound;
         }
         let deadline = self.deadline.get_or_init(|| {
-            (self.ran.before_probing)();
+            (self.query_outcome.before_probing)();
             Deadline::after(TIME)
         });
-        let Ok(mut statement) = self.agent.prepare(sql) else { return Evidence::Absent };
-        // Something is always left for the next probe.
-        let outcome = allowance::within_ticks(
-            deadline.time_left(),
-            self.ticks_left.get() * 2 / 3 + 2,
-            || {
-                bind(&mut statement, self.arguments)?;
-                let mut rows = statement.raw_query();
-                while let Some(row) = rows.next()? {
-                    if let Some(found) = visit(row) {
-                        return Ok(Evidence::Found(found));
-                    }
+        let Ok(mut statement) = self.agent.prepare(sql) else { return ProbeResult::NotFound };
+
+        // A third of the budget is left for later probes, and even the last probe gets a little.
+        let allowed_ticks = self.ticks_left.get() * 2 / 3 + 2;
+        let outcome = allowance::within_ticks(deadline.time_left(), allowed_ticks, || {
+            bind(&mut statement, self.arguments)?;
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                let step = visit(row);
+                if let ControlFlow::Break(found) = step {
+                    return Ok(ProbeResult::Found(found));
                 }
-                Ok(Evidence::Absent)
-            },
-        );
-        let used = statement.get_status(StatementStatus::VmStep) / INSTRUCTIONS_PER_TICK;
-        self.ticks_left.set(self.ticks_left.get().saturating_sub(used as u64));
-        outcome.unwrap_or_else(|error| match error {
-            Error::AllowanceSpent => Evidence::Unsettled,
-            _ => Evidence::Absent,
-        })
+            }
+            Ok(ProbeResult::NotFound)
+        });
+        let used_ticks = statement.get_status(StatementStatus::VmStep) / INSTRUCTIONS_PER_TICK;
+        self.ticks_left.set(self.ticks_left.get().saturating_sub(used_ticks as u64));
+
+        match outcome {
+            Ok(result) => result,
+            Err(Error::AllowanceSpent) => ProbeResult::OutOfBudget,
+            Err(_) => ProbeResult::NotFound,
+        }
     }
 
-    /// The first value of `sql`'s first row.
-    pub fn first(&self, sql: &str) -> Evidence {
-        self.search(sql, |row| Some(text(row, 0).unwrap_or_default()))
+    /// Runs the probe `sql`, and returns the first column of its first row. A value that is not text
+    /// is returned as an empty string.
+    pub fn first_value(&self, sql: &str) -> ProbeResult {
+        self.scan_rows(sql, |row| ControlFlow::Break(text(row, 0).unwrap_or_default()))
     }
 }
 
-impl<T> Evidence<T> {
-    pub fn found(self) -> Option<T> {
-        if let Self::Found(found) = self { Some(found) } else { None }
-    }
+/// Encodes the first `count` values of a probe's row as bytes, by which rows can be compared and hashed.
+pub fn encode_first_columns(row: &Row, count: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_row(row, count, &mut bytes);
+    bytes
 }

@@ -1,89 +1,111 @@
-//! What is known of an expression's values without running it.
+//! Works out what can be told of an expression's values without evaluating the expression.
 
 use std::rc::Rc;
 
 use shop_sql_ipc::argument::Argument;
-use shop_sql_sqlite::catalog::{Affinity, Column as Stored, has_real_affinity};
+use shop_sql_sqlite::catalog::{Affinity, Column as ColumnDeclaration, has_real_affinity};
 use shop_sql_syntax::{
     functions,
-    tree::{Expr, JoinKind, Op},
+    tree::{Column, Expr, JoinKind, Op},
 };
 
-use super::exam::Exam;
+use super::context::CheckContext;
 use crate::advice::{
     known::Known,
-    stored_as::{Judgement, Shape},
+    stored_as::{ColumnTraits, ValueKind},
 };
 
-/// A column of a table.
+/// The checks look at no more than this many values of one `IN` list or one `CASE`.
+const MAX_COMPARED_VALUES: usize = 8;
+/// The SQL functions whose result the checks take never to be NULL.
+const NEVER_NULL_FUNCTIONS: &[&str] =
+    &["count", "total", "random", "coalesce", "ifnull", "row_number", "rank"];
+
+/// One column of one table of the database.
 #[derive(Clone)]
-pub struct Origin {
+pub struct TableColumn {
+    /// The table that has the column.
     pub table: Rc<Known>,
-    pub at: usize,
+    /// The column's index among the table's columns, from 0.
+    pub position: usize,
 }
 
-impl Origin {
-    pub fn column(&self) -> &Stored {
-        &self.table.columns[self.at]
+impl TableColumn {
+    /// Returns what the schema declares of the column, such as its name and its type.
+    pub fn declaration(&self) -> &ColumnDeclaration {
+        &self.table.columns[self.position]
     }
 
-    pub fn name(&self) -> String {
-        format!("{}.{}", self.table.name(), self.column().name)
+    /// Returns the column's type affinity, which SQLite derives from its declared type.
+    pub fn affinity(&self) -> Affinity {
+        Affinity::of(&self.declaration().declared_type)
     }
 
-    pub fn is_unique(&self) -> bool {
-        self.table.keys.contains(&vec![self.at])
+    /// Returns `table.column`, without quotes, for the text of a warning.
+    pub fn display_name(&self) -> String {
+        format!("{}.{}", self.table.name(), self.declaration().name)
+    }
+
+    /// Whether this column is the whole of its table's primary key, and not only a part of it.
+    pub fn is_primary_key(&self) -> bool {
+        self.declaration().key_position > 0 && self.table.unique_keys.contains(&vec![self.position])
     }
 }
 
-impl PartialEq for Origin {
+impl PartialEq for TableColumn {
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.table, &other.table) && self.at == other.at
+        Rc::ptr_eq(&self.table, &other.table) && self.position == other.position
     }
 }
 
-impl Exam<'_> {
-    /// The column that `expr` passes on as it is.
-    pub fn origin(&self, expr: &Expr) -> Option<Origin> {
+impl CheckContext<'_> {
+    /// Returns the table's column whose value `expr` passes on unchanged, through any subqueries and views.
+    pub fn table_column(&self, expr: &Expr) -> Option<TableColumn> {
         let (_, column) = self.tree.origin(expr)?;
-        Some(Origin { table: self.known[column.source].clone()?, at: column.at? })
+        let table = self.table_by_source[column.source].clone()?;
+        Some(TableColumn { table, position: column.at? })
     }
 
-    pub fn judgement(&self, origin: &Origin) -> Rc<Judgement> {
-        origin
-            .table
-            .judge(self.probes.agent, &[origin.at])
-            .ok()
-            .and_then(|mut one| one.pop())
-            .unwrap_or_default()
+    /// Returns what a sample of a column's values shows, and reads that sample if there is none yet. If
+    /// the sample cannot be read, the traits are empty.
+    pub fn column_traits(&self, column: &TableColumn) -> Rc<ColumnTraits> {
+        match column.table.judge(self.probes.agent, &[column.position]) {
+            Ok(mut traits) => traits.pop().unwrap_or_default(),
+            Err(_) => Rc::default(),
+        }
     }
 
-    /// The value of a literal or a bound parameter.
-    pub fn constant(&self, expr: &Expr) -> Option<Argument> {
+    /// Returns the value of `expr` if it is a literal, or a parameter that has been given a value.
+    pub fn constant_value(&self, expr: &Expr) -> Option<Argument> {
         match &expr.op {
             Op::Null => Some(Argument::Null),
             Op::Truth(truth) => Some(Argument::Boolean(*truth)),
             Op::Text(text) => Some(Argument::String(text.clone())),
-            Op::Number(text) => {
-                text.parse().map(Argument::Integer).or(text.parse().map(Argument::Number)).ok()
+            Op::Number(digits) => match digits.parse() {
+                Ok(integer) => Some(Argument::Integer(integer)),
+                Err(_) => digits.parse().ok().map(Argument::Number),
+            },
+            Op::Variable(colon_and_name) => {
+                let arguments = self.probes.arguments;
+                let (_, value) = arguments.iter().find(|(name, _)| *name == colon_and_name[1..])?;
+                Some(value.clone())
             }
-            Op::Variable(name) => self
-                .probes
-                .arguments
-                .iter()
-                .find(|(own, _)| *own == name[1..])
-                .map(|(_, value)| value.clone()),
             _ => None,
         }
     }
 
+    /// Returns the text of `expr` if it is a string literal, or a parameter whose value is a string.
     pub fn constant_text(&self, expr: &Expr) -> Option<String> {
-        if let Argument::String(text) = self.constant(expr)? { Some(text) } else { None }
+        match self.constant_value(expr)? {
+            Argument::String(text) => Some(text),
+            _ => None,
+        }
     }
 
-    /// Also that of a text which spells one.
+    /// Returns the number that a literal or a bound parameter stands for. A boolean counts, and so does
+    /// a string that spells a number.
     pub fn constant_number(&self, expr: &Expr) -> Option<f64> {
-        match self.constant(expr)? {
+        match self.constant_value(expr)? {
             Argument::Integer(integer) => Some(integer as f64),
             Argument::Number(real) => Some(real),
             Argument::Boolean(truth) => Some(truth.into()),
@@ -92,96 +114,130 @@ impl Exam<'_> {
         }
     }
 
-    pub fn shape(&self, expr: &Expr) -> Shape {
+    /// Infers whether `expr` gives numbers, text, dates or times. For a column this may read a sample.
+    pub fn value_kind(&self, expr: &Expr) -> ValueKind {
         let expr = expr.bare();
-        let of_type = |declared: &str| match Affinity::of(declared) {
-            Affinity::Numeric if has_real_affinity(declared) => Shape::Real,
-            Affinity::Numeric => Shape::Number,
-            Affinity::Text => Shape::Text,
-            Affinity::None => Shape::Unknown,
+        match self.constant_value(expr) {
+            Some(Argument::String(text)) => return ValueKind::of_text(&text),
+            Some(Argument::Number(_)) => return ValueKind::Real,
+            Some(Argument::Integer(_) | Argument::Boolean(_)) => return ValueKind::Number,
+            Some(Argument::Null) | None => {}
+        }
+        match &expr.op {
+            Op::Literal(word) if word.eq_ignore_ascii_case("CURRENT_DATE") => ValueKind::IsoDate,
+            Op::Literal(word) if word.eq_ignore_ascii_case("CURRENT_TIMESTAMP") => {
+                ValueKind::SQLITE_DATETIME
+            }
+            Op::Column(column) => self.column_value_kind(expr, column),
+            Op::Scalar(subquery) => {
+                self.value_kind(&self.tree.queries[*subquery].arms[0].results[0].expr)
+            }
+            Op::Cast(type_name) => value_kind_of_type(type_name),
+            Op::Infix("||") => ValueKind::Text,
+            Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-") => {
+                self.arithmetic_value_kind(&expr.args)
+            }
+            Op::Call(call) => self.call_value_kind(&call.name, expr.args.first()),
+            _ => ValueKind::Unknown,
+        }
+    }
+
+    /// Infers the kind of a column's values: from its declared type if that is numeric, and else from a
+    /// sample. A column that a subquery computes has the kind of the subquery's expression.
+    fn column_value_kind(&self, expr: &Expr, column: &Column) -> ValueKind {
+        let Some(table_column) = self.table_column(expr) else {
+            let computed_by = self.tree.behind(column).next();
+            return computed_by.map_or(ValueKind::Unknown, |output| self.value_kind(&output.expr));
         };
-        match (&expr.op, self.constant(expr)) {
-            (_, Some(Argument::String(text))) => Shape::of_text(&text),
-            (_, Some(Argument::Number(_))) => Shape::Real,
-            (_, Some(Argument::Integer(_) | Argument::Boolean(_))) => Shape::Number,
-            (Op::Literal(word), _) if word.eq_ignore_ascii_case("CURRENT_DATE") => Shape::Day,
-            (Op::Literal(word), _) if word.eq_ignore_ascii_case("CURRENT_TIMESTAMP") => {
-                Shape::Time(b' ')
-            }
-            (Op::Column(column), _) => match (self.origin(expr), self.tree.behind(column).next()) {
-                (Some(origin), _) => match &origin.column().declared_type {
-                    declared if has_real_affinity(declared) => Shape::Real,
-                    declared if declared.to_ascii_uppercase().contains("INT") => Shape::Number,
-                    _ => self.judgement(&origin).shape,
-                },
-                (None, behind) => behind.map_or(Shape::Unknown, |output| self.shape(&output.expr)),
-            },
-            (Op::Scalar(query), _) => {
-                self.shape(&self.tree.queries[*query].arms[0].results[0].expr)
-            }
-            (Op::Cast(declared), _) => of_type(declared),
-            (Op::Infix("||"), _) => Shape::Text,
-            (Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-"), _) => {
-                if expr.args.iter().any(|part| self.shape(part) == Shape::Real) {
-                    Shape::Real
-                } else {
-                    Shape::Number
-                }
-            }
-            (Op::Call(call), _) => match (call.name.as_str(), expr.args.first()) {
-                ("date", _) => Shape::Day,
-                ("datetime" | "convert_tz", _) => Shape::Time(b' '),
-                (
-                    "min" | "max" | "coalesce" | "ifnull" | "nullif" | "lag" | "lead",
-                    Some(first),
-                ) => self.shape(first),
-                ("sum" | "abs", Some(first)) if self.shape(first) == Shape::Real => Shape::Real,
-                ("sum" | "abs", _) => Shape::Number,
-                (name, _) => of_type(functions::type_of(name)),
-            },
-            _ => Shape::Unknown,
+        let declared_type = &table_column.declaration().declared_type;
+        if has_real_affinity(declared_type) {
+            ValueKind::Real
+        } else if declared_type.to_ascii_uppercase().contains("INT") {
+            ValueKind::Number
+        } else {
+            self.column_traits(&table_column).value_kind
         }
     }
 
-    /// False only where the schema rules it out.
+    /// Infers the kind of number that arithmetic on `operands` gives: floating-point if any operand is.
+    fn arithmetic_value_kind(&self, operands: &[Expr]) -> ValueKind {
+        if operands.iter().any(|operand| self.value_kind(operand) == ValueKind::Real) {
+            ValueKind::Real
+        } else {
+            ValueKind::Number
+        }
+    }
+
+    /// Infers the kind of value that a call of an SQL function gives.
+    fn call_value_kind(&self, function: &str, first_argument: Option<&Expr>) -> ValueKind {
+        match (function, first_argument) {
+            ("date", _) => ValueKind::IsoDate,
+            ("datetime" | "convert_tz", _) => ValueKind::SQLITE_DATETIME,
+            ("min" | "max" | "coalesce" | "ifnull" | "nullif" | "lag" | "lead", Some(first)) => {
+                self.value_kind(first)
+            }
+            ("sum" | "abs", Some(first)) if self.value_kind(first) == ValueKind::Real => {
+                ValueKind::Real
+            }
+            ("sum" | "abs", _) => ValueKind::Number,
+            _ => value_kind_of_type(functions::type_of(function)),
+        }
+    }
+
+    /// Whether `expr` may give NULL. The answer is no only for a `NOT NULL` column in a statement without
+    /// an outer join, and for a few functions such as `count`.
     pub fn may_be_null(&self, expr: &Expr) -> bool {
-        let joins =
-            self.tree.queries.iter().flat_map(|query| &query.arms).flat_map(|arm| &arm.from);
-        let has_outer_join =
-            || joins.clone().any(|join| !matches!(join.kind, JoinKind::Inner | JoinKind::Cross));
-        match self.origin(expr.bare()) {
-            Some(origin) => !origin.column().not_null || has_outer_join(),
-            None => !expr.bare().calls(&[
-                "count",
-                "total",
-                "random",
-                "coalesce",
-                "ifnull",
-                "row_number",
-                "rank",
-            ]),
+        match self.table_column(expr.bare()) {
+            Some(column) => !column.declaration().not_null || self.has_outer_join(),
+            None => !expr.bare().calls(NEVER_NULL_FUNCTIONS),
         }
+    }
+
+    /// Whether the statement has an outer join anywhere.
+    fn has_outer_join(&self) -> bool {
+        let selects = self.tree.queries.iter().flat_map(|query| &query.arms);
+        let mut joins = selects.flat_map(|select| &select.from);
+        joins.any(|join| !matches!(join.kind, JoinKind::Inner | JoinKind::Cross))
     }
 }
 
-/// Each pair of operands that a comparison compares, both ways round.
-pub fn compared(expr: &Expr) -> impl Iterator<Item = (&Expr, &Expr)> {
-    let is_a_case = expr.op == Op::Case { has_base: true };
-    let others = expr
-        .args
-        .get(1..)
-        .unwrap_or_default()
-        .chunks_exact(1 + usize::from(is_a_case))
-        .map(|part| &part[0]);
-    let others = others.take(if expr.compares() || is_a_case { 8 } else { 0 });
-    others.flat_map(|other| [(&expr.args[0], other), (other, &expr.args[0])])
+/// Returns the kind of value that an SQL type name, such as `REAL` or `VARCHAR`, stands for.
+fn value_kind_of_type(type_name: &str) -> ValueKind {
+    match Affinity::of(type_name) {
+        Affinity::Numeric if has_real_affinity(type_name) => ValueKind::Real,
+        Affinity::Numeric => ValueKind::Number,
+        Affinity::Text => ValueKind::Text,
+        Affinity::None => ValueKind::Unknown,
+    }
 }
 
-/// The position of the time among the arguments of a date function.
-pub fn time_argument(expr: &Expr) -> Option<usize> {
-    let is_plain = expr.calls(&["date", "time", "datetime", "julianday", "unixepoch"]);
-    is_plain
-        .then_some(0)
-        .or(expr.calls(&["strftime"]).then_some(1))
-        .filter(|&at| at < expr.args.len())
+/// Returns each pair of operands that a comparison, an `IN` list or a `CASE x WHEN …` compares. Each
+/// pair comes twice, once in each order. Any other expression gives no pairs.
+pub fn compared_pairs(expr: &Expr) -> Vec<(&Expr, &Expr)> {
+    let Some((subject, rest)) = expr.args.split_first() else { return Vec::new() };
+    let others: Vec<&Expr> = if expr.op == (Op::Case { has_base: true }) {
+        rest.chunks_exact(2).map(|when_and_then| &when_and_then[0]).collect()
+    } else if expr.compares() {
+        rest.iter().collect()
+    } else {
+        return Vec::new();
+    };
+    let mut pairs = Vec::new();
+    for other in others.into_iter().take(MAX_COMPARED_VALUES) {
+        pairs.push((subject, other));
+        pairs.push((other, subject));
+    }
+    pairs
+}
+
+/// If `expr` calls one of SQLite's date functions, returns the index of the argument that gives the time.
+pub fn time_argument_index(expr: &Expr) -> Option<usize> {
+    let index = if expr.calls(&["date", "time", "datetime", "julianday", "unixepoch"]) {
+        0
+    } else if expr.calls(&["strftime"]) {
+        1
+    } else {
+        return None;
+    };
+    (index < expr.args.len()).then_some(index)
 }

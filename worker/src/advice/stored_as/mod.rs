@@ -1,43 +1,63 @@
-//! Tells from a column's name and a sample of its values that it is not what it seems. A wrong guess
-//! is worse than none, so ids, sizes, prices, phone numbers and postcodes must pass for what they are.
+//! Tells from a column's name and a sample of its values that the column is not what it seems.
+//!
+//! The result is a `Storage`: the kind of storage, such as milliseconds since 1970, and the SQL that
+//! converts the column. For example, a column `started` that holds 1773500966000 gets the conversion
+//! `datetime(started / 1000, 'unixepoch')`.
+//!
+//! A wrong guess is worse than none. So ids, sizes, prices, phone numbers and postcodes must pass for
+//! what they are, and where two readings fit, there is no conversion but a note that gives both.
+//!
+//! Nothing in this module reads the database. `advice::samples` supplies the samples.
 
 mod amounts;
+mod column_names;
 mod date_text;
-mod names;
+mod json;
+mod number_text;
+mod numeric_times;
 mod sample;
-mod times;
-mod values;
+mod value_kind;
 
-pub use sample::{Sample, Shape, Value, truth_of};
+pub use number_text::parse_boolean_word;
+pub use sample::{ColumnSample, SampledValue};
 use shop_sql_messages::replies::Storage;
+pub use value_kind::ValueKind;
 
+/// What a sample of one column's values shows about that column.
 #[derive(Default)]
-pub struct Judgement {
+pub struct ColumnTraits {
+    /// How the column's values are stored and how to convert them, if they are not what they seem.
     pub storage: Option<Storage>,
-    /// That of all its values, apart from stand-ins for none.
-    pub shape: Shape,
-    /// The table has rows, and those of the sample all hold NULL.
+    /// Whether most of the column's values are numbers, text, dates or times.
+    pub value_kind: ValueKind,
+    /// Whether the table has rows, and the column is NULL in every row of the sample.
+    // RENAME: sample_is_all_null
     pub seems_null: bool,
-    /// The keys of its JSON objects, the commonest first.
+    /// The keys of the JSON objects that the column holds, the commonest first.
     pub json_keys: Vec<String>,
 }
 
-/// The sample is of so many `rows`.
-pub fn judgement(sample: &Sample, rows: usize) -> Judgement {
-    Judgement {
-        storage: judge(sample),
-        shape: sample.shape(),
-        seems_null: rows > 0 && sample.values.is_empty(),
-        json_keys: values::json_keys(sample),
+impl ColumnTraits {
+    /// Works out a column's traits from its sample, which was taken from `sampled_rows` rows.
+    pub fn from_sample(sample: &ColumnSample, sampled_rows: usize) -> Self {
+        Self {
+            storage: detect_storage(sample),
+            value_kind: ValueKind::of_most_values(sample),
+            seems_null: sampled_rows > 0 && sample.values.is_empty(),
+            json_keys: json::commonest_json_keys(sample),
+        }
     }
 }
 
-fn judge(sample: &Sample) -> Option<Storage> {
-    times::judge(sample)
-        .or_else(|| date_text::judge(sample))
-        .or_else(|| date_text::judge_iso(sample))
-        .or_else(|| amounts::judge(sample))
-        .or_else(|| values::judge(sample))
+/// Tries each detector of unusual storage on a column's sample, and returns the first one's finding.
+fn detect_storage(sample: &ColumnSample) -> Option<Storage> {
+    numeric_times::detect_numeric_time(sample)
+        .or_else(|| date_text::detect_non_iso_dates(sample))
+        .or_else(|| date_text::detect_mixed_iso_times(sample))
+        .or_else(|| amounts::detect_formatted_amounts(sample))
+        .or_else(|| json::detect_json(sample))
+        .or_else(|| number_text::detect_boolean_text(sample))
+        .or_else(|| number_text::detect_numbers_and_text(sample))
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
 use super::*;
 
-/// Values are separated by `|`, and text is in quotes.
-fn judged(name: &str, values: &str) -> String {
+/// Detects the storage of a column called `name`, and returns its kind and its conversion, or `?` if
+/// the conversion is ambiguous. `values` are separated by `|`, and text is in quotes.
+fn detected_storage(name: &str, values: &str) -> String {
     let value = |text: &str| match (text.strip_prefix('\''), text.parse()) {
-        (Some(text), _) => Value::Text(text.trim_end_matches('\'').into()),
-        (None, Ok(integer)) => Value::Integer(integer),
-        (None, Err(_)) => Value::Real(text.parse().unwrap()),
+        (Some(text), _) => SampledValue::Text(text.trim_end_matches('\'').into()),
+        (None, Ok(integer)) => SampledValue::Integer(integer),
+        (None, Err(_)) => SampledValue::Real(text.parse().unwrap()),
     };
-    let sample = Sample {
-        name: name.into(),
+    let sample = ColumnSample {
+        column_name: name.into(),
         declared_type: String::new(),
         values: values.split('|').map(value).collect(),
-        is_whole: true,
+        covers_whole_column: true,
     };
-    judge(&sample).map_or(String::new(), |storage| {
+    detect_storage(&sample).map_or(String::new(), |storage| {
         format!("{:?} {}", storage.kind, storage.sql.as_deref().unwrap_or("?"))
     })
 }
@@ -79,7 +80,7 @@ fn odd_columns_are_told_with_their_sql_or_as_ambiguous() {
         ("saved_at", "639090977660000000", "UnixNanoseconds ?"),
         ("expires", "1773500966|3000000000", "UnixSeconds datetime(expires, 'unixepoch')"),
     ] {
-        assert_eq!(judged(name, values), expected);
+        assert_eq!(detected_storage(name, values), expected);
     }
 }
 
@@ -124,6 +125,6 @@ fn ordinary_columns_raise_no_alarm() {
         ("value", "'on'|'off'|'12'|'7'"),
         ("title", "'1984'|'Emma'|'[sic]'"),
     ] {
-        assert_eq!(judged(name, values), "", "{name}");
+        assert_eq!(detected_storage(name, values), "", "{name}");
     }
 }

@@ -1,0 +1,99 @@
+//! Decides which kinds of storage spoil which operations on a column.
+
+use std::ops::Range;
+
+use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_syntax::tree::{Expr, Op};
+
+use super::column_use::{ColumnOperation, ColumnUse};
+use crate::advice::checks::context::CheckContext;
+
+/// A constant in this range is taken for a Unix time in seconds. The range runs from 2001 to 2065.
+const LIKELY_UNIX_SECONDS: Range<f64> = 1e9..3e9;
+
+/// If the way that a column is stored can spoil this use of it, returns the words with which a warning
+/// says what the column holds, such as "booleans as text".
+pub fn describe_harmful_storage(
+    context: &CheckContext,
+    usage: &ColumnUse,
+    storage: &Storage,
+) -> Option<String> {
+    use ColumnOperation::{
+        Arithmetic, Average, DateFunction, EqualityComparison, RangeComparison, TruthTest,
+    };
+    let operation = usage.operation;
+    let conversion_sql = storage.sql.as_deref().unwrap_or_default();
+    let others = usage.compared_operands();
+    let meets_date = others.iter().any(|other| context.value_kind(other).is_date_or_time());
+    let meets_number = others.iter().any(|other| {
+        context.value_kind(other).is_number() || context.constant_number(other).is_some()
+    });
+    let depends_on_order = usage.ranks_values() || operation == RangeComparison;
+    let depends_on_magnitude =
+        operation == Average || (operation == RangeComparison && meets_number);
+
+    let (is_harmed, contents) = match storage.kind {
+        StorageKind::Json | StorageKind::Jsonb => return None,
+        StorageKind::BooleanText => (
+            meets_number || matches!(operation, TruthTest | Arithmetic | Average),
+            "booleans as text",
+        ),
+        StorageKind::MixedTimes => {
+            (depends_on_order, "times with different offsets or separators, which compare as text")
+        }
+        StorageKind::DateText => {
+            // Dates that start with the year sort rightly as text.
+            let sorts_wrongly = depends_on_order && !conversion_sql.contains("'%Y");
+            let is_harmed = sorts_wrongly || meets_date || operation == DateFunction;
+            (is_harmed, "dates in a form that SQLite neither reads nor sorts")
+        }
+        // Only an amount such as `$1,200.50` has marks to remove, or more than one reading.
+        StorageKind::NumberText
+            if storage.sql.is_none() || conversion_sql.contains("regexp_replace") =>
+        {
+            let is_harmed = operation != EqualityComparison || meets_number;
+            (is_harmed, "amounts as text, of which SQLite reads only the start")
+        }
+        StorageKind::NumberText => {
+            let is_harmed = usage.ranks_values() || depends_on_magnitude;
+            (is_harmed, "numbers as text, which compares and sorts as text")
+        }
+        StorageKind::Mixed => {
+            // Text sorts after numbers, so an ascending order still starts with the least number.
+            let column = usage.column_site;
+            let mut order = column.scope.query.order.iter();
+            let is_ascending =
+                order.any(|sort| column.is_same_node(&sort.expr) && !sort.descending);
+            let is_harmed = (usage.ranks_values() && !is_ascending) || depends_on_magnitude;
+            (is_harmed, "text such as '' among its numbers, which counts as 0 and ranks highest")
+        }
+        // Every other kind is a time that is stored as a number.
+        time_kind => {
+            // Only a column that counts in several units has both a conversion and a note.
+            let mixes_units = storage.sql.is_some() && storage.note.is_some();
+            let is_plain_seconds = time_kind == StorageKind::UnixSeconds && !mixes_units;
+            let meets_seconds = others.iter().any(|other| gives_unix_seconds(context, other));
+            let is_harmed = operation == DateFunction
+                || meets_date
+                || (meets_seconds && !is_plain_seconds)
+                || (usage.ranks_values() && mixes_units);
+            return is_harmed.then(|| format!("a time as {}", time_kind.name()));
+        }
+    };
+    is_harmed.then(|| contents.into())
+}
+
+/// Whether `expr` gives a Unix time in seconds: `unixepoch(…)`, `strftime('%s', …)` or a constant of that
+/// size, alone or as a term of a sum or a difference.
+pub fn gives_unix_seconds(context: &CheckContext, expr: &Expr) -> bool {
+    let is_unix_seconds = |term: &Expr| {
+        let has_seconds_format =
+            term.args.first().is_some_and(|format| format.op == Op::Text("%s".into()));
+        term.calls(&["unixepoch"])
+            || (term.calls(&["strftime"]) && has_seconds_format)
+            || context
+                .constant_number(term)
+                .is_some_and(|number| LIKELY_UNIX_SECONDS.contains(&number))
+    };
+    expr.terms("-").into_iter().flat_map(|term| term.terms("+")).any(is_unix_seconds)
+}

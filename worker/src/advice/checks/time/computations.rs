@@ -1,0 +1,194 @@
+//! Finds arithmetic, casts and calls of date functions that do not do with a date what they seem to.
+
+use std::ptr;
+
+use shop_sql_syntax::{
+    names::literal,
+    tree::{Expr, Op},
+};
+
+use crate::advice::{
+    checks::{
+        check_names::TIME_CHECK,
+        context::{CheckContext, suggest_replacement},
+        probe_sql::short_literal_sql,
+        probes::ProbeResult,
+        sites::ExprSite,
+        values::time_argument_index,
+    },
+    stored_as::ValueKind,
+};
+
+/// The date format codes of other SQL dialects, each with its `strftime` code. They are replaced in this
+/// order, so `HH24` comes before `HH`, and the minutes of `:mm` before the month of `mm`.
+const FOREIGN_FORMAT_CODES: [(&str, &str); 12] = [
+    (":mm", ":%M"),
+    ("YYYY", "%Y"),
+    ("yyyy", "%Y"),
+    ("HH24", "%H"),
+    ("MM", "%m"),
+    ("DD", "%d"),
+    ("dd", "%d"),
+    ("HH", "%H"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    ("ss", "%S"),
+    ("mm", "%m"),
+];
+
+/// Warns of `+`, `-` or `avg` on a date's text. SQLite takes such text for the number that it starts
+/// with, which is the year.
+pub fn check_date_arithmetic(context: &CheckContext, site: &ExprSite) {
+    if !matches!(site.expr.op, Op::Infix("+" | "-")) && !site.expr.calls(&["avg"]) {
+        return;
+    }
+    let Some(date) = site.expr.args.first() else { return };
+    let date_function = match context.value_kind(date) {
+        ValueKind::IsoDate => "date",
+        ValueKind::IsoDateTime { .. } => "datetime",
+        _ => return,
+    };
+    let date = context.sql_of(date);
+    let fixed = match (&site.expr.op, site.expr.args.get(1)) {
+        (Op::Infix("-"), Some(other)) if context.value_kind(other).is_date_or_time() => {
+            format!("(julianday({date}) - julianday({}))", context.sql_of(other))
+        }
+        (Op::Infix(sign), Some(days))
+            if context.value_kind(days).is_number()
+                && context.constant_number(days) != Some(0.0) =>
+        {
+            format!("{date_function}(julianday({date}) {sign} {})", context.operand_sql(days))
+        }
+        (_, None) => format!("{date_function}(avg(julianday({date})))"),
+        _ => return,
+    };
+    let evidence = "computes with a date's text, of which SQLite reads only the year";
+    context.warn(TIME_CHECK, site.expr, evidence, &format!("To count in days, write: {fixed}"));
+}
+
+/// Warns of `CAST(x AS DATE)` and its like. SQLite has no such type, and casts to a number.
+pub fn check_cast_to_date(context: &CheckContext, site: &ExprSite) {
+    let Op::Cast(type_name) = &site.expr.op else { return };
+    let type_name = type_name.to_ascii_uppercase();
+    let first_word = type_name.split([' ', '(']).next();
+    let date_function = match first_word {
+        Some("DATE") => "date",
+        Some("TIME") => "time",
+        Some("DATETIME" | "TIMESTAMP" | "TIMESTAMPTZ") => "datetime",
+        _ => return,
+    };
+    let fixed = format!("{date_function}({})", context.sql_of(&site.expr.args[0]));
+    let value = short_literal_sql(&context.sql_of(site.expr));
+    let example = context.find_example(site, &value, &format!("{fixed} IS NOT NULL"));
+    if let ProbeResult::Found(number) = example {
+        let evidence = format!("gives the number {number}, since SQLite has no such type");
+        context.warn(TIME_CHECK, site.expr, &evidence, &suggest_replacement(&fixed));
+    }
+}
+
+/// Warns of a call of `strftime` whose format is misplaced or has no `%` code, and of a call of any date
+/// function that gives NULL.
+pub fn check_date_function_call(context: &CheckContext, site: &ExprSite) {
+    if site.expr.calls(&["strftime"])
+        && let Some(format) = site.expr.args.first()
+    {
+        if let Some(second) = site.expr.args.get(1)
+            && context.constant_text(second).is_some_and(|text| text.contains('%'))
+        {
+            warn_of_swapped_arguments(context, site.expr, format, second);
+            return;
+        }
+        if let Some(format_text) = context.constant_text(format)
+            && !format_text.contains('%')
+        {
+            warn_of_format_without_codes(context, site.expr, format, format_text);
+            return;
+        }
+    }
+    check_null_result(context, site);
+}
+
+/// Warns that a call of `strftime` has its time first and its format second.
+fn warn_of_swapped_arguments(context: &CheckContext, call: &Expr, time: &Expr, format: &Expr) {
+    let swap = [(time, context.sql_of(format)), (format, context.sql_of(time))];
+    let fix = suggest_replacement(&context.sql_replacing(call, &swap));
+    context.warn(TIME_CHECK, call, "gives NULL, since the format must come first", &fix);
+}
+
+/// Warns that the format of a call of `strftime` has no `%` code. The fix translates the codes of other
+/// dialects, such as `YYYY`.
+fn warn_of_format_without_codes(
+    context: &CheckContext,
+    call: &Expr,
+    format: &Expr,
+    format_text: String,
+) {
+    let mut translated = format_text;
+    for (foreign_code, strftime_code) in FOREIGN_FORMAT_CODES {
+        translated = translated.replace(foreign_code, strftime_code);
+    }
+    let fix = if translated.contains('%') {
+        suggest_replacement(&context.sql_replacing(call, &[(format, literal(&translated))]))
+    } else {
+        "The format comes first, with codes such as '%Y-%m-%d'.".into()
+    };
+    context.warn(
+        TIME_CHECK,
+        call,
+        "gives its format back as it is, since that has no % code",
+        &fix,
+    );
+}
+
+/// Warns of a date function that gives NULL for a value that is neither NULL nor empty, unless the query
+/// allows for a NULL there.
+fn check_null_result(context: &CheckContext, site: &ExprSite) {
+    let Some(time_index) = time_argument_index(site.expr) else { return };
+    let allows_for_null = |outer: &ExprSite| {
+        matches!(outer.expr.op, Op::Infix("IS" | "IS NOT") | Op::Case { .. })
+            || outer.expr.calls(&["coalesce", "ifnull", "iif"])
+    };
+    if site.ancestors().any(allows_for_null) {
+        return;
+    }
+    let arguments = &site.expr.args;
+    let time = &arguments[time_index];
+    let time_is_readable = context.value_kind(time).is_date_or_time()
+        || context.constant_text(time).as_deref() == Some("now");
+    let others_are_constant = arguments
+        .iter()
+        .all(|other| ptr::eq(other, time) || context.constant_text(other).is_some());
+    if time_is_readable && others_are_constant {
+        if arguments.len() > 1 {
+            check_modifiers_and_format(context, site.expr, time);
+        }
+        // Only a stray value can still give NULL, which is worth a probe if the result hints at one.
+        if !context.result_may_have_null() && !context.query_found_nothing() {
+            return;
+        }
+    }
+
+    let mut gives_null = format!("{} IS NULL", context.sql_of(site.expr));
+    for argument in arguments {
+        gives_null += &format!(" AND {} <> ''", context.operand_sql(argument));
+    }
+    let value = short_literal_sql(&context.sql_of(time));
+    if let ProbeResult::Found(example) = context.find_example(site, &value, &gives_null) {
+        let evidence = format!("gives NULL for {example}, so that row drops out");
+        let fix = "It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds, but not \
+            milliseconds, with 'unixepoch'. strptime(x, format) reads other text.";
+        context.warn(TIME_CHECK, site.expr, &evidence, fix);
+    }
+}
+
+/// Warns if a call of a date function gives NULL even with a valid date in place of `time`. Then SQLite
+/// lacks one of the call's modifiers or format codes.
+fn check_modifiers_and_format(context: &CheckContext, call: &Expr, time: &Expr) {
+    let on_valid_date = context.sql_replacing(call, &[(time, "'2000-01-01'".into())]);
+    if context.probes.first_value(&format!("SELECT 1 WHERE {on_valid_date} IS NULL")).is_found() {
+        let evidence = "gives NULL, since SQLite lacks this modifier or format code";
+        let fix = "Modifiers are like '-7 days', '+1 month', 'start of month' and 'weekday 0', and \
+            there is none for weeks or quarters. For the Monday of a week, write: '-6 days', 'weekday 1'";
+        context.warn(TIME_CHECK, call, evidence, fix);
+    }
+}
