@@ -1,4 +1,4 @@
-//! Compiles SQL that came from outside the worker, and words its errors.
+//! Compiles SQL that came from outside the worker, and adds a position and a hint to its errors.
 
 use rusqlite::Statement;
 use shop_sql_messages::failure::Code;
@@ -12,85 +12,109 @@ use shop_sql_syntax::{
 
 use super::{hints, missing};
 
+/// Compiles an admitted query with the agent's rights. An error gets a position and a hint, and a
+/// double-quoted word that names no column is an error too.
+// RENAME: prepare_with_hints
 pub fn prepare<'a>(agent: &'a AgentView, query: &OneQuery) -> Result<Statement<'a>> {
     let statement = agent.compile(query)?.map_err(|error| diagnose(agent, error, query))?;
     reject_double_quoted_strings(agent, query)?;
     Ok(statement)
 }
 
-/// For an error from compiling or running `query`.
+/// Turns SQLite's error from compiling or running `query` into the error for the agent. A mistake in the
+/// SQL gets its position in the query and a hint, where those can be told.
+// RENAME: diagnose_sql_error
 pub fn diagnose(agent: &AgentView, error: rusqlite::Error, query: &OneQuery) -> Error {
-    let (offset, sql) = (offset_of(&error), query.text());
+    let sql = query.text();
+    let reported_offset = error_offset(&error);
     let mut failure = match agent.worded(error, sql) {
         Error::Failed(failure) if failure.code == Code::SqlError => failure,
         other => return other,
     };
-    if let Some(cause) = missing::cause_of_bare_error(agent, &failure.message, sql) {
+    if let Some(cause) = missing::cause_of_unexplained_error(agent, &failure.message, sql) {
         failure.message = cause;
     }
-    // An error inside a view carries an offset into the view's own text.
-    let offset = offset.filter(|&offset| points_at_culprit(sql, offset, &failure.message));
     let message = &failure.message;
+    let offset = reported_offset.filter(|&offset| offset_fits_query(sql, offset, message));
     failure.hint = missing::hint_for_missing(agent, message, sql)
-        .or_else(|| missing::hint_for_plain_table(agent, message, sql))
-        .or_else(|| hints::for_error(agent, message, sql, offset));
+        .or_else(|| missing::hint_for_missing_full_text_index(agent, message, sql))
+        .or_else(|| hints::hint_for_sql_error(agent, message, sql, offset));
     match offset {
         Some(offset) => query.locate(failure, offset).into(),
         None => failure.into(),
     }
 }
 
-/// SQLite reads a double-quoted word that names no column as a string. Turning that off would
-/// break stored views, so a copy is compiled in which such words can only be names.
+/// Fails if a double-quoted word in `query` names no column.
+///
+/// SQLite reads such a word as a string. Turning that off would break stored views, so this function
+/// compiles a copy of the query in which double-quoted words can only be names.
 fn reject_double_quoted_strings(agent: &AgentView, query: &OneQuery) -> Result<()> {
     let sql = query.text();
     if !sql.contains('"') {
         return Ok(());
     }
-    let strict_token = |token: &Token| strictly_quoted(token).map(|name| format!(" {name} "));
-    // A subquery's unnamed column is called by its text, so a name that repeats such text changes with it.
-    let starts: Vec<usize> = tokens(sql).map(|token| token.start).collect();
-    let strict = rewrite(sql, |token| {
-        let name = token.name().filter(|_| token.kind == Kind::QuotedName)?;
-        let is_repeated = |&at: &usize| at != token.start && sql[at..].starts_with(&*name);
-        match name.contains('"') && starts.iter().any(is_repeated) {
-            true => Some(format!(" {} ", quote(rewrite(&name, strict_token).trim()))),
-            false => strict_token(token),
-        }
-    });
-    let strict = strict.trim();
-    let Ok(Err(error)) = agent.compile(&admission::admit_with_placeholders(strict)?) else {
-        return Ok(());
+    let strict_sql = with_strictly_quoted_names(sql);
+    let strict_sql = strict_sql.trim();
+    let compiled = agent.compile(&admission::admit_with_placeholders(strict_sql)?);
+    let Ok(Err(error)) = compiled else { return Ok(()) };
+
+    // The copy has the same tokens as the query, at other offsets.
+    let tokens_before_error = match error_offset(&error) {
+        Some(offset) => tokens(strict_sql).take_while(|token| token.start < offset).count(),
+        None => 0,
     };
-    let skipped = offset_of(&error)
-        .map_or(0, |offset| tokens(strict).take_while(|t| t.start < offset).count());
     let failure = match Error::from(error) {
         Error::Failed(failure) => failure,
         other => return Err(other),
     };
-    let name = match SqliteMessage::classify(&failure.message) {
+    let unknown_name = match SqliteMessage::classify(&failure.message) {
         SqliteMessage::NoSuchColumn(name) => name,
         _ => "",
     };
-    match tokens(sql).skip(skipped).find(|token| token.is_double_quoted() && token.names(name)) {
-        Some(token) => {
-            let hint = hints::for_double_quoted(agent, name, sql);
-            Err(query.locate(failure.hint(hint), token.start).into())
-        }
-        None => Ok(()),
-    }
+    let quoted_word = tokens(sql)
+        .skip(tokens_before_error)
+        .find(|token| token.is_double_quoted() && token.names(unknown_name));
+    let Some(quoted_word) = quoted_word else { return Ok(()) };
+    let hint = hints::hint_for_double_quoted_string(agent, unknown_name, sql);
+    Err(query.locate(failure.hint(hint), quoted_word.start).into())
 }
 
-fn offset_of(error: &rusqlite::Error) -> Option<usize> {
+/// Rewrites each double-quoted word in `sql` with backticks, which SQLite never takes for a string.
+fn with_strictly_quoted_names(sql: &str) -> String {
+    let in_backticks = |token: &Token| strictly_quoted(token).map(|name| format!(" {name} "));
+    let token_starts: Vec<usize> = tokens(sql).map(|token| token.start).collect();
+    rewrite(sql, |token| {
+        if token.kind != Kind::QuotedName {
+            return None;
+        }
+        // A subquery's unnamed column is called by its text, such as `sum("price")`. A name that repeats
+        // such text must change along with it.
+        let name = token.name()?;
+        let name_is_spelt_at =
+            |&start: &usize| start != token.start && sql[start..].starts_with(&*name);
+        if name.contains('"') && token_starts.iter().any(name_is_spelt_at) {
+            Some(format!(" {} ", quote(rewrite(&name, in_backticks).trim())))
+        } else {
+            in_backticks(token)
+        }
+    })
+}
+
+/// Returns the byte offset into the SQL at which SQLite reported an error, if it reported one.
+fn error_offset(error: &rusqlite::Error) -> Option<usize> {
     match error {
         rusqlite::Error::SqlInputError { offset, .. } => usize::try_from(*offset).ok(),
         _ => None,
     }
 }
 
-fn points_at_culprit(sql: &str, offset: usize, message: &str) -> bool {
-    tokens(sql).find(|token| token.end() > offset).is_some_and(|token| {
-        let names_something = SqliteMessage::classify(message).is_about_a_name();
-        !names_something || token.name().is_some_and(|name| message.contains(&*name))
-    })
+/// Whether an error's offset can be one into `sql`. An error inside a view carries an offset into the
+/// view's own text, so if the message is about a name, the token at the offset must have that name.
+fn offset_fits_query(sql: &str, offset: usize, message: &str) -> bool {
+    let Some(token) = tokens(sql).find(|token| token.end() > offset) else { return false };
+    if !SqliteMessage::classify(message).is_about_a_name() {
+        return true;
+    }
+    token.name().is_some_and(|name| message.contains(&*name))
 }

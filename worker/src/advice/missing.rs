@@ -1,15 +1,25 @@
-//! Says what another program's file needs that this server lacks, and where the data still is.
+//! Explains errors that arise because a database needs something that only its own program has, such as
+//! a virtual table's module, a tokenizer or a function. The hints say where the data can still be read.
 
+use shop_sql_messages::failure::cut;
 use shop_sql_rules::Table;
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::{catalog::Kind, error::SqliteMessage};
 use shop_sql_syntax::{names::typed, tables_in};
 
-const MAX_SQL_BYTES: usize = 600;
-const USE_LIKE: &str =
+/// A hint quotes at most this many bytes of the SQL of a view that cannot be read.
+const MAX_QUOTED_VIEW_BYTES: usize = 600;
+/// Of the tables that a failed query reads, at most this many are examined for a hint.
+const MAX_EXAMINED_TABLES: usize = 6;
+/// A hint lists at most this many of the shadow tables in which a virtual table keeps its data.
+const MAX_LISTED_SHADOW_TABLES: usize = 10;
+/// The end of a hint that tells the agent how to search a full-text table without its index.
+const USE_LIKE_HINT: &str =
     "use LIKE, unless its columns are all NULL, as they are where it stores no text";
 
-/// For an error from `sql`, if one of the objects that it reads is the cause.
+/// Returns a hint for the error `message` from `sql`, if the cause is that one of the tables or views in
+/// the query needs something that only the database's own program has.
+// RENAME: hint_for_missing_feature
 pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
     let needs_own_program = match SqliteMessage::classify(message) {
         // If the query lacks the name, then a view that the query reads has it.
@@ -23,84 +33,110 @@ pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<S
     if !needs_own_program {
         return None;
     }
-    let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
-    let ways: Vec<String> =
-        tables.take(6).filter_map(|table| where_the_data_is(agent, table)).collect();
-    Some(
-        format!(
-            "Only the program that owns the database has that; the file is not damaged. {}",
-            ways.join(" ")
-        )
-        .trim_end()
-        .into(),
-    )
+    let mut hint =
+        "Only the program that owns the database has that; the file is not damaged.".to_owned();
+    for table in visible_tables_read_by(agent, sql).take(MAX_EXAMINED_TABLES) {
+        if let Some(workaround) = describe_workaround(agent, table) {
+            hint += &format!(" {workaround}");
+        }
+    }
+    Some(hint.trim_end().into())
 }
 
-/// FTS4 names no cause when it cannot uncompress a table's text.
-pub fn cause_of_bare_error(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
-    let sources = if SqliteMessage::classify(message) == SqliteMessage::NoCauseGiven {
-        tables_in(sql)
-    } else {
-        Vec::new()
-    };
-    sources.iter().find_map(|source| agent.missing_decompressor(agent.table(&source.name)?))
+/// Returns a better message for an error to which SQLite gave no cause, if `sql` reads an FTS4 table
+/// whose text only the database's own program can uncompress. FTS4 names no cause for that.
+pub fn cause_of_unexplained_error(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
+    if SqliteMessage::classify(message) != SqliteMessage::NoCauseGiven {
+        return None;
+    }
+    visible_tables_read_by(agent, sql).find_map(|table| agent.missing_decompressor(table))
 }
 
-/// For an error from searching a full-text table that the policy's rules or its own tokenizer made a plain one.
-pub fn hint_for_plain_table(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
-    let is_plain = |table: &&Table| {
+/// Returns a hint for the error `message` from `sql`, if the query searches a full-text table that the
+/// agent sees as a plain table. The policy's rules or an unknown tokenizer can make it a plain one.
+pub fn hint_for_missing_full_text_index(
+    agent: &AgentView,
+    message: &str,
+    sql: &str,
+) -> Option<String> {
+    let has_lost_its_index = |table: &Table| {
         let is_full_text =
             matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
         is_full_text && agent.stands_as_a_table(table)
     };
-    let is_searched = |table: &&Table| match SqliteMessage::classify(message) {
+    let fits_the_error = |table: &Table| match SqliteMessage::classify(message) {
         SqliteMessage::MatchWithoutIndex => true,
         SqliteMessage::NoSuchColumn(name) | SqliteMessage::NotAFunction(name) => {
             name.to_lowercase() == table.name.to_lowercase()
         }
         _ => false,
     };
-    let tables = tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name));
-    let name = typed(&tables.filter(is_plain).find(is_searched)?.name);
-    Some(format!("{name} has no full-text index under this policy: {USE_LIKE}."))
+    let table = visible_tables_read_by(agent, sql)
+        .find(|table| has_lost_its_index(table) && fits_the_error(table))?;
+    let name = typed(&table.name);
+    Some(format!("{name} has no full-text index under this policy: {USE_LIKE_HINT}."))
 }
 
-/// For an object that cannot be read whole.
-pub fn where_the_data_is(agent: &AgentView, table: &Table) -> Option<String> {
+/// Iterates over the tables and views that `sql` reads and that the agent may see.
+fn visible_tables_read_by<'a>(agent: &'a AgentView, sql: &str) -> impl Iterator<Item = &'a Table> {
+    tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name))
+}
+
+/// Whether the query `sql` compiles with the agent's rights.
+fn compiles(agent: &AgentView, sql: &str) -> bool {
+    agent.prepare(sql).is_ok()
+}
+
+/// Returns a sentence on how the data of a table or view can still be read, although it needs something
+/// that this server lacks. Returns `None` if there is no way, or if nothing is lacking.
+fn describe_workaround(agent: &AgentView, table: &Table) -> Option<String> {
     let name = typed(&table.name);
-    let reads = |sql: String| agent.prepare(&sql).is_ok();
-    let is_readable = reads(format!("SELECT * FROM {name}"));
+    let is_readable = compiles(agent, &format!("SELECT * FROM {name}"));
     match &table.kind {
         Kind::Virtual(_) if agent.missing_decompressor(table).is_some() => None,
         Kind::Virtual(_) if is_readable => {
-            Some(format!("{name} can be read without MATCH: {USE_LIKE}."))
+            Some(format!("{name} can be read without MATCH: {USE_LIKE_HINT}."))
         }
+        Kind::Virtual(_) => describe_shadow_tables(agent, table),
         _ if is_readable => None,
-        Kind::Virtual(_) => {
-            let prefix = format!("{}_", table.name.to_ascii_lowercase());
-            let stored = agent.readable_names();
-            let own =
-                stored.filter(|other| other.to_ascii_lowercase().starts_with(&prefix)).map(typed);
-            let own: Vec<String> =
-                own.filter(|other| reads(format!("SELECT * FROM {other}"))).take(10).collect();
-            (!own.is_empty()).then(|| format!("The data of {name} is in: {}.", own.join(", ")))
-        }
         Kind::View => {
-            let sql =
-                shop_sql_messages::failure::cut(&agent.statement(table).ok()??, MAX_SQL_BYTES);
-            Some(format!("Query the tables behind it: {sql}"))
+            let Ok(Some(view_sql)) = agent.statement(table) else { return None };
+            Some(format!("Query the tables behind it: {}", cut(&view_sql, MAX_QUOTED_VIEW_BYTES)))
         }
-        _ => {
-            let columns = agent
-                .columns(table)
-                .ok()?
-                .into_iter()
-                .filter(|column| column.generated)
-                .map(|column| typed(&column.name));
-            let failing: Vec<String> =
-                columns.filter(|column| !reads(format!("SELECT {column} FROM {name}"))).collect();
-            (!failing.is_empty())
-                .then(|| format!("Select the columns of {name} other than {}.", failing.join(", ")))
+        _ => describe_failing_generated_columns(agent, table),
+    }
+}
+
+/// Returns a sentence that names the shadow tables in which a virtual table keeps its data, as far as the
+/// agent may read them. A shadow table is named after its virtual table, as `notes_content` is.
+fn describe_shadow_tables(agent: &AgentView, table: &Table) -> Option<String> {
+    let prefix = format!("{}_", table.name.to_ascii_lowercase());
+    let shadow_tables: Vec<String> = agent
+        .readable_names()
+        .filter(|name| name.to_ascii_lowercase().starts_with(&prefix))
+        .map(typed)
+        .filter(|name| compiles(agent, &format!("SELECT * FROM {name}")))
+        .take(MAX_LISTED_SHADOW_TABLES)
+        .collect();
+    if shadow_tables.is_empty() {
+        return None;
+    }
+    Some(format!("The data of {} is in: {}.", typed(&table.name), shadow_tables.join(", ")))
+}
+
+/// Returns a sentence that names those generated columns of a table which this server cannot compute, so
+/// that the agent can select the others.
+fn describe_failing_generated_columns(agent: &AgentView, table: &Table) -> Option<String> {
+    let table_name = typed(&table.name);
+    let mut failing = Vec::new();
+    for column in agent.columns(table).ok()? {
+        let name = typed(&column.name);
+        if column.generated && !compiles(agent, &format!("SELECT {name} FROM {table_name}")) {
+            failing.push(name);
         }
     }
+    if failing.is_empty() {
+        return None;
+    }
+    Some(format!("Select the columns of {table_name} other than {}.", failing.join(", ")))
 }
