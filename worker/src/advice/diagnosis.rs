@@ -21,8 +21,8 @@ pub fn prepare<'a>(agent: &'a AgentView, query: &OneQuery) -> Result<Statement<'
     Ok(statement)
 }
 
-/// Turns SQLite's error from compiling or running `query` into the error for the agent. A mistake in the
-/// SQL gets its position in the query and a hint, where those can be told.
+/// Turns SQLite's error from compiling or running `query` into the error for the agent. A mistake
+/// in the SQL gets its position in the query and a hint, where those can be told.
 // RENAME: diagnose_sql_error
 pub fn diagnose(agent: &AgentView, error: rusqlite::Error, query: &OneQuery) -> Error {
     let sql = query.text();
@@ -47,8 +47,8 @@ pub fn diagnose(agent: &AgentView, error: rusqlite::Error, query: &OneQuery) -> 
 
 /// Fails if a double-quoted word in `query` names no column.
 ///
-/// SQLite reads such a word as a string. Turning that off would break stored views, so this function
-/// compiles a copy of the query in which double-quoted words can only be names.
+/// SQLite reads such a word as a string. Turning that off would break stored views, so this
+/// function compiles a copy of the query in which double-quoted words can only be names.
 fn reject_double_quoted_strings(agent: &AgentView, query: &OneQuery) -> Result<()> {
     let sql = query.text();
     if !sql.contains('"') {
@@ -88,8 +88,8 @@ fn with_strictly_quoted_names(sql: &str) -> String {
         if token.kind != Kind::QuotedName {
             return None;
         }
-        // A subquery's unnamed column is called by its text, such as `sum("price")`. A name that repeats
-        // such text must change along with it.
+        // A subquery's unnamed column is called by its text, such as `sum("price")`. A name that
+        // repeats such text must change along with it.
         let name = token.name()?;
         let name_is_spelt_at =
             |&start: &usize| start != token.start && sql[start..].starts_with(&*name);
@@ -109,8 +109,9 @@ fn error_offset(error: &rusqlite::Error) -> Option<usize> {
     }
 }
 
-/// Whether an error's offset can be one into `sql`. An error inside a view carries an offset into the
-/// view's own text, so if the message is about a name, the token at the offset must have that name.
+/// Whether an error's offset can be one into `sql`. An error inside a view carries an offset into
+/// the view's own text, so if the message is about a name, the token at the offset must have that
+/// name.
 fn offset_fits_query(sql: &str, offset: usize, message: &str) -> bool {
     let Some(token) = tokens(sql).find(|token| token.end() > offset) else { return false };
     if !SqliteMessage::classify(message).is_about_a_name() {

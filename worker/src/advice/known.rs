@@ -1,9 +1,10 @@
-//! Keeps the facts about each table that the agent sees: its columns, its keys, and how its values are stored.
+//! Keeps the facts about each table that the agent sees: its columns, its keys, and how its values
+//! are stored.
 //!
-//! The columns and keys come from the schema, and are kept for as long as the schema stays the same. A
-//! column's *traits* come from a sample of its values, which is read when they are first needed. They are
-//! kept until the data changes, and for a table of more than a few rows at least five seconds, so that a
-//! database that is written all the time is not sampled on every call.
+//! The columns and keys come from the schema, and are kept for as long as the schema stays the
+//! same. A column's *traits* come from a sample of its values, which is read when they are first
+//! needed. They are kept until the data changes, and for a table of more than a few rows at least
+//! five seconds, so that a database that is written all the time is not sampled on every call.
 
 use std::{
     cell::{Cell, RefCell},
@@ -37,8 +38,8 @@ const MAX_ROWS_FOR_PROMPT_RESAMPLING: usize = 30;
 #[derive(Default)]
 struct TableFactsCache(RefCell<HashMap<String, Rc<Known>>>);
 
-/// The columns and keys of one table or view as the agent sees it, and what samples have shown of its
-/// values. The facts can be used on any connection that has the table's database.
+/// The columns and keys of one table or view as the agent sees it, and what samples have shown of
+/// its values. The facts can be used on any connection that has the table's database.
 // RENAME: TableFacts
 pub struct Known {
     /// The name under which the table's database is attached, or `None` for the main database.
@@ -53,23 +54,26 @@ pub struct Known {
     pub foreign_keys: Vec<Vec<ForeignKey>>,
     /// The SQL name for the table's rowid, if the agent may use the rowid.
     pub rowid_sql: Option<String>,
-    /// The table's column names, and a view's SQL, in the form that the parser needs to resolve a query.
+    /// The table's column names, and a view's SQL, in the form that the parser needs to resolve a
+    /// query.
     pub relation: Rc<Relation>,
-    /// Whether samples are read from this object itself. A view could take any time, so the tables behind
-    /// it are sampled instead, unless the policy's rules make the view stand as a plain table.
+    /// Whether samples are read from this object itself. A view could take any time, so the tables
+    /// behind it are sampled instead, unless the policy's rules make the view stand as a plain
+    /// table.
     can_be_sampled: bool,
-    /// What a sample has shown of each column, by position. A column that has not been sampled has `None`.
+    /// What a sample has shown of each column, by position. A column that has not been sampled has
+    /// `None`.
     traits_by_column: RefCell<Vec<Option<Rc<ColumnTraits>>>>,
-    /// The value of `AgentView::changes` when the columns' traits were last cleared. The traits hold for
-    /// as long as that counter stays the same.
+    /// The value of `AgentView::changes` when the columns' traits were last cleared. The traits
+    /// hold for as long as that counter stays the same.
     traits_data_version: Cell<u64>,
     /// The time until which the columns' traits are kept even if the data changes.
     traits_kept_until: Cell<Deadline>,
 }
 
 impl Known {
-    /// Returns the facts about a table, from the cache or else from the schema. What samples have shown
-    /// is forgotten here once it is out of date.
+    /// Returns the facts about a table, from the cache or else from the schema. What samples have
+    /// shown is forgotten here once it is out of date.
     // RENAME: for_table
     pub fn of(agent: &AgentView, table: &Table) -> Result<Rc<Self>> {
         let cache = agent.notes::<TableFactsCache>();
@@ -83,8 +87,8 @@ impl Known {
         Ok(facts)
     }
 
-    /// Forgets what samples have shown of the columns, if the data has changed since and the traits'
-    /// shortest lifetime is over.
+    /// Forgets what samples have shown of the columns, if the data has changed since and the
+    /// traits' shortest lifetime is over.
     fn forget_stale_traits(&self, data_version: u64) {
         if self.traits_data_version.get() != data_version
             && self.traits_kept_until.get().has_passed()
@@ -126,15 +130,15 @@ impl Known {
         })
     }
 
-    /// Returns the table's name for the running text of a reply: without quotes, and after its database's
-    /// name unless that is the main database.
+    /// Returns the table's name for the running text of a reply: without quotes, and after its
+    /// database's name unless that is the main database.
     // RENAME: display_name
     pub fn name(&self) -> String {
         in_database(self.database.as_deref(), &self.table.name)
     }
 
-    /// Returns the table's name for use in SQL: in quotes, and after its database's name unless that is
-    /// the main database.
+    /// Returns the table's name for use in SQL: in quotes, and after its database's name unless
+    /// that is the main database.
     pub fn quoted_name(&self) -> String {
         match &self.database {
             Some(database) => format!("{}.{}", quote(database), quote(&self.table.name)),
@@ -142,13 +146,15 @@ impl Known {
         }
     }
 
-    /// Returns the index of the column with this name, in any letter case, among the table's columns.
+    /// Returns the index of the column with this name, in any letter case, among the table's
+    /// columns.
     pub fn column_position(&self, name: &str) -> Option<usize> {
         position_of_column(&self.columns, name)
     }
 
-    /// Returns what a sample shows of each column at the given `positions`, and first samples those that
-    /// have no sample yet. A rowid, and a column of an object that is not sampled, get empty traits.
+    /// Returns what a sample shows of each column at the given `positions`, and first samples those
+    /// that have no sample yet. A rowid, and a column of an object that is not sampled, get empty
+    /// traits.
     // RENAME: column_traits
     pub fn judge(&self, agent: &AgentView, positions: &[usize]) -> Result<Vec<Rc<ColumnTraits>>> {
         let needs_sample = |&position: &usize| {
@@ -183,8 +189,8 @@ fn position_of_column(columns: &[Column], name: &str) -> Option<usize> {
     columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
 }
 
-/// Returns a table's primary key and its unique indexes, each as positions among the visible `columns`. A
-/// key with a masked column is left out, because a mask can make two values alike.
+/// Returns a table's primary key and its unique indexes, each as positions among the visible
+/// `columns`. A key with a masked column is left out, because a mask can make two values alike.
 fn read_unique_keys(
     agent: &AgentView,
     table: &Table,
@@ -208,8 +214,8 @@ fn read_unique_keys(
     Ok(keys)
 }
 
-/// Returns how each column of a table or view is stored, by the column's name. Only the columns that are
-/// not what they seem have an entry, such as times in milliseconds or numbers as text.
+/// Returns how each column of a table or view is stored, by the column's name. Only the columns
+/// that are not what they seem have an entry, such as times in milliseconds or numbers as text.
 // RENAME: storage_by_column
 pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Storage>> {
     let facts = Known::of(agent, table)?;
@@ -238,8 +244,8 @@ pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Stora
     Ok(storage_by_name)
 }
 
-/// Returns a copy of a column's storage note, in whose SQL `value_sql` stands wherever the column called
-/// `column_name` did.
+/// Returns a copy of a column's storage note, in whose SQL `value_sql` stands wherever the column
+/// called `column_name` did.
 // RENAME: storage_with_column_replaced
 pub fn applied(storage: &Storage, column_name: &str, value_sql: &str) -> Storage {
     let replace_column = |sql: &str| {
@@ -251,8 +257,8 @@ pub fn applied(storage: &Storage, column_name: &str, value_sql: &str) -> Storage
         })
     };
     let mut note = storage.note.clone();
-    // A note spells out SQL only where there is more than one reading, and so no single conversion. The
-    // words before its first parenthesis are prose.
+    // A note spells out SQL only where there is more than one reading, and so no single conversion.
+    // The words before its first parenthesis are prose.
     if storage.sql.is_none()
         && let Some(text) = &storage.note
         && let Some(parenthesis) = text.find('(')

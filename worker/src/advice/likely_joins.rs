@@ -1,12 +1,13 @@
-//! Finds joins that no foreign key declares, but that names suggest and a sample of values confirms.
+//! Finds joins that no foreign key declares, but that names suggest and a sample of values
+//! confirms.
 //!
-//! The *child* is the table with the referring column, and the *parent* is the table whose *key* that
-//! column refers to. For `orders.customer_id`:
+//! The *child* is the table with the referring column, and the *parent* is the table whose *key*
+//! that column refers to. For `orders.customer_id`:
 //!
-//! 1. The column's name is read as `customer`, and looked up in an index of the possible parents' names.
-//!    That gives the candidate `customers.id`.
-//! 2. Up to 100 different values of the column are sampled. The candidate is confirmed if 95 in 100 of
-//!    them are in the key exactly once.
+//! 1. The column's name is read as `customer`, and looked up in an index of the possible parents'
+//!    names. That gives the candidate `customers.id`.
+//! 2. Up to 100 different values of the column are sampled. The candidate is confirmed if 95 in 100
+//!    of them are in the key exactly once.
 //! 3. The join is reported only if no other candidate is confirmed too.
 
 use std::{collections::HashMap, rc::Rc};
@@ -29,8 +30,8 @@ const KEY_SUFFIX_WORDS: [&str; 7] = ["id", "key", "uuid", "guid", "code", "pk", 
 const MAX_PARENT_TABLES: usize = 2000;
 /// If a column's name fits more parent tables than this, none of them is tried.
 const MAX_CANDIDATE_PARENTS: usize = 3;
-/// If the candidate parents only have a column of the same name as the referring one, and that is not
-/// their primary key, up to this many of them are tried.
+/// If the candidate parents only have a column of the same name as the referring one, and that is
+/// not their primary key, up to this many of them are tried.
 const MAX_SAME_NAME_CANDIDATES: usize = 30;
 /// The most rows of the child table that are read to confirm a likely join.
 const CONFIRMATION_SAMPLE_ROWS: usize = 2000;
@@ -42,7 +43,8 @@ const CONFIRMATION_BUDGET_TICKS: u64 = 2000;
 /// A column that appears to refer to another table's key, although no foreign key says so.
 #[derive(Clone)]
 pub struct LikelyJoin {
-    /// The name of the table with the referring column, after its database's name unless that is the main one.
+    /// The name of the table with the referring column, after its database's name unless that is
+    /// the main one.
     // RENAME: child_table
     pub table: String,
     /// The name of the referring column, such as `customer_id`.
@@ -64,18 +66,20 @@ struct ParentKey {
 /// A name under which a possible parent's key is looked up.
 #[derive(PartialEq, Eq, Hash)]
 enum ParentLookupName {
-    /// The parent table's name or its last words, run together and cut to the stem of their singular.
+    /// The parent table's name or its last words, run together and cut to the stem of their
+    /// singular.
     TableStem(String),
     /// The name of the key column itself in lower case, which a referring column may share.
     KeyColumn(String),
 }
 
-/// An index of the keys to which other tables may refer, by the names that a referring column could have.
+/// An index of the keys to which other tables may refer, by the names that a referring column could
+/// have.
 // RENAME: ParentKeyIndex
 pub struct Parents(HashMap<ParentLookupName, Vec<ParentKey>>);
 
-/// Returns the facts about the agent's ordinary tables, without views and virtual tables. These tables
-/// are the possible parents of a likely join.
+/// Returns the facts about the agent's ordinary tables, without views and virtual tables. These
+/// tables are the possible parents of a likely join.
 // RENAME: joinable_tables
 pub fn plain_tables(agent: &AgentView) -> Result<Vec<Rc<Known>>> {
     let tables = agent.tables().filter(|table| table.kind == Kind::Table);
@@ -93,8 +97,8 @@ impl Parents {
         index
     }
 
-    /// Adds a table's primary key or `id` under the table's name, and each column that could be a key
-    /// under that column's own name.
+    /// Adds a table's primary key or `id` under the table's name, and each column that could be a
+    /// key under that column's own name.
     fn add_keys_of(&mut self, table: &Rc<Known>) {
         let mut add = |name: ParentLookupName, column: &Column| {
             let key = ParentKey { table: Rc::clone(table), column: column.clone() };
@@ -127,8 +131,8 @@ impl Parents {
         }
     }
 
-    /// Iterates over the other databases that have a candidate parent for some column of `child`. `None`
-    /// stands for the main database, and a database may come more than once.
+    /// Iterates over the other databases that have a candidate parent for some column of `child`.
+    /// `None` stands for the main database, and a database may come more than once.
     // RENAME: other_databases_with_candidates
     pub fn databases_near<'a>(
         &'a self,
@@ -139,8 +143,8 @@ impl Parents {
         candidates.map(|key| &key.table.database).filter(|database| **database != child.database)
     }
 
-    /// Returns the likely joins from the columns of `child`. With `across_databases` it returns only those
-    /// to another database, and without only those within the child's own.
+    /// Returns the likely joins from the columns of `child`. With `across_databases` it returns
+    /// only those to another database, and without only those within the child's own.
     pub fn likely_joins(
         &self,
         agent: &AgentView,
@@ -175,8 +179,8 @@ impl Parents {
         Ok(joins)
     }
 
-    /// Returns the keys to which the name of a column of `child` suggests that it refers. If the name fits
-    /// too many keys, none is returned.
+    /// Returns the keys to which the name of a column of `child` suggests that it refers. If the
+    /// name fits too many keys, none is returned.
     fn candidate_parents(&self, child: &Known, column: &Column) -> Vec<&ParentKey> {
         let name = ReferringName::parse(&column.name);
         if name.looks_like_a_count() {
@@ -235,7 +239,8 @@ impl ReferringName {
         }
     }
 
-    /// Whether the name is a plural, such as `users`. Such a column counts things, and refers to none.
+    /// Whether the name is a plural, such as `users`. Such a column counts things, and refers to
+    /// none.
     fn looks_like_a_count(&self) -> bool {
         let name = &self.joined_words;
         !self.has_key_suffix
@@ -244,7 +249,8 @@ impl ReferringName {
             && !name.ends_with("us")
     }
 
-    /// Whether the name is `parent` or `parent_id`, by which a row refers to another of its own table.
+    /// Whether the name is `parent` or `parent_id`, by which a row refers to another of its own
+    /// table.
     fn means_own_table(&self) -> bool {
         self.subject_words == ["parent"]
     }
@@ -253,7 +259,8 @@ impl ReferringName {
     fn lookup_names(&self, own_table_name: &str) -> Vec<ParentLookupName> {
         use ParentLookupName::{KeyColumn, TableStem};
         let subject = &self.subject_words;
-        // `customer_id` may refer to a table `customers`, or to a key that is called `customer_id` too.
+        // `customer_id` may refer to a table `customers`, or to a key that is called `customer_id`
+        // too.
         let mut names = vec![TableStem(singular_stem(&subject.concat()))];
         if !subject.is_empty() && (self.has_key_suffix || self.joined_words.ends_with("id")) {
             names.push(KeyColumn(self.lower_case_name.clone()));
@@ -275,8 +282,9 @@ impl ReferringName {
     }
 }
 
-/// Whether the schema allows a column of `child` to refer to `key`. The column must not be the key itself
-/// or merely be named after its own table, and the two types must agree unless the name has a key suffix.
+/// Whether the schema allows a column of `child` to refer to `key`. The column must not be the key
+/// itself or merely be named after its own table, and the two types must agree unless the name has
+/// a key suffix.
 fn is_compatible_key(
     child: &Known,
     column: &Column,
@@ -301,15 +309,15 @@ fn prefer_keys(candidates: &mut Vec<&ParentKey>, is_preferred: impl Fn(&ParentKe
     }
 }
 
-/// Whether a column of `child` may refer to the table `parent`. The child's own primary key may only if it
-/// is named after the parent, as `visit_id` is in a table that extends `visits`.
+/// Whether a column of `child` may refer to the table `parent`. The child's own primary key may
+/// only if it is named after the parent, as `visit_id` is in a table that extends `visits`.
 fn may_refer_to(child: &Known, column: &Column, parent: &Known) -> bool {
     let is_primary_key = column.key_position > 0 && primary_key(&child.columns).len() == 1;
     !is_primary_key || table_stem(&parent.table.name) + "id" == words(&column.name).concat()
 }
 
-/// Iterates over a table's columns that could start a likely join: those that are in no declared foreign
-/// key, and whose names are not known to mislead.
+/// Iterates over a table's columns that could start a likely join: those that are in no declared
+/// foreign key, and whose names are not known to mislead.
 fn possible_referring_columns(table: &Known) -> impl Iterator<Item = &Column> {
     let is_in_foreign_key = |column: &Column| {
         table.foreign_keys.iter().flatten().any(|key| key.column.eq_ignore_ascii_case(&column.name))
@@ -320,8 +328,8 @@ fn possible_referring_columns(table: &Known) -> impl Iterator<Item = &Column> {
     })
 }
 
-/// Whether a column's name only seems to refer to a table. A sample could not tell, since small numbers
-/// are in any table's key.
+/// Whether a column's name only seems to refer to a table. A sample could not tell, since small
+/// numbers are in any table's key.
 fn has_misleading_name(column: &Column, columns_of_table: &[Column]) -> bool {
     match &words(&column.name)[..] {
         // `order` is a place in a list.
@@ -350,8 +358,8 @@ fn singular_stem(noun: &str) -> String {
     }
 }
 
-/// Whether nearly all of a sample of a column's values are in the parent's `key`, once each. The values 0,
-/// -1 and `''` are left out, because programs write them for "none".
+/// Whether nearly all of a sample of a column's values are in the parent's `key`, once each. The
+/// values 0, -1 and `''` are left out, because programs write them for "none".
 fn sampled_values_match(
     agent: &AgentView,
     deadline: Deadline,

@@ -1,5 +1,6 @@
-//! Explains errors that arise because a database needs something that only its own program has, such as
-//! a virtual table's module, a tokenizer or a function. The hints say where the data can still be read.
+//! Explains errors that arise because a database needs something that only its own program has,
+//! such as a virtual table's module, a tokenizer or a function. The hints say where the data can
+//! still be read.
 
 use shop_sql_messages::failure::cut;
 use shop_sql_rules::Table;
@@ -17,8 +18,8 @@ const MAX_LISTED_SHADOW_TABLES: usize = 10;
 const USE_LIKE_HINT: &str =
     "use LIKE, unless its columns are all NULL, as they are where it stores no text";
 
-/// Returns a hint for the error `message` from `sql`, if the cause is that one of the tables or views in
-/// the query needs something that only the database's own program has.
+/// Returns a hint for the error `message` from `sql`, if the cause is that one of the tables or
+/// views in the query needs something that only the database's own program has.
 // RENAME: hint_for_missing_feature
 pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
     let needs_own_program = match SqliteMessage::classify(message) {
@@ -43,8 +44,8 @@ pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<S
     Some(hint.trim_end().into())
 }
 
-/// Returns a better message for an error to which SQLite gave no cause, if `sql` reads an FTS4 table
-/// whose text only the database's own program can uncompress. FTS4 names no cause for that.
+/// Returns a better message for an error to which SQLite gave no cause, if `sql` reads an FTS4
+/// table whose text only the database's own program can uncompress. FTS4 names no cause for that.
 pub fn cause_of_unexplained_error(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
     if SqliteMessage::classify(message) != SqliteMessage::NoCauseGiven {
         return None;
@@ -52,8 +53,9 @@ pub fn cause_of_unexplained_error(agent: &AgentView, message: &str, sql: &str) -
     visible_tables_read_by(agent, sql).find_map(|table| agent.missing_decompressor(table))
 }
 
-/// Returns a hint for the error `message` from `sql`, if the query searches a full-text table that the
-/// agent sees as a plain table. The policy's rules or an unknown tokenizer can make it a plain one.
+/// Returns a hint for the error `message` from `sql`, if the query searches a full-text table that
+/// the agent sees as a plain table. The policy's rules or an unknown tokenizer can make it a plain
+/// one.
 pub fn hint_for_missing_full_text_index(
     agent: &AgentView,
     message: &str,
@@ -87,8 +89,8 @@ fn compiles(agent: &AgentView, sql: &str) -> bool {
     agent.prepare(sql).is_ok()
 }
 
-/// Returns a sentence on how the data of a table or view can still be read, although it needs something
-/// that this server lacks. Returns `None` if there is no way, or if nothing is lacking.
+/// Returns a sentence on how the data of a table or view can still be read, although it needs
+/// something that this server lacks. Returns `None` if there is no way, or if nothing is lacking.
 fn describe_workaround(agent: &AgentView, table: &Table) -> Option<String> {
     let name = typed(&table.name);
     let is_readable = compiles(agent, &format!("SELECT * FROM {name}"));
@@ -107,8 +109,9 @@ fn describe_workaround(agent: &AgentView, table: &Table) -> Option<String> {
     }
 }
 
-/// Returns a sentence that names the shadow tables in which a virtual table keeps its data, as far as the
-/// agent may read them. A shadow table is named after its virtual table, as `notes_content` is.
+/// Returns a sentence that names the shadow tables in which a virtual table keeps its data, as far
+/// as the agent may read them. A shadow table is named after its virtual table, as `notes_content`
+/// is.
 fn describe_shadow_tables(agent: &AgentView, table: &Table) -> Option<String> {
     let prefix = format!("{}_", table.name.to_ascii_lowercase());
     let shadow_tables: Vec<String> = agent
@@ -124,8 +127,8 @@ fn describe_shadow_tables(agent: &AgentView, table: &Table) -> Option<String> {
     Some(format!("The data of {} is in: {}.", typed(&table.name), shadow_tables.join(", ")))
 }
 
-/// Returns a sentence that names those generated columns of a table which this server cannot compute, so
-/// that the agent can select the others.
+/// Returns a sentence that names those generated columns of a table which this server cannot
+/// compute, so that the agent can select the others.
 fn describe_failing_generated_columns(agent: &AgentView, table: &Table) -> Option<String> {
     let table_name = typed(&table.name);
     let mut failing = Vec::new();

@@ -1,6 +1,8 @@
-//! Reads small samples of a table's columns, from which `stored_as` tells how their values are stored.
+//! Reads small samples of a table's columns, from which `stored_as` tells how their values are
+//! stored.
 //!
-//! The samples are read with the agent's rights, so nothing withheld can show in what is said of them.
+//! The samples are read with the agent's rights, so nothing withheld can show in what is said of
+//! them.
 
 use std::time::Duration;
 
@@ -23,7 +25,8 @@ const SAMPLING_LIMITS: Effort =
 const MIN_SAMPLED_VALUES: usize = 5;
 /// The values of a sparse column, which is mostly NULL or empty, are looked for in this many rows.
 const SPARSE_COLUMN_SEARCH_ROWS: usize = 20_000;
-/// The search of a sparse column, which is mostly NULL or empty, stops after finding this many values.
+/// The search of a sparse column, which is mostly NULL or empty, stops after finding this many
+/// values.
 const SPARSE_COLUMN_MAX_VALUES: usize = 60;
 /// A value that is longer than this many bytes is left out of a sample.
 const MAX_SAMPLED_VALUE_BYTES: usize = 20_000;
@@ -36,8 +39,8 @@ pub struct TableSample {
     pub rows_read: usize,
 }
 
-/// Returns what follows `FROM` in a query for all of a table's rows, in the table's own order. The text
-/// ends in a `WHERE` clause that is always true.
+/// Returns what follows `FROM` in a query for all of a table's rows, in the table's own order. The
+/// text ends in a `WHERE` clause that is always true.
 // RENAME: table_scan_sql
 pub fn all_rows_of(table_sql: &str, columns: &[Column]) -> String {
     // Naming every column keeps SQLite from taking each one's rows from a different index.
@@ -48,8 +51,9 @@ pub fn all_rows_of(table_sql: &str, columns: &[Column]) -> String {
     format!("{table_sql} WHERE CASE WHEN 1 THEN 1{mentions} END")
 }
 
-/// Whether an error merely ends a query that was run for advice: the SQL failed, ran out of its budget,
-/// or met a damaged page. The call goes on, and its own query will meet the fault if it must.
+/// Whether an error merely ends a query that was run for advice: the SQL failed, ran out of its
+/// budget, or met a damaged page. The call goes on, and its own query will meet the fault if it
+/// must.
 pub(super) fn only_ends_advice(error: &Error) -> bool {
     matches!(
         error,
@@ -57,8 +61,8 @@ pub(super) fn only_ends_advice(error: &Error) -> bool {
     )
 }
 
-/// Samples those of a table's `columns` that stand at `wanted_positions`. With `rowid_sql`, the SQL for
-/// the table's rowid, rows are read from all over the table and not only from its start.
+/// Samples those of a table's `columns` that stand at `wanted_positions`. With `rowid_sql`, the SQL
+/// for the table's rowid, rows are read from all over the table and not only from its start.
 ///
 /// If the reading fails or runs out of its budget, the samples hold what was read until then.
 pub(super) fn sample_columns(
@@ -107,7 +111,8 @@ pub(super) fn sample_columns(
     }
 }
 
-/// Reads more rows for each column whose sample has too few values, and adds what it finds to that sample.
+/// Reads more rows for each column whose sample has too few values, and adds what it finds to that
+/// sample.
 fn search_sparse_columns(
     agent: &AgentView,
     table_scan: &str,

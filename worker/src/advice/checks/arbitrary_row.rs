@@ -1,4 +1,5 @@
-//! The check `arbitrary-row`: a result that depends on which of several rows SQLite happens to take.
+//! The check `arbitrary-row`: a result that depends on which of several rows SQLite happens to
+//! take.
 //!
 //! ```sql
 //! -- Two customers are called Ann, and only one's orders are found.
@@ -38,7 +39,8 @@ pub fn check_arbitrary_rows(context: &CheckContext) {
     }
 }
 
-/// Warns of a subquery that is used as one value but gives several, of which SQLite takes the first.
+/// Warns of a subquery that is used as one value but gives several, of which SQLite takes the
+/// first.
 fn check_multi_row_scalar_subquery(context: &CheckContext, site: &ExprSite) {
     let Op::Scalar(subquery) = site.expr.op else { return };
     let subquery = &context.tree.queries[subquery];
@@ -150,8 +152,8 @@ fn check_tie_at_limit(context: &CheckContext, scope: &SelectSite) {
     context.warn_with_label(ARBITRARY_ROW_CHECK, limit, &label, &evidence, &fix);
 }
 
-/// Whether a `SELECT` has an `ORDER BY` that may rank two rows the same, where that could matter. Ties
-/// do not matter in a random order or under `EXISTS`, and a compound query is not examined.
+/// Whether a `SELECT` has an `ORDER BY` that may rank two rows the same, where that could matter.
+/// Ties do not matter in a random order or under `EXISTS`, and a compound query is not examined.
 fn order_may_have_ties(context: &CheckContext, scope: &SelectSite) -> bool {
     let query = scope.query;
     let sort_keys: Vec<Expr> = query.order.iter().map(|sort| sort.expr.clone()).collect();
@@ -175,8 +177,8 @@ struct TieAcrossLimit {
     may_go_on: bool,
 }
 
-/// Reads the sorted rows of a `SELECT` past its `LIMIT`, to see whether the rows after the row numbered
-/// `last_kept_row` rank the same as that row does.
+/// Reads the sorted rows of a `SELECT` past its `LIMIT`, to see whether the rows after the row
+/// numbered `last_kept_row` rank the same as that row does.
 fn find_tie_across_limit(
     context: &CheckContext,
     scope: &SelectSite,

@@ -29,7 +29,8 @@ pub struct CheckContext<'a> {
     pub tree: &'a Tree,
     /// Every expression and every `SELECT` of the query, each with where it stands.
     pub sites: StatementSites<'a>,
-    /// The table or view that each source of the tree names, by the source's id. A subquery has `None`.
+    /// The table or view that each source of the tree names, by the source's id. A subquery has
+    /// `None`.
     pub table_by_source: Vec<Option<Rc<Known>>>,
     /// Looks up tables by name, also those that the query does not read.
     pub tables: TableFinder<'a>,
@@ -44,7 +45,8 @@ pub struct CheckContext<'a> {
 pub struct TableFinder<'a> {
     /// The database as the agent sees it under the policy.
     pub agent: &'a AgentView,
-    /// The tables that a query across several databases reads. For any other query the list is empty.
+    /// The tables that a query across several databases reads. For any other query the list is
+    /// empty.
     pub cross_database_tables: &'a [Rc<Known>],
 }
 
@@ -55,7 +57,8 @@ pub struct Doubt {
     /// The name of the check that gives the warning, such as `fan-out`.
     // RENAME: check_name
     pub check: &'static str,
-    /// The part of the query that the warning is about. This text quotes no value from the database.
+    /// The part of the query that the warning is about. This text quotes no value from the
+    /// database.
     // RENAME: query_part
     pub place: String,
     /// The rest of the warning's text: the evidence, which may quote values, and then the fix.
@@ -80,7 +83,8 @@ pub fn replacement_for(expr: &Expr, replacements: &[ExprReplacement]) -> Option<
 }
 
 impl TableFinder<'_> {
-    /// Returns the columns and keys of the named table or view, or `None` if the agent sees no such one.
+    /// Returns the columns and keys of the named table or view, or `None` if the agent sees no such
+    /// one.
     pub fn find(&self, name: &TableName) -> Option<Rc<Known>> {
         let wanted_database = name.database.as_deref().unwrap_or(MAIN);
         let is_wanted_database = |database: &Option<String>| {
@@ -101,7 +105,8 @@ impl TableFinder<'_> {
 }
 
 impl<'a> CheckContext<'a> {
-    /// Prepares to check the query `tree`: lists its expressions, and looks up the tables that it reads.
+    /// Prepares to check the query `tree`: lists its expressions, and looks up the tables that it
+    /// reads.
     pub fn new(tree: &'a Tree, tables: TableFinder<'a>, probes: ProbeRunner<'a>) -> Self {
         let table_by_source =
             tree.sources.iter().map(|source| tables.find(source.table.as_ref()?)).collect();
@@ -109,8 +114,8 @@ impl<'a> CheckContext<'a> {
         Self { tree, sites, table_by_source, tables, probes, warnings: RefCell::default() }
     }
 
-    /// Iterates over the query's expressions that have no warning yet. A warning that is given during
-    /// the iteration also counts.
+    /// Iterates over the query's expressions that have no warning yet. A warning that is given
+    /// during the iteration also counts.
     pub fn sites_without_warning(&self) -> impl Iterator<Item = &ExprSite<'a>> {
         let sites = self.sites.expressions.iter().map(Rc::as_ref);
         sites.filter(|site| !self.has_warning_about(site.expr_with_not()))
@@ -131,7 +136,8 @@ impl<'a> CheckContext<'a> {
         self.warnings.borrow().iter().any(|(about, _)| ptr::eq(*about, expr))
     }
 
-    /// Records a warning about the expression `about`. The warning starts by quoting that expression.
+    /// Records a warning about the expression `about`. The warning starts by quoting that
+    /// expression.
     pub fn warn(&self, check: &'static str, about: &Expr, evidence: &str, fix: &str) {
         self.warn_with_label(check, about, &self.sql_of(about), evidence, fix);
     }
@@ -182,8 +188,8 @@ impl<'a> CheckContext<'a> {
         exprs.into_iter().map(|expr| self.sql_of(expr)).collect::<Vec<_>>().join(", ")
     }
 
-    /// Prints an expression as SQL that can stand beside any operator: in parentheses, unless it binds
-    /// as tightly as a name does.
+    /// Prints an expression as SQL that can stand beside any operator: in parentheses, unless it
+    /// binds as tightly as a name does.
     pub fn operand_sql(&self, expr: &Expr) -> String {
         Printer::of(self.tree).operand(expr)
     }

@@ -1,5 +1,5 @@
-//! The check `integer-division`: a division of whole numbers that drops a remainder, unless the query
-//! is plainly after whole numbers.
+//! The check `integer-division`: a division of whole numbers that drops a remainder, unless the
+//! query is plainly after whole numbers.
 //!
 //! ```sql
 //! -- 0 for any share below the whole.
@@ -17,9 +17,11 @@ use super::{
 };
 use crate::advice::stored_as::ValueKind;
 
-/// The largest `n` for which `(x + n) / d` or `(x - n) / d` is taken to sort `x` into buckets on purpose.
+/// The largest `n` for which `(x + n) / d` or `(x - n) / d` is taken to sort `x` into buckets on
+/// purpose.
 const MAX_BUCKET_OFFSET: f64 = 99.0;
-/// The largest `d` for which `(x + n) / d` or `(x - n) / d` is taken to sort `x` into buckets on purpose.
+/// The largest `d` for which `(x + n) / d` or `(x - n) / d` is taken to sort `x` into buckets on
+/// purpose.
 const MAX_BUCKET_WIDTH: f64 = 100.0;
 
 /// Warns of each division of two integers that drops a remainder which the author probably wanted.
@@ -63,7 +65,8 @@ fn wants_whole_quotient(context: &CheckContext, division: &ExprSite) -> bool {
     context.tree.expressions(division.scope.query).flat_map(Expr::nodes).any(takes_the_remainder)
 }
 
-/// Whether an expression would drop the fraction of its operand anyway, as `CAST(x AS INTEGER)` does.
+/// Whether an expression would drop the fraction of its operand anyway, as `CAST(x AS INTEGER)`
+/// does.
 fn discards_fraction(context: &CheckContext, expr: &Expr) -> bool {
     if expr.calls(&["printf", "format"]) {
         let format = context.constant_text(&expr.args[0]);
@@ -87,7 +90,8 @@ fn computes_bucket(context: &CheckContext, division: &ExprSite) -> bool {
     let mut grouping_nodes = division.scope.select.groups.iter().flat_map(Expr::nodes);
     let is_grouped_by =
         division.clause == SqlClause::GroupBy || grouping_nodes.any(|node| node == division.expr);
-    // `seconds % 3600 / 60` gives the minutes, and a difference of `%Y%m%d` dates by 10000 the years.
+    // `seconds % 3600 / 60` gives the minutes, and a difference of `%Y%m%d` dates by 10000 the
+    // years.
     let extracts_a_field = dividend.op == Op::Infix("%")
         || dividend.nodes().any(|node| node.op == Op::Text("%Y%m%d".into()));
     // `(month + 2) / 3` gives the quarter.

@@ -49,8 +49,8 @@ impl CheckContext<'_> {
         Expr::new(Op::Column(Column { source, at: Some(position), written }), [])
     }
 
-    /// Builds the expression `source.column` for each column of a source of the query. A source whose
-    /// columns are unknown gives none.
+    /// Builds the expression `source.column` for each column of a source of the query. A source
+    /// whose columns are unknown gives none.
     pub fn column_exprs(&self, source: SourceId) -> impl Iterator<Item = Expr> {
         let count = self.tree.sources[source].columns.as_ref().map_or(0, |names| names.len());
         (0..count).map(move |position| self.column_expr(source, position))
@@ -62,7 +62,8 @@ impl CheckContext<'_> {
         self.column_exprs(source).find(|column| self.table_column(column).as_ref() == Some(wanted))
     }
 
-    /// Returns the SQL `source.name`, for a column that the parsed query does not list, such as `rowid`.
+    /// Returns the SQL `source.name`, for a column that the parsed query does not list, such as
+    /// `rowid`.
     pub fn qualified_column_sql(&self, source: SourceId, name: &str) -> String {
         let qualifier = self.tree.sources[source].name.as_str();
         if qualifier.is_empty() { typed_in(None, name) } else { typed_in(Some(qualifier), name) }
@@ -78,8 +79,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Returns each set of columns, by position, that tells the rows of a table or a subquery apart. An
-    /// empty set means that the source has at most one row.
+    /// Returns each set of columns, by position, that tells the rows of a table or a subquery
+    /// apart. An empty set means that the source has at most one row.
     pub fn unique_keys(&self, source: SourceId) -> Vec<Vec<usize>> {
         let Some(subquery) = self.tree.sources[source].query else {
             let table = self.table_by_source[source].as_ref();
@@ -108,11 +109,11 @@ impl CheckContext<'_> {
         Vec::new()
     }
 
-    /// Returns the sources of `select` that can still give several rows, once one row is chosen from each
-    /// of `fixed_sources` and one value for each of `fixed_values`.
+    /// Returns the sources of `select` that can still give several rows, once one row is chosen
+    /// from each of `fixed_sources` and one value for each of `fixed_values`.
     ///
-    /// A source gives at most one row if the conditions fix all columns of one of its unique keys. That
-    /// row can in turn fix the key of another source.
+    /// A source gives at most one row if the conditions fix all columns of one of its unique keys.
+    /// That row can in turn fix the key of another source.
     pub fn multi_row_sources(
         &self,
         select: &Select,
@@ -130,8 +131,9 @@ impl CheckContext<'_> {
         unfixed
     }
 
-    /// Whether all columns of some unique key of `source` have one value. A column has one value if it is
-    /// among `fixed_values`, or if `select` equates it to an expression that reads only fixed columns.
+    /// Whether all columns of some unique key of `source` have one value. A column has one value if
+    /// it is among `fixed_values`, or if `select` equates it to an expression that reads only fixed
+    /// columns.
     fn has_fixed_key(
         &self,
         select: &Select,
@@ -159,8 +161,8 @@ impl CheckContext<'_> {
         self.unique_keys(source).iter().any(|key| key.iter().all(has_one_value))
     }
 
-    /// Returns the foreign keys that are declared by the table to which `column` belongs. A key is left
-    /// out if the agent cannot see its parent table or one of its columns.
+    /// Returns the foreign keys that are declared by the table to which `column` belongs. A key is
+    /// left out if the agent cannot see its parent table or one of its columns.
     pub fn foreign_keys_of_table(&self, column: &TableColumn) -> Vec<Vec<ColumnReference>> {
         let child_table = &column.table;
         let resolve = |key: &Vec<ForeignKey>| {

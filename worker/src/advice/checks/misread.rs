@@ -26,11 +26,12 @@ use super::{
 };
 use crate::advice::stored_as::ValueKind;
 
-/// A probe reads this many rows to see whether grouping by a column differs from grouping by the alias
-/// of the same name.
+/// A probe reads this many rows to see whether grouping by a column differs from grouping by the
+/// alias of the same name.
 const GROUPING_SAMPLE_ROWS: usize = 2000;
 
-/// Warns where SQLite resolves a name, a type or a comparison otherwise than the query's author meant.
+/// Warns where SQLite resolves a name, a type or a comparison otherwise than the query's author
+/// meant.
 pub fn check_misread_sql(context: &CheckContext) {
     for site in context.sites_without_warning() {
         check_shadowed_alias(context, site);
@@ -41,8 +42,8 @@ pub fn check_misread_sql(context: &CheckContext) {
     }
 }
 
-/// Warns of a name in `GROUP BY`, `HAVING` or `ORDER BY` that is both a table's column and a result's
-/// alias, where SQLite takes the column and that changes the result.
+/// Warns of a name in `GROUP BY`, `HAVING` or `ORDER BY` that is both a table's column and a
+/// result's alias, where SQLite takes the column and that changes the result.
 fn check_shadowed_alias(context: &CheckContext, site: &ExprSite) {
     let Op::Column(column) = &site.expr.op else { return };
     if column.written.qualifier.is_some() {
@@ -73,8 +74,8 @@ fn check_shadowed_alias(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Probes whether a term of `HAVING` or `ORDER BY` has another value for some group, once `aliased_sql`
-/// stands in place of the column at `site`.
+/// Probes whether a term of `HAVING` or `ORDER BY` has another value for some group, once
+/// `aliased_sql` stands in place of the column at `site`.
 fn alias_changes_term(context: &CheckContext, site: &ExprSite, aliased_sql: &str) -> bool {
     if !site.is_evaluated_per_group() {
         return false;
@@ -85,8 +86,8 @@ fn alias_changes_term(context: &CheckContext, site: &ExprSite, aliased_sql: &str
     context.find_example_group(site, "1", &differs).is_found()
 }
 
-/// Probes whether grouping by the column at `site` splits a group that grouping by `aliased_sql` would
-/// keep whole.
+/// Probes whether grouping by the column at `site` splits a group that grouping by `aliased_sql`
+/// would keep whole.
 fn alias_changes_groups(context: &CheckContext, site: &ExprSite, aliased_sql: &str) -> bool {
     let select = site.scope.select;
     let use_alias = [(site.expr, aliased_sql.to_owned())];
@@ -103,8 +104,8 @@ fn alias_changes_groups(context: &CheckContext, site: &ExprSite, aliased_sql: &s
     context.probe_in_scope(&site.scope, &probe).is_found()
 }
 
-/// Warns of a column name without a table in a subquery, which SQLite resolves to the outer query where
-/// the inner was meant, or to the inner where the outer was meant.
+/// Warns of a column name without a table in a subquery, which SQLite resolves to the outer query
+/// where the inner was meant, or to the inner where the outer was meant.
 fn check_unqualified_column_in_subquery(context: &CheckContext, site: &ExprSite) {
     let Op::Column(column) = &site.expr.op else { return };
     let Some(outer) = &site.scope.outer_site else { return };
@@ -128,8 +129,9 @@ fn check_unqualified_column_in_subquery(context: &CheckContext, site: &ExprSite)
     }
 }
 
-/// Warns that a subquery selects a column of the outer row, because its own table `inner_source` has no
-/// column of that name. If the outer column is a foreign key to that table, the fix names the key.
+/// Warns that a subquery selects a column of the outer row, because its own table `inner_source`
+/// has no column of that name. If the outer column is a foreign key to that table, the fix names
+/// the key.
 fn warn_of_selected_outer_column(context: &CheckContext, selected: &Expr, inner_source: SourceId) {
     let evidence = format!(
         "is no column of {}, so the subquery selects the outer row's own value",
@@ -146,8 +148,8 @@ fn warn_of_selected_outer_column(context: &CheckContext, selected: &Expr, inner_
     context.warn(MISREAD_CHECK, selected, &evidence, &fix);
 }
 
-/// Warns of `x = x` in a subquery, if a table of the outer query also has a column `x`, which one side
-/// was meant to be.
+/// Warns of `x = x` in a subquery, if a table of the outer query also has a column `x`, which one
+/// side was meant to be.
 fn check_column_compared_with_itself(
     context: &CheckContext,
     equality: &Expr,
@@ -186,8 +188,8 @@ fn check_percentile_of_fraction(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Warns of a `CAST` to a type such as `DECIMAL(10, 2)`, `STRING` or `BOOLEAN`. SQLite takes any type
-/// that it does not know for a numeric one.
+/// Warns of a `CAST` to a type such as `DECIMAL(10, 2)`, `STRING` or `BOOLEAN`. SQLite takes any
+/// type that it does not know for a numeric one.
 fn check_cast_to_unknown_type(context: &CheckContext, site: &ExprSite) {
     let Op::Cast(declared) = &site.expr.op else { return };
     let declared = declared.to_ascii_uppercase().replace(' ', "");
@@ -211,8 +213,8 @@ fn check_cast_to_unknown_type(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Warns of a comparison of text with a number that goes wrong for some row, as `'10' > 9` does. Only
-/// the first suspect pair of operands is probed.
+/// Warns of a comparison of text with a number that goes wrong for some row, as `'10' > 9` does.
+/// Only the first suspect pair of operands is probed.
 fn check_text_against_number(context: &CheckContext, site: &ExprSite) {
     let suspect_pair = compared_pairs(site.expr)
         .into_iter()
@@ -232,8 +234,8 @@ fn check_text_against_number(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Whether a comparison may meet text on one side and a number on the other, without SQLite converting
-/// the text to a number. Only a `subject` that is not a constant is considered.
+/// Whether a comparison may meet text on one side and a number on the other, without SQLite
+/// converting the text to a number. Only a `subject` that is not a constant is considered.
 fn may_compare_text_with_number(
     context: &CheckContext,
     comparison: &Expr,
@@ -255,7 +257,8 @@ fn may_compare_text_with_number(
         subject_affinity == Affinity::None
             && (is_from_json || context.value_kind(subject).is_number())
     } else if subject_affinity == Affinity::Text {
-        // Beside a column of text the number becomes text, which only an order or a leading zero shows.
+        // Beside a column of text the number becomes text, which only an order or a leading zero
+        // shows.
         (is_range_comparison(comparison) || context.query_found_nothing())
             && context.value_kind(other).is_number()
     } else {
@@ -264,8 +267,8 @@ fn may_compare_text_with_number(
     }
 }
 
-/// Returns the type affinity that SQLite gives an operand of a comparison. Only a column and a `CAST`
-/// have one.
+/// Returns the type affinity that SQLite gives an operand of a comparison. Only a column and a
+/// `CAST` have one.
 fn operand_affinity(context: &CheckContext, operand: &Expr) -> Affinity {
     match &operand.meant().op {
         Op::Cast(type_name) => Affinity::of(type_name),

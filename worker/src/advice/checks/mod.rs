@@ -2,12 +2,12 @@
 //!
 //! # Terms
 //!
-//! - A **check** looks for one family of mistakes. Each check has a module here, which opens with an
-//!   example of the mistake, and a table of cases in `tests/server/checks/`.
-//! - The **tree** is the parsed query, with each name resolved. A **source** is one entry of a `FROM`
-//!   clause: a table, a view or a subquery.
-//! - A **site** is an expression of the query, together with where it stands: its parent expression,
-//!   its clause and its `SELECT`.
+//! - A **check** looks for one family of mistakes. Each check has a module here, which opens with
+//!   an example of the mistake, and a table of cases in `tests/server/checks/`.
+//! - The **tree** is the parsed query, with each name resolved. A **source** is one entry of a
+//!   `FROM` clause: a table, a view or a subquery.
+//! - A **site** is an expression of the query, together with where it stands: its parent
+//!   expression, its clause and its `SELECT`.
 //! - A **probe** is a small query that a check runs to learn whether a suspected mistake really
 //!   changes the result. A probe stops at the first row that shows so.
 //! - A **warning** names the check and the part of the query, gives the **evidence**, and ends in a
@@ -26,7 +26,8 @@
 //!
 //! One probe may use two thirds of the instructions that are left. If a probe runs out of them, its
 //! check goes by the keys or by a sample where those are good evidence, and otherwise stays silent.
-//! A check may also cause the first sample of a column, which has its own bounds in `advice::samples`.
+//! A check may also cause the first sample of a column, which has its own bounds in
+//! `advice::samples`.
 //!
 //! # What always holds
 //!
@@ -42,9 +43,9 @@
 //! SELECT sum(o.total_amount) FROM orders o JOIN order_items i ON i.order_id = o.id
 //! ```
 //!
-//! The check `fan-out` sees a sum of a column of `orders`. No unique key of `order_items` is fixed by
-//! the join, so an order may meet several items. A probe reads `o.id` from the same join, and sees one
-//! order seven times. The reply then warns:
+//! The check `fan-out` sees a sum of a column of `orders`. No unique key of `order_items` is fixed
+//! by the join, so an order may meet several items. A probe reads `o.id` from the same join, and
+//! sees one order seven times. The reply then warns:
 //!
 //! ```text
 //! fan-out: sum(o.total_amount) counts a row of orders up to 7 times, because it joins several rows
@@ -144,7 +145,8 @@ pub fn doubts(
     warnings
 }
 
-/// Whether a statement has too many subqueries, or too large a result column, to be checked quickly.
+/// Whether a statement has too many subqueries, or too large a result column, to be checked
+/// quickly.
 ///
 /// Subqueries that each use the previous one's column twice double the work at every step, in the
 /// checks and in SQLite.

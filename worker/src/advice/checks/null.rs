@@ -1,5 +1,5 @@
-//! The check `null`: a NULL that empties a `NOT IN`, is compared with `=`, or sorts into the rows that
-//! `LIMIT` keeps.
+//! The check `null`: a NULL that empties a `NOT IN`, is compared with `=`, or sorts into the rows
+//! that `LIMIT` keeps.
 //!
 //! ```sql
 //! -- No row at all, if any order's customer_id is NULL.
@@ -23,7 +23,8 @@ use super::{
     sites::{ExprSite, SqlClause},
 };
 
-/// Warns where a NULL makes a condition never true, or takes a place among the rows that `LIMIT` keeps.
+/// Warns where a NULL makes a condition never true, or takes a place among the rows that `LIMIT`
+/// keeps.
 pub fn check_null_handling(context: &CheckContext) {
     for site in context.sites_without_warning() {
         check_not_in_with_null(context, site);
@@ -61,7 +62,8 @@ fn check_not_in_with_null(context: &CheckContext, site: &ExprSite) {
     context.warn(NULL_CHECK, site.expr_with_not(), evidence, &suggest_replacement(&fixed));
 }
 
-/// Whether a subquery of one column gives a NULL. A probe is run unless the query's text rules that out.
+/// Whether a subquery of one column gives a NULL. A probe is run unless the query's text rules that
+/// out.
 fn subquery_gives_null(context: &CheckContext, subquery: &Query) -> bool {
     let select = &subquery.arms[0];
     let [result] = &select.results[..] else { return false };
@@ -113,8 +115,8 @@ fn check_equality_with_null(context: &CheckContext, site: &ExprSite) {
     context.warn(NULL_CHECK, site.expr, evidence, &suggest_replacement(&fixed));
 }
 
-/// Warns of `ORDER BY x LIMIT n` where `x` is NULL in some rows. SQLite sorts those rows first, so they
-/// push out the rows with the least values.
+/// Warns of `ORDER BY x LIMIT n` where `x` is NULL in some rows. SQLite sorts those rows first, so
+/// they push out the rows with the least values.
 fn check_null_sorting_first(context: &CheckContext, site: &ExprSite) {
     let query = site.scope.query;
     let select = site.scope.select;

@@ -1,4 +1,5 @@
-//! Builds probes from the clauses of the checked query, so that a probe sees the rows that the query saw.
+//! Builds probes from the clauses of the checked query, so that a probe sees the rows that the
+//! query saw.
 
 use std::ptr;
 
@@ -14,14 +15,15 @@ use super::{
     sites::{ExprSite, SelectSite, SqlClause, is_range_comparison},
 };
 
-/// If a table is too large for a probe to group all its rows, the probe groups this many of the first.
+/// If a table is too large for a probe to group all its rows, the probe groups this many of the
+/// first.
 const FALLBACK_GROUPED_ROWS: usize = 500;
 
 /// A source of a `FROM` clause, and the SQL to print in its place. The source keeps its alias.
 pub type SourceReplacement = (SourceId, String);
 
-/// Returns SQL that turns the SQL expression `value` into a literal of at most 60 characters, which a
-/// warning can quote.
+/// Returns SQL that turns the SQL expression `value` into a literal of at most 60 characters, which
+/// a warning can quote.
 pub fn short_literal_sql(value: &str) -> String {
     format!("substr(quote({value}), 1, 60)")
 }
@@ -31,14 +33,15 @@ pub fn replace_with_true(condition: &Expr) -> ExprReplacement<'_> {
     (condition, "1".into())
 }
 
-/// Returns a statement that gives `value` for the first row or group of `clauses` that meets `condition`.
+/// Returns a statement that gives `value` for the first row or group of `clauses` that meets
+/// `condition`.
 fn first_example_sql(value: &str, condition: &str, clauses: &str) -> String {
     let candidates = format!("SELECT {value} AS its_value, {condition} AS is_wanted{clauses}");
     format!("SELECT its_value FROM ({candidates}) WHERE is_wanted LIMIT 1")
 }
 
-/// Returns replacements that switch off the condition in which `site` stands, so that a probe also sees
-/// the rows which that condition wrongly drops.
+/// Returns replacements that switch off the condition in which `site` stands, so that a probe also
+/// sees the rows which that condition wrongly drops.
 fn without_own_condition<'a>(site: &ExprSite<'a>) -> Vec<ExprReplacement<'a>> {
     if !matches!(site.clause, SqlClause::OnOrWhere | SqlClause::Having) {
         return Vec::new();
@@ -55,14 +58,15 @@ fn without_own_condition<'a>(site: &ExprSite<'a>) -> Vec<ExprReplacement<'a>> {
 }
 
 impl CheckContext<'_> {
-    /// Prints the `FROM` and `WHERE` clauses of `select`, after a space. The text always has a `WHERE`,
-    /// so the caller can append ` AND …`.
+    /// Prints the `FROM` and `WHERE` clauses of `select`, after a space. The text always has a
+    /// `WHERE`, so the caller can append ` AND …`.
     pub fn row_source_sql(&self, select: &Select) -> String {
         self.row_source_sql_replacing(select, &[], &[])
     }
 
-    /// Prints the `FROM` and `WHERE` clauses of `select`, after a space, with other SQL in place of some
-    /// expressions and some sources. The text always has a `WHERE`, so the caller can append ` AND …`.
+    /// Prints the `FROM` and `WHERE` clauses of `select`, after a space, with other SQL in place of
+    /// some expressions and some sources. The text always has a `WHERE`, so the caller can append
+    /// ` AND …`.
     pub fn row_source_sql_replacing(
         &self,
         select: &Select,
@@ -91,8 +95,9 @@ impl CheckContext<'_> {
         format!("{} WHERE {filter}", printer.from(select))
     }
 
-    /// Returns SQL to stand in for a condition on a parameter that has no value. `column = :parameter`
-    /// becomes a test for some value that the column holds, and any other condition becomes true.
+    /// Returns SQL to stand in for a condition on a parameter that has no value.
+    /// `column = :parameter` becomes a test for some value that the column holds, and any other
+    /// condition becomes true.
     fn unbound_condition_substitute(&self, condition: &Expr) -> String {
         if condition.op == Op::Infix("=") {
             for side in &condition.args {
@@ -124,8 +129,9 @@ impl CheckContext<'_> {
         !self.tree.outer_columns(scope.query).is_empty()
     }
 
-    /// Runs the probe `sql`, which is built from the clauses of `scope`, and returns its first value.
-    /// If `scope` is a correlated subquery, the probe is tried for each row of the outer query.
+    /// Runs the probe `sql`, which is built from the clauses of `scope`, and returns its first
+    /// value. If `scope` is a correlated subquery, the probe is tried for each row of the outer
+    /// query.
     pub fn probe_in_scope(&self, scope: &SelectSite, sql: &str) -> ProbeResult {
         match &scope.outer_site {
             Some(outer) if self.is_correlated(scope) => {
@@ -153,8 +159,9 @@ impl CheckContext<'_> {
         self.probe_in_scope(&site.scope, &first_example_sql(value, condition, &rows))
     }
 
-    /// Probes for a group of rows that reaches the expression `site` and meets `condition`, and returns
-    /// `value` for it. If grouping all rows costs too much, only the first table's first rows are grouped.
+    /// Probes for a group of rows that reaches the expression `site` and meets `condition`, and
+    /// returns `value` for it. If grouping all rows costs too much, only the first table's first
+    /// rows are grouped.
     pub fn find_example_group(&self, site: &ExprSite, value: &str, condition: &str) -> ProbeResult {
         let select = site.scope.select;
         let replacements = without_own_condition(site);

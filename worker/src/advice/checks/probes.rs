@@ -1,7 +1,8 @@
 //! Runs probes, the small queries by which the checks confirm a suspicion.
 //!
-//! The probes of one query share a budget of SQLite's instructions, and not of time, so that no reply
-//! varies with the machine's load. The budget is counted in *ticks* of `INSTRUCTIONS_PER_TICK`.
+//! The probes of one query share a budget of SQLite's instructions, and not of time, so that no
+//! reply varies with the machine's load. The budget is counted in *ticks* of
+//! `INSTRUCTIONS_PER_TICK`.
 
 use std::{
     cell::{Cell, OnceCell},
@@ -33,7 +34,8 @@ const MAX_PROBES_PER_QUERY: usize = 40;
 // RENAME: PROBE_TIME_LIMIT
 pub const TIME: Duration = Duration::from_secs(2);
 
-/// What running a query has shown, which the checks use to choose their probes and to size their budget.
+/// What running a query has shown, which the checks use to choose their probes and to size their
+/// budget.
 #[derive(Clone, Copy)]
 // RENAME: QueryOutcome
 pub struct Ran<'a> {
@@ -45,15 +47,15 @@ pub struct Ran<'a> {
     /// Tells whether the query's rows may hold a NULL.
     // RENAME: may_have_null
     pub has_null: &'a dyn Fn() -> bool,
-    /// A callback that runs once, before the first probe. With it the caller can send the query's rows
-    /// ahead, in case a probe hangs.
+    /// A callback that runs once, before the first probe. With it the caller can send the query's
+    /// rows ahead, in case a probe hangs.
     // RENAME: before_first_probe
     pub before_probing: &'a dyn Fn(),
 }
 
 impl Ran<'_> {
-    /// The outcome to assume for a query that has not run, and whose checks nobody waits for. It rules
-    /// out no suspicion, and gives the probes their largest budget.
+    /// The outcome to assume for a query that has not run, and whose checks nobody waits for. It
+    /// rules out no suspicion, and gives the probes their largest budget.
     // RENAME: NOT_RUN
     pub const NOT: Self =
         Ran { instructions: u64::MAX, is_a_miss: true, has_null: &|| true, before_probing: &|| () };
@@ -77,7 +79,8 @@ impl<T> ProbeResult<T> {
     }
 }
 
-/// Runs the checks' own small queries with the agent's rights, and keeps count of their shared budget.
+/// Runs the checks' own small queries with the agent's rights, and keeps count of their shared
+/// budget.
 pub struct ProbeRunner<'a> {
     /// The database as the agent sees it under the policy.
     pub agent: &'a AgentView,
@@ -112,7 +115,8 @@ impl<'a> ProbeRunner<'a> {
         }
     }
 
-    /// Runs the probe `sql`, and passes each of its rows to `visit` until `visit` breaks with a value.
+    /// Runs the probe `sql`, and passes each of its rows to `visit` until `visit` breaks with a
+    /// value.
     pub fn scan_rows<T>(
         &self,
         sql: &str,
@@ -152,14 +156,15 @@ impl<'a> ProbeRunner<'a> {
         }
     }
 
-    /// Runs the probe `sql`, and returns the first column of its first row. A value that is not text
-    /// is returned as an empty string.
+    /// Runs the probe `sql`, and returns the first column of its first row. A value that is not
+    /// text is returned as an empty string.
     pub fn first_value(&self, sql: &str) -> ProbeResult {
         self.scan_rows(sql, |row| ControlFlow::Break(text(row, 0).unwrap_or_default()))
     }
 }
 
-/// Encodes the first `count` values of a probe's row as bytes, by which rows can be compared and hashed.
+/// Encodes the first `count` values of a probe's row as bytes, by which rows can be compared and
+/// hashed.
 pub fn encode_first_columns(row: &Row, count: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_row(row, count, &mut bytes);

@@ -13,10 +13,11 @@ const MAX_SITES: usize = 2000;
 /// The expressions and the `SELECT`s of one statement, each with where it stands.
 #[derive(Default)]
 pub struct StatementSites<'a> {
-    /// Every expression, each before its own parts. Plain literals and `plain_result_columns` are left out.
+    /// Every expression, each before its own parts. Plain literals and `plain_result_columns` are
+    /// left out.
     pub expressions: Vec<Rc<ExprSite<'a>>>,
-    /// The columns that an ungrouped `SELECT` returns as they are, unless that `SELECT` is inside an
-    /// expression. Only the check `stored-as` looks at these columns.
+    /// The columns that an ungrouped `SELECT` returns as they are, unless that `SELECT` is inside
+    /// an expression. Only the check `stored-as` looks at these columns.
     pub plain_result_columns: Vec<ExprSite<'a>>,
     /// Every `SELECT`, each after the subqueries inside it.
     pub selects: Vec<SelectSite<'a>>,
@@ -25,7 +26,8 @@ pub struct StatementSites<'a> {
 /// One `SELECT` of a statement, together with where it stands.
 #[derive(Clone)]
 pub struct SelectSite<'a> {
-    /// The query that holds this `SELECT`, its `ORDER BY` and its `LIMIT`. A `UNION` holds several `SELECT`s.
+    /// The query that holds this `SELECT`, its `ORDER BY` and its `LIMIT`. A `UNION` holds several
+    /// `SELECT`s.
     pub query: &'a Query,
     /// The clauses of the `SELECT`, from its result columns to `HAVING`.
     pub select: &'a Select,
@@ -155,7 +157,8 @@ impl<'a> ExprSite<'a> {
         self.parent.as_ref().map(|parent| parent.expr)
     }
 
-    /// Returns the whole result column, or the whole term of a clause, of which this expression is a part.
+    /// Returns the whole result column, or the whole term of a clause, of which this expression is
+    /// a part.
     pub fn outermost_expr(&self) -> &'a Expr {
         self.ancestors().last().unwrap_or(self).expr
     }
@@ -166,8 +169,8 @@ impl<'a> ExprSite<'a> {
         self.parent_expr().is_some_and(|parent| parent.op == Op::Prefix("NOT"))
     }
 
-    /// Returns this expression together with the `NOT` directly around it, if there is one. So for the
-    /// `IN` of `x NOT IN (…)` it returns the whole of `x NOT IN (…)`.
+    /// Returns this expression together with the `NOT` directly around it, if there is one. So for
+    /// the `IN` of `x NOT IN (…)` it returns the whole of `x NOT IN (…)`.
     pub fn expr_with_not(&self) -> &'a Expr {
         match self.parent_expr() {
             Some(parent) if self.is_negated() => parent,

@@ -59,15 +59,16 @@ impl PartialEq for TableColumn {
 }
 
 impl CheckContext<'_> {
-    /// Returns the table's column whose value `expr` passes on unchanged, through any subqueries and views.
+    /// Returns the table's column whose value `expr` passes on unchanged, through any subqueries
+    /// and views.
     pub fn table_column(&self, expr: &Expr) -> Option<TableColumn> {
         let (_, column) = self.tree.origin(expr)?;
         let table = self.table_by_source[column.source].clone()?;
         Some(TableColumn { table, position: column.at? })
     }
 
-    /// Returns what a sample of a column's values shows, and reads that sample if there is none yet. If
-    /// the sample cannot be read, the traits are empty.
+    /// Returns what a sample of a column's values shows, and reads that sample if there is none
+    /// yet. If the sample cannot be read, the traits are empty.
     pub fn column_traits(&self, column: &TableColumn) -> Rc<ColumnTraits> {
         match column.table.judge(self.probes.agent, &[column.position]) {
             Ok(mut traits) => traits.pop().unwrap_or_default(),
@@ -94,7 +95,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Returns the text of `expr` if it is a string literal, or a parameter whose value is a string.
+    /// Returns the text of `expr` if it is a string literal, or a parameter whose value is a
+    /// string.
     pub fn constant_text(&self, expr: &Expr) -> Option<String> {
         match self.constant_value(expr)? {
             Argument::String(text) => Some(text),
@@ -102,8 +104,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Returns the number that a literal or a bound parameter stands for. A boolean counts, and so does
-    /// a string that spells a number.
+    /// Returns the number that a literal or a bound parameter stands for. A boolean counts, and so
+    /// does a string that spells a number.
     pub fn constant_number(&self, expr: &Expr) -> Option<f64> {
         match self.constant_value(expr)? {
             Argument::Integer(integer) => Some(integer as f64),
@@ -114,7 +116,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Infers whether `expr` gives numbers, text, dates or times. For a column this may read a sample.
+    /// Infers whether `expr` gives numbers, text, dates or times. For a column this may read a
+    /// sample.
     pub fn value_kind(&self, expr: &Expr) -> ValueKind {
         let expr = expr.bare();
         match self.constant_value(expr) {
@@ -142,8 +145,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Infers the kind of a column's values: from its declared type if that is numeric, and else from a
-    /// sample. A column that a subquery computes has the kind of the subquery's expression.
+    /// Infers the kind of a column's values: from its declared type if that is numeric, and else
+    /// from a sample. A column that a subquery computes has the kind of the subquery's expression.
     fn column_value_kind(&self, expr: &Expr, column: &Column) -> ValueKind {
         let Some(table_column) = self.table_column(expr) else {
             let computed_by = self.tree.behind(column).next();
@@ -159,7 +162,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Infers the kind of number that arithmetic on `operands` gives: floating-point if any operand is.
+    /// Infers the kind of number that arithmetic on `operands` gives: floating-point if any operand
+    /// is.
     fn arithmetic_value_kind(&self, operands: &[Expr]) -> ValueKind {
         if operands.iter().any(|operand| self.value_kind(operand) == ValueKind::Real) {
             ValueKind::Real
@@ -184,8 +188,8 @@ impl CheckContext<'_> {
         }
     }
 
-    /// Whether `expr` may give NULL. The answer is no only for a `NOT NULL` column in a statement without
-    /// an outer join, and for a few functions such as `count`.
+    /// Whether `expr` may give NULL. The answer is no only for a `NOT NULL` column in a statement
+    /// without an outer join, and for a few functions such as `count`.
     pub fn may_be_null(&self, expr: &Expr) -> bool {
         match self.table_column(expr.bare()) {
             Some(column) => !column.declaration().not_null || self.has_outer_join(),
@@ -211,8 +215,8 @@ fn value_kind_of_type(type_name: &str) -> ValueKind {
     }
 }
 
-/// Returns each pair of operands that a comparison, an `IN` list or a `CASE x WHEN …` compares. Each
-/// pair comes twice, once in each order. Any other expression gives no pairs.
+/// Returns each pair of operands that a comparison, an `IN` list or a `CASE x WHEN …` compares.
+/// Each pair comes twice, once in each order. Any other expression gives no pairs.
 pub fn compared_pairs(expr: &Expr) -> Vec<(&Expr, &Expr)> {
     let Some((subject, rest)) = expr.args.split_first() else { return Vec::new() };
     let others: Vec<&Expr> = if expr.op == (Op::Case { has_base: true }) {
@@ -230,7 +234,8 @@ pub fn compared_pairs(expr: &Expr) -> Vec<(&Expr, &Expr)> {
     pairs
 }
 
-/// If `expr` calls one of SQLite's date functions, returns the index of the argument that gives the time.
+/// If `expr` calls one of SQLite's date functions, returns the index of the argument that gives the
+/// time.
 pub fn time_argument_index(expr: &Expr) -> Option<usize> {
     let index = if expr.calls(&["date", "time", "datetime", "julianday", "unixepoch"]) {
         0

@@ -1,6 +1,7 @@
 //! Hints whose text is fixed, and that depend only on SQLite's error message.
 
-/// The hint for a full-text search term with punctuation, which FTS5 takes for its own query syntax.
+/// The hint for a full-text search term with punctuation, which FTS5 takes for its own query
+/// syntax.
 pub const QUOTE_MATCH_TERM_HINT: &str =
     "In a MATCH string, put a term that holds punctuation in double quotes: '\"e-mail\"'.";
 
@@ -8,7 +9,8 @@ pub const QUOTE_MATCH_TERM_HINT: &str =
 const BLOB_LITERAL_HINT: &str =
     "Write a BLOB as x'00ff', with two hex digits for each byte and no dashes.";
 
-/// Parts of SQLite's error messages, each with the hint for a message that contains it. The first match counts.
+/// Parts of SQLite's error messages, each with the hint for a message that contains it. The first
+/// match counts.
 const HINTS_BY_MESSAGE_PART: &[(&str, &str)] = &[
     (
         "misuse of aggregate",

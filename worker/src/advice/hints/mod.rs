@@ -1,6 +1,7 @@
 //! Tells the agent what to change after an SQL error.
 //!
-//! Hints are built only from what the agent can see, so none can reveal that a hidden table or column exists.
+//! Hints are built only from what the agent can see, so none can reveal that a hidden table or
+//! column exists.
 
 mod fixed;
 mod names;
@@ -15,8 +16,8 @@ use shop_sql_syntax::{dialect, token::tokens};
 
 use self::visible_names::without_qualifier;
 
-/// Returns a hint on how to mend `sql`, for which SQLite gave the error `message`. `offset` is the byte in
-/// `sql` at which SQLite reported the error, if it reported one.
+/// Returns a hint on how to mend `sql`, for which SQLite gave the error `message`. `offset` is the
+/// byte in `sql` at which SQLite reported the error, if it reported one.
 pub fn hint_for_sql_error(
     agent: &AgentView,
     message: &str,
@@ -47,8 +48,8 @@ pub fn hint_for_sql_error(
     }
 }
 
-/// Returns a hint for SQLite's error "no such column". The cause may be a full-text search term, a habit
-/// from another SQL dialect, or a wrong name.
+/// Returns a hint for SQLite's error "no such column". The cause may be a full-text search term, a
+/// habit from another SQL dialect, or a wrong name.
 fn hint_for_no_such_column(
     agent: &AgentView,
     name: &str,
@@ -68,8 +69,8 @@ fn hint_for_no_such_column(
     names::hint_for_unknown_column(agent, column, sql)
 }
 
-/// Returns a hint for SQLite's error "no such table". The cause may be a broken view, a habit from another
-/// SQL dialect, or a wrong name.
+/// Returns a hint for SQLite's error "no such table". The cause may be a broken view, a habit from
+/// another SQL dialect, or a wrong name.
 fn hint_for_no_such_table(agent: &AgentView, name: &str, sql: &str) -> String {
     let table = without_qualifier(name);
     if name.contains('.') && !has_name_token(sql, table) {

@@ -12,7 +12,8 @@ use super::visible_names::{
     MAX_TABLES_IN_HINT, TableWithColumnNames, format_name_list, tables_mentioned_in,
 };
 
-/// At most this many of the database's tables are searched for a column that the query's own tables lack.
+/// At most this many of the database's tables are searched for a column that the query's own tables
+/// lack.
 const MAX_TABLES_SEARCHED_FOR_COLUMN: usize = 200;
 /// The keywords that can follow a table's name in a `FROM` clause, and so are not its alias.
 #[rustfmt::skip]
@@ -21,8 +22,8 @@ const KEYWORDS_AFTER_TABLE: &[&str] = &[
     "LIMIT", "NATURAL", "NOT", "ON", "ORDER", "RIGHT", "UNION", "USING", "WHERE", "WINDOW",
 ];
 
-/// Returns a hint for a table name that the agent's database lacks: the most similar visible name, or else
-/// a list of the visible tables.
+/// Returns a hint for a table name that the agent's database lacks: the most similar visible name,
+/// or else a list of the visible tables.
 // RENAME: hint_for_unknown_table
 pub fn for_table(agent: &AgentView, name: &str) -> String {
     let table_names = agent.tables().map(|table| table.name.as_str());
@@ -40,16 +41,16 @@ pub fn for_table(agent: &AgentView, name: &str) -> String {
     }
 }
 
-/// Returns a sentence that lists a table's visible columns, with the name of the table's database. The
-/// sentence is the hint for an unknown column in a query across several databases.
+/// Returns a sentence that lists a table's visible columns, with the name of the table's database.
+/// The sentence is the hint for an unknown column in a query across several databases.
 // RENAME: hint_listing_columns
 pub fn of_columns(agent: &AgentView, table: &Table) -> String {
     let name = typed_in(agent.policy().attached_as.as_deref(), &table.name);
     format!("Columns of {name}: {}.", TableWithColumnNames::read(agent, table).format_column_list())
 }
 
-/// Returns a hint for a column name that `sql` cannot resolve: which table has such a column, or a similar
-/// name, and then the columns of the query's other tables.
+/// Returns a hint for a column name that `sql` cannot resolve: which table has such a column, or a
+/// similar name, and then the columns of the query's other tables.
 pub fn hint_for_unknown_column(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
     let tables = tables_mentioned_in(agent, sql);
     let mut hint = match tables.iter().find(|table| table.has_column(name)) {
@@ -88,8 +89,8 @@ fn describe_tables_with_column(agent: &AgentView, column_name: &str) -> String {
     format!(" A column of that name is in: {}.", format_name_list(owners.into_iter()))
 }
 
-/// Returns a hint for a column name that several tables of `sql` have. The hint offers the name after each
-/// such table's alias.
+/// Returns a hint for a column name that several tables of `sql` have. The hint offers the name
+/// after each such table's alias.
 pub fn hint_for_ambiguous_column(agent: &AgentView, name: &str, sql: &str) -> String {
     let mut owners = tables_mentioned_in(agent, sql);
     owners.retain(|table| table.has_column(name));
@@ -122,8 +123,8 @@ fn alias_at_start<'t, 's>(tokens_after_table: &'t [Token<'s>]) -> Option<&'t Tok
     if next.name().is_some() && !is_keyword { Some(next) } else { None }
 }
 
-/// Returns a hint for a function that SQLite lacks: that a view calls it, what replaces another dialect's
-/// function, or the most similar function's name.
+/// Returns a hint for a function that SQLite lacks: that a view calls it, what replaces another
+/// dialect's function, or the most similar function's name.
 pub fn hint_for_unknown_function(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
     let all_tokens: Vec<Token> = tokens(sql).collect();
     let is_called_in_query =

@@ -12,8 +12,8 @@ use super::{
     visible_names::{tables_mentioned_in, without_qualifier},
 };
 
-/// Returns a hint for a double-quoted `word` that names no column: how to write it as a string, and which
-/// columns there are.
+/// Returns a hint for a double-quoted `word` that names no column: how to write it as a string, and
+/// which columns there are.
 pub fn hint_for_double_quoted_string(agent: &AgentView, word: &str, sql: &str) -> String {
     let column_hint = hint_for_unknown_column(agent, word, sql).unwrap_or_default();
     let string = word.replace('\'', "''");
@@ -23,8 +23,8 @@ pub fn hint_for_double_quoted_string(agent: &AgentView, word: &str, sql: &str) -
     hint.trim_end().to_owned()
 }
 
-/// Returns a hint if an error lies inside a name such as `Order Details` or `unit-price`, which stands in
-/// `sql` without the quotes that it needs.
+/// Returns a hint if an error lies inside a name such as `Order Details` or `unit-price`, which
+/// stands in `sql` without the quotes that it needs.
 pub fn hint_for_unquoted_name(
     agent: &AgentView,
     message: &str,
@@ -53,8 +53,8 @@ pub fn hint_for_unquoted_name(
     Some(format!("Put the name in double quotes: {}.", typed(longest_name)))
 }
 
-/// Whether `name` stands in `sql` without quotes, across the byte `position`, where SQLite reads it as
-/// several tokens or as a literal. `all_tokens` are the tokens of `sql`.
+/// Whether `name` stands in `sql` without quotes, across the byte `position`, where SQLite reads it
+/// as several tokens or as a literal. `all_tokens` are the tokens of `sql`.
 fn is_unquoted_at(sql: &str, all_tokens: &[Token], position: usize, name: &str) -> bool {
     // A name that starts at an earlier token would end before `position`.
     let first_in_reach = all_tokens.partition_point(|token| token.start + name.len() <= position);
@@ -71,8 +71,8 @@ fn is_unquoted_at(sql: &str, all_tokens: &[Token], position: usize, name: &str) 
     false
 }
 
-/// Returns a hint for a syntax error at a keyword, such as `order`, that is also the name of a table or a
-/// column, or that stands where a table's name should.
+/// Returns a hint for a syntax error at a keyword, such as `order`, that is also the name of a
+/// table or a column, or that stands where a table's name should.
 pub fn hint_for_keyword_as_name(agent: &AgentView, sql: &str, offset: usize) -> Option<String> {
     let word = tokens(sql.get(offset..)?).next()?.text;
     if agent.table(word).is_some()

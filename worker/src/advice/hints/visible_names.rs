@@ -35,8 +35,8 @@ impl<'a> TableWithColumnNames<'a> {
     }
 }
 
-/// Returns the first few visible tables whose names occur in `sql`, with their columns. Only tokens are
-/// looked at, so this works on SQL that does not parse.
+/// Returns the first few visible tables whose names occur in `sql`, with their columns. Only tokens
+/// are looked at, so this works on SQL that does not parse.
 pub fn tables_mentioned_in<'a>(agent: &'a AgentView, sql: &str) -> Vec<TableWithColumnNames<'a>> {
     let mut mentioned: Vec<TableWithColumnNames> = Vec::new();
     for table in tokens(sql).filter_map(|token| agent.table(&token.name()?)) {
@@ -53,7 +53,8 @@ pub fn without_qualifier(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(_, last)| last)
 }
 
-/// Joins names with commas, each as it is typed in SQL. A long list ends in words such as "and 12 more".
+/// Joins names with commas, each as it is typed in SQL. A long list ends in words such as "and 12
+/// more".
 pub fn format_name_list<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     let listed: Vec<String> = names.by_ref().take(MAX_LISTED_NAMES).map(typed).collect();
     let listed = listed.join(", ");

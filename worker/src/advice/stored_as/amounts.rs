@@ -1,5 +1,5 @@
-//! Detects numbers that are written for people, as `$1,200.50`, `163,65` and `75%` are. SQLite reads
-//! only the start of such a text as a number.
+//! Detects numbers that are written for people, as `$1,200.50`, `163,65` and `75%` are. SQLite
+//! reads only the start of such a text as a number.
 
 use shop_sql_messages::replies::{Storage, StorageKind};
 
@@ -10,7 +10,8 @@ use super::sample::{
 /// The currency signs and the percent sign that may stand before or after an amount.
 const UNIT_SIGNS: [char; 4] = ['$', '€', '£', '%'];
 
-/// Detects a column of amounts that are stored as text with a currency sign, a percent sign or a comma.
+/// Detects a column of amounts that are stored as text with a currency sign, a percent sign or a
+/// comma.
 pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<Storage> {
     let values = sample.present_values();
     let texts: Vec<&str> = values.iter().filter_map(|value| value.as_text()).collect();
@@ -48,8 +49,9 @@ pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<Storage> {
     Some(storage_with_conversion(StorageKind::NumberText, by_point))
 }
 
-/// Whether nearly all `values` are amounts in the notation that `is_amount` accepts, and at least one has
-/// a unit sign or a comma. Stored numbers count as amounts, since a numeric column converts plain ones.
+/// Whether nearly all `values` are amounts in the notation that `is_amount` accepts, and at least
+/// one has a unit sign or a comma. Stored numbers count as amounts, since a numeric column converts
+/// plain ones.
 fn fit_notation(values: &[&SampledValue], is_amount: fn(&str) -> bool) -> bool {
     let stored_numbers = values.iter().filter(|value| value.is_stored_as_number()).count();
     let amounts: Vec<&str> =
@@ -58,11 +60,11 @@ fn fit_notation(values: &[&SampledValue], is_amount: fn(&str) -> bool) -> bool {
         && is_nearly_all(stored_numbers + amounts.len(), values.len())
 }
 
-/// Returns SQL that converts a column of amounts to numbers. `plain_sql` gives the column's text without
-/// unit signs and thousands separators.
+/// Returns SQL that converts a column of amounts to numbers. `plain_sql` gives the column's text
+/// without unit signs and thousands separators.
 ///
-/// A value in the other notation would be read as a hundred times as much. So a value becomes NULL if
-/// `thousands_separator` stands in it where no such separator can.
+/// A value in the other notation would be read as a hundred times as much. So a value becomes NULL
+/// if `thousands_separator` stands in it where no such separator can.
 fn amount_conversion_sql(column: &str, plain_sql: &str, thousands_separator: char) -> String {
     let has_misplaced_separator = format!(
         r"{column} REGEXP '[{thousands_separator}](\d{{0,2}}(\D|$)|\d{{4}})|\b0[{thousands_separator}]'"
@@ -71,16 +73,16 @@ fn amount_conversion_sql(column: &str, plain_sql: &str, thousands_separator: cha
     format!("iif({plain_sql} = {cast} AND NOT {has_misplaced_separator}, {cast})")
 }
 
-/// Whether an amount shows that its decimal mark is the point: by a dollar or pound sign, by several
-/// commas, or by a point that cannot be a thousands separator.
+/// Whether an amount shows that its decimal mark is the point: by a dollar or pound sign, by
+/// several commas, or by a point that cannot be a thousands separator.
 fn proves_decimal_point(text: &str) -> bool {
     text.contains(['$', '£'])
         || text.matches(',').count() > 1
         || (text.contains('.') && !is_whole_number(without_sign_and_unit(text), '.'))
 }
 
-/// Whether a text could be a list of three-digit numbers, as the colour `255,128,100` is. Amounts vary
-/// in the length of their first group.
+/// Whether a text could be a list of three-digit numbers, as the colour `255,128,100` is. Amounts
+/// vary in the length of their first group.
 fn could_be_list_of_numbers(text: &str) -> bool {
     text.split(',').all(|part| part.len() == 3 && is_all_digits(part))
 }
@@ -100,12 +102,14 @@ fn is_amount_with_decimal_comma(text: &str) -> bool {
     is_whole_number(whole, '.') && is_all_digits(fraction) && (2..=3).contains(&fraction.len())
 }
 
-/// Strips an amount of its leading minus sign, its currency or percent sign, and spaces beside that.
+/// Strips an amount of its leading minus sign, its currency or percent sign, and spaces beside
+/// that.
 fn without_sign_and_unit(text: &str) -> &str {
     text.trim_start_matches('-').trim_matches(UNIT_SIGNS).trim_matches(' ')
 }
 
-/// Whether a text is a whole number, in which each `thousands_separator` is followed by three digits.
+/// Whether a text is a whole number, in which each `thousands_separator` is followed by three
+/// digits.
 fn is_whole_number(text: &str, thousands_separator: char) -> bool {
     // `0,125` is a fraction.
     if text.starts_with('0') && text.contains(thousands_separator) {

@@ -1,7 +1,7 @@
 //! Guesses from a column's name what its values are: times, identifiers or quantities.
 //!
-//! A name is split into lower-case words, so `createdAt` and `created_at` are alike. Each list of words
-//! here is one string, with spaces between the words.
+//! A name is split into lower-case words, so `createdAt` and `created_at` are alike. Each list of
+//! words here is one string, with spaces between the words.
 
 use shop_sql_syntax::names::words;
 
@@ -17,15 +17,18 @@ const FALSE_TIME_WORDS: &str = "runtime lifetime uptime downtime overtime timeou
 const FAR_FUTURE_WORDS: &str =
     "until expires expiry expiration expire end due valid deadline maturity date";
 
-/// The last words of a column's name that mark its values as identifiers, which nobody adds up or ranks.
+/// The last words of a column's name that mark its values as identifiers, which nobody adds up or
+/// ranks.
 const IDENTIFIER_WORDS: &str = "id ids pk key phone mobile fax tel extension zip zipcode postcode \
     postal code number no num hash crc checksum seed version serial sku isbn ean upc ssn account \
     port ip ref address";
-/// Endings of a column's name that mark its values as identifiers even within a word, as in `homephone`.
+/// Endings of a column's name that mark its values as identifiers even within a word, as in
+/// `homephone`.
 const IDENTIFIER_SUFFIXES: &str = "phone number code uuid guid";
 /// Words that end in `id`, and yet do not name an identifier.
 const FALSE_ID_WORDS: &str = "paid valid void laid acid humid fluid liquid solid";
-/// In a column called `release`, a text with a point and at most this many bytes is taken for a version.
+/// In a column called `release`, a text with a point and at most this many bytes is taken for a
+/// version.
 const MAX_VERSION_BYTES: usize = 7;
 
 /// The last words of a column's name that mark its values as quantities, such as sizes or prices.
@@ -33,7 +36,8 @@ const QUANTITY_WORDS: &str = "size bytes length count total sum price amount cen
     elapsed timeout interval offset views age cap cost delta diff fee height lat latitude lng lon \
     longitude memory population pos position qty quantity revenue salary sales score volume weight \
     width";
-/// Endings of a column's name that mark its values as quantities even within a word, as in `filesize`.
+/// Endings of a column's name that mark its values as quantities even within a word, as in
+/// `filesize`.
 const QUANTITY_SUFFIXES: &str = "size duration";
 /// The first words of a longer column name that mark its values as quantities, as in `num_orders`.
 const QUANTITY_FIRST_WORDS: &str = "bytes num count total";
@@ -54,7 +58,8 @@ impl ColumnSample {
         words(&self.column_name).pop().unwrap_or_default()
     }
 
-    /// Whether the column's name says that it holds identifiers, as `zip_code` and `last_visit_id` do.
+    /// Whether the column's name says that it holds identifiers, as `zip_code` and `last_visit_id`
+    /// do.
     pub fn is_named_as_identifier(&self) -> bool {
         let last = self.last_word_of_name();
         if is_in_word_list(IDENTIFIER_WORDS, &last)
@@ -86,13 +91,14 @@ impl ColumnSample {
         is_in_word_list(QUANTITY_WORDS, &last) || ends_with_listed_word(QUANTITY_SUFFIXES, &last)
     }
 
-    /// Whether the column's name has the word `value` or `val`. In a table of keys and values, such a
-    /// column holds numbers for one key and words for the next.
+    /// Whether the column's name has the word `value` or `val`. In a table of keys and values, such
+    /// a column holds numbers for one key and words for the next.
     pub fn is_named_as_generic_value(&self) -> bool {
         words(&self.column_name).iter().any(|word| word == "value" || word == "val")
     }
 
-    /// Whether the column's name speaks against times, by saying that it holds identifiers or quantities.
+    /// Whether the column's name speaks against times, by saying that it holds identifiers or
+    /// quantities.
     pub fn name_rules_out_time(&self) -> bool {
         self.is_named_as_identifier() || self.is_named_as_quantity()
     }

@@ -21,7 +21,8 @@ const DATE_FORMATS: &[&str] = &[
     // An ISO date is tried only on texts whose time of day SQLite does not read.
     "%Y-%m-%d",
 ];
-/// The `strptime` formats that are tried for the time of day after a date. The empty one is for a date alone.
+/// The `strptime` formats that are tried for the time of day after a date. The empty one is for a
+/// date alone.
 #[rustfmt::skip]
 const TIME_OF_DAY_FORMATS: &[&str] = &[
     "", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", ", %I:%M:%S %p", ":%H:%M:%S %z",
@@ -31,8 +32,8 @@ const TIME_OF_DAY_FORMATS: &[&str] = &[
 /// The `strptime` formats that put the time of day before the year, as C, Twitter and Git do.
 const TIME_BEFORE_YEAR_FORMATS: [&str; 3] =
     ["%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y %z"];
-/// A regular expression for a UTC offset and the zone's name after it, as in `+0100 CET`. Its group is
-/// the offset, so that SQL can drop the name as `without_zone_name` does.
+/// A regular expression for a UTC offset and the zone's name after it, as in `+0100 CET`. Its group
+/// is the offset, so that SQL can drop the name as `without_zone_name` does.
 const OFFSET_AND_ZONE_NAME_REGEX: &str = r"([+-]\d{4}) \D.*";
 /// A year of two digits that is read as this year or later is as likely of the century before.
 const FIRST_AMBIGUOUS_YEAR: i16 = 2040;
@@ -45,7 +46,8 @@ const MIN_DIGITS_IN_DATE: usize = 4;
 /// A date format is tried on a whole sample only if it reads one of this many first texts.
 const TEXTS_FOR_FIRST_TRIAL: usize = 3;
 
-/// Detects a column of dates in a format other than ISO, such as `03/14/2026`, and works out that format.
+/// Detects a column of dates in a format other than ISO, such as `03/14/2026`, and works out that
+/// format.
 pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<Storage> {
     let stored_texts = candidate_date_texts(sample)?;
     let has_zone_names = stored_texts.iter().any(|text| without_zone_name(text).len() < text.len());
@@ -99,8 +101,8 @@ pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<Storage> {
     Some(storage_with_conversion(StorageKind::DateText, conversion_sql(format)))
 }
 
-/// Returns a column's sampled values as texts to try date formats on. Returns `None` if the column's name
-/// or one of its values rules out dates.
+/// Returns a column's sampled values as texts to try date formats on. Returns `None` if the
+/// column's name or one of its values rules out dates.
 fn candidate_date_texts(sample: &ColumnSample) -> Option<Vec<String>> {
     let is_named_as_time = sample.is_named_or_typed_as_time();
     if !is_named_as_time && sample.name_rules_out_time() {
@@ -121,15 +123,15 @@ fn candidate_date_texts(sample: &ColumnSample) -> Option<Vec<String>> {
     Some(texts)
 }
 
-/// Whether a text has the length and the digits that any date has. Most columns fail this quick test, so
-/// that no format need be tried on them.
+/// Whether a text has the length and the digits that any date has. Most columns fail this quick
+/// test, so that no format need be tried on them.
 fn could_be_date(text: &str) -> bool {
     DATE_TEXT_LENGTHS.contains(&text.len())
         && text.bytes().filter(u8::is_ascii_digit).count() >= MIN_DIGITS_IN_DATE
 }
 
-/// Returns the `strptime` formats that read the greatest number of `texts`, provided that this number is
-/// nearly all of them.
+/// Returns the `strptime` formats that read the greatest number of `texts`, provided that this
+/// number is nearly all of them.
 fn best_fitting_formats(texts: &[&str]) -> Vec<String> {
     if texts.is_empty() {
         return Vec::new();
@@ -161,8 +163,8 @@ fn best_fitting_formats(texts: &[&str]) -> Vec<String> {
     if is_nearly_all(best_count, texts.len()) { best_formats } else { Vec::new() }
 }
 
-/// Cuts a time's text after its UTC offset, if a zone's name follows as in `+0100 CET`. Go and JavaScript
-/// write that name, and no `strptime` format reads it.
+/// Cuts a time's text after its UTC offset, if a zone's name follows as in `+0100 CET`. Go and
+/// JavaScript write that name, and no `strptime` format reads it.
 fn without_zone_name(text: &str) -> &str {
     let is_offset_before_name = |part: &[u8]| match part {
         [b'+' | b'-', digits @ .., b' ', next] => {
@@ -191,8 +193,8 @@ fn parse_year(text: &str, format: &str) -> Option<i16> {
     Some(fields.to_date().ok()?.year())
 }
 
-/// Whether a text is an ISO date or time that SQLite's date functions read. They read a zone such as
-/// `+01:00`, but not `+0100`, `+01`, `UTC`, `GMT` or `PM`.
+/// Whether a text is an ISO date or time that SQLite's date functions read. They read a zone such
+/// as `+01:00`, but not `+0100`, `+01`, `UTC`, `GMT` or `PM`.
 pub fn is_iso_date_or_time(text: &str) -> bool {
     let date_length = "2026-03-14".len();
     let has_date =
@@ -206,8 +208,8 @@ pub fn is_iso_date_or_time(text: &str) -> bool {
     has_date && has_time_or_ends && !has_offset_without_colon && !ends_in_word
 }
 
-/// Detects a column of ISO times that differ in their UTC offset, or in having a `T` or a space. ISO times
-/// sort as text, which is their true order only while they are all written alike.
+/// Detects a column of ISO times that differ in their UTC offset, or in having a `T` or a space.
+/// ISO times sort as text, which is their true order only while they are all written alike.
 pub fn detect_mixed_iso_times(sample: &ColumnSample) -> Option<Storage> {
     let texts: Vec<&str> =
         sample.present_values().into_iter().filter_map(SampledValue::as_text).collect();
@@ -224,7 +226,8 @@ pub fn detect_mixed_iso_times(sample: &ColumnSample) -> Option<Storage> {
     Some(storage_with_conversion(StorageKind::MixedTimes, conversion))
 }
 
-/// Returns the `T` or the space in an ISO time, and its UTC offset. A time without an offset has `+00:00`.
+/// Returns the `T` or the space in an ISO time, and its UTC offset. A time without an offset has
+/// `+00:00`.
 fn separator_and_offset(text: &str) -> Option<(u8, &str)> {
     let separator = iso_time_separator(text)?;
     match text.get(text.len() - "+00:00".len()..) {

@@ -54,7 +54,8 @@ fn is_json_container(value: &SampledValue) -> bool {
     text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
-/// Whether a value is a BLOB with the header of a JSONB array or object, which gives exactly its length.
+/// Whether a value is a BLOB with the header of a JSONB array or object, which gives exactly its
+/// length.
 fn is_jsonb_container(value: &SampledValue) -> bool {
     let SampledValue::Blob(bytes) = value else { return false };
     let Some((&header, rest)) = bytes.split_first() else { return false };

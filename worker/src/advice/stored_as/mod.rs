@@ -1,11 +1,12 @@
 //! Tells from a column's name and a sample of its values that the column is not what it seems.
 //!
-//! The result is a `Storage`: the kind of storage, such as milliseconds since 1970, and the SQL that
-//! converts the column. For example, a column `started` that holds 1773500966000 gets the conversion
-//! `datetime(started / 1000, 'unixepoch')`.
+//! The result is a `Storage`: the kind of storage, such as milliseconds since 1970, and the SQL
+//! that converts the column. For example, a column `started` that holds 1773500966000 gets the
+//! conversion `datetime(started / 1000, 'unixepoch')`.
 //!
-//! A wrong guess is worse than none. So ids, sizes, prices, phone numbers and postcodes must pass for
-//! what they are, and where two readings fit, there is no conversion but a note that gives both.
+//! A wrong guess is worse than none. So ids, sizes, prices, phone numbers and postcodes must pass
+//! for what they are, and where two readings fit, there is no conversion but a note that gives
+//! both.
 //!
 //! Nothing in this module reads the database. `advice::samples` supplies the samples.
 
@@ -49,7 +50,8 @@ impl ColumnTraits {
     }
 }
 
-/// Tries each detector of unusual storage on a column's sample, and returns the first one's finding.
+/// Tries each detector of unusual storage on a column's sample, and returns the first one's
+/// finding.
 fn detect_storage(sample: &ColumnSample) -> Option<Storage> {
     numeric_times::detect_numeric_time(sample)
         .or_else(|| date_text::detect_non_iso_dates(sample))

@@ -1,4 +1,5 @@
-//! Detects booleans and plain numbers that are stored as text, and numbers that have text among them.
+//! Detects booleans and plain numbers that are stored as text, and numbers that have text among
+//! them.
 
 use shop_sql_messages::replies::{Storage, StorageKind};
 
@@ -37,8 +38,8 @@ pub fn detect_boolean_text(sample: &ColumnSample) -> Option<Storage> {
     Some(storage_with_conversion(StorageKind::BooleanText, conversion))
 }
 
-/// Detects a column of quantities that are all stored as text, or that are stored as numbers with some
-/// text such as `''` among them.
+/// Detects a column of quantities that are all stored as text, or that are stored as numbers with
+/// some text such as `''` among them.
 pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<Storage> {
     if sample.is_named_as_identifier() {
         return None;
@@ -78,8 +79,9 @@ pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<Storage> {
     Some(storage_with_conversion(StorageKind::NumberText, conversion))
 }
 
-/// Whether numbers that are stored as text are quantities, and not codes. Numbers with leading zeros are
-/// codes. So are whole numbers of one length and long ones, unless the column's name says otherwise.
+/// Whether numbers that are stored as text are quantities, and not codes. Numbers with leading
+/// zeros are codes. So are whole numbers of one length and long ones, unless the column's name says
+/// otherwise.
 fn look_like_quantities(sample: &ColumnSample, number_texts: &[&str]) -> bool {
     let has_leading_zero = |text: &&str| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]);
     if number_texts.iter().any(has_leading_zero) {

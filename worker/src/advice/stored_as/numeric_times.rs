@@ -1,8 +1,8 @@
 //! Detects times that are stored as numbers: counts of seconds or smaller units since some epoch.
 //!
 //! Each candidate unit and epoch turns the sampled numbers into Unix seconds. The candidate fits if
-//! nearly all of them then fall in a believable range of years. That range is wider if the column's name
-//! says that it holds times.
+//! nearly all of them then fall in a believable range of years. That range is wider if the column's
+//! name says that it holds times.
 
 use std::ops::Range;
 
@@ -13,7 +13,8 @@ use super::{
     sample::{ColumnSample, ambiguous_storage, is_nearly_all, storage_with_conversion},
 };
 
-/// The years 1976 to 2100, in Unix seconds. Times in a column such as `expires_at` may fall anywhere here.
+/// The years 1976 to 2100, in Unix seconds. Times in a column such as `expires_at` may fall
+/// anywhere here.
 const YEARS_1976_TO_2100: Range<f64> = 2e8..4.11e9;
 /// The years 1900 to 2100, in Unix seconds. Dates of birth may fall anywhere here.
 const YEARS_1900_TO_2100: Range<f64> = -2.21e9..YEARS_1976_TO_2100.end;
@@ -22,16 +23,18 @@ const YEARS_1897_TO_2100: Range<f64> = -2.3e9..YEARS_1976_TO_2100.end;
 /// The years 2005 to 2040, in Unix seconds. Unless a column's name says that it holds times, only
 /// numbers in this range are taken for times.
 const YEARS_2005_TO_2040: Range<f64> = 1.1e9..2.21e9;
-/// The years 2001 to 2042, in seconds since Apple's epoch. Core Data's times are recognized in this range.
+/// The years 2001 to 2042, in seconds since Apple's epoch. Core Data's times are recognized in this
+/// range.
 const CORE_DATA_SECONDS_RANGE: Range<f64> = 1e6..1.3e9;
-/// A count of seconds below this is ambiguous: it is a time before 2001 if it starts in 1970, and one
-/// before 2033 if it starts at Apple's epoch.
+/// A count of seconds below this is ambiguous: it is a time before 2001 if it starts in 1970, and
+/// one before 2033 if it starts at Apple's epoch.
 const MIN_UNAMBIGUOUS_UNIX_SECONDS: f64 = 1e9;
 /// The number of seconds in a year, roughly.
 const SECONDS_PER_YEAR: f64 = 3.2e7;
 /// The number of seconds in a day.
 const SECONDS_PER_DAY: f64 = 86_400.0;
-/// Unless a column's name says that it holds times, its sample needs this many numbers to be taken for times.
+/// Unless a column's name says that it holds times, its sample needs this many numbers to be taken
+/// for times.
 const MIN_NUMBERS_WITHOUT_TIME_NAME: usize = 5;
 
 /// The start of 1970, from which Unix counts time, in Unix seconds.
@@ -79,15 +82,17 @@ struct NumericTimeCandidate<'a> {
     numbers: Vec<f64>,
     /// The SQL for the column's number, which is NULL where the column holds a marker for "never".
     number_sql: String,
-    /// Whether the column's name, its declared type or ISO dates among its values say that it holds times.
+    /// Whether the column's name, its declared type or ISO dates among its values say that it holds
+    /// times.
     is_expected_to_hold_times: bool,
-    /// Whether some of the column's values are ISO dates, as when two programs have filled the column.
+    /// Whether some of the column's values are ISO dates, as when two programs have filled the
+    /// column.
     has_iso_values: bool,
 }
 
 impl<'a> NumericTimeCandidate<'a> {
-    /// Collects the numbers of a column's sample. Returns `None` if the column cannot hold numeric times,
-    /// or if nothing says that it does and its numbers are too few or all alike.
+    /// Collects the numbers of a column's sample. Returns `None` if the column cannot hold numeric
+    /// times, or if nothing says that it does and its numbers are too few or all alike.
     fn from_sample(sample: &'a ColumnSample) -> Option<Self> {
         let mut numbers = Vec::new();
         let mut never_markers = Vec::new();
@@ -135,7 +140,8 @@ impl<'a> NumericTimeCandidate<'a> {
         is_nearly_all(self.count_in_range(range, to_seconds), self.numbers.len())
     }
 
-    /// Returns the SQL `datetime(arguments)`. If the column also holds ISO dates, the SQL reads those as they are.
+    /// Returns the SQL `datetime(arguments)`. If the column also holds ISO dates, the SQL reads
+    /// those as they are.
     fn datetime_call_sql(&self, arguments: &str) -> String {
         if !self.has_iso_values {
             return format!("datetime({arguments})");
@@ -144,8 +150,8 @@ impl<'a> NumericTimeCandidate<'a> {
         format!("iif({column} LIKE '____-__-__%', datetime({column}), datetime({arguments}))")
     }
 
-    /// Returns SQL that converts the column to ISO text, if it counts in the given unit since `epoch`.
-    /// `epoch` is in Unix seconds.
+    /// Returns SQL that converts the column to ISO text, if it counts in the given unit since
+    /// `epoch`. `epoch` is in Unix seconds.
     fn conversion_sql(&self, units_per_second: i64, epoch: i64) -> String {
         let mut unix_seconds = self.number_sql.clone();
         if units_per_second != 1 {
@@ -159,7 +165,8 @@ impl<'a> NumericTimeCandidate<'a> {
         self.datetime_call_sql(&format!("{unix_seconds}, 'unixepoch'"))
     }
 
-    /// Detects times that do not count from 1970: those of Core Data, WebKit and .NET, and Julian days.
+    /// Detects times that do not count from 1970: those of Core Data, WebKit and .NET, and Julian
+    /// days.
     fn detect_other_epoch(&self) -> Option<Storage> {
         let name = &self.sample.column_name;
         let has_core_data_name = name.starts_with('Z') && !name.contains(char::is_lowercase);
@@ -199,7 +206,8 @@ impl<'a> NumericTimeCandidate<'a> {
         None
     }
 
-    /// Detects Unix times in more than one unit, as after a program changed from seconds to milliseconds.
+    /// Detects Unix times in more than one unit, as after a program changed from seconds to
+    /// milliseconds.
     fn detect_mixed_unix_units(&self) -> Option<Storage> {
         if !self.is_expected_to_hold_times {
             return None;
@@ -230,8 +238,8 @@ impl<'a> NumericTimeCandidate<'a> {
         })
     }
 
-    /// Detects times that count in one unit since 1970. If they could as well count from Apple's epoch,
-    /// the result gives both readings.
+    /// Detects times that count in one unit since 1970. If they could as well count from Apple's
+    /// epoch, the result gives both readings.
     fn detect_unix_time(&self) -> Option<Storage> {
         let years = if !self.is_expected_to_hold_times {
             YEARS_2005_TO_2040
@@ -242,7 +250,8 @@ impl<'a> NumericTimeCandidate<'a> {
             YEARS_1976_TO_2100.start..YEARS_2005_TO_2040.end
         };
         let fits = |&(kind, units_per_second): &(StorageKind, i64)| {
-            // Ten digits could be anything, and nineteen are often an id, so these units need a name.
+            // Ten digits could be anything, and nineteen are often an id, so these units need a
+            // name.
             let needs_name =
                 matches!(kind, StorageKind::UnixSeconds | StorageKind::UnixNanoseconds);
             if needs_name && !self.is_expected_to_hold_times {
@@ -268,8 +277,8 @@ impl<'a> NumericTimeCandidate<'a> {
         Some(ambiguous_storage(kind, note))
     }
 
-    /// Whether the numbers are Unix times in the given unit, of which some lie years before 1970. They
-    /// are not if over a third lie within a year of zero, as differences of times do.
+    /// Whether the numbers are Unix times in the given unit, of which some lie years before 1970.
+    /// They are not if over a third lie within a year of zero, as differences of times do.
     fn fits_with_dates_before_1970(&self, units_per_second: i64) -> bool {
         let to_seconds = to_unix_seconds(units_per_second, UNIX_EPOCH);
         let near_zero = self.count_in_range(&(-SECONDS_PER_YEAR..SECONDS_PER_YEAR), to_seconds);

@@ -70,15 +70,15 @@ impl ColumnSample {
         self.values.iter().filter(|value| !value.is_missing_marker()).collect()
     }
 
-    /// Whether the column is certain to hold no text such as `N/A` that stands for a missing value. Only
-    /// a sample of the whole column can show that.
+    /// Whether the column is certain to hold no text such as `N/A` that stands for a missing value.
+    /// Only a sample of the whole column can show that.
     pub fn has_no_missing_markers(&self) -> bool {
         self.covers_whole_column && !self.values.iter().any(SampledValue::is_missing_marker)
     }
 }
 
-/// Whether a text has only digits, points and minus signs, up to any exponent with a sign. Rust's parser
-/// alone would also take `inf`, the `+` of a phone number, and the hex `12e45` for numbers.
+/// Whether a text has only digits, points and minus signs, up to any exponent with a sign. Rust's
+/// parser alone would also take `inf`, the `+` of a phone number, and the hex `12e45` for numbers.
 fn has_plain_number_syntax(text: &str) -> bool {
     let mantissa = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) if exponent.starts_with(['+', '-']) => mantissa,
@@ -92,8 +92,8 @@ pub fn storage_with_conversion(kind: StorageKind, conversion_sql: String) -> Sto
     Storage { kind, sql: Some(conversion_sql), note: None }
 }
 
-/// Describes a column's storage that can be read in more than one way. A wrong guess is worse than none,
-/// so there is no conversion, and `note` gives the readings.
+/// Describes a column's storage that can be read in more than one way. A wrong guess is worse than
+/// none, so there is no conversion, and `note` gives the readings.
 pub fn ambiguous_storage(kind: StorageKind, note: String) -> Storage {
     Storage { kind, sql: None, note: Some(note) }
 }

@@ -1,7 +1,7 @@
 use super::*;
 
-/// Detects the storage of a column called `name`, and returns its kind and its conversion, or `?` if
-/// the conversion is ambiguous. `values` are separated by `|`, and text is in quotes.
+/// Detects the storage of a column called `name`, and returns its kind and its conversion, or `?`
+/// if the conversion is ambiguous. `values` are separated by `|`, and text is in quotes.
 fn detected_storage(name: &str, values: &str) -> String {
     let value = |text: &str| match (text.strip_prefix('\''), text.parse()) {
         (Some(text), _) => SampledValue::Text(text.trim_end_matches('\'').into()),

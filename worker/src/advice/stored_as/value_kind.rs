@@ -27,10 +27,12 @@ pub enum ValueKind {
 }
 
 impl ValueKind {
-    /// The kind of value that SQLite's `datetime()` gives: ISO text with a space before the time of day.
+    /// The kind of value that SQLite's `datetime()` gives: ISO text with a space before the time of
+    /// day.
     pub const SQLITE_DATETIME: Self = Self::IsoDateTime { separator: b' ' };
 
-    /// Tells from the positions of its punctuation whether a text is an ISO date, an ISO time or neither.
+    /// Tells from the positions of its punctuation whether a text is an ISO date, an ISO time or
+    /// neither.
     pub fn of_text(text: &str) -> Self {
         if let Some(separator) = iso_time_separator(text) {
             return Self::IsoDateTime { separator };
@@ -41,7 +43,8 @@ impl ValueKind {
         }
     }
 
-    /// Returns the kind of nearly all the values in a column's sample, or `Unknown` if they have no such kind.
+    /// Returns the kind of nearly all the values in a column's sample, or `Unknown` if they have no
+    /// such kind.
     pub fn of_most_values(sample: &ColumnSample) -> Self {
         let kind_of = |value: &SampledValue| match value {
             SampledValue::Integer(_) | SampledValue::Real(_) => Self::Number,
@@ -49,7 +52,8 @@ impl ValueKind {
             SampledValue::Blob(_) => Self::Unknown,
         };
         let mut kinds: Vec<Self> = sample.present_values().into_iter().map(kind_of).collect();
-        // One time among days is enough to be compared wrongly, so all dates take the first time's kind.
+        // One time among days is enough to be compared wrongly, so all dates take the first time's
+        // kind.
         let first_time =
             kinds.iter().copied().find(|kind| matches!(kind, Self::IsoDateTime { .. }));
         for kind in &mut kinds {

@@ -28,14 +28,16 @@ fn summed_columns_of_branches(branches: &[Expr]) -> Vec<&Column> {
     branches.chunks(2).filter_map(<[Expr]>::last).flat_map(summed_columns).collect()
 }
 
-/// The table rows whose values an aggregate takes: how to tell them apart, and which joins may repeat them.
+/// The table rows whose values an aggregate takes: how to tell them apart, and which joins may
+/// repeat them.
 pub struct CountedRows {
     /// SQL expressions that together tell the counted rows apart, in a probe that applies
     /// `source_replacements`.
     pub identity_sql: Vec<String>,
     /// Other SQL for some of the query's sources, which adds the columns that `identity_sql` reads.
     pub source_replacements: Vec<SourceReplacement>,
-    /// Expressions that tell the counted rows apart in the query as it is written, if it can name any.
+    /// Expressions that tell the counted rows apart in the query as it is written, if it can name
+    /// any.
     pub key_in_query: Option<Vec<Expr>>,
     /// The first table or subquery whose rows are counted. A warning names this source.
     pub first_counted_source: Option<SourceId>,
@@ -44,8 +46,8 @@ pub struct CountedRows {
 }
 
 impl CountedRows {
-    /// Finds the rows that `columns` come from in `select`, and the sources that may repeat those rows
-    /// within one group of `group_terms`.
+    /// Finds the rows that `columns` come from in `select`, and the sources that may repeat those
+    /// rows within one group of `group_terms`.
     pub fn trace(
         context: &CheckContext,
         select: &Select,
@@ -79,8 +81,9 @@ impl CountedRows {
         all
     }
 
-    /// Traces `columns` into the subquery or view `source`, which passes their values on from rows of its
-    /// own tables. Returns `None` if `source` is a table, or if the subquery's own rows are what is counted.
+    /// Traces `columns` into the subquery or view `source`, which passes their values on from rows
+    /// of its own tables. Returns `None` if `source` is a table, or if the subquery's own rows are
+    /// what is counted.
     fn inside_subquery(
         context: &CheckContext,
         source: SourceId,
@@ -104,7 +107,8 @@ impl CountedRows {
             return None;
         }
 
-        // A probe reads a copy of the subquery, with further result columns that tell the rows apart.
+        // A probe reads a copy of the subquery, with further result columns that tell the rows
+        // apart.
         let identity_names: Vec<String> =
             (0..inner.identity_sql.len()).map(|index| format!("row {source} {index}")).collect();
         let values = select.results.iter().map(|output| context.sql_of(&output.expr));
@@ -139,8 +143,8 @@ impl CountedRows {
         })
     }
 
-    /// Describes the rows of `source` itself as the counted ones. A key tells them apart, and if there is
-    /// none, a probe numbers them.
+    /// Describes the rows of `source` itself as the counted ones. A key tells them apart, and if
+    /// there is none, a probe numbers them.
     fn of_whole_source(context: &CheckContext, source: SourceId) -> Self {
         let key_in_query = non_null_key(context, source);
         let mut source_replacements = Vec::new();
@@ -167,8 +171,8 @@ impl CountedRows {
     }
 }
 
-/// Whether the `DISTINCT` or the grouping of a subquery undoes the repetition that its joins cause. It
-/// does if it merges rows by no column of a repeating source.
+/// Whether the `DISTINCT` or the grouping of a subquery undoes the repetition that its joins cause.
+/// It does if it merges rows by no column of a repeating source.
 fn merges_repeated_rows(select: &Select, repeating_sources: &[SourceId]) -> bool {
     let reads_repeating_source =
         |term: &Expr| term.columns().any(|column| repeating_sources.contains(&column.source));
@@ -179,8 +183,9 @@ fn merges_repeated_rows(select: &Select, repeating_sources: &[SourceId]) -> bool
     }
 }
 
-/// Returns expressions that tell the rows of a source apart: a unique key that cannot be NULL, or else
-/// the rowid. Any number of rows can have NULL in a unique column, so such a column will not do.
+/// Returns expressions that tell the rows of a source apart: a unique key that cannot be NULL, or
+/// else the rowid. Any number of rows can have NULL in a unique column, so such a column will not
+/// do.
 fn non_null_key(context: &CheckContext, source: SourceId) -> Option<Vec<Expr>> {
     let table = context.table_by_source[source].as_ref();
     let is_subquery = context.tree.sources[source].query.is_some();

@@ -5,9 +5,9 @@
 //! SELECT sum(o.total_amount) FROM orders o JOIN order_items i ON i.order_id = o.id;
 //! ```
 //!
-//! The *counted* rows are those whose values are aggregated, here the orders. A *repeating* source is
-//! one of which the keys let a counted row meet several rows, here the items. `counted_rows` finds
-//! both from the keys alone, and `repeats` probes whether a row really is repeated.
+//! The *counted* rows are those whose values are aggregated, here the orders. A *repeating* source
+//! is one of which the keys let a counted row meet several rows, here the items. `counted_rows`
+//! finds both from the keys alone, and `repeats` probes whether a row really is repeated.
 
 mod counted_rows;
 mod repeats;
@@ -28,7 +28,8 @@ use super::{
 /// Of the terms in `sum(a + b + …)`, at most this many are examined.
 const MAX_SUMMED_TERMS: usize = 4;
 
-/// Warns of each `sum`, `total`, `avg` and `count` that takes a row several times because of a join.
+/// Warns of each `sum`, `total`, `avg` and `count` that takes a row several times because of a
+/// join.
 pub fn check_fan_out(context: &CheckContext) {
     for site in context.sites_without_warning() {
         if !site.expr.calls(&["sum", "total", "avg", "count"]) {
@@ -55,8 +56,8 @@ struct FanOutWarning {
     fix: String,
 }
 
-/// Decides whether a join repeats the rows from which an aggregate takes `aggregated_value`. If it does,
-/// returns the words for a warning.
+/// Decides whether a join repeats the rows from which an aggregate takes `aggregated_value`. If it
+/// does, returns the words for a warning.
 fn examine_aggregate(
     context: &CheckContext,
     site: &ExprSite,
@@ -100,15 +101,16 @@ fn examine_aggregate(
     Some(FanOutWarning { evidence, fix })
 }
 
-/// Whether to warn of a fan-out although the tables were too large for a probe to find a repeated row.
-/// The declared keys decide, or for a table without any, its first rows.
+/// Whether to warn of a fan-out although the tables were too large for a probe to find a repeated
+/// row. The declared keys decide, or for a table without any, its first rows.
 fn is_likely_without_proof(
     context: &CheckContext,
     aggregate: &SuspectAggregate,
     repeating_source: SourceId,
 ) -> bool {
     let select = aggregate.site.scope.select;
-    // If each group has one counted row, a mean is unchanged, and a count means the rows that it joins.
+    // If each group has one counted row, a mean is unchanged, and a count means the rows that it
+    // joins.
     if !aggregate.is_sum() && !aggregate.group_terms.is_empty() {
         let varying = context.multi_row_sources(select, &[], aggregate.group_terms);
         let columns = summed_columns(aggregate.aggregated_value);

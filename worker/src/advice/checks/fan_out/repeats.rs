@@ -19,7 +19,8 @@ use crate::advice::checks::{
 const MAX_SCANNED_ROWS: usize = 200_000;
 /// After the first repeated row, a probe reads this many more, to find the figure for the warning.
 const ROWS_AFTER_FIRST_REPEAT: usize = 500;
-/// Of a table without keys, this many of the first rows are read to see whether its join values repeat.
+/// Of a table without keys, this many of the first rows are read to see whether its join values
+/// repeat.
 const JOIN_VALUE_SAMPLE_ROWS: usize = 500;
 
 /// How often each counted row was seen in one group, by the encoded values that identify the row.
@@ -46,8 +47,8 @@ impl SuspectAggregate<'_> {
     }
 }
 
-/// Probes the join under an aggregate, and returns the most times that one row was seen in one group.
-/// Repeats that leave the aggregate's result as its author means it count as not found.
+/// Probes the join under an aggregate, and returns the most times that one row was seen in one
+/// group. Repeats that leave the aggregate's result as its author means it count as not found.
 pub fn probe_most_repeats(
     context: &CheckContext,
     aggregate: &SuspectAggregate,
@@ -60,7 +61,8 @@ pub fn probe_most_repeats(
     let rows = contributing_rows_sql(context, aggregate);
 
     if context.is_correlated(scope) {
-        // A correlated probe runs as a subquery and can give only one value, so SQLite does the counting.
+        // A correlated probe runs as a subquery and can give only one value, so SQLite does the
+        // counting.
         let probe =
             format!("SELECT '' || count(*){rows} GROUP BY {columns_sql} HAVING count(*) > 1");
         return match context.probe_in_scope(scope, &probe) {
@@ -99,8 +101,8 @@ pub fn probe_most_repeats(
     }
 }
 
-/// Prints the `FROM` and `WHERE` clauses that give the rows which contribute to an aggregate. A NULL
-/// does not contribute, and nor does a 0 to a sum.
+/// Prints the `FROM` and `WHERE` clauses that give the rows which contribute to an aggregate. A
+/// NULL does not contribute, and nor does a 0 to a sum.
 fn contributing_rows_sql(context: &CheckContext, aggregate: &SuspectAggregate) -> String {
     let replacements = &aggregate.counted_rows.source_replacements;
     let rows = context.row_source_sql_replacing(aggregate.site.scope.select, &[], replacements);
@@ -113,8 +115,9 @@ fn contributing_rows_sql(context: &CheckContext, aggregate: &SuspectAggregate) -
     sql
 }
 
-/// Whether repeated rows would make an aggregate wrong in one group. A mean is unchanged if all rows are
-/// repeated equally, and a count of a group's only row is taken to mean the rows that it joins.
+/// Whether repeated rows would make an aggregate wrong in one group. A mean is unchanged if all
+/// rows are repeated equally, and a count of a group's only row is taken to mean the rows that it
+/// joins.
 fn repeats_would_matter(aggregate: &SuspectAggregate, group: &OccurrencesByRow) -> bool {
     if aggregate.call.name == "avg" {
         group.values().min() != group.values().max()
@@ -123,8 +126,8 @@ fn repeats_would_matter(aggregate: &SuspectAggregate, group: &OccurrencesByRow) 
     }
 }
 
-/// Probes whether two of the first rows of a table have the same values in the columns by which `select`
-/// joins that table.
+/// Probes whether two of the first rows of a table have the same values in the columns by which
+/// `select` joins that table.
 pub fn probe_for_repeated_join_value(
     context: &CheckContext,
     select: &Select,

@@ -1,5 +1,5 @@
-//! Finds a text or a boolean that no row of a column holds, while the column holds a similar value or
-//! another column of the table holds this one.
+//! Finds a text or a boolean that no row of a column holds, while the column holds a similar value
+//! or another column of the table holds this one.
 
 use std::{collections::BTreeMap, ops::ControlFlow, ptr, rc::Rc};
 
@@ -26,17 +26,19 @@ use crate::advice::{
 const MAX_SEARCHED_TEXT_BYTES: usize = 200;
 /// The most similar values that a warning offers in place of one absent value.
 const MAX_SUGGESTED_VALUES: usize = 5;
-/// In a table that is too large to read whole, similar values must be seen in this many rows to count
-/// as the usual spelling of an absent value.
+/// In a table that is too large to read whole, similar values must be seen in this many rows to
+/// count as the usual spelling of an absent value.
 const MIN_ROWS_FOR_USUAL_SPELLING: usize = 20;
 /// The search for similar values stops once it has seen them in more than this many rows.
 const MAX_SIMILAR_ROWS_COUNTED: usize = 1000;
-/// A stored value is compared with the absent one only if their lengths differ by at most this many characters.
+/// A stored value is compared with the absent one only if their lengths differ by at most this many
+/// characters.
 const MAX_LENGTH_DIFFERENCE: usize = 4;
 
 /// A compared constant that no row holds, and what the query's author probably meant.
 struct AbsentValue<'a> {
-    /// The operand that the fix replaces: the constant, or else the column that it is compared with.
+    /// The operand that the fix replaces: the constant, or else the column that it is compared
+    /// with.
     wrong_operand: &'a Expr,
     /// The SQL that could stand in place of the wrong operand. There is at least one alternative.
     alternatives: Vec<String>,
@@ -44,8 +46,8 @@ struct AbsentValue<'a> {
     evidence: String,
 }
 
-/// Warns if `=`, `<>`, `IN` or the like compares a column with a constant that no row holds, and the
-/// table shows what was probably meant.
+/// Warns if `=`, `<>`, `IN` or the like compares a column with a constant that no row holds, and
+/// the table shows what was probably meant.
 pub fn check_compared_constants(context: &CheckContext, site: &ExprSite) {
     if is_range_comparison(site.expr) || is_proven_by_result(context, site) {
         return;
@@ -106,8 +108,8 @@ fn describe_fix(context: &CheckContext, site: &ExprSite, absent_values: &[Absent
     format!("If you meant that, write in its place: {fixed}")
 }
 
-/// Probes whether `subject` equals `constant` in any row of its table. If it does in none, looks for
-/// what was meant: a similar value, or else another column that holds the constant.
+/// Probes whether `subject` equals `constant` in any row of its table. If it does in none, looks
+/// for what was meant: a similar value, or else another column that holds the constant.
 fn find_absent_value<'a>(
     context: &CheckContext,
     site: &ExprSite,
@@ -169,8 +171,8 @@ fn find_absent_value<'a>(
     Some(AbsentValue { wrong_operand: constant, alternatives, evidence })
 }
 
-/// Searches a table for the values of `searched` that are most similar to the text `wanted`. Returns
-/// each such value as an SQL literal, with the number of rows in which it was seen.
+/// Searches a table for the values of `searched` that are most similar to the text `wanted`.
+/// Returns each such value as an SQL literal, with the number of rows in which it was seen.
 fn find_similar_values(
     context: &CheckContext,
     searched: &SingleColumnExpr,
@@ -219,7 +221,8 @@ fn find_similar_values(
     rows_by_value
 }
 
-/// Returns a text, without its outer spaces, in upper case, in lower case and with a capital first letter.
+/// Returns a text, without its outer spaces, in upper case, in lower case and with a capital first
+/// letter.
 fn case_variants(text: &str) -> [String; 3] {
     let lower = text.trim().to_lowercase();
     let first_letter = lower.chars().take(1).flat_map(char::to_uppercase);
@@ -233,7 +236,8 @@ struct SpellingMatcher {
     normalized_text: String,
     /// The boolean that the author's text spells, if it is a word such as `yes` or `false`.
     as_boolean: Option<bool>,
-    /// How many typing mistakes may separate a stored text from the author's. A longer text may have more.
+    /// How many typing mistakes may separate a stored text from the author's. A longer text may
+    /// have more.
     max_typos: usize,
 }
 
@@ -250,7 +254,8 @@ impl SpellingMatcher {
     }
 
     /// Returns how many edits turn a stored text into the wanted one, or `None` if the two are not
-    /// similar. Case, accents, punctuation and another spelling of the same boolean count as no edit.
+    /// similar. Case, accents, punctuation and another spelling of the same boolean count as no
+    /// edit.
     fn edits_if_similar(&self, stored: &str) -> Option<usize> {
         let normalized = letters_and_digits(stored);
         if normalized == self.normalized_text && !normalized.is_empty() {
@@ -283,8 +288,8 @@ fn parse_stored_boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// Looks for another text column of the same table that holds the constant which the column `subject`
-/// lacks. A column that the query already compares with that constant is not returned.
+/// Looks for another text column of the same table that holds the constant which the column
+/// `subject` lacks. A column that the query already compares with that constant is not returned.
 fn find_column_holding(
     context: &CheckContext,
     subject: &Expr,

@@ -16,8 +16,8 @@ use crate::advice::checks::{
 /// The most keys of a column's JSON objects that a warning lists.
 const MAX_LISTED_JSON_KEYS: usize = 10;
 
-/// Warns if a column or a JSON path that the query relies on is NULL in every row of its table. A probe
-/// is run only if the column's sample has no value, or lacks the JSON key.
+/// Warns if a column or a JSON path that the query relies on is NULL in every row of its table. A
+/// probe is run only if the column's sample has no value, or lacks the JSON key.
 pub fn check_always_null(context: &CheckContext, site: &ExprSite) {
     let is_json_path = matches!(site.expr.op, Op::Infix("->" | "->>"))
         || (site.expr.calls(&["json_extract"]) && site.expr.args.len() == 2);
@@ -70,14 +70,15 @@ pub fn check_always_null(context: &CheckContext, site: &ExprSite) {
     context.warn(NO_SUCH_VALUE_CHECK, site.expr, &evidence, &fix);
 }
 
-/// Whether an expression may have been NULL when the query ran. Only a whole result column is known not
-/// to have been, if the query gave rows without a NULL.
+/// Whether an expression may have been NULL when the query ran. Only a whole result column is known
+/// not to have been, if the query gave rows without a NULL.
 fn may_have_given_null(context: &CheckContext, site: &ExprSite) -> bool {
     let is_whole_result = site.clause == SqlClause::ResultColumns && site.parent.is_none();
     !is_whole_result || context.query_found_nothing() || context.result_may_have_null()
 }
 
-/// Whether `site` is a column that may hold NULL, and that the query compares, aggregates or groups by.
+/// Whether `site` is a column that may hold NULL, and that the query compares, aggregates or groups
+/// by.
 fn is_relied_on_nullable_column(context: &CheckContext, site: &ExprSite) -> bool {
     if !matches!(site.expr.op, Op::Column(_)) {
         return false;
@@ -91,8 +92,8 @@ fn is_relied_on_nullable_column(context: &CheckContext, site: &ExprSite) -> bool
         && context.table_column(site.expr).is_some_and(|column| !column.declaration().not_null)
 }
 
-/// Whether an expression shows that its author expects a NULL among its operands. A JSON operator also
-/// counts, so that only the outermost of a chain of paths is examined.
+/// Whether an expression shows that its author expects a NULL among its operands. A JSON operator
+/// also counts, so that only the outermost of a chain of paths is examined.
 fn allows_for_null(expr: &Expr) -> bool {
     matches!(expr.op, Op::Infix("IS" | "IS NOT" | "OR" | "->" | "->>"))
         || expr.calls(&["coalesce", "ifnull"])

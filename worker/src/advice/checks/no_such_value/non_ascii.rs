@@ -13,8 +13,8 @@ use crate::advice::checks::{
     sites::ExprSite,
 };
 
-/// Warns of a `LIKE`, or an `=` on `lower` or `upper`, that misses a row because SQLite folds the case
-/// of ASCII letters only, and never removes an accent.
+/// Warns of a `LIKE`, or an `=` on `lower` or `upper`, that misses a row because SQLite folds the
+/// case of ASCII letters only, and never removes an accent.
 pub fn check_ascii_only_case_folding(context: &CheckContext, site: &ExprSite) {
     let [subject, pattern, ..] = &site.expr.args[..] else { return };
     let means_to_ignore_case = site.expr.op == Op::Infix("LIKE")
@@ -59,8 +59,8 @@ fn without_case_function(expr: &Expr) -> &Expr {
     }
 }
 
-/// Warns of a full-text `MATCH` that misses rows which hold the word. A tokenizer finds no word inside
-/// Chinese or Japanese text, and may not fold the case of other scripts.
+/// Warns of a full-text `MATCH` that misses rows which hold the word. A tokenizer finds no word
+/// inside Chinese or Japanese text, and may not fold the case of other scripts.
 pub fn check_full_text_miss(context: &CheckContext, site: &ExprSite) {
     let (Op::Infix("MATCH"), [subject, pattern]) = (&site.expr.op, &site.expr.args[..]) else {
         return;

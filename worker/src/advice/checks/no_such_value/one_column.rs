@@ -1,4 +1,5 @@
-//! Lifts an expression on one column out of its query, so that a probe can run it on the whole table.
+//! Lifts an expression on one column out of its query, so that a probe can run it on the whole
+//! table.
 
 use shop_sql_syntax::{
     names::quote,
@@ -16,8 +17,8 @@ pub struct SingleColumnExpr {
 }
 
 impl SingleColumnExpr {
-    /// Rewrites `expr` to run on its column's table. Returns `None` unless `expr` reads one column once,
-    /// and has no aggregate and no subquery.
+    /// Rewrites `expr` to run on its column's table. Returns `None` unless `expr` reads one column
+    /// once, and has no aggregate and no subquery.
     pub fn from_expr(context: &CheckContext, expr: &Expr) -> Option<Self> {
         let column_nodes: Vec<&Expr> =
             expr.nodes().filter(|node| matches!(node.op, Op::Column(_))).collect();

@@ -7,7 +7,8 @@ use shop_sql_syntax::{
 
 use crate::advice::checks::{context::CheckContext, keys::ColumnReference};
 
-/// Two columns of the query that a join makes equal: the referring column, and then the key's column.
+/// Two columns of the query that a join makes equal: the referring column, and then the key's
+/// column.
 pub type JoinColumnPair = [Expr; 2];
 
 /// Returns each foreign key between two sources of the query, in either direction, as the pairs of

@@ -1,4 +1,5 @@
-//! Finds a `LEFT JOIN` whose unmatched rows are dropped again by `WHERE`, or are counted by `count(*)`.
+//! Finds a `LEFT JOIN` whose unmatched rows are dropped again by `WHERE`, or are counted by
+//! `count(*)`.
 //!
 //! An *unmatched* row is a row of the left side for which the join finds no row of the right table.
 
@@ -19,14 +20,16 @@ struct LeftJoin<'a> {
     right_source: SourceId,
     /// The whole condition of the join's `ON` clause.
     on_condition: &'a Expr,
-    /// The SQL for a column of the right side that `ON` compares with `=`. The column is NULL in exactly
-    /// those rows for which the join found no match.
+    /// The SQL for a column of the right side that `ON` compares with `=`. The column is NULL in
+    /// exactly those rows for which the join found no match.
     right_join_column_sql: String,
-    /// Whether the right side is a table whose keys allow at most one match for each row on the left.
+    /// Whether the right side is a table whose keys allow at most one match for each row on the
+    /// left.
     matches_at_most_one_row: bool,
 }
 
-/// Warns if `WHERE` drops the rows for which a `LEFT JOIN` finds no match, or if `count(*)` counts them.
+/// Warns if `WHERE` drops the rows for which a `LEFT JOIN` finds no match, or if `count(*)` counts
+/// them.
 pub fn check_left_join(context: &CheckContext, scope: &SelectSite, join: &Join) {
     let select = scope.select;
     let Some(on_condition) = &join.on else { return };
@@ -60,7 +63,8 @@ fn is_column_of(expr: &Expr, source: SourceId) -> bool {
     expr.column().is_some_and(|column| column.source == source)
 }
 
-/// Warns of a `count(*)` that counts 1 for a row to which a `LEFT JOIN` finds no match, where 0 was meant.
+/// Warns of a `count(*)` that counts 1 for a row to which a `LEFT JOIN` finds no match, where 0 was
+/// meant.
 fn check_count_of_unmatched_rows(context: &CheckContext, join: &LeftJoin) {
     let counts_all_rows = |node: &&Expr| {
         node.calls(&["count"])
@@ -93,8 +97,8 @@ fn check_count_of_unmatched_rows(context: &CheckContext, join: &LeftJoin) {
     context.warn(ODD_JOIN_CHECK, count, &evidence, &fix);
 }
 
-/// Warns of `WHERE` terms on the right side of a `LEFT JOIN` that drop its unmatched rows, and so turn
-/// it into an inner join. `filters` are those terms, of which there is at least one.
+/// Warns of `WHERE` terms on the right side of a `LEFT JOIN` that drop its unmatched rows, and so
+/// turn it into an inner join. `filters` are those terms, of which there is at least one.
 fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: &[&Expr]) {
     let mut filter_nodes = filters.iter().flat_map(|filter| filter.nodes());
     if filter_nodes.any(|node| allows_for_unmatched_rows(context, node, join.right_source)) {
@@ -113,8 +117,8 @@ fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: 
 
     let mut replacements: Vec<_> = filters.iter().copied().map(replace_with_true).collect();
     let fix = if join.matches_at_most_one_row {
-        // To choose rows by what they look up is usual. Only a negation is expected to keep the rows
-        // that find nothing.
+        // To choose rows by what they look up is usual. Only a negation is expected to keep the
+        // rows that find nothing.
         if !filters.iter().any(|filter| matches!(filter.op, Op::Infix("<>") | Op::Prefix("NOT"))) {
             return;
         }
@@ -135,8 +139,8 @@ fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: 
     context.warn_with_label(ODD_JOIN_CHECK, filters[0], &filters_sql, &evidence, &fix);
 }
 
-/// Whether a part of a `WHERE` clause can be true for a row whose columns of `right_source` are all NULL,
-/// as `IS NULL`, `coalesce` and an `OR` with another table can.
+/// Whether a part of a `WHERE` clause can be true for a row whose columns of `right_source` are all
+/// NULL, as `IS NULL`, `coalesce` and an `OR` with another table can.
 fn allows_for_unmatched_rows(context: &CheckContext, node: &Expr, right_source: SourceId) -> bool {
     match node.op {
         Op::Infix("IS" | "IS NOT") | Op::Case { .. } | Op::Exists(_) => true,
@@ -147,7 +151,8 @@ fn allows_for_unmatched_rows(context: &CheckContext, node: &Expr, right_source: 
     }
 }
 
-/// Probes whether the query, changed by `replacements`, has a row for which the `LEFT JOIN` finds no match.
+/// Probes whether the query, changed by `replacements`, has a row for which the `LEFT JOIN` finds
+/// no match.
 fn probe_for_unmatched_row(
     context: &CheckContext,
     join: &LeftJoin,

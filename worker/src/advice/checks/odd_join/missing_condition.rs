@@ -1,5 +1,5 @@
-//! Finds two tables of one `FROM` clause that no condition joins, so that each row of one meets every
-//! row of the other.
+//! Finds two tables of one `FROM` clause that no condition joins, so that each row of one meets
+//! every row of the other.
 
 use shop_sql_syntax::{
     Printer,
@@ -54,7 +54,8 @@ pub fn check_missing_join_condition(context: &CheckContext, scope: &SelectSite) 
     context.warn_with_label(ODD_JOIN_CHECK, &select.results[0].expr, &label, &evidence, &fix);
 }
 
-/// Returns the source `start` and every source that a chain of the conditions of `select` connects to it.
+/// Returns the source `start` and every source that a chain of the conditions of `select` connects
+/// to it.
 fn sources_connected_to(context: &CheckContext, select: &Select, start: SourceId) -> Vec<SourceId> {
     let sources_by_condition: Vec<Vec<SourceId>> =
         select.conditions().map(|condition| context.sources_read_by(condition)).collect();
@@ -71,7 +72,8 @@ fn sources_connected_to(context: &CheckContext, select: &Select, start: SourceId
     }
 }
 
-/// Probes whether at least two rows of a table pass those conditions of `select` that read no other table.
+/// Probes whether at least two rows of a table pass those conditions of `select` that read no other
+/// table.
 fn probe_for_second_row(context: &CheckContext, select: &Select, source: SourceId) -> bool {
     let mut filter = String::new();
     for condition in select.conditions() {

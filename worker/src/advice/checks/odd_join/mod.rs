@@ -19,7 +19,8 @@ use shop_sql_syntax::tree::JoinKind;
 
 use super::{context::CheckContext, keys::equality_conditions};
 
-/// A join of more tables than this is not examined, since that takes time for each pair of its tables.
+/// A join of more tables than this is not examined, since that takes time for each pair of its
+/// tables.
 const MAX_JOINED_TABLES: usize = 16;
 
 /// Warns of joins that have no condition or the wrong one, and of `LEFT JOIN`s whose unmatched rows

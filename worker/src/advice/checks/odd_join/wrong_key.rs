@@ -14,11 +14,12 @@ use crate::advice::checks::{
     values::TableColumn,
 };
 
-/// The most foreign keys that are followed in a row, from a column to the one that it finally refers to.
+/// The most foreign keys that are followed in a row, from a column to the one that it finally
+/// refers to.
 const MAX_FOREIGN_KEY_HOPS: usize = 4;
 
-/// Warns of a `NATURAL JOIN` that joins on a foreign key and also on a column that merely has the same
-/// name in both tables, if that column drops rows.
+/// Warns of a `NATURAL JOIN` that joins on a foreign key and also on a column that merely has the
+/// same name in both tables, if that column drops rows.
 pub fn check_natural_join(context: &CheckContext, scope: &SelectSite, join: &Join) {
     let earlier_joins = scope.select.from.iter().take_while(|other| other.source != join.source);
     let mut foreign_keys =
@@ -59,14 +60,16 @@ struct JoinSide {
 }
 
 impl JoinSide {
-    /// Returns the source and the table's column behind an operand, if the operand is a plain column.
+    /// Returns the source and the table's column behind an operand, if the operand is a plain
+    /// column.
     fn from_operand(context: &CheckContext, operand: &Expr) -> Option<Self> {
         Some(Self { source: operand.column()?.source, column: context.table_column(operand)? })
     }
 }
 
-/// Warns of an equality that joins two tables on only a part of a key, or on columns that the declared
-/// keys show to identify different things. The equality's other side is taken to be the key.
+/// Warns of an equality that joins two tables on only a part of a key, or on columns that the
+/// declared keys show to identify different things. The equality's other side is taken to be the
+/// key.
 pub fn check_join_columns(
     context: &CheckContext,
     scope: &SelectSite,
@@ -107,8 +110,9 @@ pub fn check_join_columns(
     }
 }
 
-/// Returns the join that a primary key of several columns implies, if the referring table has a column
-/// of the same name for each of them. Such a join stands in for a foreign key that is not declared.
+/// Returns the join that a primary key of several columns implies, if the referring table has a
+/// column of the same name for each of them. Such a join stands in for a foreign key that is not
+/// declared.
 fn join_implied_by_names(
     context: &CheckContext,
     referring: &JoinSide,
@@ -131,7 +135,8 @@ fn join_implied_by_names(
     Some(pairs)
 }
 
-/// Warns if a join compares only some of a key's columns, and so pairs rows that differ in the others.
+/// Warns if a join compares only some of a key's columns, and so pairs rows that differ in the
+/// others.
 fn check_partial_key(
     context: &CheckContext,
     scope: &SelectSite,
@@ -166,8 +171,9 @@ fn check_partial_key(
     context.warn(ODD_JOIN_CHECK, comparison, evidence, &fix);
 }
 
-/// Warns if the declared keys show that the columns `referring` and `key` identify different things, as
-/// an order's id and a customer's id do. `declared` are the foreign keys between their two tables.
+/// Warns if the declared keys show that the columns `referring` and `key` identify different
+/// things, as an order's id and a customer's id do. `declared` are the foreign keys between their
+/// two tables.
 fn check_unrelated_key(
     context: &CheckContext,
     comparison: &Expr,
@@ -201,8 +207,8 @@ fn check_unrelated_key(
     context.warn(ODD_JOIN_CHECK, comparison, &evidence, &fix);
 }
 
-/// Follows declared foreign keys from `start`, and returns the column at which the chain ends. A column
-/// that is no foreign key is returned itself.
+/// Follows declared foreign keys from `start`, and returns the column at which the chain ends. A
+/// column that is no foreign key is returned itself.
 fn follow_foreign_keys(context: &CheckContext, start: &TableColumn) -> TableColumn {
     let mut column = start.clone();
     for _ in 0..MAX_FOREIGN_KEY_HOPS {

@@ -35,8 +35,8 @@ pub struct ColumnUse<'a> {
     pub column_site: &'a ExprSite<'a>,
     /// What the query does with the column there.
     pub operation: ColumnOperation,
-    /// The expression that does the operation, such as the comparison or the call. For a sort or a truth
-    /// test, that is the column itself, with any `CAST` around it.
+    /// The expression that does the operation, such as the comparison or the call. For a sort or a
+    /// truth test, that is the column itself, with any `CAST` around it.
     pub operation_site: &'a ExprSite<'a>,
 }
 
@@ -53,8 +53,8 @@ fn with_enclosing_cast<'a>(column_site: &'a ExprSite<'a>) -> &'a ExprSite<'a> {
     }
 }
 
-/// Returns the call of a date function to which a column gives the time, directly or through arithmetic
-/// as in `date(created / 1000, 'unixepoch')`.
+/// Returns the call of a date function to which a column gives the time, directly or through
+/// arithmetic as in `date(created / 1000, 'unixepoch')`.
 fn date_function_reading<'a>(column_site: &'a ExprSite<'a>) -> Option<&'a ExprSite<'a>> {
     let mut argument = column_site;
     let mut outer = column_site.parent.as_deref()?;
@@ -67,8 +67,8 @@ fn date_function_reading<'a>(column_site: &'a ExprSite<'a>) -> Option<&'a ExprSi
 }
 
 impl<'a> ColumnUse<'a> {
-    /// Works out what the query does with the column at `column_site`. Returns `None` if the query only
-    /// passes the column on, or does something that is not a `ColumnOperation`.
+    /// Works out what the query does with the column at `column_site`. Returns `None` if the query
+    /// only passes the column on, or does something that is not a `ColumnOperation`.
     pub fn classify(column_site: &'a ExprSite<'a>) -> Option<Self> {
         let used_for =
             |operation, operation_site| Some(Self { column_site, operation, operation_site });
@@ -94,7 +94,8 @@ impl<'a> ColumnUse<'a> {
             if window_order.iter().any(|sort| operand.is_same_node(&sort.expr)) {
                 return used_for(ColumnOperation::Sort, operand);
             }
-            // The column may stand in another clause of the call, such as `FILTER` or `PARTITION BY`.
+            // The column may stand in another clause of the call, such as `FILTER` or
+            // `PARTITION BY`.
             if !parent.args.iter().any(|argument| operand.is_same_node(argument)) {
                 return None;
             }
@@ -155,8 +156,8 @@ impl<'a> ColumnUse<'a> {
         expr.nodes().any(|node| node == self.column_site.expr)
     }
 
-    /// Whether this use is sound however the column is stored. It is if the query first tests the column,
-    /// as the SQL in this check's fixes does, or if the use is a plain look-up.
+    /// Whether this use is sound however the column is stored. It is if the query first tests the
+    /// column, as the SQL in this check's fixes does, or if the use is a plain look-up.
     pub fn is_safe_for_any_storage(&self, context: &CheckContext) -> bool {
         if self.is_guarded_by_test_of_column() {
             return true;
@@ -168,7 +169,8 @@ impl<'a> ColumnUse<'a> {
         if others.iter().any(|other| self.same_column_is_read_by(other)) {
             return true;
         }
-        // No kind of storage spoils a join, or a test for one number that is no boolean and was found.
+        // No kind of storage spoils a join, or a test for one number that is no boolean and was
+        // found.
         let is_lookup = |other: &&Expr| {
             let is_above_one = context.constant_number(other).is_some_and(|number| number > 1.0);
             other.column().is_some() || (is_above_one && !context.query_found_nothing())
@@ -176,7 +178,8 @@ impl<'a> ColumnUse<'a> {
         self.operation == ColumnOperation::EqualityComparison && others.iter().all(is_lookup)
     }
 
-    /// Whether this use stands in a branch of a `CASE` or an `iif` whose first condition reads the same column.
+    /// Whether this use stands in a branch of a `CASE` or an `iif` whose first condition reads the
+    /// same column.
     fn is_guarded_by_test_of_column(&self) -> bool {
         if self.operation == ColumnOperation::TruthTest {
             return false;

@@ -11,8 +11,8 @@ use crate::advice::checks::context::CheckContext;
 /// A constant in this range is taken for a Unix time in seconds. The range runs from 2001 to 2065.
 const LIKELY_UNIX_SECONDS: Range<f64> = 1e9..3e9;
 
-/// If the way that a column is stored can spoil this use of it, returns the words with which a warning
-/// says what the column holds, such as "booleans as text".
+/// If the way that a column is stored can spoil this use of it, returns the words with which a
+/// warning says what the column holds, such as "booleans as text".
 pub fn describe_harmful_storage(
     context: &CheckContext,
     usage: &ColumnUse,
@@ -83,8 +83,8 @@ pub fn describe_harmful_storage(
     is_harmed.then(|| contents.into())
 }
 
-/// Whether `expr` gives a Unix time in seconds: `unixepoch(…)`, `strftime('%s', …)` or a constant of that
-/// size, alone or as a term of a sum or a difference.
+/// Whether `expr` gives a Unix time in seconds: `unixepoch(…)`, `strftime('%s', …)` or a constant
+/// of that size, alone or as a term of a sum or a difference.
 pub fn gives_unix_seconds(context: &CheckContext, expr: &Expr) -> bool {
     let is_unix_seconds = |term: &Expr| {
         let has_seconds_format =

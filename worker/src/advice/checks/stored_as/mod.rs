@@ -8,9 +8,10 @@
 //! SELECT date(created, 'unixepoch') FROM events;
 //! ```
 //!
-//! `advice::stored_as` tells from a sample how a column is stored, and gives its *conversion*: the SQL
-//! that reads the column rightly. Here `column_use` tells what the query does with the column, and `harm`
-//! whether that storage can spoil that use. A probe then compares the query's reading with the conversion.
+//! `advice::stored_as` tells from a sample how a column is stored, and gives its *conversion*: the
+//! SQL that reads the column rightly. Here `column_use` tells what the query does with the column,
+//! and `harm` whether that storage can spoil that use. A probe then compares the query's reading
+//! with the conversion.
 
 mod column_use;
 mod harm;
@@ -32,11 +33,11 @@ use super::{
 };
 use crate::advice::{known::applied, stored_as::ValueKind};
 
-/// Warns where a query uses a column as it is stored, although the column needs converting first, or has
-/// a collation or a type that only the database's own program has.
+/// Warns where a query uses a column as it is stored, although the column needs converting first,
+/// or has a collation or a type that only the database's own program has.
 pub fn check_column_storage(context: &CheckContext) {
-    // The columns that are only returned come last. A reply has room for few warnings, and those about
-    // the query's logic matter more.
+    // The columns that are only returned come last. A reply has room for few warnings, and those
+    // about the query's logic matter more.
     for site in context.sites_without_warning().chain(&context.sites.plain_result_columns) {
         let Some(column) = context.table_column(site.expr) else { continue };
         if column.declaration().is_rowid {
@@ -52,8 +53,8 @@ pub fn check_column_storage(context: &CheckContext) {
     }
 }
 
-/// Warns of a column whose collation or type only the database's own program has. The collation matters
-/// only where the query compares, sorts or groups by the column.
+/// Warns of a column whose collation or type only the database's own program has. The collation
+/// matters only where the query compares, sorts or groups by the column.
 fn check_foreign_collation_or_type(
     context: &CheckContext,
     site: &ExprSite,
@@ -100,8 +101,8 @@ fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: 
         |value: &Expr| applied(storage, &column.declaration().name, &context.operand_sql(value));
     let Storage { sql: converted_column, note, .. } = storage_for(usage.column_site.expr);
     let Some(converted_column) = converted_column else {
-        // The column can be read in several ways, which the note lists. An author who names a unit has
-        // chosen one of them.
+        // The column can be read in several ways, which the note lists. An author who names a unit
+        // has chosen one of them.
         if !operation.args.iter().any(is_time_unit_modifier) {
             context.warn(check_name, about, &cause, &note.unwrap_or_default());
         }
@@ -134,8 +135,8 @@ fn is_time_unit_modifier(argument: &Expr) -> bool {
     matches!(&argument.op, Op::Text(word) if ["unixepoch", "auto", "julianday"].contains(&word.as_str()))
 }
 
-/// Prints a call of a date function with `converted_column` as its time. Modifiers such as `'unixepoch'`
-/// are dropped, since the conversion already gives ISO text.
+/// Prints a call of a date function with `converted_column` as its time. Modifiers such as
+/// `'unixepoch'` are dropped, since the conversion already gives ISO text.
 fn date_call_on_converted_column(
     context: &CheckContext,
     call: &Expr,
@@ -153,8 +154,9 @@ fn date_call_on_converted_column(
     format!("{function}({})", arguments.join(", "))
 }
 
-/// Prints an operation on a column with the column converted, and with any compared operands brought to
-/// the same form. `convert` gives the SQL that applies the column's conversion to an expression.
+/// Prints an operation on a column with the column converted, and with any compared operands
+/// brought to the same form. `convert` gives the SQL that applies the column's conversion to an
+/// expression.
 fn operation_on_converted_column(
     context: &CheckContext,
     usage: &ColumnUse,
@@ -185,8 +187,8 @@ fn operation_on_converted_column(
     context.sql_replacing(usage.operation_site.expr_with_not(), &replacements)
 }
 
-/// Probes for a value on which an operation gives another result than its corrected SQL, `fixed`, does.
-/// `convert` gives the SQL that applies the column's conversion to an expression.
+/// Probes for a value on which an operation gives another result than its corrected SQL, `fixed`,
+/// does. `convert` gives the SQL that applies the column's conversion to an expression.
 fn find_spoiled_example(
     context: &CheckContext,
     usage: &ColumnUse,
@@ -230,8 +232,9 @@ fn time_with_its_unit_sql(context: &CheckContext, call: &Expr) -> String {
     context.sql_list([&call.args[time_index]].into_iter().chain(units))
 }
 
-/// Whether the column's sample alone justifies a warning, where no probe has found a row that goes wrong.
-/// It does not if the query may already deal with the storage, by a modifier, a `CAST` or a condition.
+/// Whether the column's sample alone justifies a warning, where no probe has found a row that goes
+/// wrong. It does not if the query may already deal with the storage, by a modifier, a `CAST` or a
+/// condition.
 fn sample_is_evidence_enough(usage: &ColumnUse, storage_kind: StorageKind) -> bool {
     if usage.operation == ColumnOperation::DateFunction {
         return false;

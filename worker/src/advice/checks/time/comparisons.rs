@@ -49,13 +49,13 @@ struct SuspectComparison<'a> {
     cause: &'static str,
     /// The changes to the comparison's operands that correct it.
     replacements: Vec<ExprReplacement<'a>>,
-    /// Whether to warn even if the table is too large for a probe to find a row that goes wrong. The
-    /// column's sample is evidence enough for most of these mistakes.
+    /// Whether to warn even if the table is too large for a probe to find a row that goes wrong.
+    /// The column's sample is evidence enough for most of these mistakes.
     warns_without_example: bool,
 }
 
-/// Warns of a comparison between a date or a time and a value in another form, such as a time with a
-/// day, or a date with a number. Only the first suspect pair of operands is examined.
+/// Warns of a comparison between a date or a time and a value in another form, such as a time with
+/// a day, or a date with a number. Only the first suspect pair of operands is examined.
 pub fn check_date_comparison(context: &CheckContext, site: &ExprSite) {
     for (subject, other) in compared_pairs(site.expr) {
         let Some(operands) = classify_operands(context, site, subject, other) else { continue };
@@ -73,8 +73,8 @@ pub fn check_date_comparison(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Infers the kinds of two compared operands. Returns `None` if no mistake with dates is possible: when
-/// `other` is no date, no number and no text with a digit, or when both are numbers.
+/// Infers the kinds of two compared operands. Returns `None` if no mistake with dates is possible:
+/// when `other` is no date, no number and no text with a digit, or when both are numbers.
 fn classify_operands<'a>(
     context: &CheckContext,
     comparison: &'a ExprSite<'a>,
@@ -102,8 +102,8 @@ fn classify_operands<'a>(
     })
 }
 
-/// Warns if ISO dates are compared with a text such as `'03/04/2026'`. The start of an ISO date, such as
-/// `'2026-03'`, compares soundly.
+/// Warns if ISO dates are compared with a text such as `'03/04/2026'`. The start of an ISO date,
+/// such as `'2026-03'`, compares soundly.
 fn check_non_iso_text(context: &CheckContext, operands: &ComparedOperands) {
     let Some(text) = &operands.other_text_with_digit else { return };
     let starts_like_iso_date = text
@@ -194,8 +194,8 @@ fn suspect_time_against_time<'a>(
     })
 }
 
-/// Suspects a column of numbers that is compared with a date's text. The fix reads the numbers as Unix
-/// seconds, with the SQL function `date_function`.
+/// Suspects a column of numbers that is compared with a date's text. The fix reads the numbers as
+/// Unix seconds, with the SQL function `date_function`.
 fn suspect_number_against_date<'a>(
     context: &CheckContext,
     operands: &ComparedOperands<'a>,
@@ -210,7 +210,8 @@ fn suspect_number_against_date<'a>(
     })
 }
 
-/// Suspects a date that is written without quotes, as in `day > 2026-03-04`, which is a subtraction.
+/// Suspects a date that is written without quotes, as in `day > 2026-03-04`, which is a
+/// subtraction.
 fn suspect_unquoted_date<'a>(
     context: &CheckContext,
     operands: &ComparedOperands<'a>,
@@ -233,7 +234,8 @@ fn suspect_unquoted_date<'a>(
     })
 }
 
-/// Suspects a date's text that is compared with a number: a year, a day such as 20260304, or Unix seconds.
+/// Suspects a date's text that is compared with a number: a year, a day such as 20260304, or Unix
+/// seconds.
 fn suspect_date_against_number<'a>(
     context: &CheckContext,
     operands: &ComparedOperands<'a>,
@@ -288,7 +290,8 @@ fn suspect_strftime_against_number<'a>(
     })
 }
 
-/// Probes for a row on which a suspect comparison and its corrected form disagree, and warns if there is one.
+/// Probes for a row on which a suspect comparison and its corrected form disagree, and warns if
+/// there is one.
 fn confirm_and_warn(
     context: &CheckContext,
     operands: &ComparedOperands,

@@ -1,4 +1,5 @@
-//! Finds arithmetic, casts and calls of date functions that do not do with a date what they seem to.
+//! Finds arithmetic, casts and calls of date functions that do not do with a date what they seem
+//! to.
 
 use std::ptr;
 
@@ -19,8 +20,8 @@ use crate::advice::{
     stored_as::ValueKind,
 };
 
-/// The date format codes of other SQL dialects, each with its `strftime` code. They are replaced in this
-/// order, so `HH24` comes before `HH`, and the minutes of `:mm` before the month of `mm`.
+/// The date format codes of other SQL dialects, each with its `strftime` code. They are replaced in
+/// this order, so `HH24` comes before `HH`, and the minutes of `:mm` before the month of `mm`.
 const FOREIGN_FORMAT_CODES: [(&str, &str); 12] = [
     (":mm", ":%M"),
     ("YYYY", "%Y"),
@@ -36,8 +37,8 @@ const FOREIGN_FORMAT_CODES: [(&str, &str); 12] = [
     ("mm", "%m"),
 ];
 
-/// Warns of `+`, `-` or `avg` on a date's text. SQLite takes such text for the number that it starts
-/// with, which is the year.
+/// Warns of `+`, `-` or `avg` on a date's text. SQLite takes such text for the number that it
+/// starts with, which is the year.
 pub fn check_date_arithmetic(context: &CheckContext, site: &ExprSite) {
     if !matches!(site.expr.op, Op::Infix("+" | "-")) && !site.expr.calls(&["avg"]) {
         return;
@@ -86,8 +87,8 @@ pub fn check_cast_to_date(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Warns of a call of `strftime` whose format is misplaced or has no `%` code, and of a call of any date
-/// function that gives NULL.
+/// Warns of a call of `strftime` whose format is misplaced or has no `%` code, and of a call of any
+/// date function that gives NULL.
 pub fn check_date_function_call(context: &CheckContext, site: &ExprSite) {
     if site.expr.calls(&["strftime"])
         && let Some(format) = site.expr.args.first()
@@ -115,8 +116,8 @@ fn warn_of_swapped_arguments(context: &CheckContext, call: &Expr, time: &Expr, f
     context.warn(TIME_CHECK, call, "gives NULL, since the format must come first", &fix);
 }
 
-/// Warns that the format of a call of `strftime` has no `%` code. The fix translates the codes of other
-/// dialects, such as `YYYY`.
+/// Warns that the format of a call of `strftime` has no `%` code. The fix translates the codes of
+/// other dialects, such as `YYYY`.
 fn warn_of_format_without_codes(
     context: &CheckContext,
     call: &Expr,
@@ -140,8 +141,8 @@ fn warn_of_format_without_codes(
     );
 }
 
-/// Warns of a date function that gives NULL for a value that is neither NULL nor empty, unless the query
-/// allows for a NULL there.
+/// Warns of a date function that gives NULL for a value that is neither NULL nor empty, unless the
+/// query allows for a NULL there.
 fn check_null_result(context: &CheckContext, site: &ExprSite) {
     let Some(time_index) = time_argument_index(site.expr) else { return };
     let allows_for_null = |outer: &ExprSite| {
@@ -162,7 +163,8 @@ fn check_null_result(context: &CheckContext, site: &ExprSite) {
         if arguments.len() > 1 {
             check_modifiers_and_format(context, site.expr, time);
         }
-        // Only a stray value can still give NULL, which is worth a probe if the result hints at one.
+        // Only a stray value can still give NULL, which is worth a probe if the result hints at
+        // one.
         if !context.result_may_have_null() && !context.query_found_nothing() {
             return;
         }
@@ -181,8 +183,8 @@ fn check_null_result(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Warns if a call of a date function gives NULL even with a valid date in place of `time`. Then SQLite
-/// lacks one of the call's modifiers or format codes.
+/// Warns if a call of a date function gives NULL even with a valid date in place of `time`. Then
+/// SQLite lacks one of the call's modifiers or format codes.
 fn check_modifiers_and_format(context: &CheckContext, call: &Expr, time: &Expr) {
     let on_valid_date = context.sql_replacing(call, &[(time, "'2000-01-01'".into())]);
     if context.probes.first_value(&format!("SELECT 1 WHERE {on_valid_date} IS NULL")).is_found() {

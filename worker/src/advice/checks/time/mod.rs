@@ -1,4 +1,5 @@
-//! The check `time`: dates are text to SQLite, so they compare and compute in ways that a calendar does not.
+//! The check `time`: dates are text to SQLite, so they compare and compute in ways that a calendar
+//! does not.
 //!
 //! ```sql
 //! -- Misses '2026-03-31 09:00:00', which sorts after '2026-03-31'.
