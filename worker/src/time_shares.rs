@@ -64,6 +64,10 @@ pub const COMPILING_VIEWS: TimeShare = TimeShare::one_part_in(8).at_most_ms(1000
 /// The time for all the row counts and sample rows of one reply, which is useful without them too.
 pub const ROW_COUNTS_AND_SAMPLES: TimeShare = TimeShare::one_part_in(4).at_most_ms(2000);
 
+/// The time for one table's row count or sample, as a share of the time that is left for all of
+/// them. One slow table then does not hold up the others.
+pub const ONE_ROW_COUNT_OR_SAMPLE: TimeShare = TimeShare::one_part_in(4).at_most_ms(500);
+
 /// The time for testing one guessed join on a sample of values. One listing may test hundreds.
 pub const CONFIRMING_ONE_LIKELY_JOIN: TimeShare = TimeShare::one_part_in(100).at_most_ms(200);
 
@@ -83,14 +87,14 @@ pub const PROFILE_EXACT_RANGES: TimeShare = TimeShare::one_part_in(4).at_most_ms
 // Searches for a text.
 
 /// The longest time, in milliseconds, for which one call of `search_values` scans rows.
-pub const MAX_SEARCH_MS: u64 = 5000;
+const MAX_SEARCH_MS: u64 = 5000;
 
 /// The time for one page of a search. The remaining rows are left for the next page.
 pub const SEARCH_PAGE: TimeShare = TimeShare::one_part_in(3).at_most_ms(MAX_SEARCH_MS);
 
 /// The least time for which a search scans a table after it has skipped to its first row. Skipping
 /// may use up the page's time, and without this share paging would then never end.
-pub const SEARCH_MINIMUM_SCAN: TimeShare = TimeShare::one_part_in(10);
+pub const SEARCH_MINIMUM_SCAN: TimeShare = TimeShare::one_part_in(10).at_most_ms(MAX_SEARCH_MS);
 
 // Several databases.
 

@@ -1,4 +1,5 @@
-//! Reads the key of `pseudonym()`. The supervisor opened it, and never looks inside.
+//! Reads the secret key of the SQL function `pseudonym()`. The supervisor opens the key's file, and
+//! never looks inside.
 
 use std::{
     io,
@@ -9,13 +10,18 @@ use nix::{sys::uio::pread, unistd::close};
 use shop_sql_config::MIN_KEY_BYTES;
 use shop_sql_sandbox::descriptors;
 
-/// Closes the descriptor: its owner is the supervisor's code, to which this fork never returns.
-pub fn read(key: Option<BorrowedFd>) -> io::Result<Option<Vec<u8>>> {
-    let Some(key) = key else { return Ok(None) };
-    let mut bytes = vec![0; descriptors::status(key)?.st_size as usize];
-    if pread(key, &mut bytes, 0)? != bytes.len() || bytes.len() < MIN_KEY_BYTES {
+/// Reads the secret key of `pseudonym()` from its open file, if there is one, and closes the file.
+///
+/// Closing a borrowed descriptor is sound here: its owner is the supervisor's code, to which this
+/// forked process never returns.
+// RENAME: read_pseudonym_key
+pub fn read(key_file: Option<BorrowedFd>) -> io::Result<Option<Vec<u8>>> {
+    let Some(key_file) = key_file else { return Ok(None) };
+    let mut key = vec![0; descriptors::status(key_file)?.st_size as usize];
+    let bytes_read = pread(key_file, &mut key, 0)?;
+    if bytes_read != key.len() || key.len() < MIN_KEY_BYTES {
         return Err(io::Error::other("the key has been cut short since the start"));
     }
-    close(key.as_raw_fd())?;
-    Ok(Some(bytes))
+    close(key_file.as_raw_fd())?;
+    Ok(Some(key))
 }

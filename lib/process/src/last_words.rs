@@ -1,5 +1,5 @@
-//! What a process says when a forbidden call or a failed allocation ends it. It works in a signal
-//! handler and without a heap.
+//! Crash reports: the last message of a process that a forbidden system call or a failed allocation
+//! is about to end. Sending one needs no heap, and is safe in a signal handler.
 
 use std::{fs::File, io::Write, sync::OnceLock};
 
@@ -9,45 +9,58 @@ use shop_sql_ipc::{
 };
 use shop_sql_messages::call::Reply;
 
+/// The size of the buffer on the stack in which a crash report is encoded.
+const CRASH_REPORT_BUFFER_BYTES: usize = 32;
+
+/// The process that is told why this one crashes, with the channel that leads to it.
 #[derive(Clone, Copy)]
+// RENAME: CrashRecipient
 pub enum Listener {
-    /// It listens to a worker.
+    /// The front process, to which a worker reports its crash on the pipe for replies.
     Front(&'static File),
-    /// It listens to a sealer.
+    /// The supervisor process, to which a sealer reports its crash on their socket.
     Supervisor(&'static File),
 }
 
-static LISTENER: OnceLock<Listener> = OnceLock::new();
+/// Where this process sends its crash report. It is set only in a worker or a sealer.
+static CRASH_RECIPIENT: OnceLock<Listener> = OnceLock::new();
 
-pub fn send_to(listener: Listener) {
-    LISTENER.get_or_init(|| listener);
+/// Sets where this process will send its crash report. Only the first call has an effect.
+// RENAME: set_crash_recipient
+pub fn send_to(recipient: Listener) {
+    CRASH_RECIPIENT.get_or_init(|| recipient);
 }
 
-pub fn have_a_listener() -> bool {
-    LISTENER.get().is_some()
+/// Whether this process has somewhere to send a crash report, as a worker and a sealer do.
+pub(crate) fn has_crash_recipient() -> bool {
+    CRASH_RECIPIENT.get().is_some()
 }
 
-pub fn out_of_memory() {
-    say(&Reply::OutOfMemory, SealingFault::OutOfMemory);
+/// Reports to the front or the supervisor that this process is ending because an allocation failed.
+pub(crate) fn report_out_of_memory() {
+    send_crash_report(&Reply::OutOfMemory, SealingFault::OutOfMemory);
 }
 
+/// Reports to the front or the supervisor that this process is ending because seccomp blocked the
+/// system call with this number.
+// RENAME: report_blocked_syscall
 pub fn blocked_syscall(number: i32) {
-    say(&Reply::BlockedSyscall(number), SealingFault::BlockedSyscall(number));
+    send_crash_report(&Reply::BlockedSyscall(number), SealingFault::BlockedSyscall(number));
 }
 
-fn say(reply: &Reply, fault: SealingFault) {
-    let mut buffer = [0; 32];
-    let (mut channel, frame) = match LISTENER.get() {
-        Some(&Listener::Front(pipe)) => (pipe, frame::encode_small(reply, &mut buffer)),
-        Some(&Listener::Supervisor(channel)) => (
-            channel,
-            frame::encode_small(
-                &Addressed { request: WorkerRequest::Finished(Err(fault)), database: 0 },
-                &mut buffer,
-            ),
-        ),
+/// Sends a crash report in the form that its recipient expects: `for_front` from a worker, or
+/// `for_supervisor` from a sealer. Any other process sends nothing.
+fn send_crash_report(for_front: &Reply, for_supervisor: SealingFault) {
+    let mut buffer = [0; CRASH_REPORT_BUFFER_BYTES];
+    let (mut channel, frame) = match CRASH_RECIPIENT.get() {
+        Some(&Listener::Front(pipe)) => (pipe, frame::encode_small(for_front, &mut buffer)),
+        Some(&Listener::Supervisor(socket)) => {
+            let request = WorkerRequest::Finished(Err(for_supervisor));
+            (socket, frame::encode_small(&Addressed { request, database: 0 }, &mut buffer))
+        }
         None => return,
     };
-    // If this fails, the listener sees the channel close and reports a death without its cause.
+    // If this write fails, the recipient sees the channel close, and reports a death without its
+    // cause.
     let _ = channel.write_all(frame);
 }

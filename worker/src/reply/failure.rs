@@ -1,29 +1,47 @@
-//! How the front is told of an error.
+//! Turns an error into the reply that tells the front about it.
 
 use shop_sql_config::Policy;
-use shop_sql_messages::{call::Reply, failure::Code};
+use shop_sql_messages::{
+    call::Reply,
+    failure::{Code, Failure},
+};
 use shop_sql_sqlite::error::{Error, rule_failed};
-pub fn reply_for(error: Error, database: &str, policy: &Policy) -> Reply {
+
+/// The reply that tells the front of an error, cut to the reply size limit. `database_name` is how
+/// the message refers to the database, if that is unavailable.
+pub fn reply_for_error(error: Error, database_name: &str, policy: &Policy) -> Reply {
     let limits = &policy.limits;
     let failure = match error {
-            Error::Misfit(problems) => return Reply::Misfit(problems),
-            Error::Failed(failure) => failure,
-            Error::OutOfMemory => shop_sql_messages::failure::Failure::past_memory(limits.memory_bytes(), limits.memory_limit_in_force()),
-            Error::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
-            Error::RuleFailed { .. } => rule_failed(),
-            Error::CopyFull if limits.inherited_file_bytes < policy.sealed.max_mib << 20 => Code::ResourceLimit
-    .because(format!("What the policy shows is larger than the {} bytes of RLIMIT_FSIZE (ulimit -f), which the server was started under.", limits.inherited_file_bytes))
-    .hint("No query can work until the server's owner raises that limit. Tell the user so."),
-Error::CopyFull => Code::ResourceLimit
-                .because(format!(
-                    "What the policy shows is larger than the {} MiB of sealed.max_mib.",
-                    policy.sealed.max_mib
-                ))
-                .hint(
-                    "No query can work until the server's owner raises sealed.max_mib, hides more, or sets \
-                     access.hiding = \"live\". Tell the user so.",
-                ),
-            Error::Unavailable(fault) => fault.in_words(database),
-        };
+        Error::Misfit(problems) => return Reply::Misfit(problems),
+        Error::Failed(failure) => failure,
+        Error::OutOfMemory => {
+            Failure::past_memory(limits.memory_bytes(), limits.memory_limit_in_force())
+        }
+        Error::AllowanceSpent => Code::QueryTimeout.because("The table takes too long to read."),
+        Error::RuleFailed { .. } => rule_failed(),
+        Error::CopyFull => copy_too_large_failure(policy),
+        Error::Unavailable(fault) => fault.in_words(database_name),
+    };
     Reply::Failed(failure.fitted(limits.max_reply_bytes))
+}
+
+/// The failure for when the in-memory copy of the visible data outgrows its size limit. It names
+/// the lower of the two limits: the process's `RLIMIT_FSIZE`, or the policy's `sealed.max_mib`.
+fn copy_too_large_failure(policy: &Policy) -> Failure {
+    let max_file_bytes = policy.limits.inherited_file_bytes;
+    let max_mib = policy.sealed.max_mib;
+    if max_file_bytes < max_mib << 20 {
+        let message = format!(
+            "What the policy shows is larger than the {max_file_bytes} bytes of RLIMIT_FSIZE \
+             (ulimit -f), which the server was started under."
+        );
+        let hint =
+            "No query can work until the server's owner raises that limit. Tell the user so.";
+        return Code::ResourceLimit.because(message).hint(hint);
+    }
+    let message =
+        format!("What the policy shows is larger than the {max_mib} MiB of sealed.max_mib.");
+    let hint = "No query can work until the server's owner raises sealed.max_mib, hides more, or \
+                sets access.hiding = \"live\". Tell the user so.";
+    Code::ResourceLimit.because(message).hint(hint)
 }

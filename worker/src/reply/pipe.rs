@@ -1,4 +1,4 @@
-//! The pipe to the front.
+//! The pipe on which a worker sends its replies to the front process.
 
 use std::{
     fs::File,
@@ -10,13 +10,18 @@ use std::{
 use shop_sql_ipc::frame;
 use shop_sql_messages::call::Reply;
 
-/// Set in a worker only.
-static PIPE: OnceLock<File> = OnceLock::new();
+/// The writing end of the worker's pipe to the front process. It is unset in any other process.
+static REPLY_PIPE: OnceLock<File> = OnceLock::new();
 
-pub fn connect(pipe: OwnedFd) -> &'static File {
-    PIPE.get_or_init(|| pipe.into())
+/// Makes `pipe` the one on which this process sends all its replies, and returns it as a file.
+pub fn install_reply_pipe(pipe: OwnedFd) -> &'static File {
+    REPLY_PIPE.get_or_init(|| pipe.into())
 }
 
-pub fn send(reply: &Reply) -> io::Result<()> {
-    PIPE.get().map_or(Ok(()), |mut pipe| pipe.write_all(&frame::encode(reply)))
+/// Sends one reply to the front process. Does nothing if no pipe is installed, as in a unit test.
+pub fn send_to_front(reply: &Reply) -> io::Result<()> {
+    match REPLY_PIPE.get() {
+        Some(mut pipe) => pipe.write_all(&frame::encode(reply)),
+        None => Ok(()),
+    }
 }

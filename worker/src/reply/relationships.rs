@@ -1,33 +1,39 @@
-//! Foreign keys in words.
+//! Writes foreign keys as short texts, such as `orders.customer_id -> customers.id`.
+//!
+//! A key is given as a slice with one `ForeignKey` for each of its columns.
 
 use shop_sql_messages::replies::ForeignKey;
 use shop_sql_syntax::names::in_database;
 
-/// As in `orders.customer_id -> customers.id`, or `c(a, b) -> p(a, b)`.
-pub fn relationship(database: Option<&str>, table: &str, key: &[ForeignKey]) -> String {
+/// Writes a foreign key of `table` as `orders.customer_id -> customers.id`, or as
+/// `child(a, b) -> parent(a, b)` if it has several columns.
+pub fn format_foreign_key(database: Option<&str>, table: &str, key: &[ForeignKey]) -> String {
     let table = in_database(database, table);
+    let parent = format_foreign_key_parent(database, key);
     match key {
-        [only] => format!("{table}.{} -> {}", only.column, target(database, key)),
-        _ => format!(
-            "{table}({}) -> {}",
-            listed(key, |part| Some(&part.column)),
-            target(database, key)
-        ),
+        [only] => format!("{table}.{} -> {parent}", only.column),
+        _ => format!("{table}({}) -> {parent}", format_child_columns(key)),
     }
 }
 
-pub fn target(database: Option<&str>, key: &[ForeignKey]) -> String {
-    let (parent, columns) = (
-        in_database(database, &key[0].references_table),
-        listed(key, |part| part.references_column.as_ref()),
-    );
-    match key.len() {
-        _ if columns.is_empty() => parent,
-        1 => format!("{parent}.{columns}"),
-        _ => format!("{parent}({columns})"),
+/// Writes what a foreign key refers to, as `customers.id` or `parent(a, b)`. Only the parent
+/// table's name is written if the key names none of its columns.
+pub fn format_foreign_key_parent(database: Option<&str>, key: &[ForeignKey]) -> String {
+    let parent = in_database(database, &key[0].references_table);
+    let columns: Vec<&str> =
+        key.iter().filter_map(|part| part.references_column.as_deref()).collect();
+    let columns = columns.join(", ");
+    if columns.is_empty() {
+        parent
+    } else if key.len() == 1 {
+        format!("{parent}.{columns}")
+    } else {
+        format!("{parent}({columns})")
     }
 }
 
-pub fn listed(key: &[ForeignKey], name: fn(&ForeignKey) -> Option<&String>) -> String {
-    key.iter().filter_map(name).map(String::as_str).collect::<Vec<_>>().join(", ")
+/// Writes the referring columns of a foreign key, separated by commas.
+pub fn format_child_columns(key: &[ForeignKey]) -> String {
+    let columns: Vec<&str> = key.iter().map(|part| part.column.as_str()).collect();
+    columns.join(", ")
 }

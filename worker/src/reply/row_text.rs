@@ -1,80 +1,108 @@
-//! Rows with whole cells as JSON or CSV, in the spelling that a page has at the terminal.
+//! Writes result rows as JSON, JSON Lines or CSV for the command `query --all`. No value is
+//! truncated, and each is spelt as in a page that is printed at the terminal.
 
 use rusqlite::{Row, types::ValueRef};
 use shop_sql_messages::{csv, json::write_json, replies::Cell, streaming::RowFormat};
 
-use super::cells::{Losses, cell};
+use super::cells::{CellWarnings, value_to_cell};
 
-pub struct RowText {
+/// Writes a query's rows, one by one, into a buffer of JSON, JSON Lines or CSV text.
+pub struct RowTextWriter {
+    /// The output format of the rows.
     format: RowFormat,
-    width: usize,
-    /// What has been written since the caller last cleared it.
-    pub bytes: Vec<u8>,
-    pub rows: u64,
-    pub losses: Losses,
+    /// The number of columns in each row.
+    column_count: usize,
+    /// The text that has been written since the caller last cleared this buffer.
+    pub buffer: Vec<u8>,
+    /// The number of rows that have been written in all.
+    pub row_count: u64,
+    /// What the user must be warned of about the values that have been written.
+    pub cell_warnings: CellWarnings,
+    /// Whether a CSV field got a leading `'`, lest a spreadsheet run it as a formula.
     pub has_escaped_formulas: bool,
-    /// Whether some row of CSV has one column, which is NULL.
+    /// Whether a CSV row is an empty line, because its only column is NULL.
     pub has_empty_lines: bool,
 }
 
-impl RowText {
-    pub fn new(format: RowFormat, columns: &[&str]) -> Self {
-        let mut text = Self {
+impl RowTextWriter {
+    /// Makes a writer of rows, and writes the header with the columns' names.
+    pub fn new(format: RowFormat, column_names: &[&str]) -> Self {
+        let mut writer = Self {
             format,
-            width: columns.len(),
-            bytes: Vec::new(),
-            rows: 0,
-            losses: Losses::default(),
+            column_count: column_names.len(),
+            buffer: Vec::new(),
+            row_count: 0,
+            cell_warnings: CellWarnings::default(),
             has_escaped_formulas: false,
             has_empty_lines: false,
         };
-        text.in_json_only(r#"{"columns":"#);
-        text.record(columns.iter().map(|name| ValueRef::Text(name.as_bytes())));
-        text.in_json_only(r#","rows":["#);
-        text
+        writer.write_if_json(r#"{"columns":"#);
+        writer.write_record(column_names.iter().map(|name| ValueRef::Text(name.as_bytes())));
+        writer.write_if_json(r#","rows":["#);
+        writer
     }
 
-    pub fn add(&mut self, row: &Row) {
-        self.in_json_only(if self.rows == 0 { "\n" } else { ",\n" });
-        self.rows += 1;
-        self.record((0..self.width).map(|column| row.get_ref_unwrap(column)));
+    /// Writes one result row to the buffer.
+    pub fn write_row(&mut self, row: &Row) {
+        self.write_if_json(if self.row_count == 0 { "\n" } else { ",\n" });
+        self.row_count += 1;
+        self.write_record((0..self.column_count).map(|column| row.get_ref_unwrap(column)));
     }
 
-    pub fn end(&mut self) {
-        let rows = self.rows;
-        self.in_json_only(&format!(
+    /// Writes what follows the last row: in JSON the row counts, and in other formats nothing.
+    pub fn write_footer(&mut self) {
+        let rows = self.row_count;
+        self.write_if_json(&format!(
             "\n],\"returnedRows\":{rows},\"hasMore\":false,\"totalRows\":{rows}}}\n"
         ));
     }
 
-    fn in_json_only(&mut self, text: &str) {
+    /// Writes `text` to the buffer only if the output is one JSON document.
+    fn write_if_json(&mut self, text: &str) {
         if self.format == RowFormat::Json {
-            self.bytes.extend_from_slice(text.as_bytes());
+            self.buffer.extend_from_slice(text.as_bytes());
         }
     }
 
-    fn record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
-        let Self { format, width, bytes, losses, has_escaped_formulas, has_empty_lines, .. } = self;
-        let RowFormat::Csv { raw } = *format else {
-            for (column, value) in values.enumerate() {
-                bytes.push(if column == 0 { b'[' } else { b',' });
-                write_json(bytes, &cell(value, usize::MAX, losses));
-            }
-            return bytes.extend_from_slice(if *format == RowFormat::Json { b"]" } else { b"]\n" });
-        };
-        csv::write_record(bytes, values, |out, value| match value {
-            ValueRef::Null if *width == 1 => *has_empty_lines = true,
+    /// Writes the values of one row, or the columns' names, in the output format.
+    fn write_record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
+        match self.format {
+            RowFormat::Csv { raw } => self.write_csv_record(values, raw),
+            _ => self.write_json_array(values),
+        }
+    }
+
+    /// Writes values as one JSON array, which in JSON Lines also ends its line.
+    fn write_json_array<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
+        for (column, value) in values.enumerate() {
+            self.buffer.push(if column == 0 { b'[' } else { b',' });
+            let cell = value_to_cell(value, usize::MAX, &mut self.cell_warnings);
+            write_json(&mut self.buffer, &cell);
+        }
+        self.buffer.push(b']');
+        if self.format != RowFormat::Json {
+            self.buffer.push(b'\n');
+        }
+    }
+
+    /// Writes values as one line of CSV. With `is_raw`, a text keeps its exact bytes, even if it is
+    /// not UTF-8 or looks like a spreadsheet formula.
+    fn write_csv_record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>, is_raw: bool) {
+        csv::write_record(&mut self.buffer, values, |out, value| match value {
+            ValueRef::Null if self.column_count == 1 => self.has_empty_lines = true,
             ValueRef::Null => {}
             ValueRef::Integer(integer) => write_json(out, &integer),
-            ValueRef::Text(text) if raw => csv::write_text(out, text),
-            _ => match cell(value, usize::MAX, losses) {
-                Cell::Text(text) if !raw && csv::looks_like_a_formula(&text) => {
-                    *has_escaped_formulas = true;
+            ValueRef::Text(text) if is_raw => csv::write_text(out, text),
+            _ => match value_to_cell(value, usize::MAX, &mut self.cell_warnings) {
+                Cell::Text(text) if !is_raw && csv::looks_like_a_formula(&text) => {
+                    self.has_escaped_formulas = true;
                     csv::write_text(out, format!("'{text}").as_bytes());
                 }
                 Cell::Text(text) => csv::write_text(out, text.as_bytes()),
                 Cell::Blob { blob, .. } => {
-                    out.extend(b"x'".iter().chain(blob.as_bytes()).chain(b"'"))
+                    out.extend_from_slice(b"x'");
+                    out.extend_from_slice(blob.as_bytes());
+                    out.push(b'\'');
                 }
                 number => write_json(out, &number),
             },

@@ -1,269 +1,159 @@
-//! From a request to its tool. Every check of the front's is made again, since it may have been taken over.
+//! Takes one request through its checks to its databases, and makes the reply. Every check that the
+//! front has made is made again, since the front may have been taken over.
 
 use std::{os::fd::OwnedFd, time::Duration};
 
-use shop_sql_config::{NamedQuery, ParameterKind, Policy};
-use shop_sql_ipc::{argument::Argument, problem::Problem};
-use shop_sql_messages::{
-    call::{Answer, Authored, Call, Reply, Request},
-    failure::Code,
-};
-use shop_sql_session::Reader;
+use shop_sql_messages::call::{Answer, Call, Reply, Request};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
     functions,
 };
-use shop_sql_syntax::admission;
 
 use super::{
-    databases::{Asked, Databases},
-    every_database, joins, other_databases, reviewing,
-    routing::{self, Route},
+    databases::{DatabaseReaders, TimedRequest},
+    every_database, joins, other_databases, policy_check, reviewer_calls,
+    routing::{self, DatabaseRoute},
+    tool_calls::{self, not_offered_error},
 };
 use crate::{
-    advice::prepare,
-    job::Job,
-    reply::failure::reply_for,
-    settings::Settings,
-    tools::{
-        all_rows, describe, examine, explain, export, listing, policy_test, profile, query, search,
-        summary, table_argument::table_to_read,
-    },
+    context::ToolContext, reply::failure::reply_for_error, settings::Settings,
+    tools::query::ReadAheadCache,
 };
 
-/// The start waits this long for all attached databases together. Any other is checked when it is first read.
-const PATIENCE_AT_START: Duration = Duration::from_secs(3);
-
-pub struct Tools<'a> {
-    pub databases: Databases<'a>,
-    read_ahead: query::Store,
+/// Answers a worker's requests, and holds all that the worker keeps from one request to the next.
+pub struct RequestDispatcher<'a> {
+    /// The readers of the main database and of the attached ones.
+    pub databases: DatabaseReaders<'a>,
+    /// The rows that recent queries read beyond their page, kept for their next pages.
+    read_ahead_cache: ReadAheadCache,
 }
 
-impl<'a> Tools<'a> {
-    pub fn new(settings: &'a Settings, supervisor: OwnedFd, key: Option<&[u8]>) -> Self {
+impl<'a> RequestDispatcher<'a> {
+    /// Makes a dispatcher of requests, which opens no database until a request needs it.
+    pub fn new(settings: &'a Settings, supervisor: OwnedFd, pseudonym_key: Option<&[u8]>) -> Self {
         Self {
-            databases: Databases::new(settings, supervisor, key),
-            read_ahead: query::Store::default(),
+            databases: DatabaseReaders::new(settings, supervisor, pseudonym_key),
+            read_ahead_cache: ReadAheadCache::default(),
         }
     }
 
-    pub fn answer(&mut self, request: &Request) -> Reply {
-        let answered = self.try_to_answer(request);
+    /// Carries out one request from the front, and returns its answer or its error as a reply.
+    pub fn reply_to(&mut self, request: &Request) -> Reply {
+        let outcome = self.check_and_answer(request);
         functions::forget_patterns();
-        let Settings { source, policy, .. } = self.databases.settings;
-        answered.map_or_else(|error| reply_for(error, &source.name(), policy), Reply::Answer)
+        let settings = self.databases.settings;
+        match outcome {
+            Ok(answer) => Reply::Answer(answer),
+            Err(error) => reply_for_error(error, &settings.source.name(), &settings.policy),
+        }
     }
 
-    fn try_to_answer(&mut self, request: &Request) -> Result<Answer> {
-        let Self { databases, read_ahead } = self;
-        let (settings, call) = (databases.settings, &request.call);
-        let policy = &settings.policy;
-        let mut time_left = Duration::from_millis(request.time_left_ms.min(u32::MAX.into()));
-        if !settings.reviewing && *call != Call::CheckPolicy {
-            time_left = time_left.min(Duration::from_millis(policy.limits.timeout_ms));
+    /// Checks that a request is allowed, finds the databases that it needs, and answers it.
+    fn check_and_answer(&mut self, request: &Request) -> Result<Answer> {
+        let settings = self.databases.settings;
+        let timed = TimedRequest { request, deadline: deadline_for_request(request, settings) };
+        refuse_unless_offered(&request.call, settings)?;
+        let route = routing::route_for_request(request, &settings.policy)?;
+
+        let mut outcome = self.answer_on_route(&route, timed);
+        if let Err(error) = outcome {
+            outcome = self.check_expected_test_failure(&route, timed, error);
         }
-        let asked = Asked { request, deadline: Deadline::after(time_left) };
-        if call.is_for_reviewers() && !settings.reviewing
-            || call.tool().is_some_and(|tool| !policy.offers(tool))
-        {
-            return Err(not_offered());
-        }
-        let route = routing::of(request, policy)?;
-        let mut has_sent_rows = false;
-        let work =
-            |job: Job| job.answer(|| run(&job, call, policy, read_ahead, &mut has_sent_rows));
-        let on_real_tables = match route {
-            Route::One(number) if call.is_for_reviewers() => databases
-                .with_reader(number, |reader| {
-                    reviewing::answer(reader, settings.of_database(number), call, asked.deadline)
-                        .transpose()
-                })
-                .transpose(),
-            _ => None,
-        };
-        let sql = routing::sql_of(call, policy).unwrap_or_default();
-        let outcome = on_real_tables.unwrap_or_else(|| match call {
-            Call::CheckPolicy => check_policy(databases, asked),
-            _ => follow(databases, &route, sql, asked, work),
-        });
-        let outcome = match (outcome, call, &route) {
-            (Err(error), Call::Test { index }, &Route::One(number))
-                if policy.tests.get(*index).is_some_and(|test| test.error.is_some()) =>
-            {
-                databases.with_reader(number, |reader| {
-                    reviewing::unless_it_fails_anyway(
-                        reader,
-                        settings.of_database(number),
-                        sql,
-                        error,
-                        asked.deadline,
-                    )
-                })
-            }
-            (other, ..) => other,
-        };
         match outcome {
-            Err(Error::Failed(failure)) if databases.count() > 1 => {
-                Err(other_databases::with_hint(databases, &route, asked, failure).into())
+            Err(Error::Failed(failure)) if self.databases.database_count() > 1 => {
+                Err(other_databases::improve_hint(&mut self.databases, &route, timed, failure)
+                    .into())
             }
             other => other,
         }
     }
-}
 
-fn follow(
-    databases: &mut Databases,
-    route: &Route,
-    sql: &str,
-    asked: Asked,
-    work: impl FnMut(Job) -> Result<Answer>,
-) -> Result<Answer> {
-    let policy = &databases.settings.policy;
-    match route {
-        Route::One(number) => databases.read(*number, asked, work),
-        Route::Join(numbers) => joins::run(databases, numbers, sql, asked, work),
-        Route::Every => every_database::run(databases, asked, &|job, part| {
-            job.answer(|| run(&job, part, policy, &mut query::Store::default(), &mut false))
-        }),
-    }
-}
-
-/// A database that cannot be read yet does not keep the others from being checked.
-fn check_policy(databases: &mut Databases, asked: Asked) -> Result<Answer> {
-    let settings = databases.settings;
-    let policy = &settings.policy;
-    let fits = || Answer::new("{}".into(), 0);
-    let (mut outcome, mut unnamed_tables) = (Ok(()), 0);
-    let checked: Vec<usize> = (0..databases.count())
-        .filter(|&number| settings.of_database(number).policy.needs_check())
-        .collect();
-    for &number in
-        checked.iter().filter(|&&number| number > 0 && policy.seals() && !settings.reviewing)
-    {
-        // Only to start its sealer, so that all of them wait for their locks at once.
-        let _ = databases
-            .with_reader(number, |reader| reader.check_fit(Deadline::after(Duration::ZERO)));
-    }
-    let for_attached = Deadline::after(PATIENCE_AT_START);
-    for number in checked {
-        let deadline =
-            if number == 0 || settings.reviewing { asked.deadline } else { for_attached };
-        let check = |reader: &mut Reader| match settings.reviewing {
-            true => reader.read_real(deadline, |real| Ok(real.plan.unnamed_tables)),
-            false => reader.check_fit(deadline),
-        };
-        match databases.with_reader(number, check) {
-            Ok(count) => unnamed_tables += count as u64,
-            Err(misfit @ Error::Misfit(_)) => return Err(misfit),
-            Err(other) => outcome = Err(other),
+    /// Answers an allowed request from the databases that its route names.
+    fn answer_on_route(&mut self, route: &DatabaseRoute, timed: TimedRequest) -> Result<Answer> {
+        let Self { databases, read_ahead_cache } = self;
+        let settings = databases.settings;
+        let policy = &settings.policy;
+        let call = &timed.request.call;
+        if *call == Call::CheckPolicy {
+            return policy_check::check_policy_fits_databases(databases, timed);
         }
-    }
-    // Under sealed hiding this needs the copies, which the start does not wait for.
-    for (name, named) in policy.queries.iter().filter(|_| settings.reviewing || !policy.seals()) {
-        let compiled =
-            routing::of_sql(&named.sql, policy).map_err(Error::from).and_then(
-                |route| match route {
-                    Route::One(0) => Ok(fits()),
-                    _ => follow(databases, &route, &named.sql, asked, |job| {
-                        prepare(job.agent, &admission::admit_with_placeholders(&named.sql)?)
-                            .map(|_| fits())
-                    }),
-                },
-            );
-        if let Err(Error::Failed(failure)) = compiled
-            && ![Code::DatabaseUnavailable, Code::QueryTimeout].contains(&failure.code)
+        if call.is_for_reviewers()
+            && let DatabaseRoute::One(number) = *route
         {
-            return Err(Error::Misfit(vec![Problem::new(
-                &["queries", name, "sql"],
-                failure.message,
-            )]));
+            let own_settings = settings.of_database(number);
+            let answer = databases.with_reader(number, |reader| {
+                reviewer_calls::answer_from_real_data(reader, own_settings, call, timed.deadline)
+            })?;
+            if let Some(answer) = answer {
+                return Ok(answer);
+            }
         }
-    }
-    outcome.map(|()| Answer { rows: unnamed_tables, ..fits() })
-}
 
-fn not_offered() -> Error {
-    Code::PolicyDenied.because("The policy does not offer this tool.").into()
-}
-
-/// `policy` is the whole one, and the job's only that of its database.
-fn run(
-    job: &Job,
-    call: &Call,
-    policy: &Policy,
-    read_ahead: &mut query::Store,
-    has_sent_rows: &mut bool,
-) -> Result<Answer> {
-    job.request.warnings.iter().for_each(|warning| job.warn(warning.clone()));
-    let admit = |sql| admission::admit(sql, job.policy.limits.max_sql_bytes);
-    match call {
-        Call::ListTables { filter, offset } => listing::tables(job, filter.as_deref(), *offset),
-        Call::DatabaseSchema { filter, offset } => listing::schema(job, filter.as_deref(), *offset),
-        Call::DescribeTable { table, offset } => {
-            describe::table(job, table_to_read(job, table)?, *offset)
-        }
-        Call::Profile { table, offset } => profile::table(job, table_to_read(job, table)?, *offset),
-        Call::Summary { filter, offset } => summary::database(job, filter.as_deref(), *offset),
-        Call::Search { text, table, offset } => {
-            search::values(job, text, table.as_deref(), *offset)
-        }
-        Call::Explain { sql } => explain::plan(job, &admit(sql)?),
-        Call::Query { sql, arguments, paging } => {
-            let query =
-                admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
-            query::page(job, &query, arguments, *paging, read_ahead)
-        }
-        Call::AllRows { sql, arguments, format } => {
-            let query =
-                admission::admit_with_values(sql, job.policy.limits.max_sql_bytes, arguments)?;
-            all_rows::send(job, &query, arguments, *format, has_sent_rows)
-        }
-        Call::Examine(Authored::Query, name) => {
-            Ok(examine::named_query(job, policy.queries.get(name).ok_or_else(not_offered)?))
-        }
-        Call::Examine(Authored::Definition, _) => {
-            examine::definition(job, routing::sql_of(call, policy).ok_or_else(not_offered)?)
-        }
-        Call::Named { name, arguments, paging } => {
-            let named = policy.queries.get(name).ok_or_else(not_offered)?;
-            check_arguments(named, arguments)?;
-            query::page(
-                job,
-                &admission::admit_with_placeholders(&named.sql)?,
-                arguments,
-                *paging,
-                read_ahead,
-            )
-        }
-        Call::MeasureCopy => export::measure(job),
-        Call::Export => export::copy(job),
-        Call::Test { index } => {
-            policy_test::run(job, policy.tests.get(*index).ok_or_else(not_offered)?)
-        }
-        Call::CheckPolicy
-        | Call::DraftPolicy { .. }
-        | Call::Examine(Authored::View, _)
-        | Call::ComparePolicies
-        | Call::ReviewPolicy
-        | Call::FindMistakes => Err(not_offered()),
-    }
-}
-
-/// A type limits what a query can be asked: text compares above every number.
-fn check_arguments(query: &NamedQuery, arguments: &[(String, Argument)]) -> Result<()> {
-    for (name, argument) in arguments {
-        let fits = match (query.params.get(name).map(|parameter| parameter.kind), argument) {
-            (Some(ParameterKind::String), Argument::String(_))
-            | (Some(ParameterKind::Integer | ParameterKind::Number), Argument::Integer(_))
-            | (Some(ParameterKind::Boolean), Argument::Boolean(_)) => true,
-            (Some(ParameterKind::Number), Argument::Number(number)) => number.is_finite(),
-            _ => false,
+        // This flag is outside the closure because a reader may run the tool more than once.
+        let mut has_sent_rows = false;
+        let run_tool = |context: ToolContext| {
+            context.answer_with_tool(|| {
+                tool_calls::run_tool(&context, policy, read_ahead_cache, &mut has_sent_rows)
+            })
         };
-        if !fits {
-            let message = format!("{name} is not an argument of this tool, or not of its type.");
-            return Err(Code::InvalidArgument.because(message).into());
+        match route {
+            DatabaseRoute::One(number) => databases.read_as_agent(*number, timed, run_tool),
+            DatabaseRoute::Joined(numbers) => {
+                let sql = routing::sql_of_call(call, policy).unwrap_or_default();
+                joins::run_across_databases(databases, numbers, sql, timed, run_tool)
+            }
+            DatabaseRoute::EachInTurn => every_database::list_every_database(databases, timed),
         }
+    }
+
+    /// If the failed call is one of the policy's tests that expects an error, checks that the
+    /// policy is what causes the error. For any other call, returns `error` unchanged.
+    fn check_expected_test_failure(
+        &mut self,
+        route: &DatabaseRoute,
+        timed: TimedRequest,
+        error: Error,
+    ) -> Result<Answer> {
+        let settings = self.databases.settings;
+        if let Call::Test { index } = timed.request.call
+            && let DatabaseRoute::One(number) = *route
+            && let Some(test) = settings.policy.tests.get(index)
+            && test.error.is_some()
+        {
+            return self.databases.with_reader(number, |reader| {
+                reviewer_calls::check_policy_causes_error(
+                    reader,
+                    settings.of_database(number),
+                    &test.sql,
+                    error,
+                    timed.deadline,
+                )
+            });
+        }
+        Err(error)
+    }
+}
+
+/// When a request must have been answered. The front says how much time is left, but it cannot give
+/// an agent's call more than the policy's timeout.
+fn deadline_for_request(request: &Request, settings: &Settings) -> Deadline {
+    // The cap keeps an absurd value from overflowing the clock.
+    let mut time_left_ms = request.time_left_ms.min(u32::MAX.into());
+    if !settings.reviewing && request.call != Call::CheckPolicy {
+        time_left_ms = time_left_ms.min(settings.policy.limits.timeout_ms);
+    }
+    Deadline::after(Duration::from_millis(time_left_ms))
+}
+
+/// Refuses a call to a tool that the policy does not offer, and a reviewer's call to a worker that
+/// serves an agent.
+fn refuse_unless_offered(call: &Call, settings: &Settings) -> Result<()> {
+    if call.is_for_reviewers() && !settings.reviewing {
+        return Err(not_offered_error());
+    }
+    if call.tool().is_some_and(|tool| !settings.policy.offers(tool)) {
+        return Err(not_offered_error());
     }
     Ok(())
 }
@@ -271,37 +161,42 @@ fn check_arguments(query: &NamedQuery, arguments: &[(String, Argument)]) -> Resu
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use shop_sql_messages::call::Paging;
+    use shop_sql_ipc::argument::Argument;
+    use shop_sql_messages::{call::Paging, failure::Code};
     use shop_sql_rules::Source;
 
     use super::*;
-    fn settings() -> Settings {
+
+    /// Settings for an empty database, under a policy that offers only `query_database` and allows
+    /// 99 bytes of SQL.
+    fn query_only_settings() -> Settings {
         let policy = shop_sql_config::PolicyFile::built_in().parse();
         let mut policy = policy.ok().unwrap();
         policy.access.tools = vec![shop_sql_ipc::tool::Tool::QueryDatabase];
         policy.limits.max_sql_bytes = 99;
         shop_sql_sqlite::connection::initialize(99 << 20, false);
-        let (variables, old, attached) = Default::default();
         Settings {
             source: Source::Sample(&[]),
             policy,
             compat: false,
             reviewing: false,
-            variables,
+            variables: Default::default(),
             reports_reads: false,
-            old,
-            attached,
+            old: None,
+            attached: Vec::new(),
         }
     }
 
     #[test]
     fn the_worker_repeats_the_fronts_checks() {
-        let mut settings = settings();
-        let named = json!({ "description": "d", "sql": "SELECT :n", "params": { "n": { "type": "number" } } });
+        let mut settings = query_only_settings();
+        let params = json!({ "n": { "type": "number" } });
+        let named = json!({ "description": "d", "sql": "SELECT :n", "params": params });
         settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
-        let mut tools = Tools::new(&settings, tempfile::tempfile().unwrap().into(), None);
+        let mut dispatcher =
+            RequestDispatcher::new(&settings, tempfile::tempfile().unwrap().into(), None);
         let mut answer =
-            |call: Call| tools.answer(&Request { time_left_ms: u64::MAX, ..call.into() });
+            |call: Call| dispatcher.reply_to(&Request { time_left_ms: u64::MAX, ..call.into() });
         let paging = Paging::default();
         let query = |sql: &str| Call::Query { sql: sql.into(), arguments: Vec::new(), paging };
         let named = |tool: &str, name: &str, value| Call::Named {

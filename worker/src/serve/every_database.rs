@@ -1,241 +1,318 @@
-//! A listing or a search over every database: each answers as if alone, and the answers are joined.
+//! A listing or a search that covers every database.
+//!
+//! # Terms
+//!
+//! - A **part** is the page that one database gives, as if it were served alone.
+//! - The **combined page** is the reply: the parts of consecutive databases, as many as fit.
+//! - A **combined offset** names a database, and an offset within that database's own listing.
+//! - A search has a **gap** if a database, or something in one, could not be searched.
+//!
+//! # What always holds
+//!
+//! 1. A part is never split. A part that does not fit after the earlier ones starts the next page.
+//! 2. An unavailable database is left out with a warning. The call fails only if all are.
+//! 3. A search's offset records any gap so far, so that its last page does not claim `complete`.
+//!
+//! # An example
+//!
+//! The main database has 3 tables, and the attached database number 1 has 900, of which 400 fit a
+//! page. The first page holds the 3 tables, since the second part does not fit after them. Its next
+//! offset is 1: database 1, from its start. The second page's is `400 * OFFSET_MULTIPLIER + 1`.
 
-use std::{cmp::Ordering, time::Instant};
+use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use shop_sql_config::MAX_ATTACHED;
+use shop_sql_config::{MAX_ATTACHED, Policy};
 use shop_sql_messages::{
     call::{Answer, Call, Reply},
     failure::{Code, cut},
     json::to_json,
 };
-use shop_sql_sqlite::{
-    allowance::Deadline,
-    error::{Error, Result},
-};
+use shop_sql_sqlite::error::{Error, Result};
 
 use super::{
-    databases::{Asked, Databases},
+    databases::{DatabaseReaders, TimedRequest},
     joins,
+    routing::MAIN_DATABASE_NUMBER,
+    tool_calls::run_listing_tool,
 };
 use crate::{
-    job::{Job, Role},
-    reply::failure::reply_for,
-    tools::{listing::matching, search::Position},
+    context::CallScope,
+    reply::{
+        failure::reply_for_error,
+        listing::{AnnotatedListing, Listing},
+    },
+    time_shares::{
+        OPENING_ALL_DATABASES, OPENING_ONE_SEALED_DATABASE, OPENING_ONE_UNSEALED_DATABASE,
+        PAGE_OVER_ALL_DATABASES,
+    },
+    tools::{list_tables::tables_matching_filter, search::SearchPosition},
 };
 
-/// This much is reserved for the keys that say where the next page starts.
-const PAGING_BYTES: usize = 64;
+/// The bytes of a reply that are reserved for the keys that say where the next page starts.
+const NEXT_PAGE_KEYS_BYTES: usize = 64;
+/// The share of the reply size limit that the warning about unavailable databases may take, in
+/// percent.
+const MAX_UNAVAILABLE_WARNING_PERCENT: usize = 20;
+/// An offset over all databases is the offset within one database times this multiplier, plus that
+/// database's number. So no offset shifts when another database comes or goes.
+const OFFSET_MULTIPLIER: u64 = MAX_ATTACHED as u64 + 1;
 
-/// The keys of every such reply.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Listing {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    database: Option<Box<RawValue>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    definitions: Option<Box<RawValue>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    total_tables: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tables: Option<Vec<Box<RawValue>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    matches: Option<Vec<Box<RawValue>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    relationships: Option<Vec<String>>,
-    #[serde(rename = "likely_relationships", skip_serializing_if = "Option::is_none")]
-    likely_relationships: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    complete: Option<bool>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    has_more: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_offset: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    as_of: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    /// Whether it is a search, and a database or a part of one could not be searched, on this page or an earlier one.
-    #[serde(skip)]
-    has_gap: bool,
+/// Where a page starts in a listing of all databases. The agent sees it as a single number.
+#[derive(Clone, Copy)]
+struct CombinedOffset {
+    /// The number of the database in which the page starts.
+    database_number: usize,
+    /// The offset in that database's own listing.
+    offset_in_database: u64,
 }
 
-/// An offset is a database's own times this, plus its number. So none shifts when another database comes or goes.
-const STEP: u64 = MAX_ATTACHED as u64 + 1;
-
-struct Survey {
-    /// The databases from the offset on that can be read and have something to list, or else any one that can be read.
-    numbers: Vec<usize>,
-    readable: Vec<usize>,
-    total_tables: u64,
-    warnings: Vec<String>,
-}
-
-pub fn run(
-    databases: &mut Databases,
-    asked: Asked,
-    answer: &dyn Fn(Job, &Call) -> Result<Answer>,
-) -> Result<Answer> {
-    let budget = databases.settings.policy.limits.max_reply_bytes;
-    let mut call = asked.request.call.clone();
-    let offset = *offset_of(&mut call);
-    let first = (offset % STEP) as usize;
-    let Survey { numbers, readable, total_tables, warnings } = survey(databases, asked, first)?;
-    let across = match call {
-        // They are only a help, so no listing fails for them.
-        Call::Summary { .. } | Call::DatabaseSchema { .. } => {
-            joins::likely(databases, &readable, asked).unwrap_or_default()
+impl CombinedOffset {
+    /// Splits the `offset` argument of a call into a database's number and an offset there.
+    fn decode(offset: u64) -> Self {
+        Self {
+            database_number: (offset % OFFSET_MULTIPLIER) as usize,
+            offset_in_database: offset / OFFSET_MULTIPLIER,
         }
-        _ => Vec::new(),
-    };
-    let reserved = PAGING_BYTES
-        + if warnings.is_empty() { 0 } else { r#","warnings":"#.len() + to_json(&warnings).len() };
-    let ends = Instant::now()
-        + crate::time_shares::PAGE_OVER_ALL_DATABASES.duration_before(asked.deadline);
-    let lacks_a_database = !warnings.is_empty();
-    let has_gap = matches!(call, Call::Search { .. })
-        && (lacks_a_database || Position::from_offset(offset / STEP).follows_a_gap);
-    let mut listing = Listing { warnings, has_gap, ..Listing::default() };
-    for (at, &number) in numbers.iter().enumerate() {
-        let following = numbers.get(at + 1).map(|&next| next as u64);
-        let with_part = |part: &Answer| -> Result<Listing> {
-            let longer = listing.followed_by(part, number, following, total_tables)?;
-            // Otherwise it starts the next page, which `listing` already points to.
-            Ok(if at == 0 || to_json(&longer).len() <= budget { longer } else { listing.clone() })
-        };
-        let whole = |part: &Answer| Ok(with_part(part)?.into_answer());
-        *offset_of(&mut call) = match number.cmp(&first) {
-            // Asked past its end, it gives an empty reply.
+    }
+
+    /// The position at the start of the listing of the database with this number.
+    fn at_start_of_database(database_number: usize) -> Self {
+        Self { database_number, offset_in_database: 0 }
+    }
+
+    /// Packs this position into the one number that a reply gives as `nextOffset`. For a search,
+    /// the number also records whether something before the position could not be searched.
+    fn encode(self, search_has_gap: bool) -> u64 {
+        let mut offset_in_database = self.offset_in_database;
+        if search_has_gap {
+            let position = SearchPosition::from_offset(offset_in_database);
+            offset_in_database = SearchPosition { follows_a_gap: true, ..position }.to_offset();
+        }
+        offset_in_database * OFFSET_MULTIPLIER + self.database_number as u64
+    }
+}
+
+/// What a first look at every database has found, before any of them is listed.
+struct DatabaseSurvey {
+    /// The numbers of the databases to list: the readable ones from the call's offset on that have
+    /// something to show. If there is none, it holds one readable database, to give an empty page.
+    numbers_to_list: Vec<usize>,
+    /// The numbers of all the databases that can be read.
+    readable_numbers: Vec<usize>,
+    /// How many tables match the call's filter, in all the readable databases together.
+    total_tables: usize,
+    /// The warning that names the unavailable databases, if there are any.
+    unavailable_warning: Option<String>,
+}
+
+/// One page of a listing of all databases, while each database's part is being added to it.
+#[derive(Clone)]
+struct CombinedPage<'a> {
+    /// Which databases are readable, and how many tables they have.
+    survey: &'a DatabaseSurvey,
+    /// The parts so far, as one listing. It is `None` until the first part is added.
+    contents: Option<AnnotatedListing>,
+    /// Whether the call is a search that had to skip something, on this page or an earlier one.
+    search_has_gap: bool,
+}
+
+/// Answers a call that lists or searches every database, with one page of the combined result.
+pub fn list_every_database(databases: &mut DatabaseReaders, timed: TimedRequest) -> Result<Answer> {
+    let call = &timed.request.call;
+    let max_reply_bytes = databases.settings.policy.limits.max_reply_bytes;
+    let start = CombinedOffset::decode(offset_argument_of_call(call));
+    let survey = survey_databases(databases, timed, start.database_number)?;
+    let mut cross_database_joins = Vec::new();
+    if matches!(call, Call::Summary { .. } | Call::DatabaseSchema { .. }) {
+        // Likely joins are only a help, so no listing fails for want of them.
+        cross_database_joins =
+            joins::find_likely_joins_between_databases(databases, &survey.readable_numbers, timed)
+                .unwrap_or_default();
+    }
+    let mut reserved_bytes = NEXT_PAGE_KEYS_BYTES;
+    if let Some(warning) = &survey.unavailable_warning {
+        reserved_bytes += r#","warnings":"#.len() + to_json(&[warning]).len();
+    }
+    let search_has_gap = matches!(call, Call::Search { .. })
+        && (survey.unavailable_warning.is_some()
+            || SearchPosition::from_offset(start.offset_in_database).follows_a_gap);
+
+    let page_deadline = PAGE_OVER_ALL_DATABASES.deadline_before(timed.deadline);
+    let mut page = CombinedPage { survey: &survey, contents: None, search_has_gap };
+    for &number in &survey.numbers_to_list {
+        let offset = match number.cmp(&start.database_number) {
+            // A database before the start only has to give an empty page, as it does past its end.
             Ordering::Less => u64::MAX,
-            Ordering::Equal => offset / STEP,
+            Ordering::Equal => start.offset_in_database,
             Ordering::Greater => 0,
         };
-        let part = databases.read(number, asked, |job| {
-            let mut job = Job::new(job.settings, job.reading, job.request, job.deadline);
-            job.role = Role::Part { reserved, across: &across, whole: &whole };
-            answer(job, &call)
+        let part = databases.read_as_agent(number, timed, |context| {
+            let combine =
+                |part| page.with_part_if_it_fits(number, part, max_reply_bytes).to_answer();
+            let context = context.with_scope(CallScope::PartOfListing {
+                reserved_bytes,
+                cross_database_joins: &cross_database_joins,
+                combine_with_earlier_parts: &combine,
+            });
+            context.list_with_tool(|| run_listing_tool(&context, offset))
         })?;
-        listing = with_part(&part)?;
-        let start_of_following = following.map(|next| joint_offset(next, 0, listing.has_gap));
-        if listing.next_offset != start_of_following || Instant::now() >= ends {
+        page = page.with_part_if_it_fits(number, part, max_reply_bytes);
+        if !page.includes_end_of_database(number) || page_deadline.has_passed() {
             break;
         }
     }
-    Ok(listing.into_answer())
+    Ok(page.to_answer())
 }
 
-/// Fails if no database can be read.
-fn survey(databases: &mut Databases, asked: Asked, first: usize) -> Result<Survey> {
-    let policy = &databases.settings.policy;
-    let (mut counts, mut failures) = (Vec::new(), Vec::new());
-    let ends =
-        Deadline::after(crate::time_shares::OPENING_ALL_DATABASES.duration_before(asked.deadline));
-    for (number, name) in policy.database_names().enumerate() {
-        // No database may use up the time of those after it.
-        let share = if policy.seals() {
-            crate::time_shares::OPENING_ONE_SEALED_DATABASE
+impl CombinedPage<'_> {
+    /// A copy of this page with one more database's part, if that keeps within `max_bytes` or is
+    /// the first part. Otherwise the copy is unchanged, and its next offset leads to that part.
+    fn with_part_if_it_fits(
+        &self,
+        number: usize,
+        part: AnnotatedListing,
+        max_bytes: usize,
+    ) -> Self {
+        let longer = self.with_part(number, part);
+        if self.contents.is_none() || longer.to_answer().json.len() <= max_bytes {
+            longer
         } else {
-            crate::time_shares::OPENING_ONE_UNSEALED_DATABASE
-        };
-        let deadline = share.deadline_before(ends);
-        let count = |job: Job| {
-            Ok(matching(
-                &Job::new(job.settings, job.reading, job.request, asked.deadline),
-                filter_of(&job.request.call),
-            )?
-            .len() as u64)
-        };
-        match databases.read(number, Asked { deadline, ..asked }, count) {
-            Ok(tables) => counts.push((number, tables)),
-            Err(error) => failures.push((name, error)),
+            self.clone()
         }
     }
-    let Some(&(any, _)) = counts.first() else { return Err(failures.swap_remove(0).1) };
-    let has_definitions =
-        matches!(asked.request.call, Call::Summary { .. }) && !policy.definitions.is_empty();
-    let left = counts.iter().filter(|&&(number, tables)| {
-        number >= first && (tables > 0 || number == 0 && has_definitions)
-    });
-    let numbers: Vec<usize> = left.map(|&(number, _)| number).collect();
-    let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
-    let causes = failures.into_iter().map(|(name, error)| match reply_for(error, name, policy) {
-        Reply::Failed(failure) if failure.code == Code::DatabaseUnavailable => failure.message,
-        Reply::Failed(failure) => format!("{name}: {}", failure.message),
-        _ => format!("The schema of {name} no longer fits the policy."),
-    });
-    let warning = (!names.is_empty()).then(|| {
-        let causes = causes.collect::<Vec<_>>().join(" ");
-        cut(
-            &format!("Left out, as unavailable: {}. {causes}", names.join(", ")),
-            policy.limits.max_reply_bytes / 5,
-        )
-    });
-    Ok(Survey {
-        numbers: if numbers.is_empty() { vec![any] } else { numbers },
-        readable: counts.iter().map(|&(number, _)| number).collect(),
-        total_tables: counts.iter().map(|(_, tables)| tables).sum(),
-        warnings: Vec::from_iter(warning),
-    })
-}
 
-impl Listing {
-    fn followed_by(
-        &self,
-        part: &Answer,
-        number: usize,
-        following: Option<u64>,
-        total: u64,
-    ) -> Result<Self> {
-        let part: Self = serde_json::from_str(&part.json)
-            .map_err(|cause| Error::from(Code::WorkerFailed.because(cause.to_string())))?;
-        let ended_with_gap = part.complete == Some(false) && part.next_offset.is_none();
-        let has_gap = self.has_gap || ended_with_gap;
-        let next_offset = match part.next_offset {
-            Some(own) => Some(joint_offset(number as u64, own, has_gap)),
-            None => following.map(|next| joint_offset(next, 0, has_gap)),
+    /// A copy of this page with the part of the database `number` added, and with its next offset,
+    /// its total of tables and its `complete` key brought up to date.
+    fn with_part(&self, number: usize, part: AnnotatedListing) -> Self {
+        let part_ended_with_gap = match &part.listing {
+            Listing::Search { page, .. } => !page.complete && page.next_offset.is_none(),
+            _ => false,
         };
-        let mut warnings = self.warnings.clone();
-        warnings
-            .extend(part.warnings.into_iter().filter(|warning| !self.warnings.contains(warning)));
-        Ok(Self {
-            database: self.database.clone().or(part.database),
-            definitions: self.definitions.clone().or(part.definitions),
-            total_tables: part.total_tables.and(Some(total)),
-            tables: joined(&self.tables, part.tables),
-            matches: joined(&self.matches, part.matches),
-            relationships: joined(&self.relationships, part.relationships),
-            likely_relationships: joined(&self.likely_relationships, part.likely_relationships),
-            complete: part.complete.and(Some(next_offset.is_none() && !has_gap)),
-            has_more: part.complete.is_none() && next_offset.is_some(),
-            next_offset,
-            as_of: self.as_of.clone().into_iter().chain(part.as_of).min(),
-            warnings,
-            has_gap,
-        })
+        let search_has_gap = self.search_has_gap || part_ended_with_gap;
+        let next_page = match part.listing.next_offset() {
+            Some(offset_in_database) => {
+                Some(CombinedOffset { database_number: number, offset_in_database })
+            }
+            None => self.start_of_database_after(number),
+        };
+
+        let mut contents = match self.contents.clone() {
+            Some(mut earlier_parts) => {
+                earlier_parts.append_listing(part);
+                earlier_parts
+            }
+            None => {
+                let warnings = Vec::from_iter(self.survey.unavailable_warning.clone());
+                let mut first_part = AnnotatedListing { warnings, ..part };
+                first_part.add_new_warnings(part.warnings);
+                first_part
+            }
+        };
+        contents.listing.set_next_offset(next_page.map(|next| next.encode(search_has_gap)));
+        match &mut contents.listing {
+            Listing::Summary(summary) => summary.total_tables = self.survey.total_tables,
+            Listing::Search { page, .. } => page.complete = next_page.is_none() && !search_has_gap,
+            Listing::Tables(_) | Listing::Schema(_) => {}
+        }
+        Self { survey: self.survey, contents: Some(contents), search_has_gap }
     }
 
-    fn into_answer(self) -> Answer {
-        let rows = self.tables.iter().chain(&self.matches).map(Vec::len).sum::<usize>() as u64;
-        Answer::new(to_json(&self), rows)
+    /// The position at which the next database after `number` starts, if another is to be listed.
+    fn start_of_database_after(&self, number: usize) -> Option<CombinedOffset> {
+        let next_number = self.survey.numbers_to_list.iter().find(|&&other| other > number)?;
+        Some(CombinedOffset::at_start_of_database(*next_number))
+    }
+
+    /// Whether this page has the listing of the database `number` up to its end, so that the next
+    /// database's part may follow.
+    fn includes_end_of_database(&self, number: usize) -> bool {
+        let next_database = self.start_of_database_after(number);
+        let next_offset = self.contents.as_ref().and_then(|all| all.listing.next_offset());
+        next_offset == next_database.map(|start| start.encode(self.search_has_gap))
+    }
+
+    /// Writes this combined page as the JSON answer to the call.
+    fn to_answer(&self) -> Answer {
+        self.contents.as_ref().expect("the first part is always added").to_answer()
     }
 }
 
-/// The offset that leads to a database, and to its `own` offset there. That of a search also tells of a gap before it.
-fn joint_offset(database: u64, own: u64, has_gap: bool) -> u64 {
-    let own = if has_gap {
-        Position { follows_a_gap: true, ..Position::from_offset(own) }.offset()
-    } else {
-        own
+/// Opens every database to learn whether it can be read, and how many of its tables match the
+/// call's filter. Fails if no database can be read.
+fn survey_databases(
+    databases: &mut DatabaseReaders,
+    timed: TimedRequest,
+    first_number: usize,
+) -> Result<DatabaseSurvey> {
+    let policy = &databases.settings.policy;
+    let call = &timed.request.call;
+    let lists_definitions = matches!(call, Call::Summary { .. }) && !policy.definitions.is_empty();
+    let survey_deadline = OPENING_ALL_DATABASES.deadline_before(timed.deadline);
+    let share_of_each =
+        if policy.seals() { OPENING_ONE_SEALED_DATABASE } else { OPENING_ONE_UNSEALED_DATABASE };
+
+    let mut numbers_to_list = Vec::new();
+    let mut readable_numbers = Vec::new();
+    let mut total_tables = 0;
+    let mut errors_by_name = Vec::new();
+    for (number, name) in policy.database_names().enumerate() {
+        let opening =
+            TimedRequest { deadline: share_of_each.deadline_before(survey_deadline), ..timed };
+        let outcome = databases.read_as_agent(number, opening, |mut context| {
+            // The short deadline is only for opening the database.
+            context.deadline = timed.deadline;
+            Ok(tables_matching_filter(&context, filter_argument_of_call(call))?.len())
+        });
+        match outcome {
+            Ok(table_count) => {
+                readable_numbers.push(number);
+                total_tables += table_count;
+                let has_definitions = number == MAIN_DATABASE_NUMBER && lists_definitions;
+                if number >= first_number && (table_count > 0 || has_definitions) {
+                    numbers_to_list.push(number);
+                }
+            }
+            Err(error) => errors_by_name.push((name, error)),
+        }
+    }
+
+    let Some(&first_readable) = readable_numbers.first() else {
+        let (_, error_of_main) = errors_by_name.swap_remove(MAIN_DATABASE_NUMBER);
+        return Err(error_of_main);
     };
-    own * STEP + database
+    if numbers_to_list.is_empty() {
+        numbers_to_list.push(first_readable);
+    }
+    let unavailable_warning = warning_of_unavailable_databases(errors_by_name, policy);
+    Ok(DatabaseSurvey { numbers_to_list, readable_numbers, total_tables, unavailable_warning })
 }
 
-fn joined<T: Clone>(first: &Option<Vec<T>>, second: Option<Vec<T>>) -> Option<Vec<T>> {
-    first.clone().into_iter().chain(second).reduce(|first, second| [first, second].concat())
+/// The warning that names the databases which a listing leaves out, and says why each is
+/// unavailable. Returns `None` if no database had an error.
+fn warning_of_unavailable_databases(
+    errors_by_name: Vec<(&str, Error)>,
+    policy: &Policy,
+) -> Option<String> {
+    if errors_by_name.is_empty() {
+        return None;
+    }
+    let mut names = Vec::new();
+    let mut causes = Vec::new();
+    for (name, error) in errors_by_name {
+        names.push(name);
+        causes.push(match reply_for_error(error, name, policy) {
+            Reply::Failed(failure) if failure.code == Code::DatabaseUnavailable => failure.message,
+            Reply::Failed(failure) => format!("{name}: {}", failure.message),
+            // The details of a mismatch can name hidden things, so the agent gets none of them.
+            _ => format!("The schema of {name} no longer fits the policy."),
+        });
+    }
+    let warning = format!("Left out, as unavailable: {}. {}", names.join(", "), causes.join(" "));
+    Some(cut(&warning, policy.limits.max_reply_bytes * MAX_UNAVAILABLE_WARNING_PERCENT / 100))
 }
 
-fn filter_of(call: &Call) -> Option<&str> {
+/// The `filter` argument of a call that lists tables, if it has one.
+fn filter_argument_of_call(call: &Call) -> Option<&str> {
     match call {
         Call::ListTables { filter, .. }
         | Call::DatabaseSchema { filter, .. }
@@ -244,12 +321,13 @@ fn filter_of(call: &Call) -> Option<&str> {
     }
 }
 
-fn offset_of(call: &mut Call) -> &mut u64 {
+/// The `offset` argument of a call that lists or searches every database.
+fn offset_argument_of_call(call: &Call) -> u64 {
     match call {
         Call::ListTables { offset, .. }
         | Call::DatabaseSchema { offset, .. }
         | Call::Summary { offset, .. }
-        | Call::Search { offset, .. } => offset,
-        _ => unreachable!("only these cover every database"),
+        | Call::Search { offset, .. } => *offset,
+        _ => unreachable!("only these calls cover every database"),
     }
 }

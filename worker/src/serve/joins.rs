@@ -1,4 +1,4 @@
-//! A query across databases, and the joins between them that names suggest.
+//! Runs a query that joins several databases, and guesses which joins between databases make sense.
 
 use std::collections::BTreeSet;
 
@@ -7,94 +7,116 @@ use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::{admission, names::typed_in, no_schema, read};
 
 use super::{
-    databases::{Asked, Databases},
-    routing::{MAX_JOINED, number_of},
+    databases::{DatabaseReaders, TimedRequest},
+    routing::{MAIN_DATABASE_NUMBER, MAX_JOINED_DATABASES, database_number},
 };
 use crate::{
     advice::{
         known::Known,
         likely_joins::{LikelyJoin, Parents, plain_tables},
     },
-    job::{Job, Role},
+    context::{CallScope, ToolContext},
+    time_shares::LIKELY_JOINS_BETWEEN_DATABASES,
 };
 
-/// Each database is first read alone. That names one that is unavailable, and tells what the query
-/// reads there.
-pub fn run<T>(
-    databases: &mut Databases,
+/// Runs `work` on one connection to all the databases that the query `sql` joins.
+///
+/// Each database is first read alone. An unavailable database is then named in the error, and the
+/// tables that the query reads in each are reported for the audit log.
+pub fn run_across_databases<T>(
+    databases: &mut DatabaseReaders,
     numbers: &[usize],
     sql: &str,
-    asked: Asked,
-    mut work: impl FnMut(Job) -> Result<T>,
+    timed: TimedRequest,
+    mut work: impl FnMut(ToolContext) -> Result<T>,
 ) -> Result<T> {
     let query = admission::admit_with_placeholders(sql)?;
-    // SQL that does not parse gets its own error.
+    // SQL that does not parse gets its error later, from SQLite.
     let tree = read(sql, &no_schema).unwrap_or_default();
-    let mut unclaimed: Vec<String> = tree
+    let mut bare_names: Vec<String> = tree
         .tables()
         .filter(|table| table.database.is_none())
         .map(|table| table.name.clone())
         .collect();
-    let mut known = Vec::new();
+    let mut joined_tables = Vec::new();
     for &number in numbers {
-        let (own, left) = databases.read(number, asked, |job| {
-            let left = not_claimed(&job, &unclaimed)?;
-            job.report_reads_of(&query)?;
-            let read = job.agent.tables_behind(job.own_sources(&query));
-            let own = read
-                .iter()
-                .filter_map(|name| job.agent.table(name))
-                .map(|table| Known::of(job.agent, table));
-            Ok((own.collect::<Result<Vec<_>>>()?, left))
+        let (own_tables, unresolved_names) = databases.read_as_agent(number, timed, |context| {
+            let view = context.agent_view;
+            let unresolved_names = resolve_bare_table_names(&context, &bare_names)?;
+            context.report_tables_read_by(&query)?;
+            let mut own_tables = Vec::new();
+            for name in view.tables_behind(context.own_table_names_in(&query)) {
+                if let Some(table) = view.table(&name) {
+                    own_tables.push(Known::of(view, table)?);
+                }
+            }
+            Ok((own_tables, unresolved_names))
         })?;
-        known.extend(own);
-        unclaimed = left;
+        joined_tables.extend(own_tables);
+        bare_names = unresolved_names;
     }
-    databases.read_together(numbers, asked, |job| work(job.in_role(Role::Join(&known))))
-}
-
-/// Among the databases with these numbers, of which only as many are tried as one query can join.
-pub fn likely(
-    databases: &mut Databases,
-    numbers: &[usize],
-    asked: Asked,
-) -> Result<Vec<LikelyJoin>> {
-    let asked = Asked {
-        deadline: crate::time_shares::LIKELY_JOINS_BETWEEN_DATABASES
-            .deadline_before(asked.deadline),
-        ..asked
-    };
-    let (policy, mut tables) = (&databases.settings.policy, Vec::new());
-    for &number in numbers.iter().take(MAX_JOINED) {
-        tables.extend(databases.read(number, asked, |job| plain_tables(job.agent))?);
-    }
-    let parents = Parents::among(&tables);
-    tables.retain(|table| parents.databases_near(table).next().is_some());
-    let concerned =
-        tables.iter().flat_map(|table| parents.databases_near(table).chain([&table.database]));
-    let concerned: BTreeSet<usize> = concerned
-        .map(|name| name.as_ref().and_then(|name| number_of(name, policy)).unwrap_or(0))
-        .collect();
-    if concerned.is_empty() {
-        return Ok(Vec::new());
-    }
-    databases.read_together(&Vec::from_iter(concerned), asked, |job| {
-        let joins =
-            tables.iter().map(|table| parents.likely_joins(job.agent, job.deadline, table, true));
-        Ok(joins.collect::<Result<Vec<_>>>()?.concat())
+    databases.read_several_as_agent(numbers, timed, |context| {
+        work(context.with_scope(CallScope::CrossDatabaseQuery(&joined_tables)))
     })
 }
 
-/// A bare name always means `main`'s table. SQLite would take another's, but only in a query that also names it.
-fn not_claimed(job: &Job, bare_names: &[String]) -> Result<Vec<String>> {
-    let mut left = Vec::new();
+/// Looks in one database for the table names that a query wrote without a database, and returns
+/// those that are not there. Fails if an attached database has one of them.
+///
+/// A bare name must always mean the main database's table. SQLite would take an attached
+/// database's table instead, but only in a query that happens to name that database elsewhere.
+fn resolve_bare_table_names(context: &ToolContext, bare_names: &[String]) -> Result<Vec<String>> {
+    let mut unresolved = Vec::new();
     for name in bare_names {
-        if job.agent.readable_name(name).is_none() {
-            left.push(name.clone());
-        } else if job.database().is_some() {
-            let hint = format!("Did you mean {}?", typed_in(job.database(), name));
+        if context.agent_view.readable_name(name).is_none() {
+            unresolved.push(name.clone());
+        } else if context.attached_name().is_some() {
+            let hint = format!("Did you mean {}?", typed_in(context.attached_name(), name));
             return Err(Code::SqlError.because(format!("no such table: {name}")).hint(hint).into());
         }
     }
-    Ok(left)
+    Ok(unresolved)
+}
+
+/// Finds the joins from one database to another that columns' names suggest and sample values
+/// confirm. Of the databases with these numbers, only as many are tried as one query can join.
+pub fn find_likely_joins_between_databases(
+    databases: &mut DatabaseReaders,
+    numbers: &[usize],
+    timed: TimedRequest,
+) -> Result<Vec<LikelyJoin>> {
+    let deadline = LIKELY_JOINS_BETWEEN_DATABASES.deadline_before(timed.deadline);
+    let timed = TimedRequest { deadline, ..timed };
+    let policy = &databases.settings.policy;
+    let mut tables = Vec::new();
+    for &number in numbers.iter().take(MAX_JOINED_DATABASES) {
+        let own_tables =
+            databases.read_as_agent(number, timed, |context| plain_tables(context.agent_view))?;
+        tables.extend(own_tables);
+    }
+    let parents = Parents::among(&tables);
+    tables.retain(|table| parents.databases_near(table).count() > 0);
+
+    let mut involved_numbers = BTreeSet::new();
+    for table in &tables {
+        for name in parents.databases_near(table).chain([&table.database]) {
+            let number = name.as_ref().and_then(|name| database_number(name, policy));
+            involved_numbers.insert(number.unwrap_or(MAIN_DATABASE_NUMBER));
+        }
+    }
+    if involved_numbers.is_empty() {
+        return Ok(Vec::new());
+    }
+    databases.read_several_as_agent(&Vec::from_iter(involved_numbers), timed, |context| {
+        let mut joins = Vec::new();
+        for table in &tables {
+            joins.extend(parents.likely_joins(
+                context.agent_view,
+                context.deadline,
+                table,
+                true,
+            )?);
+        }
+        Ok(joins)
+    })
 }

@@ -1,10 +1,11 @@
-//! Hints that need a look at the other databases.
+//! Improves the hint of a failed call by looking at the other databases that the worker serves.
 
-use shop_sql_messages::failure::{Code, Failure};
-use shop_sql_sqlite::{
-    allowance::Deadline,
-    error::{Error, SqliteMessage},
+use shop_sql_config::Policy;
+use shop_sql_messages::{
+    call::Call,
+    failure::{Code, Failure},
 };
+use shop_sql_sqlite::error::{Error, SqliteMessage};
 use shop_sql_syntax::{
     names::{typed, typed_in},
     tables_in,
@@ -12,100 +13,148 @@ use shop_sql_syntax::{
 };
 
 use super::{
-    databases::{Asked, Databases},
-    routing::{self, Route},
+    databases::{DatabaseReaders, TimedRequest},
+    routing::{self, DatabaseRoute, MAIN_DATABASE_NUMBER},
 };
-use crate::advice::hints;
+use crate::{advice::hints, time_shares::HINT_FROM_OTHER_DATABASES};
 
-const MAX_TABLES: usize = 6;
+/// The most tables that one error's hint suggests or lists the columns of.
+const MAX_TABLES_IN_HINT: usize = 6;
 
-pub fn with_hint(
-    databases: &mut Databases,
-    route: &Route,
-    asked: Asked,
+/// Gives a failure a better hint, if the mistake has to do with there being several databases.
+pub fn improve_hint(
+    databases: &mut DatabaseReaders,
+    route: &DatabaseRoute,
+    timed: TimedRequest,
     mut failure: Failure,
 ) -> Failure {
     let policy = &databases.settings.policy;
-    let time = crate::time_shares::HINT_FROM_OTHER_DATABASES.duration_before(asked.deadline);
-    let asked = Asked { deadline: Deadline::after(time), ..asked };
-    let sql = routing::sql_of(&asked.request.call, policy).unwrap_or_default();
-    let kind = SqliteMessage::classify(&failure.message);
-    let missing = match (failure.code, kind) {
-        (Code::TableNotFound, _) => routing::table_of(&asked.request.call),
-        // A name that the query lacks is in a stored view, which cannot read another database.
-        (Code::SqlError, SqliteMessage::NoSuchTable(name)) => {
-            let last = name.rsplit('.').next().unwrap_or_default();
-            tokens(sql).any(|token| token.names(last)).then_some(name)
+    let deadline = HINT_FROM_OTHER_DATABASES.deadline_before(timed.deadline);
+    let timed = TimedRequest { deadline, ..timed };
+    let sql = routing::sql_of_call(&timed.request.call, policy).unwrap_or_default();
+    let joins_databases = matches!(route, DatabaseRoute::Joined(_));
+    let message_kind = SqliteMessage::classify(&failure.message);
+
+    if let Some(name) = missing_table_name(&failure, &timed.request.call, sql) {
+        let hint = hint_for_missing_table(databases, name, timed);
+        failure.hint = hint.or(failure.hint);
+    } else if joins_databases && matches!(message_kind, SqliteMessage::NoSuchColumn(_)) {
+        let mut sentences = Vec::from_iter(failure.hint.clone());
+        sentences.extend(list_columns_of_attached_tables(databases, sql, timed));
+        if !sentences.is_empty() {
+            failure.hint = Some(sentences.join(" "));
         }
-        _ => None,
-    };
-    if let Some(name) = missing {
-        failure.hint = for_table(databases, name, asked).or(failure.hint);
-    } else if matches!(route, Route::Join(_)) && matches!(kind, SqliteMessage::NoSuchColumn(_)) {
-        let all: Vec<String> =
-            failure.hint.take().into_iter().chain(columns_in(databases, sql, asked)).collect();
-        failure.hint = (!all.is_empty()).then(|| all.join(" "));
-    } else if matches!(route, Route::Join(_)) && matches!(kind, SqliteMessage::AmbiguousColumn(_)) {
-        // The `AgentView`'s own hint knows only the first database's tables.
+    } else if joins_databases && matches!(message_kind, SqliteMessage::AmbiguousColumn(_)) {
+        // The hint that the failure has knows only the first database's tables.
         failure.hint = Some("Put the table's name or alias before the column.".into());
-    } else if let Some(name) = policy
-        .database_names()
-        .find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
-        && failure.code == Code::SqlError
+    } else if failure.code == Code::SqlError
+        && let Some(name) = database_that_lacks_quotes(sql, policy)
     {
         failure.hint = Some(format!("Put the database's name in double quotes: {}.", typed(name)));
     }
     failure
 }
 
-fn for_table(databases: &mut Databases, name: &str, asked: Asked) -> Option<String> {
-    let policy = &databases.settings.policy;
-    let named = routing::database_in(name, policy);
-    let unknown = name.split_once('.').filter(|_| named.is_none());
-    let table = named.map(|(_, table)| table).or(unknown.map(|(_, table)| table)).unwrap_or(name);
-    let (mut found, mut unread) = (Vec::new(), None);
-    for number in 0..databases.count() {
-        if found.len() == MAX_TABLES || asked.deadline.has_passed() {
-            break;
+/// The name of the table that a call asked for and that was not found, if that is why it failed.
+fn missing_table_name<'a>(failure: &'a Failure, call: &'a Call, sql: &str) -> Option<&'a str> {
+    match failure.code {
+        Code::TableNotFound => routing::table_argument_of_call(call),
+        Code::SqlError => {
+            let SqliteMessage::NoSuchTable(name) = SqliteMessage::classify(&failure.message) else {
+                return None;
+            };
+            let unqualified = name.rsplit('.').next().unwrap_or_default();
+            // A name that is not in the query's text comes from a stored view, and a stored view
+            // cannot read another database.
+            let is_in_query = tokens(sql).any(|token| token.names(unqualified));
+            if is_in_query { Some(name) } else { None }
         }
-        let own = databases.read(number, asked, |job| {
-            // The dot may be part of a table's own name.
-            let known = job.agent.table(name).or(job.agent.table(table));
-            Ok(known.map(|table| typed_in(job.database(), &table.name)))
-        });
-        match own {
-            Ok(own) => found.extend(own),
-            Err(Error::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
-                unread = Some(failure.message)
-            }
-            Err(_) => {}
-        }
-    }
-    match (named, unknown) {
-        _ if !found.is_empty() => Some(format!("Did you mean {}?", found.join(" or "))),
-        (Some((number, _)), _) => {
-            databases.read(number, asked, |job| Ok(hints::for_table(job.agent, table))).ok()
-        }
-        (None, Some((database, _))) => Some(routing::hint_for_database(database, policy)),
-        (None, None) => {
-            unread.map(|cause| format!("It may be in a database that is unavailable. {cause}"))
-        }
+        _ => None,
     }
 }
 
-/// The columns of the attached databases' tables that `sql` names.
-fn columns_in(databases: &mut Databases, sql: &str, asked: Asked) -> Vec<String> {
+/// The first database whose name needs quotes in SQL, but which `sql` writes without them.
+fn database_that_lacks_quotes<'a>(sql: &str, policy: &'a Policy) -> Option<&'a str> {
+    policy.database_names().find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
+}
+
+/// The hint for a table that was not found under `written_name`. At best it names the databases
+/// that do have such a table.
+fn hint_for_missing_table(
+    databases: &mut DatabaseReaders,
+    written_name: &str,
+    timed: TimedRequest,
+) -> Option<String> {
     let policy = &databases.settings.policy;
-    let mut hints = Vec::new();
-    for source in tables_in(sql) {
-        let number = source.database.and_then(|schema| routing::number_of(&schema, policy));
-        let Some(number) = number.filter(|&number| number > 0 && hints.len() < MAX_TABLES) else {
-            continue;
-        };
-        let hint = databases.read(number, asked, |job| {
-            Ok(job.agent.table(&source.name).map(|table| hints::of_columns(job.agent, table)))
+    let in_known_database = routing::split_off_database(written_name, policy);
+    let table_name = match (in_known_database, written_name.split_once('.')) {
+        (Some(split), _) => split.table_name,
+        (None, Some((_, after_dot))) => after_dot,
+        (None, None) => written_name,
+    };
+
+    let mut suggestions = Vec::new();
+    let mut why_unavailable = None;
+    for number in 0..databases.database_count() {
+        if suggestions.len() == MAX_TABLES_IN_HINT || timed.deadline.has_passed() {
+            break;
+        }
+        let outcome = databases.read_as_agent(number, timed, |context| {
+            // The whole name is tried first, since a dot may be part of a table's own name.
+            let view = context.agent_view;
+            let table = view.table(written_name).or(view.table(table_name));
+            Ok(table.map(|table| typed_in(context.attached_name(), &table.name)))
         });
-        hints.extend(hint.ok().flatten().filter(|hint| !hints.contains(hint)));
+        match outcome {
+            Ok(Some(suggestion)) => suggestions.push(suggestion),
+            Err(Error::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
+                why_unavailable = Some(failure.message);
+            }
+            Ok(None) | Err(_) => {}
+        }
     }
-    hints
+
+    if !suggestions.is_empty() {
+        return Some(format!("Did you mean {}?", suggestions.join(" or ")));
+    }
+    if let Some(split) = in_known_database {
+        let hint = databases.read_as_agent(split.database_number, timed, |context| {
+            Ok(hints::for_table(context.agent_view, table_name))
+        });
+        return hint.ok();
+    }
+    if let Some((unknown_database, _)) = written_name.split_once('.') {
+        return Some(routing::hint_for_unknown_database(unknown_database, policy));
+    }
+    why_unavailable.map(|cause| format!("It may be in a database that is unavailable. {cause}"))
+}
+
+/// For each table of an attached database that `sql` names, a sentence that lists its columns.
+fn list_columns_of_attached_tables(
+    databases: &mut DatabaseReaders,
+    sql: &str,
+    timed: TimedRequest,
+) -> Vec<String> {
+    let policy = &databases.settings.policy;
+    let mut sentences = Vec::new();
+    for table in tables_in(sql) {
+        if sentences.len() >= MAX_TABLES_IN_HINT {
+            break;
+        }
+        let Some(qualifier) = &table.database else { continue };
+        let Some(number) = routing::database_number(qualifier, policy) else { continue };
+        if number == MAIN_DATABASE_NUMBER {
+            continue;
+        }
+        let outcome = databases.read_as_agent(number, timed, |context| {
+            let view = context.agent_view;
+            Ok(view.table(&table.name).map(|table| hints::of_columns(view, table)))
+        });
+        if let Ok(Some(sentence)) = outcome
+            && !sentences.contains(&sentence)
+        {
+            sentences.push(sentence);
+        }
+    }
+    sentences
 }

@@ -1,4 +1,4 @@
-//! Which databases a call needs, told from its text so that no other is opened.
+//! Tells which databases a call needs from the call's text alone, so that no other is opened.
 
 use std::collections::BTreeSet;
 
@@ -13,90 +13,134 @@ use shop_sql_syntax::{
     token::{Kind, tokens},
 };
 
-use crate::tools::table_argument::after_database;
+use crate::tools::table_argument::strip_database_prefix;
 
-pub const MAX_JOINED: usize = 10;
-/// Every connection has these, so they need no database.
-const BUILT_IN_TABLES: [&str; 5] =
+/// The number of the main database. Attached databases are numbered from 1.
+pub const MAIN_DATABASE_NUMBER: usize = 0;
+/// The most databases that one query can join.
+pub const MAX_JOINED_DATABASES: usize = 10;
+/// The table-valued functions that every connection has. A query needs no database for them.
+const BUILT_IN_TABLE_FUNCTIONS: [&str; 5] =
     ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series"];
+/// The most bytes of an unknown database's name that an error message repeats.
+const MAX_QUOTED_NAME_BYTES: usize = 100;
 
-/// By the databases' numbers.
-pub enum Route {
+/// The databases that a call must read, each given by its number.
+pub enum DatabaseRoute {
+    /// The call reads the one database with this number.
     One(usize),
-    /// In ascending order.
-    Join(Vec<usize>),
-    Every,
+    /// The call is a query that joins the databases with these numbers, in ascending order.
+    Joined(Vec<usize>),
+    /// The call lists or searches all databases, one after another.
+    EachInTurn,
 }
 
-pub fn of(request: &Request, policy: &Policy) -> Result<Route, Failure> {
-    let chosen = request
-        .database
-        .as_deref()
-        .map(|name| number_of(name, policy).ok_or_else(|| unknown(name, policy)));
-    let chosen = chosen.transpose()?;
-    if policy.databases.is_empty() {
-        return Ok(Route::One(0));
+/// A table's name that began with a database's name, split into those two parts.
+#[derive(Clone, Copy)]
+pub struct TableInDatabase<'a> {
+    /// The number of the database that was named.
+    pub database_number: usize,
+    /// The table's name, without the database's name and the dot.
+    pub table_name: &'a str,
+}
+
+/// Works out which databases a request must read. Fails if it asks for an unknown database.
+pub fn route_for_request(request: &Request, policy: &Policy) -> Result<DatabaseRoute, Failure> {
+    let mut requested_number = None;
+    if let Some(name) = &request.database {
+        let Some(number) = database_number(name, policy) else {
+            return Err(unknown_database_failure(name, policy));
+        };
+        requested_number = Some(number);
     }
-    if let Some(sql) = sql_of(&request.call, policy) {
-        return of_sql(sql, policy);
+    if policy.databases.is_empty() {
+        return Ok(DatabaseRoute::One(MAIN_DATABASE_NUMBER));
+    }
+    if let Some(sql) = sql_of_call(&request.call, policy) {
+        return route_for_sql(sql, policy);
+    }
+    let table = table_argument_of_call(&request.call);
+    if let Some(qualified) = table.and_then(|table| split_off_database(table, policy)) {
+        return Ok(DatabaseRoute::One(qualified.database_number));
+    }
+    if let Some(number) = requested_number {
+        return Ok(DatabaseRoute::One(number));
     }
     let covers_all = request.call.tool().is_some_and(|tool| tool.covers_every_database());
-    Ok(match (table_of(&request.call), chosen) {
-        (Some(table), _) => {
-            let named = database_in(table, policy).map(|(number, _)| number);
-            Route::One(named.or(chosen).unwrap_or(0))
-        }
-        (None, None) if covers_all => Route::Every,
-        (None, _) => Route::One(chosen.unwrap_or(0)),
-    })
+    if covers_all && table.is_none() {
+        return Ok(DatabaseRoute::EachInTurn);
+    }
+    Ok(DatabaseRoute::One(MAIN_DATABASE_NUMBER))
 }
 
-pub fn of_sql(sql: &str, policy: &Policy) -> Result<Route, Failure> {
-    let (mut needed, mut qualified_pragma) = (BTreeSet::new(), None);
-    for source in tables_in(sql) {
-        let name = source.name.to_ascii_lowercase();
-        match &source.database {
-            Some(schema) => needed.extend(number_of(schema, policy).or(Some(0))),
-            None if BUILT_IN_TABLES.contains(&name.as_str()) => {}
-            None => needed.extend([0]),
+/// Works out which databases a query must read, from the table names in its SQL. A name without a
+/// known database before it counts for the main database.
+pub fn route_for_sql(sql: &str, policy: &Policy) -> Result<DatabaseRoute, Failure> {
+    let mut needed = BTreeSet::new();
+    let mut pragma_on_attached = None;
+    for table in tables_in(sql) {
+        let name = table.name.to_ascii_lowercase();
+        let number = table
+            .database
+            .as_ref()
+            .and_then(|qualifier| database_number(qualifier, policy))
+            .unwrap_or(MAIN_DATABASE_NUMBER);
+        if table.database.is_some() || !BUILT_IN_TABLE_FUNCTIONS.contains(&name.as_str()) {
+            needed.insert(number);
         }
-        // These take the database as a string, as in `pragma_table_info('people', 'crm')`.
+        // Pragma functions and `dbstat` take their database as a string argument, as in
+        // `pragma_table_info('people', 'crm')`.
         if name.starts_with("pragma_") || name == "dbstat" {
-            if source.database.as_ref().is_some_and(|schema| number_of(schema, policy) > Some(0)) {
-                qualified_pragma = Some(name.clone());
+            needed.extend(databases_named_by_string_literals(sql, policy));
+            if number != MAIN_DATABASE_NUMBER {
+                pragma_on_attached = Some(name);
             }
-            let strings = tokens(sql).filter(|token| token.kind == Kind::String);
-            needed.extend(strings.filter_map(|string| number_of(&string.name()?, policy)));
         }
     }
-    if let Some(name) = qualified_pragma.filter(|_| needed.len() > 1) {
-        return Err(Code::SqlError
-            .because(format!("In a query on several databases, SQLite ignores the database before {name}."))
-            .hint("Give it as the last argument, as in pragma_table_info('people', 'crm'), or query that database alone."));
+    if needed.len() <= 1 {
+        return Ok(DatabaseRoute::One(needed.first().copied().unwrap_or(MAIN_DATABASE_NUMBER)));
     }
-    match needed.len() {
-        0 | 1 => Ok(Route::One(needed.pop_first().unwrap_or(0))),
-        2..=MAX_JOINED => Ok(Route::Join(needed.into_iter().collect())),
-        count => Err(Code::ResourceLimit
-            .because(format!(
-                "The query names {count} databases, and one query can join at most ten."
-            ))
-            .hint("Split it into queries of up to ten databases each.")),
+    if let Some(name) = pragma_on_attached {
+        let message =
+            format!("In a query on several databases, SQLite ignores the database before {name}.");
+        let hint = "Give it as the last argument, as in pragma_table_info('people', 'crm'), or \
+                    query that database alone.";
+        return Err(Code::SqlError.because(message).hint(hint));
     }
+    if needed.len() > MAX_JOINED_DATABASES {
+        let count = needed.len();
+        let message =
+            format!("The query names {count} databases, and one query can join at most ten.");
+        let hint = "Split it into queries of up to ten databases each.";
+        return Err(Code::ResourceLimit.because(message).hint(hint));
+    }
+    Ok(DatabaseRoute::Joined(needed.into_iter().collect()))
 }
 
-pub fn sql_of<'a>(call: &'a Call, policy: &'a Policy) -> Option<&'a str> {
+/// The numbers of the databases whose names appear as string literals in `sql`.
+fn databases_named_by_string_literals(sql: &str, policy: &Policy) -> Vec<usize> {
+    tokens(sql)
+        .filter(|token| token.kind == Kind::String)
+        .filter_map(|literal| database_number(&literal.name()?, policy))
+        .collect()
+}
+
+/// The SQL that a call runs: the call's own, or the policy's for a named query, a definition or a
+/// test. Returns `None` for a call without SQL.
+pub fn sql_of_call<'a>(call: &'a Call, policy: &'a Policy) -> Option<&'a str> {
     match call {
         Call::Query { sql, .. } | Call::AllRows { sql, .. } | Call::Explain { sql } => Some(sql),
-        Call::Named { name, .. } => Some(&policy.queries.get(name)?.sql),
-        Call::Examine(Authored::Query, name) => Some(&policy.queries.get(name)?.sql),
+        Call::Named { name, .. } | Call::Examine(Authored::Query, name) => {
+            Some(&policy.queries.get(name)?.sql)
+        }
         Call::Examine(Authored::Definition, name) => policy.definitions.get(name)?.sql.as_deref(),
         Call::Test { index } => Some(&policy.tests.get(*index)?.sql),
         _ => None,
     }
 }
 
-pub fn table_of(call: &Call) -> Option<&str> {
+/// The `table` argument of a call, if the call has one.
+pub fn table_argument_of_call(call: &Call) -> Option<&str> {
     match call {
         Call::DescribeTable { table, .. } | Call::Profile { table, .. } => Some(table),
         Call::Search { table, .. } => table.as_deref(),
@@ -104,24 +148,32 @@ pub fn table_of(call: &Call) -> Option<&str> {
     }
 }
 
-/// The database that a `table` argument starts with, and the rest. Of `app` and `app.v2` it is the longer.
-pub fn database_in<'a>(table: &'a str, policy: &Policy) -> Option<(usize, &'a str)> {
-    let all = policy.database_names().enumerate();
-    all.filter_map(|(number, name)| Some((number, after_database(table, name)?)))
-        .min_by_key(|(_, rest)| rest.len())
+/// Splits a table's name such as `crm.people` into its database and the rest, if it starts with a
+/// known database. Of two databases that both match, such as `app` and `app.v2`, the longer wins.
+pub fn split_off_database<'a>(table: &'a str, policy: &Policy) -> Option<TableInDatabase<'a>> {
+    let mut splits = Vec::new();
+    for (database_number, database) in policy.database_names().enumerate() {
+        if let Some(table_name) = strip_database_prefix(table, database) {
+            splits.push(TableInDatabase { database_number, table_name });
+        }
+    }
+    splits.into_iter().min_by_key(|split| split.table_name.len())
 }
 
-pub fn number_of(name: &str, policy: &Policy) -> Option<usize> {
+/// The number of the database with this name, in any letter case, if the policy has one.
+pub fn database_number(name: &str, policy: &Policy) -> Option<usize> {
     policy.database_names().position(|known| known.eq_ignore_ascii_case(name))
 }
 
-pub fn hint_for_database(name: &str, policy: &Policy) -> String {
+/// The hint for a name that is no database's. It lists the databases, and suggests a similar name.
+pub fn hint_for_unknown_database(name: &str, policy: &Policy) -> String {
     let all: Vec<String> = policy.database_names().map(typed).collect();
     format!("The databases are: {}.{}", all.join(", "), suggestion(name, policy.database_names()))
 }
 
-fn unknown(name: &str, policy: &Policy) -> Failure {
+/// The failure for a request that asks for a database which the policy does not have.
+fn unknown_database_failure(name: &str, policy: &Policy) -> Failure {
     Code::InvalidArgument
-        .because(format!("There is no database {}.", cut(name, 100)))
-        .hint(hint_for_database(name, policy))
+        .because(format!("There is no database {}.", cut(name, MAX_QUOTED_NAME_BYTES)))
+        .hint(hint_for_unknown_database(name, policy))
 }

@@ -1,4 +1,4 @@
-//! A worker's life: it confines itself, then answers one request at a time.
+//! The main loop of a worker process, which confines itself and then answers one request at a time.
 
 use std::{
     fs::File,
@@ -21,85 +21,111 @@ use shop_sql_sandbox::{
 };
 use shop_sql_sqlite::{connection, storage::timers};
 
-use super::dispatch::Tools;
+use super::dispatch::RequestDispatcher;
 use crate::{reply::pipe, settings::Settings};
 
-/// Only a call that took this long can have used much memory.
-const LONG_CALL: Duration = Duration::from_millis(50);
+/// After a call that took longer than this, the worker returns its free memory to the kernel. A
+/// quicker call cannot have used much memory.
+const RELEASE_MEMORY_AFTER: Duration = Duration::from_millis(50);
 
-/// How often an idle worker checks that what it has open is still wanted.
-const IDLE_CHECK_MS: u16 = 500;
+/// How often, in milliseconds, an idle worker checks whether the files that it has open are stale.
+const IDLE_CHECK_INTERVAL_MS: u16 = 500;
 
+/// The file descriptors through which a worker process talks to the front and to the supervisor.
+// RENAME: WorkerChannels
 pub struct Channels {
+    /// The pipe from which the worker reads the front's requests.
     pub requests: OwnedFd,
+    /// The pipe to which the worker writes its replies for the front.
     pub replies: OwnedFd,
+    /// The socket on which the worker asks the supervisor for a database's read-only descriptors.
     pub supervisor: OwnedFd,
 }
 
 /// Confines this process, then answers requests until the front hangs up. Returns the exit status.
-/// A worker gets the key of `pseudonym()` only where it applies the rules itself.
+///
+/// `pseudonym_key` is the file with the secret key of the SQL function `pseudonym()`. A worker gets
+/// that file only if it applies the policy's rules itself.
+// RENAME: run_worker
 pub fn run(
     settings: &Settings,
     profile: &Profile,
     channels: Channels,
-    key: Option<BorrowedFd>,
+    pseudonym_key: Option<BorrowedFd>,
 ) -> i32 {
     let Channels { requests, replies, supervisor } = channels;
-    let mut own = vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
-    own.extend(key.map(|key| key.as_raw_fd()));
-    last_words::send_to(Listener::Front(pipe::connect(replies)));
-    // There is no stderr: a panic's message travels in the reply.
+    let mut descriptors_to_keep =
+        vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
+    if let Some(key_file) = pseudonym_key {
+        descriptors_to_keep.push(key_file.as_raw_fd());
+    }
+    last_words::send_to(Listener::Front(pipe::install_reply_pipe(replies)));
+    // A worker has no stderr, so a panic prints nothing. Its message travels in the reply.
     panic::set_hook(Box::new(|_| {}));
-    let confined = descriptors::close_all_except(&own)
+    let confinement = descriptors::close_all_except(&descriptors_to_keep)
         .and_then(|()| timers::install())
         .and_then(|()| profile.confine(last_words::blocked_syscall));
-    let ended = match confined {
-        Ok(confined) => serve(confined, settings, requests.into(), supervisor, key),
-        Err(cause) => give_up(settings, format!("The worker did not start: {cause}")),
+    let outcome = match confinement {
+        Ok(confined) => {
+            serve_requests(confined, settings, requests.into(), supervisor, pseudonym_key)
+        }
+        Err(cause) => send_fatal_failure(settings, format!("The worker did not start: {cause}")),
     };
-    i32::from(ended.is_err())
+    if outcome.is_ok() { 0 } else { 1 }
 }
 
-fn serve(
+/// Answers the front's requests until a pipe closes or a call panics. The `Confined` argument
+/// proves that the process is already in its sandbox.
+fn serve_requests(
     _: Confined,
     settings: &Settings,
     requests: File,
     supervisor: OwnedFd,
-    key: Option<BorrowedFd>,
+    pseudonym_key: Option<BorrowedFd>,
 ) -> io::Result<()> {
-    connection::initialize(
-        settings.policy.limits.memory_bytes(),
-        settings.policy.restricts_data() && !settings.policy.seals(),
-    );
+    let policy = &settings.policy;
+    let hides_live = policy.restricts_data() && !policy.seals();
+    connection::initialize(policy.limits.memory_bytes(), hides_live);
     let mut requests = BufReader::new(requests);
-    let mut tools = Tools::new(settings, supervisor, key::read(key)?.as_deref());
+    let mut dispatcher =
+        RequestDispatcher::new(settings, supervisor, key::read(pseudonym_key)?.as_deref());
     loop {
-        while tools.databases.holds_a_file() && !has_request(&requests)? {
-            tools.databases.let_go_of_the_stale();
+        while dispatcher.databases.has_open_files() {
+            let has_request = wait_briefly_for_request(&requests)?;
+            if has_request {
+                break;
+            }
+            dispatcher.databases.close_stale_files();
         }
         let request: Request = frame::read(&mut requests, frame::MAX_FRAME_BYTES)?;
         let started = Instant::now();
-        match panic::catch_unwind(AssertUnwindSafe(|| tools.answer(&request))) {
-            Ok(reply) => pipe::send(&reply)?,
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| dispatcher.reply_to(&request)));
+        match outcome {
+            Ok(reply) => pipe::send_to_front(&reply)?,
             Err(panic) => {
                 let cause = panic.downcast_ref::<String>().map_or("no message", String::as_str);
-                return give_up(settings, format!("The worker panicked: {cause}"));
+                return send_fatal_failure(settings, format!("The worker panicked: {cause}"));
             }
         }
-        if started.elapsed() > LONG_CALL {
+        if started.elapsed() > RELEASE_MEMORY_AFTER {
             memory::release_unused();
         }
     }
 }
 
-/// False if none comes for a while.
-fn has_request(requests: &BufReader<File>) -> io::Result<bool> {
+/// Waits up to `IDLE_CHECK_INTERVAL_MS` for the front's next request, and returns whether the pipe
+/// has something to read.
+fn wait_briefly_for_request(requests: &BufReader<File>) -> io::Result<bool> {
+    if !requests.buffer().is_empty() {
+        return Ok(true);
+    }
     let mut polled = [PollFd::new(requests.get_ref().as_fd(), PollFlags::POLLIN)];
-    Ok(!requests.buffer().is_empty() || poll(&mut polled, IDLE_CHECK_MS)? > 0)
+    let ready_count = poll(&mut polled, IDLE_CHECK_INTERVAL_MS)?;
+    Ok(ready_count > 0)
 }
 
-fn give_up(settings: &Settings, message: String) -> io::Result<()> {
-    let failure =
-        Code::WorkerFailed.because(message).fitted(settings.policy.limits.max_reply_bytes);
-    pipe::send(&Reply::Failed(failure))
+/// Tells the front why this worker cannot go on, just before the worker exits.
+fn send_fatal_failure(settings: &Settings, message: String) -> io::Result<()> {
+    let failure = Code::WorkerFailed.because(message);
+    pipe::send_to_front(&Reply::Failed(failure.fitted(settings.policy.limits.max_reply_bytes)))
 }

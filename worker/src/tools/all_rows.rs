@@ -1,8 +1,7 @@
-//! `query --all`: every row of one snapshot, sent as it is read.
+//! The command `query --all`: every row of a query on one snapshot, sent while it is being read.
 
 use std::time::{Duration, Instant};
 
-use rusqlite::StatementStatus;
 use shop_sql_ipc::argument::Argument;
 use shop_sql_messages::{
     call::{Answer, MAX_PART_BYTES, Reply},
@@ -14,93 +13,121 @@ use shop_sql_messages::{
 use shop_sql_sqlite::{connection::bind, error::Result};
 use shop_sql_syntax::admission::OneQuery;
 
+use super::query::instructions_executed;
 use crate::{
     advice::{checks::Ran, diagnose, prepare},
-    job::Job,
+    context::ToolContext,
     reply::{
-        cells::{INTEGER_AS_TEXT, INVISIBLE},
-        pipe,
-        row_text::RowText,
+        cells::{INTEGER_AS_TEXT_WARNING, INVISIBLE_TEXT_WARNING},
+        character_boundary_at_or_before, pipe,
+        row_text::RowTextWriter,
     },
 };
 
-/// Leaves room in a part for the row that passes it.
-const SEND_AT_BYTES: usize = MAX_PART_BYTES * 3 / 4;
-/// Slow rows are sent this often, since the front takes each part for progress.
-const SEND_EVERY: Duration = Duration::from_millis(50);
+/// Buffered rows are sent once they reach this many bytes. It is less than one message holds, to
+/// leave room for the row that crosses the threshold.
+const SEND_THRESHOLD_BYTES: usize = MAX_PART_BYTES * 3 / 4;
+/// Rows that come slowly are sent after this time, since the front takes each message as a sign
+/// that the query is making progress.
+const SEND_INTERVAL: Duration = Duration::from_millis(50);
+/// The warning for streamed rows in which a text's invalid bytes have been replaced.
+const INVALID_UTF8_WARNING: &str = "Some text is not UTF-8, and has U+FFFD in place of its invalid \
+                                    bytes. --format csv --raw keeps them.";
 
-/// `has_sent` outlives an attempt: the reader starts another when the files changed under one.
-pub fn send(
-    job: &Job,
+/// Sends the front all the rows of a query as they are read, and then answers with the warnings.
+///
+/// A reader calls this function again if the database's files changed during the read. Rows that
+/// were sent cannot be taken back, so `has_sent_rows` is kept between the calls, and a second call
+/// fails if it is set.
+pub fn stream_all_rows(
+    context: &ToolContext,
     query: &OneQuery,
     arguments: &[(String, Argument)],
     format: RowFormat,
-    has_sent: &mut bool,
+    has_sent_rows: &mut bool,
 ) -> Result<Answer> {
-    if *has_sent {
-        let message = "The database's files changed during the read, and the rest would not match what is written.";
+    if *has_sent_rows {
+        let message = "The database's files changed during the read, and the rest would not match \
+                       what is written.";
         let hint = "Run it again, or on a copy made with sqlite3's .backup.";
         return Err(Code::DatabaseUnavailable.because(message).hint(hint).into());
     }
-    let mut statement = prepare(job.agent, query)?;
+    let mut statement = prepare(context.agent_view, query)?;
     bind(&mut statement, arguments)?;
-    job.report_reads_of(query)?;
-    let mut text = RowText::new(format, &statement.column_names().collect::<Vec<_>>());
+    context.report_tables_read_by(query)?;
+
+    let column_names: Vec<&str> = statement.column_names().collect();
+    let mut writer = RowTextWriter::new(format, &column_names);
     let mut cursor = statement.raw_query();
-    let (mut rows_sent, mut last_sent) = (0, Instant::now());
-    loop {
-        let row = cursor.next().map_err(|error| diagnose(job.agent, error, query))?;
-        match row {
-            Some(row) => text.add(row),
-            None => text.end(),
+    let mut sent_row_count = 0;
+    let mut last_sent_at = Instant::now();
+    let mut reached_end = false;
+    while !reached_end {
+        let next_row = cursor.next().map_err(|error| diagnose(context.agent_view, error, query))?;
+        match next_row {
+            Some(row) => writer.write_row(row),
+            None => {
+                writer.write_footer();
+                reached_end = true;
+            }
         }
-        if row.is_none() || text.bytes.len() >= SEND_AT_BYTES || last_sent.elapsed() >= SEND_EVERY {
-            // What is written cannot be taken back, so nothing leaves that may be torn.
-            job.reading.confirm()?;
-            *has_sent = true;
-            send_in_parts(&text.bytes, text.rows - rows_sent)?;
-            text.bytes.clear();
-            (rows_sent, last_sent) = (text.rows, Instant::now());
-        }
-        if row.is_none() {
-            break;
+        if reached_end
+            || writer.buffer.len() >= SEND_THRESHOLD_BYTES
+            || last_sent_at.elapsed() >= SEND_INTERVAL
+        {
+            // What is sent cannot be taken back, so it must first be proved to come from one
+            // committed state of the database.
+            context.reading.confirm()?;
+            *has_sent_rows = true;
+            send_text_in_parts(&writer.buffer, writer.row_count - sent_row_count)?;
+            writer.buffer.clear();
+            sent_row_count = writer.row_count;
+            last_sent_at = Instant::now();
         }
     }
     drop(cursor);
-    let instructions = u64::from(statement.get_status(StatementStatus::VmStep) as u32);
-    job.warn_of_doubts(
-        query.text(),
-        arguments,
-        Ran { instructions, is_a_miss: text.rows == 0, ..Ran::NOT },
-    );
-    let replaced = "Some text is not UTF-8, and has U+FFFD in place of its invalid bytes. --format csv --raw keeps them.";
-    let warnings = [
-        (text.losses.invalid_text, replaced),
-        (text.has_escaped_formulas, FORMULAS_ESCAPED),
-        (text.has_empty_lines, HAS_EMPTY_LINES),
-        (text.losses.integer_as_text, INTEGER_AS_TEXT),
-        (text.losses.invisible, INVISIBLE),
-    ];
-    let warnings = warnings
-        .into_iter()
-        .filter(|&(holds, _)| holds)
-        .map(|(_, warning)| warning.into())
-        .chain(job.warnings())
-        .collect();
-    Ok(Answer::new(to_json(&Streamed { warnings }), text.rows))
+
+    let instructions = instructions_executed(&statement);
+    let ran = Ran { instructions, is_a_miss: writer.row_count == 0, ..Ran::NOT };
+    context.warn_of_query_mistakes(query.text(), arguments, ran);
+    let mut warnings = warnings_about_written_rows(&writer);
+    warnings.extend(context.warnings());
+    Ok(Answer::new(to_json(&Streamed { warnings }), writer.row_count))
 }
 
-fn send_in_parts(mut rest: &[u8], rows: u64) -> Result<()> {
+/// The warnings about the ways in which the written rows differ from the stored values, or could
+/// mislead a reader.
+fn warnings_about_written_rows(writer: &RowTextWriter) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if writer.cell_warnings.has_invalid_utf8 {
+        warnings.push(INVALID_UTF8_WARNING.into());
+    }
+    if writer.has_escaped_formulas {
+        warnings.push(FORMULAS_ESCAPED.into());
+    }
+    if writer.has_empty_lines {
+        warnings.push(HAS_EMPTY_LINES.into());
+    }
+    if writer.cell_warnings.has_integer_as_text {
+        warnings.push(INTEGER_AS_TEXT_WARNING.into());
+    }
+    if writer.cell_warnings.has_invisible_text {
+        warnings.push(INVISIBLE_TEXT_WARNING.into());
+    }
+    warnings
+}
+
+/// Sends the text of `row_count` rows to the front, in as many messages as it needs. The last
+/// message carries the count.
+fn send_text_in_parts(text: &[u8], row_count: u64) -> Result<()> {
+    let mut rest = text;
     while !rest.is_empty() {
-        // Between characters, since the front reads each part as text for a terminal.
-        let most = rest.len().min(MAX_PART_BYTES);
-        let starts_a_character = |&at: &usize| rest.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
-        let end =
-            (most.saturating_sub(3).max(1)..=most).rev().find(starts_a_character).unwrap_or(most);
-        let part =
-            Part { bytes: rest[..end].into(), rows: if end == rest.len() { rows } else { 0 } };
-        pipe::send(&Reply::Part(part))?;
-        rest = &rest[end..];
+        // No character is split, since the front reads each part as text for a terminal.
+        let end = character_boundary_at_or_before(rest, rest.len().min(MAX_PART_BYTES));
+        let (part, after_part) = rest.split_at(end);
+        let rows = if after_part.is_empty() { row_count } else { 0 };
+        pipe::send_to_front(&Reply::Part(Part { bytes: part.into(), rows }))?;
+        rest = after_part;
     }
     Ok(())
 }

@@ -1,105 +1,148 @@
-//! Row counts and sample rows, each given a slice of time so that no table holds up the others.
+//! Reads tables' row counts and sample rows. Each read has a time limit of its own, so that no slow
+//! table holds up the others.
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, collections::HashMap, time::Duration};
 
-use rusqlite::Row;
-use shop_sql_messages::{call::Answer, replies::Cell};
+use shop_sql_messages::replies::Cell;
 use shop_sql_rules::Table;
 use shop_sql_sqlite::{
     allowance,
+    allowance::Deadline,
     catalog::Kind,
     error::{Error, Result},
     storage::watching_the_clock,
 };
 use shop_sql_syntax::names::quote;
 
-use crate::{job::Job, reply::cells::short_cell};
+use crate::{
+    context::ToolContext,
+    reply::cells::row_to_preview_cells,
+    time_shares::{ONE_ROW_COUNT_OR_SAMPLE, ROW_COUNTS_AND_SAMPLES},
+};
 
-const SAMPLE_ROWS: usize = 3;
-const MAX_SLICE: Duration = Duration::from_millis(500);
-/// This is enough for a small table, even after slow ones have used up the rest.
-const MIN_SLICE: Duration = Duration::from_millis(3);
+/// How many of a table's first rows are shown as its sample.
+const SAMPLE_ROW_COUNT: usize = 3;
+/// The least time that one row count or one sample gets. It is enough for a small table, even after
+/// slow tables have used up the time for all.
+const MIN_TIME_PER_READ: Duration = Duration::from_millis(3);
+/// If counting a table's rows had at least this long and still ran out of time, it is not tried
+/// again until the data changes.
+const MIN_TIME_TO_CALL_COUNT_SLOW: Duration = Duration::from_millis(250);
 
-/// Each after the `AgentView::changes` that it holds for. None where counting was too slow.
+/// The row counts that earlier calls have found, by the table's name.
 #[derive(Default)]
-struct Counts(RefCell<HashMap<String, (u64, Option<u64>)>>);
+struct RowCountCache(RefCell<HashMap<String, CachedRowCount>>);
 
-pub struct Sampler<'a> {
-    job: &'a Job<'a>,
-    until: Instant,
-    reads_views: bool,
-    skipped_a_view: bool,
+/// The outcome of counting a table's rows, kept for as long as the data does not change.
+#[derive(Clone, Copy)]
+struct CachedRowCount {
+    /// The database's change counter, `AgentView::changes`, at the time when the rows were counted.
+    changes_when_counted: u64,
+    /// The number of the table's rows, or `None` if counting them was too slow.
+    row_count: Option<u64>,
 }
 
-/// Builds a reply that shows counts or samples. A view can run any expression, even one that cannot
-/// be interrupted, so the reply is first offered without the data of views.
-pub fn with_samples(job: &Job, build: impl Fn(&mut Sampler) -> Result<Answer>) -> Result<Answer> {
-    let time = || crate::time_shares::ROW_COUNTS_AND_SAMPLES.duration_before(job.deadline);
-    let mut sampler =
-        Sampler { job, until: Instant::now() + time(), reads_views: false, skipped_a_view: false };
-    let without_views = build(&mut sampler)?;
-    if !sampler.skipped_a_view {
+/// Reads tables' row counts and sample rows for one reply, and gives up on those that are slow.
+pub struct CountAndSampleReader<'a> {
+    /// The context of the call for which the tables are read.
+    context: &'a ToolContext<'a>,
+    /// When the time for all the reply's counts and samples runs out.
+    deadline: Deadline,
+    /// Whether views are read too. If not, a view gets no count and no sample.
+    reads_views: bool,
+    /// Whether a view's count or sample was asked for while views were not being read.
+    has_skipped_a_view: bool,
+}
+
+/// Builds a reply that shows row counts or sample rows, by calling `build_reply` once or twice.
+///
+/// A view can run any expression, even one that cannot be interrupted. So the reply is first built
+/// without reading any view. If it lacks a view's data, it is given to `send_provisional`, with the
+/// time for which the front should wait for a better one, and is then built again with the views.
+pub fn build_with_counts_and_samples<T: Clone>(
+    context: &ToolContext,
+    mut build_reply: impl FnMut(&mut CountAndSampleReader) -> Result<T>,
+    send_provisional: impl FnOnce(T, Duration) -> Result<()>,
+) -> Result<T> {
+    let mut reader = CountAndSampleReader {
+        context,
+        deadline: ROW_COUNTS_AND_SAMPLES.deadline_before(context.deadline),
+        reads_views: false,
+        has_skipped_a_view: false,
+    };
+    let without_views = build_reply(&mut reader)?;
+    if !reader.has_skipped_a_view {
         return Ok(without_views);
     }
-    job.offer(without_views.clone(), time() * 2)?;
-    (sampler.until, sampler.reads_views) = (Instant::now() + time(), true);
-    Ok(build(&mut sampler).unwrap_or(without_views))
+    let patience = ROW_COUNTS_AND_SAMPLES.duration_before(context.deadline) * 2;
+    send_provisional(without_views.clone(), patience)?;
+    reader.deadline = ROW_COUNTS_AND_SAMPLES.deadline_before(context.deadline);
+    reader.reads_views = true;
+    Ok(build_reply(&mut reader).unwrap_or(without_views))
 }
 
-impl Sampler<'_> {
-    /// None where counting would be slow.
-    pub fn count(&mut self, table: &Table) -> Result<Option<u64>> {
-        let (agent, counts) = (self.job.agent, self.job.agent.notes::<Counts>());
-        if let Some(&(_, known)) =
-            counts.0.borrow().get(&table.name).filter(|(then, _)| *then == agent.changes())
+impl CountAndSampleReader<'_> {
+    /// The number of a table's visible rows, or `None` if counting them would be slow.
+    pub fn count_rows(&mut self, table: &Table) -> Result<Option<u64>> {
+        let view = self.context.agent_view;
+        let cache = view.notes::<RowCountCache>();
+        let cached = cache.0.borrow().get(&table.name).copied();
+        if let Some(cached) = cached
+            && cached.changes_when_counted == view.changes()
         {
-            return Ok(known);
+            return Ok(cached.row_count);
         }
+
+        let gets_fair_try =
+            self.time_for_one_read() >= MIN_TIME_TO_CALL_COUNT_SLOW && !self.skips_table(table);
         let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
-        let had_full_slice =
-            self.slice() >= MAX_SLICE / 2 && (self.reads_views || table.kind != Kind::View);
-        let count = || -> Result<i64> { Ok(agent.prepare(&sql)?.query_row([], |row| row.get(0))?) };
-        let (count, depends_on_time) = watching_the_clock(|| self.try_read(table, count));
-        let count = count?.map(|count| count as u64);
-        if !depends_on_time && (count.is_some() || had_full_slice) {
-            counts.0.borrow_mut().insert(table.name.clone(), (agent.changes(), count));
+        let count = || -> Result<i64> { Ok(view.prepare(&sql)?.query_row([], |row| row.get(0))?) };
+        let (outcome, depends_on_time) = watching_the_clock(|| self.read_if_quick(table, count));
+        let row_count = outcome?.map(|count| count as u64);
+        if !depends_on_time && (row_count.is_some() || gets_fair_try) {
+            let cached = CachedRowCount { changes_when_counted: view.changes(), row_count };
+            cache.0.borrow_mut().insert(table.name.clone(), cached);
         }
-        Ok(count)
+        Ok(row_count)
     }
 
-    pub fn rows(&mut self, table: &Table) -> Result<Vec<Vec<Cell<'static>>>> {
-        let agent = self.job.agent;
-        let sql = format!("SELECT * FROM {} LIMIT {SAMPLE_ROWS}", quote(&table.name));
-        let rows = self.try_read(table, || {
-            let mut statement = agent.prepare(&sql)?;
-            let width = statement.column_count();
-            let cells =
-                |row: &Row| (0..width).map(|column| row.get_ref(column).map(short_cell)).collect();
-            Ok(statement.query_map([], cells)?.collect::<rusqlite::Result<_>>()?)
+    /// The first few visible rows of a table, with long values shortened. There are none if reading
+    /// them would be slow.
+    pub fn sample_rows(&mut self, table: &Table) -> Result<Vec<Vec<Cell<'static>>>> {
+        let view = self.context.agent_view;
+        let sql = format!("SELECT * FROM {} LIMIT {SAMPLE_ROW_COUNT}", quote(&table.name));
+        let rows = self.read_if_quick(table, || {
+            let mut statement = view.prepare(&sql)?;
+            Ok(statement.query_map([], row_to_preview_cells)?.collect::<rusqlite::Result<_>>()?)
         })?;
         Ok(rows.unwrap_or_default())
     }
 
-    fn slice(&self) -> Duration {
-        (self.until.saturating_duration_since(Instant::now()) / 4).clamp(MIN_SLICE, MAX_SLICE)
+    /// How long the next row count or sample may take.
+    fn time_for_one_read(&self) -> Duration {
+        ONE_ROW_COUNT_OR_SAMPLE.duration_before(self.deadline).max(MIN_TIME_PER_READ)
     }
 
-    fn try_read<T>(
+    /// Whether a table is left unread, because it is a view and views are not being read yet.
+    fn skips_table(&self, table: &Table) -> bool {
+        table.kind == Kind::View && !self.reads_views
+    }
+
+    /// Runs `read` on a table under a time limit. Returns `None` if the time runs out, or if the
+    /// table is a view and views are not being read yet.
+    fn read_if_quick<T>(
         &mut self,
         table: &Table,
         read: impl FnOnce() -> Result<T>,
     ) -> Result<Option<T>> {
-        if table.kind == Kind::View && !self.reads_views {
-            self.skipped_a_view = true;
+        if self.skips_table(table) {
+            self.has_skipped_a_view = true;
             return Ok(None);
         }
-        match allowance::within(self.slice(), read) {
+        let outcome = allowance::within(self.time_for_one_read(), read);
+        match outcome {
             Ok(value) => Ok(Some(value)),
-            Err(Error::AllowanceSpent) if self.job.agent.holds_its_snapshot() => Ok(None),
+            Err(Error::AllowanceSpent) if self.context.agent_view.holds_its_snapshot() => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -1,125 +1,222 @@
-//! `describe_table`.
+//! The tool `describe_table`: one table's columns, keys, indexes and `CREATE` statement.
+
+use std::ops::Range;
 
 use shop_sql_config::lookup;
 use shop_sql_messages::{
     call::Answer,
     failure::cut,
     json::to_json,
-    replies::{ColumnRemarks, DescribedColumn, DescribedKey, More, TableDescription},
+    replies::{ColumnRemarks, DescribedColumn, DescribedKey, ForeignKey, Index, TableDescription},
 };
 use shop_sql_rules::Table;
 use shop_sql_sqlite::{
     catalog::Column,
     error::{Error, Result},
 };
-use shop_sql_syntax::names::quote;
 
-use super::counts::with_samples;
+use super::{
+    counts::{CountAndSampleReader, build_with_counts_and_samples},
+    list_tables::{MAX_REMARK_BYTES, hint_for_unreadable_table},
+};
 use crate::{
-    advice::{known, missing},
-    job::Job,
-    reply::fitting::{fullest_page, nothing_fits, start},
+    advice::known,
+    context::ToolContext,
+    reply::paging::{PageStart, fullest_page, nothing_fits_error},
 };
 
-/// A default value or an error's cause is cut here, so that it does not crowd out the rest of a listing.
-pub const MAX_REMARK_BYTES: usize = 500;
+/// When a table's description needs several pages, its `CREATE` statement may take this share of
+/// the first page, in percent.
+const MAX_CREATE_SQL_PERCENT: usize = 25;
 
-pub fn table(job: &Job, table: &Table, offset: u64) -> Result<Answer> {
-    let agent = job.agent;
-    let budget = job.budget();
-    let columns = columns_of(job, table)?;
-    let mut all: Vec<DescribedColumn> =
-        columns.into_iter().map(|column| described(job, table, column)).collect();
-    let mut storage = known::storage(agent, table)?;
-    for column in &mut all {
-        column.remarks.storage = storage.remove(&column.name);
-    }
-    let keys = agent.foreign_keys(table)?.concat();
-    let indexes = agent.indexes(table)?;
-    let from = start(offset, all.len());
-    let sql = agent.statement(table)?.filter(|_| from == 0);
+/// All that `describe_table` has gathered about a table, from which it writes a page.
+struct TableDescriptionWriter<'a> {
+    /// The context of the call that asks for the description.
+    context: &'a ToolContext<'a>,
+    /// The table that is described.
+    table: &'a Table,
+    /// The descriptions of all the table's visible columns.
+    columns: Vec<DescribedColumn>,
+    /// Where the page starts among all the table's columns.
+    start: PageStart,
+    /// Each part of the table's foreign keys, after the position of the column that it is about.
+    foreign_keys: Vec<(usize, ForeignKey)>,
+    /// Each of the table's indexes, after the position of its first column.
+    indexes: Vec<(usize, Index)>,
+    /// The table's `CREATE` statement, if this is the first page and the agent may see it.
+    create_sql: Option<String>,
+}
 
-    // Each key and index goes with the page that holds its first column, or else with the first page.
-    let position = |name: &str| {
-        all.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0)
-    };
-    let keys: Vec<_> = keys.iter().map(|key| (position(&key.column), key)).collect();
-    let indexes: Vec<_> = indexes
-        .iter()
-        .map(|index| (index.columns.first().map_or(0, |name| position(name)), index))
-        .collect();
-    let render = |count: usize, row_count: Option<u64>, sql_bytes: usize, with_indexes: bool| {
-        let page = from..from + count;
-        let indexes = indexes.iter().filter(|(at, _)| page.contains(at)).map(|&(_, index)| index);
-        let foreign_keys =
-            keys.iter().filter(|(at, _)| page.contains(at)).map(|(_, key)| DescribedKey {
-                column: key.column.as_str().into(),
-                references_table: key.references_table.as_str().into(),
-                references_column: key.references_column.as_deref().map(Into::into),
-                key: key.key,
-            });
-        to_json(&TableDescription {
-            table: table.name.as_str().into(),
-            database: job.database().map(Into::into),
-            description: job.policy.description_of(&table.name).cloned(),
-            columns: all[page.clone()].into(),
-            foreign_keys: foreign_keys.collect(),
-            truncated: !with_indexes && indexes.clone().next().is_some(),
-            indexes: indexes.filter(|_| with_indexes).cloned().collect(),
-            row_count,
-            sql: sql.as_ref().map(|sql| cut(sql, sql_bytes)),
-            more: More::after(page.end, all.len()),
-        })
-    };
-    with_samples(job, |sampler| {
-        let row_count = match sampler.count(table) {
+/// How much a page of a table's description shows besides its columns and foreign keys.
+#[derive(Clone, Copy)]
+struct DescriptionDetail {
+    /// The most bytes that are shown of the table's `CREATE` statement.
+    max_create_sql_bytes: usize,
+    /// Whether the table's indexes are shown.
+    shows_indexes: bool,
+}
+
+/// Describes a table, with one page of its columns from `offset` on.
+pub fn describe_table(context: &ToolContext, table: &Table, offset: u64) -> Result<Answer> {
+    let byte_budget = context.byte_budget();
+    let writer = TableDescriptionWriter::gather_facts(context, table, offset)?;
+    let build_page = |reader: &mut CountAndSampleReader| {
+        let row_count = match reader.count_rows(table) {
+            Ok(row_count) => row_count,
+            // A view whose rows cannot be computed can still be described.
             Err(Error::Failed(_)) => None,
-            counted => counted?,
+            Err(error) => return Err(error),
         };
-        let left = all.len() - from;
-        let whole = Answer::new(render(left, row_count, budget, true), left as u64);
-        Some(whole)
-            .filter(|whole| whole.json.len() <= budget)
-            .or_else(|| {
-                fullest_page(left, budget, |count| render(count, row_count, budget / 4, true))
-            })
-            .or_else(|| fullest_page(left, budget, |count| render(count, row_count, 0, false)))
-            .ok_or_else(|| nothing_fits("column", budget))
+        writer.fit_page(row_count, byte_budget)
+    };
+    build_with_counts_and_samples(context, build_page, |answer, patience| {
+        context.send_provisional_answer(answer, patience)
     })
 }
 
-/// If they cannot be read, the error says where the data still is.
-pub fn columns_of(job: &Job, table: &Table) -> Result<Vec<Column>> {
-    let mut failure = match job.agent.columns(table) {
-        Err(Error::Failed(failure)) => failure,
-        other => return other,
-    };
-    failure.hint = missing::hint_for_missing(
-        job.agent,
-        &failure.message,
-        &format!("SELECT * FROM {}", quote(&table.name)),
-    );
-    Err(failure.into())
-}
+impl<'a> TableDescriptionWriter<'a> {
+    /// Reads a table's columns, foreign keys, indexes and `CREATE` statement from the agent's view.
+    fn gather_facts(context: &'a ToolContext<'a>, table: &'a Table, offset: u64) -> Result<Self> {
+        let view = context.agent_view;
+        let visible_columns = columns_or_error_with_hint(context, table)?;
+        let mut storage_by_column = known::storage(view, table)?;
+        let mut columns = Vec::new();
+        for column in visible_columns {
+            let mut remarks = column_remarks(context, table, &column);
+            remarks.storage = storage_by_column.remove(&column.name);
+            columns.push(DescribedColumn {
+                remarks,
+                name: column.name,
+                declared_type: column.declared_type,
+                nullable: !column.not_null,
+                primary_key: column.key_position > 0,
+                default: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
+            });
+        }
 
-fn described(job: &Job, table: &Table, column: Column) -> DescribedColumn {
-    DescribedColumn {
-        remarks: remarks(job, table, &column),
-        name: column.name,
-        declared_type: column.declared_type,
-        nullable: !column.not_null,
-        primary_key: column.key_position > 0,
-        default: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
+        // Each key and index goes with the page that holds its first column, or else with the
+        // first page.
+        let position_of = |name: &String| {
+            columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or(0)
+        };
+        let mut foreign_keys = Vec::new();
+        for part in view.foreign_keys(table)?.concat() {
+            foreign_keys.push((position_of(&part.column), part));
+        }
+        let mut indexes = Vec::new();
+        for index in view.indexes(table)? {
+            indexes.push((index.columns.first().map_or(0, position_of), index));
+        }
+
+        let start = PageStart::new(offset, columns.len());
+        let statement = view.statement(table)?;
+        let create_sql = if start.first_item == 0 { statement } else { None };
+        Ok(Self { context, table, columns, start, foreign_keys, indexes, create_sql })
+    }
+
+    /// Writes the fullest page of the description that fits the byte budget. It tries everything at
+    /// once, then fewer columns with a shortened `CREATE` statement, and last without any indexes.
+    fn fit_page(&self, row_count: Option<u64>, byte_budget: usize) -> Result<Answer> {
+        let columns_left = self.columns.len() - self.start.first_item;
+        let full = DescriptionDetail { max_create_sql_bytes: byte_budget, shows_indexes: true };
+        let json = self.page_json(columns_left, row_count, full);
+        if json.len() <= byte_budget {
+            return Ok(Answer::new(json, columns_left as u64));
+        }
+        let max_create_sql_bytes = byte_budget * MAX_CREATE_SQL_PERCENT / 100;
+        for detail in [
+            DescriptionDetail { max_create_sql_bytes, shows_indexes: true },
+            DescriptionDetail { max_create_sql_bytes: 0, shows_indexes: false },
+        ] {
+            let write_page = |column_count| self.page_json(column_count, row_count, detail);
+            if let Some(page) = fullest_page(columns_left, byte_budget, write_page) {
+                return Ok(page.into_answer());
+            }
+        }
+        Err(nothing_fits_error("column", byte_budget))
+    }
+
+    /// The JSON of a page with `column_count` columns, and with the keys and indexes that belong to
+    /// those columns.
+    fn page_json(
+        &self,
+        column_count: usize,
+        row_count: Option<u64>,
+        detail: DescriptionDetail,
+    ) -> String {
+        let shown_columns = self.start.first_item..self.start.first_item + column_count;
+        let mut indexes = Vec::new();
+        let mut omits_an_index = false;
+        for (position, index) in &self.indexes {
+            if !shown_columns.contains(position) {
+                continue;
+            }
+            if detail.shows_indexes {
+                indexes.push(index.clone());
+            } else {
+                omits_an_index = true;
+            }
+        }
+        to_json(&TableDescription {
+            table: self.table.name.as_str().into(),
+            database: self.context.attached_name().map(Into::into),
+            description: self.context.policy.description_of(&self.table.name).cloned(),
+            foreign_keys: self.foreign_keys_of_columns(&shown_columns),
+            columns: self.columns[shown_columns].into(),
+            truncated: omits_an_index,
+            indexes,
+            row_count,
+            sql: self.create_sql.as_ref().map(|sql| cut(sql, detail.max_create_sql_bytes)),
+            more: self.start.next_page_after(column_count),
+        })
+    }
+
+    /// The parts of the table's foreign keys that are about the columns at these positions.
+    fn foreign_keys_of_columns(&self, positions: &Range<usize>) -> Vec<DescribedKey<'_>> {
+        let mut described = Vec::new();
+        for (position, part) in &self.foreign_keys {
+            if positions.contains(position) {
+                described.push(DescribedKey {
+                    column: part.column.as_str().into(),
+                    references_table: part.references_table.as_str().into(),
+                    references_column: part.references_column.as_deref().map(Into::into),
+                    key: part.key,
+                });
+            }
+        }
+        described
     }
 }
 
-pub fn remarks(job: &Job, table: &Table, column: &Column) -> ColumnRemarks {
-    let note =
-        job.policy.rules_for(&table.name).and_then(|rules| lookup(&rules.notes, &column.name));
+/// A table's visible columns. If they cannot be read, the error's hint says where the table's data
+/// can still be found.
+pub fn columns_or_error_with_hint(context: &ToolContext, table: &Table) -> Result<Vec<Column>> {
+    match context.agent_view.columns(table) {
+        Err(Error::Failed(mut failure)) => {
+            failure.hint = hint_for_unreadable_table(context, table, &failure.message);
+            Err(failure.into())
+        }
+        other => other,
+    }
+}
+
+/// What a description says of a column besides its declaration: whether it is generated or masked,
+/// and the policy's note on it.
+pub fn column_remarks(context: &ToolContext, table: &Table, column: &Column) -> ColumnRemarks {
     ColumnRemarks {
         generated: column.generated,
         masked: column.masked,
-        description: note.cloned(),
+        description: policy_note_on_column(context, table, column).cloned(),
         storage: None,
     }
+}
+
+/// The note that the policy's author wrote to explain a column to the agent, if there is one.
+pub fn policy_note_on_column<'a>(
+    context: &ToolContext<'a>,
+    table: &Table,
+    column: &Column,
+) -> Option<&'a String> {
+    let table_rules = context.policy.rules_for(&table.name)?;
+    lookup(&table_rules.notes, &column.name)
 }

@@ -1,4 +1,5 @@
-//! Runs the checks on SQL that the policy's author wrote. The outcome may end up in a CI log, so it quotes no value.
+//! Checks the SQL that a policy's author wrote for mistakes that would make its result wrong. The
+//! outcome may end up in a CI log, so it quotes no value.
 
 use shop_sql_config::{MAIN, NamedQuery, variables::default_of};
 use shop_sql_ipc::argument::Argument;
@@ -12,41 +13,63 @@ use crate::{
         checks::{Doubt, Ran, doubts},
         diagnose, prepare,
     },
-    job::Job,
+    context::ToolContext,
 };
 
-/// A condition on a parameter without a default is taken to hold.
-pub fn named_query(job: &Job, query: &NamedQuery) -> Answer {
-    let defaults =
-        query.params.iter().filter_map(|(name, own)| Some((name.clone(), default_of(own)?)));
-    answer(job.doubts(&query.sql, &Vec::from_iter(defaults), Ran::NOT))
+/// Checks one of the policy's named queries for mistakes, with its parameters' default values. A
+/// condition on a parameter without a default is taken to hold.
+pub fn examine_named_query(context: &ToolContext, query: &NamedQuery) -> Answer {
+    let mut defaults = Vec::new();
+    for (name, parameter) in &query.params {
+        if let Some(value) = default_of(parameter) {
+            defaults.push((name.clone(), value));
+        }
+    }
+    mistakes_as_answer(context.find_query_mistakes(&query.sql, &defaults, Ran::NOT))
 }
 
-/// It must also run to its end.
-pub fn definition(job: &Job, sql: &str) -> Result<Answer> {
+/// Checks the SQL of one of the policy's definitions for mistakes. Fails unless that SQL also runs
+/// to its last row without an error.
+pub fn examine_definition(context: &ToolContext, sql: &str) -> Result<Answer> {
     let query = admission::admit_with_placeholders(sql)?;
-    let mut statement = prepare(job.agent, &query)?;
+    let mut statement = prepare(context.agent_view, &query)?;
     bind(&mut statement, &[])?;
-    let mut rows = statement.raw_query();
-    while rows.next().map_err(|error| diagnose(job.agent, error, &query))?.is_some() {}
-    Ok(answer(job.doubts(sql, &[], Ran::NOT)))
+    let mut cursor = statement.raw_query();
+    loop {
+        let row = cursor.next().map_err(|error| diagnose(context.agent_view, error, &query))?;
+        if row.is_none() {
+            break;
+        }
+    }
+    Ok(mistakes_as_answer(context.find_query_mistakes(sql, &[], Ran::NOT)))
 }
 
-/// `everything` is a view of the database under no rule, since one of `[views]` can read what is withheld.
-pub fn view(everything: &AgentView, sql: &str, variables: &[(String, Argument)]) -> Answer {
-    answer(doubts(everything, &[], &without_unrestricted(sql), variables, Ran::NOT))
+/// Checks the SQL of one of the policy's `[views]` for mistakes. `whole_database` must hide
+/// nothing, since such a view can read what is withheld from the agent.
+pub fn examine_policy_view(
+    whole_database: &AgentView,
+    sql: &str,
+    variables: &[(String, Argument)],
+) -> Answer {
+    let sql = replace_unrestricted_with_main(sql);
+    mistakes_as_answer(doubts(whole_database, &[], &sql, variables, Ran::NOT))
 }
 
-pub fn without_unrestricted(sql: &str) -> String {
+/// Rewrites each `unrestricted.table` in a policy's SQL as `main.table`, so that the SQL runs on a
+/// connection that hides nothing.
+pub fn replace_unrestricted_with_main(sql: &str) -> String {
     let places = places_of_database(sql, &tables_in(sql), "unrestricted");
-    rewrite(sql, |token| places.contains_key(&token.start).then(|| format!(" {MAIN}")))
+    rewrite(
+        sql,
+        |token| {
+            if places.contains_key(&token.start) { Some(format!(" {MAIN}")) } else { None }
+        },
+    )
 }
 
-fn answer(all: Vec<Doubt>) -> Answer {
-    Answer::new(
-        to_json(&Doubts {
-            doubts: all.into_iter().map(|doubt| (doubt.check.into(), doubt.place)).collect(),
-        }),
-        0,
-    )
+/// Writes the mistakes found in some SQL as a JSON answer. Each gives only the check's name and the
+/// place in the SQL, and no value from the database.
+fn mistakes_as_answer(mistakes: Vec<Doubt>) -> Answer {
+    let doubts = mistakes.into_iter().map(|found| (found.check.into(), found.place)).collect();
+    Answer::new(to_json(&Doubts { doubts }), 0)
 }

@@ -1,4 +1,4 @@
-//! `explain_query`.
+//! The tool `explain_query`: the steps by which SQLite would run a query.
 
 use shop_sql_messages::{call::Answer, failure::CUT_MARK, json::to_json, replies::Plan};
 use shop_sql_sqlite::error::Result;
@@ -6,18 +6,27 @@ use shop_sql_syntax::admission::OneQuery;
 
 use crate::{
     advice::prepare,
-    job::Job,
-    reply::fitting::{largest_fit, nothing_fits},
+    context::ToolContext,
+    reply::paging::{largest_page_that_fits, nothing_fits_error},
 };
 
-pub fn plan(job: &Job, query: &OneQuery) -> Result<Answer> {
-    prepare(job.agent, query)?;
-    let lines = job.agent.steps(query)?;
-    job.report_reads_of(query)?;
-    let render = |count: usize| {
-        let mark = (count < lines.len()).then(|| CUT_MARK.to_owned());
-        to_json(&Plan { plan: lines[..count].iter().cloned().chain(mark).collect() })
-    };
-    largest_fit(0..=lines.len(), job.budget(), render)
-        .ok_or_else(|| nothing_fits("step", job.budget()))
+/// Answers with SQLite's query plan, one line for each step. A plan that is too long for the reply
+/// is cut short, and ends in a mark that says so.
+pub fn explain_query(context: &ToolContext, query: &OneQuery) -> Result<Answer> {
+    // The query is compiled first, so that a mistake in it gets the usual error and hint.
+    prepare(context.agent_view, query)?;
+    let steps = context.agent_view.steps(query)?;
+    context.report_tables_read_by(query)?;
+    let byte_budget = context.byte_budget();
+    let fitted = largest_page_that_fits(0..=steps.len(), byte_budget, |step_count| {
+        let mut shown_steps = steps[..step_count].to_vec();
+        if step_count < steps.len() {
+            shown_steps.push(CUT_MARK.to_owned());
+        }
+        to_json(&Plan { plan: shown_steps })
+    });
+    match fitted {
+        Some(page) => Ok(page.into_answer()),
+        None => Err(nothing_fits_error("step", byte_budget)),
+    }
 }

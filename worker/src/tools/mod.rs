@@ -1,4 +1,4 @@
-//! The tools. Each turns one reading of the database into the JSON that the agent gets.
+//! The tools. Each one turns the agent's view of a database into the answer to one kind of call.
 
 pub mod all_rows;
 mod counts;
@@ -6,11 +6,11 @@ pub mod describe;
 pub mod examine;
 pub mod explain;
 pub mod export;
-pub mod listing;
+pub mod list_tables;
 pub mod policy_test;
 pub mod profile;
 pub mod query;
+pub mod schema;
 pub mod search;
-mod spread;
 pub mod summary;
 pub mod table_argument;

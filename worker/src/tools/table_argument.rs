@@ -6,42 +6,59 @@ use shop_sql_rules::Table;
 use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::token::tokens;
 
-use crate::{advice::hints, job::Job};
+use crate::{advice::hints, context::ToolContext};
 
-pub fn table<'a>(job: &'a Job, given: &str) -> Result<&'a Table> {
-    let name = job.database().and_then(|database| after_database(given, database)).unwrap_or(given);
-    job.agent.table(name).or_else(|| job.agent.table(&as_written_in_sql(name)?)).ok_or_else(|| {
-        let message = format!("TABLE_NOT_FOUND: Table \"{given}\" does not exist.");
-        Code::TableNotFound.because(message).hint(hints::for_table(job.agent, name)).into()
-    })
+/// Finds the visible table that a tool's `table` argument names. The name may be quoted as in SQL,
+/// and may have its database's name before it.
+pub fn find_table<'a>(context: &'a ToolContext, argument: &str) -> Result<&'a Table> {
+    let view = context.agent_view;
+    let name = context
+        .attached_name()
+        .and_then(|database| strip_database_prefix(argument, database))
+        .unwrap_or(argument);
+    if let Some(table) = view.table(name) {
+        return Ok(table);
+    }
+    if let Some(table) = unquote_table_name(name).and_then(|unquoted| view.table(&unquoted)) {
+        return Ok(table);
+    }
+    let message = format!("TABLE_NOT_FOUND: Table \"{argument}\" does not exist.");
+    Err(Code::TableNotFound.because(message).hint(hints::for_table(view, name)).into())
 }
 
-/// The same, for a tool that goes on to read it.
-pub fn table_to_read<'a>(job: &'a Job, given: &str) -> Result<&'a Table> {
-    let table = table(job, given)?;
-    job.report_reads(|| vec![table.name.clone()])?;
+/// Finds the visible table that a tool's `table` argument names, and reports for the audit log that
+/// the call reads that table.
+pub fn find_table_and_report_read<'a>(
+    context: &'a ToolContext,
+    argument: &str,
+) -> Result<&'a Table> {
+    let table = find_table(context, argument)?;
+    context.report_tables_read(|| vec![table.name.clone()])?;
     Ok(table)
 }
 
-/// The name in `"Order Details"`, `[Orders]` or `main.Orders`.
-fn as_written_in_sql(name: &str) -> Option<String> {
-    let rest = after_database(name, MAIN);
-    match tokens(rest.unwrap_or(name)).take(2).collect::<Vec<_>>()[..] {
-        [table] => Some(table.name()?.into_owned()),
-        _ => rest.map(String::from),
+/// The plain name of a table that is written as in SQL, such as `"Order Details"`, `[Orders]` or
+/// `main.Orders`.
+fn unquote_table_name(written: &str) -> Option<String> {
+    let after_main = strip_database_prefix(written, MAIN);
+    let first_tokens: Vec<_> = tokens(after_main.unwrap_or(written)).take(2).collect();
+    match first_tokens[..] {
+        [only_token] => Some(only_token.name()?.into_owned()),
+        _ => after_main.map(String::from),
     }
 }
 
-/// What follows `database.` in a `table` argument. The database's name may be quoted or not.
-pub fn after_database<'a>(table: &'a str, database: &str) -> Option<&'a str> {
-    let bare = table
-        .split_at_checked(database.len())
-        .filter(|(start, _)| start.eq_ignore_ascii_case(database));
-    let quoted = || {
-        tokens(table)
-            .next()
-            .filter(|first| first.names(database))
-            .map(|first| &table[first.end()..])
-    };
-    bare.map(|(_, rest)| rest).or_else(quoted)?.strip_prefix('.')
+/// What follows the prefix `database.` in a `table` argument, or `None` if it lacks that prefix.
+/// The database's name may be quoted or not, and in any letter case.
+pub fn strip_database_prefix<'a>(argument: &'a str, database: &str) -> Option<&'a str> {
+    if let Some((start, rest)) = argument.split_at_checked(database.len())
+        && start.eq_ignore_ascii_case(database)
+    {
+        return rest.strip_prefix('.');
+    }
+    let first_token = tokens(argument).next()?;
+    if !first_token.names(database) {
+        return None;
+    }
+    argument[first_token.end()..].strip_prefix('.')
 }

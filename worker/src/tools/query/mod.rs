@@ -1,214 +1,141 @@
-//! `query_database` and named queries: runs the query up to the page, then a little further, which
-//! often finds the total and saves running it again for the next pages.
+//! The tool `query_database` and the policy's named queries: one page of a query's result.
+//!
+//! # Terms
+//!
+//! - A **page** is at most `limit` rows from row `offset` on, and fewer if they would not fit the
+//!   reply.
+//! - To **peek** is to fetch the one row after the page, which tells whether there is a next page.
+//! - To **read ahead** is to fetch further rows for a short time. That often finds the total, and
+//!   saves running the query again for the next pages.
+//! - A **provisional answer** is the page, sent to the front before optional work. The front uses
+//!   it if that work hangs or kills the worker.
+//! - A **digest** is a hash of all the result's rows before some offset. The front remembers the
+//!   digest at the end of each page, and sends it back with the request for the next one.
+//!
+//! # The steps of a call
+//!
+//! | Step | Where | If it fails or takes too long |
+//! |---|---|---|
+//! | Take the page from rows that an earlier call read ahead | `cache` | The query runs |
+//! | Skip to the offset, fill the page, and compare the digest | `fetching` | The call fails |
+//! | Count all the rows, if the call asks for the total | `fetching` | The call fails |
+//! | Or else send a provisional answer, peek and read ahead | `fetching` | The total is unknown, and `hasMore` is true |
+//! | On a first page, check the query for mistakes | `advice::checks` | There are fewer warnings |
+//! | Cut the page from the encoded rows | `page_json` | The call fails, if not even one row fits |
+//!
+//! # What always holds
+//!
+//! 1. Pages never skip or repeat rows in silence. If the rows before the offset differ from the
+//!    digest, the call fails with `RESULT_CHANGED`.
+//! 2. Every page of a result sees the clock of its first page, so a condition on `'now'` does not
+//!    move rows between pages.
+//! 3. Cached rows come from a confirmed state of the database, and are used only while that state
+//!    is current. The cache holds no lock.
+//! 4. An error in a row after the page does not fail this page. It shows on the page that it
+//!    belongs to.
+//!
+//! # An example
+//!
+//! A sorted result has 1,200 rows and takes 3 s, and `limit` is 500. The first call fills its page,
+//! sends it as a provisional answer, and reads the other 700 rows ahead. Its final answer therefore
+//! says `totalRows: 1200`. The calls for offsets 500 and 1,000 are cut from the cache, unless a
+//! commit came in between. The query would then run again, and be held to the digest.
 
-mod page;
-
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+mod cache;
+mod fetching;
+mod page_json;
+mod row_buffer;
 
 use rusqlite::{Statement, StatementStatus};
 use shop_sql_ipc::argument::Argument;
-use shop_sql_messages::{
-    call::{Answer, PageEnd, Paging},
-    failure::Code,
-};
+use shop_sql_messages::call::{Answer, Paging};
 use shop_sql_sqlite::{
-    allowance,
     connection::bind,
-    error::{Error, Result},
-    storage::{Version, watching_the_clock, with_clock},
+    error::Result,
+    storage::{watching_the_clock, with_clock},
     system::since_epoch,
 };
 use shop_sql_syntax::admission::OneQuery;
 
-use self::page::Rows;
+pub use self::cache::ReadAheadCache;
+use self::{
+    fetching::{PROVISIONAL_ANSWER_MARGIN, fetch_page_and_read_ahead},
+    page_json::write_page,
+    row_buffer::RequestedPage,
+};
 use crate::{
-    advice::{checks, checks::Ran, diagnose, prepare},
-    job::Job,
-    settings::Settings,
+    advice::{checks, checks::Ran, prepare},
+    context::ToolContext,
 };
 
-/// The row after a full page is waited for this long, or as long as the page took. Without that row, `hasMore` is true.
-const PEEK_TIME: Duration = Duration::from_secs(1);
-const READ_AHEAD_ROWS: usize = 10_000;
-const READ_AHEAD_BYTES: usize = 2 << 20;
-const READ_AHEAD_TICKS: u64 = 1000;
-const READ_AHEAD_TIME: Duration = Duration::from_millis(200);
-/// When the front gives up on a read-ahead that is stuck inside one instruction.
-const READ_AHEAD_PATIENCE: Duration = Duration::from_millis(500);
-/// Of a query that is quicker to run again than its rows are to encode, the rest are only counted.
-const QUICK_QUERY: Duration = Duration::from_millis(5);
-const QUICK_QUERY_ROWS_KEPT: usize = 500;
-const QUERIES_STORED: usize = 3;
-
-/// Rows read ahead, newest first. It holds no lock.
-#[derive(Default)]
-pub struct Store(VecDeque<Stored>);
-
-struct Stored {
-    sql: String,
-    arguments: Vec<(String, Argument)>,
-    version: Version,
-    rows: Rows,
-}
-
-pub fn page(
-    job: &Job,
+/// Answers a call for one page of a query's result, from the cache or else by running the query.
+pub fn answer_query_page(
+    context: &ToolContext,
     query: &OneQuery,
     arguments: &[(String, Argument)],
     paging: Paging,
-    Store(store): &mut Store,
+    cache: &mut ReadAheadCache,
 ) -> Result<Answer> {
-    let offset = paging.offset;
-    let limit = job.policy.limits.page_rows(paging.limit);
-    let must_count = paging.include_total || job.settings.compat;
-    let earlier = job.request.earlier_page.filter(|earlier| earlier.offset == offset);
-    let version = job.reading.version();
-    store.retain(|stored| version.as_ref() == Some(&stored.version));
-    if let Some(at) =
-        store.iter().position(|stored| stored.sql == query.text() && stored.arguments == arguments)
+    let page = RequestedPage {
+        offset: paging.offset,
+        limit: context.policy.limits.page_rows(paging.limit),
+        needs_total: paging.include_total || context.settings.compat,
+        previous_page_end: context.request.earlier_page.filter(|end| end.offset == paging.offset),
+    };
+    let version = context.reading.version();
+    cache.remove_other_versions(version.as_ref());
+    if let Some(rows) = cache.rows_of_query(query, arguments)
+        && rows.can_serve_page(page)
     {
-        let rows = &store[at].rows;
-        if offset > 0
-            && rows.covers(offset, limit)
-            && (rows.finished || !must_count)
-            && earlier.is_none_or(|earlier| rows.go_on_from(earlier))
-        {
-            job.report_reads_of(query)?;
-            return rows.page(offset, limit, job);
-        }
-        store.remove(at);
+        context.report_tables_read_by(query)?;
+        return write_page(context, rows, page);
+    }
+    cache.remove_query(query, arguments);
+
+    // A later page sees the first page's clock. Otherwise a condition on the time would move rows
+    // between two pages.
+    let clock = match page.previous_page_end {
+        Some(end) => end.clock,
+        None => since_epoch(),
+    };
+    let mut statement = prepare(context.agent_view, query)?;
+    bind(&mut statement, arguments)?;
+    context.report_tables_read_by(query)?;
+    let fetch = || fetch_page_and_read_ahead(context, query, &mut statement, page, clock);
+    let (rows, depends_on_time) = watching_the_clock(|| with_clock(Some(clock), fetch));
+    let rows = rows?;
+
+    if page.offset == 0 {
+        let send_provisional_page = || {
+            let patience = checks::TIME + PROVISIONAL_ANSWER_MARGIN;
+            // Whatever goes wrong here will also go wrong for the final answer, which reports it.
+            if let Ok(answer) = write_page(context, &rows, page) {
+                let _ = context.send_provisional_answer(answer, patience);
+            }
+        };
+        let ran = Ran {
+            instructions: instructions_executed(&statement),
+            is_a_miss: rows.seems_to_have_found_nothing(),
+            has_null: &|| rows.may_have_null(),
+            before_probing: &send_provisional_page,
+        };
+        context.warn_of_query_mistakes(query.text(), arguments, ran);
     }
 
-    // Otherwise a condition on the time would move the rows between two pages.
-    let clock = earlier.map_or_else(since_epoch, |earlier| earlier.clock);
-    let page = Page { offset, limit, must_count, earlier, clock };
-    let mut statement = prepare(job.agent, query)?;
-    bind(&mut statement, arguments)?;
-    job.report_reads_of(query)?;
-    let (rows, depends_on_time) =
-        watching_the_clock(|| with_clock(Some(clock), || run(job, query, &mut statement, page)));
-    let rows = rows?;
-    if offset == 0 {
-        let ran = Ran {
-            instructions: u64::from(statement.get_status(StatementStatus::VmStep) as u32),
-            is_a_miss: rows.looks_like_a_miss(),
-            has_null: &|| rows.may_have_null(),
-            // If the front has gone, the answer's own write finds that out.
-            before_probing: &|| {
-                drop(
-                    rows.page(0, limit, job)
-                        .and_then(|page| job.offer(page, checks::TIME + READ_AHEAD_PATIENCE)),
-                )
-            },
-        };
-        job.warn_of_doubts(query.text(), arguments, ran);
-    }
-    let answer = rows.page(offset, limit, job)?;
-    if let Some(version) = version.filter(|_| !depends_on_time && rows.kept() as u64 > answer.rows)
+    let answer = write_page(context, &rows, page)?;
+    let has_rows_after_page = rows.stored_row_count() as u64 > answer.rows;
+    if has_rows_after_page
+        && !depends_on_time
+        && let Some(version) = version
     {
-        job.reading.confirm()?;
-        store.truncate(QUERIES_STORED - 1);
-        store.push_front(Stored {
-            sql: query.text().into(),
-            arguments: arguments.into(),
-            version,
-            rows,
-        });
+        context.reading.confirm()?;
+        cache.insert_rows(query, arguments, version, rows);
     }
     Ok(answer)
 }
 
-#[derive(Clone, Copy)]
-struct Page {
-    offset: u64,
-    limit: usize,
-    must_count: bool,
-    earlier: Option<PageEnd>,
-    clock: Duration,
-}
-
-fn result_changed() -> Error {
-    let hint = "Start again at offset 0. On data that keeps changing, page by a key instead: WHERE id > :last ORDER BY id. Or aggregate, or \
-raise limit, so that one page is enough. A query with random() has no second page.";
-    Code::ResultChanged.because("The rows before this offset are no longer the ones that were sent, so this page would skip or repeat rows.").hint(hint).into()
-}
-
-fn run(job: &Job, query: &OneQuery, statement: &mut Statement, page: Page) -> Result<Rows> {
-    let Page { offset, limit, must_count, earlier, clock } = page;
-    let started = Instant::now();
-    let rows = Rows::new(&statement.column_names().collect::<Vec<_>>(), offset, clock);
-    let mut run = Run {
-        cursor: statement.raw_query(),
-        rows,
-        settings: job.settings,
-        offset,
-        max_rows: limit,
-    };
-    let diagnose = |error| diagnose(job.agent, error, query);
-
-    run.advance_while(|rows| rows.kept() < limit && rows.kept_bytes() <= job.budget())
-        .map_err(diagnose)?;
-    if earlier.is_some_and(|earlier| !run.rows.go_on_from(earlier)) {
-        return Err(result_changed());
-    }
-    run.max_rows +=
-        if started.elapsed() < QUICK_QUERY { QUICK_QUERY_ROWS_KEPT } else { READ_AHEAD_ROWS };
-    if must_count {
-        run.advance_while(|_| true).map_err(diagnose)?;
-        return Ok(run.rows);
-    }
-    if run.rows.finished {
-        return Ok(run.rows);
-    }
-    // From here on an error only leaves the total unknown: it will show on the page that it belongs to.
-    let peek_time = started
-        .elapsed()
-        .max(PEEK_TIME)
-        .min(crate::time_shares::PEEK_AT_NEXT_ROW.duration_before(job.deadline));
-    job.offer(run.rows.page(offset, limit, job)?, peek_time + READ_AHEAD_PATIENCE)?;
-    // One more row tells whether there is a next page, unless the page is already too long.
-    let seen = run.rows.seen;
-    let overfull = run.rows.kept() > 1 && run.rows.kept_bytes() > job.budget();
-    if allowance::within(peek_time, || run.advance_while(|rows| !overfull && rows.seen == seen))
-        .is_ok()
-    {
-        let _ = allowance::within_ticks(READ_AHEAD_TIME, READ_AHEAD_TICKS, || {
-            run.advance_while(|rows| {
-                rows.seen - seen < READ_AHEAD_ROWS as u64 && !allowance::is_spent()
-            })
-        });
-    }
-    Ok(run.rows)
-}
-
-struct Run<'a> {
-    cursor: rusqlite::Rows<'a>,
-    rows: Rows,
-    settings: &'a Settings,
-    offset: u64,
-    /// At most this many rows are kept.
-    max_rows: usize,
-}
-
-impl Run<'_> {
-    fn advance_while(&mut self, wanted: impl Fn(&Rows) -> bool) -> rusqlite::Result<()> {
-        let Self { cursor, rows, settings, .. } = self;
-        let max_bytes = settings.policy.limits.max_reply_bytes + READ_AHEAD_BYTES;
-        while !rows.finished && wanted(rows) {
-            let Some(row) = cursor.next()? else {
-                rows.finished = true;
-                break;
-            };
-            if rows.seen < self.offset {
-                rows.skip(row);
-            } else if rows.kept() < self.max_rows && rows.kept_bytes() < max_bytes {
-                rows.keep(row, settings)?;
-            }
-            rows.seen += 1;
-        }
-        Ok(())
-    }
+/// How many instructions SQLite's virtual machine has executed for a statement.
+pub fn instructions_executed(statement: &Statement) -> u64 {
+    // SQLite keeps an unsigned count, and hands it out as a signed integer.
+    u64::from(statement.get_status(StatementStatus::VmStep) as u32)
 }

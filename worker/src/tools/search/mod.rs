@@ -1,130 +1,177 @@
-//! `search_values`: where a text occurs inside stored values, whatever its letter case and accents.
+//! The tool `search_values`: where a text occurs inside stored values, whatever its letter case and
+//! accents.
 //!
-//! A search is a list of *passes*, each of which reads some columns of one table. A *gap* is a pass that could
-//! not be finished. The last page says `complete` only if no page had a gap.
+//! A search is a list of *passes*, each of which reads some columns of one table. A *gap* is a pass
+//! that could not be finished. The last page says `complete` only if no page had a gap.
 
 mod needle;
 mod passes;
 mod position;
 mod scan;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use shop_sql_messages::{
-    call::{Answer, PageEnd},
-    json::to_json,
+    call::PageEnd,
     replies::{Match, Matches},
 };
 use shop_sql_rules::Table;
 use shop_sql_sqlite::error::Result;
 
-pub use self::position::Position;
+pub use self::position::SearchPosition;
 use self::{
-    needle::Needle,
-    passes::{Pass, has_values_of_its_own, is_contentless, passes_over},
-    scan::{MAX_VALUES, Scan},
+    needle::SearchText,
+    passes::{SearchPass, has_values_of_its_own, is_contentless_index, passes_over_table},
+    scan::{MAX_VALUES_PER_COLUMN, PassProgress},
 };
-use super::{listing::why_not, table_argument};
+use super::{list_tables::why_table_is_unavailable, table_argument::find_table};
 use crate::{
-    job::Job,
-    reply::fitting::{largest_fit, nothing_fits},
+    context::ToolContext,
+    reply::{listing::Listing, paging::nothing_fits_error},
+    time_shares::SEARCH_PAGE,
 };
 
-/// One page of a search for `text`, in the table `only` or else in all.
-pub fn values(job: &Job, text: &str, only: Option<&str>, offset: u64) -> Result<Answer> {
-    let needle = Needle::new(text)?;
-    let tables: Vec<&Table> = match only {
-        Some(name) => vec![table_argument::table(job, name)?],
-        None => job.agent.tables().filter(|table| has_values_of_its_own(job, table)).collect(),
-    };
-    let start = Position::from_offset(offset);
-    warn_about_earlier_pages(job, start);
+/// What one call of `search_values` has found, before it is fitted into a reply.
+struct SearchFindings {
+    /// The columns in which the text was found, each with some of its matching values.
+    matches: Vec<Match>,
+    /// Whether something could not be searched, on this page or an earlier one.
+    has_gap: bool,
+}
 
-    let ends = Instant::now() + crate::time_shares::SEARCH_PAGE.duration_before(job.deadline);
-    let mut matches = Vec::new();
-    let mut next_offset = None;
-    let mut has_gap = start.follows_a_gap;
-    let passes = (0..).zip(tables.iter().flat_map(|table| passes_over(job, table)));
-    for (number, pass) in passes.skip(start.pass as usize) {
-        let rows = if number == start.pass { start.rows } else { 0 };
-        let here = Position { pass: number, rows, follows_a_gap: has_gap };
-        if number > start.pass && Instant::now() >= ends {
-            next_offset = Some(here.offset());
-            break;
-        }
-        job.report_reads(|| vec![pass.table.name.clone()])?;
-        let mut scan = Scan { rows, ..Scan::default() };
-        let outcome = scan.run(job, &pass, &needle, ends);
-        if let Some(warning) = warning_of_gap(job, &pass, outcome)? {
-            job.warn(warning);
-            has_gap = true;
-            scan.is_done = true;
-        }
-        if scan.skipped_a_blob {
-            job.warn(
-                "BLOBs were not searched. If they hold compressed text, uncompress() reads it."
-                    .into(),
-            );
-        }
-        let earlier = matches.len();
-        matches.extend(scan.matches.into_iter().filter(|found| found.rows > 0));
-        if earlier > 0 && render(&matches, MAX_VALUES, Some(u64::MAX), has_gap).len() > job.budget()
-        {
-            matches.truncate(earlier);
-            next_offset = Some(here.offset());
-            break;
-        }
-        if !scan.is_done {
-            next_offset = Some(Position { rows: scan.rows, ..here }.offset());
-            break;
-        }
-    }
-    let end = next_offset.map(|offset| PageEnd {
+/// Gives one page of a search for `text`, in the table `only_table` or else in all tables.
+pub fn search_values(
+    context: &ToolContext,
+    text: &str,
+    only_table: Option<&str>,
+    offset: u64,
+) -> Result<Listing> {
+    let text = SearchText::new(text)?;
+    let tables: Vec<&Table> = match only_table {
+        Some(name) => vec![find_table(context, name)?],
+        None => context
+            .agent_view
+            .tables()
+            .filter(|table| has_values_of_its_own(context, table))
+            .collect(),
+    };
+    let start = SearchPosition::from_offset(offset);
+    warn_about_earlier_pages(context, start);
+
+    let mut findings = SearchFindings { matches: Vec::new(), has_gap: start.follows_a_gap };
+    let next_position = search_until_page_is_full(context, &tables, &text, start, &mut findings)?;
+    let next_offset = next_position.map(SearchPosition::to_offset);
+    let page_end = next_offset.map(|offset| PageEnd {
         offset,
-        digest: job.reading.fingerprint(),
+        digest: context.reading.fingerprint(),
         clock: Duration::ZERO,
     });
-    let fitted = largest_fit(0..=MAX_VALUES, job.budget(), |values| {
-        render(&matches, values, next_offset, has_gap)
+    let byte_budget = context.byte_budget();
+    let page = Listing::largest_that_fits(0..=MAX_VALUES_PER_COLUMN, byte_budget, |max_values| {
+        Listing::Search { page: findings.to_page(max_values, next_offset), page_end }
     });
-    fitted
-        .map(|answer| Answer { rows: matches.len() as u64, end, ..answer })
-        .ok_or_else(|| nothing_fits("table's matches", job.budget()))
+    page.ok_or_else(|| nothing_fits_error("table's matches", byte_budget))
 }
 
-fn warn_about_earlier_pages(job: &Job, start: Position) {
-    let has_changed =
-        job.request.earlier_page.is_some_and(|earlier| earlier.digest != job.reading.fingerprint());
-    if start.rows > 0 && has_changed {
-        job.warn(
-            "The database changed since this search's last page, so rows may be counted twice or missed."
-                .into(),
-        );
+/// Runs a search's passes from `start` on, adding to `findings` until the reply is full or the time
+/// is up. Returns where the next page starts, or `None` if the search has reached its end.
+fn search_until_page_is_full(
+    context: &ToolContext,
+    tables: &[&Table],
+    text: &SearchText,
+    start: SearchPosition,
+    findings: &mut SearchFindings,
+) -> Result<Option<SearchPosition>> {
+    let page_deadline = SEARCH_PAGE.deadline_before(context.deadline);
+    let passes = tables.iter().flat_map(|table| passes_over_table(context, table));
+    for (pass_number, pass) in (0..).zip(passes).skip(start.pass_number as usize) {
+        let is_first_pass = pass_number == start.pass_number;
+        let searched_rows = if is_first_pass { start.searched_rows } else { 0 };
+        let pass_start =
+            SearchPosition { pass_number, searched_rows, follows_a_gap: findings.has_gap };
+        if !is_first_pass && page_deadline.has_passed() {
+            return Ok(Some(pass_start));
+        }
+        context.report_tables_read(|| vec![pass.table.name.clone()])?;
+        let mut progress = PassProgress { searched_rows, ..PassProgress::default() };
+        let outcome = progress.search_rows(context, &pass, text, page_deadline);
+        if let Some(warning) = warning_of_unsearched_text(context, &pass, outcome)? {
+            context.add_warning(warning);
+            findings.has_gap = true;
+            progress.is_finished = true;
+        }
+        if progress.skipped_a_blob {
+            let warning =
+                "BLOBs were not searched. If they hold compressed text, uncompress() reads it.";
+            context.add_warning(warning.into());
+        }
+
+        let earlier_match_count = findings.matches.len();
+        findings.matches.extend(progress.matches.into_iter().filter(|found| found.rows > 0));
+        if earlier_match_count > 0 && findings.longest_page_bytes() > context.byte_budget() {
+            // This pass's matches do not fit after the earlier ones, so the next page repeats it.
+            findings.matches.truncate(earlier_match_count);
+            return Ok(Some(pass_start));
+        }
+        if !progress.is_finished {
+            return Ok(Some(SearchPosition {
+                searched_rows: progress.searched_rows,
+                ..pass_start
+            }));
+        }
+    }
+    Ok(None)
+}
+
+impl SearchFindings {
+    /// Makes the search's reply from these findings, with at most `max_values` values shown for
+    /// each column.
+    fn to_page(&self, max_values: usize, next_offset: Option<u64>) -> Matches {
+        let mut matches = self.matches.clone();
+        for found in &mut matches {
+            found.values.truncate(max_values);
+        }
+        Matches { matches, complete: next_offset.is_none() && !self.has_gap, next_offset }
+    }
+
+    /// The most bytes that a reply with these findings can take: with all their values shown, and
+    /// with the longest possible next offset.
+    fn longest_page_bytes(&self) -> usize {
+        let page = self.to_page(MAX_VALUES_PER_COLUMN, Some(u64::MAX));
+        Listing::Search { page, page_end: None }.json_bytes()
+    }
+}
+
+/// Warns if the database has changed since the search's previous page, which ended inside a table,
+/// or if an earlier page could not search something.
+fn warn_about_earlier_pages(context: &ToolContext, start: SearchPosition) {
+    let previous_page = context.request.earlier_page;
+    let has_changed = previous_page.is_some_and(|end| end.digest != context.reading.fingerprint());
+    if start.searched_rows > 0 && has_changed {
+        let warning = "The database changed since this search's last page, so rows may be counted \
+                       twice or missed.";
+        context.add_warning(warning.into());
     }
     if start.follows_a_gap {
-        job.warn(
-            "An earlier page of this search warned of something that could not be searched.".into(),
-        );
+        let warning =
+            "An earlier page of this search warned of something that could not be searched.";
+        context.add_warning(warning.into());
     }
 }
 
-/// None unless the pass left text unsearched that no later page will search.
-fn warning_of_gap(job: &Job, pass: &Pass, outcome: Result<()>) -> Result<Option<String>> {
-    let cause = why_not(job, pass.table, outcome)?;
-    let subject = pass.subject(job);
-    if is_contentless(job, pass.table) {
+/// The warning for a pass of a search that left text unsearched, which no later page will search.
+/// Returns `None` if the pass left no such text.
+fn warning_of_unsearched_text(
+    context: &ToolContext,
+    pass: &SearchPass,
+    outcome: Result<()>,
+) -> Result<Option<String>> {
+    let cause = why_table_is_unavailable(context, pass.table, outcome)?;
+    let subject = pass.name_for_warning(context);
+    if is_contentless_index(context, pass.table) {
         return Ok(Some(format!(
             "{subject} keeps only an index of its text. Search that with MATCH."
         )));
     }
     Ok(cause.map(|cause| format!("{subject} could not be searched to its end: {cause}")))
-}
-
-/// The reply, with at most `values` values in each match.
-fn render(matches: &[Match], values: usize, next_offset: Option<u64>, has_gap: bool) -> String {
-    let mut matches = matches.to_vec();
-    for found in &mut matches {
-        found.values.truncate(values);
-    }
-    to_json(&Matches { matches, complete: next_offset.is_none() && !has_gap, next_offset })
 }

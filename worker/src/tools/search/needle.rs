@@ -1,73 +1,40 @@
-//! The text that is searched for, and how it is matched with one value.
+//! The text that a search looks for, and how it is matched with one value.
 
 use rusqlite::types::ValueRef;
 use shop_sql_messages::{failure::Code, replies::Cell};
 use shop_sql_sqlite::{error::Result, functions::text::fold};
 
-use crate::reply::cells::short_cell;
+use crate::reply::cells::value_to_preview_cell;
 
-const CONTEXT_CHARS: usize = 40;
-const MAX_TEXT_BYTES: usize = 1000;
+/// How many characters the excerpt of a long value shows on each side of the match.
+const EXCERPT_CONTEXT_CHARS: usize = 40;
+/// The longest text that can be searched for, in bytes.
+const MAX_SEARCH_TEXT_BYTES: usize = 1000;
 
-/// The text that is searched for, without its letter case and accents.
-pub struct Needle {
+/// The text that a search looks for, prepared so that letter case and accents do not matter.
+pub struct SearchText {
+    /// The searched text with its letter case and accents removed.
     folded: String,
-    /// A needle that is a number is looked for in numbers too.
+    /// Whether the searched text is a number. Only then are stored numbers searched too.
     is_number: bool,
 }
 
-impl Needle {
-    /// Fails if the text is empty or too long.
+impl SearchText {
+    /// Prepares a text to be searched for. Fails if it is empty or too long.
     pub fn new(text: &str) -> Result<Self> {
         let folded = fold(text);
-        if folded.is_empty() || text.len() > MAX_TEXT_BYTES {
+        if folded.is_empty() || text.len() > MAX_SEARCH_TEXT_BYTES {
             return Err(Code::InvalidArgument
-                .because(format!("text must hold 1 to {MAX_TEXT_BYTES} bytes."))
+                .because(format!("text must hold 1 to {MAX_SEARCH_TEXT_BYTES} bytes."))
                 .into());
         }
         Ok(Self { folded, is_number: text.parse::<f64>().is_ok_and(f64::is_finite) })
     }
 
-    /// The value, or else a part of it that starts a little before the hit.
-    pub fn around_its_hit(&self, value: ValueRef) -> Cell<'static> {
-        let (Cell::CutText { bytes, .. }, ValueRef::Text(whole)) = (short_cell(value), value)
-        else {
-            return short_cell(value);
-        };
-        let whole = unescaped(whole).unwrap_or_else(|| String::from_utf8_lossy(whole).into_owned());
-        let hit = fold(&whole).find(&self.folded).unwrap_or(0);
-        // Folding changes lengths, so the hit's place in the folded text is traced back.
-        let mut folded_bytes = 0;
-        let before = whole.chars().take_while(|letter| {
-            folded_bytes +=
-                if letter.is_ascii() { 1 } else { fold(letter.encode_utf8(&mut [0; 4])).len() };
-            folded_bytes <= hit
-        });
-        let skipped = before.count().saturating_sub(CONTEXT_CHARS);
-        let part = whole
-            .chars()
-            .skip(skipped)
-            .take(2 * CONTEXT_CHARS + self.folded.chars().count().min(CONTEXT_CHARS));
-        Cell::CutText {
-            text: (skipped > 0).then_some('…').into_iter().chain(part).collect(),
-            bytes,
-            truncated: true,
-        }
-    }
-
-    /// Whether the value holds the text. A BLOB never does.
-    pub fn is_in(&self, value: ValueRef) -> bool {
-        let wanted = self.folded.as_bytes();
+    /// Whether the searched text occurs in a stored value. A BLOB never matches.
+    pub fn occurs_in(&self, value: ValueRef) -> bool {
         match value {
-            ValueRef::Text(text)
-                if unescaped(text).is_some_and(|json| fold(&json).contains(&self.folded)) =>
-            {
-                true
-            }
-            ValueRef::Text(text) if text.is_ascii() => {
-                text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
-            }
-            ValueRef::Text(text) => fold(&String::from_utf8_lossy(text)).contains(&self.folded),
+            ValueRef::Text(text) => self.occurs_in_text(text),
             ValueRef::Integer(integer) => {
                 self.is_number && integer.to_string().contains(&self.folded)
             }
@@ -75,13 +42,66 @@ impl Needle {
             ValueRef::Null | ValueRef::Blob(_) => false,
         }
     }
+
+    /// Whether the searched text occurs in a stored text, either as that is written or with its
+    /// JSON escapes decoded.
+    fn occurs_in_text(&self, text: &[u8]) -> bool {
+        if decode_json_escapes(text).is_some_and(|json| fold(&json).contains(&self.folded)) {
+            return true;
+        }
+        if text.is_ascii() {
+            let wanted = self.folded.as_bytes();
+            return text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted));
+        }
+        fold(&String::from_utf8_lossy(text)).contains(&self.folded)
+    }
+
+    /// The cell that shows a matching value: the whole value if it is short, and otherwise an
+    /// excerpt that starts a little before the match.
+    pub fn excerpt_around_match(&self, value: ValueRef) -> Cell<'static> {
+        let preview = value_to_preview_cell(value);
+        let (Cell::CutText { .. }, ValueRef::Text(stored)) = (&preview, value) else {
+            return preview;
+        };
+        let whole = decode_json_escapes(stored)
+            .unwrap_or_else(|| String::from_utf8_lossy(stored).into_owned());
+        let skipped_chars = self.chars_before_match(&whole).saturating_sub(EXCERPT_CONTEXT_CHARS);
+        let match_chars = self.folded.chars().count().min(EXCERPT_CONTEXT_CHARS);
+        let mut text = String::new();
+        if skipped_chars > 0 {
+            text.push('…');
+        }
+        text.extend(
+            whole.chars().skip(skipped_chars).take(2 * EXCERPT_CONTEXT_CHARS + match_chars),
+        );
+        Cell::CutText { text, bytes: stored.len(), truncated: true }
+    }
+
+    /// How many characters of `text` come before the first place where the searched text occurs.
+    fn chars_before_match(&self, text: &str) -> usize {
+        let match_start = fold(text).find(&self.folded).unwrap_or(0);
+        // Folding changes lengths, so the match's place in the folded text is traced back.
+        let mut folded_bytes = 0;
+        let mut char_count = 0;
+        for letter in text.chars() {
+            folded_bytes +=
+                if letter.is_ascii() { 1 } else { fold(letter.encode_utf8(&mut [0; 4])).len() };
+            if folded_bytes > match_start {
+                break;
+            }
+            char_count += 1;
+        }
+        char_count
+    }
 }
 
-/// Many programs write `ü` in JSON as `\u00fc`.
-fn unescaped(text: &[u8]) -> Option<String> {
-    let may_be_json = matches!(text.first(), Some(b'{' | b'[' | b'"')) && text.contains(&b'\\');
-    may_be_json
-        .then(|| serde_json::from_slice::<serde_json::Value>(text).ok())
-        .flatten()
-        .map(|json| json.to_string())
+/// Rewrites a JSON text with its escapes decoded, since many programs write `ü` in JSON as
+/// `\u00fc`. Returns `None` if the text is not JSON or has no escape.
+fn decode_json_escapes(text: &[u8]) -> Option<String> {
+    let may_be_json = matches!(text.first(), Some(b'{' | b'[' | b'"'));
+    if !may_be_json || !text.contains(&b'\\') {
+        return None;
+    }
+    let json: serde_json::Value = serde_json::from_slice(text).ok()?;
+    Some(json.to_string())
 }

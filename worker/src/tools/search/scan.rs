@@ -1,82 +1,85 @@
-//! Reads the rows of one pass, and counts the matches.
-
-use std::time::{Duration, Instant};
+//! Reads the rows of one pass of a search, and counts the matches in each column.
 
 use rusqlite::types::ValueRef;
 use shop_sql_messages::replies::Match;
 use shop_sql_sqlite::{
     allowance,
-    catalog::Column,
+    allowance::Deadline,
     error::{Error, Result},
 };
 use shop_sql_syntax::names::quote;
 
-use super::{needle::Needle, passes::Pass};
-use crate::{advice::samples::all_rows_of, job::Job};
+use super::{needle::SearchText, passes::SearchPass};
+use crate::{advice::samples::all_rows_of, context::ToolContext, time_shares::SEARCH_MINIMUM_SCAN};
 
-/// How many of a column's matching values are shown.
-pub const MAX_VALUES: usize = 5;
+/// How many of a column's matching values a search shows, at most.
+pub const MAX_VALUES_PER_COLUMN: usize = 5;
 
-/// What one call has done of one pass.
+/// How far one call has got in searching some columns of one table, and what it has found there.
 #[derive(Default)]
-pub struct Scan {
-    /// How many rows have been searched, by this call and earlier ones.
-    pub rows: u64,
-    pub is_done: bool,
+pub struct PassProgress {
+    /// How many of the table's rows have been searched, by this call and earlier ones.
+    pub searched_rows: u64,
+    /// Whether the search has nothing more to read in these columns.
+    pub is_finished: bool,
+    /// Whether the search met a BLOB, which it does not look into.
     pub skipped_a_blob: bool,
-    /// One for each column.
+    /// For each searched column, how many rows matched and some of the matching values.
     pub matches: Vec<Match>,
 }
 
-impl Scan {
-    /// Searches from row `self.rows` on, until the pass or the time ends. After an error, `self` has what was found before it.
-    pub fn run(&mut self, job: &Job, pass: &Pass, needle: &Needle, ends: Instant) -> Result<()> {
+impl PassProgress {
+    /// Searches a table's rows from `self.searched_rows` on, until the table or the time ends.
+    /// After an error, `self` has what was found before it.
+    pub fn search_rows(
+        &mut self,
+        context: &ToolContext,
+        pass: &SearchPass,
+        text: &SearchText,
+        page_deadline: Deadline,
+    ) -> Result<()> {
         let table = pass.table;
-        let all_columns = job.agent.columns(table)?;
-        let columns: Vec<&Column> =
-            all_columns.iter().filter(|column| pass.searches(column)).collect();
+        let all_columns = context.agent_view.columns(table)?;
+        let mut selected_values = Vec::new();
+        for column in all_columns.iter().filter(|column| pass.searches_column(column)) {
+            let name = quote(&column.name);
+            // No BLOB is searched, so none is read.
+            selected_values
+                .push(format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} ELSE x'' END"));
+            self.matches.push(Match {
+                table: table.name.clone(),
+                database: context.attached_name().map(Into::into),
+                column: column.name.clone(),
+                rows: 0,
+                values: Vec::new(),
+            });
+        }
         // A policy can leave a table nothing but generated columns.
-        if columns.is_empty() {
-            self.is_done = true;
+        if selected_values.is_empty() {
+            self.is_finished = true;
             return Ok(());
         }
-        let names: Vec<String> = columns.iter().map(|column| quote(&column.name)).collect();
-        // No BLOB is searched, so none is read.
-        let values: Vec<String> = names
-            .iter()
-            .map(|name| format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} ELSE x'' END"))
-            .collect();
         let sql = format!(
             "SELECT {} FROM {} LIMIT -1 OFFSET {}",
-            values.join(", "),
+            selected_values.join(", "),
             all_rows_of(&quote(&table.name), &all_columns),
-            self.rows
+            self.searched_rows
         );
-        let none_yet = |name: String| Match {
-            table: table.name.clone(),
-            database: job.database().map(Into::into),
-            column: name,
-            rows: 0,
-            values: Vec::new(),
-        };
-        self.matches = columns.into_iter().map(|column| none_yet(column.name.clone())).collect();
-        let mut statement = job.agent.prepare(&sql)?;
+        let mut statement = context.agent_view.prepare(&sql)?;
         let mut cursor = statement.raw_query();
-        // Whatever it took to reach the first row, the call then searches for a while, so paging always ends.
-        let Some(first) = cursor.next()? else {
-            self.is_done = true;
+        // However long it takes to reach the first row, the call then searches for a while, so
+        // paging always ends.
+        let Some(first_row) = cursor.next()? else {
+            self.is_finished = true;
             return Ok(());
         };
-        self.add(first, needle)?;
-        let time = ends
-            .saturating_duration_since(Instant::now())
-            .max(crate::time_shares::SEARCH_MINIMUM_SCAN.duration_before(job.deadline))
-            .min(Duration::from_millis(crate::time_shares::MAX_SEARCH_MS));
-        let outcome = allowance::within(time, || {
+        self.search_one_row(first_row, text)?;
+        let minimum_time = SEARCH_MINIMUM_SCAN.duration_before(context.deadline);
+        let outcome = allowance::within(page_deadline.time_left().max(minimum_time), || {
             while let Some(row) = cursor.next()? {
-                self.add(row, needle)?;
+                self.search_one_row(row, text)?;
             }
-            self.is_done = true;
+            self.is_finished = true;
             Ok(())
         });
         match outcome {
@@ -85,17 +88,25 @@ impl Scan {
         }
     }
 
-    fn add(&mut self, row: &rusqlite::Row, needle: &Needle) -> Result<()> {
-        for (at, found) in self.matches.iter_mut().enumerate() {
-            let value = row.get_ref(at)?;
-            self.skipped_a_blob |= matches!(value, ValueRef::Blob(_));
-            if needle.is_in(value) {
-                found.rows += 1;
-                let cell = (found.values.len() < MAX_VALUES).then(|| needle.around_its_hit(value));
-                found.values.extend(cell.filter(|cell| !found.values.contains(cell)));
+    /// Looks for the text in each value of one row, and records the matches.
+    fn search_one_row(&mut self, row: &rusqlite::Row, text: &SearchText) -> Result<()> {
+        for (position, found) in self.matches.iter_mut().enumerate() {
+            let value = row.get_ref(position)?;
+            if matches!(value, ValueRef::Blob(_)) {
+                self.skipped_a_blob = true;
+            }
+            if !text.occurs_in(value) {
+                continue;
+            }
+            found.rows += 1;
+            if found.values.len() < MAX_VALUES_PER_COLUMN {
+                let excerpt = text.excerpt_around_match(value);
+                if !found.values.contains(&excerpt) {
+                    found.values.push(excerpt);
+                }
             }
         }
-        self.rows += 1;
+        self.searched_rows += 1;
         Ok(())
     }
 }
