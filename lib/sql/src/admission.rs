@@ -1,4 +1,35 @@
-//! The first read-only layer: lets one query through, and says why not for anything else.
+//! Admission, the first read-only layer: it lets a single query through to SQLite, and refuses any
+//! other SQL with a reason.
+//!
+//! # Why it comes before SQLite
+//!
+//! Compiling SQL is not harmless. A `PRAGMA` takes effect when it is compiled, and rusqlite also
+//! compiles whatever follows a `;`. So SQL from outside is judged by its tokens first.
+//!
+//! # Terms
+//!
+//! - A **query** is a `SELECT`, a `WITH … SELECT` or a `VALUES` statement.
+//! - A statement's **verb** is the keyword that says what it does: its first word, or the word
+//!   after its `WITH` clause.
+//! - A **placeholder** stands for a value that is bound later, such as `:name` or `?`.
+//!
+//! # What always holds
+//!
+//! 1. Only this module makes an `AdmittedQuery`, so a function that takes one gets admitted SQL.
+//! 2. Admitted SQL has no NUL, and no `;` outside strings, names and comments.
+//! 3. Admitted SQL is a query, or else a syntax error that SQLite will report.
+//! 4. No other layer relies on admission to stop a write. SQLite's authorizer, the check of the
+//!    compiled statement, `PRAGMA query_only`, the file layer and the kernel each refuse one too.
+//!
+//! # Examples
+//!
+//! | SQL | Outcome |
+//! |---|---|
+//! | `SELECT ';' ;` | Admitted, as `SELECT ';' ` |
+//! | `SELEKT 1` | Admitted, and SQLite then reports a syntax error |
+//! | `WITH t AS (SELECT 1) DELETE FROM orders` | `READ_ONLY_VIOLATION`, for the verb `DELETE` |
+//! | `SELECT 1; SELECT 2` | `MULTIPLE_STATEMENTS` |
+//! | `SELECT :id`, with no value for `id` | `INVALID_ARGUMENT` |
 
 use std::collections::HashSet;
 
@@ -12,9 +43,9 @@ use crate::{
     token::{Kind, Token, tokens},
 };
 
-/// How statements other than queries begin, in SQLite and elsewhere. Any other word is left for
-/// SQLite to call a syntax error.
-const OTHER_STATEMENTS: &[&str] = &[
+/// The keywords that start a statement other than a query, in SQLite or in another SQL dialect. A
+/// statement that starts with any other word is left for SQLite to call a syntax error.
+const NON_QUERY_VERBS: &[&str] = &[
     "ALTER",
     "ANALYZE",
     "ATTACH",
@@ -52,51 +83,65 @@ const OTHER_STATEMENTS: &[&str] = &[
     "VACUUM",
 ];
 
-/// SQL that holds a single statement, which is a query unless it is a syntax error.
+/// SQL that has passed admission: a single statement, which is a query unless it is a syntax error.
 #[derive(Clone, Copy, Debug)]
+// RENAME: AdmittedQuery
 pub struct OneQuery<'a> {
-    whole: &'a str,
+    /// All the SQL that was sent, with any comments and `;` around the statement.
+    whole_sql: &'a str,
+    /// The byte offset in `whole_sql` at which the statement starts.
     start: usize,
+    /// The byte offset in `whole_sql` at which the statement ends.
     end: usize,
 }
 
 impl<'a> OneQuery<'a> {
     /// The statement as written, without any `;` or what follows it.
     pub fn text(&self) -> &'a str {
-        &self.whole[self.start..self.end]
+        &self.whole_sql[self.start..self.end]
     }
 
-    /// Makes `failure` point at byte `offset` of `text()`.
+    /// Gives `failure` its position in the SQL that was sent. `offset` counts bytes from the start
+    /// of the statement's `text()`.
+    // RENAME: locate_failure
     pub fn locate(&self, failure: Failure, offset: usize) -> Failure {
-        failure.at(self.whole, self.start + offset)
+        failure.at(self.whole_sql, self.start + offset)
     }
 
+    /// The tokens of the query that are placeholders, such as `:name` or `?`.
     pub fn placeholders(&self) -> impl Iterator<Item = Token<'a>> + use<'a> {
         tokens(self.text()).filter(|token| token.kind == Kind::Placeholder)
     }
 }
 
-const WRITE_THE_VALUE: &str =
+/// The hint for SQL that holds a placeholder to which no value is bound.
+const WRITE_THE_VALUE_HINT: &str =
     "Write the value into the SQL: 42, 'text' (double a quote inside it), or x'00ff'.";
-/// Ends the hint for a placeholder, where the tool takes `params`.
+/// The sentence that ends the hint for an unbound placeholder, if the tool takes `params`.
+// RENAME: USE_PARAMS_HINT
 pub const OR_USE_PARAMS: &str = " Or write :name, and give its value in params.";
 
-/// Admits SQL that an agent wrote.
+/// Admits an agent's SQL if it is a single query of at most `max_bytes`, without placeholders.
 pub fn admit(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
-    let query = admit_up_to(sql, max_bytes)?;
-    check_bound(&query, &[], WRITE_THE_VALUE)?;
+    let query = admit_within_length(sql, max_bytes)?;
+    check_placeholders_have_values(&query, &[], WRITE_THE_VALUE_HINT)?;
     Ok(query)
 }
 
-/// The same, with exactly one value for each `:name`.
+/// Admits an agent's SQL if it is a single query of at most `max_bytes`, in which each `:name` has
+/// a value in `values` and each of those values is used.
 pub fn admit_with_values<'a>(
     sql: &'a str,
     max_bytes: usize,
     values: &[(String, Argument)],
 ) -> Result<OneQuery<'a>, Failure> {
-    let query = admit_up_to(sql, max_bytes)?;
+    let query = admit_within_length(sql, max_bytes)?;
     let names: Vec<&str> = values.iter().map(|(name, _)| name.as_str()).collect();
-    check_bound(&query, &names, &[WRITE_THE_VALUE, OR_USE_PARAMS].concat())?;
+    check_placeholders_have_values(
+        &query,
+        &names,
+        &[WRITE_THE_VALUE_HINT, OR_USE_PARAMS].concat(),
+    )?;
     if names.is_empty() {
         return Ok(query);
     }
@@ -110,7 +155,8 @@ pub fn admit_with_values<'a>(
     }
 }
 
-fn admit_up_to(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
+/// Admits SQL if it is a single query of at most `max_bytes`. Its placeholders are not checked.
+fn admit_within_length(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
     if sql.len() > max_bytes {
         let message = format!("sql is {} bytes long; the limit is {max_bytes}.", sql.len());
         return Err(Code::InvalidArgument.because(message));
@@ -118,28 +164,32 @@ fn admit_up_to(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
     admit_with_placeholders(sql)
 }
 
-fn check_bound(query: &OneQuery, names: &[&str], hint: &str) -> Result<(), Failure> {
+/// Fails with `hint` if the query has a placeholder other than `:name` for one of `names`.
+fn check_placeholders_have_values(
+    query: &OneQuery,
+    names: &[&str],
+    hint: &str,
+) -> Result<(), Failure> {
     let known: HashSet<&str> = names.iter().copied().collect();
     let has_value =
         |token: &Token| token.text.strip_prefix(':').is_some_and(|name| known.contains(name));
+    let Some(unbound) = query.placeholders().find(|token| !has_value(token)) else {
+        return Ok(());
+    };
     // `id::text` holds a placeholder only by accident, and SQLite's syntax error says more.
-    if let Some(placeholder) = query.placeholders().find(|token| !has_value(token))
-        && tokens(query.text()).all(|token| token.kind != Kind::Illegal)
-    {
-        let text = placeholder.text;
-        let near = text.strip_prefix(':').map(|name| suggestion(name, names.iter().copied()));
-        let message = format!(
-            "sql holds the placeholder {text}, and no value is bound to it.{}",
-            near.unwrap_or_default()
-        );
-        return Err(
-            query.locate(Code::InvalidArgument.because(message).hint(hint), placeholder.start)
-        );
+    if tokens(query.text()).any(|token| token.kind == Kind::Illegal) {
+        return Ok(());
     }
-    Ok(())
+    let mut message =
+        format!("sql holds the placeholder {}, and no value is bound to it.", unbound.text);
+    if let Some(name) = unbound.text.strip_prefix(':') {
+        message += &suggestion(name, names.iter().copied());
+    }
+    Err(query.locate(Code::InvalidArgument.because(message).hint(hint), unbound.start))
 }
 
-/// Admits the SQL of a named query.
+/// Admits SQL if it is a single query, of any length and with any placeholders. The SQL of a
+/// policy's named query, and SQL that a tool builds, are admitted this way.
 pub fn admit_with_placeholders(sql: &str) -> Result<OneQuery<'_>, Failure> {
     if let Some(offset) = sql.find('\0') {
         let failure = Code::InvalidArgument.because("sql holds a NUL character.");
@@ -150,25 +200,27 @@ pub fn admit_with_placeholders(sql: &str) -> Result<OneQuery<'_>, Failure> {
     let Some(first) = statement.clone().next() else {
         return Err(Code::InvalidArgument.because("sql is empty: it holds no statement."));
     };
-    if let Some(verb) = other_statement(statement) {
-        return Err(not_a_query(&verb.text.to_ascii_uppercase(), &sql[verb.end()..]));
+    if let Some(verb) = non_query_verb(statement) {
+        return Err(not_a_query_failure(&verb.text.to_ascii_uppercase(), &sql[verb.end()..]));
     }
     let end = rest.find(|token| token.is(";")).map_or(sql.len(), |semicolon| semicolon.start);
-    if let Some(second) = rest.find(|token| !token.is(";")) {
-        let hint = dialect::hint_anywhere(sql).unwrap_or(
+    let second_statement = rest.find(|token| !token.is(";"));
+    if let Some(second) = second_statement {
+        let hint = dialect::hint_for_bad_quoting(sql).unwrap_or(
             "Send each query in a call of its own, or combine them with WITH or UNION ALL.",
         );
         let failure = Code::MultipleStatements
             .because("Only one statement may be sent at a time. Nothing was run.");
         return Err(failure.hint(hint).at(sql, second.start));
     }
-    Ok(OneQuery { whole: sql, start: first.start, end })
+    Ok(OneQuery { whole_sql: sql, start: first.start, end })
 }
 
-/// The verb that makes a statement something other than a query: its first word, the word after
-/// its WITH clause, or a write as the body of a common table expression.
-fn other_statement<'a>(mut statement: impl Iterator<Item = Token<'a>>) -> Option<Token<'a>> {
-    let is_other = |token: &Token| OTHER_STATEMENTS.iter().any(|verb| token.is(verb));
+/// The keyword that makes a statement something other than a query, if there is one. It is the
+/// statement's first word, the word after its `WITH` clause, or a write that is the body of a
+/// `WITH` clause.
+fn non_query_verb<'a>(mut statement: impl Iterator<Item = Token<'a>>) -> Option<Token<'a>> {
+    let is_other = |token: &Token| NON_QUERY_VERBS.iter().any(|verb| token.is(verb));
     let mut previous = statement.next()?;
     if !previous.is("WITH") {
         return Some(previous).filter(is_other);
@@ -178,22 +230,33 @@ fn other_statement<'a>(mut statement: impl Iterator<Item = Token<'a>>) -> Option
         if depth == 0 && previous.is(")") && !token.is(",") && !token.is("AS") {
             return Some(token).filter(is_other);
         }
-        // These three are reserved words, so they cannot name a column.
+        // `INSERT`, `UPDATE` and `DELETE` are reserved words, so they cannot name a column.
         if depth == 1
             && previous.is("(")
             && ["INSERT", "UPDATE", "DELETE"].iter().any(|verb| token.is(verb))
         {
             return Some(token);
         }
-        depth += isize::from(token.is("(")) - isize::from(token.is(")"));
+        depth += depth_change(&token);
         previous = token;
     }
     None
 }
 
-fn not_a_query(verb: &str, rest: &str) -> Failure {
+/// How a token changes the depth of parentheses: 1 for `(`, -1 for `)`, and otherwise 0.
+fn depth_change(token: &Token) -> isize {
+    match token.text {
+        "(" => 1,
+        ")" => -1,
+        _ => 0,
+    }
+}
+
+/// The failure for a statement that is not a query, with a hint that suits its `verb`. The verb is
+/// in upper case, and `rest` is the SQL after it.
+fn not_a_query_failure(verb: &str, rest: &str) -> Failure {
     let hint = match verb {
-        "PRAGMA" => &pragma::hint(rest),
+        "PRAGMA" => &pragma::hint_for_pragma(rest),
         "EXPLAIN" => "Use explain_query with the query itself, without EXPLAIN.",
         "BEGIN" | "START" | "COMMIT" | "END" | "ROLLBACK" => {
             "Send the query alone: each call reads one snapshot."
@@ -215,35 +278,41 @@ fn not_a_query(verb: &str, rest: &str) -> Failure {
     Code::ReadOnlyViolation.because(message).hint(hint)
 }
 
-/// Checks that an expression from a policy stays inside the parentheses it will be put in.
+/// Checks that a policy's SQL expression has no placeholder, and stays inside the parentheses that
+/// it will be put in. The error says what is wrong with the expression.
 pub fn check_expression(sql: &str) -> Result<(), &'static str> {
     check_rule(sql)?;
-    match tokens(sql).any(|token| token.kind == Kind::Placeholder) {
-        true => Err("must be one expression, without a placeholder"),
-        false => Ok(()),
+    if tokens(sql).any(|token| token.kind == Kind::Placeholder) {
+        return Err("must be one expression, without a placeholder");
     }
+    Ok(())
 }
 
-/// The same for a mask, a row filter or a policy's view, which may name variables.
+/// Checks that the SQL of a mask, a row filter or a policy's view stays inside the parentheses that
+/// it will be put in. Placeholders are allowed, since they name the policy's variables.
+// RENAME: check_rule_sql
 pub fn check_rule(sql: &str) -> Result<(), &'static str> {
     if sql.contains('\0') {
         return Err("holds a NUL character");
     }
     let wrapped = format!("({sql}\n)");
-    let (mut depth, mut count) = (0_isize, 0);
+    let mut depth = 0_isize;
     for token in tokens(&wrapped) {
         if token.is(";") {
             return Err("must be one expression, without `;`");
         }
-        depth += isize::from(token.is("(")) - isize::from(token.is(")"));
-        count += 1;
+        depth += depth_change(&token);
+
         if depth == 0 && token.end() < wrapped.len() {
             return Err("closes a parenthesis that it did not open");
         }
     }
-    match (depth, count) {
-        (0, 2) => Err("is empty"),
-        (0, _) => Ok(()),
-        _ => Err("leaves a parenthesis, a quote or a comment open"),
+    if depth != 0 {
+        return Err("leaves a parenthesis, a quote or a comment open");
     }
+    let has_only_the_added_parentheses = tokens(&wrapped).count() == 2;
+    if has_only_the_added_parentheses {
+        return Err("is empty");
+    }
+    Ok(())
 }

@@ -1,11 +1,13 @@
-//! Habits from other SQL dialects and from chat, each with SQLite's way of saying it.
+//! Hints for SQL that is written in another dialect, or pasted from a chat. Each hint gives
+//! SQLite's way of saying the same.
 
 use crate::token::{Kind, Token, tokens};
 
-/// Patterns separated by `|`, each a run of tokens separated by spaces, and the hint they earn.
-/// A lone `'` stands for any string.
+/// Constructs of other SQL dialects, each with the hint that gives SQLite's equivalent. An entry's
+/// first text lists patterns separated by `|`. A pattern is a run of tokens separated by spaces, in
+/// which a lone `'` stands for any string.
 #[rustfmt::skip]
-const HABITS: &[(&str, &str)] = &[
+const DIALECT_HINTS: &[(&str, &str)] = &[
     ("date_trunc (|datetrunc (|timestamp_trunc (",
      "Use strftime('%Y-%m', d) for the month, or date(d, 'start of month'); also 'start of year' and 'start of day'."),
     ("extract (|date_part (|datepart (|year (|month (|day (|hour (|minute (|week (|dayofweek (|weekday (|monthname (",
@@ -62,32 +64,46 @@ const HABITS: &[(&str, &str)] = &[
     ("into", "Nothing can be stored here: leave out INTO."),
 ];
 
-/// A syntax error is often noticed a few tokens after the habit that caused it.
-const REACH: usize = 4;
+/// How many tokens before a syntax error are searched for another dialect's construct. SQLite often
+/// notices the error a few tokens after its cause.
+const TOKENS_SEARCHED_BEFORE_ERROR: usize = 4;
 
-/// For a syntax error at byte `offset`.
+/// The hint for a syntax error at byte `offset` of `sql`, if bad quoting or another dialect's
+/// construct explains the error.
 pub fn hint_for_syntax(sql: &str, offset: usize) -> Option<&'static str> {
     let all: Vec<Token> = tokens(sql).collect();
     let error = all.partition_point(|token| token.end() <= offset);
-    let nearby =
-        || (error.saturating_sub(REACH)..=error).rev().find_map(|index| habit(all.get(index..)?));
-    hint_anywhere(sql).or_else(nearby)
+    let nearby = || {
+        (error.saturating_sub(TOKENS_SEARCHED_BEFORE_ERROR)..=error)
+            .rev()
+            .find_map(|index| hint_for_leading_tokens(all.get(index..)?))
+    };
+    hint_for_bad_quoting(sql).or_else(nearby)
 }
 
-/// For an unknown column at byte `offset`, which may be the unit in `dateadd(day, …)`.
+/// The hint for an unknown column at byte `offset` of `sql`, if another dialect's construct
+/// explains it. The "column" may be the unit in a call such as `dateadd(day, …)`.
 pub fn hint_for_column(sql: &str, offset: usize) -> Option<&'static str> {
     let before: Vec<Token> = tokens(sql.get(..offset)?).collect();
-    let call = before.last_chunk::<2>().filter(|[_, open]| open.is("("));
-    hint_for_name(&sql[offset..]).or_else(|| habit(call?))
+    if let Some(hint) = hint_for_name(&sql[offset..]) {
+        return Some(hint);
+    }
+    match before.last_chunk::<2>() {
+        Some(call @ [_function, opening]) if opening.is("(") => hint_for_leading_tokens(call),
+        _ => None,
+    }
 }
 
-/// For an unknown function, table or column, with which `sql` starts.
+/// The hint for an unknown function, table or column, if its name has curly quotes or belongs to
+/// another dialect. `sql` starts with that name.
 pub fn hint_for_name(sql: &str) -> Option<&'static str> {
-    curly_quotes(tokens(sql).take(1)).or_else(|| habit(&tokens(sql).take(2).collect::<Vec<_>>()))
+    hint_for_curly_quotes(tokens(sql).take(1))
+        .or_else(|| hint_for_leading_tokens(&tokens(sql).take(2).collect::<Vec<_>>()))
 }
 
-/// For mistakes in quoting, which derail the tokenizer, so the error can show up anywhere.
-pub fn hint_anywhere(sql: &str) -> Option<&'static str> {
+/// The hint for a mistake in quoting or pasting anywhere in `sql`. Such a mistake derails the
+/// tokenizer, so SQLite may report the error far from it.
+pub(crate) fn hint_for_bad_quoting(sql: &str) -> Option<&'static str> {
     let escaped_quote = |token: Token| match token.kind {
         Kind::String => token.text.ends_with("\\'") && token.text != "'\\'",
         Kind::Illegal => token.text == "\\",
@@ -106,17 +122,25 @@ pub fn hint_anywhere(sql: &str) -> Option<&'static str> {
     } else if tokens(sql).any(|token| token.kind == Kind::Word && token.text.contains('\u{a0}')) {
         Some("The SQL holds a no-break space (U+00A0). Use plain spaces.")
     } else {
-        curly_quotes(tokens(sql))
+        hint_for_curly_quotes(tokens(sql))
     }
 }
 
-fn curly_quotes<'a>(mut tokens: impl Iterator<Item = Token<'a>>) -> Option<&'static str> {
-    tokens.any(|token| token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”'])).then_some(
-        "Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".",
-    )
+/// The hint to use straight quotes, if one of the tokens holds a typographic quote.
+fn hint_for_curly_quotes<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Option<&'static str> {
+    for token in tokens {
+        if token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”']) {
+            return Some(
+                "Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".",
+            );
+        }
+    }
+    None
 }
 
-fn habit(tokens: &[Token]) -> Option<&'static str> {
+/// The hint for the construct of another SQL dialect that `tokens` start with, if they start with
+/// one.
+fn hint_for_leading_tokens(tokens: &[Token]) -> Option<&'static str> {
     let starts = |pattern: &str| match (pattern, tokens) {
         // The tokenizer reads `::text` as a stray colon and a placeholder.
         ("::", [colon, next, ..]) => colon.is(":") && next.text.starts_with(':'),
@@ -126,5 +150,8 @@ fn habit(tokens: &[Token]) -> Option<&'static str> {
                 .is_some_and(|token| token.is(word) || word == "'" && token.kind == Kind::String)
         }),
     };
-    HABITS.iter().find(|(patterns, _)| patterns.split('|').any(starts)).map(|&(_, hint)| hint)
+    DIALECT_HINTS
+        .iter()
+        .find(|(patterns, _)| patterns.split('|').any(starts))
+        .map(|&(_, hint)| hint)
 }

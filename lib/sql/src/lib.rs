@@ -1,10 +1,20 @@
-//! Reading SQL: which statements are admitted, how a query is built, and what each name in it refers to.
+//! Reads SQL text without a database connection.
 //!
-//! It runs only in confined processes, and needs no connection. SQLite alone decides what is a valid query, so
-//! admission, the hints for invalid SQL and the scanners of stored `CREATE` statements go by tokens.
-//! Whatever asks what valid SQL means goes by a `Tree`.
+//! **Does:** Decides which SQL is admitted to SQLite (`admission`), resolves a query to a tree that
+//! says what each name refers to (`tree`), and scans the `CREATE` statements that a database stores
+//! (`create`). It also quotes names, and gives hints for the habits of other SQL dialects.
+//!
+//! **Runs in:** Confined processes only: the front, the worker and the sealer.
+//!
+//! **Must not know:** Any connection, file or policy. A caller passes in what it knows of the
+//! tables.
+//!
+//! SQLite alone decides what is valid SQL. So admission, the hints for invalid SQL and the scanners
+//! of `CREATE` statements go by tokens, and work on any text. Code that asks what valid SQL means
+//! goes by a `QueryTree`.
 
 #![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
 pub mod admission;
 pub mod create;

@@ -1,4 +1,4 @@
-//! Names: writing them into SQL, finding them in text, and guessing which one was meant.
+//! Quotes names for SQL, finds names in text, and guesses which name a mistyped one meant.
 
 use crate::token::{Token, is_name_byte, tokens};
 
@@ -10,9 +10,10 @@ pub fn is_rowid_name(name: &str) -> bool {
     ROWID_NAMES.iter().any(|rowid| rowid.eq_ignore_ascii_case(name))
 }
 
-/// The keywords that SQLite never takes for a name, or takes for a value.
+/// The keywords that must be quoted to serve as a name, because SQLite otherwise rejects them or
+/// takes them for a value.
 #[rustfmt::skip]
-const RESERVED: &[&str] = &[
+const RESERVED_KEYWORDS: &[&str] = &[
     "add", "all", "alter", "and", "as", "autoincrement", "between", "case", "cast", "check", "collate", "commit",
     "constraint", "create", "current_date", "current_time", "current_timestamp", "default", "deferrable", "delete",
     "distinct", "drop", "else", "escape", "except", "exists", "foreign", "from", "group", "having", "in", "index",
@@ -21,42 +22,58 @@ const RESERVED: &[&str] = &[
     "union", "unique", "update", "using", "values", "when", "where",
 ];
 
-/// In backticks, which, unlike double quotes, SQLite never takes for a string.
+/// Quotes a name for SQL. Backticks are used because, unlike double quotes, SQLite never takes them
+/// for a string.
+// RENAME: quote_name
 pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+/// Writes `text` as a SQL string literal, in single quotes.
+// RENAME: string_literal
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-/// For `rewrite`: makes a double-quoted token a name and nothing else.
+/// Rewrites a double-quoted token with backticks, so that SQLite cannot take it for a string.
+/// Returns `None` for any other token.
+// RENAME: double_quotes_to_backticks
 pub fn strictly_quoted(token: &Token) -> Option<String> {
-    token.name().filter(|_| token.is_double_quoted()).map(|name| quote(&name))
+    if !token.is_double_quoted() {
+        return None;
+    }
+    Some(quote(&token.name()?))
 }
 
-/// As a person would type it in SQL: quoted only where it is not a plain word.
+/// Writes a name as a person would type it in SQL: in double quotes only if it is a keyword or not
+/// a plain word.
+// RENAME: quote_if_needed
 pub fn typed(name: &str) -> String {
     let plain = name.bytes().all(is_name_byte)
         && name.starts_with(|c: char| !c.is_ascii_digit() && c != '$');
-    if plain && !RESERVED.iter().any(|word| word.eq_ignore_ascii_case(name)) {
+    if plain && !RESERVED_KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) {
         name.to_owned()
     } else {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 }
 
-/// A table's name after its database's, unless that is the first. Neither is quoted.
+/// Writes `database.table` without quotes, or only `table` if no database is given.
+// RENAME: qualified_name
 pub fn in_database(database: Option<&str>, table: &str) -> String {
     database.map_or_else(|| table.to_owned(), |database| format!("{database}.{table}"))
 }
 
-/// The same, as it must be typed in SQL.
+/// Writes `database.table`, or only `table` if no database is given. Each part is quoted if SQL
+/// needs that.
+// RENAME: qualified_name_for_sql
 pub fn typed_in(database: Option<&str>, table: &str) -> String {
     in_database(database.map(typed).as_deref(), &typed(table))
 }
 
-/// Everything in `sql` that could be a name, in lower case: the words in comments and strings too.
+/// Everything in `sql` that could be a name, in lower case. The words in its comments and strings
+/// are included.
+// RENAME: mentioned_names
 pub fn mentioned(sql: &str) -> impl Iterator<Item = String> {
     let words =
         sql.split(|c: char| c.is_ascii() && !is_name_byte(c as u8)).filter(|word| !word.is_empty());
@@ -64,7 +81,8 @@ pub fn mentioned(sql: &str) -> impl Iterator<Item = String> {
     words.map(str::to_ascii_lowercase).chain(quoted)
 }
 
-/// In lower case.
+/// Splits a name such as `OrderDate` or `order_date` into its words, in lower case.
+// RENAME: words_of_name
 pub fn words(name: &str) -> Vec<String> {
     let letters: Vec<char> = name.chars().collect();
     let mut spaced = String::new();
@@ -83,56 +101,103 @@ pub fn words(name: &str) -> Vec<String> {
         .collect()
 }
 
-/// The candidate that `wanted` most likely misspells or abbreviates, if any is close.
-pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Comparing costs the product of the lengths, and nobody mistypes the end of a longer name.
-    const COMPARED_CHARS: usize = 64;
-    let plain = |name: &str| -> String {
-        name.chars()
-            .filter(|c| c.is_alphanumeric())
-            .flat_map(char::to_lowercase)
-            .take(COMPARED_CHARS)
-            .collect()
-    };
-    let wanted = plain(wanted);
-    let length = wanted.chars().count();
-    let scored = candidates.into_iter().filter_map(|candidate| {
-        let other = plain(candidate);
-        let distance = strsim::osa_distance(&wanted, &other);
-        let (shorter, longer) =
-            if wanted.len() < other.len() { (&wanted, &other) } else { (&other, &wanted) };
-        let misspelt = distance <= (length / 4).max(1) && distance < length;
-        let abbreviated = shorter.len() >= 4 && longer.contains(shorter.as_str());
-        (misspelt || abbreviated)
-            .then_some(((!misspelt, !longer.starts_with(shorter.as_str()), distance), candidate))
-    });
-    scored.min_by_key(|&(rank, _)| rank).map(|(_, candidate)| candidate)
+/// How many characters of two names are compared to find a misspelling. Comparing costs the product
+/// of the lengths, and nobody mistypes the end of a longer name.
+const MAX_COMPARED_CHARS: usize = 64;
+/// A misspelt name may have one wrong character in this many.
+const CHARS_PER_TYPO: usize = 4;
+/// The fewest bytes that a name must have to count as an abbreviation of a longer name.
+const MIN_ABBREVIATION_BYTES: usize = 4;
+
+/// How far a known name is from a name that was not found. The fields are compared in order, and
+/// the smallest value is the best match.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Clone, Copy)]
+struct NameDistance {
+    /// Whether the two names differ by more than a misspelling, so that one only contains the
+    /// other.
+    is_only_abbreviation: bool,
+    /// Whether the longer name does not start with the shorter one.
+    is_not_prefix: bool,
+    /// The number of edits that turn one name into the other.
+    edits: usize,
 }
 
-/// The function that `wanted` mistypes. Stricter than `nearest`, since names that differ at an end or
-/// are short belong to functions with other jobs: `mod` and `mode`, `log10` and `log1p`.
+/// The candidate that `wanted` most likely misspells or abbreviates, if any is close.
+// RENAME: nearest_name
+pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = comparable_form(wanted);
+    let close_candidates = candidates.into_iter().filter_map(|candidate| {
+        Some((distance_if_close(&wanted, &comparable_form(candidate))?, candidate))
+    });
+    close_candidates.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
+}
+
+/// The first letters and digits of a name, in lower case, for comparing it with other names.
+fn comparable_form(name: &str) -> String {
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .take(MAX_COMPARED_CHARS)
+        .collect()
+}
+
+/// The distance between two names, if `wanted` misspells `known` or one abbreviates the other.
+fn distance_if_close(wanted: &str, known: &str) -> Option<NameDistance> {
+    let length = wanted.chars().count();
+    let edits = strsim::osa_distance(wanted, known);
+    let (shorter, longer) =
+        if wanted.len() < known.len() { (wanted, known) } else { (known, wanted) };
+    let is_misspelt = edits <= (length / CHARS_PER_TYPO).max(1) && edits < length;
+    let is_abbreviated = shorter.len() >= MIN_ABBREVIATION_BYTES && longer.contains(shorter);
+    if !is_misspelt && !is_abbreviated {
+        return None;
+    }
+    Some(NameDistance {
+        is_only_abbreviation: !is_misspelt,
+        is_not_prefix: !longer.starts_with(shorter),
+        edits,
+    })
+}
+
+/// The shortest function name in which one wrong letter counts as a typo.
+const MIN_LENGTH_FOR_WRONG_LETTER: usize = 7;
+/// The shortest function name in which one missing or extra letter counts as a typo.
+const MIN_LENGTH_FOR_MISSING_LETTER: usize = 5;
+
+/// The known SQL function that `wanted` is a typo of, if any. This is stricter than `nearest_name`,
+/// since names that are short or differ at an end belong to functions with other jobs: `mod` and
+/// `mode`, or `log10` and `log1p`.
 pub fn mistyped_function<'a>(
     wanted: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
-    let plain = |name: &str| name.to_ascii_lowercase().replace('_', "").into_bytes();
-    let wanted = plain(wanted);
-    let slips = known.into_iter().filter_map(|candidate| {
-        let other = plain(candidate);
+    let letters_of = |name: &str| name.to_ascii_lowercase().replace('_', "").into_bytes();
+    let wanted = letters_of(wanted);
+    let mut typos = Vec::new();
+    for candidate in known {
+        let other = letters_of(candidate);
         if wanted.len().abs_diff(other.len()) > 1 {
-            return None;
+            continue;
         }
         let edits = strsim::generic_levenshtein(&wanted, &other);
         let is_swap = edits == 2 && strsim::generic_damerau_levenshtein(&wanted, &other) == 1;
         let has_same_ends = wanted.first() == other.first() && wanted.last() == other.last();
-        let long_enough = other.len() >= if wanted.len() == other.len() { 7 } else { 5 };
-        (edits == 0 || is_swap || edits == 1 && has_same_ends && long_enough)
-            .then_some((edits, candidate))
-    });
-    slips.min_by_key(|&(edits, _)| edits).map(|(_, candidate)| candidate)
+        let min_length = if wanted.len() == other.len() {
+            MIN_LENGTH_FOR_WRONG_LETTER
+        } else {
+            MIN_LENGTH_FOR_MISSING_LETTER
+        };
+        let is_inner_typo = edits == 1 && has_same_ends && other.len() >= min_length;
+        if edits == 0 || is_swap || is_inner_typo {
+            typos.push((edits, candidate));
+        }
+    }
+    typos.into_iter().min_by_key(|&(edits, _)| edits).map(|(_, candidate)| candidate)
 }
 
-/// ` Did you mean …?`, or nothing.
+/// The sentence ` Did you mean …?` with the candidate nearest to `wanted`. The text is empty if no
+/// candidate is close.
+// RENAME: did_you_mean
 pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(wanted, candidates)
         .map(|name| format!(" Did you mean {}?", typed(name)))

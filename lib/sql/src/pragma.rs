@@ -1,14 +1,20 @@
-//! What to select in place of a PRAGMA.
+//! The hint for a refused `PRAGMA` statement, which names the `pragma_…` table to select from.
 
-use crate::token::{Token, tokens};
+use crate::{
+    names::literal,
+    token::{Token, tokens},
+};
 
-/// These describe the table or index that their argument names.
+/// The pragmas that describe the table or index which their argument names.
+// RENAME: DESCRIBING_PRAGMAS
 pub const DESCRIBING: &[&str] =
     &["foreign_key_list", "index_info", "index_list", "index_xinfo", "table_info", "table_xinfo"];
-/// These only read, and may have an argument.
+/// The pragmas that only read and report, with or without an argument.
+// RENAME: REPORTING_PRAGMAS
 pub const REPORTING: &[&str] =
     &["foreign_key_check", "integrity_check", "quick_check", "table_list"];
-/// These read when they are given no value.
+/// The pragmas that only read a setting when they are given no value.
+// RENAME: SETTING_PRAGMAS
 pub const SETTINGS: &[&str] = &[
     "application_id",
     "auto_vacuum",
@@ -27,26 +33,39 @@ pub const SETTINGS: &[&str] = &[
     "user_version",
 ];
 
-/// `rest` is what follows the word PRAGMA.
-pub(crate) fn hint(rest: &str) -> String {
-    let words: Vec<Token> = tokens(rest).take_while(|token| !token.is(";")).take(6).collect();
-    let words = if words.get(1).is_some_and(|token| token.is(".")) { &words[2..] } else { &words };
-    let among = |names: &[&'static str]| {
+/// The most tokens of a `PRAGMA` statement that matter for its hint: `schema . name ( argument )`.
+const MAX_PRAGMA_TOKENS: usize = 6;
+
+/// The hint that tells the agent what to do in place of a `PRAGMA` statement. `after_keyword` is
+/// the SQL that follows the word `PRAGMA`.
+pub(crate) fn hint_for_pragma(after_keyword: &str) -> String {
+    let all: Vec<Token> =
+        tokens(after_keyword).take_while(|token| !token.is(";")).take(MAX_PRAGMA_TOKENS).collect();
+    let words = match &all[..] {
+        [_schema, dot, rest @ ..] if dot.is(".") => rest,
+        unqualified => unqualified,
+    };
+    let find_among = |names: &[&'static str]| {
         names.iter().copied().find(|name| words.first().is_some_and(|word| word.names(name)))
     };
-    let argument =
-        words.get(2).and_then(Token::name).map(|name| format!("('{}')", name.replace('\'', "''")));
-    let select = |name: &str, argument: &str| {
-        format!(
-            "Unless the policy closes it, a query can read that: SELECT * FROM pragma_{name}{argument}."
-        )
-    };
-    if let Some(name) = among(DESCRIBING) {
-        let select = select(name, argument.as_deref().unwrap_or("('name')"));
+    let argument = words.get(2).and_then(Token::name).map(|name| format!("({})", literal(&name)));
+    if let Some(name) = find_among(DESCRIBING) {
+        let select = suggest_select(name, argument.as_deref().unwrap_or("('name')"));
         format!("Use describe_table for a table's columns, keys and indexes. {select}")
-    } else if let Some(name) = among(REPORTING).or(among(SETTINGS).filter(|_| words.len() == 1)) {
-        select(name, &argument.unwrap_or_default())
+    } else if let Some(name) = find_among(REPORTING) {
+        suggest_select(name, &argument.unwrap_or_default())
+    } else if let Some(name) = find_among(SETTINGS)
+        && words.len() == 1
+    {
+        suggest_select(name, "")
     } else {
         "No setting can be changed here. For the schema, use list_tables and describe_table.".into()
     }
+}
+
+/// The sentence that suggests selecting from a pragma's table-valued function.
+fn suggest_select(pragma: &str, argument: &str) -> String {
+    format!(
+        "Unless the policy closes it, a query can read that: SELECT * FROM pragma_{pragma}{argument}."
+    )
 }

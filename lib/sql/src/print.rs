@@ -1,12 +1,13 @@
-//! From a part of a tree back to SQL.
+//! Writes a part of a query's tree back as SQL.
 
 use crate::{
     names::{literal, typed, typed_in},
-    tree::{Expr, JoinKind, Naming, Op, Query, Role, Select, Sort, SourceId, Tree, Written},
+    tree::{Call, Expr, JoinKind, Naming, Op, Query, Role, Select, Sort, SourceId, Tree, Written},
 };
 
-/// From the loosest to the tightest. `IN`, `BETWEEN` and the other words bind as `=` does.
-const BINDING: [&[&str]; 9] = [
+/// SQL's operators in groups of equal precedence, from the loosest to the tightest. An operator's
+/// precedence is the position of its group.
+const OPERATORS_BY_PRECEDENCE: [&[&str]; 9] = [
     &["OR"],
     &["AND"],
     &["NOT"],
@@ -17,195 +18,223 @@ const BINDING: [&[&str]; 9] = [
     &["*", "/", "%"],
     &["||", "->", "->>"],
 ];
-const AS_EQUALITY: usize = 3;
+/// The precedence of `=`, which `IN`, `BETWEEN`, `LIKE` and the other keyword operators share.
+const EQUALITY_PRECEDENCE: usize = 3;
+/// The lowest precedence. Where it is asked for, no expression needs parentheses.
+const LOOSEST_PRECEDENCE: usize = 0;
+/// The precedence of a name, a literal or a function call, which never needs parentheses.
+const ATOM_PRECEDENCE: usize = usize::MAX;
 
+/// Writes parts of a query's tree as SQL, optionally with other SQL in place of some expressions
+/// and sources.
+// RENAME: SqlPrinter
 pub struct Printer<'a> {
+    /// The tree that the printed expressions and queries belong to.
     pub tree: &'a Tree,
-    /// Other SQL for some parts. It must bind as a name does.
+    /// Gives the SQL to print in place of an expression, or `None` to print the expression itself.
+    /// No parentheses are added around that SQL.
+    // RENAME: replace_expression
     pub replace: &'a dyn Fn(&Expr) -> Option<String>,
-    /// Other SQL for some sources, without their aliases.
+    /// The SQL to print in place of some sources. Each source keeps its alias.
+    // RENAME: replaced_sources
     pub sources: &'a [(SourceId, String)],
 }
 
 impl Tree {
-    /// With names as they are written, and `WITH` clauses as subqueries.
+    /// Writes `expr` as SQL. Names are kept as the statement writes them, and `WITH` clauses become
+    /// subqueries.
+    // RENAME: to_sql
     pub fn text(&self, expr: &Expr) -> String {
         self.text_with(expr, &|_| None)
     }
 
-    /// The same, with other SQL for the parts for which `replace` gives some. That must bind as a name does.
+    /// Writes `expr` as SQL, but with other SQL for each subexpression for which `replace` gives
+    /// some. No parentheses are added around a replacement.
+    // RENAME: to_sql_replacing
     pub fn text_with(&self, expr: &Expr, replace: &dyn Fn(&Expr) -> Option<String>) -> String {
-        Printer { tree: self, replace, sources: &[] }.expr(expr, 0)
+        Printer { tree: self, replace, sources: &[] }.unparenthesized(expr)
     }
 }
 
 impl<'a> Printer<'a> {
+    /// Makes a printer for `tree` that replaces nothing.
+    // RENAME: new
     pub fn of(tree: &'a Tree) -> Self {
         Self { tree, replace: &|_| None, sources: &[] }
     }
 
-    /// In parentheses, unless it binds as a name does.
+    /// Writes `expr` as SQL that can be any operator's operand: in parentheses, unless it is a
+    /// name, a literal, a function call or the like.
     pub fn operand(&self, expr: &Expr) -> String {
-        self.expr(expr, usize::MAX)
+        self.expression(expr, ATOM_PRECEDENCE)
     }
-    /// In parentheses, if it binds more loosely than `least`.
-    fn expr(&self, expr: &Expr, least: usize) -> String {
+
+    /// Writes `expr` as SQL without parentheses around it.
+    fn unparenthesized(&self, expr: &Expr) -> String {
+        self.expression(expr, LOOSEST_PRECEDENCE)
+    }
+
+    /// Writes `expr` as SQL, in parentheses if its precedence is lower than `min_precedence`.
+    fn expression(&self, expr: &Expr, min_precedence: usize) -> String {
         if let Some(replacement) = (self.replace)(expr) {
             return replacement;
         }
-        let (not, plain) = match &expr.op {
-            Op::Prefix("NOT")
-                if matches!(
-                    expr.args[0].op,
-                    Op::Between | Op::InList | Op::InQuery(_) | Op::Infix("LIKE")
-                ) =>
-            {
-                ("NOT ", &expr.args[0])
-            }
-            _ => ("", expr),
+        let (not, plain) = match negated_predicate(expr) {
+            Some(predicate) => ("NOT ", predicate),
+            None => ("", expr),
         };
-        let (binding, args) = (binding_of(plain), &plain.args);
-        let (left, right) =
-            (|| self.expr(&args[0], binding), |at: usize| self.expr(&args[at], binding + 1));
+        let precedence = precedence_of(plain);
+        let args = &plain.args;
+        let left = || self.expression(&args[0], precedence);
+        let right = |at: usize| self.expression(&args[at], precedence + 1);
         let text = match &plain.op {
-            Op::Column(column) => written(&column.written),
-            Op::Unknown(name) => written(name),
-            Op::Result { .. } => return self.expr(&args[0], least),
+            Op::Column(column) => column_name_sql(&column.written),
+            Op::Unknown(name) => column_name_sql(name),
+            Op::Result { .. } => return self.expression(&args[0], min_precedence),
             Op::Null => "NULL".into(),
             Op::Truth(truth) => truth.to_string().to_ascii_uppercase(),
             Op::Text(text) => literal(text),
             Op::Number(text) | Op::Literal(text) | Op::Variable(text) => text.clone(),
-            Op::Call(call) => {
-                let distinct = if call.is_distinct { "DISTINCT " } else { "" };
-                let arguments = if args.is_empty() && call.name == "count" {
-                    "*".into()
-                } else {
-                    self.list(args)
-                };
-                let mut text = format!(
-                    "{}({distinct}{arguments}{})",
-                    typed(&call.name),
-                    self.order(&call.order, false)
-                );
-                text.extend(
-                    call.filter
-                        .iter()
-                        .map(|filter| format!(" FILTER (WHERE {})", self.expr(filter, 0))),
-                );
-                if let Some(window) = &call.window {
-                    let parts = format!(
-                        "{}{} {}",
-                        clause(" PARTITION BY ", self.list(&window.partition)),
-                        self.order(&window.order, false),
-                        window.frame
-                    );
-                    text += &format!(" OVER ({})", parts.trim());
-                }
-                text
-            }
+            Op::Call(call) => self.function_call(call, args),
             Op::Prefix("NOT") => format!("NOT {}", left()),
             Op::Prefix(sign) => format!("{sign}{}", right(0)),
             Op::Infix(operator) => {
-                let escape = if args.len() > 2 {
-                    format!(" ESCAPE {}", self.expr(&args[2], usize::MAX))
-                } else {
-                    String::new()
+                let escape = match args.get(2) {
+                    Some(escape) => format!(" ESCAPE {}", self.operand(escape)),
+                    None => String::new(),
                 };
                 format!("{} {not}{operator} {}{escape}", left(), right(1))
             }
             Op::Between => format!("{} {not}BETWEEN {} AND {}", left(), right(1), right(2)),
-            Op::InList => format!("{} {not}IN ({})", left(), self.list(&args[1..])),
+            Op::InList => format!("{} {not}IN ({})", left(), self.comma_list(&args[1..])),
             Op::InQuery(query) => {
                 format!("{} {not}IN ({})", left(), self.query(&self.tree.queries[*query]))
             }
             Op::Exists(query) => format!("EXISTS ({})", self.query(&self.tree.queries[*query])),
             Op::Scalar(query) => format!("({})", self.query(&self.tree.queries[*query])),
-            Op::Case { has_base } => {
-                let (base, rest) = args.split_at(usize::from(*has_base));
-                let part = |part: &[Expr]| match part {
-                    [when, then] => {
-                        format!(" WHEN {} THEN {}", self.expr(when, 0), self.expr(then, 0))
-                    }
-                    otherwise => format!(" ELSE {}", self.list(otherwise)),
-                };
-                format!(
-                    "CASE{}{} END",
-                    clause(" ", self.list(base)),
-                    rest.chunks(2).map(part).collect::<String>()
-                )
-            }
-            Op::Cast(declared) => format!("CAST({} AS {declared})", self.list(args)),
+            Op::Case { has_base: true } => self.case_expression(Some(&args[0]), &args[1..]),
+            Op::Case { has_base: false } => self.case_expression(None, args),
+            Op::Cast(declared) => format!("CAST({} AS {declared})", self.comma_list(args)),
             Op::Collate(collation) => format!("{} COLLATE {}", left(), typed(collation)),
-            Op::Row => format!("({})", self.list(args)),
+            Op::Row => format!("({})", self.comma_list(args)),
         };
-        if binding < least { format!("({text})") } else { text }
+        if precedence < min_precedence { format!("({text})") } else { text }
     }
 
-    fn list(&self, all: &[Expr]) -> String {
-        all.iter().map(|expr| self.expr(expr, 0)).collect::<Vec<_>>().join(", ")
-    }
-
-    /// A term of `ORDER BY` or `GROUP BY`. A constant result must go by its number, or it would be taken for one.
-    fn term(&self, expr: &Expr, by_number: bool) -> String {
-        match &expr.op {
-            Op::Result { at, .. } if by_number => (at + 1).to_string(),
-            Op::Collate(collation) if by_number => {
-                format!("{} COLLATE {}", self.term(&expr.args[0], true), typed(collation))
-            }
-            _ => self.expr(expr, 0),
+    /// Writes a function call as SQL, with its `FILTER` and `OVER` clauses.
+    fn function_call(&self, call: &Call, args: &[Expr]) -> String {
+        let distinct = if call.is_distinct { "DISTINCT " } else { "" };
+        let arguments = if args.is_empty() && call.name == "count" {
+            "*".into()
+        } else {
+            self.comma_list(args)
+        };
+        let order = self.order_by_in_call(&call.order);
+        let mut text = format!("{}({distinct}{arguments}{order})", typed(&call.name));
+        if let Some(filter) = &call.filter {
+            text += &format!(" FILTER (WHERE {})", self.unparenthesized(filter));
         }
-    }
-
-    fn order(&self, terms: &[Sort], by_number: bool) -> String {
-        let terms: Vec<String> =
-            terms.iter().map(|sort| self.term(&sort.expr, by_number) + sort.direction()).collect();
-        clause(" ORDER BY ", terms.join(", "))
-    }
-
-    pub fn query(&self, query: &Query) -> String {
-        let arms: String = query
-            .arms
-            .iter()
-            .map(|arm| format!(" {} {}", arm.operator, self.select(arm)))
-            .collect();
-        let bounds: String = query
-            .limit
-            .iter()
-            .zip([" LIMIT ", " OFFSET "])
-            .map(|(bound, word)| word.to_owned() + &self.expr(bound, 0))
-            .collect();
-        format!("{}{}{bounds}", arms.trim_start(), self.order(&query.order, true))
-    }
-
-    fn select(&self, arm: &Select) -> String {
-        let results = arm.results.iter().map(|output| {
-            let alias = if output.naming == Naming::Alias {
-                format!(" AS {}", typed(&output.name))
-            } else {
-                String::new()
-            };
-            self.expr(&output.expr, 0) + &alias
-        });
-        let mut text = format!(
-            "SELECT {}{}",
-            if arm.is_distinct { "DISTINCT " } else { "" },
-            results.collect::<Vec<_>>().join(", ")
-        );
-        text += &self.from(arm);
-        text.extend(arm.filter.iter().map(|filter| format!(" WHERE {}", self.expr(filter, 0))));
-        text += &clause(
-            " GROUP BY ",
-            arm.groups.iter().map(|group| self.term(group, true)).collect::<Vec<_>>().join(", "),
-        );
-        text.extend(arm.having.iter().map(|having| format!(" HAVING {}", self.expr(having, 0))));
+        if let Some(window) = &call.window {
+            let partition =
+                clause_unless_empty(" PARTITION BY ", self.comma_list(&window.partition));
+            let order = self.order_by_in_call(&window.order);
+            let definition = format!("{partition}{order} {}", window.frame);
+            text += &format!(" OVER ({})", definition.trim());
+        }
         text
     }
 
-    /// The `FROM` clause after a space, if there is one.
+    /// Writes a `CASE` expression as SQL. `branches` holds each `WHEN` followed by its `THEN`, and
+    /// last the `ELSE` if there is one.
+    fn case_expression(&self, base: Option<&Expr>, branches: &[Expr]) -> String {
+        let mut text = String::from("CASE");
+        if let Some(base) = base {
+            text += &format!(" {}", self.unparenthesized(base));
+        }
+        for branch in branches.chunks(2) {
+            text += &match branch {
+                [when, then] => {
+                    format!(
+                        " WHEN {} THEN {}",
+                        self.unparenthesized(when),
+                        self.unparenthesized(then)
+                    )
+                }
+                otherwise => format!(" ELSE {}", self.comma_list(otherwise)),
+            };
+        }
+        text + " END"
+    }
+
+    /// Writes expressions as SQL, with commas between them.
+    fn comma_list(&self, all: &[Expr]) -> String {
+        all.iter().map(|expr| self.unparenthesized(expr)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Writes a term of a query's `ORDER BY` or `GROUP BY`. A reference to a result column is
+    /// written as that result's number, since a constant result would itself be taken for a number.
+    fn sort_or_group_term(&self, expr: &Expr) -> String {
+        match &expr.op {
+            Op::Result { at, .. } => (at + 1).to_string(),
+            Op::Collate(collation) => {
+                format!("{} COLLATE {}", self.sort_or_group_term(&expr.args[0]), typed(collation))
+            }
+            _ => self.unparenthesized(expr),
+        }
+    }
+
+    /// Writes the `ORDER BY` clause inside a function call or its window, if it has any terms.
+    fn order_by_in_call(&self, terms: &[Sort]) -> String {
+        order_by_clause(terms, |expr| self.unparenthesized(expr))
+    }
+
+    /// Writes a whole query as SQL, with its `ORDER BY` and `LIMIT` clauses.
+    // RENAME: query_sql
+    pub fn query(&self, query: &Query) -> String {
+        let mut text = String::new();
+        for arm in &query.arms {
+            text += &format!(" {} {}", arm.operator, self.select_arm(arm));
+        }
+        text += &order_by_clause(&query.order, |expr| self.sort_or_group_term(expr));
+        for (keyword, bound) in ["LIMIT", "OFFSET"].into_iter().zip(&query.limit) {
+            text += &format!(" {keyword} {}", self.unparenthesized(bound));
+        }
+        text.trim_start().to_owned()
+    }
+
+    /// Writes one `SELECT` as SQL, from its results to its `HAVING` clause.
+    fn select_arm(&self, arm: &Select) -> String {
+        let mut results = Vec::new();
+        for result in &arm.results {
+            let mut text = self.unparenthesized(&result.expr);
+            if result.naming == Naming::Alias {
+                text += &format!(" AS {}", typed(&result.name));
+            }
+            results.push(text);
+        }
+        let distinct = if arm.is_distinct { "DISTINCT " } else { "" };
+        let mut text = format!("SELECT {distinct}{}{}", results.join(", "), self.from(arm));
+        if let Some(filter) = &arm.filter {
+            text += &format!(" WHERE {}", self.unparenthesized(filter));
+        }
+        let groups: Vec<String> =
+            arm.groups.iter().map(|term| self.sort_or_group_term(term)).collect();
+        text += &clause_unless_empty(" GROUP BY ", groups.join(", "));
+        if let Some(having) = &arm.having {
+            text += &format!(" HAVING {}", self.unparenthesized(having));
+        }
+        text
+    }
+
+    /// Writes the `FROM` clause of a `SELECT` as SQL, with a space before it. The text is empty if
+    /// the `SELECT` has no such clause.
+    // RENAME: joins_sql
     pub fn from(&self, arm: &Select) -> String {
         let mut text = String::new();
         for (at, join) in arm.from.iter().enumerate() {
-            text += if join.is_natural && join.on.is_none() { " NATURAL" } else { "" };
+            if join.is_natural && join.on.is_none() {
+                text += " NATURAL";
+            }
             text += match join.kind {
                 _ if at == 0 => " FROM ",
                 JoinKind::Inner => " JOIN ",
@@ -213,16 +242,19 @@ impl<'a> Printer<'a> {
                 JoinKind::Left => " LEFT JOIN ",
                 JoinKind::Right => " RIGHT JOIN ",
                 JoinKind::Full => " FULL JOIN ",
-                // No SQL, so that nothing runs with the wrong nesting.
+                // This is invalid SQL on purpose, so that no query runs with the wrong nesting.
                 JoinKind::Nested => " (JOIN) ",
             };
             text += &self.aliased(join.source);
-            text.extend(join.on.iter().map(|on| format!(" ON {}", self.expr(on, 0))));
+            if let Some(on) = &join.on {
+                text += &format!(" ON {}", self.unparenthesized(on));
+            }
         }
         text
     }
 
-    /// A source without its alias.
+    /// Writes a table, a function call or a subquery of a `FROM` clause as SQL, without its alias.
+    // RENAME: source_sql
     pub fn source(&self, id: SourceId) -> String {
         let source = &self.tree.sources[id];
         let mut text = match (&source.table, source.query.map(|query| &self.tree.queries[query])) {
@@ -243,14 +275,20 @@ impl<'a> Printer<'a> {
             (None, Some(query)) => format!("({})", self.query(query)),
             (None, None) => typed(&source.name),
         };
-        text.extend(source.arguments.iter().map(|arguments| format!("({})", self.list(arguments))));
+        if let Some(arguments) = &source.arguments {
+            text += &format!("({})", self.comma_list(arguments));
+        }
         text
     }
 
+    /// Writes a source of a `FROM` clause, or its replacement, as SQL with any alias that it needs.
+    // RENAME: aliased_source_sql
     pub fn aliased(&self, id: SourceId) -> String {
-        let other =
-            self.sources.iter().find(|(source, _)| *source == id).map(|(_, other)| other.clone());
-        let (text, name) = (other.unwrap_or_else(|| self.source(id)), &self.tree.sources[id].name);
+        let text = match self.sources.iter().find(|(source, _)| *source == id) {
+            Some((_, replacement)) => replacement.clone(),
+            None => self.source(id),
+        };
+        let name = &self.tree.sources[id].name;
         if name.is_empty() || text == typed(name) {
             text
         } else {
@@ -260,7 +298,9 @@ impl<'a> Printer<'a> {
 }
 
 impl Sort {
-    /// What follows its expression.
+    /// The SQL that follows the expression of this `ORDER BY` term, such as ` DESC`. Keywords that
+    /// only repeat the default are left out.
+    // RENAME: direction_sql
     pub fn direction(&self) -> &'static str {
         match (self.descending, self.nulls_first) {
             (false, None | Some(true)) => "",
@@ -271,22 +311,43 @@ impl Sort {
     }
 }
 
-fn binding_of(expr: &Expr) -> usize {
+/// The precedence of an expression's outermost operator. A higher number binds more tightly.
+fn precedence_of(expr: &Expr) -> usize {
     match expr.op {
-        Op::Prefix(operator @ "NOT") | Op::Infix(operator) => {
-            BINDING.iter().position(|level| level.contains(&operator)).unwrap_or(AS_EQUALITY)
-        }
-        Op::Between | Op::InList | Op::InQuery(_) => AS_EQUALITY,
-        Op::Collate(_) => BINDING.len(),
-        Op::Prefix(_) => BINDING.len() + 1,
-        _ => usize::MAX,
+        Op::Prefix(operator @ "NOT") | Op::Infix(operator) => OPERATORS_BY_PRECEDENCE
+            .iter()
+            .position(|level| level.contains(&operator))
+            .unwrap_or(EQUALITY_PRECEDENCE),
+        Op::Between | Op::InList | Op::InQuery(_) => EQUALITY_PRECEDENCE,
+        Op::Collate(_) => OPERATORS_BY_PRECEDENCE.len(),
+        Op::Prefix(_) => OPERATORS_BY_PRECEDENCE.len() + 1,
+        _ => ATOM_PRECEDENCE,
     }
 }
 
-fn written(Written { qualifier, name }: &Written) -> String {
+/// For a `NOT` around `BETWEEN`, `IN` or `LIKE`, the predicate inside it. Such an expression is
+/// printed in the usual way, as `a NOT IN (…)`.
+fn negated_predicate(expr: &Expr) -> Option<&Expr> {
+    let (Op::Prefix("NOT"), [operand]) = (&expr.op, &expr.args[..]) else { return None };
+    match operand.op {
+        Op::Between | Op::InList | Op::InQuery(_) | Op::Infix("LIKE") => Some(operand),
+        _ => None,
+    }
+}
+
+/// Writes a column's name as SQL, with its qualifier if it has one.
+fn column_name_sql(Written { qualifier, name }: &Written) -> String {
     typed_in(qualifier.as_deref().filter(|qualifier| !qualifier.is_empty()), name)
 }
 
-fn clause(opening: &str, text: String) -> String {
+/// Writes an `ORDER BY` clause with a space before it, or nothing if there are no terms.
+fn order_by_clause(terms: &[Sort], expression_sql: impl Fn(&Expr) -> String) -> String {
+    let terms: Vec<String> =
+        terms.iter().map(|term| expression_sql(&term.expr) + term.direction()).collect();
+    clause_unless_empty(" ORDER BY ", terms.join(", "))
+}
+
+/// Puts a clause's `opening` keywords before `text`, unless `text` is empty.
+fn clause_unless_empty(opening: &str, text: String) -> String {
     if text.is_empty() { text } else { format!("{opening}{text}") }
 }

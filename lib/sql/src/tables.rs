@@ -1,4 +1,4 @@
-//! The tables that a statement names, for callers that need no more of it.
+//! Finds the tables that a query names, for callers that do not need the query's whole tree.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,53 +8,70 @@ use crate::{
     tree::TableName,
 };
 
-/// For SQL that the parser refuses, these are all the names in it. So no table that it reads is ever missing.
+/// The tables, views and table-valued functions that a query names. If the parser refuses the
+/// query, every name in it is returned, so that no table that it reads is ever missing.
 pub fn tables_in(query: &str) -> Vec<TableName> {
-    read(query, &no_schema)
-        .map_or_else(|_| all_names(query), |tree| tree.tables().cloned().collect())
+    match read(query, &no_schema) {
+        Ok(tree) => tree.tables().cloned().collect(),
+        Err(_) => all_names(query),
+    }
 }
 
+/// Every token of `sql` that could be a table's name, each with the qualifier before it.
+// RENAME: possible_table_names
 pub fn all_names(sql: &str) -> Vec<TableName> {
     let all: Vec<Token> = tokens(sql).collect();
-    let name_at = |at: usize| {
-        let database = (at >= 2 && all[at - 1].is(".")).then(|| all[at - 2].name()).flatten();
+    let mut names = Vec::new();
+    for (at, token) in all.iter().enumerate() {
+        let Some(name) = token.name() else { continue };
         let is_qualifier = all.get(at + 1).is_some_and(|next| next.is("."));
-        Some(TableName {
-            name: all[at].name().filter(|_| !is_qualifier)?.into(),
-            database: database.map(String::from),
-        })
-    };
-    (0..all.len()).filter_map(name_at).collect()
+        if is_qualifier {
+            continue;
+        }
+        let database = match &all[..at] {
+            [.., qualifier, dot] if dot.is(".") => qualifier.name().map(String::from),
+            _ => None,
+        };
+        names.push(TableName { database, name: name.into() });
+    }
+    names
 }
 
-/// Where `sql` has `database` before a table's name, as opposed to a table or an alias of that name before a column's.
-/// `tables` are those that it reads. Each place is that of the name and that of the dot.
+/// Finds where `sql` has `database.` before a table's name, as opposed to a table or an alias of
+/// that name before a column's. `tables` are the tables that `sql` reads. The result maps the byte
+/// offset of each such database name to the byte offset of its dot.
+// RENAME: database_qualifier_offsets
 pub fn places_of_database(
     sql: &str,
     tables: &[TableName],
     database: &str,
 ) -> HashMap<usize, usize> {
-    let is_there = |table: &&TableName| {
-        table.database.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(database))
-    };
-    let qualified: HashSet<String> =
-        tables.iter().filter(is_there).map(|table| table.name.to_ascii_lowercase()).collect();
+    let mut tables_in_database = HashSet::new();
+    for table in tables {
+        if table.database.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(database)) {
+            tables_in_database.insert(table.name.to_ascii_lowercase());
+        }
+    }
     let all: Vec<Token> = tokens(sql).collect();
-    let is_place = |&(at, run): &(usize, &[Token])| {
-        run[0].names(database)
-            && run[1].is(".")
-            && (run[2].name().is_some_and(|name| qualified.contains(&name.to_ascii_lowercase()))
-                || all.get(at + 3).is_some_and(|next| next.is(".")))
-    };
-    all.windows(3)
-        .enumerate()
-        .filter(is_place)
-        .map(|(_, run)| (run[0].start, run[1].start))
-        .collect()
+    let mut offsets = HashMap::new();
+    for at in 0..all.len() {
+        let [qualifier, dot, name, rest @ ..] = &all[at..] else { break };
+        if !qualifier.names(database) || !dot.is(".") {
+            continue;
+        }
+        let names_a_table =
+            name.name().is_some_and(|name| tables_in_database.contains(&name.to_ascii_lowercase()));
+        let has_three_parts = rest.first().is_some_and(|next| next.is("."));
+        if names_a_table || has_three_parts {
+            offsets.insert(qualifier.start, dot.start);
+        }
+    }
+    offsets
 }
 
-/// A stored view's query without `main.` before its tables, which can mean no other database there. None if a name
-/// would then mean a `WITH` clause.
+/// Removes `main.` before the tables in a stored view's query, where a bare name can mean no other
+/// database anyway. Returns `None` if a table's name would then refer to a `WITH` clause.
+// RENAME: without_main_qualifiers
 pub fn without_main(query: &str) -> Option<String> {
     if !tokens(query).any(|token| token.names("main")) {
         return Some(query.into());

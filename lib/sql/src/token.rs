@@ -1,73 +1,90 @@
-//! Splits SQL where SQLite's tokenizer does, as far as strings, names, comments and `;` go.
+//! Splits SQL into tokens. Strings, names, comments and `;` begin and end exactly where they do for
+//! SQLite's own tokenizer. An operator such as `<=` is split into its characters.
 
 use std::borrow::Cow;
 
+/// The kind of a token of SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// RENAME: TokenKind
 pub enum Kind {
     /// A keyword or a bare name.
     Word,
     /// A name in double quotes, backticks or brackets.
     QuotedName,
+    /// A string literal, in single quotes.
     String,
-    /// A number or a BLOB.
+    /// A numeric literal or a BLOB literal.
     Literal,
+    /// A placeholder for a bound value, such as `?`, `:name` or `$name`.
     Placeholder,
     /// One character of an operator or of punctuation.
     Symbol,
-    /// SQLite rejects any statement that holds one.
+    /// Text that forms no token, such as an unclosed string. SQLite rejects any statement that
+    /// holds such text.
     Illegal,
 }
 
+/// One token of SQL, and where it is in the SQL's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
+    /// Whether the token is a word, a string, a symbol and so on.
     pub kind: Kind,
+    /// The token as it is written, with any quotes.
     pub text: &'a str,
-    /// Bytes into the SQL.
+    /// The byte offset in the SQL at which the token starts.
     pub start: usize,
 }
 
 impl<'a> Token<'a> {
+    /// The byte offset in the SQL just past the token.
     pub fn end(&self) -> usize {
         self.start + self.text.len()
     }
 
-    /// Whether this is the given keyword or symbol.
+    /// Whether the token is the given keyword or symbol, in any letter case.
     pub fn is(&self, text: &str) -> bool {
         self.text.eq_ignore_ascii_case(text)
     }
 
+    /// Whether the token is a name in double quotes. SQLite takes such a name for a string if no
+    /// column has it.
     pub fn is_double_quoted(&self) -> bool {
         self.kind == Kind::QuotedName && self.text.starts_with('"')
     }
 
-    /// The name that this token could stand for. SQLite takes a string for a name in many places.
+    /// The name that the token could stand for, without quotes. A string counts too, since SQLite
+    /// takes a string for a name in many places.
+    // RENAME: as_name
     pub fn name(&self) -> Option<Cow<'a, str>> {
         match self.kind {
             Kind::Word => Some(self.text.into()),
             Kind::QuotedName | Kind::String => {
-                let (quote, inner) = (&self.text[..1], &self.text[1..self.text.len() - 1]);
-                let escapes = quote != "[" && inner.contains(quote);
-                Some(if escapes {
-                    inner.replace(&quote.repeat(2), quote).into()
+                let quote = &self.text[..1];
+                let inner = &self.text[1..self.text.len() - 1];
+                let has_doubled_quotes = quote != "[" && inner.contains(quote);
+                if has_doubled_quotes {
+                    Some(inner.replace(&quote.repeat(2), quote).into())
                 } else {
-                    inner.into()
-                })
+                    Some(inner.into())
+                }
             }
             _ => None,
         }
     }
 
+    /// Whether the token could stand for `name`, with or without quotes and in any letter case.
+    // RENAME: is_name
     pub fn names(&self, name: &str) -> bool {
         self.name().is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
 }
 
-/// The tokens of `sql`, without space and comments.
+/// Splits `sql` into its tokens, and leaves out white space and comments.
 pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
     let mut start = 0;
     std::iter::from_fn(move || {
         while start < sql.len() {
-            let (kind, length) = scan(&sql.as_bytes()[start..]);
+            let (kind, length) = scan_token(&sql.as_bytes()[start..]);
             start += length;
             if let Some(kind) = kind {
                 return Some(Token {
@@ -81,9 +98,11 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
     })
 }
 
-/// `sql` with the tokens replaced for which `replace` returns something.
+/// Copies `sql`, and replaces each token for which `replace` returns a new text.
+// RENAME: replace_tokens
 pub fn rewrite<'a>(sql: &'a str, mut replace: impl FnMut(&Token<'a>) -> Option<String>) -> String {
-    let (mut rewritten, mut copied) = (String::with_capacity(sql.len()), 0);
+    let mut rewritten = String::with_capacity(sql.len());
+    let mut copied = 0;
     for token in tokens(sql) {
         if let Some(replacement) = replace(&token) {
             rewritten += &sql[copied..token.start];
@@ -94,9 +113,10 @@ pub fn rewrite<'a>(sql: &'a str, mut replace: impl FnMut(&Token<'a>) -> Option<S
     rewritten + &sql[copied..]
 }
 
-/// The same SQL without its comments: whatever stands between two tokens becomes one space.
+/// Removes the comments from `sql`. Whatever stands between two tokens becomes one space.
 pub fn without_comments(sql: &str) -> String {
-    let (mut plain, mut end) = (String::with_capacity(sql.len()), 0);
+    let mut plain = String::with_capacity(sql.len());
+    let mut end = 0;
     for token in tokens(sql) {
         if token.start > end && !plain.is_empty() {
             plain.push(' ');
@@ -107,22 +127,26 @@ pub fn without_comments(sql: &str) -> String {
     plain
 }
 
-/// A statement without the `;` that people end it with.
+/// Cuts `sql` after its last token other than `;`.
 pub fn without_final_semicolons(sql: &str) -> &str {
     &sql[..tokens(sql).filter(|token| !token.is(";")).last().map_or(0, |last| last.end())]
 }
 
+/// Whether SQLite allows this byte in a name without quotes. Every byte of a non-ASCII character is
+/// allowed.
 pub(crate) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }
 
-fn is_space(byte: u8) -> bool {
+/// Whether SQLite takes this byte for white space, within a run of white space.
+fn is_space_byte(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
 
-/// The kind and length of what `rest` starts with. Space and comments have no kind.
-fn scan(rest: &[u8]) -> (Option<Kind>, usize) {
-    let run = |from: usize, holds: fn(u8) -> bool| {
+/// The kind and the length in bytes of the token that `rest` starts with. White space and comments
+/// have a length but no kind.
+fn scan_token(rest: &[u8]) -> (Option<Kind>, usize) {
+    let end_of_run = |from: usize, holds: fn(u8) -> bool| {
         from + rest[from..].iter().take_while(|&&b| holds(b)).count()
     };
     let closed_by =
@@ -131,49 +155,60 @@ fn scan(rest: &[u8]) -> (Option<Kind>, usize) {
             None => (Some(Kind::Illegal), rest.len()),
         };
     match rest {
-        // A vertical tab continues space but cannot begin it.
-        [b' ' | b'\t' | b'\n' | b'\x0c' | b'\r', ..] => (None, run(1, is_space)),
+        // A vertical tab continues white space, but cannot begin it.
+        [b' ' | b'\t' | b'\n' | b'\x0c' | b'\r', ..] => (None, end_of_run(1, is_space_byte)),
+        // SQLite takes a UTF-8 byte order mark for white space.
         [0xef, 0xbb, 0xbf, ..] => (None, 3),
-        [b'-', b'-', ..] => (None, run(2, |b| b != b'\n')),
+        [b'-', b'-', ..] => (None, end_of_run(2, |b| b != b'\n')),
         [b'/', b'*', _, ..] => {
             (None, rest[2..].windows(2).position(|w| w == b"*/").map_or(rest.len(), |at| at + 4))
         }
-        [b'\'', ..] => quoted(rest, Kind::String),
-        [b'"' | b'`', ..] => quoted(rest, Kind::QuotedName),
+        [b'\'', ..] => scan_quoted(rest, Kind::String),
+        [b'"' | b'`', ..] => scan_quoted(rest, Kind::QuotedName),
         [b'[', ..] => closed_by(1, b']', Kind::QuotedName),
         [b'x' | b'X', b'\'', ..] => closed_by(2, b'\'', Kind::Literal),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
-            (Some(Kind::Literal), run(1, |b| is_name_byte(b) || b == b'.'))
+            (Some(Kind::Literal), end_of_run(1, |b| is_name_byte(b) || b == b'.'))
         }
-        [b'?', ..] => (Some(Kind::Placeholder), run(1, |b| b.is_ascii_digit())),
-        [b'$' | b':' | b'@' | b'#', ..] => named_placeholder(rest),
-        [first, ..] if is_name_byte(*first) => (Some(Kind::Word), run(1, is_name_byte)),
+        [b'?', ..] => (Some(Kind::Placeholder), end_of_run(1, |b| b.is_ascii_digit())),
+        [b'$' | b':' | b'@' | b'#', ..] => scan_named_placeholder(rest),
+        [first, ..] if is_name_byte(*first) => (Some(Kind::Word), end_of_run(1, is_name_byte)),
         [first, ..] if b"-()+*/%=<>!|,&~.;".contains(first) => (Some(Kind::Symbol), 1),
         _ => (Some(Kind::Illegal), 1),
     }
 }
 
-fn quoted(rest: &[u8], kind: Kind) -> (Option<Kind>, usize) {
+/// The kind and the length of the quoted token that `rest` starts with. A doubled quote does not
+/// end the token, and a token that is never closed is illegal.
+fn scan_quoted(rest: &[u8], kind: Kind) -> (Option<Kind>, usize) {
+    let quote = rest[0];
     let mut at = 1;
     while at < rest.len() {
-        match (rest[at] == rest[0], rest.get(at + 1) == Some(&rest[0])) {
-            (true, true) => at += 2,
-            (true, false) => return (Some(kind), at + 1),
-            (false, _) => at += 1,
+        if rest[at] != quote {
+            at += 1;
+        } else if rest.get(at + 1) == Some(&quote) {
+            at += 2;
+        } else {
+            return (Some(kind), at + 1);
         }
     }
     (Some(Kind::Illegal), rest.len())
 }
 
-/// SQLite also reads Tcl's `$a::b` and `$a(anything)`, and the latter can hold a quote or a `;`.
-fn named_placeholder(rest: &[u8]) -> (Option<Kind>, usize) {
-    let (mut at, mut kind) = (1, Kind::Illegal);
+/// The kind and the length of the placeholder, such as `:name`, that `rest` starts with. SQLite
+/// also reads Tcl's forms `$a::b` and `$a(anything)`, and the latter can hold a quote or a `;`.
+fn scan_named_placeholder(rest: &[u8]) -> (Option<Kind>, usize) {
+    let mut at = 1;
+    let mut kind = Kind::Illegal;
     loop {
         match &rest[at..] {
-            [byte, ..] if is_name_byte(*byte) => (at, kind) = (at + 1, Kind::Placeholder),
+            [byte, ..] if is_name_byte(*byte) => {
+                at += 1;
+                kind = Kind::Placeholder;
+            }
             [b':', b':', ..] => at += 2,
             [b'(', suffix @ ..] if kind == Kind::Placeholder => {
-                let length = suffix.iter().take_while(|&&b| !is_space(b) && b != b')').count();
+                let length = suffix.iter().take_while(|&&b| !is_space_byte(b) && b != b')').count();
                 return match suffix.get(length) {
                     Some(b')') => (Some(kind), at + length + 2),
                     _ => (Some(Kind::Illegal), at + length + 1),

@@ -1,213 +1,364 @@
-//! A query, with what each name in it refers to.
+//! The tree of a resolved query, in which each name is linked to what it refers to.
 //!
-//! Each use of a `WITH` clause or of an expanded view is a query of its own, as it is to SQLite. Negations such as
-//! `NOT IN` are a `NOT` around the plain form, `IN table` is `IN (SELECT * FROM table)`, a `*` is its columns, and
-//! `USING` and `NATURAL` are the equalities that they stand for.
+//! # Terms
+//!
+//! - A **query** is the statement itself, a subquery, one use of a `WITH` clause, or one use of an
+//!   expanded view. Each use is a query of its own, as it is to SQLite.
+//! - An **arm** is one `SELECT` of a query. A compound such as `a UNION b` has several, and a
+//!   `VALUES` list has one for each row.
+//! - A **source** is one entry of a `FROM` clause: a table, a view, a table-valued function, a
+//!   subquery or a `WITH` clause.
+//! - A **result** is one column of an arm's output.
+//! - A view is **expanded** if the caller gave its definition, so that the tree holds its query.
+//!   Otherwise the view is a source like a table.
+//!
+//! # What always holds
+//!
+//! 1. Queries and sources are kept in two flat lists, and refer to each other by position.
+//! 2. A query comes after all the queries inside it, so the statement's own is the last.
+//! 3. The sources of a query and of its subqueries are next to each other in their list.
+//! 4. Shorthands are spelt out. `NOT IN` and the like are a `NOT` around the plain form, `IN table`
+//!    is `IN (SELECT * FROM table)`, a `*` is its columns, and `USING` and `NATURAL` are the
+//!    equalities that they stand for.
+//!
+//! # An example
+//!
+//! ```text
+//! SELECT n FROM (SELECT name AS n FROM customers) c
+//!
+//! sources[0]  the table customers
+//! queries[0]  one arm, from source 0. Its result n is the column name of source 0
+//! sources[1]  c, which stands for query 0
+//! queries[1]  one arm, from source 1. Its result is column 0 of source 1
+//! ```
+//!
+//! `origin_column` follows that last result back to `customers.name`.
 
 use std::{ops::Range, rc::Rc};
 
+use crate::functions::find_function;
+
+/// The position of a row source, such as a table in `FROM`, in a tree's list of sources.
 pub type SourceId = usize;
+/// The position of a query or subquery in a tree's list of queries.
 pub type QueryId = usize;
 
+/// A parsed `SELECT` statement in which each name is linked to what it refers to.
 #[derive(Debug, Default)]
+// RENAME: QueryTree
 pub struct Tree {
-    /// Each after the queries inside it, so the last is the statement's own.
+    /// The statement's query and all its subqueries. Each comes after the queries inside it, so the
+    /// last is the statement's own.
     pub queries: Vec<Query>,
+    /// The entries of all the `FROM` clauses, in the statement and in its subqueries.
     pub sources: Vec<Source>,
-    /// It has a join in parentheses with an alias, `USING` or `NATURAL`. Its tables are right, but its columns may not be.
+    /// Whether the statement has a join in parentheses with an alias, `USING` or `NATURAL`. The
+    /// tree then has the right tables, but may link a name to the wrong column.
     pub is_approximate: bool,
-    /// Each source whose rowid some name means, or would mean if the source had one.
+    /// The sources whose rowid a name in the statement refers to, or would refer to if the source
+    /// had a rowid.
     pub rowid_candidates: Vec<RowidCandidate>,
 }
 
-/// A source that was searched for a name such as `oid`, in a query where no source has a column of that name.
+/// A source that was searched for a rowid name such as `oid`, in a query where no source has a
+/// column of that name.
 #[derive(Debug)]
 pub struct RowidCandidate {
+    /// The source that was searched for the rowid name.
     pub source: SourceId,
+    /// The rowid name as the statement spells it: `rowid`, `_rowid_` or `oid`.
     pub name: String,
 }
 
+/// One query in a tree: the statement itself, a subquery, or one use of a `WITH` clause or a view.
 #[derive(Debug)]
+// RENAME: ResolvedQuery
 pub struct Query {
+    /// How the statement uses this query.
     pub role: Role,
-    /// More than one for a compound query or a `VALUES` list.
+    /// The query's `SELECT`s. A compound query such as `a UNION b` has several, and a `VALUES` list
+    /// has one for each row.
     pub arms: Vec<Select>,
+    /// The terms of the query's `ORDER BY` clause.
     pub order: Vec<Sort>,
-    /// The `LIMIT`, and then the `OFFSET`.
+    /// The expression after `LIMIT` and then the one after `OFFSET`, as far as the query has them.
     pub limit: Vec<Expr>,
-    /// Those that it and its subqueries read. A column of any other is an outer query's.
+    /// The sources that this query and its subqueries read. A column of any other source belongs to
+    /// an outer query.
     pub sources: Range<SourceId>,
-    /// It is written in a view's definition, and not in the statement.
+    /// Whether the query is written in a view's definition, and not in the statement itself.
     pub is_in_view: bool,
 }
 
+/// How a statement uses one of its queries.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// RENAME: QueryRole
 pub enum Role {
+    /// The query is the statement itself.
     Statement,
-    /// A subquery in `FROM`, a `WITH` clause or a view.
+    /// The query is read like a table: it is a subquery in `FROM`, a `WITH` clause or a view.
     Table,
-    /// The same, with a list that names its columns by position.
+    /// The query is a `WITH` clause with a list that names its columns by position, as in `WITH
+    /// t(a, b)`.
     RenamedTable,
+    /// The query follows `EXISTS`, so the values of its results do not matter.
     Exists,
-    /// After `IN`, or as a value.
+    /// The query gives values to an expression: it follows `IN`, or is a scalar subquery.
     Values,
 }
 
+/// One `SELECT` of a query with its clauses, or one row of a `VALUES` list.
 #[derive(Debug, Default)]
+// RENAME: SelectArm
 pub struct Select {
-    /// Such as `UNION ALL`. Empty for the first arm.
+    /// The compound operator before this `SELECT`, such as `UNION ALL`. The text is empty for a
+    /// query's first `SELECT`.
     pub operator: &'static str,
+    /// Whether this is a `SELECT DISTINCT`.
     pub is_distinct: bool,
+    /// The result columns, with each `*` replaced by the columns that it stands for.
     pub results: Vec<Output>,
+    /// The entries of the `FROM` clause, in order.
     pub from: Vec<Join>,
+    /// The condition of the `WHERE` clause.
     pub filter: Option<Expr>,
+    /// The terms of the `GROUP BY` clause.
     pub groups: Vec<Expr>,
+    /// The condition of the `HAVING` clause.
     pub having: Option<Expr>,
 }
 
+/// One result column of a `SELECT`.
 #[derive(Debug)]
+// RENAME: ResultColumn
 pub struct Output {
+    /// The expression that computes the result column.
     pub expr: Expr,
+    /// The result's alias, or else the name of the column that it selects. The text is empty for
+    /// any other expression in a `SELECT`.
     pub name: String,
+    /// Where the result column's name comes from.
     pub naming: Naming,
 }
 
+/// Where the name of a result column comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// RENAME: ResultNaming
 pub enum Naming {
+    /// The result has an alias, as in `total AS revenue`.
     Alias,
+    /// The result is one of the columns that a `*` stands for, and has that column's name.
     Star,
-    /// The result is named after its column or its text.
+    /// The result has no alias, so SQLite names it after its column or its text.
     Implied,
 }
 
+/// One entry of a `FROM` clause, and how it is joined to the entries before it.
 #[derive(Debug)]
+// RENAME: JoinedSource
 pub struct Join {
+    /// The table, view, function or subquery that this entry of `FROM` reads.
     pub source: SourceId,
+    /// The kind of join between this source and the earlier ones.
     pub kind: JoinKind,
+    /// The join's condition: its `ON` clause, or the equalities that `USING` or `NATURAL` stands
+    /// for.
     pub on: Option<Expr>,
-    /// The positions of its columns that `USING` or `NATURAL` merges with an earlier source's.
+    /// The positions of this source's columns that `USING` or `NATURAL` merges with an earlier
+    /// source's.
+    // RENAME: merged_columns
     pub merged: Vec<usize>,
+    /// Whether this is a `NATURAL` join.
     pub is_natural: bool,
 }
 
+/// How an entry of a `FROM` clause is joined to the entries before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JoinKind {
-    /// Also the first source, and one after a comma.
+    /// A plain `JOIN`. The first source of a `FROM` clause, and a source after a comma, count as
+    /// this too.
     Inner,
+    /// A `CROSS JOIN`.
     Cross,
+    /// A `LEFT JOIN`.
     Left,
+    /// A `RIGHT JOIN`.
     Right,
+    /// A `FULL JOIN`.
     Full,
-    /// A member of a group in parentheses that has an outer join, whose nesting the tree does not keep.
+    /// The source is in a parenthesized group of joins that involves an outer join. The tree does
+    /// not keep the nesting of such a group.
     Nested,
 }
 
+/// Something that a `FROM` clause reads rows from: a table, a view, a table-valued function, a
+/// subquery or a `WITH` clause.
 #[derive(Debug, Default)]
+// RENAME: RowSource
 pub struct Source {
-    /// What qualifies its columns: its alias, or else its name.
+    /// The name that qualifies the source's columns: its alias, or else its own name.
     pub name: String,
-    /// None for a subquery or a `WITH` clause.
+    /// The table, view or function that the source names. A subquery and a `WITH` clause have none.
     pub table: Option<TableName>,
-    /// None for a table, a view that is not expanded, and a recursive clause inside itself.
+    /// The query that gives the source's rows. A table has none, nor has a view that is not
+    /// expanded, or a recursive `WITH` clause where it refers to itself.
     pub query: Option<QueryId>,
-    /// Only a table-valued function has these.
+    /// The arguments, if the source is a call of a table-valued function.
     pub arguments: Option<Vec<Expr>>,
-    /// Those of `*`. None where the schema does not know it.
+    /// The names of the columns that `SELECT *` gives from the source, if they are known.
     pub columns: Option<Rc<[String]>>,
+    /// Whether the source refers to a `WITH` clause.
+    // RENAME: is_with_clause
     pub is_clause: bool,
+    /// Whether the source is written in a view's definition, and not in the statement itself.
     pub is_in_view: bool,
 }
 
+/// The name of a table, a view or a table-valued function, without quotes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableName {
+    /// The database that qualifies the table's name, such as `crm` in `crm.people`.
     pub database: Option<String>,
+    /// The table's own name, such as `people` in `crm.people`.
     pub name: String,
 }
 
+/// One term of an `ORDER BY` clause.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME: SortTerm
 pub struct Sort {
+    /// The expression that the rows are sorted by.
     pub expr: Expr,
+    /// Whether the term says `DESC`.
     pub descending: bool,
-    /// If `NULLS` says so.
+    /// `Some(true)` for `NULLS FIRST`, `Some(false)` for `NULLS LAST`, and `None` if the term says
+    /// neither.
     pub nulls_first: Option<bool>,
 }
 
+/// A SQL expression: an operation and its operands.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
+    /// The kind of the expression, such as a column, a literal or an operator.
     pub op: Op,
+    /// The operands of the operator, or the arguments of the function call.
     pub args: Vec<Expr>,
 }
 
+/// The kind of a SQL expression. The operands are in the expression's `args`.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME: ExprKind
 pub enum Op {
+    /// A column of one of the tree's sources.
     Column(Column),
-    /// A name that no known source has. To SQLite it is a string or an error.
+    /// A name that matches no known column. SQLite takes such a name for a string, or reports an
+    /// error.
     Unknown(Written),
-    /// A result, meant by its alias or its number. The argument is the result's expression.
+    /// A reference to one of the query's result columns, by its alias or its number. The only
+    /// operand is a copy of that result's expression.
     Result {
+        /// The position of the result column, counted from 0.
         at: usize,
+        /// Whether the result column is referred to by its number, as in `ORDER BY 2`.
         is_number: bool,
     },
+    /// The literal `NULL`.
     Null,
+    /// The literal `TRUE` or `FALSE`.
     Truth(bool),
+    /// A numeric literal, as it is written.
     Number(String),
+    /// A string literal's value, without its quotes.
     Text(String),
-    /// A BLOB, or a word such as `CURRENT_DATE`.
+    /// A BLOB literal, or a keyword such as `CURRENT_DATE`, as it is written.
     Literal(String),
-    /// With its `:`.
+    /// A placeholder such as `:tenant`, with its leading `:`.
     Variable(String),
+    /// A function call. The operands are the function's arguments.
     Call(Box<Call>),
-    /// `NOT`, `-`, `+` or `~`.
+    /// A unary operator: `NOT`, `-`, `+` or `~`.
     Prefix(&'static str),
-    /// In its usual spelling, such as `<>` and `IS NOT`. A third argument is `LIKE`'s `ESCAPE`.
+    /// A binary operator in its usual spelling, such as `<>` or `IS NOT`. A third operand is the
+    /// `ESCAPE` of a `LIKE`.
     Infix(&'static str),
+    /// `a BETWEEN b AND c`, with those three operands.
     Between,
-    /// The first argument is looked for among the others.
+    /// `a IN (b, c, …)`. The first operand is looked for among the others.
     InList,
+    /// `a IN (SELECT …)`. The only operand is looked for among the rows of this subquery.
     InQuery(QueryId),
+    /// `EXISTS (SELECT …)`, with this subquery.
     Exists(QueryId),
+    /// A subquery that is used as a value.
     Scalar(QueryId),
-    /// The base if it has one, each `WHEN` and its `THEN`, and the `ELSE` if that leaves one over.
+    /// A `CASE` expression. The operands are the base if there is one, then each `WHEN` followed by
+    /// its `THEN`, and last the `ELSE` if there is one.
     Case {
+        /// Whether an expression stands between `CASE` and the first `WHEN`.
         has_base: bool,
     },
+    /// A `CAST` of the operand to this type.
     Cast(String),
+    /// A `COLLATE` that gives the operand this collation.
     Collate(String),
+    /// A row value such as `(a, b)`.
     Row,
 }
 
+/// A reference in an expression to a column of one of the tree's sources.
 #[derive(Clone, Debug)]
+// RENAME: ColumnRef
 pub struct Column {
+    /// The source that the column belongs to.
     pub source: SourceId,
-    /// Among the source's columns. None for a rowid, and for a column of a virtual table that `*` leaves out.
+    /// The column's position among its source's columns. A rowid has none, nor has a virtual
+    /// table's hidden column, which `*` leaves out.
+    // RENAME: position
     pub at: Option<usize>,
+    /// The column's name as the statement writes it.
     pub written: Written,
 }
 
+/// A column's name as a statement writes it, but without quotes.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME: WrittenName
 pub struct Written {
+    /// The table or alias before the column's name, such as `o` in `o.total`.
     pub qualifier: Option<String>,
+    /// The column's own name, such as `total` in `o.total`.
     pub name: String,
 }
 
+/// A call of a SQL function, apart from its arguments.
 #[derive(Clone, Debug, Default, PartialEq)]
+// RENAME: FunctionCall
 pub struct Call {
-    /// In lower case.
+    /// The function's name, in lower case.
     pub name: String,
+    /// Whether the call says `DISTINCT`, as in `count(DISTINCT x)`.
     pub is_distinct: bool,
+    /// The `ORDER BY` terms inside the call's parentheses, as in `group_concat(x ORDER BY y)`.
     pub order: Vec<Sort>,
+    /// The condition of the call's `FILTER (WHERE …)` clause.
     pub filter: Option<Expr>,
+    /// The call's `OVER` clause, if it is a call of a window function.
     pub window: Option<Window>,
 }
 
+/// The `OVER` clause of a window function's call, with any named window filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
+// RENAME: WindowClause
 pub struct Window {
+    /// The terms of the window's `PARTITION BY`.
     pub partition: Vec<Expr>,
+    /// The terms of the window's `ORDER BY`.
     pub order: Vec<Sort>,
+    /// The SQL of the window's frame, such as `ROWS 3 PRECEDING`. The text is empty if the window
+    /// gives none.
     pub frame: String,
 }
 
-/// The same column, however it is written.
+/// Two references are equal if they mean the same column, however each is written.
 impl PartialEq for Column {
     fn eq(&self, other: &Self) -> bool {
         (self.source, self.at) == (other.source, other.at)
@@ -216,6 +367,7 @@ impl PartialEq for Column {
 }
 
 impl Tree {
+    /// The statement's own query, which holds all the others.
     pub fn root(&self) -> &Query {
         self.queries.last().expect("a tree has its statement")
     }
@@ -228,38 +380,40 @@ impl Tree {
             .filter_map(|source| source.table.as_ref())
     }
 
-    /// Every expression and each of its parts, in every query.
+    /// Every expression in every query of the tree, with all its subexpressions.
+    // RENAME: all_subexpressions
     pub fn nodes(&self) -> impl Iterator<Item = &Expr> {
         self.queries.iter().flat_map(|query| self.expressions(query)).flat_map(Expr::nodes)
     }
 
-    /// Those that stand in this query, and not in one inside it.
+    /// The top-level expressions of a query's results and clauses. Those of its subqueries are left
+    /// out.
     pub fn expressions<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Expr> {
         let results = query.arms.iter().flat_map(|arm| &arm.results).map(|output| &output.expr);
         results.chain(self.clauses(query))
     }
 
-    /// The same, without its results.
+    /// The top-level expressions of a query's clauses, from `FROM` to `LIMIT`. Its results and the
+    /// expressions of its subqueries are left out.
+    // RENAME: clause_expressions
     pub fn clauses<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Expr> {
-        let of_join =
-            |join: &'a Join| self.sources[join.source].arguments.iter().flatten().chain(&join.on);
-        let of_arm = move |arm: &'a Select| {
-            arm.from
-                .iter()
-                .flat_map(of_join)
-                .chain(&arm.filter)
-                .chain(&arm.groups)
-                .chain(&arm.having)
-        };
-        query
-            .arms
-            .iter()
-            .flat_map(of_arm)
-            .chain(query.order.iter().map(|sort| &sort.expr))
-            .chain(&query.limit)
+        let mut expressions: Vec<&Expr> = Vec::new();
+        for arm in &query.arms {
+            for join in &arm.from {
+                expressions.extend(self.sources[join.source].arguments.iter().flatten());
+                expressions.extend(&join.on);
+            }
+            expressions.extend(&arm.filter);
+            expressions.extend(&arm.groups);
+            expressions.extend(&arm.having);
+        }
+        expressions.extend(query.order.iter().map(|term| &term.expr));
+        expressions.extend(&query.limit);
+        expressions.into_iter()
     }
 
-    /// The columns that `expr` reads, also in its subqueries.
+    /// The columns that `expr` reads directly, and those that its subqueries read from outside
+    /// themselves.
     pub fn columns_within<'a>(&'a self, expr: &'a Expr) -> Vec<&'a Column> {
         let inner = expr
             .nodes()
@@ -268,29 +422,37 @@ impl Tree {
         expr.columns().chain(inner).collect()
     }
 
-    /// The columns of outer queries that `query` reads.
+    /// The columns of outer queries that `query` reads, which make it a correlated subquery.
     pub fn outer_columns<'a>(&'a self, query: &'a Query) -> Vec<&'a Column> {
-        let joins = query.arms.iter().flat_map(|arm| &arm.from);
-        let inner = joins
-            .filter_map(|join| self.sources[join.source].query)
-            .map(|inner| &self.queries[inner]);
-        let mut all: Vec<&Column> =
-            self.expressions(query).flat_map(|expr| self.columns_within(expr)).collect();
-        all.extend(inner.flat_map(|inner| self.outer_columns(inner)));
-        all.retain(|column| !query.sources.contains(&column.source));
-        all
+        let mut columns = Vec::new();
+        for expr in self.expressions(query) {
+            columns.extend(self.columns_within(expr));
+        }
+        for join in query.arms.iter().flat_map(|arm| &arm.from) {
+            if let Some(subquery) = self.sources[join.source].query {
+                columns.extend(self.outer_columns(&self.queries[subquery]));
+            }
+        }
+        columns.retain(|column| !query.sources.contains(&column.source));
+        columns
     }
 
-    /// The results that a column of a subquery, a `WITH` clause or an expanded view stands for: one in each arm.
+    /// The results that give a column of a subquery, a `WITH` clause or an expanded view its
+    /// values: one from each `SELECT` of that query. A table's column has none.
+    // RENAME: results_behind
     pub fn behind(&self, column: &Column) -> impl Iterator<Item = &Output> + use<'_> {
-        let (query, at) = (self.sources[column.source].query, column.at);
-        query
-            .into_iter()
-            .flat_map(|query| &self.queries[query].arms)
-            .filter_map(move |arm| arm.results.get(at?))
+        let arms: &[Select] = match self.sources[column.source].query {
+            Some(query) => &self.queries[query].arms,
+            None => &[],
+        };
+        let position = column.at;
+        arms.iter().filter_map(move |arm| arm.results.get(position?))
     }
 
-    /// The stored column that `expr` passes on as it is, through any number of subqueries and expanded views.
+    /// The table and column whose value `expr` passes on unchanged, through any number of
+    /// subqueries and expanded views. A computed value has none, nor has a column of a compound
+    /// query.
+    // RENAME: origin_column
     pub fn origin<'a>(&'a self, mut expr: &'a Expr) -> Option<(&'a TableName, &'a Column)> {
         loop {
             let column = expr.column()?;
@@ -303,7 +465,9 @@ impl Tree {
         }
     }
 
-    /// As its source spells it.
+    /// A column's name as its source declares it, which may differ in letter case from how the
+    /// statement writes it.
+    // RENAME: declared_name
     pub fn name_of<'a>(&'a self, column: &'a Column) -> &'a str {
         let declared = self.sources[column.source].columns.as_deref().zip(column.at);
         declared.map_or(&column.written.name, |(columns, at)| &columns[at])
@@ -311,44 +475,57 @@ impl Tree {
 }
 
 impl Expr {
+    /// Makes an expression of the kind `op` with the operands `args`.
     pub fn new(op: Op, args: impl Into<Vec<Self>>) -> Self {
         Self { op, args: args.into() }
     }
 
-    /// Its arguments, and a call's other clauses.
+    /// The expression's direct subexpressions: its operands and, for a function call, the
+    /// expressions in the call's `FILTER`, `ORDER BY` and `OVER` clauses.
+    // RENAME: children
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
-        let call = self.call();
-        let window = call.and_then(|call| call.window.as_ref());
-        let sorts = call
-            .into_iter()
-            .flat_map(|call| &call.order)
-            .chain(window.into_iter().flat_map(|window| &window.order));
-        (self.args.iter().chain(call.and_then(|call| call.filter.as_ref())))
-            .chain(window.into_iter().flat_map(|window| &window.partition))
-            .chain(sorts.map(|sort| &sort.expr))
+        let mut in_clauses: Vec<&Self> = Vec::new();
+        if let Some(call) = self.call() {
+            in_clauses.extend(&call.filter);
+            if let Some(window) = &call.window {
+                in_clauses.extend(&window.partition);
+            }
+            in_clauses.extend(call.order.iter().map(|term| &term.expr));
+            if let Some(window) = &call.window {
+                in_clauses.extend(window.order.iter().map(|term| &term.expr));
+            }
+        }
+        self.args.iter().chain(in_clauses)
     }
 
-    /// Itself and all its parts, but not what its subqueries hold.
+    /// The expression itself and its subexpressions at every depth, but not those inside its
+    /// subqueries.
+    // RENAME: subexpressions
     pub fn nodes(&self) -> impl Iterator<Item = &Self> {
-        let (mut next, mut pending) = (Some(self), Vec::new());
+        let mut pending = vec![self];
         std::iter::from_fn(move || {
-            let expr = next.take().or_else(|| pending.pop())?;
+            let expr = pending.pop()?;
             pending.extend(expr.parts());
             Some(expr)
         })
     }
 
+    /// The column references in the expression at every depth, but not those inside its subqueries.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.nodes()
             .filter_map(|node| if let Op::Column(column) = &node.op { Some(column) } else { None })
     }
 
-    /// Itself, or the result that it refers to.
+    /// For a reference to a result column by alias or number, the result's expression. Any other
+    /// expression is returned as it is.
+    // RENAME: without_alias
     pub fn meant(&self) -> &Self {
         if let Op::Result { .. } = self.op { &self.args[0] } else { self }
     }
 
-    /// The same, without any `COLLATE` or unary `+` around it.
+    /// The expression without any `COLLATE` or unary `+` around it, and with a reference to a
+    /// result column replaced by that result's expression.
+    // RENAME: without_wrappers
     pub fn bare(&self) -> &Self {
         match self.op {
             Op::Result { .. } | Op::Collate(_) | Op::Prefix("+") => self.args[0].bare(),
@@ -356,18 +533,28 @@ impl Expr {
         }
     }
 
+    /// The column that the expression consists of, either directly or through a result's alias or
+    /// number.
+    // RENAME: as_column
     pub fn column(&self) -> Option<&Column> {
         if let Op::Column(column) = &self.meant().op { Some(column) } else { None }
     }
 
+    /// The function call that the expression consists of, if it is a call.
+    // RENAME: as_call
     pub fn call(&self) -> Option<&Call> {
         if let Op::Call(call) = &self.op { Some(call) } else { None }
     }
 
+    /// Whether the expression is a call of one of the functions in `names`, which are in lower
+    /// case.
+    // RENAME: is_call_of
     pub fn calls(&self, names: &[&str]) -> bool {
         self.call().is_some_and(|call| names.contains(&call.name.as_str()))
     }
 
+    /// The subquery of an `IN (SELECT …)`, an `EXISTS` or a scalar subquery. Other expressions have
+    /// none.
     pub fn subquery(&self) -> Option<QueryId> {
         if let Op::InQuery(query) | Op::Exists(query) | Op::Scalar(query) = self.op {
             Some(query)
@@ -376,14 +563,22 @@ impl Expr {
         }
     }
 
-    /// Whether it compares its first argument with the others, or with the results of its subquery.
+    /// Whether the expression compares its first operand with the other operands, or with the rows
+    /// of its subquery. A comparison with a literal `NULL` on the right does not count.
+    // RENAME: is_comparison
     pub fn compares(&self) -> bool {
-        matches!(self.op, Op::Between | Op::InList | Op::InQuery(_))
-            || matches!(self.op, Op::Infix("=" | "<>" | "<" | "<=" | ">" | ">=" | "IS" | "IS NOT"))
-                && self.args[1].op != Op::Null
+        match self.op {
+            Op::Between | Op::InList | Op::InQuery(_) => true,
+            Op::Infix("=" | "<>" | "<" | "<=" | ">" | ">=" | "IS" | "IS NOT") => {
+                self.args[1].op != Op::Null
+            }
+            _ => false,
+        }
     }
 
-    /// The operands of a run of one operator, such as `AND`. Itself, if it is no such run.
+    /// Splits the expression at one binary operator: for `AND`, `a AND b AND c` gives `a`, `b` and
+    /// `c`. An expression of any other kind gives just itself.
+    // RENAME: split_at_operator
     pub fn terms(&self, operator: &str) -> Vec<&Self> {
         match self.op {
             Op::Infix(own) if own == operator => {
@@ -393,43 +588,19 @@ impl Expr {
         }
     }
 
-    /// Whether it is a call that makes one value of a group's rows.
+    /// Whether the expression calls an aggregate function, such as `sum(x)`, without `OVER`.
     pub fn is_aggregate(&self) -> bool {
-        const NAMES: [&str; 26] = [
-            "avg",
-            "avg_once",
-            "corr",
-            "count",
-            "group_concat",
-            "json_group_array",
-            "json_group_object",
-            "jsonb_group_array",
-            "jsonb_group_object",
-            "median",
-            "mode",
-            "percentile",
-            "percentile_cont",
-            "percentile_disc",
-            "regr_intercept",
-            "regr_slope",
-            "stddev",
-            "stddev_pop",
-            "stddev_samp",
-            "string_agg",
-            "sum",
-            "sum_once",
-            "total",
-            "var_pop",
-            "var_samp",
-            "variance",
-        ];
-        self.call().is_some_and(|call| call.window.is_none())
-            && (self.calls(&NAMES) || self.calls(&["min", "max"]) && self.args.len() == 1)
+        let Some(call) = self.call() else { return false };
+        let is_scalar_form = self.calls(&["min", "max"]) && self.args.len() != 1;
+        if call.window.is_some() || is_scalar_form {
+            return false;
+        }
+        find_function(&call.name).is_some_and(|function| function.is_aggregate)
     }
 }
 
 impl Select {
-    /// The terms that its `ON` and `WHERE` clauses join with `AND`.
+    /// The conditions of the `ON` and `WHERE` clauses of this `SELECT`, split at each `AND`.
     pub fn conditions(&self) -> impl Iterator<Item = &Expr> {
         self.from
             .iter()
@@ -437,6 +608,9 @@ impl Select {
             .chain(&self.filter)
             .flat_map(|all| all.terms("AND"))
     }
+
+    /// Whether this `SELECT` aggregates rows: it has `GROUP BY`, or a result that calls an
+    /// aggregate function.
     pub fn is_grouped(&self) -> bool {
         !self.groups.is_empty()
             || self.results.iter().flat_map(|output| output.expr.nodes()).any(Expr::is_aggregate)

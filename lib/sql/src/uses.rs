@@ -1,120 +1,159 @@
-//! What a statement does with the columns that it reads.
+//! Finds what a statement does with the columns that it reads.
 
 use std::collections::HashSet;
 
-use crate::tree::{Column, Expr, Naming, Op, Output, QueryId, Role, Source, Tree};
+use crate::tree::{Column, Expr, Naming, Op, Output, Query, QueryId, Role, Tree};
 
-/// A place where a column's value plays a part, and is not only passed on as a result.
+/// A place where a statement computes with a column's value, or filters, sorts, groups or merges
+/// rows by it. Merely selecting the column is no such use.
+// RENAME: ColumnUse
 pub struct Use<'a> {
-    /// It belongs to a table, or to a view that the tree does not expand.
+    /// The column that is used. The column belongs to a table, or to a view that the tree does not
+    /// expand.
     pub column: &'a Column,
-    /// The operator or the call that takes it. None where rows are filtered, sorted, grouped or merged by it.
+    /// The operator or function call that takes the column as an operand. There is none where rows
+    /// are directly filtered, sorted, grouped or merged by the column.
+    // RENAME: used_by
     pub by: Option<&'a Expr>,
+    /// The query or subquery in which the column is used.
     pub query: QueryId,
 }
 
 impl Tree {
-    /// The columns of tables that `column` stands for, through subqueries that pass them on as they are.
+    /// The columns of tables whose values `column` passes on unchanged, through any subqueries. A
+    /// table's own column gives itself, and a computed column gives nothing.
+    // RENAME: table_columns_behind
     pub fn stored<'a>(&'a self, column: &'a Column) -> Vec<&'a Column> {
-        if self.sources[column.source].table.is_some()
-            && self.sources[column.source].query.is_none()
-        {
+        let source = &self.sources[column.source];
+        if source.table.is_some() && source.query.is_none() {
             return vec![column];
         }
-        self.behind(column)
-            .filter_map(|output| output.expr.column())
-            .flat_map(|inner| self.stored(inner))
-            .collect()
+        let mut table_columns = Vec::new();
+        for result in self.behind(column) {
+            if let Some(inner) = result.expr.column() {
+                table_columns.extend(self.stored(inner));
+            }
+        }
+        table_columns
     }
 
+    /// Every place where the statement does more with a table's column than to select it.
+    // RENAME: column_uses
     pub fn uses(&self) -> Vec<Use<'_>> {
         let mut uses = Vec::new();
         for (id, query) in self.queries.iter().enumerate() {
-            self.clauses(query).for_each(|clause| self.add_uses(clause, None, id, &mut uses));
-            let is_recursive = self.sources[query.sources.clone()]
-                .iter()
-                .any(|source| source.is_clause && source.query.is_none());
-            let only_appends = query.arms[1..].iter().all(|arm| arm.operator == "UNION ALL")
-                && query.order.is_empty()
-                && !is_recursive;
+            for clause in self.clauses(query) {
+                self.add_uses(clause, None, id, &mut uses);
+            }
+            let arms_are_compared = query.arms.len() > 1 && !self.only_appends_arms(query);
             for arm in &query.arms {
-                let merges_rows = arm.is_distinct || query.arms.len() > 1 && !only_appends;
-                let used = arm
-                    .results
-                    .iter()
-                    .filter(|output| merges_rows || output.expr.column().is_none());
-                used.for_each(|output| self.add_uses(&output.expr, None, id, &mut uses));
+                let compares_whole_rows = arm.is_distinct || arms_are_compared;
+                for result in &arm.results {
+                    if compares_whole_rows || result.expr.column().is_none() {
+                        self.add_uses(&result.expr, None, id, &mut uses);
+                    }
+                }
             }
         }
         uses
     }
 
+    /// Whether a compound query only puts the rows of its `SELECT`s one after another: it uses
+    /// `UNION ALL` throughout, and neither sorts nor recurses.
+    fn only_appends_arms(&self, query: &Query) -> bool {
+        let is_recursive = self.sources[query.sources.clone()]
+            .iter()
+            .any(|source| source.is_clause && source.query.is_none());
+        let is_union_all = query.arms[1..].iter().all(|arm| arm.operator == "UNION ALL");
+        is_union_all && query.order.is_empty() && !is_recursive
+    }
+
+    /// Adds to `uses` each table column that `expr` reads. `parent` is the operator or function
+    /// call that has `expr` as an operand.
     fn add_uses<'a>(
         &'a self,
         expr: &'a Expr,
-        by: Option<&'a Expr>,
+        parent: Option<&'a Expr>,
         query: QueryId,
         uses: &mut Vec<Use<'a>>,
     ) {
         if let Some(column) = expr.column() {
-            return uses.extend(self.stored(column).into_iter().map(|column| Use {
-                column,
-                by,
-                query,
-            }));
+            for column in self.stored(column) {
+                uses.push(Use { column, by: parent, query });
+            }
+            return;
         }
         let expr = expr.meant();
-        let inner = expr
-            .subquery()
-            .map(|inner| &self.queries[inner])
-            .filter(|inner| inner.role == Role::Values);
-        let results = inner.into_iter().flat_map(|inner| &inner.arms).flat_map(|arm| &arm.results);
-        for part in results
-            .map(|output| &output.expr)
-            .filter(|result| result.column().is_some())
-            .chain(expr.parts())
+        // A column that a subquery merely selects is used by the expression around the subquery.
+        if let Some(subquery) = expr.subquery()
+            && self.queries[subquery].role == Role::Values
         {
-            self.add_uses(part, Some(expr), query, uses);
+            for result in self.queries[subquery].arms.iter().flat_map(|arm| &arm.results) {
+                if result.expr.column().is_some() {
+                    self.add_uses(&result.expr, Some(expr), query, uses);
+                }
+            }
+        }
+        for child in expr.parts() {
+            self.add_uses(child, Some(expr), query, uses);
         }
     }
 
-    /// The columns of tables without which the statement would mean something else. Any other is only among those of
-    /// a `*`, and nothing goes by its value, its name or its place.
+    /// The table columns without which the statement would mean something else. Any other column
+    /// that it reads is only part of a `*`, and nothing depends on its value, name or position.
+    // RENAME: needed_columns
     pub fn needed(&self) -> Vec<&Column> {
         let mut needed: Vec<&Column> = self.uses().into_iter().map(|found| found.column).collect();
-        // The second of two results with one name is called `name:1` only for as long as the first is there.
-        let has_numbered_name = |source: &&Source| {
-            source.columns.iter().flat_map(|all| all.iter()).any(|name| name.contains(':'))
-        };
-        let renumbered: HashSet<QueryId> = self
-            .sources
-            .iter()
-            .filter(has_numbered_name)
-            .filter_map(|source| source.query)
-            .collect();
+        let with_numbered_names = self.queries_with_numbered_names();
         for (id, query) in self.queries.iter().enumerate() {
-            let numbers =
-                self.clauses(query).flat_map(Expr::nodes).filter_map(|node| match node.op {
-                    Op::Result { at, is_number: true } => Some(at + 1),
-                    _ => None,
-                });
-            let all_count = query.role == Role::RenamedTable;
-            let is_numbered = |at: usize| {
-                let names = &query.arms[0].results;
-                let is_same = |other: &&Output| {
-                    names.get(at).is_some_and(|own| own.name.eq_ignore_ascii_case(&other.name))
-                };
-                renumbered.contains(&id) && names.iter().filter(is_same).count() > 1
-            };
-            let counted = if all_count { usize::MAX } else { numbers.max().unwrap_or(0) };
-            for (at, output) in query.arms.iter().flat_map(|arm| arm.results.iter().enumerate()) {
-                let column = output
-                    .expr
-                    .column()
-                    .filter(|_| output.naming != Naming::Star || at < counted || is_numbered(at));
-                needed.extend(column.into_iter().flat_map(|column| self.stored(column)));
+            let fixed_positions = self.count_results_fixed_by_position(query);
+            let has_numbered_names = with_numbered_names.contains(&id);
+            for arm in &query.arms {
+                for (position, result) in arm.results.iter().enumerate() {
+                    let Some(column) = result.expr.column() else { continue };
+                    let is_needed = result.naming != Naming::Star
+                        || position < fixed_positions
+                        || has_numbered_names && shares_its_name(&query.arms[0].results, position);
+                    if is_needed {
+                        needed.extend(self.stored(column));
+                    }
+                }
             }
         }
         needed
     }
+
+    /// The subqueries that have a column with a name such as `id:1`. SQLite gives that name to the
+    /// second result called `id`, so the name holds only while the first `id` is there.
+    fn queries_with_numbered_names(&self) -> HashSet<QueryId> {
+        let mut queries = HashSet::new();
+        for source in &self.sources {
+            let names = source.columns.as_deref().unwrap_or_default();
+            if names.iter().any(|name| name.contains(':')) {
+                queries.extend(source.query);
+            }
+        }
+        queries
+    }
+
+    /// How many of a query's first results must keep their positions, because of a term such as
+    /// `ORDER BY 3`. Where a list names the results by position, all of them must.
+    fn count_results_fixed_by_position(&self, query: &Query) -> usize {
+        if query.role == Role::RenamedTable {
+            return usize::MAX;
+        }
+        let mut count = 0;
+        for node in self.clauses(query).flat_map(Expr::nodes) {
+            if let Op::Result { at, is_number: true } = node.op {
+                count = count.max(at + 1);
+            }
+        }
+        count
+    }
+}
+
+/// Whether another of the `results` has the same name as the result at `position`.
+fn shares_its_name(results: &[Output], position: usize) -> bool {
+    let Some(own) = results.get(position) else { return false };
+    results.iter().filter(|other| other.name.eq_ignore_ascii_case(&own.name)).count() > 1
 }

@@ -1,4 +1,4 @@
-//! The tree against SQLite itself, on generated queries.
+//! Compares the resolver's tree with what SQLite itself does, on generated queries.
 
 use std::{
     collections::BTreeSet,
@@ -42,7 +42,8 @@ fn schema(table: &TableName) -> Option<Rc<Relation>> {
     }))
 }
 
-/// Few names, so that they often shadow each other. Most of what this makes is not valid, and is skipped.
+/// Generates random queries. They use few names, so that the names often shadow each other. Most
+/// of the queries are not valid, and are skipped.
 fn made(random: &mut Rng, kind: char, depth: u32, merges: bool) -> String {
     let forms: &[&str] = match kind {
         'N' => &["a", "b", "d", "x", "A", "\"b\"", "[d]", "c"],
@@ -145,7 +146,8 @@ fn the_tree_has_exactly_the_columns_that_the_authorizer_hears_of() {
         if let AuthAction::Read { table_name, column_name } = context.action
             && !column_name.is_empty()
         {
-            // After an alias it can name the wrong database, so that is left to the next test.
+            // After an alias the authorizer can name the wrong database, so that case is left to
+            // the next test.
             shared.lock().unwrap().insert(format!("{table_name}.{column_name}").to_lowercase());
         }
         Authorization::Allow
@@ -163,7 +165,8 @@ fn the_tree_has_exactly_the_columns_that_the_authorizer_hears_of() {
     assert!(compared > 3000, "{compared}");
 }
 
-/// The authorizer hears nothing of `USING` and `NATURAL`. So every name is printed with the source that the tree gave it.
+/// The authorizer is not asked about the columns of `USING` and `NATURAL`. So this test prints each
+/// name with the source that the tree gave it.
 #[test]
 fn a_query_with_every_name_spelt_out_gives_the_same_rows() {
     let db = database();
@@ -310,7 +313,7 @@ fn very_deep_or_multiplying_sql_is_refused_without_a_crash() {
         format!("SELECT {}1", "NOT ".repeat(200_000)),
         format!("WITH c0 AS (SELECT 1){doubling} SELECT * FROM c59"),
     ];
-    // As much stack as a process's main thread has.
+    // The thread gets as much stack as a process's main thread has.
     let check =
         move || all.iter().for_each(|sql| assert!(read(sql, &no_schema).is_err(), "{sql:.40}"));
     std::thread::Builder::new().stack_size(8 << 20).spawn(check).unwrap().join().unwrap();

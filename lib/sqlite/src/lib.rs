@@ -1,7 +1,18 @@
-//! SQLite on a database's files, which it can only read. This crate knows no policy.
+//! Runs SQLite on a database's files, which it can only read.
 //!
-//! Each module uses only those before it: `system`, `random`, `reserved`, `error`, `allowance`, `storage`, `functions`, `connection`,
-//! `catalog`, `sampling`.
+//! **Does:** Shows SQLite one committed state of the files (`storage`), opens a connection that
+//! refuses every write (`connection`), reads the schema, even one that another program's extensions
+//! wrote (`catalog`), adds SQL functions (`functions`), and classifies what goes wrong (`error`).
+//!
+//! **Runs in:** The worker and the sealer, which are both confined.
+//!
+//! **Must not know:** What a policy shows or hides, the tools, MCP, or how to open a file by its
+//! path. The files come from the supervisor as read-only descriptors.
+//!
+//! Each module uses only those before it in this list: `system`, `random`, `reserved`, `error`,
+//! `allowance`, `storage`, `functions`, `connection`, `catalog`, `sampling`.
+
+#![deny(missing_docs)]
 
 pub mod allowance;
 pub mod catalog;

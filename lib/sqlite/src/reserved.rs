@@ -1,21 +1,33 @@
-//! The names that the server keeps for itself.
+//! The names in SQL that the server keeps for its own use.
 
-/// Under live hiding the file is attached under this name. Agent SQL may not contain it, and no
-/// message shows it.
+pub use shop_sql_syntax::functions::VARIABLE_FUNCTION;
+use shop_sql_syntax::functions::{FUNCTIONS, FunctionProvider, find_function};
+
+/// The schema name under which the real database is attached when a policy hides something. An
+/// agent's SQL may not contain this name, and no message shows it.
 pub const RESERVED_SCHEMA: &str = "shop_sql_source";
 
-/// The function that `:name` in a rule becomes.
-pub const VARIABLE_FUNCTION: &str = "shop_sql_source_variable";
-/// Only masks, row filters and the policy's views may call these. For the agent they do not exist.
-pub const RULE_FUNCTIONS: [&str; 4] = ["pseudonym", "email_domain", "redact", VARIABLE_FUNCTION];
+/// The start of the name of a function that does not exist. A generated column that cannot be
+/// computed is rewritten to call such a function, and the rest of the name gives the cause.
+pub const FAILING_FUNCTION_PREFIX: &str = "shop_sql_unreadable:";
 
-/// A generated column that cannot be computed calls a missing function, named by this and the cause.
-pub const UNREADABLE_PREFIX: &str = "shop_sql_unreadable:";
-
+/// Whether only a policy's masks, row filters and views may call the SQL function `name`. For the
+/// agent such a function does not exist.
 pub fn is_rule_function(name: &str) -> bool {
-    RULE_FUNCTIONS.iter().any(|function| function.eq_ignore_ascii_case(name))
+    find_function(name).is_some_and(|function| function.provider == FunctionProvider::RulesOnly)
 }
 
+/// Removes the reserved schema's name wherever it qualifies another name in `text`, so that no
+/// message shows it.
+// RENAME: without_reserved_schema
 pub fn without_reserved_name(text: &str) -> String {
     text.replace(&format!("{RESERVED_SCHEMA}."), "").replace(&format!("{RESERVED_SCHEMA}:"), "")
+}
+
+/// The names of the SQL functions that only a policy's masks, row filters and views may call.
+pub fn rule_function_names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS
+        .iter()
+        .filter(|function| function.provider == FunctionProvider::RulesOnly)
+        .map(|function| function.name)
 }

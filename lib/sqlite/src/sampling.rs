@@ -1,4 +1,5 @@
-//! Rows from all over a table that is too large to read whole. The same table gives the same rows each time.
+//! Samples rows from all over a table that is too large to read whole. The same table gives the
+//! same rows each time.
 
 use std::time::Duration;
 
@@ -10,78 +11,109 @@ use crate::{
     error::{Error, Result},
 };
 
+/// Reads a sample of one table's rows: its first rows, and more from all over its range of rowids.
+// RENAME: TableSampler
 pub struct Sampler<'a> {
-    /// It decides with whose rights the table is read.
+    /// The function that compiles the sampler's queries. The function decides with whose rights the
+    /// table is read.
     pub compile: &'a dyn Fn(&str) -> Result<Statement<'a>>,
-    /// A `FROM` clause.
+    /// The SQL that names the table after `FROM`.
     pub table: &'a str,
-    /// The SQL for its rowid, if that can be used.
+    /// The SQL for the table's rowid, if the table has one that may be used.
+    // RENAME: rowid_sql
     pub key: Option<&'a str>,
 }
 
-/// How much may be read, once from the start and once more from all over.
+/// The limits on sampling a table. The rows and the ticks may be spent twice: once on the table's
+/// first rows, and once on rows from all over it.
+// RENAME: SamplingLimits
 pub struct Effort {
+    /// The most rows to read in each of the two passes over the table.
     pub rows: usize,
-    /// Into so many stretches the key's range is cut.
+    /// The number of equal ranges that the table's rowids are cut into, each of which is sampled.
+    // RENAME: rowid_ranges
     pub stretches: usize,
+    /// The most work for each of the two passes over the table, counted in calls of SQLite's
+    /// progress handler.
     pub ticks: u64,
+    /// The most time that the whole sampling may take.
     pub time: Duration,
 }
 
 impl Sampler<'_> {
-    /// The last key of each of `count` stretches of equal width. None without a key or a row.
+    /// Cuts the table's rowids into `count` ranges of equal width, and returns the last rowid of
+    /// each range. The list is empty if the table has no usable rowid or no row.
+    // RENAME: rowid_range_ends
     pub fn ends(&self, count: usize) -> Result<Vec<i64>> {
-        let (table, Some(key)) = (self.table, self.key) else { return Ok(Vec::new()) };
-        let sql =
-            format!("SELECT (SELECT min({key}) FROM {table}), (SELECT max({key}) FROM {table})");
-        let (Some(first), Some(last)): (Option<i64>, Option<i64>) =
-            (self.compile)(&sql)?.query_row([], |row| row.try_into())?
-        else {
-            return Ok(Vec::new());
-        };
-        let width = |stretches: usize| {
-            (u128::from(last.abs_diff(first)) * stretches as u128 / count as u128) as u64
-        };
-        Ok((1..=count).map(|at| first.saturating_add_unsigned(width(at))).collect())
+        let table = self.table;
+        let Some(rowid) = self.key else { return Ok(Vec::new()) };
+        let sql = format!(
+            "SELECT (SELECT min({rowid}) FROM {table}), (SELECT max({rowid}) FROM {table})"
+        );
+        let bounds: (Option<i64>, Option<i64>) =
+            (self.compile)(&sql)?.query_row([], |row| row.try_into())?;
+        let (Some(first), Some(last)) = bounds else { return Ok(Vec::new()) };
+        let span = u128::from(last.abs_diff(first));
+        let mut ends = Vec::new();
+        for range_number in 1..=count {
+            let distance = span * range_number as u128 / count as u128;
+            ends.push(first.saturating_add_unsigned(distance as u64));
+        }
+        Ok(ends)
     }
 
-    /// Visits the first rows of `select`, which ends in a `WHERE` clause. If there are more, it also visits the last of
-    /// each stretch, so that the newest are among them. Returns whether it has visited all.
+    /// Calls `visit` for the first rows of the query `select`, which must end in a `WHERE` clause.
+    /// If there are more rows, the last ones of each range of rowids are visited too, so that the
+    /// newest are among them. Returns whether all the query's rows were visited.
+    // RENAME: visit_sample
     pub fn visit(
         &self,
         select: &str,
-        effort: &Effort,
+        limits: &Effort,
         visit: &mut dyn FnMut(&Row),
     ) -> Result<bool> {
-        let deadline = Deadline::after(effort.time);
-        let mut read = |sql: &str, share: usize| {
-            let outcome =
-                allowance::within_ticks(deadline.time_left(), effort.ticks / share as u64, || {
-                    let mut statement = (self.compile)(sql)?;
-                    let mut cursor = statement.raw_query();
-                    for _ in 0..effort.rows.div_ceil(share) {
-                        let Some(row) = cursor.next()? else { return Ok(true) };
-                        visit(row);
-                    }
-                    Ok(cursor.next()?.is_none())
-                });
-            unless_spent(outcome)
-        };
-        if read(select, 1)? {
+        let deadline = Deadline::after(limits.time);
+        let first_pass = allowance::within_ticks(deadline.time_left(), limits.ticks, || {
+            self.visit_first_rows(select, limits.rows, visit)
+        });
+        let has_visited_all = default_if_allowance_spent(first_pass)?;
+        if has_visited_all {
             return Ok(true);
         }
-        let key = self.key.unwrap_or_default();
-        for end in
-            unless_spent(allowance::within_ticks(deadline.time_left(), effort.ticks, || {
-                self.ends(effort.stretches)
-            }))?
-        {
-            read(&format!("{select} AND {key} <= {end} ORDER BY {key} DESC"), effort.stretches)?;
+        let rowid = self.key.unwrap_or_default();
+        let ranges = limits.stretches;
+        let ends =
+            allowance::within_ticks(deadline.time_left(), limits.ticks, || self.ends(ranges));
+        for end in default_if_allowance_spent(ends)? {
+            let sql = format!("{select} AND {rowid} <= {end} ORDER BY {rowid} DESC");
+            let outcome =
+                allowance::within_ticks(deadline.time_left(), limits.ticks / ranges as u64, || {
+                    self.visit_first_rows(&sql, limits.rows.div_ceil(ranges), visit)
+                });
+            default_if_allowance_spent(outcome)?;
         }
         Ok(false)
     }
+
+    /// Calls `visit` for at most `max_rows` rows of a query. Returns whether the query has no more.
+    fn visit_first_rows(
+        &self,
+        sql: &str,
+        max_rows: usize,
+        visit: &mut dyn FnMut(&Row),
+    ) -> Result<bool> {
+        let mut statement = (self.compile)(sql)?;
+        let mut cursor = statement.raw_query();
+        for _ in 0..max_rows {
+            let Some(row) = cursor.next()? else { return Ok(true) };
+            visit(row);
+        }
+        Ok(cursor.next()?.is_none())
+    }
 }
 
-fn unless_spent<T: Default>(outcome: Result<T>) -> Result<T> {
+/// Replaces the error for work that ran out of its allowed time or steps with a default value, such
+/// as an empty list.
+fn default_if_allowance_spent<T: Default>(outcome: Result<T>) -> Result<T> {
     if matches!(outcome, Err(Error::AllowanceSpent)) { Ok(T::default()) } else { outcome }
 }

@@ -143,3 +143,25 @@ fn pseudonym(mut hmac: Hmac<Sha256>, call: &Context) -> Option<String> {
     let first_half: [u8; PSEUDONYM_BYTES] = std::array::from_fn(|position| digest[position]);
     Some(format!("{:032x}", u128::from_be_bytes(first_half)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use shop_sql_sqlite::reserved::rule_function_names;
+
+    use super::*;
+
+    /// The authorizer denies only the listed functions to the agent.
+    #[test]
+    fn every_registered_rule_function_is_listed_as_one() {
+        let db = Connection::open_in_memory().unwrap();
+        let function_names = || -> BTreeSet<String> {
+            let mut statement = db.prepare("SELECT name FROM pragma_function_list").unwrap();
+            statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+        };
+        let before = function_names();
+        register_rule_functions(&db, &RuleInputs::new(&BTreeMap::new(), Some(b"key")), "").unwrap();
+        assert_eq!(&function_names() - &before, rule_function_names().map(String::from).collect());
+    }
+}

@@ -14,7 +14,7 @@ use shop_sql_rules::{
 };
 use shop_sql_sqlite::{
     error::{Result, closed_by_policy},
-    reserved::{RULE_FUNCTIONS, is_rule_function},
+    reserved::{is_rule_function, rule_function_names},
 };
 use shop_sql_syntax::{
     names::quote,
@@ -40,7 +40,7 @@ pub(super) fn create_added_views(planned: &mut Planned) -> Result<()> {
 
     // An FTS4 table can name a function in its arguments, so an alias that no view needs is denied outright.
     let mut denied = planned.policy.access.deny_functions.clone();
-    for function in RULE_FUNCTIONS {
+    for function in rule_function_names() {
         let alias = alias_of(function);
         if !called_aliases.contains(&alias) {
             denied.push(alias);

@@ -1,38 +1,49 @@
-//! The start of a statement: what it creates, and under which name.
+//! Reads the start of a `CREATE` statement: what it creates, and under which name.
 
 use crate::token::{Token, tokens};
 
-/// What a statement creates.
+/// What a stored `CREATE` statement creates.
 #[derive(Debug, PartialEq)]
+// RENAME: CreatedObject
 pub enum Head {
+    /// An ordinary table with this name.
     Table(Name),
+    /// A view with this name.
     View(Name),
-    /// The module's name is in lower case, and empty if the statement has none.
+    /// A virtual table.
     VirtualTable {
+        /// The virtual table's name.
         name: Name,
+        /// The name of the virtual table's module, in lower case. The text is empty if the
+        /// statement names none.
         module: String,
     },
+    /// An index, unique or not.
     Index,
-    /// `table` is the table or view that fires it, and empty if the statement names none.
+    /// A trigger.
     Trigger {
+        /// The table or view that fires the trigger. The text is empty if the statement names none.
         table: String,
     },
     /// A kind of object that only a fork of SQLite has.
     Unknown,
 }
 
-/// The name of a table or a view.
+/// The name of the table or view in a `CREATE` statement.
 #[derive(Debug, PartialEq)]
+// RENAME: CreatedName
 pub struct Name {
-    /// Without its quotes.
+    /// The table's or view's name, without quotes.
     pub text: String,
     /// The byte of the statement at which the name ends and the definition starts.
     pub end: usize,
 }
 
 impl Head {
-    /// None for a statement that ends too early, or that has `TEMP` or a database before the name of a table
-    /// or a view. SQLite stores neither, and would take such an object for one of the file's own.
+    /// Reads what a `CREATE` statement creates. Returns `None` if the statement ends too early, or
+    /// has `TEMP` or a database before the name of a table or a view. SQLite stores neither, and
+    /// would take such an object for one of the file's own.
+    // RENAME: parse
     pub fn of(sql: &str) -> Option<Self> {
         let mut rest = tokens(sql).skip(1);
         let created = rest.next()?.text.to_ascii_uppercase();
@@ -53,7 +64,8 @@ impl Head {
     }
 }
 
-/// Reads `[IF NOT EXISTS] name`. None if a `.` follows the name.
+/// Reads the name from tokens that start with `[IF NOT EXISTS] name`. Returns `None` if a `.`
+/// follows the name.
 fn name_at_start<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<Name> {
     let start: Vec<Token> = rest.take(5).collect();
     let has_condition = start.len() >= 2 && start[0].is("IF") && start[1].is("NOT");
@@ -65,7 +77,7 @@ fn name_at_start<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<Name> {
     Some(Name { text: name.name()?.into_owned(), end: name.end() })
 }
 
-/// Reads the first `ON [database.]table`.
+/// Reads the table's name from the first `ON [database.]table` among the tokens.
 fn table_after_on<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<String> {
     let after_on: Vec<Token> = rest.skip_while(|token| !token.is("ON")).skip(1).take(3).collect();
     let has_database = after_on.get(1).is_some_and(|next| next.is("."));

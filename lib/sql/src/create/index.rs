@@ -1,21 +1,25 @@
 //! The terms and the condition of `CREATE INDEX`.
 
-use super::list::{Item, List};
+use super::list::{Item, ParenthesizedList};
 use crate::token::tokens;
 
-/// An index's statement, split up.
+/// A `CREATE INDEX` statement, split into its terms and its condition.
 #[derive(Debug)]
+// RENAME: CreateIndex
 pub struct Index<'a> {
-    /// The columns and expressions that it sorts by, each with its `COLLATE` and its direction.
+    /// The columns and expressions that the index sorts by, each with its `COLLATE` and its
+    /// direction.
     pub terms: Vec<Item<'a>>,
-    /// A partial index's condition, from the word `WHERE` on. It is empty for any other index.
+    /// A partial index's condition, from the word `WHERE` on. The text is empty for any other
+    /// index.
     pub condition: &'a str,
 }
 
 impl<'a> Index<'a> {
-    /// Splits an index's statement.
+    /// Splits a `CREATE INDEX` statement into its terms and its condition.
+    // RENAME: parse
     pub fn of(sql: &'a str) -> Self {
-        let List { items, tail, .. } = List::of(sql);
+        let ParenthesizedList { items, tail, .. } = ParenthesizedList::parse(sql);
         let condition = match tokens(tail).find(|token| token.is("WHERE")) {
             Some(keyword) => &tail[keyword.start..],
             None => "",

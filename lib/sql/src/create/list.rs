@@ -2,8 +2,10 @@
 
 use crate::token::{Token, tokens};
 
-/// One of the comma-separated items of a list. It has at least one token.
+/// One comma-separated item in the parentheses of a `CREATE` statement, such as a column's
+/// definition. An item has at least one token.
 #[derive(Clone, Debug)]
+// RENAME: ListItem
 pub struct Item<'a> {
     /// The whole text that was split, which the tokens' positions refer to.
     sql: &'a str,
@@ -11,43 +13,48 @@ pub struct Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// Its tokens, of which there is at least one.
+    /// The item's tokens, of which there is at least one.
     pub fn tokens(&self) -> &[Token<'a>] {
         &self.tokens
     }
 
-    /// Its text from the first token to the last, with the comments between them.
+    /// The item's text from its first token to its last, with the comments between them.
     pub fn text(&self) -> &'a str {
         &self.sql[self.tokens[0].start..self.end()]
     }
 
-    /// Its text from a byte of the whole statement on.
+    /// The item's text from `start` on, which is a byte offset in the whole statement.
     pub(super) fn text_from(&self, start: usize) -> &'a str {
         &self.sql[start..self.end()]
     }
 
-    /// The text of the tokens at these two positions, and all that is between them.
+    /// The item's text from the token at position `first` to the token at position `last`,
+    /// inclusive.
     pub(super) fn text_between(&self, first: usize, last: usize) -> &'a str {
         &self.sql[self.tokens[first].start..self.tokens[last].end()]
     }
 
+    /// The byte offset in the whole statement just past the item's last token.
     fn end(&self) -> usize {
         self.tokens[self.tokens.len() - 1].end()
     }
 }
 
-/// The first pair of parentheses in a statement, and what follows it.
+/// A `CREATE` statement, split at its first pair of parentheses and at the commas between them.
 #[derive(Debug, Default)]
-pub(super) struct List<'a> {
+pub(super) struct ParenthesizedList<'a> {
+    /// The comma-separated items between the parentheses.
     pub items: Vec<Item<'a>>,
-    /// The statement up to and with the closing parenthesis.
+    /// The statement from its start through the closing parenthesis.
     pub before_tail: &'a str,
+    /// The text after the closing parenthesis, up to any `;`.
     pub tail: &'a str,
 }
 
-impl<'a> List<'a> {
-    /// The list is empty if the statement has no parenthesis, or does not close its first. Empty items are left out.
-    pub fn of(sql: &'a str) -> Self {
+impl<'a> ParenthesizedList<'a> {
+    /// Splits a statement's first pair of parentheses into items, and leaves out empty items. The
+    /// list is empty if the statement has no parenthesis, or does not close its first.
+    pub fn parse(sql: &'a str) -> Self {
         let sql = first_statement(sql);
         let all: Vec<Token> = tokens(sql).collect();
         let Some(opening) = all.iter().position(|token| token.is("(")) else {
@@ -78,8 +85,8 @@ impl<'a> List<'a> {
     }
 }
 
-/// The text before the first `;` that is outside parentheses. A module's arguments may hold one. It is not
-/// meant for a trigger, whose body has several.
+/// The part of `sql` before the first `;` that is outside parentheses, since a virtual table's
+/// arguments may hold a `;`. Do not pass a trigger, whose body has several.
 pub fn first_statement(sql: &str) -> &str {
     let all: Vec<Token> = tokens(sql).collect();
     match outside_parentheses(&all, 0).into_iter().find(|&at| all[at].is(";")) {
@@ -88,13 +95,13 @@ pub fn first_statement(sql: &str) -> &str {
     }
 }
 
-/// The position of the `)` that closes the `(` at `opening`.
+/// The position among the tokens of the `)` that closes the `(` at position `opening`.
 pub(super) fn closing_parenthesis(all: &[Token], opening: usize) -> Option<usize> {
     outside_parentheses(all, opening + 1).into_iter().find(|&at| all[at].is(")"))
 }
 
-/// The positions, from `start` on, of the tokens that are outside every pair of parentheses which opens there
-/// or later. Such a pair's own two are left out, so any `)` among these closes an earlier `(`, or none.
+/// The positions of the tokens from `start` on, skipping each parenthesized group that opens there
+/// or later. So any `)` among these tokens closes a `(` before `start`, or none.
 pub(super) fn outside_parentheses(all: &[Token], start: usize) -> Vec<usize> {
     let mut positions = Vec::new();
     let mut depth = 0_usize;

@@ -1,11 +1,13 @@
-//! What a statement mentions anywhere in its text. Each function may find too much, and never too little.
+//! Finds what a `CREATE` statement mentions anywhere in its text. Each function may find too much,
+//! and never too little.
 
 use crate::token::{Token, tokens};
 
-/// The name after each `COLLATE`.
+/// The names of the collations that follow `COLLATE` anywhere in `sql`.
+// RENAME: named_collations
 pub fn collations(sql: &str) -> Vec<String> {
     let mut names = Vec::new();
-    for (token, next) in neighbours(sql) {
+    for (token, next) in adjacent_tokens(sql) {
         if token.is("COLLATE") {
             names.extend(next.name().map(String::from));
         }
@@ -13,11 +15,11 @@ pub fn collations(sql: &str) -> Vec<String> {
     names
 }
 
-/// In lower case, each name before a `(`, and `regexp` for the operator that calls it. A keyword or a table's
-/// name before a `(` is among them.
+/// The names of the functions that `sql` may call, in lower case: each name before a `(`, and
+/// `regexp` for the `REGEXP` operator. A keyword or a table's name before a `(` is included too.
 pub fn called_functions(sql: &str) -> Vec<String> {
     let mut names = Vec::new();
-    for (token, next) in neighbours(sql) {
+    for (token, next) in adjacent_tokens(sql) {
         if next.is("(") || token.is("REGEXP") {
             names.extend(token.name().map(|name| name.to_ascii_lowercase()));
         }
@@ -27,10 +29,10 @@ pub fn called_functions(sql: &str) -> Vec<String> {
 
 /// Whether the statement has `main.` before a name.
 pub fn has_main_qualifier(sql: &str) -> bool {
-    neighbours(sql).any(|(token, next)| token.names("main") && next.is("."))
+    adjacent_tokens(sql).any(|(token, next)| token.names("main") && next.is("."))
 }
 
-/// Each token but the last, with the one that follows it.
-fn neighbours(sql: &str) -> impl Iterator<Item = (Token<'_>, Token<'_>)> {
+/// Each token of `sql` but the last, paired with the token that follows it.
+fn adjacent_tokens(sql: &str) -> impl Iterator<Item = (Token<'_>, Token<'_>)> {
     tokens(sql).zip(tokens(sql).skip(1))
 }

@@ -2,45 +2,54 @@
 
 use std::ops::Range;
 
-use super::list::{Item, List, closing_parenthesis, outside_parentheses};
+use super::list::{Item, ParenthesizedList, closing_parenthesis, outside_parentheses};
 use crate::token::{Token, tokens};
 
-/// The words that start a table's constraint. Any other starts a column.
-const CONSTRAINTS: [&str; 5] = ["CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"];
+/// The keywords that start a table constraint in `CREATE TABLE`. An item that starts with any other
+/// word defines a column.
+const TABLE_CONSTRAINT_KEYWORDS: [&str; 5] =
+    ["CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"];
 
-/// A table's statement, split up.
+/// A `CREATE TABLE` statement, split into its column definitions and its options.
 #[derive(Debug)]
+// RENAME: CreateTable
 pub struct Table<'a> {
-    /// In the order of declaration, without the table's constraints.
+    /// The column definitions in their order, without the table's constraints.
     pub columns: Vec<Column<'a>>,
-    /// The statement up to and with the parenthesis that closes its list.
+    /// The statement from its start through the parenthesis that closes the column definitions.
     pub before_options: &'a str,
-    /// What follows the list, such as `WITHOUT ROWID`.
+    /// The table's options, such as `WITHOUT ROWID`, which follow the column definitions.
     pub options: &'a str,
 }
 
-/// One column's name, type and constraints.
+/// One column's definition in `CREATE TABLE`: its name, type and constraints.
 #[derive(Debug)]
+// RENAME: ColumnDefinition
 pub struct Column<'a>(Item<'a>);
 
-/// The `AS (…)` of a generated column.
+/// The `AS (…)` clause of a generated column.
 #[derive(Debug)]
+// RENAME: GeneratedClause
 pub struct Generated<'a> {
-    /// With its parentheses.
+    /// The generated column's expression, with its parentheses.
     pub expression: &'a str,
-    /// The bytes of the statement that `expression` takes up.
+    /// The bytes of the `CREATE TABLE` statement that the expression takes up.
+    // RENAME: byte_range
     pub place: Range<usize>,
-    /// Whether the rows hold the value. Otherwise it is computed whenever it is read.
+    /// Whether the generated column is `STORED` in the rows. Otherwise its value is computed
+    /// whenever it is read.
     pub is_stored: bool,
 }
 
 impl<'a> Table<'a> {
-    /// Splits a table's statement.
+    /// Splits a `CREATE TABLE` statement into its column definitions and its options.
+    // RENAME: parse
     pub fn of(sql: &'a str) -> Self {
-        let List { items, before_tail, tail } = List::of(sql);
+        let ParenthesizedList { items, before_tail, tail } = ParenthesizedList::parse(sql);
         let mut columns = Vec::new();
         for item in items {
-            let is_constraint = CONSTRAINTS.iter().any(|word| item.tokens()[0].is(word));
+            let is_constraint =
+                TABLE_CONSTRAINT_KEYWORDS.iter().any(|word| item.tokens()[0].is(word));
             if !is_constraint {
                 columns.push(Column(item));
             }
@@ -48,17 +57,18 @@ impl<'a> Table<'a> {
         Self { columns, before_options: before_tail, options: tail }
     }
 
-    /// Whether a word such as `STRICT` or `WITHOUT` is among the options.
+    /// Whether a word such as `STRICT` or `WITHOUT` is among the table's options.
     pub fn has_option(&self, word: &str) -> bool {
         tokens(self.options).any(|token| token.is(word))
     }
 
-    /// Whether any column is generated, be it stored or not.
+    /// Whether any column of the table is a generated column, stored or not.
     pub fn has_generated_column(&self) -> bool {
         self.columns.iter().any(|column| column.generated().is_some())
     }
 
     /// The name and the expression of each generated column that is not stored.
+    // RENAME: virtual_generated_columns
     pub fn computed_on_reading(&self) -> Vec<(String, &'a str)> {
         let mut computed = Vec::new();
         for column in &self.columns {
@@ -73,23 +83,26 @@ impl<'a> Table<'a> {
 }
 
 impl<'a> Column<'a> {
-    /// Its name, without quotes.
+    /// The column's name, without quotes.
     pub fn name(&self) -> String {
         let first = self.0.tokens()[0];
         first.name().map_or_else(|| first.text.into(), String::from)
     }
 
-    /// The token after the name. It is the first word of the type, if the column has one.
+    /// The token after the column's name, which is the first word of its type if it declares one.
     pub fn type_word(&self) -> Option<Token<'a>> {
         self.0.tokens().get(1).copied()
     }
 
-    /// Whether brackets follow that word, as in a fork's `INTEGER[]`.
+    /// Whether brackets follow the first word of the column's type, as in `INTEGER[]`, which a fork
+    /// of SQLite allows.
     pub fn is_array(&self) -> bool {
         self.0.tokens().get(2).is_some_and(|token| token.text.starts_with('['))
     }
 
-    /// None unless it is a generated column. An `AS` within parentheses belongs to a `CAST` or a subquery.
+    /// The column's `AS (…)` clause, if it is a generated column. An `AS` within parentheses does
+    /// not count, since it belongs to a `CAST` or a subquery.
+    // RENAME: generated_clause
     pub fn generated(&self) -> Option<Generated<'a>> {
         let all = self.0.tokens();
         let starts_expression =
@@ -104,8 +117,8 @@ impl<'a> Column<'a> {
         })
     }
 
-    /// Whether a generated column may be computed from the column `source`. Any token from the first `AS` on
-    /// counts, even a string, since a wrong "no" would show a withheld value.
+    /// Whether a generated column may be computed from the column `source`. Any token from the
+    /// first `AS` on counts, even a string, since a wrong "no" would show a withheld value.
     pub fn may_be_computed_from(&self, source: &str) -> bool {
         let mut from_keyword = self.0.tokens().iter().skip_while(|token| !token.is("AS"));
         from_keyword.any(|token| token.names(source))

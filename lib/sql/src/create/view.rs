@@ -2,17 +2,22 @@
 
 use crate::token::tokens;
 
-/// A view's statement or its definition, split at the first `AS`.
+/// A `CREATE VIEW` statement, or the part of it after the view's name, split at the first `AS`.
 #[derive(Debug)]
+// RENAME: CreateView
 pub struct View<'a> {
-    /// What precedes `AS`. Of a definition, that is the list of column names, which may be empty.
+    /// The text before `AS`. If only the part after the view's name was split, this is the list of
+    /// column names, which may be empty.
     pub before_query: &'a str,
-    /// All that follows `AS`, even past a `;`. It is empty if there is no `AS`.
+    /// The view's query: all the text after `AS`, even past a `;`. The text is empty if there is no
+    /// `AS`.
     pub query: &'a str,
 }
 
 impl<'a> View<'a> {
-    /// Splits a view's statement or its definition.
+    /// Splits a `CREATE VIEW` statement, or the part of it after the view's name, at the first
+    /// `AS`.
+    // RENAME: parse
     pub fn of(sql: &'a str) -> Self {
         match tokens(sql).find(|token| token.is("AS")) {
             Some(keyword) => {

@@ -1,41 +1,47 @@
 //! The arguments of `CREATE VIRTUAL TABLE`.
 
-use super::list::{Item, List};
+use super::list::{Item, ParenthesizedList};
 use crate::token::{Kind, Token};
 
-/// A virtual table's statement, split up.
+/// A `CREATE VIRTUAL TABLE` statement, split into its module's arguments.
 #[derive(Debug)]
+// RENAME: CreateVirtualTable
 pub struct VirtualTable<'a> {
     arguments: Vec<Item<'a>>,
 }
 
-/// What a full-text table's arguments say of its content.
+/// What the arguments of a full-text table say about where its text is stored.
 #[derive(Debug, Default)]
+// RENAME: FullTextOptions
 pub struct FullText {
-    /// The table that holds its text. None if it keeps its own, and empty if it has none.
+    /// The table that holds the full-text table's text. The value is `None` if the full-text table
+    /// stores the text itself, and empty if no text is stored.
     pub content: Option<String>,
-    /// The column of that table that it takes for the rowid.
+    /// The column of the content table that serves as the full-text table's rowid.
     pub content_rowid: Option<String>,
-    /// The columns that it reads of its content.
+    /// The columns that the full-text table reads from its content table.
     pub columns: Vec<String>,
-    /// The function that FTS4 passes its stored text through.
+    /// The SQL function that FTS4 calls to uncompress the text that it has stored.
     pub uncompress: Option<String>,
 }
 
 impl<'a> VirtualTable<'a> {
-    /// Splits a virtual table's statement.
+    /// Splits a `CREATE VIRTUAL TABLE` statement into its module's arguments.
+    // RENAME: parse
     pub fn of(sql: &'a str) -> Self {
-        Self { arguments: List::of(sql).items }
+        Self { arguments: ParenthesizedList::parse(sql).items }
     }
 
-    /// None unless `module`, which is in lower case, is one of SQLite's full-text modules.
+    /// Reads the arguments as those of a full-text table. Returns `None` unless `module`, which is
+    /// in lower case, is one of SQLite's full-text modules.
+    // RENAME: full_text_options
     pub fn full_text(&self, module: &str) -> Option<FullText> {
         if !["fts3", "fts4", "fts5"].contains(&module) {
             return None;
         }
         let mut found = FullText::default();
         for argument in &self.arguments {
-            let Some(Setting { key, value, .. }) = Setting::of(argument) else {
+            let Some(ModuleSetting { key, value, .. }) = ModuleSetting::parse(argument) else {
                 let column = name_or_text(&argument.tokens()[0]);
                 let is_tokenizer = module != "fts5" && column.eq_ignore_ascii_case("tokenize");
                 if !is_tokenizer {
@@ -44,10 +50,10 @@ impl<'a> VirtualTable<'a> {
                 continue;
             };
             if module == "fts3" {
-                // It has no settings, and takes `content=x` for a column.
-            } else if abbreviates(&key, "content") {
+                // FTS3 has no settings, and takes `content=x` for a column.
+            } else if is_prefix_of_key(&key, "content") {
                 found.content = Some(value);
-            } else if abbreviates(&key, "content_rowid") {
+            } else if is_prefix_of_key(&key, "content_rowid") {
                 found.content_rowid = Some(value);
             } else if key == "languageid" {
                 found.columns.push(value);
@@ -58,13 +64,13 @@ impl<'a> VirtualTable<'a> {
         Some(found)
     }
 
-    /// Everything in the arguments that could name a table which the module reads. The arguments of a module
-    /// that `stores_data` are its columns, apart from `content = table`.
+    /// Everything in the arguments that could name a table which the module reads. The arguments of
+    /// a module that `stores_data` are its columns, apart from `content = table`.
     pub fn possible_tables(&self, stores_data: bool) -> Vec<String> {
         let mut names = Vec::new();
         for argument in &self.arguments {
-            match Setting::of(argument) {
-                Some(setting) if abbreviates(&setting.key, "content") => {
+            match ModuleSetting::parse(argument) {
+                Some(setting) if is_prefix_of_key(&setting.key, "content") => {
                     names.extend(names_among(&argument.tokens()[2..]));
                     names.push(setting.value);
                     names.push(setting.as_written.into());
@@ -81,18 +87,22 @@ impl<'a> VirtualTable<'a> {
     }
 }
 
-/// An argument of the form `key = value`.
-struct Setting<'a> {
-    /// In lower case.
+/// A virtual table's argument of the form `key = value`.
+struct ModuleSetting<'a> {
+    /// The setting's key, in lower case.
     key: String,
-    /// Without its quotes. A module gets text and not tokens, so a bare value such as `case-notes` is one name.
+    /// The setting's value, without quotes. A module gets text and not tokens, so a bare value such
+    /// as `case-notes` is one name.
     value: String,
-    /// All that follows the `=`. FTS4 takes even a leading space for a part of the name.
+    /// All the text after the setting's `=`. FTS4 takes even a leading space for a part of the
+    /// value.
     as_written: &'a str,
 }
 
-impl<'a> Setting<'a> {
-    fn of(argument: &Item<'a>) -> Option<Self> {
+impl<'a> ModuleSetting<'a> {
+    /// Splits a virtual table's argument at its `=`. Returns `None` unless it has the form `key =
+    /// value`.
+    fn parse(argument: &Item<'a>) -> Option<Self> {
         let [key, equals, rest @ ..] = argument.tokens() else { return None };
         if !equals.is("=") {
             return None;
@@ -112,15 +122,17 @@ impl<'a> Setting<'a> {
     }
 }
 
-/// FTS5 accepts any prefix of a setting's key.
-fn abbreviates(key: &str, full_key: &str) -> bool {
+/// Whether `key` is `full_key` or a prefix of it. FTS5 accepts any prefix of a setting's key.
+fn is_prefix_of_key(key: &str, full_key: &str) -> bool {
     full_key.starts_with(key)
 }
 
+/// The name that a token stands for, without quotes, or else the token's text.
 fn name_or_text(token: &Token) -> String {
     token.name().map_or_else(|| token.text.into(), String::from)
 }
 
+/// The names that the given tokens could stand for, without quotes.
 fn names_among(all: &[Token]) -> Vec<String> {
     all.iter().filter_map(Token::name).map(String::from).collect()
 }

@@ -1,188 +1,235 @@
-//! Expressions.
+//! Resolves expressions, with their function calls and windows.
 
 use sqlite3_parser::ast::{
     self, FunctionCallOrder, LikeOperator, Literal, NullsOrder, Operator, Over, SortOrder,
     UnaryOperator,
 };
 
-use super::scope::{Reader, Scope, Unreadable, name_of, text_of};
+use super::{
+    parsing::{ResolveResult, sql_text, unquote},
+    resolver::{NameResolver, NameScope},
+};
 use crate::tree::{Call, Expr, Op, Role, Sort, Window, Written};
 
-type Read<T> = Result<T, Unreadable>;
-
-impl<'b> Reader<'_, 'b> {
-    pub fn exprs(
+impl<'b> NameResolver<'_, 'b> {
+    /// Resolves several parsed expressions in one scope, in order.
+    pub fn resolve_exprs(
         &mut self,
         all: impl IntoIterator<Item = &'b ast::Expr<'b>>,
-        scope: Scope<'_, 'b>,
-    ) -> Read<Vec<Expr>> {
-        all.into_iter().map(|one| self.expr(one, scope)).collect()
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Vec<Expr>> {
+        let mut resolved = Vec::new();
+        for parsed in all {
+            resolved.push(self.resolve_expr(parsed, scope)?);
+        }
+        Ok(resolved)
     }
 
-    pub fn expr(&mut self, written: &'b ast::Expr<'b>, scope: Scope<'_, 'b>) -> Read<Expr> {
-        use ast::Expr as Ast;
-        let negated =
-            |not: bool, expr: Expr| if not { Expr::new(Op::Prefix("NOT"), [expr]) } else { expr };
-        let null = || Expr::new(Op::Null, []);
-        self.nested(|reader| {
-            let (op, parts, not): (Op, Vec<&Ast>, bool) = match written {
-                Ast::Id(ast::Id(word)) | Ast::Name(ast::Name(word)) => {
-                    return reader.bare_name(word, scope);
-                }
-                Ast::Qualified(table, column) => {
-                    return reader.look_up(None, qualified(table, column), scope);
-                }
-                Ast::DoublyQualified(database, table, column) => {
-                    return reader.look_up(
-                        Some(&name_of(database.0)),
-                        qualified(table, column),
-                        scope,
-                    );
-                }
-                Ast::Literal(literal) => (literal_op(literal), vec![], false),
-                Ast::Variable(name) => (Op::Variable((*name).into()), vec![], false),
-                Ast::Parenthesized(parts) if parts.len() == 1 => {
-                    return reader.expr(&parts[0], scope);
-                }
-                Ast::Parenthesized(parts) => (Op::Row, parts.iter().collect(), false),
-                Ast::Unary(operator, operand) => {
-                    (Op::Prefix(prefix(*operator)), vec![operand], false)
-                }
-                Ast::Binary(left, operator, right) => {
-                    (Op::Infix(infix(*operator)), vec![left, right], false)
-                }
-                Ast::IsNull(operand) => {
-                    return Ok(Expr::new(Op::Infix("IS"), [reader.expr(operand, scope)?, null()]));
-                }
-                Ast::NotNull(operand) => {
-                    return Ok(Expr::new(
-                        Op::Infix("IS NOT"),
-                        [reader.expr(operand, scope)?, null()],
-                    ));
-                }
-                Ast::Like { lhs, not, op, rhs, escape } => (
-                    Op::Infix(matcher(*op)),
-                    [*lhs, *rhs].into_iter().chain(*escape).collect(),
-                    *not,
-                ),
-                Ast::Between { lhs, not, start, end } => (Op::Between, vec![lhs, start, end], *not),
-                Ast::InList { lhs, not, rhs } => {
-                    match rhs.map(|list| (list.len(), list.first().map(unparenthesized))) {
-                        Some((1, Some(Ast::Subquery(select)))) => (
-                            Op::InQuery(reader.query(select, scope, Role::Values)?),
-                            vec![lhs],
-                            *not,
-                        ),
-                        _ => (
-                            Op::InList,
-                            [*lhs].into_iter().chain(rhs.unwrap_or_default()).collect(),
-                            *not,
-                        ),
-                    }
-                }
-                Ast::InSelect { lhs, not, rhs } => {
-                    (Op::InQuery(reader.query(rhs, scope, Role::Values)?), vec![lhs], *not)
-                }
-                Ast::InTable { lhs, not, rhs, args } => {
-                    (Op::InQuery(reader.all_of(rhs, *args, scope)?), vec![lhs], *not)
-                }
-                Ast::Exists(select) => {
-                    (Op::Exists(reader.query(select, scope, Role::Exists)?), vec![], false)
-                }
-                Ast::Subquery(select) => {
-                    (Op::Scalar(reader.query(select, scope, Role::Values)?), vec![], false)
-                }
-                Ast::Case { base, when_then_pairs, else_expr } => {
-                    let pairs = when_then_pairs.iter().flat_map(|(when, then)| [when, then]);
-                    (
-                        Op::Case { has_base: base.is_some() },
-                        base.iter().copied().chain(pairs).chain(*else_expr).collect(),
-                        false,
-                    )
-                }
-                Ast::Cast { expr, type_name } => (
-                    Op::Cast(type_name.as_ref().map(text_of).unwrap_or_default()),
-                    vec![expr],
-                    false,
-                ),
-                Ast::Collate(operand, collation) => {
-                    (Op::Collate(name_of(collation)), vec![operand], false)
-                }
-                Ast::FunctionCallStar { name, filter_over } => {
-                    (Op::Call(reader.call(name, filter_over.as_ref(), scope)?), vec![], false)
-                }
-                Ast::FunctionCall { name, distinctness, args, order_by, filter_over } => {
-                    let mut call = reader.call(name, filter_over.as_ref(), scope)?;
-                    call.is_distinct = *distinctness == Some(ast::Distinctness::Distinct);
-                    if let Some(FunctionCallOrder::SortList(terms)) = order_by {
-                        call.order = reader.sorts(terms, scope)?;
-                    }
-                    (Op::Call(call), args.unwrap_or_default().iter().collect(), false)
-                }
-                Ast::Raise(_, message) => (
-                    Op::Call(Box::new(Call { name: "raise".into(), ..Call::default() })),
-                    Vec::from_iter(*message),
-                    false,
-                ),
-            };
-            Ok(negated(not, Expr::new(op, reader.exprs(parts, scope)?)))
+    /// Resolves the expression of an optional clause, such as `WHERE`, if the clause is there.
+    pub fn resolve_optional_expr(
+        &mut self,
+        parsed: Option<&'b ast::Expr<'b>>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Option<Expr>> {
+        match parsed {
+            Some(parsed) => Ok(Some(self.resolve_expr(parsed, scope)?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Resolves one parsed expression, and adds its subqueries to the tree.
+    pub fn resolve_expr(
+        &mut self,
+        parsed: &'b ast::Expr<'b>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Expr> {
+        self.one_level_deeper(|resolver| {
+            let expr = resolver.resolve_without_negation(parsed, scope)?;
+            if has_inner_not(parsed) { Ok(Expr::new(Op::Prefix("NOT"), [expr])) } else { Ok(expr) }
         })
     }
 
-    fn bare_name(&mut self, word: &str, scope: Scope<'_, 'b>) -> Read<Expr> {
-        let mut expr =
-            self.look_up(None, Written { qualifier: None, name: name_of(word) }, scope)?;
-        if let (Op::Unknown(_), Ok(truth)) = (&expr.op, word.to_ascii_lowercase().parse()) {
+    /// Resolves a parsed expression, but ignores the `NOT` of `NOT IN`, `NOT LIKE` or `NOT
+    /// BETWEEN`.
+    fn resolve_without_negation(
+        &mut self,
+        parsed: &'b ast::Expr<'b>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Expr> {
+        use ast::Expr as Ast;
+        let (kind, operands): (Op, Vec<&Ast>) = match parsed {
+            Ast::Id(ast::Id(word)) | Ast::Name(ast::Name(word)) => {
+                return self.resolve_bare_name(word, scope);
+            }
+            Ast::Qualified(table, column) => {
+                return self.resolve_name(None, qualified_column(table, column), scope);
+            }
+            Ast::DoublyQualified(database, table, column) => {
+                let database = unquote(database.0);
+                return self.resolve_name(Some(&database), qualified_column(table, column), scope);
+            }
+            Ast::Parenthesized(parts) if parts.len() == 1 => {
+                return self.resolve_expr(&parts[0], scope);
+            }
+            Ast::IsNull(operand) => return self.resolve_null_test("IS", operand, scope),
+            Ast::NotNull(operand) => return self.resolve_null_test("IS NOT", operand, scope),
+            Ast::Literal(literal) => (literal_kind(literal), vec![]),
+            Ast::Variable(name) => (Op::Variable((*name).into()), vec![]),
+            Ast::Parenthesized(parts) => (Op::Row, parts.iter().collect()),
+            Ast::Unary(operator, operand) => {
+                (Op::Prefix(unary_operator_text(*operator)), vec![operand])
+            }
+            Ast::Binary(left, operator, right) => {
+                (Op::Infix(binary_operator_text(*operator)), vec![left, right])
+            }
+            Ast::Like { lhs, op, rhs, escape, .. } => {
+                let mut operands = vec![*lhs, *rhs];
+                operands.extend(*escape);
+                (Op::Infix(pattern_operator_text(*op)), operands)
+            }
+            Ast::Between { lhs, start, end, .. } => (Op::Between, vec![lhs, start, end]),
+            Ast::InList { lhs, rhs, .. } => {
+                let list = rhs.unwrap_or_default();
+                // SQLite takes `x IN ((SELECT …))` for `x IN (SELECT …)`.
+                if let [only] = list
+                    && let Ast::Subquery(select) = without_parentheses(only)
+                {
+                    (Op::InQuery(self.resolve_select(select, scope, Role::Values)?), vec![lhs])
+                } else {
+                    (Op::InList, [*lhs].into_iter().chain(list).collect())
+                }
+            }
+            Ast::InSelect { lhs, rhs, .. } => {
+                (Op::InQuery(self.resolve_select(rhs, scope, Role::Values)?), vec![lhs])
+            }
+            Ast::InTable { lhs, rhs, args, .. } => {
+                (Op::InQuery(self.resolve_in_table(rhs, *args, scope)?), vec![lhs])
+            }
+            Ast::Exists(select) => {
+                (Op::Exists(self.resolve_select(select, scope, Role::Exists)?), vec![])
+            }
+            Ast::Subquery(select) => {
+                (Op::Scalar(self.resolve_select(select, scope, Role::Values)?), vec![])
+            }
+            Ast::Case { base, when_then_pairs, else_expr } => {
+                let mut operands = Vec::from_iter(*base);
+                for (when, then) in when_then_pairs.iter() {
+                    operands.extend([when, then]);
+                }
+                operands.extend(*else_expr);
+                (Op::Case { has_base: base.is_some() }, operands)
+            }
+            Ast::Cast { expr, type_name } => {
+                (Op::Cast(type_name.as_ref().map(sql_text).unwrap_or_default()), vec![expr])
+            }
+            Ast::Collate(operand, collation) => (Op::Collate(unquote(collation)), vec![operand]),
+            Ast::FunctionCallStar { name, filter_over } => {
+                (Op::Call(self.resolve_call(name, filter_over.as_ref(), scope)?), vec![])
+            }
+            Ast::FunctionCall { name, distinctness, args, order_by, filter_over } => {
+                let mut call = self.resolve_call(name, filter_over.as_ref(), scope)?;
+                call.is_distinct = *distinctness == Some(ast::Distinctness::Distinct);
+                if let Some(FunctionCallOrder::SortList(terms)) = order_by {
+                    call.order = self.resolve_sort_terms(terms, scope)?;
+                }
+                (Op::Call(call), args.unwrap_or_default().iter().collect())
+            }
+            Ast::Raise(_, message) => {
+                let call = Call { name: "raise".into(), ..Call::default() };
+                (Op::Call(Box::new(call)), Vec::from_iter(*message))
+            }
+        };
+        Ok(Expr::new(kind, self.resolve_exprs(operands, scope)?))
+    }
+
+    /// Resolves `x ISNULL` or `x NOTNULL` as a comparison of `x` with `NULL` by `operator`.
+    fn resolve_null_test(
+        &mut self,
+        operator: &'static str,
+        operand: &'b ast::Expr<'b>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Expr> {
+        let operand = self.resolve_expr(operand, scope)?;
+        Ok(Expr::new(Op::Infix(operator), [operand, Expr::new(Op::Null, [])]))
+    }
+
+    /// Resolves a name without a qualifier. `TRUE` and `FALSE` are literals only if no column or
+    /// alias has that name.
+    fn resolve_bare_name(&mut self, word: &str, scope: NameScope<'_, 'b>) -> ResolveResult<Expr> {
+        let written = Written { qualifier: None, name: unquote(word) };
+        let mut expr = self.resolve_name(None, written, scope)?;
+        if let Op::Unknown(_) = expr.op
+            && let Ok(truth) = word.to_ascii_lowercase().parse::<bool>()
+        {
             expr.op = Op::Truth(truth);
         }
         Ok(expr)
     }
 
-    fn call(
+    /// Resolves a function call's name and its `FILTER` and `OVER` clauses, but not its arguments.
+    fn resolve_call(
         &mut self,
         name: &ast::Id,
-        tail: Option<&'b ast::FunctionTail<'b>>,
-        scope: Scope<'_, 'b>,
-    ) -> Read<Box<Call>> {
+        clauses: Option<&'b ast::FunctionTail<'b>>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Box<Call>> {
         let mut call =
-            Box::new(Call { name: name_of(name.0).to_ascii_lowercase(), ..Call::default() });
-        call.filter = tail
-            .and_then(|tail| tail.filter_clause)
-            .map(|filter| self.expr(filter, scope))
-            .transpose()?;
-        let Some(over) = tail.and_then(|tail| tail.over_clause) else { return Ok(call) };
-        let named = |name: &ast::Name| {
-            scope
-                .windows
-                .iter()
-                .find(|defined| defined.name == *name)
-                .map(|defined| &defined.window)
-        };
-        let first = match over {
-            Over::Window(window) => Some(*window),
-            Over::Name(name) => named(name),
-        };
-        let window = call.window.insert(Window::default());
-        for part in std::iter::successors(first, |part| named(part.base.as_ref()?))
-            .take(scope.windows.len() + 1)
-        {
-            window.partition.extend(self.exprs(part.partition_by.unwrap_or_default(), scope)?);
-            window.order.extend(self.sorts(part.order_by.unwrap_or_default(), scope)?);
-            window.frame.extend(part.frame_clause.as_ref().map(text_of));
+            Box::new(Call { name: unquote(name.0).to_ascii_lowercase(), ..Call::default() });
+        let Some(clauses) = clauses else { return Ok(call) };
+        call.filter = self.resolve_optional_expr(clauses.filter_clause, scope)?;
+        if let Some(over) = clauses.over_clause {
+            call.window = Some(self.resolve_window(over, scope)?);
         }
         Ok(call)
     }
 
-    fn sorts(
+    /// Resolves an `OVER` clause, and merges in the named windows that it is based on.
+    fn resolve_window(
+        &mut self,
+        over: &'b Over<'b>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Window> {
+        let find_named = |name: &ast::Name| {
+            let definition = scope.windows.iter().find(|defined| defined.name == *name)?;
+            Some(&definition.window)
+        };
+        let own = match over {
+            Over::Window(window) => Some(*window),
+            Over::Name(name) => find_named(name),
+        };
+        // Named windows can be based on each other in a circle, so the chain is cut.
+        let chain = std::iter::successors(own, |part| find_named(part.base.as_ref()?))
+            .take(scope.windows.len() + 1);
+        let mut window = Window::default();
+        for part in chain {
+            window
+                .partition
+                .extend(self.resolve_exprs(part.partition_by.unwrap_or_default(), scope)?);
+            window.order.extend(self.resolve_sort_terms(part.order_by.unwrap_or_default(), scope)?);
+            if let Some(frame) = &part.frame_clause {
+                window.frame += &sql_text(frame);
+            }
+        }
+        Ok(window)
+    }
+
+    /// Resolves the `ORDER BY` terms of a function call or a window, where a number is only a
+    /// value.
+    fn resolve_sort_terms(
         &mut self,
         terms: &'b [ast::SortedColumn<'b>],
-        scope: Scope<'_, 'b>,
-    ) -> Read<Vec<Sort>> {
-        terms.iter().map(|term| Ok(sorted(term, self.expr(&term.expr, scope)?))).collect()
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Vec<Sort>> {
+        let mut resolved = Vec::new();
+        for term in terms {
+            resolved.push(sort_term(term, self.resolve_expr(&term.expr, scope)?));
+        }
+        Ok(resolved)
     }
 }
 
-pub fn sorted(term: &ast::SortedColumn, expr: Expr) -> Sort {
+/// Makes an `ORDER BY` term from its resolved expression and the direction of the parsed `term`.
+pub(super) fn sort_term(term: &ast::SortedColumn, expr: Expr) -> Sort {
     Sort {
         expr,
         descending: term.order == Some(SortOrder::Desc),
@@ -190,7 +237,20 @@ pub fn sorted(term: &ast::SortedColumn, expr: Expr) -> Sort {
     }
 }
 
-fn unparenthesized<'a, 'b>(mut expr: &'a ast::Expr<'b>) -> &'a ast::Expr<'b> {
+/// Whether a parsed expression has `NOT` inside its operator, as in `NOT IN` or `NOT LIKE`.
+fn has_inner_not(parsed: &ast::Expr) -> bool {
+    match parsed {
+        ast::Expr::Like { not, .. }
+        | ast::Expr::Between { not, .. }
+        | ast::Expr::InList { not, .. }
+        | ast::Expr::InSelect { not, .. }
+        | ast::Expr::InTable { not, .. } => *not,
+        _ => false,
+    }
+}
+
+/// A parsed expression without any parentheses around it.
+fn without_parentheses<'a, 'b>(mut expr: &'a ast::Expr<'b>) -> &'a ast::Expr<'b> {
     while let ast::Expr::Parenthesized(parts) = expr
         && let [only] = &parts[..]
     {
@@ -199,20 +259,23 @@ fn unparenthesized<'a, 'b>(mut expr: &'a ast::Expr<'b>) -> &'a ast::Expr<'b> {
     expr
 }
 
-fn qualified(table: &ast::Name, column: &ast::Name) -> Written {
-    Written { qualifier: Some(name_of(table.0)), name: name_of(column.0) }
+/// The name `table.column`, without quotes.
+fn qualified_column(table: &ast::Name, column: &ast::Name) -> Written {
+    Written { qualifier: Some(unquote(table.0)), name: unquote(column.0) }
 }
 
-fn literal_op(literal: &Literal) -> Op {
+/// The kind of expression that a parsed literal is.
+fn literal_kind(literal: &Literal) -> Op {
     match literal {
         Literal::Null => Op::Null,
         Literal::Numeric(number) => Op::Number((*number).into()),
-        Literal::String(text) => Op::Text(name_of(text)),
-        other => Op::Literal(text_of(other)),
+        Literal::String(text) => Op::Text(unquote(text)),
+        other => Op::Literal(sql_text(other)),
     }
 }
 
-fn prefix(operator: UnaryOperator) -> &'static str {
+/// The spelling of a unary operator in SQL.
+fn unary_operator_text(operator: UnaryOperator) -> &'static str {
     match operator {
         UnaryOperator::BitwiseNot => "~",
         UnaryOperator::Negative => "-",
@@ -221,7 +284,8 @@ fn prefix(operator: UnaryOperator) -> &'static str {
     }
 }
 
-fn matcher(operator: LikeOperator) -> &'static str {
+/// The keyword of a pattern-matching operator, such as `LIKE`.
+fn pattern_operator_text(operator: LikeOperator) -> &'static str {
     match operator {
         LikeOperator::Glob => "GLOB",
         LikeOperator::Like => "LIKE",
@@ -230,8 +294,9 @@ fn matcher(operator: LikeOperator) -> &'static str {
     }
 }
 
+/// The usual spelling of a binary operator in SQL.
 #[rustfmt::skip]
-fn infix(operator: Operator) -> &'static str {
+fn binary_operator_text(operator: Operator) -> &'static str {
     use Operator::*;
     match operator {
         Or => "OR", And => "AND", Equals => "=", NotEquals => "<>", Is => "IS", IsNot => "IS NOT",

@@ -1,118 +1,56 @@
-//! From text to a `Tree`. The grammar is that of `sqlite3-parser`, a port of SQLite's own, and names are looked
-//! up in the order in which SQLite looks.
+//! The resolver: it turns a query's text into a `QueryTree`, and links each name to what it means.
+//!
+//! The grammar is that of `sqlite3-parser`, a port of SQLite's own. The resolver does not judge
+//! whether a query is valid, and runs nothing. The module `tree` defines the terms for its result.
+//!
+//! # Terms
+//!
+//! - The **schema lookup** is the caller's function that gives the columns of a table or a view.
+//! - A **scope** is what names can refer to at one place in a statement: the sources of its `FROM`
+//!   clause, its results' aliases, its windows, the `WITH` clauses around it, and the outer scope.
+//! - A `WITH` clause or a view is **open** while the resolver is inside its query. Meeting an open
+//!   one again means recursion.
+//!
+//! # How a name is looked up
+//!
+//! The order is SQLite's. In each scope, from the innermost outwards, the resolver tries:
+//!
+//! 1. a column of a source;
+//! 2. a source's rowid, or a virtual table's hidden column;
+//! 3. a result's alias, which is not in scope in the results themselves.
+//!
+//! Only a whole term of `ORDER BY` differs: there a result's name comes first. In `FROM`, a name
+//! without a database means a `WITH` clause before it means a table.
+//!
+//! # What always holds
+//!
+//! 1. A name that is not found is no error. It becomes `ExprKind::Unknown`, and the caller decides.
+//! 2. The depth and the size of a tree are bounded, so no query overflows the stack or takes
+//!    exponential time. Beyond the bounds the result is a `ResolveError`, as it is if the parser
+//!    fails or panics.
+//! 3. A tree whose columns may be linked wrongly says so in `is_approximate`.
+//!
+//! # An example
+//!
+//! ```text
+//! SELECT total * 2 AS total FROM orders o
+//! WHERE total > 9 AND EXISTS (SELECT 1 FROM refunds WHERE amount = total) ORDER BY total
+//! ```
+//!
+//! In `WHERE`, `total` is the column of `orders`, since a column comes before an alias. In the
+//! subquery it is that column too, but only because `refunds` has no `total`. In `ORDER BY` it is
+//! the result.
 
 mod expressions;
+mod lookup;
+mod parsing;
 mod queries;
-mod scope;
+mod resolver;
+mod results;
+mod sources;
+mod triggers;
 
-use std::{panic, rc::Rc};
-
-use sqlite3_parser::{
-    Bump, FallibleIterator,
-    ast::{Cmd, Stmt, TriggerCmd, UpsertDo},
-    lexer::sql::Parser,
-};
-
-use self::scope::{MAX_DEPTH, Reader, Scope, name_of};
-pub use self::scope::{Relation, Schema, Unreadable};
-use crate::{
-    names::quote,
-    token::{Token, tokens},
-    tree::{Role, TableName, Tree},
-};
-
-/// For a caller that needs only the shape of a query and the tables that it names.
-pub fn no_schema(_: &TableName) -> Option<Rc<Relation>> {
-    None
-}
-
-/// `sql` is one query.
-pub fn read(sql: &str, schema: Schema) -> Result<Tree, Unreadable> {
-    let bump = Bump::new();
-    let Stmt::Select(select) = parse(&bump, sql)? else {
-        return Err(Unreadable("it is not a query".into()));
-    };
-    let mut reader = Reader::new(schema, &bump, parse);
-    reader.query(select, Scope::default(), Role::Statement)?;
-    Ok(reader.tree)
-}
-
-/// One statement of a trigger.
-pub struct Step {
-    /// The table that it inserts into or updates.
-    pub target: Option<String>,
-    /// A query for the values that it writes, from the rows `new` and `old` and from other tables.
-    pub values: Tree,
-}
-
-/// `sql` is a `CREATE TRIGGER` statement.
-pub fn read_trigger(sql: &str, schema: Schema) -> Result<Vec<Step>, Unreadable> {
-    let bump = Bump::new();
-    let Stmt::CreateTrigger { tbl_name, commands, .. } = parse(&bump, sql)? else {
-        return Err(Unreadable("it is not a trigger".into()));
-    };
-    let fired_by = quote(&name_of(tbl_name.name.0));
-    let mut steps = Vec::new();
-    for command in *commands {
-        let (target, values, own) = match command {
-            TriggerCmd::Insert { tbl_name, select, upsert, .. } => {
-                let upserts = std::iter::successors(*upsert, |upsert| upsert.next);
-                let sets = upserts.flat_map(|upsert| {
-                    if let UpsertDo::Set { sets, .. } = upsert.do_clause { sets } else { &[] }
-                });
-                let values = sets
-                    .map(|set| set.expr.to_string())
-                    .chain([format!("({})", scope::text_of(*select))]);
-                (Some(tbl_name), values.collect(), String::new())
-            }
-            TriggerCmd::Update { tbl_name, sets, from, where_clause, .. } => {
-                let values = sets
-                    .iter()
-                    .map(|set| &set.expr)
-                    .chain(where_clause)
-                    .map(ToString::to_string)
-                    .collect();
-                let others: String =
-                    from.iter().map(|from| format!(", {}", scope::text_of(from))).collect();
-                (Some(tbl_name), values, format!("FROM {tbl_name}{others}"))
-            }
-            TriggerCmd::Delete { tbl_name, where_clause } => (
-                None,
-                Vec::from_iter(where_clause.iter().map(ToString::to_string)),
-                format!("FROM {tbl_name}"),
-            ),
-            TriggerCmd::Select(select) => {
-                (None, vec![format!("({})", scope::text_of(*select))], String::new())
-            }
-        };
-        let values: String = values.iter().map(|value| format!(", {value}")).collect();
-        let values = read(
-            &format!("SELECT (SELECT 1{values} {own}) FROM {fired_by} AS new, {fired_by} AS old"),
-            schema,
-        )?;
-        steps.push(Step { target: target.map(|table| name_of(table.name.0)), values });
-    }
-    Ok(steps)
-}
-
-fn parse<'b>(bump: &'b Bump, sql: &str) -> Result<&'b Stmt<'b>, Unreadable> {
-    // The parser bounds no depth, and would overflow the stack when it drops what it has built.
-    let mut depth = 0;
-    let is_too_deep = |token: Token| {
-        depth += isize::from(token.is("(") || token.is("CASE"))
-            - isize::from(token.is(")") || token.is("END"));
-        depth = depth.max(0);
-        depth as usize > MAX_DEPTH
-    };
-    if sql.len() > MAX_DEPTH && tokens(sql).any(is_too_deep) {
-        return Err(Unreadable("it is too deep".into()));
-    }
-    let sql: &str = bump.alloc_str(sql);
-    let parsed =
-        panic::catch_unwind(panic::AssertUnwindSafe(|| Parser::new(bump, sql.as_bytes()).next()));
-    match parsed {
-        Ok(Ok(Some(Cmd::Stmt(statement)))) => Ok(bump.alloc(statement)),
-        Ok(Err(cause)) => Err(Unreadable(cause.to_string())),
-        _ => Err(Unreadable("the parser does not take it".into())),
-    }
-}
+pub use parsing::Unreadable;
+pub use queries::read;
+pub use resolver::{Relation, Schema, no_schema};
+pub use triggers::{Step, read_trigger};

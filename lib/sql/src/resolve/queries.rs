@@ -1,104 +1,115 @@
-//! Queries, their sources and their results.
+//! Resolves a query: its `SELECT`s or `VALUES` rows, and their clauses.
 
-use std::{collections::HashSet, ptr, rc::Rc};
+use std::ptr;
 
-use sqlite3_parser::ast::{
-    self, CompoundOperator, JoinConstraint, JoinOperator, JoinType, OneSelect, ResultColumn,
-    SelectTable,
+use sqlite3_parser::{
+    Bump,
+    ast::{self, CompoundOperator, OneSelect},
 };
 
-use super::scope::{Clauses, Reader, Scope, Unreadable, name_of};
+use super::{
+    parsing::{ResolveResult, Unreadable, parse_statement},
+    resolver::{NameResolver, NameScope, Schema, WithScope},
+    results::{implied_result_name, subquery_column_names},
+    sources::{PartlyResolvedFrom, add_join_condition, joined_without_condition},
+};
 use crate::tree::{
-    Column, Expr, Join, JoinKind, Naming, Op, Output, Query, QueryId, Role, Select, Sort, Source,
-    SourceId, TableName, Written,
+    Expr, JoinKind, Naming, Output, Query, QueryId, Role, Select, Sort, SourceId, Tree,
 };
 
-type Read<T> = Result<T, Unreadable>;
-
-/// A source whose `ON` has yet to be read, and the sources that this can see.
-struct Pending<'b> {
-    at: usize,
-    on: &'b ast::Expr<'b>,
-    /// None for all of the query's.
-    sees: Option<std::ops::Range<usize>>,
+/// Parses the single query in `sql`, and links each name in it to what the name refers to.
+// RENAME: resolve_query
+pub fn read(sql: &str, schema: Schema) -> Result<Tree, Unreadable> {
+    let arena = Bump::new();
+    let ast::Stmt::Select(select) = parse_statement(&arena, sql)? else {
+        return Err(Unreadable("it is not a query".into()));
+    };
+    let mut resolver = NameResolver::new(schema, &arena);
+    resolver.resolve_select(select, NameScope::default(), Role::Statement)?;
+    Ok(resolver.tree)
 }
 
-impl<'b> Reader<'_, 'b> {
-    pub fn query(
+impl<'b> NameResolver<'_, 'b> {
+    /// Resolves a whole query or subquery in the scope `outer`, and adds it to the tree.
+    pub fn resolve_select(
         &mut self,
         select: &'b ast::Select<'b>,
-        outer: Scope<'_, 'b>,
+        outer: NameScope<'_, 'b>,
         role: Role,
-    ) -> Read<QueryId> {
-        self.nested(|reader| {
-            let first_source = reader.tree.sources.len();
-            let clauses =
-                select.with.as_ref().map(|with| Clauses { own: with.ctes, outer: outer.clauses });
-            let scope = Scope {
+    ) -> ResolveResult<QueryId> {
+        self.one_level_deeper(|resolver| {
+            let first_source = resolver.tree.sources.len();
+            let own_with = select
+                .with
+                .as_ref()
+                .map(|with| WithScope { clauses: with.ctes, outer: outer.with_clauses });
+            let scope = NameScope {
                 outer: Some(&outer),
-                clauses: clauses.as_ref().or(outer.clauses),
-                ..Scope::default()
+                with_clauses: own_with.as_ref().or(outer.with_clauses),
+                ..NameScope::default()
             };
-            let mut arms = reader.arms(&select.body.select, scope)?;
-            if let Some((_, columns)) =
-                reader.open_clauses.last_mut().filter(|(open, _)| ptr::eq(*open, select))
-            {
-                *columns = columns.take().or_else(|| column_names(&arms[0]));
+            let arms = resolver.resolve_compound(select, scope)?;
+
+            let scope = NameScope { windows: named_windows(&select.body.select), ..scope };
+            let mut order = Vec::new();
+            for term in select.order_by.unwrap_or_default() {
+                order.push(resolver.resolve_order_term(term, &arms, scope)?);
             }
-            for compound in select.body.compounds.iter().flatten() {
-                let at = arms.len();
-                arms.extend(reader.arms(&compound.select, scope)?);
-                arms[at].operator = match compound.operator {
-                    CompoundOperator::Union => "UNION",
-                    CompoundOperator::UnionAll => "UNION ALL",
-                    CompoundOperator::Except => "EXCEPT",
-                    CompoundOperator::Intersect => "INTERSECT",
-                };
+            let mut limit = Vec::new();
+            if let Some(clause) = select.limit {
+                let bounds = [&clause.expr].into_iter().chain(&clause.offset);
+                limit = resolver.resolve_exprs(bounds, NameScope { outer: None, ..scope })?;
             }
-            let scope = Scope { windows: windows_of(&select.body.select), ..scope };
-            let order = select
-                .order_by
-                .unwrap_or_default()
-                .iter()
-                .map(|term| reader.order_term(term, &arms, scope))
-                .collect::<Read<_>>()?;
-            let bounds = select
-                .limit
-                .into_iter()
-                .flat_map(|limit| [&limit.expr].into_iter().chain(&limit.offset));
-            let limit = reader.exprs(bounds, Scope { outer: None, ..scope })?;
-            Ok(reader.add_query(role, arms, order, limit, first_source))
+            Ok(resolver.add_query(role, arms, order, limit, first_source))
         })
     }
 
-    /// What `IN table` stands for.
-    pub fn all_of(
+    /// Resolves each `SELECT` of a query, which operators such as `UNION` combine.
+    fn resolve_compound(
+        &mut self,
+        select: &'b ast::Select<'b>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Vec<Select>> {
+        let mut arms = self.resolve_arms(&select.body.select, scope)?;
+        // The later `SELECT`s of a recursive `WITH` clause use the column names of the first.
+        if let Some(open) = self.open_with_clauses.last_mut()
+            && ptr::eq(open.select, select)
+            && open.columns.is_none()
+        {
+            open.columns = subquery_column_names(&arms[0]);
+        }
+        for compound in select.body.compounds.iter().flatten() {
+            let first_new = arms.len();
+            arms.extend(self.resolve_arms(&compound.select, scope)?);
+            arms[first_new].operator = match compound.operator {
+                CompoundOperator::Union => "UNION",
+                CompoundOperator::UnionAll => "UNION ALL",
+                CompoundOperator::Except => "EXCEPT",
+                CompoundOperator::Intersect => "INTERSECT",
+            };
+        }
+        Ok(arms)
+    }
+
+    /// Adds the query `SELECT * FROM table` to the tree, which is what `x IN table` searches.
+    pub fn resolve_in_table(
         &mut self,
         table: &ast::QualifiedName,
         arguments: Option<&'b [ast::Expr<'b>]>,
-        scope: Scope<'_, 'b>,
-    ) -> Read<QueryId> {
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<QueryId> {
         let first_source = self.tree.sources.len();
-        let source = self.named_source(table, None, scope)?;
-        self.tree.sources[source].arguments =
-            arguments.map(|all| self.exprs(all, scope)).transpose()?;
-        let from = vec![Join {
-            source,
-            kind: JoinKind::Inner,
-            on: None,
-            merged: Vec::new(),
-            is_natural: false,
-        }];
-        let results = self.star(&from, None)?;
-        Ok(self.add_query(
-            Role::Values,
-            vec![Select { results, from, ..Select::default() }],
-            Vec::new(),
-            Vec::new(),
-            first_source,
-        ))
+        let source = self.add_named_source(table, None, scope)?;
+        if let Some(arguments) = arguments {
+            self.tree.sources[source].arguments = Some(self.resolve_exprs(arguments, scope)?);
+        }
+        let from = vec![joined_without_condition(source, JoinKind::Inner)];
+        let results = self.expand_star(&from, None)?;
+        let arm = Select { results, from, ..Select::default() };
+        Ok(self.add_query(Role::Values, vec![arm], Vec::new(), Vec::new(), first_source))
     }
 
+    /// Adds a resolved query to the tree. Its sources are all those from `first_source` on.
     fn add_query(
         &mut self,
         role: Role,
@@ -107,477 +118,87 @@ impl<'b> Reader<'_, 'b> {
         limit: Vec<Expr>,
         first_source: SourceId,
     ) -> QueryId {
-        let (sources, is_in_view) =
-            (first_source..self.tree.sources.len(), !self.open_views.is_empty());
+        let sources = first_source..self.tree.sources.len();
+        let is_in_view = !self.open_views.is_empty();
         self.tree.queries.push(Query { role, arms, order, limit, sources, is_in_view });
         self.tree.queries.len() - 1
     }
 
-    /// One, or one for each row of a `VALUES` list.
-    fn arms(&mut self, arm: &'b OneSelect<'b>, scope: Scope<'_, 'b>) -> Read<Vec<Select>> {
-        let OneSelect::Select {
-            distinctness,
-            columns,
-            from: written,
-            where_clause,
-            group_by,
-            having,
-            ..
-        } = arm
-        else {
-            let rows = if let OneSelect::Values(rows) = arm { &rows[..] } else { &[] };
-            return (rows.iter().enumerate())
-                .map(|(at, row)| {
-                    let named = |(expr, number): (Expr, usize)| {
-                        let name = implied_name(&expr).unwrap_or_else(|| format!("column{number}"));
-                        Output { expr, name, naming: Naming::Implied }
-                    };
-                    let results = self.exprs(row, scope)?.into_iter().zip(1..).map(named).collect();
-                    Ok(Select {
-                        operator: if at == 0 { "" } else { "UNION ALL" },
-                        results,
-                        ..Select::default()
-                    })
-                })
-                .collect();
-        };
-        let (mut from, mut pending) = (Vec::new(), Vec::new());
-        let mut calls = Vec::new();
-        if let Some(written) = written {
-            self.joins(written, scope, &mut from, &mut pending, &mut calls)?;
-        }
-        let scope = Scope { from: &from, windows: windows_of(arm), ..scope };
-        let mut results = Vec::new();
-        for column in *columns {
-            match column {
-                ResultColumn::Star => results.extend(self.star(&from, None)?),
-                ResultColumn::TableStar(table) => {
-                    results.extend(self.star(&from, Some(&name_of(table.0)))?)
-                }
-                ResultColumn::Expr(written, alias) => {
-                    let expr = self.expr(written, scope)?;
-                    let (name, naming) = match alias {
-                        Some(alias) => (alias_of(alias), Naming::Alias),
-                        None => (implied_name(&expr).unwrap_or_default(), Naming::Implied),
-                    };
-                    results.push(Output { expr, name, naming });
-                }
-            }
-        }
-        let scope = Scope { results: &results, ..scope };
-        for (source, arguments) in calls {
-            self.tree.sources[source].arguments = Some(self.exprs(arguments, scope)?);
-        }
-        let conditions = pending.into_iter().map(|Pending { at, on, sees }| {
-            Ok((
-                at,
-                self.expr(on, Scope { from: sees.map_or(&from, |some| &from[some]), ..scope })?,
-            ))
-        });
-        let conditions: Vec<(usize, Expr)> = conditions.collect::<Read<_>>()?;
-        let filter = where_clause.map(|filter| self.expr(filter, scope)).transpose()?;
-        let groups = group_by
-            .unwrap_or_default()
-            .iter()
-            .map(|term| self.numbered(term, scope))
-            .collect::<Read<_>>()?;
-        let having = having.map(|having| self.expr(having, scope)).transpose()?;
-        for (at, on) in conditions {
-            add_condition(&mut from[at], on);
-        }
-        let is_distinct = *distinctness == Some(ast::Distinctness::Distinct);
-        Ok(vec![Select { operator: "", is_distinct, results, from, filter, groups, having }])
-    }
-
-    fn joins(
+    /// Resolves one operand of a compound query. A `SELECT` gives one arm of the query, and a
+    /// `VALUES` list gives one arm for each row.
+    fn resolve_arms(
         &mut self,
-        written: &'b ast::FromClause<'b>,
-        scope: Scope<'_, 'b>,
-        from: &mut Vec<Join>,
-        pending: &mut Vec<Pending<'b>>,
-        calls: &mut Vec<(SourceId, &'b [ast::Expr<'b>])>,
-    ) -> Read<()> {
-        let start = from.len();
-        let later = written
-            .joins
-            .iter()
-            .flatten()
-            .map(|join| (&join.table, Some(&join.operator), join.constraint.as_ref()));
-        for (table, operator, constraint) in
-            written.select.map(|first| (first, None, None)).into_iter().chain(later)
-        {
-            let flags = if let Some(JoinOperator::TypedJoin(Some(flags))) = operator {
-                *flags
-            } else {
-                JoinType::INNER
-            };
-            let kind = match (flags.contains(JoinType::LEFT), flags.contains(JoinType::RIGHT)) {
-                (true, true) => JoinKind::Full,
-                (true, false) => JoinKind::Left,
-                (false, true) => JoinKind::Right,
-                (false, false) if flags.contains(JoinType::CROSS) => JoinKind::Cross,
-                (false, false) => JoinKind::Inner,
-            };
-            let (before, first_pending, is_natural) =
-                (from.len(), pending.len(), flags.contains(JoinType::NATURAL));
-            let mut add =
-                |source| from.push(Join { source, kind, on: None, merged: Vec::new(), is_natural });
-            match table {
-                SelectTable::Table(name, alias, _) => {
-                    add(self.named_source(name, alias.as_ref(), scope)?)
+        parsed: &'b OneSelect<'b>,
+        scope: NameScope<'_, 'b>,
+    ) -> ResolveResult<Vec<Select>> {
+        match parsed {
+            OneSelect::Values(rows) => {
+                let mut arms = Vec::new();
+                for row in rows.iter() {
+                    let operator = if arms.is_empty() { "" } else { "UNION ALL" };
+                    let results = results_of_values_row(self.resolve_exprs(row, scope)?);
+                    arms.push(Select { operator, results, ..Select::default() });
                 }
-                SelectTable::TableCall(name, arguments, alias) => {
-                    let source = self.named_source(name, alias.as_ref(), scope)?;
-                    calls.push((source, arguments.unwrap_or_default()));
-                    add(source);
-                }
-                SelectTable::Select(select, alias) => {
-                    let query = self.query(select, scope, Role::Table)?;
-                    add(self.add_source(
-                        Source {
-                            name: alias.as_ref().map(alias_of).unwrap_or_default(),
-                            ..self.source_of(query)
-                        },
-                        None,
-                    ));
-                }
-                SelectTable::Sub(group, alias) => {
-                    self.nested(|reader| reader.joins(group, scope, from, pending, calls))?;
-                    match (&mut from[before..], alias) {
-                        ([only], _) => {
-                            (only.kind, only.is_natural) = (kind, is_natural);
-                            alias.iter().for_each(|alias| {
-                                self.tree.sources[only.source].name = alias_of(alias)
-                            });
-                        }
-                        (_, Some(_)) => self.tree.is_approximate = true,
-                        _ if operator.is_none() => {}
-                        (members, None) => {
-                            let is_inner = |kind| matches!(kind, JoinKind::Inner | JoinKind::Cross);
-                            if !is_inner(kind)
-                                || members.iter().any(|member| !is_inner(member.kind))
-                            {
-                                members
-                                    .iter_mut()
-                                    .for_each(|member| member.kind = JoinKind::Nested);
-                            }
-                            for own in &mut pending[first_pending..] {
-                                own.sees.get_or_insert(before..from.len());
-                            }
-                        }
-                    }
-                }
+                Ok(arms)
             }
-            let at = from.len() - 1;
-            let names: Vec<String> = match constraint {
-                Some(JoinConstraint::Using(names)) => {
-                    names.iter().map(|name| name_of(name.0)).collect()
+            OneSelect::Select {
+                distinctness,
+                columns,
+                from,
+                where_clause,
+                group_by,
+                having,
+                ..
+            } => {
+                let mut from_clause = PartlyResolvedFrom::default();
+                if let Some(from) = from {
+                    self.add_joins(from, scope, &mut from_clause)?;
                 }
-                Some(JoinConstraint::On(on)) => {
-                    pending.push(Pending { at, on, sees: None });
-                    continue;
-                }
-                None if is_natural => self.tree.sources[from[at].source]
-                    .columns
-                    .as_deref()
-                    .unwrap_or_default()
-                    .to_vec(),
-                None => continue,
-            };
-            // There SQLite gives the columns of `*` in another order.
-            self.tree.is_approximate |= start > 0 || at > before;
-            self.merge(from, names)?;
-        }
-        Ok(())
-    }
+                let scope =
+                    NameScope { from: &from_clause.joins, windows: named_windows(parsed), ..scope };
+                let results = self.resolve_results(columns, scope)?;
 
-    /// Joins the last source to the first earlier one that has each name.
-    fn merge(&mut self, from: &mut [Join], names: Vec<String>) -> Read<()> {
-        let Some((right, earlier)) = from.split_last_mut() else { return Ok(()) };
-        for name in names {
-            self.spend(earlier.len())?;
-            let column = |source: SourceId| {
-                let written = Written {
-                    qualifier: Some(self.tree.sources[source].name.clone()),
-                    name: name.clone(),
-                };
-                self.position(source, &name).map(|at| Column { source, at: Some(at), written })
-            };
-            let sides = [earlier.iter().find_map(|left| column(left.source)), column(right.source)];
-            if sides[0].is_some() || !right.is_natural {
-                right.merged.extend(sides[1].as_ref().and_then(|column| column.at));
-                let unknown = || Op::Unknown(Written { qualifier: None, name: name.clone() });
-                add_condition(
-                    right,
-                    Expr::new(
-                        Op::Infix("="),
-                        sides.map(|side| Expr::new(side.map_or_else(unknown, Op::Column), [])),
-                    ),
-                );
+                // All the other clauses can use the results' aliases.
+                let scope = NameScope { results: &results, ..scope };
+                let conditions = self.resolve_expressions_in_from(&from_clause, scope)?;
+                let filter = self.resolve_optional_expr(*where_clause, scope)?;
+                let mut groups = Vec::new();
+                for term in group_by.unwrap_or_default() {
+                    groups.push(self.resolve_term_or_result_number(term, scope)?);
+                }
+                let having = self.resolve_optional_expr(*having, scope)?;
+
+                let mut from = from_clause.joins;
+                for (position, condition) in conditions {
+                    add_join_condition(&mut from[position], condition);
+                }
+                let is_distinct = *distinctness == Some(ast::Distinctness::Distinct);
+                Ok(vec![Select {
+                    operator: "",
+                    is_distinct,
+                    results,
+                    from,
+                    filter,
+                    groups,
+                    having,
+                }])
             }
         }
-        Ok(())
-    }
-
-    /// A `WITH` clause, or else a table or view.
-    fn named_source(
-        &mut self,
-        written: &ast::QualifiedName,
-        alias: Option<&ast::As>,
-        scope: Scope<'_, 'b>,
-    ) -> Read<SourceId> {
-        let own_name = name_of(written.name.0);
-        let name = alias.map_or_else(|| own_name.clone(), alias_of);
-        let mut all_clauses = std::iter::successors(scope.clauses, |clauses| clauses.outer)
-            .filter(|_| written.db_name.is_none());
-        let is_it = |clause: &&ast::CommonTableExpr| {
-            name_of(clause.tbl_name.0).eq_ignore_ascii_case(&own_name)
-        };
-        if let Some((clauses, clause)) =
-            all_clauses.find_map(|clauses| Some((clauses, clauses.own.iter().find(is_it)?)))
-        {
-            let source = self.clause(clause, Scope { clauses: Some(clauses), ..scope })?;
-            return Ok(self.add_source(Source { name, is_clause: true, ..source }, None));
-        }
-        // In a view, a bare name means the view's own database.
-        let database = written.db_name.as_ref().map(|database| name_of(database.0));
-        let table = TableName {
-            database: self.open_views.last().map_or(database, |view| view.database.clone()),
-            name: own_name,
-        };
-        let relation = (self.schema)(&table);
-        let query = match relation.as_ref().and_then(|relation| relation.definition.as_deref()) {
-            Some(definition) => self.view(&table, definition)?,
-            None => None,
-        };
-        let columns = relation.as_ref().map(|relation| Rc::clone(&relation.columns));
-        Ok(self.add_source(
-            Source { name, table: Some(table), query, columns, ..Source::default() },
-            relation,
-        ))
-    }
-
-    fn clause(
-        &mut self,
-        clause: &'b ast::CommonTableExpr<'b>,
-        scope: Scope<'_, 'b>,
-    ) -> Read<Source> {
-        if let Some((_, columns)) =
-            self.open_clauses.iter().find(|(open, _)| ptr::eq(*open, clause.select))
-        {
-            return Ok(Source { columns: columns.clone(), ..Source::default() });
-        }
-        let listed: Option<Rc<[String]>> =
-            clause.columns.map(|all| all.iter().map(|column| name_of(column.col_name.0)).collect());
-        self.open_clauses.push((clause.select, listed.clone()));
-        let query = self.query(
-            clause.select,
-            scope,
-            if listed.is_some() { Role::RenamedTable } else { Role::Table },
-        );
-        self.open_clauses.pop();
-        let source = self.source_of(query?);
-        Ok(Source { columns: listed.or(source.columns), ..source })
-    }
-
-    /// None for a view that the parser refuses, or that is defined on itself.
-    fn view(&mut self, view: &TableName, definition: &str) -> Read<Option<QueryId>> {
-        let Ok(ast::Stmt::Select(select)) = (self.parse)(self.bump, definition) else {
-            return Ok(None);
-        };
-        if self.open_views.contains(view) {
-            return Ok(None);
-        }
-        self.open_views.push(view.clone());
-        let query = self.query(select, Scope::default(), Role::Table);
-        self.open_views.pop();
-        query.map(Some)
-    }
-
-    fn source_of(&self, query: QueryId) -> Source {
-        Source {
-            query: Some(query),
-            columns: column_names(&self.tree.queries[query].arms[0]),
-            ..Source::default()
-        }
-    }
-
-    fn add_source(
-        &mut self,
-        source: Source,
-        relation: Option<Rc<super::scope::Relation>>,
-    ) -> SourceId {
-        self.relations.push(relation);
-        self.tree.sources.push(Source { is_in_view: !self.open_views.is_empty(), ..source });
-        self.tree.sources.len() - 1
-    }
-
-    /// A source whose columns are not known gives one result without a name.
-    fn star(&mut self, from: &[Join], table: Option<&str>) -> Read<Vec<Output>> {
-        let mut results = Vec::new();
-        for (place, join) in from.iter().enumerate() {
-            let Source { name: qualifier, columns, .. } = &self.tree.sources[join.source];
-            if table.is_some_and(|table| !table.eq_ignore_ascii_case(qualifier)) {
-                continue;
-            }
-            let written =
-                |name: &str| Written { qualifier: Some(qualifier.clone()), name: name.into() };
-            let Some(columns) = columns else {
-                results.push(Output {
-                    expr: Expr::new(Op::Unknown(written("*")), []),
-                    name: String::new(),
-                    naming: Naming::Star,
-                });
-                continue;
-            };
-            for (at, name) in columns
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| table.is_some() || !join.merged.contains(at))
-            {
-                let mut column =
-                    Column { source: join.source, at: Some(at), written: written(name) };
-                // A `RIGHT JOIN` gives its own value for a column that it merges.
-                for later in from[place + 1..]
-                    .iter()
-                    .filter(|later| later.kind == JoinKind::Right && table.is_none())
-                {
-                    if let Some(at) =
-                        self.position(later.source, name).filter(|at| later.merged.contains(at))
-                    {
-                        let qualifier = Some(self.tree.sources[later.source].name.clone());
-                        column = Column {
-                            source: later.source,
-                            at: Some(at),
-                            written: Written { qualifier, ..column.written },
-                        };
-                    }
-                }
-                results.push(Output {
-                    expr: Expr::new(Op::Column(column), []),
-                    name: name.clone(),
-                    naming: Naming::Star,
-                });
-            }
-        }
-        self.spend(results.len()).map(|()| results)
-    }
-
-    /// Here, unlike anywhere else, a result's name comes before a column's.
-    fn order_term(
-        &mut self,
-        term: &'b ast::SortedColumn<'b>,
-        arms: &[Select],
-        scope: Scope<'_, 'b>,
-    ) -> Read<Sort> {
-        let mut first = None;
-        for arm in arms {
-            let earlier_candidates = self.tree.rowid_candidates.len();
-            let mut expr = self
-                .numbered(&term.expr, Scope { from: &arm.from, results: &arm.results, ..scope })?;
-            let inner = uncollated_mut(&mut expr);
-            let bare_name = match &inner.op {
-                Op::Column(Column { written, .. }) if written.qualifier.is_none() => {
-                    Some(&written.name)
-                }
-                _ => None,
-            };
-            let is_named = |output: &Output| {
-                output.naming != Naming::Implied
-                    && bare_name.is_some_and(|name| name.eq_ignore_ascii_case(&output.name))
-            };
-            let repeated = || {
-                arm.results
-                    .iter()
-                    .position(|output| arms.len() > 1 && uncollated(&output.expr) == inner)
-            };
-            let named = arm.results.iter().position(is_named);
-            // A term that is a result's name means no rowid.
-            if named.is_some() || matches!(inner.op, Op::Result { .. }) {
-                self.tree.rowid_candidates.truncate(earlier_candidates);
-            }
-            if let Some(at) = named.or_else(repeated) {
-                *inner = self.result(&arm.results, at, false)?;
-            }
-            if matches!(inner.op, Op::Result { .. }) {
-                return Ok(super::expressions::sorted(term, expr));
-            }
-            first.get_or_insert(expr);
-        }
-        Ok(super::expressions::sorted(term, first.expect("a query has an arm")))
-    }
-
-    /// A term of `GROUP BY` or `ORDER BY`, where a whole number means a result.
-    fn numbered(&mut self, written: &'b ast::Expr<'b>, scope: Scope<'_, 'b>) -> Read<Expr> {
-        let mut expr = self.expr(written, scope)?;
-        let inner = uncollated_mut(&mut expr);
-        if let Some(at) = whole_number(inner)
-            .and_then(|number| usize::try_from(number - 1).ok())
-            .filter(|&at| at < scope.results.len())
-        {
-            *inner = self.result(scope.results, at, true)?;
-        }
-        Ok(expr)
     }
 }
 
-fn add_condition(join: &mut Join, condition: Expr) {
-    join.on = Some(match join.on.take() {
-        Some(earlier) => Expr::new(Op::Infix("AND"), [earlier, condition]),
-        None => condition,
-    });
-}
-
-fn whole_number(expr: &Expr) -> Option<i64> {
-    match &expr.op {
-        Op::Prefix("+") => whole_number(&expr.args[0]),
-        Op::Prefix("-") => whole_number(&expr.args[0]).map(|number| -number),
-        Op::Number(text) => {
-            let plain = text.to_ascii_lowercase().replace('_', "");
-            plain
-                .strip_prefix("0x")
-                .map_or(plain.parse::<u32>(), |digits| u32::from_str_radix(digits, 16))
-                .ok()
-                .map(i64::from)
-        }
-        _ => None,
+/// Makes result columns from the values of one `VALUES` row. A value that is not a column's name
+/// is called `column1`, `column2` and so on.
+fn results_of_values_row(values: Vec<Expr>) -> Vec<Output> {
+    let mut results = Vec::new();
+    for (position, expr) in values.into_iter().enumerate() {
+        let name = implied_result_name(&expr).unwrap_or_else(|| format!("column{}", position + 1));
+        results.push(Output { expr, name, naming: Naming::Implied });
     }
+    results
 }
 
-fn uncollated(expr: &Expr) -> &Expr {
-    if let Op::Collate(_) = expr.op { uncollated(&expr.args[0]) } else { expr }
-}
-
-fn uncollated_mut(expr: &mut Expr) -> &mut Expr {
-    if let Op::Collate(_) = expr.op { uncollated_mut(&mut expr.args[0]) } else { expr }
-}
-
-fn implied_name(expr: &Expr) -> Option<String> {
-    match &uncollated(expr).op {
-        Op::Column(Column { written, .. }) | Op::Unknown(written) => Some(written.name.clone()),
-        _ => None,
-    }
-}
-
-fn alias_of(alias: &ast::As) -> String {
-    let (ast::As::As(name) | ast::As::Elided(name)) = alias;
-    name_of(name.0)
-}
-
-fn windows_of<'b>(arm: &'b OneSelect<'b>) -> &'b [ast::WindowDef<'b>] {
+/// The windows that the `WINDOW` clause of a parsed `SELECT` defines.
+fn named_windows<'b>(arm: &'b OneSelect<'b>) -> &'b [ast::WindowDef<'b>] {
     if let OneSelect::Select { window_clause: Some(windows), .. } = arm { windows } else { &[] }
-}
-
-/// As SQLite names them: a second `id` becomes `id:1`. None if a `*` stands for columns that are not known.
-fn column_names(arm: &Select) -> Option<Rc<[String]>> {
-    let mut taken = HashSet::new();
-    let name = |output: &Output| {
-        let numbered = (1..).map(|number| format!("{}:{number}", output.name));
-        let mut names = [output.name.clone()].into_iter().chain(numbered);
-        let is_known = output.naming != Naming::Star || output.expr.column().is_some();
-        names
-            .find(|name| name.is_empty() || taken.insert(name.to_ascii_lowercase()))
-            .filter(|_| is_known)
-    };
-    arm.results.iter().map(name).collect()
 }

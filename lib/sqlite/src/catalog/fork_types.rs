@@ -1,14 +1,17 @@
-//! The types that a fork of SQLite allows in a `STRICT` table. Turso encodes the values of most.
+//! Handles the column types that a fork of SQLite allows in a `STRICT` table. The fork Turso stores
+//! the values of most such types in an encoded form.
 
 use shop_sql_syntax::create::Table;
 
 use crate::connection::SchemaRow;
 
-/// SQLite's own, and those that Turso stores as SQLite would.
-const PLAIN: &str =
+/// The column types whose values are stored as SQLite would store them, separated by spaces. They
+/// are SQLite's own types and some of the fork Turso's.
+const UNENCODED_TYPES: &str =
     "ANY BLOB INT INTEGER REAL TEXT bigint boolean date json smallint time timestamp varchar";
 
-/// In lower case, the columns whose stored values may not be the ones that the table's own program shows.
+/// The names, in lower case, of a table's columns whose stored values may differ from those that
+/// the table's own program shows.
 pub fn encoded_columns(table: &SchemaRow) -> Vec<String> {
     let declared = Table::of(table.sql.as_deref().unwrap_or_default());
     if !declared.has_option("STRICT") {
@@ -17,7 +20,8 @@ pub fn encoded_columns(table: &SchemaRow) -> Vec<String> {
     let mut encoded = Vec::new();
     for column in &declared.columns {
         let Some(type_word) = column.type_word() else { continue };
-        let is_plain = PLAIN.split(' ').any(|plain| type_word.names(plain)) && !column.is_array();
+        let is_plain =
+            UNENCODED_TYPES.split(' ').any(|plain| type_word.names(plain)) && !column.is_array();
         if !is_plain {
             encoded.push(column.name().to_ascii_lowercase());
         }
@@ -25,9 +29,11 @@ pub fn encoded_columns(table: &SchemaRow) -> Vec<String> {
     encoded
 }
 
-/// With `BLOB` for the type `ANY`, which would convert values in a table that is not `STRICT`.
-pub fn without_any(sql: &str) -> String {
-    let (mut plain, mut copied) = (String::new(), 0);
+/// Changes the column type `ANY` to `BLOB` in a `CREATE TABLE` statement. In a table that is not
+/// `STRICT`, `ANY` would convert values to numbers.
+pub fn replace_any_with_blob(sql: &str) -> String {
+    let mut plain = String::new();
+    let mut copied = 0;
     for column in Table::of(sql).columns {
         if let Some(declared) = column.type_word()
             && declared.is("ANY")

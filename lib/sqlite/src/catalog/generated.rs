@@ -1,4 +1,4 @@
-//! The generated columns of other programs' tables.
+//! Handles generated columns whose expressions only the database's own program can compute.
 
 use shop_sql_syntax::{create::Table, names::quote, token::tokens};
 
@@ -6,17 +6,19 @@ use crate::{
     connection::SchemaRow,
     error::{Error, Result, SqliteMessage, or_sql_error},
     functions,
-    reserved::{RESERVED_SCHEMA, UNREADABLE_PREFIX},
+    reserved::{FAILING_FUNCTION_PREFIX, RESERVED_SCHEMA},
 };
 
-/// An expression that a schema can hold, and that fails with `cause` in any query that needs it.
+/// A SQL expression that a schema can hold, and that fails with the message `cause` in any query
+/// which needs its value.
 pub fn failing_expression(cause: &str) -> String {
-    format!("({}())", quote(&format!("{UNREADABLE_PREFIX}{cause}")))
+    format!("({}())", quote(&format!("{FAILING_FUNCTION_PREFIX}{cause}")))
 }
 
-/// A program can give its own function the name of one of SQLite's or ours, with other arguments. SQLite
-/// takes such a call in a table's statement for damage or, if told to go on, makes every generated column
-/// NULL. So each expression that it would not accept gives way to one that fails only when it is needed.
+/// Rewrites a table's statement so that each generated column which SQLite would refuse fails only
+/// when it is read. A program can give its own function the name of one of SQLite's or ours, with
+/// other arguments. SQLite takes such a call in a table's statement for damage or, if told to go
+/// on, makes every generated column of the table NULL.
 pub fn without_refused_expressions(table: &SchemaRow) -> Result<SchemaRow> {
     let sql = table.sql.as_deref().unwrap_or_default();
     let declared = Table::of(sql);
@@ -27,10 +29,11 @@ pub fn without_refused_expressions(table: &SchemaRow) -> Result<SchemaRow> {
     functions::register(&scratch)?;
     let columns: Vec<String> =
         declared.columns.iter().map(|column| quote(&column.name())).collect();
-    let (mut mended, mut copied) = (String::new(), 0);
+    let mut mended = String::new();
+    let mut copied = 0;
     for column in &declared.columns {
         let Some(generated) = column.generated() else { continue };
-        if let Some(cause) = refusal(&scratch, &columns, generated.expression)? {
+        if let Some(cause) = why_expression_is_refused(&scratch, &columns, generated.expression)? {
             mended += &sql[copied..generated.place.start];
             mended += &failing_expression(&cause);
             copied = generated.place.end;
@@ -39,14 +42,15 @@ pub fn without_refused_expressions(table: &SchemaRow) -> Result<SchemaRow> {
     Ok(SchemaRow { sql: Some(mended + &sql[copied..]), ..table.clone() })
 }
 
-/// Where it is about a function, in the words that SQLite has for one that it lacks.
-fn refusal(
+/// The reason why SQLite would refuse `expression` as a generated column beside `columns`, if it
+/// would. Any problem with a function is worded as SQLite words a missing function.
+fn why_expression_is_refused(
     scratch: &rusqlite::Connection,
     columns: &[String],
     expression: &str,
 ) -> Result<Option<String>> {
     let sql = format!("CREATE TABLE t ({}, {RESERVED_SCHEMA} AS {expression})", columns.join(", "));
-    // Whatever followed it would be compiled too.
+    // Whatever followed a `;` would be compiled too.
     if tokens(&sql).any(|token| token.is(";")) {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! The tables, views, triggers and indexes in the file's schema.
+//! The catalog: the tables, views, triggers and indexes in a file's schema.
 
 use std::collections::HashMap;
 
@@ -10,26 +10,34 @@ use crate::{
     error::{DatabaseFault, Result},
 };
 
-/// Of the tables that SQLite and its forks keep for themselves. They can hold any other table's values.
-const SYSTEM_PREFIXES: [&str; 4] =
+/// How the names start of the tables that SQLite and its forks keep for themselves. Such a table
+/// can hold any other table's values.
+const SYSTEM_TABLE_PREFIXES: [&str; 4] =
     ["sqlite_", "libsql_vector_meta_shadow", "__turso_internal_", "turso_cdc"];
 
+/// The kind of a table or view in a database's schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: ObjectKind
 pub enum Kind {
+    /// An ordinary table.
     Table,
+    /// A view.
     View,
-    /// With its module's name, in lower case.
+    /// A virtual table, with the name of its module in lower case.
     Virtual(String),
-    /// Where a virtual table, or a vector index of libSQL, keeps its data.
+    /// A shadow table, in which a virtual table or a vector index of libSQL keeps its data.
     Shadow,
+    /// A table that SQLite or one of its forks keeps for itself, such as `sqlite_sequence`.
     System,
 }
 
 impl Kind {
+    /// Whether the object is a shadow table or a system table, which SQLite itself maintains.
     pub fn is_internal(&self) -> bool {
         matches!(self, Self::Shadow | Self::System)
     }
 
+    /// The word for this kind of object in replies, such as `table` or `view`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Table => "table",
@@ -41,52 +49,64 @@ impl Kind {
     }
 }
 
-/// A table or a view.
+/// A table or a view in a database's schema.
 #[derive(Debug)]
+// RENAME: SchemaObject
 pub struct Object {
+    /// The table's or view's name, as `sqlite_schema` has it.
     pub name: String,
+    /// Whether the object is an ordinary table, a view, a virtual table or an internal table.
     pub kind: Kind,
+    /// The object's `CREATE` statement.
     pub sql: String,
-    /// Where the name ends in `sql`.
-    name_ends: usize,
+    /// The byte offset in the `CREATE` statement at which the object's name ends.
+    name_end_offset: usize,
 }
 
 impl Object {
-    /// What follows the name in the `CREATE` statement.
+    /// The part of the object's `CREATE` statement that follows its name.
     pub fn definition(&self) -> &str {
-        &self.sql[self.name_ends..]
+        &self.sql[self.name_end_offset..]
     }
 
-    /// A view's list of columns, which may be empty, and its query.
+    /// Splits a view's definition into its list of column names, which may be empty, and its query.
     pub fn columns_and_query(&self) -> (&str, &str) {
         let View { before_query, query } = View::of(self.definition());
         (before_query, query)
     }
 
-    /// Whether a word such as `STRICT` or `WITHOUT` follows a table's columns.
+    /// Whether the object is an ordinary table with a word such as `STRICT` or `WITHOUT` after its
+    /// columns.
     pub fn has_option(&self, word: &str) -> bool {
         self.kind == Kind::Table && Table::of(&self.sql).has_option(word)
     }
 }
 
+/// A trigger in a database's schema.
 #[derive(Debug)]
 pub struct Trigger {
-    /// The table or view that fires it.
+    /// The table or view that fires the trigger.
     pub table: String,
+    /// The trigger's `CREATE TRIGGER` statement.
     pub sql: String,
 }
 
+/// The tables, views, indexes and triggers that a database's schema holds.
 #[derive(Default)]
 pub struct Catalog {
-    /// Sorted by name.
+    /// The tables and views, sorted by name.
     objects: Vec<Object>,
-    by_name: HashMap<String, usize>,
+    /// The position of each table and view in `objects`, by its name in lower case.
+    positions_by_name: HashMap<String, usize>,
+    /// The schema's triggers, in the order in which they are stored.
     pub triggers: Vec<Trigger>,
     /// `CREATE INDEX` statements, by the index's name in lower case.
     index_statements: HashMap<String, String>,
 }
 
 impl Catalog {
+    /// Reads the catalog from the real database's `sqlite_schema`. Fails if two objects have the
+    /// same name, or if a row and its statement disagree about a name.
     pub fn load(connection: &Connection) -> Result<Self> {
         let sql = format!(
             "SELECT CAST(name AS TEXT), CAST(sql AS TEXT) FROM {}.sqlite_schema",
@@ -104,22 +124,24 @@ impl Catalog {
         }
         catalog.objects.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         for (at, object) in catalog.objects.iter().enumerate() {
-            if catalog.by_name.insert(object.name.to_ascii_lowercase(), at).is_some() {
-                return Err(malformed().into());
+            let same_name = catalog.positions_by_name.insert(object.name.to_ascii_lowercase(), at);
+            if same_name.is_some() {
+                return Err(malformed_schema().into());
             }
         }
         for at in 0..catalog.objects.len() {
-            if catalog.is_shadow(&catalog.objects[at]) {
+            if catalog.is_shadow_table(&catalog.objects[at]) {
                 catalog.objects[at].kind = Kind::Shadow;
             }
         }
         Ok(catalog)
     }
 
-    /// Goes by the statement, as SQLite does. A table that the statement and its row name
-    /// differently would escape the rules, so it fails the whole schema.
+    /// Adds one row of `sqlite_schema` to the catalog. The statement decides what the object is, as
+    /// it does for SQLite. A table that its statement and its row name differently would escape the
+    /// policy's rules, so it fails the whole schema.
     fn add(&mut self, name: String, sql: &str) -> Result<()> {
-        let (own_name, mut kind) = match Head::of(sql).ok_or_else(malformed)? {
+        let (own_name, mut kind) = match Head::of(sql).ok_or_else(malformed_schema)? {
             Head::Table(own_name) => (own_name, Kind::Table),
             Head::View(own_name) => (own_name, Kind::View),
             Head::VirtualTable { name: own_name, module } => (own_name, Kind::Virtual(module)),
@@ -131,41 +153,48 @@ impl Catalog {
                 self.triggers.push(Trigger { table, sql: sql.into() });
                 return Ok(());
             }
-            // SQLite never loads it. It is listed, as unavailable.
+            // SQLite never loads an object of a fork's own kind. It is listed as an unreadable
+            // view.
             Head::Unknown => {
                 self.objects.push(Object {
                     name,
                     kind: Kind::View,
                     sql: sql.into(),
-                    name_ends: sql.len(),
+                    name_end_offset: sql.len(),
                 });
                 return Ok(());
             }
         };
         if !own_name.text.eq_ignore_ascii_case(&name) {
-            return Err(malformed().into());
+            return Err(malformed_schema().into());
         }
-        if SYSTEM_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix)) {
+        if SYSTEM_TABLE_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix))
+        {
             kind = Kind::System;
         }
-        self.objects.push(Object { name, kind, sql: sql.into(), name_ends: own_name.end });
+        self.objects.push(Object { name, kind, sql: sql.into(), name_end_offset: own_name.end });
         Ok(())
     }
 
+    /// All the tables and views, sorted by name.
     pub fn objects(&self) -> &[Object] {
         &self.objects
     }
 
+    /// Looks up a table or a view by its name, in any letter case.
     pub fn find(&self, name: &str) -> Option<&Object> {
-        self.by_name.get(&name.to_ascii_lowercase()).map(|&at| &self.objects[at])
+        self.positions_by_name.get(&name.to_ascii_lowercase()).map(|&at| &self.objects[at])
     }
 
+    /// The `CREATE INDEX` statement of the index with this name. An index that a constraint made
+    /// has none.
     pub fn index_statement(&self, index: &str) -> Option<&str> {
         self.index_statements.get(&index.to_ascii_lowercase()).map(String::as_str)
     }
 
-    /// SQLite's own rule. `PRAGMA table_list` would apply it too, but first compiles every view.
-    fn is_shadow(&self, object: &Object) -> bool {
+    /// Whether `object` holds the data of a virtual table or of a vector index, judged by its name
+    /// as SQLite judges it. `PRAGMA table_list` would tell too, but it first compiles every view.
+    fn is_shadow_table(&self, object: &Object) -> bool {
         let Some((owner, suffix)) = object.name.rsplit_once('_') else { return false };
         let is_vector_index = |sql: &str| {
             create::called_functions(sql).iter().any(|name| name == "libsql_vector_idx")
@@ -183,7 +212,8 @@ impl Catalog {
     }
 }
 
-/// Empty for a module that keeps no data, or that the bundled SQLite lacks.
+/// The endings of the names of the shadow tables in which a virtual table's module keeps its data.
+/// The list is empty for a module that keeps no data, or that the bundled SQLite lacks.
 pub fn shadow_suffixes(module: &str) -> &'static [&'static str] {
     match module {
         "fts5" => &["config", "content", "data", "docsize", "idx"],
@@ -193,8 +223,9 @@ pub fn shadow_suffixes(module: &str) -> &'static [&'static str] {
     }
 }
 
-/// Names no object, since that may be a hidden one.
-fn malformed() -> DatabaseFault {
+/// The fault for a schema whose rows and statements disagree. The message names no object, since
+/// the object may be a hidden one.
+fn malformed_schema() -> DatabaseFault {
     DatabaseFault::Damaged(
         "malformed database schema: an entry does not match its CREATE statement".into(),
     )

@@ -2,73 +2,103 @@
 
 use std::rc::Rc;
 
-use super::{foreign::unreadable, objects::Catalog, statements::view_without_main};
+use super::{
+    objects::Catalog,
+    statements::{unreadable_placeholder, view_without_main},
+};
 use crate::{
     connection::{Connection, StandInSchema},
     error::{DatabaseFault, Error, Result},
     storage::{Files, WritableFile},
 };
 
-/// Where a connection has the file.
+/// Under which schema name a connection has the database's file.
 #[derive(Clone, Copy)]
+// RENAME: FilePlacement
 pub enum Placement<'a> {
-    /// As `main`, and under this name too.
+    /// The file is the `main` database. If a name is given, SQL can call the database by that name
+    /// too.
     Main(Option<&'a str>),
-    /// Under the reserved name, so that other objects can take the names of its tables.
+    /// The file is attached under the reserved name, so that other objects can take the names of
+    /// its tables. The `main` database is empty.
+    // RENAME: Attached
     Apart,
-    /// The same, with a sealer's copy as `main`.
+    /// The file is attached under the reserved name, and the `main` database is this copy, which a
+    /// sealer writes.
+    // RENAME: AttachedToCopy
     BesideCopy(&'a Rc<dyn WritableFile>),
 }
 
 impl Connection {
-    /// It is in its read transaction.
+    /// Opens a connection to a database's files, and starts its read transaction. If SQLite cannot
+    /// understand the whole stored schema, the connection gets a stand-in schema.
     pub fn open(files: &Rc<Files>, placement: Placement) -> Result<Self> {
         let connect = || match placement {
-            Placement::Main(name) => Self::direct(Rc::clone(files), name),
-            Placement::Apart => Self::attached(Rc::clone(files), None),
-            Placement::BesideCopy(copy) => Self::attached(Rc::clone(files), Some(copy)),
+            Placement::Main(name) => Self::open_as_main(Rc::clone(files), name),
+            Placement::Apart => Self::open_attached(Rc::clone(files), None),
+            Placement::BesideCopy(copy) => Self::open_attached(Rc::clone(files), Some(copy)),
         };
-        if let Some(connection) = understood(connect())?
-            && (!connection.may_have_misread_a_table()?
-                || understood(Self::direct(Rc::clone(files), None))?.is_some())
-        {
-            return Ok(connection);
+        let with_stored_schema = begin_if_understood(connect())?;
+        if let Some(connection) = with_stored_schema {
+            if !connection.may_have_misread_a_table()? {
+                return Ok(connection);
+            }
+            // With the file as `main`, SQLite reports an error that it passes over in an attached
+            // one.
+            let as_main = begin_if_understood(Self::open_as_main(Rc::clone(files), None))?;
+            if as_main.is_some() {
+                return Ok(connection);
+            }
         }
-        Self::with_schema(understood_schema(files)?, files, connect)
+        Self::open_with_stand_in_schema(read_stand_in_schema(files)?, files, connect)
     }
 
-    /// Makes another database part of the open transaction, for a query that joins them.
+    /// Attaches another database under `name` and makes it part of the open transaction, for a
+    /// query that joins the two.
+    // RENAME: attach_for_join
     pub fn join(&self, name: &str, files: &Rc<Files>) -> Result<()> {
-        let alone = understood(Self::direct(Rc::clone(files), None))?;
-        if alone.map(|connection| connection.names_itself_main()).transpose()? == Some(false) {
+        let alone = begin_if_understood(Self::open_as_main(Rc::clone(files), None))?;
+        let needs_stand_in = match alone {
+            Some(connection) => connection.schema_has_main_qualifier()?,
+            None => true,
+        };
+        if !needs_stand_in {
             return self.attach_other(name, files, None);
         }
-        let mut schema = understood_schema(files)?;
+        let mut schema = read_stand_in_schema(files)?;
         for view in schema.rows.iter_mut().filter(|row| row.kind == "view") {
             match view.sql.as_deref().and_then(view_without_main) {
                 Some(plain) => view.sql = Some(plain),
-                None => *view = unreadable(view),
+                None => *view = unreadable_placeholder(view),
             }
         }
         self.attach_other(name, files, Some(&schema))
     }
 }
 
-fn understood_schema(files: &Rc<Files>) -> Result<StandInSchema> {
-    let lenient = Connection::direct(Rc::clone(files), None)?;
+/// Reads a file's stored schema on a connection of its own, and rewrites it to one that SQLite can
+/// understand.
+fn read_stand_in_schema(files: &Rc<Files>) -> Result<StandInSchema> {
+    let lenient = Connection::open_as_main(Rc::clone(files), None)?;
     lenient.skip_unknown_syntax()?;
     lenient.begin()?;
-    // It fails on a schema that misnames a table, which no fork writes.
+    // Loading the catalog fails on a schema that misnames a table, which no fork of SQLite writes.
     Catalog::load(&lenient)?;
-    lenient.understood_schema()
+    lenient.build_stand_in_schema()
 }
 
-/// A connection in its transaction, unless the schema has things that only another program knows.
-fn understood(connection: Result<Connection>) -> Result<Option<Connection>> {
-    match connection.and_then(|connection| connection.begin().map(|_| connection)) {
-        Ok(connection) if connection.understands_its_schema()? => Ok(Some(connection)),
-        // To SQLite, a fork's syntax is damage.
-        Ok(_) | Err(Error::Unavailable(DatabaseFault::Damaged(_))) => Ok(None),
-        Err(other) => Err(other),
-    }
+/// Starts the read transaction of a newly opened connection. Returns `None` if the schema has
+/// something that only the database's own program knows.
+fn begin_if_understood(opened: Result<Connection>) -> Result<Option<Connection>> {
+    let begun = opened.and_then(|connection| {
+        connection.begin()?;
+        Ok(connection)
+    });
+    let connection = match begun {
+        Ok(connection) => connection,
+        // SQLite reports the syntax of a fork as damage.
+        Err(Error::Unavailable(DatabaseFault::Damaged(_))) => return Ok(None),
+        Err(other) => return Err(other),
+    };
+    if connection.understands_its_schema()? { Ok(Some(connection)) } else { Ok(None) }
 }

@@ -1,15 +1,21 @@
-//! Which stored `CREATE` statements need something that only another program has, and what can take their place.
+//! Judges which stored `CREATE` statements need something that only the database's own program has,
+//! and writes what can take their place.
 
 use shop_sql_syntax::{
     create::{self, Table, View},
+    functions::{FunctionProvider, find_function},
     token::tokens,
     without_main,
 };
 
-use super::{fork_types::without_any, structure::is_built_in};
-use crate::{connection::SchemaRow, error::SqliteMessage};
+use super::{fork_types::replace_any_with_blob, structure::is_built_in};
+use crate::{
+    connection::{SchemaRow, unreadable_table},
+    error::{FOREIGN_SYNTAX, SqliteMessage},
+};
 
-/// A view's statement without `main.` before its tables.
+/// Removes `main.` before the tables in a `CREATE VIEW` statement. Returns `None` if the statement
+/// has no query, or would then mean something else.
 pub fn view_without_main(sql: &str) -> Option<String> {
     let View { before_query, query } = View::of(sql);
     if query.is_empty() {
@@ -18,7 +24,9 @@ pub fn view_without_main(sql: &str) -> Option<String> {
     Some(format!("{before_query}AS{}", without_main(query)?))
 }
 
-/// The built-in collation that is likeliest to agree with it.
+/// The built-in collation that is likeliest to agree with a collation which SQLite lacks, judging
+/// by that collation's name.
+// RENAME: nearest_built_in_collation
 pub fn stand_in_for(collation: &str) -> &'static str {
     let name = collation.to_ascii_lowercase();
     let is_sensitive = name.contains("sensitive") && !name.contains("insensitive");
@@ -30,25 +38,18 @@ pub fn names_foreign_collation(row: &SchemaRow) -> bool {
     create::collations(row.sql.as_deref().unwrap_or_default()).iter().any(|name| !is_built_in(name))
 }
 
-/// SQLite defines none of these, so the program that built an index had its own, which may differ from ours.
-pub fn calls_a_namesake(sql: &str) -> bool {
-    const OURS: [&str; 10] = [
-        "casefold",
-        "convert_tz",
-        "levenshtein",
-        "regexp",
-        "regexp_extract",
-        "regexp_replace",
-        "split_part",
-        "strptime",
-        "unaccent",
-        "uncompress",
-    ];
-    create::called_functions(sql).iter().any(|name| OURS.contains(&name.as_str()))
+/// Whether `sql` calls a scalar function that this server adds and SQLite does not define. The
+/// program that built an index with such a call had its own function, which may differ from ours.
+pub fn calls_an_added_function(sql: &str) -> bool {
+    create::called_functions(sql)
+        .iter()
+        .filter_map(|name| find_function(name))
+        .any(|function| function.provider == FunctionProvider::Added && !function.is_aggregate)
 }
 
-/// A table's statement without options such as `RANDOM ROWID`, if that is all that keeps it from parsing.
-/// `STRICT` goes too where it rejects a fork's types.
+/// Rewrites a `CREATE TABLE` statement without a fork's options, such as `RANDOM ROWID`. `STRICT`
+/// is removed too if it would reject a fork's types. Returns `None` if the statement still does not
+/// parse.
 pub fn without_unknown_options(table: &SchemaRow) -> Option<String> {
     let declared = Table::of(table.sql.as_deref()?);
     // An option with arguments could mean that the rows are stored in another way.
@@ -61,20 +62,22 @@ pub fn without_unknown_options(table: &SchemaRow) -> Option<String> {
         let comma = if without_rowid.is_empty() { "" } else { ", " };
         vec![
             format!("{start} {without_rowid}{comma}STRICT"),
-            format!("{} {without_rowid}", without_any(start)),
+            format!("{} {without_rowid}", replace_any_with_blob(start)),
         ]
     } else {
         vec![format!("{start} {without_rowid}")]
     };
-    attempts.into_iter().find(|plain| parses(Some(plain)))
+    attempts.into_iter().find(|plain| is_valid_create_syntax(Some(plain)))
 }
 
-/// Whatever else is wrong with a statement, SQLite's parser takes it.
-pub fn parses(sql: Option<&str>) -> bool {
-    let Some(sql) = sql.filter(|sql| tokens(sql).next().is_some_and(|first| first.is("CREATE")))
-    else {
+/// Whether `sql` is a `CREATE` statement that SQLite's parser accepts. Other errors, such as a
+/// missing table, do not count.
+pub fn is_valid_create_syntax(sql: Option<&str>) -> bool {
+    let Some(sql) = sql else { return false };
+    let first_token = tokens(sql).next();
+    if !first_token.is_some_and(|token| token.is("CREATE")) {
         return false;
-    };
+    }
     let sql = create::first_statement(sql);
     let compiled =
         rusqlite::Connection::open_in_memory().and_then(|scratch| scratch.prepare(sql).map(drop));
@@ -82,4 +85,17 @@ pub fn parses(sql: Option<&str>) -> bool {
     let message = error.to_string();
     let kind = SqliteMessage::classify(&message);
     !kind.is_parse_error() && kind != SqliteMessage::UnknownTableSyntax
+}
+
+/// The schema row that takes the place of a table or a view which SQLite cannot parse. The row is
+/// a virtual table of the same name, which fails every query and says why.
+pub fn unreadable_placeholder(row: &SchemaRow) -> SchemaRow {
+    let cause = format!("{} is defined in a {FOREIGN_SYNTAX}", row.name);
+    SchemaRow {
+        kind: "table".into(),
+        name: row.name.clone(),
+        table: row.name.clone(),
+        root_page: 0,
+        sql: Some(unreadable_table(&row.name, Some(&cause))),
+    }
 }

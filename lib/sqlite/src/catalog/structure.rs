@@ -1,4 +1,4 @@
-//! A table's columns, keys and indexes, as they are stored.
+//! Reads a table's columns, keys and indexes, as the file stores them.
 
 use std::collections::HashMap;
 
@@ -16,58 +16,90 @@ use crate::{
     error::{Result, or_sql_error},
 };
 
+/// A column of a table or a view, with its type and constraints.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+// RENAME: TableColumn
 pub struct Column {
+    /// The column's name.
     pub name: String,
+    /// The column's type as its table declares it. The text is empty if no type is declared.
     pub declared_type: String,
+    /// Whether the column can never be NULL.
     pub not_null: bool,
+    /// The SQL of the column's default value, if it declares one.
     pub default: Option<String>,
-    /// From 1; 0 if the column is not in the primary key.
+    /// The column's position in the primary key, counted from 1. The value is 0 if the column is
+    /// not in that key.
     pub key_position: u32,
-    /// It is the table's rowid under another name.
+    /// Whether the column is the table's rowid under another name, as an `INTEGER PRIMARY KEY` is.
     pub is_rowid: bool,
+    /// Whether this is a generated column, stored or not.
     pub generated: bool,
+    /// Whether a policy replaces the column's values. This crate knows no policy, and always gives
+    /// `false`.
     pub masked: bool,
-    /// The collation that it declares, if only the database's own program has that.
+    /// The collation that the column declares, if only the database's own program has that
+    /// collation.
     pub foreign_collation: Option<String>,
-    /// Its type is a fork's, which may show other values than are stored.
+    /// Whether the column has a type from a fork of SQLite, whose stored values may differ from
+    /// those that the fork shows.
     pub may_be_encoded: bool,
 }
 
+/// An index of a table, as SQLite has parsed it from the schema.
 #[derive(Clone, Debug)]
 pub struct StoredIndex {
+    /// The index's name.
     pub name: String,
+    /// Whether a constraint or a `CREATE INDEX` statement made the index.
     pub origin: IndexOrigin,
+    /// Whether the index forbids two rows with the same key.
     pub unique: bool,
+    /// Whether the index has a `WHERE` clause, so that it holds only some of the rows.
     pub partial: bool,
+    /// The columns and expressions that the index is sorted by, in order.
     pub columns: Vec<IndexColumn>,
 }
 
+/// What made an index: a constraint of its table, or a statement of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum IndexOrigin {
+    /// The table's `PRIMARY KEY` made the index.
     PrimaryKey,
+    /// A `UNIQUE` constraint of the table made the index.
     UniqueConstraint,
+    /// A `CREATE INDEX` statement made the index.
     CreateIndex,
 }
 
+/// One column or expression that an index is sorted by.
 #[derive(Clone, Debug)]
 pub struct IndexColumn {
-    /// None for an expression.
+    /// The indexed column's name, or `None` if an expression is indexed.
     pub name: Option<String>,
+    /// Whether the index sorts this column in descending order.
     pub descending: bool,
+    /// The name of the collation by which the index sorts this column.
     pub collation: String,
 }
 
-/// What SQLite converts a value to, before it compares it with a column's.
+/// A column's affinity: the type that SQLite converts a value to before it compares the value with
+/// the column.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Affinity {
+    /// Text that looks like a number is converted to one. This covers SQLite's `INTEGER`, `REAL`
+    /// and `NUMERIC` affinities.
     Numeric,
+    /// Numbers are converted to text.
     Text,
+    /// No value is converted. SQLite calls this the `BLOB` affinity.
     None,
 }
 
 impl Affinity {
-    /// By SQLite's own rules, in their order.
+    /// The affinity of a column with this declared type. The tests are SQLite's own, in SQLite's
+    /// order.
+    // RENAME: from_declared_type
     pub fn of(declared_type: &str) -> Self {
         let declared = declared_type.to_ascii_uppercase();
         if declared.contains("INT") {
@@ -82,7 +114,8 @@ impl Affinity {
     }
 }
 
-/// Whether a column of this type gives a stored integer as a real number.
+/// Whether a column of this declared type has `REAL` affinity, so that it gives a stored integer as
+/// a real number.
 pub fn has_real_affinity(declared_type: &str) -> bool {
     let declared = declared_type.to_ascii_uppercase();
     Affinity::of(&declared) == Affinity::Numeric
@@ -90,11 +123,14 @@ pub fn has_real_affinity(declared_type: &str) -> bool {
         && ["REAL", "FLOA", "DOUB"].iter().any(|part| declared.contains(part))
 }
 
+/// Whether SQLite itself has the collation with this name.
+// RENAME: is_built_in_collation
 pub fn is_built_in(collation: &str) -> bool {
     ["BINARY", "NOCASE", "RTRIM"].iter().any(|known| known.eq_ignore_ascii_case(collation))
 }
 
-/// A name for a table's rowid. A column can take any of SQLite's three, or all.
+/// A name by which SQL can read the rowid of a table with these columns. There is none if no column
+/// is the rowid, and other columns have taken all three of SQLite's names for it.
 pub fn rowid_name(columns: &[Column]) -> Option<&str> {
     let alias = columns.iter().find(|column| column.is_rowid).map(|column| column.name.as_str());
     let is_free =
@@ -103,7 +139,9 @@ pub fn rowid_name(columns: &[Column]) -> Option<&str> {
 }
 
 impl Column {
-    /// `INTEGER PRIMARY KEY DESC` is no rowid, and with the key as a constraint of the table it would become one.
+    /// Whether the column is an `INTEGER` in the primary key and yet not the rowid, as with
+    /// `INTEGER PRIMARY KEY DESC`. If such a key were rewritten as a constraint of the table, the
+    /// column would become the rowid.
     pub fn is_integer_key_beside_rowid(&self) -> bool {
         self.key_position > 0
             && !self.is_rowid
@@ -118,12 +156,38 @@ pub fn primary_key(columns: &[Column]) -> Vec<String> {
     key.into_iter().map(|column| column.name.clone()).collect()
 }
 
-fn string(row: &Row, column: usize) -> String {
+/// The value in `table_xinfo`'s column `hidden` for a virtual table's hidden column, which `*`
+/// leaves out. An ordinary column has 0 there, and a generated column has 2 or 3.
+const HIDDEN_COLUMN_FLAG: u8 = 1;
+
+/// Reads a text column of a row. Any other value gives an empty string.
+fn text_or_empty(row: &Row, column: usize) -> String {
     text(row, column).unwrap_or_default()
 }
 
+/// What made the index that a row of `PRAGMA index_list` describes.
+fn index_origin(row: &Row) -> IndexOrigin {
+    match text_or_empty(row, 3).as_str() {
+        "pk" => IndexOrigin::PrimaryKey,
+        "u" => IndexOrigin::UniqueConstraint,
+        _ => IndexOrigin::CreateIndex,
+    }
+}
+
+/// One row of `PRAGMA foreign_key_list`, which describes one column of one foreign key.
+struct ForeignKeyListRow {
+    /// The number of the foreign key among those of its table.
+    key_id: i64,
+    /// The column's position in the foreign key, counted from 0.
+    position_in_key: u32,
+    /// The column, and the parent's column that it refers to.
+    column: ForeignKey,
+}
+
 impl Connection {
-    fn pragma<T>(
+    /// Runs a pragma that describes the real table or index `name`, and converts each row with
+    /// `read`.
+    fn describing_pragma<T>(
         &self,
         pragma: &str,
         name: &str,
@@ -132,83 +196,95 @@ impl Connection {
         self.own_rows(&format!("PRAGMA {}.{pragma}({})", self.schema, quote(name)), read)
     }
 
-    /// The columns of `SELECT *` from a table or view of the file.
+    /// The columns that `SELECT *` gives from a real table or view, with the rowid's alias marked.
     pub fn stored_columns(&self, table: &str) -> Result<Vec<Column>> {
         let mut columns = self.columns_in(self.schema, table)?;
-        if let [key] =
-            &mut columns.iter_mut().filter(|column| column.key_position > 0).collect::<Vec<_>>()[..]
-        {
-            // A key without an index of its own is the rowid, which is never NULL.
-            key.is_rowid = !self
-                .pragma("index_list", table, |row| Ok(string(row, 3) == "pk"))?
-                .contains(&true);
-            key.not_null |= key.is_rowid;
+        let mut key_columns: Vec<&mut Column> =
+            columns.iter_mut().filter(|column| column.key_position > 0).collect();
+        if let [key] = &mut key_columns[..] {
+            let origins =
+                self.describing_pragma("index_list", table, |row| Ok(index_origin(row)))?;
+            // A primary key without an index of its own is the rowid, which is never NULL.
+            if !origins.contains(&IndexOrigin::PrimaryKey) {
+                key.is_rowid = true;
+                key.not_null = true;
+            }
         }
         Ok(columns)
     }
 
+    /// The columns that `SELECT *` gives from a table or view in any of the connection's schemas.
+    /// No column is marked as the rowid.
+    // RENAME: columns_in_schema
     pub fn columns_in(&self, schema: &str, table: &str) -> Result<Vec<Column>> {
         let columns =
             self.own_rows(&format!("PRAGMA {schema}.table_xinfo({})", quote(table)), |row| {
-                // 1 marks a virtual table's own argument columns; 2 and 3 mark generated ones.
-                let hidden: u8 = row.get(6)?;
+                let hidden_flag: u8 = row.get(6)?;
                 let column = Column {
-                    name: string(row, 1),
-                    declared_type: string(row, 2),
+                    name: text_or_empty(row, 1),
+                    declared_type: text_or_empty(row, 2),
                     not_null: row.get(3)?,
                     default: text(row, 4),
                     key_position: row.get(5)?,
                     is_rowid: false,
-                    generated: hidden > 1,
+                    generated: hidden_flag > HIDDEN_COLUMN_FLAG,
                     masked: false,
-                    foreign_collation: self.foreign_collation(table, &string(row, 1)),
-                    may_be_encoded: self.may_be_encoded(table, &string(row, 1)),
+                    foreign_collation: self.foreign_collation(table, &text_or_empty(row, 1)),
+                    may_be_encoded: self.may_be_encoded(table, &text_or_empty(row, 1)),
                 };
-                Ok((hidden != 1).then_some(column))
+                Ok((hidden_flag != HIDDEN_COLUMN_FLAG).then_some(column))
             })?;
         Ok(columns.into_iter().flatten().collect())
     }
 
-    /// The names that SQL can use on a table, a view or a table-valued function of the file.
+    /// The column names that SQL can use on a real table, view or table-valued function, for the
+    /// resolver. Returns `None` if there is no such object or SQLite cannot read it.
+    // RENAME: relation_schema
     pub fn relation(&self, table: &str) -> Option<Relation> {
-        let all = self
-            .pragma("table_xinfo", table, |row| Ok((string(row, 1), row.get::<_, u8>(6)? == 1)))
-            .ok()?;
-        let names = |wanted: bool| {
-            all.iter()
-                .filter(move |(_, is_hidden)| *is_hidden == wanted)
-                .map(|(name, _)| name.clone())
-        };
-        let rowid = ROWID_NAMES
-            .into_iter()
-            .filter(|_| self.declared_collation(table, "rowid").is_some())
-            .map(String::from);
-        (!all.is_empty()).then(|| Relation {
-            columns: names(false).collect(),
-            implicit: names(true).chain(rowid).collect(),
-            definition: None,
-        })
+        let read_column = |row: &Row| Ok((text_or_empty(row, 1), row.get::<_, u8>(6)?));
+        let all = self.describing_pragma("table_xinfo", table, read_column).ok()?;
+        if all.is_empty() {
+            return None;
+        }
+        let mut columns = Vec::new();
+        let mut implicit = Vec::new();
+        for (name, hidden_flag) in all {
+            if hidden_flag == HIDDEN_COLUMN_FLAG {
+                implicit.push(name);
+            } else {
+                columns.push(name);
+            }
+        }
+        let has_rowid = self.declared_collation(table, "rowid").is_some();
+        if has_rowid {
+            implicit.extend(ROWID_NAMES.map(String::from));
+        }
+        Some(Relation { columns: columns.into(), implicit, definition: None })
     }
 
-    /// Each key with an entry for each of its columns, in the order of declaration.
+    /// A table's foreign keys as they are written, in the order of their declaration. Each key has
+    /// an entry for each of its columns.
     pub(super) fn declared_foreign_keys(&self, table: &str) -> Result<Vec<Vec<ForeignKey>>> {
-        let mut parts = self.pragma("foreign_key_list", table, |row| {
-            let part = ForeignKey {
-                references_table: string(row, 2),
-                column: string(row, 3),
+        let mut rows = self.describing_pragma("foreign_key_list", table, |row| {
+            let column = ForeignKey {
+                references_table: text_or_empty(row, 2),
+                column: text_or_empty(row, 3),
                 references_column: text(row, 4),
-                on_update: string(row, 5),
-                on_delete: string(row, 6),
+                on_update: text_or_empty(row, 5),
+                on_delete: text_or_empty(row, 6),
                 key: None,
             };
-            Ok((row.get::<_, i64>(0)?, row.get::<_, u32>(1)?, part))
+            Ok(ForeignKeyListRow { key_id: row.get(0)?, position_in_key: row.get(1)?, column })
         })?;
-        parts.sort_by_key(|&(id, position, _)| (-id, position));
-        let keys = parts.chunk_by(|(one, ..), (next, ..)| one == next);
-        Ok(keys.map(|key| key.iter().map(|(.., part)| part.clone()).collect()).collect())
+        // SQLite numbers a table's foreign keys from the last to the first.
+        rows.sort_by_key(|row| (-row.key_id, row.position_in_key));
+        let keys = rows.chunk_by(|one, next| one.key_id == next.key_id);
+        Ok(keys.map(|key| key.iter().map(|row| row.column.clone()).collect()).collect())
     }
 
-    /// The same, with the parent's own spelling and, where the key names none, its columns.
+    /// A table's foreign keys, each with an entry for each of its columns. The parent table is
+    /// spelt as the catalog spells it. A key that names no parent columns gets those of the
+    /// parent's primary key.
     pub fn stored_foreign_keys(
         &self,
         table: &Object,
@@ -226,8 +302,10 @@ impl Connection {
         Ok(keys)
     }
 
-    /// The collation of a view's column, which SQLite tells only through what it takes for equal.
+    /// Finds the collation of a view's column by testing which texts the column takes for equal,
+    /// since SQLite reports it in no other way. `source` is the SQL that names the view.
     pub fn probed_collation(&self, source: &str, column: &str) -> Result<String> {
+        // Of these five texts, `NOCASE` tells four apart, `RTRIM` three, and `BINARY` all.
         let values = ["'a'", "'A'", "'b'", "'b '", "'b  '"].join(" UNION SELECT ");
         let column = quote(column);
         let sql = format!(
@@ -241,36 +319,39 @@ impl Connection {
         Ok(collation.into())
     }
 
-    /// How many rows each table had when the database was last analysed, by its name in lower case.
+    /// How many rows each table had when `ANALYZE` last ran, by the table's name in lower case.
+    // RENAME: row_counts_from_analyze
     pub fn analysed_rows(&self) -> Result<HashMap<String, f64>> {
         let sql = format!(
             "SELECT lower(tbl), max(CAST(stat AS REAL)) FROM {}.sqlite_stat1 GROUP BY 1",
             self.schema
         );
-        let rows = self.own_rows(&sql, |row| Ok((string(row, 0), row.get(1).unwrap_or(0.0))));
+        let rows =
+            self.own_rows(&sql, |row| Ok((text_or_empty(row, 0), row.get(1).unwrap_or(0.0))));
         Ok(or_sql_error(rows)?.unwrap_or_default().into_iter().collect())
     }
 
-    /// Sorted by name.
+    /// The indexes of a real table with their columns, sorted by name.
     pub fn stored_indexes(&self, table: &str) -> Result<Vec<StoredIndex>> {
-        let mut indexes = self.pragma("index_list", table, |row| {
-            let origin = match string(row, 3).as_str() {
-                "pk" => IndexOrigin::PrimaryKey,
-                "u" => IndexOrigin::UniqueConstraint,
-                _ => IndexOrigin::CreateIndex,
-            };
-            let (name, unique, partial) = (string(row, 1), row.get(2)?, row.get(4)?);
-            Ok(StoredIndex { name, origin, unique, partial, columns: Vec::new() })
+        let mut indexes = self.describing_pragma("index_list", table, |row| {
+            Ok(StoredIndex {
+                name: text_or_empty(row, 1),
+                origin: index_origin(row),
+                unique: row.get(2)?,
+                partial: row.get(4)?,
+                columns: Vec::new(),
+            })
         })?;
         for index in &mut indexes {
-            let columns = self.pragma("index_xinfo", &index.name, |row| {
+            let columns = self.describing_pragma("index_xinfo", &index.name, |row| {
                 let column = IndexColumn {
                     name: text(row, 2),
                     descending: row.get(3)?,
-                    collation: string(row, 4),
+                    collation: text_or_empty(row, 4),
                 };
-                // The others are the table's key, which every index ends in.
-                Ok(row.get::<_, bool>(5)?.then_some(column))
+                // The pragma also lists the table's own key, which every index ends in.
+                let is_declared_in_index: bool = row.get(5)?;
+                Ok(is_declared_in_index.then_some(column))
             })?;
             index.columns = columns.into_iter().flatten().collect();
         }

@@ -1,4 +1,5 @@
-//! What SQLite may do for a statement that the worker did not write itself.
+//! SQLite's authorizer: it decides what a statement may do, by who wrote the statement. SQLite asks
+//! it about each table, column, function and pragma while it compiles a statement.
 
 use std::{
     collections::HashSet,
@@ -12,9 +13,10 @@ use rusqlite::hooks::{AuthAction, AuthContext};
 
 use crate::reserved::{RESERVED_SCHEMA, is_rule_function};
 
-/// Full-text and R-Tree tables run these when they are read.
+/// The pragmas that full-text and R-Tree tables run by themselves when they are read.
 const INTERNAL_PRAGMAS: &[&str] = &["data_version", "page_size"];
-/// Reachable as `pragma_…()` tables. Their argument only says what to describe.
+/// The pragmas whose argument only says what to describe or check. A query reaches them as
+/// `pragma_…()` tables.
 const DESCRIBING_PRAGMAS: &[&str] = &[
     "foreign_key_check",
     "foreign_key_list",
@@ -27,7 +29,8 @@ const DESCRIBING_PRAGMAS: &[&str] = &[
     "table_list",
     "table_xinfo",
 ];
-/// Reachable in the same way, and read-only when given no value. `optimize` is not: it writes.
+/// The pragmas that only read when they are given no value. A query reaches them as `pragma_…`
+/// tables. `optimize` is left out because it writes.
 const SETTING_PRAGMAS: &[&str] = &[
     "analysis_limit",
     "application_id",
@@ -77,20 +80,32 @@ const SETTING_PRAGMAS: &[&str] = &[
     "writable_schema",
 ];
 
-/// Who wrote the statement that SQLite is compiling.
+/// The endings of the names of the tables in which an R-Tree keeps its data.
+const RTREE_TABLE_SUFFIXES: [&str; 3] = ["_node", "_rowid", "_parent"];
+
+/// Who wrote the statement that SQLite is compiling, which decides what the statement may do.
 #[derive(Clone, Copy, PartialEq)]
+// RENAME: SqlAuthor
 pub enum Author {
+    /// The agent wrote the statement, or a tool built it for the agent. Such a statement has the
+    /// fewest rights.
     Agent,
-    /// A mask or a row filter, which may read the real tables.
+    /// The statement is a policy's mask or row filter, which may read the real tables.
     Policy,
+    /// The server's own code wrote the statement. The authorizer allows it everything.
     Server,
 }
 
-/// Shared with the authorizer. Unless told otherwise, it takes every statement for the agent's.
+/// A cell, shared with SQLite's authorizer, that says who wrote the statement which is being
+/// compiled. Unless it is told otherwise, it says that the agent did.
 #[derive(Clone, Default)]
+// RENAME: CurrentAuthor
 pub struct Authorship(Arc<AtomicU8>);
 
 impl Authorship {
+    /// Runs `work`, and treats each statement that SQLite compiles meanwhile as written by
+    /// `author`.
+    // RENAME: run_as
     pub fn during<T>(&self, author: Author, work: impl FnOnce() -> T) -> T {
         let outer = self.0.load(Relaxed);
         self.0.store(author as u8, Relaxed);
@@ -99,64 +114,88 @@ impl Authorship {
         result
     }
 
+    /// The author of the statement that SQLite is compiling at this moment.
     pub fn current(&self) -> Author {
         [Author::Agent, Author::Policy, Author::Server][usize::from(self.0.load(Relaxed))]
     }
 }
 
-pub struct Authorizer {
+/// The rules by which SQLite's authorizer allows or refuses each action of a statement.
+pub struct StatementAuthorizer {
+    /// The SQL functions that only the server's own statements may call.
     denied_functions: Vec<String>,
-    /// The real tables are on this connection.
-    restricts_data: bool,
-    readable: HashSet<String>,
+    /// Whether the real tables are attached to this connection under the reserved name, so that it
+    /// can reach data which the policy withholds.
+    has_withheld_data: bool,
+    /// The real tables that the agent's statements may read directly, by their names in lower case.
+    readable_tables: HashSet<String>,
 }
 
-impl Authorizer {
+impl StatementAuthorizer {
+    /// Makes the authorizer's rules. Besides `denied_functions`, they always deny the functions
+    /// that could load code or get past the policy.
     pub fn new(
-        restricts_data: bool,
-        readable: HashSet<String>,
+        has_withheld_data: bool,
+        readable_tables: HashSet<String>,
         mut denied_functions: Vec<String>,
     ) -> Self {
         denied_functions.push("load_extension".into());
-        // It takes a schema's name as a value, so it could be aimed past the policy's views.
-        denied_functions.extend(restricts_data.then(|| "rtreecheck".into()));
-        Self { denied_functions, restricts_data, readable }
+        if has_withheld_data {
+            // `rtreecheck` takes a schema's name as a value, so it could be aimed past the policy's
+            // views.
+            denied_functions.push("rtreecheck".into());
+        }
+        Self { denied_functions, has_withheld_data, readable_tables }
     }
 
+    /// Whether a statement that `author` wrote may take the action which SQLite asks about.
     pub fn allows(&self, author: Author, context: &AuthContext) -> bool {
+        if author == Author::Server {
+            return true;
+        }
         match context.action {
-            _ if author == Author::Server => true,
-            // A second layer: the stand-ins leave the agent no name for any other table.
+            // This check of the real tables is a second layer. The objects that take their names
+            // already leave the agent no name for any table that it may not read.
             AuthAction::Read { table_name, .. }
                 if context.database_name == Some(RESERVED_SCHEMA) =>
             {
-                author == Author::Policy || self.readable.contains(&table_name.to_ascii_lowercase())
+                author == Author::Policy
+                    || self.readable_tables.contains(&table_name.to_ascii_lowercase())
             }
             AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
-            AuthAction::Function { function_name } if is_rule_function(function_name) => {
-                author == Author::Policy
-            }
-            AuthAction::Function { function_name } => !self
-                .denied_functions
-                .iter()
-                .any(|denied| denied.eq_ignore_ascii_case(function_name)),
+            AuthAction::Function { function_name } => self.allows_function(author, function_name),
             AuthAction::Pragma { pragma_name, pragma_value } => {
-                let among = |names: &[&str]| {
-                    names.iter().any(|name| name.eq_ignore_ascii_case(pragma_name))
-                };
-                let only_reads = |names| among(names) && pragma_value.is_none();
-                only_reads(INTERNAL_PRAGMAS)
-                    || !self.restricts_data
-                        && (among(DESCRIBING_PRAGMAS) || only_reads(SETTING_PRAGMAS))
+                self.allows_pragma(pragma_name, pragma_value)
             }
-            // An R-Tree prepares writes to its own tables when it is first read, and never runs them.
-            // An agent's statement that wrote there would fail `Statement::readonly`.
+            // An R-Tree prepares writes to its own tables when it is first read, and never runs
+            // them. An agent's statement that wrote there would fail `Statement::readonly`.
             AuthAction::Insert { table_name }
             | AuthAction::Delete { table_name }
             | AuthAction::Update { table_name, .. } => {
-                ["_node", "_rowid", "_parent"].iter().any(|suffix| table_name.ends_with(suffix))
+                RTREE_TABLE_SUFFIXES.iter().any(|suffix| table_name.ends_with(suffix))
             }
             _ => false,
         }
+    }
+
+    /// Whether a statement of the agent or of the policy may call the SQL function `name`.
+    fn allows_function(&self, author: Author, name: &str) -> bool {
+        if is_rule_function(name) {
+            return author == Author::Policy;
+        }
+        !self.denied_functions.iter().any(|denied| denied.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether a statement of the agent or of the policy may run the pragma `name` with `value`.
+    fn allows_pragma(&self, name: &str, value: Option<&str>) -> bool {
+        let is_among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+        if is_among(INTERNAL_PRAGMAS) && value.is_none() {
+            return true;
+        }
+        // Any other pragma could describe what the policy withholds.
+        if self.has_withheld_data {
+            return false;
+        }
+        is_among(DESCRIBING_PRAGMAS) || is_among(SETTING_PRAGMAS) && value.is_none()
     }
 }

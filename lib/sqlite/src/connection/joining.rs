@@ -6,7 +6,8 @@ use shop_sql_messages::failure::Code;
 use shop_sql_syntax::names::{quote, typed};
 
 use super::{
-    raw::{Connection, FILE_NAME},
+    opening::FILE_NAME,
+    raw::{Connection, MMAP_BYTES},
     stand_in_schema::{StandInSchema, UNKNOWN_ORDER},
 };
 use crate::{
@@ -15,7 +16,8 @@ use crate::{
 };
 
 impl Connection {
-    /// With `stand_in`, SQLite goes by that in place of its schema.
+    /// Attaches another database's files under `name`. If `stand_in` is given, SQLite parses that
+    /// schema in place of the database's own.
     pub(crate) fn attach_other(
         &self,
         name: &str,
@@ -25,14 +27,14 @@ impl Connection {
         let schema = quote(name);
         if let Some(stand_in) = stand_in {
             self.db.create_collation(UNKNOWN_ORDER, str::cmp)?;
-            files.disguise.replace(Some(stand_in.disguise(files)?));
+            files.disguise.replace(Some(stand_in.to_substitute_database(files)?));
         }
         let attached =
             with_files(files, || self.own_sql(&format!("ATTACH '{FILE_NAME}' AS {schema}")));
         files.disguise.take();
-        attached.map_err(|error| unless_the_encodings_differ(error, name))?;
+        attached.map_err(|error| explain_if_encodings_differ(error, name))?;
         let cookie = with_files(files, || {
-            self.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
+            self.own_sql(&format!("PRAGMA {schema}.mmap_size = {MMAP_BYTES}"))?;
             self.own_number(&format!("PRAGMA {schema}.schema_version"))
         })?;
         if stand_in.is_some_and(|stand_in| stand_in.cookie != cookie) {
@@ -42,8 +44,9 @@ impl Connection {
     }
 }
 
-/// SQLite has no code for this.
-fn unless_the_encodings_differ(error: Error, name: &str) -> Error {
+/// If attaching the database `name` failed because of its text encoding, replaces SQLite's error
+/// with one that explains this. Any other error is returned as it is.
+fn explain_if_encodings_differ(error: Error, name: &str) -> Error {
     match error {
         Error::Failed(failure) if SqliteMessage::classify(&failure.message) == SqliteMessage::EncodingsDiffer => Code::SqlError
             .because(format!(

@@ -1,10 +1,10 @@
-//! The raw connection. It knows nothing of what a policy withholds, so no tool ever holds one.
+//! The connection to the real tables. It knows nothing of what a policy withholds, so no tool ever
+//! holds one.
 
 use std::{
     collections::{HashMap, HashSet},
     rc::Rc,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use rusqlite::{
@@ -14,64 +14,91 @@ use rusqlite::{
     limits::Limit,
     types::ValueRef,
 };
-use shop_sql_ipc::supervision::OtherFormat;
+
 use shop_sql_syntax::names::quote;
 
 use super::{
-    authorizer::{Author, Authorizer, Authorship},
+    authorizer::{Author, Authorship, StatementAuthorizer},
     library,
+    opening::{FILE_NAME, open_through_vfs, open_with_file_attached, sql_error_as_damage},
     rows::encode_row,
     stand_in_schema::{StandInSchema, UNKNOWN_ORDER},
 };
 use crate::{
     allowance,
-    error::{DatabaseFault, Error, Result, SqliteMessage, not_read_only},
+    error::{DatabaseFault, Result, not_read_only},
     functions,
     reserved::{RESERVED_SCHEMA, is_rule_function},
-    storage::{self, Files, VFS_NAME, WritableFile},
+    storage::{self, Files, WritableFile},
 };
 
-/// The VFS finds a file by its kind. It looks at a name only to tell this one's log from the copy's, which has none.
-pub(super) const FILE_NAME: &str = "database";
+/// How much of a database's file SQLite may read through a memory mapping, in bytes.
+pub(super) const MMAP_BYTES: i32 = i32::MAX;
 
-/// A table's name and a column's, once for each time that a statement names the column.
+/// The columns that a statement reads, as pairs of a table's name and a column's. A column is
+/// listed once for each time that the statement names it.
 pub type ColumnsRead = Vec<(String, String)>;
 
+/// A SQLite connection to a database's real tables, with the server's SQL functions and its guards
+/// against writing.
+// RENAME: GuardedConnection
 pub struct Connection {
+    /// The underlying connection. A statement that is compiled on it directly counts as the
+    /// agent's.
     pub(super) db: rusqlite::Connection,
+    /// The database's files, as SQLite is shown them.
     files: Rc<Files>,
-    /// Where the real tables are: `main`, or the reserved name.
+    /// The name of the schema that holds the real tables: `main`, or the reserved name if the file
+    /// is attached.
+    // RENAME: schema_name
     pub schema: &'static str,
+    /// Tells the authorizer who wrote the statement that is being compiled.
     authorship: Authorship,
+    /// For each column whose declared collation SQLite lacks, that collation's name. The key is the
+    /// table's and the column's name in lower case.
     foreign_collations: HashMap<(String, String), String>,
+    /// The columns whose values a fork of SQLite may store in an encoded form, by table and column
+    /// name in lower case.
     encoded_columns: HashSet<(String, String)>,
-    /// While `compile_noting_reads` runs, the columns that the authorizer has been asked about.
-    reads: Arc<Mutex<Option<ColumnsRead>>>,
+    /// The columns that the authorizer has been asked about, while `compile_recording_reads` runs.
+    /// At other times there is no list.
+    recorded_reads: Arc<Mutex<Option<ColumnsRead>>>,
 }
 
 impl Connection {
-    /// With the file as `main`, which SQL also knows by `name`.
-    pub(crate) fn direct(files: Rc<Files>, name: Option<&str>) -> Result<Self> {
-        let db =
-            storage::with_files(&files, || connect(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_ONLY))?;
+    /// Opens a connection whose `main` database is the file. If `name` is given, SQL can call the
+    /// database by that name too.
+    pub(crate) fn open_as_main(files: Rc<Files>, name: Option<&str>) -> Result<Self> {
+        let db = storage::with_files(&files, || {
+            open_through_vfs(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        })?;
         if let Some(name) = name {
-            library::name_main(&db, name);
+            library::add_name_for_main(&db, name);
         }
-        Self::guarded(db, files, "main")
+        Self::with_functions_and_guards(db, files, "main")
     }
 
-    /// With the file attached under the reserved name. `main` is the copy, or else empty, so that `main.` reaches nothing.
-    pub(crate) fn attached(files: Rc<Files>, copy: Option<&Rc<dyn WritableFile>>) -> Result<Self> {
-        Self::guarded(storage::with_files(&files, || attach(copy))?, files, RESERVED_SCHEMA)
+    /// Opens a connection that has the file attached under the reserved name. The `main` database
+    /// is a sealer's `copy`, or else is empty, so that `main.` reaches no real table.
+    pub(crate) fn open_attached(
+        files: Rc<Files>,
+        copy: Option<&Rc<dyn WritableFile>>,
+    ) -> Result<Self> {
+        Self::with_functions_and_guards(
+            storage::with_files(&files, || open_with_file_attached(copy))?,
+            files,
+            RESERVED_SCHEMA,
+        )
     }
 
-    /// One that `connect` makes, and that goes by `schema` in place of the file's own.
-    pub fn with_schema(
+    /// Opens a connection by calling `connect`, and makes SQLite parse `schema` in place of the
+    /// file's own schema. The connection is returned in its read transaction on the real file.
+    pub fn open_with_stand_in_schema(
         schema: StandInSchema,
         files: &Files,
         connect: impl FnOnce() -> Result<Self>,
     ) -> Result<Self> {
-        files.disguise.replace(Some(schema.disguise(files)?));
+        files.disguise.replace(Some(schema.to_substitute_database(files)?));
         let loaded = connect().and_then(|connection| {
             connection.db.create_collation(UNKNOWN_ORDER, str::cmp)?;
             connection.begin()?;
@@ -80,7 +107,8 @@ impl Connection {
         });
         files.disguise.take();
         let mut connection = loaded?;
-        if connection.begin_again()? != schema.cookie {
+        let cookie_in_file = connection.begin_again()?;
+        if cookie_in_file != schema.cookie {
             return Err(DatabaseFault::Changed.into());
         }
         connection.foreign_collations = schema.foreign_collations;
@@ -88,7 +116,8 @@ impl Connection {
         Ok(connection)
     }
 
-    /// From here on, an entry of the schema that SQLite cannot parse is left out, where it would fail them all.
+    /// Makes SQLite leave out any entry of the schema that it cannot parse. Otherwise one such
+    /// entry would fail the whole schema.
     pub fn skip_unknown_syntax(&self) -> Result<()> {
         Ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true).map(drop)?)
     }
@@ -98,12 +127,15 @@ impl Connection {
         self.db.table_exists(Some(self.schema), name).unwrap_or(false)
     }
 
+    /// The collation that a column declares, if only the database's own program has that collation.
     pub fn foreign_collation(&self, table: &str, column: &str) -> Option<String> {
         self.foreign_collations
             .get(&(table.to_ascii_lowercase(), column.to_ascii_lowercase()))
             .cloned()
     }
 
+    /// Whether a column has a type from a fork of SQLite, whose stored values may differ from those
+    /// that the fork shows.
     pub fn may_be_encoded(&self, table: &str, column: &str) -> bool {
         self.encoded_columns.contains(&(table.to_ascii_lowercase(), column.to_ascii_lowercase()))
     }
@@ -113,7 +145,9 @@ impl Connection {
         !self.foreign_collations.is_empty() || !self.encoded_columns.is_empty()
     }
 
-    fn guarded(
+    /// Wraps a newly opened connection, and installs the SQL functions, the progress handler and
+    /// the authorizer. `schema` names the schema that holds the real tables.
+    fn with_functions_and_guards(
         mut db: rusqlite::Connection,
         files: Rc<Files>,
         schema: &'static str,
@@ -126,37 +160,38 @@ impl Connection {
             files,
             schema,
             authorship: Authorship::default(),
-            reads: Arc::default(),
+            recorded_reads: Arc::default(),
             foreign_collations: HashMap::new(),
             encoded_columns: HashSet::new(),
         };
         connection.allow_agent(HashSet::new(), Vec::new())?;
-        connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {}", i32::MAX))?;
+        connection.own_sql(&format!("PRAGMA {schema}.mmap_size = {MMAP_BYTES}"))?;
         Ok(connection)
     }
 
-    /// Sets what statements other than the server's own may use. `readable` counts only where the
-    /// file is attached, and holds its tables' names in lower case.
+    /// Installs the authorizer, which limits all statements other than the server's own.
+    /// `readable_tables` holds, in lower case, the real tables that the agent may read directly.
+    /// That list matters only where the file is attached under the reserved name.
+    // RENAME: install_authorizer
     pub fn allow_agent(
         &mut self,
-        readable: HashSet<String>,
+        readable_tables: HashSet<String>,
         denied_functions: Vec<String>,
     ) -> Result<()> {
-        let authorizer = Authorizer::new(self.is_attached(), readable, denied_functions);
-        let (authorship, reads) = (self.authorship.clone(), Arc::clone(&self.reads));
-        Ok(self.db.authorizer(Some(move |context: AuthContext| {
-            if let AuthAction::Read { table_name, column_name } = context.action
-                && context.database_name != Some(RESERVED_SCHEMA)
-                && let Ok(Some(reads)) = reads.lock().as_deref_mut()
-            {
-                reads.push((table_name.to_owned(), column_name.to_owned()));
-            }
+        let authorizer =
+            StatementAuthorizer::new(self.is_attached(), readable_tables, denied_functions);
+        let authorship = self.authorship.clone();
+        let recorded_reads = Arc::clone(&self.recorded_reads);
+        self.db.authorizer(Some(move |context: AuthContext| {
+            record_read(&recorded_reads, &context);
             let allowed = authorizer.allows(authorship.current(), &context);
             if allowed { Authorization::Allow } else { Authorization::Deny }
-        }))?)
+        }))?;
+        Ok(())
     }
 
-    /// Ends the set-up: from here on not even the server's own statements can change anything.
+    /// Makes the connection read-only for every statement, even the server's own, and forbids
+    /// `ATTACH`. Call this when the connection's set-up is complete.
     pub fn lock_down(&self) -> Result<()> {
         self.own_sql("PRAGMA query_only = 1")?;
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
@@ -164,18 +199,22 @@ impl Connection {
         Ok(())
     }
 
-    /// Starts the read transaction, and returns the schema's version in it.
+    /// Starts the read transaction, and returns the schema's version as that transaction sees it.
+    // RENAME: begin_read
     pub fn begin(&self) -> Result<i64> {
         storage::with_files(&self.files, || {
             self.own_sql("BEGIN")?;
-            // A real query, unlike the pragma, makes SQLite load the schema or notice that it changed.
+            // A real query, unlike `PRAGMA schema_version`, makes SQLite load the schema or notice
+            // that it changed.
             self.own_sql(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 1", self.schema))
-                .map_err(unreadable)?;
+                .map_err(sql_error_as_damage)?;
             self.schema_version()
         })
     }
 
-    /// Ends the transaction, if there is one, and starts another. Returns the schema's version in it.
+    /// Ends the read transaction, if there is one, and starts another. Returns the schema's version
+    /// as the new transaction sees it.
+    // RENAME: restart_read
     pub fn begin_again(&self) -> Result<i64> {
         storage::with_files(&self.files, || {
             if self.holds_its_snapshot() {
@@ -186,12 +225,14 @@ impl Connection {
         })
     }
 
+    /// The schema cookie of the real database: a number in its header that SQLite raises whenever
+    /// the schema changes.
     pub fn schema_version(&self) -> Result<i64> {
         self.own_number(&format!("PRAGMA {}.schema_version", self.schema))
     }
 
-    /// The root page and the statement of every object in the file's schema, as bytes that are equal
-    /// only for the same schema in the same pages.
+    /// The root page and the statement of every object in the file's schema, as bytes that are
+    /// equal only for the same schema in the same pages.
     pub fn stored_schema(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let sql = format!("SELECT rootpage, sql FROM {}.sqlite_schema", self.schema);
@@ -202,74 +243,89 @@ impl Connection {
         Ok(bytes)
     }
 
-    /// Whether this connection reads these very files.
+    /// Whether this connection reads exactly this `Files` object, and not merely the same database.
+    // RENAME: reads_files
     pub fn reads(&self, files: &Rc<Files>) -> bool {
         Rc::ptr_eq(&self.files, files)
     }
 
-    /// False once SQLite has ended the transaction, as it does after running out of memory.
+    /// Whether the connection's read transaction is still open. SQLite ends it by itself after some
+    /// errors, such as running out of memory.
+    // RENAME: is_in_transaction
     pub fn holds_its_snapshot(&self) -> bool {
         !self.db.is_autocommit()
     }
 
+    /// Whether the real database is attached under the reserved name, as opposed to being `main`.
     pub fn is_attached(&self) -> bool {
         self.schema == RESERVED_SCHEMA
     }
 
-    /// Replaces all temporary views with these, each a name and what follows it in `CREATE VIEW`. They are written
-    /// straight into the schema, since SQLite would scan all of it for each statement that it ran.
+    /// Replaces all temporary views with `views`, each given as its name and the text that follows
+    /// the name in `CREATE VIEW`. The rows are written straight into the schema table, since SQLite
+    /// would scan that whole table for each `CREATE VIEW` that it ran.
     pub fn set_temporary_views(&self, views: &[(String, String)]) -> Result<()> {
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
         self.own_sql("DELETE FROM temp.sqlite_schema")?;
-        self.authorship.during(Author::Server, || {
+        self.as_server(|| -> Result<()> {
             let mut insert =
                 self.db.prepare("INSERT INTO temp.sqlite_schema VALUES ('view', ?1, ?1, 0, ?2)")?;
-            let statement = |name: &str, rest: &str| format!("CREATE VIEW {} {rest}", quote(name));
-            views.iter().try_for_each(|(name, rest)| {
-                insert.execute((name, statement(name, rest))).map(drop)
-            })
+            for (name, definition) in views {
+                insert.execute((name, format!("CREATE VIEW {} {definition}", quote(name))))?;
+            }
+            Ok(())
         })?;
-        // Off before they are read back, so that one which does not parse is an error, not left out.
+        // With a writable schema, SQLite would skip a view that does not parse, and not report it.
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, false)?;
         self.reload_schema("temp")
     }
 
-    /// Makes each virtual table that this transaction has written store what it still has in memory,
-    /// and close its statements.
+    /// Makes each virtual table that this transaction has written store what it still has in
+    /// memory, and close its statements.
     pub fn flush_virtual_tables(&self) -> Result<()> {
         self.own_sql("SAVEPOINT flush")?;
         self.own_sql("RELEASE flush")
     }
 
-    /// Makes SQLite read the rows that were written straight into a schema.
+    /// Makes SQLite parse a schema again, so that it sees the rows that were written straight into
+    /// that schema's `sqlite_schema` table.
     pub fn reload_schema(&self, schema: &str) -> Result<()> {
-        // SQLite cannot reload a schema while a statement runs on it, and an R-Tree keeps one running.
+        // SQLite cannot reload a schema while a statement runs on it, and an R-Tree keeps one
+        // running.
         self.flush_virtual_tables()?;
         let version = self.own_number(&format!("PRAGMA {schema}.schema_version"))?;
         self.own_sql(&format!("PRAGMA {schema}.schema_version = {}", version + 1))?;
         self.own_sql(&format!("SELECT 1 FROM {schema}.sqlite_schema LIMIT 1"))
     }
 
-    /// Compiles one statement with what its author may use.
+    /// Compiles one statement. The authorizer allows it what `author` may do.
     pub fn compile(&self, author: Author, sql: &str) -> rusqlite::Result<Statement<'_>> {
         self.authorship.during(author, || self.db.prepare(sql))
     }
 
-    /// Compiles `sql`, and also gives what the authorizer heard of it, apart from the real tables.
+    /// Compiles `sql`, and also returns the columns that SQLite asked the authorizer about. Columns
+    /// of the real tables under the reserved name are left out.
+    // RENAME: compile_recording_reads
     pub fn compile_noting_reads(
         &self,
         author: Author,
         sql: &str,
     ) -> Result<(Statement<'_>, ColumnsRead)> {
-        let swap =
-            |new| self.reads.lock().ok().and_then(|mut reads| std::mem::replace(&mut *reads, new));
-        swap(Some(Vec::new()));
+        if let Ok(mut recorded) = self.recorded_reads.lock() {
+            *recorded = Some(Vec::new());
+        }
         let compiled = self.compile(author, sql);
-        let reads = swap(None).unwrap_or_default();
+        let reads = match self.recorded_reads.lock() {
+            Ok(mut recorded) => recorded.take().unwrap_or_default(),
+            Err(_) => Vec::new(),
+        };
         Ok((compiled?, reads))
     }
 
-    /// For registering functions, and virtual tables whose statements run with a rule's rights.
+    /// The underlying connection and its record of the current author. With them a caller can
+    /// register SQL functions, and virtual tables whose own statements run with the policy's
+    /// rights.
+    // RENAME: for_registration
     pub fn for_module(&self) -> (&rusqlite::Connection, Authorship) {
         (&self.db, self.authorship.clone())
     }
@@ -280,14 +336,17 @@ impl Connection {
         Some(collation?.to_string_lossy().into_owned())
     }
 
-    /// In a sealer: lets the copy's schema be written, and its rows in any order.
+    /// Lets a sealer write the schema table of its copy directly, and insert rows without checks of
+    /// their foreign keys.
     pub fn allow_copying(&self) -> Result<()> {
         self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
-        // A row's parent may be withheld, or not yet copied.
+        // Foreign keys are not enforced, since a row's parent may be withheld or not yet copied.
         Ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).map(drop)?)
     }
 
-    /// Writes out what is cached and forgets it, so that the file layer hears of every page that is read next.
+    /// Empties SQLite's page cache, so that the file layer sees every page that is read next. If
+    /// `with_unwritten_pages` is set, changed pages are written out first, so that they go too.
+    // RENAME: empty_page_cache
     pub fn empty_caches(&self, with_unwritten_pages: bool) -> Result<()> {
         if with_unwritten_pages {
             self.db.cache_flush()?;
@@ -295,22 +354,29 @@ impl Connection {
         Ok(self.db.release_memory()?)
     }
 
-    /// Runs `work` past the authorizer, with whatever SQLite compiles meanwhile.
+    /// Runs `work` with the authorizer allowing every statement that SQLite compiles meanwhile.
     pub fn as_server<T>(&self, work: impl FnOnce() -> T) -> T {
         self.authorship.during(Author::Server, work)
     }
 
-    /// Runs one statement that the worker wrote, past the authorizer.
+    /// Runs one statement that the server itself wrote. The authorizer does not restrict it.
+    // RENAME: execute_as_server
     pub fn own_sql(&self, sql: &str) -> Result<()> {
         self.own_rows(sql, |_| Ok(())).map(drop)
     }
 
+    /// Runs a query that the server itself wrote, and returns the integer in its first row. The
+    /// authorizer does not restrict the query.
+    // RENAME: query_number_as_server
     pub fn own_number(&self, sql: &str) -> Result<i64> {
         Ok(self
             .authorship
             .during(Author::Server, || self.db.query_row(sql, [], |row| row.get(0)))?)
     }
 
+    /// Runs a query that the server itself wrote, and converts each row with `read`. The authorizer
+    /// does not restrict the query.
+    // RENAME: query_as_server
     pub fn own_rows<T>(
         &self,
         sql: &str,
@@ -319,6 +385,9 @@ impl Connection {
         self.own_rows_with(sql, [], read)
     }
 
+    /// Runs a query that the server itself wrote with `values` bound to it, and converts each row
+    /// with `read`. The authorizer does not restrict the query.
+    // RENAME: query_as_server_with_values
     pub fn own_rows_with<T>(
         &self,
         sql: &str,
@@ -331,6 +400,8 @@ impl Connection {
         Ok(rows?)
     }
 
+    /// The sorted names of the connection's SQL functions, without those that only the policy or
+    /// the server's tools use.
     pub fn function_names(&self) -> Result<Vec<String>> {
         let mut names: Vec<String> = self.own_rows("PRAGMA function_list", |row| row.get(0))?;
         names.retain(|name| !is_rule_function(name) && !name.starts_with("shop_sql_"));
@@ -339,6 +410,21 @@ impl Connection {
     }
 }
 
+/// Adds the column that the authorizer is being asked about to `recorded`, if reads are being
+/// recorded. Columns of the real tables under the reserved name are not added.
+fn record_read(recorded: &Mutex<Option<ColumnsRead>>, context: &AuthContext) {
+    let AuthAction::Read { table_name, column_name } = context.action else { return };
+    if context.database_name == Some(RESERVED_SCHEMA) {
+        return;
+    }
+    let Ok(mut recorded) = recorded.lock() else { return };
+    if let Some(reads) = &mut *recorded {
+        reads.push((table_name.to_owned(), column_name.to_owned()));
+    }
+}
+
+/// Fails unless SQLite says that a compiled statement only reads, and is not an `EXPLAIN`.
+// RENAME: require_read_only
 pub fn only_reads(statement: &Statement) -> Result<()> {
     if statement.readonly() && statement.is_explain() == 0 {
         Ok(())
@@ -347,56 +433,14 @@ pub fn only_reads(statement: &Statement) -> Result<()> {
     }
 }
 
-/// A text column of a schema query. The file's author chose these bytes, so they may not be UTF-8.
+/// Reads a text or BLOB column of a row as a string. Bytes that are not UTF-8 are replaced, since
+/// the file's author may have stored any bytes.
+// RENAME: lossy_text
 pub fn text(row: &Row, column: usize) -> Option<String> {
     match row.get_ref(column) {
         Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
             Some(String::from_utf8_lossy(bytes).into_owned())
         }
         _ => None,
-    }
-}
-
-pub(super) fn connect(name: &str, access: OpenFlags) -> Result<rusqlite::Connection> {
-    let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let db = rusqlite::Connection::open_with_flags_and_vfs(name, flags, VFS_NAME)?;
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    // `Reader` does the waiting, with every lock released.
-    db.busy_timeout(Duration::ZERO)?;
-    Ok(db)
-}
-
-fn attach(copy: Option<&Rc<dyn WritableFile>>) -> Result<rusqlite::Connection> {
-    // `main` must have the file's encoding, and the header that states it may still be in the WAL.
-    for encoding in ["UTF-8", "UTF-16le", "UTF-16be"] {
-        let db = match copy {
-            Some(copy) => {
-                storage::with_copy(copy, || connect("copy", OpenFlags::SQLITE_OPEN_READ_WRITE))?
-            }
-            None => connect(":memory:", OpenFlags::SQLITE_OPEN_READ_WRITE)?,
-        };
-        library::remove_dbstat(&db);
-        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, false)?;
-        // Else one stored view that names `main.x` would fail the whole schema. It also turns off
-        // SQLite's check of the schema's names, which `Catalog::load` therefore repeats.
-        db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
-        let sql =
-            format!("PRAGMA encoding = '{encoding}'; ATTACH '{FILE_NAME}' AS {RESERVED_SCHEMA}");
-        match db.execute_batch(&sql) {
-            Ok(()) => return Ok(db),
-            Err(error)
-                if SqliteMessage::classify(&error.to_string())
-                    == SqliteMessage::EncodingsDiffer => {}
-            Err(error) => return Err(unreadable(error.into())),
-        }
-    }
-    Err(DatabaseFault::NotADatabase(OtherFormat::Unknown).into())
-}
-
-/// While the schema is loaded, even a plain SQL error is the file's fault.
-fn unreadable(error: Error) -> Error {
-    match error {
-        Error::Failed(failure) => DatabaseFault::Damaged(failure.message).into(),
-        other => other,
     }
 }

@@ -8,19 +8,23 @@ use crate::{
     storage::{Broker, Changes, ReadLimits, ReleasedSnapshot, Snapshot},
 };
 
-/// The schema that a connection has parsed.
+/// A record of the schema that a connection has parsed, by which a later change is noticed.
 ///
-/// SQLite goes by the cookie alone. But a tool that syncs pages, such as `sqlite3_rsync`, can bring
-/// another schema with the same cookie, in which a visible table's pages are a hidden table's. So
-/// the stored rows are compared too, after every change.
+/// SQLite compares only the schema cookie. But a tool that syncs pages, such as `sqlite3_rsync`,
+/// can bring another schema with the same cookie, in which a visible table's pages are a hidden
+/// table's. So the rows of `sqlite_schema` are compared too, after every change to the file.
 #[derive(Clone)]
 pub struct ParsedSchema {
+    /// The schema cookie: the number in the database's header that SQLite raises when the schema
+    /// changes.
     cookie: i64,
+    /// The root page and the `CREATE` statement of every object in the schema, encoded as bytes.
     rows: Rc<[u8]>,
 }
 
 impl ParsedSchema {
     /// Reads the schema of a connection that has just been opened.
+    // RENAME: read_from
     pub fn of(connection: &Connection) -> Result<Self> {
         Ok(Self { cookie: connection.schema_version()?, rows: connection.stored_schema()?.into() })
     }
@@ -31,25 +35,30 @@ impl ParsedSchema {
     }
 }
 
-/// What is kept of a connection's last snapshot. It holds no lock.
+/// What is kept between two reads so that a connection can be used again: its schema, and the state
+/// of its last snapshot. No lock is held meanwhile.
+// RENAME: PausedConnection
 pub struct Paused {
     schema: ParsedSchema,
     snapshot: ReleasedSnapshot,
 }
 
 /// A new snapshot that a paused connection can read.
+// RENAME: ResumedConnection
 pub struct Resumed {
     /// The snapshot, which has yet to be confirmed.
     pub snapshot: Snapshot,
     /// The connection's schema, which is also the snapshot's.
     pub schema: ParsedSchema,
-    /// What has happened to the data during the pause.
+    /// What has happened to the database's data while the connection was paused.
     pub changes: Changes,
 }
 
 impl Paused {
-    /// None if the connection cannot be kept. Drop the value unless the snapshot is then confirmed,
-    /// since the connection has cached what it read.
+    /// Records what is needed to use `connection` again after its read of `snapshot`. Returns
+    /// `None` if the connection cannot be kept. Drop the result unless the snapshot is then
+    /// confirmed, since the connection has cached what it read.
+    // RENAME: after_read
     pub fn after(
         snapshot: &Snapshot,
         connection: &Connection,
@@ -61,7 +70,8 @@ impl Paused {
         Some(Self { schema, snapshot: snapshot.to_resume_from()? })
     }
 
-    /// Moves the connection on to the database's present state. None if it must be opened again.
+    /// Moves the paused connection on to the database's present state. Returns `None` if a new
+    /// connection must be opened instead, as after a change of the schema.
     pub fn resume(
         self,
         connection: &Connection,

@@ -8,7 +8,8 @@ use shop_sql_messages::failure::Code;
 use super::{
     authorizer::Author,
     library::initialize,
-    raw::{Connection, FILE_NAME, connect, only_reads},
+    opening::{FILE_NAME, open_through_vfs},
+    raw::{Connection, only_reads},
 };
 use crate::{
     error::{Error, Result},
@@ -28,9 +29,9 @@ fn files() -> Rc<Files> {
     Files::sample(std::fs::read(file.path()).unwrap().leak())
 }
 
-/// As a session leaves it.
+/// A connection in its read transaction and locked down, as a session leaves it.
 fn connection() -> Connection {
-    let connection = Connection::direct(files(), None).unwrap();
+    let connection = Connection::open_as_main(files(), None).unwrap();
     connection.begin().unwrap();
     connection.lock_down().unwrap();
     connection
@@ -70,7 +71,7 @@ fn without_those_query_only_refuses_even_what_the_file_layer_would_allow() {
 #[test]
 fn without_all_three_the_file_layer_cannot_write_even_if_asked_to_open_for_it() {
     storage::with_files(&files(), || {
-        let db = connect(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
+        let db = open_through_vfs(FILE_NAME, OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
         for sql in WRITES {
             assert!(is_violation(db.execute_batch(sql).map_err(Error::from)), "{sql}");
         }

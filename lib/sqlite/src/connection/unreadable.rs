@@ -1,5 +1,5 @@
-//! A virtual table that takes the place of one that cannot be read, and fails with the cause. Only a schema
-//! can make one, so no query can have the server report a fault that is not there.
+//! A virtual table that takes the place of a table which cannot be read, and fails with the cause.
+//! Only a schema can create one, so no query can make the server report a fault that is not there.
 
 #![allow(unsafe_code)]
 
@@ -17,26 +17,28 @@ use rusqlite::{
 };
 use shop_sql_syntax::names::quote;
 
+/// The name under which SQLite knows the virtual table module for unreadable tables.
 const MODULE_NAME: &str = "shop_sql_unreadable";
 
-/// Without a cause, the table is damaged.
+/// A `CREATE VIRTUAL TABLE` statement for a table called `name` that fails every query with
+/// `cause`. If no cause is given, the table reports that the database is corrupt.
+// RENAME: unreadable_table_sql
 pub fn unreadable_table(name: &str, cause: Option<&str>) -> String {
-    format!(
-        "CREATE VIRTUAL TABLE {} USING {MODULE_NAME}({})",
-        quote(name),
-        cause.map(quote).unwrap_or_default()
-    )
+    let argument = cause.map(quote).unwrap_or_default();
+    format!("CREATE VIRTUAL TABLE {} USING {MODULE_NAME}({argument})", quote(name))
 }
 
+/// Registers the virtual table module for unreadable tables on a connection.
 pub fn register(db: &Connection) -> Result<()> {
-    const MODULE: Module<Unreadable> = Module::read_only_module();
+    const MODULE: Module<UnreadableTable> = Module::read_only_module();
     db.create_module(MODULE_NAME, &MODULE, None::<()>)
 }
 
-enum Unreadable {}
+/// A virtual table that always fails to connect, so that no value of this type ever exists.
+enum UnreadableTable {}
 
-// SAFETY: no value of it exists, so SQLite never gets one.
-unsafe impl VTab for Unreadable {
+// SAFETY: no `UnreadableTable` can exist, so SQLite never gets one.
+unsafe impl VTab for UnreadableTable {
     type Aux = ();
     type Cursor<'a> = Self;
 
@@ -66,12 +68,12 @@ unsafe impl VTab for Unreadable {
     }
 }
 
-impl CreateVTab for Unreadable {
+impl CreateVTab for UnreadableTable {
     const KIND: VTabKind = VTabKind::Default;
 }
 
-// SAFETY: as above.
-unsafe impl VTabCursor for Unreadable {
+// SAFETY: no `UnreadableTable` can exist, so SQLite never gets one as a cursor.
+unsafe impl VTabCursor for UnreadableTable {
     fn filter(&mut self, _: c_int, _: Option<&CStr>, _: &Filters) -> Result<()> {
         match *self {}
     }

@@ -1,5 +1,6 @@
-//! Values and statements at the level of SQLite's C interface, for code that SQLite calls back.
-//! rusqlite's own statement borrows its connection, so it cannot be kept inside one.
+//! Values and statements at the level of SQLite's C interface, for code that SQLite calls back,
+//! such as a virtual table. rusqlite's own statement borrows its connection, so it cannot be kept
+//! inside something that the connection owns.
 #![allow(unsafe_code)]
 
 use std::{ffi::c_int, marker::PhantomData, ptr, slice};
@@ -9,24 +10,33 @@ use rusqlite::{ffi, types::ValueRef};
 use super::authorizer::{Author, Authorship};
 use crate::storage::with_clock;
 
-/// The error is SQLite's result code. Its message is left behind, since it can quote a withheld value.
+/// A result whose error is only SQLite's result code. SQLite's message is dropped, since it can
+/// quote a withheld value.
+// RENAME: CodeResult
 pub type Coded<T> = Result<T, c_int>;
 
+/// Turns one of SQLite's result codes into a `Result`, in which any code but `SQLITE_OK` is an
+/// error.
+// RENAME: check_result_code
 pub fn checked(code: c_int) -> Coded<()> {
     if code == ffi::SQLITE_OK { Ok(()) } else { Err(code) }
 }
 
+/// A pointer to a SQL value that SQLite owns, and that stays valid for `'a`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct RawValue<'a>(*mut ffi::sqlite3_value, PhantomData<&'a ()>);
 
 impl<'a> RawValue<'a> {
+    /// Wraps a pointer to one of SQLite's values.
+    ///
     /// # Safety
     /// `value` must stay valid and unchanged for `'a`.
     pub unsafe fn new(value: *mut ffi::sqlite3_value) -> Self {
         Self(value, PhantomData)
     }
 
+    /// Reads the value in the type that it has. Fails if SQLite runs out of memory for its text.
     pub fn read(self) -> Coded<ValueRef<'a>> {
         // SAFETY: the value is valid. Each accessor is the one for its type, so none converts it
         // twice, and the length is asked for after the pointer, as SQLite requires.
@@ -49,18 +59,21 @@ impl<'a> RawValue<'a> {
         }
     }
 
-    /// The number that SQLite reads in it.
+    /// The value converted to a floating-point number, as `CAST(x AS REAL)` would convert it.
     pub fn as_real(self) -> f64 {
         // SAFETY: the value is valid, and this accessor leaves it as it is.
         unsafe { ffi::sqlite3_value_double(self.0) }
     }
 
+    /// Whether the value was bound to a placeholder of the statement, as opposed to being computed
+    /// or read from a table.
     pub fn is_bound_parameter(self) -> bool {
         // SAFETY: the value is valid.
         unsafe { ffi::sqlite3_value_frombind(self.0) != 0 }
     }
 
-    /// Visits the values of an `IN` list that a virtual table asked to get all at once.
+    /// Calls `visit` for each value of an `IN` list. This value must be such a list, which a
+    /// virtual table has asked to get all at once.
     pub fn each_in_list(self, mut visit: impl FnMut(RawValue) -> Coded<()>) -> Coded<()> {
         let mut item = ptr::null_mut();
         // SAFETY: the value is valid, and SQLite returns an error if it is no such list.
@@ -75,14 +88,17 @@ impl<'a> RawValue<'a> {
     }
 }
 
-/// A query that is compiled and run with the rights of a rule. SQLite keeps a connection alive, if
-/// need be as a zombie, until its last statement is gone.
+/// A query that is compiled and run with the rights of the policy's rules. The statement need not
+/// borrow its connection, because SQLite keeps even a closed connection alive until its last
+/// statement is gone.
 pub struct RuleStatement {
     statement: *mut ffi::sqlite3_stmt,
     authorship: Authorship,
 }
 
 impl RuleStatement {
+    /// Compiles `sql` on `db` with the rights of the policy, which may read the real tables.
+    ///
     /// # Safety
     /// `db` must be an open connection.
     pub unsafe fn compile(
@@ -107,13 +123,15 @@ impl RuleStatement {
         Ok(Self { statement, authorship: authorship.clone() })
     }
 
-    /// Parameters count from 1. Only after `reset`.
+    /// Binds a copy of `value` to the statement's parameter with this number, counted from 1. Call
+    /// `reset` first if the statement has been stepped.
     pub fn bind(&mut self, parameter: c_int, value: RawValue) -> Coded<()> {
-        // SAFETY: both are valid, and SQLite copies the value.
+        // SAFETY: the statement and the value are valid, and SQLite copies the value.
         checked(unsafe { ffi::sqlite3_bind_value(self.statement, parameter, value.0) })
     }
 
-    /// False after the last row. A rule sees the real clock, whatever the agent's query sees.
+    /// Moves to the query's next row, and returns whether there is one. The query sees the real
+    /// clock, whatever time the agent's query sees.
     pub fn step(&mut self) -> Coded<bool> {
         // SAFETY: the statement is valid, and no value of its last row is still borrowed.
         let step = || unsafe { ffi::sqlite3_step(self.statement) };
@@ -124,12 +142,14 @@ impl RuleStatement {
         }
     }
 
-    /// NULL if there is no such column, or no row.
+    /// The value in this column of the current row. The value is NULL if there is no such column,
+    /// or no current row.
     pub fn column(&self, column: usize) -> RawValue<'_> {
         // SAFETY: the value lasts until the next step or reset, which this borrow rules out.
         unsafe { RawValue::new(ffi::sqlite3_column_value(self.statement, column as c_int)) }
     }
 
+    /// Rewinds the statement, so that it can get new parameters and run again.
     pub fn reset(&mut self) {
         // SAFETY: the statement is valid. The result only repeats the last step's error.
         unsafe { ffi::sqlite3_reset(self.statement) };

@@ -1,42 +1,60 @@
-//! Why a database cannot be read, and what to do about it.
+//! The reasons why a database cannot be read, each with advice on what to do about it.
 
 use nix::errno::Errno;
 use shop_sql_ipc::supervision::{OtherFormat, Part, Refusal};
 use shop_sql_messages::failure::{Code, Failure};
 
 use super::other_format;
-/// Why the database cannot be read.
+
+/// The reason why a database cannot be read.
 #[derive(Debug)]
 pub enum DatabaseFault {
+    /// The supervisor could not or would not open this one of the database's files.
     Refused(Part, Refusal),
+    /// Another program held a lock on the database for as long as the server waited.
     Locked,
+    /// Another program held the database locked with a `.lock` folder for as long as the server
+    /// waited.
     DotLocked,
+    /// A writer crashed and left a hot journal, which only a program with write access can roll
+    /// back.
     HotJournal,
-    /// Another program has the WAL database open, and its log is not beside the path.
+    /// Another program has the database open in WAL mode, but its `-wal` file is not beside the
+    /// database's path.
     LogMissing,
+    /// The file is not a SQLite database, and looks like this other format.
     NotADatabase(OtherFormat),
+    /// The database is corrupt. The text says how that showed.
     Damaged(String),
+    /// Reading a file of the database failed. The text is the error's message.
     Io(String),
-    /// The files changed under the read, so its outcome means nothing.
+    /// The database's files changed during the read, so the outcome of the read means nothing.
     Changed,
-    /// Commits spoilt every attempt, and `limits.lock_ms` allows no lock that would stop them.
+    /// Another program's commits spoilt every attempt to read, and `limits.lock_ms` allows no lock
+    /// that would stop them.
     TooBusy,
 }
 
 impl DatabaseFault {
+    /// Words the fault as a failure for the agent. `database` is the database's path or name.
+    // RENAME: to_failure
     pub fn in_words(&self, database: &str) -> Failure {
         let is_missing =
             matches!(self, Self::Refused(_, Refusal::Os(libc::ENOENT) | Refusal::FolderWasMissing));
-        let cause = mistake_in_path(database)
-            .filter(|_| is_missing)
-            .map_or_else(|| self.cause_and_cure(), String::from);
-        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {cause}"))
+        let explanation = match explain_mistake_in_path(database) {
+            Some(mistake) if is_missing => mistake.into(),
+            _ => self.cause_and_cure(),
+        };
+        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {explanation}"))
     }
 
+    /// Says why the database cannot be read and what to do about it, in words that follow "Cannot
+    /// read FILE: ".
+    // RENAME: explanation
     pub fn cause_and_cure(&self) -> String {
         match self {
-            Self::Refused(Part::Database, refusal) => refused("the file", *refusal),
-            Self::Refused(part, refusal) => refused(&format!("its {} file", part.suffix()), *refusal),
+            Self::Refused(Part::Database, refusal) => explain_refusal("the file", *refusal),
+            Self::Refused(part, refusal) => explain_refusal(&format!("its {} file", part.suffix()), *refusal),
             Self::Locked => "another program kept the database locked for the whole wait. \
                 Try again when its transaction has ended. A program that never lets go can be read only if it \
                  keeps a -wal file, or a -journal and pauses between its commits: otherwise close it, or serve a copy of the file."
@@ -54,7 +72,7 @@ impl DatabaseFault {
                 is a hard link. Mount or name the folder that holds the database and its -wal file."
                 .into(),
             Self::NotADatabase(format) => {
-                format!("the file is not a SQLite database{}", other_format::cause_and_cure(*format))
+                format!("the file is not a SQLite database{}", other_format::conversion_advice(*format))
             }
             Self::Damaged(cause) => {
                 format!(
@@ -72,17 +90,20 @@ impl DatabaseFault {
     }
 }
 
-/// For a path that was meant for a driver or a shell, which would have rewritten it.
-fn mistake_in_path(path: &str) -> Option<&'static str> {
-    let has_part = |is_odd: fn(&str) -> bool| path.split('/').any(is_odd);
-    if has_part(|part| {
+/// Explains why a database was not found, if its path looks like a URL meant for a driver, or holds
+/// syntax that a shell should have removed.
+fn explain_mistake_in_path(path: &str) -> Option<&'static str> {
+    let looks_like_url_scheme = |part: &str| {
         part.ends_with(':') && part.len() > 2
             || ["file:", "sqlite:", "jdbc:"].iter().any(|scheme| part.starts_with(scheme))
-    }) {
+    };
+    let has_shell_syntax =
+        |part: &str| part.starts_with(['$', '"', '\'', ' ']) || part.ends_with(' ');
+    if path.split('/').any(looks_like_url_scheme) {
         Some(
             "it does not exist, and looks like a URL. Give the plain path, without sqlite://, file: or ?options, and restart the server.",
         )
-    } else if has_part(|part| part.starts_with(['$', '"', '\'', ' ']) || part.ends_with(' ')) {
+    } else if path.split('/').any(has_shell_syntax) {
         Some(
             "it does not exist, and its path holds a variable, a quote or an outer space that no shell has removed. Give the plain path, and restart the server.",
         )
@@ -91,7 +112,9 @@ fn mistake_in_path(path: &str) -> Option<&'static str> {
     }
 }
 
-fn refused(subject: &str, refusal: Refusal) -> String {
+/// Says why the supervisor did not open a file, and what to do about it. `subject` is how the
+/// sentence refers to that file.
+fn explain_refusal(subject: &str, refusal: Refusal) -> String {
     match refusal {
         Refusal::Os(libc::ENOENT) => {
             format!("{subject} does not exist. Put it there, or correct the path.")

@@ -1,4 +1,4 @@
-//! What can go wrong in a worker or a sealer.
+//! The error type of a worker and of a sealer.
 
 use std::io;
 
@@ -7,23 +7,33 @@ use shop_sql_messages::failure::{Code, Failure};
 
 use super::database::DatabaseFault;
 
+/// The result of work on a database, in a worker or a sealer.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// The reason why work on a database failed, in a worker or a sealer.
 #[derive(Debug)]
 pub enum Error {
-    /// The query's or the call's own fault, worded for the agent.
+    /// The query or the tool call is at fault. The failure is worded for the agent.
     Failed(Failure),
-    /// The policy's fault, worded for its author alone.
+    /// The policy does not fit the database. The problems are worded for the policy's author, and
+    /// the agent must not see them.
+    // RENAME: PolicyMismatch
     Misfit(Vec<Problem>),
+    /// The database cannot be read.
+    // RENAME: DatabaseUnavailable
     Unavailable(DatabaseFault),
+    /// An allocation failed because the process has reached its memory limit.
     OutOfMemory,
-    /// The allowance for optional work ran out.
+    /// The time or the steps allowed for some optional work, such as a hint, have run out.
     AllowanceSpent,
-    /// The copy has reached `sealed.max_mib`.
+    /// The sealed copy of the visible data has reached the size limit `sealed.max_mib`.
     CopyFull,
-    /// Only a sealer meets this. The cause can quote a withheld value.
+    /// A mask or a row filter of the policy failed while a sealer was copying a table.
     RuleFailed {
+        /// The table or view whose rule failed.
         table: String,
+        /// SQLite's message for the rule's failure. The message can quote a withheld value, so the
+        /// agent must not see it.
         cause: String,
     },
 }
@@ -46,7 +56,9 @@ impl From<io::Error> for Error {
     }
 }
 
-/// Separates an SQL error's message, which may concern one table alone, from what ends the call.
+/// Separates a statement's own error from those that end the whole call. The inner error is the
+/// message of a SQL error, which may concern only one table. Any other error is the outer one.
+// RENAME: catch_sql_error
 pub fn or_sql_error<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
     match result {
         Ok(value) => Ok(Ok(value)),
@@ -55,19 +67,25 @@ pub fn or_sql_error<T>(result: Result<T>) -> Result<std::result::Result<T, Strin
     }
 }
 
+/// The failure for a query that uses something which the policy does not allow. `what` names that
+/// thing.
+// RENAME: denied_by_policy
 pub fn closed_by_policy(what: &str) -> Failure {
     Code::PolicyDenied
         .because(format!("The policy does not allow {what} in a query."))
         .hint("Use list_tables and describe_table to see the schema.")
 }
 
+/// The failure for a statement that does more than read.
 pub fn not_read_only() -> Failure {
     Code::ReadOnlyViolation
         .because("The statement does more than read, and this server only runs queries.")
 }
 
 impl Error {
-    /// Says which database is meant, once nothing will try it again.
+    /// If the database cannot be read, turns that error into a failure for the agent which names
+    /// the database. Call this only once the read will not be tried again.
+    // RENAME: with_database_name
     pub fn naming(self, database: impl FnOnce() -> String) -> Self {
         match self {
             Self::Unavailable(fault) => fault.in_words(&database()).into(),

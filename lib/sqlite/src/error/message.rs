@@ -1,8 +1,8 @@
 //! Classifies the text of SQLite's error messages.
 //!
-//! SQLite gives one result code, `SQLITE_ERROR`, to nearly every mistake in a statement, so only the
-//! text tells them apart. Code that acts on the kind of an error asks [`SqliteMessage`]. The tests
-//! provoke each kind in the bundled SQLite, so they fail if an upgrade changes a wording.
+//! SQLite gives one result code, `SQLITE_ERROR`, to nearly every mistake in a statement, so only
+//! the text tells them apart. Code that acts on the kind of an error asks [`SqliteMessage`]. The
+//! tests provoke each kind in the bundled SQLite, so they fail if an upgrade changes a wording.
 
 /// The kind of an error message from SQLite, with the name that the message quotes, if any.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +56,8 @@ pub enum SqliteMessage<'a> {
     Other,
 }
 
-/// Phrases that mark a message as [`SqliteMessage::OtherMissingFeature`], wherever they stand in it.
+/// Phrases that mark a message as [`SqliteMessage::OtherMissingFeature`], wherever they stand in
+/// it.
 const MISSING_FEATURE_PHRASES: [&str; 7] = [
     "no such module",
     "no such tokenizer",

@@ -1,4 +1,8 @@
-//! Errors.
+//! What can go wrong while a database is read, and how each cause is worded.
+//!
+//! `kinds` has the one error type. `sqlite` converts SQLite's errors to it, with the help of
+//! `message`, and `sealing` converts a sealer's. `database` and `other_format` word the reasons why
+//! a file cannot be read.
 
 mod database;
 mod kinds;

@@ -1,8 +1,9 @@
-//! Tells what a file is that SQLite does not take for a database, and how to make one of it.
+//! Guesses the format of a file that is not a SQLite database, and says how to convert it to one.
 
 use shop_sql_ipc::supervision::OtherFormat;
 
-const SQL_OPENINGS: [&str; 10] = [
+/// The texts, in lower case, that a SQL dump typically starts with.
+const SQL_DUMP_PREFIXES: [&str; 10] = [
     "pragma ",
     "begin;",
     "begin transaction",
@@ -15,7 +16,9 @@ const SQL_OPENINGS: [&str; 10] = [
     "/*",
 ];
 
-/// `start` holds the file's first bytes, and zeros where it is shorter.
+/// Guesses the format of a file that is not a SQLite database. `start` holds the file's first
+/// bytes, padded with zeros if the file is shorter.
+// RENAME: guess_format
 pub fn of(start: &[u8]) -> OtherFormat {
     match start {
         [0x1f, 0x8b, ..] => OtherFormat::Gzip,
@@ -28,16 +31,18 @@ pub fn of(start: &[u8]) -> OtherFormat {
         }
         [0x37, 0x7f, 0x06, 0x82 | 0x83, ..] => OtherFormat::Log,
         [b'P', b'G', b'D', b'M', b'P', ..] => OtherFormat::PostgresDump,
+        // These two bytes are the byte order mark of little-endian UTF-16.
         [0xff, 0xfe, units @ ..] => {
             let units: Vec<u16> =
                 units.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
-            of_text(&String::from_utf16_lossy(&units))
+            guess_text_format(&String::from_utf16_lossy(&units))
         }
-        _ => of_text(&String::from_utf8_lossy(start)),
+        _ => guess_text_format(&String::from_utf8_lossy(start)),
     }
 }
 
-fn of_text(start: &str) -> OtherFormat {
+/// Guesses a file's format, such as CSV or JSON, from its first bytes read as text.
+fn guess_text_format(start: &str) -> OtherFormat {
     let text = start.trim_matches(['\0', '\u{feff}']).trim_start().to_ascii_lowercase();
     if !text.bytes().any(|byte| byte.is_ascii())
         || text.bytes().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
@@ -46,7 +51,7 @@ fn of_text(start: &str) -> OtherFormat {
     }
     if text.starts_with("version https://git-lfs") {
         OtherFormat::GitLfs
-    } else if SQL_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+    } else if SQL_DUMP_PREFIXES.iter().any(|opening| text.starts_with(opening)) {
         OtherFormat::Sql
     } else if text.starts_with('{')
         || text.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
@@ -59,8 +64,9 @@ fn of_text(start: &str) -> OtherFormat {
     }
 }
 
-/// Ends a sentence that says that the file is not a SQLite database.
-pub fn cause_and_cure(format: OtherFormat) -> &'static str {
+/// Names a file's format and says how to convert the file. The text continues the sentence "the
+/// file is not a SQLite database".
+pub fn conversion_advice(format: OtherFormat) -> &'static str {
     match format {
         OtherFormat::Csv => {
             ": it looks like CSV. Import it with `sqlite3 new.db \".import --csv FILE data\"`, and serve new.db. For tabs or semicolons, set .mode csv and .separator in place of --csv."

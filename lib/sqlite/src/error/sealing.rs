@@ -1,10 +1,14 @@
-//! A sealer's errors reach a worker without their text, which could quote a withheld value.
+//! Converts between a sealer's errors and the `SealingFault`s that tell a worker of them. A fault
+//! has no text, because an error's text could quote a withheld value.
 
 use shop_sql_ipc::supervision::SealingFault;
 use shop_sql_messages::failure::{Code, Failure};
 
 use super::{database::DatabaseFault, kinds::Error};
 
+/// The failure that the agent gets when a rule of the policy fails on the data. The cause is left
+/// out, since it could quote a withheld value.
+// RENAME: rule_failure_for_agent
 pub fn rule_failed() -> Failure {
     Code::PolicyDenied
         .because("A rule of the policy fails on the database's present contents, so nothing is served.")
@@ -27,7 +31,7 @@ impl From<SealingFault> for Error {
             SealingFault::Unreadable => DatabaseFault::Io("a read failed".into()).into(),
             SealingFault::KeptChanging => DatabaseFault::Changed.into(),
             SealingFault::TooBusy => DatabaseFault::TooBusy.into(),
-            // The sealer has told the operator.
+            // The sealer has already told the operator where the policy does not fit.
             SealingFault::Misfit => Self::Misfit(Vec::new()),
             SealingFault::RuleFailed => rule_failed().into(),
             SealingFault::TooLarge => Self::CopyFull,

@@ -9,7 +9,7 @@ use super::{
     kinds::{Error, not_read_only},
     message::SqliteMessage,
 };
-use crate::reserved::{UNREADABLE_PREFIX, is_rule_function, without_reserved_name};
+use crate::reserved::{FAILING_FUNCTION_PREFIX, is_rule_function, without_reserved_name};
 
 /// The extended result codes that a reader gets while a writer rebuilds the index of the
 /// write-ahead log. A reader may not rebuild the index itself, so it waits as it does for a lock.
@@ -65,7 +65,7 @@ fn statement_failure(message: &str) -> Failure {
         // A generated column that cannot be computed has the cause in a missing function's name. A
         // query cannot forge a cause, since its own call would give "no such function".
         SqliteMessage::UnknownFunctionInSchema(name) => {
-            Code::SqlError.because(name.strip_prefix(UNREADABLE_PREFIX).unwrap_or(message))
+            Code::SqlError.because(name.strip_prefix(FAILING_FUNCTION_PREFIX).unwrap_or(message))
         }
         _ => Code::SqlError.because(message),
     }

@@ -1,40 +1,46 @@
-//! `uncompress()`.
+//! The SQL function `uncompress()`, which unpacks gzip and zlib data.
 
 use std::io::Read;
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use rusqlite::{Connection, Result, types::ValueRef};
 
-use super::arguments::{FLAGS, MAX_RESULT_BYTES, failure, too_long};
+use super::arguments::{MAX_RESULT_BYTES, PURE_FUNCTION_FLAGS, failure, result_too_long};
 
+/// The two bytes that gzip data starts with.
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
+/// Registers the SQL function `uncompress()` on a connection.
 pub fn register(db: &Connection) -> Result<()> {
-    db.create_scalar_function("uncompress", 1, FLAGS, |call| match call.get_raw(0) {
+    db.create_scalar_function("uncompress", 1, PURE_FUNCTION_FLAGS, |call| match call.get_raw(0) {
         ValueRef::Null => Ok(None),
         ValueRef::Blob(bytes) | ValueRef::Text(bytes) if bytes.starts_with(GZIP_MAGIC) => {
-            read_all(MultiGzDecoder::new(bytes)).map(Some)
+            decompress_within_limit(MultiGzDecoder::new(bytes)).map(Some)
         }
         ValueRef::Blob(bytes) | ValueRef::Text(bytes) => {
-            read_all(ZlibDecoder::new(bytes)).map(Some)
+            decompress_within_limit(ZlibDecoder::new(bytes)).map(Some)
         }
-        ValueRef::Integer(_) | ValueRef::Real(_) => Err(not_compressed()),
+        ValueRef::Integer(_) | ValueRef::Real(_) => Err(not_compressed_error()),
     })
 }
 
-fn read_all(mut decoder: impl Read) -> Result<Vec<u8>> {
+/// Reads all that a decoder gives. Fails if the data is invalid, or unpacks to more than
+/// `MAX_RESULT_BYTES`.
+fn decompress_within_limit(mut decoder: impl Read) -> Result<Vec<u8>> {
     let mut plain = Vec::new();
     decoder
         .by_ref()
         .take(MAX_RESULT_BYTES as u64)
         .read_to_end(&mut plain)
-        .map_err(|_| not_compressed())?;
-    match decoder.read(&mut [0]).map_err(|_| not_compressed())? {
-        0 => Ok(plain),
-        _ => Err(too_long("uncompress")),
+        .map_err(|_| not_compressed_error())?;
+    let bytes_past_limit = decoder.read(&mut [0]).map_err(|_| not_compressed_error())?;
+    if bytes_past_limit > 0 {
+        return Err(result_too_long("uncompress"));
     }
+    Ok(plain)
 }
 
-fn not_compressed() -> rusqlite::Error {
+/// The error for an argument of `uncompress()` that is not complete gzip or zlib data.
+fn not_compressed_error() -> rusqlite::Error {
     failure("input to uncompress() is not whole gzip or zlib data".into())
 }

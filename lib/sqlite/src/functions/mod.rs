@@ -1,8 +1,12 @@
 //! The SQL functions that analysts expect and the bundled SQLite lacks. They are registered from
 //! Rust because compile flags would not reach someone who runs `cargo install`.
+//!
+//! Each function also has a row in `shop_sql_syntax::functions::FUNCTIONS`, which says what the
+//! rest of the server knows about it. A test fails if that list and `register` disagree.
 
 pub mod arguments;
 mod compression;
+mod exact;
 mod for_tools;
 mod math;
 mod mode;
@@ -21,8 +25,11 @@ pub use for_tools::EVERY_NTH;
 pub use patterns::forget_patterns;
 use rusqlite::{Connection, Result, functions::FunctionFlags};
 
+/// Registers on a connection all the SQL functions that this server adds for the agent and the
+/// tools.
 pub fn register(db: &Connection) -> Result<()> {
-    // The agent changes nothing, and SQLite's own would count the rows that the server wrote to hide tables.
+    // The counters of changed rows always give 0, since the agent changes nothing. SQLite's own
+    // would count the rows that the server wrote to hide tables.
     for counter in ["changes", "last_insert_rowid", "total_changes"] {
         db.create_scalar_function(
             counter,

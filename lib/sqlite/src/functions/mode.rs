@@ -1,4 +1,5 @@
-//! `mode()`: the most frequent value, and the least of a tie.
+//! The SQL aggregate `mode()`, which gives the most frequent value, and the least such value if
+//! several tie.
 
 use std::{
     cmp::{Ordering, Reverse},
@@ -12,24 +13,25 @@ use rusqlite::{
     types::{Assign, ToSql, ValueRef},
 };
 
-use super::arguments::FLAGS;
+use super::{arguments::PURE_FUNCTION_FLAGS, exact::RowChange};
 
+/// Registers the SQL aggregate `mode()` on a connection.
 pub fn register(db: &Connection) -> Result<()> {
-    db.create_window_function("mode", 1, FLAGS, Mode)
+    db.create_window_function("mode", 1, PURE_FUNCTION_FLAGS, ModeAggregate)
 }
 
-/// A value that sorts as in SQLite, with the BINARY collation.
+/// A SQL value other than NULL, which sorts as it does in SQLite with the `BINARY` collation.
 #[derive(Clone)]
-enum Key {
+enum SortableValue {
     Integer(i64),
     Real(f64),
     Text(Arc<[u8]>),
     Blob(Arc<[u8]>),
 }
 
-impl Ord for Key {
+impl Ord for SortableValue {
     fn cmp(&self, other: &Self) -> Ordering {
-        // SQLite has no NaN.
+        // SQLite stores no NaN, so any two of its real numbers can be compared.
         let reals = |a: f64, b: f64| a.partial_cmp(&b).unwrap_or(Ordering::Equal);
         match (self, other) {
             (Self::Integer(a), Self::Integer(b)) => a.cmp(b),
@@ -46,21 +48,21 @@ impl Ord for Key {
     }
 }
 
-impl PartialOrd for Key {
+impl PartialOrd for SortableValue {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Key {
+impl PartialEq for SortableValue {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Key {}
+impl Eq for SortableValue {}
 
-impl ToSql for Key {
+impl ToSql for SortableValue {
     fn to_sql(&self, result: Assign) -> Result<()> {
         let value = match self {
             Self::Integer(integer) => ValueRef::Integer(*integer),
@@ -72,63 +74,76 @@ impl ToSql for Key {
     }
 }
 
+/// How often each value occurs in the rows of one group or window.
 #[derive(Default)]
-struct Tally {
-    counts: BTreeMap<Key, i64>,
-    /// The values that repeat, so that a window finds the first without a search.
-    ranking: BTreeSet<(Reverse<i64>, Key)>,
+struct ValueCounts {
+    /// The number of rows that have each value.
+    counts: BTreeMap<SortableValue, i64>,
+    /// The values that occur more than once, the most frequent first. With this set, a window finds
+    /// its mode without a search.
+    repeated_by_frequency: BTreeSet<(Reverse<i64>, SortableValue)>,
 }
 
-impl Tally {
-    /// `sign` is 1 to add the value and -1 to take it out.
-    fn add(&mut self, value: ValueRef, sign: i64) {
+impl ValueCounts {
+    /// Counts a row's value in or out. NULL is not counted.
+    fn count(&mut self, value: ValueRef, change: RowChange) {
         let key = match value {
             ValueRef::Null => return,
-            ValueRef::Integer(integer) => Key::Integer(integer),
-            ValueRef::Real(real) => Key::Real(real),
-            ValueRef::Text(bytes) => Key::Text(bytes.into()),
-            ValueRef::Blob(bytes) => Key::Blob(bytes.into()),
+            ValueRef::Integer(integer) => SortableValue::Integer(integer),
+            ValueRef::Real(real) => SortableValue::Real(real),
+            ValueRef::Text(bytes) => SortableValue::Text(bytes.into()),
+            ValueRef::Blob(bytes) => SortableValue::Blob(bytes.into()),
         };
         let (key, before) = self.counts.remove_entry(&key).unwrap_or((key, 0));
-        self.ranking.remove(&(Reverse(before), key.clone()));
-        let count = before + sign;
+        self.repeated_by_frequency.remove(&(Reverse(before), key.clone()));
+        let count = before + change.sign();
         if count > 1 {
-            self.ranking.insert((Reverse(count), key.clone()));
+            self.repeated_by_frequency.insert((Reverse(count), key.clone()));
         }
         if count > 0 {
             self.counts.insert(key, count);
         }
     }
 
-    fn first(&self) -> Option<Key> {
-        self.ranking.first().map(|(_, key)| key).or_else(|| self.counts.keys().next()).cloned()
+    /// The value that occurs most often, and the least such value if several tie.
+    fn most_frequent(&self) -> Option<SortableValue> {
+        self.repeated_by_frequency
+            .first()
+            .map(|(_, key)| key)
+            .or_else(|| self.counts.keys().next())
+            .cloned()
     }
 }
 
-struct Mode;
+/// The SQL aggregate and window function `mode()`, which finds the most frequent value.
+struct ModeAggregate;
 
-impl Aggregate<Tally, Option<Key>> for Mode {
-    fn init(&self, _: &mut Context) -> Result<Tally> {
-        Ok(Tally::default())
+impl Aggregate<ValueCounts, Option<SortableValue>> for ModeAggregate {
+    fn init(&self, _: &mut Context) -> Result<ValueCounts> {
+        Ok(ValueCounts::default())
     }
 
-    fn step(&self, call: &mut Context, tally: &mut Tally) -> Result<()> {
-        tally.add(call.get_raw(0), 1);
+    fn step(&self, call: &mut Context, counts: &mut ValueCounts) -> Result<()> {
+        counts.count(call.get_raw(0), RowChange::Enters);
         Ok(())
     }
 
-    fn finalize(&self, _: &mut Context, mut tally: Option<Tally>) -> Result<Option<Key>> {
-        self.value(tally.as_mut())
+    fn finalize(
+        &self,
+        _: &mut Context,
+        mut counts: Option<ValueCounts>,
+    ) -> Result<Option<SortableValue>> {
+        self.value(counts.as_mut())
     }
 }
 
-impl WindowAggregate<Tally, Option<Key>> for Mode {
-    fn value(&self, tally: Option<&mut Tally>) -> Result<Option<Key>> {
-        Ok(tally.and_then(|tally| tally.first()))
+impl WindowAggregate<ValueCounts, Option<SortableValue>> for ModeAggregate {
+    fn value(&self, counts: Option<&mut ValueCounts>) -> Result<Option<SortableValue>> {
+        Ok(counts.and_then(|counts| counts.most_frequent()))
     }
 
-    fn inverse(&self, call: &mut Context, tally: &mut Tally) -> Result<()> {
-        tally.add(call.get_raw(0), -1);
+    fn inverse(&self, call: &mut Context, counts: &mut ValueCounts) -> Result<()> {
+        counts.count(call.get_raw(0), RowChange::Leaves);
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! `sum_once(x, key…)` and `avg_once(x, key…)`: each row counts once, however often a join repeats it.
+//! The SQL aggregates `sum_once(x, key…)` and `avg_once(x, key…)`. They count each row once,
+//! however often a join repeats it.
 
 use std::collections::HashSet;
 
@@ -8,67 +9,116 @@ use rusqlite::{
     types::Value,
 };
 
-use super::arguments::{FLAGS, Number, aggregate_input, failure};
+use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, failure, numeric_argument};
 
+/// The number of arguments to declare to SQLite for a function that takes any number of them.
+const ANY_ARGUMENT_COUNT: i32 = -1;
+
+/// Registers the SQL aggregates `sum_once()` and `avg_once()` on a connection.
 pub fn register(db: &Connection) -> Result<()> {
-    ["sum_once", "avg_once"]
-        .into_iter()
-        .try_for_each(|name| db.create_aggregate_function(name, -1, FLAGS, Once(name)))
+    for function in [OncePerKeyAggregate::Sum, OncePerKeyAggregate::Average] {
+        db.create_aggregate_function(
+            function.name(),
+            ANY_ARGUMENT_COUNT,
+            PURE_FUNCTION_FLAGS,
+            function,
+        )?;
+    }
+    Ok(())
 }
 
-struct Once(&'static str);
-
-#[derive(Default)]
-struct Sum {
-    /// Each value with its key.
-    seen: HashSet<String>,
-    whole: i128,
-    /// The sum of the reals and what rounding has taken from it, if there are any.
-    real: Option<(f64, f64)>,
+/// A SQL aggregate that counts a value only once for each key that it comes with.
+#[derive(Clone, Copy, PartialEq)]
+enum OncePerKeyAggregate {
+    /// The aggregate is `sum_once()`.
+    Sum,
+    /// The aggregate is `avg_once()`.
+    Average,
 }
 
-impl Aggregate<Sum, Value> for Once {
-    fn init(&self, call: &mut Context) -> Result<Sum> {
-        match call.len() {
-            2.. => Ok(Sum::default()),
-            _ => Err(failure(format!(
-                "{}() takes a value and then the columns of its row's key",
-                self.0
-            ))),
+impl OncePerKeyAggregate {
+    /// The aggregate's name in SQL.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum_once",
+            Self::Average => "avg_once",
         }
     }
+}
 
-    fn step(&self, call: &mut Context, sum: &mut Sum) -> Result<()> {
-        let Some(number) = aggregate_input(self.0, call.get_raw(0), Number::of(call.get_raw(0)))?
-        else {
-            return Ok(());
+/// The running sum of `sum_once()` or `avg_once()` for one group of rows.
+#[derive(Default)]
+struct OncePerKeySum {
+    /// Each combination of a value and its key that has been counted, written as text.
+    counted_rows: HashSet<String>,
+    /// The exact sum of the values that are integers.
+    integer_sum: i128,
+    /// The sum of the values that are real numbers, if there have been any.
+    real_sum: Option<CompensatedSum>,
+}
+
+/// A sum of floating-point numbers that keeps track of its rounding error, by Neumaier's method.
+#[derive(Clone, Copy, Default)]
+struct CompensatedSum {
+    /// The sum as floating-point addition gives it.
+    rounded: f64,
+    /// What rounding has taken from the sum so far.
+    rounding_error: f64,
+}
+
+impl CompensatedSum {
+    /// Adds a number to the sum.
+    fn add(&mut self, real: f64) {
+        let (large, small) = if self.rounded.abs() < real.abs() {
+            (real, self.rounded)
+        } else {
+            (self.rounded, real)
         };
-        let is_new =
-            sum.seen.insert((0..call.len()).map(|at| format!("{:?}", call.get_raw(at))).collect());
+        self.rounded += real;
+        self.rounding_error += large - self.rounded + small;
+    }
+}
+
+impl Aggregate<OncePerKeySum, Value> for OncePerKeyAggregate {
+    fn init(&self, call: &mut Context) -> Result<OncePerKeySum> {
+        if call.len() < 2 {
+            let name = self.name();
+            return Err(failure(format!(
+                "{name}() takes a value and then the columns of its row's key"
+            )));
+        }
+        Ok(OncePerKeySum::default())
+    }
+
+    fn step(&self, call: &mut Context, sum: &mut OncePerKeySum) -> Result<()> {
+        let Some(number) = numeric_argument(self.name(), call, 0)? else { return Ok(()) };
+        let value_and_key: String =
+            (0..call.len()).map(|at| format!("{:?}", call.get_raw(at))).collect();
+        let is_new = sum.counted_rows.insert(value_and_key);
+        if !is_new {
+            return Ok(());
+        }
         match number {
-            Number::Integer(integer) if is_new => sum.whole += i128::from(integer),
-            Number::Real(real) if is_new => {
-                let (total, lost) = sum.real.unwrap_or_default();
-                let (large, small) =
-                    if total.abs() < real.abs() { (real, total) } else { (total, real) };
-                sum.real = Some((total + real, lost + (large - (total + real) + small)));
-            }
-            _ => {}
+            SqlNumber::Integer(integer) => sum.integer_sum += i128::from(integer),
+            SqlNumber::Real(real) => sum.real_sum.get_or_insert_default().add(real),
         }
         Ok(())
     }
 
-    fn finalize(&self, _: &mut Context, sum: Option<Sum>) -> Result<Value> {
-        let Some(Sum { seen, whole, real }) = sum.filter(|sum| !sum.seen.is_empty()) else {
+    fn finalize(&self, _: &mut Context, sum: Option<OncePerKeySum>) -> Result<Value> {
+        let OncePerKeySum { counted_rows, integer_sum, real_sum } = sum.unwrap_or_default();
+        if counted_rows.is_empty() {
             return Ok(Value::Null);
-        };
-        let total = whole as f64 + real.map_or(0.0, |(total, lost)| total + lost);
-        Ok(match (self.0, real) {
-            ("avg_once", _) => Value::Real(total / seen.len() as f64),
-            (_, Some(_)) => Value::Real(total),
-            (_, None) => {
-                Value::Integer(whole.try_into().map_err(|_| failure("integer overflow".into()))?)
-            }
-        })
+        }
+        let total =
+            integer_sum as f64 + real_sum.map_or(0.0, |sum| sum.rounded + sum.rounding_error);
+        if *self == Self::Average {
+            return Ok(Value::Real(total / counted_rows.len() as f64));
+        }
+        if real_sum.is_some() {
+            return Ok(Value::Real(total));
+        }
+        let total = integer_sum.try_into().map_err(|_| failure("integer overflow".into()))?;
+        Ok(Value::Integer(total))
     }
 }

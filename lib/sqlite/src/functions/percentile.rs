@@ -1,4 +1,5 @@
-//! `median`, `percentile`, `percentile_cont` and `percentile_disc`, as SQLite's own extension defines them.
+//! The SQL aggregates `median`, `percentile`, `percentile_cont` and `percentile_disc`, as SQLite's
+//! own extension defines them.
 
 use std::collections::BTreeMap;
 
@@ -8,46 +9,60 @@ use rusqlite::{
     types::Type,
 };
 
-use super::arguments::{FLAGS, Number, aggregate_input, failure};
+use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, aggregate_input, failure};
 
+/// How much the fraction argument of a percentile may differ between rows and still count as the
+/// same.
+const FRACTION_TOLERANCE: f64 = 0.001;
+
+/// Registers the SQL aggregates for the median and for percentiles on a connection.
 pub fn register(db: &Connection) -> Result<()> {
-    for (name, scale, discrete) in [
-        ("median", None, false),
-        ("percentile", Some(100.0), false),
-        ("percentile_cont", Some(1.0), false),
-        ("percentile_disc", Some(1.0), true),
+    for function in [
+        PercentileAggregate { name: "median", scale: None, is_discrete: false },
+        PercentileAggregate { name: "percentile", scale: Some(100.0), is_discrete: false },
+        PercentileAggregate { name: "percentile_cont", scale: Some(1.0), is_discrete: false },
+        PercentileAggregate { name: "percentile_disc", scale: Some(1.0), is_discrete: true },
     ] {
-        db.create_window_function(
-            name,
-            if scale.is_some() { 2 } else { 1 },
-            FLAGS,
-            Percentile { name, scale, discrete },
-        )?;
+        let argument_count = if function.scale.is_some() { 2 } else { 1 };
+        db.create_window_function(function.name, argument_count, PURE_FUNCTION_FLAGS, function)?;
     }
     Ok(())
 }
 
-struct Percentile {
+/// One of the SQL aggregate and window functions that compute a median or a percentile.
+struct PercentileAggregate {
+    /// The function's name in SQL.
     name: &'static str,
-    /// What the second argument is a fraction of. None for the median.
+    /// The value of the second argument that asks for the largest input: 100 or 1. The median takes
+    /// no second argument, and has `None`.
     scale: Option<f64>,
-    discrete: bool,
+    /// Whether the result is always one of the inputs. Otherwise it is interpolated between two of
+    /// them.
+    is_discrete: bool,
 }
 
-/// An aggregate only ever fills `unsorted`. A window moves values into the two halves, which meet
-/// at the wanted rank, so that each row costs a logarithm rather than a sort.
+/// The numbers that a percentile function has got from one group or window. An aggregate only ever
+/// fills `unsorted`. A window moves the numbers into two sorted halves, which meet at the wanted
+/// rank, so that each row costs a logarithm rather than a sort.
 #[derive(Default)]
-struct Values {
+struct PercentileInputs {
+    /// The wanted percentile as a fraction from 0 to 1, once the first row has given it.
     fraction: Option<f64>,
+    /// The input numbers that have not been moved into the sorted halves.
     unsorted: Vec<f64>,
-    lower: Bag,
-    upper: Bag,
+    /// The sorted input numbers up to and including the wanted rank.
+    lower: SortedMultiset,
+    /// The sorted input numbers above the wanted rank.
+    upper: SortedMultiset,
 }
 
-impl Percentile {
+impl PercentileAggregate {
+    /// The percentile that a call asks for, as a fraction from 0 to 1. Fails if the argument is out
+    /// of range.
     fn fraction(&self, call: &Context) -> Result<f64> {
         let Some(scale) = self.scale else { return Ok(0.5) };
-        let fraction = Number::of(call.get_raw(1)).map(|number| number.real() / scale);
+        let fraction =
+            SqlNumber::from_value(call.get_raw(1)).map(|number| number.as_real() / scale);
         fraction.filter(|fraction| (0.0..=1.0).contains(fraction)).ok_or_else(|| {
             failure(format!(
                 "the fraction argument to {}() is not between 0.0 and {scale:.1}",
@@ -56,16 +71,20 @@ impl Percentile {
         })
     }
 
+    /// The number that a row gives the percentile function, or `None` for NULL. A text is an error
+    /// even if it looks like a number.
     fn input(&self, call: &Context) -> Result<Option<f64>> {
         let value = call.get_raw(0);
-        let number = Number::of(value).filter(|_| value.data_type() != Type::Text);
-        Ok(aggregate_input(self.name, value, number)?.map(Number::real))
+        let number =
+            if value.data_type() == Type::Text { None } else { SqlNumber::from_value(value) };
+        Ok(aggregate_input(self.name, value, number)?.map(SqlNumber::as_real))
     }
 
-    /// `below` has the rank's whole part, and `above` comes next.
-    fn between(&self, rank: f64, below: f64, above: Option<f64>) -> f64 {
+    /// The percentile at a rank that may have a fraction. `below` is the input at the rank's whole
+    /// part, and `above` is the next larger input.
+    fn value_at_rank(&self, rank: f64, below: f64, above: Option<f64>) -> f64 {
         match above {
-            Some(above) if !self.discrete && rank.fract() > 0.0 => {
+            Some(above) if !self.is_discrete && rank.fract() > 0.0 => {
                 (1.0 - rank.fract()) * below + rank.fract() * above
             }
             _ => below,
@@ -73,14 +92,15 @@ impl Percentile {
     }
 }
 
-impl Aggregate<Values, Option<f64>> for Percentile {
-    fn init(&self, _: &mut Context) -> Result<Values> {
-        Ok(Values::default())
+impl Aggregate<PercentileInputs, Option<f64>> for PercentileAggregate {
+    fn init(&self, _: &mut Context) -> Result<PercentileInputs> {
+        Ok(PercentileInputs::default())
     }
 
-    fn step(&self, call: &mut Context, values: &mut Values) -> Result<()> {
+    fn step(&self, call: &mut Context, values: &mut PercentileInputs) -> Result<()> {
         let fraction = self.fraction(call)?;
-        if (*values.fraction.get_or_insert(fraction) - fraction).abs() > 0.001 {
+        let first_fraction = *values.fraction.get_or_insert(fraction);
+        if (first_fraction - fraction).abs() > FRACTION_TOLERANCE {
             return Err(failure(format!(
                 "the fraction argument to {}() is not the same for all input rows",
                 self.name
@@ -90,107 +110,124 @@ impl Aggregate<Values, Option<f64>> for Percentile {
         Ok(())
     }
 
-    fn finalize(&self, _: &mut Context, values: Option<Values>) -> Result<Option<f64>> {
+    fn finalize(&self, _: &mut Context, values: Option<PercentileInputs>) -> Result<Option<f64>> {
         let Some(mut values) = values else { return Ok(None) };
         match values.rank() {
             Some(rank) if values.lower.count + values.upper.count == 0 => {
                 let (_, below, higher) =
                     values.unsorted.select_nth_unstable_by(rank as usize, f64::total_cmp);
-                Ok(Some(self.between(rank, *below, higher.iter().copied().reduce(f64::min))))
+                Ok(Some(self.value_at_rank(rank, *below, higher.iter().copied().reduce(f64::min))))
             }
             _ => self.value(Some(&mut values)),
         }
     }
 }
 
-impl WindowAggregate<Values, Option<f64>> for Percentile {
-    fn value(&self, values: Option<&mut Values>) -> Result<Option<f64>> {
+impl WindowAggregate<PercentileInputs, Option<f64>> for PercentileAggregate {
+    fn value(&self, values: Option<&mut PercentileInputs>) -> Result<Option<f64>> {
         let Some(values) = values else { return Ok(None) };
         let Some(rank) = values.rank() else { return Ok(None) };
-        values.sort_in();
-        let Values { lower, upper, .. } = values;
-        while lower.count > rank as usize + 1 {
-            lower.last().into_iter().for_each(|key| lower.move_to(upper, key));
+        values.sort_into_halves();
+        let PercentileInputs { lower, upper, .. } = values;
+        let wanted_in_lower = rank as usize + 1;
+        while lower.count > wanted_in_lower
+            && let Some(highest) = lower.last()
+        {
+            lower.move_to(upper, highest);
         }
-        while lower.count < rank as usize + 1 {
-            upper.first().into_iter().for_each(|key| upper.move_to(lower, key));
+        while lower.count < wanted_in_lower
+            && let Some(lowest) = upper.first()
+        {
+            upper.move_to(lower, lowest);
         }
-        Ok(lower.last().map(|below| self.between(rank, below.real(), upper.first().map(Key::real))))
+        Ok(lower.last().map(|below| {
+            self.value_at_rank(rank, below.real(), upper.first().map(SortableReal::real))
+        }))
     }
 
-    fn inverse(&self, call: &mut Context, values: &mut Values) -> Result<()> {
-        values.sort_in();
-        if let Some(key) = self.input(call)?.map(Key::of)
-            && !values.lower.remove(key)
-        {
+    fn inverse(&self, call: &mut Context, values: &mut PercentileInputs) -> Result<()> {
+        values.sort_into_halves();
+        let Some(key) = self.input(call)?.map(SortableReal::from_real) else { return Ok(()) };
+        let was_in_lower = values.lower.remove(key);
+        if !was_in_lower {
             values.upper.remove(key);
         }
         Ok(())
     }
 }
 
-impl Values {
-    /// Ranks count from 0. There is none without values.
+impl PercentileInputs {
+    /// The position of the wanted percentile among the sorted inputs, counted from 0. The position
+    /// may have a fraction, and there is none without inputs.
     fn rank(&self) -> Option<f64> {
-        Some(
-            self.fraction?
-                * (self.unsorted.len() + self.lower.count + self.upper.count).checked_sub(1)?
-                    as f64,
-        )
+        let count = self.unsorted.len() + self.lower.count + self.upper.count;
+        let last_position = count.checked_sub(1)?;
+        Some(self.fraction? * last_position as f64)
     }
 
-    fn sort_in(&mut self) {
-        for key in self.unsorted.drain(..).map(Key::of) {
+    /// Moves each unsorted input into the lower or the upper half, so that no number in the lower
+    /// half is larger than one in the upper.
+    fn sort_into_halves(&mut self) {
+        for key in self.unsorted.drain(..).map(SortableReal::from_real) {
             if self.lower.last().is_some_and(|highest| key <= highest) {
-                &mut self.lower
+                self.lower.insert(key);
             } else {
-                &mut self.upper
+                self.upper.insert(key);
             }
-            .insert(key);
         }
     }
 }
 
-/// A float's bits, arranged to sort as the float does.
+/// A floating-point number whose bits are rearranged into an integer that sorts as the number does.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key(i64);
+struct SortableReal(i64);
 
-impl Key {
-    fn of(real: f64) -> Self {
-        Self(Self::flip(real.to_bits() as i64))
+impl SortableReal {
+    /// Converts a floating-point number to its sortable form.
+    fn from_real(real: f64) -> Self {
+        Self(Self::flip_negative(real.to_bits() as i64))
     }
 
+    /// The floating-point number that this sortable form stands for.
     fn real(self) -> f64 {
-        f64::from_bits(Self::flip(self.0) as u64)
+        f64::from_bits(Self::flip_negative(self.0) as u64)
     }
 
-    fn flip(bits: i64) -> i64 {
+    /// Inverts all the bits of a negative float but its sign, so that the bits sort as the floats
+    /// do. Doing it twice restores the bits.
+    fn flip_negative(bits: i64) -> i64 {
         if bits < 0 { bits ^ i64::MAX } else { bits }
     }
 }
 
-/// A sorted set that keeps duplicates.
+/// A sorted collection of numbers that keeps duplicates.
 #[derive(Default)]
-struct Bag {
-    copies: BTreeMap<Key, usize>,
+struct SortedMultiset {
+    /// How many times each number is in the collection.
+    copies: BTreeMap<SortableReal, usize>,
+    /// How many numbers the collection holds, with their duplicates.
     count: usize,
 }
 
-impl Bag {
-    fn first(&self) -> Option<Key> {
+impl SortedMultiset {
+    /// The smallest number in the collection.
+    fn first(&self) -> Option<SortableReal> {
         self.copies.keys().next().copied()
     }
 
-    fn last(&self) -> Option<Key> {
+    /// The largest number in the collection.
+    fn last(&self) -> Option<SortableReal> {
         self.copies.keys().next_back().copied()
     }
 
-    fn insert(&mut self, key: Key) {
+    /// Adds one copy of a number to the collection.
+    fn insert(&mut self, key: SortableReal) {
         *self.copies.entry(key).or_default() += 1;
         self.count += 1;
     }
 
-    fn remove(&mut self, key: Key) -> bool {
+    /// Removes one copy of a number from the collection, and returns whether there was one.
+    fn remove(&mut self, key: SortableReal) -> bool {
         match self.copies.get_mut(&key) {
             None => return false,
             Some(1) => drop(self.copies.remove(&key)),
@@ -200,7 +237,8 @@ impl Bag {
         true
     }
 
-    fn move_to(&mut self, other: &mut Self, key: Key) {
+    /// Moves one copy of a number from this collection to `other`.
+    fn move_to(&mut self, other: &mut Self, key: SortableReal) {
         self.remove(key);
         other.insert(key);
     }

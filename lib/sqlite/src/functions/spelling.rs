@@ -1,11 +1,12 @@
-//! SQLite's own spelling of a REAL, which differs from Rust's and between SQLite's versions.
+//! Writes a real number as text the way SQLite does, which differs from Rust's way and between
+//! SQLite's versions.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
 
 use rusqlite::ffi;
 
-/// As `CAST(real AS TEXT)` gives it.
+/// Writes a real number as text, exactly as `CAST(real AS TEXT)` does.
 pub fn real_as_text(real: f64) -> String {
     let mut buffer = [0_u8; 40];
     // SAFETY: the format takes one double, and the call writes at most the buffer's length.

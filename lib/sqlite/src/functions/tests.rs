@@ -1,4 +1,11 @@
+use std::collections::BTreeSet;
+
 use rusqlite::types::Value::{self, Integer, Null, Real, Text};
+use shop_sql_syntax::functions::{
+    FUNCTIONS,
+    FunctionProvider::{Added, Bundled, Reimplemented, ToolsOnly},
+    SqlFunction,
+};
 
 fn evaluate(sql: &str) -> rusqlite::Result<Value> {
     // SQLite must be configured before its first use in this process.
@@ -231,4 +238,43 @@ fn gzip_and_zlib_are_read_up_to_a_limit() {
     );
     let bomb = uncompressed(&mut read::GzEncoder::new(repeat(0).take(1 << 20), level), 65);
     assert!(bomb.unwrap_err().to_string().contains("64 MiB"));
+}
+
+/// The names of a connection's functions that meet a condition on `pragma_function_list`.
+fn function_names(db: &rusqlite::Connection, condition: &str) -> BTreeSet<String> {
+    let sql = format!("SELECT name FROM pragma_function_list WHERE {condition}");
+    let mut statement = db.prepare(&sql).unwrap();
+    statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+fn listed_names(is_wanted: fn(&SqlFunction) -> bool) -> BTreeSet<String> {
+    FUNCTIONS
+        .iter()
+        .filter(|function| is_wanted(function))
+        .map(|function| function.name.into())
+        .collect()
+}
+
+#[test]
+fn the_list_of_functions_agrees_with_what_is_registered() {
+    crate::connection::initialize(99 << 20, false);
+    let db = rusqlite::Connection::open_in_memory().unwrap();
+    let bundled = function_names(&db, "true");
+    let from_extensions = function_names(&db, "NOT builtin");
+    super::register(&db).unwrap();
+
+    assert_eq!(listed_names(|_| true).len(), FUNCTIONS.len(), "a function is listed twice");
+    assert_eq!(
+        &function_names(&db, "NOT builtin") - &from_extensions,
+        listed_names(|function| matches!(function.provider, Added | Reimplemented | ToolsOnly)),
+    );
+    assert_eq!(&listed_names(|function| function.provider == Bundled) - &bundled, BTreeSet::new());
+    assert!(listed_names(|function| function.provider == Added).is_disjoint(&bundled));
+
+    let window_only = "'row_number', 'rank', 'dense_rank', 'percent_rank', 'cume_dist', 'ntile', \
+        'lag', 'lead', 'first_value', 'last_value', 'nth_value'";
+    assert_eq!(
+        function_names(&db, &format!("type <> 's' AND name NOT IN ({window_only})")),
+        listed_names(|function| function.is_aggregate),
+    );
 }

@@ -1,25 +1,28 @@
-//! `casefold()`, `unaccent()`, `split_part()` and `levenshtein()`.
+//! The SQL functions for text: `casefold()`, `unaccent()`, `split_part()` and `levenshtein()`.
 
 use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
 use unicode_normalization::UnicodeNormalization;
 
-use super::arguments::{FLAGS, Number, failure, text};
+use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, failure, text};
 
-/// The distance takes one step for each pair of characters.
+/// The largest product of two texts' lengths that `levenshtein()` accepts. Computing the distance
+/// takes one step for each pair of characters.
 const MAX_COMPARED_PAIRS: usize = 100_000_000;
 
+/// Registers the SQL functions for text on a connection.
 pub(super) fn register(db: &Connection) -> Result<()> {
-    db.create_scalar_function("casefold", 1, FLAGS, |call| {
+    db.create_scalar_function("casefold", 1, PURE_FUNCTION_FLAGS, |call| {
         Ok(text(call, 0).map(|text| caseless::default_case_fold_str(&text)))
     })?;
-    db.create_scalar_function("unaccent", 1, FLAGS, |call| {
+    db.create_scalar_function("unaccent", 1, PURE_FUNCTION_FLAGS, |call| {
         Ok(text(call, 0).map(|text| unaccent(&text)))
     })?;
-    db.create_scalar_function("split_part", 3, FLAGS, split_part)?;
-    db.create_scalar_function("levenshtein", 2, FLAGS, levenshtein)
+    db.create_scalar_function("split_part", 3, PURE_FUNCTION_FLAGS, split_part)?;
+    db.create_scalar_function("levenshtein", 2, PURE_FUNCTION_FLAGS, levenshtein)
 }
 
-/// Without accents, and with plain letters for those that Unicode does not decompose, such as ø and ß.
+/// Removes the accents from `text`. Letters that Unicode does not decompose, such as ø and ß, are
+/// replaced by plain ones.
 pub fn unaccent(text: &str) -> String {
     if text.is_ascii() {
         return text.into();
@@ -31,12 +34,13 @@ pub fn unaccent(text: &str) -> String {
             None => plain.push(character),
         }
     }
-    // Hangul and kana were decomposed too.
+    // Removing the accents also decomposed Hangul and kana, which are composed again here.
     if plain.is_ascii() { plain } else { plain.nfc().collect() }
 }
 
-/// The combining diacritical marks, and the optional vowel points of Hebrew and Arabic. Other scripts'
-/// marks, such as the vowels of Devanagari and Thai, are letters in their own right.
+/// Whether a character is an accent that can be removed: a combining diacritical mark, or an
+/// optional vowel point of Hebrew or Arabic. Other scripts' marks, such as the vowels of Devanagari
+/// and Thai, are letters in their own right.
 fn is_accent(character: char) -> bool {
     let is_in_such_a_block = matches!(
         character,
@@ -46,6 +50,8 @@ fn is_accent(character: char) -> bool {
     is_in_such_a_block && unicode_normalization::char::is_combining_mark(character)
 }
 
+/// The ASCII letters that stand for a letter or ligature which Unicode does not decompose, such as
+/// `ss` for ß.
 #[rustfmt::skip]
 fn plain_letters(character: char) -> Option<&'static str> {
     Some(match character {
@@ -57,28 +63,34 @@ fn plain_letters(character: char) -> Option<&'static str> {
     })
 }
 
-/// As in PostgreSQL: a negative `n` counts from the end, and a part that is not there is empty.
+/// The SQL function `split_part(text, separator, n)`, which gives the nth part of a text. As in
+/// PostgreSQL, a negative `n` counts from the end, and a part that is not there is empty.
 fn split_part(call: &mut Context) -> Result<Option<String>> {
     let (Some(whole), Some(separator)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
     if call.get_raw(2) == ValueRef::Null {
         return Ok(None);
     }
-    let n = Number::of(call.get_raw(2)).and_then(Number::whole).filter(|&n| n != 0);
-    let n = n.ok_or_else(|| {
-        failure("split_part() counts in whole numbers from 1, or back from -1".into())
-    })?;
-    let skipped = n.unsigned_abs() as usize - 1;
-    let part = match (&*separator, n > 0) {
-        ("", _) => Some(&*whole).filter(|_| skipped == 0),
-        (separator, true) => whole.split(separator).nth(skipped),
-        (separator, false) => {
-            let at = whole.split(separator).count().checked_sub(skipped + 1);
-            at.and_then(|at| whole.split(separator).nth(at))
+    let n = match SqlNumber::from_value(call.get_raw(2)).and_then(SqlNumber::as_exact_integer) {
+        Some(n) if n != 0 => n,
+        _ => {
+            return Err(failure(
+                "split_part() counts in whole numbers from 1, or back from -1".into(),
+            ));
         }
+    };
+    let skipped = n.unsigned_abs() as usize - 1;
+    let part = if separator.is_empty() {
+        if skipped == 0 { Some(&*whole) } else { None }
+    } else if n > 0 {
+        whole.split(&*separator).nth(skipped)
+    } else {
+        let position = whole.split(&*separator).count().checked_sub(skipped + 1);
+        position.and_then(|position| whole.split(&*separator).nth(position))
     };
     Ok(Some(part.unwrap_or_default().into()))
 }
 
+/// The SQL function `levenshtein(a, b)`, which counts the edits that turn one text into the other.
 fn levenshtein(call: &mut Context) -> Result<Option<i64>> {
     let (Some(a), Some(b)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
     if a.chars().count().saturating_mul(b.chars().count()) > MAX_COMPARED_PAIRS {
@@ -86,12 +98,13 @@ fn levenshtein(call: &mut Context) -> Result<Option<i64>> {
             "the texts are too long for levenshtein(): their lengths multiply to more than";
         return Err(failure(format!("{message} {MAX_COMPARED_PAIRS}")));
     }
-    // The crate keeps a number for each character of the second.
+    // `strsim` keeps a number for each character of its second text, so the shorter goes there.
     let (longer, shorter) = if a.len() < b.len() { (b, a) } else { (a, b) };
     Ok(Some(strsim::levenshtein(&longer, &shorter) as i64))
 }
 
-/// Without its letter case and its accents.
+/// Removes the letter case and the accents from `text`, so that texts can be compared without them.
+// RENAME: fold_case_and_accents
 pub fn fold(text: &str) -> String {
     caseless::default_case_fold_str(&unaccent(text))
 }

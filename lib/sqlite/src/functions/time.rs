@@ -1,4 +1,4 @@
-//! `strptime()`.
+//! The SQL function `strptime()`, which reads a date or a time in a given format.
 
 use jiff::{
     Timestamp,
@@ -6,69 +6,65 @@ use jiff::{
     fmt::strtime::{self, BrokenDownTime},
     tz::{Offset, TimeZone},
 };
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Result, functions::Context};
 
 use super::{
-    arguments::{FLAGS, failure, text},
-    zones::zone,
+    arguments::{PURE_FUNCTION_FLAGS, failure, text},
+    zones::find_time_zone,
 };
 
-/// Checking a format writes a time in it, which can be many times as long.
+/// The longest format that `strptime()` accepts. Checking a format writes a time in it, and that
+/// text can be many times as long as the format.
 const MAX_FORMAT_BYTES: usize = 200;
 
+/// Registers the SQL function `strptime()` on a connection.
 pub fn register(db: &Connection) -> Result<()> {
-    db.create_scalar_function("strptime", 2, FLAGS, |call| {
-        let (Some(written), Some(format)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
-        if format.len() > MAX_FORMAT_BYTES {
-            return Err(failure(format!(
-                "the format of strptime() is longer than {MAX_FORMAT_BYTES} bytes"
-            )));
-        }
-        match read(written.trim(), format.trim()) {
-            // `%Y` also takes the 15 of 8/21/15, for a year of the first century.
-            Ok(iso)
-                if iso.starts_with("00") && iso.contains('-') && !written.contains(&iso[..4]) =>
-            {
-                Ok(None)
-            }
-            Ok(iso) => Ok(Some(iso)),
-            Err(_) => check(format.trim()).map(|()| None),
-        }
-    })
+    db.create_scalar_function("strptime", 2, PURE_FUNCTION_FLAGS, strptime)
 }
 
-/// A format that cannot read what it writes would make every row NULL.
-fn check(format: &str) -> Result<()> {
+/// The SQL function `strptime(text, format)`. It gives the time in SQLite's own format, or NULL if
+/// the text does not match. A format that could match no text is an error.
+fn strptime(call: &mut Context) -> Result<Option<String>> {
+    let (Some(written), Some(format)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
+    if format.len() > MAX_FORMAT_BYTES {
+        return Err(failure(format!(
+            "the format of strptime() is longer than {MAX_FORMAT_BYTES} bytes"
+        )));
+    }
+    let Ok(iso) = parse_to_iso(written.trim(), format.trim()) else {
+        check_format(format.trim())?;
+        return Ok(None);
+    };
+    // `%Y` also takes the 15 of 8/21/15, as a year of the first century. That is never meant.
+    let has_short_year = iso.starts_with("00") && iso.contains('-') && !written.contains(&iso[..4]);
+    if has_short_year { Ok(None) } else { Ok(Some(iso)) }
+}
+
+/// Fails if a `strptime()` format cannot read a time that was written in that same format. Such a
+/// format would make every row NULL.
+fn check_format(format: &str) -> Result<()> {
     let example = Timestamp::constant(1_700_000_000, 123_000_000).to_zoned_datetime(TimeZone::UTC);
     let outcome =
-        strtime::format(format, &example).and_then(|written| read(written.trim(), format));
+        strtime::format(format, &example).and_then(|written| parse_to_iso(written.trim(), format));
     outcome
         .map(drop)
         .map_err(|cause| failure(format!("strptime() can read no time with this format: {cause}")))
 }
 
-/// As SQLite's `date()`, `time()` or `datetime()` writes it, by what the format holds.
-fn read(written: &str, format: &str) -> std::result::Result<String, jiff::Error> {
-    let mut fields = BrokenDownTime::parse(format, written).or_else(|cause| {
-        // In C and Python, `%z` also reads +02:00 and Z.
-        let numeric = written.strip_suffix('Z').map(|start| format!("{start}+00:00"));
-        match format.contains("%z") {
-            true => BrokenDownTime::parse(
-                format.replace("%z", "%:z"),
-                numeric.as_deref().unwrap_or(written),
-            ),
-            false => Err(cause),
-        }
-    })?;
+/// Reads a time in `format`, and writes it as SQLite's `date()`, `time()` or `datetime()` would,
+/// depending on which fields the format has. A time with an offset or a zone is converted to UTC.
+fn parse_to_iso(written: &str, format: &str) -> std::result::Result<String, jiff::Error> {
+    let mut fields = parse_time_fields(written, format)?;
     let in_full = |time: DateTime| time.strftime("%Y-%m-%d %H:%M:%S%.f").to_string();
     if fields.timestamp().is_some() || fields.offset().is_some() {
         return Ok(in_full(Offset::UTC.to_datetime(fields.to_timestamp()?)));
     }
-    // Without a date or a known zone there is no time in UTC to give.
-    let named = fields.iana_time_zone().map(|name| {
-        zone(name).ok_or_else(|| jiff::Error::from_args(format_args!("no time zone {name}")))
-    });
-    if let Some(zone) = named.transpose()? {
+    if let Some(name) = fields.iana_time_zone() {
+        // An unknown zone or a missing date is an error, since there is then no time in UTC to
+        // give.
+        let Some(zone) = find_time_zone(name) else {
+            return Err(jiff::Error::from_args(format_args!("no time zone {name}")));
+        };
         return Ok(in_full(Offset::UTC.to_datetime(zone.to_timestamp(fields.to_datetime()?)?)));
     }
     let has_time =
@@ -82,4 +78,20 @@ fn read(written: &str, format: &str) -> std::result::Result<String, jiff::Error>
         fields.set_day(Some(1))?;
     }
     Ok(if has_time { in_full(fields.to_datetime()?) } else { fields.to_date()?.to_string() })
+}
+
+/// Reads the fields of a time in `format`. As in C and Python, `%z` also reads `+02:00` and `Z`.
+fn parse_time_fields(
+    written: &str,
+    format: &str,
+) -> std::result::Result<BrokenDownTime, jiff::Error> {
+    let parsed = BrokenDownTime::parse(format, written);
+    if parsed.is_ok() || !format.contains("%z") {
+        return parsed;
+    }
+    let with_numeric_offset = match written.strip_suffix('Z') {
+        Some(start) => format!("{start}+00:00"),
+        None => written.to_owned(),
+    };
+    BrokenDownTime::parse(format.replace("%z", "%:z"), with_numeric_offset)
 }
