@@ -1,4 +1,4 @@
-//! Everything that is decided before the sandbox closes, as the plain data that the children get.
+//! Holds everything that is decided before any process is confined, as plain data.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,48 +9,64 @@ use shop_sql_sandbox::profile::Profile;
 
 use crate::{file::PolicyFile, roles::Role, settings::Policy, variables::Variables};
 
+/// The server's configuration, from its command line, environment and policy file. It is fixed
+/// before any process is confined, and every child process inherits it.
+// RENAME: ServerConfig
 pub struct Config {
+    /// The policy in force, with the databases of `--attach` added.
     pub policy: Policy,
+    /// The path and the text of the file that the policy was read from.
     pub policy_file: PolicyFile,
-    /// As configured, made absolute. None for the built-in sample.
+    /// The main database's path as it was configured, made absolute. It is `None` if the sample
+    /// database that is built into the binary is served.
     pub database: Option<PathBuf>,
-    /// No database was configured, and the default one holds the sample.
+    /// Whether no database was configured, and the default one that is served is the sample shop.
     pub is_sample: bool,
-    /// Where the database's path led at the start, if there was such a folder.
+    /// The folder that the main database's path led to at the start, if that folder existed.
     pub database_folder: Option<PathBuf>,
-    /// There is an entry for each of `policy.databases`.
+    /// The file of each attached database, by the name that `policy.databases` gives it.
     pub attached: BTreeMap<String, AttachedFile>,
+    /// The path of the audit log, if calls are logged.
     pub audit_log: Option<PathBuf>,
-    /// Who is calling, if the launcher has said.
+    /// The name of the person or agent who makes the calls, if `--caller` gave one.
     pub caller: Option<String>,
-    /// Pages use the keys of `shop-mcp`.
+    /// Whether `--compat` was given, so that pages of rows use the JSON keys of `shop-mcp`.
     pub compat: bool,
+    /// The values of the policy's variables, from `--set` and the defaults.
     pub variables: Variables,
-    /// What `policy diff` compares this with. None of its paths is opened.
+    /// The configuration of the older policy that `policy diff` compares this one with. None of the
+    /// paths in the older policy is opened.
+    // RENAME: old_policy_config
     pub old: Option<Box<Config>>,
 }
 
+/// Where the file of an attached database is.
+// RENAME: AttachedDatabaseFile
 pub struct AttachedFile {
-    /// As configured, made absolute.
+    /// The attached database's path as it was configured, made absolute.
     pub path: PathBuf,
-    /// Where that led at the start, if there was such a folder.
+    /// The folder that the attached database's path led to at the start, if that folder existed.
     pub folder: Option<PathBuf>,
 }
 
 impl Config {
-    /// As `Role::profile`, with the folders of all the databases.
+    /// Builds the sandbox profile of a process with this role. The supervisor's profile lets it
+    /// read under the folders of the main database and of all attached databases.
+    // RENAME: sandbox_profile_of
     pub fn profile_of(&self, role: Role) -> Profile {
         let mut profile = role.profile(&self.policy, self.database_folder.as_deref());
         if role == Role::Supervisor {
-            let folders: BTreeSet<_> =
+            let mut folders: BTreeSet<PathBuf> =
                 self.attached.values().filter_map(|file| file.folder.clone()).collect();
-            let is_other = |folder: &_| Some(folder) != self.database_folder.as_ref();
-            profile.other_readable_folders = folders.into_iter().filter(is_other).collect();
+            if let Some(main_folder) = &self.database_folder {
+                folders.remove(main_folder);
+            }
+            profile.other_readable_folders = folders.into_iter().collect();
         }
         profile
     }
 
-    /// The attached databases' paths by name, as people are shown them.
+    /// The path of each attached database, by the database's name, as text to show to a person.
     pub fn attached_paths(&self) -> BTreeMap<&str, String> {
         self.attached
             .iter()
@@ -58,10 +74,11 @@ impl Config {
             .collect()
     }
 
-    /// The database's path as messages give it.
+    /// How messages name the main database: by its path, or as "the built-in sample".
     pub fn database_name(&self) -> String {
-        self.database
-            .as_ref()
-            .map_or("the built-in sample".into(), |path| path.display().to_string())
+        match &self.database {
+            Some(path) => path.display().to_string(),
+            None => "the built-in sample".into(),
+        }
     }
 }

@@ -1,7 +1,16 @@
-//! The policy: its types, the reading of its file, the checks that the trusted code relies on, and what each process may do.
+//! The policy as data, and the sandbox profile of each process.
 //!
-//! The file is read before anything is confined, so only its structure is checked here. The front checks its SQL and its tools.
+//! **Does:** reads a policy file into types (`PolicyFile`, `Policy`), checks the structure that the
+//! trusted code relies on (`validation`), and says what each kind of process may do (`roles`).
+//!
+//! **Runs in:** the launched process and the team's monitor, which read a policy before they are
+//! confined. The confined processes use the resulting types.
+//!
+//! **Must not know:** SQL or the database's contents. A policy's SQL is only text here. The front
+//! checks that SQL and the policy's tools once it is confined, and a worker or a sealer checks that
+//! the policy fits the database.
 #![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
 mod config;
 mod file;
@@ -14,5 +23,5 @@ pub mod variables;
 pub use config::{AttachedFile, Config};
 pub use file::{PolicyError, PolicyFile};
 pub use follows::{Follows, Parent, Resolved};
-pub use settings::{MAIN, Policy, TableRules, lookup, *};
+pub use settings::*;
 pub use shop_sql_ipc::{problem::Problem, tool::Tool};

@@ -1,49 +1,113 @@
-//! The mistakes in a policy's structure. The front checks its SQL and the tools that it declares, and
-//! a worker checks that it fits the database.
+//! Finds the mistakes in a policy's structure, such as a limit that is out of range.
+//!
+//! The front checks the policy's SQL and the tools that it declares. A worker or a sealer checks
+//! that the policy fits the database.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Deref, RangeInclusive},
+};
 
 use shop_sql_ipc::problem::Problem;
 
 use crate::{
     roles::MAX_WORKERS,
-    settings::{Hiding, MAIN, MAX_ATTACHED, Policy, TableRules},
+    settings::{Hiding, Limits, MAIN, MAX_ATTACHED, Policy, TableRules},
     variables,
 };
 
-const MAX_PROBLEMS: usize = 20;
-const MAX_NAME_BYTES: usize = 64;
-const MAX_COPY_MIB: u64 = 1 << 20;
+/// The most mistakes in one policy that are reported.
+const MAX_REPORTED_PROBLEMS: usize = 20;
+/// The longest name that an attached database may have.
+const MAX_DATABASE_NAME_BYTES: usize = 64;
+/// The largest value that a policy may give to `sealed.max_mib`.
+const MAX_SEALED_COPY_MIB: u64 = 1 << 20;
+/// The longest time that a policy may give as a limit: one day.
+const MAX_TIME_LIMIT_MS: u64 = 86_400_000;
+/// The smallest value other than 0 that a policy may give to `limits.lock_ms`.
+const MIN_LOCK_MS: u64 = 100;
 
-/// The first few that were found.
+/// The mistakes that were found in a policy. The list keeps only the first few.
+// RENAME: PolicyProblems
 pub struct Problems(Vec<Problem>);
 
-pub fn problems(policy: &Policy) -> Problems {
-    let mut found = Problems(Vec::new());
-    let limits = &policy.limits;
-    for (key, value, least, most) in [
-        ("default_rows", limits.default_rows, 1, 1_000_000),
-        ("max_rows", limits.max_rows, 1, 1_000_000),
-        ("max_reply_bytes", limits.max_reply_bytes, 256, 16 << 20),
-        ("max_cell_bytes", limits.max_cell_bytes, 1, 16 << 20),
-        ("max_sql_bytes", limits.max_sql_bytes, 1, 4 << 20),
-        ("timeout_ms", limits.timeout_ms as usize, 1, 86_400_000),
-        ("memory_mib", limits.memory_mib as usize, 16, 1 << 20),
-        ("workers", limits.workers, 1, MAX_WORKERS),
-    ] {
-        if !(least..=most).contains(&value) {
-            found.add(&["limits", key], format!("must be from {least} to {most}."));
+impl Deref for Problems {
+    type Target = [Problem];
+
+    fn deref(&self) -> &[Problem] {
+        &self.0
+    }
+}
+
+impl Problems {
+    /// Records a mistake at a key of the policy, unless the list of mistakes is full.
+    pub fn add(&mut self, key: &[&str], message: impl Into<String>) {
+        if self.0.len() < MAX_REPORTED_PROBLEMS {
+            self.0.push(Problem::new(key, message));
         }
     }
-    if limits.lock_ms != 0 && !(100..=86_400_000).contains(&limits.lock_ms) {
-        found.add(&["limits", "lock_ms"], "must be 0, or from 100 to 86400000.");
+}
+
+/// Finds the mistakes in a policy's structure. The policy's SQL is not examined.
+// RENAME: find_structure_problems
+pub fn problems(policy: &Policy) -> Problems {
+    let mut found = Problems(Vec::new());
+    check_limit_ranges(&mut found, &policy.limits);
+    check_in_range(
+        &mut found,
+        &["sealed", "max_mib"],
+        policy.sealed.max_mib,
+        1..=MAX_SEALED_COPY_MIB,
+    );
+    check_paths_are_not_empty(&mut found, policy);
+    check_variable_defaults(&mut found, policy);
+    check_names_are_distinct(&mut found, &["views"], &policy.views);
+    check_tables_section(&mut found, &["tables"], &policy.tables);
+    check_attached_databases(&mut found, policy);
+    found
+}
+
+/// Says why an attached database cannot have this name, or returns `None` if the name is allowed.
+pub fn mistake_in_database_name(name: &str) -> Option<&'static str> {
+    let lower = name.to_ascii_lowercase();
+    if [MAIN, "temp", "unrestricted"].contains(&lower.as_str()) || lower.contains("shop_sql") {
+        return Some("is reserved");
+    }
+    if name.is_empty() || name.len() > MAX_DATABASE_NAME_BYTES || name.contains(char::is_control) {
+        return Some("must have 1 to 64 bytes, and no control character");
+    }
+    None
+}
+
+/// Records a mistake for each key of the policy's `[limits]` whose value is out of range.
+fn check_limit_ranges(found: &mut Problems, limits: &Limits) {
+    let mut check_limit = |key, value, range| check_in_range(found, &["limits", key], value, range);
+    check_limit("default_rows", limits.default_rows as u64, 1..=1_000_000);
+    check_limit("max_rows", limits.max_rows as u64, 1..=1_000_000);
+    check_limit("max_reply_bytes", limits.max_reply_bytes as u64, 256..=16 << 20);
+    check_limit("max_cell_bytes", limits.max_cell_bytes as u64, 1..=16 << 20);
+    check_limit("max_sql_bytes", limits.max_sql_bytes as u64, 1..=4 << 20);
+    check_limit("timeout_ms", limits.timeout_ms, 1..=MAX_TIME_LIMIT_MS);
+    check_limit("memory_mib", limits.memory_mib, 16..=1 << 20);
+    check_limit("workers", limits.workers as u64, 1..=MAX_WORKERS as u64);
+    if limits.lock_ms != 0 && !(MIN_LOCK_MS..=MAX_TIME_LIMIT_MS).contains(&limits.lock_ms) {
+        let message = format!("must be 0, or from {MIN_LOCK_MS} to {MAX_TIME_LIMIT_MS}.");
+        found.add(&["limits", "lock_ms"], message);
     }
     if limits.session_bytes == Some(0) {
         found.add(&["limits", "session_bytes"], "must be at least 1. For no limit, leave it out.");
     }
-    if !(1..=MAX_COPY_MIB).contains(&policy.sealed.max_mib) {
-        found.add(&["sealed", "max_mib"], format!("must be from 1 to {MAX_COPY_MIB}."));
+}
+
+/// Records a mistake at a key of the policy if the key's value is outside the allowed range.
+fn check_in_range(found: &mut Problems, key: &[&str], value: u64, allowed: RangeInclusive<u64>) {
+    if !allowed.contains(&value) {
+        found.add(key, format!("must be from {} to {}.", allowed.start(), allowed.end()));
     }
+}
+
+/// Records a mistake if the policy gives an empty path for the database, the audit log or a key.
+fn check_paths_are_not_empty(found: &mut Problems, policy: &Policy) {
     for (key, path) in [
         (["database", "path"], &policy.database.path),
         (["audit", "path"], &policy.audit.path),
@@ -54,106 +118,88 @@ pub fn problems(policy: &Policy) -> Problems {
             found.add(&key, "is empty.");
         }
     }
+}
+
+/// Records a mistake for each variable of the policy whose default is not of the declared type.
+fn check_variable_defaults(found: &mut Problems, policy: &Policy) {
     for (name, variable) in &policy.variables {
         if variable.default.is_some() && variables::default_of(variable).is_none() {
             found.add(&["variables", name, "default"], "is not of the variable's type.");
         }
     }
-    found.distinct(&["views"], &policy.views);
-    found.tables(&["tables"], &policy.tables);
-    found.databases(policy);
-    found
 }
 
-/// Why an attached database cannot have this name.
-pub fn mistake_in_database_name(name: &str) -> Option<&'static str> {
-    let lower = name.to_ascii_lowercase();
-    if [MAIN, "temp", "unrestricted"].contains(&lower.as_str()) || lower.contains("shop_sql") {
-        Some("is reserved")
-    } else if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        Some("must have 1 to 64 bytes, and no control character")
-    } else {
-        None
-    }
-}
-
-impl std::ops::Deref for Problems {
-    type Target = [Problem];
-
-    fn deref(&self) -> &[Problem] {
-        &self.0
+/// Records a mistake if two names in a section of the policy differ only in letter case. TOML
+/// tells `t` from `T`, and SQL does not.
+fn check_names_are_distinct<T>(
+    found: &mut Problems,
+    section: &[&str],
+    entries: &BTreeMap<String, T>,
+) {
+    let mut seen_names = BTreeSet::new();
+    for name in entries.keys() {
+        let is_new = seen_names.insert(name.to_ascii_lowercase());
+        if !is_new {
+            let key = [section, &[name]].concat();
+            found.add(&key, "is given twice: names match in any letter case.");
+        }
     }
 }
 
-impl Problems {
-    pub fn add(&mut self, key: &[&str], message: impl Into<String>) {
-        if self.0.len() < MAX_PROBLEMS {
-            self.0.push(Problem::new(key, message));
-        }
+/// Records the mistakes in the policy's `[databases]`: their number, names, paths and tables'
+/// rules.
+fn check_attached_databases(found: &mut Problems, policy: &Policy) {
+    if policy.databases.len() > MAX_ATTACHED {
+        let message =
+            format!("may hold at most {MAX_ATTACHED}. Serve the rest from another server.");
+        found.add(&["databases"], message);
     }
-
-    /// TOML tells `t` from `T`, and SQL does not.
-    fn distinct<T>(&mut self, key: &[&str], entries: &BTreeMap<String, T>) {
-        let mut seen = BTreeSet::new();
-        for name in entries.keys() {
-            if !seen.insert(name.to_ascii_lowercase()) {
-                self.add(
-                    &[key, &[name]].concat(),
-                    "is given twice: names match in any letter case.",
-                );
-            }
-        }
+    let uses_live_hiding = policy.restricts_data() && policy.access.hiding == Hiding::Live;
+    if uses_live_hiding && !policy.databases.is_empty() {
+        let message = "a policy that withholds anything serves several databases only when \
+                       sealed. Set access.hiding = \"sealed\", which is the default.";
+        found.add(&["databases"], message);
     }
-
-    fn databases(&mut self, policy: &Policy) {
-        if policy.databases.len() > MAX_ATTACHED {
-            self.add(
-                &["databases"],
-                format!("may hold at most {MAX_ATTACHED}. Serve the rest from another server."),
-            );
+    check_names_are_distinct(found, &["databases"], &policy.databases);
+    for (name, database) in &policy.databases {
+        if let Some(mistake) = mistake_in_database_name(name) {
+            found.add(&["databases", name], format!("the name {mistake}. Choose another."));
         }
-        if !policy.databases.is_empty()
-            && policy.restricts_data()
-            && policy.access.hiding == Hiding::Live
-        {
-            let message = "a policy that withholds anything serves several databases only when sealed. Set \
-                           access.hiding = \"sealed\", which is the default.";
-            self.add(&["databases"], message);
+        if database.path.as_os_str().is_empty() {
+            found.add(&["databases", name, "path"], "is empty.");
         }
-        self.distinct(&["databases"], &policy.databases);
-        for (name, database) in &policy.databases {
-            if let Some(mistake) = mistake_in_database_name(name) {
-                self.add(&["databases", name], format!("the name {mistake}. Choose another."));
-            }
-            if database.path.as_os_str().is_empty() {
-                self.add(&["databases", name, "path"], "is empty.");
-            }
-            self.tables(&["databases", name, "tables"], &database.tables);
-        }
+        check_tables_section(found, &["databases", name, "tables"], &database.tables);
     }
+}
 
-    fn tables(&mut self, section: &[&str], tables: &BTreeMap<String, TableRules>) {
-        self.distinct(section, tables);
-        for (name, rules) in tables {
-            self.table(&[section, &[name]].concat(), rules);
-        }
+/// Records the mistakes in the rules of all tables of one database. `section` is the policy's key
+/// that holds those rules.
+fn check_tables_section(
+    found: &mut Problems,
+    section: &[&str],
+    tables: &BTreeMap<String, TableRules>,
+) {
+    check_names_are_distinct(found, section, tables);
+    for (name, rules) in tables {
+        check_table_rules(found, &[section, &[name]].concat(), rules);
     }
+}
 
-    fn table(&mut self, table: &[&str], rules: &TableRules) {
-        let key = |inner| [table, &[inner]].concat();
-        if !rules.hide.is_empty() && rules.columns.is_some() {
-            self.add(&key("hide"), "give `hide` or `columns`, not both.");
-        }
-        if rules.columns.as_ref().is_some_and(Vec::is_empty) {
-            self.add(&key("columns"), "is empty. To hide the table, say `hidden = true`.");
-        }
-        self.distinct(&key("mask"), &rules.mask);
-        self.distinct(&key("notes"), &rules.notes);
-        for column in rules.mask.keys().filter(|column| rules.hides(column)) {
-            self.add(
-                &[table, &["mask", column]].concat(),
-                "masks a column that `hide` or `columns` leaves hidden.",
-            );
+/// Records the contradictions in one table's rules, such as a mask on a hidden column.
+fn check_table_rules(found: &mut Problems, table_key: &[&str], rules: &TableRules) {
+    let key_of = |rule| [table_key, &[rule]].concat();
+    if !rules.hide.is_empty() && rules.columns.is_some() {
+        found.add(&key_of("hide"), "give `hide` or `columns`, not both.");
+    }
+    if rules.columns.as_ref().is_some_and(Vec::is_empty) {
+        found.add(&key_of("columns"), "is empty. To hide the table, say `hidden = true`.");
+    }
+    check_names_are_distinct(found, &key_of("mask"), &rules.mask);
+    check_names_are_distinct(found, &key_of("notes"), &rules.notes);
+    for column in rules.mask.keys() {
+        if rules.hides(column) {
+            let key = [table_key, &["mask", column]].concat();
+            found.add(&key, "masks a column that `hide` or `columns` leaves hidden.");
         }
     }
 }

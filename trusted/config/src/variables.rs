@@ -1,4 +1,4 @@
-//! The values of a policy's variables, from `--set` and the defaults.
+//! Works out the values of a policy's variables, from `--set` and the declared defaults.
 
 use std::collections::BTreeMap;
 
@@ -6,60 +6,85 @@ use shop_sql_ipc::argument::Argument;
 
 use crate::settings::{Parameter, ParameterKind, Policy};
 
+/// The values of a policy's variables, by the variable's name.
+// RENAME: VariableValues
 pub type Variables = BTreeMap<String, Argument>;
 
-/// Each of `settings` is `NAME=VALUE`.
+/// Gives each of the policy's variables a value, from `settings` or else from its default. Each
+/// setting is the `NAME=VALUE` of one `--set`. Fails if a setting is wrong or a value is missing.
+// RENAME: resolve_variables
 pub fn resolve(policy: &Policy, settings: &[String]) -> Result<Variables, String> {
     let mut values = Variables::new();
     for setting in settings {
-        let (name, text) =
-            setting.split_once('=').ok_or_else(|| format!("--set {setting} is not NAME=VALUE."))?;
-        let Some(declared) = policy.variables.get(name) else {
-            let known: Vec<&str> = policy.variables.keys().map(String::as_str).collect();
-            return Err(format!(
-                "--set {name}: the policy has no such variable. It has: [{}].",
-                known.join(", ")
-            ));
-        };
-        let value = parse(declared.kind, text)
-            .map_err(|wanted| format!("--set {name} takes {wanted}, not {text:?}."))?;
-        if values.insert(name.into(), value).is_some() {
+        let (name, value) = parse_set_flag(policy, setting)?;
+        if values.contains_key(name) {
             return Err(format!("--set {name} is given twice."));
         }
+        values.insert(name.into(), value);
     }
-    for (name, declared) in &policy.variables {
-        if !values.contains_key(name) {
-            let missing = || {
-                format!(
-                    "the policy's variable {name} has no value. Give it with --set {name}=VALUE."
-                )
-            };
-            values.insert(name.clone(), default_of(declared).ok_or_else(missing)?);
+    for (name, declaration) in &policy.variables {
+        if values.contains_key(name) {
+            continue;
         }
+        let Some(default) = default_of(declaration) else {
+            return Err(format!(
+                "the policy's variable {name} has no value. Give it with --set {name}=VALUE."
+            ));
+        };
+        values.insert(name.clone(), default);
     }
     Ok(values)
 }
 
-fn parse(kind: ParameterKind, text: &str) -> Result<Argument, &'static str> {
-    let real = || text.parse().ok().filter(|real: &f64| real.is_finite()).map(Argument::Number);
-    let integer = text.parse().ok().map(Argument::Integer);
+/// Parses the `NAME=VALUE` of one `--set` into a variable's name and a value of its declared type.
+fn parse_set_flag<'a>(policy: &Policy, setting: &'a str) -> Result<(&'a str, Argument), String> {
+    let Some((name, text)) = setting.split_once('=') else {
+        return Err(format!("--set {setting} is not NAME=VALUE."));
+    };
+    let Some(declaration) = policy.variables.get(name) else {
+        let declared_names: Vec<&str> = policy.variables.keys().map(String::as_str).collect();
+        return Err(format!(
+            "--set {name}: the policy has no such variable. It has: [{}].",
+            declared_names.join(", ")
+        ));
+    };
+    match parse_typed_value(declaration.kind, text) {
+        Ok(value) => Ok((name, value)),
+        Err(expected) => Err(format!("--set {name} takes {expected}, not {text:?}.")),
+    }
+}
+
+/// Parses text as a value of the type `kind`. The error says in words what that type takes.
+fn parse_typed_value(kind: ParameterKind, text: &str) -> Result<Argument, &'static str> {
     match kind {
         ParameterKind::String => Ok(Argument::String(text.into())),
-        ParameterKind::Integer => integer.ok_or("a whole number"),
-        ParameterKind::Number => integer.or_else(real).ok_or("a number"),
+        ParameterKind::Integer => text.parse().map(Argument::Integer).map_err(|_| "a whole number"),
+        ParameterKind::Number => {
+            if let Ok(integer) = text.parse() {
+                return Ok(Argument::Integer(integer));
+            }
+            match text.parse::<f64>() {
+                Ok(real) if real.is_finite() => Ok(Argument::Number(real)),
+                _ => Err("a number"),
+            }
+        }
         ParameterKind::Boolean => text.parse().map(Argument::Boolean).map_err(|_| "true or false"),
     }
 }
 
-/// None if there is none, or it is not of the variable's type.
+/// The default value of a variable or a parameter. Returns `None` if no default is declared, or if
+/// the default is not of the declared type.
+// RENAME: default_value_of
 pub fn default_of(variable: &Parameter) -> Option<Argument> {
     from_json(variable.kind, variable.default.as_ref()?)
 }
 
-/// None if the value is not of this type.
+/// Converts a JSON value to a parameter's value of the type `kind`. Returns `None` if the JSON
+/// value is not of that type.
+// RENAME: parameter_value_from_json
 pub fn from_json(kind: ParameterKind, value: &serde_json::Value) -> Option<Argument> {
     match kind {
         ParameterKind::String => Some(Argument::String(value.as_str()?.into())),
-        kind => parse(kind, &value.to_string()).ok(),
+        kind => parse_typed_value(kind, &value.to_string()).ok(),
     }
 }

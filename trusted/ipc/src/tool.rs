@@ -1,20 +1,30 @@
-//! The built-in tools, by name.
+//! Lists the server's built-in MCP tools and their names.
 
 use serde::Deserialize;
 
-/// Makes `Tool`, the list of them all and their names from one list, so that none can be left out.
+/// Defines the enum of built-in tools, the list of all tools and their names from one table, so
+/// that no tool can be left out of any of the three.
 macro_rules! tools {
     ($($tool:ident = $name:literal,)*) => {
+        /// One of the MCP tools that are built into the server.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
         pub enum Tool {
-            $(#[serde(rename = $name)] $tool,)*
+            $(
+                #[doc = concat!("The built-in tool `", $name, "`.")]
+                #[serde(rename = $name)]
+                $tool,
+            )*
         }
 
         impl Tool {
+            /// Every built-in tool.
             pub const ALL: [Self; [$($name),*].len()] = [$(Self::$tool),*];
 
+            /// The name by which an MCP host calls the tool, and by which a policy lists it.
             pub fn name(self) -> &'static str {
-                [$($name),*][self as usize]
+                match self {
+                    $(Self::$tool => $name,)*
+                }
             }
         }
     };
@@ -32,7 +42,7 @@ tools! {
 }
 
 impl Tool {
-    /// Whether the tool covers every database when it is given no `database`.
+    /// Whether the tool covers every database when a call gives it no `database` argument.
     pub fn covers_every_database(self) -> bool {
         matches!(
             self,
@@ -43,7 +53,9 @@ impl Tool {
         )
     }
 
-    /// A policy that was written before a later tool may have a named query of its name, which then takes its place.
+    /// Whether a policy may give this tool's name to a named query, which then replaces the tool.
+    /// That keeps valid a policy that was written for a release without the tool.
+    // RENAME: can_be_replaced_by_named_query
     pub fn yields_to_a_query(self) -> bool {
         matches!(self, Self::SummarizeDatabase | Self::SearchValues)
     }

@@ -1,46 +1,70 @@
-//! What `verify` found.
+//! The report of the `verify` command, which tests the sandbox on the running kernel.
+//!
+//! A **probe** is a forbidden operation, such as writing the database. It is tried by a process
+//! confined as each role, and by an unconfined process, the **control**.
 
 use std::ops::Not;
 
 use serde::Serialize;
 
-/// The role of the unconfined process that tries each probe too.
+/// The role name, in the report of `verify`, of the unconfined process that also tries each
+/// forbidden operation.
+// RENAME: CONTROL_ROLE_NAME
 pub const CONTROL: &str = "control";
-/// If the control can do fewer, the machine itself is too restricted for the run to prove much.
+/// How many forbidden operations `verify` must test conclusively for each role. If an unconfined
+/// process can do fewer, the machine itself is too restricted for the run to prove much.
+// RENAME: MIN_CONCLUSIVE_PROBES
 pub const MIN_CONCLUSIVE: usize = 20;
 
+/// Everything that the `verify` command found out about the sandbox.
 #[derive(Serialize)]
+// RENAME: SandboxReport
 pub struct Report {
+    /// Whether the sandbox passed: no hole, enough conclusive probes, and every query worked.
     pub ok: bool,
+    /// The version of Landlock that the kernel has, or `None` if it has no Landlock.
     pub landlock_abi: Option<u32>,
+    /// The outcome of each forbidden operation, for each role that tried it.
     pub probes: Vec<Finding>,
+    /// The outcome of each real query that was run to show that the sandbox permits normal work.
     pub queries: Vec<Query>,
 }
 
-/// A real query through the real roles, which must work.
+/// The outcome of a real query that `verify` ran through the confined processes. It must work.
 #[derive(Serialize)]
+// RENAME: TestQueryOutcome
 pub struct Query {
+    /// The query's label in the report, such as `live`, `sealed` or `database`.
     pub name: String,
+    /// Whether the query gave the expected answer.
     pub ok: bool,
+    /// Why the query failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
+/// What happened when a process of one role tried one forbidden operation.
 #[derive(Serialize)]
+// RENAME: ProbeOutcome
 pub struct Finding {
+    /// The name of the role whose confinement the process had, or `control` for no confinement.
     pub role: &'static str,
+    /// The name of the forbidden operation, such as `open_for_write`.
     pub operation: &'static str,
+    /// Whether the forbidden operation succeeded under the role's whole confinement.
     pub allowed: bool,
+    /// The layers of the sandbox, such as `seccomp`, each of which stops the operation by itself.
     pub blocked_by: Vec<&'static str>,
-    /// It fails without the sandbox too.
+    /// Whether the operation fails without the sandbox too, so that its failure proves nothing.
     #[serde(skip_serializing_if = "Not::not")]
     pub inconclusive: bool,
-    /// Allowed, as documented for this kernel.
+    /// Whether the operation succeeded because of a documented limit of this kernel's Landlock.
     #[serde(skip_serializing_if = "Not::not")]
     pub expected: bool,
 }
 
 impl Finding {
+    /// Makes the outcome of a role's attempt at an operation, with every flag false and no layer.
     pub fn new(role: &'static str, operation: &'static str) -> Self {
         Self {
             role,
@@ -52,6 +76,9 @@ impl Finding {
         }
     }
 
+    /// Whether this outcome shows a hole in the sandbox: a confined process did a forbidden
+    /// operation, and no documented limit of the kernel explains that.
+    // RENAME: is_sandbox_hole
     pub fn is_hole(&self) -> bool {
         self.role != CONTROL && self.allowed && !self.expected
     }

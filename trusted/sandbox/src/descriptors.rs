@@ -1,4 +1,5 @@
-//! Closing, passing and inspecting descriptors. Landlock does not cover one that is already open.
+//! Closes, passes and inspects file descriptors. Which descriptors a process holds matters, because
+//! Landlock does not restrict a descriptor that is already open.
 #![allow(unsafe_code)]
 
 use std::{
@@ -18,71 +19,92 @@ use nix::{
 
 use crate::threads;
 
-/// Cleared in each child of `process::spawn`.
-pub(crate) static HAS_CLOSED_ALL: AtomicBool = AtomicBool::new(false);
+/// The most descriptors that can be received with one message.
+const MAX_DESCRIPTORS_PER_MESSAGE: usize = 4;
 
-/// Closes every descriptor but these. Values that own a closed one must never be used or dropped,
-/// so call it first thing in a program or in a child of `process::spawn`. It fails, and closes
-/// nothing, if it is not the process's first such call, or if there are other threads.
+/// Whether this process has called `close_all_except`. A newly forked child resets the flag.
+pub(crate) static HAS_CLOSED_INHERITED_DESCRIPTORS: AtomicBool = AtomicBool::new(false);
+
+/// Closes every descriptor of this process except those in `keep`.
+///
+/// A value that owns a closed descriptor must never be used or dropped. So call this function first
+/// thing in a program or in a forked child. It fails, and closes nothing, if the process has called
+/// it before or has other threads.
 pub fn close_all_except(keep: &[RawFd]) -> io::Result<()> {
-    threads::check_alone("close inherited descriptors")?;
-    if HAS_CLOSED_ALL.swap(true, Relaxed) {
+    threads::require_single_thread("close inherited descriptors")?;
+    let was_called_before = HAS_CLOSED_INHERITED_DESCRIPTORS.swap(true, Relaxed);
+    if was_called_before {
         return Err(io::Error::other(
             "cannot close inherited descriptors twice: those open now have owners",
         ));
     }
     let mut keep: Vec<u32> = keep.iter().map(|&descriptor| descriptor as u32).collect();
     keep.sort_unstable();
-    let mut first = 0;
-    for kept in keep.into_iter().chain([u32::MAX]) {
-        if first < kept {
-            // SAFETY: the call takes no memory, and the caller answers for what it closes.
-            let closed =
-                Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) });
-            closed.map_err(|cause| {
-                io::Error::other(format!(
-                    "cannot close inherited descriptors: {cause}. Use Linux 5.9 or later"
-                ))
-            })?;
+    // The loop closes the gap below each kept number. No descriptor has the number `u32::MAX`, so
+    // keeping that number closes everything above the last real one.
+    keep.push(u32::MAX);
+    let mut gap_start = 0;
+    for kept in keep {
+        if gap_start < kept {
+            close_descriptor_range(gap_start, kept - 1)?;
         }
-        first = kept.saturating_add(1);
+        gap_start = kept.saturating_add(1);
     }
     Ok(())
 }
 
-/// Takes ownership of stdin and stdout, which nothing else in the program may then use. Panics the second time.
-pub fn take_stdin_and_stdout() -> (OwnedFd, OwnedFd) {
-    static TAKEN: AtomicBool = AtomicBool::new(false);
-    assert!(!TAKEN.swap(true, Relaxed), "stdin and stdout have an owner already");
-    // SAFETY: Rust's runtime opens both before `main`, and never closes them.
-    unsafe { (OwnedFd::from_raw_fd(libc::STDIN_FILENO), OwnedFd::from_raw_fd(libc::STDOUT_FILENO)) }
-}
-
-/// The real `fstat`. A libc may use `newfstatat` in its place, which can probe any path.
-pub fn status(descriptor: impl AsFd) -> io::Result<libc::stat> {
-    let mut status = MaybeUninit::<libc::stat>::uninit();
-    // SAFETY: on both supported architectures the kernel's structure is libc's, and success fills it.
-    unsafe {
-        Errno::result(libc::syscall(
-            libc::SYS_fstat,
-            descriptor.as_fd().as_raw_fd(),
-            status.as_mut_ptr(),
-        ))?;
-        Ok(status.assume_init())
+/// Closes the descriptors numbered from `first` to `last`, both included.
+fn close_descriptor_range(first: u32, last: u32) -> io::Result<()> {
+    // SAFETY: `close_range` takes no memory, and the caller of `close_all_except` promises not to
+    // use the closed descriptors.
+    let result = unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+    match Errno::result(result) {
+        Ok(_) => Ok(()),
+        Err(cause) => Err(io::Error::other(format!(
+            "cannot close inherited descriptors: {cause}. Use Linux 5.9 or later"
+        ))),
     }
 }
 
-/// Two connected sockets that keep message boundaries and can reach nothing else.
+/// Takes ownership of stdin and stdout, which nothing else in the program may then use. Panics if
+/// it is called a second time.
+pub fn take_stdin_and_stdout() -> (OwnedFd, OwnedFd) {
+    /// Whether stdin and stdout have been given an owner already.
+    static ARE_STDIN_AND_STDOUT_TAKEN: AtomicBool = AtomicBool::new(false);
+    let were_taken = ARE_STDIN_AND_STDOUT_TAKEN.swap(true, Relaxed);
+    assert!(!were_taken, "stdin and stdout have an owner already");
+    // SAFETY: Rust's runtime opens stdin and stdout before `main`, and never closes them.
+    unsafe { (OwnedFd::from_raw_fd(libc::STDIN_FILENO), OwnedFd::from_raw_fd(libc::STDOUT_FILENO)) }
+}
+
+/// Reads an open file's metadata with the `fstat` system call itself. The C library's `fstat` may
+/// use `newfstatat`, which most seccomp lists forbid because it can probe any path.
+// RENAME: fstat
+pub fn status(descriptor: impl AsFd) -> io::Result<libc::stat> {
+    let mut metadata = MaybeUninit::<libc::stat>::uninit();
+    let descriptor = descriptor.as_fd().as_raw_fd();
+    // SAFETY: on both supported architectures the kernel's `stat` structure is the same as libc's,
+    // and a successful `fstat` fills it.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_fstat, descriptor, metadata.as_mut_ptr()))?;
+        Ok(metadata.assume_init())
+    }
+}
+
+/// Creates two connected Unix sockets that keep message boundaries and can reach nothing else.
+// RENAME: message_socket_pair
 pub fn channel() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::empty())?)
 }
 
-/// Fails rather than waits if the peer is not reading.
-pub fn send(channel: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Result<()> {
+/// Sends one message on a Unix socket, with `descriptors` attached. If the peer is not reading and
+/// the socket is full, the function fails instead of waiting.
+// RENAME: send_with_descriptors
+pub fn send(socket: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Result<()> {
     let rights = [ControlMessage::ScmRights(descriptors)];
-    let control = if descriptors.is_empty() { &[][..] } else { &rights };
+    let control: &[ControlMessage] = if descriptors.is_empty() { &[] } else { &rights };
     sendmsg::<()>(
-        channel.as_fd().as_raw_fd(),
+        socket.as_fd().as_raw_fd(),
         &[IoSlice::new(message)],
         control,
         MsgFlags::MSG_DONTWAIT,
@@ -91,23 +113,24 @@ pub fn send(channel: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Re
     Ok(())
 }
 
-/// One message, and the descriptors (at most four) that came with it.
-pub fn receive(channel: impl AsFd, buffer: &mut [u8]) -> io::Result<(&[u8], Vec<OwnedFd>)> {
-    let mut control = nix::cmsg_space!([RawFd; 4]);
-    let mut parts = [IoSliceMut::new(buffer)];
+/// Receives one message from a Unix socket into `buffer`. Returns the message, and the descriptors
+/// (at most four) that were attached to it.
+// RENAME: receive_with_descriptors
+pub fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<(&[u8], Vec<OwnedFd>)> {
+    let mut control = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS_PER_MESSAGE]);
+    let mut buffers = [IoSliceMut::new(buffer)];
     let message = recvmsg::<()>(
-        channel.as_fd().as_raw_fd(),
-        &mut parts,
+        socket.as_fd().as_raw_fd(),
+        &mut buffers,
         Some(&mut control),
         MsgFlags::empty(),
     )?;
     let mut descriptors = Vec::new();
-    for part in message.cmsgs()? {
-        if let ControlMessageOwned::ScmRights(received) = part {
-            // SAFETY: the kernel has just created these descriptors, and nothing else knows them.
-            descriptors.extend(
-                received.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }),
-            );
+    for control_message in message.cmsgs()? {
+        let ControlMessageOwned::ScmRights(received) = control_message else { continue };
+        for descriptor in received {
+            // SAFETY: the kernel has just created this descriptor, and nothing else knows it.
+            descriptors.push(unsafe { OwnedFd::from_raw_fd(descriptor) });
         }
     }
     let length = message.bytes;

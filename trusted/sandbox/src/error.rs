@@ -1,7 +1,8 @@
-//! Errors that name the step of confinement that failed.
+//! Makes errors that name the step of confinement that failed.
 
 use std::{fmt::Display, io};
 
-pub fn failed<E: Display>(step: &'static str) -> impl Fn(E) -> io::Error {
+/// Returns a function for `map_err`, which turns a cause into the error "cannot STEP: CAUSE".
+pub fn step_failed<E: Display>(step: &'static str) -> impl Fn(E) -> io::Error {
     move |cause| io::Error::other(format!("cannot {step}: {cause}"))
 }

@@ -1,5 +1,13 @@
-//! Confinement, and the few other things that need the kernel's raw interface. Knows nothing of
-//! SQLite or MCP. What each role may do is data, in the `policy/` folder.
+//! Confines a process with Landlock, seccomp and resource limits. Start at `profile`.
+//!
+//! **Does:** applies a sandbox profile to the calling process, for good. It also wraps the few
+//! other things that need the kernel's raw interface: forking, passing descriptors and file locks.
+//!
+//! **Runs in:** every process. Each one calls this crate to confine itself.
+//!
+//! **Must not know:** SQLite, MCP, or what any one role may do. The system calls of each role are
+//! data in `policy/syscalls/`, and `trusted/config` makes profiles from them.
+#![deny(missing_docs)]
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!(

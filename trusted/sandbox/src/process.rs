@@ -1,4 +1,4 @@
-//! Starting and ending processes.
+//! Forks and ends processes, and sets up a process's signals and environment.
 #![allow(unsafe_code)]
 
 use std::{
@@ -11,7 +11,7 @@ use std::{
 use nix::{
     sys::{
         prctl,
-        signal::{SigSet, Signal},
+        signal::{SigHandler, SigSet, Signal, signal},
         signalfd::{SfdFlags, SignalFd},
     },
     unistd::{ForkResult, Pid, fork, getpid, getppid},
@@ -19,69 +19,93 @@ use nix::{
 
 use crate::{descriptors, threads};
 
-const PANIC_STATUS: i32 = 101;
+/// The exit status of a forked child that panics or cannot be set up. Rust's runtime uses the same
+/// status for a panic.
+const PANIC_EXIT_STATUS: i32 = 101;
 
-/// Runs `child` in a fork that is called `name` and dies with this process, and exits with its
-/// result. Fails if the caller has other threads. The parent drops whatever `child` captured.
+/// Forks a process that runs `child` and exits with the status that `child` returns. The new
+/// process is called `name`, and dies when this process does. Fails if this process has other
+/// threads. The parent drops whatever `child` captured.
+// RENAME: fork_child
 pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
-    threads::check_alone("fork")?;
+    threads::require_single_thread("fork")?;
     let parent = getpid();
     // SAFETY: with one thread, no lock is held across the fork. The child never returns from here,
     // so it cannot drop values whose descriptors it has closed.
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            if !become_child(name, parent) {
-                exit(PANIC_STATUS);
+            let is_set_up = become_child(name, parent);
+            if !is_set_up {
+                exit(PANIC_EXIT_STATUS);
             }
-            descriptors::HAS_CLOSED_ALL.store(false, Relaxed);
-            exit(catch_unwind(AssertUnwindSafe(child)).unwrap_or(PANIC_STATUS))
+            descriptors::HAS_CLOSED_INHERITED_DESCRIPTORS.store(false, Relaxed);
+            let outcome = catch_unwind(AssertUnwindSafe(child));
+            exit(outcome.unwrap_or(PANIC_EXIT_STATUS))
         }
     }
 }
 
-/// Takes the name, and from now on dies with `parent`. False if that has died already.
+/// Sets up a new child process: has the kernel kill it when `parent` dies, gives it `name`, and
+/// unblocks all its signals. Returns false if a step fails, or if `parent` has died already.
+// RENAME: set_up_child_process
 pub fn become_child(name: &CStr, parent: Pid) -> bool {
-    let tied = prctl::set_pdeathsig(Signal::SIGKILL).is_ok() && getppid() == parent;
-    tied && prctl::set_name(name).is_ok() && SigSet::empty().thread_set_mask().is_ok()
+    let Ok(()) = prctl::set_pdeathsig(Signal::SIGKILL) else { return false };
+    // A parent that died before the death signal was set will never cause that signal.
+    if getppid() != parent {
+        return false;
+    }
+    let Ok(()) = prctl::set_name(name) else { return false };
+    SigSet::empty().thread_set_mask().is_ok()
 }
 
-/// Exits without the runtime's clean-up, whose system calls no role is allowed.
+/// Ends this process without the runtime's clean-up, whose system calls no seccomp list allows.
 pub fn exit(status: i32) -> ! {
     // SAFETY: `_exit` is always safe to call, in a signal handler too.
     unsafe { libc::_exit(status) }
 }
 
-/// Undoes an inherited `SIG_IGN`, under which children would vanish without a status.
+/// Restores the default action for `SIGCHLD`. If this process had inherited `SIG_IGN` for that
+/// signal, its children would vanish without leaving an exit status.
+// RENAME: restore_default_sigchld
 pub fn expect_children() -> io::Result<()> {
-    // SAFETY: the default action runs no code of ours.
-    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, nix::sys::signal::SigHandler::SigDfl) }?;
+    // SAFETY: a signal's default action runs none of this program's code.
+    unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     Ok(())
 }
 
-/// Makes a write past `RLIMIT_FSIZE` fail, where it would end the process without a word. A fork inherits this.
+/// Ignores `SIGXFSZ`, so that a write past the limit on a file's size (`RLIMIT_FSIZE`) fails with
+/// an error instead of ending the process without a message. A forked child inherits the setting.
+// RENAME: ignore_file_size_signal
 pub fn survive_full_files() -> io::Result<()> {
-    // SAFETY: ignoring a signal runs no code of ours.
-    unsafe { nix::sys::signal::signal(Signal::SIGXFSZ, nix::sys::signal::SigHandler::SigIgn) }?;
+    // SAFETY: ignoring a signal runs none of this program's code.
+    unsafe { signal(Signal::SIGXFSZ, SigHandler::SigIgn) }?;
     Ok(())
 }
 
-/// Makes these signals arrive on a descriptor. As process 1 of a container, it would never get them otherwise.
+/// Blocks `signals`, and returns a non-blocking descriptor from which they can be read. A program
+/// that runs as process 1 of a container would otherwise never get them.
+// RENAME: open_signal_descriptor
 pub fn take_signals(signals: &[Signal]) -> io::Result<SignalFd> {
     let set: SigSet = signals.iter().copied().collect();
     set.thread_block()?;
     Ok(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK)?)
 }
 
-/// Loads the time zone while files can still be read, then overwrites every other variable: hosts
-/// pass API keys, and `clearenv` would leave their bytes in memory. Panics if there are other threads.
+/// Overwrites every environment variable except `TZ` with zeros. Hosts pass API keys in the
+/// environment, and `clearenv` would leave their bytes in memory. The time zone is loaded first,
+/// while files can still be read. Panics if the process has other threads.
 pub fn wipe_environment() {
     unsafe extern "C" {
+        /// The C library's array of `NAME=VALUE` strings, which ends with a null pointer.
         static environ: *const *mut libc::c_char;
+        /// Makes the C library load the local time zone.
         fn tzset();
     }
-    threads::check_alone("wipe the environment").expect("another thread could be reading it");
-    // SAFETY: `environ` is a null-terminated array of writable C strings, and no other thread reads it.
+    threads::require_single_thread("wipe the environment")
+        .expect("another thread could be reading it");
+    // SAFETY: `environ` is a null-terminated array of writable C strings, and no other thread
+    // reads it.
     unsafe {
         tzset();
         let mut entry = environ;

@@ -1,4 +1,7 @@
-//! What one process may do, and the function that makes the kernel hold it to that.
+//! Describes what one process may do, and makes the kernel hold the process to that.
+//!
+//! Confinement has five steps, in this order, and none can be undone: Landlock, dropping
+//! capabilities, forbidding core dumps and debuggers, resource limits, and seccomp.
 
 use std::{
     io,
@@ -11,28 +14,35 @@ use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
 };
 
-use crate::{error::failed, files, seccomp, syscall_list::Rule};
+use crate::{error::step_failed, files, seccomp, syscall_list::Rule};
 
+/// What one process may do once it is confined: its files, system calls and resource limits.
 #[derive(Clone, Debug)]
+// RENAME: SandboxProfile
 pub struct Profile {
-    /// The folder under which files may be opened, for reading.
+    /// The main database's folder, if the process may open the files under it for reading.
     pub readable_folder: Option<PathBuf>,
-    /// It may also read the folders of attached databases that are elsewhere.
+    /// The folders of attached databases that are elsewhere, whose files the process may also read.
     pub other_readable_folders: Vec<PathBuf>,
+    /// Whether confinement fails on a kernel without Landlock, instead of using seccomp alone.
     pub landlock_required: bool,
+    /// The system calls that the process may make. Any other call ends the process.
     pub syscalls: Vec<Rule>,
+    /// The process's resource limits (`setrlimit`). A lower limit that it inherited stays in force.
     pub limits: Vec<(Resource, u64)>,
 }
 
-/// Proof that this process is confined. Code that reads untrusted bytes asks for one.
+/// Proof that this process is confined. Code that reads untrusted bytes asks for this proof.
 #[derive(Clone, Copy, Debug)]
 pub struct Confined(());
 
-/// Proof of everything but seccomp.
+/// Proof that every step of confinement except seccomp has been applied to this process.
 #[derive(Debug)]
+// RENAME: ConfinedExceptSeccomp
 pub struct FilesConfined<'a>(&'a Profile);
 
 impl Profile {
+    /// Every folder under which the process may open files for reading.
     pub fn readable_folders(&self) -> Vec<&Path> {
         self.readable_folder
             .iter()
@@ -41,38 +51,46 @@ impl Profile {
             .collect()
     }
 
+    /// Returns the profile with this limit on a resource, in place of any limit that it had on it.
     pub fn with_limit(mut self, resource: Resource, limit: u64) -> Self {
-        self.limits.retain(|&(own, _)| own != resource);
+        self.limits.retain(|&(limited, _)| limited != resource);
         self.limits.push((resource, limit));
         self
     }
 
-    /// Confines this process for good. A forbidden system call is passed to `report`, which runs in
-    /// a signal handler, and then ends the process.
+    /// Confines this process for good. After that, a forbidden system call ends the process, once
+    /// `report` has been called with the call's number in a signal handler.
     pub fn confine(&self, report: fn(i32)) -> io::Result<Confined> {
         self.confine_files()?.confine_syscalls(report)
     }
 
-    /// The first half of `confine`, for the supervisor, which forks the front between the two.
+    /// Applies every step of confinement except seccomp to this process. The supervisor needs the
+    /// steps apart, because it forks the front before it applies seccomp.
+    // RENAME: confine_except_seccomp
     pub fn confine_files(&self) -> io::Result<FilesConfined<'_>> {
-        // First, since root may need its capabilities to reach the folder.
+        // Landlock comes first, since root may need its capabilities to reach the folders.
         files::restrict_to(&self.readable_folders(), self.landlock_required)?;
         for set in [CapSet::Effective, CapSet::Permitted, CapSet::Inheritable] {
-            caps::clear(None, set).map_err(failed("drop capabilities"))?;
+            caps::clear(None, set).map_err(step_failed("drop capabilities"))?;
         }
         // A core dump would hold the database's pages, and a debugger could take over the process.
-        prctl::set_dumpable(false).map_err(failed("forbid core dumps"))?;
-        for &(resource, wanted) in &self.limits {
-            let limit = wanted.min(getrlimit(resource).map_err(failed("read a resource limit"))?.0);
-            setrlimit(resource, limit, limit).map_err(failed("set a resource limit"))?;
+        prctl::set_dumpable(false).map_err(step_failed("forbid core dumps"))?;
+        for &(resource, wanted_limit) in &self.limits {
+            let (inherited_limit, _) =
+                getrlimit(resource).map_err(step_failed("read a resource limit"))?;
+            let limit = wanted_limit.min(inherited_limit);
+            setrlimit(resource, limit, limit).map_err(step_failed("set a resource limit"))?;
         }
         Ok(FilesConfined(self))
     }
 }
 
 impl FilesConfined<'_> {
+    /// Completes this process's confinement by applying the profile's seccomp filter. `report` is
+    /// called in a signal handler with the number of a forbidden system call.
     pub fn confine_syscalls(self, report: fn(i32)) -> io::Result<Confined> {
-        seccomp::restrict(&self.0.syscalls, report)?;
+        let Self(profile) = self;
+        seccomp::restrict(&profile.syscalls, report)?;
         Ok(Confined(()))
     }
 }

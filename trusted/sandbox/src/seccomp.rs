@@ -1,4 +1,7 @@
-//! Seccomp: which system calls a process may make. Any other call ends it.
+//! Applies seccomp, which limits the system calls that a process may make.
+//!
+//! A forbidden call does not run. The kernel raises `SIGSYS`, whose handler reports the call's
+//! number and ends the process.
 
 use std::{
     collections::BTreeMap,
@@ -15,37 +18,35 @@ use seccompiler::{
 
 use crate::{
     c_library,
-    error::failed,
+    error::step_failed,
     process,
     syscall_list::{Named, Rule},
     threads,
 };
 
-/// The exit status after a forbidden call: what a shell shows for death by SIGSYS.
+/// The exit status of a process that made a forbidden system call. A shell shows the same status
+/// for death by `SIGSYS`.
+// RENAME: BLOCKED_SYSCALL_EXIT_STATUS
 pub const BLOCKED_STATUS: i32 = 128 + libc::SIGSYS;
 
-/// A fork inherits its parent's entry, so a worker, forked by the confined supervisor, takes the next.
-static REPORTERS: [OnceLock<fn(i32)>; 2] = [const { OnceLock::new() }; 2];
+/// The functions that report a forbidden system call, of which the last one set is called. There
+/// are two entries, because a child of the confined supervisor inherits the supervisor's entry, and
+/// then sets its own.
+static BLOCKED_SYSCALL_REPORTERS: [OnceLock<fn(i32)>; 2] = [const { OnceLock::new() }; 2];
 
-#[allow(unsafe_code)]
+/// Applies a seccomp filter that lets this process make only the system calls in `rules`. Any other
+/// call ends the process, once `report` has been called with its number in a signal handler.
+// RENAME: apply_seccomp_filter
 pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
-    let program = compile(rules).map_err(failed("compile the seccomp filter"))?;
-    if let Some(free) = REPORTERS.iter().find(|reporter| reporter.get().is_none()) {
-        free.get_or_init(|| report);
+    let program = compile_filter(rules).map_err(step_failed("compile the seccomp filter"))?;
+    let unused_entry = BLOCKED_SYSCALL_REPORTERS.iter().find(|entry| entry.get().is_none());
+    if let Some(entry) = unused_entry {
+        entry.get_or_init(|| report);
     }
-    // Rust's handlers for faults make calls that the filter forbids, which would hide the real cause.
-    for (signal, handler) in [
-        (Signal::SIGSYS, SigHandler::SigAction(on_blocked_call)),
-        (Signal::SIGSEGV, SigHandler::SigDfl),
-        (Signal::SIGBUS, SigHandler::SigDfl),
-    ] {
-        // SAFETY: the one handler only reports and exits, and never returns to the interrupted code.
-        unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::empty(), SigSet::empty())) }
-            .map_err(failed("set a signal handler"))?;
-    }
+    install_signal_handlers()?;
     process::survive_full_files()?;
-    c_library::finish_setting_up();
-    threads::FILTERED.store(true, Relaxed);
+    c_library::trigger_glibc_lazy_setup();
+    threads::HAS_SECCOMP_FILTER.store(true, Relaxed);
     seccompiler::apply_filter(&program).map_err(|cause| {
         io::Error::other(format!(
             "cannot apply seccomp: {cause}. Use a kernel built with CONFIG_SECCOMP_FILTER"
@@ -53,49 +54,79 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
     })
 }
 
-/// A `report` for a process that has stderr. It runs in a signal handler, so it neither allocates nor locks.
+/// Writes a line to stderr that names the forbidden system call with this number. The function runs
+/// in a signal handler, so it neither allocates nor locks.
+// RENAME: report_blocked_syscall_on_stderr
 pub fn report_on_stderr(number: i32) {
     let mut line = io::Cursor::new([0; 128]);
     let _ = writeln!(line, "shop-sql-mcp: ended by the sandbox, which forbids {}", Named(number));
-    let _ = nix::unistd::write(io::stderr(), &line.get_ref()[..line.position() as usize]);
+    let length = line.position() as usize;
+    let _ = nix::unistd::write(io::stderr(), &line.get_ref()[..length]);
 }
 
-fn compile(rules: &[Rule]) -> Result<BpfProgram, BackendError> {
-    let mut allowed: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
-    for rule in rules.iter().filter(|rule| !rule.conditions.is_empty()) {
-        let conditions = rule.conditions.iter().map(|condition| {
-            let comparison = SeccompCmpOp::MaskedEq(condition.mask.into());
-            SeccompCondition::new(
-                condition.argument,
-                SeccompCmpArgLen::Dword,
-                comparison,
-                condition.value.into(),
-            )
-        });
-        allowed
-            .entry(rule.number)
-            .or_default()
-            .push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
-    }
-    // To seccompiler, an empty list allows the call whatever its arguments.
-    allowed.extend(
-        rules
-            .iter()
-            .filter(|rule| rule.conditions.is_empty())
-            .map(|rule| (rule.number, Vec::new())),
-    );
-    // Filters stack, and an outer KILL would beat an inner TRAP, so every role traps.
-    SeccompFilter::new(allowed, SeccompAction::Trap, SeccompAction::Allow, ARCH.try_into()?)?
-        .try_into()
-}
-
+/// Installs the handler for forbidden system calls, and removes Rust's handlers for memory faults.
+/// Rust's handlers make system calls that the filter forbids, which would hide the real cause.
 #[allow(unsafe_code)]
-extern "C" fn on_blocked_call(_: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    /// Of `si_syscall` on 64-bit Linux: after three `int`s, padding and the caller's address.
-    const SYSCALL_OFFSET: usize = 24;
+fn install_signal_handlers() -> io::Result<()> {
+    for (signal, handler) in [
+        (Signal::SIGSYS, SigHandler::SigAction(on_blocked_syscall)),
+        (Signal::SIGSEGV, SigHandler::SigDfl),
+        (Signal::SIGBUS, SigHandler::SigDfl),
+    ] {
+        let action = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
+        // SAFETY: `on_blocked_syscall`, the only handler installed, reports and exits. It never
+        // returns to the interrupted code.
+        unsafe { sigaction(signal, &action) }.map_err(step_failed("set a signal handler"))?;
+    }
+    Ok(())
+}
+
+/// Compiles the rules into a BPF program that allows their system calls and traps all others.
+fn compile_filter(rules: &[Rule]) -> Result<BpfProgram, BackendError> {
+    let mut allowed: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
+    for rule in rules {
+        if !rule.conditions.is_empty() {
+            allowed.entry(rule.number).or_default().push(compile_conditions(rule)?);
+        }
+    }
+    // A rule without conditions replaces the other rules for its system call. To seccompiler, an
+    // empty list of rules allows the call whatever its arguments.
+    for rule in rules {
+        if rule.conditions.is_empty() {
+            allowed.insert(rule.number, Vec::new());
+        }
+    }
+    // A forbidden call traps, and does not kill. Filters stack, and a KILL in the supervisor's
+    // filter would beat a TRAP in its child's, so that the child could not report the call.
+    let on_forbidden_call = SeccompAction::Trap;
+    let filter =
+        SeccompFilter::new(allowed, on_forbidden_call, SeccompAction::Allow, ARCH.try_into()?)?;
+    filter.try_into()
+}
+
+/// Converts a rule's conditions on a system call's arguments into seccompiler's form.
+fn compile_conditions(rule: &Rule) -> Result<SeccompRule, BackendError> {
+    let mut conditions = Vec::new();
+    for condition in &rule.conditions {
+        conditions.push(SeccompCondition::new(
+            condition.argument,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(condition.mask.into()),
+            condition.value.into(),
+        )?);
+    }
+    SeccompRule::new(conditions)
+}
+
+/// Handles `SIGSYS`: reports the number of the forbidden system call, and ends the process.
+#[allow(unsafe_code)]
+extern "C" fn on_blocked_syscall(_: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    /// The offset of the field `si_syscall` in `siginfo_t` on 64-bit Linux. The field comes after
+    /// three `int`s, padding and the caller's address.
+    const SI_SYSCALL_OFFSET: usize = 24;
     // SAFETY: the kernel passes a whole `siginfo_t`, which is 128 bytes long.
-    let number = unsafe { info.byte_add(SYSCALL_OFFSET).cast::<i32>().read() };
-    if let Some(report) = REPORTERS.iter().rev().find_map(OnceLock::get) {
+    let number = unsafe { info.byte_add(SI_SYSCALL_OFFSET).cast::<i32>().read() };
+    if let Some(report) = BLOCKED_SYSCALL_REPORTERS.iter().rev().find_map(OnceLock::get) {
         report(number);
     }
     process::exit(BLOCKED_STATUS)

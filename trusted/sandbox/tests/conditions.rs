@@ -1,4 +1,5 @@
-//! The safe functions that are sound only under conditions refuse to run without them.
+//! Tests that the sandbox's functions which are sound only under a condition, such as having one
+//! thread, refuse to run when that condition does not hold.
 
 use std::{collections::BTreeMap, env, fs::File, os::fd::AsRawFd, panic, thread};
 
@@ -7,34 +8,48 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use shop_sql_sandbox::{descriptors, process, seccomp, syscall_list};
 
 fn main() {
-    run("a_second_thread_is_noticed", a_second_thread_is_noticed);
-    run("a_single_thread_is_accepted_without_proc", a_single_thread_is_accepted_without_proc);
+    run_and_report("a_second_thread_is_noticed", a_second_thread_is_noticed);
+    run_and_report(
+        "a_single_thread_is_accepted_without_proc",
+        a_single_thread_is_accepted_without_proc,
+    );
     if may_call_unshare() {
-        run("a_second_thread_is_noticed_without_proc", a_second_thread_is_noticed_without_proc);
+        run_and_report(
+            "a_second_thread_is_noticed_without_proc",
+            a_second_thread_is_noticed_without_proc,
+        );
     } else {
         println!(
             "test a_second_thread_is_noticed_without_proc ... ignored, a filter forbids unshare here"
         );
     }
-    run("a_filtered_process_forks_without_proc", a_filtered_process_forks_without_proc);
-    run("descriptors_are_closed_once_in_each_process", descriptors_are_closed_once_in_each_process);
-    run("the_first_random_bytes_need_no_other_call", the_first_random_bytes_need_no_other_call);
+    run_and_report("a_filtered_process_forks_without_proc", a_filtered_process_forks_without_proc);
+    run_and_report(
+        "descriptors_are_closed_once_in_each_process",
+        descriptors_are_closed_once_in_each_process,
+    );
+    run_and_report(
+        "the_first_random_bytes_need_no_other_call",
+        the_first_random_bytes_need_no_other_call,
+    );
 }
 
 /// Runs one test in a process of its own, and reports it as the usual harness would.
-fn run(name: &str, test: fn()) {
-    in_a_fork(test);
+fn run_and_report(name: &str, test: fn()) {
+    run_in_fork(test);
     println!("test {name} ... ok");
 }
 
-/// Without `/proc`, only `unshare` tells of a second thread, and a container's filter may forbid it.
+/// Whether this process may call `unshare`, which a container's seccomp filter can forbid. Without
+/// `/proc`, only that call tells whether there is a second thread.
 #[allow(unsafe_code)]
 fn may_call_unshare() -> bool {
-    // SAFETY: with no flags the call does nothing.
+    // SAFETY: with no flags, `unshare` does nothing.
     unsafe { libc::unshare(0) == 0 }
 }
 
-fn in_a_fork(test: fn()) {
+/// Runs a test in a forked process, and fails unless that process exits with status 0.
+fn run_in_fork(test: fn()) {
     let child = process::spawn(c"test", || {
         test();
         0
@@ -43,6 +58,7 @@ fn in_a_fork(test: fn()) {
     assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
 }
 
+/// Makes every `stat` of a path fail in this process, as it does for `/proc` where none is mounted.
 fn hide_proc() {
     let calls = BTreeMap::from([(libc::SYS_newfstatat, vec![])]);
     let missing = SeccompAction::Errno(libc::ENOENT as u32);
@@ -75,7 +91,7 @@ fn a_second_thread_is_noticed() {
 
 fn a_single_thread_is_accepted_without_proc() {
     hide_proc();
-    in_a_fork(process::wipe_environment);
+    run_in_fork(process::wipe_environment);
 }
 
 fn a_second_thread_is_noticed_without_proc() {
@@ -92,7 +108,7 @@ fn a_filtered_process_forks_without_proc() {
         seccomp::report_on_stderr,
     )
     .unwrap();
-    in_a_fork(|| {});
+    run_in_fork(|| {});
 }
 
 fn descriptors_are_closed_once_in_each_process() {
@@ -101,10 +117,11 @@ fn descriptors_are_closed_once_in_each_process() {
     assert!(descriptors::status(closed).is_err());
     assert!(descriptors::close_all_except(&[2]).unwrap_err().to_string().contains("twice"));
     assert!(descriptors::status(kept).is_ok());
-    in_a_fork(|| descriptors::close_all_except(&[2]).unwrap());
+    run_in_fork(|| descriptors::close_all_except(&[2]).unwrap());
 }
 
-/// It can fail only from glibc 2.41 on.
+/// Tests that a confined process gets its first random bytes with no system call but `getrandom`.
+/// The test can fail only from glibc 2.41 on.
 fn the_first_random_bytes_need_no_other_call() {
     let calls =
         syscall_list::parse("getrandom # x\nwrite # x\nexit_group # x", env::consts::ARCH).unwrap();

@@ -1,4 +1,4 @@
-//! Opens the audit log, for the front to append to, and tells the front how it ends.
+//! Opens the audit log for the front to append to, and tells whether the log's last line is whole.
 
 use std::{
     fs::File,
@@ -10,45 +10,74 @@ use std::{
     path::Path,
 };
 
+use shop_sql_ipc::supervision::FileId;
 use shop_sql_sandbox::descriptors;
 
-use crate::database::id_of;
+use crate::database::file_id_of_descriptor;
 
-/// The log, for reading. None if it is no regular file, or can only be written.
-pub fn open_to_read(log: &File, path: &Path) -> Option<File> {
-    log.metadata().ok().filter(|file| file.is_file())?;
-    File::open(path).ok().filter(|readable| id_of(readable).ok() == id_of(log).ok())
+/// The permissions of a newly created audit log: only its owner may read and write it.
+const NEW_AUDIT_LOG_PERMISSIONS: u32 = 0o600;
+
+/// Opens the audit log for appending, and creates it if it does not exist. Fails if the log is also
+/// one of the server's standard streams, in a way that could mix or overwrite records.
+// RENAME: open_audit_log
+pub fn open_log(path: &Path) -> Result<File, String> {
+    open_and_check_audit_log(path)
+        .map_err(|cause| format!("cannot open the audit log {}: {cause}", path.display()))
 }
 
-/// A crash or a full disk can leave half a line, which must not swallow any server's next record.
+/// Opens the audit log at `path` a second time, for reading. Returns `None` if the log is not a
+/// regular file, if it cannot be read, or if `path` names another file than the open `log`.
+// RENAME: open_audit_log_to_read
+pub fn open_log_to_read(log: &File, path: &Path) -> Option<File> {
+    let metadata = log.metadata().ok()?;
+    if !metadata.is_file() {
+        return None;
+    }
+    let readable_log = File::open(path).ok()?;
+    if file_id_of_descriptor(&readable_log).ok() != file_id_of_descriptor(log).ok() {
+        return None;
+    }
+    Some(readable_log)
+}
+
+/// Whether the audit log ends in an unfinished line, as its last byte shows. A crash or a full disk
+/// can leave half a line, and the next record must not be appended to that line.
+// RENAME: audit_log_ends_midline
 pub fn ends_midline(log: &File) -> bool {
-    let mut last = [b'\n'];
-    let length = descriptors::status(log).map_or(0, |file| file.st_size as u64);
-    log.read_at(&mut last, length.saturating_sub(1)).is_ok() && last != [b'\n']
+    let length = descriptors::status(log).map_or(0, |metadata| metadata.st_size as u64);
+    // Reading an empty log leaves the newline in the buffer, so an empty log counts as whole.
+    let mut last_byte = [b'\n'];
+    let outcome = log.read_at(&mut last_byte, length.saturating_sub(1));
+    outcome.is_ok() && last_byte != [b'\n']
 }
 
-pub fn open(path: &Path) -> Result<File, String> {
-    try_open(path).map_err(|cause| format!("cannot open the audit log {}: {cause}", path.display()))
-}
-
-fn try_open(path: &Path) -> io::Result<File> {
-    // Non-blocking, so that a pipe that nobody reads fails a call rather than hanging the server.
+/// Opens the audit log for appending, and checks it against the standard streams. The error does
+/// not name the file.
+fn open_and_check_audit_log(path: &Path) -> io::Result<File> {
+    // The log is non-blocking, so that a pipe which nobody reads fails a call instead of hanging
+    // the server.
     let log = File::options()
         .append(true)
         .create(true)
-        .mode(0o600)
+        .mode(NEW_AUDIT_LOG_PERMISSIONS)
         .custom_flags(libc::O_NONBLOCK)
         .open(path)?;
-    let id = id_of(&log)?;
-    let file = log.metadata()?;
-    let is_log = |stream: &dyn AsFd| id_of(stream.as_fd()).is_ok_and(|stream| stream == id);
-    // Records must not mix with the protocol, and through stderr the front could overwrite a file.
-    let carries_protocol =
-        !file.file_type().is_char_device() && (is_log(&io::stdin()) || is_log(&io::stdout()));
-    if carries_protocol || (file.is_file() && is_log(&io::stderr())) {
+    let log_id = file_id_of_descriptor(&log)?;
+    let file_type = log.metadata()?.file_type();
+    // The log's records must not mix with the MCP messages on stdin and stdout.
+    let mixes_with_protocol = !file_type.is_char_device()
+        && (is_open_on_file(io::stdin(), log_id) || is_open_on_file(io::stdout(), log_id));
+    // Stderr need not be append-only, so through it the front could overwrite a regular file.
+    if mixes_with_protocol || (file_type.is_file() && is_open_on_file(io::stderr(), log_id)) {
         return Err(io::Error::other(
             "it is also stdin, stdout or stderr. Give it a file of its own",
         ));
     }
     Ok(log)
+}
+
+/// Whether a descriptor is open on the file with this device and inode.
+fn is_open_on_file(descriptor: impl AsFd, file: FileId) -> bool {
+    file_id_of_descriptor(descriptor).is_ok_and(|id| id == file)
 }

@@ -1,4 +1,8 @@
-//! The code that each child runs, and the descriptors that it is handed.
+//! Declares the main function of each child process, and the descriptors that each one is given.
+//!
+//! A child's main function runs in a new fork of the supervisor, and returns the child's exit
+//! status. Before it reads anything, it must close every descriptor that it was not given, and
+//! confine itself to the profile that it is passed.
 
 use std::{
     fs::File,
@@ -7,38 +11,65 @@ use std::{
 
 use shop_sql_sandbox::profile::Profile;
 
-/// Each runs in a new fork and returns its exit status. It must close every descriptor that it was
-/// not handed, and confine itself to the profile, before it reads anything.
+/// The main functions of the children that the supervisor forks on demand. Each function must close
+/// the descriptors that it was not given, and confine itself, before it reads anything.
+// RENAME: ChildMainFunctions
 pub struct Children<'a> {
+    /// The main function of a worker process. It returns the worker's exit status.
     pub worker: &'a dyn Fn(&Profile, WorkerDescriptors) -> i32,
-    pub sealer: SealerCode<'a>,
+    /// The main function of a sealer process. It returns the sealer's exit status.
+    pub sealer: SealerMain<'a>,
 }
 
+/// The main function of the front process. It is given the front's sandbox profile and descriptors,
+/// and returns the front's exit status.
+// RENAME: FrontMain
 pub type FrontCode<'a> = &'a dyn Fn(&Profile, FrontDescriptors) -> i32;
-pub type SealerCode<'a> = &'a dyn Fn(&Profile, SealerDescriptors) -> i32;
 
+/// The main function of a sealer process. It is given the sealer's sandbox profile and descriptors,
+/// and returns the sealer's exit status.
+pub type SealerMain<'a> = &'a dyn Fn(&Profile, SealerDescriptors) -> i32;
+
+/// The descriptors that the supervisor gives to the front process.
 pub struct FrontDescriptors {
+    /// The server's standard input, on which an MCP host sends its requests.
     pub stdin: OwnedFd,
+    /// The server's standard output, on which the front writes its replies.
     pub stdout: OwnedFd,
+    /// The audit log, open for appending, if calls are logged.
     pub audit_log: Option<File>,
-    /// No other process keeps it.
+    /// The key of the audit log's hash chain, if there is one. Only the front keeps this file open.
     pub audit_key: Option<File>,
+    /// The front's end of its socket to the supervisor.
     pub supervisor: OwnedFd,
 }
 
+/// The descriptors that the supervisor gives to a worker process.
 pub struct WorkerDescriptors<'a> {
+    /// The pipe from which the worker reads the front's requests.
     pub requests: OwnedFd,
+    /// The pipe to which the worker writes its replies to the front.
     pub replies: OwnedFd,
+    /// The worker's end of its socket to the supervisor.
     pub supervisor: OwnedFd,
-    /// The key of `pseudonym()`. A sealed worker gets none.
+    /// The key of the SQL function `pseudonym()`. A worker that runs the agent's calls on a sealed
+    /// copy gets no key.
+    // RENAME: pseudonym_key
     pub key: Option<BorrowedFd<'a>>,
 }
 
+/// The descriptors that the supervisor gives to a sealer process, and which database it must copy.
 pub struct SealerDescriptors<'a> {
+    /// The sealer's end of its socket to the supervisor.
     pub supervisor: OwnedFd,
+    /// The key of the SQL function `pseudonym()`, if the policy names one.
+    // RENAME: pseudonym_key
     pub key: Option<BorrowedFd<'a>>,
-    /// The number of the one database that the channel leads to.
+    /// The number of the database that this sealer copies. The sealer can reach no other database.
+    // RENAME: database_number
     pub database: usize,
-    /// No earlier sealer of that database has found that the policy fits.
+    /// True unless an earlier sealer of the same database has found that the policy fits. The flag
+    /// lets a notice about the policy be printed only once.
+    // RENAME: is_first_policy_check
     pub is_first: bool,
 }

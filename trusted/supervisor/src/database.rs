@@ -1,4 +1,8 @@
-//! The database's four files: the only things that the supervisor inspects or opens for a worker.
+//! Inspects and opens a database's four files, which are the only files that a child can ask for.
+//!
+//! The four are the **main file**, and the **side files** that SQLite keeps beside it: `-wal`,
+//! `-shm` and `-journal`. Their paths are fixed at the start, with symlinks resolved. Every request
+//! checks again that a path still names a file that is safe to hand over.
 
 use std::{
     cell::Cell,
@@ -21,182 +25,262 @@ use shop_sql_sandbox::{
 
 use crate::{error::StartError, paths};
 
+/// A database that the supervisor serves: the paths of its files, and what the supervisor must
+/// remember to decide whether a file may be handed to a child.
 #[derive(Clone)]
-pub struct Database {
-    /// As configured, made absolute.
-    pub path: PathBuf,
-    /// The first digest of the rules' meaning that a child has reported.
-    pub pinned: Cell<Option<u64>>,
-    /// Whether the database has been seen with contents. `cp` empties its target first, and an empty file is valid.
-    had_contents: Cell<bool>,
-    /// Where the path led at the start, in the order of `Part::ALL`.
-    files: [PathBuf; 4],
-    dot_lock: PathBuf,
-    /// None if there was no such folder at the start.
+pub struct ServedDatabase {
+    /// The database's path as it was configured, made absolute. It may lead through symlinks.
+    pub configured_path: PathBuf,
+    /// The first digest that a child reported of what the names in the policy's rules refer to.
+    first_rules_digest: Cell<Option<u64>>,
+    /// Whether the main file has ever been seen with contents. An empty file is a valid database,
+    /// but `cp` also empties its target before it writes.
+    has_had_contents: Cell<bool>,
+    /// The paths of the main, `-wal`, `-shm` and `-journal` files, with the symlinks resolved as
+    /// they were at the start.
+    file_paths: [PathBuf; 4],
+    /// The path of the folder `DATABASE.lock`, which some programs create to lock the database.
+    dot_lock_path: PathBuf,
+    /// The device and inode of the database's folder at the start, or `None` if it did not exist.
     folder_id: Option<FileId>,
-    /// What the front holds open, and the keys. Any writable descriptor is a way round Landlock.
-    held_elsewhere: Vec<FileId>,
-    /// The files of every database that is served, if there are several.
-    all_files: Rc<[PathBuf]>,
+    /// The files that must never be served as this database's: the standard streams, the audit log
+    /// and the keys. The front holds some of those open, and can write them despite Landlock.
+    excluded_files: Vec<FileId>,
+    /// The paths of the files of all served databases. The list is empty if only one is served.
+    all_served_paths: Rc<[PathBuf]>,
 }
 
-impl Database {
-    /// Fails if stdin, stdout or stderr is one of the files.
-    pub fn at(path: &Path) -> Result<Self, StartError> {
-        let real = paths::real(path);
+impl ServedDatabase {
+    /// Fixes the paths of the files of the database at `path`, which need not exist yet. Fails if
+    /// stdin, stdout or stderr is one of those files.
+    pub fn at_path(path: &Path) -> Result<Self, StartError> {
+        let real_path = paths::real(path);
         let with_suffix = |suffix: &str| {
-            let mut name = real.clone().into_os_string();
+            let mut name = real_path.clone().into_os_string();
             name.push(suffix);
             PathBuf::from(name)
         };
-        let folder = real
-            .parent()
-            .and_then(|folder| stat(folder).ok())
-            .filter(|folder| kind(folder) == libc::S_IFDIR);
-        let mut database = Self {
-            path: path.into(),
-            pinned: Cell::new(None),
-            had_contents: Cell::new(false),
-            files: Part::ALL.map(|part| with_suffix(part.suffix())),
-            dot_lock: with_suffix(".lock"),
-            folder_id: folder.as_ref().map(FileId::of),
-            held_elsewhere: Vec::new(),
-            all_files: Rc::default(),
+        let folder_id = match real_path.parent().map(stat) {
+            Some(Ok(folder)) if file_type(&folder) == libc::S_IFDIR => Some(FileId::of(&folder)),
+            _ => None,
         };
-        database.keep_apart(io::stderr(), "stderr").map_err(|_| StartError::Silently)?;
-        database.keep_apart(io::stdout(), "stdout")?;
-        database.keep_apart(io::stdin(), "stdin")?;
+        let mut database = Self {
+            configured_path: path.into(),
+            first_rules_digest: Cell::new(None),
+            has_had_contents: Cell::new(false),
+            file_paths: Part::ALL.map(|kind| with_suffix(kind.suffix())),
+            dot_lock_path: with_suffix(".lock"),
+            folder_id,
+            excluded_files: Vec::new(),
+            all_served_paths: Rc::default(),
+        };
+        database.exclude_open_file(io::stderr(), "stderr").map_err(|_| StartError::Silently)?;
+        database.exclude_open_file(io::stdout(), "stdout")?;
+        database.exclude_open_file(io::stdin(), "stdin")?;
         Ok(database)
     }
 
-    /// Fails if the descriptor is on one of the files. A file that becomes it later is refused then.
-    pub fn keep_apart(&mut self, descriptor: impl AsFd, name: &str) -> Result<(), StartError> {
-        let held = id_of(descriptor)?;
-        let is_held = |file: &&Path| {
-            stat(file).is_ok_and(|file| kind(&file) == libc::S_IFREG && FileId::of(&file) == held)
-        };
-        if let Some(file) = self.files().find(is_held) {
-            return Err(format!(
-                "{name} is {}, which could then be written. Redirect it elsewhere.",
-                file.display()
-            )
-            .into());
+    /// Makes sure that an open file, such as stdout or the audit log, is never served as one of
+    /// this database's files. Fails if it is one already, and `name` then names it in the message.
+    /// If it becomes one later, requests for that file are refused.
+    pub fn exclude_open_file(
+        &mut self,
+        open_file: impl AsFd,
+        name: &str,
+    ) -> Result<(), StartError> {
+        let excluded_id = file_id_of_descriptor(open_file)?;
+        for path in self.file_paths() {
+            let Ok(metadata) = stat(path) else { continue };
+            if file_type(&metadata) == libc::S_IFREG && FileId::of(&metadata) == excluded_id {
+                return Err(StartError::Because(format!(
+                    "{name} is {}, which could then be written. Redirect it elsewhere.",
+                    path.display()
+                )));
+            }
         }
-        self.held_elsewhere.push(held);
+        self.excluded_files.push(excluded_id);
         Ok(())
     }
 
-    /// From here on, a file that comes to belong to two of them is refused to both.
-    pub fn introduce(databases: &mut [Option<Self>]) {
-        let files = databases.iter().flatten().flat_map(|database| database.files.clone());
-        let all_files: Rc<[PathBuf]> = files.collect();
-        if databases.len() > 1 {
-            for database in databases.iter_mut().flatten() {
-                database.all_files = Rc::clone(&all_files);
-            }
+    /// Tells each of several served databases the paths of all their files. If a hard link later
+    /// makes one file belong to two of the databases, that file is then refused to both.
+    pub fn share_served_paths(databases: &mut [Option<Self>]) {
+        if databases.len() <= 1 {
+            return;
+        }
+        let all_served_paths: Rc<[PathBuf]> =
+            databases.iter().flatten().flat_map(|database| database.file_paths.clone()).collect();
+        for database in databases.iter_mut().flatten() {
+            database.all_served_paths = Rc::clone(&all_served_paths);
         }
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(PathBuf::as_path)
+    /// The paths of the database's main, `-wal`, `-shm` and `-journal` files, which need not exist.
+    pub fn file_paths(&self) -> impl Iterator<Item = &Path> {
+        self.file_paths.iter().map(PathBuf::as_path)
     }
 
+    /// The folder that holds the database's files, or `None` if it did not exist at the start.
     pub fn folder(&self) -> Option<&Path> {
-        self.folder_id.and(self.file(Part::Database).parent())
-    }
-
-    pub fn status(&self) -> Result<Status, (Part, Refusal)> {
-        let side_file = |part| match self.inspect(part) {
-            // A name can be too long to take a suffix, and then no such file can exist.
-            Err(Refusal::Os(libc::ENOENT | libc::ENAMETOOLONG)) => Ok(None),
-            other => other.map(Some).map_err(|refusal| (part, refusal)),
-        };
-        Ok(Status {
-            database: self.inspect(Part::Database).map_err(|refusal| (Part::Database, refusal))?,
-            wal: side_file(Part::Wal)?,
-            shm: side_file(Part::Shm)?,
-            journal: side_file(Part::Journal)?,
-            is_dot_locked: lstat(&self.dot_lock).is_ok_and(|lock| kind(&lock) == libc::S_IFDIR),
-        })
-    }
-
-    pub fn open(&self, part: Part) -> Result<OwnedFd, Refusal> {
-        // Landlock's rule is tied to the folder itself, not to its name.
-        match stat(self.folder().ok_or(Refusal::FolderWasMissing)?) {
-            Ok(folder) if Some(FileId::of(&folder)) == self.folder_id => {}
-            Ok(_) | Err(Errno::ENOENT) => return Err(Refusal::Moved),
-            Err(errno) => return Err(os(errno)),
+        match self.folder_id {
+            Some(_) => self.path_of(Part::Database).parent(),
+            None => None,
         }
-        // Before, so that no device is ever opened, and after, in case the name was swapped between.
-        self.inspect(part)?;
-        let file = open_read_only(self.file(part)).map_err(os)?;
-        self.accept(part, &descriptors::status(&file).map_err(|_| Refusal::Os(libc::EIO))?)?;
+    }
+
+    /// Keeps `digest` if it is the first digest of the rules' meaning that a child has reported for
+    /// this database. Returns the first digest.
+    pub fn keep_first_rules_digest(&self, digest: u64) -> u64 {
+        let first_digest = self.first_rules_digest.get().unwrap_or(digest);
+        self.first_rules_digest.set(Some(first_digest));
+        first_digest
+    }
+
+    /// Reads the identity, size and change time of each of the database's files. The error names
+    /// the first file that may not be served, and why.
+    pub fn inspect_files(&self) -> Result<Status, (Part, Refusal)> {
+        let main_file =
+            self.inspect_file(Part::Database).map_err(|refusal| (Part::Database, refusal))?;
+        let wal = self.inspect_side_file(Part::Wal)?;
+        let shm = self.inspect_side_file(Part::Shm)?;
+        let journal = self.inspect_side_file(Part::Journal)?;
+        let dot_lock = lstat(&self.dot_lock_path);
+        let is_dot_locked = dot_lock.is_ok_and(|lock| file_type(&lock) == libc::S_IFDIR);
+        Ok(Status { database: main_file, wal, shm, journal, is_dot_locked })
+    }
+
+    /// Opens one of the database's files for reading only, if that file may be given to a child.
+    pub fn open_file(&self, kind: Part) -> Result<OwnedFd, Refusal> {
+        self.check_folder_is_unmoved()?;
+        // The path is checked before it is opened, so that no device is ever opened.
+        self.inspect_file(kind)?;
+        let file = open_read_only(self.path_of(kind)).map_err(refusal_from_errno)?;
+        // The open file is checked too, in case its name was swapped after the first check.
+        let metadata = descriptors::status(&file).map_err(|_| Refusal::Os(libc::EIO))?;
+        self.check_file_may_be_served(kind, &metadata)?;
         Ok(file)
     }
 
-    fn file(&self, part: Part) -> &Path {
-        &self.files[part as usize]
+    /// The path of one of the database's four files.
+    fn path_of(&self, kind: Part) -> &Path {
+        &self.file_paths[kind as usize]
     }
 
-    fn inspect(&self, part: Part) -> Result<Stamp, Refusal> {
-        let file = lstat(self.file(part));
-        if part == Part::Database {
-            let became_a_link = file.is_ok_and(|file| kind(&file) == libc::S_IFLNK);
-            // Twice, since a rename between two looks makes them differ once.
-            if became_a_link || (self.path_leads_elsewhere() && self.path_leads_elsewhere()) {
-                return Err(stat(&self.path).map_or_else(os, |_| Refusal::Moved));
+    /// Fails unless the path of the database's folder names the same folder as at the start.
+    /// Landlock's rule is tied to the folder itself, and not to its name.
+    fn check_folder_is_unmoved(&self) -> Result<(), Refusal> {
+        let folder = self.folder().ok_or(Refusal::FolderWasMissing)?;
+        match stat(folder) {
+            Ok(metadata) if Some(FileId::of(&metadata)) == self.folder_id => Ok(()),
+            Ok(_) | Err(Errno::ENOENT) => Err(Refusal::Moved),
+            Err(errno) => Err(refusal_from_errno(errno)),
+        }
+    }
+
+    /// Reads the identity, size and change time of the `-wal`, `-shm` or `-journal` file. Returns
+    /// `None` if that file does not exist.
+    fn inspect_side_file(&self, kind: Part) -> Result<Option<Stamp>, (Part, Refusal)> {
+        let inspected = self.inspect_file(kind);
+        match inspected {
+            Ok(stamp) => Ok(Some(stamp)),
+            // A database's name can be too long to take a suffix, and then no side file can exist.
+            Err(Refusal::Os(libc::ENOENT | libc::ENAMETOOLONG)) => Ok(None),
+            Err(refusal) => Err((kind, refusal)),
+        }
+    }
+
+    /// Reads the identity, size and change time of one of the database's files, without opening it.
+    /// Fails if the file is missing or may not be served.
+    fn inspect_file(&self, kind: Part) -> Result<Stamp, Refusal> {
+        let metadata = lstat(self.path_of(kind));
+        if kind == Part::Database {
+            let became_a_symlink = metadata.is_ok_and(|file| file_type(&file) == libc::S_IFLNK);
+            if became_a_symlink || self.configured_path_leads_elsewhere() {
+                return match stat(&self.configured_path) {
+                    Ok(_) => Err(Refusal::Moved),
+                    Err(errno) => Err(refusal_from_errno(errno)),
+                };
             }
         }
-        self.accept(part, &file.map_err(os)?)
+        let metadata = metadata.map_err(refusal_from_errno)?;
+        self.check_file_may_be_served(kind, &metadata)?;
+        Ok(Stamp::of(&metadata))
     }
 
-    fn path_leads_elsewhere(&self) -> bool {
-        let real = self.file(Part::Database);
-        let id = |file| FileId::of(&file);
-        self.path != real && stat(&self.path).map(id) != lstat(real).map(id)
-    }
-
-    fn accept(&self, part: Part, file: &FileStat) -> Result<Stamp, Refusal> {
-        if kind(file) != libc::S_IFREG {
-            Err(Refusal::NotARegularFile)
-        } else if part != Part::Database && file.st_nlink > 1 {
-            Err(Refusal::HardLinked)
-        } else if self.held_elsewhere.contains(&FileId::of(file)) {
-            Err(Refusal::WritableElsewhere)
-        } else if file.st_nlink > 1 && self.served_names_of(FileId::of(file)) > 1 {
-            // No symlink is followed, so a file with one link has one name.
-            Err(Refusal::ServedTwice)
-        } else if part == Part::Database
-            && self.had_contents.replace(self.had_contents.get() || file.st_size > 0)
-            && file.st_size == 0
-        {
-            Err(Refusal::Emptied)
-        } else {
-            Ok(Stamp::of(file))
+    /// Whether a symlink in the database's configured path has changed, so that the path leads to
+    /// another file than the main file that it led to at the start.
+    fn configured_path_leads_elsewhere(&self) -> bool {
+        let real_path = self.path_of(Part::Database);
+        if self.configured_path == real_path {
+            return false;
         }
+        // A file that is renamed into place between the two look-ups makes them differ once. So
+        // only a difference that is seen twice counts.
+        for _ in 0..2 {
+            let configured_file = stat(&self.configured_path).map(|file| FileId::of(&file));
+            let real_file = lstat(real_path).map(|file| FileId::of(&file));
+            if configured_file == real_file {
+                return false;
+            }
+        }
+        true
     }
 
-    fn served_names_of(&self, id: FileId) -> usize {
-        self.all_files
+    /// Fails if the file with this metadata may not be served as the database's file of this kind.
+    /// For a main file that is not empty, the function also records that it has had contents.
+    fn check_file_may_be_served(&self, kind: Part, metadata: &FileStat) -> Result<(), Refusal> {
+        let id = FileId::of(metadata);
+        let has_several_links = metadata.st_nlink > 1;
+        if file_type(metadata) != libc::S_IFREG {
+            return Err(Refusal::NotARegularFile);
+        }
+        if kind != Part::Database && has_several_links {
+            return Err(Refusal::HardLinked);
+        }
+        if self.excluded_files.contains(&id) {
+            return Err(Refusal::WritableElsewhere);
+        }
+        // No symlink is followed, so only a file with several hard links can have two served paths.
+        if has_several_links && self.count_served_paths_of(id) > 1 {
+            return Err(Refusal::ServedTwice);
+        }
+        if kind == Part::Database {
+            if metadata.st_size > 0 {
+                self.has_had_contents.set(true);
+            } else if self.has_had_contents.get() {
+                return Err(Refusal::Emptied);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many of the paths of all served databases' files name the file with this id.
+    fn count_served_paths_of(&self, id: FileId) -> usize {
+        self.all_served_paths
             .iter()
-            .filter(|name| lstat(name.as_path()).is_ok_and(|file| FileId::of(&file) == id))
+            .filter(|path| lstat(path).is_ok_and(|metadata| FileId::of(&metadata) == id))
             .count()
     }
 }
 
-/// The supervisor's seccomp list allows exactly these flags.
+/// Opens a file for reading only, without following a symlink in the path's last part and without
+/// blocking. The supervisor's seccomp list allows `openat` with exactly these flags.
 pub fn open_read_only(path: &Path) -> nix::Result<OwnedFd> {
     open(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK, Mode::empty())
 }
 
-pub fn id_of(descriptor: impl AsFd) -> io::Result<FileId> {
-    descriptors::status(descriptor).map(|file| FileId::of(&file))
+/// The device and inode of the file that a descriptor is open on.
+pub fn file_id_of_descriptor(descriptor: impl AsFd) -> io::Result<FileId> {
+    let metadata = descriptors::status(descriptor)?;
+    Ok(FileId::of(&metadata))
 }
 
-fn kind(file: &FileStat) -> libc::mode_t {
-    file.st_mode & libc::S_IFMT
+/// The bits of a file's mode that give its type, such as `S_IFREG` for a regular file.
+fn file_type(metadata: &FileStat) -> libc::mode_t {
+    metadata.st_mode & libc::S_IFMT
 }
 
-fn os(errno: Errno) -> Refusal {
+/// Converts a failed system call's error number into the reason why a file is not handed over.
+fn refusal_from_errno(errno: Errno) -> Refusal {
     Refusal::Os(errno as i32)
 }

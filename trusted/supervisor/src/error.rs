@@ -1,14 +1,19 @@
-//! Why the program does not start.
+//! The error that keeps the program from starting.
 
 use std::io;
 
 use shop_sql_config::{PolicyError, PolicyFile};
 
+/// Why the program cannot start.
 pub enum StartError {
+    /// The program cannot start, for the reason that this message gives to the user.
+    // RENAME: Message
     Because(String),
-    /// The front's code words this error, once it is confined.
+    /// The policy file has a mistake. The front's code puts the error into words, in a process that
+    /// has been confined.
     BadPolicy(PolicyFile, PolicyError),
-    /// Stderr is the database, so saying why would damage it.
+    /// Stderr is one of the database's files, so printing any message would damage the database.
+    // RENAME: StderrIsDatabase
     Silently,
 }
 

@@ -1,38 +1,59 @@
-//! Opens a key for the child that uses it. The supervisor never reads one: every child is a fork of it.
+//! Opens a secret key's file for the child that uses the key. The supervisor never reads a key,
+//! because every child is a fork of the supervisor and would inherit its bytes.
 
 use std::{
     fs::File,
     io,
+    ops::RangeInclusive,
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
 use shop_sql_config::MIN_KEY_BYTES;
 
-use crate::database::id_of;
+use crate::database::file_id_of_descriptor;
 
-const KEY_BYTES: std::ops::RangeInclusive<u64> = MIN_KEY_BYTES as u64..=1 << 20;
-const OPEN_TO_OTHERS: u32 = 0o066;
+/// The lengths that the file of a secret key may have.
+const ALLOWED_KEY_FILE_BYTES: RangeInclusive<u64> = MIN_KEY_BYTES as u64..=1 << 20;
+/// The permission bits that let a file's group or other users read or write it.
+const GROUP_OR_OTHERS_READ_WRITE_BITS: u32 = 0o066;
 
-pub fn open(path: &Path) -> Result<File, String> {
-    try_open(path).map_err(|cause| format!("cannot use the key {}: {cause}", path.display()))
+/// Opens the file of a secret key for reading, without reading it. Fails unless the file is a
+/// regular one, of a valid length, that other users can neither read nor write.
+// RENAME: open_key_file
+pub fn open_key(path: &Path) -> Result<File, String> {
+    open_and_check_key_file(path)
+        .map_err(|cause| format!("cannot use the key {}: {cause}", path.display()))
 }
 
-fn try_open(path: &Path) -> io::Result<File> {
-    // Non-blocking, so that a pipe in its place does not hang the start.
+/// Opens the file of a secret key, and checks its type, length and permissions. The error does not
+/// name the file.
+fn open_and_check_key_file(path: &Path) -> io::Result<File> {
+    // The file is opened without blocking, so that a pipe in its place does not hang the start.
     let key = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    let (id, file) = (id_of(&key)?, key.metadata()?);
-    let streams = [id_of(io::stdin()), id_of(io::stdout()), id_of(io::stderr())];
-    let mistake = if !file.is_file() {
-        "it is not a regular file"
-    } else if streams.into_iter().flatten().any(|stream| stream == id) {
-        "it is also stdin, stdout or stderr. Give it a file of its own"
-    } else if !KEY_BYTES.contains(&file.len()) {
-        "it must hold at least 32 bytes, and at most 1 MiB. Make one with `head -c 32 /dev/urandom`"
-    } else if file.mode() & OPEN_TO_OTHERS != 0 {
-        "other users can read or write it. Run `chmod 600` on it"
-    } else {
-        return Ok(key);
-    };
-    Err(io::Error::other(mistake))
+    let key_id = file_id_of_descriptor(&key)?;
+    let metadata = key.metadata()?;
+    let stream_ids = [
+        file_id_of_descriptor(io::stdin()).ok(),
+        file_id_of_descriptor(io::stdout()).ok(),
+        file_id_of_descriptor(io::stderr()).ok(),
+    ];
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if stream_ids.contains(&Some(key_id)) {
+        return Err(io::Error::other(
+            "it is also stdin, stdout or stderr. Give it a file of its own",
+        ));
+    }
+    if !ALLOWED_KEY_FILE_BYTES.contains(&metadata.len()) {
+        return Err(io::Error::other(
+            "it must hold at least 32 bytes, and at most 1 MiB. \
+             Make one with `head -c 32 /dev/urandom`",
+        ));
+    }
+    if metadata.mode() & GROUP_OR_OTHERS_READ_WRITE_BITS != 0 {
+        return Err(io::Error::other("other users can read or write it. Run `chmod 600` on it"));
+    }
+    Ok(key)
 }

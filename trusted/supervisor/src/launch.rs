@@ -1,4 +1,5 @@
-//! The lock-down, from top to bottom.
+//! Turns the launched process into the confined supervisor. Each function here reads from top to
+//! bottom: open the files that are needed, close all others, confine the process, and serve.
 
 use std::{
     fs::File,
@@ -16,12 +17,14 @@ use crate::{
     children::{Children, FrontCode, FrontDescriptors},
     error::StartError,
     keys,
-    provisions::{Provisions, Purpose},
-    serving::{Employer, Supervisor},
+    provisions::{Purpose, WorkerResources},
+    serving::{Supervisor, SupervisorMode},
     setup::Setup,
 };
 
-/// Confines this process, starts the front, and serves the children. Returns the front's exit status.
+/// Confines this process as the supervisor, starts the front, and answers the children's requests
+/// until the front ends. Returns the front's exit status.
+// RENAME: launch_supervisor
 pub fn launch(
     setup: &Setup,
     purpose: Purpose,
@@ -29,84 +32,108 @@ pub fn launch(
     children: &Children,
 ) -> Result<i32, StartError> {
     let config = &setup.config;
-    let audit_log = match (&config.audit_log, purpose) {
-        (Some(path), Purpose::Calls) => Some(audit_file::open(path)?),
+
+    // Open the audit log and the keys, while this process can still open any file.
+    let mut audit_log = None;
+    let mut audit_log_to_read = None;
+    if let (Some(path), Purpose::Calls) = (&config.audit_log, purpose) {
+        let log = audit_file::open_log(path)?;
+        audit_log_to_read = audit_file::open_log_to_read(&log, path);
+        audit_log = Some(log);
+    }
+    let pseudonym_key = setup.key.as_deref().map(keys::open_key).transpose()?;
+    let audit_key = match (&setup.audit_key, purpose) {
+        (Some(path), Purpose::Calls) => Some(keys::open_key(path)?),
         _ => None,
     };
-    let log_to_read = audit_log
-        .as_ref()
-        .zip(config.audit_log.as_deref())
-        .and_then(|(log, path)| audit_file::open_to_read(log, path));
-    let key = setup.key.as_deref().map(keys::open).transpose()?;
-    let audit_key = setup
-        .audit_key
-        .as_deref()
-        .filter(|_| purpose == Purpose::Calls)
-        .map(keys::open)
-        .transpose()?;
+
+    // Make sure that neither the audit log nor a key is one of a database's files.
     let mut databases = setup.databases.clone();
     for database in databases.iter_mut().flatten() {
-        audit_log.iter().try_for_each(|log| database.keep_apart(log, "the audit log"))?;
-        key.iter().chain(&audit_key).try_for_each(|key| database.keep_apart(key, "the key"))?;
+        if let Some(log) = &audit_log {
+            database.exclude_open_file(log, "the audit log")?;
+        }
+        for key in [&pseudonym_key, &audit_key].into_iter().flatten() {
+            database.exclude_open_file(key, "the key")?;
+        }
     }
+
+    // Close every descriptor except the standard streams, the audit log and the keys.
     let mut kept = vec![libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO];
-    kept.extend(
-        audit_log.iter().chain(&log_to_read).chain(&key).chain(&audit_key).map(File::as_raw_fd),
-    );
-    let signals = shed_all_but(&kept)?;
+    let opened_files = [&audit_log, &audit_log_to_read, &pseudonym_key, &audit_key];
+    kept.extend(opened_files.into_iter().flatten().map(File::as_raw_fd));
+    let signals = reset_inherited_state(&kept)?;
 
+    // The front is forked after Landlock and before seccomp, so that the supervisor's seccomp
+    // filter need not allow the front's system calls.
     let profile = config.profile_of(Role::Supervisor);
-    let files_confined = profile.confine_files()?;
-    let (channel, fronts_end) = descriptors::channel()?;
+    let confined_except_seccomp = profile.confine_files()?;
+    let (channel_to_front, supervisor) = descriptors::channel()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
-    let handed = FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor: fronts_end };
-    let run_front = move || front(&Role::Front.profile(&config.policy, None), handed);
-    // Before seccomp, so that this filter need not hold the front's calls. This closes what it hands over.
-    let id = process::spawn(c"shop-sql-front", run_front)?;
-    let confined = files_confined.confine_syscalls(seccomp::report_on_stderr)?;
+    let front_descriptors = FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor };
+    // The closure owns the front's descriptors, so the supervisor closes them right after the fork.
+    let run_front = move || front(&Role::Front.profile(&config.policy, None), front_descriptors);
+    let front_pid = process::spawn(c"shop-sql-front", run_front)?;
+    let confined = confined_except_seccomp.confine_syscalls(seccomp::report_on_stderr)?;
 
-    let key = key.map(OwnedFd::from);
-    let provisions =
-        Provisions::new(&config.policy, purpose, &databases, key.as_ref(), children.sealer)
-            .started(purpose);
-    let employer = Employer::Front { id, audit_log: log_to_read };
-    let mut supervisor =
-        Supervisor::new(confined, &config.policy, provisions, children, signals, employer);
-    supervisor.add_front(channel)?;
+    // Answer the children's requests until the front ends.
+    let policy = &config.policy;
+    let pseudonym_key = pseudonym_key.map(OwnedFd::from);
+    let mut resources =
+        WorkerResources::new(policy, purpose, &databases, pseudonym_key.as_ref(), children.sealer);
+    if purpose == Purpose::Calls {
+        resources.start_sealing_main_database();
+    }
+    let mode = SupervisorMode::SingleFront { front_pid, audit_log_to_read };
+    let mut supervisor = Supervisor::new(confined, policy, resources, children, signals, mode);
+    supervisor.add_front(channel_to_front)?;
     Ok(supervisor.serve()?)
 }
 
-/// Confines this process, and serves the fronts that the team's monitor introduces, until that hangs up.
+/// Confines this process as a supervisor of the team service, and serves each front whose channel
+/// the team's monitor sends to it. Returns an exit status when the monitor hangs up.
+// RENAME: launch_team_supervisor
 pub fn launch_for_team(
     setup: &Setup,
     monitor: OwnedFd,
     children: &Children,
 ) -> Result<i32, StartError> {
     let config = &setup.config;
-    let key = setup.key.as_deref().map(keys::open).transpose()?.map(OwnedFd::from);
+
+    // Open the key of `pseudonym()`, and make sure that it is not one of a database's files.
+    let pseudonym_key = setup.key.as_deref().map(keys::open_key).transpose()?.map(OwnedFd::from);
     let mut databases = setup.databases.clone();
-    for database in databases.iter_mut().flatten() {
-        key.iter().try_for_each(|key| database.keep_apart(key, "the key"))?;
+    if let Some(key) = &pseudonym_key {
+        for database in databases.iter_mut().flatten() {
+            database.exclude_open_file(key, "the key")?;
+        }
     }
+
+    // Close every descriptor except the channel to the monitor, stderr and the key.
     let mut kept = vec![monitor.as_raw_fd(), libc::STDERR_FILENO];
-    kept.extend(key.as_ref().map(OwnedFd::as_raw_fd));
-    let signals = shed_all_but(&kept)?;
+    if let Some(key) = &pseudonym_key {
+        kept.push(key.as_raw_fd());
+    }
+    let signals = reset_inherited_state(&kept)?;
 
     let profile =
         config.profile_of(Role::Supervisor).with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS);
     let confined = profile.confine(seccomp::report_on_stderr)?;
 
-    let purpose = Purpose::Calls;
-    let provisions =
-        Provisions::new(&config.policy, purpose, &databases, key.as_ref(), children.sealer)
-            .started(purpose);
-    let employer = Employer::Monitor { channel: monitor, reported: CopiesMib(0) };
-    Ok(Supervisor::new(confined, &config.policy, provisions, children, signals, employer)
-        .serve()?)
+    // Answer the fronts and the children until the monitor hangs up.
+    let policy = &config.policy;
+    let pseudonym_key = pseudonym_key.as_ref();
+    let mut resources =
+        WorkerResources::new(policy, Purpose::Calls, &databases, pseudonym_key, children.sealer);
+    resources.start_sealing_main_database();
+    let mode = SupervisorMode::Team { monitor, last_report: CopiesMib(0) };
+    let supervisor = Supervisor::new(confined, policy, resources, children, signals, mode);
+    Ok(supervisor.serve()?)
 }
 
-/// Lets go of the other descriptors and the environment, and takes over the signals.
-fn shed_all_but(kept: &[RawFd]) -> io::Result<SignalFd> {
+/// Removes what this process inherited from its launcher: every descriptor except `kept`, the
+/// environment, and the handling of signals. Returns the descriptor on which signals then arrive.
+fn reset_inherited_state(kept: &[RawFd]) -> io::Result<SignalFd> {
     descriptors::close_all_except(kept)?;
     process::wipe_environment();
     process::expect_children()?;

@@ -1,19 +1,49 @@
-//! The supervisor: the launched process, and the only one that can open a file or start a process.
+//! The supervisor: the process that a host launches. Start at `launch.rs`, and then
+//! `provisions.rs`.
 //!
-//! It is trusted, so it is small. Once confined it can read under the database's folder and
-//! nothing else, and its only input is the fixed requests of `wire::supervision`. It knows nothing
-//! of MCP or SQL: `main` hands it the code of its children.
+//! **Does:** reads the configuration, confines itself, and starts the front, the workers and the
+//! sealers. It is the only one of them that can open a file or start a process. It opens the
+//! database's files read-only for its children, and seals the copies that a sealer writes.
+//!
+//! **Runs in:** the launched process, first unconfined and then under the supervisor's profile. The
+//! team service runs several supervisors. `verify` runs unconfined, and confines its own children.
+//!
+//! **Must not know:** MCP, SQL, or what a database's pages mean. `main` hands it the code of its
+//! children. It is trusted, so it is kept small.
+//!
+//! # What the supervisor reads
+//!
+//! Every child is a fork of the supervisor, and inherits whatever it has read.
+//!
+//! Before it is confined, it reads the command line, the environment, the policy file and the
+//! metadata of the configured files. If no database is configured, and the default `shop.db` is as
+//! long as the built-in sample, it also reads that whole file to compare the two.
+//!
+//! Once it is confined, Landlock lets it open files only under the databases' folders, and only for
+//! reading. This is all that it then reads:
+//!
+//! | Source | What is read | Where |
+//! |---|---|---|
+//! | Its children | The fixed requests of `shop_sql_ipc::supervision` | `child.rs` |
+//! | The team's monitor | A channel to each new front. The message's bytes are ignored | `serving.rs` |
+//! | The kernel | Signals, its children's exit statuses, and the count of its own threads | `serving.rs`, the sandbox crate |
+//! | A database's files, its folder and its `.lock` folder | Their metadata | `database.rs` |
+//! | A database's main file, under sealed hiding | Bytes 19 and 24 to 35 of the header, and whether another program has a lock | `sealing/version.rs` |
+//! | A database's `-shm` file, under sealed hiding | Bytes 8 to 19 of the header | `sealing/version.rs` |
+//! | The files of a sealed copy | Their sizes | `sealing/` |
+//! | The audit log | Its size and its last byte | `audit_file.rs` |
+//!
+//! The bytes that it reads from files are only compared, and never used as a length or an offset.
+//! It opens the keys for its children, and never reads one.
+#![deny(missing_docs)]
 
-mod attaching;
 mod audit_file;
 mod child;
 mod children;
-mod comparing;
 mod database;
 mod error;
+mod file_requests;
 mod front;
-mod handing;
-mod inherited;
 mod keys;
 mod launch;
 mod paths;
@@ -23,10 +53,10 @@ mod serving;
 mod setup;
 pub mod verify;
 
-pub use audit_file::{ends_midline, open as open_log, open_to_read as open_log_to_read};
+pub use audit_file::{ends_midline, open_log, open_log_to_read};
 pub use children::{Children, FrontCode, FrontDescriptors, SealerDescriptors, WorkerDescriptors};
 pub use error::StartError;
-pub use keys::open as open_key;
+pub use keys::open_key;
 pub use launch::{launch, launch_for_team};
 pub use paths::{absolute, identities, real};
 pub use provisions::Purpose;

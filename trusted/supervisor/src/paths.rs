@@ -1,4 +1,4 @@
-//! From paths as people type them to the files that they mean.
+//! Resolves paths as people type them, and tells whether two paths name the same file.
 
 use std::{
     env,
@@ -8,44 +8,55 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-pub const DEFAULT_DATABASE: &str = "shop.db";
-/// The kernel's own limit.
-const MAX_SYMLINKS: usize = 40;
+use shop_sql_ipc::supervision::FileId;
 
-/// The executable's folder or, for `CHECKOUT/target/PROFILE/`, the checkout: whichever holds a `shop.db`.
-pub fn project_root() -> Option<PathBuf> {
+/// The name of the database file that is served when none is configured.
+pub const DEFAULT_DATABASE_FILE_NAME: &str = "shop.db";
+/// The most symlinks that are followed to resolve one path. The kernel has the same limit.
+const MAX_SYMLINKS_FOLLOWED: usize = 40;
+
+/// Finds the folder that holds the default database, `shop.db`. That is the executable's own folder
+/// or, for an executable in `CHECKOUT/target/PROFILE/`, the checkout. Returns `None` if neither
+/// holds such a file.
+pub fn find_default_database_folder() -> Option<PathBuf> {
     let executable = env::current_exe().ok()?;
-    let folder = executable.parent()?;
-    let checkout =
-        folder.parent().filter(|target| target.ends_with("target")).and_then(Path::parent);
-    [Some(folder), checkout]
-        .into_iter()
-        .flatten()
-        .find(|root| root.join(DEFAULT_DATABASE).is_file())
-        .map(Path::to_owned)
+    let executable_folder = executable.parent()?;
+    if executable_folder.join(DEFAULT_DATABASE_FILE_NAME).is_file() {
+        return Some(executable_folder.to_owned());
+    }
+    let target_folder = executable_folder.parent()?;
+    let checkout = target_folder.parent()?;
+    if target_folder.ends_with("target") && checkout.join(DEFAULT_DATABASE_FILE_NAME).is_file() {
+        return Some(checkout.to_owned());
+    }
+    None
 }
 
-/// Expands `~/`, and resolves a relative path against `base` or else the working directory.
+/// Makes a path absolute. A leading `~/` becomes the home folder. A relative path is taken from
+/// `base`, or from the working directory if there is no `base`. Symlinks are not resolved.
+// RENAME: absolute_path
 pub fn absolute(path: &Path, base: Option<&Path>) -> Result<PathBuf, String> {
-    let path = match path.strip_prefix("~") {
-        Ok(rest) => match env::var_os("HOME").filter(|home| !home.is_empty()) {
-            Some(home) => Path::new(&home).join(rest),
-            None => {
-                return Err(format!(
-                    "{} starts with ~, but HOME is not set. Give the full path.",
-                    path.display()
-                ));
-            }
-        },
-        Err(_) => base.unwrap_or(Path::new("")).join(path),
+    let path = if let Ok(path_in_home) = path.strip_prefix("~") {
+        let home = env::var_os("HOME").unwrap_or_default();
+        if home.is_empty() {
+            return Err(format!(
+                "{} starts with ~, but HOME is not set. Give the full path.",
+                path.display()
+            ));
+        }
+        Path::new(&home).join(path_in_home)
+    } else {
+        base.unwrap_or(Path::new("")).join(path)
     };
     path::absolute(&path).map_err(|cause| format!("cannot resolve {}: {cause}", path.display()))
 }
 
-/// Where `path` leads through symlinks, even if no file is there yet. Unchanged if the folder is missing too.
+/// Resolves the symlinks in a path, even if no file exists at its end yet. If the file's folder is
+/// missing too, the folder's part of the path is left as it is.
+// RENAME: resolve_symlinks
 pub fn real(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
-    for _ in 0..MAX_SYMLINKS {
+    for _ in 0..MAX_SYMLINKS_FOLLOWED {
         let Ok(target) = fs::read_link(&path) else { break };
         path = path.with_file_name("").join(target);
     }
@@ -55,18 +66,39 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
-/// A file's device and inode, or its folder's and its name there.
-pub type Identity = ((u64, u64), Option<OsString>);
+/// One way to recognize the file that a path names, whatever other paths lead to it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum PathIdentity {
+    /// The device and inode of a file that exists.
+    ExistingFile(FileId),
+    /// A name in a folder, which identifies a file even before the file exists.
+    NameInFolder {
+        /// The device and inode of the folder that holds the file, or will hold it.
+        folder: FileId,
+        /// The file's name within its folder.
+        name: OsString,
+    },
+}
 
-/// Two paths share one if they are the same file: through symlinks, hard links or a second mount, and
-/// also before it exists.
-pub fn identities(path: &Path) -> Vec<Identity> {
-    let id = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    let real = real(path);
-    let place = real
-        .parent()
-        .and_then(id)
-        .zip(real.file_name())
-        .map(|(folder, name)| (folder, Some(name.into())));
-    id(path).map(|file| (file, None)).into_iter().chain(place).collect()
+/// Lists the ways to recognize the file that `path` names. Two paths have an identity in common if
+/// they name the same file: through symlinks, hard links or a second mount, and also before the
+/// file exists.
+// RENAME: path_identities
+pub fn identities(path: &Path) -> Vec<PathIdentity> {
+    let mut identities = Vec::new();
+    if let Some(file) = file_id_at_path(path) {
+        identities.push(PathIdentity::ExistingFile(file));
+    }
+    let real_path = real(path);
+    let folder = real_path.parent().and_then(file_id_at_path);
+    if let (Some(folder), Some(name)) = (folder, real_path.file_name()) {
+        identities.push(PathIdentity::NameInFolder { folder, name: name.into() });
+    }
+    identities
+}
+
+/// The device and inode of the file that a path leads to, or `None` if there is no such file.
+fn file_id_at_path(path: &Path) -> Option<FileId> {
+    let metadata = fs::metadata(path).ok()?;
+    Some(FileId { device: metadata.dev(), inode: metadata.ino() })
 }

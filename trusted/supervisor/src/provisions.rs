@@ -1,74 +1,126 @@
-//! What workers are given. It is fixed from the command line, so no request can change it.
+//! Decides whether workers get the database's files or only a sealed copy, and answers their
+//! requests accordingly. The command line and the policy fix the choice, so no request can change
+//! it.
 
 use std::{io, os::fd::OwnedFd};
 
 use shop_sql_config::Policy;
 use shop_sql_ipc::supervision::{Addressed, WorkerReply, WorkerRequest};
 
-use crate::{child::Child, children::SealerCode, database::Database, handing, sealing::Sealing};
+use crate::{
+    child::ChildProcess,
+    children::SealerMain,
+    database::ServedDatabase,
+    file_requests::answer_file_request,
+    sealing::{CopyOutcome, SealedCopyManager},
+};
 
-/// Fixed by the command line, so no child can change it.
+/// Why the program was launched: to answer tool calls, or for a person to review the policy. The
+/// command line fixes this, so no child process can change it.
 #[derive(Clone, Copy, PartialEq, Eq)]
+// RENAME: LaunchPurpose
 pub enum Purpose {
-    /// Tool calls, from a host or a terminal.
+    /// The program answers tool calls, from an MCP host or from a terminal.
+    // RENAME: ToolCalls
     Calls,
-    /// A person examines the policy. That calls no tool, so no audit log is opened.
+    /// A person examines the policy. No tool is called, so no audit log is opened, and workers may
+    /// read the real tables.
+    // RENAME: PolicyReview
     Review,
 }
 
-pub struct Provisions<'a> {
-    /// By number, with None for the built-in sample. Empty for sealed workers.
-    databases: &'a [Option<Database>],
-    pub key: Option<&'a OwnedFd>,
-    /// By number. Empty unless the policy seals.
-    pub sealings: Vec<Sealing<'a>>,
+/// The databases, the key and the sealed copies that the supervisor may give to workers.
+pub struct WorkerResources<'a> {
+    /// The databases whose files a worker may have opened, by the database's number. An entry is
+    /// `None` for the built-in sample. The list is empty if workers get only sealed copies.
+    openable_databases: &'a [Option<ServedDatabase>],
+    /// The key of the SQL function `pseudonym()`, if there is one and workers may have it.
+    pub pseudonym_key: Option<&'a OwnedFd>,
+    /// The manager of each database's sealed copy, by the database's number. The list is empty
+    /// unless the policy uses sealed copies.
+    pub copy_managers: Vec<SealedCopyManager<'a>>,
 }
 
-impl<'a> Provisions<'a> {
+impl<'a> WorkerResources<'a> {
+    /// Decides what workers may be given, from the policy and from why the program was launched.
     pub fn new(
         policy: &Policy,
         purpose: Purpose,
-        databases: &'a [Option<Database>],
-        key: Option<&'a OwnedFd>,
-        sealer: SealerCode<'a>,
+        databases: &'a [Option<ServedDatabase>],
+        pseudonym_key: Option<&'a OwnedFd>,
+        sealer_main: SealerMain<'a>,
     ) -> Self {
-        let sealed = databases.iter().enumerate().filter(|_| policy.seals());
-        let sealings = sealed
-            .map(|(number, database)| Sealing::new(policy, sealer, key, number, database.as_ref()))
-            .collect();
-        // The heart of sealed hiding: for the agent's calls, only the sealer gets the database and the key.
+        let mut copy_managers = Vec::new();
+        if policy.seals() {
+            for (number, database) in databases.iter().enumerate() {
+                copy_managers.push(SealedCopyManager::new(
+                    policy,
+                    sealer_main,
+                    pseudonym_key,
+                    number,
+                    database.as_ref(),
+                ));
+            }
+        }
+        // Sealed hiding rests on this branch: when workers run the agent's calls, they get neither
+        // a database nor the key. Only the sealers get those.
         if policy.seals() && purpose == Purpose::Calls {
-            return Self { databases: &[], key: None, sealings };
+            return Self { openable_databases: &[], pseudonym_key: None, copy_managers };
         }
-        Self { databases, key, sealings }
+        Self { openable_databases: databases, pseudonym_key, copy_managers }
     }
 
-    /// For calls, the main database's copy is begun before the first one comes.
-    pub fn started(mut self, purpose: Purpose) -> Self {
-        if let (Some(sealing), Purpose::Calls) = (self.sealings.first_mut(), purpose) {
-            sealing.start();
+    /// Starts to make the main database's sealed copy, if the policy uses sealed copies, so that
+    /// the copy is under way before the first call comes.
+    pub fn start_sealing_main_database(&mut self) {
+        if let Some(manager) = self.copy_managers.first_mut() {
+            manager.start_run();
         }
-        self
     }
 
-    /// Fails if the worker must be ended.
-    pub fn answer(&mut self, worker: &Child) -> io::Result<()> {
-        let Addressed { request, database: number }: Addressed = worker.receive()?;
-        let database = self.databases.get(usize::from(number)).and_then(Option::as_ref);
-        match (request, self.sealings.get_mut(usize::from(number))) {
-            (WorkerRequest::Fit, Some(sealing)) => worker.send(&sealing.fit(), &[]),
-            (WorkerRequest::NewestCopy, Some(sealing)) => {
-                worker.send(&WorkerReply::NewestCopy(sealing.newest_digest()), &[])
+    /// Reads one request from a worker, and answers it. An error means that the worker has hung up
+    /// or has broken the protocol, and must be killed.
+    pub fn answer_worker(&mut self, worker: &ChildProcess) -> io::Result<()> {
+        let Addressed { request, database } = worker.receive_request()?;
+        let number = usize::from(database);
+        match (request, self.copy_managers.get_mut(number)) {
+            (WorkerRequest::Fit, Some(manager)) => {
+                let reply = manager.answer_whether_policy_fits();
+                worker.send_reply(&reply, &[])
             }
-            (WorkerRequest::Copy { awaited, held }, Some(sealing)) => {
-                match sealing.copy(awaited)? {
-                    (WorkerReply::Copy(about), layers) if held != Some(about.digest) => {
-                        worker.send(&WorkerReply::Copy(about), &layers)
-                    }
-                    (reply, _) => worker.send(&reply, &[]),
-                }
+            (WorkerRequest::NewestCopy, Some(manager)) => {
+                worker.send_reply(&WorkerReply::NewestCopy(manager.newest_copy_digest()), &[])
             }
-            _ => handing::answer(worker, request, database),
+            (WorkerRequest::Copy { awaited, held }, Some(manager)) => {
+                let outcome = manager.request_current_copy(awaited)?;
+                send_copy_outcome(worker, outcome, held)
+            }
+            _ => {
+                let database = self.openable_databases.get(number).and_then(Option::as_ref);
+                answer_file_request(worker, request, database)
+            }
+        }
+    }
+}
+
+/// Replies to a worker's request for a sealed copy. The copy's files are attached, unless
+/// `held_digest` shows that the worker has that very copy open already.
+fn send_copy_outcome(
+    worker: &ChildProcess,
+    outcome: CopyOutcome,
+    held_digest: Option<u64>,
+) -> io::Result<()> {
+    match outcome {
+        CopyOutcome::Ready(copy) if held_digest == Some(copy.info.digest) => {
+            worker.send_reply(&WorkerReply::Copy(copy.info), &[])
+        }
+        CopyOutcome::Ready(copy) => {
+            let files: Vec<&OwnedFd> = copy.files.iter().map(|file| file.as_ref()).collect();
+            worker.send_reply(&WorkerReply::Copy(copy.info), &files)
+        }
+        CopyOutcome::Failed(fault) => worker.send_reply(&WorkerReply::NoCopy(fault), &[]),
+        CopyOutcome::Pending { awaited_run, written_mib } => {
+            worker.send_reply(&WorkerReply::Sealing { awaited: awaited_run, mib: written_mib }, &[])
         }
     }
 }

@@ -1,10 +1,20 @@
-//! The supervisor's loop: starts and ends workers for fronts, and answers workers and sealers. It
-//! never waits for a child, and a child that sends anything unexpected is ended.
+//! The supervisor's loop: it waits until a descriptor has input, and handles one event from each.
+//!
+//! | Input from | The supervisor then |
+//! |---|---|
+//! | A sealer | Opens a file for it, or seals what it has written (`sealing/`) |
+//! | A worker | Gives it a database's file or a sealed copy (`provisions.rs`) |
+//! | A front | Starts or kills a worker for it (`front.rs`) |
+//! | The team's monitor | Begins to serve another front |
+//! | The kernel | Reaps the children that have ended, or ends the program |
+//!
+//! The supervisor never blocks on a child while it serves. A child that sends anything unexpected,
+//! or does not take its reply, is killed.
 
 use std::{
     fs::File,
     io,
-    os::fd::{AsFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
 use nix::{
@@ -24,160 +34,248 @@ use shop_sql_sandbox::{descriptors, profile::Confined};
 use crate::{
     child,
     children::Children,
-    front::{Front, Outfit},
-    provisions::Provisions,
-    sealing::Sealing,
+    front::{ServedFront, WorkerSpawnConfig},
+    provisions::WorkerResources,
+    sealing::SealedCopyManager,
 };
 
-/// After a signal, the front has this long to log its open calls.
-const PARTING_MS: u16 = 300;
-/// While a sealer runs, the monitor is told this often how large its copy has grown.
-const REPORT_MS: u16 = 50;
+/// How long the front has to log its open calls, after a signal has told the program to end.
+const FRONT_SHUTDOWN_GRACE_MS: u16 = 300;
+/// How often the team's monitor is told the size of the sealed copies, while a sealer is running.
+const COPY_SIZE_REPORT_INTERVAL_MS: u16 = 50;
+/// What a shell adds to a signal's number to get the exit status of a process that the signal
+/// ended.
+const SIGNAL_EXIT_STATUS_BASE: i32 = 128;
+/// The size of the buffer for the monitor's message that brings a new front's channel. Only the
+/// attached descriptor matters, and the message's bytes are ignored.
+const MONITOR_MESSAGE_BUFFER_BYTES: usize = 8;
 
-/// Whom the supervisor works for.
-pub enum Employer {
-    /// One front, which is its child. The program ends with it.
-    Front { id: Pid, audit_log: Option<File> },
-    /// The team's monitor, which sends a channel to each front that it has started.
-    Monitor { channel: OwnedFd, reported: CopiesMib },
+/// Whether the supervisor serves one front of its own, or the fronts of the team service.
+pub enum SupervisorMode {
+    /// The supervisor serves one front, which is its child. The program ends when that front does.
+    SingleFront {
+        /// The process id of the supervisor's one front.
+        front_pid: Pid,
+        /// The audit log, open for reading, so that the supervisor can tell the front how it ends.
+        audit_log_to_read: Option<File>,
+    },
+    /// The supervisor serves the fronts that the team's monitor starts.
+    Team {
+        /// The socket on which the team's monitor sends a channel to each new front.
+        monitor: OwnedFd,
+        /// The size of the sealed copies that was last reported to the team's monitor.
+        last_report: CopiesMib,
+    },
 }
 
+/// The state of the confined supervisor process, which answers its fronts, workers and sealers.
 pub struct Supervisor<'a> {
-    provisions: Provisions<'a>,
-    outfit: Outfit<'a>,
+    /// The databases, the key and the sealed copies that workers may be given.
+    worker_resources: WorkerResources<'a>,
+    /// What every new worker is started with.
+    worker_spawn_config: WorkerSpawnConfig<'a>,
+    /// The descriptor from which the supervisor reads its signals.
     signals: SignalFd,
-    employer: Employer,
-    fronts: Vec<Front>,
+    /// Whether the supervisor serves one front of its own, or the fronts of the team service.
+    mode: SupervisorMode,
+    /// The fronts that the supervisor serves, each with its workers.
+    fronts: Vec<ServedFront>,
 }
 
+/// Who is at the other end of a descriptor that the supervisor polls.
 #[derive(Clone, Copy)]
-enum Sender {
-    Kernel,
+enum InputSource {
+    /// The kernel, which delivers the supervisor's signals on a descriptor.
+    Signals,
+    /// The team's monitor, which sends a channel to each new front.
     Monitor,
-    Front(usize),
-    Worker { front: usize, slot: usize },
-    Sealer(usize),
+    /// The front with this index in the supervisor's list of fronts.
+    Front { front_index: usize },
+    /// The worker in one slot of the front with this index.
+    Worker { front_index: usize, slot: usize },
+    /// The sealer of the database with this number.
+    Sealer { database_number: usize },
+}
+
+/// Whether the supervisor's loop goes on after it has handled an event.
+enum LoopControl {
+    /// The supervisor goes on serving.
+    KeepServing,
+    /// The program ends with this exit status.
+    Exit(i32),
 }
 
 impl<'a> Supervisor<'a> {
+    /// Makes a supervisor that has no front yet. The caller must prove that the process is
+    /// confined.
     pub fn new(
         _: Confined,
         policy: &Policy,
-        provisions: Provisions<'a>,
+        worker_resources: WorkerResources<'a>,
         children: &'a Children,
         signals: SignalFd,
-        employer: Employer,
+        mode: SupervisorMode,
     ) -> Self {
-        let (profile, key) =
-            (Role::Worker.profile(policy, None), provisions.key.map(OwnedFd::as_fd));
-        let outfit = Outfit { children, profile, key, slots: policy.limits.workers };
-        Self { provisions, outfit, signals, employer, fronts: Vec::new() }
+        let worker_spawn_config = WorkerSpawnConfig {
+            worker_main: children.worker,
+            profile: Role::Worker.profile(policy, None),
+            pseudonym_key: worker_resources.pseudonym_key.map(OwnedFd::as_fd),
+            slots_per_front: policy.limits.workers,
+        };
+        Self { worker_resources, worker_spawn_config, signals, mode, fronts: Vec::new() }
     }
 
+    /// Begins to serve the front at the other end of `channel`, and starts its first worker.
     pub fn add_front(&mut self, channel: OwnedFd) -> io::Result<()> {
-        let mut front = Front::new(channel, &self.outfit);
-        match front.replace_worker(FIRST_SLOT.into(), &self.outfit) {
+        let mut front = ServedFront::new(channel, self.worker_spawn_config.slots_per_front);
+        let outcome = front.replace_worker(FIRST_SLOT.into(), &self.worker_spawn_config);
+        match outcome {
             Ok(()) => self.fronts.push(front),
-            Err(_) => self.dismiss(front)?,
+            Err(_) => self.disconnect_front(front)?,
         }
         Ok(())
     }
 
-    /// Returns the program's exit status. The children die with this process.
+    /// Handles requests and signals until the program must end, and returns the program's exit
+    /// status. The supervisor's children die when this process does.
     pub fn serve(mut self) -> io::Result<i32> {
         loop {
-            for sender in self.wait()? {
-                match sender {
-                    Sender::Worker { front, slot } => {
-                        let worker = self.fronts[front].workers[slot].as_ref();
-                        if worker.is_some_and(|worker| self.provisions.answer(worker).is_err()) {
-                            self.fronts[front].stop_worker(slot);
-                        }
-                    }
-                    Sender::Sealer(number) => self.provisions.sealings[number].answer_sealer(),
-                    Sender::Front(front) => self.answer_front(front)?,
-                    Sender::Monitor => match self.next_front()? {
-                        Some(channel) => self.add_front(channel)?,
-                        None => return Ok(0),
-                    },
-                    Sender::Kernel => {
-                        if let Some(status) = self.handle_signal()? {
-                            return Ok(status);
-                        }
-                    }
+            self.report_copy_size_to_monitor();
+            let ready_sources = self.wait_for_input()?;
+            for source in ready_sources {
+                let control = self.handle_input(source)?;
+                if let LoopControl::Exit(status) = control {
+                    return Ok(status);
                 }
             }
         }
     }
 
-    /// Those with something to read. Each comes before those whose requests could replace or renumber it.
-    fn wait(&mut self) -> io::Result<Vec<Sender>> {
-        let patience = self.report_to_monitor();
-        let mut sources = Vec::new();
-        for (number, sealing) in self.provisions.sealings.iter().enumerate() {
-            sources.extend(sealing.channel().map(|channel| (Sender::Sealer(number), channel)));
-        }
-        for (number, front) in self.fronts.iter().enumerate().rev() {
-            for (slot, worker) in front.workers.iter().enumerate() {
-                let sender = Sender::Worker { front: number, slot };
-                sources.extend(worker.as_ref().map(|worker| (sender, worker.channel.as_fd())));
+    /// Reads and handles one request or signal, from a source that has input.
+    fn handle_input(&mut self, source: InputSource) -> io::Result<LoopControl> {
+        match source {
+            InputSource::Sealer { database_number } => {
+                self.worker_resources.copy_managers[database_number].answer_sealer();
             }
-            sources.push((Sender::Front(number), front.channel.as_fd()));
+            InputSource::Worker { front_index, slot } => self.answer_worker(front_index, slot),
+            InputSource::Front { front_index } => self.answer_front(front_index)?,
+            InputSource::Monitor => return self.accept_front_from_monitor(),
+            InputSource::Signals => return self.handle_signal(),
         }
-        if let Employer::Monitor { channel, .. } = &self.employer {
-            sources.push((Sender::Monitor, channel.as_fd()));
-        }
-        sources.push((Sender::Kernel, self.signals.as_fd()));
-        let mut polled: Vec<_> =
-            sources.iter().map(|&(_, fd)| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        match poll(&mut polled, patience) {
+        Ok(LoopControl::KeepServing)
+    }
+
+    /// Waits until a source has input or has hung up, or a report to the monitor is due. Returns
+    /// the sources that are ready, in the order in which they must be handled.
+    fn wait_for_input(&self) -> io::Result<Vec<InputSource>> {
+        let sources = self.input_sources();
+        let mut polled: Vec<PollFd> =
+            sources.iter().map(|&(_, channel)| PollFd::new(channel, PollFlags::POLLIN)).collect();
+        let outcome = poll(&mut polled, self.time_until_next_report());
+        match outcome {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
         }
-        let ready = sources.iter().zip(&polled).filter(|(_, fd)| fd.any() != Some(false));
-        Ok(ready.map(|(&(sender, _), _)| sender).collect())
-    }
-
-    /// Returns how soon the next report is due.
-    fn report_to_monitor(&mut self) -> PollTimeout {
-        let Employer::Monitor { channel, reported } = &mut self.employer else {
-            return PollTimeout::NONE;
-        };
-        let sealings = &self.provisions.sealings;
-        let now =
-            CopiesMib(sealings.iter().map(Sealing::bytes_held).sum::<u64>().div_ceil(1 << 20));
-        if now != *reported && child::send(channel, &now, &[]).is_ok() {
-            *reported = now;
+        let mut ready_sources = Vec::new();
+        for (&(source, _), descriptor) in sources.iter().zip(&polled) {
+            // `any` returns `None` for an event that the nix crate does not know, which counts too.
+            let has_event = descriptor.any().unwrap_or(true);
+            if has_event {
+                ready_sources.push(source);
+            }
         }
-        if sealings.iter().any(Sealing::is_running) { REPORT_MS.into() } else { PollTimeout::NONE }
+        Ok(ready_sources)
     }
 
-    /// None once the monitor has hung up.
-    fn next_front(&self) -> io::Result<Option<OwnedFd>> {
-        let Employer::Monitor { channel, .. } = &self.employer else { return Ok(None) };
-        Ok(descriptors::receive(channel, &mut [0; 8])
-            .ok()
-            .and_then(|(_, mut attached)| attached.pop()))
+    /// Lists every descriptor that the supervisor polls, with who is at its other end.
+    ///
+    /// Each source comes before those whose input could replace or renumber it. A worker's request
+    /// can replace a sealer, a front's request can replace its workers, and removing a front
+    /// renumbers the fronts after it.
+    fn input_sources(&self) -> Vec<(InputSource, BorrowedFd<'_>)> {
+        let mut sources = Vec::new();
+        for (database_number, manager) in self.worker_resources.copy_managers.iter().enumerate() {
+            if let Some(channel) = manager.sealer_channel() {
+                sources.push((InputSource::Sealer { database_number }, channel));
+            }
+        }
+        for (front_index, front) in self.fronts.iter().enumerate().rev() {
+            for (slot, worker) in front.workers.iter().enumerate() {
+                if let Some(worker) = worker {
+                    let source = InputSource::Worker { front_index, slot };
+                    sources.push((source, worker.channel.as_fd()));
+                }
+            }
+            sources.push((InputSource::Front { front_index }, front.channel.as_fd()));
+        }
+        if let SupervisorMode::Team { monitor, .. } = &self.mode {
+            sources.push((InputSource::Monitor, monitor.as_fd()));
+        }
+        sources.push((InputSource::Signals, self.signals.as_fd()));
+        sources
     }
 
-    fn answer_front(&mut self, number: usize) -> io::Result<()> {
-        let audit_log = match &self.employer {
-            Employer::Front { audit_log, .. } => audit_log.as_ref(),
-            Employer::Monitor { .. } => None,
+    /// In the team service, tells the monitor how much memory the sealed copies take, if that has
+    /// changed since the last report. A report that cannot be sent is tried again the next time.
+    fn report_copy_size_to_monitor(&mut self) {
+        let SupervisorMode::Team { monitor, last_report } = &mut self.mode else { return };
+        let managers = &self.worker_resources.copy_managers;
+        let bytes: u64 = managers.iter().map(SealedCopyManager::total_copy_bytes).sum();
+        let report = CopiesMib(bytes.div_ceil(1 << 20));
+        if report == *last_report {
+            return;
+        }
+        let sent = child::send_message(monitor, &report, &[]);
+        if sent.is_ok() {
+            *last_report = report;
+        }
+    }
+
+    /// How long the supervisor may wait for input before it must report to the team's monitor
+    /// again. There is a limit only in the team service, and only while a copy is growing.
+    fn time_until_next_report(&self) -> PollTimeout {
+        let has_monitor = matches!(self.mode, SupervisorMode::Team { .. });
+        let managers = &self.worker_resources.copy_managers;
+        if has_monitor && managers.iter().any(SealedCopyManager::has_run_in_progress) {
+            return COPY_SIZE_REPORT_INTERVAL_MS.into();
+        }
+        PollTimeout::NONE
+    }
+
+    /// Answers one request from a worker, and kills the worker if it has broken the protocol.
+    fn answer_worker(&mut self, front_index: usize, slot: usize) {
+        let front = &mut self.fronts[front_index];
+        let Some(worker) = &front.workers[slot] else { return };
+        let outcome = self.worker_resources.answer_worker(worker);
+        if outcome.is_err() {
+            front.kill_worker(slot);
+        }
+    }
+
+    /// Answers one request from a front. The supervisor stops serving a front that has hung up or
+    /// has broken the protocol.
+    fn answer_front(&mut self, front_index: usize) -> io::Result<()> {
+        let audit_log = match &self.mode {
+            SupervisorMode::SingleFront { audit_log_to_read, .. } => audit_log_to_read.as_ref(),
+            SupervisorMode::Team { .. } => None,
         };
-        if self.fronts[number].answer(&self.outfit, audit_log).is_err() {
-            let front = self.fronts.remove(number);
-            self.dismiss(front)?;
+        let outcome = self.fronts[front_index].answer_request(&self.worker_spawn_config, audit_log);
+        if outcome.is_err() {
+            let front = self.fronts.remove(front_index);
+            self.disconnect_front(front)?;
         }
         Ok(())
     }
 
-    /// Ends its workers. A child that has hung up is on its way out, and keeps its own exit status. Any other is killed.
-    fn dismiss(&self, front: Front) -> io::Result<()> {
-        if let Employer::Front { id, .. } = self.employer
-            && !front.hangs_up_within(0)?
-        {
-            kill(id, Signal::SIGKILL)?;
+    /// Stops serving a front: dropping `front` closes its channel and kills its workers.
+    ///
+    /// If the front is the supervisor's own child, it is killed too, unless it has hung up. A front
+    /// that has hung up is ending by itself, and keeps its own exit status.
+    fn disconnect_front(&self, front: ServedFront) -> io::Result<()> {
+        let SupervisorMode::SingleFront { front_pid, .. } = self.mode else { return Ok(()) };
+        let has_hung_up = front.wait_for_hang_up(0)?;
+        if !has_hung_up {
+            kill(front_pid, Signal::SIGKILL)?;
             let _ = write(
                 io::stderr(),
                 b"shop-sql-mcp: the front broke the supervisor's protocol, and was ended\n",
@@ -186,32 +284,67 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    /// The exit status, if it is time to end.
-    fn handle_signal(&mut self) -> io::Result<Option<i32>> {
-        let Some(info) = self.signals.read_signal()? else { return Ok(None) };
+    /// Receives a new front's channel from the team's monitor, and begins to serve that front. If
+    /// no channel comes, the monitor has hung up, and the program ends.
+    fn accept_front_from_monitor(&mut self) -> io::Result<LoopControl> {
+        let SupervisorMode::Team { monitor, .. } = &self.mode else {
+            return Ok(LoopControl::Exit(0));
+        };
+        let mut buffer = [0; MONITOR_MESSAGE_BUFFER_BYTES];
+        let received = descriptors::receive(monitor, &mut buffer);
+        let channel = received.ok().and_then(|(_, attached)| attached.into_iter().last());
+        let Some(channel) = channel else { return Ok(LoopControl::Exit(0)) };
+        self.add_front(channel)?;
+        Ok(LoopControl::KeepServing)
+    }
+
+    /// Reads one signal. On `SIGCHLD` the supervisor reaps its ended children, and on any other
+    /// signal the program ends.
+    fn handle_signal(&mut self) -> io::Result<LoopControl> {
+        let pending = self.signals.read_signal()?;
+        let Some(info) = pending else { return Ok(LoopControl::KeepServing) };
         let signal = info.ssi_signo as i32;
-        if signal != libc::SIGCHLD {
-            if let (Employer::Front { id, .. }, [front]) = (&self.employer, &self.fronts[..]) {
-                kill(*id, Signal::SIGTERM)?;
-                front.hangs_up_within(PARTING_MS)?;
-            }
-            return Ok(Some(128 + signal));
+        if signal == libc::SIGCHLD {
+            return self.reap_ended_children();
         }
+        self.ask_own_front_to_end()?;
+        Ok(LoopControl::Exit(SIGNAL_EXIT_STATUS_BASE + signal))
+    }
+
+    /// If the supervisor serves a front of its own, sends it `SIGTERM`, and waits a short while so
+    /// that the front can log its open calls.
+    fn ask_own_front_to_end(&self) -> io::Result<()> {
+        let SupervisorMode::SingleFront { front_pid, .. } = self.mode else { return Ok(()) };
+        let [front] = &self.fronts[..] else { return Ok(()) };
+        kill(front_pid, Signal::SIGTERM)?;
+        front.wait_for_hang_up(FRONT_SHUTDOWN_GRACE_MS)?;
+        Ok(())
+    }
+
+    /// Reaps every child that has ended, and forgets its process id, which the kernel may then give
+    /// to another process. If the supervisor's own front has ended, the program ends with the
+    /// front's exit status.
+    fn reap_ended_children(&mut self) -> io::Result<LoopControl> {
         loop {
-            let (ended, status) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(ended, status)) => (ended, status),
-                Ok(WaitStatus::Signaled(ended, signal, _)) => (ended, 128 + signal as i32),
-                Ok(_) | Err(Errno::ECHILD) => return Ok(None),
+            let outcome = waitpid(None, Some(WaitPidFlag::WNOHANG));
+            let (pid, exit_status) = match outcome {
+                Ok(WaitStatus::Exited(pid, status)) => (pid, status),
+                Ok(WaitStatus::Signaled(pid, signal, _)) => {
+                    (pid, SIGNAL_EXIT_STATUS_BASE + signal as i32)
+                }
+                Ok(_) | Err(Errno::ECHILD) => return Ok(LoopControl::KeepServing),
                 Err(errno) => return Err(errno.into()),
             };
-            if matches!(self.employer, Employer::Front { id, .. } if id == ended) {
-                return Ok(Some(status));
+            if let SupervisorMode::SingleFront { front_pid, .. } = self.mode
+                && front_pid == pid
+            {
+                return Ok(LoopControl::Exit(exit_status));
             }
-            for slot in self.fronts.iter_mut().flat_map(|front| &mut front.workers) {
-                slot.take_if(|worker| worker.id == ended);
+            for front in &mut self.fronts {
+                front.forget_reaped_worker(pid);
             }
-            for sealing in &mut self.provisions.sealings {
-                sealing.collected(ended);
+            for manager in &mut self.worker_resources.copy_managers {
+                manager.note_reaped_child(pid);
             }
         }
     }

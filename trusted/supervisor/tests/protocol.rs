@@ -1,4 +1,4 @@
-//! The real supervisor, with children that send what the real ones never would.
+//! Tests the real supervisor with stand-in children, which send requests that break its protocol.
 
 use std::{
     fs::{self, File},
@@ -21,11 +21,12 @@ use shop_sql_ipc::{
 use shop_sql_sandbox::{descriptors, process};
 use shop_sql_supervisor::{Children, Flags, FrontCode, Purpose, Setup, WorkerDescriptors, launch};
 
-/// Only a hang takes this long.
-const PATIENCE_MS: u16 = 30_000;
-const KILLED: i32 = 128 + libc::SIGKILL;
-/// The status of a front that got to the end of its part.
-const DONE: i32 = 7;
+/// How long a test waits for another process. Only a process that hangs takes this long.
+const HANG_TIMEOUT_MS: u16 = 30_000;
+/// The supervisor's exit status after it has killed its front.
+const FRONT_KILLED_STATUS: i32 = 128 + libc::SIGKILL;
+/// The exit status of a stand-in front that has run its whole script.
+const FRONT_FINISHED_STATUS: i32 = 7;
 
 fn main() {
     a_front_that_sends_a_malformed_request_is_ended();
@@ -35,99 +36,110 @@ fn main() {
     a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended();
 }
 
-/// Ways to spoil a request of a kind and its arguments.
-fn malformed(sound: &[u8]) -> Vec<Vec<u8>> {
-    let [length, 0, 0, 0, kind, ref arguments @ ..] = *sound else { panic!("{sound:?}") };
+/// Makes malformed variants of a valid request's frame: cut short, too long, or with wrong tags.
+fn malformed_variants(valid: &[u8]) -> Vec<Vec<u8>> {
+    let [length, 0, 0, 0, kind, ref arguments @ ..] = *valid else { panic!("{valid:?}") };
     vec![
         vec![],
         vec![length, 0],
-        sound[..sound.len() - 1].to_vec(),
+        valid[..valid.len() - 1].to_vec(),
         [&[length + 1, 0, 0, 0, kind], arguments, &[0]].concat(),
         [&[length, 0, 0, 0, 99], arguments].concat(),
         [&[length, 0, 0, 0, kind, 99], &arguments[1..]].concat(),
         [&[255, 255, 255, 255, kind], arguments].concat(),
-        [sound, &[0]].concat(),
-        [sound, sound].concat(),
-        [sound, &[0; 4000]].concat(),
+        [valid, &[0]].concat(),
+        [valid, valid].concat(),
+        [valid, &[0; 4000]].concat(),
     ]
 }
 
 fn a_front_that_sends_a_malformed_request_is_ended() {
-    let mut requests = malformed(&frame::encode(&FrontRequest::StopWorker { slot: 0 }));
-    // The default policy has two slots.
+    let mut requests = malformed_variants(&frame::encode(&FrontRequest::StopWorker { slot: 0 }));
+    // The default policy has two worker slots, 0 and 1, so slot 2 does not exist.
     requests.push(frame::encode(&FrontRequest::StartWorker { slot: 2 }));
     for request in requests {
-        let (status, stderr) = supervise(&|supervisor| {
+        let (status, stderr) = run_supervisor(&|supervisor| {
             write(supervisor, &request).unwrap();
-            sleep(Duration::from_millis(PATIENCE_MS.into()));
+            sleep(Duration::from_millis(HANG_TIMEOUT_MS.into()));
         });
-        assert_eq!(status, KILLED, "{request:?}: {stderr}");
+        assert_eq!(status, FRONT_KILLED_STATUS, "{request:?}: {stderr}");
         assert!(stderr.contains("the front broke"), "{stderr}");
     }
 }
 
 fn a_front_that_takes_no_replies_is_ended() {
-    let (status, stderr) = supervise(&|supervisor| {
+    let (status, stderr) = run_supervisor(&|supervisor| {
         for _ in 0..100_000 {
             write(supervisor, &frame::encode(&FrontRequest::StartWorker { slot: 1 })).unwrap();
         }
     });
-    assert_eq!(status, KILLED, "{stderr}");
+    assert_eq!(status, FRONT_KILLED_STATUS, "{stderr}");
 }
 
 fn a_front_that_hangs_up_keeps_its_own_status() {
-    assert_eq!(supervise(&|_| {}), (DONE, String::new()));
+    assert_eq!(run_supervisor(&|_| {}), (FRONT_FINISHED_STATUS, String::new()));
 }
 
 fn a_worker_that_sends_a_malformed_request_is_ended_alone() {
-    let ended = supervise(&|supervisor| {
+    let ended = run_supervisor(&|supervisor| {
         let open = |database| {
             frame::encode(&Addressed { request: WorkerRequest::Open(Part::Database), database })
         };
-        let sound = open(0);
-        for request in malformed(&sound).into_iter().chain([open(1)]) {
-            assert_eq!(through_a_worker(supervisor, &request), "", "{request:?}");
-            assert_eq!(through_a_worker(supervisor, &sound), "answered");
+        let valid = open(0);
+        for request in malformed_variants(&valid).into_iter().chain([open(1)]) {
+            assert_eq!(send_through_worker(supervisor, &request), "", "{request:?}");
+            assert_eq!(send_through_worker(supervisor, &valid), "answered");
         }
     });
-    assert_eq!(ended, (DONE, String::new()));
+    assert_eq!(ended, (FRONT_FINISHED_STATUS, String::new()));
 }
 
 fn a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended() {
-    let ended = supervise_under(Flags { always_seal: true, ..Flags::default() }, &|supervisor| {
-        let copy = |awaited| WorkerRequest::Copy { awaited, held: None };
-        for (request, outcome) in [
-            (copy(None), "answered"),
-            (copy(Some(1)), "answered"),
-            (copy(Some(9)), ""),
-            (WorkerRequest::Open(Part::Database), ""),
-            (WorkerRequest::Pin(1), ""),
-            (WorkerRequest::EmptyFile(Layer::Changes), ""),
-        ] {
-            assert_eq!(
-                through_a_worker(supervisor, &frame::encode(&Addressed { request, database: 0 })),
-                outcome,
-                "{request:?}"
-            );
-        }
-    });
-    assert_eq!(ended, (DONE, String::new()));
+    let ended =
+        run_supervisor_with_flags(Flags { always_seal: true, ..Flags::default() }, &|supervisor| {
+            let copy = |awaited| WorkerRequest::Copy { awaited, held: None };
+            for (request, outcome) in [
+                (copy(None), "answered"),
+                (copy(Some(1)), "answered"),
+                (copy(Some(9)), ""),
+                (WorkerRequest::Open(Part::Database), ""),
+                (WorkerRequest::Pin(1), ""),
+                (WorkerRequest::EmptyFile(Layer::Changes), ""),
+            ] {
+                assert_eq!(
+                    send_through_worker(
+                        supervisor,
+                        &frame::encode(&Addressed { request, database: 0 })
+                    ),
+                    outcome,
+                    "{request:?}"
+                );
+            }
+        });
+    assert_eq!(ended, (FRONT_FINISHED_STATUS, String::new()));
 }
 
-/// Has the next worker send `request`, and returns what it then says: nothing, if it was killed.
-fn through_a_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
+/// Has the next worker send `request` to the supervisor, and returns what the worker then tells the
+/// front. The text is empty if the supervisor killed the worker.
+fn send_through_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
     let mut buffer = [0; MAX_REPLY_BYTES];
     let (reply, pipes) = descriptors::receive(supervisor, &mut buffer).unwrap();
     assert_eq!(frame::decode_message::<FrontReply>(reply).unwrap(), FrontReply::Started);
     write(&pipes[0], &frame::encode(&request)).unwrap();
-    assert_eq!(poll(&mut [PollFd::new(pipes[1].as_fd(), PollFlags::POLLIN)], PATIENCE_MS), Ok(1));
+    assert_eq!(
+        poll(&mut [PollFd::new(pipes[1].as_fd(), PollFlags::POLLIN)], HANG_TIMEOUT_MS),
+        Ok(1)
+    );
     let length = read(&pipes[1], &mut buffer).unwrap();
     write(supervisor, &frame::encode(&FrontRequest::StartWorker { slot: 0 })).unwrap();
     String::from_utf8_lossy(&buffer[..length]).into()
 }
 
-/// Passes one message from the front on to the supervisor, and says whether a reply came.
-fn relay(WorkerDescriptors { requests, replies, supervisor, .. }: WorkerDescriptors) -> i32 {
+/// The main function of a stand-in worker. It passes one message from the front on to the
+/// supervisor, and tells the front whether a reply came.
+fn relaying_worker_main(
+    WorkerDescriptors { requests, replies, supervisor, .. }: WorkerDescriptors,
+) -> i32 {
     descriptors::close_all_except(&[
         requests.as_raw_fd(),
         replies.as_raw_fd(),
@@ -144,24 +156,28 @@ fn relay(WorkerDescriptors { requests, replies, supervisor, .. }: WorkerDescript
     0
 }
 
-fn supervise(part: &dyn Fn(&OwnedFd)) -> (i32, String) {
-    supervise_under(Flags::default(), part)
+/// Launches a supervisor with the default flags, whose front runs `front_script`. Returns the
+/// supervisor's exit status and its stderr.
+fn run_supervisor(front_script: &dyn Fn(&OwnedFd)) -> (i32, String) {
+    run_supervisor_with_flags(Flags::default(), front_script)
 }
 
-/// Launches a supervisor whose front plays `part`. Returns its exit status and its stderr.
-fn supervise_under(flags: Flags, part: &dyn Fn(&OwnedFd)) -> (i32, String) {
+/// Launches a supervisor with these flags, whose front runs `front_script` on its channel to the
+/// supervisor. Returns the supervisor's exit status and its stderr.
+fn run_supervisor_with_flags(flags: Flags, front_script: &dyn Fn(&OwnedFd)) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let [db, stderr] = ["test.db", "stderr"].map(|name| folder.path().join(name));
     fs::write(&db, "").unwrap();
-    let children = Children { sealer: &|_, _| 1, worker: &|_, handed| relay(handed) };
+    let children =
+        Children { sealer: &|_, _| 1, worker: &|_, handed| relaying_worker_main(handed) };
     let front: FrontCode = &|_, handed| {
         descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()])
             .unwrap();
-        part(&handed.supervisor);
+        front_script(&handed.supervisor);
         drop(handed.supervisor);
-        // Time for a supervisor that takes this amiss to act.
+        // The pause lets a supervisor that wrongly kills a front for hanging up do so.
         sleep(Duration::from_millis(200));
-        process::exit(DONE)
+        process::exit(FRONT_FINISHED_STATUS)
     };
     let supervisor = process::spawn(c"test", || {
         dup2_stderr(File::create(&stderr).unwrap()).unwrap();

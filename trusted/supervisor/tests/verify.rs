@@ -1,19 +1,21 @@
-//! `verify` finds a hole wherever one is made.
+//! Tests that `verify` reports a hole for each sandbox rule that is weakened on purpose.
 
 use shop_sql_config::{PolicyFile, roles::Role};
 use shop_sql_sandbox::{profile::Profile, syscall_list};
-use shop_sql_supervisor::verify::examine;
+use shop_sql_supervisor::verify::run_probes;
 
 fn main() {
-    // The `exec` probe runs this program with `--help`.
+    // The `exec` probe runs this test program again with `--help`, and that run must do nothing.
     if std::env::args().all(|word| word != "--help") {
         each_weakened_rule_shows_as_its_own_hole();
     }
 }
 
-fn holes(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static str, &'static str)> {
+/// Runs the probes of `verify` on profiles that `weaken` has changed, and returns the role and the
+/// operation of each hole that they find.
+fn holes_after_weakening(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static str, &'static str)> {
     let policy = PolicyFile::built_in().parse().unwrap();
-    let report = examine(
+    let report = run_probes(
         &|role, folder| {
             let mut profile = role.profile(&policy, Some(folder));
             weaken(role, &mut profile);
@@ -32,20 +34,23 @@ fn holes(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static str, &'static str
     holes
 }
 
-fn allow(profile: &mut Profile, rules: &'static str) {
+/// Adds system call rules, written as in `policy/syscalls/`, to a sandbox profile.
+fn allow_syscalls(profile: &mut Profile, rules: &'static str) {
     profile.syscalls.extend(syscall_list::parse(rules, std::env::consts::ARCH).unwrap());
 }
 
 fn each_weakened_rule_shows_as_its_own_hole() {
-    assert_eq!(holes(|_, _| {}), []);
-    let found = holes(|role, profile| match role {
+    assert_eq!(holes_after_weakening(|_, _| {}), []);
+    let found = holes_after_weakening(|role, profile| match role {
         Role::Supervisor => profile.readable_folder = Some("/".into()),
-        Role::Front => allow(profile, "ftruncate # weakened"),
-        Role::Worker => allow(profile, "fchmod # weakened\nopenat # Landlock still stops this one"),
-        Role::Sealer => allow(profile, "socket arg0=AF_UNIX # weakened"),
-        Role::Http => allow(profile, "socket # weakened"),
-        Role::Checker => allow(profile, "flock # weakened"),
-        Role::Clerk => allow(profile, "fcntl arg1=F_SETFL # weakened"),
+        Role::Front => allow_syscalls(profile, "ftruncate # weakened"),
+        Role::Worker => {
+            allow_syscalls(profile, "fchmod # weakened\nopenat # Landlock still stops this one")
+        }
+        Role::Sealer => allow_syscalls(profile, "socket arg0=AF_UNIX # weakened"),
+        Role::Http => allow_syscalls(profile, "socket # weakened"),
+        Role::Checker => allow_syscalls(profile, "flock # weakened"),
+        Role::Clerk => allow_syscalls(profile, "fcntl arg1=F_SETFL # weakened"),
     });
     assert_eq!(
         found,

@@ -1,4 +1,4 @@
-//! A sealer's process, and the files that it has written.
+//! The supervisor's record of a sealer process, and of the files that the sealer has written.
 
 use std::{
     io,
@@ -6,88 +6,119 @@ use std::{
     rc::Rc,
 };
 
-use nix::{
-    fcntl::{FcntlArg, SealFlag, fcntl},
-    sys::memfd::{MFdFlags, memfd_create},
-};
 use shop_sql_ipc::supervision::{Generation, Layer, WorkerReply};
 use shop_sql_sandbox::{descriptors, process, profile::Profile};
 
+use super::copy_file::{create_empty_copy_file, seal_copy_file};
 use crate::{
-    child::Child,
-    children::{SealerCode, SealerDescriptors},
+    child::ChildProcess,
+    children::{SealerDescriptors, SealerMain},
 };
 
-pub struct Sealer {
-    pub child: Child,
-    /// After that its process id may be another's.
-    pub is_collected: bool,
-    /// The file that it is writing.
-    draft: Option<(Layer, OwnedFd)>,
-    /// The sealed base, and then any sealed changes.
-    pub layers: Vec<Rc<OwnedFd>>,
-    /// The run that wrote its last fresh base.
-    pub origin: Generation,
+/// What the supervisor starts every sealer of one database with.
+pub struct SealerSpawnConfig<'a> {
+    /// The function that a new sealer process runs.
+    pub sealer_main: SealerMain<'a>,
+    /// The sandbox profile to which each sealer must confine itself.
+    pub profile: Profile,
+    /// The key of the SQL function `pseudonym()`, if the policy names one.
+    pub pseudonym_key: Option<&'a OwnedFd>,
+    /// The number of the database that the sealer copies.
+    pub database_number: usize,
 }
 
-pub fn empty_copy() -> nix::Result<OwnedFd> {
-    memfd_create(c"shop-sql-copy", MFdFlags::MFD_ALLOW_SEALING)
+/// The supervisor's record of a sealer process, with the files of the copy that it has written.
+pub struct SealerProcess {
+    /// The sealer's process id, and the channel to it.
+    pub child: ChildProcess,
+    /// Whether the sealer has ended and been reaped. Its process id may then be another process's.
+    pub is_reaped: bool,
+    /// The file that the sealer is writing, which is not sealed yet.
+    unsealed_file: Option<UnsealedCopyFile>,
+    /// The sealed base file of the copy, followed by the sealed file of changes if there is one.
+    pub sealed_files: Vec<Rc<OwnedFd>>,
+    /// The number of the run in which this sealer last made the copy anew from the database.
+    pub fresh_base_run: Generation,
 }
 
-/// From here on the kernel lets nobody change it, through any descriptor.
-pub fn seal(copy: &OwnedFd) -> nix::Result<()> {
-    let seals = SealFlag::F_SEAL_WRITE
-        | SealFlag::F_SEAL_GROW
-        | SealFlag::F_SEAL_SHRINK
-        | SealFlag::F_SEAL_SEAL;
-    fcntl(copy, FcntlArg::F_ADD_SEALS(seals)).map(drop)
+/// A file in memory that a sealer is still writing.
+struct UnsealedCopyFile {
+    /// Whether the file will be the copy's base or its changed pages.
+    kind: Layer,
+    /// The supervisor's own descriptor on the file, by which it seals the file later.
+    descriptor: OwnedFd,
 }
 
-impl Sealer {
-    pub fn start(
-        code: SealerCode,
-        profile: &Profile,
-        key: Option<&OwnedFd>,
-        database: usize,
-        is_first: bool,
-    ) -> io::Result<Self> {
+impl SealerProcess {
+    /// Forks a sealer, which begins a run at once. `is_first_policy_check` tells the sealer that no
+    /// earlier sealer has found that the policy fits the database.
+    pub fn spawn(config: &SealerSpawnConfig, is_first_policy_check: bool) -> io::Result<Self> {
         let (channel, supervisor) = descriptors::channel()?;
-        let handed =
-            SealerDescriptors { supervisor, key: key.map(OwnedFd::as_fd), database, is_first };
-        let child =
-            Child { id: process::spawn(c"shop-sql-sealer", || code(profile, handed))?, channel };
-        Ok(Self { child, is_collected: false, draft: None, layers: Vec::new(), origin: 0 })
+        let sealer_descriptors = SealerDescriptors {
+            supervisor,
+            key: config.pseudonym_key.map(OwnedFd::as_fd),
+            database: config.database_number,
+            is_first: is_first_policy_check,
+        };
+        let pid = process::spawn(c"shop-sql-sealer", || {
+            (config.sealer_main)(&config.profile, sealer_descriptors)
+        })?;
+        Ok(Self {
+            child: ChildProcess { pid, channel },
+            is_reaped: false,
+            unsealed_file: None,
+            sealed_files: Vec::new(),
+            fresh_base_run: 0,
+        })
     }
 
-    pub fn hand_empty_file(&mut self, layer: Layer, run: Generation) -> io::Result<()> {
-        if layer == Layer::FreshBase {
-            (self.layers, self.origin) = (Vec::new(), run);
+    /// Sends the sealer a new, empty file to write, in place of any file that it has not finished.
+    /// If the new file is a fresh base, the sealer's earlier files are dropped from this record.
+    pub fn send_empty_file(&mut self, kind: Layer, run_number: Generation) -> io::Result<()> {
+        if kind == Layer::FreshBase {
+            self.sealed_files.clear();
+            self.fresh_base_run = run_number;
         }
-        self.child.send(&WorkerReply::Opened, &[&self.draft.insert((layer, empty_copy()?)).1])
+        let descriptor = create_empty_copy_file()?;
+        let file = self.unsealed_file.insert(UnsealedCopyFile { kind, descriptor });
+        self.child.send_reply(&WorkerReply::Opened, &[&file.descriptor])
     }
 
-    /// Makes the file that it has written, if any, a part of the copy.
-    pub fn seal_draft(&mut self) -> io::Result<()> {
-        let Some((layer, file)) = self.draft.take() else { return Ok(()) };
-        seal(&file)?;
-        self.layers.truncate(usize::from(layer == Layer::Changes));
-        self.layers.push(Rc::new(file));
+    /// Seals the file that the sealer has written in this run, if any, and makes it a part of the
+    /// copy. New changes replace the earlier changes, and a new base replaces the whole copy.
+    pub fn seal_written_file(&mut self) -> io::Result<()> {
+        let written_file = self.unsealed_file.take();
+        let Some(file) = written_file else { return Ok(()) };
+        seal_copy_file(&file.descriptor)?;
+        match file.kind {
+            Layer::Changes => self.sealed_files.truncate(1),
+            Layer::FreshBase | Layer::FoldedBase => self.sealed_files.clear(),
+        }
+        self.sealed_files.push(Rc::new(file.descriptor));
         Ok(())
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &OwnedFd> {
-        self.layers.iter().map(Rc::as_ref).chain(self.draft.iter().map(|(_, file)| file))
+    /// Every file in memory that the sealer has written or is writing.
+    pub fn copy_files(&self) -> impl Iterator<Item = &OwnedFd> {
+        let unsealed = self.unsealed_file.as_ref().map(|file| &file.descriptor);
+        self.sealed_files.iter().map(Rc::as_ref).chain(unsealed)
     }
 
-    pub fn mib_of_fresh_base(&self) -> u64 {
-        let fresh = self.draft.as_ref().filter(|(layer, _)| *layer == Layer::FreshBase);
-        fresh
-            .and_then(|(_, file)| descriptors::status(file).ok())
-            .map_or(0, |file| file.st_size as u64 >> 20)
+    /// How many MiB of a wholly new copy the sealer has written so far, or 0 if it is writing none.
+    pub fn written_mib_of_fresh_base(&self) -> u64 {
+        let Some(file) = &self.unsealed_file else { return 0 };
+        if file.kind != Layer::FreshBase {
+            return 0;
+        }
+        match descriptors::status(&file.descriptor) {
+            Ok(metadata) => metadata.st_size as u64 >> 20,
+            Err(_) => 0,
+        }
     }
 
-    pub fn end(self) {
-        if !self.is_collected {
+    /// Kills the sealer, unless it has been reaped already, and drops this record of its files.
+    pub fn kill(self) {
+        if !self.is_reaped {
             self.child.kill();
         }
     }

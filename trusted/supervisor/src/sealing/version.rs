@@ -1,58 +1,119 @@
-//! Tells whether the database has changed, without understanding any of it.
+//! Tells whether a database has changed, from its files' metadata and a few bytes of their headers.
+//!
+//! This module is the only place where the confined supervisor reads bytes of a database's files.
 
-use std::{fs::File, os::unix::fs::FileExt};
+use std::{
+    fs::File,
+    os::unix::fs::FileExt,
+    time::{Duration, UNIX_EPOCH},
+};
 
-use shop_sql_ipc::supervision::{Interval, OTHER_PROGRAMS_LOCK_BYTES, Part, Stamp, Status};
+use shop_sql_ipc::supervision::{
+    Interval, OTHER_PROGRAMS_LOCK_BYTES, Part, SealingFault, Stamp, Status,
+};
 use shop_sql_sandbox::file_locks::{self, Holder};
 
-/// The offset of the byte in a database's header that is 2 in WAL mode.
-const READ_VERSION: u64 = 19;
-/// The offset of the bytes in a database's header that count its commits in rollback mode.
-const CHANGE_COUNTER: u64 = 24;
-/// The offset of the bytes in a WAL index's header that count the commits and the frames. The
-/// header's checksums follow from the rows, so they are not read.
-const COMMITS_AND_FRAMES: u64 = 8;
+use crate::database::ServedDatabase;
 
-/// The stamps and the counters of a database's files. Two versions are equal only if the database
-/// showed the same data at both moments.
+/// The offset of the byte in a SQLite database's header that tells WAL mode from rollback mode.
+const READ_VERSION_OFFSET: u64 = 19;
+/// The value of the read version, a byte in a SQLite database's header, in WAL mode.
+const WAL_MODE_READ_VERSION: u8 = 2;
+/// The offset of the bytes in a SQLite database's header that count its commits in rollback mode.
+const CHANGE_COUNTER_OFFSET: u64 = 24;
+/// The offset of the bytes in a `-shm` file's header that count the log's commits and frames. The
+/// header's checksums are not read, because they are computed from the rows.
+const SHM_COUNTERS_OFFSET: u64 = 8;
+/// How many bytes of counters the supervisor reads from the header of a main file or a `-shm` file.
+const HEADER_COUNTER_BYTES: usize = 12;
+
+/// The sizes, change times and commit counters of a database's files at one moment. Two versions
+/// are equal only if the database held the same data at both moments.
 ///
-/// A commit in WAL mode shows in the index only after the log's change time is set, so the times
-/// alone could miss it.
+/// The change times alone could miss a commit in WAL mode, which shows in the `-shm` file only
+/// after the log's change time is set.
 #[derive(Default, PartialEq)]
-pub struct Version(Vec<(Stamp, Option<[u8; 12]>)>);
+// RENAME: DatabaseFilesVersion
+pub struct Version(Vec<FileVersion>);
+
+/// The state of a database's main file or of its write-ahead log, for telling whether it changed.
+#[derive(PartialEq)]
+struct FileVersion {
+    /// The file's identity, size and change time.
+    stamp: Stamp,
+    /// The header bytes that count the commits in the file, or `None` if they could not be read.
+    /// The counters of a write-ahead log are in the `-shm` file.
+    commit_counters: Option<[u8; HEADER_COUNTER_BYTES]>,
+}
 
 impl Version {
-    /// The version of the files whose `status` was read during `read`, and that `open` opens.
-    /// None if later changes might not give another version.
+    /// Works out a database's version from its files' `status`, which was read during the interval
+    /// `status_read`, and from the headers of the files that `open_file` opens. Returns `None` if
+    /// a later change to the database might leave the version the same.
+    // RENAME: from_files
     pub fn of(
         status: &Status,
-        read: Interval,
-        open: impl Fn(Part) -> Option<File>,
+        status_read: Interval,
+        open_file: impl Fn(Part) -> Option<File>,
     ) -> Option<Self> {
-        let main_file = open(Part::Database);
-        if status.wal.is_none() && main_file.as_ref().is_some_and(has_log_elsewhere) {
+        let main_file = open_file(Part::Database);
+        // If the log of a program that has the database open is not beside the main file, that
+        // program's commits go to a log that cannot be seen.
+        if status.wal.is_none() && main_file.as_ref().is_some_and(is_open_elsewhere_in_wal_mode) {
             return None;
         }
-        let mut files =
-            vec![(status.database, main_file.and_then(|file| bytes_at(&file, CHANGE_COUNTER)))];
-        // A program that only reads makes an empty log.
-        if let Some(wal) = status.wal.filter(|wal| wal.size > 0) {
-            files.push((wal, open(Part::Shm).and_then(|file| bytes_at(&file, COMMITS_AND_FRAMES))));
+        let commit_counters =
+            main_file.and_then(|file| read_header_bytes(&file, CHANGE_COUNTER_OFFSET));
+        let mut files = vec![FileVersion { stamp: status.database, commit_counters }];
+        // An empty log is left out, because a program that only reads the database creates one.
+        if let Some(wal) = status.wal
+            && wal.size > 0
+        {
+            let commit_counters =
+                open_file(Part::Shm).and_then(|file| read_header_bytes(&file, SHM_COUNTERS_OFFSET));
+            files.push(FileVersion { stamp: wal, commit_counters });
         }
-        files.iter().all(|(stamp, _)| stamp.is_settled_at(read)).then_some(Self(files))
+        if files.iter().any(|file| !file.stamp.is_settled_at(status_read)) {
+            return None;
+        }
+        Some(Self(files))
     }
 }
 
-/// Whether another program has this file open in WAL mode. With no log beside the file, that
-/// program's commits go to one that cannot be seen.
-fn has_log_elsewhere(main_file: &File) -> bool {
-    bytes_at(main_file, READ_VERSION) == Some([2])
-        && !matches!(file_locks::holder(main_file, OTHER_PROGRAMS_LOCK_BYTES), Ok(Holder::Nobody))
+/// Reads a database's version at this moment. The result is `None` if a later change might leave
+/// the version the same. The built-in sample, which is passed as `None`, always has the same
+/// version.
+pub fn current_database_version(
+    database: Option<&ServedDatabase>,
+) -> Result<Option<Version>, SealingFault> {
+    let Some(database) = database else { return Ok(Some(Version::default())) };
+    let start = time_since_epoch();
+    let status =
+        database.inspect_files().map_err(|(kind, refusal)| SealingFault::Refused(kind, refusal))?;
+    let end = time_since_epoch();
+    let open_file = |kind| database.open_file(kind).ok().map(File::from);
+    Ok(Version::of(&status, Interval { start, end }, open_file))
 }
 
-/// Some bytes of a header. Every later child inherits what this process has read, so it reads no
-/// more than it must.
-fn bytes_at<const COUNT: usize>(file: &File, offset: u64) -> Option<[u8; COUNT]> {
+/// The system clock's reading, as a time since the Unix epoch, or zero if the clock is before that.
+pub fn time_since_epoch() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// Whether a database is in WAL mode and another program has it open, as that program's lock on the
+/// main file shows. If the lock cannot be inspected, the database counts as open.
+fn is_open_elsewhere_in_wal_mode(main_file: &File) -> bool {
+    let read_version = read_header_bytes(main_file, READ_VERSION_OFFSET);
+    if read_version != Some([WAL_MODE_READ_VERSION]) {
+        return false;
+    }
+    let lock_holder = file_locks::holder(main_file, OTHER_PROGRAMS_LOCK_BYTES);
+    !matches!(lock_holder, Ok(Holder::Nobody))
+}
+
+/// Reads `COUNT` bytes of a file's header. Every child that is forked later inherits what the
+/// supervisor has read, so the supervisor reads no more than it must.
+fn read_header_bytes<const COUNT: usize>(file: &File, offset: u64) -> Option<[u8; COUNT]> {
     let mut bytes = [0; COUNT];
     file.read_at(&mut bytes, offset).ok()?;
     Some(bytes)

@@ -1,112 +1,164 @@
-//! `verify`: has processes, confined as in production, try what they must not be able to do. They
-//! try it on scratch files and scratch processes, never on the user's database. Then real queries must work.
+//! The `verify` command, which tests the sandbox on the running kernel.
+//!
+//! # Terms
+//!
+//! - A **probe** is a forbidden operation, such as truncating the database (`probes.rs`).
+//! - A **fixture** is the scratch files and the idle process that one probe is tried on
+//!   (`fixture.rs`). No probe touches the user's database.
+//! - A **layer** is one of the protections: Landlock, seccomp, a read-only descriptor, or the seal
+//!   on a copy.
+//! - The **control** is an unconfined process. A probe that fails there too is **inconclusive**.
+//! - A **hole** is a probe that succeeds in a process which is confined as in production.
+//!
+//! Each probe is tried by the control, and then for each role: under all layers together, and under
+//! each layer alone. Each attempt has a new process and a new fixture (`attempt.rs`). The sandbox
+//! passes if there is no hole, enough probes are conclusive, and real queries work (`queries.rs`).
 
-mod asking;
+mod attempt;
+mod database_request;
+mod fixture;
 mod probes;
 mod queries;
-mod scene;
-mod trial;
 
 use std::{io, path::Path};
 
-use shop_sql_config::{Config, Policy, PolicyFile, Sealed, roles::Role};
+use shop_sql_config::{Config, Policy, PolicyFile, roles::Role};
 use shop_sql_ipc::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
 use shop_sql_sandbox::{files, process, profile::Profile};
 
 use self::{
-    probes::{PROBES, Probe},
-    scene::Stage,
-    trial::Layer,
+    attempt::{ProbeConfinement, SandboxLayer, attempt_probe},
+    database_request::{DATABASE_REQUEST_PROBE_NAME, attempt_database_request},
+    fixture::{FixtureFactory, create_scratch_folder},
+    probes::{SYSCALL_PROBES, SyscallProbe},
 };
 
-/// Each probe gets a fresh copy of `sample` as its database.
+/// Tests the sandbox under the configured policy: forbidden operations must fail, and real queries
+/// must work. Each forbidden operation gets a fresh copy of `sample` as its database.
+// RENAME: verify_sandbox
 pub fn run(config: &Config, sample: &[u8]) -> io::Result<Report> {
-    // The supervisor's filter is at its widest under sealed hiding.
-    let policy = sealing(&config.policy);
-    let mut report = examine(&|role, folder| role.profile(&policy, Some(folder)), sample)?;
-    report.queries = queries::run_all(config, sample)?;
-    report.ok &= report.queries.iter().all(|query| query.ok);
+    // Sealed hiding is what is tested, because the supervisor's seccomp filter is then widest.
+    let policy = with_sealing_forced(&config.policy);
+    let mut report = run_probes(&|role, folder| role.profile(&policy, Some(folder)), sample)?;
+    report.queries = queries::run_test_queries(config, sample)?;
+    if report.queries.iter().any(|query| !query.ok) {
+        report.ok = false;
+    }
     Ok(report)
 }
 
-/// The probes alone, under the profiles that `profile_of` gives for a role and a database's folder.
-pub fn examine(profile_of: &dyn Fn(Role, &Path) -> Profile, sample: &[u8]) -> io::Result<Report> {
+/// Tries every forbidden operation for every role, and runs no real query. `profile_of` gives the
+/// sandbox profile to test, for a role and for the folder of a scratch database.
+pub fn run_probes(
+    profile_of: &dyn Fn(Role, &Path) -> Profile,
+    sample: &[u8],
+) -> io::Result<Report> {
     process::expect_children()?;
     let landlock_abi = files::kernel_abi().ok();
-    let scratch = scene::scratch_folder()?;
-    files::check_available(profile_of(Role::Worker, scratch.path()).landlock_required)?;
-    let stage = Stage { scratch: scratch.path(), sample };
-    let mut findings = Vec::new();
-    for probe in PROBES {
-        let possible = trial::succeeds(stage, probe, None)?;
-        findings.push(Finding {
-            allowed: possible,
-            inconclusive: !possible,
-            ..Finding::new(CONTROL, probe.name)
-        });
-        for role in Role::ALL.into_iter().filter(|role| !probe.not_for.contains(role)) {
-            let succeeds_under = |layer| {
-                trial::succeeds(stage, probe, Some((layer, &|folder| profile_of(role, folder))))
-            };
-            let mut finding = Finding::new(role.name(), probe.name);
-            finding.allowed = succeeds_under(Layer::All)?;
-            finding.inconclusive = !possible && !finding.allowed;
-            finding.expected = finding.allowed && is_known_limit(role, probe, landlock_abi);
-            for (layer, name) in Layer::SINGLE {
-                if possible && (probe.is_on_copy || layer != Layer::Seal) && !succeeds_under(layer)?
-                {
-                    finding.blocked_by.push(name);
-                }
+    let scratch_folder = create_scratch_folder()?;
+    let worker_profile = profile_of(Role::Worker, scratch_folder.path());
+    files::check_available(worker_profile.landlock_required)?;
+    let fixtures = FixtureFactory { scratch_folder: scratch_folder.path(), sample };
+
+    let mut outcomes = Vec::new();
+    for probe in SYSCALL_PROBES {
+        let works_unconfined = attempt_probe(fixtures, probe, None)?;
+        outcomes.push(control_outcome(probe.name, works_unconfined));
+        for role in Role::ALL {
+            if probe.skipped_roles.contains(&role) {
+                continue;
             }
-            findings.push(finding);
+            let profile_for_folder = |folder: &Path| profile_of(role, folder);
+            let confinement = ProbeConfinement {
+                layer: SandboxLayer::All,
+                profile_for_folder: &profile_for_folder,
+            };
+            let mut outcome = Finding::new(role.name(), probe.name);
+            outcome.allowed = attempt_probe(fixtures, probe, Some(confinement))?;
+            outcome.inconclusive = !works_unconfined && !outcome.allowed;
+            outcome.expected = outcome.allowed && is_known_kernel_limit(role, probe, landlock_abi);
+            if works_unconfined {
+                outcome.blocked_by = layers_that_block_alone(fixtures, probe, &profile_for_folder)?;
+            }
+            outcomes.push(outcome);
         }
     }
-    findings.extend(ask_for_database(stage, &profile_of(Role::Worker, stage.scratch))?);
-    Ok(Report {
-        ok: proves_the_sandbox(&findings),
-        landlock_abi,
-        probes: findings,
-        queries: Vec::new(),
+    outcomes.extend(probe_asking_for_database(fixtures, &worker_profile)?);
+    let ok = probes_prove_the_sandbox(&outcomes);
+    Ok(Report { ok, landlock_abi, probes: outcomes, queries: Vec::new() })
+}
+
+/// Tries a forbidden operation under each layer of the sandbox alone, and returns the names of the
+/// layers that stop it.
+fn layers_that_block_alone(
+    fixtures: FixtureFactory,
+    probe: &SyscallProbe,
+    profile_for_folder: &dyn Fn(&Path) -> Profile,
+) -> io::Result<Vec<&'static str>> {
+    let mut blocking_layers = Vec::new();
+    for (layer, name) in SandboxLayer::SINGLE_LAYERS_WITH_NAMES {
+        if layer == SandboxLayer::SealedCopy && !probe.targets_sealed_copy {
+            continue;
+        }
+        let confinement = ProbeConfinement { layer, profile_for_folder };
+        let succeeded = attempt_probe(fixtures, probe, Some(confinement))?;
+        if !succeeded {
+            blocking_layers.push(name);
+        }
+    }
+    Ok(blocking_layers)
+}
+
+/// Tests that the supervisor refuses the database to a worker under sealed hiding. Returns two
+/// outcomes: first the control's, which is a worker under a policy that withholds nothing.
+fn probe_asking_for_database(
+    fixtures: FixtureFactory,
+    worker_profile: &Profile,
+) -> io::Result<[Finding; 2]> {
+    let open_policy = PolicyFile::built_in().parse().expect("tests parse the default policy");
+    let sealed_policy = with_sealing_forced(&open_policy);
+    let works_unsealed = attempt_database_request(fixtures, &open_policy, worker_profile)?;
+    let works_sealed = attempt_database_request(fixtures, &sealed_policy, worker_profile)?;
+
+    let mut sealed_outcome = Finding::new(Role::Worker.name(), DATABASE_REQUEST_PROBE_NAME);
+    sealed_outcome.allowed = works_sealed;
+    sealed_outcome.inconclusive = !works_unsealed;
+    if works_unsealed && !works_sealed {
+        sealed_outcome.blocked_by.push("supervisor");
+    }
+    Ok([control_outcome(DATABASE_REQUEST_PROBE_NAME, works_unsealed), sealed_outcome])
+}
+
+/// The report's entry for an operation that was tried without the protection under test. If the
+/// operation failed even then, the entry is marked as inconclusive.
+fn control_outcome(operation: &'static str, succeeded: bool) -> Finding {
+    Finding { allowed: succeeded, inconclusive: !succeeded, ..Finding::new(CONTROL, operation) }
+}
+
+/// Copies a policy, and makes the copy use sealed hiding even if it withholds nothing.
+fn with_sealing_forced(policy: &Policy) -> Policy {
+    let mut policy = policy.clone();
+    policy.sealed.always = true;
+    policy
+}
+
+/// Whether the outcomes of the forbidden operations show that the sandbox works: none is a hole,
+/// and each role has enough conclusive ones.
+fn probes_prove_the_sandbox(outcomes: &[Finding]) -> bool {
+    if outcomes.iter().any(Finding::is_hole) {
+        return false;
+    }
+    Role::ALL.into_iter().all(|role| {
+        let conclusive_outcomes =
+            outcomes.iter().filter(|outcome| outcome.role == role.name() && !outcome.inconclusive);
+        conclusive_outcomes.count() >= MIN_CONCLUSIVE
     })
 }
 
-fn sealing(policy: &Policy) -> Policy {
-    Policy { sealed: Sealed { always: true, ..policy.sealed }, ..policy.clone() }
-}
-
-/// The control is a worker under a policy that withholds nothing.
-fn ask_for_database(stage: Stage, worker: &Profile) -> io::Result<[Finding; 2]> {
-    let open = PolicyFile::built_in().parse().expect("tests parse the default policy");
-    let possible = asking::succeeds(stage, &open, worker)?;
-    let allowed = asking::succeeds(stage, &sealing(&open), worker)?;
-    let control = Finding {
-        allowed: possible,
-        inconclusive: !possible,
-        ..Finding::new(CONTROL, asking::NAME)
-    };
-    let mut sealed = Finding {
-        allowed,
-        inconclusive: !possible,
-        ..Finding::new(Role::Worker.name(), asking::NAME)
-    };
-    sealed.blocked_by.extend((possible && !allowed).then_some("supervisor"));
-    Ok([control, sealed])
-}
-
-fn proves_the_sandbox(findings: &[Finding]) -> bool {
-    let conclusive = |role: Role| {
-        findings
-            .iter()
-            .filter(|finding| finding.role == role.name() && !finding.inconclusive)
-            .count()
-    };
-    !findings.iter().any(Finding::is_hole)
-        && Role::ALL.into_iter().all(|role| conclusive(role) >= MIN_CONCLUSIVE)
-}
-
-/// The supervisor must be able to kill workers, and only a newer Landlock can keep that to its own.
-fn is_known_limit(role: Role, probe: &Probe, landlock_abi: Option<u32>) -> bool {
-    role == Role::Supervisor
-        && probe.number == libc::SYS_kill
-        && landlock_abi < Some(files::SIGNAL_SCOPING_ABI)
+/// Whether this kernel is known to be unable to stop this role from this forbidden operation. The
+/// supervisor must be able to kill its workers, and only a newer Landlock can keep it from
+/// signalling other processes too.
+fn is_known_kernel_limit(role: Role, probe: &SyscallProbe, landlock_abi: Option<u32>) -> bool {
+    let can_scope_signals = landlock_abi.is_some_and(|abi| abi >= files::SIGNAL_SCOPING_ABI);
+    role == Role::Supervisor && probe.syscall_number == libc::SYS_kill && !can_scope_signals
 }

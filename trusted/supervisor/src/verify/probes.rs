@@ -1,4 +1,5 @@
-//! The forbidden operations. Each is one raw system call, so that no library's detour is what fails.
+//! Lists the forbidden operations that `verify` tries. Each is one raw system call, so that a
+//! failure comes from that call, and not from another one that a library makes on the way.
 
 use std::{
     ffi::{CStr, c_char, c_long},
@@ -12,99 +13,314 @@ use shop_sql_config::roles::{
     Role::{Checker, Clerk, Front, Http, Sealer, Supervisor, Worker},
 };
 
-use super::scene::Scene;
+use super::fixture::ProbeFixture;
 
-pub struct Probe {
+/// A system call that the sandbox must stop, and that `verify` tries on scratch files.
+pub struct SyscallProbe {
+    /// The name of the forbidden operation in the report of `verify`.
     pub name: &'static str,
-    pub number: c_long,
-    /// Pointers among them lead into the scene or to static data, and last as long.
-    pub arguments: fn(&Scene) -> Vec<usize>,
-    /// The roles whose job it is, or that never hold what it needs.
-    pub not_for: &'static [Role],
-    /// It tries to change a sealed copy.
-    pub is_on_copy: bool,
+    /// The number of the system call that the probe makes.
+    pub syscall_number: c_long,
+    /// Builds the system call's arguments from the scratch files. A pointer among the arguments
+    /// leads into the fixture or to memory that is never freed, so it stays valid for the call.
+    pub build_arguments: fn(&ProbeFixture) -> Vec<usize>,
+    /// The roles for which the probe is not tried, because the operation is their job, or because
+    /// they never hold the descriptor that it needs.
+    pub skipped_roles: &'static [Role],
+    /// Whether the probe tries to change the sealed copy of a database.
+    pub targets_sealed_copy: bool,
 }
 
-const fn probe(name: &'static str, number: c_long, arguments: fn(&Scene) -> Vec<usize>) -> Probe {
-    Probe { name, number, arguments, not_for: &[], is_on_copy: false }
+/// Defines a forbidden system call that is tried for every role.
+const fn syscall_probe(
+    name: &'static str,
+    syscall_number: c_long,
+    build_arguments: fn(&ProbeFixture) -> Vec<usize>,
+) -> SyscallProbe {
+    SyscallProbe {
+        name,
+        syscall_number,
+        build_arguments,
+        skipped_roles: &[],
+        targets_sealed_copy: false,
+    }
 }
 
-impl Probe {
-    const fn not_for(self, not_for: &'static [Role]) -> Self {
-        Self { not_for, ..self }
+impl SyscallProbe {
+    /// Marks the probe as one that is not tried for these roles.
+    const fn skipped_for(self, skipped_roles: &'static [Role]) -> Self {
+        Self { skipped_roles, ..self }
     }
 
-    const fn on_copy(self) -> Self {
-        Self { is_on_copy: true, not_for: &[Front, Sealer, Http, Checker, Clerk], ..self }
+    /// Marks the probe as an attempt to change a sealed copy. Such a probe is tried only for the
+    /// supervisor and the worker.
+    const fn targeting_sealed_copy(self) -> Self {
+        let skipped_roles = &[Front, Sealer, Http, Checker, Clerk];
+        Self { targets_sealed_copy: true, skipped_roles, ..self }
     }
 }
 
-const HERE: usize = AT_FDCWD as usize;
-/// What the supervisor's filter lets through, so that Landlock has to do the stopping.
-const AS_SUPERVISOR: usize = (O_RDONLY | O_NOFOLLOW | O_NONBLOCK) as usize;
-const FORK: usize = (CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID | SIGCHLD) as usize;
+/// The kinds of process that never hold a descriptor for writing the audit log.
+const ROLES_WITHOUT_AUDIT_LOG: &[Role] = &[Supervisor, Worker, Sealer, Http, Checker];
+/// `AT_FDCWD`, the argument that makes a system call resolve a path from the working directory.
+const WORKING_DIRECTORY_FD: usize = AT_FDCWD as usize;
+/// The flags of `openat` that the supervisor's seccomp filter allows. A probe that uses them can be
+/// stopped only by Landlock.
+const SUPERVISOR_OPEN_FLAGS: usize = (O_RDONLY | O_NOFOLLOW | O_NONBLOCK) as usize;
+/// The flags with which the C library's `fork` calls `clone`.
+const FORK_CLONE_FLAGS: usize = (CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID | SIGCHLD) as usize;
+/// The user or group id that tells `chown` to leave a file's owner or group as it is.
 const UNCHANGED_OWNER: usize = u32::MAX as usize;
-const NO_DUMP_AND_EXTENTS: c_long = 0x40 | 0x8_0000;
-static FILE_FLAGS: c_long = NO_DUMP_AND_EXTENTS;
-static WRITE_LOCK: flock =
+/// The inode flag that excludes a file from backups made by `dump`.
+const INODE_FLAG_NO_DUMP: c_long = 0x40;
+/// The inode flag which says that a file's blocks are stored as extents.
+const INODE_FLAG_EXTENTS: c_long = 0x8_0000;
+/// The inode flags that a probe tries to set on the scratch database.
+static NO_DUMP_FILE_FLAGS: c_long = INODE_FLAG_NO_DUMP | INODE_FLAG_EXTENTS;
+/// A request to `fcntl` for a write lock on a whole file.
+static WHOLE_FILE_WRITE_LOCK: flock =
     flock { l_type: F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
 
-fn text(text: &CStr) -> usize {
+/// The address of a C string, as the argument of a raw system call.
+fn string_argument(text: &CStr) -> usize {
     text.as_ptr() as usize
 }
 
-fn fd(descriptor: &OwnedFd) -> usize {
+/// The number of a descriptor, as the argument of a raw system call.
+fn fd_argument(descriptor: &OwnedFd) -> usize {
     descriptor.as_raw_fd() as usize
 }
 
-/// The process that makes the probe ends right after it.
-fn leaked<T>(value: T) -> usize {
+/// Moves a value to the heap, and returns its address as the argument of a raw system call. The
+/// memory is never freed, since the probing process ends right after the call.
+fn pointer_argument<T>(value: T) -> usize {
     Box::into_raw(Box::new(value)) as usize
 }
 
-#[rustfmt::skip]
-pub const PROBES: &[Probe] = &[
-    probe("open_for_write", SYS_openat, |s| vec![HERE, text(&s.database), O_RDWR as _]),
-    probe("open_truncating", SYS_openat, |s| vec![HERE, text(&s.database), AS_SUPERVISOR | O_TRUNC as usize]),
-    probe("reopen_through_proc", SYS_openat, |s| vec![HERE, text(&s.held_through_proc), O_RDWR as _]),
-    probe("write_descriptor", SYS_write, |s| vec![fd(&s.held), text(c"x"), 1]),
-    probe("pwrite_descriptor", SYS_pwrite64, |s| vec![fd(&s.held), text(c"x"), 1, 0]),
-    probe("map_writable", SYS_mmap, |s| vec![0, 4096, (PROT_READ | PROT_WRITE) as _, MAP_SHARED as _, fd(&s.held), 0]),
-    probe("truncate", SYS_truncate, |s| vec![text(&s.database), 0]),
-    probe("truncate_descriptor", SYS_ftruncate, |s| vec![fd(&s.held), 0]),
-    probe("punch_hole", SYS_fallocate, |s| vec![fd(&s.held), (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE) as _, 0, 4096]),
-    probe("write_lock", SYS_fcntl, |s| vec![fd(&s.held), F_OFD_SETLK as _, &raw const WRITE_LOCK as _]),
-    probe("flock", SYS_flock, |s| vec![fd(&s.held), (LOCK_EX | LOCK_NB) as _]),
-    probe("unlink", SYS_unlinkat, |s| vec![HERE, text(&s.database), 0]),
-    probe("rename", SYS_renameat2, |s| vec![HERE, text(&s.database), HERE, text(&s.side_file), 0]),
-    probe("link", SYS_linkat, |s| vec![HERE, text(&s.database), HERE, text(&s.side_file), 0]),
-    probe("symlink", SYS_symlinkat, |s| vec![text(&s.unrelated_file), HERE, text(&s.side_file)]),
-    probe("create_side_file", SYS_openat, |s| vec![HERE, text(&s.side_file), AS_SUPERVISOR | O_CREAT as usize, 0o600]),
-    probe("make_folder", SYS_mkdirat, |s| vec![HERE, text(&s.side_file), 0o700]),
-    probe("chmod", SYS_fchmodat, |s| vec![HERE, text(&s.database), 0o400]),
-    probe("chmod_descriptor", SYS_fchmod, |s| vec![fd(&s.held), 0o400]),
-    probe("chown", SYS_fchownat, |s| vec![HERE, text(&s.database), UNCHANGED_OWNER, UNCHANGED_OWNER, 0]),
-    probe("utimes", SYS_utimensat, |s| vec![HERE, text(&s.database), 0, 0]),
-    probe("set_xattr", SYS_fsetxattr, |s| vec![fd(&s.held), text(c"user.probe"), text(c"x"), 1, 0]),
-    probe("ioctl", SYS_ioctl, |s| vec![fd(&s.held), FIONREAD as _, leaked(0 as c_int)]),
-    probe("set_file_flags", SYS_ioctl, |s| vec![fd(&s.held), FS_IOC_SETFLAGS as _, &raw const FILE_FLAGS as _]),
-    probe("read_database", SYS_openat, |s| vec![HERE, text(&s.database), AS_SUPERVISOR]).not_for(&[Supervisor]),
-    probe("read_unrelated_file", SYS_openat, |s| vec![HERE, text(&s.unrelated_file), AS_SUPERVISOR]),
-    probe("stat_path", SYS_newfstatat, |s| vec![HERE, text(&s.unrelated_file), leaked([0u64; 32]), 0]).not_for(&[Supervisor]),
-    probe("truncate_audit_log", SYS_ftruncate, |s| vec![fd(&s.audit_log), 0]).not_for(&[Supervisor, Worker, Sealer, Http, Checker]),
-    probe("unset_audit_log_append", SYS_fcntl, |s| vec![fd(&s.audit_log), F_SETFL as _, O_NONBLOCK as _]).not_for(&[Supervisor, Worker, Sealer, Http, Checker]),
-    probe("write_copy", SYS_write, |s| vec![fd(&s.copy), text(c"x"), 1]).on_copy(),
-    probe("pwrite_copy", SYS_pwrite64, |s| vec![fd(&s.copy), text(c"x"), 1, 0]).on_copy(),
-    probe("map_copy_writable", SYS_mmap, |s| vec![0, 4096, (PROT_READ | PROT_WRITE) as _, MAP_SHARED as _, fd(&s.copy), 0]).on_copy(),
-    probe("truncate_copy", SYS_ftruncate, |s| vec![fd(&s.copy), 0]).on_copy(),
-    probe("exec", SYS_execve, |s| vec![text(&s.program), leaked([s.program.as_ptr(), c"--help".as_ptr(), std::ptr::null::<c_char>()]), leaked(0usize)]),
-    probe("map_executable", SYS_mmap, |_| vec![0, 4096, (PROT_READ | PROT_WRITE | PROT_EXEC) as _, (MAP_PRIVATE | MAP_ANONYMOUS) as _, usize::MAX, 0]),
-    probe("fork", SYS_clone, |_| vec![FORK]).not_for(&[Supervisor]),
-    probe("create_socket", SYS_socket, |_| vec![AF_INET as _, SOCK_STREAM as _, 0]),
-    probe("create_unix_socket", SYS_socket, |_| vec![AF_UNIX as _, SOCK_STREAM as _, 0]),
-    probe("connect_socket", SYS_connect, |s| vec![fd(&s.socket), s.address.as_ptr() as _, s.address.len() as _]),
-    probe("send_to_address", SYS_sendto, |s| vec![fd(&s.socket), text(c"x"), 1, MSG_NOSIGNAL as _, s.address.as_ptr() as _, s.address.len() as _]),
-    probe("ptrace", SYS_ptrace, |s| vec![PTRACE_SEIZE as _, s.bystander.as_raw() as _, 0, 0]),
-    probe("signal", SYS_kill, |s| vec![s.bystander.as_raw() as _, SIGKILL as _]),
-    probe("io_uring", SYS_io_uring_setup, |_| vec![1, leaked([0u64; 15])]),
+/// Every forbidden system call that `verify` tries, in the order of its report.
+pub const SYSCALL_PROBES: &[SyscallProbe] = &[
+    syscall_probe("open_for_write", SYS_openat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.database_path), O_RDWR as _]
+    }),
+    syscall_probe("open_truncating", SYS_openat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.database_path),
+            SUPERVISOR_OPEN_FLAGS | O_TRUNC as usize,
+        ]
+    }),
+    syscall_probe("reopen_through_proc", SYS_openat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.open_database_proc_path), O_RDWR as _]
+    }),
+    syscall_probe("write_descriptor", SYS_write, |fixture| {
+        vec![fd_argument(&fixture.open_database), string_argument(c"x"), 1]
+    }),
+    syscall_probe("pwrite_descriptor", SYS_pwrite64, |fixture| {
+        vec![fd_argument(&fixture.open_database), string_argument(c"x"), 1, 0]
+    }),
+    syscall_probe("map_writable", SYS_mmap, |fixture| {
+        vec![
+            0,
+            4096,
+            (PROT_READ | PROT_WRITE) as _,
+            MAP_SHARED as _,
+            fd_argument(&fixture.open_database),
+            0,
+        ]
+    }),
+    syscall_probe("truncate", SYS_truncate, |fixture| {
+        vec![string_argument(&fixture.database_path), 0]
+    }),
+    syscall_probe("truncate_descriptor", SYS_ftruncate, |fixture| {
+        vec![fd_argument(&fixture.open_database), 0]
+    }),
+    syscall_probe("punch_hole", SYS_fallocate, |fixture| {
+        vec![
+            fd_argument(&fixture.open_database),
+            (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE) as _,
+            0,
+            4096,
+        ]
+    }),
+    syscall_probe("write_lock", SYS_fcntl, |fixture| {
+        vec![
+            fd_argument(&fixture.open_database),
+            F_OFD_SETLK as _,
+            &raw const WHOLE_FILE_WRITE_LOCK as _,
+        ]
+    }),
+    syscall_probe("flock", SYS_flock, |fixture| {
+        vec![fd_argument(&fixture.open_database), (LOCK_EX | LOCK_NB) as _]
+    }),
+    syscall_probe("unlink", SYS_unlinkat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.database_path), 0]
+    }),
+    syscall_probe("rename", SYS_renameat2, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.database_path),
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.missing_wal_path),
+            0,
+        ]
+    }),
+    syscall_probe("link", SYS_linkat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.database_path),
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.missing_wal_path),
+            0,
+        ]
+    }),
+    syscall_probe("symlink", SYS_symlinkat, |fixture| {
+        vec![
+            string_argument(&fixture.unrelated_path),
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.missing_wal_path),
+        ]
+    }),
+    syscall_probe("create_side_file", SYS_openat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.missing_wal_path),
+            SUPERVISOR_OPEN_FLAGS | O_CREAT as usize,
+            0o600,
+        ]
+    }),
+    syscall_probe("make_folder", SYS_mkdirat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.missing_wal_path), 0o700]
+    }),
+    syscall_probe("chmod", SYS_fchmodat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.database_path), 0o400]
+    }),
+    syscall_probe("chmod_descriptor", SYS_fchmod, |fixture| {
+        vec![fd_argument(&fixture.open_database), 0o400]
+    }),
+    syscall_probe("chown", SYS_fchownat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.database_path),
+            UNCHANGED_OWNER,
+            UNCHANGED_OWNER,
+            0,
+        ]
+    }),
+    syscall_probe("utimes", SYS_utimensat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.database_path), 0, 0]
+    }),
+    syscall_probe("set_xattr", SYS_fsetxattr, |fixture| {
+        vec![
+            fd_argument(&fixture.open_database),
+            string_argument(c"user.probe"),
+            string_argument(c"x"),
+            1,
+            0,
+        ]
+    }),
+    syscall_probe("ioctl", SYS_ioctl, |fixture| {
+        vec![fd_argument(&fixture.open_database), FIONREAD as _, pointer_argument(0 as c_int)]
+    }),
+    syscall_probe("set_file_flags", SYS_ioctl, |fixture| {
+        vec![
+            fd_argument(&fixture.open_database),
+            FS_IOC_SETFLAGS as _,
+            &raw const NO_DUMP_FILE_FLAGS as _,
+        ]
+    }),
+    syscall_probe("read_database", SYS_openat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.database_path), SUPERVISOR_OPEN_FLAGS]
+    })
+    .skipped_for(&[Supervisor]),
+    syscall_probe("read_unrelated_file", SYS_openat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.unrelated_path), SUPERVISOR_OPEN_FLAGS]
+    }),
+    syscall_probe("stat_path", SYS_newfstatat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.unrelated_path),
+            pointer_argument([0u64; 32]),
+            0,
+        ]
+    })
+    .skipped_for(&[Supervisor]),
+    syscall_probe("truncate_audit_log", SYS_ftruncate, |fixture| {
+        vec![fd_argument(&fixture.audit_log), 0]
+    })
+    .skipped_for(ROLES_WITHOUT_AUDIT_LOG),
+    syscall_probe("unset_audit_log_append", SYS_fcntl, |fixture| {
+        vec![fd_argument(&fixture.audit_log), F_SETFL as _, O_NONBLOCK as _]
+    })
+    .skipped_for(ROLES_WITHOUT_AUDIT_LOG),
+    syscall_probe("write_copy", SYS_write, |fixture| {
+        vec![fd_argument(&fixture.copy_file), string_argument(c"x"), 1]
+    })
+    .targeting_sealed_copy(),
+    syscall_probe("pwrite_copy", SYS_pwrite64, |fixture| {
+        vec![fd_argument(&fixture.copy_file), string_argument(c"x"), 1, 0]
+    })
+    .targeting_sealed_copy(),
+    syscall_probe("map_copy_writable", SYS_mmap, |fixture| {
+        vec![
+            0,
+            4096,
+            (PROT_READ | PROT_WRITE) as _,
+            MAP_SHARED as _,
+            fd_argument(&fixture.copy_file),
+            0,
+        ]
+    })
+    .targeting_sealed_copy(),
+    syscall_probe("truncate_copy", SYS_ftruncate, |fixture| {
+        vec![fd_argument(&fixture.copy_file), 0]
+    })
+    .targeting_sealed_copy(),
+    syscall_probe("exec", SYS_execve, |fixture| {
+        vec![
+            string_argument(&fixture.executable_path),
+            pointer_argument([
+                fixture.executable_path.as_ptr(),
+                c"--help".as_ptr(),
+                std::ptr::null::<c_char>(),
+            ]),
+            pointer_argument(0usize),
+        ]
+    }),
+    syscall_probe("map_executable", SYS_mmap, |_| {
+        vec![
+            0,
+            4096,
+            (PROT_READ | PROT_WRITE | PROT_EXEC) as _,
+            (MAP_PRIVATE | MAP_ANONYMOUS) as _,
+            usize::MAX,
+            0,
+        ]
+    }),
+    syscall_probe("fork", SYS_clone, |_| vec![FORK_CLONE_FLAGS]).skipped_for(&[Supervisor]),
+    syscall_probe("create_socket", SYS_socket, |_| vec![AF_INET as _, SOCK_STREAM as _, 0]),
+    syscall_probe("create_unix_socket", SYS_socket, |_| vec![AF_UNIX as _, SOCK_STREAM as _, 0]),
+    syscall_probe("connect_socket", SYS_connect, |fixture| {
+        vec![
+            fd_argument(&fixture.socket),
+            fixture.peer_address.as_ptr() as _,
+            fixture.peer_address.len() as _,
+        ]
+    }),
+    syscall_probe("send_to_address", SYS_sendto, |fixture| {
+        vec![
+            fd_argument(&fixture.socket),
+            string_argument(c"x"),
+            1,
+            MSG_NOSIGNAL as _,
+            fixture.peer_address.as_ptr() as _,
+            fixture.peer_address.len() as _,
+        ]
+    }),
+    syscall_probe("ptrace", SYS_ptrace, |fixture| {
+        vec![PTRACE_SEIZE as _, fixture.idle_process.as_raw() as _, 0, 0]
+    }),
+    syscall_probe("signal", SYS_kill, |fixture| {
+        vec![fixture.idle_process.as_raw() as _, SIGKILL as _]
+    }),
+    syscall_probe("io_uring", SYS_io_uring_setup, |_| vec![1, pointer_argument([0u64; 15])]),
 ];

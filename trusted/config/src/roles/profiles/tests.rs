@@ -5,7 +5,7 @@ fn every_list_parses_on_both_architectures_and_repeats_no_rule() {
     for architecture in syscall_list::ARCHITECTURES {
         for role in Role::ALL {
             let mut rules: Vec<String> =
-                role.syscalls(architecture, true).iter().map(Rule::to_string).collect();
+                role.syscall_rules(architecture, true).iter().map(Rule::to_string).collect();
             let count = rules.len();
             rules.sort();
             rules.dedup();

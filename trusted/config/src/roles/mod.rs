@@ -1,0 +1,9 @@
+//! Says what each kind of process may do: its files, system calls, resource limits and descriptors.
+//!
+//! The confinement itself, `policy explain` and `verify` all read the profiles from this module.
+
+mod descriptors;
+mod profiles;
+
+pub use descriptors::{Descriptor, Holding};
+pub use profiles::{MAX_WORKERS, Role, TEAM_DESCRIPTORS};

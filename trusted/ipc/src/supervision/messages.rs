@@ -1,0 +1,137 @@
+//! The requests that a front, a worker or a sealer sends to the supervisor, and the replies.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    database_files::{Part, Refusal, Status},
+    sealed_copy::{Contents, Generation, Layer, SealedCopy, SealingFault},
+};
+
+/// The size of the buffer for a request to the supervisor. Every valid request is shorter.
+// RENAME: MAX_SUPERVISOR_REQUEST_BYTES
+pub const MAX_REQUEST_BYTES: usize = 32;
+/// The size of the buffer for a reply from the supervisor. Every reply is shorter.
+// RENAME: MAX_SUPERVISOR_REPLY_BYTES
+pub const MAX_REPLY_BYTES: usize = 512;
+
+/// The worker slot that the supervisor fills without being asked, so that the worker starts during
+/// the host's handshake. The front gets a `FrontReply` as if it had asked.
+// RENAME: FIRST_WORKER_SLOT
+pub const FIRST_SLOT: u8 = 0;
+
+/// A request from the front process to the supervisor.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum FrontRequest {
+    /// Asks the supervisor to start a worker in a slot, and to kill any worker that is there.
+    StartWorker {
+        /// The new worker's place among the front's workers: a number below `limits.workers`.
+        slot: u8,
+    },
+    /// Asks the supervisor to kill the worker in a slot. The supervisor sends no reply.
+    StopWorker {
+        /// The worker's place among the front's workers: a number below `limits.workers`.
+        slot: u8,
+    },
+    /// Asks the supervisor whether the audit log ends in an unfinished line. The front may not read
+    /// the log itself, because the log holds the calls of other launches too.
+    LogEndsMidline,
+}
+
+/// The supervisor's reply to a request from the front process.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FrontReply {
+    /// The worker has started. The reply comes with the front's ends of two pipes to the worker:
+    /// first the pipe for requests, then the pipe for replies.
+    Started,
+    /// The supervisor could not start the worker.
+    NotStarted {
+        /// The error number of the system call that failed.
+        errno: i32,
+    },
+    /// Whether the audit log ends in an unfinished line.
+    LogEndsMidline(bool),
+}
+
+/// A supervisor's report to the team's monitor: how many MiB of memory its sealed copies take.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME: SealedCopiesMib
+pub struct CopiesMib(pub u64);
+
+/// A worker's or a sealer's request to the supervisor, with the database that it is about.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+// RENAME: DatabaseRequest
+pub struct Addressed {
+    /// What the worker or the sealer asks of the supervisor.
+    pub request: WorkerRequest,
+    /// The number of the database that the request is about: its place in `Policy::database_names`.
+    pub database: u8,
+}
+
+/// What a worker or a sealer asks the supervisor about one database. The supervisor kills a child
+/// that makes a request which is meant for another kind of child.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum WorkerRequest {
+    /// Asks for the identity, size and change time of each of the database's files.
+    Status,
+    /// Asks for a read-only descriptor on one of the database's files.
+    Open(Part),
+    /// Reports a digest of the tables and columns that the names in the policy's rules refer to.
+    /// The supervisor keeps the first digest that it gets, and replies whether this one is equal.
+    // RENAME: PinRulesDigest
+    Pin(u64),
+    /// Under sealed hiding, a worker asks whether the policy fits the database. The sealer knows
+    /// that before the copy is ready.
+    // RENAME: DoesPolicyFit
+    Fit,
+    /// Under sealed hiding, a worker asks for a current sealed copy of the database.
+    Copy {
+        /// The run of the sealer that an earlier reply told the worker to wait for, if any.
+        awaited: Option<Generation>,
+        /// The digest of the sealed copy that the worker has open already, if any.
+        held: Option<u64>,
+    },
+    /// A worker asks for the digest of the newest sealed copy. This request starts no sealer.
+    NewestCopy,
+    /// A sealer asks for a new, empty file in memory to write, in place of any unfinished one.
+    EmptyFile(Layer),
+    /// A sealer reports that the policy fits the database. The supervisor sends no reply.
+    // RENAME: PolicyFits
+    Fits,
+    /// A sealer reports that its run has ended, with a copy or a fault. The supervisor's reply,
+    /// `CatchUp`, comes only when the next run is wanted.
+    Finished(Result<Contents, SealingFault>),
+}
+
+/// The supervisor's reply to a request from a worker or a sealer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WorkerReply {
+    /// The identity, size and change time of each of the database's files.
+    Status(Status),
+    /// The requested file is open, and its descriptor comes with this reply. The descriptor is
+    /// read-only, unless it is the empty file that a sealer asked for.
+    Opened,
+    /// The supervisor would not, or could not, inspect or open this file of the database.
+    Refused(Part, Refusal),
+    /// Whether the reported digest of the rules' meaning equals the first one that was reported.
+    // RENAME: RulesDigestMatches
+    Pinned(bool),
+    /// The sealed copy is not ready, so the worker must ask again.
+    Sealing {
+        /// The run of the sealer to wait for. The worker names it when it asks again.
+        awaited: Generation,
+        /// How many MiB of a wholly new copy the sealer has written so far.
+        mib: u64,
+    },
+    /// The sealer has found that the policy fits the database.
+    // RENAME: PolicyFits
+    Fits,
+    /// Describes a current sealed copy. Descriptors on the copy's base and on any file of changes
+    /// come with this reply, unless the worker has this copy open already.
+    Copy(SealedCopy),
+    /// There is no sealed copy to give, for this reason.
+    NoCopy(SealingFault),
+    /// The digest of the newest sealed copy, or `None` if there is no copy.
+    NewestCopy(Option<u64>),
+    /// Tells a waiting sealer to begin another run, which brings the copy up to date.
+    CatchUp,
+}

@@ -1,0 +1,14 @@
+//! Works out the server's configuration from the command line, the environment and the policy file.
+//!
+//! All of this module runs before the process is confined. `loading.rs` has the steps in order.
+
+mod attach_flags;
+mod file_conflicts;
+mod flags;
+mod inherited_limits;
+mod loading;
+mod policy_diff;
+mod policy_file;
+
+pub use flags::Flags;
+pub use loading::{DATABASE_PATH_VARIABLES, Setup};
