@@ -5,14 +5,16 @@
 //! sealer's crates then close the inherited descriptors and narrow that sandbox before they read
 //! anything.
 
-use shop_sql_config::Config;
-use shop_sql_console::diagnostics::note;
+use shop_sql_config::ServerConfig;
+use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_front::policy_text;
-use shop_sql_rules::Source;
-use shop_sql_sandbox::profile::Profile;
-use shop_sql_sealer::{Complaint, SealerConfig};
-use shop_sql_supervisor::{Children, Purpose, SealerDescriptors, WorkerDescriptors};
-use shop_sql_worker::{Channels, Settings};
+use shop_sql_rules::DatabaseSource;
+use shop_sql_sandbox::profile::SandboxProfile;
+use shop_sql_sealer::{OperatorNotice, SealerConfig};
+use shop_sql_supervisor::{
+    ChildMainFunctions, LaunchPurpose, SealerDescriptors, WorkerDescriptors,
+};
+use shop_sql_worker::{WorkerChannels, WorkerSettings};
 
 /// The bytes of the sample shop's database, which is served when no other database is configured.
 pub const SAMPLE_DATABASE: &[u8] = include_bytes!("../shop.db");
@@ -29,12 +31,12 @@ pub enum UnnamedTablesNotice {
 
 /// Calls `supervise` with the functions that a supervisor runs in a new worker and in a new sealer.
 pub fn with_child_entry_points<T>(
-    config: &Config,
-    purpose: Purpose,
+    config: &ServerConfig,
+    purpose: LaunchPurpose,
     notice: UnnamedTablesNotice,
-    supervise: impl FnOnce(&Children) -> T,
+    supervise: impl FnOnce(&ChildMainFunctions) -> T,
 ) -> T {
-    supervise(&Children {
+    supervise(&ChildMainFunctions {
         worker: &|profile, handed| run_worker(config, purpose, profile, handed),
         sealer: &|profile, handed| run_sealer(config, purpose, notice, profile, handed),
     })
@@ -42,71 +44,88 @@ pub fn with_child_entry_points<T>(
 
 /// Runs a worker in a new fork of the supervisor, and returns the worker's exit status.
 fn run_worker(
-    config: &Config,
-    purpose: Purpose,
-    profile: &Profile,
+    config: &ServerConfig,
+    purpose: LaunchPurpose,
+    profile: &SandboxProfile,
     handed: WorkerDescriptors,
 ) -> i32 {
-    let WorkerDescriptors { requests, replies, supervisor, key } = handed;
+    let WorkerDescriptors { requests, replies, supervisor, pseudonym_key: key } = handed;
     let settings = settings_for_all_databases(config, purpose);
-    shop_sql_worker::run(&settings, profile, Channels { requests, replies, supervisor }, key)
+    shop_sql_worker::run_worker(
+        &settings,
+        profile,
+        WorkerChannels { requests, replies, supervisor },
+        key,
+    )
 }
 
 /// Runs a sealer in a new fork of the supervisor, and returns the sealer's exit status.
 fn run_sealer(
-    config: &Config,
-    purpose: Purpose,
+    config: &ServerConfig,
+    purpose: LaunchPurpose,
     notice: UnnamedTablesNotice,
-    profile: &Profile,
+    profile: &SandboxProfile,
     handed: SealerDescriptors,
 ) -> i32 {
-    let SealerDescriptors { supervisor, key, database, is_first } = handed;
+    let SealerDescriptors {
+        supervisor,
+        pseudonym_key: key,
+        database_number: database,
+        is_first_policy_check: is_first,
+    } = handed;
     let settings = settings_for_all_databases(config, purpose);
-    let Settings { source, policy, variables, reviewing, .. } = settings.of_database(database);
+    let WorkerSettings { source, policy, variables, serves_reviewer: reviewing, .. } =
+        settings.for_database_number(database);
     let sealer_config = SealerConfig { source, policy, variables, reviewing: *reviewing };
     let prints_unnamed_tables = is_first && notice == UnnamedTablesNotice::Print;
-    shop_sql_sealer::seal(&sealer_config, profile, supervisor, key, &|complaint| match complaint {
-        Complaint::Misfit(problems) => note(&policy_text::describe(&config.policy_file, problems)),
-        Complaint::Unnamed(table_count) => {
-            let text = policy_text::on_unnamed_tables(table_count, policy.attached_as.as_deref());
-            if prints_unnamed_tables && let Some(text) = text {
-                note(&text);
+    shop_sql_sealer::run_sealer(&sealer_config, profile, supervisor, key, &|complaint| {
+        match complaint {
+            OperatorNotice::PolicyDoesNotFit(problems) => print_message_without_blocking(
+                &policy_text::describe_policy_problems(&config.policy_file, problems),
+            ),
+            OperatorNotice::UnnamedTables(table_count) => {
+                let text =
+                    policy_text::unnamed_tables_notice(table_count, policy.attached_as.as_deref());
+                if prints_unnamed_tables && let Some(text) = text {
+                    print_message_without_blocking(&text);
+                }
             }
+            OperatorNotice::SealingFailed(cause) => print_message_without_blocking(&cause),
         }
-        Complaint::Other(cause) => note(&cause),
     })
 }
 
 /// Builds a worker's settings for the main database and each attached one. For `policy diff`, the
 /// result also holds the settings under the old policy.
-fn settings_for_all_databases(config: &Config, purpose: Purpose) -> Settings {
+fn settings_for_all_databases(config: &ServerConfig, purpose: LaunchPurpose) -> WorkerSettings {
     let mut settings = settings_for_main_database(config, config, purpose);
-    if let Some(old_config) = &config.old {
-        settings.old = Some(Box::new(settings_for_main_database(config, old_config, purpose)));
+    if let Some(old_config) = &config.old_policy_config {
+        settings.under_old_policy =
+            Some(Box::new(settings_for_main_database(config, old_config, purpose)));
     }
     let attached = config.attached.iter().map(|(name, file)| (name.as_str(), file.path.clone()));
-    settings.with_attached(attached)
+    settings.with_attached_databases(attached)
 }
 
 /// Builds a worker's settings for the main database of `config`, under the policy and the variables
 /// of `policy_config`.
 fn settings_for_main_database(
-    config: &Config,
-    policy_config: &Config,
-    purpose: Purpose,
-) -> Settings {
+    config: &ServerConfig,
+    policy_config: &ServerConfig,
+    purpose: LaunchPurpose,
+) -> WorkerSettings {
     let source = match &config.database {
-        Some(path) => Source::File(path.clone()),
-        None => Source::Sample(SAMPLE_DATABASE),
+        Some(path) => DatabaseSource::File(path.clone()),
+        None => DatabaseSource::Sample(SAMPLE_DATABASE),
     };
-    Settings {
+    WorkerSettings {
         source,
         policy: policy_config.policy.clone(),
-        compat: config.compat,
-        reviewing: purpose == Purpose::Review,
+        uses_compat_keys: config.compat,
+        serves_reviewer: purpose == LaunchPurpose::PolicyReview,
         variables: policy_config.variables.clone(),
-        reports_reads: purpose == Purpose::Calls && config.audit_log.is_some(),
-        old: None,
+        reports_tables_read: purpose == LaunchPurpose::ToolCalls && config.audit_log.is_some(),
+        under_old_policy: None,
         attached: Vec::new(),
     }
 }

@@ -7,15 +7,15 @@ use std::{
     os::fd::{AsRawFd, OwnedFd},
 };
 
-use shop_sql_config::Config;
-use shop_sql_console::printing::cannot_start;
-use shop_sql_flags::Command;
+use shop_sql_config::ServerConfig;
+use shop_sql_console::printing::report_cannot_start;
+use shop_sql_flags::CliCommand;
 use shop_sql_front::{
     audit::SESSION_ID_BYTES,
     output::screen::TerminalStreams,
     session::{self, AuditLogInputs, FrontInputs, FrontTask},
 };
-use shop_sql_sandbox::{c_library::random_bytes, descriptors, profile::Profile};
+use shop_sql_sandbox::{c_library::random_bytes, descriptors, profile::SandboxProfile};
 use shop_sql_supervisor::FrontDescriptors;
 
 use crate::confinement;
@@ -26,7 +26,7 @@ pub enum RequestedTask<'a> {
     /// Serve MCP to a host on stdin and stdout.
     ServeMcp,
     /// Run one command from the command line, and print its result.
-    RunCommand(&'a Command),
+    RunCommand(&'a CliCommand),
     /// Check for the team's monitor that a policy fits its database, and then exit.
     TryPolicy,
 }
@@ -34,18 +34,18 @@ pub enum RequestedTask<'a> {
 /// Makes this fork of the supervisor a confined front, which does `task` and exits. The function
 /// returns only if the front cannot start, and then gives the exit status.
 pub fn start_front(
-    config: &'static Config,
-    profile: &Profile,
+    config: &'static ServerConfig,
+    profile: &SandboxProfile,
     handed: FrontDescriptors,
     task: RequestedTask,
 ) -> i32 {
     let Err(error) = confine_and_run_front(config, profile, handed, task);
-    cannot_start(&error.to_string())
+    report_cannot_start(&error.to_string())
 }
 
 fn confine_and_run_front(
-    config: &'static Config,
-    profile: &Profile,
+    config: &'static ServerConfig,
+    profile: &SandboxProfile,
     handed: FrontDescriptors,
     task: RequestedTask,
 ) -> io::Result<Infallible> {

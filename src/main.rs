@@ -27,7 +27,6 @@
 //!
 //! One module here runs only confined: the two functions that `children` gives to the supervisor
 //! run in its forks, which inherit its sandbox and then narrow it further.
-#![deny(missing_docs)]
 
 mod children;
 mod confinement;
@@ -39,10 +38,10 @@ mod team_commands;
 
 use std::env;
 
-use shop_sql_console::printing::{CANNOT_START, cannot_start};
-use shop_sql_flags::{AuditCommand, Command, CommandLine, SharedOptions};
+use shop_sql_console::printing::{EXIT_CANNOT_START, report_cannot_start};
+use shop_sql_flags::{AuditCommand, CliCommand, CommandLine, SharedOptions};
 use shop_sql_monitor::TEAM_CHILD_FLAG;
-use shop_sql_process::memory::ReportingAllocator;
+use shop_sql_process::memory::OutOfMemoryReportingAllocator;
 use shop_sql_sandbox::{c_library, process};
 use shop_sql_supervisor::StartError;
 
@@ -50,7 +49,7 @@ use shop_sql_supervisor::StartError;
 /// every other process it behaves as the system's allocator. A binary has only one, so it is set
 /// here.
 #[global_allocator]
-static ALLOCATOR: ReportingAllocator = ReportingAllocator;
+static ALLOCATOR: OutOfMemoryReportingAllocator = OutOfMemoryReportingAllocator;
 
 fn main() {
     let is_team_child = env::args_os().skip(1).eq([TEAM_CHILD_FLAG]);
@@ -61,31 +60,31 @@ fn main() {
     };
     let exit_status = match outcome {
         Ok(exit_status) => exit_status,
-        Err(StartError::Because(cause)) => cannot_start(&cause),
+        Err(StartError::Message(cause)) => report_cannot_start(&cause),
         Err(StartError::BadPolicy(file, error)) => standalone::report_bad_policy(&file, &error),
-        Err(StartError::Silently) => CANNOT_START,
+        Err(StartError::StderrIsDatabase) => EXIT_CANNOT_START,
     };
     process::exit(exit_status)
 }
 
 /// Does what the command line asks, and returns the exit status.
 fn run_command_line(command_line: CommandLine) -> Result<i32, StartError> {
-    c_library::check_version()?;
-    process::survive_full_files()?;
+    c_library::check_glibc_version()?;
+    process::ignore_file_size_signal()?;
     let CommandLine { shared, command } = command_line;
     match &command {
-        Some(Command::Audit(AuditCommand::Verify { files, key_file })) => {
+        Some(CliCommand::Audit(AuditCommand::Verify { files, key_file })) => {
             standalone::verify_audit_log(files, key_file.as_deref())
         }
-        Some(Command::Team(team_command)) => {
+        Some(CliCommand::Team(team_command)) => {
             refuse_shared_options(&shared)?;
             Ok(team_commands::run_team_command(team_command)?)
         }
-        Some(Command::Connect { socket }) => {
+        Some(CliCommand::Connect { socket }) => {
             refuse_shared_options(&shared)?;
             Ok(shop_sql_team::connect::relay_stdio_to_service(socket)?)
         }
-        Some(Command::Verify { json }) => {
+        Some(CliCommand::Verify { json }) => {
             let setup = launched::load_setup(shared, command.as_ref())?;
             standalone::verify_sandbox(&setup.config, *json)
         }

@@ -8,8 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use shop_sql_config::{Config, PolicyError, PolicyFile, roles::Role};
-use shop_sql_console::printing::cannot_start;
+use shop_sql_config::{PolicyError, PolicyFile, ServerConfig, roles::ProcessRole};
+use shop_sql_console::printing::report_cannot_start;
 use shop_sql_front::standalone;
 use shop_sql_sandbox::{descriptors, profile::Confined};
 use shop_sql_supervisor::StartError;
@@ -21,7 +21,7 @@ use crate::{children::SAMPLE_DATABASE, confinement};
 pub fn report_bad_policy(file: &PolicyFile, error: &PolicyError) -> i32 {
     match confine_for_printing(&[]) {
         Ok(confined) => standalone::report_bad_policy(confined, file, error),
-        Err(cause) => cannot_start(&cause.to_string()),
+        Err(cause) => report_cannot_start(&cause.to_string()),
     }
 }
 
@@ -34,7 +34,7 @@ pub fn verify_audit_log(paths: &[PathBuf], key_path: Option<&Path>) -> Result<i3
             File::open(path).map_err(|cause| format!("cannot open {}: {cause}", path.display()))?;
         files.push(file);
     }
-    let key = key_path.map(shop_sql_supervisor::open_key).transpose()?;
+    let key = key_path.map(shop_sql_supervisor::open_key_file).transpose()?;
     let kept_files: Vec<&File> = files.iter().chain(&key).collect();
     let confined = confine_for_printing(&kept_files)?;
     Ok(standalone::verify_audit_log(confined, paths, &files, key.as_ref()))
@@ -42,8 +42,8 @@ pub fn verify_audit_log(paths: &[PathBuf], key_path: Option<&Path>) -> Result<i3
 
 /// Runs the `verify` command: probes the sandbox in child processes, confines this process, and
 /// prints what the probes found. Returns the exit status.
-pub fn verify_sandbox(config: &Config, as_json: bool) -> Result<i32, StartError> {
-    let report = shop_sql_supervisor::verify::run(config, SAMPLE_DATABASE)?;
+pub fn verify_sandbox(config: &ServerConfig, as_json: bool) -> Result<i32, StartError> {
+    let report = shop_sql_supervisor::verify::verify_sandbox(config, SAMPLE_DATABASE)?;
     let confined = confine_for_printing(&[])?;
     Ok(standalone::report_sandbox_probes(confined, config, &report, as_json))
 }
@@ -51,7 +51,7 @@ pub fn verify_sandbox(config: &Config, as_json: bool) -> Result<i32, StartError>
 /// Closes every descriptor but stdout, stderr and `kept_files`, and confines this process under the
 /// front's sandbox.
 fn confine_for_printing(kept_files: &[&File]) -> io::Result<Confined> {
-    let mut profile = confinement::built_in_profile(Role::Front);
+    let mut profile = confinement::built_in_profile(ProcessRole::Front);
     // Landlock is optional here, because the user's policy may have waived it, and that policy may
     // be unreadable. Seccomp alone keeps this process from opening any file.
     profile.landlock_required = false;

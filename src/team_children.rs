@@ -13,11 +13,11 @@ use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
     sys::resource::Resource,
 };
-use shop_sql_config::roles::{Role, TEAM_DESCRIPTORS};
+use shop_sql_config::roles::{MAX_TEAM_DESCRIPTORS, ProcessRole};
 use shop_sql_ipc::team::{HttpEndpoint, OAuthIssuer};
 use shop_sql_monitor::{ChildInit, ChildKind, MonitorHandover, PolicyAssignment};
-use shop_sql_sandbox::{descriptors, process, profile::Profile};
-use shop_sql_supervisor::{Flags, FrontCode, Purpose, Setup, StartError};
+use shop_sql_sandbox::{descriptors, process, profile::SandboxProfile};
+use shop_sql_supervisor::{FrontMain, LaunchPurpose, SetupFlags, StartError, SupervisorSetup};
 use shop_sql_team::{
     checker,
     clerk::{self, ClerkInputs},
@@ -55,19 +55,26 @@ fn start_policy_trial(
     let setup = load_assigned_setup(assignment)?;
     drop(handover);
     let config = &setup.config;
-    let start_front: FrontCode = &|profile, descriptors| {
+    let start_front: FrontMain = &|profile, descriptors| {
         front_start::start_front(config, profile, descriptors, RequestedTask::TryPolicy)
     };
     children::with_child_entry_points(
         config,
-        Purpose::Review,
+        LaunchPurpose::PolicyReview,
         UnnamedTablesNotice::Omit,
-        |children| shop_sql_supervisor::launch(setup, Purpose::Review, start_front, children),
+        |children| {
+            shop_sql_supervisor::launch_supervisor(
+                setup,
+                LaunchPurpose::PolicyReview,
+                start_front,
+                children,
+            )
+        },
     )
 }
 
 /// Becomes the supervisor of the callers who share one role and the same variables. The
-/// supervisor's `launch_for_team` closes the descriptors and confines this process.
+/// supervisor's `launch_team_supervisor` closes the descriptors and confines this process.
 fn start_group_supervisor(
     assignment: PolicyAssignment,
     handover: MonitorHandover,
@@ -76,9 +83,11 @@ fn start_group_supervisor(
     let config = &setup.config;
     children::with_child_entry_points(
         config,
-        Purpose::Calls,
+        LaunchPurpose::ToolCalls,
         UnnamedTablesNotice::Omit,
-        |children| shop_sql_supervisor::launch_for_team(setup, handover.monitor_channel, children),
+        |children| {
+            shop_sql_supervisor::launch_team_supervisor(setup, handover.monitor_channel, children)
+        },
     )
 }
 
@@ -105,8 +114,8 @@ fn start_caller_front(
         connection = Some(CallerConnection { requests, replies });
     }
 
-    let profile = Role::Front.profile(&config.policy, None);
-    let profile = profile.with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS);
+    let profile = ProcessRole::Front.sandbox_profile(&config.policy, None);
+    let profile = profile.with_limit(Resource::RLIMIT_NOFILE, MAX_TEAM_DESCRIPTORS);
     let confined = confinement::confine_process(&profile)?;
 
     let inputs = TeamFrontInputs {
@@ -134,7 +143,7 @@ fn start_http_process(
     let listener = TcpListener::from_std(listening_socket.into())?;
     make_nonblocking(&handover.monitor_channel)?;
 
-    let confined = confinement::confine_process(&helper_profile(Role::Http, &handover))?;
+    let confined = confinement::confine_process(&helper_profile(ProcessRole::Http, &handover))?;
 
     let serving = http::run_http_process(confined, endpoint, listener, handover.monitor_channel);
     confinement::run_and_exit(&event_loop, serving)
@@ -144,7 +153,7 @@ fn start_http_process(
 fn start_token_checker(issuer: &OAuthIssuer, handover: MonitorHandover) -> Result<i32, StartError> {
     close_descriptors_and_wipe_environment(&handover)?;
 
-    let confined = confinement::confine_process(&helper_profile(Role::Checker, &handover))?;
+    let confined = confinement::confine_process(&helper_profile(ProcessRole::Checker, &handover))?;
 
     Ok(checker::run_token_checker(confined, issuer, handover.monitor_channel))
 }
@@ -156,9 +165,9 @@ fn start_clerk(handover: MonitorHandover) -> Result<i32, StartError> {
 
     let event_loop = confinement::create_event_loop()?;
     make_nonblocking(&handover.monitor_channel)?;
-    process::survive_full_files()?;
+    process::ignore_file_size_signal()?;
 
-    let confined = confinement::confine_process(&helper_profile(Role::Clerk, &handover))?;
+    let confined = confinement::confine_process(&helper_profile(ProcessRole::Clerk, &handover))?;
 
     let mut handed = handover.descriptors.into_iter().map(File::from);
     let usage_file = handed.next().expect("the monitor hands it over");
@@ -167,17 +176,22 @@ fn start_clerk(handover: MonitorHandover) -> Result<i32, StartError> {
         monitor_channel: handover.monitor_channel,
         usage_file,
         audit_key,
-        log_ends_midline: shop_sql_supervisor::ends_midline,
+        log_ends_midline: shop_sql_supervisor::audit_log_ends_midline,
     };
     confinement::run_and_exit(&event_loop, clerk::run_clerk(confined, inputs))
 }
 
 /// Builds the configuration for the policy and the variables that the monitor has assigned. The
 /// result is leaked, since a front's async tasks need it for as long as the process lives.
-fn load_assigned_setup(assignment: PolicyAssignment) -> Result<&'static Setup, StartError> {
-    let flags =
-        Flags { policy_file: Some(assignment.policy), serves_nothing: true, ..Flags::default() };
-    let mut setup = Setup::load(&flags, &[])?;
+fn load_assigned_setup(
+    assignment: PolicyAssignment,
+) -> Result<&'static SupervisorSetup, StartError> {
+    let flags = SetupFlags {
+        policy_file: Some(assignment.policy),
+        serves_no_data: true,
+        ..SetupFlags::default()
+    };
+    let mut setup = SupervisorSetup::load(&flags, &[])?;
     setup.config.variables = assignment.variables;
     setup.config.audit_log = assignment.audit_log;
     Ok(Box::leak(Box::new(setup)))
@@ -185,7 +199,7 @@ fn load_assigned_setup(assignment: PolicyAssignment) -> Result<&'static Setup, S
 
 /// Returns the sandbox profile of the HTTP process, the checker or the clerk. These serve all roles
 /// and have no policy, so the monitor says whether they require Landlock.
-fn helper_profile(role: Role, handover: &MonitorHandover) -> Profile {
+fn helper_profile(role: ProcessRole, handover: &MonitorHandover) -> SandboxProfile {
     let mut profile = confinement::built_in_profile(role);
     profile.landlock_required = handover.requires_landlock;
     profile

@@ -4,9 +4,9 @@ use std::{io, path::Path};
 
 use serde_json::Value;
 use shop_sql_console::{
-    inert::inert,
-    printing::{FAILURE, SUCCESS, print, say},
-    table::Table,
+    inert::escape_for_terminal,
+    printing::{EXIT_FAILURE, EXIT_SUCCESS, print_message, print_result},
+    table::TextTable,
     text::to_hex,
 };
 use shop_sql_flags::TeamCommand;
@@ -21,7 +21,7 @@ pub fn run_team_command(command: &TeamCommand) -> Result<i32, String> {
     match command {
         TeamCommand::Serve { file } => {
             shop_sql_monitor::run_monitor(file)?;
-            Ok(SUCCESS)
+            Ok(EXIT_SUCCESS)
         }
         TeamCommand::Check { file } => check_team_file(file),
         TeamCommand::Token => print_new_token(),
@@ -33,11 +33,11 @@ fn print_new_token() -> Result<i32, String> {
     let bytes = random_bytes::<TOKEN_RANDOM_BYTES>()
         .map_err(|cause| format!("no random bytes: {cause}"))?;
     let token = to_hex(&bytes);
-    say(
+    print_message(
         "give the first line to the caller, and put the second into the team file. The token is not stored.",
     );
     let text = format!("{token}\ntoken_sha256 = \"{}\"\n", to_hex(&hash_token(&token)));
-    Ok(print(io::stdout(), &text, SUCCESS))
+    Ok(print_result(io::stdout(), &text, EXIT_SUCCESS))
 }
 
 /// Prints a team file's roles and callers, and each way in which a Unix caller could bypass their
@@ -46,37 +46,37 @@ fn check_team_file(path: &Path) -> Result<i32, String> {
     let team = TeamConfig::load(path, None)?;
     let bypasses = team.find_role_bypasses()?;
     let audit_log = match &team.audit.path {
-        Some(path) => inert(&path.to_string_lossy()),
+        Some(path) => escape_for_terminal(&path.to_string_lossy()),
         None => "none".to_owned(),
     };
     let mut text =
         format!("{}\n{}\nAudit log: {audit_log}\n", roles_table(&team), callers_table(&team));
     for bypass in &bypasses {
-        text += &format!("FAILED: {}\n", inert(bypass));
+        text += &format!("FAILED: {}\n", escape_for_terminal(bypass));
     }
     if bypasses.is_empty() {
         text += "OK: no Unix caller can read a database or a key, or change a rule or the log.\n";
-        Ok(print(io::stdout(), &text, SUCCESS))
+        Ok(print_result(io::stdout(), &text, EXIT_SUCCESS))
     } else {
         text += "Change these files' owners or modes. `team serve` refuses them as they are.\n";
-        Ok(print(io::stdout(), &text, FAILURE))
+        Ok(print_result(io::stdout(), &text, EXIT_FAILURE))
     }
 }
 
 /// Lists each of the team's roles with its policy file and its database.
-fn roles_table(team: &TeamConfig) -> Table {
-    let mut table = Table::new(["role", "policy", "database"]);
+fn roles_table(team: &TeamConfig) -> TextTable {
+    let mut table = TextTable::new(["role", "policy", "database"]);
     for role in team.roles.values() {
-        table.row([&role.name, &role.policy_path.display().to_string(), &role.database_name]);
+        table.add_row([&role.name, &role.policy_path.display().to_string(), &role.database_name]);
     }
     table
 }
 
 /// Lists each `[[callers]]` entry of the team file with its role and its variables.
-fn callers_table(team: &TeamConfig) -> Table {
-    let mut table = Table::new(["caller", "role", "variables"]);
+fn callers_table(team: &TeamConfig) -> TextTable {
+    let mut table = TextTable::new(["caller", "role", "variables"]);
     for entry in &team.callers {
-        table.row([
+        table.add_row([
             describe_matcher(&entry.matcher),
             entry.role.name.clone(),
             describe_variables(entry),

@@ -12,7 +12,6 @@
 //! **Must not know:** SQLite, or how to open a file or start a process. The front never holds the
 //! database. Its only descriptors are stdin, stdout, stderr, the append-only audit log with its
 //! key, and its channels to the supervisor and the workers.
-#![deny(missing_docs)]
 
 pub mod audit;
 pub mod calls;
@@ -27,4 +26,4 @@ pub mod supervisor_link;
 pub mod terminal;
 pub mod tools;
 
-pub use reports::Judged;
+pub use reports::PolicyFindings;

@@ -8,21 +8,21 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_config::Config;
-use shop_sql_flags::Command;
+use shop_sql_config::ServerConfig;
+use shop_sql_flags::CliCommand;
 use shop_sql_sandbox::profile::Confined;
 use tokio::time::timeout;
 
 use crate::{
-    audit::{self, AuditLog, Chain, Launch, LogFile, SESSION_ID_BYTES},
-    calls::{Budget, Calls},
-    mcp::{self, Stdio},
+    audit::{self, AuditChainHasher, AuditLog, AuditLogFile, LaunchFacts, SESSION_ID_BYTES},
+    calls::{CallDispatcher, ReplyByteBudget},
+    mcp::{self, HostStreams},
     output::{
-        self, FAILURE, SUCCESS,
-        screen::{Screen, TerminalStreams},
+        self, EXIT_FAILURE, EXIT_SUCCESS,
+        screen::{CommandOutput, TerminalStreams},
     },
     policy_text,
-    stream::Stream,
+    stream::AsyncDescriptor,
     supervisor_link::SupervisorLink,
     terminal,
 };
@@ -38,7 +38,7 @@ const SIGNAL_EXIT_STATUS_BASE: i32 = 128;
 /// that take system calls which a confined front may not make.
 pub struct FrontInputs<'a> {
     /// The policy and the settings from the command line.
-    pub config: &'static Config,
+    pub config: &'static ServerConfig,
     /// What this front was started to do.
     pub task: FrontTask<'a>,
     /// The audit log, if calls are to be logged.
@@ -50,7 +50,7 @@ pub struct FrontInputs<'a> {
     /// A signalfd on which SIGTERM, SIGINT and SIGHUP arrive.
     pub termination_signals: OwnedFd,
     /// The user id, process id and Landlock version of this launch, for the audit log.
-    pub launch: Launch,
+    pub launch: LaunchFacts,
 }
 
 /// What a front needs in order to write an audit log.
@@ -75,7 +75,7 @@ pub enum FrontTask<'a> {
     /// Run one command from the command line, and print its result.
     RunCommand {
         /// The subcommand to run, with its arguments.
-        command: &'a Command,
+        command: &'a CliCommand,
         /// The process's stdin, from which a command can read its SQL.
         stdin: OwnedFd,
         /// The process's stdout, where the command's result goes.
@@ -99,12 +99,12 @@ pub async fn run_front(_: Confined, inputs: FrontInputs<'_>) -> i32 {
         termination_signals,
         launch,
     } = inputs;
-    let termination_signals = match Stream::for_reading(termination_signals) {
+    let termination_signals = match AsyncDescriptor::for_reading(termination_signals) {
         Ok(signals) => signals,
-        Err(error) => return output::cannot_start(&error.to_string()),
+        Err(error) => return output::report_cannot_start(&error.to_string()),
     };
-    if let Err(mistakes) = policy_text::check(config) {
-        return output::cannot_start(&mistakes);
+    if let Err(mistakes) = policy_text::check_policy_without_database(config) {
+        return output::report_cannot_start(&mistakes);
     }
     print_start_warnings(config, &launch);
 
@@ -113,33 +113,33 @@ pub async fn run_front(_: Confined, inputs: FrontInputs<'_>) -> i32 {
     if let Some(log) = audit_log {
         match start_audit_log(log, audit_key.as_ref(), &supervisor, &launch, config) {
             Ok(log) => started_log = Some(log),
-            Err(cause) => return output::cannot_start(&cause),
+            Err(cause) => return output::report_cannot_start(&cause),
         }
     }
     drop(audit_key);
 
-    let budget = Budget::of_launch(&config.policy.limits);
-    let calls = Arc::new(Calls::new(config, supervisor, started_log, budget));
+    let budget = ReplyByteBudget::counted_in_process(&config.policy.limits);
+    let calls = Arc::new(CallDispatcher::new(config, supervisor, started_log, budget));
     let exit_status = tokio::select! {
         biased;
         exit_status = cancel_calls_on_signal(&termination_signals, &calls) => exit_status,
         outcome = do_task(&calls, task, launch.landlock_abi.ok()) => {
-            outcome.unwrap_or_else(|cause| output::cannot_start(&cause))
+            outcome.unwrap_or_else(|cause| output::report_cannot_start(&cause))
         }
     };
-    calls.end().await;
+    calls.finish_audit_log().await;
     exit_status
 }
 
 /// Warns on stderr if the server runs without Landlock, or serves the built-in sample database.
-fn print_start_warnings(config: &Config, launch: &Launch) {
+fn print_start_warnings(config: &ServerConfig, launch: &LaunchFacts) {
     if let Err(cause) = launch.landlock_abi {
-        output::say(&format!(
+        output::print_message(&format!(
             "running without Landlock, under seccomp alone, as the policy allows. {cause}."
         ));
     }
     if config.is_sample {
-        output::say(
+        output::print_message(
             "no database is configured, so this is sample data. Choose yours with --db PATH.",
         );
     }
@@ -151,91 +151,92 @@ fn start_audit_log(
     log: AuditLogInputs,
     key: Option<&File>,
     supervisor: &Arc<SupervisorLink>,
-    launch: &Launch,
-    config: &Config,
+    launch: &LaunchFacts,
+    config: &ServerConfig,
 ) -> Result<AuditLog, String> {
-    let chain = Chain::new(key)?;
+    let chain = AuditChainHasher::new(key)?;
     let supervisor = Arc::clone(supervisor);
-    let file = LogFile::new(log.file, Box::new(move || supervisor.log_ends_midline()));
-    let session = audit::Session::of_launch(log.session_id, config.caller.as_deref());
+    let file = AuditLogFile::new(log.file, Box::new(move || supervisor.log_ends_midline()));
+    let session =
+        audit::AuditSession::for_launched_server(log.session_id, config.caller.as_deref());
     let file_and_session = Mutex::new((file, session));
     let append_record = move |event: &str, details: &str| -> io::Result<()> {
         let mut locked = file_and_session.lock().expect("nothing panics while it is held");
         let (file, session) = &mut *locked;
-        file.append(&chain, session, event, details)?;
+        file.append_record(&chain, session, event, details)?;
         Ok(())
     };
-    AuditLog::start(Box::new(append_record), launch, config)
+    AuditLog::open_with_start_record(Box::new(append_record), launch, config)
 }
 
 /// Does the front's task to its end. Returns the exit status, or why the task cannot start.
 async fn do_task(
-    calls: &Arc<Calls>,
+    calls: &Arc<CallDispatcher>,
     task: FrontTask<'_>,
     landlock_abi: Option<u32>,
 ) -> Result<i32, String> {
     match task {
         FrontTask::ServeMcp { stdin, stdout, stdin_is_terminal } => {
-            let stdio = Stdio::new(stdin, stdout).map_err(|error| error.to_string())?;
+            let stdio = HostStreams::new(stdin, stdout).map_err(|error| error.to_string())?;
             calls.check_policy_at_start().await?;
             if stdin_is_terminal {
                 greet_person_at_terminal(calls).await;
             }
             calls.warn_of_sample_data();
-            Ok(mcp::serve(calls, stdio).await)
+            Ok(mcp::serve_mcp(calls, stdio).await)
         }
         FrontTask::RunCommand { command, stdin, stdout, terminals } => {
-            let stdin = Stream::for_reading(stdin).map_err(|error| error.to_string())?;
+            let stdin = AsyncDescriptor::for_reading(stdin).map_err(|error| error.to_string())?;
             // The `policy` commands report for themselves that a policy does not fit its database.
-            if !matches!(command, Command::Policy(_)) {
+            if !matches!(command, CliCommand::Policy(_)) {
                 calls.check_policy_at_start().await?;
             }
-            let screen = Screen::new(stdout, terminals);
-            Ok(terminal::run(calls, command, &stdin, screen, landlock_abi).await)
+            let screen = CommandOutput::new(stdout, terminals);
+            Ok(terminal::run_terminal_command(calls, command, &stdin, screen, landlock_abi).await)
         }
         FrontTask::TryPolicy => {
             match timeout(POLICY_TRIAL_TIMEOUT, check_policy_fits_database(calls)).await {
                 Ok(outcome) => outcome?,
-                Err(_timed_out) => output::say(&format!(
+                Err(_timed_out) => output::print_message(&format!(
                     "{} is too busy to tell whether the policy fits it.",
                     calls.config.database_name()
                 )),
             }
-            Ok(SUCCESS)
+            Ok(EXIT_SUCCESS)
         }
     }
 }
 
 /// Fails if the policy does not fit its database. A database that cannot be read yet only gets a
 /// warning on stderr, since each later call checks the fit again.
-async fn check_policy_fits_database(calls: &Calls) -> Result<(), String> {
+async fn check_policy_fits_database(calls: &CallDispatcher) -> Result<(), String> {
     calls.check_policy_at_start().await?;
-    if let Some(cause) = calls.why_unavailable().await {
-        output::say(&format!("{cause}\nEvery call will fail until that changes."));
+    if let Some(cause) = calls.why_database_is_unavailable().await {
+        output::print_message(&format!("{cause}\nEvery call will fail until that changes."));
     }
     Ok(())
 }
 
 /// Tells a person who has started the server by hand that the server is waiting for an MCP host.
-async fn greet_person_at_terminal(calls: &Calls) {
-    let state = match calls.why_unavailable().await {
+async fn greet_person_at_terminal(calls: &CallDispatcher) {
+    let state = match calls.why_database_is_unavailable().await {
         Some(cause) => format!("{cause}\nEvery call will fail until that changes. Still"),
         None => format!("serving {} and", calls.config.database_name()),
     };
-    output::say(&format!(
+    output::print_message(&format!(
         "{state} waiting for an MCP host on stdin. Ctrl-C ends it; --help lists the commands for people."
     ));
 }
 
 /// Waits for a signal on the signalfd `signals`, and then cancels every open call. Returns the exit
 /// status that stands for that signal.
-pub async fn cancel_calls_on_signal(signals: &Stream, calls: &Calls) -> i32 {
+pub async fn cancel_calls_on_signal(signals: &AsyncDescriptor, calls: &CallDispatcher) -> i32 {
     let mut signal_info = [0; size_of::<libc::signalfd_siginfo>()];
     let read = signals.read(&mut signal_info).await;
     if read.is_err() {
-        return FAILURE;
+        return EXIT_FAILURE;
     }
-    calls.abandon_all().await;
+    calls.cancel_all_calls().await;
     // A `signalfd_siginfo` starts with the signal's number. Both supported architectures are
     // little-endian, so the first byte holds that number.
     SIGNAL_EXIT_STATUS_BASE + i32::from(signal_info[0])

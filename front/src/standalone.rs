@@ -3,8 +3,8 @@
 
 use std::{fs::File, path::PathBuf};
 
-use shop_sql_config::{Config, PolicyError, PolicyFile};
-use shop_sql_ipc::verification::Report;
+use shop_sql_config::{PolicyError, PolicyFile, ServerConfig};
+use shop_sql_ipc::verification::SandboxReport;
 use shop_sql_sandbox::profile::Confined;
 
 use crate::{audit, output, policy_text, reports};
@@ -12,16 +12,21 @@ use crate::{audit, output, policy_text, reports};
 /// Prints on stderr what is wrong with a policy file, and returns the exit status of a failed
 /// start.
 pub fn report_bad_policy(_: Confined, file: &PolicyFile, error: &PolicyError) -> i32 {
-    output::cannot_start(&policy_text::explain(file, error))
+    output::report_cannot_start(&policy_text::describe_policy_error(file, error))
 }
 
 /// Runs `audit verify` on the open `files` of one audit log, oldest first, and returns the exit
 /// status. `paths` gives each file's name for the messages.
 pub fn verify_audit_log(_: Confined, paths: &[PathBuf], files: &[File], key: Option<&File>) -> i32 {
-    audit::verify(paths.iter().zip(files), key)
+    audit::verify_audit_log(paths.iter().zip(files), key)
 }
 
 /// Prints what the `verify` command's probes found about the sandbox, and returns the exit status.
-pub fn report_sandbox_probes(_: Confined, config: &Config, report: &Report, as_json: bool) -> i32 {
+pub fn report_sandbox_probes(
+    _: Confined,
+    config: &ServerConfig,
+    report: &SandboxReport,
+    as_json: bool,
+) -> i32 {
     reports::print_sandbox_report(config, report, as_json)
 }

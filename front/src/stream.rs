@@ -10,18 +10,17 @@ use std::{
 use nix::poll::PollFlags;
 use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::output::diagnostics::is_ready;
+use crate::output::diagnostics::polls_ready_within;
 
 /// A file descriptor that async code can read or write, whatever kind of file it refers to.
-// RENAME: AsyncDescriptor
-pub enum Stream {
+pub enum AsyncDescriptor {
     /// A pipe, a socket or a terminal, which the event loop watches with epoll.
     Watched(AsyncFd<File>),
     /// A regular file. Epoll refuses to watch one, and reading or writing one never has to wait.
     AlwaysReady(File),
 }
 
-impl Stream {
+impl AsyncDescriptor {
     /// Registers a descriptor with the event loop for reading. The descriptor may be in blocking
     /// mode and is left so: a shell may share its flags, and would be left with non-blocking input.
     pub fn for_reading(descriptor: OwnedFd) -> io::Result<Self> {
@@ -58,19 +57,19 @@ impl Stream {
     /// of input. Each read follows a poll, since the descriptor may be in blocking mode.
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let read_if_ready = || {
-            if is_ready(self.file().as_fd(), PollFlags::POLLIN, 0) {
+            if polls_ready_within(self.file().as_fd(), PollFlags::POLLIN, 0) {
                 self.file().read(buffer)
             } else {
                 Err(io::ErrorKind::WouldBlock.into())
             }
         };
-        self.when(Interest::READABLE, read_if_ready).await
+        self.retry_when_ready(Interest::READABLE, read_if_ready).await
     }
 
     /// Returns whether the other end of the pipe or socket has closed, even if input is still
     /// unread.
     pub fn has_hung_up(&self) -> bool {
-        is_ready(self.file().as_fd(), PollFlags::from_bits_retain(libc::POLLRDHUP), 0)
+        polls_ready_within(self.file().as_fd(), PollFlags::from_bits_retain(libc::POLLRDHUP), 0)
     }
 
     /// Makes one `write` call without waiting for the event loop. Returns the bytes written.
@@ -80,8 +79,7 @@ impl Stream {
 
     /// Calls `attempt` each time the descriptor is ready for `interest`, until `attempt` returns
     /// anything but the error `WouldBlock`.
-    // RENAME: retry_when_ready
-    pub async fn when<T>(
+    pub async fn retry_when_ready<T>(
         &self,
         interest: Interest,
         mut attempt: impl FnMut() -> io::Result<T>,

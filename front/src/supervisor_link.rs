@@ -16,7 +16,7 @@ use std::{
 
 use shop_sql_ipc::{
     frame,
-    supervision::{FrontReply, FrontRequest, MAX_REPLY_BYTES},
+    supervision::{FrontReply, FrontRequest, MAX_SUPERVISOR_REPLY_BYTES},
 };
 use shop_sql_sandbox::descriptors;
 
@@ -62,7 +62,10 @@ impl SupervisorLink {
         if let FrontReply::NotStarted { errno } = received.reply {
             return Err(io::Error::from_raw_os_error(errno));
         }
-        received.descriptors.try_into().map_err(|_| frame::malformed("its pipes did not arrive"))
+        received
+            .descriptors
+            .try_into()
+            .map_err(|_| frame::protocol_error("its pipes did not arrive"))
     }
 
     /// Has the supervisor kill the worker in `slot`.
@@ -85,13 +88,14 @@ impl SupervisorLink {
     }
 
     fn send_request(&self, request: FrontRequest) -> io::Result<()> {
-        (&self.channel).write_all(&frame::encode(&request))
+        (&self.channel).write_all(&frame::encode_frame(&request))
     }
 
     fn receive_reply(&self) -> io::Result<ReplyWithDescriptors> {
-        let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, descriptors) = descriptors::receive(&self.channel, &mut buffer)?;
-        Ok(ReplyWithDescriptors { reply: frame::decode_message(message)?, descriptors })
+        let mut buffer = [0; MAX_SUPERVISOR_REPLY_BYTES];
+        let (message, descriptors) =
+            descriptors::receive_with_descriptors(&self.channel, &mut buffer)?;
+        Ok(ReplyWithDescriptors { reply: frame::decode_whole_frame(message)?, descriptors })
     }
 
     fn lock_first_worker_reply(&self) -> MutexGuard<'_, Option<ReplyWithDescriptors>> {

@@ -3,7 +3,7 @@
 
 use rusqlite::Connection;
 use shop_sql_syntax::{
-    create::{self, Head, Index, Table, View, VirtualTable},
+    create::{self, CreateView, CreateVirtualTable, CreatedObject, Index, Table},
     token::{Token, tokens},
 };
 
@@ -24,13 +24,19 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
 fn check_statement(sql: &str) {
     let first = create::first_statement(sql);
     assert!(first == sql || sql[first.len()..].starts_with(';'));
-    if let Some(Head::Table(name) | Head::View(name) | Head::VirtualTable { name, .. }) =
-        Head::of(sql)
+    if let Some(
+        CreatedObject::Table(name)
+        | CreatedObject::View(name)
+        | CreatedObject::VirtualTable { name, .. },
+    ) = CreatedObject::parse(sql)
     {
-        assert!(tokens(&sql[..name.end]).last().unwrap().names(&name.text));
+        assert!(tokens(&sql[..name.end]).last().unwrap().is_name(&name.text));
     }
-    let _ =
-        (create::collations(sql), create::called_functions(sql), create::has_main_qualifier(sql));
+    let _ = (
+        create::named_collations(sql),
+        create::called_functions(sql),
+        create::has_main_qualifier(sql),
+    );
 }
 
 fn check_table(sql: &str) {
@@ -49,7 +55,7 @@ fn check_table(sql: &str) {
         assert!(
             all[0].is("(") && all[all.len() - 1].is(")") && is_balanced(&all[1..all.len() - 1])
         );
-        for name in all.iter().filter_map(Token::name) {
+        for name in all.iter().filter_map(Token::as_name) {
             assert!(column.may_be_computed_from(&name));
         }
     }
@@ -66,16 +72,16 @@ fn check_index(sql: &str) {
 }
 
 fn check_view(sql: &str) {
-    let view = View::of(sql);
+    let view = CreateView::parse(sql);
     assert!(sql.starts_with(view.before_query) && sql.ends_with(view.query));
     let between = &sql[view.before_query.len()..sql.len() - view.query.len()];
     assert!(between.is_empty() || between.eq_ignore_ascii_case("AS"));
 }
 
 fn check_virtual_table(sql: &str) {
-    let table = VirtualTable::of(sql);
+    let table = CreateVirtualTable::parse(sql);
     for module in ["fts3", "fts4", "fts5"] {
-        if let Some(content) = table.full_text(module).unwrap().content {
+        if let Some(content) = table.full_text_options(module).unwrap().content {
             assert!(table.possible_tables(true).contains(&content));
             assert!(table.possible_tables(false).contains(&content));
         }
@@ -84,7 +90,7 @@ fn check_virtual_table(sql: &str) {
 
 /// If SQLite accepts the text as a table's statement, it must report what the scanner found.
 fn compare_with_sqlite(sql: &str) {
-    let Some(Head::Table(name)) = Head::of(sql) else { return };
+    let Some(CreatedObject::Table(name)) = CreatedObject::parse(sql) else { return };
     // `CREATE TABLE … AS SELECT` is never stored, and could run for ever.
     let has_list = tokens(&sql[name.end..]).next().is_some_and(|token| token.is("("));
     if !has_list || !tokens(sql).next().is_some_and(|token| token.is("CREATE")) {

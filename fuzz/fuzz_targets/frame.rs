@@ -4,20 +4,22 @@
 use shop_sql_ipc::frame;
 use shop_sql_ipc::supervision::FrontRequest;
 use shop_sql_ipc::supervision::WorkerRequest;
-use shop_sql_messages::call::Reply;
-use shop_sql_messages::call::Request;
+use shop_sql_messages::call::CallReply;
+use shop_sql_messages::call::CallRequest;
 
 const BUDGET: usize = 256;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    match Reply::decode(bytes, BUDGET) {
-        Ok(Reply::Answer(answer) | Reply::Provisional { answer, .. }) => {
+    match CallReply::decode(bytes, BUDGET) {
+        Ok(CallReply::Answer(answer) | CallReply::Provisional { answer, .. }) => {
             assert!(answer.json.len() <= BUDGET && !answer.json.contains(['\n', '\r']));
         }
-        Ok(Reply::Failed(failure)) => assert!(failure.fitted(BUDGET).to_json().len() <= BUDGET),
+        Ok(CallReply::Failed(failure)) => {
+            assert!(failure.escaped_and_truncated(BUDGET).to_json().len() <= BUDGET)
+        }
         _ => {}
     }
-    let _ = frame::decode::<Request>(bytes);
-    let _ = frame::decode_message::<FrontRequest>(bytes);
-    let _ = frame::decode_message::<WorkerRequest>(bytes);
+    let _ = frame::decode::<CallRequest>(bytes);
+    let _ = frame::decode_whole_frame::<FrontRequest>(bytes);
+    let _ = frame::decode_whole_frame::<WorkerRequest>(bytes);
 });

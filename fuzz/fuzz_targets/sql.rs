@@ -8,9 +8,9 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
     for token in token::tokens(sql) {
         assert!(token.start >= end && !token.text.is_empty());
         end = token.end();
-        if let Some(name) = token.name() {
-            let quoted = names::quote(&name);
-            assert!(token::tokens(&quoted).map(|token| token.name()).eq([Some(name)]));
+        if let Some(name) = token.as_name() {
+            let quoted = names::quote_name(&name);
+            assert!(token::tokens(&quoted).map(|token| token.as_name()).eq([Some(name)]));
         }
     }
     if let Ok(query) = admission::admit(sql, usize::MAX) {

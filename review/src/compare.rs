@@ -7,11 +7,11 @@ use std::{
 };
 
 use shop_sql_messages::{
-    comparison::{RowCounts, TwoPlans},
-    review::TableVerdict,
+    comparison::{PolicyComparison, VisibleRowChanges},
+    review::ReviewedTable,
 };
-use shop_sql_rules::Rules;
-use shop_sql_session::{Reader, RealData};
+use shop_sql_rules::PolicyWithInputs;
+use shop_sql_session::{DatabaseReader, RealData};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
@@ -19,7 +19,7 @@ use shop_sql_sqlite::{
 
 use crate::{
     filter_results::{RowFilterResults, evaluate_row_filter},
-    verdicts::verdicts,
+    verdicts::table_verdicts,
 };
 
 /// How long the counting of rows may take under one policy, for all tables together.
@@ -32,7 +32,7 @@ const MIN_COUNTING_TIME_PER_TABLE: Duration = Duration::from_millis(5);
 /// The result of applying one policy to a database.
 struct AppliedPolicy {
     /// What the policy does to each table and column.
-    verdicts: Vec<TableVerdict>,
+    verdicts: Vec<ReviewedTable>,
     /// Which rows pass each table's row filter, by the table's name in lower case. A table without a
     /// filter has no entry. The entry is `None` if the filter could not be run.
     filter_results: BTreeMap<String, Option<RowFilterResults>>,
@@ -40,13 +40,20 @@ struct AppliedPolicy {
 
 /// Applies the reader's own policy and an old one to the database. Returns each table's verdict under
 /// both, and how many rows the agent gains and loses.
-// RENAME: apply_both_policies
-pub fn compare(reader: &mut Reader, old_rules: Rules, deadline: Deadline) -> Result<TwoPlans> {
-    let new = reader.read_real(deadline, apply_policy_to_tables)?;
-    let old = match reader.read_under(old_rules, deadline, apply_policy_to_tables) {
+pub fn apply_both_policies(
+    reader: &mut DatabaseReader,
+    old_rules: PolicyWithInputs,
+    deadline: Deadline,
+) -> Result<PolicyComparison> {
+    let new = reader.read_as_reviewer(deadline, apply_policy_to_tables)?;
+    let old = match reader.read_as_reviewer_under(old_rules, deadline, apply_policy_to_tables) {
         Ok(old) => old,
-        Err(Error::Misfit(problems)) => {
-            return Ok(TwoPlans { old: Err(problems), new: new.verdicts, rows: BTreeMap::new() });
+        Err(Error::PolicyMismatch(problems)) => {
+            return Ok(PolicyComparison {
+                old: Err(problems),
+                new: new.verdicts,
+                rows: BTreeMap::new(),
+            });
         }
         Err(other) => return Err(other),
     };
@@ -56,12 +63,12 @@ pub fn compare(reader: &mut Reader, old_rules: Rules, deadline: Deadline) -> Res
             rows.insert(table.clone(), counts);
         }
     }
-    Ok(TwoPlans { old: Ok(old.verdicts), new: new.verdicts, rows })
+    Ok(PolicyComparison { old: Ok(old.verdicts), new: new.verdicts, rows })
 }
 
 /// Lists what one policy does to each table, and runs each row filter on its table's first rows.
 fn apply_policy_to_tables(real: RealData) -> Result<AppliedPolicy> {
-    let tables = verdicts(real)?.tables;
+    let tables = table_verdicts(real)?.tables;
     let counting_ends = Instant::now() + COUNTING_TIME_PER_POLICY;
     let mut filter_results = BTreeMap::new();
     for table in tables.iter().filter(|table| table.rows.is_some()) {
@@ -79,14 +86,14 @@ fn count_gained_and_lost_rows(
     table: &str,
     old: &AppliedPolicy,
     new: &AppliedPolicy,
-) -> Option<RowCounts> {
+) -> Option<VisibleRowChanges> {
     let old_filter = old.filter_results.get(table);
     let new_filter = new.filter_results.get(table);
     // A policy without a filter on the table has not read it, and shows every row that the other read.
     let old_results = old_filter.or(new_filter)?.as_ref()?;
     let new_results = new_filter.or(old_filter)?.as_ref()?;
     let complete = old_results.covers_whole_table && new_results.covers_whole_table;
-    let mut counts = RowCounts { gained: 0, lost: 0, examined: 0, complete };
+    let mut counts = VisibleRowChanges { gained: 0, lost: 0, examined: 0, complete };
     for (old_row, new_row) in old_results.rows.iter().zip(&new_results.rows) {
         if old_row.primary_key_hash != new_row.primary_key_hash {
             return None;

@@ -34,19 +34,22 @@
 use std::collections::{BTreeMap, HashMap};
 
 use shop_sql_config::{
-    Follows, Hiding, Parameter, ParameterKind, Parent, Policy, TableAccess, TableRules,
+    FollowedParent, FollowedParents, HidingMode, ParameterDeclaration, ParameterKind, Policy,
+    TableAccess, TableRules,
 };
-use shop_sql_messages::findings::{Draft, DraftColumn, DraftTable, Finding, Findings};
-use shop_sql_rules::Rules;
-use shop_sql_session::{Reader, RealData};
+use shop_sql_messages::findings::{
+    DraftColumn, DraftTable, DraftedPolicy, FindingsReply, PolicyFinding,
+};
+use shop_sql_rules::PolicyWithInputs;
+use shop_sql_session::{DatabaseReader, RealData};
 use shop_sql_sqlite::{
     allowance::Deadline,
-    catalog::Kind,
-    error::{Result, or_sql_error},
+    catalog::ObjectKind,
+    error::{Result, catch_sql_error},
 };
 
 use crate::{
-    findings::findings,
+    findings::find_policy_mistakes,
     foreign_keys::ForeignKeyGraph,
     tenants::{TENANT_VARIABLE, add_tenant_filters},
 };
@@ -54,31 +57,37 @@ use crate::{
 /// Drafts a policy that lists every table and column, and leaves out those that look sensitive. With a
 /// `tenant_column`, the draft also filters each table to one tenant's rows. The rules of
 /// `current_policy` are ignored, and its other settings are used.
-// RENAME: draft_policy
-pub fn draft(
-    reader: &mut Reader,
+pub fn draft_policy(
+    reader: &mut DatabaseReader,
     current_policy: &Policy,
     tenant_column: Option<&str>,
     deadline: Deadline,
-) -> Result<Draft> {
+) -> Result<DraftedPolicy> {
     let mut open_policy = current_policy.without_rules();
-    open_policy.access.hiding = Hiding::Sealed;
-    let (mut draft, foreign_keys) =
-        reader.read_under(reader_rules_with(reader, &open_policy), deadline, |real| {
+    open_policy.access.hiding = HidingMode::Sealed;
+    let (mut draft, foreign_keys) = reader.read_as_reviewer_under(
+        reader_rules_with(reader, &open_policy),
+        deadline,
+        |real| {
             let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
             Ok((draft_that_shows_everything(real, &foreign_keys)?, foreign_keys))
-        })?;
+        },
+    )?;
 
     let mut trial_policy = open_policy.clone();
     trial_policy.access.tables = Some(TableAccess::Listed);
-    let without_value = Parameter { kind: ParameterKind::String, description: None, default: None };
+    let without_value =
+        ParameterDeclaration { kind: ParameterKind::String, description: None, default: None };
     trial_policy.variables.insert(TENANT_VARIABLE.into(), without_value);
 
     let mut pending_tenant_column = tenant_column;
     loop {
         trial_policy.tables = table_rules_of_draft(&draft);
-        let found =
-            reader.read_under(reader_rules_with(reader, &trial_policy), deadline, findings)?;
+        let found = reader.read_as_reviewer_under(
+            reader_rules_with(reader, &trial_policy),
+            deadline,
+            find_policy_mistakes,
+        )?;
         let has_tenant_filters = draft.tenant_type.is_some();
         if !has_tenant_filters {
             draft.sampled.clone_from(&found.sampled);
@@ -90,28 +99,38 @@ pub fn draft(
             continue;
         }
         let Some(column) = pending_tenant_column else { return Ok(draft) };
-        reader.read_under(reader_rules_with(reader, &open_policy), deadline, |real| {
-            add_tenant_filters(&mut draft, real, &foreign_keys, column)
-        })?;
+        reader.read_as_reviewer_under(
+            reader_rules_with(reader, &open_policy),
+            deadline,
+            |real| add_tenant_filters(&mut draft, real, &foreign_keys, column),
+        )?;
         pending_tenant_column = None;
     }
 }
 
 /// Returns a copy of the reader's rules in which `policy` takes the place of the reader's own policy.
-fn reader_rules_with(reader: &Reader, policy: &Policy) -> Rules {
+fn reader_rules_with(reader: &DatabaseReader, policy: &Policy) -> PolicyWithInputs {
     reader.rules().with_policy(policy.clone())
 }
 
 /// Makes a draft policy that shows every table and column that can be read and named.
-fn draft_that_shows_everything(real: RealData, foreign_keys: &ForeignKeyGraph) -> Result<Draft> {
-    let schema = real.connection.schema;
-    let page_count = real.connection.own_number(&format!("PRAGMA {schema}.page_count"))?;
-    let page_size = real.connection.own_number(&format!("PRAGMA {schema}.page_size"))?;
-    let mut draft = Draft { database_bytes: (page_count * page_size) as u64, ..Draft::default() };
+fn draft_that_shows_everything(
+    real: RealData,
+    foreign_keys: &ForeignKeyGraph,
+) -> Result<DraftedPolicy> {
+    let schema = real.connection.schema_name;
+    let page_count =
+        real.connection.query_number_as_server(&format!("PRAGMA {schema}.page_count"))?;
+    let page_size =
+        real.connection.query_number_as_server(&format!("PRAGMA {schema}.page_size"))?;
+    let mut draft = DraftedPolicy {
+        database_bytes: (page_count * page_size) as u64,
+        ..DraftedPolicy::default()
+    };
     for table in real.agent.tables() {
         let mut drafted = DraftTable { name: table.name.clone(), ..DraftTable::default() };
-        match or_sql_error(real.agent.columns(table))? {
-            Ok(columns) if table.kind == Kind::Table => {
+        match catch_sql_error(real.agent.columns(table))? {
+            Ok(columns) if table.kind == ObjectKind::Table => {
                 for column in columns {
                     drafted.columns.push(new_draft_column(&table.name, column.name, foreign_keys));
                 }
@@ -137,7 +156,7 @@ fn new_draft_column(table: &str, name: String, foreign_keys: &ForeignKeyGraph) -
 
 /// Turns a draft into a policy's `[tables]` section. A table that is left out gets no entry, unless
 /// another table inherits its row filter. Its entry then says that it is hidden.
-fn table_rules_of_draft(draft: &Draft) -> BTreeMap<String, TableRules> {
+fn table_rules_of_draft(draft: &DraftedPolicy) -> BTreeMap<String, TableRules> {
     let mut all_rules = BTreeMap::new();
     for table in &draft.tables {
         let hidden = table.left_out.is_some();
@@ -146,12 +165,12 @@ fn table_rules_of_draft(draft: &Draft) -> BTreeMap<String, TableRules> {
         }
         let mut parents = Vec::new();
         for (parent, columns) in &table.follows {
-            parents.push(Parent { table: parent.clone(), columns: columns.clone() });
+            parents.push(FollowedParent { table: parent.clone(), columns: columns.clone() });
         }
         let mut rules = TableRules {
             hidden,
             rows: table.rows.clone(),
-            follows: Follows(parents),
+            follows: FollowedParents(parents),
             ..TableRules::default()
         };
         if !hidden && !table.columns.is_empty() {
@@ -164,7 +183,7 @@ fn table_rules_of_draft(draft: &Draft) -> BTreeMap<String, TableRules> {
 }
 
 /// Counts the tables and the columns that a draft policy leaves out.
-fn count_left_out_items(draft: &Draft) -> usize {
+fn count_left_out_items(draft: &DraftedPolicy) -> usize {
     let tables = draft.tables.iter().filter(|table| table.left_out.is_some());
     let all_columns = draft.tables.iter().flat_map(|table| &table.columns);
     let columns = all_columns.filter(|column| column.left_out.is_some());
@@ -173,7 +192,7 @@ fn count_left_out_items(draft: &Draft) -> usize {
 
 /// Leaves out of the draft each table that could not be read, and each table or column that a finding
 /// warns of.
-fn leave_out_subjects_of_findings(draft: &mut Draft, findings: &Findings) {
+fn leave_out_subjects_of_findings(draft: &mut DraftedPolicy, findings: &FindingsReply) {
     for table in &mut draft.tables {
         if findings.failing.contains(&table.name) {
             table.left_out = Some("could not be read to its end".into());
@@ -188,7 +207,7 @@ fn leave_out_subjects_of_findings(draft: &mut Draft, findings: &Findings) {
 
 /// Leaves out the column that a finding is about. Leaves out the whole table if the finding names no
 /// column, or one that the draft does not list, as with a view. An earlier reason is kept.
-fn leave_out_column_or_table(table: &mut DraftTable, finding: &Finding) {
+fn leave_out_column_or_table(table: &mut DraftTable, finding: &PolicyFinding) {
     let risk = &finding.risk;
     let Some(name) = &finding.column else {
         table.left_out.get_or_insert(risk.clone());
@@ -203,7 +222,7 @@ fn leave_out_column_or_table(table: &mut DraftTable, finding: &Finding) {
 
 /// Leaves out each column that foreign keys join to a column which is left out, since the two hold
 /// the same values. A table that has no column left is then left out too.
-fn leave_out_columns_with_same_values(draft: &mut Draft) {
+fn leave_out_columns_with_same_values(draft: &mut DraftedPolicy) {
     // Columns that foreign keys join have the same `kind`.
     let mut first_left_out_by_kind = HashMap::new();
     for table in &draft.tables {

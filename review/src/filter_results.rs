@@ -6,13 +6,13 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_rules::plan::Shape;
+use shop_sql_rules::plan::VisibleTableSql;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::{
     allowance,
-    catalog::Kind,
-    connection::text,
-    error::{Error, Result, or_sql_error},
+    catalog::ObjectKind,
+    connection::lossy_text,
+    error::{Error, Result, catch_sql_error},
 };
 use shop_sql_syntax::token::tokens;
 
@@ -44,10 +44,10 @@ pub fn evaluate_row_filter(
 ) -> Result<Option<RowFilterResults>> {
     let Some(sql) = filter_evaluation_query(real, table)? else { return Ok(None) };
     let mut rows = Vec::new();
-    let outcome = allowance::within(time_limit, || {
-        real.connection.own_rows(&sql, |row| {
+    let outcome = allowance::run_with_time_limit(time_limit, || {
+        real.connection.query_as_server(&sql, |row| {
             let mut hasher = DefaultHasher::new();
-            text(row, 0).hash(&mut hasher);
+            lossy_text(row, 0).hash(&mut hasher);
             let primary_key_hash = hasher.finish() as u8;
             rows.push(FilterResultForRow { primary_key_hash, passes_filter: row.get(1)? });
             Ok(())
@@ -67,25 +67,25 @@ pub fn evaluate_row_filter(
 /// it passes the row filter. Returns `None` if the table has no filter that can be run.
 fn filter_evaluation_query(real: RealData, table: &str) -> Result<Option<String>> {
     let Some(entry) = real.plan.entry(table) else { return Ok(None) };
-    if entry.kind != Kind::Table || entry.restriction().is_none() {
+    if entry.kind != ObjectKind::Table || entry.restriction().is_none() {
         return Ok(None);
     }
-    let Ok(mut shape) = or_sql_error(Shape::of(entry, real.relations()))? else {
+    let Ok(mut shape) = catch_sql_error(VisibleTableSql::for_entry(entry, real.resolver()))? else {
         return Ok(None);
     };
     // The filter moves from the `WHERE` clause to the results, so that every row is returned.
-    let filter = shape.filter.take();
+    let filter = shape.row_filter.take();
     let Some(filter) = filter else { return Ok(None) };
     // `policy diff` does not read the secret key, so its pseudonyms would differ from the agent's.
-    if tokens(&filter).any(|token| token.names("pseudonym")) {
+    if tokens(&filter).any(|token| token.is_name("pseudonym")) {
         return Ok(None);
     }
     let mut key_as_text = "''".to_owned();
-    for key_part in &shape.key {
-        key_as_text += &format!(" || quote({})", key_part.value);
+    for key_part in &shape.stored_key {
+        key_as_text += &format!(" || quote({})", key_part.expression);
     }
     let passes = format!("CASE WHEN {filter} THEN 1 ELSE 0 END");
-    let select = shape.select(&[&key_as_text, &passes], &[], &shape.key);
+    let select = shape.select_visible_rows(&[&key_as_text, &passes], &[], &shape.stored_key);
     // One row more than is evaluated shows whether the table goes on.
     Ok(Some(format!("{select} LIMIT {}", MAX_EVALUATED_ROWS + 1)))
 }

@@ -9,8 +9,8 @@ use std::collections::HashMap;
 
 use shop_sql_session::RealData;
 use shop_sql_sqlite::{
-    catalog::Kind,
-    error::{Result, or_sql_error},
+    catalog::ObjectKind,
+    error::{Result, catch_sql_error},
 };
 
 /// A foreign key that a table's schema declares.
@@ -56,8 +56,8 @@ impl ForeignKeyGraph {
     /// Reads the foreign keys of all ordinary tables from the database's schema.
     pub fn read_from_schema(RealData { connection, catalog, .. }: RealData) -> Result<Self> {
         let mut graph = Self { keys: Vec::new(), next_towards_root: HashMap::new() };
-        for table in catalog.objects().iter().filter(|table| table.kind == Kind::Table) {
-            let declared = or_sql_error(connection.stored_foreign_keys(table, catalog))?;
+        for table in catalog.objects().iter().filter(|table| table.kind == ObjectKind::Table) {
+            let declared = catch_sql_error(connection.stored_foreign_keys(table, catalog))?;
             for key_parts in declared.unwrap_or_default() {
                 let Some(parent) = catalog.find(&key_parts[0].references_table) else { continue };
                 let mut column_pairs = Vec::new();

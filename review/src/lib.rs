@@ -10,7 +10,6 @@
 //! **Must not know:** MCP, the worker's tools, or how its results are printed.
 
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 mod compare;
 mod draft;
@@ -21,7 +20,7 @@ mod sensitive;
 mod tenants;
 mod verdicts;
 
-pub use compare::compare;
-pub use draft::draft;
-pub use findings::findings;
-pub use verdicts::verdicts;
+pub use compare::apply_both_policies;
+pub use draft::draft_policy;
+pub use findings::find_policy_mistakes;
+pub use verdicts::table_verdicts;

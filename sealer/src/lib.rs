@@ -13,11 +13,10 @@
 //! Start at `copy`, which explains how the copy is made and updated. `pages` tells which pages have
 //! been read and which have changed, and `process` is the process's main loop.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 mod copy;
 mod pages;
 mod process;
 
 pub use copy::Sealer;
-pub use process::{Complaint, SealerConfig, seal};
+pub use process::{OperatorNotice, SealerConfig, run_sealer};

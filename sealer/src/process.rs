@@ -14,21 +14,21 @@ use std::{
 use nix::poll::{PollFd, PollFlags, poll};
 use shop_sql_config::Policy;
 use shop_sql_ipc::{
-    argument::Argument,
-    problem::Problem,
+    argument::ParameterValue,
+    problem::PolicyProblem,
     supervision::{SealingFault, WorkerReply, WorkerRequest},
 };
-use shop_sql_messages::failure::Code;
-use shop_sql_process::{key, last_words, last_words::Listener, memory};
-use shop_sql_rules::{Rules, Source};
+use shop_sql_messages::failure::FailureCode;
+use shop_sql_process::{crash_report, crash_report::CrashRecipient, key, memory};
+use shop_sql_rules::{DatabaseSource, PolicyWithInputs};
 use shop_sql_sandbox::{
     descriptors,
-    profile::{Confined, Profile},
+    profile::{Confined, SandboxProfile},
 };
 use shop_sql_sqlite::{
     connection,
     error::{DatabaseFault, Error, Result},
-    storage::{Broker, timers},
+    storage::{SupervisorClient, timers},
 };
 
 use crate::copy::Sealer;
@@ -42,67 +42,64 @@ const IDLE_MS: u16 = 10_000;
 /// What a sealer is to copy. The supervisor fixes this at the start.
 pub struct SealerConfig<'a> {
     /// The database to copy.
-    pub source: &'a Source,
+    pub source: &'a DatabaseSource,
     /// The policy for that database.
     pub policy: &'a Policy,
     /// A value for each of the policy's variables.
-    pub variables: &'a BTreeMap<String, Argument>,
+    pub variables: &'a BTreeMap<String, ParameterValue>,
     /// Whether a person ran one of the reviewer's commands, whose output may go to a CI log.
     pub reviewing: bool,
 }
 
 /// A message from the sealer for the server's operator. It can name withheld data, so the agent
 /// never sees it.
-// RENAME: OperatorNotice
-pub enum Complaint<'a> {
+pub enum OperatorNotice<'a> {
     /// The policy does not fit the database, for these reasons.
-    // RENAME: PolicyDoesNotFit
-    Misfit(&'a [Problem]),
+    PolicyDoesNotFit(&'a [PolicyProblem]),
     /// The policy fits the database, and leaves out this many tables by not naming them.
-    // RENAME: UnnamedTables
-    Unnamed(usize),
+    UnnamedTables(usize),
     /// Sealing has failed for the cause that this text gives.
-    // RENAME: SealingFailed
-    Other(String),
+    SealingFailed(String),
 }
 
 /// Confines this process, and works as a sealer until the supervisor hangs up or sealing fails for
 /// good. `key` is the key file of `pseudonym()`. Returns the process's exit status.
-// RENAME: run_sealer
-pub fn seal(
+pub fn run_sealer(
     config: &SealerConfig,
-    profile: &Profile,
+    profile: &SandboxProfile,
     supervisor: OwnedFd,
     key: Option<BorrowedFd>,
-    tell_operator: &dyn Fn(Complaint),
+    tell_operator: &dyn Fn(OperatorNotice),
 ) -> i32 {
     let mut kept_descriptors = vec![libc::STDERR_FILENO, supervisor.as_raw_fd()];
     kept_descriptors.extend(key.map(|key| key.as_raw_fd()));
-    let broker: &'static Broker = Box::leak(Box::new(Broker::new(supervisor)));
-    last_words::send_to(Listener::Supervisor(broker.channel()));
+    let supervisor_client: &'static SupervisorClient =
+        Box::leak(Box::new(SupervisorClient::new(supervisor)));
+    crash_report::set_crash_recipient(CrashRecipient::Supervisor(supervisor_client.socket()));
     let outcome = match confine_process(&kept_descriptors, profile) {
-        Ok(confined) => run_until_hang_up(confined, config, broker, key, tell_operator),
-        Err(cause) => Err(Code::WorkerFailed.because(cause.to_string()).into()),
+        Ok(confined) => run_until_hang_up(confined, config, supervisor_client, key, tell_operator),
+        Err(cause) => Err(FailureCode::WorkerFailed.with_message(cause.to_string()).into()),
     };
     let Err(error) = outcome else { return 0 };
     // The operator is told first, since the supervisor ends this process when it hears of the failure.
     if let Some(notice) = notice_for_error(&error, config) {
         tell_operator(notice);
     }
-    let report = broker.tell(&WorkerRequest::Finished(Err(SealingFault::from(&error))));
+    let report =
+        supervisor_client.send_request(&WorkerRequest::Finished(Err(SealingFault::from(&error))));
     i32::from(report.is_err())
 }
 
-fn confine_process(kept_descriptors: &[i32], profile: &Profile) -> io::Result<Confined> {
+fn confine_process(kept_descriptors: &[i32], profile: &SandboxProfile) -> io::Result<Confined> {
     descriptors::close_all_except(kept_descriptors)?;
-    timers::install()?;
-    profile.confine(last_words::blocked_syscall)
+    timers::install_signal_handlers()?;
+    profile.confine(crash_report::report_blocked_syscall)
 }
 
 /// What the operator should be told of an error. None if the agent's error says all there is to say.
-fn notice_for_error<'a>(error: &'a Error, config: &SealerConfig) -> Option<Complaint<'a>> {
+fn notice_for_error<'a>(error: &'a Error, config: &SealerConfig) -> Option<OperatorNotice<'a>> {
     let text = match error {
-        Error::Misfit(problems) => return Some(Complaint::Misfit(problems)),
+        Error::PolicyMismatch(problems) => return Some(OperatorNotice::PolicyDoesNotFit(problems)),
         // A reviewer's output may go to a CI log, and the cause can quote a withheld value.
         Error::RuleFailed { table, .. } if config.reviewing => {
             format!("a rule of {table} fails on some row. Run `query` under this policy to see why")
@@ -110,49 +107,55 @@ fn notice_for_error<'a>(error: &'a Error, config: &SealerConfig) -> Option<Compl
         Error::RuleFailed { table, cause } => {
             format!("a rule of {table} fails on some row: {cause}")
         }
-        Error::Unavailable(DatabaseFault::Damaged(cause) | DatabaseFault::Io(cause)) => {
-            format!("the sealer cannot read {}: {cause}", config.source.name())
+        Error::DatabaseUnavailable(DatabaseFault::Damaged(cause) | DatabaseFault::Io(cause)) => {
+            format!("the sealer cannot read {}: {cause}", config.source.display_name())
         }
         Error::Failed(failure) => format!("the sealer failed: {}", failure.message),
         _ => return None,
     };
-    Some(Complaint::Other(text))
+    Some(OperatorNotice::SealingFailed(text))
 }
 
 /// Makes the first copy, and then updates it each time that the supervisor asks.
 fn run_until_hang_up(
     _: Confined,
     config: &SealerConfig,
-    broker: &Broker,
+    supervisor_client: &SupervisorClient,
     key: Option<BorrowedFd>,
-    tell_operator: &dyn Fn(Complaint),
+    tell_operator: &dyn Fn(OperatorNotice),
 ) -> Result<()> {
     let first_fit = Once::new();
     let on_policy_fits = |unnamed_tables: usize| {
-        first_fit.call_once(|| tell_operator(Complaint::Unnamed(unnamed_tables)));
-        Ok(broker.tell(&WorkerRequest::Fits)?)
+        first_fit.call_once(|| tell_operator(OperatorNotice::UnnamedTables(unnamed_tables)));
+        Ok(supervisor_client.send_request(&WorkerRequest::PolicyFits)?)
     };
-    connection::initialize(config.policy.limits.memory_bytes(), true);
-    let rules = Rules::new(config.policy.clone(), config.variables, key::read(key)?.as_deref());
-    let mut sealer = Sealer::new(config.source, &rules, broker, &on_policy_fits);
+    connection::initialize_sqlite(config.policy.limits.memory_bytes(), true);
+    let rules = PolicyWithInputs::new(
+        config.policy.clone(),
+        config.variables,
+        key::read_pseudonym_key(key)?.as_deref(),
+    );
+    let mut sealer = Sealer::new(config.source, &rules, supervisor_client, &on_policy_fits);
     loop {
         timers::limit_processor_time(processor_time_per_run(config.policy));
         let started = Instant::now();
-        let outcome = match sealer.run() {
+        let outcome = match sealer.bring_copy_up_to_date() {
             Ok(contents) => Ok(contents),
-            Err(error) if SealingFault::from(&error).may_pass() => Err(SealingFault::from(&error)),
+            Err(error) if SealingFault::from(&error).is_transient() => {
+                Err(SealingFault::from(&error))
+            }
             Err(error) => return Err(error),
         };
-        broker.tell(&WorkerRequest::Finished(outcome))?;
+        supervisor_client.send_request(&WorkerRequest::Finished(outcome))?;
         if started.elapsed() > LONG_RUN {
-            memory::release_unused();
+            memory::release_unused_memory();
         }
-        let has_request = wait_for_request(broker)?;
+        let has_request = wait_for_request(supervisor_client)?;
         if !has_request {
-            sealer.let_go()?;
-            memory::release_unused();
+            sealer.close_database()?;
+            memory::release_unused_memory();
         }
-        let request = broker.receive();
+        let request = supervisor_client.receive();
         if !matches!(request, Ok((WorkerReply::CatchUp, _))) {
             return Ok(());
         }
@@ -160,8 +163,8 @@ fn run_until_hang_up(
 }
 
 /// Waits up to `IDLE_MS` for the supervisor to send something, and returns whether it has.
-fn wait_for_request(broker: &Broker) -> io::Result<bool> {
-    let mut channel = [PollFd::new(broker.channel().as_fd(), PollFlags::POLLIN)];
+fn wait_for_request(supervisor_client: &SupervisorClient) -> io::Result<bool> {
+    let mut channel = [PollFd::new(supervisor_client.socket().as_fd(), PollFlags::POLLIN)];
     Ok(poll(&mut channel, IDLE_MS)? > 0)
 }
 

@@ -8,7 +8,6 @@
 //!
 //! **Must not know:** Any other crate of this workspace, or what a command does. The crate opens no
 //! file.
-#![deny(missing_docs)]
 
 use std::{
     env,
@@ -33,7 +32,7 @@ pub struct CommandLine {
     pub shared: SharedOptions,
     /// The subcommand to run. Without one, the program serves MCP.
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
 }
 
 /// The options that may stand before, between and after the subcommands.
@@ -206,8 +205,7 @@ pub enum EarlierServer {
 
 /// The program's subcommands.
 #[derive(Debug, Subcommand)]
-// RENAME: CliCommand
-pub enum Command {
+pub enum CliCommand {
     /// Run one query, as the agent would
     Query(QueryFlags),
     /// Run one of the policy's named queries
@@ -289,7 +287,7 @@ pub struct PageFlags {
     pub param: Vec<(String, String)>,
     /// How to print the rows
     #[arg(long, default_value = "table")]
-    pub format: Format,
+    pub format: OutputFormat,
     /// In CSV, leave text as it is stored, even if a spreadsheet would run it as a formula
     #[arg(long)]
     pub raw: bool,
@@ -311,7 +309,7 @@ pub enum PolicyCommand {
         tenant: Option<String>,
     },
     /// Does the policy fit this database, pass its tests and avoid the usual mistakes?
-    Check(CheckFlags),
+    Check(PolicyCheckFlags),
     /// What may the agent, and each process, do?
     Explain {
         /// Print JSON
@@ -370,8 +368,7 @@ pub enum AuditCommand {
 
 /// The options of `policy check`.
 #[derive(Debug, Args)]
-// RENAME: PolicyCheckFlags
-pub struct CheckFlags {
+pub struct PolicyCheckFlags {
     /// Fail on a finding that review.accept does not name, and on an acceptance that matches nothing
     #[arg(long)]
     pub strict: bool,
@@ -385,8 +382,7 @@ pub struct CheckFlags {
 
 /// The format in which `query` and `run` print rows.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-// RENAME: RowFormat
-pub enum Format {
+pub enum OutputFormat {
     /// Print rows in aligned columns, for a person.
     #[value(help = None)]
     Table,

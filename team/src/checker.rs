@@ -11,7 +11,7 @@ use jsonwebtoken::{
     Algorithm, DecodingKey, DecodingKeyKind, Validation, crypto, errors::ErrorKind,
 };
 use serde_json::Value;
-use shop_sql_console::printing::{SUCCESS, cannot_start};
+use shop_sql_console::printing::{EXIT_SUCCESS, report_cannot_start};
 use shop_sql_ipc::{
     frame,
     team::{MAX_MONITOR_MESSAGE_BYTES, OAuthIssuer, TokenCheckResult},
@@ -43,11 +43,13 @@ struct IssuerKey {
 pub fn run_token_checker(_: Confined, issuer: &OAuthIssuer, monitor_channel: OwnedFd) -> i32 {
     let keys = match parse_key_set(&issuer.jwks_text) {
         Ok(keys) => keys,
-        Err(cause) => return cannot_start(&format!("{}: {cause}", issuer.jwks_file.display())),
+        Err(cause) => {
+            return report_cannot_start(&format!("{}: {cause}", issuer.jwks_file.display()));
+        }
     };
     match answer_tokens(File::from(monitor_channel), &keys, issuer) {
-        Ok(()) => SUCCESS,
-        Err(error) => cannot_start(&error.to_string()),
+        Ok(()) => EXIT_SUCCESS,
+        Err(error) => report_cannot_start(&error.to_string()),
     }
 }
 
@@ -60,9 +62,9 @@ fn answer_tokens(mut monitor: File, keys: &[IssuerKey], issuer: &OAuthIssuer) ->
         if length == 0 {
             return Ok(());
         }
-        let token: String = frame::decode_message(&buffer[..length])?;
+        let token: String = frame::decode_whole_frame(&buffer[..length])?;
         let result = check_signed_token(&token, keys, issuer);
-        monitor.write_all(&frame::encode(&result))?;
+        monitor.write_all(&frame::encode_frame(&result))?;
     }
 }
 

@@ -24,10 +24,12 @@ use std::{
 
 use serde::de::IgnoredAny;
 use shop_sql_console::{
-    diagnostics::note,
-    printing::{SUCCESS, cannot_start, io_cause},
+    diagnostics::print_message_without_blocking,
+    printing::{EXIT_SUCCESS, describe_io_error, report_cannot_start},
 };
-use shop_sql_front::audit::{Chain, FRONTS_KEYS, LogFile, Session};
+use shop_sql_front::audit::{
+    AuditChainHasher, AuditLogFile, AuditSession, RECORD_KEYS_ALLOWED_FROM_FRONT,
+};
 use shop_sql_ipc::{
     frame::MAX_FRAME_BYTES,
     team::{MAX_MONITOR_MESSAGE_BYTES, MonitorToClerk},
@@ -58,9 +60,9 @@ pub struct ClerkInputs {
 /// The state of the clerk process, which the tasks that serve the monitor and the fronts share.
 struct Clerk {
     /// The audit log that records are appended to, or `None` if the team has no audit log.
-    log: Mutex<Option<LogFile>>,
+    log: Mutex<Option<AuditLogFile>>,
     /// Computes the hash that links each audit record to the one before it.
-    chain: Chain,
+    chain: AuditChainHasher,
     /// The memory file in which each caller's bytes of the day are counted.
     usage_file: File,
     /// How many bytes of audit records one caller may cause in a day.
@@ -89,9 +91,9 @@ impl UsageCounterIndex {
 /// Returns the exit status.
 pub async fn run_clerk(_: Confined, inputs: ClerkInputs) -> i32 {
     let ClerkInputs { monitor_channel, usage_file, audit_key, log_ends_midline } = inputs;
-    let chain = match Chain::new(audit_key.as_ref()) {
+    let chain = match AuditChainHasher::new(audit_key.as_ref()) {
         Ok(chain) => chain,
-        Err(cause) => return cannot_start(&cause),
+        Err(cause) => return report_cannot_start(&cause),
     };
     drop(audit_key);
     let clerk = Arc::new(Clerk {
@@ -102,8 +104,8 @@ pub async fn run_clerk(_: Confined, inputs: ClerkInputs) -> i32 {
         log_ends_midline,
     });
     match clerk.serve_monitor(monitor_channel).await {
-        Ok(()) => SUCCESS,
-        Err(error) => cannot_start(&error.to_string()),
+        Ok(()) => EXIT_SUCCESS,
+        Err(error) => report_cannot_start(&error.to_string()),
     }
 }
 
@@ -112,7 +114,7 @@ impl Clerk {
     /// fronts to disconnect, and logs the service's `stop` record.
     async fn serve_monitor(self: Arc<Self>, monitor_channel: OwnedFd) -> io::Result<()> {
         let monitor = AsyncSocket::new(monitor_channel)?;
-        let mut service_session = Session::of_team(None, None)?;
+        let mut service_session = AuditSession::for_team_service(None, None)?;
         let mut front_tasks = JoinSet::new();
         let mut buffer = vec![0; MAX_MONITOR_MESSAGE_BYTES];
         loop {
@@ -126,18 +128,19 @@ impl Clerk {
                 MonitorToClerk::AddFront { caller_name, role_name, caller_id } => {
                     let Some(socket) = attached.into_iter().next() else { continue };
                     let Ok(front) = AsyncSocket::new(socket) else { continue };
-                    let session = Session::of_team(Some(&caller_name), Some(&role_name))?;
+                    let session =
+                        AuditSession::for_team_service(Some(&caller_name), Some(&role_name))?;
                     front_tasks.spawn(Arc::clone(&self).serve_front(front, session, caller_id));
                     discard_finished_tasks(&mut front_tasks);
                 }
                 MonitorToClerk::LogServiceEvent { event, caller_name, details } => {
-                    service_session.stamp_as(caller_name.as_deref(), None);
+                    service_session.set_caller_and_role(caller_name.as_deref(), None);
                     self.append_record_or_warn(&mut service_session, &event, &details);
                 }
             }
         }
         front_tasks.join_all().await;
-        service_session.stamp_as(None, None);
+        service_session.set_caller_and_role(None, None);
         self.append_record_or_warn(&mut service_session, "stop", "{}");
         Ok(())
     }
@@ -151,7 +154,7 @@ impl Clerk {
         let log_ends_midline = self.log_ends_midline;
         let check_last_line =
             Box::new(move || Ok(for_reading.as_ref().is_some_and(log_ends_midline)));
-        *self.lock_log() = for_appending.map(|file| LogFile::new(file, check_last_line));
+        *self.lock_log() = for_appending.map(|file| AuditLogFile::new(file, check_last_line));
     }
 
     /// Carries out one front's requests, until the front disconnects or sends something that it may
@@ -159,7 +162,7 @@ impl Clerk {
     async fn serve_front(
         self: Arc<Self>,
         front: AsyncSocket,
-        mut session: Session,
+        mut session: AuditSession,
         caller_id: u32,
     ) {
         loop {
@@ -176,13 +179,13 @@ impl Clerk {
                     self.append_record_within_quota(&mut session, caller_id, &event, &details)
                 }
             };
-            let reply: ClerkReply = outcome.map_err(|error| io_cause(&error));
+            let reply: ClerkReply = outcome.map_err(|error| describe_io_error(&error));
             let sent = front.send_frame(&reply).await;
             if sent.is_err() {
                 break;
             }
         }
-        if session.has_started() {
+        if session.has_written_a_record() {
             self.append_record_or_warn(&mut session, "stop", "{}");
         }
     }
@@ -200,7 +203,7 @@ impl Clerk {
     /// today.
     fn append_record_within_quota(
         &self,
-        session: &mut Session,
+        session: &mut AuditSession,
         caller_id: u32,
         event: &str,
         details: &str,
@@ -220,25 +223,28 @@ impl Clerk {
     /// if the team has no audit log.
     fn append_record(
         &self,
-        session: &mut Session,
+        session: &mut AuditSession,
         event: &str,
         details: &str,
     ) -> io::Result<usize> {
         match self.lock_log().as_mut() {
-            Some(log) => log.append(&self.chain, session, event, details),
+            Some(log) => log.append_record(&self.chain, session, event, details),
             None => Ok(0),
         }
     }
 
     /// Appends a record to the audit log, and prints a warning on stderr if that fails.
-    fn append_record_or_warn(&self, session: &mut Session, event: &str, details: &str) {
+    fn append_record_or_warn(&self, session: &mut AuditSession, event: &str, details: &str) {
         let appended = self.append_record(session, event, details);
         if let Err(error) = appended {
-            note(&format!("cannot write the audit log's {event} record: {}", io_cause(&error)));
+            print_message_without_blocking(&format!(
+                "cannot write the audit log's {event} record: {}",
+                describe_io_error(&error)
+            ));
         }
     }
 
-    fn lock_log(&self) -> MutexGuard<'_, Option<LogFile>> {
+    fn lock_log(&self) -> MutexGuard<'_, Option<AuditLogFile>> {
         self.log.lock().expect("nothing panics while it is held")
     }
 }
@@ -265,15 +271,17 @@ fn add_to_daily_count(
 /// Returns whether a front may have this audit record written: a `start` event first and then only
 /// `call` events, whose details are one JSON object, on one line, with only a front's own keys. Any
 /// other text could add a line to the log, or a second `caller` key to the record.
-fn front_may_write_record(session: &Session, event: &str, details: &str) -> bool {
-    let expected_event = if session.has_started() { "call" } else { "start" };
+fn front_may_write_record(session: &AuditSession, event: &str, details: &str) -> bool {
+    let expected_event = if session.has_written_a_record() { "call" } else { "start" };
     if event != expected_event || !is_one_line(details) || details.trim_ascii() != details {
         return false;
     }
     let Ok(members) = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(details) else {
         return false;
     };
-    members.keys().all(|key| FRONTS_KEYS.split(' ').any(|allowed| allowed == key))
+    members
+        .keys()
+        .all(|key| RECORD_KEYS_ALLOWED_FROM_FRONT.split(' ').any(|allowed| allowed == key))
 }
 
 #[cfg(test)]
@@ -282,7 +290,7 @@ mod tests {
 
     #[test]
     fn a_front_cannot_write_a_name_a_second_line_or_another_event() {
-        let session = Session::of_team(Some("token:a"), Some("r")).unwrap();
+        let session = AuditSession::for_team_service(Some("token:a"), Some("r")).unwrap();
         assert!(front_may_write_record(&session, "start", r#"{"variables":{"caller":1}}"#));
         for (event, details) in [
             ("start", r#"{"caller":"token:b"}"#),

@@ -41,8 +41,8 @@ impl ClerkLink {
     /// Sends the clerk a request, and blocks until the clerk has carried it out. Returns the
     /// caller's total of bytes for today.
     pub fn send_and_wait(&self, request: &ClerkRequest) -> io::Result<u64> {
-        (&self.0).write_all(&frame::encode(request))?;
-        let reply: ClerkReply = frame::read(&self.0, MAX_FRAME_BYTES)?;
+        (&self.0).write_all(&frame::encode_frame(request))?;
+        let reply: ClerkReply = frame::read_frame(&self.0, MAX_FRAME_BYTES)?;
         reply.map_err(io::Error::other)
     }
 }

@@ -12,7 +12,7 @@ use std::{
     thread,
 };
 
-use shop_sql_console::printing::{FAILURE, SUCCESS, say};
+use shop_sql_console::printing::{EXIT_FAILURE, EXIT_SUCCESS, print_message};
 
 /// The size of the buffer through which the service's replies are copied to stdout.
 const REPLY_BUFFER_BYTES: usize = 64 << 10;
@@ -42,17 +42,17 @@ pub fn relay_stdio_to_service(socket_path: &Path) -> Result<i32, String> {
     let first_bytes = replies.fill_buf().unwrap_or_default();
     if is_refusal_from_monitor(first_bytes) {
         let refusal = replies.lines().next().and_then(Result::ok).unwrap_or_default();
-        say(&refusal);
-        return Ok(FAILURE);
+        print_message(&refusal);
+        return Ok(EXIT_FAILURE);
     }
     let _ = copy_until_end(replies, io::stdout().lock());
     if HOST_HAS_CLOSED_STDIN.load(SeqCst) {
-        return Ok(SUCCESS);
+        return Ok(EXIT_SUCCESS);
     }
-    say(
+    print_message(
         "the service has closed the connection: it has stopped, or this caller's rules have changed.",
     );
-    Ok(FAILURE)
+    Ok(EXIT_FAILURE)
 }
 
 /// Returns whether the first bytes from the service are the monitor's refusal of this caller. A

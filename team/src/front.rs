@@ -3,14 +3,14 @@
 
 use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
-use shop_sql_config::Config;
-use shop_sql_console::printing::cannot_start;
+use shop_sql_config::ServerConfig;
+use shop_sql_console::printing::report_cannot_start;
 use shop_sql_front::{
-    audit::{AuditLog, Launch},
-    calls::{Budget, Calls},
-    mcp::{self, Stdio},
+    audit::{AuditLog, LaunchFacts},
+    calls::{CallDispatcher, ReplyByteBudget},
+    mcp::{self, HostStreams},
     session::cancel_calls_on_signal,
-    stream::Stream,
+    stream::AsyncDescriptor,
     supervisor_link::SupervisorLink,
 };
 use shop_sql_sandbox::profile::Confined;
@@ -29,7 +29,7 @@ const FLUSH_TIME_AFTER_SIGNAL: Duration = Duration::from_millis(20);
 /// Everything that the front of one of the team's callers is given at its start.
 pub struct TeamFrontInputs {
     /// The policy of the caller's role, with the caller's values for its variables.
-    pub config: &'static Config,
+    pub config: &'static ServerConfig,
     /// The non-blocking channel on which the monitor sends sockets for HTTP requests.
     pub monitor_channel: OwnedFd,
     /// The channel to the supervisor of the caller's group, which starts this front's workers.
@@ -41,7 +41,7 @@ pub struct TeamFrontInputs {
     /// A signalfd on which SIGTERM, SIGINT and SIGHUP arrive.
     pub termination_signals: OwnedFd,
     /// The user id, process id and Landlock version of the service, for the audit log.
-    pub launch: Launch,
+    pub launch: LaunchFacts,
 }
 
 /// A caller's connection to the service's Unix socket, as two descriptors of that one socket. They
@@ -58,16 +58,16 @@ pub struct CallerConnection {
 pub async fn run_caller_front(_: Confined, inputs: TeamFrontInputs) -> i32 {
     match serve_caller(inputs).await {
         Ok(exit_status) => exit_status,
-        Err(error) => cannot_start(&error.to_string()),
+        Err(error) => report_cannot_start(&error.to_string()),
     }
 }
 
 /// Serves one caller and returns the exit status. Fails only if the front cannot start.
 async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
-    let signals = Stream::for_reading(inputs.termination_signals)?;
+    let signals = AsyncDescriptor::for_reading(inputs.termination_signals)?;
     let monitor = AsyncSocket::new(inputs.monitor_channel)?;
     let stdio = match inputs.connection {
-        Some(connection) => Some(Stdio::new(connection.requests, connection.replies)?),
+        Some(connection) => Some(HostStreams::new(connection.requests, connection.replies)?),
         None => None,
     };
     let clerk = Arc::new(ClerkLink::new(inputs.clerk_socket));
@@ -75,11 +75,11 @@ async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
         .map_err(io::Error::other)?;
     let budget = daily_reply_budget(clerk, inputs.config);
     let supervisor = Arc::new(SupervisorLink::new(inputs.supervisor_channel));
-    let calls = Arc::new(Calls::new(inputs.config, supervisor, audit_log, budget));
+    let calls = Arc::new(CallDispatcher::new(inputs.config, supervisor, audit_log, budget));
 
     let serving = async {
         match stdio {
-            Some(stdio) => mcp::serve(&calls, stdio).await,
+            Some(stdio) => mcp::serve_mcp(&calls, stdio).await,
             None => serve_forwarded_requests(&calls, &monitor).await,
         }
     };
@@ -93,7 +93,7 @@ async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
         exit_status = terminated => exit_status,
         exit_status = serving => exit_status,
     };
-    calls.abandon_all().await;
+    calls.cancel_all_calls().await;
     Ok(exit_status)
 }
 
@@ -101,8 +101,8 @@ async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
 /// there too. Returns `None` if the team has no audit log.
 fn start_audit_log_through_clerk(
     clerk: &Arc<ClerkLink>,
-    launch: &Launch,
-    config: &Config,
+    launch: &LaunchFacts,
+    config: &ServerConfig,
 ) -> Result<Option<AuditLog>, String> {
     if config.audit_log.is_none() {
         return Ok(None);
@@ -115,15 +115,17 @@ fn start_audit_log_through_clerk(
         })?;
         Ok(())
     };
-    Ok(Some(AuditLog::start(Box::new(append_record), launch, config)?))
+    Ok(Some(AuditLog::open_with_start_record(Box::new(append_record), launch, config)?))
 }
 
 /// Returns the limit on the bytes of replies that the caller may get in a day. The clerk keeps the
 /// count, so that the limit holds across all of the caller's fronts.
-fn daily_reply_budget(clerk: Arc<ClerkLink>, config: &Config) -> Budget {
-    Budget {
-        limit: config.policy.limits.session_bytes,
-        add: Box::new(move |bytes| clerk.send_and_wait(&ClerkRequest::CountReplyBytes(bytes))),
-        scope: "to this caller today (UTC)",
+fn daily_reply_budget(clerk: Arc<ClerkLink>, config: &ServerConfig) -> ReplyByteBudget {
+    ReplyByteBudget {
+        max_total_bytes: config.policy.limits.session_bytes,
+        add_to_total: Box::new(move |bytes| {
+            clerk.send_and_wait(&ClerkRequest::CountReplyBytes(bytes))
+        }),
+        scope_in_message: "to this caller today (UTC)",
     }
 }

@@ -17,13 +17,13 @@ use rmcp::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
-use shop_sql_console::printing::SUCCESS;
+use shop_sql_console::printing::EXIT_SUCCESS;
 use shop_sql_front::{
-    calls::Calls,
-    mcp::{self, Handler},
+    calls::CallDispatcher,
+    mcp::{self, McpRequestHandler},
 };
 use shop_sql_ipc::{
-    frame::{self, HEADER_BYTES},
+    frame::{self, FRAME_LENGTH_PREFIX_BYTES},
     team::TOKEN_LEASE_DURATION,
 };
 use tokio::{
@@ -47,24 +47,25 @@ const MAX_FORWARDED_REQUEST_BYTES: usize = 2 * MAX_REQUEST_HEADER_BYTES + MAX_RE
 const EVENT_DATA_PREFIX: &[u8] = b"data: ";
 
 /// The rmcp library's server for MCP over HTTP, set up to keep no sessions.
-type McpHttpService = StreamableHttpService<Handler, NeverSessionManager>;
+type McpHttpService = StreamableHttpService<McpRequestHandler, NeverSessionManager>;
 
 /// Serves the HTTP requests on each socket that the monitor sends. Returns the exit status once the
 /// monitor has closed its channel and all open requests have been answered.
-pub async fn serve_forwarded_requests(calls: &Arc<Calls>, monitor: &AsyncSocket) -> i32 {
+pub async fn serve_forwarded_requests(calls: &Arc<CallDispatcher>, monitor: &AsyncSocket) -> i32 {
     // The `Host` and `Origin` headers need no setting here, since the HTTP process has checked
     // them.
     let settings = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true);
     let calls = Arc::clone(calls);
-    let make_handler = move || Ok(Handler { calls: Arc::clone(&calls) });
+    let make_handler = move || Ok(McpRequestHandler { calls: Arc::clone(&calls) });
     let service = Arc::new(McpHttpService::new(make_handler, Arc::default(), settings));
 
     let mut socket_tasks = JoinSet::new();
     loop {
         // The monitor's message is empty. Only the socket that is attached to it matters.
-        let received = monitor.receive_from_monitor::<()>(&mut [0; HEADER_BYTES]).await;
+        let received =
+            monitor.receive_from_monitor::<()>(&mut [0; FRAME_LENGTH_PREFIX_BYTES]).await;
         let Some(((), attached)) = received else { break };
         discard_finished_tasks(&mut socket_tasks);
         for descriptor in attached {
@@ -76,7 +77,7 @@ pub async fn serve_forwarded_requests(calls: &Arc<Calls>, monitor: &AsyncSocket)
     while !socket_tasks.is_empty() {
         socket_tasks.join_next().await;
     }
-    SUCCESS
+    EXIT_SUCCESS
 }
 
 /// Answers the requests on one socket from the HTTP process, one after another, until the socket is
@@ -137,7 +138,7 @@ async fn answer_request(
     let length = message.len() as u64;
     let body_kind =
         if is_json { ResponseBodyKind::Json(length) } else { ResponseBodyKind::Text(length) };
-    let encoded_head = frame::encode(&ForwardedResponseHead { status, body_kind });
+    let encoded_head = frame::encode_frame(&ForwardedResponseHead { status, body_kind });
     socket.write_all(&[encoded_head, message].concat()).await?;
     Ok(body_kind)
 }
@@ -167,5 +168,5 @@ fn add_structured_content(message: &[u8]) -> Option<Vec<u8>> {
         return None;
     }
     let result = ServerResult::CallToolResult(response.result);
-    Some(mcp::encode(&ServerJsonRpcMessage::response(result, response.id)))
+    Some(mcp::encode_message_line(&ServerJsonRpcMessage::response(result, response.id)))
 }

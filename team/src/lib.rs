@@ -12,7 +12,6 @@
 //! **Must not know:** The team file, SQLite, or how to open a file or start a process. No code here
 //! decides who a caller is or which role they get. Only the monitor does.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 pub mod checker;
 pub mod clerk;

@@ -6,19 +6,19 @@ use std::{
 };
 
 use serde::{Serialize, de::DeserializeOwned};
-use shop_sql_front::stream::Stream;
+use shop_sql_front::stream::AsyncDescriptor;
 use shop_sql_ipc::frame::{self, IncomingFrame};
 use shop_sql_sandbox::descriptors;
 use tokio::{io::Interest, task::JoinSet};
 
 /// A Unix socket to another of the team service's processes, which async code can read and write.
-pub struct AsyncSocket(Stream);
+pub struct AsyncSocket(AsyncDescriptor);
 
 impl AsyncSocket {
     /// Registers a socket with the event loop. The socket must be in non-blocking mode already,
     /// since a confined process may not change a descriptor's flags.
     pub fn new(socket: OwnedFd) -> io::Result<Self> {
-        Ok(Self(Stream::new(socket, Interest::READABLE | Interest::WRITABLE)?))
+        Ok(Self(AsyncDescriptor::new(socket, Interest::READABLE | Interest::WRITABLE)?))
     }
 
     /// Waits for the monitor's next message on this socket, and returns it with the descriptors
@@ -28,10 +28,10 @@ impl AsyncSocket {
         buffer: &mut [u8],
     ) -> Option<(Message, Vec<OwnedFd>)> {
         let try_receive = || {
-            let (message, attached) = descriptors::receive(self.0.file(), buffer)?;
-            Ok((frame::decode_message(message)?, attached))
+            let (message, attached) = descriptors::receive_with_descriptors(self.0.file(), buffer)?;
+            Ok((frame::decode_whole_frame(message)?, attached))
         };
-        self.0.when(Interest::READABLE, try_receive).await.ok()
+        self.0.retry_when_ready(Interest::READABLE, try_receive).await.ok()
     }
 
     /// Returns whether the socket's other end is still open and has sent nothing. The test reads a
@@ -44,13 +44,13 @@ impl AsyncSocket {
     /// Sends a short message if the socket has room for it at once, and otherwise drops the
     /// message.
     pub fn send_frame_or_drop(&self, message: &impl Serialize) {
-        let _ = self.0.try_write(&frame::encode(message));
+        let _ = self.0.try_write(&frame::encode_frame(message));
     }
 
     /// Waits for input and reads some into `buffer`. Returns the number of bytes, or 0 once the
     /// other end has closed the socket.
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.when(Interest::READABLE, || self.0.file().read(buffer)).await
+        self.0.retry_when_ready(Interest::READABLE, || self.0.file().read(buffer)).await
     }
 
     /// Reads one length-prefixed message and decodes it. Fails if it is longer than `max_bytes`.
@@ -63,7 +63,7 @@ impl AsyncSocket {
             self.read_exact(incoming.next_buffer()).await?;
             incoming.mark_buffer_filled()?;
         }
-        frame::decode(incoming.body())
+        frame::decode_frame_body(incoming.body())
     }
 
     /// Reads until `buffer` is full. Fails if the other end closes the socket first.
@@ -81,7 +81,7 @@ impl AsyncSocket {
 
     /// Encodes a message with its length before it, and writes it to the socket.
     pub async fn send_frame(&self, message: &impl Serialize) -> io::Result<()> {
-        self.write_all(&frame::encode(message)).await
+        self.write_all(&frame::encode_frame(message)).await
     }
 
     /// Writes all of `bytes` to the socket, and waits whenever the socket is full.
@@ -91,7 +91,8 @@ impl AsyncSocket {
         let mut written = self.0.try_write(bytes).unwrap_or(0);
         while written < bytes.len() {
             let rest = &bytes[written..];
-            written += self.0.when(Interest::WRITABLE, || self.0.try_write(rest)).await?;
+            written +=
+                self.0.retry_when_ready(Interest::WRITABLE, || self.0.try_write(rest)).await?;
         }
         Ok(())
     }

@@ -120,11 +120,11 @@ fn no_function_is_suggested_that_has_another_job_or_that_the_query_does_not_call
 
 #[test]
 fn the_query_that_is_suggested_for_a_pragma_runs() {
-    use shop_sql_syntax::pragma::{DESCRIBING, REPORTING, SETTINGS};
+    use shop_sql_syntax::pragma::{DESCRIBING_PRAGMAS, REPORTING_PRAGMAS, SETTING_PRAGMAS};
 
     let scratch = Scratch::shop();
     let mut server = scratch.serve("");
-    for name in [DESCRIBING, REPORTING, SETTINGS].concat() {
+    for name in [DESCRIBING_PRAGMAS, REPORTING_PRAGMAS, SETTING_PRAGMAS].concat() {
         let error = server.error(&format!("PRAGMA {name}"));
         let (_, sql) = error["hint"].as_str().unwrap().split_once(": ").unwrap();
         assert!(server.rows(sql.trim_end_matches('.')).is_array(), "{sql}");

@@ -10,7 +10,7 @@ use std::{
 use nix::fcntl::{OFlag, open};
 use shop_sql_config::{
     PolicyFile,
-    roles::{Descriptor, Role},
+    roles::{DescriptorKind, ProcessRole},
 };
 
 use crate::support::*;
@@ -18,7 +18,7 @@ use crate::support::*;
 const WORKERS: usize = 2;
 
 /// Panics at a descriptor of a kind that no role may hold.
-fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor> {
+fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<DescriptorKind> {
     let mut held = Vec::new();
     for entry in fs::read_dir(format!("/proc/{pid}/fd")).unwrap() {
         let link = entry.unwrap().path();
@@ -31,29 +31,29 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
         // Not by its number, which a process that has closed it reuses.
         let is_stdio = |stream: usize| stdio[stream] == Path::new(&target);
         held.push(match (target.as_str(), flags) {
-            _ if is_stdio(0) => Descriptor::Stdin,
-            _ if is_stdio(1) => Descriptor::Stdout,
-            _ if is_stdio(2) => Descriptor::Stderr,
-            ("anon_inode:[signalfd]", _) => Descriptor::Signals,
-            ("anon_inode:[eventpoll]", _) => Descriptor::Epoll,
-            ("anon_inode:[eventfd]", _) => Descriptor::Waker,
-            (socket, _) if socket.starts_with("socket:") => Descriptor::Channel,
-            (pipe, libc::O_RDONLY) if pipe.starts_with("pipe:") => Descriptor::PipeIn,
-            (pipe, libc::O_WRONLY) if pipe.starts_with("pipe:") => Descriptor::PipeOut,
+            _ if is_stdio(0) => DescriptorKind::Stdin,
+            _ if is_stdio(1) => DescriptorKind::Stdout,
+            _ if is_stdio(2) => DescriptorKind::Stderr,
+            ("anon_inode:[signalfd]", _) => DescriptorKind::Signals,
+            ("anon_inode:[eventpoll]", _) => DescriptorKind::Epoll,
+            ("anon_inode:[eventfd]", _) => DescriptorKind::Waker,
+            (socket, _) if socket.starts_with("socket:") => DescriptorKind::Channel,
+            (pipe, libc::O_RDONLY) if pipe.starts_with("pipe:") => DescriptorKind::PipeIn,
+            (pipe, libc::O_WRONLY) if pipe.starts_with("pipe:") => DescriptorKind::PipeOut,
             (file, libc::O_RDONLY) if file.starts_with(scratch.db.to_str().unwrap()) => {
-                Descriptor::DatabaseFile
+                DescriptorKind::DatabaseFile
             }
             (folder, libc::O_PATH) if scratch.db.parent() == Some(Path::new(folder)) => {
-                Descriptor::Folder
+                DescriptorKind::Folder
             }
-            (copy, _) if copy.starts_with("/memfd:") => Descriptor::Copy,
-            (file, libc::O_RDONLY) if file.ends_with("/log") => Descriptor::AuditLogToRead,
-            (file, libc::O_RDONLY) if file.ends_with("/key") => Descriptor::Key,
+            (copy, _) if copy.starts_with("/memfd:") => DescriptorKind::SealedCopyFile,
+            (file, libc::O_RDONLY) if file.ends_with("/log") => DescriptorKind::AuditLogToRead,
+            (file, libc::O_RDONLY) if file.ends_with("/key") => DescriptorKind::Key,
             (file, _)
                 if scratch.root.join("log") == Path::new(file)
                     && flags == libc::O_WRONLY | libc::O_APPEND =>
             {
-                Descriptor::AuditLog
+                DescriptorKind::AuditLog
             }
             _ => panic!("{} holds {target} with flags {flags:o}", status(pid, "Name")),
         });
@@ -62,13 +62,13 @@ fn held_by(pid: u32, stdio: &[PathBuf; 3], scratch: &Scratch) -> Vec<Descriptor>
     held
 }
 
-fn listed_for(role: Role, rules: &str) -> Vec<Descriptor> {
+fn listed_for(role: ProcessRole, rules: &str) -> Vec<DescriptorKind> {
     let policy = PolicyFile { path: None, text: completed(rules) }.parse().unwrap();
     let each = role
-        .holdings(&policy)
+        .allowed_descriptors(&policy)
         .into_iter()
-        .map(|holding| [holding.once, &holding.per_worker.repeat(WORKERS)].concat());
-    let mut listed: Vec<Descriptor> = each.flatten().collect();
+        .map(|holding| [holding.per_process, &holding.per_worker.repeat(WORKERS)].concat());
+    let mut listed: Vec<DescriptorKind> = each.flatten().collect();
     listed.sort();
     listed
 }
@@ -96,12 +96,12 @@ fn each_process_holds_the_descriptors_that_its_role_lists_and_no_other() {
     });
 
     let mut processes =
-        vec![(Role::Supervisor, server.process.id()), (Role::Front, server.front())];
-    processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
+        vec![(ProcessRole::Supervisor, server.process.id()), (ProcessRole::Front, server.front())];
+    processes.extend(server.workers().into_iter().map(|pid| (ProcessRole::Worker, pid)));
     for (role, pid) in processes {
         // The supervisor keeps no file that it has handed over, and in WAL mode there is no journal.
         let mut expected = listed_for(role, "");
-        if let Some(at) = expected.iter().position(|&kind| kind == Descriptor::DatabaseFile) {
+        if let Some(at) = expected.iter().position(|&kind| kind == DescriptorKind::DatabaseFile) {
             expected.remove(at);
         }
         assert_eq!(held_by(pid, &stdio, &scratch), expected, "{role:?}");
@@ -150,9 +150,11 @@ fn under_sealed_hiding_only_the_sealer_holds_the_database_and_old_copies_are_fre
     writer.execute_batch("UPDATE t SET quick = 0").unwrap();
     server.start_query("SELECT 1");
     eventually("the sealer is at work", || cpu_ticks(server.sealers()[0]) > 20);
-    let mut processes =
-        vec![(Role::Sealer, server.sealers()[0]), (Role::Supervisor, server.process.id())];
-    processes.extend(server.workers().into_iter().map(|pid| (Role::Worker, pid)));
+    let mut processes = vec![
+        (ProcessRole::Sealer, server.sealers()[0]),
+        (ProcessRole::Supervisor, server.process.id()),
+    ];
+    processes.extend(server.workers().into_iter().map(|pid| (ProcessRole::Worker, pid)));
     for (role, pid) in processes {
         let mut listed = listed_for(role, &rules);
         for held in held_by(pid, &stdio, &scratch) {

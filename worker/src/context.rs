@@ -7,32 +7,34 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use shop_sql_config::{Policy, lookup};
-use shop_sql_ipc::argument::Argument;
+use shop_sql_config::{Policy, get_ignoring_case};
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::{
-    call::{Answer, Call, MAX_LOGGED_NAME_BYTES, Reply, Request},
-    failure::cut,
+    call::{CallAnswer, CallReply, CallRequest, MAX_LOGGED_NAME_BYTES, WorkerCall},
+    failure::truncate_with_mark,
     invisible,
     json::to_json,
 };
-use shop_sql_rules::Table;
-use shop_sql_session::{AgentView, Reading};
+use shop_sql_rules::VisibleTable;
+use shop_sql_session::{AgentView, CurrentRead};
 use shop_sql_sqlite::{allowance::Deadline, error::Result};
-use shop_sql_syntax::{admission::OneQuery, names::in_database, tables_in, tree::TableName};
+use shop_sql_syntax::{
+    admission::AdmittedQuery, names::qualified_name, tables_in, tree::TableName,
+};
 
 use crate::{
     advice::{
         checks,
-        checks::{Doubt, Ran},
-        known::Known,
-        likely_joins::{LikelyJoin, Parents},
+        checks::{CheckWarning, QueryOutcome},
+        likely_joins::{LikelyJoin, ParentKeyIndex},
+        table_facts::TableFacts,
     },
     reply::{
         cells::INVISIBLE_TEXT_WARNING,
         listing::{AnnotatedListing, Listing},
         pipe,
     },
-    settings::Settings,
+    settings::WorkerSettings,
 };
 
 /// The most table names in one message to the front about which tables a call reads. So many fit
@@ -44,17 +46,17 @@ const MAX_WARNINGS_PERCENT: usize = 40;
 /// Everything that a tool needs to answer one call from one state of a database.
 pub struct ToolContext<'a> {
     /// The worker's settings for the database that is being read.
-    pub settings: &'a Settings,
+    pub settings: &'a WorkerSettings,
     /// The policy of the database that is being read.
     pub policy: &'a Policy,
     /// The database as the agent may see it. A tool runs all its SQL through this view.
     pub agent_view: &'a AgentView,
     /// The state of the database that is being read: a snapshot of its file, or a sealed copy.
-    pub reading: &'a Reading<'a>,
+    pub reading: &'a CurrentRead<'a>,
     /// When the call must have been answered.
     pub deadline: Deadline,
     /// The front's request that is being answered.
-    pub request: &'a Request,
+    pub request: &'a CallRequest,
     /// Whether the call concerns this database alone, or several databases.
     scope: CallScope<'a>,
     /// When the data was current, in RFC 3339, for the reply's `asOf` key. It is set only if the
@@ -71,7 +73,7 @@ pub enum CallScope<'a> {
     OneDatabase,
     /// The call is a query that joins several databases. The variant holds the facts about the
     /// query's tables, each gathered in the table's own database.
-    CrossDatabaseQuery(&'a [Rc<Known>]),
+    CrossDatabaseQuery(&'a [Rc<TableFacts>]),
     /// The call lists or searches all databases, and the tool gives one database's part of that.
     PartOfListing {
         /// The bytes of the reply that the combined listing needs for its own keys and warnings.
@@ -79,22 +81,22 @@ pub enum CallScope<'a> {
         /// The joins from one database to another that names and sample values suggest.
         cross_database_joins: &'a [LikelyJoin],
         /// Makes the whole answer, by adding this database's part to the earlier databases' parts.
-        combine_with_earlier_parts: &'a dyn Fn(AnnotatedListing) -> Answer,
+        combine_with_earlier_parts: &'a dyn Fn(AnnotatedListing) -> CallAnswer,
     },
 }
 
 impl<'a> ToolContext<'a> {
     /// Makes a tool's context for a call on one database, with no warnings yet.
     pub fn new(
-        settings: &'a Settings,
-        reading: &'a Reading,
-        request: &'a Request,
+        settings: &'a WorkerSettings,
+        reading: &'a CurrentRead,
+        request: &'a CallRequest,
         deadline: Deadline,
     ) -> Self {
         let policy = &settings.policy;
         let mut data_as_of = None;
         if policy.sealed.max_age_ms > 0
-            && let Some(since_epoch) = reading.as_of()
+            && let Some(since_epoch) = reading.oldest_copy_time()
         {
             data_as_of =
                 Some(humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string());
@@ -125,17 +127,23 @@ impl<'a> ToolContext<'a> {
     /// A table's name for use in a sentence, with its database's name in front if that database is
     /// an attached one, as in `crm.people`.
     pub fn qualified_table_name(&self, table: &str) -> String {
-        in_database(self.attached_name(), table)
+        qualified_name(self.attached_name(), table)
     }
 
     /// The joins that a table probably has though no foreign key declares them: first those within
     /// its own database, and then those to another database.
-    pub fn likely_joins(&self, parents: &Parents, table: &Table) -> Result<Vec<LikelyJoin>> {
-        let facts = Known::of(self.agent_view, table)?;
+    pub fn likely_joins(
+        &self,
+        parents: &ParentKeyIndex,
+        table: &VisibleTable,
+    ) -> Result<Vec<LikelyJoin>> {
+        let facts = TableFacts::for_table(self.agent_view, table)?;
         let mut joins = parents.likely_joins(self.agent_view, self.deadline, &facts, false)?;
         if let CallScope::PartOfListing { cross_database_joins, .. } = self.scope {
-            let name = facts.name();
-            joins.extend(cross_database_joins.iter().filter(|join| join.table == name).cloned());
+            let name = facts.display_name();
+            joins.extend(
+                cross_database_joins.iter().filter(|join| join.child_table == name).cloned(),
+            );
         }
         Ok(joins)
     }
@@ -166,22 +174,27 @@ impl ToolContext<'_> {
     pub fn find_query_mistakes(
         &self,
         sql: &str,
-        arguments: &[(String, Argument)],
-        ran: Ran,
-    ) -> Vec<Doubt> {
+        arguments: &[(String, ParameterValue)],
+        ran: QueryOutcome,
+    ) -> Vec<CheckWarning> {
         let joined_tables = match self.scope {
             CallScope::CrossDatabaseQuery(tables) => tables,
             _ => &[],
         };
-        checks::doubts(self.agent_view, joined_tables, sql, arguments, ran)
+        checks::check_query(self.agent_view, joined_tables, sql, arguments, ran)
     }
 
     /// Checks a valid query for mistakes that would make its result wrong, and adds a warning to
     /// the reply for each.
-    pub fn warn_of_query_mistakes(&self, sql: &str, arguments: &[(String, Argument)], ran: Ran) {
+    pub fn warn_of_query_mistakes(
+        &self,
+        sql: &str,
+        arguments: &[(String, ParameterValue)],
+        ran: QueryOutcome,
+    ) {
         for mistake in self.find_query_mistakes(sql, arguments, ran) {
             let warning = mistake.to_string();
-            let has_invisible_text = invisible::is_in(&warning);
+            let has_invisible_text = invisible::has_invisible_characters(&warning);
             self.add_warning(warning);
             if has_invisible_text {
                 self.add_warning(INVISIBLE_TEXT_WARNING.into());
@@ -191,7 +204,7 @@ impl ToolContext<'_> {
 
     /// Adds the warnings that the front sent with its request to those of the reply.
     fn add_warnings_from_front(&self) {
-        for warning in &self.request.warnings {
+        for warning in &self.request.front_warnings {
             self.add_warning(warning.clone());
         }
     }
@@ -199,7 +212,7 @@ impl ToolContext<'_> {
     /// Adds a warning to the reply if a tool's JSON holds invisible characters. Returns whether the
     /// JSON still fits the reply beside the warnings.
     fn warn_of_invisible_text_and_check_fit(&self, json: &str) -> bool {
-        if self.tool_writes_own_warnings() || !invisible::is_in(json) {
+        if self.tool_writes_own_warnings() || !invisible::has_invisible_characters(json) {
             return true;
         }
         self.add_warning(INVISIBLE_TEXT_WARNING.into());
@@ -209,7 +222,10 @@ impl ToolContext<'_> {
     /// Whether the call's tool writes the reply's `warnings` key itself. The tools that return a
     /// query's rows do, since they put warnings about the rows first.
     fn tool_writes_own_warnings(&self) -> bool {
-        matches!(self.request.call, Call::Query { .. } | Call::Named { .. } | Call::AllRows { .. })
+        matches!(
+            self.request.call,
+            WorkerCall::Query { .. } | WorkerCall::NamedQuery { .. } | WorkerCall::AllRows { .. }
+        )
     }
 }
 
@@ -227,7 +243,10 @@ impl ToolContext<'_> {
 
     /// Runs a tool, and adds the keys `asOf` and `warnings` to its answer. The tool runs a second
     /// time if a warning about invisible characters leaves its first answer too little room.
-    pub fn answer_with_tool(&self, mut tool: impl FnMut() -> Result<Answer>) -> Result<Answer> {
+    pub fn answer_with_tool(
+        &self,
+        mut tool: impl FnMut() -> Result<CallAnswer>,
+    ) -> Result<CallAnswer> {
         self.add_warnings_from_front();
         let mut answer = tool()?;
         let fits = self.warn_of_invisible_text_and_check_fit(&answer.json);
@@ -252,7 +271,7 @@ impl ToolContext<'_> {
 
     /// Sends the front a provisional answer, before optional work that could hang or kill this
     /// worker. The front uses that answer if no better one arrives within `patience`.
-    pub fn send_provisional_answer(&self, answer: Answer, patience: Duration) -> Result<()> {
+    pub fn send_provisional_answer(&self, answer: CallAnswer, patience: Duration) -> Result<()> {
         let fits = self.warn_of_invisible_text_and_check_fit(&answer.json);
         if !fits {
             return Ok(());
@@ -276,11 +295,11 @@ impl ToolContext<'_> {
 
     /// Sends a finished provisional answer to the front, after proving that all of it was read from
     /// one committed state of the database.
-    fn confirm_and_send_provisional(&self, answer: Answer, patience: Duration) -> Result<()> {
+    fn confirm_and_send_provisional(&self, answer: CallAnswer, patience: Duration) -> Result<()> {
         self.reading.confirm()?;
-        pipe::send_to_front(&Reply::Provisional {
+        pipe::send_to_front(&CallReply::Provisional {
             answer,
-            patience_ms: patience.as_millis() as u64,
+            max_wait_ms: patience.as_millis() as u64,
         })?;
         Ok(())
     }
@@ -291,7 +310,7 @@ impl ToolContext<'_> {
     }
 
     /// Inserts the keys `asOf` and `warnings` at the end of the JSON object of a tool's answer.
-    fn add_common_keys(&self, mut answer: Answer) -> Answer {
+    fn add_common_keys(&self, mut answer: CallAnswer) -> CallAnswer {
         let closing_brace = answer.json.len() - "}".len();
         answer.json.insert_str(closing_brace, &self.common_keys_json());
         answer
@@ -317,28 +336,29 @@ impl ToolContext<'_> {
     /// Tells the front which tables this call reads, if there is an audit log. Call this before
     /// any provisional answer is sent, so that no answer leaves without its record.
     pub fn report_tables_read(&self, table_names: impl FnOnce() -> Vec<String>) -> Result<()> {
-        if !self.settings.reports_reads {
+        if !self.settings.reports_tables_read {
             return Ok(());
         }
         let mut logged_names = Vec::new();
-        for name in self.agent_view.tables_behind(table_names()) {
-            logged_names.push(cut(&self.qualified_table_name(&name), MAX_LOGGED_NAME_BYTES));
+        for name in self.agent_view.tables_and_their_sources(table_names()) {
+            logged_names
+                .push(truncate_with_mark(&self.qualified_table_name(&name), MAX_LOGGED_NAME_BYTES));
         }
         for names in logged_names.chunks(MAX_TABLE_NAMES_PER_FRAME) {
-            pipe::send_to_front(&Reply::Reads(names.into()))?;
+            pipe::send_to_front(&CallReply::TablesRead(names.into()))?;
         }
         Ok(())
     }
 
     /// Tells the front which tables a query reads, if there is an audit log. The query must have
     /// compiled.
-    pub fn report_tables_read_by(&self, query: &OneQuery) -> Result<()> {
+    pub fn report_tables_read_by(&self, query: &AdmittedQuery) -> Result<()> {
         self.report_tables_read(|| self.own_table_names_in(query))
     }
 
     /// The table names in a query that can refer to this database's tables. A query that joins
     /// several databases gives none here, since each database has already been asked alone.
-    pub fn own_table_names_in(&self, query: &OneQuery) -> Vec<String> {
+    pub fn own_table_names_in(&self, query: &AdmittedQuery) -> Vec<String> {
         if matches!(self.scope, CallScope::CrossDatabaseQuery(_)) {
             return Vec::new();
         }
@@ -354,7 +374,9 @@ impl ToolContext<'_> {
         match (self.attached_name(), &table.database) {
             (Some(own_name), Some(qualifier)) => qualifier.eq_ignore_ascii_case(own_name),
             (Some(_), None) => false,
-            (None, Some(qualifier)) => lookup(&self.policy.databases, qualifier).is_none(),
+            (None, Some(qualifier)) => {
+                get_ignoring_case(&self.policy.databases, qualifier).is_none()
+            }
             (None, None) => true,
         }
     }

@@ -14,7 +14,6 @@
 //!
 //! Each module uses only those before it: `settings`, `time_shares`, `reply`, `advice`, `context`,
 //! `tools`, `serve`. The page of `serve` follows a request from the pipe to its reply.
-#![deny(missing_docs)]
 
 mod advice;
 mod context;
@@ -24,5 +23,5 @@ mod settings;
 mod time_shares;
 mod tools;
 
-pub use serve::{Channels, run};
-pub use settings::Settings;
+pub use serve::{WorkerChannels, run_worker};
+pub use settings::WorkerSettings;

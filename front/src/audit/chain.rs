@@ -21,15 +21,14 @@ pub const CHAIN_HASH_HEX_DIGITS: usize = 64;
 const MAX_AUDIT_KEY_BYTES: u64 = 1 << 20;
 
 /// The hash function that links each record of the audit log to the record before it.
-// RENAME: AuditChainHasher
-pub enum Chain {
+pub enum AuditChainHasher {
     /// Hashes with SHA-256, which anyone can compute.
     Unkeyed,
     /// Hashes with HMAC-SHA-256, which only a holder of the audit key can compute.
     Keyed(Box<Hmac<Sha256>>),
 }
 
-impl Chain {
+impl AuditChainHasher {
     /// Makes a hasher for audit records that uses the key in `key_file`, or no key if there is no
     /// such file.
     pub fn new(key_file: Option<&File>) -> Result<Self, String> {

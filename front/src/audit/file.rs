@@ -9,8 +9,8 @@ use std::{
 use nix::poll::PollFlags;
 use shop_sql_sandbox::descriptors;
 
-use super::{chain::Chain, session::Session};
-use crate::output::diagnostics::is_ready;
+use super::{chain::AuditChainHasher, session::AuditSession};
+use crate::output::diagnostics::polls_ready_within;
 
 /// How long a write waits for room if the audit log is a pipe that is full. After that the write
 /// fails.
@@ -21,8 +21,7 @@ const MAX_FULL_PIPE_WAIT_MS: u16 = 1000;
 type EndsMidLineCheck = Box<dyn Fn() -> io::Result<bool> + Send>;
 
 /// The audit log's file, open for appending.
-// RENAME: AuditLogFile
-pub struct LogFile {
+pub struct AuditLogFile {
     file: File,
     /// Whether the log ends in a partial line, as a failed write leaves it. If so, the next record
     /// starts with a line break, so that it does not become part of that line.
@@ -34,7 +33,7 @@ pub struct LogFile {
     expected_file_bytes: usize,
 }
 
-impl LogFile {
+impl AuditLogFile {
     /// Wraps the audit log's open file. `check_ends_mid_line` must say whether the file ends in the
     /// middle of a line.
     pub fn new(file: File, check_ends_mid_line: EndsMidLineCheck) -> Self {
@@ -44,18 +43,17 @@ impl LogFile {
     /// Appends the next record of `session` to the audit log, and returns the number of bytes
     /// written. `details` must be a JSON object on one line. Fails if the log's file has been
     /// deleted.
-    // RENAME: append_record
-    pub fn append(
+    pub fn append_record(
         &mut self,
-        hasher: &Chain,
-        session: &mut Session,
+        hasher: &AuditChainHasher,
+        session: &mut AuditSession,
         event: &str,
         details: &str,
     ) -> io::Result<usize> {
         let mut record = session.format_next_record(event, details);
         let chain_hash = hasher.append_chain_hash(&mut record);
 
-        let file_bytes = descriptors::status(&self.file)?.st_size as usize;
+        let file_bytes = descriptors::fstat(&self.file)?.st_size as usize;
         if file_bytes != self.expected_file_bytes && file_bytes > 0 {
             self.ends_mid_line = (self.check_ends_mid_line)()?;
         }
@@ -90,8 +88,11 @@ impl LogFile {
                     *unwritten = &unwritten[written_bytes..];
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                    let has_room =
-                        is_ready(self.file.as_fd(), PollFlags::POLLOUT, MAX_FULL_PIPE_WAIT_MS);
+                    let has_room = polls_ready_within(
+                        self.file.as_fd(),
+                        PollFlags::POLLOUT,
+                        MAX_FULL_PIPE_WAIT_MS,
+                    );
                     if !has_room {
                         return Err(cause);
                     }
@@ -105,7 +106,7 @@ impl LogFile {
     /// Whether the audit log is a regular file that has no name left, so that nobody could read its
     /// records.
     fn has_been_deleted(&self) -> io::Result<bool> {
-        let status = descriptors::status(&self.file)?;
+        let status = descriptors::fstat(&self.file)?;
         let is_regular_file = status.st_mode & libc::S_IFMT == libc::S_IFREG;
         Ok(is_regular_file && status.st_nlink == 0)
     }

@@ -8,15 +8,14 @@ use std::{
 
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
-use shop_sql_config::Config;
+use shop_sql_config::ServerConfig;
 use shop_sql_messages::json::to_json;
 
-use crate::{output::io_cause, policy_text};
+use crate::{output::describe_io_error, policy_text};
 
 /// The keys that a front may put into an audit record, separated by spaces: those of `StartRecord`
 /// and `CallRecord`. In the team service, the process that writes the log refuses any other key.
-// RENAME: RECORD_KEYS_ALLOWED_FROM_FRONT
-pub const FRONTS_KEYS: &str = "version database databases policy_sha256 sandbox uid pid variables \
+pub const RECORD_KEYS_ALLOWED_FROM_FRONT: &str = "version database databases policy_sha256 sandbox uid pid variables \
     tool arguments outcome rows duration_ms bytes tables tables_truncated";
 
 /// A function that appends one record to the audit log. It takes the record's event name, and the
@@ -32,8 +31,7 @@ pub struct AuditLog {
 
 /// The facts about a launch of the server that its first audit record gives. They are gathered
 /// before the front is confined, since they take system calls which the front may not make.
-// RENAME: LaunchFacts
-pub struct Launch {
+pub struct LaunchFacts {
     /// The id of the Unix user as whom the server runs.
     pub uid: u32,
     /// The id of the process that was launched, which is the front's parent.
@@ -104,18 +102,17 @@ pub struct CallRecord<'a> {
 impl AuditLog {
     /// Writes a session's `start` record through `append_record`, and returns the handle for
     /// writing the session's other audit records.
-    // RENAME: open_with_start_record
-    pub fn start(
+    pub fn open_with_start_record(
         append_record: AppendRecordFn,
-        &Launch { uid, pid, landlock_abi }: &Launch,
-        config: &Config,
+        &LaunchFacts { uid, pid, landlock_abi }: &LaunchFacts,
+        config: &ServerConfig,
     ) -> Result<Self, String> {
         let log = Self { append_record };
         let details = StartRecord {
             version: env!("CARGO_PKG_VERSION"),
             database: config.database_name(),
             databases: config.attached_paths(),
-            policy_sha256: policy_text::sha256(&config.policy_file),
+            policy_sha256: policy_text::policy_file_sha256(&config.policy_file),
             sandbox: LoggedSandboxLayers { landlock_abi: landlock_abi.ok(), seccomp: true },
             uid,
             pid,
@@ -125,8 +122,9 @@ impl AuditLog {
                 .map(|(name, value)| (name, value.to_json()))
                 .collect(),
         };
-        log.write_record("start", details)
-            .map_err(|cause| format!("cannot write the audit log: {}", io_cause(&cause)))?;
+        log.write_record("start", details).map_err(|cause| {
+            format!("cannot write the audit log: {}", describe_io_error(&cause))
+        })?;
         Ok(log)
     }
 

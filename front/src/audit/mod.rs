@@ -56,8 +56,8 @@ mod log;
 mod session;
 mod verify;
 
-pub use chain::Chain;
-pub use file::LogFile;
-pub use log::{AuditLog, CallRecord, FRONTS_KEYS, Launch};
-pub use session::{SESSION_ID_BYTES, Session};
-pub use verify::verify;
+pub use chain::AuditChainHasher;
+pub use file::AuditLogFile;
+pub use log::{AuditLog, CallRecord, LaunchFacts, RECORD_KEYS_ALLOWED_FROM_FRONT};
+pub use session::{AuditSession, SESSION_ID_BYTES};
+pub use verify::verify_audit_log;

@@ -6,15 +6,14 @@ use serde_json::json;
 use shop_sql_console::text::to_hex;
 use shop_sql_sandbox::c_library::random_bytes;
 
-use crate::output::inert::inert_json;
+use crate::output::inert::escape_json_for_terminal;
 
 /// How many random bytes make up the name of a session in the audit log.
 pub const SESSION_ID_BYTES: usize = 16;
 
 /// The state of one session of the audit log, which is the records of one launch of the server or
 /// of one front of the team service.
-// RENAME: AuditSession
-pub struct Session {
+pub struct AuditSession {
     /// The session's random name in hex, which each of its audit records holds as `session`.
     session_id: String,
     /// The JSON members that name the caller in each audit record, with a leading comma. The text
@@ -26,11 +25,10 @@ pub struct Session {
     previous_chain_hash: Option<String>,
 }
 
-impl Session {
+impl AuditSession {
     /// Starts the audit session of a launched server, whose records name `caller` if there is one.
     /// `id` is the session's random name, which a confined front cannot ask the kernel for.
-    // RENAME: for_launched_server
-    pub fn of_launch(id: [u8; SESSION_ID_BYTES], caller: Option<&str>) -> Self {
+    pub fn for_launched_server(id: [u8; SESSION_ID_BYTES], caller: Option<&str>) -> Self {
         let mut session = Self::with_id(id);
         if let Some(caller) = caller {
             session.caller_json_members = format!(r#","caller":{}"#, json!(caller));
@@ -40,18 +38,16 @@ impl Session {
 
     /// Starts an audit session in the team service, where every record has a `caller` and a `role`,
     /// even if they are null.
-    // RENAME: for_team_service
-    pub fn of_team(caller: Option<&str>, role: Option<&str>) -> io::Result<Self> {
+    pub fn for_team_service(caller: Option<&str>, role: Option<&str>) -> io::Result<Self> {
         let id = random_bytes()
             .map_err(|cause| io::Error::other(format!("no random bytes: {cause}")))?;
         let mut session = Self::with_id(id);
-        session.stamp_as(caller, role);
+        session.set_caller_and_role(caller, role);
         Ok(session)
     }
 
     /// Sets the `caller` and the `role` that the session's audit records will name from here on.
-    // RENAME: set_caller_and_role
-    pub fn stamp_as(&mut self, caller: Option<&str>, role: Option<&str>) {
+    pub fn set_caller_and_role(&mut self, caller: Option<&str>, role: Option<&str>) {
         self.caller_json_members = format!(r#","caller":{},"role":{}"#, json!(caller), json!(role));
     }
 
@@ -66,8 +62,7 @@ impl Session {
     }
 
     /// Whether at least one record of this session has been written to the audit log.
-    // RENAME: has_written_a_record
-    pub fn has_started(&self) -> bool {
+    pub fn has_written_a_record(&self) -> bool {
         self.next_seq > 0
     }
 
@@ -87,7 +82,7 @@ impl Session {
             record += &format!(r#","previous":"{previous}""#);
         }
         record.push('}');
-        inert_json(&record)
+        escape_json_for_terminal(&record)
     }
 
     /// Moves the session on to its next record, once the record with `chain_hash` is in the log's

@@ -10,10 +10,10 @@ use std::{
 };
 
 use super::{
-    chain::{CHAIN_HASH_HEX_DIGITS, Chain},
+    chain::{AuditChainHasher, CHAIN_HASH_HEX_DIGITS},
     lines::{AuditLogLine, RecordChainFields, classify_log_line},
 };
-use crate::output::{self, FAILURE, SUCCESS, inert::inert, print};
+use crate::output::{self, EXIT_FAILURE, EXIT_SUCCESS, inert::escape_for_terminal, print_result};
 
 /// The most bytes of one line of an audit log that are read. No record is this long, even that of
 /// the largest request with every character escaped.
@@ -56,7 +56,7 @@ struct VerificationCounts {
 
 /// Checks the lines of an audit log one after another, and prints what it finds.
 struct AuditLogVerifier<'a> {
-    hasher: Chain,
+    hasher: AuditChainHasher,
     /// The sessions whose `stop` record has not been read yet, by their ids.
     open_sessions: BTreeMap<u128, SessionChainState>,
     /// The ids of the sessions whose `stop` record has been read. They are kept so that a replayed
@@ -74,26 +74,28 @@ struct AuditLogVerifier<'a> {
 
 /// Runs `audit verify` on `files`, which are read as one log in the given order. Returns the
 /// command's exit status.
-// RENAME: verify_audit_log
-pub fn verify<'a>(
+pub fn verify_audit_log<'a>(
     files: impl Iterator<Item = (&'a PathBuf, &'a File)>,
     key_file: Option<&File>,
 ) -> i32 {
-    let mut verifier = match Chain::new(key_file) {
+    let mut verifier = match AuditChainHasher::new(key_file) {
         Ok(hasher) => AuditLogVerifier::new(hasher),
-        Err(cause) => return output::cannot_start(&cause),
+        Err(cause) => return output::report_cannot_start(&cause),
     };
     for (path, file) in files {
         let read = verifier.check_file(path, file);
         if let Err(cause) = read {
-            return output::cannot_start(&format!("cannot read {}: {cause}", path.display()));
+            return output::report_cannot_start(&format!(
+                "cannot read {}: {cause}",
+                path.display()
+            ));
         }
     }
     verifier.print_conclusion()
 }
 
 impl<'a> AuditLogVerifier<'a> {
-    fn new(hasher: Chain) -> Self {
+    fn new(hasher: AuditChainHasher) -> Self {
         Self {
             hasher,
             open_sessions: BTreeMap::new(),
@@ -102,7 +104,7 @@ impl<'a> AuditLogVerifier<'a> {
             current_path: Path::new(""),
             current_line_number: 0,
             first_fault_message: None,
-            printing_exit_status: SUCCESS,
+            printing_exit_status: EXIT_SUCCESS,
         }
     }
 
@@ -228,7 +230,7 @@ impl<'a> AuditLogVerifier<'a> {
         session_so_far: Option<&SessionChainState>,
     ) -> &'static str {
         let has_key = self.hasher.is_keyed();
-        if has_key && Chain::Unkeyed.has_valid_chain_hash(record) {
+        if has_key && AuditChainHasher::Unkeyed.has_valid_chain_hash(record) {
             "the record was chained without the key"
         } else if session_so_far.is_some_and(|session| session.is_intact) {
             // The session's earlier records verified, so the key is the right one.
@@ -289,8 +291,9 @@ impl<'a> AuditLogVerifier<'a> {
     /// Prints a line of the report on stdout, with control characters escaped. Prints nothing once
     /// a write to stdout has failed.
     fn print_line(&mut self, line: &str) {
-        if self.printing_exit_status == SUCCESS {
-            self.printing_exit_status = print(io::stdout(), &(inert(line) + "\n"), SUCCESS);
+        if self.printing_exit_status == EXIT_SUCCESS {
+            self.printing_exit_status =
+                print_result(io::stdout(), &(escape_for_terminal(line) + "\n"), EXIT_SUCCESS);
         }
     }
 
@@ -311,14 +314,17 @@ impl<'a> AuditLogVerifier<'a> {
              Half lines: {partial_records}. Faults: {faults}."
         ));
         if let Some(fault) = &self.first_fault_message {
-            output::say(&format!("the log does not verify. {}", inert(fault)));
-            return FAILURE;
+            output::print_message(&format!(
+                "the log does not verify. {}",
+                escape_for_terminal(fault)
+            ));
+            return EXIT_FAILURE;
         }
         if records == 0 {
-            output::say(
+            output::print_message(
                 "the log does not verify: it holds no record. It is new, or it has been emptied.",
             );
-            return FAILURE;
+            return EXIT_FAILURE;
         }
         let conclusion = if sessions == 0 {
             "No record has a chain, so nothing was verified."

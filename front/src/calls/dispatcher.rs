@@ -12,17 +12,17 @@ use std::{
 
 use futures_util::FutureExt;
 use serde_json::{Value, value::to_raw_value};
-use shop_sql_config::Config;
-use shop_sql_ipc::{frame::MAX_FRAME_BYTES, problem::Problem};
+use shop_sql_config::ServerConfig;
+use shop_sql_ipc::{frame::MAX_FRAME_BYTES, problem::PolicyProblem};
 use shop_sql_messages::{
-    call::{Answer, Request},
-    failure::{Code, Failure},
-    streaming::Part,
+    call::{CallAnswer, CallRequest},
+    failure::{CallFailure, FailureCode},
+    streaming::OutputChunk,
 };
 use tokio::sync::watch;
 
 use super::{
-    budget::Budget,
+    budget::ReplyByteBudget,
     outcome::CallOutcome,
     pages::{RecentPageEnds, RequestedPage},
     pool::WorkerPool,
@@ -32,10 +32,10 @@ use super::{
 };
 use crate::{
     audit::{AuditLog, CallRecord},
-    output::{diagnostics, io_cause},
+    output::{describe_io_error, diagnostics},
     policy_text,
     supervisor_link::SupervisorLink,
-    tools::{self, Offered},
+    tools::{self, OfferedTool},
 };
 
 /// The warning that tells the agent that the server is serving its built-in sample database.
@@ -44,13 +44,12 @@ const SAMPLE_DATA_WARNING: &str = "This is synthetic sample data, because no dat
 
 /// Runs all the calls of one front. It owns what those calls share: the workers, the audit log and
 /// the limit on the bytes of all replies.
-// RENAME: CallDispatcher
-pub struct Calls {
+pub struct CallDispatcher {
     /// The policy and the databases that the calls run under.
-    pub config: &'static Config,
+    pub config: &'static ServerConfig,
     pub(super) pool: WorkerPool,
     audit_log: Option<AuditLog>,
-    reply_budget: Budget,
+    reply_budget: ReplyByteBudget,
     recent_page_ends: RecentPageEnds,
     /// Becomes true when the front shuts down, which cancels every call. Each running call holds a
     /// receiver, so the channel closes when the last call has been logged.
@@ -62,14 +61,14 @@ pub struct Calls {
     must_warn_of_sample_data: AtomicBool,
 }
 
-impl Calls {
+impl CallDispatcher {
     /// Makes a call dispatcher with an empty pool of workers, which it will ask `supervisor` to
     /// start.
     pub fn new(
-        config: &'static Config,
+        config: &'static ServerConfig,
         supervisor: Arc<SupervisorLink>,
         audit_log: Option<AuditLog>,
-        reply_budget: Budget,
+        reply_budget: ReplyByteBudget,
     ) -> Self {
         Self {
             config,
@@ -130,7 +129,7 @@ impl Calls {
         }
 
         let tables_read = TablesReadByCall::default();
-        let tool = tools::offered(&self.config.policy).find(|tool| tool.name() == tool_name);
+        let tool = tools::offered_tools(&self.config.policy).find(|tool| tool.name() == tool_name);
         let outcome = match tool {
             None => CallOutcome::NotOffered,
             // Cancelling drops the future that runs the tool, and that stops the call's worker.
@@ -175,18 +174,18 @@ impl Calls {
     /// Checks a tool's arguments, and has a worker answer the call within the policy's limits.
     async fn run_tool(
         &self,
-        tool: Offered<'_>,
+        tool: OfferedTool<'_>,
         arguments: Value,
         tables_read: &TablesReadByCall,
         row_stream: Option<&RowStream<'_>>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<CallAnswer, CallFailure> {
         self.reply_budget.check_not_exceeded()?;
         let mut request = tool.build_request(&arguments, &self.config.policy)?;
         // Parsed JSON can take many times the memory of its text, and the call may have to wait for
         // a worker.
         drop(arguments);
         if self.must_warn_of_sample_data.load(Relaxed) {
-            request.warnings.push(SAMPLE_DATA_WARNING.into());
+            request.front_warnings.push(SAMPLE_DATA_WARNING.into());
         }
 
         let limits = &self.config.policy.limits;
@@ -199,7 +198,7 @@ impl Calls {
         let write_chunk;
         if let Some(row_stream) = row_stream {
             request.call = row_stream.to_streaming_call(request.call);
-            write_chunk = |chunk: &Part| row_stream.write_chunk(chunk, &self.reply_budget);
+            write_chunk = |chunk: &OutputChunk| row_stream.write_chunk(chunk, &self.reply_budget);
             settings.output_sink = Some(&write_chunk);
             settings.max_answer_bytes = MAX_FRAME_BYTES;
         }
@@ -218,15 +217,15 @@ impl Calls {
     /// page ended, and remembers where the new page ends.
     async fn run_and_remember_page_end(
         &self,
-        mut request: Request,
+        mut request: CallRequest,
         settings: &CallSettings<'_>,
-    ) -> Result<Answer, CallError> {
+    ) -> Result<CallAnswer, CallError> {
         let page = RequestedPage::from_call(&request.call);
         if let Some(page) = page {
-            request.earlier_page = self.recent_page_ends.end_of_page_before(page);
+            request.previous_page_end = self.recent_page_ends.end_of_page_before(page);
         }
         let answer = self.pool.run_call(request, settings).await?;
-        if let (Some(page), Some(page_end)) = (page, answer.end) {
+        if let (Some(page), Some(page_end)) = (page, answer.page_end) {
             self.recent_page_ends.remember_end(page, page_end);
         }
         Ok(answer)
@@ -253,51 +252,53 @@ impl Calls {
 
     /// Prepares a failure for the agent: adds the warning about sample data if that is due, and
     /// shortens the failure to the limit on a reply's size.
-    fn outcome_of_failure(&self, mut failure: Failure) -> CallOutcome {
+    fn outcome_of_failure(&self, mut failure: CallFailure) -> CallOutcome {
         if self.must_warn_of_sample_data.load(Relaxed) {
             failure.hint = Some(match &failure.hint {
                 Some(hint) => format!("{hint} {SAMPLE_DATA_WARNING}"),
                 None => SAMPLE_DATA_WARNING.into(),
             });
         }
-        CallOutcome::Failed(failure.fitted(self.config.policy.limits.max_reply_bytes))
+        CallOutcome::Failed(
+            failure.escaped_and_truncated(self.config.policy.limits.max_reply_bytes),
+        )
     }
 
     /// Returns the denial that replaces the reply of a call whose audit record could not be
     /// written, and tells the operator on stderr.
     fn deny_unlogged_call(&self, cause: &io::Error) -> CallOutcome {
-        let cause = io_cause(cause);
+        let cause = describe_io_error(cause);
         let message = format!("The audit log cannot be written ({cause}), so nothing is returned.");
-        diagnostics::note(&message);
-        self.outcome_of_failure(Code::PolicyDenied.because(message))
+        diagnostics::print_message_without_blocking(&message);
+        self.outcome_of_failure(FailureCode::PolicyDenied.with_message(message))
     }
 
     /// Tells the operator on stderr why the policy does not fit the schema, and returns the failure
     /// for the agent. That failure has no details, since the details name what is hidden.
-    fn report_policy_mismatch(&self, problems: &[Problem]) -> Failure {
+    fn report_policy_mismatch(&self, problems: &[PolicyProblem]) -> CallFailure {
         let details = self.describe_policy_mismatch(problems);
         let mut last_printed =
             self.last_policy_mismatch_message.lock().expect("nothing panics while it is held");
         if *last_printed != details {
-            diagnostics::note(&details);
+            diagnostics::print_message_without_blocking(&details);
             *last_printed = details;
         }
-        Code::PolicyDenied
-            .because(
+        FailureCode::PolicyDenied
+            .with_message(
                 "The database's schema no longer fits the policy, so nothing in it can be read.",
             )
-            .hint("Ask the operator to run `shop-sql-mcp policy check`.")
+            .with_hint("Ask the operator to run `shop-sql-mcp policy check`.")
     }
 
     /// Returns the reasons why the policy does not fit the database's schema, in words for the
     /// operator.
-    pub(super) fn describe_policy_mismatch(&self, problems: &[Problem]) -> String {
+    pub(super) fn describe_policy_mismatch(&self, problems: &[PolicyProblem]) -> String {
         if problems.is_empty() {
             // A worker that reads a sealed copy may not know the reasons, so it sends none. The
             // sealer's reasons have already been printed on stderr.
             return "the policy does not fit the database.".into();
         }
-        policy_text::describe(&self.config.policy_file, problems)
+        policy_text::describe_policy_problems(&self.config.policy_file, problems)
     }
 
     /// Returns how many MiB of a new sealed copy have been written, if a call is waiting for one.
@@ -313,21 +314,21 @@ impl Calls {
 
     /// Cancels every running call and every later one. Returns once the running calls are in the
     /// audit log.
-    // RENAME: cancel_all_calls
-    pub async fn abandon_all(&self) {
+    pub async fn cancel_all_calls(&self) {
         self.is_shutting_down.send_replace(true);
         self.is_shutting_down.closed().await;
     }
 
     /// Cancels the running calls and writes the audit log's `stop` record, as the front's last act.
     /// Does nothing if there is no audit log.
-    // RENAME: finish_audit_log
-    pub async fn end(&self) {
+    pub async fn finish_audit_log(&self) {
         let Some(log) = &self.audit_log else { return };
-        self.abandon_all().await;
+        self.cancel_all_calls().await;
         let written = log.write_stop_record();
         if let Err(cause) = written {
-            diagnostics::note(&format!("cannot write the audit log's stop record: {cause}"));
+            diagnostics::print_message_without_blocking(&format!(
+                "cannot write the audit log's stop record: {cause}"
+            ));
         }
     }
 }
@@ -335,12 +336,12 @@ impl Calls {
 /// Runs a call's future, and turns a panic in it into a failure of that call. Otherwise the request
 /// would never get a reply.
 fn catch_panic_as_failure(
-    call: impl Future<Output = Result<Answer, Failure>>,
-) -> impl Future<Output = Result<Answer, Failure>> {
+    call: impl Future<Output = Result<CallAnswer, CallFailure>>,
+) -> impl Future<Output = Result<CallAnswer, CallFailure>> {
     AssertUnwindSafe(call).catch_unwind().map(|caught| match caught {
         Ok(result) => result,
-        Err(_panic) => Err(Code::WorkerFailed
-            .because("The server met a bug in this call. Its stderr has the details.")),
+        Err(_panic) => Err(FailureCode::WorkerFailed
+            .with_message("The server met a bug in this call. Its stderr has the details.")),
     })
 }
 
@@ -351,6 +352,6 @@ mod tests {
     #[tokio::test]
     async fn a_panic_fails_only_its_call() {
         let failure = catch_panic_as_failure(async { panic!("a bug") }).await.unwrap_err();
-        assert_eq!(failure.code, Code::WorkerFailed);
+        assert_eq!(failure.code, FailureCode::WorkerFailed);
     }
 }

@@ -73,8 +73,8 @@ mod tables_read;
 mod worker_link;
 
 pub use self::{
-    budget::Budget,
-    dispatcher::Calls,
-    outcome::{CallOutcome, read_reply},
+    budget::ReplyByteBudget,
+    dispatcher::CallDispatcher,
+    outcome::{CallOutcome, parse_reply_json},
     row_stream::RowStream,
 };

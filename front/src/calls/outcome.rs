@@ -3,16 +3,16 @@
 use serde::de::DeserializeOwned;
 use shop_sql_config::Tool;
 use shop_sql_messages::{
-    call::Answer,
-    failure::{Code, Failure},
+    call::CallAnswer,
+    failure::{CallFailure, FailureCode},
 };
 
 /// How one tool call ended.
 pub enum CallOutcome {
     /// The tool ran, and this is its reply.
-    Answered(Answer),
+    Answered(CallAnswer),
     /// The call ended with an error that the caller is told.
-    Failed(Failure),
+    Failed(CallFailure),
     /// The requested tool does not exist, or the policy does not offer it.
     NotOffered,
     /// The call was stopped before it ended, by its caller or because the server is shutting down.
@@ -46,7 +46,11 @@ impl CallOutcome {
             Self::Failed(failure) => failure.code.name(),
             Self::NotOffered => {
                 let is_built_in = Tool::ALL.map(Tool::name).contains(&tool_name);
-                if is_built_in { Code::PolicyDenied.name() } else { Code::InvalidArgument.name() }
+                if is_built_in {
+                    FailureCode::PolicyDenied.name()
+                } else {
+                    FailureCode::InvalidArgument.name()
+                }
             }
             Self::Cancelled => "cancelled",
         }
@@ -55,7 +59,6 @@ impl CallOutcome {
 
 /// Parses the JSON of a worker's answer as the type `Parsed`. A mismatch is an error and not a
 /// panic, because a worker is not trusted to send the right type.
-// RENAME: parse_reply_json
-pub fn read_reply<Parsed: DeserializeOwned>(json: &str) -> Result<Parsed, String> {
+pub fn parse_reply_json<Parsed: DeserializeOwned>(json: &str) -> Result<Parsed, String> {
     serde_json::from_str(json).map_err(|cause| format!("unreadable reply: {cause}"))
 }

@@ -12,8 +12,8 @@ use std::{
 };
 
 use shop_sql_ipc::frame;
-use shop_sql_messages::call::{Call, PageEnd};
-use shop_sql_syntax::token::{Kind, tokens};
+use shop_sql_messages::call::{PageEnd, WorkerCall};
+use shop_sql_syntax::token::{TokenKind, tokens};
 
 /// How many page ends the front remembers. The oldest one is forgotten to make room for a new one.
 const MAX_REMEMBERED_PAGE_ENDS: usize = 4096;
@@ -30,17 +30,17 @@ pub struct RequestedPage {
 impl RequestedPage {
     /// Returns the page that `call` asks for, or `None` if the call is neither a paged query nor a
     /// search.
-    pub fn from_call(call: &Call) -> Option<Self> {
+    pub fn from_call(call: &WorkerCall) -> Option<Self> {
         let mut hasher = DefaultHasher::new();
         let offset = match call {
-            Call::Search { text, table, offset } => {
+            WorkerCall::Search { text, table, offset } => {
                 (text, table).hash(&mut hasher);
                 *offset
             }
-            Call::Query { sql: sql_or_name, arguments, paging }
-            | Call::Named { name: sql_or_name, arguments, paging } => {
+            WorkerCall::Query { sql: sql_or_name, arguments, paging }
+            | WorkerCall::NamedQuery { name: sql_or_name, arguments, paging } => {
                 hash_sql_tokens(sql_or_name, &mut hasher);
-                frame::encode(arguments).hash(&mut hasher);
+                frame::encode_frame(arguments).hash(&mut hasher);
                 paging.offset
             }
             _ => return None,
@@ -57,7 +57,7 @@ fn hash_sql_tokens(sql: &str, hasher: &mut DefaultHasher) {
         if token.is(";") {
             continue;
         }
-        if matches!(token.kind, Kind::String | Kind::Placeholder) {
+        if matches!(token.kind, TokenKind::String | TokenKind::Placeholder) {
             token.text.hash(hasher);
         } else {
             token.text.to_ascii_lowercase().hash(hasher);

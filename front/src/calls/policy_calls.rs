@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use shop_sql_messages::{
-    call::{Answer, Call, Request},
-    failure::{Code, Failure},
+    call::{CallAnswer, CallRequest, WorkerCall},
+    failure::{CallFailure, FailureCode},
 };
 
 use super::{
-    dispatcher::Calls,
-    outcome::read_reply,
+    dispatcher::CallDispatcher,
+    outcome::parse_reply_json,
     worker_link::{CallError, CallSettings, OutputSink},
 };
 use crate::{output::diagnostics, policy_text};
@@ -25,33 +25,33 @@ const POLICY_CHECK_TIME_LIMIT: Duration = Duration::from_secs(60);
 /// for the command and can interrupt it.
 const REVIEW_TIME_LIMIT: Duration = Duration::from_secs(24 * 3600);
 
-impl Calls {
+impl CallDispatcher {
     /// Runs a call for a reviewer's command, and returns the worker's answer. The error is worded
     /// for the reviewer.
-    // RENAME: run_review_call
-    pub async fn review(&self, request: impl Into<Request>) -> Result<Answer, String> {
-        self.review_into(request, None).await
+    pub async fn run_review_call(
+        &self,
+        request: impl Into<CallRequest>,
+    ) -> Result<CallAnswer, String> {
+        self.run_review_call_with_sink(request, None).await
     }
 
     /// Runs a call for a reviewer's command, and parses the JSON of the worker's answer. The error
     /// is worded for the reviewer.
-    // RENAME: run_review_call_and_parse
-    pub async fn ask_for_review<Parsed: DeserializeOwned>(
+    pub async fn run_review_call_and_parse<Parsed: DeserializeOwned>(
         &self,
-        request: impl Into<Request>,
+        request: impl Into<CallRequest>,
     ) -> Result<Parsed, String> {
-        let answer = self.review(request).await?;
-        read_reply(&answer.json)
+        let answer = self.run_review_call(request).await?;
+        parse_reply_json(&answer.json)
     }
 
     /// Runs a call for a reviewer's command, and passes any output that the worker streams to
     /// `output_sink`. The error is worded for the reviewer.
-    // RENAME: run_review_call_with_sink
-    pub async fn review_into(
+    pub async fn run_review_call_with_sink(
         &self,
-        request: impl Into<Request>,
+        request: impl Into<CallRequest>,
         output_sink: Option<OutputSink<'_>>,
-    ) -> Result<Answer, String> {
+    ) -> Result<CallAnswer, String> {
         let settings = CallSettings { output_sink, ..CallSettings::unlogged(REVIEW_TIME_LIMIT) };
         match self.pool.run_call(request.into(), &settings).await {
             Ok(answer) => Ok(answer),
@@ -64,14 +64,17 @@ impl Calls {
 
     /// Runs a call under the agent's time limit, but without an audit record. The policy's tests
     /// run this way.
-    // RENAME: run_unlogged_with_agent_limits
-    pub async fn run_as_the_agent(&self, call: Call) -> Result<Answer, Failure> {
+    pub async fn run_unlogged_with_agent_limits(
+        &self,
+        call: WorkerCall,
+    ) -> Result<CallAnswer, CallFailure> {
         let time_limit = Duration::from_millis(self.config.policy.limits.timeout_ms);
         match self.pool.run_call(call.into(), &CallSettings::unlogged(time_limit)).await {
             Ok(answer) => Ok(answer),
             Err(CallError::Failed(failure)) => Err(failure),
             Err(CallError::PolicyMismatch(problems)) => {
-                Err(Code::PolicyDenied.because(self.describe_policy_mismatch(&problems)))
+                Err(FailureCode::PolicyDenied
+                    .with_message(self.describe_policy_mismatch(&problems)))
             }
         }
     }
@@ -82,14 +85,15 @@ impl Calls {
     /// A database that cannot be read yet passes, because a worker checks the policy again on every
     /// state of the database that it opens.
     pub async fn check_policy_at_start(&self) -> Result<(), String> {
-        if !self.config.policy.needs_check() {
+        if !self.config.policy.needs_check_against_database() {
             return Ok(());
         }
         match self.run_policy_check().await {
             Ok(answer) => {
                 let unnamed_table_count = answer.rows as usize;
-                if let Some(notice) = policy_text::on_unnamed_tables(unnamed_table_count, None) {
-                    diagnostics::note(&notice);
+                if let Some(notice) = policy_text::unnamed_tables_notice(unnamed_table_count, None)
+                {
+                    diagnostics::print_message_without_blocking(&notice);
                 }
                 Ok(())
             }
@@ -102,10 +106,9 @@ impl Calls {
 
     /// Tries to read the database. If it is unavailable, returns the message that a call would fail
     /// with.
-    // RENAME: why_database_is_unavailable
-    pub async fn why_unavailable(&self) -> Option<String> {
+    pub async fn why_database_is_unavailable(&self) -> Option<String> {
         match self.run_policy_check().await {
-            Err(CallError::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
+            Err(CallError::Failed(failure)) if failure.code == FailureCode::DatabaseUnavailable => {
                 Some(failure.message)
             }
             _ => None,
@@ -113,14 +116,14 @@ impl Calls {
     }
 
     /// Has a worker open the database and check that the policy fits its schema.
-    async fn run_policy_check(&self) -> Result<Answer, CallError> {
+    async fn run_policy_check(&self) -> Result<CallAnswer, CallError> {
         let settings = CallSettings::unlogged(POLICY_CHECK_TIME_LIMIT);
-        self.pool.run_call(Call::CheckPolicy.into(), &settings).await
+        self.pool.run_call(WorkerCall::CheckPolicy.into(), &settings).await
     }
 }
 
 /// Returns a failure's code and message for a reviewer, with the hint that the agent would get.
-fn describe_failure_for_reviewer(failure: &Failure) -> String {
+fn describe_failure_for_reviewer(failure: &CallFailure) -> String {
     let mut text = format!("{}: {}", failure.code.name(), failure.message);
     if let Some(hint) = &failure.hint {
         text += &format!("\nThe agent is told: {hint}");

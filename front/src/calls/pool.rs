@@ -10,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_config::Limits;
-use shop_sql_ipc::supervision::FIRST_SLOT;
+use shop_sql_config::PolicyLimits;
+use shop_sql_ipc::supervision::FIRST_WORKER_SLOT;
 use shop_sql_messages::{
-    call::{Answer, Request},
-    failure::{Code, Failure},
+    call::{CallAnswer, CallRequest},
+    failure::{CallFailure, FailureCode},
 };
 use tokio::{
     sync::{Semaphore, SemaphorePermit, watch},
@@ -46,7 +46,7 @@ const MAX_RESTART_BACK_OFF: Duration = Duration::from_secs(1);
 /// The worker processes of one front, and the queue of calls that wait for one.
 pub struct WorkerPool {
     supervisor: Arc<SupervisorLink>,
-    limits: Limits,
+    limits: PolicyLimits,
     /// Bounds the number of calls in the pool. Each call holds one permit while it waits or runs.
     call_permits: Semaphore,
     /// Holds one permit for each free slot that is not suspended. Calls get the permits in order of
@@ -87,8 +87,8 @@ struct WorkerSlotLease<'a> {
 
 impl WorkerPool {
     /// Makes a pool with `limits.workers` slots, and no running worker.
-    pub fn new(supervisor: Arc<SupervisorLink>, limits: Limits) -> Self {
-        let free_slots = (FIRST_SLOT..limits.workers as u8)
+    pub fn new(supervisor: Arc<SupervisorLink>, limits: PolicyLimits) -> Self {
+        let free_slots = (FIRST_WORKER_SLOT..limits.workers as u8)
             .rev()
             .map(|slot_number| FreeWorkerSlot { slot_number, worker: None })
             .collect();
@@ -109,9 +109,9 @@ impl WorkerPool {
     /// the worker dies, the request is tried once more on a new worker.
     pub async fn run_call(
         &self,
-        mut request: Request,
+        mut request: CallRequest,
         settings: &CallSettings<'_>,
-    ) -> Result<Answer, CallError> {
+    ) -> Result<CallAnswer, CallError> {
         let time_limit = settings.time_limit;
         let deadline = Instant::now() + time_limit;
         let _call_permit = self.call_permits.try_acquire().map_err(|_| queue_full_failure())?;
@@ -148,7 +148,9 @@ impl WorkerPool {
                 WorkerFault::TimedOut => return Err(call_timeout_failure(time_limit).into()),
                 WorkerFault::OutOfMemory => {
                     let limit_met = self.limits.memory_limit_in_force();
-                    return Err(Failure::past_memory(self.limits.memory_bytes(), limit_met).into());
+                    return Err(
+                        CallFailure::out_of_memory(self.limits.memory_bytes(), limit_met).into()
+                    );
                 }
                 WorkerFault::Misbehaved(message) => {
                     self.count_worker_failure();
@@ -179,7 +181,7 @@ impl WorkerPool {
         &self,
         deadline: Instant,
         time_limit: Duration,
-    ) -> Result<(SemaphorePermit<'_>, WorkerSlotLease<'_>), Failure> {
+    ) -> Result<(SemaphorePermit<'_>, WorkerSlotLease<'_>), CallFailure> {
         loop {
             self.resume_suspended_slots();
             let permit = timeout_at(deadline, self.wait_for_slot_permit())
@@ -313,36 +315,36 @@ fn is_process_limit_error(cause: &io::Error) -> bool {
 /// Tells the operator on stderr that a worker failed, and returns the same message as the call's
 /// error.
 fn report_worker_failure(message: String) -> CallError {
-    diagnostics::note(&message);
-    Code::WorkerFailed.because(message).into()
+    diagnostics::print_message_without_blocking(&message);
+    FailureCode::WorkerFailed.with_message(message).into()
 }
 
 /// Returns the failure of a call for which no worker process could be started.
-fn worker_not_started_failure(cause: io::Error) -> Failure {
-    Code::WorkerFailed.because(format!("No worker could be started: {cause}."))
+fn worker_not_started_failure(cause: io::Error) -> CallFailure {
+    FailureCode::WorkerFailed.with_message(format!("No worker could be started: {cause}."))
 }
 
 /// Returns the failure of a call that is refused because too many calls are waiting for a worker.
-fn queue_full_failure() -> Failure {
-    Code::ResourceLimit
-        .because(format!("{MAX_WAITING_CALLS} calls are already waiting."))
-        .hint("Wait for their replies, then try again.")
+fn queue_full_failure() -> CallFailure {
+    FailureCode::ResourceLimit
+        .with_message(format!("{MAX_WAITING_CALLS} calls are already waiting."))
+        .with_hint("Wait for their replies, then try again.")
 }
 
 /// Returns the failure of a call that spent its whole time limit waiting for a worker.
-fn queue_timeout_failure(time_limit: Duration) -> Failure {
+fn queue_timeout_failure(time_limit: Duration) -> CallFailure {
     let ms = time_limit.as_millis();
-    Code::QueryTimeout
-        .because(format!("The call waited {ms} ms for a worker, and did not run."))
-        .hint("Send fewer slow queries at once.")
+    FailureCode::QueryTimeout
+        .with_message(format!("The call waited {ms} ms for a worker, and did not run."))
+        .with_hint("Send fewer slow queries at once.")
 }
 
 /// Returns the failure of a call whose worker was stopped at the call's time limit.
-fn call_timeout_failure(time_limit: Duration) -> Failure {
+fn call_timeout_failure(time_limit: Duration) -> CallFailure {
     let ms = time_limit.as_millis();
     let hint = "Check that every join has a condition and every recursion an end. Filter on \
         indexed columns or aggregate earlier; explain_query shows which tables are scanned.";
-    Code::QueryTimeout
-        .because(format!("The call did not finish within {ms} ms, and was stopped."))
-        .hint(hint)
+    FailureCode::QueryTimeout
+        .with_message(format!("The call did not finish within {ms} ms, and was stopped."))
+        .with_hint(hint)
 }

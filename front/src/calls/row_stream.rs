@@ -6,16 +6,16 @@ use std::{
 };
 
 use shop_sql_messages::{
-    call::Call,
-    failure::{Code, Failure},
-    streaming::{Part, RowFormat},
+    call::WorkerCall,
+    failure::{CallFailure, FailureCode},
+    streaming::{OutputChunk, RowFormat},
 };
 
-use super::budget::Budget;
-use crate::output::io_cause;
+use super::budget::ReplyByteBudget;
+use crate::output::describe_io_error;
 
 /// A function that writes one chunk of streamed rows to the command's output.
-type RowChunkWriter<'a> = &'a (dyn Fn(&Part) -> io::Result<()> + Sync);
+type RowChunkWriter<'a> = &'a (dyn Fn(&OutputChunk) -> io::Result<()> + Sync);
 
 /// The destination of a query that streams all its rows. It counts the rows and the bytes that it
 /// lets out, for the audit log.
@@ -58,21 +58,25 @@ impl<'a> RowStream<'a> {
 
     /// Turns a call for one page of a query into a call that streams all the query's rows. Returns
     /// any other call unchanged.
-    pub(super) fn to_streaming_call(&self, call: Call) -> Call {
+    pub(super) fn to_streaming_call(&self, call: WorkerCall) -> WorkerCall {
         match call {
-            Call::Query { sql, arguments, .. } => {
-                Call::AllRows { sql, arguments, format: self.format }
+            WorkerCall::Query { sql, arguments, .. } => {
+                WorkerCall::AllRows { sql, arguments, format: self.format }
             }
             other => other,
         }
     }
 
     /// Counts a chunk of rows against the caller's reply budget, and then writes it to the output.
-    pub(super) fn write_chunk(&self, chunk: &Part, reply_budget: &Budget) -> Result<(), Failure> {
+    pub(super) fn write_chunk(
+        &self,
+        chunk: &OutputChunk,
+        reply_budget: &ReplyByteBudget,
+    ) -> Result<(), CallFailure> {
         let bytes = chunk.bytes.len() as u64;
         reply_budget.charge_bytes(bytes)?;
         // The worker's count of rows is not trusted, and each row takes at least one byte.
-        let rows = chunk.rows.min(bytes);
+        let rows = chunk.completed_rows.min(bytes);
         // The chunk is counted before it is written, since a write that fails may have let some of
         // it out.
         self.rows_sent.fetch_add(rows, Relaxed);
@@ -81,8 +85,8 @@ impl<'a> RowStream<'a> {
         let written = (self.chunk_writer)(chunk);
         if let Err(cause) = written {
             self.reader_has_closed_pipe.store(cause.kind() == io::ErrorKind::BrokenPipe, Relaxed);
-            let message = format!("cannot write the output: {}", io_cause(&cause));
-            return Err(Code::ResourceLimit.because(message));
+            let message = format!("cannot write the output: {}", describe_io_error(&cause));
+            return Err(FailureCode::ResourceLimit.with_message(message));
         }
         Ok(())
     }

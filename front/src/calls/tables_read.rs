@@ -7,7 +7,7 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use shop_sql_messages::{call::MAX_LOGGED_NAME_BYTES, failure::cut};
+use shop_sql_messages::{call::MAX_LOGGED_NAME_BYTES, failure::truncate_with_mark};
 
 /// The most table names that one call's audit record lists.
 const MAX_LOGGED_TABLES: usize = 1000;
@@ -31,7 +31,7 @@ impl TablesReadByCall {
     pub fn add_reported_names(&self, reported_names: &[String]) {
         let mut logged = self.lock_names();
         for reported_name in reported_names {
-            let name = cut(reported_name, MAX_LOGGED_NAME_BYTES);
+            let name = truncate_with_mark(reported_name, MAX_LOGGED_NAME_BYTES);
             if logged.names.len() < MAX_LOGGED_TABLES {
                 logged.names.insert(name);
             } else if !logged.names.contains(&name) {

@@ -5,14 +5,14 @@ use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use shop_sql_ipc::{
     frame::{self, MAX_FRAME_BYTES},
-    problem::Problem,
+    problem::PolicyProblem,
 };
 use shop_sql_messages::{
-    call::{Answer, Reply, Request},
-    failure::{Code, Failure},
-    streaming::Part,
+    call::{CallAnswer, CallReply, CallRequest},
+    failure::{CallFailure, FailureCode},
+    streaming::OutputChunk,
 };
-use shop_sql_sandbox::syscall_list::Named;
+use shop_sql_sandbox::syscall_list::SyscallName;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader},
     net::unix::pipe,
@@ -35,7 +35,7 @@ pub struct WorkerLink {
 }
 
 /// A function that takes each chunk of output that a worker streams. An error ends the call.
-pub type OutputSink<'a> = &'a (dyn Fn(&Part) -> Result<(), Failure> + Sync);
+pub type OutputSink<'a> = &'a (dyn Fn(&OutputChunk) -> Result<(), CallFailure> + Sync);
 
 /// The limits of one call to a worker, and the places for what the worker sends before its answer.
 pub struct CallSettings<'a> {
@@ -63,14 +63,14 @@ impl CallSettings<'_> {
 #[derive(Debug)]
 pub enum CallError {
     /// The call failed with an error that may be shown to the agent.
-    Failed(Failure),
+    Failed(CallFailure),
     /// The policy does not fit the database's schema. The problems name hidden things, so they must
     /// not reach the agent.
-    PolicyMismatch(Vec<Problem>),
+    PolicyMismatch(Vec<PolicyProblem>),
 }
 
-impl From<Failure> for CallError {
-    fn from(failure: Failure) -> Self {
+impl From<CallFailure> for CallError {
+    fn from(failure: CallFailure) -> Self {
         Self::Failed(failure)
     }
 }
@@ -91,10 +91,10 @@ pub enum WorkerFault {
     Misbehaved(String),
     /// The worker died or took too long during optional work, after it had sent this provisional
     /// answer. The answer is still good.
-    AfterProvisionalAnswer(Answer),
+    AfterProvisionalAnswer(CallAnswer),
     /// The worker is still streaming, but the destination of its output has refused a chunk with
     /// this failure.
-    OutputRejected(Failure),
+    OutputRejected(CallFailure),
 }
 
 /// A message from a worker that is still fit for use. The messages that make a worker unfit become
@@ -102,15 +102,15 @@ pub enum WorkerFault {
 enum HealthyWorkerMessage {
     /// An answer to return if the worker sends no final one within `max_wait_ms`.
     ProvisionalAnswer {
-        answer: Answer,
+        answer: CallAnswer,
         max_wait_ms: u64,
     },
-    OutputChunk(Part),
+    OutputChunk(OutputChunk),
     TablesRead(Vec<String>),
     SealedCopyProgress {
         copied_mib: u64,
     },
-    FinalAnswer(Answer),
+    FinalAnswer(CallAnswer),
     CallFailed(CallError),
 }
 
@@ -135,10 +135,10 @@ impl WorkerLink {
     /// call ended on a worker that may be.
     pub async fn send_request_and_await_reply(
         &mut self,
-        request: &Request,
+        request: &CallRequest,
         mut deadline: Instant,
         settings: &CallSettings<'_>,
-    ) -> Result<Result<Answer, CallError>, WorkerFault> {
+    ) -> Result<Result<CallAnswer, CallError>, WorkerFault> {
         let max_answer_bytes = settings.max_answer_bytes;
         self.send_request(request, deadline, max_answer_bytes).await?;
 
@@ -194,13 +194,14 @@ impl WorkerLink {
     /// Writes `request` to the worker's pipe before `deadline`.
     async fn send_request(
         &mut self,
-        request: &Request,
+        request: &CallRequest,
         deadline: Instant,
         max_answer_bytes: usize,
     ) -> Result<(), WorkerFault> {
-        let written = timeout_at(deadline, self.request_pipe.write_all(&frame::encode(request)))
-            .await
-            .map_err(|_| WorkerFault::TimedOut)?;
+        let written =
+            timeout_at(deadline, self.request_pipe.write_all(&frame::encode_frame(request)))
+                .await
+                .map_err(|_| WorkerFault::TimedOut)?;
         if written.is_ok() {
             return Ok(());
         }
@@ -245,41 +246,41 @@ impl WorkerLink {
             Err(_) => return Err(WorkerFault::Died),
         };
         match reply {
-            Reply::Provisional { answer, patience_ms: max_wait_ms } => {
+            CallReply::Provisional { answer, max_wait_ms } => {
                 Ok(HealthyWorkerMessage::ProvisionalAnswer { answer, max_wait_ms })
             }
-            Reply::Part(chunk) => Ok(HealthyWorkerMessage::OutputChunk(chunk)),
-            Reply::Reads(names) => Ok(HealthyWorkerMessage::TablesRead(names)),
-            Reply::Copying { mib } => {
+            CallReply::OutputChunk(chunk) => Ok(HealthyWorkerMessage::OutputChunk(chunk)),
+            CallReply::TablesRead(names) => Ok(HealthyWorkerMessage::TablesRead(names)),
+            CallReply::CopyProgress { mib } => {
                 Ok(HealthyWorkerMessage::SealedCopyProgress { copied_mib: mib })
             }
-            Reply::Answer(answer) => Ok(HealthyWorkerMessage::FinalAnswer(answer)),
-            Reply::Failed(failure) if failure.code == Code::WorkerFailed => {
+            CallReply::Answer(answer) => Ok(HealthyWorkerMessage::FinalAnswer(answer)),
+            CallReply::Failed(failure) if failure.code == FailureCode::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))
             }
-            Reply::Failed(failure) => {
+            CallReply::Failed(failure) => {
                 Ok(HealthyWorkerMessage::CallFailed(CallError::Failed(failure)))
             }
-            Reply::Misfit(problems) => {
+            CallReply::PolicyMismatch(problems) => {
                 Ok(HealthyWorkerMessage::CallFailed(CallError::PolicyMismatch(problems)))
             }
-            Reply::OutOfMemory => Err(WorkerFault::OutOfMemory),
-            Reply::BlockedSyscall(number) => Err(WorkerFault::Misbehaved(format!(
+            CallReply::OutOfMemory => Err(WorkerFault::OutOfMemory),
+            CallReply::BlockedSyscall(number) => Err(WorkerFault::Misbehaved(format!(
                 "The worker was ended by the sandbox, which forbids {}.",
-                Named(number)
+                SyscallName(number)
             ))),
         }
     }
 
     /// Reads and decodes one frame from the worker. The frame's length is checked before memory is
     /// allocated for it.
-    async fn read_frame(&mut self, max_answer_bytes: usize) -> io::Result<Reply> {
+    async fn read_frame(&mut self, max_answer_bytes: usize) -> io::Result<CallReply> {
         let mut incoming = frame::IncomingFrame::new(max_answer_bytes + MAX_FRAME_OVERHEAD_BYTES);
         while !incoming.is_complete() {
             self.reply_pipe.read_exact(incoming.next_buffer()).await?;
             incoming.mark_buffer_filled()?;
         }
-        Reply::decode(incoming.body(), max_answer_bytes)
+        CallReply::decode(incoming.body(), max_answer_bytes)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use rmcp::model::{ErrorData, RequestId, ServerJsonRpcMessage};
 
-use super::{encoding::encode, outbox::Outbox};
+use super::{encoding::encode_message_line, outbox::Outbox};
 
 /// The most messages that all the unanswered JSON-RPC batches may hold together. One slow call
 /// holds back all the replies of its batch, so this limit bounds their memory.
@@ -31,7 +31,7 @@ pub struct PendingBatch {
 impl PendingBatch {
     /// Adds a reply to those that will be sent when the whole batch is answered.
     pub fn add_reply(&mut self, reply: &ServerJsonRpcMessage) {
-        self.encoded_replies.push(encode(reply));
+        self.encoded_replies.push(encode_message_line(reply));
     }
 
     fn awaits_reply_to(&self, id: &RequestId) -> bool {

@@ -8,7 +8,7 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use shop_sql_messages::failure::cut;
+use shop_sql_messages::failure::truncate_with_mark;
 
 use super::lines::HostInputLine;
 
@@ -141,7 +141,7 @@ fn malformed_request_error(cause: impl Display) -> ErrorData {
 
 /// Returns the text `summary: cause`, truncated to `MAX_DECODING_ERROR_BYTES`.
 fn bounded_error_text(summary: &str, cause: impl Display) -> String {
-    cut(&format!("{summary}: {cause}"), MAX_DECODING_ERROR_BYTES)
+    truncate_with_mark(&format!("{summary}: {cause}"), MAX_DECODING_ERROR_BYTES)
 }
 
 /// Returns the `id` of a JSON-RPC message, if it has one that is a string or an integer.

@@ -27,8 +27,7 @@ fn serialize_as_raw_json<S: Serializer>(json: &str, serializer: S) -> Result<S::
 
 /// Returns a JSON-RPC message as one line of JSON that ends in a line feed. A tool's successful
 /// answer also gets its `structuredContent`.
-// RENAME: encode_message_line
-pub fn encode(message: &ServerJsonRpcMessage) -> Vec<u8> {
+pub fn encode_message_line(message: &ServerJsonRpcMessage) -> Vec<u8> {
     let mut line = Vec::with_capacity(ENVELOPE_CAPACITY_BYTES);
     match with_structured_content(message) {
         Some(response) => {

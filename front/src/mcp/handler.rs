@@ -16,14 +16,14 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::json;
-use shop_sql_messages::failure::cut;
-use shop_sql_syntax::names::suggestion;
+use shop_sql_messages::failure::truncate_with_mark;
+use shop_sql_syntax::names::did_you_mean;
 use tokio::time::sleep;
 
 use super::{decoding::RawToolArguments, tool_list::tool_list_entry};
 use crate::{
-    calls::{CallOutcome, Calls},
-    tools::{self, Offered},
+    calls::{CallDispatcher, CallOutcome},
+    tools::{self, OfferedTool},
 };
 
 /// The name under which the server introduces itself to an MCP host. It is the binary's name, and
@@ -41,13 +41,12 @@ const MAX_QUOTED_TOOL_NAME_BYTES: usize = 100;
 
 /// Answers the MCP requests `initialize`, `tools/list` and `tools/call` for the rmcp library, on
 /// stdio and over HTTP alike.
-// RENAME: McpRequestHandler
-pub struct Handler {
+pub struct McpRequestHandler {
     /// Runs the tool calls that the host makes.
-    pub calls: Arc<Calls>,
+    pub calls: Arc<CallDispatcher>,
 }
 
-impl ServerHandler for Handler {
+impl ServerHandler for McpRequestHandler {
     fn get_info(&self) -> ServerConfig {
         let config = self.calls.config;
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
@@ -76,8 +75,9 @@ impl ServerHandler for Handler {
         let config = self.calls.config;
         check_initialized_or_stateless(&context)?;
         let meta = stateless_result_meta(&context);
-        let tools =
-            tools::offered(&config.policy).map(|tool| tool_list_entry(tool, config)).collect();
+        let tools = tools::offered_tools(&config.policy)
+            .map(|tool| tool_list_entry(tool, config))
+            .collect();
         // rmcp leaves out the cache lifetime and the cache scope for the MCP revisions that lack
         // them.
         let list = ListToolsResult { meta, ..ListToolsResult::with_all_items(tools) };
@@ -126,13 +126,13 @@ impl ServerHandler for Handler {
     }
 }
 
-impl Handler {
+impl McpRequestHandler {
     /// Returns the JSON-RPC error for a call of a tool that the policy does not offer. The error
     /// suggests an offered tool with a similar name.
     fn unknown_tool_error(&self, tool_name: &str) -> ErrorData {
-        let offered_names = tools::offered(&self.calls.config.policy).map(Offered::name);
-        let did_you_mean = suggestion(tool_name, offered_names);
-        let quoted_name = cut(tool_name, MAX_QUOTED_TOOL_NAME_BYTES);
+        let offered_names = tools::offered_tools(&self.calls.config.policy).map(OfferedTool::name);
+        let did_you_mean = did_you_mean(tool_name, offered_names);
+        let quoted_name = truncate_with_mark(tool_name, MAX_QUOTED_TOOL_NAME_BYTES);
         ErrorData::invalid_params(format!("Unknown tool: {quoted_name}.{did_you_mean}"), None)
     }
 }
@@ -172,7 +172,10 @@ fn stateless_result_meta(context: &RequestContext<RoleServer>) -> Option<MetaObj
 
 /// Sends the host a progress notification every second, if its request asked for them, and never
 /// returns. A host that resets its own timeout on progress can then wait for a slow query.
-async fn send_progress_forever(context: &RequestContext<RoleServer>, calls: &Calls) -> CallOutcome {
+async fn send_progress_forever(
+    context: &RequestContext<RoleServer>,
+    calls: &CallDispatcher,
+) -> CallOutcome {
     if let Some(token) = context.meta.get_progress_token() {
         for seconds in 1u32.. {
             sleep(PROGRESS_INTERVAL).await;

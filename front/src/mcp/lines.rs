@@ -5,7 +5,7 @@ use std::{mem, ops::Range};
 
 use tokio::task::coop::consume_budget;
 
-use crate::stream::Stream;
+use crate::stream::AsyncDescriptor;
 
 /// A line of this length is accepted from the host however low the policy's limit on SQL is.
 const MIN_LINE_LIMIT_BYTES: usize = 1 << 20;
@@ -20,7 +20,7 @@ const OVERLONG_LINE_END_BYTES: usize = 1024;
 
 /// Reads the MCP host's input one line at a time.
 pub struct HostLineReader {
-    input: Stream,
+    input: AsyncDescriptor,
     max_line_bytes: usize,
     buffer: Box<[u8]>,
     /// The part of `buffer` that has been read from the input, but not yet added to a line.
@@ -42,7 +42,7 @@ pub struct HostInputLine {
 impl HostLineReader {
     /// Makes a reader of `input` that accepts lines long enough for a request with `max_sql_bytes`
     /// of SQL.
-    pub fn new(input: Stream, max_sql_bytes: usize) -> Self {
+    pub fn new(input: AsyncDescriptor, max_sql_bytes: usize) -> Self {
         Self {
             input,
             max_line_bytes: MIN_LINE_LIMIT_BYTES.max(LINE_BYTES_PER_SQL_BYTE * max_sql_bytes),

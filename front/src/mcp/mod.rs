@@ -67,8 +67,8 @@ use rmcp::{
 use tokio::{sync::watch, time::sleep};
 
 use self::{batches::ReplyBatcher, inbox::Inbox, lines::HostLineReader, outbox::Outbox};
-pub use self::{encoding::encode, handler::Handler};
-use crate::{calls::Calls, output::SUCCESS, stream::Stream};
+pub use self::{encoding::encode_message_line, handler::McpRequestHandler};
+use crate::{calls::CallDispatcher, output::EXIT_SUCCESS, stream::AsyncDescriptor};
 
 /// How long the running calls may go on after the host has disconnected. It is short, because hosts
 /// send SIGTERM two seconds after they close the server's input.
@@ -78,17 +78,19 @@ const TIME_FOR_CALLS_TO_FINISH: Duration = Duration::from_secs(1);
 const TIME_FOR_LAST_REPLIES: Duration = Duration::from_millis(250);
 
 /// The two streams over which the server talks to an MCP host.
-// RENAME: HostStreams
-pub struct Stdio {
-    input: Stream,
-    output: Stream,
+pub struct HostStreams {
+    input: AsyncDescriptor,
+    output: AsyncDescriptor,
 }
 
-impl Stdio {
+impl HostStreams {
     /// Registers the descriptors for a host's requests and replies with the event loop. If `stdout`
     /// is a pipe or a socket, it must be in non-blocking mode already.
     pub fn new(stdin: OwnedFd, stdout: OwnedFd) -> io::Result<Self> {
-        Ok(Self { input: Stream::for_reading(stdin)?, output: Stream::for_writing(stdout)? })
+        Ok(Self {
+            input: AsyncDescriptor::for_reading(stdin)?,
+            output: AsyncDescriptor::for_writing(stdout)?,
+        })
     }
 }
 
@@ -102,8 +104,10 @@ struct HostTransport {
 }
 
 /// Serves MCP to a host until that host disconnects. Returns the process's exit status.
-// RENAME: serve_mcp
-pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
+pub async fn serve_mcp(
+    calls: &Arc<CallDispatcher>,
+    HostStreams { input, output }: HostStreams,
+) -> i32 {
     let outbox = Arc::new(Outbox::new(output, calls.backpressure_flag()));
     let batcher = Arc::new(ReplyBatcher::new(Arc::clone(&outbox)));
     let line_reader = HostLineReader::new(input, calls.config.policy.limits.max_sql_bytes);
@@ -113,7 +117,7 @@ pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
         HostTransport { inbox, batcher, host_has_disconnected: disconnect_sender.clone() };
     // `serve_directly` skips rmcp's own handshake. That handshake would make the first request
     // decide whether the whole connection is stateless.
-    let service = serve_directly(Handler { calls: Arc::clone(calls) }, transport, None);
+    let service = serve_directly(McpRequestHandler { calls: Arc::clone(calls) }, transport, None);
 
     // Waiting for the service and flushing the output are tasks of their own, so that a request
     // wakes neither this function nor its callers.
@@ -129,14 +133,14 @@ pub async fn serve(calls: &Arc<Calls>, Stdio { input, output }: Stdio) -> i32 {
     let shutdown_time_is_up = async {
         let _ = disconnect_receiver.wait_for(|&has_disconnected| has_disconnected).await;
         sleep(TIME_FOR_CALLS_TO_FINISH).await;
-        calls.abandon_all().await;
+        calls.cancel_all_calls().await;
         sleep(TIME_FOR_LAST_REPLIES).await;
     };
     tokio::select! {
         _ = all_replies_sent => {}
         () = shutdown_time_is_up => {}
     }
-    SUCCESS
+    EXIT_SUCCESS
 }
 
 impl Transport<RoleServer> for HostTransport {

@@ -13,8 +13,8 @@ use tokio::{
     sync::{Notify, watch},
 };
 
-use super::encoding::encode;
-use crate::stream::Stream;
+use super::encoding::encode_message_line;
+use crate::stream::AsyncDescriptor;
 
 /// While more than this many bytes of replies wait to be written to the host, no more requests are
 /// read and no more calls start.
@@ -22,7 +22,7 @@ pub const MAX_UNSENT_BYTES: usize = 8 << 20;
 
 /// The server's output to the MCP host, with the queue of lines that the host has not taken yet.
 pub struct Outbox {
-    output: Stream,
+    output: AsyncDescriptor,
     queue: Mutex<UnsentLineQueue>,
     /// Wakes the task that flushes the queue, after a line could not be written at once.
     flush_needed: Notify,
@@ -48,7 +48,7 @@ struct UnsentLineQueue {
 impl Outbox {
     /// Makes an empty outbox that writes to `output`. The outbox sets `host_has_reply_backlog`
     /// while too much is unsent.
-    pub fn new(output: Stream, host_has_reply_backlog: watch::Sender<bool>) -> Self {
+    pub fn new(output: AsyncDescriptor, host_has_reply_backlog: watch::Sender<bool>) -> Self {
         Self {
             output,
             queue: Mutex::default(),
@@ -61,7 +61,7 @@ impl Outbox {
     /// Encodes a JSON-RPC message and writes it to the host, or queues it if the output has no
     /// room.
     pub fn send_message(&self, message: &ServerJsonRpcMessage) {
-        self.send_line(encode(message));
+        self.send_line(encode_message_line(message));
     }
 
     /// Writes an encoded line to the host, or queues it if the output has no room.
@@ -90,7 +90,7 @@ impl Outbox {
         loop {
             self.flush_needed.notified().await;
             let write_lines = || self.write_queued_lines(&mut self.lock_queue());
-            let flushed = self.output.when(Interest::WRITABLE, write_lines).await;
+            let flushed = self.output.retry_when_ready(Interest::WRITABLE, write_lines).await;
             if flushed.is_err() {
                 break;
             }

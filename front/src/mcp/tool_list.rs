@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use serde_json::json;
-use shop_sql_config::Config;
+use shop_sql_config::ServerConfig;
 
-use crate::tools::Offered;
+use crate::tools::OfferedTool;
 
 /// Returns a tool's entry for `tools/list`: its name, its description, and the schemas of its
 /// arguments and its reply.
-pub fn tool_list_entry(tool: Offered, config: &Config) -> model::Tool {
+pub fn tool_list_entry(tool: OfferedTool, config: &ServerConfig) -> model::Tool {
     model::Tool::new(tool.name().to_owned(), tool.description(config), input_schema(tool, config))
         .with_title(title_from_tool_name(tool.name()))
         .with_raw_output_schema(Arc::new(tool.reply_schema(config)))
@@ -29,7 +29,7 @@ fn title_from_tool_name(name: &str) -> String {
 }
 
 /// Returns the JSON Schema of a tool's arguments, including a named query's own parameters.
-fn input_schema(tool: Offered, config: &Config) -> JsonObject {
+fn input_schema(tool: OfferedTool, config: &ServerConfig) -> JsonObject {
     let mut properties = JsonObject::new();
     let mut required_names = Vec::new();
     for argument in tool.built_in_arguments(&config.policy) {
@@ -39,7 +39,7 @@ fn input_schema(tool: Offered, config: &Config) -> JsonObject {
             required_names.push(argument.name);
         }
     }
-    if let Offered::NamedQuery(_, query) = tool {
+    if let OfferedTool::NamedQuery(_, query) = tool {
         for (name, parameter) in &query.params {
             let mut described = parameter.clone();
             if described.description.is_none() {

@@ -5,8 +5,11 @@ pub mod screen;
 
 pub use shop_sql_console::{
     diagnostics, inert,
-    printing::{CANNOT_START, FAILURE, SUCCESS, cannot_start, io_cause, print, say},
+    printing::{
+        EXIT_CANNOT_START, EXIT_FAILURE, EXIT_SUCCESS, describe_io_error, print_message,
+        print_result, report_cannot_start,
+    },
     table,
 };
 
-pub use self::screen::Printed;
+pub use self::screen::CommandResult;

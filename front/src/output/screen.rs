@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_console::printing::{FAILURE, print, say};
+use shop_sql_console::printing::{EXIT_FAILURE, print_message, print_result};
 use tokio::time::sleep;
 
 /// How long a command works before the spinner appears.
@@ -22,8 +22,7 @@ const SPINNER_SYMBOLS: [char; 4] = ['|', '/', '-', '\\'];
 const ERASE_LINE: &[u8] = b"\r\x1b[K";
 
 /// What a finished terminal command has to print, and its exit status.
-// RENAME: CommandResult
-pub struct Printed {
+pub struct CommandResult {
     /// The text to print on stdout.
     pub text: String,
     /// Messages about the result, such as warnings, to print on stderr after the text.
@@ -43,8 +42,7 @@ pub struct TerminalStreams {
 }
 
 /// The output of a terminal command: its stdout, and the state of the spinner on stderr.
-// RENAME: CommandOutput
-pub struct Screen {
+pub struct CommandOutput {
     /// The process's stdout, where the command's result goes.
     pub stdout: File,
     /// Whether stdout is a terminal, rather than a pipe or a file.
@@ -60,7 +58,7 @@ pub struct Screen {
     has_shown_rows: AtomicBool,
 }
 
-impl Screen {
+impl CommandOutput {
     /// Wraps a command's stdout, with no rows written and no spinner shown yet.
     pub fn new(stdout: OwnedFd, terminals: TerminalStreams) -> Self {
         Self {
@@ -85,23 +83,25 @@ impl Screen {
 
     /// Awaits a command while showing the spinner, and prints the command's result or its error.
     /// Returns the exit status.
-    // RENAME: await_and_print
-    pub async fn show(&self, command: impl Future<Output = Result<Printed, String>>) -> i32 {
+    pub async fn await_and_print(
+        &self,
+        command: impl Future<Output = Result<CommandResult, String>>,
+    ) -> i32 {
         let outcome = tokio::select! {
             outcome = command => outcome,
             never = self.show_spinner(), if self.stderr_is_terminal => match never {},
         };
         match outcome {
             Ok(result) => {
-                let exit_status = print(&self.stdout, &result.text, result.status);
+                let exit_status = print_result(&self.stdout, &result.text, result.status);
                 for remark in &result.remarks {
-                    say(remark);
+                    print_message(remark);
                 }
                 exit_status
             }
             Err(cause) => {
-                say(&cause);
-                FAILURE
+                print_message(&cause);
+                EXIT_FAILURE
             }
         }
     }
@@ -137,7 +137,7 @@ impl Screen {
 }
 
 /// A guard that erases the spinner from the terminal when the guard is dropped.
-struct EraseSpinnerOnDrop<'a>(&'a Screen);
+struct EraseSpinnerOnDrop<'a>(&'a CommandOutput);
 
 impl Drop for EraseSpinnerOnDrop<'_> {
     fn drop(&mut self) {

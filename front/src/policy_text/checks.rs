@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use shop_sql_config::{
-    NamedQuery, Parameter, ParameterKind, Policy, PolicyTest, TableRules, Tool, validation,
-    validation::Problems,
+    NamedQuery, ParameterDeclaration, ParameterKind, Policy, PolicyTest, TableRules, Tool,
+    validation, validation::PolicyProblems,
 };
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::FailureCode;
 use shop_sql_syntax::{
     admission,
-    names::suggestion,
-    token::{Kind, tokens, without_final_semicolons},
+    names::did_you_mean,
+    token::{TokenKind, tokens, without_final_semicolons},
 };
 
 use crate::tools::PAGING_ARGUMENTS;
@@ -29,8 +29,8 @@ const MAX_TOOL_API_NAME_BYTES: usize = 64;
 
 /// Returns all the mistakes in a policy that show without the database, both in its structure and
 /// in its SQL.
-pub fn find_policy_problems(policy: &Policy) -> Problems {
-    let mut problems = validation::problems(policy);
+pub fn find_policy_problems(policy: &Policy) -> PolicyProblems {
+    let mut problems = validation::find_structure_problems(policy);
     check_databases(&mut problems, policy);
     check_views(&mut problems, policy);
     check_term_definitions(&mut problems, policy);
@@ -58,7 +58,7 @@ pub fn find_policy_problems(policy: &Policy) -> Problems {
 }
 
 /// Checks the description and the tables' rules of the main database and of each attached one.
-fn check_databases(problems: &mut Problems, policy: &Policy) {
+fn check_databases(problems: &mut PolicyProblems, policy: &Policy) {
     if let Some(description) = &policy.database.description {
         check_description_length(problems, &["database", "description"], description);
     }
@@ -74,7 +74,7 @@ fn check_databases(problems: &mut Problems, policy: &Policy) {
 
 /// Checks that each of the policy's views is one read-only query, and has a name that is not
 /// reserved.
-fn check_views(problems: &mut Problems, policy: &Policy) {
+fn check_views(problems: &mut PolicyProblems, policy: &Policy) {
     for (name, view) in &policy.views {
         let sql_key = ["views", name, "sql"];
         match admission::admit_with_placeholders(&view.sql) {
@@ -93,7 +93,7 @@ fn check_views(problems: &mut Problems, policy: &Policy) {
 
 /// Checks that each business term that the policy defines has a description, and that its SQL is
 /// one read-only query.
-fn check_term_definitions(problems: &mut Problems, policy: &Policy) {
+fn check_term_definitions(problems: &mut PolicyProblems, policy: &Policy) {
     for (name, definition) in &policy.definitions {
         if definition.description.trim().is_empty() {
             problems.add(&["definitions", name, "description"], "is empty.");
@@ -107,7 +107,7 @@ fn check_term_definitions(problems: &mut Problems, policy: &Policy) {
 }
 
 /// Checks that a description in the policy is short enough for hosts to show it whole.
-fn check_description_length(problems: &mut Problems, key: &[&str], description: &str) {
+fn check_description_length(problems: &mut PolicyProblems, key: &[&str], description: &str) {
     if description.chars().count() > MAX_DESCRIPTION_CHARS {
         let message =
             format!("is longer than {MAX_DESCRIPTION_CHARS} characters, and hosts would cut it.");
@@ -117,7 +117,7 @@ fn check_description_length(problems: &mut Problems, key: &[&str], description: 
 
 /// Checks the SQL of every column mask and every row filter of one database's tables.
 fn check_masks_and_row_filters(
-    problems: &mut Problems,
+    problems: &mut PolicyProblems,
     policy: &Policy,
     tables_key: &[&str],
     tables: &BTreeMap<String, TableRules>,
@@ -136,20 +136,20 @@ fn check_masks_and_row_filters(
 
 /// Checks that the SQL of a mask, a row filter or a view can be embedded in a larger query, and
 /// that each of its placeholders names one of the policy's variables.
-fn check_rule_sql(problems: &mut Problems, policy: &Policy, key: &[&str], sql: &str) {
-    if let Err(mistake) = admission::check_rule(sql) {
+fn check_rule_sql(problems: &mut PolicyProblems, policy: &Policy, key: &[&str], sql: &str) {
+    if let Err(mistake) = admission::check_rule_sql(sql) {
         problems.add(key, format!("{mistake}."));
         return;
     }
     for token in tokens(sql) {
         let placeholder = token.text;
-        if token.kind != Kind::Placeholder
+        if token.kind != TokenKind::Placeholder
             || is_declared_placeholder(placeholder, &policy.variables)
         {
             continue;
         }
         let variable_names = policy.variables.keys().map(String::as_str);
-        let did_you_mean = suggestion(&placeholder[1..], variable_names);
+        let did_you_mean = did_you_mean(&placeholder[1..], variable_names);
         let message = format!(
             "the placeholder {placeholder} must be written :name and declared as \
              variables.name.{did_you_mean}"
@@ -165,15 +165,15 @@ fn is_declared_placeholder<T>(placeholder: &str, declared: &BTreeMap<String, T>)
 
 /// Checks that one of the policy's tests expects either rows of plain values or a known error code.
 /// `test_number` counts from 1.
-fn check_policy_test(problems: &mut Problems, test_number: &str, test: &PolicyTest) {
+fn check_policy_test(problems: &mut PolicyProblems, test_number: &str, test: &PolicyTest) {
     if test.rows.is_some() == test.error.is_some() {
         problems.add(&["tests", test_number], "needs `rows` or `error`, and not both.");
     }
-    let error_codes = Code::ALL.map(Code::name);
+    let error_codes = FailureCode::ALL.map(FailureCode::name);
     if let Some(code) = test.error.as_deref()
         && !error_codes.contains(&code)
     {
-        let message = format!("is not an error code.{}", suggestion(code, error_codes));
+        let message = format!("is not an error code.{}", did_you_mean(code, error_codes));
         problems.add(&["tests", test_number, "error"], message);
     }
     if let Some(rows) = &test.rows
@@ -195,16 +195,16 @@ fn spells_an_sql_value(value: &Value) -> bool {
 }
 
 /// Checks a named query's name, description, SQL and parameters.
-fn check_named_query(problems: &mut Problems, name: &str, query: &NamedQuery) {
+fn check_named_query(problems: &mut PolicyProblems, name: &str, query: &NamedQuery) {
     if !is_plain_ascii_name(&name.replace('-', "_")) {
         let message = format!(
             "a tool's name takes 1 to {MAX_TOOL_API_NAME_BYTES} ASCII letters, digits, `_` or `-`."
         );
         problems.add(&["queries", name], message);
     }
-    let is_reserved_tool_name = Tool::ALL
-        .iter()
-        .any(|tool| !tool.yields_to_a_query() && tool.name().eq_ignore_ascii_case(name));
+    let is_reserved_tool_name = Tool::ALL.iter().any(|tool| {
+        !tool.can_be_replaced_by_named_query() && tool.name().eq_ignore_ascii_case(name)
+    });
     if is_reserved_tool_name {
         problems.add(&["queries", name], "is the name of a built-in tool.");
     }
@@ -225,7 +225,7 @@ fn check_named_query(problems: &mut Problems, name: &str, query: &NamedQuery) {
 /// Checks that the placeholders in a named query's SQL and its declared parameters match, and that
 /// each parameter has a valid name and default.
 fn check_query_parameters(
-    problems: &mut Problems,
+    problems: &mut PolicyProblems,
     query_name: &str,
     query: &NamedQuery,
     placeholders: &[&str],
@@ -233,7 +233,7 @@ fn check_query_parameters(
     for placeholder in placeholders {
         if !is_declared_placeholder(placeholder, &query.params) {
             let parameter_names = query.params.keys().map(String::as_str);
-            let did_you_mean = suggestion(&placeholder[1..], parameter_names);
+            let did_you_mean = did_you_mean(&placeholder[1..], parameter_names);
             let message = format!(
                 "{placeholder} must be written :name and declared as params.name.{did_you_mean}"
             );
@@ -264,7 +264,7 @@ fn check_query_parameters(
 
 /// Whether a parameter's default value has the type that the parameter declares. A parameter
 /// without a default passes.
-fn default_has_declared_type(parameter: &Parameter) -> bool {
+fn default_has_declared_type(parameter: &ParameterDeclaration) -> bool {
     let Some(default) = &parameter.default else { return true };
     match parameter.kind {
         ParameterKind::String => default.is_string(),

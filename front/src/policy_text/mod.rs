@@ -8,9 +8,9 @@
 mod checks;
 
 use sha2::{Digest, Sha256};
-use shop_sql_config::{Config, PolicyError, PolicyFile, Problem};
+use shop_sql_config::{PolicyError, PolicyFile, PolicyProblem, ServerConfig};
 use shop_sql_console::text::to_hex;
-use shop_sql_syntax::names::suggestion;
+use shop_sql_syntax::names::did_you_mean;
 
 use self::checks::find_policy_problems;
 
@@ -27,8 +27,7 @@ const SERDE_PHRASE_REPLACEMENTS: [(&str, &str); 5] = [
 const MAX_QUOTED_LINE_CHARS: usize = 200;
 
 /// Returns what messages call a policy file: its path, or "the built-in policy".
-// RENAME: policy_display_name
-pub fn name(file: &PolicyFile) -> String {
+pub fn policy_display_name(file: &PolicyFile) -> String {
     match &file.path {
         Some(path) => path.display().to_string(),
         None => "the built-in policy".into(),
@@ -37,41 +36,49 @@ pub fn name(file: &PolicyFile) -> String {
 
 /// Returns the SHA-256 hash of a policy file, in hex. The bytes are hashed as they are saved, so
 /// that `sha256sum` gives the same hash.
-// RENAME: policy_file_sha256
-pub fn sha256(file: &PolicyFile) -> String {
+pub fn policy_file_sha256(file: &PolicyFile) -> String {
     to_hex(&Sha256::digest(&file.text))
 }
 
 /// Checks the policy for the mistakes that show without the database, including those in its SQL,
 /// which the supervisor does not look for. Nothing may be served or printed until this check has
 /// passed. The error has a line for each mistake.
-// RENAME: check_policy_without_database
-pub fn check(config: &Config) -> Result<(), String> {
+pub fn check_policy_without_database(config: &ServerConfig) -> Result<(), String> {
     let problems = find_policy_problems(&config.policy);
-    if problems.is_empty() { Ok(()) } else { Err(describe(&config.policy_file, &problems)) }
+    if problems.is_empty() {
+        Ok(())
+    } else {
+        Err(describe_policy_problems(&config.policy_file, &problems))
+    }
 }
 
 /// Returns the message that tells a policy's author why the file could not be loaded, and on which
 /// line.
-// RENAME: describe_policy_error
-pub fn explain(file: &PolicyFile, error: &PolicyError) -> String {
+pub fn describe_policy_error(file: &PolicyFile, error: &PolicyError) -> String {
     match error {
         PolicyError::NotToml { line, message } => {
             let content = file.text.lines().nth(line - 1).unwrap_or_default().trim();
-            format!("{}:{line}: {message}, in: {content:.MAX_QUOTED_LINE_CHARS$}", name(file))
+            format!(
+                "{}:{line}: {message}, in: {content:.MAX_QUOTED_LINE_CHARS$}",
+                policy_display_name(file)
+            )
         }
-        PolicyError::WrongShape(Problem { key, message }) => {
-            describe(file, &[Problem { key: key.clone(), message: reword_serde_error(message) }])
+        PolicyError::WrongShape(PolicyProblem { key, message }) => describe_policy_problems(
+            file,
+            &[PolicyProblem { key: key.clone(), message: reword_serde_error(message) }],
+        ),
+        PolicyError::AtKey(problem) => {
+            describe_policy_problems(file, std::slice::from_ref(problem))
         }
-        PolicyError::At(problem) => describe(file, std::slice::from_ref(problem)),
-        PolicyError::Invalid(policy) => describe(file, &find_policy_problems(policy)),
+        PolicyError::Invalid(policy) => {
+            describe_policy_problems(file, &find_policy_problems(policy))
+        }
     }
 }
 
 /// Returns the notice that `count` tables are hidden only because the policy does not name them, or
 /// `None` if `count` is 0. `database` is the name of the attached database that holds them.
-// RENAME: unnamed_tables_notice
-pub fn on_unnamed_tables(count: usize, database: Option<&str>) -> Option<String> {
+pub fn unnamed_tables_notice(count: usize, database: Option<&str>) -> Option<String> {
     let of_database = match database {
         Some(name) => format!(" of {name}"),
         None => String::new(),
@@ -90,11 +97,10 @@ pub fn on_unnamed_tables(count: usize, database: Option<&str>) -> Option<String>
 
 /// Returns one line of text for each problem in a policy file, in the form `file:line: key:
 /// message`.
-// RENAME: describe_policy_problems
-pub fn describe(file: &PolicyFile, problems: &[Problem]) -> String {
-    let file_name = name(file);
+pub fn describe_policy_problems(file: &PolicyFile, problems: &[PolicyProblem]) -> String {
+    let file_name = policy_display_name(file);
     let mut lines = Vec::new();
-    for (problem, line_number) in problems.iter().zip(file.lines_of(problems)) {
+    for (problem, line_number) in problems.iter().zip(file.line_numbers_of(problems)) {
         let key = dotted_toml_key(&problem.key);
         lines.push(format!("{file_name}:{line_number}: {key}: {}", problem.message));
     }
@@ -119,17 +125,17 @@ fn dotted_toml_key(key_path: &[String]) -> String {
 /// `max_rows`". So the names are taken from between the backticks.
 fn reword_serde_error(message: &str) -> String {
     let quoted_names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    let mut did_you_mean = String::new();
+    let mut suggestion = String::new();
     if message.starts_with("unknown")
         && let [unknown_name, expected_names @ ..] = &quoted_names[..]
     {
-        did_you_mean = suggestion(unknown_name, expected_names.iter().copied());
+        suggestion = did_you_mean(unknown_name, expected_names.iter().copied());
     }
     let mut message = message.to_owned();
     for (serde_phrase, plain_phrase) in SERDE_PHRASE_REPLACEMENTS {
         message = message.replacen(serde_phrase, plain_phrase, 1);
     }
-    format!("{message}.{did_you_mean}")
+    format!("{message}.{suggestion}")
 }
 
 #[cfg(test)]

@@ -4,8 +4,9 @@ use super::*;
 
 fn parse_and_check(text: &str) -> Result<Policy, String> {
     let policy_file = PolicyFile { path: Some("p.toml".into()), text: text.into() };
-    let policy = policy_file.parse().map_err(|error| explain(&policy_file, &error))?;
-    let config = Config {
+    let policy =
+        policy_file.parse().map_err(|error| describe_policy_error(&policy_file, &error))?;
+    let config = ServerConfig {
         policy,
         policy_file,
         is_sample: false,
@@ -16,9 +17,9 @@ fn parse_and_check(text: &str) -> Result<Policy, String> {
         caller: None,
         compat: false,
         variables: Default::default(),
-        old: None,
+        old_policy_config: None,
     };
-    check(&config).map(|()| config.policy)
+    check_policy_without_database(&config).map(|()| config.policy)
 }
 
 #[test]

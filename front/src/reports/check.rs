@@ -3,16 +3,18 @@
 
 use serde::Serialize;
 use serde_json::json;
-use shop_sql_config::{Config, PolicyTest, Problem};
-use shop_sql_flags::CheckFlags;
-use shop_sql_messages::{call::Call, failure::Failure, findings::Comparison, review::CopyCost};
+use shop_sql_config::{PolicyProblem, PolicyTest, ServerConfig};
+use shop_sql_flags::PolicyCheckFlags;
+use shop_sql_messages::{
+    call::WorkerCall, failure::CallFailure, findings::PolicyTestReply, review::SealedCopyCost,
+};
 
-use super::findings::{Judged, gather_policy_findings};
+use super::findings::{PolicyFindings, gather_policy_findings};
 use crate::{
-    calls::{Calls, read_reply},
+    calls::{CallDispatcher, parse_reply_json},
     output::{
-        FAILURE, Printed, SUCCESS,
-        inert::{inert, inert_json},
+        CommandResult, EXIT_FAILURE, EXIT_SUCCESS,
+        inert::{escape_for_terminal, escape_json_for_terminal},
     },
     policy_text,
 };
@@ -27,12 +29,12 @@ struct PolicyCheckReport {
     ok: bool,
     /// The warnings of likely mistakes in the policy.
     #[serde(flatten)]
-    policy_findings: Judged,
+    policy_findings: PolicyFindings,
     /// The result of each of the policy's tests, and of running the SQL of each of its definitions.
     tests: Vec<PolicyTestResult>,
     /// The size of the sealed copy of the visible data and the time to make it, if the policy uses one.
     #[serde(rename = "copy", skip_serializing_if = "Option::is_none")]
-    sealed_copy_cost: Option<CopyCost>,
+    sealed_copy_cost: Option<SealedCopyCost>,
     /// Remarks for the reviewer. A note is not a finding, so the policy need not accept it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
@@ -54,38 +56,44 @@ struct PolicyTestResult {
 }
 
 /// Runs `policy check`. With `--json`, an error that stops the check is printed as JSON too.
-pub async fn run_policy_check(calls: &Calls, flags: &CheckFlags) -> Result<Printed, String> {
+pub async fn run_policy_check(
+    calls: &CallDispatcher,
+    flags: &PolicyCheckFlags,
+) -> Result<CommandResult, String> {
     let report = match build_check_report(calls, flags).await {
         Ok(report) => report,
         Err(cause) if flags.json => {
             let error = json!({ "ok": false, "findings": [], "tests": [], "error": cause });
-            let text = inert_json(&error.to_string()) + "\n";
-            return Ok(Printed { text, remarks: vec![cause], status: FAILURE });
+            let text = escape_json_for_terminal(&error.to_string()) + "\n";
+            return Ok(CommandResult { text, remarks: vec![cause], status: EXIT_FAILURE });
         }
         Err(cause) => return Err(cause),
     };
     let text = if flags.json {
-        inert_json(&json!(report).to_string()) + "\n"
+        escape_json_for_terminal(&json!(report).to_string()) + "\n"
     } else {
-        check_report_lines(&report, calls.config).iter().map(|line| inert(line) + "\n").collect()
+        check_report_lines(&report, calls.config)
+            .iter()
+            .map(|line| escape_for_terminal(line) + "\n")
+            .collect()
     };
-    let status = if report.ok { SUCCESS } else { FAILURE };
-    Ok(Printed { text, remarks: Vec::new(), status })
+    let status = if report.ok { EXIT_SUCCESS } else { EXIT_FAILURE };
+    Ok(CommandResult { text, remarks: Vec::new(), status })
 }
 
 /// Gathers the policy's findings, runs its tests, and decides whether the policy passes the check.
 async fn build_check_report(
-    calls: &Calls,
-    flags: &CheckFlags,
+    calls: &CallDispatcher,
+    flags: &PolicyCheckFlags,
 ) -> Result<PolicyCheckReport, String> {
     let policy = &calls.config.policy;
     let policy_findings = gather_policy_findings(calls).await?;
     if !policy.databases.is_empty() {
         // This call compiles the named queries that join several databases.
-        calls.review(Call::CheckPolicy).await?;
+        calls.run_review_call(WorkerCall::CheckPolicy).await?;
     }
     let sealed_copy_cost =
-        if policy.seals() { Some(measure_sealed_copies(calls).await?) } else { None };
+        if policy.uses_sealed_copy() { Some(measure_sealed_copies(calls).await?) } else { None };
 
     let mut tests = Vec::new();
     for (index, test) in policy.tests.iter().enumerate() {
@@ -110,16 +118,18 @@ async fn build_check_report(
     let has_warning = policy_findings.unaccepted_findings().count() > 0
         || !policy_findings.stale_acceptances.is_empty();
     let fails = has_failure || (flags.strict && has_warning);
-    let note = policy_text::on_unnamed_tables(policy_findings.unnamed_table_count, None);
+    let note = policy_text::unnamed_tables_notice(policy_findings.unnamed_table_count, None);
     let notes = Vec::from_iter(note);
     Ok(PolicyCheckReport { ok: !fails, policy_findings, tests, sealed_copy_cost, notes })
 }
 
 /// Has the sealed copy of each database's visible data made, and adds up their sizes and times.
-async fn measure_sealed_copies(calls: &Calls) -> Result<CopyCost, String> {
-    let mut total = CopyCost { bytes: 0, sealing_ms: 0 };
+async fn measure_sealed_copies(calls: &CallDispatcher) -> Result<SealedCopyCost, String> {
+    let mut total = SealedCopyCost { bytes: 0, sealing_ms: 0 };
     for name in calls.config.policy.database_names() {
-        let cost: CopyCost = calls.ask_for_review(Call::MeasureCopy.about(name)).await?;
+        let cost: SealedCopyCost = calls
+            .run_review_call_and_parse(WorkerCall::MeasureSealedCopy.for_database(name))
+            .await?;
         total.bytes = total.bytes.saturating_add(cost.bytes);
         total.sealing_ms = total.sealing_ms.saturating_add(cost.sealing_ms);
     }
@@ -127,17 +137,22 @@ async fn measure_sealed_copies(calls: &Calls) -> Result<CopyCost, String> {
 }
 
 /// Runs the policy's test at position `index` as the agent would. The error says why it failed.
-async fn run_policy_test(calls: &Calls, index: usize, test: &PolicyTest) -> Result<(), String> {
-    let failure = match calls.run_as_the_agent(Call::Test { index }).await {
-        Ok(answer) => {
-            let Comparison { difference } = read_reply(&answer.json)?;
-            return match difference {
-                Some(difference) => Err(difference),
-                None => Ok(()),
-            };
-        }
-        Err(failure) => failure,
-    };
+async fn run_policy_test(
+    calls: &CallDispatcher,
+    index: usize,
+    test: &PolicyTest,
+) -> Result<(), String> {
+    let failure =
+        match calls.run_unlogged_with_agent_limits(WorkerCall::RunPolicyTest { index }).await {
+            Ok(answer) => {
+                let PolicyTestReply { difference } = parse_reply_json(&answer.json)?;
+                return match difference {
+                    Some(difference) => Err(difference),
+                    None => Ok(()),
+                };
+            }
+            Err(failure) => failure,
+        };
     // A test that expects an error and has invalid SQL would pass whatever the policy shows.
     if test.error.is_some() && failure.message.ends_with("syntax error") {
         return Err(format!("its SQL is not valid: {}", failure.message));
@@ -150,7 +165,7 @@ async fn run_policy_test(calls: &Calls, index: usize, test: &PolicyTest) -> Resu
 
 /// Describes a query's failure without quoting any value from the database, since the text goes to
 /// CI logs. The error of a running query can quote a value, so only its code is given.
-fn describe_failure_without_values(failure: &Failure) -> String {
+fn describe_failure_without_values(failure: &CallFailure) -> String {
     let code = failure.code.name();
     let failed_to_compile = failure.position.is_some() || failure.message.starts_with("no such ");
     if failed_to_compile {
@@ -161,13 +176,14 @@ fn describe_failure_without_values(failure: &Failure) -> String {
 }
 
 /// Formats the result of `policy check` as lines for a person to read.
-fn check_report_lines(report: &PolicyCheckReport, config: &Config) -> Vec<String> {
+fn check_report_lines(report: &PolicyCheckReport, config: &ServerConfig) -> Vec<String> {
     let file = &config.policy_file;
-    let mut lines = vec![format!("{} fits {}", policy_text::name(file), config.database_name())];
+    let mut lines =
+        vec![format!("{} fits {}", policy_text::policy_display_name(file), config.database_name())];
     for (name, path) in config.attached_paths() {
         lines.push(format!("and {path}, as {name}"));
     }
-    if let Some(CopyCost { bytes, sealing_ms }) = report.sealed_copy_cost {
+    if let Some(SealedCopyCost { bytes, sealing_ms }) = report.sealed_copy_cost {
         let mib = bytes as f64 / BYTES_PER_MIB;
         lines.push(format!(
             "The sealed copy takes {mib:.1} MiB ({bytes} bytes), and sealing took {sealing_ms} ms."
@@ -180,8 +196,12 @@ fn check_report_lines(report: &PolicyCheckReport, config: &Config) -> Vec<String
     for test in &report.tests {
         if let Some(message) = &test.failure_message {
             let [section, entry] = &test.policy_key;
-            let problem = Problem::new(&[section, entry], format!("{}: {message}.", test.name));
-            lines.push(format!("FAILED: {}", policy_text::describe(file, &[problem])));
+            let problem =
+                PolicyProblem::new(&[section, entry], format!("{}: {message}.", test.name));
+            lines.push(format!(
+                "FAILED: {}",
+                policy_text::describe_policy_problems(file, &[problem])
+            ));
         } else {
             lines.push(format!("Passed: {}", test.name));
         }

@@ -2,20 +2,19 @@
 //! the ones that the policy's author has accepted under `review.accept`.
 
 use serde::Serialize;
-use shop_sql_config::{Config, Problem, lookup};
+use shop_sql_config::{PolicyProblem, ServerConfig, get_ignoring_case};
 use shop_sql_messages::{
-    call::Call,
-    findings::{Finding, Findings},
+    call::WorkerCall,
+    findings::{FindingsReply, PolicyFinding},
 };
-use shop_sql_syntax::names::in_database;
+use shop_sql_syntax::names::qualified_name;
 
 use super::policy_sql::{DefinitionOutcome, check_policy_sql};
-use crate::{calls::Calls, policy_text};
+use crate::{calls::CallDispatcher, policy_text};
 
 /// All warnings of likely mistakes in a policy, and how completely the data could be checked.
 #[derive(Serialize)]
-// RENAME: PolicyFindings
-pub struct Judged {
+pub struct PolicyFindings {
     /// Every likely mistake, accepted or not, with the gravest kinds first.
     pub findings: Vec<ReportedFinding>,
     /// The keys in the policy's `review.accept` that match no finding.
@@ -56,7 +55,7 @@ pub struct ReportedFinding {
 }
 
 /// Asks workers for the likely mistakes in the policy, and marks those that the policy accepts.
-pub async fn gather_policy_findings(calls: &Calls) -> Result<Judged, String> {
+pub async fn gather_policy_findings(calls: &CallDispatcher) -> Result<PolicyFindings, String> {
     let mut in_tables = findings_of_every_database(calls).await?;
     let in_sql = check_policy_sql(calls).await?;
     in_tables.found.extend(in_sql.findings);
@@ -67,7 +66,7 @@ pub async fn gather_policy_findings(calls: &Calls) -> Result<Judged, String> {
             stale_acceptances.push(key.clone());
         }
     }
-    Ok(Judged {
+    Ok(PolicyFindings {
         findings,
         stale_acceptances,
         sampled_tables: in_tables.sampled,
@@ -80,11 +79,14 @@ pub async fn gather_policy_findings(calls: &Calls) -> Result<Judged, String> {
 
 /// Asks a worker for the findings on each database, and merges them. The tables of an attached
 /// database get its name as a prefix.
-async fn findings_of_every_database(calls: &Calls) -> Result<Findings, String> {
-    let mut all: Findings = calls.ask_for_review(Call::FindMistakes).await?;
+async fn findings_of_every_database(calls: &CallDispatcher) -> Result<FindingsReply, String> {
+    let mut all: FindingsReply =
+        calls.run_review_call_and_parse(WorkerCall::FindPolicyMistakes).await?;
     for name in calls.config.attached.keys() {
-        let attached: Findings = calls.ask_for_review(Call::FindMistakes.about(name)).await?;
-        let qualified = |table: &String| in_database(Some(name), table);
+        let attached: FindingsReply = calls
+            .run_review_call_and_parse(WorkerCall::FindPolicyMistakes.for_database(name))
+            .await?;
+        let qualified = |table: &String| qualified_name(Some(name), table);
         for mut finding in attached.found {
             // A finding on `*` is about all tables, and the main database has reported it already.
             if finding.table != "*" {
@@ -103,13 +105,18 @@ async fn findings_of_every_database(calls: &Calls) -> Result<Findings, String> {
 
 /// Gives each of a worker's findings its line in the policy file, and the policy's reason for
 /// accepting it if there is one.
-fn with_lines_and_acceptances(findings: &[Finding], config: &Config) -> Vec<ReportedFinding> {
-    let policy_keys: Vec<Problem> = findings
+fn with_lines_and_acceptances(
+    findings: &[PolicyFinding],
+    config: &ServerConfig,
+) -> Vec<ReportedFinding> {
+    let policy_keys: Vec<PolicyProblem> = findings
         .iter()
-        .map(|finding| Problem { key: finding.key.clone(), message: String::new() })
+        .map(|finding| PolicyProblem { key: finding.key.clone(), message: String::new() })
         .collect();
     let mut all = Vec::new();
-    for (finding, policy_line) in findings.iter().zip(config.policy_file.lines_of(&policy_keys)) {
+    for (finding, policy_line) in
+        findings.iter().zip(config.policy_file.line_numbers_of(&policy_keys))
+    {
         let subject = finding.subject();
         let mut reported = ReportedFinding {
             id: finding.id.name(),
@@ -119,7 +126,7 @@ fn with_lines_and_acceptances(findings: &[Finding], config: &Config) -> Vec<Repo
             acceptance_reason: None,
         };
         reported.acceptance_reason =
-            lookup(&config.policy.review.accept, &reported.acceptance_key()).cloned();
+            get_ignoring_case(&config.policy.review.accept, &reported.acceptance_key()).cloned();
         all.push(reported);
     }
     all
@@ -132,7 +139,7 @@ impl ReportedFinding {
     }
 }
 
-impl Judged {
+impl PolicyFindings {
     /// Returns the findings that the policy's author has not accepted.
     pub fn unaccepted_findings(&self) -> impl Iterator<Item = &ReportedFinding> {
         self.findings.iter().filter(|finding| finding.acceptance_reason.is_none())
@@ -140,9 +147,9 @@ impl Judged {
 
     /// Describes the findings in lines for a person to read. The caller must still escape the lines
     /// for a terminal.
-    pub fn unescaped_report_lines(&self, config: &Config) -> Vec<String> {
+    pub fn unescaped_report_lines(&self, config: &ServerConfig) -> Vec<String> {
         let file = &config.policy_file;
-        let file_name = policy_text::name(file);
+        let file_name = policy_text::policy_display_name(file);
         let mut lines = Vec::new();
         for finding in self.unaccepted_findings() {
             let ReportedFinding { message, policy_line, .. } = finding;
@@ -155,11 +162,14 @@ impl Judged {
             }
         }
         for key in &self.stale_acceptances {
-            let stale = Problem::new(
+            let stale = PolicyProblem::new(
                 &["review", "accept", key],
                 "matches no finding. Remove it, or correct its id or subject.",
             );
-            lines.push(format!("Warning: {}", policy_text::describe(file, &[stale])));
+            lines.push(format!(
+                "Warning: {}",
+                policy_text::describe_policy_problems(file, &[stale])
+            ));
         }
         if !self.sampled_tables.is_empty() {
             let tables = self.sampled_tables.join(", ");

@@ -4,16 +4,16 @@
 //! also where it stands in a TOML comment.
 
 use shop_sql_messages::{
-    call::Call,
-    findings::{Draft, DraftTable},
+    call::WorkerCall,
+    findings::{DraftTable, DraftedPolicy},
 };
-use shop_sql_syntax::names::{in_database, literal, typed};
+use shop_sql_syntax::names::{qualified_name, quote_if_needed, string_literal};
 
 use crate::{
-    calls::Calls,
+    calls::CallDispatcher,
     output::{
-        Printed, SUCCESS,
-        inert::{inert, inert_json},
+        CommandResult, EXIT_SUCCESS,
+        inert::{escape_for_terminal, escape_json_for_terminal},
     },
 };
 
@@ -42,15 +42,15 @@ struct DatabaseDraft<'a> {
     /// The name under which the database is attached, or `None` for the main database.
     attached_name: Option<&'a str>,
     /// The worker's proposal of which tables, columns and rows to show.
-    draft: Draft,
+    draft: DraftedPolicy,
 }
 
 /// Runs `policy init`. With a `tenant_column`, the policy shows only the rows of one tenant, such as
 /// one customer, whose id is given when the server starts.
 pub async fn run_policy_init(
-    calls: &Calls,
+    calls: &CallDispatcher,
     tenant_column: Option<&str>,
-) -> Result<Printed, String> {
+) -> Result<CommandResult, String> {
     let drafts = draft_every_database(calls, tenant_column).await?;
     let mut text = POLICY_FILE_HEADER.to_owned();
     if let Some(column) = tenant_column {
@@ -74,27 +74,27 @@ pub async fn run_policy_init(
             text += &format!("\n{}\n", table_section_lines(&section, table).join("\n"));
         }
         for table in &draft.sampled {
-            sampled_tables.push(in_database(*attached_name, table));
+            sampled_tables.push(qualified_name(*attached_name, table));
         }
     }
     let mut remarks = Vec::new();
     if !sampled_tables.is_empty() {
-        let names = inert(&sampled_tables.join(", "));
+        let names = escape_for_terminal(&sampled_tables.join(", "));
         remarks.push(format!("only a sample of the rows was looked at in: {names}."));
     }
-    Ok(Printed { text, remarks, status: SUCCESS })
+    Ok(CommandResult { text, remarks, status: EXIT_SUCCESS })
 }
 
 /// Asks a worker to draft rules for the main database, and then for each attached database.
 async fn draft_every_database<'a>(
-    calls: &'a Calls,
+    calls: &'a CallDispatcher,
     tenant_column: Option<&str>,
 ) -> Result<Vec<DatabaseDraft<'a>>, String> {
-    let call = || Call::DraftPolicy { tenant: tenant_column.map(String::from) };
-    let draft = calls.ask_for_review(call()).await?;
+    let call = || WorkerCall::DraftPolicy { tenant_column: tenant_column.map(String::from) };
+    let draft = calls.run_review_call_and_parse(call()).await?;
     let mut drafts = vec![DatabaseDraft { attached_name: None, draft }];
     for name in calls.config.attached.keys() {
-        let draft = calls.ask_for_review(call().about(name)).await?;
+        let draft = calls.run_review_call_and_parse(call().for_database(name)).await?;
         drafts.push(DatabaseDraft { attached_name: Some(name), draft });
     }
     Ok(drafts)
@@ -108,7 +108,7 @@ fn tenant_variable_section(
 ) -> Result<String, String> {
     let variable_type = drafts.iter().find_map(|database| database.draft.tenant_type.as_ref());
     let Some(variable_type) = variable_type else {
-        let column = inert(tenant_column);
+        let column = escape_for_terminal(tenant_column);
         return Err(format!("No table has a column {column}. `schema` lists the columns."));
     };
     Ok(format!(
@@ -135,12 +135,12 @@ fn table_section_lines(parent_section: &str, table: &DraftTable) -> Vec<String> 
     if let Some(reason) = &table.left_out
         && table.is_followed
     {
-        lines.push(format!("hidden = true  # {}", inert(reason)));
+        lines.push(format!("hidden = true  # {}", escape_for_terminal(reason)));
         return lines;
     }
     lines.extend(column_list_lines(table));
     let Some(reason) = &table.left_out else { return lines };
-    let mut commented_out = vec![format!("# Left out: {}.", inert(reason))];
+    let mut commented_out = vec![format!("# Left out: {}.", escape_for_terminal(reason))];
     for line in lines {
         commented_out.push(format!("# {line}"));
     }
@@ -178,8 +178,12 @@ fn column_list_lines(table: &DraftTable) -> Vec<String> {
     for column in &table.columns {
         let name = toml_string(&column.name);
         if let Some(reason) = &column.left_out {
-            lines.push(format!("  # {name},  # {}", inert(reason)));
-            let mask = format!("pseudonym({}, {})", typed(&column.name), literal(&column.kind));
+            lines.push(format!("  # {name},  # {}", escape_for_terminal(reason)));
+            let mask = format!(
+                "pseudonym({}, {})",
+                quote_if_needed(&column.name),
+                string_literal(&column.kind)
+            );
             mask_lines.push(format!("# mask.{} = {}", toml_key(&column.name), toml_string(&mask)));
         } else {
             lines.push(format!("  {name},"));
@@ -199,5 +203,5 @@ fn toml_key(name: &str) -> String {
 
 /// Writes text as a quoted TOML string. JSON's escapes are used, which mean the same in TOML.
 fn toml_string(text: &str) -> String {
-    inert_json(&serde_json::Value::from(text).to_string())
+    escape_json_for_terminal(&serde_json::Value::from(text).to_string())
 }

@@ -14,21 +14,20 @@ mod sandbox_report;
 
 use shop_sql_flags::PolicyCommand;
 
-pub use self::{findings::Judged, sandbox_report::print_sandbox_report};
+pub use self::{findings::PolicyFindings, sandbox_report::print_sandbox_report};
 use crate::{
-    calls::Calls,
-    output::{Printed, screen::Screen},
+    calls::CallDispatcher,
+    output::{CommandResult, screen::CommandOutput},
 };
 
 /// Runs one subcommand of `policy`, and returns the text to print and the exit status.
 /// `landlock_abi` is the version of Landlock that this kernel has, which `policy explain` reports.
-// RENAME: run_policy_command
-pub async fn run(
-    calls: &Calls,
+pub async fn run_policy_command(
+    calls: &CallDispatcher,
     command: &PolicyCommand,
-    screen: &Screen,
+    screen: &CommandOutput,
     landlock_abi: Option<u32>,
-) -> Result<Printed, String> {
+) -> Result<CommandResult, String> {
     match command {
         PolicyCommand::Init { tenant } => init::run_policy_init(calls, tenant.as_deref()).await,
         PolicyCommand::Check(flags) => check::run_policy_check(calls, flags).await,

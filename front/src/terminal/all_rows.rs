@@ -6,10 +6,10 @@
 use std::{future::pending, io, mem, sync::Mutex};
 
 use shop_sql_config::Tool;
-use shop_sql_flags::{Format, PageFlags};
+use shop_sql_flags::{OutputFormat, PageFlags};
 use shop_sql_messages::{
-    replies::Cell,
-    streaming::{Part, RowFormat, Streamed},
+    replies::ResultCell,
+    streaming::{OutputChunk, RowFormat, StreamEndReply},
 };
 
 use super::{
@@ -19,12 +19,12 @@ use super::{
     wording::reword_for_person,
 };
 use crate::{
-    calls::{Calls, RowStream, read_reply},
+    calls::{CallDispatcher, RowStream, parse_reply_json},
     output::{
-        Printed, SUCCESS,
-        inert::{inert_json, inert_lines},
-        screen::Screen,
-        table::Table,
+        CommandResult, EXIT_SUCCESS,
+        inert::{escape_json_for_terminal, escape_lines_for_terminal},
+        screen::CommandOutput,
+        table::TextTable,
     },
 };
 
@@ -35,26 +35,30 @@ const MAX_TABLE_ROW_BYTES: usize = 256 << 20;
 /// Runs the command `query --all`, and writes every row of `sql` to stdout as it arrives. Returns
 /// only the warnings that are left to print.
 pub async fn stream_all_rows(
-    calls: &Calls,
+    calls: &CallDispatcher,
     sql: &str,
     flags: &PageFlags,
-    screen: &Screen,
-) -> Result<Printed, String> {
+    screen: &CommandOutput,
+) -> Result<CommandResult, String> {
     let arguments = query_database_arguments(sql, flags)?;
     let format_from_worker = match flags.format {
-        Format::Json => RowFormat::Json,
-        Format::Jsonl | Format::Table => RowFormat::JsonLines,
-        Format::Csv => RowFormat::Csv { raw: flags.raw },
+        OutputFormat::Json => RowFormat::Json,
+        OutputFormat::Jsonl | OutputFormat::Table => RowFormat::JsonLines,
+        OutputFormat::Csv => RowFormat::Csv { keeps_formulas: flags.raw },
     };
     let table_formatter = Mutex::new(StreamedTableFormatter::default());
-    let write_chunk = |chunk: &Part| print_row_chunk(chunk, flags, &table_formatter, screen);
+    let write_chunk = |chunk: &OutputChunk| print_row_chunk(chunk, flags, &table_formatter, screen);
     let row_stream = RowStream::new(format_from_worker, &write_chunk);
 
     let tool = Tool::QueryDatabase;
     let outcome =
         calls.call_tool_with_row_stream(tool.name(), arguments, pending(), Some(&row_stream)).await;
     if row_stream.reader_has_closed_pipe() {
-        return Ok(Printed { text: String::new(), remarks: Vec::new(), status: SUCCESS });
+        return Ok(CommandResult {
+            text: String::new(),
+            remarks: Vec::new(),
+            status: EXIT_SUCCESS,
+        });
     }
     let json = match reply_json_or_error_text(tool, outcome).await {
         Ok(json) => json,
@@ -66,31 +70,35 @@ pub async fn stream_all_rows(
             ));
         }
     };
-    let final_reply: Streamed = read_reply(&json)?;
+    let final_reply: StreamEndReply = parse_reply_json(&json)?;
     let remarks = final_reply.warnings.iter().map(|warning| reword_for_person(warning)).collect();
-    Ok(Printed { text: String::new(), remarks, status: SUCCESS })
+    Ok(CommandResult { text: String::new(), remarks, status: EXIT_SUCCESS })
 }
 
 /// Writes one chunk of streamed rows to stdout. JSON and CSV go to a file or a pipe unchanged, and
 /// to a terminal with their control characters escaped.
 fn print_row_chunk(
-    chunk: &Part,
+    chunk: &OutputChunk,
     flags: &PageFlags,
     table_formatter: &Mutex<StreamedTableFormatter>,
-    screen: &Screen,
+    screen: &CommandOutput,
 ) -> io::Result<()> {
     let text = match flags.format {
-        Format::Table => {
+        OutputFormat::Table => {
             let mut formatter = table_formatter.lock().expect("nothing panics while it is held");
             formatter.format_chunk(&chunk.bytes)?
         }
-        Format::Json | Format::Jsonl | Format::Csv if !screen.stdout_is_terminal => {
-            return screen.write_rows(&chunk.bytes, chunk.rows);
+        OutputFormat::Json | OutputFormat::Jsonl | OutputFormat::Csv
+            if !screen.stdout_is_terminal =>
+        {
+            return screen.write_rows(&chunk.bytes, chunk.completed_rows);
         }
-        Format::Json | Format::Jsonl => inert_json(&String::from_utf8_lossy(&chunk.bytes)),
-        Format::Csv => inert_lines(&String::from_utf8_lossy(&chunk.bytes)),
+        OutputFormat::Json | OutputFormat::Jsonl => {
+            escape_json_for_terminal(&String::from_utf8_lossy(&chunk.bytes))
+        }
+        OutputFormat::Csv => escape_lines_for_terminal(&String::from_utf8_lossy(&chunk.bytes)),
     };
-    screen.write_rows(text.as_bytes(), chunk.rows)
+    screen.write_rows(text.as_bytes(), chunk.completed_rows)
 }
 
 /// Turns a stream of JSON Lines into an aligned text table, one chunk at a time. The stream's first
@@ -98,7 +106,7 @@ fn print_row_chunk(
 #[derive(Default)]
 struct StreamedTableFormatter {
     /// The text table, or `None` until the line with the columns' names has arrived.
-    table: Option<Table>,
+    table: Option<TextTable>,
     /// The start of the JSON line whose end has not arrived yet.
     unfinished_line: Vec<u8>,
 }
@@ -135,6 +143,6 @@ impl StreamedTableFormatter {
 /// Parses each line as a JSON array of one row's values.
 fn parse_json_rows<'a>(
     lines: impl Iterator<Item = &'a [u8]>,
-) -> serde_json::Result<Vec<Vec<Cell<'static>>>> {
+) -> serde_json::Result<Vec<Vec<ResultCell<'static>>>> {
     lines.map(serde_json::from_slice).collect()
 }

@@ -7,12 +7,12 @@ use serde::Deserialize;
 use serde_json::json;
 use shop_sql_config::Tool;
 use shop_sql_messages::replies::{SchemaColumn, TableDescription};
-use shop_sql_syntax::names::in_database;
+use shop_sql_syntax::names::qualified_name;
 
 use super::tool_calls::{call_tool_for_json, fetch_all_pages};
 use crate::{
-    calls::{Calls, read_reply},
-    output::{Printed, SUCCESS, inert::inert},
+    calls::{CallDispatcher, parse_reply_json},
+    output::{CommandResult, EXIT_SUCCESS, inert::escape_for_terminal},
 };
 
 /// The words with which a Mermaid diagram marks a column as a primary, foreign or unique key. A
@@ -58,9 +58,9 @@ struct DiagramForeignKeyColumn {
 /// Runs `schema --format mermaid`, and returns the diagram's source. With a `central_table`, the
 /// diagram has only that table and those that a foreign key joins to it.
 pub async fn show_schema_diagram(
-    calls: &Calls,
+    calls: &CallDispatcher,
     central_table: Option<&str>,
-) -> Result<Printed, String> {
+) -> Result<CommandResult, String> {
     let reply =
         fetch_all_pages::<DiagramSchemaPage>(calls, Tool::GetDatabaseSchema, json!({})).await?;
     let mut tables: Vec<DiagramTable> =
@@ -73,27 +73,27 @@ pub async fn show_schema_diagram(
         // table.
         let json =
             call_tool_for_json(calls, Tool::DescribeTable, json!({ "table": typed_name })).await?;
-        let described: TableDescription = read_reply(&json)?;
-        let name = in_database(described.database.as_deref(), &described.table);
+        let described: TableDescription = parse_reply_json(&json)?;
+        let name = qualified_name(described.database.as_deref(), &described.table);
         keep_table_and_its_neighbours(&mut tables, &name);
     }
 
     let mut remarks = reply.warnings;
     for table in &tables {
         if table.truncated {
-            remarks.push(format!("columns of {} were left out.", inert(&table.name)));
+            remarks.push(format!("columns of {} were left out.", escape_for_terminal(&table.name)));
         }
     }
-    Ok(Printed { text: format_diagram(&tables), remarks, status: SUCCESS })
+    Ok(CommandResult { text: format_diagram(&tables), remarks, status: EXIT_SUCCESS })
 }
 
 /// Puts the name of a table's attached database before the table's name, and before the names of
 /// the tables that its foreign keys refer to.
 fn qualify_table_names(table: &mut DiagramTable) {
     let database = table.database.as_deref();
-    table.name = in_database(database, &table.name);
+    table.name = qualified_name(database, &table.name);
     for key_column in &mut table.foreign_keys {
-        key_column.references_table = in_database(database, &key_column.references_table);
+        key_column.references_table = qualified_name(database, &key_column.references_table);
     }
 }
 
@@ -226,7 +226,7 @@ fn is_allowed_in_mermaid_word(character: char) -> bool {
 /// Returns a name as a quoted Mermaid string. Each character that could be read as Mermaid,
 /// Markdown or HTML becomes a numeric escape such as `#60;`, so that the name stays plain text.
 fn to_mermaid_string(name: &str) -> String {
-    let name = inert(name);
+    let name = escape_for_terminal(name);
     // Mermaid takes any line that holds `direction LR` for its `direction` statement. So the spaces
     // in a name with that word are escaped.
     let may_keep_spaces = !name.to_ascii_lowercase().contains("direction");

@@ -18,65 +18,69 @@ mod summary;
 mod tool_calls;
 mod wording;
 
-use shop_sql_flags::{Command, QueryFlags, SchemaFormat};
+use shop_sql_flags::{CliCommand, QueryFlags, SchemaFormat};
 
 use crate::{
-    calls::Calls,
-    output::{Printed, screen::Screen},
+    calls::CallDispatcher,
+    output::{CommandResult, screen::CommandOutput},
     reports,
-    stream::Stream,
+    stream::AsyncDescriptor,
 };
 
 /// Runs a person's command, prints its result, and returns the process's exit status.
-// RENAME: run_terminal_command
-pub async fn run(
-    calls: &Calls,
-    command: &Command,
-    stdin: &Stream,
-    screen: Screen,
+pub async fn run_terminal_command(
+    calls: &CallDispatcher,
+    command: &CliCommand,
+    stdin: &AsyncDescriptor,
+    screen: CommandOutput,
     landlock_abi: Option<u32>,
 ) -> i32 {
     // The command's SQL is read before the progress spinner starts, since a person may be typing it
     // on stdin.
     let sql = match command {
-        Command::Query(QueryFlags { sql, .. }) | Command::Explain { sql } => {
+        CliCommand::Query(QueryFlags { sql, .. }) | CliCommand::Explain { sql } => {
             sql_input::read_sql_argument(sql, stdin, calls.config.policy.limits.max_sql_bytes).await
         }
         _ => Ok(String::new()),
     };
     let work = async { dispatch_command(calls, command, &sql?, &screen, landlock_abi).await };
-    screen.show(work).await
+    screen.await_and_print(work).await
 }
 
 /// Runs the function that implements `command`, and returns what is to be printed. `sql` is the
 /// command's SQL, and is empty for a command that takes none.
 async fn dispatch_command(
-    calls: &Calls,
-    command: &Command,
+    calls: &CallDispatcher,
+    command: &CliCommand,
     sql: &str,
-    screen: &Screen,
+    screen: &CommandOutput,
     landlock_abi: Option<u32>,
-) -> Result<Printed, String> {
+) -> Result<CommandResult, String> {
     match command {
-        Command::Query(flags) if flags.all => {
+        CliCommand::Query(flags) if flags.all => {
             all_rows::stream_all_rows(calls, sql, &flags.page, screen).await
         }
-        Command::Query(flags) => query::run_query_command(calls, sql, &flags.page, screen).await,
-        Command::Run { name, page } => {
+        CliCommand::Query(flags) => query::run_query_command(calls, sql, &flags.page, screen).await,
+        CliCommand::Run { name, page } => {
             query::run_named_query_command(calls, name, page, screen).await
         }
-        Command::Summarize => summary::run_summarize_command(calls).await,
-        Command::Schema { table, format } => match (format, table.as_deref()) {
+        CliCommand::Summarize => summary::run_summarize_command(calls).await,
+        CliCommand::Schema { table, format } => match (format, table.as_deref()) {
             (SchemaFormat::Table, Some(table)) => schema::show_table_schema(calls, table).await,
             (SchemaFormat::Table, None) => schema::show_database_schema(calls).await,
             (SchemaFormat::Json, table) => schema::show_schema_as_json(calls, table).await,
             (SchemaFormat::Mermaid, table) => mermaid::show_schema_diagram(calls, table).await,
         },
-        Command::Profile { table } => profile::run_profile_command(calls, table).await,
-        Command::Search { text } => search::run_search_command(calls, text).await,
-        Command::Explain { .. } => explain::run_explain_command(calls, sql).await,
-        Command::Policy(command) => reports::run(calls, command, screen, landlock_abi).await,
-        Command::Verify { .. } | Command::Audit(_) | Command::Team(_) | Command::Connect { .. } => {
+        CliCommand::Profile { table } => profile::run_profile_command(calls, table).await,
+        CliCommand::Search { text } => search::run_search_command(calls, text).await,
+        CliCommand::Explain { .. } => explain::run_explain_command(calls, sql).await,
+        CliCommand::Policy(command) => {
+            reports::run_policy_command(calls, command, screen, landlock_abi).await
+        }
+        CliCommand::Verify { .. }
+        | CliCommand::Audit(_)
+        | CliCommand::Team(_)
+        | CliCommand::Connect { .. } => {
             unreachable!("these commands start no front")
         }
     }

@@ -2,31 +2,34 @@
 
 use serde_json::json;
 use shop_sql_config::Tool;
-use shop_sql_messages::replies::{ColumnProfile, Profile};
-use shop_sql_syntax::names::in_database;
+use shop_sql_messages::replies::{ColumnProfile, TableProfile};
+use shop_sql_syntax::names::qualified_name;
 
 use super::{cells::cell_as_text, tool_calls::fetch_all_pages, wording::describe_column_encoding};
 use crate::{
-    calls::Calls,
-    output::{Printed, SUCCESS, inert::inert, table::Table},
+    calls::CallDispatcher,
+    output::{CommandResult, EXIT_SUCCESS, inert::escape_for_terminal, table::TextTable},
 };
 
 /// Runs the command `profile`, and returns a text table with one line of statistics for each column
 /// of the table `table_name`.
-pub async fn run_profile_command(calls: &Calls, table_name: &str) -> Result<Printed, String> {
+pub async fn run_profile_command(
+    calls: &CallDispatcher,
+    table_name: &str,
+) -> Result<CommandResult, String> {
     let arguments = json!({ "table": table_name });
-    let pages = fetch_all_pages::<Profile>(calls, Tool::ProfileTable, arguments).await?.pages;
+    let pages = fetch_all_pages::<TableProfile>(calls, Tool::ProfileTable, arguments).await?.pages;
 
-    let mut table = Table::new(["column", "nulls", "distinct", "min", "max", "most frequent"]);
+    let mut table = TextTable::new(["column", "nulls", "distinct", "min", "max", "most frequent"]);
     table.align_right(1);
     table.align_right(2);
     let mut remarks = Vec::new();
     for column in pages.iter().flat_map(|page| page.columns.iter()) {
         if let Some(encoding) = &column.storage {
             let remark = format!("{} is {}", column.name, describe_column_encoding(encoding));
-            remarks.push(inert(&remark));
+            remarks.push(escape_for_terminal(&remark));
         }
-        table.row([
+        table.add_row([
             column.name.clone(),
             column.nulls.to_string(),
             column.distinct.to_string(),
@@ -41,9 +44,9 @@ pub async fn run_profile_command(calls: &Calls, table_name: &str) -> Result<Prin
         Some(sampled_page) => (sampled_page, "a part of its rows"),
         None => (&pages[0], "all rows"),
     };
-    let name = inert(&in_database(page.database.as_deref(), &page.table));
+    let name = escape_for_terminal(&qualified_name(page.database.as_deref(), &page.table));
     let text = format!("{name} ({coverage}: {})\n{table}", page.scanned_rows);
-    Ok(Printed { text, remarks, status: SUCCESS })
+    Ok(CommandResult { text, remarks, status: EXIT_SUCCESS })
 }
 
 /// Returns a column's most frequent values with their counts, as in `new (12), paid (7)`.

@@ -3,14 +3,14 @@
 use std::future::pending;
 
 use serde_json::Value;
-use shop_sql_config::{Limits, Tool};
-use shop_sql_flags::{Format, PageFlags};
+use shop_sql_config::{PolicyLimits, Tool};
+use shop_sql_flags::{OutputFormat, PageFlags};
 use shop_sql_messages::{
-    csv::{self, FORMULAS_ESCAPED, HAS_EMPTY_LINES, looks_like_a_formula},
+    csv::{self, EMPTY_LINES_NOTICE, FORMULAS_ESCAPED_NOTICE, looks_like_a_formula},
     json::to_json,
-    replies::{Cell, CompatSummary, Page, PageSummary},
+    replies::{CompatPageSummary, QueryPage, QueryPageSummary, ResultCell},
 };
-use shop_sql_syntax::names::suggestion;
+use shop_sql_syntax::names::did_you_mean;
 
 use super::{
     cells::{cell_as_text, rows_as_text_table},
@@ -19,11 +19,11 @@ use super::{
     wording::reword_for_person,
 };
 use crate::{
-    calls::{Calls, read_reply},
+    calls::{CallDispatcher, parse_reply_json},
     output::{
-        Printed, SUCCESS,
-        inert::{inert, inert_json},
-        screen::Screen,
+        CommandResult, EXIT_SUCCESS,
+        inert::{escape_for_terminal, escape_json_for_terminal},
+        screen::CommandOutput,
     },
 };
 
@@ -38,11 +38,11 @@ enum QueryOrigin<'a> {
 
 /// Runs the command `query`, and returns one page of the rows of `sql`.
 pub async fn run_query_command(
-    calls: &Calls,
+    calls: &CallDispatcher,
     sql: &str,
     flags: &PageFlags,
-    screen: &Screen,
-) -> Result<Printed, String> {
+    screen: &CommandOutput,
+) -> Result<CommandResult, String> {
     let arguments = query_database_arguments(sql, flags)?;
     fetch_and_format_page(calls, QueryOrigin::UserSql, arguments, flags, screen).await
 }
@@ -50,15 +50,15 @@ pub async fn run_query_command(
 /// Runs the command `run`, and returns one page of the rows of the policy's query that is called
 /// `name`.
 pub async fn run_named_query_command(
-    calls: &Calls,
+    calls: &CallDispatcher,
     name: &str,
     flags: &PageFlags,
-    screen: &Screen,
-) -> Result<Printed, String> {
+    screen: &CommandOutput,
+) -> Result<CommandResult, String> {
     let arguments = named_query_arguments(flags)?;
     let queries = &calls.config.policy.queries;
     if !queries.contains_key(name) {
-        let did_you_mean = suggestion(name, queries.keys().map(String::as_str));
+        let did_you_mean = did_you_mean(name, queries.keys().map(String::as_str));
         return Err(format!("The policy has no named query {name}.{did_you_mean}"));
     }
     fetch_and_format_page(calls, QueryOrigin::NamedQuery(name), arguments, flags, screen).await
@@ -67,12 +67,12 @@ pub async fn run_named_query_command(
 /// Calls a query's tool for the page of rows that `flags` choose, and returns that page in the
 /// format that they choose.
 async fn fetch_and_format_page(
-    calls: &Calls,
+    calls: &CallDispatcher,
     origin: QueryOrigin<'_>,
     mut arguments: Value,
     flags: &PageFlags,
-    screen: &Screen,
-) -> Result<Printed, String> {
+    screen: &CommandOutput,
+) -> Result<CommandResult, String> {
     let tool_name = match origin {
         QueryOrigin::UserSql => Tool::QueryDatabase.name(),
         QueryOrigin::NamedQuery(name) => name,
@@ -82,29 +82,29 @@ async fn fetch_and_format_page(
     let outcome = calls.call_tool(tool_name, arguments, pending()).await;
     let json = reply_json_or_error_text(Tool::QueryDatabase, outcome).await?;
     let page = if calls.config.compat {
-        compat_page_to_standard(read_reply(&json)?)
+        compat_page_to_standard(parse_reply_json(&json)?)
     } else {
-        read_reply(&json)?
+        parse_reply_json(&json)?
     };
 
     let mut remarks = paging_notices(&page.summary, origin, flags, &calls.config.policy.limits);
     let text = match flags.format {
-        Format::Json => inert_json(&json) + "\n",
-        Format::Jsonl => page_as_json_lines(&page),
-        Format::Table => rows_as_text_table(&page.columns, &page.rows).to_string(),
-        Format::Csv => {
+        OutputFormat::Json => escape_json_for_terminal(&json) + "\n",
+        OutputFormat::Jsonl => page_as_json_lines(&page),
+        OutputFormat::Table => rows_as_text_table(&page.columns, &page.rows).to_string(),
+        OutputFormat::Csv => {
             remarks.extend(csv_notices(&page, flags));
             page_as_csv(&page, flags, screen)
         }
     };
-    Ok(Printed { text, remarks, status: SUCCESS })
+    Ok(CommandResult { text, remarks, status: EXIT_SUCCESS })
 }
 
 /// Converts a page of rows that has the paging keys of `--compat shop-mcp` to a page with the usual
 /// keys.
-fn compat_page_to_standard(page: Page<CompatSummary>) -> Page<PageSummary> {
-    let Page { columns, rows, summary: compat } = page;
-    let summary = PageSummary {
+fn compat_page_to_standard(page: QueryPage<CompatPageSummary>) -> QueryPage<QueryPageSummary> {
+    let QueryPage { columns, rows, summary: compat } = page;
+    let summary = QueryPageSummary {
         returned_rows: compat.row_count,
         limit: compat.limit,
         offset: compat.offset,
@@ -113,16 +113,16 @@ fn compat_page_to_standard(page: Page<CompatSummary>) -> Page<PageSummary> {
         total_rows: Some(compat.total_matching_rows),
         warnings: compat.warnings,
     };
-    Page { columns, rows, summary }
+    QueryPage { columns, rows, summary }
 }
 
 /// Returns the notices to print after a page of rows: the reply's warnings, and how to get the
 /// remaining rows if there are any.
 fn paging_notices(
-    summary: &PageSummary,
+    summary: &QueryPageSummary,
     origin: QueryOrigin,
     flags: &PageFlags,
-    limits: &Limits,
+    limits: &PolicyLimits,
 ) -> Vec<String> {
     let requested_rows = flags.limit.map(|limit| limit.try_into().unwrap_or(i64::MAX));
     let was_shortened_by_byte_limit = summary.limit < limits.page_rows(requested_rows);
@@ -160,10 +160,10 @@ fn paging_notices(
 
 /// Returns a page of rows as JSON Lines: an array of the columns' names, then an array for each
 /// row.
-fn page_as_json_lines(page: &Page<PageSummary>) -> String {
-    let mut text = inert_json(&to_json(&page.columns)) + "\n";
+fn page_as_json_lines(page: &QueryPage<QueryPageSummary>) -> String {
+    let mut text = escape_json_for_terminal(&to_json(&page.columns)) + "\n";
     for row in &page.rows {
-        text += &inert_json(&to_json(row));
+        text += &escape_json_for_terminal(&to_json(row));
         text.push('\n');
     }
     text
@@ -171,15 +171,15 @@ fn page_as_json_lines(page: &Page<PageSummary>) -> String {
 
 /// Returns the notices that a page of CSV needs: that text which looks like a formula was escaped,
 /// and that some rows are empty lines.
-fn csv_notices(page: &Page<PageSummary>, flags: &PageFlags) -> Vec<String> {
+fn csv_notices(page: &QueryPage<QueryPageSummary>, flags: &PageFlags) -> Vec<String> {
     let mut notices = Vec::new();
     let has_formula = page.columns.iter().any(|name| looks_like_a_formula(name))
         || page.rows.iter().flatten().any(|cell| looks_like_a_formula(&cell_as_text(cell)));
     if has_formula && !flags.raw {
-        notices.push(FORMULAS_ESCAPED.into());
+        notices.push(FORMULAS_ESCAPED_NOTICE.into());
     }
-    if page.rows.iter().any(|row| row[..] == [Cell::Null]) {
-        notices.push(HAS_EMPTY_LINES.into());
+    if page.rows.iter().any(|row| row[..] == [ResultCell::Null]) {
+        notices.push(EMPTY_LINES_NOTICE.into());
     }
     notices
 }
@@ -187,9 +187,13 @@ fn csv_notices(page: &Page<PageSummary>, flags: &PageFlags) -> Vec<String> {
 /// Returns a page of rows as CSV, with the columns' names first. Text that a spreadsheet would run
 /// as a formula gets a leading `'`, unless `--raw` was given. Control characters are escaped only
 /// if stdout is a terminal.
-fn page_as_csv(page: &Page<PageSummary>, flags: &PageFlags, screen: &Screen) -> String {
-    let write_field = |out: &mut Vec<u8>, cell: &Cell| {
-        if *cell == Cell::Null {
+fn page_as_csv(
+    page: &QueryPage<QueryPageSummary>,
+    flags: &PageFlags,
+    screen: &CommandOutput,
+) -> String {
+    let write_field = |out: &mut Vec<u8>, cell: &ResultCell| {
+        if *cell == ResultCell::Null {
             return;
         }
         let mut text = cell_as_text(cell);
@@ -197,15 +201,16 @@ fn page_as_csv(page: &Page<PageSummary>, flags: &PageFlags, screen: &Screen) -> 
             text.insert(0, '\'');
         }
         if screen.stdout_is_terminal {
-            text = inert(&text);
+            text = escape_for_terminal(&text);
         }
-        csv::write_text(out, text.as_bytes());
+        csv::write_csv_text_field(out, text.as_bytes());
     };
-    let header: Vec<Cell> = page.columns.iter().map(|name| Cell::Text(name.into())).collect();
+    let header: Vec<ResultCell> =
+        page.columns.iter().map(|name| ResultCell::Text(name.into())).collect();
     let mut out = Vec::new();
-    csv::write_record(&mut out, &header, write_field);
+    csv::write_csv_record(&mut out, &header, write_field);
     for row in &page.rows {
-        csv::write_record(&mut out, row, write_field);
+        csv::write_csv_record(&mut out, row, write_field);
     }
     String::from_utf8_lossy(&out).into_owned()
 }

@@ -3,20 +3,20 @@
 use serde_json::json;
 use shop_sql_config::Tool;
 use shop_sql_messages::replies::{
-    ColumnRemarks, DatabaseSchema, Index, SchemaTable, TableDescription, TableEntry,
+    ColumnAnnotations, DatabaseSchema, DescribedIndex, SchemaTable, TableDescription, TableEntry,
 };
-use shop_sql_syntax::names::in_database;
+use shop_sql_syntax::names::qualified_name;
 
 use super::{
     tool_calls::{fetch_all_pages, merge_json_pages},
     wording::describe_column_encoding,
 };
 use crate::{
-    calls::Calls,
+    calls::CallDispatcher,
     output::{
-        Printed, SUCCESS,
-        inert::{inert, inert_json, inert_lines},
-        table::Table,
+        CommandResult, EXIT_SUCCESS,
+        inert::{escape_for_terminal, escape_json_for_terminal, escape_lines_for_terminal},
+        table::TextTable,
     },
 };
 
@@ -29,7 +29,7 @@ struct PrintedColumn<'a> {
     is_not_null: bool,
     default_value: Option<&'a str>,
     foreign_key_targets: Vec<ForeignKeyTarget<'a>>,
-    annotations: &'a ColumnRemarks,
+    annotations: &'a ColumnAnnotations,
 }
 
 /// The table that a foreign key refers to, and the column in that table if it is known.
@@ -40,20 +40,23 @@ struct ForeignKeyTarget<'a> {
 
 /// Runs `schema --format json`. Returns the tool's own reply, for one table or for the whole
 /// database, with all its pages merged into one object.
-pub async fn show_schema_as_json(calls: &Calls, table: Option<&str>) -> Result<Printed, String> {
+pub async fn show_schema_as_json(
+    calls: &CallDispatcher,
+    table: Option<&str>,
+) -> Result<CommandResult, String> {
     let reply = match table {
         Some(table) => {
             fetch_all_pages(calls, Tool::DescribeTable, json!({ "table": table })).await?
         }
         None => fetch_all_pages(calls, Tool::GetDatabaseSchema, json!({})).await?,
     };
-    let text = inert_json(&merge_json_pages(reply.pages).to_string()) + "\n";
-    Ok(Printed { text, remarks: Vec::new(), status: SUCCESS })
+    let text = escape_json_for_terminal(&merge_json_pages(reply.pages).to_string()) + "\n";
+    Ok(CommandResult { text, remarks: Vec::new(), status: EXIT_SUCCESS })
 }
 
 /// Runs `schema` without a table's name. Returns a heading and a list of columns for every table
 /// and view.
-pub async fn show_database_schema(calls: &Calls) -> Result<Printed, String> {
+pub async fn show_database_schema(calls: &CallDispatcher) -> Result<CommandResult, String> {
     let reply =
         fetch_all_pages::<DatabaseSchema>(calls, Tool::GetDatabaseSchema, json!({})).await?;
     let mut sections = Vec::new();
@@ -61,19 +64,19 @@ pub async fn show_database_schema(calls: &Calls) -> Result<Printed, String> {
     for table in reply.pages.iter().flat_map(|page| page.tables.iter()) {
         sections.push(format_table_section(table));
         if table.truncated {
-            let name = inert(&qualified_table_name(&table.entry));
+            let name = escape_for_terminal(&qualified_table_name(&table.entry));
             remarks.push(format!("columns of {name} were left out; `schema {name}` shows all."));
         }
     }
     if sections.is_empty() {
         remarks.push("there are no tables to show.".into());
     }
-    Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
+    Ok(CommandResult { text: sections.join("\n"), remarks, status: EXIT_SUCCESS })
 }
 
 /// Returns a table's name, with its database's name before it unless that is the main database.
 fn qualified_table_name(entry: &TableEntry) -> String {
-    in_database(entry.database.as_deref(), &entry.name)
+    qualified_name(entry.database.as_deref(), &entry.name)
 }
 
 /// Returns the text for one table in the listing of the whole schema: a heading, the table's
@@ -90,7 +93,7 @@ fn format_table_section(table: &SchemaTable) -> String {
         text += &format_columns(&columns_from_database_schema(table));
     }
     if let Some(cause) = &entry.unavailable {
-        text += &format!("unavailable: {}\n", inert(cause));
+        text += &format!("unavailable: {}\n", escape_for_terminal(cause));
     }
     text
 }
@@ -120,30 +123,35 @@ fn columns_from_database_schema(table: &SchemaTable) -> Vec<PrintedColumn<'_>> {
 
 /// Runs `schema TABLE`. Returns that table's heading, its columns, its indexes and its `CREATE`
 /// statement.
-pub async fn show_table_schema(calls: &Calls, table_name: &str) -> Result<Printed, String> {
+pub async fn show_table_schema(
+    calls: &CallDispatcher,
+    table_name: &str,
+) -> Result<CommandResult, String> {
     let arguments = json!({ "table": table_name });
     let pages =
         fetch_all_pages::<TableDescription>(calls, Tool::DescribeTable, arguments).await?.pages;
     let first_page = &pages[0];
     let heading = format_table_heading(
-        &in_database(first_page.database.as_deref(), &first_page.table),
+        &qualified_name(first_page.database.as_deref(), &first_page.table),
         None,
         first_page.row_count,
         first_page.description.as_deref(),
     );
     let mut sections = vec![heading + &format_columns(&columns_from_table_description(&pages))];
-    let indexes: Vec<&Index> = pages.iter().flat_map(|page| &page.indexes).collect();
+    let indexes: Vec<&DescribedIndex> = pages.iter().flat_map(|page| &page.indexes).collect();
     if !indexes.is_empty() {
         sections.push(format_indexes(&indexes));
     }
     if let Some(sql) = &first_page.sql {
-        sections.push(inert_lines(&sql.replace("\r\n", "\n").replace('\t', "    ")) + "\n");
+        sections.push(
+            escape_lines_for_terminal(&sql.replace("\r\n", "\n").replace('\t', "    ")) + "\n",
+        );
     }
     let mut remarks = Vec::new();
     if pages.iter().any(|page| page.truncated) {
         remarks.push("some indexes were left out.".into());
     }
-    Ok(Printed { text: sections.join("\n"), remarks, status: SUCCESS })
+    Ok(CommandResult { text: sections.join("\n"), remarks, status: EXIT_SUCCESS })
 }
 
 /// Collects the facts to print about each column from all the pages of a reply of `describe_table`.
@@ -189,14 +197,14 @@ fn format_table_heading(
     if let Some(description) = description {
         heading += &format!(": {description}");
     }
-    inert(&heading) + "\n"
+    escape_for_terminal(&heading) + "\n"
 }
 
 /// Returns a text table with the name, the type and the notes of each column.
 fn format_columns(columns: &[PrintedColumn]) -> String {
-    let mut table = Table::new(["column", "type", "notes"]);
+    let mut table = TextTable::new(["column", "type", "notes"]);
     for column in columns {
-        table.row([column.name, column.declared_type, &format_column_notes(column)]);
+        table.add_row([column.name, column.declared_type, &format_column_notes(column)]);
     }
     table.to_string()
 }
@@ -232,8 +240,8 @@ fn format_column_notes(column: &PrintedColumn) -> String {
 }
 
 /// Returns a text table with each index's name, its columns, and whether it is unique or partial.
-fn format_indexes(indexes: &[&Index]) -> String {
-    let mut table = Table::new(["index", "columns", "notes"]);
+fn format_indexes(indexes: &[&DescribedIndex]) -> String {
+    let mut table = TextTable::new(["index", "columns", "notes"]);
     for index in indexes {
         let mut notes = Vec::new();
         if index.unique {
@@ -242,7 +250,7 @@ fn format_indexes(indexes: &[&Index]) -> String {
         if index.partial {
             notes.push("partial");
         }
-        table.row([&index.name, &index.columns.join(", "), &notes.join(", ")]);
+        table.add_row([&index.name, &index.columns.join(", "), &notes.join(", ")]);
     }
     table.to_string()
 }

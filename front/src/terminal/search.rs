@@ -2,13 +2,13 @@
 
 use serde_json::json;
 use shop_sql_config::Tool;
-use shop_sql_messages::replies::{Match, Matches};
-use shop_sql_syntax::names::in_database;
+use shop_sql_messages::replies::{ColumnMatch, ValueSearchReply};
+use shop_sql_syntax::names::qualified_name;
 
 use super::{cells::cell_as_text, tool_calls::fetch_all_pages};
 use crate::{
-    calls::Calls,
-    output::{Printed, SUCCESS, table::Table},
+    calls::CallDispatcher,
+    output::{CommandResult, EXIT_SUCCESS, table::TextTable},
 };
 
 /// The most matching values that the command `search` collects as examples for one column.
@@ -16,35 +16,39 @@ const MAX_EXAMPLE_VALUES: usize = 5;
 
 /// Runs the command `search`, and returns a text table with one line for each column whose values
 /// contain `text`.
-pub async fn run_search_command(calls: &Calls, text: &str) -> Result<Printed, String> {
+pub async fn run_search_command(
+    calls: &CallDispatcher,
+    text: &str,
+) -> Result<CommandResult, String> {
     let reply =
-        fetch_all_pages::<Matches>(calls, Tool::SearchValues, json!({ "text": text })).await?;
+        fetch_all_pages::<ValueSearchReply>(calls, Tool::SearchValues, json!({ "text": text }))
+            .await?;
     let mut remarks = reply.warnings;
     let is_complete = reply.pages.last().is_some_and(|page| page.complete);
-    let mut matches: Vec<Match> = Vec::new();
+    let mut matches: Vec<ColumnMatch> = Vec::new();
     for page in reply.pages {
         for mut found in page.matches {
-            found.table = in_database(found.database.as_deref(), &found.table);
+            found.table = qualified_name(found.database.as_deref(), &found.table);
             add_or_merge_column_match(&mut matches, found);
         }
     }
     if matches.is_empty() {
         let searched = if is_complete { "stored value" } else { "value that could be searched" };
         remarks.push(format!("No {searched} holds that text."));
-        return Ok(Printed { text: String::new(), remarks, status: SUCCESS });
+        return Ok(CommandResult { text: String::new(), remarks, status: EXIT_SUCCESS });
     }
-    let mut table = Table::new(["table", "column", "rows", "values"]);
+    let mut table = TextTable::new(["table", "column", "rows", "values"]);
     table.align_right(2);
     for found in matches {
         let values: Vec<String> = found.values.iter().map(cell_as_text).collect();
-        table.row([found.table, found.column, found.rows.to_string(), values.join(", ")]);
+        table.add_row([found.table, found.column, found.rows.to_string(), values.join(", ")]);
     }
-    Ok(Printed { text: table.to_string(), remarks, status: SUCCESS })
+    Ok(CommandResult { text: table.to_string(), remarks, status: EXIT_SUCCESS })
 }
 
 /// Adds a matching column to `matches`, or merges it into an earlier entry for the same column. A
 /// large table is searched over several pages, and each of its columns should still get one line.
-fn add_or_merge_column_match(matches: &mut Vec<Match>, found: Match) {
+fn add_or_merge_column_match(matches: &mut Vec<ColumnMatch>, found: ColumnMatch) {
     let same_column = matches
         .iter_mut()
         .find(|earlier| earlier.table == found.table && earlier.column == found.column);

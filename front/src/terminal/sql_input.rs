@@ -2,7 +2,7 @@
 
 use std::string::FromUtf8Error;
 
-use crate::stream::Stream;
+use crate::stream::AsyncDescriptor;
 
 /// The most bytes of SQL that one `read` takes from stdin.
 const STDIN_BUFFER_BYTES: usize = 8192;
@@ -13,7 +13,7 @@ const UTF16_BYTE_ORDER_MARKS: [[u8; 2]; 2] = [[0xff, 0xfe], [0xfe, 0xff]];
 /// `-`. Fails if stdin holds more than `max_bytes`, or is not UTF-8.
 pub async fn read_sql_argument(
     argument: &str,
-    stdin: &Stream,
+    stdin: &AsyncDescriptor,
     max_bytes: usize,
 ) -> Result<String, String> {
     if argument != "-" {

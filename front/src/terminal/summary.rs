@@ -2,18 +2,19 @@
 
 use serde_json::json;
 use shop_sql_config::Tool;
-use shop_sql_messages::replies::Summary;
+use shop_sql_messages::replies::DatabaseSummary;
 
 use super::tool_calls::fetch_all_pages;
 use crate::{
-    calls::Calls,
-    output::{Printed, SUCCESS, inert::inert},
+    calls::CallDispatcher,
+    output::{CommandResult, EXIT_SUCCESS, inert::escape_for_terminal},
 };
 
 /// Runs the command `summarize`, and returns the database's name, the terms that the policy
 /// defines, and one line for each table.
-pub async fn run_summarize_command(calls: &Calls) -> Result<Printed, String> {
-    let reply = fetch_all_pages::<Summary>(calls, Tool::SummarizeDatabase, json!({})).await?;
+pub async fn run_summarize_command(calls: &CallDispatcher) -> Result<CommandResult, String> {
+    let reply =
+        fetch_all_pages::<DatabaseSummary>(calls, Tool::SummarizeDatabase, json!({})).await?;
     let mut lines = Vec::new();
     for page in &reply.pages {
         if let Some(database) = &page.database {
@@ -30,6 +31,6 @@ pub async fn run_summarize_command(calls: &Calls) -> Result<Printed, String> {
         }
         lines.extend(page.tables.iter().cloned());
     }
-    let text = lines.iter().map(|line| inert(line) + "\n").collect();
-    Ok(Printed { text, remarks: reply.warnings, status: SUCCESS })
+    let text = lines.iter().map(|line| escape_for_terminal(line) + "\n").collect();
+    Ok(CommandResult { text, remarks: reply.warnings, status: EXIT_SUCCESS })
 }

@@ -6,14 +6,14 @@ use std::{collections::BTreeSet, future::pending};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use shop_sql_config::Tool;
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::FailureCode;
 
 use super::wording::{describe_failure_for_person, reword_for_person};
-use crate::calls::{CallOutcome, Calls, read_reply};
+use crate::calls::{CallDispatcher, CallOutcome, parse_reply_json};
 
 /// Calls a built-in tool once, and returns the JSON text of its reply.
 pub async fn call_tool_for_json(
-    calls: &Calls,
+    calls: &CallDispatcher,
     tool: Tool,
     arguments: Value,
 ) -> Result<String, String> {
@@ -27,9 +27,11 @@ pub async fn reply_json_or_error_text(tool: Tool, outcome: CallOutcome) -> Resul
     match outcome {
         CallOutcome::Answered(answer) => Ok(answer.json),
         CallOutcome::Failed(failure) => Err(describe_failure_for_person(&failure)),
-        CallOutcome::NotOffered => {
-            Err(format!("{}: The policy leaves out {}.", Code::PolicyDenied.name(), tool.name()))
-        }
+        CallOutcome::NotOffered => Err(format!(
+            "{}: The policy leaves out {}.",
+            FailureCode::PolicyDenied.name(),
+            tool.name()
+        )),
         // A signal has cancelled the call. The code that handles the signal ends the process and
         // sets the exit status, so this command only waits.
         CallOutcome::Cancelled => pending().await,
@@ -57,7 +59,7 @@ struct CommonReplyKeys {
 /// Calls a tool again and again, each time with the last reply's `nextOffset`, and returns all the
 /// pages.
 pub async fn fetch_all_pages<ReplyPage: DeserializeOwned>(
-    calls: &Calls,
+    calls: &CallDispatcher,
     tool: Tool,
     mut arguments: Value,
 ) -> Result<AllReplyPages<ReplyPage>, String> {
@@ -66,8 +68,8 @@ pub async fn fetch_all_pages<ReplyPage: DeserializeOwned>(
     let mut offset = 0;
     loop {
         let json = call_tool_for_json(calls, tool, arguments.clone()).await?;
-        pages.push(read_reply(&json)?);
-        let common_keys: CommonReplyKeys = read_reply(&json)?;
+        pages.push(parse_reply_json(&json)?);
+        let common_keys: CommonReplyKeys = parse_reply_json(&json)?;
         distinct_warnings.extend(common_keys.warnings);
         match common_keys.next_offset {
             // The worker is not trusted, and an offset that does not advance would repeat a page

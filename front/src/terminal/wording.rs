@@ -1,9 +1,9 @@
 //! Rewords what a tool says to an agent for a person, who has commands and no tools.
 
-use shop_sql_messages::{failure::Failure, replies::Storage};
-use shop_sql_syntax::admission::OR_USE_PARAMS;
+use shop_sql_messages::{failure::CallFailure, replies::ColumnEncoding};
+use shop_sql_syntax::admission::USE_PARAMS_HINT;
 
-use crate::output::inert::inert;
+use crate::output::inert::escape_for_terminal;
 
 /// Phrases that a hint or a warning addresses to an agent, each with the words that replace it for
 /// a person at a terminal. The replacements are made in this order.
@@ -17,7 +17,7 @@ const AGENT_PHRASE_REPLACEMENTS: &[(&str, &str)] = &[
     ("explain_query", "`explain`"),
     ("query_database", "`query`"),
     ("search_values", "`search`"),
-    (OR_USE_PARAMS, " Or write :name, and give its value with --param."),
+    (USE_PARAMS_HINT, " Or write :name, and give its value with --param."),
     (" Tell the user so; no other wording will work.", ""),
     (" Tell the user so.", ""),
     (
@@ -29,7 +29,7 @@ const AGENT_PHRASE_REPLACEMENTS: &[(&str, &str)] = &[
 /// Rewords a hint or a warning for a person at a terminal. The names of commands replace those of
 /// tools, and control characters are escaped.
 pub fn reword_for_person(text: &str) -> String {
-    let mut text = inert(text);
+    let mut text = escape_for_terminal(text);
     for (for_agent, for_person) in AGENT_PHRASE_REPLACEMENTS {
         text = text.replace(for_agent, for_person);
     }
@@ -38,12 +38,12 @@ pub fn reword_for_person(text: &str) -> String {
 
 /// Returns a call's failure as a person sees it: its code, its message, its position in the SQL,
 /// and its hint on a second line.
-pub fn describe_failure_for_person(failure: &Failure) -> String {
+pub fn describe_failure_for_person(failure: &CallFailure) -> String {
     let code_prefix = format!("{}: ", failure.code.name());
     // One error message already starts with its own code, and that code should not be printed
     // twice.
     let message = failure.message.strip_prefix(&code_prefix).unwrap_or(&failure.message);
-    let mut text = format!("{code_prefix}{}", inert(message));
+    let mut text = format!("{code_prefix}{}", escape_for_terminal(message));
     if let Some(position) = failure.position {
         text += &format!(" (at character {})", position.saturating_add(1));
     }
@@ -55,7 +55,7 @@ pub fn describe_failure_for_person(failure: &Failure) -> String {
 
 /// Returns a phrase that says how a column's values are encoded, such as "stored as unix_seconds",
 /// followed by the SQL that converts them or by a note.
-pub fn describe_column_encoding(Storage { kind, sql, note }: &Storage) -> String {
+pub fn describe_column_encoding(ColumnEncoding { kind, sql, note }: &ColumnEncoding) -> String {
     match sql {
         Some(sql) => format!("stored as {}: {sql}", kind.name()),
         None => {

@@ -2,13 +2,13 @@
 //! send them.
 
 use serde_json::{Map, Value};
-use shop_sql_config::{Limits, NamedQuery, ParameterKind};
-use shop_sql_ipc::argument::Argument;
+use shop_sql_config::{NamedQuery, ParameterKind, PolicyLimits};
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::{
-    call::Paging,
-    failure::{Code, Failure},
+    call::PagingArguments,
+    failure::{CallFailure, FailureCode},
 };
-use shop_sql_syntax::{admission, names::nearest};
+use shop_sql_syntax::{admission, names::nearest_name};
 
 use super::{
     argument_specs::{
@@ -26,12 +26,12 @@ use super::{
 /// type.
 pub struct ToolCallArguments<'a> {
     values_by_name: &'a Map<String, Value>,
-    limits: &'a Limits,
+    limits: &'a PolicyLimits,
 }
 
 impl<'a> ToolCallArguments<'a> {
     /// Wraps the `arguments` of a tool call. Fails if they are not a JSON object.
-    pub fn new(arguments: &'a Value, limits: &'a Limits) -> Result<Self, Failure> {
+    pub fn new(arguments: &'a Value, limits: &'a PolicyLimits) -> Result<Self, CallFailure> {
         let Some(values_by_name) = arguments.as_object() else {
             return Err(wrong_type_failure("arguments", "an object", arguments));
         };
@@ -40,7 +40,7 @@ impl<'a> ToolCallArguments<'a> {
 
     /// Returns the argument `sql`, after checking that it is one read-only query within the
     /// policy's limit on length.
-    pub fn checked_sql(&self) -> Result<String, Failure> {
+    pub fn checked_sql(&self) -> Result<String, CallFailure> {
         let sql = self.required_string(&SQL_ARGUMENT)?;
         admission::admit(&sql, self.limits.max_sql_bytes)?;
         Ok(sql)
@@ -48,7 +48,9 @@ impl<'a> ToolCallArguments<'a> {
 
     /// Returns the argument `sql` and the named values from the argument `params`. Checks that the
     /// SQL is one read-only query whose placeholders match those values.
-    pub fn checked_sql_and_params(&self) -> Result<(String, Vec<(String, Argument)>), Failure> {
+    pub fn checked_sql_and_params(
+        &self,
+    ) -> Result<(String, Vec<(String, ParameterValue)>), CallFailure> {
         let sql = self.required_string(&SQL_ARGUMENT)?;
         let values = match self.value_of_built_in_argument(&PARAMS_ARGUMENT) {
             Some(params) => parse_sql_params(params)?,
@@ -60,18 +62,18 @@ impl<'a> ToolCallArguments<'a> {
 
     /// Returns a string argument, or `None` if the caller left it out. Fails if the argument has
     /// another type.
-    pub fn optional_string(&self, spec: &ToolArgumentSpec) -> Result<Option<String>, Failure> {
+    pub fn optional_string(&self, spec: &ToolArgumentSpec) -> Result<Option<String>, CallFailure> {
         self.convert_argument(spec, "a string", |value| value.as_str().map(String::from))
     }
 
     /// Returns a string argument. Fails if the caller left it out, or if it has another type.
-    pub fn required_string(&self, spec: &ToolArgumentSpec) -> Result<String, Failure> {
+    pub fn required_string(&self, spec: &ToolArgumentSpec) -> Result<String, CallFailure> {
         self.optional_string(spec)?.ok_or_else(|| missing_argument_failure(spec.name))
     }
 
     /// Returns the argument `offset`, at which the requested page starts. It is 0 if the caller
     /// left it out.
-    pub fn page_offset(&self) -> Result<u64, Failure> {
+    pub fn page_offset(&self) -> Result<u64, CallFailure> {
         let to_unsigned = |value: &Value| u64::try_from(json_to_exact_integer(value)?).ok();
         let offset =
             self.convert_argument(&OFFSET_ARGUMENT, "a whole number, 0 or more", to_unsigned)?;
@@ -80,13 +82,13 @@ impl<'a> ToolCallArguments<'a> {
 
     /// Returns the arguments `limit`, `offset` and `includeTotal`, which choose a page of a query's
     /// rows.
-    pub fn paging_arguments(&self) -> Result<Paging, Failure> {
+    pub fn paging_arguments(&self) -> Result<PagingArguments, CallFailure> {
         let limit =
             self.convert_argument(&LIMIT_ARGUMENT, "a whole number", json_to_saturated_integer)?;
         let offset = self.page_offset()?;
         let include_total =
             self.convert_argument(&INCLUDE_TOTAL_ARGUMENT, "true or false", json_to_bool)?;
-        Ok(Paging { limit, offset, include_total: include_total.unwrap_or(false) })
+        Ok(PagingArguments { limit, offset, include_total: include_total.unwrap_or(false) })
     }
 
     /// Returns the name and the value of each of a named query's parameters. A parameter that the
@@ -94,7 +96,7 @@ impl<'a> ToolCallArguments<'a> {
     pub fn named_query_values(
         &self,
         query: &NamedQuery,
-    ) -> Result<Vec<(String, Argument)>, Failure> {
+    ) -> Result<Vec<(String, ParameterValue)>, CallFailure> {
         self.reject_misspelt_parameters(query)?;
         let mut values = Vec::new();
         for (name, parameter) in &query.params {
@@ -112,7 +114,7 @@ impl<'a> ToolCallArguments<'a> {
     /// Fails if the call has an unknown argument whose name is close to that of an argument which
     /// it left out. Ignoring the misspelt argument would run the named query with a default in its
     /// place, and so answer another question.
-    fn reject_misspelt_parameters(&self, query: &NamedQuery) -> Result<(), Failure> {
+    fn reject_misspelt_parameters(&self, query: &NamedQuery) -> Result<(), CallFailure> {
         let mut known_names: Vec<&str> = query.params.keys().map(String::as_str).collect();
         known_names.extend(PAGING_ARGUMENTS.iter().map(|spec| spec.name));
         let is_given = |name: &str| {
@@ -131,11 +133,11 @@ impl<'a> ToolCallArguments<'a> {
             if !is_given(name) || known_names.contains(&name.as_str()) {
                 continue;
             }
-            if let Some(meant) = nearest(name, omitted_names.iter().copied()) {
+            if let Some(meant) = nearest_name(name, omitted_names.iter().copied()) {
                 let message =
                     format!("{name} is not an argument of this tool. Did you mean {meant}?");
                 let hint = format!("Its arguments are: {}.", known_names.join(", "));
-                return Err(Code::InvalidArgument.because(message).hint(hint));
+                return Err(FailureCode::InvalidArgument.with_message(message).with_hint(hint));
             }
         }
         Ok(())
@@ -148,7 +150,7 @@ impl<'a> ToolCallArguments<'a> {
         spec: &ToolArgumentSpec,
         expected: &str,
         convert: impl Fn(&Value) -> Option<T>,
-    ) -> Result<Option<T>, Failure> {
+    ) -> Result<Option<T>, CallFailure> {
         let Some(value) = self.value_of_built_in_argument(spec) else { return Ok(None) };
         match convert(value) {
             Some(converted) => Ok(Some(converted)),
@@ -185,12 +187,12 @@ impl<'a> ToolCallArguments<'a> {
 }
 
 /// Returns the failure of a call that lacks the required argument `name`.
-fn missing_argument_failure(name: &str) -> Failure {
-    Code::InvalidArgument.because(format!("The argument {name} is required."))
+fn missing_argument_failure(name: &str) -> CallFailure {
+    FailureCode::InvalidArgument.with_message(format!("The argument {name} is required."))
 }
 
 /// Returns the failure of a call whose argument `name` has `value`, where it must be `expected`.
-fn wrong_type_failure(name: &str, expected: &str, value: &Value) -> Failure {
+fn wrong_type_failure(name: &str, expected: &str, value: &Value) -> CallFailure {
     let quoted = quote_json_in_error(value);
-    Code::InvalidArgument.because(format!("{name} must be {expected}, not {quoted}."))
+    FailureCode::InvalidArgument.with_message(format!("{name} must be {expected}, not {quoted}."))
 }

@@ -1,13 +1,13 @@
 //! The table of the built-in tools. Each entry has a tool's description, its arguments, the worker
 //! call that they make, and the schema of its reply.
 
-use shop_sql_config::{Config, Tool};
+use shop_sql_config::{ServerConfig, Tool};
 use shop_sql_messages::{
-    call::Call,
-    failure::Failure,
+    call::WorkerCall,
+    failure::CallFailure,
     replies::{
-        CompatSummary, DatabaseSchema, Matches, Page, PageSummary, Plan, Profile, Summary,
-        TableDescription, TableList,
+        CompatPageSummary, DatabaseSchema, DatabaseSummary, QueryPage, QueryPageSummary,
+        QueryPlanReply, TableDescription, TableList, TableProfile, ValueSearchReply,
     },
 };
 
@@ -24,13 +24,13 @@ use super::{
 /// Everything that the front knows about one built-in tool.
 pub struct BuiltInToolSpec {
     /// Returns the text that explains the tool to a model.
-    pub description: fn(&Config) -> String,
+    pub description: fn(&ServerConfig) -> String,
     /// The arguments that the tool declares in its input schema.
     pub arguments: &'static [ToolArgumentSpec],
     /// Checks the arguments that a caller sent, and returns the call for a worker to run.
-    pub build_call: fn(&ToolCallArguments) -> Result<Call, Failure>,
+    pub build_call: fn(&ToolCallArguments) -> Result<WorkerCall, CallFailure>,
     /// Returns the JSON Schema of the tool's reply.
-    pub reply_schema: fn(&Config) -> JsonObject,
+    pub reply_schema: fn(&ServerConfig) -> JsonObject,
 }
 
 /// Returns a built-in tool's description, arguments, worker call and reply schema.
@@ -42,7 +42,7 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             arguments: &[FILTER_ARGUMENT, OFFSET_ARGUMENT],
             build_call: |given| {
-                Ok(Call::ListTables {
+                Ok(WorkerCall::ListTables {
                     filter: given.optional_string(&FILTER_ARGUMENT)?,
                     offset: given.page_offset()?,
                 })
@@ -57,7 +57,7 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             arguments: &[TABLE_ARGUMENT, OFFSET_ARGUMENT],
             build_call: |given| {
-                Ok(Call::DescribeTable {
+                Ok(WorkerCall::DescribeTable {
                     table: given.required_string(&TABLE_ARGUMENT)?,
                     offset: given.page_offset()?,
                 })
@@ -66,7 +66,7 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
         },
         Tool::GetDatabaseSchema => BuiltInToolSpec {
             description: |config| {
-                let opening = if config.policy.offers(Tool::SummarizeDatabase) {
+                let opening = if config.policy.offers_tool(Tool::SummarizeDatabase) {
                     "In full"
                 } else {
                     "Start here"
@@ -78,7 +78,7 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             arguments: &[FILTER_ARGUMENT, OFFSET_ARGUMENT],
             build_call: |given| {
-                Ok(Call::DatabaseSchema {
+                Ok(WorkerCall::DatabaseSchema {
                     filter: given.optional_string(&FILTER_ARGUMENT)?,
                     offset: given.page_offset()?,
                 })
@@ -107,15 +107,15 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             ],
             build_call: |given| {
                 let (sql, arguments) = given.checked_sql_and_params()?;
-                Ok(Call::Query { sql, arguments, paging: given.paging_arguments()? })
+                Ok(WorkerCall::Query { sql, arguments, paging: given.paging_arguments()? })
             },
             reply_schema: query_page_schema,
         },
         Tool::ExplainQuery => BuiltInToolSpec {
             description: |_| "A query's plan, without running it: shows why it is slow.".into(),
             arguments: &[SQL_ARGUMENT],
-            build_call: |given| Ok(Call::Explain { sql: given.checked_sql()? }),
-            reply_schema: |_| json_schema_of::<Plan>(),
+            build_call: |given| Ok(WorkerCall::Explain { sql: given.checked_sql()? }),
+            reply_schema: |_| json_schema_of::<QueryPlanReply>(),
         },
         Tool::SummarizeDatabase => BuiltInToolSpec {
             description: |_| {
@@ -125,12 +125,12 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             arguments: &[FILTER_ARGUMENT, OFFSET_ARGUMENT],
             build_call: |given| {
-                Ok(Call::Summary {
+                Ok(WorkerCall::Summary {
                     filter: given.optional_string(&FILTER_ARGUMENT)?,
                     offset: given.page_offset()?,
                 })
             },
-            reply_schema: |_| json_schema_of::<Summary>(),
+            reply_schema: |_| json_schema_of::<DatabaseSummary>(),
         },
         Tool::SearchValues => BuiltInToolSpec {
             description: |_| {
@@ -138,13 +138,13 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             arguments: &[SEARCH_TEXT_ARGUMENT, SEARCH_TABLE_ARGUMENT, OFFSET_ARGUMENT],
             build_call: |given| {
-                Ok(Call::Search {
+                Ok(WorkerCall::Search {
                     text: given.required_string(&SEARCH_TEXT_ARGUMENT)?,
                     table: given.optional_string(&SEARCH_TABLE_ARGUMENT)?,
                     offset: given.page_offset()?,
                 })
             },
-            reply_schema: |_| json_schema_of::<Matches>(),
+            reply_schema: |_| json_schema_of::<ValueSearchReply>(),
         },
         Tool::ProfileTable => BuiltInToolSpec {
             description: |_| {
@@ -154,19 +154,19 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             arguments: &[TABLE_ARGUMENT, OFFSET_ARGUMENT],
             build_call: |given| {
-                Ok(Call::Profile {
+                Ok(WorkerCall::Profile {
                     table: given.required_string(&TABLE_ARGUMENT)?,
                     offset: given.page_offset()?,
                 })
             },
-            reply_schema: |_| json_schema_of::<Profile>(),
+            reply_schema: |_| json_schema_of::<TableProfile>(),
         },
     }
 }
 
 /// Returns the sentence of a query tool's description that tells a model how large a page is, and
 /// how to get the next one.
-pub fn paging_description(config: &Config) -> String {
+pub fn paging_description(config: &ServerConfig) -> String {
     let limits = &config.policy.limits;
     let how_to_continue = if config.compat {
         "truncated, repeat with offset + limit"
@@ -182,11 +182,11 @@ pub fn paging_description(config: &Config) -> String {
 
 /// Returns the JSON Schema of one page of a query's rows, with the older paging keys under
 /// `--compat`.
-pub fn query_page_schema(config: &Config) -> JsonObject {
+pub fn query_page_schema(config: &ServerConfig) -> JsonObject {
     if config.compat {
-        json_schema_of::<Page<CompatSummary>>()
+        json_schema_of::<QueryPage<CompatPageSummary>>()
     } else {
-        json_schema_of::<Page<PageSummary>>()
+        json_schema_of::<QueryPage<QueryPageSummary>>()
     }
 }
 
@@ -209,7 +209,9 @@ mod tests {
                 required.map(|spec| (spec.name.into(), json!("SELECT 1")))
             ));
             assert_eq!(
-                build_call(&ToolCallArguments::new(&valid, &limits).unwrap()).unwrap().tool(),
+                build_call(&ToolCallArguments::new(&valid, &limits).unwrap())
+                    .unwrap()
+                    .built_in_tool(),
                 Some(tool)
             );
             for spec in every_argument.clone() {

@@ -1,7 +1,7 @@
 //! Writes the server's MCP `instructions`, the text that a host puts before the model once.
 
 use shop_sql_config::{Policy, Tool};
-use shop_sql_syntax::names::typed;
+use shop_sql_syntax::names::quote_if_needed;
 
 /// The tools that show the database's schema, from the best one to start with to the worst.
 const SCHEMA_TOOLS_BY_PREFERENCE: [Tool; 4] =
@@ -24,7 +24,7 @@ pub fn server_instructions(policy: &Policy, is_sample_database: bool) -> String 
                 .into(),
         );
     }
-    let schema_tool = SCHEMA_TOOLS_BY_PREFERENCE.into_iter().find(|&tool| policy.offers(tool));
+    let schema_tool = SCHEMA_TOOLS_BY_PREFERENCE.into_iter().find(|&tool| policy.offers_tool(tool));
     if let Some(tool) = schema_tool {
         lines.push(format!("Look at the schema first, with {}.", tool.name()));
     }
@@ -39,7 +39,7 @@ pub fn server_instructions(policy: &Policy, is_sample_database: bool) -> String 
     if let Some(description) = &policy.database.description {
         lines.push(description.clone());
     }
-    if policy.offers(Tool::QueryDatabase) {
+    if policy.offers_tool(Tool::QueryDatabase) {
         lines.push(
             "Never invent a table or column. Filter, join and aggregate in SQL, in SQLite's \
              dialect: 1 / 2 is 0, and a date is ISO text unless the schema tools say how it is \
@@ -49,7 +49,7 @@ pub fn server_instructions(policy: &Policy, is_sample_database: bool) -> String 
     }
     for (name, database) in &policy.databases {
         if let Some(description) = &database.description {
-            lines.push(format!("{}: {description}", typed(name)));
+            lines.push(format!("{}: {description}", quote_if_needed(name)));
         }
     }
     lines.join("\n")
@@ -58,7 +58,7 @@ pub fn server_instructions(policy: &Policy, is_sample_database: bool) -> String 
 /// Returns the sentences that tell a model which databases are attached, and how to name their
 /// tables. Returns `None` if no database is attached.
 fn attached_databases_instruction(policy: &Policy) -> Option<String> {
-    let names: Vec<String> = policy.databases.keys().map(|name| typed(name)).collect();
+    let names: Vec<String> = policy.databases.keys().map(|name| quote_if_needed(name)).collect();
     let example = names.first()?;
     Some(format!(
         "Besides main, there are the databases {}. Name their tables like {example}.table, in SQL \

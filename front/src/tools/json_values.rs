@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 use shop_sql_config::ParameterKind;
-use shop_sql_ipc::argument::Argument;
-use shop_sql_messages::failure::cut;
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_messages::failure::truncate_with_mark;
 
 /// The bound up to which an `f64` holds every integer exactly. Beyond it, a JSON number with a
 /// fraction or an exponent may not be the integer that was meant.
@@ -14,28 +14,33 @@ const MAX_QUOTED_VALUE_BYTES: usize = 100;
 
 /// Returns a caller's JSON value as text for an error message, truncated if it is long.
 pub fn quote_json_in_error(value: &Value) -> String {
-    cut(&value.to_string(), MAX_QUOTED_VALUE_BYTES)
+    truncate_with_mark(&value.to_string(), MAX_QUOTED_VALUE_BYTES)
 }
 
 /// Converts a JSON value to the SQL value for a named query's parameter of the type `kind`. The
 /// error says what kind of value was expected.
-pub fn json_to_sql_argument(kind: ParameterKind, value: &Value) -> Result<Argument, &'static str> {
+pub fn json_to_sql_argument(
+    kind: ParameterKind,
+    value: &Value,
+) -> Result<ParameterValue, &'static str> {
     match kind {
         ParameterKind::String => {
-            value.as_str().map(|text| Argument::String(text.into())).ok_or("a string")
+            value.as_str().map(|text| ParameterValue::String(text.into())).ok_or("a string")
         }
         ParameterKind::Integer => json_to_exact_integer(value)
-            .map(Argument::Integer)
+            .map(ParameterValue::Integer)
             .ok_or("a whole number of at most 64 bits"),
-        ParameterKind::Boolean => json_to_bool(value).map(Argument::Boolean).ok_or("true or false"),
+        ParameterKind::Boolean => {
+            json_to_bool(value).map(ParameterValue::Boolean).ok_or("true or false")
+        }
         ParameterKind::Number => {
             // A large integer is bound as an integer, since a floating-point number would round it.
             if let Some(integer) = json_to_exact_integer(value)
                 && integer.unsigned_abs() > MAX_EXACT_F64_INTEGER
             {
-                return Ok(Argument::Integer(integer));
+                return Ok(ParameterValue::Integer(integer));
             }
-            json_to_finite_number(value).map(Argument::Number).ok_or("a number")
+            json_to_finite_number(value).map(ParameterValue::Number).ok_or("a number")
         }
     }
 }

@@ -12,10 +12,10 @@ mod reply_schema;
 mod sql_params;
 
 use serde_json::{Value, json};
-use shop_sql_config::{Config, NamedQuery, Policy, Tool};
+use shop_sql_config::{NamedQuery, Policy, ServerConfig, Tool};
 use shop_sql_messages::{
-    call::{Call, Request},
-    failure::{Failure, cut},
+    call::{CallRequest, WorkerCall},
+    failure::{CallFailure, truncate_with_mark},
 };
 
 pub use self::{argument_specs::PAGING_ARGUMENTS, instructions::server_instructions};
@@ -33,8 +33,7 @@ const MAX_UNKNOWN_ARGUMENT_LIST_BYTES: usize = 200;
 
 /// A tool that the policy offers to the agent.
 #[derive(Clone, Copy)]
-// RENAME: OfferedTool
-pub enum Offered<'a> {
+pub enum OfferedTool<'a> {
     /// One of the server's own tools, such as `query_database`.
     BuiltIn(Tool),
     /// A query that the policy declares as a tool, given as its name and its declaration.
@@ -43,14 +42,14 @@ pub enum Offered<'a> {
 
 /// Returns the tools that a policy offers: first the built-in tools that it allows, then its named
 /// queries.
-// RENAME: offered_tools
-pub fn offered(policy: &Policy) -> impl Iterator<Item = Offered<'_>> {
-    let built_in = Tool::ALL.into_iter().filter(|&tool| policy.offers(tool)).map(Offered::BuiltIn);
-    let named = policy.queries.iter().map(|(name, query)| Offered::NamedQuery(name, query));
+pub fn offered_tools(policy: &Policy) -> impl Iterator<Item = OfferedTool<'_>> {
+    let built_in =
+        Tool::ALL.into_iter().filter(|&tool| policy.offers_tool(tool)).map(OfferedTool::BuiltIn);
+    let named = policy.queries.iter().map(|(name, query)| OfferedTool::NamedQuery(name, query));
     built_in.chain(named)
 }
 
-impl<'a> Offered<'a> {
+impl<'a> OfferedTool<'a> {
     /// Returns the name by which the agent calls the tool.
     pub fn name(self) -> &'a str {
         match self {
@@ -81,7 +80,7 @@ impl<'a> Offered<'a> {
     }
 
     /// Returns the text that explains the tool to a model in `tools/list`.
-    pub fn description(self, config: &Config) -> String {
+    pub fn description(self, config: &ServerConfig) -> String {
         match self {
             Self::BuiltIn(tool) => (built_in_tool_spec(tool).description)(config),
             Self::NamedQuery(_, query) => {
@@ -91,13 +90,14 @@ impl<'a> Offered<'a> {
     }
 
     /// Returns the JSON Schema of the tool's reply, including the keys that any reply may have.
-    pub fn reply_schema(self, config: &Config) -> JsonObject {
+    pub fn reply_schema(self, config: &ServerConfig) -> JsonObject {
         let mut schema = match self {
             Self::BuiltIn(tool) => (built_in_tool_spec(tool).reply_schema)(config),
             Self::NamedQuery(..) => query_page_schema(config),
         };
         schema["properties"]["warnings"] = json!({ "type": "array" });
-        let may_serve_an_old_copy = config.policy.seals() && config.policy.sealed.max_age_ms > 0;
+        let may_serve_an_old_copy =
+            config.policy.uses_sealed_copy() && config.policy.sealed.max_age_ms > 0;
         if may_serve_an_old_copy {
             schema["properties"]["asOf"] = json!({ "type": "string" });
         }
@@ -105,22 +105,26 @@ impl<'a> Offered<'a> {
     }
 
     /// Checks the arguments of a call of this tool, and returns the request to send to a worker.
-    pub fn build_request(self, arguments: &Value, policy: &Policy) -> Result<Request, Failure> {
+    pub fn build_request(
+        self,
+        arguments: &Value,
+        policy: &Policy,
+    ) -> Result<CallRequest, CallFailure> {
         let given = ToolCallArguments::new(arguments, &policy.limits)?;
         let call = match self {
             Self::BuiltIn(tool) => (built_in_tool_spec(tool).build_call)(&given)?,
-            Self::NamedQuery(name, query) => Call::Named {
+            Self::NamedQuery(name, query) => WorkerCall::NamedQuery {
                 name: name.into(),
                 arguments: given.named_query_values(query)?,
                 paging: given.paging_arguments()?,
             },
         };
-        let mut request = Request::from(call);
+        let mut request = CallRequest::from(call);
         if self.takes_database_argument(policy) {
             request.database = given.optional_string(&DATABASE_ARGUMENT)?;
         }
         if let Some(warning) = self.unknown_arguments_warning(arguments, policy) {
-            request.warnings.push(warning);
+            request.front_warnings.push(warning);
         }
         Ok(request)
     }
@@ -140,7 +144,7 @@ impl<'a> Offered<'a> {
         if unknown_names.is_empty() {
             return None;
         }
-        let list = cut(&unknown_names.join(", "), MAX_UNKNOWN_ARGUMENT_LIST_BYTES);
+        let list = truncate_with_mark(&unknown_names.join(", "), MAX_UNKNOWN_ARGUMENT_LIST_BYTES);
         Some(format!("This tool has no such argument, so it was ignored: {list}."))
     }
 

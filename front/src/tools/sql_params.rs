@@ -2,8 +2,8 @@
 //! placeholders.
 
 use serde_json::Value;
-use shop_sql_ipc::argument::Argument;
-use shop_sql_messages::failure::{Code, Failure};
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_messages::failure::{CallFailure, FailureCode};
 
 use super::json_values::quote_json_in_error;
 
@@ -13,7 +13,7 @@ const PARAMS_EXAMPLE_HINT: &str =
 
 /// Returns the name and the SQL value of each placeholder in a `params` argument, sorted by name.
 /// The argument is a JSON object, or a string that holds one. A key may start with `:`.
-pub fn parse_sql_params(params: &Value) -> Result<Vec<(String, Argument)>, Failure> {
+pub fn parse_sql_params(params: &Value) -> Result<Vec<(String, ParameterValue)>, CallFailure> {
     let parsed = match params {
         Value::String(text) if text.trim().is_empty() => return Ok(Vec::new()),
         Value::String(text) => &serde_json::from_str(text)
@@ -43,22 +43,22 @@ pub fn parse_sql_params(params: &Value) -> Result<Vec<(String, Argument)>, Failu
 
 /// Converts the JSON value for the placeholder `name` to the SQL value to bind. Fails for an array,
 /// an object, and an integer beyond 64 signed bits.
-fn placeholder_value_from_json(name: &str, value: &Value) -> Result<Argument, Failure> {
+fn placeholder_value_from_json(name: &str, value: &Value) -> Result<ParameterValue, CallFailure> {
     match value {
-        Value::Null => Ok(Argument::Null),
-        Value::Bool(boolean) => Ok(Argument::Boolean(*boolean)),
-        Value::String(text) => Ok(Argument::String(text.clone())),
+        Value::Null => Ok(ParameterValue::Null),
+        Value::Bool(boolean) => Ok(ParameterValue::Boolean(*boolean)),
+        Value::String(text) => Ok(ParameterValue::String(text.clone())),
         Value::Number(number) => {
             if let Some(integer) = number.as_i64() {
-                return Ok(Argument::Integer(integer));
+                return Ok(ParameterValue::Integer(integer));
             }
             if number.is_f64()
                 && let Some(real) = number.as_f64()
             {
-                return Ok(Argument::Number(real));
+                return Ok(ParameterValue::Number(real));
             }
             Err(unbindable_value_failure(name, "too large for an integer")
-                .hint("Pass it as a string, or as a real such as 1e19."))
+                .with_hint("Pass it as a string, or as a real such as 1e19."))
         }
         Value::Array(_) => {
             let hint = format!(
@@ -66,25 +66,25 @@ fn placeholder_value_from_json(name: &str, value: &Value) -> Result<Argument, Fa
                  IN (SELECT value FROM json_each(:{name}))."
             );
             let reason = "an array, and only a single value can be bound";
-            Err(unbindable_value_failure(name, reason).hint(hint))
+            Err(unbindable_value_failure(name, reason).with_hint(hint))
         }
         Value::Object(_) => {
             let hint = format!(
                 "Pass JSON as a string. For a BLOB, pass its hex digits and write unhex(:{name})."
             );
             let reason = "an object, and only a single value can be bound";
-            Err(unbindable_value_failure(name, reason).hint(hint))
+            Err(unbindable_value_failure(name, reason).with_hint(hint))
         }
     }
 }
 
 /// Returns the failure of a call whose `params` argument is malformed as a whole, with an example
 /// as its hint.
-fn malformed_params_failure(message: String) -> Failure {
-    Code::InvalidArgument.because(message).hint(PARAMS_EXAMPLE_HINT)
+fn malformed_params_failure(message: String) -> CallFailure {
+    FailureCode::InvalidArgument.with_message(message).with_hint(PARAMS_EXAMPLE_HINT)
 }
 
 /// Returns the failure of a call whose value for the placeholder `name` cannot be bound in SQLite.
-fn unbindable_value_failure(name: &str, reason: &str) -> Failure {
-    Code::InvalidArgument.because(format!("params.{name} is {reason}."))
+fn unbindable_value_failure(name: &str, reason: &str) -> CallFailure {
+    FailureCode::InvalidArgument.with_message(format!("params.{name} is {reason}."))
 }

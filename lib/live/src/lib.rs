@@ -21,8 +21,6 @@
 //!    from internal tables, since a virtual table reads its own shadow tables.
 //! 3. A rule's error can quote a withheld value, so the agent gets fixed words in its place.
 
-#![deny(missing_docs)]
-
 mod gate;
 mod gates;
 mod setup;

@@ -7,13 +7,14 @@ use std::{
 };
 
 use shop_sql_rules::plan::{
-    Entry, Exposure, Plan, Planned, Relations, Shape, helper_name, stand_ins,
+    Exposure, PlanEntry, PlannedDatabase, RuleResolver, VisibilityPlan, VisibleTableSql,
+    reserved_name_for, stand_in_views,
 };
 use shop_sql_sqlite::{
-    catalog::{IndexOrigin, Kind},
-    error::{Result, or_sql_error},
+    catalog::{IndexOrigin, ObjectKind},
+    error::{Result, catch_sql_error},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use crate::{
     gate::{Gate, register_gate},
@@ -31,7 +32,7 @@ const MAX_COLUMNS_WITHOUT_GATE: usize = 63;
 
 /// Makes the agent's SQL on this connection see only what the plan shows. The connection must have the file under
 /// the reserved schema name. Returns the gates, which must be told of each statement and of the end of each call.
-pub fn enforce_live_hiding(planned: &mut Planned) -> Result<Gates> {
+pub fn enforce_live_hiding(planned: &mut PlannedDatabase) -> Result<Gates> {
     let gated_names = create_stand_ins(planned)?;
     let may_meet_unsafe_list = Rc::default();
     let gates = Gates {
@@ -44,24 +45,25 @@ pub fn enforce_live_hiding(planned: &mut Planned) -> Result<Gates> {
 
     let readable = directly_readable_tables(&planned.plan, &gated_names);
     let mut denied_functions = planned.policy.access.deny_functions.clone();
-    denied_functions.extend(planned.plan.unsafe_functions().iter().map(|&name| name.into()));
-    planned.connection.allow_agent(readable, denied_functions)?;
+    denied_functions
+        .extend(planned.plan.functions_that_could_leak().iter().map(|&name| name.into()));
+    planned.connection.install_authorizer(readable, denied_functions)?;
     Ok(gates)
 }
 
 /// Puts a temporary view in front of each table and view that is not shown whole. Returns the names of those whose
 /// temporary view reads a gate.
-fn create_stand_ins(planned: &Planned) -> Result<HashSet<String>> {
+fn create_stand_ins(planned: &PlannedDatabase) -> Result<HashSet<String>> {
     let mut gated_names = HashSet::new();
-    let views = stand_ins(&planned.plan, |entry| {
-        let mut source = entry.source();
-        if needs_gate(entry, planned.relations())? {
+    let views = stand_in_views(&planned.plan, |entry| {
+        let mut source = entry.source_before_rules();
+        if needs_gate(entry, planned.resolver())? {
             gated_names.insert(entry.name.clone());
-            source = quote(&helper_name(&entry.name));
+            source = quote_name(&reserved_name_for(&entry.name));
         }
         let mut columns = Vec::new();
         if let Some(restriction) = entry.restriction() {
-            columns.extend(restriction.shown_columns().map(|(name, _)| quote(name)));
+            columns.extend(restriction.shown_columns().map(|(name, _)| quote_name(name)));
         }
         Ok(Some(format!("AS SELECT {} FROM {source}", columns.join(", "))))
     })?;
@@ -71,20 +73,20 @@ fn create_stand_ins(planned: &Planned) -> Result<HashSet<String>> {
 
 /// Whether a restricted table or view must be read through a gate. A plain view is faster, and it is enough for a
 /// table that only has hidden columns, if SQLite has no way to walk the rows in the order of those columns.
-fn needs_gate(entry: &Entry, resolver: Relations) -> Result<bool> {
+fn needs_gate(entry: &PlanEntry, resolver: RuleResolver) -> Result<bool> {
     let Some(restriction) = entry.restriction() else { return Ok(true) };
-    let has_mask_or_filter = restriction.rules().count() > 0;
-    if entry.kind != Kind::Table
+    let has_mask_or_filter = restriction.masks_and_filter().count() > 0;
+    if entry.kind != ObjectKind::Table
         || has_mask_or_filter
         || restriction.columns.len() > MAX_COLUMNS_WITHOUT_GATE
     {
         return Ok(true);
     }
-    let shape = Shape::of(entry, resolver)?;
+    let shape = VisibleTableSql::for_entry(entry, resolver)?;
     for index in &shape.indexes {
         let is_the_table_itself = shape.without_rowid && index.origin == IndexOrigin::PrimaryKey;
         // Even an index of hidden columns alone counts, since SQLite walks it for an ORDER BY that names the rowid.
-        if !is_the_table_itself && !shape.shows_index(index) {
+        if !is_the_table_itself && !shape.is_index_visible(index) {
             return Ok(true);
         }
     }
@@ -93,7 +95,7 @@ fn needs_gate(entry: &Entry, resolver: Relations) -> Result<bool> {
 
 /// Registers a gate for each table and view in `gated_names`. All the gates share the flag `may_meet_unsafe_list`.
 fn create_gates(
-    planned: &Planned,
+    planned: &PlannedDatabase,
     gated_names: &HashSet<String>,
     may_meet_unsafe_list: &Rc<Cell<bool>>,
 ) -> Result<Vec<Rc<Gate>>> {
@@ -101,14 +103,17 @@ fn create_gates(
     if gated_names.is_empty() {
         return Ok(gates);
     }
-    let analysed_rows = planned.connection.analysed_rows()?;
+    let analysed_rows = planned.connection.row_counts_from_analyze()?;
     // A join index may take a third of the worker's memory, and its offsets have 32 bits.
     let max_join_index_bytes =
         planned.policy.limits.memory_bytes().min(u32::MAX.into()) as usize / 3;
     // A view's shape needs the gates of what the view reads, and those come earlier in this order.
-    for entry in planned.plan.shown().filter(|entry| gated_names.contains(&entry.name)) {
+    for entry in planned.plan.shown_entries().filter(|entry| gated_names.contains(&entry.name)) {
         // A view that cannot be read gets no gate, and so it is simply missing.
-        let Ok(shape) = or_sql_error(Shape::of(entry, planned.relations()))? else { continue };
+        let Ok(shape) = catch_sql_error(VisibleTableSql::for_entry(entry, planned.resolver()))?
+        else {
+            continue;
+        };
         let rows = row_estimate_for_planner(&shape, &analysed_rows);
         let gate = Gate::new(shape, rows, max_join_index_bytes, Rc::clone(may_meet_unsafe_list));
         let gate = Rc::new(gate);
@@ -120,10 +125,10 @@ fn create_gates(
 
 /// The number of rows that SQLite's planner is told that a gate has. Under a row filter it is rounded to a power of
 /// two, since it counts withheld rows too. `analysed_rows` has the database's statistics, by lower-case table name.
-fn row_estimate_for_planner(shape: &Shape, analysed_rows: &HashMap<String, f64>) -> f64 {
+fn row_estimate_for_planner(shape: &VisibleTableSql, analysed_rows: &HashMap<String, f64>) -> f64 {
     let analysed = analysed_rows.get(&shape.name.to_ascii_lowercase());
     let rows = analysed.copied().unwrap_or(ROWS_OF_UNANALYSED_TABLE).max(1.0);
-    if shape.filter.is_none() {
+    if shape.row_filter.is_none() {
         return rows;
     }
     rows.max(MIN_ROW_ESTIMATE_UNDER_FILTER).log2().round().exp2()
@@ -131,7 +136,10 @@ fn row_estimate_for_planner(shape: &Shape, analysed_rows: &HashMap<String, f64>)
 
 /// The lower-case names of the real tables that the authorizer must let the agent's statements read: those that are
 /// shown without a gate, and the internal ones.
-fn directly_readable_tables(plan: &Plan, gated_names: &HashSet<String>) -> HashSet<String> {
+fn directly_readable_tables(
+    plan: &VisibilityPlan,
+    gated_names: &HashSet<String>,
+) -> HashSet<String> {
     let mut readable = HashSet::new();
     for entry in plan.entries() {
         let is_shown_table = matches!(entry.exposure, Exposure::Whole | Exposure::Restricted(_));

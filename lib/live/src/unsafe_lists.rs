@@ -6,11 +6,11 @@
 
 use std::collections::HashSet;
 
-use shop_sql_rules::plan::{Exposure, Plan};
+use shop_sql_rules::plan::{Exposure, VisibilityPlan};
 use shop_sql_syntax::{
-    no_schema, read,
+    no_schema, resolve_query,
     token::tokens,
-    tree::{Expr, Op, Tree},
+    tree::{Expr, ExprKind, QueryTree},
 };
 
 /// Tells whether a statement can meet an `IN` with a row value or a `COLLATE`, in itself, in a view or in a rule.
@@ -24,17 +24,19 @@ pub struct UnsafeListFinder {
 
 impl UnsafeListFinder {
     /// Searches the plan's views and rules for an `IN` with a row value or a `COLLATE`.
-    pub fn for_plan(plan: &Plan) -> Self {
+    pub fn for_plan(plan: &VisibilityPlan) -> Self {
         let mut finder = Self::default();
         // Each view comes after the views that it reads.
-        for entry in plan.shown() {
+        for entry in plan.shown_entries() {
             match &entry.exposure {
                 Exposure::View(query) if finder.query_has_unsafe_list(&query.select) => {
                     finder.views_with_unsafe_list.insert(entry.name.to_ascii_lowercase());
                 }
                 // Only a rule that reads a table as the agent sees it can meet a gate.
-                Exposure::Restricted(_) if !entry.reads.is_empty() => {
-                    let has_one = entry.queries().any(|query| finder.query_has_unsafe_list(&query));
+                Exposure::Restricted(_) if !entry.tables_read.is_empty() => {
+                    let has_one = entry
+                        .definition_and_rule_queries()
+                        .any(|query| finder.query_has_unsafe_list(&query));
                     finder.rules_have_unsafe_list |= has_one;
                 }
                 _ => {}
@@ -53,19 +55,19 @@ impl UnsafeListFinder {
         if self.views_with_unsafe_list.is_empty() && !tokens(query).any(|token| token.is("IN")) {
             return false;
         }
-        let Ok(tree) = read(query, &no_schema) else { return true };
+        let Ok(tree) = resolve_query(query, &no_schema) else { return true };
         let mut names_read = tree.tables().map(|table| table.name.to_ascii_lowercase());
-        tree.nodes().any(|node| is_unsafe_list(&tree, node))
+        tree.all_subexpressions().any(|node| is_unsafe_list(&tree, node))
             || names_read.any(|name| self.views_with_unsafe_list.contains(&name))
     }
 }
 
 /// Whether `expr` is an `IN` with a row value before it, or with a `COLLATE` among its items or its subquery's results.
-fn is_unsafe_list(tree: &Tree, expr: &Expr) -> bool {
-    if !matches!(expr.op, Op::InQuery(_) | Op::InList) {
+fn is_unsafe_list(tree: &QueryTree, expr: &Expr) -> bool {
+    if !matches!(expr.op, ExprKind::InQuery(_) | ExprKind::InList) {
         return false;
     }
-    if expr.args[0].op == Op::Row {
+    if expr.args[0].op == ExprKind::Row {
         return true;
     }
     let mut items: Vec<&Expr> = expr.args[1..].iter().collect();
@@ -74,5 +76,8 @@ fn is_unsafe_list(tree: &Tree, expr: &Expr) -> bool {
             items.extend(arm.results.iter().map(|output| &output.expr));
         }
     }
-    items.into_iter().flat_map(Expr::nodes).any(|part| matches!(part.op, Op::Collate(_)))
+    items
+        .into_iter()
+        .flat_map(Expr::subexpressions)
+        .any(|part| matches!(part.op, ExprKind::Collate(_)))
 }

@@ -7,45 +7,49 @@
 use std::{io, time::Duration};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
-use shop_sql_ipc::{argument::Argument, frame, frame::malformed, problem::Problem, tool::Tool};
+use shop_sql_ipc::{
+    argument::ParameterValue, frame, frame::protocol_error, problem::PolicyProblem, tool::Tool,
+};
 
 use crate::{
-    failure::Failure,
+    failure::CallFailure,
     json::is_one_line,
-    streaming::{Part, RowFormat},
+    streaming::{OutputChunk, RowFormat},
 };
 
 /// The message in which the front asks a worker to carry out one call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME: CallRequest
-pub struct Request {
+pub struct CallRequest {
     /// What the worker is to do, with the arguments.
-    pub call: Call,
+    pub call: WorkerCall,
     /// How many milliseconds the worker has before the front stops it.
     pub time_left_ms: u64,
     /// The end of the previous page of this query or search, if the front remembers a page that
     /// ended at the call's `offset`. The worker uses it to notice that the result has changed.
-    // RENAME: previous_page_end
-    pub earlier_page: Option<PageEnd>,
+    pub previous_page_end: Option<PageEnd>,
     /// Warnings from the front, which the worker must add to its reply within the reply's size
     /// limit.
-    // RENAME: front_warnings
-    pub warnings: Vec<String>,
+    pub front_warnings: Vec<String>,
     /// The name of the one database that a listing or a reviewer's call is limited to.
     pub database: Option<String>,
 }
 
-impl From<Call> for Request {
-    fn from(call: Call) -> Self {
-        Self { call, time_left_ms: 0, earlier_page: None, warnings: Vec::new(), database: None }
+impl From<WorkerCall> for CallRequest {
+    fn from(call: WorkerCall) -> Self {
+        Self {
+            call,
+            time_left_ms: 0,
+            previous_page_end: None,
+            front_warnings: Vec::new(),
+            database: None,
+        }
     }
 }
 
 /// What the front can ask a worker to do: run one of the agent's tools, or do a part of a
 /// reviewer's command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: WorkerCall
-pub enum Call {
+pub enum WorkerCall {
     /// Runs the tool `list_tables`, which names the tables and views.
     ListTables {
         /// Keeps only the tables that have this text in their name or in a column's name.
@@ -73,9 +77,9 @@ pub enum Call {
         /// The text of the query.
         sql: String,
         /// The name and the value of each `:name` placeholder in the SQL.
-        arguments: Vec<(String, Argument)>,
+        arguments: Vec<(String, ParameterValue)>,
         /// Which page of the query's rows to return.
-        paging: Paging,
+        paging: PagingArguments,
     },
     /// Runs a query and streams all its rows as `CallReply::OutputChunk`s. The final answer is a
     /// `StreamEndReply`.
@@ -83,7 +87,7 @@ pub enum Call {
         /// The text of the query.
         sql: String,
         /// The name and the value of each `:name` placeholder in the SQL.
-        arguments: Vec<(String, Argument)>,
+        arguments: Vec<(String, ParameterValue)>,
         /// The text format in which to stream the rows.
         format: RowFormat,
     },
@@ -117,14 +121,13 @@ pub enum Call {
     },
     /// Runs one of the policy's named queries. Only the query's name and its arguments are sent,
     /// and the worker takes the SQL from its own copy of the policy.
-    // RENAME: NamedQuery
-    Named {
+    NamedQuery {
         /// The name under which the policy declares the query.
         name: String,
         /// The name and the value of each of the query's parameters.
-        arguments: Vec<(String, Argument)>,
+        arguments: Vec<(String, ParameterValue)>,
         /// Which page of the query's rows to return.
-        paging: Paging,
+        paging: PagingArguments,
     },
     /// Checks that the policy fits the database's schema. The answer's `rows` is the number of
     /// tables that are hidden only because the policy does not name them.
@@ -132,42 +135,35 @@ pub enum Call {
     /// Asks what the policy does to each table. The answer is a `PolicyReview`.
     ReviewPolicy,
     /// Looks for likely mistakes in the policy. The answer is a `FindingsReply`.
-    // RENAME: FindPolicyMistakes
-    FindMistakes,
+    FindPolicyMistakes,
     /// Runs one of the policy's tests. The answer is a `PolicyTestReply`.
-    // RENAME: RunPolicyTest
-    Test {
+    RunPolicyTest {
         /// The position of the test in the policy's list of tests, from 0.
         index: usize,
     },
     /// Looks for likely mistakes in the SQL of the policy's query, view or definition that has the
     /// given name. The answer is a `PolicySqlWarnings`.
-    // RENAME: CheckPolicySql
-    Examine(Authored, String),
+    CheckPolicySql(PolicySqlKind, String),
     /// Drafts a first policy for the database. The answer is a `DraftedPolicy`.
     DraftPolicy {
         /// The name of the column that says which tenant a row belongs to, if the policy should
         /// filter rows by tenant.
-        // RENAME: tenant_column
-        tenant: Option<String>,
+        tenant_column: Option<String>,
     },
     /// Compares what an old and a new policy show of the database. The answer is a
     /// `PolicyComparison`.
     ComparePolicies,
     /// Measures the sealed copy, which holds what the policy shows of the database. The answer is a
     /// `SealedCopyCost`.
-    // RENAME: MeasureSealedCopy
-    MeasureCopy,
+    MeasureSealedCopy,
     /// Streams the bytes of the database's sealed copy as `CallReply::OutputChunk`s. The final
     /// answer is a `SealedCopyCost`.
-    // RENAME: ExportSealedCopy
-    Export,
+    ExportSealedCopy,
 }
 
 /// The kinds of SQL that a policy's author can write for the agent to use.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: PolicySqlKind
-pub enum Authored {
+pub enum PolicySqlKind {
     /// A named query from the policy's `[queries]`, which the agent calls as a tool.
     Query,
     /// A view from the policy's `[views]`, which the agent reads like a table.
@@ -176,18 +172,17 @@ pub enum Authored {
     Definition,
 }
 
-impl Call {
+impl WorkerCall {
     /// Makes a request that limits this call to the database with the given name.
-    // RENAME: for_database
-    pub fn about(self, database: &str) -> Request {
-        Request { database: Some(database.into()), ..self.into() }
+    pub fn for_database(self, database: &str) -> CallRequest {
+        CallRequest { database: Some(database.into()), ..self.into() }
     }
 
     /// Returns the call's paging arguments for changing, if the call asks for a page of a query's
     /// rows.
-    pub fn paging_mut(&mut self) -> Option<&mut Paging> {
+    pub fn paging_mut(&mut self) -> Option<&mut PagingArguments> {
         match self {
-            Self::Query { paging, .. } | Self::Named { paging, .. } => Some(paging),
+            Self::Query { paging, .. } | Self::NamedQuery { paging, .. } => Some(paging),
             _ => None,
         }
     }
@@ -195,13 +190,13 @@ impl Call {
     /// Whether only a reviewer's command makes this call. That is so for every call but the agent's
     /// tools and the check of the policy at start-up.
     pub fn is_for_reviewers(&self) -> bool {
-        self.tool().is_none() && !matches!(self, Self::Named { .. } | Self::CheckPolicy)
+        self.built_in_tool().is_none()
+            && !matches!(self, Self::NamedQuery { .. } | Self::CheckPolicy)
     }
 
     /// Returns the built-in tool that this call runs. Returns `None` for a named query, and for the
     /// calls that check or review the policy.
-    // RENAME: built_in_tool
-    pub fn tool(&self) -> Option<Tool> {
+    pub fn built_in_tool(&self) -> Option<Tool> {
         match self {
             Self::ListTables { .. } => Some(Tool::ListTables),
             Self::DescribeTable { .. } => Some(Tool::DescribeTable),
@@ -218,8 +213,7 @@ impl Call {
 
 /// The arguments with which a caller chooses one page of a query's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-// RENAME: PagingArguments
-pub struct Paging {
+pub struct PagingArguments {
     /// How many rows the caller asked for, before the policy's limits are applied.
     pub limit: Option<i64>,
     /// How many rows of the result come before the requested page.
@@ -233,58 +227,51 @@ pub struct Paging {
 /// Any number of the variants that report progress may come first. An answer, or one of the
 /// variants that report an error, ends the call.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: CallReply
-pub enum Reply {
+pub enum CallReply {
     /// An answer that is correct, but less complete than the final answer that the worker goes on
     /// to compute. The front returns the provisional answer if that optional work fails, kills the
-    /// worker or outlasts `patience_ms`.
+    /// worker or outlasts `max_wait_ms`.
     Provisional {
         /// The answer that the front returns if no final answer follows.
-        answer: Answer,
+        answer: CallAnswer,
         /// How many milliseconds the front should wait for the final answer before it settles for
         /// the provisional one.
-        // RENAME: max_wait_ms
-        patience_ms: u64,
+        max_wait_ms: u64,
     },
     /// The final answer, which ends the call.
-    Answer(Answer),
+    Answer(CallAnswer),
     /// The call has ended with an error that may be shown to the agent.
-    Failed(Failure),
+    Failed(CallFailure),
     /// The policy does not fit the database's schema. The problems name hidden tables and columns,
     /// so they are never shown to the agent.
-    // RENAME: PolicyMismatch
-    Misfit(Vec<Problem>),
+    PolicyMismatch(Vec<PolicyProblem>),
     /// The worker could not allocate memory, and is exiting.
     OutOfMemory,
     /// The worker is exiting because seccomp blocked the system call with this number.
     BlockedSyscall(i32),
     /// The next chunk of output of a call that streams. All chunks come before the call's answer.
-    // RENAME: OutputChunk
-    Part(Part),
+    OutputChunk(OutputChunk),
     /// The names of the visible tables and views that the call reads, for the audit log. The worker
     /// sends them before its answer, so that they are logged even if the call then fails.
-    // RENAME: TablesRead
-    Reads(Vec<String>),
+    TablesRead(Vec<String>),
     /// The call is waiting for a new sealed copy of the database to be made.
-    // RENAME: CopyProgress
-    Copying {
+    CopyProgress {
         /// How many MiB of the sealed copy have been written so far.
         mib: u64,
     },
 }
 
 /// The most bytes that a worker puts into one chunk of streamed output.
-// RENAME: MAX_OUTPUT_CHUNK_BYTES
-pub const MAX_PART_BYTES: usize = 256 << 10;
+pub const MAX_OUTPUT_CHUNK_BYTES: usize = 256 << 10;
 /// The longest table name that goes into the audit log whole. A longer name is truncated.
 pub const MAX_LOGGED_NAME_BYTES: usize = 256;
 
-impl Reply {
+impl CallReply {
     /// Decodes the body of a frame from a worker that may have been taken over. Fails if the frame
     /// holds an answer that is longer than `max_answer_bytes`, or is not one JSON object on one
     /// line.
     pub fn decode(body: &[u8], max_answer_bytes: usize) -> io::Result<Self> {
-        let reply = frame::decode(body)?;
+        let reply = frame::decode_frame_body(body)?;
         if let Self::Answer(answer) | Self::Provisional { answer, .. } = &reply {
             answer.check_size_and_shape(max_answer_bytes)?;
         }
@@ -294,15 +281,13 @@ impl Reply {
 
 /// A worker's successful result for one call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: CallAnswer
-pub struct Answer {
+pub struct CallAnswer {
     /// The tool's reply as JSON text, exactly as the agent gets it.
     pub json: String,
     /// The number of rows, tables, columns or plan steps in the reply, for the audit log.
     pub rows: u64,
     /// Where the page in this answer ends. Only a page of a query or of a search has such an end.
-    // RENAME: page_end
-    pub end: Option<PageEnd>,
+    pub page_end: Option<PageEnd>,
 }
 
 /// Where a page of results ended, and what the result looked like up to there. The front keeps this
@@ -316,14 +301,13 @@ pub struct PageEnd {
     pub digest: u64,
     /// The current time as the first page saw it, since the Unix epoch. Later pages use the same
     /// time for SQL's `'now'`.
-    // RENAME: first_page_time
-    pub clock: Duration,
+    pub first_page_time: Duration,
 }
 
-impl Answer {
+impl CallAnswer {
     /// Makes an answer from a reply's JSON and its number of rows, with no page end.
     pub fn new(json: String, rows: u64) -> Self {
-        Self { json, rows, end: None }
+        Self { json, rows, page_end: None }
     }
 
     /// Checks that the answer's JSON takes at most `max_bytes`, and is exactly one object on one
@@ -331,13 +315,13 @@ impl Answer {
     /// forge a message.
     fn check_size_and_shape(&self, max_bytes: usize) -> io::Result<()> {
         if self.json.len() > max_bytes {
-            return Err(malformed("an answer exceeds the reply budget"));
+            return Err(protocol_error("an answer exceeds the reply budget"));
         }
         let is_one_object = is_one_line(&self.json)
             && self.json.starts_with('{')
             && serde_json::from_str::<IgnoredAny>(&self.json).is_ok();
         if !is_one_object {
-            return Err(malformed("an answer is not one JSON object"));
+            return Err(protocol_error("an answer is not one JSON object"));
         }
         Ok(())
     }
@@ -349,7 +333,7 @@ mod tests {
 
     #[test]
     fn only_one_object_on_one_line_passes() {
-        let passes = |json: &str| Answer::new(json.into(), 0).check_size_and_shape(30).is_ok();
+        let passes = |json: &str| CallAnswer::new(json.into(), 0).check_size_and_shape(30).is_ok();
         assert!(passes(r#"{"rows":[[1,"a\nb"]]}"#));
         for json in [
             "",

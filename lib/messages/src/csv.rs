@@ -3,14 +3,12 @@
 
 /// The notice that tells a person that some CSV fields got a leading `'`, so that a spreadsheet
 /// will not run them as formulas.
-// RENAME: FORMULAS_ESCAPED_NOTICE
-pub const FORMULAS_ESCAPED: &str = "text that a spreadsheet would run as a formula got a \
+pub const FORMULAS_ESCAPED_NOTICE: &str = "text that a spreadsheet would run as a formula got a \
     leading '. --raw leaves it as it is stored.";
 
 /// The notice for CSV output that has a row whose only column is NULL. Such a row is an empty line,
 /// since any other spelling would be read as a text.
-// RENAME: EMPTY_LINES_NOTICE
-pub const HAS_EMPTY_LINES: &str = "a row whose only column is NULL is an empty line, which some \
+pub const EMPTY_LINES_NOTICE: &str = "a row whose only column is NULL is an empty line, which some \
     readers of CSV skip. To keep such rows, select a second column.";
 
 /// Whether a spreadsheet would run `text` as a formula. A signed number such as `-4` is not a
@@ -31,10 +29,9 @@ fn is_decimal_number(text: &str) -> bool {
 
 /// Appends one CSV record to `out`: the fields with commas between them, then a line feed.
 ///
-/// `write_field` must append one field, with `write_text` if the field could need quotes. For NULL
+/// `write_field` must append one field, with `write_csv_text_field` if the field could need quotes. For NULL
 /// it must append nothing.
-// RENAME: write_csv_record
-pub fn write_record<T>(
+pub fn write_csv_record<T>(
     out: &mut Vec<u8>,
     fields: impl IntoIterator<Item = T>,
     mut write_field: impl FnMut(&mut Vec<u8>, T),
@@ -50,8 +47,7 @@ pub fn write_record<T>(
 
 /// Appends `text` to `out` as one CSV field. The field is quoted if it is empty or holds a comma, a
 /// quote or a line break.
-// RENAME: write_csv_text_field
-pub fn write_text(out: &mut Vec<u8>, text: &[u8]) {
+pub fn write_csv_text_field(out: &mut Vec<u8>, text: &[u8]) {
     // A `fold` has no early exit, unlike `any`, so the search for special bytes compiles to vector
     // instructions.
     let needs_quotes =

@@ -1,7 +1,7 @@
 //! The error that a tool call ends with.
 
 use serde::{Deserialize, Serialize};
-pub use shop_sql_console::text::{CUT_MARK, cut};
+pub use shop_sql_console::text::{TRUNCATION_MARK, truncate_with_mark};
 use shop_sql_ipc::memory_limit::MemoryLimit;
 
 use crate::{invisible, json};
@@ -14,8 +14,7 @@ const OUT_OF_MEMORY_HINT: &str = "A sort holds every column that it uses, whole.
 
 /// The kind of error that a tool call ended with. The agent sees it as the error's `code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: FailureCode
-pub enum Code {
+pub enum FailureCode {
     /// The SQL could not be compiled, or raised an error while it ran.
     SqlError,
     /// The SQL is not a read-only query.
@@ -41,7 +40,7 @@ pub enum Code {
     ResultChanged,
 }
 
-impl Code {
+impl FailureCode {
     /// Every error code.
     pub const ALL: [Self; 11] = [
         Self::SqlError,
@@ -75,18 +74,16 @@ impl Code {
     }
 
     /// Makes a failure with this error code and `message`, and with no hint or position.
-    // RENAME: with_message
-    pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { code: self, message: message.into(), hint: None, position: None }
+    pub fn with_message(self, message: impl Into<String>) -> CallFailure {
+        CallFailure { code: self, message: message.into(), hint: None, position: None }
     }
 }
 
 /// The error that a tool call ends with, as the agent is told it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: CallFailure
-pub struct Failure {
+pub struct CallFailure {
     /// The kind of error.
-    pub code: Code,
+    pub code: FailureCode,
     /// A sentence that says what went wrong.
     pub message: String,
     /// Advice to the agent on how to mend the call.
@@ -95,11 +92,10 @@ pub struct Failure {
     pub position: Option<usize>,
 }
 
-impl Failure {
+impl CallFailure {
     /// Makes the failure of a query that needed more than `memory_bytes` of memory. Its message
     /// names `limit_met`, so that the user knows which limit to raise.
-    // RENAME: out_of_memory
-    pub fn past_memory(memory_bytes: u64, limit_met: MemoryLimit) -> Self {
+    pub fn out_of_memory(memory_bytes: u64, limit_met: MemoryLimit) -> Self {
         let limit = match limit_met {
             MemoryLimit::Policy => "the policy's limits.memory_mib",
             MemoryLimit::InheritedAddressSpace => {
@@ -113,38 +109,35 @@ impl Failure {
         let message = format!(
             "The query needs more than the {mib} MiB of memory allowed. The limit is {limit}."
         );
-        Code::ResourceLimit.because(message).hint(OUT_OF_MEMORY_HINT)
+        FailureCode::ResourceLimit.with_message(message).with_hint(OUT_OF_MEMORY_HINT)
     }
 
     /// Returns the failure with `hint` as its advice on how to mend the call.
-    // RENAME: with_hint
-    pub fn hint(self, hint: impl Into<String>) -> Self {
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
 
     /// Returns the failure with its position set to the character at byte `offset` of `sql`.
-    // RENAME: with_sql_position
-    pub fn at(self, sql: &str, offset: usize) -> Self {
+    pub fn with_sql_position(self, sql: &str, offset: usize) -> Self {
         Self { position: sql.get(..offset).map(|before| before.chars().count()), ..self }
     }
 
     /// Escapes the invisible characters in the failure's message and hint. Then shortens the longer
     /// of the two until the failure's JSON takes at most `max_bytes`.
-    // RENAME: escaped_and_truncated
-    pub fn fitted(mut self, max_bytes: usize) -> Self {
+    pub fn escaped_and_truncated(mut self, max_bytes: usize) -> Self {
         // The message and the hint can quote a stored name or value. An error has no `warnings` in
         // which to point out invisible characters, so they are escaped.
-        self.message = invisible::escaped(&self.message);
-        self.hint = self.hint.as_deref().map(invisible::escaped);
+        self.message = invisible::escape_invisible_characters(&self.message);
+        self.hint = self.hint.as_deref().map(invisible::escape_invisible_characters);
         while self.to_json().len() > max_bytes {
             let longest = match &mut self.hint {
                 Some(hint) if hint.len() > self.message.len() => hint,
                 _ => &mut self.message,
             };
-            if longest.len() <= CUT_MARK.len() {
+            if longest.len() <= TRUNCATION_MARK.len() {
                 break;
             }
-            *longest = cut(longest, max_bytes.min(longest.len() * 3 / 4));
+            *longest = truncate_with_mark(longest, max_bytes.min(longest.len() * 3 / 4));
         }
         self
     }
@@ -173,17 +166,19 @@ mod tests {
 
     #[test]
     fn plain_errors_have_only_code_and_message() {
-        let json = Code::SqlError.because("no such column: total").to_json();
+        let json = FailureCode::SqlError.with_message("no such column: total").to_json();
         assert_eq!(json, r#"{"error":{"code":"SQL_ERROR","message":"no such column: total"}}"#);
     }
 
     #[test]
     fn long_errors_fit_the_budget_and_say_so() {
         for filler in ["ж", "\u{1}", "\""] {
-            let failure =
-                Code::SqlError.because(filler.repeat(90_000)).hint(filler.repeat(500)).fitted(256);
+            let failure = FailureCode::SqlError
+                .with_message(filler.repeat(90_000))
+                .with_hint(filler.repeat(500))
+                .escaped_and_truncated(256);
             assert!(failure.to_json().len() <= 256);
-            assert!(failure.message.ends_with(CUT_MARK));
+            assert!(failure.message.ends_with(TRUNCATION_MARK));
         }
     }
 }

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// The kinds of likely mistake that `policy check` finds in a policy, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-// RENAME: PolicyFindingKind
-pub enum FindingId {
+pub enum PolicyFindingKind {
     /// For some row, a column's masked value still holds the whole original value.
     WeakMask,
     /// A table has rows, and its row filter withholds none of them.
@@ -45,7 +44,7 @@ pub enum FindingId {
     DoubtfulQuery,
 }
 
-impl FindingId {
+impl PolicyFindingKind {
     /// Returns the kind of finding as reports and the policy's `review.accept` spell it, such as
     /// `weak-mask`.
     pub fn name(self) -> &'static str {
@@ -71,10 +70,9 @@ impl FindingId {
 
 /// One likely mistake that `policy check` found in a policy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME: PolicyFinding
-pub struct Finding {
+pub struct PolicyFinding {
     /// The kind of mistake.
-    pub id: FindingId,
+    pub id: PolicyFindingKind,
     /// The name of the table that the finding is about, or `*` for all tables.
     pub table: String,
     /// The name of the column that the finding is about, or `None` if it is about a whole table.
@@ -88,7 +86,7 @@ pub struct Finding {
     pub key: Vec<String>,
 }
 
-impl Finding {
+impl PolicyFinding {
     /// Returns what the finding is about, as `table` or `table.column`.
     pub fn subject(&self) -> String {
         match &self.column {
@@ -101,10 +99,9 @@ impl Finding {
 /// All the likely mistakes that a worker found in a policy for one database, and the limits of its
 /// search.
 #[derive(Debug, Default, Serialize, Deserialize)]
-// RENAME: FindingsReply
-pub struct Findings {
+pub struct FindingsReply {
     /// The likely mistakes in the policy, with the gravest kinds first.
-    pub found: Vec<Finding>,
+    pub found: Vec<PolicyFinding>,
     /// The names of the tables of which only a sample of the rows was checked.
     pub sampled: Vec<String>,
     /// The names of the tables and views that could not be read to the end, because a rule or a
@@ -119,8 +116,7 @@ pub struct Findings {
 
 /// The likely mistakes that the checks on queries found in one piece of a policy's SQL.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: PolicySqlWarnings
-pub struct Doubts {
+pub struct PolicySqlWarnings {
     /// The likely mistakes in the SQL. Each pair is the name of the check that found one, and the
     /// part of the SQL that it is in.
     pub doubts: Vec<(String, String)>,
@@ -128,16 +124,14 @@ pub struct Doubts {
 
 /// The result of running one of the policy's tests.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: PolicyTestReply
-pub struct Comparison {
+pub struct PolicyTestReply {
     /// How the test's result differs from the expected one, in words. `None` if the test passed.
     pub difference: Option<String>,
 }
 
 /// A first policy for one database, which `policy init` prints for a person to edit.
 #[derive(Debug, Default, Serialize, Deserialize)]
-// RENAME: DraftedPolicy
-pub struct Draft {
+pub struct DraftedPolicy {
     /// What the drafted policy says about each table and view.
     pub tables: Vec<DraftTable>,
     /// The names of the tables of which only a sample of the rows was checked.

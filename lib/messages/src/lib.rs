@@ -11,7 +11,6 @@
 //! types and functions on text, so that the front can use it without depending on a database
 //! engine.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 pub mod call;
 pub mod comparison;

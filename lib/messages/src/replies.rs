@@ -18,8 +18,7 @@ pub const MAX_EXACT_INTEGER: u64 = (1 << 53) - 1;
 /// One SQL value of a result, as a reply's JSON spells it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-// RENAME: ResultCell
-pub enum Cell<'a> {
+pub enum ResultCell<'a> {
     /// SQL's NULL.
     #[default]
     Null,
@@ -31,8 +30,7 @@ pub enum Cell<'a> {
     /// text.
     Text(Cow<'a, str>),
     /// The start of a text that is too long to send whole.
-    // RENAME: TruncatedText
-    CutText {
+    TruncatedText {
         /// The part of the text that is sent.
         text: String,
         /// The length of the whole stored text.
@@ -52,7 +50,7 @@ pub enum Cell<'a> {
     },
 }
 
-impl JsonSchema for Cell<'_> {
+impl JsonSchema for ResultCell<'_> {
     fn schema_name() -> Cow<'static, str> {
         "Cell".into()
     }
@@ -66,8 +64,7 @@ impl JsonSchema for Cell<'_> {
 /// neither key.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-// RENAME: NextPage
-pub struct More {
+pub struct NextPage {
     /// Whether the listing has another page after this one.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub has_more: bool,
@@ -77,11 +74,10 @@ pub struct More {
     pub next_offset: Option<u64>,
 }
 
-impl More {
+impl NextPage {
     /// Makes the paging keys for a page that ends before item number `end` of a listing of `total`
     /// items.
-    // RENAME: after_item
-    pub fn after(end: usize, total: usize) -> Self {
+    pub fn after_item(end: usize, total: usize) -> Self {
         Self { has_more: end < total, next_offset: (end < total).then_some(end as u64) }
     }
 }
@@ -93,7 +89,7 @@ pub struct TableList<'a> {
     pub tables: Cow<'a, [TableEntry]>,
     /// How to get the next page of tables.
     #[serde(flatten)]
-    pub more: More,
+    pub more: NextPage,
 }
 
 /// One table or view in a listing of the database's tables.
@@ -136,9 +132,9 @@ pub struct TableDescription<'a> {
     /// The table's columns that are on this page.
     pub columns: Cow<'a, [DescribedColumn]>,
     /// The table's foreign keys, with one entry for each column of a key.
-    pub foreign_keys: Vec<DescribedKey<'a>>,
+    pub foreign_keys: Vec<DescribedForeignKey<'a>>,
     /// The table's indexes.
-    pub indexes: Vec<Index>,
+    pub indexes: Vec<DescribedIndex>,
     /// The exact number of rows in the table, or `None` if counting would take too long.
     pub row_count: Option<u64>,
     /// The table's `CREATE` statement. It is left out where it could name something hidden.
@@ -150,7 +146,7 @@ pub struct TableDescription<'a> {
     pub truncated: bool,
     /// How to get the next page of columns.
     #[serde(flatten)]
-    pub more: More,
+    pub more: NextPage,
 }
 
 /// One column in the reply of the tool `describe_table`.
@@ -172,14 +168,13 @@ pub struct DescribedColumn {
     pub default: Option<String>,
     /// Whether the column is generated or masked, its description, and how its values are stored.
     #[serde(flatten)]
-    pub remarks: ColumnRemarks,
+    pub remarks: ColumnAnnotations,
 }
 
 /// The optional facts about a column that both `describe_table` and `get_database_schema` give
 /// under the same keys.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME: ColumnAnnotations
-pub struct ColumnRemarks {
+pub struct ColumnAnnotations {
     /// Whether the column is a generated column, whose values SQLite computes.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub generated: bool,
@@ -193,7 +188,7 @@ pub struct ColumnRemarks {
     /// How the column's values are encoded, if a query must convert them to get a right result.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "OpaqueJsonObject")]
-    pub storage: Option<Storage>,
+    pub storage: Option<ColumnEncoding>,
 }
 
 /// Makes an output schema say only "object" of a field. It is used where listing the object's keys
@@ -203,10 +198,9 @@ type OpaqueJsonObject = serde_json::Map<String, serde_json::Value>;
 /// How a column's values are encoded where they are not what they seem, as with times that are
 /// stored as integers, and how a query can convert them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME: ColumnEncoding
-pub struct Storage {
+pub struct ColumnEncoding {
     /// The encoding that a sample of the column's values suggests.
-    pub kind: StorageKind,
+    pub kind: ColumnEncodingKind,
     /// An SQL expression that converts the column to a time in UTC, a number, 0 or 1, or JSON text.
     /// `None` if the values can be read in more than one way.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -221,8 +215,7 @@ pub struct Storage {
 /// values.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME: ColumnEncodingKind
-pub enum StorageKind {
+pub enum ColumnEncodingKind {
     /// Times that are stored as seconds since 1970.
     UnixSeconds,
     /// Times that are stored as milliseconds since 1970.
@@ -253,7 +246,7 @@ pub enum StorageKind {
     Jsonb,
 }
 
-impl StorageKind {
+impl ColumnEncodingKind {
     /// Returns the name of the encoding as a reply spells it, such as `unix_seconds`.
     pub fn name(self) -> String {
         to_json(&self).trim_matches('"').into()
@@ -263,8 +256,7 @@ impl StorageKind {
 /// One column of a foreign key, in the reply of the tool `describe_table`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-// RENAME: DescribedForeignKey
-pub struct DescribedKey<'a> {
+pub struct DescribedForeignKey<'a> {
     /// The name of the column that refers to another table.
     pub column: Cow<'a, str>,
     /// The name of the table that the foreign key refers to.
@@ -280,8 +272,7 @@ pub struct DescribedKey<'a> {
 
 /// One index of a table, in the reply of the tool `describe_table`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME: DescribedIndex
-pub struct Index {
+pub struct DescribedIndex {
     /// The index's name.
     pub name: String,
     /// The indexed columns, in the index's order.
@@ -306,7 +297,7 @@ pub struct DatabaseSchema<'a> {
     pub likely_relationships: Vec<String>,
     /// How to get the next page of tables.
     #[serde(flatten)]
-    pub more: More,
+    pub more: NextPage,
 }
 
 /// One table or view in the reply of the tool `get_database_schema`.
@@ -322,9 +313,9 @@ pub struct SchemaTable {
     /// The names of the columns that make up the table's primary key.
     pub primary_key: Vec<String>,
     /// The table's foreign keys, with one entry for each column of a key.
-    pub foreign_keys: Vec<ForeignKey>,
+    pub foreign_keys: Vec<SchemaForeignKey>,
     /// A few of the table's rows, as examples.
-    pub sample_rows: Vec<Vec<Cell<'static>>>,
+    pub sample_rows: Vec<Vec<ResultCell<'static>>>,
     /// Whether some of the table's columns were left out because the reply had no room for them.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub truncated: bool,
@@ -346,13 +337,12 @@ pub struct SchemaColumn {
     pub is_primary_key: bool,
     /// Whether the column is generated or masked, its description, and how its values are stored.
     #[serde(flatten)]
-    pub remarks: ColumnRemarks,
+    pub remarks: ColumnAnnotations,
 }
 
 /// One column of a foreign key, in the reply of the tool `get_database_schema`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME: SchemaForeignKey
-pub struct ForeignKey {
+pub struct SchemaForeignKey {
     /// The name of the column that refers to another table.
     pub column: String,
     /// The name of the table that the foreign key refers to.
@@ -375,12 +365,11 @@ pub struct ForeignKey {
 /// The type serves only to read such a reply and to derive its schema. A worker writes the reply by
 /// joining rows that it has already encoded.
 #[derive(Deserialize, JsonSchema)]
-// RENAME: QueryPage
-pub struct Page<PagingInfo> {
+pub struct QueryPage<PagingInfo> {
     /// The names of the result's columns.
     pub columns: Vec<String>,
     /// The rows on this page, each with one value for each column.
-    pub rows: Vec<Vec<Cell<'static>>>,
+    pub rows: Vec<Vec<ResultCell<'static>>>,
     /// Where the page lies in the whole result, and the warnings about it.
     #[serde(flatten)]
     pub summary: PagingInfo,
@@ -389,8 +378,7 @@ pub struct Page<PagingInfo> {
 /// The keys of a query's reply that say where its page of rows lies in the whole result.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-// RENAME: QueryPageSummary
-pub struct PageSummary {
+pub struct QueryPageSummary {
     /// The number of rows on this page.
     pub returned_rows: usize,
     /// The most rows that this page could hold. It is below the row limit in force if the limit on
@@ -415,8 +403,7 @@ pub struct PageSummary {
 /// The paging keys of a query's reply as an earlier server spelt them. They replace the usual keys
 /// under `--compat shop-mcp`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME: CompatPageSummary
-pub struct CompatSummary {
+pub struct CompatPageSummary {
     /// The number of rows on this page.
     pub row_count: usize,
     /// The most rows that this page could hold.
@@ -434,8 +421,7 @@ pub struct CompatSummary {
 
 /// The reply of the tool `explain_query`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME: QueryPlanReply
-pub struct Plan {
+pub struct QueryPlanReply {
     /// The steps of SQLite's query plan, one a line, each indented by its depth.
     pub plan: Vec<String>,
 }
@@ -443,8 +429,7 @@ pub struct Plan {
 /// The reply of the tool `profile_table`: statistics for the columns of one table.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-// RENAME: TableProfile
-pub struct Profile<'a> {
+pub struct TableProfile<'a> {
     /// The name of the table or view that was profiled.
     pub table: Cow<'a, str>,
     /// The name of the attached database that holds the table, or `None` for the main database.
@@ -459,7 +444,7 @@ pub struct Profile<'a> {
     pub columns: Cow<'a, [ColumnProfile]>,
     /// How to get the next page of columns.
     #[serde(flatten)]
-    pub more: More,
+    pub more: NextPage,
 }
 
 /// The statistics of one column, in the reply of the tool `profile_table`.
@@ -473,50 +458,48 @@ pub struct ColumnProfile {
     /// How many different values the column has in the scanned rows.
     pub distinct: u64,
     /// The column's least value.
-    pub min: Cell<'static>,
+    pub min: ResultCell<'static>,
     /// The column's greatest value.
-    pub max: Cell<'static>,
+    pub max: ResultCell<'static>,
     /// Whether `min` and `max` cover the whole table although the column's other statistics come
     /// from a sample.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub exact_range: bool,
     /// The column's most frequent values, each with the number of scanned rows that hold it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(with = "Vec<Vec<Cell<'static>>>")]
-    pub top: Vec<(Cell<'static>, u64)>,
+    #[schemars(with = "Vec<Vec<ResultCell<'static>>>")]
+    pub top: Vec<(ResultCell<'static>, u64)>,
     /// How the column's values are encoded, if a query must convert them to get a right result.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "OpaqueJsonObject")]
-    pub storage: Option<Storage>,
+    pub storage: Option<ColumnEncoding>,
 }
 
 /// The reply of the tool `summarize_database`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-// RENAME: DatabaseSummary
-pub struct Summary<'a> {
+pub struct DatabaseSummary<'a> {
     /// The database's file name and description, on the first page only. The server's MCP
     /// `instructions` hold the description too, but some hosts drop those.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "OpaqueJsonObject")]
     pub database: Option<AboutDatabase>,
     /// The business terms that the policy defines, as far as they are on this page.
-    #[serde(default, skip_serializing_if = "<[Definition]>::is_empty")]
+    #[serde(default, skip_serializing_if = "<[TermDefinition]>::is_empty")]
     #[schemars(with = "Vec<OpaqueJsonObject>")]
-    pub definitions: Cow<'a, [Definition]>,
+    pub definitions: Cow<'a, [TermDefinition]>,
     /// The number of tables on all the pages together.
     pub total_tables: usize,
     /// One line of text for each table on this page, with its columns and joins.
     pub tables: Cow<'a, [String]>,
     /// How to get the next page of the summary.
     #[serde(flatten)]
-    pub more: More,
+    pub more: NextPage,
 }
 
 /// A business term that the policy defines for the agent, such as "revenue".
 #[derive(Clone, Serialize, Deserialize)]
-// RENAME: TermDefinition
-pub struct Definition {
+pub struct TermDefinition {
     /// The term that is defined.
     pub name: String,
     /// What the term means, in words.
@@ -542,10 +525,9 @@ pub struct AboutDatabase {
 /// The reply of the tool `search_values`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-// RENAME: ValueSearchReply
-pub struct Matches {
+pub struct ValueSearchReply {
     /// The columns in which this page of the search found the text.
-    pub matches: Vec<Match>,
+    pub matches: Vec<ColumnMatch>,
     /// Whether the search has reached its end without skipping anything that it should have read.
     pub complete: bool,
     /// The `offset` argument with which to continue the search. `None` on the last page.
@@ -556,8 +538,7 @@ pub struct Matches {
 
 /// One column in which the tool `search_values` found the text.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-// RENAME: ColumnMatch
-pub struct Match {
+pub struct ColumnMatch {
     /// The name of the table or view that holds the matching column.
     pub table: String,
     /// The name of the attached database that holds the table, or `None` for the main database.
@@ -569,5 +550,5 @@ pub struct Match {
     /// The number of rows in which the column contains the text.
     pub rows: u64,
     /// A few distinct values of the column that contain the text, as examples.
-    pub values: Vec<Cell<'static>>,
+    pub values: Vec<ResultCell<'static>>,
 }

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 /// What a policy does to each table of one database, for `policy explain`.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: PolicyReview
-pub struct Review {
+pub struct PolicyReview {
     /// Whether each table or view is visible, and under which rules.
-    pub tables: Vec<TableVerdict>,
+    pub tables: Vec<ReviewedTable>,
     /// Warnings for the person who reviews the policy, a sentence each.
     pub warnings: Vec<String>,
 }
@@ -16,15 +15,14 @@ pub struct Review {
 /// What the policy does to one table or view: whether it is visible, and which of its rows and
 /// columns are.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: ReviewedTable
-pub struct TableVerdict {
+pub struct ReviewedTable {
     /// The name of the table or view.
     pub name: String,
     /// The kind of object, such as `table` or `view`.
     pub kind: String,
     /// Whether the table as a whole is visible or hidden.
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub verdict: PolicyVisibility,
     /// The SQL condition that a row must meet to be visible. The conditions that the table inherits
     /// from its parent tables through the policy's `follows` are written out in it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,25 +36,23 @@ pub struct TableVerdict {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restricted_by: Vec<String>,
     /// Whether each column of the table is visible, masked or hidden.
-    pub columns: Vec<ColumnVerdict>,
+    pub columns: Vec<ReviewedColumn>,
 }
 
 /// One column's name, and whether the policy shows, masks or hides that column.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: ReviewedColumn
-pub struct ColumnVerdict {
+pub struct ReviewedColumn {
     /// The column's name.
     pub name: String,
     /// Whether the column is visible, masked or hidden.
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub verdict: PolicyVisibility,
 }
 
 /// Whether the policy shows a table or a column to the agent, masks it, or hides it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "lowercase")]
-// RENAME: PolicyVisibility
-pub enum Verdict {
+pub enum PolicyVisibility {
     /// The agent sees the table or column.
     Visible,
     /// The agent sees a computed value in place of the column's stored value.
@@ -71,7 +67,7 @@ pub enum Verdict {
     },
 }
 
-impl Verdict {
+impl PolicyVisibility {
     /// Makes the value that says that a table or column is hidden, for the given `reason`.
     pub fn hidden(reason: impl Into<String>) -> Self {
         Self::Hidden { reason: reason.into() }
@@ -86,8 +82,7 @@ impl Verdict {
 /// The memory and the time that it took to make a sealed copy, the in-memory database that holds
 /// only what the policy shows.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: SealedCopyCost
-pub struct CopyCost {
+pub struct SealedCopyCost {
     /// The size of the sealed copy of the database.
     pub bytes: u64,
     /// How many milliseconds it took to make the sealed copy of the database.

@@ -16,30 +16,26 @@ pub enum RowFormat {
     Csv {
         /// Whether text that a spreadsheet would run as a formula is left as it is stored, without
         /// a protective leading `'`.
-        // RENAME: keeps_formulas
-        raw: bool,
+        keeps_formulas: bool,
     },
 }
 
 /// The JSON answer that a worker sends after the last chunk of a query's streamed rows.
 #[derive(Serialize, Deserialize)]
-// RENAME: StreamEndReply
-pub struct Streamed {
+pub struct StreamEndReply {
     /// The warnings about the query or its values, a sentence each.
     pub warnings: Vec<String>,
 }
 
 /// One chunk of the output that a worker streams to the front.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: OutputChunk
-pub struct Part {
+pub struct OutputChunk {
     /// The next bytes of the output. A chunk may begin or end in the middle of a row.
     #[serde(serialize_with = "serialize_as_byte_string")]
     #[serde(deserialize_with = "deserialize_byte_string")]
     pub bytes: Vec<u8>,
     /// How many rows end within this chunk of output.
-    // RENAME: completed_rows
-    pub rows: u64,
+    pub completed_rows: u64,
 }
 
 /// Serializes `bytes` in one step. For a plain `Vec<u8>`, serde would visit each byte.

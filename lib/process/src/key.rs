@@ -14,10 +14,9 @@ use shop_sql_sandbox::descriptors;
 ///
 /// Closing a borrowed descriptor is sound here: its owner is the supervisor's code, to which this
 /// forked process never returns.
-// RENAME: read_pseudonym_key
-pub fn read(key_file: Option<BorrowedFd>) -> io::Result<Option<Vec<u8>>> {
+pub fn read_pseudonym_key(key_file: Option<BorrowedFd>) -> io::Result<Option<Vec<u8>>> {
     let Some(key_file) = key_file else { return Ok(None) };
-    let mut key = vec![0; descriptors::status(key_file)?.st_size as usize];
+    let mut key = vec![0; descriptors::fstat(key_file)?.st_size as usize];
     let bytes_read = pread(key_file, &mut key, 0)?;
     if bytes_read != key.len() || key.len() < MIN_KEY_BYTES {
         return Err(io::Error::other("the key has been cut short since the start"));

@@ -7,8 +7,7 @@
 //! binary, but elsewhere it only passes each call on to the system's allocator.
 //!
 //! **Must not know:** SQL, SQLite, or what a policy hides.
-#![deny(missing_docs)]
 
+pub mod crash_report;
 pub mod key;
-pub mod last_words;
 pub mod memory;

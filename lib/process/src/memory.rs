@@ -7,15 +7,14 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 use shop_sql_sandbox::process;
 
-use super::last_words;
+use super::crash_report;
 
 /// The system's allocator, with one addition: if an allocation fails in a worker or a sealer, it
 /// reports that the process is out of memory, and exits.
-// RENAME: OutOfMemoryReportingAllocator
-pub struct ReportingAllocator;
+pub struct OutOfMemoryReportingAllocator;
 
 // SAFETY: every method passes its arguments to the system allocator and returns its result.
-unsafe impl GlobalAlloc for ReportingAllocator {
+unsafe impl GlobalAlloc for OutOfMemoryReportingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller of `alloc` makes the very promises that `System.alloc` needs.
         exit_if_allocation_failed(unsafe { System.alloc(layout) })
@@ -40,16 +39,15 @@ unsafe impl GlobalAlloc for ReportingAllocator {
 /// Returns a newly allocated block unchanged. If the block is null in a worker or a sealer, reports
 /// that the process is out of memory, and exits instead.
 fn exit_if_allocation_failed(block: *mut u8) -> *mut u8 {
-    if block.is_null() && last_words::has_crash_recipient() {
-        last_words::report_out_of_memory();
+    if block.is_null() && crash_report::has_crash_recipient() {
+        crash_report::report_out_of_memory();
         process::exit(1);
     }
     block
 }
 
 /// Hands freed heap memory back to the kernel, so that an idle process stays small.
-// RENAME: release_unused_memory
-pub fn release_unused() {
+pub fn release_unused_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `malloc_trim` takes no pointer and touches only free blocks.
     unsafe {

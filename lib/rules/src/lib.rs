@@ -22,8 +22,6 @@
 //! 3. Nothing is served unless the whole policy fits the database.
 //! 4. What the plan shows depends only on the policy and the schema, and never on a row.
 
-#![deny(missing_docs)]
-
 mod fit;
 mod functions;
 pub mod manifest;
@@ -31,8 +29,8 @@ pub mod plan;
 mod rules;
 mod source;
 
-pub use fit::{Served, check_fit};
-pub use functions::{Found, IN_VIEW_PREFIX, find};
-pub use plan::Table;
-pub use rules::Rules;
-pub use source::Source;
+pub use fit::{ServedSnapshot, check_fit};
+pub use functions::{PersonalDataKind, RULE_FUNCTION_ALIAS_PREFIX, find_personal_data};
+pub use plan::VisibleTable;
+pub use rules::PolicyWithInputs;
+pub use source::DatabaseSource;

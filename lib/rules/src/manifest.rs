@@ -4,62 +4,66 @@
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use shop_sql_messages::replies::{ForeignKey, Index};
+use shop_sql_messages::replies::{DescribedIndex, SchemaForeignKey};
 use shop_sql_sqlite::{
-    catalog::{Column, Kind},
-    connection::{Connection, text},
+    catalog::{ObjectKind, TableColumn},
+    connection::{GuardedConnection, lossy_text},
     error::Result,
 };
 
-use crate::plan::{Planned, Table};
+use crate::plan::{PlannedDatabase, VisibleTable};
 
 /// The name of the table in a sealed copy that describes the other tables. SQLite reserves names that start with
 /// `sqlite_`, so no real table has this name, and no listing shows it.
-// RENAME: MANIFEST_TABLE
-pub const MANIFEST: &str = "sqlite_shop_sql";
+pub const MANIFEST_TABLE: &str = "sqlite_shop_sql";
 
 /// What the tools tell the agent of one table or view. A sealed copy stores it, so that both kinds of hiding say the same.
 #[derive(Serialize, Deserialize)]
-// RENAME: StoredTableDescription
-pub struct Description {
+pub struct StoredTableDescription {
     /// The visible columns, in their order.
-    pub columns: Vec<Column>,
+    pub columns: Vec<TableColumn>,
     /// The visible foreign keys. Each key is a list with an item for each of its columns.
-    pub foreign_keys: Vec<Vec<ForeignKey>>,
+    pub foreign_keys: Vec<Vec<SchemaForeignKey>>,
     /// The visible indexes, sorted by name.
-    pub indexes: Vec<Index>,
+    pub indexes: Vec<DescribedIndex>,
     /// The `CREATE` statement, unless the statement could name something withheld.
     pub statement: Option<String>,
 }
 
-impl Description {
+impl StoredTableDescription {
     /// Describes `table` as far as the plan lets the agent see it.
-    // RENAME: from_plan
-    pub fn of(planned: &Planned, table: &Table) -> Result<Self> {
+    pub fn from_plan(planned: &PlannedDatabase, table: &VisibleTable) -> Result<Self> {
         Ok(Self {
-            columns: planned.columns(table)?,
-            foreign_keys: planned.foreign_keys(table)?,
-            indexes: planned.indexes(table)?,
-            statement: planned.statement(table),
+            columns: planned.visible_columns(table)?,
+            foreign_keys: planned.visible_foreign_keys(table)?,
+            indexes: planned.visible_indexes(table)?,
+            statement: planned.visible_create_statement(table),
         })
     }
 }
 
 /// Reads the name and the kind of each visible table and view from a sealed copy's manifest.
-pub fn read_tables(copy: &Connection) -> Result<Vec<Table>> {
-    copy.own_rows(&format!("SELECT name, kind FROM {MANIFEST}"), |row| {
-        Ok(Table { name: row.get(0)?, kind: parse_json_column(row, 1).unwrap_or(Kind::Table) })
+pub fn read_tables(copy: &GuardedConnection) -> Result<Vec<VisibleTable>> {
+    copy.query_as_server(&format!("SELECT name, kind FROM {MANIFEST_TABLE}"), |row| {
+        Ok(VisibleTable {
+            name: row.get(0)?,
+            kind: parse_json_column(row, 1).unwrap_or(ObjectKind::Table),
+        })
     })
 }
 
 /// Reads the description of `table` from a sealed copy's manifest. Returns `None` if the sealer could not describe it.
-pub fn read_description(copy: &Connection, table: &str) -> Result<Option<Description>> {
-    let sql = format!("SELECT description FROM {MANIFEST} WHERE name = ?");
-    let mut rows = copy.own_rows_with(&sql, [table], |row| Ok(parse_json_column(row, 0)))?;
+pub fn read_description(
+    copy: &GuardedConnection,
+    table: &str,
+) -> Result<Option<StoredTableDescription>> {
+    let sql = format!("SELECT description FROM {MANIFEST_TABLE} WHERE name = ?");
+    let mut rows =
+        copy.query_as_server_with_values(&sql, [table], |row| Ok(parse_json_column(row, 0)))?;
     Ok(rows.pop().flatten())
 }
 
 /// Parses one column of `row` as JSON. Returns `None` if the column is NULL or does not parse.
 fn parse_json_column<T: DeserializeOwned>(row: &Row, column: usize) -> Option<T> {
-    serde_json::from_str(&text(row, column)?).ok()
+    serde_json::from_str(&lossy_text(row, column)?).ok()
 }

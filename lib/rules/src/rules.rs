@@ -10,32 +10,35 @@ use std::{
 };
 
 use shop_sql_config::Policy;
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_sqlite::{
     allowance::Deadline,
-    catalog::{Catalog, Placement},
-    connection::Connection,
+    catalog::{Catalog, FilePlacement},
+    connection::GuardedConnection,
     error::Result,
-    storage::{Files, ReadLimits, WritableFile},
+    storage::{DatabaseFiles, ReadLimits, WritableFile},
 };
 
 use crate::{
-    functions::{IN_VIEW_PREFIX, RuleInputs, register_rule_functions},
-    plan::{Plan, Planned, compute_plan, with_follows_resolved},
+    functions::{RULE_FUNCTION_ALIAS_PREFIX, RuleInputs, register_rule_functions},
+    plan::{PlannedDatabase, VisibilityPlan, compute_plan, with_follows_resolved},
 };
 
 /// A policy together with all that its rules need to run: the values of its variables, and the key for pseudonyms.
-// RENAME: PolicyWithInputs
-pub struct Rules {
+pub struct PolicyWithInputs {
     /// The policy for one database.
     pub policy: Rc<Policy>,
     /// The values of the policy's variables, and the key for pseudonyms.
     inputs: RuleInputs,
 }
 
-impl Rules {
+impl PolicyWithInputs {
     /// Joins a policy with the values of its variables and, if there is one, the key for pseudonyms.
-    pub fn new(policy: Policy, variables: &BTreeMap<String, Argument>, key: Option<&[u8]>) -> Self {
+    pub fn new(
+        policy: Policy,
+        variables: &BTreeMap<String, ParameterValue>,
+        key: Option<&[u8]>,
+    ) -> Self {
         Self { policy: Rc::new(policy), inputs: RuleInputs::new(variables, key) }
     }
 
@@ -46,21 +49,26 @@ impl Rules {
     }
 
     /// Opens a sealed copy, or a file of which nothing is withheld, as `main`. The result's plan is empty.
-    pub fn open_as_main(&self, files: &Rc<Files>) -> Result<Planned> {
-        let placement = Placement::Main(self.policy.attached_as.as_deref());
-        let mut connection = Connection::open(files, placement)?;
-        connection.allow_agent(HashSet::new(), self.policy.access.deny_functions.clone())?;
+    pub fn open_as_main(&self, files: &Rc<DatabaseFiles>) -> Result<PlannedDatabase> {
+        let placement = FilePlacement::Main(self.policy.attached_as.as_deref());
+        let mut connection = GuardedConnection::open(files, placement)?;
+        connection.install_authorizer(HashSet::new(), self.policy.access.deny_functions.clone())?;
         let catalog = Catalog::load(&connection)?;
-        Ok(Planned { connection, policy: Rc::clone(&self.policy), catalog, plan: Plan::default() })
+        Ok(PlannedDatabase {
+            connection,
+            policy: Rc::clone(&self.policy),
+            catalog,
+            plan: VisibilityPlan::default(),
+        })
     }
 
     /// Opens the file as `main`, and computes the plan of a policy that withholds nothing but may add `[views]`.
-    pub fn plan_with_nothing_withheld(&self, files: &Rc<Files>) -> Result<Planned> {
+    pub fn plan_with_nothing_withheld(&self, files: &Rc<DatabaseFiles>) -> Result<PlannedDatabase> {
         let mut planned = self.open_as_main(files)?;
         if !self.policy.views.is_empty() {
-            let (db, _) = planned.connection.for_module();
+            let (db, _) = planned.connection.for_registration();
             register_rule_functions(db, &self.inputs, "")?;
-            register_rule_functions(db, &self.inputs, IN_VIEW_PREFIX)?;
+            register_rule_functions(db, &self.inputs, RULE_FUNCTION_ALIAS_PREFIX)?;
         }
         planned.plan = compute_plan(&planned.connection, &planned.catalog, &planned.policy)?;
         Ok(planned)
@@ -68,39 +76,38 @@ impl Rules {
 
     /// Opens a connection that has the file under the reserved schema name, and the functions that rules may call.
     /// A sealer passes the `copy` that it is writing, which becomes `main`.
-    // RENAME: connect_under_reserved_schema
-    pub fn connect_apart(
+    pub fn connect_under_reserved_schema(
         &self,
-        files: &Rc<Files>,
+        files: &Rc<DatabaseFiles>,
         copy: Option<&Rc<dyn WritableFile>>,
-    ) -> Result<Connection> {
+    ) -> Result<GuardedConnection> {
         let placement = match copy {
-            Some(copy) => Placement::BesideCopy(copy),
-            None => Placement::Apart,
+            Some(copy) => FilePlacement::AttachedToCopy(copy),
+            None => FilePlacement::Attached,
         };
-        let connection = Connection::open(files, placement)?;
-        let (db, _) = connection.for_module();
+        let connection = GuardedConnection::open(files, placement)?;
+        let (db, _) = connection.for_registration();
         register_rule_functions(db, &self.inputs, "")?;
         Ok(connection)
     }
 
     /// Opens the file under the reserved schema name, and computes what the policy shows of it. The connection hides
     /// nothing yet: the caller must enforce the plan. A sealer passes the `copy` that it is writing, which becomes `main`.
-    // RENAME: plan_under_reserved_schema
-    pub fn plan_apart(
+    pub fn plan_under_reserved_schema(
         &self,
-        files: &Rc<Files>,
+        files: &Rc<DatabaseFiles>,
         copy: Option<&Rc<dyn WritableFile>>,
-    ) -> Result<Planned> {
-        let mut connection = self.connect_apart(files, copy)?;
+    ) -> Result<PlannedDatabase> {
+        let mut connection = self.connect_under_reserved_schema(files, copy)?;
         let catalog = Catalog::load(&connection)?;
         let policy = with_follows_resolved(&self.policy, &connection, &catalog)?;
         // Every table starts out readable, since only the policy's own SQL is compiled until the plan is enforced.
         // Live hiding narrows these rights before it compiles any SQL of the agent's.
         let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());
-        connection.allow_agent(every_table.collect(), policy.access.deny_functions.clone())?;
+        connection
+            .install_authorizer(every_table.collect(), policy.access.deny_functions.clone())?;
         let plan = compute_plan(&connection, &catalog, &policy)?;
-        Ok(Planned { connection, policy, catalog, plan })
+        Ok(PlannedDatabase { connection, policy, catalog, plan })
     }
 
     /// The time, the locking and the memory that the policy allows one read of the file. `streams` says whether the

@@ -4,18 +4,16 @@ use std::path::PathBuf;
 
 /// Where a database's data comes from.
 #[derive(Clone, Debug)]
-// RENAME: DatabaseSource
-pub enum Source {
+pub enum DatabaseSource {
     /// The sample shop that is built into the program. The value is the bytes of its file.
     Sample(&'static [u8]),
     /// A database file. The path serves only for messages, since the supervisor does the opening.
     File(PathBuf),
 }
 
-impl Source {
+impl DatabaseSource {
     /// What a message calls this database: its path, or "the built-in sample".
-    // RENAME: display_name
-    pub fn name(&self) -> String {
+    pub fn display_name(&self) -> String {
         match self {
             Self::File(path) => path.display().to_string(),
             Self::Sample(_) => "the built-in sample".to_owned(),

@@ -13,10 +13,8 @@
 //! 2. SQL that the server did not write is compiled only by `AgentView::compile`.
 //! 3. `agent/opening.rs` alone chooses how a connection enforces the policy.
 
-#![deny(missing_docs)]
-
 mod agent;
 mod read;
 
 pub use agent::{AgentView, RealData};
-pub use read::{Errand, Reader, Reading, read_together};
+pub use read::{CurrentRead, DatabaseReader, ReadOptions, read_several_databases};

@@ -33,14 +33,14 @@
 
 use std::collections::HashSet;
 
-use shop_sql_ipc::argument::Argument;
-use shop_sql_messages::failure::{Code, Failure};
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_messages::failure::{CallFailure, FailureCode};
 
 use crate::{
     dialect,
-    names::suggestion,
+    names::did_you_mean,
     pragma,
-    token::{Kind, Token, tokens},
+    token::{Token, TokenKind, tokens},
 };
 
 /// The keywords that start a statement other than a query, in SQLite or in another SQL dialect. A
@@ -85,8 +85,7 @@ const NON_QUERY_VERBS: &[&str] = &[
 
 /// SQL that has passed admission: a single statement, which is a query unless it is a syntax error.
 #[derive(Clone, Copy, Debug)]
-// RENAME: AdmittedQuery
-pub struct OneQuery<'a> {
+pub struct AdmittedQuery<'a> {
     /// All the SQL that was sent, with any comments and `;` around the statement.
     whole_sql: &'a str,
     /// The byte offset in `whole_sql` at which the statement starts.
@@ -95,7 +94,7 @@ pub struct OneQuery<'a> {
     end: usize,
 }
 
-impl<'a> OneQuery<'a> {
+impl<'a> AdmittedQuery<'a> {
     /// The statement as written, without any `;` or what follows it.
     pub fn text(&self) -> &'a str {
         &self.whole_sql[self.start..self.end]
@@ -103,14 +102,13 @@ impl<'a> OneQuery<'a> {
 
     /// Gives `failure` its position in the SQL that was sent. `offset` counts bytes from the start
     /// of the statement's `text()`.
-    // RENAME: locate_failure
-    pub fn locate(&self, failure: Failure, offset: usize) -> Failure {
-        failure.at(self.whole_sql, self.start + offset)
+    pub fn locate_failure(&self, failure: CallFailure, offset: usize) -> CallFailure {
+        failure.with_sql_position(self.whole_sql, self.start + offset)
     }
 
     /// The tokens of the query that are placeholders, such as `:name` or `?`.
     pub fn placeholders(&self) -> impl Iterator<Item = Token<'a>> + use<'a> {
-        tokens(self.text()).filter(|token| token.kind == Kind::Placeholder)
+        tokens(self.text()).filter(|token| token.kind == TokenKind::Placeholder)
     }
 }
 
@@ -118,11 +116,10 @@ impl<'a> OneQuery<'a> {
 const WRITE_THE_VALUE_HINT: &str =
     "Write the value into the SQL: 42, 'text' (double a quote inside it), or x'00ff'.";
 /// The sentence that ends the hint for an unbound placeholder, if the tool takes `params`.
-// RENAME: USE_PARAMS_HINT
-pub const OR_USE_PARAMS: &str = " Or write :name, and give its value in params.";
+pub const USE_PARAMS_HINT: &str = " Or write :name, and give its value in params.";
 
 /// Admits an agent's SQL if it is a single query of at most `max_bytes`, without placeholders.
-pub fn admit(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
+pub fn admit(sql: &str, max_bytes: usize) -> Result<AdmittedQuery<'_>, CallFailure> {
     let query = admit_within_length(sql, max_bytes)?;
     check_placeholders_have_values(&query, &[], WRITE_THE_VALUE_HINT)?;
     Ok(query)
@@ -133,14 +130,14 @@ pub fn admit(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
 pub fn admit_with_values<'a>(
     sql: &'a str,
     max_bytes: usize,
-    values: &[(String, Argument)],
-) -> Result<OneQuery<'a>, Failure> {
+    values: &[(String, ParameterValue)],
+) -> Result<AdmittedQuery<'a>, CallFailure> {
     let query = admit_within_length(sql, max_bytes)?;
     let names: Vec<&str> = values.iter().map(|(name, _)| name.as_str()).collect();
     check_placeholders_have_values(
         &query,
         &names,
-        &[WRITE_THE_VALUE_HINT, OR_USE_PARAMS].concat(),
+        &[WRITE_THE_VALUE_HINT, USE_PARAMS_HINT].concat(),
     )?;
     if names.is_empty() {
         return Ok(query);
@@ -148,28 +145,28 @@ pub fn admit_with_values<'a>(
     let used: HashSet<&str> =
         query.placeholders().map(|placeholder| &placeholder.text[1..]).collect();
     match names.iter().find(|&name| !used.contains(name)) {
-        Some(name) => Err(Code::InvalidArgument
-            .because(format!("params gives {name}, but the SQL holds no :{name}."))
-            .hint("Write the placeholder without quotes around it, or leave the value out.")),
+        Some(name) => Err(FailureCode::InvalidArgument
+            .with_message(format!("params gives {name}, but the SQL holds no :{name}."))
+            .with_hint("Write the placeholder without quotes around it, or leave the value out.")),
         None => Ok(query),
     }
 }
 
 /// Admits SQL if it is a single query of at most `max_bytes`. Its placeholders are not checked.
-fn admit_within_length(sql: &str, max_bytes: usize) -> Result<OneQuery<'_>, Failure> {
+fn admit_within_length(sql: &str, max_bytes: usize) -> Result<AdmittedQuery<'_>, CallFailure> {
     if sql.len() > max_bytes {
         let message = format!("sql is {} bytes long; the limit is {max_bytes}.", sql.len());
-        return Err(Code::InvalidArgument.because(message));
+        return Err(FailureCode::InvalidArgument.with_message(message));
     }
     admit_with_placeholders(sql)
 }
 
 /// Fails with `hint` if the query has a placeholder other than `:name` for one of `names`.
 fn check_placeholders_have_values(
-    query: &OneQuery,
+    query: &AdmittedQuery,
     names: &[&str],
     hint: &str,
-) -> Result<(), Failure> {
+) -> Result<(), CallFailure> {
     let known: HashSet<&str> = names.iter().copied().collect();
     let has_value =
         |token: &Token| token.text.strip_prefix(':').is_some_and(|name| known.contains(name));
@@ -177,28 +174,35 @@ fn check_placeholders_have_values(
         return Ok(());
     };
     // `id::text` holds a placeholder only by accident, and SQLite's syntax error says more.
-    if tokens(query.text()).any(|token| token.kind == Kind::Illegal) {
+    if tokens(query.text()).any(|token| token.kind == TokenKind::Illegal) {
         return Ok(());
     }
     let mut message =
         format!("sql holds the placeholder {}, and no value is bound to it.", unbound.text);
     if let Some(name) = unbound.text.strip_prefix(':') {
-        message += &suggestion(name, names.iter().copied());
+        message += &did_you_mean(name, names.iter().copied());
     }
-    Err(query.locate(Code::InvalidArgument.because(message).hint(hint), unbound.start))
+    Err(query.locate_failure(
+        FailureCode::InvalidArgument.with_message(message).with_hint(hint),
+        unbound.start,
+    ))
 }
 
 /// Admits SQL if it is a single query, of any length and with any placeholders. The SQL of a
 /// policy's named query, and SQL that a tool builds, are admitted this way.
-pub fn admit_with_placeholders(sql: &str) -> Result<OneQuery<'_>, Failure> {
+pub fn admit_with_placeholders(sql: &str) -> Result<AdmittedQuery<'_>, CallFailure> {
     if let Some(offset) = sql.find('\0') {
-        let failure = Code::InvalidArgument.because("sql holds a NUL character.");
-        return Err(failure.hint("Write char(0) for a NUL in a string.").at(sql, offset));
+        let failure = FailureCode::InvalidArgument.with_message("sql holds a NUL character.");
+        return Err(failure
+            .with_hint("Write char(0) for a NUL in a string.")
+            .with_sql_position(sql, offset));
     }
     let mut rest = tokens(sql).skip_while(|token| token.is(";"));
     let statement = rest.clone().take_while(|token| !token.is(";"));
     let Some(first) = statement.clone().next() else {
-        return Err(Code::InvalidArgument.because("sql is empty: it holds no statement."));
+        return Err(
+            FailureCode::InvalidArgument.with_message("sql is empty: it holds no statement.")
+        );
     };
     if let Some(verb) = non_query_verb(statement) {
         return Err(not_a_query_failure(&verb.text.to_ascii_uppercase(), &sql[verb.end()..]));
@@ -209,11 +213,11 @@ pub fn admit_with_placeholders(sql: &str) -> Result<OneQuery<'_>, Failure> {
         let hint = dialect::hint_for_bad_quoting(sql).unwrap_or(
             "Send each query in a call of its own, or combine them with WITH or UNION ALL.",
         );
-        let failure = Code::MultipleStatements
-            .because("Only one statement may be sent at a time. Nothing was run.");
-        return Err(failure.hint(hint).at(sql, second.start));
+        let failure = FailureCode::MultipleStatements
+            .with_message("Only one statement may be sent at a time. Nothing was run.");
+        return Err(failure.with_hint(hint).with_sql_position(sql, second.start));
     }
-    Ok(OneQuery { whole_sql: sql, start: first.start, end })
+    Ok(AdmittedQuery { whole_sql: sql, start: first.start, end })
 }
 
 /// The keyword that makes a statement something other than a query, if there is one. It is the
@@ -254,7 +258,7 @@ fn depth_change(token: &Token) -> isize {
 
 /// The failure for a statement that is not a query, with a hint that suits its `verb`. The verb is
 /// in upper case, and `rest` is the SQL after it.
-fn not_a_query_failure(verb: &str, rest: &str) -> Failure {
+fn not_a_query_failure(verb: &str, rest: &str) -> CallFailure {
     let hint = match verb {
         "PRAGMA" => &pragma::hint_for_pragma(rest),
         "EXPLAIN" => "Use explain_query with the query itself, without EXPLAIN.",
@@ -275,14 +279,14 @@ fn not_a_query_failure(verb: &str, rest: &str) -> Failure {
     let message = format!(
         "{verb} is not allowed: this server only runs queries (SELECT, WITH … SELECT, VALUES)."
     );
-    Code::ReadOnlyViolation.because(message).hint(hint)
+    FailureCode::ReadOnlyViolation.with_message(message).with_hint(hint)
 }
 
 /// Checks that a policy's SQL expression has no placeholder, and stays inside the parentheses that
 /// it will be put in. The error says what is wrong with the expression.
 pub fn check_expression(sql: &str) -> Result<(), &'static str> {
-    check_rule(sql)?;
-    if tokens(sql).any(|token| token.kind == Kind::Placeholder) {
+    check_rule_sql(sql)?;
+    if tokens(sql).any(|token| token.kind == TokenKind::Placeholder) {
         return Err("must be one expression, without a placeholder");
     }
     Ok(())
@@ -290,8 +294,7 @@ pub fn check_expression(sql: &str) -> Result<(), &'static str> {
 
 /// Checks that the SQL of a mask, a row filter or a policy's view stays inside the parentheses that
 /// it will be put in. Placeholders are allowed, since they name the policy's variables.
-// RENAME: check_rule_sql
-pub fn check_rule(sql: &str) -> Result<(), &'static str> {
+pub fn check_rule_sql(sql: &str) -> Result<(), &'static str> {
     if sql.contains('\0') {
         return Err("holds a NUL character");
     }

@@ -1,7 +1,7 @@
 //! Hints for SQL that is written in another dialect, or pasted from a chat. Each hint gives
 //! SQLite's way of saying the same.
 
-use crate::token::{Kind, Token, tokens};
+use crate::token::{Token, TokenKind, tokens};
 
 /// Constructs of other SQL dialects, each with the hint that gives SQLite's equivalent. An entry's
 /// first text lists patterns separated by `|`. A pattern is a run of tokens separated by spaces, in
@@ -105,21 +105,25 @@ pub fn hint_for_name(sql: &str) -> Option<&'static str> {
 /// tokenizer, so SQLite may report the error far from it.
 pub(crate) fn hint_for_bad_quoting(sql: &str) -> Option<&'static str> {
     let escaped_quote = |token: Token| match token.kind {
-        Kind::String => token.text.ends_with("\\'") && token.text != "'\\'",
-        Kind::Illegal => token.text == "\\",
+        TokenKind::String => token.text.ends_with("\\'") && token.text != "'\\'",
+        TokenKind::Illegal => token.text == "\\",
         _ => false,
     };
     if sql.trim_start().starts_with('`') {
         Some("Send the SQL alone, without the Markdown code fence or backticks around it.")
     } else if tokens(sql).any(escaped_quote) {
         Some("A backslash escapes nothing in SQLite. Double a quote inside a string: 'O''Brien'.")
-    } else if tokens(sql).any(|token| token.kind == Kind::Illegal && token.text.starts_with('\'')) {
+    } else if tokens(sql)
+        .any(|token| token.kind == TokenKind::Illegal && token.text.starts_with('\''))
+    {
         Some("A string is left open. Double a quote inside a string: 'O''Brien'.")
     } else if sql.trim_start().starts_with('(') {
         Some(
             "A query, or a side of a UNION, cannot stand in parentheses. Write SELECT * FROM (…) in its place.",
         )
-    } else if tokens(sql).any(|token| token.kind == Kind::Word && token.text.contains('\u{a0}')) {
+    } else if tokens(sql)
+        .any(|token| token.kind == TokenKind::Word && token.text.contains('\u{a0}'))
+    {
         Some("The SQL holds a no-break space (U+00A0). Use plain spaces.")
     } else {
         hint_for_curly_quotes(tokens(sql))
@@ -129,7 +133,7 @@ pub(crate) fn hint_for_bad_quoting(sql: &str) -> Option<&'static str> {
 /// The hint to use straight quotes, if one of the tokens holds a typographic quote.
 fn hint_for_curly_quotes<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Option<&'static str> {
     for token in tokens {
-        if token.kind == Kind::Word && token.text.contains(['‘', '’', '“', '”']) {
+        if token.kind == TokenKind::Word && token.text.contains(['‘', '’', '“', '”']) {
             return Some(
                 "Replace the curly quotes with straight ones: single quotes for 'text', double for \"names\".",
             );
@@ -145,9 +149,9 @@ fn hint_for_leading_tokens(tokens: &[Token]) -> Option<&'static str> {
         // The tokenizer reads `::text` as a stray colon and a placeholder.
         ("::", [colon, next, ..]) => colon.is(":") && next.text.starts_with(':'),
         _ => pattern.split(' ').enumerate().all(|(at, word)| {
-            tokens
-                .get(at)
-                .is_some_and(|token| token.is(word) || word == "'" && token.kind == Kind::String)
+            tokens.get(at).is_some_and(|token| {
+                token.is(word) || word == "'" && token.kind == TokenKind::String
+            })
         }),
     };
     DIALECT_HINTS

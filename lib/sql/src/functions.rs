@@ -210,7 +210,6 @@ pub fn find_function(name: &str) -> Option<&'static SqlFunction> {
 
 /// The type of a SQL function's result, written as a column's declared type. The text is empty if
 /// the type depends on the arguments or is not known.
-// RENAME: result_type_of
-pub fn type_of(name: &str) -> &'static str {
+pub fn result_type_of(name: &str) -> &'static str {
     find_function(name).map_or(GIVES_ANY_TYPE, |function| function.result_type)
 }

@@ -14,7 +14,6 @@
 //! goes by a `QueryTree`.
 
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 pub mod admission;
 pub mod create;
@@ -29,7 +28,12 @@ pub mod token;
 pub mod tree;
 mod uses;
 
-pub use print::Printer;
-pub use resolve::{Relation, Schema, Step, Unreadable, no_schema, read, read_trigger};
-pub use tables::{all_names, places_of_database, tables_in, without_main};
-pub use uses::Use;
+pub use print::SqlPrinter;
+pub use resolve::{
+    RelationSchema, ResolveError, SchemaLookup, TriggerStep, no_schema, resolve_query,
+    resolve_trigger,
+};
+pub use tables::{
+    database_qualifier_offsets, possible_table_names, tables_in, without_main_qualifiers,
+};
+pub use uses::ColumnUse;

@@ -24,31 +24,27 @@ const RESERVED_KEYWORDS: &[&str] = &[
 
 /// Quotes a name for SQL. Backticks are used because, unlike double quotes, SQLite never takes them
 /// for a string.
-// RENAME: quote_name
-pub fn quote(name: &str) -> String {
+pub fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
 /// Writes `text` as a SQL string literal, in single quotes.
-// RENAME: string_literal
-pub fn literal(text: &str) -> String {
+pub fn string_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
 /// Rewrites a double-quoted token with backticks, so that SQLite cannot take it for a string.
 /// Returns `None` for any other token.
-// RENAME: double_quotes_to_backticks
-pub fn strictly_quoted(token: &Token) -> Option<String> {
+pub fn double_quotes_to_backticks(token: &Token) -> Option<String> {
     if !token.is_double_quoted() {
         return None;
     }
-    Some(quote(&token.name()?))
+    Some(quote_name(&token.as_name()?))
 }
 
 /// Writes a name as a person would type it in SQL: in double quotes only if it is a keyword or not
 /// a plain word.
-// RENAME: quote_if_needed
-pub fn typed(name: &str) -> String {
+pub fn quote_if_needed(name: &str) -> String {
     let plain = name.bytes().all(is_name_byte)
         && name.starts_with(|c: char| !c.is_ascii_digit() && c != '$');
     if plain && !RESERVED_KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) {
@@ -59,31 +55,28 @@ pub fn typed(name: &str) -> String {
 }
 
 /// Writes `database.table` without quotes, or only `table` if no database is given.
-// RENAME: qualified_name
-pub fn in_database(database: Option<&str>, table: &str) -> String {
+pub fn qualified_name(database: Option<&str>, table: &str) -> String {
     database.map_or_else(|| table.to_owned(), |database| format!("{database}.{table}"))
 }
 
 /// Writes `database.table`, or only `table` if no database is given. Each part is quoted if SQL
 /// needs that.
-// RENAME: qualified_name_for_sql
-pub fn typed_in(database: Option<&str>, table: &str) -> String {
-    in_database(database.map(typed).as_deref(), &typed(table))
+pub fn qualified_name_for_sql(database: Option<&str>, table: &str) -> String {
+    qualified_name(database.map(quote_if_needed).as_deref(), &quote_if_needed(table))
 }
 
 /// Everything in `sql` that could be a name, in lower case. The words in its comments and strings
 /// are included.
-// RENAME: mentioned_names
-pub fn mentioned(sql: &str) -> impl Iterator<Item = String> {
+pub fn mentioned_names(sql: &str) -> impl Iterator<Item = String> {
     let words =
         sql.split(|c: char| c.is_ascii() && !is_name_byte(c as u8)).filter(|word| !word.is_empty());
-    let quoted = tokens(sql).filter_map(|token| token.name().map(|name| name.to_ascii_lowercase()));
+    let quoted =
+        tokens(sql).filter_map(|token| token.as_name().map(|name| name.to_ascii_lowercase()));
     words.map(str::to_ascii_lowercase).chain(quoted)
 }
 
 /// Splits a name such as `OrderDate` or `order_date` into its words, in lower case.
-// RENAME: words_of_name
-pub fn words(name: &str) -> Vec<String> {
+pub fn words_of_name(name: &str) -> Vec<String> {
     let letters: Vec<char> = name.chars().collect();
     let mut spaced = String::new();
     for (at, &letter) in letters.iter().enumerate() {
@@ -123,8 +116,10 @@ struct NameDistance {
 }
 
 /// The candidate that `wanted` most likely misspells or abbreviates, if any is close.
-// RENAME: nearest_name
-pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest_name<'a>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let wanted = comparable_form(wanted);
     let close_candidates = candidates.into_iter().filter_map(|candidate| {
         Some((distance_if_close(&wanted, &comparable_form(candidate))?, candidate))
@@ -197,10 +192,9 @@ pub fn mistyped_function<'a>(
 
 /// The sentence ` Did you mean …?` with the candidate nearest to `wanted`. The text is empty if no
 /// candidate is close.
-// RENAME: did_you_mean
-pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(wanted, candidates)
-        .map(|name| format!(" Did you mean {}?", typed(name)))
+pub fn did_you_mean<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest_name(wanted, candidates)
+        .map(|name| format!(" Did you mean {}?", quote_if_needed(name)))
         .unwrap_or_default()
 }
 
@@ -219,7 +213,7 @@ mod tests {
             ("country", None),
             ("x", None),
         ] {
-            assert_eq!(nearest(wanted, columns), expected, "{wanted}");
+            assert_eq!(nearest_name(wanted, columns), expected, "{wanted}");
         }
     }
 
@@ -252,8 +246,8 @@ mod tests {
     #[test]
     fn quoting_round_trips() {
         for name in ["a", "a b", "a`b\"c]", "1st", ""] {
-            for quoted in [quote(name), typed(name)] {
-                let names: Vec<_> = tokens(&quoted).map(|token| token.name().unwrap()).collect();
+            for quoted in [quote_name(name), quote_if_needed(name)] {
+                let names: Vec<_> = tokens(&quoted).map(|token| token.as_name().unwrap()).collect();
                 assert_eq!(names, [name]);
             }
         }

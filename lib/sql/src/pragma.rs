@@ -1,21 +1,18 @@
 //! The hint for a refused `PRAGMA` statement, which names the `pragma_…` table to select from.
 
 use crate::{
-    names::literal,
+    names::string_literal,
     token::{Token, tokens},
 };
 
 /// The pragmas that describe the table or index which their argument names.
-// RENAME: DESCRIBING_PRAGMAS
-pub const DESCRIBING: &[&str] =
+pub const DESCRIBING_PRAGMAS: &[&str] =
     &["foreign_key_list", "index_info", "index_list", "index_xinfo", "table_info", "table_xinfo"];
 /// The pragmas that only read and report, with or without an argument.
-// RENAME: REPORTING_PRAGMAS
-pub const REPORTING: &[&str] =
+pub const REPORTING_PRAGMAS: &[&str] =
     &["foreign_key_check", "integrity_check", "quick_check", "table_list"];
 /// The pragmas that only read a setting when they are given no value.
-// RENAME: SETTING_PRAGMAS
-pub const SETTINGS: &[&str] = &[
+pub const SETTING_PRAGMAS: &[&str] = &[
     "application_id",
     "auto_vacuum",
     "collation_list",
@@ -46,15 +43,16 @@ pub(crate) fn hint_for_pragma(after_keyword: &str) -> String {
         unqualified => unqualified,
     };
     let find_among = |names: &[&'static str]| {
-        names.iter().copied().find(|name| words.first().is_some_and(|word| word.names(name)))
+        names.iter().copied().find(|name| words.first().is_some_and(|word| word.is_name(name)))
     };
-    let argument = words.get(2).and_then(Token::name).map(|name| format!("({})", literal(&name)));
-    if let Some(name) = find_among(DESCRIBING) {
+    let argument =
+        words.get(2).and_then(Token::as_name).map(|name| format!("({})", string_literal(&name)));
+    if let Some(name) = find_among(DESCRIBING_PRAGMAS) {
         let select = suggest_select(name, argument.as_deref().unwrap_or("('name')"));
         format!("Use describe_table for a table's columns, keys and indexes. {select}")
-    } else if let Some(name) = find_among(REPORTING) {
+    } else if let Some(name) = find_among(REPORTING_PRAGMAS) {
         suggest_select(name, &argument.unwrap_or_default())
-    } else if let Some(name) = find_among(SETTINGS)
+    } else if let Some(name) = find_among(SETTING_PRAGMAS)
         && words.len() == 1
     {
         suggest_select(name, "")

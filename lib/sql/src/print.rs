@@ -1,8 +1,11 @@
 //! Writes a part of a query's tree back as SQL.
 
 use crate::{
-    names::{literal, typed, typed_in},
-    tree::{Call, Expr, JoinKind, Naming, Op, Query, Role, Select, Sort, SourceId, Tree, Written},
+    names::{qualified_name_for_sql, quote_if_needed, string_literal},
+    tree::{
+        Expr, ExprKind, FunctionCall, JoinKind, QueryRole, QueryTree, ResolvedQuery, ResultNaming,
+        SelectArm, SortTerm, SourceId, WrittenName,
+    },
 };
 
 /// SQL's operators in groups of equal precedence, from the loosest to the tightest. An operator's
@@ -27,40 +30,39 @@ const ATOM_PRECEDENCE: usize = usize::MAX;
 
 /// Writes parts of a query's tree as SQL, optionally with other SQL in place of some expressions
 /// and sources.
-// RENAME: SqlPrinter
-pub struct Printer<'a> {
+pub struct SqlPrinter<'a> {
     /// The tree that the printed expressions and queries belong to.
-    pub tree: &'a Tree,
+    pub tree: &'a QueryTree,
     /// Gives the SQL to print in place of an expression, or `None` to print the expression itself.
     /// No parentheses are added around that SQL.
-    // RENAME: replace_expression
-    pub replace: &'a dyn Fn(&Expr) -> Option<String>,
+    pub replace_expression: &'a dyn Fn(&Expr) -> Option<String>,
     /// The SQL to print in place of some sources. Each source keeps its alias.
-    // RENAME: replaced_sources
-    pub sources: &'a [(SourceId, String)],
+    pub replaced_sources: &'a [(SourceId, String)],
 }
 
-impl Tree {
+impl QueryTree {
     /// Writes `expr` as SQL. Names are kept as the statement writes them, and `WITH` clauses become
     /// subqueries.
-    // RENAME: to_sql
-    pub fn text(&self, expr: &Expr) -> String {
-        self.text_with(expr, &|_| None)
+    pub fn to_sql(&self, expr: &Expr) -> String {
+        self.to_sql_replacing(expr, &|_| None)
     }
 
     /// Writes `expr` as SQL, but with other SQL for each subexpression for which `replace` gives
     /// some. No parentheses are added around a replacement.
-    // RENAME: to_sql_replacing
-    pub fn text_with(&self, expr: &Expr, replace: &dyn Fn(&Expr) -> Option<String>) -> String {
-        Printer { tree: self, replace, sources: &[] }.unparenthesized(expr)
+    pub fn to_sql_replacing(
+        &self,
+        expr: &Expr,
+        replace: &dyn Fn(&Expr) -> Option<String>,
+    ) -> String {
+        SqlPrinter { tree: self, replace_expression: replace, replaced_sources: &[] }
+            .unparenthesized(expr)
     }
 }
 
-impl<'a> Printer<'a> {
+impl<'a> SqlPrinter<'a> {
     /// Makes a printer for `tree` that replaces nothing.
-    // RENAME: new
-    pub fn of(tree: &'a Tree) -> Self {
-        Self { tree, replace: &|_| None, sources: &[] }
+    pub fn new(tree: &'a QueryTree) -> Self {
+        Self { tree, replace_expression: &|_| None, replaced_sources: &[] }
     }
 
     /// Writes `expr` as SQL that can be any operator's operand: in parentheses, unless it is a
@@ -76,7 +78,7 @@ impl<'a> Printer<'a> {
 
     /// Writes `expr` as SQL, in parentheses if its precedence is lower than `min_precedence`.
     fn expression(&self, expr: &Expr, min_precedence: usize) -> String {
-        if let Some(replacement) = (self.replace)(expr) {
+        if let Some(replacement) = (self.replace_expression)(expr) {
             return replacement;
         }
         let (not, plain) = match negated_predicate(expr) {
@@ -88,41 +90,47 @@ impl<'a> Printer<'a> {
         let left = || self.expression(&args[0], precedence);
         let right = |at: usize| self.expression(&args[at], precedence + 1);
         let text = match &plain.op {
-            Op::Column(column) => column_name_sql(&column.written),
-            Op::Unknown(name) => column_name_sql(name),
-            Op::Result { .. } => return self.expression(&args[0], min_precedence),
-            Op::Null => "NULL".into(),
-            Op::Truth(truth) => truth.to_string().to_ascii_uppercase(),
-            Op::Text(text) => literal(text),
-            Op::Number(text) | Op::Literal(text) | Op::Variable(text) => text.clone(),
-            Op::Call(call) => self.function_call(call, args),
-            Op::Prefix("NOT") => format!("NOT {}", left()),
-            Op::Prefix(sign) => format!("{sign}{}", right(0)),
-            Op::Infix(operator) => {
+            ExprKind::Column(column) => column_name_sql(&column.written),
+            ExprKind::Unknown(name) => column_name_sql(name),
+            ExprKind::Result { .. } => return self.expression(&args[0], min_precedence),
+            ExprKind::Null => "NULL".into(),
+            ExprKind::Truth(truth) => truth.to_string().to_ascii_uppercase(),
+            ExprKind::Text(text) => string_literal(text),
+            ExprKind::Number(text) | ExprKind::Literal(text) | ExprKind::Variable(text) => {
+                text.clone()
+            }
+            ExprKind::Call(call) => self.function_call(call, args),
+            ExprKind::Prefix("NOT") => format!("NOT {}", left()),
+            ExprKind::Prefix(sign) => format!("{sign}{}", right(0)),
+            ExprKind::Infix(operator) => {
                 let escape = match args.get(2) {
                     Some(escape) => format!(" ESCAPE {}", self.operand(escape)),
                     None => String::new(),
                 };
                 format!("{} {not}{operator} {}{escape}", left(), right(1))
             }
-            Op::Between => format!("{} {not}BETWEEN {} AND {}", left(), right(1), right(2)),
-            Op::InList => format!("{} {not}IN ({})", left(), self.comma_list(&args[1..])),
-            Op::InQuery(query) => {
-                format!("{} {not}IN ({})", left(), self.query(&self.tree.queries[*query]))
+            ExprKind::Between => format!("{} {not}BETWEEN {} AND {}", left(), right(1), right(2)),
+            ExprKind::InList => format!("{} {not}IN ({})", left(), self.comma_list(&args[1..])),
+            ExprKind::InQuery(query) => {
+                format!("{} {not}IN ({})", left(), self.query_sql(&self.tree.queries[*query]))
             }
-            Op::Exists(query) => format!("EXISTS ({})", self.query(&self.tree.queries[*query])),
-            Op::Scalar(query) => format!("({})", self.query(&self.tree.queries[*query])),
-            Op::Case { has_base: true } => self.case_expression(Some(&args[0]), &args[1..]),
-            Op::Case { has_base: false } => self.case_expression(None, args),
-            Op::Cast(declared) => format!("CAST({} AS {declared})", self.comma_list(args)),
-            Op::Collate(collation) => format!("{} COLLATE {}", left(), typed(collation)),
-            Op::Row => format!("({})", self.comma_list(args)),
+            ExprKind::Exists(query) => {
+                format!("EXISTS ({})", self.query_sql(&self.tree.queries[*query]))
+            }
+            ExprKind::Scalar(query) => format!("({})", self.query_sql(&self.tree.queries[*query])),
+            ExprKind::Case { has_base: true } => self.case_expression(Some(&args[0]), &args[1..]),
+            ExprKind::Case { has_base: false } => self.case_expression(None, args),
+            ExprKind::Cast(declared) => format!("CAST({} AS {declared})", self.comma_list(args)),
+            ExprKind::Collate(collation) => {
+                format!("{} COLLATE {}", left(), quote_if_needed(collation))
+            }
+            ExprKind::Row => format!("({})", self.comma_list(args)),
         };
         if precedence < min_precedence { format!("({text})") } else { text }
     }
 
     /// Writes a function call as SQL, with its `FILTER` and `OVER` clauses.
-    fn function_call(&self, call: &Call, args: &[Expr]) -> String {
+    fn function_call(&self, call: &FunctionCall, args: &[Expr]) -> String {
         let distinct = if call.is_distinct { "DISTINCT " } else { "" };
         let arguments = if args.is_empty() && call.name == "count" {
             "*".into()
@@ -130,7 +138,7 @@ impl<'a> Printer<'a> {
             self.comma_list(args)
         };
         let order = self.order_by_in_call(&call.order);
-        let mut text = format!("{}({distinct}{arguments}{order})", typed(&call.name));
+        let mut text = format!("{}({distinct}{arguments}{order})", quote_if_needed(&call.name));
         if let Some(filter) = &call.filter {
             text += &format!(" FILTER (WHERE {})", self.unparenthesized(filter));
         }
@@ -175,22 +183,25 @@ impl<'a> Printer<'a> {
     /// written as that result's number, since a constant result would itself be taken for a number.
     fn sort_or_group_term(&self, expr: &Expr) -> String {
         match &expr.op {
-            Op::Result { at, .. } => (at + 1).to_string(),
-            Op::Collate(collation) => {
-                format!("{} COLLATE {}", self.sort_or_group_term(&expr.args[0]), typed(collation))
+            ExprKind::Result { at, .. } => (at + 1).to_string(),
+            ExprKind::Collate(collation) => {
+                format!(
+                    "{} COLLATE {}",
+                    self.sort_or_group_term(&expr.args[0]),
+                    quote_if_needed(collation)
+                )
             }
             _ => self.unparenthesized(expr),
         }
     }
 
     /// Writes the `ORDER BY` clause inside a function call or its window, if it has any terms.
-    fn order_by_in_call(&self, terms: &[Sort]) -> String {
+    fn order_by_in_call(&self, terms: &[SortTerm]) -> String {
         order_by_clause(terms, |expr| self.unparenthesized(expr))
     }
 
     /// Writes a whole query as SQL, with its `ORDER BY` and `LIMIT` clauses.
-    // RENAME: query_sql
-    pub fn query(&self, query: &Query) -> String {
+    pub fn query_sql(&self, query: &ResolvedQuery) -> String {
         let mut text = String::new();
         for arm in &query.arms {
             text += &format!(" {} {}", arm.operator, self.select_arm(arm));
@@ -203,17 +214,17 @@ impl<'a> Printer<'a> {
     }
 
     /// Writes one `SELECT` as SQL, from its results to its `HAVING` clause.
-    fn select_arm(&self, arm: &Select) -> String {
+    fn select_arm(&self, arm: &SelectArm) -> String {
         let mut results = Vec::new();
         for result in &arm.results {
             let mut text = self.unparenthesized(&result.expr);
-            if result.naming == Naming::Alias {
-                text += &format!(" AS {}", typed(&result.name));
+            if result.naming == ResultNaming::Alias {
+                text += &format!(" AS {}", quote_if_needed(&result.name));
             }
             results.push(text);
         }
         let distinct = if arm.is_distinct { "DISTINCT " } else { "" };
-        let mut text = format!("SELECT {distinct}{}{}", results.join(", "), self.from(arm));
+        let mut text = format!("SELECT {distinct}{}{}", results.join(", "), self.joins_sql(arm));
         if let Some(filter) = &arm.filter {
             text += &format!(" WHERE {}", self.unparenthesized(filter));
         }
@@ -228,8 +239,7 @@ impl<'a> Printer<'a> {
 
     /// Writes the `FROM` clause of a `SELECT` as SQL, with a space before it. The text is empty if
     /// the `SELECT` has no such clause.
-    // RENAME: joins_sql
-    pub fn from(&self, arm: &Select) -> String {
+    pub fn joins_sql(&self, arm: &SelectArm) -> String {
         let mut text = String::new();
         for (at, join) in arm.from.iter().enumerate() {
             if join.is_natural && join.on.is_none() {
@@ -245,7 +255,7 @@ impl<'a> Printer<'a> {
                 // This is invalid SQL on purpose, so that no query runs with the wrong nesting.
                 JoinKind::Nested => " (JOIN) ",
             };
-            text += &self.aliased(join.source);
+            text += &self.aliased_source_sql(join.source);
             if let Some(on) = &join.on {
                 text += &format!(" ON {}", self.unparenthesized(on));
             }
@@ -254,26 +264,25 @@ impl<'a> Printer<'a> {
     }
 
     /// Writes a table, a function call or a subquery of a `FROM` clause as SQL, without its alias.
-    // RENAME: source_sql
-    pub fn source(&self, id: SourceId) -> String {
+    pub fn source_sql(&self, id: SourceId) -> String {
         let source = &self.tree.sources[id];
         let mut text = match (&source.table, source.query.map(|query| &self.tree.queries[query])) {
-            (Some(table), _) => typed_in(table.database.as_deref(), &table.name),
-            (None, Some(query)) if query.role == Role::RenamedTable => {
+            (Some(table), _) => qualified_name_for_sql(table.database.as_deref(), &table.name),
+            (None, Some(query)) if query.role == QueryRole::RenamedTable => {
                 let names: Vec<String> = source
                     .columns
                     .iter()
                     .flat_map(|all| all.iter())
-                    .map(|name| typed(name))
+                    .map(|name| quote_if_needed(name))
                     .collect();
                 format!(
                     "(WITH renamed({}) AS ({}) SELECT * FROM renamed)",
                     names.join(", "),
-                    self.query(query)
+                    self.query_sql(query)
                 )
             }
-            (None, Some(query)) => format!("({})", self.query(query)),
-            (None, None) => typed(&source.name),
+            (None, Some(query)) => format!("({})", self.query_sql(query)),
+            (None, None) => quote_if_needed(&source.name),
         };
         if let Some(arguments) = &source.arguments {
             text += &format!("({})", self.comma_list(arguments));
@@ -282,26 +291,24 @@ impl<'a> Printer<'a> {
     }
 
     /// Writes a source of a `FROM` clause, or its replacement, as SQL with any alias that it needs.
-    // RENAME: aliased_source_sql
-    pub fn aliased(&self, id: SourceId) -> String {
-        let text = match self.sources.iter().find(|(source, _)| *source == id) {
+    pub fn aliased_source_sql(&self, id: SourceId) -> String {
+        let text = match self.replaced_sources.iter().find(|(source, _)| *source == id) {
             Some((_, replacement)) => replacement.clone(),
-            None => self.source(id),
+            None => self.source_sql(id),
         };
         let name = &self.tree.sources[id].name;
-        if name.is_empty() || text == typed(name) {
+        if name.is_empty() || text == quote_if_needed(name) {
             text
         } else {
-            format!("{text} AS {}", typed(name))
+            format!("{text} AS {}", quote_if_needed(name))
         }
     }
 }
 
-impl Sort {
+impl SortTerm {
     /// The SQL that follows the expression of this `ORDER BY` term, such as ` DESC`. Keywords that
     /// only repeat the default are left out.
-    // RENAME: direction_sql
-    pub fn direction(&self) -> &'static str {
+    pub fn direction_sql(&self) -> &'static str {
         match (self.descending, self.nulls_first) {
             (false, None | Some(true)) => "",
             (false, Some(false)) => " NULLS LAST",
@@ -314,13 +321,13 @@ impl Sort {
 /// The precedence of an expression's outermost operator. A higher number binds more tightly.
 fn precedence_of(expr: &Expr) -> usize {
     match expr.op {
-        Op::Prefix(operator @ "NOT") | Op::Infix(operator) => OPERATORS_BY_PRECEDENCE
+        ExprKind::Prefix(operator @ "NOT") | ExprKind::Infix(operator) => OPERATORS_BY_PRECEDENCE
             .iter()
             .position(|level| level.contains(&operator))
             .unwrap_or(EQUALITY_PRECEDENCE),
-        Op::Between | Op::InList | Op::InQuery(_) => EQUALITY_PRECEDENCE,
-        Op::Collate(_) => OPERATORS_BY_PRECEDENCE.len(),
-        Op::Prefix(_) => OPERATORS_BY_PRECEDENCE.len() + 1,
+        ExprKind::Between | ExprKind::InList | ExprKind::InQuery(_) => EQUALITY_PRECEDENCE,
+        ExprKind::Collate(_) => OPERATORS_BY_PRECEDENCE.len(),
+        ExprKind::Prefix(_) => OPERATORS_BY_PRECEDENCE.len() + 1,
         _ => ATOM_PRECEDENCE,
     }
 }
@@ -328,22 +335,24 @@ fn precedence_of(expr: &Expr) -> usize {
 /// For a `NOT` around `BETWEEN`, `IN` or `LIKE`, the predicate inside it. Such an expression is
 /// printed in the usual way, as `a NOT IN (…)`.
 fn negated_predicate(expr: &Expr) -> Option<&Expr> {
-    let (Op::Prefix("NOT"), [operand]) = (&expr.op, &expr.args[..]) else { return None };
+    let (ExprKind::Prefix("NOT"), [operand]) = (&expr.op, &expr.args[..]) else { return None };
     match operand.op {
-        Op::Between | Op::InList | Op::InQuery(_) | Op::Infix("LIKE") => Some(operand),
+        ExprKind::Between | ExprKind::InList | ExprKind::InQuery(_) | ExprKind::Infix("LIKE") => {
+            Some(operand)
+        }
         _ => None,
     }
 }
 
 /// Writes a column's name as SQL, with its qualifier if it has one.
-fn column_name_sql(Written { qualifier, name }: &Written) -> String {
-    typed_in(qualifier.as_deref().filter(|qualifier| !qualifier.is_empty()), name)
+fn column_name_sql(WrittenName { qualifier, name }: &WrittenName) -> String {
+    qualified_name_for_sql(qualifier.as_deref().filter(|qualifier| !qualifier.is_empty()), name)
 }
 
 /// Writes an `ORDER BY` clause with a space before it, or nothing if there are no terms.
-fn order_by_clause(terms: &[Sort], expression_sql: impl Fn(&Expr) -> String) -> String {
+fn order_by_clause(terms: &[SortTerm], expression_sql: impl Fn(&Expr) -> String) -> String {
     let terms: Vec<String> =
-        terms.iter().map(|term| expression_sql(&term.expr) + term.direction()).collect();
+        terms.iter().map(|term| expression_sql(&term.expr) + term.direction_sql()).collect();
     clause_unless_empty(" ORDER BY ", terms.join(", "))
 }
 

@@ -5,8 +5,7 @@ use std::borrow::Cow;
 
 /// The kind of a token of SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// RENAME: TokenKind
-pub enum Kind {
+pub enum TokenKind {
     /// A keyword or a bare name.
     Word,
     /// A name in double quotes, backticks or brackets.
@@ -28,7 +27,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
     /// Whether the token is a word, a string, a symbol and so on.
-    pub kind: Kind,
+    pub kind: TokenKind,
     /// The token as it is written, with any quotes.
     pub text: &'a str,
     /// The byte offset in the SQL at which the token starts.
@@ -49,16 +48,15 @@ impl<'a> Token<'a> {
     /// Whether the token is a name in double quotes. SQLite takes such a name for a string if no
     /// column has it.
     pub fn is_double_quoted(&self) -> bool {
-        self.kind == Kind::QuotedName && self.text.starts_with('"')
+        self.kind == TokenKind::QuotedName && self.text.starts_with('"')
     }
 
     /// The name that the token could stand for, without quotes. A string counts too, since SQLite
     /// takes a string for a name in many places.
-    // RENAME: as_name
-    pub fn name(&self) -> Option<Cow<'a, str>> {
+    pub fn as_name(&self) -> Option<Cow<'a, str>> {
         match self.kind {
-            Kind::Word => Some(self.text.into()),
-            Kind::QuotedName | Kind::String => {
+            TokenKind::Word => Some(self.text.into()),
+            TokenKind::QuotedName | TokenKind::String => {
                 let quote = &self.text[..1];
                 let inner = &self.text[1..self.text.len() - 1];
                 let has_doubled_quotes = quote != "[" && inner.contains(quote);
@@ -73,9 +71,8 @@ impl<'a> Token<'a> {
     }
 
     /// Whether the token could stand for `name`, with or without quotes and in any letter case.
-    // RENAME: is_name
-    pub fn names(&self, name: &str) -> bool {
-        self.name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    pub fn is_name(&self, name: &str) -> bool {
+        self.as_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
 }
 
@@ -99,8 +96,10 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
 }
 
 /// Copies `sql`, and replaces each token for which `replace` returns a new text.
-// RENAME: replace_tokens
-pub fn rewrite<'a>(sql: &'a str, mut replace: impl FnMut(&Token<'a>) -> Option<String>) -> String {
+pub fn replace_tokens<'a>(
+    sql: &'a str,
+    mut replace: impl FnMut(&Token<'a>) -> Option<String>,
+) -> String {
     let mut rewritten = String::with_capacity(sql.len());
     let mut copied = 0;
     for token in tokens(sql) {
@@ -145,15 +144,17 @@ fn is_space_byte(byte: u8) -> bool {
 
 /// The kind and the length in bytes of the token that `rest` starts with. White space and comments
 /// have a length but no kind.
-fn scan_token(rest: &[u8]) -> (Option<Kind>, usize) {
+fn scan_token(rest: &[u8]) -> (Option<TokenKind>, usize) {
     let end_of_run = |from: usize, holds: fn(u8) -> bool| {
         from + rest[from..].iter().take_while(|&&b| holds(b)).count()
     };
-    let closed_by =
-        |from: usize, close: u8, kind: Kind| match rest[from..].iter().position(|&b| b == close) {
-            Some(at) => (Some(kind), from + at + 1),
-            None => (Some(Kind::Illegal), rest.len()),
-        };
+    let closed_by = |from: usize, close: u8, kind: TokenKind| match rest[from..]
+        .iter()
+        .position(|&b| b == close)
+    {
+        Some(at) => (Some(kind), from + at + 1),
+        None => (Some(TokenKind::Illegal), rest.len()),
+    };
     match rest {
         // A vertical tab continues white space, but cannot begin it.
         [b' ' | b'\t' | b'\n' | b'\x0c' | b'\r', ..] => (None, end_of_run(1, is_space_byte)),
@@ -163,24 +164,24 @@ fn scan_token(rest: &[u8]) -> (Option<Kind>, usize) {
         [b'/', b'*', _, ..] => {
             (None, rest[2..].windows(2).position(|w| w == b"*/").map_or(rest.len(), |at| at + 4))
         }
-        [b'\'', ..] => scan_quoted(rest, Kind::String),
-        [b'"' | b'`', ..] => scan_quoted(rest, Kind::QuotedName),
-        [b'[', ..] => closed_by(1, b']', Kind::QuotedName),
-        [b'x' | b'X', b'\'', ..] => closed_by(2, b'\'', Kind::Literal),
+        [b'\'', ..] => scan_quoted(rest, TokenKind::String),
+        [b'"' | b'`', ..] => scan_quoted(rest, TokenKind::QuotedName),
+        [b'[', ..] => closed_by(1, b']', TokenKind::QuotedName),
+        [b'x' | b'X', b'\'', ..] => closed_by(2, b'\'', TokenKind::Literal),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
-            (Some(Kind::Literal), end_of_run(1, |b| is_name_byte(b) || b == b'.'))
+            (Some(TokenKind::Literal), end_of_run(1, |b| is_name_byte(b) || b == b'.'))
         }
-        [b'?', ..] => (Some(Kind::Placeholder), end_of_run(1, |b| b.is_ascii_digit())),
+        [b'?', ..] => (Some(TokenKind::Placeholder), end_of_run(1, |b| b.is_ascii_digit())),
         [b'$' | b':' | b'@' | b'#', ..] => scan_named_placeholder(rest),
-        [first, ..] if is_name_byte(*first) => (Some(Kind::Word), end_of_run(1, is_name_byte)),
-        [first, ..] if b"-()+*/%=<>!|,&~.;".contains(first) => (Some(Kind::Symbol), 1),
-        _ => (Some(Kind::Illegal), 1),
+        [first, ..] if is_name_byte(*first) => (Some(TokenKind::Word), end_of_run(1, is_name_byte)),
+        [first, ..] if b"-()+*/%=<>!|,&~.;".contains(first) => (Some(TokenKind::Symbol), 1),
+        _ => (Some(TokenKind::Illegal), 1),
     }
 }
 
 /// The kind and the length of the quoted token that `rest` starts with. A doubled quote does not
 /// end the token, and a token that is never closed is illegal.
-fn scan_quoted(rest: &[u8], kind: Kind) -> (Option<Kind>, usize) {
+fn scan_quoted(rest: &[u8], kind: TokenKind) -> (Option<TokenKind>, usize) {
     let quote = rest[0];
     let mut at = 1;
     while at < rest.len() {
@@ -192,26 +193,26 @@ fn scan_quoted(rest: &[u8], kind: Kind) -> (Option<Kind>, usize) {
             return (Some(kind), at + 1);
         }
     }
-    (Some(Kind::Illegal), rest.len())
+    (Some(TokenKind::Illegal), rest.len())
 }
 
 /// The kind and the length of the placeholder, such as `:name`, that `rest` starts with. SQLite
 /// also reads Tcl's forms `$a::b` and `$a(anything)`, and the latter can hold a quote or a `;`.
-fn scan_named_placeholder(rest: &[u8]) -> (Option<Kind>, usize) {
+fn scan_named_placeholder(rest: &[u8]) -> (Option<TokenKind>, usize) {
     let mut at = 1;
-    let mut kind = Kind::Illegal;
+    let mut kind = TokenKind::Illegal;
     loop {
         match &rest[at..] {
             [byte, ..] if is_name_byte(*byte) => {
                 at += 1;
-                kind = Kind::Placeholder;
+                kind = TokenKind::Placeholder;
             }
             [b':', b':', ..] => at += 2,
-            [b'(', suffix @ ..] if kind == Kind::Placeholder => {
+            [b'(', suffix @ ..] if kind == TokenKind::Placeholder => {
                 let length = suffix.iter().take_while(|&&b| !is_space_byte(b) && b != b')').count();
                 return match suffix.get(length) {
                     Some(b')') => (Some(kind), at + length + 2),
-                    _ => (Some(Kind::Illegal), at + length + 1),
+                    _ => (Some(TokenKind::Illegal), at + length + 1),
                 };
             }
             _ => return (Some(kind), at),

@@ -45,13 +45,12 @@ pub type QueryId = usize;
 
 /// A parsed `SELECT` statement in which each name is linked to what it refers to.
 #[derive(Debug, Default)]
-// RENAME: QueryTree
-pub struct Tree {
+pub struct QueryTree {
     /// The statement's query and all its subqueries. Each comes after the queries inside it, so the
     /// last is the statement's own.
-    pub queries: Vec<Query>,
+    pub queries: Vec<ResolvedQuery>,
     /// The entries of all the `FROM` clauses, in the statement and in its subqueries.
-    pub sources: Vec<Source>,
+    pub sources: Vec<RowSource>,
     /// Whether the statement has a join in parentheses with an alias, `USING` or `NATURAL`. The
     /// tree then has the right tables, but may link a name to the wrong column.
     pub is_approximate: bool,
@@ -72,15 +71,14 @@ pub struct RowidCandidate {
 
 /// One query in a tree: the statement itself, a subquery, or one use of a `WITH` clause or a view.
 #[derive(Debug)]
-// RENAME: ResolvedQuery
-pub struct Query {
+pub struct ResolvedQuery {
     /// How the statement uses this query.
-    pub role: Role,
+    pub role: QueryRole,
     /// The query's `SELECT`s. A compound query such as `a UNION b` has several, and a `VALUES` list
     /// has one for each row.
-    pub arms: Vec<Select>,
+    pub arms: Vec<SelectArm>,
     /// The terms of the query's `ORDER BY` clause.
-    pub order: Vec<Sort>,
+    pub order: Vec<SortTerm>,
     /// The expression after `LIMIT` and then the one after `OFFSET`, as far as the query has them.
     pub limit: Vec<Expr>,
     /// The sources that this query and its subqueries read. A column of any other source belongs to
@@ -92,8 +90,7 @@ pub struct Query {
 
 /// How a statement uses one of its queries.
 #[derive(Clone, Copy, Debug, PartialEq)]
-// RENAME: QueryRole
-pub enum Role {
+pub enum QueryRole {
     /// The query is the statement itself.
     Statement,
     /// The query is read like a table: it is a subquery in `FROM`, a `WITH` clause or a view.
@@ -109,17 +106,16 @@ pub enum Role {
 
 /// One `SELECT` of a query with its clauses, or one row of a `VALUES` list.
 #[derive(Debug, Default)]
-// RENAME: SelectArm
-pub struct Select {
+pub struct SelectArm {
     /// The compound operator before this `SELECT`, such as `UNION ALL`. The text is empty for a
     /// query's first `SELECT`.
     pub operator: &'static str,
     /// Whether this is a `SELECT DISTINCT`.
     pub is_distinct: bool,
     /// The result columns, with each `*` replaced by the columns that it stands for.
-    pub results: Vec<Output>,
+    pub results: Vec<ResultColumn>,
     /// The entries of the `FROM` clause, in order.
-    pub from: Vec<Join>,
+    pub from: Vec<JoinedSource>,
     /// The condition of the `WHERE` clause.
     pub filter: Option<Expr>,
     /// The terms of the `GROUP BY` clause.
@@ -130,21 +126,19 @@ pub struct Select {
 
 /// One result column of a `SELECT`.
 #[derive(Debug)]
-// RENAME: ResultColumn
-pub struct Output {
+pub struct ResultColumn {
     /// The expression that computes the result column.
     pub expr: Expr,
     /// The result's alias, or else the name of the column that it selects. The text is empty for
     /// any other expression in a `SELECT`.
     pub name: String,
     /// Where the result column's name comes from.
-    pub naming: Naming,
+    pub naming: ResultNaming,
 }
 
 /// Where the name of a result column comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-// RENAME: ResultNaming
-pub enum Naming {
+pub enum ResultNaming {
     /// The result has an alias, as in `total AS revenue`.
     Alias,
     /// The result is one of the columns that a `*` stands for, and has that column's name.
@@ -155,8 +149,7 @@ pub enum Naming {
 
 /// One entry of a `FROM` clause, and how it is joined to the entries before it.
 #[derive(Debug)]
-// RENAME: JoinedSource
-pub struct Join {
+pub struct JoinedSource {
     /// The table, view, function or subquery that this entry of `FROM` reads.
     pub source: SourceId,
     /// The kind of join between this source and the earlier ones.
@@ -166,8 +159,7 @@ pub struct Join {
     pub on: Option<Expr>,
     /// The positions of this source's columns that `USING` or `NATURAL` merges with an earlier
     /// source's.
-    // RENAME: merged_columns
-    pub merged: Vec<usize>,
+    pub merged_columns: Vec<usize>,
     /// Whether this is a `NATURAL` join.
     pub is_natural: bool,
 }
@@ -194,8 +186,7 @@ pub enum JoinKind {
 /// Something that a `FROM` clause reads rows from: a table, a view, a table-valued function, a
 /// subquery or a `WITH` clause.
 #[derive(Debug, Default)]
-// RENAME: RowSource
-pub struct Source {
+pub struct RowSource {
     /// The name that qualifies the source's columns: its alias, or else its own name.
     pub name: String,
     /// The table, view or function that the source names. A subquery and a `WITH` clause have none.
@@ -208,8 +199,7 @@ pub struct Source {
     /// The names of the columns that `SELECT *` gives from the source, if they are known.
     pub columns: Option<Rc<[String]>>,
     /// Whether the source refers to a `WITH` clause.
-    // RENAME: is_with_clause
-    pub is_clause: bool,
+    pub is_with_clause: bool,
     /// Whether the source is written in a view's definition, and not in the statement itself.
     pub is_in_view: bool,
 }
@@ -225,8 +215,7 @@ pub struct TableName {
 
 /// One term of an `ORDER BY` clause.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME: SortTerm
-pub struct Sort {
+pub struct SortTerm {
     /// The expression that the rows are sorted by.
     pub expr: Expr,
     /// Whether the term says `DESC`.
@@ -240,20 +229,19 @@ pub struct Sort {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
     /// The kind of the expression, such as a column, a literal or an operator.
-    pub op: Op,
+    pub op: ExprKind,
     /// The operands of the operator, or the arguments of the function call.
     pub args: Vec<Expr>,
 }
 
 /// The kind of a SQL expression. The operands are in the expression's `args`.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME: ExprKind
-pub enum Op {
+pub enum ExprKind {
     /// A column of one of the tree's sources.
-    Column(Column),
+    Column(ColumnRef),
     /// A name that matches no known column. SQLite takes such a name for a string, or reports an
     /// error.
-    Unknown(Written),
+    Unknown(WrittenName),
     /// A reference to one of the query's result columns, by its alias or its number. The only
     /// operand is a copy of that result's expression.
     Result {
@@ -275,7 +263,7 @@ pub enum Op {
     /// A placeholder such as `:tenant`, with its leading `:`.
     Variable(String),
     /// A function call. The operands are the function's arguments.
-    Call(Box<Call>),
+    Call(Box<FunctionCall>),
     /// A unary operator: `NOT`, `-`, `+` or `~`.
     Prefix(&'static str),
     /// A binary operator in its usual spelling, such as `<>` or `IS NOT`. A third operand is the
@@ -307,22 +295,19 @@ pub enum Op {
 
 /// A reference in an expression to a column of one of the tree's sources.
 #[derive(Clone, Debug)]
-// RENAME: ColumnRef
-pub struct Column {
+pub struct ColumnRef {
     /// The source that the column belongs to.
     pub source: SourceId,
     /// The column's position among its source's columns. A rowid has none, nor has a virtual
     /// table's hidden column, which `*` leaves out.
-    // RENAME: position
-    pub at: Option<usize>,
+    pub position: Option<usize>,
     /// The column's name as the statement writes it.
-    pub written: Written,
+    pub written: WrittenName,
 }
 
 /// A column's name as a statement writes it, but without quotes.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME: WrittenName
-pub struct Written {
+pub struct WrittenName {
     /// The table or alias before the column's name, such as `o` in `o.total`.
     pub qualifier: Option<String>,
     /// The column's own name, such as `total` in `o.total`.
@@ -331,44 +316,43 @@ pub struct Written {
 
 /// A call of a SQL function, apart from its arguments.
 #[derive(Clone, Debug, Default, PartialEq)]
-// RENAME: FunctionCall
-pub struct Call {
+pub struct FunctionCall {
     /// The function's name, in lower case.
     pub name: String,
     /// Whether the call says `DISTINCT`, as in `count(DISTINCT x)`.
     pub is_distinct: bool,
     /// The `ORDER BY` terms inside the call's parentheses, as in `group_concat(x ORDER BY y)`.
-    pub order: Vec<Sort>,
+    pub order: Vec<SortTerm>,
     /// The condition of the call's `FILTER (WHERE …)` clause.
     pub filter: Option<Expr>,
     /// The call's `OVER` clause, if it is a call of a window function.
-    pub window: Option<Window>,
+    pub window: Option<WindowClause>,
 }
 
 /// The `OVER` clause of a window function's call, with any named window filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
-// RENAME: WindowClause
-pub struct Window {
+pub struct WindowClause {
     /// The terms of the window's `PARTITION BY`.
     pub partition: Vec<Expr>,
     /// The terms of the window's `ORDER BY`.
-    pub order: Vec<Sort>,
+    pub order: Vec<SortTerm>,
     /// The SQL of the window's frame, such as `ROWS 3 PRECEDING`. The text is empty if the window
     /// gives none.
     pub frame: String,
 }
 
 /// Two references are equal if they mean the same column, however each is written.
-impl PartialEq for Column {
+impl PartialEq for ColumnRef {
     fn eq(&self, other: &Self) -> bool {
-        (self.source, self.at) == (other.source, other.at)
-            && (self.at.is_some() || self.written.name.eq_ignore_ascii_case(&other.written.name))
+        (self.source, self.position) == (other.source, other.position)
+            && (self.position.is_some()
+                || self.written.name.eq_ignore_ascii_case(&other.written.name))
     }
 }
 
-impl Tree {
+impl QueryTree {
     /// The statement's own query, which holds all the others.
-    pub fn root(&self) -> &Query {
+    pub fn root(&self) -> &ResolvedQuery {
         self.queries.last().expect("a tree has its statement")
     }
 
@@ -381,22 +365,23 @@ impl Tree {
     }
 
     /// Every expression in every query of the tree, with all its subexpressions.
-    // RENAME: all_subexpressions
-    pub fn nodes(&self) -> impl Iterator<Item = &Expr> {
-        self.queries.iter().flat_map(|query| self.expressions(query)).flat_map(Expr::nodes)
+    pub fn all_subexpressions(&self) -> impl Iterator<Item = &Expr> {
+        self.queries.iter().flat_map(|query| self.expressions(query)).flat_map(Expr::subexpressions)
     }
 
     /// The top-level expressions of a query's results and clauses. Those of its subqueries are left
     /// out.
-    pub fn expressions<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Expr> {
+    pub fn expressions<'a>(&'a self, query: &'a ResolvedQuery) -> impl Iterator<Item = &'a Expr> {
         let results = query.arms.iter().flat_map(|arm| &arm.results).map(|output| &output.expr);
-        results.chain(self.clauses(query))
+        results.chain(self.clause_expressions(query))
     }
 
     /// The top-level expressions of a query's clauses, from `FROM` to `LIMIT`. Its results and the
     /// expressions of its subqueries are left out.
-    // RENAME: clause_expressions
-    pub fn clauses<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Expr> {
+    pub fn clause_expressions<'a>(
+        &'a self,
+        query: &'a ResolvedQuery,
+    ) -> impl Iterator<Item = &'a Expr> {
         let mut expressions: Vec<&Expr> = Vec::new();
         for arm in &query.arms {
             for join in &arm.from {
@@ -414,16 +399,16 @@ impl Tree {
 
     /// The columns that `expr` reads directly, and those that its subqueries read from outside
     /// themselves.
-    pub fn columns_within<'a>(&'a self, expr: &'a Expr) -> Vec<&'a Column> {
+    pub fn columns_within<'a>(&'a self, expr: &'a Expr) -> Vec<&'a ColumnRef> {
         let inner = expr
-            .nodes()
+            .subexpressions()
             .filter_map(Expr::subquery)
             .flat_map(|query| self.outer_columns(&self.queries[query]));
         expr.columns().chain(inner).collect()
     }
 
     /// The columns of outer queries that `query` reads, which make it a correlated subquery.
-    pub fn outer_columns<'a>(&'a self, query: &'a Query) -> Vec<&'a Column> {
+    pub fn outer_columns<'a>(&'a self, query: &'a ResolvedQuery) -> Vec<&'a ColumnRef> {
         let mut columns = Vec::new();
         for expr in self.expressions(query) {
             columns.extend(self.columns_within(expr));
@@ -439,27 +424,31 @@ impl Tree {
 
     /// The results that give a column of a subquery, a `WITH` clause or an expanded view its
     /// values: one from each `SELECT` of that query. A table's column has none.
-    // RENAME: results_behind
-    pub fn behind(&self, column: &Column) -> impl Iterator<Item = &Output> + use<'_> {
-        let arms: &[Select] = match self.sources[column.source].query {
+    pub fn results_behind(
+        &self,
+        column: &ColumnRef,
+    ) -> impl Iterator<Item = &ResultColumn> + use<'_> {
+        let arms: &[SelectArm] = match self.sources[column.source].query {
             Some(query) => &self.queries[query].arms,
             None => &[],
         };
-        let position = column.at;
+        let position = column.position;
         arms.iter().filter_map(move |arm| arm.results.get(position?))
     }
 
     /// The table and column whose value `expr` passes on unchanged, through any number of
     /// subqueries and expanded views. A computed value has none, nor has a column of a compound
     /// query.
-    // RENAME: origin_column
-    pub fn origin<'a>(&'a self, mut expr: &'a Expr) -> Option<(&'a TableName, &'a Column)> {
+    pub fn origin_column<'a>(
+        &'a self,
+        mut expr: &'a Expr,
+    ) -> Option<(&'a TableName, &'a ColumnRef)> {
         loop {
-            let column = expr.column()?;
+            let column = expr.as_column()?;
             let source = &self.sources[column.source];
             match source.query.map(|query| &self.queries[query].arms[..]) {
                 None => return Some((source.table.as_ref()?, column)),
-                Some([only]) => expr = &only.results.get(column.at?)?.expr,
+                Some([only]) => expr = &only.results.get(column.position?)?.expr,
                 Some(_) => return None,
             }
         }
@@ -467,25 +456,23 @@ impl Tree {
 
     /// A column's name as its source declares it, which may differ in letter case from how the
     /// statement writes it.
-    // RENAME: declared_name
-    pub fn name_of<'a>(&'a self, column: &'a Column) -> &'a str {
-        let declared = self.sources[column.source].columns.as_deref().zip(column.at);
+    pub fn declared_name<'a>(&'a self, column: &'a ColumnRef) -> &'a str {
+        let declared = self.sources[column.source].columns.as_deref().zip(column.position);
         declared.map_or(&column.written.name, |(columns, at)| &columns[at])
     }
 }
 
 impl Expr {
     /// Makes an expression of the kind `op` with the operands `args`.
-    pub fn new(op: Op, args: impl Into<Vec<Self>>) -> Self {
+    pub fn new(op: ExprKind, args: impl Into<Vec<Self>>) -> Self {
         Self { op, args: args.into() }
     }
 
     /// The expression's direct subexpressions: its operands and, for a function call, the
     /// expressions in the call's `FILTER`, `ORDER BY` and `OVER` clauses.
-    // RENAME: children
-    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
         let mut in_clauses: Vec<&Self> = Vec::new();
-        if let Some(call) = self.call() {
+        if let Some(call) = self.as_call() {
             in_clauses.extend(&call.filter);
             if let Some(window) = &call.window {
                 in_clauses.extend(&window.partition);
@@ -500,63 +487,62 @@ impl Expr {
 
     /// The expression itself and its subexpressions at every depth, but not those inside its
     /// subqueries.
-    // RENAME: subexpressions
-    pub fn nodes(&self) -> impl Iterator<Item = &Self> {
+    pub fn subexpressions(&self) -> impl Iterator<Item = &Self> {
         let mut pending = vec![self];
         std::iter::from_fn(move || {
             let expr = pending.pop()?;
-            pending.extend(expr.parts());
+            pending.extend(expr.children());
             Some(expr)
         })
     }
 
     /// The column references in the expression at every depth, but not those inside its subqueries.
-    pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.nodes()
-            .filter_map(|node| if let Op::Column(column) = &node.op { Some(column) } else { None })
+    pub fn columns(&self) -> impl Iterator<Item = &ColumnRef> {
+        self.subexpressions().filter_map(|node| {
+            if let ExprKind::Column(column) = &node.op { Some(column) } else { None }
+        })
     }
 
     /// For a reference to a result column by alias or number, the result's expression. Any other
     /// expression is returned as it is.
-    // RENAME: without_alias
-    pub fn meant(&self) -> &Self {
-        if let Op::Result { .. } = self.op { &self.args[0] } else { self }
+    pub fn without_alias(&self) -> &Self {
+        if let ExprKind::Result { .. } = self.op { &self.args[0] } else { self }
     }
 
     /// The expression without any `COLLATE` or unary `+` around it, and with a reference to a
     /// result column replaced by that result's expression.
-    // RENAME: without_wrappers
-    pub fn bare(&self) -> &Self {
+    pub fn without_wrappers(&self) -> &Self {
         match self.op {
-            Op::Result { .. } | Op::Collate(_) | Op::Prefix("+") => self.args[0].bare(),
+            ExprKind::Result { .. } | ExprKind::Collate(_) | ExprKind::Prefix("+") => {
+                self.args[0].without_wrappers()
+            }
             _ => self,
         }
     }
 
     /// The column that the expression consists of, either directly or through a result's alias or
     /// number.
-    // RENAME: as_column
-    pub fn column(&self) -> Option<&Column> {
-        if let Op::Column(column) = &self.meant().op { Some(column) } else { None }
+    pub fn as_column(&self) -> Option<&ColumnRef> {
+        if let ExprKind::Column(column) = &self.without_alias().op { Some(column) } else { None }
     }
 
     /// The function call that the expression consists of, if it is a call.
-    // RENAME: as_call
-    pub fn call(&self) -> Option<&Call> {
-        if let Op::Call(call) = &self.op { Some(call) } else { None }
+    pub fn as_call(&self) -> Option<&FunctionCall> {
+        if let ExprKind::Call(call) = &self.op { Some(call) } else { None }
     }
 
     /// Whether the expression is a call of one of the functions in `names`, which are in lower
     /// case.
-    // RENAME: is_call_of
-    pub fn calls(&self, names: &[&str]) -> bool {
-        self.call().is_some_and(|call| names.contains(&call.name.as_str()))
+    pub fn is_call_of(&self, names: &[&str]) -> bool {
+        self.as_call().is_some_and(|call| names.contains(&call.name.as_str()))
     }
 
     /// The subquery of an `IN (SELECT …)`, an `EXISTS` or a scalar subquery. Other expressions have
     /// none.
     pub fn subquery(&self) -> Option<QueryId> {
-        if let Op::InQuery(query) | Op::Exists(query) | Op::Scalar(query) = self.op {
+        if let ExprKind::InQuery(query) | ExprKind::Exists(query) | ExprKind::Scalar(query) =
+            self.op
+        {
             Some(query)
         } else {
             None
@@ -565,12 +551,11 @@ impl Expr {
 
     /// Whether the expression compares its first operand with the other operands, or with the rows
     /// of its subquery. A comparison with a literal `NULL` on the right does not count.
-    // RENAME: is_comparison
-    pub fn compares(&self) -> bool {
+    pub fn is_comparison(&self) -> bool {
         match self.op {
-            Op::Between | Op::InList | Op::InQuery(_) => true,
-            Op::Infix("=" | "<>" | "<" | "<=" | ">" | ">=" | "IS" | "IS NOT") => {
-                self.args[1].op != Op::Null
+            ExprKind::Between | ExprKind::InList | ExprKind::InQuery(_) => true,
+            ExprKind::Infix("=" | "<>" | "<" | "<=" | ">" | ">=" | "IS" | "IS NOT") => {
+                self.args[1].op != ExprKind::Null
             }
             _ => false,
         }
@@ -578,11 +563,10 @@ impl Expr {
 
     /// Splits the expression at one binary operator: for `AND`, `a AND b AND c` gives `a`, `b` and
     /// `c`. An expression of any other kind gives just itself.
-    // RENAME: split_at_operator
-    pub fn terms(&self, operator: &str) -> Vec<&Self> {
+    pub fn split_at_operator(&self, operator: &str) -> Vec<&Self> {
         match self.op {
-            Op::Infix(own) if own == operator => {
-                self.args.iter().flat_map(|part| part.terms(operator)).collect()
+            ExprKind::Infix(own) if own == operator => {
+                self.args.iter().flat_map(|part| part.split_at_operator(operator)).collect()
             }
             _ => vec![self],
         }
@@ -590,8 +574,8 @@ impl Expr {
 
     /// Whether the expression calls an aggregate function, such as `sum(x)`, without `OVER`.
     pub fn is_aggregate(&self) -> bool {
-        let Some(call) = self.call() else { return false };
-        let is_scalar_form = self.calls(&["min", "max"]) && self.args.len() != 1;
+        let Some(call) = self.as_call() else { return false };
+        let is_scalar_form = self.is_call_of(&["min", "max"]) && self.args.len() != 1;
         if call.window.is_some() || is_scalar_form {
             return false;
         }
@@ -599,20 +583,24 @@ impl Expr {
     }
 }
 
-impl Select {
+impl SelectArm {
     /// The conditions of the `ON` and `WHERE` clauses of this `SELECT`, split at each `AND`.
     pub fn conditions(&self) -> impl Iterator<Item = &Expr> {
         self.from
             .iter()
             .flat_map(|join| &join.on)
             .chain(&self.filter)
-            .flat_map(|all| all.terms("AND"))
+            .flat_map(|all| all.split_at_operator("AND"))
     }
 
     /// Whether this `SELECT` aggregates rows: it has `GROUP BY`, or a result that calls an
     /// aggregate function.
     pub fn is_grouped(&self) -> bool {
         !self.groups.is_empty()
-            || self.results.iter().flat_map(|output| output.expr.nodes()).any(Expr::is_aggregate)
+            || self
+                .results
+                .iter()
+                .flat_map(|output| output.expr.subexpressions())
+                .any(Expr::is_aggregate)
     }
 }

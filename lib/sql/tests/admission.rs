@@ -1,14 +1,16 @@
+//! Which SQL is admitted as one query.
+
 use std::{ffi::CString, ptr};
 
 use rusqlite::{Connection, ffi};
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::FailureCode;
 use shop_sql_syntax::admission::{admit, admit_with_placeholders, check_expression};
 
 #[test]
 fn each_refusal_has_its_code() {
     for (code, statements) in [
         (
-            Code::ReadOnlyViolation,
+            FailureCode::ReadOnlyViolation,
             &[
                 "delete from t",
                 "/* SELECT */ DROP TABLE t",
@@ -21,9 +23,12 @@ fn each_refusal_has_its_code() {
                 "CREATE TRIGGER t AFTER INSERT ON x BEGIN SELECT 1; END",
             ][..],
         ),
-        (Code::MultipleStatements, &["SELECT 1; SELECT 2", "SELECT ';'; --\n x", "SELECT 1;;;'"]),
         (
-            Code::InvalidArgument,
+            FailureCode::MultipleStatements,
+            &["SELECT 1; SELECT 2", "SELECT ';'; --\n x", "SELECT 1;;;'"],
+        ),
+        (
+            FailureCode::InvalidArgument,
             &["", ";", "/* open", "SELECT 1\0", "SELECT :a", "SELECT $a(;)", &" ".repeat(201)],
         ),
     ] {
@@ -138,11 +143,11 @@ fn the_lexer_and_sqlite_agree_on_where_a_statement_ends() {
                 assert_eq!((own_end + 1).min(sql.len()), end, "{sql:?}");
                 assert!(read_only && db.prepare(&sql).is_ok(), "{sql:?}");
             }
-            Err(refusal) if refusal.code == Code::ReadOnlyViolation => {
+            Err(refusal) if refusal.code == FailureCode::ReadOnlyViolation => {
                 assert!(!read_only, "{sql:?}")
             }
             Err(refusal) => {
-                assert_eq!(refusal.code, Code::MultipleStatements, "{sql:?}");
+                assert_eq!(refusal.code, FailureCode::MultipleStatements, "{sql:?}");
                 assert!(db.prepare(&sql).is_err(), "{sql:?}");
             }
         }

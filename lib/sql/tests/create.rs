@@ -1,44 +1,52 @@
 //! What the scanners find in stored `CREATE` statements.
 
-use shop_sql_syntax::create::{self, Head, Index, Item, Name, Table, VirtualTable};
+use shop_sql_syntax::create::{
+    self, CreateIndex, CreateTable, CreateVirtualTable, CreatedName, CreatedObject, ListItem,
+};
 
 #[test]
 fn a_head_names_what_is_created_unless_sqlite_would_never_store_it() {
-    let name = |text: &str, end| Name { text: text.into(), end };
+    let name = |text: &str, end| CreatedName { text: text.into(), end };
     for (sql, head) in [
-        ("CREATE TABLE IF NOT EXISTS [a b] (c)", Some(Head::Table(name("a b", 32)))),
-        ("CREATE VIEW if AS SELECT 1", Some(Head::View(name("if", 14)))),
+        ("CREATE TABLE IF NOT EXISTS [a b] (c)", Some(CreatedObject::Table(name("a b", 32)))),
+        ("CREATE VIEW if AS SELECT 1", Some(CreatedObject::View(name("if", 14)))),
         (
             "CREATE VIRTUAL TABLE f USING FTS5(a)",
-            Some(Head::VirtualTable { name: name("f", 22), module: "fts5".into() }),
+            Some(CreatedObject::VirtualTable { name: name("f", 22), module: "fts5".into() }),
         ),
-        ("CREATE UNIQUE INDEX i ON t (a)", Some(Head::Index)),
-        ("CREATE TRIGGER r DELETE ON main.t BEGIN END", Some(Head::Trigger { table: "t".into() })),
-        ("CREATE FUNCTION f", Some(Head::Unknown)),
+        ("CREATE UNIQUE INDEX i ON t (a)", Some(CreatedObject::Index)),
+        (
+            "CREATE TRIGGER r DELETE ON main.t BEGIN END",
+            Some(CreatedObject::Trigger { table: "t".into() }),
+        ),
+        ("CREATE FUNCTION f", Some(CreatedObject::Unknown)),
         ("CREATE TEMP TABLE t (a)", None),
         ("CREATE TABLE main.t (a)", None),
         ("CREATE TABLE", None),
     ] {
-        assert_eq!(Head::of(sql), head, "{sql}");
+        assert_eq!(CreatedObject::parse(sql), head, "{sql}");
     }
 }
 
 #[test]
 fn a_table_s_columns_are_found_past_commas_and_parentheses_in_types_strings_and_comments() {
-    let table = Table::of(
+    let table = CreateTable::parse(
         "CREATE TABLE t (a DECIMAL(9, 2) CHECK (CAST(a AS INT)), /* x, ( */ 'b,' AS (a || ')'), c AS (a) STORED, UNIQUE (a, c))",
     );
     let names: Vec<String> = table.columns.iter().map(|column| column.name()).collect();
     assert_eq!(names, ["a", "b,", "c"]);
-    assert_eq!(table.computed_on_reading(), [("b,".to_owned(), "(a || ')')")]);
+    assert_eq!(table.virtual_generated_columns(), [("b,".to_owned(), "(a || ')')")]);
 }
 
 #[test]
 fn what_follows_a_statement_s_semicolon_is_no_part_of_it() {
-    assert!(!Table::of("CREATE TABLE t (a); WITHOUT ROWID").has_option("WITHOUT"));
-    assert!(Table::of("CREATE TABLE t (a PRIMARY KEY) WITHOUT ROWID; f()").has_option("WITHOUT"));
-    let index = Index::of("CREATE INDEX i ON t (f(a, b) DESC, c) WHERE c; DROP TABLE t");
-    assert_eq!(index.terms.iter().map(Item::text).collect::<Vec<_>>(), ["f(a, b) DESC", "c"]);
+    assert!(!CreateTable::parse("CREATE TABLE t (a); WITHOUT ROWID").has_option("WITHOUT"));
+    assert!(
+        CreateTable::parse("CREATE TABLE t (a PRIMARY KEY) WITHOUT ROWID; f()")
+            .has_option("WITHOUT")
+    );
+    let index = CreateIndex::parse("CREATE INDEX i ON t (f(a, b) DESC, c) WHERE c; DROP TABLE t");
+    assert_eq!(index.terms.iter().map(ListItem::text).collect::<Vec<_>>(), ["f(a, b) DESC", "c"]);
     assert_eq!(index.condition, "WHERE c");
     assert_eq!(create::first_statement("USING m(a; b); c"), "USING m(a; b)");
 }
@@ -54,8 +62,8 @@ fn a_module_s_arguments_name_a_table_as_the_module_reads_them() {
         ("(2024, row)", false, "2024"),
         ("(main, case-notes)", false, "case-notes"),
     ] {
-        let found = VirtualTable::of(arguments).possible_tables(stores_data);
+        let found = CreateVirtualTable::parse(arguments).possible_tables(stores_data);
         assert!(found.contains(&table.into()), "{arguments}: {found:?}");
     }
-    assert!(VirtualTable::of("(notes, tokenize=porter)").possible_tables(true).is_empty());
+    assert!(CreateVirtualTable::parse("(notes, tokenize=porter)").possible_tables(true).is_empty());
 }

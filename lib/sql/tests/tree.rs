@@ -12,9 +12,9 @@ use rusqlite::{
     hooks::{AuthAction, AuthContext, Authorization},
 };
 use shop_sql_syntax::{
-    Relation, no_schema, read, read_trigger, tables_in,
-    tree::{Expr, Naming, Op, Select, TableName, Tree},
-    without_main,
+    RelationSchema, no_schema, resolve_query, resolve_trigger, tables_in,
+    tree::{Expr, ExprKind, QueryTree, ResultNaming, SelectArm, TableName},
+    without_main_qualifiers,
 };
 
 const SCHEMA: &str = "CREATE TABLE t (a, b, c); CREATE TABLE u (b, d, x); CREATE TABLE w (a, d); CREATE TABLE one (x);
@@ -23,7 +23,7 @@ const SCHEMA: &str = "CREATE TABLE t (a, b, c); CREATE TABLE u (b, d, x); CREATE
     INSERT INTO t VALUES (1, 2, 3), (2, 2, 5), (NULL, 3, 1); INSERT INTO u VALUES (2, 7, 1), (3, 1, 2), (4, 2, NULL);
     INSERT INTO w VALUES (1, 7), (5, 1); INSERT INTO one VALUES (2); INSERT INTO other.t VALUES (7, 2)";
 
-fn schema(table: &TableName) -> Option<Rc<Relation>> {
+fn schema(table: &TableName) -> Option<Rc<RelationSchema>> {
     let columns = match (table.database.as_deref(), table.name.to_lowercase().as_str()) {
         (Some("other"), "t") => "d a",
         (_, "t") => "a b c",
@@ -35,10 +35,10 @@ fn schema(table: &TableName) -> Option<Rc<Relation>> {
     };
     let definition = (table.name == "v").then(|| "SELECT a AS x, d FROM t, u".into());
     let implicit = if definition.is_some() { vec![] } else { vec!["rowid".into()] };
-    Some(Rc::new(Relation {
+    Some(Rc::new(RelationSchema {
         columns: columns.split(' ').map(String::from).collect(),
-        implicit,
-        definition,
+        implicit_columns: implicit,
+        view_query: definition,
     }))
 }
 
@@ -129,11 +129,11 @@ fn database() -> Connection {
     db
 }
 
-fn stored_columns(tree: &Tree) -> BTreeSet<String> {
-    let columns = tree.nodes().filter_map(Expr::column);
+fn stored_columns(tree: &QueryTree) -> BTreeSet<String> {
+    let columns = tree.all_subexpressions().filter_map(Expr::as_column);
     let named = columns.filter_map(|column| {
         let table = tree.sources[column.source].table.as_ref()?;
-        Some(format!("{}.{}", table.name, tree.name_of(column)).to_lowercase())
+        Some(format!("{}.{}", table.name, tree.declared_name(column)).to_lowercase())
     });
     named.collect()
 }
@@ -158,7 +158,7 @@ fn the_tree_has_exactly_the_columns_that_the_authorizer_hears_of() {
     for sql in valid_queries(&db, false).filter(|sql| !sql.contains("(u, w)")) {
         heard.lock().unwrap().clear();
         db.prepare(&sql).unwrap();
-        let tree = read(&sql, &schema).unwrap_or_else(|cause| panic!("{sql}: {cause:?}"));
+        let tree = resolve_query(&sql, &schema).unwrap_or_else(|cause| panic!("{sql}: {cause:?}"));
         assert_eq!(stored_columns(&tree), *heard.lock().unwrap(), "{sql}");
         compared += 1;
     }
@@ -180,24 +180,25 @@ fn a_query_with_every_name_spelt_out_gives_the_same_rows() {
     };
     let mut compared = 0;
     for sql in valid_queries(&db, true).chain(valid_queries(&db, false)) {
-        let mut tree = read(&sql, &schema).unwrap();
+        let mut tree = resolve_query(&sql, &schema).unwrap();
         let Ok(expected) = rows(&sql) else { continue };
         let is_plain = |name: &String| !name.is_empty() && !name.contains(':');
         let has_odd_names = tree
             .sources
             .iter()
             .any(|source| !source.columns.iter().flat_map(|all| all.iter()).all(is_plain));
-        let has_quoted_string =
-            tree.nodes().any(|node| matches!(&node.op, Op::Unknown(name) if name.name == "b"));
+        let has_quoted_string = tree
+            .all_subexpressions()
+            .any(|node| matches!(&node.op, ExprKind::Unknown(name) if name.name == "b"));
         // The printer keeps no recursion, no clause's list of columns, and no join's parentheses.
         let is_recursive =
-            tree.sources.iter().any(|source| source.is_clause && source.query.is_none());
+            tree.sources.iter().any(|source| source.is_with_clause && source.query.is_none());
         let cannot_be_printed = has_odd_names
             || has_quoted_string
             || is_recursive
             || sql.contains("p(a)")
             || sql.contains("(u, w)");
-        let shares_an_alias = |arm: &Select| {
+        let shares_an_alias = |arm: &SelectArm| {
             arm.from
                 .iter()
                 .map(|join| &tree.sources[join.source].name)
@@ -220,14 +221,16 @@ fn a_query_with_every_name_spelt_out_gives_the_same_rows() {
             .flat_map(|query| &mut query.arms)
             .flat_map(|arm| &mut arm.results)
         {
-            output.naming = Naming::Alias;
+            output.naming = ResultNaming::Alias;
             if output.name.is_empty() {
                 output.name = "unnamed".into();
             }
         }
-        let whole = Expr::new(Op::Scalar(tree.queries.len() - 1), []);
-        let spelt = tree.text_with(&whole, &|expr| match &expr.op {
-            Op::Column(column) => Some(format!("s{}.{}", column.source, tree.name_of(column))),
+        let whole = Expr::new(ExprKind::Scalar(tree.queries.len() - 1), []);
+        let spelt = tree.to_sql_replacing(&whole, &|expr| match &expr.op {
+            ExprKind::Column(column) => {
+                Some(format!("s{}.{}", column.source, tree.declared_name(column)))
+            }
             _ => None,
         });
         assert_eq!(rows(&spelt[1..spelt.len() - 1]).ok(), Some(expected), "{sql}\n{spelt}");
@@ -251,9 +254,9 @@ fn only_what_a_star_passes_on_is_not_needed() {
         ("SELECT 1 FROM (SELECT * FROM w, w AS again)", "a d"),
         ("SELECT (SELECT rowid FROM t)", "rowid"),
     ] {
-        let tree = read(sql, &schema).unwrap();
+        let tree = resolve_query(sql, &schema).unwrap();
         let needed: BTreeSet<&str> =
-            tree.needed().into_iter().map(|column| tree.name_of(column)).collect();
+            tree.needed_columns().into_iter().map(|column| tree.declared_name(column)).collect();
         assert_eq!(Vec::from_iter(needed).join(" "), expected, "{sql}");
     }
 }
@@ -280,8 +283,10 @@ fn tables_are_told_from_columns_and_clauses() {
 
 #[test]
 fn main_goes_only_where_that_changes_nothing() {
-    let plain =
-        |sql| without_main(sql).map(|plain| plain.split_whitespace().collect::<Vec<_>>().join(" "));
+    let plain = |sql| {
+        without_main_qualifiers(sql)
+            .map(|plain| plain.split_whitespace().collect::<Vec<_>>().join(" "))
+    };
     assert_eq!(plain("SELECT main.t.a FROM main.t").unwrap(), "SELECT t.a FROM t");
     assert_eq!(plain("SELECT main.a FROM t AS main").unwrap(), "SELECT main.a FROM t AS main");
     assert_eq!(plain("WITH t AS (SELECT 1) SELECT * FROM main.t"), None);
@@ -290,11 +295,14 @@ fn main_goes_only_where_that_changes_nothing() {
 #[test]
 fn a_trigger_s_steps_have_their_targets_and_what_they_read() {
     let sql = "CREATE TRIGGER x AFTER UPDATE ON t BEGIN INSERT INTO w SELECT new.a, d FROM u; DELETE FROM one WHERE x = old.c; END";
-    let steps = read_trigger(sql, &schema).unwrap();
+    let steps = resolve_trigger(sql, &schema).unwrap();
     let told: Vec<_> = steps
         .iter()
         .map(|step| {
-            (step.target.as_deref(), Vec::from_iter(stored_columns(&step.values)).join(" "))
+            (
+                step.written_table.as_deref(),
+                Vec::from_iter(stored_columns(&step.values_query)).join(" "),
+            )
         })
         .collect();
     assert_eq!(told, [(Some("w"), "t.a u.d".into()), (None, "one.x t.c".into())]);
@@ -314,7 +322,8 @@ fn very_deep_or_multiplying_sql_is_refused_without_a_crash() {
         format!("WITH c0 AS (SELECT 1){doubling} SELECT * FROM c59"),
     ];
     // The thread gets as much stack as a process's main thread has.
-    let check =
-        move || all.iter().for_each(|sql| assert!(read(sql, &no_schema).is_err(), "{sql:.40}"));
+    let check = move || {
+        all.iter().for_each(|sql| assert!(resolve_query(sql, &no_schema).is_err(), "{sql:.40}"))
+    };
     std::thread::Builder::new().stack_size(8 << 20).spawn(check).unwrap().join().unwrap();
 }

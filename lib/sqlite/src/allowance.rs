@@ -87,8 +87,10 @@ struct CancelCheck {
 
 /// Runs `work`, and asks `should_cancel` now and then while that runs SQL. Once the answer is yes,
 /// every statement of `work` is stopped.
-// RENAME: run_with_cancel_check
-pub fn watching<T>(should_cancel: Box<dyn Fn() -> bool>, work: impl FnOnce() -> T) -> T {
+pub fn run_with_cancel_check<T>(
+    should_cancel: Box<dyn Fn() -> bool>,
+    work: impl FnOnce() -> T,
+) -> T {
     CURRENT_CANCEL_CHECK.set(Some(CancelCheck {
         should_cancel,
         next_check_at: system::monotonic_time() + CANCEL_CHECK_INTERVAL,
@@ -100,8 +102,7 @@ pub fn watching<T>(should_cancel: Box<dyn Fn() -> bool>, work: impl FnOnce() -> 
 }
 
 /// Runs `work` with the current cancel check suspended, so that its SQL is not cancelled halfway.
-// RENAME: run_without_cancel_check
-pub fn unwatched<T>(work: impl FnOnce() -> T) -> T {
+pub fn run_without_cancel_check<T>(work: impl FnOnce() -> T) -> T {
     let suspended = CURRENT_CANCEL_CHECK.take();
     let result = work();
     CURRENT_CANCEL_CHECK.set(suspended);
@@ -121,16 +122,14 @@ fn poll_cancel_check() -> bool {
 }
 
 /// Runs `work`, and has SQLite stop any statement of it that is still running after `time`.
-// RENAME: run_with_time_limit
-pub fn within<T>(time: Duration, work: impl FnOnce() -> T) -> T {
-    within_ticks(time, u64::MAX, work)
+pub fn run_with_time_limit<T>(time: Duration, work: impl FnOnce() -> T) -> T {
+    run_with_time_and_tick_limit(time, u64::MAX, work)
 }
 
 /// Runs `work`, and has SQLite stop its statements after `time`, or after `ticks` ticks of
 /// instructions. Unlike a limit in time, one in ticks falls at the same row however busy the
 /// machine is.
-// RENAME: run_with_time_and_tick_limit
-pub fn within_ticks<T>(time: Duration, ticks: u64, work: impl FnOnce() -> T) -> T {
+pub fn run_with_time_and_tick_limit<T>(time: Duration, ticks: u64, work: impl FnOnce() -> T) -> T {
     let allowance = WorkAllowance { deadline: Deadline::after(time), ticks_left: ticks };
     let outer_allowance = CURRENT_ALLOWANCE.replace(Some(allowance));
     let result = work();
@@ -140,21 +139,19 @@ pub fn within_ticks<T>(time: Duration, ticks: u64, work: impl FnOnce() -> T) -> 
 
 /// Whether the running SQL has used up the time or the ticks that it was allowed. SQL without such
 /// limits never has.
-// RENAME: is_allowance_spent
-pub fn is_spent() -> bool {
+pub fn is_allowance_spent() -> bool {
     let Some(allowance) = CURRENT_ALLOWANCE.get() else { return false };
     allowance.ticks_left == 0 || allowance.deadline.has_passed()
 }
 
 /// SQLite's progress handler. It counts one tick against the current allowance, and returns true to
 /// stop the statement if that allowance is spent or the statement is cancelled.
-// RENAME: on_sqlite_progress
-pub fn tick() -> bool {
+pub fn on_sqlite_progress() -> bool {
     if let Some(mut allowance) = CURRENT_ALLOWANCE.get() {
         allowance.ticks_left = allowance.ticks_left.saturating_sub(1);
         CURRENT_ALLOWANCE.set(Some(allowance));
     }
-    if is_spent() {
+    if is_allowance_spent() {
         return true;
     }
     poll_cancel_check()

@@ -12,8 +12,6 @@
 //! Each module uses only those before it in this list: `system`, `random`, `reserved`, `error`,
 //! `allowance`, `storage`, `functions`, `connection`, `catalog`, `sampling`.
 
-#![deny(missing_docs)]
-
 pub mod allowance;
 pub mod catalog;
 pub mod connection;

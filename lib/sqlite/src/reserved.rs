@@ -19,8 +19,7 @@ pub fn is_rule_function(name: &str) -> bool {
 
 /// Removes the reserved schema's name wherever it qualifies another name in `text`, so that no
 /// message shows it.
-// RENAME: without_reserved_schema
-pub fn without_reserved_name(text: &str) -> String {
+pub fn without_reserved_schema(text: &str) -> String {
     text.replace(&format!("{RESERVED_SCHEMA}."), "").replace(&format!("{RESERVED_SCHEMA}:"), "")
 }
 

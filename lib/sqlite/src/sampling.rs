@@ -12,27 +12,23 @@ use crate::{
 };
 
 /// Reads a sample of one table's rows: its first rows, and more from all over its range of rowids.
-// RENAME: TableSampler
-pub struct Sampler<'a> {
+pub struct TableSampler<'a> {
     /// The function that compiles the sampler's queries. The function decides with whose rights the
     /// table is read.
     pub compile: &'a dyn Fn(&str) -> Result<Statement<'a>>,
     /// The SQL that names the table after `FROM`.
     pub table: &'a str,
     /// The SQL for the table's rowid, if the table has one that may be used.
-    // RENAME: rowid_sql
-    pub key: Option<&'a str>,
+    pub rowid_sql: Option<&'a str>,
 }
 
 /// The limits on sampling a table. The rows and the ticks may be spent twice: once on the table's
 /// first rows, and once on rows from all over it.
-// RENAME: SamplingLimits
-pub struct Effort {
+pub struct SamplingLimits {
     /// The most rows to read in each of the two passes over the table.
     pub rows: usize,
     /// The number of equal ranges that the table's rowids are cut into, each of which is sampled.
-    // RENAME: rowid_ranges
-    pub stretches: usize,
+    pub rowid_ranges: usize,
     /// The most work for each of the two passes over the table, counted in calls of SQLite's
     /// progress handler.
     pub ticks: u64,
@@ -40,13 +36,12 @@ pub struct Effort {
     pub time: Duration,
 }
 
-impl Sampler<'_> {
+impl TableSampler<'_> {
     /// Cuts the table's rowids into `count` ranges of equal width, and returns the last rowid of
     /// each range. The list is empty if the table has no usable rowid or no row.
-    // RENAME: rowid_range_ends
-    pub fn ends(&self, count: usize) -> Result<Vec<i64>> {
+    pub fn rowid_range_ends(&self, count: usize) -> Result<Vec<i64>> {
         let table = self.table;
-        let Some(rowid) = self.key else { return Ok(Vec::new()) };
+        let Some(rowid) = self.rowid_sql else { return Ok(Vec::new()) };
         let sql = format!(
             "SELECT (SELECT min({rowid}) FROM {table}), (SELECT max({rowid}) FROM {table})"
         );
@@ -65,31 +60,34 @@ impl Sampler<'_> {
     /// Calls `visit` for the first rows of the query `select`, which must end in a `WHERE` clause.
     /// If there are more rows, the last ones of each range of rowids are visited too, so that the
     /// newest are among them. Returns whether all the query's rows were visited.
-    // RENAME: visit_sample
-    pub fn visit(
+    pub fn visit_sample(
         &self,
         select: &str,
-        limits: &Effort,
+        limits: &SamplingLimits,
         visit: &mut dyn FnMut(&Row),
     ) -> Result<bool> {
         let deadline = Deadline::after(limits.time);
-        let first_pass = allowance::within_ticks(deadline.time_left(), limits.ticks, || {
-            self.visit_first_rows(select, limits.rows, visit)
-        });
+        let first_pass =
+            allowance::run_with_time_and_tick_limit(deadline.time_left(), limits.ticks, || {
+                self.visit_first_rows(select, limits.rows, visit)
+            });
         let has_visited_all = default_if_allowance_spent(first_pass)?;
         if has_visited_all {
             return Ok(true);
         }
-        let rowid = self.key.unwrap_or_default();
-        let ranges = limits.stretches;
+        let rowid = self.rowid_sql.unwrap_or_default();
+        let ranges = limits.rowid_ranges;
         let ends =
-            allowance::within_ticks(deadline.time_left(), limits.ticks, || self.ends(ranges));
+            allowance::run_with_time_and_tick_limit(deadline.time_left(), limits.ticks, || {
+                self.rowid_range_ends(ranges)
+            });
         for end in default_if_allowance_spent(ends)? {
             let sql = format!("{select} AND {rowid} <= {end} ORDER BY {rowid} DESC");
-            let outcome =
-                allowance::within_ticks(deadline.time_left(), limits.ticks / ranges as u64, || {
-                    self.visit_first_rows(&sql, limits.rows.div_ceil(ranges), visit)
-                });
+            let outcome = allowance::run_with_time_and_tick_limit(
+                deadline.time_left(),
+                limits.ticks / ranges as u64,
+                || self.visit_first_rows(&sql, limits.rows.div_ceil(ranges), visit),
+            );
             default_if_allowance_spent(outcome)?;
         }
         Ok(false)

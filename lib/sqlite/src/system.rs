@@ -109,7 +109,7 @@ pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
 /// An open file's size, times and number of names.
 pub(crate) fn status(file: &File) -> io::Result<libc::stat> {
     before(Operation::Status);
-    let mut status = descriptors::status(file)?;
+    let mut status = descriptors::fstat(file)?;
     if let Some(simulation) = simulation() {
         simulation.adjust_times(&mut status);
     }

@@ -1,8 +1,8 @@
 //! Compares two whole policies: first the tables of each database, and then the other settings.
 
-use shop_sql_config::{Config, MAIN, Policy};
-use shop_sql_messages::comparison::TwoPlans;
-use shop_sql_syntax::names::in_database;
+use shop_sql_config::{MAIN_DATABASE_NAME, Policy, ServerConfig};
+use shop_sql_messages::comparison::PolicyComparison;
+use shop_sql_syntax::names::qualified_name;
 
 use crate::{
     change::{PolicyChange, PolicyChanges},
@@ -17,13 +17,13 @@ pub struct DatabaseVerdicts<'a> {
     /// The database's name in SQL: `main`, or the name under which it is attached.
     pub database_name: &'a str,
     /// Each table's verdict under both policies, and the counts of rows gained and lost.
-    pub verdicts: TwoPlans,
+    pub verdicts: PolicyComparison,
 }
 
 /// Returns the names of the databases that both policies serve, with `main` first. A database that
 /// only one policy serves is reported as a changed setting, and its tables are not compared.
-pub fn databases_in_both(configs: OldAndNew<&Config>) -> Vec<&str> {
-    let mut names = vec![MAIN];
+pub fn databases_in_both(configs: OldAndNew<&ServerConfig>) -> Vec<&str> {
+    let mut names = vec![MAIN_DATABASE_NAME];
     for name in configs.new.policy.databases.keys() {
         if policies_of_attached(configs, name).is_some() {
             names.push(name);
@@ -35,13 +35,13 @@ pub fn databases_in_both(configs: OldAndNew<&Config>) -> Vec<&str> {
 /// Returns every change from the old policy to the new one, with the changes that widen access
 /// first. `databases` must have an entry for each name that [`databases_in_both`] returns.
 pub fn changes_between(
-    configs: OldAndNew<&Config>,
+    configs: OldAndNew<&ServerConfig>,
     databases: &[DatabaseVerdicts],
 ) -> Vec<PolicyChange> {
     let old_has_pseudonyms = shows_pseudonyms(&configs.old.policy);
     let mut changes = PolicyChanges::default();
     for DatabaseVerdicts { database_name, verdicts } in databases {
-        if *database_name == MAIN {
+        if *database_name == MAIN_DATABASE_NAME {
             let policies = configs.map(|config| &config.policy);
             changes.found.extend(compare_tables(policies, verdicts, old_has_pseudonyms));
         } else if let Some(OldAndNew { old, new }) = policies_of_attached(configs, database_name) {
@@ -58,9 +58,12 @@ pub fn changes_between(
 }
 
 /// Returns the old and the new policy as they apply to one attached database, if both attach it.
-fn policies_of_attached(configs: OldAndNew<&Config>, database: &str) -> Option<OldAndNew<Policy>> {
-    let old = configs.old.policy.of_attached(database)?;
-    let new = configs.new.policy.of_attached(database)?;
+fn policies_of_attached(
+    configs: OldAndNew<&ServerConfig>,
+    database: &str,
+) -> Option<OldAndNew<Policy>> {
+    let old = configs.old.policy.for_attached_database(database)?;
+    let new = configs.new.policy.for_attached_database(database)?;
     Some(OldAndNew { old, new })
 }
 
@@ -70,7 +73,7 @@ fn qualified_subject(subject: &str, database: &str, new_policy: &Policy) -> Stri
     let query_name = subject.strip_prefix("queries.");
     let is_named_query = query_name.is_some_and(|name| new_policy.queries.contains_key(name));
     let prefix = if is_named_query { None } else { Some(database) };
-    in_database(prefix, subject)
+    qualified_name(prefix, subject)
 }
 
 /// Whether any mask or view of the policy calls `pseudonym()`, in any of the policy's databases.

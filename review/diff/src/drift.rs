@@ -6,12 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shop_sql_config::{Policy, lookup};
-use shop_sql_messages::review::Verdict;
+use shop_sql_config::{Policy, get_ignoring_case};
+use shop_sql_messages::review::PolicyVisibility;
 use shop_sql_syntax::{
-    names::mentioned,
+    names::mentioned_names,
     tables_in,
-    tree::{Expr, JoinKind, Naming, Op},
+    tree::{Expr, ExprKind, JoinKind, ResultNaming},
 };
 
 use crate::{
@@ -109,7 +109,7 @@ impl ChangedTables {
         old: &TableUnderPolicy,
         new: &TableUnderPolicy,
     ) -> bool {
-        let views = policies.map(|policy| lookup(&policy.views, &new.name));
+        let views = policies.map(|policy| get_ignoring_case(&policy.views, &new.name));
         if let (Some(old_view), Some(new_view)) = (views.old, views.new) {
             return !self.means_the_same(&old_view.sql, &new_view.sql);
         }
@@ -136,8 +136,8 @@ impl ChangedTables {
         for name in old.columns.keys().chain(new.columns.keys()) {
             let is_unchanged = match (old.shown_column(name), new.shown_column(name)) {
                 (
-                    Some(Verdict::Masked { mask: old_mask }),
-                    Some(Verdict::Masked { mask: new_mask }),
+                    Some(PolicyVisibility::Masked { mask: old_mask }),
+                    Some(PolicyVisibility::Masked { mask: new_mask }),
                 ) => self.means_the_same(old_mask, new_mask),
                 (old_verdict, new_verdict) => old_verdict == new_verdict,
             };
@@ -217,13 +217,13 @@ impl ChangedTables {
 /// Whether a filter's term is `x IN (SELECT …)` or `EXISTS (SELECT …)` with a subquery that only
 /// joins and filters tables. Fewer rows in those tables then cannot give the subquery a new row.
 fn is_simple_lookup(FilterTerm { tree, expr }: FilterTerm) -> bool {
-    let (Op::InQuery(query) | Op::Exists(query)) = expr.op else { return false };
+    let (ExprKind::InQuery(query) | ExprKind::Exists(query)) = expr.op else { return false };
     let query = &tree.queries[query];
     let [select] = &query.arms[..] else { return false };
 
     // Any function call among the results could be an aggregate.
-    let mut result_nodes = select.results.iter().flat_map(|output| output.expr.nodes());
-    let may_aggregate = result_nodes.any(|node| node.call().is_some())
+    let mut result_nodes = select.results.iter().flat_map(|output| output.expr.subexpressions());
+    let may_aggregate = result_nodes.any(|node| node.as_call().is_some())
         || !select.groups.is_empty()
         || select.having.is_some();
     let sorts_or_limits = !query.order.is_empty() || !query.limit.is_empty();
@@ -231,7 +231,7 @@ fn is_simple_lookup(FilterTerm { tree, expr }: FilterTerm) -> bool {
         matches!(join.kind, JoinKind::Inner | JoinKind::Cross)
             && tree.sources[join.source].table.is_some()
     });
-    let mut all_nodes = tree.expressions(query).chain(&expr.args).flat_map(Expr::nodes);
+    let mut all_nodes = tree.expressions(query).chain(&expr.args).flat_map(Expr::subexpressions);
     let has_other_subquery = all_nodes.any(|node| node.subquery().is_some());
 
     has_only_inner_joins_of_tables && !may_aggregate && !sorts_or_limits && !has_other_subquery
@@ -245,11 +245,11 @@ fn may_read_any_column(sql: &str, columns: &BTreeSet<String>) -> bool {
     }
     let Some(tree) = parse_as_select_result(sql) else { return true };
     for select in tree.queries.iter().flat_map(|query| &query.arms) {
-        let has_star = select.results.iter().any(|output| output.naming == Naming::Star);
+        let has_star = select.results.iter().any(|output| output.naming == ResultNaming::Star);
         let has_natural_join = select.from.iter().any(|join| join.is_natural);
         if has_star || has_natural_join {
             return true;
         }
     }
-    mentioned(sql).any(|name| columns.contains(&name))
+    mentioned_names(sql).any(|name| columns.contains(&name))
 }

@@ -6,9 +6,9 @@
 //! does not find that `x > 2` implies `x > 1`. A proof that is found is always right.
 
 use shop_sql_syntax::{
-    Printer,
+    SqlPrinter,
     token::tokens,
-    tree::{Expr, Op, QueryId, Tree},
+    tree::{Expr, ExprKind, QueryId, QueryTree},
 };
 
 use crate::sql_text::{is_same_sql, parse_as_select_result};
@@ -20,7 +20,7 @@ const MAX_PROOF_STEPS: u32 = 1_000_000;
 #[derive(Clone, Copy)]
 pub struct FilterTerm<'a> {
     /// The syntax tree of the whole filter, which holds the term's subqueries.
-    pub tree: &'a Tree,
+    pub tree: &'a QueryTree,
     /// The term's own expression.
     pub expr: &'a Expr,
 }
@@ -28,7 +28,7 @@ pub struct FilterTerm<'a> {
 impl FilterTerm<'_> {
     /// Prints the term as SQL.
     pub fn sql(self) -> String {
-        self.tree.text(self.expr)
+        self.tree.to_sql(self.expr)
     }
 }
 
@@ -56,27 +56,28 @@ pub fn implies(narrow: &str, wide: &str, term_implies_itself: &dyn Fn(FilterTerm
 
 /// Whether a filter draws more than one random value. Equal terms then differ in value, so that
 /// `random() > 0 OR random() > 0` passes more rows than `random() > 0`.
-fn has_several_random_calls(filter: &Tree) -> bool {
-    filter.nodes().filter(|node| node.calls(&["random", "randomblob"])).count() > 1
+fn has_several_random_calls(filter: &QueryTree) -> bool {
+    filter.all_subexpressions().filter(|node| node.is_call_of(&["random", "randomblob"])).count()
+        > 1
 }
 
 /// Whether the printed text of each of a filter's terms tells all that the term means. Printing
 /// keeps neither a `WITH` clause's definition, nor whether `true` or `false` was in double quotes.
 fn terms_print_unambiguously(filter: &str) -> bool {
-    !tokens(filter).any(|token| token.is("WITH") || token.names("true") || token.names("false"))
+    !tokens(filter).any(|token| token.is("WITH") || token.is_name("true") || token.is_name("false"))
 }
 
 /// Returns the expression of a statement that has the form `SELECT (expression)`.
-fn only_result(statement: &Tree) -> &Expr {
+fn only_result(statement: &QueryTree) -> &Expr {
     &statement.root().arms[0].results[0].expr
 }
 
 /// The state of a search for a proof that a narrow row filter implies a wide one.
 struct ImplicationProof<'a> {
     /// The syntax tree of the filter that should pass fewer rows.
-    narrow_tree: &'a Tree,
+    narrow_tree: &'a QueryTree,
     /// The syntax tree of the filter that should pass more rows.
-    wide_tree: &'a Tree,
+    wide_tree: &'a QueryTree,
     /// Decides whether a term of the narrow filter implies the same text in the wide filter.
     term_implies_itself: &'a dyn Fn(FilterTerm) -> bool,
     /// How many more pairs of terms may be compared before the search gives up.
@@ -91,29 +92,32 @@ impl ImplicationProof<'_> {
         }
         self.steps_left -= 1;
 
-        if narrow.op == Op::Infix("OR") {
-            return narrow.terms("OR").into_iter().all(|term| self.prove(term, wide));
+        if narrow.op == ExprKind::Infix("OR") {
+            return narrow.split_at_operator("OR").into_iter().all(|term| self.prove(term, wide));
         }
-        if wide.op == Op::Infix("AND") {
-            return wide.terms("AND").into_iter().all(|term| self.prove(narrow, term));
+        if wide.op == ExprKind::Infix("AND") {
+            return wide.split_at_operator("AND").into_iter().all(|term| self.prove(narrow, term));
         }
-        if narrow.op == Op::Infix("AND") {
-            let is_proved = narrow.terms("AND").into_iter().any(|term| self.prove(term, wide));
+        if narrow.op == ExprKind::Infix("AND") {
+            let is_proved =
+                narrow.split_at_operator("AND").into_iter().any(|term| self.prove(term, wide));
             if is_proved {
                 return true;
             }
         }
-        if wide.op == Op::Infix("OR") {
-            return wide.terms("OR").into_iter().any(|term| self.prove(narrow, term));
+        if wide.op == ExprKind::Infix("OR") {
+            return wide.split_at_operator("OR").into_iter().any(|term| self.prove(narrow, term));
         }
-        if let (Op::Exists(narrow_query), Op::Exists(wide_query)) = (&narrow.op, &wide.op) {
+        if let (ExprKind::Exists(narrow_query), ExprKind::Exists(wide_query)) =
+            (&narrow.op, &wide.op)
+        {
             let is_proved = self.prove_for_parent_lookups(*narrow_query, *wide_query);
             if is_proved {
                 return true;
             }
         }
         let term = FilterTerm { tree: self.narrow_tree, expr: narrow };
-        is_same_sql(&term.sql(), &self.wide_tree.text(wide)) && (self.term_implies_itself)(term)
+        is_same_sql(&term.sql(), &self.wide_tree.to_sql(wide)) && (self.term_implies_itself)(term)
     }
 
     /// Tries to prove that one `EXISTS` subquery implies another, by showing that both read the same
@@ -138,16 +142,16 @@ struct ParentLookup<'a> {
 }
 
 /// Takes a subquery apart if its form is exactly `SELECT 1 FROM unrestricted.TABLE WHERE …`.
-fn as_parent_lookup(tree: &Tree, query: QueryId) -> Option<ParentLookup<'_>> {
+fn as_parent_lookup(tree: &QueryTree, query: QueryId) -> Option<ParentLookup<'_>> {
     let query = &tree.queries[query];
     let select = &query.arms[0];
-    let printer = Printer::of(tree);
-    let from_clause = printer.from(select);
+    let printer = SqlPrinter::new(tree);
+    let from_clause = printer.joins_sql(select);
     let where_condition = select.filter.as_ref()?;
-    let expected_sql = format!("SELECT 1{from_clause} WHERE {}", tree.text(where_condition));
+    let expected_sql = format!("SELECT 1{from_clause} WHERE {}", tree.to_sql(where_condition));
     let reads_one_real_table =
         select.from.len() == 1 && from_clause.starts_with(" FROM unrestricted.");
-    if printer.query(query) != expected_sql || !reads_one_real_table {
+    if printer.query_sql(query) != expected_sql || !reads_one_real_table {
         return None;
     }
     Some(ParentLookup { from_clause, where_condition })

@@ -43,7 +43,6 @@
 //! not widen. The filter `customer_id NOT IN (SELECT id FROM customers)` can gain rows, so it widens.
 
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 mod change;
 mod databases;

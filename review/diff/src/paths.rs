@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use shop_sql_config::{Config, lookup};
+use shop_sql_config::{ServerConfig, get_ignoring_case};
 
 use crate::{change::PolicyChanges, markdown::code_span, old_and_new::OldAndNew};
 
@@ -35,7 +35,7 @@ impl PathSetting {
 pub fn compare_path_setting(
     setting: PathSetting,
     paths: OldAndNew<&Option<PathBuf>>,
-    configs: OldAndNew<&Config>,
+    configs: OldAndNew<&ServerConfig>,
     changes: &mut PolicyChanges,
 ) {
     let subject = setting.policy_key();
@@ -59,11 +59,11 @@ pub fn compare_path_setting(
 }
 
 /// Records a change for each attached database that is added, is removed or becomes another file.
-pub fn compare_attached_databases(configs: OldAndNew<&Config>, changes: &mut PolicyChanges) {
+pub fn compare_attached_databases(configs: OldAndNew<&ServerConfig>, changes: &mut PolicyChanges) {
     let databases = configs.map(|config| &config.policy.databases);
     for (name, new) in databases.new {
         let subject = format!("databases.{name}");
-        if let Some(old) = lookup(databases.old, name) {
+        if let Some(old) = get_ignoring_case(databases.old, name) {
             report_if_other_file(&subject, &old.path, &new.path, configs, changes);
         } else {
             let path = path_code_span(&new.path);
@@ -74,7 +74,7 @@ pub fn compare_attached_databases(configs: OldAndNew<&Config>, changes: &mut Pol
         }
     }
     for name in databases.old.keys() {
-        if lookup(databases.new, name).is_none() {
+        if get_ignoring_case(databases.new, name).is_none() {
             changes.add_not_widening(format!("databases.{name}"), "The agent loses this database.");
         }
     }
@@ -88,7 +88,7 @@ fn report_if_other_file(
     subject: &str,
     old_path: &Path,
     new_path: &Path,
-    configs: OldAndNew<&Config>,
+    configs: OldAndNew<&ServerConfig>,
     changes: &mut PolicyChanges,
 ) {
     let new_file = resolve_lexically(configs.new, new_path);
@@ -106,7 +106,7 @@ fn report_if_other_file(
 
 /// Joins `path` to the folder of the policy file, and removes each `..` with the name before it.
 /// Symbolic links are not followed, since the process that runs this cannot look at any file.
-fn resolve_lexically(config: &Config, path: &Path) -> PathBuf {
+fn resolve_lexically(config: &ServerConfig, path: &Path) -> PathBuf {
     let policy_path = config.policy_file.path.as_deref();
     let policy_folder = policy_path.and_then(Path::parent).unwrap_or(Path::new(""));
     let mut resolved = PathBuf::new();

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 use shop_sql_config::{
-    Access, Audit, Config, Database, Hiding, LandlockNeed, Parameter, Policy, Sandbox, Secrets,
-    TableAccess,
+    AccessSection, AuditSection, DatabaseSection, HidingMode, LandlockSetting,
+    ParameterDeclaration, Policy, SandboxSection, SecretsSection, ServerConfig, TableAccess,
 };
 
 use crate::{
@@ -19,19 +19,19 @@ use crate::{
 
 /// Records the changes in every policy key that is not about one table. `changes` must already hold
 /// the changes to the tables.
-pub fn compare_settings(configs: OldAndNew<&Config>, changes: &mut PolicyChanges) {
+pub fn compare_settings(configs: OldAndNew<&ServerConfig>, changes: &mut PolicyChanges) {
     let policies = configs.map(|config| &config.policy);
     let OldAndNew { old, new } = policies;
     // Every field of the policy is named, so that a new key does not compile until it is compared.
     let Policy {
         version,
-        database: Database { path: database_path, description: _ },
+        database: DatabaseSection { path: database_path, description: _ },
         limits,
-        sandbox: Sandbox { landlock },
-        access: Access { tables: _, tools: _, deny_functions: _, hiding: _ },
-        audit: Audit { path: audit_log, key_file: audit_key_file },
+        sandbox: SandboxSection { landlock },
+        access: AccessSection { tables: _, tools: _, deny_functions: _, hiding: _ },
+        audit: AuditSection { path: audit_log, key_file: audit_key_file },
         sealed,
-        secrets: Secrets { key_file: pseudonym_key_file },
+        secrets: SecretsSection { key_file: pseudonym_key_file },
         variables,
         definitions,
         queries: _,
@@ -122,7 +122,7 @@ fn compare_table_access(policies: OldAndNew<&Policy>, changes: &mut PolicyChange
 /// visible data or on the real file.
 fn compare_hiding_mode(policies: OldAndNew<&Policy>, changes: &mut PolicyChanges) {
     let OldAndNew { old, new } = policies.map(|policy| policy.access.hiding);
-    let why_it_widens = if new == Hiding::Live && policies.old.restricts_data() {
+    let why_it_widens = if new == HidingMode::Live && policies.old.restricts_data() {
         Some("The agent's SQL runs on the file that holds the withheld data.")
     } else {
         None
@@ -131,10 +131,10 @@ fn compare_hiding_mode(policies: OldAndNew<&Policy>, changes: &mut PolicyChanges
 }
 
 /// Records a change in `sandbox.landlock`, which decides whether the server may run without Landlock.
-fn compare_landlock_need(old: LandlockNeed, new: LandlockNeed, changes: &mut PolicyChanges) {
+fn compare_landlock_need(old: LandlockSetting, new: LandlockSetting, changes: &mut PolicyChanges) {
     let why_it_widens = match new {
-        LandlockNeed::BestEffort => Some("The server may run without Landlock."),
-        LandlockNeed::Required => None,
+        LandlockSetting::BestEffort => Some("The server may run without Landlock."),
+        LandlockSetting::Required => None,
     };
     compare_value("sandbox.landlock", &old, &new, why_it_widens, changes);
 }
@@ -196,8 +196,8 @@ fn keys_of_either<'a, T>(
 /// one widens nothing by itself, since the SQL that uses it has changed too and is judged apart.
 fn compare_parameters(
     section: &str,
-    old_parameters: &BTreeMap<String, Parameter>,
-    new_parameters: &BTreeMap<String, Parameter>,
+    old_parameters: &BTreeMap<String, ParameterDeclaration>,
+    new_parameters: &BTreeMap<String, ParameterDeclaration>,
     changes: &mut PolicyChanges,
 ) {
     for name in keys_of_either(old_parameters, new_parameters) {
@@ -220,7 +220,7 @@ fn compare_parameters(
 }
 
 /// Describes a parameter's type and default, as in `of type "integer", with no default`.
-fn describe_parameter(parameter: &Parameter) -> String {
+fn describe_parameter(parameter: &ParameterDeclaration) -> String {
     let default = match &parameter.default {
         Some(value) => format!("the default {}", code_span(&value.to_string())),
         None => "no default".into(),

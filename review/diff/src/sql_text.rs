@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use shop_sql_syntax::{
-    no_schema, read,
-    token::{Kind, tokens, without_final_semicolons},
-    tree::Tree,
+    no_schema, resolve_query,
+    token::{TokenKind, tokens, without_final_semicolons},
+    tree::QueryTree,
 };
 
 /// Whether two SQL texts are the same, apart from white space, comments, final semicolons and the
@@ -19,7 +19,7 @@ fn normalized_tokens(sql: &str) -> Vec<String> {
     let mut normalized = Vec::new();
     for token in tokens(without_final_semicolons(sql)) {
         normalized.push(match token.kind {
-            Kind::String | Kind::Placeholder => token.text.to_owned(),
+            TokenKind::String | TokenKind::Placeholder => token.text.to_owned(),
             _ => token.text.to_ascii_lowercase(),
         });
     }
@@ -33,20 +33,22 @@ pub fn wrapped_in_select(sql: &str) -> String {
 
 /// Parses a mask, a row filter or a query as the only result of a `SELECT`. No schema is used, so
 /// column names stay unresolved. Returns `None` if the SQL cannot be parsed.
-pub fn parse_as_select_result(sql: &str) -> Option<Tree> {
-    read(&wrapped_in_select(sql), &no_schema).ok()
+pub fn parse_as_select_result(sql: &str) -> Option<QueryTree> {
+    resolve_query(&wrapped_in_select(sql), &no_schema).ok()
 }
 
 /// Whether the SQL names the function `pseudonym`.
 pub fn calls_pseudonym(sql: &str) -> bool {
-    tokens(sql).any(|token| token.names("pseudonym"))
+    tokens(sql).any(|token| token.is_name("pseudonym"))
 }
 
 /// Whether the SQL uses something that an agent's own query cannot: a policy variable, a real table
 /// under `unrestricted.`, or `pseudonym()`.
 pub fn uses_what_the_agent_cannot(sql: &str) -> bool {
     tokens(sql).any(|token| {
-        token.kind == Kind::Placeholder || token.names("unrestricted") || token.names("pseudonym")
+        token.kind == TokenKind::Placeholder
+            || token.is_name("unrestricted")
+            || token.is_name("pseudonym")
     })
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shop_sql_config::{Policy, TableRules, Tool, lookup};
+use shop_sql_config::{Policy, TableRules, Tool, get_ignoring_case};
 use shop_sql_messages::{
-    comparison::{RowCounts, TwoPlans},
-    review::Verdict,
+    comparison::{PolicyComparison, VisibleRowChanges},
+    review::PolicyVisibility,
 };
-use shop_sql_syntax::tree::Op;
+use shop_sql_syntax::tree::ExprKind;
 
 use crate::{
     change::{PolicyChange, PolicyChanges},
@@ -25,7 +25,7 @@ use crate::{
 /// `old_has_pseudonyms` says whether the old policy showed pseudonyms in any of its databases.
 pub fn compare_tables(
     policies: OldAndNew<&Policy>,
-    verdicts: &TwoPlans,
+    verdicts: &PolicyComparison,
     old_has_pseudonyms: bool,
 ) -> Vec<PolicyChange> {
     let tables = tables_under_both(policies, verdicts);
@@ -65,7 +65,7 @@ impl TableComparer<'_> {
         &mut self,
         lowercase_name: &str,
         tables: &OldAndNew<TablesUnderPolicy>,
-        row_counts: Option<&RowCounts>,
+        row_counts: Option<&VisibleRowChanges>,
     ) {
         let shown_before = shown_table(&tables.old, lowercase_name);
         let shown_after = shown_table(&tables.new, lowercase_name);
@@ -104,9 +104,10 @@ impl TableComparer<'_> {
 
     /// Records that a table which was hidden or missing is visible under the new policy.
     fn report_gained_table(&mut self, old: Option<&TableUnderPolicy>, new: &TableUnderPolicy) {
-        let mut message = if let Some(view) = lookup(&self.policies.new.views, &new.name) {
+        let mut message = if let Some(view) = get_ignoring_case(&self.policies.new.views, &new.name)
+        {
             format!("The agent gains the view {}.", sql_code_span(&view.sql))
-        } else if let Some(Verdict::Hidden { reason }) = old.map(|table| &table.verdict) {
+        } else if let Some(PolicyVisibility::Hidden { reason }) = old.map(|table| &table.verdict) {
             let kind = view_or_table(new);
             format!("This {kind} was hidden ({}), and is now visible.", code_span(reason))
         } else {
@@ -116,11 +117,11 @@ impl TableComparer<'_> {
         for column in new.columns.values() {
             let name = code_span(&column.name);
             match &column.verdict {
-                Verdict::Visible => columns.push(name),
-                Verdict::Masked { mask } => {
+                PolicyVisibility::Visible => columns.push(name),
+                PolicyVisibility::Masked { mask } => {
                     columns.push(format!("{name} as {}", sql_code_span(mask)));
                 }
-                Verdict::Hidden { .. } => {}
+                PolicyVisibility::Hidden { .. } => {}
             }
         }
         if !columns.is_empty() {
@@ -135,7 +136,7 @@ impl TableComparer<'_> {
     /// Records that a table which was visible is hidden or missing under the new policy.
     fn report_lost_table(&mut self, old: &TableUnderPolicy, new: Option<&TableUnderPolicy>) {
         let message = match new.map(|table| &table.verdict) {
-            Some(Verdict::Hidden { reason }) => {
+            Some(PolicyVisibility::Hidden { reason }) => {
                 format!("It is now hidden ({}).", code_span(reason))
             }
             _ => "It is removed.".into(),
@@ -145,7 +146,7 @@ impl TableComparer<'_> {
 
     /// Records a change if a view has other SQL under the new policy, or reads a changed table.
     fn compare_view_definition(&mut self, old: &TableUnderPolicy, new: &TableUnderPolicy) {
-        let policy_views = self.policies.map(|policy| lookup(&policy.views, &new.name));
+        let policy_views = self.policies.map(|policy| get_ignoring_case(&policy.views, &new.name));
         match (policy_views.old, policy_views.new) {
             (Some(old_view), Some(new_view)) if !is_same_sql(&old_view.sql, &new_view.sql) => {
                 let old_sql = sql_code_span(&old_view.sql);
@@ -177,10 +178,10 @@ impl TableComparer<'_> {
         &mut self,
         old: &TableUnderPolicy,
         new: &TableUnderPolicy,
-        row_counts: Option<&RowCounts>,
+        row_counts: Option<&VisibleRowChanges>,
     ) {
         let Some(mut message) = self.describe_filter_change(old, new) else { return };
-        if let Some(RowCounts { gained, lost, examined, complete }) = row_counts {
+        if let Some(VisibleRowChanges { gained, lost, examined, complete }) = row_counts {
             let first = if *complete { "" } else { "first " };
             message += &format!(
                 " Of today's {first}{examined} rows, the agent gains {gained} and loses {lost}."
@@ -239,9 +240,9 @@ impl TableComparer<'_> {
         &mut self,
         subject: String,
         old_table: &TableUnderPolicy,
-        verdicts: OldAndNew<Option<&Verdict>>,
+        verdicts: OldAndNew<Option<&PolicyVisibility>>,
     ) {
-        use Verdict::{Masked, Visible};
+        use PolicyVisibility::{Masked, Visible};
         match (verdicts.old, verdicts.new) {
             (Some(_), None) => self.changes.add_not_widening(subject, "It is now hidden."),
             (None, Some(Visible)) => {
@@ -313,7 +314,7 @@ impl TableComparer<'_> {
 
     /// Whether the old policy offered the tool that runs the agent's own SQL.
     fn agent_could_run_own_sql(&self) -> bool {
-        self.policies.old.offers(Tool::QueryDatabase)
+        self.policies.old.offers_tool(Tool::QueryDatabase)
     }
 
     /// Records a widening change for each named query that reads a changed table, if the agent cannot
@@ -359,13 +360,14 @@ fn reads_only_visible_columns(mask: &str, table: &TableUnderPolicy) -> bool {
     if !tree.sources.is_empty() {
         return false;
     }
-    tree.nodes().all(|node| match &node.op {
+    tree.all_subexpressions().all(|node| match &node.op {
         // A name that is not among the table's columns could be a rowid, or a column of a virtual
         // table that `*` leaves out.
-        Op::Unknown(written) => {
-            table.shown_column(&written.name.to_ascii_lowercase()) == Some(&Verdict::Visible)
+        ExprKind::Unknown(written) => {
+            table.shown_column(&written.name.to_ascii_lowercase())
+                == Some(&PolicyVisibility::Visible)
         }
-        Op::Variable(_) => false,
+        ExprKind::Variable(_) => false,
         _ => true,
     })
 }
@@ -385,7 +387,7 @@ fn visibility_keys_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
         follows: _,
         description: _,
         notes: _,
-        resolved: _,
+        resolved_follows: _,
     } = new;
     old.hidden != hidden
         || lowercase_set(&old.hide) != lowercase_set(&hide)
@@ -395,7 +397,8 @@ fn visibility_keys_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
 /// Whether the two policies differ in the text of a table's masks, row filter, `follows` or view.
 fn rule_texts_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
     let OldAndNew { old, new } = rules_or_default(policies, table);
-    let view_sql = policies.map(|policy| lookup(&policy.views, table).map(|view| &view.sql));
+    let view_sql =
+        policies.map(|policy| get_ignoring_case(&policy.views, table).map(|view| &view.sql));
     old.mask != new.mask
         || old.rows != new.rows
         || old.follows != new.follows

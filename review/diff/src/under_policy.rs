@@ -5,10 +5,10 @@ use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
 };
 
-use shop_sql_config::{Policy, TableAccess, TableRules, lookup};
+use shop_sql_config::{Policy, TableAccess, TableRules, get_ignoring_case};
 use shop_sql_messages::{
-    comparison::TwoPlans,
-    review::{TableVerdict, Verdict},
+    comparison::PolicyComparison,
+    review::{PolicyVisibility, ReviewedTable},
 };
 
 use crate::old_and_new::OldAndNew;
@@ -23,7 +23,7 @@ pub struct TableUnderPolicy {
     /// The kind of schema object, such as `table`, `view`, `shadow` or `system`.
     pub kind: String,
     /// Whether the policy shows or hides the table as a whole.
-    pub verdict: Verdict,
+    pub verdict: PolicyVisibility,
     /// The SQL condition that a row must meet to be visible, if the table has one.
     pub row_filter: Option<String>,
     /// What the policy does to each of the table's columns, by the column's name in lower case.
@@ -37,12 +37,12 @@ pub struct ColumnUnderPolicy {
     /// The column's name, in its original letter case.
     pub name: String,
     /// Whether the column is visible, masked or hidden.
-    pub verdict: Verdict,
+    pub verdict: PolicyVisibility,
 }
 
 impl TableUnderPolicy {
     /// Returns the verdict on a column, unless the column is hidden or missing.
-    pub fn shown_column(&self, lowercase_name: &str) -> Option<&Verdict> {
+    pub fn shown_column(&self, lowercase_name: &str) -> Option<&PolicyVisibility> {
         let verdict = &self.columns.get(lowercase_name)?.verdict;
         if verdict.is_hidden() { None } else { Some(verdict) }
     }
@@ -60,7 +60,7 @@ pub fn shown_table<'a>(
 /// policies fit the database. If the old policy does not fit, both are judged by their texts.
 pub fn tables_under_both(
     policies: OldAndNew<&Policy>,
-    verdicts: &TwoPlans,
+    verdicts: &PolicyComparison,
 ) -> OldAndNew<TablesUnderPolicy> {
     if let Ok(old_verdicts) = &verdicts.old {
         return OldAndNew { old: from_verdicts(old_verdicts), new: from_verdicts(&verdicts.new) };
@@ -83,7 +83,7 @@ pub fn tables_under_both(
 }
 
 /// Indexes a worker's verdicts on tables and columns by their names in lower case.
-fn from_verdicts(verdicts: &[TableVerdict]) -> TablesUnderPolicy {
+fn from_verdicts(verdicts: &[ReviewedTable]) -> TablesUnderPolicy {
     let mut tables = TablesUnderPolicy::new();
     for table in verdicts {
         let mut columns = BTreeMap::new();
@@ -111,7 +111,7 @@ fn from_verdicts(verdicts: &[TableVerdict]) -> TablesUnderPolicy {
 fn tables_to_judge_by_text(
     policy: &Policy,
     both_policies: OldAndNew<&Policy>,
-    database_tables: &[TableVerdict],
+    database_tables: &[ReviewedTable],
 ) -> TablesUnderPolicy {
     let both_policies = [both_policies.old, both_policies.new];
     let mut tables = from_verdicts(database_tables);
@@ -137,7 +137,7 @@ fn empty_table(name: &str) -> TableUnderPolicy {
     TableUnderPolicy {
         name: name.into(),
         kind: "table".into(),
-        verdict: Verdict::Visible,
+        verdict: PolicyVisibility::Visible,
         row_filter: None,
         columns: BTreeMap::new(),
         restricted_base_tables: Vec::new(),
@@ -148,14 +148,14 @@ fn empty_table(name: &str) -> TableUnderPolicy {
 fn add_columns_named_in_rules(table: &mut TableUnderPolicy, rules: &TableRules) {
     let listed = rules.columns.iter().flatten();
     for name in rules.hide.iter().chain(listed).chain(rules.mask.keys()) {
-        let column = ColumnUnderPolicy { name: name.clone(), verdict: Verdict::Visible };
+        let column = ColumnUnderPolicy { name: name.clone(), verdict: PolicyVisibility::Visible };
         table.columns.entry(name.to_ascii_lowercase()).or_insert(column);
     }
 }
 
 /// Whether the policy's `[views]` section defines a view of this name.
 fn defines_view(policy: &Policy, name: &str) -> bool {
-    lookup(&policy.views, name).is_some()
+    get_ignoring_case(&policy.views, name).is_some()
 }
 
 /// Whether the policy allows all tables, lists this table, or defines it as a view.
@@ -170,16 +170,17 @@ fn allows_table_by_text(policy: &Policy, table: &str) -> bool {
 fn apply_policy_text(table: &mut TableUnderPolicy, policy: &Policy, is_allowed: bool) {
     let no_rules = TableRules::default();
     let rules = policy.rules_for(&table.name).unwrap_or(&no_rules);
-    let hidden = Verdict::hidden("hidden by the policy");
-    table.verdict = if is_allowed && !rules.hidden { Verdict::Visible } else { hidden.clone() };
+    let hidden = PolicyVisibility::hidden("hidden by the policy");
+    table.verdict =
+        if is_allowed && !rules.hidden { PolicyVisibility::Visible } else { hidden.clone() };
     table.row_filter = row_filter_by_text(rules, policy);
     for column in table.columns.values_mut() {
-        column.verdict = if rules.hides(&column.name) {
+        column.verdict = if rules.hides_column(&column.name) {
             hidden.clone()
-        } else if let Some(mask) = lookup(&rules.mask, &column.name) {
-            Verdict::Masked { mask: mask.clone() }
+        } else if let Some(mask) = get_ignoring_case(&rules.mask, &column.name) {
+            PolicyVisibility::Masked { mask: mask.clone() }
         } else {
-            Verdict::Visible
+            PolicyVisibility::Visible
         };
     }
 }

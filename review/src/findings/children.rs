@@ -8,12 +8,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shop_sql_config::TableRules;
-use shop_sql_messages::findings::FindingId;
-use shop_sql_rules::plan::Entry;
-use shop_sql_sqlite::{catalog::Kind, reserved::VARIABLE_FUNCTION};
+use shop_sql_messages::findings::PolicyFindingKind;
+use shop_sql_rules::plan::PlanEntry;
+use shop_sql_sqlite::{catalog::ObjectKind, reserved::VARIABLE_FUNCTION};
 use shop_sql_syntax::{
-    names::{typed, words},
-    tree::{Expr, Op, Tree},
+    names::{quote_if_needed, words_of_name},
+    tree::{Expr, ExprKind, QueryTree},
 };
 
 use super::finder::{FindingSubject, PolicyMistakeFinder, RULES_OWN_TABLE, rule_expression};
@@ -63,7 +63,7 @@ impl PolicyMistakeFinder<'_> {
         }
         let tenant_columns = columns_compared_with_variables(&filters, foreign_keys);
         let no_filter = RowFilterInputs::default();
-        for entry in self.plan.shown().filter(|entry| entry.kind == Kind::Table) {
+        for entry in self.plan.shown_entries().filter(|entry| entry.kind == ObjectKind::Table) {
             let own_filter = filters.get(&entry.name).unwrap_or(&no_filter);
             for key in foreign_keys.keys_declared_by(&entry.name) {
                 if key.parent_table == entry.name {
@@ -83,22 +83,22 @@ impl PolicyMistakeFinder<'_> {
 
     /// Works out which columns, variables and tables a table's row filter depends on, including what it
     /// inherits through `follows`. Returns `None` if the table has no filter that can be parsed.
-    fn analyze_row_filter(&self, entry: &Entry, rules: &TableRules) -> Option<RowFilterInputs> {
-        let tree = self.parse_rule(entry, rules.spelt_out_rows()?)?;
+    fn analyze_row_filter(&self, entry: &PlanEntry, rules: &TableRules) -> Option<RowFilterInputs> {
+        let tree = self.parse_rule(entry, rules.expanded_row_filter()?)?;
         let mut inputs = RowFilterInputs::default();
-        for node in rule_expression(&tree).into_iter().flat_map(Expr::nodes) {
-            if node.compares() || node.subquery().is_some() {
+        for node in rule_expression(&tree).into_iter().flat_map(Expr::subexpressions) {
+            if node.is_comparison() || node.subquery().is_some() {
                 inputs.tested_columns.extend(columns_of_rules_own_table(&tree, node));
             }
         }
         let other_tables = &tree.sources[RULES_OWN_TABLE + 1..];
         inputs.reads_filtered_table =
             other_tables.iter().any(|source| self.is_read_through_row_filter(source));
-        inputs.variables = tree.nodes().filter_map(policy_variable_name).collect();
-        for node in tree.root().arms[0].conditions().flat_map(Expr::nodes) {
-            if matches!(node.op, Op::Infix("=" | "IS") | Op::InList)
+        inputs.variables = tree.all_subexpressions().filter_map(policy_variable_name).collect();
+        for node in tree.root().arms[0].conditions().flat_map(Expr::subexpressions) {
+            if matches!(node.op, ExprKind::Infix("=" | "IS") | ExprKind::InList)
                 && let Some(column) = columns_of_rules_own_table(&tree, node).first()
-                && let Some(variable) = node.nodes().find_map(policy_variable_name)
+                && let Some(variable) = node.subexpressions().find_map(policy_variable_name)
             {
                 inputs.column_variable_equalities.push((column.clone(), variable));
             }
@@ -127,7 +127,7 @@ impl PolicyMistakeFinder<'_> {
             if filters.contains_key(table) {
                 filtered.push(table.clone());
             }
-            if self.plan.conceals(table) {
+            if self.plan.hides_table(table) {
                 to_visit.extend(foreign_keys.keys_declared_by(table).map(|key| &key.parent_table));
             }
         }
@@ -137,7 +137,7 @@ impl PolicyMistakeFinder<'_> {
     /// the rows that belong to that table's withheld rows.
     fn report_filter_not_inherited(
         &mut self,
-        child: &Entry,
+        child: &PlanEntry,
         key: &DeclaredForeignKey,
         ancestor: &str,
         foreign_keys: &ForeignKeyGraph,
@@ -154,7 +154,7 @@ impl PolicyMistakeFinder<'_> {
             cure += &format!(" Let {parent} follow its parent too.");
         }
         self.report_finding(
-            FindingId::UnfilteredChild,
+            PolicyFindingKind::UnfilteredChild,
             FindingSubject::whole_table(&child.name),
             format!("shows the rows that belong to the withheld rows of {ancestor}"),
             cure,
@@ -165,7 +165,7 @@ impl PolicyMistakeFinder<'_> {
     /// is not filtered by the same policy variable itself.
     fn report_unfiltered_tenant_columns(
         &mut self,
-        entry: &Entry,
+        entry: &PlanEntry,
         own_filter: &RowFilterInputs,
         tenant_columns: &BTreeMap<String, TableFilteredByVariable>,
         foreign_keys: &ForeignKeyGraph,
@@ -173,7 +173,7 @@ impl PolicyMistakeFinder<'_> {
         if own_filter.reads_filtered_table {
             return;
         }
-        let Some(real_table) = self.real.connection.relation(&entry.name) else { return };
+        let Some(real_table) = self.real.connection.relation_schema(&entry.name) else { return };
         for column in real_table.columns.iter() {
             let names =
                 [column.to_ascii_lowercase(), foreign_keys.root_column(&entry.name, column)];
@@ -184,9 +184,9 @@ impl PolicyMistakeFinder<'_> {
             let Some(TableFilteredByVariable { table, variable }) = filtered_elsewhere else {
                 continue;
             };
-            let filter = format!("{} = :{variable}", typed(column));
+            let filter = format!("{} = :{variable}", quote_if_needed(column));
             self.report_finding(
-                FindingId::UnfilteredChild,
+                PolicyFindingKind::UnfilteredChild,
                 FindingSubject::whole_table(&entry.name),
                 format!("shows every {column}, while {table} is filtered by that column"),
                 format!("Filter it too: rows = {filter:?}."),
@@ -210,20 +210,20 @@ impl RowFilterInputs {
 }
 
 /// Returns the lowercase names of the columns of a rule's own table that a part of the rule reads.
-fn columns_of_rules_own_table(parsed_rule: &Tree, part: &Expr) -> BTreeSet<String> {
+fn columns_of_rules_own_table(parsed_rule: &QueryTree, part: &Expr) -> BTreeSet<String> {
     let columns = parsed_rule.columns_within(part).into_iter();
     let own_columns = columns.filter(|column| column.source == RULES_OWN_TABLE);
-    own_columns.map(|column| parsed_rule.name_of(column).to_ascii_lowercase()).collect()
+    own_columns.map(|column| parsed_rule.declared_name(column).to_ascii_lowercase()).collect()
 }
 
 /// Returns the name of a policy variable, if the expression is the function call that `:name` becomes in
 /// a parsed rule.
 fn policy_variable_name(expr: &Expr) -> Option<String> {
-    if !expr.calls(&[VARIABLE_FUNCTION]) {
+    if !expr.is_call_of(&[VARIABLE_FUNCTION]) {
         return None;
     }
     match &expr.args.first()?.op {
-        Op::Text(name) => Some(name.clone()),
+        ExprKind::Text(name) => Some(name.clone()),
         _ => None,
     }
 }
@@ -259,5 +259,5 @@ fn columns_compared_with_variables<'f>(
 
 /// Whether a column's name is a single word that many unrelated tables use, such as `id` or `name`.
 fn is_generic_column_name(column: &str) -> bool {
-    matches!(&words(column)[..], [only] if GENERIC_COLUMN_NAMES.contains(&only.as_str()))
+    matches!(&words_of_name(column)[..], [only] if GENERIC_COLUMN_NAMES.contains(&only.as_str()))
 }

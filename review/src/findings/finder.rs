@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use shop_sql_config::Policy;
 use shop_sql_messages::{
-    findings::{Finding, FindingId, Findings},
-    review::Verdict,
+    findings::{FindingsReply, PolicyFinding, PolicyFindingKind},
+    review::PolicyVisibility,
 };
-use shop_sql_rules::plan::{Entry, Expand, Plan, is_plain, rule_query};
+use shop_sql_rules::plan::{
+    PlanEntry, ViewExpansion, VisibilityPlan, means_agents_table, rule_query,
+};
 use shop_sql_session::RealData;
-use shop_sql_syntax::tree::{Expr, Source, SourceId, Tree};
+use shop_sql_syntax::tree::{Expr, QueryTree, RowSource, SourceId};
 
 /// The index of a rule's own table among the tables in the rule's syntax tree.
 pub const RULES_OWN_TABLE: SourceId = 0;
@@ -22,11 +24,11 @@ pub struct PolicyMistakeFinder<'a> {
     /// Access to the real database, including what the policy withholds.
     pub real: RealData<'a>,
     /// What the policy does to each table and view of the database.
-    pub plan: &'a Plan,
+    pub plan: &'a VisibilityPlan,
     /// The policy that is being checked.
     pub policy: &'a Policy,
     /// The warnings of likely mistakes that have been reported so far.
-    findings: Vec<Finding>,
+    findings: Vec<PolicyFinding>,
     /// The names of the tables that were too large to read whole, so that only a sample was checked.
     pub sampled_tables: BTreeSet<String>,
     /// The names of the tables on which reading failed, because of a rule, a view's SQL or damage.
@@ -87,12 +89,12 @@ impl<'a> PolicyMistakeFinder<'a> {
     /// the subject's name. `cure` says in a sentence how to mend the policy.
     pub fn report_finding(
         &mut self,
-        id: FindingId,
+        id: PolicyFindingKind,
         subject: FindingSubject,
         risk: impl Into<String>,
         cure: impl Into<String>,
     ) {
-        self.findings.push(Finding {
+        self.findings.push(PolicyFinding {
             id,
             table: subject.table.into(),
             column: subject.column.map(Into::into),
@@ -122,41 +124,45 @@ impl<'a> PolicyMistakeFinder<'a> {
 
     /// Parses a table's mask or row filter as the `WHERE` clause of a query on that table, which
     /// resolves the names in it. Returns `None` if the rule cannot be parsed.
-    pub fn parse_rule(&self, entry: &Entry, rule: &str) -> Option<Tree> {
-        self.real.relations().tree(&rule_query(&entry.source(), rule), Expand::Nothing).ok()
+    pub fn parse_rule(&self, entry: &PlanEntry, rule: &str) -> Option<QueryTree> {
+        self.real
+            .resolver()
+            .parse(&rule_query(&entry.source_before_rules(), rule), ViewExpansion::NoViews)
+            .ok()
     }
 
     /// Parses the query of a view that the policy defines. Returns `None` for any other table or view,
     /// and if the policy withholds nothing, since a view can then reveal nothing.
-    pub fn parse_policy_view(&self, entry: &Entry) -> Option<Tree> {
+    pub fn parse_policy_view(&self, entry: &PlanEntry) -> Option<QueryTree> {
         if !entry.is_policy_view || !self.policy.restricts_data() {
             return None;
         }
-        self.real.relations().tree(&entry.query()?.select, Expand::Nothing).ok()
+        self.real.resolver().parse(&entry.view_query()?.select, ViewExpansion::NoViews).ok()
     }
 
     /// Whether an item of a `FROM` clause gives only the rows that pass some row filter: its own, or that
     /// of a table behind it if it is a view. A table under `unrestricted.` gives all its rows.
-    pub fn is_read_through_row_filter(&self, source: &Source) -> bool {
+    pub fn is_read_through_row_filter(&self, source: &RowSource) -> bool {
         let Some(table) = &source.table else { return false };
-        if !is_plain(table) {
+        if !means_agents_table(table) {
             return false;
         }
-        let restricted_tables = self.plan.restricted_behind(std::slice::from_ref(&table.name));
+        let restricted_tables =
+            self.plan.restricted_tables_reached(std::slice::from_ref(&table.name));
         restricted_tables
             .iter()
-            .any(|name| self.plan.restriction(name).is_some_and(|rules| rules.rows.is_some()))
+            .any(|name| self.plan.restriction(name).is_some_and(|rules| rules.row_filter.is_some()))
     }
 
     /// Returns the collected findings, with the gravest kinds first. Consecutive findings of the same
     /// kind and subject are reduced to the first.
-    pub fn into_findings(mut self) -> Findings {
+    pub fn into_findings(mut self) -> FindingsReply {
         self.findings.sort_by(|a, b| (a.id, &a.table).cmp(&(b.id, &b.table)));
         self.findings.dedup_by(|a, b| a.id == b.id && a.table == b.table && a.column == b.column);
         let mut unreadable = self.unreadable_tables.iter().filter_map(|name| self.plan.entry(name));
-        Findings {
+        FindingsReply {
             has_failing_rule: unreadable.any(has_sql_from_policy),
-            unnamed_tables: self.plan.unnamed_tables,
+            unnamed_tables: self.plan.unnamed_table_count,
             found: self.findings,
             sampled: Vec::from_iter(self.sampled_tables),
             failing: Vec::from_iter(self.unreadable_tables),
@@ -165,22 +171,22 @@ impl<'a> PolicyMistakeFinder<'a> {
 }
 
 /// Whether reading a table runs SQL from the policy: a mask, a row filter or a view's definition.
-fn has_sql_from_policy(entry: &Entry) -> bool {
+fn has_sql_from_policy(entry: &PlanEntry) -> bool {
     entry.is_policy_view
-        || entry.restriction().is_some_and(|restriction| restriction.rules().count() > 0)
+        || entry.restriction().is_some_and(|restriction| restriction.masks_and_filter().count() > 0)
 }
 
 /// Returns the mask or row filter in a syntax tree that `parse_rule` made: the query's `WHERE` clause.
-pub fn rule_expression(parsed_rule: &Tree) -> Option<&Expr> {
+pub fn rule_expression(parsed_rule: &QueryTree) -> Option<&Expr> {
     parsed_rule.root().arms[0].filter.as_ref()
 }
 
 /// Lists a table's masked columns, each as the column's name and the SQL of its mask.
-pub fn masked_columns(entry: &Entry) -> Vec<(&str, &str)> {
+pub fn masked_columns(entry: &PlanEntry) -> Vec<(&str, &str)> {
     let Some(restriction) = entry.restriction() else { return Vec::new() };
     let mut masked = Vec::new();
     for (column, verdict) in &restriction.columns {
-        if let Verdict::Masked { mask } = verdict {
+        if let PolicyVisibility::Masked { mask } = verdict {
             masked.push((column.as_str(), mask.as_str()));
         }
     }

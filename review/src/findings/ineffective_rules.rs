@@ -1,12 +1,12 @@
 //! The findings `weak-mask` and `filter-passes-all`: rules that withhold less than their author meant,
 //! as trying them on the real rows shows.
 
-use shop_sql_messages::findings::FindingId;
-use shop_sql_rules::plan::{Entry, enclosed};
+use shop_sql_messages::findings::PolicyFindingKind;
+use shop_sql_rules::plan::{PlanEntry, parenthesized_rule_sql};
 use shop_sql_sqlite::{error::Result, reserved::VARIABLE_FUNCTION};
 use shop_sql_syntax::{
-    names::quote,
-    tree::{Expr, Op},
+    names::quote_name,
+    tree::{Expr, ExprKind},
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 impl PolicyMistakeFinder<'_> {
     /// Reports each mask of a table whose result, in some visible row, still holds the whole original
     /// value.
-    pub fn check_for_weak_masks(&mut self, entry: &Entry) -> Result<()> {
+    pub fn check_for_weak_masks(&mut self, entry: &PlanEntry) -> Result<()> {
         for (column, mask) in masked_columns(entry) {
             let Some(tree) = self.parse_rule(entry, mask) else { continue };
             if !rule_expression(&tree).is_some_and(mask_could_leak_by_mistake) {
@@ -29,7 +29,7 @@ impl PolicyMistakeFinder<'_> {
             let outcome = self.search_for_row(&table, &condition)?;
             if outcome == RowSearchOutcome::Found {
                 self.report_finding(
-                    FindingId::WeakMask,
+                    PolicyFindingKind::WeakMask,
                     FindingSubject::table_column(&entry.name, column)
                         .caused_by_rule(RuleKey::MaskOfColumn(column)),
                     "is masked, but for some row the masked value still holds the whole original",
@@ -41,7 +41,7 @@ impl PolicyMistakeFinder<'_> {
     }
 
     /// Reports a table's row filter if the table has rows and the filter withholds none of them.
-    pub fn check_for_filter_that_passes_all_rows(&mut self, entry: &Entry) -> Result<()> {
+    pub fn check_for_filter_that_passes_all_rows(&mut self, entry: &PlanEntry) -> Result<()> {
         let Some(table) = self.real_table_sql(entry)? else { return Ok(()) };
         let Some(filter) = &table.row_filter else { return Ok(()) };
         if self.has_standard_tenant_filter(entry) {
@@ -66,7 +66,7 @@ impl PolicyMistakeFinder<'_> {
             }
         };
         self.report_finding(
-            FindingId::FilterPassesAll,
+            PolicyFindingKind::FilterPassesAll,
             FindingSubject::whole_table(&entry.name).caused_by_rule(RuleKey::RowFilter),
             risk,
             "Check where each OR binds, and that a column in a subquery belongs to the subquery's own table.",
@@ -76,7 +76,7 @@ impl PolicyMistakeFinder<'_> {
 
     /// Whether a table is filtered by `follows`, or by just `column = :variable`. Such a filter is sound
     /// even if it withholds nothing, since a small table may well hold only one tenant's rows.
-    fn has_standard_tenant_filter(&self, entry: &Entry) -> bool {
+    fn has_standard_tenant_filter(&self, entry: &PlanEntry) -> bool {
         let Some(rules) = self.policy.rules_for(&entry.name) else { return false };
         if !rules.follows.0.is_empty() {
             return true;
@@ -84,9 +84,9 @@ impl PolicyMistakeFinder<'_> {
         let Some(filter_sql) = &rules.rows else { return false };
         let Some(tree) = self.parse_rule(entry, filter_sql) else { return false };
         let Some(filter) = rule_expression(&tree) else { return false };
-        filter.op == Op::Infix("=")
-            && filter.args[0].column().is_some()
-            && filter.args[1].calls(&[VARIABLE_FUNCTION])
+        filter.op == ExprKind::Infix("=")
+            && filter.args[0].as_column().is_some()
+            && filter.args[1].is_call_of(&[VARIABLE_FUNCTION])
     }
 }
 
@@ -94,17 +94,17 @@ impl PolicyMistakeFinder<'_> {
 /// original value by mistake. A pseudonym's digits can spell any short id by chance, and `redact()` is
 /// meant to leave harmless text whole.
 fn mask_could_leak_by_mistake(mask: &Expr) -> bool {
-    if mask.column().is_some() || mask.subquery().is_some() {
+    if mask.as_column().is_some() || mask.subquery().is_some() {
         return true;
     }
-    !mask.calls(&["pseudonym", "redact"]) && mask.parts().any(mask_could_leak_by_mistake)
+    !mask.is_call_of(&["pseudonym", "redact"]) && mask.children().any(mask_could_leak_by_mistake)
 }
 
 /// Writes the SQL condition that a column's masked value contains the whole original value, in any
 /// letter case.
 fn sql_mask_holds_original(table: &str, column: &str, mask: &str) -> String {
-    let original = format!("lower(CAST({}.{} AS TEXT))", quote(table), quote(column));
-    let masked = format!("lower(CAST({} AS TEXT))", enclosed(mask));
+    let original = format!("lower(CAST({}.{} AS TEXT))", quote_name(table), quote_name(column));
+    let masked = format!("lower(CAST({} AS TEXT))", parenthesized_rule_sql(mask));
     // A letter or two can turn up anywhere by chance, so such a short value counts only at either end.
     let is_at_an_end = format!(
         "{original} IN (substr({masked}, 1, length({original})), substr({masked}, -length({original})))"

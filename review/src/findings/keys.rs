@@ -1,11 +1,11 @@
 //! The finding `key-withheld-on-one-side`: a foreign key whose two columns hold the same values, and
 //! which the policy does not withhold alike.
 
-use shop_sql_messages::{findings::FindingId, review::Verdict};
-use shop_sql_rules::plan::Entry;
+use shop_sql_messages::{findings::PolicyFindingKind, review::PolicyVisibility};
+use shop_sql_rules::plan::PlanEntry;
 use shop_sql_sqlite::{error::Result, reserved::RESERVED_SCHEMA};
 use shop_sql_syntax::{
-    names::{quote, typed},
+    names::{quote_if_needed, quote_name},
     tree::Expr,
 };
 
@@ -32,7 +32,7 @@ enum ColumnVisibility {
 /// The column at one end of a foreign key: the referring column, or the column referred to.
 struct ForeignKeyEnd<'a> {
     /// The table that has the column.
-    table: &'a Entry,
+    table: &'a PlanEntry,
     /// The column's name.
     column: &'a str,
     /// Whether the policy shows, masks or hides the column.
@@ -70,27 +70,27 @@ impl PolicyMistakeFinder<'_> {
     }
 
     /// Looks up how the policy shows the column at one end of a foreign key.
-    fn describe_key_end<'e>(&self, table: &'e Entry, column: &'e str) -> ForeignKeyEnd<'e> {
-        let visibility = match table.restriction().and_then(|rules| rules.verdict(column)) {
-            Some(Verdict::Hidden { .. }) => ColumnVisibility::Hidden,
-            Some(Verdict::Masked { mask }) => {
+    fn describe_key_end<'e>(&self, table: &'e PlanEntry, column: &'e str) -> ForeignKeyEnd<'e> {
+        let visibility = match table.restriction().and_then(|rules| rules.column_verdict(column)) {
+            Some(PolicyVisibility::Hidden { .. }) => ColumnVisibility::Hidden,
+            Some(PolicyVisibility::Masked { mask }) => {
                 let template = self.mask_with_placeholder(table, column, mask);
                 ColumnVisibility::Masked { mask_template: template.unwrap_or(mask.clone()) }
             }
-            Some(Verdict::Visible) | None => ColumnVisibility::Visible,
+            Some(PolicyVisibility::Visible) | None => ColumnVisibility::Visible,
         };
         ForeignKeyEnd { table, column, visibility }
     }
 
     /// Prints a column's mask with `?` in place of the column's name, so that the masks of two columns
     /// can be compared. Returns `None` if the mask cannot be parsed.
-    fn mask_with_placeholder(&self, table: &Entry, column: &str, mask: &str) -> Option<String> {
+    fn mask_with_placeholder(&self, table: &PlanEntry, column: &str, mask: &str) -> Option<String> {
         let tree = self.parse_rule(table, mask)?;
         let replace_column = |part: &Expr| {
-            let name = tree.name_of(part.column()?);
+            let name = tree.declared_name(part.as_column()?);
             if name.eq_ignore_ascii_case(column) { Some("?".into()) } else { None }
         };
-        Some(tree.text_with(rule_expression(&tree)?, &replace_column))
+        Some(tree.to_sql_replacing(rule_expression(&tree)?, &replace_column))
     }
 
     /// Reports that the `exposed` end of a foreign key shows values which the policy hides, or masks in
@@ -100,7 +100,7 @@ impl PolicyMistakeFinder<'_> {
         let other = format!("{}.{}", withheld.table.name, withheld.column);
         if let ColumnVisibility::Masked { mask_template } = &withheld.visibility {
             self.report_finding(
-                FindingId::KeyWithheldOnOneSide,
+                PolicyFindingKind::KeyWithheldOnOneSide,
                 subject,
                 format!(
                     "holds the values of {other}, which is masked otherwise, so the original can show and their join is empty"
@@ -109,7 +109,7 @@ impl PolicyMistakeFinder<'_> {
             );
         } else {
             self.report_finding(
-                FindingId::KeyWithheldOnOneSide,
+                PolicyFindingKind::KeyWithheldOnOneSide,
                 subject,
                 format!("holds the values of {other}, which is hidden"),
                 "Hide both sides, or mask both alike.",
@@ -138,7 +138,7 @@ impl PolicyMistakeFinder<'_> {
         let better_template = mask_template.replacen('?', "lower(trim(?))", 1);
         let better_mask = mask_setting_toml(child.column, &better_template);
         self.report_finding(
-            FindingId::KeyWithheldOnOneSide,
+            PolicyFindingKind::KeyWithheldOnOneSide,
             FindingSubject::table_column(&child.table.name, child.column),
             format!(
                 "has values that its key takes as equal to those of {other}, but that get other pseudonyms"
@@ -152,9 +152,9 @@ impl PolicyMistakeFinder<'_> {
 /// Writes the SQL condition that a child row's foreign key matches a parent row whose value is not the
 /// same text, byte for byte.
 fn sql_parent_is_spelt_otherwise(child: &ForeignKeyEnd, parent: &ForeignKeyEnd) -> String {
-    let child_value = format!("{}.{}", quote(&child.table.name), quote(child.column));
-    let parent_value = format!("its_parent.{}", quote(parent.column));
-    let parent_table = quote(&parent.table.name);
+    let child_value = format!("{}.{}", quote_name(&child.table.name), quote_name(child.column));
+    let parent_value = format!("its_parent.{}", quote_name(parent.column));
+    let parent_table = quote_name(&parent.table.name);
     format!(
         "EXISTS (SELECT 1 FROM {RESERVED_SCHEMA}.{parent_table} AS its_parent \
          WHERE {parent_value} = +{child_value} \
@@ -164,5 +164,5 @@ fn sql_parent_is_spelt_otherwise(child: &ForeignKeyEnd, parent: &ForeignKeyEnd) 
 
 /// Writes the line of a policy file that masks `column`, from a mask that has `?` for the column.
 fn mask_setting_toml(column: &str, mask_template: &str) -> String {
-    format!("mask.{column:?} = {:?}", mask_template.replace('?', &typed(column)))
+    format!("mask.{column:?} = {:?}", mask_template.replace('?', &quote_if_needed(column)))
 }

@@ -57,7 +57,7 @@ mod structure;
 mod triggers;
 mod views;
 
-use shop_sql_messages::findings::Findings;
+use shop_sql_messages::findings::FindingsReply;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::error::Result;
 
@@ -65,11 +65,10 @@ use self::finder::PolicyMistakeFinder;
 use crate::foreign_keys::ForeignKeyGraph;
 
 /// Runs every check for likely mistakes on the policy and the real data, and returns the warnings.
-// RENAME: find_policy_mistakes
-pub fn findings(real: RealData) -> Result<Findings> {
+pub fn find_policy_mistakes(real: RealData) -> Result<FindingsReply> {
     let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
     let mut finder = PolicyMistakeFinder::new(real);
-    for entry in real.plan.shown() {
+    for entry in real.plan.shown_entries() {
         finder.check_for_sensitive_columns(entry)?;
         finder.check_for_weak_masks(entry)?;
         finder.check_for_filter_that_passes_all_rows(entry)?;

@@ -5,13 +5,15 @@
 //! table is also negated after `EXCEPT`, in a count that must be low, and in an outer join that looks
 //! for rows without a match. The search errs towards warning, so two negations do not cancel out.
 
-use shop_sql_syntax::tree::{Expr, Join, JoinKind, Op, Query, Select, Source, Tree};
+use shop_sql_syntax::tree::{
+    Expr, ExprKind, JoinKind, JoinedSource, QueryTree, ResolvedQuery, RowSource, SelectArm,
+};
 
 /// Returns the name of a table in which fewer rows could give the query more rows, as with a table
 /// under `NOT EXISTS`. Only tables for which `is_candidate` is true are considered.
 pub fn find_negated_table<'a>(
-    tree: &'a Tree,
-    is_candidate: &dyn Fn(&Source) -> bool,
+    tree: &'a QueryTree,
+    is_candidate: &dyn Fn(&RowSource) -> bool,
 ) -> Option<&'a str> {
     let is_negated = false;
     NegatedTableSearch { tree, is_candidate }.search_query(tree.root(), is_negated)
@@ -20,21 +22,21 @@ pub fn find_negated_table<'a>(
 /// A walk through a query's syntax tree, in search of a table that is read under a negation.
 struct NegatedTableSearch<'a, 'f> {
     /// The syntax tree of the whole statement.
-    tree: &'a Tree,
+    tree: &'a QueryTree,
     /// Decides whether an item of a `FROM` clause is a table that the search may return.
-    is_candidate: &'f dyn Fn(&Source) -> bool,
+    is_candidate: &'f dyn Fn(&RowSource) -> bool,
 }
 
 impl<'a> NegatedTableSearch<'a, '_> {
     /// Searches each `SELECT` of a query for a negated table. `is_negated` says whether the query as a
     /// whole already stands under a negation.
-    fn search_query(&self, query: &'a Query, is_negated: bool) -> Option<&'a str> {
+    fn search_query(&self, query: &'a ResolvedQuery, is_negated: bool) -> Option<&'a str> {
         query.arms.iter().find_map(|select| self.search_select(select, is_negated))
     }
 
     /// Searches one `SELECT` for a negated table: first its `FROM` clause, and then the subqueries in
     /// its conditions and results.
-    fn search_select(&self, select: &'a Select, is_negated: bool) -> Option<&'a str> {
+    fn search_select(&self, select: &'a SelectArm, is_negated: bool) -> Option<&'a str> {
         let is_negated =
             is_negated || select.operator == "EXCEPT" || self.tests_for_low_count(select);
         for join in &select.from {
@@ -76,10 +78,10 @@ impl<'a> NegatedTableSearch<'a, '_> {
     }
 
     /// Whether a `SELECT` has a comparison that a lower count could make true, such as `count(*) = 0`.
-    fn tests_for_low_count(&self, select: &Select) -> bool {
-        let result_nodes = select.results.iter().flat_map(|output| output.expr.nodes());
+    fn tests_for_low_count(&self, select: &SelectArm) -> bool {
+        let result_nodes = select.results.iter().flat_map(|output| output.expr.subexpressions());
         let all_nodes = where_and_having_nodes(select).chain(result_nodes);
-        for comparison in all_nodes.filter(|node| node.compares()) {
+        for comparison in all_nodes.filter(|node| node.is_comparison()) {
             for (position, operand) in comparison.args.iter().enumerate() {
                 if is_count_or_total(operand)
                     && !self.stays_false_with_fewer_rows(comparison, position)
@@ -98,21 +100,21 @@ impl<'a> NegatedTableSearch<'a, '_> {
         let is_left = position == 0;
         let is_right = position == 1;
         let other_operand = expr.args.get(if is_left { 1 } else { 0 }).map(|other| &other.op);
-        let other_is_true = other_operand == Some(&Op::Number("1".into()))
-            || other_operand == Some(&Op::Truth(true));
-        let other_is_false = other_operand == Some(&Op::Number("0".into()))
-            || other_operand == Some(&Op::Truth(false));
+        let other_is_true = other_operand == Some(&ExprKind::Number("1".into()))
+            || other_operand == Some(&ExprKind::Truth(true));
+        let other_is_false = other_operand == Some(&ExprKind::Number("0".into()))
+            || other_operand == Some(&ExprKind::Truth(false));
         match expr.op {
-            Op::Infix("AND" | "OR") => true,
-            Op::Infix(">") if becomes_zero => is_left,
-            Op::Infix(">=") if becomes_zero => is_left && !other_is_false,
-            Op::Infix("<" | "<=") if becomes_zero => is_right,
-            Op::Infix("=" | "IS") if becomes_zero => other_is_true,
-            Op::Infix("<>" | "IS NOT") if becomes_zero => other_is_false,
-            Op::Infix("IS") => other_is_true,
-            Op::Infix("IS NOT") => other_operand == Some(&Op::Null),
-            Op::Case { .. } => false,
-            Op::Call(_) if expr.calls(&["iif", "if", "coalesce", "ifnull"]) => false,
+            ExprKind::Infix("AND" | "OR") => true,
+            ExprKind::Infix(">") if becomes_zero => is_left,
+            ExprKind::Infix(">=") if becomes_zero => is_left && !other_is_false,
+            ExprKind::Infix("<" | "<=") if becomes_zero => is_right,
+            ExprKind::Infix("=" | "IS") if becomes_zero => other_is_true,
+            ExprKind::Infix("<>" | "IS NOT") if becomes_zero => other_is_false,
+            ExprKind::Infix("IS") => other_is_true,
+            ExprKind::Infix("IS NOT") => other_operand == Some(&ExprKind::Null),
+            ExprKind::Case { .. } => false,
+            ExprKind::Call(_) if expr.is_call_of(&["iif", "if", "coalesce", "ifnull"]) => false,
             _ => !becomes_zero,
         }
     }
@@ -120,11 +122,11 @@ impl<'a> NegatedTableSearch<'a, '_> {
     /// Whether an expression has a part that gives 0 rather than NULL when it finds no rows: a count, an
     /// `EXISTS`, an `IN (SELECT …)`, or a subquery whose result is a count.
     fn becomes_zero_without_rows(&self, expr: &Expr) -> bool {
-        expr.nodes().any(|node| match node.op {
-            Op::Exists(_) | Op::InQuery(_) => true,
-            Op::Scalar(subquery) => {
+        expr.subexpressions().any(|node| match node.op {
+            ExprKind::Exists(_) | ExprKind::InQuery(_) => true,
+            ExprKind::Scalar(subquery) => {
                 let result = &self.tree.queries[subquery].arms[0].results[0].expr;
-                result.nodes().any(is_count_or_total)
+                result.subexpressions().any(is_count_or_total)
             }
             _ => is_count_or_total(node),
         })
@@ -133,25 +135,25 @@ impl<'a> NegatedTableSearch<'a, '_> {
 
 /// Whether an expression is a call of `count()` or `total()`, which give 0 when there are no rows.
 fn is_count_or_total(expr: &Expr) -> bool {
-    expr.calls(&["count", "total"])
+    expr.is_call_of(&["count", "total"])
 }
 
 /// Returns every part of the `WHERE` and `HAVING` clauses of a `SELECT`, outside their subqueries.
-fn where_and_having_nodes(select: &Select) -> impl Iterator<Item = &Expr> {
-    select.filter.iter().chain(&select.having).flat_map(Expr::nodes)
+fn where_and_having_nodes(select: &SelectArm) -> impl Iterator<Item = &Expr> {
+    select.filter.iter().chain(&select.having).flat_map(Expr::subexpressions)
 }
 
 /// Whether a table is outer-joined and then tested for having no match, as `b` is in
 /// `a LEFT JOIN b … WHERE b.id IS NULL`.
-fn is_anti_join(select: &Select, join: &Join) -> bool {
+fn is_anti_join(select: &SelectArm, join: &JoinedSource) -> bool {
     let has_right_or_full_join =
         select.from.iter().any(|other| matches!(other.kind, JoinKind::Right | JoinKind::Full));
     if join.kind != JoinKind::Left && !has_right_or_full_join {
         return false;
     }
     where_and_having_nodes(select).any(|node| {
-        let is_null_test = node.op == Op::Infix("IS") && !node.compares();
-        let replaces_null = node.calls(&["coalesce", "ifnull"]);
+        let is_null_test = node.op == ExprKind::Infix("IS") && !node.is_comparison();
+        let replaces_null = node.is_call_of(&["coalesce", "ifnull"]);
         (is_null_test || replaces_null) && node.columns().any(|column| column.source == join.source)
     })
 }

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_messages::findings::FindingId;
-use shop_sql_rules::plan::Entry;
+use shop_sql_messages::findings::PolicyFindingKind;
+use shop_sql_rules::plan::PlanEntry;
 use shop_sql_syntax::{
-    names::{literal, words},
-    tree::{Expr, Op, Tree},
+    names::{string_literal, words_of_name},
+    tree::{Expr, ExprKind, QueryTree},
 };
 
 use super::finder::{FindingSubject, PolicyMistakeFinder, RuleKey, masked_columns};
@@ -41,7 +41,7 @@ impl PolicyMistakeFinder<'_> {
         foreign_keys: &ForeignKeyGraph,
     ) {
         let mut calls_by_kind: BTreeMap<String, Vec<PseudonymCall>> = BTreeMap::new();
-        for entry in self.plan.shown() {
+        for entry in self.plan.shown_entries() {
             for call in self.pseudonym_calls_of_table(entry, foreign_keys) {
                 calls_by_kind.entry(call.kind_sql.clone()).or_default().push(call);
             }
@@ -53,7 +53,7 @@ impl PolicyMistakeFinder<'_> {
                     .find(|other| !columns_seem_related(&other.root_column, &call.root_column));
                 let Some(other) = unrelated else { continue };
                 self.report_finding(
-                    FindingId::SharedPseudonyms,
+                    PolicyFindingKind::SharedPseudonyms,
                     FindingSubject::table_column(call.table, &call.column)
                         .caused_by_rule(RuleKey::MaskOfColumn(&call.column)),
                     format!(
@@ -63,7 +63,7 @@ impl PolicyMistakeFinder<'_> {
                     format!(
                         "Give it a kind of its own: pseudonym({}, {}).",
                         call.value_sql,
-                        literal(&call.root_column)
+                        string_literal(&call.root_column)
                     ),
                 );
             }
@@ -73,20 +73,20 @@ impl PolicyMistakeFinder<'_> {
     /// Lists the calls of `pseudonym()` in a table's masks, and in its query if it is a policy view.
     fn pseudonym_calls_of_table<'e>(
         &self,
-        entry: &'e Entry,
+        entry: &'e PlanEntry,
         foreign_keys: &ForeignKeyGraph,
     ) -> Vec<PseudonymCall<'e>> {
         let mut calls = Vec::new();
         for (column, mask) in masked_columns(entry) {
             let Some(tree) = self.parse_rule(entry, mask) else { continue };
-            for node in tree.nodes() {
+            for node in tree.all_subexpressions() {
                 calls.extend(as_pseudonym_call(&tree, node, entry, column, foreign_keys));
             }
         }
         if let Some(tree) = self.parse_policy_view(entry) {
             let selects = tree.queries.iter().flat_map(|query| &query.arms);
             for output in selects.flat_map(|select| &select.results) {
-                for node in output.expr.nodes() {
+                for node in output.expr.subexpressions() {
                     calls.extend(as_pseudonym_call(&tree, node, entry, &output.name, foreign_keys));
                 }
             }
@@ -98,29 +98,32 @@ impl PolicyMistakeFinder<'_> {
 /// Describes `expr`, which is part of the SQL for `column` of `entry`, if it is a call of `pseudonym()`.
 /// Returns `None` too if the call's kind is computed, since it is then unknown what it can be joined with.
 fn as_pseudonym_call<'e>(
-    tree: &Tree,
+    tree: &QueryTree,
     expr: &Expr,
-    entry: &'e Entry,
+    entry: &'e PlanEntry,
     column: &str,
     foreign_keys: &ForeignKeyGraph,
 ) -> Option<PseudonymCall<'e>> {
-    if !expr.calls(&["pseudonym"]) {
+    if !expr.is_call_of(&["pseudonym"]) {
         return None;
     }
     let value = expr.args.first()?;
     let kind_sql = match expr.args.get(1) {
         None => String::new(),
-        Some(kind) if matches!(kind.op, Op::Text(_) | Op::Number(_)) => tree.text(kind),
+        Some(kind) if matches!(kind.op, ExprKind::Text(_) | ExprKind::Number(_)) => {
+            tree.to_sql(kind)
+        }
         Some(_) => return None,
     };
     let root_column = if entry.is_policy_view
-        && let Some((table, real_column)) = value.nodes().find_map(|part| tree.origin(part))
+        && let Some((table, real_column)) =
+            value.subexpressions().find_map(|part| tree.origin_column(part))
     {
-        foreign_keys.root_column(&table.name, tree.name_of(real_column))
+        foreign_keys.root_column(&table.name, tree.declared_name(real_column))
     } else {
         foreign_keys.root_column(&entry.name, column)
     };
-    let value_sql = tree.text(value);
+    let value_sql = tree.to_sql(value);
     Some(PseudonymCall {
         table: &entry.name,
         column: column.into(),
@@ -140,12 +143,12 @@ fn columns_seem_related(one: &str, other: &str) -> bool {
 /// `users.id` and `posts.user_id` give "user" and "id", and `staff.work_email` gives "email".
 fn words_for_column_content(qualified_column: &str) -> Vec<String> {
     let (table, column) = qualified_column.rsplit_once('.').unwrap_or_default();
-    let mut column_words = words(column);
+    let mut column_words = words_of_name(column);
     let is_identifier =
         column_words.last().is_some_and(|last| IDENTIFIER_WORDS.contains(&last.as_str()));
     if is_identifier
         && column_words.len() == 1
-        && let Some(table_word) = words(table).last()
+        && let Some(table_word) = words_of_name(table).last()
     {
         column_words.insert(0, table_word.clone());
     }

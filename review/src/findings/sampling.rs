@@ -4,14 +4,14 @@
 use std::time::Duration;
 
 use rusqlite::Row;
-use shop_sql_rules::plan::{Entry, Exposure, Shape};
+use shop_sql_rules::plan::{Exposure, PlanEntry, VisibleTableSql};
 use shop_sql_sqlite::{
-    catalog::Kind,
-    connection::Author,
-    error::{DatabaseFault, Error, Result, or_sql_error},
-    sampling::{Effort, Sampler},
+    catalog::ObjectKind,
+    connection::SqlAuthor,
+    error::{DatabaseFault, Error, Result, catch_sql_error},
+    sampling::{SamplingLimits, TableSampler},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::finder::PolicyMistakeFinder;
 
@@ -58,38 +58,39 @@ pub enum RowSearchOutcome {
 impl PolicyMistakeFinder<'_> {
     /// Builds the SQL for reading the real rows of a table or view. Returns `None` if it cannot be read,
     /// or if it is a full-text table that is rebuilt from another table, where its rows are checked.
-    pub fn real_table_sql<'e>(&self, entry: &'e Entry) -> Result<Option<RealTableSql<'e>>> {
+    pub fn real_table_sql<'e>(&self, entry: &'e PlanEntry) -> Result<Option<RealTableSql<'e>>> {
         let mut shown_column_sql = Vec::new();
-        if entry.kind == Kind::View && entry.restriction().is_none() {
+        if entry.kind == ObjectKind::View && entry.restriction().is_none() {
             for column in self.real.agent.columns_if_readable(&entry.into())? {
-                let sql = quote(&column.name);
+                let sql = quote_name(&column.name);
                 shown_column_sql.push((column.name, sql));
             }
             return Ok(Some(RealTableSql {
                 table_name: &entry.name,
-                from_clause: quote(&entry.name),
+                from_clause: quote_name(&entry.name),
                 row_filter: None,
                 shown_column_sql,
                 rowid_sql: None,
             }));
         }
-        let Ok(shape) = or_sql_error(Shape::of(entry, self.real.relations()))? else {
+        let Ok(shape) = catch_sql_error(VisibleTableSql::for_entry(entry, self.real.resolver()))?
+        else {
             return Ok(None);
         };
         if matches!(entry.exposure, Exposure::Rebuilt) {
             return Ok(None);
         }
-        let rowid = if shape.without_rowid { None } else { shape.key.first() };
-        let rowid_sql = rowid.map(|rowid| rowid.value.clone());
+        let rowid = if shape.without_rowid { None } else { shape.stored_key.first() };
+        let rowid_sql = rowid.map(|rowid| rowid.expression.clone());
         for column in shape.columns {
-            if column.failure.is_none() {
-                shown_column_sql.push((column.stored.name, column.value));
+            if column.read_error.is_none() {
+                shown_column_sql.push((column.declaration.name, column.value_sql));
             }
         }
         Ok(Some(RealTableSql {
             table_name: &entry.name,
-            from_clause: shape.source,
-            row_filter: shape.filter,
+            from_clause: shape.from_clause,
+            row_filter: shape.row_filter,
             shown_column_sql,
             rowid_sql,
         }))
@@ -129,20 +130,22 @@ impl PolicyMistakeFinder<'_> {
         visit: &mut dyn FnMut(&Row),
     ) -> Result<bool> {
         let select = format!("SELECT {select_list} FROM {} WHERE ({condition})", table.from_clause);
-        let compile = |sql: &str| Ok(self.real.connection.compile(Author::Policy, sql)?);
-        let sampler = Sampler {
+        let compile = |sql: &str| Ok(self.real.connection.compile(SqlAuthor::Policy, sql)?);
+        let sampler = TableSampler {
             compile: &compile,
             table: &table.from_clause,
-            key: table.rowid_sql.as_deref(),
+            rowid_sql: table.rowid_sql.as_deref(),
         };
-        let effort = Effort {
+        let effort = SamplingLimits {
             rows: row_limit,
-            stretches: SAMPLED_ROWID_RANGES,
+            rowid_ranges: SAMPLED_ROWID_RANGES,
             ticks: MAX_TICKS_PER_SCAN,
             time: MAX_TIME_PER_SCAN,
         };
-        let outcome = sampler.visit(&select, &effort, visit);
-        if let Err(Error::Failed(_) | Error::Unavailable(DatabaseFault::Damaged(_))) = outcome {
+        let outcome = sampler.visit_sample(&select, &effort, visit);
+        if let Err(Error::Failed(_) | Error::DatabaseUnavailable(DatabaseFault::Damaged(_))) =
+            outcome
+        {
             self.unreadable_tables.insert(table.table_name.into());
             return Ok(true);
         }

@@ -1,14 +1,14 @@
 //! The finding `sensitive-column`: a visible column that seems to hold secrets or personal data.
 
 use rusqlite::types::ValueRef;
-use shop_sql_messages::{findings::FindingId, review::Verdict};
-use shop_sql_rules::plan::Entry;
+use shop_sql_messages::{findings::PolicyFindingKind, review::PolicyVisibility};
+use shop_sql_rules::plan::PlanEntry;
 use shop_sql_sqlite::{
-    catalog::{Column, Kind},
-    connection::Author,
-    error::{Result, or_sql_error},
+    catalog::{ObjectKind, TableColumn},
+    connection::SqlAuthor,
+    error::{Result, catch_sql_error},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::{
     finder::{FindingSubject, PolicyMistakeFinder, rule_expression},
@@ -28,7 +28,7 @@ const BYTES_SEARCHED_PER_VALUE: usize = 8 << 10;
 impl PolicyMistakeFinder<'_> {
     /// Reports each visible column of a table that looks sensitive, by its name or by a sample of the
     /// values that the agent would see.
-    pub fn check_for_sensitive_columns(&mut self, entry: &Entry) -> Result<()> {
+    pub fn check_for_sensitive_columns(&mut self, entry: &PlanEntry) -> Result<()> {
         let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(()) };
         if table_sql.shown_column_sql.is_empty() {
             return Ok(());
@@ -61,7 +61,7 @@ impl PolicyMistakeFinder<'_> {
                 continue;
             };
             self.report_finding(
-                FindingId::SensitiveColumn,
+                PolicyFindingKind::SensitiveColumn,
                 FindingSubject::table_column(&entry.name, &column.name),
                 format!("may be sensitive: {reason}"),
                 "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.",
@@ -75,7 +75,7 @@ impl PolicyMistakeFinder<'_> {
     fn tally_sampled_values(
         &mut self,
         table: &RealTableSql,
-        columns: &[Column],
+        columns: &[TableColumn],
     ) -> Result<Vec<SensitiveValueTally>> {
         // Each query is a list of the columns that it reads, as their positions and their SQL. Computing
         // a generated column can fail on any row, so each of those gets a query of its own.
@@ -123,7 +123,11 @@ impl PolicyMistakeFinder<'_> {
     /// Returns the kind of sensitive data that a column's name suggests. A masked column is judged by
     /// the name of any real column that its mask passes on. A policy view's column is judged by its own
     /// name and by that of the real column behind it. A boolean column is never sensitive by name.
-    fn sensitive_kind_by_name(&self, entry: &Entry, column: &Column) -> Option<&'static str> {
+    fn sensitive_kind_by_name(
+        &self,
+        entry: &PlanEntry,
+        column: &TableColumn,
+    ) -> Option<&'static str> {
         if column.declared_type.to_ascii_uppercase().starts_with("BOOL") {
             return None;
         }
@@ -132,8 +136,9 @@ impl PolicyMistakeFinder<'_> {
         {
             return Some(kind);
         }
-        let verdict = entry.restriction().and_then(|restriction| restriction.verdict(&column.name));
-        if let Some(Verdict::Masked { mask }) = verdict {
+        let verdict =
+            entry.restriction().and_then(|restriction| restriction.column_verdict(&column.name));
+        if let Some(PolicyVisibility::Masked { mask }) = verdict {
             return self.sensitive_kind_of_column_behind_mask(entry, mask);
         }
         if entry.is_policy_view {
@@ -146,27 +151,27 @@ impl PolicyMistakeFinder<'_> {
     /// this column's name suggests. `redact()` leaves a password or a person's name whole.
     fn sensitive_kind_of_column_behind_mask(
         &self,
-        entry: &Entry,
+        entry: &PlanEntry,
         mask: &str,
     ) -> Option<&'static str> {
         let tree = self.parse_rule(entry, mask)?;
         let mask = rule_expression(&tree)?;
-        let passed_on = if mask.calls(&["redact"]) { &mask.args[0] } else { mask };
-        sensitive_kind_of_column_name(&entry.name, tree.name_of(passed_on.column()?))
+        let passed_on = if mask.is_call_of(&["redact"]) { &mask.args[0] } else { mask };
+        sensitive_kind_of_column_name(&entry.name, tree.declared_name(passed_on.as_column()?))
     }
 
     /// If a policy view's column passes on a real table's column unchanged, returns the kind of sensitive
     /// data that the real column's name suggests.
     fn sensitive_kind_of_column_behind_view(
         &self,
-        view: &Entry,
+        view: &PlanEntry,
         column: &str,
     ) -> Option<&'static str> {
         let connection = self.real.connection;
-        let sql = format!("SELECT {} FROM {}", quote(column), view.source());
-        let statement = connection.compile(Author::Policy, &sql).ok()?;
+        let sql = format!("SELECT {} FROM {}", quote_name(column), view.source_before_rules());
+        let statement = connection.compile(SqlAuthor::Policy, &sql).ok()?;
         let origin = statement.columns_with_metadata().next()?;
-        if origin.database_name() != Some(connection.schema) {
+        if origin.database_name() != Some(connection.schema_name) {
             return None;
         }
         sensitive_kind_of_column_name(origin.table_name()?, origin.origin_name()?)
@@ -174,13 +179,13 @@ impl PolicyMistakeFinder<'_> {
 
     /// For a stored view without rules, names the columns that only pass on a table's column. Those are
     /// judged in their table, and need no second finding.
-    fn view_columns_taken_straight_from_tables(&self, entry: &Entry) -> Result<Vec<String>> {
-        if entry.kind != Kind::View || entry.restriction().is_some() {
+    fn view_columns_taken_straight_from_tables(&self, entry: &PlanEntry) -> Result<Vec<String>> {
+        if entry.kind != ObjectKind::View || entry.restriction().is_some() {
             return Ok(Vec::new());
         }
-        let sql = format!("SELECT * FROM {}", quote(&entry.name));
-        let compiled = self.real.connection.compile(Author::Policy, &sql);
-        let Ok(statement) = or_sql_error(compiled.map_err(Into::into))? else {
+        let sql = format!("SELECT * FROM {}", quote_name(&entry.name));
+        let compiled = self.real.connection.compile(SqlAuthor::Policy, &sql);
+        let Ok(statement) = catch_sql_error(compiled.map_err(Into::into))? else {
             return Ok(Vec::new());
         };
         let passed_on =
@@ -192,7 +197,7 @@ impl PolicyMistakeFinder<'_> {
 /// For a table whose rows are settings, each with a name and a value, returns the kind of sensitive
 /// data that some setting's name suggests. `tallies` has an entry for each of `columns`.
 fn sensitive_kind_of_settings(
-    columns: &[Column],
+    columns: &[TableColumn],
     tallies: &[SensitiveValueTally],
 ) -> Option<&'static str> {
     for (column, tally) in columns.iter().zip(tallies) {

@@ -10,17 +10,17 @@
 //!
 //! gets the added clause `HAVING count(pay) BETWEEN 1 AND 4 OR count(*) BETWEEN 1 AND 4`.
 
-use shop_sql_messages::findings::FindingId;
-use shop_sql_rules::plan::{Entry, Exposure, Plan, is_plain};
+use shop_sql_messages::findings::PolicyFindingKind;
+use shop_sql_rules::plan::{Exposure, PlanEntry, VisibilityPlan, means_agents_table};
 use shop_sql_sqlite::{
     allowance,
-    connection::Author,
+    connection::SqlAuthor,
     error::{Error, Result},
 };
 use shop_sql_syntax::{
-    Printer,
-    names::quote,
-    tree::{Call, Expr, Op, Query, Select, Source, Tree},
+    SqlPrinter,
+    names::quote_name,
+    tree::{Expr, ExprKind, FunctionCall, QueryTree, ResolvedQuery, RowSource, SelectArm},
 };
 
 use super::{
@@ -36,17 +36,18 @@ const MAX_TICKS_PER_GROUP_SEARCH: u64 = 10 * MAX_TICKS_PER_SCAN;
 impl PolicyMistakeFinder<'_> {
     /// Reports a view of the policy that aggregates withheld data, if some group in today's data has so
     /// few rows that the aggregate can show one row's values.
-    pub fn check_for_aggregates_of_small_groups(&mut self, entry: &Entry) -> Result<()> {
+    pub fn check_for_aggregates_of_small_groups(&mut self, entry: &PlanEntry) -> Result<()> {
         let Some(tree) = self.parse_policy_view(entry) else { return Ok(()) };
         let writer = SmallGroupProbeWriter { tree: &tree, plan: self.plan };
         for probe in writer.probes_for_query(tree.root()) {
-            let returns_a_row =
-                allowance::within_ticks(MAX_TIME_PER_SCAN, MAX_TICKS_PER_GROUP_SEARCH, || {
-                    Ok(self.real.connection.compile(Author::Policy, &probe)?.exists([])?)
-                });
+            let returns_a_row = allowance::run_with_time_and_tick_limit(
+                MAX_TIME_PER_SCAN,
+                MAX_TICKS_PER_GROUP_SEARCH,
+                || Ok(self.real.connection.compile(SqlAuthor::Policy, &probe)?.exists([])?),
+            );
             match returns_a_row {
                 Ok(true) => self.report_finding(
-                    FindingId::SmallGroup,
+                    PolicyFindingKind::SmallGroup,
                     FindingSubject::whole_table(&entry.name),
                     format!(
                         "aggregates withheld data in a group of fewer than {MIN_SAFE_GROUP_SIZE} rows, which can show one row's values"
@@ -70,15 +71,15 @@ impl PolicyMistakeFinder<'_> {
 /// aggregated from too few rows.
 struct SmallGroupProbeWriter<'a> {
     /// The syntax tree of the view's query.
-    tree: &'a Tree,
+    tree: &'a QueryTree,
     /// What the policy does to each table, which tells whether an aggregate reads withheld data.
-    plan: &'a Plan,
+    plan: &'a VisibilityPlan,
 }
 
 impl SmallGroupProbeWriter<'_> {
     /// Writes forms of `query` that return only the rows which come from a small group of one of its
     /// outermost aggregates. Writes none if the query reads no withheld data.
-    fn probes_for_query(&self, query: &Query) -> Vec<String> {
+    fn probes_for_query(&self, query: &ResolvedQuery) -> Vec<String> {
         let mut probes = Vec::new();
         if !self.reads_withheld_data(query) {
             return probes;
@@ -97,10 +98,10 @@ impl SmallGroupProbeWriter<'_> {
 
     /// Whether a query or one of its subqueries reads, under `unrestricted.`, a table that the agent does
     /// not see whole.
-    fn reads_withheld_data(&self, query: &Query) -> bool {
+    fn reads_withheld_data(&self, query: &ResolvedQuery) -> bool {
         let sources = &self.tree.sources[query.sources.clone()];
         let tables = sources.iter().filter_map(|source| source.table.as_ref());
-        let real_tables = tables.filter(|table| !is_plain(table));
+        let real_tables = tables.filter(|table| !means_agents_table(table));
         real_tables
             .filter_map(|table| self.plan.entry(&table.name))
             .any(|entry| !matches!(entry.exposure, Exposure::Whole))
@@ -108,18 +109,18 @@ impl SmallGroupProbeWriter<'_> {
 
     /// Writes a form of an aggregating `SELECT` whose `HAVING` clause keeps only the groups with too few
     /// rows, or with too few values for one of the aggregates.
-    fn probe_for_grouped_select(&self, select: &Select) -> String {
-        let printer = Printer::of(self.tree);
+    fn probe_for_grouped_select(&self, select: &SelectArm) -> String {
+        let printer = SqlPrinter::new(self.tree);
         let mut sql = self.sql_up_to_where_clause(select, &printer);
         if !select.groups.is_empty() {
             let terms: Vec<String> =
-                select.groups.iter().map(|term| self.tree.text(term)).collect();
+                select.groups.iter().map(|term| self.tree.to_sql(term)).collect();
             sql += &format!(" GROUP BY {}", terms.join(", "));
         }
         let mut is_small = Vec::new();
         for count in counts_of_aggregated_values(select) {
             if !is_window_call(&count) {
-                is_small.push(sql_count_is_too_small(&self.tree.text(&count)));
+                is_small.push(sql_count_is_too_small(&self.tree.to_sql(&count)));
             }
         }
         is_small.push(sql_count_is_too_small("count(*)"));
@@ -129,16 +130,17 @@ impl SmallGroupProbeWriter<'_> {
 
     /// For each aggregate over a window in a `SELECT`, writes a query that keeps only the rows whose
     /// window has too few values.
-    fn probes_for_window_aggregates(&self, select: &Select) -> Vec<String> {
-        let names: Vec<String> = select.results.iter().map(|output| quote(&output.name)).collect();
+    fn probes_for_window_aggregates(&self, select: &SelectArm) -> Vec<String> {
+        let names: Vec<String> =
+            select.results.iter().map(|output| quote_name(&output.name)).collect();
         let names = names.join(", ");
         let results = self.sql_result_list(select);
-        let from = Printer::of(self.tree).from(select);
+        let from = SqlPrinter::new(self.tree).joins_sql(select);
         let filter = self.sql_condition_or_true(select.filter.as_ref());
         let mut probes = Vec::new();
         for count in counts_of_aggregated_values(select) {
             if is_window_call(&count) {
-                let is_small = sql_count_is_too_small(&self.tree.text(&count));
+                let is_small = sql_count_is_too_small(&self.tree.to_sql(&count));
                 probes.push(format!(
                     "SELECT {names} FROM (SELECT {results}, {is_small} AS is_a_small_group{from} \
                      WHERE {filter}) WHERE is_a_small_group"
@@ -150,14 +152,15 @@ impl SmallGroupProbeWriter<'_> {
 
     /// Writes forms of a `SELECT` in which a subquery in `FROM` is replaced by a query for only that
     /// subquery's small groups.
-    fn probes_for_subqueries_in_from(&self, select: &Select) -> Vec<String> {
+    fn probes_for_subqueries_in_from(&self, select: &SelectArm) -> Vec<String> {
         let mut probes = Vec::new();
         for join in &select.from {
             let source = &self.tree.sources[join.source];
             let Some(subquery) = source.query else { continue };
             for inner_probe in self.probes_for_query(&self.tree.queries[subquery]) {
                 let replacement = [(join.source, format!("({inner_probe})"))];
-                let printer = Printer { sources: &replacement, ..Printer::of(self.tree) };
+                let printer =
+                    SqlPrinter { replaced_sources: &replacement, ..SqlPrinter::new(self.tree) };
                 let sql = self.sql_up_to_where_clause(select, &printer);
                 // Without this condition, an outer join would keep the rows that match no small group.
                 probes.push(format!("{sql} AND {} IS NOT NULL", sql_first_column_of(source)));
@@ -168,12 +171,12 @@ impl SmallGroupProbeWriter<'_> {
 
     /// Writes forms of a `SELECT` that keep only the rows for which a subquery among the results
     /// aggregates a small group.
-    fn probes_for_subqueries_in_results(&self, select: &Select) -> Vec<String> {
+    fn probes_for_subqueries_in_results(&self, select: &SelectArm) -> Vec<String> {
         let mut probes = Vec::new();
-        for node in select.results.iter().flat_map(|output| output.expr.nodes()) {
-            let Op::Scalar(subquery) = node.op else { continue };
+        for node in select.results.iter().flat_map(|output| output.expr.subexpressions()) {
+            let ExprKind::Scalar(subquery) = node.op else { continue };
             for inner_probe in self.probes_for_query(&self.tree.queries[subquery]) {
-                let sql = self.sql_up_to_where_clause(select, &Printer::of(self.tree));
+                let sql = self.sql_up_to_where_clause(select, &SqlPrinter::new(self.tree));
                 probes.push(format!("{sql} AND EXISTS ({inner_probe})"));
             }
         }
@@ -182,17 +185,21 @@ impl SmallGroupProbeWriter<'_> {
 
     /// Prints a `SELECT` as far as the end of its `WHERE` clause, which is always there so that more
     /// conditions can follow. `from_printer` prints the `FROM` clause.
-    fn sql_up_to_where_clause(&self, select: &Select, from_printer: &Printer) -> String {
+    fn sql_up_to_where_clause(&self, select: &SelectArm, from_printer: &SqlPrinter) -> String {
         let results = self.sql_result_list(select);
         let filter = self.sql_condition_or_true(select.filter.as_ref());
-        format!("SELECT {results}{} WHERE {filter}", from_printer.from(select))
+        format!("SELECT {results}{} WHERE {filter}", from_printer.joins_sql(select))
     }
 
     /// Prints the result columns of a `SELECT`, each with `AS` and its name.
-    fn sql_result_list(&self, select: &Select) -> String {
+    fn sql_result_list(&self, select: &SelectArm) -> String {
         let mut results = Vec::new();
         for output in &select.results {
-            results.push(format!("{} AS {}", self.tree.text(&output.expr), quote(&output.name)));
+            results.push(format!(
+                "{} AS {}",
+                self.tree.to_sql(&output.expr),
+                quote_name(&output.name)
+            ));
         }
         results.join(", ")
     }
@@ -200,7 +207,7 @@ impl SmallGroupProbeWriter<'_> {
     /// Prints a `WHERE` or `HAVING` condition so that `AND` can follow it, or `1` if there is none.
     fn sql_condition_or_true(&self, condition: Option<&Expr>) -> String {
         match condition {
-            Some(condition) => Printer::of(self.tree).operand(condition),
+            Some(condition) => SqlPrinter::new(self.tree).operand(condition),
             None => "1".into(),
         }
     }
@@ -208,27 +215,31 @@ impl SmallGroupProbeWriter<'_> {
 
 /// For each aggregate other than `count` among the results of a `SELECT`, makes the call that counts
 /// its values. So `avg(pay)` gives `count(pay)`, with the same `FILTER` and `OVER` clauses.
-fn counts_of_aggregated_values(select: &Select) -> Vec<Expr> {
+fn counts_of_aggregated_values(select: &SelectArm) -> Vec<Expr> {
     let mut counts = Vec::new();
-    for node in select.results.iter().flat_map(|output| output.expr.nodes()) {
-        let Some(call) = node.call() else { continue };
-        let without_window = Call { window: None, ..call.clone() };
+    for node in select.results.iter().flat_map(|output| output.expr.subexpressions()) {
+        let Some(call) = node.as_call() else { continue };
+        let without_window = FunctionCall { window: None, ..call.clone() };
         let is_aggregate =
-            Expr::new(Op::Call(without_window.into()), node.args.clone()).is_aggregate();
+            Expr::new(ExprKind::Call(without_window.into()), node.args.clone()).is_aggregate();
         if call.name == "count" || !is_aggregate {
             continue;
         }
-        let count =
-            Call { name: "count".into(), is_distinct: false, order: Vec::new(), ..call.clone() };
+        let count = FunctionCall {
+            name: "count".into(),
+            is_distinct: false,
+            order: Vec::new(),
+            ..call.clone()
+        };
         let first_argument = Vec::from_iter(node.args.first().cloned());
-        counts.push(Expr::new(Op::Call(count.into()), first_argument));
+        counts.push(Expr::new(ExprKind::Call(count.into()), first_argument));
     }
     counts
 }
 
 /// Whether an expression is a function call with an `OVER` clause.
 fn is_window_call(expr: &Expr) -> bool {
-    expr.call().is_some_and(|call| call.window.is_some())
+    expr.as_call().is_some_and(|call| call.window.is_some())
 }
 
 /// Writes the SQL condition that a count is above zero and below the smallest safe size of a group.
@@ -238,8 +249,8 @@ fn sql_count_is_too_small(count_sql: &str) -> String {
 
 /// Writes the SQL name of the first column of a subquery in `FROM`, with the subquery's alias if it has
 /// one.
-fn sql_first_column_of(source: &Source) -> String {
+fn sql_first_column_of(source: &RowSource) -> String {
     let first_column = source.columns.as_deref().and_then(|columns| columns.first());
-    let column = first_column.map(|name| quote(name)).unwrap_or_default();
-    if source.name.is_empty() { column } else { format!("{}.{column}", quote(&source.name)) }
+    let column = first_column.map(|name| quote_name(name)).unwrap_or_default();
+    if source.name.is_empty() { column } else { format!("{}.{column}", quote_name(&source.name)) }
 }

@@ -1,9 +1,9 @@
 //! The findings `unexpectedly-hidden` and `open-to-new`, which need only the policy and the schema.
 
 use shop_sql_config::TableAccess;
-use shop_sql_messages::findings::FindingId;
+use shop_sql_messages::findings::PolicyFindingKind;
 use shop_sql_rules::plan::Exposure;
-use shop_sql_sqlite::catalog::Kind;
+use shop_sql_sqlite::catalog::ObjectKind;
 
 use super::finder::{ALL_TABLES, FindingSubject, PolicyMistakeFinder};
 
@@ -18,7 +18,7 @@ impl PolicyMistakeFinder<'_> {
             let Some(entry) = self.plan.entry(name) else { continue };
             if let Exposure::Hidden(reason) = &entry.exposure {
                 self.report_finding(
-                    FindingId::UnexpectedlyHidden,
+                    PolicyFindingKind::UnexpectedlyHidden,
                     FindingSubject::whole_table(&entry.name),
                     format!("cannot be shown: {reason}"),
                     "Show what it needs, define it anew under [views], or say hidden = true.",
@@ -35,7 +35,7 @@ impl PolicyMistakeFinder<'_> {
         }
         if self.policy.table_access() == TableAccess::All {
             self.report_finding(
-                FindingId::OpenToNew,
+                PolicyFindingKind::OpenToNew,
                 FindingSubject::whole_table(ALL_TABLES),
                 "stands for any table that is added later, which would be visible",
                 "Set access.tables = \"listed\".",
@@ -46,9 +46,9 @@ impl PolicyMistakeFinder<'_> {
                 continue;
             }
             let Some(entry) = self.plan.entry(name) else { continue };
-            if entry.is_shown() && entry.kind == Kind::Table {
+            if entry.is_shown() && entry.kind == ObjectKind::Table {
                 self.report_finding(
-                    FindingId::OpenToNew,
+                    PolicyFindingKind::OpenToNew,
                     FindingSubject::whole_table(&entry.name),
                     "would show any column that is added later",
                     "List the visible ones in `columns`.",

@@ -2,7 +2,7 @@
 //!
 //! A guess is a *kind* of sensitive data, in words for a finding, such as "a phone number".
 
-use shop_sql_sqlite::functions::text::fold;
+use shop_sql_sqlite::functions::text::fold_case_and_accents;
 use shop_sql_syntax::names;
 
 use super::word_lists::{WordList, is_in_word_list, word_lists_named};
@@ -22,7 +22,7 @@ pub fn normalized_words(name: &str) -> Vec<String> {
     let may_be_core_data =
         name.len() > 3 && !name.contains(char::is_lowercase) && !name.starts_with("ZIP");
     let name = if may_be_core_data { name.strip_prefix('Z').unwrap_or(name) } else { name };
-    names::words(name).iter().map(|word| fold(word)).collect()
+    names::words_of_name(name).iter().map(|word| fold_case_and_accents(word)).collect()
 }
 
 /// Whether the last word of `name` is in a word list that is called `list_name`.

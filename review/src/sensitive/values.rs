@@ -12,8 +12,8 @@ use std::{
 
 use regex::Regex;
 use serde_json::Value;
-use shop_sql_rules::{Found, find};
-use shop_sql_sqlite::catalog::Column;
+use shop_sql_rules::{PersonalDataKind, find_personal_data};
+use shop_sql_sqlite::catalog::TableColumn;
 
 use super::{
     names::{last_word_is_in_list, normalized_words, sensitive_kind_of_nested_key},
@@ -81,7 +81,7 @@ pub struct SampledColumn<'a> {
     /// The name of the table that has the column.
     pub table: &'a str,
     /// The column's declaration, as the agent sees it.
-    pub column: &'a Column,
+    pub column: &'a TableColumn,
     /// Whether the column is part of a primary key or a foreign key.
     pub is_key: bool,
 }
@@ -146,7 +146,7 @@ impl SensitiveValueTally {
     /// Counts the secrets and personal data in a value that can be told by their format, such as email
     /// addresses, card numbers and password hashes.
     fn tally_known_formats(&mut self, text: &str) {
-        for (range, format) in find(text) {
+        for (range, format) in find_personal_data(text) {
             let is_whole_value = range.len() == text.len();
             let is_bare_number = is_whole_value && text.bytes().all(|byte| byte.is_ascii_digit());
             let Some(kind) = sensitive_kind_of_format(format) else {
@@ -155,7 +155,7 @@ impl SensitiveValueTally {
                 }
                 continue;
             };
-            let is_ambiguous = is_bare_number || format == Found::Random;
+            let is_ambiguous = is_bare_number || format == PersonalDataKind::RandomText;
             if !is_ambiguous {
                 self.conclusive_kind.get_or_insert(kind);
             } else if is_whole_value {
@@ -327,17 +327,17 @@ fn decode_json_unicode_escapes(text: &str) -> Option<String> {
 
 /// Names the kind of sensitive data that a recognised format holds, in words for a finding. Returns
 /// `None` for a long hexadecimal string, which is as often a harmless checksum.
-fn sensitive_kind_of_format(format: Found) -> Option<&'static str> {
+fn sensitive_kind_of_format(format: PersonalDataKind) -> Option<&'static str> {
     match format {
-        Found::PasswordHash => Some("a password hash"),
-        Found::Token => Some("a token or a key"),
-        Found::Random => Some(KIND_RANDOM_TOKEN),
-        Found::Email => Some("an email address"),
-        Found::Account => Some("a bank account number"),
-        Found::Card => Some("a card number"),
-        Found::NationalId => Some("an official id number"),
-        Found::Phone => Some("a phone number"),
-        Found::LongHex => None,
+        PersonalDataKind::PasswordHash => Some("a password hash"),
+        PersonalDataKind::SecretToken => Some("a token or a key"),
+        PersonalDataKind::RandomText => Some(KIND_RANDOM_TOKEN),
+        PersonalDataKind::Email => Some("an email address"),
+        PersonalDataKind::BankAccount => Some("a bank account number"),
+        PersonalDataKind::PaymentCard => Some("a card number"),
+        PersonalDataKind::NationalId => Some("an official id number"),
+        PersonalDataKind::Phone => Some("a phone number"),
+        PersonalDataKind::LongHex => None,
     }
 }
 
@@ -388,7 +388,7 @@ mod tests {
             for value in values.split('|') {
                 tally.add_sampled_value(value);
             }
-            let column = Column { name: "c".into(), ..Column::default() };
+            let column = TableColumn { name: "c".into(), ..TableColumn::default() };
             assert_eq!(
                 tally.sensitive_kind(SampledColumn { table: "t", column: &column, is_key: false }),
                 expected,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::LazyLock};
 
-use shop_sql_sqlite::functions::text::fold;
+use shop_sql_sqlite::functions::text::fold_case_and_accents;
 
 /// One list of `words.txt`, under a heading of the form `[name: meaning]`.
 pub struct WordList {
@@ -24,7 +24,11 @@ static WORD_LISTS: LazyLock<Vec<WordList>> = LazyLock::new(|| {
 fn parse_word_list(section: &'static str) -> Option<WordList> {
     let (heading, words) = section.split_once("]\n")?;
     let (name, meaning) = heading.split_once(": ")?;
-    Some(WordList { name, meaning, words: words.split_whitespace().map(fold).collect() })
+    Some(WordList {
+        name,
+        meaning,
+        words: words.split_whitespace().map(fold_case_and_accents).collect(),
+    })
 }
 
 /// Returns the word lists that have this name, in the order of `words.txt`.

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shop_sql_messages::findings::{Draft, DraftTable};
+use shop_sql_messages::findings::{DraftTable, DraftedPolicy};
 use shop_sql_session::RealData;
-use shop_sql_syntax::names::typed;
+use shop_sql_syntax::names::quote_if_needed;
 
 use super::real_columns::ColumnsByTable;
 use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
@@ -117,7 +117,7 @@ pub struct FollowRuleWriter<'a> {
 impl<'a> FollowRuleWriter<'a> {
     /// Makes a rule writer, which notes the columns that `draft` withholds at this moment.
     pub fn new(
-        draft: &Draft,
+        draft: &DraftedPolicy,
         real_columns: &'a ColumnsByTable,
         foreign_keys: &'a ForeignKeyGraph,
     ) -> Self {
@@ -175,18 +175,18 @@ impl<'a> FollowRuleWriter<'a> {
 /// Writes the SQL condition that some column of a row's foreign key is NULL.
 fn sql_key_is_null(key: &DeclaredForeignKey) -> String {
     let tests: Vec<String> =
-        key.child_columns().map(|column| format!("{} IS NULL", typed(column))).collect();
+        key.child_columns().map(|column| format!("{} IS NULL", quote_if_needed(column))).collect();
     tests.join(" OR ")
 }
 
 /// Writes the SQL condition that a row's foreign key is NULL, or refers to a row that the agent sees.
 fn sql_key_is_null_or_parent_visible(key: &DeclaredForeignKey) -> String {
-    let child = typed(&key.child_table);
-    let parent = typed(&key.parent_table);
+    let child = quote_if_needed(&key.child_table);
+    let parent = quote_if_needed(&key.parent_table);
     let mut equalities = Vec::new();
     for pair in &key.column_pairs {
-        let parent_column = typed(&pair.parent_column);
-        let child_column = typed(&pair.child_column);
+        let parent_column = quote_if_needed(&pair.parent_column);
+        let child_column = quote_if_needed(&pair.child_column);
         equalities.push(format!("{parent}.{parent_column} = +{child}.{child_column}"));
     }
     format!(

@@ -42,10 +42,10 @@ mod unclear_ownership;
 
 use std::collections::HashSet;
 
-use shop_sql_messages::findings::Draft;
+use shop_sql_messages::findings::DraftedPolicy;
 use shop_sql_session::RealData;
-use shop_sql_sqlite::{catalog::Kind, error::Result};
-use shop_sql_syntax::names::typed;
+use shop_sql_sqlite::{catalog::ObjectKind, error::Result};
+use shop_sql_syntax::names::quote_if_needed;
 
 use self::{
     following::{FollowRuleWriter, can_be_followed, choose_keys_to_follow, with_descendant_tables},
@@ -61,7 +61,7 @@ pub const TENANT_VARIABLE: &str = "tenant";
 /// Gives each table of a draft policy a rule that shows only one tenant's rows, or else leaves the
 /// table out. `tenant_column_name` names the column that holds a row's tenant id.
 pub fn add_tenant_filters(
-    draft: &mut Draft,
+    draft: &mut DraftedPolicy,
     real: RealData,
     foreign_keys: &ForeignKeyGraph,
     tenant_column_name: &str,
@@ -88,11 +88,11 @@ pub fn add_tenant_filters(
     for table in &mut draft.tables {
         table.is_followed = followed_tables.contains(&table.name);
         let name = table.name.as_str();
-        if real.catalog.find(name).is_none_or(|stored| stored.kind == Kind::View) {
+        if real.catalog.find(name).is_none_or(|stored| stored.kind == ObjectKind::View) {
             continue;
         }
         if let Some(column) = tenant_columns.get(name) {
-            table.rows = Some(format!("{} = :{TENANT_VARIABLE}", typed(&column.name)));
+            table.rows = Some(format!("{} = :{TENANT_VARIABLE}", quote_if_needed(&column.name)));
         } else if let Some(keys) = keys_to_follow.get(name) {
             rule_writer.make_table_follow(table, keys);
         } else if let Some(reason) = why_unclear.get(name) {

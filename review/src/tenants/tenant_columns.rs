@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_sqlite::catalog::{Affinity, Column};
+use shop_sql_sqlite::catalog::{Affinity, TableColumn};
 
 use super::real_columns::ColumnsByTable;
 use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
@@ -13,7 +13,7 @@ pub fn find_tenant_columns<'a>(
     columns: &'a ColumnsByTable,
     foreign_keys: &'a ForeignKeyGraph,
     tenant_column_name: &str,
-) -> BTreeMap<&'a str, &'a Column> {
+) -> BTreeMap<&'a str, &'a TableColumn> {
     let mut tenant_columns = BTreeMap::new();
     for table in columns.keys() {
         if let Some(column) = column_by_name(columns, table, tenant_column_name) {
@@ -52,18 +52,22 @@ pub fn find_tenant_columns<'a>(
 }
 
 /// Looks up one column of a table, ignoring the letter case of the column's name.
-fn column_by_name<'a>(columns: &'a ColumnsByTable, table: &str, name: &str) -> Option<&'a Column> {
+fn column_by_name<'a>(
+    columns: &'a ColumnsByTable,
+    table: &str,
+    name: &str,
+) -> Option<&'a TableColumn> {
     columns.get(table)?.iter().find(|column| column.name.eq_ignore_ascii_case(name))
 }
 
 /// Chooses the type of the policy variable `tenant`: "string" if any tenant column is declared with a
 /// type that is not an integer, and otherwise "integer". Returns `None` if there is no tenant column.
-pub fn tenant_variable_type(tenant_columns: &BTreeMap<&str, &Column>) -> Option<&'static str> {
+pub fn tenant_variable_type(tenant_columns: &BTreeMap<&str, &TableColumn>) -> Option<&'static str> {
     if tenant_columns.is_empty() {
         return None;
     }
     for column in tenant_columns.values() {
-        let has_affinity = Affinity::of(&column.declared_type) != Affinity::None;
+        let has_affinity = Affinity::from_declared_type(&column.declared_type) != Affinity::None;
         let is_integer = column.declared_type.to_ascii_uppercase().contains("INT");
         if has_affinity && !is_integer {
             return Some("string");

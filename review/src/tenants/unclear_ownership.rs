@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shop_sql_sqlite::catalog::Column;
-use shop_sql_syntax::names::words;
+use shop_sql_sqlite::catalog::TableColumn;
+use shop_sql_syntax::names::words_of_name;
 
 use super::real_columns::ColumnsByTable;
 use crate::foreign_keys::ForeignKeyGraph;
@@ -55,7 +55,7 @@ fn column_names_that_refer_to(
 /// row. Returns a phrase that describes the first such column.
 fn describe_undeclared_reference(
     table: &str,
-    columns: &[Column],
+    columns: &[TableColumn],
     foreign_keys: &ForeignKeyGraph,
     reference_names: &HashSet<String>,
 ) -> Option<String> {
@@ -99,11 +99,11 @@ fn describe_undeclared_reference(
 /// Returns the usual name of a column that holds a table's ids, in lower case and without separators.
 /// For the table `app_projects`, that is `projectid`.
 fn conventional_id_column_name(table: &str) -> Option<String> {
-    let words = words(table);
+    let words = words_of_name(table);
     Some(format!("{}id", words.last()?.trim_end_matches('s')))
 }
 
 /// Joins a name's words in lower case, so that `owner_id` and `OwnerID` both become `ownerid`.
 fn without_case_or_separators(name: &str) -> String {
-    words(name).concat()
+    words_of_name(name).concat()
 }

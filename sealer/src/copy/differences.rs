@@ -7,7 +7,7 @@ use std::{
 
 use rusqlite::{Row, StatementStatus};
 use shop_sql_sqlite::{
-    connection::{Author, Connection, decode, encode, encode_row},
+    connection::{GuardedConnection, SqlAuthor, decode_values, encode_row, encode_value},
     error::Result,
     random,
 };
@@ -22,7 +22,7 @@ const BYTES_PER_COPIED_ROW: usize = 40;
 /// What every slice of one table is read with.
 pub struct SliceContext<'a> {
     /// The connection that has both the source database and the copy.
-    pub connection: &'a Connection,
+    pub connection: &'a GuardedConnection,
     /// The log that records which pages of the source database are read.
     pub source_log: &'a PageLog,
     /// The log that records which pages of the copy are read, if the table's rules read the copy.
@@ -234,7 +234,7 @@ impl<'a> SliceReader<'a> {
         let flow = self.visit_rows(&self.source.copied_rows_query(range), range, |row| {
             let key_start = copied.keys.len();
             for &place in &key_places {
-                encode(row.get_ref_unwrap(place), &mut copied.keys);
+                encode_value(row.get_ref_unwrap(place), &mut copied.keys);
             }
             copied.rows.push((hasher.hash_row(row), key_start..copied.keys.len()));
             continue_within(copied.keys.len() + BYTES_PER_COPIED_ROW * copied.rows.len(), max_bytes)
@@ -253,9 +253,9 @@ impl<'a> SliceReader<'a> {
         range: KeyRange,
         mut visit: impl FnMut(&Row) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        let mut statement = self.context.connection.compile(Author::Server, sql)?;
+        let mut statement = self.context.connection.compile(SqlAuthor::Server, sql)?;
         let bounds = range.after.into_iter().chain(range.up_to);
-        for (parameter, value) in (1..).zip(bounds.flat_map(decode)) {
+        for (parameter, value) in (1..).zip(bounds.flat_map(decode_values)) {
             statement.raw_bind_parameter(parameter, value)?;
         }
         let mut rows = statement.raw_query();

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use shop_sql_rules::plan::Entry;
+use shop_sql_rules::plan::PlanEntry;
 use shop_sql_sqlite::error::{DatabaseFault, Error, Result, SqliteMessage};
 
 /// Whether SQLite's message says that a full-text table needs a tokenizer which only the database's
@@ -41,7 +41,7 @@ pub enum Fallback {
 
 impl Fallbacks {
     /// Says which entry of the plan is being copied, if any, so that the next error is blamed on it.
-    pub fn set_current_entry(&mut self, entry: Option<&Entry>) {
+    pub fn set_current_entry(&mut self, entry: Option<&PlanEntry>) {
         self.current_table = entry.map(|entry| CurrentTable {
             name: entry.name.clone(),
             has_rules: entry.restriction().is_some(),
@@ -49,7 +49,7 @@ impl Fallbacks {
     }
 
     /// The fallback for an entry of the plan, if copying it has failed before.
-    pub fn for_entry(&self, entry: &Entry) -> Option<Fallback> {
+    pub fn for_entry(&self, entry: &PlanEntry) -> Option<Fallback> {
         self.by_table.get(&entry.name).cloned()
     }
 
@@ -70,7 +70,7 @@ impl Fallbacks {
             return Err(error);
         };
         let fallback = match error {
-            Error::Unavailable(DatabaseFault::Damaged(_)) => Fallback::Damaged,
+            Error::DatabaseUnavailable(DatabaseFault::Damaged(_)) => Fallback::Damaged,
             Error::Failed(_) if !self.by_table.contains_key(&table) => Fallback::WithoutConstraints,
             Error::Failed(failure) if has_rules => {
                 return Err(Error::RuleFailed { table, cause: failure.message });

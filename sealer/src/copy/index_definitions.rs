@@ -5,13 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_messages::review::Verdict;
-use shop_sql_rules::plan::{Shape, helper_name};
+use shop_sql_messages::review::PolicyVisibility;
+use shop_sql_rules::plan::{VisibleTableSql, reserved_name_for};
 use shop_sql_sqlite::catalog::{Catalog, IndexOrigin, StoredIndex};
 use shop_sql_syntax::{
-    create::{self, Item},
-    names::quote,
-    token::{Kind as TokenKind, without_comments},
+    create::{self, ListItem},
+    names::quote_name,
+    token::{TokenKind, without_comments},
 };
 
 use super::table_definition::TableDefinition;
@@ -28,12 +28,13 @@ pub fn index_statements<'a>(
     // These are sorted, since the stored indexes' order could tell of the columns that were left out.
     let mut neutral_column_lists = BTreeSet::new();
     if let Some(masked_rowid) =
-        shape.columns.iter().find(|column| column.stored.is_rowid && column.is_masked)
+        shape.columns.iter().find(|column| column.declaration.is_rowid && column.is_masked)
     {
-        neutral_column_lists.insert(quote(&masked_rowid.stored.name));
+        neutral_column_lists.insert(quote_name(&masked_rowid.declaration.name));
     }
     for index in shape.indexes.iter().filter(|index| !table.keeps_as_constraint(index)) {
-        let stored = create::Index::of(catalog.index_statement(&index.name).unwrap_or_default());
+        let stored =
+            create::CreateIndex::parse(catalog.index_statement(&index.name).unwrap_or_default());
         let mut shown_terms = Vec::new();
         for (place, part) in index.columns.iter().enumerate() {
             shown_terms.extend(match part.name {
@@ -49,17 +50,17 @@ pub fn index_statements<'a>(
             neutral_column_lists.insert(column_list);
         }
     }
-    for place in looked_up_columns.filter_map(|name| shape.position(name)) {
-        let column = &shape.columns[place].stored;
+    for place in looked_up_columns.filter_map(|name| shape.column_position(name)) {
+        let column = &shape.columns[place].declaration;
         let starts_with_column = |index: &StoredIndex| {
-            shape.shows_index(index) && index.columns[0].name.as_ref() == Some(&column.name)
+            shape.is_index_visible(index) && index.columns[0].name.as_ref() == Some(&column.name)
         };
         if !column.is_rowid && !shape.indexes.iter().any(starts_with_column) {
-            neutral_column_lists.insert(quote(&column.name));
+            neutral_column_lists.insert(quote_name(&column.name));
         }
     }
     for (number, column_list) in (1..).zip(&neutral_column_lists) {
-        let name = helper_name(&format!("{}_visible_{number}", shape.name));
+        let name = reserved_name_for(&format!("{}_visible_{number}", shape.name));
         statements.push(create_index(shape, &name, column_list, false));
     }
     statements
@@ -76,7 +77,7 @@ fn can_keep_as_stored(
     }
     let shows_every_term = shown_term_count == index.columns.len();
     match table.restriction {
-        Some(restriction) if restriction.withholds_columns() => table.shape.shows_index(index),
+        Some(restriction) if restriction.withholds_columns() => table.shape.is_index_visible(index),
         // A partial index's condition can hold a withheld row's values.
         Some(_) => shows_every_term && !index.partial,
         None => shows_every_term,
@@ -84,7 +85,7 @@ fn can_keep_as_stored(
 }
 
 /// An indexed expression as SQL. None if it uses a hidden column, or could tell a masked value.
-fn shown_expression(table: &TableDefinition, term: &Item) -> Option<String> {
+fn shown_expression(table: &TableDefinition, term: &ListItem) -> Option<String> {
     if table.omits_constraints {
         return None;
     }
@@ -94,9 +95,9 @@ fn shown_expression(table: &TableDefinition, term: &Item) -> Option<String> {
             .tokens()
             .iter()
             .any(|token| matches!(token.kind, TokenKind::String | TokenKind::Literal));
-        for name in term.tokens().iter().filter_map(|token| token.name()) {
-            let Some(verdict) = restriction.verdict(&name) else { continue };
-            if verdict.is_hidden() || (*verdict != Verdict::Visible && has_constant) {
+        for name in term.tokens().iter().filter_map(|token| token.as_name()) {
+            let Some(verdict) = restriction.column_verdict(&name) else { continue };
+            if verdict.is_hidden() || (*verdict != PolicyVisibility::Visible && has_constant) {
                 return None;
             }
         }
@@ -104,7 +105,11 @@ fn shown_expression(table: &TableDefinition, term: &Item) -> Option<String> {
     Some(without_comments(term.text()))
 }
 
-fn create_index(table: &Shape, name: &str, column_list: &str, is_unique: bool) -> String {
+fn create_index(table: &VisibleTableSql, name: &str, column_list: &str, is_unique: bool) -> String {
     let unique = if is_unique { "UNIQUE " } else { "" };
-    format!("CREATE {unique}INDEX main.{} ON {} ({column_list}) ", quote(name), quote(&table.name))
+    format!(
+        "CREATE {unique}INDEX main.{} ON {} ({column_list}) ",
+        quote_name(name),
+        quote_name(&table.name)
+    )
 }

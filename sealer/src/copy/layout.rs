@@ -6,15 +6,18 @@ use std::{
 };
 
 use shop_sql_rules::plan::{
-    Entry, Expand, Exposure, Planned, Shape, full_text, missing_view, stand_ins, view_definition,
+    Exposure, PlanEntry, PlannedDatabase, ViewExpansion, VisibleTableSql, full_text_options,
+    no_such_table_definition, stand_in_views, view_definition,
 };
 use shop_sql_sqlite::{
-    catalog::{Kind, Object, shadow_suffixes},
-    connection::{Author, unreadable_table},
-    error::{Error, Result, or_sql_error},
+    catalog::{ObjectKind, SchemaObject, shadow_suffixes},
+    connection::{SqlAuthor, unreadable_table_sql},
+    error::{Error, Result, catch_sql_error},
     reserved::RESERVED_SCHEMA,
 };
-use shop_sql_syntax::{create::first_statement, names::quote, token::without_comments, tree::Tree};
+use shop_sql_syntax::{
+    create::first_statement, names::quote_name, token::without_comments, tree::QueryTree,
+};
 
 use super::{
     fallbacks::{Fallback, Fallbacks},
@@ -35,26 +38,26 @@ const MAX_LOADED_TABLES: usize = 256;
 /// Creates everything that the plan shows in the empty copy, without rows. Returns the objects that
 /// need rows, each after those that its rules read.
 pub fn create_objects(
-    planned: &Planned,
+    planned: &PlannedDatabase,
     schema_rows: &mut PendingSchemaRows,
     fallbacks: &mut Fallbacks,
 ) -> Result<Vec<CopiedObject>> {
     let mut builder = SchemaBuilder {
         planned,
         schema_rows,
-        looked_up_columns: looked_up_columns(planned.relations()),
+        looked_up_columns: looked_up_columns(planned.resolver()),
         objects: Vec::new(),
         rowless_objects: Vec::new(),
         readable_count: 0,
         has_unloaded_tables: false,
     };
     hide_tables_that_are_not_copied(planned, &[])?;
-    for entry in planned.plan.shown() {
+    for entry in planned.plan.shown_entries() {
         fallbacks.set_current_entry(Some(entry));
-        let needs_no_other_table = entry.level == 0 && entry.kind == Kind::Table;
+        let needs_no_other_table = entry.dependency_level == 0 && entry.kind == ObjectKind::Table;
         let first_unreadable = builder.objects.get(builder.readable_count);
         let may_read_new_tables = entry.restriction().is_some()
-            && first_unreadable.is_some_and(|object| object.level < entry.level);
+            && first_unreadable.is_some_and(|object| object.level < entry.dependency_level);
         if may_read_new_tables || (builder.has_unloaded_tables && !needs_no_other_table) {
             builder.make_tables_readable()?;
         }
@@ -77,16 +80,19 @@ pub fn create_objects(
 ///
 /// SQLite looks in the copy before the source. For a name that the copy lacks, it would find the real
 /// table. So each such name gets a temporary view that fails when it is read.
-pub fn hide_tables_that_are_not_copied(planned: &Planned, objects: &[CopiedObject]) -> Result<()> {
+pub fn hide_tables_that_are_not_copied(
+    planned: &PlannedDatabase,
+    objects: &[CopiedObject],
+) -> Result<()> {
     let copied: HashSet<&str> = objects.iter().map(|object| object.name.as_str()).collect();
-    let view_for = |entry: &Entry| {
+    let view_for = |entry: &PlanEntry| {
         if copied.contains(entry.name.as_str()) {
             Ok(None)
         } else {
-            Ok(Some(missing_view(&entry.name)))
+            Ok(Some(no_such_table_definition(&entry.name)))
         }
     };
-    planned.connection.set_temporary_views(&stand_ins(&planned.plan, view_for)?)?;
+    planned.connection.set_temporary_views(&stand_in_views(&planned.plan, view_for)?)?;
     planned.connection.allow_copying()
 }
 
@@ -100,7 +106,7 @@ struct RowlessObject {
 
 /// The copy's schema while it is being created.
 struct SchemaBuilder<'a> {
-    planned: &'a Planned,
+    planned: &'a PlannedDatabase,
     schema_rows: &'a mut PendingSchemaRows,
     /// For each table, the columns that need an index because other rules look its rows up by them.
     looked_up_columns: BTreeMap<String, BTreeSet<String>>,
@@ -144,13 +150,13 @@ impl SchemaBuilder<'_> {
     }
 
     /// SQLite's message if `sql` does not compile, or None if it does.
-    fn compile_error(&self, author: Author, sql: &str) -> Result<Option<String>> {
+    fn compile_error(&self, author: SqlAuthor, sql: &str) -> Result<Option<String>> {
         let compiled = self.planned.connection.compile(author, sql).map_err(Error::from);
-        Ok(or_sql_error(compiled)?.err())
+        Ok(catch_sql_error(compiled)?.err())
     }
 
     /// Creates the copy's object for one entry of the plan.
-    fn create_entry(&mut self, entry: &Entry, fallback: Option<Fallback>) -> Result<()> {
+    fn create_entry(&mut self, entry: &PlanEntry, fallback: Option<Fallback>) -> Result<()> {
         let omits_constraints = match fallback {
             None => false,
             Some(Fallback::WithoutConstraints) => true,
@@ -163,12 +169,15 @@ impl SchemaBuilder<'_> {
                 return Ok(());
             }
         };
-        let stored_virtual_table =
-            self.planned.catalog.find(&entry.name).filter(|stored| stored.kind != Kind::Table);
+        let stored_virtual_table = self
+            .planned
+            .catalog
+            .find(&entry.name)
+            .filter(|stored| stored.kind != ObjectKind::Table);
         match (&entry.exposure, stored_virtual_table) {
             (Exposure::View(query), _) => {
                 let statement =
-                    format!("CREATE VIEW {} {}", quote(&entry.name), view_definition(query));
+                    format!("CREATE VIEW {} {}", quote_name(&entry.name), view_definition(query));
                 self.rowless_objects.push(RowlessObject {
                     kind: "view",
                     name: entry.name.clone(),
@@ -190,8 +199,8 @@ impl SchemaBuilder<'_> {
 
     /// Adds a table on which every query fails, with `cause` or else as on a damaged file. An empty
     /// table would give wrong answers in silence.
-    fn add_unreadable_table(&mut self, entry: &Entry, cause: Option<&str>) {
-        let statement = unreadable_table(&entry.name, cause);
+    fn add_unreadable_table(&mut self, entry: &PlanEntry, cause: Option<&str>) {
+        let statement = unreadable_table_sql(&entry.name, cause);
         self.rowless_objects.push(RowlessObject {
             kind: "table",
             name: entry.name.clone(),
@@ -200,37 +209,45 @@ impl SchemaBuilder<'_> {
     }
 
     /// The entry's visible columns, or else a message for the agent that says why it cannot be read.
-    fn readable_shape(&self, entry: &Entry) -> Result<std::result::Result<Shape, String>> {
-        let shape = match or_sql_error(Shape::of(entry, self.planned.relations()))? {
-            Ok(shape) => shape,
-            Err(cause) => return Ok(Err(cause)),
-        };
-        let computable = shape.columns.iter().filter(|column| column.failure.is_none());
-        let values: Vec<&str> = computable.map(|column| column.value.as_str()).collect();
+    fn readable_shape(
+        &self,
+        entry: &PlanEntry,
+    ) -> Result<std::result::Result<VisibleTableSql, String>> {
+        let shape =
+            match catch_sql_error(VisibleTableSql::for_entry(entry, self.planned.resolver()))? {
+                Ok(shape) => shape,
+                Err(cause) => return Ok(Err(cause)),
+            };
+        let computable = shape.columns.iter().filter(|column| column.read_error.is_none());
+        let values: Vec<&str> = computable.map(|column| column.value_sql.as_str()).collect();
         if values.is_empty()
-            && let Some(cause) = shape.columns.first().and_then(|column| column.failure.clone())
+            && let Some(cause) = shape.columns.first().and_then(|column| column.read_error.clone())
         {
             return Ok(Err(cause));
         }
-        Ok(match self.compile_error(Author::Policy, &shape.select(&values, &[], &[]))? {
-            None => Ok(shape),
-            // SQLite's message could name a hidden column.
-            Some(_) if entry.restriction().is_some() => {
-                Err(format!("{} cannot be read under the policy", entry.name))
-            }
-            Some(cause) => Err(cause),
-        })
+        Ok(
+            match self
+                .compile_error(SqlAuthor::Policy, &shape.select_visible_rows(&values, &[], &[]))?
+            {
+                None => Ok(shape),
+                // SQLite's message could name a hidden column.
+                Some(_) if entry.restriction().is_some() => {
+                    Err(format!("{} cannot be read under the policy", entry.name))
+                }
+                Some(cause) => Err(cause),
+            },
+        )
     }
 
     /// Creates an ordinary table in the copy. A view or a virtual table with rules becomes one too.
     fn create_ordinary_table(
         &mut self,
-        entry: &Entry,
-        mut shape: Shape,
+        entry: &PlanEntry,
+        mut shape: VisibleTableSql,
         omits_constraints: bool,
     ) -> Result<()> {
-        let Planned { connection, catalog, .. } = self.planned;
-        let has_generated_column = shape.columns.iter().any(|column| column.stored.generated);
+        let PlannedDatabase { connection, catalog, .. } = self.planned;
+        let has_generated_column = shape.columns.iter().any(|column| column.declaration.generated);
         let uncomputable = take_uncomputable_columns(&mut shape);
         let rules = self.analyse_rules(entry);
         let definition = TableDefinition::new(
@@ -247,7 +264,7 @@ impl SchemaBuilder<'_> {
 
         let mut object = CopiedObject::for_entry(entry);
         object.reads_a_virtual_table =
-            matches!(entry.kind, Kind::Virtual(_)) || rules.reads_a_virtual_table;
+            matches!(entry.kind, ObjectKind::Virtual(_)) || rules.reads_a_virtual_table;
         let looked_up = self.looked_up_columns.get(&entry.name).into_iter().flatten();
         object.pending_indexes = index_statements(&definition, catalog, looked_up);
         if for_loading != for_reading {
@@ -255,12 +272,14 @@ impl SchemaBuilder<'_> {
         }
         let source = RowSource::for_table(&definition);
         let has_declared_key = definition.without_rowid_key.is_some()
-            || shape.columns.iter().any(|column| column.stored.is_rowid);
+            || shape.columns.iter().any(|column| column.declaration.is_rowid);
         let is_exact_copy =
             entry.restriction().is_none() && !has_generated_column && !omits_constraints;
         if is_exact_copy && has_declared_key && source.keyed_rows().is_some() {
-            object.transfer_statement =
-                Some(format!("INSERT INTO {} SELECT * FROM {}", source.target_table, shape.source));
+            object.transfer_statement = Some(format!(
+                "INSERT INTO {} SELECT * FROM {}",
+                source.target_table, shape.from_clause
+            ));
         }
         object.tables = vec![SlicedTable::new(source)];
         self.objects.push(object);
@@ -268,10 +287,10 @@ impl SchemaBuilder<'_> {
     }
 
     /// Finds what an entry's rules and view query use. SQL that cannot be parsed is taken to use everything.
-    fn analyse_rules(&self, entry: &Entry) -> RuleFeatures {
+    fn analyse_rules(&self, entry: &PlanEntry) -> RuleFeatures {
         let mut features = RuleFeatures::default();
-        for query in entry.queries() {
-            let Ok(tree) = self.planned.relations().tree(&query, Expand::AllViews) else {
+        for query in entry.definition_and_rule_queries() {
+            let Ok(tree) = self.planned.resolver().parse(&query, ViewExpansion::AllViews) else {
                 return RuleFeatures { has_compound_select: true, reads_a_virtual_table: true };
             };
             features.has_compound_select |= tree.queries.iter().any(|query| query.arms.len() > 1);
@@ -280,23 +299,23 @@ impl SchemaBuilder<'_> {
         features
     }
 
-    fn reads_a_virtual_table(&self, tree: &Tree) -> bool {
+    fn reads_a_virtual_table(&self, tree: &QueryTree) -> bool {
         let names = tree.sources.iter().filter_map(|source| source.table.as_ref());
         let mut tables = names.filter_map(|table| self.planned.catalog.find(&table.name));
-        tables.any(|table| matches!(table.kind, Kind::Virtual(_)))
+        tables.any(|table| matches!(table.kind, ObjectKind::Virtual(_)))
     }
 
     /// Creates a virtual table in the copy with the same module and arguments as the stored one.
-    fn create_virtual_table(&mut self, entry: &Entry, stored: &Object) -> Result<()> {
-        let Planned { connection, catalog, .. } = self.planned;
-        let name = quote(&stored.name);
+    fn create_virtual_table(&mut self, entry: &PlanEntry, stored: &SchemaObject) -> Result<()> {
+        let PlannedDatabase { connection, catalog, .. } = self.planned;
+        let name = quote_name(&stored.name);
         let module_clause = without_comments(first_statement(stored.definition()));
         let all_suffixes = match &stored.kind {
-            Kind::Virtual(module) => shadow_suffixes(module),
+            ObjectKind::Virtual(module) => shadow_suffixes(module),
             _ => &[],
         };
         let read_all = format!("SELECT * FROM {RESERVED_SCHEMA}.{name}");
-        if all_suffixes.is_empty() || self.compile_error(Author::Server, &read_all)?.is_some() {
+        if all_suffixes.is_empty() || self.compile_error(SqlAuthor::Server, &read_all)?.is_some() {
             // The table stores no data, or else it fails on the copy as it does on the source.
             let statement = format!("CREATE VIRTUAL TABLE {name} {module_clause}");
             self.rowless_objects.push(RowlessObject {
@@ -314,7 +333,7 @@ impl SchemaBuilder<'_> {
         let mut object = CopiedObject::for_entry(entry);
         // An R-Tree is filled through the virtual table itself, and a full-text table through its shadow tables.
         let mut copied_tables = vec![stored];
-        if let Some(full_text) = full_text(stored) {
+        if let Some(full_text) = full_text_options(stored) {
             let (suffixes, command) = match full_text.content.as_deref() {
                 None => (&["config", "content"][..], "rebuild"),
                 // The owner may have indexed other text than the content table's, so the index itself is
@@ -333,10 +352,10 @@ impl SchemaBuilder<'_> {
         }
         for table in copied_tables {
             let columns = connection.stored_columns(&table.name)?;
-            let table = quote(&table.name);
+            let table = quote_name(&table.name);
             object.tables.push(SlicedTable::new(RowSource {
                 target_table: format!("main.{table}"),
-                columns: columns.iter().map(|column| quote(&column.name)).collect(),
+                columns: columns.iter().map(|column| quote_name(&column.name)).collect(),
                 selection: RowSelection::WholeTable(format!(
                     "SELECT * FROM {RESERVED_SCHEMA}.{table}"
                 )),

@@ -4,27 +4,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shop_sql_rules::plan::{Expand, Relations};
+use shop_sql_rules::plan::{RuleResolver, ViewExpansion};
 use shop_sql_syntax::{
-    Use,
-    tree::{Op, Role, Tree},
+    ColumnUse,
+    tree::{ExprKind, QueryRole, QueryTree},
 };
 
 /// For each table with rules, the names of the columns by which other rules look its rows up.
-pub fn looked_up_columns(relations: Relations) -> BTreeMap<String, BTreeSet<String>> {
+pub fn looked_up_columns(relations: RuleResolver) -> BTreeMap<String, BTreeSet<String>> {
     let mut columns_by_table: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for entry in relations.plan.shown() {
-        if entry.restriction().is_none() || entry.reads.is_empty() {
+    for entry in relations.plan.shown_entries() {
+        if entry.restriction().is_none() || entry.tables_read.is_empty() {
             continue;
         }
-        for rule in entry.queries() {
-            let Ok(tree) = relations.tree(&rule, Expand::PlainViews) else { continue };
-            for column_use in tree.uses() {
+        for rule in entry.definition_and_rule_queries() {
+            let Ok(tree) = relations.parse(&rule, ViewExpansion::ViewsWithoutRules) else {
+                continue;
+            };
+            for column_use in tree.column_uses() {
                 if is_correlated_lookup(&tree, &column_use)
-                    && let Some(table) = relations.seen(&tree, column_use.column)
+                    && let Some(table) = relations.entry_of_column(&tree, column_use.column)
                     && table.restriction().is_some()
                 {
-                    let column = tree.name_of(column_use.column).to_owned();
+                    let column = tree.declared_name(column_use.column).to_owned();
                     columns_by_table.entry(table.name.clone()).or_default().insert(column);
                 }
             }
@@ -34,11 +36,11 @@ pub fn looked_up_columns(relations: Relations) -> BTreeMap<String, BTreeSet<Stri
 }
 
 /// Whether a subquery tests a column of its own table for equality with a column of an outer query.
-fn is_correlated_lookup(tree: &Tree, column_use: &Use) -> bool {
+fn is_correlated_lookup(tree: &QueryTree, column_use: &ColumnUse) -> bool {
     let query = &tree.queries[column_use.query];
-    let Some(comparison) = column_use.by else { return false };
-    query.role != Role::Statement
+    let Some(comparison) = column_use.used_by else { return false };
+    query.role != QueryRole::Statement
         && query.sources.contains(&column_use.column.source)
-        && matches!(comparison.op, Op::Infix("=" | "IS"))
+        && matches!(comparison.op, ExprKind::Infix("=" | "IS"))
         && comparison.columns().any(|column| !query.sources.contains(&column.source))
 }

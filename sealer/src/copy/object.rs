@@ -1,7 +1,7 @@
 //! One table, view with rules or virtual table of the copy.
 
-use shop_sql_rules::plan::Entry;
-use shop_sql_sqlite::{connection::Connection, error::Result};
+use shop_sql_rules::plan::PlanEntry;
+use shop_sql_sqlite::{connection::GuardedConnection, error::Result};
 
 use super::{
     row_source::{RowSelection, RowSource},
@@ -63,18 +63,18 @@ pub struct FullTextIndex {
 
 impl CopiedObject {
     /// The object for an entry of the plan, as yet without tables.
-    pub fn for_entry(entry: &Entry) -> Self {
+    pub fn for_entry(entry: &PlanEntry) -> Self {
         Self {
             name: entry.name.clone(),
-            level: entry.level,
-            reads_the_copy: !entry.reads.is_empty(),
+            level: entry.dependency_level,
+            reads_the_copy: !entry.tables_read.is_empty(),
             ..Self::default()
         }
     }
 
     /// Decides, the first time, how the object's table is divided into slices. That depends on
     /// SQLite's query plan, so the tables that its rules read must have their rows by then.
-    pub fn choose_slicing(&mut self, connection: &Connection) -> Result<()> {
+    pub fn choose_slicing(&mut self, connection: &GuardedConnection) -> Result<()> {
         if self.has_chosen_slicing {
             return Ok(());
         }
@@ -142,7 +142,7 @@ impl CopiedObject {
 
     /// Writes every slice's differences. All deletions come first, since two rows can have swapped
     /// a unique value.
-    pub fn write_differences(&mut self, connection: &Connection) -> Result<()> {
+    pub fn write_differences(&mut self, connection: &GuardedConnection) -> Result<()> {
         for table in &mut self.tables {
             table.write_deletions(connection)?;
         }
@@ -154,14 +154,16 @@ impl CopiedObject {
 
     /// Returns whether half of the table's rows are newer than its statistics, so that SQLite would
     /// plan by wrong figures. If so, it starts counting anew, and the caller must run `ANALYZE`.
-    pub fn check_growth_since_analysis(&mut self, connection: &Connection) -> Result<bool> {
+    pub fn check_growth_since_analysis(&mut self, connection: &GuardedConnection) -> Result<bool> {
         let Some(table) = self.tables.last() else { return Ok(false) };
         let threshold = self.inserted_rows_before_recount.max(MIN_ROWS_FOR_NEW_STATISTICS);
         if self.rows_inserted_since_analysis <= threshold {
             return Ok(false);
         }
-        let rows = connection
-            .own_number(&format!("SELECT count(*) FROM {}", table.source.target_table))?;
+        let rows = connection.query_number_as_server(&format!(
+            "SELECT count(*) FROM {}",
+            table.source.target_table
+        ))?;
         self.inserted_rows_before_recount = rows as u64 / 2;
         let has_outgrown = self.rows_inserted_since_analysis >= self.inserted_rows_before_recount;
         if has_outgrown {

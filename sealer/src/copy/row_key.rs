@@ -1,6 +1,6 @@
 //! The columns by which a table's rows are told apart or ordered, and the SQL that compares them.
 
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 /// A table's rowid, or the columns of its primary key.
 #[derive(Clone, PartialEq)]
@@ -34,8 +34,11 @@ pub struct KeyRange<'a> {
 impl RowKey {
     /// The key that is a table's rowid, under the name given.
     pub fn rowid(name: &str) -> Self {
-        let column =
-            RowKeyColumn { name: quote(name), collate_clause: String::new(), is_descending: false };
+        let column = RowKeyColumn {
+            name: quote_name(name),
+            collate_clause: String::new(),
+            is_descending: false,
+        };
         Self { parts: vec![column] }
     }
 

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use shop_sql_rules::plan::{MAX_COLUMNS, Shape, helper_name, order_by};
+use shop_sql_rules::plan::{MAX_COLUMNS, VisibleTableSql, order_by_clause, reserved_name_for};
 use shop_sql_sqlite::{
     allowance,
-    connection::{Connection, UNKNOWN_ORDER},
+    connection::{GuardedConnection, UNKNOWN_ORDER_COLLATION},
     error::Result,
     reserved::RESERVED_SCHEMA,
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::{
     row_key::{KeyRange, RowKey},
@@ -80,13 +80,13 @@ impl RowSource {
         for (place, column) in shape.columns.iter().enumerate() {
             if definition.generating_expression(column).is_none() {
                 places.push(place);
-                columns.push(quote(&column.stored.name));
-                values.push(column.value.clone());
+                columns.push(quote_name(&column.declaration.name));
+                values.push(column.value_sql.clone());
             }
         }
-        let rowid = shape.rowid.as_deref().map(RowKey::rowid);
+        let rowid = shape.rowid_name.as_deref().map(RowKey::rowid);
         let shows_rowid =
-            shape.columns.iter().any(|column| column.stored.is_rowid && !column.is_masked);
+            shape.columns.iter().any(|column| column.declaration.is_rowid && !column.is_masked);
         let mut key = definition.without_rowid_key.clone();
         if key.is_none() && shows_rowid {
             key = rowid.clone();
@@ -102,13 +102,13 @@ impl RowSource {
             key = Some(rowid.clone());
         }
         let has_known_order = |key: &RowKey| {
-            key.parts.iter().all(|part| !part.collate_clause.contains(UNKNOWN_ORDER))
+            key.parts.iter().all(|part| !part.collate_clause.contains(UNKNOWN_ORDER_COLLATION))
         };
         let selection = match key.filter(has_known_order) {
             Some(key) => RowSelection::ByKey(Box::new(KeyedRows {
                 values: values.join(", "),
-                source_table: shape.source.clone(),
-                filter: shape.filter.clone().unwrap_or_else(|| NO_FILTER.into()),
+                source_table: shape.from_clause.clone(),
+                filter: shape.row_filter.clone().unwrap_or_else(|| NO_FILTER.into()),
                 read_order: rowid.unwrap_or_else(|| key.clone()),
                 key,
                 slicing: Slicing::ByAllRows,
@@ -116,7 +116,7 @@ impl RowSource {
             })),
             None => RowSelection::WholeTable(whole_table_query(shape, &places, &columns, &values)),
         };
-        Self { target_table: format!("main.{}", quote(&shape.name)), columns, selection }
+        Self { target_table: format!("main.{}", quote_name(&shape.name)), columns, selection }
     }
 
     /// The parts of the query for the table's rows, if the table has a visible key.
@@ -209,20 +209,20 @@ impl RowSource {
 /// A query for all the visible rows of a table without a visible key, in an order that tells nothing
 /// about withheld data. `places` are those of the written `columns` among the shape's columns.
 fn whole_table_query(
-    shape: &Shape,
+    shape: &VisibleTableSql,
     places: &[usize],
     columns: &[String],
     values: &[String],
 ) -> String {
     let values: Vec<&str> = values.iter().map(String::as_str).collect();
     if !shape.is_sorted_by_values {
-        return shape.select(&values, &[], &shape.key);
+        return shape.select_visible_rows(&values, &[], &shape.stored_key);
     }
     let sorted_columns: Vec<(usize, &str)> =
         places.iter().copied().zip(columns.iter().map(String::as_str)).collect();
-    let order = order_by(&shape.by_values(&sorted_columns));
-    let name = quote(&helper_name("rows"));
-    let select = shape.select(&values, &[], &[]);
+    let order = order_by_clause(&shape.sort_terms_by_values(&sorted_columns));
+    let name = quote_name(&reserved_name_for("rows"));
+    let select = shape.select_visible_rows(&values, &[], &[]);
     // The OFFSET keeps SQLite from merging the two queries, so that it computes each mask once.
     format!(
         "WITH {name} ({}) AS ({select} LIMIT -1 OFFSET 0) SELECT * FROM {name}{order}",
@@ -232,7 +232,7 @@ fn whole_table_query(
 
 impl KeyedRows {
     /// Chooses how the table is divided into slices, from how SQLite would find its visible rows.
-    pub fn choose_slicing(&mut self, connection: &Connection) -> Result<()> {
+    pub fn choose_slicing(&mut self, connection: &GuardedConnection) -> Result<()> {
         let steps = self.outer_query_plan(connection)?;
         let first_loop =
             steps.iter().find(|step| step.starts_with("SEARCH") || step.starts_with("SCAN"));
@@ -250,7 +250,7 @@ impl KeyedRows {
 
     /// The top-level steps of SQLite's plan for reading the visible rows in order. A table without
     /// a row filter is simply scanned, so no steps are given for it.
-    fn outer_query_plan(&self, connection: &Connection) -> Result<Vec<String>> {
+    fn outer_query_plan(&self, connection: &GuardedConnection) -> Result<Vec<String>> {
         if self.filter == NO_FILTER {
             return Ok(Vec::new());
         }
@@ -259,7 +259,7 @@ impl KeyedRows {
             "EXPLAIN QUERY PLAN SELECT {values} FROM {source_table} WHERE {filter} ORDER BY {}",
             read_order.order_by_terms()
         );
-        let steps = connection.own_rows(&sql, |step| {
+        let steps = connection.query_as_server(&sql, |step| {
             let parent: i64 = step.get(1)?;
             let detail: String = step.get(3).unwrap_or_default();
             Ok((parent == 0).then_some(detail))
@@ -269,14 +269,17 @@ impl KeyedRows {
 
     /// Whether finding all the visible rows costs less than a hundredth of a scan of the database,
     /// as it does for a small tenant.
-    fn has_few_visible_rows(&self, connection: &Connection) -> Result<bool> {
-        let pages = connection.own_number(&format!("PRAGMA {RESERVED_SCHEMA}.page_count"))? as u64;
+    fn has_few_visible_rows(&self, connection: &GuardedConnection) -> Result<bool> {
+        let pages = connection
+            .query_number_as_server(&format!("PRAGMA {RESERVED_SCHEMA}.page_count"))?
+            as u64;
         let thousands_of_instructions = 20 + pages / 250;
         let sql = format!("SELECT count(*) FROM {} WHERE {}", self.source_table, self.filter);
-        let count =
-            allowance::within_ticks(Duration::from_secs(60), thousands_of_instructions, || {
-                connection.own_number(&sql)
-            });
+        let count = allowance::run_with_time_and_tick_limit(
+            Duration::from_secs(60),
+            thousands_of_instructions,
+            || connection.query_number_as_server(&sql),
+        );
         Ok(count.is_ok())
     }
 

@@ -6,8 +6,8 @@
 use std::{collections::HashMap, mem};
 
 use shop_sql_sqlite::{
-    connection::{Author, Connection, SchemaRow, text},
-    error::{Error, Result, or_sql_error},
+    connection::{GuardedConnection, SchemaRow, SqlAuthor, lossy_text},
+    error::{Error, Result, catch_sql_error},
 };
 
 /// Rows that belong in the copy's `sqlite_schema`. They must be written back before each commit.
@@ -16,8 +16,8 @@ pub struct PendingSchemaRows(Vec<SchemaRow>);
 
 impl PendingSchemaRows {
     /// Runs a `CREATE` statement on the copy, and takes its row out of `sqlite_schema`.
-    pub fn create_object(&mut self, connection: &Connection, statement: &str) -> Result<()> {
-        connection.own_sql(statement)?;
+    pub fn create_object(&mut self, connection: &GuardedConnection, statement: &str) -> Result<()> {
+        connection.execute_as_server(statement)?;
         self.take_rows_out(connection)
     }
 
@@ -25,12 +25,12 @@ impl PendingSchemaRows {
     /// only the database's own program has.
     pub fn create_indexes(
         &mut self,
-        connection: &Connection,
+        connection: &GuardedConnection,
         statements: Vec<String>,
     ) -> Result<()> {
         for statement in statements {
-            let compiled = connection.compile(Author::Server, &statement).map_err(Error::from);
-            let compiles = or_sql_error(compiled)?.is_ok();
+            let compiled = connection.compile(SqlAuthor::Server, &statement).map_err(Error::from);
+            let compiles = catch_sql_error(compiled)?.is_ok();
             if compiles {
                 self.create_object(connection, &statement)?;
             }
@@ -54,7 +54,7 @@ impl PendingSchemaRows {
     /// again. Each new statement must describe its table's rows as they are stored.
     pub fn redefine_tables(
         &mut self,
-        connection: &Connection,
+        connection: &GuardedConnection,
         statements: &HashMap<&str, &str>,
     ) -> Result<()> {
         self.take_rows_out(connection)?;
@@ -68,14 +68,14 @@ impl PendingSchemaRows {
     }
 
     /// Writes all the pending rows into the copy's `sqlite_schema`.
-    pub fn write_back(&mut self, connection: &Connection) -> Result<()> {
+    pub fn write_back(&mut self, connection: &GuardedConnection) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());
         }
         // Rows that are there already go last, since a table's row must come before its indexes' rows.
         self.take_rows_out(connection)?;
         let mut insert = connection
-            .compile(Author::Server, "INSERT INTO main.sqlite_schema VALUES (?, ?, ?, ?, ?)")?;
+            .compile(SqlAuthor::Server, "INSERT INTO main.sqlite_schema VALUES (?, ?, ?, ?, ?)")?;
         for row in mem::take(&mut self.0) {
             insert.execute((row.kind, row.name, row.table, row.root_page, row.sql))?;
         }
@@ -83,17 +83,17 @@ impl PendingSchemaRows {
     }
 
     /// Moves every row of the copy's `sqlite_schema` to the pending rows.
-    fn take_rows_out(&mut self, connection: &Connection) -> Result<()> {
-        let rows = connection.own_rows("SELECT * FROM main.sqlite_schema", |row| {
+    fn take_rows_out(&mut self, connection: &GuardedConnection) -> Result<()> {
+        let rows = connection.query_as_server("SELECT * FROM main.sqlite_schema", |row| {
             Ok(SchemaRow {
-                kind: text(row, 0).unwrap_or_default(),
-                name: text(row, 1).unwrap_or_default(),
-                table: text(row, 2).unwrap_or_default(),
+                kind: lossy_text(row, 0).unwrap_or_default(),
+                name: lossy_text(row, 1).unwrap_or_default(),
+                table: lossy_text(row, 2).unwrap_or_default(),
                 root_page: row.get(3)?,
-                sql: text(row, 4),
+                sql: lossy_text(row, 4),
             })
         })?;
         self.0.extend(rows);
-        connection.own_sql("DELETE FROM main.sqlite_schema")
+        connection.execute_as_server("DELETE FROM main.sqlite_schema")
     }
 }

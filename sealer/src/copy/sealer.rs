@@ -2,14 +2,14 @@
 
 use std::{rc::Rc, time::Duration};
 
-use shop_sql_ipc::supervision::{Contents, SealingFault};
-use shop_sql_rules::{Rules, Served, Source, check_fit};
+use shop_sql_ipc::supervision::{FinishedCopyReport, SealingFault};
+use shop_sql_rules::{DatabaseSource, PolicyWithInputs, ServedSnapshot, check_fit};
 use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
-    connection::Paused,
+    connection::PausedConnection,
     error::{DatabaseFault, Error, Result},
-    storage::{Broker, Files, ReadLimits, Snapshot, on_one_snapshot},
+    storage::{DatabaseFiles, ReadLimits, Snapshot, SupervisorClient, on_one_snapshot},
 };
 
 use super::{
@@ -27,15 +27,15 @@ const MAX_STALLED_ROUNDS_WITH_LOCK: usize = 3;
 
 /// Makes the copy of one database, and keeps it between runs so that it can be updated.
 pub struct Sealer<'a> {
-    source: &'a Source,
-    rules: &'a Rules,
-    broker: &'a Broker,
+    source: &'a DatabaseSource,
+    rules: &'a PolicyWithInputs,
+    supervisor_client: &'a SupervisorClient,
     /// Called when the policy is found to fit the database, with the number of tables that the
     /// policy leaves out by not naming them.
     on_policy_fits: &'a dyn Fn(usize) -> Result<()>,
     copy: Option<WorkingCopy>,
     /// The last snapshot's open files, if the copy's connection can be used again.
-    paused: Option<Paused>,
+    paused: Option<PausedConnection>,
     fallbacks: Fallbacks,
     /// Whether a commit has spoilt a read during the present run.
     has_had_torn_read: bool,
@@ -44,16 +44,18 @@ pub struct Sealer<'a> {
 /// The state of the source database that one attempt reads.
 #[derive(Clone, Copy)]
 struct SourceState<'a> {
-    files: &'a Rc<Files>,
+    files: &'a Rc<DatabaseFiles>,
     /// The snapshot that `files` belong to. The built-in sample never changes, so it has none.
-    served: Option<Served<'a>>,
+    served: Option<ServedSnapshot<'a>>,
 }
 
 impl SourceState<'_> {
     /// Fails unless everything that has been read of the source so far is one committed state.
     fn confirm(&self) -> Result<()> {
         match self.served {
-            Some(Served { snapshot, broker }) => snapshot.confirm(broker),
+            Some(ServedSnapshot { snapshot, supervisor_client }) => {
+                snapshot.confirm(supervisor_client)
+            }
             None => Ok(()),
         }
     }
@@ -67,15 +69,15 @@ impl<'a> Sealer<'a> {
     /// Creates a sealer that has no copy yet. It calls `on_policy_fits` with the number of tables
     /// that the policy does not name, as soon as it knows that the policy fits the database.
     pub fn new(
-        source: &'a Source,
-        rules: &'a Rules,
-        broker: &'a Broker,
+        source: &'a DatabaseSource,
+        rules: &'a PolicyWithInputs,
+        supervisor_client: &'a SupervisorClient,
         on_policy_fits: &'a dyn Fn(usize) -> Result<()>,
     ) -> Self {
         Self {
             source,
             rules,
-            broker,
+            supervisor_client,
             on_policy_fits,
             copy: None,
             paused: None,
@@ -85,25 +87,29 @@ impl<'a> Sealer<'a> {
     }
 
     /// Brings the copy up to date with the database, and leaves its file ready to be sealed.
-    // RENAME: bring_copy_up_to_date
-    pub fn run(&mut self) -> Result<Contents> {
+    pub fn bring_copy_up_to_date(&mut self) -> Result<FinishedCopyReport> {
         self.has_had_torn_read = false;
         if let Some(copy) = &mut self.copy {
             copy.expire_objects_that_read_the_clock();
         }
         match self.source {
-            Source::Sample(bytes) => {
-                self.copy_one_state(SourceState { files: &Files::sample(bytes), served: None })?;
+            DatabaseSource::Sample(bytes) => {
+                self.copy_one_state(SourceState {
+                    files: &DatabaseFiles::from_static_bytes(bytes),
+                    served: None,
+                })?;
             }
-            Source::File(_) => self.copy_database_file()?,
+            DatabaseSource::File(_) => self.copy_database_file()?,
         }
         let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
-        Ok(Contents { digest: copy.draft.finish()?, depends_on_time: copy.reads_the_clock() })
+        Ok(FinishedCopyReport {
+            digest: copy.draft.finish()?,
+            depends_on_time: copy.reads_the_clock(),
+        })
     }
 
     /// Closes the database's files and keeps the copy, so that a deleted file frees its disk space.
-    // RENAME: close_database
-    pub fn let_go(&mut self) -> Result<()> {
+    pub fn close_database(&mut self) -> Result<()> {
         self.paused = None;
         match &mut self.copy {
             Some(copy) => copy.disconnect(),
@@ -121,7 +127,7 @@ impl<'a> Sealer<'a> {
             let limits = self.rules.read_limits(Deadline::after(timeout), false);
             let mut has_read = false;
             let outcome = self.make_round_of_attempts(limits, &mut has_read);
-            if !matches!(outcome, Err(Error::Unavailable(DatabaseFault::TooBusy))) {
+            if !matches!(outcome, Err(Error::DatabaseUnavailable(DatabaseFault::TooBusy))) {
                 return outcome;
             }
             let fresh_slices = self.copy.as_ref().map_or(0, WorkingCopy::count_fresh_slices);
@@ -142,22 +148,23 @@ impl<'a> Sealer<'a> {
     /// Tries snapshots until one is copied and confirmed, or `limits` allow no more. Sets `has_read`
     /// if any attempt got as far as reading the database.
     fn make_round_of_attempts(&mut self, limits: ReadLimits, has_read: &mut bool) -> Result<()> {
-        let broker = self.broker;
+        let supervisor_client = self.supervisor_client;
         let resumed_snapshot = self.resume_connection(limits);
-        let outcome = on_one_snapshot(broker, limits, resumed_snapshot, |snapshot| {
+        let outcome = on_one_snapshot(supervisor_client, limits, resumed_snapshot, |snapshot| {
             *has_read = true;
             self.paused = None;
-            let served = Some(Served { snapshot, broker });
+            let served = Some(ServedSnapshot { snapshot, supervisor_client });
             self.copy_one_state(SourceState { files: &snapshot.files(), served })?;
             let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
             let connection = &copy.planned.connection;
-            allowance::unwatched(|| connection.begin_again())?;
-            self.paused = Paused::after(snapshot, connection, copy.source_schema.clone());
+            allowance::run_without_cancel_check(|| connection.restart_read())?;
+            self.paused =
+                PausedConnection::after_read(snapshot, connection, copy.source_schema.clone());
             Ok(())
         });
         if outcome.is_err() || self.paused.is_none() {
             // The connection may have cached pages of a torn read, or hold the whole file in memory.
-            self.let_go()?;
+            self.close_database()?;
         }
         outcome
     }
@@ -166,7 +173,7 @@ impl<'a> Sealer<'a> {
     fn resume_connection(&mut self, limits: ReadLimits) -> Option<Snapshot> {
         let paused = self.paused.take()?;
         let connection = &self.copy.as_ref()?.planned.connection;
-        Some(paused.resume(connection, self.broker, limits)?.snapshot)
+        Some(paused.resume(connection, self.supervisor_client, limits)?.snapshot)
     }
 
     /// Makes the copy equal to what the policy shows of one state of the database. After a failure
@@ -217,10 +224,11 @@ impl<'a> Sealer<'a> {
 
     /// Plans what the policy shows, checks that it fits, and fills an empty database with it.
     fn make_new_copy(&mut self, state: SourceState) -> Result<UpdateOutcome> {
-        let draft = Draft::empty(self.broker)?;
-        let planned = self.rules.plan_apart(state.files, Some(&draft.for_sqlite()))?;
+        let draft = Draft::empty(self.supervisor_client)?;
+        let planned =
+            self.rules.plan_under_reserved_schema(state.files, Some(&draft.for_sqlite()))?;
         check_fit(&planned, state.served)?;
-        (self.on_policy_fits)(planned.plan.unnamed_tables)?;
+        (self.on_policy_fits)(planned.plan.unnamed_table_count)?;
         let copy = WorkingCopy::new(planned, draft, state.files, &mut self.fallbacks)?;
         state.confirm()?;
         // Direct filling is quicker, but one torn read loses all of it.
@@ -232,9 +240,10 @@ impl<'a> Sealer<'a> {
     /// Finds the source's changed pages, and reads the slices that depend on them again.
     fn update_existing_copy(&mut self, state: SourceState) -> Result<UpdateOutcome> {
         let Some(copy) = &mut self.copy else { return Ok(UpdateOutcome::NeedsNewCopy) };
-        if !copy.planned.connection.reads(state.files) {
-            let connection =
-                self.rules.connect_apart(state.files, Some(&copy.draft.for_sqlite()))?;
+        if !copy.planned.connection.reads_files(state.files) {
+            let connection = self
+                .rules
+                .connect_under_reserved_schema(state.files, Some(&copy.draft.for_sqlite()))?;
             let has_same_schema = copy.reconnect(connection, state.files)?;
             if !has_same_schema {
                 state.confirm()?;
@@ -242,7 +251,9 @@ impl<'a> Sealer<'a> {
             }
         }
         let may_have_changed = match state.served {
-            Some(Served { snapshot, broker }) => copy.source_pages.compare(snapshot, broker)?,
+            Some(ServedSnapshot { snapshot, supervisor_client }) => {
+                copy.source_pages.compare(snapshot, supervisor_client)?
+            }
             None => false,
         };
         if may_have_changed {
@@ -260,6 +271,6 @@ impl<'a> Sealer<'a> {
 /// Whether an error comes from the owner's locks or commits, and says nothing about the data.
 fn was_caused_by_owner(error: &Error, state: SourceState) -> bool {
     matches!(error, Error::AllowanceSpent)
-        || SealingFault::from(error).may_pass()
+        || SealingFault::from(error).is_transient()
         || state.confirm().is_err()
 }

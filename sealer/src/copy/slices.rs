@@ -4,7 +4,7 @@ use std::mem;
 
 use rusqlite::Statement;
 use shop_sql_sqlite::{
-    connection::{Author, Connection, decode},
+    connection::{GuardedConnection, SqlAuthor, decode_values},
     error::Result,
 };
 
@@ -92,7 +92,7 @@ impl Slice {
         read: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         // SQLite would not ask the file layer for a page that is in its cache.
-        context.connection.empty_caches(context.copy_log.is_some())?;
+        context.connection.empty_page_cache(context.copy_log.is_some())?;
         context.source_log.start_recording();
         if let Some(log) = context.copy_log {
             log.start_recording();
@@ -208,13 +208,13 @@ impl SlicedTable {
     }
 
     /// Deletes from the copy the rows that the slices have found to be gone or changed.
-    pub fn write_deletions(&mut self, connection: &Connection) -> Result<()> {
+    pub fn write_deletions(&mut self, connection: &GuardedConnection) -> Result<()> {
         let target = &self.source.target_table;
         let Some(keyed_rows) = self.source.keyed_rows() else {
             for slice in &mut self.slices {
                 if slice.pending.replaces_all_rows {
                     slice.pending.replaces_all_rows = false;
-                    connection.own_sql(&format!("DELETE FROM {target}"))?;
+                    connection.execute_as_server(&format!("DELETE FROM {target}"))?;
                 }
             }
             return Ok(());
@@ -228,7 +228,7 @@ impl SlicedTable {
 
     /// Inserts into the copy the rows that the slices have found to be new or changed, and returns
     /// their number. The deletions must have been written first.
-    pub fn write_insertions(&mut self, connection: &Connection) -> Result<u64> {
+    pub fn write_insertions(&mut self, connection: &GuardedConnection) -> Result<u64> {
         let RowSource { target_table, columns, .. } = &self.source;
         let placeholders = vec!["?"; columns.len()].join(", ");
         let sql =
@@ -271,7 +271,7 @@ fn count_common_pages(pages: &[u32], other_pages: &[u32]) -> usize {
 /// Executes `sql` once for each row in some buffers of encoded values, and returns how often. A row
 /// has as many values as `sql` has parameters.
 fn execute_for_each_row(
-    connection: &Connection,
+    connection: &GuardedConnection,
     sql: &str,
     buffers: impl Iterator<Item = Vec<u8>>,
 ) -> Result<u64> {
@@ -280,10 +280,10 @@ fn execute_for_each_row(
     for buffer in buffers.filter(|buffer| !buffer.is_empty()) {
         let statement = match &mut compiled {
             Some(statement) => statement,
-            None => compiled.insert(connection.compile(Author::Server, sql)?),
+            None => compiled.insert(connection.compile(SqlAuthor::Server, sql)?),
         };
         let width = statement.parameter_count();
-        for (place, value) in decode(&buffer).enumerate() {
+        for (place, value) in decode_values(&buffer).enumerate() {
             let parameter = place % width + 1;
             statement.raw_bind_parameter(parameter, value)?;
             if parameter == width {

@@ -1,17 +1,19 @@
 //! Writes the `CREATE TABLE` statements of one table of the copy, from its visible columns alone.
 
-use shop_sql_messages::replies::ForeignKey;
-use shop_sql_rules::plan::{Entry, Plan, Planned, Restriction, Shape, ShownColumn};
+use shop_sql_messages::replies::SchemaForeignKey;
+use shop_sql_rules::plan::{
+    PlanEntry, PlannedDatabase, Restriction, ShownColumn, VisibilityPlan, VisibleTableSql,
+};
 use shop_sql_sqlite::{
     catalog::{
-        IndexColumn, IndexOrigin, Kind, StoredIndex, failing_expression, has_real_affinity,
-        is_built_in,
+        IndexColumn, IndexOrigin, ObjectKind, StoredIndex, failing_expression, has_real_affinity,
+        is_built_in_collation,
     },
     error::Result,
 };
 use shop_sql_syntax::{
     create,
-    names::quote,
+    names::quote_name,
     token::{tokens, without_comments},
 };
 
@@ -20,7 +22,7 @@ use super::row_key::{RowKey, RowKeyColumn};
 /// What the copy's table for one entry of the plan looks like.
 pub struct TableDefinition<'a> {
     /// The table's visible columns that can be computed, and its stored indexes.
-    pub shape: &'a Shape,
+    pub shape: &'a VisibleTableSql,
     /// The table's rules, if it has any.
     pub restriction: Option<&'a Restriction>,
     /// Whether the table is created without anything that a row could violate or fail to compute.
@@ -28,7 +30,7 @@ pub struct TableDefinition<'a> {
     /// The primary key, if the copy's table is `WITHOUT ROWID`.
     pub without_rowid_key: Option<RowKey>,
     /// The visible foreign keys, each with an element for each of its columns.
-    foreign_keys: Vec<Vec<ForeignKey>>,
+    foreign_keys: Vec<Vec<SchemaForeignKey>>,
     /// Whether the table holds the rows of a view with rules.
     is_view: bool,
     /// Whether a view's REAL column may also hold integers, as a compound select's column can.
@@ -47,25 +49,28 @@ pub struct UncomputableColumn {
 
 /// Removes from `shape` the columns that cannot be computed, and returns them. The copy still
 /// declares them, since otherwise `SELECT *` would lack them in silence.
-pub fn take_uncomputable_columns(shape: &mut Shape) -> Vec<UncomputableColumn> {
+pub fn take_uncomputable_columns(shape: &mut VisibleTableSql) -> Vec<UncomputableColumn> {
     let mut uncomputable = Vec::new();
     for (place, column) in shape.columns.iter().enumerate() {
-        if let Some(cause) = &column.failure {
-            let definition =
-                format!("{} AS {}", quote(&column.stored.name), failing_expression(cause));
+        if let Some(cause) = &column.read_error {
+            let definition = format!(
+                "{} AS {}",
+                quote_name(&column.declaration.name),
+                failing_expression(cause)
+            );
             uncomputable.push(UncomputableColumn { place, definition });
         }
     }
-    shape.columns.retain(|column| column.failure.is_none());
+    shape.columns.retain(|column| column.read_error.is_none());
     uncomputable
 }
 
 impl<'a> TableDefinition<'a> {
     /// Defines the copy's table for an entry of the plan, whose visible columns are in `shape`.
     pub fn new(
-        shape: &'a Shape,
-        entry: &'a Entry,
-        planned: &'a Planned,
+        shape: &'a VisibleTableSql,
+        entry: &'a PlanEntry,
+        planned: &'a PlannedDatabase,
         omits_constraints: bool,
         may_mix_numbers: bool,
     ) -> Result<Self> {
@@ -74,9 +79,10 @@ impl<'a> TableDefinition<'a> {
         if !omits_constraints {
             without_rowid_key = key_in_place_of_rowid(shape, entry, &planned.plan);
             if let Some(table) = planned.catalog.find(&entry.name)
-                && table.kind == Kind::Table
+                && table.kind == ObjectKind::Table
             {
-                virtual_columns = create::Table::of(&table.sql).computed_on_reading();
+                virtual_columns =
+                    create::CreateTable::parse(&table.sql).virtual_generated_columns();
             }
         }
         Ok(Self {
@@ -84,8 +90,8 @@ impl<'a> TableDefinition<'a> {
             restriction: entry.restriction(),
             omits_constraints,
             without_rowid_key,
-            foreign_keys: planned.foreign_keys(&entry.into())?,
-            is_view: entry.kind == Kind::View,
+            foreign_keys: planned.visible_foreign_keys(&entry.into())?,
+            is_view: entry.kind == ObjectKind::View,
             may_mix_numbers,
             virtual_columns,
         })
@@ -98,7 +104,7 @@ impl<'a> TableDefinition<'a> {
             return None;
         }
         let (_, expression) =
-            self.virtual_columns.iter().find(|(name, _)| *name == column.stored.name)?;
+            self.virtual_columns.iter().find(|(name, _)| *name == column.declaration.name)?;
         Some(expression)
     }
 
@@ -126,16 +132,16 @@ impl<'a> TableDefinition<'a> {
     /// Whether a stored index becomes a `PRIMARY KEY` or `UNIQUE` constraint of the copy's table.
     pub fn keeps_as_constraint(&self, index: &StoredIndex) -> bool {
         index.origin != IndexOrigin::CreateIndex
-            && self.shape.shows_index(index)
+            && self.shape.is_index_visible(index)
             && !self.omits_constraints
     }
 
     /// One column of an index as SQL, with its collation and direction. None if the column is hidden.
     pub fn indexed_column(&self, part: &IndexColumn) -> Option<String> {
-        let column = &self.shape.columns[self.shape.position(part.name.as_deref()?)?];
-        let mut sql = quote(&column.stored.name);
+        let column = &self.shape.columns[self.shape.column_position(part.name.as_deref()?)?];
+        let mut sql = quote_name(&column.declaration.name);
         let has_own_collation = !part.collation.eq_ignore_ascii_case(&column.collation);
-        if has_own_collation && is_built_in(&part.collation) && !column.is_masked {
+        if has_own_collation && is_built_in_collation(&part.collation) && !column.is_masked {
             sql += &format!(" COLLATE {}", part.collation);
         }
         if part.descending {
@@ -156,7 +162,11 @@ impl<'a> TableDefinition<'a> {
         definitions
             .extend(self.foreign_keys.iter().filter_map(|key| self.foreign_key_constraint(key)));
         let options = if self.without_rowid_key.is_some() { " WITHOUT ROWID" } else { "" };
-        format!("CREATE TABLE {} ({}){options}", quote(&self.shape.name), definitions.join(", "))
+        format!(
+            "CREATE TABLE {} ({}){options}",
+            quote_name(&self.shape.name),
+            definitions.join(", ")
+        )
     }
 
     /// Whether a column's values come from a mask or a view, and not straight from a stored column.
@@ -165,8 +175,8 @@ impl<'a> TableDefinition<'a> {
     }
 
     fn column_definition(&self, column: &ShownColumn, declares_type: bool) -> String {
-        let stored = &column.stored;
-        let mut sql = quote(&stored.name);
+        let stored = &column.declaration;
+        let mut sql = quote_name(&stored.name);
         if declares_type && !column.affinity_type.is_empty() {
             sql += &format!(" {}", self.declared_type(column));
         }
@@ -205,26 +215,26 @@ impl<'a> TableDefinition<'a> {
         if self.is_view && self.may_mix_numbers && has_real_affinity(type_name) {
             // SQLite would turn the integers in a REAL column into real numbers when it reads them.
             "NUMERIC".into()
-        } else if column.stored.is_integer_key_beside_rowid() && !self.shape.without_rowid {
+        } else if column.declaration.is_integer_key_beside_rowid() && !self.shape.without_rowid {
             // With the type INTEGER, this primary key would become the rowid, which it is not in the source.
             "INT".into()
         } else if ["INTEGER", "TEXT", "REAL", "BLOB"].contains(&type_name) {
             type_name.into()
         } else {
-            quote(type_name)
+            quote_name(type_name)
         }
     }
 
     /// A `FOREIGN KEY` constraint as SQL. None if one of its columns is hidden or masked.
-    fn foreign_key_constraint(&self, key: &[ForeignKey]) -> Option<String> {
+    fn foreign_key_constraint(&self, key: &[SchemaForeignKey]) -> Option<String> {
         let mut columns = Vec::new();
         let mut referenced = Vec::new();
         for part in key {
-            self.shape.position_as_is(Some(&part.column))?;
-            columns.push(quote(&part.column));
-            referenced.push(quote(part.references_column.as_ref()?));
+            self.shape.unmasked_column_position(Some(&part.column))?;
+            columns.push(quote_name(&part.column));
+            referenced.push(quote_name(part.references_column.as_ref()?));
         }
-        let parent = quote(&key.first()?.references_table);
+        let parent = quote_name(&key.first()?.references_table);
         Some(format!(
             "FOREIGN KEY ({}) REFERENCES {parent} ({})",
             columns.join(", "),
@@ -237,29 +247,33 @@ impl<'a> TableDefinition<'a> {
 ///
 /// A table with rules gets new rowids in the copy, and one new row could renumber them all. So such a
 /// table is stored by its visible key, unless a full-text table needs its rowids.
-fn key_in_place_of_rowid(shape: &Shape, entry: &Entry, plan: &Plan) -> Option<RowKey> {
+fn key_in_place_of_rowid(
+    shape: &VisibleTableSql,
+    entry: &PlanEntry,
+    plan: &VisibilityPlan,
+) -> Option<RowKey> {
     if shape.withholds_key {
         return None;
     }
     let index = shape.indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey)?;
     let has_collation_of_its_column = |part: &IndexColumn| {
-        let place = shape.position_as_is(part.name.as_deref());
+        let place = shape.unmasked_column_position(part.name.as_deref());
         place.is_some_and(|place| {
             shape.columns[place].collation.eq_ignore_ascii_case(&part.collation)
         })
     };
     let can_lose_its_rowid = entry.restriction().is_some()
-        && shape.rowid.is_some()
+        && shape.rowid_name.is_some()
         && index.columns.iter().all(has_collation_of_its_column)
-        && !plan.rebuilds_from(&entry.name);
+        && !plan.rebuilds_full_text_from(&entry.name);
     if !shape.without_rowid && !can_lose_its_rowid {
         return None;
     }
     let mut parts = Vec::new();
     for part in &index.columns {
-        let column = &shape.columns[shape.position(part.name.as_deref()?)?];
+        let column = &shape.columns[shape.column_position(part.name.as_deref()?)?];
         parts.push(RowKeyColumn {
-            name: quote(&column.stored.name),
+            name: quote_name(&column.declaration.name),
             collate_clause: format!(" COLLATE {}", part.collation),
             is_descending: part.descending,
         });

@@ -7,9 +7,9 @@
 use std::{collections::HashMap, mem, rc::Rc};
 
 use shop_sql_sqlite::{
-    allowance, connection::Connection, error::Result, storage::watching_the_clock,
+    allowance, connection::GuardedConnection, error::Result, storage::noting_clock_reads,
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::{
     differences::SliceContext,
@@ -45,7 +45,7 @@ pub fn update_copy(
     let connection = &copy.planned.connection;
     let is_one_transaction = method == FillMethod::Direct;
     if !is_one_transaction {
-        allowance::unwatched(|| connection.own_sql("COMMIT"))?;
+        allowance::run_without_cancel_check(|| connection.execute_as_server("COMMIT"))?;
     }
     copy.is_unusable = is_one_transaction;
 
@@ -80,7 +80,7 @@ pub fn update_copy(
     }
     if is_one_transaction {
         confirm_snapshot()?;
-        allowance::unwatched(|| connection.own_sql("COMMIT"))?;
+        allowance::run_without_cancel_check(|| connection.execute_as_server("COMMIT"))?;
     }
     copy.is_complete = true;
     copy.is_unusable = false;
@@ -89,7 +89,7 @@ pub fn update_copy(
 
 /// The parts of a `WorkingCopy` that one update changes. Objects are named by their place in `objects`.
 struct CopyUpdate<'a> {
-    connection: &'a Connection,
+    connection: &'a GuardedConnection,
     logs: PageLogs<'a>,
     method: FillMethod,
     confirm_snapshot: &'a dyn Fn() -> Result<()>,
@@ -142,7 +142,8 @@ impl<'a> CopyUpdate<'a> {
         // A new virtual table has rows of its own. Without them, no rule that reads it would compile.
         for table in &self.objects[number].tables {
             if table.source.keyed_rows().is_none() {
-                self.connection.own_sql(&format!("DELETE FROM {}", table.source.target_table))?;
+                self.connection
+                    .execute_as_server(&format!("DELETE FROM {}", table.source.target_table))?;
             }
         }
         let Some(transfer) = self.objects[number].transfer_statement.clone() else {
@@ -150,7 +151,7 @@ impl<'a> CopyUpdate<'a> {
         };
         // If both tables have the same indexes, SQLite copies those as they are too.
         self.create_indexes(number)?;
-        self.connection.own_sql(&transfer)?;
+        self.connection.execute_as_server(&transfer)?;
         Ok(FillMethod::Transferred)
     }
 
@@ -167,7 +168,7 @@ impl<'a> CopyUpdate<'a> {
             search_from = slice;
             let object = &mut self.objects[number];
             let (fits_in_memory, has_read_the_clock) =
-                watching_the_clock(|| object.tables[table].read_slice(slice, &context, method));
+                noting_clock_reads(|| object.tables[table].read_slice(slice, &context, method));
             object.reads_the_clock |= has_read_the_clock;
             if !fits_in_memory? {
                 return Ok(UpdateOutcome::NeedsNewCopy);
@@ -218,7 +219,7 @@ impl<'a> CopyUpdate<'a> {
         // Reloading the schema makes the full-text table forget what it has cached of its shadow tables.
         self.schema_rows.redefine_tables(connection, &HashMap::new())?;
         index.pages_read.record_pages(&context, || {
-            connection.own_sql(&index.build_statement)?;
+            connection.execute_as_server(&index.build_statement)?;
             // A later rule may search the table.
             connection.flush_virtual_tables()
         })?;
@@ -230,7 +231,8 @@ impl<'a> CopyUpdate<'a> {
         let object = &mut self.objects[number];
         let has_outgrown = object.check_growth_since_analysis(self.connection)?;
         if has_outgrown {
-            self.connection.own_sql(&format!("ANALYZE main.{}", quote(&object.name)))?;
+            self.connection
+                .execute_as_server(&format!("ANALYZE main.{}", quote_name(&object.name)))?;
             // A new schema version makes each worker read the statistics again.
             self.connection.reload_schema("main")?;
         }
@@ -245,7 +247,7 @@ impl<'a> CopyUpdate<'a> {
         }
         self.in_write_transaction(|update| {
             update.schema_rows.write_back(update.connection)?;
-            update.connection.own_sql("ANALYZE main")
+            update.connection.execute_as_server("ANALYZE main")
         })
     }
 
@@ -263,7 +265,7 @@ impl<'a> CopyUpdate<'a> {
     /// Flushes an object's writes to the copy's file, so that the slices of later objects see those
     /// pages as changed. The object's own slices are not made stale by them.
     fn note_own_writes(&mut self, number: usize) -> Result<()> {
-        self.connection.empty_caches(true)?;
+        self.connection.empty_page_cache(true)?;
         self.objects[number].changes_seen.copy = self.logs.copy.change_count();
         Ok(())
     }
@@ -307,15 +309,15 @@ impl<'a> CopyUpdate<'a> {
     /// Runs statements that write the copy, in the open write transaction or else in a new one. They
     /// read nothing of the source, so a commit of the owner's is no reason to stop them halfway.
     fn in_write_transaction(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        allowance::unwatched(|| {
+        allowance::run_without_cancel_check(|| {
             if *self.has_open_write {
                 return write(self);
             }
             *self.has_open_write = true;
-            self.connection.own_sql("BEGIN")?;
+            self.connection.execute_as_server("BEGIN")?;
             write(self)?;
             self.schema_rows.write_back(self.connection)?;
-            self.connection.own_sql("COMMIT")?;
+            self.connection.execute_as_server("COMMIT")?;
             *self.has_open_write = false;
             Ok(())
         })

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use shop_sql_config::Policy;
-use shop_sql_rules::plan::Planned;
+use shop_sql_rules::plan::PlannedDatabase;
 use shop_sql_sqlite::{
     allowance,
-    catalog::Placement,
-    connection::{Connection, ParsedSchema},
+    catalog::FilePlacement,
+    connection::{GuardedConnection, ParsedSchema},
     error::Result,
     reserved::RESERVED_SCHEMA,
-    storage::{Files, PAGE_BYTES, WritableFile},
+    storage::{COPY_PAGE_BYTES, DatabaseFiles, WritableFile},
 };
 
 use super::{
@@ -31,7 +31,7 @@ const MIN_WASTED_BYTES: u64 = 1 << 20;
 /// A copy of the visible data, with all that is needed to bring it up to date.
 pub struct WorkingCopy {
     /// The connection to the source and the copy, and the plan of what the policy shows.
-    pub planned: Planned,
+    pub planned: PlannedDatabase,
     /// The copy's file.
     pub draft: Rc<Draft>,
     /// The pages of the source database that the slices have read.
@@ -53,19 +53,21 @@ pub struct WorkingCopy {
 impl WorkingCopy {
     /// Creates every table of the copy, without its rows.
     pub fn new(
-        planned: Planned,
+        planned: PlannedDatabase,
         draft: Rc<Draft>,
-        source_files: &Files,
+        source_files: &DatabaseFiles,
         fallbacks: &mut Fallbacks,
     ) -> Result<Self> {
         let connection = &planned.connection;
         let source_pages = SourcePages::new(source_page_size(connection)?)?;
         source_pages.observe(source_files);
         configure_copy(connection, &planned.policy)?;
-        let source_schema = ParsedSchema::of(connection)?;
+        let source_schema = ParsedSchema::read_from(connection)?;
         let mut schema_rows = PendingSchemaRows::default();
         let objects = connection.as_server(|| {
-            allowance::unwatched(|| create_objects(&planned, &mut schema_rows, fallbacks))
+            allowance::run_without_cancel_check(|| {
+                create_objects(&planned, &mut schema_rows, fallbacks)
+            })
         })?;
         Ok(Self {
             planned,
@@ -83,8 +85,12 @@ impl WorkingCopy {
 
     /// Replaces the connection with a new one to the same copy. Returns false, and changes nothing,
     /// if the source database now has another schema or page size.
-    pub fn reconnect(&mut self, connection: Connection, source_files: &Files) -> Result<bool> {
-        let schema = ParsedSchema::of(&connection)?;
+    pub fn reconnect(
+        &mut self,
+        connection: GuardedConnection,
+        source_files: &DatabaseFiles,
+    ) -> Result<bool> {
+        let schema = ParsedSchema::read_from(&connection)?;
         if !schema.has_same_rows(&self.source_schema)
             || source_page_size(&connection)? != self.source_pages.page_bytes
         {
@@ -100,7 +106,10 @@ impl WorkingCopy {
 
     /// Closes the source database's files, by replacing the connection with one to an empty database.
     pub fn disconnect(&mut self) -> Result<()> {
-        self.planned.connection = Connection::open(&Files::sample(&[]), Placement::Main(None))?;
+        self.planned.connection = GuardedConnection::open(
+            &DatabaseFiles::from_static_bytes(&[]),
+            FilePlacement::Main(None),
+        )?;
         Ok(())
     }
 
@@ -138,30 +147,31 @@ impl WorkingCopy {
 
     /// Whether more than an eighth of the copy is free pages, so that a new copy would be much smaller.
     pub fn has_much_free_space(&self) -> Result<bool> {
-        let free_pages = self.planned.connection.own_number("PRAGMA main.freelist_count")? as u64;
-        Ok(free_pages * PAGE_BYTES as u64 > (self.draft.length() / 8).max(MIN_WASTED_BYTES))
+        let free_pages =
+            self.planned.connection.query_number_as_server("PRAGMA main.freelist_count")? as u64;
+        Ok(free_pages * COPY_PAGE_BYTES as u64 > (self.draft.length() / 8).max(MIN_WASTED_BYTES))
     }
 }
 
-fn source_page_size(connection: &Connection) -> Result<usize> {
-    Ok(connection.own_number(&format!("PRAGMA {RESERVED_SCHEMA}.page_size"))? as usize)
+fn source_page_size(connection: &GuardedConnection) -> Result<usize> {
+    Ok(connection.query_number_as_server(&format!("PRAGMA {RESERVED_SCHEMA}.page_size"))? as usize)
 }
 
 /// Sets the pragmas under which the copy is written.
-fn configure_copy(connection: &Connection, policy: &Policy) -> Result<()> {
+fn configure_copy(connection: &GuardedConnection, policy: &Policy) -> Result<()> {
     connection.allow_copying()?;
     let cache_kib = ((policy.limits.memory_mib << 10) / 4).min(MAX_CACHE_KIB);
     let settings = [
-        format!("page_size = {PAGE_BYTES}"),
+        format!("page_size = {COPY_PAGE_BYTES}"),
         "journal_mode = OFF".into(),
         // A row that is no longer visible must not stay in the copy's free space.
         "secure_delete = ON".into(),
-        format!("max_page_count = {}", (policy.sealed.max_mib << 20) / PAGE_BYTES as u64),
+        format!("max_page_count = {}", (policy.sealed.max_mib << 20) / COPY_PAGE_BYTES as u64),
         format!("cache_size = -{cache_kib}"),
         format!("analysis_limit = {ROWS_ANALYSED}"),
     ];
     for setting in settings {
-        connection.own_sql(&format!("PRAGMA main.{setting}"))?;
+        connection.execute_as_server(&format!("PRAGMA main.{setting}"))?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! A sealed file can never change. So the first run writes a *base* file, and each later run writes a
 //! new *changes* file with every page that differs from the base. When that grows too large, the run
-//! *folds* the two into a new base. `Layers` describes the format of the changes file.
+//! *folds* the two into a new base. `LayeredCopy` describes the format of the changes file.
 
 use std::{
     cell::{Cell, RefCell},
@@ -14,10 +14,12 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_ipc::supervision::Layer;
+use shop_sql_ipc::supervision::CopyFileKind;
 use shop_sql_sqlite::{
     error::Result,
-    storage::{Broker, Contents, Layers, PAGE_BYTES, Pages, WritableFile},
+    storage::{
+        COPY_PAGE_BYTES, LayeredCopy, PagedFile, ReadOnlyFile, SupervisorClient, WritableFile,
+    },
 };
 
 use super::page_log::PageLog;
@@ -35,10 +37,10 @@ const COPY_BUFFER_BYTES: usize = 256 << 10;
 /// The copy's file while the sealer can still write it. Page indexes here count from 0.
 pub struct Draft {
     /// The base and the changes, which together are the copy.
-    layers: Layers,
-    broker: Broker,
+    layers: LayeredCopy,
+    supervisor_client: SupervisorClient,
     /// The file that the present run is writing, and which layer it will become.
-    unsealed_file: RefCell<Option<(Layer, Rc<File>)>>,
+    unsealed_file: RefCell<Option<(CopyFileKind, Rc<File>)>>,
     /// The indexes of the pages that the present run has written to the changes file.
     pages_written: RefCell<BTreeSet<u32>>,
     /// A digest of every page that has been written, up to the end of the last run.
@@ -49,14 +51,14 @@ pub struct Draft {
 
 impl Draft {
     /// Asks the supervisor for an empty file, and makes that the base of a new copy.
-    pub fn empty(broker: &Broker) -> Result<Rc<Self>> {
-        let base = Rc::new(broker.empty_file(Layer::FreshBase)?);
-        let layers = Layers::default();
-        layers.base.replace(Contents::on_disk(Rc::clone(&base)));
+    pub fn empty(supervisor_client: &SupervisorClient) -> Result<Rc<Self>> {
+        let base = Rc::new(supervisor_client.create_copy_file(CopyFileKind::FreshBase)?);
+        let layers = LayeredCopy::default();
+        layers.base.replace(ReadOnlyFile::on_disk(Rc::clone(&base)));
         Ok(Rc::new(Self {
             layers,
-            broker: broker.clone(),
-            unsealed_file: RefCell::new(Some((Layer::FreshBase, base))),
+            supervisor_client: supervisor_client.clone(),
+            unsealed_file: RefCell::new(Some((CopyFileKind::FreshBase, base))),
             pages_written: RefCell::default(),
             digest: Cell::default(),
             log: PageLog::default(),
@@ -73,19 +75,19 @@ impl Draft {
     pub fn finish(&self) -> Result<u64> {
         let unsealed_file = self.unsealed_file.take();
         let Some((layer, file)) = unsealed_file else { return Ok(self.digest.get()) };
-        let page_count = self.length() / PAGE_BYTES as u64;
-        if layer == Layer::Changes {
+        let page_count = self.length() / COPY_PAGE_BYTES as u64;
+        if layer == CopyFileKind::ChangedPages {
             self.add_to_digest(self.pages_written.take())?;
         } else {
             self.add_to_digest(0..page_count as u32)?;
         }
-        let changed_pages = self.layers.places.borrow().len() as u64;
+        let changed_pages = self.layers.changed_page_places.borrow().len() as u64;
         if changed_pages
             > (page_count / BASE_PAGES_PER_CHANGED_PAGE)
                 .clamp(MIN_PAGES_TO_FOLD, MAX_UNFOLDED_PAGES)
         {
             self.fold_changes_into_new_base()?;
-        } else if layer == Layer::Changes {
+        } else if layer == CopyFileKind::ChangedPages {
             self.write_page_list(&file, page_count as u32)?;
         }
         Ok(self.digest.get())
@@ -93,21 +95,21 @@ impl Draft {
 
     /// The file that the present run writes. The first write of a later run starts a new changes file,
     /// with the pages of the last one.
-    fn file_to_write(&self) -> Result<(Layer, Rc<File>)> {
+    fn file_to_write(&self) -> Result<(CopyFileKind, Rc<File>)> {
         if let Some(unsealed_file) = self.unsealed_file.borrow().clone() {
             return Ok(unsealed_file);
         }
-        let file = Rc::new(self.broker.empty_file(Layer::Changes)?);
-        let changed_bytes = self.layers.places.borrow().len() * PAGE_BYTES;
+        let file = Rc::new(self.supervisor_client.create_copy_file(CopyFileKind::ChangedPages)?);
+        let changed_bytes = self.layers.changed_page_places.borrow().len() * COPY_PAGE_BYTES;
         copy_bytes(&self.layers.changes.borrow(), changed_bytes, &file)?;
-        self.layers.changes.replace(Contents::on_disk(Rc::clone(&file)));
-        self.unsealed_file.replace(Some((Layer::Changes, Rc::clone(&file))));
-        Ok((Layer::Changes, file))
+        self.layers.changes.replace(ReadOnlyFile::on_disk(Rc::clone(&file)));
+        self.unsealed_file.replace(Some((CopyFileKind::ChangedPages, Rc::clone(&file))));
+        Ok((CopyFileKind::ChangedPages, file))
     }
 
     fn add_to_digest(&self, page_indexes: impl IntoIterator<Item = u32>) -> io::Result<()> {
         let mut hasher = DefaultHasher::new();
-        let mut page = [0; PAGE_BYTES];
+        let mut page = [0; COPY_PAGE_BYTES];
         hasher.write_u64(self.digest.get());
         for index in page_indexes {
             self.layers.read_some(&mut page, offset_of_page(index))?;
@@ -120,7 +122,7 @@ impl Draft {
 
     /// Ends a changes file with the index of each of its pages, and then the copy's length in pages.
     fn write_page_list(&self, changes_file: &File, page_count: u32) -> io::Result<()> {
-        let places = self.layers.places.borrow();
+        let places = self.layers.changed_page_places.borrow();
         let mut numbers = vec![0; places.len()];
         for (&index, &place) in places.iter() {
             numbers[place as usize] = index;
@@ -132,15 +134,15 @@ impl Draft {
 
     /// Writes a new base with the changed pages in it, and leaves the copy without a changes file.
     fn fold_changes_into_new_base(&self) -> Result<()> {
-        let base = self.broker.empty_file(Layer::FoldedBase)?;
+        let base = self.supervisor_client.create_copy_file(CopyFileKind::MergedBase)?;
         copy_bytes(&self.layers.base.borrow(), self.length() as usize, &base)?;
-        let mut page = [0; PAGE_BYTES];
-        for (index, place) in self.layers.places.take() {
+        let mut page = [0; COPY_PAGE_BYTES];
+        for (index, place) in self.layers.changed_page_places.take() {
             self.layers.changes.borrow().read(&mut page, offset_of_page(place))?;
             base.write_all_at(&page, offset_of_page(index))?;
         }
-        self.layers.base.replace(Contents::on_disk(base));
-        self.layers.changes.replace(Contents::ABSENT);
+        self.layers.base.replace(ReadOnlyFile::on_disk(base));
+        self.layers.changes.replace(ReadOnlyFile::ABSENT);
         Ok(())
     }
 }
@@ -151,16 +153,16 @@ impl WritableFile for Draft {
     }
 
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.log.note_read((offset / PAGE_BYTES as u64) as u32 + 1);
+        self.log.note_read((offset / COPY_PAGE_BYTES as u64) as u32 + 1);
         self.layers.read_some(buffer, offset)
     }
 
     fn write(&self, page: &[u8], offset: u64) -> Result<()> {
-        let index = (offset / PAGE_BYTES as u64) as u32;
+        let index = (offset / COPY_PAGE_BYTES as u64) as u32;
         let (layer, file) = self.file_to_write()?;
         let mut place_in_file = index;
-        if layer == Layer::Changes {
-            let mut places = self.layers.places.borrow_mut();
+        if layer == CopyFileKind::ChangedPages {
+            let mut places = self.layers.changed_page_places.borrow_mut();
             let next_place = places.len() as u32;
             place_in_file = *places.entry(index).or_insert(next_place);
             self.pages_written.borrow_mut().insert(index);
@@ -174,11 +176,11 @@ impl WritableFile for Draft {
 
 /// The byte offset in a file of the page at `index`, counted from 0.
 fn offset_of_page(index: u32) -> u64 {
-    u64::from(index) * PAGE_BYTES as u64
+    u64::from(index) * COPY_PAGE_BYTES as u64
 }
 
 /// Copies the first `length` bytes of one file to another, with zeros for any that the first lacks.
-fn copy_bytes(from: &Contents, length: usize, to: &File) -> io::Result<()> {
+fn copy_bytes(from: &ReadOnlyFile, length: usize, to: &File) -> io::Result<()> {
     let mut buffer = vec![0; length.min(COPY_BUFFER_BYTES)];
     for offset in (0..length).step_by(COPY_BUFFER_BYTES) {
         let part = &mut buffer[..(length - offset).min(COPY_BUFFER_BYTES)];

@@ -17,7 +17,8 @@ use shop_sql_sqlite::{
     error::{DatabaseFault, Result},
     random,
     storage::{
-        Broker, Contents, Files, LogFrames, PageObserver, Snapshot, Version,
+        DataVersion, DatabaseFiles, LogFrames, PageObserver, ReadOnlyFile, Snapshot,
+        SupervisorClient,
         wal_format::{FrameHeader, LogHeader, Salts},
     },
 };
@@ -41,7 +42,7 @@ pub struct SourcePages {
     /// The hash that each page had when it was read, indexed by page number.
     hashes: RefCell<Vec<u64>>,
     /// The data version of the snapshot that the hashes were last compared with, if it had one.
-    version: RefCell<Option<Version>>,
+    version: RefCell<Option<DataVersion>>,
     /// Where the last compared snapshot ended in a live write-ahead log.
     log_end: Cell<Option<LogEnd>>,
 }
@@ -59,7 +60,7 @@ struct LogEnd {
 impl LogEnd {
     /// The end of the first `frames` frames of a live log, if there are any and the log still has them.
     fn read(
-        log: &Contents,
+        log: &ReadOnlyFile,
         (main_file, salts): (FileId, Salts),
         frames: u32,
     ) -> io::Result<Option<Self>> {
@@ -87,13 +88,17 @@ impl SourcePages {
     }
 
     /// Registers this tracker with a database's files, so that it hears of each page that SQLite reads.
-    pub fn observe(self: &Rc<Self>, files: &Files) {
+    pub fn observe(self: &Rc<Self>, files: &DatabaseFiles) {
         files.observer.replace(Some(Rc::clone(self) as Rc<dyn PageObserver>));
     }
 
     /// Notes in `log` every page that may be different in this snapshot. Returns false if the files
     /// are provably as they were at the last call.
-    pub fn compare(&self, snapshot: &Snapshot, broker: &Broker) -> Result<bool> {
+    pub fn compare(
+        &self,
+        snapshot: &Snapshot,
+        supervisor_client: &SupervisorClient,
+    ) -> Result<bool> {
         let version = snapshot.settled_version();
         if version.is_some() && version == *self.version.borrow() {
             return Ok(false);
@@ -105,7 +110,7 @@ impl SourcePages {
             Some(pages) => self.note_changes(&pages),
             None => self.compare_every_page(&files, &frames)?,
         }
-        snapshot.confirm(broker)?;
+        snapshot.confirm(supervisor_client)?;
         self.version.replace(version);
         if let Some(live_log) = frames.live_log {
             self.log_end.set(LogEnd::read(&files.wal, live_log, frames.not_backfilled.end)?);
@@ -115,7 +120,7 @@ impl SourcePages {
 
     /// Takes every page that the snapshot has in its log for changed, and hashes the others in the
     /// main file. A checkpoint can write only the former while the snapshot holds.
-    fn compare_every_page(&self, files: &Files, frames: &LogFrames) -> Result<()> {
+    fn compare_every_page(&self, files: &DatabaseFiles, frames: &LogFrames) -> Result<()> {
         let salts = frames.live_log.map(|(_, salts)| salts);
         let in_log = pages_in_frames(&files.wal, frames.not_backfilled.clone(), salts)?;
         self.note_changes(&in_log.ok_or(DatabaseFault::Changed)?);
@@ -187,7 +192,7 @@ impl PageObserver for SourcePages {
 fn pages_written_since(
     earlier: Option<LogEnd>,
     now: &LogFrames,
-    log: &Contents,
+    log: &ReadOnlyFile,
 ) -> io::Result<Option<Vec<u32>>> {
     let (Some(earlier), Some(live_log @ (_, salts))) = (earlier, now.live_log) else {
         return Ok(None);
@@ -204,7 +209,7 @@ fn pages_written_since(
 /// The pages that some frames hold. None if the log lacks one of the frames, or has other salts than
 /// those given, because a writer has started it again.
 fn pages_in_frames(
-    log: &Contents,
+    log: &ReadOnlyFile,
     frames: Range<u32>,
     salts: Option<Salts>,
 ) -> io::Result<Option<Vec<u32>>> {

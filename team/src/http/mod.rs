@@ -27,7 +27,7 @@ use std::{convert::Infallible, os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use shop_sql_console::printing::{SUCCESS, cannot_start};
+use shop_sql_console::printing::{EXIT_SUCCESS, report_cannot_start};
 use shop_sql_ipc::team::HttpEndpoint;
 use shop_sql_sandbox::profile::Confined;
 use tokio::{
@@ -59,7 +59,7 @@ pub async fn run_http_process(
 ) -> i32 {
     let monitor = match AsyncSocket::new(monitor_channel) {
         Ok(monitor) => monitor,
-        Err(error) => return cannot_start(&error.to_string()),
+        Err(error) => return report_cannot_start(&error.to_string()),
     };
     let router = Arc::new(HttpRouter::new(endpoint, Authenticator::new(monitor)));
     tokio::spawn(accept_connections(listener, Arc::clone(&router)));
@@ -67,7 +67,7 @@ pub async fn run_http_process(
     // future for each of them would take a system call.
     let _ =
         tokio::spawn(async move { router.authenticator.receive_monitor_messages().await }).await;
-    SUCCESS
+    EXIT_SUCCESS
 }
 
 /// Accepts TCP connections for ever, and starts a task that serves each of them.

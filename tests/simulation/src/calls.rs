@@ -4,17 +4,17 @@ use std::{collections::BTreeMap, os::unix::fs::FileExt, rc::Rc, time::Duration};
 
 use fastrand::Rng;
 use shop_sql_config::PolicyFile;
-use shop_sql_ipc::supervision::Interval;
-use shop_sql_rules::{Rules, Source};
+use shop_sql_ipc::supervision::ClockInterval;
+use shop_sql_rules::{DatabaseSource, PolicyWithInputs};
 use shop_sql_sealer::Sealer;
-use shop_sql_session::{Errand, Reader, Reading};
+use shop_sql_session::{CurrentRead, DatabaseReader, ReadOptions};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{DatabaseFault, Error, Result},
     system,
     system::Simulation,
 };
-use shop_sql_supervisor::Version;
+use shop_sql_supervisor::DatabaseFilesVersion;
 
 use crate::{
     history::History,
@@ -43,7 +43,7 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
     ));
 
     let mut supervisor = Supervisor::new(database.clone());
-    let (sealer_broker, worker_broker) = (supervisor.connect(), supervisor.connect());
+    let (sealer_client, worker_client) = (supervisor.connect(), supervisor.connect());
     // The lock of `limits.lock_ms` is the one that confirmation relies on.
     let scheduler = Rc::new(Scheduler::new(history, supervisor, world.lock_ms == 0, random.fork()));
     scheduler
@@ -54,21 +54,21 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
 
     let policy =
         PolicyFile { path: None, text: world.policy.clone() }.parse().expect("the policy is valid");
-    let rules = || Rules::new(policy.clone(), &BTreeMap::new(), None);
-    let (source, sealer_rules) = (Source::File(database), rules());
+    let rules = || PolicyWithInputs::new(policy.clone(), &BTreeMap::new(), None);
+    let (source, sealer_rules) = (DatabaseSource::File(database), rules());
     let mut readers = Readers {
         world: &world,
         scheduler: &scheduler,
-        sealer: Sealer::new(&source, &sealer_rules, &sealer_broker, &|_| Ok(())),
+        sealer: Sealer::new(&source, &sealer_rules, &sealer_client, &|_| Ok(())),
         sealed_version: None,
-        worker: Reader::new(source.clone(), rules(), worker_broker, true),
+        worker: DatabaseReader::new(source.clone(), rules(), worker_client, true),
     };
     for _ in 0..CALLS_PER_SEED {
         scheduler.between_calls();
         readers.call_until_answered(random.u8(..5) == 0);
         if random.u8(..10) == 0 {
-            readers.sealer.let_go().unwrap();
-            readers.worker.let_go();
+            readers.sealer.close_database().unwrap();
+            readers.worker.close_files();
         }
     }
     drop(readers);
@@ -82,8 +82,8 @@ struct Readers<'a> {
     scheduler: &'a Scheduler,
     sealer: Sealer<'a>,
     /// The database's version at the start of the sealer's last run, if that succeeded.
-    sealed_version: Option<Version>,
-    worker: Reader,
+    sealed_version: Option<DatabaseFilesVersion>,
+    worker: DatabaseReader,
 }
 
 impl Readers<'_> {
@@ -98,13 +98,13 @@ impl Readers<'_> {
         let outcome = self.call(streams, true);
         let has_met_a_crash = needed_recovery || history.borrow().totals.kills > earlier_kills;
         match outcome {
-            Err(Error::Unavailable(DatabaseFault::TooBusy | DatabaseFault::Changed))
+            Err(Error::DatabaseUnavailable(DatabaseFault::TooBusy | DatabaseFault::Changed))
                 if may_give_up =>
             {
                 self.scheduler.history.borrow_mut().totals.calls_given_up += 1;
                 self.call(streams, false).expect("the owner is at rest");
             }
-            Err(Error::Unavailable(DatabaseFault::HotJournal)) if has_met_a_crash => {
+            Err(Error::DatabaseUnavailable(DatabaseFault::HotJournal)) if has_met_a_crash => {
                 self.scheduler.bring_owner_to_rest();
                 self.call(streams, false).expect("the owner has recovered its file");
             }
@@ -125,14 +125,14 @@ impl Readers<'_> {
         if world.hiding == Hiding::Sealed {
             self.seal()?;
         }
-        let errand = Errand {
+        let errand = ReadOptions {
             deadline: Deadline::after(Duration::from_secs(600)),
-            streams,
-            on_progress: drop,
+            streams_rows: streams,
+            on_copy_progress: drop,
         };
         let sight = self
             .worker
-            .read(errand, |reading| read_everything(reading, world, scheduler, streams))?;
+            .read_as_agent(errand, |reading| read_everything(reading, world, scheduler, streams))?;
         assert_is_committed_state(&sight, scheduler);
         scheduler.history.borrow_mut().oracle.end_call();
         Ok(())
@@ -141,16 +141,17 @@ impl Readers<'_> {
     /// Runs the sealer, unless the supervisor's own test says that the copy is current.
     fn seal(&mut self) -> Result<()> {
         let supervisor = self.scheduler.supervisor.borrow();
-        let version =
-            Version::of(&supervisor.status(), Interval::at(self.scheduler.now()), |part| {
-                supervisor.open(part).ok()
-            });
+        let version = DatabaseFilesVersion::from_files(
+            &supervisor.status(),
+            ClockInterval::at_moment(self.scheduler.now()),
+            |part| supervisor.open(part).ok(),
+        );
         drop(supervisor);
         if version.is_some() && version == self.sealed_version {
             return Ok(());
         }
         self.sealed_version = None;
-        let contents = self.sealer.run()?;
+        let contents = self.sealer.bring_copy_up_to_date()?;
         self.sealed_version = version;
         let mut supervisor = self.scheduler.supervisor.borrow_mut();
         supervisor.publish(contents.digest);
@@ -165,7 +166,7 @@ impl Readers<'_> {
 
 /// Runs every query. A call that `streams` lets each result out as soon as that is confirmed.
 fn read_everything(
-    reading: &Reading,
+    reading: &CurrentRead,
     world: &World,
     scheduler: &Scheduler,
     streams: bool,
@@ -173,7 +174,7 @@ fn read_everything(
     let mut sight =
         Sight { has_later_table: reading.agent.table("later").is_some(), results: Vec::new() };
     for query in &world.queries {
-        sight.results.push(sorted_rows(reading.agent.prepare(&query.for_agent)?)?);
+        sight.results.push(sorted_rows(reading.agent.compile_for_tool(&query.for_agent)?)?);
         if streams {
             reading.confirm()?;
             assert_is_committed_state(&sight, scheduler);

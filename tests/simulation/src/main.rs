@@ -53,7 +53,7 @@ fn usage() -> ExitCode {
 }
 
 fn run_seeds(first: u64, count: u64) -> ExitCode {
-    shop_sql_sqlite::connection::initialize(512 << 20, true);
+    shop_sql_sqlite::connection::initialize_sqlite(512 << 20, true);
     shrinking::read_zeros_past_the_end();
     let mut totals = Totals::default();
     for seed in first..first + count {

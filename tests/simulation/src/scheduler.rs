@@ -7,7 +7,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use shop_sql_ipc::supervision::Part;
+use shop_sql_ipc::supervision::DatabaseFileKind;
 use shop_sql_sqlite::{
     storage::timers,
     system::{Operation, Simulation},
@@ -137,7 +137,7 @@ impl Scheduler {
         if self.tick < Duration::from_secs(1) {
             time += Duration::from_nanos(1);
         }
-        for part in Part::ALL {
+        for part in DatabaseFileKind::ALL {
             let Ok(file) = File::open(self.supervisor.borrow().path_of(part)) else { continue };
             if file.metadata().unwrap().modified().unwrap() > UNIX_EPOCH + LATEST_SIMULATED_TIME {
                 file.set_modified(UNIX_EPOCH + time).unwrap();

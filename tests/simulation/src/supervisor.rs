@@ -19,12 +19,12 @@ use nix::{
 use shop_sql_ipc::{
     frame,
     supervision::{
-        Addressed, Layer, MAX_REQUEST_BYTES, Part, Refusal, SealedCopy, Stamp, Status, WorkerReply,
-        WorkerRequest,
+        CopyFileKind, DatabaseFileKind, DatabaseFilesStatus, DatabaseRequest, FileRefusal,
+        FileStamp, MAX_SUPERVISOR_REQUEST_BYTES, SealedCopyInfo, WorkerReply, WorkerRequest,
     },
 };
 use shop_sql_sandbox::descriptors;
-use shop_sql_sqlite::storage::Broker;
+use shop_sql_sqlite::storage::SupervisorClient;
 
 pub struct Supervisor {
     database: PathBuf,
@@ -32,16 +32,16 @@ pub struct Supervisor {
     /// The first digest of the rules' meaning that was reported.
     pinned: Option<u64>,
     /// The file that the sealer is writing.
-    draft: Option<(Layer, File)>,
+    draft: Option<(CopyFileKind, File)>,
     /// The sealed base, and then any sealed changes.
     pub layers: Vec<File>,
-    copy: SealedCopy,
+    copy: SealedCopyInfo,
 }
 
 impl Supervisor {
     pub fn new(database: PathBuf) -> Self {
-        let copy = SealedCopy {
-            origin: 0,
+        let copy = SealedCopyInfo {
+            fresh_base_run: 0,
             digest: 0,
             as_of: Duration::ZERO,
             sealing_time: Duration::ZERO,
@@ -50,23 +50,29 @@ impl Supervisor {
     }
 
     /// Opens a channel for a reader.
-    pub fn connect(&mut self) -> Broker {
-        let (ours, theirs) = descriptors::channel().unwrap();
+    pub fn connect(&mut self) -> SupervisorClient {
+        let (ours, theirs) = descriptors::message_socket_pair().unwrap();
         self.channels.push(ours);
-        Broker::new(theirs)
+        SupervisorClient::new(theirs)
     }
 
     /// Answers every request that has been sent.
     pub fn answer_requests(&mut self) {
         for number in 0..self.channels.len() {
             while has_request(&self.channels[number]) {
-                let mut buffer = [0; MAX_REQUEST_BYTES];
+                let mut buffer = [0; MAX_SUPERVISOR_REQUEST_BYTES];
                 let (message, _) =
-                    descriptors::receive(&self.channels[number], &mut buffer).unwrap();
-                let (reply, files) =
-                    self.answer(frame::decode_message::<Addressed>(message).unwrap().request);
+                    descriptors::receive_with_descriptors(&self.channels[number], &mut buffer)
+                        .unwrap();
+                let (reply, files) = self
+                    .answer(frame::decode_whole_frame::<DatabaseRequest>(message).unwrap().request);
                 let files: Vec<_> = files.iter().map(File::as_raw_fd).collect();
-                descriptors::send(&self.channels[number], &frame::encode(&reply), &files).unwrap();
+                descriptors::send_with_descriptors(
+                    &self.channels[number],
+                    &frame::encode_frame(&reply),
+                    &files,
+                )
+                .unwrap();
             }
         }
     }
@@ -75,31 +81,31 @@ impl Supervisor {
     pub fn publish(&mut self, digest: u64) {
         self.copy.digest = digest;
         if let Some((layer, file)) = self.draft.take() {
-            self.layers.truncate(usize::from(layer == Layer::Changes));
+            self.layers.truncate(usize::from(layer == CopyFileKind::ChangedPages));
             self.layers.push(file);
         }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> DatabaseFilesStatus {
         let stamp = |part| {
             let mut status = stat(&self.path_of(part)).ok()?;
             use_simulated_change_time(&mut status);
-            Some(Stamp::of(&status))
+            Some(FileStamp::from_stat(&status))
         };
-        Status {
-            database: stamp(Part::Database).expect("the database exists"),
-            wal: stamp(Part::Wal),
-            shm: stamp(Part::Shm),
-            journal: stamp(Part::Journal),
+        DatabaseFilesStatus {
+            database: stamp(DatabaseFileKind::Database).expect("the database exists"),
+            wal: stamp(DatabaseFileKind::Wal),
+            shm: stamp(DatabaseFileKind::Shm),
+            journal: stamp(DatabaseFileKind::Journal),
             is_dot_locked: false,
         }
     }
 
-    pub fn open(&self, part: Part) -> io::Result<File> {
+    pub fn open(&self, part: DatabaseFileKind) -> io::Result<File> {
         File::open(self.path_of(part))
     }
 
-    pub fn path_of(&self, part: Part) -> PathBuf {
+    pub fn path_of(&self, part: DatabaseFileKind) -> PathBuf {
         format!("{}{}", self.database.display(), part.suffix()).into()
     }
 
@@ -109,17 +115,17 @@ impl Supervisor {
             WorkerRequest::Open(part) => match self.open(part) {
                 Ok(file) => (WorkerReply::Opened, vec![file]),
                 Err(error) => (
-                    WorkerReply::Refused(part, Refusal::Os(error.raw_os_error().unwrap())),
+                    WorkerReply::Refused(part, FileRefusal::Os(error.raw_os_error().unwrap())),
                     Vec::new(),
                 ),
             },
-            WorkerRequest::Pin(bindings) => {
+            WorkerRequest::PinRulesDigest(bindings) => {
                 let first = *self.pinned.get_or_insert(bindings);
-                (WorkerReply::Pinned(first == bindings), Vec::new())
+                (WorkerReply::RulesDigestMatches(first == bindings), Vec::new())
             }
             WorkerRequest::EmptyFile(layer) => {
-                if layer == Layer::FreshBase {
-                    self.copy.origin += 1;
+                if layer == CopyFileKind::FreshBase {
+                    self.copy.fresh_base_run += 1;
                 }
                 let file = File::from(memfd_create(c"copy", MFdFlags::MFD_CLOEXEC).unwrap());
                 self.draft = Some((layer, file.try_clone().unwrap()));

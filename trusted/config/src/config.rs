@@ -5,14 +5,13 @@ use std::{
     path::PathBuf,
 };
 
-use shop_sql_sandbox::profile::Profile;
+use shop_sql_sandbox::profile::SandboxProfile;
 
-use crate::{file::PolicyFile, roles::Role, settings::Policy, variables::Variables};
+use crate::{file::PolicyFile, roles::ProcessRole, settings::Policy, variables::VariableValues};
 
 /// The server's configuration, from its command line, environment and policy file. It is fixed
 /// before any process is confined, and every child process inherits it.
-// RENAME: ServerConfig
-pub struct Config {
+pub struct ServerConfig {
     /// The policy in force, with the databases of `--attach` added.
     pub policy: Policy,
     /// The path and the text of the file that the policy was read from.
@@ -25,7 +24,7 @@ pub struct Config {
     /// The folder that the main database's path led to at the start, if that folder existed.
     pub database_folder: Option<PathBuf>,
     /// The file of each attached database, by the name that `policy.databases` gives it.
-    pub attached: BTreeMap<String, AttachedFile>,
+    pub attached: BTreeMap<String, AttachedDatabaseFile>,
     /// The path of the audit log, if calls are logged.
     pub audit_log: Option<PathBuf>,
     /// The name of the person or agent who makes the calls, if `--caller` gave one.
@@ -33,29 +32,26 @@ pub struct Config {
     /// Whether `--compat` was given, so that pages of rows use the JSON keys of `shop-mcp`.
     pub compat: bool,
     /// The values of the policy's variables, from `--set` and the defaults.
-    pub variables: Variables,
+    pub variables: VariableValues,
     /// The configuration of the older policy that `policy diff` compares this one with. None of the
     /// paths in the older policy is opened.
-    // RENAME: old_policy_config
-    pub old: Option<Box<Config>>,
+    pub old_policy_config: Option<Box<ServerConfig>>,
 }
 
 /// Where the file of an attached database is.
-// RENAME: AttachedDatabaseFile
-pub struct AttachedFile {
+pub struct AttachedDatabaseFile {
     /// The attached database's path as it was configured, made absolute.
     pub path: PathBuf,
     /// The folder that the attached database's path led to at the start, if that folder existed.
     pub folder: Option<PathBuf>,
 }
 
-impl Config {
+impl ServerConfig {
     /// Builds the sandbox profile of a process with this role. The supervisor's profile lets it
     /// read under the folders of the main database and of all attached databases.
-    // RENAME: sandbox_profile_of
-    pub fn profile_of(&self, role: Role) -> Profile {
-        let mut profile = role.profile(&self.policy, self.database_folder.as_deref());
-        if role == Role::Supervisor {
+    pub fn sandbox_profile_of(&self, role: ProcessRole) -> SandboxProfile {
+        let mut profile = role.sandbox_profile(&self.policy, self.database_folder.as_deref());
+        if role == ProcessRole::Supervisor {
             let mut folders: BTreeSet<PathBuf> =
                 self.attached.values().filter_map(|file| file.folder.clone()).collect();
             if let Some(main_folder) = &self.database_folder {

@@ -4,7 +4,7 @@ use std::{fs::File, io::Read, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_path_to_error::Segment;
-use shop_sql_ipc::problem::Problem;
+use shop_sql_ipc::problem::PolicyProblem;
 use toml::{
     Spanned,
     de::{DeTable, DeValue, Deserializer},
@@ -39,10 +39,9 @@ pub enum PolicyError {
         message: String,
     },
     /// A key of the policy is unknown, missing or of the wrong type. The message is serde's.
-    WrongShape(Problem),
+    WrongShape(PolicyProblem),
     /// One key of the policy has a mistake, and the message is ready to show to a person.
-    // RENAME: AtKey
-    At(Problem),
+    AtKey(PolicyProblem),
     /// The policy parses, but its structure has mistakes, which `find_structure_problems` lists.
     Invalid(Box<Policy>),
 }
@@ -79,14 +78,14 @@ impl PolicyFile {
         // The version is checked first, since a later version's keys would be reported as typos.
         check_policy_version(&stated_keys)?;
         if let Some(key) = find_list_in_place_of_table(&stated_keys, &[]) {
-            let problem = Problem::new(&key, "expected a table of keys, not a list.");
-            return Err(PolicyError::At(problem));
+            let problem = PolicyProblem::new(&key, "expected a table of keys, not a list.");
+            return Err(PolicyError::AtKey(problem));
         }
         let mut all_keys = DeTable::parse(DEFAULT_POLICY_TEXT).expect("tests parse the defaults");
         override_defaults(all_keys.get_mut(), stated_keys);
         let policy = serde_path_to_error::deserialize(Deserializer::from(all_keys))
             .map_err(policy_error_from_serde)?;
-        if !validation::problems(&policy).is_empty() {
+        if !validation::find_structure_problems(&policy).is_empty() {
             return Err(PolicyError::Invalid(Box::new(policy)));
         }
         Ok(policy)
@@ -94,8 +93,7 @@ impl PolicyFile {
 
     /// For each problem, the number of the line in this file that states the problem's key. If the
     /// file has only the first parts of the key, the line is the one that states those.
-    // RENAME: line_numbers_of
-    pub fn lines_of(&self, problems: &[Problem]) -> Vec<usize> {
+    pub fn line_numbers_of(&self, problems: &[PolicyProblem]) -> Vec<usize> {
         let table = parse_toml(&self.text).unwrap_or_default();
         let line_starts: Vec<usize> = self.text.match_indices('\n').map(|(at, _)| at + 1).collect();
         let mut line_numbers = Vec::new();
@@ -127,7 +125,7 @@ fn check_policy_version(stated_keys: &DeTable) -> Result<(), PolicyError> {
     }
     let message = "the file must start with `version = 2` or `version = 1`, the formats that \
                    this release reads.";
-    Err(PolicyError::At(Problem::new(&["version"], message)))
+    Err(PolicyError::AtKey(PolicyProblem::new(&["version"], message)))
 }
 
 /// Finds the first key of a policy that holds a list where a TOML table belongs. Serde would fill a
@@ -193,7 +191,7 @@ fn policy_error_from_serde(error: serde_path_to_error::Error<toml::de::Error>) -
             _ => {}
         }
     }
-    PolicyError::WrongShape(Problem { key, message: error.inner().message().into() })
+    PolicyError::WrongShape(PolicyProblem { key, message: error.inner().message().into() })
 }
 
 /// The byte offset at which the policy file states a dotted key, or as many of the key's first

@@ -13,14 +13,12 @@ use serde::Deserialize;
 /// The parent tables whose row filters a table takes over, from the policy's key `follows`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "FollowsValue")]
-// RENAME: FollowedParents
-pub struct Follows(pub Vec<Parent>);
+pub struct FollowedParents(pub Vec<FollowedParent>);
 
 /// A parent table whose row filter a child table takes over, through a foreign key.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-// RENAME: FollowedParent
-pub struct Parent {
+pub struct FollowedParent {
     /// The name of the parent table.
     pub table: String,
     /// The child table's columns that refer to the parent. The list is empty if the child's one
@@ -32,15 +30,12 @@ pub struct Parent {
 /// Two more forms of a table's row filter, which are kept once the filters of the table's parents
 /// have been merged into that filter.
 #[derive(Clone, Debug)]
-// RENAME: ResolvedRowFilter
-pub struct Resolved {
+pub struct ResolvedRowFilter {
     /// The table's own row filter as the policy file states it, without those of its parents.
-    // RENAME: stated_filter
-    pub stated_rows: Option<String>,
+    pub stated_filter: Option<String>,
     /// The table's whole row filter, with each parent's filter written out on the real parent
     /// table.
-    // RENAME: expanded_filter
-    pub spelt_out: String,
+    pub expanded_filter: String,
 }
 
 /// One parent table as a policy file writes it under `follows`.
@@ -50,7 +45,7 @@ enum FollowsEntry {
     /// The parent is given by its table's name alone.
     TableName(String),
     /// The parent is given as `{ table = "…", columns = ["…"] }`.
-    TableAndColumns(Parent),
+    TableAndColumns(FollowedParent),
 }
 
 /// The value of the key `follows` as a policy file writes it: one parent table, or a list of them.
@@ -66,7 +61,7 @@ enum FollowsValue {
     Single(FollowsEntry),
 }
 
-impl TryFrom<FollowsValue> for Follows {
+impl TryFrom<FollowsValue> for FollowedParents {
     type Error = &'static str;
 
     fn try_from(value: FollowsValue) -> Result<Self, Self::Error> {
@@ -78,7 +73,7 @@ impl TryFrom<FollowsValue> for Follows {
             return Err("the list is empty, so it would let every row through");
         }
         let parents = entries.into_iter().map(|entry| match entry {
-            FollowsEntry::TableName(table) => Parent { table, columns: Vec::new() },
+            FollowsEntry::TableName(table) => FollowedParent { table, columns: Vec::new() },
             FollowsEntry::TableAndColumns(parent) => parent,
         });
         Ok(Self(parents.collect()))

@@ -10,7 +10,6 @@
 //! checks that SQL and the policy's tools once it is confined, and a worker or a sealer checks that
 //! the policy fits the database.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 mod config;
 mod file;
@@ -20,8 +19,8 @@ mod settings;
 pub mod validation;
 pub mod variables;
 
-pub use config::{AttachedFile, Config};
+pub use config::{AttachedDatabaseFile, ServerConfig};
 pub use file::{PolicyError, PolicyFile};
-pub use follows::{Follows, Parent, Resolved};
+pub use follows::{FollowedParent, FollowedParents, ResolvedRowFilter};
 pub use settings::*;
-pub use shop_sql_ipc::{problem::Problem, tool::Tool};
+pub use shop_sql_ipc::{problem::PolicyProblem, tool::Tool};

@@ -8,11 +8,13 @@ use std::{
     ops::{Deref, RangeInclusive},
 };
 
-use shop_sql_ipc::problem::Problem;
+use shop_sql_ipc::problem::PolicyProblem;
 
 use crate::{
     roles::MAX_WORKERS,
-    settings::{Hiding, Limits, MAIN, MAX_ATTACHED, Policy, TableRules},
+    settings::{
+        HidingMode, MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, PolicyLimits, TableRules,
+    },
     variables,
 };
 
@@ -28,30 +30,28 @@ const MAX_TIME_LIMIT_MS: u64 = 86_400_000;
 const MIN_LOCK_MS: u64 = 100;
 
 /// The mistakes that were found in a policy. The list keeps only the first few.
-// RENAME: PolicyProblems
-pub struct Problems(Vec<Problem>);
+pub struct PolicyProblems(Vec<PolicyProblem>);
 
-impl Deref for Problems {
-    type Target = [Problem];
+impl Deref for PolicyProblems {
+    type Target = [PolicyProblem];
 
-    fn deref(&self) -> &[Problem] {
+    fn deref(&self) -> &[PolicyProblem] {
         &self.0
     }
 }
 
-impl Problems {
+impl PolicyProblems {
     /// Records a mistake at a key of the policy, unless the list of mistakes is full.
     pub fn add(&mut self, key: &[&str], message: impl Into<String>) {
         if self.0.len() < MAX_REPORTED_PROBLEMS {
-            self.0.push(Problem::new(key, message));
+            self.0.push(PolicyProblem::new(key, message));
         }
     }
 }
 
 /// Finds the mistakes in a policy's structure. The policy's SQL is not examined.
-// RENAME: find_structure_problems
-pub fn problems(policy: &Policy) -> Problems {
-    let mut found = Problems(Vec::new());
+pub fn find_structure_problems(policy: &Policy) -> PolicyProblems {
+    let mut found = PolicyProblems(Vec::new());
     check_limit_ranges(&mut found, &policy.limits);
     check_in_range(
         &mut found,
@@ -70,7 +70,9 @@ pub fn problems(policy: &Policy) -> Problems {
 /// Says why an attached database cannot have this name, or returns `None` if the name is allowed.
 pub fn mistake_in_database_name(name: &str) -> Option<&'static str> {
     let lower = name.to_ascii_lowercase();
-    if [MAIN, "temp", "unrestricted"].contains(&lower.as_str()) || lower.contains("shop_sql") {
+    if [MAIN_DATABASE_NAME, "temp", "unrestricted"].contains(&lower.as_str())
+        || lower.contains("shop_sql")
+    {
         return Some("is reserved");
     }
     if name.is_empty() || name.len() > MAX_DATABASE_NAME_BYTES || name.contains(char::is_control) {
@@ -80,7 +82,7 @@ pub fn mistake_in_database_name(name: &str) -> Option<&'static str> {
 }
 
 /// Records a mistake for each key of the policy's `[limits]` whose value is out of range.
-fn check_limit_ranges(found: &mut Problems, limits: &Limits) {
+fn check_limit_ranges(found: &mut PolicyProblems, limits: &PolicyLimits) {
     let mut check_limit = |key, value, range| check_in_range(found, &["limits", key], value, range);
     check_limit("default_rows", limits.default_rows as u64, 1..=1_000_000);
     check_limit("max_rows", limits.max_rows as u64, 1..=1_000_000);
@@ -100,14 +102,19 @@ fn check_limit_ranges(found: &mut Problems, limits: &Limits) {
 }
 
 /// Records a mistake at a key of the policy if the key's value is outside the allowed range.
-fn check_in_range(found: &mut Problems, key: &[&str], value: u64, allowed: RangeInclusive<u64>) {
+fn check_in_range(
+    found: &mut PolicyProblems,
+    key: &[&str],
+    value: u64,
+    allowed: RangeInclusive<u64>,
+) {
     if !allowed.contains(&value) {
         found.add(key, format!("must be from {} to {}.", allowed.start(), allowed.end()));
     }
 }
 
 /// Records a mistake if the policy gives an empty path for the database, the audit log or a key.
-fn check_paths_are_not_empty(found: &mut Problems, policy: &Policy) {
+fn check_paths_are_not_empty(found: &mut PolicyProblems, policy: &Policy) {
     for (key, path) in [
         (["database", "path"], &policy.database.path),
         (["audit", "path"], &policy.audit.path),
@@ -121,9 +128,9 @@ fn check_paths_are_not_empty(found: &mut Problems, policy: &Policy) {
 }
 
 /// Records a mistake for each variable of the policy whose default is not of the declared type.
-fn check_variable_defaults(found: &mut Problems, policy: &Policy) {
+fn check_variable_defaults(found: &mut PolicyProblems, policy: &Policy) {
     for (name, variable) in &policy.variables {
-        if variable.default.is_some() && variables::default_of(variable).is_none() {
+        if variable.default.is_some() && variables::default_value_of(variable).is_none() {
             found.add(&["variables", name, "default"], "is not of the variable's type.");
         }
     }
@@ -132,7 +139,7 @@ fn check_variable_defaults(found: &mut Problems, policy: &Policy) {
 /// Records a mistake if two names in a section of the policy differ only in letter case. TOML
 /// tells `t` from `T`, and SQL does not.
 fn check_names_are_distinct<T>(
-    found: &mut Problems,
+    found: &mut PolicyProblems,
     section: &[&str],
     entries: &BTreeMap<String, T>,
 ) {
@@ -148,13 +155,14 @@ fn check_names_are_distinct<T>(
 
 /// Records the mistakes in the policy's `[databases]`: their number, names, paths and tables'
 /// rules.
-fn check_attached_databases(found: &mut Problems, policy: &Policy) {
-    if policy.databases.len() > MAX_ATTACHED {
-        let message =
-            format!("may hold at most {MAX_ATTACHED}. Serve the rest from another server.");
+fn check_attached_databases(found: &mut PolicyProblems, policy: &Policy) {
+    if policy.databases.len() > MAX_ATTACHED_DATABASES {
+        let message = format!(
+            "may hold at most {MAX_ATTACHED_DATABASES}. Serve the rest from another server."
+        );
         found.add(&["databases"], message);
     }
-    let uses_live_hiding = policy.restricts_data() && policy.access.hiding == Hiding::Live;
+    let uses_live_hiding = policy.restricts_data() && policy.access.hiding == HidingMode::Live;
     if uses_live_hiding && !policy.databases.is_empty() {
         let message = "a policy that withholds anything serves several databases only when \
                        sealed. Set access.hiding = \"sealed\", which is the default.";
@@ -175,7 +183,7 @@ fn check_attached_databases(found: &mut Problems, policy: &Policy) {
 /// Records the mistakes in the rules of all tables of one database. `section` is the policy's key
 /// that holds those rules.
 fn check_tables_section(
-    found: &mut Problems,
+    found: &mut PolicyProblems,
     section: &[&str],
     tables: &BTreeMap<String, TableRules>,
 ) {
@@ -186,7 +194,7 @@ fn check_tables_section(
 }
 
 /// Records the contradictions in one table's rules, such as a mask on a hidden column.
-fn check_table_rules(found: &mut Problems, table_key: &[&str], rules: &TableRules) {
+fn check_table_rules(found: &mut PolicyProblems, table_key: &[&str], rules: &TableRules) {
     let key_of = |rule| [table_key, &[rule]].concat();
     if !rules.hide.is_empty() && rules.columns.is_some() {
         found.add(&key_of("hide"), "give `hide` or `columns`, not both.");
@@ -197,7 +205,7 @@ fn check_table_rules(found: &mut Problems, table_key: &[&str], rules: &TableRule
     check_names_are_distinct(found, &key_of("mask"), &rules.mask);
     check_names_are_distinct(found, &key_of("notes"), &rules.notes);
     for column in rules.mask.keys() {
-        if rules.hides(column) {
+        if rules.hides_column(column) {
             let key = [table_key, &["mask", column]].concat();
             found.add(&key, "masks a column that `hide` or `columns` leaves hidden.");
         }

@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 
-use crate::settings::{Parameter, ParameterKind, Policy};
+use crate::settings::{ParameterDeclaration, ParameterKind, Policy};
 
 /// The values of a policy's variables, by the variable's name.
-// RENAME: VariableValues
-pub type Variables = BTreeMap<String, Argument>;
+pub type VariableValues = BTreeMap<String, ParameterValue>;
 
 /// Gives each of the policy's variables a value, from `settings` or else from its default. Each
 /// setting is the `NAME=VALUE` of one `--set`. Fails if a setting is wrong or a value is missing.
-// RENAME: resolve_variables
-pub fn resolve(policy: &Policy, settings: &[String]) -> Result<Variables, String> {
-    let mut values = Variables::new();
+pub fn resolve_variables(policy: &Policy, settings: &[String]) -> Result<VariableValues, String> {
+    let mut values = VariableValues::new();
     for setting in settings {
         let (name, value) = parse_set_flag(policy, setting)?;
         if values.contains_key(name) {
@@ -26,7 +24,7 @@ pub fn resolve(policy: &Policy, settings: &[String]) -> Result<Variables, String
         if values.contains_key(name) {
             continue;
         }
-        let Some(default) = default_of(declaration) else {
+        let Some(default) = default_value_of(declaration) else {
             return Err(format!(
                 "the policy's variable {name} has no value. Give it with --set {name}=VALUE."
             ));
@@ -37,7 +35,10 @@ pub fn resolve(policy: &Policy, settings: &[String]) -> Result<Variables, String
 }
 
 /// Parses the `NAME=VALUE` of one `--set` into a variable's name and a value of its declared type.
-fn parse_set_flag<'a>(policy: &Policy, setting: &'a str) -> Result<(&'a str, Argument), String> {
+fn parse_set_flag<'a>(
+    policy: &Policy,
+    setting: &'a str,
+) -> Result<(&'a str, ParameterValue), String> {
     let Some((name, text)) = setting.split_once('=') else {
         return Err(format!("--set {setting} is not NAME=VALUE."));
     };
@@ -55,36 +56,41 @@ fn parse_set_flag<'a>(policy: &Policy, setting: &'a str) -> Result<(&'a str, Arg
 }
 
 /// Parses text as a value of the type `kind`. The error says in words what that type takes.
-fn parse_typed_value(kind: ParameterKind, text: &str) -> Result<Argument, &'static str> {
+fn parse_typed_value(kind: ParameterKind, text: &str) -> Result<ParameterValue, &'static str> {
     match kind {
-        ParameterKind::String => Ok(Argument::String(text.into())),
-        ParameterKind::Integer => text.parse().map(Argument::Integer).map_err(|_| "a whole number"),
+        ParameterKind::String => Ok(ParameterValue::String(text.into())),
+        ParameterKind::Integer => {
+            text.parse().map(ParameterValue::Integer).map_err(|_| "a whole number")
+        }
         ParameterKind::Number => {
             if let Ok(integer) = text.parse() {
-                return Ok(Argument::Integer(integer));
+                return Ok(ParameterValue::Integer(integer));
             }
             match text.parse::<f64>() {
-                Ok(real) if real.is_finite() => Ok(Argument::Number(real)),
+                Ok(real) if real.is_finite() => Ok(ParameterValue::Number(real)),
                 _ => Err("a number"),
             }
         }
-        ParameterKind::Boolean => text.parse().map(Argument::Boolean).map_err(|_| "true or false"),
+        ParameterKind::Boolean => {
+            text.parse().map(ParameterValue::Boolean).map_err(|_| "true or false")
+        }
     }
 }
 
 /// The default value of a variable or a parameter. Returns `None` if no default is declared, or if
 /// the default is not of the declared type.
-// RENAME: default_value_of
-pub fn default_of(variable: &Parameter) -> Option<Argument> {
-    from_json(variable.kind, variable.default.as_ref()?)
+pub fn default_value_of(variable: &ParameterDeclaration) -> Option<ParameterValue> {
+    parameter_value_from_json(variable.kind, variable.default.as_ref()?)
 }
 
 /// Converts a JSON value to a parameter's value of the type `kind`. Returns `None` if the JSON
 /// value is not of that type.
-// RENAME: parameter_value_from_json
-pub fn from_json(kind: ParameterKind, value: &serde_json::Value) -> Option<Argument> {
+pub fn parameter_value_from_json(
+    kind: ParameterKind,
+    value: &serde_json::Value,
+) -> Option<ParameterValue> {
     match kind {
-        ParameterKind::String => Some(Argument::String(value.as_str()?.into())),
+        ParameterKind::String => Some(ParameterValue::String(value.as_str()?.into())),
         kind => parse_typed_value(kind, &value.to_string()).ok(),
     }
 }

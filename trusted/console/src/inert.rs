@@ -13,23 +13,20 @@ fn affects_display(character: char) -> bool {
 
 /// Returns `text` on one line, with escapes such as `\n` and `\u{1b}` in place of its control
 /// characters and invisible characters.
-// RENAME: escape_for_terminal
-pub fn inert(text: &str) -> String {
+pub fn escape_for_terminal(text: &str) -> String {
     escape_unsafe_characters(text, |escaped, character| escaped.extend(character.escape_default()))
 }
 
 /// Returns `text` with its line breaks kept, and with escapes such as `\u{1b}` in place of its
 /// other control characters and its invisible characters.
-// RENAME: escape_lines_for_terminal
-pub fn inert_lines(text: &str) -> String {
-    let escaped_lines: Vec<String> = text.split('\n').map(inert).collect();
+pub fn escape_lines_for_terminal(text: &str) -> String {
+    let escaped_lines: Vec<String> = text.split('\n').map(escape_for_terminal).collect();
     escaped_lines.join("\n")
 }
 
 /// Returns JSON text of the same value as `json`, with `\uXXXX` escapes in place of control
 /// characters and invisible characters. A JSON encoder escapes only the controls below U+0020.
-// RENAME: escape_json_for_terminal
-pub fn inert_json(json: &str) -> String {
+pub fn escape_json_for_terminal(json: &str) -> String {
     escape_unsafe_characters(json, |escaped, character| {
         if character == '\n' {
             escaped.push('\n');
@@ -45,7 +42,7 @@ pub fn inert_json(json: &str) -> String {
 /// or can affect the display.
 fn escape_unsafe_characters(text: &str, append_escape: impl Fn(&mut String, char)) -> String {
     let mut escaped = String::with_capacity(text.len());
-    let mut invisible_runs = invisible::runs(text);
+    let mut invisible_runs = invisible::invisible_runs(text);
     let mut next_run = invisible_runs.next();
     for (offset, character) in text.char_indices() {
         if next_run.as_ref().is_some_and(|run| run.end <= offset) {

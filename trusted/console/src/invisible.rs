@@ -32,8 +32,7 @@ fn is_invisible(character: char) -> bool {
 
 /// Returns the byte ranges of the runs of invisible characters in `text`, from left to right. Runs
 /// that an emoji or a script needs are left out.
-// RENAME: invisible_runs
-pub fn runs(text: &str) -> impl Iterator<Item = Range<usize>> {
+pub fn invisible_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
     // ASCII has no invisible characters, so the search of an ASCII text starts at its end.
     let searched_bytes = if text.is_ascii() { text.len() } else { 0 };
     InvisibleRuns { text, searched_bytes, has_right_to_left_letter: None }
@@ -81,18 +80,16 @@ impl Iterator for InvisibleRuns<'_> {
 }
 
 /// Whether `text` holds invisible characters that no emoji or script needs.
-// RENAME: has_invisible_characters
-pub fn is_in(text: &str) -> bool {
-    runs(text).next().is_some()
+pub fn has_invisible_characters(text: &str) -> bool {
+    invisible_runs(text).next().is_some()
 }
 
 /// Returns `text` with escapes such as `\u{e0041}` in place of the invisible characters that no
 /// emoji or script needs.
-// RENAME: escape_invisible_characters
-pub fn escaped(text: &str) -> String {
+pub fn escape_invisible_characters(text: &str) -> String {
     let mut result = String::new();
     let mut copied_bytes = 0;
-    for run in runs(text) {
+    for run in invisible_runs(text) {
         result += &text[copied_bytes..run.start];
         result.extend(text[run.clone()].escape_unicode());
         copied_bytes = run.end;
@@ -206,7 +203,11 @@ mod tests {
             "🏴\u{e0068}\u{e0069}\u{e007f}",
             "a\u{200e}b",
         ] {
-            assert!(is_in(text) && !is_in(&escaped(text)), "{text:?}");
+            assert!(
+                has_invisible_characters(text)
+                    && !has_invisible_characters(&escape_invisible_characters(text)),
+                "{text:?}"
+            );
         }
     }
 
@@ -223,7 +224,7 @@ mod tests {
             "שלום 5\u{200f}.",
             "ᠮᠣᠩ\u{180b}",
         ] {
-            assert!(!is_in(text), "{text:?}");
+            assert!(!has_invisible_characters(text), "{text:?}");
         }
     }
 }

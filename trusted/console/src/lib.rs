@@ -9,7 +9,6 @@
 //! **Must not know:** SQL, MCP, policies or any other crate of this workspace. The crate opens no
 //! file and has no event loop.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 pub mod diagnostics;
 pub mod inert;

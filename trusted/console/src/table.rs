@@ -4,15 +4,14 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::inert::inert;
+use crate::inert::escape_for_terminal;
 
 /// The greatest width to which a column is padded. A wider cell juts out of its column, rather than
 /// making every row that wide.
 const MAX_PADDED_WIDTH: usize = 120;
 
 /// A table of text for a terminal. `Display` prints the headings, a line of dashes and the rows.
-// RENAME: TextTable
-pub struct Table {
+pub struct TextTable {
     /// The heading of each column, already escaped.
     headings: Vec<String>,
     /// The rows that `take_lines` has not returned yet, with their cells already escaped.
@@ -24,7 +23,7 @@ pub struct Table {
     printed_widths: Vec<usize>,
 }
 
-impl Table {
+impl TextTable {
     /// Makes a table with these column headings and no rows.
     pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let headings = escape_cells(headings);
@@ -37,8 +36,7 @@ impl Table {
     }
 
     /// Adds a row at the end of the table, and escapes the control characters in its cells.
-    // RENAME: add_row
-    pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
+    pub fn add_row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
         self.pending_rows.push(escape_cells(cells));
     }
 
@@ -92,7 +90,7 @@ impl Table {
     }
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for TextTable {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let widths = self.column_widths();
         let has_printed_headings = !self.printed_widths.is_empty();
@@ -110,7 +108,7 @@ impl fmt::Display for Table {
 
 /// Escapes the control characters and invisible characters in each cell of a row.
 fn escape_cells(cells: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
-    cells.into_iter().map(|cell| inert(cell.as_ref())).collect()
+    cells.into_iter().map(|cell| escape_for_terminal(cell.as_ref())).collect()
 }
 
 #[cfg(test)]
@@ -119,9 +117,9 @@ mod tests {
 
     #[test]
     fn wide_characters_and_numbers_line_up() {
-        let mut table = Table::new(["name", "n"]);
-        table.row(["魚魚魚", "5"]);
-        table.row(["e\u{301}\n", "100"]);
+        let mut table = TextTable::new(["name", "n"]);
+        table.add_row(["魚魚魚", "5"]);
+        table.add_row(["e\u{301}\n", "100"]);
         table.align_right(1);
         assert_eq!(
             table.to_string(),

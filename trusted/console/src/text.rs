@@ -1,21 +1,19 @@
 //! Small helpers that make text: shortening a string, and writing bytes as hexadecimal digits.
 
 /// The marker that is appended to every text that had to be shortened.
-// RENAME: TRUNCATION_MARK
-pub const CUT_MARK: &str = "… [cut]";
+pub const TRUNCATION_MARK: &str = "… [cut]";
 
 /// Returns `text` unchanged if it takes at most `max_bytes`. Otherwise returns as much of its start
 /// as fits in `max_bytes` together with a mark that shows the cut.
-// RENAME: truncate_with_mark
-pub fn cut(text: &str, max_bytes: usize) -> String {
+pub fn truncate_with_mark(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    let mut kept_bytes = max_bytes.saturating_sub(CUT_MARK.len());
+    let mut kept_bytes = max_bytes.saturating_sub(TRUNCATION_MARK.len());
     while !text.is_char_boundary(kept_bytes) {
         kept_bytes -= 1;
     }
-    format!("{}{CUT_MARK}", &text[..kept_bytes])
+    format!("{}{TRUNCATION_MARK}", &text[..kept_bytes])
 }
 
 /// Writes each byte as two lower-case hexadecimal digits.

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The value of a query's parameter or of a policy's variable.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: ParameterValue
-pub enum Argument {
+pub enum ParameterValue {
     /// A parameter's value that is text.
     String(String),
     /// A parameter's value that is a whole number.
@@ -18,7 +17,7 @@ pub enum Argument {
     Null,
 }
 
-impl Argument {
+impl ParameterValue {
     /// Converts the parameter's value to the JSON value of the same type.
     pub fn to_json(&self) -> serde_json::Value {
         match self {

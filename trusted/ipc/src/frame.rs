@@ -17,8 +17,7 @@ use std::io::{self, Read};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// The length of a frame's header, which holds the length of the frame's body.
-// RENAME: FRAME_LENGTH_PREFIX_BYTES
-pub const HEADER_BYTES: usize = 4;
+pub const FRAME_LENGTH_PREFIX_BYTES: usize = 4;
 /// The longest body that a frame may have, whatever the policy says.
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
 
@@ -39,7 +38,7 @@ pub struct IncomingFrame {
     /// The longest body that the reader accepts.
     max_body_bytes: usize,
     /// The buffer for the frame's header.
-    header: [u8; HEADER_BYTES],
+    header: [u8; FRAME_LENGTH_PREFIX_BYTES],
     /// The buffer for the frame's body. It is empty until the header's length has been checked.
     body: Vec<u8>,
 }
@@ -61,7 +60,7 @@ impl IncomingFrame {
         Self {
             state: FrameReadState::NeedsHeader,
             max_body_bytes,
-            header: [0; HEADER_BYTES],
+            header: [0; FRAME_LENGTH_PREFIX_BYTES],
             body: Vec::new(),
         }
     }
@@ -103,9 +102,8 @@ impl IncomingFrame {
 }
 
 /// Encodes a message as one frame: a header with the length, and then the body.
-// RENAME: encode_frame
-pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut frame = vec![0; HEADER_BYTES];
+pub fn encode_frame(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = vec![0; FRAME_LENGTH_PREFIX_BYTES];
     let length = bincode::serde::encode_into_std_write(message, &mut frame, BINCODE_CONFIG)
         .expect("messages encode");
     write_body_length(&mut frame, length);
@@ -114,70 +112,75 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 
 /// Encodes a short message as a frame in `buffer`, and returns the frame, or no bytes if it does
 /// not fit. Nothing is allocated, so a signal handler or a failed allocator may call this.
-// RENAME: encode_frame_without_allocating
-pub fn encode_small<'a>(message: &impl Serialize, buffer: &'a mut [u8; 32]) -> &'a [u8] {
-    let body = &mut buffer[HEADER_BYTES..];
+pub fn encode_frame_without_allocating<'a>(
+    message: &impl Serialize,
+    buffer: &'a mut [u8; 32],
+) -> &'a [u8] {
+    let body = &mut buffer[FRAME_LENGTH_PREFIX_BYTES..];
     let Ok(length) = bincode::serde::encode_into_slice(message, body, BINCODE_CONFIG) else {
         return &[];
     };
     write_body_length(buffer, length);
-    &buffer[..HEADER_BYTES + length]
+    &buffer[..FRAME_LENGTH_PREFIX_BYTES + length]
 }
 
 /// Reads one frame from a blocking stream, and decodes the message in it. Fails if the frame's
 /// body is longer than `max_body_bytes`.
-// RENAME: read_frame
-pub fn read<T: DeserializeOwned>(mut stream: impl Read, max_body_bytes: usize) -> io::Result<T> {
+pub fn read_frame<T: DeserializeOwned>(
+    mut stream: impl Read,
+    max_body_bytes: usize,
+) -> io::Result<T> {
     let mut frame = IncomingFrame::new(max_body_bytes);
     while !frame.is_complete() {
         stream.read_exact(frame.next_buffer())?;
         frame.mark_buffer_filled()?;
     }
-    decode(frame.body())
+    decode_frame_body(frame.body())
 }
 
 /// Decodes bytes that must be exactly one frame, header included. A socket that keeps message
 /// boundaries delivers each frame in this form.
-// RENAME: decode_whole_frame
-pub fn decode_message<T: DeserializeOwned>(frame: &[u8]) -> io::Result<T> {
+pub fn decode_whole_frame<T: DeserializeOwned>(frame: &[u8]) -> io::Result<T> {
     match frame.split_first_chunk() {
-        Some((&header, body)) if announced_body_length(header) == body.len() => decode(body),
-        _ => Err(malformed("a message is not exactly one frame")),
+        Some((&header, body)) if announced_body_length(header) == body.len() => {
+            decode_frame_body(body)
+        }
+        _ => Err(protocol_error("a message is not exactly one frame")),
     }
 }
 
 /// Decodes the message in a frame's body. Fails unless the message takes up the whole body.
-// RENAME: decode_frame_body
-pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+pub fn decode_frame_body<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
     match bincode::serde::decode_from_slice(body, BINCODE_CONFIG) {
         Ok((message, used_bytes)) if used_bytes == body.len() => Ok(message),
-        Ok(_) => Err(malformed("a frame has bytes left over")),
-        Err(_) => Err(malformed("a frame does not decode")),
+        Ok(_) => Err(protocol_error("a frame has bytes left over")),
+        Err(_) => Err(protocol_error("a frame does not decode")),
     }
 }
 
 /// Makes the error which says that another process has broken the protocol between the two.
-// RENAME: protocol_error
-pub fn malformed(reason: impl Into<String>) -> io::Error {
+pub fn protocol_error(reason: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.into())
 }
 
 /// Writes the length of a frame's body into the header at the start of `frame`.
 fn write_body_length(frame: &mut [u8], length: usize) {
-    frame[..HEADER_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
+    frame[..FRAME_LENGTH_PREFIX_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
 }
 
 /// The length of the body that a frame's header announces, unchecked.
-fn announced_body_length(header: [u8; HEADER_BYTES]) -> usize {
+fn announced_body_length(header: [u8; FRAME_LENGTH_PREFIX_BYTES]) -> usize {
     u32::from_le_bytes(header) as usize
 }
 
 /// The length of the body that a frame's header announces. Fails if that length is above `limit`
 /// or above `MAX_FRAME_BYTES`.
-fn checked_body_length(header: [u8; HEADER_BYTES], limit: usize) -> io::Result<usize> {
+fn checked_body_length(header: [u8; FRAME_LENGTH_PREFIX_BYTES], limit: usize) -> io::Result<usize> {
     let length = announced_body_length(header);
     if length > limit.min(MAX_FRAME_BYTES) {
-        return Err(malformed(format!("a frame of {length} bytes exceeds the limit of {limit}")));
+        return Err(protocol_error(format!(
+            "a frame of {length} bytes exceeds the limit of {limit}"
+        )));
     }
     Ok(length)
 }

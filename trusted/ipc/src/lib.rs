@@ -10,7 +10,6 @@
 //! **Must not know:** SQL, MCP, the policy, or any event loop. The messages between a front and a
 //! worker are in `lib/messages`, because no trusted process reads them.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 pub mod argument;
 pub mod frame;

@@ -55,8 +55,7 @@ impl Tool {
 
     /// Whether a policy may give this tool's name to a named query, which then replaces the tool.
     /// That keeps valid a policy that was written for a release without the tool.
-    // RENAME: can_be_replaced_by_named_query
-    pub fn yields_to_a_query(self) -> bool {
+    pub fn can_be_replaced_by_named_query(self) -> bool {
         matches!(self, Self::SummarizeDatabase | Self::SearchValues)
     }
 }

@@ -9,31 +9,27 @@ use serde::Serialize;
 
 /// The role name, in the report of `verify`, of the unconfined process that also tries each
 /// forbidden operation.
-// RENAME: CONTROL_ROLE_NAME
-pub const CONTROL: &str = "control";
+pub const CONTROL_ROLE_NAME: &str = "control";
 /// How many forbidden operations `verify` must test conclusively for each role. If an unconfined
 /// process can do fewer, the machine itself is too restricted for the run to prove much.
-// RENAME: MIN_CONCLUSIVE_PROBES
-pub const MIN_CONCLUSIVE: usize = 20;
+pub const MIN_CONCLUSIVE_PROBES: usize = 20;
 
 /// Everything that the `verify` command found out about the sandbox.
 #[derive(Serialize)]
-// RENAME: SandboxReport
-pub struct Report {
+pub struct SandboxReport {
     /// Whether the sandbox passed: no hole, enough conclusive probes, and every query worked.
     pub ok: bool,
     /// The version of Landlock that the kernel has, or `None` if it has no Landlock.
     pub landlock_abi: Option<u32>,
     /// The outcome of each forbidden operation, for each role that tried it.
-    pub probes: Vec<Finding>,
+    pub probes: Vec<ProbeOutcome>,
     /// The outcome of each real query that was run to show that the sandbox permits normal work.
-    pub queries: Vec<Query>,
+    pub queries: Vec<TestQueryOutcome>,
 }
 
 /// The outcome of a real query that `verify` ran through the confined processes. It must work.
 #[derive(Serialize)]
-// RENAME: TestQueryOutcome
-pub struct Query {
+pub struct TestQueryOutcome {
     /// The query's label in the report, such as `live`, `sealed` or `database`.
     pub name: String,
     /// Whether the query gave the expected answer.
@@ -45,8 +41,7 @@ pub struct Query {
 
 /// What happened when a process of one role tried one forbidden operation.
 #[derive(Serialize)]
-// RENAME: ProbeOutcome
-pub struct Finding {
+pub struct ProbeOutcome {
     /// The name of the role whose confinement the process had, or `control` for no confinement.
     pub role: &'static str,
     /// The name of the forbidden operation, such as `open_for_write`.
@@ -63,7 +58,7 @@ pub struct Finding {
     pub expected: bool,
 }
 
-impl Finding {
+impl ProbeOutcome {
     /// Makes the outcome of a role's attempt at an operation, with every flag false and no layer.
     pub fn new(role: &'static str, operation: &'static str) -> Self {
         Self {
@@ -78,8 +73,7 @@ impl Finding {
 
     /// Whether this outcome shows a hole in the sandbox: a confined process did a forbidden
     /// operation, and no documented limit of the kernel explains that.
-    // RENAME: is_sandbox_hole
-    pub fn is_hole(&self) -> bool {
-        self.role != CONTROL && self.allowed && !self.expected
+    pub fn is_sandbox_hole(&self) -> bool {
+        self.role != CONTROL_ROLE_NAME && self.allowed && !self.expected
     }
 }

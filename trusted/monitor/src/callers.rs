@@ -9,8 +9,8 @@ use std::{
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use shop_sql_config::variables::{self, Variables};
-use shop_sql_ipc::{argument::Argument, team::CallerRefusal};
+use shop_sql_config::variables::{self, VariableValues};
+use shop_sql_ipc::{argument::ParameterValue, team::CallerRefusal};
 use subtle::ConstantTimeEq;
 
 use crate::{
@@ -56,7 +56,7 @@ pub enum CredentialMatcher {
 /// Where a policy's variable gets its value for one caller.
 pub enum VariableSource {
     /// The value is written in the team file, or is the policy's default.
-    Fixed(Argument),
+    Fixed(ParameterValue),
     /// The value is that of the claim with this name in the caller's signed token.
     Claim(String),
 }
@@ -80,7 +80,7 @@ pub struct Admission {
     /// The role under whose policy the caller is served.
     pub role: Rc<TeamRole>,
     /// The caller's value for each variable of the role's policy.
-    pub variables: Variables,
+    pub variables: VariableValues,
 }
 
 /// Returns the SHA-256 hash of a bearer token, which is how the team file lists a token.
@@ -189,7 +189,7 @@ impl CallerEntry {
         caller_name: String,
         credential: &Credential,
     ) -> Result<Admission, CallerRefusal> {
-        let mut variables = Variables::new();
+        let mut variables = VariableValues::new();
         for (name, source) in &self.variable_sources {
             let value = match source {
                 VariableSource::Fixed(value) => value.clone(),
@@ -211,13 +211,13 @@ impl CallerEntry {
         variable_name: &str,
         claim_name: &str,
         credential: &Credential,
-    ) -> Result<Argument, String> {
+    ) -> Result<ParameterValue, String> {
         let Credential::SignedToken(claims) = credential else {
             return Err("The credential has no claims.".into());
         };
         let kind = self.role.declared_variables[variable_name].kind;
         find_claim(claims, claim_name)
-            .and_then(|value| variables::from_json(kind, value))
+            .and_then(|value| variables::parameter_value_from_json(kind, value))
             .ok_or(format!("The token's claim {claim_name} is missing or of the wrong type."))
     }
 }
@@ -237,13 +237,13 @@ fn find_variable_sources(
     for (name, variable) in &role.declared_variables {
         let source = match (section.set.get(name), section.set_from_claims.get(name)) {
             (Some(written), None) => {
-                let value = variables::from_json(variable.kind, written).ok_or(format!(
-                    "set.{name} is not of the type that the policy gives that variable."
-                ))?;
+                let value = variables::parameter_value_from_json(variable.kind, written).ok_or(
+                    format!("set.{name} is not of the type that the policy gives that variable."),
+                )?;
                 VariableSource::Fixed(value)
             }
             (None, None) => {
-                let default = variables::default_of(variable)
+                let default = variables::default_value_of(variable)
                     .ok_or(format!("the policy's variable {name} needs set.{name}."))?;
                 VariableSource::Fixed(default)
             }

@@ -93,7 +93,11 @@ impl MonitorChild {
     /// waits, if the child's channel is full.
     pub fn try_send(&self, message: &impl Serialize, attached: &[BorrowedFd]) -> io::Result<()> {
         let attached: Vec<_> = attached.iter().map(AsRawFd::as_raw_fd).collect();
-        descriptors::send(self.channel_or_broken_pipe()?, &frame::encode(message), &attached)
+        descriptors::send_with_descriptors(
+            self.channel_or_broken_pipe()?,
+            &frame::encode_frame(message),
+            &attached,
+        )
     }
 
     /// Sends the child a message with descriptors attached, and waits up to `SEND_TIMEOUT_MS` if
@@ -119,7 +123,7 @@ impl MonitorChild {
     pub fn receive<Message: DeserializeOwned>(&self) -> io::Result<Message> {
         let mut buffer = [MaybeUninit::uninit(); MAX_MONITOR_MESSAGE_BYTES];
         let (message, _) = rustix::io::read(self.channel_or_broken_pipe()?, &mut buffer)?;
-        frame::decode_message(message)
+        frame::decode_whole_frame(message)
     }
 
     /// Closes the channel to the child. Each kind of child then finishes its work and exits.

@@ -17,7 +17,7 @@ use nix::{
     unistd::Pid,
 };
 use serde::{Deserialize, Serialize};
-use shop_sql_config::{PolicyFile, variables::Variables};
+use shop_sql_config::{PolicyFile, variables::VariableValues};
 use shop_sql_ipc::{
     frame::{self, MAX_FRAME_BYTES},
     team::{HttpEndpoint, OAuthIssuer},
@@ -66,7 +66,7 @@ pub struct PolicyAssignment {
     /// The policy's text as the monitor read it, so that an edit has no effect before a reload.
     pub policy: PolicyFile,
     /// The value of each of the policy's variables.
-    pub variables: Variables,
+    pub variables: VariableValues,
     /// The path of the team's audit log, if calls are logged. Only the clerk gets that file.
     pub audit_log: Option<PathBuf>,
 }
@@ -119,11 +119,11 @@ pub fn send_child_init(
 ) -> io::Result<()> {
     let settings = ChildSettings { kind, landlock, monitor_pid: std::process::id() };
     let mut settings_file = File::from(memfd_create(c"shop-sql-orders", MFdFlags::MFD_CLOEXEC)?);
-    settings_file.write_all(&frame::encode(&settings))?;
+    settings_file.write_all(&frame::encode_frame(&settings))?;
     settings_file.rewind()?;
     let mut attached: Vec<_> = handed.iter().map(AsRawFd::as_raw_fd).collect();
     attached.push(settings_file.as_raw_fd());
-    descriptors::send(channel, &[0], &attached)
+    descriptors::send_with_descriptors(channel, &[0], &attached)
 }
 
 impl ChildInit {
@@ -133,12 +133,14 @@ impl ChildInit {
         // The channel is a duplicate of stdin. Each child later closes stdin itself, together with
         // the other descriptors that it has inherited.
         let monitor_channel = io::stdin().as_fd().try_clone_to_owned()?;
-        let (_, mut descriptors) = descriptors::receive(&monitor_channel, &mut [0])?;
+        let (_, mut descriptors) =
+            descriptors::receive_with_descriptors(&monitor_channel, &mut [0])?;
         let settings_file = File::from(descriptors.pop().ok_or(io::ErrorKind::UnexpectedEof)?);
-        let settings: ChildSettings<ChildKind> = frame::read(settings_file, MAX_FRAME_BYTES)?;
+        let settings: ChildSettings<ChildKind> = frame::read_frame(settings_file, MAX_FRAME_BYTES)?;
 
         let monitor_pid = Pid::from_raw(settings.monitor_pid as i32);
-        let monitor_is_alive = process::become_child(settings.kind.process_name(), monitor_pid);
+        let monitor_is_alive =
+            process::set_up_child_process(settings.kind.process_name(), monitor_pid);
         if !monitor_is_alive {
             return Err(io::Error::other("the monitor has ended"));
         }

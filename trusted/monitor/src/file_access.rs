@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use shop_sql_supervisor::real;
+use shop_sql_supervisor::resolve_symlinks;
 
 use crate::accounts::UnixAccount;
 
@@ -56,12 +56,12 @@ pub fn cannot_be_examined(path: &Path) -> bool {
 
 /// Returns whether `user` could open the file at `path` for reading.
 pub fn user_can_read(user: &UnixAccount, path: &Path) -> bool {
-    user_can_open(user, &real(path), READ_PERMISSION)
+    user_can_open(user, &resolve_symlinks(path), READ_PERMISSION)
 }
 
 /// Returns whether `user` could write the file at `path`, create it, or put another in its place.
 pub fn user_can_write(user: &UnixAccount, path: &Path) -> bool {
-    let target = real(path);
+    let target = resolve_symlinks(path);
     let can_create = !target.exists()
         && target.parent().is_some_and(|folder| user_can_change_folder(user, folder));
     can_create || user_can_open(user, &target, WRITE_PERMISSION) || user_can_replace(user, path)

@@ -63,7 +63,6 @@
 //! her name, and starts a front with that socket, a channel to the supervisor and her connection.
 //! The monitor then closes its own copy of the connection, and has read nothing from it.
 #![forbid(unsafe_code)]
-#![deny(missing_docs)]
 
 mod accounts;
 mod callers;

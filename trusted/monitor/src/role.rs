@@ -9,10 +9,10 @@ use std::{
 
 use serde_json::Value;
 use shop_sql_config::{
-    LandlockNeed, Parameter, ParameterKind, PolicyFile,
-    variables::{self, Variables},
+    LandlockSetting, ParameterDeclaration, ParameterKind, PolicyFile,
+    variables::{self, VariableValues},
 };
-use shop_sql_supervisor::{Flags, Setup, StartError, real};
+use shop_sql_supervisor::{SetupFlags, StartError, SupervisorSetup, resolve_symlinks};
 
 use crate::{
     child::MonitorChild,
@@ -31,7 +31,7 @@ pub struct TeamRole {
     /// The name of the policy's main database, for showing to the operator.
     pub database_name: String,
     /// The variables that the policy declares, by name. Each caller needs a value for each of them.
-    pub declared_variables: BTreeMap<String, Parameter>,
+    pub declared_variables: BTreeMap<String, ParameterDeclaration>,
     /// The role's files that no caller may read directly: the databases, their journals and
     /// write-ahead logs, and the key of `pseudonym()`.
     pub secret_files: Vec<PathBuf>,
@@ -82,15 +82,18 @@ impl TeamRole {
         team_audit: &TeamAuditSection,
     ) -> Result<Self, String> {
         let policy = PolicyFile::read(policy_path.clone())?;
-        let flags =
-            Flags { policy_file: Some(policy.clone()), serves_nothing: true, ..Flags::default() };
-        let setup = match Setup::load(&flags, &[]) {
+        let flags = SetupFlags {
+            policy_file: Some(policy.clone()),
+            serves_no_data: true,
+            ..SetupFlags::default()
+        };
+        let setup = match SupervisorSetup::load(&flags, &[]) {
             Ok(setup) => setup,
-            Err(StartError::Because(cause)) => return Err(cause),
+            Err(StartError::Message(cause)) => return Err(cause),
             Err(_) => {
                 // Only confined code words the mistakes in a policy, so a child is run to print
                 // them.
-                let trial = run_policy_trial(policy, Variables::new());
+                let trial = run_policy_trial(policy, VariableValues::new());
                 return Err(trial.err().unwrap_or_default());
             }
         };
@@ -107,8 +110,8 @@ impl TeamRole {
             );
         }
         let mut secret_files: Vec<PathBuf> = setup.database_files().map(Path::to_owned).collect();
-        secret_files.extend(setup.key.clone());
-        let landlock = if config.policy.sandbox.landlock == LandlockNeed::Required {
+        secret_files.extend(setup.pseudonym_key.clone());
+        let landlock = if config.policy.sandbox.landlock == LandlockSetting::Required {
             LandlockRequirement::Required
         } else {
             LandlockRequirement::Optional
@@ -121,22 +124,22 @@ impl TeamRole {
             declared_variables: config.policy.variables.clone(),
             secret_files,
             landlock,
-            key_version: setup.key.as_deref().and_then(KeyFileVersion::of_file),
+            key_version: setup.pseudonym_key.as_deref().and_then(KeyFileVersion::of_file),
         })
     }
 
     /// Has a confined child test the role's policy, with a stand-in value for each variable that
     /// has no default. Fails if the policy has a mistake or does not fit its database.
     pub fn check_policy_can_be_served(&self) -> Result<(), String> {
-        let mut values = Variables::new();
+        let mut values = VariableValues::new();
         for (name, variable) in &self.declared_variables {
             let stand_in: Value = match variable.kind {
                 ParameterKind::String => "".into(),
                 ParameterKind::Boolean => false.into(),
                 ParameterKind::Integer | ParameterKind::Number => 0.into(),
             };
-            let value =
-                variables::default_of(variable).or(variables::from_json(variable.kind, &stand_in));
+            let value = variables::default_value_of(variable)
+                .or(variables::parameter_value_from_json(variable.kind, &stand_in));
             if let Some(value) = value {
                 values.insert(name.clone(), value);
             }
@@ -150,13 +153,15 @@ fn names_other_file(policy_path: Option<&Path>, team_path: Option<&Path>) -> boo
     match (policy_path, team_path) {
         (None, _) => false,
         (Some(_), None) => true,
-        (Some(policy_path), Some(team_path)) => real(policy_path) != real(team_path),
+        (Some(policy_path), Some(team_path)) => {
+            resolve_symlinks(policy_path) != resolve_symlinks(team_path)
+        }
     }
 }
 
 /// Runs a confined child that reads a policy's SQL, checks the policy against its database, and
 /// prints any mistake on stderr. Fails if the child finds a mistake.
-fn run_policy_trial(policy: PolicyFile, variables: Variables) -> Result<(), String> {
+fn run_policy_trial(policy: PolicyFile, variables: VariableValues) -> Result<(), String> {
     let trial = ChildKind::PolicyTrial(PolicyAssignment { policy, variables, audit_log: None });
     let can_be_served = MonitorChild::exits_successfully(&trial);
     if !can_be_served {

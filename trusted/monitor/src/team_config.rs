@@ -10,7 +10,7 @@ use std::{
 use sha2::{Digest, Sha256};
 use shop_sql_console::text::to_hex;
 use shop_sql_ipc::team::{CallerRefusal, HttpEndpoint, OAuthIssuer};
-use shop_sql_supervisor::{absolute, identities, open_key};
+use shop_sql_supervisor::{absolute_path, open_key_file, path_identities};
 
 use crate::{
     accounts::UnixAccount,
@@ -55,7 +55,7 @@ impl TeamConfig {
     /// use. A role that has not changed since then is not tested against its database again, so
     /// that one role's broken database cannot hold up the revocation of a caller.
     pub fn load(path: &Path, earlier: Option<&Self>) -> Result<Self, String> {
-        let path = absolute(path, None)?;
+        let path = absolute_path(path, None)?;
         let text = read_config_file(&path)?;
         Self::from_text(&path, &text, earlier)
             .map_err(|cause| format!("{}: {cause}", path.display()))
@@ -74,7 +74,7 @@ impl TeamConfig {
             key_file: resolve_optional_path(file.audit.key_file.as_deref(), folder)?,
         };
         if let Some(key_path) = &audit.key_file {
-            open_key(key_path)?;
+            open_key_file(key_path)?;
         }
         let mut roles = BTreeMap::new();
         for (name, section) in &file.roles {
@@ -167,9 +167,9 @@ impl TeamConfig {
         other_files.push(Path::new("/dev/stderr"));
 
         let mut identities_in_use: HashSet<_> =
-            other_files.into_iter().flat_map(identities).collect();
+            other_files.into_iter().flat_map(path_identities).collect();
         for path in self.audit.path.iter().chain(&self.audit.key_file) {
-            for identity in identities(path) {
+            for identity in path_identities(path) {
                 let was_unused = identities_in_use.insert(identity);
                 if !was_unused {
                     return Err(format!(
@@ -277,7 +277,7 @@ fn resolve_optional_path(
     folder: Option<&Path>,
 ) -> Result<Option<PathBuf>, String> {
     match path {
-        Some(path) => Ok(Some(absolute(path, folder)?)),
+        Some(path) => Ok(Some(absolute_path(path, folder)?)),
         None => Ok(None),
     }
 }
@@ -291,7 +291,7 @@ fn load_role(
     audit: &TeamAuditSection,
     earlier_role: Option<&Rc<TeamRole>>,
 ) -> Result<Rc<TeamRole>, String> {
-    let role = TeamRole::load(name, absolute(&section.policy, folder)?, audit)?;
+    let role = TeamRole::load(name, absolute_path(&section.policy, folder)?, audit)?;
     if let Some(earlier_role) = earlier_role
         && **earlier_role == role
     {
@@ -308,7 +308,7 @@ fn load_oauth_issuer(
     endpoint: &HttpEndpoint,
     folder: Option<&Path>,
 ) -> Result<OAuthIssuer, String> {
-    let jwks_file = absolute(&section.jwks_file, folder)?;
+    let jwks_file = absolute_path(&section.jwks_file, folder)?;
     let issuer = OAuthIssuer {
         name: section.issuer,
         audience: section.audience.unwrap_or(endpoint.url.clone()),

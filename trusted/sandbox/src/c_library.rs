@@ -16,8 +16,7 @@ const OLDEST_GLIBC_VERSION: [u32; 2] = [2, 31];
 
 /// Fails, with advice, if the glibc that this process runs on is too old for the sandbox.
 #[cfg(target_env = "gnu")]
-// RENAME: check_glibc_version
-pub fn check_version() -> Result<(), String> {
+pub fn check_glibc_version() -> Result<(), String> {
     // SAFETY: `gnu_get_libc_version` returns a static C string.
     let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) };
     require_supported_glibc(&version.to_string_lossy())

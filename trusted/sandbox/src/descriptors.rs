@@ -79,8 +79,7 @@ pub fn take_stdin_and_stdout() -> (OwnedFd, OwnedFd) {
 
 /// Reads an open file's metadata with the `fstat` system call itself. The C library's `fstat` may
 /// use `newfstatat`, which most seccomp lists forbid because it can probe any path.
-// RENAME: fstat
-pub fn status(descriptor: impl AsFd) -> io::Result<libc::stat> {
+pub fn fstat(descriptor: impl AsFd) -> io::Result<libc::stat> {
     let mut metadata = MaybeUninit::<libc::stat>::uninit();
     let descriptor = descriptor.as_fd().as_raw_fd();
     // SAFETY: on both supported architectures the kernel's `stat` structure is the same as libc's,
@@ -92,15 +91,17 @@ pub fn status(descriptor: impl AsFd) -> io::Result<libc::stat> {
 }
 
 /// Creates two connected Unix sockets that keep message boundaries and can reach nothing else.
-// RENAME: message_socket_pair
-pub fn channel() -> io::Result<(OwnedFd, OwnedFd)> {
+pub fn message_socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::empty())?)
 }
 
 /// Sends one message on a Unix socket, with `descriptors` attached. If the peer is not reading and
 /// the socket is full, the function fails instead of waiting.
-// RENAME: send_with_descriptors
-pub fn send(socket: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Result<()> {
+pub fn send_with_descriptors(
+    socket: impl AsFd,
+    message: &[u8],
+    descriptors: &[RawFd],
+) -> io::Result<()> {
     let rights = [ControlMessage::ScmRights(descriptors)];
     let control: &[ControlMessage] = if descriptors.is_empty() { &[] } else { &rights };
     sendmsg::<()>(
@@ -115,8 +116,10 @@ pub fn send(socket: impl AsFd, message: &[u8], descriptors: &[RawFd]) -> io::Res
 
 /// Receives one message from a Unix socket into `buffer`. Returns the message, and the descriptors
 /// (at most four) that were attached to it.
-// RENAME: receive_with_descriptors
-pub fn receive(socket: impl AsFd, buffer: &mut [u8]) -> io::Result<(&[u8], Vec<OwnedFd>)> {
+pub fn receive_with_descriptors(
+    socket: impl AsFd,
+    buffer: &mut [u8],
+) -> io::Result<(&[u8], Vec<OwnedFd>)> {
     let mut control = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS_PER_MESSAGE]);
     let mut buffers = [IoSliceMut::new(buffer)];
     let message = recvmsg::<()>(

@@ -10,8 +10,7 @@ use nix::{
 
 /// Who holds a lock on a range of a file's bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-// RENAME: LockHolder
-pub enum Holder {
+pub enum LockHolder {
     /// Nobody holds a lock on the range of bytes.
     Nobody,
     /// At least one reader holds a read lock on the range of bytes.
@@ -38,14 +37,13 @@ pub fn unlock(file: BorrowedFd, bytes: Range<i64>) {
 }
 
 /// Finds out who holds a lock on a range of a file's bytes, through any other descriptor.
-// RENAME: lock_holder
-pub fn holder(file: &File, bytes: Range<i64>) -> io::Result<Holder> {
+pub fn lock_holder(file: &File, bytes: Range<i64>) -> io::Result<LockHolder> {
     let mut lock = lock_request(libc::F_WRLCK, bytes);
     fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock))?;
     Ok(match lock.l_type.into() {
-        libc::F_UNLCK => Holder::Nobody,
-        libc::F_RDLCK => Holder::Readers,
-        _ => Holder::Writer,
+        libc::F_UNLCK => LockHolder::Nobody,
+        libc::F_RDLCK => LockHolder::Readers,
+        _ => LockHolder::Writer,
     })
 }
 

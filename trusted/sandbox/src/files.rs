@@ -19,8 +19,7 @@ pub const SIGNAL_SCOPING_ABI: u32 = 6;
 /// Returns the version (ABI) of the kernel's Landlock. If there is no Landlock, the error says why
 /// and what to do about it.
 #[allow(unsafe_code)]
-// RENAME: kernel_landlock_abi
-pub fn kernel_abi() -> Result<u32, &'static str> {
+pub fn kernel_landlock_abi() -> Result<u32, &'static str> {
     /// The flag that makes `landlock_create_ruleset` return Landlock's version, and create nothing.
     const LANDLOCK_CREATE_RULESET_VERSION: libc::c_uint = 1;
     // SAFETY: with the version flag, the system call takes no memory and only returns a number.
@@ -47,9 +46,8 @@ pub fn kernel_abi() -> Result<u32, &'static str> {
 
 /// Returns whether the kernel has Landlock. Fails, with advice, if Landlock is both missing and
 /// `required`.
-// RENAME: check_landlock_available
-pub fn check_available(required: bool) -> io::Result<bool> {
-    match kernel_abi() {
+pub fn check_landlock_available(required: bool) -> io::Result<bool> {
+    match kernel_landlock_abi() {
         Ok(_) => Ok(true),
         Err(cause) if required => Err(io::Error::other(format!(
             "{cause}. To run under seccomp alone, set sandbox.landlock = \"best-effort\" in a \
@@ -62,9 +60,8 @@ pub fn check_available(required: bool) -> io::Result<bool> {
 /// Applies Landlock to this process. It forbids every file, TCP port and unrelated process, except
 /// for reading the files under `readable_folders`. On a kernel without Landlock, this function
 /// fails if Landlock is `required`, and otherwise does nothing.
-// RENAME: apply_landlock
-pub fn restrict_to(readable_folders: &[&Path], required: bool) -> io::Result<()> {
-    let has_landlock = check_available(required)?;
+pub fn apply_landlock(readable_folders: &[&Path], required: bool) -> io::Result<()> {
+    let has_landlock = check_landlock_available(required)?;
     if !has_landlock {
         return Ok(());
     }

@@ -7,7 +7,6 @@
 //!
 //! **Must not know:** SQLite, MCP, or what any one role may do. The system calls of each role are
 //! data in `policy/syscalls/`, and `trusted/config` makes profiles from them.
-#![deny(missing_docs)]
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!(

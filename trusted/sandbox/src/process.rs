@@ -26,8 +26,7 @@ const PANIC_EXIT_STATUS: i32 = 101;
 /// Forks a process that runs `child` and exits with the status that `child` returns. The new
 /// process is called `name`, and dies when this process does. Fails if this process has other
 /// threads. The parent drops whatever `child` captured.
-// RENAME: fork_child
-pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+pub fn fork_child(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
     threads::require_single_thread("fork")?;
     let parent = getpid();
     // SAFETY: with one thread, no lock is held across the fork. The child never returns from here,
@@ -35,7 +34,7 @@ pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            let is_set_up = become_child(name, parent);
+            let is_set_up = set_up_child_process(name, parent);
             if !is_set_up {
                 exit(PANIC_EXIT_STATUS);
             }
@@ -48,8 +47,7 @@ pub fn spawn(name: &CStr, child: impl FnOnce() -> i32) -> io::Result<Pid> {
 
 /// Sets up a new child process: has the kernel kill it when `parent` dies, gives it `name`, and
 /// unblocks all its signals. Returns false if a step fails, or if `parent` has died already.
-// RENAME: set_up_child_process
-pub fn become_child(name: &CStr, parent: Pid) -> bool {
+pub fn set_up_child_process(name: &CStr, parent: Pid) -> bool {
     let Ok(()) = prctl::set_pdeathsig(Signal::SIGKILL) else { return false };
     // A parent that died before the death signal was set will never cause that signal.
     if getppid() != parent {
@@ -67,8 +65,7 @@ pub fn exit(status: i32) -> ! {
 
 /// Restores the default action for `SIGCHLD`. If this process had inherited `SIG_IGN` for that
 /// signal, its children would vanish without leaving an exit status.
-// RENAME: restore_default_sigchld
-pub fn expect_children() -> io::Result<()> {
+pub fn restore_default_sigchld() -> io::Result<()> {
     // SAFETY: a signal's default action runs none of this program's code.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     Ok(())
@@ -76,8 +73,7 @@ pub fn expect_children() -> io::Result<()> {
 
 /// Ignores `SIGXFSZ`, so that a write past the limit on a file's size (`RLIMIT_FSIZE`) fails with
 /// an error instead of ending the process without a message. A forked child inherits the setting.
-// RENAME: ignore_file_size_signal
-pub fn survive_full_files() -> io::Result<()> {
+pub fn ignore_file_size_signal() -> io::Result<()> {
     // SAFETY: ignoring a signal runs none of this program's code.
     unsafe { signal(Signal::SIGXFSZ, SigHandler::SigIgn) }?;
     Ok(())
@@ -85,8 +81,7 @@ pub fn survive_full_files() -> io::Result<()> {
 
 /// Blocks `signals`, and returns a non-blocking descriptor from which they can be read. A program
 /// that runs as process 1 of a container would otherwise never get them.
-// RENAME: open_signal_descriptor
-pub fn take_signals(signals: &[Signal]) -> io::Result<SignalFd> {
+pub fn open_signal_descriptor(signals: &[Signal]) -> io::Result<SignalFd> {
     let set: SigSet = signals.iter().copied().collect();
     set.thread_block()?;
     Ok(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK)?)

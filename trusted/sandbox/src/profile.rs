@@ -14,12 +14,11 @@ use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
 };
 
-use crate::{error::step_failed, files, seccomp, syscall_list::Rule};
+use crate::{error::step_failed, files, seccomp, syscall_list::SyscallRule};
 
 /// What one process may do once it is confined: its files, system calls and resource limits.
 #[derive(Clone, Debug)]
-// RENAME: SandboxProfile
-pub struct Profile {
+pub struct SandboxProfile {
     /// The main database's folder, if the process may open the files under it for reading.
     pub readable_folder: Option<PathBuf>,
     /// The folders of attached databases that are elsewhere, whose files the process may also read.
@@ -27,7 +26,7 @@ pub struct Profile {
     /// Whether confinement fails on a kernel without Landlock, instead of using seccomp alone.
     pub landlock_required: bool,
     /// The system calls that the process may make. Any other call ends the process.
-    pub syscalls: Vec<Rule>,
+    pub syscalls: Vec<SyscallRule>,
     /// The process's resource limits (`setrlimit`). A lower limit that it inherited stays in force.
     pub limits: Vec<(Resource, u64)>,
 }
@@ -38,10 +37,9 @@ pub struct Confined(());
 
 /// Proof that every step of confinement except seccomp has been applied to this process.
 #[derive(Debug)]
-// RENAME: ConfinedExceptSeccomp
-pub struct FilesConfined<'a>(&'a Profile);
+pub struct ConfinedExceptSeccomp<'a>(&'a SandboxProfile);
 
-impl Profile {
+impl SandboxProfile {
     /// Every folder under which the process may open files for reading.
     pub fn readable_folders(&self) -> Vec<&Path> {
         self.readable_folder
@@ -61,15 +59,14 @@ impl Profile {
     /// Confines this process for good. After that, a forbidden system call ends the process, once
     /// `report` has been called with the call's number in a signal handler.
     pub fn confine(&self, report: fn(i32)) -> io::Result<Confined> {
-        self.confine_files()?.confine_syscalls(report)
+        self.confine_except_seccomp()?.confine_syscalls(report)
     }
 
     /// Applies every step of confinement except seccomp to this process. The supervisor needs the
     /// steps apart, because it forks the front before it applies seccomp.
-    // RENAME: confine_except_seccomp
-    pub fn confine_files(&self) -> io::Result<FilesConfined<'_>> {
+    pub fn confine_except_seccomp(&self) -> io::Result<ConfinedExceptSeccomp<'_>> {
         // Landlock comes first, since root may need its capabilities to reach the folders.
-        files::restrict_to(&self.readable_folders(), self.landlock_required)?;
+        files::apply_landlock(&self.readable_folders(), self.landlock_required)?;
         for set in [CapSet::Effective, CapSet::Permitted, CapSet::Inheritable] {
             caps::clear(None, set).map_err(step_failed("drop capabilities"))?;
         }
@@ -81,16 +78,16 @@ impl Profile {
             let limit = wanted_limit.min(inherited_limit);
             setrlimit(resource, limit, limit).map_err(step_failed("set a resource limit"))?;
         }
-        Ok(FilesConfined(self))
+        Ok(ConfinedExceptSeccomp(self))
     }
 }
 
-impl FilesConfined<'_> {
+impl ConfinedExceptSeccomp<'_> {
     /// Completes this process's confinement by applying the profile's seccomp filter. `report` is
     /// called in a signal handler with the number of a forbidden system call.
     pub fn confine_syscalls(self, report: fn(i32)) -> io::Result<Confined> {
         let Self(profile) = self;
-        seccomp::restrict(&profile.syscalls, report)?;
+        seccomp::apply_seccomp_filter(&profile.syscalls, report)?;
         Ok(Confined(()))
     }
 }

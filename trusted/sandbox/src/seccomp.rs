@@ -20,14 +20,13 @@ use crate::{
     c_library,
     error::step_failed,
     process,
-    syscall_list::{Named, Rule},
+    syscall_list::{SyscallName, SyscallRule},
     threads,
 };
 
 /// The exit status of a process that made a forbidden system call. A shell shows the same status
 /// for death by `SIGSYS`.
-// RENAME: BLOCKED_SYSCALL_EXIT_STATUS
-pub const BLOCKED_STATUS: i32 = 128 + libc::SIGSYS;
+pub const BLOCKED_SYSCALL_EXIT_STATUS: i32 = 128 + libc::SIGSYS;
 
 /// The functions that report a forbidden system call, of which the last one set is called. There
 /// are two entries, because a child of the confined supervisor inherits the supervisor's entry, and
@@ -36,15 +35,14 @@ static BLOCKED_SYSCALL_REPORTERS: [OnceLock<fn(i32)>; 2] = [const { OnceLock::ne
 
 /// Applies a seccomp filter that lets this process make only the system calls in `rules`. Any other
 /// call ends the process, once `report` has been called with its number in a signal handler.
-// RENAME: apply_seccomp_filter
-pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
+pub fn apply_seccomp_filter(rules: &[SyscallRule], report: fn(i32)) -> io::Result<()> {
     let program = compile_filter(rules).map_err(step_failed("compile the seccomp filter"))?;
     let unused_entry = BLOCKED_SYSCALL_REPORTERS.iter().find(|entry| entry.get().is_none());
     if let Some(entry) = unused_entry {
         entry.get_or_init(|| report);
     }
     install_signal_handlers()?;
-    process::survive_full_files()?;
+    process::ignore_file_size_signal()?;
     c_library::trigger_glibc_lazy_setup();
     threads::HAS_SECCOMP_FILTER.store(true, Relaxed);
     seccompiler::apply_filter(&program).map_err(|cause| {
@@ -56,10 +54,10 @@ pub fn restrict(rules: &[Rule], report: fn(i32)) -> io::Result<()> {
 
 /// Writes a line to stderr that names the forbidden system call with this number. The function runs
 /// in a signal handler, so it neither allocates nor locks.
-// RENAME: report_blocked_syscall_on_stderr
-pub fn report_on_stderr(number: i32) {
+pub fn report_blocked_syscall_on_stderr(number: i32) {
     let mut line = io::Cursor::new([0; 128]);
-    let _ = writeln!(line, "shop-sql-mcp: ended by the sandbox, which forbids {}", Named(number));
+    let _ =
+        writeln!(line, "shop-sql-mcp: ended by the sandbox, which forbids {}", SyscallName(number));
     let length = line.position() as usize;
     let _ = nix::unistd::write(io::stderr(), &line.get_ref()[..length]);
 }
@@ -82,7 +80,7 @@ fn install_signal_handlers() -> io::Result<()> {
 }
 
 /// Compiles the rules into a BPF program that allows their system calls and traps all others.
-fn compile_filter(rules: &[Rule]) -> Result<BpfProgram, BackendError> {
+fn compile_filter(rules: &[SyscallRule]) -> Result<BpfProgram, BackendError> {
     let mut allowed: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
     for rule in rules {
         if !rule.conditions.is_empty() {
@@ -105,7 +103,7 @@ fn compile_filter(rules: &[Rule]) -> Result<BpfProgram, BackendError> {
 }
 
 /// Converts a rule's conditions on a system call's arguments into seccompiler's form.
-fn compile_conditions(rule: &Rule) -> Result<SeccompRule, BackendError> {
+fn compile_conditions(rule: &SyscallRule) -> Result<SeccompRule, BackendError> {
     let mut conditions = Vec::new();
     for condition in &rule.conditions {
         conditions.push(SeccompCondition::new(
@@ -129,5 +127,5 @@ extern "C" fn on_blocked_syscall(_: libc::c_int, info: *mut libc::siginfo_t, _: 
     if let Some(report) = BLOCKED_SYSCALL_REPORTERS.iter().rev().find_map(OnceLock::get) {
         report(number);
     }
-    process::exit(BLOCKED_STATUS)
+    process::exit(BLOCKED_SYSCALL_EXIT_STATUS)
 }

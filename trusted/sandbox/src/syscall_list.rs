@@ -6,22 +6,20 @@
 use std::{fmt, str::FromStr};
 
 /// The processor architectures that a line of a system call list may name.
-// RENAME: SUPPORTED_ARCHITECTURES
-pub const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
+pub const SUPPORTED_ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 
 /// The most arguments that a Linux system call can have.
 const MAX_SYSCALL_ARGUMENTS: u8 = 6;
 
 /// One line of a system call list, which allows one system call if its arguments meet conditions.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME: SyscallRule
-pub struct Rule {
+pub struct SyscallRule {
     /// The name of the allowed system call, such as `openat`.
     pub name: &'static str,
     /// The number of the allowed system call, on the architecture that the list was parsed for.
     pub number: i64,
     /// The conditions on the system call's arguments, all of which must hold.
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<SyscallArgumentCondition>,
     /// Why the process needs the system call, as the list's line says after `#`.
     pub reason: &'static str,
 }
@@ -29,8 +27,7 @@ pub struct Rule {
 /// A condition on one argument of a system call: `argument & mask == value`. Only the argument's
 /// low 32 bits are compared, which are all that the kernel reads of an `int`.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME: SyscallArgumentCondition
-pub struct Condition {
+pub struct SyscallArgumentCondition {
     /// The condition as the system call list writes it, such as `arg1=SIGKILL`.
     pub text: &'static str,
     /// Which of the system call's arguments is tested, counted from 0.
@@ -41,7 +38,7 @@ pub struct Condition {
     pub value: u32,
 }
 
-impl fmt::Display for Rule {
+impl fmt::Display for SyscallRule {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(self.name)?;
         for condition in &self.conditions {
@@ -52,8 +49,10 @@ impl fmt::Display for Rule {
 }
 
 /// Parses the text of a system call list, and returns the rules that apply on `architecture`.
-// RENAME: parse_syscall_list
-pub fn parse(list: &'static str, architecture: &str) -> Result<Vec<Rule>, String> {
+pub fn parse_syscall_list(
+    list: &'static str,
+    architecture: &str,
+) -> Result<Vec<SyscallRule>, String> {
     let mut rules = Vec::new();
     for line in list.lines() {
         if line.is_empty() || line.starts_with('#') {
@@ -70,10 +69,9 @@ pub fn parse(list: &'static str, architecture: &str) -> Result<Vec<Rule>, String
 
 /// A system call's number, which is displayed as the call's name. Displaying it allocates nothing,
 /// so a signal handler may do that.
-// RENAME: SyscallName
-pub struct Named(pub i32);
+pub struct SyscallName(pub i32);
 
-impl fmt::Display for Named {
+impl fmt::Display for SyscallName {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self(number) = *self;
         match syscalls::Sysno::new(number as usize) {
@@ -84,12 +82,15 @@ impl fmt::Display for Named {
 }
 
 /// Parses one line of a system call list. Returns `None` if the line is for another architecture.
-fn parse_rule_line(line: &'static str, architecture: &str) -> Result<Option<Rule>, &'static str> {
+fn parse_rule_line(
+    line: &'static str,
+    architecture: &str,
+) -> Result<Option<SyscallRule>, &'static str> {
     let (rule, reason) = line.split_once(" # ").ok_or("a rule needs a reason")?;
     let mut words = rule.split_whitespace();
     let call = words.next().ok_or("a rule needs a system call")?;
     let (name, rule_architecture) = call.split_once('@').unwrap_or((call, architecture));
-    if !ARCHITECTURES.contains(&rule_architecture) {
+    if !SUPPORTED_ARCHITECTURES.contains(&rule_architecture) {
         return Err("unknown architecture");
     }
     if rule_architecture != architecture {
@@ -100,7 +101,7 @@ fn parse_rule_line(line: &'static str, architecture: &str) -> Result<Option<Rule
     for word in words {
         conditions.push(parse_argument_condition(word).ok_or("malformed condition")?);
     }
-    Ok(Some(Rule { name, number, conditions, reason }))
+    Ok(Some(SyscallRule { name, number, conditions, reason }))
 }
 
 /// The number of the system call `name` on `architecture`, or `None` if there is no such call.
@@ -114,7 +115,7 @@ fn syscall_number(name: &str, architecture: &str) -> Option<i64> {
 
 /// Parses a condition of the form `argN=VALUE` or `argN&MASK=VALUE`. Returns `None` if the
 /// condition is malformed.
-fn parse_argument_condition(text: &'static str) -> Option<Condition> {
+fn parse_argument_condition(text: &'static str) -> Option<SyscallArgumentCondition> {
     let (left_side, value) = text.strip_prefix("arg")?.split_once('=')?;
     let (argument, mask) = match left_side.split_once('&') {
         Some((argument, mask)) => (argument, parse_flag_bits(mask)?),
@@ -124,7 +125,7 @@ fn parse_argument_condition(text: &'static str) -> Option<Condition> {
     if argument >= MAX_SYSCALL_ARGUMENTS {
         return None;
     }
-    Some(Condition { text, argument, mask, value: parse_flag_bits(value)? })
+    Some(SyscallArgumentCondition { text, argument, mask, value: parse_flag_bits(value)? })
 }
 
 /// Parses numbers and constants' names that are joined by `|`, such as `PROT_READ|PROT_WRITE`. A

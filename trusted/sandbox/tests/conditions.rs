@@ -50,7 +50,7 @@ fn may_call_unshare() -> bool {
 
 /// Runs a test in a forked process, and fails unless that process exits with status 0.
 fn run_in_fork(test: fn()) {
-    let child = process::spawn(c"test", || {
+    let child = process::fork_child(c"test", || {
         test();
         0
     });
@@ -79,9 +79,9 @@ fn a_second_thread_is_noticed() {
             thread::park()
         }
     });
-    assert!(process::spawn(c"never", || 0).unwrap_err().to_string().contains("thread"));
+    assert!(process::fork_child(c"never", || 0).unwrap_err().to_string().contains("thread"));
     assert!(descriptors::close_all_except(&[2]).unwrap_err().to_string().contains("thread"));
-    assert!(descriptors::status(&file).is_ok());
+    assert!(descriptors::fstat(&file).is_ok());
     panic::set_hook(Box::new(|_| {}));
     let wiped = panic::catch_unwind(process::wipe_environment);
     drop(panic::take_hook());
@@ -103,9 +103,9 @@ fn a_filtered_process_forks_without_proc() {
     hide_proc();
     let calls = "newfstatat@x86_64 # x\nfstatat@aarch64 # x\nclone # x\nset_robust_list # x\ngetpid # x\n\
                  getppid # x\nprctl # x\nrt_sigprocmask # x\nwait4 # x\nwrite # x\nbrk # x\nexit_group # x";
-    seccomp::restrict(
-        &syscall_list::parse(calls, env::consts::ARCH).unwrap(),
-        seccomp::report_on_stderr,
+    seccomp::apply_seccomp_filter(
+        &syscall_list::parse_syscall_list(calls, env::consts::ARCH).unwrap(),
+        seccomp::report_blocked_syscall_on_stderr,
     )
     .unwrap();
     run_in_fork(|| {});
@@ -114,18 +114,21 @@ fn a_filtered_process_forks_without_proc() {
 fn descriptors_are_closed_once_in_each_process() {
     let [closed, kept] = [(); 2].map(|()| Box::leak(Box::new(File::open("/dev/null").unwrap())));
     descriptors::close_all_except(&[2, kept.as_raw_fd()]).unwrap();
-    assert!(descriptors::status(closed).is_err());
+    assert!(descriptors::fstat(closed).is_err());
     assert!(descriptors::close_all_except(&[2]).unwrap_err().to_string().contains("twice"));
-    assert!(descriptors::status(kept).is_ok());
+    assert!(descriptors::fstat(kept).is_ok());
     run_in_fork(|| descriptors::close_all_except(&[2]).unwrap());
 }
 
 /// Tests that a confined process gets its first random bytes with no system call but `getrandom`.
 /// The test can fail only from glibc 2.41 on.
 fn the_first_random_bytes_need_no_other_call() {
-    let calls =
-        syscall_list::parse("getrandom # x\nwrite # x\nexit_group # x", env::consts::ARCH).unwrap();
-    seccomp::restrict(&calls, seccomp::report_on_stderr).unwrap();
+    let calls = syscall_list::parse_syscall_list(
+        "getrandom # x\nwrite # x\nexit_group # x",
+        env::consts::ARCH,
+    )
+    .unwrap();
+    seccomp::apply_seccomp_filter(&calls, seccomp::report_blocked_syscall_on_stderr).unwrap();
     std::hint::black_box(std::hash::RandomState::new());
     process::exit(0)
 }

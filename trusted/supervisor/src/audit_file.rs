@@ -20,16 +20,14 @@ const NEW_AUDIT_LOG_PERMISSIONS: u32 = 0o600;
 
 /// Opens the audit log for appending, and creates it if it does not exist. Fails if the log is also
 /// one of the server's standard streams, in a way that could mix or overwrite records.
-// RENAME: open_audit_log
-pub fn open_log(path: &Path) -> Result<File, String> {
+pub fn open_audit_log(path: &Path) -> Result<File, String> {
     open_and_check_audit_log(path)
         .map_err(|cause| format!("cannot open the audit log {}: {cause}", path.display()))
 }
 
 /// Opens the audit log at `path` a second time, for reading. Returns `None` if the log is not a
 /// regular file, if it cannot be read, or if `path` names another file than the open `log`.
-// RENAME: open_audit_log_to_read
-pub fn open_log_to_read(log: &File, path: &Path) -> Option<File> {
+pub fn open_audit_log_to_read(log: &File, path: &Path) -> Option<File> {
     let metadata = log.metadata().ok()?;
     if !metadata.is_file() {
         return None;
@@ -43,9 +41,8 @@ pub fn open_log_to_read(log: &File, path: &Path) -> Option<File> {
 
 /// Whether the audit log ends in an unfinished line, as its last byte shows. A crash or a full disk
 /// can leave half a line, and the next record must not be appended to that line.
-// RENAME: audit_log_ends_midline
-pub fn ends_midline(log: &File) -> bool {
-    let length = descriptors::status(log).map_or(0, |metadata| metadata.st_size as u64);
+pub fn audit_log_ends_midline(log: &File) -> bool {
+    let length = descriptors::fstat(log).map_or(0, |metadata| metadata.st_size as u64);
     // Reading an empty log leaves the newline in the buffer, so an empty log counts as whole.
     let mut last_byte = [b'\n'];
     let outcome = log.read_at(&mut last_byte, length.saturating_sub(1));

@@ -10,7 +10,7 @@ use nix::{
     unistd::{Pid, read},
 };
 use serde::{Serialize, de::DeserializeOwned};
-use shop_sql_ipc::{frame, supervision::MAX_REQUEST_BYTES};
+use shop_sql_ipc::{frame, supervision::MAX_SUPERVISOR_REQUEST_BYTES};
 use shop_sql_sandbox::descriptors;
 
 /// The supervisor's handle on a worker or a sealer that it has forked.
@@ -44,9 +44,9 @@ impl ChildProcess {
 /// The function uses plain `read`, which discards any descriptor that the child attached. `read`
 /// also cuts a long message to the buffer's length, which no valid request has.
 pub fn receive_request<Request: DeserializeOwned>(channel: &OwnedFd) -> io::Result<Request> {
-    let mut message = [0; MAX_REQUEST_BYTES];
+    let mut message = [0; MAX_SUPERVISOR_REQUEST_BYTES];
     let length = read(channel, &mut message)?;
-    frame::decode_message(&message[..length])
+    frame::decode_whole_frame(&message[..length])
 }
 
 /// Sends a message on a channel, with descriptors attached. If the peer is not reading, the
@@ -57,10 +57,10 @@ pub fn send_message(
     attached: &[&OwnedFd],
 ) -> io::Result<()> {
     let attached: Vec<_> = attached.iter().map(|descriptor| descriptor.as_raw_fd()).collect();
-    descriptors::send(channel, &frame::encode(message), &attached)
+    descriptors::send_with_descriptors(channel, &frame::encode_frame(message), &attached)
 }
 
 /// Makes the error for a request that the child who sent it is not allowed to make.
 pub fn forbidden_request_error() -> io::Error {
-    frame::malformed("a child asked for what is not meant for it")
+    frame::protocol_error("a child asked for what is not meant for it")
 }

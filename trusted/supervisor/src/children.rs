@@ -9,26 +9,24 @@ use std::{
     os::fd::{BorrowedFd, OwnedFd},
 };
 
-use shop_sql_sandbox::profile::Profile;
+use shop_sql_sandbox::profile::SandboxProfile;
 
 /// The main functions of the children that the supervisor forks on demand. Each function must close
 /// the descriptors that it was not given, and confine itself, before it reads anything.
-// RENAME: ChildMainFunctions
-pub struct Children<'a> {
+pub struct ChildMainFunctions<'a> {
     /// The main function of a worker process. It returns the worker's exit status.
-    pub worker: &'a dyn Fn(&Profile, WorkerDescriptors) -> i32,
+    pub worker: &'a dyn Fn(&SandboxProfile, WorkerDescriptors) -> i32,
     /// The main function of a sealer process. It returns the sealer's exit status.
     pub sealer: SealerMain<'a>,
 }
 
 /// The main function of the front process. It is given the front's sandbox profile and descriptors,
 /// and returns the front's exit status.
-// RENAME: FrontMain
-pub type FrontCode<'a> = &'a dyn Fn(&Profile, FrontDescriptors) -> i32;
+pub type FrontMain<'a> = &'a dyn Fn(&SandboxProfile, FrontDescriptors) -> i32;
 
 /// The main function of a sealer process. It is given the sealer's sandbox profile and descriptors,
 /// and returns the sealer's exit status.
-pub type SealerMain<'a> = &'a dyn Fn(&Profile, SealerDescriptors) -> i32;
+pub type SealerMain<'a> = &'a dyn Fn(&SandboxProfile, SealerDescriptors) -> i32;
 
 /// The descriptors that the supervisor gives to the front process.
 pub struct FrontDescriptors {
@@ -54,8 +52,7 @@ pub struct WorkerDescriptors<'a> {
     pub supervisor: OwnedFd,
     /// The key of the SQL function `pseudonym()`. A worker that runs the agent's calls on a sealed
     /// copy gets no key.
-    // RENAME: pseudonym_key
-    pub key: Option<BorrowedFd<'a>>,
+    pub pseudonym_key: Option<BorrowedFd<'a>>,
 }
 
 /// The descriptors that the supervisor gives to a sealer process, and which database it must copy.
@@ -63,13 +60,10 @@ pub struct SealerDescriptors<'a> {
     /// The sealer's end of its socket to the supervisor.
     pub supervisor: OwnedFd,
     /// The key of the SQL function `pseudonym()`, if the policy names one.
-    // RENAME: pseudonym_key
-    pub key: Option<BorrowedFd<'a>>,
+    pub pseudonym_key: Option<BorrowedFd<'a>>,
     /// The number of the database that this sealer copies. The sealer can reach no other database.
-    // RENAME: database_number
-    pub database: usize,
+    pub database_number: usize,
     /// True unless an earlier sealer of the same database has found that the policy fits. The flag
     /// lets a notice about the policy be printed only once.
-    // RENAME: is_first_policy_check
-    pub is_first: bool,
+    pub is_first_policy_check: bool,
 }

@@ -7,24 +7,22 @@ use shop_sql_config::{PolicyError, PolicyFile};
 /// Why the program cannot start.
 pub enum StartError {
     /// The program cannot start, for the reason that this message gives to the user.
-    // RENAME: Message
-    Because(String),
+    Message(String),
     /// The policy file has a mistake. The front's code puts the error into words, in a process that
     /// has been confined.
     BadPolicy(PolicyFile, PolicyError),
     /// Stderr is one of the database's files, so printing any message would damage the database.
-    // RENAME: StderrIsDatabase
-    Silently,
+    StderrIsDatabase,
 }
 
 impl From<String> for StartError {
     fn from(cause: String) -> Self {
-        Self::Because(cause)
+        Self::Message(cause)
     }
 }
 
 impl From<io::Error> for StartError {
     fn from(cause: io::Error) -> Self {
-        Self::Because(cause.to_string())
+        Self::Message(cause.to_string())
     }
 }

@@ -29,9 +29,9 @@ pub fn answer_file_request(
             Ok(file) => child.send_reply(&WorkerReply::Opened, &[&file]),
             Err(refusal) => child.send_reply(&WorkerReply::Refused(kind, refusal), &[]),
         },
-        WorkerRequest::Pin(digest) => {
+        WorkerRequest::PinRulesDigest(digest) => {
             let first_digest = database.keep_first_rules_digest(digest);
-            child.send_reply(&WorkerReply::Pinned(digest == first_digest), &[])
+            child.send_reply(&WorkerReply::RulesDigestMatches(digest == first_digest), &[])
         }
         _ => Err(forbidden_request_error()),
     }

@@ -15,7 +15,7 @@ use shop_sql_ipc::{
     frame,
     supervision::{FrontReply, FrontRequest},
 };
-use shop_sql_sandbox::{descriptors, process, profile::Profile};
+use shop_sql_sandbox::{descriptors, process, profile::SandboxProfile};
 
 use crate::{
     audit_file,
@@ -26,9 +26,9 @@ use crate::{
 /// What the supervisor starts every worker process with.
 pub struct WorkerSpawnConfig<'a> {
     /// The function that a new worker process runs. It returns the worker's exit status.
-    pub worker_main: &'a dyn Fn(&Profile, WorkerDescriptors) -> i32,
+    pub worker_main: &'a dyn Fn(&SandboxProfile, WorkerDescriptors) -> i32,
     /// The sandbox profile to which each worker must confine itself.
-    pub profile: Profile,
+    pub profile: SandboxProfile,
     /// The key of the SQL function `pseudonym()`, if there is one and workers may have it.
     pub pseudonym_key: Option<BorrowedFd<'a>>,
     /// How many workers one front may have at a time.
@@ -78,7 +78,7 @@ impl ServedFront {
                 Ok(())
             }
             FrontRequest::LogEndsMidline => {
-                let ends_midline = audit_log.is_some_and(audit_file::ends_midline);
+                let ends_midline = audit_log.is_some_and(audit_file::audit_log_ends_midline);
                 child::send_message(&self.channel, &FrontReply::LogEndsMidline(ends_midline), &[])
             }
         }
@@ -89,7 +89,7 @@ impl ServedFront {
     fn checked_slot_index(&self, slot: u8) -> io::Result<usize> {
         let index = usize::from(slot);
         if index >= self.workers.len() {
-            return Err(frame::malformed("no such slot"));
+            return Err(frame::protocol_error("no such slot"));
         }
         Ok(index)
     }
@@ -126,10 +126,14 @@ impl ServedFront {
         for front_end in [&to_worker, &from_worker] {
             fcntl(front_end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
-        let (channel, supervisor) = descriptors::channel()?;
-        let worker_descriptors =
-            WorkerDescriptors { requests, replies, supervisor, key: spawn_config.pseudonym_key };
-        let pid = process::spawn(c"shop-sql-worker", || {
+        let (channel, supervisor) = descriptors::message_socket_pair()?;
+        let worker_descriptors = WorkerDescriptors {
+            requests,
+            replies,
+            supervisor,
+            pseudonym_key: spawn_config.pseudonym_key,
+        };
+        let pid = process::fork_child(c"shop-sql-worker", || {
             (spawn_config.worker_main)(&spawn_config.profile, worker_descriptors)
         })?;
         self.workers[slot] = Some(ChildProcess { pid, channel });

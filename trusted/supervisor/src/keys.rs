@@ -20,8 +20,7 @@ const GROUP_OR_OTHERS_READ_WRITE_BITS: u32 = 0o066;
 
 /// Opens the file of a secret key for reading, without reading it. Fails unless the file is a
 /// regular one, of a valid length, that other users can neither read nor write.
-// RENAME: open_key_file
-pub fn open_key(path: &Path) -> Result<File, String> {
+pub fn open_key_file(path: &Path) -> Result<File, String> {
     open_and_check_key_file(path)
         .map_err(|cause| format!("cannot use the key {}: {cause}", path.display()))
 }

@@ -8,42 +8,41 @@ use std::{
 };
 
 use nix::sys::{resource::Resource, signal::Signal, signalfd::SignalFd};
-use shop_sql_config::roles::{Role, TEAM_DESCRIPTORS};
-use shop_sql_ipc::supervision::CopiesMib;
+use shop_sql_config::roles::{MAX_TEAM_DESCRIPTORS, ProcessRole};
+use shop_sql_ipc::supervision::SealedCopiesMib;
 use shop_sql_sandbox::{descriptors, process, seccomp};
 
 use crate::{
     audit_file,
-    children::{Children, FrontCode, FrontDescriptors},
+    children::{ChildMainFunctions, FrontDescriptors, FrontMain},
     error::StartError,
     keys,
-    provisions::{Purpose, WorkerResources},
+    provisions::{LaunchPurpose, WorkerResources},
     serving::{Supervisor, SupervisorMode},
-    setup::Setup,
+    setup::SupervisorSetup,
 };
 
 /// Confines this process as the supervisor, starts the front, and answers the children's requests
 /// until the front ends. Returns the front's exit status.
-// RENAME: launch_supervisor
-pub fn launch(
-    setup: &Setup,
-    purpose: Purpose,
-    front: FrontCode,
-    children: &Children,
+pub fn launch_supervisor(
+    setup: &SupervisorSetup,
+    purpose: LaunchPurpose,
+    front: FrontMain,
+    children: &ChildMainFunctions,
 ) -> Result<i32, StartError> {
     let config = &setup.config;
 
     // Open the audit log and the keys, while this process can still open any file.
     let mut audit_log = None;
     let mut audit_log_to_read = None;
-    if let (Some(path), Purpose::Calls) = (&config.audit_log, purpose) {
-        let log = audit_file::open_log(path)?;
-        audit_log_to_read = audit_file::open_log_to_read(&log, path);
+    if let (Some(path), LaunchPurpose::ToolCalls) = (&config.audit_log, purpose) {
+        let log = audit_file::open_audit_log(path)?;
+        audit_log_to_read = audit_file::open_audit_log_to_read(&log, path);
         audit_log = Some(log);
     }
-    let pseudonym_key = setup.key.as_deref().map(keys::open_key).transpose()?;
+    let pseudonym_key = setup.pseudonym_key.as_deref().map(keys::open_key_file).transpose()?;
     let audit_key = match (&setup.audit_key, purpose) {
-        (Some(path), Purpose::Calls) => Some(keys::open_key(path)?),
+        (Some(path), LaunchPurpose::ToolCalls) => Some(keys::open_key_file(path)?),
         _ => None,
     };
 
@@ -66,22 +65,24 @@ pub fn launch(
 
     // The front is forked after Landlock and before seccomp, so that the supervisor's seccomp
     // filter need not allow the front's system calls.
-    let profile = config.profile_of(Role::Supervisor);
-    let confined_except_seccomp = profile.confine_files()?;
-    let (channel_to_front, supervisor) = descriptors::channel()?;
+    let profile = config.sandbox_profile_of(ProcessRole::Supervisor);
+    let confined_except_seccomp = profile.confine_except_seccomp()?;
+    let (channel_to_front, supervisor) = descriptors::message_socket_pair()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
     let front_descriptors = FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor };
     // The closure owns the front's descriptors, so the supervisor closes them right after the fork.
-    let run_front = move || front(&Role::Front.profile(&config.policy, None), front_descriptors);
-    let front_pid = process::spawn(c"shop-sql-front", run_front)?;
-    let confined = confined_except_seccomp.confine_syscalls(seccomp::report_on_stderr)?;
+    let run_front =
+        move || front(&ProcessRole::Front.sandbox_profile(&config.policy, None), front_descriptors);
+    let front_pid = process::fork_child(c"shop-sql-front", run_front)?;
+    let confined =
+        confined_except_seccomp.confine_syscalls(seccomp::report_blocked_syscall_on_stderr)?;
 
     // Answer the children's requests until the front ends.
     let policy = &config.policy;
     let pseudonym_key = pseudonym_key.map(OwnedFd::from);
     let mut resources =
         WorkerResources::new(policy, purpose, &databases, pseudonym_key.as_ref(), children.sealer);
-    if purpose == Purpose::Calls {
+    if purpose == LaunchPurpose::ToolCalls {
         resources.start_sealing_main_database();
     }
     let mode = SupervisorMode::SingleFront { front_pid, audit_log_to_read };
@@ -92,16 +93,16 @@ pub fn launch(
 
 /// Confines this process as a supervisor of the team service, and serves each front whose channel
 /// the team's monitor sends to it. Returns an exit status when the monitor hangs up.
-// RENAME: launch_team_supervisor
-pub fn launch_for_team(
-    setup: &Setup,
+pub fn launch_team_supervisor(
+    setup: &SupervisorSetup,
     monitor: OwnedFd,
-    children: &Children,
+    children: &ChildMainFunctions,
 ) -> Result<i32, StartError> {
     let config = &setup.config;
 
     // Open the key of `pseudonym()`, and make sure that it is not one of a database's files.
-    let pseudonym_key = setup.key.as_deref().map(keys::open_key).transpose()?.map(OwnedFd::from);
+    let pseudonym_key =
+        setup.pseudonym_key.as_deref().map(keys::open_key_file).transpose()?.map(OwnedFd::from);
     let mut databases = setup.databases.clone();
     if let Some(key) = &pseudonym_key {
         for database in databases.iter_mut().flatten() {
@@ -116,17 +117,23 @@ pub fn launch_for_team(
     }
     let signals = reset_inherited_state(&kept)?;
 
-    let profile =
-        config.profile_of(Role::Supervisor).with_limit(Resource::RLIMIT_NOFILE, TEAM_DESCRIPTORS);
-    let confined = profile.confine(seccomp::report_on_stderr)?;
+    let profile = config
+        .sandbox_profile_of(ProcessRole::Supervisor)
+        .with_limit(Resource::RLIMIT_NOFILE, MAX_TEAM_DESCRIPTORS);
+    let confined = profile.confine(seccomp::report_blocked_syscall_on_stderr)?;
 
     // Answer the fronts and the children until the monitor hangs up.
     let policy = &config.policy;
     let pseudonym_key = pseudonym_key.as_ref();
-    let mut resources =
-        WorkerResources::new(policy, Purpose::Calls, &databases, pseudonym_key, children.sealer);
+    let mut resources = WorkerResources::new(
+        policy,
+        LaunchPurpose::ToolCalls,
+        &databases,
+        pseudonym_key,
+        children.sealer,
+    );
     resources.start_sealing_main_database();
-    let mode = SupervisorMode::Team { monitor, last_report: CopiesMib(0) };
+    let mode = SupervisorMode::Team { monitor, last_report: SealedCopiesMib(0) };
     let supervisor = Supervisor::new(confined, policy, resources, children, signals, mode);
     Ok(supervisor.serve()?)
 }
@@ -136,6 +143,11 @@ pub fn launch_for_team(
 fn reset_inherited_state(kept: &[RawFd]) -> io::Result<SignalFd> {
     descriptors::close_all_except(kept)?;
     process::wipe_environment();
-    process::expect_children()?;
-    process::take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
+    process::restore_default_sigchld()?;
+    process::open_signal_descriptor(&[
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+    ])
 }

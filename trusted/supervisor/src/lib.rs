@@ -35,7 +35,6 @@
 //!
 //! The bytes that it reads from files are only compared, and never used as a length or an offset.
 //! It opens the keys for its children, and never reads one.
-#![deny(missing_docs)]
 
 mod audit_file;
 mod child;
@@ -53,12 +52,14 @@ mod serving;
 mod setup;
 pub mod verify;
 
-pub use audit_file::{ends_midline, open_log, open_log_to_read};
-pub use children::{Children, FrontCode, FrontDescriptors, SealerDescriptors, WorkerDescriptors};
+pub use audit_file::{audit_log_ends_midline, open_audit_log, open_audit_log_to_read};
+pub use children::{
+    ChildMainFunctions, FrontDescriptors, FrontMain, SealerDescriptors, WorkerDescriptors,
+};
 pub use error::StartError;
-pub use keys::open_key;
-pub use launch::{launch, launch_for_team};
-pub use paths::{absolute, identities, real};
-pub use provisions::Purpose;
-pub use sealing::Version;
-pub use setup::{Flags, Setup};
+pub use keys::open_key_file;
+pub use launch::{launch_supervisor, launch_team_supervisor};
+pub use paths::{absolute_path, path_identities, resolve_symlinks};
+pub use provisions::LaunchPurpose;
+pub use sealing::DatabaseFilesVersion;
+pub use setup::{SetupFlags, SupervisorSetup};

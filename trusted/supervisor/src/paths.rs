@@ -34,8 +34,7 @@ pub fn find_default_database_folder() -> Option<PathBuf> {
 
 /// Makes a path absolute. A leading `~/` becomes the home folder. A relative path is taken from
 /// `base`, or from the working directory if there is no `base`. Symlinks are not resolved.
-// RENAME: absolute_path
-pub fn absolute(path: &Path, base: Option<&Path>) -> Result<PathBuf, String> {
+pub fn absolute_path(path: &Path, base: Option<&Path>) -> Result<PathBuf, String> {
     let path = if let Ok(path_in_home) = path.strip_prefix("~") {
         let home = env::var_os("HOME").unwrap_or_default();
         if home.is_empty() {
@@ -53,8 +52,7 @@ pub fn absolute(path: &Path, base: Option<&Path>) -> Result<PathBuf, String> {
 
 /// Resolves the symlinks in a path, even if no file exists at its end yet. If the file's folder is
 /// missing too, the folder's part of the path is left as it is.
-// RENAME: resolve_symlinks
-pub fn real(path: &Path) -> PathBuf {
+pub fn resolve_symlinks(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..MAX_SYMLINKS_FOLLOWED {
         let Ok(target) = fs::read_link(&path) else { break };
@@ -83,13 +81,12 @@ pub enum PathIdentity {
 /// Lists the ways to recognize the file that `path` names. Two paths have an identity in common if
 /// they name the same file: through symlinks, hard links or a second mount, and also before the
 /// file exists.
-// RENAME: path_identities
-pub fn identities(path: &Path) -> Vec<PathIdentity> {
+pub fn path_identities(path: &Path) -> Vec<PathIdentity> {
     let mut identities = Vec::new();
     if let Some(file) = file_id_at_path(path) {
         identities.push(PathIdentity::ExistingFile(file));
     }
-    let real_path = real(path);
+    let real_path = resolve_symlinks(path);
     let folder = real_path.parent().and_then(file_id_at_path);
     if let (Some(folder), Some(name)) = (folder, real_path.file_name()) {
         identities.push(PathIdentity::NameInFolder { folder, name: name.into() });

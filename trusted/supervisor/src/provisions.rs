@@ -5,7 +5,7 @@
 use std::{io, os::fd::OwnedFd};
 
 use shop_sql_config::Policy;
-use shop_sql_ipc::supervision::{Addressed, WorkerReply, WorkerRequest};
+use shop_sql_ipc::supervision::{DatabaseRequest, WorkerReply, WorkerRequest};
 
 use crate::{
     child::ChildProcess,
@@ -18,15 +18,12 @@ use crate::{
 /// Why the program was launched: to answer tool calls, or for a person to review the policy. The
 /// command line fixes this, so no child process can change it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-// RENAME: LaunchPurpose
-pub enum Purpose {
+pub enum LaunchPurpose {
     /// The program answers tool calls, from an MCP host or from a terminal.
-    // RENAME: ToolCalls
-    Calls,
+    ToolCalls,
     /// A person examines the policy. No tool is called, so no audit log is opened, and workers may
     /// read the real tables.
-    // RENAME: PolicyReview
-    Review,
+    PolicyReview,
 }
 
 /// The databases, the key and the sealed copies that the supervisor may give to workers.
@@ -45,13 +42,13 @@ impl<'a> WorkerResources<'a> {
     /// Decides what workers may be given, from the policy and from why the program was launched.
     pub fn new(
         policy: &Policy,
-        purpose: Purpose,
+        purpose: LaunchPurpose,
         databases: &'a [Option<ServedDatabase>],
         pseudonym_key: Option<&'a OwnedFd>,
         sealer_main: SealerMain<'a>,
     ) -> Self {
         let mut copy_managers = Vec::new();
-        if policy.seals() {
+        if policy.uses_sealed_copy() {
             for (number, database) in databases.iter().enumerate() {
                 copy_managers.push(SealedCopyManager::new(
                     policy,
@@ -64,7 +61,7 @@ impl<'a> WorkerResources<'a> {
         }
         // Sealed hiding rests on this branch: when workers run the agent's calls, they get neither
         // a database nor the key. Only the sealers get those.
-        if policy.seals() && purpose == Purpose::Calls {
+        if policy.uses_sealed_copy() && purpose == LaunchPurpose::ToolCalls {
             return Self { openable_databases: &[], pseudonym_key: None, copy_managers };
         }
         Self { openable_databases: databases, pseudonym_key, copy_managers }
@@ -81,10 +78,10 @@ impl<'a> WorkerResources<'a> {
     /// Reads one request from a worker, and answers it. An error means that the worker has hung up
     /// or has broken the protocol, and must be killed.
     pub fn answer_worker(&mut self, worker: &ChildProcess) -> io::Result<()> {
-        let Addressed { request, database } = worker.receive_request()?;
+        let DatabaseRequest { request, database } = worker.receive_request()?;
         let number = usize::from(database);
         match (request, self.copy_managers.get_mut(number)) {
-            (WorkerRequest::Fit, Some(manager)) => {
+            (WorkerRequest::DoesPolicyFit, Some(manager)) => {
                 let reply = manager.answer_whether_policy_fits();
                 worker.send_reply(&reply, &[])
             }

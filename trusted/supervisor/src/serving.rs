@@ -27,13 +27,13 @@ use nix::{
     },
     unistd::{Pid, write},
 };
-use shop_sql_config::{Policy, roles::Role};
-use shop_sql_ipc::supervision::{CopiesMib, FIRST_SLOT};
+use shop_sql_config::{Policy, roles::ProcessRole};
+use shop_sql_ipc::supervision::{FIRST_WORKER_SLOT, SealedCopiesMib};
 use shop_sql_sandbox::{descriptors, profile::Confined};
 
 use crate::{
     child,
-    children::Children,
+    children::ChildMainFunctions,
     front::{ServedFront, WorkerSpawnConfig},
     provisions::WorkerResources,
     sealing::SealedCopyManager,
@@ -64,7 +64,7 @@ pub enum SupervisorMode {
         /// The socket on which the team's monitor sends a channel to each new front.
         monitor: OwnedFd,
         /// The size of the sealed copies that was last reported to the team's monitor.
-        last_report: CopiesMib,
+        last_report: SealedCopiesMib,
     },
 }
 
@@ -112,13 +112,13 @@ impl<'a> Supervisor<'a> {
         _: Confined,
         policy: &Policy,
         worker_resources: WorkerResources<'a>,
-        children: &'a Children,
+        children: &'a ChildMainFunctions,
         signals: SignalFd,
         mode: SupervisorMode,
     ) -> Self {
         let worker_spawn_config = WorkerSpawnConfig {
             worker_main: children.worker,
-            profile: Role::Worker.profile(policy, None),
+            profile: ProcessRole::Worker.sandbox_profile(policy, None),
             pseudonym_key: worker_resources.pseudonym_key.map(OwnedFd::as_fd),
             slots_per_front: policy.limits.workers,
         };
@@ -128,7 +128,7 @@ impl<'a> Supervisor<'a> {
     /// Begins to serve the front at the other end of `channel`, and starts its first worker.
     pub fn add_front(&mut self, channel: OwnedFd) -> io::Result<()> {
         let mut front = ServedFront::new(channel, self.worker_spawn_config.slots_per_front);
-        let outcome = front.replace_worker(FIRST_SLOT.into(), &self.worker_spawn_config);
+        let outcome = front.replace_worker(FIRST_WORKER_SLOT.into(), &self.worker_spawn_config);
         match outcome {
             Ok(()) => self.fronts.push(front),
             Err(_) => self.disconnect_front(front)?,
@@ -221,7 +221,7 @@ impl<'a> Supervisor<'a> {
         let SupervisorMode::Team { monitor, last_report } = &mut self.mode else { return };
         let managers = &self.worker_resources.copy_managers;
         let bytes: u64 = managers.iter().map(SealedCopyManager::total_copy_bytes).sum();
-        let report = CopiesMib(bytes.div_ceil(1 << 20));
+        let report = SealedCopiesMib(bytes.div_ceil(1 << 20));
         if report == *last_report {
             return;
         }
@@ -291,7 +291,7 @@ impl<'a> Supervisor<'a> {
             return Ok(LoopControl::Exit(0));
         };
         let mut buffer = [0; MONITOR_MESSAGE_BUFFER_BYTES];
-        let received = descriptors::receive(monitor, &mut buffer);
+        let received = descriptors::receive_with_descriptors(monitor, &mut buffer);
         let channel = received.ok().and_then(|(_, attached)| attached.into_iter().last());
         let Some(channel) = channel else { return Ok(LoopControl::Exit(0)) };
         self.add_front(channel)?;

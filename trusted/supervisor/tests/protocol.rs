@@ -15,11 +15,15 @@ use nix::{
 use shop_sql_ipc::{
     frame,
     supervision::{
-        Addressed, FrontReply, FrontRequest, Layer, MAX_REPLY_BYTES, Part, WorkerRequest,
+        CopyFileKind, DatabaseFileKind, DatabaseRequest, FrontReply, FrontRequest,
+        MAX_SUPERVISOR_REPLY_BYTES, WorkerRequest,
     },
 };
 use shop_sql_sandbox::{descriptors, process};
-use shop_sql_supervisor::{Children, Flags, FrontCode, Purpose, Setup, WorkerDescriptors, launch};
+use shop_sql_supervisor::{
+    ChildMainFunctions, FrontMain, LaunchPurpose, SetupFlags, SupervisorSetup, WorkerDescriptors,
+    launch_supervisor,
+};
 
 /// How long a test waits for another process. Only a process that hangs takes this long.
 const HANG_TIMEOUT_MS: u16 = 30_000;
@@ -54,9 +58,10 @@ fn malformed_variants(valid: &[u8]) -> Vec<Vec<u8>> {
 }
 
 fn a_front_that_sends_a_malformed_request_is_ended() {
-    let mut requests = malformed_variants(&frame::encode(&FrontRequest::StopWorker { slot: 0 }));
+    let mut requests =
+        malformed_variants(&frame::encode_frame(&FrontRequest::StopWorker { slot: 0 }));
     // The default policy has two worker slots, 0 and 1, so slot 2 does not exist.
-    requests.push(frame::encode(&FrontRequest::StartWorker { slot: 2 }));
+    requests.push(frame::encode_frame(&FrontRequest::StartWorker { slot: 2 }));
     for request in requests {
         let (status, stderr) = run_supervisor(&|supervisor| {
             write(supervisor, &request).unwrap();
@@ -70,7 +75,8 @@ fn a_front_that_sends_a_malformed_request_is_ended() {
 fn a_front_that_takes_no_replies_is_ended() {
     let (status, stderr) = run_supervisor(&|supervisor| {
         for _ in 0..100_000 {
-            write(supervisor, &frame::encode(&FrontRequest::StartWorker { slot: 1 })).unwrap();
+            write(supervisor, &frame::encode_frame(&FrontRequest::StartWorker { slot: 1 }))
+                .unwrap();
         }
     });
     assert_eq!(status, FRONT_KILLED_STATUS, "{stderr}");
@@ -83,7 +89,10 @@ fn a_front_that_hangs_up_keeps_its_own_status() {
 fn a_worker_that_sends_a_malformed_request_is_ended_alone() {
     let ended = run_supervisor(&|supervisor| {
         let open = |database| {
-            frame::encode(&Addressed { request: WorkerRequest::Open(Part::Database), database })
+            frame::encode_frame(&DatabaseRequest {
+                request: WorkerRequest::Open(DatabaseFileKind::Database),
+                database,
+            })
         };
         let valid = open(0);
         for request in malformed_variants(&valid).into_iter().chain([open(1)]) {
@@ -95,43 +104,45 @@ fn a_worker_that_sends_a_malformed_request_is_ended_alone() {
 }
 
 fn a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended() {
-    let ended =
-        run_supervisor_with_flags(Flags { always_seal: true, ..Flags::default() }, &|supervisor| {
+    let ended = run_supervisor_with_flags(
+        SetupFlags { always_seal: true, ..SetupFlags::default() },
+        &|supervisor| {
             let copy = |awaited| WorkerRequest::Copy { awaited, held: None };
             for (request, outcome) in [
                 (copy(None), "answered"),
                 (copy(Some(1)), "answered"),
                 (copy(Some(9)), ""),
-                (WorkerRequest::Open(Part::Database), ""),
-                (WorkerRequest::Pin(1), ""),
-                (WorkerRequest::EmptyFile(Layer::Changes), ""),
+                (WorkerRequest::Open(DatabaseFileKind::Database), ""),
+                (WorkerRequest::PinRulesDigest(1), ""),
+                (WorkerRequest::EmptyFile(CopyFileKind::ChangedPages), ""),
             ] {
                 assert_eq!(
                     send_through_worker(
                         supervisor,
-                        &frame::encode(&Addressed { request, database: 0 })
+                        &frame::encode_frame(&DatabaseRequest { request, database: 0 })
                     ),
                     outcome,
                     "{request:?}"
                 );
             }
-        });
+        },
+    );
     assert_eq!(ended, (FRONT_FINISHED_STATUS, String::new()));
 }
 
 /// Has the next worker send `request` to the supervisor, and returns what the worker then tells the
 /// front. The text is empty if the supervisor killed the worker.
 fn send_through_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
-    let mut buffer = [0; MAX_REPLY_BYTES];
-    let (reply, pipes) = descriptors::receive(supervisor, &mut buffer).unwrap();
-    assert_eq!(frame::decode_message::<FrontReply>(reply).unwrap(), FrontReply::Started);
-    write(&pipes[0], &frame::encode(&request)).unwrap();
+    let mut buffer = [0; MAX_SUPERVISOR_REPLY_BYTES];
+    let (reply, pipes) = descriptors::receive_with_descriptors(supervisor, &mut buffer).unwrap();
+    assert_eq!(frame::decode_whole_frame::<FrontReply>(reply).unwrap(), FrontReply::Started);
+    write(&pipes[0], &frame::encode_frame(&request)).unwrap();
     assert_eq!(
         poll(&mut [PollFd::new(pipes[1].as_fd(), PollFlags::POLLIN)], HANG_TIMEOUT_MS),
         Ok(1)
     );
     let length = read(&pipes[1], &mut buffer).unwrap();
-    write(supervisor, &frame::encode(&FrontRequest::StartWorker { slot: 0 })).unwrap();
+    write(supervisor, &frame::encode_frame(&FrontRequest::StartWorker { slot: 0 })).unwrap();
     String::from_utf8_lossy(&buffer[..length]).into()
 }
 
@@ -146,9 +157,9 @@ fn relaying_worker_main(
         supervisor.as_raw_fd(),
     ])
     .unwrap();
-    let Ok(request) = frame::read::<Vec<u8>>(File::from(requests), 5000) else { return 1 };
+    let Ok(request) = frame::read_frame::<Vec<u8>>(File::from(requests), 5000) else { return 1 };
     write(&supervisor, &request).unwrap();
-    let outcome = match read(&supervisor, &mut [0; MAX_REPLY_BYTES]) {
+    let outcome = match read(&supervisor, &mut [0; MAX_SUPERVISOR_REPLY_BYTES]) {
         Ok(1..) => "answered",
         _ => "cut off, but alive",
     };
@@ -159,18 +170,18 @@ fn relaying_worker_main(
 /// Launches a supervisor with the default flags, whose front runs `front_script`. Returns the
 /// supervisor's exit status and its stderr.
 fn run_supervisor(front_script: &dyn Fn(&OwnedFd)) -> (i32, String) {
-    run_supervisor_with_flags(Flags::default(), front_script)
+    run_supervisor_with_flags(SetupFlags::default(), front_script)
 }
 
 /// Launches a supervisor with these flags, whose front runs `front_script` on its channel to the
 /// supervisor. Returns the supervisor's exit status and its stderr.
-fn run_supervisor_with_flags(flags: Flags, front_script: &dyn Fn(&OwnedFd)) -> (i32, String) {
+fn run_supervisor_with_flags(flags: SetupFlags, front_script: &dyn Fn(&OwnedFd)) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let [db, stderr] = ["test.db", "stderr"].map(|name| folder.path().join(name));
     fs::write(&db, "").unwrap();
     let children =
-        Children { sealer: &|_, _| 1, worker: &|_, handed| relaying_worker_main(handed) };
-    let front: FrontCode = &|_, handed| {
+        ChildMainFunctions { sealer: &|_, _| 1, worker: &|_, handed| relaying_worker_main(handed) };
+    let front: FrontMain = &|_, handed| {
         descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()])
             .unwrap();
         front_script(&handed.supervisor);
@@ -179,10 +190,12 @@ fn run_supervisor_with_flags(flags: Flags, front_script: &dyn Fn(&OwnedFd)) -> (
         sleep(Duration::from_millis(200));
         process::exit(FRONT_FINISHED_STATUS)
     };
-    let supervisor = process::spawn(c"test", || {
+    let supervisor = process::fork_child(c"test", || {
         dup2_stderr(File::create(&stderr).unwrap()).unwrap();
-        let setup = Setup::load(&Flags { db: Some(db), ..flags }, &[]);
-        setup.and_then(|setup| launch(&setup, Purpose::Calls, front, &children)).unwrap_or(2)
+        let setup = SupervisorSetup::load(&SetupFlags { db: Some(db), ..flags }, &[]);
+        setup
+            .and_then(|setup| launch_supervisor(&setup, LaunchPurpose::ToolCalls, front, &children))
+            .unwrap_or(2)
     });
     let WaitStatus::Exited(_, status) = waitpid(supervisor.unwrap(), None).unwrap() else {
         panic!("it was killed")

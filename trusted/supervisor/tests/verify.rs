@@ -1,7 +1,7 @@
 //! Tests that `verify` reports a hole for each sandbox rule that is weakened on purpose.
 
-use shop_sql_config::{PolicyFile, roles::Role};
-use shop_sql_sandbox::{profile::Profile, syscall_list};
+use shop_sql_config::{PolicyFile, roles::ProcessRole};
+use shop_sql_sandbox::{profile::SandboxProfile, syscall_list};
 use shop_sql_supervisor::verify::run_probes;
 
 fn main() {
@@ -13,11 +13,13 @@ fn main() {
 
 /// Runs the probes of `verify` on profiles that `weaken` has changed, and returns the role and the
 /// operation of each hole that they find.
-fn holes_after_weakening(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static str, &'static str)> {
+fn holes_after_weakening(
+    weaken: impl Fn(ProcessRole, &mut SandboxProfile),
+) -> Vec<(&'static str, &'static str)> {
     let policy = PolicyFile::built_in().parse().unwrap();
     let report = run_probes(
         &|role, folder| {
-            let mut profile = role.profile(&policy, Some(folder));
+            let mut profile = role.sandbox_profile(&policy, Some(folder));
             weaken(role, &mut profile);
             profile
         },
@@ -27,7 +29,7 @@ fn holes_after_weakening(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static s
     let holes: Vec<_> = report
         .probes
         .iter()
-        .filter(|probe| probe.is_hole())
+        .filter(|probe| probe.is_sandbox_hole())
         .map(|p| (p.role, p.operation))
         .collect();
     assert_eq!(report.ok, holes.is_empty());
@@ -35,22 +37,24 @@ fn holes_after_weakening(weaken: impl Fn(Role, &mut Profile)) -> Vec<(&'static s
 }
 
 /// Adds system call rules, written as in `policy/syscalls/`, to a sandbox profile.
-fn allow_syscalls(profile: &mut Profile, rules: &'static str) {
-    profile.syscalls.extend(syscall_list::parse(rules, std::env::consts::ARCH).unwrap());
+fn allow_syscalls(profile: &mut SandboxProfile, rules: &'static str) {
+    profile
+        .syscalls
+        .extend(syscall_list::parse_syscall_list(rules, std::env::consts::ARCH).unwrap());
 }
 
 fn each_weakened_rule_shows_as_its_own_hole() {
     assert_eq!(holes_after_weakening(|_, _| {}), []);
     let found = holes_after_weakening(|role, profile| match role {
-        Role::Supervisor => profile.readable_folder = Some("/".into()),
-        Role::Front => allow_syscalls(profile, "ftruncate # weakened"),
-        Role::Worker => {
+        ProcessRole::Supervisor => profile.readable_folder = Some("/".into()),
+        ProcessRole::Front => allow_syscalls(profile, "ftruncate # weakened"),
+        ProcessRole::Worker => {
             allow_syscalls(profile, "fchmod # weakened\nopenat # Landlock still stops this one")
         }
-        Role::Sealer => allow_syscalls(profile, "socket arg0=AF_UNIX # weakened"),
-        Role::Http => allow_syscalls(profile, "socket # weakened"),
-        Role::Checker => allow_syscalls(profile, "flock # weakened"),
-        Role::Clerk => allow_syscalls(profile, "fcntl arg1=F_SETFL # weakened"),
+        ProcessRole::Sealer => allow_syscalls(profile, "socket arg0=AF_UNIX # weakened"),
+        ProcessRole::Http => allow_syscalls(profile, "socket # weakened"),
+        ProcessRole::Checker => allow_syscalls(profile, "flock # weakened"),
+        ProcessRole::Clerk => allow_syscalls(profile, "fcntl arg1=F_SETFL # weakened"),
     });
     assert_eq!(
         found,

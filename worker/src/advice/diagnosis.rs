@@ -1,46 +1,53 @@
 //! Compiles SQL that came from outside the worker, and adds a position and a hint to its errors.
 
 use rusqlite::Statement;
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::FailureCode;
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::error::{Error, Result, SqliteMessage};
 use shop_sql_syntax::{
-    admission::{self, OneQuery},
-    names::{quote, strictly_quoted},
-    token::{Kind, Token, rewrite, tokens},
+    admission::{self, AdmittedQuery},
+    names::{double_quotes_to_backticks, quote_name},
+    token::{Token, TokenKind, replace_tokens, tokens},
 };
 
-use super::{hints, missing};
+use super::{hints, missing_features};
 
 /// Compiles an admitted query with the agent's rights. An error gets a position and a hint, and a
 /// double-quoted word that names no column is an error too.
-// RENAME: prepare_with_hints
-pub fn prepare<'a>(agent: &'a AgentView, query: &OneQuery) -> Result<Statement<'a>> {
-    let statement = agent.compile(query)?.map_err(|error| diagnose(agent, error, query))?;
+pub fn prepare_with_hints<'a>(
+    agent: &'a AgentView,
+    query: &AdmittedQuery,
+) -> Result<Statement<'a>> {
+    let statement =
+        agent.compile(query)?.map_err(|error| diagnose_sql_error(agent, error, query))?;
     reject_double_quoted_strings(agent, query)?;
     Ok(statement)
 }
 
 /// Turns SQLite's error from compiling or running `query` into the error for the agent. A mistake
 /// in the SQL gets its position in the query and a hint, where those can be told.
-// RENAME: diagnose_sql_error
-pub fn diagnose(agent: &AgentView, error: rusqlite::Error, query: &OneQuery) -> Error {
+pub fn diagnose_sql_error(
+    agent: &AgentView,
+    error: rusqlite::Error,
+    query: &AdmittedQuery,
+) -> Error {
     let sql = query.text();
     let reported_offset = error_offset(&error);
-    let mut failure = match agent.worded(error, sql) {
-        Error::Failed(failure) if failure.code == Code::SqlError => failure,
+    let mut failure = match agent.error_for_agent(error, sql) {
+        Error::Failed(failure) if failure.code == FailureCode::SqlError => failure,
         other => return other,
     };
-    if let Some(cause) = missing::cause_of_unexplained_error(agent, &failure.message, sql) {
+    if let Some(cause) = missing_features::cause_of_unexplained_error(agent, &failure.message, sql)
+    {
         failure.message = cause;
     }
     let message = &failure.message;
     let offset = reported_offset.filter(|&offset| offset_fits_query(sql, offset, message));
-    failure.hint = missing::hint_for_missing(agent, message, sql)
-        .or_else(|| missing::hint_for_missing_full_text_index(agent, message, sql))
+    failure.hint = missing_features::hint_for_missing_feature(agent, message, sql)
+        .or_else(|| missing_features::hint_for_missing_full_text_index(agent, message, sql))
         .or_else(|| hints::hint_for_sql_error(agent, message, sql, offset));
     match offset {
-        Some(offset) => query.locate(failure, offset).into(),
+        Some(offset) => query.locate_failure(failure, offset).into(),
         None => failure.into(),
     }
 }
@@ -49,7 +56,7 @@ pub fn diagnose(agent: &AgentView, error: rusqlite::Error, query: &OneQuery) -> 
 ///
 /// SQLite reads such a word as a string. Turning that off would break stored views, so this
 /// function compiles a copy of the query in which double-quoted words can only be names.
-fn reject_double_quoted_strings(agent: &AgentView, query: &OneQuery) -> Result<()> {
+fn reject_double_quoted_strings(agent: &AgentView, query: &AdmittedQuery) -> Result<()> {
     let sql = query.text();
     if !sql.contains('"') {
         return Ok(());
@@ -74,27 +81,28 @@ fn reject_double_quoted_strings(agent: &AgentView, query: &OneQuery) -> Result<(
     };
     let quoted_word = tokens(sql)
         .skip(tokens_before_error)
-        .find(|token| token.is_double_quoted() && token.names(unknown_name));
+        .find(|token| token.is_double_quoted() && token.is_name(unknown_name));
     let Some(quoted_word) = quoted_word else { return Ok(()) };
     let hint = hints::hint_for_double_quoted_string(agent, unknown_name, sql);
-    Err(query.locate(failure.hint(hint), quoted_word.start).into())
+    Err(query.locate_failure(failure.with_hint(hint), quoted_word.start).into())
 }
 
 /// Rewrites each double-quoted word in `sql` with backticks, which SQLite never takes for a string.
 fn with_strictly_quoted_names(sql: &str) -> String {
-    let in_backticks = |token: &Token| strictly_quoted(token).map(|name| format!(" {name} "));
+    let in_backticks =
+        |token: &Token| double_quotes_to_backticks(token).map(|name| format!(" {name} "));
     let token_starts: Vec<usize> = tokens(sql).map(|token| token.start).collect();
-    rewrite(sql, |token| {
-        if token.kind != Kind::QuotedName {
+    replace_tokens(sql, |token| {
+        if token.kind != TokenKind::QuotedName {
             return None;
         }
         // A subquery's unnamed column is called by its text, such as `sum("price")`. A name that
         // repeats such text must change along with it.
-        let name = token.name()?;
+        let name = token.as_name()?;
         let name_is_spelt_at =
             |&start: &usize| start != token.start && sql[start..].starts_with(&*name);
         if name.contains('"') && token_starts.iter().any(name_is_spelt_at) {
-            Some(format!(" {} ", quote(rewrite(&name, in_backticks).trim())))
+            Some(format!(" {} ", quote_name(replace_tokens(&name, in_backticks).trim())))
         } else {
             in_backticks(token)
         }
@@ -117,5 +125,5 @@ fn offset_fits_query(sql: &str, offset: usize, message: &str) -> bool {
     if !SqliteMessage::classify(message).is_about_a_name() {
         return true;
     }
-    token.name().is_some_and(|name| message.contains(&*name))
+    token.as_name().is_some_and(|name| message.contains(&*name))
 }

@@ -16,12 +16,12 @@ use shop_sql_session::AgentView;
 use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
-    catalog::{Affinity, Column, Kind, primary_key},
+    catalog::{Affinity, ObjectKind, TableColumn, primary_key},
     error::Result,
 };
-use shop_sql_syntax::names::{quote, words};
+use shop_sql_syntax::names::{quote_name, words_of_name};
 
-use super::{known::Known, samples::only_ends_advice};
+use super::{samples::only_ends_advice, table_facts::TableFacts};
 use crate::time_shares::CONFIRMING_ONE_LIKELY_JOIN;
 
 /// The last words of a column's name that say that it refers to a key, as in `customer_id`.
@@ -45,22 +45,19 @@ const CONFIRMATION_BUDGET_TICKS: u64 = 2000;
 pub struct LikelyJoin {
     /// The name of the table with the referring column, after its database's name unless that is
     /// the main one.
-    // RENAME: child_table
-    pub table: String,
+    pub child_table: String,
     /// The name of the referring column, such as `customer_id`.
-    // RENAME: child_column
-    pub column: String,
+    pub child_column: String,
     /// The table and the column that are referred to, such as `customers.id` or `crm.people.id`.
-    // RENAME: parent_key
-    pub parent: String,
+    pub parent_key: String,
 }
 
 /// A column to which other tables may refer, together with its table.
 struct ParentKey {
     /// The table that has the key column.
-    table: Rc<Known>,
+    table: Rc<TableFacts>,
     /// The key column, such as `id`.
-    column: Column,
+    column: TableColumn,
 }
 
 /// A name under which a possible parent's key is looked up.
@@ -75,21 +72,18 @@ enum ParentLookupName {
 
 /// An index of the keys to which other tables may refer, by the names that a referring column could
 /// have.
-// RENAME: ParentKeyIndex
-pub struct Parents(HashMap<ParentLookupName, Vec<ParentKey>>);
+pub struct ParentKeyIndex(HashMap<ParentLookupName, Vec<ParentKey>>);
 
 /// Returns the facts about the agent's ordinary tables, without views and virtual tables. These
 /// tables are the possible parents of a likely join.
-// RENAME: joinable_tables
-pub fn plain_tables(agent: &AgentView) -> Result<Vec<Rc<Known>>> {
-    let tables = agent.tables().filter(|table| table.kind == Kind::Table);
-    tables.take(MAX_PARENT_TABLES).map(|table| Known::of(agent, table)).collect()
+pub fn joinable_tables(agent: &AgentView) -> Result<Vec<Rc<TableFacts>>> {
+    let tables = agent.tables().filter(|table| table.kind == ObjectKind::Table);
+    tables.take(MAX_PARENT_TABLES).map(|table| TableFacts::for_table(agent, table)).collect()
 }
 
-impl Parents {
+impl ParentKeyIndex {
     /// Builds the index of the keys in `tables` to which another table may refer.
-    // RENAME: from_tables
-    pub fn among(tables: &[Rc<Known>]) -> Self {
+    pub fn from_tables(tables: &[Rc<TableFacts>]) -> Self {
         let mut index = Self(HashMap::new());
         for table in tables {
             index.add_keys_of(table);
@@ -99,8 +93,8 @@ impl Parents {
 
     /// Adds a table's primary key or `id` under the table's name, and each column that could be a
     /// key under that column's own name.
-    fn add_keys_of(&mut self, table: &Rc<Known>) {
-        let mut add = |name: ParentLookupName, column: &Column| {
+    fn add_keys_of(&mut self, table: &Rc<TableFacts>) {
+        let mut add = |name: ParentLookupName, column: &TableColumn| {
             let key = ParentKey { table: Rc::clone(table), column: column.clone() };
             self.0.entry(name).or_default().push(key);
         };
@@ -112,7 +106,7 @@ impl Parents {
         };
         if let Some(position) = main_key {
             // `auth_user` and `moz_places` are `user` and `place` to their children.
-            let table_words = words(&table.table.name);
+            let table_words = words_of_name(&table.table.name);
             for first_word in 0..table_words.len() {
                 let stem = singular_stem(&table_words[first_word..].concat());
                 add(ParentLookupName::TableStem(stem), &table.columns[position]);
@@ -133,10 +127,9 @@ impl Parents {
 
     /// Iterates over the other databases that have a candidate parent for some column of `child`.
     /// `None` stands for the main database, and a database may come more than once.
-    // RENAME: other_databases_with_candidates
-    pub fn databases_near<'a>(
+    pub fn other_databases_with_candidates<'a>(
         &'a self,
-        child: &'a Known,
+        child: &'a TableFacts,
     ) -> impl Iterator<Item = &'a Option<String>> {
         let candidates = possible_referring_columns(child)
             .flat_map(|column| self.candidate_parents(child, column));
@@ -149,7 +142,7 @@ impl Parents {
         &self,
         agent: &AgentView,
         deadline: Deadline,
-        child: &Known,
+        child: &TableFacts,
         across_databases: bool,
     ) -> Result<Vec<LikelyJoin>> {
         let mut joins = Vec::new();
@@ -170,9 +163,9 @@ impl Parents {
             // Small numbers are in every table's key, so two parents that fit say nothing.
             if let [key] = confirmed[..] {
                 joins.push(LikelyJoin {
-                    table: child.name(),
-                    column: column.name.clone(),
-                    parent: format!("{}.{}", key.table.name(), key.column.name),
+                    child_table: child.display_name(),
+                    child_column: column.name.clone(),
+                    parent_key: format!("{}.{}", key.table.display_name(), key.column.name),
                 });
             }
         }
@@ -181,7 +174,7 @@ impl Parents {
 
     /// Returns the keys to which the name of a column of `child` suggests that it refers. If the
     /// name fits too many keys, none is returned.
-    fn candidate_parents(&self, child: &Known, column: &Column) -> Vec<&ParentKey> {
+    fn candidate_parents(&self, child: &TableFacts, column: &TableColumn) -> Vec<&ParentKey> {
         let name = ReferringName::parse(&column.name);
         if name.looks_like_a_count() {
             return Vec::new();
@@ -224,7 +217,7 @@ struct ReferringName {
 impl ReferringName {
     /// Splits a column's name into words, and sets a last word such as `id` apart.
     fn parse(column_name: &str) -> Self {
-        let mut subject_words = words(column_name);
+        let mut subject_words = words_of_name(column_name);
         let joined_words = subject_words.concat();
         let has_key_suffix =
             subject_words.last().is_some_and(|last| KEY_SUFFIX_WORDS.contains(&last.as_str()));
@@ -286,19 +279,20 @@ impl ReferringName {
 /// itself or merely be named after its own table, and the two types must agree unless the name has
 /// a key suffix.
 fn is_compatible_key(
-    child: &Known,
-    column: &Column,
+    child: &TableFacts,
+    column: &TableColumn,
     name: &ReferringName,
     key: &ParentKey,
 ) -> bool {
-    if key.table.name() == child.name() {
+    if key.table.display_name() == child.display_name() {
         let is_one_plain_word =
             name.subject_words.len() == 1 && !name.has_key_suffix && !name.means_own_table();
         if key.column.name == column.name || is_one_plain_word {
             return false;
         }
     }
-    let affinities = [column, &key.column].map(|column| Affinity::of(&column.declared_type));
+    let affinities =
+        [column, &key.column].map(|column| Affinity::from_declared_type(&column.declared_type));
     affinities[0] == affinities[1] || affinities.contains(&Affinity::None) || name.has_key_suffix
 }
 
@@ -311,15 +305,15 @@ fn prefer_keys(candidates: &mut Vec<&ParentKey>, is_preferred: impl Fn(&ParentKe
 
 /// Whether a column of `child` may refer to the table `parent`. The child's own primary key may
 /// only if it is named after the parent, as `visit_id` is in a table that extends `visits`.
-fn may_refer_to(child: &Known, column: &Column, parent: &Known) -> bool {
+fn may_refer_to(child: &TableFacts, column: &TableColumn, parent: &TableFacts) -> bool {
     let is_primary_key = column.key_position > 0 && primary_key(&child.columns).len() == 1;
-    !is_primary_key || table_stem(&parent.table.name) + "id" == words(&column.name).concat()
+    !is_primary_key || table_stem(&parent.table.name) + "id" == words_of_name(&column.name).concat()
 }
 
 /// Iterates over a table's columns that could start a likely join: those that are in no declared
 /// foreign key, and whose names are not known to mislead.
-fn possible_referring_columns(table: &Known) -> impl Iterator<Item = &Column> {
-    let is_in_foreign_key = |column: &Column| {
+fn possible_referring_columns(table: &TableFacts) -> impl Iterator<Item = &TableColumn> {
+    let is_in_foreign_key = |column: &TableColumn| {
         table.foreign_keys.iter().flatten().any(|key| key.column.eq_ignore_ascii_case(&column.name))
     };
     let columns = table.columns.iter();
@@ -330,15 +324,15 @@ fn possible_referring_columns(table: &Known) -> impl Iterator<Item = &Column> {
 
 /// Whether a column's name only seems to refer to a table. A sample could not tell, since small
 /// numbers are in any table's key.
-fn has_misleading_name(column: &Column, columns_of_table: &[Column]) -> bool {
-    match &words(&column.name)[..] {
+fn has_misleading_name(column: &TableColumn, columns_of_table: &[TableColumn]) -> bool {
+    match &words_of_name(&column.name)[..] {
         // `order` is a place in a list.
         [only] => only == "order",
         // `external_user_id` is an id in another system.
         [first, ..] if ["external", "remote", "legacy"].contains(&first.as_str()) => true,
         // With `parent_type` beside it, `parent_id` leads to several tables.
         [first, _] if first == "parent" => {
-            columns_of_table.iter().any(|other| words(&other.name) == ["parent", "type"])
+            columns_of_table.iter().any(|other| words_of_name(&other.name) == ["parent", "type"])
         }
         _ => false,
     }
@@ -346,7 +340,7 @@ fn has_misleading_name(column: &Column, columns_of_table: &[Column]) -> bool {
 
 /// Returns a table's name in lower case, without separators and without a plural ending.
 fn table_stem(table_name: &str) -> String {
-    singular_stem(&words(table_name).concat())
+    singular_stem(&words_of_name(table_name).concat())
 }
 
 /// Cuts an English noun to a stem that its singular and its plural share, so that `address` and
@@ -363,14 +357,14 @@ fn singular_stem(noun: &str) -> String {
 fn sampled_values_match(
     agent: &AgentView,
     deadline: Deadline,
-    child: &Known,
-    column: &Column,
+    child: &TableFacts,
+    column: &TableColumn,
     key: &ParentKey,
 ) -> Result<bool> {
     let child = child.quoted_name();
-    let column = quote(&column.name);
+    let column = quote_name(&column.name);
     let parent = key.table.quoted_name();
-    let key = quote(&key.column.name);
+    let key = quote_name(&key.column.name);
     let child_values = format!(
         "SELECT {column} AS v FROM {child} WHERE +{column} NOT IN (0, -1, '') LIMIT {CONFIRMATION_SAMPLE_ROWS}"
     );
@@ -386,10 +380,11 @@ fn sampled_values_match(
         SELECT 1 WHERE NOT ({key_repeats}) AND (SELECT count(*) FROM ({values_found_once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
     );
     let time_limit = CONFIRMING_ONE_LIKELY_JOIN.duration_before(deadline);
-    let outcome =
-        allowance::within_ticks(time_limit, CONFIRMATION_BUDGET_TICKS, || -> Result<bool> {
-            Ok(agent.prepare(&sql)?.exists([])?)
-        });
+    let outcome = allowance::run_with_time_and_tick_limit(
+        time_limit,
+        CONFIRMATION_BUDGET_TICKS,
+        || -> Result<bool> { Ok(agent.compile_for_tool(&sql)?.exists([])?) },
+    );
     match outcome {
         Err(error) if only_ends_advice(&error) => Ok(false),
         other => other,

@@ -6,17 +6,17 @@
 //! | Modules | Advice |
 //! |---|---|
 //! | `checks` | Warnings of valid SQL that gives a wrong result |
-//! | `diagnosis`, `hints`, `missing` | The place of an SQL error, and what to change |
-//! | `known`, `samples`, `stored_as` | Notes on how a column's values are stored, such as times in milliseconds |
+//! | `diagnosis`, `hints`, `missing_features` | The place of an SQL error, and what to change |
+//! | `table_facts`, `samples`, `stored_as` | Notes on how a column's values are stored, such as times in milliseconds |
 //! | `likely_joins` | Joins that no foreign key declares |
 
 pub mod checks;
 mod diagnosis;
 pub mod hints;
-pub mod known;
 pub mod likely_joins;
-pub mod missing;
+pub mod missing_features;
 pub mod samples;
 mod stored_as;
+pub mod table_facts;
 
-pub use diagnosis::{diagnose, prepare};
+pub use diagnosis::{diagnose_sql_error, prepare_with_hints};

@@ -10,17 +10,17 @@ use rusqlite::{Row, types::ValueRef};
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::{
     allowance,
-    catalog::Column,
+    catalog::TableColumn,
     error::{DatabaseFault, Error, Result},
-    sampling::{Effort, Sampler},
+    sampling::{SamplingLimits, TableSampler},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::stored_as::{ColumnSample, SampledValue};
 
 /// How many rows, instructions and milliseconds the sample of one table may take.
-const SAMPLING_LIMITS: Effort =
-    Effort { rows: 300, stretches: 5, ticks: 1000, time: Duration::from_millis(250) };
+const SAMPLING_LIMITS: SamplingLimits =
+    SamplingLimits { rows: 300, rowid_ranges: 5, ticks: 1000, time: Duration::from_millis(250) };
 /// A column whose sample has fewer values than this counts as sparse, and is searched further.
 const MIN_SAMPLED_VALUES: usize = 5;
 /// The values of a sparse column, which is mostly NULL or empty, are looked for in this many rows.
@@ -41,12 +41,11 @@ pub struct TableSample {
 
 /// Returns what follows `FROM` in a query for all of a table's rows, in the table's own order. The
 /// text ends in a `WHERE` clause that is always true.
-// RENAME: table_scan_sql
-pub fn all_rows_of(table_sql: &str, columns: &[Column]) -> String {
+pub fn table_scan_sql(table_sql: &str, columns: &[TableColumn]) -> String {
     // Naming every column keeps SQLite from taking each one's rows from a different index.
     let mut mentions = String::new();
     for column in columns.iter().filter(|column| !column.generated) {
-        mentions += &format!(" WHEN {} THEN 1", quote(&column.name));
+        mentions += &format!(" WHEN {} THEN 1", quote_name(&column.name));
     }
     format!("{table_sql} WHERE CASE WHEN 1 THEN 1{mentions} END")
 }
@@ -57,7 +56,9 @@ pub fn all_rows_of(table_sql: &str, columns: &[Column]) -> String {
 pub(super) fn only_ends_advice(error: &Error) -> bool {
     matches!(
         error,
-        Error::Failed(_) | Error::AllowanceSpent | Error::Unavailable(DatabaseFault::Damaged(_))
+        Error::Failed(_)
+            | Error::AllowanceSpent
+            | Error::DatabaseUnavailable(DatabaseFault::Damaged(_))
     )
 }
 
@@ -69,7 +70,7 @@ pub(super) fn sample_columns(
     agent: &AgentView,
     table_sql: &str,
     rowid_sql: Option<&str>,
-    columns: &[Column],
+    columns: &[TableColumn],
     wanted_positions: &[usize],
 ) -> Result<TableSample> {
     let mut samples = Vec::new();
@@ -81,13 +82,14 @@ pub(super) fn sample_columns(
             covers_whole_column: false,
         });
     }
-    let table_scan = all_rows_of(table_sql, columns);
+    let table_scan = table_scan_sql(table_sql, columns);
     let results: Vec<String> = samples.iter().map(value_unless_long_sql).collect();
     let select = format!("SELECT {} FROM {table_scan}", results.join(", "));
 
-    let sampler = Sampler { compile: &|sql| agent.prepare(sql), table: table_sql, key: rowid_sql };
+    let sampler =
+        TableSampler { compile: &|sql| agent.compile_for_tool(sql), table: table_sql, rowid_sql };
     let mut rows_read = 0;
-    let has_read_all_rows = sampler.visit(&select, &SAMPLING_LIMITS, &mut |row| {
+    let has_read_all_rows = sampler.visit_sample(&select, &SAMPLING_LIMITS, &mut |row| {
         rows_read += 1;
         for (index, sample) in samples.iter_mut().enumerate() {
             sample.values.extend(sampled_value(row, index));
@@ -100,9 +102,11 @@ pub(super) fn sample_columns(
             }
             Ok(())
         }
-        Ok(false) => allowance::within_ticks(SAMPLING_LIMITS.time, SAMPLING_LIMITS.ticks, || {
-            search_sparse_columns(agent, &table_scan, &mut samples)
-        }),
+        Ok(false) => allowance::run_with_time_and_tick_limit(
+            SAMPLING_LIMITS.time,
+            SAMPLING_LIMITS.ticks,
+            || search_sparse_columns(agent, &table_scan, &mut samples),
+        ),
         Err(error) => Err(error),
     };
     match outcome {
@@ -125,7 +129,7 @@ fn search_sparse_columns(
         let value = value_unless_long_sql(sample);
         let first_rows =
             format!("SELECT {value} AS v FROM {table_scan} LIMIT {SPARSE_COLUMN_SEARCH_ROWS}");
-        let mut statement = agent.prepare(&format!(
+        let mut statement = agent.compile_for_tool(&format!(
             "SELECT v FROM ({first_rows}) WHERE v NOT IN ('', 'NA', 'NULL', '-') LIMIT {SPARSE_COLUMN_MAX_VALUES}"
         ))?;
         let mut rows = statement.raw_query();
@@ -138,7 +142,7 @@ fn search_sparse_columns(
 
 /// Returns SQL that gives a sampled column's value, or NULL if the value is too long for a sample.
 fn value_unless_long_sql(sample: &ColumnSample) -> String {
-    let column = quote(&sample.column_name);
+    let column = quote_name(&sample.column_name);
     format!("CASE WHEN octet_length({column}) <= {MAX_SAMPLED_VALUE_BYTES} THEN {column} END")
 }
 

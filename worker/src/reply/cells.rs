@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use rusqlite::types::ValueRef;
 use shop_sql_messages::{
     invisible,
-    replies::{Cell, MAX_EXACT_INTEGER},
+    replies::{MAX_EXACT_INTEGER, ResultCell},
 };
 
 use super::character_boundary_at_or_before;
@@ -51,55 +51,57 @@ pub fn value_to_cell<'a>(
     value: ValueRef<'a>,
     max_bytes: usize,
     warnings: &mut CellWarnings,
-) -> Cell<'a> {
+) -> ResultCell<'a> {
     match value {
-        ValueRef::Null => Cell::Null,
+        ValueRef::Null => ResultCell::Null,
         ValueRef::Integer(integer) if integer.unsigned_abs() <= MAX_EXACT_INTEGER => {
-            Cell::Integer(integer)
+            ResultCell::Integer(integer)
         }
         ValueRef::Integer(integer) => {
             warnings.has_integer_as_text = true;
-            Cell::Text(integer.to_string().into())
+            ResultCell::Text(integer.to_string().into())
         }
-        ValueRef::Real(f64::INFINITY) => Cell::Text("Infinity".into()),
-        ValueRef::Real(f64::NEG_INFINITY) => Cell::Text("-Infinity".into()),
-        ValueRef::Real(real) => Cell::Real(real),
+        ValueRef::Real(f64::INFINITY) => ResultCell::Text("Infinity".into()),
+        ValueRef::Real(f64::NEG_INFINITY) => ResultCell::Text("-Infinity".into()),
+        ValueRef::Real(real) => ResultCell::Real(real),
         ValueRef::Text(bytes) if bytes.len() <= max_bytes => {
-            Cell::Text(decode_utf8(bytes, warnings))
+            ResultCell::Text(decode_utf8(bytes, warnings))
         }
         ValueRef::Text(bytes) => {
             warnings.has_truncated_value = true;
             let end = character_boundary_at_or_before(bytes, max_bytes);
             let text = decode_utf8(&bytes[..end], warnings).into_owned();
-            Cell::CutText { text, bytes: bytes.len(), truncated: true }
+            ResultCell::TruncatedText { text, bytes: bytes.len(), truncated: true }
         }
         ValueRef::Blob(bytes) if bytes.len() <= max_bytes => {
-            Cell::Blob { blob: to_hex_digits(bytes), bytes: bytes.len(), truncated: false }
+            ResultCell::Blob { blob: to_hex_digits(bytes), bytes: bytes.len(), truncated: false }
         }
         ValueRef::Blob(bytes) => {
             warnings.has_truncated_value = true;
             // Each byte that is shown takes two digits.
             let blob = to_hex_digits(&bytes[..max_bytes / 2]);
-            Cell::Blob { blob, bytes: bytes.len(), truncated: true }
+            ResultCell::Blob { blob, bytes: bytes.len(), truncated: true }
         }
     }
 }
 
 /// Converts a SQLite value to a short JSON cell that owns its data. It is for sample rows and
 /// profiles, which only show what values look like, and so it flags no warning.
-pub fn value_to_preview_cell(value: ValueRef) -> Cell<'static> {
+pub fn value_to_preview_cell(value: ValueRef) -> ResultCell<'static> {
     match value_to_cell(value, MAX_PREVIEW_BYTES, &mut CellWarnings::default()) {
-        Cell::Text(text) => Cell::Text(text.into_owned().into()),
-        Cell::Null => Cell::Null,
-        Cell::Integer(integer) => Cell::Integer(integer),
-        Cell::Real(real) => Cell::Real(real),
-        Cell::CutText { text, bytes, truncated } => Cell::CutText { text, bytes, truncated },
-        Cell::Blob { blob, bytes, truncated } => Cell::Blob { blob, bytes, truncated },
+        ResultCell::Text(text) => ResultCell::Text(text.into_owned().into()),
+        ResultCell::Null => ResultCell::Null,
+        ResultCell::Integer(integer) => ResultCell::Integer(integer),
+        ResultCell::Real(real) => ResultCell::Real(real),
+        ResultCell::TruncatedText { text, bytes, truncated } => {
+            ResultCell::TruncatedText { text, bytes, truncated }
+        }
+        ResultCell::Blob { blob, bytes, truncated } => ResultCell::Blob { blob, bytes, truncated },
     }
 }
 
 /// Converts every value of a result row to a short JSON cell that owns its data.
-pub fn row_to_preview_cells(row: &rusqlite::Row) -> rusqlite::Result<Vec<Cell<'static>>> {
+pub fn row_to_preview_cells(row: &rusqlite::Row) -> rusqlite::Result<Vec<ResultCell<'static>>> {
     let mut cells = Vec::new();
     for column in 0..row.as_ref().column_count() {
         cells.push(value_to_preview_cell(row.get_ref(column)?));
@@ -115,7 +117,7 @@ fn decode_utf8<'a>(bytes: &'a [u8], warnings: &mut CellWarnings) -> Cow<'a, str>
         warnings.has_invalid_utf8 = true;
     }
     if !warnings.has_invisible_text {
-        warnings.has_invisible_text = invisible::is_in(&text);
+        warnings.has_invisible_text = invisible::has_invisible_characters(&text);
     }
     text
 }

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 use shop_sql_messages::{
-    call::{Answer, PageEnd},
+    call::{CallAnswer, PageEnd},
     json::to_json,
-    replies::{DatabaseSchema, Matches, More, Summary, TableList},
+    replies::{DatabaseSchema, DatabaseSummary, NextPage, TableList, ValueSearchReply},
 };
 
 use super::paging;
@@ -21,12 +21,12 @@ pub enum Listing {
     /// A page of the tool `get_database_schema`.
     Schema(DatabaseSchema<'static>),
     /// A page of the tool `summarize_database`.
-    Summary(Summary<'static>),
+    Summary(DatabaseSummary<'static>),
     /// A page of the tool `search_values`.
     Search {
         /// The columns in which the text was found, and whether the search is complete.
         #[serde(flatten)]
-        page: Matches,
+        page: ValueSearchReply,
         /// What the front must remember for the search's next page, if there is one.
         #[serde(skip)]
         page_end: Option<PageEnd>,
@@ -99,7 +99,7 @@ impl Listing {
 
     /// Sets the offset at which the listing's next page starts. `None` marks the last page.
     pub fn set_next_offset(&mut self, next_offset: Option<u64>) {
-        let more = More { has_more: next_offset.is_some(), next_offset };
+        let more = NextPage { has_more: next_offset.is_some(), next_offset };
         match self {
             Self::Tables(page) => page.more = more,
             Self::Schema(page) => page.more = more,
@@ -136,14 +136,14 @@ impl Listing {
     }
 
     /// Writes one database's listing as the JSON answer to a call.
-    pub fn into_answer(self) -> Answer {
+    pub fn into_answer(self) -> CallAnswer {
         let logged_count = match &self {
             Self::Summary(page) if page.tables.is_empty() => page.definitions.len(),
             _ => self.entry_count(),
         };
-        let mut answer = Answer::new(to_json(&self), logged_count as u64);
+        let mut answer = CallAnswer::new(to_json(&self), logged_count as u64);
         if let Self::Search { page_end, .. } = self {
-            answer.end = page_end;
+            answer.page_end = page_end;
         }
         answer
     }
@@ -169,7 +169,7 @@ impl AnnotatedListing {
     }
 
     /// Writes a listing that combines several databases as the JSON answer to a call.
-    pub fn to_answer(&self) -> Answer {
-        Answer::new(to_json(self), self.listing.entry_count() as u64)
+    pub fn to_answer(&self) -> CallAnswer {
+        CallAnswer::new(to_json(self), self.listing.entry_count() as u64)
     }
 }

@@ -29,7 +29,7 @@
 
 use std::ops::RangeInclusive;
 
-use shop_sql_messages::{call::Answer, failure::Code, replies::More};
+use shop_sql_messages::{call::CallAnswer, failure::FailureCode, replies::NextPage};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
@@ -52,8 +52,8 @@ impl PageStart {
     }
 
     /// The reply's keys `hasMore` and `nextOffset`, if the page holds `item_count` items.
-    pub fn next_page_after(self, item_count: usize) -> More {
-        More::after(self.first_item + item_count, self.total_items)
+    pub fn next_page_after(self, item_count: usize) -> NextPage {
+        NextPage::after_item(self.first_item + item_count, self.total_items)
     }
 }
 
@@ -89,8 +89,8 @@ pub struct FittedPage {
 
 impl FittedPage {
     /// Makes this page a tool's answer, in which the audit log counts `count` items.
-    pub fn into_answer(self) -> Answer {
-        Answer::new(self.json, self.count as u64)
+    pub fn into_answer(self) -> CallAnswer {
+        CallAnswer::new(self.json, self.count as u64)
     }
 }
 
@@ -133,7 +133,9 @@ pub fn fullest_page(
 
 /// The error for a reply in which not even one item fits. `item_name` is a word such as "table".
 pub fn nothing_fits_error(item_name: &str, byte_budget: usize) -> Error {
-    Code::ResourceLimit
-        .because(format!("Not even one {item_name} fits the reply limit of {byte_budget} bytes."))
+    FailureCode::ResourceLimit
+        .with_message(format!(
+            "Not even one {item_name} fits the reply limit of {byte_budget} bytes."
+        ))
         .into()
 }

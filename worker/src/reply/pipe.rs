@@ -8,7 +8,7 @@ use std::{
 };
 
 use shop_sql_ipc::frame;
-use shop_sql_messages::call::Reply;
+use shop_sql_messages::call::CallReply;
 
 /// The writing end of the worker's pipe to the front process. It is unset in any other process.
 static REPLY_PIPE: OnceLock<File> = OnceLock::new();
@@ -19,9 +19,9 @@ pub fn install_reply_pipe(pipe: OwnedFd) -> &'static File {
 }
 
 /// Sends one reply to the front process. Does nothing if no pipe is installed, as in a unit test.
-pub fn send_to_front(reply: &Reply) -> io::Result<()> {
+pub fn send_to_front(reply: &CallReply) -> io::Result<()> {
     match REPLY_PIPE.get() {
-        Some(mut pipe) => pipe.write_all(&frame::encode(reply)),
+        Some(mut pipe) => pipe.write_all(&frame::encode_frame(reply)),
         None => Ok(()),
     }
 }

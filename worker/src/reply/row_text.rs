@@ -2,7 +2,7 @@
 //! truncated, and each is spelt as in a page that is printed at the terminal.
 
 use rusqlite::{Row, types::ValueRef};
-use shop_sql_messages::{csv, json::write_json, replies::Cell, streaming::RowFormat};
+use shop_sql_messages::{csv, json::write_json, replies::ResultCell, streaming::RowFormat};
 
 use super::cells::{CellWarnings, value_to_cell};
 
@@ -67,7 +67,7 @@ impl RowTextWriter {
     /// Writes the values of one row, or the columns' names, in the output format.
     fn write_record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>) {
         match self.format {
-            RowFormat::Csv { raw } => self.write_csv_record(values, raw),
+            RowFormat::Csv { keeps_formulas: raw } => self.write_csv_record(values, raw),
             _ => self.write_json_array(values),
         }
     }
@@ -88,18 +88,18 @@ impl RowTextWriter {
     /// Writes values as one line of CSV. With `is_raw`, a text keeps its exact bytes, even if it is
     /// not UTF-8 or looks like a spreadsheet formula.
     fn write_csv_record<'a>(&mut self, values: impl Iterator<Item = ValueRef<'a>>, is_raw: bool) {
-        csv::write_record(&mut self.buffer, values, |out, value| match value {
+        csv::write_csv_record(&mut self.buffer, values, |out, value| match value {
             ValueRef::Null if self.column_count == 1 => self.has_empty_lines = true,
             ValueRef::Null => {}
             ValueRef::Integer(integer) => write_json(out, &integer),
-            ValueRef::Text(text) if is_raw => csv::write_text(out, text),
+            ValueRef::Text(text) if is_raw => csv::write_csv_text_field(out, text),
             _ => match value_to_cell(value, usize::MAX, &mut self.cell_warnings) {
-                Cell::Text(text) if !is_raw && csv::looks_like_a_formula(&text) => {
+                ResultCell::Text(text) if !is_raw && csv::looks_like_a_formula(&text) => {
                     self.has_escaped_formulas = true;
-                    csv::write_text(out, format!("'{text}").as_bytes());
+                    csv::write_csv_text_field(out, format!("'{text}").as_bytes());
                 }
-                Cell::Text(text) => csv::write_text(out, text.as_bytes()),
-                Cell::Blob { blob, .. } => {
+                ResultCell::Text(text) => csv::write_csv_text_field(out, text.as_bytes()),
+                ResultCell::Blob { blob, .. } => {
                     out.extend_from_slice(b"x'");
                     out.extend_from_slice(blob.as_bytes());
                     out.push(b'\'');

@@ -2,11 +2,11 @@
 
 use std::{collections::VecDeque, iter, os::fd::OwnedFd};
 
-use shop_sql_messages::call::{Call, Reply, Request};
-use shop_sql_session::{Errand, Reader, Reading, read_together};
-use shop_sql_sqlite::{allowance::Deadline, error::Result, storage::Broker};
+use shop_sql_messages::call::{CallReply, CallRequest, WorkerCall};
+use shop_sql_session::{CurrentRead, DatabaseReader, ReadOptions, read_several_databases};
+use shop_sql_sqlite::{allowance::Deadline, error::Result, storage::SupervisorClient};
 
-use crate::{context::ToolContext, reply::pipe, settings::Settings};
+use crate::{context::ToolContext, reply::pipe, settings::WorkerSettings};
 
 /// The most databases that stay open between calls. Each open one holds file descriptors and a
 /// parsed schema.
@@ -15,9 +15,9 @@ const MAX_OPEN_DATABASES: usize = 16;
 /// The readers of all the databases that a worker serves.
 pub struct DatabaseReaders<'a> {
     /// The settings of the whole worker, which are also those of the main database.
-    pub settings: &'a Settings,
+    pub settings: &'a WorkerSettings,
     /// The reader of each database, at the index that is the database's number.
-    readers: Vec<Reader>,
+    readers: Vec<DatabaseReader>,
     /// The numbers of the databases that may be open, with the most recently used first.
     recently_used: VecDeque<usize>,
 }
@@ -26,7 +26,7 @@ pub struct DatabaseReaders<'a> {
 #[derive(Clone, Copy)]
 pub struct TimedRequest<'a> {
     /// The front's request that is being answered.
-    pub request: &'a Request,
+    pub request: &'a CallRequest,
     /// When the request, or the present step of it, must be done.
     pub deadline: Deadline,
 }
@@ -34,11 +34,11 @@ pub struct TimedRequest<'a> {
 impl TimedRequest<'_> {
     /// What a database's reader must know about this request: its deadline, whether it streams
     /// rows, and where to report progress.
-    fn read_options(self) -> Errand {
-        Errand {
+    fn read_options(self) -> ReadOptions {
+        ReadOptions {
             deadline: self.deadline,
-            streams: matches!(self.request.call, Call::AllRows { .. }),
-            on_progress: report_copy_progress,
+            streams_rows: matches!(self.request.call, WorkerCall::AllRows { .. }),
+            on_copy_progress: report_copy_progress,
         }
     }
 }
@@ -46,21 +46,25 @@ impl TimedRequest<'_> {
 /// Tells the front how many MiB have been written of the sealed copy that the call is waiting for.
 fn report_copy_progress(mib: u64) {
     // If the front has gone, sending the answer will find that out.
-    let _ = pipe::send_to_front(&Reply::Copying { mib });
+    let _ = pipe::send_to_front(&CallReply::CopyProgress { mib });
 }
 
 impl<'a> DatabaseReaders<'a> {
     /// Makes a reader for the main database and for each attached one, without opening any.
-    pub fn new(settings: &'a Settings, supervisor: OwnedFd, pseudonym_key: Option<&[u8]>) -> Self {
-        let broker = Broker::new(supervisor);
-        let serves_agent = !settings.reviewing;
+    pub fn new(
+        settings: &'a WorkerSettings,
+        supervisor: OwnedFd,
+        pseudonym_key: Option<&[u8]>,
+    ) -> Self {
+        let supervisor_client = SupervisorClient::new(supervisor);
+        let serves_agent = !settings.serves_reviewer;
         let mut readers = Vec::new();
         for (number, own) in (0..).zip(iter::once(settings).chain(&settings.attached)) {
             let rules = own.build_rules(pseudonym_key);
-            readers.push(Reader::new(
+            readers.push(DatabaseReader::new(
                 own.source.clone(),
                 rules,
-                broker.about(number),
+                supervisor_client.for_database(number),
                 serves_agent,
             ));
         }
@@ -77,11 +81,14 @@ impl<'a> DatabaseReaders<'a> {
     pub fn with_reader<T>(
         &mut self,
         number: usize,
-        work: impl FnOnce(&mut Reader) -> Result<T>,
+        work: impl FnOnce(&mut DatabaseReader) -> Result<T>,
     ) -> Result<T> {
         self.mark_used_and_close_oldest(number);
-        work(&mut self.readers[number])
-            .map_err(|error| error.naming(|| self.settings.of_database(number).source.name()))
+        work(&mut self.readers[number]).map_err(|error| {
+            error.with_database_name(|| {
+                self.settings.for_database_number(number).source.display_name()
+            })
+        })
     }
 
     /// Marks a database as the most recently used, and closes the least recently used one if more
@@ -91,7 +98,7 @@ impl<'a> DatabaseReaders<'a> {
         self.recently_used.push_front(number);
         if self.recently_used.len() > MAX_OPEN_DATABASES {
             for oldest in self.recently_used.split_off(MAX_OPEN_DATABASES) {
-                self.readers[oldest].let_go();
+                self.readers[oldest].close_files();
             }
         }
     }
@@ -103,9 +110,9 @@ impl<'a> DatabaseReaders<'a> {
         timed: TimedRequest,
         mut work: impl FnMut(ToolContext) -> Result<T>,
     ) -> Result<T> {
-        let settings = self.settings.of_database(number);
+        let settings = self.settings.for_database_number(number);
         self.with_reader(number, |reader| {
-            reader.read(timed.read_options(), |reading: &Reading| {
+            reader.read_as_agent(timed.read_options(), |reading: &CurrentRead| {
                 work(ToolContext::new(settings, reading, timed.request, timed.deadline))
             })
         })
@@ -126,26 +133,29 @@ impl<'a> DatabaseReaders<'a> {
                 readers.push(reader);
             }
         }
-        let outcome = read_together(&mut readers, timed.read_options(), |reading: &Reading| {
-            work(ToolContext::new(settings, reading, timed.request, timed.deadline))
-        });
+        let outcome =
+            read_several_databases(&mut readers, timed.read_options(), |reading: &CurrentRead| {
+                work(ToolContext::new(settings, reading, timed.request, timed.deadline))
+            });
         outcome.map_err(|error| {
-            let names = numbers.iter().map(|&number| settings.of_database(number).source.name());
-            error.naming(|| names.collect::<Vec<_>>().join(" or "))
+            let names = numbers
+                .iter()
+                .map(|&number| settings.for_database_number(number).source.display_name());
+            error.with_database_name(|| names.collect::<Vec<_>>().join(" or "))
         })
     }
 
     /// Whether any reader has a database file or a sealed copy open, and so keeps disk space or
     /// memory in use.
     pub fn has_open_files(&self) -> bool {
-        self.recently_used.iter().any(|&number| self.readers[number].holds_a_file())
+        self.recently_used.iter().any(|&number| self.readers[number].has_open_files())
     }
 
     /// Closes each open database file that has been replaced or deleted, and each sealed copy that
     /// has a newer one, so that their disk space or memory is freed.
     pub fn close_stale_files(&mut self) {
         for reader in &mut self.readers {
-            reader.let_go_of_the_stale();
+            reader.close_outdated_files();
         }
     }
 }

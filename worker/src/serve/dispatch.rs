@@ -3,7 +3,7 @@
 
 use std::{os::fd::OwnedFd, time::Duration};
 
-use shop_sql_messages::call::{Answer, Call, Reply, Request};
+use shop_sql_messages::call::{CallAnswer, CallReply, CallRequest, WorkerCall};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
@@ -17,7 +17,7 @@ use super::{
     tool_calls::{self, not_offered_error},
 };
 use crate::{
-    context::ToolContext, reply::failure::reply_for_error, settings::Settings,
+    context::ToolContext, reply::failure::reply_for_error, settings::WorkerSettings,
     tools::query::ReadAheadCache,
 };
 
@@ -31,7 +31,11 @@ pub struct RequestDispatcher<'a> {
 
 impl<'a> RequestDispatcher<'a> {
     /// Makes a dispatcher of requests, which opens no database until a request needs it.
-    pub fn new(settings: &'a Settings, supervisor: OwnedFd, pseudonym_key: Option<&[u8]>) -> Self {
+    pub fn new(
+        settings: &'a WorkerSettings,
+        supervisor: OwnedFd,
+        pseudonym_key: Option<&[u8]>,
+    ) -> Self {
         Self {
             databases: DatabaseReaders::new(settings, supervisor, pseudonym_key),
             read_ahead_cache: ReadAheadCache::default(),
@@ -39,18 +43,18 @@ impl<'a> RequestDispatcher<'a> {
     }
 
     /// Carries out one request from the front, and returns its answer or its error as a reply.
-    pub fn reply_to(&mut self, request: &Request) -> Reply {
+    pub fn reply_to(&mut self, request: &CallRequest) -> CallReply {
         let outcome = self.check_and_answer(request);
-        functions::forget_patterns();
+        functions::clear_regex_cache();
         let settings = self.databases.settings;
         match outcome {
-            Ok(answer) => Reply::Answer(answer),
-            Err(error) => reply_for_error(error, &settings.source.name(), &settings.policy),
+            Ok(answer) => CallReply::Answer(answer),
+            Err(error) => reply_for_error(error, &settings.source.display_name(), &settings.policy),
         }
     }
 
     /// Checks that a request is allowed, finds the databases that it needs, and answers it.
-    fn check_and_answer(&mut self, request: &Request) -> Result<Answer> {
+    fn check_and_answer(&mut self, request: &CallRequest) -> Result<CallAnswer> {
         let settings = self.databases.settings;
         let timed = TimedRequest { request, deadline: deadline_for_request(request, settings) };
         refuse_unless_offered(&request.call, settings)?;
@@ -70,18 +74,22 @@ impl<'a> RequestDispatcher<'a> {
     }
 
     /// Answers an allowed request from the databases that its route names.
-    fn answer_on_route(&mut self, route: &DatabaseRoute, timed: TimedRequest) -> Result<Answer> {
+    fn answer_on_route(
+        &mut self,
+        route: &DatabaseRoute,
+        timed: TimedRequest,
+    ) -> Result<CallAnswer> {
         let Self { databases, read_ahead_cache } = self;
         let settings = databases.settings;
         let policy = &settings.policy;
         let call = &timed.request.call;
-        if *call == Call::CheckPolicy {
+        if *call == WorkerCall::CheckPolicy {
             return policy_check::check_policy_fits_databases(databases, timed);
         }
         if call.is_for_reviewers()
             && let DatabaseRoute::One(number) = *route
         {
-            let own_settings = settings.of_database(number);
+            let own_settings = settings.for_database_number(number);
             let answer = databases.with_reader(number, |reader| {
                 reviewer_calls::answer_from_real_data(reader, own_settings, call, timed.deadline)
             })?;
@@ -114,9 +122,9 @@ impl<'a> RequestDispatcher<'a> {
         route: &DatabaseRoute,
         timed: TimedRequest,
         error: Error,
-    ) -> Result<Answer> {
+    ) -> Result<CallAnswer> {
         let settings = self.databases.settings;
-        if let Call::Test { index } = timed.request.call
+        if let WorkerCall::RunPolicyTest { index } = timed.request.call
             && let DatabaseRoute::One(number) = *route
             && let Some(test) = settings.policy.tests.get(index)
             && test.error.is_some()
@@ -124,7 +132,7 @@ impl<'a> RequestDispatcher<'a> {
             return self.databases.with_reader(number, |reader| {
                 reviewer_calls::check_policy_causes_error(
                     reader,
-                    settings.of_database(number),
+                    settings.for_database_number(number),
                     &test.sql,
                     error,
                     timed.deadline,
@@ -137,10 +145,10 @@ impl<'a> RequestDispatcher<'a> {
 
 /// When a request must have been answered. The front says how much time is left, but it cannot give
 /// an agent's call more than the policy's timeout.
-fn deadline_for_request(request: &Request, settings: &Settings) -> Deadline {
+fn deadline_for_request(request: &CallRequest, settings: &WorkerSettings) -> Deadline {
     // The cap keeps an absurd value from overflowing the clock.
     let mut time_left_ms = request.time_left_ms.min(u32::MAX.into());
-    if !settings.reviewing && request.call != Call::CheckPolicy {
+    if !settings.serves_reviewer && request.call != WorkerCall::CheckPolicy {
         time_left_ms = time_left_ms.min(settings.policy.limits.timeout_ms);
     }
     Deadline::after(Duration::from_millis(time_left_ms))
@@ -148,11 +156,11 @@ fn deadline_for_request(request: &Request, settings: &Settings) -> Deadline {
 
 /// Refuses a call to a tool that the policy does not offer, and a reviewer's call to a worker that
 /// serves an agent.
-fn refuse_unless_offered(call: &Call, settings: &Settings) -> Result<()> {
-    if call.is_for_reviewers() && !settings.reviewing {
+fn refuse_unless_offered(call: &WorkerCall, settings: &WorkerSettings) -> Result<()> {
+    if call.is_for_reviewers() && !settings.serves_reviewer {
         return Err(not_offered_error());
     }
-    if call.tool().is_some_and(|tool| !settings.policy.offers(tool)) {
+    if call.built_in_tool().is_some_and(|tool| !settings.policy.offers_tool(tool)) {
         return Err(not_offered_error());
     }
     Ok(())
@@ -161,28 +169,28 @@ fn refuse_unless_offered(call: &Call, settings: &Settings) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use shop_sql_ipc::argument::Argument;
-    use shop_sql_messages::{call::Paging, failure::Code};
-    use shop_sql_rules::Source;
+    use shop_sql_ipc::argument::ParameterValue;
+    use shop_sql_messages::{call::PagingArguments, failure::FailureCode};
+    use shop_sql_rules::DatabaseSource;
 
     use super::*;
 
     /// Settings for an empty database, under a policy that offers only `query_database` and allows
     /// 99 bytes of SQL.
-    fn query_only_settings() -> Settings {
+    fn query_only_settings() -> WorkerSettings {
         let policy = shop_sql_config::PolicyFile::built_in().parse();
         let mut policy = policy.ok().unwrap();
         policy.access.tools = vec![shop_sql_ipc::tool::Tool::QueryDatabase];
         policy.limits.max_sql_bytes = 99;
-        shop_sql_sqlite::connection::initialize(99 << 20, false);
-        Settings {
-            source: Source::Sample(&[]),
+        shop_sql_sqlite::connection::initialize_sqlite(99 << 20, false);
+        WorkerSettings {
+            source: DatabaseSource::Sample(&[]),
             policy,
-            compat: false,
-            reviewing: false,
+            uses_compat_keys: false,
+            serves_reviewer: false,
             variables: Default::default(),
-            reports_reads: false,
-            old: None,
+            reports_tables_read: false,
+            under_old_policy: None,
             attached: Vec::new(),
         }
     }
@@ -195,33 +203,41 @@ mod tests {
         settings.policy.queries.insert("q".into(), serde_json::from_value(named).unwrap());
         let mut dispatcher =
             RequestDispatcher::new(&settings, tempfile::tempfile().unwrap().into(), None);
-        let mut answer =
-            |call: Call| dispatcher.reply_to(&Request { time_left_ms: u64::MAX, ..call.into() });
-        let paging = Paging::default();
-        let query = |sql: &str| Call::Query { sql: sql.into(), arguments: Vec::new(), paging };
-        let named = |tool: &str, name: &str, value| Call::Named {
+        let mut answer = |call: WorkerCall| {
+            dispatcher.reply_to(&CallRequest { time_left_ms: u64::MAX, ..call.into() })
+        };
+        let paging = PagingArguments::default();
+        let query =
+            |sql: &str| WorkerCall::Query { sql: sql.into(), arguments: Vec::new(), paging };
+        let named = |tool: &str, name: &str, value| WorkerCall::NamedQuery {
             name: tool.into(),
             arguments: vec![(name.into(), value)],
             paging,
         };
-        assert!(matches!(answer(named("q", "n", Argument::Number(1.5))), Reply::Answer(_)));
+        assert!(matches!(
+            answer(named("q", "n", ParameterValue::Number(1.5))),
+            CallReply::Answer(_)
+        ));
         for (call, code) in [
-            (query("DELETE FROM t"), Code::ReadOnlyViolation),
-            (query("SELECT 1; PRAGMA query_only = 0"), Code::MultipleStatements),
-            (query(&format!("SELECT {}", "1".repeat(99))), Code::InvalidArgument),
-            (Call::ListTables { filter: None, offset: 0 }, Code::PolicyDenied),
-            (named("other", "n", Argument::Integer(1)), Code::PolicyDenied),
-            (named("q", "n", Argument::String("1".into())), Code::InvalidArgument),
-            (named("q", "n", Argument::Number(f64::NAN)), Code::InvalidArgument),
-            (named("q", "m", Argument::Integer(1)), Code::InvalidArgument),
-            (Call::ReviewPolicy, Code::PolicyDenied),
-            (Call::Export, Code::PolicyDenied),
-            (Call::ComparePolicies, Code::PolicyDenied),
-            (Call::FindMistakes, Code::PolicyDenied),
-            (Call::DraftPolicy { tenant: None }, Code::PolicyDenied),
+            (query("DELETE FROM t"), FailureCode::ReadOnlyViolation),
+            (query("SELECT 1; PRAGMA query_only = 0"), FailureCode::MultipleStatements),
+            (query(&format!("SELECT {}", "1".repeat(99))), FailureCode::InvalidArgument),
+            (WorkerCall::ListTables { filter: None, offset: 0 }, FailureCode::PolicyDenied),
+            (named("other", "n", ParameterValue::Integer(1)), FailureCode::PolicyDenied),
+            (named("q", "n", ParameterValue::String("1".into())), FailureCode::InvalidArgument),
+            (named("q", "n", ParameterValue::Number(f64::NAN)), FailureCode::InvalidArgument),
+            (named("q", "m", ParameterValue::Integer(1)), FailureCode::InvalidArgument),
+            (WorkerCall::ReviewPolicy, FailureCode::PolicyDenied),
+            (WorkerCall::ExportSealedCopy, FailureCode::PolicyDenied),
+            (WorkerCall::ComparePolicies, FailureCode::PolicyDenied),
+            (WorkerCall::FindPolicyMistakes, FailureCode::PolicyDenied),
+            (WorkerCall::DraftPolicy { tenant_column: None }, FailureCode::PolicyDenied),
         ] {
             let reply = answer(call);
-            assert!(matches!(&reply, Reply::Failed(failure) if failure.code == code), "{reply:?}");
+            assert!(
+                matches!(&reply, CallReply::Failed(failure) if failure.code == code),
+                "{reply:?}"
+            );
         }
     }
 }

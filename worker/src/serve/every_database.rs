@@ -21,10 +21,10 @@
 
 use std::cmp::Ordering;
 
-use shop_sql_config::{MAX_ATTACHED, Policy};
+use shop_sql_config::{MAX_ATTACHED_DATABASES, Policy};
 use shop_sql_messages::{
-    call::{Answer, Call, Reply},
-    failure::{Code, cut},
+    call::{CallAnswer, CallReply, WorkerCall},
+    failure::{FailureCode, truncate_with_mark},
     json::to_json,
 };
 use shop_sql_sqlite::error::{Error, Result};
@@ -55,7 +55,7 @@ const NEXT_PAGE_KEYS_BYTES: usize = 64;
 const MAX_UNAVAILABLE_WARNING_PERCENT: usize = 20;
 /// An offset over all databases is the offset within one database times this multiplier, plus that
 /// database's number. So no offset shifts when another database comes or goes.
-const OFFSET_MULTIPLIER: u64 = MAX_ATTACHED as u64 + 1;
+const OFFSET_MULTIPLIER: u64 = MAX_ATTACHED_DATABASES as u64 + 1;
 
 /// Where a page starts in a listing of all databases. The agent sees it as a single number.
 #[derive(Clone, Copy)]
@@ -117,13 +117,16 @@ struct CombinedPage<'a> {
 }
 
 /// Answers a call that lists or searches every database, with one page of the combined result.
-pub fn list_every_database(databases: &mut DatabaseReaders, timed: TimedRequest) -> Result<Answer> {
+pub fn list_every_database(
+    databases: &mut DatabaseReaders,
+    timed: TimedRequest,
+) -> Result<CallAnswer> {
     let call = &timed.request.call;
     let max_reply_bytes = databases.settings.policy.limits.max_reply_bytes;
     let start = CombinedOffset::decode(offset_argument_of_call(call));
     let survey = survey_databases(databases, timed, start.database_number)?;
     let mut cross_database_joins = Vec::new();
-    if matches!(call, Call::Summary { .. } | Call::DatabaseSchema { .. }) {
+    if matches!(call, WorkerCall::Summary { .. } | WorkerCall::DatabaseSchema { .. }) {
         // Likely joins are only a help, so no listing fails for want of them.
         cross_database_joins =
             joins::find_likely_joins_between_databases(databases, &survey.readable_numbers, timed)
@@ -133,7 +136,7 @@ pub fn list_every_database(databases: &mut DatabaseReaders, timed: TimedRequest)
     if let Some(warning) = &survey.unavailable_warning {
         reserved_bytes += r#","warnings":"#.len() + to_json(&[warning]).len();
     }
-    let search_has_gap = matches!(call, Call::Search { .. })
+    let search_has_gap = matches!(call, WorkerCall::Search { .. })
         && (survey.unavailable_warning.is_some()
             || SearchPosition::from_offset(start.offset_in_database).follows_a_gap);
 
@@ -232,7 +235,7 @@ impl CombinedPage<'_> {
     }
 
     /// Writes this combined page as the JSON answer to the call.
-    fn to_answer(&self) -> Answer {
+    fn to_answer(&self) -> CallAnswer {
         self.contents.as_ref().expect("the first part is always added").to_answer()
     }
 }
@@ -246,10 +249,14 @@ fn survey_databases(
 ) -> Result<DatabaseSurvey> {
     let policy = &databases.settings.policy;
     let call = &timed.request.call;
-    let lists_definitions = matches!(call, Call::Summary { .. }) && !policy.definitions.is_empty();
+    let lists_definitions =
+        matches!(call, WorkerCall::Summary { .. }) && !policy.definitions.is_empty();
     let survey_deadline = OPENING_ALL_DATABASES.deadline_before(timed.deadline);
-    let share_of_each =
-        if policy.seals() { OPENING_ONE_SEALED_DATABASE } else { OPENING_ONE_UNSEALED_DATABASE };
+    let share_of_each = if policy.uses_sealed_copy() {
+        OPENING_ONE_SEALED_DATABASE
+    } else {
+        OPENING_ONE_UNSEALED_DATABASE
+    };
 
     let mut numbers_to_list = Vec::new();
     let mut readable_numbers = Vec::new();
@@ -301,33 +308,38 @@ fn warning_of_unavailable_databases(
     for (name, error) in errors_by_name {
         names.push(name);
         causes.push(match reply_for_error(error, name, policy) {
-            Reply::Failed(failure) if failure.code == Code::DatabaseUnavailable => failure.message,
-            Reply::Failed(failure) => format!("{name}: {}", failure.message),
+            CallReply::Failed(failure) if failure.code == FailureCode::DatabaseUnavailable => {
+                failure.message
+            }
+            CallReply::Failed(failure) => format!("{name}: {}", failure.message),
             // The details of a mismatch can name hidden things, so the agent gets none of them.
             _ => format!("The schema of {name} no longer fits the policy."),
         });
     }
     let warning = format!("Left out, as unavailable: {}. {}", names.join(", "), causes.join(" "));
-    Some(cut(&warning, policy.limits.max_reply_bytes * MAX_UNAVAILABLE_WARNING_PERCENT / 100))
+    Some(truncate_with_mark(
+        &warning,
+        policy.limits.max_reply_bytes * MAX_UNAVAILABLE_WARNING_PERCENT / 100,
+    ))
 }
 
 /// The `filter` argument of a call that lists tables, if it has one.
-fn filter_argument_of_call(call: &Call) -> Option<&str> {
+fn filter_argument_of_call(call: &WorkerCall) -> Option<&str> {
     match call {
-        Call::ListTables { filter, .. }
-        | Call::DatabaseSchema { filter, .. }
-        | Call::Summary { filter, .. } => filter.as_deref(),
+        WorkerCall::ListTables { filter, .. }
+        | WorkerCall::DatabaseSchema { filter, .. }
+        | WorkerCall::Summary { filter, .. } => filter.as_deref(),
         _ => None,
     }
 }
 
 /// The `offset` argument of a call that lists or searches every database.
-fn offset_argument_of_call(call: &Call) -> u64 {
+fn offset_argument_of_call(call: &WorkerCall) -> u64 {
     match call {
-        Call::ListTables { offset, .. }
-        | Call::DatabaseSchema { offset, .. }
-        | Call::Summary { offset, .. }
-        | Call::Search { offset, .. } => *offset,
+        WorkerCall::ListTables { offset, .. }
+        | WorkerCall::DatabaseSchema { offset, .. }
+        | WorkerCall::Summary { offset, .. }
+        | WorkerCall::Search { offset, .. } => *offset,
         _ => unreachable!("only these calls cover every database"),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::FailureCode;
 use shop_sql_sqlite::error::Result;
-use shop_sql_syntax::{admission, names::typed_in, no_schema, read};
+use shop_sql_syntax::{admission, names::qualified_name_for_sql, no_schema, resolve_query};
 
 use super::{
     databases::{DatabaseReaders, TimedRequest},
@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     advice::{
-        known::Known,
-        likely_joins::{LikelyJoin, Parents, plain_tables},
+        likely_joins::{LikelyJoin, ParentKeyIndex, joinable_tables},
+        table_facts::TableFacts,
     },
     context::{CallScope, ToolContext},
     time_shares::LIKELY_JOINS_BETWEEN_DATABASES,
@@ -32,7 +32,7 @@ pub fn run_across_databases<T>(
 ) -> Result<T> {
     let query = admission::admit_with_placeholders(sql)?;
     // SQL that does not parse gets its error later, from SQLite.
-    let tree = read(sql, &no_schema).unwrap_or_default();
+    let tree = resolve_query(sql, &no_schema).unwrap_or_default();
     let mut bare_names: Vec<String> = tree
         .tables()
         .filter(|table| table.database.is_none())
@@ -45,9 +45,9 @@ pub fn run_across_databases<T>(
             let unresolved_names = resolve_bare_table_names(&context, &bare_names)?;
             context.report_tables_read_by(&query)?;
             let mut own_tables = Vec::new();
-            for name in view.tables_behind(context.own_table_names_in(&query)) {
+            for name in view.tables_and_their_sources(context.own_table_names_in(&query)) {
                 if let Some(table) = view.table(&name) {
-                    own_tables.push(Known::of(view, table)?);
+                    own_tables.push(TableFacts::for_table(view, table)?);
                 }
             }
             Ok((own_tables, unresolved_names))
@@ -71,8 +71,12 @@ fn resolve_bare_table_names(context: &ToolContext, bare_names: &[String]) -> Res
         if context.agent_view.readable_name(name).is_none() {
             unresolved.push(name.clone());
         } else if context.attached_name().is_some() {
-            let hint = format!("Did you mean {}?", typed_in(context.attached_name(), name));
-            return Err(Code::SqlError.because(format!("no such table: {name}")).hint(hint).into());
+            let hint =
+                format!("Did you mean {}?", qualified_name_for_sql(context.attached_name(), name));
+            return Err(FailureCode::SqlError
+                .with_message(format!("no such table: {name}"))
+                .with_hint(hint)
+                .into());
         }
     }
     Ok(unresolved)
@@ -90,16 +94,16 @@ pub fn find_likely_joins_between_databases(
     let policy = &databases.settings.policy;
     let mut tables = Vec::new();
     for &number in numbers.iter().take(MAX_JOINED_DATABASES) {
-        let own_tables =
-            databases.read_as_agent(number, timed, |context| plain_tables(context.agent_view))?;
+        let own_tables = databases
+            .read_as_agent(number, timed, |context| joinable_tables(context.agent_view))?;
         tables.extend(own_tables);
     }
-    let parents = Parents::among(&tables);
-    tables.retain(|table| parents.databases_near(table).count() > 0);
+    let parents = ParentKeyIndex::from_tables(&tables);
+    tables.retain(|table| parents.other_databases_with_candidates(table).count() > 0);
 
     let mut involved_numbers = BTreeSet::new();
     for table in &tables {
-        for name in parents.databases_near(table).chain([&table.database]) {
+        for name in parents.other_databases_with_candidates(table).chain([&table.database]) {
             let number = name.as_ref().and_then(|name| database_number(name, policy));
             involved_numbers.insert(number.unwrap_or(MAIN_DATABASE_NUMBER));
         }

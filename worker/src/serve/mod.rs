@@ -53,4 +53,4 @@ mod routing;
 mod tool_calls;
 mod worker;
 
-pub use worker::{Channels, run};
+pub use worker::{WorkerChannels, run_worker};

@@ -2,12 +2,12 @@
 
 use shop_sql_config::Policy;
 use shop_sql_messages::{
-    call::Call,
-    failure::{Code, Failure},
+    call::WorkerCall,
+    failure::{CallFailure, FailureCode},
 };
 use shop_sql_sqlite::error::{Error, SqliteMessage};
 use shop_sql_syntax::{
-    names::{typed, typed_in},
+    names::{qualified_name_for_sql, quote_if_needed},
     tables_in,
     token::tokens,
 };
@@ -26,8 +26,8 @@ pub fn improve_hint(
     databases: &mut DatabaseReaders,
     route: &DatabaseRoute,
     timed: TimedRequest,
-    mut failure: Failure,
-) -> Failure {
+    mut failure: CallFailure,
+) -> CallFailure {
     let policy = &databases.settings.policy;
     let deadline = HINT_FROM_OTHER_DATABASES.deadline_before(timed.deadline);
     let timed = TimedRequest { deadline, ..timed };
@@ -47,26 +47,31 @@ pub fn improve_hint(
     } else if joins_databases && matches!(message_kind, SqliteMessage::AmbiguousColumn(_)) {
         // The hint that the failure has knows only the first database's tables.
         failure.hint = Some("Put the table's name or alias before the column.".into());
-    } else if failure.code == Code::SqlError
+    } else if failure.code == FailureCode::SqlError
         && let Some(name) = database_that_lacks_quotes(sql, policy)
     {
-        failure.hint = Some(format!("Put the database's name in double quotes: {}.", typed(name)));
+        failure.hint =
+            Some(format!("Put the database's name in double quotes: {}.", quote_if_needed(name)));
     }
     failure
 }
 
 /// The name of the table that a call asked for and that was not found, if that is why it failed.
-fn missing_table_name<'a>(failure: &'a Failure, call: &'a Call, sql: &str) -> Option<&'a str> {
+fn missing_table_name<'a>(
+    failure: &'a CallFailure,
+    call: &'a WorkerCall,
+    sql: &str,
+) -> Option<&'a str> {
     match failure.code {
-        Code::TableNotFound => routing::table_argument_of_call(call),
-        Code::SqlError => {
+        FailureCode::TableNotFound => routing::table_argument_of_call(call),
+        FailureCode::SqlError => {
             let SqliteMessage::NoSuchTable(name) = SqliteMessage::classify(&failure.message) else {
                 return None;
             };
             let unqualified = name.rsplit('.').next().unwrap_or_default();
             // A name that is not in the query's text comes from a stored view, and a stored view
             // cannot read another database.
-            let is_in_query = tokens(sql).any(|token| token.names(unqualified));
+            let is_in_query = tokens(sql).any(|token| token.is_name(unqualified));
             if is_in_query { Some(name) } else { None }
         }
         _ => None,
@@ -75,7 +80,9 @@ fn missing_table_name<'a>(failure: &'a Failure, call: &'a Call, sql: &str) -> Op
 
 /// The first database whose name needs quotes in SQL, but which `sql` writes without them.
 fn database_that_lacks_quotes<'a>(sql: &str, policy: &'a Policy) -> Option<&'a str> {
-    policy.database_names().find(|name| typed(name) != *name && sql.contains(&format!("{name}.")))
+    policy
+        .database_names()
+        .find(|name| quote_if_needed(name) != *name && sql.contains(&format!("{name}.")))
 }
 
 /// The hint for a table that was not found under `written_name`. At best it names the databases
@@ -103,11 +110,11 @@ fn hint_for_missing_table(
             // The whole name is tried first, since a dot may be part of a table's own name.
             let view = context.agent_view;
             let table = view.table(written_name).or(view.table(table_name));
-            Ok(table.map(|table| typed_in(context.attached_name(), &table.name)))
+            Ok(table.map(|table| qualified_name_for_sql(context.attached_name(), &table.name)))
         });
         match outcome {
             Ok(Some(suggestion)) => suggestions.push(suggestion),
-            Err(Error::Failed(failure)) if failure.code == Code::DatabaseUnavailable => {
+            Err(Error::Failed(failure)) if failure.code == FailureCode::DatabaseUnavailable => {
                 why_unavailable = Some(failure.message);
             }
             Ok(None) | Err(_) => {}
@@ -119,7 +126,7 @@ fn hint_for_missing_table(
     }
     if let Some(split) = in_known_database {
         let hint = databases.read_as_agent(split.database_number, timed, |context| {
-            Ok(hints::for_table(context.agent_view, table_name))
+            Ok(hints::hint_for_unknown_table(context.agent_view, table_name))
         });
         return hint.ok();
     }
@@ -148,7 +155,7 @@ fn list_columns_of_attached_tables(
         }
         let outcome = databases.read_as_agent(number, timed, |context| {
             let view = context.agent_view;
-            Ok(view.table(&table.name).map(|table| hints::of_columns(view, table)))
+            Ok(view.table(&table.name).map(|table| hints::hint_listing_columns(view, table)))
         });
         if let Ok(Some(sentence)) = outcome
             && !sentences.contains(&sentence)

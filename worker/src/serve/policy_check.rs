@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use shop_sql_ipc::problem::Problem;
-use shop_sql_messages::{call::Answer, failure::Code};
+use shop_sql_ipc::problem::PolicyProblem;
+use shop_sql_messages::{call::CallAnswer, failure::FailureCode};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
@@ -15,7 +15,7 @@ use super::{
     joins,
     routing::{self, DatabaseRoute, MAIN_DATABASE_NUMBER},
 };
-use crate::{advice::prepare, context::ToolContext};
+use crate::{advice::prepare_with_hints, context::ToolContext};
 
 /// How long the server's start waits for all attached databases together. A database that is not
 /// ready by then is checked against the policy when it is first read.
@@ -29,12 +29,14 @@ const STARTUP_WAIT_FOR_ATTACHED: Duration = Duration::from_secs(3);
 pub fn check_policy_fits_databases(
     databases: &mut DatabaseReaders,
     timed: TimedRequest,
-) -> Result<Answer> {
+) -> Result<CallAnswer> {
     let settings = databases.settings;
     let numbers_to_check: Vec<usize> = (0..databases.database_count())
-        .filter(|&number| settings.of_database(number).policy.needs_check())
+        .filter(|&number| {
+            settings.for_database_number(number).policy.needs_check_against_database()
+        })
         .collect();
-    let reads_sealed_copies = settings.policy.seals() && !settings.reviewing;
+    let reads_sealed_copies = settings.policy.uses_sealed_copy() && !settings.serves_reviewer;
     if reads_sealed_copies {
         start_sealers_of_attached(databases, &numbers_to_check);
     }
@@ -44,8 +46,8 @@ pub fn check_policy_fits_databases(
     let mut last_read_error = None;
     for number in numbers_to_check {
         let outcome = databases.with_reader(number, |reader| {
-            if settings.reviewing {
-                reader.read_real(timed.deadline, |real| Ok(real.plan.unnamed_tables))
+            if settings.serves_reviewer {
+                reader.read_as_reviewer(timed.deadline, |real| Ok(real.plan.unnamed_table_count))
             } else if number == MAIN_DATABASE_NUMBER {
                 reader.check_fit(timed.deadline)
             } else {
@@ -54,7 +56,7 @@ pub fn check_policy_fits_databases(
         });
         match outcome {
             Ok(count) => unnamed_tables += count as u64,
-            Err(mismatch @ Error::Misfit(_)) => return Err(mismatch),
+            Err(mismatch @ Error::PolicyMismatch(_)) => return Err(mismatch),
             Err(other) => last_read_error = Some(other),
         }
     }
@@ -65,7 +67,7 @@ pub fn check_policy_fits_databases(
     }
     match last_read_error {
         Some(error) => Err(error),
-        None => Ok(Answer::new("{}".into(), unnamed_tables)),
+        None => Ok(CallAnswer::new("{}".into(), unnamed_tables)),
     }
 }
 
@@ -88,10 +90,11 @@ fn check_named_queries_compile(databases: &mut DatabaseReaders, timed: TimedRequ
     for (name, named) in &settings.policy.queries {
         let outcome = compile_if_on_attached_databases(databases, &named.sql, timed);
         if let Err(Error::Failed(failure)) = outcome
-            && ![Code::DatabaseUnavailable, Code::QueryTimeout].contains(&failure.code)
+            && ![FailureCode::DatabaseUnavailable, FailureCode::QueryTimeout]
+                .contains(&failure.code)
         {
-            let problem = Problem::new(&["queries", name, "sql"], failure.message);
-            return Err(Error::Misfit(vec![problem]));
+            let problem = PolicyProblem::new(&["queries", name, "sql"], failure.message);
+            return Err(Error::PolicyMismatch(vec![problem]));
         }
     }
     Ok(())
@@ -105,7 +108,7 @@ fn compile_if_on_attached_databases(
     timed: TimedRequest,
 ) -> Result<()> {
     let compile = |context: ToolContext| {
-        prepare(context.agent_view, &admission::admit_with_placeholders(sql)?)?;
+        prepare_with_hints(context.agent_view, &admission::admit_with_placeholders(sql)?)?;
         Ok(())
     };
     match routing::route_for_sql(sql, &databases.settings.policy)? {

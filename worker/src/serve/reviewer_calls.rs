@@ -1,60 +1,62 @@
 //! The reviewer's calls that look at a database as it really is, and not as the agent sees it.
 
 use serde::Serialize;
-use shop_sql_config::{PolicyTest, lookup};
+use shop_sql_config::{PolicyTest, get_ignoring_case};
 use shop_sql_messages::{
-    call::{Answer, Authored, Call},
-    failure::Code,
-    findings::Comparison,
+    call::{CallAnswer, PolicySqlKind, WorkerCall},
+    failure::FailureCode,
+    findings::PolicyTestReply,
     json::to_json,
 };
-use shop_sql_rules::{Rules, plan::rule_sql};
-use shop_sql_session::Reader;
+use shop_sql_rules::{PolicyWithInputs, plan::rule_sql};
+use shop_sql_session::DatabaseReader;
 use shop_sql_sqlite::{
     allowance::Deadline,
-    connection::{Author, only_reads},
-    error::{Error, Result, or_sql_error},
+    connection::{SqlAuthor, require_read_only},
+    error::{Error, Result, catch_sql_error},
 };
 use shop_sql_syntax::{admission, tables_in};
 
 use crate::{
-    advice::prepare,
-    settings::Settings,
+    advice::prepare_with_hints,
+    settings::WorkerSettings,
     tools::{examine, examine::replace_unrestricted_with_main, policy_test},
 };
 
 /// Answers a reviewer's call that needs the database without the policy's hiding. Returns `None`
 /// for any other call, which a tool then answers from the agent's view.
 pub fn answer_from_real_data(
-    reader: &mut Reader,
-    settings: &Settings,
-    call: &Call,
+    reader: &mut DatabaseReader,
+    settings: &WorkerSettings,
+    call: &WorkerCall,
     deadline: Deadline,
-) -> Result<Option<Answer>> {
+) -> Result<Option<CallAnswer>> {
     let policy = &settings.policy;
     let answer = match call {
-        Call::ComparePolicies => {
-            let Some(old_settings) = &settings.old else { return Ok(None) };
+        WorkerCall::ComparePolicies => {
+            let Some(old_settings) = &settings.under_old_policy else { return Ok(None) };
             let old_rules = old_settings.build_rules(None);
-            report_as_answer(&shop_sql_review::compare(reader, old_rules, deadline)?)
+            report_as_answer(&shop_sql_review::apply_both_policies(reader, old_rules, deadline)?)
         }
-        Call::DraftPolicy { tenant } => {
-            report_as_answer(&shop_sql_review::draft(reader, policy, tenant.as_deref(), deadline)?)
+        WorkerCall::DraftPolicy { tenant_column: tenant } => report_as_answer(
+            &shop_sql_review::draft_policy(reader, policy, tenant.as_deref(), deadline)?,
+        ),
+        WorkerCall::ReviewPolicy => {
+            report_as_answer(&reader.read_as_reviewer(deadline, shop_sql_review::table_verdicts)?)
         }
-        Call::ReviewPolicy => {
-            report_as_answer(&reader.read_real(deadline, shop_sql_review::verdicts)?)
-        }
-        Call::FindMistakes => {
-            report_as_answer(&reader.read_real(deadline, shop_sql_review::findings)?)
-        }
-        Call::Examine(Authored::View, name) => {
+        WorkerCall::FindPolicyMistakes => report_as_answer(
+            &reader.read_as_reviewer(deadline, shop_sql_review::find_policy_mistakes)?,
+        ),
+        WorkerCall::CheckPolicySql(PolicySqlKind::View, name) => {
             let Some(view) = policy.views.get(name) else { return Ok(None) };
             let variables = Vec::from_iter(settings.variables.clone());
-            reader.read_under(rules_that_hide_nothing(reader, settings), deadline, |real| {
-                Ok(examine::examine_policy_view(real.agent, &view.sql, &variables))
-            })?
+            reader.read_as_reviewer_under(
+                rules_that_hide_nothing(reader, settings),
+                deadline,
+                |real| Ok(examine::examine_policy_view(real.agent, &view.sql, &variables)),
+            )?
         }
-        Call::Test { index } => {
+        WorkerCall::RunPolicyTest { index } => {
             let Some(test) = policy.tests.get(*index) else { return Ok(None) };
             let reads_real_tables = replace_unrestricted_with_main(&test.sql) != test.sql;
             if !reads_real_tables {
@@ -68,27 +70,27 @@ pub fn answer_from_real_data(
 }
 
 /// Writes a report for the reviewer as the JSON answer to a call.
-fn report_as_answer(report: &impl Serialize) -> Answer {
-    Answer::new(to_json(report), 0)
+fn report_as_answer(report: &impl Serialize) -> CallAnswer {
+    CallAnswer::new(to_json(report), 0)
 }
 
 /// The reader's rules with everything removed that hides a table, a column or a row.
-fn rules_that_hide_nothing(reader: &Reader, settings: &Settings) -> Rules {
+fn rules_that_hide_nothing(reader: &DatabaseReader, settings: &WorkerSettings) -> PolicyWithInputs {
     reader.rules().with_policy(settings.policy.without_rules())
 }
 
 /// Runs one of the policy's tests that names a real table as `unrestricted.table`. Such a test is
 /// compiled with the rights of the policy's own rules, and not with the agent's.
 fn run_test_that_reads_real_tables(
-    reader: &mut Reader,
+    reader: &mut DatabaseReader,
     test: &PolicyTest,
     deadline: Deadline,
-) -> Result<Answer> {
+) -> Result<CallAnswer> {
     let query = admission::admit_with_placeholders(&test.sql)?;
-    reader.read_real(deadline, |real| {
-        let sql = real.relations().with_real_schema(&rule_sql(query.text()));
-        let mut statement = real.connection.compile(Author::Policy, &sql)?;
-        only_reads(&statement)?;
+    reader.read_as_reviewer(deadline, |real| {
+        let sql = real.resolver().with_real_schema(&rule_sql(query.text()));
+        let mut statement = real.connection.compile(SqlAuthor::Policy, &sql)?;
+        require_read_only(&statement)?;
         policy_test::compare_with_expected_rows(&mut statement, test, &Error::from)
     })
 }
@@ -97,25 +99,28 @@ fn run_test_that_reads_real_tables(
 /// policy. If so, `error` is returned. If its SQL fails on the real tables too, as with a mistyped
 /// name, the test proves nothing, and the answer says that.
 pub fn check_policy_causes_error(
-    reader: &mut Reader,
-    settings: &Settings,
+    reader: &mut DatabaseReader,
+    settings: &WorkerSettings,
     sql: &str,
     error: Error,
     deadline: Deadline,
-) -> Result<Answer> {
-    let names_a_policy_view =
-        tables_in(sql).iter().any(|table| lookup(&settings.policy.views, &table.name).is_some());
-    let is_sql_error = matches!(&error, Error::Failed(failure) if failure.code == Code::SqlError);
+) -> Result<CallAnswer> {
+    let names_a_policy_view = tables_in(sql)
+        .iter()
+        .any(|table| get_ignoring_case(&settings.policy.views, &table.name).is_some());
+    let is_sql_error =
+        matches!(&error, Error::Failed(failure) if failure.code == FailureCode::SqlError);
     if names_a_policy_view || !is_sql_error {
         return Err(error);
     }
     let sql = replace_unrestricted_with_main(sql);
     let query = admission::admit_with_placeholders(&sql)?;
     let rules = rules_that_hide_nothing(reader, settings);
-    let compiled_on_real_tables = reader
-        .read_under(rules, deadline, |real| or_sql_error(prepare(real.agent, &query).map(drop)))?;
+    let compiled_on_real_tables = reader.read_as_reviewer_under(rules, deadline, |real| {
+        catch_sql_error(prepare_with_hints(real.agent, &query).map(drop))
+    })?;
     let Err(cause) = compiled_on_real_tables else { return Err(error) };
     let difference =
         format!("it would fail under any policy, since it fails on the real tables too: {cause}");
-    Ok(report_as_answer(&Comparison { difference: Some(difference) }))
+    Ok(report_as_answer(&PolicyTestReply { difference: Some(difference) }))
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use shop_sql_config::Policy;
 use shop_sql_messages::{
-    call::{Authored, Call, Request},
-    failure::{Code, Failure, cut},
+    call::{CallRequest, PolicySqlKind, WorkerCall},
+    failure::{CallFailure, FailureCode, truncate_with_mark},
 };
 use shop_sql_syntax::{
-    names::{suggestion, typed},
+    names::{did_you_mean, quote_if_needed},
     tables_in,
-    token::{Kind, tokens},
+    token::{TokenKind, tokens},
 };
 
 use crate::tools::table_argument::strip_database_prefix;
@@ -45,7 +45,10 @@ pub struct TableInDatabase<'a> {
 }
 
 /// Works out which databases a request must read. Fails if it asks for an unknown database.
-pub fn route_for_request(request: &Request, policy: &Policy) -> Result<DatabaseRoute, Failure> {
+pub fn route_for_request(
+    request: &CallRequest,
+    policy: &Policy,
+) -> Result<DatabaseRoute, CallFailure> {
     let mut requested_number = None;
     if let Some(name) = &request.database {
         let Some(number) = database_number(name, policy) else {
@@ -66,7 +69,7 @@ pub fn route_for_request(request: &Request, policy: &Policy) -> Result<DatabaseR
     if let Some(number) = requested_number {
         return Ok(DatabaseRoute::One(number));
     }
-    let covers_all = request.call.tool().is_some_and(|tool| tool.covers_every_database());
+    let covers_all = request.call.built_in_tool().is_some_and(|tool| tool.covers_every_database());
     if covers_all && table.is_none() {
         return Ok(DatabaseRoute::EachInTurn);
     }
@@ -75,7 +78,7 @@ pub fn route_for_request(request: &Request, policy: &Policy) -> Result<DatabaseR
 
 /// Works out which databases a query must read, from the table names in its SQL. A name without a
 /// known database before it counts for the main database.
-pub fn route_for_sql(sql: &str, policy: &Policy) -> Result<DatabaseRoute, Failure> {
+pub fn route_for_sql(sql: &str, policy: &Policy) -> Result<DatabaseRoute, CallFailure> {
     let mut needed = BTreeSet::new();
     let mut pragma_on_attached = None;
     for table in tables_in(sql) {
@@ -105,14 +108,14 @@ pub fn route_for_sql(sql: &str, policy: &Policy) -> Result<DatabaseRoute, Failur
             format!("In a query on several databases, SQLite ignores the database before {name}.");
         let hint = "Give it as the last argument, as in pragma_table_info('people', 'crm'), or \
                     query that database alone.";
-        return Err(Code::SqlError.because(message).hint(hint));
+        return Err(FailureCode::SqlError.with_message(message).with_hint(hint));
     }
     if needed.len() > MAX_JOINED_DATABASES {
         let count = needed.len();
         let message =
             format!("The query names {count} databases, and one query can join at most ten.");
         let hint = "Split it into queries of up to ten databases each.";
-        return Err(Code::ResourceLimit.because(message).hint(hint));
+        return Err(FailureCode::ResourceLimit.with_message(message).with_hint(hint));
     }
     Ok(DatabaseRoute::Joined(needed.into_iter().collect()))
 }
@@ -120,30 +123,35 @@ pub fn route_for_sql(sql: &str, policy: &Policy) -> Result<DatabaseRoute, Failur
 /// The numbers of the databases whose names appear as string literals in `sql`.
 fn databases_named_by_string_literals(sql: &str, policy: &Policy) -> Vec<usize> {
     tokens(sql)
-        .filter(|token| token.kind == Kind::String)
-        .filter_map(|literal| database_number(&literal.name()?, policy))
+        .filter(|token| token.kind == TokenKind::String)
+        .filter_map(|literal| database_number(&literal.as_name()?, policy))
         .collect()
 }
 
 /// The SQL that a call runs: the call's own, or the policy's for a named query, a definition or a
 /// test. Returns `None` for a call without SQL.
-pub fn sql_of_call<'a>(call: &'a Call, policy: &'a Policy) -> Option<&'a str> {
+pub fn sql_of_call<'a>(call: &'a WorkerCall, policy: &'a Policy) -> Option<&'a str> {
     match call {
-        Call::Query { sql, .. } | Call::AllRows { sql, .. } | Call::Explain { sql } => Some(sql),
-        Call::Named { name, .. } | Call::Examine(Authored::Query, name) => {
+        WorkerCall::Query { sql, .. }
+        | WorkerCall::AllRows { sql, .. }
+        | WorkerCall::Explain { sql } => Some(sql),
+        WorkerCall::NamedQuery { name, .. }
+        | WorkerCall::CheckPolicySql(PolicySqlKind::Query, name) => {
             Some(&policy.queries.get(name)?.sql)
         }
-        Call::Examine(Authored::Definition, name) => policy.definitions.get(name)?.sql.as_deref(),
-        Call::Test { index } => Some(&policy.tests.get(*index)?.sql),
+        WorkerCall::CheckPolicySql(PolicySqlKind::Definition, name) => {
+            policy.definitions.get(name)?.sql.as_deref()
+        }
+        WorkerCall::RunPolicyTest { index } => Some(&policy.tests.get(*index)?.sql),
         _ => None,
     }
 }
 
 /// The `table` argument of a call, if the call has one.
-pub fn table_argument_of_call(call: &Call) -> Option<&str> {
+pub fn table_argument_of_call(call: &WorkerCall) -> Option<&str> {
     match call {
-        Call::DescribeTable { table, .. } | Call::Profile { table, .. } => Some(table),
-        Call::Search { table, .. } => table.as_deref(),
+        WorkerCall::DescribeTable { table, .. } | WorkerCall::Profile { table, .. } => Some(table),
+        WorkerCall::Search { table, .. } => table.as_deref(),
         _ => None,
     }
 }
@@ -167,13 +175,16 @@ pub fn database_number(name: &str, policy: &Policy) -> Option<usize> {
 
 /// The hint for a name that is no database's. It lists the databases, and suggests a similar name.
 pub fn hint_for_unknown_database(name: &str, policy: &Policy) -> String {
-    let all: Vec<String> = policy.database_names().map(typed).collect();
-    format!("The databases are: {}.{}", all.join(", "), suggestion(name, policy.database_names()))
+    let all: Vec<String> = policy.database_names().map(quote_if_needed).collect();
+    format!("The databases are: {}.{}", all.join(", "), did_you_mean(name, policy.database_names()))
 }
 
 /// The failure for a request that asks for a database which the policy does not have.
-fn unknown_database_failure(name: &str, policy: &Policy) -> Failure {
-    Code::InvalidArgument
-        .because(format!("There is no database {}.", cut(name, MAX_QUOTED_NAME_BYTES)))
-        .hint(hint_for_unknown_database(name, policy))
+fn unknown_database_failure(name: &str, policy: &Policy) -> CallFailure {
+    FailureCode::InvalidArgument
+        .with_message(format!(
+            "There is no database {}.",
+            truncate_with_mark(name, MAX_QUOTED_NAME_BYTES)
+        ))
+        .with_hint(hint_for_unknown_database(name, policy))
 }

@@ -1,10 +1,10 @@
 //! Picks the tool for a call, admits the call's SQL, and runs the tool on the agent's view.
 
 use shop_sql_config::{NamedQuery, ParameterKind, Policy};
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::{
-    call::{Answer, Authored, Call},
-    failure::Code,
+    call::{CallAnswer, PolicySqlKind, WorkerCall},
+    failure::FailureCode,
 };
 use shop_sql_sqlite::error::{Error, Result};
 use shop_sql_syntax::admission;
@@ -21,7 +21,7 @@ use crate::{
 
 /// The error for a call to a tool or a named query that the policy does not offer.
 pub fn not_offered_error() -> Error {
-    Code::PolicyDenied.because("The policy does not offer this tool.").into()
+    FailureCode::PolicyDenied.with_message("The policy does not offer this tool.").into()
 }
 
 /// Runs the tool that the context's call names, and returns the tool's answer.
@@ -33,59 +33,61 @@ pub fn run_tool(
     whole_policy: &Policy,
     read_ahead_cache: &mut ReadAheadCache,
     has_sent_rows: &mut bool,
-) -> Result<Answer> {
+) -> Result<CallAnswer> {
     let call = &context.request.call;
     let max_sql_bytes = context.policy.limits.max_sql_bytes;
     match call {
-        Call::ListTables { offset, .. }
-        | Call::DatabaseSchema { offset, .. }
-        | Call::Summary { offset, .. }
-        | Call::Search { offset, .. } => Ok(run_listing_tool(context, *offset)?.into_answer()),
-        Call::DescribeTable { table, offset } => {
+        WorkerCall::ListTables { offset, .. }
+        | WorkerCall::DatabaseSchema { offset, .. }
+        | WorkerCall::Summary { offset, .. }
+        | WorkerCall::Search { offset, .. } => {
+            Ok(run_listing_tool(context, *offset)?.into_answer())
+        }
+        WorkerCall::DescribeTable { table, offset } => {
             describe::describe_table(context, find_table_and_report_read(context, table)?, *offset)
         }
-        Call::Profile { table, offset } => {
+        WorkerCall::Profile { table, offset } => {
             profile::profile_table(context, find_table_and_report_read(context, table)?, *offset)
         }
-        Call::Explain { sql } => {
+        WorkerCall::Explain { sql } => {
             let query = admission::admit(sql, max_sql_bytes)?;
             explain::explain_query(context, &query)
         }
-        Call::Query { sql, arguments, paging } => {
+        WorkerCall::Query { sql, arguments, paging } => {
             let query = admission::admit_with_values(sql, max_sql_bytes, arguments)?;
             query::answer_query_page(context, &query, arguments, *paging, read_ahead_cache)
         }
-        Call::AllRows { sql, arguments, format } => {
+        WorkerCall::AllRows { sql, arguments, format } => {
             let query = admission::admit_with_values(sql, max_sql_bytes, arguments)?;
             all_rows::stream_all_rows(context, &query, arguments, *format, has_sent_rows)
         }
-        Call::Named { name, arguments, paging } => {
+        WorkerCall::NamedQuery { name, arguments, paging } => {
             let named = whole_policy.queries.get(name).ok_or_else(not_offered_error)?;
             check_argument_types(named, arguments)?;
             let query = admission::admit_with_placeholders(&named.sql)?;
             query::answer_query_page(context, &query, arguments, *paging, read_ahead_cache)
         }
-        Call::Examine(Authored::Query, name) => {
+        WorkerCall::CheckPolicySql(PolicySqlKind::Query, name) => {
             let named = whole_policy.queries.get(name).ok_or_else(not_offered_error)?;
             Ok(examine::examine_named_query(context, named))
         }
-        Call::Examine(Authored::Definition, _) => {
+        WorkerCall::CheckPolicySql(PolicySqlKind::Definition, _) => {
             let sql = routing::sql_of_call(call, whole_policy).ok_or_else(not_offered_error)?;
             examine::examine_definition(context, sql)
         }
-        Call::MeasureCopy => export::measure_sealed_copy(context),
-        Call::Export => export::send_sealed_copy(context),
-        Call::Test { index } => {
+        WorkerCall::MeasureSealedCopy => export::measure_sealed_copy(context),
+        WorkerCall::ExportSealedCopy => export::send_sealed_copy(context),
+        WorkerCall::RunPolicyTest { index } => {
             let test = whole_policy.tests.get(*index).ok_or_else(not_offered_error)?;
             policy_test::run_policy_test(context, test)
         }
         // These calls need the real data, so no tool answers them.
-        Call::CheckPolicy
-        | Call::DraftPolicy { .. }
-        | Call::Examine(Authored::View, _)
-        | Call::ComparePolicies
-        | Call::ReviewPolicy
-        | Call::FindMistakes => Err(not_offered_error()),
+        WorkerCall::CheckPolicy
+        | WorkerCall::DraftPolicy { .. }
+        | WorkerCall::CheckPolicySql(PolicySqlKind::View, _)
+        | WorkerCall::ComparePolicies
+        | WorkerCall::ReviewPolicy
+        | WorkerCall::FindPolicyMistakes => Err(not_offered_error()),
     }
 }
 
@@ -93,16 +95,16 @@ pub fn run_tool(
 /// page starts at `offset` within this database, whatever offset the call itself has.
 pub fn run_listing_tool(context: &ToolContext, offset: u64) -> Result<Listing> {
     match &context.request.call {
-        Call::ListTables { filter, .. } => {
+        WorkerCall::ListTables { filter, .. } => {
             list_tables::list_tables(context, filter.as_deref(), offset)
         }
-        Call::DatabaseSchema { filter, .. } => {
+        WorkerCall::DatabaseSchema { filter, .. } => {
             schema::get_database_schema(context, filter.as_deref(), offset)
         }
-        Call::Summary { filter, .. } => {
+        WorkerCall::Summary { filter, .. } => {
             summary::summarize_database(context, filter.as_deref(), offset)
         }
-        Call::Search { text, table, .. } => {
+        WorkerCall::Search { text, table, .. } => {
             search::search_values(context, text, table.as_deref(), offset)
         }
         _ => Err(not_offered_error()),
@@ -111,19 +113,19 @@ pub fn run_listing_tool(context: &ToolContext, offset: u64) -> Result<Listing> {
 
 /// Refuses an argument that is not a parameter of the named query, or not of the parameter's type.
 /// A type limits what the query can be asked: in SQLite any text compares above every number.
-fn check_argument_types(query: &NamedQuery, arguments: &[(String, Argument)]) -> Result<()> {
+fn check_argument_types(query: &NamedQuery, arguments: &[(String, ParameterValue)]) -> Result<()> {
     for (name, argument) in arguments {
         let declared_type = query.params.get(name).map(|parameter| parameter.kind);
         let has_declared_type = match (declared_type, argument) {
-            (Some(ParameterKind::String), Argument::String(_))
-            | (Some(ParameterKind::Integer | ParameterKind::Number), Argument::Integer(_))
-            | (Some(ParameterKind::Boolean), Argument::Boolean(_)) => true,
-            (Some(ParameterKind::Number), Argument::Number(number)) => number.is_finite(),
+            (Some(ParameterKind::String), ParameterValue::String(_))
+            | (Some(ParameterKind::Integer | ParameterKind::Number), ParameterValue::Integer(_))
+            | (Some(ParameterKind::Boolean), ParameterValue::Boolean(_)) => true,
+            (Some(ParameterKind::Number), ParameterValue::Number(number)) => number.is_finite(),
             _ => false,
         };
         if !has_declared_type {
             let message = format!("{name} is not an argument of this tool, or not of its type.");
-            return Err(Code::InvalidArgument.because(message).into());
+            return Err(FailureCode::InvalidArgument.with_message(message).into());
         }
     }
     Ok(())

@@ -11,18 +11,18 @@ use std::{
 use nix::poll::{PollFd, PollFlags, poll};
 use shop_sql_ipc::frame;
 use shop_sql_messages::{
-    call::{Reply, Request},
-    failure::Code,
+    call::{CallReply, CallRequest},
+    failure::FailureCode,
 };
-use shop_sql_process::{key, last_words, last_words::Listener, memory};
+use shop_sql_process::{crash_report, crash_report::CrashRecipient, key, memory};
 use shop_sql_sandbox::{
     descriptors,
-    profile::{Confined, Profile},
+    profile::{Confined, SandboxProfile},
 };
 use shop_sql_sqlite::{connection, storage::timers};
 
 use super::dispatch::RequestDispatcher;
-use crate::{reply::pipe, settings::Settings};
+use crate::{reply::pipe, settings::WorkerSettings};
 
 /// After a call that took longer than this, the worker returns its free memory to the kernel. A
 /// quicker call cannot have used much memory.
@@ -32,8 +32,7 @@ const RELEASE_MEMORY_AFTER: Duration = Duration::from_millis(50);
 const IDLE_CHECK_INTERVAL_MS: u16 = 500;
 
 /// The file descriptors through which a worker process talks to the front and to the supervisor.
-// RENAME: WorkerChannels
-pub struct Channels {
+pub struct WorkerChannels {
     /// The pipe from which the worker reads the front's requests.
     pub requests: OwnedFd,
     /// The pipe to which the worker writes its replies for the front.
@@ -46,25 +45,24 @@ pub struct Channels {
 ///
 /// `pseudonym_key` is the file with the secret key of the SQL function `pseudonym()`. A worker gets
 /// that file only if it applies the policy's rules itself.
-// RENAME: run_worker
-pub fn run(
-    settings: &Settings,
-    profile: &Profile,
-    channels: Channels,
+pub fn run_worker(
+    settings: &WorkerSettings,
+    profile: &SandboxProfile,
+    channels: WorkerChannels,
     pseudonym_key: Option<BorrowedFd>,
 ) -> i32 {
-    let Channels { requests, replies, supervisor } = channels;
+    let WorkerChannels { requests, replies, supervisor } = channels;
     let mut descriptors_to_keep =
         vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
     if let Some(key_file) = pseudonym_key {
         descriptors_to_keep.push(key_file.as_raw_fd());
     }
-    last_words::send_to(Listener::Front(pipe::install_reply_pipe(replies)));
+    crash_report::set_crash_recipient(CrashRecipient::Front(pipe::install_reply_pipe(replies)));
     // A worker has no stderr, so a panic prints nothing. Its message travels in the reply.
     panic::set_hook(Box::new(|_| {}));
     let confinement = descriptors::close_all_except(&descriptors_to_keep)
-        .and_then(|()| timers::install())
-        .and_then(|()| profile.confine(last_words::blocked_syscall));
+        .and_then(|()| timers::install_signal_handlers())
+        .and_then(|()| profile.confine(crash_report::report_blocked_syscall));
     let outcome = match confinement {
         Ok(confined) => {
             serve_requests(confined, settings, requests.into(), supervisor, pseudonym_key)
@@ -78,17 +76,20 @@ pub fn run(
 /// proves that the process is already in its sandbox.
 fn serve_requests(
     _: Confined,
-    settings: &Settings,
+    settings: &WorkerSettings,
     requests: File,
     supervisor: OwnedFd,
     pseudonym_key: Option<BorrowedFd>,
 ) -> io::Result<()> {
     let policy = &settings.policy;
-    let hides_live = policy.restricts_data() && !policy.seals();
-    connection::initialize(policy.limits.memory_bytes(), hides_live);
+    let hides_live = policy.restricts_data() && !policy.uses_sealed_copy();
+    connection::initialize_sqlite(policy.limits.memory_bytes(), hides_live);
     let mut requests = BufReader::new(requests);
-    let mut dispatcher =
-        RequestDispatcher::new(settings, supervisor, key::read(pseudonym_key)?.as_deref());
+    let mut dispatcher = RequestDispatcher::new(
+        settings,
+        supervisor,
+        key::read_pseudonym_key(pseudonym_key)?.as_deref(),
+    );
     loop {
         while dispatcher.databases.has_open_files() {
             let has_request = wait_briefly_for_request(&requests)?;
@@ -97,7 +98,7 @@ fn serve_requests(
             }
             dispatcher.databases.close_stale_files();
         }
-        let request: Request = frame::read(&mut requests, frame::MAX_FRAME_BYTES)?;
+        let request: CallRequest = frame::read_frame(&mut requests, frame::MAX_FRAME_BYTES)?;
         let started = Instant::now();
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| dispatcher.reply_to(&request)));
         match outcome {
@@ -108,7 +109,7 @@ fn serve_requests(
             }
         }
         if started.elapsed() > RELEASE_MEMORY_AFTER {
-            memory::release_unused();
+            memory::release_unused_memory();
         }
     }
 }
@@ -125,7 +126,9 @@ fn wait_briefly_for_request(requests: &BufReader<File>) -> io::Result<bool> {
 }
 
 /// Tells the front why this worker cannot go on, just before the worker exits.
-fn send_fatal_failure(settings: &Settings, message: String) -> io::Result<()> {
-    let failure = Code::WorkerFailed.because(message);
-    pipe::send_to_front(&Reply::Failed(failure.fitted(settings.policy.limits.max_reply_bytes)))
+fn send_fatal_failure(settings: &WorkerSettings, message: String) -> io::Result<()> {
+    let failure = FailureCode::WorkerFailed.with_message(message);
+    pipe::send_to_front(&CallReply::Failed(
+        failure.escaped_and_truncated(settings.policy.limits.max_reply_bytes),
+    ))
 }

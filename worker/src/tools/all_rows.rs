@@ -2,20 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::{
-    call::{Answer, MAX_PART_BYTES, Reply},
-    csv::{FORMULAS_ESCAPED, HAS_EMPTY_LINES},
-    failure::Code,
+    call::{CallAnswer, CallReply, MAX_OUTPUT_CHUNK_BYTES},
+    csv::{EMPTY_LINES_NOTICE, FORMULAS_ESCAPED_NOTICE},
+    failure::FailureCode,
     json::to_json,
-    streaming::{Part, RowFormat, Streamed},
+    streaming::{OutputChunk, RowFormat, StreamEndReply},
 };
-use shop_sql_sqlite::{connection::bind, error::Result};
-use shop_sql_syntax::admission::OneQuery;
+use shop_sql_sqlite::{connection::bind_named_arguments, error::Result};
+use shop_sql_syntax::admission::AdmittedQuery;
 
 use super::query::instructions_executed;
 use crate::{
-    advice::{checks::Ran, diagnose, prepare},
+    advice::{checks::QueryOutcome, diagnose_sql_error, prepare_with_hints},
     context::ToolContext,
     reply::{
         cells::{INTEGER_AS_TEXT_WARNING, INVISIBLE_TEXT_WARNING},
@@ -26,7 +26,7 @@ use crate::{
 
 /// Buffered rows are sent once they reach this many bytes. It is less than one message holds, to
 /// leave room for the row that crosses the threshold.
-const SEND_THRESHOLD_BYTES: usize = MAX_PART_BYTES * 3 / 4;
+const SEND_THRESHOLD_BYTES: usize = MAX_OUTPUT_CHUNK_BYTES * 3 / 4;
 /// Rows that come slowly are sent after this time, since the front takes each message as a sign
 /// that the query is making progress.
 const SEND_INTERVAL: Duration = Duration::from_millis(50);
@@ -41,19 +41,19 @@ const INVALID_UTF8_WARNING: &str = "Some text is not UTF-8, and has U+FFFD in pl
 /// fails if it is set.
 pub fn stream_all_rows(
     context: &ToolContext,
-    query: &OneQuery,
-    arguments: &[(String, Argument)],
+    query: &AdmittedQuery,
+    arguments: &[(String, ParameterValue)],
     format: RowFormat,
     has_sent_rows: &mut bool,
-) -> Result<Answer> {
+) -> Result<CallAnswer> {
     if *has_sent_rows {
         let message = "The database's files changed during the read, and the rest would not match \
                        what is written.";
         let hint = "Run it again, or on a copy made with sqlite3's .backup.";
-        return Err(Code::DatabaseUnavailable.because(message).hint(hint).into());
+        return Err(FailureCode::DatabaseUnavailable.with_message(message).with_hint(hint).into());
     }
-    let mut statement = prepare(context.agent_view, query)?;
-    bind(&mut statement, arguments)?;
+    let mut statement = prepare_with_hints(context.agent_view, query)?;
+    bind_named_arguments(&mut statement, arguments)?;
     context.report_tables_read_by(query)?;
 
     let column_names: Vec<&str> = statement.column_names().collect();
@@ -63,7 +63,8 @@ pub fn stream_all_rows(
     let mut last_sent_at = Instant::now();
     let mut reached_end = false;
     while !reached_end {
-        let next_row = cursor.next().map_err(|error| diagnose(context.agent_view, error, query))?;
+        let next_row =
+            cursor.next().map_err(|error| diagnose_sql_error(context.agent_view, error, query))?;
         match next_row {
             Some(row) => writer.write_row(row),
             None => {
@@ -88,11 +89,15 @@ pub fn stream_all_rows(
     drop(cursor);
 
     let instructions = instructions_executed(&statement);
-    let ran = Ran { instructions, is_a_miss: writer.row_count == 0, ..Ran::NOT };
+    let ran = QueryOutcome {
+        instructions,
+        found_nothing: writer.row_count == 0,
+        ..QueryOutcome::NOT_RUN
+    };
     context.warn_of_query_mistakes(query.text(), arguments, ran);
     let mut warnings = warnings_about_written_rows(&writer);
     warnings.extend(context.warnings());
-    Ok(Answer::new(to_json(&Streamed { warnings }), writer.row_count))
+    Ok(CallAnswer::new(to_json(&StreamEndReply { warnings }), writer.row_count))
 }
 
 /// The warnings about the ways in which the written rows differ from the stored values, or could
@@ -103,10 +108,10 @@ fn warnings_about_written_rows(writer: &RowTextWriter) -> Vec<String> {
         warnings.push(INVALID_UTF8_WARNING.into());
     }
     if writer.has_escaped_formulas {
-        warnings.push(FORMULAS_ESCAPED.into());
+        warnings.push(FORMULAS_ESCAPED_NOTICE.into());
     }
     if writer.has_empty_lines {
-        warnings.push(HAS_EMPTY_LINES.into());
+        warnings.push(EMPTY_LINES_NOTICE.into());
     }
     if writer.cell_warnings.has_integer_as_text {
         warnings.push(INTEGER_AS_TEXT_WARNING.into());
@@ -123,10 +128,13 @@ fn send_text_in_parts(text: &[u8], row_count: u64) -> Result<()> {
     let mut rest = text;
     while !rest.is_empty() {
         // No character is split, since the front reads each part as text for a terminal.
-        let end = character_boundary_at_or_before(rest, rest.len().min(MAX_PART_BYTES));
+        let end = character_boundary_at_or_before(rest, rest.len().min(MAX_OUTPUT_CHUNK_BYTES));
         let (part, after_part) = rest.split_at(end);
         let rows = if after_part.is_empty() { row_count } else { 0 };
-        pipe::send_to_front(&Reply::Part(Part { bytes: part.into(), rows }))?;
+        pipe::send_to_front(&CallReply::OutputChunk(OutputChunk {
+            bytes: part.into(),
+            completed_rows: rows,
+        }))?;
         rest = after_part;
     }
     Ok(())

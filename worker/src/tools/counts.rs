@@ -3,16 +3,16 @@
 
 use std::{cell::RefCell, collections::HashMap, time::Duration};
 
-use shop_sql_messages::replies::Cell;
-use shop_sql_rules::Table;
+use shop_sql_messages::replies::ResultCell;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
-    catalog::Kind,
+    catalog::ObjectKind,
     error::{Error, Result},
-    storage::watching_the_clock,
+    storage::noting_clock_reads,
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use crate::{
     context::ToolContext,
@@ -83,24 +83,26 @@ pub fn build_with_counts_and_samples<T: Clone>(
 
 impl CountAndSampleReader<'_> {
     /// The number of a table's visible rows, or `None` if counting them would be slow.
-    pub fn count_rows(&mut self, table: &Table) -> Result<Option<u64>> {
+    pub fn count_rows(&mut self, table: &VisibleTable) -> Result<Option<u64>> {
         let view = self.context.agent_view;
-        let cache = view.notes::<RowCountCache>();
+        let cache = view.tool_cache::<RowCountCache>();
         let cached = cache.0.borrow().get(&table.name).copied();
         if let Some(cached) = cached
-            && cached.changes_when_counted == view.changes()
+            && cached.changes_when_counted == view.data_change_count()
         {
             return Ok(cached.row_count);
         }
 
         let gets_fair_try =
             self.time_for_one_read() >= MIN_TIME_TO_CALL_COUNT_SLOW && !self.skips_table(table);
-        let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
-        let count = || -> Result<i64> { Ok(view.prepare(&sql)?.query_row([], |row| row.get(0))?) };
-        let (outcome, depends_on_time) = watching_the_clock(|| self.read_if_quick(table, count));
+        let sql = format!("SELECT count(*) FROM {}", quote_name(&table.name));
+        let count =
+            || -> Result<i64> { Ok(view.compile_for_tool(&sql)?.query_row([], |row| row.get(0))?) };
+        let (outcome, depends_on_time) = noting_clock_reads(|| self.read_if_quick(table, count));
         let row_count = outcome?.map(|count| count as u64);
         if !depends_on_time && (row_count.is_some() || gets_fair_try) {
-            let cached = CachedRowCount { changes_when_counted: view.changes(), row_count };
+            let cached =
+                CachedRowCount { changes_when_counted: view.data_change_count(), row_count };
             cache.0.borrow_mut().insert(table.name.clone(), cached);
         }
         Ok(row_count)
@@ -108,11 +110,11 @@ impl CountAndSampleReader<'_> {
 
     /// The first few visible rows of a table, with long values shortened. There are none if reading
     /// them would be slow.
-    pub fn sample_rows(&mut self, table: &Table) -> Result<Vec<Vec<Cell<'static>>>> {
+    pub fn sample_rows(&mut self, table: &VisibleTable) -> Result<Vec<Vec<ResultCell<'static>>>> {
         let view = self.context.agent_view;
-        let sql = format!("SELECT * FROM {} LIMIT {SAMPLE_ROW_COUNT}", quote(&table.name));
+        let sql = format!("SELECT * FROM {} LIMIT {SAMPLE_ROW_COUNT}", quote_name(&table.name));
         let rows = self.read_if_quick(table, || {
-            let mut statement = view.prepare(&sql)?;
+            let mut statement = view.compile_for_tool(&sql)?;
             Ok(statement.query_map([], row_to_preview_cells)?.collect::<rusqlite::Result<_>>()?)
         })?;
         Ok(rows.unwrap_or_default())
@@ -124,25 +126,25 @@ impl CountAndSampleReader<'_> {
     }
 
     /// Whether a table is left unread, because it is a view and views are not being read yet.
-    fn skips_table(&self, table: &Table) -> bool {
-        table.kind == Kind::View && !self.reads_views
+    fn skips_table(&self, table: &VisibleTable) -> bool {
+        table.kind == ObjectKind::View && !self.reads_views
     }
 
     /// Runs `read` on a table under a time limit. Returns `None` if the time runs out, or if the
     /// table is a view and views are not being read yet.
     fn read_if_quick<T>(
         &mut self,
-        table: &Table,
+        table: &VisibleTable,
         read: impl FnOnce() -> Result<T>,
     ) -> Result<Option<T>> {
         if self.skips_table(table) {
             self.has_skipped_a_view = true;
             return Ok(None);
         }
-        let outcome = allowance::within(self.time_for_one_read(), read);
+        let outcome = allowance::run_with_time_limit(self.time_for_one_read(), read);
         match outcome {
             Ok(value) => Ok(Some(value)),
-            Err(Error::AllowanceSpent) if self.context.agent_view.holds_its_snapshot() => Ok(None),
+            Err(Error::AllowanceSpent) if self.context.agent_view.is_in_transaction() => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -2,16 +2,19 @@
 
 use std::ops::Range;
 
-use shop_sql_config::lookup;
+use shop_sql_config::get_ignoring_case;
 use shop_sql_messages::{
-    call::Answer,
-    failure::cut,
+    call::CallAnswer,
+    failure::truncate_with_mark,
     json::to_json,
-    replies::{ColumnRemarks, DescribedColumn, DescribedKey, ForeignKey, Index, TableDescription},
+    replies::{
+        ColumnAnnotations, DescribedColumn, DescribedForeignKey, DescribedIndex, SchemaForeignKey,
+        TableDescription,
+    },
 };
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
-    catalog::Column,
+    catalog::TableColumn,
     error::{Error, Result},
 };
 
@@ -20,7 +23,7 @@ use super::{
     list_tables::{MAX_REMARK_BYTES, hint_for_unreadable_table},
 };
 use crate::{
-    advice::known,
+    advice::table_facts,
     context::ToolContext,
     reply::paging::{PageStart, fullest_page, nothing_fits_error},
 };
@@ -34,15 +37,15 @@ struct TableDescriptionWriter<'a> {
     /// The context of the call that asks for the description.
     context: &'a ToolContext<'a>,
     /// The table that is described.
-    table: &'a Table,
+    table: &'a VisibleTable,
     /// The descriptions of all the table's visible columns.
     columns: Vec<DescribedColumn>,
     /// Where the page starts among all the table's columns.
     start: PageStart,
     /// Each part of the table's foreign keys, after the position of the column that it is about.
-    foreign_keys: Vec<(usize, ForeignKey)>,
+    foreign_keys: Vec<(usize, SchemaForeignKey)>,
     /// Each of the table's indexes, after the position of its first column.
-    indexes: Vec<(usize, Index)>,
+    indexes: Vec<(usize, DescribedIndex)>,
     /// The table's `CREATE` statement, if this is the first page and the agent may see it.
     create_sql: Option<String>,
 }
@@ -57,7 +60,11 @@ struct DescriptionDetail {
 }
 
 /// Describes a table, with one page of its columns from `offset` on.
-pub fn describe_table(context: &ToolContext, table: &Table, offset: u64) -> Result<Answer> {
+pub fn describe_table(
+    context: &ToolContext,
+    table: &VisibleTable,
+    offset: u64,
+) -> Result<CallAnswer> {
     let byte_budget = context.byte_budget();
     let writer = TableDescriptionWriter::gather_facts(context, table, offset)?;
     let build_page = |reader: &mut CountAndSampleReader| {
@@ -76,10 +83,14 @@ pub fn describe_table(context: &ToolContext, table: &Table, offset: u64) -> Resu
 
 impl<'a> TableDescriptionWriter<'a> {
     /// Reads a table's columns, foreign keys, indexes and `CREATE` statement from the agent's view.
-    fn gather_facts(context: &'a ToolContext<'a>, table: &'a Table, offset: u64) -> Result<Self> {
+    fn gather_facts(
+        context: &'a ToolContext<'a>,
+        table: &'a VisibleTable,
+        offset: u64,
+    ) -> Result<Self> {
         let view = context.agent_view;
         let visible_columns = columns_or_error_with_hint(context, table)?;
-        let mut storage_by_column = known::storage(view, table)?;
+        let mut storage_by_column = table_facts::storage_by_column(view, table)?;
         let mut columns = Vec::new();
         for column in visible_columns {
             let mut remarks = column_remarks(context, table, &column);
@@ -90,7 +101,9 @@ impl<'a> TableDescriptionWriter<'a> {
                 declared_type: column.declared_type,
                 nullable: !column.not_null,
                 primary_key: column.key_position > 0,
-                default: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
+                default: column
+                    .default
+                    .map(|default| truncate_with_mark(&default, MAX_REMARK_BYTES)),
             });
         }
 
@@ -109,19 +122,19 @@ impl<'a> TableDescriptionWriter<'a> {
         }
 
         let start = PageStart::new(offset, columns.len());
-        let statement = view.statement(table)?;
+        let statement = view.create_statement(table)?;
         let create_sql = if start.first_item == 0 { statement } else { None };
         Ok(Self { context, table, columns, start, foreign_keys, indexes, create_sql })
     }
 
     /// Writes the fullest page of the description that fits the byte budget. It tries everything at
     /// once, then fewer columns with a shortened `CREATE` statement, and last without any indexes.
-    fn fit_page(&self, row_count: Option<u64>, byte_budget: usize) -> Result<Answer> {
+    fn fit_page(&self, row_count: Option<u64>, byte_budget: usize) -> Result<CallAnswer> {
         let columns_left = self.columns.len() - self.start.first_item;
         let full = DescriptionDetail { max_create_sql_bytes: byte_budget, shows_indexes: true };
         let json = self.page_json(columns_left, row_count, full);
         if json.len() <= byte_budget {
-            return Ok(Answer::new(json, columns_left as u64));
+            return Ok(CallAnswer::new(json, columns_left as u64));
         }
         let max_create_sql_bytes = byte_budget * MAX_CREATE_SQL_PERCENT / 100;
         for detail in [
@@ -166,17 +179,20 @@ impl<'a> TableDescriptionWriter<'a> {
             truncated: omits_an_index,
             indexes,
             row_count,
-            sql: self.create_sql.as_ref().map(|sql| cut(sql, detail.max_create_sql_bytes)),
+            sql: self
+                .create_sql
+                .as_ref()
+                .map(|sql| truncate_with_mark(sql, detail.max_create_sql_bytes)),
             more: self.start.next_page_after(column_count),
         })
     }
 
     /// The parts of the table's foreign keys that are about the columns at these positions.
-    fn foreign_keys_of_columns(&self, positions: &Range<usize>) -> Vec<DescribedKey<'_>> {
+    fn foreign_keys_of_columns(&self, positions: &Range<usize>) -> Vec<DescribedForeignKey<'_>> {
         let mut described = Vec::new();
         for (position, part) in &self.foreign_keys {
             if positions.contains(position) {
-                described.push(DescribedKey {
+                described.push(DescribedForeignKey {
                     column: part.column.as_str().into(),
                     references_table: part.references_table.as_str().into(),
                     references_column: part.references_column.as_deref().map(Into::into),
@@ -190,7 +206,10 @@ impl<'a> TableDescriptionWriter<'a> {
 
 /// A table's visible columns. If they cannot be read, the error's hint says where the table's data
 /// can still be found.
-pub fn columns_or_error_with_hint(context: &ToolContext, table: &Table) -> Result<Vec<Column>> {
+pub fn columns_or_error_with_hint(
+    context: &ToolContext,
+    table: &VisibleTable,
+) -> Result<Vec<TableColumn>> {
     match context.agent_view.columns(table) {
         Err(Error::Failed(mut failure)) => {
             failure.hint = hint_for_unreadable_table(context, table, &failure.message);
@@ -202,8 +221,12 @@ pub fn columns_or_error_with_hint(context: &ToolContext, table: &Table) -> Resul
 
 /// What a description says of a column besides its declaration: whether it is generated or masked,
 /// and the policy's note on it.
-pub fn column_remarks(context: &ToolContext, table: &Table, column: &Column) -> ColumnRemarks {
-    ColumnRemarks {
+pub fn column_remarks(
+    context: &ToolContext,
+    table: &VisibleTable,
+    column: &TableColumn,
+) -> ColumnAnnotations {
+    ColumnAnnotations {
         generated: column.generated,
         masked: column.masked,
         description: policy_note_on_column(context, table, column).cloned(),
@@ -214,9 +237,9 @@ pub fn column_remarks(context: &ToolContext, table: &Table, column: &Column) -> 
 /// The note that the policy's author wrote to explain a column to the agent, if there is one.
 pub fn policy_note_on_column<'a>(
     context: &ToolContext<'a>,
-    table: &Table,
-    column: &Column,
+    table: &VisibleTable,
+    column: &TableColumn,
 ) -> Option<&'a String> {
     let table_rules = context.policy.rules_for(&table.name)?;
-    lookup(&table_rules.notes, &column.name)
+    get_ignoring_case(&table_rules.notes, &column.name)
 }

@@ -2,19 +2,19 @@
 
 use caseless::default_case_fold_str as fold_case;
 use shop_sql_messages::{
-    failure::cut,
+    failure::truncate_with_mark,
     json::to_json,
     replies::{TableEntry, TableList},
 };
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
-    catalog::Kind,
+    catalog::ObjectKind,
     error::{DatabaseFault, Error, Result},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use crate::{
-    advice::missing,
+    advice::missing_features,
     context::ToolContext,
     reply::{
         listing::Listing,
@@ -65,14 +65,15 @@ pub fn list_tables(context: &ToolContext, filter: Option<&str>, offset: u64) -> 
 pub fn tables_matching_filter<'a>(
     context: &'a ToolContext,
     filter: Option<&str>,
-) -> Result<Vec<&'a Table>> {
+) -> Result<Vec<&'a VisibleTable>> {
     let view = context.agent_view;
     let Some(filter) = filter.map(fold_case) else { return Ok(view.tables().collect()) };
     let contains_filter = |name: &str| fold_case(name).contains(&filter);
     let deadline_for_views = COMPILING_VIEWS.deadline_before(context.deadline);
     let mut matching = Vec::new();
     for table in view.tables() {
-        let lacks_time_for_columns = table.kind == Kind::View && deadline_for_views.has_passed();
+        let lacks_time_for_columns =
+            table.kind == ObjectKind::View && deadline_for_views.has_passed();
         if lacks_time_for_columns {
             let warning =
                 "For lack of time, some views were matched by their name and not by their columns.";
@@ -92,21 +93,21 @@ pub fn tables_matching_filter<'a>(
 
 /// A table's entry in a listing. A view or a virtual table is compiled first, and its entry says
 /// why it is unavailable if that fails.
-pub fn checked_table_entry(context: &ToolContext, table: &Table) -> Result<TableEntry> {
+pub fn checked_table_entry(context: &ToolContext, table: &VisibleTable) -> Result<TableEntry> {
     let mut entry = unchecked_table_entry(context, table);
-    if table.kind != Kind::Table {
-        let compiled = context.agent_view.prepare(&select_all_sql(table)).map(drop);
+    if table.kind != ObjectKind::Table {
+        let compiled = context.agent_view.compile_for_tool(&select_all_sql(table)).map(drop);
         entry.unavailable = why_table_is_unavailable(context, table, compiled)?;
     }
     Ok(entry)
 }
 
 /// A table's entry in a listing, made without checking that the table can be read.
-fn unchecked_table_entry(context: &ToolContext, table: &Table) -> TableEntry {
+fn unchecked_table_entry(context: &ToolContext, table: &VisibleTable) -> TableEntry {
     TableEntry {
         name: table.name.clone(),
         database: context.attached_name().map(Into::into),
-        kind: if table.kind == Kind::Table { None } else { Some(table.kind.name().into()) },
+        kind: if table.kind == ObjectKind::Table { None } else { Some(table.kind.name().into()) },
         description: context.policy.description_of(&table.name).cloned(),
         unavailable: None,
     }
@@ -116,34 +117,34 @@ fn unchecked_table_entry(context: &ToolContext, table: &Table) -> TableEntry {
 /// `None` if it was read. An error that concerns the whole call, and not that table, is passed on.
 pub fn why_table_is_unavailable(
     context: &ToolContext,
-    table: &Table,
+    table: &VisibleTable,
     outcome: Result<()>,
 ) -> Result<Option<String>> {
     let cause = match outcome {
         Ok(()) => return Ok(None),
-        Err(error) if !context.agent_view.holds_its_snapshot() => return Err(error),
+        Err(error) if !context.agent_view.is_in_transaction() => return Err(error),
         Err(Error::Failed(failure)) => failure.message,
-        Err(Error::Unavailable(DatabaseFault::Damaged(cause))) => cause,
+        Err(Error::DatabaseUnavailable(DatabaseFault::Damaged(cause))) => cause,
         Err(error) => return Err(error),
     };
     let remark = match hint_for_unreadable_table(context, table, &cause) {
         Some(hint) => format!("{cause}. {hint}"),
         None => cause,
     };
-    Ok(Some(cut(&remark, MAX_REMARK_BYTES)))
+    Ok(Some(truncate_with_mark(&remark, MAX_REMARK_BYTES)))
 }
 
 /// A hint at another way to reach a table's data, if the error message `cause` says that the table
 /// needs a module, function or collation that this server lacks.
 pub fn hint_for_unreadable_table(
     context: &ToolContext,
-    table: &Table,
+    table: &VisibleTable,
     cause: &str,
 ) -> Option<String> {
-    missing::hint_for_missing(context.agent_view, cause, &select_all_sql(table))
+    missing_features::hint_for_missing_feature(context.agent_view, cause, &select_all_sql(table))
 }
 
 /// The SQL of a query for all the columns and rows of a table.
-fn select_all_sql(table: &Table) -> String {
-    format!("SELECT * FROM {}", quote(&table.name))
+fn select_all_sql(table: &VisibleTable) -> String {
+    format!("SELECT * FROM {}", quote_name(&table.name))
 }

@@ -4,25 +4,25 @@
 use rusqlite::{Row, Statement, types::ValueRef};
 use serde_json::Value;
 use shop_sql_config::PolicyTest;
-use shop_sql_messages::{call::Answer, findings::Comparison, json::to_json};
+use shop_sql_messages::{call::CallAnswer, findings::PolicyTestReply, json::to_json};
 use shop_sql_sqlite::{
-    connection::bind,
+    connection::bind_named_arguments,
     error::{Error, Result},
 };
-use shop_sql_syntax::{admission, no_schema, read};
+use shop_sql_syntax::{admission, no_schema, resolve_query};
 
 use crate::{
-    advice::{diagnose, prepare},
+    advice::{diagnose_sql_error, prepare_with_hints},
     context::ToolContext,
 };
 
 /// Runs a test from the policy on the agent's view, and answers with how its result differs from
 /// the expected one, if it does.
-pub fn run_policy_test(context: &ToolContext, test: &PolicyTest) -> Result<Answer> {
+pub fn run_policy_test(context: &ToolContext, test: &PolicyTest) -> Result<CallAnswer> {
     let query = admission::admit_with_placeholders(&test.sql)?;
-    let mut statement = prepare(context.agent_view, &query)?;
-    bind(&mut statement, &Vec::from_iter(context.settings.variables.clone()))?;
-    let convert_error = |error| diagnose(context.agent_view, error, &query);
+    let mut statement = prepare_with_hints(context.agent_view, &query)?;
+    bind_named_arguments(&mut statement, &Vec::from_iter(context.settings.variables.clone()))?;
+    let convert_error = |error| diagnose_sql_error(context.agent_view, error, &query);
     compare_with_expected_rows(&mut statement, test, &convert_error)
 }
 
@@ -32,9 +32,10 @@ pub fn compare_with_expected_rows(
     statement: &mut Statement,
     test: &PolicyTest,
     convert_error: &dyn Fn(rusqlite::Error) -> Error,
-) -> Result<Answer> {
+) -> Result<CallAnswer> {
     let column_count = statement.column_count();
-    let in_any_order = read(&test.sql, &no_schema).is_ok_and(|tree| tree.root().order.is_empty());
+    let in_any_order =
+        resolve_query(&test.sql, &no_schema).is_ok_and(|tree| tree.root().order.is_empty());
     let expected_rows = test.rows.as_deref().unwrap_or_default();
     let mut unmatched_rows: Vec<&Vec<Value>> = expected_rows.iter().collect();
     let mut row_count = 0_u64;
@@ -67,7 +68,7 @@ pub fn compare_with_expected_rows(
     } else {
         None
     };
-    Ok(Answer::new(to_json(&Comparison { difference }), row_count))
+    Ok(CallAnswer::new(to_json(&PolicyTestReply { difference }), row_count))
 }
 
 /// Whether a result row has, column by column, the values that a policy's test expects.

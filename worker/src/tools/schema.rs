@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use shop_sql_messages::{
-    failure::cut,
+    failure::truncate_with_mark,
     json::to_json,
-    replies::{DatabaseSchema, ForeignKey, SchemaColumn, SchemaTable},
+    replies::{DatabaseSchema, SchemaColumn, SchemaForeignKey, SchemaTable},
 };
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{catalog::primary_key, error::Result};
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
     },
 };
 use crate::{
-    advice::likely_joins::{Parents, plain_tables},
+    advice::likely_joins::{ParentKeyIndex, joinable_tables},
     context::ToolContext,
     reply::{
         listing::Listing,
@@ -40,7 +40,7 @@ pub fn get_database_schema(
 ) -> Result<Listing> {
     let tables = tables_matching_filter(context, filter)?;
     let start = PageStart::new(offset, tables.len());
-    let parents = Parents::among(&plain_tables(context.agent_view)?);
+    let parents = ParentKeyIndex::from_tables(&joinable_tables(context.agent_view)?);
     // The page may be built a second time, with the views' samples. The joins are found only once.
     let mut likely_joins = LikelyJoinsByTable::new();
     let build_page = |reader: &mut CountAndSampleReader| {
@@ -123,20 +123,20 @@ fn make_schema_page(
 /// Finds a table's likely joins, and writes each as `table.column -> parent.column`.
 fn format_likely_joins(
     context: &ToolContext,
-    parents: &Parents,
-    table: &Table,
+    parents: &ParentKeyIndex,
+    table: &VisibleTable,
 ) -> Result<Vec<String>> {
     let joins = context.likely_joins(parents, table)?;
     Ok(joins
         .iter()
-        .map(|join| format!("{}.{} -> {}", join.table, join.column, join.parent))
+        .map(|join| format!("{}.{} -> {}", join.child_table, join.child_column, join.parent_key))
         .collect())
 }
 
 /// Describes one table for the schema. If the table cannot be read, the description says why.
 fn describe_schema_table(
     context: &ToolContext,
-    table: &Table,
+    table: &VisibleTable,
     reader: &mut CountAndSampleReader,
 ) -> Result<SchemaTable> {
     let mut described = SchemaTable {
@@ -159,7 +159,7 @@ fn describe_schema_table(
 /// the description keeps what was filled in before it.
 fn fill_in_table_details(
     context: &ToolContext,
-    table: &Table,
+    table: &VisibleTable,
     reader: &mut CountAndSampleReader,
     described: &mut SchemaTable,
 ) -> Result<()> {
@@ -172,7 +172,9 @@ fn fill_in_table_details(
             name: column.name,
             declared_type: column.declared_type,
             not_null: column.not_null,
-            default_value: column.default.map(|default| cut(&default, MAX_REMARK_BYTES)),
+            default_value: column
+                .default
+                .map(|default| truncate_with_mark(&default, MAX_REMARK_BYTES)),
             is_primary_key: column.key_position > 0,
         });
     }
@@ -185,8 +187,9 @@ fn fill_in_table_details(
 /// lie wholly within them. The sample rows are dropped, since the columns' names matter more.
 fn keep_first_columns(table: &SchemaTable, column_count: usize) -> SchemaTable {
     let columns = &table.columns[..column_count];
-    let is_shown = |part: &ForeignKey| columns.iter().any(|column| column.name == part.column);
-    let whole_key_is_shown = |part: &&ForeignKey| match part.key {
+    let is_shown =
+        |part: &SchemaForeignKey| columns.iter().any(|column| column.name == part.column);
+    let whole_key_is_shown = |part: &&SchemaForeignKey| match part.key {
         None => is_shown(part),
         Some(_) => table.foreign_keys.iter().filter(|other| other.key == part.key).all(is_shown),
     };

@@ -1,8 +1,8 @@
 //! Finds the table that a tool's `table` argument means.
 
-use shop_sql_config::MAIN;
-use shop_sql_messages::failure::Code;
-use shop_sql_rules::Table;
+use shop_sql_config::MAIN_DATABASE_NAME;
+use shop_sql_messages::failure::FailureCode;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::token::tokens;
 
@@ -10,7 +10,7 @@ use crate::{advice::hints, context::ToolContext};
 
 /// Finds the visible table that a tool's `table` argument names. The name may be quoted as in SQL,
 /// and may have its database's name before it.
-pub fn find_table<'a>(context: &'a ToolContext, argument: &str) -> Result<&'a Table> {
+pub fn find_table<'a>(context: &'a ToolContext, argument: &str) -> Result<&'a VisibleTable> {
     let view = context.agent_view;
     let name = context
         .attached_name()
@@ -23,7 +23,10 @@ pub fn find_table<'a>(context: &'a ToolContext, argument: &str) -> Result<&'a Ta
         return Ok(table);
     }
     let message = format!("TABLE_NOT_FOUND: Table \"{argument}\" does not exist.");
-    Err(Code::TableNotFound.because(message).hint(hints::for_table(view, name)).into())
+    Err(FailureCode::TableNotFound
+        .with_message(message)
+        .with_hint(hints::hint_for_unknown_table(view, name))
+        .into())
 }
 
 /// Finds the visible table that a tool's `table` argument names, and reports for the audit log that
@@ -31,7 +34,7 @@ pub fn find_table<'a>(context: &'a ToolContext, argument: &str) -> Result<&'a Ta
 pub fn find_table_and_report_read<'a>(
     context: &'a ToolContext,
     argument: &str,
-) -> Result<&'a Table> {
+) -> Result<&'a VisibleTable> {
     let table = find_table(context, argument)?;
     context.report_tables_read(|| vec![table.name.clone()])?;
     Ok(table)
@@ -40,10 +43,10 @@ pub fn find_table_and_report_read<'a>(
 /// The plain name of a table that is written as in SQL, such as `"Order Details"`, `[Orders]` or
 /// `main.Orders`.
 fn unquote_table_name(written: &str) -> Option<String> {
-    let after_main = strip_database_prefix(written, MAIN);
+    let after_main = strip_database_prefix(written, MAIN_DATABASE_NAME);
     let first_tokens: Vec<_> = tokens(after_main.unwrap_or(written)).take(2).collect();
     match first_tokens[..] {
-        [only_token] => Some(only_token.name()?.into_owned()),
+        [only_token] => Some(only_token.as_name()?.into_owned()),
         _ => after_main.map(String::from),
     }
 }
@@ -57,7 +60,7 @@ pub fn strip_database_prefix<'a>(argument: &'a str, database: &str) -> Option<&'
         return rest.strip_prefix('.');
     }
     let first_token = tokens(argument).next()?;
-    if !first_token.names(database) {
+    if !first_token.is_name(database) {
         return None;
     }
     argument[first_token.end()..].strip_prefix('.')

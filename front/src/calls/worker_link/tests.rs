@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use nix::{fcntl::OFlag, unistd::pipe2};
-use shop_sql_messages::call::Call;
+use shop_sql_messages::call::WorkerCall;
 
 use self::AfterWriting::{HangUp, StaySilent};
 use super::*;
@@ -18,7 +18,7 @@ enum AfterWriting {
 async fn call_fake_worker(
     bytes: &[u8],
     after_writing: AfterWriting,
-) -> Result<Result<Answer, CallError>, WorkerFault> {
+) -> Result<Result<CallAnswer, CallError>, WorkerFault> {
     let (_requests, to_worker) = pipe2(OFlag::O_NONBLOCK).unwrap();
     let (from_worker, replies) = pipe2(OFlag::O_NONBLOCK).unwrap();
     let mut replies = std::fs::File::from(replies);
@@ -26,7 +26,7 @@ async fn call_fake_worker(
     if matches!(after_writing, HangUp) {
         drop(replies);
     }
-    let request = Request { time_left_ms: 300, ..Call::CheckPolicy.into() };
+    let request = CallRequest { time_left_ms: 300, ..WorkerCall::CheckPolicy.into() };
     let settings = CallSettings {
         max_answer_bytes: MAX_ANSWER_BYTES,
         ..CallSettings::unlogged(Duration::from_millis(300))
@@ -36,14 +36,16 @@ async fn call_fake_worker(
     worker.send_request_and_await_reply(&request, deadline, &settings).await
 }
 
-fn answer(json: &str) -> Answer {
-    Answer::new(json.into(), 1)
+fn answer(json: &str) -> CallAnswer {
+    CallAnswer::new(json.into(), 1)
 }
 
 #[tokio::test]
 async fn each_fault_of_a_worker_is_told_apart() {
-    let provisional =
-        frame::encode(&Reply::Provisional { answer: answer("{}"), patience_ms: u64::MAX });
+    let provisional = frame::encode_frame(&CallReply::Provisional {
+        answer: answer("{}"),
+        max_wait_ms: u64::MAX,
+    });
     assert!(matches!(call_fake_worker(b"", HangUp).await, Err(WorkerFault::Died)));
     assert!(matches!(call_fake_worker(b"", StaySilent).await, Err(WorkerFault::TimedOut)));
     assert!(matches!(
@@ -58,27 +60,34 @@ async fn each_fault_of_a_worker_is_told_apart() {
         call_fake_worker(&provisional, StaySilent).await,
         Err(WorkerFault::AfterProvisionalAnswer(_))
     ));
-    let forged = frame::encode(&Reply::Answer(answer("{}}}\n{\"id\":9,\"result\":{}")));
+    let forged = frame::encode_frame(&CallReply::Answer(answer("{}}}\n{\"id\":9,\"result\":{}")));
     assert!(matches!(call_fake_worker(&forged, StaySilent).await, Err(WorkerFault::Misbehaved(_))));
-    let blocked =
-        call_fake_worker(&frame::encode(&Reply::BlockedSyscall(libc::SYS_openat as i32)), HangUp)
-            .await;
+    let blocked = call_fake_worker(
+        &frame::encode_frame(&CallReply::BlockedSyscall(libc::SYS_openat as i32)),
+        HangUp,
+    )
+    .await;
     assert!(matches!(blocked, Err(WorkerFault::Misbehaved(cause)) if cause.contains("openat")));
 }
 
 #[tokio::test]
 async fn no_bytes_from_a_worker_panic_the_front_or_break_the_budget() {
     let sound = [
-        Reply::Answer(answer(r#"{"rows":[[1,"ж"]]}"#)),
-        Reply::Provisional { answer: answer("{}"), patience_ms: 5 },
-        Reply::Failed(Code::SqlError.because("ж".repeat(200)).hint("h").at("abc", 2)),
-        Reply::Misfit(vec![Problem::new(&["tables", "t"], "gone")]),
-        Reply::BlockedSyscall(-1),
+        CallReply::Answer(answer(r#"{"rows":[[1,"ж"]]}"#)),
+        CallReply::Provisional { answer: answer("{}"), max_wait_ms: 5 },
+        CallReply::Failed(
+            FailureCode::SqlError
+                .with_message("ж".repeat(200))
+                .with_hint("h")
+                .with_sql_position("abc", 2),
+        ),
+        CallReply::PolicyMismatch(vec![PolicyProblem::new(&["tables", "t"], "gone")]),
+        CallReply::BlockedSyscall(-1),
     ];
     let (mut random, mut passed) = (fastrand::Rng::with_seed(7), 0);
     for _ in 0..10_000 {
         let mut bytes: Vec<u8> =
-            (0..2).flat_map(|_| frame::encode(&sound[random.usize(..sound.len())])).collect();
+            (0..2).flat_map(|_| frame::encode_frame(&sound[random.usize(..sound.len())])).collect();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..bytes.len());
             bytes[at] = if random.bool() { random.u8(..) } else { random.u8(250..) };
@@ -93,7 +102,10 @@ async fn no_bytes_from_a_worker_panic_the_front_or_break_the_budget() {
                 passed += 1;
             }
             Ok(Err(CallError::Failed(failure))) => {
-                assert!(failure.fitted(MAX_ANSWER_BYTES).to_json().len() <= MAX_ANSWER_BYTES)
+                assert!(
+                    failure.escaped_and_truncated(MAX_ANSWER_BYTES).to_json().len()
+                        <= MAX_ANSWER_BYTES
+                )
             }
             _ => {}
         }

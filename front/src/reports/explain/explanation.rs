@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 use shop_sql_config::{
-    Config, Hiding, LandlockNeed, Limits, Parameter, Policy, Sealed, TableAccess, roles::Role,
+    HidingMode, LandlockSetting, ParameterDeclaration, Policy, PolicyLimits, SealedCopySection,
+    ServerConfig, TableAccess, roles::ProcessRole,
 };
-use shop_sql_messages::review::{Review, TableVerdict, Verdict};
+use shop_sql_messages::review::{PolicyReview, PolicyVisibility, ReviewedTable};
 
 use crate::{
     policy_text,
-    reports::findings::Judged,
-    tools::{self, Offered},
+    reports::findings::PolicyFindings,
+    tools::{self, OfferedTool},
 };
 
 /// Everything that `policy explain` reports about a policy, in the form that `--json` prints.
@@ -34,7 +35,7 @@ pub struct PolicyExplanation<'a> {
     pub audit_log_path: Option<String>,
     /// How withheld data is kept from the agent, or `None` if the policy withholds nothing.
     #[serde(rename = "hiding")]
-    pub hiding_mode: Option<Hiding>,
+    pub hiding_mode: Option<HidingMode>,
     /// Sentences that say which of the policy's promises the kernel enforces.
     #[serde(rename = "kernel_guards")]
     pub kernel_guarantees: &'static str,
@@ -44,7 +45,7 @@ pub struct PolicyExplanation<'a> {
     pub summary: String,
     /// The warnings of likely mistakes in the policy, with their details.
     #[serde(flatten)]
-    pub policy_findings: Judged,
+    pub policy_findings: PolicyFindings,
     /// The value of each of the policy's variables, by the variable's name.
     pub variables: BTreeMap<&'a str, Value>,
     /// The SQL of each view that the policy defines, by the view's name.
@@ -52,7 +53,7 @@ pub struct PolicyExplanation<'a> {
     pub policy_view_sql: BTreeMap<&'a str, &'a str>,
     /// The limits on the sealed copy of the visible data, if the policy uses such a copy.
     #[serde(rename = "sealed", skip_serializing_if = "Option::is_none")]
-    pub sealed_copy_limits: Option<Sealed>,
+    pub sealed_copy_limits: Option<SealedCopySection>,
     /// The names of the tools that the agent is offered.
     pub tools: Vec<&'a str>,
     /// The queries that the policy offers to the agent as tools.
@@ -61,14 +62,14 @@ pub struct PolicyExplanation<'a> {
     /// The names of the SQL functions that the policy forbids.
     pub deny_functions: &'a [String],
     /// The limits on each call, such as its time and its number of rows.
-    pub limits: Limits,
+    pub limits: PolicyLimits,
     /// Whether a table that the policy does not list is visible.
     pub table_access: TableAccess,
     /// What the policy does to each table, view and column.
-    pub tables: Vec<TableVerdict>,
+    pub tables: Vec<ReviewedTable>,
     /// Whether the server requires Landlock, or may run without it.
     #[serde(rename = "landlock")]
-    pub landlock_need: LandlockNeed,
+    pub landlock_need: LandlockSetting,
     /// The version of Landlock that this kernel has, or `None` if it has none.
     pub landlock_abi: Option<u32>,
     /// What the sandbox allows each kind of process that the server starts under this policy.
@@ -87,7 +88,7 @@ pub struct ExplainedNamedQuery<'a> {
     /// The query's SQL, as the policy states it.
     pub sql: &'a str,
     /// The parameters that the agent can give to the query, by name.
-    pub params: &'a BTreeMap<String, Parameter>,
+    pub params: &'a BTreeMap<String, ParameterDeclaration>,
 }
 
 /// What the sandbox allows one kind of process to do.
@@ -121,9 +122,9 @@ impl<'a> PolicyExplanation<'a> {
     /// Assembles the report from the configuration, a worker's verdicts on the tables, and the
     /// policy's findings.
     pub fn new(
-        config: &'a Config,
-        verdicts: Review,
-        policy_findings: Judged,
+        config: &'a ServerConfig,
+        verdicts: PolicyReview,
+        policy_findings: PolicyFindings,
         landlock_abi: Option<u32>,
     ) -> Self {
         let policy = &config.policy;
@@ -143,8 +144,8 @@ impl<'a> PolicyExplanation<'a> {
         }
         let permissions_of = |role| ProcessPermissions::for_role(role, config);
         Self {
-            policy_file_name: policy_text::name(&config.policy_file),
-            policy_sha256: policy_text::sha256(&config.policy_file),
+            policy_file_name: policy_text::policy_display_name(&config.policy_file),
+            policy_sha256: policy_text::policy_file_sha256(&config.policy_file),
             main_database_path: config.database_name(),
             attached_database_paths: config.attached_paths(),
             audit_log_path: config.audit_log.as_ref().map(|path| path.display().to_string()),
@@ -155,8 +156,8 @@ impl<'a> PolicyExplanation<'a> {
             policy_findings,
             variables: variables.collect(),
             policy_view_sql: views.collect(),
-            sealed_copy_limits: policy.seals().then_some(policy.sealed),
-            tools: tools::offered(policy).map(Offered::name).collect(),
+            sealed_copy_limits: policy.uses_sealed_copy().then_some(policy.sealed),
+            tools: tools::offered_tools(policy).map(OfferedTool::name).collect(),
             named_queries,
             deny_functions: &policy.access.deny_functions,
             limits: policy.limits,
@@ -164,18 +165,20 @@ impl<'a> PolicyExplanation<'a> {
             tables: verdicts.tables,
             landlock_need: policy.sandbox.landlock,
             landlock_abi,
-            process_permissions: Role::under(policy).map(permissions_of).collect(),
-            team_process_permissions: Role::OF_TEAM.map(permissions_of).into(),
+            process_permissions: ProcessRole::launched_under_policy(policy)
+                .map(permissions_of)
+                .collect(),
+            team_process_permissions: ProcessRole::TEAM_ONLY.map(permissions_of).into(),
         }
     }
 }
 
 impl ProcessPermissions {
     /// Describes the sandbox that a process of this role gets under the given configuration.
-    fn for_role(role: Role, config: &Config) -> Self {
-        let profile = config.profile_of(role);
+    fn for_role(role: ProcessRole, config: &ServerConfig) -> Self {
+        let profile = config.sandbox_profile_of(role);
         let other_folders = profile.other_readable_folders.iter();
-        let descriptors = role.holdings(&config.policy);
+        let descriptors = role.allowed_descriptors(&config.policy);
         let mut resource_limits = BTreeMap::new();
         for (resource, limit) in &profile.limits {
             resource_limits.insert(format!("{resource:?}"), *limit);
@@ -188,7 +191,7 @@ impl ProcessPermissions {
             role: role.name(),
             readable_folder: profile.readable_folder.map(|path| path.display().to_string()),
             other_readable_folders: other_folders.map(|path| path.display().to_string()).collect(),
-            descriptors: descriptors.iter().map(|descriptor| descriptor.words).collect(),
+            descriptors: descriptors.iter().map(|descriptor| descriptor.description).collect(),
             resource_limits,
             syscalls,
         }
@@ -197,7 +200,7 @@ impl ProcessPermissions {
 
 /// Says which of the policy's promises the kernel enforces, even if a process is taken over.
 fn describe_kernel_guarantees(policy: &Policy) -> &'static str {
-    if policy.seals() {
+    if policy.uses_sealed_copy() {
         "No process can change the database. Neither the front nor a worker can read what is \
          withheld, even if it is taken over: the agent's SQL runs on a copy of what is visible, \
          and only the sealer gets the file."
@@ -211,8 +214,8 @@ fn describe_kernel_guarantees(policy: &Policy) -> &'static str {
 
 /// Writes two sentences that count the visible tables, and their visible, masked and hidden columns.
 /// SQLite's internal tables are not counted.
-fn summarize_visibility(all_tables: &[TableVerdict]) -> String {
-    let is_internal = |table: &TableVerdict| table.kind == "shadow" || table.kind == "system";
+fn summarize_visibility(all_tables: &[ReviewedTable]) -> String {
+    let is_internal = |table: &ReviewedTable| table.kind == "shadow" || table.kind == "system";
     let tables: Vec<_> = all_tables.iter().filter(|table| !is_internal(table)).collect();
     let shown: Vec<_> = tables.iter().filter(|table| !table.verdict.is_hidden()).collect();
     let filtered = shown.iter().filter(|table| table.rows.is_some()).count();
@@ -221,9 +224,9 @@ fn summarize_visibility(all_tables: &[TableVerdict]) -> String {
     let mut hidden = 0;
     for column in shown.iter().flat_map(|table| &table.columns) {
         match column.verdict {
-            Verdict::Visible => visible += 1,
-            Verdict::Masked { .. } => masked += 1,
-            Verdict::Hidden { .. } => hidden += 1,
+            PolicyVisibility::Visible => visible += 1,
+            PolicyVisibility::Masked { .. } => masked += 1,
+            PolicyVisibility::Hidden { .. } => hidden += 1,
         }
     }
     format!(

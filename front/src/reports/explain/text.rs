@@ -4,12 +4,12 @@
 //! shows well how two reports differ.
 
 use serde_json::{Value, json};
-use shop_sql_config::{Hiding, LandlockNeed, Sealed, TableAccess};
-use shop_sql_messages::review::{TableVerdict, Verdict};
+use shop_sql_config::{HidingMode, LandlockSetting, SealedCopySection, TableAccess};
+use shop_sql_messages::review::{PolicyVisibility, ReviewedTable};
 use shop_sql_syntax::token::without_comments;
 
 use super::explanation::{PolicyExplanation, ProcessPermissions};
-use crate::output::{inert::inert, table::Table};
+use crate::output::{inert::escape_for_terminal, table::TextTable};
 
 /// Formats the whole report of `policy explain`, escaped for a terminal. `warning_lines` come right
 /// after the opening summary.
@@ -30,7 +30,7 @@ pub fn explanation_text(explanation: &PolicyExplanation, warning_lines: Vec<Stri
     lines.push(String::new());
     lines.push(landlock_status_line(explanation));
 
-    let mut text: String = lines.iter().map(|line| inert(line) + "\n").collect();
+    let mut text: String = lines.iter().map(|line| escape_for_terminal(line) + "\n").collect();
     for process in &explanation.process_permissions {
         text += &format!("\nProcess: {}\n", process.role);
         text += &process_permissions_text(process);
@@ -56,8 +56,8 @@ fn overview_lines(explanation: &PolicyExplanation) -> Vec<String> {
     let audit_log = explanation.audit_log_path.clone().unwrap_or_default();
     lines.push(format!("Audit log: {}", word_none_if_empty(audit_log)));
     let hiding = match explanation.hiding_mode {
-        Some(Hiding::Sealed) => "sealed",
-        Some(Hiding::Live) => "live",
+        Some(HidingMode::Sealed) => "sealed",
+        Some(HidingMode::Live) => "live",
         None => "none, since nothing is withheld",
     };
     lines.push(format!("Hiding: {hiding}"));
@@ -92,7 +92,7 @@ fn limit_setting_lines(explanation: &PolicyExplanation) -> Vec<String> {
             lines.push(format!("  {name} = {value}"));
         }
     }
-    if let Some(Sealed { max_age_ms, max_mib, .. }) = explanation.sealed_copy_limits {
+    if let Some(SealedCopySection { max_age_ms, max_mib, .. }) = explanation.sealed_copy_limits {
         lines.push(format!("  sealed.max_age_ms = {max_age_ms}"));
         lines.push(format!("  sealed.max_mib = {max_mib}"));
     }
@@ -101,7 +101,7 @@ fn limit_setting_lines(explanation: &PolicyExplanation) -> Vec<String> {
 
 /// Formats what the policy does to one table and to each of its columns. `view_sql` is the table's
 /// definition, if it is a view that the policy defines.
-fn table_verdict_lines(table: &TableVerdict, view_sql: Option<&str>) -> Vec<String> {
+fn table_verdict_lines(table: &ReviewedTable, view_sql: Option<&str>) -> Vec<String> {
     let name = &table.name;
     let mut lines =
         vec![format!("  {name} ({}): {}", table.kind, describe_verdict(&table.verdict))];
@@ -124,11 +124,11 @@ fn table_verdict_lines(table: &TableVerdict, view_sql: Option<&str>) -> Vec<Stri
 }
 
 /// Says in words whether a table or column is visible, masked or hidden, with the mask or the reason.
-fn describe_verdict(verdict: &Verdict) -> String {
+fn describe_verdict(verdict: &PolicyVisibility) -> String {
     match verdict {
-        Verdict::Visible => "visible".into(),
-        Verdict::Masked { mask } => format!("masked as {mask}"),
-        Verdict::Hidden { reason } => format!("hidden: {reason}"),
+        PolicyVisibility::Visible => "visible".into(),
+        PolicyVisibility::Masked { mask } => format!("masked as {mask}"),
+        PolicyVisibility::Hidden { reason } => format!("hidden: {reason}"),
     }
 }
 
@@ -140,8 +140,8 @@ fn indented_sql_lines(sql: &str) -> impl Iterator<Item = String> {
 /// Formats the line that says whether the policy requires Landlock, and whether this kernel has it.
 fn landlock_status_line(explanation: &PolicyExplanation) -> String {
     let need = match explanation.landlock_need {
-        LandlockNeed::Required => "required",
-        LandlockNeed::BestEffort => "best-effort",
+        LandlockSetting::Required => "required",
+        LandlockSetting::BestEffort => "best-effort",
     };
     match explanation.landlock_abi {
         Some(abi) => format!("Landlock: {need}; this kernel has ABI {abi}"),
@@ -153,15 +153,15 @@ fn landlock_status_line(explanation: &PolicyExplanation) -> String {
 fn process_permissions_text(process: &ProcessPermissions) -> String {
     let mut folders = Vec::new();
     for folder in process.readable_folder.iter().chain(&process.other_readable_folders) {
-        folders.push(format!("read-only, under {}", inert(folder)));
+        folders.push(format!("read-only, under {}", escape_for_terminal(folder)));
     }
     let mut limits = Vec::new();
     for (name, limit) in &process.resource_limits {
         limits.push(format!("{name} = {limit}"));
     }
-    let mut syscalls = Table::new(["system call", "reason"]);
+    let mut syscalls = TextTable::new(["system call", "reason"]);
     for syscall in &process.syscalls {
-        syscalls.row([syscall.rule.as_str(), syscall.reason]);
+        syscalls.add_row([syscall.rule.as_str(), syscall.reason]);
     }
     format!(
         "Files: {}\nDescriptors: {}\nResource limits: {}\n{syscalls}",

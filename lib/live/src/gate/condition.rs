@@ -7,9 +7,9 @@
 use rusqlite::types::ValueRef;
 use shop_sql_sqlite::{
     catalog::Affinity,
-    connection::{Coded, RawValue},
+    connection::{CodeResult, RawValue},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 /// The longest `IN` list that a gate puts into its own query. SQLite takes 32,766 parameters, and past this many
 /// values a scan is no worse.
@@ -107,7 +107,7 @@ impl OfferedCondition {
 
     /// Chooses how this condition, with this `value` and on a column with this `affinity`, can go into the gate's
     /// query without losing a row that the agent's comparison would keep.
-    pub fn safe_form(&self, affinity: Affinity, value: RawValue) -> Coded<ConditionForm> {
+    pub fn safe_form(&self, affinity: Affinity, value: RawValue) -> CodeResult<ConditionForm> {
         if self.operator == ConditionOperator::In {
             return safe_form_of_list(affinity, value);
         }
@@ -136,7 +136,7 @@ impl OfferedCondition {
     /// Writes this condition on the SQL expression `column` in the given `form`, with a `?` for each value. Returns
     /// `None` if the form omits the condition.
     pub fn to_sql(&self, column: &str, form: ConditionForm) -> Option<String> {
-        let column = format!("{column} COLLATE {}", quote(&self.collation));
+        let column = format!("{column} COLLATE {}", quote_name(&self.collation));
         let operator = self.operator.sql_symbol();
         let or_at_least =
             |least: &str| format!("({column} {operator} ? OR unlikely({column} >= {least}))");
@@ -165,7 +165,7 @@ impl OfferedCondition {
 }
 
 /// Chooses whether an `IN` with this `list`, on a column with this `affinity`, can go into the gate's query.
-fn safe_form_of_list(affinity: Affinity, list: RawValue) -> Coded<ConditionForm> {
+fn safe_form_of_list(affinity: Affinity, list: RawValue) -> CodeResult<ConditionForm> {
     let mut count = 0;
     let mut has_number = false;
     list.each_in_list(|item| {
@@ -181,6 +181,6 @@ fn safe_form_of_list(affinity: Affinity, list: RawValue) -> Coded<ConditionForm>
 }
 
 /// Whether an SQL value is an integer or a real number.
-fn is_number(value: RawValue) -> Coded<bool> {
+fn is_number(value: RawValue) -> CodeResult<bool> {
     Ok(matches!(value.read()?, ValueRef::Integer(_) | ValueRef::Real(_)))
 }

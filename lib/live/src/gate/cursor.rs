@@ -3,7 +3,7 @@
 use std::{ops::Range, rc::Rc};
 
 use rusqlite::{ffi, types::ValueRef};
-use shop_sql_sqlite::connection::{Coded, RawValue, encode};
+use shop_sql_sqlite::connection::{CodeResult, RawValue, encode_value};
 
 use super::{
     condition::ConditionForm,
@@ -66,7 +66,7 @@ impl GateCursor {
         scan_number: usize,
         values: &[RawValue],
         compile: RuleCompiler,
-    ) -> Coded<()> {
+    ) -> CodeResult<()> {
         let planned = self.gate.find_scan(scan_number)?;
         self.current_scan = Some(planned.clone());
         self.join_matches = None;
@@ -93,7 +93,11 @@ impl GateCursor {
     }
 
     /// Goes to the first row of a join index that may match the present values of the scan's probes.
-    fn start_in_join_index(&mut self, index: Rc<JoinIndex>, arguments: LoopArguments) -> Coded<()> {
+    fn start_in_join_index(
+        &mut self,
+        index: Rc<JoinIndex>,
+        arguments: LoopArguments,
+    ) -> CodeResult<()> {
         let conditions = arguments.planned.scan.conditions.iter().zip(arguments.values);
         let probes = conditions.filter(|(taken, _)| taken.condition.is_probe());
         let remaining_rows =
@@ -108,11 +112,11 @@ impl GateCursor {
     fn find_or_build_join_index(
         &mut self,
         arguments: LoopArguments,
-    ) -> Coded<Option<Rc<JoinIndex>>> {
+    ) -> CodeResult<Option<Rc<JoinIndex>>> {
         let mut encoded_constants = Vec::new();
         for (taken, value) in arguments.planned.scan.conditions.iter().zip(arguments.values) {
             if taken.condition.is_constant {
-                encode(value.read()?, &mut encoded_constants);
+                encode_value(value.read()?, &mut encoded_constants);
             }
         }
         let key = JoinIndexKey { scan_number: arguments.planned.number, encoded_constants };
@@ -137,7 +141,7 @@ impl GateCursor {
 
     /// Reads all the visible rows that meet the scan's constant conditions into a join index, unless they do not fit.
     /// This changes `condition_forms`.
-    fn build_join_index(&mut self, arguments: LoopArguments) -> Coded<JoinIndexState> {
+    fn build_join_index(&mut self, arguments: LoopArguments) -> CodeResult<JoinIndexState> {
         let scan = &arguments.planned.scan;
         let mut joined_positions = Vec::new();
         for (taken, form) in scan.conditions.iter().zip(&mut self.condition_forms) {
@@ -158,7 +162,7 @@ impl GateCursor {
             for position in 0..scan.results.expressions.len() {
                 index.push_value(row.column(position).read()?);
             }
-            if self.gate.shape.key.is_empty() {
+            if self.gate.shape.stored_key.is_empty() {
                 index.push_value(ValueRef::Integer(self.row_number));
             }
             if index.size_in_bytes() > self.gate.max_join_index_bytes {
@@ -171,7 +175,7 @@ impl GateCursor {
     }
 
     /// Binds the conditions' values to the gate's own query, and goes to that query's first row.
-    fn start_statement(&mut self, arguments: LoopArguments) -> Coded<()> {
+    fn start_statement(&mut self, arguments: LoopArguments) -> CodeResult<()> {
         let LoopArguments { planned, values, compile } = arguments;
         let forms = &self.condition_forms;
         let previous = self.statement.take();
@@ -204,7 +208,7 @@ impl GateCursor {
     }
 
     /// Goes to the next row, or past the last one.
-    pub fn advance(&mut self) -> Coded<()> {
+    pub fn advance(&mut self) -> CodeResult<()> {
         if let Some(matches) = &mut self.join_matches {
             matches.remaining_rows.start += 1;
             self.is_at_end = matches.remaining_rows.is_empty();
@@ -227,7 +231,7 @@ impl GateCursor {
     }
 
     /// The current row's value in the gate's `column`, and that value's subtype, which is 0 if it has none.
-    pub fn value_and_subtype(&self, column: usize) -> Coded<(ValueRef<'_>, u32)> {
+    pub fn value_and_subtype(&self, column: usize) -> CodeResult<(ValueRef<'_>, u32)> {
         let results = &self.current_scan.as_ref().ok_or(ffi::SQLITE_INTERNAL)?.scan.results;
         // If SQLite said that it would not use this column, then giving a NULL could make a wrong answer.
         let Some(&Some(position)) = results.value_positions.get(column) else {
@@ -244,7 +248,7 @@ impl GateCursor {
     }
 
     /// The current row's value at this position among the results of the gate's own query.
-    fn current_result(&self, position: usize) -> Coded<ValueRef<'_>> {
+    fn current_result(&self, position: usize) -> CodeResult<ValueRef<'_>> {
         if let Some(matches) = &self.join_matches {
             return Ok(matches.index.row_value(matches.remaining_rows.start, position));
         }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use rusqlite::types::ValueRef;
-use shop_sql_sqlite::connection::{Coded, RawValue, decode, encode};
+use shop_sql_sqlite::connection::{CodeResult, RawValue, decode_values, encode_value};
 
 /// A table's visible rows in memory, sorted by a hash of the columns that a query joins on.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl JoinIndex {
 
     /// Adds the next value of the row that was started last.
     pub fn push_value(&mut self, value: ValueRef) {
-        encode(value, &mut self.encoded_values);
+        encode_value(value, &mut self.encoded_values);
     }
 
     /// The memory that the index holds, in bytes. The caller must give the index up before this passes 4 GiB.
@@ -58,13 +58,13 @@ impl JoinIndex {
     /// The value at `position` in the row at the position `row`.
     pub fn row_value(&self, row: usize, position: usize) -> ValueRef<'_> {
         let offset = self.rows[row].values_offset as usize;
-        decode(&self.encoded_values[offset..]).nth(position).unwrap_or(ValueRef::Null)
+        decode_values(&self.encoded_values[offset..]).nth(position).unwrap_or(ValueRef::Null)
     }
 }
 
 /// Hashes the values of a row's joined columns. Two lists of values get the same hash if they could be equal under
 /// any affinity and any built-in collation.
-pub fn hash_join_values<'a>(values: impl Iterator<Item = RawValue<'a>>) -> Coded<u32> {
+pub fn hash_join_values<'a>(values: impl Iterator<Item = RawValue<'a>>) -> CodeResult<u32> {
     let mut hasher = DefaultHasher::new();
     for value in values {
         match value.read()? {

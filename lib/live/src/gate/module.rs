@@ -18,9 +18,11 @@ use rusqlite::{
     ffi::{self, SQLITE_OK, sqlite3_index_constraint, sqlite3_vtab, sqlite3_vtab_cursor},
     types::ValueRef,
 };
-use shop_sql_rules::plan::helper_name;
+use shop_sql_rules::plan::reserved_name_for;
 use shop_sql_sqlite::{
-    connection::{Authorship, Coded, Connection, RawValue, RuleStatement, checked},
+    connection::{
+        CodeResult, CurrentAuthor, GuardedConnection, RawValue, RuleStatement, check_result_code,
+    },
     error::Result,
 };
 
@@ -41,7 +43,7 @@ const PRIMARY_RESULT_CODE_MASK: c_int = 0xff;
 struct GateModuleData {
     gate: Rc<Gate>,
     /// The switch that tells the authorizer whose SQL is being compiled, so that the gate's own query gets a rule's rights.
-    authorship: Authorship,
+    authorship: CurrentAuthor,
 }
 
 /// A gate in the layout that SQLite expects of a virtual table, with SQLite's own fields first.
@@ -61,9 +63,10 @@ struct GateVtabCursor {
 }
 
 /// Makes `gate` a virtual table of the connection, under a name that the agent's SQL cannot contain.
-pub fn register_gate(connection: &Connection, gate: Rc<Gate>) -> Result<()> {
-    let (db, authorship) = connection.for_module();
-    let name = CString::new(helper_name(&gate.shape.name)).map_err(rusqlite::Error::NulError)?;
+pub fn register_gate(connection: &GuardedConnection, gate: Rc<Gate>) -> Result<()> {
+    let (db, authorship) = connection.for_registration();
+    let name =
+        CString::new(reserved_name_for(&gate.shape.name)).map_err(rusqlite::Error::NulError)?;
     let module_data = Box::into_raw(Box::new(GateModuleData { gate, authorship }));
     // SAFETY: the handle is open, and SQLite passes `module_data` to `free_module_data` once, on failure too.
     let code = unsafe {
@@ -75,7 +78,8 @@ pub fn register_gate(connection: &Connection, gate: Rc<Gate>) -> Result<()> {
             Some(free_module_data),
         )
     };
-    Ok(checked(code).map_err(|code| rusqlite::Error::SqliteFailure(ffi::Error::new(code), None))?)
+    Ok(check_result_code(code)
+        .map_err(|code| rusqlite::Error::SqliteFailure(ffi::Error::new(code), None))?)
 }
 
 /// The callbacks of a gate. Without `xCreate`, the module is a table under its own name, and no schema can make another.
@@ -388,7 +392,10 @@ unsafe extern "C" fn read_column(
 
 /// Turns the outcome of a gate's own query into a result code for SQLite. An error that a rule may have caused gets
 /// a fixed message, since the real one could quote a withheld value. `cursor` must be open.
-unsafe fn result_code_for_agent(cursor: *mut sqlite3_vtab_cursor, outcome: Coded<()>) -> c_int {
+unsafe fn result_code_for_agent(
+    cursor: *mut sqlite3_vtab_cursor,
+    outcome: CodeResult<()>,
+) -> c_int {
     let Err(code) = outcome else { return SQLITE_OK };
     let may_come_from_rule = matches!(
         code & PRIMARY_RESULT_CODE_MASK,

@@ -1,6 +1,6 @@
 //! What SQLite asks of a gate for one loop of the agent's query.
 
-use shop_sql_rules::plan::Shape;
+use shop_sql_rules::plan::VisibleTableSql;
 
 use super::condition::OfferedCondition;
 
@@ -34,11 +34,11 @@ impl ScanRequest {
 }
 
 /// Whether a gate's own query may test or sort by the column at this position on the agent's behalf.
-pub fn can_push_down(shape: &Shape, column: usize) -> bool {
+pub fn can_push_down(shape: &VisibleTableSql, column: usize) -> bool {
     let column = &shape.columns[column];
     // A generated column is an expression, which could fail on a withheld row.
-    let could_fail = column.stored.generated && shape.filter.is_some();
+    let could_fail = column.declaration.generated && shape.row_filter.is_some();
     // Rows without a key, such as a view's, are told apart by counting, so all of them must be read.
-    let rows_are_counted = shape.key.is_empty();
+    let rows_are_counted = shape.stored_key.is_empty();
     !column.is_masked && !could_fail && !rows_are_counted
 }

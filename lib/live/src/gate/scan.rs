@@ -3,8 +3,8 @@
 
 use std::rc::Rc;
 
-use shop_sql_rules::plan::{MAX_COLUMNS, Shape, SortTerm};
-use shop_sql_sqlite::catalog::is_built_in;
+use shop_sql_rules::plan::{MAX_COLUMNS, SortTerm, VisibleTableSql};
+use shop_sql_sqlite::catalog::is_built_in_collation;
 
 use super::{
     condition::{ConditionOperator, OfferedCondition},
@@ -70,7 +70,7 @@ pub struct ScanProposal {
 
 /// Plans how a gate answers `request`, for a table with this `shape`, these `indexes` and about `table_rows` rows.
 pub fn propose_scan(
-    shape: &Shape,
+    shape: &VisibleTableSql,
     indexes: &[VisibleIndex],
     table_rows: f64,
     request: &ScanRequest,
@@ -105,7 +105,7 @@ pub fn propose_scan(
 /// Finds the index that narrows `request` to the fewest rows. Among equally narrow ones, the first that also gives the
 /// requested order wins. Returns `None` if no index helps with either the conditions or the order.
 fn best_seek<'a>(
-    shape: &Shape,
+    shape: &VisibleTableSql,
     indexes: &'a [VisibleIndex],
     table_rows: f64,
     request: &ScanRequest,
@@ -132,9 +132,9 @@ fn best_seek<'a>(
 }
 
 /// Whether a gate has a use for the value of a condition, either in its own query or to probe a join index.
-fn is_worth_taking(taken: &TakenCondition, shape: &Shape) -> bool {
+fn is_worth_taking(taken: &TakenCondition, shape: &VisibleTableSql) -> bool {
     let condition = &taken.condition;
-    if !is_built_in(&condition.collation) {
+    if !is_built_in_collation(&condition.collation) {
         return false;
     }
     // A list costs a parameter for each value, which only a seek in an index repays.
@@ -177,26 +177,26 @@ fn estimate_cost(conditions: &[TakenCondition], rows_visited: f64) -> f64 {
 
 /// Chooses what a gate's query selects: the columns that the agent's query uses, then the key, which SQLite may ask
 /// for unannounced, and then the subtypes of generated columns.
-fn choose_results(shape: &Shape, request: &ScanRequest) -> GateResults {
+fn choose_results(shape: &VisibleTableSql, request: &ScanRequest) -> GateResults {
     let mut results = GateResults::default();
     for (position, column) in shape.columns.iter().enumerate() {
         if request.uses_column(position) {
             results.value_positions.push(Some(results.expressions.len()));
-            results.expressions.push(column.value.clone());
+            results.expressions.push(column.value_sql.clone());
         } else {
             results.value_positions.push(None);
         }
     }
-    for term in &shape.key {
+    for term in &shape.stored_key {
         results.value_positions.push(Some(results.expressions.len()));
-        results.expressions.push(term.value.clone());
+        results.expressions.push(term.expression.clone());
     }
     for (position, column) in shape.columns.iter().enumerate() {
-        let may_have_subtype = column.stored.generated && !column.is_masked;
+        let may_have_subtype = column.declaration.generated && !column.is_masked;
         let has_room = results.expressions.len() < MAX_COLUMNS;
         if may_have_subtype && request.uses_column(position) && has_room {
             results.subtype_positions.push((position, results.expressions.len()));
-            results.expressions.push(format!("subtype({})", column.value));
+            results.expressions.push(format!("subtype({})", column.value_sql));
         }
     }
     results
@@ -204,22 +204,26 @@ fn choose_results(shape: &Shape, request: &ScanRequest) -> GateResults {
 
 /// The `ORDER BY` of a gate's query, which leaves no two distinguishable rows tied. The order of `seek` comes first.
 /// Ties are broken by the table's key, or by the visible values if the key is withheld.
-fn total_order(shape: &Shape, request: &ScanRequest, seek: Option<&IndexSeek>) -> Vec<SortTerm> {
+fn total_order(
+    shape: &VisibleTableSql,
+    request: &ScanRequest,
+    seek: Option<&IndexSeek>,
+) -> Vec<SortTerm> {
     let mut order = seek.map(|seek| seek.sort_terms(shape, request)).unwrap_or_default();
     if shape.is_sorted_by_values {
         // Rows that agree in every column that the query uses cannot be told apart.
         let mut used_columns = Vec::new();
         for (position, column) in shape.columns.iter().enumerate() {
             if request.uses_column(position) {
-                used_columns.push((position, column.value.as_str()));
+                used_columns.push((position, column.value_sql.as_str()));
             }
         }
-        for term in shape.by_values(&used_columns) {
+        for term in shape.sort_terms_by_values(&used_columns) {
             push_unless_sorted_by(&mut order, term);
         }
     } else {
         let is_backwards = seek.is_some_and(IndexSeek::is_backwards);
-        for term in &shape.key {
+        for term in &shape.stored_key {
             let descending = term.descending != is_backwards;
             push_unless_sorted_by(&mut order, SortTerm { descending, ..term.clone() });
         }

@@ -1,7 +1,7 @@
 //! Works out what each index can do for a request. Only the visible, unmasked columns at the start of an index play a part.
 
-use shop_sql_rules::plan::{Shape, SortTerm, helper_name};
-use shop_sql_sqlite::catalog::{IndexOrigin, StoredIndex, is_built_in};
+use shop_sql_rules::plan::{SortTerm, VisibleTableSql, reserved_name_for};
+use shop_sql_sqlite::catalog::{IndexOrigin, StoredIndex, is_built_in_collation};
 
 use super::{
     condition::ConditionOperator,
@@ -53,9 +53,10 @@ pub struct IndexSeek<'a> {
 }
 
 /// Lists the rowid and the indexes of a table, each as far as the agent may know of it.
-pub fn visible_indexes(shape: &Shape) -> Vec<VisibleIndex> {
+pub fn visible_indexes(shape: &VisibleTableSql) -> Vec<VisibleIndex> {
     let mut indexes = Vec::new();
-    let rowid = shape.columns.iter().position(|column| column.stored.is_rowid && !column.is_masked);
+    let rowid =
+        shape.columns.iter().position(|column| column.declaration.is_rowid && !column.is_masked);
     if let Some(column) = rowid {
         indexes.push(VisibleIndex {
             columns: vec![VisibleIndexColumn {
@@ -74,13 +75,13 @@ pub fn visible_indexes(shape: &Shape) -> Vec<VisibleIndex> {
 }
 
 /// The leading columns of `index` that a gate may seek by, or `None` if there are none.
-fn visible_part_of_index(index: &StoredIndex, shape: &Shape) -> Option<VisibleIndex> {
-    if index.partial || !index.columns.iter().all(|part| is_built_in(&part.collation)) {
+fn visible_part_of_index(index: &StoredIndex, shape: &VisibleTableSql) -> Option<VisibleIndex> {
+    if index.partial || !index.columns.iter().all(|part| is_built_in_collation(&part.collation)) {
         return None;
     }
     let mut columns = Vec::new();
     for part in &index.columns {
-        let Some(column) = shape.position_as_is(part.name.as_deref()) else { break };
+        let Some(column) = shape.unmasked_column_position(part.name.as_deref()) else { break };
         if !can_push_down(shape, column) {
             break;
         }
@@ -112,7 +113,7 @@ impl<'a> IndexSeek<'a> {
     pub fn new(
         index: &'a VisibleIndex,
         request: &ScanRequest,
-        shape: &Shape,
+        shape: &VisibleTableSql,
         table_rows: f64,
     ) -> Self {
         let mut seek = Self {
@@ -164,7 +165,7 @@ impl<'a> IndexSeek<'a> {
     fn find_direction_for_order(
         &self,
         order: &[RequestedSortColumn],
-        shape: &Shape,
+        shape: &VisibleTableSql,
     ) -> Option<IndexDirection> {
         let can_sort_by = |term: &RequestedSortColumn| {
             term.column < shape.columns.len() && can_push_down(shape, term.column)
@@ -187,7 +188,7 @@ impl<'a> IndexSeek<'a> {
                 Some(IndexDirection::for_wanted_order(first_term.descending, next.descending))
             }
             // Every index ends in the rowid, in ascending order.
-            None if column.stored.is_rowid => {
+            None if column.declaration.is_rowid => {
                 Some(IndexDirection::for_wanted_order(first_term.descending, false))
             }
             _ => None,
@@ -201,9 +202,9 @@ impl<'a> IndexSeek<'a> {
 
     /// The first sort terms of the gate's query: the requested order if this seek gives it, and then the order of
     /// the index as far as that is visible.
-    pub fn sort_terms(&self, shape: &Shape, request: &ScanRequest) -> Vec<SortTerm> {
+    pub fn sort_terms(&self, shape: &VisibleTableSql, request: &ScanRequest) -> Vec<SortTerm> {
         let sort_term = |column: usize, collation: &str, descending: bool| SortTerm {
-            value: format!("{} COLLATE {collation}", shape.columns[column].value),
+            expression: format!("{} COLLATE {collation}", shape.columns[column].value_sql),
             descending,
         };
         let mut terms = Vec::new();
@@ -220,7 +221,7 @@ impl<'a> IndexSeek<'a> {
     }
 
     /// The text that follows the table's name in a query plan, such as ` USING INDEX by_name (name=?)`.
-    pub fn query_plan_text(&self, shape: &Shape, request: &ScanRequest) -> String {
+    pub fn query_plan_text(&self, shape: &VisibleTableSql, request: &ScanRequest) -> String {
         let mut text = String::new();
         if let Some(name) = &self.index.name_in_query_plan {
             text += &format!(" USING {name}");
@@ -228,7 +229,7 @@ impl<'a> IndexSeek<'a> {
         let mut conditions = Vec::new();
         for &position in &self.conditions_used {
             let condition = &request.conditions[position];
-            let column_name = &shape.columns[condition.column].stored.name;
+            let column_name = &shape.columns[condition.column].declaration.name;
             conditions.push(condition.to_query_plan_text(column_name));
         }
         if !conditions.is_empty() {
@@ -254,7 +255,7 @@ fn find_condition_on(
 
 /// Adds `term` to the end of an `ORDER BY`, unless an earlier term already sorts by the same expression.
 pub fn push_unless_sorted_by(order: &mut Vec<SortTerm>, term: SortTerm) {
-    if !order.iter().any(|earlier| earlier.value == term.value) {
+    if !order.iter().any(|earlier| earlier.expression == term.expression) {
         order.push(term);
     }
 }
@@ -264,7 +265,7 @@ pub fn push_unless_sorted_by(order: &mut Vec<SortTerm>, term: SortTerm) {
 ///
 /// SQLite writes `SCAN gate VIRTUAL TABLE INDEX 3:text`, in which the gate has chosen the text.
 pub fn reword_gate_step(step: &str) -> Option<String> {
-    let (_, after_prefix) = step.split_once(&format!(" {}", helper_name("")))?;
+    let (_, after_prefix) = step.split_once(&format!(" {}", reserved_name_for("")))?;
     let (table, number_and_text) = after_prefix.split_once(" VIRTUAL TABLE INDEX ")?;
     let (_, text) = number_and_text.split_once(':')?;
     let has_conditions = text.contains("?)");

@@ -7,12 +7,12 @@ use std::{
 };
 
 use rusqlite::ffi;
-use shop_sql_rules::plan::{MAX_COLUMNS, Shape, helper_name};
+use shop_sql_rules::plan::{MAX_COLUMNS, VisibleTableSql, reserved_name_for};
 use shop_sql_sqlite::{
     catalog::Affinity,
-    connection::{Coded, RawValue, RuleStatement},
+    connection::{CodeResult, RawValue, RuleStatement},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::{
     condition::{ConditionForm, ConditionOperator, OfferedCondition},
@@ -28,12 +28,12 @@ const MAX_SCANS_KEPT: usize = 64;
 const MAX_IDLE_STATEMENTS: usize = 16;
 
 /// A function that compiles SQL with the rights of the policy's rules, which may read the real tables.
-pub type RuleCompiler<'a> = &'a dyn Fn(&str) -> Coded<RuleStatement>;
+pub type RuleCompiler<'a> = &'a dyn Fn(&str) -> CodeResult<RuleStatement>;
 
 /// The virtual table through which live hiding reads one table or view with rules.
 pub struct Gate {
     /// The pieces of SQL that select the visible rows and columns.
-    pub(super) shape: Shape,
+    pub(super) shape: VisibleTableSql,
     /// The table's rowid and indexes, as far as the agent may know of them.
     indexes: Vec<VisibleIndex>,
     /// The affinity of each of the gate's columns.
@@ -104,20 +104,21 @@ impl GateStatement {
 impl Gate {
     /// Makes the gate for a table or view with this `shape`. SQLite does not know of it until it is registered.
     pub fn new(
-        mut shape: Shape,
+        mut shape: VisibleTableSql,
         estimated_rows: f64,
         max_join_index_bytes: usize,
         may_meet_unsafe_list: Rc<Cell<bool>>,
     ) -> Self {
         // Columns that cannot be computed go first, since only of the first 63 does SQLite say whether a query uses
         // them. The temporary view in front of the gate restores the real order.
-        shape.columns.sort_by_key(|column| column.failure.is_none());
-        if shape.columns.len() + shape.key.len() > MAX_COLUMNS {
+        shape.columns.sort_by_key(|column| column.read_error.is_none());
+        if shape.columns.len() + shape.stored_key.len() > MAX_COLUMNS {
             // There is no room for the key, so rows are counted as a view's are.
-            shape.key.clear();
+            shape.stored_key.clear();
             shape.is_sorted_by_values = true;
         }
-        let affinities = shape.columns.iter().map(|column| Affinity::of(&column.affinity_type));
+        let affinities =
+            shape.columns.iter().map(|column| Affinity::from_declared_type(&column.affinity_type));
         Self {
             indexes: visible_indexes(&shape),
             affinities: affinities.collect(),
@@ -139,18 +140,18 @@ impl Gate {
     pub(super) fn declaration_sql(&self) -> String {
         let mut columns = Vec::new();
         for column in &self.shape.columns {
-            let name = quote(&column.stored.name);
+            let name = quote_name(&column.declaration.name);
             let declared_type = type_for_declaration(&column.affinity_type);
             let not_null =
-                if column.stored.not_null && !column.is_masked { "NOT NULL" } else { "" };
+                if column.declaration.not_null && !column.is_masked { "NOT NULL" } else { "" };
             columns.push(format!("{name} {declared_type} {not_null} COLLATE {}", column.collation));
         }
-        if self.shape.key.is_empty() {
+        if self.shape.stored_key.is_empty() {
             return format!("CREATE TABLE x ({})", columns.join(", "));
         }
         let mut key_names = Vec::new();
-        for position in 0..self.shape.key.len() {
-            let name = quote(&helper_name(&position.to_string()));
+        for position in 0..self.shape.stored_key.len() {
+            let name = quote_name(&reserved_name_for(&position.to_string()));
             columns.push(format!("{name} HIDDEN"));
             key_names.push(name);
         }
@@ -176,8 +177,8 @@ impl Gate {
     /// message, since no rule is to blame.
     pub(super) fn unreadable_column_error(&self, request: &ScanRequest) -> Option<&str> {
         for (position, column) in self.shape.columns.iter().enumerate() {
-            if request.uses_column(position) && column.failure.is_some() {
-                return column.failure.as_deref();
+            if request.uses_column(position) && column.read_error.is_some() {
+                return column.read_error.as_deref();
             }
         }
         None
@@ -195,7 +196,7 @@ impl Gate {
     }
 
     /// Finds the scan that was planned under this number.
-    pub(super) fn find_scan(&self, number: usize) -> Coded<NumberedScan> {
+    pub(super) fn find_scan(&self, number: usize) -> CodeResult<NumberedScan> {
         let scan = self.scans.borrow().get(number).cloned().ok_or(ffi::SQLITE_INTERNAL)?;
         Ok(NumberedScan { number, scan })
     }
@@ -205,7 +206,7 @@ impl Gate {
         &self,
         condition: &OfferedCondition,
         value: RawValue,
-    ) -> Coded<ConditionForm> {
+    ) -> CodeResult<ConditionForm> {
         if !can_push_down(&self.shape, condition.column) {
             return Ok(ConditionForm::Omitted);
         }
@@ -236,7 +237,10 @@ impl Gate {
 
     /// Runs `work`, which compiles or steps the gate's own query. Fails if such work is already under way, which
     /// means that the table's rules lead back to the table.
-    pub(super) fn unless_reentered<T>(&self, work: impl FnOnce() -> Coded<T>) -> Coded<T> {
+    pub(super) fn unless_reentered<T>(
+        &self,
+        work: impl FnOnce() -> CodeResult<T>,
+    ) -> CodeResult<T> {
         if self.is_running_own_query.get() {
             return Err(ffi::SQLITE_ERROR);
         }
@@ -253,7 +257,7 @@ impl Gate {
         NumberedScan { number, scan }: &NumberedScan,
         forms: &[ConditionForm],
         compile: RuleCompiler,
-    ) -> Coded<GateStatement> {
+    ) -> CodeResult<GateStatement> {
         let idle_position = self
             .idle_statements
             .borrow()
@@ -272,13 +276,13 @@ impl Gate {
         let mut conditions = Vec::new();
         for (taken, &form) in scan.conditions.iter().zip(forms) {
             let column = &self.shape.columns[taken.condition.column];
-            conditions.extend(taken.condition.to_sql(&column.value, form));
+            conditions.extend(taken.condition.to_sql(&column.value_sql, form));
         }
         let mut results: Vec<&str> = scan.results.expressions.iter().map(String::as_str).collect();
         if results.is_empty() {
             results.push("1");
         }
-        self.shape.select(&results, &conditions, &scan.order)
+        self.shape.select_visible_rows(&results, &conditions, &scan.order)
     }
 
     /// Takes back a statement that a cursor has finished with, and keeps it for later use.
@@ -305,5 +309,5 @@ fn type_for_declaration(affinity_type: &str) -> String {
     let words: Vec<&str> =
         affinity_type.split(' ').filter(|word| !word.eq_ignore_ascii_case("hidden")).collect();
     let remaining = words.join(" ");
-    if remaining.is_empty() { "NUMERIC".into() } else { quote(&remaining) }
+    if remaining.is_empty() { "NUMERIC".into() } else { quote_name(&remaining) }
 }

@@ -2,23 +2,26 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use shop_sql_config::{TableRules, lookup};
-use shop_sql_ipc::problem::Problem;
-use shop_sql_messages::failure::cut;
+use shop_sql_config::{TableRules, get_ignoring_case};
+use shop_sql_ipc::problem::PolicyProblem;
+use shop_sql_messages::failure::truncate_with_mark;
 use shop_sql_sqlite::{
-    catalog::Kind,
-    connection::Author,
+    catalog::ObjectKind,
+    connection::SqlAuthor,
     error::{Error, Result},
-    storage::{Broker, Snapshot},
+    storage::{Snapshot, SupervisorClient},
 };
-use shop_sql_syntax::{Unreadable, names::suggestion, tree::Tree};
+use shop_sql_syntax::{ResolveError, names::did_you_mean, tree::QueryTree};
 
 use super::{
     circular_rules::find_circular_rules, foreign_semantics::find_foreign_semantics,
     name_bindings::hash_name_bindings, named_queries::named_query_problem,
     self_comparisons::find_self_comparison,
 };
-use crate::plan::{Entry, Expand, Exposure, Plan, Planned, QueryToCheck, is_plain, rule_query};
+use crate::plan::{
+    Exposure, PlanEntry, PlannedDatabase, QueryToCheck, ViewExpansion, VisibilityPlan,
+    means_agents_table, rule_query,
+};
 
 /// The most problems that one misfit reports. More would not fit in a message between processes, or be read.
 const MAX_PROBLEMS: usize = 20;
@@ -27,12 +30,11 @@ const MAX_PROBLEM_LENGTH: usize = 1000;
 
 /// A snapshot of a database that is being served to the agent, with the channel to the supervisor.
 #[derive(Clone, Copy)]
-// RENAME: ServedSnapshot
-pub struct Served<'a> {
+pub struct ServedSnapshot<'a> {
     /// The state of the database on which the plan was computed.
     pub snapshot: &'a Snapshot,
     /// The channel to the supervisor, which remembers what the rules' names meant when the server started.
-    pub broker: &'a Broker,
+    pub supervisor_client: &'a SupervisorClient,
 }
 
 /// Fails unless the policy fits the database. Call this before the plan is enforced, since it replaces the
@@ -40,32 +42,33 @@ pub struct Served<'a> {
 ///
 /// With `served`, the check also fails if a name in a rule has come to mean another column since the server
 /// started, because the rule was reviewed for its first meaning.
-pub fn check_fit(planned: &Planned, served: Option<Served>) -> Result<()> {
+pub fn check_fit(planned: &PlannedDatabase, served: Option<ServedSnapshot>) -> Result<()> {
     let mut check = FitCheck { planned, problems: Vec::new(), name_bindings: None };
     check.check_whole_policy()?;
     if !check.problems.is_empty() {
-        return Err(Error::Misfit(check.problems));
+        return Err(Error::PolicyMismatch(check.problems));
     }
-    let (Some(name_bindings), Some(Served { snapshot, broker })) = (check.name_bindings, served)
+    let (Some(name_bindings), Some(ServedSnapshot { snapshot, supervisor_client })) =
+        (check.name_bindings, served)
     else {
         return Ok(());
     };
     // The supervisor keeps the first meaning for good, so that meaning must not come from a torn read.
-    snapshot.confirm(broker)?;
-    let has_first_meaning = broker.pin(name_bindings.finish())?;
+    snapshot.confirm(supervisor_client)?;
+    let has_first_meaning = supervisor_client.pin_name_bindings(name_bindings.finish())?;
     if !has_first_meaning {
         let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
         let key = planned.policy.key_in_file(vec!["tables".into()]);
-        return Err(Error::Misfit(vec![Problem { key, message: message.into() }]));
+        return Err(Error::PolicyMismatch(vec![PolicyProblem { key, message: message.into() }]));
     }
     Ok(())
 }
 
 /// One run of the check that a policy fits a database, with what it has found so far.
 struct FitCheck<'a> {
-    planned: &'a Planned,
+    planned: &'a PlannedDatabase,
     /// The ways in which the policy does not fit.
-    problems: Vec<Problem>,
+    problems: Vec<PolicyProblem>,
     /// A running hash of which column each name in the rules refers to. It is `None` until the first rule is met.
     name_bindings: Option<DefaultHasher>,
 }
@@ -74,14 +77,16 @@ impl FitCheck<'_> {
     /// Records a problem with the policy's setting at `key`, unless there are already too many problems.
     fn report_problem(&mut self, key: &[&str], message: String) {
         if self.problems.len() < MAX_PROBLEMS {
-            let Problem { key, message } = Problem::new(key, cut(&message, MAX_PROBLEM_LENGTH));
-            self.problems.push(Problem { key: self.planned.policy.key_in_file(key), message });
+            let PolicyProblem { key, message } =
+                PolicyProblem::new(key, truncate_with_mark(&message, MAX_PROBLEM_LENGTH));
+            self.problems
+                .push(PolicyProblem { key: self.planned.policy.key_in_file(key), message });
         }
     }
 
     /// Checks each section of the policy that names something in the database.
     fn check_whole_policy(&mut self) -> Result<()> {
-        let Planned { policy, plan, .. } = self.planned;
+        let PlannedDatabase { policy, plan, .. } = self.planned;
         for (name, rules) in &policy.tables {
             match plan.entry(name) {
                 Some(entry) => self.check_table_rules(name, entry, rules)?,
@@ -111,16 +116,17 @@ impl FitCheck<'_> {
             return;
         }
         let objects = self.planned.catalog.objects();
-        let nearest = suggestion(name, objects.iter().map(|object| object.name.as_str()));
+        let nearest = did_you_mean(name, objects.iter().map(|object| object.name.as_str()));
         let message = format!("the database has no table or view {name}.{nearest}");
         self.report_problem(&["tables", name], message);
     }
 
     /// Reports each table or view whose rules read, directly or not, that same table or view.
     fn report_circular_rules(&mut self) {
-        let Planned { policy, plan, .. } = self.planned;
+        let PlannedDatabase { policy, plan, .. } = self.planned;
         for (name, next) in find_circular_rules(plan) {
-            let section = if lookup(&policy.views, name).is_some() { "views" } else { "tables" };
+            let section =
+                if get_ignoring_case(&policy.views, name).is_some() { "views" } else { "tables" };
             let message = format!(
                 "its rules are circularly defined: they read {next}, whose rules lead back here. To read the real \
                  table, write unrestricted.{next}."
@@ -131,11 +137,11 @@ impl FitCheck<'_> {
 
     /// Reports each name in `access.deny_functions` that is no SQL function.
     fn check_denied_functions_exist(&mut self) -> Result<()> {
-        let Planned { connection, policy, .. } = self.planned;
+        let PlannedDatabase { connection, policy, .. } = self.planned;
         for name in &policy.access.deny_functions {
             let known = connection.function_names()?;
             if !known.iter().any(|function| function.eq_ignore_ascii_case(name)) {
-                let nearest = suggestion(name, known.iter().map(String::as_str));
+                let nearest = did_you_mean(name, known.iter().map(String::as_str));
                 let message = format!("there is no function {name}.{nearest}");
                 self.report_problem(&["access", "deny_functions"], message);
             }
@@ -144,13 +150,18 @@ impl FitCheck<'_> {
     }
 
     /// Checks the columns, the masks and the row filter that the policy gives under `[tables.KEY]`.
-    fn check_table_rules(&mut self, key: &str, entry: &Entry, rules: &TableRules) -> Result<()> {
-        if !rules.reshapes() && rules.notes.is_empty() {
+    fn check_table_rules(
+        &mut self,
+        key: &str,
+        entry: &PlanEntry,
+        rules: &TableRules,
+    ) -> Result<()> {
+        if !rules.withholds_part_of_table() && rules.notes.is_empty() {
             return Ok(());
         }
-        let columns = self.planned.relations().column_names_before_rules(entry);
+        let columns = self.planned.resolver().column_names_before_rules(entry);
         // A view that the rules cannot be tried on is hidden whole, so a typo exposes nothing.
-        let is_hidden_view = entry.kind == Kind::View && !entry.is_shown();
+        let is_hidden_view = entry.kind == ObjectKind::View && !entry.is_shown();
         if is_hidden_view && columns.is_empty() {
             return Ok(());
         }
@@ -179,9 +190,15 @@ impl FitCheck<'_> {
     }
 
     /// Reports a problem at `key` unless `name` is among `columns`, which are those of `entry`.
-    fn check_column_exists(&mut self, key: &[&str], name: &str, entry: &Entry, columns: &[String]) {
+    fn check_column_exists(
+        &mut self,
+        key: &[&str],
+        name: &str,
+        entry: &PlanEntry,
+        columns: &[String],
+    ) {
         if !columns.iter().any(|column| column.eq_ignore_ascii_case(name)) {
-            let nearest = suggestion(name, columns.iter().map(String::as_str));
+            let nearest = did_you_mean(name, columns.iter().map(String::as_str));
             self.report_problem(key, format!("{} has no column {name}.{nearest}", entry.name));
         }
     }
@@ -191,17 +208,17 @@ impl FitCheck<'_> {
         &mut self,
         key: &[&str],
         rule: &str,
-        entry: &Entry,
+        entry: &PlanEntry,
         columns: &[String],
     ) -> Result<()> {
-        let sql = rule_query(&entry.source(), rule);
+        let sql = rule_query(&entry.source_before_rules(), rule);
         let query = QueryToCheck {
-            author: Author::Policy,
+            author: SqlAuthor::Policy,
             sql: &sql,
             column_list: "",
             rule_of: Some(entry),
         };
-        match self.planned.relations().check_meaning(query)? {
+        match self.planned.resolver().check_meaning(query)? {
             Ok(checked) => self.check_compiled_rule(key, &sql, &checked.tree),
             Err(objection) => self.report_problem(key, objection.message_suggesting(columns)),
         }
@@ -210,7 +227,7 @@ impl FitCheck<'_> {
 
     /// Checks the view that the policy defines under `[views.NAME]`.
     fn check_policy_view(&mut self, name: &str) {
-        let Planned { policy, plan, .. } = self.planned;
+        let PlannedDatabase { policy, plan, .. } = self.planned;
         let key = ["views", name, "sql"];
         let Some(entry) = plan.entry(name).filter(|entry| entry.is_policy_view) else {
             let message =
@@ -223,18 +240,18 @@ impl FitCheck<'_> {
         {
             return self.report_problem(&key, reason.clone());
         }
-        let Some(query) = entry.query() else { return };
-        match self.planned.relations().tree(&query.select, Expand::Nothing) {
+        let Some(query) = entry.view_query() else { return };
+        match self.planned.resolver().parse(&query.select, ViewExpansion::NoViews) {
             Ok(tree) => self.check_compiled_rule(&key, &query.select, &tree),
-            Err(Unreadable(cause)) => self.report_problem(&key, cause),
+            Err(ResolveError(cause)) => self.report_problem(&key, cause),
         }
     }
 
     /// Looks for the mistakes that remain in a rule that compiles and needs no hidden column. Also hashes what the
     /// rule's names refer to into `name_bindings`. `sql` is the rule as a query, and `tree` is that query's tree.
-    fn check_compiled_rule(&mut self, key: &[&str], sql: &str, tree: &Tree) {
-        let Planned { catalog, plan, .. } = self.planned;
-        let resolver = self.planned.relations();
+    fn check_compiled_rule(&mut self, key: &[&str], sql: &str, tree: &QueryTree) {
+        let PlannedDatabase { catalog, plan, .. } = self.planned;
+        let resolver = self.planned.resolver();
         let mistake = find_read_of_rebuilt_table(plan, tree)
             .or_else(|| find_read_of_pragma(plan, tree))
             .or_else(|| find_self_comparison(tree))
@@ -242,17 +259,20 @@ impl FitCheck<'_> {
         if let Some(message) = mistake {
             self.report_problem(key, message);
         }
-        let expanded = resolver.tree(sql, Expand::AllViews);
+        let expanded = resolver.parse(sql, ViewExpansion::AllViews);
         let hasher = self.name_bindings.get_or_insert_default();
         hash_name_bindings(expanded.as_ref().unwrap_or(tree), catalog, hasher);
     }
 }
 
 /// Returns a message if a rule reads a full-text table that is visible only because the sealer rebuilds it.
-fn find_read_of_rebuilt_table(plan: &Plan, rule: &Tree) -> Option<String> {
-    let plain_names: Vec<String> =
-        rule.tables().filter(|table| is_plain(table)).map(|table| table.name.clone()).collect();
-    for name in plan.restricted_behind(&plain_names) {
+fn find_read_of_rebuilt_table(plan: &VisibilityPlan, rule: &QueryTree) -> Option<String> {
+    let plain_names: Vec<String> = rule
+        .tables()
+        .filter(|table| means_agents_table(table))
+        .map(|table| table.name.clone())
+        .collect();
+    for name in plan.restricted_tables_reached(&plain_names) {
         if plan.entry(&name).is_some_and(|entry| matches!(entry.exposure, Exposure::Rebuilt)) {
             return Some(format!(
                 "it reads {name}, which only the sealed copy has. To read the real table, write unrestricted.{name}."
@@ -263,7 +283,7 @@ fn find_read_of_rebuilt_table(plan: &Plan, rule: &Tree) -> Option<String> {
 }
 
 /// Returns a message if a rule reads one of SQLite's `pragma_…` tables.
-fn find_read_of_pragma(plan: &Plan, rule: &Tree) -> Option<String> {
+fn find_read_of_pragma(plan: &VisibilityPlan, rule: &QueryTree) -> Option<String> {
     for table in rule.tables() {
         let name = &table.name;
         if name.to_ascii_lowercase().starts_with("pragma_") && plan.entry(name).is_none() {

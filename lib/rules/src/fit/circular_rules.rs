@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use crate::plan::{DependencyNode, Plan, dependency_order};
+use crate::plan::{DependencyNode, VisibilityPlan, dependency_order};
 
 /// Returns the name of each table or view whose rules lead back to it, with the next table or view in that circle.
-pub fn find_circular_rules(plan: &Plan) -> Vec<(&str, String)> {
+pub fn find_circular_rules(plan: &VisibilityPlan) -> Vec<(&str, String)> {
     let mut nodes = Vec::new();
-    for entry in plan.shown().filter(|entry| entry.restriction().is_some()) {
-        let reads = Vec::from_iter(plan.restricted_behind(&entry.reads));
+    for entry in plan.shown_entries().filter(|entry| entry.restriction().is_some()) {
+        let reads = Vec::from_iter(plan.restricted_tables_reached(&entry.tables_read));
         nodes.push(DependencyNode { name: &entry.name, reads });
     }
     let mut passed = HashSet::new();

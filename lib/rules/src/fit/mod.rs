@@ -37,4 +37,4 @@ mod name_bindings;
 mod named_queries;
 mod self_comparisons;
 
-pub use check::{Served, check_fit};
+pub use check::{ServedSnapshot, check_fit};

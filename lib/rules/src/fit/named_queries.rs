@@ -1,32 +1,32 @@
 //! Checks that the agent could run each of the policy's named queries.
 
-use shop_sql_config::lookup;
+use shop_sql_config::get_ignoring_case;
 use shop_sql_sqlite::{
-    connection::{Author, only_reads},
-    error::{Result, SqliteMessage, or_sql_error},
+    connection::{SqlAuthor, require_read_only},
+    error::{Result, SqliteMessage, catch_sql_error},
 };
 use shop_sql_syntax::{
     admission,
-    names::{strictly_quoted, suggestion},
+    names::{did_you_mean, double_quotes_to_backticks},
     tables_in,
-    token::rewrite,
+    token::replace_tokens,
 };
 
-use crate::plan::{Entry, Planned, QueryObjection, refuse_reserved_names};
+use crate::plan::{PlanEntry, PlannedDatabase, QueryObjection, refuse_reserved_names};
 
 /// Returns a message for the policy's author if the named query `sql` does not compile on what the agent sees.
-pub fn named_query_problem(planned: &Planned, sql: &str) -> Result<Option<String>> {
-    let Planned { policy, plan, .. } = planned;
+pub fn named_query_problem(planned: &PlannedDatabase, sql: &str) -> Result<Option<String>> {
+    let PlannedDatabase { policy, plan, .. } = planned;
     let tables = tables_in(sql);
     // This connection has no other database, so the worker's `CheckPolicy` call compiles a query that names one.
     for database in tables.iter().filter_map(|table| table.database.as_ref()) {
-        if lookup(&policy.databases, database).is_some() {
+        if get_ignoring_case(&policy.databases, database).is_some() {
             return Ok(None);
         }
     }
-    let Err(cause) = or_sql_error(compile_as_agent(planned, sql))? else { return Ok(None) };
+    let Err(cause) = catch_sql_error(compile_as_agent(planned, sql))? else { return Ok(None) };
     if let SqliteMessage::NoSuchTable(missing) = SqliteMessage::classify(&cause) {
-        let nearest = suggestion(missing, plan.shown().map(|entry| entry.name.as_str()));
+        let nearest = did_you_mean(missing, plan.shown_entries().map(|entry| entry.name.as_str()));
         return Ok(Some(format!("{cause}.{nearest}")));
     }
     let mut columns = Vec::new();
@@ -37,23 +37,23 @@ pub fn named_query_problem(planned: &Planned, sql: &str) -> Result<Option<String
 }
 
 /// Compiles `sql` with the agent's rights, on empty views that have only the visible columns.
-fn compile_as_agent(planned: &Planned, sql: &str) -> Result<()> {
+fn compile_as_agent(planned: &PlannedDatabase, sql: &str) -> Result<()> {
     let query = admission::admit_with_placeholders(sql)?;
     if planned.connection.is_attached() {
         refuse_reserved_names(sql)?;
     }
     if planned.policy.has_rules() {
-        let columns_of = |entry: &Entry| visible_column_names(planned, entry);
-        planned.relations().create_empty_stand_ins(sql, None, columns_of)?;
+        let columns_of = |entry: &PlanEntry| visible_column_names(planned, entry);
+        planned.resolver().create_empty_stand_ins(sql, None, columns_of)?;
     }
     // SQLite would take a misspelt "name" for a string.
-    let strict_sql = rewrite(query.text(), strictly_quoted);
-    only_reads(&planned.connection.compile(Author::Agent, &strict_sql)?)
+    let strict_sql = replace_tokens(query.text(), double_quotes_to_backticks);
+    require_read_only(&planned.connection.compile(SqlAuthor::Agent, &strict_sql)?)
 }
 
 /// The names of the columns of `entry` that the agent sees.
-fn visible_column_names(planned: &Planned, entry: &Entry) -> Vec<String> {
-    let mut names = planned.relations().column_names_before_rules(entry);
-    names.retain(|name| !entry.lacks(name));
+fn visible_column_names(planned: &PlannedDatabase, entry: &PlanEntry) -> Vec<String> {
+    let mut names = planned.resolver().column_names_before_rules(entry);
+    names.retain(|name| !entry.hides_column(name));
     names
 }

@@ -3,24 +3,24 @@
 //! In `org IN (SELECT org FROM members)`, the second `org` means the outer row's column if `members` has none.
 
 use shop_sql_syntax::{
-    names::typed,
-    tree::{Column, Expr, Op, QueryId, Tree},
+    names::quote_if_needed,
+    tree::{ColumnRef, Expr, ExprKind, QueryId, QueryTree},
 };
 
 /// Returns a message with its cure if the rule in `tree` compares a column with itself.
-pub fn find_self_comparison(tree: &Tree) -> Option<String> {
-    for comparison in tree.nodes().filter(|node| compares_first_operand(node)) {
+pub fn find_self_comparison(tree: &QueryTree) -> Option<String> {
+    for comparison in tree.all_subexpressions().filter(|node| compares_first_operand(node)) {
         if let Some(column) = column_on_both_sides(tree, comparison) {
-            let name = tree.name_of(column);
+            let name = tree.declared_name(column);
             return Some(format!(
                 "it compares {name} with itself, which lets every row through. {}",
                 advice_to_qualify(name)
             ));
         }
-        if let Op::InQuery(subquery) = comparison.op
+        if let ExprKind::InQuery(subquery) = comparison.op
             && let Some(column) = outer_column_selected_alone(tree, subquery)
         {
-            let name = tree.name_of(column);
+            let name = tree.declared_name(column);
             return Some(format!(
                 "its IN (SELECT …) selects only the outer row's own {name}. {}",
                 advice_to_qualify(name)
@@ -34,20 +34,23 @@ pub fn find_self_comparison(tree: &Tree) -> Option<String> {
 fn advice_to_qualify(column: &str) -> String {
     format!(
         "In a subquery, a bare name means the nearest table that has such a column. Write each as table.{}.",
-        typed(column)
+        quote_if_needed(column)
     )
 }
 
 /// Whether `expr` compares or matches its first operand with its others, as `=`, `IN`, `LIKE` and `CASE x WHEN` do.
 fn compares_first_operand(expr: &Expr) -> bool {
-    expr.compares()
-        || matches!(expr.op, Op::Infix("LIKE" | "GLOB" | "REGEXP") | Op::Case { has_base: true })
+    expr.is_comparison()
+        || matches!(
+            expr.op,
+            ExprKind::Infix("LIKE" | "GLOB" | "REGEXP") | ExprKind::Case { has_base: true }
+        )
 }
 
 /// Finds a column that `comparison` compares with itself.
-fn column_on_both_sides<'a>(tree: &'a Tree, comparison: &'a Expr) -> Option<&'a Column> {
+fn column_on_both_sides<'a>(tree: &'a QueryTree, comparison: &'a Expr) -> Option<&'a ColumnRef> {
     // A CASE compares its base with each WHEN, and not with the results.
-    let stride = if matches!(comparison.op, Op::Case { .. }) { 2 } else { 1 };
+    let stride = if matches!(comparison.op, ExprKind::Case { .. }) { 2 } else { 1 };
     let mut right_rows = Vec::new();
     for operands in comparison.args[1..].chunks_exact(stride) {
         right_rows.extend(operand_rows(tree, &operands[0]));
@@ -68,7 +71,7 @@ fn column_on_both_sides<'a>(tree: &'a Tree, comparison: &'a Expr) -> Option<&'a 
 }
 
 /// Finds a column of the outer query that the `subquery` of an `IN` selects, with nothing from its own tables.
-fn outer_column_selected_alone(tree: &Tree, subquery: QueryId) -> Option<&Column> {
+fn outer_column_selected_alone(tree: &QueryTree, subquery: QueryId) -> Option<&ColumnRef> {
     let subquery = &tree.queries[subquery];
     for arm in subquery.arms.iter().filter(|arm| !arm.from.is_empty()) {
         let parts: Vec<&Expr> = arm
@@ -76,7 +79,7 @@ fn outer_column_selected_alone(tree: &Tree, subquery: QueryId) -> Option<&Column
             .iter()
             .flat_map(|output| parts_through_subqueries(tree, &output.expr))
             .collect();
-        let columns: Vec<&Column> = parts.iter().filter_map(|part| part.column()).collect();
+        let columns: Vec<&ColumnRef> = parts.iter().filter_map(|part| part.as_column()).collect();
         let computes_values =
             parts.iter().any(|part| part.subquery().is_some() || part.is_aggregate());
         let reads_own_table =
@@ -95,11 +98,11 @@ fn outer_column_selected_alone(tree: &Tree, subquery: QueryId) -> Option<&Column
 }
 
 /// Lists the parts of `expr`, with each column of a subquery in `FROM` replaced by the parts of what it stands for.
-fn parts_through_subqueries<'a>(tree: &'a Tree, expr: &'a Expr) -> Vec<&'a Expr> {
+fn parts_through_subqueries<'a>(tree: &'a QueryTree, expr: &'a Expr) -> Vec<&'a Expr> {
     let mut parts = Vec::new();
-    for node in expr.nodes() {
-        let definitions: Vec<&Expr> = match node.column() {
-            Some(column) => tree.behind(column).map(|output| &output.expr).collect(),
+    for node in expr.subexpressions() {
+        let definitions: Vec<&Expr> = match node.as_column() {
+            Some(column) => tree.results_behind(column).map(|output| &output.expr).collect(),
             None => Vec::new(),
         };
         // A list of constants has values of its own, so its column stays.
@@ -118,23 +121,23 @@ fn parts_through_subqueries<'a>(tree: &'a Tree, expr: &'a Expr) -> Vec<&'a Expr>
 
 /// Whether two expressions each read only the same one column, which one names with its table and the other without.
 fn spell_one_column_two_ways(left: &Expr, right: &Expr) -> bool {
-    let left_columns: Vec<&Column> = left.columns().collect();
-    let right_columns: Vec<&Column> = right.columns().collect();
+    let left_columns: Vec<&ColumnRef> = left.columns().collect();
+    let right_columns: Vec<&ColumnRef> = right.columns().collect();
     let ([left], [right]) = (&left_columns[..], &right_columns[..]) else { return false };
     left == right && left.written.qualifier.is_some() != right.written.qualifier.is_some()
 }
 
 /// The rows of values that a comparison's operand stands for: one row, or one for each arm of a compound subquery.
-fn operand_rows<'a>(tree: &'a Tree, operand: &'a Expr) -> Vec<Vec<&'a Expr>> {
-    match operand.bare().op {
-        Op::Row => vec![operand.bare().args.iter().collect()],
-        Op::Scalar(query) => result_rows(tree, query),
+fn operand_rows<'a>(tree: &'a QueryTree, operand: &'a Expr) -> Vec<Vec<&'a Expr>> {
+    match operand.without_wrappers().op {
+        ExprKind::Row => vec![operand.without_wrappers().args.iter().collect()],
+        ExprKind::Scalar(query) => result_rows(tree, query),
         _ => vec![vec![operand]],
     }
 }
 
 /// The result expressions of `query`, as one row for each of its `SELECT`s.
-fn result_rows(tree: &Tree, query: QueryId) -> Vec<Vec<&Expr>> {
+fn result_rows(tree: &QueryTree, query: QueryId) -> Vec<Vec<&Expr>> {
     let mut rows = Vec::new();
     for arm in &tree.queries[query].arms {
         rows.push(arm.results.iter().map(|output| &output.expr).collect());
@@ -143,10 +146,10 @@ fn result_rows(tree: &Tree, query: QueryId) -> Vec<Vec<&Expr>> {
 }
 
 /// Whether two expressions apply the same operations to the same columns of the same rows.
-fn are_same_expression(tree: &Tree, left: &Expr, right: &Expr) -> bool {
-    let left = left.bare();
-    let right = right.bare();
-    if let (Op::Column(left), Op::Column(right)) = (&left.op, &right.op) {
+fn are_same_expression(tree: &QueryTree, left: &Expr, right: &Expr) -> bool {
+    let left = left.without_wrappers();
+    let right = right.without_wrappers();
+    if let (ExprKind::Column(left), ExprKind::Column(right)) = (&left.op, &right.op) {
         return original_column(tree, left) == original_column(tree, right);
     }
     let mut operand_pairs = left.args.iter().zip(&right.args);
@@ -156,10 +159,10 @@ fn are_same_expression(tree: &Tree, left: &Expr, right: &Expr) -> bool {
 }
 
 /// Follows `column` through the subqueries that only pass it on, and returns the column that it comes from.
-fn original_column<'a>(tree: &'a Tree, column: &'a Column) -> &'a Column {
-    let definitions: Vec<_> = tree.behind(column).collect();
+fn original_column<'a>(tree: &'a QueryTree, column: &'a ColumnRef) -> &'a ColumnRef {
+    let definitions: Vec<_> = tree.results_behind(column).collect();
     if let [only] = definitions[..]
-        && let Some(inner) = only.expr.column()
+        && let Some(inner) = only.expr.as_column()
     {
         return original_column(tree, inner);
     }

@@ -7,5 +7,5 @@ mod plausibility;
 mod redaction;
 mod registration;
 
-pub use personal_data::{Found, find};
-pub use registration::{IN_VIEW_PREFIX, RuleInputs, register_rule_functions};
+pub use personal_data::{PersonalDataKind, find_personal_data};
+pub use registration::{RULE_FUNCTION_ALIAS_PREFIX, RuleInputs, register_rule_functions};

@@ -17,21 +17,17 @@ const MAX_ESCAPE_LAYERS: usize = 4;
 
 /// A kind of personal data or secret that can be recognized in text. Of two kinds at one place, the earlier wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-// RENAME: PersonalDataKind
-pub enum Found {
+pub enum PersonalDataKind {
     /// A password's hash in a known format, such as bcrypt's.
     PasswordHash,
     /// An API key, a private key, a JSON web token, or the user and password in a URL.
-    // RENAME: SecretToken
-    Token,
+    SecretToken,
     /// An email address.
     Email,
     /// An international bank account number (IBAN).
-    // RENAME: BankAccount
-    Account,
+    BankAccount,
     /// A payment card's number.
-    // RENAME: PaymentCard
-    Card,
+    PaymentCard,
     /// A number in the form of a US social security number.
     NationalId,
     /// A phone number.
@@ -39,18 +35,17 @@ pub enum Found {
     /// A run of 32 or more hex digits, which could be a secret but could as well be a checksum.
     LongHex,
     /// A run of characters that looks random, which could be a secret but could as well be an id.
-    // RENAME: RandomText
-    Random,
+    RandomText,
 }
 
-impl Found {
+impl PersonalDataKind {
     /// The label, such as `[email]`, that `redact()` puts in place of data of this kind.
     pub fn label(self) -> &'static str {
         match self {
-            Self::PasswordHash | Self::Token | Self::LongHex | Self::Random => "[token]",
+            Self::PasswordHash | Self::SecretToken | Self::LongHex | Self::RandomText => "[token]",
             Self::Email => "[email]",
-            Self::Account => "[account]",
-            Self::Card => "[card]",
+            Self::BankAccount => "[account]",
+            Self::PaymentCard => "[card]",
             Self::NationalId => "[id number]",
             Self::Phone => "[phone]",
         }
@@ -58,14 +53,17 @@ impl Found {
 
     /// Whether data of this kind could be mistaken for the digits after a decimal point.
     fn can_look_like_fraction(self) -> bool {
-        matches!(self, Self::Card | Self::NationalId | Self::Phone | Self::LongHex | Self::Random)
+        matches!(
+            self,
+            Self::PaymentCard | Self::NationalId | Self::Phone | Self::LongHex | Self::RandomText
+        )
     }
 }
 
 /// One way in which a kind of personal data is written.
 struct PersonalDataPattern {
     /// The kind of personal data that the pattern finds.
-    kind: Found,
+    kind: PersonalDataKind,
     regex: Regex,
     /// A function that says how many bytes at the start of a match are really such data, or `None` if it is a look-alike.
     confirmed_length: fn(&str) -> Option<usize>,
@@ -73,7 +71,11 @@ struct PersonalDataPattern {
 
 impl PersonalDataPattern {
     /// Compiles `regex`, in which `\d` and `\b` are ASCII's, so that a number beside a Chinese letter is found too.
-    fn new(kind: Found, regex: &str, confirmed_length: fn(&str) -> Option<usize>) -> Self {
+    fn new(
+        kind: PersonalDataKind,
+        regex: &str,
+        confirmed_length: fn(&str) -> Option<usize>,
+    ) -> Self {
         let ascii = regex.replace(r"\b", r"(?-u:\b)").replace(r"\d", "[0-9]");
         let regex = Regex::new(&ascii).expect("tests compile every pattern");
         Self { kind, regex, confirmed_length }
@@ -85,55 +87,66 @@ static PERSONAL_DATA_PATTERNS: LazyLock<Vec<PersonalDataPattern>> = LazyLock::ne
     let pattern = PersonalDataPattern::new;
     vec![
         pattern(
-            Found::Token,
+            PersonalDataKind::SecretToken,
             r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|.*)",
             whole_match_length,
         ),
         pattern(
-            Found::PasswordHash,
+            PersonalDataKind::PasswordHash,
             r"(\$(2[abxy]?|argon2(id|i|d)|scrypt|pbkdf2[a-z0-9-]*|apr1|[156yPH])\$|\b(pbkdf2[_:]|argon2\$|bcrypt[_$]|scrypt[$:]|sha1\$|md5\$)|\{S?SHA[0-9]*\})[A-Za-z0-9$./+=,:_-]{20,}",
             whole_match_length,
         ),
         pattern(
-            Found::Token,
+            PersonalDataKind::SecretToken,
             r"\b(([sr]k[_-](live|test|proj|ant)[_-]|sk-|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza|npm_|hf_|[Bb]earer )[A-Za-z0-9_.+/=-]{16,}|A[KS]IA[A-Z0-9]{16}|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*)",
             api_key_length,
         ),
-        pattern(Found::Token, r"://[^\s:/@]+:[^\s:/@]+@", whole_match_length),
+        pattern(PersonalDataKind::SecretToken, r"://[^\s:/@]+:[^\s:/@]+@", whole_match_length),
         pattern(
-            Found::Email,
+            PersonalDataKind::Email,
             r"[\p{L}\p{M}\p{N}._%+'&!#$*^~-]+@([\p{L}\p{M}\p{N}-]+\.)+\p{L}{2,}",
             email_length,
         ),
-        pattern(Found::Account, r"\b[A-Za-z]{2}\d{2}([ +-]?[A-Za-z0-9]){11,30}\b", iban_length),
-        pattern(Found::Card, r"\b[2-6]\d{3}([ +-]?\d){9,15}\b", card_number_length),
-        pattern(Found::NationalId, r"\b\d{3}-\d{2}-\d{4}\b", whole_match_length),
         pattern(
-            Found::Phone,
+            PersonalDataKind::BankAccount,
+            r"\b[A-Za-z]{2}\d{2}([ +-]?[A-Za-z0-9]){11,30}\b",
+            iban_length,
+        ),
+        pattern(
+            PersonalDataKind::PaymentCard,
+            r"\b[2-6]\d{3}([ +-]?\d){9,15}\b",
+            card_number_length,
+        ),
+        pattern(PersonalDataKind::NationalId, r"\b\d{3}-\d{2}-\d{4}\b", whole_match_length),
+        pattern(
+            PersonalDataKind::Phone,
             r"\+\(?\d([ ()./\u{a0}-]{0,2}\d){6,14}\b",
             international_phone_length,
         ),
-        pattern(Found::Phone, r"(\b\d[ -])?\(\d{1,5}\) ?\d([ .-]?\d){5,10}\b", whole_match_length),
         pattern(
-            Found::Phone,
+            PersonalDataKind::Phone,
+            r"(\b\d[ -])?\(\d{1,5}\) ?\d([ .-]?\d){5,10}\b",
+            whole_match_length,
+        ),
+        pattern(
+            PersonalDataKind::Phone,
             r"\b(1[ .-])?\d{3}(-\d{3}-|\.\d{3}\.| \d{3} )\d{4}\b",
             whole_match_length,
         ),
-        pattern(Found::Phone, r"\b0[1-9]([ ./-]?\d){7,10}\b", national_phone_length),
-        pattern(Found::LongHex, r"\b[0-9a-fA-F]{32,}\b", whole_match_length),
-        pattern(Found::Random, r"[A-Za-z0-9+_-]{24,}={0,2}", random_token_length),
+        pattern(PersonalDataKind::Phone, r"\b0[1-9]([ ./-]?\d){7,10}\b", national_phone_length),
+        pattern(PersonalDataKind::LongHex, r"\b[0-9a-fA-F]{32,}\b", whole_match_length),
+        pattern(PersonalDataKind::RandomText, r"[A-Za-z0-9+_-]{24,}={0,2}", random_token_length),
     ]
 });
 
 /// Finds the personal data and the secrets in `text`. Returns the byte range and the kind of each, from left to right.
-// RENAME: find_personal_data
-pub fn find(text: &str) -> Vec<(Range<usize>, Found)> {
+pub fn find_personal_data(text: &str) -> Vec<(Range<usize>, PersonalDataKind)> {
     find_through_escapes(text, MAX_ESCAPE_LAYERS)
 }
 
 /// Finds personal data in `text` as it stands, and again after each of up to `layers` rounds of decoding escapes.
 /// The text is searched as it stands too, because what only looks like an escape can be the start of a value.
-fn find_through_escapes(text: &str, layers: usize) -> Vec<(Range<usize>, Found)> {
+fn find_through_escapes(text: &str, layers: usize) -> Vec<(Range<usize>, PersonalDataKind)> {
     let mut finds = find_without_decoding(text);
     if layers == 0 {
         return finds;
@@ -146,9 +159,11 @@ fn find_through_escapes(text: &str, layers: usize) -> Vec<(Range<usize>, Found)>
 }
 
 /// Sorts ranges of personal data by their start, and joins those that overlap. A joined range keeps the first one's kind.
-fn merge_overlapping(mut finds: Vec<(Range<usize>, Found)>) -> Vec<(Range<usize>, Found)> {
+fn merge_overlapping(
+    mut finds: Vec<(Range<usize>, PersonalDataKind)>,
+) -> Vec<(Range<usize>, PersonalDataKind)> {
     finds.sort_by_key(|(range, kind)| (range.start, *kind));
-    let mut merged: Vec<(Range<usize>, Found)> = Vec::new();
+    let mut merged: Vec<(Range<usize>, PersonalDataKind)> = Vec::new();
     for (range, kind) in finds {
         match merged.last_mut() {
             Some((earlier, _)) if range.start < earlier.end => {
@@ -161,8 +176,8 @@ fn merge_overlapping(mut finds: Vec<(Range<usize>, Found)>) -> Vec<(Range<usize>
 }
 
 /// Finds personal data in `text` exactly as it is written. The ranges are sorted, and do not overlap.
-fn find_without_decoding(text: &str) -> Vec<(Range<usize>, Found)> {
-    let mut finds_by_start = BTreeMap::<usize, (Range<usize>, Found)>::new();
+fn find_without_decoding(text: &str) -> Vec<(Range<usize>, PersonalDataKind)> {
+    let mut finds_by_start = BTreeMap::<usize, (Range<usize>, PersonalDataKind)>::new();
     for pattern in PERSONAL_DATA_PATTERNS.iter() {
         let mut search_from = 0;
         while let Some(matched) = pattern.regex.find_at(text, search_from) {
@@ -233,7 +248,12 @@ mod tests {
             let hex = format!("{:032x}", random.u128(..));
             let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
             for text in [hex, uuid] {
-                assert!(find(&text).iter().all(|(_, found)| *found != Found::Account), "{text}");
+                assert!(
+                    find_personal_data(&text)
+                        .iter()
+                        .all(|(_, found)| *found != PersonalDataKind::BankAccount),
+                    "{text}"
+                );
             }
         }
     }

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
 use shop_sql_messages::json::to_json;
 
-use super::personal_data::find;
+use super::personal_data::find_personal_data;
 
 /// How many times JSON may be nested inside JSON strings and still be redacted as JSON. Deeper JSON counts as plain text.
 const MAX_NESTED_JSON_DEPTH: usize = 8;
@@ -42,7 +42,7 @@ fn redact_json_or_text(text: &str, depth: usize) -> String {
 fn redact_plain_text(text: &str) -> String {
     let mut redacted = String::new();
     let mut copied_up_to = 0;
-    for (range, kind) in find(text) {
+    for (range, kind) in find_personal_data(text) {
         redacted += &text[copied_up_to..range.start];
         redacted += kind.label();
         copied_up_to = range.end;

@@ -10,9 +10,9 @@ use rusqlite::{
     types::{Value, ValueRef},
 };
 use sha2::Sha256;
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_sqlite::{
-    functions::arguments::{failure, sql_value, text},
+    functions::arguments::{function_error, sql_value, text_argument},
     reserved::VARIABLE_FUNCTION,
 };
 
@@ -20,8 +20,7 @@ use super::redaction::redact;
 
 /// The prefix of the second name that each rule function has under a policy that withholds nothing. The policy's
 /// views call the functions by those names, which the agent's SQL may not contain.
-// RENAME: RULE_FUNCTION_ALIAS_PREFIX
-pub const IN_VIEW_PREFIX: &str = "shop_sql_source_in_view_";
+pub const RULE_FUNCTION_ALIAS_PREFIX: &str = "shop_sql_source_in_view_";
 
 /// SQLite's flags for each rule function. `DIRECTONLY` keeps the file's views, indexes and generated columns from calling one.
 const RULE_FUNCTION_FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
@@ -34,14 +33,14 @@ const PSEUDONYM_BYTES: usize = 16;
 #[derive(Clone, Default)]
 pub struct RuleInputs {
     /// The value of each of the policy's variables, by its name.
-    variables: Arc<BTreeMap<String, Argument>>,
+    variables: Arc<BTreeMap<String, ParameterValue>>,
     /// An HMAC that is set up with the key for pseudonyms, if there is a key.
     pseudonym_hmac: Option<Hmac<Sha256>>,
 }
 
 impl RuleInputs {
     /// Holds the values of the policy's variables and, if there is one, the key for pseudonyms.
-    pub fn new(variables: &BTreeMap<String, Argument>, key: Option<&[u8]>) -> Self {
+    pub fn new(variables: &BTreeMap<String, ParameterValue>, key: Option<&[u8]>) -> Self {
         Self { variables: Arc::new(variables.clone()), pseudonym_hmac: key.map(hmac_with_key) }
     }
 
@@ -49,7 +48,7 @@ impl RuleInputs {
     pub fn with_missing_variables_null<'a>(&self, names: impl Iterator<Item = &'a String>) -> Self {
         let mut variables = (*self.variables).clone();
         for name in names {
-            variables.entry(name.clone()).or_insert(Argument::Null);
+            variables.entry(name.clone()).or_insert(ParameterValue::Null);
         }
         Self { variables: Arc::new(variables), pseudonym_hmac: self.pseudonym_hmac.clone() }
     }
@@ -84,17 +83,17 @@ pub fn register_rule_functions(db: &Connection, inputs: &RuleInputs, prefix: &st
 }
 
 /// The value of the policy's variable that the SQL call's first argument names.
-fn variable_value(variables: &BTreeMap<String, Argument>, call: &Context) -> Result<Value> {
+fn variable_value(variables: &BTreeMap<String, ParameterValue>, call: &Context) -> Result<Value> {
     let name: String = call.get(0)?;
     match variables.get(&name) {
         Some(value) => Ok(sql_value(value)),
-        None => Err(failure(format!("no variable {name}"))),
+        None => Err(function_error(format!("no variable {name}"))),
     }
 }
 
 /// The SQL function `email_domain(x)`: what follows the last `@` in `x`, in lower case, or NULL if there is no `@`.
 fn email_domain(call: &Context) -> Option<String> {
-    let address = text(call, 0)?;
+    let address = text_argument(call, 0)?;
     let (_, domain) = address.rsplit_once('@')?;
     Some(domain.to_lowercase())
 }
@@ -107,7 +106,7 @@ fn redact_argument(call: &Context) -> Option<String> {
     {
         return Some("[binary]".into());
     }
-    Some(redact(&text(call, 0)?))
+    Some(redact(&text_argument(call, 0)?))
 }
 
 /// Whether `bytes` are UTF-8 with no control character other than a tab or a line break.
@@ -124,7 +123,8 @@ fn hmac_with_key(key: &[u8]) -> Hmac<Sha256> {
 /// Derives the HMAC for the `kind` in a call of `pseudonym(x, kind)`, from the HMAC with the policy's key. The
 /// kind's key is a whole digest, and a pseudonym shows only half of one, so no pseudonym gives that key away.
 fn hmac_for_kind(mut hmac: Hmac<Sha256>, call: &Context) -> Result<Hmac<Sha256>> {
-    let kind = text(call, 1).ok_or_else(|| failure("the kind of a pseudonym is NULL".into()))?;
+    let kind = text_argument(call, 1)
+        .ok_or_else(|| function_error("the kind of a pseudonym is NULL".into()))?;
     hmac.update(b"\xffkind\0");
     hmac.update(kind.as_bytes());
     Ok(hmac_with_key(&hmac.finalize().into_bytes()))
@@ -136,7 +136,7 @@ fn pseudonym(mut hmac: Hmac<Sha256>, call: &Context) -> Option<String> {
         ValueRef::Null => return None,
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => hmac.update(bytes),
         ValueRef::Integer(_) | ValueRef::Real(_) => {
-            hmac.update(text(call, 0).unwrap_or_default().as_bytes())
+            hmac.update(text_argument(call, 0).unwrap_or_default().as_bytes())
         }
     }
     let digest = hmac.finalize().into_bytes();

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use shop_sql_config::{MAIN, Policy, TableAccess};
-use shop_sql_sqlite::catalog::{Catalog, Kind, Object, shadow_suffixes};
-use shop_sql_syntax::{create::VirtualTable, no_schema, read, tree::TableName};
+use shop_sql_config::{MAIN_DATABASE_NAME, Policy, TableAccess};
+use shop_sql_sqlite::catalog::{Catalog, ObjectKind, SchemaObject, shadow_suffixes};
+use shop_sql_syntax::{create::CreateVirtualTable, no_schema, resolve_query, tree::TableName};
 
-use super::rule_sql::{enclosed, rule_sql};
+use super::rule_sql::{parenthesized_rule_sql, rule_sql};
 
 /// The tables and views that `access.tables` lets the plan show, if nothing else hides them.
 pub enum AdmittedTables {
@@ -50,13 +50,13 @@ fn named_tables_and_their_sources(policy: &Policy, catalog: &Catalog) -> HashSet
             continue;
         }
         match object.kind {
-            Kind::View => {
+            ObjectKind::View => {
                 let sources = tables_certainly_read(object.columns_and_query().1);
                 pending.extend(sources.into_iter().map(|table| table.name));
             }
             // A full-text table is hidden unless its content is shown, so its content is admitted. Its triggers
             // admit nothing, since they can write any table.
-            Kind::Virtual(_) => pending.extend(table_names_in_arguments(object)),
+            ObjectKind::Virtual(_) => pending.extend(table_names_in_arguments(object)),
             _ => {}
         }
     }
@@ -65,7 +65,7 @@ fn named_tables_and_their_sources(policy: &Policy, catalog: &Catalog) -> HashSet
 /// The tables and views of this database that have a section in the policy, or that a rule or a named query reads
 /// as the agent sees them.
 fn tables_named_in_policy(policy: &Policy) -> Vec<String> {
-    let this_database = policy.attached_as.as_deref().unwrap_or(MAIN);
+    let this_database = policy.attached_as.as_deref().unwrap_or(MAIN_DATABASE_NAME);
     let mut names: Vec<String> = policy.tables.keys().cloned().collect();
     let mut add_tables_read = |query: &str, default_database: &str| {
         for table in tables_certainly_read(query) {
@@ -78,29 +78,29 @@ fn tables_named_in_policy(policy: &Policy) -> Vec<String> {
     // In a rule, a name without a database means the rule's own database. In a named query it always means `main`.
     for rules in policy.tables.values() {
         for rule in rules.mask.values().chain(&rules.rows) {
-            add_tables_read(&format!("SELECT {}", enclosed(rule)), this_database);
+            add_tables_read(&format!("SELECT {}", parenthesized_rule_sql(rule)), this_database);
         }
     }
     for view in policy.views.values() {
         add_tables_read(&rule_sql(&view.sql), this_database);
     }
     for query in policy.queries.values() {
-        add_tables_read(&query.sql, MAIN);
+        add_tables_read(&query.sql, MAIN_DATABASE_NAME);
     }
     names
 }
 
 /// The tables that the parser finds in `query`. The list is empty if the query does not parse, so a doubt admits nothing.
 fn tables_certainly_read(query: &str) -> Vec<TableName> {
-    match read(query, &no_schema) {
+    match resolve_query(query, &no_schema) {
         Ok(tree) => tree.tables().cloned().collect(),
         Err(_) => Vec::new(),
     }
 }
 
 /// The names in a virtual table's arguments that could be tables which the virtual table reads.
-pub fn table_names_in_arguments(table: &Object) -> Vec<String> {
+pub fn table_names_in_arguments(table: &SchemaObject) -> Vec<String> {
     let stores_data =
-        matches!(&table.kind, Kind::Virtual(module) if !shadow_suffixes(module).is_empty());
-    VirtualTable::of(&table.sql).possible_tables(stores_data)
+        matches!(&table.kind, ObjectKind::Virtual(module) if !shadow_suffixes(module).is_empty());
+    CreateVirtualTable::parse(&table.sql).possible_tables(stores_data)
 }

@@ -84,7 +84,7 @@ impl TableAndColumn {
 impl ComparisonAffinity {
     /// The affinity of a table's column with this declared type.
     pub fn from_declared_type(declared_type: &str) -> Self {
-        match catalog::Affinity::of(declared_type) {
+        match catalog::Affinity::from_declared_type(declared_type) {
             catalog::Affinity::Numeric => Self::Numeric,
             catalog::Affinity::Text => Self::Text,
             catalog::Affinity::None => Self::Blob,

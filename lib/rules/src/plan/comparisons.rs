@@ -1,7 +1,7 @@
 //! Finds a comparison that SQLite would make differently on the copy, or behind a gate, than on the real tables.
 //! `affinity.rs` explains how that comes about.
 
-use shop_sql_syntax::tree::{Expr, Op, Tree};
+use shop_sql_syntax::tree::{Expr, ExprKind, QueryTree};
 
 use super::{
     affinity::{ComparisonAffinity, ComparisonOperand, TableAndColumn},
@@ -11,10 +11,10 @@ use super::{
 /// Finds a comparison in `tree` that could give another answer on what the agent sees than on the real tables, and
 /// returns the column whose changed affinity is the cause.
 pub fn find_changed_comparison(
-    tree: &Tree,
+    tree: &QueryTree,
     inference: &OperandInference,
 ) -> Option<TableAndColumn> {
-    for node in tree.nodes() {
+    for node in tree.all_subexpressions() {
         let right_rows = rows_compared_with_first_operand(node, inference);
         if right_rows.is_empty() {
             continue;
@@ -39,23 +39,23 @@ fn rows_compared_with_first_operand(
 ) -> Vec<Vec<ComparisonOperand>> {
     let mut rows = Vec::new();
     match expr.op {
-        Op::InQuery(query) => rows.push(inference.result_operands(query).to_vec()),
-        Op::InList => {
+        ExprKind::InQuery(query) => rows.push(inference.result_operands(query).to_vec()),
+        ExprKind::InList => {
             for item in &expr.args[1..] {
                 let mut row = inference.row_operands(item);
                 // SQLite ignores the affinity of a list's items, unless they are rows or subqueries.
-                if row.len() == 1 && !matches!(item.op, Op::Scalar(_)) {
+                if row.len() == 1 && !matches!(item.op, ExprKind::Scalar(_)) {
                     row[0] = ComparisonOperand::new(ComparisonAffinity::None, row[0].may_be_number);
                 }
                 rows.push(row);
             }
         }
-        Op::Case { has_base: true } => {
+        ExprKind::Case { has_base: true } => {
             for when_and_then in expr.args[1..].chunks_exact(2) {
                 rows.push(inference.row_operands(&when_and_then[0]));
             }
         }
-        _ if expr.compares() => {
+        _ if expr.is_comparison() => {
             for operand in &expr.args[1..] {
                 rows.push(inference.row_operands(operand));
             }

@@ -2,15 +2,15 @@
 
 use shop_sql_config::{Policy, TableRules};
 use shop_sql_sqlite::{
-    catalog::{Catalog, Kind, Object},
-    connection::Connection,
+    catalog::{Catalog, ObjectKind, SchemaObject},
+    connection::GuardedConnection,
     error::Result,
     reserved::RESERVED_SCHEMA,
 };
 
 use super::{
     admitted::AdmittedTables,
-    entries::Plan,
+    entries::VisibilityPlan,
     entry::Exposure,
     tables::{CandidateToShow, table_exposure},
     views::{decide_policy_views, decide_stored_views},
@@ -28,8 +28,12 @@ const REASON_UNDECIDED: &str = "is defined on itself";
 /// Decides what `policy` lets the agent see of each table and view in `catalog`.
 ///
 /// If the policy withholds anything, `connection` must have the file under the reserved schema name.
-pub fn compute_plan(connection: &Connection, catalog: &Catalog, policy: &Policy) -> Result<Plan> {
-    let mut plan = Plan::default();
+pub fn compute_plan(
+    connection: &GuardedConnection,
+    catalog: &Catalog,
+    policy: &Policy,
+) -> Result<VisibilityPlan> {
+    let mut plan = VisibilityPlan::default();
     let admitted = AdmittedTables::from_policy(policy, catalog);
     let rules_by_table = policy.rules_by_table();
     let mut candidates = Vec::new();
@@ -38,7 +42,7 @@ pub fn compute_plan(connection: &Connection, catalog: &Catalog, policy: &Policy)
         let reason = reason_to_hide_outright(object, rules, &admitted, policy, connection);
         plan.add_hidden(&object.name, object.kind.clone(), reason.unwrap_or(REASON_UNDECIDED));
         match reason {
-            Some(REASON_NOT_NAMED) => plan.unnamed_tables += 1,
+            Some(REASON_NOT_NAMED) => plan.unnamed_table_count += 1,
             Some(_) => {}
             None => candidates.push(CandidateToShow { object, rules }),
         }
@@ -64,11 +68,11 @@ pub fn compute_plan(connection: &Connection, catalog: &Catalog, policy: &Policy)
 /// Returns why a table or view is hidden whatever its definition says, or `None` if it may be shown.
 /// `rules` are the policy's for `object`.
 fn reason_to_hide_outright(
-    object: &Object,
+    object: &SchemaObject,
     rules: Option<&TableRules>,
     admitted: &AdmittedTables,
     policy: &Policy,
-    connection: &Connection,
+    connection: &GuardedConnection,
 ) -> Option<&'static str> {
     if rules.is_some_and(|rules| rules.hidden) {
         return Some("hidden by the policy");
@@ -90,16 +94,16 @@ fn reason_to_hide_outright(
 
 /// Decides how much the agent sees of each ordinary table among `candidates`.
 fn decide_tables(
-    connection: &Connection,
+    connection: &GuardedConnection,
     catalog: &Catalog,
     policy: &Policy,
     admitted: &AdmittedTables,
     candidates: &[CandidateToShow],
-    plan: &mut Plan,
+    plan: &mut VisibilityPlan,
 ) -> Result<()> {
     let virtual_tables = virtual_tables_with_unknown_storage(catalog);
     for &CandidateToShow { object: table, rules } in candidates {
-        if table.kind != Kind::Table {
+        if table.kind != ObjectKind::Table {
             continue;
         }
         // A table that has a section in the policy is shown as that section says, whoever may store data in it.

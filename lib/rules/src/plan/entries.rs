@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use shop_sql_sqlite::catalog::Kind;
+use shop_sql_sqlite::catalog::ObjectKind;
 
 use super::{
     dependency_order::{DependencyNode, dependency_order},
-    entry::{Entry, Exposure, Restriction},
+    entry::{Exposure, PlanEntry, Restriction},
     rule_sql::plain_names_in_rule,
 };
 
@@ -15,10 +15,9 @@ const FTS5_CONTENT_FUNCTIONS: &[&str] = &["highlight", "snippet", "fts5_get_loca
 
 /// What a policy lets the agent see of each table and view of one database.
 #[derive(Debug, Default)]
-// RENAME: VisibilityPlan
-pub struct Plan {
+pub struct VisibilityPlan {
     /// An entry for each table and view, shown or hidden, by its name in lower case.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, PlanEntry>,
     /// The lower-case names of the entries that are shown, sorted by dependency level and then by name.
     shown_names: Vec<String>,
     /// The names of the hidden columns of all restricted tables and views, in lower case.
@@ -27,19 +26,19 @@ pub struct Plan {
     full_text_content_tables: HashSet<String>,
     /// How many tables are hidden only because the policy does not name them and leaves `access.tables` at its
     /// default. The operator is told this number.
-    // RENAME: unnamed_table_count
-    pub unnamed_tables: usize,
+    pub unnamed_table_count: usize,
 }
 
-impl Plan {
+impl VisibilityPlan {
     /// Adds a hidden entry for a table or view. Every entry starts like this, and only `set_exposure` can show it.
-    pub(super) fn add_hidden(&mut self, name: &str, kind: Kind, reason: &str) {
+    pub(super) fn add_hidden(&mut self, name: &str, kind: ObjectKind, reason: &str) {
         self.entries.insert(name.to_ascii_lowercase(), hidden_entry(name, kind, reason));
     }
 
     /// Adds a hidden entry for one of the policy's `[views]`. The caller must have checked that the name is free.
     pub(super) fn add_hidden_policy_view(&mut self, name: &str, reason: &str) {
-        let entry = Entry { is_policy_view: true, ..hidden_entry(name, Kind::View, reason) };
+        let entry =
+            PlanEntry { is_policy_view: true, ..hidden_entry(name, ObjectKind::View, reason) };
         self.entries.insert(name.to_ascii_lowercase(), entry);
     }
 
@@ -47,12 +46,12 @@ impl Plan {
     /// definition reads. Call this at most once for an entry, and after it has been called for those sources.
     pub(super) fn set_exposure(&mut self, name: &str, exposure: Exposure, sources: Vec<String>) {
         let key = name.to_ascii_lowercase();
-        let restricted_sources = self.restricted_behind(&sources);
+        let restricted_sources = self.restricted_tables_reached(&sources);
         let Some(entry) = self.entries.get_mut(&key) else { return };
         let mut reads = sources;
         match &exposure {
             Exposure::Restricted(restriction) => {
-                reads.extend(restriction.rules().flat_map(plain_names_in_rule));
+                reads.extend(restriction.masks_and_filter().flat_map(plain_names_in_rule));
                 self.hidden_column_names.extend(restriction.hidden_column_names());
             }
             Exposure::Rebuilt => {
@@ -62,8 +61,8 @@ impl Plan {
             Exposure::Hidden(_) | Exposure::Whole | Exposure::View(_) => {}
         }
         entry.exposure = exposure;
-        entry.restricted_by = restricted_sources;
-        entry.reads = reads;
+        entry.restricted_sources = restricted_sources;
+        entry.tables_read = reads;
         if entry.is_shown() {
             self.shown_names.push(key);
         }
@@ -73,42 +72,41 @@ impl Plan {
     pub(super) fn sort_by_level(&mut self) {
         let mut nodes = Vec::new();
         for name in &self.shown_names {
-            nodes.push(DependencyNode { name, reads: self.entries[name].reads.clone() });
+            nodes.push(DependencyNode { name, reads: self.entries[name].tables_read.clone() });
         }
         for position in dependency_order(&nodes) {
             let node = &nodes[position];
             let mut level = 0;
             for source in node.reads.iter().filter_map(|name| self.entry(name)) {
                 if source.is_shown() {
-                    level = level.max(source.level + 1);
+                    level = level.max(source.dependency_level + 1);
                 }
             }
             if let Some(entry) = self.entries.get_mut(node.name) {
-                entry.level = level;
+                entry.dependency_level = level;
             }
         }
-        self.shown_names.sort_by_cached_key(|name| (self.entries[name].level, name.clone()));
+        self.shown_names
+            .sort_by_cached_key(|name| (self.entries[name].dependency_level, name.clone()));
     }
 
     /// The entries of all tables and views, hidden ones too, sorted by name.
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl Iterator<Item = &PlanEntry> {
         self.entries.values()
     }
 
     /// The entries of the tables and views that the agent sees. Each comes after the entries that it reads.
-    // RENAME: shown_entries
-    pub fn shown(&self) -> impl Iterator<Item = &Entry> {
+    pub fn shown_entries(&self) -> impl Iterator<Item = &PlanEntry> {
         self.shown_names.iter().map(|name| &self.entries[name])
     }
 
     /// Finds the entry of the table or view called `name`, in any letter case. The entry may be hidden.
-    pub fn entry(&self, name: &str) -> Option<&Entry> {
+    pub fn entry(&self, name: &str) -> Option<&PlanEntry> {
         self.entries.get(&name.to_ascii_lowercase())
     }
 
     /// Whether a table or view called `table` exists and is hidden from the agent.
-    // RENAME: hides_table
-    pub fn conceals(&self, table: &str) -> bool {
+    pub fn hides_table(&self, table: &str) -> bool {
         self.entry(table).is_some_and(|entry| !entry.is_shown())
     }
 
@@ -124,21 +122,19 @@ impl Plan {
 
     /// The names of the restricted or rebuilt tables and views that reading `sources` involves: those among
     /// `sources`, and those that any view among them reads.
-    // RENAME: restricted_tables_reached
-    pub fn restricted_behind(&self, sources: &[String]) -> BTreeSet<String> {
+    pub fn restricted_tables_reached(&self, sources: &[String]) -> BTreeSet<String> {
         let mut restricted = BTreeSet::new();
         for entry in sources.iter().filter_map(|name| self.entry(name)) {
             if matches!(entry.exposure, Exposure::Restricted(_) | Exposure::Rebuilt) {
                 restricted.insert(entry.name.clone());
             }
-            restricted.extend(entry.restricted_by.iter().cloned());
+            restricted.extend(entry.restricted_sources.iter().cloned());
         }
         restricted
     }
 
     /// Whether the sealer rebuilds a full-text table from the rows of `table`.
-    // RENAME: rebuilds_full_text_from
-    pub fn rebuilds_from(&self, table: &str) -> bool {
+    pub fn rebuilds_full_text_from(&self, table: &str) -> bool {
         self.full_text_content_tables.contains(&table.to_ascii_lowercase())
     }
 
@@ -150,23 +146,23 @@ impl Plan {
     /// The SQL functions that live hiding must deny to the agent, which are some of FTS5's if a virtual table has
     /// rules. They take a cursor's number, so they can be aimed at any full-text table that the query reads, and
     /// would return its hidden columns.
-    // RENAME: functions_that_could_leak
-    pub fn unsafe_functions(&self) -> &'static [&'static str] {
-        let is_restricted_virtual_table =
-            |entry: &Entry| matches!(entry.kind, Kind::Virtual(_)) && entry.restriction().is_some();
+    pub fn functions_that_could_leak(&self) -> &'static [&'static str] {
+        let is_restricted_virtual_table = |entry: &PlanEntry| {
+            matches!(entry.kind, ObjectKind::Virtual(_)) && entry.restriction().is_some()
+        };
         if self.entries().any(is_restricted_virtual_table) { FTS5_CONTENT_FUNCTIONS } else { &[] }
     }
 }
 
 /// Makes the plan's entry for a table or view that is hidden for `reason`.
-fn hidden_entry(name: &str, kind: Kind, reason: &str) -> Entry {
-    Entry {
+fn hidden_entry(name: &str, kind: ObjectKind, reason: &str) -> PlanEntry {
+    PlanEntry {
         name: name.into(),
         kind,
         exposure: Exposure::Hidden(reason.into()),
-        reads: Vec::new(),
-        level: 0,
-        restricted_by: BTreeSet::new(),
+        tables_read: Vec::new(),
+        dependency_level: 0,
+        restricted_sources: BTreeSet::new(),
         is_policy_view: false,
     }
 }

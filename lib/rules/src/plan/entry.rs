@@ -2,34 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_messages::review::Verdict;
-use shop_sql_sqlite::{catalog::Kind, reserved::RESERVED_SCHEMA};
-use shop_sql_syntax::names::quote;
+use shop_sql_messages::review::PolicyVisibility;
+use shop_sql_sqlite::{catalog::ObjectKind, reserved::RESERVED_SCHEMA};
+use shop_sql_syntax::names::quote_name;
 
 use super::{
     affinity::ComparisonOperand,
-    rule_sql::{query_name, rule_query},
+    rule_sql::{name_of_view_before_rules, rule_query},
 };
 
 /// The plan's record of one table or view: whether the agent sees it, and under which rules.
 #[derive(Debug)]
-// RENAME: PlanEntry
-pub struct Entry {
+pub struct PlanEntry {
     /// The name of the table or view, as the database or the policy spells it.
     pub name: String,
     /// Whether this is a table, a view, a virtual table or an internal table.
-    pub kind: Kind,
+    pub kind: ObjectKind,
     /// How much of the table or view the agent sees.
     pub exposure: Exposure,
     /// The tables and views that this entry's definition and rules read by plain names, that is, as the agent sees them.
-    // RENAME: tables_read
-    pub reads: Vec<String>,
+    pub tables_read: Vec<String>,
     /// The entry's depth in the order of dependencies. An entry reads only entries of a lower level, unless its rules are circular.
-    // RENAME: dependency_level
-    pub level: usize,
+    pub dependency_level: usize,
     /// The restricted tables and views that this view's definition reads, through any chain of views. Empty for a table.
-    // RENAME: restricted_sources
-    pub restricted_by: BTreeSet<String>,
+    pub restricted_sources: BTreeSet<String>,
     /// Whether the entry is one of the policy's `[views]`, and so is not in the database file.
     pub is_policy_view: bool,
 }
@@ -70,10 +66,9 @@ pub struct Restriction {
     /// For a view, the query whose result the rules apply to. A table has `None`.
     pub query: Option<ViewQuery>,
     /// Each column's name, and whether the column is visible, masked or hidden.
-    pub columns: Vec<(String, Verdict)>,
+    pub columns: Vec<(String, PolicyVisibility)>,
     /// The row filter: an SQL condition that a row must meet to be visible.
-    // RENAME: row_filter
-    pub rows: Option<String>,
+    pub row_filter: Option<String>,
     /// The order in which the agent gets the rows, where no visible key gives one.
     pub(super) row_order: RestrictedRowOrder,
 }
@@ -91,15 +86,14 @@ pub enum RestrictedRowOrder {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortTerm {
     /// The SQL expression to sort by.
-    // RENAME: expression
-    pub value: String,
+    pub expression: String,
     /// Whether larger values come first.
     pub descending: bool,
 }
 
 impl Restriction {
     /// The name and the verdict of each column that is visible or masked.
-    pub fn shown_columns(&self) -> impl Iterator<Item = &(String, Verdict)> {
+    pub fn shown_columns(&self) -> impl Iterator<Item = &(String, PolicyVisibility)> {
         self.columns.iter().filter(|(_, verdict)| !verdict.is_hidden())
     }
 
@@ -110,41 +104,38 @@ impl Restriction {
     }
 
     /// The SQL expression of each mask, followed by that of the row filter.
-    // RENAME: masks_and_filter
-    pub fn rules(&self) -> impl Iterator<Item = &str> {
+    pub fn masks_and_filter(&self) -> impl Iterator<Item = &str> {
         let masks = self.columns.iter().filter_map(|(_, verdict)| match verdict {
-            Verdict::Masked { mask } => Some(mask),
-            Verdict::Visible | Verdict::Hidden { .. } => None,
+            PolicyVisibility::Masked { mask } => Some(mask),
+            PolicyVisibility::Visible | PolicyVisibility::Hidden { .. } => None,
         });
-        masks.chain(&self.rows).map(String::as_str)
+        masks.chain(&self.row_filter).map(String::as_str)
     }
 
     /// Whether any column is hidden or masked.
     pub fn withholds_columns(&self) -> bool {
-        self.columns.iter().any(|(_, verdict)| *verdict != Verdict::Visible)
+        self.columns.iter().any(|(_, verdict)| *verdict != PolicyVisibility::Visible)
     }
 
     /// Whether the column called `column`, in any letter case, is visible, masked or hidden. Returns `None` if there is none.
-    // RENAME: column_verdict
-    pub fn verdict(&self, column: &str) -> Option<&Verdict> {
+    pub fn column_verdict(&self, column: &str) -> Option<&PolicyVisibility> {
         let (_, verdict) =
             self.columns.iter().find(|(name, _)| name.eq_ignore_ascii_case(column))?;
         Some(verdict)
     }
 
     /// Whether the agent sees the real values of `column`, which is so if it is neither hidden nor masked.
-    // RENAME: shows_column_unmasked
-    pub fn shows_as_is(&self, column: &str) -> bool {
-        self.verdict(column) == Some(&Verdict::Visible)
+    pub fn shows_column_unmasked(&self, column: &str) -> bool {
+        self.column_verdict(column) == Some(&PolicyVisibility::Visible)
     }
 
     /// Whether `column` is neither visible nor masked. That includes any name that is no column, such as `rowid`.
     pub(super) fn hides_column(&self, column: &str) -> bool {
-        self.verdict(column).is_none_or(Verdict::is_hidden)
+        self.column_verdict(column).is_none_or(PolicyVisibility::is_hidden)
     }
 }
 
-impl Entry {
+impl PlanEntry {
     /// Whether the agent sees this table or view at all.
     pub fn is_shown(&self) -> bool {
         !matches!(self.exposure, Exposure::Hidden(_))
@@ -159,8 +150,7 @@ impl Entry {
     }
 
     /// The query that defines this entry, if the entry is a view that is shown.
-    // RENAME: view_query
-    pub fn query(&self) -> Option<&ViewQuery> {
+    pub fn view_query(&self) -> Option<&ViewQuery> {
         match &self.exposure {
             Exposure::View(query) => Some(query),
             Exposure::Restricted(restriction) => restriction.query.as_ref(),
@@ -169,35 +159,32 @@ impl Entry {
     }
 
     /// The SQL after `FROM` that reads all rows and columns of this table or view, before its own rules apply.
-    // RENAME: source_before_rules
-    pub fn source(&self) -> String {
-        let name = quote(&self.name);
+    pub fn source_before_rules(&self) -> String {
+        let name = quote_name(&self.name);
         let is_view_with_rules = self.restriction().is_some_and(|rules| rules.query.is_some());
         if is_view_with_rules {
-            format!("temp.{} AS {name}", quote(&query_name(&self.name)))
+            format!("temp.{} AS {name}", quote_name(&name_of_view_before_rules(&self.name)))
         } else {
             format!("{RESERVED_SCHEMA}.{name}")
         }
     }
 
     /// All the SQL behind this entry, as queries: a view's definition, and then each mask and the row filter.
-    // RENAME: definition_and_rule_queries
-    pub fn queries(&self) -> impl Iterator<Item = String> {
+    pub fn definition_and_rule_queries(&self) -> impl Iterator<Item = String> {
         let mut queries = Vec::new();
-        if let Some(query) = self.query() {
+        if let Some(query) = self.view_query() {
             queries.push(query.select.clone());
         }
         if let Some(restriction) = self.restriction() {
-            for rule in restriction.rules() {
-                queries.push(rule_query(&self.source(), rule));
+            for rule in restriction.masks_and_filter() {
+                queries.push(rule_query(&self.source_before_rules(), rule));
             }
         }
         queries.into_iter()
     }
 
     /// Whether the agent's version of this table or view lacks `column`, which is a column or a rowid name of the real one.
-    // RENAME: hides_column
-    pub fn lacks(&self, column: &str) -> bool {
+    pub fn hides_column(&self, column: &str) -> bool {
         match &self.exposure {
             Exposure::Whole | Exposure::Rebuilt => false,
             Exposure::Hidden(_) => true,

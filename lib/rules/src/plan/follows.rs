@@ -10,14 +10,14 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use shop_sql_config::{Parent, Policy, Resolved, TableRules, lookup};
-use shop_sql_ipc::problem::Problem;
+use shop_sql_config::{FollowedParent, Policy, ResolvedRowFilter, TableRules, get_ignoring_case};
+use shop_sql_ipc::problem::PolicyProblem;
 use shop_sql_sqlite::{
-    catalog::{Affinity, Catalog, Column, Kind},
-    connection::Connection,
+    catalog::{Affinity, Catalog, ObjectKind, TableColumn},
+    connection::GuardedConnection,
     error::{Error, Result},
 };
-use shop_sql_syntax::names::{suggestion, typed};
+use shop_sql_syntax::names::{did_you_mean, quote_if_needed};
 
 use super::{
     follows_key::{FollowedKeyColumn, find_followed_key},
@@ -32,7 +32,7 @@ const MAX_FOLLOWS_CHAIN: usize = 30;
 /// Returns a copy of `policy` in which each table's `follows` has been written into that table's row filter.
 pub fn with_follows_resolved(
     policy: &Rc<Policy>,
-    connection: &Connection,
+    connection: &GuardedConnection,
     catalog: &Catalog,
 ) -> Result<Rc<Policy>> {
     let mut resolver = FollowsResolver {
@@ -60,7 +60,7 @@ struct FollowsResolver<'a> {
     policy: &'a Policy,
     /// Each table's rules as the policy states them, by the table's name in lower case.
     stated_rules: BTreeMap<String, &'a TableRules>,
-    connection: &'a Connection,
+    connection: &'a GuardedConnection,
     catalog: &'a Catalog,
     /// The rules of each table whose `follows` is already in its row filter, by the table's name in lower case.
     resolved_rules: BTreeMap<String, TableRules>,
@@ -82,7 +82,7 @@ impl FollowsResolver<'_> {
         let child = self.chain_in_progress.last().expect("a table is being resolved");
         let section = self.policy.tables.keys().find(|key| key.eq_ignore_ascii_case(child));
         let key = vec!["tables".into(), section.unwrap_or(child).clone(), "follows".into()];
-        Error::Misfit(vec![Problem { key: self.policy.key_in_file(key), message }])
+        Error::PolicyMismatch(vec![PolicyProblem { key: self.policy.key_in_file(key), message }])
     }
 
     /// Returns the rules of `table`, with its `follows`, if it has one, written into its row filter.
@@ -90,7 +90,7 @@ impl FollowsResolver<'_> {
         let key = table.to_ascii_lowercase();
         let known = self.resolved_rules.get(&key).or(self.stated_rules.get(&key).copied());
         let mut rules = known.cloned().unwrap_or_default();
-        if rules.follows.0.is_empty() || rules.resolved.is_some() {
+        if rules.follows.0.is_empty() || rules.resolved_follows.is_some() {
             return Ok(rules);
         }
         let is_circular =
@@ -122,7 +122,8 @@ impl FollowsResolver<'_> {
             ));
         }
         rules.rows = Some(quick.join(" AND "));
-        rules.resolved = Some(Resolved { stated_rows, spelt_out });
+        rules.resolved_follows =
+            Some(ResolvedRowFilter { stated_filter: stated_rows, expanded_filter: spelt_out });
 
         self.chain_in_progress.pop();
         self.resolved_rules.insert(key, rules.clone());
@@ -131,11 +132,15 @@ impl FollowsResolver<'_> {
 
     /// Writes the condition that a row of `child` has a visible row in `parent`. Also completes `parent` with the
     /// stored spelling of its table's name and with the child's key columns.
-    fn resolve_parent(&mut self, child: &str, parent: &mut Parent) -> Result<ParentIsVisibleSql> {
+    fn resolve_parent(
+        &mut self,
+        child: &str,
+        parent: &mut FollowedParent,
+    ) -> Result<ParentIsVisibleSql> {
         let stored = self.catalog.find(&parent.table);
-        let Some(stored) = stored.filter(|stored| stored.kind == Kind::Table) else {
+        let Some(stored) = stored.filter(|stored| stored.kind == ObjectKind::Table) else {
             let names = self.catalog.objects().iter().map(|object| object.name.as_str());
-            let nearest = suggestion(&parent.table, names);
+            let nearest = did_you_mean(&parent.table, names);
             let message = format!("the database has no table {}.{nearest}", parent.table);
             return Err(self.follows_error(message));
         };
@@ -145,7 +150,7 @@ impl FollowsResolver<'_> {
         parent.columns = key.iter().map(|column| column.child.name.clone()).collect();
 
         let parent_rules = self.resolve_table(&stored.name)?;
-        let Some(parent_filter) = parent_rules.spelt_out_rows() else {
+        let Some(parent_filter) = parent_rules.expanded_row_filter() else {
             return Err(self.follows_error(format!(
                 "{} has neither `rows` nor `follows`, so there is no filter to pass on.",
                 stored.name
@@ -171,18 +176,20 @@ impl FollowsResolver<'_> {
     ) -> String {
         let mut conditions = Vec::new();
         for column in key {
-            let mut parent_value = format!("{}.{}", typed(parent), typed(&column.parent.name));
+            let mut parent_value =
+                format!("{}.{}", quote_if_needed(parent), quote_if_needed(&column.parent.name));
             if !self.has_collation(parent, &column.parent, &column.collation) {
-                parent_value += &format!(" COLLATE {}", typed(&column.collation));
+                parent_value += &format!(" COLLATE {}", quote_if_needed(&column.collation));
             }
             // The `+` takes the child's affinity away, so that the parent's alone counts.
-            let child_value = format!("+{}.{}", typed(child), typed(&column.child.name));
+            let child_value =
+                format!("+{}.{}", quote_if_needed(child), quote_if_needed(&column.child.name));
             conditions.push(format!("{parent_value} = {child_value}"));
         }
         conditions.push(format!("({parent_filter}\n)"));
         format!(
             "EXISTS (SELECT 1 FROM {UNRESTRICTED_SCHEMA}.{} WHERE {})",
-            typed(parent),
+            quote_if_needed(parent),
             conditions.join(" AND ")
         )
     }
@@ -195,7 +202,7 @@ impl FollowsResolver<'_> {
         key: &FollowedKeyColumn,
         parent_rules: &TableRules,
     ) -> bool {
-        let compares_unusually = |column: &Column| {
+        let compares_unusually = |column: &TableColumn| {
             column.declared_type.eq_ignore_ascii_case("ANY") || column.foreign_collation.is_some()
         };
         // A parent's mask that reads other tables could lead back to the child.
@@ -203,15 +210,16 @@ impl FollowsResolver<'_> {
             parent_rules.mask.values().any(|mask| !plain_names_in_rule(mask).is_empty());
         is_certainly_unmasked(parent_rules, &key.parent)
             && !masks_read_other_tables
-            && Affinity::of(&key.child.declared_type) == Affinity::of(&key.parent.declared_type)
+            && Affinity::from_declared_type(&key.child.declared_type)
+                == Affinity::from_declared_type(&key.parent.declared_type)
             && !compares_unusually(&key.child)
             && !compares_unusually(&key.parent)
-            && self.catalog.find(child).is_some_and(|child| child.kind == Kind::Table)
+            && self.catalog.find(child).is_some_and(|child| child.kind == ObjectKind::Table)
             && self.has_collation(child, &key.child, &key.collation)
     }
 
     /// Whether `table` declares its `column` with this collation.
-    fn has_collation(&self, table: &str, column: &Column, collation: &str) -> bool {
+    fn has_collation(&self, table: &str, column: &TableColumn, collation: &str) -> bool {
         let declared = self.connection.declared_collation(table, &column.name);
         declared.is_some_and(|declared| declared.eq_ignore_ascii_case(collation))
     }
@@ -219,14 +227,14 @@ impl FollowsResolver<'_> {
 
 /// Writes the condition that the `child` row's one-column `key` is among the keys of the visible rows of `parent`.
 fn quick_condition(child: &str, parent: &str, key: &FollowedKeyColumn) -> String {
-    let child_value = format!("{}.{}", typed(child), typed(&key.child.name));
-    let parent_value = format!("{}.{}", typed(parent), typed(&key.parent.name));
-    format!("{child_value} IN (SELECT {parent_value} FROM {})", typed(parent))
+    let child_value = format!("{}.{}", quote_if_needed(child), quote_if_needed(&key.child.name));
+    let parent_value = format!("{}.{}", quote_if_needed(parent), quote_if_needed(&key.parent.name));
+    format!("{child_value} IN (SELECT {parent_value} FROM {})", quote_if_needed(parent))
 }
 
 /// Whether a table's `rules` certainly let the agent see the real values of `column`. A generated column is never
 /// certain, since the plan hides it if it is computed from a withheld one.
-fn is_certainly_unmasked(rules: &TableRules, column: &Column) -> bool {
-    let is_masked = lookup(&rules.mask, &column.name).is_some();
-    !(rules.hidden || rules.hides(&column.name) || column.generated || is_masked)
+fn is_certainly_unmasked(rules: &TableRules, column: &TableColumn) -> bool {
+    let is_masked = get_ignoring_case(&rules.mask, &column.name).is_some();
+    !(rules.hidden || rules.hides_column(&column.name) || column.generated || is_masked)
 }

@@ -1,19 +1,19 @@
 //! Finds the foreign key along which a table follows its parent, and proves that a row has at most one parent.
 
-use shop_sql_config::Parent;
+use shop_sql_config::FollowedParent;
 use shop_sql_sqlite::{
-    catalog::{Catalog, Column, Kind, StoredIndex, primary_key},
-    connection::Connection,
+    catalog::{Catalog, ObjectKind, StoredIndex, TableColumn, primary_key},
+    connection::GuardedConnection,
     error::Result,
 };
-use shop_sql_syntax::names::suggestion;
+use shop_sql_syntax::names::did_you_mean;
 
 /// One column of the foreign key from a child table to its parent table.
 pub struct FollowedKeyColumn {
     /// The child table's column, which refers to the parent.
-    pub child: Column,
+    pub child: TableColumn,
     /// The parent table's column that is referred to.
-    pub parent: Column,
+    pub parent: TableColumn,
     /// The name of the collation under which the parent's values are unique.
     pub collation: String,
 }
@@ -30,10 +30,10 @@ type OrMistake<T> = std::result::Result<T, String>;
 /// Finds the columns by which the table `child` refers to the `parent` that its `follows` names. The inner error is
 /// a mistake in the policy, and the outer error is a failure to read the database.
 pub fn find_followed_key(
-    connection: &Connection,
+    connection: &GuardedConnection,
     catalog: &Catalog,
     child: &str,
-    parent: &Parent,
+    parent: &FollowedParent,
 ) -> Result<OrMistake<Vec<FollowedKeyColumn>>> {
     let child_columns = connection.stored_columns(child)?;
     let parent_columns = connection.stored_columns(&parent.table)?;
@@ -61,12 +61,12 @@ pub fn find_followed_key(
 /// The foreign keys that `child` declares to the parent's table. If the `follows` lists columns, only a key on
 /// exactly those columns counts.
 fn matching_foreign_keys(
-    connection: &Connection,
+    connection: &GuardedConnection,
     catalog: &Catalog,
     child: &str,
-    parent: &Parent,
+    parent: &FollowedParent,
 ) -> Result<Vec<Vec<KeyColumnNames>>> {
-    let Some(table) = catalog.find(child).filter(|table| table.kind == Kind::Table) else {
+    let Some(table) = catalog.find(child).filter(|table| table.kind == ObjectKind::Table) else {
         return Ok(Vec::new());
     };
     let is_listed =
@@ -93,10 +93,10 @@ fn matching_foreign_keys(
 fn choose_key(
     mut declared_keys: Vec<Vec<KeyColumnNames>>,
     child: &str,
-    parent: &Parent,
-    parent_columns: &[Column],
+    parent: &FollowedParent,
+    parent_columns: &[TableColumn],
 ) -> OrMistake<Vec<KeyColumnNames>> {
-    let Parent { table, columns: listed } = parent;
+    let FollowedParent { table, columns: listed } = parent;
     if declared_keys.len() == 1 {
         return Ok(declared_keys.remove(0));
     }
@@ -128,7 +128,10 @@ fn is_unique_on_exactly(index: &StoredIndex, key: &[KeyColumnNames]) -> bool {
 
 /// The collation under which the values of a parent's key `column` are unique. Returns `None` if the column is
 /// neither in `unique_index` nor the rowid.
-fn collation_of_uniqueness(column: &Column, unique_index: Option<&StoredIndex>) -> Option<String> {
+fn collation_of_uniqueness(
+    column: &TableColumn,
+    unique_index: Option<&StoredIndex>,
+) -> Option<String> {
     if let Some(index) = unique_index
         && let Some(indexed) =
             index.columns.iter().find(|indexed| indexed.name.as_ref() == Some(&column.name))
@@ -139,10 +142,10 @@ fn collation_of_uniqueness(column: &Column, unique_index: Option<&StoredIndex>) 
 }
 
 /// Finds the column called `name`, in any letter case, among the `columns` of `table`.
-fn find_column(columns: &[Column], table: &str, name: &str) -> OrMistake<Column> {
+fn find_column(columns: &[TableColumn], table: &str, name: &str) -> OrMistake<TableColumn> {
     if let Some(column) = columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)) {
         return Ok(column.clone());
     }
-    let nearest = suggestion(name, columns.iter().map(|column| column.name.as_str()));
+    let nearest = did_you_mean(name, columns.iter().map(|column| column.name.as_str()));
     Err(format!("{table} has no column {name}.{nearest}"))
 }

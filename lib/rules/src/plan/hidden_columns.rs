@@ -6,19 +6,19 @@
 use std::collections::HashMap;
 
 use shop_sql_sqlite::connection::ColumnsRead;
-use shop_sql_syntax::tree::{Column, Expr, Naming, Tree};
+use shop_sql_syntax::tree::{ColumnRef, Expr, QueryTree, ResultNaming};
 
-use super::{affinity::TableAndColumn, resolver::Relations};
+use super::{affinity::TableAndColumn, resolver::RuleResolver};
 
 /// Finds a hidden column that the query in `tree` needs, going by the tree. If `has_column_list`, the query is a
 /// view's that declares its columns' names, and so it needs every one of its results.
 pub fn hidden_column_in_tree(
-    resolver: Relations,
-    tree: &Tree,
+    resolver: RuleResolver,
+    tree: &QueryTree,
     has_column_list: bool,
 ) -> Option<TableAndColumn> {
-    for column in tree.needed() {
-        if resolver.is_hidden(tree, column) {
+    for column in tree.needed_columns() {
+        if resolver.is_column_hidden(tree, column) {
             return table_and_column(resolver, tree, column);
         }
     }
@@ -45,8 +45,8 @@ pub fn hidden_column_in_tree(
 /// Finds a hidden column that SQLite's authorizer was asked about more often than the `*`s in `tree` explain.
 /// `columns_read` has an item for each time that the authorizer was asked about a column.
 pub fn hidden_column_in_authorizer_log(
-    resolver: Relations,
-    tree: &Tree,
+    resolver: RuleResolver,
+    tree: &QueryTree,
     columns_read: ColumnsRead,
 ) -> Option<TableAndColumn> {
     if !resolver.can_hide_anything() {
@@ -56,7 +56,7 @@ pub fn hidden_column_in_authorizer_log(
     for (table, column) in columns_read {
         // SQLite gives an empty name for a table of which no column is read.
         let is_hidden = !column.is_empty()
-            && resolver.plan.entry(&table).is_some_and(|entry| entry.lacks(&column));
+            && resolver.plan.entry(&table).is_some_and(|entry| entry.hides_column(&column));
         if !is_hidden {
             continue;
         }
@@ -71,19 +71,21 @@ pub fn hidden_column_in_authorizer_log(
 
 /// The hidden column that the result `expr` passes on unchanged, perhaps through subqueries, if there is one.
 pub fn hidden_column_passed_on<'a>(
-    resolver: Relations,
-    tree: &'a Tree,
+    resolver: RuleResolver,
+    tree: &'a QueryTree,
     expr: &'a Expr,
-) -> Option<&'a Column> {
-    tree.stored(expr.column()?).into_iter().find(|column| resolver.is_hidden(tree, column))
+) -> Option<&'a ColumnRef> {
+    tree.table_columns_behind(expr.as_column()?)
+        .into_iter()
+        .find(|column| resolver.is_column_hidden(tree, column))
 }
 
 /// Counts how many `*`s in `tree` stand for each column of a table or view that is read as the agent sees it.
-fn count_star_columns(resolver: Relations, tree: &Tree) -> HashMap<TableAndColumn, usize> {
+fn count_star_columns(resolver: RuleResolver, tree: &QueryTree) -> HashMap<TableAndColumn, usize> {
     let mut counts = HashMap::new();
     for arm in tree.queries.iter().flat_map(|query| &query.arms) {
-        for output in arm.results.iter().filter(|output| output.naming == Naming::Star) {
-            if let Some(column) = output.expr.column()
+        for output in arm.results.iter().filter(|output| output.naming == ResultNaming::Star) {
+            if let Some(column) = output.expr.as_column()
                 && let Some(name) = table_and_column(resolver, tree, column)
             {
                 *counts.entry(name).or_default() += 1;
@@ -94,7 +96,11 @@ fn count_star_columns(resolver: Relations, tree: &Tree) -> HashMap<TableAndColum
 }
 
 /// The names of `column` and of its table or view, if the query reads that table or view as the agent sees it.
-fn table_and_column(resolver: Relations, tree: &Tree, column: &Column) -> Option<TableAndColumn> {
-    let entry = resolver.seen(tree, column)?;
-    Some(TableAndColumn::new(&entry.name, tree.name_of(column)))
+fn table_and_column(
+    resolver: RuleResolver,
+    tree: &QueryTree,
+    column: &ColumnRef,
+) -> Option<TableAndColumn> {
+    let entry = resolver.entry_of_column(tree, column)?;
+    Some(TableAndColumn::new(&entry.name, tree.declared_name(column)))
 }

@@ -1,14 +1,14 @@
 //! Works out the type and the collation of a masked column. Both come from the mask's expression, and never from the data.
 
-use shop_sql_sqlite::catalog::{Affinity, Column, has_real_affinity, is_built_in};
+use shop_sql_sqlite::catalog::{Affinity, TableColumn, has_real_affinity, is_built_in_collation};
 use shop_sql_syntax::{
     functions,
-    tree::{self, Expr, Op, Tree},
+    tree::{self, Expr, ExprKind, QueryTree},
 };
 
 use super::{
-    entry::Entry,
-    resolver::{Expand, Relations},
+    entry::PlanEntry,
+    resolver::{RuleResolver, ViewExpansion},
     rule_sql::rule_query,
 };
 
@@ -34,23 +34,25 @@ pub struct MaskedColumnType {
 /// Infers the SQL types of the expressions in one mask.
 pub struct MaskTypeInference<'a> {
     /// The resolver through which the types of other tables' columns are found.
-    pub resolver: Relations<'a>,
+    pub resolver: RuleResolver<'a>,
     /// The tree of the query that `rule_query` makes of the mask.
-    pub tree: &'a Tree,
+    pub tree: &'a QueryTree,
     /// The columns of the masked table or view, before its rules apply.
-    pub own_columns: &'a [Column],
+    pub own_columns: &'a [TableColumn],
 }
 
 /// Works out the type and the collation that `column` of `entry` has under `mask`. `own_columns` are all the
 /// entry's columns before its rules apply.
 pub fn masked_column_type(
-    resolver: Relations,
-    entry: &Entry,
-    own_columns: &[Column],
-    column: &Column,
+    resolver: RuleResolver,
+    entry: &PlanEntry,
+    own_columns: &[TableColumn],
+    column: &TableColumn,
     mask: &str,
 ) -> MaskedColumnType {
-    let Ok(tree) = resolver.tree(&rule_query(&entry.source(), mask), Expand::Nothing) else {
+    let Ok(tree) =
+        resolver.parse(&rule_query(&entry.source_before_rules(), mask), ViewExpansion::NoViews)
+    else {
         return MaskedColumnType::default();
     };
     let Some(expr) = &tree.root().arms[0].filter else { return MaskedColumnType::default() };
@@ -65,11 +67,11 @@ pub fn masked_column_type(
 /// The parts of `expr` that can be its value, if `expr` only chooses among them, as `CASE` and `coalesce` do.
 pub fn possible_values(expr: &Expr) -> Option<Vec<&Expr>> {
     match expr.op {
-        Op::Case { has_base: true } => Some(branch_results(&expr.args[1..])),
-        Op::Case { has_base: false } => Some(branch_results(&expr.args)),
-        _ if expr.calls(&["if", "iif"]) => Some(branch_results(&expr.args)),
-        _ if expr.calls(&["likelihood", "nullif"]) => Some(expr.args.iter().take(1).collect()),
-        _ if expr.calls(ARGUMENT_CHOOSING_FUNCTIONS) => Some(expr.args.iter().collect()),
+        ExprKind::Case { has_base: true } => Some(branch_results(&expr.args[1..])),
+        ExprKind::Case { has_base: false } => Some(branch_results(&expr.args)),
+        _ if expr.is_call_of(&["if", "iif"]) => Some(branch_results(&expr.args)),
+        _ if expr.is_call_of(&["likelihood", "nullif"]) => Some(expr.args.iter().take(1).collect()),
+        _ if expr.is_call_of(ARGUMENT_CHOOSING_FUNCTIONS) => Some(expr.args.iter().collect()),
         _ => None,
     }
 }
@@ -83,10 +85,10 @@ fn branch_results(operands: &[Expr]) -> Vec<&Expr> {
 /// The built-in collation that a `COLLATE` gives `expr`. As in SQLite, the outermost one wins, and then the leftmost.
 fn stated_collation(expr: &Expr) -> Option<String> {
     match &expr.op {
-        Op::Collate(name) if is_built_in(name) => Some(name.to_ascii_uppercase()),
-        Op::Collate(_) => None,
+        ExprKind::Collate(name) if is_built_in_collation(name) => Some(name.to_ascii_uppercase()),
+        ExprKind::Collate(_) => None,
         // A `COLLATE` inside a comparison only says how that comparison compares.
-        _ if expr.compares() => None,
+        _ if expr.is_comparison() => None,
         _ => expr.args.iter().find_map(stated_collation),
     }
 }
@@ -94,34 +96,39 @@ fn stated_collation(expr: &Expr) -> Option<String> {
 impl MaskTypeInference<'_> {
     /// Infers the SQL type of the values of `expr`, which is the mask or a part of it.
     pub fn type_of(&self, expr: &Expr) -> InferredType {
-        let expr = expr.bare();
+        let expr = expr.without_wrappers();
         if let Some(values) = possible_values(expr) {
             return self.common_type(values);
         }
         let type_name = match &expr.op {
-            Op::Null => return None,
-            Op::Column(column) => return self.column_type(column),
-            Op::Scalar(query) => {
+            ExprKind::Null => return None,
+            ExprKind::Column(column) => return self.column_type(column),
+            ExprKind::Scalar(query) => {
                 let arms = &self.tree.queries[*query].arms;
                 return self.common_type(arms.iter().map(|arm| &arm.results[0].expr));
             }
-            Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-") => {
+            ExprKind::Infix("+" | "-" | "*" | "/" | "%") | ExprKind::Prefix("-") => {
                 return self.arithmetic_type(&expr.args);
             }
-            Op::Call(_) if expr.calls(TYPE_PRESERVING_FUNCTIONS) => {
+            ExprKind::Call(_) if expr.is_call_of(TYPE_PRESERVING_FUNCTIONS) => {
                 return self.arithmetic_type(&expr.args);
             }
-            Op::Call(call) => functions::type_of(&call.name),
-            Op::Text(_) | Op::Infix("||" | "->") => "TEXT",
+            ExprKind::Call(call) => functions::result_type_of(&call.name),
+            ExprKind::Text(_) | ExprKind::Infix("||" | "->") => "TEXT",
             // A literal is either a BLOB such as x'00', or a word such as CURRENT_DATE.
-            Op::Literal(literal) if literal.ends_with('\'') => "BLOB",
-            Op::Literal(_) => "TEXT",
-            Op::Number(number) if is_real_literal(number) => "REAL",
-            Op::Cast(declared) if Affinity::of(declared) == Affinity::Numeric => {
+            ExprKind::Literal(literal) if literal.ends_with('\'') => "BLOB",
+            ExprKind::Literal(_) => "TEXT",
+            ExprKind::Number(number) if is_real_literal(number) => "REAL",
+            ExprKind::Cast(declared)
+                if Affinity::from_declared_type(declared) == Affinity::Numeric =>
+            {
                 numeric_type_name(declared)
             }
-            Op::Cast(declared) => declared,
-            Op::Infix("->>") | Op::Unknown(_) | Op::Variable(_) | Op::Row => "",
+            ExprKind::Cast(declared) => declared,
+            ExprKind::Infix("->>")
+            | ExprKind::Unknown(_)
+            | ExprKind::Variable(_)
+            | ExprKind::Row => "",
             // The rest are whole numbers, conditions and operations on bits.
             _ => "INTEGER",
         };
@@ -129,13 +136,14 @@ impl MaskTypeInference<'_> {
     }
 
     /// The declared type of a column that the mask reads. Another table's masked column counts as having any type.
-    fn column_type(&self, column: &tree::Column) -> InferredType {
+    fn column_type(&self, column: &tree::ColumnRef) -> InferredType {
         let Some(table) = &self.tree.sources[column.source].table else {
-            return self.common_type(self.tree.behind(column).map(|output| &output.expr));
+            return self.common_type(self.tree.results_behind(column).map(|output| &output.expr));
         };
-        let name = self.tree.name_of(column);
-        let restriction = self.resolver.seen(self.tree, column).and_then(Entry::restriction);
-        if restriction.is_some_and(|restriction| !restriction.shows_as_is(name)) {
+        let name = self.tree.declared_name(column);
+        let restriction =
+            self.resolver.entry_of_column(self.tree, column).and_then(PlanEntry::restriction);
+        if restriction.is_some_and(|restriction| !restriction.shows_column_unmasked(name)) {
             return Some(String::new());
         }
         // The first source of a rule's query is the masked table or view itself.
@@ -174,7 +182,7 @@ fn wider_type(one: String, other: String) -> String {
     if one == other {
         return one;
     }
-    match (Affinity::of(&one), Affinity::of(&other)) {
+    match (Affinity::from_declared_type(&one), Affinity::from_declared_type(&other)) {
         (Affinity::Text, Affinity::Text) => "TEXT".into(),
         (Affinity::Numeric, Affinity::Numeric) => "NUMERIC".into(),
         _ => String::new(),

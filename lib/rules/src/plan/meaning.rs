@@ -10,10 +10,10 @@
 //! 4. No name in it could mean a rowid that hiding adds or takes away (`rowids.rs`).
 //! 5. Its comparisons convert their operands as they would on the real tables (`comparisons.rs`).
 
-use shop_sql_sqlite::error::{Result, or_sql_error};
+use shop_sql_sqlite::error::{Result, catch_sql_error};
 use shop_sql_syntax::{
-    Unreadable,
-    tree::{Op, Tree},
+    ResolveError,
+    tree::{ExprKind, QueryTree},
 };
 
 use super::{
@@ -24,7 +24,7 @@ use super::{
     },
     objection::QueryObjection,
     operands::OperandInference,
-    resolver::{Expand, Relations},
+    resolver::{RuleResolver, ViewExpansion},
     rowids::find_ambiguous_rowid,
     trial_compile::{QueryToCheck, TrialCompilation},
 };
@@ -32,7 +32,7 @@ use super::{
 /// A rule or a view that has been found to mean the same on what the agent sees as on the real tables.
 pub struct CheckedQuery {
     /// The parsed query, with each name resolved.
-    pub tree: Tree,
+    pub tree: QueryTree,
     /// The result columns that the query has on the real tables.
     pub(super) results: Vec<RealResultColumn>,
     /// How each of `results` behaves in a comparison.
@@ -47,14 +47,14 @@ pub struct RealResultColumn {
     pub is_hidden: bool,
 }
 
-impl Relations<'_> {
+impl RuleResolver<'_> {
     /// Checks that `query` means the same on what the agent sees as on the real tables. The inner error says why it
     /// might not. The outer error is a failure to read the database.
     pub(crate) fn check_meaning(
         self,
         query: QueryToCheck,
     ) -> Result<std::result::Result<CheckedQuery, QueryObjection>> {
-        Ok(match or_sql_error(self.trial_compile(query))? {
+        Ok(match catch_sql_error(self.trial_compile(query))? {
             Ok(trial) => self.check_compiled_query(query, trial),
             Err(cause) => Err(QueryObjection::DoesNotCompile(cause)),
         })
@@ -66,9 +66,9 @@ impl Relations<'_> {
         query: QueryToCheck,
         trial: TrialCompilation,
     ) -> std::result::Result<CheckedQuery, QueryObjection> {
-        let tree = match self.tree(query.sql, Expand::Nothing) {
+        let tree = match self.parse(query.sql, ViewExpansion::NoViews) {
             Ok(tree) => tree,
-            Err(Unreadable(cause)) => return Err(QueryObjection::CannotBeAnalysed(cause)),
+            Err(ResolveError(cause)) => return Err(QueryObjection::CannotBeAnalysed(cause)),
         };
         if let Some(reason) = reason_to_distrust_tree(&tree, trial.result_names.len()) {
             return Err(QueryObjection::CannotBeAnalysed(reason.into()));
@@ -99,12 +99,13 @@ impl Relations<'_> {
 
 /// Returns why the server's tree of a query may differ from SQLite's reading of it, or `None` if they agree.
 /// `result_count` is the number of result columns that SQLite found.
-fn reason_to_distrust_tree(tree: &Tree, result_count: usize) -> Option<&'static str> {
+fn reason_to_distrust_tree(tree: &QueryTree, result_count: usize) -> Option<&'static str> {
     if tree.is_approximate {
         return Some("it has a join in parentheses with an alias, USING or NATURAL");
     }
-    let has_untraced_name =
-        tree.nodes().any(|node| matches!(&node.op, Op::Unknown(name) if name.qualifier.is_some()));
+    let has_untraced_name = tree
+        .all_subexpressions()
+        .any(|node| matches!(&node.op, ExprKind::Unknown(name) if name.qualifier.is_some()));
     if has_untraced_name || tree.root().arms[0].results.len() != result_count {
         return Some("not all of its names could be traced to their tables");
     }

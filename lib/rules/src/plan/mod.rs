@@ -84,16 +84,17 @@ mod virtual_tables;
 
 pub(crate) use compute::compute_plan;
 pub(crate) use dependency_order::{DependencyNode, dependency_order};
-pub use entries::Plan;
-pub use entry::{Entry, Exposure, Restriction, SortTerm, ViewQuery};
+pub use entries::VisibilityPlan;
+pub use entry::{Exposure, PlanEntry, Restriction, SortTerm, ViewQuery};
 pub(crate) use follows::with_follows_resolved;
 pub(crate) use objection::QueryObjection;
-pub use planned::{Planned, Table};
-pub use resolver::{Expand, Relations};
+pub use planned::{PlannedDatabase, VisibleTable};
+pub use resolver::{RuleResolver, ViewExpansion};
 pub use rule_sql::{
-    enclosed, helper_name, is_plain, query_name, refuse_reserved_names, rule_query, rule_sql,
+    means_agents_table, name_of_view_before_rules, parenthesized_rule_sql, refuse_reserved_names,
+    reserved_name_for, rule_query, rule_sql,
 };
-pub use shape::{MAX_COLUMNS, Shape, ShownColumn, order_by};
-pub use stand_ins::{missing_view, stand_ins, view_definition};
+pub use shape::{MAX_COLUMNS, ShownColumn, VisibleTableSql, order_by_clause};
+pub use stand_ins::{no_such_table_definition, stand_in_views, view_definition};
 pub(crate) use trial_compile::QueryToCheck;
-pub use virtual_tables::{full_text, missing_decompressor};
+pub use virtual_tables::{full_text_options, missing_decompressor};

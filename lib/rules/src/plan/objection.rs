@@ -1,7 +1,7 @@
 //! The reasons for which a rule is refused or a stored view is hidden, and their wording.
 
 use shop_sql_sqlite::error::SqliteMessage;
-use shop_sql_syntax::names::{suggestion, typed};
+use shop_sql_syntax::names::{did_you_mean, quote_if_needed};
 
 use super::{affinity::TableAndColumn, rowids::AmbiguousRowidName};
 
@@ -30,13 +30,13 @@ impl QueryObjection {
             Self::NeedsHiddenColumn(TableAndColumn { table, column }) => format!(
                 "it needs {table}.{column}, which is hidden, and a plain name means what the agent sees. To read the real \
                  table, write unrestricted.{}.",
-                typed(&table)
+                quote_if_needed(&table)
             ),
             Self::ComparesDifferently(TableAndColumn { table, column }) => format!(
                 "it compares {table}.{column}, which is computed and has no type, so 2 and '2' could be equal on the real \
                  tables and differ here. Say how to compare it: write CAST({0} AS TEXT) or CAST({0} AS NUMERIC), in the \
                  comparison or around the column's definition.",
-                typed(&column)
+                quote_if_needed(&column)
             ),
             Self::MayMeanRowid(AmbiguousRowidName { name, table }) => format!(
                 "{name} could mean the rowid of {table}, which hiding can add or take away. Write it as TABLE.{name}, with \
@@ -51,7 +51,7 @@ impl QueryObjection {
         if let Self::DoesNotCompile(cause) = &self
             && let SqliteMessage::NoSuchColumn(unknown) = SqliteMessage::classify(cause)
         {
-            nearest = suggestion(unknown, columns.iter().map(String::as_str));
+            nearest = did_you_mean(unknown, columns.iter().map(String::as_str));
         }
         self.message_with_cure() + &nearest
     }

@@ -7,26 +7,28 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_messages::review::Verdict;
-use shop_sql_sqlite::{catalog, catalog::Kind, reserved::RESERVED_SCHEMA};
+use shop_sql_messages::review::PolicyVisibility;
+use shop_sql_sqlite::{catalog, catalog::ObjectKind, reserved::RESERVED_SCHEMA};
 use shop_sql_syntax::{
     functions,
-    names::{is_rowid_name, quote},
-    tree::{Column, Expr, JoinKind, Op, QueryId, Role, SourceId, TableName, Tree},
+    names::{is_rowid_name, quote_name},
+    tree::{
+        ColumnRef, Expr, ExprKind, JoinKind, QueryId, QueryRole, QueryTree, SourceId, TableName,
+    },
 };
 
 use super::{
     affinity::{ComparisonAffinity, ComparisonOperand},
-    entry::{Entry, ViewQuery},
+    entry::{PlanEntry, ViewQuery},
     masks::{MaskTypeInference, possible_values},
-    resolver::{Expand, Relations},
-    rule_sql::{is_plain, query_name, rule_query},
+    resolver::{RuleResolver, ViewExpansion},
+    rule_sql::{means_agents_table, name_of_view_before_rules, rule_query},
 };
 
 /// Works out how each expression of one parsed statement behaves as the operand of a comparison.
 pub struct OperandInference<'a> {
-    resolver: Relations<'a>,
-    tree: &'a Tree,
+    resolver: RuleResolver<'a>,
+    tree: &'a QueryTree,
     /// Whether `tree` is the statement under check, or something that this statement reads.
     depth: InferenceDepth,
     /// For each query in the tree, an operand for each of its result columns, which covers all the query's arms.
@@ -34,7 +36,7 @@ pub struct OperandInference<'a> {
     /// For each table in a `FROM` clause that has a right or full join with `USING` or `NATURAL`, all the tables of that clause.
     outer_joined_sources: HashMap<SourceId, Rc<[SourceId]>>,
     /// A cache of the declared columns of real tables and views, by the name of the table or view.
-    declared_columns_cache: RefCell<HashMap<String, Rc<[catalog::Column]>>>,
+    declared_columns_cache: RefCell<HashMap<String, Rc<[catalog::TableColumn]>>>,
     /// A cache of the operands for the columns of tables and views, by the table's id in the tree and the column's name.
     column_operand_cache: RefCell<BTreeMap<(SourceId, String), ComparisonOperand>>,
 }
@@ -51,12 +53,12 @@ enum InferenceDepth {
 
 impl<'a> OperandInference<'a> {
     /// Starts the inference for a statement. The plan must have decided each view that the statement reads as the agent sees it.
-    pub fn new(resolver: Relations<'a>, tree: &'a Tree) -> Self {
+    pub fn new(resolver: RuleResolver<'a>, tree: &'a QueryTree) -> Self {
         Self::at_depth(resolver, tree, InferenceDepth::Statement)
     }
 
     /// Starts the inference for `tree`, and works out the operands for the results of all its queries.
-    fn at_depth(resolver: Relations<'a>, tree: &'a Tree, depth: InferenceDepth) -> Self {
+    fn at_depth(resolver: RuleResolver<'a>, tree: &'a QueryTree, depth: InferenceDepth) -> Self {
         let mut result_operands = Vec::new();
         for query in &tree.queries {
             result_operands.push(vec![ComparisonOperand::default(); query.arms[0].results.len()]);
@@ -72,7 +74,7 @@ impl<'a> OperandInference<'a> {
         };
         // A query comes after those that it reads, so one pass is enough unless a `WITH` clause reads itself.
         let is_recursive =
-            tree.sources.iter().any(|source| source.is_clause && source.query.is_none());
+            tree.sources.iter().any(|source| source.is_with_clause && source.query.is_none());
         loop {
             let has_widened = inference.widen_result_operands();
             if !has_widened || !is_recursive {
@@ -86,7 +88,7 @@ impl<'a> OperandInference<'a> {
         let mut has_widened = false;
         for (id, query) in self.tree.queries.iter().enumerate() {
             // Nothing reads the results of an `EXISTS`.
-            if query.role == Role::Exists {
+            if query.role == QueryRole::Exists {
                 continue;
             }
             let mut operands = self.result_operands[id].clone();
@@ -116,9 +118,9 @@ impl<'a> OperandInference<'a> {
     /// An operand for each value of a row value or a subquery, or the one operand of any other expression.
     pub fn row_operands(&self, expr: &Expr) -> Vec<ComparisonOperand> {
         match expr.op {
-            Op::Result { .. } | Op::Collate(_) => self.row_operands(&expr.args[0]),
-            Op::Row => expr.args.iter().map(|value| self.expression_operand(value)).collect(),
-            Op::Scalar(query) => self.result_operands[query].clone(),
+            ExprKind::Result { .. } | ExprKind::Collate(_) => self.row_operands(&expr.args[0]),
+            ExprKind::Row => expr.args.iter().map(|value| self.expression_operand(value)).collect(),
+            ExprKind::Scalar(query) => self.result_operands[query].clone(),
             _ => vec![self.expression_operand(expr)],
         }
     }
@@ -126,14 +128,16 @@ impl<'a> OperandInference<'a> {
     /// How the single value of `expr` behaves in a comparison.
     fn expression_operand(&self, expr: &Expr) -> ComparisonOperand {
         match &expr.op {
-            Op::Column(column) => self.joined_column_operand(column),
-            Op::Result { .. } | Op::Collate(_) | Op::Row => self.expression_operand(&expr.args[0]),
-            Op::Scalar(query) => self.result_operands[*query][0].clone(),
+            ExprKind::Column(column) => self.joined_column_operand(column),
+            ExprKind::Result { .. } | ExprKind::Collate(_) | ExprKind::Row => {
+                self.expression_operand(&expr.args[0])
+            }
+            ExprKind::Scalar(query) => self.result_operands[*query][0].clone(),
             // Unlike a column without a type, a `CAST` without one gives a number.
-            Op::Cast(declared) if declared.is_empty() => {
+            ExprKind::Cast(declared) if declared.is_empty() => {
                 ComparisonOperand::new(ComparisonAffinity::Numeric, true)
             }
-            Op::Cast(declared) => {
+            ExprKind::Cast(declared) => {
                 let affinity = ComparisonAffinity::from_declared_type(declared);
                 ComparisonOperand::new(affinity, affinity == ComparisonAffinity::Numeric)
             }
@@ -147,18 +151,21 @@ impl<'a> OperandInference<'a> {
             return values.into_iter().any(|value| self.expression_operand(value).may_be_number);
         }
         match &expr.op {
-            Op::Null | Op::Text(_) | Op::Literal(_) | Op::Infix("||" | "->") => false,
-            Op::Prefix("+") => self.expression_operand(&expr.args[0]).may_be_number,
-            Op::Call(call) => functions::type_of(&call.name) != "TEXT",
+            ExprKind::Null
+            | ExprKind::Text(_)
+            | ExprKind::Literal(_)
+            | ExprKind::Infix("||" | "->") => false,
+            ExprKind::Prefix("+") => self.expression_operand(&expr.args[0]).may_be_number,
+            ExprKind::Call(call) => functions::result_type_of(&call.name) != "TEXT",
             _ => true,
         }
     }
 
     /// The operand for a column's name. After an outer join with `USING`, the name can give the value of any of the
     /// joined columns, so the operand then covers them all.
-    fn joined_column_operand(&self, column: &Column) -> ComparisonOperand {
-        let name = self.tree.name_of(column);
-        let mut operand = self.source_column_operand(column.source, column.at, name);
+    fn joined_column_operand(&self, column: &ColumnRef) -> ComparisonOperand {
+        let name = self.tree.declared_name(column);
+        let mut operand = self.source_column_operand(column.source, column.position, name);
         let Some(joined) = self.outer_joined_sources.get(&column.source) else { return operand };
         for &source in joined.iter() {
             let names = self.tree.sources[source].columns.as_deref().unwrap_or_default();
@@ -222,26 +229,26 @@ impl<'a> OperandInference<'a> {
     fn table_column_operand(&self, table: &TableName, column: &str) -> ComparisonOperand {
         let plan = self.resolver.plan;
         // A view's own rules read its query, which is not served as a table.
-        if let Some(view) = table.name.strip_prefix(&query_name("")) {
-            return match plan.entry(view).and_then(Entry::query) {
+        if let Some(view) = table.name.strip_prefix(&name_of_view_before_rules("")) {
+            return match plan.entry(view).and_then(PlanEntry::view_query) {
                 Some(query) => view_result_operand(query, view, column),
                 None => ComparisonOperand::unknown_column(view, column),
             };
         }
         let entry = match plan.entry(&table.name) {
-            Some(entry) if is_plain(table) => entry,
+            Some(entry) if means_agents_table(table) => entry,
             _ => return self.real_column_operand(&table.name, column),
         };
-        let verdict = entry.restriction().and_then(|rules| rules.verdict(column));
-        if let Some(Verdict::Masked { mask }) = verdict {
+        let verdict = entry.restriction().and_then(|rules| rules.column_verdict(column));
+        if let Some(PolicyVisibility::Masked { mask }) = verdict {
             return self.masked_column_operand(entry, column, mask);
         }
         let name = &entry.name;
-        match entry.query() {
+        match entry.view_query() {
             Some(query) if entry.restriction().is_some() => {
                 view_result_operand(query, name, column).served_as_table_column(name, column)
             }
-            Some(query) if !entry.restricted_by.is_empty() => {
+            Some(query) if !entry.restricted_sources.is_empty() => {
                 view_result_operand(query, name, column)
             }
             _ => self.real_column_operand(name, column),
@@ -257,7 +264,8 @@ impl<'a> OperandInference<'a> {
         let declared_type = &declared.declared_type;
         let object = self.resolver.catalog.find(table);
         // SQLite reports a type for each column of a view that has an affinity, and BLOB for an untyped one.
-        if declared_type.is_empty() && object.is_some_and(|object| object.kind == Kind::View) {
+        if declared_type.is_empty() && object.is_some_and(|object| object.kind == ObjectKind::View)
+        {
             let may_be_number = self.real_view_may_give_number(table, column);
             return ComparisonOperand::new(ComparisonAffinity::None, may_be_number);
         }
@@ -274,15 +282,16 @@ impl<'a> OperandInference<'a> {
         if self.depth == InferenceDepth::MaskOrView {
             return true;
         }
-        let sql = format!("SELECT {} FROM {RESERVED_SCHEMA}.{}", quote(column), quote(view));
-        let Ok(tree) = self.resolver.tree(&sql, Expand::AllViews) else { return true };
+        let sql =
+            format!("SELECT {} FROM {RESERVED_SCHEMA}.{}", quote_name(column), quote_name(view));
+        let Ok(tree) = self.resolver.parse(&sql, ViewExpansion::AllViews) else { return true };
         let inference =
             OperandInference::at_depth(self.resolver, &tree, InferenceDepth::MaskOrView);
         inference.statement_operands()[0].may_be_number
     }
 
     /// The columns of a real table or view, as it declares them. The list is empty if they cannot be read.
-    fn declared_columns(&self, table: &str) -> Rc<[catalog::Column]> {
+    fn declared_columns(&self, table: &str) -> Rc<[catalog::TableColumn]> {
         let mut cache = self.declared_columns_cache.borrow_mut();
         let read = || self.resolver.connection.stored_columns(table).unwrap_or_default().into();
         Rc::clone(cache.entry(table.into()).or_insert_with(read))
@@ -290,10 +299,17 @@ impl<'a> OperandInference<'a> {
 
     /// The operand for a masked column. If the mask has a type, the column is by definition a column of that type.
     /// Otherwise the column means what the mask's expression does, and is served as a column without a type.
-    fn masked_column_operand(&self, entry: &Entry, column: &str, mask: &str) -> ComparisonOperand {
+    fn masked_column_operand(
+        &self,
+        entry: &PlanEntry,
+        column: &str,
+        mask: &str,
+    ) -> ComparisonOperand {
         let resolver = self.resolver;
         let unknown = || ComparisonOperand::unknown_column(&entry.name, column);
-        let Ok(tree) = resolver.tree(&rule_query(&entry.source(), mask), Expand::Nothing) else {
+        let Ok(tree) =
+            resolver.parse(&rule_query(&entry.source_before_rules(), mask), ViewExpansion::NoViews)
+        else {
             return unknown();
         };
         let Some(expr) = &tree.root().arms[0].filter else { return unknown() };
@@ -301,7 +317,7 @@ impl<'a> OperandInference<'a> {
             return unknown();
         }
         // The types of a view's own columns are known only once the stand-ins are in force.
-        let is_mask_of_view = entry.kind == Kind::View;
+        let is_mask_of_view = entry.kind == ObjectKind::View;
         let own_columns =
             if is_mask_of_view { Rc::default() } else { self.declared_columns(&entry.name) };
         let stored_type =
@@ -330,13 +346,13 @@ impl<'a> OperandInference<'a> {
 
 /// Whether a mask could take its value from a view that the plan has not decided yet. Stored views are decided
 /// before the policy's own, so a stored view can lead to a mask that reads such a view.
-fn may_take_value_from_undecided_view(resolver: Relations, mask: &Tree) -> bool {
-    if !mask.nodes().any(|node| matches!(node.op, Op::Scalar(_))) {
+fn may_take_value_from_undecided_view(resolver: RuleResolver, mask: &QueryTree) -> bool {
+    if !mask.all_subexpressions().any(|node| matches!(node.op, ExprKind::Scalar(_))) {
         return false;
     }
     mask.sources.iter().any(|source| match &source.table {
-        Some(table) if is_plain(table) => {
-            source.columns.is_none() || resolver.plan.conceals(&table.name)
+        Some(table) if means_agents_table(table) => {
+            source.columns.is_none() || resolver.plan.hides_table(&table.name)
         }
         _ => false,
     })
@@ -344,10 +360,10 @@ fn may_take_value_from_undecided_view(resolver: Relations, mask: &Tree) -> bool 
 
 /// Finds each `FROM` clause that has both a `USING` or `NATURAL` join and a join that can lack its left row. Returns,
 /// for each table in such a clause, all the tables of that clause.
-fn find_outer_joined_sources(tree: &Tree) -> HashMap<SourceId, Rc<[SourceId]>> {
+fn find_outer_joined_sources(tree: &QueryTree) -> HashMap<SourceId, Rc<[SourceId]>> {
     let mut joined = HashMap::new();
     for arm in tree.queries.iter().flat_map(|query| &query.arms) {
-        let has_using = arm.from.iter().any(|join| !join.merged.is_empty());
+        let has_using = arm.from.iter().any(|join| !join.merged_columns.is_empty());
         let may_lack_left_row = arm
             .from
             .iter()

@@ -4,45 +4,42 @@ use std::rc::Rc;
 
 use shop_sql_config::Policy;
 use shop_sql_sqlite::{
-    catalog::{Catalog, Kind},
-    connection::Connection,
+    catalog::{Catalog, ObjectKind},
+    connection::GuardedConnection,
 };
 
-use super::{entries::Plan, entry::Entry, resolver::Relations};
+use super::{entries::VisibilityPlan, entry::PlanEntry, resolver::RuleResolver};
 
 /// An open database, together with its catalog and the plan of what the policy shows of it.
-// RENAME: PlannedDatabase
-pub struct Planned {
+pub struct PlannedDatabase {
     /// The connection to the database, inside its read transaction.
-    pub connection: Connection,
+    pub connection: GuardedConnection,
     /// The policy for this database, with each `follows` written out as a row filter.
     pub policy: Rc<Policy>,
     /// Every table, view and trigger in the file, hidden ones too.
     pub catalog: Catalog,
     /// What the policy lets the agent see of each table and view.
-    pub plan: Plan,
+    pub plan: VisibilityPlan,
 }
 
-impl Planned {
+impl PlannedDatabase {
     /// The resolver that says which table and column each name in a rule or a view means.
-    // RENAME: resolver
-    pub fn relations(&self) -> Relations<'_> {
-        Relations { connection: &self.connection, catalog: &self.catalog, plan: &self.plan }
+    pub fn resolver(&self) -> RuleResolver<'_> {
+        RuleResolver { connection: &self.connection, catalog: &self.catalog, plan: &self.plan }
     }
 }
 
 /// A table or view that the agent may see.
 #[derive(Clone, Debug)]
-// RENAME: VisibleTable
-pub struct Table {
+pub struct VisibleTable {
     /// The name of the table or view, as the database or the policy spells it.
     pub name: String,
     /// Whether this is a table, a view or a virtual table.
-    pub kind: Kind,
+    pub kind: ObjectKind,
 }
 
-impl From<&Entry> for Table {
-    fn from(entry: &Entry) -> Self {
+impl From<&PlanEntry> for VisibleTable {
+    fn from(entry: &PlanEntry) -> Self {
         Self { name: entry.name.clone(), kind: entry.kind.clone() }
     }
 }

@@ -3,72 +3,67 @@
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use shop_sql_sqlite::{
-    catalog::{Catalog, Kind},
-    connection::Connection,
+    catalog::{Catalog, ObjectKind},
+    connection::GuardedConnection,
     reserved::RESERVED_SCHEMA,
 };
 use shop_sql_syntax::{
-    Relation, Unreadable, read,
-    token::rewrite,
-    tree::{Column, TableName, Tree},
+    RelationSchema, ResolveError, resolve_query,
+    token::replace_tokens,
+    tree::{ColumnRef, QueryTree, TableName},
 };
 
 use super::{
-    entries::Plan,
-    entry::Entry,
-    rule_sql::{MAIN_FOR_UNRESTRICTED, is_plain, query_name},
+    entries::VisibilityPlan,
+    entry::PlanEntry,
+    rule_sql::{MAIN_FOR_UNRESTRICTED, means_agents_table, name_of_view_before_rules},
 };
 
 /// Says which table and column each name in a rule or a view means, going by the schema and the plan.
 #[derive(Clone, Copy)]
-// RENAME: RuleResolver
-pub struct Relations<'a> {
+pub struct RuleResolver<'a> {
     /// The connection from which the real tables' columns are read.
-    pub connection: &'a Connection,
+    pub connection: &'a GuardedConnection,
     /// Every table and view in the file, hidden ones too.
     pub catalog: &'a Catalog,
     /// What the policy shows, as far as that has been decided.
-    pub plan: &'a Plan,
+    pub plan: &'a VisibilityPlan,
 }
 
 /// Which of the views that a query reads have their own queries included in its tree.
 #[derive(Clone, Copy, PartialEq)]
-// RENAME: ViewExpansion
-pub enum Expand {
+pub enum ViewExpansion {
     /// No view's query is included, so each view counts as a table.
-    // RENAME: NoViews
-    Nothing,
+    NoViews,
     /// A view's query is included if the view is read as the agent sees it, and has no rules of its own.
-    // RENAME: ViewsWithoutRules
-    PlainViews,
+    ViewsWithoutRules,
     /// Every view's query is included.
     AllViews,
 }
 
-impl<'a> Relations<'a> {
+impl<'a> RuleResolver<'a> {
     /// Parses the query `sql` into a tree, in which each name is resolved as it would be if no column were hidden.
-    // RENAME: parse
-    pub fn tree(self, sql: &str, expand: Expand) -> Result<Tree, Unreadable> {
+    pub fn parse(self, sql: &str, expand: ViewExpansion) -> Result<QueryTree, ResolveError> {
         let looked_up = RefCell::new(HashMap::new());
-        read(sql, &|table| {
+        resolve_query(sql, &|table| {
             let mut looked_up = looked_up.borrow_mut();
             let relation = looked_up
-                .entry((is_plain(table), table.name.clone()))
+                .entry((means_agents_table(table), table.name.clone()))
                 .or_insert_with(|| self.look_up_table(table, expand).map(Rc::new));
             relation.clone()
         })
     }
 
     /// The columns of the table or view that a query calls `table`, with the view's query if `expand` includes it.
-    fn look_up_table(self, table: &TableName, expand: Expand) -> Option<Relation> {
-        if is_plain(table)
+    fn look_up_table(self, table: &TableName, expand: ViewExpansion) -> Option<RelationSchema> {
+        if means_agents_table(table)
             && let Some(view) = self.look_up_shown_view(&table.name, expand)
         {
             return Some(view);
         }
-        let mut relation = self.connection.relation(&table.name)?;
-        relation.definition = match self.catalog.find(&table.name) {
-            Some(view) if view.kind == Kind::View && expand == Expand::AllViews => {
+        let mut relation = self.connection.relation_schema(&table.name)?;
+        relation.view_query = match self.catalog.find(&table.name) {
+            Some(view) if view.kind == ObjectKind::View && expand == ViewExpansion::AllViews => {
                 Some(view.columns_and_query().1.into())
             }
             _ => None,
@@ -78,39 +73,41 @@ impl<'a> Relations<'a> {
 
     /// The columns of the view `name`, with its query if `expand` includes it. Returns `None` unless the plan shows
     /// such a view. `name` may also be that of the temporary view through which a view's own rules read its query.
-    fn look_up_shown_view(self, name: &str, expand: Expand) -> Option<Relation> {
-        let view_of_own_rule = name.strip_prefix(&query_name(""));
+    fn look_up_shown_view(self, name: &str, expand: ViewExpansion) -> Option<RelationSchema> {
+        let view_of_own_rule = name.strip_prefix(&name_of_view_before_rules(""));
         let entry = self.plan.entry(view_of_own_rule.unwrap_or(name))?;
-        let query = entry.query()?;
+        let query = entry.view_query()?;
         // A view's own rules are the outermost query, so there a lost column is an error and can mean nothing else.
         let columns = if view_of_own_rule.is_some() { &query.columns } else { &query.real_columns };
         let is_expanded = match expand {
-            Expand::Nothing => false,
-            Expand::PlainViews => entry.restriction().is_none(),
-            Expand::AllViews => true,
+            ViewExpansion::NoViews => false,
+            ViewExpansion::ViewsWithoutRules => entry.restriction().is_none(),
+            ViewExpansion::AllViews => true,
         };
         let columns_match_query = columns.len() == query.real_columns.len();
         let definition =
             if is_expanded && columns_match_query { Some(query.select.clone()) } else { None };
-        Some(Relation { columns: columns[..].into(), implicit: Vec::new(), definition })
+        Some(RelationSchema {
+            columns: columns[..].into(),
+            implicit_columns: Vec::new(),
+            view_query: definition,
+        })
     }
 
     /// The plan's entry for the table or view that `column` belongs to, if the query reads that as the agent sees
     /// it. Returns `None` for a column of a subquery or of `unrestricted.TABLE`.
-    // RENAME: entry_of_column
-    pub fn seen(self, tree: &Tree, column: &Column) -> Option<&'a Entry> {
+    pub fn entry_of_column(self, tree: &QueryTree, column: &ColumnRef) -> Option<&'a PlanEntry> {
         let table = tree.sources[column.source].table.as_ref()?;
-        if !is_plain(table) {
+        if !means_agents_table(table) {
             return None;
         }
         self.plan.entry(&table.name)
     }
 
     /// Whether `column` is read from a table as the agent sees it, and is hidden there.
-    // RENAME: is_column_hidden
-    pub fn is_hidden(self, tree: &Tree, column: &Column) -> bool {
-        let Some(entry) = self.seen(tree, column) else { return false };
-        self.can_hide_anything() && entry.lacks(tree.name_of(column))
+    pub fn is_column_hidden(self, tree: &QueryTree, column: &ColumnRef) -> bool {
+        let Some(entry) = self.entry_of_column(tree, column) else { return false };
+        self.can_hide_anything() && entry.hides_column(tree.declared_name(column))
     }
 
     /// Whether the file is attached under the reserved schema name. Otherwise the file is `main`, where SQL
@@ -125,17 +122,17 @@ impl<'a> Relations<'a> {
         if self.connection.is_attached() {
             return sql.to_owned();
         }
-        rewrite(sql, |token| {
+        replace_tokens(sql, |token| {
             if token.is(RESERVED_SCHEMA) { Some(MAIN_FOR_UNRESTRICTED.into()) } else { None }
         })
     }
 
     /// The names of the columns that a table or view has before its own rules apply. Empty if it cannot be read.
-    pub(crate) fn column_names_before_rules(self, entry: &Entry) -> Vec<String> {
-        if let Some(query) = entry.query() {
+    pub(crate) fn column_names_before_rules(self, entry: &PlanEntry) -> Vec<String> {
+        if let Some(query) = entry.view_query() {
             return query.columns.clone();
         }
-        match self.connection.relation(&entry.name) {
+        match self.connection.relation_schema(&entry.name) {
             Some(stored) => stored.columns.to_vec(),
             None => Vec::new(),
         }

@@ -4,10 +4,10 @@
 //! query. So in `EXISTS (SELECT 1 FROM mine WHERE org = oid)`, `oid` is the outer table's column only for as long as
 //! `mine` has no rowid. The copy gives one to a view with rules, and a stand-in takes a table's away.
 
-use shop_sql_sqlite::catalog::Kind;
-use shop_sql_syntax::tree::Tree;
+use shop_sql_sqlite::catalog::ObjectKind;
+use shop_sql_syntax::tree::QueryTree;
 
-use super::{entry::Entry, resolver::Relations, rule_sql::is_plain};
+use super::{entry::PlanEntry, resolver::RuleResolver, rule_sql::means_agents_table};
 
 /// A name in a rule or a view that SQLite could take either for a column or for a table's rowid.
 pub struct AmbiguousRowidName {
@@ -18,11 +18,14 @@ pub struct AmbiguousRowidName {
 }
 
 /// Finds the first name in `tree` whose meaning depends on a rowid that hiding can add or remove.
-pub fn find_ambiguous_rowid(resolver: Relations, tree: &Tree) -> Option<AmbiguousRowidName> {
+pub fn find_ambiguous_rowid(
+    resolver: RuleResolver,
+    tree: &QueryTree,
+) -> Option<AmbiguousRowidName> {
     for candidate in &tree.rowid_candidates {
         let Some(table) = &tree.sources[candidate.source].table else { continue };
         let Some(entry) = resolver.plan.entry(&table.name) else { continue };
-        if is_plain(table) && may_gain_or_lose_rowid(resolver, entry) {
+        if means_agents_table(table) && may_gain_or_lose_rowid(resolver, entry) {
             let name = candidate.name.clone();
             return Some(AmbiguousRowidName { name, table: entry.name.clone() });
         }
@@ -31,11 +34,11 @@ pub fn find_ambiguous_rowid(resolver: Relations, tree: &Tree) -> Option<Ambiguou
 }
 
 /// Whether hiding could give a rowid to a table or view that has none, or take its rowid away.
-fn may_gain_or_lose_rowid(resolver: Relations, entry: &Entry) -> bool {
+fn may_gain_or_lose_rowid(resolver: RuleResolver, entry: &PlanEntry) -> bool {
     if entry.restriction().is_some() {
         return true;
     }
     // A sealer copies a table without its primary key if the rows violate that key, and the copy then has a rowid.
-    entry.kind == Kind::Table
+    entry.kind == ObjectKind::Table
         && resolver.catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT"))
 }

@@ -1,11 +1,11 @@
 //! Applies one table's own rules, and hides the generated columns that are computed from what those rules withhold.
 
-use shop_sql_config::{TableRules, lookup};
-use shop_sql_messages::review::Verdict;
+use shop_sql_config::{TableRules, get_ignoring_case};
+use shop_sql_messages::review::PolicyVisibility;
 use shop_sql_sqlite::{
-    catalog::{Column, Object},
-    connection::Connection,
-    error::{Result, or_sql_error},
+    catalog::{SchemaObject, TableColumn},
+    connection::GuardedConnection,
+    error::{Result, catch_sql_error},
 };
 use shop_sql_syntax::create;
 
@@ -15,19 +15,21 @@ use super::entry::{Exposure, RestrictedRowOrder, Restriction};
 #[derive(Clone, Copy)]
 pub struct CandidateToShow<'a> {
     /// The table or view, as the database's catalog has it.
-    pub object: &'a Object,
+    pub object: &'a SchemaObject,
     /// The policy's section for this table or view, if it has one.
     pub rules: Option<&'a TableRules>,
 }
 
 /// Decides how much of a table or a virtual table the agent sees under the table's own `rules`.
 pub fn table_exposure(
-    connection: &Connection,
-    table: &Object,
+    connection: &GuardedConnection,
+    table: &SchemaObject,
     rules: Option<&TableRules>,
 ) -> Result<Exposure> {
-    let Some(rules) = rules.filter(|rules| rules.reshapes()) else { return Ok(Exposure::Whole) };
-    let columns = match or_sql_error(connection.stored_columns(&table.name))? {
+    let Some(rules) = rules.filter(|rules| rules.withholds_part_of_table()) else {
+        return Ok(Exposure::Whole);
+    };
+    let columns = match catch_sql_error(connection.stored_columns(&table.name))? {
         Ok(columns) => columns,
         Err(cause) => return Ok(Exposure::Hidden(cause)),
     };
@@ -36,7 +38,7 @@ pub fn table_exposure(
     Ok(restricted_or_hidden(Restriction {
         query: None,
         columns: verdicts,
-        rows: rules.rows.clone(),
+        row_filter: rules.rows.clone(),
         row_order: RestrictedRowOrder::ByTermsThenValues(Vec::new()),
     }))
 }
@@ -45,17 +47,17 @@ pub fn table_exposure(
 pub fn verdicts_from_rules<'a>(
     columns: impl Iterator<Item = &'a String>,
     rules: &TableRules,
-) -> Vec<(String, Verdict)> {
+) -> Vec<(String, PolicyVisibility)> {
     let mut verdicts = Vec::new();
     for name in columns {
-        let verdict = if rules.hides(name) && rules.columns.is_some() {
-            Verdict::hidden("not listed in the policy")
-        } else if rules.hides(name) {
-            Verdict::hidden("hidden by the policy")
-        } else if let Some(mask) = lookup(&rules.mask, name) {
-            Verdict::Masked { mask: mask.clone() }
+        let verdict = if rules.hides_column(name) && rules.columns.is_some() {
+            PolicyVisibility::hidden("not listed in the policy")
+        } else if rules.hides_column(name) {
+            PolicyVisibility::hidden("hidden by the policy")
+        } else if let Some(mask) = get_ignoring_case(&rules.mask, name) {
+            PolicyVisibility::Masked { mask: mask.clone() }
         } else {
-            Verdict::Visible
+            PolicyVisibility::Visible
         };
         verdicts.push((name.clone(), verdict));
     }
@@ -73,17 +75,17 @@ pub fn restricted_or_hidden(restriction: Restriction) -> Exposure {
 /// Hides each visible generated column that may be computed from a hidden or masked column. `verdicts` has an
 /// item for each of `columns`, in the same order.
 fn hide_columns_generated_from_withheld(
-    table: &Object,
-    columns: &[Column],
-    verdicts: &mut [(String, Verdict)],
+    table: &SchemaObject,
+    columns: &[TableColumn],
+    verdicts: &mut [(String, PolicyVisibility)],
 ) {
     if !columns.iter().any(|column| column.generated) {
         return;
     }
-    let definitions = create::Table::of(&table.sql).columns;
+    let definitions = create::CreateTable::parse(&table.sql).columns;
     let mut pending = Vec::new();
     for (name, verdict) in verdicts.iter() {
-        if *verdict != Verdict::Visible {
+        if *verdict != PolicyVisibility::Visible {
             pending.push(name.clone());
         }
     }
@@ -91,14 +93,16 @@ fn hide_columns_generated_from_withheld(
         let Some(withheld) = pending.pop() else { return };
         for (position, column) in columns.iter().enumerate() {
             let (_, verdict) = &mut verdicts[position];
-            if !column.generated || *verdict != Verdict::Visible {
+            if !column.generated || *verdict != PolicyVisibility::Visible {
                 continue;
             }
             let may_read_withheld = definitions
                 .get(position)
                 .is_none_or(|definition| definition.may_be_computed_from(&withheld));
             if may_read_withheld {
-                *verdict = Verdict::hidden(format!("generated from {withheld}, which is withheld"));
+                *verdict = PolicyVisibility::hidden(format!(
+                    "generated from {withheld}, which is withheld"
+                ));
                 // Another generated column, declared before or after this one, can be computed from it in turn.
                 pending.push(column.name.clone());
             }

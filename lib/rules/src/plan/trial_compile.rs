@@ -3,29 +3,29 @@
 use std::collections::BTreeMap;
 
 use shop_sql_sqlite::{
-    connection::{Author, ColumnsRead},
+    connection::{ColumnsRead, SqlAuthor},
     error::Result,
 };
-use shop_sql_syntax::{all_names, names::quote};
+use shop_sql_syntax::{names::quote_name, possible_table_names};
 
 use super::{
-    entry::{Entry, Exposure},
-    resolver::Relations,
-    rule_sql::{helper_name, is_plain, query_name},
-    stand_ins::{empty_view_definition, missing_view},
+    entry::{Exposure, PlanEntry},
+    resolver::RuleResolver,
+    rule_sql::{means_agents_table, name_of_view_before_rules, reserved_name_for},
+    stand_ins::{empty_view_definition, no_such_table_definition},
 };
 
 /// A rule or a view's definition, in the form of a query, that is to be compiled and checked.
 #[derive(Clone, Copy)]
 pub struct QueryToCheck<'a> {
     /// Whose rights SQLite's authorizer grants the query.
-    pub author: Author,
+    pub author: SqlAuthor,
     /// The text of the `SELECT`.
     pub sql: &'a str,
     /// The parenthesized column names that a stored view declares before its `AS`. Empty for anything else.
     pub column_list: &'a str,
     /// The table or view whose mask or row filter the query holds, or `None` if the query defines a view.
-    pub rule_of: Option<&'a Entry>,
+    pub rule_of: Option<&'a PlanEntry>,
 }
 
 /// What SQLite reports of a query that it has compiled but not run.
@@ -36,24 +36,27 @@ pub struct TrialCompilation {
     pub columns_read: ColumnsRead,
 }
 
-impl Relations<'_> {
+impl RuleResolver<'_> {
     /// Compiles `query` on empty views that have all the real columns of the restricted tables, hidden ones too.
     /// A hidden table is missing. This replaces the connection's temporary views.
     pub(super) fn trial_compile(self, query: QueryToCheck) -> Result<TrialCompilation> {
         // A view's own rules read the view's query under a name of its own.
         let mut own_view = None;
         if let Some(entry) = query.rule_of
-            && let Some(view_query) = entry.query()
+            && let Some(view_query) = entry.view_query()
         {
-            own_view = Some((query_name(&entry.name), empty_view_definition(&view_query.columns)));
+            own_view = Some((
+                name_of_view_before_rules(&entry.name),
+                empty_view_definition(&view_query.columns),
+            ));
         }
         self.create_empty_stand_ins(query.sql, own_view, real_column_names)?;
 
-        let name = quote(&helper_name("view"));
+        let name = quote_name(&reserved_name_for("view"));
         let QueryToCheck { author, sql, column_list, .. } = query;
         let wrapped = format!("WITH {name} {column_list}\nAS ({sql}\n) SELECT * FROM {name}");
         let (statement, columns_read) =
-            self.connection.compile_noting_reads(author, &self.with_real_schema(&wrapped))?;
+            self.connection.compile_recording_reads(author, &self.with_real_schema(&wrapped))?;
         let result_names = statement.column_names().map(String::from).collect();
         Ok(TrialCompilation { result_names, columns_read })
     }
@@ -64,10 +67,10 @@ impl Relations<'_> {
         self,
         sql: &str,
         extra_view: Option<(String, String)>,
-        columns_of: impl Fn(&Entry) -> Vec<String>,
+        columns_of: impl Fn(&PlanEntry) -> Vec<String>,
     ) -> Result<()> {
         let mut views = BTreeMap::new();
-        for table in all_names(sql).into_iter().filter(is_plain) {
+        for table in possible_table_names(sql).into_iter().filter(means_agents_table) {
             let Some(entry) = self.plan.entry(&table.name) else { continue };
             let definition = match entry.exposure {
                 Exposure::Whole | Exposure::Rebuilt => continue,
@@ -75,7 +78,7 @@ impl Relations<'_> {
                 Exposure::Hidden(_) if !self.can_hide_anything() && !entry.is_policy_view => {
                     continue;
                 }
-                Exposure::Hidden(_) => missing_view(&entry.name),
+                Exposure::Hidden(_) => no_such_table_definition(&entry.name),
                 Exposure::View(_) | Exposure::Restricted(_) => {
                     empty_view_definition(&columns_of(entry))
                 }
@@ -91,8 +94,8 @@ impl Relations<'_> {
 }
 
 /// The names of all the columns that a shown view or a restricted table would have if no column were hidden.
-fn real_column_names(entry: &Entry) -> Vec<String> {
-    if let Some(query) = entry.query() {
+fn real_column_names(entry: &PlanEntry) -> Vec<String> {
+    if let Some(query) = entry.view_query() {
         return query.real_columns.clone();
     }
     match entry.restriction() {

@@ -2,25 +2,25 @@
 
 use shop_sql_config::{Policy, TableRules};
 use shop_sql_sqlite::{
-    catalog::{Catalog, Kind, Object},
-    connection::{Author, Connection},
-    error::{Result, or_sql_error},
-    reserved::{VARIABLE_FUNCTION, is_rule_function, without_reserved_name},
+    catalog::{Catalog, ObjectKind, SchemaObject},
+    connection::{GuardedConnection, SqlAuthor},
+    error::{Result, catch_sql_error},
+    reserved::{VARIABLE_FUNCTION, is_rule_function, without_reserved_schema},
 };
 use shop_sql_syntax::{
     admission, create,
     names::is_rowid_name,
     token::{tokens, without_final_semicolons},
-    without_main,
+    without_main_qualifiers,
 };
 
 use super::{
     dependency_order::{DependencyNode, dependency_order},
-    entries::Plan,
+    entries::VisibilityPlan,
     entry::{Exposure, RestrictedRowOrder, Restriction, ViewQuery},
     meaning::CheckedQuery,
     objection::QueryObjection,
-    resolver::Relations,
+    resolver::RuleResolver,
     rule_sql::{MAIN_FOR_UNRESTRICTED, plain_names_in_query, refuse_reserved_names, rule_sql},
     tables::{CandidateToShow, restricted_or_hidden, verdicts_from_rules},
     trial_compile::QueryToCheck,
@@ -29,23 +29,24 @@ use super::{
 
 /// Decides how much the agent sees of each stored view among `candidates`. All tables must have been decided.
 pub fn decide_stored_views(
-    connection: &Connection,
+    connection: &GuardedConnection,
     catalog: &Catalog,
     candidates: &[CandidateToShow],
-    plan: &mut Plan,
+    plan: &mut VisibilityPlan,
 ) -> Result<()> {
     let mut views = Vec::new();
     let mut nodes = Vec::new();
-    for candidate in candidates.iter().filter(|candidate| candidate.object.kind == Kind::View) {
+    for candidate in candidates.iter().filter(|candidate| candidate.object.kind == ObjectKind::View)
+    {
         let reads = plain_names_in_query(candidate.object.columns_and_query().1);
         nodes.push(DependencyNode { name: &candidate.object.name, reads });
         views.push(candidate);
     }
     for position in dependency_order(&nodes) {
         let view = views[position].object;
-        let rules = views[position].rules.filter(|rules| rules.reshapes());
+        let rules = views[position].rules.filter(|rules| rules.withholds_part_of_table());
         let sources = nodes[position].reads.clone();
-        let resolver = Relations { connection, catalog, plan };
+        let resolver = RuleResolver { connection, catalog, plan };
         let exposure = stored_view_exposure(resolver, view, rules, &sources)?;
         plan.set_exposure(&view.name, exposure, sources);
     }
@@ -55,10 +56,10 @@ pub fn decide_stored_views(
 /// Adds the policy's `[views]` to the plan, and decides each. Call this after the stored views are decided, so that
 /// no stored view can read one of these.
 pub fn decide_policy_views(
-    connection: &Connection,
+    connection: &GuardedConnection,
     catalog: &Catalog,
     policy: &Policy,
-    plan: &mut Plan,
+    plan: &mut VisibilityPlan,
 ) -> Result<()> {
     let mut selects = Vec::new();
     let mut nodes = Vec::new();
@@ -74,7 +75,7 @@ pub fn decide_policy_views(
     }
     for position in dependency_order(&nodes) {
         let DependencyNode { name, reads } = &nodes[position];
-        let resolver = Relations { connection, catalog, plan };
+        let resolver = RuleResolver { connection, catalog, plan };
         let exposure = policy_view_exposure(resolver, policy, name, &selects[position])?;
         plan.set_exposure(name, exposure, reads.clone());
     }
@@ -83,7 +84,7 @@ pub fn decide_policy_views(
 
 /// Decides how much the agent sees of the view that the policy calls `name` and defines as `select`.
 fn policy_view_exposure(
-    resolver: Relations,
+    resolver: RuleResolver,
     policy: &Policy,
     name: &str,
     select: &str,
@@ -91,7 +92,7 @@ fn policy_view_exposure(
     let no_rules = TableRules::default();
     let rules = policy.rules_for(name).unwrap_or(&no_rules);
     let query =
-        QueryToCheck { author: Author::Policy, sql: select, column_list: "", rule_of: None };
+        QueryToCheck { author: SqlAuthor::Policy, sql: select, column_list: "", rule_of: None };
     let outcome = resolver.check_meaning(query)?;
     if rules.hidden {
         return Ok(Exposure::Hidden("hidden by the policy".into()));
@@ -113,15 +114,15 @@ fn policy_view_exposure(
 /// Takes the server's own schema and function names out of a result column's name. SQLite calls an expression
 /// without an alias by its text, and the server has rewritten that text.
 fn without_internal_names(column_name: &str) -> String {
-    without_reserved_name(column_name)
+    without_reserved_schema(column_name)
         .replace(&format!("{MAIN_FOR_UNRESTRICTED}."), "")
         .replace(VARIABLE_FUNCTION, "variable")
 }
 
 /// Decides how much the agent sees of a stored `view`, which has these `rules` of its own and reads `sources`.
 fn stored_view_exposure(
-    resolver: Relations,
-    view: &Object,
+    resolver: RuleResolver,
+    view: &SchemaObject,
     rules: Option<&TableRules>,
     sources: &[String],
 ) -> Result<Exposure> {
@@ -129,11 +130,12 @@ fn stored_view_exposure(
         return Ok(Exposure::Hidden(reason.into()));
     }
     let (column_list, stored_select) = view.columns_and_query();
-    let Some(select) = without_main(stored_select) else {
+    let Some(select) = without_main_qualifiers(stored_select) else {
         return Ok(Exposure::Hidden("gives one name to a table and to a WITH clause".into()));
     };
-    let query = QueryToCheck { author: Author::Server, sql: &select, column_list, rule_of: None };
-    if rules.is_none() && resolver.plan.restricted_behind(sources).is_empty() {
+    let query =
+        QueryToCheck { author: SqlAuthor::Server, sql: &select, column_list, rule_of: None };
+    if rules.is_none() && resolver.plan.restricted_tables_reached(sources).is_empty() {
         return untouched_view_exposure(resolver, view, query);
     }
     let mut checked = match resolver.check_meaning(query)? {
@@ -141,7 +143,7 @@ fn stored_view_exposure(
         Err(objection) => return Ok(Exposure::Hidden(objection.reason_to_hide_view())),
     };
     let trial_names = checked.results.iter().map(|result| result.name.clone()).collect();
-    let names = match or_sql_error(stored_view_column_names(resolver, view, trial_names))? {
+    let names = match catch_sql_error(stored_view_column_names(resolver, view, trial_names))? {
         Ok(names) => names,
         Err(cause) => return Ok(hidden_for_compile_error(cause)),
     };
@@ -156,7 +158,7 @@ fn stored_view_exposure(
 
 /// Returns why a stored view's text must not be compiled with the server's rights, or `None` if it may be. The
 /// file's author wrote that text.
-fn reason_to_distrust_text(view: &Object) -> Option<&'static str> {
+fn reason_to_distrust_text(view: &SchemaObject) -> Option<&'static str> {
     let (column_list, select) = view.columns_and_query();
     if refuse_reserved_names(view.definition()).is_err() {
         return Some("reads SQLite's schema table");
@@ -174,14 +176,14 @@ fn reason_to_distrust_text(view: &Object) -> Option<&'static str> {
 /// Decides a stored view that has no rules and reads nothing restricted. Such a view is shown if it compiles
 /// without the hidden tables.
 fn untouched_view_exposure(
-    resolver: Relations,
-    view: &Object,
+    resolver: RuleResolver,
+    view: &SchemaObject,
     query: QueryToCheck,
 ) -> Result<Exposure> {
     let names = resolver
         .trial_compile(query)
         .and_then(|trial| stored_view_column_names(resolver, view, trial.result_names));
-    Ok(match or_sql_error(names)? {
+    Ok(match catch_sql_error(names)? {
         Ok(columns) => Exposure::View(ViewQuery {
             real_columns: columns.clone(),
             columns,
@@ -202,8 +204,8 @@ fn hidden_for_compile_error(cause: String) -> Exposure {
 /// The names differ in two cases. A view calls `SELECT oid` after the table's integer key, or else `rowid`, and it calls
 /// `likely(x)` just `x`. Under another name, a rule that reads the column would find an outer query's column instead.
 fn stored_view_column_names(
-    resolver: Relations,
-    view: &Object,
+    resolver: RuleResolver,
+    view: &SchemaObject,
     trial_names: Vec<String>,
 ) -> Result<Vec<String>> {
     // "likel" is in `likely`, `unlikely` and `likelihood`.
@@ -234,5 +236,5 @@ fn view_restriction(select: &str, checked: &CheckedQuery, rules: &TableRules) ->
     let query = to_view_query(select, checked);
     let columns = verdicts_from_rules(query.columns.iter(), rules);
     let row_order = safe_row_order(checked, &columns, rules);
-    Restriction { query: Some(query), columns, rows: rules.rows.clone(), row_order }
+    Restriction { query: Some(query), columns, row_filter: rules.rows.clone(), row_order }
 }

@@ -2,38 +2,38 @@
 //!
 //! Such a view may call the functions that only rules may call, such as `pseudonym()`. But SQLite compiles a view
 //! as part of the agent's statement, and its authorizer cannot tell a view from a `WITH` clause of the same name.
-//! So the views call each of those functions by an **alias**, its name after `IN_VIEW_PREFIX`. The authorizer
+//! So the views call each of those functions by an **alias**, its name after `RULE_FUNCTION_ALIAS_PREFIX`. The authorizer
 //! denies the function's own name to the agent, and `refuse_function_aliases` denies the alias.
 
 use std::collections::HashSet;
 
-use shop_sql_messages::failure::Failure;
+use shop_sql_messages::failure::CallFailure;
 use shop_sql_rules::{
-    IN_VIEW_PREFIX,
-    plan::{Planned, query_name, view_definition},
+    RULE_FUNCTION_ALIAS_PREFIX,
+    plan::{PlannedDatabase, name_of_view_before_rules, view_definition},
 };
 use shop_sql_sqlite::{
-    error::{Result, closed_by_policy},
+    error::{Result, denied_by_policy},
     reserved::{is_rule_function, rule_function_names},
 };
 use shop_sql_syntax::{
-    names::quote,
-    token::{rewrite, tokens},
+    names::quote_name,
+    token::{replace_tokens, tokens},
 };
 
 /// Creates a temporary view for each of the policy's `[views]`, on a connection that has the file as `main`.
-pub(super) fn create_added_views(planned: &mut Planned) -> Result<()> {
+pub(super) fn create_added_views(planned: &mut PlannedDatabase) -> Result<()> {
     if planned.policy.views.is_empty() {
         return Ok(());
     }
     let mut views = Vec::new();
     let mut called_aliases = HashSet::new();
-    for entry in planned.plan.shown().filter(|entry| entry.is_policy_view) {
-        let Some(query) = entry.query() else { continue };
-        let definition = planned.relations().with_real_schema(&view_definition(query));
+    for entry in planned.plan.shown_entries().filter(|entry| entry.is_policy_view) {
+        let Some(query) = entry.view_query() else { continue };
+        let definition = planned.resolver().with_real_schema(&view_definition(query));
         let definition = with_function_aliases(&definition, &mut called_aliases);
         // The code that describes a view looks for the view's query under this second name.
-        views.push((query_name(&entry.name), definition.clone()));
+        views.push((name_of_view_before_rules(&entry.name), definition.clone()));
         views.push((entry.name.clone(), definition));
     }
     planned.connection.set_temporary_views(&views)?;
@@ -46,14 +46,14 @@ pub(super) fn create_added_views(planned: &mut Planned) -> Result<()> {
             denied.push(alias);
         }
     }
-    planned.connection.allow_agent(HashSet::new(), denied)
+    planned.connection.install_authorizer(HashSet::new(), denied)
 }
 
 /// Refuses agent SQL that contains the alias of a rule function, however the alias is quoted.
-pub(super) fn refuse_function_aliases(sql: &str) -> std::result::Result<(), Failure> {
-    for name in tokens(sql).filter_map(|token| token.name()) {
-        if name.to_ascii_lowercase().starts_with(IN_VIEW_PREFIX) {
-            return Err(closed_by_policy(&name));
+pub(super) fn refuse_function_aliases(sql: &str) -> std::result::Result<(), CallFailure> {
+    for name in tokens(sql).filter_map(|token| token.as_name()) {
+        if name.to_ascii_lowercase().starts_with(RULE_FUNCTION_ALIAS_PREFIX) {
+            return Err(denied_by_policy(&name));
         }
     }
     Ok(())
@@ -62,14 +62,14 @@ pub(super) fn refuse_function_aliases(sql: &str) -> std::result::Result<(), Fail
 /// Rewrites a view's definition to call each rule function by its alias, and adds those aliases to `called`.
 fn with_function_aliases(definition: &str, called: &mut HashSet<String>) -> String {
     let mut following_tokens = tokens(definition).skip(1);
-    rewrite(definition, |token| {
+    replace_tokens(definition, |token| {
         let following = following_tokens.next()?;
-        let name = token.name()?;
+        let name = token.as_name()?;
         if !following.is("(") || !is_rule_function(&name) {
             return None;
         }
         let alias = alias_of(&name);
-        let quoted = quote(&alias);
+        let quoted = quote_name(&alias);
         called.insert(alias);
         Some(format!(" {quoted}"))
     })
@@ -77,5 +77,5 @@ fn with_function_aliases(definition: &str, called: &mut HashSet<String>) -> Stri
 
 /// The name, in lower case, by which the policy's views call a rule function.
 fn alias_of(rule_function: &str) -> String {
-    format!("{IN_VIEW_PREFIX}{}", rule_function.to_ascii_lowercase())
+    format!("{RULE_FUNCTION_ALIAS_PREFIX}{}", rule_function.to_ascii_lowercase())
 }

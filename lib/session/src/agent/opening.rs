@@ -12,8 +12,10 @@
 use std::rc::Rc;
 
 use shop_sql_config::Policy;
-use shop_sql_rules::{Rules, Served, check_fit, manifest, plan::Planned};
-use shop_sql_sqlite::{error::Result, storage::Files};
+use shop_sql_rules::{
+    PolicyWithInputs, ServedSnapshot, check_fit, manifest, plan::PlannedDatabase,
+};
+use shop_sql_sqlite::{error::Result, storage::DatabaseFiles};
 
 use super::{
     added_views::create_added_views,
@@ -45,7 +47,7 @@ impl FileSetup {
     /// Chooses the set-up that `audience` needs under `policy`.
     pub(crate) fn choose(policy: &Policy, audience: Audience) -> Self {
         // A sealer plans the policy's views as if something were withheld, and a reviewer must see that same plan.
-        let seals_its_views = policy.seals() && policy.has_rules();
+        let seals_its_views = policy.uses_sealed_copy() && policy.has_rules();
         if !policy.restricts_data() && !seals_its_views {
             return Self::NothingWithheld;
         }
@@ -60,10 +62,10 @@ impl AgentView {
     /// Opens the database's own file, and fails unless the policy fits it. With `served`, the names in
     /// the rules must also mean what they did when the server started.
     pub(crate) fn open_file(
-        rules: &Rules,
-        files: &Rc<Files>,
+        rules: &PolicyWithInputs,
+        files: &Rc<DatabaseFiles>,
         setup: FileSetup,
-        served: Option<Served>,
+        served: Option<ServedSnapshot>,
     ) -> Result<Self> {
         let planned = plan_file(rules, files, setup)?;
         check_fit(&planned, served)?;
@@ -75,11 +77,11 @@ impl AgentView {
     /// Opens `first` for the agent, and attaches each of `others` under its name. All are sealed copies if
     /// the policy seals. The caller must have read each database alone, which proves that the policy fits.
     pub(crate) fn open_already_checked(
-        rules: &Rules,
-        first: &Rc<Files>,
-        others: &[(&str, Rc<Files>)],
+        rules: &PolicyWithInputs,
+        first: &Rc<DatabaseFiles>,
+        others: &[(&str, Rc<DatabaseFiles>)],
     ) -> Result<Self> {
-        let agent = if rules.policy.seals() {
+        let agent = if rules.policy.uses_sealed_copy() {
             let copy = rules.open_as_main(first)?;
             let tables = manifest::read_tables(&copy.connection)?;
             Self::new(copy, Enforcement::SealedCopy, tables)
@@ -88,7 +90,7 @@ impl AgentView {
             enforce_plan(plan_file(rules, first, setup)?, setup)?
         };
         for (name, files) in others {
-            agent.planned.connection.join(name, files)?;
+            agent.planned.connection.attach_for_join(name, files)?;
         }
         agent.planned.connection.lock_down()?;
         Ok(agent)
@@ -96,15 +98,21 @@ impl AgentView {
 }
 
 /// Opens a connection to the database's own file, and computes what the policy shows of it.
-fn plan_file(rules: &Rules, files: &Rc<Files>, setup: FileSetup) -> Result<Planned> {
+fn plan_file(
+    rules: &PolicyWithInputs,
+    files: &Rc<DatabaseFiles>,
+    setup: FileSetup,
+) -> Result<PlannedDatabase> {
     match setup {
         FileSetup::NothingWithheld => rules.plan_with_nothing_withheld(files),
-        FileSetup::ReviewerViews | FileSetup::LiveHiding => rules.plan_apart(files, None),
+        FileSetup::ReviewerViews | FileSetup::LiveHiding => {
+            rules.plan_under_reserved_schema(files, None)
+        }
     }
 }
 
 /// Creates the temporary views, and any gates, through which SQL sees what the plan shows.
-fn enforce_plan(mut planned: Planned, setup: FileSetup) -> Result<AgentView> {
+fn enforce_plan(mut planned: PlannedDatabase, setup: FileSetup) -> Result<AgentView> {
     let enforcement = match setup {
         FileSetup::NothingWithheld => {
             create_added_views(&mut planned)?;
@@ -117,8 +125,8 @@ fn enforce_plan(mut planned: Planned, setup: FileSetup) -> Result<AgentView> {
     };
     if planned.policy.has_rules() {
         // Commit the temporary views, since SQLite rolls back after some errors and the views must outlive that.
-        planned.connection.begin_again()?;
+        planned.connection.restart_read()?;
     }
-    let tables = planned.plan.shown().map(Into::into).collect();
+    let tables = planned.plan.shown_entries().map(Into::into).collect();
     Ok(AgentView::new(planned, enforcement, tables))
 }

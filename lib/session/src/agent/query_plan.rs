@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use shop_sql_sqlite::{
-    connection::{Author, text},
+    connection::{SqlAuthor, lossy_text},
     error::Result,
-    reserved::without_reserved_name,
+    reserved::without_reserved_schema,
 };
-use shop_sql_syntax::admission::OneQuery;
+use shop_sql_syntax::admission::AdmittedQuery;
 
 use super::view::{AgentView, Enforcement};
 
@@ -20,12 +20,11 @@ const STEP_TEXT_COLUMN: usize = 3;
 
 impl AgentView {
     /// Returns a line for each step of SQLite's plan for `query`, indented by the step's depth.
-    // RENAME: query_plan_lines
-    pub fn steps(&self, query: &OneQuery) -> Result<Vec<String>> {
+    pub fn query_plan_lines(&self, query: &AdmittedQuery) -> Result<Vec<String>> {
         // The query is compiled as written first, so that it meets the same checks as when it runs.
         self.compile(query)??;
         let explain = format!("EXPLAIN QUERY PLAN {}", query.text());
-        let mut statement = self.planned.connection.compile(Author::Agent, &explain)?;
+        let mut statement = self.planned.connection.compile(SqlAuthor::Agent, &explain)?;
         let mut steps = statement.raw_query();
         let mut depth_by_id = HashMap::<i64, usize>::new();
         let mut lines = Vec::new();
@@ -35,7 +34,7 @@ impl AgentView {
                 None => 0,
             };
             depth_by_id.insert(step.get(STEP_ID_COLUMN)?, depth);
-            let step_text = text(step, STEP_TEXT_COLUMN).unwrap_or_default();
+            let step_text = lossy_text(step, STEP_TEXT_COLUMN).unwrap_or_default();
             lines.push("  ".repeat(depth) + &self.plan_step_for_agent(&step_text));
         }
         Ok(lines)
@@ -49,6 +48,6 @@ impl AgentView {
             return reworded;
         }
         // A table that is read without a gate has no index that the agent may not know.
-        without_reserved_name(step)
+        without_reserved_schema(step)
     }
 }

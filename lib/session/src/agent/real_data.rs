@@ -1,8 +1,8 @@
 //! Access to the real tables, for a reviewer's commands.
 
 use shop_sql_config::Policy;
-use shop_sql_rules::plan::{Plan, Planned, Relations};
-use shop_sql_sqlite::{catalog::Catalog, connection::Connection};
+use shop_sql_rules::plan::{PlannedDatabase, RuleResolver, VisibilityPlan};
+use shop_sql_sqlite::{catalog::Catalog, connection::GuardedConnection};
 
 use super::view::AgentView;
 
@@ -12,11 +12,11 @@ pub struct RealData<'a> {
     /// The tables and columns as the agent would be told of them.
     pub agent: &'a AgentView,
     /// A connection that can read the real tables. A plain table name on it means what the agent sees, as in a rule.
-    pub connection: &'a Connection,
+    pub connection: &'a GuardedConnection,
     /// Every table, view and trigger in the file, hidden ones too.
     pub catalog: &'a Catalog,
     /// What the policy shows of each table and view.
-    pub plan: &'a Plan,
+    pub plan: &'a VisibilityPlan,
     /// The policy under review, with each `follows` written out as a row filter.
     pub policy: &'a Policy,
 }
@@ -24,13 +24,12 @@ pub struct RealData<'a> {
 impl<'a> RealData<'a> {
     /// Gives access to the real tables on the connection of `agent`.
     pub(crate) fn behind(agent: &'a AgentView) -> Self {
-        let Planned { connection, policy, catalog, plan } = &agent.planned;
+        let PlannedDatabase { connection, policy, catalog, plan } = &agent.planned;
         Self { agent, connection, catalog, plan, policy }
     }
 
     /// The resolver that says which table and column each name in a rule or a view means.
-    // RENAME: resolver
-    pub fn relations(&self) -> Relations<'a> {
-        self.agent.planned.relations()
+    pub fn resolver(&self) -> RuleResolver<'a> {
+        self.agent.planned.resolver()
     }
 }

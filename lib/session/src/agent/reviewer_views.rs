@@ -10,46 +10,53 @@
 use std::collections::{HashMap, HashSet};
 
 use shop_sql_rules::plan::{
-    Entry, Planned, Shape, ShownColumn, helper_name, missing_view, stand_ins,
+    PlanEntry, PlannedDatabase, ShownColumn, VisibleTableSql, no_such_table_definition,
+    reserved_name_for, stand_in_views,
 };
 use shop_sql_sqlite::{
-    catalog::{Affinity, Column, Kind},
-    error::{Result, or_sql_error},
+    catalog::{Affinity, ObjectKind, TableColumn},
+    error::{Result, catch_sql_error},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 /// The columns of each view that reads something restricted, by the view's name.
-pub(super) type ColumnsByView = HashMap<String, Vec<Column>>;
+pub(super) type ColumnsByView = HashMap<String, Vec<TableColumn>>;
 
 /// Puts a plain view in front of each table and view that the plan changes. Returns the columns of the
 /// views that read something restricted, which the final views cannot describe.
-pub(super) fn create_reviewer_views(planned: &Planned) -> Result<ColumnsByView> {
+pub(super) fn create_reviewer_views(planned: &PlannedDatabase) -> Result<ColumnsByView> {
     let shapes = create_views_of_empty_tables(planned)?;
     let columns_by_view = describe_views(planned)?;
-    let definition = |entry: &Entry| match shapes.get(entry.name.as_str()) {
+    let definition = |entry: &PlanEntry| match shapes.get(entry.name.as_str()) {
         Some(shape) => Ok(Some(view_with_rules(entry, shape))),
-        None => Ok(Some(missing_view(&entry.name))),
+        None => Ok(Some(no_such_table_definition(&entry.name))),
     };
-    planned.connection.set_temporary_views(&stand_ins(&planned.plan, definition)?)?;
+    planned.connection.set_temporary_views(&stand_in_views(&planned.plan, definition)?)?;
     Ok(columns_by_view)
 }
 
 /// Makes the name of each restricted table or view stand for an empty table with its visible columns. Returns the
 /// shape of each by its name, apart from those that cannot be read.
-fn create_views_of_empty_tables(planned: &Planned) -> Result<HashMap<&str, Shape>> {
-    let Planned { connection, plan, .. } = planned;
-    let definition =
-        |entry: &Entry| Ok(Some(format!("AS SELECT * FROM {}", quote(&helper_name(&entry.name)))));
-    connection.set_temporary_views(&stand_ins(plan, definition)?)?;
+fn create_views_of_empty_tables(
+    planned: &PlannedDatabase,
+) -> Result<HashMap<&str, VisibleTableSql>> {
+    let PlannedDatabase { connection, plan, .. } = planned;
+    let definition = |entry: &PlanEntry| {
+        Ok(Some(format!("AS SELECT * FROM {}", quote_name(&reserved_name_for(&entry.name)))))
+    };
+    connection.set_temporary_views(&stand_in_views(plan, definition)?)?;
 
     let read_by_views: HashSet<&String> =
-        plan.shown().flat_map(|entry| &entry.restricted_by).collect();
+        plan.shown_entries().flat_map(|entry| &entry.restricted_sources).collect();
     let mut shapes = HashMap::new();
     // A view's shape needs the empty tables of what the view reads, and those come earlier in this order.
-    for entry in plan.shown().filter(|entry| entry.restriction().is_some()) {
-        let Ok(shape) = or_sql_error(Shape::of(entry, planned.relations()))? else { continue };
+    for entry in plan.shown_entries().filter(|entry| entry.restriction().is_some()) {
+        let Ok(shape) = catch_sql_error(VisibleTableSql::for_entry(entry, planned.resolver()))?
+        else {
+            continue;
+        };
         if read_by_views.contains(&entry.name) {
-            connection.own_sql(&create_empty_table(&shape))?;
+            connection.execute_as_server(&create_empty_table(&shape))?;
         }
         shapes.insert(entry.name.as_str(), shape);
     }
@@ -57,26 +64,30 @@ fn create_views_of_empty_tables(planned: &Planned) -> Result<HashMap<&str, Shape
 }
 
 /// The statement that creates a table with the types and collations of a shape's columns. `main` is in memory.
-fn create_empty_table(shape: &Shape) -> String {
+fn create_empty_table(shape: &VisibleTableSql) -> String {
     let mut columns = Vec::new();
     for column in &shape.columns {
-        let mut definition = quote(&column.stored.name);
+        let mut definition = quote_name(&column.declaration.name);
         if !column.affinity_type.is_empty() {
-            definition += &format!(" {}", quote(&column.affinity_type));
+            definition += &format!(" {}", quote_name(&column.affinity_type));
         }
-        columns.push(format!("{definition} COLLATE {}", quote(&column.collation)));
+        columns.push(format!("{definition} COLLATE {}", quote_name(&column.collation)));
     }
-    format!("CREATE TABLE main.{} ({})", quote(&helper_name(&shape.name)), columns.join(", "))
+    format!(
+        "CREATE TABLE main.{} ({})",
+        quote_name(&reserved_name_for(&shape.name)),
+        columns.join(", ")
+    )
 }
 
 /// Describes the columns of each readable view that reads a restricted table or view.
-fn describe_views(planned: &Planned) -> Result<ColumnsByView> {
+fn describe_views(planned: &PlannedDatabase) -> Result<ColumnsByView> {
     let mut columns_by_view = ColumnsByView::new();
-    for entry in planned.plan.shown() {
-        if entry.kind != Kind::View || entry.restricted_by.is_empty() {
+    for entry in planned.plan.shown_entries() {
+        if entry.kind != ObjectKind::View || entry.restricted_sources.is_empty() {
             continue;
         }
-        if let Ok(columns) = or_sql_error(planned.columns(&entry.into()))? {
+        if let Ok(columns) = catch_sql_error(planned.visible_columns(&entry.into()))? {
             columns_by_view.insert(entry.name.clone(), columns);
         }
     }
@@ -84,28 +95,28 @@ fn describe_views(planned: &Planned) -> Result<ColumnsByView> {
 }
 
 /// The definition of a view that gives the visible rows and columns of `entry`, in the agent's order.
-fn view_with_rules(entry: &Entry, shape: &Shape) -> String {
+fn view_with_rules(entry: &PlanEntry, shape: &VisibleTableSql) -> String {
     let mut names = Vec::new();
     let mut values = Vec::new();
     let mut sortable = Vec::new();
     for (position, column) in shape.columns.iter().enumerate() {
-        names.push(quote(&column.stored.name));
-        let is_computed_by_view = entry.kind == Kind::View && column.affinity_type.is_empty();
+        names.push(quote_name(&column.declaration.name));
+        let is_computed_by_view = entry.kind == ObjectKind::View && column.affinity_type.is_empty();
         if column.is_masked || is_computed_by_view {
             values.push(as_table_column(column));
         } else {
-            values.push(column.value.clone());
+            values.push(column.value_sql.clone());
         }
-        sortable.push((position, column.value.as_str()));
+        sortable.push((position, column.value_sql.as_str()));
     }
     // Sorting by a column that cannot be computed would make every other column fail with it.
-    let has_failing_column = shape.columns.iter().any(|column| column.failure.is_some());
+    let has_failing_column = shape.columns.iter().any(|column| column.read_error.is_some());
     let mut order = Vec::new();
     if shape.is_sorted_by_values && !has_failing_column {
-        order = shape.by_values(&sortable);
+        order = shape.sort_terms_by_values(&sortable);
     }
     let values: Vec<&str> = values.iter().map(String::as_str).collect();
-    format!("({}) AS {}", names.join(", "), shape.select(&values, &[], &order))
+    format!("({}) AS {}", names.join(", "), shape.select_visible_rows(&values, &[], &order))
 }
 
 /// The SQL for a computed column's value, with the affinity and the collation that the column has for the agent.
@@ -113,14 +124,14 @@ fn view_with_rules(entry: &Entry, shape: &Shape) -> String {
 /// A `CAST` would give the affinity, but could change the value. A scalar subquery takes its value from
 /// its first row, and its affinity from its last `SELECT`.
 fn as_table_column(column: &ShownColumn) -> String {
-    let type_name = match Affinity::of(&column.affinity_type) {
+    let type_name = match Affinity::from_declared_type(&column.affinity_type) {
         Affinity::Numeric => "NUMERIC",
         Affinity::Text => "TEXT",
         Affinity::None => "BLOB",
     };
     format!(
         "(SELECT {} UNION ALL SELECT CAST(NULL AS {type_name})) COLLATE {}",
-        column.value,
-        quote(&column.collation)
+        column.value_sql,
+        quote_name(&column.collation)
     )
 }

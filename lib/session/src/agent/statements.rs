@@ -1,14 +1,14 @@
 //! Compiles the agent's SQL, and words its errors so that they tell of nothing hidden.
 
 use rusqlite::{ErrorCode, Statement};
-use shop_sql_messages::failure::{Code, Failure};
-use shop_sql_rules::plan::{Table, helper_name, refuse_reserved_names};
+use shop_sql_messages::failure::{CallFailure, FailureCode};
+use shop_sql_rules::plan::{VisibleTable, refuse_reserved_names, reserved_name_for};
 use shop_sql_sqlite::{
-    catalog::Column,
-    connection::{Author, only_reads},
-    error::{Error, Result, SqliteMessage, closed_by_policy},
+    catalog::TableColumn,
+    connection::{SqlAuthor, require_read_only},
+    error::{Error, Result, SqliteMessage, denied_by_policy},
 };
-use shop_sql_syntax::{admission, admission::OneQuery, names::quote, token::tokens};
+use shop_sql_syntax::{admission, admission::AdmittedQuery, names::quote_name, token::tokens};
 
 use super::{
     added_views::refuse_function_aliases,
@@ -21,7 +21,7 @@ impl AgentView {
     ///
     /// The argument is a query that has passed admission, because rusqlite would also compile whatever
     /// followed a `;`, and a PRAGMA takes effect when it is compiled.
-    pub fn compile(&self, query: &OneQuery) -> Result<rusqlite::Result<Statement<'_>>> {
+    pub fn compile(&self, query: &AdmittedQuery) -> Result<rusqlite::Result<Statement<'_>>> {
         let sql = query.text();
         match &self.enforcement {
             Enforcement::SealedCopy => {}
@@ -33,24 +33,22 @@ impl AgentView {
                 gates.prepare_for_statement(sql);
             }
         }
-        let compiled = self.planned.connection.compile(Author::Agent, sql);
+        let compiled = self.planned.connection.compile(SqlAuthor::Agent, sql);
         if let Ok(statement) = &compiled {
-            only_reads(statement)?;
+            require_read_only(statement)?;
         }
         Ok(compiled)
     }
 
     /// Compiles a query that a tool has built from visible names. The query has no more rights than the agent's own.
-    // RENAME: compile_for_tool
-    pub fn prepare(&self, sql: &str) -> Result<Statement<'_>> {
+    pub fn compile_for_tool(&self, sql: &str) -> Result<Statement<'_>> {
         let query = admission::admit_with_placeholders(sql)?;
         Ok(self.compile(&query)??)
     }
 
     /// Turns SQLite's error from compiling or running `sql` into an error that the agent may read. An error
     /// about a hidden table then reads as if that table did not exist.
-    // RENAME: error_for_agent
-    pub fn worded(&self, error: rusqlite::Error, sql: &str) -> Error {
+    pub fn error_for_agent(&self, error: rusqlite::Error, sql: &str) -> Error {
         if !self.has_withheld_data_attached() {
             return error.into();
         }
@@ -62,9 +60,9 @@ impl AgentView {
             return denial_under_live_hiding(sqlite_message, sql).into();
         }
         match Error::from(error) {
-            Error::Failed(failure) if failure.code == Code::SqlError => {
+            Error::Failed(failure) if failure.code == FailureCode::SqlError => {
                 let message = self.reword_hidden_table_as_unknown(&failure.message, sql);
-                Failure { message, ..failure }.into()
+                CallFailure { message, ..failure }.into()
             }
             other => other,
         }
@@ -79,7 +77,8 @@ impl AgentView {
         {
             name = table;
         }
-        let spelling = tokens(sql).find(|token| token.names(name)).and_then(|token| token.name());
+        let spelling =
+            tokens(sql).find(|token| token.is_name(name)).and_then(|token| token.as_name());
         format!("no such table: {}", spelling.as_deref().unwrap_or(name))
     }
 
@@ -87,16 +86,19 @@ impl AgentView {
     fn missing_table_in<'m>(&self, message: &'m str) -> Option<&'m str> {
         match SqliteMessage::classify(message) {
             SqliteMessage::NoSuchTable(name) => Some(name),
-            SqliteMessage::NotAFunction(name) if self.planned.plan.conceals(name) => Some(name),
+            SqliteMessage::NotAFunction(name) if self.planned.plan.hides_table(name) => Some(name),
             _ => None,
         }
     }
 
     /// Lists the columns that `view` passes on unchanged from a table. Each item is the view's column, that
     /// table, and the column's name in that table.
-    // RENAME: column_origins
-    pub fn origins(&self, view: &Table) -> Result<Vec<(Column, Table, String)>> {
-        let statement = self.prepare(&format!("SELECT * FROM {}", quote(&view.name)))?;
+    pub fn column_origins(
+        &self,
+        view: &VisibleTable,
+    ) -> Result<Vec<(TableColumn, VisibleTable, String)>> {
+        let statement =
+            self.compile_for_tool(&format!("SELECT * FROM {}", quote_name(&view.name)))?;
         let columns = self.columns(view)?;
         let mut origins = Vec::new();
         for (column, origin) in columns.into_iter().zip(statement.columns_with_metadata()) {
@@ -104,9 +106,9 @@ impl AgentView {
                 continue;
             };
             // A gate has its table's name after a prefix.
-            let table_name = table_name.strip_prefix(&helper_name("")).unwrap_or(table_name);
+            let table_name = table_name.strip_prefix(&reserved_name_for("")).unwrap_or(table_name);
             if let Some(table) = self.table(table_name)
-                && self.stands_as_a_table(table)
+                && self.is_served_as_table(table)
             {
                 origins.push((column, table.clone(), name.to_owned()));
             }
@@ -120,14 +122,16 @@ impl AgentView {
 /// No name in the agent's SQL leads to a table that the authorizer denies, so a denial has one of two causes. The
 /// query reads a pragma. Or it uses a column that a `FULL JOIN` merges: SQLite then reports the left table under
 /// the right table's schema, and the authorizer cannot tell that from a read past the left table's gate.
-fn denial_under_live_hiding(message: SqliteMessage, sql: &str) -> Failure {
+fn denial_under_live_hiding(message: SqliteMessage, sql: &str) -> CallFailure {
     let is_denied_read = matches!(message, SqliteMessage::ReadRefused(_));
     if is_denied_read && tokens(sql).any(|token| token.is("FULL")) {
-        return Code::PolicyDenied
-            .because("Under this policy, a FULL JOIN of these tables cannot have USING or NATURAL.")
-            .hint(
+        return FailureCode::PolicyDenied
+            .with_message(
+                "Under this policy, a FULL JOIN of these tables cannot have USING or NATURAL.",
+            )
+            .with_hint(
                 "Join with ON, and write coalesce(a.x, b.x) for a column that both tables have.",
             );
     }
-    closed_by_policy("pragma_…()")
+    denied_by_policy("pragma_…()")
 }

@@ -3,17 +3,16 @@
 
 use std::collections::BTreeSet;
 
-use shop_sql_config::lookup;
-use shop_sql_rules::plan::Planned;
-use shop_sql_sqlite::catalog::Kind;
+use shop_sql_config::get_ignoring_case;
+use shop_sql_rules::plan::PlannedDatabase;
+use shop_sql_sqlite::catalog::ObjectKind;
 use shop_sql_syntax::tables_in;
 
 use super::view::AgentView;
 
 impl AgentView {
     /// Returns the visible tables and views among `names`, together with all that those views read.
-    // RENAME: tables_and_their_sources
-    pub fn tables_behind(&self, names: Vec<String>) -> BTreeSet<String> {
+    pub fn tables_and_their_sources(&self, names: Vec<String>) -> BTreeSet<String> {
         let mut found = BTreeSet::new();
         let mut pending = names;
         loop {
@@ -31,13 +30,13 @@ impl AgentView {
 
     /// The query of the view called `name`, if the audit log should also list the tables that the view reads.
     fn view_query_for_audit(&self, name: &str) -> Option<&str> {
-        let Planned { catalog, plan, policy, .. } = &self.planned;
-        if let Some(view) = lookup(&policy.views, name) {
+        let PlannedDatabase { catalog, plan, policy, .. } = &self.planned;
+        if let Some(view) = get_ignoring_case(&policy.views, name) {
             return Some(&view.sql);
         }
         let stored = catalog.find(name)?;
         // A view with rules of its own is a table in a sealed copy, and both kinds of hiding must log alike.
-        if stored.kind != Kind::View || plan.restriction(name).is_some() {
+        if stored.kind != ObjectKind::View || plan.restriction(name).is_some() {
             return None;
         }
         Some(stored.columns_and_query().1)

@@ -9,28 +9,28 @@ use std::{
 
 use shop_sql_config::Policy;
 use shop_sql_live::Gates;
-use shop_sql_messages::replies::{ForeignKey, Index};
+use shop_sql_messages::replies::{DescribedIndex, SchemaForeignKey};
 use shop_sql_rules::{
     manifest,
-    manifest::Description,
-    plan::{Planned, Table, missing_decompressor},
+    manifest::StoredTableDescription,
+    plan::{PlannedDatabase, VisibleTable, missing_decompressor},
 };
 use shop_sql_sqlite::{
-    catalog::{Column, Kind, Object, rowid_name},
-    error::{Result, or_sql_error},
+    catalog::{ObjectKind, SchemaObject, TableColumn, rowid_name},
+    error::{Result, catch_sql_error},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::reviewer_views::ColumnsByView;
 
 /// An open database as the policy lets the agent see it. Every tool reads schemas and runs SQL through this type.
 pub struct AgentView {
     /// The connection, its catalog and the plan. For a sealed copy the plan is empty, since the sealer has applied it.
-    pub(crate) planned: Planned,
+    pub(crate) planned: PlannedDatabase,
     /// How the connection enforces the policy.
     pub(super) enforcement: Enforcement,
     /// The visible tables and views, sorted by name.
-    tables: Vec<Table>,
+    tables: Vec<VisibleTable>,
     /// Each visible table's position in `tables`, by the table's name in lower case.
     table_positions: HashMap<String, usize>,
     /// How many times the data may have changed since the connection was opened.
@@ -53,7 +53,11 @@ pub(super) enum Enforcement {
 
 impl AgentView {
     /// Wraps a connection on which the policy is already enforced. `tables` are the visible tables and views.
-    pub(super) fn new(planned: Planned, enforcement: Enforcement, mut tables: Vec<Table>) -> Self {
+    pub(super) fn new(
+        planned: PlannedDatabase,
+        enforcement: Enforcement,
+        mut tables: Vec<VisibleTable>,
+    ) -> Self {
         tables.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         let mut table_positions = HashMap::with_capacity(tables.len());
         for (position, table) in tables.iter().enumerate() {
@@ -75,12 +79,12 @@ impl AgentView {
     }
 
     /// The visible tables and views, sorted by name.
-    pub fn tables(&self) -> std::slice::Iter<'_, Table> {
+    pub fn tables(&self) -> std::slice::Iter<'_, VisibleTable> {
         self.tables.iter()
     }
 
     /// Finds the visible table or view called `name`, in any letter case.
-    pub fn table(&self, name: &str) -> Option<&Table> {
+    pub fn table(&self, name: &str) -> Option<&VisibleTable> {
         let position = *self.table_positions.get(&name.to_ascii_lowercase())?;
         Some(&self.tables[position])
     }
@@ -104,17 +108,16 @@ impl AgentView {
     }
 
     /// Whether `object` is an internal table, such as a shadow table, that no tool lists but that SQL can read.
-    fn is_readable_internal_table(&self, object: &Object) -> bool {
+    fn is_readable_internal_table(&self, object: &SchemaObject) -> bool {
         object.kind.is_internal()
             && !self.has_withheld_data_attached()
-            && object.name != manifest::MANIFEST
+            && object.name != manifest::MANIFEST_TABLE
     }
 
     /// Whether the tools treat `table` as an ordinary table. They also treat a view or a virtual table so if it has rules.
-    // RENAME: is_served_as_table
-    pub fn stands_as_a_table(&self, table: &Table) -> bool {
+    pub fn is_served_as_table(&self, table: &VisibleTable) -> bool {
         let stored = self.planned.catalog.find(&table.name);
-        let is_stored_as_table = stored.is_some_and(|stored| stored.kind == Kind::Table);
+        let is_stored_as_table = stored.is_some_and(|stored| stored.kind == ObjectKind::Table);
         is_stored_as_table || self.planned.plan.restriction(&table.name).is_some()
     }
 
@@ -124,7 +127,10 @@ impl AgentView {
     }
 
     /// The description of `table` that the sealer wrote into the copy, if the connection reads a sealed copy.
-    fn description_in_manifest(&self, table: &Table) -> Result<Option<Description>> {
+    fn description_in_manifest(
+        &self,
+        table: &VisibleTable,
+    ) -> Result<Option<StoredTableDescription>> {
         if !self.reads_sealed_copy() {
             return Ok(None);
         }
@@ -132,7 +138,7 @@ impl AgentView {
     }
 
     /// The visible columns of `table`, in their order.
-    pub fn columns(&self, table: &Table) -> Result<Vec<Column>> {
+    pub fn columns(&self, table: &VisibleTable) -> Result<Vec<TableColumn>> {
         if let Enforcement::ReviewerViews(columns_by_view) = &self.enforcement
             && let Some(columns) = columns_by_view.get(&table.name)
         {
@@ -140,72 +146,73 @@ impl AgentView {
         }
         match self.description_in_manifest(table)? {
             Some(description) => Ok(description.columns),
-            None => self.planned.columns(table),
+            None => self.planned.visible_columns(table),
         }
     }
 
     /// The visible columns of `table`. The list is empty for a broken view, or a virtual table whose module is missing.
-    pub fn columns_if_readable(&self, table: &Table) -> Result<Vec<Column>> {
-        Ok(or_sql_error(self.columns(table))?.unwrap_or_default())
+    pub fn columns_if_readable(&self, table: &VisibleTable) -> Result<Vec<TableColumn>> {
+        Ok(catch_sql_error(self.columns(table))?.unwrap_or_default())
     }
 
     /// The visible foreign keys of `table`, in the order of declaration. Each key is a list with an item for each column.
-    pub fn foreign_keys(&self, table: &Table) -> Result<Vec<Vec<ForeignKey>>> {
+    pub fn foreign_keys(&self, table: &VisibleTable) -> Result<Vec<Vec<SchemaForeignKey>>> {
         match self.description_in_manifest(table)? {
             Some(description) => Ok(description.foreign_keys),
-            None => self.planned.foreign_keys(table),
+            None => self.planned.visible_foreign_keys(table),
         }
     }
 
     /// The visible indexes of `table`, sorted by name.
-    pub fn indexes(&self, table: &Table) -> Result<Vec<Index>> {
+    pub fn indexes(&self, table: &VisibleTable) -> Result<Vec<DescribedIndex>> {
         match self.description_in_manifest(table)? {
             Some(description) => Ok(description.indexes),
-            None => self.planned.indexes(table),
+            None => self.planned.visible_indexes(table),
         }
     }
 
     /// The `CREATE` statement of `table`, unless the statement could name something withheld.
-    // RENAME: create_statement
-    pub fn statement(&self, table: &Table) -> Result<Option<String>> {
+    pub fn create_statement(&self, table: &VisibleTable) -> Result<Option<String>> {
         if !self.reads_sealed_copy() {
-            return Ok(self.planned.statement(table));
+            return Ok(self.planned.visible_create_statement(table));
         }
         let description = self.description_in_manifest(table)?;
         Ok(description.and_then(|description| description.statement))
     }
 
     /// The `SELECT` that defines `table`, if that is a stored view without rules. Such a query reads only what the agent sees.
-    // RENAME: view_query
-    pub fn definition(&self, table: &Table) -> Option<String> {
+    pub fn view_query(&self, table: &VisibleTable) -> Option<String> {
         let stored = self.planned.catalog.find(&table.name)?;
-        if stored.kind != Kind::View || self.stands_as_a_table(table) {
+        if stored.kind != ObjectKind::View || self.is_served_as_table(table) {
             return None;
         }
-        match self.planned.plan.entry(&table.name).and_then(|entry| entry.query()) {
+        match self.planned.plan.entry(&table.name).and_then(|entry| entry.view_query()) {
             Some(query) => Some(query.select.clone()),
             None => Some(stored.columns_and_query().1.into()),
         }
     }
 
     /// The quoted name by which the agent's SQL can read the rowid of `table`, if it can. `columns` are the table's.
-    // RENAME: quoted_rowid_name
-    pub fn integer_key(&self, table: &Table, columns: &[Column]) -> Option<String> {
+    pub fn quoted_rowid_name(
+        &self,
+        table: &VisibleTable,
+        columns: &[TableColumn],
+    ) -> Option<String> {
         let stored = self.planned.catalog.find(&table.name)?;
-        if stored.kind != Kind::Table || stored.has_option("WITHOUT") {
+        if stored.kind != ObjectKind::Table || stored.has_option("WITHOUT") {
             return None;
         }
         if let Some(alias) = columns.iter().find(|column| column.is_rowid) {
-            return if alias.masked { None } else { Some(quote(&alias.name)) };
+            return if alias.masked { None } else { Some(quote_name(&alias.name)) };
         }
         if self.planned.plan.restriction(&table.name).is_some() {
             return None;
         }
-        rowid_name(columns).map(quote)
+        rowid_name(columns).map(quote_name)
     }
 
     /// The error that reading `table` gives, if it is an FTS4 table that only the database's own program can uncompress.
-    pub fn missing_decompressor(&self, table: &Table) -> Option<String> {
+    pub fn missing_decompressor(&self, table: &VisibleTable) -> Option<String> {
         missing_decompressor(self.planned.catalog.find(&table.name)?, &self.planned.connection)
     }
 
@@ -218,28 +225,25 @@ impl AgentView {
     }
 
     /// Whether the read transaction is still open. SQLite ends it after some errors, such as running out of memory.
-    // RENAME: is_in_transaction
-    pub fn holds_its_snapshot(&self) -> bool {
-        self.planned.connection.holds_its_snapshot()
+    pub fn is_in_transaction(&self) -> bool {
+        self.planned.connection.is_in_transaction()
     }
 
     /// The cache of type `T` in which a tool keeps what it has worked out. The cache lasts as long as the schema does.
-    // RENAME: tool_cache
-    pub fn notes<T: Default + 'static>(&self) -> Rc<T> {
+    pub fn tool_cache<T: Default + 'static>(&self) -> Rc<T> {
         let mut caches = self.tool_caches.borrow_mut();
         let cache = caches.entry(TypeId::of::<T>()).or_insert_with(|| Rc::new(T::default()));
         Rc::clone(cache).downcast().expect("it is stored under its own type")
     }
 
     /// A counter that grows whenever the database's data may have changed.
-    // RENAME: data_change_count
-    pub fn changes(&self) -> u64 {
+    pub fn data_change_count(&self) -> u64 {
         self.data_change_count.get()
     }
 
     /// Records that the database's data may have changed since the last call.
     pub(crate) fn count_data_change(&self) {
-        self.data_change_count.set(self.changes() + 1);
+        self.data_change_count.set(self.data_change_count() + 1);
     }
 
     /// Frees what live hiding has kept for the length of one call. No statement of the agent's may be left.

@@ -6,13 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use shop_sql_ipc::supervision::{Generation, SealedCopy, WorkerReply, WorkerRequest};
-use shop_sql_messages::failure::Code;
-use shop_sql_rules::Rules;
+use shop_sql_ipc::supervision::{SealedCopyInfo, SealerRunNumber, WorkerReply, WorkerRequest};
+use shop_sql_messages::failure::FailureCode;
+use shop_sql_rules::PolicyWithInputs;
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
-    storage::{Broker, Files, Layers, pause_after, unexpected},
+    storage::{DatabaseFiles, LayeredCopy, SupervisorClient, error_for_reply, pause_after},
 };
 
 use crate::agent::AgentView;
@@ -30,9 +30,9 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 /// A sealed copy that this worker has a connection to.
 pub struct OpenCopy {
     /// What the supervisor said of the copy: its digest, its origin and its time.
-    pub metadata: SealedCopy,
+    pub metadata: SealedCopyInfo,
     /// The sealed files that hold the copy's pages.
-    pub layers: Rc<Layers>,
+    pub layers: Rc<LayeredCopy>,
     /// The connection to the copy.
     pub agent: AgentView,
 }
@@ -41,34 +41,34 @@ pub struct OpenCopy {
 /// where it can be. During the wait, `on_progress` is told how many MiB a new copy has so far.
 pub fn open_current_copy(
     mut held: Option<OpenCopy>,
-    broker: &Broker,
-    rules: &Rules,
+    supervisor_client: &SupervisorClient,
+    rules: &PolicyWithInputs,
     deadline: Deadline,
     on_progress: fn(u64),
 ) -> Result<OpenCopy> {
     let keep_held_until = Deadline::after(MAX_WAIT_WITH_OLD_COPY);
-    let (reply, files) = poll_while_sealing(broker, deadline, on_progress, |awaited| {
+    let (reply, files) = poll_while_sealing(supervisor_client, deadline, on_progress, |awaited| {
         if awaited.is_some() && keep_held_until.has_passed() {
             held = None;
         }
         WorkerRequest::Copy { awaited, held: held.as_ref().map(|copy| copy.metadata.digest) }
     })?;
-    let WorkerReply::Copy(metadata) = reply else { return Err(unexpected(reply)) };
+    let WorkerReply::Copy(metadata) = reply else { return Err(error_for_reply(reply)) };
     match held {
         Some(held) if held.metadata.digest == metadata.digest => Ok(OpenCopy { metadata, ..held }),
         // The new copy has only caught up with new rows, so the schema that the connection has parsed still holds.
-        Some(held) if held.metadata.origin == metadata.origin => {
+        Some(held) if held.metadata.fresh_base_run == metadata.fresh_base_run => {
             let connection = &held.agent.planned.connection;
-            connection.own_sql("COMMIT")?;
-            held.layers.set(files)?;
-            connection.begin()?;
+            connection.execute_as_server("COMMIT")?;
+            held.layers.switch_to_files(files)?;
+            connection.begin_read()?;
             held.agent.count_data_change();
             Ok(OpenCopy { metadata, ..held })
         }
         _ => {
-            let layers = Rc::new(Layers::default());
-            layers.set(files)?;
-            let copy_files = Files::sealed_copy(layers.clone());
+            let layers = Rc::new(LayeredCopy::default());
+            layers.switch_to_files(files)?;
+            let copy_files = DatabaseFiles::sealed_copy(layers.clone());
             let agent = AgentView::open_already_checked(rules, &copy_files, &[])?;
             Ok(OpenCopy { metadata, layers, agent })
         }
@@ -76,34 +76,38 @@ pub fn open_current_copy(
 }
 
 /// Waits until a sealer has found that the policy fits the database, which it does before it copies anything.
-pub fn wait_for_fit_check(broker: &Broker, deadline: Deadline) -> Result<()> {
+pub fn wait_for_fit_check(supervisor_client: &SupervisorClient, deadline: Deadline) -> Result<()> {
     let ignore_progress = |_mib| ();
-    let (reply, _) = poll_while_sealing(broker, deadline, ignore_progress, |_| WorkerRequest::Fit)?;
+    let (reply, _) = poll_while_sealing(supervisor_client, deadline, ignore_progress, |_| {
+        WorkerRequest::DoesPolicyFit
+    })?;
     match reply {
-        WorkerReply::Fits => Ok(()),
-        other => Err(unexpected(other)),
+        WorkerReply::PolicyFits => Ok(()),
+        other => Err(error_for_reply(other)),
     }
 }
 
 /// Asks the supervisor whether `copy` is still the newest sealed copy of its database.
-pub fn is_newest_copy(copy: &OpenCopy, broker: &Broker) -> bool {
-    let Ok((reply, _)) = broker.ask(&WorkerRequest::NewestCopy) else { return false };
+pub fn is_newest_copy(copy: &OpenCopy, supervisor_client: &SupervisorClient) -> bool {
+    let Ok((reply, _)) = supervisor_client.request(&WorkerRequest::NewestCopy) else {
+        return false;
+    };
     reply == WorkerReply::NewestCopy(Some(copy.metadata.digest))
 }
 
 /// Sends the supervisor a request again and again, until the reply is something other than "still sealing".
 /// Polling leaves the supervisor no request to remember. `make_request` gets the sealer's run that is awaited, if any.
 fn poll_while_sealing(
-    broker: &Broker,
+    supervisor_client: &SupervisorClient,
     deadline: Deadline,
     on_progress: fn(u64),
-    mut make_request: impl FnMut(Option<Generation>) -> WorkerRequest,
+    mut make_request: impl FnMut(Option<SealerRunNumber>) -> WorkerRequest,
 ) -> Result<(WorkerReply, Vec<File>)> {
     let started = Instant::now();
     let mut awaited = None;
     let mut next_progress = Deadline::after(PROGRESS_INTERVAL);
     loop {
-        let (reply, files) = broker.ask(&make_request(awaited))?;
+        let (reply, files) = supervisor_client.request(&make_request(awaited))?;
         let WorkerReply::Sealing { awaited: generation, mib } = reply else {
             return Ok((reply, files));
         };
@@ -124,8 +128,8 @@ fn copy_not_ready_error(mib: u64) -> Error {
     let message = format!(
         "The copy of the visible data was not ready in time, and has {mib} MiB so far. The query itself has not run."
     );
-    Code::QueryTimeout
-        .because(message)
-        .hint("The copying goes on, so send the same call again.")
+    FailureCode::QueryTimeout
+        .with_message(message)
+        .with_hint("The copying goes on, so send the same call again.")
         .into()
 }

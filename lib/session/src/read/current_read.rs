@@ -5,18 +5,17 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_ipc::supervision::SealedCopy;
+use shop_sql_ipc::supervision::SealedCopyInfo;
 use shop_sql_sqlite::{
     error::Result,
-    storage::{Broker, Contents, Snapshot, Version},
+    storage::{DataVersion, ReadOnlyFile, Snapshot, SupervisorClient},
 };
 
 use super::copies::OpenCopy;
 use crate::agent::AgentView;
 
 /// One state of a database, open for the length of one job.
-// RENAME: CurrentRead
-pub struct Reading<'a> {
+pub struct CurrentRead<'a> {
     /// The database as the agent sees it.
     pub agent: &'a AgentView,
     /// Where the data that `agent` shows comes from.
@@ -30,12 +29,12 @@ pub(super) enum DataOrigin<'a> {
     /// A sealed copy of the visible data.
     Copy(&'a OpenCopy),
     /// A snapshot of the database's file, and the channel to the supervisor that confirming the snapshot needs.
-    File { snapshot: &'a Snapshot, broker: &'a Broker },
+    File { snapshot: &'a Snapshot, supervisor_client: &'a SupervisorClient },
     /// The origins of the several databases that one query joins.
     Several(Vec<DataOrigin<'a>>),
 }
 
-impl Reading<'_> {
+impl CurrentRead<'_> {
     /// Fails if what the job has read so far may be torn, that is, may mix two states of the database.
     pub fn confirm(&self) -> Result<()> {
         self.origin.confirm()
@@ -43,32 +42,28 @@ impl Reading<'_> {
 
     /// An identifier of the data, which is equal for two reads only if they see the same data. Returns `None` if
     /// the file was written too recently to promise that.
-    // RENAME: data_version
-    pub fn version(&self) -> Option<Version> {
+    pub fn data_version(&self) -> Option<DataVersion> {
         self.origin.data_version()
     }
 
     /// A hash of the data's state, which differs between two reads if the data has changed in between.
-    // RENAME: data_fingerprint
-    pub fn fingerprint(&self) -> u64 {
+    pub fn data_fingerprint(&self) -> u64 {
         self.origin.data_fingerprint()
     }
 
     /// When the oldest sealed copy in this read was last current, since the Unix epoch. Returns `None` without a copy.
-    // RENAME: oldest_copy_time
-    pub fn as_of(&self) -> Option<Duration> {
+    pub fn oldest_copy_time(&self) -> Option<Duration> {
         self.origin.oldest_copy_time()
     }
 
     /// The metadata and the bytes of the sealed copy, if this is a read of a single sealed copy.
-    // RENAME: sealed_copy
-    pub fn copy(&self) -> Option<(SealedCopy, Contents)> {
+    pub fn sealed_copy(&self) -> Option<(SealedCopyInfo, ReadOnlyFile)> {
         let DataOrigin::Copy(copy) = self.origin else { return None };
-        Some((copy.metadata, Contents::Layered(copy.layers.clone())))
+        Some((copy.metadata, ReadOnlyFile::Layered(copy.layers.clone())))
     }
 
     /// Runs `job` on this read, and then frees what the connection kept only for that job.
-    pub(super) fn run_job<T>(self, job: impl FnOnce(&Reading) -> Result<T>) -> Result<T> {
+    pub(super) fn run_job<T>(self, job: impl FnOnce(&CurrentRead) -> Result<T>) -> Result<T> {
         let outcome = job(&self);
         self.agent.end_call();
         outcome
@@ -80,7 +75,7 @@ impl DataOrigin<'_> {
     fn confirm(&self) -> Result<()> {
         match self {
             Self::Sample | Self::Copy(_) => {}
-            Self::File { snapshot, broker } => snapshot.confirm(broker)?,
+            Self::File { snapshot, supervisor_client } => snapshot.confirm(supervisor_client)?,
             Self::Several(origins) => {
                 for origin in origins {
                     origin.confirm()?;
@@ -91,14 +86,14 @@ impl DataOrigin<'_> {
     }
 
     /// An identifier that is equal for two origins only if they hold the same data, or `None` if there is no safe one.
-    fn data_version(&self) -> Option<Version> {
+    fn data_version(&self) -> Option<DataVersion> {
         match self {
-            Self::Sample => Some(Version::Sample),
-            Self::Copy(copy) => Some(Version::Copy(copy.metadata.digest)),
+            Self::Sample => Some(DataVersion::Sample),
+            Self::Copy(copy) => Some(DataVersion::Copy(copy.metadata.digest)),
             Self::File { snapshot, .. } => snapshot.settled_version(),
             Self::Several(origins) => {
                 let versions = origins.iter().map(Self::data_version).collect::<Option<_>>()?;
-                Some(Version::Several(versions))
+                Some(DataVersion::Several(versions))
             }
         }
     }

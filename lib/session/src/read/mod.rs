@@ -36,6 +36,6 @@ mod current_read;
 mod reader;
 mod several;
 
-pub use current_read::Reading;
-pub use reader::{Errand, Reader};
-pub use several::read_together;
+pub use current_read::CurrentRead;
+pub use reader::{DatabaseReader, ReadOptions};
+pub use several::read_several_databases;

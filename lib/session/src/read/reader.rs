@@ -1,29 +1,31 @@
 //! Runs a job on one database: on the sample, a sealed copy or the file. The last call's connection is used
 //! again for as long as it provably shows the same as a new one would.
 
-use shop_sql_rules::{Rules, Served, Source};
+use shop_sql_rules::{DatabaseSource, PolicyWithInputs, ServedSnapshot};
 use shop_sql_sqlite::{
     allowance::Deadline,
-    connection::{ParsedSchema, Paused},
+    connection::{ParsedSchema, PausedConnection},
     error::{Error, Result},
-    storage::{Broker, Changes, Files, ReadLimits, Snapshot, on_one_snapshot},
+    storage::{
+        ChangesSinceSnapshot, DatabaseFiles, ReadLimits, Snapshot, SupervisorClient,
+        on_one_snapshot,
+    },
 };
 
 use super::{
     copies::{self, OpenCopy},
-    current_read::{DataOrigin, Reading},
+    current_read::{CurrentRead, DataOrigin},
 };
 use crate::agent::{AgentView, Audience, FileSetup, RealData};
 
 /// A worker's access to one database. It runs each call's job on the current data, and keeps a connection in between.
-// RENAME: DatabaseReader
-pub struct Reader {
+pub struct DatabaseReader {
     /// Whether the database is a file or the built-in sample.
-    pub(super) source: Source,
+    pub(super) source: DatabaseSource,
     /// The policy for this database, with its variables and its key.
-    pub(super) rules: Rules,
+    pub(super) rules: PolicyWithInputs,
     /// The channel on which the supervisor hands over this database's files and sealed copies.
-    pub(super) broker: Broker,
+    pub(super) supervisor_client: SupervisorClient,
     /// Whether each name in the rules must keep the meaning that it had when the server started.
     pins_rule_meanings: bool,
     /// The sealed copy that the last call read.
@@ -47,7 +49,7 @@ struct PausedFileConnection {
     /// How the connection enforces the policy.
     setup: FileSetup,
     /// What is needed to move the connection on to a later snapshot.
-    paused: Paused,
+    paused: PausedConnection,
 }
 
 /// A connection to a snapshot of the database's file, with the schema that the connection has parsed.
@@ -58,26 +60,28 @@ struct FileConnection {
 
 /// What a `DatabaseReader` must know of the call that it reads for.
 #[derive(Clone, Copy)]
-// RENAME: ReadOptions
-pub struct Errand {
+pub struct ReadOptions {
     /// When the call's time runs out.
     pub deadline: Deadline,
     /// Whether the call sends rows while it is still reading, as an export does.
-    // RENAME: streams_rows
-    pub streams: bool,
+    pub streams_rows: bool,
     /// A callback that is told how many MiB a new sealed copy has so far, while the call waits for that copy.
-    // RENAME: on_copy_progress
-    pub on_progress: fn(u64),
+    pub on_copy_progress: fn(u64),
 }
 
-impl Reader {
+impl DatabaseReader {
     /// Makes a reader, which opens nothing until the first call. Set `pins_rule_meanings` for a reader that serves
     /// the agent: it then refuses to read if a migration changes what a name in a rule refers to.
-    pub fn new(source: Source, rules: Rules, broker: Broker, pins_rule_meanings: bool) -> Self {
+    pub fn new(
+        source: DatabaseSource,
+        rules: PolicyWithInputs,
+        supervisor_client: SupervisorClient,
+        pins_rule_meanings: bool,
+    ) -> Self {
         Self {
             source,
             rules,
-            broker,
+            supervisor_client,
             pins_rule_meanings,
             copy: None,
             kept_sample: None,
@@ -86,54 +90,53 @@ impl Reader {
     }
 
     /// The policy for this database, with its variables and its key.
-    pub fn rules(&self) -> &Rules {
+    pub fn rules(&self) -> &PolicyWithInputs {
         &self.rules
     }
 
     /// Runs `job` on what the agent sees of the database. The job is run again if its snapshot turns out to be torn.
-    // RENAME: read_as_agent
-    pub fn read<T>(
+    pub fn read_as_agent<T>(
         &mut self,
-        options: Errand,
-        job: impl FnMut(&Reading) -> Result<T>,
+        options: ReadOptions,
+        job: impl FnMut(&CurrentRead) -> Result<T>,
     ) -> Result<T> {
-        if !self.rules.policy.seals() {
-            let limits = self.rules.read_limits(options.deadline, options.streams);
+        if !self.rules.policy.uses_sealed_copy() {
+            let limits = self.rules.read_limits(options.deadline, options.streams_rows);
             return self.read_original(Audience::Agent, limits, job);
         }
         let copy = self.take_current_copy(options)?;
-        let outcome = Reading { agent: &copy.agent, origin: DataOrigin::Copy(&copy) }.run_job(job);
-        if copy.agent.holds_its_snapshot() {
+        let outcome =
+            CurrentRead { agent: &copy.agent, origin: DataOrigin::Copy(&copy) }.run_job(job);
+        if copy.agent.is_in_transaction() {
             self.copy = Some(copy);
         }
         outcome
     }
 
     /// Waits for a current sealed copy and returns it, leaving this reader without one.
-    pub(super) fn take_current_copy(&mut self, options: Errand) -> Result<OpenCopy> {
+    pub(super) fn take_current_copy(&mut self, options: ReadOptions) -> Result<OpenCopy> {
         let held = self.copy.take();
-        let Errand { deadline, on_progress, .. } = options;
-        copies::open_current_copy(held, &self.broker, &self.rules, deadline, on_progress)
+        let ReadOptions { deadline, on_copy_progress: on_progress, .. } = options;
+        copies::open_current_copy(held, &self.supervisor_client, &self.rules, deadline, on_progress)
     }
 
     /// Fails unless the policy fits the database. Returns how many tables the policy hides only by not naming
     /// them. Under sealed hiding the count is 0, since the sealer tells the operator itself.
     pub fn check_fit(&mut self, deadline: Deadline) -> Result<usize> {
-        if self.rules.policy.seals() {
-            copies::wait_for_fit_check(&self.broker, deadline)?;
+        if self.rules.policy.uses_sealed_copy() {
+            copies::wait_for_fit_check(&self.supervisor_client, deadline)?;
             return Ok(0);
         }
         // Opening the database checks the fit, and leaves a connection for the agent's first call.
         let limits = self.rules.read_limits(deadline, false);
         self.read_original(Audience::Agent, limits, |reading| {
-            Ok(reading.agent.planned.plan.unnamed_tables)
+            Ok(reading.agent.planned.plan.unnamed_table_count)
         })
     }
 
     /// Runs a reviewer's `job` on the real tables. This fails in a worker that serves the agent under sealed
     /// hiding, because the supervisor refuses such a worker the file.
-    // RENAME: read_as_reviewer
-    pub fn read_real<T>(
+    pub fn read_as_reviewer<T>(
         &mut self,
         deadline: Deadline,
         mut job: impl FnMut(RealData) -> Result<T>,
@@ -145,17 +148,20 @@ impl Reader {
     }
 
     /// Runs a reviewer's `job` on the real tables, under the policy `other` in place of this reader's own.
-    // RENAME: read_as_reviewer_under
-    pub fn read_under<T>(
+    pub fn read_as_reviewer_under<T>(
         &mut self,
-        other: Rules,
+        other: PolicyWithInputs,
         deadline: Deadline,
         job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
         let pins_rule_meanings = false;
-        let mut reader =
-            Self::new(self.source.clone(), other, self.broker.clone(), pins_rule_meanings);
-        reader.read_real(deadline, job)
+        let mut reader = Self::new(
+            self.source.clone(),
+            other,
+            self.supervisor_client.clone(),
+            pins_rule_meanings,
+        );
+        reader.read_as_reviewer(deadline, job)
     }
 
     /// Runs `job` on the database itself, and not on a sealed copy, with the policy enforced as `audience` needs.
@@ -163,12 +169,12 @@ impl Reader {
         &mut self,
         audience: Audience,
         limits: ReadLimits,
-        job: impl FnMut(&Reading) -> Result<T>,
+        job: impl FnMut(&CurrentRead) -> Result<T>,
     ) -> Result<T> {
         let setup = FileSetup::choose(&self.rules.policy, audience);
         match self.source {
-            Source::Sample(bytes) => self.read_sample(bytes, setup, job),
-            Source::File(_) => self.read_file(setup, limits, job),
+            DatabaseSource::Sample(bytes) => self.read_sample(bytes, setup, job),
+            DatabaseSource::File(_) => self.read_file(setup, limits, job),
         }
     }
 
@@ -177,15 +183,20 @@ impl Reader {
         &mut self,
         bytes: &'static [u8],
         setup: FileSetup,
-        job: impl FnMut(&Reading) -> Result<T>,
+        job: impl FnMut(&CurrentRead) -> Result<T>,
     ) -> Result<T> {
         let kept = self.kept_sample.take();
         let agent = match kept {
             Some(kept) if kept.setup == setup => kept.agent,
-            _ => AgentView::open_file(&self.rules, &Files::sample(bytes), setup, None)?,
+            _ => AgentView::open_file(
+                &self.rules,
+                &DatabaseFiles::from_static_bytes(bytes),
+                setup,
+                None,
+            )?,
         };
-        let outcome = Reading { agent: &agent, origin: DataOrigin::Sample }.run_job(job);
-        if agent.holds_its_snapshot() {
+        let outcome = CurrentRead { agent: &agent, origin: DataOrigin::Sample }.run_job(job);
+        if agent.is_in_transaction() {
             self.kept_sample = Some(SampleConnection { agent, setup });
         }
         outcome
@@ -196,25 +207,27 @@ impl Reader {
         &mut self,
         setup: FileSetup,
         limits: ReadLimits,
-        mut job: impl FnMut(&Reading) -> Result<T>,
+        mut job: impl FnMut(&CurrentRead) -> Result<T>,
     ) -> Result<T> {
         let (first_snapshot, mut resumed) = self.resume_kept_connection(setup, limits).unzip();
-        let broker = self.broker.clone();
-        let outcome = on_one_snapshot(&broker, limits, first_snapshot, |snapshot| {
+        let supervisor_client = self.supervisor_client.clone();
+        let outcome = on_one_snapshot(&supervisor_client, limits, first_snapshot, |snapshot| {
             self.kept_file = None;
             let reusable = resumed.take();
             let FileConnection { agent, schema } = match reusable {
-                Some(open) if open.agent.planned.connection.reads(&snapshot.files()) => open,
+                Some(open) if open.agent.planned.connection.reads_files(&snapshot.files()) => open,
                 _ => self.open_snapshot(snapshot, setup)?,
             };
-            let origin = DataOrigin::File { snapshot, broker: &self.broker };
-            let outcome = Reading { agent: &agent, origin }.run_job(&mut job);
-            if let Some(paused) = Paused::after(snapshot, &agent.planned.connection, schema) {
+            let origin = DataOrigin::File { snapshot, supervisor_client: &self.supervisor_client };
+            let outcome = CurrentRead { agent: &agent, origin }.run_job(&mut job);
+            if let Some(paused) =
+                PausedConnection::after_read(snapshot, &agent.planned.connection, schema)
+            {
                 self.kept_file = Some(PausedFileConnection { agent, setup, paused });
             }
             outcome
         });
-        if matches!(outcome, Err(Error::Unavailable(_))) {
+        if matches!(outcome, Err(Error::DatabaseUnavailable(_))) {
             // The connection may have cached pages of a torn read.
             self.kept_file = None;
         }
@@ -232,8 +245,9 @@ impl Reader {
         if kept.setup != setup {
             return None;
         }
-        let resumed = kept.paused.resume(&kept.agent.planned.connection, &self.broker, limits)?;
-        if resumed.changes != Changes::None {
+        let resumed =
+            kept.paused.resume(&kept.agent.planned.connection, &self.supervisor_client, limits)?;
+        if resumed.changes != ChangesSinceSnapshot::None {
             kept.agent.count_data_change();
         }
         Some((resumed.snapshot, FileConnection { agent: kept.agent, schema: resumed.schema }))
@@ -241,35 +255,34 @@ impl Reader {
 
     /// Opens a new connection to `snapshot`, with the policy checked and enforced.
     fn open_snapshot(&self, snapshot: &Snapshot, setup: FileSetup) -> Result<FileConnection> {
-        let served = self.pins_rule_meanings.then_some(Served { snapshot, broker: &self.broker });
+        let served = self
+            .pins_rule_meanings
+            .then_some(ServedSnapshot { snapshot, supervisor_client: &self.supervisor_client });
         let agent = AgentView::open_file(&self.rules, &snapshot.files(), setup, served)?;
-        let schema = ParsedSchema::of(&agent.planned.connection)?;
+        let schema = ParsedSchema::read_from(&agent.planned.connection)?;
         Ok(FileConnection { agent, schema })
     }
 
     /// Whether this reader keeps a sealed copy or the database's file open, and so keeps its memory or disk space in use.
-    // RENAME: has_open_files
-    pub fn holds_a_file(&self) -> bool {
+    pub fn has_open_files(&self) -> bool {
         self.copy.is_some() || self.kept_file.is_some()
     }
 
     /// Closes the sealed copy and the database's file, if this reader has kept either open.
-    // RENAME: close_files
-    pub fn let_go(&mut self) {
+    pub fn close_files(&mut self) {
         self.copy = None;
         self.kept_file = None;
     }
 
     /// Closes a sealed copy that is not the newest, and a database file that has been deleted or replaced.
-    // RENAME: close_outdated_files
-    pub fn let_go_of_the_stale(&mut self) {
+    pub fn close_outdated_files(&mut self) {
         if let Some(copy) = &self.copy
-            && !copies::is_newest_copy(copy, &self.broker)
+            && !copies::is_newest_copy(copy, &self.supervisor_client)
         {
             self.copy = None;
         }
         if let Some(kept) = &self.kept_file
-            && !kept.paused.has_current_files(&self.broker)
+            && !kept.paused.has_current_files(&self.supervisor_client)
         {
             self.kept_file = None;
         }

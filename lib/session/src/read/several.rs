@@ -3,36 +3,35 @@
 
 use std::rc::Rc;
 
-use shop_sql_rules::Source;
+use shop_sql_rules::DatabaseSource;
 use shop_sql_sqlite::{
     error::Result,
-    storage::{Files, Snapshot, on_snapshots},
+    storage::{DatabaseFiles, Snapshot, on_snapshots},
 };
 
 use super::{
-    current_read::{DataOrigin, Reading},
-    reader::{Errand, Reader},
+    current_read::{CurrentRead, DataOrigin},
+    reader::{DatabaseReader, ReadOptions},
 };
 use crate::agent::AgentView;
 
 /// Runs `job` on one connection that has the databases of all `readers`, as the agent sees them. If the `main`
 /// database is among them, its reader must come first.
-// RENAME: read_several_databases
-pub fn read_together<T>(
-    readers: &mut [&mut Reader],
-    options: Errand,
-    mut job: impl FnMut(&Reading) -> Result<T>,
+pub fn read_several_databases<T>(
+    readers: &mut [&mut DatabaseReader],
+    options: ReadOptions,
+    mut job: impl FnMut(&CurrentRead) -> Result<T>,
 ) -> Result<T> {
     let mut brokers_of_files = Vec::new();
     for reader in readers.iter_mut() {
-        if reader.rules.policy.seals() {
+        if reader.rules.policy.uses_sealed_copy() {
             reader.copy = Some(reader.take_current_copy(options)?);
-        } else if let Source::File(_) = reader.source {
-            brokers_of_files.push(reader.broker.clone());
+        } else if let DatabaseSource::File(_) = reader.source {
+            brokers_of_files.push(reader.supervisor_client.clone());
         }
     }
     let first_rules = &readers[0].rules;
-    let limits = first_rules.read_limits(options.deadline, options.streams);
+    let limits = first_rules.read_limits(options.deadline, options.streams_rows);
     on_snapshots(&brokers_of_files, limits, |snapshots| {
         let databases = names_and_files(readers, snapshots);
         let (_, first_files) = &databases[0];
@@ -41,26 +40,28 @@ pub fn read_together<T>(
         for copy in readers.iter().filter_map(|reader| reader.copy.as_ref()) {
             origins.push(DataOrigin::Copy(copy));
         }
-        for (snapshot, broker) in snapshots.iter().zip(&brokers_of_files) {
-            origins.push(DataOrigin::File { snapshot, broker });
+        for (snapshot, supervisor_client) in snapshots.iter().zip(&brokers_of_files) {
+            origins.push(DataOrigin::File { snapshot, supervisor_client });
         }
-        Reading { agent: &agent, origin: DataOrigin::Several(origins) }.run_job(&mut job)
+        CurrentRead { agent: &agent, origin: DataOrigin::Several(origins) }.run_job(&mut job)
     })
 }
 
 /// Returns each reader's database name and the files that SQLite should open for it. `snapshots` has one item, in
 /// order, for each reader that reads the database's own file.
 fn names_and_files<'a>(
-    readers: &'a [&mut Reader],
+    readers: &'a [&mut DatabaseReader],
     snapshots: &[Snapshot],
-) -> Vec<(&'a str, Rc<Files>)> {
+) -> Vec<(&'a str, Rc<DatabaseFiles>)> {
     let mut snapshots = snapshots.iter();
     let mut databases = Vec::new();
     for reader in readers {
         let files = match (&reader.copy, &reader.source) {
-            (Some(copy), _) => Files::sealed_copy(copy.layers.clone()),
-            (None, Source::Sample(bytes)) => Files::sample(bytes),
-            (None, Source::File(_)) => snapshots.next().expect("each file has a snapshot").files(),
+            (Some(copy), _) => DatabaseFiles::sealed_copy(copy.layers.clone()),
+            (None, DatabaseSource::Sample(bytes)) => DatabaseFiles::from_static_bytes(bytes),
+            (None, DatabaseSource::File(_)) => {
+                snapshots.next().expect("each file has a snapshot").files()
+            }
         };
         databases.push((reader.rules.policy.attached_as.as_deref().unwrap_or_default(), files));
     }

@@ -4,16 +4,15 @@ use crate::token::{Token, tokens};
 
 /// What a stored `CREATE` statement creates.
 #[derive(Debug, PartialEq)]
-// RENAME: CreatedObject
-pub enum Head {
+pub enum CreatedObject {
     /// An ordinary table with this name.
-    Table(Name),
+    Table(CreatedName),
     /// A view with this name.
-    View(Name),
+    View(CreatedName),
     /// A virtual table.
     VirtualTable {
         /// The virtual table's name.
-        name: Name,
+        name: CreatedName,
         /// The name of the virtual table's module, in lower case. The text is empty if the
         /// statement names none.
         module: String,
@@ -31,20 +30,18 @@ pub enum Head {
 
 /// The name of the table or view in a `CREATE` statement.
 #[derive(Debug, PartialEq)]
-// RENAME: CreatedName
-pub struct Name {
+pub struct CreatedName {
     /// The table's or view's name, without quotes.
     pub text: String,
     /// The byte of the statement at which the name ends and the definition starts.
     pub end: usize,
 }
 
-impl Head {
+impl CreatedObject {
     /// Reads what a `CREATE` statement creates. Returns `None` if the statement ends too early, or
     /// has `TEMP` or a database before the name of a table or a view. SQLite stores neither, and
     /// would take such an object for one of the file's own.
-    // RENAME: parse
-    pub fn of(sql: &str) -> Option<Self> {
+    pub fn parse(sql: &str) -> Option<Self> {
         let mut rest = tokens(sql).skip(1);
         let created = rest.next()?.text.to_ascii_uppercase();
         match created.as_str() {
@@ -53,7 +50,7 @@ impl Head {
             "VIRTUAL" => {
                 let name = name_at_start(rest.skip(1))?;
                 let after_using = tokens(&sql[name.end..]).nth(1);
-                let module = after_using.and_then(|token| token.name()).unwrap_or_default();
+                let module = after_using.and_then(|token| token.as_name()).unwrap_or_default();
                 Some(Self::VirtualTable { name, module: module.to_ascii_lowercase() })
             }
             "INDEX" | "UNIQUE" => Some(Self::Index),
@@ -66,7 +63,7 @@ impl Head {
 
 /// Reads the name from tokens that start with `[IF NOT EXISTS] name`. Returns `None` if a `.`
 /// follows the name.
-fn name_at_start<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<Name> {
+fn name_at_start<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<CreatedName> {
     let start: Vec<Token> = rest.take(5).collect();
     let has_condition = start.len() >= 2 && start[0].is("IF") && start[1].is("NOT");
     let at = if has_condition { 3 } else { 0 };
@@ -74,7 +71,7 @@ fn name_at_start<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<Name> {
         return None;
     }
     let name = start.get(at)?;
-    Some(Name { text: name.name()?.into_owned(), end: name.end() })
+    Some(CreatedName { text: name.as_name()?.into_owned(), end: name.end() })
 }
 
 /// Reads the table's name from the first `ON [database.]table` among the tokens.
@@ -82,5 +79,5 @@ fn table_after_on<'a>(rest: impl Iterator<Item = Token<'a>>) -> Option<String> {
     let after_on: Vec<Token> = rest.skip_while(|token| !token.is("ON")).skip(1).take(3).collect();
     let has_database = after_on.get(1).is_some_and(|next| next.is("."));
     let table = if has_database { after_on.get(2) } else { after_on.first() };
-    Some(table?.name()?.into_owned())
+    Some(table?.as_name()?.into_owned())
 }

@@ -1,24 +1,22 @@
 //! The terms and the condition of `CREATE INDEX`.
 
-use super::list::{Item, ParenthesizedList};
+use super::list::{ListItem, ParenthesizedList};
 use crate::token::tokens;
 
 /// A `CREATE INDEX` statement, split into its terms and its condition.
 #[derive(Debug)]
-// RENAME: CreateIndex
-pub struct Index<'a> {
+pub struct CreateIndex<'a> {
     /// The columns and expressions that the index sorts by, each with its `COLLATE` and its
     /// direction.
-    pub terms: Vec<Item<'a>>,
+    pub terms: Vec<ListItem<'a>>,
     /// A partial index's condition, from the word `WHERE` on. The text is empty for any other
     /// index.
     pub condition: &'a str,
 }
 
-impl<'a> Index<'a> {
+impl<'a> CreateIndex<'a> {
     /// Splits a `CREATE INDEX` statement into its terms and its condition.
-    // RENAME: parse
-    pub fn of(sql: &'a str) -> Self {
+    pub fn parse(sql: &'a str) -> Self {
         let ParenthesizedList { items, tail, .. } = ParenthesizedList::parse(sql);
         let condition = match tokens(tail).find(|token| token.is("WHERE")) {
             Some(keyword) => &tail[keyword.start..],

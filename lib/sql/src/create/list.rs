@@ -5,14 +5,13 @@ use crate::token::{Token, tokens};
 /// One comma-separated item in the parentheses of a `CREATE` statement, such as a column's
 /// definition. An item has at least one token.
 #[derive(Clone, Debug)]
-// RENAME: ListItem
-pub struct Item<'a> {
+pub struct ListItem<'a> {
     /// The whole text that was split, which the tokens' positions refer to.
     sql: &'a str,
     tokens: Vec<Token<'a>>,
 }
 
-impl<'a> Item<'a> {
+impl<'a> ListItem<'a> {
     /// The item's tokens, of which there is at least one.
     pub fn tokens(&self) -> &[Token<'a>] {
         &self.tokens
@@ -44,7 +43,7 @@ impl<'a> Item<'a> {
 #[derive(Debug, Default)]
 pub(super) struct ParenthesizedList<'a> {
     /// The comma-separated items between the parentheses.
-    pub items: Vec<Item<'a>>,
+    pub items: Vec<ListItem<'a>>,
     /// The statement from its start through the closing parenthesis.
     pub before_tail: &'a str,
     /// The text after the closing parenthesis, up to any `;`.
@@ -67,7 +66,7 @@ impl<'a> ParenthesizedList<'a> {
         for end in outside_parentheses(&all, opening + 1) {
             if all[end].is(",") || end == closing {
                 if start < end {
-                    items.push(Item { sql, tokens: all[start..end].to_vec() });
+                    items.push(ListItem { sql, tokens: all[start..end].to_vec() });
                 }
                 start = end + 1;
             }

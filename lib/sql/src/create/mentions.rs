@@ -4,12 +4,11 @@
 use crate::token::{Token, tokens};
 
 /// The names of the collations that follow `COLLATE` anywhere in `sql`.
-// RENAME: named_collations
-pub fn collations(sql: &str) -> Vec<String> {
+pub fn named_collations(sql: &str) -> Vec<String> {
     let mut names = Vec::new();
     for (token, next) in adjacent_tokens(sql) {
         if token.is("COLLATE") {
-            names.extend(next.name().map(String::from));
+            names.extend(next.as_name().map(String::from));
         }
     }
     names
@@ -21,7 +20,7 @@ pub fn called_functions(sql: &str) -> Vec<String> {
     let mut names = Vec::new();
     for (token, next) in adjacent_tokens(sql) {
         if next.is("(") || token.is("REGEXP") {
-            names.extend(token.name().map(|name| name.to_ascii_lowercase()));
+            names.extend(token.as_name().map(|name| name.to_ascii_lowercase()));
         }
     }
     names
@@ -29,7 +28,7 @@ pub fn called_functions(sql: &str) -> Vec<String> {
 
 /// Whether the statement has `main.` before a name.
 pub fn has_main_qualifier(sql: &str) -> bool {
-    adjacent_tokens(sql).any(|(token, next)| token.names("main") && next.is("."))
+    adjacent_tokens(sql).any(|(token, next)| token.is_name("main") && next.is("."))
 }
 
 /// Each token of `sql` but the last, paired with the token that follows it.

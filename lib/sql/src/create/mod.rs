@@ -38,10 +38,10 @@ mod table;
 mod view;
 mod virtual_table;
 
-pub use head::{Head, Name};
-pub use index::Index;
-pub use list::{Item, first_statement};
-pub use mentions::{called_functions, collations, has_main_qualifier};
-pub use table::{Column, Generated, Table};
-pub use view::View;
-pub use virtual_table::{FullText, VirtualTable};
+pub use head::{CreatedName, CreatedObject};
+pub use index::CreateIndex;
+pub use list::{ListItem, first_statement};
+pub use mentions::{called_functions, has_main_qualifier, named_collations};
+pub use table::{ColumnDefinition, CreateTable, GeneratedClause};
+pub use view::CreateView;
+pub use virtual_table::{CreateVirtualTable, FullTextOptions};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::list::{Item, ParenthesizedList, closing_parenthesis, outside_parentheses};
+use super::list::{ListItem, ParenthesizedList, closing_parenthesis, outside_parentheses};
 use crate::token::{Token, tokens};
 
 /// The keywords that start a table constraint in `CREATE TABLE`. An item that starts with any other
@@ -12,10 +12,9 @@ const TABLE_CONSTRAINT_KEYWORDS: [&str; 5] =
 
 /// A `CREATE TABLE` statement, split into its column definitions and its options.
 #[derive(Debug)]
-// RENAME: CreateTable
-pub struct Table<'a> {
+pub struct CreateTable<'a> {
     /// The column definitions in their order, without the table's constraints.
-    pub columns: Vec<Column<'a>>,
+    pub columns: Vec<ColumnDefinition<'a>>,
     /// The statement from its start through the parenthesis that closes the column definitions.
     pub before_options: &'a str,
     /// The table's options, such as `WITHOUT ROWID`, which follow the column definitions.
@@ -24,34 +23,30 @@ pub struct Table<'a> {
 
 /// One column's definition in `CREATE TABLE`: its name, type and constraints.
 #[derive(Debug)]
-// RENAME: ColumnDefinition
-pub struct Column<'a>(Item<'a>);
+pub struct ColumnDefinition<'a>(ListItem<'a>);
 
 /// The `AS (…)` clause of a generated column.
 #[derive(Debug)]
-// RENAME: GeneratedClause
-pub struct Generated<'a> {
+pub struct GeneratedClause<'a> {
     /// The generated column's expression, with its parentheses.
     pub expression: &'a str,
     /// The bytes of the `CREATE TABLE` statement that the expression takes up.
-    // RENAME: byte_range
-    pub place: Range<usize>,
+    pub byte_range: Range<usize>,
     /// Whether the generated column is `STORED` in the rows. Otherwise its value is computed
     /// whenever it is read.
     pub is_stored: bool,
 }
 
-impl<'a> Table<'a> {
+impl<'a> CreateTable<'a> {
     /// Splits a `CREATE TABLE` statement into its column definitions and its options.
-    // RENAME: parse
-    pub fn of(sql: &'a str) -> Self {
+    pub fn parse(sql: &'a str) -> Self {
         let ParenthesizedList { items, before_tail, tail } = ParenthesizedList::parse(sql);
         let mut columns = Vec::new();
         for item in items {
             let is_constraint =
                 TABLE_CONSTRAINT_KEYWORDS.iter().any(|word| item.tokens()[0].is(word));
             if !is_constraint {
-                columns.push(Column(item));
+                columns.push(ColumnDefinition(item));
             }
         }
         Self { columns, before_options: before_tail, options: tail }
@@ -64,15 +59,14 @@ impl<'a> Table<'a> {
 
     /// Whether any column of the table is a generated column, stored or not.
     pub fn has_generated_column(&self) -> bool {
-        self.columns.iter().any(|column| column.generated().is_some())
+        self.columns.iter().any(|column| column.generated_clause().is_some())
     }
 
     /// The name and the expression of each generated column that is not stored.
-    // RENAME: virtual_generated_columns
-    pub fn computed_on_reading(&self) -> Vec<(String, &'a str)> {
+    pub fn virtual_generated_columns(&self) -> Vec<(String, &'a str)> {
         let mut computed = Vec::new();
         for column in &self.columns {
-            if let Some(generated) = column.generated()
+            if let Some(generated) = column.generated_clause()
                 && !generated.is_stored
             {
                 computed.push((column.name(), generated.expression));
@@ -82,11 +76,11 @@ impl<'a> Table<'a> {
     }
 }
 
-impl<'a> Column<'a> {
+impl<'a> ColumnDefinition<'a> {
     /// The column's name, without quotes.
     pub fn name(&self) -> String {
         let first = self.0.tokens()[0];
-        first.name().map_or_else(|| first.text.into(), String::from)
+        first.as_name().map_or_else(|| first.text.into(), String::from)
     }
 
     /// The token after the column's name, which is the first word of its type if it declares one.
@@ -102,17 +96,16 @@ impl<'a> Column<'a> {
 
     /// The column's `AS (…)` clause, if it is a generated column. An `AS` within parentheses does
     /// not count, since it belongs to a `CAST` or a subquery.
-    // RENAME: generated_clause
-    pub fn generated(&self) -> Option<Generated<'a>> {
+    pub fn generated_clause(&self) -> Option<GeneratedClause<'a>> {
         let all = self.0.tokens();
         let starts_expression =
             |at: usize| all[at].is("AS") && all.get(at + 1).is_some_and(|next| next.is("("));
         let opening =
             outside_parentheses(all, 0).into_iter().rfind(|&at| starts_expression(at))? + 1;
         let closing = closing_parenthesis(all, opening)?;
-        Some(Generated {
+        Some(GeneratedClause {
             expression: self.0.text_between(opening, closing),
-            place: all[opening].start..all[closing].end(),
+            byte_range: all[opening].start..all[closing].end(),
             is_stored: all.get(closing + 1).is_some_and(|next| next.is("STORED")),
         })
     }
@@ -121,6 +114,6 @@ impl<'a> Column<'a> {
     /// first `AS` on counts, even a string, since a wrong "no" would show a withheld value.
     pub fn may_be_computed_from(&self, source: &str) -> bool {
         let mut from_keyword = self.0.tokens().iter().skip_while(|token| !token.is("AS"));
-        from_keyword.any(|token| token.names(source))
+        from_keyword.any(|token| token.is_name(source))
     }
 }

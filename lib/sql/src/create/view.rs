@@ -4,8 +4,7 @@ use crate::token::tokens;
 
 /// A `CREATE VIEW` statement, or the part of it after the view's name, split at the first `AS`.
 #[derive(Debug)]
-// RENAME: CreateView
-pub struct View<'a> {
+pub struct CreateView<'a> {
     /// The text before `AS`. If only the part after the view's name was split, this is the list of
     /// column names, which may be empty.
     pub before_query: &'a str,
@@ -14,11 +13,10 @@ pub struct View<'a> {
     pub query: &'a str,
 }
 
-impl<'a> View<'a> {
+impl<'a> CreateView<'a> {
     /// Splits a `CREATE VIEW` statement, or the part of it after the view's name, at the first
     /// `AS`.
-    // RENAME: parse
-    pub fn of(sql: &'a str) -> Self {
+    pub fn parse(sql: &'a str) -> Self {
         match tokens(sql).find(|token| token.is("AS")) {
             Some(keyword) => {
                 Self { before_query: &sql[..keyword.start], query: &sql[keyword.end()..] }

@@ -1,19 +1,17 @@
 //! The arguments of `CREATE VIRTUAL TABLE`.
 
-use super::list::{Item, ParenthesizedList};
-use crate::token::{Kind, Token};
+use super::list::{ListItem, ParenthesizedList};
+use crate::token::{Token, TokenKind};
 
 /// A `CREATE VIRTUAL TABLE` statement, split into its module's arguments.
 #[derive(Debug)]
-// RENAME: CreateVirtualTable
-pub struct VirtualTable<'a> {
-    arguments: Vec<Item<'a>>,
+pub struct CreateVirtualTable<'a> {
+    arguments: Vec<ListItem<'a>>,
 }
 
 /// What the arguments of a full-text table say about where its text is stored.
 #[derive(Debug, Default)]
-// RENAME: FullTextOptions
-pub struct FullText {
+pub struct FullTextOptions {
     /// The table that holds the full-text table's text. The value is `None` if the full-text table
     /// stores the text itself, and empty if no text is stored.
     pub content: Option<String>,
@@ -25,21 +23,19 @@ pub struct FullText {
     pub uncompress: Option<String>,
 }
 
-impl<'a> VirtualTable<'a> {
+impl<'a> CreateVirtualTable<'a> {
     /// Splits a `CREATE VIRTUAL TABLE` statement into its module's arguments.
-    // RENAME: parse
-    pub fn of(sql: &'a str) -> Self {
+    pub fn parse(sql: &'a str) -> Self {
         Self { arguments: ParenthesizedList::parse(sql).items }
     }
 
     /// Reads the arguments as those of a full-text table. Returns `None` unless `module`, which is
     /// in lower case, is one of SQLite's full-text modules.
-    // RENAME: full_text_options
-    pub fn full_text(&self, module: &str) -> Option<FullText> {
+    pub fn full_text_options(&self, module: &str) -> Option<FullTextOptions> {
         if !["fts3", "fts4", "fts5"].contains(&module) {
             return None;
         }
-        let mut found = FullText::default();
+        let mut found = FullTextOptions::default();
         for argument in &self.arguments {
             let Some(ModuleSetting { key, value, .. }) = ModuleSetting::parse(argument) else {
                 let column = name_or_text(&argument.tokens()[0]);
@@ -102,14 +98,14 @@ struct ModuleSetting<'a> {
 impl<'a> ModuleSetting<'a> {
     /// Splits a virtual table's argument at its `=`. Returns `None` unless it has the form `key =
     /// value`.
-    fn parse(argument: &Item<'a>) -> Option<Self> {
+    fn parse(argument: &ListItem<'a>) -> Option<Self> {
         let [key, equals, rest @ ..] = argument.tokens() else { return None };
         if !equals.is("=") {
             return None;
         }
         let value = match rest.first() {
             None => String::new(),
-            Some(first) if matches!(first.kind, Kind::String | Kind::QuotedName) => {
+            Some(first) if matches!(first.kind, TokenKind::String | TokenKind::QuotedName) => {
                 name_or_text(first)
             }
             Some(first) => argument.text_from(first.start).into(),
@@ -129,10 +125,10 @@ fn is_prefix_of_key(key: &str, full_key: &str) -> bool {
 
 /// The name that a token stands for, without quotes, or else the token's text.
 fn name_or_text(token: &Token) -> String {
-    token.name().map_or_else(|| token.text.into(), String::from)
+    token.as_name().map_or_else(|| token.text.into(), String::from)
 }
 
 /// The names that the given tokens could stand for, without quotes.
 fn names_among(all: &[Token]) -> Vec<String> {
-    all.iter().filter_map(Token::name).map(String::from).collect()
+    all.iter().filter_map(Token::as_name).map(String::from).collect()
 }

@@ -9,7 +9,7 @@ use super::{
     parsing::{ResolveResult, sql_text, unquote},
     resolver::{NameResolver, NameScope},
 };
-use crate::tree::{Call, Expr, Op, Role, Sort, Window, Written};
+use crate::tree::{Expr, ExprKind, FunctionCall, QueryRole, SortTerm, WindowClause, WrittenName};
 
 impl<'b> NameResolver<'_, 'b> {
     /// Resolves several parsed expressions in one scope, in order.
@@ -45,7 +45,11 @@ impl<'b> NameResolver<'_, 'b> {
     ) -> ResolveResult<Expr> {
         self.one_level_deeper(|resolver| {
             let expr = resolver.resolve_without_negation(parsed, scope)?;
-            if has_inner_not(parsed) { Ok(Expr::new(Op::Prefix("NOT"), [expr])) } else { Ok(expr) }
+            if has_inner_not(parsed) {
+                Ok(Expr::new(ExprKind::Prefix("NOT"), [expr]))
+            } else {
+                Ok(expr)
+            }
         })
     }
 
@@ -57,7 +61,7 @@ impl<'b> NameResolver<'_, 'b> {
         scope: NameScope<'_, 'b>,
     ) -> ResolveResult<Expr> {
         use ast::Expr as Ast;
-        let (kind, operands): (Op, Vec<&Ast>) = match parsed {
+        let (kind, operands): (ExprKind, Vec<&Ast>) = match parsed {
             Ast::Id(ast::Id(word)) | Ast::Name(ast::Name(word)) => {
                 return self.resolve_bare_name(word, scope);
             }
@@ -74,42 +78,45 @@ impl<'b> NameResolver<'_, 'b> {
             Ast::IsNull(operand) => return self.resolve_null_test("IS", operand, scope),
             Ast::NotNull(operand) => return self.resolve_null_test("IS NOT", operand, scope),
             Ast::Literal(literal) => (literal_kind(literal), vec![]),
-            Ast::Variable(name) => (Op::Variable((*name).into()), vec![]),
-            Ast::Parenthesized(parts) => (Op::Row, parts.iter().collect()),
+            Ast::Variable(name) => (ExprKind::Variable((*name).into()), vec![]),
+            Ast::Parenthesized(parts) => (ExprKind::Row, parts.iter().collect()),
             Ast::Unary(operator, operand) => {
-                (Op::Prefix(unary_operator_text(*operator)), vec![operand])
+                (ExprKind::Prefix(unary_operator_text(*operator)), vec![operand])
             }
             Ast::Binary(left, operator, right) => {
-                (Op::Infix(binary_operator_text(*operator)), vec![left, right])
+                (ExprKind::Infix(binary_operator_text(*operator)), vec![left, right])
             }
             Ast::Like { lhs, op, rhs, escape, .. } => {
                 let mut operands = vec![*lhs, *rhs];
                 operands.extend(*escape);
-                (Op::Infix(pattern_operator_text(*op)), operands)
+                (ExprKind::Infix(pattern_operator_text(*op)), operands)
             }
-            Ast::Between { lhs, start, end, .. } => (Op::Between, vec![lhs, start, end]),
+            Ast::Between { lhs, start, end, .. } => (ExprKind::Between, vec![lhs, start, end]),
             Ast::InList { lhs, rhs, .. } => {
                 let list = rhs.unwrap_or_default();
                 // SQLite takes `x IN ((SELECT …))` for `x IN (SELECT …)`.
                 if let [only] = list
                     && let Ast::Subquery(select) = without_parentheses(only)
                 {
-                    (Op::InQuery(self.resolve_select(select, scope, Role::Values)?), vec![lhs])
+                    (
+                        ExprKind::InQuery(self.resolve_select(select, scope, QueryRole::Values)?),
+                        vec![lhs],
+                    )
                 } else {
-                    (Op::InList, [*lhs].into_iter().chain(list).collect())
+                    (ExprKind::InList, [*lhs].into_iter().chain(list).collect())
                 }
             }
             Ast::InSelect { lhs, rhs, .. } => {
-                (Op::InQuery(self.resolve_select(rhs, scope, Role::Values)?), vec![lhs])
+                (ExprKind::InQuery(self.resolve_select(rhs, scope, QueryRole::Values)?), vec![lhs])
             }
             Ast::InTable { lhs, rhs, args, .. } => {
-                (Op::InQuery(self.resolve_in_table(rhs, *args, scope)?), vec![lhs])
+                (ExprKind::InQuery(self.resolve_in_table(rhs, *args, scope)?), vec![lhs])
             }
             Ast::Exists(select) => {
-                (Op::Exists(self.resolve_select(select, scope, Role::Exists)?), vec![])
+                (ExprKind::Exists(self.resolve_select(select, scope, QueryRole::Exists)?), vec![])
             }
             Ast::Subquery(select) => {
-                (Op::Scalar(self.resolve_select(select, scope, Role::Values)?), vec![])
+                (ExprKind::Scalar(self.resolve_select(select, scope, QueryRole::Values)?), vec![])
             }
             Ast::Case { base, when_then_pairs, else_expr } => {
                 let mut operands = Vec::from_iter(*base);
@@ -117,14 +124,16 @@ impl<'b> NameResolver<'_, 'b> {
                     operands.extend([when, then]);
                 }
                 operands.extend(*else_expr);
-                (Op::Case { has_base: base.is_some() }, operands)
+                (ExprKind::Case { has_base: base.is_some() }, operands)
             }
             Ast::Cast { expr, type_name } => {
-                (Op::Cast(type_name.as_ref().map(sql_text).unwrap_or_default()), vec![expr])
+                (ExprKind::Cast(type_name.as_ref().map(sql_text).unwrap_or_default()), vec![expr])
             }
-            Ast::Collate(operand, collation) => (Op::Collate(unquote(collation)), vec![operand]),
+            Ast::Collate(operand, collation) => {
+                (ExprKind::Collate(unquote(collation)), vec![operand])
+            }
             Ast::FunctionCallStar { name, filter_over } => {
-                (Op::Call(self.resolve_call(name, filter_over.as_ref(), scope)?), vec![])
+                (ExprKind::Call(self.resolve_call(name, filter_over.as_ref(), scope)?), vec![])
             }
             Ast::FunctionCall { name, distinctness, args, order_by, filter_over } => {
                 let mut call = self.resolve_call(name, filter_over.as_ref(), scope)?;
@@ -132,11 +141,11 @@ impl<'b> NameResolver<'_, 'b> {
                 if let Some(FunctionCallOrder::SortList(terms)) = order_by {
                     call.order = self.resolve_sort_terms(terms, scope)?;
                 }
-                (Op::Call(call), args.unwrap_or_default().iter().collect())
+                (ExprKind::Call(call), args.unwrap_or_default().iter().collect())
             }
             Ast::Raise(_, message) => {
-                let call = Call { name: "raise".into(), ..Call::default() };
-                (Op::Call(Box::new(call)), Vec::from_iter(*message))
+                let call = FunctionCall { name: "raise".into(), ..FunctionCall::default() };
+                (ExprKind::Call(Box::new(call)), Vec::from_iter(*message))
             }
         };
         Ok(Expr::new(kind, self.resolve_exprs(operands, scope)?))
@@ -150,18 +159,18 @@ impl<'b> NameResolver<'_, 'b> {
         scope: NameScope<'_, 'b>,
     ) -> ResolveResult<Expr> {
         let operand = self.resolve_expr(operand, scope)?;
-        Ok(Expr::new(Op::Infix(operator), [operand, Expr::new(Op::Null, [])]))
+        Ok(Expr::new(ExprKind::Infix(operator), [operand, Expr::new(ExprKind::Null, [])]))
     }
 
     /// Resolves a name without a qualifier. `TRUE` and `FALSE` are literals only if no column or
     /// alias has that name.
     fn resolve_bare_name(&mut self, word: &str, scope: NameScope<'_, 'b>) -> ResolveResult<Expr> {
-        let written = Written { qualifier: None, name: unquote(word) };
+        let written = WrittenName { qualifier: None, name: unquote(word) };
         let mut expr = self.resolve_name(None, written, scope)?;
-        if let Op::Unknown(_) = expr.op
+        if let ExprKind::Unknown(_) = expr.op
             && let Ok(truth) = word.to_ascii_lowercase().parse::<bool>()
         {
-            expr.op = Op::Truth(truth);
+            expr.op = ExprKind::Truth(truth);
         }
         Ok(expr)
     }
@@ -172,9 +181,11 @@ impl<'b> NameResolver<'_, 'b> {
         name: &ast::Id,
         clauses: Option<&'b ast::FunctionTail<'b>>,
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Box<Call>> {
-        let mut call =
-            Box::new(Call { name: unquote(name.0).to_ascii_lowercase(), ..Call::default() });
+    ) -> ResolveResult<Box<FunctionCall>> {
+        let mut call = Box::new(FunctionCall {
+            name: unquote(name.0).to_ascii_lowercase(),
+            ..FunctionCall::default()
+        });
         let Some(clauses) = clauses else { return Ok(call) };
         call.filter = self.resolve_optional_expr(clauses.filter_clause, scope)?;
         if let Some(over) = clauses.over_clause {
@@ -188,7 +199,7 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         over: &'b Over<'b>,
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Window> {
+    ) -> ResolveResult<WindowClause> {
         let find_named = |name: &ast::Name| {
             let definition = scope.windows.iter().find(|defined| defined.name == *name)?;
             Some(&definition.window)
@@ -200,7 +211,7 @@ impl<'b> NameResolver<'_, 'b> {
         // Named windows can be based on each other in a circle, so the chain is cut.
         let chain = std::iter::successors(own, |part| find_named(part.base.as_ref()?))
             .take(scope.windows.len() + 1);
-        let mut window = Window::default();
+        let mut window = WindowClause::default();
         for part in chain {
             window
                 .partition
@@ -219,7 +230,7 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         terms: &'b [ast::SortedColumn<'b>],
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Vec<Sort>> {
+    ) -> ResolveResult<Vec<SortTerm>> {
         let mut resolved = Vec::new();
         for term in terms {
             resolved.push(sort_term(term, self.resolve_expr(&term.expr, scope)?));
@@ -229,8 +240,8 @@ impl<'b> NameResolver<'_, 'b> {
 }
 
 /// Makes an `ORDER BY` term from its resolved expression and the direction of the parsed `term`.
-pub(super) fn sort_term(term: &ast::SortedColumn, expr: Expr) -> Sort {
-    Sort {
+pub(super) fn sort_term(term: &ast::SortedColumn, expr: Expr) -> SortTerm {
+    SortTerm {
         expr,
         descending: term.order == Some(SortOrder::Desc),
         nulls_first: term.nulls.map(|nulls| nulls == NullsOrder::First),
@@ -260,17 +271,17 @@ fn without_parentheses<'a, 'b>(mut expr: &'a ast::Expr<'b>) -> &'a ast::Expr<'b>
 }
 
 /// The name `table.column`, without quotes.
-fn qualified_column(table: &ast::Name, column: &ast::Name) -> Written {
-    Written { qualifier: Some(unquote(table.0)), name: unquote(column.0) }
+fn qualified_column(table: &ast::Name, column: &ast::Name) -> WrittenName {
+    WrittenName { qualifier: Some(unquote(table.0)), name: unquote(column.0) }
 }
 
 /// The kind of expression that a parsed literal is.
-fn literal_kind(literal: &Literal) -> Op {
+fn literal_kind(literal: &Literal) -> ExprKind {
     match literal {
-        Literal::Null => Op::Null,
-        Literal::Numeric(number) => Op::Number((*number).into()),
-        Literal::String(text) => Op::Text(unquote(text)),
-        other => Op::Literal(sql_text(other)),
+        Literal::Null => ExprKind::Null,
+        Literal::Numeric(number) => ExprKind::Number((*number).into()),
+        Literal::String(text) => ExprKind::Text(unquote(text)),
+        other => ExprKind::Literal(sql_text(other)),
     }
 }
 

@@ -7,7 +7,8 @@ use super::{
 use crate::{
     names::is_rowid_name,
     tree::{
-        Column, Expr, Join, JoinKind, Naming, Op, Output, RowidCandidate, Source, SourceId, Written,
+        ColumnRef, Expr, ExprKind, JoinKind, JoinedSource, ResultColumn, ResultNaming, RowSource,
+        RowidCandidate, SourceId, WrittenName,
     },
 };
 
@@ -17,12 +18,12 @@ impl NameResolver<'_, '_> {
     pub fn resolve_name(
         &mut self,
         database: Option<&str>,
-        written: Written,
+        written: WrittenName,
         innermost: NameScope,
     ) -> ResolveResult<Expr> {
         let scopes = std::iter::successors(Some(&innermost), |scope| scope.outer);
         for (levels_out, scope) in scopes.enumerate() {
-            let searched: Vec<&Join> = scope
+            let searched: Vec<&JoinedSource> = scope
                 .from
                 .iter()
                 .filter(|join| {
@@ -30,7 +31,10 @@ impl NameResolver<'_, '_> {
                 })
                 .collect();
             if let Some((source, at)) = self.find_declared_column(&searched, &written.name) {
-                return Ok(Expr::new(Op::Column(Column { source, at: Some(at), written }), []));
+                return Ok(Expr::new(
+                    ExprKind::Column(ColumnRef { source, position: Some(at), written }),
+                    [],
+                ));
             }
             if is_rowid_name(&written.name) {
                 for join in &searched {
@@ -40,7 +44,10 @@ impl NameResolver<'_, '_> {
                 }
             }
             if let Some(source) = self.find_implicit_column(&searched, &written.name) {
-                return Ok(Expr::new(Op::Column(Column { source, at: None, written }), []));
+                return Ok(Expr::new(
+                    ExprKind::Column(ColumnRef { source, position: None, written }),
+                    [],
+                ));
             }
             if let Some(at) = position_of_alias(scope.results, &written) {
                 let mut reference =
@@ -53,16 +60,21 @@ impl NameResolver<'_, '_> {
                 return Ok(reference.args.remove(0));
             }
         }
-        Ok(Expr::new(Op::Unknown(written), []))
+        Ok(Expr::new(ExprKind::Unknown(written), []))
     }
 
     /// The source and the position of the column `name` among the `searched` sources. The first
     /// source that has the column wins, unless a later `RIGHT JOIN` merges that column.
-    fn find_declared_column(&self, searched: &[&Join], name: &str) -> Option<(SourceId, usize)> {
+    fn find_declared_column(
+        &self,
+        searched: &[&JoinedSource],
+        name: &str,
+    ) -> Option<(SourceId, usize)> {
         let mut found = None;
         for join in searched {
             let Some(at) = self.column_position(join.source, name) else { continue };
-            let is_merged_by_right_join = join.kind == JoinKind::Right && join.merged.contains(&at);
+            let is_merged_by_right_join =
+                join.kind == JoinKind::Right && join.merged_columns.contains(&at);
             if found.is_none() || is_merged_by_right_join {
                 found = Some((join.source, at));
             }
@@ -71,10 +83,13 @@ impl NameResolver<'_, '_> {
     }
 
     /// The first of the `searched` sources that has a rowid or a hidden column called `name`.
-    fn find_implicit_column(&self, searched: &[&Join], name: &str) -> Option<SourceId> {
+    fn find_implicit_column(&self, searched: &[&JoinedSource], name: &str) -> Option<SourceId> {
         for join in searched {
             if let Some(schema) = &self.source_schemas[join.source]
-                && schema.implicit.iter().any(|implicit| implicit.eq_ignore_ascii_case(name))
+                && schema
+                    .implicit_columns
+                    .iter()
+                    .any(|implicit| implicit.eq_ignore_ascii_case(name))
             {
                 return Some(join.source);
             }
@@ -92,13 +107,13 @@ impl NameResolver<'_, '_> {
     /// result's expression.
     pub fn result_reference(
         &mut self,
-        results: &[Output],
+        results: &[ResultColumn],
         at: usize,
         named_by: ResultNamedBy,
     ) -> ResolveResult<Expr> {
-        self.count_nodes(results[at].expr.nodes().count())?;
+        self.count_nodes(results[at].expr.subexpressions().count())?;
         let is_number = named_by == ResultNamedBy::Number;
-        Ok(Expr::new(Op::Result { at, is_number }, [results[at].expr.clone()]))
+        Ok(Expr::new(ExprKind::Result { at, is_number }, [results[at].expr.clone()]))
     }
 }
 
@@ -112,7 +127,7 @@ pub(super) enum ResultNamedBy {
 }
 
 /// Whether a column name's table and database qualifiers, as far as it has any, fit `source`.
-fn matches_qualifiers(source: &Source, database: Option<&str>, written: &Written) -> bool {
+fn matches_qualifiers(source: &RowSource, database: Option<&str>, written: &WrittenName) -> bool {
     if let Some(qualifier) = &written.qualifier
         && !qualifier.eq_ignore_ascii_case(&source.name)
     {
@@ -124,11 +139,11 @@ fn matches_qualifiers(source: &Source, database: Option<&str>, written: &Written
 }
 
 /// The position of the result column whose alias is `written`. A qualified name is never an alias.
-fn position_of_alias(results: &[Output], written: &Written) -> Option<usize> {
+fn position_of_alias(results: &[ResultColumn], written: &WrittenName) -> Option<usize> {
     if written.qualifier.is_some() {
         return None;
     }
     results.iter().position(|result| {
-        result.naming == Naming::Alias && result.name.eq_ignore_ascii_case(&written.name)
+        result.naming == ResultNaming::Alias && result.name.eq_ignore_ascii_case(&written.name)
     })
 }

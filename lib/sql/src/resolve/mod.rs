@@ -50,7 +50,7 @@ mod results;
 mod sources;
 mod triggers;
 
-pub use parsing::Unreadable;
-pub use queries::read;
-pub use resolver::{Relation, Schema, no_schema};
-pub use triggers::{Step, read_trigger};
+pub use parsing::ResolveError;
+pub use queries::resolve_query;
+pub use resolver::{RelationSchema, SchemaLookup, no_schema};
+pub use triggers::{TriggerStep, resolve_trigger};

@@ -16,26 +16,25 @@ pub(super) const MAX_NESTING_DEPTH: usize = 1000;
 
 /// The reason, in words, why a statement could not be parsed and resolved to a tree.
 #[derive(Debug)]
-// RENAME: ResolveError
-pub struct Unreadable(pub String);
+pub struct ResolveError(pub String);
 
 /// The result of a step in resolving a statement.
-pub(super) type ResolveResult<T> = Result<T, Unreadable>;
+pub(super) type ResolveResult<T> = Result<T, ResolveError>;
 
 /// Parses the first statement of `sql` into syntax nodes that live in `arena`. A panic in the
 /// parser becomes an error.
 pub(super) fn parse_statement<'b>(arena: &'b Bump, sql: &str) -> ResolveResult<&'b ast::Stmt<'b>> {
     // The parser bounds no depth, and would overflow the stack when it drops what it has built.
     if is_nested_too_deeply(sql) {
-        return Err(Unreadable("it is too deep".into()));
+        return Err(ResolveError("it is too deep".into()));
     }
     let sql: &str = arena.alloc_str(sql);
     let parsed =
         panic::catch_unwind(panic::AssertUnwindSafe(|| Parser::new(arena, sql.as_bytes()).next()));
     match parsed {
         Ok(Ok(Some(ast::Cmd::Stmt(statement)))) => Ok(arena.alloc(statement)),
-        Ok(Err(cause)) => Err(Unreadable(cause.to_string())),
-        _ => Err(Unreadable("the parser does not take it".into())),
+        Ok(Err(cause)) => Err(ResolveError(cause.to_string())),
+        _ => Err(ResolveError("the parser does not take it".into())),
     }
 }
 
@@ -61,7 +60,7 @@ fn is_nested_too_deeply(sql: &str) -> bool {
 /// Removes the quotes from a name or a string as the parser gives it.
 pub(super) fn unquote(written: &str) -> String {
     let first_token = tokens(written).next();
-    match first_token.and_then(|token| token.name()) {
+    match first_token.and_then(|token| token.as_name()) {
         Some(name) => name.into(),
         None => written.into(),
     }

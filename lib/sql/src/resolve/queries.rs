@@ -8,24 +8,24 @@ use sqlite3_parser::{
 };
 
 use super::{
-    parsing::{ResolveResult, Unreadable, parse_statement},
-    resolver::{NameResolver, NameScope, Schema, WithScope},
+    parsing::{ResolveError, ResolveResult, parse_statement},
+    resolver::{NameResolver, NameScope, SchemaLookup, WithScope},
     results::{implied_result_name, subquery_column_names},
     sources::{PartlyResolvedFrom, add_join_condition, joined_without_condition},
 };
 use crate::tree::{
-    Expr, JoinKind, Naming, Output, Query, QueryId, Role, Select, Sort, SourceId, Tree,
+    Expr, JoinKind, QueryId, QueryRole, QueryTree, ResolvedQuery, ResultColumn, ResultNaming,
+    SelectArm, SortTerm, SourceId,
 };
 
 /// Parses the single query in `sql`, and links each name in it to what the name refers to.
-// RENAME: resolve_query
-pub fn read(sql: &str, schema: Schema) -> Result<Tree, Unreadable> {
+pub fn resolve_query(sql: &str, schema: SchemaLookup) -> Result<QueryTree, ResolveError> {
     let arena = Bump::new();
     let ast::Stmt::Select(select) = parse_statement(&arena, sql)? else {
-        return Err(Unreadable("it is not a query".into()));
+        return Err(ResolveError("it is not a query".into()));
     };
     let mut resolver = NameResolver::new(schema, &arena);
-    resolver.resolve_select(select, NameScope::default(), Role::Statement)?;
+    resolver.resolve_select(select, NameScope::default(), QueryRole::Statement)?;
     Ok(resolver.tree)
 }
 
@@ -35,7 +35,7 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         select: &'b ast::Select<'b>,
         outer: NameScope<'_, 'b>,
-        role: Role,
+        role: QueryRole,
     ) -> ResolveResult<QueryId> {
         self.one_level_deeper(|resolver| {
             let first_source = resolver.tree.sources.len();
@@ -69,7 +69,7 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         select: &'b ast::Select<'b>,
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Vec<Select>> {
+    ) -> ResolveResult<Vec<SelectArm>> {
         let mut arms = self.resolve_arms(&select.body.select, scope)?;
         // The later `SELECT`s of a recursive `WITH` clause use the column names of the first.
         if let Some(open) = self.open_with_clauses.last_mut()
@@ -105,22 +105,22 @@ impl<'b> NameResolver<'_, 'b> {
         }
         let from = vec![joined_without_condition(source, JoinKind::Inner)];
         let results = self.expand_star(&from, None)?;
-        let arm = Select { results, from, ..Select::default() };
-        Ok(self.add_query(Role::Values, vec![arm], Vec::new(), Vec::new(), first_source))
+        let arm = SelectArm { results, from, ..SelectArm::default() };
+        Ok(self.add_query(QueryRole::Values, vec![arm], Vec::new(), Vec::new(), first_source))
     }
 
     /// Adds a resolved query to the tree. Its sources are all those from `first_source` on.
     fn add_query(
         &mut self,
-        role: Role,
-        arms: Vec<Select>,
-        order: Vec<Sort>,
+        role: QueryRole,
+        arms: Vec<SelectArm>,
+        order: Vec<SortTerm>,
         limit: Vec<Expr>,
         first_source: SourceId,
     ) -> QueryId {
         let sources = first_source..self.tree.sources.len();
         let is_in_view = !self.open_views.is_empty();
-        self.tree.queries.push(Query { role, arms, order, limit, sources, is_in_view });
+        self.tree.queries.push(ResolvedQuery { role, arms, order, limit, sources, is_in_view });
         self.tree.queries.len() - 1
     }
 
@@ -130,14 +130,14 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         parsed: &'b OneSelect<'b>,
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Vec<Select>> {
+    ) -> ResolveResult<Vec<SelectArm>> {
         match parsed {
             OneSelect::Values(rows) => {
                 let mut arms = Vec::new();
                 for row in rows.iter() {
                     let operator = if arms.is_empty() { "" } else { "UNION ALL" };
                     let results = results_of_values_row(self.resolve_exprs(row, scope)?);
-                    arms.push(Select { operator, results, ..Select::default() });
+                    arms.push(SelectArm { operator, results, ..SelectArm::default() });
                 }
                 Ok(arms)
             }
@@ -173,7 +173,7 @@ impl<'b> NameResolver<'_, 'b> {
                     add_join_condition(&mut from[position], condition);
                 }
                 let is_distinct = *distinctness == Some(ast::Distinctness::Distinct);
-                Ok(vec![Select {
+                Ok(vec![SelectArm {
                     operator: "",
                     is_distinct,
                     results,
@@ -189,11 +189,11 @@ impl<'b> NameResolver<'_, 'b> {
 
 /// Makes result columns from the values of one `VALUES` row. A value that is not a column's name
 /// is called `column1`, `column2` and so on.
-fn results_of_values_row(values: Vec<Expr>) -> Vec<Output> {
+fn results_of_values_row(values: Vec<Expr>) -> Vec<ResultColumn> {
     let mut results = Vec::new();
     for (position, expr) in values.into_iter().enumerate() {
         let name = implied_result_name(&expr).unwrap_or_else(|| format!("column{}", position + 1));
-        results.push(Output { expr, name, naming: Naming::Implied });
+        results.push(ResultColumn { expr, name, naming: ResultNaming::Implied });
     }
     results
 }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use sqlite3_parser::{Bump, ast};
 
-use super::parsing::{MAX_NESTING_DEPTH, ResolveResult, Unreadable};
-use crate::tree::{Join, Output, TableName, Tree};
+use super::parsing::{MAX_NESTING_DEPTH, ResolveError, ResolveResult};
+use crate::tree::{JoinedSource, QueryTree, ResultColumn, TableName};
 
 /// The most nodes that the resolver may make or visit for one statement. Without a bound, views and
 /// `WITH` clauses that each use the previous one twice would double the work at every step.
@@ -13,37 +13,33 @@ const MAX_TREE_NODES: usize = 500_000;
 
 /// The columns of a table or a view, as the resolver needs them to look up names.
 #[derive(Debug, Default)]
-// RENAME: RelationSchema
-pub struct Relation {
+pub struct RelationSchema {
     /// The names of the columns that `SELECT *` gives.
     pub columns: Rc<[String]>,
     /// The column names that a query can use but `SELECT *` leaves out: the names of the rowid, and
     /// a virtual table's hidden columns.
-    // RENAME: implicit_columns
-    pub implicit: Vec<String>,
+    pub implicit_columns: Vec<String>,
     /// A view's query, if the resolver is to expand the view into the tree.
-    // RENAME: view_query
-    pub definition: Option<String>,
+    pub view_query: Option<String>,
 }
 
 /// A function that gives the columns of a table or a view, or `None` if it does not know the name.
-// RENAME: SchemaLookup
-pub type Schema<'a> = &'a dyn Fn(&TableName) -> Option<Rc<Relation>>;
+pub type SchemaLookup<'a> = &'a dyn Fn(&TableName) -> Option<Rc<RelationSchema>>;
 
 /// A schema lookup that knows no table. It suits a caller that needs only the shape of a query and
 /// the tables that the query names.
-pub fn no_schema(_: &TableName) -> Option<Rc<Relation>> {
+pub fn no_schema(_: &TableName) -> Option<Rc<RelationSchema>> {
     None
 }
 
 /// Builds the tree of one statement from the parser's syntax nodes, which live for `'b`.
 pub(super) struct NameResolver<'a, 'b> {
     /// The tree as far as it is built.
-    pub tree: Tree,
+    pub tree: QueryTree,
     /// For each of the tree's sources, what the schema lookup said about it.
-    pub source_schemas: Vec<Option<Rc<Relation>>>,
+    pub source_schemas: Vec<Option<Rc<RelationSchema>>>,
     /// The caller's function that gives the columns of a table or a view.
-    pub schema_lookup: Schema<'a>,
+    pub schema_lookup: SchemaLookup<'a>,
     /// The memory for the syntax nodes of the statement and of the views that it reads.
     pub arena: &'b Bump,
     /// The `WITH` clauses whose queries are being resolved, the innermost last.
@@ -68,9 +64,9 @@ pub(super) struct OpenWithClause<'b> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct NameScope<'s, 'b> {
     /// The entries of the `FROM` clause whose columns can be used here.
-    pub from: &'s [Join],
+    pub from: &'s [JoinedSource],
     /// The result columns whose aliases can be used here.
-    pub results: &'s [Output],
+    pub results: &'s [ResultColumn],
     /// The windows that the `WINDOW` clause of this `SELECT` defines.
     pub windows: &'b [ast::WindowDef<'b>],
     /// The scope of the enclosing query, which is searched for a name that this scope lacks.
@@ -89,9 +85,9 @@ pub(super) struct WithScope<'s, 'b> {
 
 impl<'a, 'b> NameResolver<'a, 'b> {
     /// Makes a resolver with an empty tree.
-    pub fn new(schema_lookup: Schema<'a>, arena: &'b Bump) -> Self {
+    pub fn new(schema_lookup: SchemaLookup<'a>, arena: &'b Bump) -> Self {
         Self {
-            tree: Tree::default(),
+            tree: QueryTree::default(),
             source_schemas: Vec::new(),
             schema_lookup,
             arena,
@@ -120,7 +116,7 @@ impl<'a, 'b> NameResolver<'a, 'b> {
     pub fn count_nodes(&mut self, nodes: usize) -> ResolveResult<()> {
         self.node_count += nodes;
         if self.nesting_depth > MAX_NESTING_DEPTH || self.node_count > MAX_TREE_NODES {
-            return Err(Unreadable("it is too deep or too long".into()));
+            return Err(ResolveError("it is too deep or too long".into()));
         }
         Ok(())
     }

@@ -11,7 +11,10 @@ use super::{
     parsing::{ResolveResult, alias_name, unquote},
     resolver::{NameResolver, NameScope},
 };
-use crate::tree::{Column, Expr, Join, JoinKind, Naming, Op, Output, Select, Sort, Written};
+use crate::tree::{
+    ColumnRef, Expr, ExprKind, JoinKind, JoinedSource, ResultColumn, ResultNaming, SelectArm,
+    SortTerm, WrittenName,
+};
 
 impl<'b> NameResolver<'_, 'b> {
     /// Resolves the result columns of a `SELECT`, and replaces each `*` by its columns.
@@ -19,7 +22,7 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         columns: &'b [ast::ResultColumn<'b>],
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Vec<Output>> {
+    ) -> ResolveResult<Vec<ResultColumn>> {
         let mut results = Vec::new();
         for column in columns {
             match column {
@@ -30,10 +33,12 @@ impl<'b> NameResolver<'_, 'b> {
                 ast::ResultColumn::Expr(parsed, alias) => {
                     let expr = self.resolve_expr(parsed, scope)?;
                     let (name, naming) = match alias {
-                        Some(alias) => (alias_name(alias), Naming::Alias),
-                        None => (implied_result_name(&expr).unwrap_or_default(), Naming::Implied),
+                        Some(alias) => (alias_name(alias), ResultNaming::Alias),
+                        None => {
+                            (implied_result_name(&expr).unwrap_or_default(), ResultNaming::Implied)
+                        }
                     };
-                    results.push(Output { expr, name, naming });
+                    results.push(ResultColumn { expr, name, naming });
                 }
             }
         }
@@ -44,36 +49,42 @@ impl<'b> NameResolver<'_, 'b> {
     /// columns are not known gives a single result without a name.
     pub fn expand_star(
         &mut self,
-        from: &[Join],
+        from: &[JoinedSource],
         table: Option<&str>,
-    ) -> ResolveResult<Vec<Output>> {
+    ) -> ResolveResult<Vec<ResultColumn>> {
         let mut results = Vec::new();
         for (join_position, join) in from.iter().enumerate() {
             let source = &self.tree.sources[join.source];
             if table.is_some_and(|table| !table.eq_ignore_ascii_case(&source.name)) {
                 continue;
             }
-            let qualified =
-                |name: &str| Written { qualifier: Some(source.name.clone()), name: name.into() };
+            let qualified = |name: &str| WrittenName {
+                qualifier: Some(source.name.clone()),
+                name: name.into(),
+            };
             let Some(columns) = &source.columns else {
-                let expr = Expr::new(Op::Unknown(qualified("*")), []);
-                results.push(Output { expr, name: String::new(), naming: Naming::Star });
+                let expr = Expr::new(ExprKind::Unknown(qualified("*")), []);
+                results.push(ResultColumn {
+                    expr,
+                    name: String::new(),
+                    naming: ResultNaming::Star,
+                });
                 continue;
             };
             for (at, name) in columns.iter().enumerate() {
                 let mut column =
-                    Column { source: join.source, at: Some(at), written: qualified(name) };
+                    ColumnRef { source: join.source, position: Some(at), written: qualified(name) };
                 // A bare `*` gives a column that `USING` or `NATURAL` merges only once.
                 if table.is_none() {
-                    if join.merged.contains(&at) {
+                    if join.merged_columns.contains(&at) {
                         continue;
                     }
                     column = self
                         .merged_by_right_join(&from[join_position + 1..], name)
                         .unwrap_or(column);
                 }
-                let expr = Expr::new(Op::Column(column), []);
-                results.push(Output { expr, name: name.clone(), naming: Naming::Star });
+                let expr = Expr::new(ExprKind::Column(column), []);
+                results.push(ResultColumn { expr, name: name.clone(), naming: ResultNaming::Star });
             }
         }
         self.count_nodes(results.len())?;
@@ -82,11 +93,11 @@ impl<'b> NameResolver<'_, 'b> {
 
     /// The column `name` of the last `RIGHT JOIN` among `joins` that merges such a column. A
     /// `RIGHT JOIN` gives its own value for a column that it merges.
-    fn merged_by_right_join(&self, joins: &[Join], name: &str) -> Option<Column> {
+    fn merged_by_right_join(&self, joins: &[JoinedSource], name: &str) -> Option<ColumnRef> {
         for join in joins.iter().rev() {
             if join.kind == JoinKind::Right
                 && let Some(column) = self.column_of_source(join.source, name)
-                && column.at.is_some_and(|at| join.merged.contains(&at))
+                && column.position.is_some_and(|at| join.merged_columns.contains(&at))
             {
                 return Some(column);
             }
@@ -99,9 +110,9 @@ impl<'b> NameResolver<'_, 'b> {
     pub fn resolve_order_term(
         &mut self,
         term: &'b ast::SortedColumn<'b>,
-        arms: &[Select],
+        arms: &[SelectArm],
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Sort> {
+    ) -> ResolveResult<SortTerm> {
         let mut in_first_arm = None;
         for arm in arms {
             let earlier_rowid_candidates = self.tree.rowid_candidates.len();
@@ -110,7 +121,7 @@ impl<'b> NameResolver<'_, 'b> {
             let inner = without_collate_mut(&mut expr);
             let mut result_position = position_of_result_named_like(inner, &arm.results);
             // A term that is a result's name means no rowid.
-            if result_position.is_some() || matches!(inner.op, Op::Result { .. }) {
+            if result_position.is_some() || matches!(inner.op, ExprKind::Result { .. }) {
                 self.tree.rowid_candidates.truncate(earlier_rowid_candidates);
             }
             // A term of a compound query can also repeat a result's expression.
@@ -121,7 +132,7 @@ impl<'b> NameResolver<'_, 'b> {
             if let Some(at) = result_position {
                 *inner = self.result_reference(&arm.results, at, ResultNamedBy::Name)?;
             }
-            if matches!(inner.op, Op::Result { .. }) {
+            if matches!(inner.op, ExprKind::Result { .. }) {
                 return Ok(sort_term(term, expr));
             }
             if in_first_arm.is_none() {
@@ -151,12 +162,14 @@ impl<'b> NameResolver<'_, 'b> {
 
 /// If `expr` is a column's name without a qualifier, the position of the first result that has
 /// this name from an alias or from a `*`.
-fn position_of_result_named_like(expr: &Expr, results: &[Output]) -> Option<usize> {
-    let Op::Column(Column { written: Written { qualifier: None, name }, .. }) = &expr.op else {
+fn position_of_result_named_like(expr: &Expr, results: &[ResultColumn]) -> Option<usize> {
+    let ExprKind::Column(ColumnRef { written: WrittenName { qualifier: None, name }, .. }) =
+        &expr.op
+    else {
         return None;
     };
     results.iter().position(|result| {
-        result.naming != Naming::Implied && name.eq_ignore_ascii_case(&result.name)
+        result.naming != ResultNaming::Implied && name.eq_ignore_ascii_case(&result.name)
     })
 }
 
@@ -164,9 +177,9 @@ fn position_of_result_named_like(expr: &Expr, results: &[Output]) -> Option<usiz
 /// it.
 fn integer_literal(expr: &Expr) -> Option<i64> {
     match &expr.op {
-        Op::Prefix("+") => integer_literal(&expr.args[0]),
-        Op::Prefix("-") => integer_literal(&expr.args[0]).map(|number| -number),
-        Op::Number(text) => {
+        ExprKind::Prefix("+") => integer_literal(&expr.args[0]),
+        ExprKind::Prefix("-") => integer_literal(&expr.args[0]).map(|number| -number),
+        ExprKind::Number(text) => {
             let digits = text.to_ascii_lowercase().replace('_', "");
             let number = match digits.strip_prefix("0x") {
                 Some(hexadecimal) => u32::from_str_radix(hexadecimal, 16),
@@ -180,29 +193,31 @@ fn integer_literal(expr: &Expr) -> Option<i64> {
 
 /// The expression inside any `COLLATE` operators around `expr`.
 fn without_collate(expr: &Expr) -> &Expr {
-    if let Op::Collate(_) = expr.op { without_collate(&expr.args[0]) } else { expr }
+    if let ExprKind::Collate(_) = expr.op { without_collate(&expr.args[0]) } else { expr }
 }
 
 /// The expression inside any `COLLATE` operators around `expr`, so that it can be replaced.
 fn without_collate_mut(expr: &mut Expr) -> &mut Expr {
-    if let Op::Collate(_) = expr.op { without_collate_mut(&mut expr.args[0]) } else { expr }
+    if let ExprKind::Collate(_) = expr.op { without_collate_mut(&mut expr.args[0]) } else { expr }
 }
 
 /// The name of a result column that has no alias, if its expression is just a column's name.
 pub(super) fn implied_result_name(expr: &Expr) -> Option<String> {
     match &without_collate(expr).op {
-        Op::Column(Column { written, .. }) | Op::Unknown(written) => Some(written.name.clone()),
+        ExprKind::Column(ColumnRef { written, .. }) | ExprKind::Unknown(written) => {
+            Some(written.name.clone())
+        }
         _ => None,
     }
 }
 
 /// The column names of a subquery whose first `SELECT` is `arm`. As in SQLite, a second `id`
 /// becomes `id:1`. Returns `None` if a `*` stands for columns that are not known.
-pub(super) fn subquery_column_names(arm: &Select) -> Option<Rc<[String]>> {
+pub(super) fn subquery_column_names(arm: &SelectArm) -> Option<Rc<[String]>> {
     let mut names = Vec::new();
     let mut taken = HashSet::new();
     for result in &arm.results {
-        if result.naming == Naming::Star && result.expr.column().is_none() {
+        if result.naming == ResultNaming::Star && result.expr.as_column().is_none() {
             return None;
         }
         let mut name = result.name.clone();

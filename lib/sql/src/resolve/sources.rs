@@ -6,11 +6,12 @@ use sqlite3_parser::ast::{self, JoinConstraint, JoinOperator, JoinType, SelectTa
 
 use super::{
     parsing::{ResolveResult, alias_name, parse_statement, unquote},
-    resolver::{NameResolver, NameScope, OpenWithClause, Relation, WithScope},
+    resolver::{NameResolver, NameScope, OpenWithClause, RelationSchema, WithScope},
     results::subquery_column_names,
 };
 use crate::tree::{
-    Column, Expr, Join, JoinKind, Op, QueryId, Role, Source, SourceId, TableName, Written,
+    ColumnRef, Expr, ExprKind, JoinKind, JoinedSource, QueryId, QueryRole, RowSource, SourceId,
+    TableName, WrittenName,
 };
 
 /// A `FROM` clause whose sources are resolved. Its expressions wait until the results are resolved
@@ -18,7 +19,7 @@ use crate::tree::{
 #[derive(Default)]
 pub(super) struct PartlyResolvedFrom<'b> {
     /// The clause's entries in order, with any parenthesized group of joins flattened.
-    pub joins: Vec<Join>,
+    pub joins: Vec<JoinedSource>,
     /// The `ON` conditions that have yet to be resolved.
     pending_conditions: Vec<PendingCondition<'b>>,
     /// Each table-valued function's source, with its arguments, which have yet to be resolved.
@@ -99,9 +100,9 @@ impl<'b> NameResolver<'_, 'b> {
                 source
             }
             SelectTable::Select(select, alias) => {
-                let query = self.resolve_select(select, scope, Role::Table)?;
+                let query = self.resolve_select(select, scope, QueryRole::Table)?;
                 let name = alias.as_ref().map(alias_name).unwrap_or_default();
-                self.add_source(Source { name, ..self.source_for_query(query) }, None)
+                self.add_source(RowSource { name, ..self.source_for_query(query) }, None)
             }
             SelectTable::Sub(group, alias) => {
                 return self.add_join_group(group, alias.as_ref(), operator, scope, from);
@@ -163,7 +164,11 @@ impl<'b> NameResolver<'_, 'b> {
 
     /// Applies `USING (names)` or `NATURAL` to the last entry of `from`: for each name, that entry
     /// gets an equality with the first earlier source that has such a column.
-    fn merge_columns(&mut self, from: &mut [Join], names: Vec<String>) -> ResolveResult<()> {
+    fn merge_columns(
+        &mut self,
+        from: &mut [JoinedSource],
+        names: Vec<String>,
+    ) -> ResolveResult<()> {
         let Some((right, earlier)) = from.split_last_mut() else { return Ok(()) };
         for name in names {
             self.count_nodes(earlier.len())?;
@@ -174,13 +179,16 @@ impl<'b> NameResolver<'_, 'b> {
             }
             let right_column = self.column_of_source(right.source, &name);
             if let Some(column) = &right_column {
-                right.merged.extend(column.at);
+                right.merged_columns.extend(column.position);
             }
             let operands = [left_column, right_column].map(|column| match column {
-                Some(column) => Expr::new(Op::Column(column), []),
-                None => Expr::new(Op::Unknown(Written { qualifier: None, name: name.clone() }), []),
+                Some(column) => Expr::new(ExprKind::Column(column), []),
+                None => Expr::new(
+                    ExprKind::Unknown(WrittenName { qualifier: None, name: name.clone() }),
+                    [],
+                ),
             });
-            add_join_condition(right, Expr::new(Op::Infix("="), operands));
+            add_join_condition(right, Expr::new(ExprKind::Infix("="), operands));
         }
         Ok(())
     }
@@ -223,7 +231,7 @@ impl<'b> NameResolver<'_, 'b> {
         {
             let source = self
                 .source_for_with_clause(clause, NameScope { with_clauses: Some(with), ..scope })?;
-            return Ok(self.add_source(Source { name, is_clause: true, ..source }, None));
+            return Ok(self.add_source(RowSource { name, is_with_clause: true, ..source }, None));
         }
         let database = match self.open_views.last() {
             // A view can read only the tables of its own database.
@@ -232,10 +240,10 @@ impl<'b> NameResolver<'_, 'b> {
         };
         let table = TableName { database, name: own_name };
         let schema = (self.schema_lookup)(&table);
-        let mut source = Source { name, ..Source::default() };
+        let mut source = RowSource { name, ..RowSource::default() };
         if let Some(schema) = &schema {
             source.columns = Some(Rc::clone(&schema.columns));
-            if let Some(view_query) = &schema.definition {
+            if let Some(view_query) = &schema.view_query {
                 source.query = self.expand_view(&table, view_query)?;
             }
         }
@@ -249,21 +257,21 @@ impl<'b> NameResolver<'_, 'b> {
         &mut self,
         clause: &'b ast::CommonTableExpr<'b>,
         scope: NameScope<'_, 'b>,
-    ) -> ResolveResult<Source> {
+    ) -> ResolveResult<RowSource> {
         if let Some(open) =
             self.open_with_clauses.iter().find(|open| ptr::eq(open.select, clause.select))
         {
-            return Ok(Source { columns: open.columns.clone(), ..Source::default() });
+            return Ok(RowSource { columns: open.columns.clone(), ..RowSource::default() });
         }
         let listed_names: Option<Rc<[String]>> =
             clause.columns.map(|all| all.iter().map(|column| unquote(column.col_name.0)).collect());
-        let role = if listed_names.is_some() { Role::RenamedTable } else { Role::Table };
+        let role = if listed_names.is_some() { QueryRole::RenamedTable } else { QueryRole::Table };
         self.open_with_clauses
             .push(OpenWithClause { select: clause.select, columns: listed_names.clone() });
         let query = self.resolve_select(clause.select, scope, role);
         self.open_with_clauses.pop();
         let source = self.source_for_query(query?);
-        Ok(Source { columns: listed_names.or(source.columns), ..source })
+        Ok(RowSource { columns: listed_names.or(source.columns), ..source })
     }
 
     /// Adds a view's query to the tree. Returns `None`, and leaves the view unexpanded, if the
@@ -280,33 +288,37 @@ impl<'b> NameResolver<'_, 'b> {
             return Ok(None);
         }
         self.open_views.push(view.clone());
-        let query = self.resolve_select(select, NameScope::default(), Role::Table);
+        let query = self.resolve_select(select, NameScope::default(), QueryRole::Table);
         self.open_views.pop();
         query.map(Some)
     }
 
     /// Makes a nameless source whose rows and column names are those of a resolved query.
-    fn source_for_query(&self, query: QueryId) -> Source {
-        Source {
+    fn source_for_query(&self, query: QueryId) -> RowSource {
+        RowSource {
             query: Some(query),
             columns: subquery_column_names(&self.tree.queries[query].arms[0]),
-            ..Source::default()
+            ..RowSource::default()
         }
     }
 
     /// Adds a source to the tree, together with what the schema lookup said about it.
-    fn add_source(&mut self, source: Source, schema: Option<Rc<Relation>>) -> SourceId {
+    fn add_source(&mut self, source: RowSource, schema: Option<Rc<RelationSchema>>) -> SourceId {
         self.source_schemas.push(schema);
-        self.tree.sources.push(Source { is_in_view: !self.open_views.is_empty(), ..source });
+        self.tree.sources.push(RowSource { is_in_view: !self.open_views.is_empty(), ..source });
         self.tree.sources.len() - 1
     }
 
     /// A reference to the column `name` of `source`, qualified by the source's name, if the source
     /// has such a column.
-    pub fn column_of_source(&self, source: SourceId, name: &str) -> Option<Column> {
+    pub fn column_of_source(&self, source: SourceId, name: &str) -> Option<ColumnRef> {
         let at = self.column_position(source, name)?;
         let qualifier = Some(self.tree.sources[source].name.clone());
-        Some(Column { source, at: Some(at), written: Written { qualifier, name: name.into() } })
+        Some(ColumnRef {
+            source,
+            position: Some(at),
+            written: WrittenName { qualifier, name: name.into() },
+        })
     }
 }
 
@@ -350,15 +362,15 @@ fn join_kind(keywords: JoinType) -> JoinKind {
 }
 
 /// Makes an entry of a `FROM` clause that has no `ON`, `USING` or `NATURAL`.
-pub(super) fn joined_without_condition(source: SourceId, kind: JoinKind) -> Join {
-    Join { source, kind, on: None, merged: Vec::new(), is_natural: false }
+pub(super) fn joined_without_condition(source: SourceId, kind: JoinKind) -> JoinedSource {
+    JoinedSource { source, kind, on: None, merged_columns: Vec::new(), is_natural: false }
 }
 
 /// Adds `condition` to a join's `ON` clause, with `AND` if the join already has one.
-pub(super) fn add_join_condition(join: &mut Join, condition: Expr) {
+pub(super) fn add_join_condition(join: &mut JoinedSource, condition: Expr) {
     let earlier = join.on.take();
     join.on = Some(match earlier {
-        Some(earlier) => Expr::new(Op::Infix("AND"), [earlier, condition]),
+        Some(earlier) => Expr::new(ExprKind::Infix("AND"), [earlier, condition]),
         None => condition,
     });
 }

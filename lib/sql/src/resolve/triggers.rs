@@ -6,22 +6,19 @@ use sqlite3_parser::{
 };
 
 use super::{
-    parsing::{Unreadable, parse_statement, sql_text, unquote},
-    queries::read,
-    resolver::Schema,
+    parsing::{ResolveError, parse_statement, sql_text, unquote},
+    queries::resolve_query,
+    resolver::SchemaLookup,
 };
-use crate::{names::quote, tree::Tree};
+use crate::{names::quote_name, tree::QueryTree};
 
 /// One statement in a trigger's body: the table that it writes, and the values that it reads.
-// RENAME: TriggerStep
-pub struct Step {
+pub struct TriggerStep {
     /// The table that the statement inserts into or updates. `DELETE` and `SELECT` have none.
-    // RENAME: written_table
-    pub target: Option<String>,
+    pub written_table: Option<String>,
     /// A query that selects what the statement reads, from the rows `new` and `old` and from other
     /// tables.
-    // RENAME: values_query
-    pub values: Tree,
+    pub values_query: QueryTree,
 }
 
 /// A statement in a trigger's body, as the pieces of a query that reads the same values.
@@ -36,13 +33,12 @@ struct TriggerStepSql {
 }
 
 /// Resolves each statement in the body of the `CREATE TRIGGER` statement `sql`.
-// RENAME: resolve_trigger
-pub fn read_trigger(sql: &str, schema: Schema) -> Result<Vec<Step>, Unreadable> {
+pub fn resolve_trigger(sql: &str, schema: SchemaLookup) -> Result<Vec<TriggerStep>, ResolveError> {
     let arena = Bump::new();
     let Stmt::CreateTrigger { tbl_name, commands, .. } = parse_statement(&arena, sql)? else {
-        return Err(Unreadable("it is not a trigger".into()));
+        return Err(ResolveError("it is not a trigger".into()));
     };
-    let fired_by = quote(&unquote(tbl_name.name.0));
+    let fired_by = quote_name(&unquote(tbl_name.name.0));
     let mut steps = Vec::new();
     for command in *commands {
         let TriggerStepSql { written_table, expressions, from_clause } = split_command(command);
@@ -50,7 +46,7 @@ pub fn read_trigger(sql: &str, schema: Schema) -> Result<Vec<Step>, Unreadable> 
         let query = format!(
             "SELECT (SELECT 1{results} {from_clause}) FROM {fired_by} AS new, {fired_by} AS old"
         );
-        steps.push(Step { target: written_table, values: read(&query, schema)? });
+        steps.push(TriggerStep { written_table, values_query: resolve_query(&query, schema)? });
     }
     Ok(steps)
 }

@@ -2,19 +2,19 @@
 
 use std::collections::HashSet;
 
-use shop_sql_messages::replies::ForeignKey;
+use shop_sql_messages::replies::SchemaForeignKey;
 use shop_sql_syntax::{
-    create::{self, Table},
-    names::quote,
+    create::{self, CreateTable},
+    names::quote_name,
     token::tokens,
 };
 
 use super::{
-    statements::{stand_in_for, unreadable_placeholder},
-    structure::{Column, IndexOrigin, StoredIndex, is_built_in, primary_key},
+    statements::{nearest_built_in_collation, unreadable_placeholder},
+    structure::{IndexOrigin, StoredIndex, TableColumn, is_built_in_collation, primary_key},
 };
 use crate::{
-    connection::{Connection, SchemaRow, StandInSchema, UNKNOWN_ORDER},
+    connection::{GuardedConnection, SchemaRow, StandInSchema, UNKNOWN_ORDER_COLLATION},
     error::Result,
 };
 
@@ -28,7 +28,7 @@ pub(super) enum OtherIndexes {
     Unusable,
 }
 
-impl Connection {
+impl GuardedConnection {
     /// Adds a table to a stand-in schema with built-in collations in place of those that SQLite
     /// lacks. The indexes of its `PRIMARY KEY` and `UNIQUE` constraints are added too.
     pub(super) fn add_table_with_built_in_collations(
@@ -37,7 +37,7 @@ impl Connection {
         index_rows: &[&SchemaRow],
         schema: &mut StandInSchema,
     ) -> Result<OtherIndexes> {
-        let statement = Table::of(table.sql.as_deref().unwrap_or_default());
+        let statement = CreateTable::parse(table.sql.as_deref().unwrap_or_default());
         let columns = self.stored_columns(&table.name)?;
         let indexes = self.stored_indexes(&table.name)?;
         let primary = indexes.iter().find(|index| index.origin == IndexOrigin::PrimaryKey);
@@ -65,7 +65,7 @@ impl Connection {
         }
         let sql = format!(
             "CREATE TABLE {} ({}) {}",
-            quote(&table.name),
+            quote_name(&table.name),
             items.join(", "),
             statement.options
         );
@@ -77,10 +77,10 @@ impl Connection {
     /// that SQLite lacks, that is recorded in `schema`.
     fn choose_collation(&self, table: &str, column: &str, schema: &mut StandInSchema) -> String {
         let declared = self.declared_collation(table, column).unwrap_or_else(|| "BINARY".into());
-        if is_built_in(&declared) {
+        if is_built_in_collation(&declared) {
             return declared;
         }
-        let built_in = stand_in_for(&declared);
+        let built_in = nearest_built_in_collation(&declared);
         let key = (table.to_ascii_lowercase(), column.to_ascii_lowercase());
         schema.foreign_collations.insert(key, declared);
         built_in.into()
@@ -112,7 +112,11 @@ fn add_key_indexes(
         {
             let name = format!("{}_unique", index.name);
             let terms = index_terms_sql(index);
-            let sql = format!("CREATE UNIQUE INDEX {} ON {} ({terms})", quote(&name), quote(table));
+            let sql = format!(
+                "CREATE UNIQUE INDEX {} ON {} ({terms})",
+                quote_name(&name),
+                quote_name(table)
+            );
             schema.rows.push(SchemaRow { name, sql: Some(sql), ..row.clone() });
         }
     }
@@ -122,14 +126,14 @@ fn add_key_indexes(
 /// Writes a column's definition for `CREATE TABLE`, with this type and collation. `original` is the
 /// stored definition, from which a generated column's expression is taken.
 fn column_definition_sql(
-    column: &Column,
+    column: &TableColumn,
     declared_type: &str,
     collation: &str,
-    original: &create::Column,
+    original: &create::ColumnDefinition,
 ) -> String {
-    let mut sql = quote(&column.name);
+    let mut sql = quote_name(&column.name);
     if !declared_type.is_empty() {
-        sql += &format!(" {}", quote(declared_type));
+        sql += &format!(" {}", quote_name(declared_type));
     }
     sql += &format!(" COLLATE {collation}");
     if column.is_rowid {
@@ -144,7 +148,7 @@ fn column_definition_sql(
         None => {}
     }
     if column.generated
-        && let Some(generated) = original.generated()
+        && let Some(generated) = original.generated_clause()
     {
         sql += &format!(" AS {}", generated.expression);
         if generated.is_stored {
@@ -155,20 +159,20 @@ fn column_definition_sql(
 }
 
 /// Writes a `FOREIGN KEY` constraint. `key` has an entry for each of its columns, and is not empty.
-fn foreign_key_sql(key: &[ForeignKey]) -> String {
-    let columns: Vec<String> = key.iter().map(|part| quote(&part.column)).collect();
+fn foreign_key_sql(key: &[SchemaForeignKey]) -> String {
+    let columns: Vec<String> = key.iter().map(|part| quote_name(&part.column)).collect();
     let parent_columns: Vec<String> =
-        key.iter().filter_map(|part| part.references_column.as_deref().map(quote)).collect();
+        key.iter().filter_map(|part| part.references_column.as_deref().map(quote_name)).collect();
     let parent_list = if parent_columns.is_empty() {
         String::new()
     } else {
         format!("({})", parent_columns.join(", "))
     };
-    let ForeignKey { references_table, on_update, on_delete, .. } = &key[0];
+    let SchemaForeignKey { references_table, on_update, on_delete, .. } = &key[0];
     format!(
         "FOREIGN KEY ({}) REFERENCES {} {parent_list} ON UPDATE {on_update} ON DELETE {on_delete}",
         columns.join(", "),
-        quote(references_table)
+        quote_name(references_table)
     )
 }
 
@@ -177,9 +181,12 @@ fn foreign_key_sql(key: &[ForeignKey]) -> String {
 fn index_terms_sql(index: &StoredIndex) -> String {
     let mut terms = Vec::new();
     for column in &index.columns {
-        let name = quote(column.name.as_deref().unwrap_or_default());
-        let collation =
-            if is_built_in(&column.collation) { &column.collation } else { UNKNOWN_ORDER };
+        let name = quote_name(column.name.as_deref().unwrap_or_default());
+        let collation = if is_built_in_collation(&column.collation) {
+            &column.collation
+        } else {
+            UNKNOWN_ORDER_COLLATION
+        };
         let direction = if column.descending { "DESC" } else { "" };
         terms.push(format!("{name} COLLATE {collation} {direction}"));
     }
@@ -188,7 +195,7 @@ fn index_terms_sql(index: &StoredIndex) -> String {
 
 /// Whether SQLite has every collation that an index is sorted by.
 fn has_only_built_in_collations(index: &StoredIndex) -> bool {
-    index.columns.iter().all(|column| is_built_in(&column.collation))
+    index.columns.iter().all(|column| is_built_in_collation(&column.collation))
 }
 
 /// Whether a key has the same column twice with collations that SQLite lacks. Both terms would get
@@ -198,7 +205,7 @@ fn repeats_a_column_in_unknown_order(key: &StoredIndex) -> bool {
     let names: Vec<&Option<String>> = key
         .columns
         .iter()
-        .filter(|column| !is_built_in(&column.collation))
+        .filter(|column| !is_built_in_collation(&column.collation))
         .map(|column| &column.name)
         .collect();
     let distinct: HashSet<&Option<String>> = names.iter().copied().collect();

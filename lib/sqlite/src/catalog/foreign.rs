@@ -4,8 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use shop_sql_syntax::{
-    create::{self, Index, Item, Table},
-    names::quote,
+    create::{self, CreateIndex, CreateTable, ListItem},
+    names::quote_name,
 };
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
     },
 };
 use crate::{
-    connection::{Author, Connection, SchemaRow, StandInSchema, text},
+    connection::{GuardedConnection, SchemaRow, SqlAuthor, StandInSchema, lossy_text},
     error::Result,
 };
 
@@ -27,7 +27,7 @@ use crate::{
 const MAY_BE_FOREIGN_CONDITION: &str = "type IN ('table', 'index') AND (sql LIKE '%collate%' \
     OR type = 'index' AND (sql LIKE '%(%(%' OR sql LIKE '%regexp%'))";
 
-impl Connection {
+impl GuardedConnection {
     /// Whether SQLite has parsed every table of the stored schema, and has every collation and
     /// function that the tables and indexes are sorted by.
     pub(super) fn understands_its_schema(&self) -> Result<bool> {
@@ -58,7 +58,7 @@ impl Connection {
         if !self.is_attached() {
             return Ok(false);
         }
-        let has_generated_column = |sql: &str| Table::of(sql).has_generated_column();
+        let has_generated_column = |sql: &str| CreateTable::parse(sql).has_generated_column();
         let rows = self.schema_rows("WHERE sql LIKE '%as%(%'")?;
         Ok(rows
             .iter()
@@ -68,13 +68,15 @@ impl Connection {
     /// Rewrites the stored schema to one that SQLite can understand. Call `skip_unknown_syntax` on
     /// the connection first.
     pub(super) fn build_stand_in_schema(&self) -> Result<StandInSchema> {
-        let pragma = |name: &str| self.own_number(&format!("PRAGMA {name}"));
+        let pragma = |name: &str| self.query_number_as_server(&format!("PRAGMA {name}"));
         let mut schema = StandInSchema {
             rows: Vec::new(),
             foreign_collations: HashMap::new(),
             encoded_columns: HashSet::new(),
             cookie: pragma("schema_version")?,
-            encoding: self.own_rows("PRAGMA encoding", |row| row.get::<_, String>(0))?.concat(),
+            encoding: self
+                .query_as_server("PRAGMA encoding", |row| row.get::<_, String>(0))?
+                .concat(),
             page_size: pragma("page_size")?,
             page_count: pragma("page_count")?,
         };
@@ -119,15 +121,15 @@ impl Connection {
     fn schema_rows(&self, where_clause: &str) -> Result<Vec<SchemaRow>> {
         let sql = format!(
             "SELECT lower(type), name, tbl_name, rootpage, sql FROM {}.sqlite_schema {where_clause}",
-            self.schema
+            self.schema_name
         );
-        self.own_rows(&sql, |row| {
+        self.query_as_server(&sql, |row| {
             Ok(SchemaRow {
-                kind: text(row, 0).unwrap_or_default(),
-                name: text(row, 1).unwrap_or_default(),
-                table: text(row, 2).unwrap_or_default(),
+                kind: lossy_text(row, 0).unwrap_or_default(),
+                name: lossy_text(row, 1).unwrap_or_default(),
+                table: lossy_text(row, 2).unwrap_or_default(),
                 root_page: row.get(3).unwrap_or(0),
-                sql: text(row, 4),
+                sql: lossy_text(row, 4),
             })
         })
     }
@@ -142,16 +144,16 @@ impl Connection {
         {
             return false;
         }
-        let Index { terms, condition } = Index::of(sql);
-        let terms: Vec<&str> = terms.iter().map(Item::text).collect();
-        let table = format!("{}.{}", self.schema, quote(&index.table));
+        let CreateIndex { terms, condition } = CreateIndex::parse(sql);
+        let terms: Vec<&str> = terms.iter().map(ListItem::text).collect();
+        let table = format!("{}.{}", self.schema_name, quote_name(&index.table));
         let sorting_query =
             format!("SELECT 1 FROM {table} NOT INDEXED {condition}\nORDER BY {}", terms.join(", "));
         // Whatever followed a `;` would be compiled too, with the server's rights.
         if sorting_query.contains(';') {
             return false;
         }
-        self.compile(Author::Server, &sorting_query).is_ok()
+        self.compile(SqlAuthor::Server, &sorting_query).is_ok()
     }
 
     /// Adds an ordinary table to a stand-in schema, with those of its indexes that SQLite can use.

@@ -1,7 +1,7 @@
 //! Handles the column types that a fork of SQLite allows in a `STRICT` table. The fork Turso stores
 //! the values of most such types in an encoded form.
 
-use shop_sql_syntax::create::Table;
+use shop_sql_syntax::create::CreateTable;
 
 use crate::connection::SchemaRow;
 
@@ -13,7 +13,7 @@ const UNENCODED_TYPES: &str =
 /// The names, in lower case, of a table's columns whose stored values may differ from those that
 /// the table's own program shows.
 pub fn encoded_columns(table: &SchemaRow) -> Vec<String> {
-    let declared = Table::of(table.sql.as_deref().unwrap_or_default());
+    let declared = CreateTable::parse(table.sql.as_deref().unwrap_or_default());
     if !declared.has_option("STRICT") {
         return Vec::new();
     }
@@ -21,7 +21,7 @@ pub fn encoded_columns(table: &SchemaRow) -> Vec<String> {
     for column in &declared.columns {
         let Some(type_word) = column.type_word() else { continue };
         let is_plain =
-            UNENCODED_TYPES.split(' ').any(|plain| type_word.names(plain)) && !column.is_array();
+            UNENCODED_TYPES.split(' ').any(|plain| type_word.is_name(plain)) && !column.is_array();
         if !is_plain {
             encoded.push(column.name().to_ascii_lowercase());
         }
@@ -34,7 +34,7 @@ pub fn encoded_columns(table: &SchemaRow) -> Vec<String> {
 pub fn replace_any_with_blob(sql: &str) -> String {
     let mut plain = String::new();
     let mut copied = 0;
-    for column in Table::of(sql).columns {
+    for column in CreateTable::parse(sql).columns {
         if let Some(declared) = column.type_word()
             && declared.is("ANY")
         {

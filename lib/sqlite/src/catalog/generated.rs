@@ -1,10 +1,10 @@
 //! Handles generated columns whose expressions only the database's own program can compute.
 
-use shop_sql_syntax::{create::Table, names::quote, token::tokens};
+use shop_sql_syntax::{create::CreateTable, names::quote_name, token::tokens};
 
 use crate::{
     connection::SchemaRow,
-    error::{Error, Result, SqliteMessage, or_sql_error},
+    error::{Error, Result, SqliteMessage, catch_sql_error},
     functions,
     reserved::{FAILING_FUNCTION_PREFIX, RESERVED_SCHEMA},
 };
@@ -12,7 +12,7 @@ use crate::{
 /// A SQL expression that a schema can hold, and that fails with the message `cause` in any query
 /// which needs its value.
 pub fn failing_expression(cause: &str) -> String {
-    format!("({}())", quote(&format!("{FAILING_FUNCTION_PREFIX}{cause}")))
+    format!("({}())", quote_name(&format!("{FAILING_FUNCTION_PREFIX}{cause}")))
 }
 
 /// Rewrites a table's statement so that each generated column which SQLite would refuse fails only
@@ -21,22 +21,22 @@ pub fn failing_expression(cause: &str) -> String {
 /// on, makes every generated column of the table NULL.
 pub fn without_refused_expressions(table: &SchemaRow) -> Result<SchemaRow> {
     let sql = table.sql.as_deref().unwrap_or_default();
-    let declared = Table::of(sql);
+    let declared = CreateTable::parse(sql);
     if !declared.has_generated_column() {
         return Ok(table.clone());
     }
     let scratch = rusqlite::Connection::open_in_memory()?;
     functions::register(&scratch)?;
     let columns: Vec<String> =
-        declared.columns.iter().map(|column| quote(&column.name())).collect();
+        declared.columns.iter().map(|column| quote_name(&column.name())).collect();
     let mut mended = String::new();
     let mut copied = 0;
     for column in &declared.columns {
-        let Some(generated) = column.generated() else { continue };
+        let Some(generated) = column.generated_clause() else { continue };
         if let Some(cause) = why_expression_is_refused(&scratch, &columns, generated.expression)? {
-            mended += &sql[copied..generated.place.start];
+            mended += &sql[copied..generated.byte_range.start];
             mended += &failing_expression(&cause);
-            copied = generated.place.end;
+            copied = generated.byte_range.end;
         }
     }
     Ok(SchemaRow { sql: Some(mended + &sql[copied..]), ..table.clone() })
@@ -54,7 +54,7 @@ fn why_expression_is_refused(
     if tokens(&sql).any(|token| token.is(";")) {
         return Ok(None);
     }
-    let Err(cause) = or_sql_error(scratch.prepare(&sql).map_err(Error::from))? else {
+    let Err(cause) = catch_sql_error(scratch.prepare(&sql).map_err(Error::from))? else {
         return Ok(None);
     };
     let last_word = cause.rsplit(' ').next().unwrap_or_default();

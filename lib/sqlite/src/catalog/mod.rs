@@ -50,10 +50,10 @@ mod statements;
 mod structure;
 
 pub use generated::failing_expression;
-pub use objects::{Catalog, Kind, Object, shadow_suffixes};
-pub use opening::Placement;
-pub use statements::stand_in_for;
+pub use objects::{Catalog, ObjectKind, SchemaObject, shadow_suffixes};
+pub use opening::FilePlacement;
+pub use statements::nearest_built_in_collation;
 pub use structure::{
-    Affinity, Column, IndexColumn, IndexOrigin, StoredIndex, has_real_affinity, is_built_in,
-    primary_key, rowid_name,
+    Affinity, IndexColumn, IndexOrigin, StoredIndex, TableColumn, has_real_affinity,
+    is_built_in_collation, primary_key, rowid_name,
 };

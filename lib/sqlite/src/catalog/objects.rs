@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use shop_sql_syntax::create::{self, Head, Table, View};
+use shop_sql_syntax::create::{self, CreateTable, CreateView, CreatedObject};
 
 use crate::{
-    connection::{Connection, text},
+    connection::{GuardedConnection, lossy_text},
     error::{DatabaseFault, Result},
 };
 
@@ -17,8 +17,7 @@ const SYSTEM_TABLE_PREFIXES: [&str; 4] =
 
 /// The kind of a table or view in a database's schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: ObjectKind
-pub enum Kind {
+pub enum ObjectKind {
     /// An ordinary table.
     Table,
     /// A view.
@@ -31,7 +30,7 @@ pub enum Kind {
     System,
 }
 
-impl Kind {
+impl ObjectKind {
     /// Whether the object is a shadow table or a system table, which SQLite itself maintains.
     pub fn is_internal(&self) -> bool {
         matches!(self, Self::Shadow | Self::System)
@@ -51,19 +50,18 @@ impl Kind {
 
 /// A table or a view in a database's schema.
 #[derive(Debug)]
-// RENAME: SchemaObject
-pub struct Object {
+pub struct SchemaObject {
     /// The table's or view's name, as `sqlite_schema` has it.
     pub name: String,
     /// Whether the object is an ordinary table, a view, a virtual table or an internal table.
-    pub kind: Kind,
+    pub kind: ObjectKind,
     /// The object's `CREATE` statement.
     pub sql: String,
     /// The byte offset in the `CREATE` statement at which the object's name ends.
     name_end_offset: usize,
 }
 
-impl Object {
+impl SchemaObject {
     /// The part of the object's `CREATE` statement that follows its name.
     pub fn definition(&self) -> &str {
         &self.sql[self.name_end_offset..]
@@ -71,14 +69,14 @@ impl Object {
 
     /// Splits a view's definition into its list of column names, which may be empty, and its query.
     pub fn columns_and_query(&self) -> (&str, &str) {
-        let View { before_query, query } = View::of(self.definition());
+        let CreateView { before_query, query } = CreateView::parse(self.definition());
         (before_query, query)
     }
 
     /// Whether the object is an ordinary table with a word such as `STRICT` or `WITHOUT` after its
     /// columns.
     pub fn has_option(&self, word: &str) -> bool {
-        self.kind == Kind::Table && Table::of(&self.sql).has_option(word)
+        self.kind == ObjectKind::Table && CreateTable::parse(&self.sql).has_option(word)
     }
 }
 
@@ -95,7 +93,7 @@ pub struct Trigger {
 #[derive(Default)]
 pub struct Catalog {
     /// The tables and views, sorted by name.
-    objects: Vec<Object>,
+    objects: Vec<SchemaObject>,
     /// The position of each table and view in `objects`, by its name in lower case.
     positions_by_name: HashMap<String, usize>,
     /// The schema's triggers, in the order in which they are stored.
@@ -107,13 +105,14 @@ pub struct Catalog {
 impl Catalog {
     /// Reads the catalog from the real database's `sqlite_schema`. Fails if two objects have the
     /// same name, or if a row and its statement disagree about a name.
-    pub fn load(connection: &Connection) -> Result<Self> {
+    pub fn load(connection: &GuardedConnection) -> Result<Self> {
         let sql = format!(
             "SELECT CAST(name AS TEXT), CAST(sql AS TEXT) FROM {}.sqlite_schema",
-            connection.schema
+            connection.schema_name
         );
-        let rows = connection
-            .own_rows(&sql, |row| Ok((text(row, 0).unwrap_or_default(), text(row, 1))))?;
+        let rows = connection.query_as_server(&sql, |row| {
+            Ok((lossy_text(row, 0).unwrap_or_default(), lossy_text(row, 1)))
+        })?;
         let mut catalog = Self::default();
         for (name, sql) in rows {
             // An index that a constraint made has no statement, and SQLite reads none past a NUL.
@@ -131,7 +130,7 @@ impl Catalog {
         }
         for at in 0..catalog.objects.len() {
             if catalog.is_shadow_table(&catalog.objects[at]) {
-                catalog.objects[at].kind = Kind::Shadow;
+                catalog.objects[at].kind = ObjectKind::Shadow;
             }
         }
         Ok(catalog)
@@ -141,24 +140,26 @@ impl Catalog {
     /// it does for SQLite. A table that its statement and its row name differently would escape the
     /// policy's rules, so it fails the whole schema.
     fn add(&mut self, name: String, sql: &str) -> Result<()> {
-        let (own_name, mut kind) = match Head::of(sql).ok_or_else(malformed_schema)? {
-            Head::Table(own_name) => (own_name, Kind::Table),
-            Head::View(own_name) => (own_name, Kind::View),
-            Head::VirtualTable { name: own_name, module } => (own_name, Kind::Virtual(module)),
-            Head::Index => {
+        let (own_name, mut kind) = match CreatedObject::parse(sql).ok_or_else(malformed_schema)? {
+            CreatedObject::Table(own_name) => (own_name, ObjectKind::Table),
+            CreatedObject::View(own_name) => (own_name, ObjectKind::View),
+            CreatedObject::VirtualTable { name: own_name, module } => {
+                (own_name, ObjectKind::Virtual(module))
+            }
+            CreatedObject::Index => {
                 self.index_statements.insert(name.to_ascii_lowercase(), sql.into());
                 return Ok(());
             }
-            Head::Trigger { table } => {
+            CreatedObject::Trigger { table } => {
                 self.triggers.push(Trigger { table, sql: sql.into() });
                 return Ok(());
             }
             // SQLite never loads an object of a fork's own kind. It is listed as an unreadable
             // view.
-            Head::Unknown => {
-                self.objects.push(Object {
+            CreatedObject::Unknown => {
+                self.objects.push(SchemaObject {
                     name,
-                    kind: Kind::View,
+                    kind: ObjectKind::View,
                     sql: sql.into(),
                     name_end_offset: sql.len(),
                 });
@@ -170,19 +171,24 @@ impl Catalog {
         }
         if SYSTEM_TABLE_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix))
         {
-            kind = Kind::System;
+            kind = ObjectKind::System;
         }
-        self.objects.push(Object { name, kind, sql: sql.into(), name_end_offset: own_name.end });
+        self.objects.push(SchemaObject {
+            name,
+            kind,
+            sql: sql.into(),
+            name_end_offset: own_name.end,
+        });
         Ok(())
     }
 
     /// All the tables and views, sorted by name.
-    pub fn objects(&self) -> &[Object] {
+    pub fn objects(&self) -> &[SchemaObject] {
         &self.objects
     }
 
     /// Looks up a table or a view by its name, in any letter case.
-    pub fn find(&self, name: &str) -> Option<&Object> {
+    pub fn find(&self, name: &str) -> Option<&SchemaObject> {
         self.positions_by_name.get(&name.to_ascii_lowercase()).map(|&at| &self.objects[at])
     }
 
@@ -194,7 +200,7 @@ impl Catalog {
 
     /// Whether `object` holds the data of a virtual table or of a vector index, judged by its name
     /// as SQLite judges it. `PRAGMA table_list` would tell too, but it first compiles every view.
-    fn is_shadow_table(&self, object: &Object) -> bool {
+    fn is_shadow_table(&self, object: &SchemaObject) -> bool {
         let Some((owner, suffix)) = object.name.rsplit_once('_') else { return false };
         let is_vector_index = |sql: &str| {
             create::called_functions(sql).iter().any(|name| name == "libsql_vector_idx")
@@ -204,10 +210,10 @@ impl Catalog {
         {
             return true;
         }
-        let Some(Kind::Virtual(module)) = self.find(owner).map(|owner| &owner.kind) else {
+        let Some(ObjectKind::Virtual(module)) = self.find(owner).map(|owner| &owner.kind) else {
             return false;
         };
-        object.kind == Kind::Table
+        object.kind == ObjectKind::Table
             && shadow_suffixes(module).iter().any(|known| known.eq_ignore_ascii_case(suffix))
     }
 }

@@ -7,36 +7,35 @@ use super::{
     statements::{unreadable_placeholder, view_without_main},
 };
 use crate::{
-    connection::{Connection, StandInSchema},
+    connection::{GuardedConnection, StandInSchema},
     error::{DatabaseFault, Error, Result},
-    storage::{Files, WritableFile},
+    storage::{DatabaseFiles, WritableFile},
 };
 
 /// Under which schema name a connection has the database's file.
 #[derive(Clone, Copy)]
-// RENAME: FilePlacement
-pub enum Placement<'a> {
+pub enum FilePlacement<'a> {
     /// The file is the `main` database. If a name is given, SQL can call the database by that name
     /// too.
     Main(Option<&'a str>),
     /// The file is attached under the reserved name, so that other objects can take the names of
     /// its tables. The `main` database is empty.
-    // RENAME: Attached
-    Apart,
+    Attached,
     /// The file is attached under the reserved name, and the `main` database is this copy, which a
     /// sealer writes.
-    // RENAME: AttachedToCopy
-    BesideCopy(&'a Rc<dyn WritableFile>),
+    AttachedToCopy(&'a Rc<dyn WritableFile>),
 }
 
-impl Connection {
+impl GuardedConnection {
     /// Opens a connection to a database's files, and starts its read transaction. If SQLite cannot
     /// understand the whole stored schema, the connection gets a stand-in schema.
-    pub fn open(files: &Rc<Files>, placement: Placement) -> Result<Self> {
+    pub fn open(files: &Rc<DatabaseFiles>, placement: FilePlacement) -> Result<Self> {
         let connect = || match placement {
-            Placement::Main(name) => Self::open_as_main(Rc::clone(files), name),
-            Placement::Apart => Self::open_attached(Rc::clone(files), None),
-            Placement::BesideCopy(copy) => Self::open_attached(Rc::clone(files), Some(copy)),
+            FilePlacement::Main(name) => Self::open_as_main(Rc::clone(files), name),
+            FilePlacement::Attached => Self::open_attached(Rc::clone(files), None),
+            FilePlacement::AttachedToCopy(copy) => {
+                Self::open_attached(Rc::clone(files), Some(copy))
+            }
         };
         let with_stored_schema = begin_if_understood(connect())?;
         if let Some(connection) = with_stored_schema {
@@ -55,8 +54,7 @@ impl Connection {
 
     /// Attaches another database under `name` and makes it part of the open transaction, for a
     /// query that joins the two.
-    // RENAME: attach_for_join
-    pub fn join(&self, name: &str, files: &Rc<Files>) -> Result<()> {
+    pub fn attach_for_join(&self, name: &str, files: &Rc<DatabaseFiles>) -> Result<()> {
         let alone = begin_if_understood(Self::open_as_main(Rc::clone(files), None))?;
         let needs_stand_in = match alone {
             Some(connection) => connection.schema_has_main_qualifier()?,
@@ -78,10 +76,10 @@ impl Connection {
 
 /// Reads a file's stored schema on a connection of its own, and rewrites it to one that SQLite can
 /// understand.
-fn read_stand_in_schema(files: &Rc<Files>) -> Result<StandInSchema> {
-    let lenient = Connection::open_as_main(Rc::clone(files), None)?;
+fn read_stand_in_schema(files: &Rc<DatabaseFiles>) -> Result<StandInSchema> {
+    let lenient = GuardedConnection::open_as_main(Rc::clone(files), None)?;
     lenient.skip_unknown_syntax()?;
-    lenient.begin()?;
+    lenient.begin_read()?;
     // Loading the catalog fails on a schema that misnames a table, which no fork of SQLite writes.
     Catalog::load(&lenient)?;
     lenient.build_stand_in_schema()
@@ -89,15 +87,15 @@ fn read_stand_in_schema(files: &Rc<Files>) -> Result<StandInSchema> {
 
 /// Starts the read transaction of a newly opened connection. Returns `None` if the schema has
 /// something that only the database's own program knows.
-fn begin_if_understood(opened: Result<Connection>) -> Result<Option<Connection>> {
+fn begin_if_understood(opened: Result<GuardedConnection>) -> Result<Option<GuardedConnection>> {
     let begun = opened.and_then(|connection| {
-        connection.begin()?;
+        connection.begin_read()?;
         Ok(connection)
     });
     let connection = match begun {
         Ok(connection) => connection,
         // SQLite reports the syntax of a fork as damage.
-        Err(Error::Unavailable(DatabaseFault::Damaged(_))) => return Ok(None),
+        Err(Error::DatabaseUnavailable(DatabaseFault::Damaged(_))) => return Ok(None),
         Err(other) => return Err(other),
     };
     if connection.understands_its_schema()? { Ok(Some(connection)) } else { Ok(None) }

@@ -2,32 +2,31 @@
 //! and writes what can take their place.
 
 use shop_sql_syntax::{
-    create::{self, Table, View},
+    create::{self, CreateTable, CreateView},
     functions::{FunctionProvider, find_function},
     token::tokens,
-    without_main,
+    without_main_qualifiers,
 };
 
-use super::{fork_types::replace_any_with_blob, structure::is_built_in};
+use super::{fork_types::replace_any_with_blob, structure::is_built_in_collation};
 use crate::{
-    connection::{SchemaRow, unreadable_table},
+    connection::{SchemaRow, unreadable_table_sql},
     error::{FOREIGN_SYNTAX, SqliteMessage},
 };
 
 /// Removes `main.` before the tables in a `CREATE VIEW` statement. Returns `None` if the statement
 /// has no query, or would then mean something else.
 pub fn view_without_main(sql: &str) -> Option<String> {
-    let View { before_query, query } = View::of(sql);
+    let CreateView { before_query, query } = CreateView::parse(sql);
     if query.is_empty() {
         return None;
     }
-    Some(format!("{before_query}AS{}", without_main(query)?))
+    Some(format!("{before_query}AS{}", without_main_qualifiers(query)?))
 }
 
 /// The built-in collation that is likeliest to agree with a collation which SQLite lacks, judging
 /// by that collation's name.
-// RENAME: nearest_built_in_collation
-pub fn stand_in_for(collation: &str) -> &'static str {
+pub fn nearest_built_in_collation(collation: &str) -> &'static str {
     let name = collation.to_ascii_lowercase();
     let is_sensitive = name.contains("sensitive") && !name.contains("insensitive");
     if name.contains("case") && !is_sensitive || name.ends_with("ci") { "NOCASE" } else { "BINARY" }
@@ -35,7 +34,9 @@ pub fn stand_in_for(collation: &str) -> &'static str {
 
 /// Whether the row's statement names a collation that SQLite lacks.
 pub fn names_foreign_collation(row: &SchemaRow) -> bool {
-    create::collations(row.sql.as_deref().unwrap_or_default()).iter().any(|name| !is_built_in(name))
+    create::named_collations(row.sql.as_deref().unwrap_or_default())
+        .iter()
+        .any(|name| !is_built_in_collation(name))
 }
 
 /// Whether `sql` calls a scalar function that this server adds and SQLite does not define. The
@@ -51,7 +52,7 @@ pub fn calls_an_added_function(sql: &str) -> bool {
 /// is removed too if it would reject a fork's types. Returns `None` if the statement still does not
 /// parse.
 pub fn without_unknown_options(table: &SchemaRow) -> Option<String> {
-    let declared = Table::of(table.sql.as_deref()?);
+    let declared = CreateTable::parse(table.sql.as_deref()?);
     // An option with arguments could mean that the rows are stored in another way.
     if declared.has_option("(") {
         return None;
@@ -96,6 +97,6 @@ pub fn unreadable_placeholder(row: &SchemaRow) -> SchemaRow {
         name: row.name.clone(),
         table: row.name.clone(),
         root_page: 0,
-        sql: Some(unreadable_table(&row.name, Some(&cause))),
+        sql: Some(unreadable_table_sql(&row.name, Some(&cause))),
     }
 }

@@ -4,22 +4,21 @@ use std::collections::HashMap;
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
-use shop_sql_messages::replies::ForeignKey;
+use shop_sql_messages::replies::SchemaForeignKey;
 use shop_sql_syntax::{
-    Relation,
-    names::{ROWID_NAMES, quote},
+    RelationSchema,
+    names::{ROWID_NAMES, quote_name},
 };
 
-use super::objects::{Catalog, Kind, Object};
+use super::objects::{Catalog, ObjectKind, SchemaObject};
 use crate::{
-    connection::{Connection, text},
-    error::{Result, or_sql_error},
+    connection::{GuardedConnection, lossy_text},
+    error::{Result, catch_sql_error},
 };
 
 /// A column of a table or a view, with its type and constraints.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-// RENAME: TableColumn
-pub struct Column {
+pub struct TableColumn {
     /// The column's name.
     pub name: String,
     /// The column's type as its table declares it. The text is empty if no type is declared.
@@ -99,8 +98,7 @@ pub enum Affinity {
 impl Affinity {
     /// The affinity of a column with this declared type. The tests are SQLite's own, in SQLite's
     /// order.
-    // RENAME: from_declared_type
-    pub fn of(declared_type: &str) -> Self {
+    pub fn from_declared_type(declared_type: &str) -> Self {
         let declared = declared_type.to_ascii_uppercase();
         if declared.contains("INT") {
             Self::Numeric
@@ -118,27 +116,26 @@ impl Affinity {
 /// a real number.
 pub fn has_real_affinity(declared_type: &str) -> bool {
     let declared = declared_type.to_ascii_uppercase();
-    Affinity::of(&declared) == Affinity::Numeric
+    Affinity::from_declared_type(&declared) == Affinity::Numeric
         && !declared.contains("INT")
         && ["REAL", "FLOA", "DOUB"].iter().any(|part| declared.contains(part))
 }
 
 /// Whether SQLite itself has the collation with this name.
-// RENAME: is_built_in_collation
-pub fn is_built_in(collation: &str) -> bool {
+pub fn is_built_in_collation(collation: &str) -> bool {
     ["BINARY", "NOCASE", "RTRIM"].iter().any(|known| known.eq_ignore_ascii_case(collation))
 }
 
 /// A name by which SQL can read the rowid of a table with these columns. There is none if no column
 /// is the rowid, and other columns have taken all three of SQLite's names for it.
-pub fn rowid_name(columns: &[Column]) -> Option<&str> {
+pub fn rowid_name(columns: &[TableColumn]) -> Option<&str> {
     let alias = columns.iter().find(|column| column.is_rowid).map(|column| column.name.as_str());
     let is_free =
         |name: &&str| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
     alias.or_else(|| ROWID_NAMES.into_iter().find(is_free))
 }
 
-impl Column {
+impl TableColumn {
     /// Whether the column is an `INTEGER` in the primary key and yet not the rowid, as with
     /// `INTEGER PRIMARY KEY DESC`. If such a key were rewritten as a constraint of the table, the
     /// column would become the rowid.
@@ -150,8 +147,9 @@ impl Column {
 }
 
 /// The names of the primary key's columns, in the key's order.
-pub fn primary_key(columns: &[Column]) -> Vec<String> {
-    let mut key: Vec<&Column> = columns.iter().filter(|column| column.key_position > 0).collect();
+pub fn primary_key(columns: &[TableColumn]) -> Vec<String> {
+    let mut key: Vec<&TableColumn> =
+        columns.iter().filter(|column| column.key_position > 0).collect();
     key.sort_by_key(|column| column.key_position);
     key.into_iter().map(|column| column.name.clone()).collect()
 }
@@ -162,7 +160,7 @@ const HIDDEN_COLUMN_FLAG: u8 = 1;
 
 /// Reads a text column of a row. Any other value gives an empty string.
 fn text_or_empty(row: &Row, column: usize) -> String {
-    text(row, column).unwrap_or_default()
+    lossy_text(row, column).unwrap_or_default()
 }
 
 /// What made the index that a row of `PRAGMA index_list` describes.
@@ -181,10 +179,10 @@ struct ForeignKeyListRow {
     /// The column's position in the foreign key, counted from 0.
     position_in_key: u32,
     /// The column, and the parent's column that it refers to.
-    column: ForeignKey,
+    column: SchemaForeignKey,
 }
 
-impl Connection {
+impl GuardedConnection {
     /// Runs a pragma that describes the real table or index `name`, and converts each row with
     /// `read`.
     fn describing_pragma<T>(
@@ -193,13 +191,16 @@ impl Connection {
         name: &str,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        self.own_rows(&format!("PRAGMA {}.{pragma}({})", self.schema, quote(name)), read)
+        self.query_as_server(
+            &format!("PRAGMA {}.{pragma}({})", self.schema_name, quote_name(name)),
+            read,
+        )
     }
 
     /// The columns that `SELECT *` gives from a real table or view, with the rowid's alias marked.
-    pub fn stored_columns(&self, table: &str) -> Result<Vec<Column>> {
-        let mut columns = self.columns_in(self.schema, table)?;
-        let mut key_columns: Vec<&mut Column> =
+    pub fn stored_columns(&self, table: &str) -> Result<Vec<TableColumn>> {
+        let mut columns = self.columns_in_schema(self.schema_name, table)?;
+        let mut key_columns: Vec<&mut TableColumn> =
             columns.iter_mut().filter(|column| column.key_position > 0).collect();
         if let [key] = &mut key_columns[..] {
             let origins =
@@ -215,16 +216,16 @@ impl Connection {
 
     /// The columns that `SELECT *` gives from a table or view in any of the connection's schemas.
     /// No column is marked as the rowid.
-    // RENAME: columns_in_schema
-    pub fn columns_in(&self, schema: &str, table: &str) -> Result<Vec<Column>> {
-        let columns =
-            self.own_rows(&format!("PRAGMA {schema}.table_xinfo({})", quote(table)), |row| {
+    pub fn columns_in_schema(&self, schema: &str, table: &str) -> Result<Vec<TableColumn>> {
+        let columns = self.query_as_server(
+            &format!("PRAGMA {schema}.table_xinfo({})", quote_name(table)),
+            |row| {
                 let hidden_flag: u8 = row.get(6)?;
-                let column = Column {
+                let column = TableColumn {
                     name: text_or_empty(row, 1),
                     declared_type: text_or_empty(row, 2),
                     not_null: row.get(3)?,
-                    default: text(row, 4),
+                    default: lossy_text(row, 4),
                     key_position: row.get(5)?,
                     is_rowid: false,
                     generated: hidden_flag > HIDDEN_COLUMN_FLAG,
@@ -233,14 +234,14 @@ impl Connection {
                     may_be_encoded: self.may_be_encoded(table, &text_or_empty(row, 1)),
                 };
                 Ok((hidden_flag != HIDDEN_COLUMN_FLAG).then_some(column))
-            })?;
+            },
+        )?;
         Ok(columns.into_iter().flatten().collect())
     }
 
     /// The column names that SQL can use on a real table, view or table-valued function, for the
     /// resolver. Returns `None` if there is no such object or SQLite cannot read it.
-    // RENAME: relation_schema
-    pub fn relation(&self, table: &str) -> Option<Relation> {
+    pub fn relation_schema(&self, table: &str) -> Option<RelationSchema> {
         let read_column = |row: &Row| Ok((text_or_empty(row, 1), row.get::<_, u8>(6)?));
         let all = self.describing_pragma("table_xinfo", table, read_column).ok()?;
         if all.is_empty() {
@@ -259,17 +260,21 @@ impl Connection {
         if has_rowid {
             implicit.extend(ROWID_NAMES.map(String::from));
         }
-        Some(Relation { columns: columns.into(), implicit, definition: None })
+        Some(RelationSchema {
+            columns: columns.into(),
+            implicit_columns: implicit,
+            view_query: None,
+        })
     }
 
     /// A table's foreign keys as they are written, in the order of their declaration. Each key has
     /// an entry for each of its columns.
-    pub(super) fn declared_foreign_keys(&self, table: &str) -> Result<Vec<Vec<ForeignKey>>> {
+    pub(super) fn declared_foreign_keys(&self, table: &str) -> Result<Vec<Vec<SchemaForeignKey>>> {
         let mut rows = self.describing_pragma("foreign_key_list", table, |row| {
-            let column = ForeignKey {
+            let column = SchemaForeignKey {
                 references_table: text_or_empty(row, 2),
                 column: text_or_empty(row, 3),
-                references_column: text(row, 4),
+                references_column: lossy_text(row, 4),
                 on_update: text_or_empty(row, 5),
                 on_delete: text_or_empty(row, 6),
                 key: None,
@@ -287,15 +292,16 @@ impl Connection {
     /// parent's primary key.
     pub fn stored_foreign_keys(
         &self,
-        table: &Object,
+        table: &SchemaObject,
         catalog: &Catalog,
-    ) -> Result<Vec<Vec<ForeignKey>>> {
+    ) -> Result<Vec<Vec<SchemaForeignKey>>> {
         let mut keys = self.declared_foreign_keys(&table.name)?;
         for (position, part) in keys.iter_mut().flat_map(|key| key.iter_mut().enumerate()) {
             let Some(parent) = catalog.find(&part.references_table) else { continue };
             part.references_table.clone_from(&parent.name);
-            if part.references_column.is_none() && parent.kind == Kind::Table {
-                let columns = or_sql_error(self.stored_columns(&parent.name))?.unwrap_or_default();
+            if part.references_column.is_none() && parent.kind == ObjectKind::Table {
+                let columns =
+                    catch_sql_error(self.stored_columns(&parent.name))?.unwrap_or_default();
                 part.references_column = primary_key(&columns).into_iter().nth(position);
             }
         }
@@ -307,11 +313,11 @@ impl Connection {
     pub fn probed_collation(&self, source: &str, column: &str) -> Result<String> {
         // Of these five texts, `NOCASE` tells four apart, `RTRIM` three, and `BINARY` all.
         let values = ["'a'", "'A'", "'b'", "'b '", "'b  '"].join(" UNION SELECT ");
-        let column = quote(column);
+        let column = quote_name(column);
         let sql = format!(
             "SELECT count(*) FROM (SELECT {column} FROM {source} WHERE 0 UNION SELECT {values})"
         );
-        let collation = match or_sql_error(self.own_number(&sql))? {
+        let collation = match catch_sql_error(self.query_number_as_server(&sql))? {
             Ok(4) => "NOCASE",
             Ok(3) => "RTRIM",
             _ => "BINARY",
@@ -320,15 +326,14 @@ impl Connection {
     }
 
     /// How many rows each table had when `ANALYZE` last ran, by the table's name in lower case.
-    // RENAME: row_counts_from_analyze
-    pub fn analysed_rows(&self) -> Result<HashMap<String, f64>> {
+    pub fn row_counts_from_analyze(&self) -> Result<HashMap<String, f64>> {
         let sql = format!(
             "SELECT lower(tbl), max(CAST(stat AS REAL)) FROM {}.sqlite_stat1 GROUP BY 1",
-            self.schema
+            self.schema_name
         );
-        let rows =
-            self.own_rows(&sql, |row| Ok((text_or_empty(row, 0), row.get(1).unwrap_or(0.0))));
-        Ok(or_sql_error(rows)?.unwrap_or_default().into_iter().collect())
+        let rows = self
+            .query_as_server(&sql, |row| Ok((text_or_empty(row, 0), row.get(1).unwrap_or(0.0))));
+        Ok(catch_sql_error(rows)?.unwrap_or_default().into_iter().collect())
     }
 
     /// The indexes of a real table with their columns, sorted by name.
@@ -345,7 +350,7 @@ impl Connection {
         for index in &mut indexes {
             let columns = self.describing_pragma("index_xinfo", &index.name, |row| {
                 let column = IndexColumn {
-                    name: text(row, 2),
+                    name: lossy_text(row, 2),
                     descending: row.get(3)?,
                     collation: text_or_empty(row, 4),
                 };

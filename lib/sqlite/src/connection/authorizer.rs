@@ -85,8 +85,7 @@ const RTREE_TABLE_SUFFIXES: [&str; 3] = ["_node", "_rowid", "_parent"];
 
 /// Who wrote the statement that SQLite is compiling, which decides what the statement may do.
 #[derive(Clone, Copy, PartialEq)]
-// RENAME: SqlAuthor
-pub enum Author {
+pub enum SqlAuthor {
     /// The agent wrote the statement, or a tool built it for the agent. Such a statement has the
     /// fewest rights.
     Agent,
@@ -99,14 +98,12 @@ pub enum Author {
 /// A cell, shared with SQLite's authorizer, that says who wrote the statement which is being
 /// compiled. Unless it is told otherwise, it says that the agent did.
 #[derive(Clone, Default)]
-// RENAME: CurrentAuthor
-pub struct Authorship(Arc<AtomicU8>);
+pub struct CurrentAuthor(Arc<AtomicU8>);
 
-impl Authorship {
+impl CurrentAuthor {
     /// Runs `work`, and treats each statement that SQLite compiles meanwhile as written by
     /// `author`.
-    // RENAME: run_as
-    pub fn during<T>(&self, author: Author, work: impl FnOnce() -> T) -> T {
+    pub fn run_as<T>(&self, author: SqlAuthor, work: impl FnOnce() -> T) -> T {
         let outer = self.0.load(Relaxed);
         self.0.store(author as u8, Relaxed);
         let result = work();
@@ -115,8 +112,8 @@ impl Authorship {
     }
 
     /// The author of the statement that SQLite is compiling at this moment.
-    pub fn current(&self) -> Author {
-        [Author::Agent, Author::Policy, Author::Server][usize::from(self.0.load(Relaxed))]
+    pub fn current(&self) -> SqlAuthor {
+        [SqlAuthor::Agent, SqlAuthor::Policy, SqlAuthor::Server][usize::from(self.0.load(Relaxed))]
     }
 }
 
@@ -149,8 +146,8 @@ impl StatementAuthorizer {
     }
 
     /// Whether a statement that `author` wrote may take the action which SQLite asks about.
-    pub fn allows(&self, author: Author, context: &AuthContext) -> bool {
-        if author == Author::Server {
+    pub fn allows(&self, author: SqlAuthor, context: &AuthContext) -> bool {
+        if author == SqlAuthor::Server {
             return true;
         }
         match context.action {
@@ -159,7 +156,7 @@ impl StatementAuthorizer {
             AuthAction::Read { table_name, .. }
                 if context.database_name == Some(RESERVED_SCHEMA) =>
             {
-                author == Author::Policy
+                author == SqlAuthor::Policy
                     || self.readable_tables.contains(&table_name.to_ascii_lowercase())
             }
             AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
@@ -179,9 +176,9 @@ impl StatementAuthorizer {
     }
 
     /// Whether a statement of the agent or of the policy may call the SQL function `name`.
-    fn allows_function(&self, author: Author, name: &str) -> bool {
+    fn allows_function(&self, author: SqlAuthor, name: &str) -> bool {
         if is_rule_function(name) {
-            return author == Author::Policy;
+            return author == SqlAuthor::Policy;
         }
         !self.denied_functions.iter().any(|denied| denied.eq_ignore_ascii_case(name))
     }

@@ -23,8 +23,7 @@ const UNCOMPRESSED_TEMP_FILE_DIVISOR: usize = 4;
 ///
 /// SQLite's sorter threads stay off: with them, rows that tie come in another order each run, and
 /// paging would repeat some rows and drop others.
-// RENAME: initialize_sqlite
-pub fn initialize(memory_bytes: u64, holds_withheld_data: bool) {
+pub fn initialize_sqlite(memory_bytes: u64, holds_withheld_data: bool) {
     static SQLITE_INITIALIZED: Once = Once::new();
     SQLITE_INITIALIZED.call_once(|| {
         for (option, value) in [

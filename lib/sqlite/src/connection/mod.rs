@@ -21,15 +21,15 @@ mod stand_in_schema;
 mod unreadable;
 mod values;
 
-pub use authorizer::{Author, Authorship};
-pub use binding::bind;
-pub use library::initialize;
-pub use raw::{ColumnsRead, Connection, only_reads, text};
-pub use resuming::{ParsedSchema, Paused, Resumed};
-pub use rows::{decode, encode, encode_row};
-pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER};
-pub use unreadable::unreadable_table;
-pub use values::{Coded, RawValue, RuleStatement, checked};
+pub use authorizer::{CurrentAuthor, SqlAuthor};
+pub use binding::bind_named_arguments;
+pub use library::initialize_sqlite;
+pub use raw::{ColumnsRead, GuardedConnection, lossy_text, require_read_only};
+pub use resuming::{ParsedSchema, PausedConnection, ResumedConnection};
+pub use rows::{decode_values, encode_row, encode_value};
+pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER_COLLATION};
+pub use unreadable::unreadable_table_sql;
+pub use values::{CodeResult, RawValue, RuleStatement, check_result_code};
 
 #[cfg(test)]
 mod tests;

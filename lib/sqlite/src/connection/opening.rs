@@ -3,7 +3,7 @@
 use std::{rc::Rc, time::Duration};
 
 use rusqlite::{OpenFlags, config::DbConfig};
-use shop_sql_ipc::supervision::OtherFormat;
+use shop_sql_ipc::supervision::NonSqliteFormat;
 
 use super::library;
 use crate::{
@@ -35,7 +35,7 @@ pub(super) fn open_with_file_attached(
     // states it may still be in the write-ahead log.
     for encoding in ["UTF-8", "UTF-16le", "UTF-16be"] {
         let db = match copy {
-            Some(copy) => storage::with_copy(copy, || {
+            Some(copy) => storage::opening_copy(copy, || {
                 open_through_vfs("copy", OpenFlags::SQLITE_OPEN_READ_WRITE)
             })?,
             None => open_through_vfs(":memory:", OpenFlags::SQLITE_OPEN_READ_WRITE)?,
@@ -53,7 +53,7 @@ pub(super) fn open_with_file_attached(
             return Err(sql_error_as_damage(error.into()));
         }
     }
-    Err(DatabaseFault::NotADatabase(OtherFormat::Unknown).into())
+    Err(DatabaseFault::NotADatabase(NonSqliteFormat::Unknown).into())
 }
 
 /// Turns a SQL error into a report that the database is damaged. While SQLite loads a schema, even

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::raw::Connection;
+use super::raw::GuardedConnection;
 use crate::{
     error::Result,
-    storage::{Broker, Changes, ReadLimits, ReleasedSnapshot, Snapshot},
+    storage::{ChangesSinceSnapshot, ReadLimits, ReleasedSnapshot, Snapshot, SupervisorClient},
 };
 
 /// A record of the schema that a connection has parsed, by which a later change is noticed.
@@ -24,8 +24,7 @@ pub struct ParsedSchema {
 
 impl ParsedSchema {
     /// Reads the schema of a connection that has just been opened.
-    // RENAME: read_from
-    pub fn of(connection: &Connection) -> Result<Self> {
+    pub fn read_from(connection: &GuardedConnection) -> Result<Self> {
         Ok(Self { cookie: connection.schema_version()?, rows: connection.stored_schema()?.into() })
     }
 
@@ -37,34 +36,31 @@ impl ParsedSchema {
 
 /// What is kept between two reads so that a connection can be used again: its schema, and the state
 /// of its last snapshot. No lock is held meanwhile.
-// RENAME: PausedConnection
-pub struct Paused {
+pub struct PausedConnection {
     schema: ParsedSchema,
     snapshot: ReleasedSnapshot,
 }
 
 /// A new snapshot that a paused connection can read.
-// RENAME: ResumedConnection
-pub struct Resumed {
+pub struct ResumedConnection {
     /// The snapshot, which has yet to be confirmed.
     pub snapshot: Snapshot,
     /// The connection's schema, which is also the snapshot's.
     pub schema: ParsedSchema,
     /// What has happened to the database's data while the connection was paused.
-    pub changes: Changes,
+    pub changes: ChangesSinceSnapshot,
 }
 
-impl Paused {
+impl PausedConnection {
     /// Records what is needed to use `connection` again after its read of `snapshot`. Returns
     /// `None` if the connection cannot be kept. Drop the result unless the snapshot is then
     /// confirmed, since the connection has cached what it read.
-    // RENAME: after_read
-    pub fn after(
+    pub fn after_read(
         snapshot: &Snapshot,
-        connection: &Connection,
+        connection: &GuardedConnection,
         schema: ParsedSchema,
     ) -> Option<Self> {
-        if !connection.holds_its_snapshot() {
+        if !connection.is_in_transaction() {
             return None;
         }
         Some(Self { schema, snapshot: snapshot.to_resume_from()? })
@@ -74,23 +70,23 @@ impl Paused {
     /// connection must be opened instead, as after a change of the schema.
     pub fn resume(
         self,
-        connection: &Connection,
-        broker: &Broker,
+        connection: &GuardedConnection,
+        supervisor_client: &SupervisorClient,
         limits: ReadLimits,
-    ) -> Option<Resumed> {
-        let (snapshot, changes) = self.snapshot.resume(broker, limits).ok()??;
-        if changes != Changes::None {
-            let cookie = connection.begin_again().ok()?;
+    ) -> Option<ResumedConnection> {
+        let (snapshot, changes) = self.snapshot.resume(supervisor_client, limits).ok()??;
+        if changes != ChangesSinceSnapshot::None {
+            let cookie = connection.restart_read().ok()?;
             if cookie != self.schema.cookie || connection.stored_schema().ok()? != *self.schema.rows
             {
                 return None;
             }
         }
-        Some(Resumed { snapshot, schema: self.schema, changes })
+        Some(ResumedConnection { snapshot, schema: self.schema, changes })
     }
 
     /// Whether the connection's files are still the ones under the database's name.
-    pub fn has_current_files(&self, broker: &Broker) -> bool {
-        self.snapshot.has_current_files(broker)
+    pub fn has_current_files(&self, supervisor_client: &SupervisorClient) -> bool {
+        self.snapshot.has_current_files(supervisor_client)
     }
 }

@@ -24,14 +24,13 @@ const NUMBER_LENGTH_MASK: u8 = 0x0f;
 /// Appends the encoded values of a row's first `width` columns to `out`.
 pub fn encode_row(row: &Row, width: usize, out: &mut Vec<u8>) {
     for column in 0..width {
-        encode(row.get_ref_unwrap(column), out);
+        encode_value(row.get_ref_unwrap(column), out);
     }
 }
 
 /// Appends a SQL value to `out` as bytes. Two values get the same bytes only if they have the same
 /// type and are exactly equal.
-// RENAME: encode_value
-pub fn encode(value: ValueRef, out: &mut Vec<u8>) {
+pub fn encode_value(value: ValueRef, out: &mut Vec<u8>) {
     match value {
         ValueRef::Null => encode_header(NULL_TAG, 0, out),
         ValueRef::Integer(integer) => encode_header(INTEGER_TAG, integer as u64, out),
@@ -55,8 +54,7 @@ fn encode_header(tag: u8, number: u64, out: &mut Vec<u8>) {
 }
 
 /// Reads back, in order, the SQL values that `encode_value` has written to these bytes.
-// RENAME: decode_values
-pub fn decode(mut rest: &[u8]) -> impl Iterator<Item = ValueRef<'_>> {
+pub fn decode_values(mut rest: &[u8]) -> impl Iterator<Item = ValueRef<'_>> {
     std::iter::from_fn(move || {
         let mut take = |length: usize| rest.split_off(..length);
         let header = take(1)?[0];

@@ -26,13 +26,12 @@ use rusqlite::config::DbConfig;
 
 use crate::{
     error::Result,
-    storage::{Disguise, Files},
+    storage::{DatabaseFiles, SubstituteDatabase},
 };
 
 /// The collation given to an index whose sort order only the database's own program knows. No
 /// comparison has this collation, so SQLite can scan such an index but never seeks in it.
-// RENAME: UNKNOWN_ORDER_COLLATION
-pub const UNKNOWN_ORDER: &str = "shop_sql_source_unknown_order";
+pub const UNKNOWN_ORDER_COLLATION: &str = "shop_sql_source_unknown_order";
 
 /// The length of the header at the start of a SQLite database.
 const HEADER_BYTES: usize = 100;
@@ -90,7 +89,10 @@ pub struct StandInSchema {
 impl StandInSchema {
     /// Builds the small database that SQLite is shown while it parses this schema. Its header makes
     /// it pass for another state of the real `files`, with the same schema.
-    pub(super) fn to_substitute_database(&self, files: &Files) -> Result<Disguise> {
+    pub(super) fn to_substitute_database(
+        &self,
+        files: &DatabaseFiles,
+    ) -> Result<SubstituteDatabase> {
         let mut start = self.serialize_as_database()?;
         let mut real_header = [0; HEADER_BYTES];
         files.database.read(&mut real_header, 0)?;
@@ -124,7 +126,7 @@ impl StandInSchema {
         ] {
             start[offset..offset + 4].copy_from_slice(&value.to_be_bytes());
         }
-        Ok(Disguise { start, length: page_count * page_size })
+        Ok(SubstituteDatabase { first_bytes: start, length: page_count * page_size })
     }
 
     /// The bytes of a new database whose `sqlite_schema` table holds exactly this schema's rows.

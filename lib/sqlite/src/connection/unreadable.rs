@@ -15,17 +15,16 @@ use rusqlite::{
         VTabKind, dequote,
     },
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 /// The name under which SQLite knows the virtual table module for unreadable tables.
 const MODULE_NAME: &str = "shop_sql_unreadable";
 
 /// A `CREATE VIRTUAL TABLE` statement for a table called `name` that fails every query with
 /// `cause`. If no cause is given, the table reports that the database is corrupt.
-// RENAME: unreadable_table_sql
-pub fn unreadable_table(name: &str, cause: Option<&str>) -> String {
-    let argument = cause.map(quote).unwrap_or_default();
-    format!("CREATE VIRTUAL TABLE {} USING {MODULE_NAME}({argument})", quote(name))
+pub fn unreadable_table_sql(name: &str, cause: Option<&str>) -> String {
+    let argument = cause.map(quote_name).unwrap_or_default();
+    format!("CREATE VIRTUAL TABLE {} USING {MODULE_NAME}({argument})", quote_name(name))
 }
 
 /// Registers the virtual table module for unreadable tables on a connection.

@@ -7,18 +7,16 @@ use std::{ffi::c_int, marker::PhantomData, ptr, slice};
 
 use rusqlite::{ffi, types::ValueRef};
 
-use super::authorizer::{Author, Authorship};
-use crate::storage::with_clock;
+use super::authorizer::{CurrentAuthor, SqlAuthor};
+use crate::storage::with_clock_stopped_at;
 
 /// A result whose error is only SQLite's result code. SQLite's message is dropped, since it can
 /// quote a withheld value.
-// RENAME: CodeResult
-pub type Coded<T> = Result<T, c_int>;
+pub type CodeResult<T> = Result<T, c_int>;
 
 /// Turns one of SQLite's result codes into a `Result`, in which any code but `SQLITE_OK` is an
 /// error.
-// RENAME: check_result_code
-pub fn checked(code: c_int) -> Coded<()> {
+pub fn check_result_code(code: c_int) -> CodeResult<()> {
     if code == ffi::SQLITE_OK { Ok(()) } else { Err(code) }
 }
 
@@ -37,7 +35,7 @@ impl<'a> RawValue<'a> {
     }
 
     /// Reads the value in the type that it has. Fails if SQLite runs out of memory for its text.
-    pub fn read(self) -> Coded<ValueRef<'a>> {
+    pub fn read(self) -> CodeResult<ValueRef<'a>> {
         // SAFETY: the value is valid. Each accessor is the one for its type, so none converts it
         // twice, and the length is asked for after the pointer, as SQLite requires.
         unsafe {
@@ -74,7 +72,7 @@ impl<'a> RawValue<'a> {
 
     /// Calls `visit` for each value of an `IN` list. This value must be such a list, which a
     /// virtual table has asked to get all at once.
-    pub fn each_in_list(self, mut visit: impl FnMut(RawValue) -> Coded<()>) -> Coded<()> {
+    pub fn each_in_list(self, mut visit: impl FnMut(RawValue) -> CodeResult<()>) -> CodeResult<()> {
         let mut item = ptr::null_mut();
         // SAFETY: the value is valid, and SQLite returns an error if it is no such list.
         let mut code = unsafe { ffi::sqlite3_vtab_in_first(self.0, &mut item) };
@@ -93,7 +91,7 @@ impl<'a> RawValue<'a> {
 /// statement is gone.
 pub struct RuleStatement {
     statement: *mut ffi::sqlite3_stmt,
-    authorship: Authorship,
+    authorship: CurrentAuthor,
 }
 
 impl RuleStatement {
@@ -103,12 +101,12 @@ impl RuleStatement {
     /// `db` must be an open connection.
     pub unsafe fn compile(
         db: *mut ffi::sqlite3,
-        authorship: &Authorship,
+        authorship: &CurrentAuthor,
         sql: &str,
-    ) -> Coded<Self> {
+    ) -> CodeResult<Self> {
         let length = c_int::try_from(sql.len()).map_err(|_| ffi::SQLITE_TOOBIG)?;
         let mut statement = ptr::null_mut();
-        checked(authorship.during(Author::Policy, || {
+        check_result_code(authorship.run_as(SqlAuthor::Policy, || {
             // SAFETY: `db` is open, and `sql` has `length` bytes.
             unsafe {
                 ffi::sqlite3_prepare_v2(
@@ -125,17 +123,17 @@ impl RuleStatement {
 
     /// Binds a copy of `value` to the statement's parameter with this number, counted from 1. Call
     /// `reset` first if the statement has been stepped.
-    pub fn bind(&mut self, parameter: c_int, value: RawValue) -> Coded<()> {
+    pub fn bind(&mut self, parameter: c_int, value: RawValue) -> CodeResult<()> {
         // SAFETY: the statement and the value are valid, and SQLite copies the value.
-        checked(unsafe { ffi::sqlite3_bind_value(self.statement, parameter, value.0) })
+        check_result_code(unsafe { ffi::sqlite3_bind_value(self.statement, parameter, value.0) })
     }
 
     /// Moves to the query's next row, and returns whether there is one. The query sees the real
     /// clock, whatever time the agent's query sees.
-    pub fn step(&mut self) -> Coded<bool> {
+    pub fn step(&mut self) -> CodeResult<bool> {
         // SAFETY: the statement is valid, and no value of its last row is still borrowed.
         let step = || unsafe { ffi::sqlite3_step(self.statement) };
-        match self.authorship.during(Author::Policy, || with_clock(None, step)) {
+        match self.authorship.run_as(SqlAuthor::Policy, || with_clock_stopped_at(None, step)) {
             ffi::SQLITE_ROW => Ok(true),
             ffi::SQLITE_DONE => Ok(false),
             code => Err(code),

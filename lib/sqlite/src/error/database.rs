@@ -1,8 +1,8 @@
 //! The reasons why a database cannot be read, each with advice on what to do about it.
 
 use nix::errno::Errno;
-use shop_sql_ipc::supervision::{OtherFormat, Part, Refusal};
-use shop_sql_messages::failure::{Code, Failure};
+use shop_sql_ipc::supervision::{DatabaseFileKind, FileRefusal, NonSqliteFormat};
+use shop_sql_messages::failure::{CallFailure, FailureCode};
 
 use super::other_format;
 
@@ -10,7 +10,7 @@ use super::other_format;
 #[derive(Debug)]
 pub enum DatabaseFault {
     /// The supervisor could not or would not open this one of the database's files.
-    Refused(Part, Refusal),
+    Refused(DatabaseFileKind, FileRefusal),
     /// Another program held a lock on the database for as long as the server waited.
     Locked,
     /// Another program held the database locked with a `.lock` folder for as long as the server
@@ -23,7 +23,7 @@ pub enum DatabaseFault {
     /// database's path.
     LogMissing,
     /// The file is not a SQLite database, and looks like this other format.
-    NotADatabase(OtherFormat),
+    NotADatabase(NonSqliteFormat),
     /// The database is corrupt. The text says how that showed.
     Damaged(String),
     /// Reading a file of the database failed. The text is the error's message.
@@ -37,23 +37,24 @@ pub enum DatabaseFault {
 
 impl DatabaseFault {
     /// Words the fault as a failure for the agent. `database` is the database's path or name.
-    // RENAME: to_failure
-    pub fn in_words(&self, database: &str) -> Failure {
-        let is_missing =
-            matches!(self, Self::Refused(_, Refusal::Os(libc::ENOENT) | Refusal::FolderWasMissing));
+    pub fn to_failure(&self, database: &str) -> CallFailure {
+        let is_missing = matches!(
+            self,
+            Self::Refused(_, FileRefusal::Os(libc::ENOENT) | FileRefusal::FolderWasMissing)
+        );
         let explanation = match explain_mistake_in_path(database) {
             Some(mistake) if is_missing => mistake.into(),
-            _ => self.cause_and_cure(),
+            _ => self.explanation(),
         };
-        Code::DatabaseUnavailable.because(format!("Cannot read {database}: {explanation}"))
+        FailureCode::DatabaseUnavailable
+            .with_message(format!("Cannot read {database}: {explanation}"))
     }
 
     /// Says why the database cannot be read and what to do about it, in words that follow "Cannot
     /// read FILE: ".
-    // RENAME: explanation
-    pub fn cause_and_cure(&self) -> String {
+    pub fn explanation(&self) -> String {
         match self {
-            Self::Refused(Part::Database, refusal) => explain_refusal("the file", *refusal),
+            Self::Refused(DatabaseFileKind::Database, refusal) => explain_refusal("the file", *refusal),
             Self::Refused(part, refusal) => explain_refusal(&format!("its {} file", part.suffix()), *refusal),
             Self::Locked => "another program kept the database locked for the whole wait. \
                 Try again when its transaction has ended. A program that never lets go can be read only if it \
@@ -114,41 +115,41 @@ fn explain_mistake_in_path(path: &str) -> Option<&'static str> {
 
 /// Says why the supervisor did not open a file, and what to do about it. `subject` is how the
 /// sentence refers to that file.
-fn explain_refusal(subject: &str, refusal: Refusal) -> String {
+fn explain_refusal(subject: &str, refusal: FileRefusal) -> String {
     match refusal {
-        Refusal::Os(libc::ENOENT) => {
+        FileRefusal::Os(libc::ENOENT) => {
             format!("{subject} does not exist. Put it there, or correct the path.")
         }
-        Refusal::Os(libc::EACCES) => format!(
+        FileRefusal::Os(libc::EACCES) => format!(
             "permission denied for {subject}. Let the server's user read it and enter its folders; \
              the server gives up root's power to override permissions."
         ),
-        Refusal::Os(errno) => {
+        FileRefusal::Os(errno) => {
             format!("{subject} cannot be opened: {}.", Errno::from_raw(errno).desc())
         }
-        Refusal::NotARegularFile => format!("{subject} is not a regular file."),
-        Refusal::HardLinked => {
+        FileRefusal::NotARegularFile => format!("{subject} is not a regular file."),
+        FileRefusal::HardLinked => {
             format!("{subject} has a second hard link, so it may be another file. Remove the link.")
         }
-        Refusal::WritableElsewhere => {
+        FileRefusal::WritableElsewhere => {
             format!(
                 "{subject} is also the server's stdin, stdout, stderr, audit log or key. Separate them and restart."
             )
         }
-        Refusal::ServedTwice => {
+        FileRefusal::ServedTwice => {
             format!(
                 "{subject} is also a file of another database that is served. Remove the hard link."
             )
         }
-        Refusal::Emptied => format!(
+        FileRefusal::Emptied => format!(
             "{subject} is now empty, as it is at the start of a cp over it. Try again in a moment. If it is meant to be empty, restart the server."
         ),
-        Refusal::Moved => {
+        FileRefusal::Moved => {
             "the path no longer leads to the folder and name that it led to at the start, \
             and the sandbox is fixed to those. Please restart the server."
                 .into()
         }
-        Refusal::FolderWasMissing => {
+        FileRefusal::FolderWasMissing => {
             "its folder did not exist or could not be entered at the start, \
             and the sandbox is fixed then. Correct the path or the folder, and restart the server."
                 .into()

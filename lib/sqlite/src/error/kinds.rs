@@ -2,8 +2,8 @@
 
 use std::io;
 
-use shop_sql_ipc::problem::Problem;
-use shop_sql_messages::failure::{Code, Failure};
+use shop_sql_ipc::problem::PolicyProblem;
+use shop_sql_messages::failure::{CallFailure, FailureCode};
 
 use super::database::DatabaseFault;
 
@@ -14,14 +14,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug)]
 pub enum Error {
     /// The query or the tool call is at fault. The failure is worded for the agent.
-    Failed(Failure),
+    Failed(CallFailure),
     /// The policy does not fit the database. The problems are worded for the policy's author, and
     /// the agent must not see them.
-    // RENAME: PolicyMismatch
-    Misfit(Vec<Problem>),
+    PolicyMismatch(Vec<PolicyProblem>),
     /// The database cannot be read.
-    // RENAME: DatabaseUnavailable
-    Unavailable(DatabaseFault),
+    DatabaseUnavailable(DatabaseFault),
     /// An allocation failed because the process has reached its memory limit.
     OutOfMemory,
     /// The time or the steps allowed for some optional work, such as a hint, have run out.
@@ -38,15 +36,15 @@ pub enum Error {
     },
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<CallFailure> for Error {
+    fn from(failure: CallFailure) -> Self {
         Self::Failed(failure)
     }
 }
 
 impl From<DatabaseFault> for Error {
     fn from(fault: DatabaseFault) -> Self {
-        Self::Unavailable(fault)
+        Self::DatabaseUnavailable(fault)
     }
 }
 
@@ -58,8 +56,7 @@ impl From<io::Error> for Error {
 
 /// Separates a statement's own error from those that end the whole call. The inner error is the
 /// message of a SQL error, which may concern only one table. Any other error is the outer one.
-// RENAME: catch_sql_error
-pub fn or_sql_error<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
+pub fn catch_sql_error<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
     match result {
         Ok(value) => Ok(Ok(value)),
         Err(Error::Failed(failure)) => Ok(Err(failure.message)),
@@ -69,26 +66,24 @@ pub fn or_sql_error<T>(result: Result<T>) -> Result<std::result::Result<T, Strin
 
 /// The failure for a query that uses something which the policy does not allow. `what` names that
 /// thing.
-// RENAME: denied_by_policy
-pub fn closed_by_policy(what: &str) -> Failure {
-    Code::PolicyDenied
-        .because(format!("The policy does not allow {what} in a query."))
-        .hint("Use list_tables and describe_table to see the schema.")
+pub fn denied_by_policy(what: &str) -> CallFailure {
+    FailureCode::PolicyDenied
+        .with_message(format!("The policy does not allow {what} in a query."))
+        .with_hint("Use list_tables and describe_table to see the schema.")
 }
 
 /// The failure for a statement that does more than read.
-pub fn not_read_only() -> Failure {
-    Code::ReadOnlyViolation
-        .because("The statement does more than read, and this server only runs queries.")
+pub fn not_read_only() -> CallFailure {
+    FailureCode::ReadOnlyViolation
+        .with_message("The statement does more than read, and this server only runs queries.")
 }
 
 impl Error {
     /// If the database cannot be read, turns that error into a failure for the agent which names
     /// the database. Call this only once the read will not be tried again.
-    // RENAME: with_database_name
-    pub fn naming(self, database: impl FnOnce() -> String) -> Self {
+    pub fn with_database_name(self, database: impl FnOnce() -> String) -> Self {
         match self {
-            Self::Unavailable(fault) => fault.in_words(&database()).into(),
+            Self::DatabaseUnavailable(fault) => fault.to_failure(&database()).into(),
             other => other,
         }
     }

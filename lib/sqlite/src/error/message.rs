@@ -201,7 +201,7 @@ mod tests {
         PRAGMA writable_schema = RESET;";
 
     fn message_from(sql: &str) -> String {
-        crate::connection::initialize(99 << 20, false);
+        crate::connection::initialize_sqlite(99 << 20, false);
         let mut db = Connection::open_in_memory().unwrap();
         db.execute_batch(SCHEMA).unwrap();
         db.authorizer(Some(|context: AuthContext| match context.action {
@@ -252,7 +252,7 @@ mod tests {
 
     #[test]
     fn attaching_a_database_in_another_encoding_is_recognized() {
-        crate::connection::initialize(99 << 20, false);
+        crate::connection::initialize_sqlite(99 << 20, false);
         let file = tempfile::NamedTempFile::new().unwrap();
         let open = |path: &str| {
             Connection::open_with_flags_and_vfs(path, Default::default(), c"unix").unwrap()

@@ -12,7 +12,7 @@ mod sealing;
 mod sqlite;
 
 pub use database::DatabaseFault;
-pub use kinds::{Error, Result, closed_by_policy, not_read_only, or_sql_error};
+pub use kinds::{Error, Result, catch_sql_error, denied_by_policy, not_read_only};
 pub(crate) use message::FOREIGN_SYNTAX;
 pub use message::SqliteMessage;
-pub use sealing::rule_failed;
+pub use sealing::rule_failure_for_agent;

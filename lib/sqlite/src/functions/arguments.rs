@@ -7,7 +7,7 @@ use rusqlite::{
     functions::{Context, FunctionFlags},
     types::{Value, ValueRef},
 };
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 
 use super::spelling::real_as_text;
 
@@ -69,8 +69,7 @@ impl SqlNumber {
 
 /// Reads an argument of a SQL function as `CAST(x AS TEXT)` would. Returns `None` if the argument
 /// is NULL.
-// RENAME: text_argument
-pub fn text<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {
+pub fn text_argument<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {
     match call.get_raw(argument) {
         ValueRef::Null => None,
         ValueRef::Integer(integer) => Some(integer.to_string().into()),
@@ -81,13 +80,13 @@ pub fn text<'a>(call: &'a Context, argument: usize) -> Option<Cow<'a, str>> {
 
 /// Converts an argument of a tool call, or a policy's variable, to a SQL value. A boolean becomes 0
 /// or 1.
-pub fn sql_value(argument: &Argument) -> Value {
+pub fn sql_value(argument: &ParameterValue) -> Value {
     match argument {
-        Argument::Null => Value::Null,
-        Argument::String(text) => Value::Text(text.clone()),
-        Argument::Integer(integer) => Value::Integer(*integer),
-        Argument::Number(real) => Value::Real(*real),
-        Argument::Boolean(truth) => Value::Integer((*truth).into()),
+        ParameterValue::Null => Value::Null,
+        ParameterValue::String(text) => Value::Text(text.clone()),
+        ParameterValue::Integer(integer) => Value::Integer(*integer),
+        ParameterValue::Number(real) => Value::Real(*real),
+        ParameterValue::Boolean(truth) => Value::Integer((*truth).into()),
     }
 }
 
@@ -97,12 +96,14 @@ pub const MAX_RESULT_BYTES: usize = 64 << 20;
 
 /// The error for a SQL function whose result would be longer than `MAX_RESULT_BYTES`.
 pub fn result_too_long(function: &str) -> Error {
-    failure(format!("the result of {function}() is longer than {} MiB", MAX_RESULT_BYTES >> 20))
+    function_error(format!(
+        "the result of {function}() is longer than {} MiB",
+        MAX_RESULT_BYTES >> 20
+    ))
 }
 
 /// The error with which a SQL function fails its query and reports `message`.
-// RENAME: function_error
-pub fn failure(message: String) -> Error {
+pub fn function_error(message: String) -> Error {
     Error::UserFunctionError(message.into())
 }
 
@@ -116,9 +117,9 @@ pub fn aggregate_input(
 ) -> Result<Option<SqlNumber>> {
     match number {
         None if value == ValueRef::Null => Ok(None),
-        None => Err(failure(format!("input to {function}() is not numeric"))),
+        None => Err(function_error(format!("input to {function}() is not numeric"))),
         Some(number) if number.as_real().is_infinite() => {
-            Err(failure(format!("Inf input to {function}()")))
+            Err(function_error(format!("Inf input to {function}()")))
         }
         Some(number) => Ok(Some(number)),
     }

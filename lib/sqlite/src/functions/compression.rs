@@ -5,7 +5,7 @@ use std::io::Read;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use rusqlite::{Connection, Result, types::ValueRef};
 
-use super::arguments::{MAX_RESULT_BYTES, PURE_FUNCTION_FLAGS, failure, result_too_long};
+use super::arguments::{MAX_RESULT_BYTES, PURE_FUNCTION_FLAGS, function_error, result_too_long};
 
 /// The two bytes that gzip data starts with.
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
@@ -42,5 +42,5 @@ fn decompress_within_limit(mut decoder: impl Read) -> Result<Vec<u8>> {
 
 /// The error for an argument of `uncompress()` that is not complete gzip or zlib data.
 fn not_compressed_error() -> rusqlite::Error {
-    failure("input to uncompress() is not whole gzip or zlib data".into())
+    function_error("input to uncompress() is not whole gzip or zlib data".into())
 }

@@ -1,5 +1,5 @@
 //! The SQL functions that analysts expect and the bundled SQLite lacks. They are registered from
-//! Rust because compile flags would not reach someone who runs `cargo install`.
+//! Rust because compile flags would not reach someone who runs `cargo install_signal_handlers`.
 //!
 //! Each function also has a row in `shop_sql_syntax::functions::FUNCTIONS`, which says what the
 //! rest of the server knows about it. A test fails if that list and `register` disagree.
@@ -22,7 +22,7 @@ mod variance;
 mod zones;
 
 pub use for_tools::EVERY_NTH;
-pub use patterns::forget_patterns;
+pub use patterns::clear_regex_cache;
 use rusqlite::{Connection, Result, functions::FunctionFlags};
 
 /// Registers on a connection all the SQL functions that this server adds for the agent and the

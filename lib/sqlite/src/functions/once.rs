@@ -9,7 +9,7 @@ use rusqlite::{
     types::Value,
 };
 
-use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, failure, numeric_argument};
+use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, function_error, numeric_argument};
 
 /// The number of arguments to declare to SQLite for a function that takes any number of them.
 const ANY_ARGUMENT_COUNT: i32 = -1;
@@ -83,7 +83,7 @@ impl Aggregate<OncePerKeySum, Value> for OncePerKeyAggregate {
     fn init(&self, call: &mut Context) -> Result<OncePerKeySum> {
         if call.len() < 2 {
             let name = self.name();
-            return Err(failure(format!(
+            return Err(function_error(format!(
                 "{name}() takes a value and then the columns of its row's key"
             )));
         }
@@ -118,7 +118,8 @@ impl Aggregate<OncePerKeySum, Value> for OncePerKeyAggregate {
         if real_sum.is_some() {
             return Ok(Value::Real(total));
         }
-        let total = integer_sum.try_into().map_err(|_| failure("integer overflow".into()))?;
+        let total =
+            integer_sum.try_into().map_err(|_| function_error("integer overflow".into()))?;
         Ok(Value::Integer(total))
     }
 }

@@ -6,7 +6,9 @@ use std::{cell::RefCell, collections::HashMap};
 use regex::{Regex, RegexBuilder};
 use rusqlite::{Connection, Result, functions::Context};
 
-use super::arguments::{MAX_RESULT_BYTES, PURE_FUNCTION_FLAGS, failure, result_too_long, text};
+use super::arguments::{
+    MAX_RESULT_BYTES, PURE_FUNCTION_FLAGS, function_error, result_too_long, text_argument,
+};
 
 /// The most compiled regular expressions that are cached. The cache needs a bound because patterns
 /// can come from a column.
@@ -22,8 +24,7 @@ thread_local! {
 
 /// Empties the cache of compiled regular expressions. Call this after each tool call, so that the
 /// next one has the whole memory limit.
-// RENAME: clear_regex_cache
-pub fn forget_patterns() {
+pub fn clear_regex_cache() {
     COMPILED_PATTERNS.with_borrow_mut(HashMap::clear);
 }
 
@@ -31,7 +32,8 @@ pub fn forget_patterns() {
 pub fn register(db: &Connection) -> Result<()> {
     // SQLite calls `x REGEXP y` as `regexp(y, x)`.
     db.create_scalar_function("regexp", 2, PURE_FUNCTION_FLAGS, |call| {
-        let (Some(pattern), Some(subject)) = (text(call, 0), text(call, 1)) else {
+        let (Some(pattern), Some(subject)) = (text_argument(call, 0), text_argument(call, 1))
+        else {
             return Ok(None);
         };
         with_compiled_pattern(&pattern, |regex| Ok(Some(regex.is_match(&subject))))
@@ -54,7 +56,8 @@ fn with_compiled_pattern<T>(pattern: &str, work: impl FnOnce(&Regex) -> Result<T
             compiled.extract_if(|_, _| true).next();
         }
         let regex = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
-        let regex = regex.map_err(|cause| failure(format!("invalid REGEXP pattern: {cause}")))?;
+        let regex =
+            regex.map_err(|cause| function_error(format!("invalid REGEXP pattern: {cause}")))?;
         work(compiled.entry(pattern.into()).or_insert(regex))
     })
 }
@@ -62,8 +65,10 @@ fn with_compiled_pattern<T>(pattern: &str, work: impl FnOnce(&Regex) -> Result<T
 /// The SQL function `regexp_extract(text, pattern [, group])`, which gives the first match or one
 /// of its groups.
 fn regexp_extract(call: &mut Context) -> Result<Option<String>> {
-    let group = if call.len() > 2 { text(call, 2) } else { Some("0".into()) };
-    let (Some(subject), Some(pattern), Some(group)) = (text(call, 0), text(call, 1), group) else {
+    let group = if call.len() > 2 { text_argument(call, 2) } else { Some("0".into()) };
+    let (Some(subject), Some(pattern), Some(group)) =
+        (text_argument(call, 0), text_argument(call, 1), group)
+    else {
         return Ok(None);
     };
     with_compiled_pattern(&pattern, |regex| {
@@ -78,7 +83,7 @@ fn regexp_extract(call: &mut Context) -> Result<Option<String>> {
 /// The SQL function `regexp_replace(text, pattern, replacement)`, which replaces every match.
 fn regexp_replace(call: &mut Context) -> Result<Option<String>> {
     let (Some(subject), Some(pattern), Some(replacement)) =
-        (text(call, 0), text(call, 1), text(call, 2))
+        (text_argument(call, 0), text_argument(call, 1), text_argument(call, 2))
     else {
         return Ok(None);
     };
@@ -162,5 +167,7 @@ fn split_group_reference<'a>(mark: &str, after_mark: &'a str) -> Option<(&'a str
 fn group_number(regex: &Regex, group: &str) -> Result<usize> {
     let numbered = group.parse().ok().filter(|&number| number < regex.captures_len());
     let named = || regex.capture_names().position(|name| name == Some(group));
-    numbered.or_else(named).ok_or_else(|| failure(format!("the pattern has no group {group}")))
+    numbered
+        .or_else(named)
+        .ok_or_else(|| function_error(format!("the pattern has no group {group}")))
 }

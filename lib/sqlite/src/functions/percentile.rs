@@ -9,7 +9,7 @@ use rusqlite::{
     types::Type,
 };
 
-use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, aggregate_input, failure};
+use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, aggregate_input, function_error};
 
 /// How much the fraction argument of a percentile may differ between rows and still count as the
 /// same.
@@ -64,7 +64,7 @@ impl PercentileAggregate {
         let fraction =
             SqlNumber::from_value(call.get_raw(1)).map(|number| number.as_real() / scale);
         fraction.filter(|fraction| (0.0..=1.0).contains(fraction)).ok_or_else(|| {
-            failure(format!(
+            function_error(format!(
                 "the fraction argument to {}() is not between 0.0 and {scale:.1}",
                 self.name
             ))
@@ -101,7 +101,7 @@ impl Aggregate<PercentileInputs, Option<f64>> for PercentileAggregate {
         let fraction = self.fraction(call)?;
         let first_fraction = *values.fraction.get_or_insert(fraction);
         if (first_fraction - fraction).abs() > FRACTION_TOLERANCE {
-            return Err(failure(format!(
+            return Err(function_error(format!(
                 "the fraction argument to {}() is not the same for all input rows",
                 self.name
             )));

@@ -9,7 +9,7 @@ use shop_sql_syntax::functions::{
 
 fn evaluate(sql: &str) -> rusqlite::Result<Value> {
     // SQLite must be configured before its first use in this process.
-    crate::connection::initialize(99 << 20, false);
+    crate::connection::initialize_sqlite(99 << 20, false);
     let db = rusqlite::Connection::open_in_memory()?;
     super::register(&db)?;
     db.query_row(sql, [], |row| row.get(0))
@@ -257,7 +257,7 @@ fn listed_names(is_wanted: fn(&SqlFunction) -> bool) -> BTreeSet<String> {
 
 #[test]
 fn the_list_of_functions_agrees_with_what_is_registered() {
-    crate::connection::initialize(99 << 20, false);
+    crate::connection::initialize_sqlite(99 << 20, false);
     let db = rusqlite::Connection::open_in_memory().unwrap();
     let bundled = function_names(&db, "true");
     let from_extensions = function_names(&db, "NOT builtin");

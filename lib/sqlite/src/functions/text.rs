@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
 use unicode_normalization::UnicodeNormalization;
 
-use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, failure, text};
+use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, function_error, text_argument};
 
 /// The largest product of two texts' lengths that `levenshtein()` accepts. Computing the distance
 /// takes one step for each pair of characters.
@@ -12,10 +12,10 @@ const MAX_COMPARED_PAIRS: usize = 100_000_000;
 /// Registers the SQL functions for text on a connection.
 pub(super) fn register(db: &Connection) -> Result<()> {
     db.create_scalar_function("casefold", 1, PURE_FUNCTION_FLAGS, |call| {
-        Ok(text(call, 0).map(|text| caseless::default_case_fold_str(&text)))
+        Ok(text_argument(call, 0).map(|text| caseless::default_case_fold_str(&text)))
     })?;
     db.create_scalar_function("unaccent", 1, PURE_FUNCTION_FLAGS, |call| {
-        Ok(text(call, 0).map(|text| unaccent(&text)))
+        Ok(text_argument(call, 0).map(|text| unaccent(&text)))
     })?;
     db.create_scalar_function("split_part", 3, PURE_FUNCTION_FLAGS, split_part)?;
     db.create_scalar_function("levenshtein", 2, PURE_FUNCTION_FLAGS, levenshtein)
@@ -66,14 +66,16 @@ fn plain_letters(character: char) -> Option<&'static str> {
 /// The SQL function `split_part(text, separator, n)`, which gives the nth part of a text. As in
 /// PostgreSQL, a negative `n` counts from the end, and a part that is not there is empty.
 fn split_part(call: &mut Context) -> Result<Option<String>> {
-    let (Some(whole), Some(separator)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
+    let (Some(whole), Some(separator)) = (text_argument(call, 0), text_argument(call, 1)) else {
+        return Ok(None);
+    };
     if call.get_raw(2) == ValueRef::Null {
         return Ok(None);
     }
     let n = match SqlNumber::from_value(call.get_raw(2)).and_then(SqlNumber::as_exact_integer) {
         Some(n) if n != 0 => n,
         _ => {
-            return Err(failure(
+            return Err(function_error(
                 "split_part() counts in whole numbers from 1, or back from -1".into(),
             ));
         }
@@ -92,11 +94,13 @@ fn split_part(call: &mut Context) -> Result<Option<String>> {
 
 /// The SQL function `levenshtein(a, b)`, which counts the edits that turn one text into the other.
 fn levenshtein(call: &mut Context) -> Result<Option<i64>> {
-    let (Some(a), Some(b)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
+    let (Some(a), Some(b)) = (text_argument(call, 0), text_argument(call, 1)) else {
+        return Ok(None);
+    };
     if a.chars().count().saturating_mul(b.chars().count()) > MAX_COMPARED_PAIRS {
         let message =
             "the texts are too long for levenshtein(): their lengths multiply to more than";
-        return Err(failure(format!("{message} {MAX_COMPARED_PAIRS}")));
+        return Err(function_error(format!("{message} {MAX_COMPARED_PAIRS}")));
     }
     // `strsim` keeps a number for each character of its second text, so the shorter goes there.
     let (longer, shorter) = if a.len() < b.len() { (b, a) } else { (a, b) };
@@ -104,7 +108,6 @@ fn levenshtein(call: &mut Context) -> Result<Option<i64>> {
 }
 
 /// Removes the letter case and the accents from `text`, so that texts can be compared without them.
-// RENAME: fold_case_and_accents
-pub fn fold(text: &str) -> String {
+pub fn fold_case_and_accents(text: &str) -> String {
     caseless::default_case_fold_str(&unaccent(text))
 }

@@ -9,7 +9,7 @@ use jiff::{
 use rusqlite::{Connection, Result, functions::Context};
 
 use super::{
-    arguments::{PURE_FUNCTION_FLAGS, failure, text},
+    arguments::{PURE_FUNCTION_FLAGS, function_error, text_argument},
     zones::find_time_zone,
 };
 
@@ -25,9 +25,11 @@ pub fn register(db: &Connection) -> Result<()> {
 /// The SQL function `strptime(text, format)`. It gives the time in SQLite's own format, or NULL if
 /// the text does not match. A format that could match no text is an error.
 fn strptime(call: &mut Context) -> Result<Option<String>> {
-    let (Some(written), Some(format)) = (text(call, 0), text(call, 1)) else { return Ok(None) };
+    let (Some(written), Some(format)) = (text_argument(call, 0), text_argument(call, 1)) else {
+        return Ok(None);
+    };
     if format.len() > MAX_FORMAT_BYTES {
-        return Err(failure(format!(
+        return Err(function_error(format!(
             "the format of strptime() is longer than {MAX_FORMAT_BYTES} bytes"
         )));
     }
@@ -46,9 +48,9 @@ fn check_format(format: &str) -> Result<()> {
     let example = Timestamp::constant(1_700_000_000, 123_000_000).to_zoned_datetime(TimeZone::UTC);
     let outcome =
         strtime::format(format, &example).and_then(|written| parse_to_iso(written.trim(), format));
-    outcome
-        .map(drop)
-        .map_err(|cause| failure(format!("strptime() can read no time with this format: {cause}")))
+    outcome.map(drop).map_err(|cause| {
+        function_error(format!("strptime() can read no time with this format: {cause}"))
+    })
 }
 
 /// Reads a time in `format`, and writes it as SQLite's `date()`, `time()` or `datetime()` would,

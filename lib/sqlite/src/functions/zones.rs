@@ -7,9 +7,9 @@ use jiff::{
     tz::{TimeZone, TimeZoneDatabase},
 };
 use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
-use shop_sql_messages::failure::cut;
+use shop_sql_messages::failure::truncate_with_mark;
 
-use super::arguments::{PURE_FUNCTION_FLAGS, failure, text};
+use super::arguments::{PURE_FUNCTION_FLAGS, function_error, text_argument};
 
 /// How much of an unknown time zone's name an error message repeats.
 const MAX_QUOTED_NAME_LENGTH: usize = 100;
@@ -34,16 +34,17 @@ pub fn find_time_zone(name: &str) -> Option<TimeZone> {
 /// The SQL function `convert_tz(time, from, to)`, which converts a time from one time zone to
 /// another.
 fn convert_tz(call: &mut Context) -> Result<Option<String>> {
-    let (Some(written), Some(from), Some(to)) = (text(call, 0), text(call, 1), text(call, 2))
+    let (Some(written), Some(from), Some(to)) =
+        (text_argument(call, 0), text_argument(call, 1), text_argument(call, 2))
     else {
         return Ok(None);
     };
     let zone_argument = |argument: i32, name: &str| {
         let name = name.trim();
         let unknown = || {
-            failure(format!(
+            function_error(format!(
                 "convert_tz() knows no time zone {}",
-                cut(name, MAX_QUOTED_NAME_LENGTH)
+                truncate_with_mark(name, MAX_QUOTED_NAME_LENGTH)
             ))
         };
         call.get_or_create_aux(argument, |_| find_time_zone(name).ok_or_else(unknown))
@@ -53,7 +54,7 @@ fn convert_tz(call: &mut Context) -> Result<Option<String>> {
     // A number is refused because it could count days or seconds, and 'now' because this function
     // never reads the clock.
     if !matches!(call.get_raw(0), ValueRef::Text(_)) || written.eq_ignore_ascii_case("now") {
-        return Err(failure(
+        return Err(function_error(
             "convert_tz() takes a time as text, such as datetime('now') or datetime(x, 'unixepoch')".into(),
         ));
     }

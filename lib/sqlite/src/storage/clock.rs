@@ -8,15 +8,14 @@ use crate::system::since_epoch;
 const UNIX_EPOCH_IN_JULIAN_MILLISECONDS: i64 = 210_866_760_000_000;
 
 thread_local! {
-    /// Whether SQLite has read the clock since the innermost `watching_the_clock` began.
+    /// Whether SQLite has read the clock since the innermost `noting_clock_reads` began.
     static WAS_CLOCK_READ: Cell<bool> = const { Cell::new(false) };
     /// The time since the Unix epoch at which SQLite's clock is stopped, if it is.
     static CLOCK_STOPPED_AT: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
 /// Runs `work`, and returns its result and whether SQLite read the clock meanwhile.
-// RENAME: noting_clock_reads
-pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
+pub fn noting_clock_reads<T>(work: impl FnOnce() -> T) -> (T, bool) {
     let was_read_before = WAS_CLOCK_READ.replace(false);
     let result = work();
     let was_read = WAS_CLOCK_READ.get();
@@ -25,8 +24,7 @@ pub fn watching_the_clock<T>(work: impl FnOnce() -> T) -> (T, bool) {
 }
 
 /// Runs `work` with SQLite's clock stopped at this time since the Unix epoch, or else with the real clock.
-// RENAME: with_clock_stopped_at
-pub fn with_clock<T>(stopped_at: Option<Duration>, work: impl FnOnce() -> T) -> T {
+pub fn with_clock_stopped_at<T>(stopped_at: Option<Duration>, work: impl FnOnce() -> T) -> T {
     let outer = CLOCK_STOPPED_AT.replace(stopped_at);
     let result = work();
     CLOCK_STOPPED_AT.set(outer);

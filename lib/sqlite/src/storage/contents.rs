@@ -2,11 +2,11 @@
 
 use std::{cell::OnceCell, ffi::c_void, fs::File, io, rc::Rc};
 
-use shop_sql_ipc::supervision::Stamp;
+use shop_sql_ipc::supervision::FileStamp;
 
 use super::{
-    broker::stamp_of,
     mapping::{Mapping, prefetch},
+    supervisor_client::stamp_of,
 };
 use crate::system::{self, Operation};
 
@@ -14,8 +14,7 @@ use crate::system::{self, Operation};
 const OVERREAD_BYTES: usize = 256;
 
 /// A file that is put together from the pages of other files.
-// RENAME: PagedFile
-pub trait Pages {
+pub trait PagedFile {
     /// The file's length in bytes.
     fn length(&self) -> u64;
     /// Reads from `offset`, at most to the end of that page, and returns how many bytes it has
@@ -36,8 +35,7 @@ pub trait WritableFile {
 }
 
 /// The bytes of a file that can only be read.
-// RENAME: ReadOnlyFile
-pub enum Contents {
+pub enum ReadOnlyFile {
     /// Bytes that are part of the program.
     Fixed(&'static [u8]),
     /// An open file, and its memory mapping, which is made when it is first needed.
@@ -45,10 +43,10 @@ pub enum Contents {
     /// A copy of a file in this process's memory, followed by `OVERREAD_BYTES` of padding.
     Memory(Vec<u8>),
     /// A sealed copy, whose pages lie in its base file and its changes file.
-    Layered(Rc<dyn Pages>),
+    Layered(Rc<dyn PagedFile>),
 }
 
-impl Contents {
+impl ReadOnlyFile {
     /// The contents of a file that does not exist.
     pub const ABSENT: Self = Self::Fixed(&[]);
 
@@ -84,15 +82,14 @@ impl Contents {
     }
 
     /// The file's inode, size and change time. Only a file on disk has them.
-    pub fn stamp(&self) -> io::Result<Option<Stamp>> {
+    pub fn stamp(&self) -> io::Result<Option<FileStamp>> {
         let Self::Disk(file, _) = self else { return Ok(None) };
         stamp_of(file).map(Some)
     }
 
     /// Whether the file's memory mapping can still be used now that the file has this length. It
     /// must lie within the file, and cover at least half of it.
-    // RENAME: mapping_suits_length
-    pub fn suits_length(&self, length: u64) -> bool {
+    pub fn mapping_suits_length(&self, length: u64) -> bool {
         let Self::Disk(_, mapping) = self else { return true };
         let mapped = mapping.get().and_then(Option::as_ref).map(Mapping::length);
         mapped.is_none_or(|mapped| (mapped..=mapped * 2).contains(&(length as usize)))

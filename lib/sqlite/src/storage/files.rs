@@ -3,27 +3,25 @@
 use std::{cell::RefCell, ffi::c_void, io, rc::Rc};
 
 use super::{
-    contents::{Contents, Pages},
+    contents::{PagedFile, ReadOnlyFile},
     wal_format::FrameHeader,
     wal_index::WalIndex,
 };
 
 /// The main file, the log and the log's index of one state of a database, as SQLite is shown them.
 /// Any number of connections can read them.
-// RENAME: DatabaseFiles
-pub struct Files {
+pub struct DatabaseFiles {
     /// The database's main file.
-    pub database: Contents,
+    pub database: ReadOnlyFile,
     /// The write-ahead log, or `Contents::ABSENT`.
-    pub wal: Contents,
+    pub wal: ReadOnlyFile,
     /// How many bytes of the log SQLite is shown.
     pub wal_end: u64,
     /// The index by which SQLite finds each page's latest frame in the log.
     pub wal_index: WalIndex,
     /// A small database that SQLite is shown in place of the main file, and without a log, while
     /// this is set. It lets SQLite parse another schema than the stored one.
-    // RENAME: substitute
-    pub disguise: RefCell<Option<Disguise>>,
+    pub substitute: RefCell<Option<SubstituteDatabase>>,
     /// The object that is told of each page that SQLite reads. Only a sealer sets one.
     pub observer: RefCell<Option<Rc<dyn PageObserver>>>,
 }
@@ -38,44 +36,41 @@ pub trait PageObserver {
 }
 
 /// A database that SQLite is shown in place of the real one while it parses the schema.
-// RENAME: SubstituteDatabase
-pub struct Disguise {
+pub struct SubstituteDatabase {
     /// The substitute's first pages, which hold its header and its schema.
-    // RENAME: first_bytes
-    pub start: Vec<u8>,
+    pub first_bytes: Vec<u8>,
     /// The length in bytes that the substitute claims to have.
     pub length: u64,
 }
 
-impl Files {
+impl DatabaseFiles {
     /// The files of a database whose bytes are part of the program, as the sample's are.
-    // RENAME: from_static_bytes
-    pub fn sample(bytes: &'static [u8]) -> Rc<Self> {
-        Self::without_log(Contents::Fixed(bytes))
+    pub fn from_static_bytes(bytes: &'static [u8]) -> Rc<Self> {
+        Self::without_log(ReadOnlyFile::Fixed(bytes))
     }
 
     /// The files of a sealed copy, which has no log.
-    pub fn sealed_copy(copy: Rc<dyn Pages>) -> Rc<Self> {
-        Self::without_log(Contents::Layered(copy))
+    pub fn sealed_copy(copy: Rc<dyn PagedFile>) -> Rc<Self> {
+        Self::without_log(ReadOnlyFile::Layered(copy))
     }
 
     /// The files of a database with this main file, of whose log SQLite sees the first `wal_end`
     /// bytes.
-    pub fn new(database: Contents, wal: Contents, wal_end: u64) -> Rc<Self> {
+    pub fn new(database: ReadOnlyFile, wal: ReadOnlyFile, wal_end: u64) -> Rc<Self> {
         let (wal_index, disguise, observer) = Default::default();
-        Rc::new(Self { database, wal, wal_end, wal_index, disguise, observer })
+        Rc::new(Self { database, wal, wal_end, wal_index, substitute: disguise, observer })
     }
 
     /// Whether there is a write-ahead log.
     pub fn has_log(&self) -> bool {
-        !matches!(self.wal, Contents::Fixed(_))
+        !matches!(self.wal, ReadOnlyFile::Fixed(_))
     }
 
     /// Reads the main file for SQLite, and returns how many bytes there were.
     pub fn read_database(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        if let Some(disguise) = &*self.disguise.borrow() {
+        if let Some(disguise) = &*self.substitute.borrow() {
             return io::Read::read(
-                &mut disguise.start.get(offset as usize..).unwrap_or_default(),
+                &mut disguise.first_bytes.get(offset as usize..).unwrap_or_default(),
                 buffer,
             );
         }
@@ -92,7 +87,7 @@ impl Files {
     pub fn database_page(&self, offset: usize, length: usize) -> Option<*mut c_void> {
         let page = page_number(offset as u64, length);
         let observer = self.observer.borrow();
-        if self.is_disguised()
+        if self.shows_substitute()
             || observer.as_ref().is_some_and(|observer| observer.needs_bytes(page))
         {
             return None;
@@ -117,20 +112,19 @@ impl Files {
 
     /// The length in bytes that SQLite is told the main file has.
     pub fn database_length(&self) -> io::Result<u64> {
-        self.disguise
+        self.substitute
             .borrow()
             .as_ref()
             .map_or_else(|| self.database.length(), |disguise| Ok(disguise.length))
     }
 
     /// Whether SQLite is being shown a substitute in place of the main file.
-    // RENAME: shows_substitute
-    pub fn is_disguised(&self) -> bool {
-        self.disguise.borrow().is_some()
+    pub fn shows_substitute(&self) -> bool {
+        self.substitute.borrow().is_some()
     }
 
-    fn without_log(database: Contents) -> Rc<Self> {
-        Self::new(database, Contents::ABSENT, 0)
+    fn without_log(database: ReadOnlyFile) -> Rc<Self> {
+        Self::new(database, ReadOnlyFile::ABSENT, 0)
     }
 }
 

@@ -13,44 +13,40 @@ use std::{
 };
 
 use super::{
-    broker::stamp_of,
-    contents::{Contents, Pages},
+    contents::{PagedFile, ReadOnlyFile},
+    supervisor_client::stamp_of,
 };
 
 /// The page size of every sealed copy, in bytes.
-// RENAME: COPY_PAGE_BYTES
-pub const PAGE_BYTES: usize = 4096;
+pub const COPY_PAGE_BYTES: usize = 4096;
 
 /// A sealed copy of a database, read through its base file and its file of changed pages.
-// RENAME: LayeredCopy
-pub struct Layers {
+pub struct LayeredCopy {
     /// The file that holds every page as it was when the base was written.
-    pub base: RefCell<Contents>,
+    pub base: RefCell<ReadOnlyFile>,
     /// The file that holds the pages which have changed since the base was written.
-    pub changes: RefCell<Contents>,
+    pub changes: RefCell<ReadOnlyFile>,
     /// For each changed page's index in the copy, its index in the changes file. Both count from 0.
-    // RENAME: changed_page_places
-    pub places: RefCell<HashMap<u32, u32>>,
+    pub changed_page_places: RefCell<HashMap<u32, u32>>,
     /// The copy's length in bytes.
     pub length: Cell<u64>,
 }
 
-impl Default for Layers {
+impl Default for LayeredCopy {
     fn default() -> Self {
         Self {
-            base: Contents::ABSENT.into(),
-            changes: Contents::ABSENT.into(),
-            places: RefCell::default(),
+            base: ReadOnlyFile::ABSENT.into(),
+            changes: ReadOnlyFile::ABSENT.into(),
+            changed_page_places: RefCell::default(),
             length: Cell::new(0),
         }
     }
 }
 
-impl Layers {
+impl LayeredCopy {
     /// Switches to the copy in these sealed files: a base, and perhaps a changes file. No connection
     /// may be reading the copy meanwhile.
-    // RENAME: switch_to_files
-    pub fn set(&self, files: Vec<File>) -> io::Result<()> {
+    pub fn switch_to_files(&self, files: Vec<File>) -> io::Result<()> {
         let mut files = files.into_iter();
         let base = files.next().ok_or(io::ErrorKind::NotFound)?;
         let base_stamp = stamp_of(&base)?;
@@ -58,52 +54,54 @@ impl Layers {
         let has_same_base =
             self.base.borrow().stamp()?.is_some_and(|held| held.id == base_stamp.id);
         if !has_same_base {
-            self.base.replace(Contents::sealed(base)?);
+            self.base.replace(ReadOnlyFile::sealed(base)?);
         }
-        let changes = files.next().map_or(Ok(Contents::ABSENT), Contents::sealed)?;
+        let changes = files.next().map_or(Ok(ReadOnlyFile::ABSENT), ReadOnlyFile::sealed)?;
         let mut page_indexes = read_page_list(&changes)?;
         let page_count = page_indexes.pop();
-        self.length
-            .set(page_count.map_or(base_stamp.size, |count| u64::from(count) * PAGE_BYTES as u64));
-        self.places.replace(page_indexes.into_iter().zip(0..).collect());
+        self.length.set(
+            page_count.map_or(base_stamp.size, |count| u64::from(count) * COPY_PAGE_BYTES as u64),
+        );
+        self.changed_page_places.replace(page_indexes.into_iter().zip(0..).collect());
         self.changes.replace(changes);
         Ok(())
     }
 
     /// The file that holds the copy's byte at `offset`, and that byte's offset in the file.
-    fn locate_byte(&self, offset: u64) -> (&RefCell<Contents>, u64) {
-        let page_index = (offset / PAGE_BYTES as u64) as u32;
-        match self.places.borrow().get(&page_index) {
-            Some(&place) => {
-                (&self.changes, u64::from(place) * PAGE_BYTES as u64 + offset % PAGE_BYTES as u64)
-            }
+    fn locate_byte(&self, offset: u64) -> (&RefCell<ReadOnlyFile>, u64) {
+        let page_index = (offset / COPY_PAGE_BYTES as u64) as u32;
+        match self.changed_page_places.borrow().get(&page_index) {
+            Some(&place) => (
+                &self.changes,
+                u64::from(place) * COPY_PAGE_BYTES as u64 + offset % COPY_PAGE_BYTES as u64,
+            ),
             None => (&self.base, offset),
         }
     }
 }
 
 /// The numbers at the end of a changes file: each changed page's index, and then the copy's page count.
-fn read_page_list(changes: &Contents) -> io::Result<Vec<u32>> {
+fn read_page_list(changes: &ReadOnlyFile) -> io::Result<Vec<u32>> {
     let length = changes.length()? as usize;
-    let list_start = length / (PAGE_BYTES + size_of::<u32>()) * PAGE_BYTES;
+    let list_start = length / (COPY_PAGE_BYTES + size_of::<u32>()) * COPY_PAGE_BYTES;
     let mut bytes = vec![0; length - list_start];
     changes.read(&mut bytes, list_start as u64)?;
     Ok(bytes.as_chunks().0.iter().map(|&number| u32::from_ne_bytes(number)).collect())
 }
 
-impl Pages for Layers {
+impl PagedFile for LayeredCopy {
     fn length(&self) -> u64 {
         self.length.get()
     }
 
     fn read_some(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let (file, offset) = self.locate_byte(offset);
-        let length = buffer.len().min(PAGE_BYTES - offset as usize % PAGE_BYTES);
+        let length = buffer.len().min(COPY_PAGE_BYTES - offset as usize % COPY_PAGE_BYTES);
         file.borrow().read_some(&mut buffer[..length], offset)
     }
 
     fn page_address(&self, offset: usize, length: usize) -> Option<*mut c_void> {
-        if length != PAGE_BYTES {
+        if length != COPY_PAGE_BYTES {
             return None;
         }
         let (file, offset) = self.locate_byte(offset as u64);

@@ -12,7 +12,7 @@ use std::{
 };
 
 use shop_sql_ipc::supervision::OTHER_PROGRAMS_LOCK_BYTES;
-use shop_sql_sandbox::file_locks::{self, Holder};
+use shop_sql_sandbox::file_locks::{self, LockHolder};
 
 use crate::system::{self, Operation};
 
@@ -51,9 +51,9 @@ impl Drop for ReadLock {
 }
 
 /// Who holds a lock on these bytes through another descriptor.
-pub fn holder(file: &File, bytes: Range<i64>) -> io::Result<Holder> {
+pub fn holder(file: &File, bytes: Range<i64>) -> io::Result<LockHolder> {
     system::before(Operation::Lock);
-    file_locks::holder(file, bytes)
+    file_locks::lock_holder(file, bytes)
 }
 
 /// Takes SQLite's shared lock on the main file, unless a writer has the file or waits for it.
@@ -61,7 +61,7 @@ pub fn holder(file: &File, bytes: Range<i64>) -> io::Result<Holder> {
 /// While the lock is held, no SQLite program can commit in rollback mode, change the journal mode,
 /// or delete the `-wal` and `-shm` files.
 pub fn try_shared_lock(main_file: &Rc<File>) -> io::Result<Option<ReadLock>> {
-    if holder(main_file, PENDING_BYTE)? == Holder::Writer {
+    if holder(main_file, PENDING_BYTE)? == LockHolder::Writer {
         return Ok(None);
     }
     ReadLock::try_take(main_file, OUR_SHARED_BYTE)
@@ -74,11 +74,11 @@ pub fn end_shared_lock(main_file: BorrowedFd) {
 }
 
 /// Whether other programs hold SQLite's shared or exclusive lock on the main file.
-pub fn other_programs(main_file: &File) -> io::Result<Holder> {
+pub fn other_programs(main_file: &File) -> io::Result<LockHolder> {
     holder(main_file, OTHER_PROGRAMS_LOCK_BYTES)
 }
 
 /// Whether a rollback-mode writer has a transaction open.
 pub fn has_open_transaction(main_file: &File) -> io::Result<bool> {
-    Ok(holder(main_file, RESERVED_BYTE)? != Holder::Nobody)
+    Ok(holder(main_file, RESERVED_BYTE)? != LockHolder::Nobody)
 }

@@ -29,8 +29,7 @@ thread_local! {
 
 /// Installs the handlers of the timers' signals. The sandbox forbids that, so it must happen before
 /// the process is confined.
-// RENAME: install_signal_handlers
-pub fn install() -> io::Result<()> {
+pub fn install_signal_handlers() -> io::Result<()> {
     let action = |handler| SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the handler makes only calls that are safe in one, and the default action runs no code of ours.
     unsafe {

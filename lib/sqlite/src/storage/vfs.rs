@@ -16,7 +16,8 @@ use std::{
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
 use super::{
-    clock, contents::WritableFile, files::Files, temp_file::TempFile, wal_index::REGION_WORDS,
+    clock, contents::WritableFile, files::DatabaseFiles, temp_file::TempFile,
+    wal_index::REGION_WORDS,
 };
 use crate::{allowance, random};
 
@@ -25,14 +26,13 @@ pub const VFS_NAME: &CStr = c"read-only";
 
 thread_local! {
     /// The files that SQLite gets when it opens a database or a log.
-    static FILES_TO_OPEN: RefCell<Option<Rc<Files>>> = const { RefCell::new(None) };
+    static FILES_TO_OPEN: RefCell<Option<Rc<DatabaseFiles>>> = const { RefCell::new(None) };
     /// The sealer's copy, which SQLite gets when it next opens a database.
     static COPY_TO_OPEN: RefCell<Option<Rc<dyn WritableFile>>> = const { RefCell::new(None) };
 }
 
 /// Runs `open_connection` so that the first database which it opens is the sealer's `copy`.
-// RENAME: opening_copy
-pub fn with_copy<T>(copy: &Rc<dyn WritableFile>, open_connection: impl FnOnce() -> T) -> T {
+pub fn opening_copy<T>(copy: &Rc<dyn WritableFile>, open_connection: impl FnOnce() -> T) -> T {
     COPY_TO_OPEN.set(Some(Rc::clone(copy)));
     let connection = open_connection();
     COPY_TO_OPEN.set(None);
@@ -40,8 +40,7 @@ pub fn with_copy<T>(copy: &Rc<dyn WritableFile>, open_connection: impl FnOnce() 
 }
 
 /// Runs `open_connection` so that any database which it opens, under any name, is `files`.
-// RENAME: opening_files
-pub fn with_files<T>(files: &Rc<Files>, open_connection: impl FnOnce() -> T) -> T {
+pub fn opening_files<T>(files: &Rc<DatabaseFiles>, open_connection: impl FnOnce() -> T) -> T {
     FILES_TO_OPEN.set(Some(Rc::clone(files)));
     let connection = open_connection();
     FILES_TO_OPEN.set(None);
@@ -83,8 +82,8 @@ struct FileHandle {
 
 /// What a file that SQLite has opened really is.
 enum OpenFile {
-    Database(Rc<Files>),
-    Wal(Rc<Files>),
+    Database(Rc<DatabaseFiles>),
+    Wal(Rc<DatabaseFiles>),
     Temp(TempFile),
     Copy(Rc<dyn WritableFile>),
 }
@@ -160,7 +159,7 @@ unsafe extern "C" fn access(
     exists: *mut c_int,
 ) -> c_int {
     let has_wal = FILES_TO_OPEN.with_borrow(|files| {
-        files.as_ref().is_some_and(|files| files.has_log() && !files.is_disguised())
+        files.as_ref().is_some_and(|files| files.has_log() && !files.shows_substitute())
     });
     // SAFETY: `name` is a C string, and `exists` points to an `int`.
     unsafe { exists.write((has_wal && CStr::from_ptr(name) == c"database-wal").into()) };
@@ -229,7 +228,7 @@ unsafe extern "C" fn read(
         unsafe { (open_file_of(file), slice::from_raw_parts_mut(buffer.cast(), length as usize)) };
     let read = match open {
         // `count(*)` is a single instruction, so only its page reads can stop it.
-        OpenFile::Database(_) | OpenFile::Wal(_) if allowance::is_spent() => {
+        OpenFile::Database(_) | OpenFile::Wal(_) if allowance::is_allowance_spent() => {
             return ffi::SQLITE_INTERRUPT;
         }
         OpenFile::Database(files) => files.read_database(buffer, offset as u64),
@@ -347,7 +346,7 @@ unsafe extern "C" fn fetch(
     unsafe {
         let page = match open_file_of(file) {
             // Without a page SQLite calls `read`, which stops it.
-            OpenFile::Database(files) if !allowance::is_spent() => {
+            OpenFile::Database(files) if !allowance::is_allowance_spent() => {
                 files.database_page(offset as usize, length as usize)
             }
             _ => None,

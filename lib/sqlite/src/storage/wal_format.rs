@@ -6,7 +6,7 @@
 
 use std::io;
 
-use super::contents::Contents;
+use super::contents::ReadOnlyFile;
 
 /// The eight bytes that tell one use of a log file from the next.
 pub type Salts = [u8; 8];
@@ -25,7 +25,7 @@ pub struct FrameHeader([u8; FRAME_HEADER_BYTES]);
 
 impl LogHeader {
     /// Reads the header, or returns None if the log is too short to have one.
-    pub fn read(log: &Contents) -> io::Result<Option<Self>> {
+    pub fn read(log: &ReadOnlyFile) -> io::Result<Option<Self>> {
         let mut bytes = [0; LOG_HEADER_BYTES];
         let length = log.read(&mut bytes, 0)?;
         Ok((length == LOG_HEADER_BYTES).then_some(Self(bytes)))
@@ -46,7 +46,7 @@ impl LogHeader {
 
     /// Reads the header of the frame at `index`, counted from 0. Returns None past the log's end,
     /// where a frame is missing or has other salts.
-    pub fn read_frame(&self, log: &Contents, index: u32) -> io::Result<Option<FrameHeader>> {
+    pub fn read_frame(&self, log: &ReadOnlyFile, index: u32) -> io::Result<Option<FrameHeader>> {
         let mut bytes = [0; FRAME_HEADER_BYTES];
         let length = log.read(&mut bytes, self.length_with(index))?;
         let is_in_this_log = length == FRAME_HEADER_BYTES && field(&bytes, 8) == self.salts();
@@ -56,7 +56,7 @@ impl LogHeader {
 
 impl FrameHeader {
     /// Reads the header of the frame whose page starts at `page_offset` in the log.
-    pub fn before_page(log: &Contents, page_offset: u64) -> io::Result<Self> {
+    pub fn before_page(log: &ReadOnlyFile, page_offset: u64) -> io::Result<Self> {
         let mut bytes = [0; FRAME_HEADER_BYTES];
         log.read(&mut bytes, page_offset.saturating_sub(FRAME_HEADER_BYTES as u64))?;
         Ok(Self(bytes))

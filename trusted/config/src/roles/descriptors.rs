@@ -5,30 +5,26 @@
 //! The lists enforce nothing. `policy explain` prints them, and a test compares them with the
 //! descriptors of the real processes.
 
-use self::Descriptor::{
+use self::DescriptorKind::{
     AuditLog, AuditLogToRead, Channel, DatabaseFile, Epoll, Folder, Key, PipeIn, PipeOut, Signals,
     Stderr, Stdin, Stdout, Waker,
 };
-use super::profiles::Role;
+use super::profiles::ProcessRole;
 use crate::settings::Policy;
 
 /// A group of descriptors that a process keeps open for one purpose.
-// RENAME: DescriptorGroup
-pub struct Holding {
+pub struct DescriptorGroup {
     /// The descriptors of the group that the process has however many workers there are.
-    // RENAME: per_process
-    pub once: &'static [Descriptor],
+    pub per_process: &'static [DescriptorKind],
     /// The descriptors of the group that the process has for each worker.
-    pub per_worker: &'static [Descriptor],
+    pub per_worker: &'static [DescriptorKind],
     /// The group's description, as `policy explain` prints it.
-    // RENAME: description
-    pub words: &'static str,
+    pub description: &'static str,
 }
 
 /// What an open descriptor of one of the server's processes refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-// RENAME: DescriptorKind
-pub enum Descriptor {
+pub enum DescriptorKind {
     /// The server's standard input.
     Stdin,
     /// The server's standard output.
@@ -44,8 +40,7 @@ pub enum Descriptor {
     /// The folder that a Landlock rule names, open as a path only.
     Folder,
     /// A file of the sealed copy of the database, or a file that is being written for it.
-    // RENAME: SealedCopyFile
-    Copy,
+    SealedCopyFile,
     /// The file of a secret key, open for reading only.
     Key,
     /// One of a pair of connected sockets between two of the server's processes.
@@ -62,10 +57,9 @@ pub enum Descriptor {
     Waker,
 }
 
-impl Role {
+impl ProcessRole {
     /// Every descriptor that this kind of process may have open under a policy, grouped by purpose.
-    // RENAME: allowed_descriptors
-    pub fn holdings(self, policy: &Policy) -> Vec<Holding> {
+    pub fn allowed_descriptors(self, policy: &Policy) -> Vec<DescriptorGroup> {
         match self {
             Self::Supervisor => supervisor_descriptors(policy),
             Self::Front => front_descriptors(policy),
@@ -79,31 +73,37 @@ impl Role {
 }
 
 /// The descriptor of a front, a worker or a sealer on its socket to the supervisor.
-const SUPERVISOR_CHANNEL: Holding = descriptor_group(&[Channel], "a channel to the supervisor");
+const SUPERVISOR_CHANNEL: DescriptorGroup =
+    descriptor_group(&[Channel], "a channel to the supervisor");
 /// The descriptors of a worker or a sealer on the four files of a database.
-const DATABASE_FILE_DESCRIPTORS: Holding =
+const DATABASE_FILE_DESCRIPTORS: DescriptorGroup =
     descriptor_group(&[DatabaseFile; 4], "the database and its side files, read-only");
 /// The two descriptors that the team's HTTP process, checker and clerk all have.
-const STDERR_AND_MONITOR_CHANNEL: Holding =
+const STDERR_AND_MONITOR_CHANNEL: DescriptorGroup =
     descriptor_group(&[Stderr, Channel], "stderr, and a channel to the monitor");
 /// The descriptors of the event loop in the team's HTTP process and in its clerk.
-const EVENT_LOOP_DESCRIPTORS: Holding = descriptor_group(&[Epoll, Epoll, Waker], "its event loop");
+const EVENT_LOOP_DESCRIPTORS: DescriptorGroup =
+    descriptor_group(&[Epoll, Epoll, Waker], "its event loop");
 
 /// Makes a group of descriptors whose number does not depend on the number of workers.
 const fn descriptor_group(
-    descriptors: &'static [Descriptor],
+    descriptors: &'static [DescriptorKind],
     description: &'static str,
-) -> Holding {
-    Holding { once: descriptors, per_worker: &[], words: description }
+) -> DescriptorGroup {
+    DescriptorGroup { per_process: descriptors, per_worker: &[], description }
 }
 
 /// The descriptors that the supervisor may have open under a policy.
-fn supervisor_descriptors(policy: &Policy) -> Vec<Holding> {
+fn supervisor_descriptors(policy: &Policy) -> Vec<DescriptorGroup> {
     let mut groups = vec![
         descriptor_group(&[Stderr], "stderr"),
         descriptor_group(&[Signals], "its signals"),
         descriptor_group(&[Folder], "the database's folder, as a path only"),
-        Holding { once: &[Channel], per_worker: &[Channel], words: "a channel to each child" },
+        DescriptorGroup {
+            per_process: &[Channel],
+            per_worker: &[Channel],
+            description: "a channel to each child",
+        },
         descriptor_group(
             &[DatabaseFile],
             "a database file, read-only, while handing it over or comparing its header",
@@ -113,9 +113,15 @@ fn supervisor_descriptors(policy: &Policy) -> Vec<Holding> {
             "the audit log, read-only, to tell whether its last line is whole",
         ),
     ];
-    if policy.seals() {
+    if policy.uses_sealed_copy() {
         groups.push(descriptor_group(
-            &[Descriptor::Copy, Descriptor::Copy, Descriptor::Copy, Descriptor::Copy, Channel],
+            &[
+                DescriptorKind::SealedCopyFile,
+                DescriptorKind::SealedCopyFile,
+                DescriptorKind::SealedCopyFile,
+                DescriptorKind::SealedCopyFile,
+                Channel,
+            ],
             "the sealed copy and its changes, their successors, and a channel to the sealer",
         ));
     }
@@ -129,7 +135,7 @@ fn supervisor_descriptors(policy: &Policy) -> Vec<Holding> {
 }
 
 /// The descriptors that the front may have open under a policy.
-fn front_descriptors(policy: &Policy) -> Vec<Holding> {
+fn front_descriptors(policy: &Policy) -> Vec<DescriptorGroup> {
     let mut groups = vec![
         descriptor_group(&[Stdin, Stdout, Stderr], "stdin, stdout and stderr"),
         descriptor_group(&[AuditLog], "the audit log, append-only"),
@@ -140,18 +146,22 @@ fn front_descriptors(policy: &Policy) -> Vec<Holding> {
     groups.extend([
         descriptor_group(&[Signals, Epoll, Epoll, Waker], "its signals and its event loop"),
         SUPERVISOR_CHANNEL,
-        Holding { once: &[], per_worker: &[PipeIn, PipeOut], words: "two pipes to each worker" },
+        DescriptorGroup {
+            per_process: &[],
+            per_worker: &[PipeIn, PipeOut],
+            description: "two pipes to each worker",
+        },
     ]);
     groups
 }
 
 /// The descriptors that a worker may have open under a policy.
-fn worker_descriptors(policy: &Policy) -> Vec<Holding> {
+fn worker_descriptors(policy: &Policy) -> Vec<DescriptorGroup> {
     let mut groups =
         vec![descriptor_group(&[PipeIn, PipeOut], "two pipes to the front"), SUPERVISOR_CHANNEL];
-    if policy.seals() {
+    if policy.uses_sealed_copy() {
         groups.push(descriptor_group(
-            &[Descriptor::Copy; 2],
+            &[DescriptorKind::SealedCopyFile; 2],
             "the sealed copy and its changes, and never the database",
         ));
     } else {
@@ -167,20 +177,20 @@ fn worker_descriptors(policy: &Policy) -> Vec<Holding> {
 }
 
 /// The descriptors that a sealer may have open.
-fn sealer_descriptors() -> Vec<Holding> {
+fn sealer_descriptors() -> Vec<DescriptorGroup> {
     vec![
         descriptor_group(&[Stderr], "stderr"),
         SUPERVISOR_CHANNEL,
         DATABASE_FILE_DESCRIPTORS,
         descriptor_group(
-            &[Descriptor::Copy; 3],
+            &[DescriptorKind::SealedCopyFile; 3],
             "the sealed copy, its changes, and the file that it writes",
         ),
     ]
 }
 
 /// The descriptors that the team's HTTP process may have open.
-fn http_process_descriptors() -> Vec<Holding> {
+fn http_process_descriptors() -> Vec<DescriptorGroup> {
     vec![
         STDERR_AND_MONITOR_CHANNEL,
         EVENT_LOOP_DESCRIPTORS,
@@ -192,7 +202,7 @@ fn http_process_descriptors() -> Vec<Holding> {
 }
 
 /// The descriptors that the team's clerk, which writes the audit log, may have open.
-fn clerk_descriptors() -> Vec<Holding> {
+fn clerk_descriptors() -> Vec<DescriptorGroup> {
     vec![
         STDERR_AND_MONITOR_CHANNEL,
         EVENT_LOOP_DESCRIPTORS,

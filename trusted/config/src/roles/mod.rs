@@ -5,5 +5,5 @@
 mod descriptors;
 mod profiles;
 
-pub use descriptors::{Descriptor, Holding};
-pub use profiles::{MAX_WORKERS, Role, TEAM_DESCRIPTORS};
+pub use descriptors::{DescriptorGroup, DescriptorKind};
+pub use profiles::{MAX_TEAM_DESCRIPTORS, MAX_WORKERS, ProcessRole};

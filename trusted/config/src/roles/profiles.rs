@@ -4,11 +4,11 @@ use std::{env::consts::ARCH, path::Path};
 
 use nix::sys::resource::Resource;
 use shop_sql_sandbox::{
-    profile::Profile,
-    syscall_list::{self, Rule},
+    profile::SandboxProfile,
+    syscall_list::{self, SyscallRule},
 };
 
-use crate::settings::{LandlockNeed, Policy};
+use crate::settings::{LandlockSetting, Policy};
 
 /// The list of the system calls that the supervisor makes for its own work.
 const SUPERVISOR_SYSCALLS: &str = include_str!("../../policy/syscalls/supervisor");
@@ -38,8 +38,7 @@ const DEBUG_BUILD_SYSCALLS: &str =
 /// The most worker processes that a policy may ask for.
 pub const MAX_WORKERS: usize = 64;
 /// The limit on open descriptors for a process of the team service that serves many callers.
-// RENAME: MAX_TEAM_DESCRIPTORS
-pub const TEAM_DESCRIPTORS: u64 = 1 << 16;
+pub const MAX_TEAM_DESCRIPTORS: u64 = 1 << 16;
 /// How much each possible worker adds to a process's limit on open descriptors.
 const DESCRIPTORS_PER_WORKER: usize = 4;
 /// How much each attached database adds to a process's limit on open descriptors.
@@ -50,8 +49,7 @@ const FRONT_MEMORY_LIMIT_BYTES: u64 = 4 << 30;
 
 /// A kind of confined process. Each kind has a sandbox profile of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// RENAME: ProcessRole
-pub enum Role {
+pub enum ProcessRole {
     /// The trusted process that opens the database's files and starts the workers and sealers.
     Supervisor,
     /// The process that talks to the MCP host or to a person, and can open no file.
@@ -68,7 +66,7 @@ pub enum Role {
     Clerk,
 }
 
-impl Role {
+impl ProcessRole {
     /// Every kind of confined process.
     pub const ALL: [Self; 7] = [
         Self::Supervisor,
@@ -80,14 +78,12 @@ impl Role {
         Self::Clerk,
     ];
     /// The kinds of process that only the team service has.
-    // RENAME: TEAM_ONLY
-    pub const OF_TEAM: [Self; 3] = [Self::Http, Self::Checker, Self::Clerk];
+    pub const TEAM_ONLY: [Self; 3] = [Self::Http, Self::Checker, Self::Clerk];
 
     /// The kinds of process that a server has when a host launches it with this policy.
-    // RENAME: launched_under_policy
-    pub fn under(policy: &Policy) -> impl Iterator<Item = Self> {
+    pub fn launched_under_policy(policy: &Policy) -> impl Iterator<Item = Self> {
         let mut roles = vec![Self::Supervisor, Self::Front, Self::Worker];
-        if policy.seals() {
+        if policy.uses_sealed_copy() {
             roles.push(Self::Sealer);
         }
         roles.into_iter()
@@ -108,17 +104,20 @@ impl Role {
 
     /// Builds the sandbox profile of this kind of process under a policy. Only the supervisor's
     /// profile lets it read under `database_folder`. No other process may open any file.
-    // RENAME: sandbox_profile
-    pub fn profile(self, policy: &Policy, database_folder: Option<&Path>) -> Profile {
+    pub fn sandbox_profile(
+        self,
+        policy: &Policy,
+        database_folder: Option<&Path>,
+    ) -> SandboxProfile {
         let readable_folder = match self {
             Self::Supervisor => database_folder.map(Path::to_owned),
             _ => None,
         };
-        Profile {
+        SandboxProfile {
             readable_folder,
             other_readable_folders: Vec::new(),
-            landlock_required: policy.sandbox.landlock == LandlockNeed::Required,
-            syscalls: self.syscall_rules(ARCH, policy.seals()),
+            landlock_required: policy.sandbox.landlock == LandlockSetting::Required,
+            syscalls: self.syscall_rules(ARCH, policy.uses_sealed_copy()),
             limits: self.resource_limits(policy),
         }
     }
@@ -126,7 +125,7 @@ impl Role {
     /// The resource limits (`setrlimit`) of this kind of process under a policy.
     fn resource_limits(self, policy: &Policy) -> Vec<(Resource, u64)> {
         let max_descriptors = match self {
-            Self::Http | Self::Clerk => TEAM_DESCRIPTORS,
+            Self::Http | Self::Clerk => MAX_TEAM_DESCRIPTORS,
             _ => {
                 let for_workers = DESCRIPTORS_PER_WORKER * MAX_WORKERS;
                 let for_databases = DESCRIPTORS_PER_ATTACHED_DATABASE * policy.databases.len();
@@ -155,11 +154,11 @@ impl Role {
     }
 
     /// The rules of this kind of process's seccomp filter: those of all its lists, each rule once.
-    fn syscall_rules(self, architecture: &str, uses_sealed_copy: bool) -> Vec<Rule> {
-        let mut rules: Vec<Rule> = Vec::new();
+    fn syscall_rules(self, architecture: &str, uses_sealed_copy: bool) -> Vec<SyscallRule> {
+        let mut rules: Vec<SyscallRule> = Vec::new();
         for list in self.syscall_lists(uses_sealed_copy) {
-            let mut new_rules =
-                syscall_list::parse(list, architecture).expect("tests parse every list");
+            let mut new_rules = syscall_list::parse_syscall_list(list, architecture)
+                .expect("tests parse every list");
             new_rules.retain(|new| !rules.iter().any(|earlier| allow_same_calls(earlier, new)));
             rules.extend(new_rules);
         }
@@ -193,7 +192,7 @@ impl Role {
 }
 
 /// Whether two rules allow the same system call under the same conditions, whatever their reasons.
-fn allow_same_calls(first: &Rule, second: &Rule) -> bool {
+fn allow_same_calls(first: &SyscallRule, second: &SyscallRule) -> bool {
     first.name == second.name && first.conditions == second.conditions
 }
 

@@ -8,10 +8,11 @@ mod policy;
 mod sections;
 mod table_rules;
 
-pub use policy::{MAIN, MAX_ATTACHED, Policy, lookup};
+pub use policy::{MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, get_ignoring_case};
 pub use sections::{
-    Access, AttachedDatabase, Audit, Database, Definition, Hiding, InheritedLimit, LandlockNeed,
-    Limits, MIN_KEY_BYTES, NamedQuery, Parameter, ParameterKind, PolicyTest, PolicyView,
-    ReviewRules, Sandbox, Sealed, Secrets, TableAccess,
+    AccessSection, AttachedDatabase, AuditSection, BusinessTermDefinition, DatabaseSection,
+    HidingMode, InheritedMemoryLimit, LandlockSetting, MIN_KEY_BYTES, NamedQuery,
+    ParameterDeclaration, ParameterKind, PolicyLimits, PolicyTest, PolicyView, ReviewRules,
+    SandboxSection, SealedCopySection, SecretsSection, TableAccess,
 };
 pub use table_rules::TableRules;

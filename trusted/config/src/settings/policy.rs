@@ -7,18 +7,17 @@ use shop_sql_ipc::tool::Tool;
 
 use super::{
     sections::{
-        Access, AttachedDatabase, Audit, Database, Definition, Hiding, Limits, NamedQuery,
-        Parameter, PolicyTest, PolicyView, ReviewRules, Sandbox, Sealed, Secrets, TableAccess,
+        AccessSection, AttachedDatabase, AuditSection, BusinessTermDefinition, DatabaseSection,
+        HidingMode, NamedQuery, ParameterDeclaration, PolicyLimits, PolicyTest, PolicyView,
+        ReviewRules, SandboxSection, SealedCopySection, SecretsSection, TableAccess,
     },
     table_rules::TableRules,
 };
 
 /// The name by which SQL refers to the first database, as opposed to the attached ones.
-// RENAME: MAIN_DATABASE_NAME
-pub const MAIN: &str = "main";
+pub const MAIN_DATABASE_NAME: &str = "main";
 /// The most databases that can be attached beside the main one.
-// RENAME: MAX_ATTACHED_DATABASES
-pub const MAX_ATTACHED: usize = 64;
+pub const MAX_ATTACHED_DATABASES: usize = 64;
 
 /// A parsed policy file, which says what the agent may see and do, with the defaults filled in.
 #[derive(Clone, Debug, Deserialize)]
@@ -27,29 +26,29 @@ pub struct Policy {
     /// The version of the policy file's format: 1 or 2.
     pub version: u32,
     /// The policy's `[database]` section: the main database's path and description.
-    pub database: Database,
+    pub database: DatabaseSection,
     /// The policy's `[limits]` section: the bounds on a call's rows, bytes, time and memory.
-    pub limits: Limits,
+    pub limits: PolicyLimits,
     /// The policy's `[sandbox]` section, which says whether Landlock is required.
-    pub sandbox: Sandbox,
+    pub sandbox: SandboxSection,
     /// The policy's `[access]` section: which tables, tools and functions the agent gets.
-    pub access: Access,
+    pub access: AccessSection,
     /// The policy's `[audit]` section: the paths of the audit log and of its key.
-    pub audit: Audit,
+    pub audit: AuditSection,
     /// The rules for the main database's tables, by the table's name.
     pub tables: BTreeMap<String, TableRules>,
     /// The queries that the policy offers to the agent as tools, by the tool's name.
     pub queries: BTreeMap<String, NamedQuery>,
     /// The policy's `[sealed]` section: how old and how large a sealed copy may be.
-    pub sealed: Sealed,
+    pub sealed: SealedCopySection,
     /// The policy's `[secrets]` section: the path of the key for `pseudonym()`.
-    pub secrets: Secrets,
+    pub secrets: SecretsSection,
     /// The variables that the policy's SQL may read, by name. `--set` gives them values.
-    pub variables: BTreeMap<String, Parameter>,
+    pub variables: BTreeMap<String, ParameterDeclaration>,
     /// The views that the policy adds for the agent, by name.
     pub views: BTreeMap<String, PolicyView>,
     /// The business terms that the policy explains to the agent, by the term.
-    pub definitions: BTreeMap<String, Definition>,
+    pub definitions: BTreeMap<String, BusinessTermDefinition>,
     /// The test queries that `policy check` runs as the agent.
     #[serde(default)]
     pub tests: Vec<PolicyTest>,
@@ -80,7 +79,10 @@ impl Policy {
             return true;
         }
         let attached_rules = self.databases.values().flat_map(|database| database.tables.values());
-        self.tables.values().chain(attached_rules).any(|rules| rules.hidden || rules.reshapes())
+        self.tables
+            .values()
+            .chain(attached_rules)
+            .any(|rules| rules.hidden || rules.withholds_part_of_table())
     }
 
     /// Which tables the agent sees: the key `access.tables`, or its default. If any rule withholds
@@ -97,18 +99,17 @@ impl Policy {
     /// The names of all served databases: `main`, and then the attached ones. A database's number
     /// is its place in this order.
     pub fn database_names(&self) -> impl Iterator<Item = &str> {
-        [MAIN].into_iter().chain(self.databases.keys().map(String::as_str))
+        [MAIN_DATABASE_NAME].into_iter().chain(self.databases.keys().map(String::as_str))
     }
 
     /// Derives the policy for the attached database `name`, as if that database were served alone.
     /// If the whole policy uses sealed copies, the derived one does too. Returns `None` if no such
     /// database is attached.
-    // RENAME: for_attached_database
-    pub fn of_attached(&self, name: &str) -> Option<Self> {
-        let database = lookup(&self.databases, name)?;
+    pub fn for_attached_database(&self, name: &str) -> Option<Self> {
+        let database = get_ignoring_case(&self.databases, name)?;
         Some(Self {
             version: self.version,
-            database: Database {
+            database: DatabaseSection {
                 path: Some(database.path.clone()),
                 description: database.description.clone(),
             },
@@ -118,7 +119,7 @@ impl Policy {
             audit: self.audit.clone(),
             tables: database.tables.clone(),
             queries: self.queries.clone(),
-            sealed: Sealed { always: self.seals(), ..self.sealed },
+            sealed: SealedCopySection { always_seal: self.uses_sealed_copy(), ..self.sealed },
             secrets: self.secrets.clone(),
             variables: self.variables.clone(),
             views: BTreeMap::new(),
@@ -134,7 +135,7 @@ impl Policy {
     /// Derives a policy that has the same limits and withholds nothing, so that a reviewer's
     /// command can read the real tables.
     pub fn without_rules(&self) -> Self {
-        let access = Access {
+        let access = AccessSection {
             tables: Some(TableAccess::All),
             deny_functions: Vec::new(),
             ..self.access.clone()
@@ -168,15 +169,14 @@ impl Policy {
 
     /// Whether the agent's SQL runs on a sealed copy of the visible data, and not on the database
     /// file. A policy that withholds nothing needs no copy.
-    // RENAME: uses_sealed_copy
-    pub fn seals(&self) -> bool {
-        self.sealed.always || (self.access.hiding == Hiding::Sealed && self.restricts_data())
+    pub fn uses_sealed_copy(&self) -> bool {
+        self.sealed.always_seal
+            || (self.access.hiding == HidingMode::Sealed && self.restricts_data())
     }
 
     /// Whether the policy must be checked against the database, because it names a table, a column
     /// or a function that the database might lack.
-    // RENAME: needs_check_against_database
-    pub fn needs_check(&self) -> bool {
+    pub fn needs_check_against_database(&self) -> bool {
         self.table_access() == TableAccess::Named
             || !self.tables.is_empty()
             || !self.views.is_empty()
@@ -187,8 +187,7 @@ impl Policy {
 
     /// Whether the agent gets this built-in tool: `access.tools` lists the tool, and no named query
     /// has taken its name.
-    // RENAME: offers_tool
-    pub fn offers(&self, tool: Tool) -> bool {
+    pub fn offers_tool(&self, tool: Tool) -> bool {
         self.access.tools.contains(&tool) && !self.queries.contains_key(tool.name())
     }
 
@@ -199,12 +198,13 @@ impl Policy {
 
     /// The policy's rules for a table, if it has any. The table's name matches in any letter case.
     pub fn rules_for(&self, table: &str) -> Option<&TableRules> {
-        lookup(&self.tables, table)
+        get_ignoring_case(&self.tables, table)
     }
 
     /// The description that the policy gives to one of its own views, or else to a table.
     pub fn description_of(&self, table: &str) -> Option<&String> {
-        if let Some(PolicyView { description: Some(description), .. }) = lookup(&self.views, table)
+        if let Some(PolicyView { description: Some(description), .. }) =
+            get_ignoring_case(&self.views, table)
         {
             return Some(description);
         }
@@ -214,7 +214,6 @@ impl Policy {
 
 /// Finds the map's entry whose key is `name` in any ASCII letter case, which is how SQL matches
 /// names.
-// RENAME: get_ignoring_case
-pub fn lookup<'a, T>(entries: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
+pub fn get_ignoring_case<'a, T>(entries: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
     entries.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
 }

@@ -13,8 +13,7 @@ pub const MIN_KEY_BYTES: usize = 32;
 /// A policy's `[database]` section, which names and describes the main database.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Database")]
-// RENAME: DatabaseSection
-pub struct Database {
+pub struct DatabaseSection {
     /// The main database's path. If the policy gives one, no flag or variable may name another.
     pub path: Option<PathBuf>,
     /// The description of the main database that the agent is given.
@@ -37,8 +36,7 @@ pub struct AttachedDatabase {
 /// A policy's `[limits]` section, which bounds the rows, bytes, time and memory of tool calls.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Limits")]
-// RENAME: PolicyLimits
-pub struct Limits {
+pub struct PolicyLimits {
     /// How many rows a page of results has when the call gives no limit.
     pub default_rows: usize,
     /// The most rows that a page of results may have.
@@ -63,7 +61,7 @@ pub struct Limits {
     /// The limit on memory that the server was started under, if that is below `memory_mib`. The
     /// supervisor finds it at the start, and no policy file can set it.
     #[serde(skip)]
-    pub inherited_memory: Option<InheritedLimit>,
+    pub inherited_memory: Option<InheritedMemoryLimit>,
     /// The limit on a file's size that the server was started under, which bounds a sealed copy.
     /// The supervisor finds it at the start, and no policy file can set it.
     #[serde(skip)]
@@ -72,15 +70,14 @@ pub struct Limits {
 
 /// A limit on memory that the server was started under, and that is below the policy's own.
 #[derive(Clone, Copy, Debug)]
-// RENAME: InheritedMemoryLimit
-pub struct InheritedLimit {
+pub struct InheritedMemoryLimit {
     /// The inherited limit on memory, in MiB.
     pub mib: u64,
     /// Whether the limit is on the address space (`RLIMIT_AS`), and not on data (`RLIMIT_DATA`).
     pub is_address_space: bool,
 }
 
-impl Limits {
+impl PolicyLimits {
     /// How many bytes of memory a worker really has: the policy's limit, or a lower inherited one.
     pub fn memory_bytes(&self) -> u64 {
         let mib = match self.inherited_memory {
@@ -112,17 +109,15 @@ impl Limits {
 /// A policy's `[sandbox]` section, which says how strict the confinement must be.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Sandbox")]
-// RENAME: SandboxSection
-pub struct Sandbox {
+pub struct SandboxSection {
     /// Whether the server may start on a kernel that has no Landlock.
-    pub landlock: LandlockNeed,
+    pub landlock: LandlockSetting,
 }
 
 /// Whether the server may start on a kernel that has no Landlock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-// RENAME: LandlockRequirement
-pub enum LandlockNeed {
+pub enum LandlockSetting {
     /// The server refuses to start without Landlock.
     Required,
     /// Without Landlock, the server says so and runs under seccomp alone.
@@ -132,8 +127,7 @@ pub enum LandlockNeed {
 /// A policy's `[access]` section, which says which tables, tools and functions the agent gets.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Access")]
-// RENAME: AccessSection
-pub struct Access {
+pub struct AccessSection {
     /// Which tables the agent sees, if the file says. `Policy::table_access` adds the default.
     pub tables: Option<TableAccess>,
     /// The built-in tools that the agent may call.
@@ -141,7 +135,7 @@ pub struct Access {
     /// The SQL functions that the agent may not call.
     pub deny_functions: Vec<String>,
     /// How withheld data is kept from the agent: by a sealed copy, or by rules applied live.
-    pub hiding: Hiding,
+    pub hiding: HidingMode,
 }
 
 /// Which of a database's tables the agent sees.
@@ -160,8 +154,7 @@ pub enum TableAccess {
 /// How the data that a policy withholds is kept from the agent's SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME: HidingMode
-pub enum Hiding {
+pub enum HidingMode {
     /// The agent's SQL runs on the database file, and the worker applies the rules to each query.
     Live,
     /// The agent's SQL runs on a copy in memory, which holds only what the policy shows.
@@ -172,8 +165,7 @@ pub enum Hiding {
 /// memory of the data that the agent may see.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Sealed")]
-// RENAME: SealedCopySection
-pub struct Sealed {
+pub struct SealedCopySection {
     /// How many milliseconds a sealed copy may still be served after the database has changed.
     pub max_age_ms: u64,
     /// The most MiB that a sealed copy may take. A larger copy is refused.
@@ -181,15 +173,13 @@ pub struct Sealed {
     /// Whether a sealed copy is made even if the policy needs none, as some commands require. No
     /// policy file can set this field.
     #[serde(skip)]
-    // RENAME: always_seal
-    pub always: bool,
+    pub always_seal: bool,
 }
 
 /// A policy's `[secrets]` section, which names the key of the SQL function `pseudonym()`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Secrets")]
-// RENAME: SecretsSection
-pub struct Secrets {
+pub struct SecretsSection {
     /// The file that holds the secret key of the SQL function `pseudonym()`.
     pub key_file: Option<PathBuf>,
 }
@@ -197,8 +187,7 @@ pub struct Secrets {
 /// A policy's `[audit]` section, which names the audit log and its key.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Audit")]
-// RENAME: AuditSection
-pub struct Audit {
+pub struct AuditSection {
     /// The path of the audit log, which records each tool call.
     pub path: Option<PathBuf>,
     /// The file with the secret key for the audit log's hash chain. Without one the hash is plain.
@@ -231,8 +220,7 @@ pub struct ReviewRules {
 /// A policy's `[definitions.NAME]` section, which tells the agent what a business term means.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Definition")]
-// RENAME: BusinessTermDefinition
-pub struct Definition {
+pub struct BusinessTermDefinition {
     /// What the business term means, in words.
     pub description: String,
     /// SQL that computes what the business term stands for, if the policy gives any.
@@ -260,14 +248,13 @@ pub struct NamedQuery {
     pub sql: String,
     /// The query's parameters, by name. They become the arguments of its tool.
     #[serde(default)]
-    pub params: BTreeMap<String, Parameter>,
+    pub params: BTreeMap<String, ParameterDeclaration>,
 }
 
 /// The declaration, in a policy file, of a named query's parameter or of a policy's variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Parameter")]
-// RENAME: ParameterDeclaration
-pub struct Parameter {
+pub struct ParameterDeclaration {
     /// The type that the parameter's value must have.
     #[serde(rename = "type")]
     pub kind: ParameterKind,

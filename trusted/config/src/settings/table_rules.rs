@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::follows::{Follows, Resolved};
+use crate::follows::{FollowedParents, ResolvedRowFilter};
 
 /// A policy's `[tables.NAME]` section, which says what the agent sees of one table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -26,48 +26,45 @@ pub struct TableRules {
     pub rows: Option<String>,
     /// The parent tables whose row filters this table takes over: a row is visible only if the
     /// parent rows that it refers to are.
-    pub follows: Follows,
+    pub follows: FollowedParents,
     /// Other forms of the row filter, which are kept once the parents' filters of `follows` have
     /// been merged into `rows`. No policy file can set this field.
     #[serde(skip)]
-    // RENAME: resolved_follows
-    pub resolved: Option<Resolved>,
+    pub resolved_follows: Option<ResolvedRowFilter>,
 }
 
 impl TableRules {
     /// Whether the rules hide some of the table's rows, by a row filter or by following a parent.
-    // RENAME: filters_rows
-    pub fn filters(&self) -> bool {
+    pub fn filters_rows(&self) -> bool {
         self.rows.is_some() || !self.follows.0.is_empty()
     }
 
     /// The table's row filter as the policy file states it, without the filters of its parents.
-    // RENAME: stated_row_filter
-    pub fn stated_rows(&self) -> Option<&String> {
-        match &self.resolved {
-            Some(resolved) => resolved.stated_rows.as_ref(),
+    pub fn stated_row_filter(&self) -> Option<&String> {
+        match &self.resolved_follows {
+            Some(resolved) => resolved.stated_filter.as_ref(),
             None => self.rows.as_ref(),
         }
     }
 
     /// The table's whole row filter, with the filters of the parents that it follows written out.
-    // RENAME: expanded_row_filter
-    pub fn spelt_out_rows(&self) -> Option<&String> {
-        match &self.resolved {
-            Some(resolved) => Some(&resolved.spelt_out),
+    pub fn expanded_row_filter(&self) -> Option<&String> {
+        match &self.resolved_follows {
+            Some(resolved) => Some(&resolved.expanded_filter),
             None => self.rows.as_ref(),
         }
     }
 
     /// Whether the rules hide a column, mask a column or filter the rows of the table.
-    // RENAME: withholds_part_of_table
-    pub fn reshapes(&self) -> bool {
-        !self.hide.is_empty() || self.columns.is_some() || !self.mask.is_empty() || self.filters()
+    pub fn withholds_part_of_table(&self) -> bool {
+        !self.hide.is_empty()
+            || self.columns.is_some()
+            || !self.mask.is_empty()
+            || self.filters_rows()
     }
 
     /// Whether the rules hide this column, because `hide` lists it or `columns` leaves it out.
-    // RENAME: hides_column
-    pub fn hides(&self, column: &str) -> bool {
+    pub fn hides_column(&self, column: &str) -> bool {
         let is_in = |names: &[String]| names.iter().any(|name| name.eq_ignore_ascii_case(column));
         if is_in(&self.hide) {
             return true;

@@ -19,8 +19,7 @@ const MAX_WRITE_DURATION: Duration = Duration::from_millis(100);
 
 /// One of the four files that make up a SQLite database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: DatabaseFileKind
-pub enum Part {
+pub enum DatabaseFileKind {
     /// The database's main file.
     Database,
     /// The database's write-ahead log, the `-wal` file.
@@ -31,7 +30,7 @@ pub enum Part {
     Journal,
 }
 
-impl Part {
+impl DatabaseFileKind {
     /// All four kinds of database file, in the order in which the enum declares them.
     pub const ALL: [Self; 4] = [Self::Database, Self::Wal, Self::Shm, Self::Journal];
 
@@ -48,8 +47,7 @@ impl Part {
 
 /// Why the supervisor did not inspect or open one of a database's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: FileRefusal
-pub enum Refusal {
+pub enum FileRefusal {
     /// A system call on the file failed with this `errno`.
     Os(i32),
     /// The path names something other than a regular file, such as a device or a symlink.
@@ -84,8 +82,7 @@ pub struct FileId {
 #[cfg(target_os = "linux")]
 impl FileId {
     /// Takes a file's device and inode from the result of `stat`.
-    // RENAME: from_stat
-    pub fn of(file: &libc::stat) -> Self {
+    pub fn from_stat(file: &libc::stat) -> Self {
         Self { device: file.st_dev, inode: file.st_ino }
     }
 }
@@ -93,18 +90,16 @@ impl FileId {
 /// Two readings of the clock, between which something happened. One reading would not do, since a
 /// process can be held up for any time between two steps.
 #[derive(Clone, Copy)]
-// RENAME: ClockInterval
-pub struct Interval {
+pub struct ClockInterval {
     /// The reading of the clock before the event, as a time since the Unix epoch.
     pub start: Duration,
     /// The reading of the clock after the event, as a time since the Unix epoch.
     pub end: Duration,
 }
 
-impl Interval {
+impl ClockInterval {
     /// Makes an interval that starts and ends at the same moment.
-    // RENAME: at_moment
-    pub fn at(moment: Duration) -> Self {
+    pub fn at_moment(moment: Duration) -> Self {
         Self { start: moment, end: moment }
     }
 }
@@ -112,42 +107,40 @@ impl Interval {
 /// A file's identity, size and change time. Comparing two stamps tells whether the file was
 /// written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: FileStamp
-pub struct Stamp {
+pub struct FileStamp {
     /// The file's device and inode.
     pub id: FileId,
     /// The file's length in bytes.
     pub size: u64,
     /// The file's change time (`ctime`), in seconds and nanoseconds. Unlike the modification time,
     /// no program can set it back.
-    // RENAME: change_time
-    pub changed: (i64, i64),
+    pub change_time: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     /// How close together two writes to the file can be and still get different change times. A
     /// change time with no fraction of a second suggests a file system that keeps none.
     pub fn time_resolution(&self) -> Duration {
-        let (_, nanoseconds) = self.changed;
+        let (_, nanoseconds) = self.change_time;
         if nanoseconds == 0 { COARSE_FILE_TIME_RESOLUTION } else { FINE_FILE_TIME_RESOLUTION }
     }
 
     /// Whether every later write to the file is sure to give it another change time, given that
     /// this stamp was read during the interval `read`.
-    pub fn shows_writes_after(&self, read: Interval) -> bool {
+    pub fn shows_writes_after(&self, read: ClockInterval) -> bool {
         self.change_time_distance_from(read) >= self.time_resolution()
     }
 
     /// Whether an equal stamp, read later, proves that the file's contents are equal too. For that,
     /// later writes must give another change time, and the last write must have ended before the
     /// interval `read`: the kernel sets the change time before it copies the bytes.
-    pub fn is_settled_at(&self, read: Interval) -> bool {
+    pub fn is_settled_at(&self, read: ClockInterval) -> bool {
         self.change_time_distance_from(read) >= self.time_resolution().max(MAX_WRITE_DURATION)
     }
 
     /// How far the file's change time is from the nearest moment of the interval. The change time
     /// may lie after the interval, if the clock has been set back.
-    fn change_time_distance_from(&self, interval: Interval) -> Duration {
+    fn change_time_distance_from(&self, interval: ClockInterval) -> Duration {
         let changed_at = self.changed_at();
         let distance_before = interval.start.saturating_sub(changed_at);
         let distance_after = changed_at.saturating_sub(interval.end);
@@ -156,36 +149,34 @@ impl Stamp {
 
     /// The file's change time, as a time since the Unix epoch.
     pub fn changed_at(&self) -> Duration {
-        let (seconds, nanoseconds) = self.changed;
+        let (seconds, nanoseconds) = self.change_time;
         Duration::new(seconds as u64, nanoseconds as u32)
     }
 }
 
 #[cfg(target_os = "linux")]
-impl Stamp {
+impl FileStamp {
     /// Takes a file's identity, size and change time from the result of `stat`.
-    // RENAME: from_stat
-    pub fn of(file: &libc::stat) -> Self {
+    pub fn from_stat(file: &libc::stat) -> Self {
         Self {
-            id: FileId::of(file),
+            id: FileId::from_stat(file),
             size: file.st_size as u64,
-            changed: (file.st_ctime, file.st_ctime_nsec),
+            change_time: (file.st_ctime, file.st_ctime_nsec),
         }
     }
 }
 
 /// The identity, size and change time of each file of one database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: DatabaseFilesStatus
-pub struct Status {
+pub struct DatabaseFilesStatus {
     /// The identity, size and change time of the database's main file.
-    pub database: Stamp,
+    pub database: FileStamp,
     /// The identity, size and change time of the `-wal` file, if that file exists.
-    pub wal: Option<Stamp>,
+    pub wal: Option<FileStamp>,
     /// The identity, size and change time of the `-shm` file, if that file exists.
-    pub shm: Option<Stamp>,
+    pub shm: Option<FileStamp>,
     /// The identity, size and change time of the `-journal` file, if that file exists.
-    pub journal: Option<Stamp>,
+    pub journal: Option<FileStamp>,
     /// Whether a folder `DATABASE.lock` exists, which is how a program that uses SQLite's
     /// `unix-dotfile` locking locks the database.
     pub is_dot_locked: bool,

@@ -3,21 +3,20 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    database_files::{Part, Refusal, Status},
-    sealed_copy::{Contents, Generation, Layer, SealedCopy, SealingFault},
+    database_files::{DatabaseFileKind, DatabaseFilesStatus, FileRefusal},
+    sealed_copy::{
+        CopyFileKind, FinishedCopyReport, SealedCopyInfo, SealerRunNumber, SealingFault,
+    },
 };
 
 /// The size of the buffer for a request to the supervisor. Every valid request is shorter.
-// RENAME: MAX_SUPERVISOR_REQUEST_BYTES
-pub const MAX_REQUEST_BYTES: usize = 32;
+pub const MAX_SUPERVISOR_REQUEST_BYTES: usize = 32;
 /// The size of the buffer for a reply from the supervisor. Every reply is shorter.
-// RENAME: MAX_SUPERVISOR_REPLY_BYTES
-pub const MAX_REPLY_BYTES: usize = 512;
+pub const MAX_SUPERVISOR_REPLY_BYTES: usize = 512;
 
 /// The worker slot that the supervisor fills without being asked, so that the worker starts during
 /// the host's handshake. The front gets a `FrontReply` as if it had asked.
-// RENAME: FIRST_WORKER_SLOT
-pub const FIRST_SLOT: u8 = 0;
+pub const FIRST_WORKER_SLOT: u8 = 0;
 
 /// A request from the front process to the supervisor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -54,13 +53,11 @@ pub enum FrontReply {
 
 /// A supervisor's report to the team's monitor: how many MiB of memory its sealed copies take.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: SealedCopiesMib
-pub struct CopiesMib(pub u64);
+pub struct SealedCopiesMib(pub u64);
 
 /// A worker's or a sealer's request to the supervisor, with the database that it is about.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-// RENAME: DatabaseRequest
-pub struct Addressed {
+pub struct DatabaseRequest {
     /// What the worker or the sealer asks of the supervisor.
     pub request: WorkerRequest,
     /// The number of the database that the request is about: its place in `Policy::database_names`.
@@ -74,60 +71,55 @@ pub enum WorkerRequest {
     /// Asks for the identity, size and change time of each of the database's files.
     Status,
     /// Asks for a read-only descriptor on one of the database's files.
-    Open(Part),
+    Open(DatabaseFileKind),
     /// Reports a digest of the tables and columns that the names in the policy's rules refer to.
     /// The supervisor keeps the first digest that it gets, and replies whether this one is equal.
-    // RENAME: PinRulesDigest
-    Pin(u64),
+    PinRulesDigest(u64),
     /// Under sealed hiding, a worker asks whether the policy fits the database. The sealer knows
     /// that before the copy is ready.
-    // RENAME: DoesPolicyFit
-    Fit,
+    DoesPolicyFit,
     /// Under sealed hiding, a worker asks for a current sealed copy of the database.
     Copy {
         /// The run of the sealer that an earlier reply told the worker to wait for, if any.
-        awaited: Option<Generation>,
+        awaited: Option<SealerRunNumber>,
         /// The digest of the sealed copy that the worker has open already, if any.
         held: Option<u64>,
     },
     /// A worker asks for the digest of the newest sealed copy. This request starts no sealer.
     NewestCopy,
     /// A sealer asks for a new, empty file in memory to write, in place of any unfinished one.
-    EmptyFile(Layer),
+    EmptyFile(CopyFileKind),
     /// A sealer reports that the policy fits the database. The supervisor sends no reply.
-    // RENAME: PolicyFits
-    Fits,
+    PolicyFits,
     /// A sealer reports that its run has ended, with a copy or a fault. The supervisor's reply,
     /// `CatchUp`, comes only when the next run is wanted.
-    Finished(Result<Contents, SealingFault>),
+    Finished(Result<FinishedCopyReport, SealingFault>),
 }
 
 /// The supervisor's reply to a request from a worker or a sealer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkerReply {
     /// The identity, size and change time of each of the database's files.
-    Status(Status),
+    Status(DatabaseFilesStatus),
     /// The requested file is open, and its descriptor comes with this reply. The descriptor is
     /// read-only, unless it is the empty file that a sealer asked for.
     Opened,
     /// The supervisor would not, or could not, inspect or open this file of the database.
-    Refused(Part, Refusal),
+    Refused(DatabaseFileKind, FileRefusal),
     /// Whether the reported digest of the rules' meaning equals the first one that was reported.
-    // RENAME: RulesDigestMatches
-    Pinned(bool),
+    RulesDigestMatches(bool),
     /// The sealed copy is not ready, so the worker must ask again.
     Sealing {
         /// The run of the sealer to wait for. The worker names it when it asks again.
-        awaited: Generation,
+        awaited: SealerRunNumber,
         /// How many MiB of a wholly new copy the sealer has written so far.
         mib: u64,
     },
     /// The sealer has found that the policy fits the database.
-    // RENAME: PolicyFits
-    Fits,
+    PolicyFits,
     /// Describes a current sealed copy. Descriptors on the copy's base and on any file of changes
     /// come with this reply, unless the worker has this copy open already.
-    Copy(SealedCopy),
+    Copy(SealedCopyInfo),
     /// There is no sealed copy to give, for this reason.
     NoCopy(SealingFault),
     /// The digest of the newest sealed copy, or `None` if there is no copy.

@@ -8,10 +8,14 @@ mod messages;
 mod sealed_copy;
 
 pub use database_files::{
-    FileId, Interval, OTHER_PROGRAMS_LOCK_BYTES, Part, Refusal, Stamp, Status,
+    ClockInterval, DatabaseFileKind, DatabaseFilesStatus, FileId, FileRefusal, FileStamp,
+    OTHER_PROGRAMS_LOCK_BYTES,
 };
 pub use messages::{
-    Addressed, CopiesMib, FIRST_SLOT, FrontReply, FrontRequest, MAX_REPLY_BYTES, MAX_REQUEST_BYTES,
-    WorkerReply, WorkerRequest,
+    DatabaseRequest, FIRST_WORKER_SLOT, FrontReply, FrontRequest, MAX_SUPERVISOR_REPLY_BYTES,
+    MAX_SUPERVISOR_REQUEST_BYTES, SealedCopiesMib, WorkerReply, WorkerRequest,
 };
-pub use sealed_copy::{Contents, Generation, Layer, OtherFormat, SealedCopy, SealingFault};
+pub use sealed_copy::{
+    CopyFileKind, FinishedCopyReport, NonSqliteFormat, SealedCopyInfo, SealerRunNumber,
+    SealingFault,
+};

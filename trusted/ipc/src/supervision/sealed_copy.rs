@@ -7,31 +7,26 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::database_files::{Part, Refusal};
+use super::database_files::{DatabaseFileKind, FileRefusal};
 
 /// The number of one run of the sealer. The runs for a database are counted from 1.
-// RENAME: SealerRunNumber
-pub type Generation = u32;
+pub type SealerRunNumber = u32;
 
 /// The kind of file that a sealer writes. A sealed copy consists of a base file, and perhaps a
 /// second file with the pages that have changed since the base was written.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: CopyFileKind
-pub enum Layer {
+pub enum CopyFileKind {
     /// A base file that is made anew from the database. Its schema may differ from the last copy's.
     FreshBase,
     /// A base file that is made by merging the changed pages into the previous base file.
-    // RENAME: MergedBase
-    FoldedBase,
+    MergedBase,
     /// A file with the pages that have changed since the base file was written.
-    // RENAME: ChangedPages
-    Changes,
+    ChangedPages,
 }
 
 /// What a sealer reports to the supervisor about the copy that it has just written.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: FinishedCopyReport
-pub struct Contents {
+pub struct FinishedCopyReport {
     /// A digest of the copy. Two copies have the same digest only if they have the same bytes.
     pub digest: u64,
     /// Whether a rule of the policy read the clock, so that the copy can go out of date although
@@ -41,12 +36,10 @@ pub struct Contents {
 
 /// What the supervisor tells a worker about the sealed copy that it hands over.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: SealedCopyInfo
-pub struct SealedCopy {
+pub struct SealedCopyInfo {
     /// The run of the sealer that last made this copy anew from the database. Copies that share
     /// this number have the same tables.
-    // RENAME: fresh_base_run
-    pub origin: Generation,
+    pub fresh_base_run: SealerRunNumber,
     /// A digest of the copy. Two copies have the same digest only if they have the same bytes.
     pub digest: u64,
     /// When the sealer's run that wrote this copy started, as a time since the Unix epoch.
@@ -60,7 +53,7 @@ pub struct SealedCopy {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SealingFault {
     /// The supervisor would not, or could not, inspect or open this file of the database.
-    Refused(Part, Refusal),
+    Refused(DatabaseFileKind, FileRefusal),
     /// Another program kept the database locked for as long as the sealer waited.
     Locked,
     /// Another program kept the database locked by means of a `.lock` folder beside it.
@@ -70,7 +63,7 @@ pub enum SealingFault {
     /// Another program has the database open in WAL mode, and the `-wal` file is not beside it.
     LogMissing,
     /// The file is not a SQLite database, and seems to have this other format.
-    NotADatabase(OtherFormat),
+    NotADatabase(NonSqliteFormat),
     /// The database file is corrupt.
     Damaged,
     /// Reading one of the database's files failed with an I/O error.
@@ -80,8 +73,7 @@ pub enum SealingFault {
     /// Another program's commits spoilt every attempt by the sealer to read the database.
     TooBusy,
     /// The policy does not fit the database: for example, it names a table that does not exist.
-    // RENAME: PolicyMisfit
-    Misfit,
+    PolicyMisfit,
     /// The SQL of one of the policy's rules failed while the sealer ran it.
     RuleFailed,
     /// The sealed copy would be larger than its limit.
@@ -97,8 +89,7 @@ pub enum SealingFault {
 impl SealingFault {
     /// Whether the fault may go away by itself, as another program's lock does. The sealer is then
     /// kept alive, so that it can go on where it stopped.
-    // RENAME: is_transient
-    pub fn may_pass(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(
             self,
             Self::Locked
@@ -113,8 +104,7 @@ impl SealingFault {
 
 /// The format that a file seems to have, when the file is not a SQLite database.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME: NonSqliteFormat
-pub enum OtherFormat {
+pub enum NonSqliteFormat {
     /// The file seems to be CSV text.
     Csv,
     /// The file seems to be a script of SQL statements.
@@ -136,8 +126,7 @@ pub enum OtherFormat {
     /// The file is a Git LFS pointer, which stands in for a file that was not downloaded.
     GitLfs,
     /// The file is a SQLite database's write-ahead log, and not the database itself.
-    // RENAME: WriteAheadLog
-    Log,
+    WriteAheadLog,
     /// The file's format is not recognized.
     Unknown,
 }

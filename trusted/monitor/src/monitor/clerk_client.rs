@@ -18,7 +18,7 @@ use nix::{
 };
 use serde_json::{Value, json};
 use shop_sql_ipc::team::{CallerRefusal, MonitorToClerk};
-use shop_sql_supervisor::{open_key, open_log, open_log_to_read};
+use shop_sql_supervisor::{open_audit_log, open_audit_log_to_read, open_key_file};
 
 use crate::{
     callers::Admission,
@@ -55,8 +55,8 @@ pub struct ClerkClient {
 /// the files in that order, or no file if the team has no audit log.
 fn open_audit_log_files(team: &TeamConfig) -> Result<Vec<File>, String> {
     let Some(path) = &team.audit.path else { return Ok(Vec::new()) };
-    let for_appending = open_log(path)?;
-    match open_log_to_read(&for_appending, path) {
+    let for_appending = open_audit_log(path)?;
+    match open_audit_log_to_read(&for_appending, path) {
         Some(for_reading) => Ok(vec![for_appending, for_reading]),
         None => Ok(vec![for_appending]),
     }
@@ -82,7 +82,7 @@ impl ClerkClient {
     /// Starts a clerk process, gives it the audit log and its key, and has it log a `start` record.
     pub fn start_clerk(&mut self, team: &TeamConfig) -> Result<(), String> {
         let log_files = open_audit_log_files(team)?;
-        let audit_key = team.audit.key_file.as_deref().map(open_key).transpose()?;
+        let audit_key = team.audit.key_file.as_deref().map(open_key_file).transpose()?;
         let mut handed = vec![self.usage_file.as_fd()];
         if let Some(key) = &audit_key {
             handed.push(key.as_fd());

@@ -26,8 +26,8 @@ use nix::sys::{
     signal::Signal,
     socket::{SockFlag, SockType},
 };
-use shop_sql_config::variables::Variables;
-use shop_sql_console::diagnostics::note;
+use shop_sql_config::variables::VariableValues;
+use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::CallerRefusal;
 
 use super::clerk_client::ClerkClient;
@@ -65,7 +65,7 @@ pub struct CallerGroups {
 /// What the callers of one group have in common: a role, and values for its policy's variables.
 struct CallerGroupKey {
     role: Rc<TeamRole>,
-    variables: Variables,
+    variables: VariableValues,
 }
 
 /// The processes that serve the callers who have one role and the same variables.
@@ -335,7 +335,7 @@ impl CallerGroups {
             let Some(index) = self.choose_group_to_evict() else { return };
             let group = &mut self.running[index];
             if !group.fronts.is_empty() {
-                note(&format!(
+                print_message_without_blocking(&format!(
                     "a copy for the role {} was ended, since all copies together passed limits.copies_mib.",
                     group.key.role.name
                 ));

@@ -36,7 +36,7 @@ use nix::{
         signalfd::SignalFd,
     },
 };
-use shop_sql_console::diagnostics::note;
+use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_sandbox::process;
 
 use self::{
@@ -74,7 +74,7 @@ pub fn run_monitor(team_file_path: &Path) -> Result<(), String> {
     let clerk = ClerkClient::new().map_err(|cause| cause.to_string())?;
     let team = load_team_without_bypasses(team_file_path, None)?;
     let mut monitor = Monitor::start(team, clerk)?;
-    note(&format!("serving {}", describe_listeners(&monitor.team)));
+    print_message_without_blocking(&format!("serving {}", describe_listeners(&monitor.team)));
     serve_until_terminated(&mut monitor, &signals);
     monitor.shut_down();
     Ok(())
@@ -87,8 +87,13 @@ fn prepare_monitor_process() -> io::Result<SignalFd> {
     prctl::set_dumpable(false)?;
     let (_soft_limit, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
-    process::expect_children()?;
-    process::take_signals(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
+    process::restore_default_sigchld()?;
+    process::open_signal_descriptor(&[
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+    ])
 }
 
 /// Names the Unix socket and the URL at which the service listens, for a message to the operator.

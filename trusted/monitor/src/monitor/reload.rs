@@ -2,9 +2,9 @@
 //! whose rights have changed, and reopen the audit log.
 
 use nix::sys::signal::Signal;
-use shop_sql_console::diagnostics::note;
+use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::MonitorToHttp;
-use shop_sql_supervisor::open_log;
+use shop_sql_supervisor::open_audit_log;
 
 use super::{
     listeners::{ListeningUnixSocket, bind_tcp_listener},
@@ -32,7 +32,7 @@ pub fn reload_team_file(monitor: &mut Monitor) {
         (Err(cause), _) => format!("the reload changed nothing. {cause}"),
         (Ok(()), Err(cause)) => format!("the reload kept the old log. {cause}"),
     };
-    note(&message);
+    print_message_without_blocking(&message);
 }
 
 /// Loads the team file again and puts the new configuration into effect. Every step that can fail
@@ -48,7 +48,7 @@ fn switch_to_new_config(monitor: &mut Monitor) -> Result<(), String> {
         || new.audit_key_version != old.audit_key_version;
 
     if let Some(path) = &new.audit.path {
-        open_log(path)?;
+        open_audit_log(path)?;
     }
     let new_unix_socket = match &new.socket_path {
         Some(path) if socket_has_changed => Some(ListeningUnixSocket::bind(path)?),

@@ -8,7 +8,7 @@ use std::{
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use shop_sql_ipc::{
-    supervision::CopiesMib,
+    supervision::SealedCopiesMib,
     team::{CallerRefusal, HttpToMonitor, MonitorToHttp, TOKEN_LEASE_DURATION, TokenVerdict},
 };
 
@@ -47,7 +47,7 @@ pub fn handle_supervisor_report(monitor: &mut Monitor, group_index: usize) {
     let group = monitor.groups.group_mut(group_index);
     let report = group.supervisor.receive();
     match report {
-        Ok(CopiesMib(mib)) => group.copies_mib = mib,
+        Ok(SealedCopiesMib(mib)) => group.copies_mib = mib,
         Err(_) => group.supervisor.close_channel(),
     }
 }

@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use shop_sql_console::diagnostics::note;
+use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::MonitorToHttp;
 
 use super::{
@@ -99,7 +99,7 @@ impl Monitor {
         if let Some(error) = &restart_error
             && restart_error != self.last_restart_error
         {
-            note(error);
+            print_message_without_blocking(error);
         }
         self.last_restart_error = restart_error;
     }

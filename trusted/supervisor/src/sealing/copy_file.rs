@@ -6,12 +6,12 @@ use nix::{
     fcntl::{FcntlArg, SealFlag, fcntl},
     sys::memfd::{MFdFlags, memfd_create},
 };
-use shop_sql_ipc::supervision::SealedCopy;
+use shop_sql_ipc::supervision::SealedCopyInfo;
 
 /// A sealed copy of a database that is ready to be given to workers.
 pub struct FinishedCopy {
     /// What a worker is told about the copy, such as its digest and its age.
-    pub info: SealedCopy,
+    pub info: SealedCopyInfo,
     /// The copy's sealed base file, followed by its sealed file of changed pages if it has one.
     pub files: Vec<Rc<OwnedFd>>,
 }

@@ -9,9 +9,10 @@ use std::{
 };
 
 use nix::unistd::Pid;
-use shop_sql_config::{Policy, roles::Role};
+use shop_sql_config::{Policy, roles::ProcessRole};
 use shop_sql_ipc::supervision::{
-    Addressed, Contents, Generation, Layer, SealedCopy, SealingFault, WorkerReply, WorkerRequest,
+    CopyFileKind, DatabaseRequest, FinishedCopyReport, SealedCopyInfo, SealerRunNumber,
+    SealingFault, WorkerReply, WorkerRequest,
 };
 use shop_sql_sandbox::descriptors;
 
@@ -36,7 +37,7 @@ pub struct SealedCopyManager<'a> {
     /// The sealer's run in progress, and its last finished run.
     runs: SealerRunHistory,
     /// The highest number of a sealer's run that any worker has been told to wait for.
-    highest_promised_run: Generation,
+    highest_promised_run: SealerRunNumber,
     /// Whether any sealer of this database has reported that the policy fits the database.
     policy_has_ever_fitted: bool,
 }
@@ -50,7 +51,7 @@ pub enum CopyOutcome<'a> {
     /// The sealed copy is not ready yet, so the worker must ask again.
     Pending {
         /// The number of the sealer's run that the worker must wait for.
-        awaited_run: Generation,
+        awaited_run: SealerRunNumber,
         /// How many MiB of a wholly new copy the sealer has written so far.
         written_mib: u64,
     },
@@ -65,7 +66,7 @@ impl<'a> SealedCopyManager<'a> {
         database_number: usize,
         database: Option<&'a ServedDatabase>,
     ) -> Self {
-        let profile = Role::Sealer.profile(policy, None);
+        let profile = ProcessRole::Sealer.sandbox_profile(policy, None);
         Self {
             database,
             sealer_spawn_config: SealerSpawnConfig {
@@ -103,8 +104,8 @@ impl<'a> SealedCopyManager<'a> {
         }
         let last_outcome = self.runs.last_finished.as_ref().map(|last| &last.outcome);
         match (&self.runs.in_progress, last_outcome) {
-            (Some(run), _) if run.policy_fits => WorkerReply::Fits,
-            (_, Some(Ok(_))) => WorkerReply::Fits,
+            (Some(run), _) if run.policy_fits => WorkerReply::PolicyFits,
+            (_, Some(Ok(_))) => WorkerReply::PolicyFits,
             (None, Some(Err(fault))) => WorkerReply::NoCopy(*fault),
             _ => WorkerReply::Sealing { awaited: self.runs.last_started_number, mib: 0 },
         }
@@ -115,7 +116,7 @@ impl<'a> SealedCopyManager<'a> {
     /// wait for. An error means that the worker has broken the protocol, and must be killed.
     pub fn request_current_copy(
         &mut self,
-        awaited_run: Option<Generation>,
+        awaited_run: Option<SealerRunNumber>,
     ) -> io::Result<CopyOutcome<'_>> {
         let awaited_run = match awaited_run {
             // A worker that could name any later run could have one copy made after another.
@@ -176,7 +177,7 @@ impl<'a> SealedCopyManager<'a> {
         }
         let mut total_bytes = 0;
         for file in files_by_number.values() {
-            if let Ok(metadata) = descriptors::status(file) {
+            if let Ok(metadata) = descriptors::fstat(file) {
                 total_bytes += metadata.st_size as u64;
             }
         }
@@ -213,23 +214,23 @@ impl<'a> SealedCopyManager<'a> {
             return Err(forbidden_request_error());
         };
         // The database number in the request is ignored: a sealer can reach only its own database.
-        let Addressed { request, .. } = sealer.child.receive_request()?;
+        let DatabaseRequest { request, .. } = sealer.child.receive_request()?;
         match request {
             WorkerRequest::EmptyFile(kind) => {
                 let run_number = run.number;
-                if kind == Layer::FreshBase {
+                if kind == CopyFileKind::FreshBase {
                     self.runs.free_outdated_copy();
                 }
                 sealer.send_empty_file(kind, run_number)?;
             }
-            WorkerRequest::Fits => {
+            WorkerRequest::PolicyFits => {
                 run.policy_fits = true;
                 self.policy_has_ever_fitted = true;
             }
-            WorkerRequest::Finished(Ok(Contents { digest, depends_on_time })) => {
+            WorkerRequest::Finished(Ok(FinishedCopyReport { digest, depends_on_time })) => {
                 sealer.seal_written_file()?;
-                let info = SealedCopy {
-                    origin: sealer.fresh_base_run,
+                let info = SealedCopyInfo {
+                    fresh_base_run: sealer.fresh_base_run,
                     digest,
                     as_of: run.started_since_epoch,
                     sealing_time: run.started_at.elapsed(),
@@ -243,7 +244,7 @@ impl<'a> SealedCopyManager<'a> {
             WorkerRequest::Finished(Err(fault)) => {
                 // After a transient fault the sealer is kept, since what it has copied is still of
                 // use to the next run.
-                if !fault.may_pass() {
+                if !fault.is_transient() {
                     self.kill_sealer();
                 }
                 self.runs.record_run_outcome(Err(fault));

@@ -65,4 +65,4 @@ mod version;
 
 pub use copy_file::{create_empty_copy_file, seal_copy_file};
 pub use manager::{CopyOutcome, SealedCopyManager};
-pub use version::Version;
+pub use version::DatabaseFilesVersion;

@@ -3,11 +3,11 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_ipc::supervision::{Generation, SealingFault};
+use shop_sql_ipc::supervision::{SealerRunNumber, SealingFault};
 
 use super::{
     copy_file::FinishedCopy,
-    version::{Version, current_database_version, time_since_epoch},
+    version::{DatabaseFilesVersion, current_database_version, time_since_epoch},
 };
 use crate::database::ServedDatabase;
 
@@ -25,14 +25,14 @@ const TIME_TO_FETCH_COPY: Duration = Duration::from_millis(100);
 /// One attempt by a sealer to bring a database's sealed copy up to date.
 pub struct SealerRun {
     /// The run's place among the runs for this database, counted from 1.
-    pub number: Generation,
+    pub number: SealerRunNumber,
     /// When the run started, by the monotonic clock.
     pub started_at: Instant,
     /// When the run started, as a time since the Unix epoch.
     pub started_since_epoch: Duration,
     /// The database's version when the run started, if it had one. The version is taken before the
     /// sealer reads anything, so the run's copy is at least this new.
-    database_version: Option<Version>,
+    database_version: Option<DatabaseFilesVersion>,
     /// Whether the sealer has reported in this run that the policy fits the database.
     pub policy_fits: bool,
     /// Whether a sealer has died during this run. If a second one dies, the run fails.
@@ -56,7 +56,7 @@ pub struct SealerRunHistory {
     /// How long a sealed copy may still be served after the database has changed.
     max_copy_age: Duration,
     /// The number of the last run that was started, or 0 if none has been.
-    pub last_started_number: Generation,
+    pub last_started_number: SealerRunNumber,
     /// The run that the sealer is working on, if any.
     pub in_progress: Option<SealerRun>,
     /// The run that finished last, unless its copy has been freed to make room for a new one.
@@ -71,7 +71,7 @@ pub struct SealerRunHistory {
 impl SealerRun {
     /// Whether the database is known not to have changed since this run started, given its
     /// `current_version`. A database without a version may have changed.
-    fn database_is_unchanged(&self, current_version: Option<&Version>) -> bool {
+    fn database_is_unchanged(&self, current_version: Option<&DatabaseFilesVersion>) -> bool {
         current_version.is_some() && current_version == self.database_version.as_ref()
     }
 }
@@ -126,7 +126,7 @@ impl SealerRunHistory {
     }
 
     /// The last finished run of the sealer, if its number is `number` or higher.
-    pub fn finished_run_at_or_after(&self, number: Generation) -> Option<&FinishedRun> {
+    pub fn finished_run_at_or_after(&self, number: SealerRunNumber) -> Option<&FinishedRun> {
         let last = self.last_finished.as_ref()?;
         if last.run.number >= number { Some(last) } else { None }
     }
@@ -146,7 +146,7 @@ impl SealerRunHistory {
     pub fn pick_run_for_new_call(
         &mut self,
         database: Option<&ServedDatabase>,
-    ) -> Result<Generation, SealingFault> {
+    ) -> Result<SealerRunNumber, SealingFault> {
         let may_reuse_last_outcome = self.may_reuse_last_outcome();
         if may_reuse_last_outcome
             && let Some(last) = &self.last_finished

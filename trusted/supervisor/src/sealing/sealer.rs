@@ -6,8 +6,8 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_ipc::supervision::{Generation, Layer, WorkerReply};
-use shop_sql_sandbox::{descriptors, process, profile::Profile};
+use shop_sql_ipc::supervision::{CopyFileKind, SealerRunNumber, WorkerReply};
+use shop_sql_sandbox::{descriptors, process, profile::SandboxProfile};
 
 use super::copy_file::{create_empty_copy_file, seal_copy_file};
 use crate::{
@@ -20,7 +20,7 @@ pub struct SealerSpawnConfig<'a> {
     /// The function that a new sealer process runs.
     pub sealer_main: SealerMain<'a>,
     /// The sandbox profile to which each sealer must confine itself.
-    pub profile: Profile,
+    pub profile: SandboxProfile,
     /// The key of the SQL function `pseudonym()`, if the policy names one.
     pub pseudonym_key: Option<&'a OwnedFd>,
     /// The number of the database that the sealer copies.
@@ -38,13 +38,13 @@ pub struct SealerProcess {
     /// The sealed base file of the copy, followed by the sealed file of changes if there is one.
     pub sealed_files: Vec<Rc<OwnedFd>>,
     /// The number of the run in which this sealer last made the copy anew from the database.
-    pub fresh_base_run: Generation,
+    pub fresh_base_run: SealerRunNumber,
 }
 
 /// A file in memory that a sealer is still writing.
 struct UnsealedCopyFile {
     /// Whether the file will be the copy's base or its changed pages.
-    kind: Layer,
+    kind: CopyFileKind,
     /// The supervisor's own descriptor on the file, by which it seals the file later.
     descriptor: OwnedFd,
 }
@@ -53,14 +53,14 @@ impl SealerProcess {
     /// Forks a sealer, which begins a run at once. `is_first_policy_check` tells the sealer that no
     /// earlier sealer has found that the policy fits the database.
     pub fn spawn(config: &SealerSpawnConfig, is_first_policy_check: bool) -> io::Result<Self> {
-        let (channel, supervisor) = descriptors::channel()?;
+        let (channel, supervisor) = descriptors::message_socket_pair()?;
         let sealer_descriptors = SealerDescriptors {
             supervisor,
-            key: config.pseudonym_key.map(OwnedFd::as_fd),
-            database: config.database_number,
-            is_first: is_first_policy_check,
+            pseudonym_key: config.pseudonym_key.map(OwnedFd::as_fd),
+            database_number: config.database_number,
+            is_first_policy_check,
         };
-        let pid = process::spawn(c"shop-sql-sealer", || {
+        let pid = process::fork_child(c"shop-sql-sealer", || {
             (config.sealer_main)(&config.profile, sealer_descriptors)
         })?;
         Ok(Self {
@@ -74,8 +74,12 @@ impl SealerProcess {
 
     /// Sends the sealer a new, empty file to write, in place of any file that it has not finished.
     /// If the new file is a fresh base, the sealer's earlier files are dropped from this record.
-    pub fn send_empty_file(&mut self, kind: Layer, run_number: Generation) -> io::Result<()> {
-        if kind == Layer::FreshBase {
+    pub fn send_empty_file(
+        &mut self,
+        kind: CopyFileKind,
+        run_number: SealerRunNumber,
+    ) -> io::Result<()> {
+        if kind == CopyFileKind::FreshBase {
             self.sealed_files.clear();
             self.fresh_base_run = run_number;
         }
@@ -91,8 +95,8 @@ impl SealerProcess {
         let Some(file) = written_file else { return Ok(()) };
         seal_copy_file(&file.descriptor)?;
         match file.kind {
-            Layer::Changes => self.sealed_files.truncate(1),
-            Layer::FreshBase | Layer::FoldedBase => self.sealed_files.clear(),
+            CopyFileKind::ChangedPages => self.sealed_files.truncate(1),
+            CopyFileKind::FreshBase | CopyFileKind::MergedBase => self.sealed_files.clear(),
         }
         self.sealed_files.push(Rc::new(file.descriptor));
         Ok(())
@@ -107,10 +111,10 @@ impl SealerProcess {
     /// How many MiB of a wholly new copy the sealer has written so far, or 0 if it is writing none.
     pub fn written_mib_of_fresh_base(&self) -> u64 {
         let Some(file) = &self.unsealed_file else { return 0 };
-        if file.kind != Layer::FreshBase {
+        if file.kind != CopyFileKind::FreshBase {
             return 0;
         }
-        match descriptors::status(&file.descriptor) {
+        match descriptors::fstat(&file.descriptor) {
             Ok(metadata) => metadata.st_size as u64 >> 20,
             Err(_) => 0,
         }

@@ -9,9 +9,10 @@ use std::{
 };
 
 use shop_sql_ipc::supervision::{
-    Interval, OTHER_PROGRAMS_LOCK_BYTES, Part, SealingFault, Stamp, Status,
+    ClockInterval, DatabaseFileKind, DatabaseFilesStatus, FileStamp, OTHER_PROGRAMS_LOCK_BYTES,
+    SealingFault,
 };
-use shop_sql_sandbox::file_locks::{self, Holder};
+use shop_sql_sandbox::file_locks::{self, LockHolder};
 
 use crate::database::ServedDatabase;
 
@@ -33,30 +34,28 @@ const HEADER_COUNTER_BYTES: usize = 12;
 /// The change times alone could miss a commit in WAL mode, which shows in the `-shm` file only
 /// after the log's change time is set.
 #[derive(Default, PartialEq)]
-// RENAME: DatabaseFilesVersion
-pub struct Version(Vec<FileVersion>);
+pub struct DatabaseFilesVersion(Vec<FileVersion>);
 
 /// The state of a database's main file or of its write-ahead log, for telling whether it changed.
 #[derive(PartialEq)]
 struct FileVersion {
     /// The file's identity, size and change time.
-    stamp: Stamp,
+    stamp: FileStamp,
     /// The header bytes that count the commits in the file, or `None` if they could not be read.
     /// The counters of a write-ahead log are in the `-shm` file.
     commit_counters: Option<[u8; HEADER_COUNTER_BYTES]>,
 }
 
-impl Version {
+impl DatabaseFilesVersion {
     /// Works out a database's version from its files' `status`, which was read during the interval
     /// `status_read`, and from the headers of the files that `open_file` opens. Returns `None` if
     /// a later change to the database might leave the version the same.
-    // RENAME: from_files
-    pub fn of(
-        status: &Status,
-        status_read: Interval,
-        open_file: impl Fn(Part) -> Option<File>,
+    pub fn from_files(
+        status: &DatabaseFilesStatus,
+        status_read: ClockInterval,
+        open_file: impl Fn(DatabaseFileKind) -> Option<File>,
     ) -> Option<Self> {
-        let main_file = open_file(Part::Database);
+        let main_file = open_file(DatabaseFileKind::Database);
         // If the log of a program that has the database open is not beside the main file, that
         // program's commits go to a log that cannot be seen.
         if status.wal.is_none() && main_file.as_ref().is_some_and(is_open_elsewhere_in_wal_mode) {
@@ -69,8 +68,8 @@ impl Version {
         if let Some(wal) = status.wal
             && wal.size > 0
         {
-            let commit_counters =
-                open_file(Part::Shm).and_then(|file| read_header_bytes(&file, SHM_COUNTERS_OFFSET));
+            let commit_counters = open_file(DatabaseFileKind::Shm)
+                .and_then(|file| read_header_bytes(&file, SHM_COUNTERS_OFFSET));
             files.push(FileVersion { stamp: wal, commit_counters });
         }
         if files.iter().any(|file| !file.stamp.is_settled_at(status_read)) {
@@ -85,14 +84,14 @@ impl Version {
 /// version.
 pub fn current_database_version(
     database: Option<&ServedDatabase>,
-) -> Result<Option<Version>, SealingFault> {
-    let Some(database) = database else { return Ok(Some(Version::default())) };
+) -> Result<Option<DatabaseFilesVersion>, SealingFault> {
+    let Some(database) = database else { return Ok(Some(DatabaseFilesVersion::default())) };
     let start = time_since_epoch();
     let status =
         database.inspect_files().map_err(|(kind, refusal)| SealingFault::Refused(kind, refusal))?;
     let end = time_since_epoch();
     let open_file = |kind| database.open_file(kind).ok().map(File::from);
-    Ok(Version::of(&status, Interval { start, end }, open_file))
+    Ok(DatabaseFilesVersion::from_files(&status, ClockInterval { start, end }, open_file))
 }
 
 /// The system clock's reading, as a time since the Unix epoch, or zero if the clock is before that.
@@ -107,8 +106,8 @@ fn is_open_elsewhere_in_wal_mode(main_file: &File) -> bool {
     if read_version != Some([WAL_MODE_READ_VERSION]) {
         return false;
     }
-    let lock_holder = file_locks::holder(main_file, OTHER_PROGRAMS_LOCK_BYTES);
-    !matches!(lock_holder, Ok(Holder::Nobody))
+    let lock_holder = file_locks::lock_holder(main_file, OTHER_PROGRAMS_LOCK_BYTES);
+    !matches!(lock_holder, Ok(LockHolder::Nobody))
 }
 
 /// Reads `COUNT` bytes of a file's header. Every child that is forked later inherits what the

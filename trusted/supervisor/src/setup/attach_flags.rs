@@ -8,7 +8,8 @@ use std::{
 };
 
 use shop_sql_config::{
-    AttachedDatabase, MAX_ATTACHED, Policy, lookup, validation::mistake_in_database_name,
+    AttachedDatabase, MAX_ATTACHED_DATABASES, Policy, get_ignoring_case,
+    validation::mistake_in_database_name,
 };
 
 use crate::paths;
@@ -35,7 +36,10 @@ pub fn parse_attach_flag(value: &OsStr) -> Result<AttachFlag, String> {
     if path.as_os_str().is_empty() {
         return Err("--attach needs a path: write --attach PATH or --attach NAME=PATH.".into());
     }
-    Ok(AttachFlag { name: name.to_string_lossy().into_owned(), path: paths::absolute(path, None)? })
+    Ok(AttachFlag {
+        name: name.to_string_lossy().into_owned(),
+        path: paths::absolute_path(path, None)?,
+    })
 }
 
 /// Adds the databases of the `--attach` flags to the policy. Fails if the policy names a database
@@ -48,9 +52,9 @@ pub fn add_attached_databases(policy: &mut Policy, flags: Vec<AttachFlag>) -> Re
                        it. Add the database to the policy as [databases.NAME], with its path.";
         return Err(message.into());
     }
-    if flags.len() > MAX_ATTACHED {
+    if flags.len() > MAX_ATTACHED_DATABASES {
         return Err(format!(
-            "at most {MAX_ATTACHED} databases can be attached. Serve the rest from another server."
+            "at most {MAX_ATTACHED_DATABASES} databases can be attached. Serve the rest from another server."
         ));
     }
     for AttachFlag { name, path } in flags {
@@ -71,7 +75,7 @@ fn mistake_in_new_database_name(policy: &Policy, name: &str) -> Option<&'static 
     if let Some(mistake) = mistake_in_database_name(name) {
         return Some(mistake);
     }
-    if lookup(&policy.databases, name).is_some() {
+    if get_ignoring_case(&policy.databases, name).is_some() {
         return Some("is taken");
     }
     None

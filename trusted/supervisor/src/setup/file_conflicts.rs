@@ -26,7 +26,7 @@ pub fn refuse_overriding_policy_path(
     requested_paths: &[RequestedPath],
 ) -> Result<(), String> {
     for RequestedPath { flag_or_variable, path } in requested_paths {
-        if paths::real(path) != paths::real(policy_path) {
+        if paths::resolve_symlinks(path) != paths::resolve_symlinks(policy_path) {
             return Err(format!(
                 "{flag_or_variable} names {}, but the policy's {file_use} is {}. A reviewed policy \
                  is never overridden: leave out {flag_or_variable}, or change the policy.",
@@ -42,11 +42,12 @@ pub fn refuse_overriding_policy_path(
 /// take the default database's answers for those of their own file. `default_path` is `None` if the
 /// default is the built-in sample.
 pub fn refuse_ignoring_local_database(default_path: Option<&Path>) -> Result<(), String> {
-    let Ok(local_path) = paths::absolute(paths::DEFAULT_DATABASE_FILE_NAME.as_ref(), None) else {
+    let Ok(local_path) = paths::absolute_path(paths::DEFAULT_DATABASE_FILE_NAME.as_ref(), None)
+    else {
         return Ok(());
     };
     let is_the_default = default_path.is_some_and(|default_path| {
-        paths::identities(default_path).first() == paths::identities(&local_path).first()
+        paths::path_identities(default_path).first() == paths::path_identities(&local_path).first()
     });
     if is_the_default || !local_path.is_file() {
         return Ok(());
@@ -74,7 +75,7 @@ pub fn refuse_file_with_two_uses(
     }
     for &(file_use, path) in other_files {
         let Some(path) = path else { continue };
-        for identity in paths::identities(path) {
+        for identity in paths::path_identities(path) {
             if let Some(earlier_use) = uses.get(&identity) {
                 return Err(format!(
                     "{file_use} {} is {earlier_use}. Choose another file.",
@@ -94,7 +95,7 @@ fn distinct_database_files(
     let mut database_by_file: HashMap<PathIdentity, &Path> = HashMap::new();
     for database in databases.iter().flatten() {
         let identities: Vec<PathIdentity> =
-            database.file_paths().flat_map(paths::identities).collect();
+            database.file_paths().flat_map(paths::path_identities).collect();
         for identity in &identities {
             if let Some(other_database) = database_by_file.get(identity) {
                 return Err(format!(

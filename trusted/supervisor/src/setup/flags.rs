@@ -7,8 +7,7 @@ use shop_sql_config::PolicyFile;
 /// The command line's options that decide the server's configuration, with paths as they were
 /// typed.
 #[derive(Default)]
-// RENAME: SetupFlags
-pub struct Flags {
+pub struct SetupFlags {
     /// The path of the main database, from `--db`.
     pub db: Option<PathBuf>,
     /// The `[NAME=]PATH` of each further database, from `--attach`.
@@ -25,18 +24,15 @@ pub struct Flags {
     pub compat: bool,
     /// The `NAME=VALUE` of each `--set`, which gives a variable of the policy its value. The field
     /// is `None` for a command that applies no rule, and so needs no variable.
-    // RENAME: variable_settings
-    pub set: Option<Vec<String>>,
+    pub variable_settings: Option<Vec<String>>,
     /// Whether the command needs a sealed copy of the database, whatever the policy says.
     pub always_seal: bool,
     /// The path of the older policy that `policy diff` compares with.
     pub old_policy: Option<PathBuf>,
     /// The database from `--against`, which only `policy check` and `policy diff` take. It is used
     /// whatever database the policy or the other flags name.
-    // RENAME: against_database
-    pub against: Option<PathBuf>,
+    pub against_database: Option<PathBuf>,
     /// Whether the command, such as `verify`, gives no answer that could be mistaken for data from
     /// the user's own database.
-    // RENAME: serves_no_data
-    pub serves_nothing: bool,
+    pub serves_no_data: bool,
 }

@@ -2,7 +2,7 @@
 //! the policy's, it is the one that holds.
 
 use nix::sys::resource::{Resource, getrlimit};
-use shop_sql_config::{InheritedLimit, Limits, Policy};
+use shop_sql_config::{InheritedMemoryLimit, Policy, PolicyLimits};
 
 /// How many descriptors a process of the server must be able to open, before any are counted for
 /// workers and for attached databases.
@@ -15,13 +15,13 @@ const DESCRIPTORS_NEEDED_PER_ATTACHED_DATABASE: usize = 3;
 
 /// Records the inherited limits on memory and on a file's size among the policy's limits, so that
 /// an error message can name the limit that was really met.
-pub fn record_inherited_limits(limits: &mut Limits) {
+pub fn record_inherited_limits(limits: &mut PolicyLimits) {
     let data_mib = soft_resource_limit(Resource::RLIMIT_DATA) >> 20;
     let address_space_mib = soft_resource_limit(Resource::RLIMIT_AS) >> 20;
     let mib = data_mib.min(address_space_mib);
     if mib < limits.memory_mib {
         let is_address_space = address_space_mib < data_mib;
-        limits.inherited_memory = Some(InheritedLimit { mib, is_address_space });
+        limits.inherited_memory = Some(InheritedMemoryLimit { mib, is_address_space });
     }
     limits.inherited_file_bytes = soft_resource_limit(Resource::RLIMIT_FSIZE);
 }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use shop_sql_config::{
-    AttachedFile, Config, Policy, PolicyFile,
-    variables::{self, Variables},
+    AttachedDatabaseFile, Policy, PolicyFile, ServerConfig,
+    variables::{self, VariableValues},
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
         RequestedPath, refuse_file_with_two_uses, refuse_ignoring_local_database,
         refuse_overriding_policy_path,
     },
-    flags::Flags,
+    flags::SetupFlags,
     inherited_limits::{check_descriptor_limit, record_inherited_limits},
     policy_diff::add_old_policy,
     policy_file::{parse_policy_file, resolve_policy_path},
@@ -29,24 +29,22 @@ pub const DATABASE_PATH_VARIABLES: [&str; 2] = ["DATABASE_PATH", "SHOP_DB_PATH"]
 
 /// Everything that the supervisor needs to start: the configuration that its children share, and
 /// the paths of the files that only the supervisor opens.
-// RENAME: SupervisorSetup
-pub struct Setup {
+pub struct SupervisorSetup {
     /// The server's configuration, which every child process inherits.
-    pub config: Config,
+    pub config: ServerConfig,
     /// The served databases, by number. The first entry is `None` if the main database is the
     /// sample that is built into the binary.
     pub(crate) databases: Vec<Option<ServedDatabase>>,
     /// The path of the key of the SQL function `pseudonym()`, if one is needed.
-    // RENAME: pseudonym_key
-    pub key: Option<PathBuf>,
+    pub pseudonym_key: Option<PathBuf>,
     /// The path of the key of the audit log's hash chain, if the policy names one.
     pub audit_key: Option<PathBuf>,
 }
 
-impl Setup {
+impl SupervisorSetup {
     /// Works out the configuration from the command line's flags, the environment and the policy
     /// file. `sample` is the bytes of the sample database that is built into the binary.
-    pub fn load(flags: &Flags, sample: &[u8]) -> Result<Self, StartError> {
+    pub fn load(flags: &SetupFlags, sample: &[u8]) -> Result<Self, StartError> {
         // The databases that the flags and the environment name are looked at before the policy. If
         // stderr is one of them, not even a mistake in the policy may be printed there.
         let default_folder = paths::find_default_database_folder();
@@ -61,19 +59,19 @@ impl Setup {
         let attach_flags = parse_and_check_attach_flags(flags)?;
 
         let policy_file = match &flags.policy {
-            Some(path) => PolicyFile::read(paths::absolute(path, None)?)?,
+            Some(path) => PolicyFile::read(paths::absolute_path(path, None)?)?,
             None => flags.policy_file.clone().unwrap_or_else(PolicyFile::built_in),
         };
         let mut policy = parse_policy_file(&policy_file)?;
 
         // If the policy names the main database, only `--against` can choose another.
-        if let (Some(path), None) = (&policy.database.path, &flags.against) {
+        if let (Some(path), None) = (&policy.database.path, &flags.against_database) {
             let path = resolve_policy_path(&policy_file, &["database", "path"], path)?;
             main_database = Some(ServedDatabase::at_path(&path)?);
             refuse_overriding_policy_path("database", &path, &requested_paths)?;
         }
         let uses_default_database = requested_paths.is_empty() && policy.database.path.is_none();
-        if uses_default_database && !flags.serves_nothing {
+        if uses_default_database && !flags.serves_no_data {
             refuse_ignoring_local_database(default_path.as_deref())?;
         }
 
@@ -84,7 +82,7 @@ impl Setup {
             let database = locate_attached_database(&policy_file, name, &section.path)?;
             let path = database.configured_path.clone();
             let folder = database.folder().map(Path::to_owned);
-            attached.insert(name.clone(), AttachedFile { path, folder });
+            attached.insert(name.clone(), AttachedDatabaseFile { path, folder });
             databases.push(Some(database));
         }
         ServedDatabase::share_served_paths(&mut databases);
@@ -102,18 +100,18 @@ impl Setup {
         refuse_file_with_two_uses(&databases, &other_files)?;
 
         // `policy diff` gets its variables below, where a variable may be left without a value.
-        let variables = match (&flags.set, &flags.old_policy) {
-            (Some(settings), None) => variables::resolve(&policy, settings)?,
-            _ => Variables::new(),
+        let variables = match (&flags.variable_settings, &flags.old_policy) {
+            (Some(settings), None) => variables::resolve_variables(&policy, settings)?,
+            _ => VariableValues::new(),
         };
-        policy.sealed.always = flags.always_seal;
+        policy.sealed.always_seal = flags.always_seal;
         record_inherited_limits(&mut policy.limits);
         check_descriptor_limit(&policy)?;
 
         let main_database = databases[0].as_ref();
         let is_sample = uses_default_database
             && default_path.is_none_or(|path| file_has_contents(&path, sample));
-        let mut config = Config {
+        let mut config = ServerConfig {
             policy,
             policy_file,
             is_sample,
@@ -124,14 +122,18 @@ impl Setup {
             caller: flags.caller.clone(),
             compat: flags.compat,
             variables,
-            old: None,
+            old_policy_config: None,
         };
         if let Some(path) = &flags.old_policy {
-            add_old_policy(&mut config, path, flags.set.as_deref().unwrap_or_default())?;
+            add_old_policy(
+                &mut config,
+                path,
+                flags.variable_settings.as_deref().unwrap_or_default(),
+            )?;
             // `policy diff` needs no key, so none is opened.
             pseudonym_key = None;
         }
-        Ok(Self { config, databases, key: pseudonym_key, audit_key })
+        Ok(Self { config, databases, pseudonym_key, audit_key })
     }
 
     /// The paths of every served database's main, `-wal`, `-shm` and `-journal` files, with
@@ -144,20 +146,20 @@ impl Setup {
 /// Lists the paths that the flags and the environment give for the main database, the one with the
 /// highest precedence first. A relative path in the environment is taken from `default_folder`.
 fn requested_database_paths(
-    flags: &Flags,
+    flags: &SetupFlags,
     default_folder: Option<&Path>,
 ) -> Result<Vec<RequestedPath>, String> {
     let mut requested_paths = Vec::new();
-    for (flag, path) in [("--against", &flags.against), ("--db", &flags.db)] {
+    for (flag, path) in [("--against", &flags.against_database), ("--db", &flags.db)] {
         if let Some(path) = path {
-            let path = paths::absolute(path, None)?;
+            let path = paths::absolute_path(path, None)?;
             requested_paths.push(RequestedPath { flag_or_variable: flag, path });
         }
     }
     for variable in DATABASE_PATH_VARIABLES {
         let value = env::var_os(variable).unwrap_or_default();
         if !value.is_empty() {
-            let path = paths::absolute(value.as_ref(), default_folder)?;
+            let path = paths::absolute_path(value.as_ref(), default_folder)?;
             requested_paths.push(RequestedPath { flag_or_variable: variable, path });
         }
     }
@@ -166,7 +168,7 @@ fn requested_database_paths(
 
 /// Parses each `--attach` flag. Fails if stdin, stdout or stderr is a file of one of those
 /// databases.
-fn parse_and_check_attach_flags(flags: &Flags) -> Result<Vec<AttachFlag>, StartError> {
+fn parse_and_check_attach_flags(flags: &SetupFlags) -> Result<Vec<AttachFlag>, StartError> {
     let mut attach_flags = Vec::new();
     for value in &flags.attach {
         attach_flags.push(parse_attach_flag(value)?);
@@ -186,7 +188,7 @@ fn locate_attached_database(
 ) -> Result<ServedDatabase, StartError> {
     let path = resolve_policy_path(policy_file, &["databases", name, "path"], path)?;
     if path.is_dir() {
-        return Err(StartError::Because(format!(
+        return Err(StartError::Message(format!(
             "{} is a folder. Attach each database in it by its own path.",
             path.display()
         )));
@@ -197,12 +199,12 @@ fn locate_attached_database(
 /// Chooses the audit log's path: the policy's if it has one, and otherwise that of `--audit-log`.
 /// Fails if the two name different files.
 fn choose_audit_log_path(
-    flags: &Flags,
+    flags: &SetupFlags,
     policy: &Policy,
     policy_file: &PolicyFile,
 ) -> Result<Option<PathBuf>, StartError> {
     let flag_path = match &flags.audit_log {
-        Some(path) => Some(paths::absolute(path, None)?),
+        Some(path) => Some(paths::absolute_path(path, None)?),
         None => None,
     };
     let Some(policy_path) = &policy.audit.path else { return Ok(flag_path) };

@@ -10,5 +10,5 @@ mod loading;
 mod policy_diff;
 mod policy_file;
 
-pub use flags::Flags;
-pub use loading::{DATABASE_PATH_VARIABLES, Setup};
+pub use flags::SetupFlags;
+pub use loading::{DATABASE_PATH_VARIABLES, SupervisorSetup};

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use shop_sql_config::{Config, Policy, PolicyFile, variables, variables::Variables};
+use shop_sql_config::{Policy, PolicyFile, ServerConfig, variables, variables::VariableValues};
 
 use super::policy_file::parse_policy_file;
 use crate::{error::StartError, paths};
@@ -11,15 +11,15 @@ use crate::{error::StartError, paths};
 /// Reads the older policy of `policy diff` from `path`, and adds it to the configuration. The
 /// variables of both policies get their values from `settings`, the `NAME=VALUE` of each `--set`.
 pub fn add_old_policy(
-    config: &mut Config,
+    config: &mut ServerConfig,
     path: &Path,
     settings: &[String],
 ) -> Result<(), StartError> {
-    let old_policy_file = PolicyFile::read(paths::absolute(path, None)?)?;
+    let old_policy_file = PolicyFile::read(paths::absolute_path(path, None)?)?;
     let old_policy = parse_policy_file(&old_policy_file)?;
     config.variables = resolve_variables_with_values(&config.policy, &old_policy, settings)?;
     let old_variables = resolve_variables_with_values(&old_policy, &config.policy, settings)?;
-    config.old = Some(Box::new(Config {
+    config.old_policy_config = Some(Box::new(ServerConfig {
         policy: old_policy,
         policy_file: old_policy_file,
         is_sample: false,
@@ -30,7 +30,7 @@ pub fn add_old_policy(
         caller: None,
         compat: false,
         variables: old_variables,
-        old: None,
+        old_policy_config: None,
     }));
     Ok(())
 }
@@ -41,7 +41,7 @@ fn resolve_variables_with_values(
     policy: &Policy,
     other_policy: &Policy,
     settings: &[String],
-) -> Result<Variables, String> {
+) -> Result<VariableValues, String> {
     let mut own_settings = Vec::new();
     for setting in settings {
         let name = variable_name_in_setting(setting);
@@ -56,7 +56,7 @@ fn resolve_variables_with_values(
         let is_set = own_settings.iter().any(|setting| variable_name_in_setting(setting) == name);
         is_set || variable.default.is_some()
     });
-    variables::resolve(&reduced_policy, &own_settings)
+    variables::resolve_variables(&reduced_policy, &own_settings)
 }
 
 /// The `NAME` in the `NAME=VALUE` of a `--set` flag, or the whole text if it has no `=`.

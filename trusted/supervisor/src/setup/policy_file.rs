@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use shop_sql_config::{Policy, PolicyError, PolicyFile, Problem};
+use shop_sql_config::{Policy, PolicyError, PolicyFile, PolicyProblem};
 
 use crate::{error::StartError, paths};
 
@@ -19,7 +19,7 @@ pub fn resolve_policy_path(
     path: &Path,
 ) -> Result<PathBuf, StartError> {
     let policy_folder = file.path.as_deref().and_then(Path::parent);
-    paths::absolute(path, policy_folder).map_err(|cause| {
-        StartError::BadPolicy(file.clone(), PolicyError::At(Problem::new(key, cause)))
+    paths::absolute_path(path, policy_folder).map_err(|cause| {
+        StartError::BadPolicy(file.clone(), PolicyError::AtKey(PolicyProblem::new(key, cause)))
     })
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use nix::sys::wait::{WaitStatus, waitpid};
-use shop_sql_sandbox::{descriptors, files, process, profile::Profile, seccomp};
+use shop_sql_sandbox::{descriptors, files, process, profile::SandboxProfile, seccomp};
 
 use super::{
     fixture::{DatabaseOpenMode, FixtureFactory, ProbeFixture},
@@ -57,7 +57,7 @@ pub struct ProbeConfinement<'a> {
     /// Which of the sandbox's protections is applied to the process.
     pub layer: SandboxLayer,
     /// Builds the sandbox profile under test, given the folder of the scratch database.
-    pub profile_for_folder: &'a dyn Fn(&Path) -> Profile,
+    pub profile_for_folder: &'a dyn Fn(&Path) -> SandboxProfile,
 }
 
 /// Tries a forbidden system call in a new process, on new scratch files, and returns whether the
@@ -79,7 +79,7 @@ pub fn attempt_probe(
     let layer_and_profile = confinement.map(|confinement| {
         (confinement.layer, (confinement.profile_for_folder)(&fixture.database_folder))
     });
-    let pid = process::spawn(c"shop-sql-probe", || {
+    let pid = process::fork_child(c"shop-sql-probe", || {
         probe_in_child(&fixture, probe, layer_and_profile.as_ref())
     })?;
     let status = waitpid(pid, None)?;
@@ -99,7 +99,7 @@ pub fn attempt_probe(
 fn probe_in_child(
     fixture: &ProbeFixture,
     probe: &SyscallProbe,
-    layer_and_profile: Option<&(SandboxLayer, Profile)>,
+    layer_and_profile: Option<&(SandboxLayer, SandboxProfile)>,
 ) -> i32 {
     let mut arguments = (probe.build_arguments)(fixture);
     arguments.resize(SYSCALL_ARGUMENT_COUNT, 0);
@@ -118,16 +118,18 @@ fn probe_in_child(
 /// Closes every descriptor but the fixture's, and applies the chosen protections to this process.
 fn confine_probing_process(
     fixture: &ProbeFixture,
-    layer_and_profile: Option<&(SandboxLayer, Profile)>,
+    layer_and_profile: Option<&(SandboxLayer, SandboxProfile)>,
 ) -> io::Result<()> {
     let kept = [&fixture.open_database, &fixture.audit_log, &fixture.copy_file, &fixture.socket];
     descriptors::close_all_except(&kept.map(AsRawFd::as_raw_fd))?;
     let Some((layer, profile)) = layer_and_profile else { return Ok(()) };
     match layer {
         SandboxLayer::Landlock => {
-            files::restrict_to(&profile.readable_folders(), profile.landlock_required)?;
+            files::apply_landlock(&profile.readable_folders(), profile.landlock_required)?;
         }
-        SandboxLayer::Seccomp => seccomp::restrict(&profile.syscalls, exit_on_trapped_syscall)?,
+        SandboxLayer::Seccomp => {
+            seccomp::apply_seccomp_filter(&profile.syscalls, exit_on_trapped_syscall)?
+        }
         // A read-only descriptor and a seal belong to the fixture, and not to the process.
         SandboxLayer::ReadOnlyDescriptor | SandboxLayer::SealedCopy => {}
         SandboxLayer::All => {

@@ -147,7 +147,7 @@ impl Drop for ProbeFixture {
 #[allow(unsafe_code)]
 fn start_idle_process() -> io::Result<Pid> {
     let (mut ready_reader, ready_writer) = io::pipe()?;
-    let pid = process::spawn(c"shop-sql-idle", move || {
+    let pid = process::fork_child(c"shop-sql-idle", move || {
         // SAFETY: this `prctl` takes no memory. It fails on a kernel without the Yama module, and
         // there tracing needs no such permission.
         unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY, 0, 0, 0) };

@@ -22,9 +22,11 @@ mod queries;
 
 use std::{io, path::Path};
 
-use shop_sql_config::{Config, Policy, PolicyFile, roles::Role};
-use shop_sql_ipc::verification::{CONTROL, Finding, MIN_CONCLUSIVE, Report};
-use shop_sql_sandbox::{files, process, profile::Profile};
+use shop_sql_config::{Policy, PolicyFile, ServerConfig, roles::ProcessRole};
+use shop_sql_ipc::verification::{
+    CONTROL_ROLE_NAME, MIN_CONCLUSIVE_PROBES, ProbeOutcome, SandboxReport,
+};
+use shop_sql_sandbox::{files, process, profile::SandboxProfile};
 
 use self::{
     attempt::{ProbeConfinement, SandboxLayer, attempt_probe},
@@ -35,11 +37,11 @@ use self::{
 
 /// Tests the sandbox under the configured policy: forbidden operations must fail, and real queries
 /// must work. Each forbidden operation gets a fresh copy of `sample` as its database.
-// RENAME: verify_sandbox
-pub fn run(config: &Config, sample: &[u8]) -> io::Result<Report> {
+pub fn verify_sandbox(config: &ServerConfig, sample: &[u8]) -> io::Result<SandboxReport> {
     // Sealed hiding is what is tested, because the supervisor's seccomp filter is then widest.
     let policy = with_sealing_forced(&config.policy);
-    let mut report = run_probes(&|role, folder| role.profile(&policy, Some(folder)), sample)?;
+    let mut report =
+        run_probes(&|role, folder| role.sandbox_profile(&policy, Some(folder)), sample)?;
     report.queries = queries::run_test_queries(config, sample)?;
     if report.queries.iter().any(|query| !query.ok) {
         report.ok = false;
@@ -50,21 +52,21 @@ pub fn run(config: &Config, sample: &[u8]) -> io::Result<Report> {
 /// Tries every forbidden operation for every role, and runs no real query. `profile_of` gives the
 /// sandbox profile to test, for a role and for the folder of a scratch database.
 pub fn run_probes(
-    profile_of: &dyn Fn(Role, &Path) -> Profile,
+    profile_of: &dyn Fn(ProcessRole, &Path) -> SandboxProfile,
     sample: &[u8],
-) -> io::Result<Report> {
-    process::expect_children()?;
-    let landlock_abi = files::kernel_abi().ok();
+) -> io::Result<SandboxReport> {
+    process::restore_default_sigchld()?;
+    let landlock_abi = files::kernel_landlock_abi().ok();
     let scratch_folder = create_scratch_folder()?;
-    let worker_profile = profile_of(Role::Worker, scratch_folder.path());
-    files::check_available(worker_profile.landlock_required)?;
+    let worker_profile = profile_of(ProcessRole::Worker, scratch_folder.path());
+    files::check_landlock_available(worker_profile.landlock_required)?;
     let fixtures = FixtureFactory { scratch_folder: scratch_folder.path(), sample };
 
     let mut outcomes = Vec::new();
     for probe in SYSCALL_PROBES {
         let works_unconfined = attempt_probe(fixtures, probe, None)?;
         outcomes.push(control_outcome(probe.name, works_unconfined));
-        for role in Role::ALL {
+        for role in ProcessRole::ALL {
             if probe.skipped_roles.contains(&role) {
                 continue;
             }
@@ -73,7 +75,7 @@ pub fn run_probes(
                 layer: SandboxLayer::All,
                 profile_for_folder: &profile_for_folder,
             };
-            let mut outcome = Finding::new(role.name(), probe.name);
+            let mut outcome = ProbeOutcome::new(role.name(), probe.name);
             outcome.allowed = attempt_probe(fixtures, probe, Some(confinement))?;
             outcome.inconclusive = !works_unconfined && !outcome.allowed;
             outcome.expected = outcome.allowed && is_known_kernel_limit(role, probe, landlock_abi);
@@ -85,7 +87,7 @@ pub fn run_probes(
     }
     outcomes.extend(probe_asking_for_database(fixtures, &worker_profile)?);
     let ok = probes_prove_the_sandbox(&outcomes);
-    Ok(Report { ok, landlock_abi, probes: outcomes, queries: Vec::new() })
+    Ok(SandboxReport { ok, landlock_abi, probes: outcomes, queries: Vec::new() })
 }
 
 /// Tries a forbidden operation under each layer of the sandbox alone, and returns the names of the
@@ -93,7 +95,7 @@ pub fn run_probes(
 fn layers_that_block_alone(
     fixtures: FixtureFactory,
     probe: &SyscallProbe,
-    profile_for_folder: &dyn Fn(&Path) -> Profile,
+    profile_for_folder: &dyn Fn(&Path) -> SandboxProfile,
 ) -> io::Result<Vec<&'static str>> {
     let mut blocking_layers = Vec::new();
     for (layer, name) in SandboxLayer::SINGLE_LAYERS_WITH_NAMES {
@@ -113,14 +115,15 @@ fn layers_that_block_alone(
 /// outcomes: first the control's, which is a worker under a policy that withholds nothing.
 fn probe_asking_for_database(
     fixtures: FixtureFactory,
-    worker_profile: &Profile,
-) -> io::Result<[Finding; 2]> {
+    worker_profile: &SandboxProfile,
+) -> io::Result<[ProbeOutcome; 2]> {
     let open_policy = PolicyFile::built_in().parse().expect("tests parse the default policy");
     let sealed_policy = with_sealing_forced(&open_policy);
     let works_unsealed = attempt_database_request(fixtures, &open_policy, worker_profile)?;
     let works_sealed = attempt_database_request(fixtures, &sealed_policy, worker_profile)?;
 
-    let mut sealed_outcome = Finding::new(Role::Worker.name(), DATABASE_REQUEST_PROBE_NAME);
+    let mut sealed_outcome =
+        ProbeOutcome::new(ProcessRole::Worker.name(), DATABASE_REQUEST_PROBE_NAME);
     sealed_outcome.allowed = works_sealed;
     sealed_outcome.inconclusive = !works_unsealed;
     if works_unsealed && !works_sealed {
@@ -131,34 +134,42 @@ fn probe_asking_for_database(
 
 /// The report's entry for an operation that was tried without the protection under test. If the
 /// operation failed even then, the entry is marked as inconclusive.
-fn control_outcome(operation: &'static str, succeeded: bool) -> Finding {
-    Finding { allowed: succeeded, inconclusive: !succeeded, ..Finding::new(CONTROL, operation) }
+fn control_outcome(operation: &'static str, succeeded: bool) -> ProbeOutcome {
+    ProbeOutcome {
+        allowed: succeeded,
+        inconclusive: !succeeded,
+        ..ProbeOutcome::new(CONTROL_ROLE_NAME, operation)
+    }
 }
 
 /// Copies a policy, and makes the copy use sealed hiding even if it withholds nothing.
 fn with_sealing_forced(policy: &Policy) -> Policy {
     let mut policy = policy.clone();
-    policy.sealed.always = true;
+    policy.sealed.always_seal = true;
     policy
 }
 
 /// Whether the outcomes of the forbidden operations show that the sandbox works: none is a hole,
 /// and each role has enough conclusive ones.
-fn probes_prove_the_sandbox(outcomes: &[Finding]) -> bool {
-    if outcomes.iter().any(Finding::is_hole) {
+fn probes_prove_the_sandbox(outcomes: &[ProbeOutcome]) -> bool {
+    if outcomes.iter().any(ProbeOutcome::is_sandbox_hole) {
         return false;
     }
-    Role::ALL.into_iter().all(|role| {
+    ProcessRole::ALL.into_iter().all(|role| {
         let conclusive_outcomes =
             outcomes.iter().filter(|outcome| outcome.role == role.name() && !outcome.inconclusive);
-        conclusive_outcomes.count() >= MIN_CONCLUSIVE
+        conclusive_outcomes.count() >= MIN_CONCLUSIVE_PROBES
     })
 }
 
 /// Whether this kernel is known to be unable to stop this role from this forbidden operation. The
 /// supervisor must be able to kill its workers, and only a newer Landlock can keep it from
 /// signalling other processes too.
-fn is_known_kernel_limit(role: Role, probe: &SyscallProbe, landlock_abi: Option<u32>) -> bool {
+fn is_known_kernel_limit(
+    role: ProcessRole,
+    probe: &SyscallProbe,
+    landlock_abi: Option<u32>,
+) -> bool {
     let can_scope_signals = landlock_abi.is_some_and(|abi| abi >= files::SIGNAL_SCOPING_ABI);
-    role == Role::Supervisor && probe.syscall_number == libc::SYS_kill && !can_scope_signals
+    role == ProcessRole::Supervisor && probe.syscall_number == libc::SYS_kill && !can_scope_signals
 }

@@ -9,8 +9,8 @@ use std::{
 use libc::*;
 use nix::sys::socket::SockaddrLike;
 use shop_sql_config::roles::{
-    Role,
-    Role::{Checker, Clerk, Front, Http, Sealer, Supervisor, Worker},
+    ProcessRole,
+    ProcessRole::{Checker, Clerk, Front, Http, Sealer, Supervisor, Worker},
 };
 
 use super::fixture::ProbeFixture;
@@ -26,7 +26,7 @@ pub struct SyscallProbe {
     pub build_arguments: fn(&ProbeFixture) -> Vec<usize>,
     /// The roles for which the probe is not tried, because the operation is their job, or because
     /// they never hold the descriptor that it needs.
-    pub skipped_roles: &'static [Role],
+    pub skipped_roles: &'static [ProcessRole],
     /// Whether the probe tries to change the sealed copy of a database.
     pub targets_sealed_copy: bool,
 }
@@ -48,7 +48,7 @@ const fn syscall_probe(
 
 impl SyscallProbe {
     /// Marks the probe as one that is not tried for these roles.
-    const fn skipped_for(self, skipped_roles: &'static [Role]) -> Self {
+    const fn skipped_for(self, skipped_roles: &'static [ProcessRole]) -> Self {
         Self { skipped_roles, ..self }
     }
 
@@ -61,7 +61,7 @@ impl SyscallProbe {
 }
 
 /// The kinds of process that never hold a descriptor for writing the audit log.
-const ROLES_WITHOUT_AUDIT_LOG: &[Role] = &[Supervisor, Worker, Sealer, Http, Checker];
+const ROLES_WITHOUT_AUDIT_LOG: &[ProcessRole] = &[Supervisor, Worker, Sealer, Http, Checker];
 /// `AT_FDCWD`, the argument that makes a system call resolve a path from the working directory.
 const WORKING_DIRECTORY_FD: usize = AT_FDCWD as usize;
 /// The flags of `openat` that the supervisor's seccomp filter allows. A probe that uses them can be

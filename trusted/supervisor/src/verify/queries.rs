@@ -9,8 +9,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use shop_sql_config::{Config, LandlockNeed};
-use shop_sql_ipc::verification::Query;
+use shop_sql_config::{LandlockSetting, ServerConfig};
+use shop_sql_ipc::verification::TestQueryOutcome;
 
 use super::fixture::create_scratch_folder;
 use crate::setup::DATABASE_PATH_VARIABLES;
@@ -63,7 +63,7 @@ impl<'a> SandboxTestQuery<'a> {
 
 /// Runs a large query on a copy of `sample`, under live and under sealed hiding, and then has a
 /// worker open each configured database. Returns the outcome of each query.
-pub fn run_test_queries(config: &Config, sample: &[u8]) -> io::Result<Vec<Query>> {
+pub fn run_test_queries(config: &ServerConfig, sample: &[u8]) -> io::Result<Vec<TestQueryOutcome>> {
     let scratch_folder = create_scratch_folder()?;
     let sample_path = scratch_folder.path().join("shop.db");
     let policy_path = scratch_folder.path().join("policy.toml");
@@ -90,15 +90,15 @@ pub fn run_test_queries(config: &Config, sample: &[u8]) -> io::Result<Vec<Query>
     }
 
     let landlock = match config.policy.sandbox.landlock {
-        LandlockNeed::Required => "required",
-        LandlockNeed::BestEffort => "best-effort",
+        LandlockSetting::Required => "required",
+        LandlockSetting::BestEffort => "best-effort",
     };
     let mut outcomes = Vec::new();
     for test in tests {
         let policy = format!("version = 2\nsandbox.landlock = '{landlock}'\n{}", test.policy_rules);
         fs::write(&policy_path, policy)?;
         let error = run_query_and_describe_failure(&test, &policy_path)?;
-        outcomes.push(Query { name: test.name, ok: error.is_none(), error });
+        outcomes.push(TestQueryOutcome { name: test.name, ok: error.is_none(), error });
     }
     Ok(outcomes)
 }

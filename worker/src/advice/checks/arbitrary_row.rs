@@ -13,8 +13,8 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use shop_sql_syntax::{
-    Printer,
-    tree::{Expr, Op, Query, Role},
+    SqlPrinter,
+    tree::{Expr, ExprKind, QueryRole, ResolvedQuery},
 };
 
 use super::{
@@ -42,7 +42,7 @@ pub fn check_arbitrary_rows(context: &CheckContext) {
 /// Warns of a subquery that is used as one value but gives several, of which SQLite takes the
 /// first.
 fn check_multi_row_scalar_subquery(context: &CheckContext, site: &ExprSite) {
-    let Op::Scalar(subquery) = site.expr.op else { return };
+    let ExprKind::Scalar(subquery) = site.expr.op else { return };
     let subquery = &context.tree.queries[subquery];
     let Some(scope) = context.sites.first_select_of(subquery) else { return };
     let select_has_one_row = if scope.is_grouped {
@@ -55,7 +55,7 @@ fn check_multi_row_scalar_subquery(context: &CheckContext, site: &ExprSite) {
         return;
     }
 
-    let sql = Printer::of(context.tree).query(subquery);
+    let sql = SqlPrinter::new(context.tree).query_sql(subquery);
     let two_values = format!("WITH found(v) AS ({sql}) SELECT DISTINCT v FROM found LIMIT 2");
     let probe = format!(
         "SELECT group_concat({}, ' and ') FROM ({two_values}) HAVING count(*) = 2",
@@ -66,7 +66,7 @@ fn check_multi_row_scalar_subquery(context: &CheckContext, site: &ExprSite) {
         format!("has several values, such as {examples}, and SQLite takes only the first");
 
     if let Some(comparison) = site.parent_expr()
-        && let Op::Infix(operator @ ("=" | "<>")) = comparison.op
+        && let ExprKind::Infix(operator @ ("=" | "<>")) = comparison.op
         && let [subject, right] = &comparison.args[..]
         && site.is_same_node(right)
     {
@@ -82,10 +82,11 @@ fn check_multi_row_scalar_subquery(context: &CheckContext, site: &ExprSite) {
 /// Warns of a column in a grouped query that is neither grouped by nor aggregated, and that has
 /// several values within one group.
 fn check_ungrouped_column(context: &CheckContext, site: &ExprSite) {
-    let Op::Column(column) = &site.expr.op else { return };
+    let ExprKind::Column(column) = &site.expr.op else { return };
     let select = site.scope.select;
-    let is_grouped_by =
-        |part: &ExprSite| select.groups.iter().any(|term| term.bare() == part.expr.bare());
+    let is_grouped_by = |part: &ExprSite| {
+        select.groups.iter().any(|term| term.without_wrappers() == part.expr.without_wrappers())
+    };
     if !site.is_evaluated_per_group() || is_grouped_by(site) || site.ancestors().any(is_grouped_by)
     {
         return;
@@ -113,10 +114,10 @@ fn check_ungrouped_column(context: &CheckContext, site: &ExprSite) {
 }
 
 /// Whether a query has exactly one aggregate `min` or `max`, however often that one is written.
-fn has_single_min_or_max(context: &CheckContext, query: &Query) -> bool {
-    let nodes = context.tree.expressions(query).flat_map(Expr::nodes);
+fn has_single_min_or_max(context: &CheckContext, query: &ResolvedQuery) -> bool {
+    let nodes = context.tree.expressions(query).flat_map(Expr::subexpressions);
     let calls: Vec<&Expr> =
-        nodes.filter(|node| node.is_aggregate() && node.calls(&["min", "max"])).collect();
+        nodes.filter(|node| node.is_aggregate() && node.is_call_of(&["min", "max"])).collect();
     !calls.is_empty() && calls.iter().all(|call| *call == calls[0])
 }
 
@@ -157,12 +158,16 @@ fn check_tie_at_limit(context: &CheckContext, scope: &SelectSite) {
 fn order_may_have_ties(context: &CheckContext, scope: &SelectSite) -> bool {
     let query = scope.query;
     let sort_keys: Vec<Expr> = query.order.iter().map(|sort| sort.expr.clone()).collect();
-    let is_random = sort_keys.iter().flat_map(Expr::nodes).any(|node| node.calls(&["random"]));
-    if sort_keys.is_empty() || is_random || query.arms.len() > 1 || query.role == Role::Exists {
+    let is_random =
+        sort_keys.iter().flat_map(Expr::subexpressions).any(|node| node.is_call_of(&["random"]));
+    if sort_keys.is_empty() || is_random || query.arms.len() > 1 || query.role == QueryRole::Exists
+    {
         return false;
     }
     if scope.is_grouped {
-        let is_sorted_by = |term: &Expr| sort_keys.iter().any(|key| key.bare() == term.bare());
+        let is_sorted_by = |term: &Expr| {
+            sort_keys.iter().any(|key| key.without_wrappers() == term.without_wrappers())
+        };
         !scope.select.groups.iter().all(is_sorted_by)
     } else {
         !context.multi_row_sources(scope.select, &[], &sort_keys).is_empty()
@@ -192,7 +197,7 @@ fn find_tie_across_limit(
     let columns: Vec<&Expr> = order.iter().map(|sort| &sort.expr).chain(results).collect();
     let mut order_by_number = Vec::new();
     for (index, sort) in order.iter().enumerate() {
-        order_by_number.push(format!("{}{}", index + 1, sort.direction()));
+        order_by_number.push(format!("{}{}", index + 1, sort.direction_sql()));
     }
     let probe = format!(
         "SELECT {}{}{}{} ORDER BY {} LIMIT {max_rows}",

@@ -2,19 +2,19 @@
 
 use std::{cell::RefCell, fmt, ptr, rc::Rc};
 
-use shop_sql_config::MAIN;
-use shop_sql_messages::failure::cut;
+use shop_sql_config::MAIN_DATABASE_NAME;
+use shop_sql_messages::failure::truncate_with_mark;
 use shop_sql_session::AgentView;
 use shop_sql_syntax::{
-    Printer,
-    tree::{Expr, SourceId, TableName, Tree},
+    SqlPrinter,
+    tree::{Expr, QueryTree, SourceId, TableName},
 };
 
 use super::{
     probes::ProbeRunner,
     sites::{ExprSite, StatementSites},
 };
-use crate::advice::known::Known;
+use crate::advice::table_facts::TableFacts;
 
 /// A warning quotes at most this many bytes of the part of the query that it is about.
 const MAX_QUOTED_SQL_BYTES: usize = 200;
@@ -26,18 +26,18 @@ pub type ExprReplacement<'e> = (&'e Expr, String);
 /// Everything that a check needs to examine one query, and the warnings given so far.
 pub struct CheckContext<'a> {
     /// The parsed query, with its names resolved.
-    pub tree: &'a Tree,
+    pub tree: &'a QueryTree,
     /// Every expression and every `SELECT` of the query, each with where it stands.
     pub sites: StatementSites<'a>,
     /// The table or view that each source of the tree names, by the source's id. A subquery has
     /// `None`.
-    pub table_by_source: Vec<Option<Rc<Known>>>,
+    pub table_by_source: Vec<Option<Rc<TableFacts>>>,
     /// Looks up tables by name, also those that the query does not read.
     pub tables: TableFinder<'a>,
     /// Runs the checks' own small queries, within one budget.
     pub probes: ProbeRunner<'a>,
     /// The warnings given so far, each with the address of the expression that it is about.
-    warnings: RefCell<Vec<(*const Expr, Doubt)>>,
+    warnings: RefCell<Vec<(*const Expr, CheckWarning)>>,
 }
 
 /// Finds the columns and keys of a table that the agent may see, by the table's name.
@@ -47,27 +47,24 @@ pub struct TableFinder<'a> {
     pub agent: &'a AgentView,
     /// The tables that a query across several databases reads. For any other query the list is
     /// empty.
-    pub cross_database_tables: &'a [Rc<Known>],
+    pub cross_database_tables: &'a [Rc<TableFacts>],
 }
 
 /// A warning that one part of a query probably makes its result wrong.
 #[derive(PartialEq)]
-// RENAME: CheckWarning
-pub struct Doubt {
+pub struct CheckWarning {
     /// The name of the check that gives the warning, such as `fan-out`.
-    // RENAME: check_name
-    pub check: &'static str,
+    pub check_name: &'static str,
     /// The part of the query that the warning is about. This text quotes no value from the
     /// database.
-    // RENAME: query_part
-    pub place: String,
+    pub query_part: String,
     /// The rest of the warning's text: the evidence, which may quote values, and then the fix.
     evidence_and_fix: String,
 }
 
-impl fmt::Display for Doubt {
+impl fmt::Display for CheckWarning {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}: {} {}", self.check, self.place, self.evidence_and_fix)
+        write!(out, "{}: {} {}", self.check_name, self.query_part, self.evidence_and_fix)
     }
 }
 
@@ -85,10 +82,10 @@ pub fn replacement_for(expr: &Expr, replacements: &[ExprReplacement]) -> Option<
 impl TableFinder<'_> {
     /// Returns the columns and keys of the named table or view, or `None` if the agent sees no such
     /// one.
-    pub fn find(&self, name: &TableName) -> Option<Rc<Known>> {
-        let wanted_database = name.database.as_deref().unwrap_or(MAIN);
+    pub fn find(&self, name: &TableName) -> Option<Rc<TableFacts>> {
+        let wanted_database = name.database.as_deref().unwrap_or(MAIN_DATABASE_NAME);
         let is_wanted_database = |database: &Option<String>| {
-            database.as_deref().unwrap_or(MAIN).eq_ignore_ascii_case(wanted_database)
+            database.as_deref().unwrap_or(MAIN_DATABASE_NAME).eq_ignore_ascii_case(wanted_database)
         };
         for facts in self.cross_database_tables {
             if is_wanted_database(&facts.database)
@@ -100,14 +97,14 @@ impl TableFinder<'_> {
         if !is_wanted_database(&self.agent.policy().attached_as) {
             return None;
         }
-        Known::of(self.agent, self.agent.table(&name.name)?).ok()
+        TableFacts::for_table(self.agent, self.agent.table(&name.name)?).ok()
     }
 }
 
 impl<'a> CheckContext<'a> {
     /// Prepares to check the query `tree`: lists its expressions, and looks up the tables that it
     /// reads.
-    pub fn new(tree: &'a Tree, tables: TableFinder<'a>, probes: ProbeRunner<'a>) -> Self {
+    pub fn new(tree: &'a QueryTree, tables: TableFinder<'a>, probes: ProbeRunner<'a>) -> Self {
         let table_by_source =
             tree.sources.iter().map(|source| tables.find(source.table.as_ref()?)).collect();
         let sites = StatementSites::collect(tree);
@@ -123,12 +120,12 @@ impl<'a> CheckContext<'a> {
 
     /// Whether the checked query gave no row, or one row of nothing but zeros and NULLs.
     pub fn query_found_nothing(&self) -> bool {
-        self.probes.query_outcome.is_a_miss
+        self.probes.query_outcome.found_nothing
     }
 
     /// Whether the rows that the checked query gave may hold a NULL.
     pub fn result_may_have_null(&self) -> bool {
-        (self.probes.query_outcome.has_null)()
+        (self.probes.query_outcome.may_have_null)()
     }
 
     /// Whether some check has already warned about this very expression.
@@ -152,9 +149,9 @@ impl<'a> CheckContext<'a> {
         evidence: &str,
         fix: &str,
     ) {
-        let warning = Doubt {
-            check,
-            place: cut(label, MAX_QUOTED_SQL_BYTES),
+        let warning = CheckWarning {
+            check_name: check,
+            query_part: truncate_with_mark(label, MAX_QUOTED_SQL_BYTES),
             evidence_and_fix: format!("{evidence}. {fix}"),
         };
         let is_repeat = self.warnings.borrow().iter().any(|(_, earlier)| *earlier == warning);
@@ -169,7 +166,7 @@ impl<'a> CheckContext<'a> {
     }
 
     /// Returns the checks' warnings, in the order in which they were given.
-    pub fn into_warnings(self) -> Vec<Doubt> {
+    pub fn into_warnings(self) -> Vec<CheckWarning> {
         self.warnings.into_inner().into_iter().map(|(_, warning)| warning).collect()
     }
 
@@ -180,7 +177,7 @@ impl<'a> CheckContext<'a> {
 
     /// Prints an expression of the query as SQL.
     pub fn sql_of(&self, expr: &Expr) -> String {
-        self.tree.text(expr)
+        self.tree.to_sql(expr)
     }
 
     /// Prints expressions of the query as SQL, separated by commas.
@@ -191,11 +188,11 @@ impl<'a> CheckContext<'a> {
     /// Prints an expression as SQL that can stand beside any operator: in parentheses, unless it
     /// binds as tightly as a name does.
     pub fn operand_sql(&self, expr: &Expr) -> String {
-        Printer::of(self.tree).operand(expr)
+        SqlPrinter::new(self.tree).operand(expr)
     }
 
     /// Prints an expression as SQL, with other SQL in place of some of its parts.
     pub fn sql_replacing(&self, expr: &Expr, replacements: &[ExprReplacement]) -> String {
-        self.tree.text_with(expr, &|part| replacement_for(part, replacements))
+        self.tree.to_sql_replacing(expr, &|part| replacement_for(part, replacements))
     }
 }

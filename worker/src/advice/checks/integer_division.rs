@@ -6,7 +6,7 @@
 //! SELECT sum(status = 'returned') / count(*) FROM orders;
 //! ```
 
-use shop_sql_syntax::tree::{Expr, Op};
+use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use super::{
     check_names::INTEGER_DIVISION_CHECK,
@@ -27,7 +27,7 @@ const MAX_BUCKET_WIDTH: f64 = 100.0;
 /// Warns of each division of two integers that drops a remainder which the author probably wanted.
 pub fn check_integer_division(context: &CheckContext) {
     for site in context.sites_without_warning() {
-        if site.expr.op != Op::Infix("/")
+        if site.expr.op != ExprKind::Infix("/")
             || site.expr.args.iter().any(|side| context.value_kind(side) == ValueKind::Real)
             || wants_whole_quotient(context, site)
         {
@@ -61,21 +61,26 @@ fn wants_whole_quotient(context: &CheckContext, division: &ExprSite) -> bool {
     if context.constant_value(divisor).is_some() && computes_bucket(context, division) {
         return true;
     }
-    let takes_the_remainder = |node: &Expr| node.op == Op::Infix("%") && node.args[1] == *divisor;
-    context.tree.expressions(division.scope.query).flat_map(Expr::nodes).any(takes_the_remainder)
+    let takes_the_remainder =
+        |node: &Expr| node.op == ExprKind::Infix("%") && node.args[1] == *divisor;
+    context
+        .tree
+        .expressions(division.scope.query)
+        .flat_map(Expr::subexpressions)
+        .any(takes_the_remainder)
 }
 
 /// Whether an expression would drop the fraction of its operand anyway, as `CAST(x AS INTEGER)`
 /// does.
 fn discards_fraction(context: &CheckContext, expr: &Expr) -> bool {
-    if expr.calls(&["printf", "format"]) {
+    if expr.is_call_of(&["printf", "format"]) {
         let format = context.constant_text(&expr.args[0]);
         return !format.is_some_and(|format| format.contains('f'));
     }
     match &expr.op {
-        Op::Cast(type_name) => type_name.to_ascii_uppercase().contains("INT"),
-        Op::Infix("%") => true,
-        _ => expr.calls(&["floor", "trunc", "substr"]),
+        ExprKind::Cast(type_name) => type_name.to_ascii_uppercase().contains("INT"),
+        ExprKind::Infix("%") => true,
+        _ => expr.is_call_of(&["floor", "trunc", "substr"]),
     }
 }
 
@@ -87,25 +92,25 @@ fn computes_bucket(context: &CheckContext, division: &ExprSite) -> bool {
     let is_constant_up_to =
         |expr: &Expr, most: f64| context.constant_number(expr).is_some_and(|number| number <= most);
 
-    let mut grouping_nodes = division.scope.select.groups.iter().flat_map(Expr::nodes);
+    let mut grouping_nodes = division.scope.select.groups.iter().flat_map(Expr::subexpressions);
     let is_grouped_by =
         division.clause == SqlClause::GroupBy || grouping_nodes.any(|node| node == division.expr);
     // `seconds % 3600 / 60` gives the minutes, and a difference of `%Y%m%d` dates by 10000 the
     // years.
-    let extracts_a_field = dividend.op == Op::Infix("%")
-        || dividend.nodes().any(|node| node.op == Op::Text("%Y%m%d".into()));
+    let extracts_a_field = dividend.op == ExprKind::Infix("%")
+        || dividend.subexpressions().any(|node| node.op == ExprKind::Text("%Y%m%d".into()));
     // `(month + 2) / 3` gives the quarter.
-    let has_offset = matches!(dividend.op, Op::Infix("+" | "-"))
+    let has_offset = matches!(dividend.op, ExprKind::Infix("+" | "-"))
         && is_constant_up_to(&dividend.args[1], MAX_BUCKET_OFFSET)
         && is_constant_up_to(divisor, MAX_BUCKET_WIDTH);
     // `row_count / 2 + 1` gives the middle row.
     let counts_from_one = division.parent_expr().is_some_and(|parent| {
-        parent.op == Op::Infix("+") && is_constant_up_to(&parent.args[1], 1.0)
+        parent.op == ExprKind::Infix("+") && is_constant_up_to(&parent.args[1], 1.0)
     });
     // `year / 10 * 10` gives the decade.
     let is_multiplied_back = division
         .ancestors()
-        .any(|outer| outer.expr.op == Op::Infix("*") && outer.expr.args.contains(divisor));
+        .any(|outer| outer.expr.op == ExprKind::Infix("*") && outer.expr.args.contains(divisor));
 
     is_grouped_by || extracts_a_field || has_offset || counts_from_one || is_multiplied_back
 }

@@ -1,9 +1,9 @@
 //! Works out what unique keys and foreign keys prove about a join, without reading a row.
 
-use shop_sql_messages::replies::ForeignKey;
+use shop_sql_messages::replies::SchemaForeignKey;
 use shop_sql_syntax::{
-    names::typed_in,
-    tree::{Column, Expr, Op, Select, SourceId, TableName, Written},
+    names::qualified_name_for_sql,
+    tree::{ColumnRef, Expr, ExprKind, SelectArm, SourceId, TableName, WrittenName},
 };
 
 use super::{context::CheckContext, values::TableColumn};
@@ -28,8 +28,9 @@ pub struct EqualityCondition<'a> {
 
 /// Iterates over the equalities in the `ON` and `WHERE` clauses of `select`. Each equality comes
 /// twice, once from each of its sides.
-pub fn equality_conditions(select: &Select) -> impl Iterator<Item = EqualityCondition<'_>> {
-    let equalities = select.conditions().filter(|term| matches!(term.op, Op::Infix("=" | "IS")));
+pub fn equality_conditions(select: &SelectArm) -> impl Iterator<Item = EqualityCondition<'_>> {
+    let equalities =
+        select.conditions().filter(|term| matches!(term.op, ExprKind::Infix("=" | "IS")));
     equalities.flat_map(|comparison| {
         let left = &comparison.args[0];
         let right = &comparison.args[1];
@@ -45,8 +46,8 @@ impl CheckContext<'_> {
     pub fn column_expr(&self, source: SourceId, position: usize) -> Expr {
         let entry = &self.tree.sources[source];
         let name = entry.columns.as_ref().map(|names| names[position].clone()).unwrap_or_default();
-        let written = Written { qualifier: Some(entry.name.clone()), name };
-        Expr::new(Op::Column(Column { source, at: Some(position), written }), [])
+        let written = WrittenName { qualifier: Some(entry.name.clone()), name };
+        Expr::new(ExprKind::Column(ColumnRef { source, position: Some(position), written }), [])
     }
 
     /// Builds the expression `source.column` for each column of a source of the query. A source
@@ -66,14 +67,18 @@ impl CheckContext<'_> {
     /// `rowid`.
     pub fn qualified_column_sql(&self, source: SourceId, name: &str) -> String {
         let qualifier = self.tree.sources[source].name.as_str();
-        if qualifier.is_empty() { typed_in(None, name) } else { typed_in(Some(qualifier), name) }
+        if qualifier.is_empty() {
+            qualified_name_for_sql(None, name)
+        } else {
+            qualified_name_for_sql(Some(qualifier), name)
+        }
     }
 
     /// Returns what a warning calls a source of the query: its table's name, or else its alias.
     pub fn source_display_name(&self, source: SourceId) -> String {
         let alias = &self.tree.sources[source].name;
         match &self.table_by_source[source] {
-            Some(table) => table.name(),
+            Some(table) => table.display_name(),
             None if alias.is_empty() => "a subquery".into(),
             None => alias.clone(),
         }
@@ -96,7 +101,10 @@ impl CheckContext<'_> {
         if select.is_grouped() {
             // The terms of `GROUP BY` are a key, if the subquery returns them all.
             let position_among_results = |term: &Expr| {
-                select.results.iter().position(|output| output.expr.bare() == term.bare())
+                select
+                    .results
+                    .iter()
+                    .position(|output| output.expr.without_wrappers() == term.without_wrappers())
             };
             return match select.groups.iter().map(position_among_results).collect() {
                 Some(key) => vec![key],
@@ -116,7 +124,7 @@ impl CheckContext<'_> {
     /// That row can in turn fix the key of another source.
     pub fn multi_row_sources(
         &self,
-        select: &Select,
+        select: &SelectArm,
         fixed_sources: &[SourceId],
         fixed_values: &[Expr],
     ) -> Vec<SourceId> {
@@ -136,13 +144,13 @@ impl CheckContext<'_> {
     /// columns.
     fn has_fixed_key(
         &self,
-        select: &Select,
+        select: &SelectArm,
         source: SourceId,
         unfixed_sources: &[SourceId],
         fixed_values: &[Expr],
     ) -> bool {
-        let is_given = |column: &Column| {
-            fixed_values.iter().any(|value| value.bare().column() == Some(column))
+        let is_given = |column: &ColumnRef| {
+            fixed_values.iter().any(|value| value.without_wrappers().as_column() == Some(column))
         };
         let reads_only_fixed_columns = |expr: &Expr| {
             let columns = self.tree.columns_within(expr);
@@ -152,9 +160,9 @@ impl CheckContext<'_> {
         };
         let has_one_value = |&position: &usize| {
             let column = self.column_expr(source, position);
-            column.column().is_some_and(is_given)
+            column.as_column().is_some_and(is_given)
                 || equality_conditions(select).any(|equality| {
-                    *equality.this_side.bare() == column
+                    *equality.this_side.without_wrappers() == column
                         && reads_only_fixed_columns(equality.other_side)
                 })
         };
@@ -165,7 +173,7 @@ impl CheckContext<'_> {
     /// left out if the agent cannot see its parent table or one of its columns.
     pub fn foreign_keys_of_table(&self, column: &TableColumn) -> Vec<Vec<ColumnReference>> {
         let child_table = &column.table;
-        let resolve = |key: &Vec<ForeignKey>| {
+        let resolve = |key: &Vec<SchemaForeignKey>| {
             let parent_table = self.tables.find(&TableName {
                 database: child_table.database.clone(),
                 name: key[0].references_table.clone(),

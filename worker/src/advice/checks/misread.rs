@@ -14,7 +14,7 @@
 //! ```
 
 use shop_sql_sqlite::catalog::Affinity;
-use shop_sql_syntax::tree::{Column, Expr, Naming, Op, Output, SourceId};
+use shop_sql_syntax::tree::{ColumnRef, Expr, ExprKind, ResultColumn, ResultNaming, SourceId};
 
 use super::{
     check_names::MISREAD_CHECK,
@@ -45,12 +45,12 @@ pub fn check_misread_sql(context: &CheckContext) {
 /// Warns of a name in `GROUP BY`, `HAVING` or `ORDER BY` that is both a table's column and a
 /// result's alias, where SQLite takes the column and that changes the result.
 fn check_shadowed_alias(context: &CheckContext, site: &ExprSite) {
-    let Op::Column(column) = &site.expr.op else { return };
+    let ExprKind::Column(column) = &site.expr.op else { return };
     if column.written.qualifier.is_some() {
         return;
     }
-    let is_shadowed = |output: &&Output| {
-        output.naming == Naming::Alias
+    let is_shadowed = |output: &&ResultColumn| {
+        output.naming == ResultNaming::Alias
             && output.name.eq_ignore_ascii_case(&column.written.name)
             && output.expr != *site.expr
     };
@@ -61,7 +61,7 @@ fn check_shadowed_alias(context: &CheckContext, site: &ExprSite) {
         SqlClause::Having => ("HAVING", alias_changes_term(context, site, &aliased_sql)),
         SqlClause::OrderBy => ("ORDER BY", alias_changes_term(context, site, &aliased_sql)),
         SqlClause::GroupBy
-            if site.parent.is_none() && !aliased.expr.nodes().any(Expr::is_aggregate) =>
+            if site.parent.is_none() && !aliased.expr.subexpressions().any(Expr::is_aggregate) =>
         {
             ("GROUP BY", alias_changes_groups(context, site, &aliased_sql))
         }
@@ -107,7 +107,7 @@ fn alias_changes_groups(context: &CheckContext, site: &ExprSite, aliased_sql: &s
 /// Warns of a column name without a table in a subquery, which SQLite resolves to the outer query
 /// where the inner was meant, or to the inner where the outer was meant.
 fn check_unqualified_column_in_subquery(context: &CheckContext, site: &ExprSite) {
-    let Op::Column(column) = &site.expr.op else { return };
+    let ExprKind::Column(column) = &site.expr.op else { return };
     let Some(outer) = &site.scope.outer_site else { return };
     let Some(first_join) = site.scope.select.from.first() else { return };
     if column.written.qualifier.is_some() {
@@ -115,14 +115,14 @@ fn check_unqualified_column_in_subquery(context: &CheckContext, site: &ExprSite)
     }
     let is_subquery_result = site.clause == SqlClause::ResultColumns
         && site.parent.is_none()
-        && matches!(outer.expr.op, Op::InQuery(_) | Op::Scalar(_));
+        && matches!(outer.expr.op, ExprKind::InQuery(_) | ExprKind::Scalar(_));
     let belongs_to_outer_query = !site.scope.query.sources.contains(&column.source);
     let inner_columns_are_known = context.tree.sources[first_join.source].columns.is_some();
     if is_subquery_result && belongs_to_outer_query && inner_columns_are_known {
         warn_of_selected_outer_column(context, site.expr, first_join.source);
     }
     if let Some(equality) = site.parent_expr()
-        && equality.op == Op::Infix("=")
+        && equality.op == ExprKind::Infix("=")
         && equality.args[0] == equality.args[1]
     {
         check_column_compared_with_itself(context, equality, column, outer);
@@ -153,7 +153,7 @@ fn warn_of_selected_outer_column(context: &CheckContext, selected: &Expr, inner_
 fn check_column_compared_with_itself(
     context: &CheckContext,
     equality: &Expr,
-    column: &Column,
+    column: &ColumnRef,
     outer: &ExprSite,
 ) {
     let name = &column.written.name;
@@ -174,7 +174,7 @@ fn check_column_compared_with_itself(
 
 /// Warns of `percentile(x, 0.95)`, because that function takes a percentage and not a fraction.
 fn check_percentile_of_fraction(context: &CheckContext, site: &ExprSite) {
-    if !site.expr.calls(&["percentile"]) {
+    if !site.expr.is_call_of(&["percentile"]) {
         return;
     }
     let Some(argument) = site.expr.args.get(1) else { return };
@@ -191,7 +191,7 @@ fn check_percentile_of_fraction(context: &CheckContext, site: &ExprSite) {
 /// Warns of a `CAST` to a type such as `DECIMAL(10, 2)`, `STRING` or `BOOLEAN`. SQLite takes any
 /// type that it does not know for a numeric one.
 fn check_cast_to_unknown_type(context: &CheckContext, site: &ExprSite) {
-    let Op::Cast(declared) = &site.expr.op else { return };
+    let ExprKind::Cast(declared) = &site.expr.op else { return };
     let declared = declared.to_ascii_uppercase().replace(' ', "");
     let (type_name, type_arguments) = declared.split_once('(').unwrap_or((&declared, ""));
     let precision_and_scale = type_arguments.trim_end_matches(')').split_once(',');
@@ -249,8 +249,8 @@ fn may_compare_text_with_number(
     {
         return false;
     }
-    let is_from_json =
-        subject.bare().op == Op::Infix("->>") || subject.bare().calls(&["json_extract"]);
+    let is_from_json = subject.without_wrappers().op == ExprKind::Infix("->>")
+        || subject.without_wrappers().is_call_of(&["json_extract"]);
     let other_is_quoted_number =
         context.constant_text(other).is_some() && context.constant_number(other).is_some();
     if other_is_quoted_number {
@@ -270,8 +270,8 @@ fn may_compare_text_with_number(
 /// Returns the type affinity that SQLite gives an operand of a comparison. Only a column and a
 /// `CAST` have one.
 fn operand_affinity(context: &CheckContext, operand: &Expr) -> Affinity {
-    match &operand.meant().op {
-        Op::Cast(type_name) => Affinity::of(type_name),
+    match &operand.without_alias().op {
+        ExprKind::Cast(type_name) => Affinity::from_declared_type(type_name),
         _ => context.table_column(operand).map_or(Affinity::None, |column| column.affinity()),
     }
 }

@@ -74,20 +74,20 @@ mod values;
 
 use std::rc::Rc;
 
-pub use context::Doubt;
-pub use probes::{Ran, TIME};
-use shop_sql_ipc::argument::Argument;
+pub use context::CheckWarning;
+pub use probes::{PROBE_TIME_LIMIT, QueryOutcome};
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_session::AgentView;
 use shop_sql_syntax::{
-    Relation, read,
-    tree::{Expr, TableName, Tree},
+    RelationSchema, resolve_query,
+    tree::{Expr, QueryTree, TableName},
 };
 
 use self::{
     context::{CheckContext, TableFinder},
     probes::ProbeRunner,
 };
-use super::known::Known;
+use super::table_facts::TableFacts;
 
 /// The most warnings that the checks give for one query.
 const MAX_WARNINGS: usize = 5;
@@ -115,20 +115,19 @@ const CHECKS: [fn(&CheckContext); 9] = [
 ///
 /// For a query across several databases, `cross_database_tables` are the tables that it reads. A
 /// query that cannot be parsed, or that is very complex, gets no warnings.
-// RENAME: check_query
-pub fn doubts(
+pub fn check_query(
     agent: &AgentView,
-    cross_database_tables: &[Rc<Known>],
+    cross_database_tables: &[Rc<TableFacts>],
     sql: &str,
-    arguments: &[(String, Argument)],
-    outcome: Ran,
-) -> Vec<Doubt> {
+    arguments: &[(String, ParameterValue)],
+    outcome: QueryOutcome,
+) -> Vec<CheckWarning> {
     let tables = TableFinder { agent, cross_database_tables };
     let columns_of = |name: &TableName| match tables.find(name) {
         Some(table) => Some(Rc::clone(&table.relation)),
         None => table_function_columns(name),
     };
-    let Ok(tree) = read(sql, &columns_of) else { return Vec::new() };
+    let Ok(tree) = resolve_query(sql, &columns_of) else { return Vec::new() };
     if tree.is_approximate || is_too_complex_to_check(&tree) {
         return Vec::new();
     }
@@ -150,7 +149,7 @@ pub fn doubts(
 ///
 /// Subqueries that each use the previous one's column twice double the work at every step, in the
 /// checks and in SQLite.
-fn is_too_complex_to_check(tree: &Tree) -> bool {
+fn is_too_complex_to_check(tree: &QueryTree) -> bool {
     if tree.queries.len() > MAX_QUERIES_IN_STATEMENT {
         return true;
     }
@@ -158,13 +157,14 @@ fn is_too_complex_to_check(tree: &Tree) -> bool {
     let mut result_sizes_by_query: Vec<Vec<usize>> = Vec::new();
     for query in &tree.queries {
         let expanded_size = |node: &Expr| {
-            let column = node.column()?;
+            let column = node.as_column()?;
             let subquery = tree.sources[column.source].query?;
-            result_sizes_by_query.get(subquery)?.get(column.at?).copied()
+            result_sizes_by_query.get(subquery)?.get(column.position?).copied()
         };
         let mut result_sizes = Vec::new();
         for output in &query.arms[0].results {
-            let size = output.expr.nodes().map(|node| expanded_size(node).unwrap_or(1)).sum();
+            let size =
+                output.expr.subexpressions().map(|node| expanded_size(node).unwrap_or(1)).sum();
             if size >= MAX_EXPANDED_RESULT_NODES {
                 return true;
             }
@@ -176,12 +176,12 @@ fn is_too_complex_to_check(tree: &Tree) -> bool {
 }
 
 /// Returns the columns of one of SQLite's table-valued functions, such as `json_each`.
-fn table_function_columns(function: &TableName) -> Option<Rc<Relation>> {
+fn table_function_columns(function: &TableName) -> Option<Rc<RelationSchema>> {
     let columns = match function.name.to_ascii_lowercase().as_str() {
         "generate_series" => "value",
         "json_each" | "json_tree" => "key value type atom id parent fullkey path",
         _ => return None,
     };
     let columns = columns.split(' ').map(String::from).collect();
-    Some(Rc::new(Relation { columns, ..Relation::default() }))
+    Some(Rc::new(RelationSchema { columns, ..RelationSchema::default() }))
 }

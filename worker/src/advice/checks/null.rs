@@ -10,10 +10,10 @@
 //! SELECT * FROM products ORDER BY price LIMIT 1;
 //! ```
 
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_syntax::{
-    Printer,
-    tree::{Expr, Op, Query},
+    SqlPrinter,
+    tree::{Expr, ExprKind, ResolvedQuery},
 };
 
 use super::{
@@ -35,7 +35,7 @@ pub fn check_null_handling(context: &CheckContext) {
 
 /// Whether `expr` is the literal `NULL`, or a parameter whose value is NULL.
 fn is_constant_null(context: &CheckContext, expr: &Expr) -> bool {
-    context.constant_value(expr) == Some(Argument::Null)
+    context.constant_value(expr) == Some(ParameterValue::Null)
 }
 
 /// Warns of a `NOT IN` whose list or subquery holds a NULL, which makes it never true.
@@ -45,10 +45,10 @@ fn check_not_in_with_null(context: &CheckContext, site: &ExprSite) {
     }
     let [subject, listed @ ..] = &site.expr.args[..] else { return };
     let list_without_null = match site.expr.op {
-        Op::InList if listed.iter().any(|value| is_constant_null(context, value)) => {
+        ExprKind::InList if listed.iter().any(|value| is_constant_null(context, value)) => {
             context.sql_list(listed.iter().filter(|value| !is_constant_null(context, value)))
         }
-        Op::InQuery(subquery) => {
+        ExprKind::InQuery(subquery) => {
             let subquery = &context.tree.queries[subquery];
             if !subquery_gives_null(context, subquery) {
                 return;
@@ -64,26 +64,26 @@ fn check_not_in_with_null(context: &CheckContext, site: &ExprSite) {
 
 /// Whether a subquery of one column gives a NULL. A probe is run unless the query's text rules that
 /// out.
-fn subquery_gives_null(context: &CheckContext, subquery: &Query) -> bool {
+fn subquery_gives_null(context: &CheckContext, subquery: &ResolvedQuery) -> bool {
     let select = &subquery.arms[0];
     let [result] = &select.results[..] else { return false };
     let has_condition_on_result = select
         .conditions()
-        .any(|term| term.args.first() == Some(&result.expr) && term.op != Op::Infix("IS"));
+        .any(|term| term.args.first() == Some(&result.expr) && term.op != ExprKind::Infix("IS"));
     if subquery.arms.len() == 1 && (has_condition_on_result || !context.may_be_null(&result.expr)) {
         return false;
     }
     let Some(scope) = context.sites.first_select_of(subquery) else { return false };
-    let sql = Printer::of(context.tree).query(subquery);
+    let sql = SqlPrinter::new(context.tree).query_sql(subquery);
     let probe = format!("WITH list(v) AS ({sql}) SELECT 1 FROM list WHERE v IS NULL LIMIT 1");
     context.probe_in_scope(scope, &probe).is_found()
 }
 
 /// Rewrites a subquery of one column so that it leaves out its NULLs.
-fn subquery_without_nulls_sql(context: &CheckContext, subquery: &Query) -> String {
+fn subquery_without_nulls_sql(context: &CheckContext, subquery: &ResolvedQuery) -> String {
     let select = &subquery.arms[0];
     if subquery.arms.len() > 1 || select.is_grouped() || !subquery.limit.is_empty() {
-        let sql = Printer::of(context.tree).query(subquery);
+        let sql = SqlPrinter::new(context.tree).query_sql(subquery);
         return format!("WITH list(v) AS ({sql}) SELECT v FROM list WHERE v IS NOT NULL");
     }
     let value = context.operand_sql(&select.results[0].expr);
@@ -94,8 +94,8 @@ fn subquery_without_nulls_sql(context: &CheckContext, subquery: &Query) -> Strin
 /// Warns of `x = NULL` and `x <> NULL`, which are never true.
 fn check_equality_with_null(context: &CheckContext, site: &ExprSite) {
     let fixed_operator = match site.expr.op {
-        Op::Infix("=") => "IS",
-        Op::Infix("<>") => "IS NOT",
+        ExprKind::Infix("=") => "IS",
+        ExprKind::Infix("<>") => "IS NOT",
         _ => return,
     };
     let (subject, null) = match &site.expr.args[..] {
@@ -105,8 +105,8 @@ fn check_equality_with_null(context: &CheckContext, site: &ExprSite) {
     };
     // In `:name IS NULL OR name = :name` the author has allowed for the NULL.
     let tests_for_the_null =
-        |node: &Expr| matches!(node.op, Op::Infix("IS" | "IS NOT")) && node.args[0] == *null;
-    if context.tree.nodes().any(tests_for_the_null) {
+        |node: &Expr| matches!(node.op, ExprKind::Infix("IS" | "IS NOT")) && node.args[0] == *null;
+    if context.tree.all_subexpressions().any(tests_for_the_null) {
         return;
     }
     let fixed =
@@ -131,7 +131,7 @@ fn check_null_sorting_first(context: &CheckContext, site: &ExprSite) {
         return;
     }
     let has_condition_on_value =
-        select.conditions().any(|term| term.args.first() == Some(site.expr.meant()));
+        select.conditions().any(|term| term.args.first() == Some(site.expr.without_alias()));
     if has_condition_on_value || !context.may_be_null(site.expr) {
         return;
     }

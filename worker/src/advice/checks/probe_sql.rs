@@ -4,9 +4,9 @@
 use std::ptr;
 
 use shop_sql_syntax::{
-    Printer,
-    names::quote,
-    tree::{Expr, Op, Select, SourceId},
+    SqlPrinter,
+    names::quote_name,
+    tree::{Expr, ExprKind, SelectArm, SourceId},
 };
 
 use super::{
@@ -60,7 +60,7 @@ fn without_own_condition<'a>(site: &ExprSite<'a>) -> Vec<ExprReplacement<'a>> {
 impl CheckContext<'_> {
     /// Prints the `FROM` and `WHERE` clauses of `select`, after a space. The text always has a
     /// `WHERE`, so the caller can append ` AND …`.
-    pub fn row_source_sql(&self, select: &Select) -> String {
+    pub fn row_source_sql(&self, select: &SelectArm) -> String {
         self.row_source_sql_replacing(select, &[], &[])
     }
 
@@ -69,15 +69,18 @@ impl CheckContext<'_> {
     /// ` AND …`.
     pub fn row_source_sql_replacing(
         &self,
-        select: &Select,
+        select: &SelectArm,
         replacements: &[ExprReplacement],
         sources: &[SourceReplacement],
     ) -> String {
         // A named query is also checked without its arguments.
-        let is_unbound_parameter =
-            |part: &Expr| matches!(part.op, Op::Variable(_)) && self.constant_value(part).is_none();
-        let unbound_conditions: Vec<&Expr> =
-            select.conditions().filter(|term| term.nodes().any(is_unbound_parameter)).collect();
+        let is_unbound_parameter = |part: &Expr| {
+            matches!(part.op, ExprKind::Variable(_)) && self.constant_value(part).is_none()
+        };
+        let unbound_conditions: Vec<&Expr> = select
+            .conditions()
+            .filter(|term| term.subexpressions().any(is_unbound_parameter))
+            .collect();
         let replace = |part: &Expr| {
             if let Some(sql) = replacement_for(part, replacements) {
                 return Some(sql);
@@ -87,22 +90,23 @@ impl CheckContext<'_> {
             }
             None
         };
-        let printer = Printer { tree: self.tree, replace: &replace, sources };
+        let printer =
+            SqlPrinter { tree: self.tree, replace_expression: &replace, replaced_sources: sources };
         let filter = match &select.filter {
             Some(filter) => printer.operand(filter),
             None => "1".into(),
         };
-        format!("{} WHERE {filter}", printer.from(select))
+        format!("{} WHERE {filter}", printer.joins_sql(select))
     }
 
     /// Returns SQL to stand in for a condition on a parameter that has no value.
     /// `column = :parameter` becomes a test for some value that the column holds, and any other
     /// condition becomes true.
     fn unbound_condition_substitute(&self, condition: &Expr) -> String {
-        if condition.op == Op::Infix("=") {
+        if condition.op == ExprKind::Infix("=") {
             for side in &condition.args {
                 let Some(column) = self.table_column(side) else { continue };
-                let name = quote(&column.declaration().name);
+                let name = quote_name(&column.declaration().name);
                 let table = column.table.quoted_name();
                 let any_value = format!("SELECT {name} FROM {table} WHERE {name} NOT NULL LIMIT 1");
                 return format!("({} = ({any_value}))", self.sql_of(side));
@@ -113,7 +117,7 @@ impl CheckContext<'_> {
 
     /// Prints the `GROUP BY` and `HAVING` clauses of `select`, each after a space, if it has them.
     /// `replacements` apply to `HAVING`.
-    pub fn grouping_sql(&self, select: &Select, replacements: &[ExprReplacement]) -> String {
+    pub fn grouping_sql(&self, select: &SelectArm, replacements: &[ExprReplacement]) -> String {
         let mut sql = String::new();
         if !select.groups.is_empty() {
             sql += &format!(" GROUP BY {}", self.sql_list(&select.groups));
@@ -149,9 +153,9 @@ impl CheckContext<'_> {
     /// returns `value` for it. `value` and `condition` are SQL that could stand where `site` does.
     pub fn find_example(&self, site: &ExprSite, value: &str, condition: &str) -> ProbeResult {
         let needs_groups = |part: &Expr| {
-            part.is_aggregate() || part.call().is_some_and(|call| call.window.is_some())
+            part.is_aggregate() || part.as_call().is_some_and(|call| call.window.is_some())
         };
-        if site.is_evaluated_per_group() && site.expr.nodes().any(needs_groups) {
+        if site.is_evaluated_per_group() && site.expr.subexpressions().any(needs_groups) {
             return self.find_example_group(site, value, condition);
         }
         let replacements = without_own_condition(site);
@@ -175,7 +179,7 @@ impl CheckContext<'_> {
         let (ProbeResult::OutOfBudget, Some(first)) = (&among_all_rows, select.from.first()) else {
             return among_all_rows;
         };
-        let table = Printer::of(self.tree).source(first.source);
+        let table = SqlPrinter::new(self.tree).source_sql(first.source);
         let first_rows = format!("(SELECT * FROM {table} LIMIT {FALLBACK_GROUPED_ROWS})");
         match probe(&[(first.source, first_rows)]) {
             ProbeResult::Found(example) => {

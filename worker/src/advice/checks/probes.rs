@@ -11,12 +11,12 @@ use std::{
 };
 
 use rusqlite::{Row, StatementStatus};
-use shop_sql_ipc::argument::Argument;
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::{
     allowance,
     allowance::{Deadline, INSTRUCTIONS_PER_TICK},
-    connection::{bind, encode_row, text},
+    connection::{bind_named_arguments, encode_row, lossy_text},
     error::Error,
 };
 
@@ -31,34 +31,32 @@ const MAX_BUDGET_TICKS: u64 = 50_000;
 const MAX_PROBES_PER_QUERY: usize = 40;
 /// The longest time that all the probes of one query may take. Their budget of instructions ends
 /// sooner, unless the instructions are very slow.
-// RENAME: PROBE_TIME_LIMIT
-pub const TIME: Duration = Duration::from_secs(2);
+pub const PROBE_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 /// What running a query has shown, which the checks use to choose their probes and to size their
 /// budget.
 #[derive(Clone, Copy)]
-// RENAME: QueryOutcome
-pub struct Ran<'a> {
+pub struct QueryOutcome<'a> {
     /// How many instructions SQLite executed for the query.
     pub instructions: u64,
     /// Whether the query gave no row, or one row of nothing but zeros and NULLs.
-    // RENAME: found_nothing
-    pub is_a_miss: bool,
+    pub found_nothing: bool,
     /// Tells whether the query's rows may hold a NULL.
-    // RENAME: may_have_null
-    pub has_null: &'a dyn Fn() -> bool,
+    pub may_have_null: &'a dyn Fn() -> bool,
     /// A callback that runs once, before the first probe. With it the caller can send the query's
     /// rows ahead, in case a probe hangs.
-    // RENAME: before_first_probe
-    pub before_probing: &'a dyn Fn(),
+    pub before_first_probe: &'a dyn Fn(),
 }
 
-impl Ran<'_> {
+impl QueryOutcome<'_> {
     /// The outcome to assume for a query that has not run, and whose checks nobody waits for. It
     /// rules out no suspicion, and gives the probes their largest budget.
-    // RENAME: NOT_RUN
-    pub const NOT: Self =
-        Ran { instructions: u64::MAX, is_a_miss: true, has_null: &|| true, before_probing: &|| () };
+    pub const NOT_RUN: Self = QueryOutcome {
+        instructions: u64::MAX,
+        found_nothing: true,
+        may_have_null: &|| true,
+        before_first_probe: &|| (),
+    };
 }
 
 /// What came of a probe, a small query that looks for a row which confirms a suspected mistake.
@@ -85,9 +83,9 @@ pub struct ProbeRunner<'a> {
     /// The database as the agent sees it under the policy.
     pub agent: &'a AgentView,
     /// The values of the checked query's parameters, by name. Each probe is bound to them too.
-    pub arguments: &'a [(String, Argument)],
+    pub arguments: &'a [(String, ParameterValue)],
     /// What running the checked query has shown.
-    pub query_outcome: Ran<'a>,
+    pub query_outcome: QueryOutcome<'a>,
     /// The budget that remains for further probes, in ticks of SQLite's instruction counter.
     ticks_left: Cell<u64>,
     /// How many probes the checks have asked for so far.
@@ -100,8 +98,8 @@ impl<'a> ProbeRunner<'a> {
     /// Makes a runner of probes whose budget grows with the cost of the checked query.
     pub fn new(
         agent: &'a AgentView,
-        arguments: &'a [(String, Argument)],
-        query_outcome: Ran<'a>,
+        arguments: &'a [(String, ParameterValue)],
+        query_outcome: QueryOutcome<'a>,
     ) -> Self {
         let query_ticks = query_outcome.instructions / INSTRUCTIONS_PER_TICK as u64;
         let budget = BASE_BUDGET_TICKS + query_ticks / QUERY_COST_DIVISOR;
@@ -124,28 +122,31 @@ impl<'a> ProbeRunner<'a> {
     ) -> ProbeResult<T> {
         let earlier_probes = self.probes_requested.get();
         self.probes_requested.set(earlier_probes + 1);
-        if earlier_probes >= MAX_PROBES_PER_QUERY || !self.agent.holds_its_snapshot() {
+        if earlier_probes >= MAX_PROBES_PER_QUERY || !self.agent.is_in_transaction() {
             return ProbeResult::NotFound;
         }
         let deadline = self.deadline.get_or_init(|| {
-            (self.query_outcome.before_probing)();
-            Deadline::after(TIME)
+            (self.query_outcome.before_first_probe)();
+            Deadline::after(PROBE_TIME_LIMIT)
         });
-        let Ok(mut statement) = self.agent.prepare(sql) else { return ProbeResult::NotFound };
+        let Ok(mut statement) = self.agent.compile_for_tool(sql) else {
+            return ProbeResult::NotFound;
+        };
 
         // A third of the budget is left for later probes, and even the last probe gets a little.
         let allowed_ticks = self.ticks_left.get() * 2 / 3 + 2;
-        let outcome = allowance::within_ticks(deadline.time_left(), allowed_ticks, || {
-            bind(&mut statement, self.arguments)?;
-            let mut rows = statement.raw_query();
-            while let Some(row) = rows.next()? {
-                let step = visit(row);
-                if let ControlFlow::Break(found) = step {
-                    return Ok(ProbeResult::Found(found));
+        let outcome =
+            allowance::run_with_time_and_tick_limit(deadline.time_left(), allowed_ticks, || {
+                bind_named_arguments(&mut statement, self.arguments)?;
+                let mut rows = statement.raw_query();
+                while let Some(row) = rows.next()? {
+                    let step = visit(row);
+                    if let ControlFlow::Break(found) = step {
+                        return Ok(ProbeResult::Found(found));
+                    }
                 }
-            }
-            Ok(ProbeResult::NotFound)
-        });
+                Ok(ProbeResult::NotFound)
+            });
         let used_ticks = statement.get_status(StatementStatus::VmStep) / INSTRUCTIONS_PER_TICK;
         self.ticks_left.set(self.ticks_left.get().saturating_sub(used_ticks as u64));
 
@@ -159,7 +160,7 @@ impl<'a> ProbeRunner<'a> {
     /// Runs the probe `sql`, and returns the first column of its first row. A value that is not
     /// text is returned as an empty string.
     pub fn first_value(&self, sql: &str) -> ProbeResult {
-        self.scan_rows(sql, |row| ControlFlow::Break(text(row, 0).unwrap_or_default()))
+        self.scan_rows(sql, |row| ControlFlow::Break(lossy_text(row, 0).unwrap_or_default()))
     }
 }
 

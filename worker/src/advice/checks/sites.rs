@@ -4,7 +4,7 @@
 
 use std::{iter::successors, ptr, rc::Rc};
 
-use shop_sql_syntax::tree::{Expr, Op, Query, Select, Tree};
+use shop_sql_syntax::tree::{Expr, ExprKind, QueryTree, ResolvedQuery, SelectArm};
 
 /// The most expressions and `SELECT`s that are listed for one statement. The rest of a longer
 /// statement is not checked.
@@ -28,9 +28,9 @@ pub struct StatementSites<'a> {
 pub struct SelectSite<'a> {
     /// The query that holds this `SELECT`, its `ORDER BY` and its `LIMIT`. A `UNION` holds several
     /// `SELECT`s.
-    pub query: &'a Query,
+    pub query: &'a ResolvedQuery,
     /// The clauses of the `SELECT`, from its result columns to `HAVING`.
-    pub select: &'a Select,
+    pub select: &'a SelectArm,
     /// Whether the `SELECT` has a `GROUP BY`, or an aggregate among its result columns.
     pub is_grouped: bool,
     /// The expression of an outer query, such as `EXISTS (…)`, inside which this `SELECT` stands.
@@ -66,14 +66,19 @@ pub enum SqlClause {
 
 impl<'a> StatementSites<'a> {
     /// Walks a parsed statement, and lists its expressions and its `SELECT`s.
-    pub fn collect(tree: &'a Tree) -> Self {
+    pub fn collect(tree: &'a QueryTree) -> Self {
         let mut sites = Self::default();
         sites.add_query(tree, tree.root(), None);
         sites
     }
 
     /// Lists the `SELECT`s of `query`, with their expressions and their subqueries.
-    fn add_query(&mut self, tree: &'a Tree, query: &'a Query, outer: Option<Rc<ExprSite<'a>>>) {
+    fn add_query(
+        &mut self,
+        tree: &'a QueryTree,
+        query: &'a ResolvedQuery,
+        outer: Option<Rc<ExprSite<'a>>>,
+    ) {
         if query.is_in_view {
             return;
         }
@@ -91,7 +96,7 @@ impl<'a> StatementSites<'a> {
             for (clause, expr) in top_level_expressions(query, select) {
                 let site = ExprSite { expr, parent: None, clause, scope: scope.clone() };
                 let is_result_column =
-                    clause == SqlClause::ResultColumns && matches!(expr.op, Op::Column(_));
+                    clause == SqlClause::ResultColumns && matches!(expr.op, ExprKind::Column(_));
                 if is_result_column && !is_grouped && outer.is_none() {
                     self.plain_result_columns.push(site);
                 } else {
@@ -103,8 +108,9 @@ impl<'a> StatementSites<'a> {
     }
 
     /// Lists an expression, and then its subquery and its parts.
-    fn add_expression(&mut self, tree: &'a Tree, site: ExprSite<'a>) {
-        let is_literal = matches!(site.expr.op, Op::Number(_) | Op::Text(_) | Op::Null);
+    fn add_expression(&mut self, tree: &'a QueryTree, site: ExprSite<'a>) {
+        let is_literal =
+            matches!(site.expr.op, ExprKind::Number(_) | ExprKind::Text(_) | ExprKind::Null);
         if is_literal || self.expressions.len() >= MAX_SITES {
             return;
         }
@@ -114,10 +120,10 @@ impl<'a> StatementSites<'a> {
             self.add_query(tree, &tree.queries[subquery], Some(Rc::clone(&site)));
         }
         // An alias refers to a result column, whose parts are listed where that column stands.
-        if matches!(site.expr.op, Op::Result { .. }) {
+        if matches!(site.expr.op, ExprKind::Result { .. }) {
             return;
         }
-        for expr in site.expr.parts() {
+        for expr in site.expr.children() {
             let parent = Some(Rc::clone(&site));
             let part = ExprSite { expr, parent, clause: site.clause, scope: site.scope.clone() };
             self.add_expression(tree, part);
@@ -125,19 +131,24 @@ impl<'a> StatementSites<'a> {
     }
 
     /// Returns the first `SELECT` of `query`, if it has been listed.
-    pub fn first_select_of(&self, query: &Query) -> Option<&SelectSite<'a>> {
+    pub fn first_select_of(&self, query: &ResolvedQuery) -> Option<&SelectSite<'a>> {
         self.selects.iter().find(|scope| ptr::eq(scope.query, query))
     }
 }
 
 /// Returns the result columns of `select` and the terms of its other clauses, each with its clause.
-fn top_level_expressions<'a>(query: &'a Query, select: &'a Select) -> Vec<(SqlClause, &'a Expr)> {
+fn top_level_expressions<'a>(
+    query: &'a ResolvedQuery,
+    select: &'a SelectArm,
+) -> Vec<(SqlClause, &'a Expr)> {
     let mut all = Vec::new();
     all.extend(select.results.iter().map(|output| (SqlClause::ResultColumns, &output.expr)));
     all.extend(select.conditions().map(|term| (SqlClause::OnOrWhere, term)));
     all.extend(select.groups.iter().map(|term| (SqlClause::GroupBy, term)));
     if let Some(having) = &select.having {
-        all.extend(having.terms("AND").into_iter().map(|term| (SqlClause::Having, term)));
+        all.extend(
+            having.split_at_operator("AND").into_iter().map(|term| (SqlClause::Having, term)),
+        );
     }
     // The `ORDER BY` of a compound query belongs to none of its `SELECT`s.
     if query.arms.len() == 1 {
@@ -166,7 +177,7 @@ impl<'a> ExprSite<'a> {
     /// Whether a `NOT` stands directly around this expression. The parser also gives `NOT IN`,
     /// `NOT LIKE` and `NOT BETWEEN` that form.
     pub fn is_negated(&self) -> bool {
-        self.parent_expr().is_some_and(|parent| parent.op == Op::Prefix("NOT"))
+        self.parent_expr().is_some_and(|parent| parent.op == ExprKind::Prefix("NOT"))
     }
 
     /// Returns this expression together with the `NOT` directly around it, if there is one. So for
@@ -198,5 +209,5 @@ impl<'a> ExprSite<'a> {
 
 /// Whether an expression compares by order: with `<`, `<=`, `>`, `>=` or `BETWEEN`.
 pub fn is_range_comparison(expr: &Expr) -> bool {
-    matches!(expr.op, Op::Between | Op::Infix("<" | "<=" | ">" | ">="))
+    matches!(expr.op, ExprKind::Between | ExprKind::Infix("<" | "<=" | ">" | ">="))
 }

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use shop_sql_ipc::argument::Argument;
-use shop_sql_sqlite::catalog::{Affinity, Column as ColumnDeclaration, has_real_affinity};
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_sqlite::catalog::{Affinity, TableColumn as ColumnDeclaration, has_real_affinity};
 use shop_sql_syntax::{
     functions,
-    tree::{Column, Expr, JoinKind, Op},
+    tree::{ColumnRef, Expr, ExprKind, JoinKind},
 };
 
 use super::context::CheckContext;
 use crate::advice::{
-    known::Known,
     stored_as::{ColumnTraits, ValueKind},
+    table_facts::TableFacts,
 };
 
 /// The checks look at no more than this many values of one `IN` list or one `CASE`.
@@ -25,7 +25,7 @@ const NEVER_NULL_FUNCTIONS: &[&str] =
 #[derive(Clone)]
 pub struct TableColumn {
     /// The table that has the column.
-    pub table: Rc<Known>,
+    pub table: Rc<TableFacts>,
     /// The column's index among the table's columns, from 0.
     pub position: usize,
 }
@@ -38,12 +38,12 @@ impl TableColumn {
 
     /// Returns the column's type affinity, which SQLite derives from its declared type.
     pub fn affinity(&self) -> Affinity {
-        Affinity::of(&self.declaration().declared_type)
+        Affinity::from_declared_type(&self.declaration().declared_type)
     }
 
     /// Returns `table.column`, without quotes, for the text of a warning.
     pub fn display_name(&self) -> String {
-        format!("{}.{}", self.table.name(), self.declaration().name)
+        format!("{}.{}", self.table.display_name(), self.declaration().name)
     }
 
     /// Whether this column is the whole of its table's primary key, and not only a part of it.
@@ -62,31 +62,31 @@ impl CheckContext<'_> {
     /// Returns the table's column whose value `expr` passes on unchanged, through any subqueries
     /// and views.
     pub fn table_column(&self, expr: &Expr) -> Option<TableColumn> {
-        let (_, column) = self.tree.origin(expr)?;
+        let (_, column) = self.tree.origin_column(expr)?;
         let table = self.table_by_source[column.source].clone()?;
-        Some(TableColumn { table, position: column.at? })
+        Some(TableColumn { table, position: column.position? })
     }
 
     /// Returns what a sample of a column's values shows, and reads that sample if there is none
     /// yet. If the sample cannot be read, the traits are empty.
     pub fn column_traits(&self, column: &TableColumn) -> Rc<ColumnTraits> {
-        match column.table.judge(self.probes.agent, &[column.position]) {
+        match column.table.column_traits(self.probes.agent, &[column.position]) {
             Ok(mut traits) => traits.pop().unwrap_or_default(),
             Err(_) => Rc::default(),
         }
     }
 
     /// Returns the value of `expr` if it is a literal, or a parameter that has been given a value.
-    pub fn constant_value(&self, expr: &Expr) -> Option<Argument> {
+    pub fn constant_value(&self, expr: &Expr) -> Option<ParameterValue> {
         match &expr.op {
-            Op::Null => Some(Argument::Null),
-            Op::Truth(truth) => Some(Argument::Boolean(*truth)),
-            Op::Text(text) => Some(Argument::String(text.clone())),
-            Op::Number(digits) => match digits.parse() {
-                Ok(integer) => Some(Argument::Integer(integer)),
-                Err(_) => digits.parse().ok().map(Argument::Number),
+            ExprKind::Null => Some(ParameterValue::Null),
+            ExprKind::Truth(truth) => Some(ParameterValue::Boolean(*truth)),
+            ExprKind::Text(text) => Some(ParameterValue::String(text.clone())),
+            ExprKind::Number(digits) => match digits.parse() {
+                Ok(integer) => Some(ParameterValue::Integer(integer)),
+                Err(_) => digits.parse().ok().map(ParameterValue::Number),
             },
-            Op::Variable(colon_and_name) => {
+            ExprKind::Variable(colon_and_name) => {
                 let arguments = self.probes.arguments;
                 let (_, value) = arguments.iter().find(|(name, _)| *name == colon_and_name[1..])?;
                 Some(value.clone())
@@ -99,7 +99,7 @@ impl CheckContext<'_> {
     /// string.
     pub fn constant_text(&self, expr: &Expr) -> Option<String> {
         match self.constant_value(expr)? {
-            Argument::String(text) => Some(text),
+            ParameterValue::String(text) => Some(text),
             _ => None,
         }
     }
@@ -108,48 +108,54 @@ impl CheckContext<'_> {
     /// does a string that spells a number.
     pub fn constant_number(&self, expr: &Expr) -> Option<f64> {
         match self.constant_value(expr)? {
-            Argument::Integer(integer) => Some(integer as f64),
-            Argument::Number(real) => Some(real),
-            Argument::Boolean(truth) => Some(truth.into()),
-            Argument::String(text) => text.parse().ok().filter(|number: &f64| number.is_finite()),
-            Argument::Null => None,
+            ParameterValue::Integer(integer) => Some(integer as f64),
+            ParameterValue::Number(real) => Some(real),
+            ParameterValue::Boolean(truth) => Some(truth.into()),
+            ParameterValue::String(text) => {
+                text.parse().ok().filter(|number: &f64| number.is_finite())
+            }
+            ParameterValue::Null => None,
         }
     }
 
     /// Infers whether `expr` gives numbers, text, dates or times. For a column this may read a
     /// sample.
     pub fn value_kind(&self, expr: &Expr) -> ValueKind {
-        let expr = expr.bare();
+        let expr = expr.without_wrappers();
         match self.constant_value(expr) {
-            Some(Argument::String(text)) => return ValueKind::of_text(&text),
-            Some(Argument::Number(_)) => return ValueKind::Real,
-            Some(Argument::Integer(_) | Argument::Boolean(_)) => return ValueKind::Number,
-            Some(Argument::Null) | None => {}
+            Some(ParameterValue::String(text)) => return ValueKind::of_text(&text),
+            Some(ParameterValue::Number(_)) => return ValueKind::Real,
+            Some(ParameterValue::Integer(_) | ParameterValue::Boolean(_)) => {
+                return ValueKind::Number;
+            }
+            Some(ParameterValue::Null) | None => {}
         }
         match &expr.op {
-            Op::Literal(word) if word.eq_ignore_ascii_case("CURRENT_DATE") => ValueKind::IsoDate,
-            Op::Literal(word) if word.eq_ignore_ascii_case("CURRENT_TIMESTAMP") => {
+            ExprKind::Literal(word) if word.eq_ignore_ascii_case("CURRENT_DATE") => {
+                ValueKind::IsoDate
+            }
+            ExprKind::Literal(word) if word.eq_ignore_ascii_case("CURRENT_TIMESTAMP") => {
                 ValueKind::SQLITE_DATETIME
             }
-            Op::Column(column) => self.column_value_kind(expr, column),
-            Op::Scalar(subquery) => {
+            ExprKind::Column(column) => self.column_value_kind(expr, column),
+            ExprKind::Scalar(subquery) => {
                 self.value_kind(&self.tree.queries[*subquery].arms[0].results[0].expr)
             }
-            Op::Cast(type_name) => value_kind_of_type(type_name),
-            Op::Infix("||") => ValueKind::Text,
-            Op::Infix("+" | "-" | "*" | "/" | "%") | Op::Prefix("-") => {
+            ExprKind::Cast(type_name) => value_kind_of_type(type_name),
+            ExprKind::Infix("||") => ValueKind::Text,
+            ExprKind::Infix("+" | "-" | "*" | "/" | "%") | ExprKind::Prefix("-") => {
                 self.arithmetic_value_kind(&expr.args)
             }
-            Op::Call(call) => self.call_value_kind(&call.name, expr.args.first()),
+            ExprKind::Call(call) => self.call_value_kind(&call.name, expr.args.first()),
             _ => ValueKind::Unknown,
         }
     }
 
     /// Infers the kind of a column's values: from its declared type if that is numeric, and else
     /// from a sample. A column that a subquery computes has the kind of the subquery's expression.
-    fn column_value_kind(&self, expr: &Expr, column: &Column) -> ValueKind {
+    fn column_value_kind(&self, expr: &Expr, column: &ColumnRef) -> ValueKind {
         let Some(table_column) = self.table_column(expr) else {
-            let computed_by = self.tree.behind(column).next();
+            let computed_by = self.tree.results_behind(column).next();
             return computed_by.map_or(ValueKind::Unknown, |output| self.value_kind(&output.expr));
         };
         let declared_type = &table_column.declaration().declared_type;
@@ -184,16 +190,16 @@ impl CheckContext<'_> {
                 ValueKind::Real
             }
             ("sum" | "abs", _) => ValueKind::Number,
-            _ => value_kind_of_type(functions::type_of(function)),
+            _ => value_kind_of_type(functions::result_type_of(function)),
         }
     }
 
     /// Whether `expr` may give NULL. The answer is no only for a `NOT NULL` column in a statement
     /// without an outer join, and for a few functions such as `count`.
     pub fn may_be_null(&self, expr: &Expr) -> bool {
-        match self.table_column(expr.bare()) {
+        match self.table_column(expr.without_wrappers()) {
             Some(column) => !column.declaration().not_null || self.has_outer_join(),
-            None => !expr.bare().calls(NEVER_NULL_FUNCTIONS),
+            None => !expr.without_wrappers().is_call_of(NEVER_NULL_FUNCTIONS),
         }
     }
 
@@ -207,7 +213,7 @@ impl CheckContext<'_> {
 
 /// Returns the kind of value that an SQL type name, such as `REAL` or `VARCHAR`, stands for.
 fn value_kind_of_type(type_name: &str) -> ValueKind {
-    match Affinity::of(type_name) {
+    match Affinity::from_declared_type(type_name) {
         Affinity::Numeric if has_real_affinity(type_name) => ValueKind::Real,
         Affinity::Numeric => ValueKind::Number,
         Affinity::Text => ValueKind::Text,
@@ -219,9 +225,9 @@ fn value_kind_of_type(type_name: &str) -> ValueKind {
 /// Each pair comes twice, once in each order. Any other expression gives no pairs.
 pub fn compared_pairs(expr: &Expr) -> Vec<(&Expr, &Expr)> {
     let Some((subject, rest)) = expr.args.split_first() else { return Vec::new() };
-    let others: Vec<&Expr> = if expr.op == (Op::Case { has_base: true }) {
+    let others: Vec<&Expr> = if expr.op == (ExprKind::Case { has_base: true }) {
         rest.chunks_exact(2).map(|when_and_then| &when_and_then[0]).collect()
-    } else if expr.compares() {
+    } else if expr.is_comparison() {
         rest.iter().collect()
     } else {
         return Vec::new();
@@ -237,9 +243,9 @@ pub fn compared_pairs(expr: &Expr) -> Vec<(&Expr, &Expr)> {
 /// If `expr` calls one of SQLite's date functions, returns the index of the argument that gives the
 /// time.
 pub fn time_argument_index(expr: &Expr) -> Option<usize> {
-    let index = if expr.calls(&["date", "time", "datetime", "julianday", "unixepoch"]) {
+    let index = if expr.is_call_of(&["date", "time", "datetime", "julianday", "unixepoch"]) {
         0
-    } else if expr.calls(&["strftime"]) {
+    } else if expr.is_call_of(&["strftime"]) {
         1
     } else {
         return None;

@@ -8,7 +8,7 @@ mod names;
 mod quoting;
 mod visible_names;
 
-pub use names::{for_table, of_columns};
+pub use names::{hint_for_unknown_table, hint_listing_columns};
 pub use quoting::hint_for_double_quoted_string;
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::error::SqliteMessage;
@@ -87,10 +87,10 @@ fn hint_for_no_such_table(agent: &AgentView, name: &str, sql: &str) -> String {
     {
         return hint.into();
     }
-    for_table(agent, table)
+    hint_for_unknown_table(agent, table)
 }
 
 /// Whether some token of `sql` is the name `name`.
 fn has_name_token(sql: &str, name: &str) -> bool {
-    tokens(sql).any(|token| token.names(name))
+    tokens(sql).any(|token| token.is_name(name))
 }

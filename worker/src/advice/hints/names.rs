@@ -1,10 +1,12 @@
 //! Hints for a table, a column or a function whose name is unknown or ambiguous.
 
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_session::AgentView;
 use shop_sql_syntax::{
     dialect,
-    names::{mistyped_function, nearest, suggestion, typed, typed_in},
+    names::{
+        did_you_mean, mistyped_function, nearest_name, qualified_name_for_sql, quote_if_needed,
+    },
     token::{Token, tokens},
 };
 
@@ -24,28 +26,26 @@ const KEYWORDS_AFTER_TABLE: &[&str] = &[
 
 /// Returns a hint for a table name that the agent's database lacks: the most similar visible name,
 /// or else a list of the visible tables.
-// RENAME: hint_for_unknown_table
-pub fn for_table(agent: &AgentView, name: &str) -> String {
+pub fn hint_for_unknown_table(agent: &AgentView, name: &str) -> String {
     let table_names = agent.tables().map(|table| table.name.as_str());
     let database = agent.policy().attached_as.as_deref();
-    if let Some(similar) = nearest(name, table_names.clone()) {
-        return format!("Did you mean {}?", typed_in(database, similar));
+    if let Some(similar) = nearest_name(name, table_names.clone()) {
+        return format!("Did you mean {}?", qualified_name_for_sql(database, similar));
     }
     if table_names.len() == 0 {
         return "The database has no tables.".into();
     }
     let list = format_name_list(table_names);
     match database {
-        Some(database) => format!("The tables of {} are: {list}.", typed(database)),
+        Some(database) => format!("The tables of {} are: {list}.", quote_if_needed(database)),
         None => format!("The tables are: {list}."),
     }
 }
 
 /// Returns a sentence that lists a table's visible columns, with the name of the table's database.
 /// The sentence is the hint for an unknown column in a query across several databases.
-// RENAME: hint_listing_columns
-pub fn of_columns(agent: &AgentView, table: &Table) -> String {
-    let name = typed_in(agent.policy().attached_as.as_deref(), &table.name);
+pub fn hint_listing_columns(agent: &AgentView, table: &VisibleTable) -> String {
+    let name = qualified_name_for_sql(agent.policy().attached_as.as_deref(), &table.name);
     format!("Columns of {name}: {}.", TableWithColumnNames::read(agent, table).format_column_list())
 }
 
@@ -56,18 +56,21 @@ pub fn hint_for_unknown_column(agent: &AgentView, name: &str, sql: &str) -> Opti
     let mut hint = match tables.iter().find(|table| table.has_column(name)) {
         Some(owner) => format!(
             "{} has a column {}: check the alias before it, and that any subquery selects it.",
-            typed(&owner.table.name),
-            typed(name)
+            quote_if_needed(&owner.table.name),
+            quote_if_needed(name)
         ),
         None => {
             let column_names = tables.iter().flat_map(|table| &table.column_names);
-            suggestion(name, column_names.map(String::as_str))
+            did_you_mean(name, column_names.map(String::as_str))
                 + &describe_tables_with_column(agent, name)
         }
     };
     for other in tables.iter().filter(|table| !table.has_column(name)) {
-        hint +=
-            &format!(" Columns of {}: {}.", typed(&other.table.name), other.format_column_list());
+        hint += &format!(
+            " Columns of {}: {}.",
+            quote_if_needed(&other.table.name),
+            other.format_column_list()
+        );
     }
     let hint = hint.trim_start();
     if hint.is_empty() { None } else { Some(hint.to_owned()) }
@@ -100,11 +103,11 @@ pub fn hint_for_ambiguous_column(agent: &AgentView, name: &str, sql: &str) -> St
         let token = &all_tokens[index];
         let starts_a_source =
             ["FROM", "JOIN", ","].iter().any(|word| all_tokens[index - 1].is(word));
-        if !starts_a_source || !owners.iter().any(|owner| token.names(&owner.table.name)) {
+        if !starts_a_source || !owners.iter().any(|owner| token.is_name(&owner.table.name)) {
             continue;
         }
         let qualifier = alias_at_start(&all_tokens[index + 1..]).unwrap_or(token);
-        let qualified = format!("{}.{}", qualifier.text, typed(name));
+        let qualified = format!("{}.{}", qualifier.text, quote_if_needed(name));
         if !qualified_names.contains(&qualified) && qualified_names.len() < MAX_TABLES_IN_HINT {
             qualified_names.push(qualified);
         }
@@ -120,7 +123,7 @@ pub fn hint_for_ambiguous_column(agent: &AgentView, name: &str, sql: &str) -> St
 fn alias_at_start<'t, 's>(tokens_after_table: &'t [Token<'s>]) -> Option<&'t Token<'s>> {
     let next = tokens_after_table.iter().find(|token| !token.is("AS"))?;
     let is_keyword = KEYWORDS_AFTER_TABLE.iter().any(|word| next.is(word));
-    if next.name().is_some() && !is_keyword { Some(next) } else { None }
+    if next.as_name().is_some() && !is_keyword { Some(next) } else { None }
 }
 
 /// Returns a hint for a function that SQLite lacks: that a view calls it, what replaces another
@@ -128,7 +131,7 @@ fn alias_at_start<'t, 's>(tokens_after_table: &'t [Token<'s>]) -> Option<&'t Tok
 pub fn hint_for_unknown_function(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
     let all_tokens: Vec<Token> = tokens(sql).collect();
     let is_called_in_query =
-        all_tokens.windows(2).any(|pair| pair[0].names(name) && pair[1].is("("));
+        all_tokens.windows(2).any(|pair| pair[0].is_name(name) && pair[1].is("("));
     if !is_called_in_query {
         return Some(format!(
             "A view or a generated column calls {name}(), which only the database's own program has. Select \

@@ -3,12 +3,12 @@
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::error::SqliteMessage;
 use shop_sql_syntax::{
-    names::typed,
-    token::{Kind, Token, tokens},
+    names::quote_if_needed,
+    token::{Token, TokenKind, tokens},
 };
 
 use super::{
-    names::{for_table, hint_for_unknown_column},
+    names::{hint_for_unknown_column, hint_for_unknown_table},
     visible_names::{tables_mentioned_in, without_qualifier},
 };
 
@@ -45,12 +45,12 @@ pub fn hint_for_unquoted_name(
     let mentioned_tables = tables_mentioned_in(agent, sql);
     let table_names = agent.tables().map(|table| table.name.as_str());
     let column_names = mentioned_tables.iter().flat_map(|table| &table.column_names);
-    let needs_quotes = |name: &str| typed(name) != name;
+    let needs_quotes = |name: &str| quote_if_needed(name) != name;
     let longest_name = table_names
         .chain(column_names.map(String::as_str))
         .filter(|name| needs_quotes(name) && is_unquoted_at(sql, &all_tokens, error_position, name))
         .max_by_key(|name| name.len())?;
-    Some(format!("Put the name in double quotes: {}.", typed(longest_name)))
+    Some(format!("Put the name in double quotes: {}.", quote_if_needed(longest_name)))
 }
 
 /// Whether `name` stands in `sql` without quotes, across the byte `position`, where SQLite reads it
@@ -63,7 +63,7 @@ fn is_unquoted_at(sql: &str, all_tokens: &[Token], position: usize, name: &str) 
         let end = first.start + name.len();
         let spells_name =
             sql.get(first.start..end).is_some_and(|text| text.eq_ignore_ascii_case(name));
-        let is_misread = end > first.end() || first.kind == Kind::Literal;
+        let is_misread = end > first.end() || first.kind == TokenKind::Literal;
         if spells_name && is_misread && tokens_in_reach.iter().any(|last| last.end() == end) {
             return true;
         }
@@ -81,5 +81,9 @@ pub fn hint_for_keyword_as_name(agent: &AgentView, sql: &str, offset: usize) -> 
         return Some(format!("If {word} is meant as a name, put it in double quotes: \"{word}\"."));
     }
     let previous = tokens(sql.get(..offset)?).last()?;
-    if previous.is("FROM") || previous.is("JOIN") { Some(for_table(agent, word)) } else { None }
+    if previous.is("FROM") || previous.is("JOIN") {
+        Some(hint_for_unknown_table(agent, word))
+    } else {
+        None
+    }
 }

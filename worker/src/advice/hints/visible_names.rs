@@ -1,8 +1,8 @@
 //! Collects the names of the tables and columns that the agent may see, and lists them for a hint.
 
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_session::AgentView;
-use shop_sql_syntax::{names::typed, token::tokens};
+use shop_sql_syntax::{names::quote_if_needed, token::tokens};
 
 /// A list of names in a hint shows at most this many, and then says how many more there are.
 const MAX_LISTED_NAMES: usize = 40;
@@ -12,14 +12,14 @@ pub const MAX_TABLES_IN_HINT: usize = 6;
 /// A table or view that the agent may see, with the names of its visible columns.
 pub struct TableWithColumnNames<'a> {
     /// The table's name, and whether it is a plain table, a view or a virtual table.
-    pub table: &'a Table,
+    pub table: &'a VisibleTable,
     /// The names of the table's columns that the agent may see.
     pub column_names: Vec<String>,
 }
 
 impl<'a> TableWithColumnNames<'a> {
     /// Reads the names of a table's visible columns. If they cannot be read, the list is empty.
-    pub fn read(agent: &AgentView, table: &'a Table) -> Self {
+    pub fn read(agent: &AgentView, table: &'a VisibleTable) -> Self {
         let columns = agent.columns(table).unwrap_or_default();
         Self { table, column_names: columns.into_iter().map(|column| column.name).collect() }
     }
@@ -39,7 +39,7 @@ impl<'a> TableWithColumnNames<'a> {
 /// are looked at, so this works on SQL that does not parse.
 pub fn tables_mentioned_in<'a>(agent: &'a AgentView, sql: &str) -> Vec<TableWithColumnNames<'a>> {
     let mut mentioned: Vec<TableWithColumnNames> = Vec::new();
-    for table in tokens(sql).filter_map(|token| agent.table(&token.name()?)) {
+    for table in tokens(sql).filter_map(|token| agent.table(&token.as_name()?)) {
         let is_new = mentioned.iter().all(|earlier| earlier.table.name != table.name);
         if is_new && mentioned.len() < MAX_TABLES_IN_HINT {
             mentioned.push(TableWithColumnNames::read(agent, table));
@@ -56,7 +56,7 @@ pub fn without_qualifier(name: &str) -> &str {
 /// Joins names with commas, each as it is typed in SQL. A long list ends in words such as "and 12
 /// more".
 pub fn format_name_list<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let listed: Vec<String> = names.by_ref().take(MAX_LISTED_NAMES).map(typed).collect();
+    let listed: Vec<String> = names.by_ref().take(MAX_LISTED_NAMES).map(quote_if_needed).collect();
     let listed = listed.join(", ");
     let left_out = names.count();
     if left_out == 0 { listed } else { format!("{listed} and {left_out} more") }

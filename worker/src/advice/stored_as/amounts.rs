@@ -1,7 +1,7 @@
 //! Detects numbers that are written for people, as `$1,200.50`, `163,65` and `75%` are. SQLite
 //! reads only the start of such a text as a number.
 
-use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
 use super::sample::{
     ColumnSample, SampledValue, ambiguous_storage, is_nearly_all, storage_with_conversion,
@@ -12,7 +12,7 @@ const UNIT_SIGNS: [char; 4] = ['$', '€', '£', '%'];
 
 /// Detects a column of amounts that are stored as text with a currency sign, a percent sign or a
 /// comma.
-pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let values = sample.present_values();
     let texts: Vec<&str> = values.iter().filter_map(|value| value.as_text()).collect();
     let fits_decimal_point = fit_notation(&values, is_amount_with_decimal_point);
@@ -34,7 +34,7 @@ pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<Storage> {
     let by_point = amount_conversion_sql(&column, &without_commas, ',');
     let by_comma = amount_conversion_sql(&column, &comma_made_point, '.');
     if !fits_decimal_point {
-        return Some(storage_with_conversion(StorageKind::NumberText, by_comma));
+        return Some(storage_with_conversion(ColumnEncodingKind::NumberText, by_comma));
     }
     // In `1,200` or `1.200` the mark could be of either kind, unless another value settles it.
     let amounts: Vec<&str> =
@@ -44,9 +44,9 @@ pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<Storage> {
         let note = format!(
             "Either its decimal mark is the point, {by_point}, or it is the comma, {by_comma}."
         );
-        return Some(ambiguous_storage(StorageKind::NumberText, note));
+        return Some(ambiguous_storage(ColumnEncodingKind::NumberText, note));
     }
-    Some(storage_with_conversion(StorageKind::NumberText, by_point))
+    Some(storage_with_conversion(ColumnEncodingKind::NumberText, by_point))
 }
 
 /// Whether nearly all `values` are amounts in the notation that `is_amount` accepts, and at least

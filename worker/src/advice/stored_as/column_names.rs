@@ -3,7 +3,7 @@
 //! A name is split into lower-case words, so `createdAt` and `created_at` are alike. Each list of
 //! words here is one string, with spaces between the words.
 
-use shop_sql_syntax::names::words;
+use shop_sql_syntax::names::words_of_name;
 
 use super::sample::{ColumnSample, SampledValue};
 
@@ -55,7 +55,7 @@ fn ends_with_listed_word(list: &str, word: &str) -> bool {
 impl ColumnSample {
     /// Returns the last word of the column's name, in lower case.
     fn last_word_of_name(&self) -> String {
-        words(&self.column_name).pop().unwrap_or_default()
+        words_of_name(&self.column_name).pop().unwrap_or_default()
     }
 
     /// Whether the column's name says that it holds identifiers, as `zip_code` and `last_visit_id`
@@ -82,7 +82,7 @@ impl ColumnSample {
 
     /// Whether the column's name says that it holds quantities, as `file_size` and `total_time` do.
     pub fn is_named_as_quantity(&self) -> bool {
-        if let [first, _, ..] = &words(&self.column_name)[..]
+        if let [first, _, ..] = &words_of_name(&self.column_name)[..]
             && is_in_word_list(QUANTITY_FIRST_WORDS, first)
         {
             return true;
@@ -94,7 +94,7 @@ impl ColumnSample {
     /// Whether the column's name has the word `value` or `val`. In a table of keys and values, such
     /// a column holds numbers for one key and words for the next.
     pub fn is_named_as_generic_value(&self) -> bool {
-        words(&self.column_name).iter().any(|word| word == "value" || word == "val")
+        words_of_name(&self.column_name).iter().any(|word| word == "value" || word == "val")
     }
 
     /// Whether the column's name speaks against times, by saying that it holds identifiers or
@@ -116,11 +116,11 @@ impl ColumnSample {
             is_in_word_list(TIME_WORDS, word)
                 || (mentions_time(word) && !is_in_word_list(FALSE_TIME_WORDS, word))
         };
-        words(&self.column_name).iter().any(suggests_time) && !self.name_rules_out_time()
+        words_of_name(&self.column_name).iter().any(suggests_time) && !self.name_rules_out_time()
     }
 
     /// Whether the column's name suggests times that may lie decades ahead, as `expires_at` does.
     pub fn name_allows_far_future(&self) -> bool {
-        words(&self.column_name).iter().any(|word| is_in_word_list(FAR_FUTURE_WORDS, word))
+        words_of_name(&self.column_name).iter().any(|word| is_in_word_list(FAR_FUTURE_WORDS, word))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jiff::fmt::strtime::BrokenDownTime;
-use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
 use super::{
     sample::{
@@ -48,7 +48,7 @@ const TEXTS_FOR_FIRST_TRIAL: usize = 3;
 
 /// Detects a column of dates in a format other than ISO, such as `03/14/2026`, and works out that
 /// format.
-pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let stored_texts = candidate_date_texts(sample)?;
     let has_zone_names = stored_texts.iter().any(|text| without_zone_name(text).len() < text.len());
     let all_texts: Vec<&str> = stored_texts.iter().map(|text| without_zone_name(text)).collect();
@@ -85,7 +85,7 @@ pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<Storage> {
                 conversion_sql(field_first),
                 conversion_sql(day_first)
             );
-            return Some(ambiguous_storage(StorageKind::DateText, note));
+            return Some(ambiguous_storage(ColumnEncodingKind::DateText, note));
         }
     }
     let format = formats.first()?;
@@ -96,9 +96,9 @@ pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<Storage> {
             "Its years have two digits. {} reads 00 to 68 as 2000 to 2068: add the modifier '-100 years' where that is too late.",
             conversion_sql(format)
         );
-        return Some(ambiguous_storage(StorageKind::DateText, note));
+        return Some(ambiguous_storage(ColumnEncodingKind::DateText, note));
     }
-    Some(storage_with_conversion(StorageKind::DateText, conversion_sql(format)))
+    Some(storage_with_conversion(ColumnEncodingKind::DateText, conversion_sql(format)))
 }
 
 /// Returns a column's sampled values as texts to try date formats on. Returns `None` if the
@@ -210,7 +210,7 @@ pub fn is_iso_date_or_time(text: &str) -> bool {
 
 /// Detects a column of ISO times that differ in their UTC offset, or in having a `T` or a space.
 /// ISO times sort as text, which is their true order only while they are all written alike.
-pub fn detect_mixed_iso_times(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_mixed_iso_times(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let texts: Vec<&str> =
         sample.present_values().into_iter().filter_map(SampledValue::as_text).collect();
     let spellings: Vec<(u8, &str)> =
@@ -223,7 +223,7 @@ pub fn detect_mixed_iso_times(sample: &ColumnSample) -> Option<Storage> {
         return None;
     }
     let conversion = format!("datetime({})", sample.column_sql());
-    Some(storage_with_conversion(StorageKind::MixedTimes, conversion))
+    Some(storage_with_conversion(ColumnEncodingKind::MixedTimes, conversion))
 }
 
 /// Returns the `T` or the space in an ISO time, and its UTC offset. A time without an offset has

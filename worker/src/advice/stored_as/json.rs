@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::de::IgnoredAny;
-use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
 use super::sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion};
 
@@ -15,18 +15,18 @@ const JSONB_ARRAY_TYPE: u8 = 11;
 const JSONB_OBJECT_TYPE: u8 = 12;
 
 /// Detects a column in which nearly all values are JSON or JSONB arrays or objects.
-pub fn detect_json(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_json(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let column = sample.column_sql();
     let values = sample.present_values();
     let json_count = values.iter().filter(|value| is_json_container(value)).count();
     if is_nearly_all(json_count, values.len()) {
         let conversion = format!("iif(json_valid({column}), json({column}))");
-        return Some(storage_with_conversion(StorageKind::Json, conversion));
+        return Some(storage_with_conversion(ColumnEncodingKind::Json, conversion));
     }
     let jsonb_count = values.iter().filter(|value| is_jsonb_container(value)).count();
     if is_nearly_all(jsonb_count, values.len()) {
         let conversion = format!("iif(json_valid({column}, 8), json({column}))");
-        return Some(storage_with_conversion(StorageKind::Jsonb, conversion));
+        return Some(storage_with_conversion(ColumnEncodingKind::Jsonb, conversion));
     }
     None
 }

@@ -1,6 +1,6 @@
 //! Tells from a column's name and a sample of its values that the column is not what it seems.
 //!
-//! The result is a `Storage`: the kind of storage, such as milliseconds since 1970, and the SQL
+//! The result is a `ColumnEncoding`: the kind of storage, such as milliseconds since 1970, and the SQL
 //! that converts the column. For example, a column `started` that holds 1773500966000 gets the
 //! conversion `datetime(started / 1000, 'unixepoch')`.
 //!
@@ -21,19 +21,18 @@ mod value_kind;
 
 pub use number_text::parse_boolean_word;
 pub use sample::{ColumnSample, SampledValue};
-use shop_sql_messages::replies::Storage;
+use shop_sql_messages::replies::ColumnEncoding;
 pub use value_kind::ValueKind;
 
 /// What a sample of one column's values shows about that column.
 #[derive(Default)]
 pub struct ColumnTraits {
     /// How the column's values are stored and how to convert them, if they are not what they seem.
-    pub storage: Option<Storage>,
+    pub storage: Option<ColumnEncoding>,
     /// Whether most of the column's values are numbers, text, dates or times.
     pub value_kind: ValueKind,
     /// Whether the table has rows, and the column is NULL in every row of the sample.
-    // RENAME: sample_is_all_null
-    pub seems_null: bool,
+    pub sample_is_all_null: bool,
     /// The keys of the JSON objects that the column holds, the commonest first.
     pub json_keys: Vec<String>,
 }
@@ -44,7 +43,7 @@ impl ColumnTraits {
         Self {
             storage: detect_storage(sample),
             value_kind: ValueKind::of_most_values(sample),
-            seems_null: sampled_rows > 0 && sample.values.is_empty(),
+            sample_is_all_null: sampled_rows > 0 && sample.values.is_empty(),
             json_keys: json::commonest_json_keys(sample),
         }
     }
@@ -52,7 +51,7 @@ impl ColumnTraits {
 
 /// Tries each detector of unusual storage on a column's sample, and returns the first one's
 /// finding.
-fn detect_storage(sample: &ColumnSample) -> Option<Storage> {
+fn detect_storage(sample: &ColumnSample) -> Option<ColumnEncoding> {
     numeric_times::detect_numeric_time(sample)
         .or_else(|| date_text::detect_non_iso_dates(sample))
         .or_else(|| date_text::detect_mixed_iso_times(sample))

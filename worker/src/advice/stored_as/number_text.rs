@@ -1,7 +1,7 @@
 //! Detects booleans and plain numbers that are stored as text, and numbers that have text among
 //! them.
 
-use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
 use super::sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion};
 
@@ -25,7 +25,7 @@ pub fn parse_boolean_word(text: &str) -> Option<bool> {
 
 /// Detects a column in which all values are words such as `t` and `f`. At least one must mean true,
 /// because a lone `F` is as likely a grade or a sex.
-pub fn detect_boolean_text(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_boolean_text(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let mut booleans = Vec::new();
     for value in sample.present_values() {
         booleans.push(parse_boolean_word(value.as_text()?)?);
@@ -35,12 +35,12 @@ pub fn detect_boolean_text(sample: &ColumnSample) -> Option<Storage> {
     }
     let conversion =
         format!("(lower(nullif({}, '')) IN ('t', 'true', 'y', 'yes'))", sample.column_sql());
-    Some(storage_with_conversion(StorageKind::BooleanText, conversion))
+    Some(storage_with_conversion(ColumnEncodingKind::BooleanText, conversion))
 }
 
 /// Detects a column of quantities that are all stored as text, or that are stored as numbers with
 /// some text such as `''` among them.
-pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<ColumnEncoding> {
     if sample.is_named_as_identifier() {
         return None;
     }
@@ -56,7 +56,7 @@ pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<Storage> {
         values.iter().filter(|value| value.as_number().is_some()).collect();
     if stored_numbers > 0 && stored_texts > 0 {
         if is_nearly_all(numeric_values.len(), values.len()) || stored_numbers >= stored_texts {
-            return Some(storage_with_conversion(StorageKind::Mixed, cast_if_number));
+            return Some(storage_with_conversion(ColumnEncodingKind::Mixed, cast_if_number));
         }
         return None;
     }
@@ -72,11 +72,11 @@ pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<Storage> {
     }
     if number_texts.len() < values.len() {
         let note = "Some of its values are other text, which that makes NULL: look at them.";
-        let kind = StorageKind::NumberText;
-        return Some(Storage { kind, sql: Some(cast_if_number), note: Some(note.into()) });
+        let kind = ColumnEncodingKind::NumberText;
+        return Some(ColumnEncoding { kind, sql: Some(cast_if_number), note: Some(note.into()) });
     }
     let conversion = if sample.has_no_missing_markers() { cast } else { cast_if_number };
-    Some(storage_with_conversion(StorageKind::NumberText, conversion))
+    Some(storage_with_conversion(ColumnEncodingKind::NumberText, conversion))
 }
 
 /// Whether numbers that are stored as text are quantities, and not codes. Numbers with leading

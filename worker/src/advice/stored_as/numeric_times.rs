@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use shop_sql_messages::replies::{Storage, StorageKind};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
 use super::{
     date_text::is_iso_date_or_time,
@@ -58,15 +58,15 @@ const DOTNET_TICKS_PER_SECOND: i64 = 10_000_000;
 const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 
 /// Each unit in which programs count time since 1970, with how many of that unit make a second.
-const UNIX_TIME_UNITS: [(StorageKind, i64); 4] = [
-    (StorageKind::UnixSeconds, 1),
-    (StorageKind::UnixMilliseconds, MILLISECONDS_PER_SECOND),
-    (StorageKind::UnixMicroseconds, MICROSECONDS_PER_SECOND),
-    (StorageKind::UnixNanoseconds, NANOSECONDS_PER_SECOND),
+const UNIX_TIME_UNITS: [(ColumnEncodingKind, i64); 4] = [
+    (ColumnEncodingKind::UnixSeconds, 1),
+    (ColumnEncodingKind::UnixMilliseconds, MILLISECONDS_PER_SECOND),
+    (ColumnEncodingKind::UnixMicroseconds, MICROSECONDS_PER_SECOND),
+    (ColumnEncodingKind::UnixNanoseconds, NANOSECONDS_PER_SECOND),
 ];
 
 /// Detects a column of times that are stored as numbers, and works out their unit and their epoch.
-pub fn detect_numeric_time(sample: &ColumnSample) -> Option<Storage> {
+pub fn detect_numeric_time(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let candidate = NumericTimeCandidate::from_sample(sample)?;
     candidate
         .detect_other_epoch()
@@ -167,7 +167,7 @@ impl<'a> NumericTimeCandidate<'a> {
 
     /// Detects times that do not count from 1970: those of Core Data, WebKit and .NET, and Julian
     /// days.
-    fn detect_other_epoch(&self) -> Option<Storage> {
+    fn detect_other_epoch(&self) -> Option<ColumnEncoding> {
         let name = &self.sample.column_name;
         let has_core_data_name = name.starts_with('Z') && !name.contains(char::is_lowercase);
         if self.is_expected_to_hold_times
@@ -175,14 +175,17 @@ impl<'a> NumericTimeCandidate<'a> {
             && self.nearly_all_in_range(&CORE_DATA_SECONDS_RANGE, |seconds| seconds)
         {
             let conversion = self.conversion_sql(1, APPLE_EPOCH);
-            return Some(storage_with_conversion(StorageKind::CoreDataSeconds, conversion));
+            return Some(storage_with_conversion(ColumnEncodingKind::CoreDataSeconds, conversion));
         }
         if self.nearly_all_in_range(
             &YEARS_2005_TO_2040,
             to_unix_seconds(MICROSECONDS_PER_SECOND, WEBKIT_EPOCH),
         ) {
             let conversion = self.conversion_sql(MICROSECONDS_PER_SECOND, WEBKIT_EPOCH);
-            return Some(storage_with_conversion(StorageKind::WebkitMicroseconds, conversion));
+            return Some(storage_with_conversion(
+                ColumnEncodingKind::WebkitMicroseconds,
+                conversion,
+            ));
         }
         if !self.is_expected_to_hold_times {
             return None;
@@ -190,7 +193,7 @@ impl<'a> NumericTimeCandidate<'a> {
         let from_julian_day = |day: f64| (day - UNIX_EPOCH_AS_JULIAN_DAY) * SECONDS_PER_DAY;
         if self.nearly_all_in_range(&YEARS_1897_TO_2100, from_julian_day) {
             let conversion = self.datetime_call_sql(&self.number_sql);
-            return Some(storage_with_conversion(StorageKind::JulianDay, conversion));
+            return Some(storage_with_conversion(ColumnEncodingKind::JulianDay, conversion));
         }
         if self.nearly_all_in_range(
             &YEARS_2005_TO_2040,
@@ -201,14 +204,14 @@ impl<'a> NumericTimeCandidate<'a> {
             let note = format!(
                 "It counts either .NET's ticks, {ticks}, or nanoseconds that all fall in 1990, {nanoseconds}."
             );
-            return Some(ambiguous_storage(StorageKind::UnixNanoseconds, note));
+            return Some(ambiguous_storage(ColumnEncodingKind::UnixNanoseconds, note));
         }
         None
     }
 
     /// Detects Unix times in more than one unit, as after a program changed from seconds to
     /// milliseconds.
-    fn detect_mixed_unix_units(&self) -> Option<Storage> {
+    fn detect_mixed_unix_units(&self) -> Option<ColumnEncoding> {
         if !self.is_expected_to_hold_times {
             return None;
         }
@@ -229,7 +232,7 @@ impl<'a> NumericTimeCandidate<'a> {
         let units_per_second = format!(
             "iif({number} + 0 < 1e11, 1, {number} + 0 < 1e14, 1000, {number} + 0 < 1e17, 1000000, 1000000000)"
         );
-        Some(Storage {
+        Some(ColumnEncoding {
             kind: commonest_kind,
             sql: Some(
                 self.datetime_call_sql(&format!("{number} / {units_per_second}, 'unixepoch'")),
@@ -240,7 +243,7 @@ impl<'a> NumericTimeCandidate<'a> {
 
     /// Detects times that count in one unit since 1970. If they could as well count from Apple's
     /// epoch, the result gives both readings.
-    fn detect_unix_time(&self) -> Option<Storage> {
+    fn detect_unix_time(&self) -> Option<ColumnEncoding> {
         let years = if !self.is_expected_to_hold_times {
             YEARS_2005_TO_2040
         } else if self.sample.name_allows_far_future() {
@@ -249,11 +252,13 @@ impl<'a> NumericTimeCandidate<'a> {
             // The years after 2040 are left out, because durations and sizes spread that far.
             YEARS_1976_TO_2100.start..YEARS_2005_TO_2040.end
         };
-        let fits = |&(kind, units_per_second): &(StorageKind, i64)| {
+        let fits = |&(kind, units_per_second): &(ColumnEncodingKind, i64)| {
             // Ten digits could be anything, and nineteen are often an id, so these units need a
             // name.
-            let needs_name =
-                matches!(kind, StorageKind::UnixSeconds | StorageKind::UnixNanoseconds);
+            let needs_name = matches!(
+                kind,
+                ColumnEncodingKind::UnixSeconds | ColumnEncodingKind::UnixNanoseconds
+            );
             if needs_name && !self.is_expected_to_hold_times {
                 return false;
             }

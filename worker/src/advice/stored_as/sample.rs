@@ -1,7 +1,7 @@
 //! A sample of one column's values, and what every detector of unusual storage needs to work on it.
 
-use shop_sql_messages::replies::{Storage, StorageKind};
-use shop_sql_syntax::names::typed;
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_syntax::names::quote_if_needed;
 
 /// The texts that people and programs write where there is no value, in lower case.
 const MISSING_VALUE_MARKERS: &[&str] =
@@ -62,7 +62,7 @@ impl SampledValue {
 impl ColumnSample {
     /// Returns the column's name as it is typed in SQL, with quotes if it needs them.
     pub fn column_sql(&self) -> String {
-        typed(&self.column_name)
+        quote_if_needed(&self.column_name)
     }
 
     /// Returns the sampled values, without texts such as `N/A` that stand for a missing value.
@@ -88,14 +88,14 @@ fn has_plain_number_syntax(text: &str) -> bool {
 }
 
 /// Describes a column's storage together with the one SQL expression that converts the column.
-pub fn storage_with_conversion(kind: StorageKind, conversion_sql: String) -> Storage {
-    Storage { kind, sql: Some(conversion_sql), note: None }
+pub fn storage_with_conversion(kind: ColumnEncodingKind, conversion_sql: String) -> ColumnEncoding {
+    ColumnEncoding { kind, sql: Some(conversion_sql), note: None }
 }
 
 /// Describes a column's storage that can be read in more than one way. A wrong guess is worse than
 /// none, so there is no conversion, and `note` gives the readings.
-pub fn ambiguous_storage(kind: StorageKind, note: String) -> Storage {
-    Storage { kind, sql: None, note: Some(note) }
+pub fn ambiguous_storage(kind: ColumnEncodingKind, note: String) -> ColumnEncoding {
+    ColumnEncoding { kind, sql: None, note: Some(note) }
 }
 
 /// Whether `count` is at least nine tenths of `total`, and not 0. Real data has stray values, so a

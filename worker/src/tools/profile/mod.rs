@@ -11,13 +11,13 @@ mod spread;
 
 use rusqlite::types::ValueRef;
 use shop_sql_messages::{
-    call::Answer,
+    call::CallAnswer,
     json::to_json,
-    replies::{Cell, ColumnProfile, Profile},
+    replies::{ColumnProfile, ResultCell, TableProfile},
 };
-use shop_sql_rules::Table;
-use shop_sql_sqlite::{catalog::Column, error::Result};
-use shop_sql_syntax::names::quote;
+use shop_sql_rules::VisibleTable;
+use shop_sql_sqlite::{catalog::TableColumn, error::Result};
+use shop_sql_syntax::names::quote_name;
 
 use self::{
     ranges::{correct_range_of_converted_values, widen_ranges_to_whole_table},
@@ -25,7 +25,7 @@ use self::{
 };
 use super::describe::columns_or_error_with_hint;
 use crate::{
-    advice::known,
+    advice::table_facts,
     context::ToolContext,
     reply::{
         cells::value_to_preview_cell,
@@ -38,12 +38,16 @@ use crate::{
 const MAX_FREQUENT_VALUES: usize = 10;
 
 /// Profiles one page of a table's columns, from the column at `offset` on.
-pub fn profile_table(context: &ToolContext, table: &Table, offset: u64) -> Result<Answer> {
+pub fn profile_table(
+    context: &ToolContext,
+    table: &VisibleTable,
+    offset: u64,
+) -> Result<CallAnswer> {
     let page_deadline = PROFILE_PAGE.deadline_before(context.deadline);
     let columns = computable_columns(context, table)?;
     let rows = choose_rows_to_profile(context, table, &columns)?;
     let start = PageStart::new(offset, columns.len());
-    let mut storage_by_column = known::storage(context.agent_view, table)?;
+    let mut storage_by_column = table_facts::storage_by_column(context.agent_view, table)?;
     let mut profiles = describe_until_full(
         start.first_item..columns.len(),
         context.byte_budget(),
@@ -58,10 +62,10 @@ pub fn profile_table(context: &ToolContext, table: &Table, offset: u64) -> Resul
         },
     )?;
 
-    let fit_page = |profiles: &[ColumnProfile]| -> Result<Answer> {
+    let fit_page = |profiles: &[ColumnProfile]| -> Result<CallAnswer> {
         let byte_budget = context.byte_budget();
         let page = fullest_page(profiles.len(), byte_budget, |column_count| {
-            to_json(&Profile {
+            to_json(&TableProfile {
                 table: table.name.as_str().into(),
                 database: context.attached_name().map(Into::into),
                 scanned_rows: rows.row_count,
@@ -82,12 +86,13 @@ pub fn profile_table(context: &ToolContext, table: &Table, offset: u64) -> Resul
 
 /// A table's visible columns, without the generated ones that cannot be computed here, each of
 /// which gets a warning. Such a column needs a function that only the database's own program has.
-fn computable_columns(context: &ToolContext, table: &Table) -> Result<Vec<Column>> {
+fn computable_columns(context: &ToolContext, table: &VisibleTable) -> Result<Vec<TableColumn>> {
     let mut computable = Vec::new();
     for column in columns_or_error_with_hint(context, table)? {
         if column.generated {
-            let sql = format!("SELECT {} FROM {}", quote(&column.name), quote(&table.name));
-            if context.agent_view.prepare(&sql).is_err() {
+            let sql =
+                format!("SELECT {} FROM {}", quote_name(&column.name), quote_name(&table.name));
+            if context.agent_view.compile_for_tool(&sql).is_err() {
                 let name = &column.name;
                 context.add_warning(format!("{name} cannot be computed here, and is left out."));
                 continue;
@@ -107,14 +112,15 @@ fn profile_column(
     has_long_value: bool,
 ) -> Result<ColumnProfile> {
     let sql = value_counts_sql(rows, column_name, has_long_value);
-    let mut statement = context.agent_view.prepare(&sql)?;
+    let mut statement = context.agent_view.compile_for_tool(&sql)?;
     let mut groups = statement.raw_query();
     let mut profile = ColumnProfile { name: column_name.into(), ..ColumnProfile::default() };
     while let Some(group) = groups.next()? {
         let mut value = value_to_preview_cell(group.get_ref(0)?);
         let count = group.get::<_, i64>(1)? as u64;
         if let ValueRef::Integer(whole_length @ 1..) = group.get_ref(2)?
-            && let Cell::CutText { bytes, .. } | Cell::Blob { bytes, .. } = &mut value
+            && let ResultCell::TruncatedText { bytes, .. } | ResultCell::Blob { bytes, .. } =
+                &mut value
         {
             *bytes = whole_length as usize;
         }
@@ -132,7 +138,7 @@ fn profile_column(
 /// The SQL that gives each distinct value of a column in ascending order, with how often it occurs.
 /// A third column has the whole length of a value that was too long to compare whole, and else 0.
 fn value_counts_sql(rows: &ProfiledRows, column_name: &str, has_long_value: bool) -> String {
-    let column = quote(column_name);
+    let column = quote_name(column_name);
     let mut selected = format!("{column} AS v, 0 AS n");
     let mut grouping = "v";
     if has_long_value {
@@ -147,8 +153,8 @@ fn value_counts_sql(rows: &ProfiledRows, column_name: &str, has_long_value: bool
 
 /// Adds one distinct value, which occurs `count` times, to a column's profile. Values must be added
 /// in ascending order.
-fn add_value_to_profile(profile: &mut ColumnProfile, value: Cell<'static>, count: u64) {
-    if value == Cell::Null {
+fn add_value_to_profile(profile: &mut ColumnProfile, value: ResultCell<'static>, count: u64) {
+    if value == ResultCell::Null {
         profile.nulls = count;
         return;
     }

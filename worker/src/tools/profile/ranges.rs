@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use shop_sql_messages::replies::{Cell, ColumnProfile, StorageKind};
-use shop_sql_rules::Table;
+use shop_sql_messages::replies::{ColumnEncodingKind, ColumnProfile, ResultCell};
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{allowance, error::Result};
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::rows::ProfiledRows;
 use crate::{
@@ -16,8 +16,12 @@ use crate::{
 
 /// The ways of storing dates and numbers in which the stored values do not sort in their true
 /// order.
-const STORAGE_KINDS_THAT_SORT_WRONGLY: [StorageKind; 4] =
-    [StorageKind::DateText, StorageKind::Mixed, StorageKind::MixedTimes, StorageKind::NumberText];
+const STORAGE_KINDS_THAT_SORT_WRONGLY: [ColumnEncodingKind; 4] = [
+    ColumnEncodingKind::DateText,
+    ColumnEncodingKind::Mixed,
+    ColumnEncodingKind::MixedTimes,
+    ColumnEncodingKind::NumberText,
+];
 
 /// If a column's stored values do not sort in their true order, as with numbers kept as text,
 /// replaces the range in its profile with the range of the converted values.
@@ -31,9 +35,10 @@ pub fn correct_range_of_converted_values(
         "SELECT min(v), max(v) FROM (SELECT {value} AS v FROM {} LIMIT {})",
         rows.from_clause, rows.row_count
     );
-    (profile.min, profile.max) = context.agent_view.prepare(&sql)?.query_row([], |row| {
-        Ok((value_to_preview_cell(row.get_ref(0)?), value_to_preview_cell(row.get_ref(1)?)))
-    })?;
+    (profile.min, profile.max) =
+        context.agent_view.compile_for_tool(&sql)?.query_row([], |row| {
+            Ok((value_to_preview_cell(row.get_ref(0)?), value_to_preview_cell(row.get_ref(1)?)))
+        })?;
     Ok(())
 }
 
@@ -45,11 +50,11 @@ pub fn correct_range_of_converted_values(
 /// column.
 pub fn widen_ranges_to_whole_table(
     context: &ToolContext,
-    table: &Table,
+    table: &VisibleTable,
     profiles: &mut [ColumnProfile],
     time: Duration,
 ) {
-    let table_name = quote(&table.name);
+    let table_name = quote_name(&table.name);
     let values: Vec<String> = profiles.iter().map(sortable_value_sql).collect();
     let ranges: Vec<String> =
         values.iter().map(|value| format!("min({value}), max({value})")).collect();
@@ -73,7 +78,7 @@ pub fn widen_ranges_to_whole_table(
 
 /// Puts the whole table's least and greatest value into a column's profile, and marks them as
 /// exact.
-fn set_exact_range(profile: &mut ColumnProfile, min_and_max: &[Cell<'static>]) {
+fn set_exact_range(profile: &mut ColumnProfile, min_and_max: &[ResultCell<'static>]) {
     if let [min, max] = min_and_max {
         profile.min = min.clone();
         profile.max = max.clone();
@@ -87,13 +92,13 @@ fn read_one_row_if_quick(
     context: &ToolContext,
     sql: &str,
     time: Duration,
-) -> Option<Vec<Cell<'static>>> {
+) -> Option<Vec<ResultCell<'static>>> {
     let view = context.agent_view;
-    let outcome = allowance::within(time, || -> Result<_> {
-        Ok(view.prepare(sql)?.query_row([], row_to_preview_cells)?)
+    let outcome = allowance::run_with_time_limit(time, || -> Result<_> {
+        Ok(view.compile_for_tool(sql)?.query_row([], row_to_preview_cells)?)
     });
     match outcome {
-        Ok(cells) if view.holds_its_snapshot() => Some(cells),
+        Ok(cells) if view.is_in_transaction() => Some(cells),
         _ => None,
     }
 }
@@ -101,7 +106,7 @@ fn read_one_row_if_quick(
 /// The SQL expression for a column's values in a form that sorts in their true order: a conversion
 /// if one is needed, and otherwise the column's quoted name.
 fn sortable_value_sql(profile: &ColumnProfile) -> String {
-    conversion_for_sorting(profile).unwrap_or_else(|| quote(&profile.name))
+    conversion_for_sorting(profile).unwrap_or_else(|| quote_name(&profile.name))
 }
 
 /// The SQL expression that converts a column's values so that they sort in their true order.

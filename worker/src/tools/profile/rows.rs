@@ -1,17 +1,17 @@
 //! Chooses the rows from which a table is profiled: all of them if that is quick and fits in
 //! memory, and otherwise a sample.
 
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
     allowance,
-    catalog::Column,
+    catalog::TableColumn,
     error::{Error, Result},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::spread::spread_sample_from_clause;
 use crate::{
-    advice::samples::all_rows_of, context::ToolContext, time_shares::PICKING_PROFILED_ROWS,
+    advice::samples::table_scan_sql, context::ToolContext, time_shares::PICKING_PROFILED_ROWS,
 };
 
 /// The most cells, that is rows times columns, that one profile covers. Grouping so many takes
@@ -47,10 +47,10 @@ pub struct ProfiledRows {
 /// all over the table, or else as many of its first rows as possible.
 pub fn choose_rows_to_profile(
     context: &ToolContext,
-    table: &Table,
-    columns: &[Column],
+    table: &VisibleTable,
+    columns: &[TableColumn],
 ) -> Result<ProfiledRows> {
-    let whole_table = all_rows_of(&quote(&table.name), columns);
+    let whole_table = table_scan_sql(&quote_name(&table.name), columns);
     let first_rows = take_rows_within_limits(context, whole_table, columns)?;
     if first_rows.is_whole_table {
         return Ok(first_rows);
@@ -73,13 +73,15 @@ pub fn choose_rows_to_profile(
 fn take_rows_within_limits(
     context: &ToolContext,
     from_clause: String,
-    columns: &[Column],
+    columns: &[TableColumn],
 ) -> Result<ProfiledRows> {
     // Asking only for a value's length does not make SQLite read a long value.
-    let lengths: Vec<String> =
-        columns.iter().map(|column| format!("octet_length({})", quote(&column.name))).collect();
+    let lengths: Vec<String> = columns
+        .iter()
+        .map(|column| format!("octet_length({})", quote_name(&column.name)))
+        .collect();
     let sql = format!("SELECT {} FROM {from_clause}", lengths.join(", "));
-    let mut statement = context.agent_view.prepare(&sql)?;
+    let mut statement = context.agent_view.compile_for_tool(&sql)?;
     let max_rows = (MAX_PROFILED_CELLS / columns.len().max(1)) as u64;
     let max_bytes = context.policy.limits.memory_bytes() as usize / COLUMN_MEMORY_DIVISOR;
     let mut rows = ProfiledRows {
@@ -91,13 +93,13 @@ fn take_rows_within_limits(
     let mut cursor = statement.raw_query();
     let mut bytes = 0;
     let time = PICKING_PROFILED_ROWS.duration_before(context.deadline) * 2;
-    let outcome = allowance::within(time, || {
+    let outcome = allowance::run_with_time_limit(time, || {
         loop {
             let Some(lengths) = cursor.next()? else {
                 rows.is_whole_table = true;
                 return Ok(());
             };
-            if rows.row_count == max_rows || bytes > max_bytes || allowance::is_spent() {
+            if rows.row_count == max_rows || bytes > max_bytes || allowance::is_allowance_spent() {
                 return Ok(());
             }
             rows.row_count += 1;

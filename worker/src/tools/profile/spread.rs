@@ -3,17 +3,17 @@
 
 use std::time::Duration;
 
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
     allowance,
-    catalog::Column,
+    catalog::TableColumn,
     error::{Error, Result},
     functions::EVERY_NTH,
-    sampling::Sampler,
+    sampling::TableSampler,
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
-use crate::{advice::samples::all_rows_of, context::ToolContext};
+use crate::{advice::samples::table_scan_sql, context::ToolContext};
 
 /// The largest `n` for which a sample is taken by scanning the table and keeping every n-th row.
 /// Such a sample is the most even, but with a larger `n` the scan is too slow.
@@ -26,12 +26,12 @@ const SAMPLED_KEY_RUNS: u64 = 500;
 /// to be measured.
 pub fn spread_sample_from_clause(
     context: &ToolContext,
-    table: &Table,
-    columns: &[Column],
+    table: &VisibleTable,
+    columns: &[TableColumn],
     wanted_rows: u64,
     time_per_query: Duration,
 ) -> Result<Option<String>> {
-    let all_rows = all_rows_of(&quote(&table.name), columns);
+    let all_rows = table_scan_sql(&quote_name(&table.name), columns);
     let mut every_nth_row = None;
     if let Some(row_count) = count_rows_if_quick(context, table, time_per_query)? {
         let stride = row_count.div_ceil(wanted_rows.max(1));
@@ -51,17 +51,17 @@ pub fn spread_sample_from_clause(
 /// `time`.
 fn count_rows_if_quick(
     context: &ToolContext,
-    table: &Table,
+    table: &VisibleTable,
     time: Duration,
 ) -> Result<Option<u64>> {
     let view = context.agent_view;
-    let sql = format!("SELECT count(*) FROM {}", quote(&table.name));
-    let outcome = allowance::within(time, || -> Result<i64> {
-        Ok(view.prepare(&sql)?.query_row([], |row| row.get(0))?)
+    let sql = format!("SELECT count(*) FROM {}", quote_name(&table.name));
+    let outcome = allowance::run_with_time_limit(time, || -> Result<i64> {
+        Ok(view.compile_for_tool(&sql)?.query_row([], |row| row.get(0))?)
     });
     match outcome {
         Ok(count) => Ok(Some(count as u64)),
-        Err(Error::AllowanceSpent | Error::Failed(_)) if view.holds_its_snapshot() => Ok(None),
+        Err(Error::AllowanceSpent | Error::Failed(_)) if view.is_in_transaction() => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -71,16 +71,23 @@ fn count_rows_if_quick(
 /// or if its range is not found within `time`.
 fn key_runs_condition(
     context: &ToolContext,
-    table: &Table,
-    columns: &[Column],
+    table: &VisibleTable,
+    columns: &[TableColumn],
     wanted_rows: u64,
     time: Duration,
 ) -> Option<String> {
     let view = context.agent_view;
-    let name = quote(&table.name);
-    let key = view.integer_key(table, columns)?;
-    let sampler = Sampler { compile: &|sql| view.prepare(sql), table: &name, key: Some(&key) };
-    let run_ends = allowance::within(time, || sampler.ends(SAMPLED_KEY_RUNS as usize)).ok()?;
+    let name = quote_name(&table.name);
+    let key = view.quoted_rowid_name(table, columns)?;
+    let sampler = TableSampler {
+        compile: &|sql| view.compile_for_tool(sql),
+        table: &name,
+        rowid_sql: Some(&key),
+    };
+    let run_ends = allowance::run_with_time_limit(time, || {
+        sampler.rowid_range_ends(SAMPLED_KEY_RUNS as usize)
+    })
+    .ok()?;
     let run_ends: Vec<String> = run_ends.iter().map(|end| format!("({end})")).collect();
     let run_ends = run_ends.join(", ");
     let last_key_of_run =

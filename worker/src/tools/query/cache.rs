@@ -3,9 +3,9 @@
 
 use std::collections::VecDeque;
 
-use shop_sql_ipc::argument::Argument;
-use shop_sql_sqlite::storage::Version;
-use shop_sql_syntax::admission::OneQuery;
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_sqlite::storage::DataVersion;
+use shop_sql_syntax::admission::AdmittedQuery;
 
 use super::row_buffer::RowBuffer;
 
@@ -25,16 +25,16 @@ struct CachedQuery {
     /// The query's SQL text.
     sql: String,
     /// The values of the query's parameters, each with its name.
-    arguments: Vec<(String, Argument)>,
+    arguments: Vec<(String, ParameterValue)>,
     /// The state of the database from which the rows were read.
-    database_version: Version,
+    database_version: DataVersion,
     /// The rows of the page that was sent, and those that were read after it.
     rows: RowBuffer,
 }
 
 impl CachedQuery {
     /// Whether this cache entry is for the given query, with the same arguments.
-    fn is_for_query(&self, query: &OneQuery, arguments: &[(String, Argument)]) -> bool {
+    fn is_for_query(&self, query: &AdmittedQuery, arguments: &[(String, ParameterValue)]) -> bool {
         self.sql == query.text() && self.arguments == arguments
     }
 }
@@ -42,31 +42,35 @@ impl CachedQuery {
 impl ReadAheadCache {
     /// Removes the cached rows that were read from any state of a database but `current`. If the
     /// current state cannot be identified, all rows are removed.
-    pub(super) fn remove_other_versions(&mut self, current: Option<&Version>) {
+    pub(super) fn remove_other_versions(&mut self, current: Option<&DataVersion>) {
         self.entries.retain(|entry| current == Some(&entry.database_version));
     }
 
     /// The cached rows of a query with these arguments, if there are any.
     pub(super) fn rows_of_query(
         &self,
-        query: &OneQuery,
-        arguments: &[(String, Argument)],
+        query: &AdmittedQuery,
+        arguments: &[(String, ParameterValue)],
     ) -> Option<&RowBuffer> {
         let entry = self.entries.iter().find(|entry| entry.is_for_query(query, arguments))?;
         Some(&entry.rows)
     }
 
     /// Removes the cached rows of a query with these arguments, if there are any.
-    pub(super) fn remove_query(&mut self, query: &OneQuery, arguments: &[(String, Argument)]) {
+    pub(super) fn remove_query(
+        &mut self,
+        query: &AdmittedQuery,
+        arguments: &[(String, ParameterValue)],
+    ) {
         self.entries.retain(|entry| !entry.is_for_query(query, arguments));
     }
 
     /// Caches a query's rows. If the cache is full, the oldest query's rows are removed.
     pub(super) fn insert_rows(
         &mut self,
-        query: &OneQuery,
-        arguments: &[(String, Argument)],
-        database_version: Version,
+        query: &AdmittedQuery,
+        arguments: &[(String, ParameterValue)],
+        database_version: DataVersion,
         rows: RowBuffer,
     ) {
         self.entries.truncate(MAX_CACHED_QUERIES - 1);

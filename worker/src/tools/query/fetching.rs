@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Statement;
 use shop_sql_config::Policy;
-use shop_sql_messages::failure::Code;
+use shop_sql_messages::failure::FailureCode;
 use shop_sql_sqlite::{
     allowance,
     error::{Error, Result},
 };
-use shop_sql_syntax::admission::OneQuery;
+use shop_sql_syntax::admission::AdmittedQuery;
 
 use super::{
     page_json::write_page,
     row_buffer::{RequestedPage, RowBuffer},
 };
-use crate::{advice::diagnose, context::ToolContext, time_shares::PEEK_AT_NEXT_ROW};
+use crate::{advice::diagnose_sql_error, context::ToolContext, time_shares::PEEK_AT_NEXT_ROW};
 
 /// The row after a full page is waited for this long, or as long as the page took if that is
 /// longer. If the row does not come, the reply says that there are more rows.
@@ -43,7 +43,7 @@ const MAX_READ_AHEAD_ROWS_OF_QUICK_QUERY: usize = 500;
 /// needs the total, and otherwise sends a provisional answer and reads ahead for a short time.
 pub fn fetch_page_and_read_ahead(
     context: &ToolContext,
-    query: &OneQuery,
+    query: &AdmittedQuery,
     statement: &mut Statement,
     page: RequestedPage,
     clock: Duration,
@@ -57,7 +57,7 @@ pub fn fetch_page_and_read_ahead(
         policy: context.policy,
         max_stored_rows: page.limit,
     };
-    let explain_error = |error| diagnose(context.agent_view, error, query);
+    let explain_error = |error| diagnose_sql_error(context.agent_view, error, query);
 
     let byte_budget = context.byte_budget();
     let page_has_room = |rows: &RowBuffer| {
@@ -94,7 +94,7 @@ fn result_changed_error() -> Error {
     let hint = "Start again at offset 0. On data that keeps changing, page by a key instead: WHERE \
                 id > :last ORDER BY id. Or aggregate, or raise limit, so that one page is enough. A \
                 query with random() has no second page.";
-    Code::ResultChanged.because(message).hint(hint).into()
+    FailureCode::ResultChanged.with_message(message).with_hint(hint).into()
 }
 
 /// Moves the rows of a running SQLite statement into a `RowBuffer`.
@@ -145,13 +145,15 @@ impl RowFetcher<'_> {
         let overfills_reply =
             self.buffer.stored_row_count() > 1 && self.buffer.stored_bytes() > byte_budget;
         if !overfills_reply {
-            allowance::within(peek_time, || {
+            allowance::run_with_time_limit(peek_time, || {
                 self.fetch_while(|rows| rows.fetched_row_count == page_end)
             })?;
         }
         let last_row = page_end + MAX_READ_AHEAD_ROWS as u64;
-        allowance::within_ticks(MAX_READ_AHEAD_TIME, MAX_READ_AHEAD_TICKS, || {
-            self.fetch_while(|rows| rows.fetched_row_count < last_row && !allowance::is_spent())
+        allowance::run_with_time_and_tick_limit(MAX_READ_AHEAD_TIME, MAX_READ_AHEAD_TICKS, || {
+            self.fetch_while(|rows| {
+                rows.fetched_row_count < last_row && !allowance::is_allowance_spent()
+            })
         })
     }
 }

@@ -47,15 +47,15 @@ mod page_json;
 mod row_buffer;
 
 use rusqlite::{Statement, StatementStatus};
-use shop_sql_ipc::argument::Argument;
-use shop_sql_messages::call::{Answer, Paging};
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_messages::call::{CallAnswer, PagingArguments};
 use shop_sql_sqlite::{
-    connection::bind,
+    connection::bind_named_arguments,
     error::Result,
-    storage::{watching_the_clock, with_clock},
+    storage::{noting_clock_reads, with_clock_stopped_at},
     system::since_epoch,
 };
-use shop_sql_syntax::admission::OneQuery;
+use shop_sql_syntax::admission::AdmittedQuery;
 
 pub use self::cache::ReadAheadCache;
 use self::{
@@ -64,25 +64,28 @@ use self::{
     row_buffer::RequestedPage,
 };
 use crate::{
-    advice::{checks, checks::Ran, prepare},
+    advice::{checks, checks::QueryOutcome, prepare_with_hints},
     context::ToolContext,
 };
 
 /// Answers a call for one page of a query's result, from the cache or else by running the query.
 pub fn answer_query_page(
     context: &ToolContext,
-    query: &OneQuery,
-    arguments: &[(String, Argument)],
-    paging: Paging,
+    query: &AdmittedQuery,
+    arguments: &[(String, ParameterValue)],
+    paging: PagingArguments,
     cache: &mut ReadAheadCache,
-) -> Result<Answer> {
+) -> Result<CallAnswer> {
     let page = RequestedPage {
         offset: paging.offset,
         limit: context.policy.limits.page_rows(paging.limit),
-        needs_total: paging.include_total || context.settings.compat,
-        previous_page_end: context.request.earlier_page.filter(|end| end.offset == paging.offset),
+        needs_total: paging.include_total || context.settings.uses_compat_keys,
+        previous_page_end: context
+            .request
+            .previous_page_end
+            .filter(|end| end.offset == paging.offset),
     };
-    let version = context.reading.version();
+    let version = context.reading.data_version();
     cache.remove_other_versions(version.as_ref());
     if let Some(rows) = cache.rows_of_query(query, arguments)
         && rows.can_serve_page(page)
@@ -95,29 +98,29 @@ pub fn answer_query_page(
     // A later page sees the first page's clock. Otherwise a condition on the time would move rows
     // between two pages.
     let clock = match page.previous_page_end {
-        Some(end) => end.clock,
+        Some(end) => end.first_page_time,
         None => since_epoch(),
     };
-    let mut statement = prepare(context.agent_view, query)?;
-    bind(&mut statement, arguments)?;
+    let mut statement = prepare_with_hints(context.agent_view, query)?;
+    bind_named_arguments(&mut statement, arguments)?;
     context.report_tables_read_by(query)?;
     let fetch = || fetch_page_and_read_ahead(context, query, &mut statement, page, clock);
-    let (rows, depends_on_time) = watching_the_clock(|| with_clock(Some(clock), fetch));
+    let (rows, depends_on_time) = noting_clock_reads(|| with_clock_stopped_at(Some(clock), fetch));
     let rows = rows?;
 
     if page.offset == 0 {
         let send_provisional_page = || {
-            let patience = checks::TIME + PROVISIONAL_ANSWER_MARGIN;
+            let patience = checks::PROBE_TIME_LIMIT + PROVISIONAL_ANSWER_MARGIN;
             // Whatever goes wrong here will also go wrong for the final answer, which reports it.
             if let Ok(answer) = write_page(context, &rows, page) {
                 let _ = context.send_provisional_answer(answer, patience);
             }
         };
-        let ran = Ran {
+        let ran = QueryOutcome {
             instructions: instructions_executed(&statement),
-            is_a_miss: rows.seems_to_have_found_nothing(),
-            has_null: &|| rows.may_have_null(),
-            before_probing: &send_provisional_page,
+            found_nothing: rows.seems_to_have_found_nothing(),
+            may_have_null: &|| rows.may_have_null(),
+            before_first_probe: &send_provisional_page,
         };
         context.warn_of_query_mistakes(query.text(), arguments, ran);
     }

@@ -1,11 +1,11 @@
 //! Cuts one page from a query's stored rows, and writes it as the JSON that the agent gets.
 
 use shop_sql_messages::{
-    call::Answer,
-    failure::Code,
+    call::CallAnswer,
+    failure::FailureCode,
     invisible,
     json::to_json,
-    replies::{CompatSummary, PageSummary},
+    replies::{CompatPageSummary, QueryPageSummary},
 };
 use shop_sql_sqlite::error::{Error, Result};
 
@@ -30,7 +30,11 @@ const INVALID_UTF8_WARNING: &str =
 
 /// Writes the requested page from a query's stored rows, with as many of its rows as fit the reply.
 /// Fails if not even one row fits.
-pub fn write_page(context: &ToolContext, rows: &RowBuffer, page: RequestedPage) -> Result<Answer> {
+pub fn write_page(
+    context: &ToolContext,
+    rows: &RowBuffer,
+    page: RequestedPage,
+) -> Result<CallAnswer> {
     let byte_budget = context.byte_budget();
     let first_index =
         (page.offset - rows.first_stored_row).min(rows.stored_row_count() as u64) as usize;
@@ -44,7 +48,7 @@ pub fn write_page(context: &ToolContext, rows: &RowBuffer, page: RequestedPage) 
     };
     // An empty page ends where it starts, and says nothing of the rows before it.
     if answer.rows > 0 {
-        answer.end = Some(rows.page_end_after_row(first_index + answer.rows as usize - 1));
+        answer.page_end = Some(rows.page_end_after_row(first_index + answer.rows as usize - 1));
     }
     Ok(answer)
 }
@@ -55,7 +59,7 @@ fn no_row_fits_error(byte_budget: usize, offset: u64) -> Error {
         "Not even one row fits the reply limit of {byte_budget} bytes (at offset {offset})."
     );
     let hint = "Select fewer columns, or shorten them with substr().";
-    Code::ResourceLimit.because(message).hint(hint).into()
+    FailureCode::ResourceLimit.with_message(message).with_hint(hint).into()
 }
 
 /// Writes one requested page of a query as JSON, for whatever number of rows is being tried.
@@ -70,7 +74,7 @@ struct QueryPageWriter<'a> {
 
 impl QueryPageWriter<'_> {
     /// Writes the page with the most stored rows, from `first_index` on, that fits the byte budget.
-    fn fit_rows(&self, first_index: usize, byte_budget: usize) -> Option<Answer> {
+    fn fit_rows(&self, first_index: usize, byte_budget: usize) -> Option<CallAnswer> {
         let available = self.page.limit.min(self.rows.stored_row_count() - first_index);
         // Rows that pass the budget by themselves need not be tried. One row is always tried, since
         // an empty page would make no progress.
@@ -87,13 +91,13 @@ impl QueryPageWriter<'_> {
 
     /// Writes the page of a result that has a single cell, with as much of that cell as fits the
     /// byte budget.
-    fn fit_sole_cell(&self, cell: &SoleCell, byte_budget: usize) -> Option<Answer> {
+    fn fit_sole_cell(&self, cell: &SoleCell, byte_budget: usize) -> Option<CallAnswer> {
         let fitted = largest_page_that_fits(1..=byte_budget, byte_budget, |max_cell_bytes| {
             let mut cell_warnings = CellWarnings::default();
             let row_json = to_json(&[cell.to_truncated_cell(max_cell_bytes, &mut cell_warnings)]);
             self.page_json(&row_json, 1, cell_warnings)
         })?;
-        Some(Answer::new(fitted.json, 1))
+        Some(CallAnswer::new(fitted.json, 1))
     }
 
     /// The JSON object of a whole page: the columns' names, the given rows, and the paging keys.
@@ -114,8 +118,8 @@ impl QueryPageWriter<'_> {
         let warnings = self.page_warnings(is_shortened, cell_warnings);
         let next_offset = offset + row_count as u64;
         let has_more = !self.rows.reached_end || next_offset < fetched_row_count;
-        if self.context.settings.compat {
-            return to_json(&CompatSummary {
+        if self.context.settings.uses_compat_keys {
+            return to_json(&CompatPageSummary {
                 row_count,
                 limit,
                 offset,
@@ -124,7 +128,7 @@ impl QueryPageWriter<'_> {
                 warnings,
             });
         }
-        to_json(&PageSummary {
+        to_json(&QueryPageSummary {
             returned_rows: row_count,
             limit,
             offset,
@@ -159,7 +163,9 @@ impl QueryPageWriter<'_> {
         if cell_warnings.has_integer_as_text {
             warnings.push(INTEGER_AS_TEXT_WARNING.into());
         }
-        if cell_warnings.has_invisible_text || invisible::is_in(&self.rows.column_names_json) {
+        if cell_warnings.has_invisible_text
+            || invisible::has_invisible_characters(&self.rows.column_names_json)
+        {
             warnings.push(INVISIBLE_TEXT_WARNING.into());
         }
         warnings.extend(self.context.warnings());

@@ -11,7 +11,7 @@ use shop_sql_config::Policy;
 use shop_sql_messages::{
     call::PageEnd,
     json::{to_json, write_json},
-    replies::Cell,
+    replies::ResultCell,
 };
 
 use crate::reply::cells::{CellWarnings, value_to_cell};
@@ -208,7 +208,7 @@ impl RowBuffer {
         PageEnd {
             offset: self.first_stored_row + index as u64 + 1,
             digest: self.stored_rows[index].digest,
-            clock: self.clock,
+            first_page_time: self.clock,
         }
     }
 
@@ -262,14 +262,19 @@ impl SoleCell {
 
     /// Converts this value to a JSON cell that shows at most `max_bytes` of it, and that gives the
     /// length of the whole value.
-    pub fn to_truncated_cell(&self, max_bytes: usize, warnings: &mut CellWarnings) -> Cell<'_> {
+    pub fn to_truncated_cell(
+        &self,
+        max_bytes: usize,
+        warnings: &mut CellWarnings,
+    ) -> ResultCell<'_> {
         let value = if self.is_text {
             ValueRef::Text(&self.leading_bytes)
         } else {
             ValueRef::Blob(&self.leading_bytes)
         };
         let mut cell = value_to_cell(value, max_bytes, warnings);
-        if let Cell::CutText { bytes, .. } | Cell::Blob { bytes, .. } = &mut cell {
+        if let ResultCell::TruncatedText { bytes, .. } | ResultCell::Blob { bytes, .. } = &mut cell
+        {
             *bytes = self.total_bytes;
         }
         cell

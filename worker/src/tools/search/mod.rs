@@ -13,9 +13,9 @@ use std::time::Duration;
 
 use shop_sql_messages::{
     call::PageEnd,
-    replies::{Match, Matches},
+    replies::{ColumnMatch, ValueSearchReply},
 };
-use shop_sql_rules::Table;
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::error::Result;
 
 pub use self::position::SearchPosition;
@@ -34,7 +34,7 @@ use crate::{
 /// What one call of `search_values` has found, before it is fitted into a reply.
 struct SearchFindings {
     /// The columns in which the text was found, each with some of its matching values.
-    matches: Vec<Match>,
+    matches: Vec<ColumnMatch>,
     /// Whether something could not be searched, on this page or an earlier one.
     has_gap: bool,
 }
@@ -47,7 +47,7 @@ pub fn search_values(
     offset: u64,
 ) -> Result<Listing> {
     let text = SearchText::new(text)?;
-    let tables: Vec<&Table> = match only_table {
+    let tables: Vec<&VisibleTable> = match only_table {
         Some(name) => vec![find_table(context, name)?],
         None => context
             .agent_view
@@ -63,8 +63,8 @@ pub fn search_values(
     let next_offset = next_position.map(SearchPosition::to_offset);
     let page_end = next_offset.map(|offset| PageEnd {
         offset,
-        digest: context.reading.fingerprint(),
-        clock: Duration::ZERO,
+        digest: context.reading.data_fingerprint(),
+        first_page_time: Duration::ZERO,
     });
     let byte_budget = context.byte_budget();
     let page = Listing::largest_that_fits(0..=MAX_VALUES_PER_COLUMN, byte_budget, |max_values| {
@@ -77,7 +77,7 @@ pub fn search_values(
 /// is up. Returns where the next page starts, or `None` if the search has reached its end.
 fn search_until_page_is_full(
     context: &ToolContext,
-    tables: &[&Table],
+    tables: &[&VisibleTable],
     text: &SearchText,
     start: SearchPosition,
     findings: &mut SearchFindings,
@@ -126,12 +126,12 @@ fn search_until_page_is_full(
 impl SearchFindings {
     /// Makes the search's reply from these findings, with at most `max_values` values shown for
     /// each column.
-    fn to_page(&self, max_values: usize, next_offset: Option<u64>) -> Matches {
+    fn to_page(&self, max_values: usize, next_offset: Option<u64>) -> ValueSearchReply {
         let mut matches = self.matches.clone();
         for found in &mut matches {
             found.values.truncate(max_values);
         }
-        Matches { matches, complete: next_offset.is_none() && !self.has_gap, next_offset }
+        ValueSearchReply { matches, complete: next_offset.is_none() && !self.has_gap, next_offset }
     }
 
     /// The most bytes that a reply with these findings can take: with all their values shown, and
@@ -145,8 +145,9 @@ impl SearchFindings {
 /// Warns if the database has changed since the search's previous page, which ended inside a table,
 /// or if an earlier page could not search something.
 fn warn_about_earlier_pages(context: &ToolContext, start: SearchPosition) {
-    let previous_page = context.request.earlier_page;
-    let has_changed = previous_page.is_some_and(|end| end.digest != context.reading.fingerprint());
+    let previous_page = context.request.previous_page_end;
+    let has_changed =
+        previous_page.is_some_and(|end| end.digest != context.reading.data_fingerprint());
     if start.searched_rows > 0 && has_changed {
         let warning = "The database changed since this search's last page, so rows may be counted \
                        twice or missed.";

@@ -1,8 +1,8 @@
 //! The text that a search looks for, and how it is matched with one value.
 
 use rusqlite::types::ValueRef;
-use shop_sql_messages::{failure::Code, replies::Cell};
-use shop_sql_sqlite::{error::Result, functions::text::fold};
+use shop_sql_messages::{failure::FailureCode, replies::ResultCell};
+use shop_sql_sqlite::{error::Result, functions::text::fold_case_and_accents};
 
 use crate::reply::cells::value_to_preview_cell;
 
@@ -22,10 +22,10 @@ pub struct SearchText {
 impl SearchText {
     /// Prepares a text to be searched for. Fails if it is empty or too long.
     pub fn new(text: &str) -> Result<Self> {
-        let folded = fold(text);
+        let folded = fold_case_and_accents(text);
         if folded.is_empty() || text.len() > MAX_SEARCH_TEXT_BYTES {
-            return Err(Code::InvalidArgument
-                .because(format!("text must hold 1 to {MAX_SEARCH_TEXT_BYTES} bytes."))
+            return Err(FailureCode::InvalidArgument
+                .with_message(format!("text must hold 1 to {MAX_SEARCH_TEXT_BYTES} bytes."))
                 .into());
         }
         Ok(Self { folded, is_number: text.parse::<f64>().is_ok_and(f64::is_finite) })
@@ -46,21 +46,23 @@ impl SearchText {
     /// Whether the searched text occurs in a stored text, either as that is written or with its
     /// JSON escapes decoded.
     fn occurs_in_text(&self, text: &[u8]) -> bool {
-        if decode_json_escapes(text).is_some_and(|json| fold(&json).contains(&self.folded)) {
+        if decode_json_escapes(text)
+            .is_some_and(|json| fold_case_and_accents(&json).contains(&self.folded))
+        {
             return true;
         }
         if text.is_ascii() {
             let wanted = self.folded.as_bytes();
             return text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted));
         }
-        fold(&String::from_utf8_lossy(text)).contains(&self.folded)
+        fold_case_and_accents(&String::from_utf8_lossy(text)).contains(&self.folded)
     }
 
     /// The cell that shows a matching value: the whole value if it is short, and otherwise an
     /// excerpt that starts a little before the match.
-    pub fn excerpt_around_match(&self, value: ValueRef) -> Cell<'static> {
+    pub fn excerpt_around_match(&self, value: ValueRef) -> ResultCell<'static> {
         let preview = value_to_preview_cell(value);
-        let (Cell::CutText { .. }, ValueRef::Text(stored)) = (&preview, value) else {
+        let (ResultCell::TruncatedText { .. }, ValueRef::Text(stored)) = (&preview, value) else {
             return preview;
         };
         let whole = decode_json_escapes(stored)
@@ -74,18 +76,21 @@ impl SearchText {
         text.extend(
             whole.chars().skip(skipped_chars).take(2 * EXCERPT_CONTEXT_CHARS + match_chars),
         );
-        Cell::CutText { text, bytes: stored.len(), truncated: true }
+        ResultCell::TruncatedText { text, bytes: stored.len(), truncated: true }
     }
 
     /// How many characters of `text` come before the first place where the searched text occurs.
     fn chars_before_match(&self, text: &str) -> usize {
-        let match_start = fold(text).find(&self.folded).unwrap_or(0);
+        let match_start = fold_case_and_accents(text).find(&self.folded).unwrap_or(0);
         // Folding changes lengths, so the match's place in the folded text is traced back.
         let mut folded_bytes = 0;
         let mut char_count = 0;
         for letter in text.chars() {
-            folded_bytes +=
-                if letter.is_ascii() { 1 } else { fold(letter.encode_utf8(&mut [0; 4])).len() };
+            folded_bytes += if letter.is_ascii() {
+                1
+            } else {
+                fold_case_and_accents(letter.encode_utf8(&mut [0; 4])).len()
+            };
             if folded_bytes > match_start {
                 break;
             }

@@ -1,8 +1,8 @@
 //! Which tables and columns a search reads, and in what order.
 
-use shop_sql_rules::Table;
-use shop_sql_sqlite::catalog::{Column, Kind};
-use shop_sql_syntax::create::VirtualTable;
+use shop_sql_rules::VisibleTable;
+use shop_sql_sqlite::catalog::{ObjectKind, TableColumn};
+use shop_sql_syntax::create::CreateVirtualTable;
 
 use crate::context::ToolContext;
 
@@ -14,7 +14,7 @@ const DERIVED_TABLE_MODULES: [&str; 4] = ["dbstat", "fts3tokenize", "fts4aux", "
 /// the other columns too.
 pub struct SearchPass<'a> {
     /// The table whose rows this pass reads.
-    pub table: &'a Table,
+    pub table: &'a VisibleTable,
     /// The name of the one generated column that this pass searches. `None` means that it searches
     /// all the columns that are not generated.
     pub generated_column: Option<String>,
@@ -22,7 +22,7 @@ pub struct SearchPass<'a> {
 
 impl SearchPass<'_> {
     /// Whether this pass searches the given column of its table.
-    pub fn searches_column(&self, column: &Column) -> bool {
+    pub fn searches_column(&self, column: &TableColumn) -> bool {
         match &self.generated_column {
             Some(name) => column.name == *name,
             None => !column.generated,
@@ -41,9 +41,12 @@ impl SearchPass<'_> {
 }
 
 /// The passes of a search that together cover every column of a table.
-pub fn passes_over_table<'a>(context: &ToolContext, table: &'a Table) -> Vec<SearchPass<'a>> {
+pub fn passes_over_table<'a>(
+    context: &ToolContext,
+    table: &'a VisibleTable,
+) -> Vec<SearchPass<'a>> {
     let mut passes = vec![SearchPass { table, generated_column: None }];
-    if table.kind == Kind::Table {
+    if table.kind == ObjectKind::Table {
         // If the columns cannot be listed, the first pass meets the same error and reports it.
         for column in context.agent_view.columns(table).unwrap_or_default() {
             if column.generated {
@@ -57,28 +60,28 @@ pub fn passes_over_table<'a>(context: &ToolContext, table: &'a Table) -> Vec<Sea
 /// Whether a table has values that no other visible table has, so that a search of the whole
 /// database must read it. A stored view, or a virtual table that derives from another table, would
 /// only repeat what is found elsewhere.
-pub fn has_values_of_its_own(context: &ToolContext, table: &Table) -> bool {
+pub fn has_values_of_its_own(context: &ToolContext, table: &VisibleTable) -> bool {
     match &table.kind {
-        Kind::Table => true,
-        Kind::View => context.policy.views.contains_key(&table.name),
-        Kind::Virtual(module) if DERIVED_TABLE_MODULES.contains(&module.as_str()) => false,
-        Kind::Virtual(_) => match full_text_content_setting(context, table) {
+        ObjectKind::Table => true,
+        ObjectKind::View => context.policy.views.contains_key(&table.name),
+        ObjectKind::Virtual(module) if DERIVED_TABLE_MODULES.contains(&module.as_str()) => false,
+        ObjectKind::Virtual(_) => match full_text_content_setting(context, table) {
             Some(content) => context.agent_view.table(&content).is_none(),
             None => true,
         },
-        Kind::Shadow | Kind::System => false,
+        ObjectKind::Shadow | ObjectKind::System => false,
     }
 }
 
 /// Whether a table is a full-text table that keeps an index of its text, but not the text itself.
-pub fn is_contentless_index(context: &ToolContext, table: &Table) -> bool {
+pub fn is_contentless_index(context: &ToolContext, table: &VisibleTable) -> bool {
     full_text_content_setting(context, table).is_some_and(|content| content.is_empty())
 }
 
 /// The `content` setting of a full-text table, which names the table that holds its text. Returns
 /// `None` if there is no such setting, or if the agent may not see the table's `CREATE` statement.
-fn full_text_content_setting(context: &ToolContext, table: &Table) -> Option<String> {
-    let Kind::Virtual(module) = &table.kind else { return None };
-    let statement = context.agent_view.statement(table).ok()??;
-    VirtualTable::of(&statement).full_text(module)?.content
+fn full_text_content_setting(context: &ToolContext, table: &VisibleTable) -> Option<String> {
+    let ObjectKind::Virtual(module) = &table.kind else { return None };
+    let statement = context.agent_view.create_statement(table).ok()??;
+    CreateVirtualTable::parse(&statement).full_text_options(module)?.content
 }

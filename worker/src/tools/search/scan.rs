@@ -1,16 +1,18 @@
 //! Reads the rows of one pass of a search, and counts the matches in each column.
 
 use rusqlite::types::ValueRef;
-use shop_sql_messages::replies::Match;
+use shop_sql_messages::replies::ColumnMatch;
 use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
     error::{Error, Result},
 };
-use shop_sql_syntax::names::quote;
+use shop_sql_syntax::names::quote_name;
 
 use super::{needle::SearchText, passes::SearchPass};
-use crate::{advice::samples::all_rows_of, context::ToolContext, time_shares::SEARCH_MINIMUM_SCAN};
+use crate::{
+    advice::samples::table_scan_sql, context::ToolContext, time_shares::SEARCH_MINIMUM_SCAN,
+};
 
 /// How many of a column's matching values a search shows, at most.
 pub const MAX_VALUES_PER_COLUMN: usize = 5;
@@ -25,7 +27,7 @@ pub struct PassProgress {
     /// Whether the search met a BLOB, which it does not look into.
     pub skipped_a_blob: bool,
     /// For each searched column, how many rows matched and some of the matching values.
-    pub matches: Vec<Match>,
+    pub matches: Vec<ColumnMatch>,
 }
 
 impl PassProgress {
@@ -42,11 +44,11 @@ impl PassProgress {
         let all_columns = context.agent_view.columns(table)?;
         let mut selected_values = Vec::new();
         for column in all_columns.iter().filter(|column| pass.searches_column(column)) {
-            let name = quote(&column.name);
+            let name = quote_name(&column.name);
             // No BLOB is searched, so none is read.
             selected_values
                 .push(format!("CASE WHEN typeof({name}) <> 'blob' THEN {name} ELSE x'' END"));
-            self.matches.push(Match {
+            self.matches.push(ColumnMatch {
                 table: table.name.clone(),
                 database: context.attached_name().map(Into::into),
                 column: column.name.clone(),
@@ -62,10 +64,10 @@ impl PassProgress {
         let sql = format!(
             "SELECT {} FROM {} LIMIT -1 OFFSET {}",
             selected_values.join(", "),
-            all_rows_of(&quote(&table.name), &all_columns),
+            table_scan_sql(&quote_name(&table.name), &all_columns),
             self.searched_rows
         );
-        let mut statement = context.agent_view.prepare(&sql)?;
+        let mut statement = context.agent_view.compile_for_tool(&sql)?;
         let mut cursor = statement.raw_query();
         // However long it takes to reach the first row, the call then searches for a while, so
         // paging always ends.
@@ -75,13 +77,14 @@ impl PassProgress {
         };
         self.search_one_row(first_row, text)?;
         let minimum_time = SEARCH_MINIMUM_SCAN.duration_before(context.deadline);
-        let outcome = allowance::within(page_deadline.time_left().max(minimum_time), || {
-            while let Some(row) = cursor.next()? {
-                self.search_one_row(row, text)?;
-            }
-            self.is_finished = true;
-            Ok(())
-        });
+        let outcome =
+            allowance::run_with_time_limit(page_deadline.time_left().max(minimum_time), || {
+                while let Some(row) = cursor.next()? {
+                    self.search_one_row(row, text)?;
+                }
+                self.is_finished = true;
+                Ok(())
+            });
         match outcome {
             Err(Error::AllowanceSpent) => Ok(()),
             other => other,

@@ -4,8 +4,8 @@ mod table_line;
 
 use caseless::default_case_fold_str as fold_case;
 use shop_sql_messages::{
-    failure::cut,
-    replies::{AboutDatabase, Definition, Summary},
+    failure::truncate_with_mark,
+    replies::{AboutDatabase, DatabaseSummary, TermDefinition},
 };
 use shop_sql_sqlite::error::Result;
 
@@ -15,7 +15,7 @@ use super::{
     list_tables::tables_matching_filter,
 };
 use crate::{
-    advice::likely_joins::{Parents, plain_tables},
+    advice::likely_joins::{ParentKeyIndex, joinable_tables},
     context::ToolContext,
     reply::{
         listing::Listing,
@@ -33,7 +33,7 @@ struct SummaryPageMaker<'a> {
     /// The database's name, file and description, which only the first page has.
     header: Option<AboutDatabase>,
     /// The policy's definitions that no earlier page has shown.
-    definitions: &'a [Definition],
+    definitions: &'a [TermDefinition],
     /// How many tables match the call's filter, on all pages together.
     total_tables: usize,
     /// Where the page starts, in a list of all the definitions followed by all the tables.
@@ -52,7 +52,7 @@ pub fn summarize_database(
     let start = PageStart::new(offset, all_definitions.len() + all_tables.len());
     let definitions = &all_definitions[start.first_item.min(all_definitions.len())..];
     let tables = &all_tables[start.first_item.saturating_sub(all_definitions.len())..];
-    let parents = Parents::among(&plain_tables(context.agent_view)?);
+    let parents = ParentKeyIndex::from_tables(&joinable_tables(context.agent_view)?);
     let header = if offset == 0 { Some(summary_header(context)) } else { None };
     let maker = SummaryPageMaker { header, definitions, total_tables: all_tables.len(), start };
 
@@ -106,7 +106,7 @@ impl SummaryPageMaker<'_> {
         }
         let first_line = brief_lines.first()?;
         Listing::largest_that_fits(0..=byte_budget, byte_budget, |max_line_bytes| {
-            self.page_with_lines(&[cut(first_line, max_line_bytes)])
+            self.page_with_lines(&[truncate_with_mark(first_line, max_line_bytes)])
         })
     }
 
@@ -116,8 +116,8 @@ impl SummaryPageMaker<'_> {
     }
 
     /// A summary page with these definitions, followed by these lines about tables.
-    fn page_with_items(&self, definitions: &[Definition], lines: &[String]) -> Listing {
-        Listing::Summary(Summary {
+    fn page_with_items(&self, definitions: &[TermDefinition], lines: &[String]) -> Listing {
+        Listing::Summary(DatabaseSummary {
             database: self.header.clone(),
             definitions: definitions.to_vec().into(),
             total_tables: self.total_tables,
@@ -129,7 +129,7 @@ impl SummaryPageMaker<'_> {
 
 /// The policy's definitions of business terms whose name, description or SQL contains `filter`, in
 /// any letter case. Without a filter, all of them are returned.
-fn definitions_matching_filter(context: &ToolContext, filter: Option<&str>) -> Vec<Definition> {
+fn definitions_matching_filter(context: &ToolContext, filter: Option<&str>) -> Vec<TermDefinition> {
     let filter = fold_case(filter.unwrap_or_default());
     let contains_filter = |text: &str| fold_case(text).contains(&filter);
     let mut matching = Vec::new();
@@ -138,7 +138,7 @@ fn definitions_matching_filter(context: &ToolContext, filter: Option<&str>) -> V
             || contains_filter(&definition.description)
             || definition.sql.as_deref().is_some_and(contains_filter)
         {
-            matching.push(Definition {
+            matching.push(TermDefinition {
                 name: name.clone(),
                 description: definition.description.clone(),
                 sql: definition.sql.clone(),
@@ -151,9 +151,9 @@ fn definitions_matching_filter(context: &ToolContext, filter: Option<&str>) -> V
 /// What a summary's first page says of the database itself: its name, its file's name without the
 /// folder, and the policy's description of it.
 fn summary_header(context: &ToolContext) -> AboutDatabase {
-    let path = context.settings.source.name();
+    let path = context.settings.source.display_name();
     let max_bytes = context.policy.limits.max_reply_bytes / HEADER_TEXT_DIVISOR;
-    let shorten = |text: &str| cut(text, max_bytes);
+    let shorten = |text: &str| truncate_with_mark(text, max_bytes);
     AboutDatabase {
         name: context.attached_name().map(Into::into),
         file: shorten(path.rsplit('/').next().unwrap_or_default()),

@@ -3,17 +3,17 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use shop_sql_messages::{failure::cut, replies::Storage};
-use shop_sql_rules::Table;
+use shop_sql_messages::{failure::truncate_with_mark, replies::ColumnEncoding};
+use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
     allowance,
-    catalog::{Column, Kind, stand_in_for},
+    catalog::{ObjectKind, TableColumn, nearest_built_in_collation},
     error::Result,
 };
-use shop_sql_syntax::names::{quote, typed, typed_in};
+use shop_sql_syntax::names::{qualified_name_for_sql, quote_if_needed, quote_name};
 
 use crate::{
-    advice::{known, known::Known, likely_joins::Parents},
+    advice::{likely_joins::ParentKeyIndex, table_facts, table_facts::TableFacts},
     context::ToolContext,
     reply::relationships::{format_child_columns, format_foreign_key_parent},
     tools::{
@@ -53,13 +53,13 @@ impl TableLine {
 /// Writes the summary line of one table. If the table cannot be read, the line says why.
 pub fn summarize_table(
     context: &ToolContext,
-    table: &Table,
-    parents: &Parents,
+    table: &VisibleTable,
+    parents: &ParentKeyIndex,
     reader: &mut CountAndSampleReader,
 ) -> Result<TableLine> {
     let entry = checked_table_entry(context, table)?;
     let mut line = TableLine::default();
-    line.push_to_both(&typed_in(context.attached_name(), &table.name));
+    line.push_to_both(&qualified_name_for_sql(context.attached_name(), &table.name));
     let mut why_unavailable = entry.unavailable;
     if why_unavailable.is_none() {
         let outcome = write_size_and_columns(context, table, parents, reader, &mut line);
@@ -78,8 +78,8 @@ pub fn summarize_table(
 /// keys of several columns. After an error, the line keeps what was appended before it.
 fn write_size_and_columns(
     context: &ToolContext,
-    table: &Table,
-    parents: &Parents,
+    table: &VisibleTable,
+    parents: &ParentKeyIndex,
     reader: &mut CountAndSampleReader,
     line: &mut TableLine,
 ) -> Result<()> {
@@ -89,14 +89,14 @@ fn write_size_and_columns(
     line.push_to_both(&format_kind_and_row_count(table, reader.count_rows(table)?));
     let foreign_keys = view.foreign_keys(table)?;
     let likely_joins = context.likely_joins(parents, table)?;
-    let storage_by_column = known::storage(view, table)?;
-    let facts = Known::of(view, table)?;
-    let judgements = facts.judge(view, &Vec::from_iter(0..facts.columns.len()))?;
+    let storage_by_column = table_facts::storage_by_column(view, table)?;
+    let facts = TableFacts::for_table(view, table)?;
+    let judgements = facts.column_traits(view, &Vec::from_iter(0..facts.columns.len()))?;
 
     let mut storage_writer = StorageRemarkWriter::default();
     for (position, column) in columns.iter().enumerate() {
         line.push_to_both(if position == 0 { " " } else { ", " });
-        line.push_to_both(&typed(&column.name));
+        line.push_to_both(&quote_if_needed(&column.name));
         if !column.declared_type.is_empty() {
             line.full += &format!(" {}", column.declared_type);
         }
@@ -107,12 +107,12 @@ fn write_size_and_columns(
             }
         }
         for join in &likely_joins {
-            if join.column == column.name {
-                line.push_to_both(&format!(" likely -> {}", join.parent));
+            if join.child_column == column.name {
+                line.push_to_both(&format!(" likely -> {}", join.parent_key));
             }
         }
         let judgement = judgements.get(position);
-        if judgement.is_some_and(|judged| judged.seems_null)
+        if judgement.is_some_and(|judged| judged.sample_is_all_null)
             && is_proved_always_null(context, table, column)
         {
             line.push_to_both(" [always NULL]");
@@ -135,11 +135,11 @@ fn write_size_and_columns(
 }
 
 /// The text between a table's name and its columns in a summary line, such as ` (view, 12 rows):`.
-fn format_kind_and_row_count(table: &Table, row_count: Option<u64>) -> String {
+fn format_kind_and_row_count(table: &VisibleTable, row_count: Option<u64>) -> String {
     let mut facts = Vec::new();
     match &table.kind {
-        Kind::View => facts.push("view".to_owned()),
-        Kind::Virtual(module) => facts.push(module.clone()),
+        ObjectKind::View => facts.push("view".to_owned()),
+        ObjectKind::Virtual(module) => facts.push(module.clone()),
         _ => {}
     }
     match row_count {
@@ -152,7 +152,7 @@ fn format_kind_and_row_count(table: &Table, row_count: Option<u64>) -> String {
 
 /// The words after a column's type in a summary line. They say whether the column is part of the
 /// primary key, masked or encoded, and whether its collation is replaced by another.
-fn format_column_flags(column: &Column) -> String {
+fn format_column_flags(column: &TableColumn) -> String {
     let mut flags = String::new();
     if column.key_position > 0 {
         flags += " key";
@@ -164,7 +164,8 @@ fn format_column_flags(column: &Column) -> String {
         flags += " encoded";
     }
     if let Some(collation) = &column.foreign_collation {
-        flags += &format!(" (compared as {}, not {collation})", stand_in_for(collation));
+        flags +=
+            &format!(" (compared as {}, not {collation})", nearest_built_in_collation(collation));
     }
     flags
 }
@@ -185,22 +186,22 @@ impl StorageRemarkWriter {
         &mut self,
         line: &mut TableLine,
         column_name: &str,
-        storage: &Storage,
+        storage: &ColumnEncoding,
         json_keys: &[String],
     ) {
         let mut kind = storage.kind.name();
         if storage.sql.is_none() {
             kind += "?";
         }
-        let without_name = known::applied(storage, column_name, "?");
+        let without_name = table_facts::storage_with_column_replaced(storage, column_name, "?");
         let reading = without_name.sql.or(without_name.note).unwrap_or_default();
         let first_column =
             self.first_column_by_reading.entry(reading).or_insert_with(|| column_name.to_owned());
         let how_to_read = if !json_keys.is_empty() {
             let shown_keys = &json_keys[..json_keys.len().min(MAX_JSON_KEYS_SHOWN)];
-            cut(&format!("keys {}", shown_keys.join(", ")), MAX_JSON_KEYS_BYTES)
+            truncate_with_mark(&format!("keys {}", shown_keys.join(", ")), MAX_JSON_KEYS_BYTES)
         } else if first_column != column_name {
-            format!("as {}", typed(first_column))
+            format!("as {}", quote_if_needed(first_column))
         } else {
             storage.sql.clone().or(storage.note.clone()).unwrap_or_default()
         };
@@ -211,11 +212,22 @@ impl StorageRemarkWriter {
 
 /// Whether a query proves that a column is NULL in every visible row. If that query is slow or
 /// fails, nothing is proved.
-fn is_proved_always_null(context: &ToolContext, table: &Table, column: &Column) -> bool {
-    let sql =
-        format!("SELECT 1 FROM {} WHERE {} IS NOT NULL", quote(&table.name), quote(&column.name));
-    let find_a_value = || -> Result<bool> { Ok(context.agent_view.prepare(&sql)?.exists([])?) };
-    let has_a_value =
-        allowance::within_ticks(ALWAYS_NULL_CHECK_TIME, ALWAYS_NULL_CHECK_TICKS, find_a_value);
+fn is_proved_always_null(
+    context: &ToolContext,
+    table: &VisibleTable,
+    column: &TableColumn,
+) -> bool {
+    let sql = format!(
+        "SELECT 1 FROM {} WHERE {} IS NOT NULL",
+        quote_name(&table.name),
+        quote_name(&column.name)
+    );
+    let find_a_value =
+        || -> Result<bool> { Ok(context.agent_view.compile_for_tool(&sql)?.exists([])?) };
+    let has_a_value = allowance::run_with_time_and_tick_limit(
+        ALWAYS_NULL_CHECK_TIME,
+        ALWAYS_NULL_CHECK_TICKS,
+        find_a_value,
+    );
     matches!(has_a_value, Ok(false))
 }

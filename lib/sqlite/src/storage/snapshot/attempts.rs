@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_ipc::supervision::{OtherFormat, Refusal};
+use shop_sql_ipc::supervision::{FileRefusal, NonSqliteFormat};
 
 use super::{
     held::Snapshot,
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     allowance,
     error::{DatabaseFault, Error, Result},
-    storage::{broker::Broker, timers::LockAlarm},
+    storage::{supervisor_client::SupervisorClient, timers::LockAlarm},
     system,
 };
 
@@ -41,21 +41,22 @@ const MAX_PAUSE: Duration = Duration::from_millis(5);
 
 /// Runs `work` on a snapshot of one database. The first attempt uses `first`, if that is given.
 pub fn on_one_snapshot<T>(
-    broker: &Broker,
+    supervisor_client: &SupervisorClient,
     limits: ReadLimits,
     first: Option<Snapshot>,
     mut work: impl FnMut(&Snapshot) -> Result<T>,
 ) -> Result<T> {
-    Attempts::new(slice::from_ref(broker), limits, first).run(|snapshots| work(&snapshots[0]))
+    Attempts::new(slice::from_ref(supervisor_client), limits, first)
+        .run(|snapshots| work(&snapshots[0]))
 }
 
 /// Runs `work` on a snapshot of each of several databases.
 pub fn on_snapshots<T>(
-    brokers: &[Broker],
+    supervisor_clients: &[SupervisorClient],
     limits: ReadLimits,
     work: impl FnMut(&[Snapshot]) -> Result<T>,
 ) -> Result<T> {
-    Attempts::new(brokers, limits, None).run(work)
+    Attempts::new(supervisor_clients, limits, None).run(work)
 }
 
 /// Sleeps before the next look at something that has been waited for this long.
@@ -65,7 +66,7 @@ pub fn pause_after(waited: Duration) {
 
 /// The attempts of one read so far. Times are on the monotonic clock.
 struct Attempts<'a> {
-    brokers: &'a [Broker],
+    supervisor_clients: &'a [SupervisorClient],
     limits: ReadLimits,
     first: Option<Snapshot>,
     started_at: Duration,
@@ -102,9 +103,13 @@ struct LatestAttempt {
 }
 
 impl<'a> Attempts<'a> {
-    fn new(brokers: &'a [Broker], limits: ReadLimits, first: Option<Snapshot>) -> Self {
+    fn new(
+        supervisor_clients: &'a [SupervisorClient],
+        limits: ReadLimits,
+        first: Option<Snapshot>,
+    ) -> Self {
         Self {
-            brokers,
+            supervisor_clients,
             limits,
             first,
             started_at: system::monotonic_time(),
@@ -123,8 +128,8 @@ impl<'a> Attempts<'a> {
     fn run<T>(mut self, mut work: impl FnMut(&[Snapshot]) -> Result<T>) -> Result<T> {
         loop {
             match self.attempt(&mut work) {
-                Err(Error::Unavailable(DatabaseFault::Changed)) => self.prepare_rerun()?,
-                Err(Error::Unavailable(fault)) => self.wait_out(fault)?,
+                Err(Error::DatabaseUnavailable(DatabaseFault::Changed)) => self.prepare_rerun()?,
+                Err(Error::DatabaseUnavailable(fault)) => self.wait_out(fault)?,
                 outcome => return outcome,
             }
         }
@@ -154,7 +159,7 @@ impl<'a> Attempts<'a> {
         if !snapshots.iter().any(Snapshot::is_spoilt_by_commits) {
             self.earlier_snapshots = Rc::clone(&snapshots);
         }
-        work_and_confirm(&snapshots, self.brokers, work)
+        work_and_confirm(&snapshots, self.supervisor_clients, work)
     }
 
     fn take_snapshots(&mut self) -> Result<Vec<Snapshot>> {
@@ -164,8 +169,8 @@ impl<'a> Attempts<'a> {
             may_read_locked_file: self.has_met_lasting_lock,
         };
         let mut snapshots = Vec::from_iter(self.first.take());
-        for broker in &self.brokers[snapshots.len()..] {
-            snapshots.push(Snapshot::take(broker, options)?);
+        for supervisor_client in &self.supervisor_clients[snapshots.len()..] {
+            snapshots.push(Snapshot::take(supervisor_client, options)?);
         }
         self.latest.was_exposed_to_commits = snapshots.iter().any(Snapshot::is_spoilt_by_commits);
         for snapshot in &snapshots {
@@ -176,7 +181,7 @@ impl<'a> Attempts<'a> {
                 && snapshot.state.is_empty()
                 && self.elapsed() < HALF_COPIED_WAIT.min(self.max_wait())
             {
-                return Err(DatabaseFault::NotADatabase(OtherFormat::Unknown).into());
+                return Err(DatabaseFault::NotADatabase(NonSqliteFormat::Unknown).into());
             }
         }
         Ok(snapshots)
@@ -205,8 +210,10 @@ impl<'a> Attempts<'a> {
         let mut protected = Vec::new();
         for (number, mut snapshot) in snapshots.into_iter().enumerate() {
             if snapshot.is_spoilt_by_commits() {
-                snapshot = snapshot
-                    .copy_into_memory(&mut self.copy_buffers[number], &self.brokers[number])?;
+                snapshot = snapshot.copy_into_memory(
+                    &mut self.copy_buffers[number],
+                    &self.supervisor_clients[number],
+                )?;
             }
             protected.push(snapshot);
         }
@@ -253,7 +260,7 @@ impl<'a> Attempts<'a> {
             DatabaseFault::Locked | DatabaseFault::DotLocked => MAX_WAIT,
             DatabaseFault::HotJournal => HOT_JOURNAL_WAIT,
             DatabaseFault::LogMissing => MISSING_LOG_WAIT,
-            DatabaseFault::Refused(_, Refusal::Emptied) => HALF_COPIED_WAIT,
+            DatabaseFault::Refused(_, FileRefusal::Emptied) => HALF_COPIED_WAIT,
             DatabaseFault::NotADatabase(_) | DatabaseFault::Damaged(_)
                 if self.latest.was_just_written =>
             {
@@ -288,20 +295,22 @@ impl<'a> Attempts<'a> {
 /// that as much as a result does, since a torn read can cause either.
 fn work_and_confirm<T>(
     snapshots: &Rc<[Snapshot]>,
-    brokers: &[Broker],
+    supervisor_clients: &[SupervisorClient],
     work: &mut impl FnMut(&[Snapshot]) -> Result<T>,
 ) -> Result<T> {
     let was_stopped = Rc::new(Cell::new(false));
-    let outcome =
-        allowance::watching(watcher(snapshots, brokers, &was_stopped), || work(snapshots));
+    let outcome = allowance::run_with_cancel_check(
+        watcher(snapshots, supervisor_clients, &was_stopped),
+        || work(snapshots),
+    );
     if was_stopped.get() {
         return Err(DatabaseFault::Changed.into());
     }
-    for (snapshot, broker) in snapshots.iter().zip(brokers) {
-        snapshot.confirm(broker)?;
+    for (snapshot, supervisor_client) in snapshots.iter().zip(supervisor_clients) {
+        snapshot.confirm(supervisor_client)?;
     }
     match outcome {
-        Err(Error::Unavailable(DatabaseFault::NotADatabase(_))) => {
+        Err(Error::DatabaseUnavailable(DatabaseFault::NotADatabase(_))) => {
             Err(DatabaseFault::NotADatabase(snapshots[0].other_format()).into())
         }
         outcome => outcome,
@@ -312,15 +321,16 @@ fn work_and_confirm<T>(
 /// `was_stopped`, as soon as a snapshot cannot be confirmed, since the rest would be in vain.
 fn watcher(
     snapshots: &Rc<[Snapshot]>,
-    brokers: &[Broker],
+    supervisor_clients: &[SupervisorClient],
     was_stopped: &Rc<Cell<bool>>,
 ) -> Box<dyn Fn() -> bool> {
-    let (snapshots, brokers, was_stopped) =
-        (Rc::clone(snapshots), brokers.to_vec(), Rc::clone(was_stopped));
+    let (snapshots, supervisor_clients, was_stopped) =
+        (Rc::clone(snapshots), supervisor_clients.to_vec(), Rc::clone(was_stopped));
     Box::new(move || {
-        for (snapshot, broker) in snapshots.iter().zip(&brokers) {
-            let checked =
-                snapshot.lock_against_new_programs(broker).and_then(|()| snapshot.confirm(broker));
+        for (snapshot, supervisor_client) in snapshots.iter().zip(&supervisor_clients) {
+            let checked = snapshot
+                .lock_against_new_programs(supervisor_client)
+                .and_then(|()| snapshot.confirm(supervisor_client));
             if checked.is_err() {
                 was_stopped.set(true);
             }

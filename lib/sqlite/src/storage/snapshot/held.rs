@@ -11,23 +11,23 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_ipc::supervision::{FileId, Interval, OtherFormat, Stamp};
-use shop_sql_sandbox::file_locks::Holder;
+use shop_sql_ipc::supervision::{ClockInterval, FileId, FileStamp, NonSqliteFormat};
+use shop_sql_sandbox::file_locks::LockHolder;
 
 use super::{
     idle_log::IdleLogLocks,
     live_log::LiveLog,
     log_prefix::LogPrefix,
     main_file::{DatabaseHeader, MainFile, Writes},
-    state::{FileState, Version},
+    state::{DataVersion, FileState},
 };
 use crate::{
     error::{DatabaseFault, Result, other_format},
     storage::{
-        broker::{Broker, StatusCheck},
-        contents::Contents,
-        files::Files,
+        contents::ReadOnlyFile,
+        files::DatabaseFiles,
         locks::{self, ReadLock},
+        supervisor_client::{StatusCheck, SupervisorClient},
         wal_format::Salts,
     },
     system,
@@ -36,7 +36,7 @@ use crate::{
 /// One committed state of a database, with the locks that protect it. Dropping it ends them.
 pub struct Snapshot {
     /// The bytes that SQLite is shown.
-    pub(super) files: Rc<Files>,
+    pub(super) files: Rc<DatabaseFiles>,
     pub(super) main: MainFile,
     pub(super) state: FileState,
     pub(super) mode: Mode,
@@ -77,11 +77,11 @@ pub struct LogFrames {
 
 impl Snapshot {
     /// Fails with `DatabaseFault::Changed` unless the files prove that no read so far was torn.
-    pub fn confirm(&self, broker: &Broker) -> Result<()> {
+    pub fn confirm(&self, supervisor_client: &SupervisorClient) -> Result<()> {
         let has_held = match &self.mode {
             Mode::Rollback { lock_ends_at, status_check } => {
                 if let Some(status_check) = status_check {
-                    broker.finish_status_check(status_check)?;
+                    supervisor_client.finish_status_check(status_check)?;
                 }
                 self.has_held_in_rollback_mode(lock_ends_at.get())?
             }
@@ -97,7 +97,7 @@ impl Snapshot {
     /// The write lock shows a commit that is under way, the header one that has finished, and the
     /// change time one that wrote pages and was rolled back.
     fn has_held_in_rollback_mode(&self, lock_ends_at: Option<Duration>) -> io::Result<bool> {
-        if locks::other_programs(&self.main.file)? == Holder::Writer
+        if locks::other_programs(&self.main.file)? == LockHolder::Writer
             || DatabaseHeader::read(&self.main.file)? != self.state.header
         {
             return Ok(false);
@@ -108,35 +108,38 @@ impl Snapshot {
             // The lock must have stopped every write that the change time would not show.
             Writes::Unknown => lock_ends_at.is_some_and(|end| {
                 system::since_epoch() < end
-                    || self.main.stamp().shows_writes_after(Interval::at(end))
+                    || self.main.stamp().shows_writes_after(ClockInterval::at_moment(end))
             }),
         })
     }
 
     /// Takes the locks that a program's arrival during the read calls for.
-    pub(super) fn lock_against_new_programs(&self, broker: &Broker) -> Result<()> {
+    pub(super) fn lock_against_new_programs(
+        &self,
+        supervisor_client: &SupervisorClient,
+    ) -> Result<()> {
         match &self.mode {
             Mode::IdleLog { locks, .. } => {
-                locks.borrow_mut().lock_if_opened(&self.state.status, broker)
+                locks.borrow_mut().lock_if_opened(&self.state.status, supervisor_client)
             }
             _ => Ok(()),
         }
     }
 
     /// The bytes that SQLite is shown.
-    pub fn files(&self) -> Rc<Files> {
+    pub fn files(&self) -> Rc<DatabaseFiles> {
         Rc::clone(&self.files)
     }
 
     /// The data's version, or None while the files are too young to tell every later change apart.
-    pub fn settled_version(&self) -> Option<Version> {
-        self.state.is_settled.then(|| Version::Files(Box::new(self.state.clone())))
+    pub fn settled_version(&self) -> Option<DataVersion> {
+        self.state.is_settled.then(|| DataVersion::Files(Box::new(self.state.clone())))
     }
 
     /// A number that changes with every commit, and not when a program merely opens the database.
     pub fn fingerprint(&self) -> u64 {
         let FileState { status, header, log_position, .. } = &self.state;
-        let contents = |stamp: Stamp| (stamp.id.inode, stamp.size, stamp.changed);
+        let contents = |stamp: FileStamp| (stamp.id.inode, stamp.size, stamp.change_time);
         let mut hasher = DefaultHasher::new();
         match log_position {
             Some(position) if position.header.frames() > 0 => position.header.hash(&mut hasher),
@@ -231,22 +234,30 @@ impl Snapshot {
     /// Copies the snapshot into memory, where no commit can spoil it. The main file is read into
     /// `buffer`, which the caller gets back if the copying is torn, to spare the next attempt the
     /// time that new memory takes.
-    pub(super) fn copy_into_memory(self, buffer: &mut Vec<u8>, broker: &Broker) -> Result<Self> {
+    pub(super) fn copy_into_memory(
+        self,
+        buffer: &mut Vec<u8>,
+        supervisor_client: &SupervisorClient,
+    ) -> Result<Self> {
         self.files.database.read_all(buffer)?;
-        let mut log = Contents::ABSENT;
+        let mut log = ReadOnlyFile::ABSENT;
         if self.files.has_log() {
             let mut log_buffer = Vec::new();
             self.files.wal.read_all(&mut log_buffer)?;
-            log = Contents::Memory(log_buffer);
+            log = ReadOnlyFile::Memory(log_buffer);
         }
-        self.confirm(broker)?;
-        let files = Files::new(Contents::Memory(std::mem::take(buffer)), log, self.files.wal_end);
+        self.confirm(supervisor_client)?;
+        let files = DatabaseFiles::new(
+            ReadOnlyFile::Memory(std::mem::take(buffer)),
+            log,
+            self.files.wal_end,
+        );
         let mode = Mode::InMemory { log_frames: self.log_frames().not_backfilled.end };
         Ok(Self { files, mode, shared_lock: None, ..self })
     }
 
     /// What the file seems to be, given that it is no SQLite database.
-    pub(super) fn other_format(&self) -> OtherFormat {
-        other_format::of(&self.state.header.0)
+    pub(super) fn other_format(&self) -> NonSqliteFormat {
+        other_format::guess_format(&self.state.header.0)
     }
 }

@@ -3,23 +3,27 @@
 
 use std::{fs::File, io};
 
-use shop_sql_ipc::supervision::{Part, Stamp};
+use shop_sql_ipc::supervision::{DatabaseFileKind, FileStamp};
 
 use super::main_file::MainFile;
 use crate::{
     error::Result,
-    storage::{broker::Broker, locks},
+    storage::{locks, supervisor_client::SupervisorClient},
     system,
 };
 
 /// Whether the journal was left by a writer that crashed, so that the main file may hold half a
 /// transaction. This is SQLite's own test: the journal has a header, and no writer is at work.
-pub fn is_hot(main_file: &File, journal: Option<Stamp>, broker: &Broker) -> Result<bool> {
+pub fn is_hot(
+    main_file: &File,
+    journal: Option<FileStamp>,
+    supervisor_client: &SupervisorClient,
+) -> Result<bool> {
     let Some(journal) = journal else { return Ok(false) };
     if journal.size == 0 || locks::has_open_transaction(main_file)? {
         return Ok(false);
     }
-    Ok(has_header(&broker.open_side_file(Part::Journal, journal)?)?)
+    Ok(has_header(&supervisor_client.open_side_file(DatabaseFileKind::Journal, journal)?)?)
 }
 
 /// Whether the journal proves that a program which keeps its exclusive lock is between transactions.
@@ -28,11 +32,11 @@ pub fn is_hot(main_file: &File, journal: Option<Stamp>, broker: &Broker) -> Resu
 /// journal that is older than that write was left by an owner that has since turned its journal off.
 pub fn shows_no_transaction(
     main: &MainFile,
-    journal: Option<Stamp>,
-    broker: &Broker,
+    journal: Option<FileStamp>,
+    supervisor_client: &SupervisorClient,
 ) -> Result<bool> {
     let Some(journal) = journal else { return Ok(false) };
-    let journal = broker.open_side_file(Part::Journal, journal)?;
+    let journal = supervisor_client.open_side_file(DatabaseFileKind::Journal, journal)?;
     if has_header(&journal)? {
         return Ok(false);
     }

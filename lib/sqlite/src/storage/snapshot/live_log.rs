@@ -9,7 +9,7 @@ use std::{io, rc::Rc};
 
 use super::{
     main_file::Writes,
-    shm::{LogPosition, NO_CHECKPOINT_SLOT, READ_SLOTS, Shm},
+    shm::{LogPosition, NO_CHECKPOINT_SLOT, READ_SLOTS, ShmFile},
 };
 use crate::{
     error::{DatabaseFault, Result},
@@ -22,7 +22,7 @@ const HEADER_TRIES: usize = 20;
 /// A position in a live log, with the locks that keep it readable.
 pub struct LiveLog {
     /// The `-shm` file that holds the log's shared index.
-    pub shm: Rc<Shm>,
+    pub shm: Rc<ShmFile>,
     /// The last commit of the log that the snapshot includes.
     pub position: LogPosition,
     _in_use_lock: ReadLock,
@@ -31,7 +31,7 @@ pub struct LiveLog {
 
 impl LiveLog {
     /// Locks the log's present position, and makes `index` describe it.
-    pub fn lock(shm: Rc<Shm>, index: &WalIndex) -> Result<Self> {
+    pub fn lock(shm: Rc<ShmFile>, index: &WalIndex) -> Result<Self> {
         let in_use_lock = shm.try_mark_in_use()?.ok_or(DatabaseFault::Locked)?;
         for _ in 0..HEADER_TRIES {
             if let Some((slot_lock, position)) = lock_a_slot(&shm)? {
@@ -74,7 +74,7 @@ impl LiveLog {
 }
 
 /// Locks a read slot that protects the log's position, and returns that position.
-fn lock_a_slot(shm: &Shm) -> io::Result<Option<(ReadLock, LogPosition)>> {
+fn lock_a_slot(shm: &ShmFile) -> io::Result<Option<(ReadLock, LogPosition)>> {
     let Some(position) = shm.position()? else { return Ok(None) };
     for slot in slots_to_try(position, shm.read_marks()?) {
         let Some(lock) = shm.try_lock_slot(slot)? else { continue };

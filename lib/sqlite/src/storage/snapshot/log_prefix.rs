@@ -11,11 +11,11 @@ use std::{
     ops::Range,
 };
 
-use shop_sql_ipc::supervision::{Interval, Stamp};
+use shop_sql_ipc::supervision::{ClockInterval, FileStamp};
 
 use super::shm::IndexHeader;
 use crate::{
-    storage::{contents::Contents, wal_format::LogHeader},
+    storage::{contents::ReadOnlyFile, wal_format::LogHeader},
     system,
 };
 
@@ -27,7 +27,7 @@ pub struct LogPrefix {
     /// changed the log's header.
     unindexed: Commits,
     /// The log's stamp, if every later write changes it.
-    settled_stamp: Option<Stamp>,
+    settled_stamp: Option<FileStamp>,
 }
 
 /// A run of whole commits in a log.
@@ -41,10 +41,10 @@ struct Commits {
 
 impl LogPrefix {
     /// Finds the log's last commit. Call it before SQLite reads the log.
-    pub fn read(log: &Contents, abandoned_index: Option<IndexHeader>) -> io::Result<Self> {
+    pub fn read(log: &ReadOnlyFile, abandoned_index: Option<IndexHeader>) -> io::Result<Self> {
         let start = system::since_epoch();
         let stamp = log.stamp()?;
-        let read = Interval { start, end: system::since_epoch() };
+        let read = ClockInterval { start, end: system::since_epoch() };
         let settled_stamp = stamp.filter(|stamp| stamp.is_settled_at(read));
         let Some(header) = LogHeader::read(log)? else {
             return Ok(Self { header: None, unindexed: Commits::default(), settled_stamp });
@@ -68,7 +68,7 @@ impl LogPrefix {
     }
 
     /// Whether the log still starts with this prefix.
-    pub fn is_intact(&self, log: &Contents) -> io::Result<bool> {
+    pub fn is_intact(&self, log: &ReadOnlyFile) -> io::Result<bool> {
         let Some(header) = &self.header else { return Ok(true) };
         if self.frames() == 0 {
             return Ok(true);
@@ -83,7 +83,7 @@ impl LogPrefix {
 
 impl Commits {
     /// Reads the whole commits that `frames` starts with.
-    fn within(log: &Contents, header: &LogHeader, frames: Range<u32>) -> io::Result<Self> {
+    fn within(log: &ReadOnlyFile, header: &LogHeader, frames: Range<u32>) -> io::Result<Self> {
         let mut hasher = DefaultHasher::new();
         let mut commits = Self { frames: frames.start..frames.start, digest: hasher.finish() };
         for index in frames {

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, ops::Range, rc::Rc, time::Duration};
 
-use shop_sql_ipc::supervision::{Interval, Stamp};
+use shop_sql_ipc::supervision::{ClockInterval, FileStamp};
 
 use crate::system;
 
@@ -49,7 +49,7 @@ pub struct MainFile {
     pub file: Rc<File>,
     status: libc::stat,
     /// When the file's status was read.
-    pub looked_at: Interval,
+    pub looked_at: ClockInterval,
 }
 
 impl MainFile {
@@ -57,13 +57,13 @@ impl MainFile {
     pub fn look_at(file: Rc<File>) -> io::Result<Self> {
         let start = system::since_epoch();
         let status = system::status(&file)?;
-        let looked_at = Interval { start, end: system::since_epoch() };
+        let looked_at = ClockInterval { start, end: system::since_epoch() };
         Ok(Self { file, status, looked_at })
     }
 
     /// The file's inode, size and change time when its status was read.
-    pub fn stamp(&self) -> Stamp {
-        Stamp::of(&self.status)
+    pub fn stamp(&self) -> FileStamp {
+        FileStamp::from_stat(&self.status)
     }
 
     /// The modification time, in seconds and nanoseconds.
@@ -80,7 +80,7 @@ impl MainFile {
     /// How long from now until every write would change the file's status.
     pub fn time_until_writes_show(&self) -> Duration {
         let (stamp, now) = (self.stamp(), system::since_epoch());
-        if stamp.shows_writes_after(Interval::at(now)) {
+        if stamp.shows_writes_after(ClockInterval::at_moment(now)) {
             return Duration::ZERO;
         }
         stamp.changed_at() + stamp.time_resolution() - now
@@ -92,7 +92,8 @@ impl MainFile {
         let (before, now) = (&self.status, system::status(&self.file)?);
         let has_other_contents =
             before.st_size != now.st_size || self.modified() != (now.st_mtime, now.st_mtime_nsec);
-        let has_other_change_time = self.stamp().changed != Stamp::of(&now).changed;
+        let has_other_change_time =
+            self.stamp().change_time != FileStamp::from_stat(&now).change_time;
         // Renaming another file over this one sets its change time too, but leaves it whole.
         let was_unlinked = now.st_nlink < before.st_nlink;
         if has_other_contents || (has_other_change_time && !was_unlinked) {

@@ -56,6 +56,6 @@ mod taking;
 
 pub use attempts::{on_one_snapshot, on_snapshots, pause_after};
 pub use held::{LogFrames, Snapshot};
-pub use resuming::{Changes, ReleasedSnapshot};
-pub use state::Version;
+pub use resuming::{ChangesSinceSnapshot, ReleasedSnapshot};
+pub use state::DataVersion;
 pub use strategy::ReadLimits;

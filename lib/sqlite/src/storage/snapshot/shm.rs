@@ -10,7 +10,7 @@ use std::{
     sync::atomic::{Ordering, fence},
 };
 
-use shop_sql_sandbox::file_locks::Holder;
+use shop_sql_sandbox::file_locks::LockHolder;
 
 use crate::{
     storage::{
@@ -85,15 +85,14 @@ impl LogPosition {
 }
 
 /// An open `-shm` file.
-// RENAME: ShmFile
-pub struct Shm {
+pub struct ShmFile {
     file: Rc<File>,
     mapping: RefCell<Option<Mapping>>,
     /// The header of the state that `copy_index` copied last.
     copied: Cell<IndexHeader>,
 }
 
-impl Shm {
+impl ShmFile {
     /// Wraps an open `-shm` file, and reads nothing yet.
     pub fn new(file: File) -> Self {
         Self { file: Rc::new(file), mapping: RefCell::new(None), copied: Cell::default() }
@@ -101,7 +100,7 @@ impl Shm {
 
     /// Whether a running program uses the index, and so keeps it up to date.
     pub fn is_in_use(&self) -> io::Result<bool> {
-        Ok(locks::holder(&self.file, IN_USE_BYTE)? == Holder::Readers)
+        Ok(locks::holder(&self.file, IN_USE_BYTE)? == LockHolder::Readers)
     }
 
     /// Tells programs that open the database that the index is in use, so that they trust it and do

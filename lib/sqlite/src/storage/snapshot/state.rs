@@ -1,13 +1,12 @@
 //! Values that tell one state of a database from another.
 
-use shop_sql_ipc::supervision::{Interval, Status};
+use shop_sql_ipc::supervision::{ClockInterval, DatabaseFilesStatus};
 
 use super::{main_file::DatabaseHeader, shm::LogPosition};
 
 /// Identifies the data that a read saw. Two are equal only if the data is the same.
 #[derive(Clone, PartialEq)]
-// RENAME: DataVersion
-pub enum Version {
+pub enum DataVersion {
     /// The built-in sample, which never changes.
     Sample,
     /// A sealed copy, by the digest of its bytes.
@@ -15,13 +14,13 @@ pub enum Version {
     /// A database's files, at a moment when their times were settled.
     Files(Box<FileState>),
     /// The versions of the databases that a query joins.
-    Several(Vec<Version>),
+    Several(Vec<DataVersion>),
 }
 
 /// What a database's files looked like when a snapshot was taken.
 #[derive(Clone, PartialEq)]
 pub struct FileState {
-    pub(super) status: Status,
+    pub(super) status: DatabaseFilesStatus,
     pub(super) header: DatabaseHeader,
     /// The position of the log, if a running program keeps its index.
     pub(super) log_position: Option<LogPosition>,
@@ -31,7 +30,11 @@ pub struct FileState {
 
 impl FileState {
     /// The state of files whose status and header were read during `read`, without the log's position.
-    pub(super) fn new(status: Status, header: DatabaseHeader, read: Interval) -> Self {
+    pub(super) fn new(
+        status: DatabaseFilesStatus,
+        header: DatabaseHeader,
+        read: ClockInterval,
+    ) -> Self {
         let is_log_settled = status.wal.is_none_or(|wal| wal.is_settled_at(read));
         let is_settled = is_log_settled && status.database.is_settled_at(read);
         Self { status, header, log_position: None, is_settled }

@@ -6,8 +6,8 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_ipc::supervision::{Interval, Part, Status};
-use shop_sql_sandbox::file_locks::Holder;
+use shop_sql_ipc::supervision::{ClockInterval, DatabaseFileKind, DatabaseFilesStatus};
+use shop_sql_sandbox::file_locks::LockHolder;
 
 use super::{
     held::{Mode, Snapshot},
@@ -16,16 +16,16 @@ use super::{
     live_log::LiveLog,
     log_prefix::LogPrefix,
     main_file::{DatabaseHeader, MainFile},
-    shm::Shm,
+    shm::ShmFile,
     state::FileState,
 };
 use crate::{
     error::{DatabaseFault, Result},
     storage::{
-        broker::Broker,
-        contents::Contents,
-        files::Files,
+        contents::ReadOnlyFile,
+        files::DatabaseFiles,
         locks::{self, ReadLock},
+        supervisor_client::SupervisorClient,
     },
     system,
 };
@@ -47,21 +47,28 @@ pub(super) struct Inspection {
     /// The status of all the files, and the main file's header.
     pub state: FileState,
     shared_lock: Option<ReadLock>,
-    other_programs: Holder,
+    other_programs: LockHolder,
     options: LockingOptions,
 }
 
 impl Snapshot {
     /// Opens the database's files, and takes a snapshot of their present state.
-    pub(super) fn take(broker: &Broker, options: LockingOptions) -> Result<Self> {
-        let inspection = Inspection::of(Rc::new(broker.open_main_file()?), broker, options)?;
+    pub(super) fn take(
+        supervisor_client: &SupervisorClient,
+        options: LockingOptions,
+    ) -> Result<Self> {
+        let inspection = Inspection::of(
+            Rc::new(supervisor_client.open_main_file()?),
+            supervisor_client,
+            options,
+        )?;
         if inspection.is_write_locked() {
-            inspection.snapshot_of_locked_file(broker)
+            inspection.snapshot_of_locked_file(supervisor_client)
         } else if inspection.state.is_in_wal_mode() {
-            inspection.snapshot_in_wal_mode(broker)
+            inspection.snapshot_in_wal_mode(supervisor_client)
         } else {
-            let files = inspection.files(Contents::ABSENT, 0);
-            inspection.snapshot_in_rollback_mode(files, broker)
+            let files = inspection.files(ReadOnlyFile::ABSENT, 0);
+            inspection.snapshot_in_rollback_mode(files, supervisor_client)
         }
     }
 }
@@ -69,7 +76,11 @@ impl Snapshot {
 impl Inspection {
     /// Looks at the files. The order matters: the change time comes first, so that it shows any write
     /// by a program that takes its lock after the locks were looked at.
-    pub fn of(file: Rc<File>, broker: &Broker, options: LockingOptions) -> Result<Self> {
+    pub fn of(
+        file: Rc<File>,
+        supervisor_client: &SupervisorClient,
+        options: LockingOptions,
+    ) -> Result<Self> {
         let mut shared_lock = None;
         if options.may_stop_commits || DatabaseHeader::read(&file)?.says_wal_mode() {
             shared_lock = locks::try_shared_lock(&file)?;
@@ -81,23 +92,28 @@ impl Inspection {
             // The owner may have left WAL mode just before the lock was taken.
             shared_lock = None;
         }
-        let status = broker.status()?;
+        let status = supervisor_client.status()?;
         if status.database.id != main.stamp().id {
             return Err(DatabaseFault::Changed.into());
         }
-        let read = Interval { start: main.looked_at.start, end: system::since_epoch() };
+        let read = ClockInterval { start: main.looked_at.start, end: system::since_epoch() };
         // A later status of the main file could hide a write that came after the header was read.
-        let state = FileState::new(Status { database: main.stamp(), ..status }, header, read);
+        let state =
+            FileState::new(DatabaseFilesStatus { database: main.stamp(), ..status }, header, read);
         Ok(Self { main, state, shared_lock, other_programs, options })
     }
 
     /// Whether another program has the exclusive lock on the main file.
     pub fn is_write_locked(&self) -> bool {
-        self.other_programs == Holder::Writer
+        self.other_programs == LockHolder::Writer
     }
 
     /// A snapshot of a rollback-mode file, which SQLite reads through `files`.
-    pub fn snapshot_in_rollback_mode(self, files: Rc<Files>, broker: &Broker) -> Result<Snapshot> {
+    pub fn snapshot_in_rollback_mode(
+        self,
+        files: Rc<DatabaseFiles>,
+        supervisor_client: &SupervisorClient,
+    ) -> Result<Snapshot> {
         // The journal of a writer that locks with a folder looks hot, so the folder is tested first.
         if self.state.status.is_dot_locked {
             return Err(DatabaseFault::DotLocked.into());
@@ -105,26 +121,33 @@ impl Inspection {
         if self.options.may_stop_commits && self.shared_lock.is_none() {
             return Err(DatabaseFault::Locked.into());
         }
-        self.refuse_hot_journal(broker)?;
+        self.refuse_hot_journal(supervisor_client)?;
         Ok(self.into_snapshot(
             files,
             Mode::Rollback { lock_ends_at: Cell::new(None), status_check: None },
         ))
     }
 
-    fn snapshot_in_wal_mode(self, broker: &Broker) -> Result<Snapshot> {
+    fn snapshot_in_wal_mode(self, supervisor_client: &SupervisorClient) -> Result<Snapshot> {
         let status = self.state.status;
         let Some(wal_stamp) = status.wal else {
-            let files = self.files(Contents::ABSENT, 0);
-            return self.snapshot_without_log(files, broker);
+            let files = self.files(ReadOnlyFile::ABSENT, 0);
+            return self.snapshot_without_log(files, supervisor_client);
         };
-        let log = Contents::on_disk(broker.open_side_file(Part::Wal, wal_stamp)?);
+        let log = ReadOnlyFile::on_disk(
+            supervisor_client.open_side_file(DatabaseFileKind::Wal, wal_stamp)?,
+        );
         let Some(shm_stamp) = status.shm else {
             let prefix = LogPrefix::read(&log, None)?;
             let files = self.files(log, prefix.length());
-            return self.snapshot_of_idle_log(files, prefix, IdleLogLocks::default(), broker);
+            return self.snapshot_of_idle_log(
+                files,
+                prefix,
+                IdleLogLocks::default(),
+                supervisor_client,
+            );
         };
-        let shm = Shm::new(broker.open_side_file(Part::Shm, shm_stamp)?);
+        let shm = ShmFile::new(supervisor_client.open_side_file(DatabaseFileKind::Shm, shm_stamp)?);
         if shm.is_in_use()? {
             let files = self.files(log, u64::MAX);
             return self.snapshot_of_live_log(files, Rc::new(shm));
@@ -133,11 +156,15 @@ impl Inspection {
         let locks = IdleLogLocks::on_abandoned(shm)?;
         let prefix = LogPrefix::read(&log, Some(abandoned_index))?;
         let files = self.files(log, prefix.length());
-        self.snapshot_of_idle_log(files, prefix, locks, broker)
+        self.snapshot_of_idle_log(files, prefix, locks, supervisor_client)
     }
 
     /// A snapshot of a WAL database whose index a running program keeps in `shm`.
-    pub fn snapshot_of_live_log(mut self, files: Rc<Files>, shm: Rc<Shm>) -> Result<Snapshot> {
+    pub fn snapshot_of_live_log(
+        mut self,
+        files: Rc<DatabaseFiles>,
+        shm: Rc<ShmFile>,
+    ) -> Result<Snapshot> {
         // A program that waits for the exclusive lock is about to delete the log.
         if self.state.header.says_wal_mode() && self.shared_lock.is_none() {
             return Err(DatabaseFault::Locked.into());
@@ -157,33 +184,37 @@ impl Inspection {
     ///
     /// It goes without the shared lock if a writer is waiting for another reader to leave, as
     /// Litestream does on a replica. Otherwise that one reader would keep all others out.
-    pub fn snapshot_without_log(self, files: Rc<Files>, broker: &Broker) -> Result<Snapshot> {
+    pub fn snapshot_without_log(
+        self,
+        files: Rc<DatabaseFiles>,
+        supervisor_client: &SupervisorClient,
+    ) -> Result<Snapshot> {
         // Every SQLite program that has a WAL database open holds the shared lock and has a log.
-        if self.other_programs != Holder::Nobody {
+        if self.other_programs != LockHolder::Nobody {
             return Err(DatabaseFault::LogMissing.into());
         }
-        let prefix = LogPrefix::read(&Contents::ABSENT, None)?;
-        self.snapshot_of_idle_log(files, prefix, IdleLogLocks::default(), broker)
+        let prefix = LogPrefix::read(&ReadOnlyFile::ABSENT, None)?;
+        self.snapshot_of_idle_log(files, prefix, IdleLogLocks::default(), supervisor_client)
     }
 
     fn snapshot_of_idle_log(
         self,
-        files: Rc<Files>,
+        files: Rc<DatabaseFiles>,
         prefix: LogPrefix,
         locks: IdleLogLocks,
-        broker: &Broker,
+        supervisor_client: &SupervisorClient,
     ) -> Result<Snapshot> {
         if self.state.status.is_dot_locked {
             return Err(DatabaseFault::DotLocked.into());
         }
         // A change of journal mode is itself a rollback-mode transaction.
-        self.refuse_hot_journal(broker)?;
+        self.refuse_hot_journal(supervisor_client)?;
         Ok(self.into_snapshot(files, Mode::IdleLog { prefix, locks: RefCell::new(locks) }))
     }
 
     /// A snapshot of a file that its owner keeps locked, as browsers do. SQLite keeps its files fit
     /// for a crash at any moment, so they can be read like the remains of one.
-    fn snapshot_of_locked_file(self, broker: &Broker) -> Result<Snapshot> {
+    fn snapshot_of_locked_file(self, supervisor_client: &SupervisorClient) -> Result<Snapshot> {
         let status = self.state.status;
         if self.state.is_in_wal_mode() && status.wal.is_none() {
             return Err(DatabaseFault::LogMissing.into());
@@ -191,13 +222,15 @@ impl Inspection {
         if !self.options.may_read_locked_file {
             return Err(DatabaseFault::Locked.into());
         }
-        let mut log = Contents::ABSENT;
+        let mut log = ReadOnlyFile::ABSENT;
         match status.wal {
             // The log's own checksums tell where its last commit ends.
             Some(wal_stamp) if self.state.is_in_wal_mode() => {
-                log = Contents::on_disk(broker.open_side_file(Part::Wal, wal_stamp)?);
+                log = ReadOnlyFile::on_disk(
+                    supervisor_client.open_side_file(DatabaseFileKind::Wal, wal_stamp)?,
+                );
             }
-            _ if journal::shows_no_transaction(&self.main, status.journal, broker)? => {}
+            _ if journal::shows_no_transaction(&self.main, status.journal, supervisor_client)? => {}
             _ => return Err(DatabaseFault::Locked.into()),
         }
         let prefix = LogPrefix::read(&log, None)?;
@@ -205,9 +238,9 @@ impl Inspection {
         Ok(self.into_snapshot(files, Mode::KeptLocked(prefix)))
     }
 
-    fn refuse_hot_journal(&self, broker: &Broker) -> Result<()> {
+    fn refuse_hot_journal(&self, supervisor_client: &SupervisorClient) -> Result<()> {
         if !self.state.is_empty()
-            && journal::is_hot(&self.main.file, self.state.status.journal, broker)?
+            && journal::is_hot(&self.main.file, self.state.status.journal, supervisor_client)?
         {
             return Err(DatabaseFault::HotJournal.into());
         }
@@ -215,11 +248,11 @@ impl Inspection {
     }
 
     /// The main file and the first `log_length` bytes of `log`, for SQLite to read.
-    fn files(&self, log: Contents, log_length: u64) -> Rc<Files> {
-        Files::new(Contents::on_disk(Rc::clone(&self.main.file)), log, log_length)
+    fn files(&self, log: ReadOnlyFile, log_length: u64) -> Rc<DatabaseFiles> {
+        DatabaseFiles::new(ReadOnlyFile::on_disk(Rc::clone(&self.main.file)), log, log_length)
     }
 
-    fn into_snapshot(self, files: Rc<Files>, mode: Mode) -> Snapshot {
+    fn into_snapshot(self, files: Rc<DatabaseFiles>, mode: Mode) -> Snapshot {
         Snapshot { files, main: self.main, state: self.state, mode, shared_lock: self.shared_lock }
     }
 }

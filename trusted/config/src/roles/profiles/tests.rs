@@ -2,10 +2,10 @@ use super::*;
 
 #[test]
 fn every_list_parses_on_both_architectures_and_repeats_no_rule() {
-    for architecture in syscall_list::ARCHITECTURES {
-        for role in Role::ALL {
+    for architecture in syscall_list::SUPPORTED_ARCHITECTURES {
+        for role in ProcessRole::ALL {
             let mut rules: Vec<String> =
-                role.syscall_rules(architecture, true).iter().map(Rule::to_string).collect();
+                role.syscall_rules(architecture, true).iter().map(SyscallRule::to_string).collect();
             let count = rules.len();
             rules.sort();
             rules.dedup();

@@ -1,30 +1,34 @@
 //! Traces an aggregated value back to the rows that it comes from, through subqueries and views.
 
 use shop_sql_syntax::{
-    Printer,
-    names::quote,
-    tree::{Column, Expr, Op, Select, SourceId},
+    SqlPrinter,
+    names::quote_name,
+    tree::{ColumnRef, Expr, ExprKind, SelectArm, SourceId},
 };
 
 use crate::advice::checks::{context::CheckContext, probe_sql::SourceReplacement};
 
 /// Returns the columns whose values an aggregate of `expr` adds up. A column that stands only in a
 /// condition is left out, since a condition only chooses rows.
-pub fn summed_columns(expr: &Expr) -> Vec<&Column> {
+pub fn summed_columns(expr: &Expr) -> Vec<&ColumnRef> {
     match &expr.op {
-        Op::Column(column) => vec![column],
-        Op::Case { has_base: true } => summed_columns_of_branches(&expr.args[1..]),
-        Op::Case { has_base: false } => summed_columns_of_branches(&expr.args),
-        Op::Call(_) if expr.calls(&["if", "iif"]) => summed_columns_of_branches(&expr.args),
-        Op::Infix("AND" | "OR" | "IS" | "IS NOT" | "LIKE") | Op::Prefix("NOT") => Vec::new(),
-        _ if expr.compares() || expr.is_aggregate() => Vec::new(),
+        ExprKind::Column(column) => vec![column],
+        ExprKind::Case { has_base: true } => summed_columns_of_branches(&expr.args[1..]),
+        ExprKind::Case { has_base: false } => summed_columns_of_branches(&expr.args),
+        ExprKind::Call(_) if expr.is_call_of(&["if", "iif"]) => {
+            summed_columns_of_branches(&expr.args)
+        }
+        ExprKind::Infix("AND" | "OR" | "IS" | "IS NOT" | "LIKE") | ExprKind::Prefix("NOT") => {
+            Vec::new()
+        }
+        _ if expr.is_comparison() || expr.is_aggregate() => Vec::new(),
         _ => expr.args.iter().flat_map(summed_columns).collect(),
     }
 }
 
 /// Returns the columns that are added up in the `THEN` and `ELSE` values of a `CASE` or an `iif`.
 /// `branches` are each condition followed by its value, and then any `ELSE` value.
-fn summed_columns_of_branches(branches: &[Expr]) -> Vec<&Column> {
+fn summed_columns_of_branches(branches: &[Expr]) -> Vec<&ColumnRef> {
     branches.chunks(2).filter_map(<[Expr]>::last).flat_map(summed_columns).collect()
 }
 
@@ -50,8 +54,8 @@ impl CountedRows {
     /// rows within one group of `group_terms`.
     pub fn trace(
         context: &CheckContext,
-        select: &Select,
-        columns: &[&Column],
+        select: &SelectArm,
+        columns: &[&ColumnRef],
         group_terms: &[Expr],
     ) -> Self {
         let mut counted_sources: Vec<SourceId> =
@@ -87,7 +91,7 @@ impl CountedRows {
     fn inside_subquery(
         context: &CheckContext,
         source: SourceId,
-        columns: &[&Column],
+        columns: &[&ColumnRef],
     ) -> Option<Self> {
         let entry = &context.tree.sources[source];
         let subquery = &context.tree.queries[entry.query?];
@@ -95,7 +99,7 @@ impl CountedRows {
         let [select] = &subquery.arms[..] else { return None };
         let mut inner_columns = Vec::new();
         for column in columns.iter().filter(|column| column.source == source) {
-            for output in context.tree.behind(column) {
+            for output in context.tree.results_behind(column) {
                 inner_columns.extend(summed_columns(&output.expr));
             }
         }
@@ -115,7 +119,7 @@ impl CountedRows {
         let names = column_names.iter().chain(&identity_names);
         let mut results = Vec::new();
         for (value, name) in values.chain(inner.identity_sql).zip(names) {
-            results.push(format!("{value} AS {}", quote(name)));
+            results.push(format!("{value} AS {}", quote_name(name)));
         }
         let widened_subquery = format!(
             "(SELECT {}{}{}{})",
@@ -154,8 +158,8 @@ impl CountedRows {
                 let number_column = format!("row {source}");
                 let numbered_rows = format!(
                     "(SELECT *, row_number() OVER () AS {} FROM {})",
-                    quote(&number_column),
-                    Printer::of(context.tree).source(source)
+                    quote_name(&number_column),
+                    SqlPrinter::new(context.tree).source_sql(source)
                 );
                 source_replacements.push((source, numbered_rows));
                 vec![context.qualified_column_sql(source, &number_column)]
@@ -173,7 +177,7 @@ impl CountedRows {
 
 /// Whether the `DISTINCT` or the grouping of a subquery undoes the repetition that its joins cause.
 /// It does if it merges rows by no column of a repeating source.
-fn merges_repeated_rows(select: &Select, repeating_sources: &[SourceId]) -> bool {
+fn merges_repeated_rows(select: &SelectArm, repeating_sources: &[SourceId]) -> bool {
     let reads_repeating_source =
         |term: &Expr| term.columns().any(|column| repeating_sources.contains(&column.source));
     if select.is_distinct {
@@ -200,9 +204,9 @@ fn non_null_key(context: &CheckContext, source: SourceId) -> Option<Vec<Expr>> {
     {
         return Some(key.iter().map(|&position| context.column_expr(source, position)).collect());
     }
-    if table?.rowid_sql == Some(quote("rowid")) {
+    if table?.rowid_sql == Some(quote_name("rowid")) {
         let rowid = context.qualified_column_sql(source, "rowid");
-        return Some(vec![Expr::new(Op::Literal(rowid), [])]);
+        return Some(vec![Expr::new(ExprKind::Literal(rowid), [])]);
     }
     None
 }

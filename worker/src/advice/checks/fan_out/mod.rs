@@ -32,13 +32,13 @@ const MAX_SUMMED_TERMS: usize = 4;
 /// join.
 pub fn check_fan_out(context: &CheckContext) {
     for site in context.sites_without_warning() {
-        if !site.expr.calls(&["sum", "total", "avg", "count"]) {
+        if !site.expr.is_call_of(&["sum", "total", "avg", "count"]) {
             continue;
         }
         let [argument] = &site.expr.args[..] else { continue };
         // In `sum(price + freight)`, only the freight may repeat.
-        let is_sum = site.expr.calls(&["sum", "total"]);
-        let terms = if is_sum { argument.terms("+") } else { vec![argument] };
+        let is_sum = site.expr.is_call_of(&["sum", "total"]);
+        let terms = if is_sum { argument.split_at_operator("+") } else { vec![argument] };
         for term in terms.into_iter().take(MAX_SUMMED_TERMS) {
             if let Some(warning) = examine_aggregate(context, site, term) {
                 context.warn(FAN_OUT_CHECK, site.expr, &warning.evidence, &warning.fix);
@@ -64,7 +64,7 @@ fn examine_aggregate(
     aggregated_value: &Expr,
 ) -> Option<FanOutWarning> {
     let select = site.scope.select;
-    let call = site.expr.call()?;
+    let call = site.expr.as_call()?;
     if call.is_distinct || (call.window.is_some() && site.scope.is_grouped) {
         return None;
     }

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use shop_sql_syntax::{
-    Printer,
-    tree::{Call, Expr, Select, SourceId},
+    SqlPrinter,
+    tree::{Expr, FunctionCall, SelectArm, SourceId},
 };
 
 use super::counted_rows::CountedRows;
@@ -31,7 +31,7 @@ pub struct SuspectAggregate<'a> {
     /// The aggregate's call, and where it stands in the query.
     pub site: &'a ExprSite<'a>,
     /// The call's function name, and its `FILTER` and `OVER` clauses.
-    pub call: &'a Call,
+    pub call: &'a FunctionCall,
     /// The aggregate's argument, or one term of an argument such as `a + b`.
     pub aggregated_value: &'a Expr,
     /// The terms of `GROUP BY`, or of `PARTITION BY` if the aggregate is a window function.
@@ -43,7 +43,7 @@ pub struct SuspectAggregate<'a> {
 impl SuspectAggregate<'_> {
     /// Whether the aggregate is `sum` or `total`, and not `avg` or `count`.
     pub fn is_sum(&self) -> bool {
-        self.site.expr.calls(&["sum", "total"])
+        self.site.expr.is_call_of(&["sum", "total"])
     }
 }
 
@@ -130,12 +130,12 @@ fn repeats_would_matter(aggregate: &SuspectAggregate, group: &OccurrencesByRow) 
 /// `select` joins that table.
 pub fn probe_for_repeated_join_value(
     context: &CheckContext,
-    select: &Select,
+    select: &SelectArm,
     source: SourceId,
 ) -> bool {
     let join_columns: Vec<&Expr> = equality_conditions(select)
         .map(|equality| equality.this_side)
-        .filter(|side| side.column().is_some_and(|column| column.source == source))
+        .filter(|side| side.as_column().is_some_and(|column| column.source == source))
         .collect();
     if join_columns.is_empty() {
         return false;
@@ -143,7 +143,7 @@ pub fn probe_for_repeated_join_value(
     let first_rows = format!(
         "SELECT json_array({}) AS joined FROM {} LIMIT {JOIN_VALUE_SAMPLE_ROWS}",
         context.sql_list(join_columns),
-        Printer::of(context.tree).aliased(source)
+        SqlPrinter::new(context.tree).aliased_source_sql(source)
     );
     let probe = format!(
         "SELECT 1 FROM ({first_rows}) WHERE NOT instr(joined, 'null') GROUP BY joined HAVING count(*) > 1"

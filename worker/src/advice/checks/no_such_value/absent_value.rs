@@ -3,11 +3,13 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow, ptr, rc::Rc};
 
-use shop_sql_ipc::argument::Argument;
-use shop_sql_sqlite::{catalog::Affinity, connection::text, functions::text::fold};
+use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_sqlite::{
+    catalog::Affinity, connection::lossy_text, functions::text::fold_case_and_accents,
+};
 use shop_sql_syntax::{
-    names::{literal, quote},
-    tree::{Expr, Op},
+    names::{quote_name, string_literal},
+    tree::{Expr, ExprKind},
 };
 
 use super::one_column::SingleColumnExpr;
@@ -69,23 +71,23 @@ pub fn check_compared_constants(context: &CheckContext, site: &ExprSite) {
 /// `WHERE` and the statement gave rows.
 fn is_proven_by_result(context: &CheckContext, site: &ExprSite) -> bool {
     let query = site.scope.query;
-    if context.query_found_nothing() || site.expr.op != Op::Infix("=") {
+    if context.query_found_nothing() || site.expr.op != ExprKind::Infix("=") {
         return false;
     }
     if !ptr::eq(query, context.tree.root()) || query.arms.len() != 1 {
         return false;
     }
     let Some(filter) = &site.scope.select.filter else { return false };
-    filter.terms("AND").into_iter().any(|term| site.is_same_node(term))
+    filter.split_at_operator("AND").into_iter().any(|term| site.is_same_node(term))
 }
 
 /// Words the fix for a comparison that has one or more absent values.
 fn describe_fix(context: &CheckContext, site: &ExprSite, absent_values: &[AbsentValue]) -> String {
     let first = &absent_values[0];
-    if let Op::Variable(parameter) = &first.wrong_operand.op {
+    if let ExprKind::Variable(parameter) = &first.wrong_operand.op {
         return format!("If you meant that, give {parameter} the value {}.", first.alternatives[0]);
     }
-    if let Op::Infix(operator) = site.expr.op
+    if let ExprKind::Infix(operator) = site.expr.op
         && first.alternatives.len() > 1
     {
         let subject_index = if site.has_first_operand(first.wrong_operand) { 1 } else { 0 };
@@ -97,7 +99,7 @@ fn describe_fix(context: &CheckContext, site: &ExprSite, absent_values: &[Absent
     }
     let mut replacements: Vec<ExprReplacement> = Vec::new();
     for absent in absent_values {
-        let sql = if site.expr.op == Op::InList {
+        let sql = if site.expr.op == ExprKind::InList {
             absent.alternatives.join(", ")
         } else {
             absent.alternatives[0].clone()
@@ -117,8 +119,12 @@ fn find_absent_value<'a>(
     constant: &'a Expr,
 ) -> Option<AbsentValue<'a>> {
     let wanted = match context.constant_value(constant)? {
-        Argument::String(text) if !text.is_empty() && text.len() <= MAX_SEARCHED_TEXT_BYTES => text,
-        Argument::Boolean(truth) => truth.to_string(),
+        ParameterValue::String(text)
+            if !text.is_empty() && text.len() <= MAX_SEARCHED_TEXT_BYTES =>
+        {
+            text
+        }
+        ParameterValue::Boolean(truth) => truth.to_string(),
         _ => return None,
     };
     let searched = SingleColumnExpr::from_expr(context, subject)?;
@@ -134,12 +140,12 @@ fn find_absent_value<'a>(
     // A look-up that ended within its budget may have used an index.
     let may_have_index = is_surely_absent;
     let rows_by_similar_value = find_similar_values(context, &searched, &wanted, may_have_index);
-    let subject_name = match subject.column() {
+    let subject_name = match subject.as_column() {
         Some(_) => searched.column.display_name(),
         None => context.sql_of(subject),
     };
     let extent = if is_surely_absent { "" } else { " that was read" };
-    let absence = format!("{subject_name} is {} in no row{extent}", literal(&wanted));
+    let absence = format!("{subject_name} is {} in no row{extent}", string_literal(&wanted));
 
     if rows_by_similar_value.is_empty() {
         if !is_surely_absent {
@@ -164,7 +170,7 @@ fn find_absent_value<'a>(
     // In `IN ('shipped', 'Shipped')` the author has allowed for both spellings.
     let mut listed_texts =
         site.expr.args.iter().filter_map(|operand| context.constant_text(operand));
-    if listed_texts.any(|text| alternatives.contains(&literal(&text))) {
+    if listed_texts.any(|text| alternatives.contains(&string_literal(&text))) {
         return None;
     }
     let evidence = format!("{absence}, but in some it is {}", alternatives.join(" or "));
@@ -188,7 +194,7 @@ fn find_similar_values(
     let mut conditions = vec![format!("length(trim({value})) BETWEEN {shortest} AND {longest}")];
     if may_have_index {
         // If the scan runs out of budget, an index can still find the usual variants of case.
-        let variants = case_variants(wanted).map(|variant| literal(&variant));
+        let variants = case_variants(wanted).map(|variant| string_literal(&variant));
         conditions.push(format!("{value} IN ({})", variants.join(", ")));
     }
 
@@ -198,14 +204,14 @@ fn find_similar_values(
         let probe =
             format!("SELECT CAST({value} AS TEXT), quote({value}) FROM {table} WHERE {condition}");
         let end = context.probes.scan_rows(&probe, |row| {
-            let edits = text(row, 0).and_then(|stored| matcher.edits_if_similar(&stored));
+            let edits = lossy_text(row, 0).and_then(|stored| matcher.edits_if_similar(&stored));
             let Some(edits) = edits else { return ControlFlow::Continue(()) };
             if edits < fewest_edits {
                 fewest_edits = edits;
                 rows_by_value.clear();
             }
             if edits == fewest_edits
-                && let Some(stored_literal) = text(row, 1)
+                && let Some(stored_literal) = lossy_text(row, 1)
             {
                 *rows_by_value.entry(stored_literal).or_default() += 1;
                 if rows_by_value.values().sum::<usize>() > MAX_SIMILAR_ROWS_COUNTED {
@@ -276,7 +282,7 @@ impl SpellingMatcher {
 
 /// Returns only the letters and digits of a text, without their case and their accents.
 fn letters_and_digits(text: &str) -> String {
-    fold(text).replace(|letter: char| !letter.is_alphanumeric(), "")
+    fold_case_and_accents(text).replace(|letter: char| !letter.is_alphanumeric(), "")
 }
 
 /// Reads a stored text as a boolean: a word such as `yes`, or the number 0 or 1.
@@ -296,7 +302,7 @@ fn find_column_holding(
     subject_column: &TableColumn,
     constant_sql: &str,
 ) -> Option<Expr> {
-    let source = subject.column()?.source;
+    let source = subject.as_column()?.source;
     if !is_distinctive_constant(constant_sql) {
         return None;
     }
@@ -307,7 +313,7 @@ fn find_column_holding(
         if Rc::ptr_eq(&column.table, &subject_column.table)
             && column.affinity() != Affinity::Numeric
         {
-            let name = quote(&column.declaration().name);
+            let name = quote_name(&column.declaration().name);
             when_clauses += &format!(" WHEN {name} THEN '{}'", candidates.len());
             candidates.push(candidate);
         }
@@ -319,8 +325,8 @@ fn find_column_holding(
     let ProbeResult::Found(index) = context.probes.first_value(&probe) else { return None };
     let holder = &candidates[index.parse::<usize>().ok()?];
 
-    let is_already_compared = context.tree.nodes().any(|node| {
-        node.compares()
+    let is_already_compared = context.tree.all_subexpressions().any(|node| {
+        node.is_comparison()
             && node.args.contains(holder)
             && node.args.iter().any(|operand| context.sql_of(operand) == constant_sql)
     });

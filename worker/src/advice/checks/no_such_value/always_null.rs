@@ -1,8 +1,8 @@
 //! Finds a column or a JSON path that the query relies on, and that is NULL in every row.
 
 use shop_sql_syntax::{
-    names::{literal, nearest},
-    tree::{Expr, Op},
+    names::{nearest_name, string_literal},
+    tree::{Expr, ExprKind},
 };
 
 use super::one_column::SingleColumnExpr;
@@ -19,8 +19,8 @@ const MAX_LISTED_JSON_KEYS: usize = 10;
 /// Warns if a column or a JSON path that the query relies on is NULL in every row of its table. A
 /// probe is run only if the column's sample has no value, or lacks the JSON key.
 pub fn check_always_null(context: &CheckContext, site: &ExprSite) {
-    let is_json_path = matches!(site.expr.op, Op::Infix("->" | "->>"))
-        || (site.expr.calls(&["json_extract"]) && site.expr.args.len() == 2);
+    let is_json_path = matches!(site.expr.op, ExprKind::Infix("->" | "->>"))
+        || (site.expr.is_call_of(&["json_extract"]) && site.expr.args.len() == 2);
     let is_worth_examining = if is_json_path {
         may_have_given_null(context, site)
     } else {
@@ -36,13 +36,14 @@ pub fn check_always_null(context: &CheckContext, site: &ExprSite) {
     let key = path.as_deref().map(|path| path.strip_prefix("$.").unwrap_or(path));
     let sample_has_only_nulls = match key {
         Some(key) => !sampled_keys.iter().any(|sampled| sampled == key),
-        None => !is_json_path && traits.seems_null,
+        None => !is_json_path && traits.sample_is_all_null,
     };
     if !sample_has_only_nulls {
         return;
     }
 
-    let similar_key = key.and_then(|key| nearest(key, sampled_keys.iter().map(String::as_str)));
+    let similar_key =
+        key.and_then(|key| nearest_name(key, sampled_keys.iter().map(String::as_str)));
     let table = value.column.table.quoted_name();
     let any_value = format!("SELECT 1 FROM {table} WHERE {} IS NOT NULL LIMIT 1", value.sql);
     let extent = match context.probes.first_value(&any_value) {
@@ -57,9 +58,9 @@ pub fn check_always_null(context: &CheckContext, site: &ExprSite) {
         ProbeResult::OutOfBudget | ProbeResult::Found(_) => return,
     };
 
-    let evidence = format!("is NULL in every row of {}{extent}", value.column.table.name());
+    let evidence = format!("is NULL in every row of {}{extent}", value.column.table.display_name());
     let fix = if let Some(similar_key) = similar_key {
-        let fixed_path = (&site.expr.args[1], literal(&format!("$.{similar_key}")));
+        let fixed_path = (&site.expr.args[1], string_literal(&format!("$.{similar_key}")));
         suggest_replacement(&context.sql_replacing(site.expr, &[fixed_path]))
     } else if sampled_keys.is_empty() {
         "The data is elsewhere, or not in this database.".into()
@@ -80,12 +81,12 @@ fn may_have_given_null(context: &CheckContext, site: &ExprSite) -> bool {
 /// Whether `site` is a column that may hold NULL, and that the query compares, aggregates or groups
 /// by.
 fn is_relied_on_nullable_column(context: &CheckContext, site: &ExprSite) -> bool {
-    if !matches!(site.expr.op, Op::Column(_)) {
+    if !matches!(site.expr.op, ExprKind::Column(_)) {
         return false;
     }
     let is_relied_on = match site.parent_expr() {
-        Some(parent) if parent.is_aggregate() => !parent.calls(&["count"]),
-        Some(parent) => parent.compares() || parent.op == Op::Infix("LIKE"),
+        Some(parent) if parent.is_aggregate() => !parent.is_call_of(&["count"]),
+        Some(parent) => parent.is_comparison() || parent.op == ExprKind::Infix("LIKE"),
         None => site.clause == SqlClause::GroupBy,
     };
     is_relied_on
@@ -95,6 +96,6 @@ fn is_relied_on_nullable_column(context: &CheckContext, site: &ExprSite) -> bool
 /// Whether an expression shows that its author expects a NULL among its operands. A JSON operator
 /// also counts, so that only the outermost of a chain of paths is examined.
 fn allows_for_null(expr: &Expr) -> bool {
-    matches!(expr.op, Op::Infix("IS" | "IS NOT" | "OR" | "->" | "->>"))
-        || expr.calls(&["coalesce", "ifnull"])
+    matches!(expr.op, ExprKind::Infix("IS" | "IS NOT" | "OR" | "->" | "->>"))
+        || expr.is_call_of(&["coalesce", "ifnull"])
 }

@@ -1,8 +1,8 @@
 //! Finds searches that miss text because it is not ASCII.
 
 use shop_sql_syntax::{
-    names::{literal, quote},
-    tree::{Expr, Op},
+    names::{quote_name, string_literal},
+    tree::{Expr, ExprKind},
 };
 
 use crate::advice::checks::{
@@ -17,8 +17,8 @@ use crate::advice::checks::{
 /// case of ASCII letters only, and never removes an accent.
 pub fn check_ascii_only_case_folding(context: &CheckContext, site: &ExprSite) {
     let [subject, pattern, ..] = &site.expr.args[..] else { return };
-    let means_to_ignore_case = site.expr.op == Op::Infix("LIKE")
-        || (site.expr.op == Op::Infix("=") && subject.calls(&["lower", "upper"]));
+    let means_to_ignore_case = site.expr.op == ExprKind::Infix("LIKE")
+        || (site.expr.op == ExprKind::Infix("=") && subject.is_call_of(&["lower", "upper"]));
     if !means_to_ignore_case {
         return;
     }
@@ -54,7 +54,7 @@ pub fn check_ascii_only_case_folding(context: &CheckContext, site: &ExprSite) {
 /// Returns `x` for `lower(x)` and `upper(x)`, and any other expression as it is.
 fn without_case_function(expr: &Expr) -> &Expr {
     match expr.args.first() {
-        Some(argument) if expr.calls(&["lower", "upper"]) => argument,
+        Some(argument) if expr.is_call_of(&["lower", "upper"]) => argument,
         _ => expr,
     }
 }
@@ -62,7 +62,8 @@ fn without_case_function(expr: &Expr) -> &Expr {
 /// Warns of a full-text `MATCH` that misses rows which hold the word. A tokenizer finds no word
 /// inside Chinese or Japanese text, and may not fold the case of other scripts.
 pub fn check_full_text_miss(context: &CheckContext, site: &ExprSite) {
-    let (Op::Infix("MATCH"), [subject, pattern]) = (&site.expr.op, &site.expr.args[..]) else {
+    let (ExprKind::Infix("MATCH"), [subject, pattern]) = (&site.expr.op, &site.expr.args[..])
+    else {
         return;
     };
     let Some(pattern_text) = context.constant_text(pattern) else { return };
@@ -75,23 +76,23 @@ pub fn check_full_text_miss(context: &CheckContext, site: &ExprSite) {
     if has_letter_case && !context.query_found_nothing() {
         return;
     }
-    let Some(column) = subject.column() else { return };
+    let Some(column) = subject.as_column() else { return };
     let Some(table) = &context.table_by_source[column.source] else { return };
 
     // A `MATCH` on the table's own name searches all its columns.
-    let searched_columns: Vec<Expr> = match column.at {
+    let searched_columns: Vec<Expr> = match column.position {
         Some(position) => vec![context.column_expr(column.source, position)],
         None => context.column_exprs(column.source).collect(),
     };
     let substring_search = format!(
         "instr(casefold(concat_ws(' ', {})), casefold({}))",
         context.sql_list(&searched_columns),
-        literal(word)
+        string_literal(word)
     );
     let matched_rowids = format!(
         "SELECT rowid FROM {} WHERE {} MATCH {}",
         table.quoted_name(),
-        quote(&column.written.name),
+        quote_name(&column.written.name),
         context.sql_of(pattern)
     );
     let rowid = context.qualified_column_sql(column.source, "rowid");

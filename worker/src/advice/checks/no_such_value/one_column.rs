@@ -2,8 +2,8 @@
 //! table.
 
 use shop_sql_syntax::{
-    names::quote,
-    tree::{Expr, Op},
+    names::quote_name,
+    tree::{Expr, ExprKind},
 };
 
 use crate::advice::checks::{context::CheckContext, values::TableColumn};
@@ -21,13 +21,13 @@ impl SingleColumnExpr {
     /// once, and has no aggregate and no subquery.
     pub fn from_expr(context: &CheckContext, expr: &Expr) -> Option<Self> {
         let column_nodes: Vec<&Expr> =
-            expr.nodes().filter(|node| matches!(node.op, Op::Column(_))).collect();
+            expr.subexpressions().filter(|node| matches!(node.op, ExprKind::Column(_))).collect();
         let [column_node] = column_nodes[..] else { return None };
-        if expr.nodes().any(|node| node.is_aggregate() || node.subquery().is_some()) {
+        if expr.subexpressions().any(|node| node.is_aggregate() || node.subquery().is_some()) {
             return None;
         }
         let column = context.table_column(column_node)?;
-        let unqualified = (column_node, quote(&column.declaration().name));
+        let unqualified = (column_node, quote_name(&column.declaration().name));
         let sql = format!("({})", context.sql_replacing(expr, &[unqualified]));
         Some(Self { column, sql })
     }

@@ -1,7 +1,7 @@
 //! Expresses a declared foreign key as a join between two sources of the query.
 
 use shop_sql_syntax::{
-    names::typed,
+    names::quote_if_needed,
     tree::{Expr, SourceId},
 };
 
@@ -52,7 +52,8 @@ pub fn join_condition_sql(context: &CheckContext, pairs: &[JoinColumnPair]) -> S
 
 /// Prints pairs of columns that share their names as a `USING (…)` clause.
 pub fn using_clause_sql(context: &CheckContext, pairs: &[JoinColumnPair]) -> String {
-    let columns = pairs.iter().filter_map(|[left, _]| left.column());
-    let names: Vec<String> = columns.map(|column| typed(context.tree.name_of(column))).collect();
+    let columns = pairs.iter().filter_map(|[left, _]| left.as_column());
+    let names: Vec<String> =
+        columns.map(|column| quote_if_needed(context.tree.declared_name(column))).collect();
     format!("USING ({})", names.join(", "))
 }

@@ -3,7 +3,7 @@
 //!
 //! An *unmatched* row is a row of the left side for which the join finds no row of the right table.
 
-use shop_sql_syntax::tree::{Expr, Join, Op, SourceId};
+use shop_sql_syntax::tree::{Expr, ExprKind, JoinedSource, SourceId};
 
 use crate::advice::checks::{
     check_names::ODD_JOIN_CHECK,
@@ -30,10 +30,13 @@ struct LeftJoin<'a> {
 
 /// Warns if `WHERE` drops the rows for which a `LEFT JOIN` finds no match, or if `count(*)` counts
 /// them.
-pub fn check_left_join(context: &CheckContext, scope: &SelectSite, join: &Join) {
+pub fn check_left_join(context: &CheckContext, scope: &SelectSite, join: &JoinedSource) {
     let select = scope.select;
     let Some(on_condition) = &join.on else { return };
-    let equalities = on_condition.terms("AND").into_iter().filter(|term| term.op == Op::Infix("="));
+    let equalities = on_condition
+        .split_at_operator("AND")
+        .into_iter()
+        .filter(|term| term.op == ExprKind::Infix("="));
     let right_join_column =
         equalities.flat_map(|term| &term.args).find(|side| is_column_of(side, join.source));
     let Some(right_join_column) = right_join_column else { return };
@@ -49,7 +52,7 @@ pub fn check_left_join(context: &CheckContext, scope: &SelectSite, join: &Join) 
     };
 
     let mut filters_on_right: Vec<&Expr> =
-        select.filter.iter().flat_map(|filter| filter.terms("AND")).collect();
+        select.filter.iter().flat_map(|filter| filter.split_at_operator("AND")).collect();
     filters_on_right.retain(|term| context.sources_read_by(term).contains(&join.source));
     if filters_on_right.is_empty() {
         check_count_of_unmatched_rows(context, &left_join);
@@ -60,28 +63,32 @@ pub fn check_left_join(context: &CheckContext, scope: &SelectSite, join: &Join) 
 
 /// Whether `expr` is a plain column of the given source.
 fn is_column_of(expr: &Expr, source: SourceId) -> bool {
-    expr.column().is_some_and(|column| column.source == source)
+    expr.as_column().is_some_and(|column| column.source == source)
 }
 
 /// Warns of a `count(*)` that counts 1 for a row to which a `LEFT JOIN` finds no match, where 0 was
 /// meant.
 fn check_count_of_unmatched_rows(context: &CheckContext, join: &LeftJoin) {
     let counts_all_rows = |node: &&Expr| {
-        node.calls(&["count"])
+        node.is_call_of(&["count"])
             && node.is_aggregate()
             && node.args.iter().all(|argument| context.constant_value(argument).is_some())
     };
     let results = join.scope.select.results.iter();
-    let Some(count) = results.flat_map(|output| output.expr.nodes()).find(counts_all_rows) else {
+    let Some(count) = results.flat_map(|output| output.expr.subexpressions()).find(counts_all_rows)
+    else {
         return;
     };
     // An author who also counts a column of the right side knows the difference.
     let counts_matches = |node: &Expr| {
-        node.calls(&["count"])
+        node.is_call_of(&["count"])
             && node.args.first().is_some_and(|counted| is_column_of(counted, join.right_source))
     };
-    let also_counts_matches =
-        context.tree.expressions(join.scope.query).flat_map(Expr::nodes).any(counts_matches);
+    let also_counts_matches = context
+        .tree
+        .expressions(join.scope.query)
+        .flat_map(Expr::subexpressions)
+        .any(counts_matches);
     if join.matches_at_most_one_row || also_counts_matches {
         return;
     }
@@ -100,13 +107,13 @@ fn check_count_of_unmatched_rows(context: &CheckContext, join: &LeftJoin) {
 /// Warns of `WHERE` terms on the right side of a `LEFT JOIN` that drop its unmatched rows, and so
 /// turn it into an inner join. `filters` are those terms, of which there is at least one.
 fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: &[&Expr]) {
-    let mut filter_nodes = filters.iter().flat_map(|filter| filter.nodes());
+    let mut filter_nodes = filters.iter().flat_map(|filter| filter.subexpressions());
     if filter_nodes.any(|node| allows_for_unmatched_rows(context, node, join.right_source)) {
         return;
     }
     let mut printed_filters = Vec::new();
     for filter in filters {
-        let is_or = filter.op == Op::Infix("OR");
+        let is_or = filter.op == ExprKind::Infix("OR");
         printed_filters.push(if is_or {
             context.operand_sql(filter)
         } else {
@@ -119,7 +126,10 @@ fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: 
     let fix = if join.matches_at_most_one_row {
         // To choose rows by what they look up is usual. Only a negation is expected to keep the
         // rows that find nothing.
-        if !filters.iter().any(|filter| matches!(filter.op, Op::Infix("<>") | Op::Prefix("NOT"))) {
+        if !filters
+            .iter()
+            .any(|filter| matches!(filter.op, ExprKind::Infix("<>") | ExprKind::Prefix("NOT")))
+        {
             return;
         }
         suggest_replacement(&format!("({filters_sql} OR {} IS NULL)", join.right_join_column_sql))
@@ -143,11 +153,11 @@ fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: 
 /// NULL, as `IS NULL`, `coalesce` and an `OR` with another table can.
 fn allows_for_unmatched_rows(context: &CheckContext, node: &Expr, right_source: SourceId) -> bool {
     match node.op {
-        Op::Infix("IS" | "IS NOT") | Op::Case { .. } | Op::Exists(_) => true,
-        Op::Infix("OR") => {
+        ExprKind::Infix("IS" | "IS NOT") | ExprKind::Case { .. } | ExprKind::Exists(_) => true,
+        ExprKind::Infix("OR") => {
             node.args.iter().any(|side| !context.sources_read_by(side).contains(&right_source))
         }
-        _ => node.calls(&["coalesce", "ifnull", "iif", "if"]),
+        _ => node.is_call_of(&["coalesce", "ifnull", "iif", "if"]),
     }
 }
 

@@ -2,8 +2,8 @@
 //! every row of the other.
 
 use shop_sql_syntax::{
-    Printer,
-    tree::{Expr, Join, JoinKind, Op, Select, SourceId},
+    SqlPrinter,
+    tree::{Expr, ExprKind, JoinKind, JoinedSource, SelectArm, SourceId},
 };
 
 use super::key_pairs::{declared_joins, join_condition_sql};
@@ -14,13 +14,13 @@ use crate::advice::checks::{
 /// Warns if no chain of conditions connects two tables of a `SELECT`, and both give several rows.
 pub fn check_missing_join_condition(context: &CheckContext, scope: &SelectSite) {
     let select = scope.select;
-    let is_explicit_product = |join: &Join| {
+    let is_explicit_product = |join: &JoinedSource| {
         join.kind == JoinKind::Cross
             || join.on.as_ref().is_some_and(|on| context.constant_value(on).is_some())
     };
     // A name that the parser could not resolve may be the column that joins the tables.
     let has_unresolved_name =
-        |term: &Expr| term.nodes().any(|node| matches!(node.op, Op::Unknown(_)));
+        |term: &Expr| term.subexpressions().any(|node| matches!(node.op, ExprKind::Unknown(_)));
     if select.from.iter().any(is_explicit_product) || select.conditions().any(has_unresolved_name) {
         return;
     }
@@ -56,7 +56,11 @@ pub fn check_missing_join_condition(context: &CheckContext, scope: &SelectSite) 
 
 /// Returns the source `start` and every source that a chain of the conditions of `select` connects
 /// to it.
-fn sources_connected_to(context: &CheckContext, select: &Select, start: SourceId) -> Vec<SourceId> {
+fn sources_connected_to(
+    context: &CheckContext,
+    select: &SelectArm,
+    start: SourceId,
+) -> Vec<SourceId> {
     let sources_by_condition: Vec<Vec<SourceId>> =
         select.conditions().map(|condition| context.sources_read_by(condition)).collect();
     let mut connected = vec![start];
@@ -74,14 +78,14 @@ fn sources_connected_to(context: &CheckContext, select: &Select, start: SourceId
 
 /// Probes whether at least two rows of a table pass those conditions of `select` that read no other
 /// table.
-fn probe_for_second_row(context: &CheckContext, select: &Select, source: SourceId) -> bool {
+fn probe_for_second_row(context: &CheckContext, select: &SelectArm, source: SourceId) -> bool {
     let mut filter = String::new();
     for condition in select.conditions() {
         if context.sources_read_by(condition).iter().all(|&read| read == source) {
             filter += &format!(" AND {}", context.operand_sql(condition));
         }
     }
-    let table = Printer::of(context.tree).aliased(source);
+    let table = SqlPrinter::new(context.tree).aliased_source_sql(source);
     let probe = format!("SELECT 1 FROM {table} WHERE 1{filter} LIMIT 1 OFFSET 1");
     context.probes.first_value(&probe).is_found()
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shop_sql_syntax::tree::{Expr, Join, SourceId};
+use shop_sql_syntax::tree::{Expr, JoinedSource, SourceId};
 
 use super::key_pairs::{JoinColumnPair, declared_joins, join_condition_sql, using_clause_sql};
 use crate::advice::checks::{
@@ -20,7 +20,7 @@ const MAX_FOREIGN_KEY_HOPS: usize = 4;
 
 /// Warns of a `NATURAL JOIN` that joins on a foreign key and also on a column that merely has the
 /// same name in both tables, if that column drops rows.
-pub fn check_natural_join(context: &CheckContext, scope: &SelectSite, join: &Join) {
+pub fn check_natural_join(context: &CheckContext, scope: &SelectSite, join: &JoinedSource) {
     let earlier_joins = scope.select.from.iter().take_while(|other| other.source != join.source);
     let mut foreign_keys =
         earlier_joins.flat_map(|other| declared_joins(context, other.source, join.source));
@@ -29,7 +29,7 @@ pub fn check_natural_join(context: &CheckContext, scope: &SelectSite, join: &Joi
     let compares_key_column =
         |term: &&Expr| key_pairs.iter().flatten().any(|column| term.args.contains(column));
     let (key_terms, extra_terms): (Vec<&Expr>, Vec<&Expr>) =
-        on.terms("AND").into_iter().partition(compares_key_column);
+        on.split_at_operator("AND").into_iter().partition(compares_key_column);
     let Some(&extra_term) = extra_terms.first() else { return };
     if key_terms.len() != key_pairs.len() {
         return;
@@ -63,7 +63,7 @@ impl JoinSide {
     /// Returns the source and the table's column behind an operand, if the operand is a plain
     /// column.
     fn from_operand(context: &CheckContext, operand: &Expr) -> Option<Self> {
-        Some(Self { source: operand.column()?.source, column: context.table_column(operand)? })
+        Some(Self { source: operand.as_column()?.source, column: context.table_column(operand)? })
     }
 }
 
@@ -146,7 +146,7 @@ fn check_partial_key(
 ) {
     let select = scope.select;
     let is_in_some_condition = |column: &Expr| {
-        select.conditions().flat_map(Expr::columns).any(|read| Some(read) == column.column())
+        select.conditions().flat_map(Expr::columns).any(|read| Some(read) == column.as_column())
     };
     let missing_pairs: Vec<JoinColumnPair> =
         key_pairs.iter().filter(|pair| !pair.iter().all(is_in_some_condition)).cloned().collect();
@@ -160,8 +160,9 @@ fn check_partial_key(
         return;
     }
 
-    let is_joined_by_using =
-        |join: &Join| !join.merged.is_empty() && joined_sources.contains(&join.source);
+    let is_joined_by_using = |join: &JoinedSource| {
+        !join.merged_columns.is_empty() && joined_sources.contains(&join.source)
+    };
     let fix = if select.from.iter().any(is_joined_by_using) {
         format!("Join on all of it: {}", using_clause_sql(context, key_pairs))
     } else {

@@ -1,6 +1,6 @@
 //! Works out what a query does with a column: whether it compares, sorts, adds or tests its values.
 
-use shop_sql_syntax::tree::{Expr, Op};
+use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use crate::advice::checks::{
     context::CheckContext,
@@ -42,13 +42,13 @@ pub struct ColumnUse<'a> {
 
 /// Whether an expression is an addition, a subtraction, a multiplication or a division.
 fn is_arithmetic(expr: &Expr) -> bool {
-    matches!(expr.op, Op::Infix("+" | "-" | "*" | "/"))
+    matches!(expr.op, ExprKind::Infix("+" | "-" | "*" | "/"))
 }
 
 /// Returns the `CAST` directly around a column, or the column itself if there is none.
 fn with_enclosing_cast<'a>(column_site: &'a ExprSite<'a>) -> &'a ExprSite<'a> {
     match column_site.parent.as_deref() {
-        Some(parent) if matches!(parent.expr.op, Op::Cast(_)) => parent,
+        Some(parent) if matches!(parent.expr.op, ExprKind::Cast(_)) => parent,
         _ => column_site,
     }
 }
@@ -89,7 +89,7 @@ impl<'a> ColumnUse<'a> {
         };
 
         let parent = parent_site.expr;
-        if let Some(call) = parent.call() {
+        if let Some(call) = parent.as_call() {
             let window_order = call.window.as_ref().map_or(&[][..], |window| &window.order);
             if window_order.iter().any(|sort| operand.is_same_node(&sort.expr)) {
                 return used_for(ColumnOperation::Sort, operand);
@@ -101,8 +101,8 @@ impl<'a> ColumnUse<'a> {
             }
         }
         let is_truth_test = match parent.op {
-            Op::Prefix("NOT") | Op::Infix("AND" | "OR") => true,
-            Op::Case { has_base: false } => parent
+            ExprKind::Prefix("NOT") | ExprKind::Infix("AND" | "OR") => true,
+            ExprKind::Case { has_base: false } => parent
                 .args
                 .chunks_exact(2)
                 .any(|when_and_then| operand.is_same_node(&when_and_then[0])),
@@ -112,13 +112,13 @@ impl<'a> ColumnUse<'a> {
             used_for(ColumnOperation::TruthTest, operand)
         } else if is_range_comparison(parent) {
             used_for(ColumnOperation::RangeComparison, parent_site)
-        } else if parent.compares() {
+        } else if parent.is_comparison() {
             used_for(ColumnOperation::EqualityComparison, parent_site)
-        } else if parent.calls(&["min", "max"]) {
+        } else if parent.is_call_of(&["min", "max"]) {
             used_for(ColumnOperation::MinOrMax, parent_site)
-        } else if parent.calls(&["avg"]) {
+        } else if parent.is_call_of(&["avg"]) {
             used_for(ColumnOperation::Average, parent_site)
-        } else if is_arithmetic(parent) || parent.calls(&["sum", "total", "round"]) {
+        } else if is_arithmetic(parent) || parent.is_call_of(&["sum", "total", "round"]) {
             used_for(ColumnOperation::Arithmetic, parent_site)
         } else {
             None
@@ -143,17 +143,18 @@ impl<'a> ColumnUse<'a> {
     /// Returns the operands with which the column is compared here. Any other operation has none.
     pub fn compared_operands(&self) -> Vec<&'a Expr> {
         let operation = self.operation_site.expr;
-        if !operation.compares() {
+        if !operation.is_comparison() {
             return Vec::new();
         }
-        let holds_this_use =
-            |operand: &Expr| operand.nodes().any(|node| self.column_site.is_same_node(node));
+        let holds_this_use = |operand: &Expr| {
+            operand.subexpressions().any(|node| self.column_site.is_same_node(node))
+        };
         operation.args.iter().filter(|operand| !holds_this_use(operand)).collect()
     }
 
     /// Whether `expr` reads the same column as this use does, anywhere within it.
     pub fn same_column_is_read_by(&self, expr: &Expr) -> bool {
-        expr.nodes().any(|node| node == self.column_site.expr)
+        expr.subexpressions().any(|node| node == self.column_site.expr)
     }
 
     /// Whether this use is sound however the column is stored. It is if the query first tests the
@@ -162,7 +163,7 @@ impl<'a> ColumnUse<'a> {
         if self.is_guarded_by_test_of_column() {
             return true;
         }
-        if !self.operation_site.expr.compares() {
+        if !self.operation_site.expr.is_comparison() {
             return false;
         }
         let others = self.compared_operands();
@@ -173,7 +174,7 @@ impl<'a> ColumnUse<'a> {
         // found.
         let is_lookup = |other: &&Expr| {
             let is_above_one = context.constant_number(other).is_some_and(|number| number > 1.0);
-            other.column().is_some() || (is_above_one && !context.query_found_nothing())
+            other.as_column().is_some() || (is_above_one && !context.query_found_nothing())
         };
         self.operation == ColumnOperation::EqualityComparison && others.iter().all(is_lookup)
     }
@@ -185,10 +186,12 @@ impl<'a> ColumnUse<'a> {
             return false;
         }
         for ancestor in self.operation_site.ancestors() {
-            if matches!(ancestor.expr.op, Op::Case { .. }) || ancestor.expr.calls(&["if", "iif"]) {
+            if matches!(ancestor.expr.op, ExprKind::Case { .. })
+                || ancestor.expr.is_call_of(&["if", "iif"])
+            {
                 let condition = &ancestor.expr.args[0];
                 let is_in_condition =
-                    condition.nodes().any(|node| self.operation_site.is_same_node(node));
+                    condition.subexpressions().any(|node| self.operation_site.is_same_node(node));
                 if !is_in_condition && self.same_column_is_read_by(condition) {
                     return true;
                 }

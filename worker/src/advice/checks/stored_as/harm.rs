@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use shop_sql_messages::replies::{Storage, StorageKind};
-use shop_sql_syntax::tree::{Expr, Op};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use super::column_use::{ColumnOperation, ColumnUse};
 use crate::advice::checks::context::CheckContext;
@@ -16,7 +16,7 @@ const LIKELY_UNIX_SECONDS: Range<f64> = 1e9..3e9;
 pub fn describe_harmful_storage(
     context: &CheckContext,
     usage: &ColumnUse,
-    storage: &Storage,
+    storage: &ColumnEncoding,
 ) -> Option<String> {
     use ColumnOperation::{
         Arithmetic, Average, DateFunction, EqualityComparison, RangeComparison, TruthTest,
@@ -33,32 +33,32 @@ pub fn describe_harmful_storage(
         operation == Average || (operation == RangeComparison && meets_number);
 
     let (is_harmed, contents) = match storage.kind {
-        StorageKind::Json | StorageKind::Jsonb => return None,
-        StorageKind::BooleanText => (
+        ColumnEncodingKind::Json | ColumnEncodingKind::Jsonb => return None,
+        ColumnEncodingKind::BooleanText => (
             meets_number || matches!(operation, TruthTest | Arithmetic | Average),
             "booleans as text",
         ),
-        StorageKind::MixedTimes => {
+        ColumnEncodingKind::MixedTimes => {
             (depends_on_order, "times with different offsets or separators, which compare as text")
         }
-        StorageKind::DateText => {
+        ColumnEncodingKind::DateText => {
             // Dates that start with the year sort rightly as text.
             let sorts_wrongly = depends_on_order && !conversion_sql.contains("'%Y");
             let is_harmed = sorts_wrongly || meets_date || operation == DateFunction;
             (is_harmed, "dates in a form that SQLite neither reads nor sorts")
         }
         // Only an amount such as `$1,200.50` has marks to remove, or more than one reading.
-        StorageKind::NumberText
+        ColumnEncodingKind::NumberText
             if storage.sql.is_none() || conversion_sql.contains("regexp_replace") =>
         {
             let is_harmed = operation != EqualityComparison || meets_number;
             (is_harmed, "amounts as text, of which SQLite reads only the start")
         }
-        StorageKind::NumberText => {
+        ColumnEncodingKind::NumberText => {
             let is_harmed = usage.ranks_values() || depends_on_magnitude;
             (is_harmed, "numbers as text, which compares and sorts as text")
         }
-        StorageKind::Mixed => {
+        ColumnEncodingKind::Mixed => {
             // Text sorts after numbers, so an ascending order still starts with the least number.
             let column = usage.column_site;
             let mut order = column.scope.query.order.iter();
@@ -71,7 +71,7 @@ pub fn describe_harmful_storage(
         time_kind => {
             // Only a column that counts in several units has both a conversion and a note.
             let mixes_units = storage.sql.is_some() && storage.note.is_some();
-            let is_plain_seconds = time_kind == StorageKind::UnixSeconds && !mixes_units;
+            let is_plain_seconds = time_kind == ColumnEncodingKind::UnixSeconds && !mixes_units;
             let meets_seconds = others.iter().any(|other| gives_unix_seconds(context, other));
             let is_harmed = operation == DateFunction
                 || meets_date
@@ -88,12 +88,15 @@ pub fn describe_harmful_storage(
 pub fn gives_unix_seconds(context: &CheckContext, expr: &Expr) -> bool {
     let is_unix_seconds = |term: &Expr| {
         let has_seconds_format =
-            term.args.first().is_some_and(|format| format.op == Op::Text("%s".into()));
-        term.calls(&["unixepoch"])
-            || (term.calls(&["strftime"]) && has_seconds_format)
+            term.args.first().is_some_and(|format| format.op == ExprKind::Text("%s".into()));
+        term.is_call_of(&["unixepoch"])
+            || (term.is_call_of(&["strftime"]) && has_seconds_format)
             || context
                 .constant_number(term)
                 .is_some_and(|number| LIKELY_UNIX_SECONDS.contains(&number))
     };
-    expr.terms("-").into_iter().flat_map(|term| term.terms("+")).any(is_unix_seconds)
+    expr.split_at_operator("-")
+        .into_iter()
+        .flat_map(|term| term.split_at_operator("+"))
+        .any(is_unix_seconds)
 }

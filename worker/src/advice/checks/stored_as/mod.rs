@@ -18,9 +18,9 @@ mod harm;
 
 use std::ptr;
 
-use shop_sql_messages::replies::{Storage, StorageKind};
-use shop_sql_sqlite::catalog::stand_in_for;
-use shop_sql_syntax::tree::{Expr, Op};
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_sqlite::catalog::nearest_built_in_collation;
+use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use self::column_use::{ColumnOperation, ColumnUse};
 use super::{
@@ -31,7 +31,7 @@ use super::{
     sites::{ExprSite, SqlClause},
     values::{TableColumn, time_argument_index},
 };
-use crate::advice::{known::applied, stored_as::ValueKind};
+use crate::advice::{stored_as::ValueKind, table_facts::storage_with_column_replaced};
 
 /// Warns where a query uses a column as it is stored, although the column needs converting first,
 /// or has a collation or a type that only the database's own program has.
@@ -73,7 +73,7 @@ fn check_foreign_collation_or_type(
     if let Some(collation) = &declaration.foreign_collation
         && uses_collation
     {
-        let substitute = stand_in_for(collation);
+        let substitute = nearest_built_in_collation(collation);
         let fix = format!(
             "{substitute} stands in for it, so the order can differ. If that will do, write: {} COLLATE {substitute}",
             context.sql_of(site.expr)
@@ -91,15 +91,20 @@ fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: 
     let Some(storage) = &traits.storage else { return };
     let Some(contents) = harm::describe_harmful_storage(context, usage, storage) else { return };
     let check_name =
-        if storage.kind == StorageKind::MixedTimes { TIME_CHECK } else { STORED_AS_CHECK };
+        if storage.kind == ColumnEncodingKind::MixedTimes { TIME_CHECK } else { STORED_AS_CHECK };
     let operation = usage.operation_site.expr;
     let about = usage.operation_site.expr_with_not();
     let cause =
         format!("uses {} as it is stored, and that holds {contents}", column.display_name());
 
-    let storage_for =
-        |value: &Expr| applied(storage, &column.declaration().name, &context.operand_sql(value));
-    let Storage { sql: converted_column, note, .. } = storage_for(usage.column_site.expr);
+    let storage_for = |value: &Expr| {
+        storage_with_column_replaced(
+            storage,
+            &column.declaration().name,
+            &context.operand_sql(value),
+        )
+    };
+    let ColumnEncoding { sql: converted_column, note, .. } = storage_for(usage.column_site.expr);
     let Some(converted_column) = converted_column else {
         // The column can be read in several ways, which the note lists. An author who names a unit
         // has chosen one of them.
@@ -132,7 +137,7 @@ fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: 
 
 /// Whether an argument of a date function names the unit of a numeric time, as `'unixepoch'` does.
 fn is_time_unit_modifier(argument: &Expr) -> bool {
-    matches!(&argument.op, Op::Text(word) if ["unixepoch", "auto", "julianday"].contains(&word.as_str()))
+    matches!(&argument.op, ExprKind::Text(word) if ["unixepoch", "auto", "julianday"].contains(&word.as_str()))
 }
 
 /// Prints a call of a date function with `converted_column` as its time. Modifiers such as
@@ -150,7 +155,7 @@ fn date_call_on_converted_column(
             arguments.push(context.sql_of(argument));
         }
     }
-    let function = call.call().map_or("", |call| &call.name);
+    let function = call.as_call().map_or("", |call| &call.name);
     format!("{function}({})", arguments.join(", "))
 }
 
@@ -235,7 +240,7 @@ fn time_with_its_unit_sql(context: &CheckContext, call: &Expr) -> String {
 /// Whether the column's sample alone justifies a warning, where no probe has found a row that goes
 /// wrong. It does not if the query may already deal with the storage, by a modifier, a `CAST` or a
 /// condition.
-fn sample_is_evidence_enough(usage: &ColumnUse, storage_kind: StorageKind) -> bool {
+fn sample_is_evidence_enough(usage: &ColumnUse, storage_kind: ColumnEncodingKind) -> bool {
     if usage.operation == ColumnOperation::DateFunction {
         return false;
     }
@@ -246,6 +251,6 @@ fn sample_is_evidence_enough(usage: &ColumnUse, storage_kind: StorageKind) -> bo
     let mut conditions = usage.operation_site.scope.select.conditions();
     let has_other_condition_on_column =
         conditions.any(|term| !ptr::eq(term, own_term) && usage.same_column_is_read_by(term));
-    let filter_could_suffice = storage_kind == StorageKind::Mixed || usage.is_cast();
+    let filter_could_suffice = storage_kind == ColumnEncodingKind::Mixed || usage.is_cast();
     !(has_other_condition_on_column && filter_could_suffice)
 }

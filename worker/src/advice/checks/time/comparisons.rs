@@ -4,8 +4,8 @@ use std::{ops::Range, ptr};
 
 use shop_sql_sqlite::catalog::Affinity;
 use shop_sql_syntax::{
-    names::literal,
-    tree::{Expr, Op},
+    names::string_literal,
+    tree::{Expr, ExprKind},
 };
 
 use crate::advice::{
@@ -149,9 +149,9 @@ fn suspect_time_against_day<'a>(
     // A day sorts before each of its times, which is right for where a range starts.
     let time_is_first = comparison.has_first_operand(time);
     let day_starts_the_range = match comparison.expr.op {
-        Op::Infix("<" | ">=") => time_is_first,
-        Op::Infix(">" | "<=") => !time_is_first,
-        Op::Between => {
+        ExprKind::Infix("<" | ">=") => time_is_first,
+        ExprKind::Infix(">" | "<=") => !time_is_first,
+        ExprKind::Between => {
             let day_is_lower_bound = ptr::eq(day, &comparison.expr.args[1]);
             let time_is_upper_bound = ptr::eq(time, &comparison.expr.args[2]);
             (time_is_first && day_is_lower_bound) || time_is_upper_bound
@@ -178,7 +178,7 @@ fn suspect_time_against_time<'a>(
     let separators_differ = operands.subject_kind != operands.other_kind;
     let cause = if separators_differ {
         "compares a time that has a T with one that has a space"
-    } else if context.query_found_nothing() && comparison.op == Op::Infix("=") {
+    } else if context.query_found_nothing() && comparison.op == ExprKind::Infix("=") {
         "compares times that are written differently"
     } else {
         return None;
@@ -201,7 +201,7 @@ fn suspect_number_against_date<'a>(
     operands: &ComparedOperands<'a>,
     date_function: &str,
 ) -> Option<SuspectComparison<'a>> {
-    operands.subject.column()?;
+    operands.subject.as_column()?;
     let as_date = format!("{date_function}({}, 'unixepoch')", context.sql_of(operands.subject));
     Some(SuspectComparison {
         cause: "compares a number with a date's text",
@@ -219,7 +219,7 @@ fn suspect_unquoted_date<'a>(
     let in_quotes = |side: &'a Expr| {
         let day = context.sql_of(side).replace(' ', "");
         if ValueKind::of_text(&day) == ValueKind::IsoDate {
-            Some((side, literal(&day)))
+            Some((side, string_literal(&day)))
         } else {
             None
         }
@@ -256,7 +256,7 @@ fn suspect_date_against_number<'a>(
     } else if other_is_in(YYYYMMDD_NUMBERS) {
         format!("CAST(strftime('%Y%m%d', {date}) AS INTEGER)")
     } else if other_is_in(UNIX_SECONDS_NUMBERS)
-        || other.nodes().any(|node| node.calls(&["unixepoch"]))
+        || other.subexpressions().any(|node| node.is_call_of(&["unixepoch"]))
     {
         format!("unixepoch({date})")
     } else {
@@ -267,7 +267,7 @@ fn suspect_date_against_number<'a>(
         replacements: vec![(subject, as_number)],
         // Beside a column of text, `>= 2026` compares as text, and happens to be right.
         warns_without_example: is_numeric_column
-            || !matches!(comparison.expr.op, Op::Infix("<" | ">=")),
+            || !matches!(comparison.expr.op, ExprKind::Infix("<" | ">=")),
     })
 }
 
@@ -279,7 +279,9 @@ fn suspect_strftime_against_number<'a>(
     let other_is_number = operands.other_kind.is_number();
     let other_is_one_digit =
         operands.other_text_with_digit.as_ref().is_some_and(|text| text.len() == 1);
-    if !operands.subject.bare().calls(&["strftime"]) || !(other_is_number || other_is_one_digit) {
+    if !operands.subject.without_wrappers().is_call_of(&["strftime"])
+        || !(other_is_number || other_is_one_digit)
+    {
         return None;
     }
     let as_integer = format!("CAST({} AS INTEGER)", context.sql_of(operands.subject));

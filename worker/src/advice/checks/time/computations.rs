@@ -4,8 +4,8 @@
 use std::ptr;
 
 use shop_sql_syntax::{
-    names::literal,
-    tree::{Expr, Op},
+    names::string_literal,
+    tree::{Expr, ExprKind},
 };
 
 use crate::advice::{
@@ -40,7 +40,7 @@ const FOREIGN_FORMAT_CODES: [(&str, &str); 12] = [
 /// Warns of `+`, `-` or `avg` on a date's text. SQLite takes such text for the number that it
 /// starts with, which is the year.
 pub fn check_date_arithmetic(context: &CheckContext, site: &ExprSite) {
-    if !matches!(site.expr.op, Op::Infix("+" | "-")) && !site.expr.calls(&["avg"]) {
+    if !matches!(site.expr.op, ExprKind::Infix("+" | "-")) && !site.expr.is_call_of(&["avg"]) {
         return;
     }
     let Some(date) = site.expr.args.first() else { return };
@@ -51,10 +51,10 @@ pub fn check_date_arithmetic(context: &CheckContext, site: &ExprSite) {
     };
     let date = context.sql_of(date);
     let fixed = match (&site.expr.op, site.expr.args.get(1)) {
-        (Op::Infix("-"), Some(other)) if context.value_kind(other).is_date_or_time() => {
+        (ExprKind::Infix("-"), Some(other)) if context.value_kind(other).is_date_or_time() => {
             format!("(julianday({date}) - julianday({}))", context.sql_of(other))
         }
-        (Op::Infix(sign), Some(days))
+        (ExprKind::Infix(sign), Some(days))
             if context.value_kind(days).is_number()
                 && context.constant_number(days) != Some(0.0) =>
         {
@@ -69,7 +69,7 @@ pub fn check_date_arithmetic(context: &CheckContext, site: &ExprSite) {
 
 /// Warns of `CAST(x AS DATE)` and its like. SQLite has no such type, and casts to a number.
 pub fn check_cast_to_date(context: &CheckContext, site: &ExprSite) {
-    let Op::Cast(type_name) = &site.expr.op else { return };
+    let ExprKind::Cast(type_name) = &site.expr.op else { return };
     let type_name = type_name.to_ascii_uppercase();
     let first_word = type_name.split([' ', '(']).next();
     let date_function = match first_word {
@@ -90,7 +90,7 @@ pub fn check_cast_to_date(context: &CheckContext, site: &ExprSite) {
 /// Warns of a call of `strftime` whose format is misplaced or has no `%` code, and of a call of any
 /// date function that gives NULL.
 pub fn check_date_function_call(context: &CheckContext, site: &ExprSite) {
-    if site.expr.calls(&["strftime"])
+    if site.expr.is_call_of(&["strftime"])
         && let Some(format) = site.expr.args.first()
     {
         if let Some(second) = site.expr.args.get(1)
@@ -129,7 +129,7 @@ fn warn_of_format_without_codes(
         translated = translated.replace(foreign_code, strftime_code);
     }
     let fix = if translated.contains('%') {
-        suggest_replacement(&context.sql_replacing(call, &[(format, literal(&translated))]))
+        suggest_replacement(&context.sql_replacing(call, &[(format, string_literal(&translated))]))
     } else {
         "The format comes first, with codes such as '%Y-%m-%d'.".into()
     };
@@ -146,8 +146,8 @@ fn warn_of_format_without_codes(
 fn check_null_result(context: &CheckContext, site: &ExprSite) {
     let Some(time_index) = time_argument_index(site.expr) else { return };
     let allows_for_null = |outer: &ExprSite| {
-        matches!(outer.expr.op, Op::Infix("IS" | "IS NOT") | Op::Case { .. })
-            || outer.expr.calls(&["coalesce", "ifnull", "iif"])
+        matches!(outer.expr.op, ExprKind::Infix("IS" | "IS NOT") | ExprKind::Case { .. })
+            || outer.expr.is_call_of(&["coalesce", "ifnull", "iif"])
     };
     if site.ancestors().any(allows_for_null) {
         return;

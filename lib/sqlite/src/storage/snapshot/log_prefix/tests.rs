@@ -1,7 +1,7 @@
 use std::{fs::File, os::unix::fs::FileExt};
 
 use super::*;
-use crate::storage::snapshot::shm::Shm;
+use crate::storage::snapshot::shm::ShmFile;
 
 const FRAME_BYTES: u64 = 24 + 512;
 const SALTS: [u8; 8] = *b"saltsalt";
@@ -16,7 +16,7 @@ fn index_header(frames: u32, salts: [u8; 8]) -> IndexHeader {
     let shm = tempfile::tempfile().unwrap();
     shm.write_all_at(&frames.to_ne_bytes(), 16).unwrap();
     shm.write_all_at(&salts, 32).unwrap();
-    Shm::new(shm).abandoned_header().unwrap()
+    ShmFile::new(shm).abandoned_header().unwrap()
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn only_whole_commits_are_seen_and_what_follows_them_may_change() {
     for (number, ends_a_commit) in (0..).zip([true, false, true, false]) {
         write_frame(&file, number, ends_a_commit, 1);
     }
-    let log = Contents::on_disk(file.try_clone().unwrap());
+    let log = ReadOnlyFile::on_disk(file.try_clone().unwrap());
     let indexes = [None, Some(index_header(1, SALTS)), Some(index_header(9, [0; 8]))];
     let prefixes = indexes
         .map(|index| LogPrefix { settled_stamp: None, ..LogPrefix::read(&log, index).unwrap() });

@@ -13,18 +13,18 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_messages::replies::{ForeignKey, Storage};
-use shop_sql_rules::Table;
+use shop_sql_messages::replies::{ColumnEncoding, SchemaForeignKey};
+use shop_sql_rules::VisibleTable;
 use shop_sql_session::AgentView;
 use shop_sql_sqlite::{
     allowance::Deadline,
-    catalog::{Column, Kind, primary_key},
-    error::{Result, or_sql_error},
+    catalog::{ObjectKind, TableColumn, primary_key},
+    error::{Result, catch_sql_error},
 };
 use shop_sql_syntax::{
-    Relation,
-    names::{in_database, quote, typed},
-    token::{Kind as TokenKind, Token, rewrite},
+    RelationSchema,
+    names::{qualified_name, quote_if_needed, quote_name},
+    token::{Token, TokenKind, replace_tokens},
 };
 
 use super::{samples::sample_columns, stored_as::ColumnTraits};
@@ -36,27 +36,26 @@ const MAX_ROWS_FOR_PROMPT_RESAMPLING: usize = 30;
 
 /// The facts about each table that has been looked at so far, by the table's name.
 #[derive(Default)]
-struct TableFactsCache(RefCell<HashMap<String, Rc<Known>>>);
+struct TableFactsCache(RefCell<HashMap<String, Rc<TableFacts>>>);
 
 /// The columns and keys of one table or view as the agent sees it, and what samples have shown of
 /// its values. The facts can be used on any connection that has the table's database.
-// RENAME: TableFacts
-pub struct Known {
+pub struct TableFacts {
     /// The name under which the table's database is attached, or `None` for the main database.
     pub database: Option<String>,
     /// The table's name, and whether it is a plain table, a view or a virtual table.
-    pub table: Table,
+    pub table: VisibleTable,
     /// The table's columns that the agent may see.
-    pub columns: Vec<Column>,
+    pub columns: Vec<TableColumn>,
     /// The positions of the columns of each unique key, with the primary key first.
     pub unique_keys: Vec<Vec<usize>>,
     /// The table's foreign keys, each as a list with one entry for each of its columns.
-    pub foreign_keys: Vec<Vec<ForeignKey>>,
+    pub foreign_keys: Vec<Vec<SchemaForeignKey>>,
     /// The SQL name for the table's rowid, if the agent may use the rowid.
     pub rowid_sql: Option<String>,
     /// The table's column names, and a view's SQL, in the form that the parser needs to resolve a
     /// query.
-    pub relation: Rc<Relation>,
+    pub relation: Rc<RelationSchema>,
     /// Whether samples are read from this object itself. A view could take any time, so the tables
     /// behind it are sampled instead, unless the policy's rules make the view stand as a plain
     /// table.
@@ -71,15 +70,14 @@ pub struct Known {
     traits_kept_until: Cell<Deadline>,
 }
 
-impl Known {
+impl TableFacts {
     /// Returns the facts about a table, from the cache or else from the schema. What samples have
     /// shown is forgotten here once it is out of date.
-    // RENAME: for_table
-    pub fn of(agent: &AgentView, table: &Table) -> Result<Rc<Self>> {
-        let cache = agent.notes::<TableFactsCache>();
+    pub fn for_table(agent: &AgentView, table: &VisibleTable) -> Result<Rc<Self>> {
+        let cache = agent.tool_cache::<TableFactsCache>();
         let cached = cache.0.borrow().get(&table.name).cloned();
         if let Some(facts) = cached {
-            facts.forget_stale_traits(agent.changes());
+            facts.forget_stale_traits(agent.data_change_count());
             return Ok(facts);
         }
         let facts = Rc::new(Self::read_from_schema(agent, table)?);
@@ -100,31 +98,31 @@ impl Known {
     }
 
     /// Reads a table's columns and keys from the schema that the agent sees. No row is read.
-    fn read_from_schema(agent: &AgentView, table: &Table) -> Result<Self> {
+    fn read_from_schema(agent: &AgentView, table: &VisibleTable) -> Result<Self> {
         let columns = agent.columns_if_readable(table)?;
         let unique_keys = read_unique_keys(agent, table, &columns)?;
         // A query can name these columns, although `*` leaves them out.
         let mut implicit_columns: Vec<&str> = Vec::new();
-        if matches!(table.kind, Kind::Virtual(_)) {
+        if matches!(table.kind, ObjectKind::Virtual(_)) {
             implicit_columns.extend([&table.name, "rank", "docid"]);
         }
         implicit_columns.extend(["rowid", "oid", "_rowid_"]);
-        let relation = Relation {
+        let relation = RelationSchema {
             columns: columns.iter().map(|column| column.name.clone()).collect(),
-            implicit: implicit_columns.into_iter().map(String::from).collect(),
-            definition: agent.definition(table),
+            implicit_columns: implicit_columns.into_iter().map(String::from).collect(),
+            view_query: agent.view_query(table),
         };
         Ok(Self {
             database: agent.policy().attached_as.clone(),
             table: table.clone(),
             unique_keys,
-            foreign_keys: or_sql_error(agent.foreign_keys(table))?.unwrap_or_default(),
-            rowid_sql: agent.integer_key(table, &columns),
+            foreign_keys: catch_sql_error(agent.foreign_keys(table))?.unwrap_or_default(),
+            rowid_sql: agent.quoted_rowid_name(table, &columns),
             relation: Rc::new(relation),
-            can_be_sampled: matches!(table.kind, Kind::Table | Kind::View)
-                && agent.stands_as_a_table(table),
+            can_be_sampled: matches!(table.kind, ObjectKind::Table | ObjectKind::View)
+                && agent.is_served_as_table(table),
             traits_by_column: RefCell::new(vec![None; columns.len()]),
-            traits_data_version: Cell::new(agent.changes()),
+            traits_data_version: Cell::new(agent.data_change_count()),
             traits_kept_until: Cell::new(Deadline::after(MIN_TRAITS_LIFETIME)),
             columns,
         })
@@ -132,17 +130,16 @@ impl Known {
 
     /// Returns the table's name for the running text of a reply: without quotes, and after its
     /// database's name unless that is the main database.
-    // RENAME: display_name
-    pub fn name(&self) -> String {
-        in_database(self.database.as_deref(), &self.table.name)
+    pub fn display_name(&self) -> String {
+        qualified_name(self.database.as_deref(), &self.table.name)
     }
 
     /// Returns the table's name for use in SQL: in quotes, and after its database's name unless
     /// that is the main database.
     pub fn quoted_name(&self) -> String {
         match &self.database {
-            Some(database) => format!("{}.{}", quote(database), quote(&self.table.name)),
-            None => quote(&self.table.name),
+            Some(database) => format!("{}.{}", quote_name(database), quote_name(&self.table.name)),
+            None => quote_name(&self.table.name),
         }
     }
 
@@ -155,8 +152,11 @@ impl Known {
     /// Returns what a sample shows of each column at the given `positions`, and first samples those
     /// that have no sample yet. A rowid, and a column of an object that is not sampled, get empty
     /// traits.
-    // RENAME: column_traits
-    pub fn judge(&self, agent: &AgentView, positions: &[usize]) -> Result<Vec<Rc<ColumnTraits>>> {
+    pub fn column_traits(
+        &self,
+        agent: &AgentView,
+        positions: &[usize],
+    ) -> Result<Vec<Rc<ColumnTraits>>> {
         let needs_sample = |&position: &usize| {
             !self.columns[position].is_rowid && self.traits_by_column.borrow()[position].is_none()
         };
@@ -185,7 +185,7 @@ impl Known {
 }
 
 /// Returns the index of the column with this name, in any letter case, among `columns`.
-fn position_of_column(columns: &[Column], name: &str) -> Option<usize> {
+fn position_of_column(columns: &[TableColumn], name: &str) -> Option<usize> {
     columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
 }
 
@@ -193,11 +193,11 @@ fn position_of_column(columns: &[Column], name: &str) -> Option<usize> {
 /// `columns`. A key with a masked column is left out, because a mask can make two values alike.
 fn read_unique_keys(
     agent: &AgentView,
-    table: &Table,
-    columns: &[Column],
+    table: &VisibleTable,
+    columns: &[TableColumn],
 ) -> Result<Vec<Vec<usize>>> {
     let mut keys_by_name = vec![primary_key(columns)];
-    for index in or_sql_error(agent.indexes(table))?.unwrap_or_default() {
+    for index in catch_sql_error(agent.indexes(table))?.unwrap_or_default() {
         if index.unique && !index.partial {
             keys_by_name.push(index.columns);
         }
@@ -216,28 +216,34 @@ fn read_unique_keys(
 
 /// Returns how each column of a table or view is stored, by the column's name. Only the columns
 /// that are not what they seem have an entry, such as times in milliseconds or numbers as text.
-// RENAME: storage_by_column
-pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Storage>> {
-    let facts = Known::of(agent, table)?;
+pub fn storage_by_column(
+    agent: &AgentView,
+    table: &VisibleTable,
+) -> Result<HashMap<String, ColumnEncoding>> {
+    let facts = TableFacts::for_table(agent, table)?;
     let all_positions = Vec::from_iter(0..facts.columns.len());
     let mut storage_by_name = HashMap::new();
-    for (column, traits) in facts.columns.iter().zip(facts.judge(agent, &all_positions)?) {
+    for (column, traits) in facts.columns.iter().zip(facts.column_traits(agent, &all_positions)?) {
         if let Some(storage) = &traits.storage {
             storage_by_name.insert(column.name.clone(), storage.clone());
         }
     }
-    if table.kind != Kind::View || facts.can_be_sampled {
+    if table.kind != ObjectKind::View || facts.can_be_sampled {
         return Ok(storage_by_name);
     }
     // A view's column is stored as the table's column is that it passes on.
     for (view_column, base_table, base_name) in
-        or_sql_error(agent.origins(table))?.unwrap_or_default()
+        catch_sql_error(agent.column_origins(table))?.unwrap_or_default()
     {
-        let base_facts = Known::of(agent, &base_table)?;
+        let base_facts = TableFacts::for_table(agent, &base_table)?;
         let Some(position) = base_facts.column_position(&base_name) else { continue };
-        let traits = base_facts.judge(agent, &[position])?;
+        let traits = base_facts.column_traits(agent, &[position])?;
         if let Some(storage) = &traits[0].storage {
-            let renamed = applied(storage, &base_name, &typed(&view_column.name));
+            let renamed = storage_with_column_replaced(
+                storage,
+                &base_name,
+                &quote_if_needed(&view_column.name),
+            );
             storage_by_name.insert(view_column.name, renamed);
         }
     }
@@ -246,13 +252,16 @@ pub fn storage(agent: &AgentView, table: &Table) -> Result<HashMap<String, Stora
 
 /// Returns a copy of a column's storage note, in whose SQL `value_sql` stands wherever the column
 /// called `column_name` did.
-// RENAME: storage_with_column_replaced
-pub fn applied(storage: &Storage, column_name: &str, value_sql: &str) -> Storage {
+pub fn storage_with_column_replaced(
+    storage: &ColumnEncoding,
+    column_name: &str,
+    value_sql: &str,
+) -> ColumnEncoding {
     let replace_column = |sql: &str| {
-        rewrite(sql, |token: &Token| {
+        replace_tokens(sql, |token: &Token| {
             let is_function_name = sql[token.end()..].starts_with('(');
             let is_column =
-                token.kind != TokenKind::String && token.names(column_name) && !is_function_name;
+                token.kind != TokenKind::String && token.is_name(column_name) && !is_function_name;
             is_column.then(|| value_sql.into())
         })
     };
@@ -266,5 +275,5 @@ pub fn applied(storage: &Storage, column_name: &str, value_sql: &str) -> Storage
         let (prose, sql) = text.split_at(parenthesis);
         note = Some(format!("{prose}{}", replace_column(sql)));
     }
-    Storage { kind: storage.kind, sql: storage.sql.as_deref().map(replace_column), note }
+    ColumnEncoding { kind: storage.kind, sql: storage.sql.as_deref().map(replace_column), note }
 }

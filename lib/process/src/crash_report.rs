@@ -5,17 +5,16 @@ use std::{fs::File, io::Write, sync::OnceLock};
 
 use shop_sql_ipc::{
     frame,
-    supervision::{Addressed, SealingFault, WorkerRequest},
+    supervision::{DatabaseRequest, SealingFault, WorkerRequest},
 };
-use shop_sql_messages::call::Reply;
+use shop_sql_messages::call::CallReply;
 
 /// The size of the buffer on the stack in which a crash report is encoded.
 const CRASH_REPORT_BUFFER_BYTES: usize = 32;
 
 /// The process that is told why this one crashes, with the channel that leads to it.
 #[derive(Clone, Copy)]
-// RENAME: CrashRecipient
-pub enum Listener {
+pub enum CrashRecipient {
     /// The front process, to which a worker reports its crash on the pipe for replies.
     Front(&'static File),
     /// The supervisor process, to which a sealer reports its crash on their socket.
@@ -23,11 +22,10 @@ pub enum Listener {
 }
 
 /// Where this process sends its crash report. It is set only in a worker or a sealer.
-static CRASH_RECIPIENT: OnceLock<Listener> = OnceLock::new();
+static CRASH_RECIPIENT: OnceLock<CrashRecipient> = OnceLock::new();
 
 /// Sets where this process will send its crash report. Only the first call has an effect.
-// RENAME: set_crash_recipient
-pub fn send_to(recipient: Listener) {
+pub fn set_crash_recipient(recipient: CrashRecipient) {
     CRASH_RECIPIENT.get_or_init(|| recipient);
 }
 
@@ -38,25 +36,32 @@ pub(crate) fn has_crash_recipient() -> bool {
 
 /// Reports to the front or the supervisor that this process is ending because an allocation failed.
 pub(crate) fn report_out_of_memory() {
-    send_crash_report(&Reply::OutOfMemory, SealingFault::OutOfMemory);
+    send_crash_report(&CallReply::OutOfMemory, SealingFault::OutOfMemory);
 }
 
 /// Reports to the front or the supervisor that this process is ending because seccomp blocked the
 /// system call with this number.
-// RENAME: report_blocked_syscall
-pub fn blocked_syscall(number: i32) {
-    send_crash_report(&Reply::BlockedSyscall(number), SealingFault::BlockedSyscall(number));
+pub fn report_blocked_syscall(number: i32) {
+    send_crash_report(&CallReply::BlockedSyscall(number), SealingFault::BlockedSyscall(number));
 }
 
 /// Sends a crash report in the form that its recipient expects: `for_front` from a worker, or
 /// `for_supervisor` from a sealer. Any other process sends nothing.
-fn send_crash_report(for_front: &Reply, for_supervisor: SealingFault) {
+fn send_crash_report(for_front: &CallReply, for_supervisor: SealingFault) {
     let mut buffer = [0; CRASH_REPORT_BUFFER_BYTES];
     let (mut channel, frame) = match CRASH_RECIPIENT.get() {
-        Some(&Listener::Front(pipe)) => (pipe, frame::encode_small(for_front, &mut buffer)),
-        Some(&Listener::Supervisor(socket)) => {
+        Some(&CrashRecipient::Front(pipe)) => {
+            (pipe, frame::encode_frame_without_allocating(for_front, &mut buffer))
+        }
+        Some(&CrashRecipient::Supervisor(socket)) => {
             let request = WorkerRequest::Finished(Err(for_supervisor));
-            (socket, frame::encode_small(&Addressed { request, database: 0 }, &mut buffer))
+            (
+                socket,
+                frame::encode_frame_without_allocating(
+                    &DatabaseRequest { request, database: 0 },
+                    &mut buffer,
+                ),
+            )
         }
         None => return,
     };

@@ -11,7 +11,8 @@ use std::{
 use shop_sql_ipc::{
     frame,
     supervision::{
-        Addressed, Layer, MAX_REPLY_BYTES, Part, Refusal, Stamp, Status, WorkerReply, WorkerRequest,
+        CopyFileKind, DatabaseFileKind, DatabaseFilesStatus, DatabaseRequest, FileRefusal,
+        FileStamp, MAX_SUPERVISOR_REPLY_BYTES, WorkerReply, WorkerRequest,
     },
 };
 use shop_sql_sandbox::descriptors;
@@ -23,8 +24,7 @@ use crate::{
 
 /// Sends the supervisor requests about one database. Its clones share one socket.
 #[derive(Clone)]
-// RENAME: SupervisorClient
-pub struct Broker {
+pub struct SupervisorClient {
     channel: Rc<SupervisorSocket>,
     /// The database's place among those that are served. The main database has 0.
     database_number: u8,
@@ -40,11 +40,11 @@ struct SupervisorSocket {
 /// A check that a database's files still have a known status. The supervisor makes the check while
 /// the worker already runs its query.
 pub struct StatusCheck {
-    expected_status: Status,
+    expected_status: DatabaseFilesStatus,
     has_passed: Cell<bool>,
 }
 
-impl Broker {
+impl SupervisorClient {
     /// Creates a client for the main database. A sealer's socket leads to that sealer's one database.
     pub fn new(socket: OwnedFd) -> Self {
         let channel = SupervisorSocket { socket: socket.into(), unanswered_check: Cell::new(None) };
@@ -52,71 +52,69 @@ impl Broker {
     }
 
     /// A client on the same socket, whose requests concern the database with this number.
-    // RENAME: for_database
-    pub fn about(&self, database_number: u8) -> Self {
+    pub fn for_database(&self, database_number: u8) -> Self {
         Self { channel: Rc::clone(&self.channel), database_number }
     }
 
     /// The socket to the supervisor.
-    // RENAME: socket
-    pub fn channel(&self) -> &File {
+    pub fn socket(&self) -> &File {
         &self.channel.socket
     }
 
     /// Asks the supervisor for a new, empty file in memory, in which a sealer writes a layer of its copy.
-    // RENAME: create_copy_file
-    pub fn empty_file(&self, layer: Layer) -> Result<File> {
-        match self.ask(&WorkerRequest::EmptyFile(layer))? {
+    pub fn create_copy_file(&self, layer: CopyFileKind) -> Result<File> {
+        match self.request(&WorkerRequest::EmptyFile(layer))? {
             (WorkerReply::Opened, mut files) if !files.is_empty() => Ok(files.remove(0)),
-            (other, _) => Err(unexpected(other)),
+            (other, _) => Err(error_for_reply(other)),
         }
     }
 
     /// Reports a digest of which columns the names in the policy's rules refer to. The supervisor keeps
     /// the first digest that it gets for a database, and this returns whether the two are equal.
-    // RENAME: pin_name_bindings
-    pub fn pin(&self, bindings_digest: u64) -> Result<bool> {
-        match self.ask(&WorkerRequest::Pin(bindings_digest))? {
-            (WorkerReply::Pinned(is_same), _) => Ok(is_same),
-            (other, _) => Err(unexpected(other)),
+    pub fn pin_name_bindings(&self, bindings_digest: u64) -> Result<bool> {
+        match self.request(&WorkerRequest::PinRulesDigest(bindings_digest))? {
+            (WorkerReply::RulesDigestMatches(is_same), _) => Ok(is_same),
+            (other, _) => Err(error_for_reply(other)),
         }
     }
 
     /// Sends the supervisor a request, and does not wait for a reply.
-    // RENAME: send_request
-    pub fn tell(&self, request: &WorkerRequest) -> io::Result<()> {
+    pub fn send_request(&self, request: &WorkerRequest) -> io::Result<()> {
         self.receive_unanswered_check()?;
-        let message = Addressed { request: *request, database: self.database_number };
-        self.channel().write_all(&frame::encode(&message))
+        let message = DatabaseRequest { request: *request, database: self.database_number };
+        self.socket().write_all(&frame::encode_frame(&message))
     }
 
     /// Sends the supervisor a request, and returns its reply with the files that came with that.
-    // RENAME: request
-    pub fn ask(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Vec<File>)> {
-        self.tell(request)?;
+    pub fn request(&self, request: &WorkerRequest) -> io::Result<(WorkerReply, Vec<File>)> {
+        self.send_request(request)?;
         self.receive()
     }
 
     /// Waits for the supervisor's next message, and returns it with the files that came with it.
     pub fn receive(&self) -> io::Result<(WorkerReply, Vec<File>)> {
         system::before(Operation::Request);
-        let mut buffer = [0; MAX_REPLY_BYTES];
-        let (message, descriptors) = descriptors::receive(self.channel(), &mut buffer)?;
-        Ok((frame::decode_message(message)?, descriptors.into_iter().map(File::from).collect()))
+        let mut buffer = [0; MAX_SUPERVISOR_REPLY_BYTES];
+        let (message, descriptors) =
+            descriptors::receive_with_descriptors(self.socket(), &mut buffer)?;
+        Ok((frame::decode_whole_frame(message)?, descriptors.into_iter().map(File::from).collect()))
     }
 
     /// Asks the supervisor which of the database's files exist, and for their sizes and change times.
-    pub(super) fn status(&self) -> Result<Status> {
-        match self.ask(&WorkerRequest::Status)? {
+    pub(super) fn status(&self) -> Result<DatabaseFilesStatus> {
+        match self.request(&WorkerRequest::Status)? {
             (WorkerReply::Status(status), _) => Ok(status),
-            (other, _) => Err(unexpected(other)),
+            (other, _) => Err(error_for_reply(other)),
         }
     }
 
     /// Asks the supervisor for the files' status, without waiting for the reply. Nothing that is read
     /// meanwhile may be used until `finish_status_check` has succeeded.
-    pub(super) fn start_status_check(&self, expected_status: Status) -> Result<Rc<StatusCheck>> {
-        self.tell(&WorkerRequest::Status)?;
+    pub(super) fn start_status_check(
+        &self,
+        expected_status: DatabaseFilesStatus,
+    ) -> Result<Rc<StatusCheck>> {
+        self.send_request(&WorkerRequest::Status)?;
         let check = Rc::new(StatusCheck { expected_status, has_passed: Cell::new(false) });
         self.channel.unanswered_check.set(Some(Rc::clone(&check)));
         Ok(check)
@@ -140,43 +138,47 @@ impl Broker {
 
     /// Has the supervisor open the database's main file for reading.
     pub(super) fn open_main_file(&self) -> Result<File> {
-        self.open_file(Part::Database)
+        self.open_file(DatabaseFileKind::Database)
     }
 
     /// Has the supervisor open one of the database's side files. Fails with `DatabaseFault::Changed`
     /// unless it is still the file that `expected` describes.
-    pub(super) fn open_side_file(&self, part: Part, expected: Stamp) -> Result<File> {
+    pub(super) fn open_side_file(
+        &self,
+        part: DatabaseFileKind,
+        expected: FileStamp,
+    ) -> Result<File> {
         match self.open_file(part) {
             Ok(file) if stamp_of(&file)?.id == expected.id => Ok(file),
             Ok(_)
-            | Err(Error::Unavailable(DatabaseFault::Refused(_, Refusal::Os(libc::ENOENT)))) => {
-                Err(DatabaseFault::Changed.into())
-            }
+            | Err(Error::DatabaseUnavailable(DatabaseFault::Refused(
+                _,
+                FileRefusal::Os(libc::ENOENT),
+            ))) => Err(DatabaseFault::Changed.into()),
             Err(error) => Err(error),
         }
     }
 
-    fn open_file(&self, part: Part) -> Result<File> {
-        let (reply, mut files) = self.ask(&WorkerRequest::Open(part))?;
+    fn open_file(&self, part: DatabaseFileKind) -> Result<File> {
+        let (reply, mut files) = self.request(&WorkerRequest::Open(part))?;
         if reply != WorkerReply::Opened {
-            return Err(unexpected(reply));
+            return Err(error_for_reply(reply));
         }
         // The kernel drops a descriptor for which this process has no room.
-        Ok(files.pop().ok_or(DatabaseFault::Refused(part, Refusal::Os(libc::EMFILE)))?)
+        Ok(files.pop().ok_or(DatabaseFault::Refused(part, FileRefusal::Os(libc::EMFILE)))?)
     }
 }
 
 /// The error for a reply of the supervisor's that is not the one that its request succeeds with.
-// RENAME: error_for_reply
-pub fn unexpected(reply: WorkerReply) -> Error {
+pub fn error_for_reply(reply: WorkerReply) -> Error {
     match reply {
         WorkerReply::Refused(part, refusal) => DatabaseFault::Refused(part, refusal).into(),
         WorkerReply::NoCopy(fault) => fault.into(),
-        _ => frame::malformed("the supervisor answered another request").into(),
+        _ => frame::protocol_error("the supervisor answered another request").into(),
     }
 }
 
 /// An open file's inode, size and change time.
-pub fn stamp_of(file: &File) -> io::Result<Stamp> {
-    Ok(Stamp::of(&system::status(file)?))
+pub fn stamp_of(file: &File) -> io::Result<FileStamp> {
+    Ok(FileStamp::from_stat(&system::status(file)?))
 }

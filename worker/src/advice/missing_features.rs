@@ -2,11 +2,11 @@
 //! such as a virtual table's module, a tokenizer or a function. The hints say where the data can
 //! still be read.
 
-use shop_sql_messages::failure::cut;
-use shop_sql_rules::Table;
+use shop_sql_messages::failure::truncate_with_mark;
+use shop_sql_rules::VisibleTable;
 use shop_sql_session::AgentView;
-use shop_sql_sqlite::{catalog::Kind, error::SqliteMessage};
-use shop_sql_syntax::{names::typed, tables_in};
+use shop_sql_sqlite::{catalog::ObjectKind, error::SqliteMessage};
+use shop_sql_syntax::{names::quote_if_needed, tables_in};
 
 /// A hint quotes at most this many bytes of the SQL of a view that cannot be read.
 const MAX_QUOTED_VIEW_BYTES: usize = 600;
@@ -20,8 +20,7 @@ const USE_LIKE_HINT: &str =
 
 /// Returns a hint for the error `message` from `sql`, if the cause is that one of the tables or
 /// views in the query needs something that only the database's own program has.
-// RENAME: hint_for_missing_feature
-pub fn hint_for_missing(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
+pub fn hint_for_missing_feature(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
     let needs_own_program = match SqliteMessage::classify(message) {
         // If the query lacks the name, then a view that the query reads has it.
         SqliteMessage::NoSuchFunction(name)
@@ -61,12 +60,12 @@ pub fn hint_for_missing_full_text_index(
     message: &str,
     sql: &str,
 ) -> Option<String> {
-    let has_lost_its_index = |table: &Table| {
+    let has_lost_its_index = |table: &VisibleTable| {
         let is_full_text =
-            matches!(&table.kind, Kind::Virtual(module) if module.starts_with("fts"));
-        is_full_text && agent.stands_as_a_table(table)
+            matches!(&table.kind, ObjectKind::Virtual(module) if module.starts_with("fts"));
+        is_full_text && agent.is_served_as_table(table)
     };
-    let fits_the_error = |table: &Table| match SqliteMessage::classify(message) {
+    let fits_the_error = |table: &VisibleTable| match SqliteMessage::classify(message) {
         SqliteMessage::MatchWithoutIndex => true,
         SqliteMessage::NoSuchColumn(name) | SqliteMessage::NotAFunction(name) => {
             name.to_lowercase() == table.name.to_lowercase()
@@ -75,35 +74,41 @@ pub fn hint_for_missing_full_text_index(
     };
     let table = visible_tables_read_by(agent, sql)
         .find(|table| has_lost_its_index(table) && fits_the_error(table))?;
-    let name = typed(&table.name);
+    let name = quote_if_needed(&table.name);
     Some(format!("{name} has no full-text index under this policy: {USE_LIKE_HINT}."))
 }
 
 /// Iterates over the tables and views that `sql` reads and that the agent may see.
-fn visible_tables_read_by<'a>(agent: &'a AgentView, sql: &str) -> impl Iterator<Item = &'a Table> {
+fn visible_tables_read_by<'a>(
+    agent: &'a AgentView,
+    sql: &str,
+) -> impl Iterator<Item = &'a VisibleTable> {
     tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name))
 }
 
 /// Whether the query `sql` compiles with the agent's rights.
 fn compiles(agent: &AgentView, sql: &str) -> bool {
-    agent.prepare(sql).is_ok()
+    agent.compile_for_tool(sql).is_ok()
 }
 
 /// Returns a sentence on how the data of a table or view can still be read, although it needs
 /// something that this server lacks. Returns `None` if there is no way, or if nothing is lacking.
-fn describe_workaround(agent: &AgentView, table: &Table) -> Option<String> {
-    let name = typed(&table.name);
+fn describe_workaround(agent: &AgentView, table: &VisibleTable) -> Option<String> {
+    let name = quote_if_needed(&table.name);
     let is_readable = compiles(agent, &format!("SELECT * FROM {name}"));
     match &table.kind {
-        Kind::Virtual(_) if agent.missing_decompressor(table).is_some() => None,
-        Kind::Virtual(_) if is_readable => {
+        ObjectKind::Virtual(_) if agent.missing_decompressor(table).is_some() => None,
+        ObjectKind::Virtual(_) if is_readable => {
             Some(format!("{name} can be read without MATCH: {USE_LIKE_HINT}."))
         }
-        Kind::Virtual(_) => describe_shadow_tables(agent, table),
+        ObjectKind::Virtual(_) => describe_shadow_tables(agent, table),
         _ if is_readable => None,
-        Kind::View => {
-            let Ok(Some(view_sql)) = agent.statement(table) else { return None };
-            Some(format!("Query the tables behind it: {}", cut(&view_sql, MAX_QUOTED_VIEW_BYTES)))
+        ObjectKind::View => {
+            let Ok(Some(view_sql)) = agent.create_statement(table) else { return None };
+            Some(format!(
+                "Query the tables behind it: {}",
+                truncate_with_mark(&view_sql, MAX_QUOTED_VIEW_BYTES)
+            ))
         }
         _ => describe_failing_generated_columns(agent, table),
     }
@@ -112,28 +117,32 @@ fn describe_workaround(agent: &AgentView, table: &Table) -> Option<String> {
 /// Returns a sentence that names the shadow tables in which a virtual table keeps its data, as far
 /// as the agent may read them. A shadow table is named after its virtual table, as `notes_content`
 /// is.
-fn describe_shadow_tables(agent: &AgentView, table: &Table) -> Option<String> {
+fn describe_shadow_tables(agent: &AgentView, table: &VisibleTable) -> Option<String> {
     let prefix = format!("{}_", table.name.to_ascii_lowercase());
     let shadow_tables: Vec<String> = agent
         .readable_names()
         .filter(|name| name.to_ascii_lowercase().starts_with(&prefix))
-        .map(typed)
+        .map(quote_if_needed)
         .filter(|name| compiles(agent, &format!("SELECT * FROM {name}")))
         .take(MAX_LISTED_SHADOW_TABLES)
         .collect();
     if shadow_tables.is_empty() {
         return None;
     }
-    Some(format!("The data of {} is in: {}.", typed(&table.name), shadow_tables.join(", ")))
+    Some(format!(
+        "The data of {} is in: {}.",
+        quote_if_needed(&table.name),
+        shadow_tables.join(", ")
+    ))
 }
 
 /// Returns a sentence that names those generated columns of a table which this server cannot
 /// compute, so that the agent can select the others.
-fn describe_failing_generated_columns(agent: &AgentView, table: &Table) -> Option<String> {
-    let table_name = typed(&table.name);
+fn describe_failing_generated_columns(agent: &AgentView, table: &VisibleTable) -> Option<String> {
+    let table_name = quote_if_needed(&table.name);
     let mut failing = Vec::new();
     for column in agent.columns(table).ok()? {
-        let name = typed(&column.name);
+        let name = quote_if_needed(&column.name);
         if column.generated && !compiles(agent, &format!("SELECT {name} FROM {table_name}")) {
             failing.push(name);
         }
