@@ -82,6 +82,30 @@ fn only_the_views_may_call_the_rules_functions() {
 }
 
 #[test]
+fn the_agent_cannot_read_the_sql_of_the_policys_views() {
+    let scratch = Scratch::with(NOTES);
+    let mut server =
+        scratch.serve("views.salted.sql = \"SELECT id FROM notes WHERE author <> 'pepper'\"");
+    for table in ["sqlite_temp_master", "sqlite_temp_schema", "temp.sqlite_master"] {
+        assert_eq!(server.rows(&format!("SELECT DISTINCT sql FROM {table}")), json!([[null]]));
+        let search = format!("SELECT count(*) FROM {table} WHERE sql LIKE '%pepper%'");
+        assert_eq!(server.rows(&search), json!([[0]]));
+    }
+}
+
+#[test]
+fn a_with_clause_in_a_view_may_have_the_name_of_a_rule_function() {
+    let scratch = Scratch::with(NOTES);
+    for keywords in ["AS", "AS MATERIALIZED", "AS NOT MATERIALIZED"] {
+        let mut server = scratch.serve(&format!(
+            "views.w.sql = 'WITH redact(a) {keywords} (SELECT body FROM notes WHERE id = 1) \
+             SELECT redact(a) AS body FROM redact'"
+        ));
+        assert_eq!(server.rows("SELECT * FROM w"), json!([["write to [email]"]]));
+    }
+}
+
+#[test]
 fn a_view_can_be_joined_with_an_attached_database() {
     let (scratch, other) =
         (Scratch::with(NOTES), Scratch::with("CREATE TABLE t AS SELECT 'bob' AS author"));

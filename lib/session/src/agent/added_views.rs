@@ -18,7 +18,7 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::{
     names::quote_name,
-    token::{replace_tokens, tokens},
+    token::{Token, replace_tokens, tokens},
 };
 
 /// Creates a temporary view for each of the policy's `[views]`, on a connection that has the file as `main`.
@@ -61,11 +61,11 @@ pub(super) fn refuse_function_aliases(sql: &str) -> std::result::Result<(), Call
 
 /// Rewrites a view's definition to call each rule function by its alias, and adds those aliases to `called`.
 fn with_function_aliases(definition: &str, called: &mut HashSet<String>) -> String {
-    let mut following_tokens = tokens(definition).skip(1);
+    let mut remaining_tokens = tokens(definition);
     replace_tokens(definition, |token| {
-        let following = following_tokens.next()?;
+        remaining_tokens.next();
         let name = token.as_name()?;
-        if !following.is("(") || !is_rule_function(&name) {
+        if !is_rule_function(&name) || !starts_with_arguments(remaining_tokens.clone()) {
             return None;
         }
         let alias = alias_of(&name);
@@ -73,6 +73,26 @@ fn with_function_aliases(definition: &str, called: &mut HashSet<String>) -> Stri
         called.insert(alias);
         Some(format!(" {quoted}"))
     })
+}
+
+/// Whether the tokens that follow a name begin with the arguments of a function call. A `WITH`
+/// clause's name can have parentheses after it too, but `AS` and the clause's query follow those.
+fn starts_with_arguments<'a>(mut following: impl Iterator<Item = Token<'a>>) -> bool {
+    let opening = following.next();
+    if !opening.is_some_and(|token| token.is("(")) {
+        return false;
+    }
+    // A clause's list of columns has no parentheses inside it.
+    let parenthesis = following.find(|token| token.is("(") || token.is(")"));
+    let is_flat_list = parenthesis.is_some_and(|token| token.is(")"));
+    let after_list: Vec<Token> = following.take(3).collect();
+    let is_with_clause = match after_list.as_slice() {
+        [first, second, third] if first.is("AS") => {
+            second.is("(") || second.is("NOT") || (second.is("MATERIALIZED") && third.is("("))
+        }
+        _ => false,
+    };
+    !(is_flat_list && is_with_clause)
 }
 
 /// The name, in lower case, by which the policy's views call a rule function.

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use rusqlite::hooks::{AuthAction, AuthContext};
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
 use crate::reserved::{RESERVED_SCHEMA, is_rule_function};
 
@@ -145,8 +145,25 @@ impl StatementAuthorizer {
         Self { denied_functions, has_withheld_data, readable_tables }
     }
 
+    /// Answers SQLite's question about one action of a statement that `author` wrote.
+    pub fn authorize(&self, author: SqlAuthor, context: &AuthContext) -> Authorization {
+        if !self.allows(author, context) {
+            return Authorization::Deny;
+        }
+        // The temporary views are the policy's, and their SQL can hold secrets of the policy file.
+        // `Ignore` makes SQLite read the column as NULL.
+        let reads_temporary_definitions = matches!(
+            context.action,
+            AuthAction::Read { table_name: "sqlite_temp_master", column_name: "sql" }
+        );
+        if reads_temporary_definitions && author != SqlAuthor::Server {
+            return Authorization::Ignore;
+        }
+        Authorization::Allow
+    }
+
     /// Whether a statement that `author` wrote may take the action which SQLite asks about.
-    pub fn allows(&self, author: SqlAuthor, context: &AuthContext) -> bool {
+    fn allows(&self, author: SqlAuthor, context: &AuthContext) -> bool {
         if author == SqlAuthor::Server {
             return true;
         }

@@ -10,7 +10,7 @@ use std::{
 use rusqlite::{
     OpenFlags, Params, Row, Statement,
     config::DbConfig,
-    hooks::{AuthAction, AuthContext, Authorization},
+    hooks::{AuthAction, AuthContext},
     limits::Limit,
     types::ValueRef,
 };
@@ -181,8 +181,7 @@ impl GuardedConnection {
         let recorded_reads = Arc::clone(&self.recorded_reads);
         self.db.authorizer(Some(move |context: AuthContext| {
             record_read(&recorded_reads, &context);
-            let allowed = authorizer.allows(authorship.current(), &context);
-            if allowed { Authorization::Allow } else { Authorization::Deny }
+            authorizer.authorize(authorship.current(), &context)
         }))?;
         Ok(())
     }

@@ -57,10 +57,23 @@ impl TableRules {
 
     /// Whether the rules hide a column, mask a column or filter the rows of the table.
     pub fn withholds_part_of_table(&self) -> bool {
-        !self.hide.is_empty()
-            || self.columns.is_some()
-            || !self.mask.is_empty()
-            || self.filters_rows()
+        // Every field is named here, so that a new kind of rule cannot be overlooked.
+        let Self {
+            hide,
+            columns,
+            mask,
+            rows,
+            follows,
+            hidden: _,
+            description: _,
+            notes: _,
+            resolved_follows: _,
+        } = self;
+        !hide.is_empty()
+            || columns.is_some()
+            || !mask.is_empty()
+            || rows.is_some()
+            || !follows.0.is_empty()
     }
 
     /// Whether the rules hide this column, because `hide` lists it or `columns` leaves it out.
