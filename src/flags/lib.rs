@@ -136,12 +136,6 @@ fn copy_shared_options_to_subcommands(command: clap::Command) -> clap::Command {
     const SHARED_OPTIONS_DISPLAY_ORDER: usize = 100;
 
     command.mut_args(|option| option.global(false)).mut_subcommands(|mut subcommand| {
-        // Only the subcommands that the command line names get the options. Copying them to every
-        // subcommand would take a tenth of the program's time to start.
-        let is_named = env::args_os().any(|word| word == subcommand.get_name());
-        if !is_named {
-            return subcommand;
-        }
         let shared = SharedOptions::augment_args(clap::Command::new("shared"));
         for option in shared.get_arguments() {
             subcommand = subcommand.arg(option.clone().display_order(SHARED_OPTIONS_DISPLAY_ORDER));

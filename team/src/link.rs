@@ -86,9 +86,7 @@ impl AsyncSocket {
 
     /// Writes all of `bytes` to the socket, and waits whenever the socket is full.
     pub async fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
-        // The socket usually has room, so the first write does not wait for the event loop to say
-        // so.
-        let mut written = self.0.try_write(bytes).unwrap_or(0);
+        let mut written = 0;
         while written < bytes.len() {
             let rest = &bytes[written..];
             written +=

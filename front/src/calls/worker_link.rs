@@ -24,8 +24,6 @@ use super::{copy_progress::SealedCopyProgress, tables_read::TablesReadByCall};
 /// How many bytes a worker's frame may hold beyond the limit on an answer. The extra bytes are for
 /// the frame's other fields, or for a list of the policy's problems.
 const MAX_FRAME_OVERHEAD_BYTES: usize = 64 << 10;
-/// The size of the buffer through which a worker's replies are read: the capacity of a Linux pipe.
-const REPLY_BUFFER_BYTES: usize = 64 << 10;
 
 /// The front's ends of the pipes to one worker process.
 pub struct WorkerLink {
@@ -124,7 +122,7 @@ impl WorkerLink {
         let reply_pipe = pipe::Receiver::from_owned_fd_unchecked(reply_pipe)?;
         Ok(Self {
             request_pipe: pipe::Sender::from_owned_fd_unchecked(request_pipe)?,
-            reply_pipe: BufReader::with_capacity(REPLY_BUFFER_BYTES, reply_pipe),
+            reply_pipe: BufReader::new(reply_pipe),
             copy_progress,
         })
     }

@@ -8,9 +8,6 @@ use rmcp::model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerR
 use serde::{Serialize, Serializer};
 use shop_sql_messages::json::write_json;
 
-/// The room that is reserved for the JSON-RPC keys around a message's content.
-const ENVELOPE_CAPACITY_BYTES: usize = 256;
-
 /// A successful tool result, with the answer's JSON repeated under MCP's key `structuredContent`.
 #[derive(Serialize)]
 struct ResultWithStructuredContent<'a> {
@@ -28,14 +25,9 @@ fn serialize_as_raw_json<S: Serializer>(json: &str, serializer: S) -> Result<S::
 /// Returns a JSON-RPC message as one line of JSON that ends in a line feed. A tool's successful
 /// answer also gets its `structuredContent`.
 pub fn encode_message_line(message: &ServerJsonRpcMessage) -> Vec<u8> {
-    let mut line = Vec::with_capacity(ENVELOPE_CAPACITY_BYTES);
+    let mut line = Vec::new();
     match with_structured_content(message) {
-        Some(response) => {
-            // The line holds the tool's answer twice, and one copy grows because its quotes are
-            // escaped.
-            line.reserve(ENVELOPE_CAPACITY_BYTES + response.result.answer_json.len() * 5 / 2);
-            write_json(&mut line, &response);
-        }
+        Some(response) => write_json(&mut line, &response),
         None => write_json(&mut line, message),
     }
     line.push(b'\n');

@@ -98,9 +98,7 @@ impl ServerHandler for McpRequestHandler {
             Some(RawToolArguments(arguments)) => arguments,
             None => request.arguments.unwrap_or_default().into(),
         };
-        // The call's future is large, and rmcp moves this function's state several times. So that
-        // future is kept on the heap.
-        let call = Box::pin(self.calls.call_tool(&request.name, arguments, context.ct.cancelled()));
+        let call = self.calls.call_tool(&request.name, arguments, context.ct.cancelled());
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,

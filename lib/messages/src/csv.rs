@@ -48,10 +48,7 @@ pub fn write_csv_record<T>(
 /// Appends `text` to `out` as one CSV field. The field is quoted if it is empty or holds a comma, a
 /// quote or a line break.
 pub fn write_csv_text_field(out: &mut Vec<u8>, text: &[u8]) {
-    // A `fold` has no early exit, unlike `any`, so the search for special bytes compiles to vector
-    // instructions.
-    let needs_quotes =
-        text.iter().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r'));
+    let needs_quotes = text.iter().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'));
     if !needs_quotes && !text.is_empty() {
         out.extend_from_slice(text);
         return;

@@ -12,7 +12,7 @@ const UNICODE_LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 
 /// Returns `value` as JSON on one line, with Unicode's line separators escaped.
 pub fn to_json(value: &impl Serialize) -> String {
-    let mut json = Vec::with_capacity(128);
+    let mut json = Vec::new();
     write_json(&mut json, value);
     String::from_utf8(json).expect("JSON is UTF-8")
 }

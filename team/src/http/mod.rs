@@ -63,10 +63,7 @@ pub async fn run_http_process(
     };
     let router = Arc::new(HttpRouter::new(endpoint, Authenticator::new(monitor)));
     tokio::spawn(accept_connections(listener, Arc::clone(&router)));
-    // The monitor's messages are read in a task of their own, because waking the runtime's main
-    // future for each of them would take a system call.
-    let _ =
-        tokio::spawn(async move { router.authenticator.receive_monitor_messages().await }).await;
+    let _ = router.authenticator.receive_monitor_messages().await;
     EXIT_SUCCESS
 }
 

@@ -40,9 +40,6 @@ pub(super) fn parse_statement<'b>(arena: &'b Bump, sql: &str) -> ResolveResult<&
 
 /// Whether parentheses and `CASE` expressions in `sql` nest deeper than `MAX_NESTING_DEPTH`.
 fn is_nested_too_deeply(sql: &str) -> bool {
-    if sql.len() <= MAX_NESTING_DEPTH {
-        return false;
-    }
     let mut depth = 0_usize;
     for token in tokens(sql) {
         if token.is("(") || token.is("CASE") {
