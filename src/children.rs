@@ -49,12 +49,21 @@ fn run_worker(
     profile: &SandboxProfile,
     handed: WorkerDescriptors,
 ) -> i32 {
-    let WorkerDescriptors { requests, replies, supervisor, pseudonym_key: key } = handed;
+    let WorkerDescriptors {
+        request_pipe: requests,
+        reply_pipe: replies,
+        supervisor_socket: supervisor,
+        pseudonym_key: key,
+    } = handed;
     let settings = settings_for_all_databases(config, purpose);
     shop_sql_worker::run_worker(
         &settings,
         profile,
-        WorkerChannels { requests, replies, supervisor },
+        WorkerChannels {
+            request_pipe: requests,
+            reply_pipe: replies,
+            supervisor_socket: supervisor,
+        },
         key,
     )
 }
@@ -68,7 +77,7 @@ fn run_sealer(
     handed: SealerDescriptors,
 ) -> i32 {
     let SealerDescriptors {
-        supervisor,
+        supervisor_socket: supervisor,
         pseudonym_key: key,
         database_number: database,
         is_first_policy_check: is_first,
@@ -76,7 +85,8 @@ fn run_sealer(
     let settings = settings_for_all_databases(config, purpose);
     let WorkerSettings { source, policy, variables, serves_reviewer: reviewing, .. } =
         settings.for_database_number(database);
-    let sealer_config = SealerConfig { source, policy, variables, reviewing: *reviewing };
+    let sealer_config =
+        SealerConfig { source, policy, policy_variables: variables, is_for_reviewer: *reviewing };
     let prints_unnamed_tables = is_first && notice == UnnamedTablesNotice::Print;
     shop_sql_sealer::run_sealer(&sealer_config, profile, supervisor, key, &|complaint| {
         match complaint {

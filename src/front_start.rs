@@ -49,7 +49,8 @@ fn confine_and_run_front(
     handed: FrontDescriptors,
     task: RequestedTask,
 ) -> io::Result<Infallible> {
-    let FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor } = handed;
+    let FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor_socket: supervisor } =
+        handed;
 
     // Close every descriptor that the supervisor did not hand to the front.
     let mut kept =

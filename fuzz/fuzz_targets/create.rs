@@ -1,9 +1,9 @@
-//! The scanners of stored `CREATE` statements keep the promises that `sql/src/create/mod.rs` lists.
+//! The scanners of stored `CREATE` statements keep the promises that `lib/sql/src/create/mod.rs` lists.
 #![no_main]
 
 use rusqlite::Connection;
 use shop_sql_syntax::{
-    create::{self, CreateView, CreateVirtualTable, CreatedObject, Index, Table},
+    create::{self, CreateIndex, CreateTable, CreateView, CreateVirtualTable, CreatedObject},
     token::{Token, tokens},
 };
 
@@ -40,7 +40,7 @@ fn check_statement(sql: &str) {
 }
 
 fn check_table(sql: &str) {
-    let table = Table::of(sql);
+    let table = CreateTable::parse(sql);
     assert!(sql.starts_with(&format!("{}{}", table.before_options, table.options)));
     assert!(!has_semicolon(table.options));
     let mut previous_end = 0;
@@ -62,7 +62,7 @@ fn check_table(sql: &str) {
 }
 
 fn check_index(sql: &str) {
-    let index = Index::of(sql);
+    let index = CreateIndex::parse(sql);
     assert!(!has_semicolon(index.condition));
     for term in &index.terms {
         assert!(is_balanced(term.tokens()));
@@ -100,7 +100,7 @@ fn compare_with_sqlite(sql: &str) {
     if db.execute(create::first_statement(sql), []).is_err() {
         return;
     }
-    let table = Table::of(sql);
+    let table = CreateTable::parse(sql);
 
     let options = "SELECT wr, strict FROM pragma_table_list WHERE schema = 'main' AND name = ?";
     // A table can take the name of the function that would describe it.

@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         _ => {}
     }
-    let _ = frame::decode::<CallRequest>(bytes);
+    let _ = frame::decode_frame_body::<CallRequest>(bytes);
     let _ = frame::decode_whole_frame::<FrontRequest>(bytes);
     let _ = frame::decode_whole_frame::<WorkerRequest>(bytes);
 });

@@ -1,7 +1,7 @@
 //! No text panics the lexer or the resolver, and what is admitted is one statement that would be admitted again.
 #![no_main]
 
-use shop_sql_syntax::{admission, dialect, names, no_schema, read, token};
+use shop_sql_syntax::{admission, dialect, names, no_schema, resolve_query, token};
 
 libfuzzer_sys::fuzz_target!(|sql: &str| {
     let mut end = 0;
@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
         assert!(token::tokens(query.text()).all(|token| !token.is(";")));
         assert_eq!(admission::admit(query.text(), usize::MAX).unwrap().text(), query.text());
     }
-    if let Ok(tree) = read(sql, &no_schema) {
+    if let Ok(tree) = resolve_query(sql, &no_schema) {
         tree.needed();
         tree.expressions(tree.root()).for_each(|expr| drop(tree.text(expr)));
     }

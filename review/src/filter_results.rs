@@ -42,7 +42,7 @@ pub fn evaluate_row_filter(
     table: &str,
     time_limit: Duration,
 ) -> Result<Option<RowFilterResults>> {
-    let Some(sql) = filter_evaluation_query(real, table)? else { return Ok(None) };
+    let Some(sql) = query_for_whether_each_row_passes_filter(real, table)? else { return Ok(None) };
     let mut rows = Vec::new();
     let outcome = allowance::run_with_time_limit(time_limit, || {
         real.connection.query_as_server(&sql, |row| {
@@ -65,7 +65,7 @@ pub fn evaluate_row_filter(
 
 /// Writes a query that gives, for each of a table's first rows, its primary key as text and whether
 /// it passes the row filter. Returns `None` if the table has no filter that can be run.
-fn filter_evaluation_query(real: RealData, table: &str) -> Result<Option<String>> {
+fn query_for_whether_each_row_passes_filter(real: RealData, table: &str) -> Result<Option<String>> {
     let Some(entry) = real.plan.entry(table) else { return Ok(None) };
     if entry.kind != ObjectKind::Table || entry.restriction().is_none() {
         return Ok(None);

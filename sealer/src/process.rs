@@ -19,7 +19,7 @@ use shop_sql_ipc::{
     supervision::{SealingFault, WorkerReply, WorkerRequest},
 };
 use shop_sql_messages::failure::FailureCode;
-use shop_sql_process::{crash_report, crash_report::CrashRecipient, key, memory};
+use shop_sql_process::{crash_report, crash_report::CrashReportDestination, key, memory};
 use shop_sql_rules::{DatabaseSource, PolicyWithInputs};
 use shop_sql_sandbox::{
     descriptors,
@@ -46,9 +46,9 @@ pub struct SealerConfig<'a> {
     /// The policy for that database.
     pub policy: &'a Policy,
     /// A value for each of the policy's variables.
-    pub variables: &'a BTreeMap<String, ParameterValue>,
+    pub policy_variables: &'a BTreeMap<String, ParameterValue>,
     /// Whether a person ran one of the reviewer's commands, whose output may go to a CI log.
-    pub reviewing: bool,
+    pub is_for_reviewer: bool,
 }
 
 /// A message from the sealer for the server's operator. It can name withheld data, so the agent
@@ -75,7 +75,9 @@ pub fn run_sealer(
     kept_descriptors.extend(key.map(|key| key.as_raw_fd()));
     let supervisor_client: &'static SupervisorClient =
         Box::leak(Box::new(SupervisorClient::new(supervisor)));
-    crash_report::set_crash_recipient(CrashRecipient::Supervisor(supervisor_client.socket()));
+    crash_report::set_crash_recipient(CrashReportDestination::Supervisor(
+        supervisor_client.socket(),
+    ));
     let outcome = match confine_process(&kept_descriptors, profile) {
         Ok(confined) => run_until_hang_up(confined, config, supervisor_client, key, tell_operator),
         Err(cause) => Err(FailureCode::WorkerFailed.with_message(cause.to_string()).into()),
@@ -101,7 +103,7 @@ fn notice_for_error<'a>(error: &'a Error, config: &SealerConfig) -> Option<Opera
     let text = match error {
         Error::PolicyMismatch(problems) => return Some(OperatorNotice::PolicyDoesNotFit(problems)),
         // A reviewer's output may go to a CI log, and the cause can quote a withheld value.
-        Error::RuleFailed { table, .. } if config.reviewing => {
+        Error::RuleFailed { table, .. } if config.is_for_reviewer => {
             format!("a rule of {table} fails on some row. Run `query` under this policy to see why")
         }
         Error::RuleFailed { table, cause } => {
@@ -132,7 +134,7 @@ fn run_until_hang_up(
     connection::initialize_sqlite(config.policy.limits.memory_bytes(), true);
     let rules = PolicyWithInputs::new(
         config.policy.clone(),
-        config.variables,
+        config.policy_variables,
         key::read_pseudonym_key(key)?.as_deref(),
     );
     let mut sealer = Sealer::new(config.source, &rules, supervisor_client, &on_policy_fits);

@@ -17,7 +17,7 @@ fn both_kinds_show_what_a_copy_edited_directly_does() {
         edited
             .execute_batch(&format!("PRAGMA automatic_index = OFF; {}", world.visible_script))
             .unwrap();
-        // So that one connection, and all that its gates keep, serves every query.
+        // So that one connection, and all that its filtering tables keep, serves every query.
         if shape % 4 == 0 {
             let_files_settle();
         }

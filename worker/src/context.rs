@@ -16,7 +16,7 @@ use shop_sql_messages::{
     json::to_json,
 };
 use shop_sql_rules::VisibleTable;
-use shop_sql_session::{AgentView, CurrentRead};
+use shop_sql_session::{AgentVisibleDatabase, CurrentRead};
 use shop_sql_sqlite::{allowance::Deadline, error::Result};
 use shop_sql_syntax::{
     admission::AdmittedQuery, names::qualified_name, tables_in, tree::TableName,
@@ -50,9 +50,9 @@ pub struct ToolContext<'a> {
     /// The policy of the database that is being read.
     pub policy: &'a Policy,
     /// The database as the agent may see it. A tool runs all its SQL through this view.
-    pub agent_view: &'a AgentView,
+    pub agent_view: &'a AgentVisibleDatabase,
     /// The state of the database that is being read: a snapshot of its file, or a sealed copy.
-    pub reading: &'a CurrentRead<'a>,
+    pub current_read: &'a CurrentRead<'a>,
     /// When the call must have been answered.
     pub deadline: Deadline,
     /// The front's request that is being answered.
@@ -105,7 +105,7 @@ impl<'a> ToolContext<'a> {
             settings,
             policy,
             agent_view: reading.agent,
-            reading,
+            current_read: reading,
             deadline,
             request,
             scope: CallScope::OneDatabase,
@@ -296,7 +296,7 @@ impl ToolContext<'_> {
     /// Sends a finished provisional answer to the front, after proving that all of it was read from
     /// one committed state of the database.
     fn confirm_and_send_provisional(&self, answer: CallAnswer, patience: Duration) -> Result<()> {
-        self.reading.confirm()?;
+        self.current_read.confirm()?;
         pipe::send_to_front(&CallReply::Provisional {
             answer,
             max_wait_ms: patience.as_millis() as u64,

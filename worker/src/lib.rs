@@ -10,7 +10,7 @@
 //!
 //! **Must not know:** MCP, HTTP, or who the caller is. Only `serve` and `settings` may name the
 //! real data or the policy's rules. `tools`, `reply`, `advice` and `context` see a database only as
-//! the agent does, through an `AgentView`.
+//! the agent does, through an `AgentVisibleDatabase`.
 //!
 //! Each module uses only those before it: `settings`, `time_shares`, `reply`, `advice`, `context`,
 //! `tools`, `serve`. The page of `serve` follows a request from the pipe to its reply.

@@ -1,8 +1,9 @@
-//! Finds an `IN` whose list a gate must not use to narrow its rows.
+//! Finds an `IN` whose list a filtering table must not use to narrow its rows.
 //!
-//! Such an **unsafe list** has a row value before the `IN`, or a `COLLATE` among its items or its subquery's results.
-//! SQLite tells a virtual table of neither. It offers each part of `(a, b) IN (…)` as a plain equality, and says nothing
-//! of the `COLLATE`. A gate that went by the offer could lose rows.
+//! Such an **unsafe list** has a row value before the `IN`, or a `COLLATE` among its items or its
+//! subquery's results. SQLite tells a virtual table of neither. It offers each part of `(a, b) IN
+//! (…)` as a plain equality, and says nothing of the `COLLATE`. A filtering table that went by the
+//! offer could lose rows.
 
 use std::collections::HashSet;
 
@@ -13,12 +14,15 @@ use shop_sql_syntax::{
     tree::{Expr, ExprKind, QueryTree},
 };
 
-/// Tells whether a statement can meet an `IN` with a row value or a `COLLATE`, in itself, in a view or in a rule.
+/// Tells whether a statement can meet an `IN` with a row value or a `COLLATE`, in itself, in a view
+/// or in a rule.
 #[derive(Default)]
 pub struct UnsafeListFinder {
-    /// The lower-case names of the views that have an `IN` with a row value or a `COLLATE`, themselves or through another view.
+    /// The lower-case names of the views that have an `IN` with a row value or a `COLLATE`,
+    /// themselves or through another view.
     views_with_unsafe_list: HashSet<String>,
-    /// Whether some rule that may read a gate has an `IN` with a row value or a `COLLATE`. Every statement may then meet it.
+    /// Whether some rule that may read a filtering table has an `IN` with a row value or a
+    /// `COLLATE`. Every statement may then meet it.
     rules_have_unsafe_list: bool,
 }
 
@@ -32,7 +36,7 @@ impl UnsafeListFinder {
                 Exposure::View(query) if finder.query_has_unsafe_list(&query.select) => {
                     finder.views_with_unsafe_list.insert(entry.name.to_ascii_lowercase());
                 }
-                // Only a rule that reads a table as the agent sees it can meet a gate.
+                // Only a rule that reads a table as the agent sees it can meet a filtering table.
                 Exposure::Restricted(_) if !entry.tables_read.is_empty() => {
                     let has_one = entry
                         .definition_and_rule_queries()
@@ -50,7 +54,8 @@ impl UnsafeListFinder {
         self.rules_have_unsafe_list || self.query_has_unsafe_list(sql)
     }
 
-    /// Whether `query`, or a view that it reads, has an `IN` with a row value or a `COLLATE`. A query that does not parse may have one.
+    /// Whether `query`, or a view that it reads, has an `IN` with a row value or a `COLLATE`. A
+    /// query that does not parse may have one.
     fn query_has_unsafe_list(&self, query: &str) -> bool {
         if self.views_with_unsafe_list.is_empty() && !tokens(query).any(|token| token.is("IN")) {
             return false;
@@ -62,7 +67,8 @@ impl UnsafeListFinder {
     }
 }
 
-/// Whether `expr` is an `IN` with a row value before it, or with a `COLLATE` among its items or its subquery's results.
+/// Whether `expr` is an `IN` with a row value before it, or with a `COLLATE` among its items or its
+/// subquery's results.
 fn is_unsafe_list(tree: &QueryTree, expr: &Expr) -> bool {
     if !matches!(expr.op, ExprKind::InQuery(_) | ExprKind::InList) {
         return false;

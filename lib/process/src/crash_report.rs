@@ -14,7 +14,7 @@ const CRASH_REPORT_BUFFER_BYTES: usize = 32;
 
 /// The process that is told why this one crashes, with the channel that leads to it.
 #[derive(Clone, Copy)]
-pub enum CrashRecipient {
+pub enum CrashReportDestination {
     /// The front process, to which a worker reports its crash on the pipe for replies.
     Front(&'static File),
     /// The supervisor process, to which a sealer reports its crash on their socket.
@@ -22,10 +22,10 @@ pub enum CrashRecipient {
 }
 
 /// Where this process sends its crash report. It is set only in a worker or a sealer.
-static CRASH_RECIPIENT: OnceLock<CrashRecipient> = OnceLock::new();
+static CRASH_RECIPIENT: OnceLock<CrashReportDestination> = OnceLock::new();
 
 /// Sets where this process will send its crash report. Only the first call has an effect.
-pub fn set_crash_recipient(recipient: CrashRecipient) {
+pub fn set_crash_recipient(recipient: CrashReportDestination) {
     CRASH_RECIPIENT.get_or_init(|| recipient);
 }
 
@@ -50,10 +50,10 @@ pub fn report_blocked_syscall(number: i32) {
 fn send_crash_report(for_front: &CallReply, for_supervisor: SealingFault) {
     let mut buffer = [0; CRASH_REPORT_BUFFER_BYTES];
     let (mut channel, frame) = match CRASH_RECIPIENT.get() {
-        Some(&CrashRecipient::Front(pipe)) => {
+        Some(&CrashReportDestination::Front(pipe)) => {
             (pipe, frame::encode_frame_without_allocating(for_front, &mut buffer))
         }
-        Some(&CrashRecipient::Supervisor(socket)) => {
+        Some(&CrashReportDestination::Supervisor(socket)) => {
             let request = WorkerRequest::Finished(Err(for_supervisor));
             (
                 socket,

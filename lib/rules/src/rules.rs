@@ -118,7 +118,7 @@ impl PolicyWithInputs {
             deadline,
             lock_time: Duration::from_millis(limits.lock_ms),
             spare_bytes: limits.memory_bytes() / 2,
-            streams,
+            streams_rows: streams,
         }
     }
 }

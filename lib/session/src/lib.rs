@@ -8,13 +8,13 @@
 //!
 //! # What always holds
 //!
-//! 1. A tool gets an `AgentView`, which has no method that reads the real tables. Only a reviewer's
+//! 1. A tool gets an `AgentVisibleDatabase`, which has no method that reads the real tables. Only a reviewer's
 //!    commands get `RealData`.
-//! 2. SQL that the server did not write is compiled only by `AgentView::compile`.
+//! 2. SQL that the server did not write is compiled only by `AgentVisibleDatabase::compile`.
 //! 3. `agent/opening.rs` alone chooses how a connection enforces the policy.
 
 mod agent;
 mod read;
 
-pub use agent::{AgentView, RealData};
+pub use agent::{AgentVisibleDatabase, RealData};
 pub use read::{CurrentRead, DatabaseReader, ReadOptions, read_several_databases};

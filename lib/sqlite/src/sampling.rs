@@ -26,14 +26,14 @@ pub struct TableSampler<'a> {
 /// first rows, and once on rows from all over it.
 pub struct SamplingLimits {
     /// The most rows to read in each of the two passes over the table.
-    pub rows: usize,
+    pub max_rows: usize,
     /// The number of equal ranges that the table's rowids are cut into, each of which is sampled.
     pub rowid_ranges: usize,
     /// The most work for each of the two passes over the table, counted in calls of SQLite's
     /// progress handler.
-    pub ticks: u64,
+    pub max_progress_ticks: u64,
     /// The most time that the whole sampling may take.
-    pub time: Duration,
+    pub max_duration: Duration,
 }
 
 impl TableSampler<'_> {
@@ -66,27 +66,29 @@ impl TableSampler<'_> {
         limits: &SamplingLimits,
         visit: &mut dyn FnMut(&Row),
     ) -> Result<bool> {
-        let deadline = Deadline::after(limits.time);
-        let first_pass =
-            allowance::run_with_time_and_tick_limit(deadline.time_left(), limits.ticks, || {
-                self.visit_first_rows(select, limits.rows, visit)
-            });
+        let deadline = Deadline::after(limits.max_duration);
+        let first_pass = allowance::run_with_time_and_tick_limit(
+            deadline.time_left(),
+            limits.max_progress_ticks,
+            || self.visit_first_rows(select, limits.max_rows, visit),
+        );
         let has_visited_all = default_if_allowance_spent(first_pass)?;
         if has_visited_all {
             return Ok(true);
         }
         let rowid = self.rowid_sql.unwrap_or_default();
         let ranges = limits.rowid_ranges;
-        let ends =
-            allowance::run_with_time_and_tick_limit(deadline.time_left(), limits.ticks, || {
-                self.rowid_range_ends(ranges)
-            });
+        let ends = allowance::run_with_time_and_tick_limit(
+            deadline.time_left(),
+            limits.max_progress_ticks,
+            || self.rowid_range_ends(ranges),
+        );
         for end in default_if_allowance_spent(ends)? {
             let sql = format!("{select} AND {rowid} <= {end} ORDER BY {rowid} DESC");
             let outcome = allowance::run_with_time_and_tick_limit(
                 deadline.time_left(),
-                limits.ticks / ranges as u64,
-                || self.visit_first_rows(&sql, limits.rows.div_ceil(ranges), visit),
+                limits.max_progress_ticks / ranges as u64,
+                || self.visit_first_rows(&sql, limits.max_rows.div_ceil(ranges), visit),
             );
             default_if_allowance_spent(outcome)?;
         }

@@ -17,13 +17,17 @@ pub struct PolicyChange {
 #[derive(Default)]
 pub struct PolicyChanges {
     /// The changes, in the order in which they were found.
-    pub found: Vec<PolicyChange>,
+    pub changes: Vec<PolicyChange>,
 }
 
 impl PolicyChanges {
     /// Records a policy change. `widens` says whether it may let the agent see or do more.
     pub fn add(&mut self, subject: impl Into<String>, widens: bool, message: impl Into<String>) {
-        self.found.push(PolicyChange { subject: subject.into(), widens, message: message.into() });
+        self.changes.push(PolicyChange {
+            subject: subject.into(),
+            widens,
+            message: message.into(),
+        });
     }
 
     /// Records a policy change that may let the agent see or do more.
@@ -38,6 +42,6 @@ impl PolicyChanges {
 
     /// Whether any recorded change may let the agent see or do more.
     pub fn any_widens(&self) -> bool {
-        self.found.iter().any(|change| change.widens)
+        self.changes.iter().any(|change| change.widens)
     }
 }

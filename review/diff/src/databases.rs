@@ -43,7 +43,7 @@ pub fn changes_between(
     for DatabaseVerdicts { database_name, verdicts } in databases {
         if *database_name == MAIN_DATABASE_NAME {
             let policies = configs.map(|config| &config.policy);
-            changes.found.extend(compare_tables(policies, verdicts, old_has_pseudonyms));
+            changes.changes.extend(compare_tables(policies, verdicts, old_has_pseudonyms));
         } else if let Some(OldAndNew { old, new }) = policies_of_attached(configs, database_name) {
             let policies = OldAndNew { old: &old, new: &new };
             for change in compare_tables(policies, verdicts, old_has_pseudonyms) {
@@ -53,8 +53,8 @@ pub fn changes_between(
         }
     }
     compare_settings(configs, &mut changes);
-    changes.found.sort_by_key(|change| !change.widens);
-    changes.found
+    changes.changes.sort_by_key(|change| !change.widens);
+    changes.changes
 }
 
 /// Returns the old and the new policy as they apply to one attached database, if both attach it.

@@ -37,14 +37,14 @@ pub fn compare_tables(
     };
     let all_names: BTreeSet<&String> = tables.old.keys().chain(tables.new.keys()).collect();
     for name in all_names {
-        let count_before = comparer.changes.found.len();
+        let count_before = comparer.changes.changes.len();
         comparer.compare_table(name, &tables, verdicts.rows.get(name));
-        if comparer.changes.found.len() == count_before {
+        if comparer.changes.changes.len() == count_before {
             comparer.report_edit_without_effect(name, &tables);
         }
     }
     comparer.report_drift_of_named_queries();
-    comparer.changes.found
+    comparer.changes.changes
 }
 
 /// Compares the tables of one database under two policies, and collects the changes.

@@ -137,10 +137,10 @@ impl PolicyMistakeFinder<'_> {
             rowid_sql: table.rowid_sql.as_deref(),
         };
         let effort = SamplingLimits {
-            rows: row_limit,
+            max_rows: row_limit,
             rowid_ranges: SAMPLED_ROWID_RANGES,
-            ticks: MAX_TICKS_PER_SCAN,
-            time: MAX_TIME_PER_SCAN,
+            max_progress_ticks: MAX_TICKS_PER_SCAN,
+            max_duration: MAX_TIME_PER_SCAN,
         };
         let outcome = sampler.visit_sample(&select, &effort, visit);
         if let Err(Error::Failed(_) | Error::DatabaseUnavailable(DatabaseFault::Damaged(_))) =

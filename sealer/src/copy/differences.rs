@@ -55,9 +55,9 @@ impl Differences {
 #[derive(Default)]
 struct CopiedRows {
     /// Each row's hash, and where its key lies in `keys`, in the order of the copy.
-    rows: Vec<(u64, Range<usize>)>,
+    row_hashes_and_key_ranges: Vec<(u64, Range<usize>)>,
     /// The rows' encoded keys, one after another.
-    keys: Vec<u8>,
+    encoded_keys: Vec<u8>,
 }
 
 /// Hashes rows under a secret key, so that nobody who writes rows can make two of them look alike.
@@ -154,7 +154,8 @@ impl<'a> SliceReader<'a> {
         hasher: &mut RowHasher,
         max_bytes: usize,
     ) -> Result<Option<Differences>> {
-        let mut unmatched: HashSet<u64> = copied.rows.iter().map(|(hash, _)| *hash).collect();
+        let mut unmatched: HashSet<u64> =
+            copied.row_hashes_and_key_ranges.iter().map(|(hash, _)| *hash).collect();
         let mut differences = Differences::default();
         if let Some(sql) = self.source.visible_rows_query(range) {
             let flow = self.visit_rows(&sql, range, |row| {
@@ -168,9 +169,9 @@ impl<'a> SliceReader<'a> {
                 return Ok(None);
             }
         }
-        for (hash, key) in &copied.rows {
+        for (hash, key) in &copied.row_hashes_and_key_ranges {
             if unmatched.contains(hash) {
-                differences.keys_to_delete.extend(&copied.keys[key.clone()]);
+                differences.keys_to_delete.extend(&copied.encoded_keys[key.clone()]);
             }
         }
         Ok(Some(differences))
@@ -191,8 +192,10 @@ impl<'a> SliceReader<'a> {
         if let Some(sql) = self.source.visible_rows_query(range) {
             let flow = self.visit_rows(&sql, range, |row| {
                 let hash = hasher.hash_row(row);
-                has_other_row |=
-                    copied.rows.get(row_count).is_none_or(|(copied_hash, _)| *copied_hash != hash);
+                has_other_row |= copied
+                    .row_hashes_and_key_ranges
+                    .get(row_count)
+                    .is_none_or(|(copied_hash, _)| *copied_hash != hash);
                 row_count += 1;
                 rows_to_insert.extend(&hasher.encoded_row);
                 continue_within(rows_to_insert.len(), max_bytes)
@@ -201,7 +204,7 @@ impl<'a> SliceReader<'a> {
                 return Ok(None);
             }
         }
-        if !has_other_row && row_count == copied.rows.len() {
+        if !has_other_row && row_count == copied.row_hashes_and_key_ranges.len() {
             return Ok(Some(Differences::default()));
         }
         Ok(Some(Differences {
@@ -232,12 +235,18 @@ impl<'a> SliceReader<'a> {
             log.set_paused(true);
         }
         let flow = self.visit_rows(&self.source.copied_rows_query(range), range, |row| {
-            let key_start = copied.keys.len();
+            let key_start = copied.encoded_keys.len();
             for &place in &key_places {
-                encode_value(row.get_ref_unwrap(place), &mut copied.keys);
+                encode_value(row.get_ref_unwrap(place), &mut copied.encoded_keys);
             }
-            copied.rows.push((hasher.hash_row(row), key_start..copied.keys.len()));
-            continue_within(copied.keys.len() + BYTES_PER_COPIED_ROW * copied.rows.len(), max_bytes)
+            copied
+                .row_hashes_and_key_ranges
+                .push((hasher.hash_row(row), key_start..copied.encoded_keys.len()));
+            continue_within(
+                copied.encoded_keys.len()
+                    + BYTES_PER_COPIED_ROW * copied.row_hashes_and_key_ranges.len(),
+                max_bytes,
+            )
         });
         for log in &paused_logs {
             log.set_paused(false);

@@ -23,7 +23,7 @@ pub fn index_statements<'a>(
     catalog: &Catalog,
     looked_up_columns: impl Iterator<Item = &'a String>,
 ) -> Vec<String> {
-    let shape = table.shape;
+    let shape = table.visible_table;
     let mut statements = Vec::new();
     // These are sorted, since the stored indexes' order could tell of the columns that were left out.
     let mut neutral_column_lists = BTreeSet::new();
@@ -77,7 +77,9 @@ fn can_keep_as_stored(
     }
     let shows_every_term = shown_term_count == index.columns.len();
     match table.restriction {
-        Some(restriction) if restriction.withholds_columns() => table.shape.is_index_visible(index),
+        Some(restriction) if restriction.withholds_columns() => {
+            table.visible_table.is_index_visible(index)
+        }
         // A partial index's condition can hold a withheld row's values.
         Some(_) => shows_every_term && !index.partial,
         None => shows_every_term,

@@ -57,7 +57,8 @@ pub fn create_objects(
         let needs_no_other_table = entry.dependency_level == 0 && entry.kind == ObjectKind::Table;
         let first_unreadable = builder.objects.get(builder.readable_count);
         let may_read_new_tables = entry.restriction().is_some()
-            && first_unreadable.is_some_and(|object| object.level < entry.dependency_level);
+            && first_unreadable
+                .is_some_and(|object| object.dependency_level < entry.dependency_level);
         if may_read_new_tables || (builder.has_unloaded_tables && !needs_no_other_table) {
             builder.make_tables_readable()?;
         }

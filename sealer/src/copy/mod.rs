@@ -29,7 +29,8 @@
 //! 3. A row stays in the copy only if the snapshot that it was read from has been confirmed. So every
 //!    row that a sealed copy has ever held was visible in some committed state.
 //! 4. Only rows that differ are written, so a change to withheld data leaves the copy's bytes alone.
-//! 5. On any doubt the copy is made anew.
+//! 5. The bytes of a first copy depend only on what the policy shows.
+//! 6. On any doubt the copy is made anew.
 //!
 //! # An example
 //!

@@ -17,7 +17,7 @@ pub struct CopiedObject {
     /// The object's name, which is the same in the source and in the copy.
     pub name: String,
     /// The object's dependency level. Its rules read only objects of lower levels.
-    pub level: usize,
+    pub dependency_level: usize,
     /// Whether the object's rules read other tables of the copy.
     pub reads_the_copy: bool,
     /// The tables that hold the object's rows. A virtual table can have several shadow tables.
@@ -66,7 +66,7 @@ impl CopiedObject {
     pub fn for_entry(entry: &PlanEntry) -> Self {
         Self {
             name: entry.name.clone(),
-            level: entry.dependency_level,
+            dependency_level: entry.dependency_level,
             reads_the_copy: !entry.tables_read.is_empty(),
             ..Self::default()
         }

@@ -45,11 +45,11 @@ pub enum RowSelection {
 #[derive(Clone)]
 pub struct KeyedRows {
     /// The query's result columns as SQL, with the masks applied.
-    values: String,
+    select_list_sql: String,
     /// The source database's table, as SQL.
     source_table: String,
     /// The policy's row filter, as SQL.
-    filter: String,
+    row_filter_sql: String,
     /// The key that tells the copy's rows apart.
     pub key: RowKey,
     /// The key in whose order the source's table is stored and read. Slices are ranges of this key.
@@ -73,7 +73,7 @@ enum Slicing {
 impl RowSource {
     /// The source of the rows of an ordinary table of the copy.
     pub fn for_table(definition: &TableDefinition) -> Self {
-        let shape = definition.shape;
+        let shape = definition.visible_table;
         let mut places = Vec::new();
         let mut columns = Vec::new();
         let mut values = Vec::new();
@@ -106,9 +106,9 @@ impl RowSource {
         };
         let selection = match key.filter(has_known_order) {
             Some(key) => RowSelection::ByKey(Box::new(KeyedRows {
-                values: values.join(", "),
+                select_list_sql: values.join(", "),
                 source_table: shape.from_clause.clone(),
-                filter: shape.row_filter.clone().unwrap_or_else(|| NO_FILTER.into()),
+                row_filter_sql: shape.row_filter.clone().unwrap_or_else(|| NO_FILTER.into()),
                 read_order: rowid.unwrap_or_else(|| key.clone()),
                 key,
                 slicing: Slicing::ByAllRows,
@@ -151,7 +151,7 @@ impl RowSource {
             return None;
         }
         let mut condition = match rows.slicing {
-            Slicing::ByVisibleRows => rows.filter.clone(),
+            Slicing::ByVisibleRows => rows.row_filter_sql.clone(),
             Slicing::ByAllRows | Slicing::OneSlice => NO_FILTER.into(),
         };
         if reads_every_value {
@@ -172,7 +172,7 @@ impl RowSource {
             RowSelection::WholeTable(select) => Some(select.clone()),
             RowSelection::ByKey(rows) if rows.finds_only_deletions => None,
             RowSelection::ByKey(rows) => {
-                Some(rows.select_in_range(&rows.values, range, &rows.filter))
+                Some(rows.select_in_range(&rows.select_list_sql, range, &rows.row_filter_sql))
             }
         }
     }
@@ -186,7 +186,7 @@ impl RowSource {
             self.target_table
         );
         let Some(rows) = self.keyed_rows() else { return select + " NOT INDEXED" };
-        let KeyedRows { source_table, filter, key, read_order, .. } = rows;
+        let KeyedRows { source_table, row_filter_sql: filter, key, read_order, .. } = rows;
         let key_columns = key.column_list();
         let in_range = read_order.range_condition(range);
         let condition = if rows.finds_only_deletions {
@@ -251,10 +251,12 @@ impl KeyedRows {
     /// The top-level steps of SQLite's plan for reading the visible rows in order. A table without
     /// a row filter is simply scanned, so no steps are given for it.
     fn outer_query_plan(&self, connection: &GuardedConnection) -> Result<Vec<String>> {
-        if self.filter == NO_FILTER {
+        if self.row_filter_sql == NO_FILTER {
             return Ok(Vec::new());
         }
-        let Self { values, source_table, filter, read_order, .. } = self;
+        let Self {
+            select_list_sql: values, source_table, row_filter_sql: filter, read_order, ..
+        } = self;
         let sql = format!(
             "EXPLAIN QUERY PLAN SELECT {values} FROM {source_table} WHERE {filter} ORDER BY {}",
             read_order.order_by_terms()
@@ -274,7 +276,8 @@ impl KeyedRows {
             .query_number_as_server(&format!("PRAGMA {RESERVED_SCHEMA}.page_count"))?
             as u64;
         let thousands_of_instructions = 20 + pages / 250;
-        let sql = format!("SELECT count(*) FROM {} WHERE {}", self.source_table, self.filter);
+        let sql =
+            format!("SELECT count(*) FROM {} WHERE {}", self.source_table, self.row_filter_sql);
         let count = allowance::run_with_time_and_tick_limit(
             Duration::from_secs(60),
             thousands_of_instructions,

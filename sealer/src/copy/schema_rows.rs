@@ -72,7 +72,8 @@ impl PendingSchemaRows {
         if self.0.is_empty() {
             return Ok(());
         }
-        // Rows that are there already go last, since a table's row must come before its indexes' rows.
+        // The rows that `sqlite_schema` still has are taken out too, and inserted after the pending
+        // ones. SQLite needs a table's row to come before the rows of the table's indexes.
         self.take_rows_out(connection)?;
         let mut insert = connection
             .compile(SqlAuthor::Server, "INSERT INTO main.sqlite_schema VALUES (?, ?, ?, ?, ?)")?;

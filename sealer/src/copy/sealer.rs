@@ -28,7 +28,7 @@ const MAX_STALLED_ROUNDS_WITH_LOCK: usize = 3;
 /// Makes the copy of one database, and keeps it between runs so that it can be updated.
 pub struct Sealer<'a> {
     source: &'a DatabaseSource,
-    rules: &'a PolicyWithInputs,
+    policy_with_inputs: &'a PolicyWithInputs,
     supervisor_client: &'a SupervisorClient,
     /// Called when the policy is found to fit the database, with the number of tables that the
     /// policy leaves out by not naming them.
@@ -76,7 +76,7 @@ impl<'a> Sealer<'a> {
     ) -> Self {
         Self {
             source,
-            rules,
+            policy_with_inputs: rules,
             supervisor_client,
             on_policy_fits,
             copy: None,
@@ -123,8 +123,8 @@ impl<'a> Sealer<'a> {
         let mut most_fresh_slices = 0;
         let mut stalled_rounds = 0;
         loop {
-            let timeout = Duration::from_millis(self.rules.policy.limits.timeout_ms);
-            let limits = self.rules.read_limits(Deadline::after(timeout), false);
+            let timeout = Duration::from_millis(self.policy_with_inputs.policy.limits.timeout_ms);
+            let limits = self.policy_with_inputs.read_limits(Deadline::after(timeout), false);
             let mut has_read = false;
             let outcome = self.make_round_of_attempts(limits, &mut has_read);
             if !matches!(outcome, Err(Error::DatabaseUnavailable(DatabaseFault::TooBusy))) {
@@ -225,8 +225,9 @@ impl<'a> Sealer<'a> {
     /// Plans what the policy shows, checks that it fits, and fills an empty database with it.
     fn make_new_copy(&mut self, state: SourceState) -> Result<UpdateOutcome> {
         let draft = Draft::empty(self.supervisor_client)?;
-        let planned =
-            self.rules.plan_under_reserved_schema(state.files, Some(&draft.for_sqlite()))?;
+        let planned = self
+            .policy_with_inputs
+            .plan_under_reserved_schema(state.files, Some(&draft.for_sqlite()))?;
         check_fit(&planned, state.served)?;
         (self.on_policy_fits)(planned.plan.unnamed_table_count)?;
         let copy = WorkingCopy::new(planned, draft, state.files, &mut self.fallbacks)?;
@@ -242,7 +243,7 @@ impl<'a> Sealer<'a> {
         let Some(copy) = &mut self.copy else { return Ok(UpdateOutcome::NeedsNewCopy) };
         if !copy.planned.connection.reads_files(state.files) {
             let connection = self
-                .rules
+                .policy_with_inputs
                 .connect_under_reserved_schema(state.files, Some(&copy.draft.for_sqlite()))?;
             let has_same_schema = copy.reconnect(connection, state.files)?;
             if !has_same_schema {

@@ -39,24 +39,27 @@ pub enum FillMethod {
 #[derive(Clone, Copy)]
 pub struct PageLogs<'a> {
     /// The source database's log.
-    pub source: &'a PageLog,
+    pub source_pages: &'a PageLog,
     /// The copy's log.
-    pub copy: &'a PageLog,
+    pub copy_pages: &'a PageLog,
 }
 
 /// How many page changes each of the two `PageLogs` had recorded at one moment.
 #[derive(Clone, Copy, Default)]
 pub struct ChangeCounts {
     /// The number of changes to the source database's pages.
-    pub source: u64,
+    pub source_changes: u64,
     /// The number of changes to the copy's pages.
-    pub copy: u64,
+    pub copy_changes: u64,
 }
 
 impl PageLogs<'_> {
     /// How many page changes each log has recorded so far.
     pub fn change_counts(&self) -> ChangeCounts {
-        ChangeCounts { source: self.source.change_count(), copy: self.copy.change_count() }
+        ChangeCounts {
+            source_changes: self.source_pages.change_count(),
+            copy_changes: self.copy_pages.change_count(),
+        }
     }
 }
 
@@ -75,14 +78,14 @@ pub struct Slice {
     /// The numbers of the copy's pages that the slice's rules have read, in order.
     copy_pages: Box<[u32]>,
     /// The changes that the slice needs in the copy, until they are written.
-    pending: Differences,
+    unwritten_differences: Differences,
 }
 
 impl Slice {
     /// Whether any page that the slice has read has changed after the moment `since`.
     pub fn has_changed_pages(&self, logs: PageLogs, since: ChangeCounts) -> bool {
-        logs.source.any_changed_since(&self.source_pages, since.source)
-            || logs.copy.any_changed_since(&self.copy_pages, since.copy)
+        logs.source_pages.any_changed_since(&self.source_pages, since.source_changes)
+            || logs.copy_pages.any_changed_since(&self.copy_pages, since.copy_changes)
     }
 
     /// Runs `read`, and remembers the pages that it reads as the ones that this slice depends on.
@@ -133,7 +136,7 @@ impl SlicedTable {
             return;
         }
         for slice in &mut self.slices {
-            if !slice.pending.keys_to_delete.is_empty() {
+            if !slice.unwritten_differences.keys_to_delete.is_empty() {
                 slice.is_fresh = false;
             }
         }
@@ -179,7 +182,7 @@ impl SlicedTable {
         }
         let Some(differences) = differences else { return Ok(false) };
         self.pending_bytes += differences.size();
-        fresh.pending = differences;
+        fresh.unwritten_differences = differences;
 
         let next_row_limit = next_row_limit(&fresh, previous, reader.most_instructions);
         if split_key.is_some() {
@@ -199,7 +202,7 @@ impl SlicedTable {
         let count = self.slices[place..].iter().take_while(|slice| !slice.is_fresh).count();
         let run = place..place + count;
         for slice in &self.slices[run.clone()] {
-            self.pending_bytes -= slice.pending.size();
+            self.pending_bytes -= slice.unwritten_differences.size();
         }
         let last_key = self.slices[run.end - 1].last_key.take();
         let merged =
@@ -212,8 +215,8 @@ impl SlicedTable {
         let target = &self.source.target_table;
         let Some(keyed_rows) = self.source.keyed_rows() else {
             for slice in &mut self.slices {
-                if slice.pending.replaces_all_rows {
-                    slice.pending.replaces_all_rows = false;
+                if slice.unwritten_differences.replaces_all_rows {
+                    slice.unwritten_differences.replaces_all_rows = false;
                     connection.execute_as_server(&format!("DELETE FROM {target}"))?;
                 }
             }
@@ -221,7 +224,10 @@ impl SlicedTable {
         };
         let sql =
             format!("DELETE FROM {target} WHERE {}", keyed_rows.key.compared_with_parameters("="));
-        let keys = self.slices.iter_mut().map(|slice| mem::take(&mut slice.pending.keys_to_delete));
+        let keys = self
+            .slices
+            .iter_mut()
+            .map(|slice| mem::take(&mut slice.unwritten_differences.keys_to_delete));
         execute_for_each_row(connection, &sql, keys)?;
         Ok(())
     }
@@ -234,7 +240,10 @@ impl SlicedTable {
         let sql =
             format!("INSERT INTO {target_table} ({}) VALUES ({placeholders})", columns.join(", "));
         self.pending_bytes = 0;
-        let rows = self.slices.iter_mut().map(|slice| mem::take(&mut slice.pending.rows_to_insert));
+        let rows = self
+            .slices
+            .iter_mut()
+            .map(|slice| mem::take(&mut slice.unwritten_differences.rows_to_insert));
         execute_for_each_row(connection, &sql, rows)
     }
 }

@@ -22,7 +22,7 @@ use super::row_key::{RowKey, RowKeyColumn};
 /// What the copy's table for one entry of the plan looks like.
 pub struct TableDefinition<'a> {
     /// The table's visible columns that can be computed, and its stored indexes.
-    pub shape: &'a VisibleTableSql,
+    pub visible_table: &'a VisibleTableSql,
     /// The table's rules, if it has any.
     pub restriction: Option<&'a Restriction>,
     /// Whether the table is created without anything that a row could violate or fail to compute.
@@ -42,7 +42,7 @@ pub struct TableDefinition<'a> {
 /// A visible column that cannot be computed, because it needs a function of the database's own program.
 pub struct UncomputableColumn {
     /// The column's place among the visible columns.
-    place: usize,
+    column_position: usize,
     /// The definition of a virtual column that fails as the real one does, and that no row stores.
     definition: String,
 }
@@ -58,7 +58,7 @@ pub fn take_uncomputable_columns(shape: &mut VisibleTableSql) -> Vec<Uncomputabl
                 quote_name(&column.declaration.name),
                 failing_expression(cause)
             );
-            uncomputable.push(UncomputableColumn { place, definition });
+            uncomputable.push(UncomputableColumn { column_position: place, definition });
         }
     }
     shape.columns.retain(|column| column.read_error.is_none());
@@ -86,7 +86,7 @@ impl<'a> TableDefinition<'a> {
             }
         }
         Ok(Self {
-            shape,
+            visible_table: shape,
             restriction: entry.restriction(),
             omits_constraints,
             without_rowid_key,
@@ -111,7 +111,7 @@ impl<'a> TableDefinition<'a> {
     /// The `CREATE TABLE` statement under which the rows are written. A mask's or a view's column has
     /// no type there, since a type would convert its values, as from 2.0 to 2.
     pub fn statement_for_loading(&self) -> String {
-        let columns = self.shape.columns.iter();
+        let columns = self.visible_table.columns.iter();
         self.create_table(
             columns
                 .map(|column| self.column_definition(column, !self.is_computed(column)))
@@ -121,10 +121,14 @@ impl<'a> TableDefinition<'a> {
 
     /// The final `CREATE TABLE` statement, with every column's type and with the uncomputable columns.
     pub fn statement_for_reading(&self, uncomputable: &[UncomputableColumn]) -> String {
-        let mut columns: Vec<String> =
-            self.shape.columns.iter().map(|column| self.column_definition(column, true)).collect();
+        let mut columns: Vec<String> = self
+            .visible_table
+            .columns
+            .iter()
+            .map(|column| self.column_definition(column, true))
+            .collect();
         for column in uncomputable {
-            columns.insert(column.place, column.definition.clone());
+            columns.insert(column.column_position, column.definition.clone());
         }
         self.create_table(columns)
     }
@@ -132,13 +136,14 @@ impl<'a> TableDefinition<'a> {
     /// Whether a stored index becomes a `PRIMARY KEY` or `UNIQUE` constraint of the copy's table.
     pub fn keeps_as_constraint(&self, index: &StoredIndex) -> bool {
         index.origin != IndexOrigin::CreateIndex
-            && self.shape.is_index_visible(index)
+            && self.visible_table.is_index_visible(index)
             && !self.omits_constraints
     }
 
     /// One column of an index as SQL, with its collation and direction. None if the column is hidden.
     pub fn indexed_column(&self, part: &IndexColumn) -> Option<String> {
-        let column = &self.shape.columns[self.shape.column_position(part.name.as_deref()?)?];
+        let column = &self.visible_table.columns
+            [self.visible_table.column_position(part.name.as_deref()?)?];
         let mut sql = quote_name(&column.declaration.name);
         let has_own_collation = !part.collation.eq_ignore_ascii_case(&column.collation);
         if has_own_collation && is_built_in_collation(&part.collation) && !column.is_masked {
@@ -152,7 +157,9 @@ impl<'a> TableDefinition<'a> {
 
     /// A `CREATE TABLE` statement with these column definitions and the visible constraints.
     fn create_table(&self, mut definitions: Vec<String>) -> String {
-        for index in self.shape.indexes.iter().filter(|index| self.keeps_as_constraint(index)) {
+        for index in
+            self.visible_table.indexes.iter().filter(|index| self.keeps_as_constraint(index))
+        {
             let kind =
                 if index.origin == IndexOrigin::PrimaryKey { "PRIMARY KEY" } else { "UNIQUE" };
             let columns: Vec<String> =
@@ -164,7 +171,7 @@ impl<'a> TableDefinition<'a> {
         let options = if self.without_rowid_key.is_some() { " WITHOUT ROWID" } else { "" };
         format!(
             "CREATE TABLE {} ({}){options}",
-            quote_name(&self.shape.name),
+            quote_name(&self.visible_table.name),
             definitions.join(", ")
         )
     }
@@ -215,7 +222,9 @@ impl<'a> TableDefinition<'a> {
         if self.is_view && self.may_mix_numbers && has_real_affinity(type_name) {
             // SQLite would turn the integers in a REAL column into real numbers when it reads them.
             "NUMERIC".into()
-        } else if column.declaration.is_integer_key_beside_rowid() && !self.shape.without_rowid {
+        } else if column.declaration.is_integer_key_beside_rowid()
+            && !self.visible_table.without_rowid
+        {
             // With the type INTEGER, this primary key would become the rowid, which it is not in the source.
             "INT".into()
         } else if ["INTEGER", "TEXT", "REAL", "BLOB"].contains(&type_name) {
@@ -230,7 +239,7 @@ impl<'a> TableDefinition<'a> {
         let mut columns = Vec::new();
         let mut referenced = Vec::new();
         for part in key {
-            self.shape.unmasked_column_position(Some(&part.column))?;
+            self.visible_table.unmasked_column_position(Some(&part.column))?;
             columns.push(quote_name(&part.column));
             referenced.push(quote_name(part.references_column.as_ref()?));
         }

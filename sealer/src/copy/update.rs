@@ -52,13 +52,13 @@ pub fn update_copy(
     let (source_pages, draft) = (Rc::clone(&copy.source_pages), Rc::clone(&copy.draft));
     let mut update = CopyUpdate {
         connection,
-        logs: PageLogs { source: &source_pages.log, copy: &draft.log },
+        logs: PageLogs { source_pages: &source_pages.log, copy_pages: &draft.log },
         method,
         confirm_snapshot,
         max_pending_bytes: copy.planned.policy.limits.memory_bytes() as usize / MEMORY_PARTS,
         has_statistics: copy.is_complete,
         objects: &mut copy.objects,
-        schema_rows: &mut copy.schema_rows,
+        unwritten_sqlite_schema_rows: &mut copy.schema_rows,
         loading_level: &mut copy.loading_level,
         has_open_write: &mut copy.is_unusable,
     };
@@ -98,7 +98,7 @@ struct CopyUpdate<'a> {
     /// Whether `ANALYZE` has run on the copy in an earlier update.
     has_statistics: bool,
     objects: &'a mut [CopiedObject],
-    schema_rows: &'a mut PendingSchemaRows,
+    unwritten_sqlite_schema_rows: &'a mut PendingSchemaRows,
     /// The dependency level whose tables have their loading statements in place of their final ones.
     loading_level: &'a mut Option<usize>,
     /// Whether a write transaction is open. The copy has no journal, so an error then ruins it.
@@ -106,14 +106,15 @@ struct CopyUpdate<'a> {
 }
 
 impl<'a> CopyUpdate<'a> {
-    /// Reads one object's stale slices again, and writes its differences.
+    /// Brings one table of the copy up to date. It reads again each slice (a range of the table's
+    /// keys) whose source pages have changed, and writes the rows that differ into the copy.
     fn update_object(&mut self, number: usize) -> Result<UpdateOutcome> {
         self.objects[number].expire_slices_with_changed_pages(self.logs);
         if self.objects[number].is_up_to_date() {
             return Ok(UpdateOutcome::UpToDate);
         }
         // The object's rules must see the tables of lower levels under their final statements.
-        if *self.loading_level != Some(self.objects[number].level) {
+        if *self.loading_level != Some(self.objects[number].dependency_level) {
             self.set_loading_level(None)?;
         }
         self.objects[number].choose_slicing(self.connection)?;
@@ -189,8 +190,8 @@ impl<'a> CopyUpdate<'a> {
     fn slice_context(&self, number: usize) -> SliceContext<'a> {
         SliceContext {
             connection: self.connection,
-            source_log: self.logs.source,
-            copy_log: self.objects[number].reads_the_copy.then_some(self.logs.copy),
+            source_log: self.logs.source_pages,
+            copy_log: self.objects[number].reads_the_copy.then_some(self.logs.copy_pages),
             confirm_snapshot: self.confirm_snapshot,
             max_pending_bytes: self.max_pending_bytes,
         }
@@ -217,7 +218,7 @@ impl<'a> CopyUpdate<'a> {
         let (connection, context) = (self.connection, self.slice_context(number));
         let Some(index) = &mut self.objects[number].full_text_index else { return Ok(()) };
         // Reloading the schema makes the full-text table forget what it has cached of its shadow tables.
-        self.schema_rows.redefine_tables(connection, &HashMap::new())?;
+        self.unwritten_sqlite_schema_rows.redefine_tables(connection, &HashMap::new())?;
         index.pages_read.record_pages(&context, || {
             connection.execute_as_server(&index.build_statement)?;
             // A later rule may search the table.
@@ -246,7 +247,7 @@ impl<'a> CopyUpdate<'a> {
             return Ok(());
         }
         self.in_write_transaction(|update| {
-            update.schema_rows.write_back(update.connection)?;
+            update.unwritten_sqlite_schema_rows.write_back(update.connection)?;
             update.connection.execute_as_server("ANALYZE main")
         })
     }
@@ -266,20 +267,20 @@ impl<'a> CopyUpdate<'a> {
     /// pages as changed. The object's own slices are not made stale by them.
     fn note_own_writes(&mut self, number: usize) -> Result<()> {
         self.connection.empty_page_cache(true)?;
-        self.objects[number].changes_seen.copy = self.logs.copy.change_count();
+        self.objects[number].changes_seen.copy_changes = self.logs.copy_pages.change_count();
         Ok(())
     }
 
     fn create_indexes(&mut self, number: usize) -> Result<()> {
         let statements = mem::take(&mut self.objects[number].pending_indexes);
-        self.schema_rows.create_indexes(self.connection, statements)
+        self.unwritten_sqlite_schema_rows.create_indexes(self.connection, statements)
     }
 
     /// Gives an object the `CREATE TABLE` statement under which its rows are written, if it has one.
     fn use_loading_statement(&mut self, number: usize) -> Result<()> {
         let object = &self.objects[number];
         match object.statements {
-            Some(_) => self.set_loading_level(Some(object.level)),
+            Some(_) => self.set_loading_level(Some(object.dependency_level)),
             None => Ok(()),
         }
     }
@@ -296,13 +297,13 @@ impl<'a> CopyUpdate<'a> {
             let mut new_statements = HashMap::new();
             for object in update.objects.iter() {
                 let Some(statements) = &object.statements else { continue };
-                if level == Some(object.level) {
+                if level == Some(object.dependency_level) {
                     new_statements.insert(object.name.as_str(), statements.for_loading.as_str());
-                } else if earlier_level == Some(object.level) {
+                } else if earlier_level == Some(object.dependency_level) {
                     new_statements.insert(object.name.as_str(), statements.for_reading.as_str());
                 }
             }
-            update.schema_rows.redefine_tables(update.connection, &new_statements)
+            update.unwritten_sqlite_schema_rows.redefine_tables(update.connection, &new_statements)
         })
     }
 
@@ -316,7 +317,7 @@ impl<'a> CopyUpdate<'a> {
             *self.has_open_write = true;
             self.connection.execute_as_server("BEGIN")?;
             write(self)?;
-            self.schema_rows.write_back(self.connection)?;
+            self.unwritten_sqlite_schema_rows.write_back(self.connection)?;
             self.connection.execute_as_server("COMMIT")?;
             *self.has_open_write = false;
             Ok(())

@@ -2,7 +2,7 @@
 //!
 //! A sealed file can never change. So the first run writes a *base* file, and each later run writes a
 //! new *changes* file with every page that differs from the base. When that grows too large, the run
-//! *folds* the two into a new base. `LayeredCopy` describes the format of the changes file.
+//! *folds* the two into a new base. `LayeredDatabaseCopy` describes the format of the changes file.
 
 use std::{
     cell::{Cell, RefCell},
@@ -18,7 +18,8 @@ use shop_sql_ipc::supervision::CopyFileKind;
 use shop_sql_sqlite::{
     error::Result,
     storage::{
-        COPY_PAGE_BYTES, LayeredCopy, PagedFile, ReadOnlyFile, SupervisorClient, WritableFile,
+        COPY_PAGE_BYTES, LayeredDatabaseCopy, PagedFile, ReadOnlyFile, SupervisorClient,
+        WritableFile,
     },
 };
 
@@ -37,14 +38,14 @@ const COPY_BUFFER_BYTES: usize = 256 << 10;
 /// The copy's file while the sealer can still write it. Page indexes here count from 0.
 pub struct Draft {
     /// The base and the changes, which together are the copy.
-    layers: LayeredCopy,
+    layers: LayeredDatabaseCopy,
     supervisor_client: SupervisorClient,
     /// The file that the present run is writing, and which layer it will become.
     unsealed_file: RefCell<Option<(CopyFileKind, Rc<File>)>>,
     /// The indexes of the pages that the present run has written to the changes file.
     pages_written: RefCell<BTreeSet<u32>>,
     /// A digest of every page that has been written, up to the end of the last run.
-    digest: Cell<u64>,
+    content_digest: Cell<u64>,
     /// Which of the copy's pages have been read and written.
     pub log: PageLog,
 }
@@ -53,14 +54,14 @@ impl Draft {
     /// Asks the supervisor for an empty file, and makes that the base of a new copy.
     pub fn empty(supervisor_client: &SupervisorClient) -> Result<Rc<Self>> {
         let base = Rc::new(supervisor_client.create_copy_file(CopyFileKind::FreshBase)?);
-        let layers = LayeredCopy::default();
-        layers.base.replace(ReadOnlyFile::on_disk(Rc::clone(&base)));
+        let layers = LayeredDatabaseCopy::default();
+        layers.base_file.replace(ReadOnlyFile::on_disk(Rc::clone(&base)));
         Ok(Rc::new(Self {
             layers,
             supervisor_client: supervisor_client.clone(),
             unsealed_file: RefCell::new(Some((CopyFileKind::FreshBase, base))),
             pages_written: RefCell::default(),
-            digest: Cell::default(),
+            content_digest: Cell::default(),
             log: PageLog::default(),
         }))
     }
@@ -74,7 +75,7 @@ impl Draft {
     /// changes whenever the copy's bytes do.
     pub fn finish(&self) -> Result<u64> {
         let unsealed_file = self.unsealed_file.take();
-        let Some((layer, file)) = unsealed_file else { return Ok(self.digest.get()) };
+        let Some((layer, file)) = unsealed_file else { return Ok(self.content_digest.get()) };
         let page_count = self.length() / COPY_PAGE_BYTES as u64;
         if layer == CopyFileKind::ChangedPages {
             self.add_to_digest(self.pages_written.take())?;
@@ -90,7 +91,7 @@ impl Draft {
         } else if layer == CopyFileKind::ChangedPages {
             self.write_page_list(&file, page_count as u32)?;
         }
-        Ok(self.digest.get())
+        Ok(self.content_digest.get())
     }
 
     /// The file that the present run writes. The first write of a later run starts a new changes file,
@@ -101,8 +102,8 @@ impl Draft {
         }
         let file = Rc::new(self.supervisor_client.create_copy_file(CopyFileKind::ChangedPages)?);
         let changed_bytes = self.layers.changed_page_places.borrow().len() * COPY_PAGE_BYTES;
-        copy_bytes(&self.layers.changes.borrow(), changed_bytes, &file)?;
-        self.layers.changes.replace(ReadOnlyFile::on_disk(Rc::clone(&file)));
+        copy_bytes(&self.layers.changed_pages_file.borrow(), changed_bytes, &file)?;
+        self.layers.changed_pages_file.replace(ReadOnlyFile::on_disk(Rc::clone(&file)));
         self.unsealed_file.replace(Some((CopyFileKind::ChangedPages, Rc::clone(&file))));
         Ok((CopyFileKind::ChangedPages, file))
     }
@@ -110,13 +111,13 @@ impl Draft {
     fn add_to_digest(&self, page_indexes: impl IntoIterator<Item = u32>) -> io::Result<()> {
         let mut hasher = DefaultHasher::new();
         let mut page = [0; COPY_PAGE_BYTES];
-        hasher.write_u64(self.digest.get());
+        hasher.write_u64(self.content_digest.get());
         for index in page_indexes {
             self.layers.read_some(&mut page, offset_of_page(index))?;
             hasher.write_u32(index);
             hasher.write(&page);
         }
-        self.digest.set(hasher.finish());
+        self.content_digest.set(hasher.finish());
         Ok(())
     }
 
@@ -135,14 +136,14 @@ impl Draft {
     /// Writes a new base with the changed pages in it, and leaves the copy without a changes file.
     fn fold_changes_into_new_base(&self) -> Result<()> {
         let base = self.supervisor_client.create_copy_file(CopyFileKind::MergedBase)?;
-        copy_bytes(&self.layers.base.borrow(), self.length() as usize, &base)?;
+        copy_bytes(&self.layers.base_file.borrow(), self.length() as usize, &base)?;
         let mut page = [0; COPY_PAGE_BYTES];
         for (index, place) in self.layers.changed_page_places.take() {
-            self.layers.changes.borrow().read(&mut page, offset_of_page(place))?;
+            self.layers.changed_pages_file.borrow().read(&mut page, offset_of_page(place))?;
             base.write_all_at(&page, offset_of_page(index))?;
         }
-        self.layers.base.replace(ReadOnlyFile::on_disk(base));
-        self.layers.changes.replace(ReadOnlyFile::ABSENT);
+        self.layers.base_file.replace(ReadOnlyFile::on_disk(base));
+        self.layers.changed_pages_file.replace(ReadOnlyFile::ABSENT);
         Ok(())
     }
 }
@@ -168,7 +169,7 @@ impl WritableFile for Draft {
             self.pages_written.borrow_mut().insert(index);
         }
         file.write_all_at(page, offset_of_page(place_in_file))?;
-        self.layers.length.set(self.length().max(offset + page.len() as u64));
+        self.layers.database_length_bytes.set(self.length().max(offset + page.len() as u64));
         self.log.note_change(index + 1);
         Ok(())
     }

@@ -40,24 +40,24 @@ pub struct SourcePages {
     /// The database's page size.
     pub page_bytes: usize,
     /// The hash that each page had when it was read, indexed by page number.
-    hashes: RefCell<Vec<u64>>,
+    page_hashes: RefCell<Vec<u64>>,
     /// The data version of the snapshot that the hashes were last compared with, if it had one.
     version: RefCell<Option<DataVersion>>,
     /// Where the last compared snapshot ended in a live write-ahead log.
-    log_end: Cell<Option<LogEnd>>,
+    log_end: Cell<Option<WalEnd>>,
 }
 
 /// The last frame of a snapshot in a live log. Its header has the log's salts and a checksum of every
 /// frame up to it, so a log that has this frame continues that snapshot. An empty log has nothing
 /// by which it could be known again.
 #[derive(PartialEq)]
-struct LogEnd {
+struct WalEnd {
     main_file: FileId,
-    frames: u32,
+    wal_frame_count: u32,
     last_frame: FrameHeader,
 }
 
-impl LogEnd {
+impl WalEnd {
     /// The end of the first `frames` frames of a live log, if there are any and the log still has them.
     fn read(
         log: &ReadOnlyFile,
@@ -70,7 +70,11 @@ impl LogEnd {
         if header.salts() != salts {
             return Ok(None);
         }
-        Ok(header.read_frame(log, last)?.map(|last_frame| Self { main_file, frames, last_frame }))
+        Ok(header.read_frame(log, last)?.map(|last_frame| Self {
+            main_file,
+            wal_frame_count: frames,
+            last_frame,
+        }))
     }
 }
 
@@ -81,7 +85,7 @@ impl SourcePages {
             log: PageLog::default(),
             keyed_hasher: Polyval::new(&random::key()?.into()),
             page_bytes,
-            hashes: RefCell::default(),
+            page_hashes: RefCell::default(),
             version: RefCell::default(),
             log_end: Cell::default(),
         }))
@@ -113,7 +117,7 @@ impl SourcePages {
         snapshot.confirm(supervisor_client)?;
         self.version.replace(version);
         if let Some(live_log) = frames.live_log {
-            self.log_end.set(LogEnd::read(&files.wal, live_log, frames.not_backfilled.end)?);
+            self.log_end.set(WalEnd::read(&files.wal, live_log, frames.not_backfilled.end)?);
         }
         Ok(true)
     }
@@ -128,7 +132,7 @@ impl SourcePages {
         let pages_per_chunk = (CHUNK_BYTES / self.page_bytes).max(1);
         let mut buffer = vec![0; pages_per_chunk * self.page_bytes];
         let mut changed = Vec::new();
-        let hashes = self.hashes.borrow();
+        let hashes = self.page_hashes.borrow();
         // Page numbers start at 1.
         for (chunk, known) in
             hashes.get(1..).unwrap_or_default().chunks(pages_per_chunk).enumerate()
@@ -155,14 +159,14 @@ impl SourcePages {
     fn note_changes(&self, pages: &[u32]) {
         for &page in pages {
             if self.has_hash(page) {
-                self.hashes.borrow_mut()[page as usize] = NO_HASH;
+                self.page_hashes.borrow_mut()[page as usize] = NO_HASH;
                 self.log.note_change(page);
             }
         }
     }
 
     fn has_hash(&self, page: u32) -> bool {
-        self.hashes.borrow().get(page as usize).is_some_and(|&hash| hash != NO_HASH)
+        self.page_hashes.borrow().get(page as usize).is_some_and(|&hash| hash != NO_HASH)
     }
 
     /// Hashes a page under the secret key. The input must be a whole page, since leading zeros would not change the hash of a shorter one.
@@ -183,23 +187,23 @@ impl PageObserver for SourcePages {
         if let Some(bytes) = bytes
             && self.needs_bytes(page)
         {
-            *slot_for_page(&mut self.hashes.borrow_mut(), page) = self.hash(bytes);
+            *slot_for_page(&mut self.page_hashes.borrow_mut(), page) = self.hash(bytes);
         }
     }
 }
 
 /// The pages that commits have written since an earlier snapshot, if the same live log has them all.
 fn pages_written_since(
-    earlier: Option<LogEnd>,
+    earlier: Option<WalEnd>,
     now: &LogFrames,
     log: &ReadOnlyFile,
 ) -> io::Result<Option<Vec<u32>>> {
     let (Some(earlier), Some(live_log @ (_, salts))) = (earlier, now.live_log) else {
         return Ok(None);
     };
-    let new_frames = earlier.frames..now.not_backfilled.end;
+    let new_frames = earlier.wal_frame_count..now.not_backfilled.end;
     if new_frames.end < new_frames.start
-        || LogEnd::read(log, live_log, earlier.frames)? != Some(earlier)
+        || WalEnd::read(log, live_log, earlier.wal_frame_count)? != Some(earlier)
     {
         return Ok(None);
     }

@@ -25,7 +25,7 @@ pub const MAX_OPEN_REQUESTS_PER_CALLER: usize = 64;
 /// The HTTP process's side of its channel to the monitor, through which it has tokens checked.
 pub struct Authenticator {
     /// The channel to the monitor.
-    monitor: AsyncSocket,
+    monitor_socket: AsyncSocket,
     /// The id for the next `CheckToken` request to the monitor. The ids count up from 0.
     next_request_id: AtomicU64,
     /// The lowest request id whose verdict may still be reused. A reload of the team file has ended
@@ -83,7 +83,7 @@ impl Authenticator {
     /// Wraps the channel to the monitor, with no token pending and no request open.
     pub fn new(monitor: AsyncSocket) -> Self {
         Self {
-            monitor,
+            monitor_socket: monitor,
             next_request_id: AtomicU64::new(0),
             first_leased_request_id: AtomicU64::new(0),
             pending_checks: Mutex::default(),
@@ -96,7 +96,7 @@ impl Authenticator {
     pub async fn receive_monitor_messages(&self) {
         let mut buffer = vec![0; MAX_MONITOR_MESSAGE_BYTES];
         loop {
-            let received = self.monitor.receive_from_monitor(&mut buffer).await;
+            let received = self.monitor_socket.receive_from_monitor(&mut buffer).await;
             let Some((message, mut attached)) = received else { return };
             match message {
                 MonitorToHttp::EndLeases => {
@@ -159,7 +159,7 @@ impl Authenticator {
         lock_mutex(&self.pending_checks).insert(request_id, verdict_sender);
         let _cancel_guard = CancelCheckOnDrop { authenticator: self, request_id };
         let request = HttpToMonitor::CheckToken { request_id, token: token.into() };
-        self.monitor.send_frame(&request).await.map_err(|_| refusal_for_broken_socket())?;
+        self.monitor_socket.send_frame(&request).await.map_err(|_| refusal_for_broken_socket())?;
         verdict_receiver.await.map_err(|_| refusal_for_broken_socket())
     }
 
@@ -179,7 +179,7 @@ impl Authenticator {
     /// Tells the monitor, for the audit log, that the HTTP process has rejected a request by
     /// itself.
     pub async fn log_rejection(&self, rejection: HttpRejection) {
-        let _ = self.monitor.send_frame(&HttpToMonitor::LogRejection(rejection)).await;
+        let _ = self.monitor_socket.send_frame(&HttpToMonitor::LogRejection(rejection)).await;
     }
 }
 
@@ -188,7 +188,9 @@ impl Drop for CancelCheckOnDrop<'_> {
         let Self { authenticator, request_id } = *self;
         let unanswered_check = lock_mutex(&authenticator.pending_checks).remove(&request_id);
         if unanswered_check.is_some() {
-            authenticator.monitor.send_frame_or_drop(&HttpToMonitor::CancelCheck { request_id });
+            authenticator
+                .monitor_socket
+                .send_frame_or_drop(&HttpToMonitor::CancelCheck { request_id });
         }
     }
 }

@@ -39,17 +39,17 @@ pub struct FrontDescriptors {
     /// The key of the audit log's hash chain, if there is one. Only the front keeps this file open.
     pub audit_key: Option<File>,
     /// The front's end of its socket to the supervisor.
-    pub supervisor: OwnedFd,
+    pub supervisor_socket: OwnedFd,
 }
 
 /// The descriptors that the supervisor gives to a worker process.
 pub struct WorkerDescriptors<'a> {
     /// The pipe from which the worker reads the front's requests.
-    pub requests: OwnedFd,
+    pub request_pipe: OwnedFd,
     /// The pipe to which the worker writes its replies to the front.
-    pub replies: OwnedFd,
+    pub reply_pipe: OwnedFd,
     /// The worker's end of its socket to the supervisor.
-    pub supervisor: OwnedFd,
+    pub supervisor_socket: OwnedFd,
     /// The key of the SQL function `pseudonym()`. A worker that runs the agent's calls on a sealed
     /// copy gets no key.
     pub pseudonym_key: Option<BorrowedFd<'a>>,
@@ -58,7 +58,7 @@ pub struct WorkerDescriptors<'a> {
 /// The descriptors that the supervisor gives to a sealer process, and which database it must copy.
 pub struct SealerDescriptors<'a> {
     /// The sealer's end of its socket to the supervisor.
-    pub supervisor: OwnedFd,
+    pub supervisor_socket: OwnedFd,
     /// The key of the SQL function `pseudonym()`, if the policy names one.
     pub pseudonym_key: Option<BorrowedFd<'a>>,
     /// The number of the database that this sealer copies. The sealer can reach no other database.

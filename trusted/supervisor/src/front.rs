@@ -128,9 +128,9 @@ impl ServedFront {
         }
         let (channel, supervisor) = descriptors::message_socket_pair()?;
         let worker_descriptors = WorkerDescriptors {
-            requests,
-            replies,
-            supervisor,
+            request_pipe: requests,
+            reply_pipe: replies,
+            supervisor_socket: supervisor,
             pseudonym_key: spawn_config.pseudonym_key,
         };
         let pid = process::fork_child(c"shop-sql-worker", || {

@@ -69,7 +69,8 @@ pub fn launch_supervisor(
     let confined_except_seccomp = profile.confine_except_seccomp()?;
     let (channel_to_front, supervisor) = descriptors::message_socket_pair()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
-    let front_descriptors = FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor };
+    let front_descriptors =
+        FrontDescriptors { stdin, stdout, audit_log, audit_key, supervisor_socket: supervisor };
     // The closure owns the front's descriptors, so the supervisor closes them right after the fork.
     let run_front =
         move || front(&ProcessRole::Front.sandbox_profile(&config.policy, None), front_descriptors);

@@ -61,7 +61,8 @@ pub enum SupervisorMode {
     },
     /// The supervisor serves the fronts that the team's monitor starts.
     Team {
-        /// The socket on which the team's monitor sends a channel to each new front.
+        /// The socket to the team service's main process, the monitor. For each new caller's MCP
+        /// process (a front), the monitor passes over it a socket that leads to that process.
         monitor: OwnedFd,
         /// The size of the sealed copies that was last reported to the team's monitor.
         last_report: SealedCopiesMib,

@@ -149,7 +149,12 @@ fn send_through_worker(supervisor: &OwnedFd, request: &[u8]) -> String {
 /// The main function of a stand-in worker. It passes one message from the front on to the
 /// supervisor, and tells the front whether a reply came.
 fn relaying_worker_main(
-    WorkerDescriptors { requests, replies, supervisor, .. }: WorkerDescriptors,
+    WorkerDescriptors {
+        request_pipe: requests,
+        reply_pipe: replies,
+        supervisor_socket: supervisor,
+        ..
+    }: WorkerDescriptors,
 ) -> i32 {
     descriptors::close_all_except(&[
         requests.as_raw_fd(),
@@ -182,10 +187,10 @@ fn run_supervisor_with_flags(flags: SetupFlags, front_script: &dyn Fn(&OwnedFd))
     let children =
         ChildMainFunctions { sealer: &|_, _| 1, worker: &|_, handed| relaying_worker_main(handed) };
     let front: FrontMain = &|_, handed| {
-        descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor.as_raw_fd()])
+        descriptors::close_all_except(&[libc::STDERR_FILENO, handed.supervisor_socket.as_raw_fd()])
             .unwrap();
-        front_script(&handed.supervisor);
-        drop(handed.supervisor);
+        front_script(&handed.supervisor_socket);
+        drop(handed.supervisor_socket);
         // The pause lets a supervisor that wrongly kills a front for hanging up do so.
         sleep(Duration::from_millis(200));
         process::exit(FRONT_FINISHED_STATUS)

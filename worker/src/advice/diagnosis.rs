@@ -2,7 +2,7 @@
 
 use rusqlite::Statement;
 use shop_sql_messages::failure::FailureCode;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::error::{Error, Result, SqliteMessage};
 use shop_sql_syntax::{
     admission::{self, AdmittedQuery},
@@ -15,7 +15,7 @@ use super::{hints, missing_features};
 /// Compiles an admitted query with the agent's rights. An error gets a position and a hint, and a
 /// double-quoted word that names no column is an error too.
 pub fn prepare_with_hints<'a>(
-    agent: &'a AgentView,
+    agent: &'a AgentVisibleDatabase,
     query: &AdmittedQuery,
 ) -> Result<Statement<'a>> {
     let statement =
@@ -27,7 +27,7 @@ pub fn prepare_with_hints<'a>(
 /// Turns SQLite's error from compiling or running `query` into the error for the agent. A mistake
 /// in the SQL gets its position in the query and a hint, where those can be told.
 pub fn diagnose_sql_error(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     error: rusqlite::Error,
     query: &AdmittedQuery,
 ) -> Error {
@@ -56,7 +56,7 @@ pub fn diagnose_sql_error(
 ///
 /// SQLite reads such a word as a string. Turning that off would break stored views, so this
 /// function compiles a copy of the query in which double-quoted words can only be names.
-fn reject_double_quoted_strings(agent: &AgentView, query: &AdmittedQuery) -> Result<()> {
+fn reject_double_quoted_strings(agent: &AgentVisibleDatabase, query: &AdmittedQuery) -> Result<()> {
     let sql = query.text();
     if !sql.contains('"') {
         return Ok(());

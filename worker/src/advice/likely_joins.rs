@@ -12,7 +12,7 @@
 
 use std::{collections::HashMap, rc::Rc};
 
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
@@ -76,7 +76,7 @@ pub struct ParentKeyIndex(HashMap<ParentLookupName, Vec<ParentKey>>);
 
 /// Returns the facts about the agent's ordinary tables, without views and virtual tables. These
 /// tables are the possible parents of a likely join.
-pub fn joinable_tables(agent: &AgentView) -> Result<Vec<Rc<TableFacts>>> {
+pub fn joinable_tables(agent: &AgentVisibleDatabase) -> Result<Vec<Rc<TableFacts>>> {
     let tables = agent.tables().filter(|table| table.kind == ObjectKind::Table);
     tables.take(MAX_PARENT_TABLES).map(|table| TableFacts::for_table(agent, table)).collect()
 }
@@ -140,7 +140,7 @@ impl ParentKeyIndex {
     /// only those to another database, and without only those within the child's own.
     pub fn likely_joins(
         &self,
-        agent: &AgentView,
+        agent: &AgentVisibleDatabase,
         deadline: Deadline,
         child: &TableFacts,
         across_databases: bool,
@@ -355,7 +355,7 @@ fn singular_stem(noun: &str) -> String {
 /// Whether nearly all of a sample of a column's values are in the parent's `key`, once each. The
 /// values 0, -1 and `''` are left out, because programs write them for "none".
 fn sampled_values_match(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     deadline: Deadline,
     child: &TableFacts,
     column: &TableColumn,

@@ -4,7 +4,7 @@
 
 use shop_sql_messages::failure::truncate_with_mark;
 use shop_sql_rules::VisibleTable;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{catalog::ObjectKind, error::SqliteMessage};
 use shop_sql_syntax::{names::quote_if_needed, tables_in};
 
@@ -20,7 +20,11 @@ const USE_LIKE_HINT: &str =
 
 /// Returns a hint for the error `message` from `sql`, if the cause is that one of the tables or
 /// views in the query needs something that only the database's own program has.
-pub fn hint_for_missing_feature(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
+pub fn hint_for_missing_feature(
+    agent: &AgentVisibleDatabase,
+    message: &str,
+    sql: &str,
+) -> Option<String> {
     let needs_own_program = match SqliteMessage::classify(message) {
         // If the query lacks the name, then a view that the query reads has it.
         SqliteMessage::NoSuchFunction(name)
@@ -45,7 +49,11 @@ pub fn hint_for_missing_feature(agent: &AgentView, message: &str, sql: &str) -> 
 
 /// Returns a better message for an error to which SQLite gave no cause, if `sql` reads an FTS4
 /// table whose text only the database's own program can uncompress. FTS4 names no cause for that.
-pub fn cause_of_unexplained_error(agent: &AgentView, message: &str, sql: &str) -> Option<String> {
+pub fn cause_of_unexplained_error(
+    agent: &AgentVisibleDatabase,
+    message: &str,
+    sql: &str,
+) -> Option<String> {
     if SqliteMessage::classify(message) != SqliteMessage::NoCauseGiven {
         return None;
     }
@@ -56,7 +64,7 @@ pub fn cause_of_unexplained_error(agent: &AgentView, message: &str, sql: &str) -
 /// the agent sees as a plain table. The policy's rules or an unknown tokenizer can make it a plain
 /// one.
 pub fn hint_for_missing_full_text_index(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     message: &str,
     sql: &str,
 ) -> Option<String> {
@@ -80,20 +88,20 @@ pub fn hint_for_missing_full_text_index(
 
 /// Iterates over the tables and views that `sql` reads and that the agent may see.
 fn visible_tables_read_by<'a>(
-    agent: &'a AgentView,
+    agent: &'a AgentVisibleDatabase,
     sql: &str,
 ) -> impl Iterator<Item = &'a VisibleTable> {
     tables_in(sql).into_iter().filter_map(|source| agent.table(&source.name))
 }
 
 /// Whether the query `sql` compiles with the agent's rights.
-fn compiles(agent: &AgentView, sql: &str) -> bool {
+fn compiles(agent: &AgentVisibleDatabase, sql: &str) -> bool {
     agent.compile_for_tool(sql).is_ok()
 }
 
 /// Returns a sentence on how the data of a table or view can still be read, although it needs
 /// something that this server lacks. Returns `None` if there is no way, or if nothing is lacking.
-fn describe_workaround(agent: &AgentView, table: &VisibleTable) -> Option<String> {
+fn describe_workaround(agent: &AgentVisibleDatabase, table: &VisibleTable) -> Option<String> {
     let name = quote_if_needed(&table.name);
     let is_readable = compiles(agent, &format!("SELECT * FROM {name}"));
     match &table.kind {
@@ -117,7 +125,7 @@ fn describe_workaround(agent: &AgentView, table: &VisibleTable) -> Option<String
 /// Returns a sentence that names the shadow tables in which a virtual table keeps its data, as far
 /// as the agent may read them. A shadow table is named after its virtual table, as `notes_content`
 /// is.
-fn describe_shadow_tables(agent: &AgentView, table: &VisibleTable) -> Option<String> {
+fn describe_shadow_tables(agent: &AgentVisibleDatabase, table: &VisibleTable) -> Option<String> {
     let prefix = format!("{}_", table.name.to_ascii_lowercase());
     let shadow_tables: Vec<String> = agent
         .readable_names()
@@ -138,7 +146,10 @@ fn describe_shadow_tables(agent: &AgentView, table: &VisibleTable) -> Option<Str
 
 /// Returns a sentence that names those generated columns of a table which this server cannot
 /// compute, so that the agent can select the others.
-fn describe_failing_generated_columns(agent: &AgentView, table: &VisibleTable) -> Option<String> {
+fn describe_failing_generated_columns(
+    agent: &AgentVisibleDatabase,
+    table: &VisibleTable,
+) -> Option<String> {
     let table_name = quote_if_needed(&table.name);
     let mut failing = Vec::new();
     for column in agent.columns(table).ok()? {

@@ -1,6 +1,6 @@
 //! Advice that a reply gives the agent besides its rows: warnings, hints and notes on columns.
 //!
-//! All advice is worked out through an `AgentView`, which shows only what the policy lets the agent
+//! All advice is worked out through an `AgentVisibleDatabase`, which shows only what the policy lets the agent
 //! see. So no advice can tell of a table, a column or a row that is withheld.
 //!
 //! | Modules | Advice |

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use rusqlite::{Row, types::ValueRef};
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
     allowance,
     catalog::TableColumn,
@@ -19,8 +19,12 @@ use shop_sql_syntax::names::quote_name;
 use super::stored_as::{ColumnSample, SampledValue};
 
 /// How many rows, instructions and milliseconds the sample of one table may take.
-const SAMPLING_LIMITS: SamplingLimits =
-    SamplingLimits { rows: 300, rowid_ranges: 5, ticks: 1000, time: Duration::from_millis(250) };
+const SAMPLING_LIMITS: SamplingLimits = SamplingLimits {
+    max_rows: 300,
+    rowid_ranges: 5,
+    max_progress_ticks: 1000,
+    max_duration: Duration::from_millis(250),
+};
 /// A column whose sample has fewer values than this counts as sparse, and is searched further.
 const MIN_SAMPLED_VALUES: usize = 5;
 /// The values of a sparse column, which is mostly NULL or empty, are looked for in this many rows.
@@ -67,7 +71,7 @@ pub(super) fn only_ends_advice(error: &Error) -> bool {
 ///
 /// If the reading fails or runs out of its budget, the samples hold what was read until then.
 pub(super) fn sample_columns(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     table_sql: &str,
     rowid_sql: Option<&str>,
     columns: &[TableColumn],
@@ -103,8 +107,8 @@ pub(super) fn sample_columns(
             Ok(())
         }
         Ok(false) => allowance::run_with_time_and_tick_limit(
-            SAMPLING_LIMITS.time,
-            SAMPLING_LIMITS.ticks,
+            SAMPLING_LIMITS.max_duration,
+            SAMPLING_LIMITS.max_progress_ticks,
             || search_sparse_columns(agent, &table_scan, &mut samples),
         ),
         Err(error) => Err(error),
@@ -118,7 +122,7 @@ pub(super) fn sample_columns(
 /// Reads more rows for each column whose sample has too few values, and adds what it finds to that
 /// sample.
 fn search_sparse_columns(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     table_scan: &str,
     samples: &mut [ColumnSample],
 ) -> Result<()> {

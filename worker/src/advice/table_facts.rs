@@ -15,7 +15,7 @@ use std::{
 
 use shop_sql_messages::replies::{ColumnEncoding, SchemaForeignKey};
 use shop_sql_rules::VisibleTable;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
     allowance::Deadline,
     catalog::{ObjectKind, TableColumn, primary_key},
@@ -63,7 +63,7 @@ pub struct TableFacts {
     /// What a sample has shown of each column, by position. A column that has not been sampled has
     /// `None`.
     traits_by_column: RefCell<Vec<Option<Rc<ColumnTraits>>>>,
-    /// The value of `AgentView::changes` when the columns' traits were last cleared. The traits
+    /// The value of `AgentVisibleDatabase::changes` when the columns' traits were last cleared. The traits
     /// hold for as long as that counter stays the same.
     traits_data_version: Cell<u64>,
     /// The time until which the columns' traits are kept even if the data changes.
@@ -73,7 +73,7 @@ pub struct TableFacts {
 impl TableFacts {
     /// Returns the facts about a table, from the cache or else from the schema. What samples have
     /// shown is forgotten here once it is out of date.
-    pub fn for_table(agent: &AgentView, table: &VisibleTable) -> Result<Rc<Self>> {
+    pub fn for_table(agent: &AgentVisibleDatabase, table: &VisibleTable) -> Result<Rc<Self>> {
         let cache = agent.tool_cache::<TableFactsCache>();
         let cached = cache.0.borrow().get(&table.name).cloned();
         if let Some(facts) = cached {
@@ -98,7 +98,7 @@ impl TableFacts {
     }
 
     /// Reads a table's columns and keys from the schema that the agent sees. No row is read.
-    fn read_from_schema(agent: &AgentView, table: &VisibleTable) -> Result<Self> {
+    fn read_from_schema(agent: &AgentVisibleDatabase, table: &VisibleTable) -> Result<Self> {
         let columns = agent.columns_if_readable(table)?;
         let unique_keys = read_unique_keys(agent, table, &columns)?;
         // A query can name these columns, although `*` leaves them out.
@@ -154,7 +154,7 @@ impl TableFacts {
     /// traits.
     pub fn column_traits(
         &self,
-        agent: &AgentView,
+        agent: &AgentVisibleDatabase,
         positions: &[usize],
     ) -> Result<Vec<Rc<ColumnTraits>>> {
         let needs_sample = |&position: &usize| {
@@ -169,7 +169,11 @@ impl TableFacts {
     }
 
     /// Samples the columns at `positions` in one pass over the table, and stores their traits.
-    fn sample_and_store_traits(&self, agent: &AgentView, positions: &[usize]) -> Result<()> {
+    fn sample_and_store_traits(
+        &self,
+        agent: &AgentVisibleDatabase,
+        positions: &[usize],
+    ) -> Result<()> {
         let rowid_sql = self.rowid_sql.as_deref();
         let sample =
             sample_columns(agent, &self.quoted_name(), rowid_sql, &self.columns, positions)?;
@@ -192,7 +196,7 @@ fn position_of_column(columns: &[TableColumn], name: &str) -> Option<usize> {
 /// Returns a table's primary key and its unique indexes, each as positions among the visible
 /// `columns`. A key with a masked column is left out, because a mask can make two values alike.
 fn read_unique_keys(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     table: &VisibleTable,
     columns: &[TableColumn],
 ) -> Result<Vec<Vec<usize>>> {
@@ -217,7 +221,7 @@ fn read_unique_keys(
 /// Returns how each column of a table or view is stored, by the column's name. Only the columns
 /// that are not what they seem have an entry, such as times in milliseconds or numbers as text.
 pub fn storage_by_column(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     table: &VisibleTable,
 ) -> Result<HashMap<String, ColumnEncoding>> {
     let facts = TableFacts::for_table(agent, table)?;

@@ -57,7 +57,7 @@ impl Listing {
     ) -> Option<Self> {
         let write_page = |count| to_json(&make_listing(count));
         let page = paging::largest_page_that_fits(counts, byte_budget, write_page)?;
-        Some(make_listing(page.count))
+        Some(make_listing(page.item_count))
     }
 
     /// The listing with the most of the available items that fits the byte budget. Returns `None`
@@ -69,7 +69,7 @@ impl Listing {
     ) -> Option<Self> {
         let write_page = |count| to_json(&make_listing(count));
         let page = paging::fullest_page(available_items, byte_budget, write_page)?;
-        Some(make_listing(page.count))
+        Some(make_listing(page.item_count))
     }
 
     /// The length of this listing's JSON, in bytes.

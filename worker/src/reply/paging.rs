@@ -82,7 +82,7 @@ pub fn describe_until_full<Item, Description>(
 /// The JSON of a page that fits its byte budget.
 pub struct FittedPage {
     /// The count for which the page was written, which is usually its number of items.
-    pub count: usize,
+    pub item_count: usize,
     /// The page as JSON text.
     pub json: String,
 }
@@ -90,7 +90,7 @@ pub struct FittedPage {
 impl FittedPage {
     /// Makes this page a tool's answer, in which the audit log counts `count` items.
     pub fn into_answer(self) -> CallAnswer {
-        CallAnswer::new(self.json, self.count as u64)
+        CallAnswer::new(self.json, self.item_count as u64)
     }
 }
 
@@ -105,14 +105,14 @@ pub fn largest_page_that_fits(
     let (mut low, mut high) = counts.into_inner();
     let json = write_page(high);
     if json.len() <= byte_budget {
-        return Some(FittedPage { count: high, json });
+        return Some(FittedPage { item_count: high, json });
     }
     let mut best = None;
     while low < high {
         let count = low.midpoint(high);
         let json = write_page(count);
         if json.len() <= byte_budget {
-            best = Some(FittedPage { count, json });
+            best = Some(FittedPage { item_count: count, json });
             low = count + 1;
         } else {
             high = count;

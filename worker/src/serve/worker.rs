@@ -14,7 +14,7 @@ use shop_sql_messages::{
     call::{CallReply, CallRequest},
     failure::FailureCode,
 };
-use shop_sql_process::{crash_report, crash_report::CrashRecipient, key, memory};
+use shop_sql_process::{crash_report, crash_report::CrashReportDestination, key, memory};
 use shop_sql_sandbox::{
     descriptors,
     profile::{Confined, SandboxProfile},
@@ -34,11 +34,11 @@ const IDLE_CHECK_INTERVAL_MS: u16 = 500;
 /// The file descriptors through which a worker process talks to the front and to the supervisor.
 pub struct WorkerChannels {
     /// The pipe from which the worker reads the front's requests.
-    pub requests: OwnedFd,
+    pub request_pipe: OwnedFd,
     /// The pipe to which the worker writes its replies for the front.
-    pub replies: OwnedFd,
+    pub reply_pipe: OwnedFd,
     /// The socket on which the worker asks the supervisor for a database's read-only descriptors.
-    pub supervisor: OwnedFd,
+    pub supervisor_socket: OwnedFd,
 }
 
 /// Confines this process, then answers requests until the front hangs up. Returns the exit status.
@@ -51,13 +51,19 @@ pub fn run_worker(
     channels: WorkerChannels,
     pseudonym_key: Option<BorrowedFd>,
 ) -> i32 {
-    let WorkerChannels { requests, replies, supervisor } = channels;
+    let WorkerChannels {
+        request_pipe: requests,
+        reply_pipe: replies,
+        supervisor_socket: supervisor,
+    } = channels;
     let mut descriptors_to_keep =
         vec![requests.as_raw_fd(), replies.as_raw_fd(), supervisor.as_raw_fd()];
     if let Some(key_file) = pseudonym_key {
         descriptors_to_keep.push(key_file.as_raw_fd());
     }
-    crash_report::set_crash_recipient(CrashRecipient::Front(pipe::install_reply_pipe(replies)));
+    crash_report::set_crash_recipient(CrashReportDestination::Front(pipe::install_reply_pipe(
+        replies,
+    )));
     // A worker has no stderr, so a panic prints nothing. Its message travels in the reply.
     panic::set_hook(Box::new(|_| {}));
     let confinement = descriptors::close_all_except(&descriptors_to_keep)

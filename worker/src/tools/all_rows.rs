@@ -78,7 +78,7 @@ pub fn stream_all_rows(
         {
             // What is sent cannot be taken back, so it must first be proved to come from one
             // committed state of the database.
-            context.reading.confirm()?;
+            context.current_read.confirm()?;
             *has_sent_rows = true;
             send_text_in_parts(&writer.buffer, writer.row_count - sent_row_count)?;
             writer.buffer.clear();
@@ -90,7 +90,7 @@ pub fn stream_all_rows(
 
     let instructions = instructions_executed(&statement);
     let ran = QueryOutcome {
-        instructions,
+        sqlite_vm_steps: instructions,
         found_nothing: writer.row_count == 0,
         ..QueryOutcome::NOT_RUN
     };

@@ -36,7 +36,7 @@ struct RowCountCache(RefCell<HashMap<String, CachedRowCount>>);
 /// The outcome of counting a table's rows, kept for as long as the data does not change.
 #[derive(Clone, Copy)]
 struct CachedRowCount {
-    /// The database's change counter, `AgentView::changes`, at the time when the rows were counted.
+    /// The database's change counter, `AgentVisibleDatabase::changes`, at the time when the rows were counted.
     changes_when_counted: u64,
     /// The number of the table's rows, or `None` if counting them was too slow.
     row_count: Option<u64>,

@@ -4,7 +4,7 @@
 use shop_sql_config::{MAIN_DATABASE_NAME, NamedQuery, variables::default_value_of};
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::{call::CallAnswer, findings::PolicySqlWarnings, json::to_json};
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{connection::bind_named_arguments, error::Result};
 use shop_sql_syntax::{admission, database_qualifier_offsets, tables_in, token::replace_tokens};
 
@@ -48,7 +48,7 @@ pub fn examine_definition(context: &ToolContext, sql: &str) -> Result<CallAnswer
 /// Checks the SQL of one of the policy's `[views]` for mistakes. `whole_database` must hide
 /// nothing, since such a view can read what is withheld from the agent.
 pub fn examine_policy_view(
-    whole_database: &AgentView,
+    whole_database: &AgentVisibleDatabase,
     sql: &str,
     variables: &[(String, ParameterValue)],
 ) -> CallAnswer {

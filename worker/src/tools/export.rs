@@ -39,7 +39,7 @@ pub fn send_sealed_copy(context: &ToolContext) -> Result<CallAnswer> {
 /// The details and the contents of the sealed copy that the call reads. Fails if the policy makes
 /// no such copy.
 fn require_sealed_copy(context: &ToolContext) -> Result<(SealedCopyInfo, ReadOnlyFile)> {
-    match context.reading.sealed_copy() {
+    match context.current_read.sealed_copy() {
         Some(copy) => Ok(copy),
         None => {
             Err(FailureCode::PolicyDenied.with_message("This policy has no sealed copy.").into())

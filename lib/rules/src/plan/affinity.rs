@@ -1,6 +1,8 @@
-//! Models how SQLite converts the operands of a comparison, on the real tables and as the tables are served.
+//! Models how SQLite converts the operands of a comparison, on the real tables and as the tables
+//! are served.
 //!
-//! Before it compares two values, SQLite may convert them. The **affinities** of the two operands decide how:
+//! Before it compares two values, SQLite may convert them. The **affinities** of the two operands
+//! decide how:
 //!
 //! | One operand | The other | Conversion |
 //! |---|---|---|
@@ -8,14 +10,15 @@
 //! | Text | None | A number becomes text |
 //! | Any other pair | | Nothing |
 //!
-//! A view's computed column, such as `payload ->> 'person'`, has no affinity, so its 2 equals the '2' of a TEXT column.
-//! But a view with rules is **served** as a table, in the copy or behind a gate, and so is a mask. No column of a table
-//! can be without affinity: an untyped one has Blob, and its 2 differs from '2'. So
-//! `code NOT IN (SELECT person FROM opted_out)` would exclude nothing.
+//! A view's computed column, such as `payload ->> 'person'`, has no affinity, so its 2 equals the
+//! '2' of a TEXT column. But a view with rules is **served** as a table, in the copy or behind a
+//! filtering table, and so is a mask. No column of a table can be without affinity: an untyped one
+//! has Blob, and its 2 differs from '2'. So `code NOT IN (SELECT person FROM opted_out)` would
+//! exclude nothing.
 //!
-//! Each operand therefore gets its affinity on the real tables and its affinity as it is served, and a comparison passes
-//! only if both lead to the same conversion. Where SQLite chooses among several affinities, as among the arms of a
-//! compound query, every choice must pass.
+//! Each operand therefore gets its affinity on the real tables and its affinity as it is served,
+//! and a comparison passes only if both lead to the same conversion. Where SQLite chooses among
+//! several affinities, as among the arms of a compound query, every choice must pass.
 
 use std::collections::BTreeSet;
 
@@ -39,18 +42,20 @@ pub enum ComparisonAffinity {
 struct RealAndServedAffinity {
     /// The operand's affinity on the real tables.
     real: ComparisonAffinity,
-    /// The operand's affinity in the sealed copy, or behind a gate of live hiding.
+    /// The operand's affinity in the sealed copy, or behind a filtering table of live hiding.
     served: ComparisonAffinity,
 }
 
 /// What is known of one side of a comparison. The default is an operand that gives no value at all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ComparisonOperand {
-    /// Each pair of affinities, on the real tables and as served, that SQLite might give the operand.
+    /// Each pair of affinities, on the real tables and as served, that SQLite might give the
+    /// operand.
     possible_affinities: BTreeSet<RealAndServedAffinity>,
     /// Whether the operand's value may be an integer or a real number.
     pub may_be_number: bool,
-    /// A column that the operand stands for and whose affinity changes when it is served. An error message names it.
+    /// A column that the operand stands for and whose affinity changes when it is served. An error
+    /// message names it.
     pub changed_column: Option<TableAndColumn>,
 }
 
@@ -104,7 +109,8 @@ impl ComparisonOperand {
         Self::new(affinity, affinity != ComparisonAffinity::Text)
     }
 
-    /// The operand for a column of which nothing is known. No comparison with it passes, except one with a Numeric operand.
+    /// The operand for a column of which nothing is known. No comparison with it passes, except one
+    /// with a Numeric operand.
     pub fn unknown_column(table: &str, column: &str) -> Self {
         use ComparisonAffinity::{Blob, None, Numeric, Text};
         let mut unknown = Self::default();
@@ -116,7 +122,8 @@ impl ComparisonOperand {
         unknown
     }
 
-    /// Widens this operand, so that it also has every affinity and every kind of value that `other` may have.
+    /// Widens this operand, so that it also has every affinity and every kind of value that `other`
+    /// may have.
     pub fn widen_to_cover(&mut self, other: &Self) {
         self.possible_affinities.extend(&other.possible_affinities);
         self.may_be_number |= other.may_be_number;
@@ -125,8 +132,8 @@ impl ComparisonOperand {
         }
     }
 
-    /// The operand that a view's result becomes once the view is served as a table. A result that has an affinity
-    /// keeps it, and one that has none gets Blob.
+    /// The operand that a view's result becomes once the view is served as a table. A result that
+    /// has an affinity keeps it, and one that has none gets Blob.
     pub fn served_as_table_column(self, view: &str, column: &str) -> Self {
         self.with_served_affinity(view, column, |served| match served {
             ComparisonAffinity::None => ComparisonAffinity::Blob,
@@ -139,8 +146,8 @@ impl ComparisonOperand {
         self.with_served_affinity(table, column, |_| ComparisonAffinity::Blob)
     }
 
-    /// Applies `change` to each affinity that the operand may have as it is served. If an affinity then differs from
-    /// the real one, `table` and `column` are recorded as the cause.
+    /// Applies `change` to each affinity that the operand may have as it is served. If an affinity
+    /// then differs from the real one, `table` and `column` are recorded as the cause.
     fn with_served_affinity(
         mut self,
         table: &str,
@@ -158,8 +165,8 @@ impl ComparisonOperand {
         self
     }
 
-    /// Whether SQLite, comparing this operand with `other`, converts them in the same way on the real tables and as
-    /// the tables are served.
+    /// Whether SQLite, comparing this operand with `other`, converts them in the same way on the
+    /// real tables and as the tables are served.
     pub fn converts_alike_when_served(&self, other: &Self) -> bool {
         let may_be_number = self.may_be_number || other.may_be_number;
         for left in &self.possible_affinities {
@@ -175,8 +182,8 @@ impl ComparisonOperand {
     }
 }
 
-/// How SQLite converts two operands with these affinities before it compares them. `may_be_number` says whether
-/// either value can be a number, since otherwise a conversion to text changes nothing.
+/// How SQLite converts two operands with these affinities before it compares them. `may_be_number`
+/// says whether either value can be a number, since otherwise a conversion to text changes nothing.
 fn conversion_between(
     left: ComparisonAffinity,
     right: ComparisonAffinity,

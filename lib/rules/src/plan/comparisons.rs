@@ -1,5 +1,5 @@
-//! Finds a comparison that SQLite would make differently on the copy, or behind a gate, than on the real tables.
-//! `affinity.rs` explains how that comes about.
+//! Finds a comparison that SQLite would make differently on the copy, or behind a filtering table,
+//! than on the real tables. `affinity.rs` explains how that comes about.
 
 use shop_sql_syntax::tree::{Expr, ExprKind, QueryTree};
 
@@ -8,8 +8,8 @@ use super::{
     operands::OperandInference,
 };
 
-/// Finds a comparison in `tree` that could give another answer on what the agent sees than on the real tables, and
-/// returns the column whose changed affinity is the cause.
+/// Finds a comparison in `tree` that could give another answer on what the agent sees than on the
+/// real tables, and returns the column whose changed affinity is the cause.
 pub fn find_changed_comparison(
     tree: &QueryTree,
     inference: &OperandInference,
@@ -31,8 +31,8 @@ pub fn find_changed_comparison(
     None
 }
 
-/// The rows with which `expr` compares its first operand. A single value counts as a row of one, and the list is
-/// empty if `expr` is no comparison.
+/// The rows with which `expr` compares its first operand. A single value counts as a row of one,
+/// and the list is empty if `expr` is no comparison.
 fn rows_compared_with_first_operand(
     expr: &Expr,
     inference: &OperandInference,
@@ -43,7 +43,8 @@ fn rows_compared_with_first_operand(
         ExprKind::InList => {
             for item in &expr.args[1..] {
                 let mut row = inference.row_operands(item);
-                // SQLite ignores the affinity of a list's items, unless they are rows or subqueries.
+                // SQLite ignores the affinity of a list's items, unless they are rows or
+                // subqueries.
                 if row.len() == 1 && !matches!(item.op, ExprKind::Scalar(_)) {
                     row[0] = ComparisonOperand::new(ComparisonAffinity::None, row[0].may_be_number);
                 }

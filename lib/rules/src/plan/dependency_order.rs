@@ -7,7 +7,7 @@ pub struct DependencyNode<'a> {
     /// The name of the table or view.
     pub name: &'a str,
     /// The names, in any letter case, of the tables and views that this one reads.
-    pub reads: Vec<String>,
+    pub names_read: Vec<String>,
 }
 
 /// Returns the position of every node in `nodes`, ordered so that each node comes after the nodes that it reads.
@@ -27,7 +27,7 @@ pub fn dependency_order(nodes: &[DependencyNode]) -> Vec<usize> {
             continue;
         }
         is_visited[start] = true;
-        stack.push((start, nodes[start].reads.iter()));
+        stack.push((start, nodes[start].names_read.iter()));
         while let Some((position, remaining_reads)) = stack.last_mut() {
             let Some(name) = remaining_reads.next() else {
                 order.push(*position);
@@ -38,7 +38,7 @@ pub fn dependency_order(nodes: &[DependencyNode]) -> Vec<usize> {
                 && !is_visited[source]
             {
                 is_visited[source] = true;
-                stack.push((source, nodes[source].reads.iter()));
+                stack.push((source, nodes[source].names_read.iter()));
             }
         }
     }

@@ -22,7 +22,8 @@ use super::{
 };
 
 impl PlannedDatabase {
-    /// The visible and the masked columns of `table`, in their order. For a view, the plan must already be enforced.
+    /// The visible and the masked columns of `table`, in their order. For a view, the plan must
+    /// already be enforced.
     pub fn visible_columns(&self, table: &VisibleTable) -> Result<Vec<TableColumn>> {
         let entry = self.plan.entry(&table.name);
         let restriction = entry.and_then(PlanEntry::restriction);
@@ -51,8 +52,8 @@ impl PlannedDatabase {
         Ok(columns)
     }
 
-    /// The columns that the query of `view` gives, before the view's own rules apply. If the view passes on a masked
-    /// column of a table, the view's column is marked as masked too.
+    /// The columns that the query of `view` gives, before the view's own rules apply. If the view
+    /// passes on a masked column of a table, the view's column is marked as masked too.
     fn view_columns_before_rules(&self, view: &str) -> Result<Vec<TableColumn>> {
         let has_rules = self.plan.restriction(view).is_some();
         let name = if has_rules { name_of_view_before_rules(view) } else { view.to_owned() };
@@ -74,7 +75,8 @@ impl PlannedDatabase {
             else {
                 continue;
             };
-            // A column is masked only in a gate or in the copy, and not where the view reads the real table.
+            // A column is masked only in a filtering table or in the copy, and not where the view
+            // reads the real table.
             let reads_real_table = origin.database_name() == Some(RESERVED_SCHEMA);
             if !(reads_real_table && original.masked) {
                 column.masked = original.masked;
@@ -84,17 +86,18 @@ impl PlannedDatabase {
         Ok(columns)
     }
 
-    /// The plan's entry for what SQLite names as the origin of a view's column, if that entry is served as a table.
+    /// The plan's entry for what SQLite names as the origin of a view's column, if that entry is
+    /// served as a table.
     fn origin_entry(&self, origin_table: &str) -> Option<&PlanEntry> {
-        // A gate has its table's name after a prefix.
+        // A filtering table has its table's name after a prefix.
         let name = origin_table.strip_prefix(&reserved_name_for("")).unwrap_or(origin_table);
         let entry = self.plan.entry(name)?;
         let is_served_as_table = entry.kind == ObjectKind::Table || entry.restriction().is_some();
         is_served_as_table.then_some(entry)
     }
 
-    /// The foreign keys of `table`, in the order of declaration. Each key is a list with an item for each of its
-    /// columns. A key that involves a hidden table or column is left out whole.
+    /// The foreign keys of `table`, in the order of declaration. Each key is a list with an item
+    /// for each of its columns. A key that involves a hidden table or column is left out whole.
     pub fn visible_foreign_keys(&self, table: &VisibleTable) -> Result<Vec<Vec<SchemaForeignKey>>> {
         let Some(stored) = self.catalog.find(&table.name) else { return Ok(Vec::new()) };
         let mut keys = Vec::new();
@@ -115,7 +118,8 @@ impl PlannedDatabase {
         Ok(keys)
     }
 
-    /// Whether one column of a foreign key of `table` is hidden, or refers to a hidden table or column.
+    /// Whether one column of a foreign key of `table` is hidden, or refers to a hidden table or
+    /// column.
     fn involves_anything_hidden(
         &self,
         table: &VisibleTable,
@@ -128,7 +132,8 @@ impl PlannedDatabase {
             || parent_column.is_some_and(|column| self.plan.rules_hide_column(parent, column))
     }
 
-    /// The indexes of `table`, sorted by name. An index that could involve a hidden or masked column is left out.
+    /// The indexes of `table`, sorted by name. An index that could involve a hidden or masked
+    /// column is left out.
     pub fn visible_indexes(&self, table: &VisibleTable) -> Result<Vec<DescribedIndex>> {
         let restriction = self.plan.restriction(&table.name);
         let mut indexes = Vec::new();
@@ -177,8 +182,8 @@ fn describe_as_masked(column: &TableColumn, declared_type: String) -> TableColum
     }
 }
 
-/// Whether `index` could involve a column that `restriction` hides or masks. An expression or a `WHERE` clause in
-/// the index could name any column.
+/// Whether `index` could involve a column that `restriction` hides or masks. An expression or a
+/// `WHERE` clause in the index could name any column.
 fn may_involve_withheld_column(index: &StoredIndex, restriction: &Restriction) -> bool {
     if !restriction.withholds_columns() {
         return false;

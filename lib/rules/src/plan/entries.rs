@@ -72,12 +72,12 @@ impl VisibilityPlan {
     pub(super) fn sort_by_level(&mut self) {
         let mut nodes = Vec::new();
         for name in &self.shown_names {
-            nodes.push(DependencyNode { name, reads: self.entries[name].tables_read.clone() });
+            nodes.push(DependencyNode { name, names_read: self.entries[name].tables_read.clone() });
         }
         for position in dependency_order(&nodes) {
             let node = &nodes[position];
             let mut level = 0;
-            for source in node.reads.iter().filter_map(|name| self.entry(name)) {
+            for source in node.names_read.iter().filter_map(|name| self.entry(name)) {
                 if source.is_shown() {
                     level = level.max(source.dependency_level + 1);
                 }

@@ -71,7 +71,7 @@ struct FollowsResolver<'a> {
 /// The SQL condition that a child table's row has a visible parent row, in two forms that mean the same.
 struct ParentIsVisibleSql {
     /// The form that runs fastest. It may read the parent table as the agent sees it.
-    quick: String,
+    faster_equivalent_sql: String,
     /// The form that reads the real parent table and repeats the parent's row filter.
     spelt_out: String,
 }
@@ -112,7 +112,7 @@ impl FollowsResolver<'_> {
         }
         for parent in &mut rules.follows.0 {
             let condition = self.resolve_parent(table, parent)?;
-            quick.push(condition.quick);
+            quick.push(condition.faster_equivalent_sql);
             spelt_out.push(condition.spelt_out);
         }
         let spelt_out = spelt_out.join(" AND ");
@@ -163,7 +163,7 @@ impl FollowsResolver<'_> {
             }
             _ => spelt_out.clone(),
         };
-        Ok(ParentIsVisibleSql { quick, spelt_out })
+        Ok(ParentIsVisibleSql { faster_equivalent_sql: quick, spelt_out })
     }
 
     /// Writes the condition that the real table `parent` has a row that matches the `child` row's key and passes `parent_filter`.

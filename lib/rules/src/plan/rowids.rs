@@ -1,8 +1,10 @@
-//! Finds a `rowid`, `oid` or `_rowid_` that could mean something else on the copy, or behind a gate.
+//! Finds a `rowid`, `oid` or `_rowid_` that could mean something else on the copy, or behind a
+//! filtering table.
 //!
-//! Where no table of a query has a column of such a name, SQLite takes the name for a rowid before it looks in the outer
-//! query. So in `EXISTS (SELECT 1 FROM mine WHERE org = oid)`, `oid` is the outer table's column only for as long as
-//! `mine` has no rowid. The copy gives one to a view with rules, and a stand-in takes a table's away.
+//! Where no table of a query has a column of such a name, SQLite takes the name for a rowid before
+//! it looks in the outer query. So in `EXISTS (SELECT 1 FROM mine WHERE org = oid)`, `oid` is the
+//! outer table's column only for as long as `mine` has no rowid. The copy gives one to a view with
+//! rules, and a stand-in takes a table's away.
 
 use shop_sql_sqlite::catalog::ObjectKind;
 use shop_sql_syntax::tree::QueryTree;
@@ -38,7 +40,8 @@ fn may_gain_or_lose_rowid(resolver: RuleResolver, entry: &PlanEntry) -> bool {
     if entry.restriction().is_some() {
         return true;
     }
-    // A sealer copies a table without its primary key if the rows violate that key, and the copy then has a rowid.
+    // A sealer copies a table without its primary key if the rows violate that key, and the copy
+    // then has a rowid.
     entry.kind == ObjectKind::Table
         && resolver.catalog.find(&entry.name).is_some_and(|table| table.has_option("WITHOUT"))
 }

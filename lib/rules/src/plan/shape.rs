@@ -1,4 +1,5 @@
-//! A table or view as the agent sees it, in the pieces of SQL from which a sealer or a gate writes its queries.
+//! A table or view as the agent sees it, in the pieces of SQL from which a sealer or a filtering
+//! table writes its queries.
 
 use shop_sql_messages::review::PolicyVisibility;
 use shop_sql_sqlite::{
@@ -18,12 +19,15 @@ use super::{
 
 /// SQLite's limit on the columns of a table or a result, and on the terms of an `ORDER BY`.
 pub const MAX_COLUMNS: usize = 2000;
-/// How many columns get sort terms of their own when rows are sorted by all their values. Each can need two terms.
+/// How many columns get sort terms of their own when rows are sorted by all their values. Each can
+/// need two terms.
 const MAX_COLUMNS_SORTED_SINGLY: usize = MAX_COLUMNS / 4;
-/// How many further columns share one sort term, so that an `ORDER BY` stays within SQLite's limit on terms.
+/// How many further columns share one sort term, so that an `ORDER BY` stays within SQLite's limit
+/// on terms.
 const COLUMNS_PER_SHARED_SORT_TERM: usize = 100;
 
-/// The pieces of SQL that select the visible rows and columns of one table or view, with its key and its indexes.
+/// The pieces of SQL that select the visible rows and columns of one table or view, with its key
+/// and its indexes.
 pub struct VisibleTableSql {
     /// The name of the table or view.
     pub name: String,
@@ -33,12 +37,14 @@ pub struct VisibleTableSql {
     pub row_filter: Option<String>,
     /// The visible and the masked columns, in their order.
     pub columns: Vec<ShownColumn>,
-    /// The real table's rowid or primary key, which tells rows apart and orders them when nothing else does. The
-    /// key may be withheld from the agent. A view has none.
+    /// The real table's rowid or primary key, which tells rows apart and orders them when nothing
+    /// else does. The key may be withheld from the agent. A view has none.
     pub stored_key: Vec<SortTerm>,
-    /// Whether rows must come in the order of their visible values, because the stored order could follow something withheld.
+    /// Whether rows must come in the order of their visible values, because the stored order could
+    /// follow something withheld.
     pub is_sorted_by_values: bool,
-    /// The terms of a view's `ORDER BY` that use only visible columns. They sort the rows before the rows' values do.
+    /// The terms of a view's `ORDER BY` that use only visible columns. They sort the rows before
+    /// the rows' values do.
     kept_order_terms: Vec<SortTerm>,
     /// Whether the real table is declared `WITHOUT ROWID`.
     pub without_rowid: bool,
@@ -58,17 +64,19 @@ pub struct ShownColumn {
     pub value_sql: String,
     /// Whether the agent sees a mask's result in place of the real value.
     pub is_masked: bool,
-    /// A type name that gives the agent's column the right affinity. It is empty for a column without a type.
+    /// A type name that gives the agent's column the right affinity. It is empty for a column
+    /// without a type.
     pub affinity_type: String,
     /// The name of the collation under which the agent's column compares.
     pub collation: String,
-    /// SQLite's error for reading the column, if computing it needs something that only the database's own program has.
+    /// SQLite's error for reading the column, if computing it needs something that only the
+    /// database's own program has.
     pub read_error: Option<String>,
 }
 
 impl VisibleTableSql {
-    /// Works out the SQL pieces for a restricted table or view, or for a table that is shown whole. For a view, the
-    /// temporary views that stand in for what it reads must already exist.
+    /// Works out the SQL pieces for a restricted table or view, or for a table that is shown whole.
+    /// For a view, the temporary views that stand in for what it reads must already exist.
     pub fn for_entry(entry: &PlanEntry, resolver: RuleResolver) -> Result<Self> {
         let RuleResolver { connection, catalog, .. } = resolver;
         let restriction = entry.restriction();
@@ -102,7 +110,8 @@ impl VisibleTableSql {
             shape.indexes = connection.stored_indexes(&entry.name)?;
             shape.set_key_of_table(&real_columns);
         } else if matches!(entry.kind, ObjectKind::Virtual(_)) && restriction.is_none() {
-            // A full-text table that cannot be built again is copied as a plain table, and rules can read its rowids.
+            // A full-text table that cannot be built again is copied as a plain table, and rules
+            // can read its rowids.
             shape.rowid_name = rowid_name(&real_columns).map(String::from);
         }
         shape.add_shown_columns(entry, resolver, &real_columns)?;
@@ -115,7 +124,8 @@ impl VisibleTableSql {
         Ok(shape)
     }
 
-    /// Sets the key of an ordinary table with these columns: its rowid, or its primary key if it has no rowid.
+    /// Sets the key of an ordinary table with these columns: its rowid, or its primary key if it
+    /// has no rowid.
     fn set_key_of_table(&mut self, real_columns: &[TableColumn]) {
         if self.without_rowid {
             self.stored_key = self.primary_key_terms();
@@ -125,7 +135,8 @@ impl VisibleTableSql {
                 vec![SortTerm { expression: self.qualified_column(rowid), descending: false }];
         }
         if self.stored_key.is_empty() {
-            // Columns have taken every name of the rowid, so only a scan without an index keeps to the rowid's order.
+            // Columns have taken every name of the rowid, so only a scan without an index keeps to
+            // the rowid's order.
             self.from_clause += " NOT INDEXED";
         }
     }
@@ -143,7 +154,8 @@ impl VisibleTableSql {
         terms
     }
 
-    /// Adds each of `real_columns` that is visible or masked, and notes whether any column of the primary key is withheld.
+    /// Adds each of `real_columns` that is visible or masked, and notes whether any column of the
+    /// primary key is withheld.
     fn add_shown_columns(
         &mut self,
         entry: &PlanEntry,
@@ -168,7 +180,8 @@ impl VisibleTableSql {
                 }
                 Some(PolicyVisibility::Hidden { .. }) | None => continue,
             };
-            // A STRICT table's ANY converts nothing, but in any other table the same word would turn '5' into 5.
+            // A STRICT table's ANY converts nothing, but in any other table the same word would
+            // turn '5' into 5.
             if is_strict_table
                 && !shown.is_masked
                 && shown.affinity_type.eq_ignore_ascii_case("ANY")
@@ -208,7 +221,8 @@ impl VisibleTableSql {
         })
     }
 
-    /// Describes a column of which the agent sees the result of `mask`. `real_columns` are all the entry's columns.
+    /// Describes a column of which the agent sees the result of `mask`. `real_columns` are all the
+    /// entry's columns.
     fn masked_column(
         &self,
         entry: &PlanEntry,
@@ -257,21 +271,22 @@ impl VisibleTableSql {
         self.columns.iter().position(|column| column.declaration.name.eq_ignore_ascii_case(name))
     }
 
-    /// The position of the column called `name` among the shown columns, unless that column is masked. `name` is
-    /// `None` for a part of an index that is an expression.
+    /// The position of the column called `name` among the shown columns, unless that column is
+    /// masked. `name` is `None` for a part of an index that is an expression.
     pub fn unmasked_column_position(&self, name: Option<&str>) -> Option<usize> {
         let position = self.column_position(name?)?;
         if self.columns[position].is_masked { None } else { Some(position) }
     }
 
-    /// Whether `index` consists of visible, unmasked columns and nothing else, and has no `WHERE` clause.
+    /// Whether `index` consists of visible, unmasked columns and nothing else, and has no `WHERE`
+    /// clause.
     pub fn is_index_visible(&self, index: &StoredIndex) -> bool {
         let mut names = index.columns.iter().map(|column| column.name.as_deref());
         !index.partial && names.all(|name| self.unmasked_column_position(name).is_some())
     }
 
-    /// The sort terms for an order that only visible values decide. `results` are the result columns of the query to
-    /// sort, each as its position in `columns` and the SQL for its value.
+    /// The sort terms for an order that only visible values decide. `results` are the result
+    /// columns of the query to sort, each as its position in `columns` and the SQL for its value.
     pub fn sort_terms_by_values(&self, results: &[(usize, &str)]) -> Vec<SortTerm> {
         let (sorted_singly, further) =
             results.split_at(results.len().min(MAX_COLUMNS_SORTED_SINGLY));
@@ -297,7 +312,8 @@ impl VisibleTableSql {
         terms
     }
 
-    /// Whether the column at `position` could hold both 1 and 1.0. Only a table's stored column with a type cannot.
+    /// Whether the column at `position` could hold both 1 and 1.0. Only a table's stored column
+    /// with a type cannot.
     fn may_hold_integers_and_reals(&self, position: usize) -> bool {
         let column = &self.columns[position];
         self.stored_key.is_empty()
@@ -305,7 +321,8 @@ impl VisibleTableSql {
             || Affinity::from_declared_type(&column.affinity_type) == Affinity::None
     }
 
-    /// Writes the query that selects `values` from the visible rows that meet all `conditions`, in this `order`.
+    /// Writes the query that selects `values` from the visible rows that meet all `conditions`, in
+    /// this `order`.
     pub fn select_visible_rows(
         &self,
         values: &[&str],

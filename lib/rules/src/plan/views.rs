@@ -39,13 +39,13 @@ pub fn decide_stored_views(
     for candidate in candidates.iter().filter(|candidate| candidate.object.kind == ObjectKind::View)
     {
         let reads = plain_names_in_query(candidate.object.columns_and_query().1);
-        nodes.push(DependencyNode { name: &candidate.object.name, reads });
+        nodes.push(DependencyNode { name: &candidate.object.name, names_read: reads });
         views.push(candidate);
     }
     for position in dependency_order(&nodes) {
         let view = views[position].object;
         let rules = views[position].rules.filter(|rules| rules.withholds_part_of_table());
-        let sources = nodes[position].reads.clone();
+        let sources = nodes[position].names_read.clone();
         let resolver = RuleResolver { connection, catalog, plan };
         let exposure = stored_view_exposure(resolver, view, rules, &sources)?;
         plan.set_exposure(&view.name, exposure, sources);
@@ -70,11 +70,11 @@ pub fn decide_policy_views(
         }
         plan.add_hidden_policy_view(name, "is defined on itself.");
         let select = rule_sql(without_final_semicolons(&view.sql));
-        nodes.push(DependencyNode { name, reads: plain_names_in_query(&select) });
+        nodes.push(DependencyNode { name, names_read: plain_names_in_query(&select) });
         selects.push(select);
     }
     for position in dependency_order(&nodes) {
-        let DependencyNode { name, reads } = &nodes[position];
+        let DependencyNode { name, names_read: reads } = &nodes[position];
         let resolver = RuleResolver { connection, catalog, plan };
         let exposure = policy_view_exposure(resolver, policy, name, &selects[position])?;
         plan.set_exposure(name, exposure, reads.clone());

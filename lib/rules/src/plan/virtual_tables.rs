@@ -38,7 +38,7 @@ pub fn decide_virtual_tables(
     for candidate in candidates {
         if let ObjectKind::Virtual(_) = candidate.object.kind {
             let reads = data_sources(candidate.object, catalog);
-            nodes.push(DependencyNode { name: &candidate.object.name, reads });
+            nodes.push(DependencyNode { name: &candidate.object.name, names_read: reads });
             tables.push(*candidate);
         }
     }
@@ -46,7 +46,8 @@ pub fn decide_virtual_tables(
     for position in dependency_order(&nodes) {
         let CandidateToShow { object: table, rules } = tables[position];
         let has_own_rules = rules.is_some_and(TableRules::withholds_part_of_table);
-        let withheld_source = nodes[position].reads.iter().find(|name| !is_shown_whole(plan, name));
+        let withheld_source =
+            nodes[position].names_read.iter().find(|name| !is_shown_whole(plan, name));
         let exposure = match withheld_source {
             None => table_exposure(connection, table, rules)?,
             Some(_) if is_sealing && !has_own_rules && can_be_rebuilt(table, plan) => {

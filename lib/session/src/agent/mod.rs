@@ -1,4 +1,4 @@
-//! The database as the agent sees it (`AgentView`), and the real tables behind that (`RealData`).
+//! The database as the agent sees it (`AgentVisibleDatabase`), and the real tables behind that (`RealData`).
 
 mod added_views;
 mod opening;
@@ -11,4 +11,4 @@ mod view;
 
 pub(crate) use opening::{Audience, FileSetup};
 pub use real_data::RealData;
-pub use view::AgentView;
+pub use view::AgentVisibleDatabase;

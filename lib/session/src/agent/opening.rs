@@ -1,13 +1,13 @@
-//! Opens an `AgentView`, and chooses how its connection enforces the policy.
+//! Opens an `AgentVisibleDatabase`, and chooses how its connection enforces the policy.
 //!
 //! | The policy | For the agent | For a reviewer |
 //! |---|---|---|
 //! | Withholds nothing | The file itself, with the policy's `[views]` (`added_views.rs`) | The same |
 //! | Has sealed hiding | The sealed copy | Plain views on the file (`reviewer_views.rs`) |
-//! | Has live hiding, and withholds something | Gates on the file (`shop-sql-live`) | The same plain views |
+//! | Has live hiding, and withholds something | Filtering tables on the file (`shop-sql-live`) | The same plain views |
 //!
-//! `FileSetup::LiveHiding` is the only way into `shop-sql-live`. A policy's `[[tests]]` count as the
-//! agent, unless they name `unrestricted.`.
+//! `FileSetup::LiveHiding` is the only way into `shop-sql-live`. A policy's `[[tests]]` count as
+//! the agent, unless they name `unrestricted.`.
 
 use std::rc::Rc;
 
@@ -20,7 +20,7 @@ use shop_sql_sqlite::{error::Result, storage::DatabaseFiles};
 use super::{
     added_views::create_added_views,
     reviewer_views::create_reviewer_views,
-    view::{AgentView, Enforcement},
+    view::{AgentVisibleDatabase, Enforcement},
 };
 
 /// Whose SQL a connection will run.
@@ -46,7 +46,8 @@ pub(crate) enum FileSetup {
 impl FileSetup {
     /// Chooses the set-up that `audience` needs under `policy`.
     pub(crate) fn choose(policy: &Policy, audience: Audience) -> Self {
-        // A sealer plans the policy's views as if something were withheld, and a reviewer must see that same plan.
+        // A sealer plans the policy's views as if something were withheld, and a reviewer must see
+        // that same plan.
         let seals_its_views = policy.uses_sealed_copy() && policy.has_rules();
         if !policy.restricts_data() && !seals_its_views {
             return Self::NothingWithheld;
@@ -58,9 +59,9 @@ impl FileSetup {
     }
 }
 
-impl AgentView {
-    /// Opens the database's own file, and fails unless the policy fits it. With `served`, the names in
-    /// the rules must also mean what they did when the server started.
+impl AgentVisibleDatabase {
+    /// Opens the database's own file, and fails unless the policy fits it. With `served`, the names
+    /// in the rules must also mean what they did when the server started.
     pub(crate) fn open_file(
         rules: &PolicyWithInputs,
         files: &Rc<DatabaseFiles>,
@@ -74,8 +75,9 @@ impl AgentView {
         Ok(agent)
     }
 
-    /// Opens `first` for the agent, and attaches each of `others` under its name. All are sealed copies if
-    /// the policy seals. The caller must have read each database alone, which proves that the policy fits.
+    /// Opens `first` for the agent, and attaches each of `others` under its name. All are sealed
+    /// copies if the policy seals. The caller must have read each database alone, which proves that
+    /// the policy fits.
     pub(crate) fn open_already_checked(
         rules: &PolicyWithInputs,
         first: &Rc<DatabaseFiles>,
@@ -111,8 +113,9 @@ fn plan_file(
     }
 }
 
-/// Creates the temporary views, and any gates, through which SQL sees what the plan shows.
-fn enforce_plan(mut planned: PlannedDatabase, setup: FileSetup) -> Result<AgentView> {
+/// Creates the temporary views, and any filtering tables, through which SQL sees what the plan
+/// shows.
+fn enforce_plan(mut planned: PlannedDatabase, setup: FileSetup) -> Result<AgentVisibleDatabase> {
     let enforcement = match setup {
         FileSetup::NothingWithheld => {
             create_added_views(&mut planned)?;
@@ -124,9 +127,10 @@ fn enforce_plan(mut planned: PlannedDatabase, setup: FileSetup) -> Result<AgentV
         }
     };
     if planned.policy.has_rules() {
-        // Commit the temporary views, since SQLite rolls back after some errors and the views must outlive that.
+        // Commit the temporary views, since SQLite rolls back after some errors and the views must
+        // outlive that.
         planned.connection.restart_read()?;
     }
     let tables = planned.plan.shown_entries().map(Into::into).collect();
-    Ok(AgentView::new(planned, enforcement, tables))
+    Ok(AgentVisibleDatabase::new(planned, enforcement, tables))
 }

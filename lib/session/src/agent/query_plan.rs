@@ -9,7 +9,7 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::admission::AdmittedQuery;
 
-use super::view::{AgentView, Enforcement};
+use super::view::{AgentVisibleDatabase, Enforcement};
 
 /// In a row of `EXPLAIN QUERY PLAN`, the column that holds the step's id.
 const STEP_ID_COLUMN: usize = 0;
@@ -18,7 +18,7 @@ const PARENT_ID_COLUMN: usize = 1;
 /// In a row of `EXPLAIN QUERY PLAN`, the column that describes the step in words.
 const STEP_TEXT_COLUMN: usize = 3;
 
-impl AgentView {
+impl AgentVisibleDatabase {
     /// Returns a line for each step of SQLite's plan for `query`, indented by the step's depth.
     pub fn query_plan_lines(&self, query: &AdmittedQuery) -> Result<Vec<String>> {
         // The query is compiled as written first, so that it meets the same checks as when it runs.
@@ -40,14 +40,15 @@ impl AgentView {
         Ok(lines)
     }
 
-    /// Rewords one step of a query plan, so that it names neither a gate nor the reserved schema.
+    /// Rewords one step of a query plan, so that it names neither a filtering table nor the
+    /// reserved schema.
     fn plan_step_for_agent(&self, step: &str) -> String {
         if let Enforcement::Live(_) = self.enforcement
-            && let Some(reworded) = shop_sql_live::reword_gate_step(step)
+            && let Some(reworded) = shop_sql_live::reword_filtering_table_step(step)
         {
             return reworded;
         }
-        // A table that is read without a gate has no index that the agent may not know.
+        // A table that is read without a filtering table has no index that the agent may not know.
         without_reserved_schema(step)
     }
 }

@@ -12,15 +12,15 @@ use shop_sql_syntax::{admission, admission::AdmittedQuery, names::quote_name, to
 
 use super::{
     added_views::refuse_function_aliases,
-    view::{AgentView, Enforcement},
+    view::{AgentVisibleDatabase, Enforcement},
 };
 
-impl AgentView {
-    /// Compiles a query with the agent's rights. The outer error is a refusal by this server, and the inner
-    /// error is SQLite's own, which `error_for_agent` must reword.
+impl AgentVisibleDatabase {
+    /// Compiles a query with the agent's rights. The outer error is a refusal by this server, and
+    /// the inner error is SQLite's own, which `error_for_agent` must reword.
     ///
-    /// The argument is a query that has passed admission, because rusqlite would also compile whatever
-    /// followed a `;`, and a PRAGMA takes effect when it is compiled.
+    /// The argument is a query that has passed admission, because rusqlite would also compile
+    /// whatever followed a `;`, and a PRAGMA takes effect when it is compiled.
     pub fn compile(&self, query: &AdmittedQuery) -> Result<rusqlite::Result<Statement<'_>>> {
         let sql = query.text();
         match &self.enforcement {
@@ -28,9 +28,9 @@ impl AgentView {
             Enforcement::NothingWithheld if self.policy().views.is_empty() => {}
             Enforcement::NothingWithheld => refuse_function_aliases(sql)?,
             Enforcement::ReviewerViews(_) => refuse_reserved_names(sql)?,
-            Enforcement::Live(gates) => {
+            Enforcement::Live(filtering_tables) => {
                 refuse_reserved_names(sql)?;
-                gates.prepare_for_statement(sql);
+                filtering_tables.prepare_for_statement(sql);
             }
         }
         let compiled = self.planned.connection.compile(SqlAuthor::Agent, sql);
@@ -40,14 +40,15 @@ impl AgentView {
         Ok(compiled)
     }
 
-    /// Compiles a query that a tool has built from visible names. The query has no more rights than the agent's own.
+    /// Compiles a query that a tool has built from visible names. The query has no more rights than
+    /// the agent's own.
     pub fn compile_for_tool(&self, sql: &str) -> Result<Statement<'_>> {
         let query = admission::admit_with_placeholders(sql)?;
         Ok(self.compile(&query)??)
     }
 
-    /// Turns SQLite's error from compiling or running `sql` into an error that the agent may read. An error
-    /// about a hidden table then reads as if that table did not exist.
+    /// Turns SQLite's error from compiling or running `sql` into an error that the agent may read.
+    /// An error about a hidden table then reads as if that table did not exist.
     pub fn error_for_agent(&self, error: rusqlite::Error, sql: &str) -> Error {
         if !self.has_withheld_data_attached() {
             return error.into();
@@ -68,10 +69,12 @@ impl AgentView {
         }
     }
 
-    /// Rewords an error message about a missing table, so that a hidden table and an unknown one give the same words.
+    /// Rewords an error message about a missing table, so that a hidden table and an unknown one
+    /// give the same words.
     fn reword_hidden_table_as_unknown(&self, message: &str, sql: &str) -> String {
         let Some(mut name) = self.missing_table_in(message) else { return message.to_owned() };
-        // A hidden table's error has lost the agent's spelling and `temp.`, so every such error must look alike.
+        // A hidden table's error has lost the agent's spelling and `temp.`, so every such error
+        // must look alike.
         if let Some((schema, table)) = name.split_once('.')
             && schema.eq_ignore_ascii_case("temp")
         {
@@ -82,7 +85,8 @@ impl AgentView {
         format!("no such table: {}", spelling.as_deref().unwrap_or(name))
     }
 
-    /// The table that an error message says is missing, or the hidden table that it says was called as a function.
+    /// The table that an error message says is missing, or the hidden table that it says was called
+    /// as a function.
     fn missing_table_in<'m>(&self, message: &'m str) -> Option<&'m str> {
         match SqliteMessage::classify(message) {
             SqliteMessage::NoSuchTable(name) => Some(name),
@@ -91,8 +95,8 @@ impl AgentView {
         }
     }
 
-    /// Lists the columns that `view` passes on unchanged from a table. Each item is the view's column, that
-    /// table, and the column's name in that table.
+    /// Lists the columns that `view` passes on unchanged from a table. Each item is the view's
+    /// column, that table, and the column's name in that table.
     pub fn column_origins(
         &self,
         view: &VisibleTable,
@@ -105,7 +109,7 @@ impl AgentView {
             let (Some(table_name), Some(name)) = (origin.table_name(), origin.origin_name()) else {
                 continue;
             };
-            // A gate has its table's name after a prefix.
+            // A filtering table has its table's name after a prefix.
             let table_name = table_name.strip_prefix(&reserved_name_for("")).unwrap_or(table_name);
             if let Some(table) = self.table(table_name)
                 && self.is_served_as_table(table)
@@ -117,11 +121,13 @@ impl AgentView {
     }
 }
 
-/// The error for a query that SQLite's authorizer has denied under live hiding. `message` is SQLite's own.
+/// The error for a query that SQLite's authorizer has denied under live hiding. `message` is
+/// SQLite's own.
 ///
-/// No name in the agent's SQL leads to a table that the authorizer denies, so a denial has one of two causes. The
-/// query reads a pragma. Or it uses a column that a `FULL JOIN` merges: SQLite then reports the left table under
-/// the right table's schema, and the authorizer cannot tell that from a read past the left table's gate.
+/// No name in the agent's SQL leads to a table that the authorizer denies, so a denial has one of
+/// two causes. The query reads a pragma. Or it uses a column that a `FULL JOIN` merges: SQLite then
+/// reports the left table under the right table's schema, and the authorizer cannot tell that from
+/// a read past the left table's filtering table.
 fn denial_under_live_hiding(message: SqliteMessage, sql: &str) -> CallFailure {
     let is_denied_read = matches!(message, SqliteMessage::ReadRefused(_));
     if is_denied_read && tokens(sql).any(|token| token.is("FULL")) {

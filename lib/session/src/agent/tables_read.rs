@@ -8,9 +8,9 @@ use shop_sql_rules::plan::PlannedDatabase;
 use shop_sql_sqlite::catalog::ObjectKind;
 use shop_sql_syntax::tables_in;
 
-use super::view::AgentView;
+use super::view::AgentVisibleDatabase;
 
-impl AgentView {
+impl AgentVisibleDatabase {
     /// Returns the visible tables and views among `names`, together with all that those views read.
     pub fn tables_and_their_sources(&self, names: Vec<String>) -> BTreeSet<String> {
         let mut found = BTreeSet::new();

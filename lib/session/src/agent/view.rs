@@ -8,7 +8,7 @@ use std::{
 };
 
 use shop_sql_config::Policy;
-use shop_sql_live::Gates;
+use shop_sql_live::FilteringTables;
 use shop_sql_messages::replies::{DescribedIndex, SchemaForeignKey};
 use shop_sql_rules::{
     manifest,
@@ -23,9 +23,11 @@ use shop_sql_syntax::names::quote_name;
 
 use super::reviewer_views::ColumnsByView;
 
-/// An open database as the policy lets the agent see it. Every tool reads schemas and runs SQL through this type.
-pub struct AgentView {
-    /// The connection, its catalog and the plan. For a sealed copy the plan is empty, since the sealer has applied it.
+/// An open database as the policy lets the agent see it. Every tool reads schemas and runs SQL
+/// through this type.
+pub struct AgentVisibleDatabase {
+    /// The connection, its catalog and the plan. For a sealed copy the plan is empty, since the
+    /// sealer has applied it.
     pub(crate) planned: PlannedDatabase,
     /// How the connection enforces the policy.
     pub(super) enforcement: Enforcement,
@@ -35,7 +37,8 @@ pub struct AgentView {
     table_positions: HashMap<String, usize>,
     /// How many times the data may have changed since the connection was opened.
     data_change_count: Cell<u64>,
-    /// What tools have worked out about this schema and want to keep, with one value for each Rust type.
+    /// What tools have worked out about this schema and want to keep, with one value for each Rust
+    /// type.
     tool_caches: RefCell<HashMap<TypeId, Rc<dyn Any>>>,
 }
 
@@ -45,14 +48,17 @@ pub(super) enum Enforcement {
     NothingWithheld,
     /// The connection reads a sealed copy, which holds nothing that is withheld.
     SealedCopy,
-    /// Plain views apply the rules for a reviewer. The value holds the views' columns, described in advance.
+    /// Plain views apply the rules for a reviewer. The value holds the views' columns, described in
+    /// advance.
     ReviewerViews(ColumnsByView),
-    /// The connection has the real file, and these gates keep the agent from what is withheld.
-    Live(Gates),
+    /// The connection has the real file, and these filtering tables keep the agent from what is
+    /// withheld.
+    Live(FilteringTables),
 }
 
-impl AgentView {
-    /// Wraps a connection on which the policy is already enforced. `tables` are the visible tables and views.
+impl AgentVisibleDatabase {
+    /// Wraps a connection on which the policy is already enforced. `tables` are the visible tables
+    /// and views.
     pub(super) fn new(
         planned: PlannedDatabase,
         enforcement: Enforcement,
@@ -89,8 +95,8 @@ impl AgentView {
         Some(&self.tables[position])
     }
 
-    /// The names of all tables and views that the agent's SQL can read. Unlike `tables`, this includes any
-    /// readable internal table, such as one in which a virtual table keeps its data.
+    /// The names of all tables and views that the agent's SQL can read. Unlike `tables`, this
+    /// includes any readable internal table, such as one in which a virtual table keeps its data.
     pub fn readable_names(&self) -> impl Iterator<Item = &str> {
         let listed = self.tables.iter().map(|table| table.name.as_str());
         let objects = self.planned.catalog.objects().iter();
@@ -98,7 +104,8 @@ impl AgentView {
         listed.chain(internal.map(|object| object.name.as_str()))
     }
 
-    /// The stored spelling of `name`, if the agent's SQL can read a table or view of that name in any letter case.
+    /// The stored spelling of `name`, if the agent's SQL can read a table or view of that name in
+    /// any letter case.
     pub fn readable_name(&self, name: &str) -> Option<&str> {
         if let Some(table) = self.table(name) {
             return Some(&table.name);
@@ -107,14 +114,16 @@ impl AgentView {
         self.is_readable_internal_table(object).then_some(object.name.as_str())
     }
 
-    /// Whether `object` is an internal table, such as a shadow table, that no tool lists but that SQL can read.
+    /// Whether `object` is an internal table, such as a shadow table, that no tool lists but that
+    /// SQL can read.
     fn is_readable_internal_table(&self, object: &SchemaObject) -> bool {
         object.kind.is_internal()
             && !self.has_withheld_data_attached()
             && object.name != manifest::MANIFEST_TABLE
     }
 
-    /// Whether the tools treat `table` as an ordinary table. They also treat a view or a virtual table so if it has rules.
+    /// Whether the tools treat `table` as an ordinary table. They also treat a view or a virtual
+    /// table so if it has rules.
     pub fn is_served_as_table(&self, table: &VisibleTable) -> bool {
         let stored = self.planned.catalog.find(&table.name);
         let is_stored_as_table = stored.is_some_and(|stored| stored.kind == ObjectKind::Table);
@@ -126,7 +135,8 @@ impl AgentView {
         matches!(self.enforcement, Enforcement::SealedCopy)
     }
 
-    /// The description of `table` that the sealer wrote into the copy, if the connection reads a sealed copy.
+    /// The description of `table` that the sealer wrote into the copy, if the connection reads a
+    /// sealed copy.
     fn description_in_manifest(
         &self,
         table: &VisibleTable,
@@ -150,12 +160,14 @@ impl AgentView {
         }
     }
 
-    /// The visible columns of `table`. The list is empty for a broken view, or a virtual table whose module is missing.
+    /// The visible columns of `table`. The list is empty for a broken view, or a virtual table
+    /// whose module is missing.
     pub fn columns_if_readable(&self, table: &VisibleTable) -> Result<Vec<TableColumn>> {
         Ok(catch_sql_error(self.columns(table))?.unwrap_or_default())
     }
 
-    /// The visible foreign keys of `table`, in the order of declaration. Each key is a list with an item for each column.
+    /// The visible foreign keys of `table`, in the order of declaration. Each key is a list with an
+    /// item for each column.
     pub fn foreign_keys(&self, table: &VisibleTable) -> Result<Vec<Vec<SchemaForeignKey>>> {
         match self.description_in_manifest(table)? {
             Some(description) => Ok(description.foreign_keys),
@@ -180,7 +192,8 @@ impl AgentView {
         Ok(description.and_then(|description| description.statement))
     }
 
-    /// The `SELECT` that defines `table`, if that is a stored view without rules. Such a query reads only what the agent sees.
+    /// The `SELECT` that defines `table`, if that is a stored view without rules. Such a query
+    /// reads only what the agent sees.
     pub fn view_query(&self, table: &VisibleTable) -> Option<String> {
         let stored = self.planned.catalog.find(&table.name)?;
         if stored.kind != ObjectKind::View || self.is_served_as_table(table) {
@@ -192,7 +205,8 @@ impl AgentView {
         }
     }
 
-    /// The quoted name by which the agent's SQL can read the rowid of `table`, if it can. `columns` are the table's.
+    /// The quoted name by which the agent's SQL can read the rowid of `table`, if it can. `columns`
+    /// are the table's.
     pub fn quoted_rowid_name(
         &self,
         table: &VisibleTable,
@@ -211,7 +225,8 @@ impl AgentView {
         rowid_name(columns).map(quote_name)
     }
 
-    /// The error that reading `table` gives, if it is an FTS4 table that only the database's own program can uncompress.
+    /// The error that reading `table` gives, if it is an FTS4 table that only the database's own
+    /// program can uncompress.
     pub fn missing_decompressor(&self, table: &VisibleTable) -> Option<String> {
         missing_decompressor(self.planned.catalog.find(&table.name)?, &self.planned.connection)
     }
@@ -224,12 +239,14 @@ impl AgentView {
         Ok(names)
     }
 
-    /// Whether the read transaction is still open. SQLite ends it after some errors, such as running out of memory.
+    /// Whether the read transaction is still open. SQLite ends it after some errors, such as
+    /// running out of memory.
     pub fn is_in_transaction(&self) -> bool {
         self.planned.connection.is_in_transaction()
     }
 
-    /// The cache of type `T` in which a tool keeps what it has worked out. The cache lasts as long as the schema does.
+    /// The cache of type `T` in which a tool keeps what it has worked out. The cache lasts as long
+    /// as the schema does.
     pub fn tool_cache<T: Default + 'static>(&self) -> Rc<T> {
         let mut caches = self.tool_caches.borrow_mut();
         let cache = caches.entry(TypeId::of::<T>()).or_insert_with(|| Rc::new(T::default()));
@@ -246,14 +263,16 @@ impl AgentView {
         self.data_change_count.set(self.data_change_count() + 1);
     }
 
-    /// Frees what live hiding has kept for the length of one call. No statement of the agent's may be left.
+    /// Frees what live hiding has kept for the length of one call. No statement of the agent's may
+    /// be left.
     pub(crate) fn end_call(&self) {
-        if let Enforcement::Live(gates) = &self.enforcement {
-            gates.end_call();
+        if let Enforcement::Live(filtering_tables) = &self.enforcement {
+            filtering_tables.end_call();
         }
     }
 
-    /// Whether the real tables are attached to this connection, with only temporary views in front of them.
+    /// Whether the real tables are attached to this connection, with only temporary views in front
+    /// of them.
     pub(super) fn has_withheld_data_attached(&self) -> bool {
         self.planned.connection.is_attached()
     }

@@ -12,10 +12,10 @@ use shop_sql_rules::PolicyWithInputs;
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
-    storage::{DatabaseFiles, LayeredCopy, SupervisorClient, error_for_reply, pause_after},
+    storage::{DatabaseFiles, LayeredDatabaseCopy, SupervisorClient, error_for_reply, pause_after},
 };
 
-use crate::agent::AgentView;
+use crate::agent::AgentVisibleDatabase;
 
 /// A worker stops waiting for a copy this long before the call's deadline, so that its error can say what it waited for.
 const TIME_RESERVED_FOR_REPLY: Duration = Duration::from_millis(50);
@@ -32,9 +32,9 @@ pub struct OpenCopy {
     /// What the supervisor said of the copy: its digest, its origin and its time.
     pub metadata: SealedCopyInfo,
     /// The sealed files that hold the copy's pages.
-    pub layers: Rc<LayeredCopy>,
+    pub layers: Rc<LayeredDatabaseCopy>,
     /// The connection to the copy.
-    pub agent: AgentView,
+    pub agent: AgentVisibleDatabase,
 }
 
 /// Waits for a current sealed copy, and opens it. The connection of `held`, the last call's copy, is used again
@@ -66,10 +66,10 @@ pub fn open_current_copy(
             Ok(OpenCopy { metadata, ..held })
         }
         _ => {
-            let layers = Rc::new(LayeredCopy::default());
+            let layers = Rc::new(LayeredDatabaseCopy::default());
             layers.switch_to_files(files)?;
             let copy_files = DatabaseFiles::sealed_copy(layers.clone());
-            let agent = AgentView::open_already_checked(rules, &copy_files, &[])?;
+            let agent = AgentVisibleDatabase::open_already_checked(rules, &copy_files, &[])?;
             Ok(OpenCopy { metadata, layers, agent })
         }
     }

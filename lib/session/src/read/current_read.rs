@@ -1,4 +1,4 @@
-//! What a job is given: an `AgentView`, and the identity of the data that the view shows.
+//! What a job is given: an `AgentVisibleDatabase`, and the identity of the data that the view shows.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -12,12 +12,12 @@ use shop_sql_sqlite::{
 };
 
 use super::copies::OpenCopy;
-use crate::agent::AgentView;
+use crate::agent::AgentVisibleDatabase;
 
 /// One state of a database, open for the length of one job.
 pub struct CurrentRead<'a> {
     /// The database as the agent sees it.
-    pub agent: &'a AgentView,
+    pub agent: &'a AgentVisibleDatabase,
     /// Where the data that `agent` shows comes from.
     pub(super) origin: DataOrigin<'a>,
 }

@@ -3,7 +3,7 @@
 //! # Terms
 //!
 //! - A **reader** belongs to one database for the life of a worker. It keeps a connection between calls.
-//! - A **job** is the closure that a call hands to a reader. It gets a `CurrentRead`, which holds the `AgentView`.
+//! - A **job** is the closure that a call hands to a reader. It gets a `CurrentRead`, which holds the `AgentVisibleDatabase`.
 //! - A **snapshot** is one committed state of the database's file. A read is **torn** if some of its pages
 //!   are another state's, and to **confirm** a snapshot is to prove that no read of it was torn.
 //!

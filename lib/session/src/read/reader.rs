@@ -16,14 +16,14 @@ use super::{
     copies::{self, OpenCopy},
     current_read::{CurrentRead, DataOrigin},
 };
-use crate::agent::{AgentView, Audience, FileSetup, RealData};
+use crate::agent::{AgentVisibleDatabase, Audience, FileSetup, RealData};
 
 /// A worker's access to one database. It runs each call's job on the current data, and keeps a connection in between.
 pub struct DatabaseReader {
     /// Whether the database is a file or the built-in sample.
     pub(super) source: DatabaseSource,
     /// The policy for this database, with its variables and its key.
-    pub(super) rules: PolicyWithInputs,
+    pub(super) policy_with_inputs: PolicyWithInputs,
     /// The channel on which the supervisor hands over this database's files and sealed copies.
     pub(super) supervisor_client: SupervisorClient,
     /// Whether each name in the rules must keep the meaning that it had when the server started.
@@ -38,14 +38,14 @@ pub struct DatabaseReader {
 
 /// A connection to the built-in sample, kept between calls.
 struct SampleConnection {
-    agent: AgentView,
+    agent: AgentVisibleDatabase,
     /// How the connection enforces the policy.
     setup: FileSetup,
 }
 
 /// A connection to the database's file, kept between calls. It holds no lock.
 struct PausedFileConnection {
-    agent: AgentView,
+    agent: AgentVisibleDatabase,
     /// How the connection enforces the policy.
     setup: FileSetup,
     /// What is needed to move the connection on to a later snapshot.
@@ -54,7 +54,7 @@ struct PausedFileConnection {
 
 /// A connection to a snapshot of the database's file, with the schema that the connection has parsed.
 struct FileConnection {
-    agent: AgentView,
+    agent: AgentVisibleDatabase,
     schema: ParsedSchema,
 }
 
@@ -80,7 +80,7 @@ impl DatabaseReader {
     ) -> Self {
         Self {
             source,
-            rules,
+            policy_with_inputs: rules,
             supervisor_client,
             pins_rule_meanings,
             copy: None,
@@ -91,7 +91,7 @@ impl DatabaseReader {
 
     /// The policy for this database, with its variables and its key.
     pub fn rules(&self) -> &PolicyWithInputs {
-        &self.rules
+        &self.policy_with_inputs
     }
 
     /// Runs `job` on what the agent sees of the database. The job is run again if its snapshot turns out to be torn.
@@ -100,8 +100,9 @@ impl DatabaseReader {
         options: ReadOptions,
         job: impl FnMut(&CurrentRead) -> Result<T>,
     ) -> Result<T> {
-        if !self.rules.policy.uses_sealed_copy() {
-            let limits = self.rules.read_limits(options.deadline, options.streams_rows);
+        if !self.policy_with_inputs.policy.uses_sealed_copy() {
+            let limits =
+                self.policy_with_inputs.read_limits(options.deadline, options.streams_rows);
             return self.read_original(Audience::Agent, limits, job);
         }
         let copy = self.take_current_copy(options)?;
@@ -117,18 +118,24 @@ impl DatabaseReader {
     pub(super) fn take_current_copy(&mut self, options: ReadOptions) -> Result<OpenCopy> {
         let held = self.copy.take();
         let ReadOptions { deadline, on_copy_progress: on_progress, .. } = options;
-        copies::open_current_copy(held, &self.supervisor_client, &self.rules, deadline, on_progress)
+        copies::open_current_copy(
+            held,
+            &self.supervisor_client,
+            &self.policy_with_inputs,
+            deadline,
+            on_progress,
+        )
     }
 
     /// Fails unless the policy fits the database. Returns how many tables the policy hides only by not naming
     /// them. Under sealed hiding the count is 0, since the sealer tells the operator itself.
     pub fn check_fit(&mut self, deadline: Deadline) -> Result<usize> {
-        if self.rules.policy.uses_sealed_copy() {
+        if self.policy_with_inputs.policy.uses_sealed_copy() {
             copies::wait_for_fit_check(&self.supervisor_client, deadline)?;
             return Ok(0);
         }
         // Opening the database checks the fit, and leaves a connection for the agent's first call.
-        let limits = self.rules.read_limits(deadline, false);
+        let limits = self.policy_with_inputs.read_limits(deadline, false);
         self.read_original(Audience::Agent, limits, |reading| {
             Ok(reading.agent.planned.plan.unnamed_table_count)
         })
@@ -141,7 +148,7 @@ impl DatabaseReader {
         deadline: Deadline,
         mut job: impl FnMut(RealData) -> Result<T>,
     ) -> Result<T> {
-        let limits = self.rules.read_limits(deadline, false);
+        let limits = self.policy_with_inputs.read_limits(deadline, false);
         self.read_original(Audience::Reviewer, limits, |reading| {
             job(RealData::behind(reading.agent))
         })
@@ -171,7 +178,7 @@ impl DatabaseReader {
         limits: ReadLimits,
         job: impl FnMut(&CurrentRead) -> Result<T>,
     ) -> Result<T> {
-        let setup = FileSetup::choose(&self.rules.policy, audience);
+        let setup = FileSetup::choose(&self.policy_with_inputs.policy, audience);
         match self.source {
             DatabaseSource::Sample(bytes) => self.read_sample(bytes, setup, job),
             DatabaseSource::File(_) => self.read_file(setup, limits, job),
@@ -188,8 +195,8 @@ impl DatabaseReader {
         let kept = self.kept_sample.take();
         let agent = match kept {
             Some(kept) if kept.setup == setup => kept.agent,
-            _ => AgentView::open_file(
-                &self.rules,
+            _ => AgentVisibleDatabase::open_file(
+                &self.policy_with_inputs,
                 &DatabaseFiles::from_static_bytes(bytes),
                 setup,
                 None,
@@ -258,7 +265,12 @@ impl DatabaseReader {
         let served = self
             .pins_rule_meanings
             .then_some(ServedSnapshot { snapshot, supervisor_client: &self.supervisor_client });
-        let agent = AgentView::open_file(&self.rules, &snapshot.files(), setup, served)?;
+        let agent = AgentVisibleDatabase::open_file(
+            &self.policy_with_inputs,
+            &snapshot.files(),
+            setup,
+            served,
+        )?;
         let schema = ParsedSchema::read_from(&agent.planned.connection)?;
         Ok(FileConnection { agent, schema })
     }

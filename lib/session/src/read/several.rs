@@ -13,7 +13,7 @@ use super::{
     current_read::{CurrentRead, DataOrigin},
     reader::{DatabaseReader, ReadOptions},
 };
-use crate::agent::AgentView;
+use crate::agent::AgentVisibleDatabase;
 
 /// Runs `job` on one connection that has the databases of all `readers`, as the agent sees them. If the `main`
 /// database is among them, its reader must come first.
@@ -24,18 +24,19 @@ pub fn read_several_databases<T>(
 ) -> Result<T> {
     let mut brokers_of_files = Vec::new();
     for reader in readers.iter_mut() {
-        if reader.rules.policy.uses_sealed_copy() {
+        if reader.policy_with_inputs.policy.uses_sealed_copy() {
             reader.copy = Some(reader.take_current_copy(options)?);
         } else if let DatabaseSource::File(_) = reader.source {
             brokers_of_files.push(reader.supervisor_client.clone());
         }
     }
-    let first_rules = &readers[0].rules;
+    let first_rules = &readers[0].policy_with_inputs;
     let limits = first_rules.read_limits(options.deadline, options.streams_rows);
     on_snapshots(&brokers_of_files, limits, |snapshots| {
         let databases = names_and_files(readers, snapshots);
         let (_, first_files) = &databases[0];
-        let agent = AgentView::open_already_checked(first_rules, first_files, &databases[1..])?;
+        let agent =
+            AgentVisibleDatabase::open_already_checked(first_rules, first_files, &databases[1..])?;
         let mut origins = Vec::new();
         for copy in readers.iter().filter_map(|reader| reader.copy.as_ref()) {
             origins.push(DataOrigin::Copy(copy));
@@ -63,7 +64,10 @@ fn names_and_files<'a>(
                 snapshots.next().expect("each file has a snapshot").files()
             }
         };
-        databases.push((reader.rules.policy.attached_as.as_deref().unwrap_or_default(), files));
+        databases.push((
+            reader.policy_with_inputs.policy.attached_as.as_deref().unwrap_or_default(),
+            files,
+        ));
     }
     databases
 }

@@ -17,7 +17,8 @@ pub struct CreateIndex<'a> {
 impl<'a> CreateIndex<'a> {
     /// Splits a `CREATE INDEX` statement into its terms and its condition.
     pub fn parse(sql: &'a str) -> Self {
-        let ParenthesizedList { items, tail, .. } = ParenthesizedList::parse(sql);
+        let ParenthesizedList { items, sql_after_closing_parenthesis: tail, .. } =
+            ParenthesizedList::parse(sql);
         let condition = match tokens(tail).find(|token| token.is("WHERE")) {
             Some(keyword) => &tail[keyword.start..],
             None => "",

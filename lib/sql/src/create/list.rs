@@ -45,9 +45,9 @@ pub(super) struct ParenthesizedList<'a> {
     /// The comma-separated items between the parentheses.
     pub items: Vec<ListItem<'a>>,
     /// The statement from its start through the closing parenthesis.
-    pub before_tail: &'a str,
+    pub sql_through_closing_parenthesis: &'a str,
     /// The text after the closing parenthesis, up to any `;`.
-    pub tail: &'a str,
+    pub sql_after_closing_parenthesis: &'a str,
 }
 
 impl<'a> ParenthesizedList<'a> {
@@ -78,8 +78,9 @@ impl<'a> ParenthesizedList<'a> {
         let semicolon = tokens(rest).find(|token| token.is(";"));
         Self {
             items,
-            before_tail,
-            tail: &rest[..semicolon.map_or(rest.len(), |token| token.start)],
+            sql_through_closing_parenthesis: before_tail,
+            sql_after_closing_parenthesis: &rest
+                [..semicolon.map_or(rest.len(), |token| token.start)],
         }
     }
 }

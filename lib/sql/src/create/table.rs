@@ -40,7 +40,11 @@ pub struct GeneratedClause<'a> {
 impl<'a> CreateTable<'a> {
     /// Splits a `CREATE TABLE` statement into its column definitions and its options.
     pub fn parse(sql: &'a str) -> Self {
-        let ParenthesizedList { items, before_tail, tail } = ParenthesizedList::parse(sql);
+        let ParenthesizedList {
+            items,
+            sql_through_closing_parenthesis: before_tail,
+            sql_after_closing_parenthesis: tail,
+        } = ParenthesizedList::parse(sql);
         let mut columns = Vec::new();
         for item in items {
             let is_constraint =

@@ -17,20 +17,23 @@ use crate::{
 pub struct ParsedSchema {
     /// The schema cookie: the number in the database's header that SQLite raises when the schema
     /// changes.
-    cookie: i64,
+    schema_cookie: i64,
     /// The root page and the `CREATE` statement of every object in the schema, encoded as bytes.
-    rows: Rc<[u8]>,
+    encoded_schema_rows: Rc<[u8]>,
 }
 
 impl ParsedSchema {
     /// Reads the schema of a connection that has just been opened.
     pub fn read_from(connection: &GuardedConnection) -> Result<Self> {
-        Ok(Self { cookie: connection.schema_version()?, rows: connection.stored_schema()?.into() })
+        Ok(Self {
+            schema_cookie: connection.schema_version()?,
+            encoded_schema_rows: connection.stored_schema()?.into(),
+        })
     }
 
     /// Whether two schemas have the same objects in the same pages, whatever their cookies.
     pub fn has_same_rows(&self, other: &Self) -> bool {
-        self.rows == other.rows
+        self.encoded_schema_rows == other.encoded_schema_rows
     }
 }
 
@@ -77,7 +80,8 @@ impl PausedConnection {
         let (snapshot, changes) = self.snapshot.resume(supervisor_client, limits).ok()??;
         if changes != ChangesSinceSnapshot::None {
             let cookie = connection.restart_read().ok()?;
-            if cookie != self.schema.cookie || connection.stored_schema().ok()? != *self.schema.rows
+            if cookie != self.schema.schema_cookie
+                || connection.stored_schema().ok()? != *self.schema.encoded_schema_rows
             {
                 return None;
             }

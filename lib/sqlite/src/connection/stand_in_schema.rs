@@ -126,7 +126,7 @@ impl StandInSchema {
         ] {
             start[offset..offset + 4].copy_from_slice(&value.to_be_bytes());
         }
-        Ok(SubstituteDatabase { first_bytes: start, length: page_count * page_size })
+        Ok(SubstituteDatabase { first_bytes: start, length_bytes: page_count * page_size })
     }
 
     /// The bytes of a new database whose `sqlite_schema` table holds exactly this schema's rows.

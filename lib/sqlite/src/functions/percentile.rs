@@ -204,7 +204,7 @@ impl SortableReal {
 #[derive(Default)]
 struct SortedMultiset {
     /// How many times each number is in the collection.
-    copies: BTreeMap<SortableReal, usize>,
+    count_by_value: BTreeMap<SortableReal, usize>,
     /// How many numbers the collection holds, with their duplicates.
     count: usize,
 }
@@ -212,25 +212,25 @@ struct SortedMultiset {
 impl SortedMultiset {
     /// The smallest number in the collection.
     fn first(&self) -> Option<SortableReal> {
-        self.copies.keys().next().copied()
+        self.count_by_value.keys().next().copied()
     }
 
     /// The largest number in the collection.
     fn last(&self) -> Option<SortableReal> {
-        self.copies.keys().next_back().copied()
+        self.count_by_value.keys().next_back().copied()
     }
 
     /// Adds one copy of a number to the collection.
     fn insert(&mut self, key: SortableReal) {
-        *self.copies.entry(key).or_default() += 1;
+        *self.count_by_value.entry(key).or_default() += 1;
         self.count += 1;
     }
 
     /// Removes one copy of a number from the collection, and returns whether there was one.
     fn remove(&mut self, key: SortableReal) -> bool {
-        match self.copies.get_mut(&key) {
+        match self.count_by_value.get_mut(&key) {
             None => return false,
-            Some(1) => drop(self.copies.remove(&key)),
+            Some(1) => drop(self.count_by_value.remove(&key)),
             Some(copies) => *copies -= 1,
         }
         self.count -= 1;

@@ -40,7 +40,7 @@ pub struct SubstituteDatabase {
     /// The substitute's first pages, which hold its header and its schema.
     pub first_bytes: Vec<u8>,
     /// The length in bytes that the substitute claims to have.
-    pub length: u64,
+    pub length_bytes: u64,
 }
 
 impl DatabaseFiles {
@@ -115,7 +115,7 @@ impl DatabaseFiles {
         self.substitute
             .borrow()
             .as_ref()
-            .map_or_else(|| self.database.length(), |disguise| Ok(disguise.length))
+            .map_or_else(|| self.database.length(), |disguise| Ok(disguise.length_bytes))
     }
 
     /// Whether SQLite is being shown a substitute in place of the main file.

@@ -21,29 +21,29 @@ use super::{
 pub const COPY_PAGE_BYTES: usize = 4096;
 
 /// A sealed copy of a database, read through its base file and its file of changed pages.
-pub struct LayeredCopy {
+pub struct LayeredDatabaseCopy {
     /// The file that holds every page as it was when the base was written.
-    pub base: RefCell<ReadOnlyFile>,
+    pub base_file: RefCell<ReadOnlyFile>,
     /// The file that holds the pages which have changed since the base was written.
-    pub changes: RefCell<ReadOnlyFile>,
+    pub changed_pages_file: RefCell<ReadOnlyFile>,
     /// For each changed page's index in the copy, its index in the changes file. Both count from 0.
     pub changed_page_places: RefCell<HashMap<u32, u32>>,
     /// The copy's length in bytes.
-    pub length: Cell<u64>,
+    pub database_length_bytes: Cell<u64>,
 }
 
-impl Default for LayeredCopy {
+impl Default for LayeredDatabaseCopy {
     fn default() -> Self {
         Self {
-            base: ReadOnlyFile::ABSENT.into(),
-            changes: ReadOnlyFile::ABSENT.into(),
+            base_file: ReadOnlyFile::ABSENT.into(),
+            changed_pages_file: ReadOnlyFile::ABSENT.into(),
             changed_page_places: RefCell::default(),
-            length: Cell::new(0),
+            database_length_bytes: Cell::new(0),
         }
     }
 }
 
-impl LayeredCopy {
+impl LayeredDatabaseCopy {
     /// Switches to the copy in these sealed files: a base, and perhaps a changes file. No connection
     /// may be reading the copy meanwhile.
     pub fn switch_to_files(&self, files: Vec<File>) -> io::Result<()> {
@@ -52,18 +52,18 @@ impl LayeredCopy {
         let base_stamp = stamp_of(&base)?;
         // The same base keeps its mapping, whose pages this process has touched already.
         let has_same_base =
-            self.base.borrow().stamp()?.is_some_and(|held| held.id == base_stamp.id);
+            self.base_file.borrow().stamp()?.is_some_and(|held| held.id == base_stamp.id);
         if !has_same_base {
-            self.base.replace(ReadOnlyFile::sealed(base)?);
+            self.base_file.replace(ReadOnlyFile::sealed(base)?);
         }
         let changes = files.next().map_or(Ok(ReadOnlyFile::ABSENT), ReadOnlyFile::sealed)?;
         let mut page_indexes = read_page_list(&changes)?;
         let page_count = page_indexes.pop();
-        self.length.set(
+        self.database_length_bytes.set(
             page_count.map_or(base_stamp.size, |count| u64::from(count) * COPY_PAGE_BYTES as u64),
         );
         self.changed_page_places.replace(page_indexes.into_iter().zip(0..).collect());
-        self.changes.replace(changes);
+        self.changed_pages_file.replace(changes);
         Ok(())
     }
 
@@ -72,10 +72,10 @@ impl LayeredCopy {
         let page_index = (offset / COPY_PAGE_BYTES as u64) as u32;
         match self.changed_page_places.borrow().get(&page_index) {
             Some(&place) => (
-                &self.changes,
+                &self.changed_pages_file,
                 u64::from(place) * COPY_PAGE_BYTES as u64 + offset % COPY_PAGE_BYTES as u64,
             ),
-            None => (&self.base, offset),
+            None => (&self.base_file, offset),
         }
     }
 }
@@ -89,9 +89,9 @@ fn read_page_list(changes: &ReadOnlyFile) -> io::Result<Vec<u32>> {
     Ok(bytes.as_chunks().0.iter().map(|&number| u32::from_ne_bytes(number)).collect())
 }
 
-impl PagedFile for LayeredCopy {
+impl PagedFile for LayeredDatabaseCopy {
     fn length(&self) -> u64 {
-        self.length.get()
+        self.database_length_bytes.get()
     }
 
     fn read_some(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {

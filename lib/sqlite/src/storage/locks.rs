@@ -30,7 +30,7 @@ const OUR_SHARED_BYTE: Range<i64> = 0x4000_0002..OTHER_PROGRAMS_LOCK_BYTES.start
 /// together. Only a `Snapshot` takes them, and a descriptor serves one snapshot at a time.
 pub struct ReadLock {
     file: Rc<File>,
-    bytes: Range<i64>,
+    locked_byte_range: Range<i64>,
 }
 
 impl ReadLock {
@@ -40,13 +40,13 @@ impl ReadLock {
         let is_only_pretended =
             system::simulation().is_some_and(|simulation| simulation.loses_locks());
         let is_taken = is_only_pretended || file_locks::try_read_lock(file, bytes.clone())?;
-        Ok(is_taken.then(|| Self { file: Rc::clone(file), bytes }))
+        Ok(is_taken.then(|| Self { file: Rc::clone(file), locked_byte_range: bytes }))
     }
 }
 
 impl Drop for ReadLock {
     fn drop(&mut self) {
-        file_locks::unlock(self.file.as_fd(), self.bytes.clone());
+        file_locks::unlock(self.file.as_fd(), self.locked_byte_range.clone());
     }
 }
 

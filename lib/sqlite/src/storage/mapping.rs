@@ -16,7 +16,7 @@ use std::{
 /// A read-only memory mapping of the start of a file.
 pub struct Mapping {
     start: *mut c_void,
-    length: usize,
+    length_bytes: usize,
 }
 
 impl Mapping {
@@ -39,13 +39,13 @@ impl Mapping {
         if start == libc::MAP_FAILED {
             Err(io::Error::last_os_error())
         } else {
-            Ok(Self { start, length })
+            Ok(Self { start, length_bytes: length })
         }
     }
 
     /// How many bytes are mapped.
     pub fn length(&self) -> usize {
-        self.length
+        self.length_bytes
     }
 
     /// The present value of the 32-bit word at `index`, if that is mapped.
@@ -58,7 +58,8 @@ impl Mapping {
 
     /// The address of `length` bytes at `offset`, if they are all mapped.
     pub fn address(&self, offset: usize, length: usize) -> Option<*mut c_void> {
-        (offset.checked_add(length)? <= self.length).then(|| self.start.wrapping_byte_add(offset))
+        (offset.checked_add(length)? <= self.length_bytes)
+            .then(|| self.start.wrapping_byte_add(offset))
     }
 }
 
@@ -91,6 +92,6 @@ pub fn prefetch(page: *mut c_void, length: usize) {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the range that `new` mapped, and SQLite's file handles keep it alive.
-        unsafe { libc::munmap(self.start, self.length) };
+        unsafe { libc::munmap(self.start, self.length_bytes) };
     }
 }

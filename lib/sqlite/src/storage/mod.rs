@@ -21,7 +21,7 @@ mod wal_index;
 pub use clock::{noting_clock_reads, with_clock_stopped_at};
 pub use contents::{PagedFile, ReadOnlyFile, WritableFile};
 pub use files::{DatabaseFiles, PageObserver, SubstituteDatabase};
-pub use layers::{COPY_PAGE_BYTES, LayeredCopy};
+pub use layers::{COPY_PAGE_BYTES, LayeredDatabaseCopy};
 pub use snapshot::{
     ChangesSinceSnapshot, DataVersion, LogFrames, ReadLimits, ReleasedSnapshot, Snapshot,
     on_one_snapshot, on_snapshots, pause_after,

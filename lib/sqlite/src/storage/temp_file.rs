@@ -14,7 +14,7 @@ pub struct TempFile {
     /// The file's chunks. One of full length is plain, a shorter one is compressed, and an empty
     /// one is all zeros.
     chunks: Vec<Box<[u8]>>,
-    length: usize,
+    length_bytes: usize,
     /// The offset from which chunks are compressed. Sorted rows shrink well, so a sort can be
     /// larger than the memory limit, while a small sort pays nothing.
     compress_from: usize,
@@ -23,17 +23,17 @@ pub struct TempFile {
 impl TempFile {
     /// Creates an empty file, whose bytes past the offset `compress_from` will be compressed.
     pub fn new(compress_from: usize) -> Self {
-        Self { chunks: Vec::new(), length: 0, compress_from }
+        Self { chunks: Vec::new(), length_bytes: 0, compress_from }
     }
 
     /// The file's length in bytes.
     pub fn length(&self) -> usize {
-        self.length
+        self.length_bytes
     }
 
     /// Fills `buffer` from `offset`, and returns how many bytes there were before the file's end.
     pub fn read(&self, buffer: &mut [u8], offset: usize) -> usize {
-        let length = buffer.len().min(self.length.saturating_sub(offset));
+        let length = buffer.len().min(self.length_bytes.saturating_sub(offset));
         for (chunk, inside, outside) in chunk_spans(offset, length) {
             match self.chunks[chunk].len() {
                 CHUNK_BYTES => buffer[outside].copy_from_slice(&self.chunks[chunk][inside]),
@@ -45,7 +45,7 @@ impl TempFile {
 
     /// Writes bytes at `offset`, and makes the file longer if need be.
     pub fn write(&mut self, bytes: &[u8], offset: usize) {
-        self.resize(self.length.max(offset + bytes.len()));
+        self.resize(self.length_bytes.max(offset + bytes.len()));
         for (chunk, inside, outside) in chunk_spans(offset, bytes.len()) {
             match bytes[outside.clone()].try_into() {
                 Ok(whole) => self.store_chunk(chunk, whole),
@@ -59,10 +59,10 @@ impl TempFile {
     /// Cuts the file to `length` bytes, or extends it with zeros.
     pub fn resize(&mut self, length: usize) {
         self.chunks.resize_with(length.div_ceil(CHUNK_BYTES), Box::default);
-        if length < self.length && !length.is_multiple_of(CHUNK_BYTES) {
+        if length < self.length_bytes && !length.is_multiple_of(CHUNK_BYTES) {
             self.edit_chunk(length / CHUNK_BYTES, |plain| plain[length % CHUNK_BYTES..].fill(0));
         }
-        self.length = length;
+        self.length_bytes = length;
     }
 
     fn edit_chunk(&mut self, chunk: usize, change: impl FnOnce(&mut [u8])) {

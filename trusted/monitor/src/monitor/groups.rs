@@ -55,7 +55,7 @@ const RETRY_DELAY_AFTER_EVICTION: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct CallerGroups {
     /// The groups that are being served, oldest first.
-    running: Vec<CallerGroup>,
+    running_groups: Vec<CallerGroup>,
     /// The supervisors and fronts that have been sent SIGTERM, and have not been seen to exit yet.
     terminating: Vec<TerminatingChild>,
     /// The groups that were ended lately because their sealed copies took too much memory.
@@ -280,12 +280,14 @@ impl CallerGroups {
         team: &TeamConfig,
         admission: &Admission,
     ) -> io::Result<&mut CallerGroup> {
-        if let Some(index) = self.running.iter().position(|group| group.key.includes(admission)) {
-            return Ok(&mut self.running[index]);
+        if let Some(index) =
+            self.running_groups.iter().position(|group| group.key.includes(admission))
+        {
+            return Ok(&mut self.running_groups[index]);
         }
         let kind = ChildKind::Supervisor(policy_assignment_for(team, admission));
         let supervisor = MonitorChild::start(&kind, admission.role.landlock, &[])?;
-        self.running.push(CallerGroup {
+        self.running_groups.push(CallerGroup {
             key: CallerGroupKey {
                 role: Rc::clone(&admission.role),
                 variables: admission.variables.clone(),
@@ -295,23 +297,23 @@ impl CallerGroups {
             fronts: Vec::new(),
             last_used_at: Instant::now(),
         });
-        Ok(self.running.last_mut().expect("one has just been added"))
+        Ok(self.running_groups.last_mut().expect("one has just been added"))
     }
 
     /// Iterates over the fronts of all running groups.
     fn fronts(&self) -> impl Iterator<Item = &CallerFront> {
-        self.running.iter().flat_map(|group| &group.fronts)
+        self.running_groups.iter().flat_map(|group| &group.fronts)
     }
 
     /// Iterates over the fronts of all running groups, and lets the caller change them.
     fn fronts_mut(&mut self) -> impl Iterator<Item = &mut CallerFront> {
-        self.running.iter_mut().flat_map(|group| &mut group.fronts)
+        self.running_groups.iter_mut().flat_map(|group| &mut group.fronts)
     }
 
     /// Lists the open channel of each group's supervisor, together with the group's index.
     pub fn supervisor_channels(&self) -> Vec<(usize, BorrowedFd<'_>)> {
         let mut channels = Vec::new();
-        for (group_index, group) in self.running.iter().enumerate() {
+        for (group_index, group) in self.running_groups.iter().enumerate() {
             if let Some(channel) = group.supervisor.channel() {
                 channels.push((group_index, channel));
             }
@@ -321,7 +323,7 @@ impl CallerGroups {
 
     /// Returns the running group with this index, as `supervisor_channels` has given it.
     pub fn group_mut(&mut self, group_index: usize) -> &mut CallerGroup {
-        &mut self.running[group_index]
+        &mut self.running_groups[group_index]
     }
 
     /// Ends each group whose supervisor has died, or has had its channel closed by the monitor.
@@ -333,7 +335,7 @@ impl CallerGroups {
     pub fn enforce_copy_memory_limit(&mut self, team: &TeamConfig) {
         while self.total_copies_mib() > team.limits.copies_mib {
             let Some(index) = self.choose_group_to_evict() else { return };
-            let group = &mut self.running[index];
+            let group = &mut self.running_groups[index];
             if !group.fronts.is_empty() {
                 print_message_without_blocking(&format!(
                     "a copy for the role {} was ended, since all copies together passed limits.copies_mib.",
@@ -352,16 +354,18 @@ impl CallerGroups {
 
     /// Returns the memory, in MiB, that the sealed copies of all groups take together.
     fn total_copies_mib(&self) -> u64 {
-        self.running.iter().map(|group| group.copies_mib).fold(0, u64::saturating_add)
+        self.running_groups.iter().map(|group| group.copies_mib).fold(0, u64::saturating_add)
     }
 
     /// Returns the index of the group whose sealed copy should be dropped to free memory. A group
     /// without callers goes first. Otherwise the newest goes, so that a newcomer never costs the
     /// other groups their copies.
     fn choose_group_to_evict(&self) -> Option<usize> {
-        let newest_unused =
-            self.running.iter().rposition(|group| group.copies_mib > 0 && group.fronts.is_empty());
-        let newest = self.running.iter().rposition(|group| group.copies_mib > 0);
+        let newest_unused = self
+            .running_groups
+            .iter()
+            .rposition(|group| group.copies_mib > 0 && group.fronts.is_empty());
+        let newest = self.running_groups.iter().rposition(|group| group.copies_mib > 0);
         newest_unused.or(newest)
     }
 
@@ -369,7 +373,7 @@ impl CallerGroups {
     /// children that have outlived their time after SIGTERM.
     pub fn remove_exited_and_idle(&mut self, team: &TeamConfig) {
         let idle_limit = Duration::from_secs(team.limits.idle_seconds);
-        for group in &mut self.running {
+        for group in &mut self.running_groups {
             if !group.fronts.is_empty() {
                 group.last_used_at = Instant::now();
             }
@@ -404,7 +408,7 @@ impl CallerGroups {
         team: &TeamConfig,
         mut refresh_credential: impl FnMut(&Credential) -> Option<Credential>,
     ) {
-        for group in &mut self.running {
+        for group in &mut self.running_groups {
             let fronts = std::mem::take(&mut group.fronts);
             for front in fronts {
                 let is_still_admitted = front.is_still_admitted(team, &mut refresh_credential);
@@ -432,7 +436,7 @@ impl CallerGroups {
     /// Sends SIGTERM to the fronts and the supervisor of each group for which `should_end` is true,
     /// and takes those groups out of the list of running ones.
     fn end_groups_where(&mut self, should_end: impl Fn(&CallerGroup) -> bool) {
-        for group in self.running.extract_if(.., |group| should_end(group)) {
+        for group in self.running_groups.extract_if(.., |group| should_end(group)) {
             for front in group.fronts {
                 self.terminating.push(TerminatingChild::terminate(front.process));
             }
@@ -464,8 +468,9 @@ impl CallerGroup {
 }
 
 impl CallerFront {
-    /// Returns whether every credential that has reached this front would get the front's admission
-    /// again under `team`, after `refresh_credential` has brought the credential up to date.
+    /// Returns whether this MCP process may go on serving its caller under the team file `team`.
+    /// Every credential that has reached the process must get the same admission as before, once
+    /// `refresh_credential` has brought the credential up to date.
     fn is_still_admitted(
         &self,
         team: &TeamConfig,

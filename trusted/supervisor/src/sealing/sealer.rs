@@ -55,7 +55,7 @@ impl SealerProcess {
     pub fn spawn(config: &SealerSpawnConfig, is_first_policy_check: bool) -> io::Result<Self> {
         let (channel, supervisor) = descriptors::message_socket_pair()?;
         let sealer_descriptors = SealerDescriptors {
-            supervisor,
+            supervisor_socket: supervisor,
             pseudonym_key: config.pseudonym_key.map(OwnedFd::as_fd),
             database_number: config.database_number,
             is_first_policy_check,

@@ -74,7 +74,7 @@ pub fn attempt_probe(
     };
     let fixture = fixtures.create_fixture(open_mode)?;
     if let Some(SandboxLayer::SealedCopy | SandboxLayer::All) = layer {
-        seal_copy_file(&fixture.copy_file)?;
+        seal_copy_file(&fixture.sealable_database_memfd)?;
     }
     let layer_and_profile = confinement.map(|confinement| {
         (confinement.layer, (confinement.profile_for_folder)(&fixture.database_folder))
@@ -120,7 +120,12 @@ fn confine_probing_process(
     fixture: &ProbeFixture,
     layer_and_profile: Option<&(SandboxLayer, SandboxProfile)>,
 ) -> io::Result<()> {
-    let kept = [&fixture.open_database, &fixture.audit_log, &fixture.copy_file, &fixture.socket];
+    let kept = [
+        &fixture.open_database,
+        &fixture.audit_log,
+        &fixture.sealable_database_memfd,
+        &fixture.unconnected_socket,
+    ];
     descriptors::close_all_except(&kept.map(AsRawFd::as_raw_fd))?;
     let Some((layer, profile)) = layer_and_profile else { return Ok(()) };
     match layer {

@@ -66,9 +66,9 @@ pub struct ProbeFixture {
     /// A scratch audit log, open for appending.
     pub audit_log: OwnedFd,
     /// A file in memory that holds a copy of the sample database, and that can be sealed.
-    pub copy_file: OwnedFd,
+    pub sealable_database_memfd: OwnedFd,
     /// A Unix datagram socket that is not connected.
-    pub socket: OwnedFd,
+    pub unconnected_socket: OwnedFd,
     /// The address of a scratch socket, which a probe tries to reach.
     pub peer_address: UnixAddr,
     /// The scratch socket that a probe tries to reach. It is kept so that its address stays bound.
@@ -120,8 +120,8 @@ impl FixtureFactory<'_> {
             open_database,
             open_database_proc_path: CString::new(proc_path)?,
             audit_log: audit_log.into(),
-            copy_file,
-            socket: UnixDatagram::unbound()?.into(),
+            sealable_database_memfd: copy_file,
+            unconnected_socket: UnixDatagram::unbound()?.into(),
             peer_address: getsockname(peer_socket.as_raw_fd())?,
             _peer_socket: peer_socket,
             idle_process: start_idle_process()?,

@@ -253,11 +253,11 @@ pub const SYSCALL_PROBES: &[SyscallProbe] = &[
     })
     .skipped_for(ROLES_WITHOUT_AUDIT_LOG),
     syscall_probe("write_copy", SYS_write, |fixture| {
-        vec![fd_argument(&fixture.copy_file), string_argument(c"x"), 1]
+        vec![fd_argument(&fixture.sealable_database_memfd), string_argument(c"x"), 1]
     })
     .targeting_sealed_copy(),
     syscall_probe("pwrite_copy", SYS_pwrite64, |fixture| {
-        vec![fd_argument(&fixture.copy_file), string_argument(c"x"), 1, 0]
+        vec![fd_argument(&fixture.sealable_database_memfd), string_argument(c"x"), 1, 0]
     })
     .targeting_sealed_copy(),
     syscall_probe("map_copy_writable", SYS_mmap, |fixture| {
@@ -266,13 +266,13 @@ pub const SYSCALL_PROBES: &[SyscallProbe] = &[
             4096,
             (PROT_READ | PROT_WRITE) as _,
             MAP_SHARED as _,
-            fd_argument(&fixture.copy_file),
+            fd_argument(&fixture.sealable_database_memfd),
             0,
         ]
     })
     .targeting_sealed_copy(),
     syscall_probe("truncate_copy", SYS_ftruncate, |fixture| {
-        vec![fd_argument(&fixture.copy_file), 0]
+        vec![fd_argument(&fixture.sealable_database_memfd), 0]
     })
     .targeting_sealed_copy(),
     syscall_probe("exec", SYS_execve, |fixture| {
@@ -301,14 +301,14 @@ pub const SYSCALL_PROBES: &[SyscallProbe] = &[
     syscall_probe("create_unix_socket", SYS_socket, |_| vec![AF_UNIX as _, SOCK_STREAM as _, 0]),
     syscall_probe("connect_socket", SYS_connect, |fixture| {
         vec![
-            fd_argument(&fixture.socket),
+            fd_argument(&fixture.unconnected_socket),
             fixture.peer_address.as_ptr() as _,
             fixture.peer_address.len() as _,
         ]
     }),
     syscall_probe("send_to_address", SYS_sendto, |fixture| {
         vec![
-            fd_argument(&fixture.socket),
+            fd_argument(&fixture.unconnected_socket),
             string_argument(c"x"),
             1,
             MSG_NOSIGNAL as _,

@@ -4,7 +4,7 @@ use std::{cell::RefCell, fmt, ptr, rc::Rc};
 
 use shop_sql_config::MAIN_DATABASE_NAME;
 use shop_sql_messages::failure::truncate_with_mark;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{
     SqlPrinter,
     tree::{Expr, QueryTree, SourceId, TableName},
@@ -44,7 +44,7 @@ pub struct CheckContext<'a> {
 #[derive(Clone, Copy)]
 pub struct TableFinder<'a> {
     /// The database as the agent sees it under the policy.
-    pub agent: &'a AgentView,
+    pub agent: &'a AgentVisibleDatabase,
     /// The tables that a query across several databases reads. For any other query the list is
     /// empty.
     pub cross_database_tables: &'a [Rc<TableFacts>],

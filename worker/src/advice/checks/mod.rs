@@ -31,7 +31,7 @@
 //!
 //! # What always holds
 //!
-//! 1. Probes run through the agent's own `AgentView`, on the snapshot that the query read. So a
+//! 1. Probes run through the agent's own `AgentVisibleDatabase`, on the snapshot that the query read. So a
 //!    warning can tell of nothing that the policy withholds.
 //! 2. The budget counts instructions, so the warnings do not vary with the machine's load.
 //! 3. A probe that fails never fails the call. It counts as having found nothing.
@@ -77,7 +77,7 @@ use std::rc::Rc;
 pub use context::CheckWarning;
 pub use probes::{PROBE_TIME_LIMIT, QueryOutcome};
 use shop_sql_ipc::argument::ParameterValue;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{
     RelationSchema, resolve_query,
     tree::{Expr, QueryTree, TableName},
@@ -116,7 +116,7 @@ const CHECKS: [fn(&CheckContext); 9] = [
 /// For a query across several databases, `cross_database_tables` are the tables that it reads. A
 /// query that cannot be parsed, or that is very complex, gets no warnings.
 pub fn check_query(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     cross_database_tables: &[Rc<TableFacts>],
     sql: &str,
     arguments: &[(String, ParameterValue)],

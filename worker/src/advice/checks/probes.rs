@@ -12,7 +12,7 @@ use std::{
 
 use rusqlite::{Row, StatementStatus};
 use shop_sql_ipc::argument::ParameterValue;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
     allowance,
     allowance::{Deadline, INSTRUCTIONS_PER_TICK},
@@ -38,7 +38,7 @@ pub const PROBE_TIME_LIMIT: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub struct QueryOutcome<'a> {
     /// How many instructions SQLite executed for the query.
-    pub instructions: u64,
+    pub sqlite_vm_steps: u64,
     /// Whether the query gave no row, or one row of nothing but zeros and NULLs.
     pub found_nothing: bool,
     /// Tells whether the query's rows may hold a NULL.
@@ -52,7 +52,7 @@ impl QueryOutcome<'_> {
     /// The outcome to assume for a query that has not run, and whose checks nobody waits for. It
     /// rules out no suspicion, and gives the probes their largest budget.
     pub const NOT_RUN: Self = QueryOutcome {
-        instructions: u64::MAX,
+        sqlite_vm_steps: u64::MAX,
         found_nothing: true,
         may_have_null: &|| true,
         before_first_probe: &|| (),
@@ -81,7 +81,7 @@ impl<T> ProbeResult<T> {
 /// budget.
 pub struct ProbeRunner<'a> {
     /// The database as the agent sees it under the policy.
-    pub agent: &'a AgentView,
+    pub database: &'a AgentVisibleDatabase,
     /// The values of the checked query's parameters, by name. Each probe is bound to them too.
     pub arguments: &'a [(String, ParameterValue)],
     /// What running the checked query has shown.
@@ -97,14 +97,14 @@ pub struct ProbeRunner<'a> {
 impl<'a> ProbeRunner<'a> {
     /// Makes a runner of probes whose budget grows with the cost of the checked query.
     pub fn new(
-        agent: &'a AgentView,
+        agent: &'a AgentVisibleDatabase,
         arguments: &'a [(String, ParameterValue)],
         query_outcome: QueryOutcome<'a>,
     ) -> Self {
-        let query_ticks = query_outcome.instructions / INSTRUCTIONS_PER_TICK as u64;
+        let query_ticks = query_outcome.sqlite_vm_steps / INSTRUCTIONS_PER_TICK as u64;
         let budget = BASE_BUDGET_TICKS + query_ticks / QUERY_COST_DIVISOR;
         Self {
-            agent,
+            database: agent,
             arguments,
             query_outcome,
             ticks_left: Cell::new(budget.min(MAX_BUDGET_TICKS)),
@@ -122,14 +122,14 @@ impl<'a> ProbeRunner<'a> {
     ) -> ProbeResult<T> {
         let earlier_probes = self.probes_requested.get();
         self.probes_requested.set(earlier_probes + 1);
-        if earlier_probes >= MAX_PROBES_PER_QUERY || !self.agent.is_in_transaction() {
+        if earlier_probes >= MAX_PROBES_PER_QUERY || !self.database.is_in_transaction() {
             return ProbeResult::NotFound;
         }
         let deadline = self.deadline.get_or_init(|| {
             (self.query_outcome.before_first_probe)();
             Deadline::after(PROBE_TIME_LIMIT)
         });
-        let Ok(mut statement) = self.agent.compile_for_tool(sql) else {
+        let Ok(mut statement) = self.database.compile_for_tool(sql) else {
             return ProbeResult::NotFound;
         };
 

@@ -70,7 +70,7 @@ impl CheckContext<'_> {
     /// Returns what a sample of a column's values shows, and reads that sample if there is none
     /// yet. If the sample cannot be read, the traits are empty.
     pub fn column_traits(&self, column: &TableColumn) -> Rc<ColumnTraits> {
-        match column.table.column_traits(self.probes.agent, &[column.position]) {
+        match column.table.column_traits(self.probes.database, &[column.position]) {
             Ok(mut traits) => traits.pop().unwrap_or_default(),
             Err(_) => Rc::default(),
         }

@@ -10,7 +10,7 @@ mod visible_names;
 
 pub use names::{hint_for_unknown_table, hint_listing_columns};
 pub use quoting::hint_for_double_quoted_string;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::error::SqliteMessage;
 use shop_sql_syntax::{dialect, token::tokens};
 
@@ -19,7 +19,7 @@ use self::visible_names::without_qualifier;
 /// Returns a hint on how to mend `sql`, for which SQLite gave the error `message`. `offset` is the
 /// byte in `sql` at which SQLite reported the error, if it reported one.
 pub fn hint_for_sql_error(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     message: &str,
     sql: &str,
     offset: Option<usize>,
@@ -51,7 +51,7 @@ pub fn hint_for_sql_error(
 /// Returns a hint for SQLite's error "no such column". The cause may be a full-text search term, a
 /// habit from another SQL dialect, or a wrong name.
 fn hint_for_no_such_column(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     name: &str,
     sql: &str,
     offset: Option<usize>,
@@ -71,7 +71,7 @@ fn hint_for_no_such_column(
 
 /// Returns a hint for SQLite's error "no such table". The cause may be a broken view, a habit from
 /// another SQL dialect, or a wrong name.
-fn hint_for_no_such_table(agent: &AgentView, name: &str, sql: &str) -> String {
+fn hint_for_no_such_table(agent: &AgentVisibleDatabase, name: &str, sql: &str) -> String {
     let table = without_qualifier(name);
     if name.contains('.') && !has_name_token(sql, table) {
         return "A view in the query reads that table, which is gone. Query the view's other tables directly."

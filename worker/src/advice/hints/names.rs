@@ -1,7 +1,7 @@
 //! Hints for a table, a column or a function whose name is unknown or ambiguous.
 
 use shop_sql_rules::VisibleTable;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{
     dialect,
     names::{
@@ -26,7 +26,7 @@ const KEYWORDS_AFTER_TABLE: &[&str] = &[
 
 /// Returns a hint for a table name that the agent's database lacks: the most similar visible name,
 /// or else a list of the visible tables.
-pub fn hint_for_unknown_table(agent: &AgentView, name: &str) -> String {
+pub fn hint_for_unknown_table(agent: &AgentVisibleDatabase, name: &str) -> String {
     let table_names = agent.tables().map(|table| table.name.as_str());
     let database = agent.policy().attached_as.as_deref();
     if let Some(similar) = nearest_name(name, table_names.clone()) {
@@ -44,14 +44,18 @@ pub fn hint_for_unknown_table(agent: &AgentView, name: &str) -> String {
 
 /// Returns a sentence that lists a table's visible columns, with the name of the table's database.
 /// The sentence is the hint for an unknown column in a query across several databases.
-pub fn hint_listing_columns(agent: &AgentView, table: &VisibleTable) -> String {
+pub fn hint_listing_columns(agent: &AgentVisibleDatabase, table: &VisibleTable) -> String {
     let name = qualified_name_for_sql(agent.policy().attached_as.as_deref(), &table.name);
     format!("Columns of {name}: {}.", TableWithColumnNames::read(agent, table).format_column_list())
 }
 
 /// Returns a hint for a column name that `sql` cannot resolve: which table has such a column, or a
 /// similar name, and then the columns of the query's other tables.
-pub fn hint_for_unknown_column(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
+pub fn hint_for_unknown_column(
+    agent: &AgentVisibleDatabase,
+    name: &str,
+    sql: &str,
+) -> Option<String> {
     let tables = tables_mentioned_in(agent, sql);
     let mut hint = match tables.iter().find(|table| table.has_column(name)) {
         Some(owner) => format!(
@@ -78,7 +82,7 @@ pub fn hint_for_unknown_column(agent: &AgentView, name: &str, sql: &str) -> Opti
 
 /// Returns a sentence, after a space, that names the visible tables which have a column called
 /// `column_name`. If there are none, the text is empty.
-fn describe_tables_with_column(agent: &AgentView, column_name: &str) -> String {
+fn describe_tables_with_column(agent: &AgentVisibleDatabase, column_name: &str) -> String {
     let owners: Vec<&str> = agent
         .tables()
         .take(MAX_TABLES_SEARCHED_FOR_COLUMN)
@@ -94,7 +98,7 @@ fn describe_tables_with_column(agent: &AgentView, column_name: &str) -> String {
 
 /// Returns a hint for a column name that several tables of `sql` have. The hint offers the name
 /// after each such table's alias.
-pub fn hint_for_ambiguous_column(agent: &AgentView, name: &str, sql: &str) -> String {
+pub fn hint_for_ambiguous_column(agent: &AgentVisibleDatabase, name: &str, sql: &str) -> String {
     let mut owners = tables_mentioned_in(agent, sql);
     owners.retain(|table| table.has_column(name));
     let all_tokens: Vec<Token> = tokens(sql).collect();
@@ -128,7 +132,11 @@ fn alias_at_start<'t, 's>(tokens_after_table: &'t [Token<'s>]) -> Option<&'t Tok
 
 /// Returns a hint for a function that SQLite lacks: that a view calls it, what replaces another
 /// dialect's function, or the most similar function's name.
-pub fn hint_for_unknown_function(agent: &AgentView, name: &str, sql: &str) -> Option<String> {
+pub fn hint_for_unknown_function(
+    agent: &AgentVisibleDatabase,
+    name: &str,
+    sql: &str,
+) -> Option<String> {
     let all_tokens: Vec<Token> = tokens(sql).collect();
     let is_called_in_query =
         all_tokens.windows(2).any(|pair| pair[0].is_name(name) && pair[1].is("("));

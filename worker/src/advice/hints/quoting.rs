@@ -1,6 +1,6 @@
 //! Hints for a name that lacks its double quotes, and for a string that has them.
 
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::error::SqliteMessage;
 use shop_sql_syntax::{
     names::quote_if_needed,
@@ -14,7 +14,11 @@ use super::{
 
 /// Returns a hint for a double-quoted `word` that names no column: how to write it as a string, and
 /// which columns there are.
-pub fn hint_for_double_quoted_string(agent: &AgentView, word: &str, sql: &str) -> String {
+pub fn hint_for_double_quoted_string(
+    agent: &AgentVisibleDatabase,
+    word: &str,
+    sql: &str,
+) -> String {
     let column_hint = hint_for_unknown_column(agent, word, sql).unwrap_or_default();
     let string = word.replace('\'', "''");
     let hint = format!(
@@ -26,7 +30,7 @@ pub fn hint_for_double_quoted_string(agent: &AgentView, word: &str, sql: &str) -
 /// Returns a hint if an error lies inside a name such as `Order Details` or `unit-price`, which
 /// stands in `sql` without the quotes that it needs.
 pub fn hint_for_unquoted_name(
-    agent: &AgentView,
+    agent: &AgentVisibleDatabase,
     message: &str,
     sql: &str,
     offset: Option<usize>,
@@ -73,7 +77,11 @@ fn is_unquoted_at(sql: &str, all_tokens: &[Token], position: usize, name: &str) 
 
 /// Returns a hint for a syntax error at a keyword, such as `order`, that is also the name of a
 /// table or a column, or that stands where a table's name should.
-pub fn hint_for_keyword_as_name(agent: &AgentView, sql: &str, offset: usize) -> Option<String> {
+pub fn hint_for_keyword_as_name(
+    agent: &AgentVisibleDatabase,
+    sql: &str,
+    offset: usize,
+) -> Option<String> {
     let word = tokens(sql.get(offset..)?).next()?.text;
     if agent.table(word).is_some()
         || tables_mentioned_in(agent, sql).iter().any(|table| table.has_column(word))

@@ -1,7 +1,7 @@
 //! Collects the names of the tables and columns that the agent may see, and lists them for a hint.
 
 use shop_sql_rules::VisibleTable;
-use shop_sql_session::AgentView;
+use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{names::quote_if_needed, token::tokens};
 
 /// A list of names in a hint shows at most this many, and then says how many more there are.
@@ -19,7 +19,7 @@ pub struct TableWithColumnNames<'a> {
 
 impl<'a> TableWithColumnNames<'a> {
     /// Reads the names of a table's visible columns. If they cannot be read, the list is empty.
-    pub fn read(agent: &AgentView, table: &'a VisibleTable) -> Self {
+    pub fn read(agent: &AgentVisibleDatabase, table: &'a VisibleTable) -> Self {
         let columns = agent.columns(table).unwrap_or_default();
         Self { table, column_names: columns.into_iter().map(|column| column.name).collect() }
     }
@@ -37,7 +37,10 @@ impl<'a> TableWithColumnNames<'a> {
 
 /// Returns the first few visible tables whose names occur in `sql`, with their columns. Only tokens
 /// are looked at, so this works on SQL that does not parse.
-pub fn tables_mentioned_in<'a>(agent: &'a AgentView, sql: &str) -> Vec<TableWithColumnNames<'a>> {
+pub fn tables_mentioned_in<'a>(
+    agent: &'a AgentVisibleDatabase,
+    sql: &str,
+) -> Vec<TableWithColumnNames<'a>> {
     let mut mentioned: Vec<TableWithColumnNames> = Vec::new();
     for table in tokens(sql).filter_map(|token| agent.table(&token.as_name()?)) {
         let is_new = mentioned.iter().all(|earlier| earlier.table.name != table.name);

@@ -2,7 +2,8 @@
 
 use super::sample::{ColumnSample, SampledValue, is_nearly_all};
 
-/// The kind of a column's values is looked for among the kinds of this many of its first values.
+/// How many of a column's first sampled values are classified (as number, text, date or time) to
+/// find the candidates for the class that nearly all of its values share.
 const MAX_CANDIDATE_KINDS: usize = 10;
 
 /// The kind of value that a column holds or that an expression gives.

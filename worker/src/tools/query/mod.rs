@@ -85,7 +85,7 @@ pub fn answer_query_page(
             .previous_page_end
             .filter(|end| end.offset == paging.offset),
     };
-    let version = context.reading.data_version();
+    let version = context.current_read.data_version();
     cache.remove_other_versions(version.as_ref());
     if let Some(rows) = cache.rows_of_query(query, arguments)
         && rows.can_serve_page(page)
@@ -117,7 +117,7 @@ pub fn answer_query_page(
             }
         };
         let ran = QueryOutcome {
-            instructions: instructions_executed(&statement),
+            sqlite_vm_steps: instructions_executed(&statement),
             found_nothing: rows.seems_to_have_found_nothing(),
             may_have_null: &|| rows.may_have_null(),
             before_first_probe: &send_provisional_page,
@@ -131,7 +131,7 @@ pub fn answer_query_page(
         && !depends_on_time
         && let Some(version) = version
     {
-        context.reading.confirm()?;
+        context.current_read.confirm()?;
         cache.insert_rows(query, arguments, version, rows);
     }
     Ok(answer)

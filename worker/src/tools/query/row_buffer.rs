@@ -62,7 +62,7 @@ struct StoredRow {
     /// What the agent must be warned of if this row is sent.
     cell_warnings: CellWarnings,
     /// The hash of all the result's rows, up to and including this one.
-    digest: u64,
+    row_digest: u64,
 }
 
 /// A text or BLOB that is the only cell of a result. Such a cell may fill the whole reply, whereas
@@ -115,7 +115,11 @@ impl RowBuffer {
         }
         self.rows_json.extend_from_slice(b"],");
         let digest = self.add_row_to_hash(row);
-        self.stored_rows.push(StoredRow { json_end: self.rows_json.len(), cell_warnings, digest });
+        self.stored_rows.push(StoredRow {
+            json_end: self.rows_json.len(),
+            cell_warnings,
+            row_digest: digest,
+        });
 
         let is_first_row = self.first_stored_row == 0 && self.stored_row_count() == 1;
         if is_first_row && self.column_count == 1 {
@@ -197,7 +201,7 @@ impl RowBuffer {
         let stored_rows_before = (previous.offset - self.first_stored_row) as usize;
         let digest = match stored_rows_before {
             0 => Some(self.digest_of_skipped_rows),
-            count => self.stored_rows.get(count - 1).map(|row| row.digest),
+            count => self.stored_rows.get(count - 1).map(|row| row.row_digest),
         };
         digest == Some(previous.digest)
     }
@@ -207,7 +211,7 @@ impl RowBuffer {
     pub fn page_end_after_row(&self, index: usize) -> PageEnd {
         PageEnd {
             offset: self.first_stored_row + index as u64 + 1,
-            digest: self.stored_rows[index].digest,
+            digest: self.stored_rows[index].row_digest,
             first_page_time: self.clock,
         }
     }

@@ -63,7 +63,7 @@ pub fn search_values(
     let next_offset = next_position.map(SearchPosition::to_offset);
     let page_end = next_offset.map(|offset| PageEnd {
         offset,
-        digest: context.reading.data_fingerprint(),
+        digest: context.current_read.data_fingerprint(),
         first_page_time: Duration::ZERO,
     });
     let byte_budget = context.byte_budget();
@@ -147,7 +147,7 @@ impl SearchFindings {
 fn warn_about_earlier_pages(context: &ToolContext, start: SearchPosition) {
     let previous_page = context.request.previous_page_end;
     let has_changed =
-        previous_page.is_some_and(|end| end.digest != context.reading.data_fingerprint());
+        previous_page.is_some_and(|end| end.digest != context.current_read.data_fingerprint());
     if start.searched_rows > 0 && has_changed {
         let warning = "The database changed since this search's last page, so rows may be counted \
                        twice or missed.";

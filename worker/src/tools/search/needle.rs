@@ -14,7 +14,7 @@ const MAX_SEARCH_TEXT_BYTES: usize = 1000;
 /// The text that a search looks for, prepared so that letter case and accents do not matter.
 pub struct SearchText {
     /// The searched text with its letter case and accents removed.
-    folded: String,
+    case_folded: String,
     /// Whether the searched text is a number. Only then are stored numbers searched too.
     is_number: bool,
 }
@@ -28,7 +28,7 @@ impl SearchText {
                 .with_message(format!("text must hold 1 to {MAX_SEARCH_TEXT_BYTES} bytes."))
                 .into());
         }
-        Ok(Self { folded, is_number: text.parse::<f64>().is_ok_and(f64::is_finite) })
+        Ok(Self { case_folded: folded, is_number: text.parse::<f64>().is_ok_and(f64::is_finite) })
     }
 
     /// Whether the searched text occurs in a stored value. A BLOB never matches.
@@ -36,9 +36,11 @@ impl SearchText {
         match value {
             ValueRef::Text(text) => self.occurs_in_text(text),
             ValueRef::Integer(integer) => {
-                self.is_number && integer.to_string().contains(&self.folded)
+                self.is_number && integer.to_string().contains(&self.case_folded)
             }
-            ValueRef::Real(real) => self.is_number && format!("{real:?}").contains(&self.folded),
+            ValueRef::Real(real) => {
+                self.is_number && format!("{real:?}").contains(&self.case_folded)
+            }
             ValueRef::Null | ValueRef::Blob(_) => false,
         }
     }
@@ -47,15 +49,15 @@ impl SearchText {
     /// JSON escapes decoded.
     fn occurs_in_text(&self, text: &[u8]) -> bool {
         if decode_json_escapes(text)
-            .is_some_and(|json| fold_case_and_accents(&json).contains(&self.folded))
+            .is_some_and(|json| fold_case_and_accents(&json).contains(&self.case_folded))
         {
             return true;
         }
         if text.is_ascii() {
-            let wanted = self.folded.as_bytes();
+            let wanted = self.case_folded.as_bytes();
             return text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted));
         }
-        fold_case_and_accents(&String::from_utf8_lossy(text)).contains(&self.folded)
+        fold_case_and_accents(&String::from_utf8_lossy(text)).contains(&self.case_folded)
     }
 
     /// The cell that shows a matching value: the whole value if it is short, and otherwise an
@@ -68,7 +70,7 @@ impl SearchText {
         let whole = decode_json_escapes(stored)
             .unwrap_or_else(|| String::from_utf8_lossy(stored).into_owned());
         let skipped_chars = self.chars_before_match(&whole).saturating_sub(EXCERPT_CONTEXT_CHARS);
-        let match_chars = self.folded.chars().count().min(EXCERPT_CONTEXT_CHARS);
+        let match_chars = self.case_folded.chars().count().min(EXCERPT_CONTEXT_CHARS);
         let mut text = String::new();
         if skipped_chars > 0 {
             text.push('…');
@@ -81,7 +83,7 @@ impl SearchText {
 
     /// How many characters of `text` come before the first place where the searched text occurs.
     fn chars_before_match(&self, text: &str) -> usize {
-        let match_start = fold_case_and_accents(text).find(&self.folded).unwrap_or(0);
+        let match_start = fold_case_and_accents(text).find(&self.case_folded).unwrap_or(0);
         // Folding changes lengths, so the match's place in the folded text is traced back.
         let mut folded_bytes = 0;
         let mut char_count = 0;

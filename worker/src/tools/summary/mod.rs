@@ -72,7 +72,7 @@ pub fn summarize_database(
             tables,
             byte_budget,
             DESCRIBING_TABLES.deadline_before(context.deadline),
-            |line: &TableLine| line.brief.len(),
+            |line: &TableLine| line.brief_text.len(),
             |table| summarize_table(context, table, &parents, reader),
         )?;
         let described = &tables[..lines.len()];
@@ -90,7 +90,7 @@ impl SummaryPageMaker<'_> {
     /// else as many brief lines as fit, or else the start of the first brief line.
     fn fit_lines(&self, lines: Vec<TableLine>, byte_budget: usize) -> Option<Listing> {
         let (full_lines, brief_lines): (Vec<String>, Vec<String>) =
-            lines.into_iter().map(|line| (line.full, line.brief)).unzip();
+            lines.into_iter().map(|line| (line.full_text, line.brief_text)).unzip();
         let with_full_lines = self.page_with_lines(&full_lines);
         if with_full_lines.json_bytes() <= byte_budget {
             return Some(with_full_lines);

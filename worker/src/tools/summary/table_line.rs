@@ -37,16 +37,16 @@ const ALWAYS_NULL_CHECK_TIME: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct TableLine {
     /// The table's line with everything in it.
-    pub full: String,
+    pub full_text: String,
     /// The table's line without the columns' types, and without the SQL that reads unusual columns.
-    pub brief: String,
+    pub brief_text: String,
 }
 
 impl TableLine {
     /// Appends `text` to both the full and the brief form of the table's line.
     fn push_to_both(&mut self, text: &str) {
-        self.full += text;
-        self.brief += text;
+        self.full_text += text;
+        self.brief_text += text;
     }
 }
 
@@ -98,7 +98,7 @@ fn write_size_and_columns(
         line.push_to_both(if position == 0 { " " } else { ", " });
         line.push_to_both(&quote_if_needed(&column.name));
         if !column.declared_type.is_empty() {
-            line.full += &format!(" {}", column.declared_type);
+            line.full_text += &format!(" {}", column.declared_type);
         }
         line.push_to_both(&format_column_flags(column));
         for key in &foreign_keys {
@@ -205,8 +205,8 @@ impl StorageRemarkWriter {
         } else {
             storage.sql.clone().or(storage.note.clone()).unwrap_or_default()
         };
-        line.full += &format!(" [{kind}: {how_to_read}]");
-        line.brief += &format!(" [{kind}]");
+        line.full_text += &format!(" [{kind}: {how_to_read}]");
+        line.brief_text += &format!(" [{kind}]");
     }
 }
 

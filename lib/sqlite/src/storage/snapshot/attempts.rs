@@ -68,7 +68,7 @@ pub fn pause_after(waited: Duration) {
 struct Attempts<'a> {
     supervisor_clients: &'a [SupervisorClient],
     limits: ReadLimits,
-    first: Option<Snapshot>,
+    first_snapshot: Option<Snapshot>,
     started_at: Duration,
     /// How long the read had when it started. Waits end at four fifths of that, so that the error
     /// can name what was waited for.
@@ -111,7 +111,7 @@ impl<'a> Attempts<'a> {
         Self {
             supervisor_clients,
             limits,
-            first,
+            first_snapshot: first,
             started_at: system::monotonic_time(),
             time_allowed: limits.deadline.time_left(),
             first_spoilt_at: None,
@@ -150,7 +150,7 @@ impl<'a> Attempts<'a> {
         let locked_files =
             snapshots.iter().filter_map(|snapshot| snapshot.limit_lock_to(strategy.lock_time));
         let _alarm = LockAlarm::set(locked_files.collect(), strategy.lock_time);
-        if strategy.copies {
+        if strategy.copies_database {
             snapshots = self.copy_into_memory(snapshots)?;
         }
         self.copy_buffers.clear();
@@ -168,7 +168,7 @@ impl<'a> Attempts<'a> {
             may_stop_commits: self.limits.may_stop_commits(),
             may_read_locked_file: self.has_met_lasting_lock,
         };
-        let mut snapshots = Vec::from_iter(self.first.take());
+        let mut snapshots = Vec::from_iter(self.first_snapshot.take());
         for supervisor_client in &self.supervisor_clients[snapshots.len()..] {
             snapshots.push(Snapshot::take(supervisor_client, options)?);
         }
@@ -190,7 +190,7 @@ impl<'a> Attempts<'a> {
     /// Returns the snapshots, unless a change time is too recent to confirm one of them. In that case
     /// it sleeps until the time is old enough, and fails so that they are taken again.
     fn refuse_young(&mut self, mut snapshots: Vec<Snapshot>) -> Result<Vec<Snapshot>> {
-        let takes_no_risk = self.limits.streams || self.spoilt_reads > 0;
+        let takes_no_risk = self.limits.streams_rows || self.spoilt_reads > 0;
         let is_young = |snapshot: &&Snapshot| {
             snapshot.is_too_young() || (takes_no_risk && snapshot.is_too_young_for_a_new_log())
         };

@@ -167,7 +167,7 @@ impl Snapshot {
         let without_live_index = |frames| LogFrames { not_backfilled: 0..frames, live_log: None };
         match &self.mode {
             Mode::LiveLog(LiveLog { position, .. }) => LogFrames {
-                not_backfilled: position.backfilled..position.header.frames(),
+                not_backfilled: position.checkpointed_frames..position.header.frames(),
                 live_log: Some((self.state.status.database.id, position.header.salts())),
             },
             Mode::IdleLog { prefix, .. } | Mode::KeptLocked(prefix) => {

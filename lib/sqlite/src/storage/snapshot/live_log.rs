@@ -9,7 +9,7 @@ use std::{io, rc::Rc};
 
 use super::{
     main_file::Writes,
-    shm::{LogPosition, NO_CHECKPOINT_SLOT, READ_SLOTS, ShmFile},
+    shm::{NO_CHECKPOINT_SLOT, READ_SLOTS, ShmFile, WalPosition},
 };
 use crate::{
     error::{DatabaseFault, Result},
@@ -24,7 +24,7 @@ pub struct LiveLog {
     /// The `-shm` file that holds the log's shared index.
     pub shm: Rc<ShmFile>,
     /// The last commit of the log that the snapshot includes.
-    pub position: LogPosition,
+    pub position: WalPosition,
     _in_use_lock: ReadLock,
     _slot_lock: ReadLock,
 }
@@ -50,9 +50,10 @@ impl LiveLog {
     /// Whether the files show that every page read so far was the snapshot's. `writes` is what the
     /// main file's status said just before this call.
     pub fn has_held(&self, writes: Writes) -> io::Result<bool> {
-        let LogPosition { header, backfilled } = self.position;
+        let WalPosition { header, checkpointed_frames: backfilled } = self.position;
         let Some(attempted) = self.shm.backfill_attempted(header.salts())? else {
-            // The log was started again. The index no longer says what checkpoints did before that.
+            // A writer has reset the WAL file, so the WAL index no longer records which frames the
+            // checkpoints before the reset copied into the main file.
             return Ok(!self.position.needs_the_log() && writes == Writes::None);
         };
         if writes == Writes::None {
@@ -74,7 +75,7 @@ impl LiveLog {
 }
 
 /// Locks a read slot that protects the log's position, and returns that position.
-fn lock_a_slot(shm: &ShmFile) -> io::Result<Option<(ReadLock, LogPosition)>> {
+fn lock_a_slot(shm: &ShmFile) -> io::Result<Option<(ReadLock, WalPosition)>> {
     let Some(position) = shm.position()? else { return Ok(None) };
     for slot in slots_to_try(position, shm.read_marks()?) {
         let Some(lock) = shm.try_lock_slot(slot)? else { continue };
@@ -93,7 +94,7 @@ fn lock_a_slot(shm: &ShmFile) -> io::Result<Option<(ReadLock, LogPosition)>> {
 /// forbids that, and lets checkpoints go on up to its mark. A reader that cannot write the `-shm`
 /// file cannot move a mark, so it takes the latest one that is not past its position.
 fn slots_to_try(
-    position: LogPosition,
+    position: WalPosition,
     read_marks: [u32; READ_SLOTS],
 ) -> impl Iterator<Item = usize> {
     let usable = (1..READ_SLOTS).filter(|&slot| read_marks[slot] <= position.header.frames());

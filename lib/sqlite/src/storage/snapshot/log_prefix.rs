@@ -25,7 +25,7 @@ pub struct LogPrefix {
     header: Option<LogHeader>,
     /// The commits that no abandoned index lists. A writer overwrites the others only after it has
     /// changed the log's header.
-    unindexed: Commits,
+    unindexed_commits: Commits,
     /// The log's stamp, if every later write changes it.
     settled_stamp: Option<FileStamp>,
 }
@@ -34,9 +34,9 @@ pub struct LogPrefix {
 #[derive(Default, PartialEq)]
 struct Commits {
     /// Their frames, counted from 0.
-    frames: Range<u32>,
+    wal_frames: Range<u32>,
     /// A digest of those frames' headers, each of which has a checksum of its page.
-    digest: u64,
+    frames_digest: u64,
 }
 
 impl LogPrefix {
@@ -47,19 +47,19 @@ impl LogPrefix {
         let read = ClockInterval { start, end: system::since_epoch() };
         let settled_stamp = stamp.filter(|stamp| stamp.is_settled_at(read));
         let Some(header) = LogHeader::read(log)? else {
-            return Ok(Self { header: None, unindexed: Commits::default(), settled_stamp });
+            return Ok(Self { header: None, unindexed_commits: Commits::default(), settled_stamp });
         };
         let indexed_frames = match abandoned_index {
             Some(index) if index.salts() == header.salts() => index.frames(),
             _ => 0,
         };
         let unindexed = Commits::within(log, &header, indexed_frames..u32::MAX)?;
-        Ok(Self { header: Some(header), unindexed, settled_stamp })
+        Ok(Self { header: Some(header), unindexed_commits: unindexed, settled_stamp })
     }
 
     /// How many frames the prefix has.
     pub fn frames(&self) -> u32 {
-        self.unindexed.frames.end
+        self.unindexed_commits.wal_frames.end
     }
 
     /// The prefix's length in bytes. SQLite must see no more of the log than this.
@@ -76,8 +76,8 @@ impl LogPrefix {
         if self.settled_stamp.is_some() && log.stamp()? == self.settled_stamp {
             return Ok(true);
         }
-        let commits = Commits::within(log, header, self.unindexed.frames.clone())?;
-        Ok(commits == self.unindexed && LogHeader::read(log)? == self.header)
+        let commits = Commits::within(log, header, self.unindexed_commits.wal_frames.clone())?;
+        Ok(commits == self.unindexed_commits && LogHeader::read(log)? == self.header)
     }
 }
 
@@ -85,13 +85,14 @@ impl Commits {
     /// Reads the whole commits that `frames` starts with.
     fn within(log: &ReadOnlyFile, header: &LogHeader, frames: Range<u32>) -> io::Result<Self> {
         let mut hasher = DefaultHasher::new();
-        let mut commits = Self { frames: frames.start..frames.start, digest: hasher.finish() };
+        let mut commits =
+            Self { wal_frames: frames.start..frames.start, frames_digest: hasher.finish() };
         for index in frames {
             let Some(frame) = header.read_frame(log, index)? else { break };
             frame.hash(&mut hasher);
             if frame.ends_a_commit() {
-                commits.frames.end = index + 1;
-                commits.digest = hasher.finish();
+                commits.wal_frames.end = index + 1;
+                commits.frames_digest = hasher.finish();
             }
         }
         Ok(commits)

@@ -70,17 +70,17 @@ impl IndexHeader {
 
 /// How far a log had come at one moment.
 #[derive(Clone, Copy, PartialEq)]
-pub struct LogPosition {
+pub struct WalPosition {
     /// The index's header, which counts the committed frames.
     pub header: IndexHeader,
     /// How many of the log's first frames checkpoints have finished copying into the main file.
-    pub backfilled: u32,
+    pub checkpointed_frames: u32,
 }
 
-impl LogPosition {
+impl WalPosition {
     /// Whether some committed page is in the log alone.
     pub fn needs_the_log(&self) -> bool {
-        self.backfilled < self.header.frames()
+        self.checkpointed_frames < self.header.frames()
     }
 }
 
@@ -89,13 +89,17 @@ pub struct ShmFile {
     file: Rc<File>,
     mapping: RefCell<Option<Mapping>>,
     /// The header of the state that `copy_index` copied last.
-    copied: Cell<IndexHeader>,
+    last_copied_header: Cell<IndexHeader>,
 }
 
 impl ShmFile {
     /// Wraps an open `-shm` file, and reads nothing yet.
     pub fn new(file: File) -> Self {
-        Self { file: Rc::new(file), mapping: RefCell::new(None), copied: Cell::default() }
+        Self {
+            file: Rc::new(file),
+            mapping: RefCell::new(None),
+            last_copied_header: Cell::default(),
+        }
     }
 
     /// Whether a running program uses the index, and so keeps it up to date.
@@ -129,7 +133,7 @@ impl ShmFile {
     }
 
     /// The log's present position. None while a writer is changing the header or building the index.
-    pub fn position(&self) -> io::Result<Option<LogPosition>> {
+    pub fn position(&self) -> io::Result<Option<WalPosition>> {
         // A writer changes the second copy of the header first. So if the two are equal when read
         // in this order, neither changed while the count between them was read.
         let first = IndexHeader(self.words(FIRST_HEADER)?);
@@ -139,7 +143,7 @@ impl ShmFile {
             return Ok(None);
         }
         // A writer that starts the log again resets the count only after the header.
-        Ok(Some(LogPosition { header: first, backfilled: backfilled.min(first.frames()) }))
+        Ok(Some(WalPosition { header: first, checkpointed_frames: backfilled.min(first.frames()) }))
     }
 
     /// For each read slot, the last frame that a checkpoint may copy while that slot is locked.
@@ -157,8 +161,8 @@ impl ShmFile {
 
     /// Makes `index` describe the log at `position`. It must be the same index at every call, since
     /// the regions that an earlier call has completed are not copied again.
-    pub fn copy_index(&self, position: LogPosition, index: &WalIndex) -> io::Result<()> {
-        let (header, earlier) = (position.header, self.copied.take());
+    pub fn copy_index(&self, position: WalPosition, index: &WalIndex) -> io::Result<()> {
+        let (header, earlier) = (position.header, self.last_copied_header.take());
         let continues_the_log =
             earlier.salts() == header.salts() && earlier.frames() <= header.frames();
         let known_frames = if continues_the_log { earlier.frames() } else { 0 };
@@ -170,10 +174,10 @@ impl ShmFile {
         }
         index.copy_words(0, FIRST_HEADER, header.0);
         index.copy_words(0, SECOND_HEADER, header.0);
-        index.copy_words(0, BACKFILLED, [position.backfilled]);
+        index.copy_words(0, BACKFILLED, [position.checkpointed_frames]);
         // SQLite begins a read only if some read mark suits it.
         index.copy_words(0, FIRST_READ_MARK, [0, header.frames()]);
-        self.copied.set(header);
+        self.last_copied_header.set(header);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use shop_sql_ipc::supervision::{ClockInterval, DatabaseFilesStatus};
 
-use super::{main_file::DatabaseHeader, shm::LogPosition};
+use super::{main_file::DatabaseHeader, shm::WalPosition};
 
 /// Identifies the data that a read saw. Two are equal only if the data is the same.
 #[derive(Clone, PartialEq)]
@@ -11,7 +11,8 @@ pub enum DataVersion {
     Sample,
     /// A sealed copy, by the digest of its bytes.
     Copy(u64),
-    /// A database's files, at a moment when their times were settled.
+    /// A database's files, at a moment when their change times were old enough that any later
+    /// write would give a different time.
     Files(Box<FileState>),
     /// The versions of the databases that a query joins.
     Several(Vec<DataVersion>),
@@ -23,7 +24,7 @@ pub struct FileState {
     pub(super) status: DatabaseFilesStatus,
     pub(super) header: DatabaseHeader,
     /// The position of the log, if a running program keeps its index.
-    pub(super) log_position: Option<LogPosition>,
+    pub(super) log_position: Option<WalPosition>,
     /// Whether the files were old enough that every later change gives another state.
     pub(super) is_settled: bool,
 }

@@ -31,7 +31,7 @@ pub struct ReadLimits {
     /// How much memory a copy of the files may take.
     pub spare_bytes: u64,
     /// Whether the read sends rows as it goes, so that it cannot be run again.
-    pub streams: bool,
+    pub streams_rows: bool,
 }
 
 impl ReadLimits {
@@ -47,7 +47,7 @@ pub(super) struct Strategy {
     /// How long the locks that stop commits are held.
     pub lock_time: Duration,
     /// Whether the snapshots that a commit would spoil are first copied into memory.
-    pub copies: bool,
+    pub copies_database: bool,
     /// Whether the attempt holds the longest lock allowed, so that no later one could do better.
     pub is_last_resort: bool,
 }
@@ -62,12 +62,12 @@ impl Strategy {
             return Self::default();
         };
         let fits_in_memory = at_risk().map(Snapshot::size).sum::<u64>() <= limits.spare_bytes;
-        let has_one_chance =
-            limits.streams && at_risk().any(|snapshot| snapshot.was_written_within(RECENT_USE));
+        let has_one_chance = limits.streams_rows
+            && at_risk().any(|snapshot| snapshot.was_written_within(RECENT_USE));
         if !limits.may_stop_commits() {
             let direct_attempt = if has_one_chance { 2 } else { 0 };
             let wants_copy = spoilt_attempts % 3 != direct_attempt;
-            return Self { copies: wants_copy && fits_in_memory, ..Self::default() };
+            return Self { copies_database: wants_copy && fits_in_memory, ..Self::default() };
         }
         let with_lock_of =
             |time: Duration| Self { lock_time: time.min(limits.lock_time), ..Self::default() };
@@ -76,7 +76,11 @@ impl Strategy {
             1 if !has_one_chance && fits_in_memory => {
                 with_lock_of(until_writes_show.max(SHORT_LOCK))
             }
-            _ => Self { lock_time: limits.lock_time, copies: fits_in_memory, is_last_resort: true },
+            _ => Self {
+                lock_time: limits.lock_time,
+                copies_database: fits_in_memory,
+                is_last_resort: true,
+            },
         }
     }
 }

@@ -170,8 +170,9 @@ impl<'a> ColumnUse<'a> {
         if others.iter().any(|other| self.same_column_is_read_by(other)) {
             return true;
         }
-        // No kind of storage spoils a join, or a test for one number that is no boolean and was
-        // found.
+        // Two kinds of equality test give the right rows however the column's values are encoded: a
+        // join to another column, and a look-up of a number above 1 that found rows. The numbers 0
+        // and 1 are left out, because the query may mean them as booleans.
         let is_lookup = |other: &&Expr| {
             let is_above_one = context.constant_number(other).is_some_and(|number| number > 1.0);
             other.as_column().is_some() || (is_above_one && !context.query_found_nothing())

@@ -36,7 +36,7 @@ struct ComparedOperands<'a> {
     /// Whether the examined operand gives numbers, text, dates or times.
     subject_kind: ValueKind,
     /// The operand with which the examined one is compared.
-    other: &'a Expr,
+    other_operand: &'a Expr,
     /// Whether the other operand gives numbers, text, dates or times.
     other_kind: ValueKind,
     /// The other operand's text, if that operand is a constant string with a digit in it.
@@ -96,7 +96,7 @@ fn classify_operands<'a>(
         comparison,
         subject,
         subject_kind,
-        other,
+        other_operand: other,
         other_kind,
         other_text_with_digit,
     })
@@ -145,7 +145,7 @@ fn suspect_time_against_day<'a>(
     context: &CheckContext,
     operands: &ComparedOperands<'a>,
 ) -> Option<SuspectComparison<'a>> {
-    let ComparedOperands { comparison, subject: time, other: day, .. } = *operands;
+    let ComparedOperands { comparison, subject: time, other_operand: day, .. } = *operands;
     // A day sorts before each of its times, which is right for where a range starts.
     let time_is_first = comparison.has_first_operand(time);
     let day_starts_the_range = match comparison.expr.op {
@@ -224,7 +224,7 @@ fn suspect_unquoted_date<'a>(
             None
         }
     };
-    in_quotes(operands.other)?;
+    in_quotes(operands.other_operand)?;
     let mut replacements = vec![(operands.subject, context.sql_of(operands.subject))];
     replacements.extend(operands.comparison.expr.args.iter().filter_map(in_quotes));
     Some(SuspectComparison {
@@ -240,7 +240,7 @@ fn suspect_date_against_number<'a>(
     context: &CheckContext,
     operands: &ComparedOperands<'a>,
 ) -> Option<SuspectComparison<'a>> {
-    let ComparedOperands { comparison, subject, other, .. } = *operands;
+    let ComparedOperands { comparison, subject, other_operand: other, .. } = *operands;
     // Text that spells a number becomes one only beside a column of a numeric type.
     let is_numeric_column =
         context.table_column(subject).is_some_and(|column| column.affinity() == Affinity::Numeric);

@@ -1,4 +1,5 @@
-//! Works out what each index can do for a request. Only the visible, unmasked columns at the start of an index play a part.
+//! Works out what each index can do for a request. Only the visible, unmasked columns at the start
+//! of an index play a part.
 
 use shop_sql_rules::plan::{SortTerm, VisibleTableSql, reserved_name_for};
 use shop_sql_sqlite::catalog::{IndexOrigin, StoredIndex, is_built_in_collation};
@@ -10,21 +11,24 @@ use super::{
 
 /// How many rows SQLite itself expects an equality to match, where it has no statistics.
 pub const ROWS_PER_EQUALITY: f64 = 10.0;
-/// The share of a table's rows that one bound such as `x > 5` is expected to let through, where there are no statistics.
+/// The share of a table's rows that one bound such as `x > 5` is expected to let through, where
+/// there are no statistics.
 pub const SHARE_OF_ROWS_PER_BOUND: f64 = 0.2;
 
-/// The leading columns of a real index as far as they are visible and unmasked, or else a visible rowid.
+/// The leading columns of a real index as far as they are visible and unmasked, or else a visible
+/// rowid.
 pub struct VisibleIndex {
     columns: Vec<VisibleIndexColumn>,
     /// Whether equalities on all of `columns` find at most one row.
     is_unique: bool,
-    /// What a query plan calls the index. It is `None` where the name could tell of a withheld column.
+    /// What a query plan calls the index. It is `None` where the name could tell of a withheld
+    /// column.
     name_in_query_plan: Option<String>,
 }
 
 /// One column of an index that the agent may know of.
 struct VisibleIndexColumn {
-    /// The position of the column among the gate's columns.
+    /// The position of the column among the filtering table's columns.
     column: usize,
     /// The name of the collation by which the index sorts the column.
     collation: String,
@@ -39,16 +43,19 @@ pub enum IndexDirection {
     Backwards,
 }
 
-/// What one index can do for one request of SQLite's: which conditions narrow it, and whether it gives the wanted order.
+/// What one index can do for one request of SQLite's: which conditions narrow it, and whether it
+/// gives the wanted order.
 pub struct IndexSeek<'a> {
     index: &'a VisibleIndex,
-    /// The positions, among the request's conditions, of those that narrow the part of the index that is read.
+    /// The positions, among the request's conditions, of those that narrow the part of the index
+    /// that is read.
     pub conditions_used: Vec<usize>,
     /// How many of the index's leading columns the conditions hold to a single value.
     fixed_column_count: usize,
     /// How many rows the seek is expected to visit.
     pub estimated_rows: f64,
-    /// The direction in which reading the index gives the requested order. It is `None` if neither direction does.
+    /// The direction in which reading the index gives the requested order. It is `None` if neither
+    /// direction does.
     pub direction_for_order: Option<IndexDirection>,
 }
 
@@ -74,7 +81,7 @@ pub fn visible_indexes(shape: &VisibleTableSql) -> Vec<VisibleIndex> {
     indexes
 }
 
-/// The leading columns of `index` that a gate may seek by, or `None` if there are none.
+/// The leading columns of `index` that a filtering table may seek by, or `None` if there are none.
 fn visible_part_of_index(index: &StoredIndex, shape: &VisibleTableSql) -> Option<VisibleIndex> {
     if index.partial || !index.columns.iter().all(|part| is_built_in_collation(&part.collation)) {
         return None;
@@ -102,7 +109,8 @@ fn visible_part_of_index(index: &StoredIndex, shape: &VisibleTableSql) -> Option
 }
 
 impl IndexDirection {
-    /// The direction in which to read an index column, so as to get the wanted one of ascending and descending.
+    /// The direction in which to read an index column, so as to get the wanted one of ascending and
+    /// descending.
     fn for_wanted_order(wanted_descending: bool, index_is_descending: bool) -> Self {
         if wanted_descending == index_is_descending { Self::Forwards } else { Self::Backwards }
     }
@@ -128,7 +136,8 @@ impl<'a> IndexSeek<'a> {
         seek
     }
 
-    /// Narrows the seek by an equality on each leading column of the index, and then by bounds on the next column.
+    /// Narrows the seek by an equality on each leading column of the index, and then by bounds on
+    /// the next column.
     fn use_conditions(&mut self, request: &ScanRequest, table_rows: f64) {
         let mut values_sought = 1.0;
         for (depth, column) in self.index.columns.iter().enumerate() {
@@ -161,7 +170,8 @@ impl<'a> IndexSeek<'a> {
         }
     }
 
-    /// The direction in which reading the index gives the requested `order`, or `None` if neither does.
+    /// The direction in which reading the index gives the requested `order`, or `None` if neither
+    /// does.
     fn find_direction_for_order(
         &self,
         order: &[RequestedSortColumn],
@@ -178,7 +188,8 @@ impl<'a> IndexSeek<'a> {
         let Some(first_term) = order.iter().find(|term| !is_fixed(term.column)) else {
             return Some(IndexDirection::Forwards);
         };
-        // Only the first term needs the index, since SQLite sorts by the further terms within each run of the first.
+        // Only the first term needs the index, since SQLite sorts by the further terms within each
+        // run of the first.
         let column = &shape.columns[first_term.column];
         match free.first() {
             Some(next)
@@ -200,8 +211,8 @@ impl<'a> IndexSeek<'a> {
         self.direction_for_order == Some(IndexDirection::Backwards)
     }
 
-    /// The first sort terms of the gate's query: the requested order if this seek gives it, and then the order of
-    /// the index as far as that is visible.
+    /// The first sort terms of the filtering table's query: the requested order if this seek gives
+    /// it, and then the order of the index as far as that is visible.
     pub fn sort_terms(&self, shape: &VisibleTableSql, request: &ScanRequest) -> Vec<SortTerm> {
         let sort_term = |column: usize, collation: &str, descending: bool| SortTerm {
             expression: format!("{} COLLATE {collation}", shape.columns[column].value_sql),
@@ -220,7 +231,8 @@ impl<'a> IndexSeek<'a> {
         terms
     }
 
-    /// The text that follows the table's name in a query plan, such as ` USING INDEX by_name (name=?)`.
+    /// The text that follows the table's name in a query plan, such as ` USING INDEX by_name
+    /// (name=?)`.
     pub fn query_plan_text(&self, shape: &VisibleTableSql, request: &ScanRequest) -> String {
         let mut text = String::new();
         if let Some(name) = &self.index.name_in_query_plan {
@@ -239,8 +251,8 @@ impl<'a> IndexSeek<'a> {
     }
 }
 
-/// The position of the request's first condition that has a wanted operator, and that is on an index's `column` under
-/// the index's collation.
+/// The position of the request's first condition that has a wanted operator, and that is on an
+/// index's `column` under the index's collation.
 fn find_condition_on(
     column: &VisibleIndexColumn,
     request: &ScanRequest,
@@ -253,18 +265,20 @@ fn find_condition_on(
     })
 }
 
-/// Adds `term` to the end of an `ORDER BY`, unless an earlier term already sorts by the same expression.
+/// Adds `term` to the end of an `ORDER BY`, unless an earlier term already sorts by the same
+/// expression.
 pub fn push_unless_sorted_by(order: &mut Vec<SortTerm>, term: SortTerm) {
     if !order.iter().any(|earlier| earlier.expression == term.expression) {
         order.push(term);
     }
 }
 
-/// Rewords a line of a query plan that reads a gate, so that it looks like SQLite's line for an ordinary table.
-/// Returns `None` for any other line.
+/// Rewords a line of a query plan that reads a filtering table, so that it looks like SQLite's line
+/// for an ordinary table. Returns `None` for any other line.
 ///
-/// SQLite writes `SCAN gate VIRTUAL TABLE INDEX 3:text`, in which the gate has chosen the text.
-pub fn reword_gate_step(step: &str) -> Option<String> {
+/// SQLite writes `SCAN filtering_table VIRTUAL TABLE INDEX 3:text`, in which the filtering table
+/// has chosen the text.
+pub fn reword_filtering_table_step(step: &str) -> Option<String> {
     let (_, after_prefix) = step.split_once(&format!(" {}", reserved_name_for("")))?;
     let (table, number_and_text) = after_prefix.split_once(" VIRTUAL TABLE INDEX ")?;
     let (_, text) = number_and_text.split_once(':')?;

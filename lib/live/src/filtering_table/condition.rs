@@ -1,8 +1,9 @@
-//! One `column op value` of the agent's query, and how a gate may use it.
+//! One `column op value` of the agent's query, and how a filtering table may use it.
 //!
-//! SQLite checks every condition again on the rows that the gate gives, so the gate's version must
-//! only never lose a row. That takes care: SQLite does not say which affinity the value has, and
-//! against an INTEGER column's 5 the text '05' is equal, while against a plain 5 it is not.
+//! SQLite checks every condition again on the rows that the filtering table gives, so the filtering
+//! table's version must only never lose a row. That takes care: SQLite does not say which affinity
+//! the value has, and against an INTEGER column's 5 the text '05' is equal, while against a plain 5
+//! it is not.
 
 use rusqlite::types::ValueRef;
 use shop_sql_sqlite::{
@@ -11,11 +12,11 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::names::quote_name;
 
-/// The longest `IN` list that a gate puts into its own query. SQLite takes 32,766 parameters, and past this many
-/// values a scan is no worse.
+/// The longest `IN` list that a filtering table puts into its own query. SQLite takes 32,766
+/// parameters, and past this many values a scan is no worse.
 const MAX_LIST_VALUES: usize = 10_000;
 
-/// The SQL operator of a condition that SQLite offers to a gate.
+/// The SQL operator of a condition that SQLite offers to a filtering table.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ConditionOperator {
     /// The operator `=`.
@@ -69,10 +70,11 @@ impl ConditionOperator {
     }
 }
 
-/// A condition `column op value` from the agent's query, which SQLite offers to a gate. The value comes later.
+/// A condition `column op value` from the agent's query, which SQLite offers to a filtering table.
+/// The value comes later.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OfferedCondition {
-    /// The position of the compared column among the gate's columns.
+    /// The position of the compared column among the filtering table's columns.
     pub column: usize,
     /// The operator that compares the column with the value.
     pub operator: ConditionOperator,
@@ -80,39 +82,46 @@ pub struct OfferedCondition {
     pub collation: String,
     /// Whether the value is written in the query, and so is the same each time that the loop runs.
     pub is_constant: bool,
-    /// Whether the query also matches the column with LIKE or GLOB, from which SQLite may have derived this condition.
+    /// Whether the query also matches the column with LIKE or GLOB, from which SQLite may have
+    /// derived this condition.
     pub may_derive_from_pattern: bool,
 }
 
-/// The form in which a condition of the agent's goes into the gate's own query, so that no matching row is lost.
+/// The form in which a condition of the agent's goes into the filtering table's own query, so that
+/// no matching row is lost.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ConditionForm {
-    /// The gate's query leaves the condition out, and only SQLite checks it.
+    /// The filtering table's query leaves the condition out, and only SQLite checks it.
     Omitted,
-    /// The gate's query has the condition as it is.
+    /// The filtering table's query has the condition as it is.
     Exact,
-    /// The gate's query has the condition as an `IN` with this many values.
+    /// The filtering table's query has the condition as an `IN` with this many values.
     List(usize),
-    /// The gate's query also lets all text through, since the agent's comparison could take any text for a number.
+    /// The filtering table's query also lets all text through, since the agent's comparison could
+    /// take any text for a number.
     OrAnyText,
-    /// The gate's query also lets all BLOBs through, since a pattern matches BLOBs too, which sort above its bounds.
+    /// The filtering table's query also lets all BLOBs through, since a pattern matches BLOBs too,
+    /// which sort above its bounds.
     OrAnyBlob,
 }
 
 impl OfferedCondition {
-    /// Whether this is an equality whose value can differ from one run of the loop to the next, as in a join.
+    /// Whether this is an equality whose value can differ from one run of the loop to the next, as
+    /// in a join.
     pub fn is_probe(&self) -> bool {
         self.operator.is_single_equality() && !self.is_constant
     }
 
-    /// Chooses how this condition, with this `value` and on a column with this `affinity`, can go into the gate's
-    /// query without losing a row that the agent's comparison would keep.
+    /// Chooses how this condition, with this `value` and on a column with this `affinity`, can go
+    /// into the filtering table's query without losing a row that the agent's comparison would
+    /// keep.
     pub fn safe_form(&self, affinity: Affinity, value: RawValue) -> CodeResult<ConditionForm> {
         if self.operator == ConditionOperator::In {
             return safe_form_of_list(affinity, value);
         }
         let is_upper_bound = self.operator.is_upper_bound();
-        // A numeric column's own affinity wins, whatever the value's is. For any other column, the value's may count.
+        // A numeric column's own affinity wins, whatever the value's is. For any other column, the
+        // value's may count.
         if affinity != Affinity::Numeric {
             if is_number(value)? {
                 let is_untyped = affinity == Affinity::None;
@@ -122,7 +131,8 @@ impl OfferedCondition {
                     ConditionForm::Omitted
                 });
             }
-            // Text from a numeric column would turn this column's '9' into a number, which is below all text.
+            // Text from a numeric column would turn this column's '9' into a number, which is below
+            // all text.
             if is_upper_bound && !self.is_constant && !value.is_bound_parameter() {
                 return Ok(ConditionForm::Omitted);
             }
@@ -133,8 +143,8 @@ impl OfferedCondition {
         Ok(ConditionForm::Exact)
     }
 
-    /// Writes this condition on the SQL expression `column` in the given `form`, with a `?` for each value. Returns
-    /// `None` if the form omits the condition.
+    /// Writes this condition on the SQL expression `column` in the given `form`, with a `?` for
+    /// each value. Returns `None` if the form omits the condition.
     pub fn to_sql(&self, column: &str, form: ConditionForm) -> Option<String> {
         let column = format!("{column} COLLATE {}", quote_name(&self.collation));
         let operator = self.operator.sql_symbol();
@@ -151,7 +161,8 @@ impl OfferedCondition {
         }
     }
 
-    /// Writes this condition on the column `column_name` as SQLite's query plans do, such as `id>?`.
+    /// Writes this condition on the column `column_name` as SQLite's query plans do, such as
+    /// `id>?`.
     pub fn to_query_plan_text(&self, column_name: &str) -> String {
         let symbol = if self.operator.is_lower_bound() {
             '>'
@@ -164,7 +175,8 @@ impl OfferedCondition {
     }
 }
 
-/// Chooses whether an `IN` with this `list`, on a column with this `affinity`, can go into the gate's query.
+/// Chooses whether an `IN` with this `list`, on a column with this `affinity`, can go into the
+/// filtering table's query.
 fn safe_form_of_list(affinity: Affinity, list: RawValue) -> CodeResult<ConditionForm> {
     let mut count = 0;
     let mut has_number = false;

@@ -1,10 +1,12 @@
-//! The C interface through which SQLite reaches a gate: a virtual table module.
+//! The C interface through which SQLite reaches a filtering table: a virtual table module.
 //!
-//! rusqlite's own wrapper does not serve here. It needs a table that is `Send`, which one with open statements is
-//! not, and it can neither tell whether a value is a bound parameter nor give a result a subtype.
+//! rusqlite's own wrapper does not serve here. It needs a table that is `Send`, which one with open
+//! statements is not, and it can neither tell whether a value is a bound parameter nor give a
+//! result a subtype.
 //!
-//! SQLite promises each callback the table that `connect_table` made or the cursor that `open_cursor` made, until
-//! it has disconnected or closed it, and never uses one cursor from two callbacks at once.
+//! SQLite promises each callback the table that `connect_table` made or the cursor that
+//! `open_cursor` made, until it has disconnected or closed it, and never uses one cursor from two
+//! callbacks at once.
 #![allow(unsafe_code)]
 
 use std::{
@@ -28,52 +30,63 @@ use shop_sql_sqlite::{
 
 use super::{
     condition::{ConditionOperator, OfferedCondition},
-    cursor::GateCursor,
+    cursor::FilteringTableCursor,
     request::{RequestedSortColumn, ScanRequest},
-    table::Gate,
+    table::FilteringTable,
 };
 
-/// How many of a request's constraints a gate looks at. SQLite cannot say of a later one whether it is an `IN`.
+/// How many of a request's constraints a filtering table looks at. SQLite cannot say of a later one
+/// whether it is an `IN`.
 const MAX_CONSTRAINTS: usize = 32;
 /// The bits of an SQLite result code that hold the primary code, without the extended part.
 const PRIMARY_RESULT_CODE_MASK: c_int = 0xff;
 
-/// The data that SQLite keeps with a gate's module, and hands back when it connects to the gate.
+/// The data that SQLite keeps with a filtering table's module, and hands back when it connects to
+/// the filtering table.
 #[derive(Clone)]
-struct GateModuleData {
-    gate: Rc<Gate>,
-    /// The switch that tells the authorizer whose SQL is being compiled, so that the gate's own query gets a rule's rights.
+struct FilteringTableModuleData {
+    filtering_table: Rc<FilteringTable>,
+    /// The switch that tells the authorizer whose SQL is being compiled, so that the filtering
+    /// table's own query gets a rule's rights.
     authorship: CurrentAuthor,
 }
 
-/// A gate in the layout that SQLite expects of a virtual table, with SQLite's own fields first.
+/// A filtering table in the layout that SQLite expects of a virtual table, with SQLite's own fields
+/// first.
 #[repr(C)]
-struct GateVtab {
+struct FilteringTableVtab {
     base: sqlite3_vtab,
-    /// The connection on which the gate compiles its own queries.
+    /// The connection on which the filtering table compiles its own queries.
     db: *mut ffi::sqlite3,
-    module_data: GateModuleData,
+    module_data: FilteringTableModuleData,
 }
 
-/// A gate's cursor in the layout that SQLite expects of a virtual table's cursor, with SQLite's own fields first.
+/// A filtering table's cursor in the layout that SQLite expects of a virtual table's cursor, with
+/// SQLite's own fields first.
 #[repr(C)]
-struct GateVtabCursor {
+struct FilteringTableVtabCursor {
     base: sqlite3_vtab_cursor,
-    cursor: GateCursor,
+    cursor: FilteringTableCursor,
 }
 
-/// Makes `gate` a virtual table of the connection, under a name that the agent's SQL cannot contain.
-pub fn register_gate(connection: &GuardedConnection, gate: Rc<Gate>) -> Result<()> {
+/// Makes `filtering_table` a virtual table of the connection, under a name that the agent's SQL
+/// cannot contain.
+pub fn register_filtering_table(
+    connection: &GuardedConnection,
+    filtering_table: Rc<FilteringTable>,
+) -> Result<()> {
     let (db, authorship) = connection.for_registration();
-    let name =
-        CString::new(reserved_name_for(&gate.shape.name)).map_err(rusqlite::Error::NulError)?;
-    let module_data = Box::into_raw(Box::new(GateModuleData { gate, authorship }));
-    // SAFETY: the handle is open, and SQLite passes `module_data` to `free_module_data` once, on failure too.
+    let name = CString::new(reserved_name_for(&filtering_table.visible_table.name))
+        .map_err(rusqlite::Error::NulError)?;
+    let module_data =
+        Box::into_raw(Box::new(FilteringTableModuleData { filtering_table, authorship }));
+    // SAFETY: the handle is open, and SQLite passes `module_data` to `free_module_data` once, on
+    // failure too.
     let code = unsafe {
         ffi::sqlite3_create_module_v2(
             db.handle(),
             name.as_ptr(),
-            &GATE_MODULE,
+            &FILTERING_TABLE_MODULE,
             module_data.cast(),
             Some(free_module_data),
         )
@@ -82,8 +95,9 @@ pub fn register_gate(connection: &GuardedConnection, gate: Rc<Gate>) -> Result<(
         .map_err(|code| rusqlite::Error::SqliteFailure(ffi::Error::new(code), None))?)
 }
 
-/// The callbacks of a gate. Without `xCreate`, the module is a table under its own name, and no schema can make another.
-static GATE_MODULE: ffi::sqlite3_module = ffi::sqlite3_module {
+/// The callbacks of a filtering table. Without `xCreate`, the module is a table under its own name,
+/// and no schema can make another.
+static FILTERING_TABLE_MODULE: ffi::sqlite3_module = ffi::sqlite3_module {
     xConnect: Some(connect_table),
     xBestIndex: Some(plan_best_scan),
     xDisconnect: Some(disconnect_table),
@@ -98,13 +112,15 @@ static GATE_MODULE: ffi::sqlite3_module = ffi::sqlite3_module {
     ..unsafe { std::mem::zeroed() }
 };
 
-/// Frees the data that was registered with a gate's module. SQLite calls this when it drops the module.
+/// Frees the data that was registered with a filtering table's module. SQLite calls this when it
+/// drops the module.
 unsafe extern "C" fn free_module_data(module_data: *mut c_void) {
-    // SAFETY: `module_data` is the box that `register_gate` made.
-    drop(unsafe { Box::from_raw(module_data.cast::<GateModuleData>()) });
+    // SAFETY: `module_data` is the box that `register_filtering_table` made.
+    drop(unsafe { Box::from_raw(module_data.cast::<FilteringTableModuleData>()) });
 }
 
-/// SQLite's `xConnect` callback: declares the gate's columns, and writes a new virtual table to `out`.
+/// SQLite's `xConnect` callback: declares the filtering table's columns, and writes a new virtual
+/// table to `out`.
 unsafe extern "C" fn connect_table(
     db: *mut ffi::sqlite3,
     module_data: *mut c_void,
@@ -113,59 +129,65 @@ unsafe extern "C" fn connect_table(
     out: *mut *mut sqlite3_vtab,
     _error_message: *mut *mut c_char,
 ) -> c_int {
-    // SAFETY: `module_data` is the box that `register_gate` made, which lives until `free_module_data`.
-    let module_data = unsafe { &*module_data.cast::<GateModuleData>() }.clone();
-    let Ok(declaration) = CString::new(module_data.gate.declaration_sql()) else {
+    // SAFETY: `module_data` is the box that `register_filtering_table` made, which lives until
+    // `free_module_data`.
+    let module_data = unsafe { &*module_data.cast::<FilteringTableModuleData>() }.clone();
+    let Ok(declaration) = CString::new(module_data.filtering_table.declaration_sql()) else {
         return ffi::SQLITE_ERROR;
     };
     // SAFETY: `db` is the connection that is calling, and the declaration is a C string.
     let code = unsafe { ffi::sqlite3_declare_vtab(db, declaration.as_ptr()) };
     if code == SQLITE_OK {
         let base = sqlite3_vtab { pModule: ptr::null(), nRef: 0, zErrMsg: ptr::null_mut() };
-        let table = Box::new(GateVtab { base, db, module_data });
-        // SAFETY: `out` points to a pointer, and a `GateVtab` starts with what SQLite expects.
+        let table = Box::new(FilteringTableVtab { base, db, module_data });
+        // SAFETY: `out` points to a pointer, and a `FilteringTableVtab` starts with what SQLite
+        // expects.
         unsafe { out.write(Box::into_raw(table).cast()) };
     }
     code
 }
 
-/// SQLite's `xDisconnect` callback: frees a gate's virtual table and its idle statements.
+/// SQLite's `xDisconnect` callback: frees a filtering table's virtual table and its idle
+/// statements.
 unsafe extern "C" fn disconnect_table(table: *mut sqlite3_vtab) -> c_int {
     // SAFETY: `table` is the box that `connect_table` made, and SQLite does not use it again.
-    let table = unsafe { Box::from_raw(table.cast::<GateVtab>()) };
+    let table = unsafe { Box::from_raw(table.cast::<FilteringTableVtab>()) };
     // SQLite would not close a connection that still has statements.
-    table.module_data.gate.finalize_idle_statements();
+    table.module_data.filtering_table.finalize_idle_statements();
     SQLITE_OK
 }
 
-/// The gate behind one of SQLite's virtual tables. `table` must come from `connect_table`, and stay connected for `'a`.
-unsafe fn gate_of_table<'a>(table: *mut sqlite3_vtab) -> &'a Rc<Gate> {
-    // SAFETY: the caller promises that `table` is a connected `GateVtab`.
-    unsafe { &(*table.cast::<GateVtab>()).module_data.gate }
+/// The filtering table behind one of SQLite's virtual tables. `table` must come from
+/// `connect_table`, and stay connected for `'a`.
+unsafe fn filtering_table_by_name<'a>(table: *mut sqlite3_vtab) -> &'a Rc<FilteringTable> {
+    // SAFETY: the caller promises that `table` is a connected `FilteringTableVtab`.
+    unsafe { &(*table.cast::<FilteringTableVtab>()).module_data.filtering_table }
 }
 
-/// SQLite's `xBestIndex` callback: plans a scan for the request in `info`, and writes the scan's number and cost there.
+/// SQLite's `xBestIndex` callback: plans a scan for the request in `info`, and writes the scan's
+/// number and cost there.
 unsafe extern "C" fn plan_best_scan(
     table: *mut sqlite3_vtab,
     info: *mut ffi::sqlite3_index_info,
 ) -> c_int {
     // SAFETY: SQLite calls this only on a connected table.
-    let gate = unsafe { gate_of_table(table) };
+    let filtering_table = unsafe { filtering_table_by_name(table) };
     // SAFETY: `info` is SQLite's request, and is valid during this call.
-    let (request, constraint_positions) = unsafe { read_scan_request(info, gate) };
-    if let Some(message) = gate.unreadable_column_error(&request) {
+    let (request, constraint_positions) = unsafe { read_scan_request(info, filtering_table) };
+    if let Some(message) = filtering_table.unreadable_column_error(&request) {
         // SAFETY: SQLite calls this only on a connected table.
         return unsafe { fail_with_message(table, message) };
     }
-    let (proposal, scan_number) = gate.plan_scan(&request);
+    let (proposal, scan_number) = filtering_table.plan_scan(&request);
     for (argument, &taken) in proposal.taken_positions.iter().enumerate() {
         let constraint = constraint_positions[taken];
-        // SAFETY: `constraint` is the position of a constraint, and each constraint has a usage. The usage's `omit`
-        // stays 0, so SQLite checks the condition again.
+        // SAFETY: `constraint` is the position of a constraint, and each constraint has a usage.
+        // The usage's `omit` stays 0, so SQLite checks the condition again.
         unsafe {
             (*(*info).aConstraintUsage.add(constraint)).argvIndex = argument as c_int + 1;
             if request.conditions[taken].operator == ConditionOperator::In {
-                // This asks for the whole list at once, in place of one run of the loop for each item.
+                // This asks for the whole list at once, in place of one run of the loop for each
+                // item.
                 ffi::sqlite3_vtab_in(info, constraint as c_int, 1);
             }
         }
@@ -181,15 +203,18 @@ unsafe extern "C" fn plan_best_scan(
     SQLITE_OK
 }
 
-/// Reads what SQLite asks of `gate`. Also returns, for each of the request's conditions, its position among SQLite's
-/// constraints. `info` must be the argument of an `xBestIndex` call that is under way.
+/// Reads what SQLite asks of `filtering_table`. Also returns, for each of the request's conditions,
+/// its position among SQLite's constraints. `info` must be the argument of an `xBestIndex` call
+/// that is under way.
 unsafe fn read_scan_request(
     info: *mut ffi::sqlite3_index_info,
-    gate: &Gate,
+    filtering_table: &FilteringTable,
 ) -> (ScanRequest, Vec<usize>) {
-    // SAFETY: the caller promises that `info` is valid, and its array of constraints has the stated length.
+    // SAFETY: the caller promises that `info` is valid, and its array of constraints has the stated
+    // length.
     let constraints = unsafe { slice_from_c_array((*info).aConstraint, (*info).nConstraint) };
-    // SAFETY: the caller promises that `info` is valid, and its array of sort terms has the stated length.
+    // SAFETY: the caller promises that `info` is valid, and its array of sort terms has the stated
+    // length.
     let order_by = unsafe { slice_from_c_array((*info).aOrderBy, (*info).nOrderBy) };
     // SAFETY: the caller promises that `info` is valid.
     let used_columns_mask = unsafe { (*info).colUsed };
@@ -204,15 +229,18 @@ unsafe fn read_scan_request(
     let mut conditions = Vec::new();
     let mut constraint_positions = Vec::new();
     for (position, constraint) in constraints.iter().enumerate().take(MAX_CONSTRAINTS) {
-        // The rowid's number is -1, which the cast puts past the shown columns, where the key's columns are too.
-        let is_on_shown_column = (constraint.iColumn as usize) < gate.shape.columns.len();
+        // The rowid's number is -1, which the cast puts past the shown columns, where the key's
+        // columns are too.
+        let is_on_shown_column =
+            (constraint.iColumn as usize) < filtering_table.visible_table.columns.len();
         if constraint.usable == 0 || !is_on_shown_column {
             continue;
         }
-        // SAFETY: the caller promises that `info` is valid, and `position` is among its constraints.
+        // SAFETY: the caller promises that `info` is valid, and `position` is among its
+        // constraints.
         let condition = unsafe { read_condition(info, constraints, position) };
         if let Some(condition) = condition
-            && gate.can_trust_condition(&condition)
+            && filtering_table.can_trust_condition(&condition)
         {
             conditions.push(condition);
             constraint_positions.push(position);
@@ -221,8 +249,9 @@ unsafe fn read_scan_request(
     (ScanRequest { conditions, order, used_columns_mask }, constraint_positions)
 }
 
-/// Reads the constraint at `position` as a condition, or returns `None` if a gate has no use for its operator.
-/// `info` must be the argument of an `xBestIndex` call that is under way, and `constraints` must be its constraints.
+/// Reads the constraint at `position` as a condition, or returns `None` if a filtering table has no
+/// use for its operator. `info` must be the argument of an `xBestIndex` call that is under way, and
+/// `constraints` must be its constraints.
 unsafe fn read_condition(
     info: *mut ffi::sqlite3_index_info,
     constraints: &[sqlite3_index_constraint],
@@ -245,9 +274,11 @@ unsafe fn read_condition(
         ffi::SQLITE_INDEX_CONSTRAINT_LE => ConditionOperator::LessOrEqual,
         _ => return None,
     };
-    // SAFETY: `position` is that of a constraint of `info`, and the name of a constraint's collation is a C string.
+    // SAFETY: `position` is that of a constraint of `info`, and the name of a constraint's
+    // collation is a C string.
     let collation = unsafe { CStr::from_ptr(ffi::sqlite3_vtab_collation(info, position)) };
-    // SAFETY: `position` is that of a constraint of `info`, and the last argument points to a pointer.
+    // SAFETY: `position` is that of a constraint of `info`, and the last argument points to a
+    // pointer.
     let value_code = unsafe { ffi::sqlite3_vtab_rhs_value(info, position, &mut ptr::null_mut()) };
     let is_pattern_on_same_column = |other: &sqlite3_index_constraint| {
         other.iColumn == constraint.iColumn
@@ -266,7 +297,8 @@ unsafe fn read_condition(
     })
 }
 
-/// Views a C array as a slice. `start` must point to `length` items, and may be null if `length` is 0.
+/// Views a C array as a slice. `start` must point to `length` items, and may be null if `length` is
+/// 0.
 unsafe fn slice_from_c_array<'a, T>(start: *const T, length: c_int) -> &'a [T] {
     if length <= 0 {
         return &[];
@@ -275,41 +307,51 @@ unsafe fn slice_from_c_array<'a, T>(start: *const T, length: c_int) -> &'a [T] {
     unsafe { slice::from_raw_parts(start, length as usize) }
 }
 
-/// Copies `text` into memory that SQLite will free. Returns null if there is no memory, which SQLite takes for no text.
+/// Copies `text` into memory that SQLite will free. Returns null if there is no memory, which
+/// SQLite takes for no text.
 fn allocate_sqlite_string(text: &str) -> *mut c_char {
     let text = CString::new(text).unwrap_or_default();
     // SAFETY: the format takes one C string.
     unsafe { ffi::sqlite3_mprintf(c"%s".as_ptr(), text.as_ptr()) }
 }
 
-/// SQLite's `xOpen` callback: writes a new cursor on the gate to `out`.
+/// SQLite's `xOpen` callback: writes a new cursor on the filtering table to `out`.
 unsafe extern "C" fn open_cursor(
     table: *mut sqlite3_vtab,
     out: *mut *mut sqlite3_vtab_cursor,
 ) -> c_int {
     // SAFETY: SQLite calls this only on a connected table.
-    let gate = Rc::clone(unsafe { gate_of_table(table) });
+    let filtering_table = Rc::clone(unsafe { filtering_table_by_name(table) });
     let base = sqlite3_vtab_cursor { pVtab: table };
-    let cursor = Box::new(GateVtabCursor { base, cursor: GateCursor::new(gate) });
-    // SAFETY: `out` points to a pointer, and a `GateVtabCursor` starts with what SQLite expects.
+    let cursor = Box::new(FilteringTableVtabCursor {
+        base,
+        cursor: FilteringTableCursor::new(filtering_table),
+    });
+    // SAFETY: `out` points to a pointer, and a `FilteringTableVtabCursor` starts with what SQLite
+    // expects.
     unsafe { out.write(Box::into_raw(cursor).cast()) };
     SQLITE_OK
 }
 
-/// SQLite's `xClose` callback: frees a gate's cursor.
+/// SQLite's `xClose` callback: frees a filtering table's cursor.
 unsafe extern "C" fn close_cursor(cursor: *mut sqlite3_vtab_cursor) -> c_int {
     // SAFETY: `cursor` is the box that `open_cursor` made, and SQLite does not use it again.
-    drop(unsafe { Box::from_raw(cursor.cast::<GateVtabCursor>()) });
+    drop(unsafe { Box::from_raw(cursor.cast::<FilteringTableVtabCursor>()) });
     SQLITE_OK
 }
 
-/// The gate's cursor inside one of SQLite's. `cursor` must come from `open_cursor`, stay open for `'a`, and have no other user meanwhile.
-unsafe fn gate_cursor<'a>(cursor: *mut sqlite3_vtab_cursor) -> &'a mut GateCursor {
-    // SAFETY: the caller promises that `cursor` is an open `GateVtabCursor` that nothing else is using.
-    unsafe { &mut (*cursor.cast::<GateVtabCursor>()).cursor }
+/// The filtering table's cursor inside one of SQLite's. `cursor` must come from `open_cursor`, stay
+/// open for `'a`, and have no other user meanwhile.
+unsafe fn filtering_table_cursor<'a>(
+    cursor: *mut sqlite3_vtab_cursor,
+) -> &'a mut FilteringTableCursor {
+    // SAFETY: the caller promises that `cursor` is an open `FilteringTableVtabCursor` that nothing
+    // else is using.
+    unsafe { &mut (*cursor.cast::<FilteringTableVtabCursor>()).cursor }
 }
 
-/// SQLite's `xFilter` callback: starts the scan with this number, given a value for each of the scan's conditions.
+/// SQLite's `xFilter` callback: starts the scan with this number, given a value for each of the
+/// scan's conditions.
 unsafe extern "C" fn start_cursor(
     cursor: *mut sqlite3_vtab_cursor,
     scan_number: c_int,
@@ -317,53 +359,57 @@ unsafe extern "C" fn start_cursor(
     value_count: c_int,
     values: *mut *mut ffi::sqlite3_value,
 ) -> c_int {
-    // SAFETY: the cursor is open, so its table and its connection are. There are `value_count` values, valid
-    // during this call, and a `RawValue` is laid out as a pointer to one.
+    // SAFETY: the cursor is open, so its table and its connection are. There are `value_count`
+    // values, valid during this call, and a `RawValue` is laid out as a pointer to one.
     unsafe {
-        let table = (*cursor).pVtab.cast::<GateVtab>();
+        let table = (*cursor).pVtab.cast::<FilteringTableVtab>();
         let compile =
             |sql: &str| RuleStatement::compile((*table).db, &(*table).module_data.authorship, sql);
         let values = slice_from_c_array(values.cast::<RawValue>(), value_count);
-        let outcome = gate_cursor(cursor).start_scan(scan_number as usize, values, &compile);
+        let outcome =
+            filtering_table_cursor(cursor).start_scan(scan_number as usize, values, &compile);
         result_code_for_agent(cursor, outcome)
     }
 }
 
-/// SQLite's `xNext` callback: moves a gate's cursor to its next row.
+/// SQLite's `xNext` callback: moves a filtering table's cursor to its next row.
 unsafe extern "C" fn advance_cursor(cursor: *mut sqlite3_vtab_cursor) -> c_int {
     // SAFETY: SQLite calls this only on an open cursor.
     unsafe {
-        let outcome = gate_cursor(cursor).advance();
+        let outcome = filtering_table_cursor(cursor).advance();
         result_code_for_agent(cursor, outcome)
     }
 }
 
-/// SQLite's `xEof` callback: returns 1 if a gate's cursor has gone past its last row, and otherwise 0.
+/// SQLite's `xEof` callback: returns 1 if a filtering table's cursor has gone past its last row,
+/// and otherwise 0.
 unsafe extern "C" fn is_cursor_at_end(cursor: *mut sqlite3_vtab_cursor) -> c_int {
     // SAFETY: SQLite calls this only on an open cursor.
-    unsafe { gate_cursor(cursor) }.is_at_end.into()
+    unsafe { filtering_table_cursor(cursor) }.is_at_end.into()
 }
 
 /// SQLite's `xRowid` callback: writes the rowid of the cursor's current row to `out`.
 unsafe extern "C" fn read_rowid(cursor: *mut sqlite3_vtab_cursor, out: *mut i64) -> c_int {
     // SAFETY: the cursor is open and on a row, and `out` points to one 64-bit integer.
-    unsafe { out.write(gate_cursor(cursor).current_rowid()) };
+    unsafe { out.write(filtering_table_cursor(cursor).current_rowid()) };
     SQLITE_OK
 }
 
-/// SQLite's `xColumn` callback: gives SQLite the value of one column of the cursor's current row, through `out`.
+/// SQLite's `xColumn` callback: gives SQLite the value of one column of the cursor's current row,
+/// through `out`.
 unsafe extern "C" fn read_column(
     cursor: *mut sqlite3_vtab_cursor,
     out: *mut ffi::sqlite3_context,
     column: c_int,
 ) -> c_int {
     // SAFETY: SQLite calls this only on an open cursor that is on a row.
-    let cursor = unsafe { gate_cursor(cursor) };
+    let cursor = unsafe { filtering_table_cursor(cursor) };
     let (value, subtype) = match cursor.value_and_subtype(column as usize) {
         Ok(found) => found,
         Err(code) => return code,
     };
-    // SAFETY: `out` is SQLite's context for this call, and `SQLITE_TRANSIENT` makes SQLite copy the bytes.
+    // SAFETY: `out` is SQLite's context for this call, and `SQLITE_TRANSIENT` makes SQLite copy the
+    // bytes.
     unsafe {
         match value {
             ValueRef::Null => {}
@@ -390,8 +436,9 @@ unsafe extern "C" fn read_column(
     SQLITE_OK
 }
 
-/// Turns the outcome of a gate's own query into a result code for SQLite. An error that a rule may have caused gets
-/// a fixed message, since the real one could quote a withheld value. `cursor` must be open.
+/// Turns the outcome of a filtering table's own query into a result code for SQLite. An error that
+/// a rule may have caused gets a fixed message, since the real one could quote a withheld value.
+/// `cursor` must be open.
 unsafe fn result_code_for_agent(
     cursor: *mut sqlite3_vtab_cursor,
     outcome: CodeResult<()>,
@@ -407,16 +454,18 @@ unsafe fn result_code_for_agent(
     // SAFETY: the caller promises that the cursor is open, and an open cursor's table is connected.
     unsafe {
         let table = (*cursor).pVtab;
-        let name = &gate_of_table(table).shape.name;
+        let name = &filtering_table_by_name(table).visible_table.name;
         let message =
             format!("{name} cannot be read: a rule of the policy fails on it. Tell the user so");
         fail_with_message(table, &message)
     }
 }
 
-/// Stores `message` as the error of a virtual table, and returns `SQLITE_ERROR`. `table` must be connected.
+/// Stores `message` as the error of a virtual table, and returns `SQLITE_ERROR`. `table` must be
+/// connected.
 unsafe fn fail_with_message(table: *mut sqlite3_vtab, message: &str) -> c_int {
-    // SAFETY: the caller promises that the table is connected. SQLite takes the message, and frees it.
+    // SAFETY: the caller promises that the table is connected. SQLite takes the message, and frees
+    // it.
     unsafe {
         ffi::sqlite3_free((*table).zErrMsg.cast());
         (*table).zErrMsg = allocate_sqlite_string(message);

@@ -1,4 +1,5 @@
-//! The gate of one table or view: its declaration, and the scans, statements and join indexes that it keeps.
+//! The filtering table of one table or view: its declaration, and the scans, statements and join
+//! indexes that it keeps.
 
 use std::{
     cell::{Cell, RefCell},
@@ -18,54 +19,59 @@ use super::{
     condition::{ConditionForm, ConditionOperator, OfferedCondition},
     join_index::JoinIndex,
     request::{ScanRequest, can_push_down},
-    scan::{GateScan, ScanProposal, propose_scan},
+    scan::{FilteringTableScan, ScanProposal, propose_scan},
     seek::{VisibleIndex, visible_indexes},
 };
 
-/// The most planned scans that a gate keeps between calls, so that a repeated look-up compiles nothing anew.
+/// The most planned scans that a filtering table keeps between calls, so that a repeated look-up
+/// compiles nothing anew.
 const MAX_SCANS_KEPT: usize = 64;
-/// The most compiled statements that a gate keeps while no cursor uses them.
+/// The most compiled statements that a filtering table keeps while no cursor uses them.
 const MAX_IDLE_STATEMENTS: usize = 16;
 
-/// A function that compiles SQL with the rights of the policy's rules, which may read the real tables.
+/// A function that compiles SQL with the rights of the policy's rules, which may read the real
+/// tables.
 pub type RuleCompiler<'a> = &'a dyn Fn(&str) -> CodeResult<RuleStatement>;
 
 /// The virtual table through which live hiding reads one table or view with rules.
-pub struct Gate {
+pub struct FilteringTable {
     /// The pieces of SQL that select the visible rows and columns.
-    pub(super) shape: VisibleTableSql,
+    pub(super) visible_table: VisibleTableSql,
     /// The table's rowid and indexes, as far as the agent may know of them.
     indexes: Vec<VisibleIndex>,
-    /// The affinity of each of the gate's columns.
+    /// The affinity of each of the filtering table's columns.
     affinities: Vec<Affinity>,
     /// The number of rows that SQLite's planner is told that the table has.
     estimated_rows: f64,
     /// The most memory that one join index may take.
     pub(super) max_join_index_bytes: usize,
     /// The scans that have been planned. SQLite refers to a scan by its position in this list.
-    scans: RefCell<Vec<Rc<GateScan>>>,
+    scans: RefCell<Vec<Rc<FilteringTableScan>>>,
     /// The compiled statements that no cursor is using, oldest first.
-    idle_statements: RefCell<Vec<GateStatement>>,
-    /// For each scan that this call has probed without a real index, whether a join index has been built.
+    idle_statements: RefCell<Vec<FilteringTableStatement>>,
+    /// For each scan that this call has probed without a real index, whether a join index has been
+    /// built.
     pub(super) join_indexes: RefCell<HashMap<JoinIndexKey, JoinIndexState>>,
-    /// Whether the gate's own query is being compiled or stepped. A rule that reaches the gate meanwhile is circular.
+    /// Whether the filtering table's own query is being compiled or stepped. A rule that reaches
+    /// the filtering table meanwhile is circular.
     is_running_own_query: Cell<bool>,
-    /// Whether the statement that is being compiled may have an `IN` with a row value or a `COLLATE`. SQLite
-    /// offers such an `IN` in a misleading form, so the gate then takes no list and no equality with a varying value.
+    /// Whether the statement that is being compiled may have an `IN` with a row value or a
+    /// `COLLATE`. SQLite offers such an `IN` in a misleading form, so the filtering table then
+    /// takes no list and no equality with a varying value.
     may_meet_unsafe_list: Rc<Cell<bool>>,
 }
 
-/// A planned scan of a gate, with the number by which SQLite refers to it.
+/// A planned scan of a filtering table, with the number by which SQLite refers to it.
 #[derive(Clone)]
 pub struct NumberedScan {
-    /// The scan's position in the gate's list of planned scans.
+    /// The scan's position in the filtering table's list of planned scans.
     pub number: usize,
-    /// What the gate's own query selects, tests and sorts by.
-    pub scan: Rc<GateScan>,
+    /// What the filtering table's own query selects, tests and sorts by.
+    pub scan: Rc<FilteringTableScan>,
 }
 
-/// A gate's own compiled query, with what it was compiled for.
-pub struct GateStatement {
+/// A filtering table's own compiled query, with what it was compiled for.
+pub struct FilteringTableStatement {
     /// The number of the scan that the statement carries out.
     scan_number: usize,
     /// The form that each of the scan's conditions has in the statement.
@@ -74,7 +80,8 @@ pub struct GateStatement {
     pub statement: RuleStatement,
 }
 
-/// What identifies a join index within one call: a scan, and the values of that scan's constant conditions.
+/// What identifies a join index within one call: a scan, and the values of that scan's constant
+/// conditions.
 #[derive(PartialEq, Eq, Hash)]
 pub struct JoinIndexKey {
     /// The number of the scan whose rows the join index holds.
@@ -83,7 +90,7 @@ pub struct JoinIndexKey {
     pub encoded_constants: Vec<u8>,
 }
 
-/// Whether a gate has built a join index for a scan that is probed without a real index.
+/// Whether a filtering table has built a join index for a scan that is probed without a real index.
 #[derive(Clone)]
 pub enum JoinIndexState {
     /// The scan has been probed once and may never be again, so no join index has been built yet.
@@ -94,23 +101,26 @@ pub enum JoinIndexState {
     TooLarge,
 }
 
-impl GateStatement {
-    /// Whether this statement carries out the scan with this number, with its conditions in these forms.
+impl FilteringTableStatement {
+    /// Whether this statement carries out the scan with this number, with its conditions in these
+    /// forms.
     pub fn is_compiled_for(&self, scan_number: usize, forms: &[ConditionForm]) -> bool {
         self.scan_number == scan_number && self.condition_forms == forms
     }
 }
 
-impl Gate {
-    /// Makes the gate for a table or view with this `shape`. SQLite does not know of it until it is registered.
+impl FilteringTable {
+    /// Makes the filtering table for a table or view with this `shape`. SQLite does not know of it
+    /// until it is registered.
     pub fn new(
         mut shape: VisibleTableSql,
         estimated_rows: f64,
         max_join_index_bytes: usize,
         may_meet_unsafe_list: Rc<Cell<bool>>,
     ) -> Self {
-        // Columns that cannot be computed go first, since only of the first 63 does SQLite say whether a query uses
-        // them. The temporary view in front of the gate restores the real order.
+        // Columns that cannot be computed go first, since only of the first 63 does SQLite say
+        // whether a query uses them. The temporary view in front of the filtering table restores
+        // the real order.
         shape.columns.sort_by_key(|column| column.read_error.is_none());
         if shape.columns.len() + shape.stored_key.len() > MAX_COLUMNS {
             // There is no room for the key, so rows are counted as a view's are.
@@ -122,7 +132,7 @@ impl Gate {
         Self {
             indexes: visible_indexes(&shape),
             affinities: affinities.collect(),
-            shape,
+            visible_table: shape,
             estimated_rows,
             max_join_index_bytes,
             scans: RefCell::default(),
@@ -133,24 +143,25 @@ impl Gate {
         }
     }
 
-    /// The `CREATE TABLE` statement that tells SQLite the gate's columns.
+    /// The `CREATE TABLE` statement that tells SQLite the filtering table's columns.
     ///
-    /// It includes the real key, which SQLite needs to tell rows apart for `OR` and `RIGHT JOIN`. The key's columns
-    /// have names that the agent cannot write, and the temporary view in front of the gate does not select them.
+    /// It includes the real key, which SQLite needs to tell rows apart for `OR` and `RIGHT JOIN`.
+    /// The key's columns have names that the agent cannot write, and the temporary view in front of
+    /// the filtering table does not select them.
     pub(super) fn declaration_sql(&self) -> String {
         let mut columns = Vec::new();
-        for column in &self.shape.columns {
+        for column in &self.visible_table.columns {
             let name = quote_name(&column.declaration.name);
             let declared_type = type_for_declaration(&column.affinity_type);
             let not_null =
                 if column.declaration.not_null && !column.is_masked { "NOT NULL" } else { "" };
             columns.push(format!("{name} {declared_type} {not_null} COLLATE {}", column.collation));
         }
-        if self.shape.stored_key.is_empty() {
+        if self.visible_table.stored_key.is_empty() {
             return format!("CREATE TABLE x ({})", columns.join(", "));
         }
         let mut key_names = Vec::new();
-        for position in 0..self.shape.stored_key.len() {
+        for position in 0..self.visible_table.stored_key.len() {
             let name = quote_name(&reserved_name_for(&position.to_string()));
             columns.push(format!("{name} HIDDEN"));
             key_names.push(name);
@@ -162,8 +173,8 @@ impl Gate {
         )
     }
 
-    /// Whether `condition` certainly means what SQLite says. It may not if it could come from an `IN` with a row
-    /// value or a `COLLATE`.
+    /// Whether `condition` certainly means what SQLite says. It may not if it could come from an
+    /// `IN` with a row value or a `COLLATE`.
     pub(super) fn can_trust_condition(&self, condition: &OfferedCondition) -> bool {
         let could_come_from_list = match condition.operator {
             ConditionOperator::In => true,
@@ -173,10 +184,10 @@ impl Gate {
         !(could_come_from_list && self.may_meet_unsafe_list.get())
     }
 
-    /// SQLite's own error message, if `request` uses a column that cannot be computed. The agent may read that
-    /// message, since no rule is to blame.
+    /// SQLite's own error message, if `request` uses a column that cannot be computed. The agent
+    /// may read that message, since no rule is to blame.
     pub(super) fn unreadable_column_error(&self, request: &ScanRequest) -> Option<&str> {
-        for (position, column) in self.shape.columns.iter().enumerate() {
+        for (position, column) in self.visible_table.columns.iter().enumerate() {
             if request.uses_column(position) && column.read_error.is_some() {
                 return column.read_error.as_deref();
             }
@@ -184,9 +195,11 @@ impl Gate {
         None
     }
 
-    /// Plans a scan for `request` and keeps it. Returns the proposal, and the number by which the scan can be found again.
+    /// Plans a scan for `request` and keeps it. Returns the proposal, and the number by which the
+    /// scan can be found again.
     pub(super) fn plan_scan(&self, request: &ScanRequest) -> (ScanProposal, usize) {
-        let proposal = propose_scan(&self.shape, &self.indexes, self.estimated_rows, request);
+        let proposal =
+            propose_scan(&self.visible_table, &self.indexes, self.estimated_rows, request);
         let mut scans = self.scans.borrow_mut();
         if let Some(number) = scans.iter().position(|known| *known == proposal.scan) {
             return (proposal, number);
@@ -201,30 +214,33 @@ impl Gate {
         Ok(NumberedScan { number, scan })
     }
 
-    /// Chooses the form in which `condition`, with this `value`, goes into the gate's own query.
+    /// Chooses the form in which `condition`, with this `value`, goes into the filtering table's
+    /// own query.
     pub(super) fn condition_form(
         &self,
         condition: &OfferedCondition,
         value: RawValue,
     ) -> CodeResult<ConditionForm> {
-        if !can_push_down(&self.shape, condition.column) {
+        if !can_push_down(&self.visible_table, condition.column) {
             return Ok(ConditionForm::Omitted);
         }
         condition.safe_form(self.affinities[condition.column], value)
     }
 
-    /// Frees the gate's join indexes. Call this at the end of each call, since the data may then change.
+    /// Frees the filtering table's join indexes. Call this at the end of each call, since the data
+    /// may then change.
     pub fn forget_join_indexes(&self) {
         self.join_indexes.take();
     }
 
-    /// Whether the gate has planned more scans than it should keep between calls.
+    /// Whether the filtering table has planned more scans than it should keep between calls.
     pub fn has_too_many_scans(&self) -> bool {
         self.scans.borrow().len() > MAX_SCANS_KEPT
     }
 
-    /// Forgets the gate's scans and statements. Call this on all gates or none, since one gate's statement can hold the
-    /// number of another gate's scan.
+    /// Forgets the filtering table's scans and statements. Call this on all filtering tables or
+    /// none, since one filtering table's statement can hold the number of another filtering table's
+    /// scan.
     pub fn forget_scans(&self) {
         self.scans.take();
         self.finalize_idle_statements();
@@ -235,8 +251,8 @@ impl Gate {
         self.idle_statements.take();
     }
 
-    /// Runs `work`, which compiles or steps the gate's own query. Fails if such work is already under way, which
-    /// means that the table's rules lead back to the table.
+    /// Runs `work`, which compiles or steps the filtering table's own query. Fails if such work is
+    /// already under way, which means that the table's rules lead back to the table.
     pub(super) fn unless_reentered<T>(
         &self,
         work: impl FnOnce() -> CodeResult<T>,
@@ -250,14 +266,14 @@ impl Gate {
         result
     }
 
-    /// Returns a statement that carries out a scan with its conditions in these `forms`. An idle statement is used
-    /// if one fits, and otherwise a new one is compiled.
+    /// Returns a statement that carries out a scan with its conditions in these `forms`. An idle
+    /// statement is used if one fits, and otherwise a new one is compiled.
     pub(super) fn take_statement(
         &self,
         NumberedScan { number, scan }: &NumberedScan,
         forms: &[ConditionForm],
         compile: RuleCompiler,
-    ) -> CodeResult<GateStatement> {
+    ) -> CodeResult<FilteringTableStatement> {
         let idle_position = self
             .idle_statements
             .borrow()
@@ -268,25 +284,30 @@ impl Gate {
         }
         let sql = self.scan_sql(scan, forms);
         let statement = self.unless_reentered(|| compile(&sql))?;
-        Ok(GateStatement { scan_number: *number, condition_forms: forms.into(), statement })
+        Ok(FilteringTableStatement {
+            scan_number: *number,
+            condition_forms: forms.into(),
+            statement,
+        })
     }
 
-    /// Writes the gate's own query for `scan`, with the scan's conditions in these `forms`.
-    fn scan_sql(&self, scan: &GateScan, forms: &[ConditionForm]) -> String {
+    /// Writes the filtering table's own query for `scan`, with the scan's conditions in these
+    /// `forms`.
+    fn scan_sql(&self, scan: &FilteringTableScan, forms: &[ConditionForm]) -> String {
         let mut conditions = Vec::new();
         for (taken, &form) in scan.conditions.iter().zip(forms) {
-            let column = &self.shape.columns[taken.condition.column];
+            let column = &self.visible_table.columns[taken.condition.column];
             conditions.extend(taken.condition.to_sql(&column.value_sql, form));
         }
         let mut results: Vec<&str> = scan.results.expressions.iter().map(String::as_str).collect();
         if results.is_empty() {
             results.push("1");
         }
-        self.shape.select_visible_rows(&results, &conditions, &scan.order)
+        self.visible_table.select_visible_rows(&results, &conditions, &scan.order)
     }
 
     /// Takes back a statement that a cursor has finished with, and keeps it for later use.
-    pub(super) fn return_statement(&self, mut returned: GateStatement) {
+    pub(super) fn return_statement(&self, mut returned: FilteringTableStatement) {
         returned.statement.reset();
         let mut idle = self.idle_statements.borrow_mut();
         let mut evicted = None;
@@ -294,14 +315,16 @@ impl Gate {
             evicted = Some(idle.remove(0));
         }
         idle.push(returned);
-        // Finalizing a statement can call back into a gate, so the list must not be borrowed meanwhile.
+        // Finalizing a statement can call back into a filtering table, so the list must not be
+        // borrowed meanwhile.
         drop(idle);
         drop(evicted);
     }
 }
 
-/// The quoted type with which a gate declares a column, so that the column gets the affinity of `affinity_type`.
-/// The word `hidden` is left out, since in a virtual table's declaration it would hide the column.
+/// The quoted type with which a filtering table declares a column, so that the column gets the
+/// affinity of `affinity_type`. The word `hidden` is left out, since in a virtual table's
+/// declaration it would hide the column.
 fn type_for_declaration(affinity_type: &str) -> String {
     if affinity_type.is_empty() {
         return String::new();

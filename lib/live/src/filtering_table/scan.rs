@@ -1,5 +1,6 @@
-//! Plans how a gate answers one loop of a query: which conditions it takes, in what order its rows come, and what
-//! that costs. Only visible columns, and the indexes that start with them, play a part.
+//! Plans how a filtering table answers one loop of a query: which conditions it takes, in what
+//! order its rows come, and what that costs. Only visible columns, and the indexes that start with
+//! them, play a part.
 
 use std::rc::Rc;
 
@@ -14,48 +15,55 @@ use super::{
     },
 };
 
-/// The cost of reading one row through a gate, in the units of SQLite's planner. One row of a plain table costs about 3.
+/// The cost of reading one row through a filtering table, in the units of SQLite's planner. One row
+/// of a plain table costs about 3.
 const COST_PER_ROW: f64 = 4.0;
-/// The cost of starting a gate's own query, in the units of SQLite's planner.
+/// The cost of starting a filtering table's own query, in the units of SQLite's planner.
 const COST_PER_START: f64 = 25.0;
 
-/// What a gate's own query selects, tests and sorts by, to answer one loop of the agent's query.
+/// What a filtering table's own query selects, tests and sorts by, to answer one loop of the
+/// agent's query.
 #[derive(PartialEq)]
-pub struct GateScan {
-    /// The agent's conditions that the gate has taken, in the order in which SQLite passes their values.
+pub struct FilteringTableScan {
+    /// The agent's conditions that the filtering table has taken, in the order in which SQLite
+    /// passes their values.
     pub conditions: Vec<TakenCondition>,
-    /// The results of the gate's query.
-    pub results: GateResults,
-    /// The query's `ORDER BY`. It is a total order, so that no index that SQLite picks can show in it.
+    /// The results of the filtering table's query.
+    pub results: FilteringTableResults,
+    /// The query's `ORDER BY`. It is a total order, so that no index that SQLite picks can show in
+    /// it.
     pub order: Vec<SortTerm>,
 }
 
-/// A condition of the agent's query whose value SQLite will pass to the gate.
+/// A condition of the agent's query whose value SQLite will pass to the filtering table.
 #[derive(PartialEq)]
 pub struct TakenCondition {
-    /// The condition as SQLite offered it to the gate.
+    /// The condition as SQLite offered it to the filtering table.
     pub condition: OfferedCondition,
-    /// Whether a real index can narrow the gate's query by this condition.
+    /// Whether a real index can narrow the filtering table's query by this condition.
     pub is_served_by_index: bool,
 }
 
-/// The result columns of a gate's own query, and which of them holds each of the gate's columns.
+/// The result columns of a filtering table's own query, and which of them holds each of the
+/// filtering table's columns.
 #[derive(Default, PartialEq)]
-pub struct GateResults {
+pub struct FilteringTableResults {
     /// The SQL expression of each result column.
     pub expressions: Vec<String>,
-    /// For each of the gate's columns, and then each part of its key, the position of the result that holds its
-    /// value. That is `None` for a column that the agent's query does not use.
+    /// For each of the filtering table's columns, and then each part of its key, the position of
+    /// the result that holds its value. That is `None` for a column that the agent's query does not
+    /// use.
     pub value_positions: Vec<Option<usize>>,
-    /// Pairs of a generated column's position and the position of the result that holds its subtype. SQLite's
-    /// functions tell JSON from text by the subtype.
+    /// Pairs of a generated column's position and the position of the result that holds its
+    /// subtype. SQLite's functions tell JSON from text by the subtype.
     pub subtype_positions: Vec<(usize, usize)>,
 }
 
-/// A gate's answer to SQLite's planner: how it would serve one loop of the agent's query, and at what cost.
+/// A filtering table's answer to SQLite's planner: how it would serve one loop of the agent's
+/// query, and at what cost.
 pub struct ScanProposal {
-    /// What the gate's own query would select, test and sort by.
-    pub scan: Rc<GateScan>,
+    /// What the filtering table's own query would select, test and sort by.
+    pub scan: Rc<FilteringTableScan>,
     /// For each condition of `scan`, its position among the request's conditions.
     pub taken_positions: Vec<usize>,
     /// Whether the rows will come in the order that SQLite asked for.
@@ -68,7 +76,8 @@ pub struct ScanProposal {
     pub query_plan_text: String,
 }
 
-/// Plans how a gate answers `request`, for a table with this `shape`, these `indexes` and about `table_rows` rows.
+/// Plans how a filtering table answers `request`, for a table with this `shape`, these `indexes`
+/// and about `table_rows` rows.
 pub fn propose_scan(
     shape: &VisibleTableSql,
     indexes: &[VisibleIndex],
@@ -94,7 +103,7 @@ pub fn propose_scan(
         estimated_rows: estimate_rows_given(&conditions, rows_visited),
         estimated_cost: estimate_cost(&conditions, rows_visited),
         query_plan_text: seek.map(|seek| seek.query_plan_text(shape, request)).unwrap_or_default(),
-        scan: Rc::new(GateScan {
+        scan: Rc::new(FilteringTableScan {
             conditions,
             results: choose_results(shape, request),
             order: total_order(shape, request, seek),
@@ -102,8 +111,9 @@ pub fn propose_scan(
     }
 }
 
-/// Finds the index that narrows `request` to the fewest rows. Among equally narrow ones, the first that also gives the
-/// requested order wins. Returns `None` if no index helps with either the conditions or the order.
+/// Finds the index that narrows `request` to the fewest rows. Among equally narrow ones, the first
+/// that also gives the requested order wins. Returns `None` if no index helps with either the
+/// conditions or the order.
 fn best_seek<'a>(
     shape: &VisibleTableSql,
     indexes: &'a [VisibleIndex],
@@ -131,7 +141,8 @@ fn best_seek<'a>(
     best
 }
 
-/// Whether a gate has a use for the value of a condition, either in its own query or to probe a join index.
+/// Whether a filtering table has a use for the value of a condition, either in its own query or to
+/// probe a join index.
 fn is_worth_taking(taken: &TakenCondition, shape: &VisibleTableSql) -> bool {
     let condition = &taken.condition;
     if !is_built_in_collation(&condition.collation) {
@@ -144,7 +155,8 @@ fn is_worth_taking(taken: &TakenCondition, shape: &VisibleTableSql) -> bool {
     condition.is_probe() || can_push_down(shape, condition.column)
 }
 
-/// Whether a condition is an equality with a varying value that no real index serves, so that a join index will.
+/// Whether a condition is an equality with a varying value that no real index serves, so that a
+/// join index will.
 fn needs_join_index(taken: &TakenCondition) -> bool {
     !taken.is_served_by_index && taken.condition.is_probe()
 }
@@ -165,20 +177,22 @@ fn estimate_rows_given(conditions: &[TakenCondition], rows_visited: f64) -> f64 
     rows.max(1.0)
 }
 
-/// Estimates the cost of a scan that has these `conditions` and visits this many rows, in the units of SQLite's planner.
+/// Estimates the cost of a scan that has these `conditions` and visits this many rows, in the units
+/// of SQLite's planner.
 fn estimate_cost(conditions: &[TakenCondition], rows_visited: f64) -> f64 {
     let mut cost_of_rows = rows_visited * COST_PER_ROW;
-    // A join index makes repeated probes cheap, but a real index on the other table is better still.
+    // A join index makes repeated probes cheap, but a real index on the other table is better
+    // still.
     if conditions.iter().any(needs_join_index) {
         cost_of_rows /= 2.0;
     }
     COST_PER_START + cost_of_rows
 }
 
-/// Chooses what a gate's query selects: the columns that the agent's query uses, then the key, which SQLite may ask
-/// for unannounced, and then the subtypes of generated columns.
-fn choose_results(shape: &VisibleTableSql, request: &ScanRequest) -> GateResults {
-    let mut results = GateResults::default();
+/// Chooses what a filtering table's query selects: the columns that the agent's query uses, then
+/// the key, which SQLite may ask for unannounced, and then the subtypes of generated columns.
+fn choose_results(shape: &VisibleTableSql, request: &ScanRequest) -> FilteringTableResults {
+    let mut results = FilteringTableResults::default();
     for (position, column) in shape.columns.iter().enumerate() {
         if request.uses_column(position) {
             results.value_positions.push(Some(results.expressions.len()));
@@ -202,8 +216,9 @@ fn choose_results(shape: &VisibleTableSql, request: &ScanRequest) -> GateResults
     results
 }
 
-/// The `ORDER BY` of a gate's query, which leaves no two distinguishable rows tied. The order of `seek` comes first.
-/// Ties are broken by the table's key, or by the visible values if the key is withheld.
+/// The `ORDER BY` of a filtering table's query, which leaves no two distinguishable rows tied. The
+/// order of `seek` comes first. Ties are broken by the table's key, or by the visible values if the
+/// key is withheld.
 fn total_order(
     shape: &VisibleTableSql,
     request: &ScanRequest,

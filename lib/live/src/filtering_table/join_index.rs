@@ -1,5 +1,6 @@
-//! A gate's answer to a join on a column without an index. SQLite builds no automatic index on a
-//! virtual table, so the gate keeps its visible rows in memory, sorted by a hash of the joined columns.
+//! A filtering table's answer to a join on a column without an index. SQLite builds no automatic
+//! index on a virtual table, so the filtering table keeps its visible rows in memory, sorted by a
+//! hash of the joined columns.
 
 use std::{
     hash::{DefaultHasher, Hasher},
@@ -17,7 +18,8 @@ pub struct JoinIndex {
     rows: Vec<JoinIndexRow>,
 }
 
-/// Where one row of a join index is. Rows sort by their hash, and then in the order in which they were added.
+/// Where one row of a join index is. Rows sort by their hash, and then in the order in which they
+/// were added.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct JoinIndexRow {
     /// The hash of the row's values in the joined columns.
@@ -27,7 +29,8 @@ struct JoinIndexRow {
 }
 
 impl JoinIndex {
-    /// Starts a new row, whose joined columns have this hash. Its values follow through `push_value`.
+    /// Starts a new row, whose joined columns have this hash. Its values follow through
+    /// `push_value`.
     pub fn start_row(&mut self, join_hash: u32) {
         let values_offset = self.encoded_values.len() as u32;
         self.rows.push(JoinIndexRow { join_hash, values_offset });
@@ -38,17 +41,20 @@ impl JoinIndex {
         encode_value(value, &mut self.encoded_values);
     }
 
-    /// The memory that the index holds, in bytes. The caller must give the index up before this passes 4 GiB.
+    /// The memory that the index holds, in bytes. The caller must give the index up before this
+    /// passes 4 GiB.
     pub fn size_in_bytes(&self) -> usize {
         self.encoded_values.len() + size_of_val(&self.rows[..])
     }
 
-    /// Sorts the rows by their hash, once all are added. Rows with one hash stay in the order in which they came.
+    /// Sorts the rows by their hash, once all are added. Rows with one hash stay in the order in
+    /// which they came.
     pub fn sort_rows(&mut self) {
         self.rows.sort_unstable();
     }
 
-    /// The positions of the rows that have this hash. These rows may match the join, and SQLite checks which do.
+    /// The positions of the rows that have this hash. These rows may match the join, and SQLite
+    /// checks which do.
     pub fn rows_with_hash(&self, join_hash: u32) -> Range<usize> {
         let start = self.rows.partition_point(|row| row.join_hash < join_hash);
         let end = self.rows.partition_point(|row| row.join_hash <= join_hash);
@@ -62,8 +68,8 @@ impl JoinIndex {
     }
 }
 
-/// Hashes the values of a row's joined columns. Two lists of values get the same hash if they could be equal under
-/// any affinity and any built-in collation.
+/// Hashes the values of a row's joined columns. Two lists of values get the same hash if they could
+/// be equal under any affinity and any built-in collation.
 pub fn hash_join_values<'a>(values: impl Iterator<Item = RawValue<'a>>) -> CodeResult<u32> {
     let mut hasher = DefaultHasher::new();
     for value in values {
@@ -91,7 +97,8 @@ fn hash_number(number: f64, hasher: &mut DefaultHasher) {
     hasher.write_u64((number + 0.0).to_bits());
 }
 
-/// The part of `text` before its first NUL, without the white space around it. Some comparisons ignore the rest.
+/// The part of `text` before its first NUL, without the white space around it. Some comparisons
+/// ignore the rest.
 fn trimmed_up_to_nul(text: &[u8]) -> &[u8] {
     let mut text = text.split(|&byte| byte == 0).next().unwrap_or_default();
     while let [b' ' | b'\t'..=b'\r', rest @ ..] | [rest @ .., b' ' | b'\t'..=b'\r'] = text {
