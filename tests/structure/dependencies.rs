@@ -75,3 +75,26 @@ fn the_policy_folder_holds_no_code() {
     let is_code = |name: &str| name.ends_with(".rs") || name.ends_with("Cargo.toml");
     assert_eq!(files.iter().find(|file| is_code(file.to_str().unwrap())), None);
 }
+
+/// Under the usual harness, a test program with its own `main` would report success without running.
+#[test]
+fn a_test_program_with_its_own_main_is_run_without_the_harness() {
+    let mut programs = 0;
+    for one in crates() {
+        let folder = Path::new(ROOT).join(&one.folder);
+        let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap();
+        for entry in fs::read_dir(folder.join("tests")).into_iter().flatten() {
+            let path = entry.unwrap().path();
+            if fs::read_to_string(&path).is_ok_and(|text| text.contains("\nfn main(")) {
+                let name = path.file_stem().unwrap().to_str().unwrap();
+                assert!(
+                    manifest.contains(&format!("name = \"{name}\"\nharness = false")),
+                    "{}",
+                    path.display()
+                );
+                programs += 1;
+            }
+        }
+    }
+    assert!(programs > 0);
+}
