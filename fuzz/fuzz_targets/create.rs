@@ -46,7 +46,7 @@ fn check_table(sql: &str) {
     let mut previous_end = 0;
     for column in &table.columns {
         let _ = (column.name(), column.type_word(), column.is_array());
-        let Some(generated) = column.generated() else { continue };
+        let Some(generated) = column.generated_clause() else { continue };
         // Callers replace these places one after the other.
         assert!(generated.place.start >= previous_end);
         previous_end = generated.place.end;
@@ -120,7 +120,7 @@ fn compare_with_sqlite(sql: &str) {
     .unwrap();
     let mut scanned = Vec::new();
     for column in &table.columns {
-        let hidden = match column.generated() {
+        let hidden = match column.generated_clause() {
             None => 0,
             Some(generated) if generated.is_stored => 3,
             Some(_) => 2,
