@@ -48,9 +48,9 @@ fn check_table(sql: &str) {
         let _ = (column.name(), column.type_word(), column.is_array());
         let Some(generated) = column.generated_clause() else { continue };
         // Callers replace these places one after the other.
-        assert!(generated.place.start >= previous_end);
-        previous_end = generated.place.end;
-        assert_eq!(&sql[generated.place], generated.expression);
+        assert!(generated.byte_range.start >= previous_end);
+        previous_end = generated.byte_range.end;
+        assert_eq!(&sql[generated.byte_range], generated.expression);
         let all: Vec<Token> = tokens(generated.expression).collect();
         assert!(
             all[0].is("(") && all[all.len() - 1].is(")") && is_balanced(&all[1..all.len() - 1])
