@@ -18,8 +18,8 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
         assert_eq!(admission::admit(query.text(), usize::MAX).unwrap().text(), query.text());
     }
     if let Ok(tree) = resolve_query(sql, &no_schema) {
-        tree.needed();
-        tree.expressions(tree.root()).for_each(|expr| drop(tree.text(expr)));
+        tree.needed_columns();
+        tree.expressions(tree.root()).for_each(|expr| drop(tree.to_sql(expr)));
     }
     let _ = (
         admission::check_expression(sql),
