@@ -23,7 +23,8 @@ struct Arguments {
 
 fn main() -> io::Result<()> {
     let Arguments { version, folder } = Arguments::parse();
-    let mut command = flags::CommandLine::command().version(version).after_long_help(FURTHER_READING);
+    let mut command =
+        flags::CommandLine::command().version(version).after_long_help(FURTHER_READING);
 
     let man = folder.join("man");
     fs::create_dir_all(&man)?;
