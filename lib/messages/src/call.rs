@@ -178,15 +178,6 @@ impl WorkerCall {
         CallRequest { database: Some(database.into()), ..self.into() }
     }
 
-    /// Returns the call's paging arguments for changing, if the call asks for a page of a query's
-    /// rows.
-    pub fn paging_mut(&mut self) -> Option<&mut PagingArguments> {
-        match self {
-            Self::Query { paging, .. } | Self::NamedQuery { paging, .. } => Some(paging),
-            _ => None,
-        }
-    }
-
     /// Whether only a reviewer's command makes this call. That is so for every call but the agent's
     /// tools and the check of the policy at start-up.
     pub fn is_for_reviewers(&self) -> bool {

@@ -34,11 +34,6 @@ pub struct TableRules {
 }
 
 impl TableRules {
-    /// Whether the rules hide some of the table's rows, by a row filter or by following a parent.
-    pub fn filters_rows(&self) -> bool {
-        self.rows.is_some() || !self.follows.0.is_empty()
-    }
-
     /// The table's row filter as the policy file states it, without the filters of its parents.
     pub fn stated_row_filter(&self) -> Option<&String> {
         match &self.resolved_follows {
