@@ -87,6 +87,13 @@ pub fn open_signal_descriptor(signals: &[Signal]) -> io::Result<SignalFd> {
     Ok(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK)?)
 }
 
+/// Returns the signal descriptor of a process that looks after child processes. It reports a
+/// child's exit (`SIGCHLD`), and `SIGTERM`, `SIGINT` and `SIGHUP`.
+pub fn open_signal_descriptor_for_parent() -> io::Result<SignalFd> {
+    restore_default_sigchld()?;
+    open_signal_descriptor(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
+}
+
 /// Overwrites every environment variable except `TZ` with zeros. Hosts pass API keys in the
 /// environment, and `clearenv` would leave their bytes in memory. The time zone is loaded first,
 /// while files can still be read. Panics if the process has other threads.

@@ -7,7 +7,7 @@ use std::{
     os::fd::{AsRawFd, OwnedFd, RawFd},
 };
 
-use nix::sys::{resource::Resource, signal::Signal, signalfd::SignalFd};
+use nix::sys::{resource::Resource, signalfd::SignalFd};
 use shop_sql_config::roles::{MAX_TEAM_DESCRIPTORS, ProcessRole};
 use shop_sql_ipc::supervision::SealedCopiesMib;
 use shop_sql_sandbox::{descriptors, process, seccomp};
@@ -144,11 +144,5 @@ pub fn launch_team_supervisor(
 fn reset_inherited_state(kept: &[RawFd]) -> io::Result<SignalFd> {
     descriptors::close_all_except(kept)?;
     process::wipe_environment();
-    process::restore_default_sigchld()?;
-    process::open_signal_descriptor(&[
-        Signal::SIGCHLD,
-        Signal::SIGTERM,
-        Signal::SIGINT,
-        Signal::SIGHUP,
-    ])
+    process::open_signal_descriptor_for_parent()
 }

@@ -87,13 +87,7 @@ fn prepare_monitor_process() -> io::Result<SignalFd> {
     prctl::set_dumpable(false)?;
     let (_soft_limit, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
-    process::restore_default_sigchld()?;
-    process::open_signal_descriptor(&[
-        Signal::SIGCHLD,
-        Signal::SIGTERM,
-        Signal::SIGINT,
-        Signal::SIGHUP,
-    ])
+    process::open_signal_descriptor_for_parent()
 }
 
 /// Names the Unix socket and the URL at which the service listens, for a message to the operator.
