@@ -49,22 +49,13 @@ fn run_worker(
     profile: &SandboxProfile,
     handed: WorkerDescriptors,
 ) -> i32 {
-    let WorkerDescriptors {
-        request_pipe: requests,
-        reply_pipe: replies,
-        supervisor_socket: supervisor,
-        pseudonym_key: key,
-    } = handed;
+    let WorkerDescriptors { request_pipe, reply_pipe, supervisor_socket, pseudonym_key } = handed;
     let settings = settings_for_all_databases(config, purpose);
     shop_sql_worker::run_worker(
         &settings,
         profile,
-        WorkerChannels {
-            request_pipe: requests,
-            reply_pipe: replies,
-            supervisor_socket: supervisor,
-        },
-        key,
+        WorkerChannels { request_pipe, reply_pipe, supervisor_socket },
+        pseudonym_key,
     )
 }
 
@@ -77,19 +68,23 @@ fn run_sealer(
     handed: SealerDescriptors,
 ) -> i32 {
     let SealerDescriptors {
-        supervisor_socket: supervisor,
-        pseudonym_key: key,
-        database_number: database,
-        is_first_policy_check: is_first,
+        supervisor_socket,
+        pseudonym_key,
+        database_number,
+        is_first_policy_check,
     } = handed;
     let settings = settings_for_all_databases(config, purpose);
     let WorkerSettings { source, policy, variables, serves_reviewer: reviewing, .. } =
-        settings.for_database_number(database);
+        settings.for_database_number(database_number);
     let sealer_config =
         SealerConfig { source, policy, policy_variables: variables, is_for_reviewer: *reviewing };
-    let prints_unnamed_tables = is_first && notice == UnnamedTablesNotice::Print;
-    shop_sql_sealer::run_sealer(&sealer_config, profile, supervisor, key, &|complaint| {
-        match complaint {
+    let prints_unnamed_tables = is_first_policy_check && notice == UnnamedTablesNotice::Print;
+    shop_sql_sealer::run_sealer(
+        &sealer_config,
+        profile,
+        supervisor_socket,
+        pseudonym_key,
+        &|complaint| match complaint {
             OperatorNotice::PolicyDoesNotFit(problems) => print_message_without_blocking(
                 &policy_text::describe_policy_problems(&config.policy_file, problems),
             ),
@@ -101,8 +96,8 @@ fn run_sealer(
                 }
             }
             OperatorNotice::SealingFailed(cause) => print_message_without_blocking(&cause),
-        }
-    })
+        },
+    )
 }
 
 /// Builds a worker's settings for the main database and each attached one. For `policy diff`, the

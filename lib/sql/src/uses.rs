@@ -37,7 +37,8 @@ impl QueryTree {
         table_columns
     }
 
-    /// Every place where the statement does more with a table's column than to select it.
+    /// Every place where the statement uses a table's column other than as a plain result column,
+    /// such as in a condition, an `ORDER BY`, a `GROUP BY` or a function's argument.
     pub fn column_uses(&self) -> Vec<ColumnUse<'_>> {
         let mut uses = Vec::new();
         for (id, query) in self.queries.iter().enumerate() {

@@ -43,7 +43,7 @@ mod tests {
         match unsafe { fork() }.unwrap() {
             ForkResult::Child => {
                 let sent = key().and_then(|key| writer.write_all(&key));
-                // SAFETY: as above.
+                // SAFETY: `_exit` ends the forked child without running any destructor.
                 unsafe { libc::_exit(sent.is_err().into()) }
             }
             ForkResult::Parent { child } => {

@@ -159,7 +159,7 @@ unsafe extern "C" fn disconnect_table(table: *mut sqlite3_vtab) -> c_int {
 
 /// The filtering table behind one of SQLite's virtual tables. `table` must come from
 /// `connect_table`, and stay connected for `'a`.
-unsafe fn filtering_table_by_name<'a>(table: *mut sqlite3_vtab) -> &'a Rc<FilteringTable> {
+unsafe fn filtering_table_of_vtab<'a>(table: *mut sqlite3_vtab) -> &'a Rc<FilteringTable> {
     // SAFETY: the caller promises that `table` is a connected `FilteringTableVtab`.
     unsafe { &(*table.cast::<FilteringTableVtab>()).module_data.filtering_table }
 }
@@ -170,12 +170,12 @@ unsafe extern "C" fn plan_best_scan(
     table: *mut sqlite3_vtab,
     info: *mut ffi::sqlite3_index_info,
 ) -> c_int {
-    // SAFETY: SQLite calls this only on a connected table.
-    let filtering_table = unsafe { filtering_table_by_name(table) };
+    // SAFETY: SQLite passes a `table` that `connect_table` made and that it has not yet freed.
+    let filtering_table = unsafe { filtering_table_of_vtab(table) };
     // SAFETY: `info` is SQLite's request, and is valid during this call.
     let (request, constraint_positions) = unsafe { read_scan_request(info, filtering_table) };
     if let Some(message) = filtering_table.unreadable_column_error(&request) {
-        // SAFETY: SQLite calls this only on a connected table.
+        // SAFETY: SQLite passes a `table` that `connect_table` made and that it has not yet freed.
         return unsafe { fail_with_message(table, message) };
     }
     let (proposal, scan_number) = filtering_table.plan_scan(&request);
@@ -320,8 +320,8 @@ unsafe extern "C" fn open_cursor(
     table: *mut sqlite3_vtab,
     out: *mut *mut sqlite3_vtab_cursor,
 ) -> c_int {
-    // SAFETY: SQLite calls this only on a connected table.
-    let filtering_table = Rc::clone(unsafe { filtering_table_by_name(table) });
+    // SAFETY: SQLite passes a `table` that `connect_table` made and that it has not yet freed.
+    let filtering_table = Rc::clone(unsafe { filtering_table_of_vtab(table) });
     let base = sqlite3_vtab_cursor { pVtab: table };
     let cursor = Box::new(FilteringTableVtabCursor {
         base,
@@ -374,7 +374,7 @@ unsafe extern "C" fn start_cursor(
 
 /// SQLite's `xNext` callback: moves a filtering table's cursor to its next row.
 unsafe extern "C" fn advance_cursor(cursor: *mut sqlite3_vtab_cursor) -> c_int {
-    // SAFETY: SQLite calls this only on an open cursor.
+    // SAFETY: SQLite passes a `cursor` that `open_cursor` made and that it has not yet closed.
     unsafe {
         let outcome = filtering_table_cursor(cursor).advance();
         result_code_for_agent(cursor, outcome)
@@ -384,7 +384,7 @@ unsafe extern "C" fn advance_cursor(cursor: *mut sqlite3_vtab_cursor) -> c_int {
 /// SQLite's `xEof` callback: returns 1 if a filtering table's cursor has gone past its last row,
 /// and otherwise 0.
 unsafe extern "C" fn is_cursor_at_end(cursor: *mut sqlite3_vtab_cursor) -> c_int {
-    // SAFETY: SQLite calls this only on an open cursor.
+    // SAFETY: SQLite passes a `cursor` that `open_cursor` made and that it has not yet closed.
     unsafe { filtering_table_cursor(cursor) }.is_at_end.into()
 }
 
@@ -454,7 +454,7 @@ unsafe fn result_code_for_agent(
     // SAFETY: the caller promises that the cursor is open, and an open cursor's table is connected.
     unsafe {
         let table = (*cursor).pVtab;
-        let name = &filtering_table_by_name(table).visible_table.name;
+        let name = &filtering_table_of_vtab(table).visible_table.name;
         let message =
             format!("{name} cannot be read: a rule of the policy fails on it. Tell the user so");
         fail_with_message(table, &message)

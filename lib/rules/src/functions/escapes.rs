@@ -87,7 +87,8 @@ fn decode_percent_escapes(text: &str) -> Option<(char, usize)> {
     let valid_utf8 = bytes.utf8_chunks().next()?.valid();
     match valid_utf8.chars().next() {
         Some(character) => Some((character, PERCENT_ESCAPE_BYTES * character.len_utf8())),
-        // A byte that starts no UTF-8 is taken for Latin-1.
+        // The escaped bytes are not valid UTF-8, so the first is read as a Latin-1 character: `%E9`
+        // gives `é`.
         None => Some((char::from(bytes[0]), PERCENT_ESCAPE_BYTES)),
     }
 }

@@ -66,7 +66,7 @@ impl<'a> RawValue<'a> {
     /// Whether the value was bound to a placeholder of the statement, as opposed to being computed
     /// or read from a table.
     pub fn is_bound_parameter(self) -> bool {
-        // SAFETY: the value is valid.
+        // SAFETY: whoever made this `RawValue` promised that its pointer stays valid while it is used.
         unsafe { ffi::sqlite3_value_frombind(self.0) != 0 }
     }
 

@@ -24,8 +24,8 @@ use crate::{
 
 /// The most valid signed tokens that the monitor caches. The cache is emptied when it is full.
 const MAX_CACHED_TOKENS: usize = 4096;
-/// The most tokens that may wait for the checker. The number exceeds the HTTP process's limit on
-/// connections.
+/// The most signed bearer tokens that may queue for the process that verifies their signatures. It
+/// is above the HTTP process's limit on connections, so each connection can have a token waiting.
 const MAX_QUEUED_TOKENS: usize = 2048;
 /// How long the checker may take over one token, before the monitor kills it.
 const TOKEN_CHECK_TIMEOUT: Duration = Duration::from_secs(5);

@@ -25,9 +25,11 @@ use crate::{
 
 /// How long a read waits for a lock to end, or for a busy owner to pause.
 const MAX_WAIT: Duration = Duration::from_secs(5);
-/// How long a journal must look hot to be reported. It also looks so while a writer starts or ends.
+/// How long a rollback journal must look like a crashed writer's (a hot journal) before the read
+/// fails. A running writer's journal looks the same while its transaction starts or ends.
 const HOT_JOURNAL_WAIT: Duration = Duration::from_millis(100);
-/// How long a log must be missing to be reported. A program has none while it opens or closes.
+/// How long an open WAL database must lack its `-wal` file before the read fails. The file is also
+/// absent for a moment while a program opens or closes the database.
 const MISSING_LOG_WAIT: Duration = Duration::from_secs(1);
 /// How long a file that looks damaged or empty is waited for, if `cp` may still be writing it.
 const HALF_COPIED_WAIT: Duration = Duration::from_secs(1);
@@ -37,6 +39,7 @@ const JUST_WRITTEN: Duration = Duration::from_millis(100);
 const USUAL_COMMIT_TIME: Duration = Duration::from_millis(10);
 /// This many reads are made even if they take longer than `MAX_WAIT`, while the call has time.
 const MIN_READS: u32 = 4;
+/// The longest sleep between two looks at a lock or a file that is being waited for.
 const MAX_PAUSE: Duration = Duration::from_millis(5);
 
 /// Runs `work` on a snapshot of one database. The first attempt uses `first`, if that is given.
@@ -73,15 +76,17 @@ struct Attempts<'a> {
     /// How long the read had when it started. Waits end at four fifths of that, so that the error
     /// can name what was waited for.
     time_allowed: Duration,
-    /// How many attempts the owner has spoilt after they had begun to read.
+    /// How many attempts had begun to read, and were discarded because another program wrote.
     spoilt_reads: u32,
-    /// When an attempt was first spoilt, or found a file too young to read.
+    /// When an attempt was first discarded, because of a write or of a change time that was too
+    /// recent to reveal the next write.
     first_spoilt_at: Option<Duration>,
     /// When the latest spoilt read ended, or else when the first attempt began.
     waiting_since: Duration,
     /// The kind of fault with which all the latest attempts have ended, and when the first of them
     /// ended.
     lasting_fault: Option<(Discriminant<DatabaseFault>, Duration)>,
+    /// Whether another program has held its lock for longer than `USUAL_COMMIT_TIME`.
     has_met_lasting_lock: bool,
     /// The last attempt's snapshots, if none of their locks stops a commit. Those locks are kept
     /// until the next snapshots are taken, so that a checkpoint cannot spoil those in the same way.
@@ -163,7 +168,8 @@ impl<'a> Attempts<'a> {
     }
 
     fn take_snapshots(&mut self) -> Result<Vec<Snapshot>> {
-        let _locked_meanwhile = mem::take(&mut self.earlier_snapshots);
+        // The previous attempt's locks are held until the new snapshots have taken theirs.
+        let _previous_snapshots = mem::take(&mut self.earlier_snapshots);
         let options = LockingOptions {
             may_stop_commits: self.limits.may_stop_commits(),
             may_read_locked_file: self.has_met_lasting_lock,
@@ -220,7 +226,8 @@ impl<'a> Attempts<'a> {
         Ok(protected)
     }
 
-    /// Counts an attempt that the owner has spoilt. Fails if no further attempt should be made.
+    /// Counts an attempt that was discarded because the database may have changed under it. Fails if
+    /// no further attempt should be made.
     fn prepare_rerun(&mut self) -> Result<()> {
         self.lasting_fault = None;
         let now = system::monotonic_time();
@@ -300,7 +307,7 @@ fn work_and_confirm<T>(
 ) -> Result<T> {
     let was_stopped = Rc::new(Cell::new(false));
     let outcome = allowance::run_with_cancel_check(
-        watcher(snapshots, supervisor_clients, &was_stopped),
+        check_for_torn_reads(snapshots, supervisor_clients, &was_stopped),
         || work(snapshots),
     );
     if was_stopped.get() {
@@ -319,7 +326,7 @@ fn work_and_confirm<T>(
 
 /// A function that SQLite calls now and then during the work. It returns true, and sets
 /// `was_stopped`, as soon as a snapshot cannot be confirmed, since the rest would be in vain.
-fn watcher(
+fn check_for_torn_reads(
     snapshots: &Rc<[Snapshot]>,
     supervisor_clients: &[SupervisorClient],
     was_stopped: &Rc<Cell<bool>>,

@@ -35,7 +35,7 @@ use crate::{
 
 /// One committed state of a database, with the locks that protect it. Dropping it ends them.
 pub struct Snapshot {
-    /// The bytes that SQLite is shown.
+    /// The database file and the WAL file, as SQLite reads them through this snapshot.
     pub(super) files: Rc<DatabaseFiles>,
     pub(super) main: MainFile,
     pub(super) state: FileState,
@@ -67,11 +67,11 @@ pub(super) enum Mode {
     },
 }
 
-/// Which frames of the log belong to a snapshot.
+/// Which frames of the WAL file belong to a snapshot.
 pub struct LogFrames {
     /// The frames whose pages may differ from the main file's, counted from 0.
     pub not_backfilled: Range<u32>,
-    /// If the log is live, its main file and its salts.
+    /// The main file's identity and the WAL file's salts, if another program has the database open.
     pub live_log: Option<(FileId, Salts)>,
 }
 
@@ -113,7 +113,8 @@ impl Snapshot {
         })
     }
 
-    /// Takes the locks that a program's arrival during the read calls for.
+    /// If no program had the WAL database open when the snapshot was taken, and one has opened it
+    /// since, takes the locks that keep that program from overwriting the pages being read.
     pub(super) fn lock_against_new_programs(
         &self,
         supervisor_client: &SupervisorClient,
@@ -126,12 +127,13 @@ impl Snapshot {
         }
     }
 
-    /// The bytes that SQLite is shown.
+    /// The database file and the WAL file, as SQLite reads them through this snapshot.
     pub fn files(&self) -> Rc<DatabaseFiles> {
         Rc::clone(&self.files)
     }
 
-    /// The data's version, or None while the files are too young to tell every later change apart.
+    /// The data's version, or None if the files were written so recently that another write could
+    /// leave their change times the same.
     pub fn settled_version(&self) -> Option<DataVersion> {
         self.state.is_settled.then(|| DataVersion::Files(Box::new(self.state.clone())))
     }
@@ -162,7 +164,7 @@ impl Snapshot {
         }
     }
 
-    /// Which frames of the log belong to the snapshot.
+    /// Which frames of the WAL file belong to the snapshot.
     pub fn log_frames(&self) -> LogFrames {
         let without_live_index = |frames| LogFrames { not_backfilled: 0..frames, live_log: None };
         match &self.mode {

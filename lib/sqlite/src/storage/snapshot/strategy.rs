@@ -1,4 +1,5 @@
-//! Decides how an attempt protects snapshots that a commit would spoil.
+//! Decides how an attempt to read a database avoids a torn read, where another program's commit
+//! could overwrite the pages that are being read. Such a commit is said to *spoil* the attempt.
 //!
 //! By default no lock may stop a commit. The first attempt reads the file. The next two copy the file
 //! into memory, which needs a shorter pause of the owner's than a long query does. Then it starts
