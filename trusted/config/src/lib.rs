@@ -14,6 +14,7 @@
 mod config;
 mod file;
 mod follows;
+pub mod path_variables;
 pub mod roles;
 mod settings;
 pub mod validation;
