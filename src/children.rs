@@ -85,7 +85,8 @@ fn run_sealer(
         supervisor_socket,
         pseudonym_key,
         &|complaint| match complaint {
-            OperatorNotice::PolicyDoesNotFit(problems) => print_message_without_blocking(
+            OperatorNotice::PolicyDoesNotFit(problems)
+            | OperatorNotice::MissingColumns(problems) => print_message_without_blocking(
                 &policy_text::describe_policy_problems(&config.policy_file, problems),
             ),
             OperatorNotice::UnnamedTables(table_count) => {

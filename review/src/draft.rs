@@ -17,7 +17,8 @@
 //! 2. Otherwise, if a tenant column was asked for and the draft has no row filters yet, the module
 //!    `tenants` adds them. Another round follows. The filters come last so that the earlier rounds
 //!    look at the values of all tenants.
-//! 3. Otherwise the draft is finished.
+//! 3. Otherwise the draft is finished, once it has a note on each rule that withholds rows from every
+//!    tenant.
 //!
 //! # What always holds
 //!
@@ -34,11 +35,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use shop_sql_config::{
-    FollowedParent, FollowedParents, HidingMode, ParameterDeclaration, ParameterKind, Policy,
-    TableAccess, TableRules,
+    HidingMode, ParameterDeclaration, ParameterKind, Policy, RelatedTable, RelatedTables,
+    TENANT_VARIABLE, TableAccess, TableRules, TenantColumn,
 };
 use shop_sql_messages::findings::{
-    DraftColumn, DraftTable, DraftedPolicy, FindingsReply, PolicyFinding,
+    DraftColumn, DraftTable, DraftedPolicy, FindingsReply, NamedRelation, PolicyFinding,
 };
 use shop_sql_rules::PolicyWithInputs;
 use shop_sql_session::{DatabaseReader, RealData};
@@ -51,7 +52,7 @@ use shop_sql_sqlite::{
 use crate::{
     findings::find_policy_mistakes,
     foreign_keys::ForeignKeyGraph,
-    tenants::{TENANT_VARIABLE, add_tenant_filters},
+    tenants::{add_tenant_rules, note_rows_of_no_tenant},
 };
 
 /// Drafts a policy that lists every table and column, and leaves out those that look sensitive. With a
@@ -98,14 +99,25 @@ pub fn draft_policy(
             leave_out_columns_with_same_values(&mut draft);
             continue;
         }
-        let Some(column) = pending_tenant_column else { return Ok(draft) };
-        reader.read_as_reviewer_under(
-            reader_rules_with(reader, &open_policy),
-            deadline,
-            |real| add_tenant_filters(&mut draft, real, &foreign_keys, column),
-        )?;
+        let Some(column) = pending_tenant_column else { break };
+        // A read can be run again, so each run starts from the same draft.
+        let rules = reader_rules_with(reader, &open_policy);
+        draft = reader.read_as_reviewer_under(rules, deadline, |real| {
+            let mut with_rules = draft.clone();
+            add_tenant_rules(&mut with_rules, real, &foreign_keys, column)?;
+            Ok(with_rules)
+        })?;
         pending_tenant_column = None;
     }
+    if draft.tenant_type.is_some() {
+        let rules = reader_rules_with(reader, &trial_policy);
+        draft = reader.read_as_reviewer_under(rules, deadline, |real| {
+            let mut noted = draft.clone();
+            note_rows_of_no_tenant(&mut noted, real)?;
+            Ok(noted)
+        })?;
+    }
+    Ok(draft)
 }
 
 /// Returns a copy of the reader's rules in which `policy` takes the place of the reader's own policy.
@@ -155,22 +167,20 @@ fn new_draft_column(table: &str, name: String, foreign_keys: &ForeignKeyGraph) -
 }
 
 /// Turns a draft into a policy's `[tables]` section. A table that is left out gets no entry, unless
-/// another table inherits its row filter. Its entry then says that it is hidden.
+/// another table's rule depends on it. Its entry then says that it is hidden.
 fn table_rules_of_draft(draft: &DraftedPolicy) -> BTreeMap<String, TableRules> {
     let mut all_rules = BTreeMap::new();
     for table in &draft.tables {
         let hidden = table.left_out.is_some();
-        if hidden && !table.is_followed {
+        if hidden && !table.is_needed_by_other_rules {
             continue;
-        }
-        let mut parents = Vec::new();
-        for (parent, columns) in &table.follows {
-            parents.push(FollowedParent { table: parent.clone(), columns: columns.clone() });
         }
         let mut rules = TableRules {
             hidden,
             rows: table.rows.clone(),
-            follows: FollowedParents(parents),
+            tenant: table.tenant.clone().map(|column| TenantColumn { column, shares_null: false }),
+            follows: to_related_tables(&table.follows),
+            referenced_by: to_related_tables(&table.referenced_by),
             ..TableRules::default()
         };
         if !hidden && !table.columns.is_empty() {
@@ -180,6 +190,15 @@ fn table_rules_of_draft(draft: &DraftedPolicy) -> BTreeMap<String, TableRules> {
         all_rules.insert(table.name.clone(), rules);
     }
     all_rules
+}
+
+/// Turns a draft's `follows` or `referenced_by` into a policy's.
+fn to_related_tables(relations: &[NamedRelation]) -> RelatedTables {
+    let mut related = Vec::new();
+    for NamedRelation { table, columns } in relations {
+        related.push(RelatedTable { table: table.clone(), columns: columns.clone() });
+    }
+    RelatedTables(related)
 }
 
 /// Counts the tables and the columns that a draft policy leaves out.

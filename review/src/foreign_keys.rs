@@ -7,6 +7,8 @@
 
 use std::collections::HashMap;
 
+use shop_sql_messages::findings::NamedRelation;
+use shop_sql_rules::plan::ForeignKeyLink;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::{
     catalog::ObjectKind,
@@ -40,6 +42,15 @@ impl DeclaredForeignKey {
     /// Returns the names of the columns that the foreign key refers to.
     pub fn parent_columns(&self) -> impl Iterator<Item = &String> {
         self.column_pairs.iter().map(|pair| &pair.parent_column)
+    }
+
+    /// The foreign key as a policy's rules would use it. Returns `None` if no rule can, as when the
+    /// parent's columns are not unique, which SQLite itself does not insist on.
+    pub fn to_link(&self, real: RealData) -> Result<Option<ForeignKeyLink>> {
+        let columns: Vec<String> = self.child_columns().cloned().collect();
+        let (child, parent) = (&self.child_table, &self.parent_table);
+        let found = ForeignKeyLink::find(real.connection, real.catalog, child, parent, &columns);
+        Ok(catch_sql_error(found)?.flatten().ok())
     }
 }
 
@@ -109,9 +120,19 @@ impl ForeignKeyGraph {
         self.keys.iter().filter(move |key| key.child_table.eq_ignore_ascii_case(table))
     }
 
-    /// Returns the columns that a policy's `follows` setting must list to mean this foreign key. The
-    /// list is empty if the key is its table's only one to that parent.
-    pub fn columns_needed_in_follows(&self, key: &DeclaredForeignKey) -> Vec<String> {
+    /// How the `follows` of a foreign key's child table names that key.
+    pub fn relation_to_parent(&self, key: &DeclaredForeignKey) -> NamedRelation {
+        NamedRelation { table: key.parent_table.clone(), columns: self.columns_that_identify(key) }
+    }
+
+    /// How the `referenced_by` of a foreign key's parent table names that key.
+    pub fn relation_to_child(&self, key: &DeclaredForeignKey) -> NamedRelation {
+        NamedRelation { table: key.child_table.clone(), columns: self.columns_that_identify(key) }
+    }
+
+    /// Returns the columns that a policy must list to mean this foreign key. The list is empty if
+    /// the key is its table's only one to that parent.
+    fn columns_that_identify(&self, key: &DeclaredForeignKey) -> Vec<String> {
         let keys_to_same_parent = self
             .keys_declared_by(&key.child_table)
             .filter(|other| other.parent_table == key.parent_table);

@@ -16,6 +16,7 @@ mod draft;
 mod filter_results;
 mod findings;
 mod foreign_keys;
+mod ownership;
 mod sensitive;
 mod tenants;
 mod verdicts;

@@ -2,15 +2,19 @@
 //! things, so it is only for a reviewer and never for the agent.
 
 use shop_sql_messages::review::{PolicyReview, PolicyVisibility, ReviewedColumn, ReviewedTable};
-use shop_sql_rules::plan::{Exposure, PlanEntry, VisibleTable};
+use shop_sql_rules::{
+    plan::{Exposure, PlanEntry, VisibleTable},
+    tenants::{Tie, Ties},
+};
 use shop_sql_session::RealData;
 use shop_sql_sqlite::error::Result;
 
 /// Lists what the policy does to every table, view and column, sorted by the table's name.
 pub fn table_verdicts(real: RealData) -> Result<PolicyReview> {
+    let ties = Ties::decide(real.resolver(), real.policy)?;
     let mut tables = Vec::new();
     for entry in real.plan.entries() {
-        tables.push(verdict_on_table(real, entry)?);
+        tables.push(verdict_on_table(real, &ties, entry)?);
     }
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     let mut warnings = Vec::new();
@@ -22,13 +26,15 @@ pub fn table_verdicts(real: RealData) -> Result<PolicyReview> {
 }
 
 /// Describes what the policy does to one table or view, with its row filter and its columns.
-fn verdict_on_table(real: RealData, entry: &PlanEntry) -> Result<ReviewedTable> {
+fn verdict_on_table(real: RealData, ties: &Ties, entry: &PlanEntry) -> Result<ReviewedTable> {
     let mut table = ReviewedTable {
         name: entry.name.clone(),
         kind: entry.kind.name().into(),
         verdict: PolicyVisibility::Visible,
         rows: None,
         follows: Vec::new(),
+        referenced_by: Vec::new(),
+        tenancy: None,
         restricted_by: Vec::new(),
         columns: verdicts_on_columns(real, entry)?,
     };
@@ -36,6 +42,7 @@ fn verdict_on_table(real: RealData, entry: &PlanEntry) -> Result<ReviewedTable> 
         table.verdict = PolicyVisibility::hidden(reason);
     }
     if entry.is_shown() {
+        table.tenancy = describe_tenancy(ties, &entry.name);
         table.restricted_by.extend(entry.restricted_sources.iter().cloned());
     }
     if entry.restriction().is_some()
@@ -45,8 +52,33 @@ fn verdict_on_table(real: RealData, entry: &PlanEntry) -> Result<ReviewedTable> 
         for parent in &rules.follows.0 {
             table.follows.push((parent.table.clone(), parent.columns.clone()));
         }
+        for referrer in &rules.referenced_by.0 {
+            table.referenced_by.push((referrer.table.clone(), referrer.columns.clone()));
+        }
     }
     Ok(table)
+}
+
+/// Says in words how a table is tied to the tenant, or that it is shared. Returns `None` if it is neither.
+fn describe_tenancy(ties: &Ties, table: &str) -> Option<String> {
+    let Some(tie) = ties.tie_of(table) else {
+        return ties.is_marked_shared(table).then(|| "shared by all tenants".into());
+    };
+    Some(match tie {
+        Tie::OwnFile => "tied to the tenant by its file".into(),
+        Tie::Column { name, shares_null: false } => format!("tied to the tenant by {name}"),
+        Tie::Column { name, shares_null: true } => {
+            format!("tied to the tenant by {name}, and shared by all tenants where that is NULL")
+        }
+        Tie::Parents(links) => {
+            let parents: Vec<&str> = links.iter().map(|link| &*link.key.parent_table).collect();
+            format!("tied to the tenant through {}", parents.join(" and "))
+        }
+        Tie::Referrers(links) => {
+            let referrers: Vec<&str> = links.iter().map(|link| &*link.key.child_table).collect();
+            format!("tied through {}, so several tenants can see one row", referrers.join(" or "))
+        }
+    })
 }
 
 /// Says of each column of one table or view whether the policy shows, masks or hides it.

@@ -4,6 +4,7 @@
 //! It holds stderr, a channel to the supervisor, the database's files for reading, and the copy.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
@@ -18,7 +19,7 @@ use shop_sql_ipc::{
     problem::PolicyProblem,
     supervision::{SealingFault, WorkerReply, WorkerRequest},
 };
-use shop_sql_messages::failure::FailureCode;
+use shop_sql_messages::{failure::FailureCode, findings::FitNotices};
 use shop_sql_process::{crash_report, crash_report::CrashReportDestination, key, memory};
 use shop_sql_rules::{DatabaseSource, PolicyWithInputs};
 use shop_sql_sandbox::{
@@ -58,6 +59,8 @@ pub enum OperatorNotice<'a> {
     PolicyDoesNotFit(&'a [PolicyProblem]),
     /// The policy fits the database, and leaves out this many tables by not naming them.
     UnnamedTables(usize),
+    /// The policy fits the database, but lists these columns, which their tables lack.
+    MissingColumns(&'a [PolicyProblem]),
     /// Sealing has failed for the cause that this text gives.
     SealingFailed(String),
 }
@@ -127,8 +130,14 @@ fn run_until_hang_up(
     tell_operator: &dyn Fn(OperatorNotice),
 ) -> Result<()> {
     let first_fit = Once::new();
-    let on_policy_fits = |unnamed_tables: usize| {
+    let told_missing_columns = RefCell::new(Vec::new());
+    let on_policy_fits = |FitNotices { unnamed_tables, missing_columns }| {
         first_fit.call_once(|| tell_operator(OperatorNotice::UnnamedTables(unnamed_tables)));
+        let told_before = told_missing_columns.replace(missing_columns.clone());
+        if !missing_columns.is_empty() && missing_columns != told_before && !config.is_for_reviewer
+        {
+            tell_operator(OperatorNotice::MissingColumns(&missing_columns));
+        }
         Ok(supervisor_client.send_request(&WorkerRequest::PolicyFits)?)
     };
     connection::initialize_sqlite(config.policy.limits.memory_bytes(), true);

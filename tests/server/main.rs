@@ -22,6 +22,7 @@ mod hiding;
 mod hints;
 mod holdings;
 mod hosts;
+mod isolation;
 mod large;
 mod live;
 mod meaning;

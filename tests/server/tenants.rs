@@ -71,7 +71,7 @@ fn a_follows_that_cannot_mean_one_thing_is_refused_with_the_cause() {
     let scratch =
         Scratch::with(&format!("{SAAS}; CREATE TABLE loose (l REFERENCES tags (org_id))"));
     for (rules, cause) in [
-        ("lines.follows = 'carts'", "carts has neither `rows` nor `follows`"),
+        ("lines.follows = 'carts'", "carts has no `tenant`, `rows`,"),
         ("orgs = { follows = 'orgs', rows = 'id = 1' }", "circle"),
         ("units.follows = 'tags'", "declares no foreign key to tags"),
         ("moves.follows = 'parcels'", "several foreign keys"),
@@ -90,23 +90,23 @@ fn a_follows_that_cannot_mean_one_thing_is_refused_with_the_cause() {
 }
 
 #[test]
-fn init_shows_each_tenant_its_own_rows_and_passes_a_strict_check() {
+fn init_shows_each_tenant_its_own_rows_and_the_check_finds_only_a_key_that_crosses() {
     let scratch = Scratch::with(SAAS);
     let policy = scratch.run("", &["policy", "init", "--tenant", "ORG_ID"]).stdout;
     let policy = &policy[policy.find("version =").unwrap()..];
-    for (tenant, name) in [("tenant=1", "one"), ("tenant=2", "two")] {
+    // The parent of the second organisation is the first.
+    for (tenant, name, crosses) in [("tenant=1", "one", false), ("tenant=2", "two", true)] {
         let mut server = Server::start(scratch.command(policy).args(["--set", tenant]));
         assert_eq!(
             server.tables(),
-            json!([
-                "carts", "kept", "lines", "logins", "moves", "orgs", "parcels", "tags", "visits"
-            ])
+            json!(["carts", "kept", "lines", "logins", "orgs", "parcels", "tags", "visits"])
         );
-        for table in ["carts", "kept", "lines", "moves", "orgs", "parcels", "tags", "visits"] {
+        for table in ["carts", "kept", "lines", "orgs", "parcels", "tags", "visits"] {
             assert_eq!(labels(&mut server, table), name, "{table} under {policy}");
         }
         let checked = scratch.run(policy, &["--set", tenant, "policy", "check", "--strict"]);
-        assert_eq!(checked.status, 0, "{checked:?}");
+        assert_has(&checked.stdout, &format!("{} open and 0 accepted", u8::from(crosses)));
+        assert_eq!(checked.stdout.contains("crosses-tenants:orgs.parent_id"), crosses);
     }
     assert_has(
         scratch.run(policy, &["--set", "tenant=1", "policy", "explain"]).stdout,
@@ -161,9 +161,7 @@ fn found(scratch: &Scratch, rules: &str, finding: &str) -> Vec<String> {
 #[rustfmt::skip]
 fn each_finding_gives_a_cure_after_which_it_is_gone() {
     let scratch = Scratch::with(&format!(
-        "{SAAS}; CREATE TABLE p (k TEXT COLLATE NOCASE PRIMARY KEY); INSERT INTO p VALUES ('ab'); CREATE TABLE c (k TEXT REFERENCES p); INSERT INTO c VALUES ('AB');
-        CREATE TABLE staff AS {} SELECT i > 1 AS team, i AS amount FROM n",
-        numbers(6)
+        "{SAAS}; CREATE TABLE p (k TEXT COLLATE NOCASE PRIMARY KEY); INSERT INTO p VALUES ('ab'); CREATE TABLE c (k TEXT REFERENCES p); INSERT INTO c VALUES ('AB')"
     ));
     scratch.key("k", &[1; 32]);
     // The mistake stands between the marks, and the cure takes its place.
@@ -171,9 +169,9 @@ fn each_finding_gives_a_cure_after_which_it_is_gone() {
         ("unfiltered-child:lines", "tables.carts.rows = 'org_id = :org'\n[tables.lines]\nrows = 'NOT gone'\n«»", "follows = \"carts\""),
         ("unfiltered-child:lines", "tables.carts.rows = 'org_id = :org'\n[tables.lines]\n«rows = 'no IN (SELECT no FROM carts)'»", "follows = \"carts\""),
         ("unfiltered-child:moves", "tables.parcels.rows = 'id = 1'\n[tables.moves]\nrows = 'dst IN (SELECT id FROM parcels)'\n«»", "follows = { table = \"parcels\", columns = [\"src\"] }"),
-        ("unfiltered-child:tags", "tables.carts.rows = 'org_id = :org'\n[tables.tags]\n«»", "rows = \"org_id = :org\""),
-        ("unfiltered-child:tags", "tables.orgs.rows = 'id = :org'\ntables.carts.follows = 'orgs'\n[tables.tags]\n«»", "rows = \"org_id = :org\""),
-        ("unfiltered-child:orgs", "tables.carts.rows = 'org_id = :org'\n[tables.orgs]\n«»", "rows = \"id = :org\""),
+        ("unfiltered-child:tags", "tables.carts.rows = 'org_id = :org'\n[tables.tags]\n«»", "tenant = \"org_id\""),
+        ("unfiltered-child:tags", "tables.orgs.rows = 'id = :org'\ntables.carts.follows = 'orgs'\n[tables.tags]\n«»", "tenant = \"org_id\""),
+        ("unfiltered-child:orgs", "tables.carts.rows = 'org_id = :org'\n[tables.orgs]\n«»", "tenant = \"id\""),
         ("unfiltered-child:parcels", "tables.lines.rows = 'owner = :org'\n[tables.parcels]\nrows = 'line_id IN (SELECT id FROM unrestricted.lines)'\n«»", "follows = \"lines\""),
         ("unfiltered-child:parcels", "tables.lines.rows = 'owner = 1'\n[tables.parcels]\nrows = 'line_id IS NOT NULL'\n«»", "follows = \"lines\""),
         ("shared-pseudonyms:w.p", "tables.lines.mask.id = 'pseudonym(id)'\nviews.w.sql = \"SELECT «pseudonym(+id)» AS p FROM unrestricted.tags\"", "pseudonym(+id, 'tags.id')"),
@@ -183,9 +181,6 @@ fn each_finding_gives_a_cure_after_which_it_is_gone() {
         ("key-withheld-on-one-side:c.k", "tables.p.mask.k = 'pseudonym(«k»)'\ntables.c.mask.k = 'pseudonym(«k»)'", "lower(trim(k))"),
         ("shared-pseudonyms:tags.id", "tables.lines.mask.id = 'pseudonym(id)'\ntables.parcels.mask.line_id = 'pseudonym(line_id)'\ntables.tags.mask.id = \"«pseudonym(id)»\"", "pseudonym(id, 'tags.id')"),
         ("bare-outer-name:lines", "tables.lines.rows = 'EXISTS (SELECT 1 FROM unrestricted.tags t WHERE t.org_id = «owner»)'", "lines.owner"),
-        ("small-group:w", "views.w.sql = 'SELECT team, avg(amount) AS a FROM unrestricted.staff GROUP BY 1 «»'", "HAVING count(*) >= 5"),
-        ("small-group:w", "views.w.sql = 'SELECT a FROM (SELECT avg(amount) AS a FROM unrestricted.staff GROUP BY team «») WHERE a > 0'", "HAVING count(*) >= 5"),
-        ("small-group:w", "views.w.sql = 'SELECT (SELECT avg(amount) FROM unrestricted.staff WHERE team = value «») AS a FROM generate_series(0, 1)'", "HAVING count(*) >= 5"),
         ("view-bypassed:kept", "tables.kept.rows = 'label > \"\" || 1'\n[tables.lines]\n«»", ""),
         ("open-to-new:w", "views.w.sql = 'SELECT «*» FROM (SELECT * FROM unrestricted.units)'", ""),
         ("rule-reads-restricted:lines", "tables.tags.mask.label = 'NULL'\ntables.lines.rows = 'id IN (SELECT o.id FROM unrestricted.orgs o JOIN «tags» USING (label))'", "unrestricted.tags"),
@@ -201,10 +196,6 @@ fn each_finding_gives_a_cure_after_which_it_is_gone() {
         };
         let mended: String = marked.split(['«', '»']).enumerate().map(|(at, part)| if at % 2 == 0 { part } else { cure }).collect();
         assert_eq!(found(&scratch, &mended, finding.split(':').next().unwrap()), [""; 0], "{mended}");
-    }
-    for average in ["avg(amount) OVER (PARTITION BY team)", "avg(amount) FILTER (WHERE NOT team)", "avg(iif(team, NULL, amount))"] {
-        let view = format!("views.w.sql = 'SELECT {average} AS a FROM unrestricted.staff'");
-        assert_eq!(found(&scratch, &view, "small-group").len(), 1, "{view}");
     }
 }
 

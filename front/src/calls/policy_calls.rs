@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use shop_sql_messages::{
     call::{CallAnswer, CallRequest, WorkerCall},
     failure::{CallFailure, FailureCode},
+    findings::FitNotices,
 };
 
 use super::{
@@ -66,7 +67,7 @@ impl CallDispatcher {
     /// run this way.
     pub async fn run_unlogged_with_agent_limits(
         &self,
-        call: WorkerCall,
+        call: impl Into<CallRequest>,
     ) -> Result<CallAnswer, CallFailure> {
         let time_limit = Duration::from_millis(self.config.policy.limits.timeout_ms);
         match self.pool.run_call(call.into(), &CallSettings::unlogged(time_limit)).await {
@@ -90,9 +91,14 @@ impl CallDispatcher {
         }
         match self.run_policy_check().await {
             Ok(answer) => {
-                let unnamed_table_count = answer.rows as usize;
-                if let Some(notice) = policy_text::unnamed_tables_notice(unnamed_table_count, None)
-                {
+                let FitNotices { unnamed_tables, missing_columns } =
+                    parse_reply_json(&answer.json)?;
+                if let Some(notice) = policy_text::unnamed_tables_notice(unnamed_tables, None) {
+                    diagnostics::print_message_without_blocking(&notice);
+                }
+                if !missing_columns.is_empty() {
+                    let file = &self.config.policy_file;
+                    let notice = policy_text::describe_policy_problems(file, &missing_columns);
                     diagnostics::print_message_without_blocking(&notice);
                 }
                 Ok(())

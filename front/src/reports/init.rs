@@ -5,7 +5,7 @@
 
 use shop_sql_messages::{
     call::WorkerCall,
-    findings::{DraftTable, DraftedPolicy},
+    findings::{DraftTable, DraftedPolicy, related_tables_toml},
 };
 use shop_sql_syntax::names::{qualified_name, quote_if_needed, string_literal};
 
@@ -128,12 +128,9 @@ fn mib_for_largest_copy(drafts: &[DatabaseDraft]) -> u64 {
 /// out, or is marked `hidden` if another table's row filter depends on it.
 fn table_section_lines(parent_section: &str, table: &DraftTable) -> Vec<String> {
     let mut lines = vec![format!("[{parent_section}.{}]", toml_key(&table.name))];
-    if let Some(filter) = &table.rows {
-        lines.push(format!("rows = {}", toml_string(filter)));
-    }
-    lines.extend(follows_line(table));
+    lines.extend(row_rule_lines(table));
     if let Some(reason) = &table.left_out
-        && table.is_followed
+        && table.is_needed_by_other_rules
     {
         lines.push(format!("hidden = true  # {}", escape_for_terminal(reason)));
         return lines;
@@ -147,24 +144,28 @@ fn table_section_lines(parent_section: &str, table: &DraftTable) -> Vec<String> 
     commented_out
 }
 
-/// Writes a table's `follows = …` line, which names the parent tables whose row filters it inherits.
-/// Returns `None` if the table has no such parent.
-fn follows_line(table: &DraftTable) -> Option<String> {
-    let mut parents = Vec::new();
-    for (parent, key_columns) in &table.follows {
-        let parent = toml_string(parent);
-        if key_columns.is_empty() {
-            parents.push(parent);
-        } else {
-            let columns: Vec<String> = key_columns.iter().map(|name| toml_string(name)).collect();
-            parents.push(format!("{{ table = {parent}, columns = [{}] }}", columns.join(", ")));
+/// Writes the lines that say which of a table's rows show, after the draft's notes on them.
+fn row_rule_lines(table: &DraftTable) -> Vec<String> {
+    let mut lines = Vec::new();
+    for note in &table.notes {
+        lines.push(format!("# {}", escape_for_terminal(note)));
+    }
+    if let Some(column) = &table.tenant {
+        lines.push(format!("tenant = {}", toml_string(column)));
+    }
+    for (key, relations) in [("follows", &table.follows), ("referenced_by", &table.referenced_by)] {
+        if !relations.is_empty() {
+            let value = escape_json_for_terminal(&related_tables_toml(relations));
+            lines.push(format!("{key} = {value}"));
         }
     }
-    match &parents[..] {
-        [] => None,
-        [only] => Some(format!("follows = {only}")),
-        several => Some(format!("follows = [{}]", several.join(", "))),
+    if let Some(filter) = &table.rows {
+        lines.push(format!("rows = {}", toml_string(filter)));
     }
+    if table.shared {
+        lines.push("shared = true".into());
+    }
+    lines
 }
 
 /// Writes a table's `columns = […]` list. A column that the draft leaves out is commented out, and

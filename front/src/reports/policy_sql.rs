@@ -1,11 +1,15 @@
-//! Checks the SQL of a policy's named queries, views and definitions for mistakes that give wrong
-//! results, such as a join that counts rows twice. The checks are those that an agent's query gets.
+//! Checks the SQL of a policy's named queries, views, row filters and definitions for mistakes that
+//! give wrong results, such as a join that counts rows twice. The checks are those that an agent's query gets.
 
+use std::collections::BTreeMap;
+
+use shop_sql_config::{MAIN_DATABASE_NAME, TableRules};
 use shop_sql_messages::{
-    call::{PolicySqlKind, WorkerCall},
+    call::{CallAnswer, PolicySqlKind, WorkerCall},
     failure::CallFailure,
     findings::{PolicyFinding, PolicyFindingKind, PolicySqlWarnings},
 };
+use shop_sql_syntax::names::qualified_name;
 
 use crate::calls::{CallDispatcher, parse_reply_json};
 
@@ -26,7 +30,7 @@ pub struct DefinitionOutcome {
     pub failure: Option<CallFailure>,
 }
 
-/// Has a worker check the SQL of each of the policy's named queries, views and definitions.
+/// Has a worker check the SQL of each of the policy's named queries, views, definitions and row filters.
 pub async fn check_policy_sql(calls: &CallDispatcher) -> Result<PolicySqlResults, String> {
     let policy = &calls.config.policy;
     let mut to_check = Vec::new();
@@ -49,34 +53,67 @@ pub async fn check_policy_sql(calls: &CallDispatcher) -> Result<PolicySqlResults
             results.definition_outcomes.push(DefinitionOutcome { defined_term, failure });
         }
         let Ok(answer) = outcome else { continue };
-        let PolicySqlWarnings { doubts } = parse_reply_json(&answer.json)?;
-        if !doubts.is_empty() {
-            results.findings.push(doubtful_query_finding(kind, name, &doubts));
-        }
+        let section = match kind {
+            PolicySqlKind::Query => "queries",
+            PolicySqlKind::View => "views",
+            _ => "definitions",
+        };
+        let key = vec![section.into(), name.clone(), "sql".into()];
+        results.findings.extend(doubtful_query_finding(name.clone(), key, &answer)?);
+    }
+
+    results.findings.extend(check_row_filters(calls, None, &policy.tables).await?);
+    for (name, database) in &policy.databases {
+        results.findings.extend(check_row_filters(calls, Some(name), &database.tables).await?);
     }
     Ok(results)
 }
 
-/// Makes the finding that a named query, view or definition may give a wrong result. Each warning is
-/// the name of a check, and the part of the SQL that the check objects to.
+/// Has a worker check the row filter of each of the `tables` of one database. `attached_name` is
+/// `None` for the main database.
+async fn check_row_filters(
+    calls: &CallDispatcher,
+    attached_name: Option<&str>,
+    tables: &BTreeMap<String, TableRules>,
+) -> Result<Vec<PolicyFinding>, String> {
+    let mut findings = Vec::new();
+    for (table, _) in tables.iter().filter(|(_, rules)| rules.rows.is_some()) {
+        let call = WorkerCall::CheckPolicySql(PolicySqlKind::RowFilter, table.clone());
+        let request = call.for_database(attached_name.unwrap_or(MAIN_DATABASE_NAME));
+        let Ok(answer) = calls.run_unlogged_with_agent_limits(request).await else { continue };
+        let mut key = Vec::new();
+        if let Some(name) = attached_name {
+            key.extend(["databases".to_owned(), name.to_owned()]);
+        }
+        key.extend(["tables".to_owned(), table.clone(), "rows".to_owned()]);
+        findings.extend(doubtful_query_finding(
+            qualified_name(attached_name, table),
+            key,
+            &answer,
+        )?);
+    }
+    Ok(findings)
+}
+
+/// Makes the finding that the SQL at the policy's `key` may give a wrong result, if the worker's
+/// `answer` has any warning.
 fn doubtful_query_finding(
-    kind: PolicySqlKind,
-    name: &str,
-    warnings: &[(String, String)],
-) -> PolicyFinding {
-    let policy_section = match kind {
-        PolicySqlKind::Query => "queries",
-        PolicySqlKind::View => "views",
-        PolicySqlKind::Definition => "definitions",
-    };
+    subject: String,
+    key: Vec<String>,
+    answer: &CallAnswer,
+) -> Result<Option<PolicyFinding>, String> {
+    let PolicySqlWarnings { doubts } = parse_reply_json(&answer.json)?;
+    if doubts.is_empty() {
+        return Ok(None);
+    }
     let warnings: Vec<String> =
-        warnings.iter().map(|(check, sql_part)| format!("{check} at {sql_part}")).collect();
-    PolicyFinding {
+        doubts.iter().map(|(check, sql_part)| format!("{check} at {sql_part}")).collect();
+    Ok(Some(PolicyFinding {
         id: PolicyFindingKind::DoubtfulQuery,
-        table: name.into(),
+        table: subject,
         column: None,
         risk: format!("may give a wrong result: {}", warnings.join("; ")),
-        cure: "Run its SQL with `query` to see the evidence and the cure.".into(),
-        key: vec![policy_section.into(), name.into(), "sql".into()],
-    }
+        cure: "Run its SQL with `query`, and no policy, to see the evidence and the cure.".into(),
+        key,
+    }))
 }

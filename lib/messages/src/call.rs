@@ -141,8 +141,8 @@ pub enum WorkerCall {
         /// The position of the test in the policy's list of tests, from 0.
         index: usize,
     },
-    /// Looks for likely mistakes in the SQL of the policy's query, view or definition that has the
-    /// given name. The answer is a `PolicySqlWarnings`.
+    /// Looks for likely mistakes in the SQL of the policy's query, view, definition or row filter
+    /// that has the given name. The answer is a `PolicySqlWarnings`.
     CheckPolicySql(PolicySqlKind, String),
     /// Drafts a first policy for the database. The answer is a `DraftedPolicy`.
     DraftPolicy {
@@ -170,6 +170,8 @@ pub enum PolicySqlKind {
     View,
     /// The SQL of a business term from the policy's `[definitions]`.
     Definition,
+    /// The `rows` of a table from the policy's `[tables]`.
+    RowFilter,
 }
 
 impl WorkerCall {

@@ -2,10 +2,17 @@
 //! first policy for a database. No answer here quotes a stored value.
 
 use serde::{Deserialize, Serialize};
+use shop_sql_ipc::problem::PolicyProblem;
+
+use crate::json::to_json;
 
 /// The kinds of likely mistake that `policy check` finds in a policy, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum PolicyFindingKind {
+    /// The row filters read a variable, and nothing proves that a table shows only the tenant's rows.
+    NotTied,
+    /// A visible row refers to a row that is another tenant's.
+    CrossesTenants,
     /// For some row, a column's masked value still holds the whole original value.
     WeakMask,
     /// A table has rows, and its row filter withholds none of them.
@@ -22,8 +29,8 @@ pub enum PolicyFindingKind {
     KeyWithheldOnOneSide,
     /// Two unrelated columns get the same pseudonym for the same value, so the agent can link them.
     SharedPseudonyms,
-    /// A view aggregates withheld data in groups of fewer than five values.
-    SmallGroup,
+    /// A view of the policy, or a mask, reads withheld data under `unrestricted.`.
+    ReleasesWithheld,
     /// The policy withholds a column or rows of a view, but shows them in the table behind the
     /// view.
     ViewBypassed,
@@ -36,11 +43,13 @@ pub enum PolicyFindingKind {
     ViewOnMasked,
     /// The policy lists a table as visible, but the table ends up hidden.
     UnexpectedlyHidden,
+    /// A name in a table's `columns` is no column of that table.
+    MissingColumn,
     /// A column or a table that is added to the database later would be visible, although the
     /// policy withholds other things.
     OpenToNew,
-    /// A named query, a view or a definition in the policy has SQL that is likely to give a wrong
-    /// result.
+    /// A named query, a view, a row filter or a definition in the policy has SQL that is likely to
+    /// give a wrong result.
     DoubtfulQuery,
 }
 
@@ -49,6 +58,8 @@ impl PolicyFindingKind {
     /// `weak-mask`.
     pub fn name(self) -> &'static str {
         match self {
+            Self::NotTied => "not-tied",
+            Self::CrossesTenants => "crosses-tenants",
             Self::WeakMask => "weak-mask",
             Self::FilterPassesAll => "filter-passes-all",
             Self::RuleReadsRestricted => "rule-reads-restricted",
@@ -56,12 +67,13 @@ impl PolicyFindingKind {
             Self::BareOuterName => "bare-outer-name",
             Self::KeyWithheldOnOneSide => "key-withheld-on-one-side",
             Self::SharedPseudonyms => "shared-pseudonyms",
-            Self::SmallGroup => "small-group",
+            Self::ReleasesWithheld => "releases-withheld",
             Self::ViewBypassed => "view-bypassed",
             Self::CopiedByTrigger => "copied-by-trigger",
             Self::SensitiveColumn => "sensitive-column",
             Self::ViewOnMasked => "view-on-masked",
             Self::UnexpectedlyHidden => "unexpectedly-hidden",
+            Self::MissingColumn => "missing-column",
             Self::OpenToNew => "open-to-new",
             Self::DoubtfulQuery => "doubtful-query",
         }
@@ -114,6 +126,15 @@ pub struct FindingsReply {
     pub unnamed_tables: usize,
 }
 
+/// What the operator is told of a policy that fits its databases.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FitNotices {
+    /// How many tables are hidden only because the policy does not name them.
+    pub unnamed_tables: usize,
+    /// The names in `columns` that their tables lack, each with its key in the policy file.
+    pub missing_columns: Vec<PolicyProblem>,
+}
+
 /// The likely mistakes that the checks on queries found in one piece of a policy's SQL.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PolicySqlWarnings {
@@ -130,7 +151,7 @@ pub struct PolicyTestReply {
 }
 
 /// A first policy for one database, which `policy init` prints for a person to edit.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DraftedPolicy {
     /// What the drafted policy says about each table and view.
     pub tables: Vec<DraftTable>,
@@ -144,28 +165,62 @@ pub struct DraftedPolicy {
 }
 
 /// What the policy that `policy init` drafts says about one table or view.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DraftTable {
     /// The name of the table or view.
     pub name: String,
     /// The reason why the drafted policy hides the table, or `None` if it shows the table.
     pub left_out: Option<String>,
-    /// Whether another table inherits this table's row filter through `follows`. If so, the drafted
-    /// policy keeps the filter even when it hides this table.
-    pub is_followed: bool,
+    /// Whether another table's `follows` or `referenced_by` names this table. If so, the drafted
+    /// policy keeps this table's rules even when it hides the table.
+    pub is_needed_by_other_rules: bool,
+    /// Remarks on the table's rules, a sentence or two each, which are printed as comments.
+    pub notes: Vec<String>,
+    /// The column that says which tenant a row belongs to, if the table has one.
+    pub tenant: Option<String>,
+    /// Whether the table, which is then left out, would need `shared = true` to be shown.
+    pub shared: bool,
     /// The SQL condition that a row of the table must meet to be visible, if the table is filtered.
     pub rows: Option<String>,
-    /// The parent tables whose row filters this table inherits. Each pair is a parent's name, and
-    /// the columns that refer to that parent. The columns are left out if they are the only
-    /// declared foreign key to it.
-    pub follows: Vec<(String, Vec<String>)>,
+    /// The parent tables that this table follows.
+    pub follows: Vec<NamedRelation>,
+    /// The tables whose visible rows make the rows of this table visible, by referring to them.
+    pub referenced_by: Vec<NamedRelation>,
     /// What the drafted policy says about each column. The list is empty for a view or a virtual
     /// table, which is shown or hidden as a whole.
     pub columns: Vec<DraftColumn>,
 }
 
+/// One entry of a table's `follows` or `referenced_by`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NamedRelation {
+    /// The name of the other table.
+    pub table: String,
+    /// The foreign key's columns. They are left out if it is the only declared key between the two.
+    pub columns: Vec<String>,
+}
+
+/// Writes the value of a `follows` or a `referenced_by` as TOML. Names get JSON's escapes, which mean
+/// the same in TOML.
+pub fn related_tables_toml(relations: &[NamedRelation]) -> String {
+    let mut entries = Vec::new();
+    for NamedRelation { table, columns } in relations {
+        let table = to_json(table);
+        if columns.is_empty() {
+            entries.push(table);
+        } else {
+            let columns: Vec<String> = columns.iter().map(to_json).collect();
+            entries.push(format!("{{ table = {table}, columns = [{}] }}", columns.join(", ")));
+        }
+    }
+    match &entries[..] {
+        [only] => only.clone(),
+        several => format!("[{}]", several.join(", ")),
+    }
+}
+
 /// What the policy that `policy init` drafts says about one column.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DraftColumn {
     /// The column's name.
     pub name: String,

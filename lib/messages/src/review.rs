@@ -23,14 +23,21 @@ pub struct ReviewedTable {
     /// Whether the table as a whole is visible or hidden.
     #[serde(flatten)]
     pub verdict: PolicyVisibility,
-    /// The SQL condition that a row must meet to be visible. The conditions that the table inherits
-    /// from its parent tables through the policy's `follows` are written out in it.
+    /// The SQL condition that a row must meet to be visible. The conditions of the policy's keys
+    /// `tenant`, `follows` and `referenced_by` are written out in it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<String>,
     /// The parent tables whose row filters this table inherits. Each pair is a parent's name, and
     /// the columns of this table that refer to that parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub follows: Vec<(String, Vec<String>)>,
+    /// The tables of the policy's `referenced_by`. Each pair is a table's name, and the columns of
+    /// that table which refer to this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub referenced_by: Vec<(String, Vec<String>)>,
+    /// How the table is tied to the tenant, or that it is shared, in words. `None` if it is neither.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenancy: Option<String>,
     /// For a view, the names of the tables that it reads and that the policy restricts. Those
     /// tables' rules also apply to what the view shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,7 +1,8 @@
 //! **Does:** decides what a policy lets the agent see of a database. Secrecy is decided here and
 //! nowhere else. `plan/` computes the decision, `fit/` refuses a policy that does not fit the
-//! database, `functions/` has the SQL functions that only rules may call, and `manifest.rs` reads
-//! what a sealed copy says of its own tables.
+//! database, `tenants/` proves which tables show only one tenant's rows, `functions/` has the SQL
+//! functions that only rules may call, and `manifest.rs` reads what a sealed copy says of its own
+//! tables.
 //!
 //! **Runs in:** a sealer and a worker.
 //!
@@ -33,8 +34,11 @@ pub mod manifest;
 pub mod plan;
 mod rules;
 mod source;
+pub mod tenants;
 
-pub use fit::{ServedSnapshot, check_fit};
+pub use fit::{
+    MissingColumn, ServedSnapshot, check_fit, find_missing_columns, notices_for_operator,
+};
 pub use functions::{PersonalDataKind, RULE_FUNCTION_ALIAS_PREFIX, find_personal_data};
 pub use plan::VisibleTable;
 pub use rules::PolicyWithInputs;

@@ -21,7 +21,7 @@ use shop_sql_sqlite::{
 
 use crate::{
     functions::{RULE_FUNCTION_ALIAS_PREFIX, RuleInputs, register_rule_functions},
-    plan::{PlannedDatabase, VisibilityPlan, compute_plan, with_follows_resolved},
+    plan::{PlannedDatabase, VisibilityPlan, compute_plan, with_row_filters_resolved},
 };
 
 /// A policy together with all that its rules need to run: the values of its variables, and the key for pseudonyms.
@@ -100,7 +100,7 @@ impl PolicyWithInputs {
     ) -> Result<PlannedDatabase> {
         let mut connection = self.connect_under_reserved_schema(files, copy)?;
         let catalog = Catalog::load(&connection)?;
-        let policy = with_follows_resolved(&self.policy, &connection, &catalog)?;
+        let policy = with_row_filters_resolved(&self.policy, &connection, &catalog)?;
         // Every table starts out readable, since only the policy's own SQL is compiled until the plan is enforced.
         // Live hiding narrows these rights before it compiles any SQL of the agent's.
         let every_table = catalog.objects().iter().map(|object| object.name.to_ascii_lowercase());

@@ -41,7 +41,7 @@ pub fn compare_settings(configs: OldAndNew<&ServerConfig>, changes: &mut PolicyC
         views: _,
         databases: _,
         attached_as: _,
-        withholds_elsewhere: _,
+        derived_from: _,
     } = new;
 
     compare_value("version", &old.version, version, None, changes);

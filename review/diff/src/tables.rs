@@ -39,6 +39,7 @@ pub fn compare_tables(
     for name in all_names {
         let count_before = comparer.changes.changes.len();
         comparer.compare_table(name, &tables, verdicts.rows.get(name));
+        comparer.compare_shared_mark(name);
         if comparer.changes.changes.len() == count_before {
             comparer.report_edit_without_effect(name, &tables);
         }
@@ -277,6 +278,25 @@ impl TableComparer<'_> {
         }
     }
 
+    /// Records a change if a table gains or loses the key `shared`. Gaining it widens access even if
+    /// the same rows show, since nothing then holds the table to one tenant's rows.
+    fn compare_shared_mark(&mut self, table: &str) {
+        let is_shared =
+            self.policies.map(|policy| policy.rules_for(table).is_some_and(|rules| rules.shared));
+        let mut sections = self.policies.new.tables.keys().chain(self.policies.old.tables.keys());
+        if is_shared.old == is_shared.new {
+            return;
+        }
+        let name =
+            sections.find(|name| name.eq_ignore_ascii_case(table)).map_or(table, String::as_str);
+        if is_shared.new {
+            let message = "It is now marked `shared`, so every tenant may see the same rows of it.";
+            self.changes.add_widening(name, message);
+        } else {
+            self.changes.add_not_widening(name, "It is no longer marked `shared`.");
+        }
+    }
+
     /// Records a change if a table gains or loses the key `columns`, which lists its visible columns.
     fn compare_column_allow_list(&mut self, table: &str) {
         let has_list = self
@@ -377,7 +397,8 @@ fn reads_only_visible_columns(mask: &str, table: &TableUnderPolicy) -> bool {
 fn visibility_keys_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
     let OldAndNew { old, new } = rules_or_default(policies, table);
     // Every field is named, so that a new key does not compile until it is compared. The function
-    // `rule_texts_differ` compares `mask`, `rows` and `follows`.
+    // `rule_texts_differ` compares the masks and the keys that filter rows, and
+    // `compare_shared_mark` compares `shared`.
     let TableRules {
         hidden,
         hide,
@@ -385,16 +406,19 @@ fn visibility_keys_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
         mask: _,
         rows: _,
         follows: _,
+        referenced_by: _,
+        tenant: _,
+        shared: _,
         description: _,
         notes: _,
-        resolved_follows: _,
+        resolved_filter: _,
     } = new;
     old.hidden != hidden
         || lowercase_set(&old.hide) != lowercase_set(&hide)
         || old.columns.as_deref().map(lowercase_set) != columns.as_deref().map(lowercase_set)
 }
 
-/// Whether the two policies differ in the text of a table's masks, row filter, `follows` or view.
+/// Whether the two policies differ in the text of a table's masks, view, or keys that filter rows.
 fn rule_texts_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
     let OldAndNew { old, new } = rules_or_default(policies, table);
     let view_sql =
@@ -402,6 +426,8 @@ fn rule_texts_differ(policies: OldAndNew<&Policy>, table: &str) -> bool {
     old.mask != new.mask
         || old.rows != new.rows
         || old.follows != new.follows
+        || old.referenced_by != new.referenced_by
+        || old.tenant != new.tenant
         || view_sql.old != view_sql.new
 }
 

@@ -187,15 +187,20 @@ fn apply_policy_text(table: &mut TableUnderPolicy, policy: &Policy, is_allowed: 
 
 /// Returns a table's row filter as the policy's text states it.
 ///
-/// Without the database's foreign keys, `follows` cannot be expanded, and a change to any table's
-/// filter could reach a table that follows another. So `follows` becomes a made-up call whose
-/// argument is a hash of all the policy's filters.
+/// Without the database's foreign keys, `follows` and `referenced_by` cannot be expanded, and a
+/// change to any table's filter could reach a table with such a key. So these keys and `tenant`
+/// become a made-up call, whose argument is a hash of all the policy's filters.
 fn row_filter_by_text(rules: &TableRules, policy: &Policy) -> Option<String> {
-    if rules.follows.0.is_empty() {
+    if !rules.has_key_conditions() {
         return rules.rows.clone();
     }
-    let all_filters: Vec<_> =
-        policy.tables.iter().map(|(name, other)| (name, &other.rows, &other.follows)).collect();
+    let all_filters: Vec<_> = policy
+        .tables
+        .iter()
+        .map(|(name, other)| {
+            (name, &other.rows, &other.tenant, &other.follows, &other.referenced_by)
+        })
+        .collect();
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{all_filters:?}"));
     let own_filter = rules.rows.as_deref().unwrap_or("1");
     Some(format!("({own_filter}\n) AND follows('{hash:x}')"))

@@ -8,9 +8,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shop_sql_config::TableRules;
-use shop_sql_messages::findings::PolicyFindingKind;
-use shop_sql_rules::plan::PlanEntry;
-use shop_sql_sqlite::{catalog::ObjectKind, reserved::VARIABLE_FUNCTION};
+use shop_sql_messages::findings::{PolicyFindingKind, related_tables_toml};
+use shop_sql_rules::{
+    plan::PlanEntry,
+    tenants::{Tie, Ties, variable_name},
+};
+use shop_sql_sqlite::catalog::ObjectKind;
 use shop_sql_syntax::{
     names::{quote_if_needed, words_of_name},
     tree::{Expr, ExprKind, QueryTree},
@@ -51,7 +54,11 @@ struct TableFilteredByVariable<'a> {
 impl PolicyMistakeFinder<'_> {
     /// Reports each visible table that is not filtered although its rows belong to those of a filtered
     /// table, by a foreign key or by a shared tenant column.
-    pub fn check_for_unfiltered_child_tables(&mut self, foreign_keys: &ForeignKeyGraph) {
+    pub fn check_for_unfiltered_child_tables(
+        &mut self,
+        foreign_keys: &ForeignKeyGraph,
+        ties: &Ties,
+    ) {
         let rules_by_table = self.policy.rules_by_table();
         let mut filters = FilterInputsByTable::new();
         for entry in self.plan.entries() {
@@ -70,14 +77,22 @@ impl PolicyMistakeFinder<'_> {
                     continue;
                 }
                 let ancestors = self.filtered_ancestor_tables(key, foreign_keys, &filters);
-                let not_inherited = ancestors
-                    .iter()
-                    .find(|ancestor| !own_filter.inherits_filter(&filters[*ancestor], key));
+                let not_inherited = ancestors.iter().find(|ancestor| {
+                    !is_settled_by_ties(ties, &entry.name, ancestor)
+                        && !own_filter.inherits_filter(&filters[*ancestor], key)
+                });
                 if let Some(ancestor) = not_inherited {
                     self.report_filter_not_inherited(entry, key, ancestor, foreign_keys);
                 }
             }
-            self.report_unfiltered_tenant_columns(entry, own_filter, &tenant_columns, foreign_keys);
+            if ties.tie_of(&entry.name).is_none() {
+                self.report_unfiltered_tenant_columns(
+                    entry,
+                    own_filter,
+                    &tenant_columns,
+                    foreign_keys,
+                );
+            }
         }
     }
 
@@ -94,13 +109,14 @@ impl PolicyMistakeFinder<'_> {
         let other_tables = &tree.sources[RULES_OWN_TABLE + 1..];
         inputs.reads_filtered_table =
             other_tables.iter().any(|source| self.is_read_through_row_filter(source));
-        inputs.variables = tree.all_subexpressions().filter_map(policy_variable_name).collect();
+        inputs.variables =
+            tree.all_subexpressions().filter_map(variable_name).map(String::from).collect();
         for node in tree.root().arms[0].conditions().flat_map(Expr::subexpressions) {
             if matches!(node.op, ExprKind::Infix("=" | "IS") | ExprKind::InList)
                 && let Some(column) = columns_of_rules_own_table(&tree, node).first()
-                && let Some(variable) = node.subexpressions().find_map(policy_variable_name)
+                && let Some(variable) = node.subexpressions().find_map(variable_name)
             {
-                inputs.column_variable_equalities.push((column.clone(), variable));
+                inputs.column_variable_equalities.push((column.clone(), variable.into()));
             }
         }
         Some(inputs)
@@ -143,12 +159,7 @@ impl PolicyMistakeFinder<'_> {
         foreign_keys: &ForeignKeyGraph,
     ) {
         let parent = &key.parent_table;
-        let columns = foreign_keys.columns_needed_in_follows(key);
-        let follows_value = if columns.is_empty() {
-            format!("{parent:?}")
-        } else {
-            format!("{{ table = {parent:?}, columns = {columns:?} }}")
-        };
+        let follows_value = related_tables_toml(&[foreign_keys.relation_to_parent(key)]);
         let mut cure = format!("Pass the filter on: follows = {follows_value}.");
         if ancestor != parent {
             cure += &format!(" Let {parent} follow its parent too.");
@@ -184,12 +195,17 @@ impl PolicyMistakeFinder<'_> {
             let Some(TableFilteredByVariable { table, variable }) = filtered_elsewhere else {
                 continue;
             };
-            let filter = format!("{} = :{variable}", quote_if_needed(column));
+            let is_tenant = self.policy.tenant_variable().is_some_and(|(name, _)| name == variable);
+            let setting = if is_tenant {
+                format!("tenant = {column:?}")
+            } else {
+                format!("rows = {:?}", format!("{} = :{variable}", quote_if_needed(column)))
+            };
             self.report_finding(
                 PolicyFindingKind::UnfilteredChild,
                 FindingSubject::whole_table(&entry.name),
                 format!("shows every {column}, while {table} is filtered by that column"),
-                format!("Filter it too: rows = {filter:?}."),
+                format!("Filter it too: {setting}."),
             );
         }
     }
@@ -216,16 +232,11 @@ fn columns_of_rules_own_table(parsed_rule: &QueryTree, part: &Expr) -> BTreeSet<
     own_columns.map(|column| parsed_rule.declared_name(column).to_ascii_lowercase()).collect()
 }
 
-/// Returns the name of a policy variable, if the expression is the function call that `:name` becomes in
-/// a parsed rule.
-fn policy_variable_name(expr: &Expr) -> Option<String> {
-    if !expr.is_call_of(&[VARIABLE_FUNCTION]) {
-        return None;
-    }
-    match &expr.args.first()?.op {
-        ExprKind::Text(name) => Some(name.clone()),
-        _ => None,
-    }
+/// Whether the ties already say what `child` may show of the rows that belong to `ancestor`. That is
+/// so if the ancestor is tied to the tenant, and the child is tied too or is marked as shared.
+fn is_settled_by_ties(ties: &Ties, child: &str, ancestor: &str) -> bool {
+    ties.tie_of(ancestor).is_some_and(|tie| !matches!(tie, Tie::OwnFile))
+        && (ties.tie_of(child).is_some() || ties.is_marked_shared(child))
 }
 
 /// Finds the columns that some row filter compares with a policy variable, and maps each to that table
@@ -258,6 +269,6 @@ fn columns_compared_with_variables<'f>(
 }
 
 /// Whether a column's name is a single word that many unrelated tables use, such as `id` or `name`.
-fn is_generic_column_name(column: &str) -> bool {
+pub fn is_generic_column_name(column: &str) -> bool {
     matches!(&words_of_name(column)[..], [only] if GENERIC_COLUMN_NAMES.contains(&only.as_str()))
 }

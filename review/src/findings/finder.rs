@@ -154,16 +154,23 @@ impl<'a> PolicyMistakeFinder<'a> {
             .any(|name| self.plan.restriction(name).is_some_and(|rules| rules.row_filter.is_some()))
     }
 
-    /// Returns the collected findings, with the gravest kinds first. Consecutive findings of the same
-    /// kind and subject are reduced to the first.
+    /// Returns the collected findings, with the gravest kinds first. Findings of the same kind and
+    /// subject are reduced to the first.
     pub fn into_findings(mut self) -> FindingsReply {
         self.findings.sort_by(|a, b| (a.id, &a.table).cmp(&(b.id, &b.table)));
-        self.findings.dedup_by(|a, b| a.id == b.id && a.table == b.table && a.column == b.column);
+        let mut seen = BTreeSet::new();
+        let mut found = Vec::new();
+        for finding in self.findings {
+            let is_new = seen.insert((finding.id, finding.subject()));
+            if is_new {
+                found.push(finding);
+            }
+        }
         let mut unreadable = self.unreadable_tables.iter().filter_map(|name| self.plan.entry(name));
         FindingsReply {
             has_failing_rule: unreadable.any(has_sql_from_policy),
             unnamed_tables: self.plan.unnamed_table_count,
-            found: self.findings,
+            found,
             sampled: Vec::from_iter(self.sampled_tables),
             failing: Vec::from_iter(self.unreadable_tables),
         }

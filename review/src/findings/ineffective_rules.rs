@@ -2,8 +2,11 @@
 //! as trying them on the real rows shows.
 
 use shop_sql_messages::findings::PolicyFindingKind;
-use shop_sql_rules::plan::{PlanEntry, parenthesized_rule_sql};
-use shop_sql_sqlite::{error::Result, reserved::VARIABLE_FUNCTION};
+use shop_sql_rules::{
+    plan::{PlanEntry, parenthesized_rule_sql},
+    tenants::variable_name,
+};
+use shop_sql_sqlite::error::Result;
 use shop_sql_syntax::{
     names::quote_name,
     tree::{Expr, ExprKind},
@@ -74,11 +77,11 @@ impl PolicyMistakeFinder<'_> {
         Ok(())
     }
 
-    /// Whether a table is filtered by `follows`, or by just `column = :variable`. Such a filter is sound
-    /// even if it withholds nothing, since a small table may well hold only one tenant's rows.
+    /// Whether a table is filtered by `tenant`, `follows` or `referenced_by`, or by just
+    /// `column = :variable`. Such a filter is sound even if it withholds nothing, since a small table may well hold only one tenant's rows.
     fn has_standard_tenant_filter(&self, entry: &PlanEntry) -> bool {
         let Some(rules) = self.policy.rules_for(&entry.name) else { return false };
-        if !rules.follows.0.is_empty() {
+        if rules.has_key_conditions() {
             return true;
         }
         let Some(filter_sql) = &rules.rows else { return false };
@@ -86,7 +89,7 @@ impl PolicyMistakeFinder<'_> {
         let Some(filter) = rule_expression(&tree) else { return false };
         filter.op == ExprKind::Infix("=")
             && filter.args[0].as_column().is_some()
-            && filter.args[1].is_call_of(&[VARIABLE_FUNCTION])
+            && variable_name(&filter.args[1]).is_some()
     }
 }
 

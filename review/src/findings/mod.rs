@@ -19,13 +19,15 @@
 //! | `sensitive_columns` | `sensitive-column` | Yes |
 //! | `ineffective_rules` | `weak-mask`, `filter-passes-all` | Yes |
 //! | `rules` | `rule-reads-restricted`, `bare-outer-name`, `view-on-masked` | No |
+//! | `not_tied` | `not-tied` | Only for its cure |
+//! | `crossing_keys` | `crosses-tenants` | Yes |
 //! | `children` | `unfiltered-child` | No |
 //! | `keys` | `key-withheld-on-one-side` | Yes |
 //! | `pseudonyms` | `shared-pseudonyms` | No |
-//! | `small_groups` | `small-group` | Yes |
+//! | `releases` | `releases-withheld` | No |
 //! | `views` | `view-bypassed`, and `open-to-new` for a view's `*` | No |
 //! | `triggers` | `copied-by-trigger` | No |
-//! | `structure` | `unexpectedly-hidden`, `open-to-new` | No |
+//! | `structure` | `unexpectedly-hidden`, `missing-column`, `open-to-new` | No |
 //!
 //! The front adds `doubtful-query`, from the checks that an agent's query gets.
 //!
@@ -34,8 +36,8 @@
 //! 1. No finding quotes a value from the database, although the checks read the real tables.
 //! 2. The work on each table is bounded. The result names each table of which only a sample was read,
 //!    and each table that could not be read to its end.
-//! 3. A finding is a guess, and nothing is enforced here. A policy without findings can still show too
-//!    much.
+//! 3. `not-tied` rests on a proof. The other findings are guesses, and nothing is enforced here, so a
+//!    policy without findings can still show too much.
 //!
 //! # An example
 //!
@@ -44,20 +46,23 @@
 //! `unfiltered-child`, the subject `order_items`, and the cure `follows = "orders"`.
 
 mod children;
+mod crossing_keys;
 mod finder;
 mod ineffective_rules;
 mod keys;
 mod negation;
+mod not_tied;
 mod pseudonyms;
+mod releases;
 mod rules;
 mod sampling;
 mod sensitive_columns;
-mod small_groups;
 mod structure;
 mod triggers;
 mod views;
 
 use shop_sql_messages::findings::FindingsReply;
+use shop_sql_rules::tenants::Ties;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::error::Result;
 
@@ -67,6 +72,7 @@ use crate::foreign_keys::ForeignKeyGraph;
 /// Runs every check for likely mistakes on the policy and the real data, and returns the warnings.
 pub fn find_policy_mistakes(real: RealData) -> Result<FindingsReply> {
     let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
+    let ties = Ties::decide(real.resolver(), real.policy)?;
     let mut finder = PolicyMistakeFinder::new(real);
     for entry in real.plan.shown_entries() {
         finder.check_for_sensitive_columns(entry)?;
@@ -77,14 +83,17 @@ pub fn find_policy_mistakes(real: RealData) -> Result<FindingsReply> {
         finder.check_for_view_column_visible_in_its_table(entry);
         finder.check_for_view_rows_visible_in_its_table(entry);
         finder.check_for_star_in_policy_view(entry);
-        finder.check_for_aggregates_of_small_groups(entry)?;
+        finder.check_for_released_data(entry);
     }
-    finder.check_for_unfiltered_child_tables(&foreign_keys);
+    finder.check_for_tables_that_are_not_tied(&foreign_keys, &ties)?;
+    finder.check_for_keys_that_cross_tenants(&foreign_keys, &ties)?;
+    finder.check_for_unfiltered_child_tables(&foreign_keys, &ties);
     finder.check_for_foreign_keys_withheld_on_one_side(&foreign_keys)?;
     finder.check_for_unrelated_columns_sharing_pseudonyms(&foreign_keys);
     finder.check_for_unqualified_outer_columns();
     finder.check_for_withheld_data_copied_by_triggers();
     finder.check_for_unexpectedly_hidden_tables();
+    finder.check_for_missing_columns();
     finder.check_for_future_tables_and_columns_being_visible();
     Ok(finder.into_findings())
 }

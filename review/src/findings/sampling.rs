@@ -17,9 +17,9 @@ use super::finder::PolicyMistakeFinder;
 
 /// How much work one scan of a table may do, in ticks of 1,000 SQLite instructions. That is about a
 /// million rows of a simple condition. Counting work makes two runs look at the same rows.
-pub const MAX_TICKS_PER_SCAN: u64 = 20_000;
+const MAX_TICKS_PER_SCAN: u64 = 20_000;
 /// How long one scan of a table may take, even if it has not used up its allowed work.
-pub const MAX_TIME_PER_SCAN: Duration = Duration::from_secs(20);
+const MAX_TIME_PER_SCAN: Duration = Duration::from_secs(20);
 /// Into how many ranges of rowids a large table is cut, so that some rows are sampled from each.
 const SAMPLED_ROWID_RANGES: usize = 20;
 

@@ -1,8 +1,9 @@
-//! The findings `unexpectedly-hidden` and `open-to-new`, which need only the policy and the schema.
+//! The findings `unexpectedly-hidden`, `missing-column` and `open-to-new`, which need only the policy
+//! and the schema.
 
 use shop_sql_config::TableAccess;
 use shop_sql_messages::findings::PolicyFindingKind;
-use shop_sql_rules::plan::Exposure;
+use shop_sql_rules::{MissingColumn, find_missing_columns, plan::Exposure};
 use shop_sql_sqlite::catalog::ObjectKind;
 
 use super::finder::{ALL_TABLES, FindingSubject, PolicyMistakeFinder};
@@ -24,6 +25,20 @@ impl PolicyMistakeFinder<'_> {
                     "Show what it needs, define it anew under [views], or say hidden = true.",
                 );
             }
+        }
+    }
+
+    /// Reports each name in a table's `columns` that the table lacks.
+    pub fn check_for_missing_columns(&mut self) {
+        for MissingColumn { table, column } in
+            find_missing_columns(self.real.resolver(), self.policy)
+        {
+            self.report_finding(
+                PolicyFindingKind::MissingColumn,
+                FindingSubject::table_column(&table, &column),
+                "is listed in `columns`, but the table has no such column. One that is added under that name would be visible",
+                "Correct the name, or remove it and its mask once the migration is over.",
+            );
         }
     }
 

@@ -1,33 +1,24 @@
-//! Passes a tenant's row filter from parent tables on to their children, along foreign keys.
+//! Chooses the foreign keys along which a table follows its parents.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use shop_sql_messages::findings::{DraftTable, DraftedPolicy};
+use shop_sql_rules::plan::column_of_table;
 use shop_sql_session::RealData;
-use shop_sql_syntax::names::quote_if_needed;
+use shop_sql_sqlite::error::Result;
 
-use super::real_columns::ColumnsByTable;
-use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
+use super::{
+    real_columns::{ColumnsByTable, may_have_row},
+    tenant_columns::TenantColumns,
+    users::is_table_of_users,
+};
+use crate::foreign_keys::DeclaredForeignKey;
 
-/// Whether a policy's `follows` setting can use this foreign key. The key must lead to another table,
-/// and to columns that are unique there, which SQLite itself does not insist on.
-pub fn can_be_followed(key: &DeclaredForeignKey, real: RealData, columns: &ColumnsByTable) -> bool {
-    if key.child_table == key.parent_table {
-        return false;
-    }
-    let is_referenced =
-        |name: &str| key.parent_columns().any(|referenced| referenced.eq_ignore_ascii_case(name));
-    for index in real.connection.stored_indexes(&key.parent_table).unwrap_or_default() {
-        let has_exactly_those_columns = index.columns.len() == key.column_pairs.len()
-            && index.columns.iter().all(|column| column.name.as_deref().is_some_and(is_referenced));
-        if index.unique && !index.partial && has_exactly_those_columns {
-            return true;
-        }
-    }
-    // A rowid is unique without an index.
-    let Some(parent_columns) = columns.get(&key.parent_table) else { return false };
-    key.column_pairs.len() == 1
-        && parent_columns.iter().any(|column| column.is_rowid && is_referenced(&column.name))
+/// The foreign keys of one table that say whose its rows are.
+pub struct ParentKeys<'k> {
+    /// The keys to follow. Each must lead to a row of the tenant.
+    pub required: Vec<&'k DeclaredForeignKey>,
+    /// The keys that must be NULL, or else lead to a row of the tenant.
+    pub optional: Vec<&'k DeclaredForeignKey>,
 }
 
 /// Adds to `tables` every table from which a chain of these foreign keys leads to one of them.
@@ -50,14 +41,15 @@ pub fn with_descendant_tables<'a>(
 
 /// Chooses the foreign keys along which each table inherits a tenant's row filter. Starting from
 /// `filtered_tables`, one table after another gets its keys to the tables that are filtered by then.
-pub fn choose_keys_to_follow<'a>(
+/// The result lists the tables in that order.
+pub fn choose_keys_to_follow<'a, 'k: 'a>(
     mut filtered_tables: HashSet<&'a str>,
-    mut remaining_keys: Vec<&'a DeclaredForeignKey>,
+    mut remaining_keys: Vec<&'k DeclaredForeignKey>,
     columns: &ColumnsByTable,
-) -> BTreeMap<&'a str, Vec<&'a DeclaredForeignKey>> {
+) -> Vec<(&'k str, Vec<&'k DeclaredForeignKey>)> {
     let reachable = with_descendant_tables(filtered_tables.clone(), &remaining_keys);
     remaining_keys.retain(|key| reachable.contains(key.parent_table.as_str()));
-    let mut keys_by_child = BTreeMap::new();
+    let mut keys_by_child = Vec::new();
     loop {
         let (ready_keys, waiting_keys): (Vec<&DeclaredForeignKey>, Vec<_>) = remaining_keys
             .iter()
@@ -66,7 +58,7 @@ pub fn choose_keys_to_follow<'a>(
             return keys_by_child;
         };
         let own_keys = ready_keys.into_iter().filter(|key| key.child_table == child);
-        keys_by_child.insert(child, own_keys.collect());
+        keys_by_child.push((child, own_keys.collect()));
         remaining_keys.retain(|key| key.child_table != child);
         filtered_tables.insert(child);
     }
@@ -99,99 +91,57 @@ fn next_table_to_filter<'a>(
 }
 
 /// Whether any column of a foreign key lacks `NOT NULL`, so that a row need not have a parent.
-fn foreign_key_may_be_null(key: &DeclaredForeignKey, columns: &ColumnsByTable) -> bool {
+pub fn foreign_key_may_be_null(key: &DeclaredForeignKey, columns: &ColumnsByTable) -> bool {
     let mut nullable = columns[&key.child_table].iter().filter(|column| !column.not_null);
     nullable.any(|column| key.child_columns().any(|name| column.name.eq_ignore_ascii_case(name)))
 }
 
-/// Writes the rules by which a table of a draft policy inherits its parent tables' row filters.
-pub struct FollowRuleWriter<'a> {
-    /// The declared columns of every table in the database.
-    real_columns: &'a ColumnsByTable,
-    /// All foreign keys of the database.
-    foreign_keys: &'a ForeignKeyGraph,
-    /// The columns that the draft does not show, each as its table's name and its own in lower case.
-    withheld_columns: HashSet<(String, String)>,
-}
-
-impl<'a> FollowRuleWriter<'a> {
-    /// Makes a rule writer, which notes the columns that `draft` withholds at this moment.
-    pub fn new(
-        draft: &DraftedPolicy,
-        real_columns: &'a ColumnsByTable,
-        foreign_keys: &'a ForeignKeyGraph,
-    ) -> Self {
-        let mut withheld_columns = HashSet::new();
-        for table in &draft.tables {
-            for column in &table.columns {
-                if table.left_out.is_some() || column.left_out.is_some() {
-                    withheld_columns.insert((table.name.clone(), column.name.to_ascii_lowercase()));
-                }
-            }
+/// Chooses among a table's `keys` to tenants' rows, so that the table loses as few of its rows as it
+/// safely can.
+pub fn sort_out_parent_keys<'k>(
+    mut keys: Vec<&'k DeclaredForeignKey>,
+    real: RealData,
+    columns: &ColumnsByTable,
+    tenant_columns: &TenantColumns,
+) -> Result<ParentKeys<'k>> {
+    if keys.len() == 1 {
+        return Ok(ParentKeys { required: keys, optional: Vec::new() });
+    }
+    // A row's author or assignee may be of another tenant, and its label may be of none. Such keys
+    // count only if the table has no other.
+    let mut owning_keys = Vec::new();
+    for &key in &keys {
+        let mut has_rows_of_no_tenant = false;
+        if let Some(column) = tenant_columns.get(key.parent_table.as_str()) {
+            let is_null = format!("{} IS NULL", column_of_table(&key.parent_table, &column.name));
+            has_rows_of_no_tenant = may_have_row(real, &key.parent_table, &is_null)?;
         }
-        Self { real_columns, foreign_keys, withheld_columns }
-    }
-
-    /// Sets a table's rules so that a row is visible only if the parent rows of these foreign keys are.
-    ///
-    /// Among several keys, one that may be NULL is optional: a row need not have that parent, but any
-    /// parent that it has must be visible. A row with no parent at all is withheld.
-    pub fn make_table_follow(&self, table: &mut DraftTable, keys: &[&DeclaredForeignKey]) {
-        let mut optional_keys = Vec::new();
-        let mut required_parents = Vec::new();
-        for key in keys {
-            let is_optional = keys.len() > 1
-                && foreign_key_may_be_null(key, self.real_columns)
-                && self.refers_to_shown_columns(key);
-            if is_optional {
-                optional_keys.push(key);
-            } else {
-                let columns = self.foreign_keys.columns_needed_in_follows(key);
-                required_parents.push((key.parent_table.clone(), columns));
-            }
+        if !has_rows_of_no_tenant && !is_table_of_users(&key.parent_table) {
+            owning_keys.push(key);
         }
-        let mut conditions: Vec<String> =
-            optional_keys.iter().map(|key| sql_key_is_null_or_parent_visible(key)).collect();
-        if required_parents.is_empty() {
-            let null_tests: Vec<String> =
-                optional_keys.iter().map(|key| format!("({})", sql_key_is_null(key))).collect();
-            conditions.push(format!("NOT ({})", null_tests.join(" AND ")));
+    }
+    let has_required_owner = owning_keys.iter().any(|key| !foreign_key_may_be_null(key, columns));
+    if has_required_owner {
+        keys = owning_keys;
+    }
+
+    let (optional, required): (Vec<_>, Vec<_>) =
+        keys.iter().partition(|key| foreign_key_may_be_null(key, columns));
+    if !required.is_empty() {
+        return Ok(ParentKeys { required, optional });
+    }
+    // Many schemas leave `NOT NULL` out, so the rows decide.
+    let mut sorted = ParentKeys { required: Vec::new(), optional: Vec::new() };
+    for key in keys {
+        let null_tests: Vec<String> = key
+            .child_columns()
+            .map(|column| format!("{} IS NULL", column_of_table(&key.child_table, column)))
+            .collect();
+        if may_have_row(real, &key.child_table, &null_tests.join(" OR "))? {
+            sorted.optional.push(key);
+        } else {
+            sorted.required.push(key);
         }
-        table.follows = required_parents;
-        table.rows = if conditions.is_empty() { None } else { Some(conditions.join(" AND ")) };
     }
-
-    /// Whether the draft shows every column that a foreign key refers to, so that a row filter can look
-    /// the parent row up by them.
-    fn refers_to_shown_columns(&self, key: &DeclaredForeignKey) -> bool {
-        key.parent_columns().all(|column| {
-            !self
-                .withheld_columns
-                .contains(&(key.parent_table.clone(), column.to_ascii_lowercase()))
-        })
-    }
-}
-
-/// Writes the SQL condition that some column of a row's foreign key is NULL.
-fn sql_key_is_null(key: &DeclaredForeignKey) -> String {
-    let tests: Vec<String> =
-        key.child_columns().map(|column| format!("{} IS NULL", quote_if_needed(column))).collect();
-    tests.join(" OR ")
-}
-
-/// Writes the SQL condition that a row's foreign key is NULL, or refers to a row that the agent sees.
-fn sql_key_is_null_or_parent_visible(key: &DeclaredForeignKey) -> String {
-    let child = quote_if_needed(&key.child_table);
-    let parent = quote_if_needed(&key.parent_table);
-    let mut equalities = Vec::new();
-    for pair in &key.column_pairs {
-        let parent_column = quote_if_needed(&pair.parent_column);
-        let child_column = quote_if_needed(&pair.child_column);
-        equalities.push(format!("{parent}.{parent_column} = +{child}.{child_column}"));
-    }
-    format!(
-        "({} OR EXISTS (SELECT 1 FROM {parent} WHERE {}))",
-        sql_key_is_null(key),
-        equalities.join(" AND ")
-    )
+    Ok(sorted)
 }

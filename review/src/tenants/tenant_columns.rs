@@ -2,21 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_sqlite::catalog::{Affinity, TableColumn};
+use shop_sql_sqlite::catalog::{Affinity, TableColumn, primary_key};
+use shop_sql_syntax::names::words_of_name;
 
-use super::real_columns::ColumnsByTable;
+use super::{
+    real_columns::ColumnsByTable,
+    unclear_ownership::{conventional_id_column_name, without_case_or_separators},
+};
 use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
 
-/// Returns the column that holds the tenant's id, for each table that has one. That is the column
-/// named `tenant_column_name`, or the column that most foreign keys of that name refer to.
+/// The column that holds the tenant's id, for each table that has one, by the table's name.
+pub type TenantColumns<'a> = BTreeMap<&'a str, &'a TableColumn>;
+
+/// Finds the column that holds the tenant's id in each table. That is the column named
+/// `tenant_column_name` in any style, such as `orgId` for `org_id`, or the key of the table of tenants.
 pub fn find_tenant_columns<'a>(
     columns: &'a ColumnsByTable,
     foreign_keys: &'a ForeignKeyGraph,
     tenant_column_name: &str,
-) -> BTreeMap<&'a str, &'a TableColumn> {
+) -> TenantColumns<'a> {
     let mut tenant_columns = BTreeMap::new();
-    for table in columns.keys() {
-        if let Some(column) = column_by_name(columns, table, tenant_column_name) {
+    let wanted = without_case_or_separators(tenant_column_name);
+    for (table, own_columns) in columns {
+        let in_other_style =
+            || own_columns.iter().find(|column| without_case_or_separators(&column.name) == wanted);
+        if let Some(column) =
+            column_by_name(columns, table, tenant_column_name).or_else(in_other_style)
+        {
             tenant_columns.insert(table.as_str(), column);
         }
     }
@@ -24,7 +36,9 @@ pub fn find_tenant_columns<'a>(
     let mut tenant_keys = Vec::new();
     for key in &foreign_keys.keys {
         if let [only] = &key.column_pairs[..]
-            && only.child_column.eq_ignore_ascii_case(tenant_column_name)
+            && tenant_columns
+                .get(key.child_table.as_str())
+                .is_some_and(|column| column.name.eq_ignore_ascii_case(&only.child_column))
         {
             tenant_keys.push(key);
         }
@@ -34,7 +48,10 @@ pub fn find_tenant_columns<'a>(
     };
     let targets: Vec<String> = tenant_keys.iter().map(|key| target_of(key)).collect();
     let occurrences = |target: &&String| targets.iter().filter(|other| other == target).count();
-    let Some(usual_target) = targets.iter().max_by_key(occurrences) else { return tenant_columns };
+    let Some(usual_target) = targets.iter().max_by_key(occurrences) else {
+        add_table_of_tenants_by_name(&mut tenant_columns, columns, &wanted);
+        return tenant_columns;
+    };
     let (usual_keys, other_keys): (Vec<_>, Vec<_>) =
         tenant_keys.into_iter().partition(|key| target_of(key) == *usual_target);
 
@@ -51,6 +68,37 @@ pub fn find_tenant_columns<'a>(
     tenant_columns
 }
 
+/// Where no foreign key leads to the table of tenants, takes the one table whose name fits the
+/// tenant column's, as `orgs` fits `orgid`, and adds its primary key to `tenant_columns`.
+fn add_table_of_tenants_by_name<'a>(
+    tenant_columns: &mut TenantColumns<'a>,
+    columns: &'a ColumnsByTable,
+    column_name: &str,
+) {
+    let fits = |table: &&String| conventional_id_column_name(table).as_deref() == Some(column_name);
+    let candidates: Vec<&String> = columns.keys().filter(fits).collect();
+    if let [table] = candidates[..]
+        && !tenant_columns.is_empty()
+        && let [key] = &primary_key(&columns[table])[..]
+        && let Some(column) = column_by_name(columns, table, key)
+    {
+        tenant_columns.entry(table).or_insert(column);
+    }
+}
+
+/// Finds a column whose name is that of the tenant column with more words before it, such as
+/// `project_org_id` for `org_id`.
+pub fn longer_tenant_column<'a>(
+    columns: &'a [TableColumn],
+    tenant_column_name: &str,
+) -> Option<&'a TableColumn> {
+    let wanted = without_case_or_separators(tenant_column_name);
+    columns.iter().find(|column| {
+        let words = words_of_name(&column.name);
+        (1..words.len()).any(|first| words[first..].concat() == wanted)
+    })
+}
+
 /// Looks up one column of a table, ignoring the letter case of the column's name.
 fn column_by_name<'a>(
     columns: &'a ColumnsByTable,
@@ -62,7 +110,7 @@ fn column_by_name<'a>(
 
 /// Chooses the type of the policy variable `tenant`: "string" if any tenant column is declared with a
 /// type that is not an integer, and otherwise "integer". Returns `None` if there is no tenant column.
-pub fn tenant_variable_type(tenant_columns: &BTreeMap<&str, &TableColumn>) -> Option<&'static str> {
+pub fn tenant_variable_type(tenant_columns: &TenantColumns) -> Option<&'static str> {
     if tenant_columns.is_empty() {
         return None;
     }

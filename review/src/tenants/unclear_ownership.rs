@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use shop_sql_rules::tenants::type_column_of;
 use shop_sql_sqlite::catalog::TableColumn;
 use shop_sql_syntax::names::words_of_name;
 
@@ -17,15 +18,11 @@ use crate::foreign_keys::ForeignKeyGraph;
 pub fn find_unclear_ownership<'a>(
     columns: &'a ColumnsByTable,
     foreign_keys: &ForeignKeyGraph,
-    with_tenant_column: &HashSet<&str>,
     owned_by_tenants: &HashSet<&str>,
 ) -> BTreeMap<&'a str, String> {
     let reference_names = column_names_that_refer_to(owned_by_tenants, foreign_keys);
     let mut reasons = BTreeMap::new();
     for (table, own_columns) in columns {
-        if with_tenant_column.contains(table.as_str()) {
-            continue;
-        }
         let reason =
             describe_undeclared_reference(table, own_columns, foreign_keys, &reference_names);
         if let Some(reason) = reason {
@@ -68,21 +65,24 @@ fn describe_undeclared_reference(
             has_content_type_key = true;
         }
     }
+    let column_names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
     for column in columns {
         let name = without_case_or_separators(&column.name);
         if column.is_rowid || declared_key_columns.contains(&name) {
             continue;
         }
+        if let Some(type_column) = type_column_of(&column.name, &column_names) {
+            return Some(format!(
+                "its {0} can refer to a row of any table. To show the rows of one type, write \
+                 follows = {{ table = \"…\", columns = [{0:?}] }} and rows = \"{type_column} = …\"",
+                column.name
+            ));
+        }
         let Some(stem) = name.strip_suffix("id").or(name.strip_suffix("pk")) else { continue };
         if stem.is_empty() {
             continue;
         }
-        // One column can name a table and another a row in it, as with Django's `content_type_id` and
-        // `object_id`, or Rails's `owner_type` and `owner_id`.
-        let type_column = format!("{stem}type");
-        let has_type_column =
-            columns.iter().any(|other| without_case_or_separators(&other.name) == type_column);
-        if has_content_type_key || stem.ends_with("object") || has_type_column {
+        if has_content_type_key || stem.ends_with("object") {
             return Some("refers to rows of any table, so no key ties it to a tenant".into());
         }
         let is_own_id = conventional_id_column_name(table).as_ref() == Some(&name);
@@ -98,12 +98,12 @@ fn describe_undeclared_reference(
 
 /// Returns the usual name of a column that holds a table's ids, in lower case and without separators.
 /// For the table `app_projects`, that is `projectid`.
-fn conventional_id_column_name(table: &str) -> Option<String> {
+pub fn conventional_id_column_name(table: &str) -> Option<String> {
     let words = words_of_name(table);
     Some(format!("{}id", words.last()?.trim_end_matches('s')))
 }
 
 /// Joins a name's words in lower case, so that `owner_id` and `OwnerID` both become `ownerid`.
-fn without_case_or_separators(name: &str) -> String {
+pub fn without_case_or_separators(name: &str) -> String {
     words_of_name(name).concat()
 }

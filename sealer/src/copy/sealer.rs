@@ -3,7 +3,10 @@
 use std::{rc::Rc, time::Duration};
 
 use shop_sql_ipc::supervision::{FinishedCopyReport, SealingFault};
-use shop_sql_rules::{DatabaseSource, PolicyWithInputs, ServedSnapshot, check_fit};
+use shop_sql_messages::findings::FitNotices;
+use shop_sql_rules::{
+    DatabaseSource, PolicyWithInputs, ServedSnapshot, check_fit, notices_for_operator,
+};
 use shop_sql_sqlite::{
     allowance,
     allowance::Deadline,
@@ -30,9 +33,8 @@ pub struct Sealer<'a> {
     source: &'a DatabaseSource,
     policy_with_inputs: &'a PolicyWithInputs,
     supervisor_client: &'a SupervisorClient,
-    /// Called when the policy is found to fit the database, with the number of tables that the
-    /// policy leaves out by not naming them.
-    on_policy_fits: &'a dyn Fn(usize) -> Result<()>,
+    /// Called when the policy is found to fit the database, with what the operator should be told.
+    on_policy_fits: &'a dyn Fn(FitNotices) -> Result<()>,
     copy: Option<WorkingCopy>,
     /// The last snapshot's open files, if the copy's connection can be used again.
     paused: Option<PausedConnection>,
@@ -66,13 +68,13 @@ impl SourceState<'_> {
 }
 
 impl<'a> Sealer<'a> {
-    /// Creates a sealer that has no copy yet. It calls `on_policy_fits` with the number of tables
-    /// that the policy does not name, as soon as it knows that the policy fits the database.
+    /// Creates a sealer that has no copy yet. It calls `on_policy_fits` as soon as it knows that the
+    /// policy fits the database.
     pub fn new(
         source: &'a DatabaseSource,
         rules: &'a PolicyWithInputs,
         supervisor_client: &'a SupervisorClient,
-        on_policy_fits: &'a dyn Fn(usize) -> Result<()>,
+        on_policy_fits: &'a dyn Fn(FitNotices) -> Result<()>,
     ) -> Self {
         Self {
             source,
@@ -229,7 +231,7 @@ impl<'a> Sealer<'a> {
             .policy_with_inputs
             .plan_under_reserved_schema(state.files, Some(&draft.for_sqlite()))?;
         check_fit(&planned, state.served)?;
-        (self.on_policy_fits)(planned.plan.unnamed_table_count)?;
+        (self.on_policy_fits)(notices_for_operator(&planned))?;
         let copy = WorkingCopy::new(planned, draft, state.files, &mut self.fallbacks)?;
         state.confirm()?;
         // Direct filling is quicker, but one torn read loses all of it.

@@ -2,6 +2,7 @@
 //! copy. It answers when a reader waits for it, so a seed always gives the same order of events.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io,
     os::fd::{AsFd, AsRawFd, OwnedFd},
@@ -30,7 +31,7 @@ pub struct Supervisor {
     database: PathBuf,
     channels: Vec<OwnedFd>,
     /// The first digest of the rules' meaning that was reported.
-    pinned: Option<u64>,
+    pinned: BTreeMap<u16, u64>,
     /// The file that the sealer is writing.
     draft: Option<(CopyFileKind, File)>,
     /// The sealed base, and then any sealed changes.
@@ -46,7 +47,14 @@ impl Supervisor {
             as_of: Duration::ZERO,
             sealing_time: Duration::ZERO,
         };
-        Self { database, channels: Vec::new(), pinned: None, draft: None, layers: Vec::new(), copy }
+        Self {
+            database,
+            channels: Vec::new(),
+            pinned: BTreeMap::new(),
+            draft: None,
+            layers: Vec::new(),
+            copy,
+        }
     }
 
     /// Opens a channel for a reader.
@@ -119,9 +127,9 @@ impl Supervisor {
                     Vec::new(),
                 ),
             },
-            WorkerRequest::PinRulesDigest(bindings) => {
-                let first = *self.pinned.get_or_insert(bindings);
-                (WorkerReply::RulesDigestMatches(first == bindings), Vec::new())
+            WorkerRequest::PinRulesDigest { group, digest } => {
+                let first = *self.pinned.entry(group).or_insert(digest);
+                (WorkerReply::RulesDigestMatches(first == digest), Vec::new())
             }
             WorkerRequest::EmptyFile(layer) => {
                 if layer == CopyFileKind::FreshBase {

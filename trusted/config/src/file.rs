@@ -83,8 +83,9 @@ impl PolicyFile {
         }
         let mut all_keys = DeTable::parse(DEFAULT_POLICY_TEXT).expect("tests parse the defaults");
         override_defaults(all_keys.get_mut(), stated_keys);
-        let policy = serde_path_to_error::deserialize(Deserializer::from(all_keys))
+        let mut policy: Policy = serde_path_to_error::deserialize(Deserializer::from(all_keys))
             .map_err(policy_error_from_serde)?;
+        policy.copy_view_keys_to_table_rules();
         if !validation::find_structure_problems(&policy).is_empty() {
             return Err(PolicyError::Invalid(Box::new(policy)));
         }
@@ -159,7 +160,9 @@ fn is_list_in_place_of_table(key: &[&str], list: &[Spanned<DeValue>]) -> bool {
         key,
         [_] | ["tables" | "queries" | "views" | "variables" | "databases", _]
             | ["queries", _, "params", _]
+            | ["tables" | "views", _, "tenant"]
             | ["databases", _, "tables", _]
+            | ["databases", _, "tables", _, "tenant"]
     )
 }
 

@@ -13,8 +13,8 @@
 
 mod config;
 mod file;
-mod follows;
 pub mod path_variables;
+mod related_tables;
 pub mod roles;
 mod settings;
 pub mod validation;
@@ -22,6 +22,6 @@ pub mod variables;
 
 pub use config::{AttachedDatabaseFile, ServerConfig};
 pub use file::{PolicyError, PolicyFile};
-pub use follows::{FollowedParent, FollowedParents, ResolvedRowFilter};
+pub use related_tables::{RelatedTable, RelatedTables};
 pub use settings::*;
 pub use shop_sql_ipc::{problem::PolicyProblem, tool::Tool};

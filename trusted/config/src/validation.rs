@@ -13,7 +13,8 @@ use shop_sql_ipc::problem::PolicyProblem;
 use crate::{
     roles::MAX_WORKERS,
     settings::{
-        HidingMode, MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, PolicyLimits, TableRules,
+        HidingMode, MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, ParameterKind, Policy,
+        PolicyLimits, TableAccess, TableRules,
     },
     variables,
 };
@@ -64,6 +65,7 @@ pub fn find_structure_problems(policy: &Policy) -> PolicyProblems {
     check_names_are_distinct(&mut found, &["views"], &policy.views);
     check_tables_section(&mut found, &["tables"], &policy.tables);
     check_attached_databases(&mut found, policy);
+    check_tenant_keys(&mut found, policy);
     found
 }
 
@@ -180,6 +182,35 @@ fn check_attached_databases(found: &mut PolicyProblems, policy: &Policy) {
     }
 }
 
+/// Records what contradicts the policy's keys `tenant`, or a path that holds the tenant's variable.
+fn check_tenant_keys(found: &mut PolicyProblems, policy: &Policy) {
+    for (name, view) in &policy.views {
+        let rules = policy.rules_for(name);
+        if view.tenant.is_some() && rules.is_some_and(|rules| rules.tenant != view.tenant) {
+            found.add(&["views", name, "tenant"], "differs from its `tenant` under [tables].");
+        }
+    }
+    let needs_list_of_tables =
+        policy.has_tenant_key() || (policy.requires_ties() && policy.has_file_for_all_tenants());
+    if needs_list_of_tables && policy.access.tables == Some(TableAccess::All) {
+        let message = "cannot be \"all\" in a policy that keeps tenants apart, since a new table \
+                       would show every tenant's rows. Say \"listed\".";
+        found.add(&["access", "tables"], message);
+    }
+    if !policy.has_tenant_key() {
+        return;
+    }
+    let Some((name, variable)) = policy.tenant_variable() else {
+        let message = "the key `tenant` needs the tenant's variable. Declare [variables.tenant], \
+                       with the type \"integer\" or \"string\".";
+        return found.add(&["variables"], message);
+    };
+    if ![ParameterKind::Integer, ParameterKind::String].contains(&variable.kind) {
+        let message = "the tenant's variable must have the type \"integer\" or \"string\".";
+        found.add(&["variables", name, "type"], message);
+    }
+}
+
 /// Records the mistakes in the rules of all tables of one database. `section` is the policy's key
 /// that holds those rules.
 fn check_tables_section(
@@ -201,6 +232,11 @@ fn check_table_rules(found: &mut PolicyProblems, table_key: &[&str], rules: &Tab
     }
     if rules.columns.as_ref().is_some_and(Vec::is_empty) {
         found.add(&key_of("columns"), "is empty. To hide the table, say `hidden = true`.");
+    }
+    if rules.shared && rules.tenant.is_some() {
+        let message = "give `tenant` or `shared`, not both. To share the rows of no tenant, write \
+                       tenant = { column = \"…\", null = \"shared\" }.";
+        found.add(&key_of("shared"), message);
     }
     check_names_are_distinct(found, &key_of("mask"), &rules.mask);
     check_names_are_distinct(found, &key_of("notes"), &rules.notes);

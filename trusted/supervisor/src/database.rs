@@ -5,7 +5,8 @@
 //! checks again that a path still names a file that is safe to hand over.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
     io,
     os::fd::{AsFd, OwnedFd},
     path::{Path, PathBuf},
@@ -33,8 +34,9 @@ use crate::{error::StartError, paths};
 pub struct ServedDatabase {
     /// The database's path as it was configured, made absolute. It may lead through symlinks.
     pub configured_path: PathBuf,
-    /// The first digest that a child reported of what the names in the policy's rules refer to.
-    first_rules_digest: Cell<Option<u64>>,
+    /// For each group of the policy's rules, the first digest that a child reported of what their
+    /// names refer to.
+    first_rules_digests: RefCell<BTreeMap<u16, u64>>,
     /// Whether the main file has ever been seen with contents. An empty file is a valid database,
     /// but `cp` also empties its target before it writes.
     has_had_contents: Cell<bool>,
@@ -70,7 +72,7 @@ impl ServedDatabase {
         };
         let mut database = Self {
             configured_path: path.into(),
-            first_rules_digest: Cell::new(None),
+            first_rules_digests: RefCell::default(),
             has_had_contents: Cell::new(false),
             file_paths: DatabaseFileKind::ALL.map(|kind| with_suffix(kind.suffix())),
             dot_lock_path: with_suffix(".lock"),
@@ -135,12 +137,10 @@ impl ServedDatabase {
         }
     }
 
-    /// Keeps `digest` if it is the first digest of the rules' meaning that a child has reported for
-    /// this database. Returns the first digest.
-    pub fn keep_first_rules_digest(&self, digest: u64) -> u64 {
-        let first_digest = self.first_rules_digest.get().unwrap_or(digest);
-        self.first_rules_digest.set(Some(first_digest));
-        first_digest
+    /// Keeps `digest` if it is the first digest of a group of rules' meaning that a child has reported
+    /// for this database. Returns the first digest.
+    pub fn keep_first_rules_digest(&self, group: u16, digest: u64) -> u64 {
+        *self.first_rules_digests.borrow_mut().entry(group).or_insert(digest)
     }
 
     /// Reads the identity, size and change time of each of the database's files. The error names

@@ -29,8 +29,8 @@ pub fn answer_file_request(
             Ok(file) => child.send_reply(&WorkerReply::Opened, &[&file]),
             Err(refusal) => child.send_reply(&WorkerReply::Refused(kind, refusal), &[]),
         },
-        WorkerRequest::PinRulesDigest(digest) => {
-            let first_digest = database.keep_first_rules_digest(digest);
+        WorkerRequest::PinRulesDigest { group, digest } => {
+            let first_digest = database.keep_first_rules_digest(group, digest);
             child.send_reply(&WorkerReply::RulesDigestMatches(digest == first_digest), &[])
         }
         _ => Err(forbidden_request_error()),

@@ -113,7 +113,7 @@ fn a_sealed_worker_that_asks_for_what_it_was_not_promised_is_ended() {
                 (copy(Some(1)), "answered"),
                 (copy(Some(9)), ""),
                 (WorkerRequest::Open(DatabaseFileKind::Database), ""),
-                (WorkerRequest::PinRulesDigest(1), ""),
+                (WorkerRequest::PinRulesDigest { group: 0, digest: 1 }, ""),
                 (WorkerRequest::EmptyFile(CopyFileKind::ChangedPages), ""),
             ] {
                 assert_eq!(

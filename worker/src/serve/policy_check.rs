@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use shop_sql_ipc::problem::PolicyProblem;
-use shop_sql_messages::{call::CallAnswer, failure::FailureCode};
+use shop_sql_messages::{
+    call::CallAnswer, failure::FailureCode, findings::FitNotices, json::to_json,
+};
 use shop_sql_sqlite::{
     allowance::Deadline,
     error::{Error, Result},
@@ -22,7 +24,7 @@ use crate::{advice::prepare_with_hints, context::ToolContext};
 const STARTUP_WAIT_FOR_ATTACHED: Duration = Duration::from_secs(3);
 
 /// Checks that the policy fits every database's schema, and that its named queries compile. The
-/// answer's `rows` counts the tables that the policy leaves out by not naming them.
+/// answer is a `FitNotices`.
 ///
 /// A database that cannot be read yet does not keep the others from being checked. Its error is
 /// returned only if no mismatch is found.
@@ -42,12 +44,15 @@ pub fn check_policy_fits_databases(
     }
 
     let deadline_for_attached = Deadline::after(STARTUP_WAIT_FOR_ATTACHED);
-    let mut unnamed_tables = 0;
+    let mut notices = FitNotices::default();
     let mut last_read_error = None;
     for number in numbers_to_check {
         let outcome = databases.with_reader(number, |reader| {
             if settings.serves_reviewer {
-                reader.read_as_reviewer(timed.deadline, |real| Ok(real.plan.unnamed_table_count))
+                reader.read_as_reviewer(timed.deadline, |real| {
+                    let unnamed_tables = real.plan.unnamed_table_count;
+                    Ok(FitNotices { unnamed_tables, missing_columns: Vec::new() })
+                })
             } else if number == MAIN_DATABASE_NUMBER {
                 reader.check_fit(timed.deadline)
             } else {
@@ -55,7 +60,10 @@ pub fn check_policy_fits_databases(
             }
         });
         match outcome {
-            Ok(count) => unnamed_tables += count as u64,
+            Ok(own) => {
+                notices.unnamed_tables += own.unnamed_tables;
+                notices.missing_columns.extend(own.missing_columns);
+            }
             Err(mismatch @ Error::PolicyMismatch(_)) => return Err(mismatch),
             Err(other) => last_read_error = Some(other),
         }
@@ -67,7 +75,7 @@ pub fn check_policy_fits_databases(
     }
     match last_read_error {
         Some(error) => Err(error),
-        None => Ok(CallAnswer::new("{}".into(), unnamed_tables)),
+        None => Ok(CallAnswer::new(to_json(&notices), 0)),
     }
 }
 

@@ -15,7 +15,7 @@ use shop_sql_sqlite::{
     connection::{SqlAuthor, require_read_only},
     error::{Error, Result, catch_sql_error},
 };
-use shop_sql_syntax::{admission, tables_in};
+use shop_sql_syntax::{admission, names::quote_name, tables_in};
 
 use crate::{
     advice::prepare_with_hints,
@@ -49,12 +49,15 @@ pub fn answer_from_real_data(
         ),
         WorkerCall::CheckPolicySql(PolicySqlKind::View, name) => {
             let Some(view) = policy.views.get(name) else { return Ok(None) };
-            let variables = Vec::from_iter(settings.variables.clone());
-            reader.read_as_reviewer_under(
-                rules_that_hide_nothing(reader, settings),
-                deadline,
-                |real| Ok(examine::examine_policy_view(real.agent, &view.sql, &variables)),
-            )?
+            examine_on_real_tables(reader, settings, &view.sql, deadline)?
+        }
+        WorkerCall::CheckPolicySql(PolicySqlKind::RowFilter, table) => {
+            let Some(filter) = policy.tables.get(table).and_then(|rules| rules.rows.as_ref())
+            else {
+                return Ok(None);
+            };
+            let query = format!("SELECT 1 FROM {} WHERE ({filter}\n)", quote_name(table));
+            examine_on_real_tables(reader, settings, &query, deadline)?
         }
         WorkerCall::RunPolicyTest { index } => {
             let Some(test) = policy.tests.get(*index) else { return Ok(None) };
@@ -67,6 +70,19 @@ pub fn answer_from_real_data(
         _ => return Ok(None),
     };
     Ok(Some(answer))
+}
+
+/// Checks a query that one of the policy's rules stands for, on the real tables.
+fn examine_on_real_tables(
+    reader: &mut DatabaseReader,
+    settings: &WorkerSettings,
+    sql: &str,
+    deadline: Deadline,
+) -> Result<CallAnswer> {
+    let variables = Vec::from_iter(settings.variables.clone());
+    reader.read_as_reviewer_under(rules_that_hide_nothing(reader, settings), deadline, |real| {
+        Ok(examine::examine_rule(real.agent, sql, &variables))
+    })
 }
 
 /// Writes a report for the reviewer as the JSON answer to a call.

@@ -84,7 +84,7 @@ pub fn run_tool(
         // These calls need the real data, so no tool answers them.
         WorkerCall::CheckPolicy
         | WorkerCall::DraftPolicy { .. }
-        | WorkerCall::CheckPolicySql(PolicySqlKind::View, _)
+        | WorkerCall::CheckPolicySql(PolicySqlKind::View | PolicySqlKind::RowFilter, _)
         | WorkerCall::ComparePolicies
         | WorkerCall::ReviewPolicy
         | WorkerCall::FindPolicyMistakes => Err(not_offered_error()),

@@ -45,9 +45,9 @@ pub fn examine_definition(context: &ToolContext, sql: &str) -> Result<CallAnswer
     Ok(mistakes_as_answer(context.find_query_mistakes(sql, &[], QueryOutcome::NOT_RUN)))
 }
 
-/// Checks the SQL of one of the policy's `[views]` for mistakes. `whole_database` must hide
-/// nothing, since such a view can read what is withheld from the agent.
-pub fn examine_policy_view(
+/// Checks one of the policy's `[views]`, or a query with a row filter, for mistakes. `whole_database`
+/// must hide nothing, since a rule can read what is withheld from the agent.
+pub fn examine_rule(
     whole_database: &AgentVisibleDatabase,
     sql: &str,
     variables: &[(String, ParameterValue)],

@@ -111,8 +111,14 @@ fn table_verdict_lines(table: &ReviewedTable, view_sql: Option<&str>) -> Vec<Str
     for base_table in &table.restricted_by {
         lines.push(format!("    reads {base_table} through its masks and row filter"));
     }
+    if let Some(tenancy) = &table.tenancy {
+        lines.push(format!("    {tenancy}"));
+    }
     for (parent, columns) in &table.follows {
         lines.push(format!("    follows {parent}, by {}", columns.join(", ")));
+    }
+    for (referrer, columns) in &table.referenced_by {
+        lines.push(format!("    referenced by {referrer}, by its {}", columns.join(", ")));
     }
     if let Some(filter) = &table.rows {
         lines.push(format!("    only rows where {}", without_comments(filter)));

@@ -1,6 +1,9 @@
 //! Checks that everything the policy names exists in the database, and that each rule means what it says.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hasher},
+};
 
 use shop_sql_config::{TableRules, get_ignoring_case};
 use shop_sql_ipc::problem::PolicyProblem;
@@ -16,17 +19,24 @@ use shop_sql_syntax::{ResolveError, names::did_you_mean, tree::QueryTree};
 use super::{
     circular_rules::find_circular_rules, foreign_semantics::find_foreign_semantics,
     name_bindings::hash_name_bindings, named_queries::named_query_problem,
-    self_comparisons::find_self_comparison,
+    self_comparisons::find_self_comparison, untied_tables::problems_of_untied_tables,
 };
-use crate::plan::{
-    Exposure, PlanEntry, PlannedDatabase, QueryToCheck, ViewExpansion, VisibilityPlan,
-    means_agents_table, rule_query,
+use crate::{
+    plan::{
+        Exposure, PlanEntry, PlannedDatabase, QueryToCheck, ViewExpansion, VisibilityPlan,
+        means_agents_table, rule_query,
+    },
+    tenants::Ties,
 };
 
 /// The most problems that one misfit reports. More would not fit in a message between processes, or be read.
 const MAX_PROBLEMS: usize = 20;
 /// The length to which the message of one problem is cut.
 const MAX_PROBLEM_LENGTH: usize = 1000;
+/// The number of the group of rules that are always in force. The meaning of each group's names is
+/// pinned apart. A mask on a name in `columns` is a group of its own, since it is in force only
+/// while its column exists.
+const RULES_ALWAYS_IN_FORCE: u16 = 0;
 
 /// A snapshot of a database that is being served to the agent, with the channel to the supervisor.
 #[derive(Clone, Copy)]
@@ -43,23 +53,28 @@ pub struct ServedSnapshot<'a> {
 /// With `served`, the check also fails if a name in a rule has come to mean another column since the server
 /// started, because the rule was reviewed for its first meaning.
 pub fn check_fit(planned: &PlannedDatabase, served: Option<ServedSnapshot>) -> Result<()> {
-    let mut check = FitCheck { planned, problems: Vec::new(), name_bindings: None };
+    let mut check =
+        FitCheck { planned, problems: Vec::new(), name_bindings: BTreeMap::new(), masks_seen: 0 };
     check.check_whole_policy()?;
     if !check.problems.is_empty() {
         return Err(Error::PolicyMismatch(check.problems));
     }
-    let (Some(name_bindings), Some(ServedSnapshot { snapshot, supervisor_client })) =
-        (check.name_bindings, served)
-    else {
+    let Some(ServedSnapshot { snapshot, supervisor_client }) = served else { return Ok(()) };
+    if check.name_bindings.is_empty() {
         return Ok(());
-    };
+    }
     // The supervisor keeps the first meaning for good, so that meaning must not come from a torn read.
     snapshot.confirm(supervisor_client)?;
-    let has_first_meaning = supervisor_client.pin_name_bindings(name_bindings.finish())?;
-    if !has_first_meaning {
-        let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
-        let key = planned.policy.key_in_file(vec!["tables".into()]);
-        return Err(Error::PolicyMismatch(vec![PolicyProblem { key, message: message.into() }]));
+    for (group, bindings) in check.name_bindings {
+        let has_first_meaning = supervisor_client.pin_name_bindings(group, bindings.finish())?;
+        if !has_first_meaning {
+            let message = "a migration has changed what a name in a rule refers to. Check the rules, and restart the server.";
+            let key = planned.policy.key_in_file(vec!["tables".into()]);
+            return Err(Error::PolicyMismatch(vec![PolicyProblem {
+                key,
+                message: message.into(),
+            }]));
+        }
     }
     Ok(())
 }
@@ -69,8 +84,10 @@ struct FitCheck<'a> {
     planned: &'a PlannedDatabase,
     /// The ways in which the policy does not fit.
     problems: Vec<PolicyProblem>,
-    /// A running hash of which column each name in the rules refers to. It is `None` until the first rule is met.
-    name_bindings: Option<DefaultHasher>,
+    /// For each group of rules, a running hash of which column each name in them refers to.
+    name_bindings: BTreeMap<u16, DefaultHasher>,
+    /// How many masks the policy has in the tables that have been checked, whether in force or not.
+    masks_seen: usize,
 }
 
 impl FitCheck<'_> {
@@ -92,6 +109,7 @@ impl FitCheck<'_> {
                 Some(entry) => self.check_table_rules(name, entry, rules)?,
                 None => self.report_missing_table(name),
             }
+            self.masks_seen += rules.mask.len();
         }
         for name in policy.views.keys() {
             self.check_policy_view(name);
@@ -105,6 +123,21 @@ impl FitCheck<'_> {
                     self.report_problem(&["queries", name, "sql"], message);
                 }
             }
+        }
+        // A table whose rule has a mistake would be reported a second time, as not tied.
+        if self.problems.is_empty() && policy.requires_ties() {
+            self.report_untied_tables()?;
+        }
+        Ok(())
+    }
+
+    /// Reports each table that shows, and that is neither tied to the tenant nor marked as shared.
+    fn report_untied_tables(&mut self) -> Result<()> {
+        let policy = &self.planned.policy;
+        let untied = Ties::decide(self.planned.resolver(), policy)?.untied_tables();
+        for PolicyProblem { key, message } in problems_of_untied_tables(policy, &untied) {
+            let key: Vec<&str> = key.iter().map(String::as_str).collect();
+            self.report_problem(&key, message);
         }
         Ok(())
     }
@@ -168,23 +201,43 @@ impl FitCheck<'_> {
         for name in &rules.hide {
             self.check_column_exists(&["tables", key, "hide"], name, entry, &columns);
         }
-        for name in rules.columns.iter().flatten() {
-            self.check_column_exists(&["tables", key, "columns"], name, entry, &columns);
-        }
-        for name in rules.mask.keys() {
+        // A mask or a note on a name in `columns` waits until its column exists.
+        let is_listed = |name: &str| rules.columns.is_some() && !rules.hides_column(name);
+        for name in rules.mask.keys().filter(|name| !is_listed(name)) {
             self.check_column_exists(&["tables", key, "mask", name], name, entry, &columns);
         }
-        for name in rules.notes.keys() {
+        for name in rules.notes.keys().filter(|name| !is_listed(name)) {
             self.check_column_exists(&["tables", key, "notes", name], name, entry, &columns);
+        }
+        if let Some(tenant) = &rules.tenant
+            && !has_column(&columns, &tenant.column)
+        {
+            let section = self.planned.policy.section_with_tenant_keys(key);
+            self.check_column_exists(&[section, key, "tenant"], &tenant.column, entry, &columns);
+            return Ok(());
         }
         if is_hidden_view {
             return Ok(());
         }
-        for (name, mask) in &rules.mask {
-            self.check_mask_or_filter(&["tables", key, "mask", name], mask, entry, &columns)?;
+        for (position, (name, mask)) in rules.mask.iter().enumerate() {
+            let mut group = RULES_ALWAYS_IN_FORCE;
+            if is_listed(name) {
+                if !has_column(&columns, name) {
+                    continue;
+                }
+                group = u16::try_from(self.masks_seen + position + 1).unwrap_or(group);
+            }
+            self.check_mask_or_filter(
+                &["tables", key, "mask", name],
+                mask,
+                entry,
+                &columns,
+                group,
+            )?;
         }
         if let Some(filter) = &rules.rows {
-            self.check_mask_or_filter(&["tables", key, "rows"], filter, entry, &columns)?;
+            let rows_key = ["tables", key, "rows"];
+            self.check_mask_or_filter(&rows_key, filter, entry, &columns, RULES_ALWAYS_IN_FORCE)?;
         }
         Ok(())
     }
@@ -197,19 +250,21 @@ impl FitCheck<'_> {
         entry: &PlanEntry,
         columns: &[String],
     ) {
-        if !columns.iter().any(|column| column.eq_ignore_ascii_case(name)) {
+        if !has_column(columns, name) {
             let nearest = did_you_mean(name, columns.iter().map(String::as_str));
             self.report_problem(key, format!("{} has no column {name}.{nearest}", entry.name));
         }
     }
 
     /// Checks `rule`, which is a mask or the row filter of `entry`. `columns` are the entry's, for suggesting a name.
+    /// `group` is the number of the group of rules with which its meaning is pinned.
     fn check_mask_or_filter(
         &mut self,
         key: &[&str],
         rule: &str,
         entry: &PlanEntry,
         columns: &[String],
+        group: u16,
     ) -> Result<()> {
         let sql = rule_query(&entry.source_before_rules(), rule);
         let query = QueryToCheck {
@@ -219,7 +274,7 @@ impl FitCheck<'_> {
             rule_of: Some(entry),
         };
         match self.planned.resolver().check_meaning(query)? {
-            Ok(checked) => self.check_compiled_rule(key, &sql, &checked.tree),
+            Ok(checked) => self.check_compiled_rule(key, &sql, &checked.tree, group),
             Err(objection) => self.report_problem(key, objection.message_suggesting(columns)),
         }
         Ok(())
@@ -242,14 +297,14 @@ impl FitCheck<'_> {
         }
         let Some(query) = entry.view_query() else { return };
         match self.planned.resolver().parse(&query.select, ViewExpansion::NoViews) {
-            Ok(tree) => self.check_compiled_rule(&key, &query.select, &tree),
+            Ok(tree) => self.check_compiled_rule(&key, &query.select, &tree, RULES_ALWAYS_IN_FORCE),
             Err(ResolveError(cause)) => self.report_problem(&key, cause),
         }
     }
 
     /// Looks for the mistakes that remain in a rule that compiles and needs no hidden column. Also hashes what the
-    /// rule's names refer to into `name_bindings`. `sql` is the rule as a query, and `tree` is that query's tree.
-    fn check_compiled_rule(&mut self, key: &[&str], sql: &str, tree: &QueryTree) {
+    /// rule's names refer to into the hash of its `group`. `sql` is the rule as a query, and `tree` is that query's tree.
+    fn check_compiled_rule(&mut self, key: &[&str], sql: &str, tree: &QueryTree, group: u16) {
         let PlannedDatabase { catalog, plan, .. } = self.planned;
         let resolver = self.planned.resolver();
         let mistake = find_read_of_rebuilt_table(plan, tree)
@@ -260,9 +315,14 @@ impl FitCheck<'_> {
             self.report_problem(key, message);
         }
         let expanded = resolver.parse(sql, ViewExpansion::AllViews);
-        let hasher = self.name_bindings.get_or_insert_default();
+        let hasher = self.name_bindings.entry(group).or_default();
         hash_name_bindings(expanded.as_ref().unwrap_or(tree), catalog, hasher);
     }
+}
+
+/// Whether `name`, in any letter case, is among `columns`.
+fn has_column(columns: &[String], name: &str) -> bool {
+    columns.iter().any(|column| column.eq_ignore_ascii_case(name))
 }
 
 /// Returns a message if a rule reads a full-text table that is visible only because the sealer rebuilds it.

@@ -8,7 +8,8 @@
 //!
 //! | The policy | Found in |
 //! |---|---|
-//! | Names a table, a column or a function that the database lacks | `check.rs` |
+//! | Names a table, a column or a function that the database lacks, other than in `columns` (`missing_columns.rs`) | `check.rs` |
+//! | Keeps tenants apart, and shows a table that is neither tied nor shared | `untied_tables.rs`, by asking `tenants/` |
 //! | Has a rule that does not compile, or that would mean something else once data is hidden | `check.rs`, by asking the plan |
 //! | Has a rule that reads what exists only in the sealed copy | `check.rs` |
 //! | Has rules that read each other in a circle | `circular_rules.rs` |
@@ -33,8 +34,11 @@
 mod check;
 mod circular_rules;
 mod foreign_semantics;
+mod missing_columns;
 mod name_bindings;
 mod named_queries;
 mod self_comparisons;
+mod untied_tables;
 
 pub use check::{ServedSnapshot, check_fit};
+pub use missing_columns::{MissingColumn, find_missing_columns, notices_for_operator};

@@ -71,8 +71,8 @@ mod dependency_order;
 mod describe;
 mod entries;
 mod entry;
-mod follows;
-mod follows_key;
+mod failing_filters;
+mod foreign_key;
 mod hidden_columns;
 mod masks;
 mod meaning;
@@ -80,6 +80,7 @@ mod objection;
 mod operands;
 mod planned;
 mod resolver;
+mod row_filters;
 mod rowids;
 mod rule_sql;
 mod shape;
@@ -94,13 +95,15 @@ pub(crate) use compute::compute_plan;
 pub(crate) use dependency_order::{DependencyNode, dependency_order};
 pub use entries::VisibilityPlan;
 pub use entry::{Exposure, PlanEntry, Restriction, SortTerm, ViewQuery};
-pub(crate) use follows::with_follows_resolved;
+pub use foreign_key::ForeignKeyLink;
 pub(crate) use objection::QueryObjection;
 pub use planned::{PlannedDatabase, VisibleTable};
 pub use resolver::{RuleResolver, ViewExpansion};
+pub use row_filters::tenant_condition;
+pub(crate) use row_filters::with_row_filters_resolved;
 pub use rule_sql::{
-    means_agents_table, name_of_view_before_rules, parenthesized_rule_sql, refuse_reserved_names,
-    reserved_name_for, rule_query, rule_sql,
+    column_of_table, means_agents_table, name_of_view_before_rules, parenthesized_rule_sql,
+    refuse_reserved_names, reserved_name_for, rule_query, rule_sql,
 };
 pub use shape::{MAX_COLUMNS, ShownColumn, VisibleTableSql, order_by_clause};
 pub use stand_ins::{no_such_table_definition, stand_in_views, view_definition};

@@ -14,7 +14,7 @@ use super::{entries::VisibilityPlan, entry::PlanEntry, resolver::RuleResolver};
 pub struct PlannedDatabase {
     /// The connection to the database, inside its read transaction.
     pub connection: GuardedConnection,
-    /// The policy for this database, with each `follows` written out as a row filter.
+    /// The policy for this database, in which each table's `rows` is its whole row filter.
     pub policy: Rc<Policy>,
     /// Every table, view and trigger in the file, hidden ones too.
     pub catalog: Catalog,

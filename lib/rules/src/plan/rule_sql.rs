@@ -8,7 +8,7 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::{
     database_qualifier_offsets,
-    names::{double_quotes_to_backticks, string_literal},
+    names::{double_quotes_to_backticks, quote_if_needed, string_literal},
     tables_in,
     token::{TokenKind, replace_tokens, tokens},
     tree::TableName,
@@ -36,6 +36,11 @@ pub fn reserved_name_for(table: &str) -> String {
 /// apply.
 pub fn name_of_view_before_rules(view: &str) -> String {
     reserved_name_for(&reserved_name_for(view))
+}
+
+/// Writes `table.column` as SQL.
+pub fn column_of_table(table: &str, column: &str) -> String {
+    format!("{}.{}", quote_if_needed(table), quote_if_needed(column))
 }
 
 /// Turns a mask or a row filter into SQL in parentheses. A line break before the `)` ends any `--`

@@ -1,7 +1,8 @@
 //! Runs a job on one database: on the sample, a sealed copy or the file. The last call's connection is used
 //! again for as long as it provably shows the same as a new one would.
 
-use shop_sql_rules::{DatabaseSource, PolicyWithInputs, ServedSnapshot};
+use shop_sql_messages::findings::FitNotices;
+use shop_sql_rules::{DatabaseSource, PolicyWithInputs, ServedSnapshot, notices_for_operator};
 use shop_sql_sqlite::{
     allowance::Deadline,
     connection::{ParsedSchema, PausedConnection},
@@ -127,17 +128,17 @@ impl DatabaseReader {
         )
     }
 
-    /// Fails unless the policy fits the database. Returns how many tables the policy hides only by not naming
-    /// them. Under sealed hiding the count is 0, since the sealer tells the operator itself.
-    pub fn check_fit(&mut self, deadline: Deadline) -> Result<usize> {
+    /// Fails unless the policy fits the database. Returns what the operator should be told. Under
+    /// sealed hiding that is nothing, since the sealer tells the operator itself.
+    pub fn check_fit(&mut self, deadline: Deadline) -> Result<FitNotices> {
         if self.policy_with_inputs.policy.uses_sealed_copy() {
             copies::wait_for_fit_check(&self.supervisor_client, deadline)?;
-            return Ok(0);
+            return Ok(FitNotices::default());
         }
         // Opening the database checks the fit, and leaves a connection for the agent's first call.
         let limits = self.policy_with_inputs.read_limits(deadline, false);
         self.read_original(Audience::Agent, limits, |reading| {
-            Ok(reading.agent.planned.plan.unnamed_table_count)
+            Ok(notices_for_operator(&reading.agent.planned))
         })
     }
 

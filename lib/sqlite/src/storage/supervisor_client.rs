@@ -69,10 +69,10 @@ impl SupervisorClient {
         }
     }
 
-    /// Reports a digest of which columns the names in the policy's rules refer to. The supervisor keeps
-    /// the first digest that it gets for a database, and this returns whether the two are equal.
-    pub fn pin_name_bindings(&self, bindings_digest: u64) -> Result<bool> {
-        match self.request(&WorkerRequest::PinRulesDigest(bindings_digest))? {
+    /// Reports a digest of which columns the names in a group of the policy's rules refer to. The
+    /// supervisor keeps the first digest that it gets for that group, and this returns whether the two are equal.
+    pub fn pin_name_bindings(&self, group: u16, digest: u64) -> Result<bool> {
+        match self.request(&WorkerRequest::PinRulesDigest { group, digest })? {
             (WorkerReply::RulesDigestMatches(is_same), _) => Ok(is_same),
             (other, _) => Err(error_for_reply(other)),
         }

@@ -7,6 +7,7 @@
 mod policy;
 mod sections;
 mod table_rules;
+mod tenants;
 
 pub use policy::{MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, get_ignoring_case};
 pub use sections::{
@@ -15,4 +16,5 @@ pub use sections::{
     ParameterDeclaration, ParameterKind, PolicyLimits, PolicyTest, PolicyView, ReviewRules,
     SandboxSection, SealedCopySection, SecretsSection, TableAccess,
 };
-pub use table_rules::TableRules;
+pub use table_rules::{ResolvedRowFilter, TableRules};
+pub use tenants::{TENANT_VARIABLE, TenantColumn};

@@ -1,6 +1,6 @@
 //! The policy as a whole, and the questions about it that span several of its sections.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 use shop_sql_ipc::tool::Tool;
@@ -61,10 +61,10 @@ pub struct Policy {
     /// derived it from a whole policy. No policy file can set this field.
     #[serde(skip)]
     pub attached_as: Option<String>,
-    /// In a policy derived for an attached database: whether the whole policy withholds something
-    /// of any database's tables. No policy file can set this field.
+    /// In a policy derived for an attached database: the whole policy that it was derived from. No
+    /// policy file can set this field.
     #[serde(skip)]
-    pub withholds_elsewhere: bool,
+    pub derived_from: Option<Arc<Policy>>,
 }
 
 impl Policy {
@@ -75,14 +75,19 @@ impl Policy {
 
     /// Whether a rule for any table, in any database, hides, masks or filters something.
     fn has_rule_that_withholds(&self) -> bool {
-        if self.withholds_elsewhere {
-            return true;
-        }
-        let attached_rules = self.databases.values().flat_map(|database| database.tables.values());
-        self.tables
-            .values()
-            .chain(attached_rules)
-            .any(|rules| rules.hidden || rules.withholds_part_of_table())
+        self.rules_of_all_databases().any(|rules| rules.hidden || rules.withholds_part_of_table())
+    }
+
+    /// The policy as its file states it: this one, unless it was derived for an attached database.
+    pub fn whole(&self) -> &Self {
+        self.derived_from.as_deref().unwrap_or(self)
+    }
+
+    /// The rules of every table of every database of the whole policy.
+    pub fn rules_of_all_databases(&self) -> impl Iterator<Item = &TableRules> {
+        let whole = self.whole();
+        let attached_rules = whole.databases.values().flat_map(|database| database.tables.values());
+        whole.tables.values().chain(attached_rules)
     }
 
     /// Which tables the agent sees: the key `access.tables`, or its default. If any rule withholds
@@ -128,12 +133,12 @@ impl Policy {
             review: ReviewRules::default(),
             databases: BTreeMap::new(),
             attached_as: Some(name.into()),
-            withholds_elsewhere: self.has_rule_that_withholds(),
+            derived_from: Some(Arc::new(self.clone())),
         })
     }
 
-    /// Derives a policy that has the same limits and withholds nothing, so that a reviewer's
-    /// command can read the real tables.
+    /// Derives a policy that has the same limits, withholds nothing and needs no table to be tied,
+    /// so that a reviewer's command can read the real tables.
     pub fn without_rules(&self) -> Self {
         let access = AccessSection {
             tables: Some(TableAccess::All),
@@ -146,7 +151,7 @@ impl Policy {
             views: BTreeMap::new(),
             databases: BTreeMap::new(),
             access,
-            withholds_elsewhere: false,
+            derived_from: None,
             ..self.clone()
         }
     }
@@ -175,13 +180,14 @@ impl Policy {
     }
 
     /// Whether the policy must be checked against the database, because it names a table, a column
-    /// or a function that the database might lack.
+    /// or a function that the database might lack, or needs each table to be tied or shared.
     pub fn needs_check_against_database(&self) -> bool {
         self.table_access() == TableAccess::Named
             || !self.tables.is_empty()
             || !self.views.is_empty()
             || self.databases.values().any(|database| !database.tables.is_empty())
             || !self.queries.is_empty()
+            || (self.requires_ties() && self.has_file_for_all_tenants())
             || !self.access.deny_functions.is_empty()
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use shop_sql_ipc::{memory_limit::MemoryLimit, tool::Tool};
 
-use super::table_rules::TableRules;
+use super::{table_rules::TableRules, tenants::TenantColumn};
 
 /// The fewest bytes that the file of a secret key may hold.
 pub const MIN_KEY_BYTES: usize = 32;
@@ -236,6 +236,11 @@ pub struct PolicyView {
     pub description: Option<String>,
     /// The query that defines the view.
     pub sql: String,
+    /// The view's column that says which tenant a row belongs to, as under `[tables]`.
+    pub tenant: Option<TenantColumn>,
+    /// Whether every tenant may see the same rows of the view.
+    #[serde(default)]
+    pub shared: bool,
 }
 
 /// A policy's `[queries.NAME]` section: a fixed query that the agent can call as a tool.

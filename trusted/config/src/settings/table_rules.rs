@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::follows::{FollowedParents, ResolvedRowFilter};
+use super::tenants::TenantColumn;
+use crate::related_tables::RelatedTables;
 
 /// A policy's `[tables.NAME]` section, which says what the agent sees of one table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -26,25 +27,48 @@ pub struct TableRules {
     pub rows: Option<String>,
     /// The parent tables whose row filters this table takes over: a row is visible only if the
     /// parent rows that it refers to are.
-    pub follows: FollowedParents,
-    /// Other forms of the row filter, which are kept once the parents' filters of `follows` have
-    /// been merged into `rows`. No policy file can set this field.
+    pub follows: RelatedTables,
+    /// The tables that refer to this one: a row is visible only if a visible row of one of them
+    /// refers to it.
+    pub referenced_by: RelatedTables,
+    /// The column that says which tenant a row belongs to. Only the tenant's own rows are visible.
+    pub tenant: Option<TenantColumn>,
+    /// Whether every tenant may see the same rows of the table, so that it needs no tie to one.
+    pub shared: bool,
+    /// Other forms of the row filter, which are kept once the conditions of `tenant`, `follows` and
+    /// `referenced_by` have been merged into `rows`. No policy file can set this field.
     #[serde(skip)]
-    pub resolved_follows: Option<ResolvedRowFilter>,
+    pub resolved_filter: Option<ResolvedRowFilter>,
+}
+
+/// Two more forms of a table's row filter, which are kept once the conditions of the table's keys
+/// `tenant`, `follows` and `referenced_by` have been merged into that filter.
+#[derive(Clone, Debug)]
+pub struct ResolvedRowFilter {
+    /// The table's `rows` as the policy file states it.
+    pub stated_filter: Option<String>,
+    /// The table's whole row filter, with each other table's filter written out on the real table.
+    pub expanded_filter: String,
 }
 
 impl TableRules {
-    /// The table's row filter as the policy file states it, without the filters of its parents.
+    /// Whether the table has `tenant`, `follows` or `referenced_by`, from which the server writes
+    /// part of its row filter.
+    pub fn has_key_conditions(&self) -> bool {
+        self.tenant.is_some() || !self.follows.0.is_empty() || !self.referenced_by.0.is_empty()
+    }
+
+    /// The table's row filter as the policy file states it under `rows`.
     pub fn stated_row_filter(&self) -> Option<&String> {
-        match &self.resolved_follows {
+        match &self.resolved_filter {
             Some(resolved) => resolved.stated_filter.as_ref(),
             None => self.rows.as_ref(),
         }
     }
 
-    /// The table's whole row filter, with the filters of the parents that it follows written out.
+    /// The table's whole row filter, with the conditions of its other keys written out.
     pub fn expanded_row_filter(&self) -> Option<&String> {
-        match &self.resolved_follows {
+        match &self.resolved_filter {
             Some(resolved) => Some(&resolved.expanded_filter),
             None => self.rows.as_ref(),
         }
@@ -59,16 +83,21 @@ impl TableRules {
             mask,
             rows,
             follows,
+            referenced_by,
+            tenant,
+            shared: _,
             hidden: _,
             description: _,
             notes: _,
-            resolved_follows: _,
+            resolved_filter: _,
         } = self;
         !hide.is_empty()
             || columns.is_some()
             || !mask.is_empty()
             || rows.is_some()
             || !follows.0.is_empty()
+            || !referenced_by.0.is_empty()
+            || tenant.is_some()
     }
 
     /// Whether the rules hide this column, because `hide` lists it or `columns` leaves it out.

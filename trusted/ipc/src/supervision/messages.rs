@@ -72,9 +72,14 @@ pub enum WorkerRequest {
     Status,
     /// Asks for a read-only descriptor on one of the database's files.
     Open(DatabaseFileKind),
-    /// Reports a digest of the tables and columns that the names in the policy's rules refer to.
-    /// The supervisor keeps the first digest that it gets, and replies whether this one is equal.
-    PinRulesDigest(u64),
+    /// Reports a digest of the tables and columns that the names in a group of the policy's rules
+    /// refer to. The supervisor keeps each group's first digest, and replies whether this is equal.
+    PinRulesDigest {
+        /// The number of the group of rules. Its type bounds what the supervisor has to keep.
+        group: u16,
+        /// The digest of what the group's names refer to.
+        digest: u64,
+    },
     /// Under sealed hiding, a worker asks whether the policy fits the database. The sealer knows
     /// that before the copy is ready.
     DoesPolicyFit,
