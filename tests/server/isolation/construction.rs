@@ -98,7 +98,7 @@ fn a_policy_that_could_show_another_tenants_rows_does_not_start() {
     let orgs = "tables.orgs.tenant = 'id'\n";
     for (policy, cause) in [
         (format!("{TENANT}{orgs}").replace("listed", "all"), "cannot be \"all\""),
-        (orgs.into(), "needs the tenant's variable"),
+        (format!("access.tables = 'listed'\n{orgs}"), "needs the tenant's variable"),
         (
             format!("variables.on = {{ type = 'boolean', default = true }}\n{orgs}"),
             "must have the type",
@@ -151,7 +151,7 @@ fn an_attached_database_is_held_to_the_same_rule() {
         )
         .unwrap();
     let path = scratch.db.with_file_name("crm.db");
-    let head = format!("{TENANT}databases.crm.path = {path:?}\n");
+    let head = format!("{SEALED}{TENANT}databases.crm.path = {path:?}\n");
     for (rules, untied) in [
         (
             "tables.orgs.tenant = 'id'\ndatabases.crm.tables.leads = {}",
@@ -176,7 +176,7 @@ fn a_string_equals_the_columns_text_byte_for_byte_and_an_index_is_used() {
     );
     for (tenant, in_numeric) in [("ab", "ours"), ("07", "")] {
         let rules = format!(
-            "variables.tenant = {{ type = 'string', default = '{tenant}' }}
+            "access.tables = 'listed'\nvariables.tenant = {{ type = 'string', default = '{tenant}' }}
             tables = {{ blind.tenant = 'org', trimmed.tenant = 'org', numeric.tenant = 'org' }}"
         );
         for policy in both_kinds(&rules) {
@@ -187,9 +187,9 @@ fn a_string_equals_the_columns_text_byte_for_byte_and_an_index_is_used() {
         }
         let explained = scratch.run(&rules, &["policy", "explain"]).stdout;
         let filter =
-            explained.lines().find_map(|line| line.trim().strip_prefix("only rows where blind"));
+            explained.lines().find_map(|line| line.trim().strip_prefix("only rows where "));
         let query =
-            format!("EXPLAIN QUERY PLAN SELECT * FROM blind WHERE blind{}", filter.unwrap());
+            format!("EXPLAIN QUERY PLAN SELECT * FROM blind WHERE {}", filter.unwrap());
         let plan = direct(&connect(&scratch.db), &query.replace(":tenant", "'ab'"));
         assert_has(plan, "USING INDEX by_org");
     }

@@ -106,7 +106,7 @@ fn a_key_to_another_tenants_row_is_reported_and_its_cure_withholds_the_row() {
 #[test]
 fn a_view_or_a_mask_that_reads_withheld_data_needs_a_reason() {
     let scratch = Scratch::with(&format!("{DESK}; CREATE VIEW open AS SELECT id FROM tickets"));
-    let head = "tables.plans = {}\ntables.users.hide = ['label']\ntables.tickets.rows = 'id = 2'\ntables.open = {}\n";
+    let head = "access.tables = 'listed'\ntables.plans = {}\ntables.users.hide = ['label']\ntables.tickets.rows = 'id = 2'\ntables.open = {}\n";
     for (sql, releases) in [
         ("SELECT count(*) AS n FROM unrestricted.tickets", true),
         ("SELECT count(*) AS n FROM unrestricted.orgs", true),
@@ -130,7 +130,7 @@ fn a_view_or_a_mask_that_reads_withheld_data_needs_a_reason() {
 #[test]
 fn a_row_filter_that_misses_is_doubted_without_quoting_a_stored_value() {
     let scratch = Scratch::with(DESK);
-    let found = findings(&scratch, "tables.tickets.rows = \"id < 3 AND state <> 'Done'\"");
+    let found = findings(&scratch, "access.tables = 'listed'\ntables.tickets.rows = \"id < 3 AND state <> 'Done'\"");
     assert!(!found["doubtful-query:tickets"].contains("done"), "{found:?}");
-    assert_eq!(findings(&scratch, "tables.tickets.rows = \"id < 3 AND state <> 'done'\"").len(), 0);
+    assert_eq!(findings(&scratch, "access.tables = 'listed'\ntables.tickets.rows = \"id < 3 AND state <> 'done'\"").len(), 0);
 }

@@ -24,10 +24,10 @@ use shop_sql_sqlite::{
     connection::GuardedConnection,
     error::{Error, Result},
 };
-use shop_sql_syntax::{admission::check_rule_sql, names::did_you_mean};
+use shop_sql_syntax::{admission::check_rule_sql, names::{did_you_mean, quote_if_needed}};
 
 use super::{
-    failing_filters::may_fail_on_some_row,
+    failing_filters::{FilterRisk, risk_of_filter},
     foreign_key::ForeignKeyLink,
     rule_sql::{column_of_table, plain_names_in_rule},
 };
@@ -47,6 +47,7 @@ pub fn with_row_filters_resolved(
 ) -> Result<Rc<Policy>> {
     let mut writer = RowFilterWriter {
         policy,
+        requires_ties: policy.requires_ties(),
         stated_rules: policy.rules_by_table(),
         connection,
         catalog,
@@ -58,7 +59,7 @@ pub fn with_row_filters_resolved(
         // The fit check reports a table that the database lacks, with the policy's other problems.
         let exists =
             catalog.find(name).is_some() || get_ignoring_case(&policy.views, name).is_some();
-        if !rules.has_key_conditions() || !exists {
+        if !writer.writes_filter_of(rules) || !exists {
             continue;
         }
         let table = writer.resolve_table(name)?;
@@ -69,17 +70,27 @@ pub fn with_row_filters_resolved(
 
 /// Writes the condition that `table.column` holds the value of the tenant's variable. Returns
 /// `None` if the policy has no such variable.
-///
-/// A string is compared twice. The first comparison can use the column's index, but under the
-/// column's collation and affinity it could take `ACME` for `acme`, or 7 for `07`.
 pub fn tenant_condition(
     policy: &Policy,
     connection: &GuardedConnection,
     table: &str,
     column: &str,
 ) -> Option<String> {
+    condition_on_value(policy, connection, table, column, &column_of_table(table, column))
+}
+
+/// Writes the condition that `value`, which is the SQL for `table.column`, is the tenant's.
+///
+/// A string is compared twice. The first comparison can use the column's index, but under the
+/// column's collation and affinity it could take `ACME` for `acme`, or 7 for `07`.
+fn condition_on_value(
+    policy: &Policy,
+    connection: &GuardedConnection,
+    table: &str,
+    column: &str,
+    value: &str,
+) -> Option<String> {
     let (variable, declaration) = policy.tenant_variable()?;
-    let value = column_of_table(table, column);
     let has_foreign_collation = connection.has_foreign_columns()
         && connection.stored_columns(table).unwrap_or_default().iter().any(|stored| {
             stored.name.eq_ignore_ascii_case(column) && stored.foreign_collation.is_some()
@@ -95,6 +106,8 @@ pub fn tenant_condition(
 /// Writes each table's whole row filter, after those of the tables that it depends on.
 struct RowFilterWriter<'a> {
     policy: &'a Policy,
+    /// Whether the policy needs every table to be tied or shared.
+    requires_ties: bool,
     /// Each table's rules as the policy states them, by the table's name in lower case.
     stated_rules: BTreeMap<String, &'a TableRules>,
     connection: &'a GuardedConnection,
@@ -181,6 +194,12 @@ impl RowFilterWriter<'_> {
         Error::PolicyMismatch(vec![problem])
     }
 
+    /// Whether the server writes the whole row filter of a table with these rules. Where ties are
+    /// required it also does so for a `rows` alone, since that can be what ties the table.
+    fn writes_filter_of(&self, rules: &TableRules) -> bool {
+        rules.has_key_conditions() || (self.requires_ties && rules.rows.is_some())
+    }
+
     /// Notes which key of the current table is being read, so that an error can name it.
     fn start_reading(&mut self, key: &'static str) {
         self.chain_in_progress.last_mut().expect("a table is in progress").key = key;
@@ -203,7 +222,7 @@ impl RowFilterWriter<'_> {
         }
 
         let mut filter = rules.rows.clone().map(FilterForms::alike);
-        if rules.has_key_conditions() {
+        if self.writes_filter_of(&rules) {
             let whole = self.whole_filter(table, &mut rules)?;
             if whole.for_children.len() > MAX_FILTER_BYTES {
                 return Err(self.error(
@@ -235,7 +254,7 @@ impl RowFilterWriter<'_> {
         )))
     }
 
-    /// Writes the whole row filter of a table that has key conditions. Also completes each entry of
+    /// Writes the whole row filter of a table. Also completes each entry of
     /// `follows` and `referenced_by` with the stored spelling of its table and its key's columns.
     fn whole_filter(&mut self, table: &str, rules: &mut TableRules) -> Result<FilterForms> {
         let tenant = self.tenant_part(table, rules)?;
@@ -252,26 +271,35 @@ impl RowFilterWriter<'_> {
         } else {
             parts.extend(alternatives);
         }
-        let keys = FilterForms::join(&parts, " AND ");
 
-        let Some(stated) = &rules.rows else { return Ok(keys) };
+        let Some(stated) = &rules.rows else { return Ok(FilterForms::join(&parts, " AND ")) };
         let own = format!("({stated}\n)");
-        if !may_fail_on_some_row(self.connection, self.catalog, table, stated) {
-            return Ok(FilterForms::join(&[keys, FilterForms::alike(own)], " AND "));
+        let mut with_own = parts.clone();
+        with_own.push(FilterForms::alike(own.clone()));
+        let plain = FilterForms::join(&with_own, " AND ");
+        let risk = risk_of_filter(self.connection, self.catalog, table, stated);
+        let FilterRisk::MayFail { safe_equalities } = risk else { return Ok(plain) };
+        let equalities = Vec::from_iter(safe_equalities.into_iter().map(FilterForms::alike));
+        parts.extend(equalities.clone());
+        if parts.is_empty() {
+            return Ok(plain);
         }
-        // SQLite may test the terms of an AND in any order. An error on another tenant's row would
-        // tell of that row, so a CASE keeps such rows from the own filter.
-        let guarded = |keys: &str| format!("CASE WHEN {keys} THEN {own} END");
-        let indexed = tenant.unwrap_or_else(|| FilterForms::alike("1".into()));
+
+        // The CASE lets only the rows that pass the other terms reach the own filter. Some of those
+        // terms are repeated before it, where they can use an index. Another table's filter is not
+        // repeated in the forms that are passed on, which would double in length at every step.
+        let guard = FilterForms::join(&parts, " AND ");
+        let guarded = |guard: &str| format!("CASE WHEN {guard} THEN {own} END");
+        let mut terms = Vec::from_iter(tenant);
+        terms.extend(equalities);
+        terms.push(FilterForms {
+            for_referenced: guarded(&guard.for_referenced),
+            ..FilterForms::alike(guarded(&guard.for_children))
+        });
         Ok(FilterForms {
-            readable: format!("{} AND {own}", keys.readable),
-            quick: format!("{} AND {}", keys.quick, guarded(&keys.for_children)),
-            for_children: format!("{} AND {}", indexed.for_children, guarded(&keys.for_children)),
-            for_referenced: format!(
-                "{} AND {}",
-                indexed.for_referenced,
-                guarded(&keys.for_referenced)
-            ),
+            readable: plain.readable,
+            quick: format!("{} AND {}", guard.quick, guarded(&guard.for_children)),
+            ..FilterForms::join(&terms, " AND ")
         })
     }
 
@@ -279,16 +307,22 @@ impl RowFilterWriter<'_> {
     fn tenant_part(&mut self, table: &str, rules: &TableRules) -> Result<Option<FilterForms>> {
         let Some(tenant) = &rules.tenant else { return Ok(None) };
         self.start_reading("tenant");
-        let Some(is_own) = tenant_condition(self.policy, self.connection, table, &tenant.column)
-        else {
-            return Err(self.error("the policy has no variable `tenant`."));
+        let with_null = |is_own: &str, value: &str| {
+            if tenant.shares_null { format!("({is_own} OR {value} IS NULL)") } else { is_own.into() }
         };
-        if !tenant.shares_null {
-            return Ok(Some(FilterForms::alike(is_own)));
-        }
-        let is_visible =
-            format!("({is_own} OR {} IS NULL)", column_of_table(table, &tenant.column));
-        Ok(Some(FilterForms { for_referenced: is_own, ..FilterForms::alike(is_visible) }))
+        let condition_on = |value: &str| {
+            condition_on_value(self.policy, self.connection, table, &tenant.column, value)
+                .ok_or_else(|| self.error("the policy has no variable `tenant`."))
+        };
+        let value = column_of_table(table, &tenant.column);
+        let is_own = condition_on(&value)?;
+        // A reviewer gets the bare name, as a filter that is written by hand has it.
+        let bare_value = quote_if_needed(&tenant.column);
+        Ok(Some(FilterForms {
+            readable: with_null(&condition_on(&bare_value)?, &bare_value),
+            for_referenced: is_own.clone(),
+            ..FilterForms::alike(with_null(&is_own, &value))
+        }))
     }
 
     /// Writes the condition that a row of `child` refers to a visible row of `parent`.
