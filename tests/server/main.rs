@@ -48,3 +48,4 @@ mod team;
 mod tenants;
 mod terminal;
 mod traps;
+mod unseen_secrets;

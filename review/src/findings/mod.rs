@@ -16,7 +16,7 @@
 //!
 //! | Module | Findings | Reads rows |
 //! |---|---|---|
-//! | `sensitive_columns` | `sensitive-column` | Yes |
+//! | `sensitive_columns`, `keys_and_copies` | `sensitive-column` | Yes |
 //! | `ineffective_rules` | `weak-mask`, `filter-passes-all` | Yes |
 //! | `rules` | `rule-reads-restricted`, `bare-outer-name`, `view-on-masked` | No |
 //! | `children` | `unfiltered-child` | No |
@@ -47,6 +47,7 @@ mod children;
 mod finder;
 mod ineffective_rules;
 mod keys;
+mod keys_and_copies;
 mod negation;
 mod pseudonyms;
 mod rules;
@@ -68,8 +69,8 @@ use crate::foreign_keys::ForeignKeyGraph;
 pub fn find_policy_mistakes(real: RealData) -> Result<FindingsReply> {
     let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
     let mut finder = PolicyMistakeFinder::new(real);
+    finder.check_for_sensitive_columns(&foreign_keys)?;
     for entry in real.plan.shown_entries() {
-        finder.check_for_sensitive_columns(entry)?;
         finder.check_for_weak_masks(entry)?;
         finder.check_for_filter_that_passes_all_rows(entry)?;
         finder.check_for_rules_that_read_restricted_data(entry);

@@ -14,24 +14,49 @@ use super::{
     finder::{FindingSubject, PolicyMistakeFinder, rule_expression},
     sampling::RealTableSql,
 };
-use crate::sensitive::{
-    SampledColumn, SensitiveValueTally, may_hold_setting_names, may_hold_setting_values,
-    sensitive_kind_of_column_name,
+use crate::{
+    foreign_keys::ForeignKeyGraph,
+    sensitive::{
+        CopyFinder, SampledColumn, SensitiveValueTally, may_hold_setting_names,
+        may_hold_setting_values, sensitive_kind_of_column_name,
+    },
 };
 
 /// How many of a table's first rows are searched for sensitive values. About as many again are taken
 /// from all over a larger table.
-const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
+pub const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
 /// How many bytes at the start of each value are searched for sensitive data.
 const BYTES_SEARCHED_PER_VALUE: usize = 8 << 10;
 
 impl PolicyMistakeFinder<'_> {
+    /// Reports each visible column that looks sensitive, or holds the values of one that does.
+    pub fn check_for_sensitive_columns(&mut self, foreign_keys: &ForeignKeyGraph) -> Result<()> {
+        let mut copies = CopyFinder::new();
+        for entry in self.plan.shown_entries() {
+            let reported = self.check_visible_names_and_values(entry)?;
+            self.check_for_keys(entry, &reported, &mut copies)?;
+        }
+        self.report_copies(&copies, foreign_keys);
+        Ok(())
+    }
+
+    /// Reports that a column looks sensitive. `reason` is a clause, and quotes no value.
+    pub(super) fn report_sensitive_column(&mut self, table: &str, column: &str, reason: &str) {
+        self.report_finding(
+            PolicyFindingKind::SensitiveColumn,
+            FindingSubject::table_column(table, column),
+            format!("may be sensitive: {reason}"),
+            "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.",
+        );
+    }
+
     /// Reports each visible column of a table that looks sensitive, by its name or by a sample of the
-    /// values that the agent would see.
-    pub fn check_for_sensitive_columns(&mut self, entry: &PlanEntry) -> Result<()> {
-        let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(()) };
+    /// values that the agent would see. Returns the names of those columns.
+    fn check_visible_names_and_values(&mut self, entry: &PlanEntry) -> Result<Vec<String>> {
+        let mut reported = Vec::new();
+        let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(reported) };
         if table_sql.shown_column_sql.is_empty() {
-            return Ok(());
+            return Ok(reported);
         }
         let table = entry.into();
         let columns = self.real.agent.columns_if_readable(&table)?;
@@ -60,14 +85,10 @@ impl PolicyMistakeFinder<'_> {
             } else {
                 continue;
             };
-            self.report_finding(
-                PolicyFindingKind::SensitiveColumn,
-                FindingSubject::table_column(&entry.name, &column.name),
-                format!("may be sensitive: {reason}"),
-                "Hide it, or mask it: with pseudonym(), or with redact() if it is free text.",
-            );
+            self.report_sensitive_column(&entry.name, &column.name, &reason);
+            reported.push(column.name.clone());
         }
-        Ok(())
+        Ok(reported)
     }
 
     /// Samples a table's visible rows, and counts the signs of sensitive data in each of `columns`. The

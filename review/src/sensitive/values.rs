@@ -17,6 +17,7 @@ use shop_sql_sqlite::catalog::TableColumn;
 
 use super::{
     names::{last_word_is_in_list, normalized_words, sensitive_kind_of_nested_key},
+    urls::{UrlToken, find_token_in_urls, speaks_of_access},
     word_lists::is_in_word_list,
 };
 
@@ -109,6 +110,8 @@ pub struct SensitiveValueTally {
     pub sensitive_kind_as_setting_name: Option<&'static str>,
     /// Whether some value has a name nested under a key for a person, as `{"customer": {"name": …}}` has.
     has_nested_person_name: bool,
+    /// The strongest sign that some URL in the values carries a token.
+    url_token: UrlToken,
     /// How many values consist of nothing but a long run of hexadecimal digits.
     long_hex_count: usize,
     /// How many values have enough words to be a sentence.
@@ -138,6 +141,7 @@ impl SensitiveValueTally {
         if STATED_BIRTH_DATE_PATTERN.is_match(text) {
             self.conclusive_kind.get_or_insert(KIND_BIRTH_DATE);
         }
+        self.url_token = self.url_token.max(find_token_in_urls(text));
         self.judge_nested_keys(text);
         self.judge_as_setting_name(text);
         self.tally_if_sentence(text);
@@ -245,6 +249,8 @@ impl SensitiveValueTally {
         }
         if self.has_nested_person_name {
             Some("a person's name")
+        } else if self.has_url_with_token(sampled) {
+            Some("a URL with a token")
         } else if self.looks_like_street_addresses() {
             Some(KIND_POSTAL_ADDRESS)
         } else if self.looks_like_birth_dates(&sampled.column.name) {
@@ -255,6 +261,18 @@ impl SensitiveValueTally {
             Some(KIND_FREE_TEXT)
         } else {
             None
+        }
+    }
+
+    /// Whether some URL carries a token. What could as well be an id counts only in a column or a table
+    /// with a name such as `webhook_url`, and not under a mask, which may put random text there.
+    fn has_url_with_token(&self, SampledColumn { table, column, .. }: SampledColumn) -> bool {
+        match self.url_token {
+            UrlToken::Absent => false,
+            UrlToken::Possible => {
+                !column.masked && (speaks_of_access(table) || speaks_of_access(&column.name))
+            }
+            UrlToken::Evident => true,
         }
     }
 
