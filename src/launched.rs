@@ -2,7 +2,9 @@
 //! team service. The process loads its configuration and becomes the supervisor.
 
 use shop_sql_flags::{CliCommand, PolicyCommand, SharedOptions};
-use shop_sql_supervisor::{FrontMain, LaunchPurpose, SetupFlags, StartError, SupervisorSetup};
+use shop_sql_supervisor::{
+    FrontMain, LaunchPurpose, PathValues, SetupFlags, StartError, SupervisorSetup,
+};
 
 use crate::{
     children::{self, SAMPLE_DATABASE, UnnamedTablesNotice},
@@ -22,14 +24,17 @@ pub fn load_setup(
         policy,
         audit_log,
         caller,
+        path_values: PathValues::FromSettings(set.clone()),
         variable_settings: Some(set),
         compat: compat.is_some(),
         ..SetupFlags::default()
     };
     // `verify` and `policy init` apply none of the policy's rules, so they need no `--set` values.
+    // Only `policy init` opens the databases, and needs the values that their paths hold.
     match command {
         Some(CliCommand::Verify { .. }) => {
             flags.variable_settings = None;
+            flags.path_values = PathValues::Unknown;
             flags.serves_no_data = true;
         }
         Some(CliCommand::Policy(PolicyCommand::Init { .. })) => flags.variable_settings = None,

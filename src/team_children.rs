@@ -17,7 +17,9 @@ use shop_sql_config::roles::{MAX_TEAM_DESCRIPTORS, ProcessRole};
 use shop_sql_ipc::team::{HttpEndpoint, OAuthIssuer};
 use shop_sql_monitor::{ChildInit, ChildKind, MonitorHandover, PolicyAssignment};
 use shop_sql_sandbox::{descriptors, process, profile::SandboxProfile};
-use shop_sql_supervisor::{FrontMain, LaunchPurpose, SetupFlags, StartError, SupervisorSetup};
+use shop_sql_supervisor::{
+    FrontMain, LaunchPurpose, PathValues, SetupFlags, StartError, SupervisorSetup,
+};
 use shop_sql_team::{
     checker,
     clerk::{self, ClerkInputs},
@@ -52,7 +54,8 @@ fn start_policy_trial(
     assignment: PolicyAssignment,
     handover: MonitorHandover,
 ) -> Result<i32, StartError> {
-    let setup = load_assigned_setup(assignment)?;
+    // No tenant's file is tried, since a fault in one must fail only that tenant's calls.
+    let setup = load_assigned_setup(assignment, PathValues::Unknown)?;
     drop(handover);
     let config = &setup.config;
     let start_front: FrontMain = &|profile, descriptors| {
@@ -79,7 +82,8 @@ fn start_group_supervisor(
     assignment: PolicyAssignment,
     handover: MonitorHandover,
 ) -> Result<i32, StartError> {
-    let setup = load_assigned_setup(assignment)?;
+    let path_values = PathValues::Assigned(assignment.variables.clone());
+    let setup = load_assigned_setup(assignment, path_values)?;
     let config = &setup.config;
     children::with_child_entry_points(
         config,
@@ -96,7 +100,8 @@ fn start_caller_front(
     assignment: PolicyAssignment,
     handover: MonitorHandover,
 ) -> Result<i32, StartError> {
-    let config = &load_assigned_setup(assignment)?.config;
+    let path_values = PathValues::Assigned(assignment.variables.clone());
+    let config = &load_assigned_setup(assignment, path_values)?.config;
     close_descriptors_and_wipe_environment(&handover)?;
 
     let mut handed = handover.descriptors.into_iter();
@@ -185,9 +190,11 @@ fn start_clerk(handover: MonitorHandover) -> Result<i32, StartError> {
 /// result is leaked, since a front's async tasks need it for as long as the process lives.
 fn load_assigned_setup(
     assignment: PolicyAssignment,
+    path_values: PathValues,
 ) -> Result<&'static SupervisorSetup, StartError> {
     let flags = SetupFlags {
         policy_file: Some(assignment.policy),
+        path_values,
         serves_no_data: true,
         ..SetupFlags::default()
     };

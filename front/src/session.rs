@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use shop_sql_config::ServerConfig;
+use shop_sql_config::{
+    ServerConfig,
+    path_variables::{database_paths, variables_in_path},
+};
 use shop_sql_flags::CliCommand;
 use shop_sql_sandbox::profile::Confined;
 use tokio::time::timeout;
@@ -211,6 +214,11 @@ async fn do_task(
 /// warning on stderr, since each later call checks the fit again.
 async fn check_policy_fits_database(calls: &CallDispatcher) -> Result<(), String> {
     calls.check_policy_at_start().await?;
+    // The trial is for no tenant, so a path that holds a variable is expected to name no file.
+    let policy = &calls.config.policy;
+    if database_paths(policy).iter().any(|(_, path)| !variables_in_path(policy, path).is_empty()) {
+        return Ok(());
+    }
     if let Some(cause) = calls.why_database_is_unavailable().await {
         output::print_message(&format!("{cause}\nEvery call will fail until that changes."));
     }

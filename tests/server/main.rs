@@ -15,6 +15,7 @@ mod diff;
 mod evidence;
 mod exploring;
 mod faults;
+mod file_per_tenant;
 mod findings;
 mod following;
 mod generated;

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use shop_sql_config::{ServerConfig, get_ignoring_case};
+use shop_sql_config::{ServerConfig, get_ignoring_case, path_variables::variables_in_path};
 
 use crate::{change::PolicyChanges, markdown::code_span, old_and_new::OldAndNew};
 
@@ -53,6 +53,9 @@ pub fn compare_path_setting(
             let message = format!("It was {}, and is removed.", path_code_span(old));
             changes.add(subject, widens, message);
         }
+        (Some(old), Some(new)) if setting == PathSetting::MainDatabase => {
+            report_if_other_database(subject, old, new, configs, changes)
+        }
         (Some(old), Some(new)) => report_if_other_file(subject, old, new, configs, changes),
         (None, None) => {}
     }
@@ -64,7 +67,7 @@ pub fn compare_attached_databases(configs: OldAndNew<&ServerConfig>, changes: &m
     for (name, new) in databases.new {
         let subject = format!("databases.{name}");
         if let Some(old) = get_ignoring_case(databases.old, name) {
-            report_if_other_file(&subject, &old.path, &new.path, configs, changes);
+            report_if_other_database(&subject, &old.path, &new.path, configs, changes);
         } else {
             let path = path_code_span(&new.path);
             let message = format!(
@@ -78,6 +81,30 @@ pub fn compare_attached_databases(configs: OldAndNew<&ServerConfig>, changes: &m
             changes.add_not_widening(format!("databases.{name}"), "The agent loses this database.");
         }
     }
+}
+
+/// Records a widening change unless a database's old and new path lead to the same file for every
+/// value of the variables. Braces hold a variable only if the policy declares it, so the same text
+/// can mean other files.
+fn report_if_other_database(
+    subject: &str,
+    old_path: &Path,
+    new_path: &Path,
+    configs: OldAndNew<&ServerConfig>,
+    changes: &mut PolicyChanges,
+) {
+    let old_variables = variables_in_path(&configs.old.policy, old_path);
+    let new_variables = variables_in_path(&configs.new.policy, new_path);
+    let lost = old_variables.iter().find(|variable| !new_variables.contains(variable));
+    let gained = new_variables.iter().find(|variable| !old_variables.contains(variable));
+    let effect = match (lost, gained) {
+        (Some(variable), _) => format!("All values of {} now share a file.", code_span(variable)),
+        (None, Some(variable)) => format!("Each value of {} now has a file.", code_span(variable)),
+        (None, None) => return report_if_other_file(subject, old_path, new_path, configs, changes),
+    };
+    let old_path = path_code_span(old_path);
+    let new_path = path_code_span(new_path);
+    changes.add_widening(subject, format!("It was {old_path}, and is now {new_path}. {effect}"));
 }
 
 /// Records a widening change unless the old and the new path lead to the same file.

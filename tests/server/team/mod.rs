@@ -7,4 +7,5 @@ mod lifetimes;
 mod load;
 mod service;
 mod signed;
+mod tenant_files;
 mod unix;

@@ -16,8 +16,8 @@ pub struct ServerConfig {
     pub policy: Policy,
     /// The path and the text of the file that the policy was read from.
     pub policy_file: PolicyFile,
-    /// The main database's path as it was configured, made absolute. It is `None` if the sample
-    /// database that is built into the binary is served.
+    /// The main database's path as it was configured, made absolute and with its variables filled
+    /// in. It is `None` if the sample database that is built into the binary is served.
     pub database: Option<PathBuf>,
     /// Whether no database was configured, and the default one that is served is the sample shop.
     pub is_sample: bool,
@@ -40,7 +40,8 @@ pub struct ServerConfig {
 
 /// Where the file of an attached database is.
 pub struct AttachedDatabaseFile {
-    /// The attached database's path as it was configured, made absolute.
+    /// The attached database's path as it was configured, made absolute and with its variables
+    /// filled in.
     pub path: PathBuf,
     /// The folder that the attached database's path led to at the start, if that folder existed.
     pub folder: Option<PathBuf>,

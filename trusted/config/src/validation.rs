@@ -11,6 +11,7 @@ use std::{
 use shop_sql_ipc::problem::PolicyProblem;
 
 use crate::{
+    path_variables::{PathTemplate, database_paths},
     roles::MAX_WORKERS,
     settings::{
         HidingMode, MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, PolicyLimits, TableRules,
@@ -61,6 +62,7 @@ pub fn find_structure_problems(policy: &Policy) -> PolicyProblems {
     );
     check_paths_are_not_empty(&mut found, policy);
     check_variable_defaults(&mut found, policy);
+    check_path_templates(&mut found, policy);
     check_names_are_distinct(&mut found, &["views"], &policy.views);
     check_tables_section(&mut found, &["tables"], &policy.tables);
     check_attached_databases(&mut found, policy);
@@ -132,6 +134,28 @@ fn check_variable_defaults(found: &mut PolicyProblems, policy: &Policy) {
     for (name, variable) in &policy.variables {
         if variable.default.is_some() && variables::default_value_of(variable).is_none() {
             found.add(&["variables", name, "default"], "is not of the variable's type.");
+        }
+    }
+}
+
+/// Records a mistake for each database's path that holds variables wrongly, and for each default
+/// that may not stand in such a path.
+fn check_path_templates(found: &mut PolicyProblems, policy: &Policy) {
+    for (key, path) in database_paths(policy) {
+        let template = match PathTemplate::parse(policy, path) {
+            Ok(Some(template)) => template,
+            Ok(None) => continue,
+            Err(mistake) => {
+                found.add(&key, mistake);
+                continue;
+            }
+        };
+        for (name, variable) in &policy.variables {
+            if let Some(default) = variables::default_value_of(variable)
+                && let Err(mistake) = template.check_value(name, &default)
+            {
+                found.add(&["variables", name, "default"], mistake);
+            }
         }
     }
 }

@@ -12,33 +12,50 @@ pub type VariableValues = BTreeMap<String, ParameterValue>;
 /// Gives each of the policy's variables a value, from `settings` or else from its default. Each
 /// setting is the `NAME=VALUE` of one `--set`. Fails if a setting is wrong or a value is missing.
 pub fn resolve_variables(policy: &Policy, settings: &[String]) -> Result<VariableValues, String> {
-    let mut values = VariableValues::new();
     for setting in settings {
-        let (name, value) = parse_set_flag(policy, setting)?;
-        if values.contains_key(name) {
-            return Err(format!("--set {name} is given twice."));
-        }
-        values.insert(name.into(), value);
+        parse_set_flag(policy, setting)?;
     }
-    for (name, declaration) in &policy.variables {
-        if values.contains_key(name) {
-            continue;
-        }
-        let Some(default) = default_value_of(declaration) else {
-            return Err(format!(
-                "the policy's variable {name} has no value. Give it with --set {name}=VALUE."
-            ));
-        };
-        values.insert(name.clone(), default);
+    let mut values = VariableValues::new();
+    for name in policy.variables.keys() {
+        values.insert(name.clone(), resolve_variable(policy, name, settings)?);
     }
     Ok(values)
 }
 
-/// Parses the `NAME=VALUE` of one `--set` into a variable's name and a value of its declared type.
-fn parse_set_flag<'a>(
+/// Gives the policy's variable `name` its value, from `settings` or else from its default. The
+/// settings of other variables are ignored.
+pub fn resolve_variable(
     policy: &Policy,
-    setting: &'a str,
-) -> Result<(&'a str, ParameterValue), String> {
+    name: &str,
+    settings: &[String],
+) -> Result<ParameterValue, String> {
+    let start = format!("{name}=");
+    let own_settings: Vec<&String> =
+        settings.iter().filter(|setting| setting.starts_with(&start)).collect();
+    match own_settings[..] {
+        [] => policy.variables.get(name).and_then(default_value_of).ok_or(format!(
+            "the policy's variable {name} has no value. Give it with --set {name}=VALUE."
+        )),
+        [setting] => parse_set_flag(policy, setting),
+        _ => Err(format!("--set {name} is given twice.")),
+    }
+}
+
+/// Fails if `value` is empty text, unless that is the variable's default. An unset shell variable
+/// or a blank claim would otherwise pass for a tenant. The error follows the value's name.
+pub fn refuse_empty_value(
+    variable: &ParameterDeclaration,
+    value: &ParameterValue,
+) -> Result<(), &'static str> {
+    let empty = ParameterValue::String(String::new());
+    if *value == empty && default_value_of(variable) != Some(empty) {
+        return Err("is empty, which is allowed only if that is the variable's default.");
+    }
+    Ok(())
+}
+
+/// Parses the `NAME=VALUE` of one `--set` into a value of that variable's declared type.
+fn parse_set_flag(policy: &Policy, setting: &str) -> Result<ParameterValue, String> {
     let Some((name, text)) = setting.split_once('=') else {
         return Err(format!("--set {setting} is not NAME=VALUE."));
     };
@@ -49,10 +66,10 @@ fn parse_set_flag<'a>(
             declared_names.join(", ")
         ));
     };
-    match parse_typed_value(declaration.kind, text) {
-        Ok(value) => Ok((name, value)),
-        Err(expected) => Err(format!("--set {name} takes {expected}, not {text:?}.")),
-    }
+    let value = parse_typed_value(declaration.kind, text)
+        .map_err(|expected| format!("--set {name} takes {expected}, not {text:?}."))?;
+    refuse_empty_value(declaration, &value).map_err(|mistake| format!("--set {name} {mistake}"))?;
+    Ok(value)
 }
 
 /// Parses text as a value of the type `kind`. The error says in words what that type takes.

@@ -205,7 +205,7 @@ impl CallerEntry {
     }
 
     /// Reads a variable's value from a claim of a signed token. The claim must have the type that
-    /// the policy gives the variable.
+    /// the policy gives the variable, and a value that the role allows.
     fn variable_from_claim(
         &self,
         variable_name: &str,
@@ -216,9 +216,13 @@ impl CallerEntry {
             return Err("The credential has no claims.".into());
         };
         let kind = self.role.declared_variables[variable_name].kind;
-        find_claim(claims, claim_name)
+        let value = find_claim(claims, claim_name)
             .and_then(|value| variables::parameter_value_from_json(kind, value))
-            .ok_or(format!("The token's claim {claim_name} is missing or of the wrong type."))
+            .ok_or(format!("The token's claim {claim_name} is missing or of the wrong type."))?;
+        self.role
+            .check_value(variable_name, &value)
+            .map_err(|mistake| format!("The token's claim {claim_name} {mistake}"))?;
+        Ok(value)
     }
 }
 
@@ -240,6 +244,8 @@ fn find_variable_sources(
                 let value = variables::parameter_value_from_json(variable.kind, written).ok_or(
                     format!("set.{name} is not of the type that the policy gives that variable."),
                 )?;
+                role.check_value(name, &value)
+                    .map_err(|mistake| format!("set.{name} {mistake}"))?;
                 VariableSource::Fixed(value)
             }
             (None, None) => {

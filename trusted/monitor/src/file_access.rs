@@ -59,6 +59,11 @@ pub fn user_can_read(user: &UnixAccount, path: &Path) -> bool {
     user_can_open(user, &resolve_symlinks(path), READ_PERMISSION)
 }
 
+/// Returns whether `user` could look up names in `folder`, whose path must hold no symlink.
+pub fn user_can_enter(user: &UnixAccount, folder: &Path) -> bool {
+    user_can_open(user, folder, SEARCH_PERMISSION)
+}
+
 /// Returns whether `user` could write the file at `path`, create it, or put another in its place.
 pub fn user_can_write(user: &UnixAccount, path: &Path) -> bool {
     let target = resolve_symlinks(path);

@@ -73,6 +73,7 @@ mod monitor;
 mod role;
 mod team_config;
 mod team_file;
+mod tenant_folders;
 
 pub use callers::{CallerEntry, CredentialMatcher, VariableSource, hash_token};
 pub use child_init::{ChildInit, ChildKind, MonitorHandover, PolicyAssignment, TEAM_CHILD_FLAG};

@@ -10,8 +10,10 @@ use std::{
 use serde_json::Value;
 use shop_sql_config::{
     LandlockSetting, ParameterDeclaration, ParameterKind, PolicyFile,
+    path_variables::PathTemplate,
     variables::{self, VariableValues},
 };
+use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_supervisor::{SetupFlags, StartError, SupervisorSetup, resolve_symlinks};
 
 use crate::{
@@ -35,6 +37,8 @@ pub struct TeamRole {
     /// The role's files that no caller may read directly: the databases, their journals and
     /// write-ahead logs, and the key of `pseudonym()`.
     pub secret_files: Vec<PathBuf>,
+    /// The paths of the role's databases that hold a variable, and so name a file for each tenant.
+    pub path_templates: Vec<PathTemplate>,
     /// Whether the policy forbids running on a kernel without Landlock.
     pub landlock: LandlockRequirement,
     /// The version of the file that holds the key of `pseudonym()`, if the policy has such a key.
@@ -69,6 +73,7 @@ impl PartialEq for TeamRole {
         self.name == other.name
             && self.policy == other.policy
             && self.secret_files == other.secret_files
+            && self.path_templates == other.path_templates
             && self.key_version == other.key_version
     }
 }
@@ -111,6 +116,11 @@ impl TeamRole {
         }
         let mut secret_files: Vec<PathBuf> = setup.database_files().map(Path::to_owned).collect();
         secret_files.extend(setup.pseudonym_key.clone());
+        // The configured paths show a symlink on the way that a caller could point elsewhere.
+        if !setup.path_templates.is_empty() {
+            secret_files.extend(config.database.clone());
+            secret_files.extend(config.attached.values().map(|file| file.path.clone()));
+        }
         let landlock = if config.policy.sandbox.landlock == LandlockSetting::Required {
             LandlockRequirement::Required
         } else {
@@ -123,9 +133,33 @@ impl TeamRole {
             database_name: config.database_name(),
             declared_variables: config.policy.variables.clone(),
             secret_files,
+            path_templates: setup.path_templates.clone(),
             landlock,
             key_version: setup.pseudonym_key.as_deref().and_then(KeyFileVersion::of_file),
         })
+    }
+
+    /// Fails if a caller may not have `value` for the policy's variable `name`. The error is a clause
+    /// that follows the value's name.
+    pub fn check_value(&self, name: &str, value: &ParameterValue) -> Result<(), &'static str> {
+        variables::refuse_empty_value(&self.declared_variables[name], value)?;
+        for template in &self.path_templates {
+            template.check_value(name, value)?;
+        }
+        Ok(())
+    }
+
+    /// Lists the folders that would hold the files of the tenant with these values, and are missing.
+    pub fn missing_tenant_folders(&self, values: &VariableValues) -> Vec<PathBuf> {
+        let mut missing = Vec::new();
+        for template in &self.path_templates {
+            let Ok(below_folder) = template.fill(values) else { continue };
+            let folder = template.fixed_folder.join(below_folder).with_file_name("");
+            if !folder.is_dir() {
+                missing.push(folder);
+            }
+        }
+        missing
     }
 
     /// Has a confined child test the role's policy, with a stand-in value for each variable that

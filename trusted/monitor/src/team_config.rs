@@ -8,9 +8,10 @@ use std::{
 };
 
 use sha2::{Digest, Sha256};
+use shop_sql_config::path_variables::PathTemplate;
 use shop_sql_console::text::to_hex;
 use shop_sql_ipc::team::{CallerRefusal, HttpEndpoint, OAuthIssuer};
-use shop_sql_supervisor::{absolute_path, open_key_file, path_identities};
+use shop_sql_supervisor::{absolute_path, open_key_file, path_identities, resolve_symlinks};
 
 use crate::{
     accounts::UnixAccount,
@@ -23,6 +24,7 @@ use crate::{
         CallerSection, HttpListenConfig, OAuthSection, RoleSection, TeamAuditSection, TeamFile,
         TeamLimits, read_config_file,
     },
+    tenant_folders::{find_way_into_folder, hard_linked_files},
 };
 
 /// The configuration of the team service: the team file and the files that it names, all loaded and
@@ -158,6 +160,11 @@ impl TeamConfig {
         self.roles.values().flat_map(|role| &role.secret_files).map(PathBuf::as_path).collect()
     }
 
+    /// Iterates over the paths of all roles' databases that hold a variable.
+    fn path_templates(&self) -> impl Iterator<Item = &PathTemplate> {
+        self.roles.values().flat_map(|role| &role.path_templates)
+    }
+
     /// Fails if the audit log or the audit key is the same file as another of the service's files.
     fn check_audit_files_have_no_other_use(&self) -> Result<(), String> {
         let mut other_files = self.access_rule_files();
@@ -169,6 +176,13 @@ impl TeamConfig {
         let mut identities_in_use: HashSet<_> =
             other_files.into_iter().flat_map(path_identities).collect();
         for path in self.audit.path.iter().chain(&self.audit.key_file) {
+            let real_path = resolve_symlinks(path);
+            if self.path_templates().any(|template| template.can_name(&real_path)) {
+                return Err(format!(
+                    "audit: {} could be a tenant's database. Choose a file of its own.",
+                    path.display()
+                ));
+            }
             for identity in path_identities(path) {
                 let was_unused = identities_in_use.insert(identity);
                 if !was_unused {
@@ -186,6 +200,8 @@ impl TeamConfig {
     /// their role, such as reading a database directly or editing a policy. The sentences are
     /// sorted.
     pub fn find_role_bypasses(&self) -> Result<Vec<String>, String> {
+        let linked_files: Vec<PathBuf> =
+            self.path_templates().flat_map(hard_linked_files).collect();
         let mut bypasses = BTreeSet::new();
         for entry in &self.callers {
             let users = match &entry.matcher {
@@ -194,16 +210,18 @@ impl TeamConfig {
                 CredentialMatcher::Token { .. } | CredentialMatcher::Claims(_) => continue,
             };
             for user in &users {
-                bypasses.extend(self.find_bypasses_of_user(user));
+                bypasses.extend(self.find_bypasses_of_user(user, &linked_files));
             }
         }
         Ok(bypasses.into_iter().collect())
     }
 
     /// Returns a sentence for each of the service's files that `user` could read or change, and
-    /// must not. A file that this process cannot examine is reported too.
-    fn find_bypasses_of_user(&self, user: &UnixAccount) -> Vec<String> {
+    /// must not. A file that this process cannot examine is reported too. `linked_files` are the
+    /// tenants' files that their folder does not protect, since they have a second hard link.
+    fn find_bypasses_of_user(&self, user: &UnixAccount, linked_files: &[PathBuf]) -> Vec<String> {
         let mut must_not_read = self.secret_files_of_roles();
+        must_not_read.extend(linked_files.iter().map(PathBuf::as_path));
         must_not_read.extend(self.audit.key_file.as_deref());
         let mut must_not_write = self.access_rule_files();
         must_not_write.extend(self.audit.path.as_deref());
@@ -212,6 +230,9 @@ impl TeamConfig {
         let sentence =
             |words: &str, path: &Path| format!("{} {words} {}.", user.name, path.display());
         let mut bypasses = Vec::new();
+        for template in self.path_templates() {
+            bypasses.extend(find_way_into_folder(user, template));
+        }
         for path in must_not_read {
             if user_can_read(user, path) {
                 bypasses.push(sentence("could read", path));

@@ -62,4 +62,4 @@ pub use launch::{launch_supervisor, launch_team_supervisor};
 pub use paths::{absolute_path, path_identities, resolve_symlinks};
 pub use provisions::LaunchPurpose;
 pub use sealing::DatabaseFilesVersion;
-pub use setup::{SetupFlags, SupervisorSetup};
+pub use setup::{PathValues, SetupFlags, SupervisorSetup};

@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::Value;
 use shop_sql_config::{
     HidingMode, LandlockSetting, ParameterDeclaration, Policy, PolicyLimits, SealedCopySection,
-    ServerConfig, TableAccess, roles::ProcessRole,
+    ServerConfig, TableAccess,
+    path_variables::{database_paths, variables_in_path},
+    roles::ProcessRole,
 };
 use shop_sql_messages::review::{PolicyReview, PolicyVisibility, ReviewedTable};
 
@@ -30,6 +32,9 @@ pub struct PolicyExplanation<'a> {
     /// The path of each attached database, by the database's name.
     #[serde(rename = "databases", skip_serializing_if = "BTreeMap::is_empty")]
     pub attached_database_paths: BTreeMap<&'a str, String>,
+    /// Each database's path that holds a variable, as the policy states it, by the policy's key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub path_templates: BTreeMap<String, String>,
     /// The path of the audit log, if calls are logged.
     #[serde(rename = "audit_log")]
     pub audit_log_path: Option<String>,
@@ -142,12 +147,19 @@ impl<'a> PolicyExplanation<'a> {
                 params: &query.params,
             });
         }
+        let mut path_templates = BTreeMap::new();
+        for (key, path) in database_paths(policy) {
+            if !variables_in_path(policy, path).is_empty() {
+                path_templates.insert(key.join("."), path.display().to_string());
+            }
+        }
         let permissions_of = |role| ProcessPermissions::for_role(role, config);
         Self {
             policy_file_name: policy_text::policy_display_name(&config.policy_file),
             policy_sha256: policy_text::policy_file_sha256(&config.policy_file),
             main_database_path: config.database_name(),
             attached_database_paths: config.attached_paths(),
+            path_templates,
             audit_log_path: config.audit_log.as_ref().map(|path| path.display().to_string()),
             hiding_mode: policy.restricts_data().then_some(policy.access.hiding),
             kernel_guarantees: describe_kernel_guarantees(policy),

@@ -53,6 +53,9 @@ fn overview_lines(explanation: &PolicyExplanation) -> Vec<String> {
     for (name, path) in &explanation.attached_database_paths {
         lines.push(format!("Database {name}: {path}"));
     }
+    for (key, template) in &explanation.path_templates {
+        lines.push(format!("A file for each value of a variable: {key} = {template}"));
+    }
     let audit_log = explanation.audit_log_path.clone().unwrap_or_default();
     lines.push(format!("Audit log: {}", word_none_if_empty(audit_log)));
     let hiding = match explanation.hiding_mode {

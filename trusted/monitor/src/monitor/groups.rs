@@ -13,11 +13,13 @@
 //! | terminating | it has been sent SIGTERM, after a revocation or at shutdown | within `EXIT_TIMEOUT`, or is killed |
 //!
 //! A group starts with its first front. It ends when it has had no front for `limits.idle_seconds`,
-//! when its supervisor dies, when its role changes, or when there is no memory for its copy.
+//! when its supervisor dies, when its role changes, when there is no memory for its copy, or when
+//! its tenant's folder appears.
 
 use std::{
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    path::PathBuf,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -78,6 +80,9 @@ pub struct CallerGroup {
     pub copies_mib: u64,
     /// The front processes of the group's callers.
     fronts: Vec<CallerFront>,
+    /// The tenant's folders that were missing when the supervisor fixed its sandbox. Only a new
+    /// supervisor can read them.
+    missing_folders: Vec<PathBuf>,
     /// The last time at which the group was seen to have a front.
     last_used_at: Instant,
 }
@@ -286,6 +291,7 @@ impl CallerGroups {
             return Ok(&mut self.running_groups[index]);
         }
         let kind = ChildKind::Supervisor(policy_assignment_for(team, admission));
+        let missing_folders = admission.role.missing_tenant_folders(&admission.variables);
         let supervisor = MonitorChild::start(&kind, admission.role.landlock, &[])?;
         self.running_groups.push(CallerGroup {
             key: CallerGroupKey {
@@ -295,6 +301,7 @@ impl CallerGroups {
             supervisor,
             copies_mib: 0,
             fronts: Vec::new(),
+            missing_folders,
             last_used_at: Instant::now(),
         });
         Ok(self.running_groups.last_mut().expect("one has just been added"))
@@ -369,8 +376,8 @@ impl CallerGroups {
         newest_unused.or(newest)
     }
 
-    /// Forgets the children that have exited, ends the idle fronts and groups, and kills the
-    /// children that have outlived their time after SIGTERM.
+    /// Forgets the children that have exited, ends the idle fronts and groups and the groups whose
+    /// tenant's folder has appeared, and kills the children that have outlived their SIGTERM.
     pub fn remove_exited_and_idle(&mut self, team: &TeamConfig) {
         let idle_limit = Duration::from_secs(team.limits.idle_seconds);
         for group in &mut self.running_groups {
@@ -387,6 +394,7 @@ impl CallerGroups {
         self.end_groups_where(|group| {
             group.fronts.is_empty() && group.last_used_at.elapsed() > idle_limit
         });
+        self.end_groups_where(|group| group.missing_folders.iter().any(|folder| folder.is_dir()));
         self.evicted.retain(|group| group.evicted_at.elapsed() < RETRY_DELAY_AFTER_EVICTION);
         // Dropping a child from the list kills the child if it is still running.
         self.terminating

@@ -9,7 +9,7 @@ use std::{
 
 use shop_sql_config::{
     AttachedDatabase, MAX_ATTACHED_DATABASES, Policy, get_ignoring_case,
-    validation::mistake_in_database_name,
+    path_variables::variables_in_path, validation::mistake_in_database_name,
 };
 
 use crate::paths;
@@ -61,6 +61,12 @@ pub fn add_attached_databases(policy: &mut Policy, flags: Vec<AttachFlag>) -> Re
         if let Some(mistake) = mistake_in_new_database_name(policy, &name) {
             return Err(format!(
                 "the name \"{name}\" {mistake}. Choose another with --attach NAME={}.",
+                path.display()
+            ));
+        }
+        if !variables_in_path(policy, &path).is_empty() {
+            return Err(format!(
+                "--attach {} holds a variable. Only a path in the policy may.",
                 path.display()
             ));
         }

@@ -2,7 +2,19 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
-use shop_sql_config::PolicyFile;
+use shop_sql_config::{PolicyFile, variables::VariableValues};
+
+/// Where the variables in a database's path get their values.
+#[derive(Default)]
+pub enum PathValues {
+    /// No tenant is served, as in `verify`. A path keeps its braces, and so names no tenant's file.
+    #[default]
+    Unknown,
+    /// From the `NAME=VALUE` of each `--set`, and from the defaults.
+    FromSettings(Vec<String>),
+    /// From the team's monitor, which has decided them for a caller.
+    Assigned(VariableValues),
+}
 
 /// The command line's options that decide the server's configuration, with paths as they were
 /// typed.
@@ -25,6 +37,8 @@ pub struct SetupFlags {
     /// The `NAME=VALUE` of each `--set`, which gives a variable of the policy its value. The field
     /// is `None` for a command that applies no rule, and so needs no variable.
     pub variable_settings: Option<Vec<String>>,
+    /// The values for the variables in the paths of the policy's databases.
+    pub path_values: PathValues,
     /// Whether the command needs a sealed copy of the database, whatever the policy says.
     pub always_seal: bool,
     /// The path of the older policy that `policy diff` compares with.

@@ -8,6 +8,7 @@ use std::{
 
 use shop_sql_config::{
     AttachedDatabaseFile, Policy, PolicyFile, ServerConfig,
+    path_variables::PathTemplate,
     variables::{self, VariableValues},
 };
 
@@ -19,6 +20,7 @@ use super::{
     },
     flags::SetupFlags,
     inherited_limits::{check_descriptor_limit, record_inherited_limits},
+    policy_databases::{locate_policy_database, path_templates},
     policy_diff::add_old_policy,
     policy_file::{parse_policy_file, resolve_policy_path},
 };
@@ -35,6 +37,9 @@ pub struct SupervisorSetup {
     /// The served databases, by number. The first entry is `None` if the main database is the
     /// sample that is built into the binary.
     pub(crate) databases: Vec<Option<ServedDatabase>>,
+    /// The paths of the policy's databases that hold a variable. Each one's fixed folder is
+    /// absolute, and has its symlinks resolved.
+    pub path_templates: Vec<PathTemplate>,
     /// The path of the key of the SQL function `pseudonym()`, if one is needed.
     pub pseudonym_key: Option<PathBuf>,
     /// The path of the key of the audit log's hash chain, if the policy names one.
@@ -66,9 +71,11 @@ impl SupervisorSetup {
 
         // If the policy names the main database, only `--against` can choose another.
         if let (Some(path), None) = (&policy.database.path, &flags.against_database) {
-            let path = resolve_policy_path(&policy_file, &["database", "path"], path)?;
-            main_database = Some(ServedDatabase::at_path(&path)?);
-            refuse_overriding_policy_path("database", &path, &requested_paths)?;
+            let key = ["database", "path"];
+            let database =
+                locate_policy_database(&policy, &policy_file, &key, path, &flags.path_values)?;
+            refuse_overriding_policy_path("database", &database.configured_path, &requested_paths)?;
+            main_database = Some(database);
         }
         let uses_default_database = requested_paths.is_empty() && policy.database.path.is_none();
         if uses_default_database && !flags.serves_no_data {
@@ -79,13 +86,27 @@ impl SupervisorSetup {
         let mut databases = vec![main_database];
         let mut attached = BTreeMap::new();
         for (name, section) in &policy.databases {
-            let database = locate_attached_database(&policy_file, name, &section.path)?;
+            let key = ["databases", name, "path"];
+            let database = locate_policy_database(
+                &policy,
+                &policy_file,
+                &key,
+                &section.path,
+                &flags.path_values,
+            )?;
             let path = database.configured_path.clone();
+            if path.is_dir() {
+                return Err(StartError::Message(format!(
+                    "{} is a folder. Attach each database in it by its own path.",
+                    path.display()
+                )));
+            }
             let folder = database.folder().map(Path::to_owned);
             attached.insert(name.clone(), AttachedDatabaseFile { path, folder });
             databases.push(Some(database));
         }
         ServedDatabase::share_served_paths(&mut databases);
+        let path_templates = path_templates(&policy, &policy_file)?;
 
         let audit_log = choose_audit_log_path(flags, &policy, &policy_file)?;
         let mut pseudonym_key =
@@ -133,7 +154,7 @@ impl SupervisorSetup {
             // `policy diff` needs no key, so none is opened.
             pseudonym_key = None;
         }
-        Ok(Self { config, databases, pseudonym_key, audit_key })
+        Ok(Self { config, databases, path_templates, pseudonym_key, audit_key })
     }
 
     /// The paths of every served database's main, `-wal`, `-shm` and `-journal` files, with
@@ -177,23 +198,6 @@ fn parse_and_check_attach_flags(flags: &SetupFlags) -> Result<Vec<AttachFlag>, S
         ServedDatabase::at_path(&flag.path)?;
     }
     Ok(attach_flags)
-}
-
-/// Fixes the paths of the files of the attached database `name`, from the path that the policy has
-/// for it. Fails if that path names a folder.
-fn locate_attached_database(
-    policy_file: &PolicyFile,
-    name: &str,
-    path: &Path,
-) -> Result<ServedDatabase, StartError> {
-    let path = resolve_policy_path(policy_file, &["databases", name, "path"], path)?;
-    if path.is_dir() {
-        return Err(StartError::Message(format!(
-            "{} is a folder. Attach each database in it by its own path.",
-            path.display()
-        )));
-    }
-    ServedDatabase::at_path(&path)
 }
 
 /// Chooses the audit log's path: the policy's if it has one, and otherwise that of `--audit-log`.

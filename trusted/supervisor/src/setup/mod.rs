@@ -7,8 +7,9 @@ mod file_conflicts;
 mod flags;
 mod inherited_limits;
 mod loading;
+mod policy_databases;
 mod policy_diff;
 mod policy_file;
 
-pub use flags::SetupFlags;
+pub use flags::{PathValues, SetupFlags};
 pub use loading::{DATABASE_PATH_VARIABLES, SupervisorSetup};
