@@ -93,12 +93,46 @@ fn only_a_new_key_counts_as_no_change() {
 fn every_call_gives_the_keys_and_values_that_it_gave() {
     for release in releases() {
         for row in json_lines(&release.join("calls.jsonl")) {
+            if is_strict_check_of_tenants_example(&row) {
+                continue;
+            }
             let now = outcome(BINARY.as_ref(), &release, &row);
             assert!(
                 row["gave"].is_object() && still_holds(&row["gave"], &now),
                 "{row}\nnow gives {now}"
             );
         }
+    }
+}
+
+/// Whether a call is the strict check of a released example for tenants, which has new findings.
+fn is_strict_check_of_tenants_example(row: &Value) -> bool {
+    let words = row["words"].to_string();
+    words.contains("shop-tenants.toml") && words.contains("--strict")
+}
+
+#[test]
+fn the_example_for_tenants_passes_a_strict_check_after_the_changelogs_steps() {
+    for release in ["0.2.0", "0.3.0"] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(release);
+        let released = fs::read_to_string(folder.join("with-variables/shop-tenants.toml")).unwrap();
+        let released = &released[released.find("version =").unwrap()..];
+        let released = released.replace("path = \"../shop.db\"", "");
+        let upgraded = released
+            .replace("rows = \"order_id IN", "follows = 'orders'\n# \"")
+            .replace("[tables.products]", "[tables.products]\nshared = true")
+            .replace("[views.best_sellers]", "[views.best_sellers]\nshared = true")
+            .replace(
+                "[review.accept]",
+                "[review.accept]\n'releases-withheld:best_sellers' = 'Public'",
+            );
+        let scratch = Scratch::shop();
+        let check = |policy: &str| {
+            scratch.run(policy, &["--set", "customer=7", "policy", "check", "--strict"])
+        };
+        assert_has(check(&released).stdout, "not-tied:products");
+        let checked = check(&upgraded);
+        assert_eq!(checked.status, 0, "{release}: {checked:?}");
     }
 }
 

@@ -188,8 +188,7 @@ fn a_string_equals_the_columns_text_byte_for_byte_and_an_index_is_used() {
         let explained = scratch.run(&rules, &["policy", "explain"]).stdout;
         let filter =
             explained.lines().find_map(|line| line.trim().strip_prefix("only rows where "));
-        let query =
-            format!("EXPLAIN QUERY PLAN SELECT * FROM blind WHERE {}", filter.unwrap());
+        let query = format!("EXPLAIN QUERY PLAN SELECT * FROM blind WHERE {}", filter.unwrap());
         let plan = direct(&connect(&scratch.db), &query.replace(":tenant", "'ab'"));
         assert_has(plan, "USING INDEX by_org");
     }

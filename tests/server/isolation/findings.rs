@@ -130,7 +130,17 @@ fn a_view_or_a_mask_that_reads_withheld_data_needs_a_reason() {
 #[test]
 fn a_row_filter_that_misses_is_doubted_without_quoting_a_stored_value() {
     let scratch = Scratch::with(DESK);
-    let found = findings(&scratch, "access.tables = 'listed'\ntables.tickets.rows = \"id < 3 AND state <> 'Done'\"");
+    let found = findings(
+        &scratch,
+        "access.tables = 'listed'\ntables.tickets.rows = \"id < 3 AND state <> 'Done'\"",
+    );
     assert!(!found["doubtful-query:tickets"].contains("done"), "{found:?}");
-    assert_eq!(findings(&scratch, "access.tables = 'listed'\ntables.tickets.rows = \"id < 3 AND state <> 'done'\"").len(), 0);
+    assert_eq!(
+        findings(
+            &scratch,
+            "access.tables = 'listed'\ntables.tickets.rows = \"id < 3 AND state <> 'done'\""
+        )
+        .len(),
+        0
+    );
 }

@@ -16,7 +16,6 @@ use shop_sql_syntax::{
     tree::{ColumnRef, Expr, ExprKind, QueryTree},
 };
 
-
 /// The operators that give a result for any operands.
 const OPERATORS_THAT_NEVER_FAIL: &[&str] = &[
     "AND", "OR", "=", "<>", "<", "<=", ">", ">=", "IS", "IS NOT", "+", "-", "*", "/", "%", "&", "|",
@@ -64,8 +63,10 @@ pub fn risk_of_filter(
             may_fail = true;
             continue;
         }
-        let has_column = term.args.iter().any(|operand| operand.without_wrappers().as_column().is_some());
-        let is_random = term.subexpressions().any(|node| node.is_call_of(&["random", "randomblob"]));
+        let has_column =
+            term.args.iter().any(|operand| operand.without_wrappers().as_column().is_some());
+        let is_random =
+            term.subexpressions().any(|node| node.is_call_of(&["random", "randomblob"]));
         if term.op == ExprKind::Infix("=") && has_column && !is_random {
             safe_equalities.push(tree.to_sql(term));
         }

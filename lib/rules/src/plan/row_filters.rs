@@ -24,7 +24,10 @@ use shop_sql_sqlite::{
     connection::GuardedConnection,
     error::{Error, Result},
 };
-use shop_sql_syntax::{admission::check_rule_sql, names::{did_you_mean, quote_if_needed}};
+use shop_sql_syntax::{
+    admission::check_rule_sql,
+    names::{did_you_mean, quote_if_needed},
+};
 
 use super::{
     failing_filters::{FilterRisk, risk_of_filter},
@@ -308,7 +311,11 @@ impl RowFilterWriter<'_> {
         let Some(tenant) = &rules.tenant else { return Ok(None) };
         self.start_reading("tenant");
         let with_null = |is_own: &str, value: &str| {
-            if tenant.shares_null { format!("({is_own} OR {value} IS NULL)") } else { is_own.into() }
+            if tenant.shares_null {
+                format!("({is_own} OR {value} IS NULL)")
+            } else {
+                is_own.into()
+            }
         };
         let condition_on = |value: &str| {
             condition_on_value(self.policy, self.connection, table, &tenant.column, value)
