@@ -39,7 +39,6 @@ fn each_value_gets_its_own_file() {
         let ran = run_as(&scratch, policy, "b", &["query", &sql, "--format", "csv"]);
         assert_eq!(ran.stdout.lines().last(), Some(file), "{policy}: {ran:?}");
     }
-    assert_has(run_as(&scratch, FILES, "b", &["policy", "init"]).stdout, "[tables.t]");
 }
 
 #[test]

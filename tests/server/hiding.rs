@@ -233,7 +233,7 @@ fn a_policy_that_does_not_fit_stops_the_start_with_its_line() {
             "tables.valt.hidden = true",
             "tables.valt: the database has no table or view valt. Did you mean vault?",
         ),
-        ("tables.people.columns = ['nme']", "Did you mean name?"),
+        ("tables.people.hide = ['nme']", "Did you mean name?"),
         ("tables.people.notes.emial = 'x'", "Did you mean email?"),
         ("tables.people.rows = '\"taem\" <> 1'", "Did you mean team?"),
         ("tables.people.mask.name = 'max(name)'", "aggregate"),

@@ -45,9 +45,7 @@ fn a_variable_is_a_value_and_never_sql() {
     for policy in both_kinds(
         "variables.who.type = 'string'\nvariables.least = { type = 'number', default = 0.5 }\ntables.cust.rows = 'tenant = :who AND id > :least'",
     ) {
-        for (value, expected) in
-            [("who=x' OR 1", json!([[3]])), ("who=' OR ''='", json!([])), ("who=", json!([]))]
-        {
+        for (value, expected) in [("who=x' OR 1", json!([[3]])), ("who=' OR ''='", json!([]))] {
             assert_eq!(
                 Server::start(scratch.command(&policy).args(["--set", value]))
                     .rows("SELECT id FROM cust"),
@@ -57,6 +55,7 @@ fn a_variable_is_a_value_and_never_sql() {
         for (words, part) in [
             ("", "who has no value"),
             ("--set who", "NAME=VALUE"),
+            ("--set who=", "is empty"),
             ("--set who=1 --set who=2", "twice"),
             ("--set who=1 --set hwo=2", "no such variable"),
             ("--set who=1 --set least=nan", "takes a number"),

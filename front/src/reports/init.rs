@@ -3,6 +3,7 @@
 //! Names come from the database and could hold any character. So each name is quoted or escaped,
 //! also where it stands in a TOML comment.
 
+use shop_sql_config::path_variables::variables_in_path;
 use shop_sql_messages::{
     call::WorkerCall,
     findings::{DraftTable, DraftedPolicy, related_tables_toml},
@@ -51,6 +52,16 @@ pub async fn run_policy_init(
     calls: &CallDispatcher,
     tenant_column: Option<&str>,
 ) -> Result<CommandResult, String> {
+    let policy = &calls.config.policy;
+    let attached_paths = policy.databases.values().map(|database| &database.path);
+    let mut paths = policy.database.path.iter().chain(attached_paths);
+    if paths.any(|path| !variables_in_path(policy, path).is_empty()) {
+        return Err(
+            "a draft would lose the variable in this policy's path. Name one tenant's file \
+                    with --db and no --policy, and then put the variable into the draft."
+                .into(),
+        );
+    }
     let drafts = draft_every_database(calls, tenant_column).await?;
     let mut text = POLICY_FILE_HEADER.to_owned();
     if let Some(column) = tenant_column {

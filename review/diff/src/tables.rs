@@ -76,6 +76,7 @@ impl TableComparer<'_> {
                 self.compare_row_filter(old, new, row_counts);
                 self.compare_columns(old, new);
                 self.compare_column_allow_list(&new.name);
+                self.compare_columns_to_come(new);
             }
             (None, Some(new)) => self.report_gained_table(tables.old.get(lowercase_name), new),
             (Some(old), None) => self.report_lost_table(old, tables.new.get(lowercase_name)),
@@ -294,6 +295,35 @@ impl TableComparer<'_> {
             self.changes.add_widening(name, message);
         } else {
             self.changes.add_not_widening(name, "It is no longer marked `shared`.");
+        }
+    }
+
+    /// Records a change for each name in the new policy's `columns` that the table lacks today, if
+    /// a column of that name would show more than under the old policy.
+    fn compare_columns_to_come(&mut self, table: &TableUnderPolicy) {
+        let OldAndNew { old, new } = rules_or_default(self.policies, &table.name);
+        for name in new.columns.iter().flatten() {
+            if table.columns.contains_key(&name.to_ascii_lowercase()) {
+                continue;
+            }
+            let old_mask = get_ignoring_case(&old.mask, name);
+            let new_mask = get_ignoring_case(&new.mask, name);
+            let has_same_mask = match (old_mask, new_mask) {
+                (Some(old_mask), Some(new_mask)) => {
+                    is_same_sql(old_mask, new_mask) && self.describe_drift_of(new_mask).is_none()
+                }
+                (None, None) => true,
+                _ => false,
+            };
+            if has_same_mask && !old.hides_column(name) {
+                continue;
+            }
+            let shown_as = match new_mask {
+                Some(mask) => format!("show as {}", sql_code_span(mask)),
+                None => "be visible, with no mask".into(),
+            };
+            let message = format!("The table lacks it today. Once it exists, it will {shown_as}.");
+            self.changes.add_widening(format!("{}.{name}", table.name), message);
         }
     }
 

@@ -42,7 +42,11 @@ impl PolicyMistakeFinder<'_> {
             if outcome != RowSearchOutcome::Found {
                 continue;
             }
-            let filter = format!("NOT {}", crosses.replace("\n)", ")"));
+            let mut filter = format!("NOT {}", crosses.replace("\n)", ")"));
+            let rules = self.policy.rules_for(&child.name);
+            if let Some(stated) = rules.and_then(|rules| rules.stated_row_filter()) {
+                filter += &format!(" AND ({stated}\n)");
+            }
             self.report_finding(
                 PolicyFindingKind::CrossesTenants,
                 FindingSubject::table_column(&child.name, &key.column_pairs[0].child_column),

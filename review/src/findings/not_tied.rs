@@ -10,7 +10,10 @@ use shop_sql_config::{Policy, TENANT_VARIABLE};
 use shop_sql_messages::findings::PolicyFindingKind;
 use shop_sql_rules::tenants::{Tie, Ties, UntiedTable, variable_name};
 use shop_sql_sqlite::error::Result;
-use shop_sql_syntax::token::{TokenKind, tokens};
+use shop_sql_syntax::{
+    token::{TokenKind, tokens},
+    tree::{ExprKind, QueryTree},
+};
 
 use super::{
     children::is_generic_column_name,
@@ -89,11 +92,7 @@ impl PolicyMistakeFinder<'_> {
 
     /// The columns of `table` that an operator in its `rows` compares with a variable, in any way.
     fn columns_compared_with_variable(&self, table: &str) -> Vec<String> {
-        let filter = self.policy.rules_for(table).and_then(|rules| rules.stated_row_filter());
-        let (Some(filter), Some(entry)) = (filter, self.plan.entry(table)) else {
-            return Vec::new();
-        };
-        let Some(tree) = self.parse_rule(entry, filter) else { return Vec::new() };
+        let Some(tree) = self.parse_stated_filter(table) else { return Vec::new() };
         let mut columns = Vec::new();
         for node in tree.all_subexpressions() {
             let reads_variable = node.subexpressions().any(|part| variable_name(part).is_some());
@@ -106,15 +105,38 @@ impl PolicyMistakeFinder<'_> {
         columns
     }
 
+    /// Whether the `rows` of `table` has `column IS NULL` as one side of an `OR`.
+    fn filter_tests_for_null(&self, table: &str, column: &str) -> bool {
+        let Some(tree) = self.parse_stated_filter(table) else { return false };
+        let alternatives =
+            tree.all_subexpressions().filter(|node| node.op == ExprKind::Infix("OR"));
+        alternatives.flat_map(|node| &node.args).any(|test| {
+            test.op == ExprKind::Infix("IS")
+                && test.args[1].op == ExprKind::Null
+                && test.args[0].as_column().is_some_and(|read| tree.declared_name(read) == column)
+        })
+    }
+
+    /// Parses the `rows` of `table` as the policy states it, if it has one.
+    fn parse_stated_filter(&self, table: &str) -> Option<QueryTree> {
+        let filter = self.policy.rules_for(table)?.stated_row_filter()?;
+        self.parse_rule(self.plan.entry(table)?, filter)
+    }
+
     /// Words the keys that would tie `table`, with those that other tables then need.
     fn cure_for_untied_table(&self, table: &str, proposals: &TieProposals, ties: &Ties) -> String {
         let Some(setting) = proposals.by_table.get(table).and_then(ProposedTie::as_setting) else {
             return CURE_WITHOUT_PROPOSAL.into();
         };
-        let mut cure = format!("Write {setting}");
+        let mut cure = match &proposals.by_table[table] {
+            ProposedTie::Column(column) if self.filter_tests_for_null(table, column) => {
+                format!("Write tenant = {{ column = {column:?}, null = \"shared\" }}")
+            }
+            _ => format!("Write {setting}"),
+        };
         let filter = self.policy.rules_for(table).and_then(|rules| rules.stated_row_filter());
         if filter.is_some_and(|filter| reads_variable(filter)) {
-            cure += ", and take the tenant's variable out of `rows`";
+            cure += ", and take every test of the tenant out of `rows`";
         }
         cure += ".";
 

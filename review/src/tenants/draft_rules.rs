@@ -40,6 +40,15 @@ pub fn add_tenant_rules(
     let shown_columns = ShownColumns::of(draft);
     for table in &mut draft.tables {
         table.is_needed_by_other_rules = needed_tables.contains(table.name.as_str());
+        table.notes.extend(proposals.notes.get(&table.name).cloned());
+        if let Some(ProposedTie::Column(column)) = proposals.by_table.get(&table.name)
+            && let Some(variable_type) = proposals.variable_type
+            && has_value_of_other_type(real, &table.name, column, variable_type)?
+        {
+            table.notes.push(format!(
+                "Rows whose {column} is no {variable_type}, such as a BLOB, are withheld."
+            ));
+        }
         if let Some(proposal) = proposals.by_table.get(&table.name) {
             apply_proposal(table, proposal, &shown_columns);
         } else if !reads_only_tied_tables(real, &table.name, &proposals) {
@@ -48,6 +57,19 @@ pub fn add_tenant_rules(
         }
     }
     Ok(())
+}
+
+/// Whether a tenant column holds a value, other than NULL, that no variable of this type can equal.
+fn has_value_of_other_type(
+    real: RealData,
+    table: &str,
+    column: &str,
+    variable_type: &str,
+) -> Result<bool> {
+    let value = column_of_table(table, column);
+    let sql_type = if variable_type == "string" { "TEXT" } else { "INTEGER" };
+    // The `+` takes the affinity away, since a variable has none.
+    may_have_row(real, table, &format!("{value} <> +CAST({value} AS {sql_type})"))
 }
 
 /// Whether `name` is a view, or a full-text table whose content is a table with a rule. Neither

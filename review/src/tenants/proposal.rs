@@ -24,6 +24,8 @@ use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
 pub struct TieProposals<'k> {
     /// The proposal for each table, by its name as the schema spells it.
     pub by_table: BTreeMap<String, ProposedTie<'k>>,
+    /// A remark on some tables' rules, by the table's name.
+    pub notes: BTreeMap<String, String>,
     /// The type that the tenant's variable needs. It is `None` if no table has a tenant column.
     pub variable_type: Option<&'static str>,
 }
@@ -102,18 +104,21 @@ pub fn propose_ties<'k>(
         tenant_columns: &tenant_columns,
         usable_keys,
         by_table: BTreeMap::new(),
+        notes: BTreeMap::new(),
     };
     for (table, column) in &tenant_columns {
         proposer.by_table.insert((*table).into(), ProposedTie::Column(column.name.clone()));
     }
     let anchored = proposer.anchored_tables(tenant_column_name);
     proposer.tie_users_by_memberships(&anchored);
+    let users_of_several_tenants = proposer.set_apart_users_with_home_tenant();
     proposer.set_aside_unclear_tables(tenant_column_name, &anchored);
     proposer.follow_parents()?;
-    proposer.decide_remaining_tables();
+    proposer.decide_remaining_tables(users_of_several_tenants);
     Ok(TieProposals {
         by_table: proposer.by_table,
-        variable_type: tenant_variable_type(&tenant_columns),
+        notes: proposer.notes,
+        variable_type: tenant_variable_type(real, &tenant_columns)?,
     })
 }
 
@@ -127,6 +132,8 @@ struct TieProposer<'a, 'k> {
     usable_keys: Vec<&'k DeclaredForeignKey>,
     /// The tables that have been decided.
     by_table: BTreeMap<String, ProposedTie<'k>>,
+    /// A remark on some tables' rules, by the table's name.
+    notes: BTreeMap<String, String>,
 }
 
 impl<'a, 'k: 'a> TieProposer<'a, 'k> {
@@ -174,6 +181,33 @@ impl<'a, 'k: 'a> TieProposer<'a, 'k> {
         for (users, referrers) in memberships {
             self.by_table.insert(users.clone(), ProposedTie::ReferencedBy(referrers));
         }
+    }
+
+    /// Finds each table of users that has a tenant column and memberships too. The column then names
+    /// only one of a user's tenants, so no other table may follow the users.
+    fn set_apart_users_with_home_tenant(&mut self) -> HashSet<&'k str> {
+        let mut tables = HashSet::new();
+        for key in &self.usable_keys {
+            let Some(column) = self.tenant_columns.get(key.parent_table.as_str()) else { continue };
+            let is_to_tenants =
+                key.parent_columns().any(|name| column.name.eq_ignore_ascii_case(name));
+            if is_table_of_users(&key.parent_table)
+                && !is_to_tenants
+                && self.tenant_columns.contains_key(key.child_table.as_str())
+                && is_membership(key, self.real, self.tenant_columns)
+            {
+                let note = format!(
+                    "Members whose {} is another tenant's are withheld. To show all members, replace \
+                     `tenant` with referenced_by = {}.",
+                    column.name,
+                    related_tables_toml(&[self.foreign_keys.relation_to_child(key)])
+                );
+                self.notes.insert(key.parent_table.clone(), note);
+                tables.insert(key.parent_table.as_str());
+            }
+        }
+        self.usable_keys.retain(|key| !tables.contains(key.parent_table.as_str()));
+        tables
     }
 
     /// Gives no rule to each table whose declared keys may not say whose its rows are, nor to the
@@ -224,6 +258,12 @@ impl<'a, 'k: 'a> TieProposer<'a, 'k> {
                 sort_out_parent_keys(keys, self.real, self.columns, self.tenant_columns)?;
             let parents: Vec<NamedRelation> =
                 required.iter().map(|key| self.foreign_keys.relation_to_parent(key)).collect();
+            if required.iter().any(|key| foreign_key_may_be_null(key, self.columns)) {
+                self.notes.insert(
+                    child.into(),
+                    "A row in which a followed key is NULL is withheld.".into(),
+                );
+            }
             let proposal = if parents.is_empty() {
                 ProposedTie::OnlyOptionalKeys(optional)
             } else {
@@ -239,8 +279,9 @@ impl<'a, 'k: 'a> TieProposer<'a, 'k> {
         self.by_table.get(table).is_some_and(ProposedTie::is_exclusive)
     }
 
-    /// Decides the tables from which no key leads to a tenant column.
-    fn decide_remaining_tables(&mut self) {
+    /// Decides the tables from which no key leads to a tenant column. `tables_of_users` names those
+    /// whose users can be in several tenants, although they have a tenant column.
+    fn decide_remaining_tables(&mut self, mut tables_of_users: HashSet<&'a str>) {
         let mut referrers: BTreeMap<&str, Vec<NamedRelation>> = BTreeMap::new();
         for key in self.usable_keys.iter().filter(|key| self.is_tied_exclusively(&key.child_table))
         {
@@ -253,14 +294,14 @@ impl<'a, 'k: 'a> TieProposer<'a, 'k> {
             }
         }
 
-        let mut tables_of_users = HashSet::new();
         for table in self.columns.keys() {
             if let Some(ProposedTie::ReferencedBy(_)) = self.by_table.get(table) {
                 tables_of_users.insert(table.as_str());
             }
         }
-        let belong_to_users =
-            with_descendant_tables(tables_of_users, &self.keys_of_undecided_tables());
+        let mut keys: Vec<&DeclaredForeignKey> = self.foreign_keys.keys.iter().collect();
+        keys.retain(|key| !self.by_table.contains_key(&key.child_table));
+        let belong_to_users = with_descendant_tables(tables_of_users, &keys);
         for table in self.columns.keys() {
             let proposal = if belong_to_users.contains(table.as_str()) {
                 ProposedTie::Unclear(

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use shop_sql_sqlite::catalog::{Affinity, TableColumn, primary_key};
+use shop_sql_rules::plan::column_of_table;
+use shop_sql_session::RealData;
+use shop_sql_sqlite::{
+    catalog::{Affinity, TableColumn, primary_key},
+    error::Result,
+};
 use shop_sql_syntax::names::words_of_name;
 
 use super::{
-    real_columns::ColumnsByTable,
+    real_columns::{ColumnsByTable, may_have_row},
     unclear_ownership::{conventional_id_column_name, without_case_or_separators},
 };
 use crate::foreign_keys::{DeclaredForeignKey, ForeignKeyGraph};
@@ -108,18 +113,37 @@ fn column_by_name<'a>(
     columns.get(table)?.iter().find(|column| column.name.eq_ignore_ascii_case(name))
 }
 
-/// Chooses the type of the policy variable `tenant`: "string" if any tenant column is declared with a
-/// type that is not an integer, and otherwise "integer". Returns `None` if there is no tenant column.
-pub fn tenant_variable_type(tenant_columns: &TenantColumns) -> Option<&'static str> {
+/// Chooses the type of the policy variable `tenant`, by the values in the tenant columns or else by
+/// their declared types. Returns `None` if there is no tenant column.
+pub fn tenant_variable_type(
+    real: RealData,
+    tenant_columns: &TenantColumns,
+) -> Result<Option<&'static str>> {
     if tenant_columns.is_empty() {
-        return None;
+        return Ok(None);
+    }
+    let mut holds_integers = false;
+    for (table, column) in tenant_columns {
+        let value = column_of_table(table, &column.name);
+        let is_other_text = format!(
+            "typeof({value}) = 'text' AND CAST(CAST({value} AS INTEGER) AS TEXT) <> CAST({value} AS TEXT)"
+        );
+        if may_have_row(real, table, &is_other_text)? {
+            return Ok(Some("string"));
+        }
+        if !holds_integers {
+            holds_integers = may_have_row(real, table, &format!("typeof({value}) = 'integer'"))?;
+        }
+    }
+    if holds_integers {
+        return Ok(Some("integer"));
     }
     for column in tenant_columns.values() {
         let has_affinity = Affinity::from_declared_type(&column.declared_type) != Affinity::None;
         let is_integer = column.declared_type.to_ascii_uppercase().contains("INT");
         if has_affinity && !is_integer {
-            return Some("string");
+            return Ok(Some("string"));
         }
     }
-    Some("integer")
+    Ok(Some("integer"))
 }

@@ -57,6 +57,10 @@ fn a_policy_that_could_show_another_tenants_rows_does_not_start() {
         ("tables.sessions.rows = 'user_id > 0'", "no top-level AND term"),
         ("tables.sessions.rows = 'user_id = :tenant OR 1'", "no top-level AND term"),
         ("tables.sessions.follows = 'users'", "follows users, whose rows several tenants can see"),
+        (
+            "tables.uses.follows = { table = 'tickets', columns = ['tag_id'] }",
+            "uses.tag_id as a key to tags, not to tickets",
+        ),
         ("tables.uses.follows = 'tags'", "follows tags, whose rows several tenants can see"),
         (
             "tables.notes.follows = { table = 'tickets', columns = ['notable_id'] }",
@@ -208,6 +212,11 @@ fn a_filter_never_meets_another_tenants_row_so_it_cannot_fail_on_one() {
         assert_eq!(labels(&mut server, "replies"), "ours");
         assert_eq!(labels(&mut server, "seen"), "ours");
     }
+    for policy in
+        both_kinds(&format!("{TENANT}tables.seen.rows = \"meta ->> 'on' AND org_id = :tenant\""))
+    {
+        assert_eq!(labels(&mut scratch.serve(&policy), "seen"), "ours");
+    }
 }
 
 #[test]
@@ -226,11 +235,19 @@ fn explain_and_diff_understand_the_keys() {
     let by_hand = format!("{TENANT}tables.plans = {{}}\ntables.tags.rows = 'org_id = :tenant'\n");
     let with_key = format!("{TENANT}tables.plans.shared = true\ntables.tags.tenant = 'org_id'\n");
     let shares_null = with_key.replace("'org_id'", "{ column = 'org_id', null = 'shared' }");
+    let listing = |columns: &str| format!("{with_key}tables.tags.columns = [{columns}]\n");
     for (old, new, widens) in [
         (&by_hand, &by_hand.replace("plans = {}", "plans.shared = true"), true),
         (&by_hand.replace("plans = {}", "plans.shared = true"), &by_hand, false),
         (&by_hand.replace("plans = {}", "plans.shared = true"), &with_key, false),
         (&with_key, &shares_null, true),
+        (&listing("'id'"), &listing("'id', 'new'"), true),
+        (&listing("'id', 'new'"), &listing("'id'"), false),
+        (
+            &format!("{}tables.tags.mask.new = '0'", listing("'id', 'new'")),
+            &listing("'id', 'new'"),
+            true,
+        ),
         (&shares_null, &with_key, false),
         (&with_key, &with_key.replace("'org_id'", "'author'"), true),
         (&with_key, &format!("{with_key}tables.tags.rows = 'id > 1'"), false),
@@ -242,4 +259,26 @@ fn explain_and_diff_understand_the_keys() {
         let ran = scratch.run(new, &["policy", "diff", old_file.to_str().unwrap()]);
         assert_eq!(ran.status, i32::from(widens), "{old}\nto\n{new}\n{ran:?}");
     }
+}
+
+#[test]
+fn a_file_for_each_tenant_is_tied_and_holds_the_other_databases_to_the_rule() {
+    let scratch = Scratch::with(DESK);
+    let own = scratch.root.join("tenants");
+    std::fs::create_dir(&own).unwrap();
+    connect(&own.join("1.db")).execute_batch("CREATE TABLE own AS SELECT 'ours' AS label").unwrap();
+    let run_under = |rules: &str, words: &[&str]| {
+        let file = scratch.root.join("files.toml");
+        let head = format!(
+            "version = 2\n{rules}\nvariables.tenant.type = 'integer'\ndatabase.path = 'tenants/{{tenant}}.db'\n"
+        );
+        std::fs::write(&file, format!("{head}databases.common.path = {:?}", scratch.db)).unwrap();
+        run(bare_command(BINARY).args(["--set", "tenant=1", "--policy"]).arg(file).args(words))
+    };
+    let query = ["query", "SELECT own.label || plans.label FROM own, common.plans"];
+    assert_has(run_under("", &query).stderr, "databases.common.tables.memberships: could show");
+    let listed =
+        "access.tables = 'listed'\ntables.own = {}\ndatabases.common.tables.plans.shared = true";
+    assert_has(run_under(listed, &query).stdout, "oursall");
+    assert_has(run_under(listed, &["policy", "init"]).stderr, "would lose the variable");
 }

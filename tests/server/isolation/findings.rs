@@ -49,6 +49,7 @@ fn the_cure_of_not_tied_passes_and_shows_the_right_rows() {
     for (table, rules, rows) in [
         ("tickets", "rows = 'org_id <> :tenant'", "ours"),
         ("tags", "", "ours"),
+        ("tags", "rows = 'org_id = :tenant OR org_id IS NULL'", "all ours"),
         ("replies", "", "ours"),
         ("users", "", "both ours"),
         ("plans", "", "all"),
@@ -85,9 +86,9 @@ fn a_key_to_another_tenants_row_is_reported_and_its_cure_withholds_the_row() {
     ] {
         let scratch = Scratch::with(&format!(
             "{DESK}; ALTER TABLE tickets ADD merged_into REFERENCES tickets; UPDATE tickets SET {change} WHERE id = 2;
-            INSERT INTO tickets (id, org_id, label) VALUES (4, 1, 'sound')"
+            INSERT INTO tickets (id, org_id, label) VALUES (4, 1, 'sound'), (5, 1, 'private')"
         ));
-        let found = findings(&scratch, &rules);
+        let found = findings(&scratch, &format!("{rules}rows = 'id <> 5 -- private'"));
         assert_eq!(Vec::from_iter(found.keys()), Vec::from_iter(finding), "{change}");
         let Some(finding) = finding else { continue };
         let cure = found[finding].split_once("write ").unwrap().1.trim_end_matches('.');

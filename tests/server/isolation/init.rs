@@ -114,3 +114,25 @@ fn what_a_comment_offers_works_once_it_is_uncommented() {
     assert_eq!(labels(&mut server, "app_priority"), "all");
     assert_eq!(labels(&mut server, "app_tag"), "all one");
 }
+
+#[test]
+fn odd_schemas_lose_nothing_in_silence() {
+    let scratch = Scratch::with(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, org_id INT); CREATE TABLE memberships (org_id INT, user_id REFERENCES users);
+        CREATE TABLE sessions (user_id NOT NULL REFERENCES users); CREATE TABLE issues (id INTEGER PRIMARY KEY, org_id TEXT);
+        CREATE TABLE votes (issue_id REFERENCES issues); CREATE TABLE loose (org_id, label);
+        INSERT INTO issues VALUES (1, 1); INSERT INTO loose VALUES (1, 'one'), (x'01', 'nobody')",
+    );
+    let printed = scratch.run("", &["policy", "init", "--tenant", "org_id"]).stdout;
+    let policy = &printed[printed.find("version =").unwrap()..];
+    for (table, comment) in [
+        ("users", "replace `tenant` with referenced_by = \"memberships\""),
+        ("sessions", "Left out: belongs to users"),
+        ("votes", "a followed key is NULL is withheld"),
+        ("loose", "is no integer, such as a BLOB"),
+    ] {
+        assert_has(section_of(policy, table), comment);
+    }
+    let mut server = Server::start(scratch.command(policy).args(["--set", "tenant=1"]));
+    assert_eq!(server.rows("SELECT label, id FROM loose, issues"), json!([["one", 1]]));
+}

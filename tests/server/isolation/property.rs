@@ -221,7 +221,7 @@ fn all_that_shows(scratch: &Scratch, policy: &str) -> Vec<Value> {
 #[test]
 fn another_tenants_rows_change_nothing_under_any_policy_that_starts() {
     let (mut started, mut refused, mut rows_seen) = (0, 0, 0);
-    for seed in 0..seeds(80) {
+    for seed in 0..seeds(160) {
         let mut random = Rng::with_seed(seed);
         let application = Application::new(&mut random);
         let rules = application.policy(&mut random);
@@ -252,7 +252,7 @@ fn another_tenants_rows_change_nothing_under_any_policy_that_starts() {
         "{started} policies started, {refused} were refused, and {rows_seen} rows were compared"
     );
     assert!(
-        started >= 15 && refused >= 15 && rows_seen >= 200,
+        started >= 30 && refused >= 30 && rows_seen >= 500,
         "{started}, {refused}, {rows_seen}"
     );
 }

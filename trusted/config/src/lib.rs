@@ -17,6 +17,7 @@ pub mod path_variables;
 mod related_tables;
 pub mod roles;
 mod settings;
+mod tenants;
 pub mod validation;
 pub mod variables;
 
@@ -25,3 +26,4 @@ pub use file::{PolicyError, PolicyFile};
 pub use related_tables::{RelatedTable, RelatedTables};
 pub use settings::*;
 pub use shop_sql_ipc::{problem::PolicyProblem, tool::Tool};
+pub use tenants::TENANT_VARIABLE;

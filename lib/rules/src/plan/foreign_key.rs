@@ -109,6 +109,11 @@ impl ForeignKeyLink {
         self.columns.iter().map(|column| column.child.name.clone()).collect()
     }
 
+    /// The name of each of the key's columns, with that of the parent's column that it refers to.
+    pub fn column_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.columns.iter().map(|column| (&*column.child.name, &*column.parent.name))
+    }
+
     /// Writes the condition, on a child row, that its real parent row exists and meets `condition`.
     pub fn parent_row_meets(&self, condition: &str) -> String {
         let mut from = format!("{UNRESTRICTED_SCHEMA}.{}", quote_if_needed(&self.parent_table));

@@ -50,7 +50,6 @@ pub fn with_row_filters_resolved(
 ) -> Result<Rc<Policy>> {
     let mut writer = RowFilterWriter {
         policy,
-        requires_ties: policy.requires_ties(),
         stated_rules: policy.rules_by_table(),
         connection,
         catalog,
@@ -109,8 +108,6 @@ fn condition_on_value(
 /// Writes each table's whole row filter, after those of the tables that it depends on.
 struct RowFilterWriter<'a> {
     policy: &'a Policy,
-    /// Whether the policy needs every table to be tied or shared.
-    requires_ties: bool,
     /// Each table's rules as the policy states them, by the table's name in lower case.
     stated_rules: BTreeMap<String, &'a TableRules>,
     connection: &'a GuardedConnection,
@@ -197,10 +194,11 @@ impl RowFilterWriter<'_> {
         Error::PolicyMismatch(vec![problem])
     }
 
-    /// Whether the server writes the whole row filter of a table with these rules. Where ties are
-    /// required it also does so for a `rows` alone, since that can be what ties the table.
+    /// Whether the server writes the whole row filter of a table with these rules. In a policy
+    /// with a tenant's variable it also does so for a `rows` alone, since that can tie the table.
     fn writes_filter_of(&self, rules: &TableRules) -> bool {
-        rules.has_key_conditions() || (self.requires_ties && rules.rows.is_some())
+        rules.has_key_conditions()
+            || (rules.rows.is_some() && self.policy.tenant_variable().is_some())
     }
 
     /// Notes which key of the current table is being read, so that an error can name it.
@@ -227,7 +225,7 @@ impl RowFilterWriter<'_> {
         let mut filter = rules.rows.clone().map(FilterForms::alike);
         if self.writes_filter_of(&rules) {
             let whole = self.whole_filter(table, &mut rules)?;
-            if whole.for_children.len() > MAX_FILTER_BYTES {
+            if rules.has_key_conditions() && whole.for_children.len() > MAX_FILTER_BYTES {
                 return Err(self.error(
                     "the filters that it passes on are too long together. Name fewer tables.",
                 ));
@@ -277,9 +275,11 @@ impl RowFilterWriter<'_> {
 
         let Some(stated) = &rules.rows else { return Ok(FilterForms::join(&parts, " AND ")) };
         let own = format!("({stated}\n)");
-        let mut with_own = parts.clone();
-        with_own.push(FilterForms::alike(own.clone()));
-        let plain = FilterForms::join(&with_own, " AND ");
+        let plain = if parts.is_empty() {
+            FilterForms::alike(stated.clone())
+        } else {
+            FilterForms::join(&[&parts[..], &[FilterForms::alike(own.clone())]].concat(), " AND ")
+        };
         let risk = risk_of_filter(self.connection, self.catalog, table, stated);
         let FilterRisk::MayFail { safe_equalities } = risk else { return Ok(plain) };
         let equalities = Vec::from_iter(safe_equalities.into_iter().map(FilterForms::alike));

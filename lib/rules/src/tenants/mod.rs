@@ -21,7 +21,8 @@
 //! | Is referenced only by tied tables | Yes | No |
 //! | Anything else | No | |
 //!
-//! A generic relation counts only if the `rows` of its table fixes the type.
+//! A generic relation counts only if the `rows` of its table fixes the type. A key that only the
+//! policy names does not count if the schema declares its column as a key to something else.
 //!
 //! # What always holds
 //!

@@ -46,6 +46,20 @@ pub struct UntiedTable {
     pub reason: String,
 }
 
+/// The names of a table and of one of its columns, in lower case.
+#[derive(Clone, PartialEq)]
+struct TableColumnName {
+    table: String,
+    column: String,
+}
+
+impl TableColumnName {
+    /// Pairs the two names, which may be in any letter case.
+    fn new(table: &str, column: &str) -> Self {
+        Self { table: table.to_ascii_lowercase(), column: column.to_ascii_lowercase() }
+    }
+}
+
 /// A table's tie, or else the reason why it has none.
 type TieOrReason = std::result::Result<Tie, String>;
 
@@ -217,6 +231,17 @@ impl<'a> Ties<'a> {
         if key.is_declared {
             return Ok(Ok(TieLink { key, type_condition: None }));
         }
+        for (column, parent_column) in key.column_names() {
+            let target = self.end_of_declared_keys(child, column)?;
+            let is_declared_elsewhere = target != TableColumnName::new(child, column)
+                && target != self.end_of_declared_keys(parent, parent_column)?;
+            if is_declared_elsewhere {
+                let table = target.table;
+                return Ok(Err(format!(
+                    "the schema declares {child}.{column} as a key to {table}, not to {parent}"
+                )));
+            }
+        }
         let all_columns: Vec<String> =
             connection.stored_columns(child)?.into_iter().map(|column| column.name).collect();
         let mut type_conditions = Vec::new();
@@ -237,6 +262,29 @@ impl<'a> Ties<'a> {
         let type_condition =
             if type_conditions.is_empty() { None } else { Some(type_conditions.join(" AND ")) };
         Ok(Ok(TieLink { key, type_condition }))
+    }
+
+    /// Follows the declared foreign keys from a column as far as they go. Two columns that end at
+    /// different ones hold different kinds of id.
+    fn end_of_declared_keys(&self, table: &str, column: &str) -> Result<TableColumnName> {
+        let RuleResolver { connection, catalog, .. } = self.resolver;
+        let mut visited = vec![TableColumnName::new(table, column)];
+        loop {
+            let current = visited[visited.len() - 1].clone();
+            let stored =
+                catalog.find(&current.table).filter(|stored| stored.kind == ObjectKind::Table);
+            let Some(stored) = stored else { return Ok(current) };
+            let parts = connection.stored_foreign_keys(stored, catalog)?.concat();
+            let next = parts.iter().find_map(|part| {
+                let target =
+                    TableColumnName::new(&part.references_table, part.references_column.as_ref()?);
+                part.column.eq_ignore_ascii_case(&current.column).then_some(target)
+            });
+            match next {
+                Some(next) if !visited.contains(&next) => visited.push(next),
+                _ => return Ok(current),
+            }
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 mod policy;
 mod sections;
 mod table_rules;
-mod tenants;
+mod tenant_column;
 
 pub use policy::{MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, get_ignoring_case};
 pub use sections::{
@@ -17,4 +17,4 @@ pub use sections::{
     SandboxSection, SealedCopySection, SecretsSection, TableAccess,
 };
 pub use table_rules::{ResolvedRowFilter, TableRules};
-pub use tenants::{TENANT_VARIABLE, TenantColumn};
+pub use tenant_column::TenantColumn;

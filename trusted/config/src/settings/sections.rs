@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use shop_sql_ipc::{memory_limit::MemoryLimit, tool::Tool};
 
-use super::{table_rules::TableRules, tenants::TenantColumn};
+use super::{table_rules::TableRules, tenant_column::TenantColumn};
 
 /// The fewest bytes that the file of a secret key may hold.
 pub const MIN_KEY_BYTES: usize = 32;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::tenants::TenantColumn;
+use super::tenant_column::TenantColumn;
 use crate::related_tables::RelatedTables;
 
 /// A policy's `[tables.NAME]` section, which says what the agent sees of one table.
