@@ -1,6 +1,10 @@
 //! The state that all checks share while they examine one query, and the warnings that they give.
 
-use std::{cell::RefCell, fmt, ptr, rc::Rc};
+use std::{
+    cell::{OnceCell, RefCell},
+    fmt, ptr,
+    rc::Rc,
+};
 
 use shop_sql_config::MAIN_DATABASE_NAME;
 use shop_sql_messages::failure::truncate_with_mark;
@@ -11,7 +15,7 @@ use shop_sql_syntax::{
 };
 
 use super::{
-    probes::ProbeRunner,
+    probes::{FetchedRows, ProbeRunner},
     sites::{ExprSite, StatementSites},
 };
 use crate::advice::table_facts::TableFacts;
@@ -36,6 +40,8 @@ pub struct CheckContext<'a> {
     pub tables: TableFinder<'a>,
     /// Runs the checks' own small queries, within one budget.
     pub probes: ProbeRunner<'a>,
+    /// The first rows of the query as it is written, once another reading has needed them.
+    pub written_rows: OnceCell<Option<FetchedRows>>,
     /// The warnings given so far, each with the address of the expression that it is about.
     warnings: RefCell<Vec<(*const Expr, CheckWarning)>>,
 }
@@ -108,7 +114,15 @@ impl<'a> CheckContext<'a> {
         let table_by_source =
             tree.sources.iter().map(|source| tables.find(source.table.as_ref()?)).collect();
         let sites = StatementSites::collect(tree);
-        Self { tree, sites, table_by_source, tables, probes, warnings: RefCell::default() }
+        Self {
+            tree,
+            sites,
+            table_by_source,
+            tables,
+            probes,
+            written_rows: OnceCell::new(),
+            warnings: RefCell::default(),
+        }
     }
 
     /// Iterates over the query's expressions that have no warning yet. A warning that is given

@@ -10,6 +10,8 @@
 //!   expression, its clause and its `SELECT`.
 //! - A **probe** is a small query that a check runs to learn whether a suspected mistake really
 //!   changes the result. A probe stops at the first row that shows so.
+//! - Another **reading** is the whole query with a check's cure in it. `readings.rs` runs it, and
+//!   says whether the result changes.
 //! - A **warning** names the check and the part of the query, gives the **evidence**, and ends in a
 //!   **fix**: SQL to paste, or else the step to take.
 //!
@@ -20,11 +22,12 @@
 //!
 //! | Bound | For all the probes of one query |
 //! |---|---|
-//! | SQLite's instructions | 200,000 and an eighth of the query's own, up to 50 million |
+//! | SQLite's instructions | 400,000, and the query's own and a quarter more, up to 100 million |
 //! | Number | 40 |
 //! | Time | 2 seconds, which only very slow instructions reach |
 //!
-//! One probe may use two thirds of the instructions that are left. If a probe runs out of them, its
+//! One probe may use two thirds of the instructions that are left, and another reading all of
+//! them. If a probe runs out of them, its
 //! check goes by the keys or by a sample where those are good evidence, and otherwise stays silent.
 //! A check may also cause the first sample of a column, which has its own bounds in
 //! `advice::samples`.
@@ -69,13 +72,15 @@ mod context;
 mod keys;
 mod probe_sql;
 mod probes;
+mod readings;
 mod sites;
 mod values;
 
 use std::rc::Rc;
 
 pub use context::CheckWarning;
-pub use probes::{PROBE_TIME_LIMIT, QueryOutcome};
+pub use probes::{FetchedRows, PROBE_TIME_LIMIT, QueryOutcome};
+pub use readings::MAX_COMPARED_ROWS;
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{

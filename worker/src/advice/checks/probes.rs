@@ -11,6 +11,7 @@ use std::{
 };
 
 use rusqlite::{Row, StatementStatus};
+use serde_json::Value;
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
@@ -22,11 +23,12 @@ use shop_sql_sqlite::{
 
 /// The budget that the probes of even the cheapest query get, in ticks of SQLite's instruction
 /// counter. So many ticks take a few milliseconds.
-const BASE_BUDGET_TICKS: u64 = 200;
-/// The probes' budget grows by the checked query's own instructions, divided by this number.
-const QUERY_COST_DIVISOR: u64 = 8;
+const BASE_BUDGET_TICKS: u64 = 400;
+/// The probes' budget grows by this many hundredths of the checked query's own instructions. That is
+/// enough to run the query again with a cure in it.
+const BUDGET_PERCENT_OF_QUERY: u64 = 125;
 /// The largest budget for the probes of one query, in ticks of SQLite's instruction counter.
-const MAX_BUDGET_TICKS: u64 = 50_000;
+const MAX_BUDGET_TICKS: u64 = 100_000;
 /// The most probes that are run for one query.
 const MAX_PROBES_PER_QUERY: usize = 40;
 /// The longest time that all the probes of one query may take. Their budget of instructions ends
@@ -43,6 +45,8 @@ pub struct QueryOutcome<'a> {
     pub found_nothing: bool,
     /// Tells whether the query's rows may hold a NULL.
     pub may_have_null: &'a dyn Fn() -> bool,
+    /// Gives the first rows of the query's result, if the call has kept them.
+    pub fetched_rows: &'a dyn Fn() -> Option<FetchedRows>,
     /// A callback that runs once, before the first probe. With it the caller can send the query's
     /// rows ahead, in case a probe hangs.
     pub before_first_probe: &'a dyn Fn(),
@@ -55,8 +59,17 @@ impl QueryOutcome<'_> {
         sqlite_vm_steps: u64::MAX,
         found_nothing: true,
         may_have_null: &|| true,
+        fetched_rows: &|| None,
         before_first_probe: &|| (),
     };
+}
+
+/// The first rows of a query's result.
+pub struct FetchedRows {
+    /// The rows, with their values as a reply holds them.
+    pub rows: Vec<Vec<Value>>,
+    /// Whether the result has no further row.
+    pub is_whole_result: bool,
 }
 
 /// What came of a probe, a small query that looks for a row which confirms a suspected mistake.
@@ -102,7 +115,7 @@ impl<'a> ProbeRunner<'a> {
         query_outcome: QueryOutcome<'a>,
     ) -> Self {
         let query_ticks = query_outcome.sqlite_vm_steps / INSTRUCTIONS_PER_TICK as u64;
-        let budget = BASE_BUDGET_TICKS + query_ticks / QUERY_COST_DIVISOR;
+        let budget = BASE_BUDGET_TICKS + query_ticks * BUDGET_PERCENT_OF_QUERY / 100;
         Self {
             database: agent,
             arguments,
@@ -113,28 +126,56 @@ impl<'a> ProbeRunner<'a> {
         }
     }
 
+    /// Whether no further probe will be run, so that a check need not prepare one.
+    pub fn is_exhausted(&self) -> bool {
+        self.probes_requested.get() >= MAX_PROBES_PER_QUERY
+    }
+
     /// Runs the probe `sql`, and passes each of its rows to `visit` until `visit` breaks with a
     /// value.
     pub fn scan_rows<T>(
         &self,
         sql: &str,
-        mut visit: impl FnMut(&Row) -> ControlFlow<T>,
+        visit: impl FnMut(&Row) -> ControlFlow<T>,
     ) -> ProbeResult<T> {
+        // A third of the budget is left for later probes, and even the last probe gets a little.
+        let allowed_ticks = self.ticks_left.get() * 2 / 3 + 2;
+        self.run(sql, allowed_ticks, visit).unwrap_or(ProbeResult::NotFound)
+    }
+
+    /// Runs another reading of the whole query, which may use all the budget that is left. Returns
+    /// `None` if the reading cannot be run, or if less is left than the query itself needed.
+    pub fn scan_whole_reading<T>(
+        &self,
+        sql: &str,
+        visit: impl FnMut(&Row) -> ControlFlow<T>,
+    ) -> Option<ProbeResult<T>> {
+        let steps = self.query_outcome.sqlite_vm_steps;
+        let has_run = steps != QueryOutcome::NOT_RUN.sqlite_vm_steps;
+        if has_run && self.ticks_left.get() < steps / INSTRUCTIONS_PER_TICK as u64 {
+            return None;
+        }
+        self.run(sql, self.ticks_left.get() + 2, visit)
+    }
+
+    /// Runs the probe `sql` for at most `allowed_ticks`, and takes what it used from the budget.
+    /// Returns `None` if the probe is one too many, does not compile, or fails.
+    fn run<T>(
+        &self,
+        sql: &str,
+        allowed_ticks: u64,
+        mut visit: impl FnMut(&Row) -> ControlFlow<T>,
+    ) -> Option<ProbeResult<T>> {
         let earlier_probes = self.probes_requested.get();
         self.probes_requested.set(earlier_probes + 1);
         if earlier_probes >= MAX_PROBES_PER_QUERY || !self.database.is_in_transaction() {
-            return ProbeResult::NotFound;
+            return None;
         }
         let deadline = self.deadline.get_or_init(|| {
             (self.query_outcome.before_first_probe)();
             Deadline::after(PROBE_TIME_LIMIT)
         });
-        let Ok(mut statement) = self.database.compile_for_tool(sql) else {
-            return ProbeResult::NotFound;
-        };
-
-        // A third of the budget is left for later probes, and even the last probe gets a little.
-        let allowed_ticks = self.ticks_left.get() * 2 / 3 + 2;
+        let mut statement = self.database.compile_for_tool(sql).ok()?;
         let outcome =
             allowance::run_with_time_and_tick_limit(deadline.time_left(), allowed_ticks, || {
                 bind_named_arguments(&mut statement, self.arguments)?;
@@ -151,9 +192,9 @@ impl<'a> ProbeRunner<'a> {
         self.ticks_left.set(self.ticks_left.get().saturating_sub(used_ticks as u64));
 
         match outcome {
-            Ok(result) => result,
-            Err(Error::AllowanceSpent) => ProbeResult::OutOfBudget,
-            Err(_) => ProbeResult::NotFound,
+            Ok(result) => Some(result),
+            Err(Error::AllowanceSpent) => Some(ProbeResult::OutOfBudget),
+            Err(_) => None,
         }
     }
 

@@ -120,9 +120,13 @@ pub fn answer_query_page(
             sqlite_vm_steps: instructions_executed(&statement),
             found_nothing: rows.seems_to_have_found_nothing(),
             may_have_null: &|| rows.may_have_null(),
+            fetched_rows: &|| rows.first_rows_as_values(),
             before_first_probe: &send_provisional_page,
         };
-        context.warn_of_query_mistakes(query.text(), arguments, ran);
+        // Another reading of the query must see the same present.
+        with_clock_stopped_at(Some(clock), || {
+            context.warn_of_query_mistakes(query.text(), arguments, ran)
+        });
     }
 
     let answer = write_page(context, &rows, page)?;

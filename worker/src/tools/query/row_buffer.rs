@@ -14,7 +14,10 @@ use shop_sql_messages::{
     replies::ResultCell,
 };
 
-use crate::reply::cells::{CellWarnings, value_to_cell};
+use crate::{
+    advice::checks::{FetchedRows, MAX_COMPARED_ROWS},
+    reply::cells::{CellWarnings, value_to_cell},
+};
 
 /// The page of a query's result that a call asks for.
 #[derive(Clone, Copy)]
@@ -166,6 +169,15 @@ impl RowBuffer {
     /// Whether a stored row may have a NULL. A text with the word `null` in it also counts.
     pub fn may_have_null(&self) -> bool {
         self.rows_json.windows(b"null".len()).any(|word| word == b"null")
+    }
+
+    /// Parses the first stored rows, so that the checks can compare another result with them.
+    pub fn first_rows_as_values(&self) -> Option<FetchedRows> {
+        let count = self.stored_row_count().min(MAX_COMPARED_ROWS);
+        let with_last_comma = &self.rows_json[..self.json_start_of_row(count)];
+        let json = [b"[", with_last_comma.strip_suffix(b",").unwrap_or_default(), b"]"].concat();
+        let is_whole_result = self.reached_end && self.fetched_row_count == count as u64;
+        Some(FetchedRows { rows: serde_json::from_slice(&json).ok()?, is_whole_result })
     }
 
     /// Whether these stored rows give the requested page just as a new run of the query would. A
