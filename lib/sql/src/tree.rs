@@ -226,12 +226,21 @@ pub struct SortTerm {
 }
 
 /// A SQL expression: an operation and its operands.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     /// The kind of the expression, such as a column, a literal or an operator.
     pub op: ExprKind,
     /// The operands of the operator, or the arguments of the function call.
     pub args: Vec<Expr>,
+    /// Whether the statement has parentheses directly around the expression. They show what its
+    /// author meant, and do not count when two expressions are compared.
+    pub is_parenthesized: bool,
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.op == other.op && self.args == other.args
+    }
 }
 
 /// The kind of a SQL expression. The operands are in the expression's `args`.
@@ -465,7 +474,7 @@ impl QueryTree {
 impl Expr {
     /// Makes an expression of the kind `op` with the operands `args`.
     pub fn new(op: ExprKind, args: impl Into<Vec<Self>>) -> Self {
-        Self { op, args: args.into() }
+        Self { op, args: args.into(), is_parenthesized: false }
     }
 
     /// The expression's direct subexpressions: its operands and, for a function call, the

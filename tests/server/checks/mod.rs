@@ -1,6 +1,7 @@
 //! Each check names a mistake, its cure mends the query in one step, and sound queries draw nothing.
 
 mod cases;
+mod misreadings;
 mod reach;
 
 use crate::support::*;
@@ -34,7 +35,13 @@ pub fn checks_in(page: &Value) -> Vec<String> {
 /// A query without those marks must draw nothing. Each case ends in the right rows.
 #[track_caller]
 fn assert_cases(check: &str, cases: &[(&str, &str, Value)]) {
-    let scratch = Scratch::with(BOOKS);
+    assert_cases_beside("", check, cases);
+}
+
+/// Does as `assert_cases`, on a database that also has the tables of `script`.
+#[track_caller]
+fn assert_cases_beside(script: &str, check: &str, cases: &[(&str, &str, Value)]) {
+    let scratch = Scratch::with(&format!("{BOOKS}; {script}"));
     let mut faults = Vec::new();
     for mut server in every_way(&scratch, "bills") {
         for (marked, cure, right) in cases {

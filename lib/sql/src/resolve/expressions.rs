@@ -73,7 +73,8 @@ impl<'b> NameResolver<'_, 'b> {
                 return self.resolve_name(Some(&database), qualified_column(table, column), scope);
             }
             Ast::Parenthesized(parts) if parts.len() == 1 => {
-                return self.resolve_expr(&parts[0], scope);
+                let inner = self.resolve_expr(&parts[0], scope)?;
+                return Ok(Expr { is_parenthesized: true, ..inner });
             }
             Ast::IsNull(operand) => return self.resolve_null_test("IS", operand, scope),
             Ast::NotNull(operand) => return self.resolve_null_test("IS NOT", operand, scope),

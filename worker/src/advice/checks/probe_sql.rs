@@ -152,6 +152,9 @@ impl CheckContext<'_> {
     /// Probes for a row or a group that reaches the expression `site` and meets `condition`, and
     /// returns `value` for it. `value` and `condition` are SQL that could stand where `site` does.
     pub fn find_example(&self, site: &ExprSite, value: &str, condition: &str) -> ProbeResult {
+        if self.probes.is_exhausted() {
+            return ProbeResult::NotFound;
+        }
         let needs_groups = |part: &Expr| {
             part.is_aggregate() || part.as_call().is_some_and(|call| call.window.is_some())
         };
@@ -167,6 +170,9 @@ impl CheckContext<'_> {
     /// returns `value` for it. If grouping all rows costs too much, only the first table's first
     /// rows are grouped.
     pub fn find_example_group(&self, site: &ExprSite, value: &str, condition: &str) -> ProbeResult {
+        if self.probes.is_exhausted() {
+            return ProbeResult::NotFound;
+        }
         let select = site.scope.select;
         let replacements = without_own_condition(site);
         let grouping = self.grouping_sql(select, &replacements);

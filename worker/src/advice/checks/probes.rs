@@ -31,6 +31,9 @@ const BUDGET_PERCENT_OF_QUERY: u64 = 125;
 const MAX_BUDGET_TICKS: u64 = 100_000;
 /// The most probes that are run for one query.
 const MAX_PROBES_PER_QUERY: usize = 40;
+/// No probe is run once those of a query have had this many bytes of SQL. A probe repeats the query's
+/// clauses, so those of a long query are slow to compile.
+const MAX_SQL_BYTES_PER_QUERY: usize = 40_000;
 /// The longest time that all the probes of one query may take. Their budget of instructions ends
 /// sooner, unless the instructions are very slow.
 pub const PROBE_TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -88,6 +91,11 @@ impl<T> ProbeResult<T> {
     pub fn is_found(&self) -> bool {
         matches!(self, Self::Found(_))
     }
+
+    /// Whether the probe found such a row, or could not read all its rows.
+    pub fn may_be_found(&self) -> bool {
+        !matches!(self, Self::NotFound)
+    }
 }
 
 /// Runs the checks' own small queries with the agent's rights, and keeps count of their shared
@@ -103,6 +111,8 @@ pub struct ProbeRunner<'a> {
     ticks_left: Cell<u64>,
     /// How many probes the checks have asked for so far.
     probes_requested: Cell<usize>,
+    /// How many bytes of SQL the probes have had so far.
+    sql_bytes_compiled: Cell<usize>,
     /// The time by which all probes must end. The first probe sets it.
     deadline: OnceCell<Deadline>,
 }
@@ -122,6 +132,7 @@ impl<'a> ProbeRunner<'a> {
             query_outcome,
             ticks_left: Cell::new(budget.min(MAX_BUDGET_TICKS)),
             probes_requested: Cell::new(0),
+            sql_bytes_compiled: Cell::new(0),
             deadline: OnceCell::new(),
         }
     }
@@ -129,6 +140,12 @@ impl<'a> ProbeRunner<'a> {
     /// Whether no further probe will be run, so that a check need not prepare one.
     pub fn is_exhausted(&self) -> bool {
         self.probes_requested.get() >= MAX_PROBES_PER_QUERY
+            || self.sql_bytes_compiled.get() >= MAX_SQL_BYTES_PER_QUERY
+    }
+
+    /// Whether the checked query did so little work that it cannot have read more than a few rows.
+    pub fn query_was_look_up(&self) -> bool {
+        self.query_outcome.sqlite_vm_steps < INSTRUCTIONS_PER_TICK as u64
     }
 
     /// Runs the probe `sql`, and passes each of its rows to `visit` until `visit` breaks with a
@@ -166,11 +183,10 @@ impl<'a> ProbeRunner<'a> {
         allowed_ticks: u64,
         mut visit: impl FnMut(&Row) -> ControlFlow<T>,
     ) -> Option<ProbeResult<T>> {
-        let earlier_probes = self.probes_requested.get();
-        self.probes_requested.set(earlier_probes + 1);
-        if earlier_probes >= MAX_PROBES_PER_QUERY || !self.database.is_in_transaction() {
+        if self.is_exhausted() || !self.database.is_in_transaction() {
             return None;
         }
+        self.probes_requested.set(self.probes_requested.get() + 1);
         let deadline = self.deadline.get_or_init(|| {
             (self.query_outcome.before_first_probe)();
             Deadline::after(PROBE_TIME_LIMIT)
@@ -190,6 +206,7 @@ impl<'a> ProbeRunner<'a> {
             });
         let used_ticks = statement.get_status(StatementStatus::VmStep) / INSTRUCTIONS_PER_TICK;
         self.ticks_left.set(self.ticks_left.get().saturating_sub(used_ticks as u64));
+        self.sql_bytes_compiled.set(self.sql_bytes_compiled.get() + sql.len());
 
         match outcome {
             Ok(result) => Some(result),

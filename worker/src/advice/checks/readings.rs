@@ -15,7 +15,7 @@ use shop_sql_messages::{failure::truncate_with_mark, json::to_json};
 use shop_sql_syntax::{SqlPrinter, tree::Expr};
 
 use super::{
-    context::{CheckContext, ExprReplacement, replacement_for},
+    context::{CheckContext, ExprReplacement, replacement_for, suggest_replacement},
     probe_sql::SourceReplacement,
     probes::{FetchedRows, ProbeResult},
 };
@@ -55,6 +55,25 @@ impl OtherReading {
 }
 
 impl CheckContext<'_> {
+    /// Warns that the expression `about` should be `fixed`, unless the query is seen to give the same
+    /// result with that cure. The warning says what the cure gives, if that is one row.
+    pub fn warn_unless_result_is_same(
+        &self,
+        check: &'static str,
+        about: &Expr,
+        evidence: &str,
+        fixed: &str,
+    ) {
+        let evidence = match self.compare_with_reading(&[(about, format!("({fixed})"))]) {
+            OtherReading::Same => return,
+            OtherReading::Differs { value: Some(value) } => {
+                format!("{evidence}. The other reading gives {value}")
+            }
+            OtherReading::Differs { value: None } | OtherReading::Unknown => evidence.into(),
+        };
+        self.warn(check, about, &evidence, &suggest_replacement(fixed));
+    }
+
     /// Runs the statement with other SQL in place of some expressions, and compares the results. No
     /// parentheses are added around that SQL.
     pub fn compare_with_reading(&self, replacements: &[ExprReplacement]) -> OtherReading {
@@ -69,7 +88,7 @@ impl CheckContext<'_> {
         sources: &[SourceReplacement],
     ) -> OtherReading {
         let is_random = |node: &Expr| node.is_call_of(&["random", "randomblob"]);
-        if self.tree.all_subexpressions().any(is_random) {
+        if self.probes.is_exhausted() || self.tree.all_subexpressions().any(is_random) {
             return OtherReading::Unknown;
         }
         let Some(written) = self.rows_as_written() else { return OtherReading::Unknown };

@@ -17,6 +17,7 @@ mod json;
 mod number_text;
 mod numeric_times;
 mod sample;
+mod spellings;
 mod value_kind;
 
 pub use number_text::parse_boolean_word;
@@ -35,6 +36,8 @@ pub struct ColumnTraits {
     pub sample_is_all_null: bool,
     /// The keys of the JSON objects that the column holds, the commonest first.
     pub json_keys: Vec<String>,
+    /// The letter cases in which the sample holds each short text.
+    pub spellings: spellings::SampledSpellings,
 }
 
 impl ColumnTraits {
@@ -45,6 +48,7 @@ impl ColumnTraits {
             value_kind: ValueKind::of_most_values(sample),
             sample_is_all_null: sampled_rows > 0 && sample.values.is_empty(),
             json_keys: json::commonest_json_keys(sample),
+            spellings: spellings::SampledSpellings::of(sample),
         }
     }
 }

@@ -12,7 +12,7 @@ use shop_sql_syntax::{
     tree::{Expr, ExprKind},
 };
 
-use super::one_column::SingleColumnExpr;
+use super::one_column::{SingleColumnExpr, is_about_one_row, rows_to_search};
 use crate::advice::{
     checks::{
         check_names::NO_SUCH_VALUE_CHECK,
@@ -51,11 +51,15 @@ struct AbsentValue<'a> {
 /// Warns if `=`, `<>`, `IN` or the like compares a column with a constant that no row holds, and
 /// the table shows what was probably meant.
 pub fn check_compared_constants(context: &CheckContext, site: &ExprSite) {
-    if is_range_comparison(site.expr) || is_proven_by_result(context, site) {
+    let pairs = compared_pairs(site.expr);
+    if pairs.is_empty() || context.probes.is_exhausted() || is_range_comparison(site.expr) {
+        return;
+    }
+    if is_proven_by_result(context, site) {
         return;
     }
     let mut absent_values = Vec::new();
-    for (subject, constant) in compared_pairs(site.expr) {
+    for (subject, constant) in pairs {
         absent_values.extend(find_absent_value(context, site, subject, constant));
     }
     if absent_values.is_empty() {
@@ -128,6 +132,12 @@ fn find_absent_value<'a>(
         _ => return None,
     };
     let searched = SingleColumnExpr::from_expr(context, subject)?;
+    if context.probes.is_exhausted() || is_in_sample(context, subject, &searched, &wanted) {
+        return None;
+    }
+    if is_about_one_row(context, site) && !searched.is_in_small_table(context) {
+        return None;
+    }
     let table = searched.column.table.quoted_name();
     let constant_sql = context.sql_of(constant);
     let probe = format!("SELECT 1 FROM {table} WHERE {} = {constant_sql} LIMIT 1", searched.sql);
@@ -177,6 +187,16 @@ fn find_absent_value<'a>(
     Some(AbsentValue { wrong_operand: constant, alternatives, evidence })
 }
 
+/// Whether `subject` is a column whose sample has the text `wanted`, so that no probe need look for it.
+fn is_in_sample(
+    context: &CheckContext,
+    subject: &Expr,
+    searched: &SingleColumnExpr,
+    wanted: &str,
+) -> bool {
+    subject.as_column().is_some() && context.column_traits(&searched.column).spellings.has(wanted)
+}
+
 /// Searches a table for the values of `searched` that are most similar to the text `wanted`.
 /// Returns each such value as an SQL literal, with the number of rows in which it was seen.
 fn find_similar_values(
@@ -191,18 +211,20 @@ fn find_similar_values(
     let length = wanted.trim().chars().count();
     let shortest = length.saturating_sub(MAX_LENGTH_DIFFERENCE);
     let longest = length + MAX_LENGTH_DIFFERENCE;
-    let mut conditions = vec![format!("length(trim({value})) BETWEEN {shortest} AND {longest}")];
+    let rows = rows_to_search(context, &searched.column);
+    let reads_all_rows = rows == table;
+    let mut searches =
+        vec![format!("{rows} WHERE length(trim({value})) BETWEEN {shortest} AND {longest}")];
     if may_have_index {
-        // If the scan runs out of budget, an index can still find the usual variants of case.
+        // If the scan stops early, an index can still find the usual variants of case.
         let variants = case_variants(wanted).map(|variant| string_literal(&variant));
-        conditions.push(format!("{value} IN ({})", variants.join(", ")));
+        searches.push(format!("{table} WHERE {value} IN ({})", variants.join(", ")));
     }
 
     let mut rows_by_value: BTreeMap<String, usize> = BTreeMap::new();
     let mut fewest_edits = usize::MAX;
-    for condition in conditions {
-        let probe =
-            format!("SELECT CAST({value} AS TEXT), quote({value}) FROM {table} WHERE {condition}");
+    for search in searches {
+        let probe = format!("SELECT CAST({value} AS TEXT), quote({value}) FROM {search}");
         let end = context.probes.scan_rows(&probe, |row| {
             let edits = lossy_text(row, 0).and_then(|stored| matcher.edits_if_similar(&stored));
             let Some(edits) = edits else { return ControlFlow::Continue(()) };
@@ -220,7 +242,7 @@ fn find_similar_values(
             }
             ControlFlow::Continue(())
         });
-        if end != ProbeResult::OutOfBudget || fewest_edits == 0 {
+        if (reads_all_rows && end != ProbeResult::OutOfBudget) || fewest_edits == 0 {
             break;
         }
     }
@@ -320,7 +342,7 @@ fn find_column_holding(
     }
     let probe = format!(
         "SELECT at FROM (SELECT CASE {constant_sql}{when_clauses} END AS at FROM {}) WHERE at NOT NULL LIMIT 1",
-        subject_column.table.quoted_name()
+        rows_to_search(context, subject_column)
     );
     let ProbeResult::Found(index) = context.probes.first_value(&probe) else { return None };
     let holder = &candidates[index.parse::<usize>().ok()?];

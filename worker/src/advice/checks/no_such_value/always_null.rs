@@ -5,7 +5,7 @@ use shop_sql_syntax::{
     tree::{Expr, ExprKind},
 };
 
-use super::one_column::SingleColumnExpr;
+use super::one_column::{SingleColumnExpr, is_about_one_row};
 use crate::advice::checks::{
     check_names::NO_SUCH_VALUE_CHECK,
     context::{CheckContext, suggest_replacement},
@@ -38,7 +38,9 @@ pub fn check_always_null(context: &CheckContext, site: &ExprSite) {
         Some(key) => !sampled_keys.iter().any(|sampled| sampled == key),
         None => !is_json_path && traits.sample_is_all_null,
     };
-    if !sample_has_only_nulls {
+    if !sample_has_only_nulls
+        || (is_about_one_row(context, site) && !value.is_in_small_table(context))
+    {
         return;
     }
 

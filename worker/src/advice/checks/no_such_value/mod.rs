@@ -11,6 +11,7 @@
 
 mod absent_value;
 mod always_null;
+mod letter_case;
 mod non_ascii;
 mod one_column;
 
@@ -24,5 +25,7 @@ pub fn check_absent_values(context: &CheckContext) {
         non_ascii::check_ascii_only_case_folding(context, site);
         non_ascii::check_full_text_miss(context, site);
         absent_value::check_compared_constants(context, site);
+        letter_case::check_compared_letter_case(context, site);
+        letter_case::check_grouped_letter_case(context, site);
     }
 }

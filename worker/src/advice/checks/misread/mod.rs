@@ -13,6 +13,9 @@
 //! SELECT customer_id FROM orders GROUP BY 1 HAVING count(*) > '5';
 //! ```
 
+mod counted_condition;
+mod precedence;
+
 use shop_sql_sqlite::catalog::Affinity;
 use shop_sql_syntax::tree::{ColumnRef, Expr, ExprKind, ResultColumn, ResultNaming, SourceId};
 
@@ -38,6 +41,9 @@ pub fn check_misread_sql(context: &CheckContext) {
         check_unqualified_column_in_subquery(context, site);
         check_percentile_of_fraction(context, site);
         check_cast_to_unknown_type(context, site);
+        counted_condition::check_counted_condition(context, site);
+        precedence::check_alternatives_split_by_and(context, site);
+        precedence::check_chained_comparison(context, site);
         check_text_against_number(context, site);
     }
 }

@@ -1,0 +1,139 @@
+//! Finds a text that some rows hold, while others hold it in another letter case.
+//!
+//! ```sql
+//! -- Misses the rows that say 'EShop'.
+//! SELECT count(*) FROM sales WHERE channel = 'eShop';
+//! ```
+//!
+//! Nothing is probed unless the column's sample has one text in two letter cases, or has the compared
+//! text in another.
+
+use std::{collections::HashMap, ops::ControlFlow};
+
+use shop_sql_sqlite::{catalog::Affinity, connection::lossy_text};
+use shop_sql_syntax::{
+    names::string_literal,
+    tree::{Expr, ExprKind},
+};
+
+use crate::advice::checks::{
+    check_names::NO_SUCH_VALUE_CHECK,
+    context::{CheckContext, ExprReplacement},
+    probe_sql::short_literal_sql,
+    probes::ProbeResult,
+    sites::{ExprSite, SqlClause, is_range_comparison},
+    values::{TableColumn, compared_pairs},
+};
+
+/// The most different texts that are read in search of two that differ only in letter case.
+const MAX_TEXTS_READ: usize = 5000;
+
+/// Warns if `=`, `<>`, `IN` or `CASE` compares a column with a text, and some row that reaches the
+/// comparison holds that text in another letter case.
+pub fn check_compared_letter_case(context: &CheckContext, site: &ExprSite) {
+    if is_range_comparison(site.expr) || context.has_warning_about(site.expr_with_not()) {
+        return;
+    }
+    let mut compared_column = None;
+    let mut constants: Vec<(&Expr, String)> = Vec::new();
+    for (subject, constant) in compared_pairs(site.expr) {
+        if let (Some(text), Some(_)) = (context.constant_text(constant), subject.as_column()) {
+            compared_column = Some(subject);
+            constants.push((constant, text));
+        }
+    }
+    let Some(subject) = compared_column else { return };
+    let Some(column) = text_column(context, subject) else { return };
+    let spellings = &context.column_traits(&column).spellings;
+    let is_suspect = |text: &str| {
+        text.contains(char::is_alphabetic)
+            && (spellings.mixes_case() || spellings.has_other_case_of(text))
+    };
+    if !constants.iter().any(|(_, text)| is_suspect(text)) {
+        return;
+    }
+
+    let value = context.sql_of(subject);
+    let mut replacements: Vec<ExprReplacement> = Vec::new();
+    if constants.iter().all(|(_, text)| text.is_ascii()) {
+        replacements.push((subject, format!("{value} COLLATE NOCASE")));
+    } else {
+        replacements.push((subject, format!("casefold({value})")));
+        for (constant, _) in &constants {
+            replacements.push((constant, format!("casefold({})", context.sql_of(constant))));
+        }
+    }
+    let comparison = site.expr_with_not();
+    let fixed = context.sql_replacing(comparison, &replacements);
+    let differs = format!("({}) IS NOT ({fixed})", context.sql_of(comparison));
+    if let ProbeResult::Found(other) =
+        context.find_example(site, &short_literal_sql(&value), &differs)
+    {
+        let evidence = format!(
+            "takes {other}, which some rows of {} hold, for another value. That is right only if \
+             letter case matters there",
+            column.display_name()
+        );
+        context.warn_unless_result_is_same(NO_SUCH_VALUE_CHECK, comparison, &evidence, &fixed);
+    }
+}
+
+/// Warns if a column is grouped by or counted with `DISTINCT`, and the query's rows hold one of its
+/// texts in two letter cases.
+pub fn check_grouped_letter_case(context: &CheckContext, site: &ExprSite) {
+    let is_counted = site.parent_expr().is_some_and(|parent| {
+        parent.is_call_of(&["count"]) && parent.as_call().is_some_and(|call| call.is_distinct)
+    });
+    let is_group_key = site.clause == SqlClause::GroupBy && site.parent.is_none();
+    if !(is_counted || is_group_key) || site.expr.as_column().is_none() {
+        return;
+    }
+    let Some(column) = text_column(context, site.expr) else { return };
+    if !context.column_traits(&column).spellings.mixes_case() || context.is_correlated(&site.scope)
+    {
+        return;
+    }
+
+    let value = context.sql_of(site.expr);
+    let rows = context.row_source_sql(site.scope.select);
+    let probe = format!("SELECT DISTINCT {value}{rows} LIMIT {MAX_TEXTS_READ}");
+    let mut first_spellings: HashMap<String, String> = HashMap::new();
+    let outcome = context.probes.scan_rows(&probe, |row| {
+        let Some(text) = lossy_text(row, 0) else { return ControlFlow::Continue(()) };
+        match first_spellings.insert(text.to_lowercase(), text.clone()) {
+            Some(earlier) if earlier != text => ControlFlow::Break([earlier, text]),
+            _ => ControlFlow::Continue(()),
+        }
+    });
+    let ProbeResult::Found([one, other]) = outcome else { return };
+    let evidence = format!(
+        "takes {} and {} for two values. That is right only if letter case matters there",
+        string_literal(&one),
+        string_literal(&other)
+    );
+    let folded = format!("casefold({value})");
+    match site.parent_expr() {
+        Some(count) => {
+            let fixed = context.sql_replacing(count, &[(site.expr, folded)]);
+            context.warn_unless_result_is_same(NO_SUCH_VALUE_CHECK, count, &evidence, &fixed);
+        }
+        None => {
+            let label = format!("GROUP BY {value}");
+            let fix = format!("Otherwise group by: {folded}");
+            context.warn_with_label(NO_SUCH_VALUE_CHECK, site.expr, &label, &evidence, &fix);
+        }
+    }
+}
+
+/// The table's column that `expr` passes on, if it can hold text and is not the table's key.
+fn text_column(context: &CheckContext, expr: &Expr) -> Option<TableColumn> {
+    if !matches!(expr.without_alias().op, ExprKind::Column(_)) {
+        return None;
+    }
+    let column = context.table_column(expr)?;
+    if column.affinity() == Affinity::Numeric || column.is_primary_key() {
+        None
+    } else {
+        Some(column)
+    }
+}

@@ -1,0 +1,46 @@
+//! The letter cases in which a column's sample holds each short text.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::sample::ColumnSample;
+
+/// The longest text, in bytes, whose spellings are noted.
+const MAX_TEXT_BYTES: usize = 60;
+
+/// The spellings of each short text in a column's sample.
+#[derive(Default)]
+pub struct SampledSpellings {
+    /// The spellings, by their text in lower case.
+    by_text: HashMap<String, BTreeSet<String>>,
+    /// Whether the sample was taken from every row of the table.
+    pub covers_whole_column: bool,
+}
+
+impl SampledSpellings {
+    /// Collects the spellings of the sample's short texts that have a letter.
+    pub fn of(sample: &ColumnSample) -> Self {
+        let mut spellings: HashMap<String, BTreeSet<String>> = HashMap::new();
+        for text in sample.values.iter().filter_map(|value| value.as_text()) {
+            if text.len() <= MAX_TEXT_BYTES && text.contains(char::is_alphabetic) {
+                spellings.entry(text.to_lowercase()).or_default().insert(text.into());
+            }
+        }
+        Self { by_text: spellings, covers_whole_column: sample.covers_whole_column }
+    }
+
+    /// Whether the sample holds some text in two letter cases.
+    pub fn mixes_case(&self) -> bool {
+        self.by_text.values().any(|spellings| spellings.len() > 1)
+    }
+
+    /// Whether the sample holds `text`, spelt exactly so.
+    pub fn has(&self, text: &str) -> bool {
+        self.by_text.get(&text.to_lowercase()).is_some_and(|spellings| spellings.contains(text))
+    }
+
+    /// Whether the sample holds `text` in another letter case.
+    pub fn has_other_case_of(&self, text: &str) -> bool {
+        let mut spellings = self.by_text.get(&text.to_lowercase()).into_iter().flatten();
+        spellings.any(|spelling| spelling != text)
+    }
+}
