@@ -182,6 +182,9 @@ impl<'a> SqlPrinter<'a> {
     /// Writes a term of a query's `ORDER BY` or `GROUP BY`. A reference to a result column is
     /// written as that result's number, since a constant result would itself be taken for a number.
     fn sort_or_group_term(&self, expr: &Expr) -> String {
+        if let Some(replacement) = (self.replace_expression)(expr) {
+            return replacement;
+        }
         match &expr.op {
             ExprKind::Result { at, .. } => (at + 1).to_string(),
             ExprKind::Collate(collation) => {

@@ -70,6 +70,7 @@ mod time;
 mod check_names;
 mod context;
 mod keys;
+mod lost_values;
 mod probe_sql;
 mod probes;
 mod readings;

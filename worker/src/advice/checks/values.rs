@@ -17,6 +17,14 @@ use crate::advice::{
 
 /// The checks look at no more than this many values of one `IN` list or one `CASE`.
 const MAX_COMPARED_VALUES: usize = 8;
+/// At most this many expressions are followed to find the columns whose text one passes on.
+const MAX_TRACED_EXPRESSIONS: usize = 50;
+/// The SQL functions that give their first argument's text, or a part of it.
+#[rustfmt::skip]
+const TEXT_PASSING_FUNCTIONS: &[&str] = &[
+    "trim", "ltrim", "rtrim", "replace", "substr", "substring", "lower", "upper", "nullif",
+    "split_part", "regexp_replace", "regexp_extract", "json_extract",
+];
 /// The SQL functions whose result the checks take never to be NULL.
 const NEVER_NULL_FUNCTIONS: &[&str] =
     &["count", "total", "random", "coalesce", "ifnull", "row_number", "rank"];
@@ -65,6 +73,26 @@ impl CheckContext<'_> {
         let (_, column) = self.tree.origin_column(expr)?;
         let table = self.table_by_source[column.source].clone()?;
         Some(TableColumn { table, position: column.position? })
+    }
+
+    /// Returns the tables' columns whose values `expr` passes on, whole or in part and without reading
+    /// them as numbers: through subqueries, views, `CASE`, and functions such as `trim`.
+    pub fn columns_passed_on_by(&self, expr: &Expr) -> Vec<TableColumn> {
+        let mut columns = Vec::new();
+        let mut pending = vec![expr];
+        for _ in 0..MAX_TRACED_EXPRESSIONS {
+            let Some(expr) = pending.pop().map(Expr::without_wrappers) else { break };
+            if let Some(column) = self.table_column(expr) {
+                if !column.declaration().is_rowid && !columns.contains(&column) {
+                    columns.push(column);
+                }
+            } else if let Some(column) = expr.as_column() {
+                pending.extend(self.tree.results_behind(column).map(|output| &output.expr));
+            } else {
+                pending.extend(operands_passed_on_by(expr));
+            }
+        }
+        columns
     }
 
     /// Returns what a sample of a column's values shows, and reads that sample if there is none
@@ -146,6 +174,7 @@ impl CheckContext<'_> {
             ExprKind::Infix("+" | "-" | "*" | "/" | "%") | ExprKind::Prefix("-") => {
                 self.arithmetic_value_kind(&expr.args)
             }
+            ExprKind::Call(call) if call.name == "strptime" => self.strptime_value_kind(expr),
             ExprKind::Call(call) => self.call_value_kind(&call.name, expr.args.first()),
             _ => ValueKind::Unknown,
         }
@@ -178,10 +207,30 @@ impl CheckContext<'_> {
         }
     }
 
+    /// Infers from its format whether a call of `strptime` gives days or times.
+    fn strptime_value_kind(&self, call: &Expr) -> ValueKind {
+        let format = call.args.get(1).and_then(|format| self.constant_text(format));
+        let has_any = |codes: &[&str]| {
+            format.as_ref().is_some_and(|format| codes.iter().any(|code| format.contains(code)))
+        };
+        if !has_any(&["%Y", "%y", "%F", "%D"]) {
+            ValueKind::Text
+        } else if has_any(&["%H", "%I", "%k", "%l", "%T", "%R"]) {
+            ValueKind::SQLITE_DATETIME
+        } else {
+            ValueKind::IsoDate
+        }
+    }
+
     /// Infers the kind of value that a call of an SQL function gives.
     fn call_value_kind(&self, function: &str, first_argument: Option<&Expr>) -> ValueKind {
         match (function, first_argument) {
             ("date", _) => ValueKind::IsoDate,
+            ("date_trunc", Some(unit)) => match self.constant_text(unit).as_deref() {
+                Some("hour" | "minute") => ValueKind::SQLITE_DATETIME,
+                Some("year" | "quarter" | "month" | "week" | "day") => ValueKind::IsoDate,
+                _ => ValueKind::Unknown,
+            },
             ("datetime" | "convert_tz", _) => ValueKind::SQLITE_DATETIME,
             ("min" | "max" | "coalesce" | "ifnull" | "nullif" | "lag" | "lead", Some(first)) => {
                 self.value_kind(first)
@@ -209,6 +258,44 @@ impl CheckContext<'_> {
         let mut joins = selects.flat_map(|select| &select.from);
         joins.any(|join| !matches!(join.kind, JoinKind::Inner | JoinKind::Cross))
     }
+}
+
+/// Returns the operands whose text an expression may give, whole or in part.
+fn operands_passed_on_by(expr: &Expr) -> Vec<&Expr> {
+    let branches = match &expr.op {
+        ExprKind::Case { has_base } => &expr.args[usize::from(*has_base)..],
+        _ if expr.is_call_of(&["if", "iif"]) => &expr.args,
+        _ if expr.is_call_of(&["coalesce", "ifnull"]) => return expr.args.iter().collect(),
+        _ => {
+            let passes_first_on = expr.is_call_of(TEXT_PASSING_FUNCTIONS)
+                || expr.op == ExprKind::Infix("->>")
+                || matches!(&expr.op, ExprKind::Cast(name) if value_kind_of_type(name) == ValueKind::Text);
+            return if passes_first_on { expr.args.iter().take(1).collect() } else { Vec::new() };
+        }
+    };
+    // Each pair is a `WHEN` and its `THEN`, and a last one alone is the `ELSE`.
+    branches.chunks(2).filter_map(<[Expr]>::last).collect()
+}
+
+/// Whether an argument of a date function names the unit of a numeric time, as `'unixepoch'` does.
+pub fn is_time_unit_modifier(argument: &Expr) -> bool {
+    let ExprKind::Text(word) = &argument.op else { return false };
+    ["unixepoch", "auto", "julianday"].iter().any(|unit| unit.eq_ignore_ascii_case(word))
+}
+
+/// If `expr` calls a window function whose `RANGE` frame reaches some distance, as in
+/// `RANGE 6 PRECEDING`, returns the expression by which the window is sorted.
+pub fn range_frame_order(expr: &Expr) -> Option<&Expr> {
+    let window = expr.as_call()?.window.as_ref()?;
+    let frame = window.frame.to_ascii_uppercase();
+    let words: Vec<&str> = frame.split_whitespace().collect();
+    let is_distance = |pair: &[&str]| {
+        matches!(pair[1], "PRECEDING" | "FOLLOWING") && !matches!(pair[0], "UNBOUNDED" | "0")
+    };
+    if words.first() != Some(&"RANGE") || !words.windows(2).any(is_distance) {
+        return None;
+    }
+    window.order.first().map(|sort| &sort.expr)
 }
 
 /// Returns the kind of value that an SQL type name, such as `REAL` or `VARCHAR`, stands for.
@@ -245,7 +332,7 @@ pub fn compared_pairs(expr: &Expr) -> Vec<(&Expr, &Expr)> {
 pub fn time_argument_index(expr: &Expr) -> Option<usize> {
     let index = if expr.is_call_of(&["date", "time", "datetime", "julianday", "unixepoch"]) {
         0
-    } else if expr.is_call_of(&["strftime"]) {
+    } else if expr.is_call_of(&["strftime", "date_trunc"]) {
         1
     } else {
         return None;

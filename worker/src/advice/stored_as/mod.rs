@@ -12,6 +12,7 @@
 
 mod amounts;
 mod column_names;
+mod contents;
 mod date_text;
 mod json;
 mod number_text;
@@ -20,6 +21,7 @@ mod sample;
 mod spellings;
 mod value_kind;
 
+pub use contents::{SampleContents, missing_marker_list_sql};
 pub use number_text::parse_boolean_word;
 pub use sample::{ColumnSample, SampledValue};
 use shop_sql_messages::replies::ColumnEncoding;
@@ -32,6 +34,8 @@ pub struct ColumnTraits {
     pub storage: Option<ColumnEncoding>,
     /// Whether most of the column's values are numbers, text, dates or times.
     pub value_kind: ValueKind,
+    /// Which sorts of value occur in the sample at all.
+    pub contents: SampleContents,
     /// Whether the table has rows, and the column is NULL in every row of the sample.
     pub sample_is_all_null: bool,
     /// The keys of the JSON objects that the column holds, the commonest first.
@@ -46,6 +50,7 @@ impl ColumnTraits {
         Self {
             storage: detect_storage(sample),
             value_kind: ValueKind::of_most_values(sample),
+            contents: SampleContents::of(sample),
             sample_is_all_null: sampled_rows > 0 && sample.values.is_empty(),
             json_keys: json::commonest_json_keys(sample),
             spellings: spellings::SampledSpellings::of(sample),

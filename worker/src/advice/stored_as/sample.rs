@@ -4,7 +4,7 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_syntax::names::quote_if_needed;
 
 /// The texts that people and programs write where there is no value, in lower case.
-const MISSING_VALUE_MARKERS: &[&str] =
+pub const MISSING_VALUE_MARKERS: &[&str] =
     &["", "na", "n/a", "nan", "null", "none", "nil", "-", "--", "?", "unknown", "\\n"];
 
 /// One value other than NULL that was read from a column, in the storage class that SQLite gave it.

@@ -5,7 +5,7 @@ use shop_sql_syntax::tree::{Expr, ExprKind};
 use crate::advice::checks::{
     context::CheckContext,
     sites::{ExprSite, SqlClause, is_range_comparison},
-    values::time_argument_index,
+    values::{range_frame_order, time_argument_index},
 };
 
 /// The kind of operation that a query applies to a column's values.
@@ -92,6 +92,10 @@ impl<'a> ColumnUse<'a> {
         if let Some(call) = parent.as_call() {
             let window_order = call.window.as_ref().map_or(&[][..], |window| &window.order);
             if window_order.iter().any(|sort| operand.is_same_node(&sort.expr)) {
+                // A `RANGE` frame needs a number to sort by, which the check `time` sees to.
+                if range_frame_order(parent).is_some() {
+                    return None;
+                }
                 return used_for(ColumnOperation::Sort, operand);
             }
             // The column may stand in another clause of the call, such as `FILTER` or

@@ -6,7 +6,7 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use super::column_use::{ColumnOperation, ColumnUse};
-use crate::advice::checks::context::CheckContext;
+use crate::advice::{checks::context::CheckContext, stored_as::SampleContents};
 
 /// A constant in this range is taken for a Unix time in seconds. The range runs from 2001 to 2065.
 const LIKELY_UNIX_SECONDS: Range<f64> = 1e9..3e9;
@@ -17,6 +17,7 @@ pub fn describe_harmful_storage(
     context: &CheckContext,
     usage: &ColumnUse,
     storage: &ColumnEncoding,
+    contents: &SampleContents,
 ) -> Option<String> {
     use ColumnOperation::{
         Arithmetic, Average, DateFunction, EqualityComparison, RangeComparison, TruthTest,
@@ -29,10 +30,9 @@ pub fn describe_harmful_storage(
         context.value_kind(other).is_number() || context.constant_number(other).is_some()
     });
     let depends_on_order = usage.ranks_values() || operation == RangeComparison;
-    let depends_on_magnitude =
-        operation == Average || (operation == RangeComparison && meets_number);
+    let depends_on_magnitude = operation == RangeComparison && meets_number;
 
-    let (is_harmed, contents) = match storage.kind {
+    let (is_harmed, description) = match storage.kind {
         ColumnEncodingKind::Json | ColumnEncodingKind::Jsonb => return None,
         ColumnEncodingKind::BooleanText => (
             meets_number || matches!(operation, TruthTest | Arithmetic | Average),
@@ -43,19 +43,22 @@ pub fn describe_harmful_storage(
         }
         ColumnEncodingKind::DateText => {
             // Dates that start with the year sort rightly as text.
-            let sorts_wrongly = depends_on_order && !conversion_sql.contains("'%Y");
+            let sorts_rightly = conversion_sql.contains("'%Y") && !contents.has_iso_dates;
+            let sorts_wrongly = depends_on_order && !sorts_rightly;
             let is_harmed = sorts_wrongly || meets_date || operation == DateFunction;
             (is_harmed, "dates in a form that SQLite neither reads nor sorts")
         }
-        // Only an amount such as `$1,200.50` has marks to remove, or more than one reading.
-        ColumnEncodingKind::NumberText
-            if storage.sql.is_none() || conversion_sql.contains("regexp_replace") =>
+        // `lost_numbers` examines every use that reads such a column as a number.
+        ColumnEncodingKind::NumberText | ColumnEncodingKind::Mixed
+            if usage.is_cast() || matches!(operation, Arithmetic | Average) =>
         {
-            let is_harmed = operation != EqualityComparison || meets_number;
-            (is_harmed, "amounts as text, of which SQLite reads only the start")
+            return None;
         }
         ColumnEncodingKind::NumberText => {
-            let is_harmed = usage.ranks_values() || depends_on_magnitude;
+            // An amount such as `$1,200.50` equals no number, while a plain one equals its own.
+            let misses_equal_number =
+                operation == EqualityComparison && meets_number && contents.has_other_text;
+            let is_harmed = usage.ranks_values() || depends_on_magnitude || misses_equal_number;
             (is_harmed, "numbers as text, which compares and sorts as text")
         }
         ColumnEncodingKind::Mixed => {
@@ -65,7 +68,10 @@ pub fn describe_harmful_storage(
             let is_ascending =
                 order.any(|sort| column.is_same_node(&sort.expr) && !sort.descending);
             let is_harmed = (usage.ranks_values() && !is_ascending) || depends_on_magnitude;
-            (is_harmed, "text such as '' among its numbers, which counts as 0 and ranks highest")
+            (is_harmed, "text such as '' among its numbers, which ranks above every number")
+        }
+        _ if depends_on_order && contents.has_numbers_among_iso_dates() => {
+            (true, "times as numbers among times as ISO text, which SQLite does not sort together")
         }
         // Every other kind is a time that is stored as a number.
         time_kind => {
@@ -80,7 +86,7 @@ pub fn describe_harmful_storage(
             return is_harmed.then(|| format!("a time as {}", time_kind.name()));
         }
     };
-    is_harmed.then(|| contents.into())
+    is_harmed.then(|| description.into())
 }
 
 /// Whether `expr` gives a Unix time in seconds: `unixepoch(…)`, `strftime('%s', …)` or a constant

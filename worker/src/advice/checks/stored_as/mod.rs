@@ -12,30 +12,40 @@
 //! SQL that reads the column rightly. Here `column_use` tells what the query does with the column,
 //! and `harm` whether that storage can spoil that use. A probe then compares the query's reading
 //! with the conversion.
+//!
+//! Two mistakes need no such storage, since one stray value is enough: `lost_numbers` finds text that
+//! is read as a number and is none, and `missing_markers` a test for NULL that misses `'NA'`.
 
 mod column_use;
 mod harm;
+mod lost_numbers;
+mod missing_markers;
+mod number_use;
 
 use std::ptr;
 
 use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_sqlite::catalog::nearest_built_in_collation;
-use shop_sql_syntax::tree::{Expr, ExprKind};
+use shop_sql_syntax::tree::Expr;
 
 use self::column_use::{ColumnOperation, ColumnUse};
 use super::{
     check_names::{STORED_AS_CHECK, TIME_CHECK},
     context::{CheckContext, suggest_replacement},
+    lost_values::{LostValue, describe_cure},
     probe_sql::short_literal_sql,
     probes::ProbeResult,
+    readings::OtherReading,
     sites::{ExprSite, SqlClause},
-    values::{TableColumn, time_argument_index},
+    values::{TableColumn, is_time_unit_modifier, time_argument_index},
 };
 use crate::advice::{stored_as::ValueKind, table_facts::storage_with_column_replaced};
 
 /// Warns where a query uses a column as it is stored, although the column needs converting first,
 /// or has a collation or a type that only the database's own program has.
 pub fn check_column_storage(context: &CheckContext) {
+    lost_numbers::check_text_read_as_numbers(context);
+    missing_markers::check_tests_for_null(context);
     // The columns that are only returned come last. A reply has room for few warnings, and those
     // about the query's logic matter more.
     for site in context.sites_without_warning().chain(&context.sites.plain_result_columns) {
@@ -89,55 +99,101 @@ fn check_foreign_collation_or_type(
 fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: &TableColumn) {
     let traits = context.column_traits(column);
     let Some(storage) = &traits.storage else { return };
-    let Some(contents) = harm::describe_harmful_storage(context, usage, storage) else { return };
+    let Some(contents) = harm::describe_harmful_storage(context, usage, storage, &traits.contents)
+    else {
+        return;
+    };
     let check_name =
         if storage.kind == ColumnEncodingKind::MixedTimes { TIME_CHECK } else { STORED_AS_CHECK };
-    let operation = usage.operation_site.expr;
-    let about = usage.operation_site.expr_with_not();
+    let site = usage.operation_site;
+    let about = site.expr_with_not();
     let cause =
         format!("uses {} as it is stored, and that holds {contents}", column.display_name());
 
-    let storage_for = |value: &Expr| {
-        storage_with_column_replaced(
-            storage,
-            &column.declaration().name,
-            &context.operand_sql(value),
-        )
-    };
-    let ColumnEncoding { sql: converted_column, note, .. } = storage_for(usage.column_site.expr);
+    let storage_for =
+        |value: &str| storage_with_column_replaced(storage, &column.declaration().name, value);
+    let value = context.operand_sql(usage.column_site.expr);
+    let ColumnEncoding { sql: converted_column, note, .. } = storage_for(&value);
     let Some(converted_column) = converted_column else {
         // The column can be read in several ways, which the note lists. An author who names a unit
         // has chosen one of them.
-        if !operation.args.iter().any(is_time_unit_modifier) {
+        if !site.expr.args.iter().any(is_time_unit_modifier) {
             context.warn(check_name, about, &cause, &note.unwrap_or_default());
         }
         return;
     };
-    let convert = |value: &Expr| storage_for(value).sql.unwrap_or_default();
-    let fixed = if usage.operation == ColumnOperation::DateFunction {
-        date_call_on_converted_column(context, operation, &converted_column)
-    } else {
-        operation_on_converted_column(context, usage, &convert)
+    let convert = |value: &str| storage_for(value).sql.unwrap_or_default();
+    let cure_with = |converted_column: &str| {
+        if usage.operation == ColumnOperation::DateFunction {
+            date_call_on_converted_column(context, site.expr, converted_column)
+        } else {
+            operation_on_converted_column(context, usage, storage.kind, converted_column, &convert)
+        }
     };
 
-    let evidence = match find_spoiled_example(context, usage, &convert, &fixed) {
-        ProbeResult::Found(value) if operation.is_aggregate() => {
-            format!("{cause}, so it gives {value}")
+    let example = find_spoiled_example(context, usage, &convert, &cure_with(&converted_column));
+    if example == ProbeResult::NotFound {
+        return;
+    }
+    let unread = context.find_values_left_out(site, usage.column_site.expr, &converted_column);
+    let needs_consent =
+        if holds_numbers(storage.kind) { LostValue::has_digit } else { LostValue::may_be_time };
+    let mut fixed = cure_with(&unread.conversion_with_consent(&value, &convert, needs_consent));
+    if !unread.values.is_empty() {
+        fixed = nulls_last_if_sorted(site, fixed);
+    }
+    let in_place = if site.parent.is_some() { format!("({fixed})") } else { fixed.clone() };
+    let reading = context.compare_with_reading(&[(about, in_place)]);
+    let is_harmful = match reading {
+        OtherReading::Differs { .. } => true,
+        OtherReading::Same => false,
+        OtherReading::Unknown => {
+            example.is_found() || sample_is_evidence_enough(usage, storage.kind)
         }
-        ProbeResult::Found(value) => format!("{cause}, such as {value}"),
-        ProbeResult::OutOfBudget if sample_is_evidence_enough(usage, storage.kind) => cause,
-        ProbeResult::OutOfBudget | ProbeResult::NotFound => return,
     };
+    if !is_harmful {
+        return;
+    }
+
+    let mut evidence = cause;
+    // An aggregate's example may be that of one group, or of the table's first rows.
+    if let ProbeResult::Found(value) = example
+        && !site.expr.is_aggregate()
+    {
+        evidence += &format!(", such as {value}");
+    }
+    evidence += &describe_cure(unread.describe_left_out(), &reading);
     let fix = match note {
-        Some(note) => format!("{note} {}", suggest_replacement(&fixed)),
-        None => suggest_replacement(&fixed),
+        Some(note) if !holds_numbers(storage.kind) => {
+            format!("{note} {}", suggest_replacement(&fixed))
+        }
+        _ => suggest_replacement(&fixed),
     };
     context.warn(check_name, about, &evidence, &fix);
 }
 
-/// Whether an argument of a date function names the unit of a numeric time, as `'unixepoch'` does.
-fn is_time_unit_modifier(argument: &Expr) -> bool {
-    matches!(&argument.op, ExprKind::Text(word) if ["unixepoch", "auto", "julianday"].contains(&word.as_str()))
+/// Whether a kind of storage is one of quantities, and not of times or booleans.
+fn holds_numbers(kind: ColumnEncodingKind) -> bool {
+    matches!(kind, ColumnEncodingKind::NumberText | ColumnEncodingKind::Mixed)
+}
+
+/// Adds `NULLS LAST` to the cure `fixed`, if it replaces a whole term of an ascending `ORDER BY`. The
+/// values that the cure leaves out would otherwise come first.
+fn nulls_last_if_sorted(site: &ExprSite, fixed: String) -> String {
+    let mut order = site.scope.query.order.iter();
+    let sorts_nulls_first = order.any(|sort| {
+        site.is_same_node(&sort.expr) && !sort.descending && sort.nulls_first.is_none()
+    });
+    if sorts_nulls_first { format!("{fixed} NULLS LAST") } else { fixed }
+}
+
+/// Returns SQL for the day of the SQL `time`. If that is a call of `datetime` or `date`, the day is
+/// taken from the same arguments.
+fn day_of_sql(time: &str) -> String {
+    match time.strip_prefix("datetime(").or_else(|| time.strip_prefix("date(")) {
+        Some(arguments_and_end) => format!("date({arguments_and_end}"),
+        None => format!("date({time})"),
+    }
 }
 
 /// Prints a call of a date function with `converted_column` as its time. Modifiers such as
@@ -156,53 +212,66 @@ fn date_call_on_converted_column(
         }
     }
     let function = call.as_call().map_or("", |call| &call.name);
+    if function == "date" && arguments.len() == 1 {
+        return day_of_sql(converted_column);
+    }
     format!("{function}({})", arguments.join(", "))
 }
 
-/// Prints an operation on a column with the column converted, and with any compared operands
-/// brought to the same form. `convert` gives the SQL that applies the column's conversion to an
-/// expression.
+/// Prints an operation with `converted_column` in place of its column, and with any compared operands
+/// brought to the same form. `convert` applies the column's conversion to other SQL.
 fn operation_on_converted_column(
     context: &CheckContext,
     usage: &ColumnUse,
-    convert: &dyn Fn(&Expr) -> String,
+    storage_kind: ColumnEncodingKind,
+    converted_column: &str,
+    convert: &dyn Fn(&str) -> String,
 ) -> String {
+    let holds_times =
+        !holds_numbers(storage_kind) && storage_kind != ColumnEncodingKind::BooleanText;
     let mut replacements = Vec::new();
-    let mut is_compared_with_day = false;
+    let mut column_sql = converted_column.to_owned();
     for other in usage.compared_operands() {
-        let other_sql = context.sql_of(other);
+        let other_sql = context.operand_sql(other);
+        let starts_like_iso_date = context.constant_text(other).is_some_and(|text| {
+            matches!(text.as_bytes(), [b'1' | b'2', _, _, _] | [b'1' | b'2', _, _, _, b'-', _, _])
+        });
         match context.value_kind(other) {
-            ValueKind::Number | ValueKind::Text if harm::gives_unix_seconds(context, other) => {
+            ValueKind::Number | ValueKind::Text
+                if holds_times && harm::gives_unix_seconds(context, other) =>
+            {
                 replacements.push((other, format!("datetime({other_sql}, 'unixepoch')")));
             }
             ValueKind::IsoDateTime { .. } => {
-                replacements.push((other, format!("datetime({other_sql})")))
+                replacements.push((other, format!("datetime({other_sql})")));
+                // A day sorts before its own midnight.
+                if column_sql.starts_with("date(") || column_sql.starts_with("strptime(") {
+                    column_sql = format!("datetime({column_sql})");
+                }
             }
-            ValueKind::IsoDate => is_compared_with_day = true,
-            // Other text is taken to be written as the column's own values are.
-            ValueKind::Text => replacements.push((other, convert(other))),
+            ValueKind::IsoDate => column_sql = day_of_sql(&column_sql),
+            ValueKind::Text if holds_times && starts_like_iso_date => {}
+            // Anything else is taken to be written as the column's own values are.
+            ValueKind::Text => replacements.push((other, convert(&other_sql))),
+            ValueKind::Number if holds_times => replacements.push((other, convert(&other_sql))),
             ValueKind::Number | ValueKind::Real | ValueKind::Unknown => {}
         }
     }
-    let mut converted_column = convert(usage.column_site.expr);
-    if is_compared_with_day {
-        converted_column = format!("date({converted_column})");
-    }
-    replacements.push((usage.column_with_cast(), converted_column));
+    replacements.push((usage.column_with_cast(), column_sql));
     context.sql_replacing(usage.operation_site.expr_with_not(), &replacements)
 }
 
 /// Probes for a value on which an operation gives another result than its corrected SQL, `fixed`,
-/// does. `convert` gives the SQL that applies the column's conversion to an expression.
+/// does. `convert` applies the column's conversion to other SQL.
 fn find_spoiled_example(
     context: &CheckContext,
     usage: &ColumnUse,
-    convert: &dyn Fn(&Expr) -> String,
+    convert: &dyn Fn(&str) -> String,
     fixed: &str,
 ) -> ProbeResult {
     let site = usage.operation_site;
     let column = usage.column_site.expr;
-    let converted_column = convert(column);
+    let converted_column = convert(&context.operand_sql(column));
     let (quoted_value, is_spoiled) = match usage.operation {
         // No one row shows that an order is wrong, so a sort is treated as too dear to probe.
         ColumnOperation::Sort => return ProbeResult::OutOfBudget,
@@ -213,7 +282,9 @@ fn find_spoiled_example(
             );
             (column, is_days_off)
         }
-        ColumnOperation::MinOrMax => (site.expr, format!("{} IS NOT {fixed}", convert(site.expr))),
+        ColumnOperation::MinOrMax => {
+            (site.expr, format!("{} IS NOT {fixed}", convert(&context.operand_sql(site.expr))))
+        }
         ColumnOperation::TruthTest => {
             let as_tested = context.sql_of(usage.column_with_cast());
             (column, format!("{converted_column} AND NOT {as_tested}"))

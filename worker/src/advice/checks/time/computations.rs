@@ -1,8 +1,6 @@
 //! Finds arithmetic, casts and calls of date functions that do not do with a date what they seem
 //! to.
 
-use std::ptr;
-
 use shop_sql_syntax::{
     names::string_literal,
     tree::{Expr, ExprKind},
@@ -15,7 +13,6 @@ use crate::advice::{
         probe_sql::short_literal_sql,
         probes::ProbeResult,
         sites::ExprSite,
-        values::time_argument_index,
     },
     stored_as::ValueKind,
 };
@@ -87,9 +84,8 @@ pub fn check_cast_to_date(context: &CheckContext, site: &ExprSite) {
     }
 }
 
-/// Warns of a call of `strftime` whose format is misplaced or has no `%` code, and of a call of any
-/// date function that gives NULL.
-pub fn check_date_function_call(context: &CheckContext, site: &ExprSite) {
+/// Warns of a call of `strftime` whose format is misplaced or has no `%` code.
+pub fn check_strftime_format(context: &CheckContext, site: &ExprSite) {
     if site.expr.is_call_of(&["strftime"])
         && let Some(format) = site.expr.args.first()
     {
@@ -103,10 +99,8 @@ pub fn check_date_function_call(context: &CheckContext, site: &ExprSite) {
             && !format_text.contains('%')
         {
             warn_of_format_without_codes(context, site.expr, format, format_text);
-            return;
         }
     }
-    check_null_result(context, site);
 }
 
 /// Warns that a call of `strftime` has its time first and its format second.
@@ -139,58 +133,4 @@ fn warn_of_format_without_codes(
         "gives its format back as it is, since that has no % code",
         &fix,
     );
-}
-
-/// Warns of a date function that gives NULL for a value that is neither NULL nor empty, unless the
-/// query allows for a NULL there.
-fn check_null_result(context: &CheckContext, site: &ExprSite) {
-    let Some(time_index) = time_argument_index(site.expr) else { return };
-    let allows_for_null = |outer: &ExprSite| {
-        matches!(outer.expr.op, ExprKind::Infix("IS" | "IS NOT") | ExprKind::Case { .. })
-            || outer.expr.is_call_of(&["coalesce", "ifnull", "iif"])
-    };
-    if site.ancestors().any(allows_for_null) {
-        return;
-    }
-    let arguments = &site.expr.args;
-    let time = &arguments[time_index];
-    let time_is_readable = context.value_kind(time).is_date_or_time()
-        || context.constant_text(time).as_deref() == Some("now");
-    let others_are_constant = arguments
-        .iter()
-        .all(|other| ptr::eq(other, time) || context.constant_text(other).is_some());
-    if time_is_readable && others_are_constant {
-        if arguments.len() > 1 {
-            check_modifiers_and_format(context, site.expr, time);
-        }
-        // Only a stray value can still give NULL, which is worth a probe if the result hints at
-        // one.
-        if !context.result_may_have_null() && !context.query_found_nothing() {
-            return;
-        }
-    }
-
-    let mut gives_null = format!("{} IS NULL", context.sql_of(site.expr));
-    for argument in arguments {
-        gives_null += &format!(" AND {} <> ''", context.operand_sql(argument));
-    }
-    let value = short_literal_sql(&context.sql_of(time));
-    if let ProbeResult::Found(example) = context.find_example(site, &value, &gives_null) {
-        let evidence = format!("gives NULL for {example}, so that row drops out");
-        let fix = "It reads ISO text such as '2026-03-14 15:09:26', and Unix seconds, but not \
-            milliseconds, with 'unixepoch'. strptime(x, format) reads other text.";
-        context.warn(TIME_CHECK, site.expr, &evidence, fix);
-    }
-}
-
-/// Warns if a call of a date function gives NULL even with a valid date in place of `time`. Then
-/// SQLite lacks one of the call's modifiers or format codes.
-fn check_modifiers_and_format(context: &CheckContext, call: &Expr, time: &Expr) {
-    let on_valid_date = context.sql_replacing(call, &[(time, "'2000-01-01'".into())]);
-    if context.probes.first_value(&format!("SELECT 1 WHERE {on_valid_date} IS NULL")).is_found() {
-        let evidence = "gives NULL, since SQLite lacks this modifier or format code";
-        let fix = "Modifiers are like '-7 days', '+1 month', 'start of month' and 'weekday 0', and \
-            there is none for weeks or quarters. For the Monday of a week, write: '-6 days', 'weekday 1'";
-        context.warn(TIME_CHECK, call, evidence, fix);
-    }
 }

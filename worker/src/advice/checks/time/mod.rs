@@ -12,6 +12,9 @@
 
 mod comparisons;
 mod computations;
+mod lost_times;
+mod range_frames;
+mod weeks;
 
 use super::context::CheckContext;
 
@@ -21,6 +24,11 @@ pub fn check_dates_and_times(context: &CheckContext) {
         comparisons::check_date_comparison(context, site);
         computations::check_date_arithmetic(context, site);
         computations::check_cast_to_date(context, site);
-        computations::check_date_function_call(context, site);
+        computations::check_strftime_format(context, site);
+        if !context.has_warning_about(site.expr) {
+            lost_times::check_lost_times(context, site);
+            weeks::check_weeks(context, site);
+            range_frames::check_range_frame(context, site);
+        }
     }
 }
