@@ -92,9 +92,9 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
                      Aggregate in SQL rather than fetching rows, and ORDER BY when paging. {} \
                      Besides SQLite's core and math functions: median, percentile(x, 0 to 100), \
                      stddev, variance, mode, corr, regr_slope, REGEXP, regexp_extract, \
-                     regexp_replace, split_part, casefold, unaccent, levenshtein, strptime, \
-                     convert_tz(time, from, to), generate_series, uncompress. Write a BLOB as \
-                     x'00ff'; json(x) reads JSONB.",
+                     regexp_replace, split_part, string_split, casefold, unaccent, levenshtein, \
+                     to_number, date_trunc, strptime, convert_tz(time, from, to), \
+                     generate_series, uncompress. Write a BLOB as x'00ff'; json(x) reads JSONB.",
                     paging_description(config)
                 )
             },

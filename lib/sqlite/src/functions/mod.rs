@@ -6,10 +6,12 @@
 
 pub mod arguments;
 mod compression;
+mod date_trunc;
 mod exact;
 mod for_tools;
 mod math;
 mod mode;
+pub mod number;
 mod once;
 mod patterns;
 mod percentile;
@@ -39,9 +41,11 @@ pub fn register(db: &Connection) -> Result<()> {
         )?;
     }
     compression::register(db)?;
+    date_trunc::register(db)?;
     for_tools::register(db)?;
     math::register(db)?;
     mode::register(db)?;
+    number::register(db)?;
     once::register(db)?;
     patterns::register(db)?;
     percentile::register(db)?;

@@ -107,6 +107,10 @@ fn what_cannot_be_computed_is_an_error() {
         ("1", "convert_tz('2026-01-01', 'UTC', 'Mars/Olympus')", "Mars/Olympus"),
         ("1", "convert_tz('2026-01-01', 'UTC+2', 'UTC')", "UTC+2"),
         ("1", "convert_tz(x, 'UTC', 'UTC')", "as text"),
+        ("1", "to_number(x, ';')", "decimal mark"),
+        ("1", "to_number(x, NULL)", "decimal mark"),
+        ("1", "date_trunc('decade', NULL)", "'quarter'"),
+        ("1", "date_trunc('2026-01-01', 'month')", "first argument"),
         ("1", "split_part(x, ',', 0)", "from 1"),
         ("1", "levenshtein(printf('%.*c', 10001, 'a'), printf('%.*c', 10000, 'b'))", "too long"),
         ("1", "strptime(x, 'YYYY-MM-DD')", "this format"),
@@ -176,6 +180,11 @@ fn text_is_taken_apart_and_read() {
             "split_part('a,,b', ',', 3) || split_part('a,b', ',', -2) || split_part('a', ',', 2)",
             Some("ba"),
         ),
+        (r#"string_split('a,"b\",', ',')"#, Some(r#"["a","\"b\\\"",""]"#)),
+        ("string_split('é::b:c', '::')", Some(r#"["é","b:c"]"#)),
+        ("string_split('ab', '') || string_split('', ',')", Some(r#"["ab"][""]"#)),
+        ("string_split(1.5, '.')", Some(r#"["1","5"]"#)),
+        ("string_split(NULL, ',')", None),
         ("split_part('a,b', '', 1)", Some("a,b")),
         ("split_part('a', ',', NULL)", None),
         ("unaccent('São Łódź Ærø Straße Đà e' || char(769))", Some("Sao Lodz AEro Strasse Da e")),
@@ -197,6 +206,74 @@ fn text_is_taken_apart_and_read() {
         let expected = expected.map_or(Null, |text| Text(text.into()));
         assert_eq!(evaluate(&format!("SELECT {expression}")).unwrap(), expected, "{expression}");
     }
+}
+
+#[test]
+fn to_number_reads_what_is_wholly_a_number() {
+    for (arguments, expected) in [
+        ("' -7 '", Integer(-7)),
+        ("'+007'", Integer(7)),
+        ("'−7'", Integer(-7)),
+        ("'7.0'", Real(7.0)),
+        ("'.5'", Real(0.5)),
+        ("'1.5E-3'", Real(0.0015)),
+        ("'$1,200.50'", Real(1200.5)),
+        ("'-$5'", Integer(-5)),
+        ("'$-5'", Integer(-5)),
+        ("'-5 €'", Integer(-5)),
+        ("'($1,200)'", Integer(-1200)),
+        ("'$ (1,200)'", Integer(-1200)),
+        ("'₹1,20,00,000'", Integer(12_000_000)),
+        ("'1’200.5'", Real(1200.5)),
+        ("'R$ 1.163,65', ','", Real(1163.65)),
+        ("'1\u{202f}200,5\u{a0}€', ','", Real(1200.5)),
+        ("'1.200', ','", Integer(1200)),
+        ("1.5, ','", Real(1.5)),
+        ("'-9,223,372,036,854,775,808'", Integer(i64::MIN)),
+        ("'9223372036854775808'", Real(2_f64.powi(63))),
+    ] {
+        let sql = format!("SELECT to_number({arguments})");
+        assert_eq!(evaluate(&sql).unwrap(), expected, "{arguments}");
+    }
+    let texts = "|NA|5+|5-|-|.|$|()|e5|1e|inf|nan|1e999|0x10|--5|(-5)|-$-5|$5€|75%|50¢|USD 5|163,65|\
+        0,125|1,2,3|1234,567|,123|1,,234|1,234,56|123,45,678|1,234 567|1.2.3|1.200,50|1 2|2026-03-14";
+    let quoted = texts.split('|').map(|text| format!("'{text}'"));
+    for arguments in quoted.chain(["NULL", "x'35'", "'1.5', ','", "'1e1.5', ','"].map(String::from))
+    {
+        assert_eq!(
+            evaluate(&format!("SELECT to_number({arguments})")).unwrap(),
+            Null,
+            "{arguments}"
+        );
+    }
+}
+
+#[test]
+fn date_trunc_agrees_with_sqlites_modifiers_on_every_form_of_time() {
+    let times = "'2026-08-15'|'2026-03-02'|'2026-01-04 23:59:59.9999'|'2026-08-15T10:42:07Z'|\
+        '2026-08-15 10:42'|'2026-01-01 00:30:00+02:00'|'2026-12-31 24:00:00'|'2026-02-30'|\
+        '2026-01-01 10:00:60'|'2026-01-01 10:00:00.'|'10:42'|2461000.25|'2461000'|'-0044-03-15'|\
+        '0000-01-01'|'9999-12-31 23:59:59'|CAST('2026-08-15' AS BLOB)|1773500966|'2026-13-01'|\
+        '15/08/2026'|''|NULL";
+    for time in times.split('|') {
+        for (unit, expected) in [
+            ("YEAR", "date(t, 'start of year')"),
+            ("quarter", "date(t, 'start of month', -((strftime('%m', t) - 1) % 3) || ' months')"),
+            ("month", "date(t, 'start of month')"),
+            ("week", "date(t, '-6 days', 'weekday 1')"),
+            ("day", "date(t)"),
+            ("hour", "substr(t, 1, length(t) - 5) || '00:00'"),
+            ("minute", "substr(t, 1, length(t) - 2) || '00'"),
+        ] {
+            assert_eq!(
+                evaluate(&format!("SELECT date_trunc('{unit}', {time})")).unwrap(),
+                evaluate(&format!("SELECT {expected} FROM (SELECT datetime({time}) AS t)"))
+                    .unwrap(),
+                "{unit} of {time}"
+            );
+        }
+    }
+    assert_eq!(evaluate("SELECT date_trunc('year', 'now') LIKE '2%-01-01'").unwrap(), Integer(1));
 }
 
 #[test]

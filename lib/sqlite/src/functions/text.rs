@@ -1,9 +1,13 @@
-//! The SQL functions for text: `casefold()`, `unaccent()`, `split_part()` and `levenshtein()`.
+//! The SQL functions for text: `casefold()`, `unaccent()`, `split_part()`, `string_split()` and
+//! `levenshtein()`.
 
 use rusqlite::{Connection, Result, functions::Context, types::ValueRef};
 use unicode_normalization::UnicodeNormalization;
 
-use super::arguments::{PURE_FUNCTION_FLAGS, SqlNumber, function_error, text_argument};
+use super::arguments::{
+    MAX_RESULT_BYTES, PURE_FUNCTION_FLAGS, SqlNumber, function_error, result_too_long,
+    text_argument,
+};
 
 /// The largest product of two texts' lengths that `levenshtein()` accepts. Computing the distance
 /// takes one step for each pair of characters.
@@ -18,6 +22,7 @@ pub(super) fn register(db: &Connection) -> Result<()> {
         Ok(text_argument(call, 0).map(|text| unaccent(&text)))
     })?;
     db.create_scalar_function("split_part", 3, PURE_FUNCTION_FLAGS, split_part)?;
+    db.create_scalar_function("string_split", 2, PURE_FUNCTION_FLAGS, string_split)?;
     db.create_scalar_function("levenshtein", 2, PURE_FUNCTION_FLAGS, levenshtein)
 }
 
@@ -90,6 +95,24 @@ fn split_part(call: &mut Context) -> Result<Option<String>> {
         position.and_then(|position| whole.split(&*separator).nth(position))
     };
     Ok(Some(part.unwrap_or_default().into()))
+}
+
+/// The SQL function `string_split(text, separator)`, which gives a JSON array of a text's parts.
+/// They are the parts that `split_part()` counts, so an empty separator splits nothing.
+fn string_split(call: &mut Context) -> Result<Option<String>> {
+    let (Some(whole), Some(separator)) = (text_argument(call, 0), text_argument(call, 1)) else {
+        return Ok(None);
+    };
+    let max_parts = if separator.is_empty() { 1 } else { usize::MAX };
+    let mut array = String::new();
+    for part in whole.splitn(max_parts, &*separator) {
+        array.push(if array.is_empty() { '[' } else { ',' });
+        array += &serde_json::Value::from(part).to_string();
+        if array.len() >= MAX_RESULT_BYTES {
+            return Err(result_too_long("string_split"));
+        }
+    }
+    Ok(Some(array + "]"))
 }
 
 /// The SQL function `levenshtein(a, b)`, which counts the edits that turn one text into the other.
