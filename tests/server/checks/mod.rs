@@ -1,6 +1,8 @@
 //! Each check names a mistake, its cure mends the query in one step, and sound queries draw nothing.
 
 mod cases;
+mod cures;
+mod dirty_values;
 mod misreadings;
 mod reach;
 
