@@ -232,7 +232,7 @@ fn a_warning_is_about_the_column_that_the_query_reads() {
             let warnings = server
                 .query(sql)
                 .get("warnings")
-                .map(|all| all.to_string().replace("nullif(t + 0, 0)", "t"));
+                .map(|all| all.to_string().replace("nullif(to_number(t), 0)", "t"));
             assert!(
                 warnings.is_some() != part.is_empty()
                     && warnings.iter().all(|all| all.contains(part)),
@@ -348,7 +348,7 @@ fn the_tools_read_a_column_as_what_it_holds() {
     let line = server.ok("summarize_database", json!({}))["tables"][0].take();
     assert_has(
         &line,
-        "hb [number_text: as sf], unused [always NULL], rare, doc [json: keys kind, odd]",
+        "hb [number_text: as sf], unused [always NULL], rare, doc [json: sampled keys kind, odd]",
     );
     assert_has(
         &server.ok("search_values", json!({ "text": "kettle" }))["matches"][0]["values"][0]["text"],
@@ -372,4 +372,59 @@ fn joins_are_suggested_by_shared_names_and_across_files() {
         json!(["Batting.playerID -> People.playerID", "Batting.store_id -> crm.stores.id"])
     );
     assert_has(&server.ok("summarize_database", json!({}))["tables"][0], "likely -> crm.stores.id");
+}
+
+#[test]
+fn a_reading_makes_no_missing_value_zero_and_says_what_it_leaves_out() {
+    let cases = [
+        ("size", "i", "'5+'", json!(1)),
+        ("price", "'$' || i", "'call us'", json!(1)),
+        ("paid", "iif(i % 2, 'yes', 'y')", "'NA'", json!(1)),
+        ("day", "(i + 12) || '/03/2015'", "'31/02/2015'", json!("2015-03-13")),
+        ("created_at", "1773446400 + i * 86400", "'NA'", json!("2026-03-15")),
+    ];
+    for (name, usual, stray, least) in cases {
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE t ({name} TEXT); {} INSERT INTO t SELECT {usual} FROM n UNION ALL SELECT {stray}",
+            numbers(18)
+        ));
+        let mut server = scratch.serve("");
+        let column = server.ok("describe_table", json!({ "table": "t" }))["columns"][0].take();
+        let sql = column["storage"]["sql"].as_str().unwrap();
+        let read = server.rows(&format!("SELECT min({sql}), count({sql}) FROM t"));
+        assert_eq!(read, json!([[least, 18]]), "{sql}");
+        let note = format!("The conversion gives NULL for {stray}.");
+        assert_eq!(column["storage"]["note"], note);
+        assert_has(&server.ok("summarize_database", json!({}))["tables"][0], &note);
+    }
+}
+
+#[test]
+fn a_profile_counts_the_values_that_its_range_leaves_out() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t (size TEXT); {} INSERT INTO t SELECT iif(i = 700, '900+', i = 9, NULL, i % 50) FROM n",
+        numbers(5000)
+    ));
+    let column =
+        scratch.serve("").ok("profile_table", json!({ "table": "t" }))["columns"][0].take();
+    assert_eq!(column["max"], 49);
+    assert_has(&column["storage"]["note"], "min and max leave out 1 of its values");
+}
+
+#[test]
+fn small_numbers_confirm_no_vague_name_and_a_shared_name_needs_one_unique_side() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE encounter_slots AS {n} SELECT i AS id, i AS rank FROM n;
+        CREATE TABLE stores AS {n} SELECT i AS id FROM n;
+        CREATE TABLE monsters AS {n} SELECT 1 + i % 2 AS slot, 1 + i % 2 AS slot_id, 1 + i % 5 AS rank,
+            1 + i % 2 AS store_id FROM n;
+        CREATE TABLE airlines AS {n} SELECT i AS line, 'c' || i AS carrier, 'n' || i AS name FROM n;
+        CREATE TABLE flights AS {n} SELECT 'c' || (1 + i % 7) AS carrier, 'n' || i AS name FROM n;
+        CREATE TABLE parcels AS {n} SELECT 'ups' || (i % 7) AS carrier FROM n",
+        n = numbers(50)
+    ));
+    assert_eq!(
+        scratch.serve("").ok("get_database_schema", json!({}))["likely_relationships"],
+        json!(["flights.carrier -> airlines.carrier", "monsters.store_id -> stores.id"])
+    );
 }

@@ -211,6 +211,16 @@ pub struct ColumnEncoding {
     pub note: Option<String>,
 }
 
+impl ColumnEncoding {
+    /// Adds a sentence to the end of the note.
+    pub fn add_note(&mut self, sentence: &str) {
+        self.note = Some(match self.note.take() {
+            Some(note) => format!("{note} {sentence}"),
+            None => sentence.into(),
+        });
+    }
+}
+
 /// The encodings of times, numbers, booleans and JSON that the server recognizes in a column's
 /// values.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

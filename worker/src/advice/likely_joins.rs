@@ -9,6 +9,10 @@
 //! 2. Up to 100 different values of the column are sampled. The candidate is confirmed if 95 in 100
 //!    of them are in the key exactly once.
 //! 3. The join is reported only if no other candidate is confirmed too.
+//!
+//! The less a name says, the more the values must: see `NameEvidence`. A column that gets no parent
+//! in this way may still share a plain name with one, as `flights.carrier` does with
+//! `airlines.carrier`.
 
 use std::{collections::HashMap, rc::Rc};
 
@@ -40,6 +44,68 @@ const CONFIRMATION_SAMPLE_VALUES: usize = 100;
 /// The budget for confirming one likely join, in ticks of SQLite's instruction counter.
 const CONFIRMATION_BUDGET_TICKS: u64 = 2000;
 
+/// In a table without foreign keys, a key that shares a plain name is looked for among this many
+/// first columns. An imported table may have a row number or a label before its key.
+const LEADING_COLUMNS_AS_KEYS: usize = 3;
+/// A column of whole numbers up to this may well hold ranks, levels or counts.
+const MAX_RANK: u32 = 10;
+
+/// How strongly a column's name suggests a parent. Small numbers are in every table's key, so they
+/// confirm only a name that leaves little doubt.
+#[derive(Clone, Copy)]
+enum NameEvidence {
+    /// The name says that it is a key, and whose, as `store_id` does of `stores`.
+    KeyOfTable,
+    /// The name says that it is a key, and fits part of the table's name, as `slot_id` fits
+    /// `encounter_slots`.
+    KeyOfSimilarTable,
+    /// The name fits the table's, but does not say that it is a key, as with `slot`.
+    TableWord,
+    /// The parent only has a column of the same plain name.
+    SharedName,
+}
+
+impl NameEvidence {
+    /// Judges the name of a `column` that suggests the parent `key` by more than a shared plain name.
+    fn of(column: &TableColumn, key: &ParentKey) -> Self {
+        let name = ReferringName::parse(&column.name);
+        if !name.says_it_is_a_key() && !name.means_own_table() {
+            return Self::TableWord;
+        }
+        let table = table_stem(&key.table.table.name);
+        let names_the_table = name.joined_words.contains(&table) || name.means_own_table();
+        if names_the_table || key.column.name.eq_ignore_ascii_case(&column.name) {
+            Self::KeyOfTable
+        } else {
+            Self::KeyOfSimilarTable
+        }
+    }
+
+    /// Returns what the values must meet besides being in the `parent` table's key, as a condition
+    /// on the clauses `child_rows` and `sampled_values` of `sampled_values_match`.
+    fn condition_sql(self, parent: &str) -> String {
+        let goes_beyond = |small: u32| {
+            format!(
+                "EXISTS (SELECT 1 FROM sampled_values WHERE to_number(v) IS NULL OR to_number(v) > {small})"
+            )
+        };
+        // Ones and twos do say something of a table that has only two or three rows.
+        let covers_half_of_parent = format!(
+            "(SELECT 2 * count(*) FROM sampled_values) >= (SELECT count(*) FROM (SELECT 1 FROM {parent} LIMIT {CONFIRMATION_SAMPLE_VALUES}))"
+        );
+        match self {
+            Self::KeyOfTable => "true".into(),
+            Self::KeyOfSimilarTable => format!("({} OR {covers_half_of_parent})", goes_beyond(2)),
+            Self::TableWord => format!("({} OR {covers_half_of_parent})", goes_beyond(MAX_RANK)),
+            // If neither side repeats a value, nothing says which one is the parent.
+            Self::SharedName => format!(
+                "(SELECT count(DISTINCT v) BETWEEN 2 AND count(*) - 1 FROM child_rows) AND {}",
+                goes_beyond(MAX_RANK)
+            ),
+        }
+    }
+}
+
 /// A column that appears to refer to another table's key, although no foreign key says so.
 #[derive(Clone)]
 pub struct LikelyJoin {
@@ -68,6 +134,8 @@ enum ParentLookupName {
     TableStem(String),
     /// The name of the key column itself in lower case, which a referring column may share.
     KeyColumn(String),
+    /// The name in lower case of a column that may be a key, for a plain name such as `carrier`.
+    SharedName(String),
 }
 
 /// An index of the keys to which other tables may refer, by the names that a referring column could
@@ -122,6 +190,10 @@ impl ParentKeyIndex {
             if could_be_key {
                 add(ParentLookupName::KeyColumn(column.name.to_lowercase()), column);
             }
+            if could_be_key || (position < LEADING_COLUMNS_AS_KEYS && table.foreign_keys.is_empty())
+            {
+                add(ParentLookupName::SharedName(column.name.to_lowercase()), column);
+            }
         }
     }
 
@@ -155,9 +227,17 @@ impl ParentKeyIndex {
                 {
                     continue;
                 }
-                let values_match = sampled_values_match(agent, deadline, child, column, key)?;
-                if values_match {
+                let evidence = NameEvidence::of(column, key);
+                if sampled_values_match(agent, deadline, child, column, key, evidence)? {
                     confirmed.push(key);
+                }
+            }
+            if confirmed.is_empty() && !across_databases {
+                for key in self.keys_sharing_plain_name(child, column) {
+                    let evidence = NameEvidence::SharedName;
+                    if sampled_values_match(agent, deadline, child, column, key, evidence)? {
+                        confirmed.push(key);
+                    }
                 }
             }
             // Small numbers are in every table's key, so two parents that fit say nothing.
@@ -170,6 +250,21 @@ impl ParentKeyIndex {
             }
         }
         Ok(joins)
+    }
+
+    /// Returns the possible keys of the other tables in the database of `child` that have the same
+    /// plain name as its `column`. If there are too many, none is returned.
+    fn keys_sharing_plain_name(&self, child: &TableFacts, column: &TableColumn) -> Vec<&ParentKey> {
+        let name = ReferringName::parse(&column.name);
+        if name.says_it_is_a_key() && name.joined_words != "code" {
+            return Vec::new();
+        }
+        let keys = self.0.get(&ParentLookupName::SharedName(name.lower_case_name));
+        let is_beside_child = |key: &&ParentKey| {
+            key.table.database == child.database && key.table.table.name != child.table.name
+        };
+        let candidates: Vec<_> = keys.into_iter().flatten().filter(is_beside_child).collect();
+        if candidates.len() > MAX_SAME_NAME_CANDIDATES { Vec::new() } else { candidates }
     }
 
     /// Returns the keys to which the name of a column of `child` suggests that it refers. If the
@@ -232,6 +327,11 @@ impl ReferringName {
         }
     }
 
+    /// Whether the name ends as those of keys do, as `customer_id` and `userid` do.
+    fn says_it_is_a_key(&self) -> bool {
+        self.has_key_suffix || self.joined_words.ends_with("id")
+    }
+
     /// Whether the name is a plural, such as `users`. Such a column counts things, and refers to
     /// none.
     fn looks_like_a_count(&self) -> bool {
@@ -255,7 +355,7 @@ impl ReferringName {
         // `customer_id` may refer to a table `customers`, or to a key that is called `customer_id`
         // too.
         let mut names = vec![TableStem(singular_stem(&subject.concat()))];
-        if !subject.is_empty() && (self.has_key_suffix || self.joined_words.ends_with("id")) {
+        if !subject.is_empty() && self.says_it_is_a_key() {
             names.push(KeyColumn(self.lower_case_name.clone()));
         }
         // `userid` may refer to `users`.
@@ -352,21 +452,23 @@ fn singular_stem(noun: &str) -> String {
     }
 }
 
-/// Whether nearly all of a sample of a column's values are in the parent's `key`, once each. The
-/// values 0, -1 and `''` are left out, because programs write them for "none".
+/// Whether nearly all of a sample of a column's values are in the parent's `key`, once each, and
+/// make up for what the name's `evidence` lacks. The values 0, -1, `''` and `'NA'` are left out,
+/// because programs write them for "none".
 fn sampled_values_match(
     agent: &AgentVisibleDatabase,
     deadline: Deadline,
     child: &TableFacts,
     column: &TableColumn,
     key: &ParentKey,
+    evidence: NameEvidence,
 ) -> Result<bool> {
     let child = child.quoted_name();
     let column = quote_name(&column.name);
     let parent = key.table.quoted_name();
     let key = quote_name(&key.column.name);
     let child_values = format!(
-        "SELECT {column} AS v FROM {child} WHERE +{column} NOT IN (0, -1, '') LIMIT {CONFIRMATION_SAMPLE_ROWS}"
+        "SELECT {column} AS v FROM {child} WHERE +{column} NOT IN (0, -1, '', 'NA') LIMIT {CONFIRMATION_SAMPLE_ROWS}"
     );
     let values_found_once = format!(
         "SELECT 1 FROM {parent} WHERE {key} IN (SELECT v FROM sampled_values) GROUP BY {key} HAVING count(*) = 1"
@@ -375,9 +477,11 @@ fn sampled_values_match(
     let key_repeats = format!(
         "SELECT count({key}) > count(DISTINCT {key}) * 1.05 FROM (SELECT {key} FROM {parent} LIMIT {CONFIRMATION_SAMPLE_VALUES})"
     );
+    let suffices = evidence.condition_sql(&parent);
     let sql = format!(
-        "WITH sampled_values AS MATERIALIZED (SELECT DISTINCT v FROM ({child_values}) LIMIT {CONFIRMATION_SAMPLE_VALUES})
-        SELECT 1 WHERE NOT ({key_repeats}) AND (SELECT count(*) FROM ({values_found_once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
+        "WITH child_rows AS NOT MATERIALIZED ({child_values}),
+        sampled_values AS MATERIALIZED (SELECT DISTINCT v FROM child_rows LIMIT {CONFIRMATION_SAMPLE_VALUES})
+        SELECT 1 WHERE NOT ({key_repeats}) AND {suffices} AND (SELECT count(*) FROM ({values_found_once})) >= 0.95 * (SELECT nullif(count(*), 0) FROM sampled_values)"
     );
     let time_limit = CONFIRMING_ONE_LIKELY_JOIN.duration_before(deadline);
     let outcome = allowance::run_with_time_and_tick_limit(

@@ -262,16 +262,19 @@ pub fn storage_with_column_replaced(
     value_sql: &str,
 ) -> ColumnEncoding {
     let replace_column = |sql: &str| {
+        // A conversion has the column inside a call. A note's words outside any are prose.
+        let mut depth = 0;
         replace_tokens(sql, |token: &Token| {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
             let is_function_name = sql[token.end()..].starts_with('(');
             let is_column =
                 token.kind != TokenKind::String && token.is_name(column_name) && !is_function_name;
-            is_column.then(|| value_sql.into())
+            (is_column && depth > 0).then(|| value_sql.into())
         })
     };
     let mut note = storage.note.clone();
     // A note spells out SQL only where there is more than one reading, and so no single conversion.
-    // The words before its first parenthesis are prose.
+    // The words before its first parenthesis can hold an apostrophe, which would start a string.
     if storage.sql.is_none()
         && let Some(text) = &storage.note
         && let Some(parenthesis) = text.find('(')

@@ -19,7 +19,7 @@ mod regression;
 mod series;
 mod spelling;
 pub mod text;
-mod time;
+pub mod time;
 mod variance;
 mod zones;
 

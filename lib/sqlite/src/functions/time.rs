@@ -37,9 +37,18 @@ fn strptime(call: &mut Context) -> Result<Option<String>> {
         check_format(format.trim())?;
         return Ok(None);
     };
-    // `%Y` also takes the 15 of 8/21/15, as a year of the first century. That is never meant.
-    let has_short_year = iso.starts_with("00") && iso.contains('-') && !written.contains(&iso[..4]);
-    if has_short_year { Ok(None) } else { Ok(Some(iso)) }
+    Ok(if has_short_year(&written, &iso) { None } else { Some(iso) })
+}
+
+/// Whether `strptime(written, format)` gives a time, and not NULL.
+pub fn strptime_reads(written: &str, format: &str) -> bool {
+    parse_to_iso(written.trim(), format.trim()).is_ok_and(|iso| !has_short_year(written, &iso))
+}
+
+/// Whether `%Y` took the 15 of 8/21/15 for a year of the first century, which is never meant. `iso`
+/// is what `written` was read as.
+fn has_short_year(written: &str, iso: &str) -> bool {
+    iso.starts_with("00") && iso.contains('-') && !written.contains(&iso[..4])
 }
 
 /// Fails if a `strptime()` format cannot read a time that was written in that same format. Such a

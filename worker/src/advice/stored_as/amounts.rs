@@ -1,125 +1,139 @@
 //! Detects numbers that are written for people, as `$1,200.50`, `163,65` and `75%` are. SQLite
 //! reads only the start of such a text as a number.
 
-use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use std::collections::BTreeSet;
 
-use super::sample::{
-    ColumnSample, SampledValue, ambiguous_storage, is_nearly_all, storage_with_conversion,
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_sqlite::functions::number::{
+    DecimalMark::{self, Comma, Point},
+    is_currency_sign, parse_number,
 };
 
-/// The currency signs and the percent sign that may stand before or after an amount.
-const UNIT_SIGNS: [char; 4] = ['$', '€', '£', '%'];
+use super::{
+    left_out::noting_left_out_values,
+    sample::{
+        ColumnSample, SampledValue, ambiguous_storage, is_nearly_all, storage_with_conversion,
+    },
+};
+
+/// How the conversion of amounts with a decimal point ends. It names the mark although that is the
+/// default, which tells it from the conversion of plain numbers.
+const POINT_ARGUMENT: &str = ", '.')";
+/// How the conversion of amounts with a decimal comma ends.
+const COMMA_ARGUMENT: &str = ", ',')";
+
+/// Whether a column holds amounts such as `$1,200.50`, and not plain numbers as text.
+pub fn holds_formatted_amounts(storage: &ColumnEncoding) -> bool {
+    let names_a_mark = |sql: &str| sql.ends_with(POINT_ARGUMENT) || sql.ends_with(COMMA_ARGUMENT);
+    storage.kind == ColumnEncodingKind::NumberText
+        && storage.sql.as_deref().is_none_or(names_a_mark)
+}
 
 /// Detects a column of amounts that are stored as text with a currency sign, a percent sign or a
 /// comma.
 pub fn detect_formatted_amounts(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let values = sample.present_values();
     let texts: Vec<&str> = values.iter().filter_map(|value| value.as_text()).collect();
-    let fits_decimal_point = fit_notation(&values, is_amount_with_decimal_point);
-    let fits_decimal_comma = fit_notation(&values, is_amount_with_decimal_comma)
-        && !values.iter().any(|value| matches!(value, SampledValue::Real(_)));
-    if !fits_decimal_point && !fits_decimal_comma {
+    let is_quantity = sample.is_named_as_quantity();
+    let fits_point = fit_notation(&values, |text| is_amount(text, Point));
+    let fits_comma = fit_notation(&values, |text| {
+        is_amount(text, Comma) && (is_quantity || !could_be_pair_of_numbers(text))
+    });
+    let has_reals = values.iter().any(|value| matches!(value, SampledValue::Real(_)));
+    if !fits_point && (!fits_comma || has_reals) {
         return None;
     }
     let are_lists = texts.iter().all(|text| could_be_list_of_numbers(text))
         && texts.iter().any(|text| text.matches(',').count() > 1)
-        && !sample.is_named_as_quantity();
+        && !is_quantity;
     if are_lists || sample.is_named_as_identifier() {
         return None;
     }
 
-    let column = sample.column_sql();
-    let without_commas = format!("regexp_replace({column}, '[$€£%, ]', '')");
-    let comma_made_point = format!("replace(regexp_replace({column}, '[$€£%. ]', ''), ',', '.')");
-    let by_point = amount_conversion_sql(&column, &without_commas, ',');
-    let by_comma = amount_conversion_sql(&column, &comma_made_point, '.');
-    if !fits_decimal_point {
-        return Some(storage_with_conversion(ColumnEncodingKind::NumberText, by_comma));
-    }
     // In `1,200` or `1.200` the mark could be of either kind, unless another value settles it.
-    let amounts: Vec<&str> =
-        texts.into_iter().filter(|text| is_amount_with_decimal_point(text)).collect();
-    let has_marks = amounts.iter().any(|text| text.contains([',', '.']));
-    if has_marks && !amounts.iter().any(|text| proves_decimal_point(text)) {
-        let note = format!(
-            "Either its decimal mark is the point, {by_point}, or it is the comma, {by_comma}."
-        );
-        return Some(ambiguous_storage(ColumnEncodingKind::NumberText, note));
+    let amounts: Vec<&str> = texts.iter().copied().filter(|text| is_amount(text, Point)).collect();
+    let is_ambiguous = amounts.iter().any(|text| text.contains([',', '.']))
+        && !amounts.iter().any(|text| proves_decimal_point(text));
+    let marks: &[DecimalMark] = match (fits_point, is_ambiguous) {
+        (false, _) => &[Comma],
+        (true, false) => &[Point],
+        (true, true) => &[Point, Comma],
+    };
+    let mut storage = describe_conversions(sample, &texts, marks);
+    let units: BTreeSet<char> =
+        texts.iter().flat_map(|text| text.chars()).filter(|&sign| is_unit_sign(sign)).collect();
+    if units.len() > 1 {
+        let units = Vec::from_iter(units.iter().map(char::to_string)).join(" and ");
+        storage.add_note(&format!("It mixes {units}, which the conversion does not tell apart."));
     }
-    Some(storage_with_conversion(ColumnEncodingKind::NumberText, by_point))
+    Some(noting_left_out_values(storage, sample, |value| match value.as_text() {
+        Some(text) => !marks.iter().any(|&mark| is_amount(text, mark)),
+        None => !value.is_stored_as_number(),
+    }))
+}
+
+/// Describes a column of amounts by its conversion under the one decimal mark in `marks`, or else
+/// under both.
+fn describe_conversions(
+    sample: &ColumnSample,
+    texts: &[&str],
+    marks: &[DecimalMark],
+) -> ColumnEncoding {
+    let mut text_sql = sample.column_sql();
+    if texts.iter().any(|text| text.contains('%')) {
+        text_sql = format!("trim({text_sql}, '% ')");
+    }
+    let by_point = format!("to_number({text_sql}{POINT_ARGUMENT}");
+    let by_comma = format!("to_number({text_sql}{COMMA_ARGUMENT}");
+    let kind = ColumnEncodingKind::NumberText;
+    match marks {
+        [Point] => storage_with_conversion(kind, by_point),
+        [Comma] => storage_with_conversion(kind, by_comma),
+        _ => ambiguous_storage(
+            kind,
+            format!(
+                "Either its decimal mark is the point, {by_point}, or it is the comma, {by_comma}."
+            ),
+        ),
+    }
 }
 
 /// Whether nearly all `values` are amounts in the notation that `is_amount` accepts, and at least
 /// one has a unit sign or a comma. Stored numbers count as amounts, since a numeric column converts
 /// plain ones.
-fn fit_notation(values: &[&SampledValue], is_amount: fn(&str) -> bool) -> bool {
+fn fit_notation(values: &[&SampledValue], is_amount: impl Fn(&str) -> bool) -> bool {
     let stored_numbers = values.iter().filter(|value| value.is_stored_as_number()).count();
     let amounts: Vec<&str> =
         values.iter().filter_map(|value| value.as_text()).filter(|text| is_amount(text)).collect();
-    amounts.iter().any(|text| text.contains(UNIT_SIGNS) || text.contains(','))
+    amounts.iter().any(|text| text.contains(is_unit_sign) || text.contains(','))
         && is_nearly_all(stored_numbers + amounts.len(), values.len())
 }
 
-/// Returns SQL that converts a column of amounts to numbers. `plain_sql` gives the column's text
-/// without unit signs and thousands separators.
-///
-/// A value in the other notation would be read as a hundred times as much. So a value becomes NULL
-/// if `thousands_separator` stands in it where no such separator can.
-fn amount_conversion_sql(column: &str, plain_sql: &str, thousands_separator: char) -> String {
-    let has_misplaced_separator = format!(
-        r"{column} REGEXP '[{thousands_separator}](\d{{0,2}}(\D|$)|\d{{4}})|\b0[{thousands_separator}]'"
-    );
-    let cast = format!("CAST({plain_sql} AS NUMERIC)");
-    format!("iif({plain_sql} = {cast} AND NOT {has_misplaced_separator}, {cast})")
+/// Whether `to_number()` reads a text under a decimal mark, once any percent sign is trimmed off.
+fn is_amount(text: &str, mark: DecimalMark) -> bool {
+    parse_number(text.trim_matches(['%', ' ']), mark).is_some()
 }
 
-/// Whether an amount shows that its decimal mark is the point: by a dollar or pound sign, by
-/// several commas, or by a point that cannot be a thousands separator.
+/// Whether a character is a currency sign or the percent sign.
+fn is_unit_sign(character: char) -> bool {
+    character == '%' || is_currency_sign(character)
+}
+
+/// Whether an amount shows that its decimal mark is the point: by a currency that is written so,
+/// which the Brazilian `R$` is not, or by being no number under the comma.
 fn proves_decimal_point(text: &str) -> bool {
-    text.contains(['$', '£'])
-        || text.matches(',').count() > 1
-        || (text.contains('.') && !is_whole_number(without_sign_and_unit(text), '.'))
+    (text.contains(['$', '£', '₹', '¥']) && !text.contains("R$")) || !is_amount(text, Comma)
+}
+
+/// Whether a text could be two numbers, as `1,2` could. An amount has a unit sign, or two or three
+/// digits in its fraction.
+fn could_be_pair_of_numbers(text: &str) -> bool {
+    let Some((_, fraction)) = text.split_once(',') else { return false };
+    !text.contains(is_unit_sign) && !(2..=3).contains(&fraction.len())
 }
 
 /// Whether a text could be a list of three-digit numbers, as the colour `255,128,100` is. Amounts
 /// vary in the length of their first group.
 fn could_be_list_of_numbers(text: &str) -> bool {
-    text.split(',').all(|part| part.len() == 3 && is_all_digits(part))
-}
-
-/// Whether a text is an amount in the notation of `$1,200.50`, with or without a fraction.
-fn is_amount_with_decimal_point(text: &str) -> bool {
-    let number = without_sign_and_unit(text);
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
-    is_whole_number(whole, ',') && is_all_digits(fraction)
-}
-
-/// Whether a text is an amount in the notation of `1.200,50 €`. Any fraction must have two or three
-/// digits, since `1,2` is as likely a list.
-fn is_amount_with_decimal_comma(text: &str) -> bool {
-    let number = without_sign_and_unit(text);
-    let (whole, fraction) = number.split_once(',').unwrap_or((number, "00"));
-    is_whole_number(whole, '.') && is_all_digits(fraction) && (2..=3).contains(&fraction.len())
-}
-
-/// Strips an amount of its leading minus sign, its currency or percent sign, and spaces beside
-/// that.
-fn without_sign_and_unit(text: &str) -> &str {
-    text.trim_start_matches('-').trim_matches(UNIT_SIGNS).trim_matches(' ')
-}
-
-/// Whether a text is a whole number, in which each `thousands_separator` is followed by three
-/// digits.
-fn is_whole_number(text: &str, thousands_separator: char) -> bool {
-    // `0,125` is a fraction.
-    if text.starts_with('0') && text.contains(thousands_separator) {
-        return false;
-    }
-    text.split(thousands_separator).all(is_all_digits)
-        && text.split(thousands_separator).skip(1).all(|group| group.len() == 3)
-}
-
-/// Whether a text consists of one or more ASCII digits.
-fn is_all_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+    text.split(',').all(|part| part.len() == 3 && part.bytes().all(|byte| byte.is_ascii_digit()))
 }

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use jiff::fmt::strtime::BrokenDownTime;
 use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_sqlite::functions::time::strptime_reads;
 
 use super::{
+    left_out::noting_left_out_values,
     sample::{
         ColumnSample, SampledValue, ambiguous_storage, is_nearly_all, storage_with_conversion,
     },
@@ -66,15 +68,30 @@ pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<ColumnEncoding> {
     } else {
         column.clone()
     };
+    let has_iso_times = iso_texts.iter().any(|text| iso_time_separator(text).is_some());
     let conversion_sql = |format: &str| {
+        // A day that is written as its midnight would not equal `'2026-03-14'`.
+        let is_day = DATE_FORMATS.contains(&format) && !has_iso_times;
+        let function = if is_day { "date" } else { "datetime" };
         if iso_texts.is_empty() {
-            format!("datetime(strptime({text_sql}, '{format}'))")
+            format!("{function}(strptime({text_sql}, '{format}'))")
         } else {
-            format!("datetime(coalesce(strptime({text_sql}, '{format}'), {column}))")
+            format!("{function}(coalesce(strptime({text_sql}, '{format}'), {column}))")
         }
     };
 
     let formats = best_fitting_formats(&texts);
+    let with_left_out_values = |storage: ColumnEncoding| {
+        noting_left_out_values(storage, sample, |value| {
+            let text = match value {
+                SampledValue::Text(text) => without_zone_name(text).to_owned(),
+                SampledValue::Integer(digits) => digits.to_string(),
+                SampledValue::Real(_) | SampledValue::Blob(_) => return false,
+            };
+            !formats.iter().any(|format| strptime_reads(&text, format))
+                && (iso_texts.is_empty() || is_no_time_to_sqlite(value))
+        })
+    };
     let format_starting_with = |code: &str| formats.iter().find(|format| format.starts_with(code));
     for (code, field) in [("%m", "month"), ("%y", "year")] {
         if let Some(field_first) = format_starting_with(code)
@@ -85,7 +102,10 @@ pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<ColumnEncoding> {
                 conversion_sql(field_first),
                 conversion_sql(day_first)
             );
-            return Some(ambiguous_storage(ColumnEncodingKind::DateText, note));
+            return Some(with_left_out_values(ambiguous_storage(
+                ColumnEncodingKind::DateText,
+                note,
+            )));
         }
     }
     let format = formats.first()?;
@@ -96,9 +116,19 @@ pub fn detect_non_iso_dates(sample: &ColumnSample) -> Option<ColumnEncoding> {
             "Its years have two digits. {} reads 00 to 68 as 2000 to 2068: add the modifier '-100 years' where that is too late.",
             conversion_sql(format)
         );
-        return Some(ambiguous_storage(ColumnEncodingKind::DateText, note));
+        return Some(with_left_out_values(ambiguous_storage(ColumnEncodingKind::DateText, note)));
     }
-    Some(storage_with_conversion(ColumnEncodingKind::DateText, conversion_sql(format)))
+    let storage = storage_with_conversion(ColumnEncodingKind::DateText, conversion_sql(format));
+    Some(with_left_out_values(storage))
+}
+
+/// Whether a value is a text of which SQLite's date functions are certain to make NULL, since it
+/// is no number, is not `now`, and starts as neither an ISO date nor a time of day does.
+fn is_no_time_to_sqlite(value: &SampledValue) -> bool {
+    let Some(text) = value.as_text() else { return false };
+    let starts_as_time =
+        matches!(text.as_bytes(), [_, _, b':', ..] | [_, _, _, _, b'-', _, _, b'-', _, _, ..]);
+    !starts_as_time && value.as_number().is_none() && !text.eq_ignore_ascii_case("now")
 }
 
 /// Returns a column's sampled values as texts to try date formats on. Returns `None` if the
@@ -223,7 +253,8 @@ pub fn detect_mixed_iso_times(sample: &ColumnSample) -> Option<ColumnEncoding> {
         return None;
     }
     let conversion = format!("datetime({})", sample.column_sql());
-    Some(storage_with_conversion(ColumnEncodingKind::MixedTimes, conversion))
+    let storage = storage_with_conversion(ColumnEncodingKind::MixedTimes, conversion);
+    Some(noting_left_out_values(storage, sample, is_no_time_to_sqlite))
 }
 
 /// Returns the `T` or the space in an ISO time, and its UTC offset. A time without an offset has

@@ -5,7 +5,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde::de::IgnoredAny;
 use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
-use super::sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion};
+use super::{
+    left_out::noting_left_out_values,
+    sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion},
+};
 
 /// The most keys that are remembered of the JSON objects in one column.
 const MAX_JSON_KEYS: usize = 50;
@@ -21,12 +24,18 @@ pub fn detect_json(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let json_count = values.iter().filter(|value| is_json_container(value)).count();
     if is_nearly_all(json_count, values.len()) {
         let conversion = format!("iif(json_valid({column}), json({column}))");
-        return Some(storage_with_conversion(ColumnEncodingKind::Json, conversion));
+        let storage = storage_with_conversion(ColumnEncodingKind::Json, conversion);
+        return Some(noting_left_out_values(storage, sample, |value| {
+            value.as_text().is_some_and(|text| serde_json::from_str::<IgnoredAny>(text).is_err())
+        }));
     }
     let jsonb_count = values.iter().filter(|value| is_jsonb_container(value)).count();
     if is_nearly_all(jsonb_count, values.len()) {
         let conversion = format!("iif(json_valid({column}, 8), json({column}))");
-        return Some(storage_with_conversion(ColumnEncodingKind::Jsonb, conversion));
+        let storage = storage_with_conversion(ColumnEncodingKind::Jsonb, conversion);
+        return Some(noting_left_out_values(storage, sample, |value| {
+            !matches!(value, SampledValue::Blob(_))
+        }));
     }
     None
 }

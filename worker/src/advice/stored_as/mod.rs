@@ -14,12 +14,15 @@ mod amounts;
 mod column_names;
 mod date_text;
 mod json;
+mod left_out;
 mod number_text;
 mod numeric_times;
 mod sample;
 mod value_kind;
 
+pub use amounts::holds_formatted_amounts;
 pub use number_text::parse_boolean_word;
+pub use numeric_times::counts_in_several_units;
 pub use sample::{ColumnSample, SampledValue};
 use shop_sql_messages::replies::ColumnEncoding;
 pub use value_kind::ValueKind;

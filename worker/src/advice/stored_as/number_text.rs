@@ -2,8 +2,12 @@
 //! them.
 
 use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_sqlite::functions::number::DecimalMark;
 
-use super::sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion};
+use super::{
+    left_out::noting_left_out_values,
+    sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion},
+};
 
 /// If every number in a column of text has more digits than this, the numbers are taken for ids or
 /// phone numbers.
@@ -33,9 +37,12 @@ pub fn detect_boolean_text(sample: &ColumnSample) -> Option<ColumnEncoding> {
     if !booleans.contains(&true) {
         return None;
     }
-    let conversion =
-        format!("(lower(nullif({}, '')) IN ('t', 'true', 'y', 'yes'))", sample.column_sql());
-    Some(storage_with_conversion(ColumnEncodingKind::BooleanText, conversion))
+    let word = format!("lower({})", sample.column_sql());
+    let conversion = format!(
+        "iif({word} IN ('t', 'true', 'y', 'yes'), 1, {word} IN ('f', 'false', 'n', 'no'), 0)"
+    );
+    let storage = storage_with_conversion(ColumnEncodingKind::BooleanText, conversion);
+    Some(noting_left_out_values(storage, sample, SampledValue::is_missing_marker))
 }
 
 /// Detects a column of quantities that are all stored as text, or that are stored as numbers with
@@ -44,10 +51,12 @@ pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<ColumnEncoding> 
     if sample.is_named_as_identifier() {
         return None;
     }
-    let column = sample.column_sql();
-    let cast = format!("CAST({column} AS NUMERIC)");
-    // The comparison turns text into a number only if all of it is one.
-    let cast_if_number = format!("iif({column} = {cast}, {cast})");
+    let read_as = |kind: ColumnEncodingKind| {
+        let storage = storage_with_conversion(kind, format!("to_number({})", sample.column_sql()));
+        noting_left_out_values(storage, sample, |value| {
+            value.to_number(DecimalMark::Point).is_none()
+        })
+    };
     let values = sample.present_values();
 
     let stored_numbers = sample.values.iter().filter(|value| value.is_stored_as_number()).count();
@@ -56,7 +65,7 @@ pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<ColumnEncoding> 
         values.iter().filter(|value| value.as_number().is_some()).collect();
     if stored_numbers > 0 && stored_texts > 0 {
         if is_nearly_all(numeric_values.len(), values.len()) || stored_numbers >= stored_texts {
-            return Some(storage_with_conversion(ColumnEncodingKind::Mixed, cast_if_number));
+            return Some(read_as(ColumnEncodingKind::Mixed));
         }
         return None;
     }
@@ -70,13 +79,7 @@ pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<ColumnEncoding> 
     if !are_enough || !look_like_quantities(sample, &number_texts) {
         return None;
     }
-    if number_texts.len() < values.len() {
-        let note = "Some of its values are other text, which that makes NULL: look at them.";
-        let kind = ColumnEncodingKind::NumberText;
-        return Some(ColumnEncoding { kind, sql: Some(cast_if_number), note: Some(note.into()) });
-    }
-    let conversion = if sample.has_no_missing_markers() { cast } else { cast_if_number };
-    Some(storage_with_conversion(ColumnEncodingKind::NumberText, conversion))
+    Some(read_as(ColumnEncodingKind::NumberText))
 }
 
 /// Whether numbers that are stored as text are quantities, and not codes. Numbers with leading

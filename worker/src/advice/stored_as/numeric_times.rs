@@ -10,6 +10,7 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 
 use super::{
     date_text::is_iso_date_or_time,
+    left_out::noting_left_out_values,
     sample::{ColumnSample, ambiguous_storage, is_nearly_all, storage_with_conversion},
 };
 
@@ -57,6 +58,11 @@ const DOTNET_TICKS_PER_SECOND: i64 = 10_000_000;
 /// The number of nanoseconds in a second.
 const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 
+/// The note on a column whose times count in more than one unit.
+const SEVERAL_UNITS_NOTE: &str = "It counts in more than one unit.";
+/// A sample of part of a column needs this many times, all at midnight, to be taken for days.
+const MIN_MIDNIGHTS_FOR_DAYS: usize = 5;
+
 /// Each unit in which programs count time since 1970, with how many of that unit make a second.
 const UNIX_TIME_UNITS: [(ColumnEncodingKind, i64); 4] = [
     (ColumnEncodingKind::UnixSeconds, 1),
@@ -68,10 +74,23 @@ const UNIX_TIME_UNITS: [(ColumnEncodingKind, i64); 4] = [
 /// Detects a column of times that are stored as numbers, and works out their unit and their epoch.
 pub fn detect_numeric_time(sample: &ColumnSample) -> Option<ColumnEncoding> {
     let candidate = NumericTimeCandidate::from_sample(sample)?;
-    candidate
+    let storage = candidate
         .detect_other_epoch()
         .or_else(|| candidate.detect_mixed_unix_units())
-        .or_else(|| candidate.detect_unix_time())
+        .or_else(|| candidate.detect_unix_time())?;
+    Some(noting_left_out_values(storage, sample, |value| {
+        value.is_missing_marker() || value.as_number().is_some_and(means_never)
+    }))
+}
+
+/// Whether a column's times count in more than one unit, so that they do not sort as stored.
+pub fn counts_in_several_units(storage: &ColumnEncoding) -> bool {
+    storage.note.as_deref().is_some_and(|note| note.starts_with(SEVERAL_UNITS_NOTE))
+}
+
+/// Whether a number is one that programs write in place of a time that never came.
+fn means_never(number: f64) -> bool {
+    number == 0.0 || number == -1.0
 }
 
 /// A column of numbers that may be times, with what is needed to test each unit and epoch on it.
@@ -103,7 +122,7 @@ impl<'a> NumericTimeCandidate<'a> {
                 continue;
             }
             let number = value.as_number()?;
-            if number == 0.0 || number == -1.0 {
+            if means_never(number) {
                 never_markers.push(number);
             } else {
                 numbers.push(number);
@@ -123,9 +142,9 @@ impl<'a> NumericTimeCandidate<'a> {
         let number_sql = if sample.has_no_missing_markers() && never_markers.is_empty() {
             column
         } else if never_markers.contains(&-1.0) {
-            format!("nullif(nullif({column} + 0, 0), -1)")
+            format!("nullif(nullif(to_number({column}), 0), -1)")
         } else {
-            format!("nullif({column} + 0, 0)")
+            format!("nullif(to_number({column}), 0)")
         };
         Some(Self { sample, numbers, number_sql, is_expected_to_hold_times, has_iso_values })
     }
@@ -162,7 +181,27 @@ impl<'a> NumericTimeCandidate<'a> {
         } else if epoch > 0 {
             unix_seconds += &format!(" + {epoch}");
         }
-        self.datetime_call_sql(&format!("{unix_seconds}, 'unixepoch'"))
+        let arguments = format!("{unix_seconds}, 'unixepoch'");
+        // Every epoch starts at a midnight.
+        let units_per_day = SECONDS_PER_DAY * units_per_second as f64;
+        self.date_or_datetime_call_sql(&arguments, |number| number % units_per_day == 0.0)
+    }
+
+    /// Returns the SQL `date(arguments)` if the column holds days, of which `is_whole_day` is true,
+    /// and otherwise the SQL that reads its times.
+    fn date_or_datetime_call_sql(
+        &self,
+        arguments: &str,
+        is_whole_day: impl Fn(f64) -> bool,
+    ) -> String {
+        let has_seen_enough =
+            self.sample.covers_whole_column || self.numbers.len() >= MIN_MIDNIGHTS_FOR_DAYS;
+        let are_days = self.numbers.iter().all(|&number| is_whole_day(number));
+        if has_seen_enough && are_days && !self.has_iso_values {
+            format!("date({arguments})")
+        } else {
+            self.datetime_call_sql(arguments)
+        }
     }
 
     /// Detects times that do not count from 1970: those of Core Data, WebKit and .NET, and Julian
@@ -192,7 +231,8 @@ impl<'a> NumericTimeCandidate<'a> {
         }
         let from_julian_day = |day: f64| (day - UNIX_EPOCH_AS_JULIAN_DAY) * SECONDS_PER_DAY;
         if self.nearly_all_in_range(&YEARS_1897_TO_2100, from_julian_day) {
-            let conversion = self.datetime_call_sql(&self.number_sql);
+            let conversion =
+                self.date_or_datetime_call_sql(&self.number_sql, |day| day.fract() == 0.5);
             return Some(storage_with_conversion(ColumnEncodingKind::JulianDay, conversion));
         }
         if self.nearly_all_in_range(
@@ -237,7 +277,7 @@ impl<'a> NumericTimeCandidate<'a> {
             sql: Some(
                 self.datetime_call_sql(&format!("{number} / {units_per_second}, 'unixepoch'")),
             ),
-            note: Some("It counts in more than one unit.".into()),
+            note: Some(SEVERAL_UNITS_NOTE.into()),
         })
     }
 

@@ -1,6 +1,10 @@
 //! A sample of one column's values, and what every detector of unusual storage needs to work on it.
 
 use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
+use shop_sql_sqlite::functions::{
+    arguments::SqlNumber,
+    number::{DecimalMark, parse_number},
+};
 use shop_sql_syntax::names::quote_if_needed;
 
 /// The texts that people and programs write where there is no value, in lower case.
@@ -50,6 +54,14 @@ impl SampledValue {
             Self::Real(real) => Some(*real),
             Self::Text(text) if has_plain_number_syntax(text.trim()) => text.trim().parse().ok(),
             Self::Text(_) | Self::Blob(_) => None,
+        }
+    }
+
+    /// Returns what the SQL function `to_number()` gives for this value.
+    pub fn to_number(&self, mark: DecimalMark) -> Option<f64> {
+        match self {
+            Self::Text(text) => parse_number(text, mark).map(SqlNumber::as_real),
+            _ => self.as_number(),
         }
     }
 

@@ -24,7 +24,8 @@ const STORAGE_KINDS_THAT_SORT_WRONGLY: [ColumnEncodingKind; 4] = [
 ];
 
 /// If a column's stored values do not sort in their true order, as with numbers kept as text,
-/// replaces the range in its profile with the range of the converted values.
+/// replaces the range in its profile with the range of the converted values. If the small sample
+/// behind its `storage` gave no note, a note says how many values that range leaves out.
 pub fn correct_range_of_converted_values(
     context: &ToolContext,
     rows: &ProfiledRows,
@@ -32,13 +33,25 @@ pub fn correct_range_of_converted_values(
 ) -> Result<()> {
     let Some(value) = conversion_for_sorting(profile) else { return Ok(()) };
     let sql = format!(
-        "SELECT min(v), max(v) FROM (SELECT {value} AS v FROM {} LIMIT {})",
+        "SELECT min(v), max(v), count(v) FROM (SELECT {value} AS v FROM {} LIMIT {})",
         rows.from_clause, rows.row_count
     );
-    (profile.min, profile.max) =
+    let converted_count: i64;
+    (profile.min, profile.max, converted_count) =
         context.agent_view.compile_for_tool(&sql)?.query_row([], |row| {
-            Ok((value_to_preview_cell(row.get_ref(0)?), value_to_preview_cell(row.get_ref(1)?)))
+            let cell = |index: usize| row.get_ref(index).map(value_to_preview_cell);
+            Ok((cell(0)?, cell(1)?, row.get(2)?))
         })?;
+    let left_out = rows.row_count.saturating_sub(profile.nulls + converted_count as u64);
+    if let Some(storage) = &mut profile.storage
+        && storage.note.is_none()
+        && left_out > 0
+    {
+        let at_least = if rows.is_whole_table { "" } else { "at least " };
+        storage.add_note(&format!(
+            "min and max leave out {at_least}{left_out} of its values, which the conversion cannot read."
+        ));
+    }
     Ok(())
 }
 

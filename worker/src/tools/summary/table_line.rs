@@ -194,20 +194,27 @@ impl StorageRemarkWriter {
             kind += "?";
         }
         let without_name = table_facts::storage_with_column_replaced(storage, column_name, "?");
-        let reading = without_name.sql.or(without_name.note).unwrap_or_default();
+        let reading = conversion_and_note(&without_name);
         let first_column =
             self.first_column_by_reading.entry(reading).or_insert_with(|| column_name.to_owned());
         let how_to_read = if !json_keys.is_empty() {
             let shown_keys = &json_keys[..json_keys.len().min(MAX_JSON_KEYS_SHOWN)];
-            truncate_with_mark(&format!("keys {}", shown_keys.join(", ")), MAX_JSON_KEYS_BYTES)
+            let more = if shown_keys.len() < json_keys.len() { ", …" } else { "" };
+            let keys = format!("sampled keys {}{more}", shown_keys.join(", "));
+            truncate_with_mark(&keys, MAX_JSON_KEYS_BYTES)
         } else if first_column != column_name {
             format!("as {}", quote_if_needed(first_column))
         } else {
-            storage.sql.clone().or(storage.note.clone()).unwrap_or_default()
+            conversion_and_note(storage)
         };
         line.full_text += &format!(" [{kind}: {how_to_read}]");
         line.brief_text += &format!(" [{kind}]");
     }
+}
+
+/// The SQL that reads a column, followed by the note on it. Either can be missing.
+fn conversion_and_note(storage: &ColumnEncoding) -> String {
+    Vec::from_iter([&storage.sql, &storage.note].into_iter().flatten().cloned()).join(". ")
 }
 
 /// Whether a query proves that a column is NULL in every visible row. If that query is slow or

@@ -6,7 +6,10 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use super::column_use::{ColumnOperation, ColumnUse};
-use crate::advice::checks::context::CheckContext;
+use crate::advice::{
+    checks::context::CheckContext,
+    stored_as::{counts_in_several_units, holds_formatted_amounts},
+};
 
 /// A constant in this range is taken for a Unix time in seconds. The range runs from 2001 to 2065.
 const LIKELY_UNIX_SECONDS: Range<f64> = 1e9..3e9;
@@ -48,9 +51,7 @@ pub fn describe_harmful_storage(
             (is_harmed, "dates in a form that SQLite neither reads nor sorts")
         }
         // Only an amount such as `$1,200.50` has marks to remove, or more than one reading.
-        ColumnEncodingKind::NumberText
-            if storage.sql.is_none() || conversion_sql.contains("regexp_replace") =>
-        {
+        ColumnEncodingKind::NumberText if holds_formatted_amounts(storage) => {
             let is_harmed = operation != EqualityComparison || meets_number;
             (is_harmed, "amounts as text, of which SQLite reads only the start")
         }
@@ -69,8 +70,7 @@ pub fn describe_harmful_storage(
         }
         // Every other kind is a time that is stored as a number.
         time_kind => {
-            // Only a column that counts in several units has both a conversion and a note.
-            let mixes_units = storage.sql.is_some() && storage.note.is_some();
+            let mixes_units = counts_in_several_units(storage);
             let is_plain_seconds = time_kind == ColumnEncodingKind::UnixSeconds && !mixes_units;
             let meets_seconds = others.iter().any(|other| gives_unix_seconds(context, other));
             let is_harmed = operation == DateFunction
