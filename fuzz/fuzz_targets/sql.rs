@@ -25,5 +25,6 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
         admission::check_expression(sql),
         dialect::hint_for_syntax(sql, sql.len() / 2),
         dialect::hint_for_name(sql),
+        shop_sql_syntax::mend::mend_query(sql, &|_| Some(vec!["a".into()])),
     );
 });

@@ -130,3 +130,88 @@ fn the_query_that_is_suggested_for_a_pragma_runs() {
         assert!(server.rows(sql.trim_end_matches('.')).is_array(), "{sql}");
     }
 }
+
+/// Sales whose columns `id` and `type` are also columns of `json_each`.
+const SALES: &str = "CREATE TABLE sales (id INTEGER PRIMARY KEY, type, year, amount, day, tags);
+    INSERT INTO sales VALUES (1, 'a', 2025, 10, '2025-01-31', 'x,y'), (2, 'a', 2026, 30, '2026-09-01', 'y'),
+        (3, 'b', 2026, 5, NULL, NULL), (4, 'b', NULL, NULL, NULL, NULL)";
+
+#[test]
+fn the_query_in_a_hint_gives_what_the_other_dialect_would() {
+    let scratch = Scratch::with(SALES);
+    let mut server = scratch.serve("");
+    let pivoted = json!([["a", 10, 30], ["b", null, 5]]);
+    let tag_counts = json!([["x", 1], ["y", 2]]);
+    #[rustfmt::skip]
+    let cases = [
+        ("PIVOT sales ON year IN (2025, 2026) USING sum(amount) GROUP BY type ORDER BY type", pivoted.clone()),
+        ("SELECT * FROM (SELECT type, year, amount FROM sales) s PIVOT (sum(amount) FOR year IN ([2025], [2026])) AS p ORDER BY p.type", pivoted),
+        ("WITH s AS (SELECT type, amount FROM sales) SELECT b, first FROM s PIVOT (max(amount) FOR type IN ('a' AS first, 'b'))", json!([[5, 30]])),
+        ("SELECT sum(amount), type, max(1, 2), rank() OVER (ORDER BY type) FROM sales GROUP BY ALL ORDER BY ALL DESC", json!([[40, "a", 2, 1], [5, "b", 2, 2]])),
+        ("SELECT count(*) FROM (SELECT (SELECT max(id) FROM sales) + year, count(*) FROM sales GROUP BY ALL) GROUP BY ALL", json!([[3]])),
+        ("SELECT id, unnest(string_split(tags, ',')) AS tag FROM sales WHERE type = 'a' ORDER BY id, tag", json!([[1, "x"], [1, "y"], [2, "y"]])),
+        ("SELECT u.tag, count(id) FROM sales s CROSS JOIN LATERAL unnest(string_to_array(tags, ',')) AS u(tag) GROUP BY ALL ORDER BY tag", tag_counts.clone()),
+        ("SELECT tag, count(*) FROM sales, UNNEST(split(tags, ',')) tag GROUP BY tag", tag_counts),
+        ("SELECT unnest(ARRAY[1, 2])", json!([[1], [2]])),
+        ("SELECT count(DISTINCT type, year), count(DISTINCT (type, year)) FROM sales", json!([[3, 4]])),
+        ("SELECT count(DISTINCT a, b) FROM (VALUES ('a,b', 'c'), ('a', 'b,c')) t(a, b)", json!([[2]])),
+        ("SELECT type, arg_max(id, amount), min_by(id, amount), max(id) FROM sales GROUP BY ALL", json!([["a", 2, 1, 2], ["b", 3, 3, 4]])),
+        ("SELECT monthname(day), to_char(day, 'Mon') FROM sales WHERE id < 4", json!([["January", "Jan"], ["September", "Sep"], [null, null]])),
+        ("SELECT DATE_TRUNC(day, MONTH) FROM sales -- the first\nLIMIT 1", json!([["2025-01-01"]])),
+        ("SELECT t.b FROM sales JOIN (VALUES (2, 'two')) AS t (a, b) ON a = id", json!([["two"]])),
+        ("SELECT n FROM (SELECT count(*) FROM sales) sales(n)", json!([[4]])),
+    ];
+    for (sql, expected) in cases {
+        let error = server.error(sql);
+        let mended = error["hint"].as_str().and_then(|hint| hint.split_once("Send this query: "));
+        let (_, mended) = mended.unwrap_or_else(|| panic!("{sql}\n{error}"));
+        assert_eq!(server.rows(mended), expected, "{sql}\n{mended}");
+        // No start of such a query may upset the rewriting.
+        for end in 0..sql.len() {
+            shop_sql_syntax::mend::mend_query(&sql[..end], &|_| Some(Vec::new()));
+            shop_sql_syntax::mend::mend_query(&sql[end..], &|_| Some(Vec::new()));
+        }
+    }
+}
+
+#[test]
+fn a_query_that_cannot_be_mended_gets_the_general_form() {
+    let scratch = Scratch::with(SALES);
+    let mut server = scratch.serve("");
+    for (sql, part) in [
+        ("PIVOT sales ON year USING sum(amount)", "FILTER (WHERE k = 'a')"),
+        ("SELECT * FROM sales GROUP BY ALL", "GROUP BY 1, 2"),
+        ("SELECT * FROM sales, unnest(tags)", "json_each(t.tags)"),
+        ("SELECT arg_max(id, amount) FILTER (WHERE id > 1) FROM sales", "json_group_array"),
+        ("SELECT try_cast(tags AS INTEGER) FROM sales", "to_number"),
+        ("SELECT median(tags) FROM sales", "to_number"),
+        ("SELECT date_trunc(day, 'month') FROM sales", "unit first"),
+    ] {
+        let hint = server.error(sql)["hint"].to_string();
+        assert!(hint.contains(part) && !hint.contains("Send this query"), "{sql}\n{hint}");
+    }
+}
+
+#[test]
+fn a_mended_query_tells_of_nothing_that_is_withheld() {
+    let with_secret = Scratch::with(SALES);
+    let without = Scratch::with(&format!("{SALES}; ALTER TABLE sales DROP COLUMN tags"));
+    for policy in both_kinds("tables.sales.hide = ['tags']") {
+        for sql in [
+            "SELECT * FROM sales PIVOT (sum(amount) FOR year IN (2025))",
+            "SELECT tags, count(*) FROM sales GROUP BY ALL",
+        ] {
+            assert_eq!(with_secret.serve(&policy).error(sql), without.serve("").error(sql));
+        }
+    }
+}
+
+#[test]
+fn date_trunc_reads_the_clock_and_other_forms_under_any_policy() {
+    let scratch = Scratch::with(SALES);
+    for mut server in every_way(&scratch, "sales") {
+        let sql = "SELECT date_trunc('year', 'now') = date('now', 'start of year'),
+            date_trunc('month', day || ' 23:30-02:00') FROM sales WHERE id = 1";
+        assert_eq!(server.rows(sql), json!([[1, "2025-02-01"]]));
+    }
+}

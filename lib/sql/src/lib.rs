@@ -2,7 +2,8 @@
 //!
 //! **Does:** Decides which SQL is admitted to SQLite (`admission`), resolves a query to a tree that
 //! says what each name refers to (`tree`), and scans the `CREATE` statements that a database stores
-//! (`create`). It also quotes names, and gives hints for the habits of other SQL dialects.
+//! (`create`). It also quotes names, and gives hints for the habits of other SQL dialects
+//! (`dialect`), some of which it can rewrite (`mend`).
 //!
 //! **Runs in:** Confined processes only: the front, the worker and the sealer.
 //!
@@ -19,6 +20,7 @@ pub mod admission;
 pub mod create;
 pub mod dialect;
 pub mod functions;
+pub mod mend;
 pub mod names;
 pub mod pragma;
 mod print;

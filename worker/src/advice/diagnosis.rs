@@ -18,10 +18,29 @@ pub fn prepare_with_hints<'a>(
     agent: &'a AgentVisibleDatabase,
     query: &AdmittedQuery,
 ) -> Result<Statement<'a>> {
-    let statement =
-        agent.compile(query)?.map_err(|error| diagnose_sql_error(agent, error, query))?;
+    let statement = match agent.compile(query)? {
+        Ok(statement) => statement,
+        Err(error) => return Err(diagnose_compile_error(agent, error, query)),
+    };
     reject_double_quoted_strings(agent, query)?;
     Ok(statement)
+}
+
+/// Diagnoses an error from compiling `query`. If the query can be rewritten so that it compiles,
+/// that is a better hint than any other.
+fn diagnose_compile_error(
+    agent: &AgentVisibleDatabase,
+    error: rusqlite::Error,
+    query: &AdmittedQuery,
+) -> Error {
+    let mut diagnosed = diagnose_sql_error(agent, error, query);
+    if let Error::Failed(failure) = &mut diagnosed
+        && failure.code == FailureCode::SqlError
+        && let Some(hint) = hints::hint_with_mended_query(agent, query.text())
+    {
+        failure.hint = Some(hint);
+    }
+    diagnosed
 }
 
 /// Turns SQLite's error from compiling or running `query` into the error for the agent. A mistake

@@ -38,7 +38,7 @@ pub fn hint_for_missing_feature(
         return None;
     }
     let mut hint =
-        "Only the program that owns the database has that; the file is not damaged.".to_owned();
+        "This server lacks that, and the program that owns the database may have it. It is no sign of a damaged file.".to_owned();
     for table in visible_tables_read_by(agent, sql).take(MAX_EXAMINED_TABLES) {
         if let Some(workaround) = describe_workaround(agent, table) {
             hint += &format!(" {workaround}");

@@ -62,11 +62,19 @@ const HINTS_BY_MESSAGE_PART: &[(&str, &str)] = &[
         "function regexp_replace()",
         "It takes (x, pattern, replacement) and replaces every match. (?i) ignores case.",
     ),
-    ("() is not numeric", "Convert the text first: CAST(nullif(x, '') AS REAL)."),
+    (
+        "() is not numeric",
+        "Pass to_number(x) in place of x. It gives NULL for text that is no number, such as 'NA' or '5+', so those rows are left out.",
+    ),
+    ("argument of date_trunc()", "Give the unit first, as in date_trunc('month', d)."),
+    (
+        "decimal mark of to_number()",
+        "It takes no format: to_number('1,200.50'), or to_number('1.200,50', ',').",
+    ),
     ("incomplete input", "The SQL ends too early: check that every parenthesis is closed."),
     (
         "no such collation",
-        "Only the program that owns the database has that collation. Add COLLATE NOCASE or BINARY.",
+        "This server lacks that collation. Write COLLATE NOCASE or COLLATE BINARY, which may sort differently.",
     ),
 ];
 

@@ -4,10 +4,12 @@
 //! column exists.
 
 mod fixed;
+mod mended;
 mod names;
 mod quoting;
 mod visible_names;
 
+pub use mended::hint_with_mended_query;
 pub use names::{hint_for_unknown_table, hint_listing_columns};
 pub use quoting::hint_for_double_quoted_string;
 use shop_sql_session::AgentVisibleDatabase;

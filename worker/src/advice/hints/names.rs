@@ -33,7 +33,7 @@ pub fn hint_for_unknown_table(agent: &AgentVisibleDatabase, name: &str) -> Strin
         return format!("Did you mean {}?", qualified_name_for_sql(database, similar));
     }
     if table_names.len() == 0 {
-        return "The database has no tables.".into();
+        return "There is no table to query.".into();
     }
     let list = format_name_list(table_names);
     match database {
