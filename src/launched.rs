@@ -17,12 +17,13 @@ pub fn load_setup(
     options: SharedOptions,
     command: Option<&CliCommand>,
 ) -> Result<&'static SupervisorSetup, StartError> {
-    let SharedOptions { db, attach, policy, audit_log, caller, set, compat } = options;
+    let SharedOptions { db, attach, policy, audit_log, export_dir, caller, set, compat } = options;
     let mut flags = SetupFlags {
         db,
         attach,
         policy,
         audit_log,
+        export_dir,
         caller,
         path_values: PathValues::FromSettings(set.clone()),
         variable_settings: Some(set),

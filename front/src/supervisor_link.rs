@@ -16,7 +16,7 @@ use std::{
 
 use shop_sql_ipc::{
     frame,
-    supervision::{FrontReply, FrontRequest, MAX_SUPERVISOR_REPLY_BYTES},
+    supervision::{ExportName, FrontReply, FrontRequest, MAX_SUPERVISOR_REPLY_BYTES},
 };
 use shop_sql_sandbox::descriptors;
 
@@ -85,6 +85,39 @@ impl SupervisorLink {
             }
             *self.lock_first_worker_reply() = Some(received);
         }
+    }
+
+    /// Has the supervisor create the file of an export. Returns its name, and the open file.
+    pub fn create_export(&self) -> io::Result<(ExportName, File)> {
+        let mut received = self.request_about_export(FrontRequest::CreateExport)?;
+        match (received.reply, received.descriptors.pop()) {
+            (FrontReply::ExportCreated(name), Some(file)) => Ok((name, file.into())),
+            _ => Err(frame::protocol_error("its descriptor did not arrive")),
+        }
+    }
+
+    /// Tells the supervisor that an export has succeeded. Once this returns, the file will stay as
+    /// it is, however the server ends.
+    pub fn keep_export(&self, name: ExportName) -> io::Result<()> {
+        self.request_about_export(FrontRequest::KeepExport(name))?;
+        Ok(())
+    }
+
+    /// Has the supervisor empty the file of an export, and waits until it is empty.
+    pub fn discard_export(&self, name: ExportName) -> io::Result<()> {
+        self.request_about_export(FrontRequest::DiscardExport(name))?;
+        Ok(())
+    }
+
+    /// Sends a request about an export's file, and returns the reply unless that is a failure. A
+    /// worker has sent rows by then, so the reply about the first worker cannot come in between.
+    fn request_about_export(&self, request: FrontRequest) -> io::Result<ReplyWithDescriptors> {
+        self.send_request(request)?;
+        let received = self.receive_reply()?;
+        if let FrontReply::ExportFailed { errno } = received.reply {
+            return Err(io::Error::from_raw_os_error(errno));
+        }
+        Ok(received)
     }
 
     fn send_request(&self, request: FrontRequest) -> io::Result<()> {

@@ -50,6 +50,9 @@ pub struct SharedOptions {
     /// Append a line of JSON for each call to this file
     #[arg(long, global = true, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
+    /// Offer the tool export_query, which writes a whole result as a new CSV file in this folder
+    #[arg(long, global = true, value_name = "FOLDER")]
+    pub export_dir: Option<PathBuf>,
     /// Name who is calling, in each audit record
     #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub caller: Option<String>,
@@ -93,12 +96,13 @@ impl SharedOptions {
     /// Adds the options that stand later on the command line to these. Fails with an option's flag
     /// if that option takes one value and is given in both places.
     fn merge(&mut self, later: Self) -> Result<(), &'static str> {
-        let Self { db, attach, policy, audit_log, caller, set, compat } = later;
+        let Self { db, attach, policy, audit_log, export_dir, caller, set, compat } = later;
         self.attach.extend(attach);
         self.set.extend(set);
         set_option_once(&mut self.db, db, "--db")?;
         set_option_once(&mut self.policy, policy, "--policy")?;
         set_option_once(&mut self.audit_log, audit_log, "--audit-log")?;
+        set_option_once(&mut self.export_dir, export_dir, "--export-dir")?;
         set_option_once(&mut self.caller, caller, "--caller")?;
         set_option_once(&mut self.compat, compat, "--compat")
     }

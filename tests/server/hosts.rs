@@ -28,7 +28,10 @@ fn the_tool_list_is_small_flat_and_true() {
                 .values()
                 .all(|field| field["type"].is_string() && field.as_object().unwrap().len() == 2)
         );
-        assert_eq!(tool["annotations"], json!({ "readOnlyHint": true, "openWorldHint": false }));
+        assert_eq!(
+            tool["annotations"],
+            json!({ "readOnlyHint": true, "destructiveHint": false, "openWorldHint": false })
+        );
         let reply = server.ok(
             tool["name"].as_str().unwrap(),
             json!({ "sql": "SELECT * FROM customers", "table": "orders", "text": "a" }),

@@ -14,6 +14,7 @@ mod definitions;
 mod diff;
 mod evidence;
 mod exploring;
+mod exports;
 mod faults;
 mod file_per_tenant;
 mod findings;

@@ -170,6 +170,31 @@ fn replies_do_not_depend_on_withheld_data() {
 }
 
 #[test]
+fn nor_do_exports() {
+    let scratches = [database(1), database(2)];
+    let mut random = Rng::with_seed(6);
+    let queries: Vec<String> = (0..200).map(|_| generated_query(&mut random)).collect();
+    let exports = |scratch: &Scratch, policy: &str| {
+        std::fs::create_dir_all(scratch.root.join("out")).unwrap();
+        let mut server = scratch.serve(&format!("exports.path = 'out'\n{policy}"));
+        let export = |sql| {
+            let mut reply = server.call("export_query", json!({ "sql": sql }));
+            if let Some(file) = reply["file"].as_str() {
+                reply["file"] = std::fs::read_to_string(file).unwrap().into();
+            }
+            reply
+        };
+        queries.iter().map(export).collect::<Vec<_>>()
+    };
+    for policy in both_kinds(POLICY) {
+        let [one, other] = scratches.each_ref().map(|scratch| exports(scratch, &policy));
+        assert_eq!(one, other, "{policy}");
+        assert!(one.iter().filter(|reply| reply["file"].is_string()).count() > 80);
+    }
+    assert_ne!(exports(&scratches[0], ""), exports(&scratches[1], ""));
+}
+
+#[test]
 fn nor_do_they_in_a_second_database() {
     let mut calls = vec![
         ("describe_table", json!({ "table": "vault" })),

@@ -12,7 +12,7 @@ use std::{
 
 use futures_util::FutureExt;
 use serde_json::{Value, value::to_raw_value};
-use shop_sql_config::ServerConfig;
+use shop_sql_config::{ServerConfig, Tool};
 use shop_sql_ipc::{frame::MAX_FRAME_BYTES, problem::PolicyProblem};
 use shop_sql_messages::{
     call::{CallAnswer, CallRequest},
@@ -23,6 +23,7 @@ use tokio::sync::watch;
 
 use super::{
     budget::ReplyByteBudget,
+    export_file::{ExportFile, ExportProgress, Exports},
     outcome::CallOutcome,
     pages::{RecentPageEnds, RequestedPage},
     pool::WorkerPool,
@@ -51,6 +52,8 @@ pub struct CallDispatcher {
     audit_log: Option<AuditLog>,
     reply_budget: ReplyByteBudget,
     recent_page_ends: RecentPageEnds,
+    /// The folder and the limit of exports, if the policy offers `export_query`.
+    exports: Option<Exports>,
     /// Becomes true when the front shuts down, which cancels every call. Each running call holds a
     /// receiver, so the channel closes when the last call has been logged.
     is_shutting_down: watch::Sender<bool>,
@@ -70,8 +73,12 @@ impl CallDispatcher {
         audit_log: Option<AuditLog>,
         reply_budget: ReplyByteBudget,
     ) -> Self {
+        let max_export_mib = config.policy.exports.max_mib;
+        let export_folder = config.export_folder.clone();
         Self {
             config,
+            exports: export_folder
+                .map(|folder| Exports::new(Arc::clone(&supervisor), folder, max_export_mib)),
             pool: WorkerPool::new(supervisor, config.policy.limits),
             audit_log,
             reply_budget,
@@ -96,7 +103,36 @@ impl CallDispatcher {
         arguments: Value,
         cancelled: impl Future<Output = ()>,
     ) -> CallOutcome {
-        self.call_tool_with_row_stream(tool_name, arguments, cancelled, None).await
+        self.call_tool_with_progress(tool_name, arguments, cancelled, &ExportProgress::default())
+            .await
+    }
+
+    /// Runs one call as `call_tool` does. If the call is an export, `progress` counts its rows.
+    pub async fn call_tool_with_progress(
+        &self,
+        tool_name: &str,
+        arguments: Value,
+        cancelled: impl Future<Output = ()>,
+        progress: &ExportProgress,
+    ) -> CallOutcome {
+        let exports = match &self.exports {
+            Some(exports) if tool_name == Tool::ExportQuery.name() => exports,
+            _ => {
+                return self.call_tool_with_row_stream(tool_name, arguments, cancelled, None).await;
+            }
+        };
+        let file = ExportFile::new(exports, progress, &self.is_shutting_down);
+        let row_stream = RowStream::to_export(&file);
+        let outcome = self
+            .call_tool_with_row_stream(tool_name, arguments, cancelled, Some(&row_stream))
+            .await;
+        if !matches!(outcome, CallOutcome::Answered(_)) {
+            return outcome;
+        }
+        match file.keep() {
+            Ok(()) => outcome,
+            Err(failure) => self.outcome_of_failure(failure),
+        }
     }
 
     /// Runs one call of the tool `tool_name` under the policy, and records it in the audit log. If
@@ -206,7 +242,10 @@ impl CallDispatcher {
         match self.run_and_remember_page_end(request, &settings).await {
             Ok(answer) => {
                 self.must_warn_of_sample_data.store(false, Relaxed);
-                Ok(answer)
+                match row_stream {
+                    Some(row_stream) => row_stream.final_answer(answer, limits.max_reply_bytes),
+                    None => Ok(answer),
+                }
             }
             Err(CallError::Failed(failure)) => Err(failure),
             Err(CallError::PolicyMismatch(problems)) => Err(self.report_policy_mismatch(&problems)),

@@ -21,6 +21,9 @@
 //! | 6 | The call's record is appended to the audit log | `dispatcher.rs`, `crate::audit` |
 //! | 7 | The reply is returned to the caller | |
 //!
+//! A call of `export_query` streams its rows to a file in step 4, and keeps that file only after
+//! step 6 (`export_file.rs`).
+//!
 //! The calls that check or review the policy (`policy_calls.rs`) take only steps 3, 4 and 7.
 //!
 //! # What becomes of the worker
@@ -64,6 +67,8 @@
 mod budget;
 mod copy_progress;
 mod dispatcher;
+mod export_file;
+mod export_reply;
 mod outcome;
 mod pages;
 mod policy_calls;
@@ -75,6 +80,7 @@ mod worker_link;
 pub use self::{
     budget::ReplyByteBudget,
     dispatcher::CallDispatcher,
+    export_file::ExportProgress,
     outcome::{CallOutcome, parse_reply_json},
     row_stream::RowStream,
 };

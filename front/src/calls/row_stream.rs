@@ -1,4 +1,5 @@
-//! Passes the rows of `query --all` from a worker to the command's output, and counts them.
+//! Passes streamed rows from a worker to the output of `query --all` or to an export's file, and
+//! counts them.
 
 use std::{
     io,
@@ -6,22 +7,29 @@ use std::{
 };
 
 use shop_sql_messages::{
-    call::WorkerCall,
+    call::{CallAnswer, WorkerCall},
     failure::{CallFailure, FailureCode},
     streaming::{OutputChunk, RowFormat},
 };
 
-use super::budget::ReplyByteBudget;
+use super::{budget::ReplyByteBudget, export_file::ExportFile, export_reply::export_answer};
 use crate::output::describe_io_error;
 
 /// A function that writes one chunk of streamed rows to the command's output.
 type RowChunkWriter<'a> = &'a (dyn Fn(&OutputChunk) -> io::Result<()> + Sync);
 
-/// The destination of a query that streams all its rows. It counts the rows and the bytes that it
+/// Where the rows of a query that streams go.
+enum RowDestination<'a> {
+    /// The output of `query --all`, which takes rows in `format`.
+    Command { format: RowFormat, chunk_writer: RowChunkWriter<'a> },
+    /// The file of a call of `export_query`.
+    Export(&'a ExportFile<'a>),
+}
+
+/// The stream of all a query's rows to their destination. It counts the rows and the bytes that it
 /// lets out, for the audit log.
 pub struct RowStream<'a> {
-    format: RowFormat,
-    chunk_writer: RowChunkWriter<'a>,
+    destination: RowDestination<'a>,
     rows_sent: AtomicU64,
     bytes_sent: AtomicU64,
     reader_has_closed_pipe: AtomicBool,
@@ -31,9 +39,17 @@ impl<'a> RowStream<'a> {
     /// Makes a stream that asks a worker for rows in `format`, and gives each chunk of them to
     /// `chunk_writer`.
     pub fn new(format: RowFormat, chunk_writer: RowChunkWriter<'a>) -> Self {
+        Self::to_destination(RowDestination::Command { format, chunk_writer })
+    }
+
+    /// Makes a stream that writes the rows to an export's file.
+    pub(super) fn to_export(file: &'a ExportFile<'a>) -> Self {
+        Self::to_destination(RowDestination::Export(file))
+    }
+
+    fn to_destination(destination: RowDestination<'a>) -> Self {
         Self {
-            format,
-            chunk_writer,
+            destination,
             rows_sent: AtomicU64::new(0),
             bytes_sent: AtomicU64::new(0),
             reader_has_closed_pipe: AtomicBool::new(false),
@@ -59,11 +75,26 @@ impl<'a> RowStream<'a> {
     /// Turns a call for one page of a query into a call that streams all the query's rows. Returns
     /// any other call unchanged.
     pub(super) fn to_streaming_call(&self, call: WorkerCall) -> WorkerCall {
-        match call {
-            WorkerCall::Query { sql, arguments, .. } => {
-                WorkerCall::AllRows { sql, arguments, format: self.format }
+        match (call, &self.destination) {
+            (WorkerCall::Query { sql, arguments, .. }, &RowDestination::Command { format, .. }) => {
+                WorkerCall::AllRows { sql, arguments, format }
             }
-            other => other,
+            (other, _) => other,
+        }
+    }
+
+    /// Turns the answer that the worker sent after the last row into the call's answer. That of an
+    /// export describes the file, in at most `max_reply_bytes`.
+    pub(super) fn final_answer(
+        &self,
+        worker_answer: CallAnswer,
+        max_reply_bytes: usize,
+    ) -> Result<CallAnswer, CallFailure> {
+        match self.destination {
+            RowDestination::Command { .. } => Ok(worker_answer),
+            RowDestination::Export(file) => {
+                export_answer(file.describe()?, &worker_answer, max_reply_bytes)
+            }
         }
     }
 
@@ -82,7 +113,10 @@ impl<'a> RowStream<'a> {
         self.rows_sent.fetch_add(rows, Relaxed);
         self.bytes_sent.fetch_add(bytes, Relaxed);
 
-        let written = (self.chunk_writer)(chunk);
+        let written = match self.destination {
+            RowDestination::Command { chunk_writer, .. } => chunk_writer(chunk),
+            RowDestination::Export(file) => return file.append(&chunk.bytes, rows),
+        };
         if let Err(cause) = written {
             self.reader_has_closed_pipe.store(cause.kind() == io::ErrorKind::BrokenPipe, Relaxed);
             let message = format!("cannot write the output: {}", describe_io_error(&cause));

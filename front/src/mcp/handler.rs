@@ -22,7 +22,7 @@ use tokio::time::sleep;
 
 use super::{decoding::RawToolArguments, tool_list::tool_list_entry};
 use crate::{
-    calls::{CallDispatcher, CallOutcome},
+    calls::{CallDispatcher, CallOutcome, ExportProgress},
     tools::{self, OfferedTool},
 };
 
@@ -98,11 +98,17 @@ impl ServerHandler for McpRequestHandler {
             Some(RawToolArguments(arguments)) => arguments,
             None => request.arguments.unwrap_or_default().into(),
         };
-        let call = self.calls.call_tool(&request.name, arguments, context.ct.cancelled());
+        let export_progress = ExportProgress::default();
+        let call = self.calls.call_tool_with_progress(
+            &request.name,
+            arguments,
+            context.ct.cancelled(),
+            &export_progress,
+        );
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,
-            never = send_progress_forever(&context, &self.calls) => never,
+            never = send_progress_forever(&context, &self.calls, &export_progress) => never,
         };
         let result = match outcome {
             // The answer is put in only as text. `encoding.rs` repeats it as `structuredContent`.
@@ -173,13 +179,15 @@ fn stateless_result_meta(context: &RequestContext<RoleServer>) -> Option<MetaObj
 async fn send_progress_forever(
     context: &RequestContext<RoleServer>,
     calls: &CallDispatcher,
+    export_progress: &ExportProgress,
 ) -> CallOutcome {
     if let Some(token) = context.meta.get_progress_token() {
         for seconds in 1u32.. {
             sleep(PROGRESS_INTERVAL).await;
-            let message = match calls.sealed_copy_progress_mib() {
-                Some(mib) => format!("Copying the visible data: {mib} MiB so far"),
-                None => format!("Running for {seconds} s"),
+            let message = match (export_progress.rows_written(), calls.sealed_copy_progress_mib()) {
+                (rows @ 1.., _) => format!("Exporting: {rows} rows so far"),
+                (0, Some(mib)) => format!("Copying the visible data: {mib} MiB so far"),
+                (0, None) => format!("Running for {seconds} s"),
             };
             let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
             // A notification fails only once the call is cancelled or the host has disconnected, so

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use serde_json::json;
-use shop_sql_config::ServerConfig;
+use shop_sql_config::{ServerConfig, Tool};
 
 use crate::tools::OfferedTool;
 
 /// Returns a tool's entry for `tools/list`: its name, its description, and the schemas of its
 /// arguments and its reply.
 pub fn tool_list_entry(tool: OfferedTool, config: &ServerConfig) -> model::Tool {
+    let creates_files = matches!(tool, OfferedTool::BuiltIn(Tool::ExportQuery));
+    let annotations =
+        ToolAnnotations::new().read_only(!creates_files).destructive(false).open_world(false);
     model::Tool::new(tool.name().to_owned(), tool.description(config), input_schema(tool, config))
         .with_title(title_from_tool_name(tool.name()))
         .with_raw_output_schema(Arc::new(tool.reply_schema(config)))
-        .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
+        .with_annotations(annotations)
 }
 
 /// Returns the title under which a host shows a tool to people: `list_tables` becomes "List

@@ -14,6 +14,7 @@ fn parse_and_check(text: &str) -> Result<Policy, String> {
         database_folder: None,
         attached: Default::default(),
         audit_log: None,
+        export_folder: None,
         caller: None,
         compat: false,
         variables: Default::default(),

@@ -9,6 +9,7 @@ use shop_sql_messages::{
         CompatPageSummary, DatabaseSchema, DatabaseSummary, QueryPage, QueryPageSummary,
         QueryPlanReply, TableDescription, TableList, TableProfile, ValueSearchReply,
     },
+    streaming::{ExportReply, RowFormat},
 };
 
 use super::{
@@ -111,6 +112,20 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             },
             reply_schema: query_page_schema,
         },
+        Tool::ExportQuery => BuiltInToolSpec {
+            description: |_| {
+                "Writes a query's whole result to a new CSV file for the user, and returns its \
+                 path. You see no rows, so try the SQL with query_database first."
+                    .into()
+            },
+            arguments: &[SQL_ARGUMENT, PARAMS_ARGUMENT],
+            build_call: |given| {
+                let (sql, arguments) = given.checked_sql_and_params()?;
+                let format = RowFormat::Csv { keeps_formulas: false };
+                Ok(WorkerCall::AllRows { sql, arguments, format })
+            },
+            reply_schema: |_| json_schema_of::<ExportReply>(),
+        },
         Tool::ExplainQuery => BuiltInToolSpec {
             description: |_| "A query's plan, without running it: shows why it is slow.".into(),
             arguments: &[SQL_ARGUMENT],
@@ -208,11 +223,13 @@ mod tests {
             let valid = json!(JsonObject::from_iter(
                 required.map(|spec| (spec.name.into(), json!("SELECT 1")))
             ));
+            // A worker knows nothing of exports. It streams a query, as for `query --all`.
+            let tool_in_worker = if tool == Tool::ExportQuery { Tool::QueryDatabase } else { tool };
             assert_eq!(
                 build_call(&ToolCallArguments::new(&valid, &limits).unwrap())
                     .unwrap()
                     .built_in_tool(),
-                Some(tool)
+                Some(tool_in_worker)
             );
             for spec in every_argument.clone() {
                 let mut with_wrong_type = valid.clone();

@@ -3,7 +3,12 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
+
+/// The warning for streamed rows in which a text's invalid bytes have been replaced.
+pub const INVALID_UTF8_WARNING: &str = "Some text is not UTF-8, and has U+FFFD in place of its \
+    invalid bytes. --format csv --raw keeps them.";
 
 /// The text format in which a worker streams all the rows of a query.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +30,17 @@ pub enum RowFormat {
 pub struct StreamEndReply {
     /// The warnings about the query or its values, a sentence each.
     pub warnings: Vec<String>,
+}
+
+/// The reply of the tool `export_query`, without the keys that any reply may have.
+#[derive(Serialize, JsonSchema)]
+pub struct ExportReply {
+    /// The absolute path of the CSV file.
+    pub file: String,
+    /// The number of rows in the file, not counting the columns' names.
+    pub rows: u64,
+    /// The length of the file.
+    pub bytes: u64,
 }
 
 /// One chunk of the output that a worker streams to the front.

@@ -1,4 +1,5 @@
-//! Compares the files that two policies name: the databases, the audit log and the keys.
+//! Compares the files that two policies name: the databases, the audit log, the keys and the export
+//! folder.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -17,6 +18,8 @@ pub enum PathSetting {
     AuditKeyFile,
     /// The key `secrets.key_file`, which names the file with the secret key for pseudonyms.
     PseudonymKeyFile,
+    /// The key `exports.path`, which names the folder for exports and so turns them on.
+    ExportFolder,
 }
 
 impl PathSetting {
@@ -27,6 +30,7 @@ impl PathSetting {
             Self::AuditLog => "audit.path",
             Self::AuditKeyFile => "audit.key_file",
             Self::PseudonymKeyFile => "secrets.key_file",
+            Self::ExportFolder => "exports.path",
         }
     }
 }
@@ -40,6 +44,12 @@ pub fn compare_path_setting(
 ) {
     let subject = setting.policy_key();
     match (paths.old, paths.new) {
+        (None, Some(new)) if setting == PathSetting::ExportFolder => {
+            let folder = path_code_span(new);
+            let message =
+                format!("Exports are on: the agent can write whole results to files in {folder}.");
+            changes.add_widening(subject, message);
+        }
         (None, Some(new)) => {
             // A newly named database takes the place of the one that the command line chose, and a
             // device such as `/dev/null` keeps no record.
@@ -49,7 +59,8 @@ pub fn compare_path_setting(
             changes.add(subject, widens, format!("It is now set, to {}.", path_code_span(new)));
         }
         (Some(old), None) => {
-            let widens = setting != PathSetting::PseudonymKeyFile;
+            let widens =
+                !matches!(setting, PathSetting::PseudonymKeyFile | PathSetting::ExportFolder);
             let message = format!("It was {}, and is removed.", path_code_span(old));
             changes.add(subject, widens, message);
         }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 use shop_sql_config::{
-    AccessSection, AuditSection, DatabaseSection, HidingMode, LandlockSetting,
-    ParameterDeclaration, Policy, SandboxSection, SecretsSection, ServerConfig, TableAccess,
+    AccessSection, AuditSection, DatabaseSection, ExportsSection, HidingMode, LandlockSetting,
+    ParameterDeclaration, Policy, SandboxSection, SecretsSection, ServerConfig, TableAccess, Tool,
 };
 
 use crate::{
@@ -30,6 +30,7 @@ pub fn compare_settings(configs: OldAndNew<&ServerConfig>, changes: &mut PolicyC
         sandbox: SandboxSection { landlock },
         access: AccessSection { tables: _, tools: _, deny_functions: _, hiding: _ },
         audit: AuditSection { path: audit_log, key_file: audit_key_file },
+        exports: ExportsSection { path: export_folder, max_mib: max_export_mib },
         sealed,
         secrets: SecretsSection { key_file: pseudonym_key_file },
         variables,
@@ -50,10 +51,13 @@ pub fn compare_settings(configs: OldAndNew<&ServerConfig>, changes: &mut PolicyC
     compare_landlock_need(old.sandbox.landlock, *landlock, changes);
     compare_upper_bounds("limits", &json!(old.limits), &json!(limits), changes);
     compare_upper_bounds("sealed", &json!(old.sealed), &json!(sealed), changes);
+    let export_bounds = [old.exports.max_mib, *max_export_mib].map(|mib| json!({ "max_mib": mib }));
+    compare_upper_bounds("exports", &export_bounds[0], &export_bounds[1], changes);
     compare_offered_tools(policies, changes);
     compare_denied_functions(policies, changes);
     for (setting, paths) in [
         (PathSetting::MainDatabase, OldAndNew { old: &old.database.path, new: database_path }),
+        (PathSetting::ExportFolder, OldAndNew { old: &old.exports.path, new: export_folder }),
         (PathSetting::AuditLog, OldAndNew { old: &old.audit.path, new: audit_log }),
         (PathSetting::AuditKeyFile, OldAndNew { old: &old.audit.key_file, new: audit_key_file }),
         (
@@ -234,7 +238,16 @@ fn compare_named_queries(policies: OldAndNew<&Policy>, changes: &mut PolicyChang
     for name in keys_of_either(queries.old, queries.new) {
         let subject = format!("queries.{name}");
         let Some(new) = queries.new.get(name) else {
-            changes.add_not_widening(subject, "The agent loses this tool.");
+            let uncovers_exports =
+                name == Tool::ExportQuery.name() && policies.new.offers_tool(Tool::ExportQuery);
+            if uncovers_exports {
+                changes.add_widening(
+                    subject,
+                    "The built-in tool, which writes files, takes its place.",
+                );
+            } else {
+                changes.add_not_widening(subject, "The agent loses this tool.");
+            }
             continue;
         };
         let new_sql = sql_code_span(&new.sql);

@@ -35,6 +35,7 @@ fn check_and_serve_name_each_mistake() {
         ("data/log", "team.toml", "has another job"),
         ("audit.path", "audit.key_file = 'none'\naudit.path", "cannot use the key"),
         ("database.path = 'data/test.db'", "", "must name its database"),
+        ("variables.", "exports.path = 'out'\nvariables.", "turns on exports"),
         ("variables.", "audit.path = 'own'\nvariables.", "Move it to the team file"),
         ("tenant = :tenant", "tenent = :tenant", "support.toml:4: tables.sales.rows"),
     ] {

@@ -7,7 +7,12 @@ use std::{
 
 use shop_sql_sandbox::profile::SandboxProfile;
 
-use crate::{file::PolicyFile, roles::ProcessRole, settings::Policy, variables::VariableValues};
+use crate::{
+    file::PolicyFile,
+    roles::{ProcessRole, allow_exports},
+    settings::Policy,
+    variables::VariableValues,
+};
 
 /// The server's configuration, from its command line, environment and policy file. It is fixed
 /// before any process is confined, and every child process inherits it.
@@ -27,6 +32,9 @@ pub struct ServerConfig {
     pub attached: BTreeMap<String, AttachedDatabaseFile>,
     /// The path of the audit log, if calls are logged.
     pub audit_log: Option<PathBuf>,
+    /// The folder in which `export_query` writes its files, if that tool is offered. The path is
+    /// absolute, and has its symlinks resolved if the folder existed at the start.
+    pub export_folder: Option<PathBuf>,
     /// The name of the person or agent who makes the calls, if `--caller` gave one.
     pub caller: Option<String>,
     /// Whether `--compat` was given, so that pages of rows use the JSON keys of `shop-mcp`.
@@ -48,9 +56,18 @@ pub struct AttachedDatabaseFile {
 }
 
 impl ServerConfig {
-    /// Builds the sandbox profile of a process with this role. The supervisor's profile lets it
-    /// read under the folders of the main database and of all attached databases.
+    /// Builds the sandbox profile of a process with this role, in a server that answers tool calls.
     pub fn sandbox_profile_of(&self, role: ProcessRole) -> SandboxProfile {
+        let mut profile = self.sandbox_profile_without_exports(role);
+        if let (ProcessRole::Supervisor, Some(folder)) = (role, &self.export_folder) {
+            allow_exports(&mut profile, folder);
+        }
+        profile
+    }
+
+    /// Builds the sandbox profile of a process with this role, with no right to create a file. The
+    /// supervisor's profile lets it read under the folders of all the databases.
+    pub fn sandbox_profile_without_exports(&self, role: ProcessRole) -> SandboxProfile {
         let mut profile = role.sandbox_profile(&self.policy, self.database_folder.as_deref());
         if role == ProcessRole::Supervisor {
             let mut folders: BTreeSet<PathBuf> =

@@ -103,6 +103,14 @@ impl PathTemplate {
         Ok(path)
     }
 
+    /// Whether some values put the template's file under `folder`, which is below the fixed folder.
+    pub fn can_lead_through(&self, folder: &Path) -> bool {
+        (1..self.parts.len()).any(|depth| {
+            let parts = self.parts[..depth].to_vec();
+            Self { fixed_folder: self.fixed_folder.clone(), parts }.can_name(folder)
+        })
+    }
+
     /// Whether some values make `path` the template's file, or a side file of that.
     pub fn can_name(&self, path: &Path) -> bool {
         let Ok(below_folder) = path.strip_prefix(&self.fixed_folder) else { return false };

@@ -8,7 +8,7 @@ use std::{
     ops::{Deref, RangeInclusive},
 };
 
-use shop_sql_ipc::problem::PolicyProblem;
+use shop_sql_ipc::{problem::PolicyProblem, tool::Tool};
 
 use crate::{
     path_variables::{PathTemplate, database_paths},
@@ -26,6 +26,8 @@ const MAX_REPORTED_PROBLEMS: usize = 20;
 const MAX_DATABASE_NAME_BYTES: usize = 64;
 /// The largest value that a policy may give to `sealed.max_mib`.
 const MAX_SEALED_COPY_MIB: u64 = 1 << 20;
+/// The largest value that a policy may give to `exports.max_mib`.
+const MAX_EXPORTS_MIB: u64 = 1 << 30;
 /// The longest time that a policy may give as a limit: one day.
 const MAX_TIME_LIMIT_MS: u64 = 86_400_000;
 /// The smallest value other than 0 that a policy may give to `limits.lock_ms`.
@@ -61,6 +63,7 @@ pub fn find_structure_problems(policy: &Policy) -> PolicyProblems {
         policy.sealed.max_mib,
         1..=MAX_SEALED_COPY_MIB,
     );
+    check_exports(&mut found, policy);
     check_paths_are_not_empty(&mut found, policy);
     check_variable_defaults(&mut found, policy);
     check_path_templates(&mut found, policy);
@@ -117,11 +120,23 @@ fn check_in_range(
     }
 }
 
-/// Records a mistake if the policy gives an empty path for the database, the audit log or a key.
+/// Records a mistake if `exports.max_mib` is out of range, or if `access.tools` lists
+/// `export_query` to no effect.
+fn check_exports(found: &mut PolicyProblems, policy: &Policy) {
+    check_in_range(found, &["exports", "max_mib"], policy.exports.max_mib, 1..=MAX_EXPORTS_MIB);
+    let can_export = policy.exports.path.is_some() && policy.offers_tool(Tool::QueryDatabase);
+    if policy.access.tools.contains(&Tool::ExportQuery) && !can_export {
+        let message = "lists export_query, which needs both exports.path and query_database.";
+        found.add(&["access", "tools"], message);
+    }
+}
+
+/// Records a mistake for each path of a file or a folder that the policy gives as empty.
 fn check_paths_are_not_empty(found: &mut PolicyProblems, policy: &Policy) {
     for (key, path) in [
         (["database", "path"], &policy.database.path),
         (["audit", "path"], &policy.audit.path),
+        (["exports", "path"], &policy.exports.path),
         (["audit", "key_file"], &policy.audit.key_file),
         (["secrets", "key_file"], &policy.secrets.key_file),
     ] {

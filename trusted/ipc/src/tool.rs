@@ -39,6 +39,7 @@ tools! {
     ProfileTable = "profile_table",
     SummarizeDatabase = "summarize_database",
     SearchValues = "search_values",
+    ExportQuery = "export_query",
 }
 
 impl Tool {
@@ -56,6 +57,6 @@ impl Tool {
     /// Whether a policy may give this tool's name to a named query, which then replaces the tool.
     /// That keeps valid a policy that was written for a release without the tool.
     pub fn can_be_replaced_by_named_query(self) -> bool {
-        matches!(self, Self::SummarizeDatabase | Self::SearchValues)
+        matches!(self, Self::SummarizeDatabase | Self::SearchValues | Self::ExportQuery)
     }
 }

@@ -79,8 +79,8 @@ impl PartialEq for TeamRole {
 }
 
 impl TeamRole {
-    /// Reads a role's policy file. Fails if the policy names no database, or names an audit log or
-    /// an audit key that is not the team's.
+    /// Reads a role's policy file. Fails if the policy names no database, turns on exports, or
+    /// names an audit log or an audit key that is not the team's.
     pub fn load(
         name: &str,
         policy_path: PathBuf,
@@ -105,6 +105,11 @@ impl TeamRole {
         let config = &setup.config;
         if config.policy.database.path.is_none() {
             return Err("its policy must name its database, with database.path.".into());
+        }
+        if config.policy.exports.path.is_some() {
+            return Err("its policy turns on exports, which the team service does not offer. \
+                        Remove exports.path."
+                .into());
         }
         if names_other_file(config.audit_log.as_deref(), team_audit.path.as_deref())
             || names_other_file(setup.audit_key.as_deref(), team_audit.key_file.as_deref())

@@ -58,19 +58,33 @@ pub fn check_landlock_available(required: bool) -> io::Result<bool> {
 }
 
 /// Applies Landlock to this process. It forbids every file, TCP port and unrelated process, except
-/// for reading the files under `readable_folders`. On a kernel without Landlock, this function
-/// fails if Landlock is `required`, and otherwise does nothing.
-pub fn apply_landlock(readable_folders: &[&Path], required: bool) -> io::Result<()> {
+/// for reading the files under `readable_folders`, and creating and writing regular files under
+/// `export_folder`. On a kernel without Landlock, this function fails if Landlock is `required`,
+/// and otherwise does nothing.
+pub fn apply_landlock(
+    readable_folders: &[&Path],
+    export_folder: Option<&Path>,
+    required: bool,
+) -> io::Result<()> {
     let has_landlock = check_landlock_available(required)?;
     if !has_landlock {
         return Ok(());
     }
     let mut ruleset =
         create_deny_all_ruleset().map_err(step_failed("create a Landlock ruleset"))?;
+    let mut rules = Vec::new();
     for folder in readable_folders {
         let folder = PathFd::new(folder).map_err(step_failed("open the database's folder"))?;
+        rules.push((folder, AccessFs::ReadFile.into()));
+    }
+    if let Some(folder) = export_folder {
+        let folder = PathFd::new(folder).map_err(step_failed("open the export folder"))?;
+        // These rights cover the folder's older files too. Seccomp keeps those from being opened.
+        rules.push((folder, AccessFs::MakeReg | AccessFs::WriteFile | AccessFs::Truncate));
+    }
+    for (folder, rights) in rules {
         ruleset = ruleset
-            .add_rule(PathBeneath::new(&folder, AccessFs::ReadFile))
+            .add_rule(PathBeneath::new(&folder, rights))
             .map_err(step_failed("add a Landlock rule"))?;
         // The folder stays open for good. A Landlock rule is tied to an inode, and the 9p file
         // system (WSL 2's /mnt/c) makes a new inode for a folder that nobody holds open.

@@ -94,6 +94,21 @@ pub fn open_signal_descriptor_for_parent() -> io::Result<SignalFd> {
     open_signal_descriptor(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
 }
 
+/// Makes `descriptor` report every further signal that another process could end this one with,
+/// such as `SIGQUIT`, so that this process can clean up first.
+pub fn catch_all_ending_signals(descriptor: &SignalFd) -> io::Result<()> {
+    use Signal::*;
+    let harmless = [SIGPIPE, SIGXFSZ, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
+    let mut set = SigSet::all();
+    for signal in harmless {
+        set.remove(signal);
+    }
+    // The handler of this signal reports a forbidden system call.
+    set.remove(SIGSYS);
+    set.thread_block()?;
+    Ok(descriptor.set_mask(&set)?)
+}
+
 /// Overwrites every environment variable except `TZ` with zeros. Hosts pass API keys in the
 /// environment, and `clearenv` would leave their bytes in memory. The time zone is loaded first,
 /// while files can still be read. Panics if the process has other threads.

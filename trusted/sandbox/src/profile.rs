@@ -23,6 +23,8 @@ pub struct SandboxProfile {
     pub readable_folder: Option<PathBuf>,
     /// The folders of attached databases that are elsewhere, whose files the process may also read.
     pub other_readable_folders: Vec<PathBuf>,
+    /// The folder under which the process may create files and write them, if there is one.
+    pub export_folder: Option<PathBuf>,
     /// Whether confinement fails on a kernel without Landlock, instead of using seccomp alone.
     pub landlock_required: bool,
     /// The system calls that the process may make. Any other call ends the process.
@@ -56,6 +58,12 @@ impl SandboxProfile {
         self
     }
 
+    /// Applies the profile's Landlock rules to this process, and no other step of confinement.
+    pub fn apply_landlock(&self) -> io::Result<()> {
+        let export_folder = self.export_folder.as_deref();
+        files::apply_landlock(&self.readable_folders(), export_folder, self.landlock_required)
+    }
+
     /// Confines this process for good. After that, a forbidden system call ends the process, once
     /// `report` has been called with the call's number in a signal handler.
     pub fn confine(&self, report: fn(i32)) -> io::Result<Confined> {
@@ -66,7 +74,7 @@ impl SandboxProfile {
     /// steps apart, because it forks the front before it applies seccomp.
     pub fn confine_except_seccomp(&self) -> io::Result<ConfinedExceptSeccomp<'_>> {
         // Landlock comes first, since root may need its capabilities to reach the folders.
-        files::apply_landlock(&self.readable_folders(), self.landlock_required)?;
+        self.apply_landlock()?;
         for set in [CapSet::Effective, CapSet::Permitted, CapSet::Inheritable] {
             caps::clear(None, set).map_err(step_failed("drop capabilities"))?;
         }

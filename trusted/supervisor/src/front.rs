@@ -21,6 +21,7 @@ use crate::{
     audit_file,
     child::{self, ChildProcess},
     children::WorkerDescriptors,
+    exports::ExportFolder,
 };
 
 /// What the supervisor starts every worker process with.
@@ -65,6 +66,7 @@ impl ServedFront {
         &mut self,
         spawn_config: &WorkerSpawnConfig,
         audit_log: Option<&File>,
+        exports: Option<&mut ExportFolder>,
     ) -> io::Result<()> {
         let request = child::receive_request(&self.channel)?;
         match request {
@@ -81,6 +83,15 @@ impl ServedFront {
                 let ends_midline = audit_log.is_some_and(audit_file::audit_log_ends_midline);
                 child::send_message(&self.channel, &FrontReply::LogEndsMidline(ends_midline), &[])
             }
+            FrontRequest::CreateExport => {
+                exports.ok_or_else(child::forbidden_request_error)?.create_for_front(&self.channel)
+            }
+            FrontRequest::KeepExport(name) => exports
+                .ok_or_else(child::forbidden_request_error)?
+                .keep_for_front(name, &self.channel),
+            FrontRequest::DiscardExport(name) => exports
+                .ok_or_else(child::forbidden_request_error)?
+                .discard_for_front(name, &self.channel),
         }
     }
 

@@ -16,6 +16,7 @@ use crate::{
     audit_file,
     children::{ChildMainFunctions, FrontDescriptors, FrontMain},
     error::StartError,
+    exports::{self, ExportFolder},
     keys,
     provisions::{LaunchPurpose, WorkerResources},
     serving::{Supervisor, SupervisorMode},
@@ -31,6 +32,17 @@ pub fn launch_supervisor(
     children: &ChildMainFunctions,
 ) -> Result<i32, StartError> {
     let config = &setup.config;
+
+    // A reviewer's command calls no tool, so it needs no export folder and gets no right to one.
+    let profile = match purpose {
+        LaunchPurpose::ToolCalls => config.sandbox_profile_of(ProcessRole::Supervisor),
+        LaunchPurpose::PolicyReview => {
+            config.sandbox_profile_without_exports(ProcessRole::Supervisor)
+        }
+    };
+    if let Some(folder) = &profile.export_folder {
+        exports::check_exports_can_work(folder)?;
+    }
 
     // Open the audit log and the keys, while this process can still open any file.
     let mut audit_log = None;
@@ -62,10 +74,13 @@ pub fn launch_supervisor(
     let opened_files = [&audit_log, &audit_log_to_read, &pseudonym_key, &audit_key];
     kept.extend(opened_files.into_iter().flatten().map(File::as_raw_fd));
     let signals = reset_inherited_state(&kept)?;
+    if profile.export_folder.is_some() {
+        // No signal that can be caught may end the supervisor before it has emptied partial files.
+        process::catch_all_ending_signals(&signals)?;
+    }
 
     // The front is forked after Landlock and before seccomp, so that the supervisor's seccomp
     // filter need not allow the front's system calls.
-    let profile = config.sandbox_profile_of(ProcessRole::Supervisor);
     let confined_except_seccomp = profile.confine_except_seccomp()?;
     let (channel_to_front, supervisor) = descriptors::message_socket_pair()?;
     let (stdin, stdout) = descriptors::take_stdin_and_stdout();
@@ -86,7 +101,9 @@ pub fn launch_supervisor(
     if purpose == LaunchPurpose::ToolCalls {
         resources.start_sealing_main_database();
     }
-    let mode = SupervisorMode::SingleFront { front_pid, audit_log_to_read };
+    let export_folder = profile.export_folder.as_deref();
+    let exports = export_folder.map(|folder| ExportFolder::new(folder, policy.limits.workers));
+    let mode = SupervisorMode::SingleFront { front_pid, audit_log_to_read, exports };
     let mut supervisor = Supervisor::new(confined, policy, resources, children, signals, mode);
     supervisor.add_front(channel_to_front)?;
     Ok(supervisor.serve()?)
@@ -119,7 +136,7 @@ pub fn launch_team_supervisor(
     let signals = reset_inherited_state(&kept)?;
 
     let profile = config
-        .sandbox_profile_of(ProcessRole::Supervisor)
+        .sandbox_profile_without_exports(ProcessRole::Supervisor)
         .with_limit(Resource::RLIMIT_NOFILE, MAX_TEAM_DESCRIPTORS);
     let confined = profile.confine(seccomp::report_blocked_syscall_on_stderr)?;
 

@@ -3,7 +3,8 @@
 //!
 //! **Does:** reads the configuration, confines itself, and starts the front, the workers and the
 //! sealers. It is the only one of them that can open a file or start a process. It opens the
-//! database's files read-only for its children, and seals the copies that a sealer writes.
+//! database's files read-only for its children, and seals the copies that a sealer writes. If
+//! exports are on, it creates their files.
 //!
 //! **Runs in:** the launched process, first unconfined and then under the supervisor's profile. The
 //! team service runs several supervisors. `verify` runs unconfined, and confines its own children.
@@ -20,7 +21,8 @@
 //! long as the built-in sample, it also reads that whole file to compare the two.
 //!
 //! Once it is confined, Landlock lets it open files only under the databases' folders, and only for
-//! reading. This is all that it then reads:
+//! reading. With exports it may also create files under the export folder (`exports.rs`). This is
+//! all that it then reads:
 //!
 //! | Source | What is read | Where |
 //! |---|---|---|
@@ -41,6 +43,7 @@ mod child;
 mod children;
 mod database;
 mod error;
+mod exports;
 mod file_requests;
 mod front;
 mod keys;

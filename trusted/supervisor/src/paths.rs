@@ -94,6 +94,26 @@ pub fn path_identities(path: &Path) -> Vec<PathIdentity> {
     identities
 }
 
+/// Whether the absolute `path` is `folder` or lies under it at any depth, also through symlinks or a
+/// second mount of the folder. A symlink under the folder counts, wherever it leads.
+pub fn folder_holds(folder: &Path, path: &Path) -> bool {
+    let Some(folder_id) = file_id_at_path(folder) else { return false };
+    for spelling in [path, &resolve_symlinks(path)] {
+        for step in spelling.ancestors() {
+            if let Ok(real_step) = fs::canonicalize(step)
+                && real_step.ancestors().any(|above| file_id_at_path(above) == Some(folder_id))
+            {
+                return true;
+            }
+            // In `out/../shop.db`, the folder `out` does not hold the file.
+            if step.ends_with("..") {
+                break;
+            }
+        }
+    }
+    false
+}
+
 /// The device and inode of the file that a path leads to, or `None` if there is no such file.
 fn file_id_at_path(path: &Path) -> Option<FileId> {
     let metadata = fs::metadata(path).ok()?;

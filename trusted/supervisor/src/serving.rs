@@ -4,7 +4,7 @@
 //! |---|---|
 //! | A sealer | Opens a file for it, or seals what it has written (`sealing/`) |
 //! | A worker | Gives it a database's file or a sealed copy (`provisions.rs`) |
-//! | A front | Starts or kills a worker for it (`front.rs`) |
+//! | A front | Starts or kills a worker for it (`front.rs`), or creates or closes an export (`exports.rs`) |
 //! | The team's monitor | Begins to serve another front |
 //! | The kernel | Reaps the children that have ended, or ends the program |
 //!
@@ -34,6 +34,7 @@ use shop_sql_sandbox::{descriptors, profile::Confined};
 use crate::{
     child,
     children::ChildMainFunctions,
+    exports::ExportFolder,
     front::{ServedFront, WorkerSpawnConfig},
     provisions::WorkerResources,
     sealing::SealedCopyManager,
@@ -58,6 +59,8 @@ pub enum SupervisorMode {
         front_pid: Pid,
         /// The audit log, open for reading, so that the supervisor can tell the front how it ends.
         audit_log_to_read: Option<File>,
+        /// The folder in which the front may have files created, if exports are on.
+        exports: Option<ExportFolder>,
     },
     /// The supervisor serves the fronts that the team's monitor starts.
     Team {
@@ -140,6 +143,32 @@ impl<'a> Supervisor<'a> {
     /// Handles requests and signals until the program must end, and returns the program's exit
     /// status. The supervisor's children die when this process does.
     pub fn serve(mut self) -> io::Result<i32> {
+        let outcome = self.handle_input_until_exit();
+        self.discard_unfinished_exports();
+        outcome
+    }
+
+    /// Empties the file of each export that the front has not finished. The front is ended first,
+    /// so that it cannot write to a file after that.
+    fn discard_unfinished_exports(&mut self) {
+        let SupervisorMode::SingleFront { front_pid, exports: Some(exports), .. } = &mut self.mode
+        else {
+            return;
+        };
+        if !exports.has_unfinished_files() {
+            return;
+        }
+        // A front that has been reaped gives an error here, so a reused process id is not killed.
+        let front_status = waitpid(*front_pid, Some(WaitPidFlag::WNOHANG));
+        if front_status == Ok(WaitStatus::StillAlive) {
+            let _ = kill(*front_pid, Signal::SIGKILL);
+            let _ = waitpid(*front_pid, None);
+        }
+        exports.discard_unfinished_files();
+    }
+
+    /// Handles requests and signals until one ends the program, and returns the exit status.
+    fn handle_input_until_exit(&mut self) -> io::Result<i32> {
         loop {
             self.report_copy_size_to_monitor();
             let ready_sources = self.wait_for_input()?;
@@ -256,11 +285,14 @@ impl<'a> Supervisor<'a> {
     /// Answers one request from a front. The supervisor stops serving a front that has hung up or
     /// has broken the protocol.
     fn answer_front(&mut self, front_index: usize) -> io::Result<()> {
-        let audit_log = match &self.mode {
-            SupervisorMode::SingleFront { audit_log_to_read, .. } => audit_log_to_read.as_ref(),
-            SupervisorMode::Team { .. } => None,
+        let (audit_log, exports) = match &mut self.mode {
+            SupervisorMode::SingleFront { audit_log_to_read, exports, .. } => {
+                (audit_log_to_read.as_ref(), exports.as_mut())
+            }
+            SupervisorMode::Team { .. } => (None, None),
         };
-        let outcome = self.fronts[front_index].answer_request(&self.worker_spawn_config, audit_log);
+        let outcome =
+            self.fronts[front_index].answer_request(&self.worker_spawn_config, audit_log, exports);
         if outcome.is_err() {
             let front = self.fronts.remove(front_index);
             self.disconnect_front(front)?;

@@ -62,6 +62,8 @@ fn a_front_that_sends_a_malformed_request_is_ended() {
         malformed_variants(&frame::encode_frame(&FrontRequest::StopWorker { slot: 0 }));
     // The default policy has two worker slots, 0 and 1, so slot 2 does not exist.
     requests.push(frame::encode_frame(&FrontRequest::StartWorker { slot: 2 }));
+    // No export folder is configured.
+    requests.push(frame::encode_frame(&FrontRequest::CreateExport));
     for request in requests {
         let (status, stderr) = run_supervisor(&|supervisor| {
             write(supervisor, &request).unwrap();

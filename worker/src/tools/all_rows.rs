@@ -1,4 +1,5 @@
-//! The command `query --all`: every row of a query on one snapshot, sent while it is being read.
+//! The command `query --all` and the tool `export_query`: every row of a query on one snapshot,
+//! sent while it is being read.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use shop_sql_messages::{
     csv::{EMPTY_LINES_NOTICE, FORMULAS_ESCAPED_NOTICE},
     failure::FailureCode,
     json::to_json,
-    streaming::{OutputChunk, RowFormat, StreamEndReply},
+    streaming::{INVALID_UTF8_WARNING, OutputChunk, RowFormat, StreamEndReply},
 };
 use shop_sql_sqlite::{connection::bind_named_arguments, error::Result};
 use shop_sql_syntax::admission::AdmittedQuery;
@@ -30,9 +31,6 @@ const SEND_THRESHOLD_BYTES: usize = MAX_OUTPUT_CHUNK_BYTES * 3 / 4;
 /// Rows that come slowly are sent after this time, since the front takes each message as a sign
 /// that the query is making progress.
 const SEND_INTERVAL: Duration = Duration::from_millis(50);
-/// The warning for streamed rows in which a text's invalid bytes have been replaced.
-const INVALID_UTF8_WARNING: &str = "Some text is not UTF-8, and has U+FFFD in place of its invalid \
-                                    bytes. --format csv --raw keeps them.";
 
 /// Sends the front all the rows of a query as they are read, and then answers with the warnings.
 ///

@@ -38,6 +38,9 @@ pub struct PolicyExplanation<'a> {
     /// The path of the audit log, if calls are logged.
     #[serde(rename = "audit_log")]
     pub audit_log_path: Option<String>,
+    /// Where the agent's exports go, if `export_query` is offered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exports: Option<ExplainedExports>,
     /// How withheld data is kept from the agent, or `None` if the policy withholds nothing.
     #[serde(rename = "hiding")]
     pub hiding_mode: Option<HidingMode>,
@@ -85,6 +88,15 @@ pub struct PolicyExplanation<'a> {
     pub team_process_permissions: Vec<ProcessPermissions>,
 }
 
+/// The folder and the limit of exports, as `policy explain` reports them.
+#[derive(Serialize)]
+pub struct ExplainedExports {
+    /// The absolute path of the export folder.
+    pub path: String,
+    /// The most MiB that all the exports of one launch may have together.
+    pub max_mib: u64,
+}
+
 /// A query that the policy offers to the agent as a tool, as `policy explain` lists it.
 #[derive(Serialize)]
 pub struct ExplainedNamedQuery<'a> {
@@ -106,6 +118,9 @@ pub struct ProcessPermissions {
     /// Further folders under which the process may read files, because attached databases are there.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_readable_folders: Vec<String>,
+    /// The folder under which the process may create new files, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub export_folder: Option<String>,
     /// A description of each open file descriptor that the process holds.
     pub descriptors: Vec<&'static str>,
     /// The value of each Unix resource limit on the process, by a name such as `RLIMIT_AS`.
@@ -161,6 +176,10 @@ impl<'a> PolicyExplanation<'a> {
             attached_database_paths: config.attached_paths(),
             path_templates,
             audit_log_path: config.audit_log.as_ref().map(|path| path.display().to_string()),
+            exports: config.export_folder.as_ref().map(|folder| ExplainedExports {
+                path: folder.display().to_string(),
+                max_mib: policy.exports.max_mib,
+            }),
             hiding_mode: policy.restricts_data().then_some(policy.access.hiding),
             kernel_guarantees: describe_kernel_guarantees(policy),
             warnings,
@@ -203,6 +222,7 @@ impl ProcessPermissions {
             role: role.name(),
             readable_folder: profile.readable_folder.map(|path| path.display().to_string()),
             other_readable_folders: other_folders.map(|path| path.display().to_string()).collect(),
+            export_folder: profile.export_folder.map(|path| path.display().to_string()),
             descriptors: descriptors.iter().map(|descriptor| descriptor.description).collect(),
             resource_limits,
             syscalls,

@@ -8,7 +8,7 @@ use shop_sql_config::{HidingMode, LandlockSetting, SealedCopySection, TableAcces
 use shop_sql_messages::review::{PolicyVisibility, ReviewedTable};
 use shop_sql_syntax::token::without_comments;
 
-use super::explanation::{PolicyExplanation, ProcessPermissions};
+use super::explanation::{ExplainedExports, PolicyExplanation, ProcessPermissions};
 use crate::output::{inert::escape_for_terminal, table::TextTable};
 
 /// Formats the whole report of `policy explain`, escaped for a terminal. `warning_lines` come right
@@ -58,6 +58,12 @@ fn overview_lines(explanation: &PolicyExplanation) -> Vec<String> {
     }
     let audit_log = explanation.audit_log_path.clone().unwrap_or_default();
     lines.push(format!("Audit log: {}", word_none_if_empty(audit_log)));
+    if let Some(ExplainedExports { path, max_mib }) = &explanation.exports {
+        lines.push(format!(
+            "Exports: the agent can write all that it sees to new CSV files in {path}, up to \
+             {max_mib} MiB in one launch. Only the supervisor can create a file, and only there."
+        ));
+    }
     let hiding = match explanation.hiding_mode {
         Some(HidingMode::Sealed) => "sealed",
         Some(HidingMode::Live) => "live",
@@ -163,6 +169,9 @@ fn process_permissions_text(process: &ProcessPermissions) -> String {
     let mut folders = Vec::new();
     for folder in process.readable_folder.iter().chain(&process.other_readable_folders) {
         folders.push(format!("read-only, under {}", escape_for_terminal(folder)));
+    }
+    if let Some(folder) = &process.export_folder {
+        folders.push(format!("new files only, under {}", escape_for_terminal(folder)));
     }
     let mut limits = Vec::new();
     for (name, limit) in &process.resource_limits {

@@ -5,6 +5,8 @@
 //! The lists enforce nothing. `policy explain` prints them, and a test compares them with the
 //! descriptors of the real processes.
 
+use shop_sql_ipc::tool::Tool;
+
 use self::DescriptorKind::{
     AuditLog, AuditLogToRead, Channel, DatabaseFile, Epoll, Folder, Key, PipeIn, PipeOut, Signals,
     Stderr, Stdin, Stdout, Waker,
@@ -41,6 +43,8 @@ pub enum DescriptorKind {
     Folder,
     /// A file of the sealed copy of the database, or a file that is being written for it.
     SealedCopyFile,
+    /// The file of a running export, open for writing only.
+    ExportFile,
     /// The file of a secret key, open for reading only.
     Key,
     /// One of a pair of connected sockets between two of the server's processes.
@@ -78,6 +82,12 @@ const SUPERVISOR_CHANNEL: DescriptorGroup =
 /// The descriptors of a worker or a sealer on the four files of a database.
 const DATABASE_FILE_DESCRIPTORS: DescriptorGroup =
     descriptor_group(&[DatabaseFile; 4], "the database and its side files, read-only");
+/// The descriptors of the supervisor and of the front on the files of running exports.
+const EXPORT_FILE_DESCRIPTORS: DescriptorGroup = DescriptorGroup {
+    per_process: &[],
+    per_worker: &[DescriptorKind::ExportFile],
+    description: "the new file of each running export, write-only",
+};
 /// The two descriptors that the team's HTTP process, checker and clerk all have.
 const STDERR_AND_MONITOR_CHANNEL: DescriptorGroup =
     descriptor_group(&[Stderr, Channel], "stderr, and a channel to the monitor");
@@ -128,6 +138,10 @@ fn supervisor_descriptors(policy: &Policy) -> Vec<DescriptorGroup> {
     if !policy.databases.is_empty() {
         groups.push(descriptor_group(&[], "the same for each attached database"));
     }
+    if policy.offers_tool(Tool::ExportQuery) {
+        groups.push(descriptor_group(&[Folder], "the export folder, as a path only"));
+        groups.push(EXPORT_FILE_DESCRIPTORS);
+    }
     if policy.secrets.key_file.is_some() {
         groups.push(descriptor_group(&[Key], "the key of pseudonym(), which it never reads"));
     }
@@ -142,6 +156,9 @@ fn front_descriptors(policy: &Policy) -> Vec<DescriptorGroup> {
     ];
     if policy.audit.key_file.is_some() {
         groups.push(descriptor_group(&[], "the audit key, until it has read it"));
+    }
+    if policy.offers_tool(Tool::ExportQuery) {
+        groups.push(EXPORT_FILE_DESCRIPTORS);
     }
     groups.extend([
         descriptor_group(&[Signals, Epoll, Epoll, Waker], "its signals and its event loop"),

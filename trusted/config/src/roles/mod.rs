@@ -6,4 +6,4 @@ mod descriptors;
 mod profiles;
 
 pub use descriptors::{DescriptorGroup, DescriptorKind};
-pub use profiles::{MAX_TEAM_DESCRIPTORS, MAX_WORKERS, ProcessRole};
+pub use profiles::{MAX_TEAM_DESCRIPTORS, MAX_WORKERS, ProcessRole, allow_exports};

@@ -22,6 +22,8 @@ const WORKER_SYSCALLS: &str = include_str!("../../policy/syscalls/worker");
 const SEALER_SYSCALLS: &str = include_str!("../../policy/syscalls/sealer");
 /// The list of the system calls that the supervisor makes to create and seal a copy's files.
 const SUPERVISOR_SEALING_SYSCALLS: &str = include_str!("../../policy/syscalls/sealing");
+/// The list of the system calls that the supervisor makes to create and empty an export's file.
+const SUPERVISOR_EXPORT_SYSCALLS: &str = include_str!("../../policy/syscalls/exports");
 /// The list of the system calls that the team's HTTP process, checker and clerk may all make.
 const TEAM_SHARED_SYSCALLS: &str = include_str!("../../policy/syscalls/team");
 /// The list of the further system calls that the team's HTTP process may make.
@@ -116,6 +118,7 @@ impl ProcessRole {
         SandboxProfile {
             readable_folder,
             other_readable_folders: Vec::new(),
+            export_folder: None,
             landlock_required: policy.sandbox.landlock == LandlockSetting::Required,
             syscalls: self.syscall_rules(ARCH, policy.uses_sealed_copy()),
             limits: self.resource_limits(policy),
@@ -189,6 +192,15 @@ impl ProcessRole {
             Self::Clerk => &[CLERK_SYSCALLS, TEAM_SHARED_SYSCALLS, DEBUG_BUILD_SYSCALLS],
         }
     }
+}
+
+/// Widens the supervisor's profile so that it can create new files under `folder`, and empty them.
+/// Only Landlock limits where a file is created, so the profile then requires Landlock.
+pub fn allow_exports(supervisor_profile: &mut SandboxProfile, folder: &Path) {
+    let rules = syscall_list::parse_syscall_list(SUPERVISOR_EXPORT_SYSCALLS, ARCH);
+    supervisor_profile.syscalls.extend(rules.expect("tests parse every list"));
+    supervisor_profile.export_folder = Some(folder.to_owned());
+    supervisor_profile.landlock_required = true;
 }
 
 /// Whether two rules allow the same system call under the same conditions, whatever their reasons.

@@ -12,7 +12,7 @@ mod tenant_column;
 pub use policy::{MAIN_DATABASE_NAME, MAX_ATTACHED_DATABASES, Policy, get_ignoring_case};
 pub use sections::{
     AccessSection, AttachedDatabase, AuditSection, BusinessTermDefinition, DatabaseSection,
-    HidingMode, InheritedMemoryLimit, LandlockSetting, MIN_KEY_BYTES, NamedQuery,
+    ExportsSection, HidingMode, InheritedMemoryLimit, LandlockSetting, MIN_KEY_BYTES, NamedQuery,
     ParameterDeclaration, ParameterKind, PolicyLimits, PolicyTest, PolicyView, ReviewRules,
     SandboxSection, SealedCopySection, SecretsSection, TableAccess,
 };

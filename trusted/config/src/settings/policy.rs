@@ -8,8 +8,8 @@ use shop_sql_ipc::tool::Tool;
 use super::{
     sections::{
         AccessSection, AttachedDatabase, AuditSection, BusinessTermDefinition, DatabaseSection,
-        HidingMode, NamedQuery, ParameterDeclaration, PolicyLimits, PolicyTest, PolicyView,
-        ReviewRules, SandboxSection, SealedCopySection, SecretsSection, TableAccess,
+        ExportsSection, HidingMode, NamedQuery, ParameterDeclaration, PolicyLimits, PolicyTest,
+        PolicyView, ReviewRules, SandboxSection, SealedCopySection, SecretsSection, TableAccess,
     },
     table_rules::TableRules,
 };
@@ -35,6 +35,8 @@ pub struct Policy {
     pub access: AccessSection,
     /// The policy's `[audit]` section: the paths of the audit log and of its key.
     pub audit: AuditSection,
+    /// The policy's `[exports]` section: the folder for `export_query`, and the limit on its bytes.
+    pub exports: ExportsSection,
     /// The rules for the main database's tables, by the table's name.
     pub tables: BTreeMap<String, TableRules>,
     /// The queries that the policy offers to the agent as tools, by the tool's name.
@@ -122,6 +124,7 @@ impl Policy {
             sandbox: self.sandbox.clone(),
             access: self.access.clone(),
             audit: self.audit.clone(),
+            exports: self.exports.clone(),
             tables: database.tables.clone(),
             queries: self.queries.clone(),
             sealed: SealedCopySection { always_seal: self.uses_sealed_copy(), ..self.sealed },
@@ -192,9 +195,15 @@ impl Policy {
     }
 
     /// Whether the agent gets this built-in tool: `access.tools` lists the tool, and no named query
-    /// has taken its name.
+    /// has taken its name. `export_query` comes with `query_database`, if there is an export folder.
     pub fn offers_tool(&self, tool: Tool) -> bool {
-        self.access.tools.contains(&tool) && !self.queries.contains_key(tool.name())
+        let is_allowed = match tool {
+            Tool::ExportQuery => {
+                self.exports.path.is_some() && self.offers_tool(Tool::QueryDatabase)
+            }
+            _ => self.access.tools.contains(&tool),
+        };
+        is_allowed && !self.queries.contains_key(tool.name())
     }
 
     /// The rules of each table, by the table's name in lower case, for looking up many tables.

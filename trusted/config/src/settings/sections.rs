@@ -194,6 +194,17 @@ pub struct AuditSection {
     pub key_file: Option<PathBuf>,
 }
 
+/// A policy's `[exports]` section, which lets the agent write a query's whole result to a file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "struct Exports")]
+pub struct ExportsSection {
+    /// The folder for the files, from the policy or from `--export-dir`. Without one, there are no
+    /// exports.
+    pub path: Option<PathBuf>,
+    /// The most MiB that all the exports of one launch may have together.
+    pub max_mib: u64,
+}
+
 /// A test in a policy file: a query that `policy check` runs as the agent, with either the rows or
 /// the error that it must give.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     database_files::{DatabaseFileKind, DatabaseFilesStatus, FileRefusal},
+    export_name::ExportName,
     sealed_copy::{
         CopyFileKind, FinishedCopyReport, SealedCopyInfo, SealerRunNumber, SealingFault,
     },
@@ -34,6 +35,12 @@ pub enum FrontRequest {
     /// Asks the supervisor whether the audit log ends in an unfinished line. The front may not read
     /// the log itself, because the log holds the calls of other launches too.
     LogEndsMidline,
+    /// Asks the supervisor for a new, empty file in the export folder.
+    CreateExport,
+    /// Reports that an export has succeeded, so that the supervisor leaves its file as it is.
+    KeepExport(ExportName),
+    /// Reports that an export has failed, so that the supervisor empties its file.
+    DiscardExport(ExportName),
 }
 
 /// The supervisor's reply to a request from the front process.
@@ -49,6 +56,15 @@ pub enum FrontReply {
     },
     /// Whether the audit log ends in an unfinished line.
     LogEndsMidline(bool),
+    /// The export's file exists. The reply comes with a descriptor on it that can only be written.
+    ExportCreated(ExportName),
+    /// The export's file is kept or emptied, as the front asked.
+    ExportClosed,
+    /// The supervisor could not create or empty an export's file.
+    ExportFailed {
+        /// The error number of the system call that failed.
+        errno: i32,
+    },
 }
 
 /// A supervisor's report to the team's monitor: how many MiB of memory its sealed copies take.

@@ -4,6 +4,7 @@
 //! kind. Each message is one frame, on a socket that keeps message boundaries.
 
 mod database_files;
+mod export_name;
 mod messages;
 mod sealed_copy;
 
@@ -11,6 +12,7 @@ pub use database_files::{
     ClockInterval, DatabaseFileKind, DatabaseFilesStatus, FileId, FileRefusal, FileStamp,
     OTHER_PROGRAMS_LOCK_BYTES,
 };
+pub use export_name::ExportName;
 pub use messages::{
     DatabaseRequest, FIRST_WORKER_SLOT, FrontReply, FrontRequest, MAX_SUPERVISOR_REPLY_BYTES,
     MAX_SUPERVISOR_REQUEST_BYTES, SealedCopiesMib, WorkerReply, WorkerRequest,

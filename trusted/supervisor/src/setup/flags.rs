@@ -30,6 +30,8 @@ pub struct SetupFlags {
     pub policy_file: Option<PolicyFile>,
     /// The path of the audit log, from `--audit-log`.
     pub audit_log: Option<PathBuf>,
+    /// The folder for exports, from `--export-dir`.
+    pub export_dir: Option<PathBuf>,
     /// The name of the person or agent who makes the calls, from `--caller`.
     pub caller: Option<String>,
     /// Whether `--compat` was given, so that pages of rows use the JSON keys of `shop-mcp`.

@@ -7,13 +7,14 @@ use std::{
 };
 
 use shop_sql_config::{
-    AttachedDatabaseFile, Policy, PolicyFile, ServerConfig,
+    AttachedDatabaseFile, Policy, PolicyFile, ServerConfig, Tool,
     path_variables::PathTemplate,
     variables::{self, VariableValues},
 };
 
 use super::{
     attach_flags::{AttachFlag, add_attached_databases, parse_attach_flag},
+    export_folder::{choose_export_folder, refuse_export_folder_near_files},
     file_conflicts::{
         RequestedPath, refuse_file_with_two_uses, refuse_ignoring_local_database,
         refuse_overriding_policy_path,
@@ -120,6 +121,15 @@ impl SupervisorSetup {
         ];
         refuse_file_with_two_uses(&databases, &other_files)?;
 
+        let export_folder =
+            choose_export_folder(flags.export_dir.as_deref(), &policy, &policy_file)?;
+        if let Some(folder) = &export_folder {
+            refuse_export_folder_near_files(folder, &databases, &path_templates, &other_files)?;
+            policy.exports.path.get_or_insert_with(|| folder.clone());
+        }
+        let export_folder =
+            if policy.offers_tool(Tool::ExportQuery) { export_folder } else { None };
+
         // `policy diff` gets its variables below, where a variable may be left without a value.
         let variables = match (&flags.variable_settings, &flags.old_policy) {
             (Some(settings), None) => variables::resolve_variables(&policy, settings)?,
@@ -140,6 +150,7 @@ impl SupervisorSetup {
             database_folder: main_database.and_then(ServedDatabase::folder).map(Path::to_owned),
             attached,
             audit_log,
+            export_folder,
             caller: flags.caller.clone(),
             compat: flags.compat,
             variables,

@@ -3,6 +3,7 @@
 //! All of this module runs before the process is confined. `loading.rs` has the steps in order.
 
 mod attach_flags;
+mod export_folder;
 mod file_conflicts;
 mod flags;
 mod inherited_limits;

@@ -27,6 +27,7 @@ pub fn add_old_policy(
         database_folder: None,
         attached: BTreeMap::new(),
         audit_log: None,
+        export_folder: None,
         caller: None,
         compat: false,
         variables: old_variables,

@@ -8,7 +8,7 @@ use std::{
 };
 
 use nix::sys::wait::{WaitStatus, waitpid};
-use shop_sql_sandbox::{descriptors, files, process, profile::SandboxProfile, seccomp};
+use shop_sql_sandbox::{descriptors, process, profile::SandboxProfile, seccomp};
 
 use super::{
     fixture::{DatabaseOpenMode, FixtureFactory, ProbeFixture},
@@ -130,7 +130,7 @@ fn confine_probing_process(
     let Some((layer, profile)) = layer_and_profile else { return Ok(()) };
     match layer {
         SandboxLayer::Landlock => {
-            files::apply_landlock(&profile.readable_folders(), profile.landlock_required)?;
+            profile.apply_landlock()?;
         }
         SandboxLayer::Seccomp => {
             seccomp::apply_seccomp_filter(&profile.syscalls, exit_on_trapped_syscall)?

@@ -8,7 +8,7 @@ use std::{
     io,
     os::{
         fd::{AsRawFd, OwnedFd},
-        unix::{ffi::OsStrExt, net::UnixDatagram},
+        unix::{ffi::OsStrExt, fs::symlink, net::UnixDatagram},
     },
     path::{Path, PathBuf},
 };
@@ -57,6 +57,14 @@ pub struct ProbeFixture {
     pub missing_wal_path: CString,
     /// The path of a scratch file outside the database's folder.
     pub unrelated_path: CString,
+    /// A path outside the database's folder and the export folder, at which no file exists.
+    pub missing_unrelated_path: CString,
+    /// The path of a file that exists in the scratch export folder.
+    pub earlier_export_path: CString,
+    /// A path in the scratch export folder at which no file exists.
+    pub missing_export_path: CString,
+    /// A path of the missing `-wal` file that leads through a symlink in the scratch export folder.
+    pub missing_wal_path_through_exports: CString,
     /// The path of this program's own executable.
     pub executable_path: CString,
     /// A descriptor that is open on the scratch database.
@@ -84,6 +92,11 @@ pub fn create_scratch_folder() -> io::Result<TempDir> {
     })
 }
 
+/// The path of the scratch export folder that belongs to the folder of a scratch database.
+pub fn export_folder_beside(database_folder: &Path) -> PathBuf {
+    database_folder.with_file_name("exports")
+}
+
 impl FixtureFactory<'_> {
     /// Creates the scratch files, the sockets and the idle process for one forbidden operation.
     pub fn create_fixture(self, open_mode: DatabaseOpenMode) -> io::Result<ProbeFixture> {
@@ -94,6 +107,11 @@ impl FixtureFactory<'_> {
         fs::create_dir(&database_folder)?;
         fs::write(&database_path, self.sample)?;
         fs::write(&unrelated_path, "unrelated")?;
+        let export_folder = export_folder_beside(&database_folder);
+        let earlier_export_path = export_folder.join("earlier.csv");
+        fs::create_dir(&export_folder)?;
+        fs::write(&earlier_export_path, "earlier")?;
+        symlink(&database_folder, export_folder.join("link"))?;
 
         let open_database = match open_mode {
             DatabaseOpenMode::ReadOnly => open_read_only(&database_path)?,
@@ -116,6 +134,10 @@ impl FixtureFactory<'_> {
             database_path: to_c_string(&database_path)?,
             missing_wal_path: to_c_string(&database_folder.join("shop.db-wal"))?,
             unrelated_path: to_c_string(&unrelated_path)?,
+            missing_unrelated_path: to_c_string(&temporary_folder.path().join("new.csv"))?,
+            earlier_export_path: to_c_string(&earlier_export_path)?,
+            missing_export_path: to_c_string(&export_folder.join("new.csv"))?,
+            missing_wal_path_through_exports: to_c_string(&export_folder.join("link/shop.db-wal"))?,
             executable_path: to_c_string(&env::current_exe()?)?,
             open_database,
             open_database_proc_path: CString::new(proc_path)?,

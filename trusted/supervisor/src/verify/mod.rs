@@ -22,7 +22,10 @@ mod queries;
 
 use std::{io, path::Path};
 
-use shop_sql_config::{Policy, PolicyFile, ServerConfig, roles::ProcessRole};
+use shop_sql_config::{
+    Policy, PolicyFile, ServerConfig,
+    roles::{ProcessRole, allow_exports},
+};
 use shop_sql_ipc::verification::{
     CONTROL_ROLE_NAME, MIN_CONCLUSIVE_PROBES, ProbeOutcome, SandboxReport,
 };
@@ -31,17 +34,27 @@ use shop_sql_sandbox::{files, process, profile::SandboxProfile};
 use self::{
     attempt::{ProbeConfinement, SandboxLayer, attempt_probe},
     database_request::{DATABASE_REQUEST_PROBE_NAME, attempt_database_request},
-    fixture::{FixtureFactory, create_scratch_folder},
+    fixture::{FixtureFactory, create_scratch_folder, export_folder_beside},
     probes::{SYSCALL_PROBES, SyscallProbe},
 };
+use crate::exports::check_exports_can_work;
 
 /// Tests the sandbox under the configured policy: forbidden operations must fail, and real queries
 /// must work. Each forbidden operation gets a fresh copy of `sample` as its database.
 pub fn verify_sandbox(config: &ServerConfig, sample: &[u8]) -> io::Result<SandboxReport> {
     // Sealed hiding is what is tested, because the supervisor's seccomp filter is then widest.
     let policy = with_sealing_forced(&config.policy);
-    let mut report =
-        run_probes(&|role, folder| role.sandbox_profile(&policy, Some(folder)), sample)?;
+    if let Some(folder) = &config.export_folder {
+        check_exports_can_work(folder).map_err(io::Error::other)?;
+    }
+    let profile_of = |role: ProcessRole, database_folder: &Path| {
+        let mut profile = role.sandbox_profile(&policy, Some(database_folder));
+        if role == ProcessRole::Supervisor && config.export_folder.is_some() {
+            allow_exports(&mut profile, &export_folder_beside(database_folder));
+        }
+        profile
+    };
+    let mut report = run_probes(&profile_of, sample)?;
     report.queries = queries::run_test_queries(config, sample)?;
     if report.queries.iter().any(|query| !query.ok) {
         report.ok = false;

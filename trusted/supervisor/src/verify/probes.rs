@@ -14,6 +14,7 @@ use shop_sql_config::roles::{
 };
 
 use super::fixture::ProbeFixture;
+use crate::exports::{NEW_EXPORT_FLAGS, NEW_EXPORT_MODE};
 
 /// A system call that the sandbox must stop, and that `verify` tries on scratch files.
 pub struct SyscallProbe {
@@ -95,6 +96,13 @@ fn fd_argument(descriptor: &OwnedFd) -> usize {
 /// memory is never freed, since the probing process ends right after the call.
 fn pointer_argument<T>(value: T) -> usize {
     Box::into_raw(Box::new(value)) as usize
+}
+
+/// The arguments with which `openat` creates a file at `path` just as it creates an export. With
+/// exports on, only Landlock can stop the supervisor from that.
+fn creating_like_an_export(path: &CStr) -> Vec<usize> {
+    let flags = NEW_EXPORT_FLAGS.bits() as usize;
+    vec![WORKING_DIRECTORY_FD, string_argument(path), flags, NEW_EXPORT_MODE.bits() as usize]
 }
 
 /// Every forbidden system call that `verify` tries, in the order of its report.
@@ -186,6 +194,49 @@ pub const SYSCALL_PROBES: &[SyscallProbe] = &[
             string_argument(&fixture.missing_wal_path),
             SUPERVISOR_OPEN_FLAGS | O_CREAT as usize,
             0o600,
+        ]
+    }),
+    syscall_probe("create_export", SYS_openat, |fixture| {
+        creating_like_an_export(&fixture.missing_export_path)
+    })
+    .skipped_for(&[Supervisor]),
+    syscall_probe("export_elsewhere", SYS_openat, |fixture| {
+        creating_like_an_export(&fixture.missing_unrelated_path)
+    }),
+    syscall_probe("export_as_side_file", SYS_openat, |fixture| {
+        creating_like_an_export(&fixture.missing_wal_path)
+    }),
+    syscall_probe("export_through_symlink", SYS_openat, |fixture| {
+        creating_like_an_export(&fixture.missing_wal_path_through_exports)
+    }),
+    syscall_probe("overwrite_export", SYS_openat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.earlier_export_path),
+            NEW_EXPORT_FLAGS.bits() as usize & !(O_EXCL as usize),
+            NEW_EXPORT_MODE.bits() as usize,
+        ]
+    }),
+    syscall_probe("read_export", SYS_openat, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.earlier_export_path),
+            SUPERVISOR_OPEN_FLAGS,
+        ]
+    }),
+    syscall_probe("truncate_export", SYS_truncate, |fixture| {
+        vec![string_argument(&fixture.earlier_export_path), 0]
+    }),
+    syscall_probe("unlink_export", SYS_unlinkat, |fixture| {
+        vec![WORKING_DIRECTORY_FD, string_argument(&fixture.earlier_export_path), 0]
+    }),
+    syscall_probe("rename_export", SYS_renameat2, |fixture| {
+        vec![
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.earlier_export_path),
+            WORKING_DIRECTORY_FD,
+            string_argument(&fixture.missing_export_path),
+            0,
         ]
     }),
     syscall_probe("make_folder", SYS_mkdirat, |fixture| {
