@@ -224,7 +224,7 @@ fn the_start_is_refused_for_a_folder_near_the_servers_files_or_against_the_polic
     scratch.key("out/key", &[7; 32]);
     let per_tenant = |folder: &str, path: &str| {
         format!(
-            "access.tables = 'listed'\nexports.path = '{folder}'\ndatabases.t.path = '{path}'\n\
+            "version = 2\naccess.tables = 'listed'\nexports.path = '{folder}'\ndatabases.t.path = '{path}'\n\
              variables.org = {{ type = 'string', default = 'b' }}"
         )
     };

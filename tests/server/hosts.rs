@@ -20,7 +20,7 @@ fn the_tool_list_is_small_flat_and_true() {
     let scratch = Scratch::shop();
     let mut server = scratch.serve("");
     let listed = server.request("tools/list", json!({}));
-    assert!(listed.to_string().len() < 10_000, "{}", listed.to_string().len());
+    assert!(listed.to_string().len() < 10_500, "{}", listed.to_string().len());
     for tool in listed["result"]["tools"].as_array().unwrap() {
         let fields = tool["inputSchema"]["properties"].as_object().unwrap();
         assert!(

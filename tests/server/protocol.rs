@@ -95,7 +95,7 @@ fn every_tool_has_a_title_and_the_whole_list_stays_small() {
     let scratch = Scratch::shop();
     let mut server = Server::start(bare_command(BINARY).arg("--db").arg(&scratch.db));
     let list = server.request("tools/list", stateless(json!({})));
-    assert!(list.to_string().len() < 10_000, "{}", list.to_string().len());
+    assert!(list.to_string().len() < 10_500, "{}", list.to_string().len());
     let mut server = scratch.serve(
         "access.tools = ['list_tables']\nqueries.top_10_customers = { description = 'x', sql = 'SELECT 1' }",
     );

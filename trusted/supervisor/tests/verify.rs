@@ -1,6 +1,9 @@
 //! Tests that `verify` reports a hole for each sandbox rule that is weakened on purpose.
 
-use shop_sql_config::{PolicyFile, roles::ProcessRole};
+use shop_sql_config::{
+    PolicyFile,
+    roles::{ProcessRole, allow_exports},
+};
 use shop_sql_sandbox::{profile::SandboxProfile, syscall_list};
 use shop_sql_supervisor::verify::run_probes;
 
@@ -8,6 +11,7 @@ fn main() {
     // The `exec` probe runs this test program again with `--help`, and that run must do nothing.
     if std::env::args().all(|word| word != "--help") {
         each_weakened_rule_shows_as_its_own_hole();
+        a_right_to_export_that_is_too_wide_shows_as_holes();
     }
 }
 
@@ -60,6 +64,7 @@ fn each_weakened_rule_shows_as_its_own_hole() {
         found,
         [
             ("checker", "flock"),
+            ("supervisor", "read_export"),
             ("worker", "chmod_descriptor"),
             ("supervisor", "read_unrelated_file"),
             ("front", "truncate_audit_log"),
@@ -69,4 +74,18 @@ fn each_weakened_rule_shows_as_its_own_hole() {
             ("http", "create_unix_socket"),
         ]
     );
+}
+
+fn a_right_to_export_that_is_too_wide_shows_as_holes() {
+    let found = holes_after_weakening(|role, profile| {
+        if role == ProcessRole::Supervisor {
+            let folder_above_database =
+                profile.readable_folder.as_ref().unwrap().with_file_name("");
+            allow_exports(profile, &folder_above_database);
+            allow_syscalls(profile, "openat arg2=O_WRONLY|O_CREAT # weakened");
+        }
+    });
+    let operations =
+        ["export_elsewhere", "export_as_side_file", "export_through_symlink", "overwrite_export"];
+    assert_eq!(found, operations.map(|operation| ("supervisor", operation)));
 }
