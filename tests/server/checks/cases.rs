@@ -158,15 +158,15 @@ fn misread() {
 #[rustfmt::skip]
 fn stored_as() {
     assert_cases("stored-as", &[
-        ("SELECT count(*) FROM runs WHERE «started > '2026-04-01'»", "date(datetime(started / 1000, 'unixepoch')) > '2026-04-01'", json!([[2]])),
+        ("SELECT count(*) FROM runs WHERE «started > '2026-04-01'»", "date(started / 1000, 'unixepoch') > '2026-04-01'", json!([[2]])),
         ("SELECT count(*) FROM runs WHERE «started > unixepoch('2026-04-01')»", "datetime(started / 1000, 'unixepoch') > datetime(unixepoch('2026-04-01'), 'unixepoch')", json!([[2]])),
-        ("SELECT «date(started, 'unixepoch')» FROM runs WHERE id = 1", "date(datetime(started / 1000, 'unixepoch'))", json!([["2026-03-14"]])),
-        ("SELECT «max(score)» FROM runs", "max(iif(score = CAST(score AS NUMERIC), CAST(score AS NUMERIC)))", json!([[10.5]])),
-        ("SELECT «avg(CAST(score AS REAL))» FROM runs", "avg(iif(score = CAST(score AS NUMERIC), CAST(score AS NUMERIC)))", json!([[9.75]])),
-        ("SELECT «avg(g)» FROM (SELECT gust AS g FROM runs)", "avg(iif(g = CAST(g AS NUMERIC), CAST(g AS NUMERIC)))", json!([[6.0]])),
-        ("SELECT id FROM runs ORDER BY «day» DESC LIMIT 1", "datetime(strptime(day, '%d/%m/%Y'))", json!([[2]])),
-        ("SELECT count(*) FROM firms WHERE «is_open»", "(lower(nullif(is_open, '')) IN ('t', 'true', 'y', 'yes'))", json!([[3]])),
-        ("SELECT count(*) FROM firms WHERE «is_open = 0»", "(lower(nullif(is_open, '')) IN ('t', 'true', 'y', 'yes')) = 0", json!([[1]])),
+        ("SELECT «date(started, 'unixepoch')» FROM runs WHERE id = 1", "date(started / 1000, 'unixepoch')", json!([["2026-03-14"]])),
+        ("SELECT «max(score)» FROM runs", "max(to_number(score))", json!([[10.5]])),
+        ("SELECT «avg(CAST(score AS REAL))» FROM runs", "avg(to_number(score))", json!([[9.75]])),
+        ("SELECT «avg(g)» FROM (SELECT gust AS g FROM runs)", "avg(to_number(g))", json!([[6.0]])),
+        ("SELECT id FROM runs ORDER BY «day» DESC LIMIT 1", "date(strptime(day, '%d/%m/%Y'))", json!([[2]])),
+        ("SELECT count(*) FROM firms WHERE «is_open»", "iif(lower(is_open) IN ('t', 'true', 'y', 'yes'), 1, lower(is_open) IN ('f', 'false', 'n', 'no'), 0)", json!([[3]])),
+        ("SELECT count(*) FROM firms WHERE «is_open = 0»", "iif(lower(is_open) IN ('t', 'true', 'y', 'yes'), 1, lower(is_open) IN ('f', 'false', 'n', 'no'), 0) = 0", json!([[1]])),
         ("SELECT score, gust, day, started FROM runs WHERE id = 1", "", json!([["9", 4, "14/03/2026", 1_773_500_966_000_i64]])),
         ("SELECT sum(gust), min(gust), date(max(started) / 1000, 'unixepoch') FROM runs", "", json!([[12.0, 4, "2026-07-09"]])),
         ("SELECT avg(gust), max(gust) FROM runs WHERE gust <> ''", "", json!([[6.0, 8]])),

@@ -15,14 +15,17 @@ mod column_names;
 mod contents;
 mod date_text;
 mod json;
+mod left_out;
 mod number_text;
 mod numeric_times;
 mod sample;
 mod spellings;
 mod value_kind;
 
+pub use amounts::holds_formatted_amounts;
 pub use contents::{SampleContents, missing_marker_list_sql};
 pub use number_text::parse_boolean_word;
+pub use numeric_times::counts_in_several_units;
 pub use sample::{ColumnSample, SampledValue};
 use shop_sql_messages::replies::ColumnEncoding;
 pub use value_kind::ValueKind;

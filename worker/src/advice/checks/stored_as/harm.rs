@@ -6,7 +6,10 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use super::column_use::{ColumnOperation, ColumnUse};
-use crate::advice::{checks::context::CheckContext, stored_as::SampleContents};
+use crate::advice::{
+    checks::context::CheckContext,
+    stored_as::{SampleContents, counts_in_several_units, holds_formatted_amounts},
+};
 
 /// A constant in this range is taken for a Unix time in seconds. The range runs from 2001 to 2065.
 const LIKELY_UNIX_SECONDS: Range<f64> = 1e9..3e9;
@@ -57,7 +60,7 @@ pub fn describe_harmful_storage(
         ColumnEncodingKind::NumberText => {
             // An amount such as `$1,200.50` equals no number, while a plain one equals its own.
             let misses_equal_number =
-                operation == EqualityComparison && meets_number && contents.has_other_text;
+                operation == EqualityComparison && meets_number && holds_formatted_amounts(storage);
             let is_harmed = usage.ranks_values() || depends_on_magnitude || misses_equal_number;
             (is_harmed, "numbers as text, which compares and sorts as text")
         }
@@ -75,8 +78,7 @@ pub fn describe_harmful_storage(
         }
         // Every other kind is a time that is stored as a number.
         time_kind => {
-            // Only a column that counts in several units has both a conversion and a note.
-            let mixes_units = storage.sql.is_some() && storage.note.is_some();
+            let mixes_units = counts_in_several_units(storage);
             let is_plain_seconds = time_kind == ColumnEncodingKind::UnixSeconds && !mixes_units;
             let meets_seconds = others.iter().any(|other| gives_unix_seconds(context, other));
             let is_harmed = operation == DateFunction

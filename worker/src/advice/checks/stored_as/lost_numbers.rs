@@ -232,9 +232,11 @@ fn warn_of_losses(context: &CheckContext, losses: &[Loss]) {
         replacements.push(usage.replacement(number));
         findings.push(format!("{} in {value}", lost.describe_losses()));
         left_out.extend(lost.describe_left_out());
-        // A column whose decimal mark is in doubt has a note in place of a conversion.
-        if let Some(ColumnEncoding { sql: None, note: Some(note), .. }) =
+        // The note tells of a decimal mark that is in doubt, or of mixed currencies. Of values that
+        // are left out, the probe has told more exactly.
+        if let Some(ColumnEncoding { sql, note: Some(note), .. }) =
             number_storage(context, usage.operand, &value)
+            && (sql.is_none() || lost.left_out().next().is_none())
         {
             notes += &format!("{note} ");
         }

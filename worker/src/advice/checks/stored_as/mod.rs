@@ -164,7 +164,8 @@ fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: 
     }
     evidence += &describe_cure(unread.describe_left_out(), &reading);
     let fix = match note {
-        Some(note) if !holds_numbers(storage.kind) => {
+        // The probe has named the values that are left out more exactly than the note does.
+        Some(note) if unread.values.is_empty() => {
             format!("{note} {}", suggest_replacement(&fixed))
         }
         _ => suggest_replacement(&fixed),
