@@ -183,12 +183,12 @@ fn a_reply_warns_where_it_could_mislead_and_only_there() {
     ));
     let mut server = scratch.serve("");
     for (sql, part) in [
-        ("SELECT avg(late) FROM v", "t.late as it is stored"),
+        ("SELECT avg(late) FROM v", "reads '' as 0 in late"),
         ("SELECT * FROM t LIMIT 1", ""),
         ("SELECT count(*) FROM t WHERE day > DATE(date('now'), 'start of week')", "gives NULL"),
         (
             "SELECT strftime('%Y', day) AS y, count(*) FROM t GROUP BY y",
-            "gives NULL for '14/03/2026'",
+            "reads '14/03/2026' as NULL",
         ),
         ("SELECT 13442732464404493", "written as a string"),
         (
@@ -222,7 +222,7 @@ fn a_warning_is_about_the_column_that_the_query_reads() {
     ));
     for mut server in every_way(&scratch, "runs") {
         for (sql, part) in [
-            ("SELECT date(t) FROM renamed", "datetime(t / 1000"),
+            ("SELECT date(t) FROM renamed", "date(t / 1000"),
             ("SELECT date(cancelled_at) FROM runs", "unix_milliseconds"),
             ("SELECT count(*) FROM jobs WHERE started > '2026-03-14T00:00:00'", "has a T"),
             ("SELECT count(*) FROM jobs WHERE started > '2026-03-14 00:00:00'", ""),

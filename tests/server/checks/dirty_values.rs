@@ -130,7 +130,7 @@ fn a_lost_time_is_blamed_on_its_real_cause() {
 fn weeks_and_frames_follow_the_calendar() {
     assert_advice(&[
         (NEW_YEAR, "SELECT «strftime('%Y-%V', v)», count(*) FROM t GROUP BY 1", &["'2025-01' for '2025-12-29'", "'%G-%V'"]),
-        (NEW_YEAR, "SELECT «strftime('%Y', v)», strftime('%V', v) FROM t GROUP BY 1, 2", &["'%G'"]),
+        (NEW_YEAR, "SELECT «strftime('%Y', v)», strftime('%V', v), count(*) FROM t GROUP BY 1, 2", &["'%G'"]),
         (NEW_YEAR, "SELECT «strftime('%G-%W', v)», count(*) FROM t GROUP BY 1", &["'%G-%V'"]),
         (NEW_YEAR, "SELECT «strftime('%Y-%W', v)», count(*) FROM t GROUP BY 1", &["2025-12-29 into '2025-52' and '2026-00'"]),
         (NEW_YEAR, "SELECT «date(v, 'weekday 1', '-7 days')» FROM t", &["'2025-12-22' for '2025-12-29'"]),
@@ -142,14 +142,15 @@ fn weeks_and_frames_follow_the_calendar() {
 }
 
 #[test]
-fn a_large_table_gets_a_warning_without_a_figure() {
+fn a_large_table_gets_only_true_figures() {
     let scratch = Scratch::with(&format!(
         "CREATE TABLE t (v TEXT); {} INSERT INTO t SELECT iif(i % 40, i % 97, 'NA') FROM n",
         numbers(300_000)
     ));
     let mut server = scratch.serve("");
     let said = warnings_of(&server.query("SELECT avg(v) FROM t"));
-    assert_has(&said, "'NA' as 0 in v. The other reading leaves out 'NA' and perhaps others. In");
+    let mean = server.rows("SELECT avg(to_number(v)) FROM t")[0][0].take();
+    assert_has(&said, &format!("leaves out 'NA' and perhaps others, and gives {mean}. "));
     assert_has(warnings_of(&server.query("SELECT count(v) FROM t")), "'NA'");
     let sound = "SELECT count(*), max(CAST(v AS INT)), sum(v) FROM t WHERE CAST(v AS INT) > 50";
     assert_eq!(warnings_of(&server.query(sound)), "");

@@ -21,7 +21,8 @@ use crate::advice::stored_as::SampledValue;
 
 /// A probe stops once it has seen this many rows with a harmful value.
 const MAX_HARMFUL_ROWS: usize = 500;
-/// A probe keeps at most this many different values that do harm, and as many that do none.
+/// A probe keeps at most this many different values of each sort, so that common ones crowd out no rare
+/// one.
 const MAX_KEPT_VALUES: usize = 20;
 /// A warning quotes at most this many values in one list, and a cure names at most this many.
 const MAX_QUOTED_VALUES: usize = 3;
@@ -148,7 +149,8 @@ impl LostValues {
         if self.values.contains(&value) {
             return;
         }
-        let alike = self.values.iter().filter(|kept| kept.is_harmful == value.is_harmful).count();
+        let sort_of = |it: &LostValue| (it.is_harmful, it.is_left_out, it.has_digit());
+        let alike = self.values.iter().filter(|kept| sort_of(kept) == sort_of(&value)).count();
         if alike < MAX_KEPT_VALUES {
             self.values.push(value);
         } else {

@@ -228,15 +228,21 @@ fn warn_of_losses(context: &CheckContext, losses: &[Loss]) {
     let mut notes = String::new();
     for Loss { usage, lost, conversion } in losses {
         let value = context.operand_sql(usage.operand);
-        let number = lost.conversion_with_consent(&value, conversion, LostValue::has_digit);
+        // A probe that met many values which the cure reads may have stopped before one that it does not.
+        let further_probe =
+            (!lost.is_complete && lost.harmful().any(|it| !it.is_left_out)).then(|| {
+                context.find_values_left_out(usage.reader, usage.operand, &conversion(&value))
+            });
+        let unread = further_probe.as_ref().unwrap_or(lost);
+        let number = unread.conversion_with_consent(&value, conversion, LostValue::has_digit);
         replacements.push(usage.replacement(number));
         findings.push(format!("{} in {value}", lost.describe_losses()));
-        left_out.extend(lost.describe_left_out());
+        left_out.extend(unread.describe_left_out());
         // The note tells of a decimal mark that is in doubt, or of mixed currencies. Of values that
         // are left out, the probe has told more exactly.
         if let Some(ColumnEncoding { sql, note: Some(note), .. }) =
             number_storage(context, usage.operand, &value)
-            && (sql.is_none() || lost.left_out().next().is_none())
+            && (sql.is_none() || unread.left_out().next().is_none())
         {
             notes += &format!("{note} ");
         }
