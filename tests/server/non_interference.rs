@@ -301,7 +301,7 @@ fn nor_do_the_warnings_of_how_values_are_stored() {
 #[test]
 fn nor_do_the_checks_of_a_query() {
     let rules = "tables.firms = { rows = 'id < 3', mask.town = 'length(town)' }\ntables.lines.rows = 'qty = 1'\ntables.bills.rows = 'id BETWEEN 21 AND 22'";
-    let changes = "UPDATE firms SET name = 'Other', town = 'abcd', info = '{\"Plan\":1}', fax = 1 WHERE id > 2; UPDATE firms SET town = 'Kyiv' WHERE id = 1;
+    let changes = "UPDATE firms SET name = 'Other', town = 'abcd', info = '{\"Plan\":1}', fax = 1, zip = 'n/a' WHERE id > 2; UPDATE firms SET town = 'Kyiv' WHERE id = 1;
         DELETE FROM lines WHERE qty > 1; DELETE FROM bills WHERE id NOT IN (21, 22)";
     let scratches = ["", changes].map(|withheld| Scratch::with(&format!("{BOOKS}; {withheld}")));
     let queries = [
@@ -314,6 +314,9 @@ fn nor_do_the_checks_of_a_query() {
         "SELECT id FROM bills ORDER BY due LIMIT 1",
         "SELECT total / 100 FROM bills",
         "SELECT state, count(*) FROM bills GROUP BY id = 21",
+        "SELECT avg(zip) FROM firms",
+        "SELECT count(zip) FROM firms",
+        "SELECT strptime(name, '%Y-%m') FROM firms",
         "SELECT id FROM bills WHERE sent <= '2025-11-05'",
     ];
     let warnings = |policy: &str| {

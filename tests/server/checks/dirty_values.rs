@@ -112,6 +112,7 @@ fn a_lost_time_is_blamed_on_its_real_cause() {
         (days, "SELECT count(*) FROM t WHERE «strptime(v, '%m/%d/%Y')» >= '2018-03-01'", &["'31/03/2018' as NULL", "gives 1"]),
         (days, "SELECT count(*) FROM t WHERE strptime(v, '%d/%m/%Y') >= '2018-03-01'", &[]),
         (days, "SELECT count(*) FROM t WHERE «v = '2018-03-31'»", &["gives 1"]),
+        (days, "SELECT «v - '2018-01-01'» FROM t", &["(julianday(date(strptime(v, '%d/%m/%Y'))) - julianday('2018-01-01'))"]),
         (days, "SELECT coalesce(strptime(v, '%m/%d/%Y'), strptime(v, '%d/%m/%Y')) FROM t", &[]),
         ("('2026-01-05'), ('soon')", "SELECT sum(iif(date(v) > '2026-01-01', 1, 0)) FROM t", &["'soon' as NULL"]),
         ("('2019'), ('2020')", "SELECT strftime('%Y', v) FROM t", &["'2019' as '-4707'"]),

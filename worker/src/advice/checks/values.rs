@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_sqlite::catalog::{Affinity, TableColumn as ColumnDeclaration, has_real_affinity};
 use shop_sql_syntax::{
     functions,
@@ -12,7 +13,7 @@ use shop_sql_syntax::{
 use super::context::CheckContext;
 use crate::advice::{
     stored_as::{ColumnTraits, ValueKind},
-    table_facts::TableFacts,
+    table_facts::{TableFacts, storage_with_column_replaced},
 };
 
 /// The checks look at no more than this many values of one `IN` list or one `CASE`.
@@ -102,6 +103,20 @@ impl CheckContext<'_> {
             Ok(mut traits) => traits.pop().unwrap_or_default(),
             Err(_) => Rc::default(),
         }
+    }
+
+    /// If `expr` passes on a column that is stored in the way `kind`, describes that storage with SQL
+    /// that converts the SQL `value`.
+    pub fn storage_of_kind(
+        &self,
+        expr: &Expr,
+        kind: ColumnEncodingKind,
+        value: &str,
+    ) -> Option<ColumnEncoding> {
+        let column = self.table_column(expr)?;
+        let traits = self.column_traits(&column);
+        let storage = traits.storage.as_ref().filter(|storage| storage.kind == kind)?;
+        Some(storage_with_column_replaced(storage, &column.declaration().name, value))
     }
 
     /// Returns the value of `expr` if it is a literal, or a parameter that has been given a value.

@@ -13,14 +13,11 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_syntax::{names::string_literal, tree::Expr};
 
 use super::{nulls_last_if_sorted, number_use::NumberUse};
-use crate::advice::{
-    checks::{
-        check_names::STORED_AS_CHECK,
-        context::{CheckContext, suggest_replacement},
-        lost_values::{LossTest, LostValue, LostValues, describe_cure},
-        readings::OtherReading,
-    },
-    table_facts::storage_with_column_replaced,
+use crate::advice::checks::{
+    check_names::STORED_AS_CHECK,
+    context::{CheckContext, suggest_replacement},
+    lost_values::{LossTest, LostValue, LostValues, describe_cure},
+    readings::OtherReading,
 };
 
 /// At most this many readings of text as a number are examined in one query.
@@ -110,20 +107,14 @@ fn find_loss<'a>(context: &'a CheckContext, usage: &'a NumberUse<'a>) -> Option<
     loss.lost.has_harmful().then_some(loss)
 }
 
-/// Returns how the column that `operand` passes on unchanged is stored, if that is as numbers in text.
-/// Its SQL is written for the SQL `value`.
-fn number_storage(context: &CheckContext, operand: &Expr, value: &str) -> Option<ColumnEncoding> {
-    let column = context.table_column(operand)?;
-    let traits = context.column_traits(&column);
-    let storage = traits.storage.as_ref().filter(|it| it.kind == ColumnEncodingKind::NumberText)?;
-    Some(storage_with_column_replaced(storage, &column.declaration().name, value))
-}
-
 /// Returns the conversion that the column's storage calls for, or else `to_number` as the query has it
 /// or in its plain form.
 fn usual_conversion<'a>(context: &'a CheckContext, usage: &'a NumberUse<'a>) -> Conversion<'a> {
     Box::new(move |text| {
-        match number_storage(context, usage.operand, text).and_then(|storage| storage.sql) {
+        match context
+            .storage_of_kind(usage.operand, ColumnEncodingKind::NumberText, text)
+            .and_then(|storage| storage.sql)
+        {
             Some(sql) => sql,
             None if usage.is_by_to_number() => {
                 context.sql_replacing(usage.reader.expr, &[(usage.operand, text.into())])
@@ -241,7 +232,7 @@ fn warn_of_losses(context: &CheckContext, losses: &[Loss]) {
         // The note tells of a decimal mark that is in doubt, or of mixed currencies. Of values that
         // are left out, the probe has told more exactly.
         if let Some(ColumnEncoding { sql, note: Some(note), .. }) =
-            number_storage(context, usage.operand, &value)
+            context.storage_of_kind(usage.operand, ColumnEncodingKind::NumberText, &value)
             && (sql.is_none() || unread.left_out().next().is_none())
         {
             notes += &format!("{note} ");
@@ -264,6 +255,11 @@ fn warn_of_losses(context: &CheckContext, losses: &[Loss]) {
         let left_out = (!left_out.is_empty()).then(|| left_out.join(", and "));
         let evidence =
             format!("reads {}{}", findings.join(", and "), describe_cure(left_out, &reading));
+        let mut harmful = losses.iter().flat_map(|loss| loss.lost.harmful());
+        if harmful.any(|value| value.is_left_out && value.has_digit()) {
+            notes +=
+                "If such a value should count, first make a number of it with replace() or CASE. ";
+        }
         let fix = notes + &suggest_replacement(&fixed);
         context.warn(STORED_AS_CHECK, computation.expr, &evidence, &fix);
     }

@@ -1,6 +1,7 @@
 //! Finds arithmetic, casts and calls of date functions that do not do with a date what they seem
 //! to.
 
+use shop_sql_messages::replies::ColumnEncodingKind;
 use shop_sql_syntax::{
     names::string_literal,
     tree::{Expr, ExprKind},
@@ -62,6 +63,28 @@ pub fn check_date_arithmetic(context: &CheckContext, site: &ExprSite) {
     };
     let evidence = "computes with a date's text, of which SQLite reads only the year";
     context.warn(TIME_CHECK, site.expr, evidence, &format!("To count in days, write: {fixed}"));
+}
+
+/// Warns of the difference of two dates, of which one or both are in a form such as `3/14/2026`.
+pub fn check_difference_of_other_dates(context: &CheckContext, site: &ExprSite) {
+    let (ExprKind::Infix("-"), [later, earlier]) = (&site.expr.op, &site.expr.args[..]) else {
+        return;
+    };
+    let converted = |date: &Expr| {
+        context.storage_of_kind(date, ColumnEncodingKind::DateText, &context.operand_sql(date))?.sql
+    };
+    let as_iso = |date: &Expr| {
+        converted(date)
+            .or_else(|| context.value_kind(date).is_date_or_time().then(|| context.sql_of(date)))
+    };
+    if converted(later).is_none() && converted(earlier).is_none() {
+        return;
+    }
+    if let (Some(later), Some(earlier)) = (as_iso(later), as_iso(earlier)) {
+        let evidence = "subtracts the numbers that two dates start with";
+        let fix = format!("To count in days, write: (julianday({later}) - julianday({earlier}))");
+        context.warn(TIME_CHECK, site.expr, evidence, &fix);
+    }
 }
 
 /// Warns of `CAST(x AS DATE)` and its like. SQLite has no such type, and casts to a number.

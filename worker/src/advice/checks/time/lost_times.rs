@@ -16,7 +16,6 @@ use crate::advice::{
         values::{is_time_unit_modifier, time_argument_index},
     },
     stored_as::missing_marker_list_sql,
-    table_facts::storage_with_column_replaced,
 };
 
 /// A time that every date function reads, on which a modifier or a format is tried.
@@ -25,7 +24,7 @@ const VALID_TIME: &str = "'2000-01-01'";
 const FIRST_JULIAN_DAY: &str = "1721425.5";
 /// The letters that may follow `%` in a format of `strftime`.
 const FORMAT_CODES: &str = "deFfGgHIjJklmMpPRsSTUuVwWYy%";
-/// The words of the commonest modifiers. A modifier of only these and numbers needs no probe.
+/// The units of a modifier such as `'-7 days'`.
 const COMMON_UNITS: [&str; 6] = ["second", "minute", "hour", "day", "month", "year"];
 /// The fix for a modifier that SQLite lacks.
 const MODIFIER_ADVICE: &str = "Modifiers are like '-7 days', '+1 month', 'start of month' and \
@@ -149,14 +148,10 @@ fn check_strptime(context: &CheckContext, site: &ExprSite) {
     let text = &site.expr.args[0];
     let value = context.operand_sql(text);
     let as_written = context.sql_of(site.expr);
-    let storage_for = |value: &str| {
-        let column = context.table_column(text)?;
-        let traits = context.column_traits(&column);
-        let storage =
-            traits.storage.as_ref().filter(|it| it.kind == ColumnEncodingKind::DateText)?;
-        Some(storage_with_column_replaced(storage, &column.declaration().name, value))
+    let convert = |value: &str| {
+        let storage = context.storage_of_kind(text, ColumnEncodingKind::DateText, value);
+        storage.and_then(|storage| storage.sql).unwrap_or_else(|| "NULL".into())
     };
-    let convert = |value: &str| storage_for(value).and_then(|it| it.sql).unwrap_or("NULL".into());
     let is_unread = format!("{as_written} IS NULL");
     let Some(lost) = find_lost_times(context, site, text, &is_unread, &convert(&value)) else {
         return;

@@ -22,6 +22,7 @@ use super::context::CheckContext;
 pub fn check_dates_and_times(context: &CheckContext) {
     for site in context.sites_without_warning() {
         comparisons::check_date_comparison(context, site);
+        computations::check_difference_of_other_dates(context, site);
         computations::check_date_arithmetic(context, site);
         computations::check_cast_to_date(context, site);
         computations::check_strftime_format(context, site);

@@ -14,7 +14,6 @@ use crate::advice::{
         check_names::TIME_CHECK, context::CheckContext, sites::ExprSite, values::range_frame_order,
     },
     stored_as::ValueKind,
-    table_facts::storage_with_column_replaced,
 };
 
 /// Warns of a call of a window function whose `RANGE` frame has a distance, and is sorted by text.
@@ -44,14 +43,9 @@ fn reading_as_number(context: &CheckContext, order: &Expr) -> Option<(String, &'
     if context.value_kind(order).is_date_or_time() || order.is_call_of(&["strptime"]) {
         return in_days(&context.sql_of(order));
     }
-    let column = context.table_column(order)?;
-    let traits = context.column_traits(&column);
-    let storage = traits.storage.as_ref()?;
-    let name = &column.declaration().name;
-    let converted = storage_with_column_replaced(storage, name, &context.operand_sql(order)).sql?;
-    match storage.kind {
-        ColumnEncodingKind::DateText => in_days(&converted),
-        ColumnEncodingKind::NumberText => Some((converted, "")),
-        _ => None,
+    let converted = |kind| context.storage_of_kind(order, kind, &context.operand_sql(order))?.sql;
+    match converted(ColumnEncodingKind::DateText) {
+        Some(time) => in_days(&time),
+        None => Some((converted(ColumnEncodingKind::NumberText)?, "")),
     }
 }
