@@ -1,6 +1,7 @@
 //! Each check names a mistake, its cure mends the query in one step, and sound queries draw nothing.
 
 mod cases;
+mod joins;
 mod reach;
 
 use crate::support::*;

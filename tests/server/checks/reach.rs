@@ -54,7 +54,7 @@ fn the_widest_row_leaves_room_to_check_the_condition() {
 }
 
 #[test]
-fn on_a_large_table_the_keys_decide_and_the_first_rows_stand_for_a_sum() {
+fn on_a_large_table_a_late_repeat_is_found_and_the_first_rows_stand_for_a_sum() {
     let scratch = Scratch::with(&format!(
         "CREATE TABLE bills (id INTEGER PRIMARY KEY, total INT, state TEXT); CREATE TABLE lines (bill_id INT REFERENCES bills);
         CREATE TABLE extras (bill_id INTEGER PRIMARY KEY REFERENCES bills);
@@ -64,7 +64,7 @@ fn on_a_large_table_the_keys_decide_and_the_first_rows_stand_for_a_sum() {
         n = numbers(200_000)
     ));
     let mut server = scratch.serve("");
-    assert_has(&server.query(FAN_OUT)["warnings"], "because the keys let it join");
+    assert_has(&server.query(FAN_OUT)["warnings"], "up to 11 times");
     for (sql, expected) in [
         (&FAN_OUT.replace("lines", "extras")[..], &[][..]),
         ("SELECT sum(total) / count(*) FROM bills", &["integer-division"]),

@@ -26,11 +26,10 @@ pub struct EqualityCondition<'a> {
     pub other_side: &'a Expr,
 }
 
-/// Iterates over the equalities in the `ON` and `WHERE` clauses of `select`. Each equality comes
-/// twice, once from each of its sides.
+/// Iterates over the equalities that the `ON` and `WHERE` clauses of `select` demand. Each equality
+/// comes twice, once from each of its sides.
 pub fn equality_conditions(select: &SelectArm) -> impl Iterator<Item = EqualityCondition<'_>> {
-    let equalities =
-        select.conditions().filter(|term| matches!(term.op, ExprKind::Infix("=" | "IS")));
+    let equalities = select.conditions().flat_map(equalities_demanded_by);
     equalities.flat_map(|comparison| {
         let left = &comparison.args[0];
         let right = &comparison.args[1];
@@ -39,6 +38,33 @@ pub fn equality_conditions(select: &SelectArm) -> impl Iterator<Item = EqualityC
             EqualityCondition { comparison, this_side: right, other_side: left },
         ]
     })
+}
+
+/// Returns the equalities that hold whenever `condition` does. An `OR` demands those that each of
+/// its alternatives repeats.
+fn equalities_demanded_by(condition: &Expr) -> Vec<&Expr> {
+    match condition.op {
+        ExprKind::Infix("=" | "IS") => vec![condition],
+        ExprKind::Infix("AND") => condition
+            .split_at_operator("AND")
+            .into_iter()
+            .flat_map(equalities_demanded_by)
+            .collect(),
+        ExprKind::Infix("OR") => {
+            let alternatives = condition.split_at_operator("OR");
+            let mut common = equalities_demanded_by(alternatives[0]);
+            for alternative in &alternatives[1..] {
+                let demanded = equalities_demanded_by(alternative);
+                common.retain(|one| {
+                    demanded.iter().any(|other| {
+                        one.args == other.args || one.args.iter().eq(other.args.iter().rev())
+                    })
+                });
+            }
+            common
+        }
+        _ => Vec::new(),
+    }
 }
 
 impl CheckContext<'_> {
@@ -114,7 +140,17 @@ impl CheckContext<'_> {
         if select.is_distinct {
             return vec![(0..select.results.len()).collect()];
         }
-        Vec::new()
+        // A subquery that only filters one source keeps each key of which it returns all columns.
+        let [only] = &select.from[..] else { return Vec::new() };
+        let position_among_results = |&inner_position: &usize| {
+            let column = self.column_expr(only.source, inner_position);
+            select.results.iter().position(|output| output.expr == column)
+        };
+        let inner_keys = self.unique_keys(only.source);
+        inner_keys
+            .iter()
+            .filter_map(|key| key.iter().map(position_among_results).collect())
+            .collect()
     }
 
     /// Returns the sources of `select` that can still give several rows, once one row is chosen

@@ -75,6 +75,7 @@ mod probes;
 mod readings;
 mod sites;
 mod values;
+mod views;
 
 use std::rc::Rc;
 

@@ -143,6 +143,17 @@ impl<'a> ProbeRunner<'a> {
         self.run(sql, allowed_ticks, visit).unwrap_or(ProbeResult::NotFound)
     }
 
+    /// Runs a probe that may have to read all that the query read, and so may use nearly all the budget
+    /// that is left. Returns `None` if the probe cannot be run.
+    pub fn scan_to_the_end<T>(
+        &self,
+        sql: &str,
+        visit: impl FnMut(&Row) -> ControlFlow<T>,
+    ) -> Option<ProbeResult<T>> {
+        let kept_for_later = self.ticks_left.get().min(BASE_BUDGET_TICKS) / 3;
+        self.run(sql, self.ticks_left.get() - kept_for_later + 2, visit)
+    }
+
     /// Runs another reading of the whole query, which may use all the budget that is left. Returns
     /// `None` if the reading cannot be run, or if less is left than the query itself needed.
     pub fn scan_whole_reading<T>(

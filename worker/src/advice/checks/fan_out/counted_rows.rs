@@ -1,4 +1,5 @@
-//! Traces an aggregated value back to the rows that it comes from, through subqueries and views.
+//! Traces an aggregated value back to the rows that it comes from, through subqueries, views and
+//! `UNION ALL`.
 
 use shop_sql_syntax::{
     SqlPrinter,
@@ -6,7 +7,9 @@ use shop_sql_syntax::{
     tree::{ColumnRef, Expr, ExprKind, SelectArm, SourceId},
 };
 
-use crate::advice::checks::{context::CheckContext, probe_sql::SourceReplacement};
+use crate::advice::checks::{
+    context::CheckContext, probe_sql::SourceReplacement, views::subquery_with_column_names,
+};
 
 /// Returns the columns whose values an aggregate of `expr` adds up. A column that stands only in a
 /// condition is left out, since a condition only chooses rows.
@@ -43,8 +46,8 @@ pub struct CountedRows {
     /// Expressions that tell the counted rows apart in the query as it is written, if it can name
     /// any.
     pub key_in_query: Option<Vec<Expr>>,
-    /// The first table or subquery whose rows are counted. A warning names this source.
-    pub first_counted_source: Option<SourceId>,
+    /// The tables or subqueries whose rows are counted.
+    pub counted_sources: Vec<SourceId>,
     /// The sources of which the keys let one counted row meet several rows.
     pub repeating_sources: Vec<SourceId>,
 }
@@ -65,7 +68,7 @@ impl CountedRows {
             identity_sql: Vec::new(),
             source_replacements: Vec::new(),
             key_in_query: Some(Vec::new()),
-            first_counted_source: None,
+            counted_sources: Vec::new(),
             repeating_sources: context.multi_row_sources(select, &counted_sources, group_terms),
         };
         for source in counted_sources {
@@ -79,7 +82,7 @@ impl CountedRows {
                 (Some(earlier), Some(key)) => Some([earlier, key].concat()),
                 _ => None,
             };
-            all.first_counted_source = all.first_counted_source.or(rows.first_counted_source);
+            all.counted_sources.extend(rows.counted_sources);
             all.repeating_sources.extend(rows.repeating_sources);
         }
         all
@@ -95,55 +98,118 @@ impl CountedRows {
     ) -> Option<Self> {
         let entry = &context.tree.sources[source];
         let subquery = &context.tree.queries[entry.query?];
-        let column_names = entry.columns.as_ref()?;
-        let [select] = &subquery.arms[..] else { return None };
-        let mut inner_columns = Vec::new();
-        for column in columns.iter().filter(|column| column.source == source) {
-            for output in context.tree.results_behind(column) {
-                inner_columns.extend(summed_columns(&output.expr));
-            }
-        }
-        let inner = Self::trace(context, select, &inner_columns, &[]);
-        if !subquery.limit.is_empty()
-            || merges_repeated_rows(select, &inner.repeating_sources)
-            || inner.identity_sql.is_empty()
-        {
+        if !subquery.limit.is_empty() {
             return None;
         }
-
-        // A probe reads a copy of the subquery, with further result columns that tell the rows
-        // apart.
-        let identity_names: Vec<String> =
-            (0..inner.identity_sql.len()).map(|index| format!("row {source} {index}")).collect();
-        let values = select.results.iter().map(|output| context.sql_of(&output.expr));
-        let names = column_names.iter().chain(&identity_names);
-        let mut results = Vec::new();
-        for (value, name) in values.chain(inner.identity_sql).zip(names) {
-            results.push(format!("{value} AS {}", quote_name(name)));
-        }
-        let widened_subquery = format!(
-            "(SELECT {}{}{}{})",
-            if select.is_distinct { "DISTINCT " } else { "" },
-            results.join(", "),
-            context.row_source_sql_replacing(select, &[], &inner.source_replacements),
-            context.grouping_sql(select, &[])
-        );
-
+        let own_columns = columns.iter().filter(|column| column.source == source);
+        let positions: Vec<usize> = own_columns.filter_map(|column| column.position).collect();
+        let [select] = &subquery.arms[..] else {
+            return Self::inside_union(context, source, &subquery.arms, &positions);
+        };
+        let inner = Self::inside_select(context, select, &positions)?;
+        let widened =
+            widened_select_sql(context, select, &inner.identity_sql, &inner.source_replacements);
         let as_outer_column = |key_part: &Expr| {
             let position = select.results.iter().position(|output| output.expr == *key_part)?;
             Some(context.column_expr(source, position))
         };
         Some(Self {
-            identity_sql: identity_names
-                .iter()
-                .map(|name| context.qualified_column_sql(source, name))
-                .collect(),
-            source_replacements: vec![(source, widened_subquery)],
             key_in_query: inner
                 .key_in_query
                 .and_then(|key| key.iter().map(as_outer_column).collect()),
-            first_counted_source: inner.first_counted_source,
+            counted_sources: inner.counted_sources,
             repeating_sources: inner.repeating_sources,
+            ..Self::of_widened_subquery(context, source, &widened, inner.identity_sql.len())?
+        })
+    }
+
+    /// Traces the result columns at `positions` to the rows of the tables of `select`. Returns `None`
+    /// if the rows of `select` itself are what is counted.
+    fn inside_select(
+        context: &CheckContext,
+        select: &SelectArm,
+        positions: &[usize],
+    ) -> Option<Self> {
+        let outputs = positions.iter().filter_map(|&position| select.results.get(position));
+        let columns: Vec<&ColumnRef> =
+            outputs.flat_map(|output| summed_columns(&output.expr)).collect();
+        let inner = Self::trace(context, select, &columns, &[]);
+        if merges_repeated_rows(select, &inner.repeating_sources) || inner.identity_sql.is_empty() {
+            return None;
+        }
+        Some(inner)
+    }
+
+    /// Traces the result columns at `positions` into each `SELECT` of a `UNION ALL` that may
+    /// repeat rows. Returns `None` if there is none.
+    ///
+    /// A row is told apart by the number of its `SELECT` and by its identity there. So a row that two
+    /// `SELECT`s both give is not taken for a repeat.
+    fn inside_union(
+        context: &CheckContext,
+        source: SourceId,
+        arms: &[SelectArm],
+        positions: &[usize],
+    ) -> Option<Self> {
+        if arms[1..].iter().any(|arm| arm.operator != "UNION ALL") {
+            return None;
+        }
+        let mut traced_arms = Vec::new();
+        for arm in arms {
+            let rows = Self::inside_select(context, arm, positions);
+            traced_arms.push(rows.filter(|rows| !rows.repeating_sources.is_empty()));
+        }
+        let width = traced_arms.iter().flatten().map(|rows| rows.identity_sql.len()).max()? + 1;
+
+        let mut widened_arms = Vec::new();
+        for (number, (arm, rows)) in arms.iter().zip(&traced_arms).enumerate() {
+            let mut identity = vec![number.to_string()];
+            match rows {
+                Some(rows) => identity.extend(rows.identity_sql.iter().cloned()),
+                None => identity.push("row_number() OVER ()".into()),
+            }
+            identity.resize(width, "NULL".into());
+            widened_arms.push(match rows {
+                Some(rows) => {
+                    widened_select_sql(context, arm, &identity, &rows.source_replacements)
+                }
+                None => format!(
+                    "SELECT *, {} FROM ({})",
+                    identity.join(", "),
+                    widened_select_sql(context, arm, &[], &[])
+                ),
+            });
+        }
+        let mut all =
+            Self::of_widened_subquery(context, source, &widened_arms.join(" UNION ALL "), width)?;
+        for rows in traced_arms.into_iter().flatten() {
+            all.counted_sources.extend(rows.counted_sources);
+            all.repeating_sources.extend(rows.repeating_sources);
+        }
+        Some(all)
+    }
+
+    /// Describes rows that a probe tells apart by reading `widened_sql` in place of the subquery
+    /// `source`. That SQL gives the subquery's columns, and then `identity_width` further ones.
+    fn of_widened_subquery(
+        context: &CheckContext,
+        source: SourceId,
+        widened_sql: &str,
+        identity_width: usize,
+    ) -> Option<Self> {
+        let mut names = context.tree.sources[source].columns.as_ref()?.to_vec();
+        let mut identity_sql = Vec::new();
+        for index in 0..identity_width {
+            let name = format!("row {source} {index}");
+            identity_sql.push(context.qualified_column_sql(source, &name));
+            names.push(name);
+        }
+        Some(Self {
+            identity_sql,
+            source_replacements: vec![(source, subquery_with_column_names(widened_sql, &names))],
+            key_in_query: None,
+            counted_sources: Vec::new(),
+            repeating_sources: Vec::new(),
         })
     }
 
@@ -169,10 +235,29 @@ impl CountedRows {
             identity_sql,
             source_replacements,
             key_in_query,
-            first_counted_source: Some(source),
+            counted_sources: vec![source],
             repeating_sources: Vec::new(),
         }
     }
+}
+
+/// Prints `select` with `further_results` after its own, and with other SQL for some `sources`.
+fn widened_select_sql(
+    context: &CheckContext,
+    select: &SelectArm,
+    further_results: &[String],
+    sources: &[SourceReplacement],
+) -> String {
+    let mut results: Vec<String> =
+        select.results.iter().map(|output| context.sql_of(&output.expr)).collect();
+    results.extend_from_slice(further_results);
+    format!(
+        "SELECT {}{}{}{}",
+        if select.is_distinct { "DISTINCT " } else { "" },
+        results.join(", "),
+        context.row_source_sql_replacing(select, &[], sources),
+        context.grouping_sql(select, &[])
+    )
 }
 
 /// Whether the `DISTINCT` or the grouping of a subquery undoes the repetition that its joins cause.
@@ -192,14 +277,16 @@ fn merges_repeated_rows(select: &SelectArm, repeating_sources: &[SourceId]) -> b
 /// do.
 fn non_null_key(context: &CheckContext, source: SourceId) -> Option<Vec<Expr>> {
     let table = context.table_by_source[source].as_ref();
-    let is_subquery = context.tree.sources[source].query.is_some();
-    let is_never_null = |&position: &usize| match table {
-        Some(table) if !is_subquery => {
-            let column = &table.columns[position];
-            column.not_null || column.key_position > 0
-        }
-        _ => true,
-    };
+    let subquery = context.tree.sources[source].query.map(|query| &context.tree.queries[query]);
+    let merges_nulls =
+        subquery.is_some_and(|query| query.arms[0].is_distinct || query.arms[0].is_grouped());
+    let is_never_null =
+        |&position: &usize| match context.table_column(&context.column_expr(source, position)) {
+            Some(column) if !merges_nulls => {
+                column.declaration().not_null || column.declaration().key_position > 0
+            }
+            _ => true,
+        };
     if let Some(key) = context.unique_keys(source).iter().find(|key| key.iter().all(is_never_null))
     {
         return Some(key.iter().map(|&position| context.column_expr(source, position)).collect());

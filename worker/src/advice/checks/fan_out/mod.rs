@@ -8,154 +8,215 @@
 //! The *counted* rows are those whose values are aggregated, here the orders. A *repeating* source
 //! is one of which the keys let a counted row meet several rows, here the items. `counted_rows`
 //! finds both from the keys alone, and `repeats` probes whether a row really is repeated.
+//!
+//! A fan-out has two legitimate readings: a price that is looked up for each item sold is meant to
+//! be added once for each item. So the warning says when each reading is right, and `once_per_row`
+//! writes the other one.
 
 mod counted_rows;
+mod once_per_row;
 mod repeats;
 
-use shop_sql_syntax::tree::{Expr, SourceId};
+use shop_sql_syntax::tree::{Expr, FunctionCall, SourceId};
 
 use self::{
     counted_rows::{CountedRows, summed_columns},
-    repeats::SuspectAggregate,
+    repeats::{Repeats, probe_for_repeats},
 };
 use super::{
-    check_names::FAN_OUT_CHECK,
-    context::{CheckContext, suggest_replacement},
-    probes::ProbeResult,
-    sites::ExprSite,
+    check_names::FAN_OUT_CHECK, context::CheckContext, readings::OtherReading, sites::ExprSite,
 };
 
-/// Of the terms in `sum(a + b + …)`, at most this many are examined.
-const MAX_SUMMED_TERMS: usize = 4;
+/// The aggregates that a repeated row can change.
+const AGGREGATES: &[&str] = &["sum", "total", "avg", "count"];
+/// An argument such as `a + b + …` is examined term by term if it has at most this many terms.
+const MAX_SUMMED_TERMS: usize = 8;
+
+/// A call of `sum`, `total`, `avg` or `count` whose input rows the keys allow a join to repeat.
+struct SuspectAggregate<'a> {
+    /// The aggregate's call, and where it stands in the query.
+    site: &'a ExprSite<'a>,
+    /// The call's function name, and its `FILTER` and `OVER` clauses.
+    call: &'a FunctionCall,
+    /// The aggregate's argument, or one term of an argument such as `a + b`.
+    aggregated_value: &'a Expr,
+    /// The terms of `GROUP BY`, or of `PARTITION BY` if the aggregate is a window function.
+    group_terms: &'a [Expr],
+    /// The rows from which the aggregated value comes.
+    counted_rows: CountedRows,
+}
+
+impl<'a> SuspectAggregate<'a> {
+    /// Returns the aggregate at `site` as a suspect, unless the keys show that no join repeats the
+    /// rows of `aggregated_value` to any effect.
+    fn from_keys(
+        context: &CheckContext,
+        site: &'a ExprSite<'a>,
+        aggregated_value: &'a Expr,
+    ) -> Option<Self> {
+        let select = site.scope.select;
+        let call = site.expr.as_call()?;
+        if call.is_distinct || (call.window.is_some() && site.scope.is_grouped) {
+            return None;
+        }
+        let group_terms = call.window.as_ref().map_or(&select.groups, |window| &window.partition);
+        let columns = summed_columns(aggregated_value);
+        let counted_rows = CountedRows::trace(context, select, &columns, group_terms);
+        if counted_rows.identity_sql.is_empty() || counted_rows.repeating_sources.is_empty() {
+            return None;
+        }
+        let suspect = Self { site, call, aggregated_value, group_terms, counted_rows };
+        // If each group has one counted row, a mean is unchanged, and a count means the rows that it
+        // joins.
+        if !suspect.is_sum() {
+            let varying = context.multi_row_sources(select, &[], group_terms);
+            if columns.iter().all(|column| !varying.contains(&column.source)) {
+                return None;
+            }
+        }
+        Some(suspect)
+    }
+
+    /// Whether the aggregate is `sum` or `total`, and not `avg` or `count`.
+    fn is_sum(&self) -> bool {
+        self.site.expr.is_call_of(&["sum", "total"])
+    }
+}
 
 /// Warns of each `sum`, `total`, `avg` and `count` that takes a row several times because of a
-/// join.
+/// join, in the query itself or in a view that it reads.
 pub fn check_fan_out(context: &CheckContext) {
     for site in context.sites_without_warning() {
-        if !site.expr.is_call_of(&["sum", "total", "avg", "count"]) {
-            continue;
+        if site.expr.is_call_of(AGGREGATES) {
+            check_aggregate(context, site);
         }
-        let [argument] = &site.expr.args[..] else { continue };
-        // In `sum(price + freight)`, only the freight may repeat.
-        let is_sum = site.expr.is_call_of(&["sum", "total"]);
-        let terms = if is_sum { argument.split_at_operator("+") } else { vec![argument] };
-        for term in terms.into_iter().take(MAX_SUMMED_TERMS) {
-            if let Some(warning) = examine_aggregate(context, site, term) {
-                context.warn(FAN_OUT_CHECK, site.expr, &warning.evidence, &warning.fix);
-                break;
+    }
+    for site in context.calls_in_views(AGGREGATES) {
+        check_aggregate(context, &site);
+    }
+}
+
+/// Warns of one aggregate, if a join repeats its rows and that changes the result.
+fn check_aggregate(context: &CheckContext, site: &ExprSite) {
+    if context.probes.is_exhausted() {
+        return;
+    }
+    let suspects: Vec<SuspectAggregate> = terms_to_examine(site.expr)
+        .into_iter()
+        .filter_map(|term| SuspectAggregate::from_keys(context, site, term))
+        .collect();
+    if suspects.is_empty() {
+        return;
+    }
+    // A probe reads all of a view, of which the query may want one row. The other reading reads only
+    // what the query does, so for a view it goes first.
+    let mut reading_of_view = None;
+    if site.scope.query.is_in_view {
+        reading_of_view = Some(once_per_row::compare(context, &suspects));
+    }
+    if reading_of_view == Some(OtherReading::Same) {
+        return;
+    }
+
+    let mut repeated_terms = Vec::new();
+    let mut first_repeats = None;
+    for suspect in suspects {
+        if let Some(repeats) = probe_for_repeats(context, &suspect) {
+            repeated_terms.push(suspect);
+            first_repeats.get_or_insert(repeats);
+        }
+    }
+    let Some(repeats) = first_repeats else { return };
+    let may_be_unchanged = site.expr.is_call_of(&["avg"]) && repeats.are_even;
+    if may_be_unchanged && repeats.is_complete {
+        return;
+    }
+    let reading =
+        reading_of_view.unwrap_or_else(|| once_per_row::compare(context, &repeated_terms));
+    match reading {
+        OtherReading::Same => {}
+        OtherReading::Unknown if may_be_unchanged => {}
+        _ => warn_of_repeats(context, &repeated_terms, &repeats, &reading),
+    }
+}
+
+/// Returns the parts of an aggregate's argument that are examined on their own. In
+/// `sum(price + freight)` only the freight may repeat.
+fn terms_to_examine(aggregate: &Expr) -> Vec<&Expr> {
+    let [argument] = &aggregate.args[..] else { return Vec::new() };
+    let terms = argument.split_at_operator("+");
+    if aggregate.is_call_of(&["sum", "total"]) && terms.len() <= MAX_SUMMED_TERMS {
+        terms
+    } else {
+        vec![argument]
+    }
+}
+
+/// Words the warning about an aggregate. `repeats` were seen of the first of its `repeated_terms`.
+fn warn_of_repeats(
+    context: &CheckContext,
+    repeated_terms: &[SuspectAggregate],
+    repeats: &Repeats,
+    reading: &OtherReading,
+) {
+    let SuspectAggregate { site, counted_rows, .. } = &repeated_terms[0];
+    let counted = source_names(context, &counted_rows.counted_sources);
+    let repeating =
+        source_names(context, &causes_of_repeats(context, &counted_rows.repeating_sources));
+    // A row of one of several counted tables may also come with other rows of the others.
+    let is_exact =
+        repeats.is_complete && counted_rows.counted_sources.len() == 1 && repeated_terms.len() == 1;
+    let bound = if is_exact { "up to" } else { "at least" };
+    let view = site.scope.select.from.first().and_then(|join| context.view_around(join.source));
+    let place = view.as_ref().map(|view| format!("in the view {view} ")).unwrap_or_default();
+    let evidence = format!(
+        "{place}counts a row of {counted} {bound} {} times, because it joins several rows of {repeating}",
+        repeats.most_times
+    );
+
+    let step = match (once_per_row::cure_sql(context, repeated_terms), view) {
+        (Some(sql), None) => format!("in its place write: {sql}"),
+        (Some(sql), Some(_)) => {
+            format!("copy the view's SQL into the query, and in its place write: {sql}")
+        }
+        (None, _) => format!(
+            "aggregate {repeating} in a subquery before the join, or test for its rows with EXISTS."
+        ),
+    };
+    let fix = format!(
+        "That is right if the value is meant once for each joined row, as a price is for each item sold. If each row of {counted} should count once{}, {step}",
+        reading.clause_with_value()
+    );
+    context.warn(FAN_OUT_CHECK, site.expr, &evidence, &fix);
+}
+
+/// Leaves out each repeating source that the others only look up, as an order's items look up their
+/// products.
+fn causes_of_repeats(context: &CheckContext, repeating_sources: &[SourceId]) -> Vec<SourceId> {
+    let mut causes = repeating_sources.to_vec();
+    for select in context.tree.queries.iter().flat_map(|query| &query.arms) {
+        let mut fixed: Vec<SourceId> = select.from.iter().map(|join| join.source).collect();
+        for join in select.from.iter().rev().filter(|join| repeating_sources.contains(&join.source))
+        {
+            fixed.retain(|&source| source != join.source);
+            if context.multi_row_sources(select, &fixed, &[]).is_empty() {
+                causes.retain(|&source| source != join.source);
+            } else {
+                fixed.push(join.source);
             }
         }
     }
+    if causes.is_empty() { repeating_sources.to_vec() } else { causes }
 }
 
-/// The words of a warning about an aggregate whose rows a join repeats.
-struct FanOutWarning {
-    /// The words that say which table's rows are repeated, and by which other table.
-    evidence: String,
-    /// The words that say how to aggregate each row only once.
-    fix: String,
-}
-
-/// Decides whether a join repeats the rows from which an aggregate takes `aggregated_value`. If it
-/// does, returns the words for a warning.
-fn examine_aggregate(
-    context: &CheckContext,
-    site: &ExprSite,
-    aggregated_value: &Expr,
-) -> Option<FanOutWarning> {
-    let select = site.scope.select;
-    let call = site.expr.as_call()?;
-    if call.is_distinct || (call.window.is_some() && site.scope.is_grouped) {
-        return None;
-    }
-    let group_terms = call.window.as_ref().map_or(&select.groups, |window| &window.partition);
-    let counted_rows =
-        CountedRows::trace(context, select, &summed_columns(aggregated_value), group_terms);
-    if counted_rows.identity_sql.is_empty() {
-        return None;
-    }
-    let repeating_source = *counted_rows.repeating_sources.first()?;
-    let counted = context.source_display_name(counted_rows.first_counted_source?);
-    let repeating = context.source_display_name(repeating_source);
-    let aggregate = SuspectAggregate { site, call, aggregated_value, group_terms, counted_rows };
-
-    let evidence = match repeats::probe_most_repeats(context, &aggregate) {
-        ProbeResult::Found(times) => format!(
-            "counts a row of {counted} up to {times} times, because it joins several rows of {repeating}"
-        ),
-        ProbeResult::OutOfBudget
-            if is_likely_without_proof(context, &aggregate, repeating_source) =>
-        {
-            format!(
-                "can count a row of {counted} several times, because the keys let it join several rows of {repeating}"
-            )
-        }
-        ProbeResult::OutOfBudget | ProbeResult::NotFound => return None,
-    };
-    let fix = match once_per_row_sql(context, &aggregate) {
-        Some(sql) => suggest_replacement(&sql),
-        None => format!(
-            "Aggregate {repeating} in a subquery before the join, or test for its rows with EXISTS."
-        ),
-    };
-    Some(FanOutWarning { evidence, fix })
-}
-
-/// Whether to warn of a fan-out although the tables were too large for a probe to find a repeated
-/// row. The declared keys decide, or for a table without any, its first rows.
-fn is_likely_without_proof(
-    context: &CheckContext,
-    aggregate: &SuspectAggregate,
-    repeating_source: SourceId,
-) -> bool {
-    let select = aggregate.site.scope.select;
-    // If each group has one counted row, a mean is unchanged, and a count means the rows that it
-    // joins.
-    if !aggregate.is_sum() && !aggregate.group_terms.is_empty() {
-        let varying = context.multi_row_sources(select, &[], aggregate.group_terms);
-        let columns = summed_columns(aggregate.aggregated_value);
-        if columns.iter().all(|column| !varying.contains(&column.source)) {
-            return false;
+/// Names some sources for a warning, each name once: `orders or refunds`.
+fn source_names(context: &CheckContext, sources: &[SourceId]) -> String {
+    let mut names = Vec::new();
+    for &source in sources {
+        let name = context.source_display_name(source);
+        if !names.contains(&name) {
+            names.push(name);
         }
     }
-    let declares_keys = |&source: &SourceId| {
-        let table = context.table_by_source[source].as_ref();
-        table.is_some_and(|table| !table.unique_keys.is_empty() || !table.foreign_keys.is_empty())
-    };
-    if aggregate.counted_rows.repeating_sources.iter().all(declares_keys) {
-        return true;
-    }
-    repeats::probe_for_repeated_join_value(context, select, repeating_source)
-}
-
-/// Rewrites an aggregate so that it takes each row only once, mostly with `sum_once` or `avg_once`.
-/// Returns `None` if the query cannot name a key of those rows, or if no such rewrite is safe.
-fn once_per_row_sql(context: &CheckContext, aggregate: &SuspectAggregate) -> Option<String> {
-    let SuspectAggregate { site, call, aggregated_value, .. } = *aggregate;
-    // A condition on another table could give one row two values.
-    let summed = summed_columns(aggregated_value);
-    let reads_only_counted_rows = aggregated_value
-        .columns()
-        .all(|read| summed.iter().any(|column| column.source == read.source));
-    if call.window.is_some() || !(aggregate.is_sum() || reads_only_counted_rows) {
-        return None;
-    }
-    let key = context.sql_list(aggregate.counted_rows.key_in_query.as_ref()?);
-    let value = context.sql_of(aggregated_value);
-    let filter = match &call.filter {
-        Some(filter) => format!(" FILTER (WHERE {})", context.sql_of(filter)),
-        None => String::new(),
-    };
-    Some(match call.name.as_str() {
-        "count" if key == value => format!("count(DISTINCT {key}){filter}"),
-        "count" => format!("coalesce(sum_once(({value}) IS NOT NULL, {key}){filter}, 0)"),
-        "avg" => format!("avg_once({value}, {key}){filter}"),
-        _ if site.has_first_operand(aggregated_value) => {
-            format!("sum_once({value}, {key}){filter}")
-        }
-        _ => {
-            let other_terms = context.sql_replacing(site.expr, &[(aggregated_value, "0".into())]);
-            format!("({other_terms} + sum_once({value}, {key}){filter})")
-        }
-    })
+    names.join(" or ")
 }

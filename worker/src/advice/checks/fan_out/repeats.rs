@@ -1,152 +1,159 @@
 //! Probes whether a join really repeats the rows that an aggregate takes.
 
-use std::{collections::HashMap, ops::ControlFlow};
-
-use shop_sql_syntax::{
-    SqlPrinter,
-    tree::{Expr, FunctionCall, SelectArm, SourceId},
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::{ControlFlow, Range},
 };
 
-use super::counted_rows::CountedRows;
-use crate::advice::checks::{
-    context::CheckContext,
-    keys::equality_conditions,
-    probes::{ProbeResult, encode_first_columns},
-    sites::ExprSite,
-};
+use rusqlite::{Row, types::ValueRef};
 
-/// The most rows of a join that a probe reads in search of a repeated row.
-const MAX_SCANNED_ROWS: usize = 200_000;
+use super::SuspectAggregate;
+use crate::advice::checks::{context::CheckContext, probes::ProbeResult};
+
+/// The most counted rows that a probe keeps in memory. It then forgets them and goes on.
+const MAX_REMEMBERED_ROWS: usize = 200_000;
 /// After the first repeated row, a probe reads this many more, to find the figure for the warning.
-const ROWS_AFTER_FIRST_REPEAT: usize = 500;
-/// Of a table without keys, this many of the first rows are read to see whether its join values
-/// repeat.
-const JOIN_VALUE_SAMPLE_ROWS: usize = 500;
+const ROWS_AFTER_FIRST_REPEAT: usize = 2500;
 
-/// How often each counted row was seen in one group, by the encoded values that identify the row.
-type OccurrencesByRow = HashMap<Vec<u8>, usize>;
-
-/// A call of `sum`, `total`, `avg` or `count` whose input rows the keys allow a join to repeat.
-pub struct SuspectAggregate<'a> {
-    /// The aggregate's call, and where it stands in the query.
-    pub site: &'a ExprSite<'a>,
-    /// The call's function name, and its `FILTER` and `OVER` clauses.
-    pub call: &'a FunctionCall,
-    /// The aggregate's argument, or one term of an argument such as `a + b`.
-    pub aggregated_value: &'a Expr,
-    /// The terms of `GROUP BY`, or of `PARTITION BY` if the aggregate is a window function.
-    pub group_terms: &'a [Expr],
-    /// The rows from which the aggregated value comes.
-    pub counted_rows: CountedRows,
+/// What a probe has seen of the rows that a join repeats.
+pub struct Repeats {
+    /// The most times that one counted row was seen in one group.
+    pub most_times: usize,
+    /// Whether the probe compared all rows, so that no row is repeated more often.
+    pub is_complete: bool,
+    /// Whether the rows of each group were all seen equally often, which leaves a mean unchanged.
+    pub are_even: bool,
 }
 
-impl SuspectAggregate<'_> {
-    /// Whether the aggregate is `sum` or `total`, and not `avg` or `count`.
-    pub fn is_sum(&self) -> bool {
-        self.site.expr.is_call_of(&["sum", "total"])
+/// How often the counted rows of one group were seen.
+#[derive(Default)]
+struct GroupTally {
+    /// How many different counted rows the group has.
+    counted_rows: usize,
+    /// How many rows of the join the group has.
+    joined_rows: usize,
+    /// The most times that one counted row was seen.
+    most_times: usize,
+}
+
+/// How often a probe has seen each counted row and each group, by the hash of their values.
+#[derive(Default)]
+struct Tally {
+    /// The times that each counted row was seen in one group.
+    times_by_row: HashMap<u64, usize>,
+    /// The figures of each group.
+    groups: HashMap<u64, GroupTally>,
+    /// Whether rows were forgotten to save memory.
+    has_forgotten_rows: bool,
+}
+
+impl Tally {
+    /// Counts one row of the join, and returns the figures of its group.
+    fn add(&mut self, group_hash: u64, row_hash: u64) -> &GroupTally {
+        if self.times_by_row.len() >= MAX_REMEMBERED_ROWS {
+            *self = Self { has_forgotten_rows: true, ..Self::default() };
+        }
+        let times = self.times_by_row.entry(row_hash).or_default();
+        *times += 1;
+        let group = self.groups.entry(group_hash).or_default();
+        if *times == 1 {
+            group.counted_rows += 1;
+        }
+        group.joined_rows += 1;
+        group.most_times = group.most_times.max(*times);
+        group
     }
 }
 
-/// Probes the join under an aggregate, and returns the most times that one row was seen in one
-/// group. Repeats that leave the aggregate's result as its author means it count as not found.
-pub fn probe_most_repeats(
-    context: &CheckContext,
-    aggregate: &SuspectAggregate,
-) -> ProbeResult<usize> {
+/// Probes the join under an aggregate for a row that is repeated within one group.
+///
+/// Outside a sum, a group with only one counted row is passed over: its mean is unchanged, and its
+/// count is taken to mean the rows that it joins.
+pub fn probe_for_repeats(context: &CheckContext, aggregate: &SuspectAggregate) -> Option<Repeats> {
     let scope = &aggregate.site.scope;
     let mut columns: Vec<String> =
         aggregate.group_terms.iter().map(|term| context.sql_of(term)).collect();
     columns.extend(aggregate.counted_rows.identity_sql.iter().cloned());
     let columns_sql = columns.join(", ");
-    let rows = contributing_rows_sql(context, aggregate);
+    let value = context.operand_sql(aggregate.aggregated_value);
+    let replacements = &aggregate.counted_rows.source_replacements;
+    let mut rows = context.row_source_sql_replacing(scope.select, &[], replacements);
+    if let Some(filter) = &aggregate.call.filter {
+        rows += &format!(" AND {}", context.operand_sql(filter));
+    }
+    let is_sum = aggregate.is_sum();
 
     if context.is_correlated(scope) {
         // A correlated probe runs as a subquery and can give only one value, so SQLite does the
         // counting.
-        let probe =
-            format!("SELECT '' || count(*){rows} GROUP BY {columns_sql} HAVING count(*) > 1");
-        return match context.probe_in_scope(scope, &probe) {
-            ProbeResult::Found(times) => {
-                times.parse().map_or(ProbeResult::NotFound, ProbeResult::Found)
+        let contributes = if is_sum { "<> 0" } else { "IS NOT NULL" };
+        let probe = format!(
+            "SELECT '' || count(*){rows} AND {value} {contributes} GROUP BY {columns_sql} HAVING count(*) > 1"
+        );
+        let ProbeResult::Found(times) = context.probe_in_scope(scope, &probe) else { return None };
+        let most_times = times.parse().ok()?;
+        return Some(Repeats { most_times, is_complete: false, are_even: false });
+    }
+
+    let mut tally = Tally::default();
+    let mut most_times = 1;
+    let mut rows_since_first_repeat = 0;
+    // The only repeated row may be the join's last, so the probe may cost as much as the query.
+    let end =
+        context.probes.scan_to_the_end(&format!("SELECT {columns_sql}, {value}{rows}"), |row| {
+            if contributes(row.get_ref_unwrap(columns.len()), is_sum) {
+                let group_hash = hash_of_columns(row, 0..aggregate.group_terms.len());
+                let group = tally.add(group_hash, hash_of_columns(row, 0..columns.len()));
+                if is_sum || group.counted_rows > 1 {
+                    most_times = most_times.max(group.most_times);
+                }
             }
-            ProbeResult::NotFound | ProbeResult::OutOfBudget => ProbeResult::NotFound,
-        };
+            if most_times > 1 {
+                rows_since_first_repeat += 1;
+            }
+            if rows_since_first_repeat > ROWS_AFTER_FIRST_REPEAT {
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        });
+    if most_times == 1 {
+        return None;
     }
+    let is_even = |group: &GroupTally| group.joined_rows == group.counted_rows * group.most_times;
+    Some(Repeats {
+        most_times: tally
+            .groups
+            .values()
+            .map(|group| group.most_times)
+            .fold(most_times, usize::max),
+        is_complete: end == Some(ProbeResult::NotFound) && !tally.has_forgotten_rows,
+        are_even: tally.groups.values().all(is_even),
+    })
+}
 
-    let is_sum = aggregate.is_sum();
-    let mut occurrences_by_group: HashMap<Vec<u8>, OccurrencesByRow> = HashMap::new();
-    let mut rows_left = MAX_SCANNED_ROWS;
-    let mut most_repeats = 1;
-    let end = context.probes.scan_rows(&format!("SELECT {columns_sql}{rows}"), |row| {
-        let group_key = encode_first_columns(row, aggregate.group_terms.len());
-        let group = occurrences_by_group.entry(group_key).or_default();
-        let occurrences = group.entry(encode_first_columns(row, columns.len())).or_default();
-        *occurrences += 1;
-        most_repeats = most_repeats.max(*occurrences);
-        rows_left -= 1;
-        if most_repeats > 1 && (is_sum || group.len() > 1) {
-            rows_left = rows_left.min(ROWS_AFTER_FIRST_REPEAT);
+/// Whether a value changes an aggregate. A NULL does not, and nor does a 0 change a sum.
+fn contributes(value: ValueRef, is_sum: bool) -> bool {
+    match value {
+        ValueRef::Null => false,
+        ValueRef::Integer(integer) => !is_sum || integer != 0,
+        ValueRef::Real(real) => !is_sum || real != 0.0,
+        ValueRef::Text(_) | ValueRef::Blob(_) => true,
+    }
+}
+
+/// Hashes some values of a probe's row. The hasher has fixed keys, so the same rows always give the
+/// same warning.
+fn hash_of_columns(row: &Row, columns: Range<usize>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for column in columns {
+        match row.get_ref_unwrap(column) {
+            ValueRef::Null => 0.hash(&mut hasher),
+            ValueRef::Integer(integer) => (1, integer).hash(&mut hasher),
+            ValueRef::Real(real) => (2, real.to_bits()).hash(&mut hasher),
+            ValueRef::Text(bytes) => (3, bytes).hash(&mut hasher),
+            ValueRef::Blob(bytes) => (4, bytes).hash(&mut hasher),
         }
-        if rows_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-
-    if most_repeats == 1 {
-        let has_read_all_rows = end == ProbeResult::NotFound;
-        return if has_read_all_rows { ProbeResult::NotFound } else { ProbeResult::OutOfBudget };
     }
-    if occurrences_by_group.values().any(|group| repeats_would_matter(aggregate, group)) {
-        ProbeResult::Found(most_repeats)
-    } else {
-        ProbeResult::NotFound
-    }
-}
-
-/// Prints the `FROM` and `WHERE` clauses that give the rows which contribute to an aggregate. A
-/// NULL does not contribute, and nor does a 0 to a sum.
-fn contributing_rows_sql(context: &CheckContext, aggregate: &SuspectAggregate) -> String {
-    let replacements = &aggregate.counted_rows.source_replacements;
-    let rows = context.row_source_sql_replacing(aggregate.site.scope.select, &[], replacements);
-    let value = context.operand_sql(aggregate.aggregated_value);
-    let contributes = if aggregate.is_sum() { "<> 0" } else { "IS NOT NULL" };
-    let mut sql = format!("{rows} AND {value} {contributes}");
-    if let Some(filter) = &aggregate.call.filter {
-        sql += &format!(" AND {}", context.operand_sql(filter));
-    }
-    sql
-}
-
-/// Whether repeated rows would make an aggregate wrong in one group. A mean is unchanged if all
-/// rows are repeated equally, and a count of a group's only row is taken to mean the rows that it
-/// joins.
-fn repeats_would_matter(aggregate: &SuspectAggregate, group: &OccurrencesByRow) -> bool {
-    if aggregate.call.name == "avg" {
-        group.values().min() != group.values().max()
-    } else {
-        aggregate.is_sum() || group.len() > 1
-    }
-}
-
-/// Probes whether two of the first rows of a table have the same values in the columns by which
-/// `select` joins that table.
-pub fn probe_for_repeated_join_value(
-    context: &CheckContext,
-    select: &SelectArm,
-    source: SourceId,
-) -> bool {
-    let join_columns: Vec<&Expr> = equality_conditions(select)
-        .map(|equality| equality.this_side)
-        .filter(|side| side.as_column().is_some_and(|column| column.source == source))
-        .collect();
-    if join_columns.is_empty() {
-        return false;
-    }
-    let first_rows = format!(
-        "SELECT json_array({}) AS joined FROM {} LIMIT {JOIN_VALUE_SAMPLE_ROWS}",
-        context.sql_list(join_columns),
-        SqlPrinter::new(context.tree).aliased_source_sql(source)
-    );
-    let probe = format!(
-        "SELECT 1 FROM ({first_rows}) WHERE NOT instr(joined, 'null') GROUP BY joined HAVING count(*) > 1"
-    );
-    context.probes.first_value(&probe).is_found()
+    hasher.finish()
 }

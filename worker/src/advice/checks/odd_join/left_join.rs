@@ -7,8 +7,9 @@ use shop_sql_syntax::tree::{Expr, ExprKind, JoinedSource, SourceId};
 
 use crate::advice::checks::{
     check_names::ODD_JOIN_CHECK,
-    context::{CheckContext, ExprReplacement, suggest_replacement},
+    context::{CheckContext, ExprReplacement},
     probe_sql::replace_with_true,
+    readings::OtherReading,
     sites::SelectSite,
 };
 
@@ -95,11 +96,19 @@ fn check_count_of_unmatched_rows(context: &CheckContext, join: &LeftJoin) {
     if !probe_for_unmatched_row(context, join, &[]) {
         return;
     }
+    let mut cure = format!("count({})", join.right_join_column_sql);
+    if let Some(filter) = count.as_call().and_then(|call| call.filter.as_ref()) {
+        cure += &format!(" FILTER (WHERE {})", context.sql_of(filter));
+    }
+    let reading = context.compare_with_reading(&[(count, cure.clone())]);
+    if reading == OtherReading::Same {
+        return;
+    }
     let name = context.source_display_name(join.right_source);
     let evidence = format!("also counts the rows for which the LEFT JOIN finds no row of {name}");
     let fix = format!(
-        "To count only the rows of {name}, write in its place: count({})",
-        join.right_join_column_sql
+        "That is right if every row of the join should count. To count only the rows of {name}{}, write in its place: {cure}",
+        reading.clause_with_value()
     );
     context.warn(ODD_JOIN_CHECK, count, &evidence, &fix);
 }
@@ -123,7 +132,8 @@ fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: 
     let filters_sql = printed_filters.join(" AND ");
 
     let mut replacements: Vec<_> = filters.iter().copied().map(replace_with_true).collect();
-    let fix = if join.matches_at_most_one_row {
+    let mut other_reading: Vec<ExprReplacement>;
+    let step = if join.matches_at_most_one_row {
         // To choose rows by what they look up is usual. Only a negation is expected to keep the
         // rows that find nothing.
         if !filters
@@ -132,18 +142,27 @@ fn check_filter_on_right_side(context: &CheckContext, join: &LeftJoin, filters: 
         {
             return;
         }
-        suggest_replacement(&format!("({filters_sql} OR {} IS NULL)", join.right_join_column_sql))
+        let cure = format!("({filters_sql} OR {} IS NULL)", join.right_join_column_sql);
+        other_reading = filters[1..].iter().copied().map(replace_with_true).collect();
+        other_reading.push((filters[0], cure.clone()));
+        format!("in its place write: {cure}")
     } else {
         let on = join.on_condition;
         replacements.push((on, format!("({} AND {filters_sql})", context.operand_sql(on))));
-        format!(
-            "To keep them, take it out of WHERE, and join with: ON {} AND {filters_sql}",
-            context.sql_of(on)
-        )
+        other_reading = replacements.clone();
+        format!("take it out of WHERE, and join with: ON {} AND {filters_sql}", context.sql_of(on))
     };
     if !probe_for_unmatched_row(context, join, &replacements) {
         return;
     }
+    let reading = context.compare_with_reading(&other_reading);
+    if reading == OtherReading::Same {
+        return;
+    }
+    let fix = format!(
+        "That is right if only matched rows are wanted. To keep the others{}, {step}",
+        reading.clause_with_value()
+    );
     let name = context.source_display_name(join.right_source);
     let evidence = format!("drops the rows for which the LEFT JOIN finds no row of {name}");
     context.warn_with_label(ODD_JOIN_CHECK, filters[0], &filters_sql, &evidence, &fix);

@@ -4,19 +4,17 @@ use std::rc::Rc;
 
 use shop_sql_syntax::tree::{Expr, JoinedSource, SourceId};
 
-use super::key_pairs::{JoinColumnPair, declared_joins, join_condition_sql, using_clause_sql};
+use super::different_things::{KeyMismatch, find_key_mismatch};
+use super::key_pairs::{
+    ColumnJoin, JoinColumnPair, JoinSide, declared_joins, join_condition_sql, using_clause_sql,
+};
 use crate::advice::checks::{
     check_names::ODD_JOIN_CHECK,
     context::{CheckContext, suggest_replacement},
-    keys::{EqualityCondition, equality_conditions},
+    keys::equality_conditions,
     probe_sql::replace_with_true,
     sites::SelectSite,
-    values::TableColumn,
 };
-
-/// The most foreign keys that are followed in a row, from a column to the one that it finally
-/// refers to.
-const MAX_FOREIGN_KEY_HOPS: usize = 4;
 
 /// Warns of a `NATURAL JOIN` that joins on a foreign key and also on a column that merely has the
 /// same name in both tables, if that column drops rows.
@@ -51,32 +49,10 @@ pub fn check_natural_join(context: &CheckContext, scope: &SelectSite, join: &Joi
     );
 }
 
-/// One side of an equality that joins two tables.
-struct JoinSide {
-    /// The entry of the `FROM` clause that this side reads.
-    source: SourceId,
-    /// The table's column that this side passes on.
-    column: TableColumn,
-}
-
-impl JoinSide {
-    /// Returns the source and the table's column behind an operand, if the operand is a plain
-    /// column.
-    fn from_operand(context: &CheckContext, operand: &Expr) -> Option<Self> {
-        Some(Self { source: operand.as_column()?.source, column: context.table_column(operand)? })
-    }
-}
-
 /// Warns of an equality that joins two tables on only a part of a key, or on columns that the
-/// declared keys show to identify different things. The equality's other side is taken to be the
-/// key.
-pub fn check_join_columns(
-    context: &CheckContext,
-    scope: &SelectSite,
-    equality: &EqualityCondition,
-) {
-    let Some(referring) = JoinSide::from_operand(context, equality.this_side) else { return };
-    let Some(key) = JoinSide::from_operand(context, equality.other_side) else { return };
+/// keys show to identify different things.
+pub fn check_join_columns(context: &CheckContext, scope: &SelectSite, join: &ColumnJoin) {
+    let ColumnJoin { comparison, referring, key } = join;
     if Rc::ptr_eq(&referring.column.table, &key.column.table) {
         return;
     }
@@ -89,24 +65,15 @@ pub fn check_join_columns(
         return;
     }
 
-    let implied = join_implied_by_names(context, &referring, &key);
-    let is_this_equality = |pair: &JoinColumnPair| {
-        pair.contains(equality.this_side) && pair.contains(equality.other_side)
-    };
+    let implied = join_implied_by_names(context, referring, key);
+    let is_this_equality =
+        |pair: &JoinColumnPair| pair.contains(referring.operand) && pair.contains(key.operand);
     match declared.iter().chain(&implied).find(|pairs| pairs.iter().any(is_this_equality)) {
         Some(key_pairs) => {
             let sources = [referring.source, key.source];
-            check_partial_key(context, scope, equality.comparison, sources, key_pairs);
+            check_partial_key(context, scope, comparison, sources, key_pairs);
         }
-        None => {
-            check_unrelated_key(
-                context,
-                equality.comparison,
-                &referring.column,
-                &key.column,
-                &declared,
-            );
-        }
+        None => check_unrelated_key(context, scope, join, &declared),
     }
 }
 
@@ -172,51 +139,34 @@ fn check_partial_key(
     context.warn(ODD_JOIN_CHECK, comparison, evidence, &fix);
 }
 
-/// Warns if the declared keys show that the columns `referring` and `key` identify different
-/// things, as an order's id and a customer's id do. `declared` are the foreign keys between their
-/// two tables.
+/// Warns if the two columns of a join identify different things, as an order's id and a customer's
+/// id do. `declared` are the foreign keys between their two tables.
 fn check_unrelated_key(
     context: &CheckContext,
-    comparison: &Expr,
-    referring: &TableColumn,
-    key: &TableColumn,
+    scope: &SelectSite,
+    join: &ColumnJoin,
     declared: &[Vec<JoinColumnPair>],
 ) {
-    let referring_target = follow_foreign_keys(context, referring);
-    let key_target = follow_foreign_keys(context, key);
-    let is_foreign_key = referring_target != *referring;
-    // As in `o.product_id = c.id`, or `o.id = c.id` where a foreign key connects the two tables.
-    let meets_another_primary_key = key.is_primary_key()
-        && (is_foreign_key || (referring.is_primary_key() && !declared.is_empty()));
-    // As in `o.customer_id = c.name`.
-    let meets_wrong_column_of_parent =
-        is_foreign_key && Rc::ptr_eq(&referring_target.table, &key.table) && key_target == *key;
-    if referring_target == key_target
-        || !(meets_another_primary_key || meets_wrong_column_of_parent)
-    {
+    if context.has_warning_about(join.comparison) {
         return;
     }
+    let (referring, key) = (&join.referring.column, &join.key.column);
+    let Some(mismatch) = find_key_mismatch(context, referring, key) else { return };
     let evidence = format!(
         "takes a value of {} for one of {}, which no declared key does",
-        referring_target.display_name(),
+        referring.display_name(),
         key.display_name()
     );
-    let fix = match declared.last() {
-        Some(pairs) => suggest_replacement(&join_condition_sql(context, pairs)),
-        None => "Join along the foreign keys that the schema lists.".into(),
-    };
-    context.warn(ODD_JOIN_CHECK, comparison, &evidence, &fix);
-}
-
-/// Follows declared foreign keys from `start`, and returns the column at which the chain ends. A
-/// column that is no foreign key is returned itself.
-fn follow_foreign_keys(context: &CheckContext, start: &TableColumn) -> TableColumn {
-    let mut column = start.clone();
-    for _ in 0..MAX_FOREIGN_KEY_HOPS {
-        match context.referenced_column(&column) {
-            Some(parent) => column = parent,
-            None => break,
+    let fix = match (declared.last(), mismatch) {
+        (Some(pairs), _) => {
+            join.replacement_step(context, scope, &join_condition_sql(context, pairs))
         }
-    }
-    column
+        (None, KeyMismatch::LinkedThrough(link)) => {
+            format!("Unless the two tables share their ids, join them through {link}.")
+        }
+        (None, KeyMismatch::ByForeignKeys) => {
+            "Join along the foreign keys that the schema lists.".into()
+        }
+    };
+    context.warn(ODD_JOIN_CHECK, join.comparison, &evidence, &fix);
 }

@@ -1,5 +1,5 @@
-//! The check `null`: a NULL that empties a `NOT IN`, is compared with `=`, or sorts into the rows
-//! that `LIMIT` keeps.
+//! The check `null`: a NULL that empties a `NOT IN`, is compared with `=`, sorts into the rows that
+//! `LIMIT` keeps, or drops a row from a sum.
 //!
 //! ```sql
 //! -- No row at all, if any order's customer_id is NULL.
@@ -8,7 +8,13 @@
 //! SELECT * FROM orders WHERE shipped_at = NULL;
 //! -- A product without a price, and not the cheapest one.
 //! SELECT * FROM products ORDER BY price LIMIT 1;
+//! -- Without the price of each order whose freight is NULL.
+//! SELECT sum(price + freight) FROM orders;
 //! ```
+
+mod dropped_values;
+
+use std::ops::ControlFlow;
 
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_syntax::{
@@ -23,13 +29,14 @@ use super::{
     sites::{ExprSite, SqlClause},
 };
 
-/// Warns where a NULL makes a condition never true, or takes a place among the rows that `LIMIT`
-/// keeps.
+/// Warns where a NULL makes a condition never true, takes a place among the rows that `LIMIT`
+/// keeps, or drops a row's other values from a sum.
 pub fn check_null_handling(context: &CheckContext) {
     for site in context.sites_without_warning() {
         check_not_in_with_null(context, site);
         check_equality_with_null(context, site);
         check_null_sorting_first(context, site);
+        dropped_values::check_null_operand_in_sum(context, site);
     }
 }
 
@@ -58,7 +65,13 @@ fn check_not_in_with_null(context: &CheckContext, site: &ExprSite) {
         _ => return,
     };
     let fixed = format!("{} NOT IN ({list_without_null})", context.operand_sql(subject));
-    let evidence = "is never true, because its list holds a NULL";
+    let is_correlated =
+        |query| !context.tree.outer_columns(&context.tree.queries[query]).is_empty();
+    let evidence = if site.expr.subquery().is_some_and(is_correlated) {
+        "is never true for a row whose list holds a NULL, and some row's list does"
+    } else {
+        "is never true, because its list holds a NULL"
+    };
     context.warn(NULL_CHECK, site.expr_with_not(), evidence, &suggest_replacement(&fixed));
 }
 
@@ -68,15 +81,33 @@ fn subquery_gives_null(context: &CheckContext, subquery: &ResolvedQuery) -> bool
     let select = &subquery.arms[0];
     let [result] = &select.results[..] else { return false };
     let has_condition_on_result = select
-        .conditions()
-        .any(|term| term.args.first() == Some(&result.expr) && term.op != ExprKind::Infix("IS"));
+        .filter
+        .iter()
+        .flat_map(|filter| filter.split_at_operator("AND"))
+        .any(|term| rules_out_null(term, &result.expr));
     if subquery.arms.len() == 1 && (has_condition_on_result || !context.may_be_null(&result.expr)) {
         return false;
     }
     let Some(scope) = context.sites.first_select_of(subquery) else { return false };
     let sql = SqlPrinter::new(context.tree).query_sql(subquery);
     let probe = format!("WITH list(v) AS ({sql}) SELECT 1 FROM list WHERE v IS NULL LIMIT 1");
-    context.probe_in_scope(scope, &probe).is_found()
+    if context.is_correlated(scope) {
+        return context.probe_in_scope(scope, &probe).is_found();
+    }
+    // The only NULL may be in the list's last row.
+    let end = context.probes.scan_to_the_end(&probe, |_| ControlFlow::Break(()));
+    end.is_some_and(|end| end.is_found())
+}
+
+/// Whether `condition` plainly cannot be true where `value` is NULL.
+fn rules_out_null(condition: &Expr, value: &Expr) -> bool {
+    let is_strict = match condition.op {
+        ExprKind::Infix("IS NOT") => condition.args[1].op == ExprKind::Null,
+        ExprKind::Infix("IS") => false,
+        ExprKind::Infix("LIKE" | "GLOB") => true,
+        _ => condition.is_comparison(),
+    };
+    is_strict && condition.args[0] == *value
 }
 
 /// Rewrites a subquery of one column so that it leaves out its NULLs.
@@ -87,8 +118,12 @@ fn subquery_without_nulls_sql(context: &CheckContext, subquery: &ResolvedQuery) 
         return format!("WITH list(v) AS ({sql}) SELECT v FROM list WHERE v IS NOT NULL");
     }
     let value = context.operand_sql(&select.results[0].expr);
-    let rows = context.row_source_sql(select);
-    format!("SELECT {value}{rows} AND {value} IS NOT NULL").replace(" WHERE 1 AND ", " WHERE ")
+    let tables = SqlPrinter::new(context.tree).joins_sql(select);
+    let filter = match &select.filter {
+        Some(filter) => format!("{} AND ", context.operand_sql(filter)),
+        None => String::new(),
+    };
+    format!("SELECT {value}{tables} WHERE {filter}{value} IS NOT NULL")
 }
 
 /// Warns of `x = NULL` and `x <> NULL`, which are never true.
@@ -150,7 +185,7 @@ fn check_null_sorting_first(context: &CheckContext, site: &ExprSite) {
         NULL_CHECK,
         site.expr,
         &format!("ORDER BY {value}"),
-        "is NULL in some rows, which sort first, so LIMIT keeps them",
+        "is NULL in some rows, which sort first, so LIMIT keeps them before any other",
         &suggest_replacement(&format!("ORDER BY {value} NULLS LAST")),
     );
 }
