@@ -170,6 +170,31 @@ fn replies_do_not_depend_on_withheld_data() {
 }
 
 #[test]
+fn nor_do_exports() {
+    let scratches = [database(1), database(2)];
+    let mut random = Rng::with_seed(6);
+    let queries: Vec<String> = (0..200).map(|_| generated_query(&mut random)).collect();
+    let exports = |scratch: &Scratch, policy: &str| {
+        std::fs::create_dir_all(scratch.root.join("out")).unwrap();
+        let mut server = scratch.serve(&format!("exports.path = 'out'\n{policy}"));
+        let export = |sql| {
+            let mut reply = server.call("export_query", json!({ "sql": sql }));
+            if let Some(file) = reply["file"].as_str() {
+                reply["file"] = std::fs::read_to_string(file).unwrap().into();
+            }
+            reply
+        };
+        queries.iter().map(export).collect::<Vec<_>>()
+    };
+    for policy in both_kinds(POLICY) {
+        let [one, other] = scratches.each_ref().map(|scratch| exports(scratch, &policy));
+        assert_eq!(one, other, "{policy}");
+        assert!(one.iter().filter(|reply| reply["file"].is_string()).count() > 80);
+    }
+    assert_ne!(exports(&scratches[0], ""), exports(&scratches[1], ""));
+}
+
+#[test]
 fn nor_do_they_in_a_second_database() {
     let mut calls = vec![
         ("describe_table", json!({ "table": "vault" })),
@@ -290,6 +315,8 @@ fn nor_do_the_checks_of_a_query() {
         "SELECT total / 100 FROM bills",
         "SELECT state, count(*) FROM bills GROUP BY id = 21",
         "SELECT id FROM bills WHERE sent <= '2025-11-05'",
+        "SELECT sum(paid + agent) FROM bills JOIN firms f ON f.id = firm_id",
+        "SELECT count(*) FROM firms JOIN bills ON name = state",
     ];
     let warnings = |policy: &str| {
         let mut servers = scratches.each_ref().map(|scratch| scratch.serve(policy));

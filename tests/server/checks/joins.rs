@@ -11,6 +11,7 @@ const FILMS: &str = "
     CREATE VIEW outlays AS SELECT id, cost + fee AS outlay FROM films;
     CREATE TABLE film_details (id INTEGER PRIMARY KEY, plot TEXT); INSERT INTO film_details VALUES (1, 'a'), (2, 'b');
     CREATE TABLE actors (id INTEGER PRIMARY KEY); INSERT INTO actors VALUES (1), (2);
+    CREATE TABLE genres (genre_id INTEGER PRIMARY KEY); CREATE TABLE towns (town_id INTEGER PRIMARY KEY);
     CREATE TABLE roles (film INT REFERENCES films, actor INT REFERENCES actors); INSERT INTO roles VALUES (1, 2);
     CREATE TABLE notes (target_type TEXT, target_id INT); INSERT INTO notes VALUES ('App\\Film', 1), ('App\\Actor', 1), ('App\\Actor', 2);
     CREATE TABLE log (content_type_id INT, object_id INT); INSERT INTO log VALUES (7, 1), (8, 1);
@@ -155,6 +156,7 @@ fn a_join_of_ids_of_different_things_is_reported() {
         ("SELECT count(*) FROM films JOIN notes ON «target_id = id»", "target_type = 'App\\Film'"),
         ("SELECT count(*) FROM films JOIN log ON object_id = id", "7 and 8"),
         ("SELECT count(*) FROM films JOIN actors USING (id)", "through roles"),
+        ("SELECT count(*) FROM genres JOIN towns ON town_id = genre_id", "share their ids"),
         ("SELECT count(*) FROM copies JOIN roles ON film_id = actor", "no declared key"),
     ]);
     assert_quiet(FILMS, &[

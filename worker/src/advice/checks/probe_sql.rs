@@ -1,7 +1,7 @@
 //! Builds probes from the clauses of the checked query, so that a probe sees the rows that the
 //! query saw.
 
-use std::ptr;
+use std::{ops::ControlFlow, ptr};
 
 use shop_sql_syntax::{
     SqlPrinter,
@@ -149,9 +149,22 @@ impl CheckContext<'_> {
         }
     }
 
+    /// Whether the probe `sql`, which is built from the clauses of `scope`, gives a row. The probe may
+    /// cost as much as the query, so it also finds a NULL in a large table's last row.
+    pub fn finds_row_anywhere(&self, scope: &SelectSite, sql: &str) -> bool {
+        if self.is_correlated(scope) {
+            return self.probe_in_scope(scope, sql).is_found();
+        }
+        let end = self.probes.scan_to_the_end(sql, |_| ControlFlow::Break(()));
+        end.is_some_and(|end| end.is_found())
+    }
+
     /// Probes for a row or a group that reaches the expression `site` and meets `condition`, and
     /// returns `value` for it. `value` and `condition` are SQL that could stand where `site` does.
     pub fn find_example(&self, site: &ExprSite, value: &str, condition: &str) -> ProbeResult {
+        if self.probes.is_exhausted() {
+            return ProbeResult::NotFound;
+        }
         let needs_groups = |part: &Expr| {
             part.is_aggregate() || part.as_call().is_some_and(|call| call.window.is_some())
         };
@@ -167,6 +180,9 @@ impl CheckContext<'_> {
     /// returns `value` for it. If grouping all rows costs too much, only the first table's first
     /// rows are grouped.
     pub fn find_example_group(&self, site: &ExprSite, value: &str, condition: &str) -> ProbeResult {
+        if self.probes.is_exhausted() {
+            return ProbeResult::NotFound;
+        }
         let select = site.scope.select;
         let replacements = without_own_condition(site);
         let grouping = self.grouping_sql(select, &replacements);

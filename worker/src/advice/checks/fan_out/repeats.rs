@@ -102,7 +102,11 @@ pub fn probe_for_repeats(context: &CheckContext, aggregate: &SuspectAggregate) -
     // The only repeated row may be the join's last, so the probe may cost as much as the query.
     let end =
         context.probes.scan_to_the_end(&format!("SELECT {columns_sql}, {value}{rows}"), |row| {
-            if contributes(row.get_ref_unwrap(columns.len()), is_sum) {
+            // Where an outer join finds no row, there is none to repeat.
+            let mut identity = aggregate.group_terms.len()..columns.len();
+            let has_counted_row =
+                identity.any(|column| row.get_ref_unwrap(column) != ValueRef::Null);
+            if has_counted_row && contributes(row.get_ref_unwrap(columns.len()), is_sum) {
                 let group_hash = hash_of_columns(row, 0..aggregate.group_terms.len());
                 let group = tally.add(group_hash, hash_of_columns(row, 0..columns.len()));
                 if is_sum || group.counted_rows > 1 {

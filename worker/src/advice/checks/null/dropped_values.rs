@@ -130,7 +130,7 @@ fn probe_for_row(context: &CheckContext, site: &ExprSite, value: &Expr, conditio
     }
     let probe =
         format!("SELECT 1{} AND {condition} LIMIT 1", context.row_source_sql(site.scope.select));
-    context.probe_in_scope(&site.scope, &probe).is_found()
+    context.finds_row_anywhere(&site.scope, &probe)
 }
 
 /// Returns replacements that read as 0 each operand of `+` or `-` whose NULL would make `expr` NULL.

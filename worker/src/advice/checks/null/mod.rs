@@ -14,8 +14,6 @@
 
 mod dropped_values;
 
-use std::ops::ControlFlow;
-
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_syntax::{
     SqlPrinter,
@@ -91,12 +89,7 @@ fn subquery_gives_null(context: &CheckContext, subquery: &ResolvedQuery) -> bool
     let Some(scope) = context.sites.first_select_of(subquery) else { return false };
     let sql = SqlPrinter::new(context.tree).query_sql(subquery);
     let probe = format!("WITH list(v) AS ({sql}) SELECT 1 FROM list WHERE v IS NULL LIMIT 1");
-    if context.is_correlated(scope) {
-        return context.probe_in_scope(scope, &probe).is_found();
-    }
-    // The only NULL may be in the list's last row.
-    let end = context.probes.scan_to_the_end(&probe, |_| ControlFlow::Break(()));
-    end.is_some_and(|end| end.is_found())
+    context.finds_row_anywhere(scope, &probe)
 }
 
 /// Whether `condition` plainly cannot be true where `value` is NULL.

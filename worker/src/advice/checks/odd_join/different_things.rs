@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use shop_sql_sqlite::catalog::ObjectKind;
 use shop_sql_syntax::tree::TableName;
 
 use super::key_pairs::{is_named_after, name_stem};
@@ -22,6 +23,8 @@ pub enum KeyMismatch {
     ByForeignKeys,
     /// Both columns are primary keys, and the table or column of this name links their tables.
     LinkedThrough(String),
+    /// Both columns are primary keys, and each is named after its own table.
+    ByNames,
 }
 
 /// Returns the evidence, if there is any, that a value of `referring` is no value of `key`.
@@ -49,8 +52,11 @@ pub fn find_key_mismatch(
         // As in `o.product_id = c.id`, `o.product_id = r.customer_id` and `o.customer_id = c.name`.
         let key_is_foreign_key = key_targets.len() > 1;
         let is_in_parent = parents.iter().any(|parent| Rc::ptr_eq(&parent.table, &key.table));
-        let extends_parent = parents.iter().any(|parent| extends(&key.table, &parent.table));
-        let is_other_key = key_is_foreign_key || (key.is_primary_key() && !extends_parent);
+        let shares_ids = |target: &TableColumn| {
+            parents.iter().any(|parent| extends(&target.table, &parent.table))
+        };
+        let is_other_key = (key_is_foreign_key || key.is_primary_key())
+            && !key_targets.last().is_some_and(shares_ids);
         return (is_other_key || is_in_parent).then_some(KeyMismatch::ByForeignKeys);
     }
     if !referring.is_primary_key() || !key.is_primary_key() {
@@ -62,7 +68,14 @@ pub fn find_key_mismatch(
     if extends(&referring.table, &key.table) || extends(&key.table, &referring.table) {
         return None;
     }
-    linking_table(context, &referring.table, &key.table).map(KeyMismatch::LinkedThrough)
+    let link = linking_table(context, &referring.table, &key.table)
+        .or_else(|| linking_table(context, &key.table, &referring.table));
+    if let Some(table) = link {
+        return Some(KeyMismatch::LinkedThrough(table));
+    }
+    let has_own_name =
+        |column: &TableColumn| is_named_after(&column.declaration().name, &column.table);
+    (has_own_name(referring) && has_own_name(key)).then_some(KeyMismatch::ByNames)
 }
 
 /// Returns `start`, and then each column to which declared foreign keys lead from it.
@@ -107,7 +120,8 @@ fn linking_column(child: &TableFacts, parent: &TableFacts) -> Option<String> {
 
 /// Names a third table that refers to `one` and to `other`, or through which `one` refers to `other`.
 fn linking_table(context: &CheckContext, one: &TableFacts, other: &TableFacts) -> Option<String> {
-    for table in context.tables.agent.tables().take(MAX_SEARCHED_TABLES) {
+    let tables = context.tables.agent.tables().filter(|table| table.kind == ObjectKind::Table);
+    for table in tables.take(MAX_SEARCHED_TABLES) {
         let name = TableName { database: one.database.clone(), name: table.name.clone() };
         let Some(link) = context.tables.find(&name) else { continue };
         if [one, other].iter().any(|end| end.table.name == link.table.name) {

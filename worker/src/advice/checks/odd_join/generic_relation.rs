@@ -8,7 +8,7 @@ use std::{ops::ControlFlow, rc::Rc};
 use shop_sql_rules::tenants::type_column_of;
 use shop_sql_sqlite::connection::lossy_text;
 use shop_sql_syntax::{
-    names::{quote_name, string_literal},
+    names::{quote_name, string_literal, words_of_name},
     tree::Expr,
 };
 
@@ -35,6 +35,10 @@ pub fn check_generic_relation(context: &CheckContext, scope: &SelectSite, join: 
 
     let Some(own_type) = probe_for_type_naming_table(context, &type_column, &join.key.column)
     else {
+        // A column that is just called `type` more often says what kind of row this is.
+        if words_of_name(&type_column.declaration().name).len() == 1 {
+            return;
+        }
         let id = context.sql_of(join.referring.operand);
         let (least, greatest) = (format!("min({type_sql})"), format!("max({type_sql})"));
         let probe = format!(
@@ -65,7 +69,7 @@ pub fn check_generic_relation(context: &CheckContext, scope: &SelectSite, join: 
         return;
     }
     let evidence = format!(
-        "also joins {table} to rows whose {type_sql} is {other_type}. The id seems to be one of {table} only where that is {own_type}{}",
+        "also joins {table} to rows whose {type_sql} is {other_type}. The id seems to be one of {table} only where that is {own_type}, so join only those rows{}",
         reading.clause_with_value()
     );
     context.warn(

@@ -164,6 +164,7 @@ fn check_unrelated_key(
         (None, KeyMismatch::LinkedThrough(link)) => {
             format!("Unless the two tables share their ids, join them through {link}.")
         }
+        (None, KeyMismatch::ByNames) => "Unless the two tables share their ids, join on a column by which one refers to the other.".into(),
         (None, KeyMismatch::ByForeignKeys) => {
             "Join along the foreign keys that the schema lists.".into()
         }
