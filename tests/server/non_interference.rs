@@ -301,7 +301,7 @@ fn nor_do_the_warnings_of_how_values_are_stored() {
 #[test]
 fn nor_do_the_checks_of_a_query() {
     let rules = "tables.firms = { rows = 'id < 3', mask.town = 'length(town)' }\ntables.lines.rows = 'qty = 1'\ntables.bills.rows = 'id BETWEEN 21 AND 22'";
-    let changes = "UPDATE firms SET name = 'Other', town = 'abcd', info = '{\"Plan\":1}', fax = 1 WHERE id > 2; UPDATE firms SET town = 'Kyiv' WHERE id = 1;
+    let changes = "UPDATE firms SET name = 'Open', town = 'abcd', info = '{\"Plan\":1}', fax = 1 WHERE id > 2; UPDATE firms SET town = 'Kyiv' WHERE id = 1;
         DELETE FROM lines WHERE qty > 1; DELETE FROM bills WHERE id NOT IN (21, 22)";
     let scratches = ["", changes].map(|withheld| Scratch::with(&format!("{BOOKS}; {withheld}")));
     let queries = [
