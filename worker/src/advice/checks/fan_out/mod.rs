@@ -16,12 +16,13 @@
 mod counted_rows;
 mod once_per_row;
 mod repeats;
+mod suspect;
 
-use shop_sql_syntax::tree::{Expr, FunctionCall, SourceId};
+use shop_sql_syntax::tree::{Expr, SourceId};
 
 use self::{
-    counted_rows::{CountedRows, summed_columns},
     repeats::{Repeats, probe_for_repeats},
+    suspect::SuspectAggregate,
 };
 use super::{
     check_names::FAN_OUT_CHECK, context::CheckContext, readings::OtherReading, sites::ExprSite,
@@ -31,57 +32,6 @@ use super::{
 const AGGREGATES: &[&str] = &["sum", "total", "avg", "count"];
 /// An argument such as `a + b + …` is examined term by term if it has at most this many terms.
 const MAX_SUMMED_TERMS: usize = 8;
-
-/// A call of `sum`, `total`, `avg` or `count` whose input rows the keys allow a join to repeat.
-struct SuspectAggregate<'a> {
-    /// The aggregate's call, and where it stands in the query.
-    site: &'a ExprSite<'a>,
-    /// The call's function name, and its `FILTER` and `OVER` clauses.
-    call: &'a FunctionCall,
-    /// The aggregate's argument, or one term of an argument such as `a + b`.
-    aggregated_value: &'a Expr,
-    /// The terms of `GROUP BY`, or of `PARTITION BY` if the aggregate is a window function.
-    group_terms: &'a [Expr],
-    /// The rows from which the aggregated value comes.
-    counted_rows: CountedRows,
-}
-
-impl<'a> SuspectAggregate<'a> {
-    /// Returns the aggregate at `site` as a suspect, unless the keys show that no join repeats the
-    /// rows of `aggregated_value` to any effect.
-    fn from_keys(
-        context: &CheckContext,
-        site: &'a ExprSite<'a>,
-        aggregated_value: &'a Expr,
-    ) -> Option<Self> {
-        let select = site.scope.select;
-        let call = site.expr.as_call()?;
-        if call.is_distinct || (call.window.is_some() && site.scope.is_grouped) {
-            return None;
-        }
-        let group_terms = call.window.as_ref().map_or(&select.groups, |window| &window.partition);
-        let columns = summed_columns(aggregated_value);
-        let counted_rows = CountedRows::trace(context, select, &columns, group_terms);
-        if counted_rows.identity_sql.is_empty() || counted_rows.repeating_sources.is_empty() {
-            return None;
-        }
-        let suspect = Self { site, call, aggregated_value, group_terms, counted_rows };
-        // If each group has one counted row, a mean is unchanged, and a count means the rows that it
-        // joins.
-        if !suspect.is_sum() {
-            let varying = context.multi_row_sources(select, &[], group_terms);
-            if columns.iter().all(|column| !varying.contains(&column.source)) {
-                return None;
-            }
-        }
-        Some(suspect)
-    }
-
-    /// Whether the aggregate is `sum` or `total`, and not `avg` or `count`.
-    fn is_sum(&self) -> bool {
-        self.site.expr.is_call_of(&["sum", "total"])
-    }
-}
 
 /// Warns of each `sum`, `total`, `avg` and `count` that takes a row several times because of a
 /// join, in the query itself or in a view that it reads.
@@ -174,7 +124,10 @@ fn warn_of_repeats(
         repeats.most_times
     );
 
-    let step = match (once_per_row::cure_sql(context, repeated_terms), view) {
+    let cure = once_per_row::cure_sql(context, repeated_terms);
+    let converts_text = cure.as_ref().is_some_and(|sql| sql.contains("to_number("));
+    let left_out = if converts_text { ", without any text that spells no number" } else { "" };
+    let step = match (cure, view) {
         (Some(sql), None) => format!("in its place write: {sql}"),
         (Some(sql), Some(_)) => {
             format!("copy the view's SQL into the query, and in its place write: {sql}")
@@ -184,7 +137,7 @@ fn warn_of_repeats(
         ),
     };
     let fix = format!(
-        "That is right if the value is meant once for each joined row, as a price is for each item sold. If each row of {counted} should count once{}, {step}",
+        "That is right if the value is meant once for each joined row, as a price is for each item sold. If each row of {counted} should count once{left_out}{}, {step}",
         reading.clause_with_value()
     );
     context.warn(FAN_OUT_CHECK, site.expr, &evidence, &fix);

@@ -4,7 +4,7 @@ use std::ptr;
 
 use shop_sql_messages::replies::ColumnEncodingKind;
 
-use super::{SuspectAggregate, counted_rows::summed_columns};
+use super::{counted_rows::summed_columns, suspect::SuspectAggregate};
 use crate::advice::checks::{context::CheckContext, readings::OtherReading};
 
 /// Rewrites an aggregate as SQL to paste, so that it takes the rows of each of its repeated `terms`

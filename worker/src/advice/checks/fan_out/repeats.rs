@@ -8,7 +8,7 @@ use std::{
 
 use rusqlite::{Row, types::ValueRef};
 
-use super::SuspectAggregate;
+use super::suspect::SuspectAggregate;
 use crate::advice::checks::{context::CheckContext, probes::ProbeResult};
 
 /// The most counted rows that a probe keeps in memory. It then forgets them and goes on.
