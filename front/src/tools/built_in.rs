@@ -91,7 +91,7 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
                 format!(
                     "Runs one read-only SQLite query. Use only columns that the schema shows. \
                      Aggregate in SQL rather than fetching rows, and ORDER BY when paging. {} \
-                     Besides SQLite's core and math functions: median, percentile(x, 0 to 100), \
+                     It adds math functions, median, percentile(x, 0 to 100), \
                      stddev, variance, mode, corr, regr_slope, REGEXP, regexp_extract, \
                      regexp_replace, split_part, string_split, casefold, unaccent, levenshtein, \
                      to_number, date_trunc, strptime, convert_tz(time, from, to), \
