@@ -8,7 +8,7 @@ use shop_sql_syntax::mend::mend_query;
 pub fn hint_with_mended_query(agent: &AgentVisibleDatabase, sql: &str) -> Option<String> {
     let columns_of = |sql: &str| {
         let statement = agent.compile_for_tool(sql).ok()?;
-        Some(statement.column_names().into_iter().map(String::from).collect())
+        Some(statement.column_names().map(String::from).collect())
     };
     let mended = mend_query(sql, &columns_of)?;
     agent.compile_for_tool(&mended.sql).ok()?;
