@@ -9,6 +9,7 @@ mod pivot;
 mod syntax;
 mod unnest;
 
+pub use self::pivot::ColumnLookup;
 use self::syntax::{Mend, QueryTokens};
 use crate::token::without_comments;
 
@@ -16,9 +17,6 @@ use crate::token::without_comments;
 const MAX_QUERY_BYTES: usize = 3000;
 /// The most constructs that are rewritten in one query.
 const MAX_MENDS: usize = 20;
-
-/// Gives the names of a query's columns, or `None` if it does not compile.
-pub type ColumnLookup<'a> = &'a dyn Fn(&str) -> Option<Vec<String>>;
 
 /// A query in SQLite's dialect that stands for one in another.
 pub struct MendedQuery {

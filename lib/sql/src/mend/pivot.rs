@@ -1,13 +1,13 @@
 //! Rewrites `PIVOT` as one filtered aggregate for each value that it lists.
 
-use super::{
-    ColumnLookup,
-    syntax::{Mend, QueryTokens, Span},
-};
+use super::syntax::{Mend, QueryTokens, Span};
 use crate::names::{quote_if_needed, quote_name, string_literal};
 
 /// What a hint says of a rewritten `PIVOT`.
 const REMARK: &str = "In place of PIVOT, filter an aggregate for each value.";
+
+/// Gives the names of a query's columns, or `None` if it does not compile.
+pub type ColumnLookup<'a> = &'a dyn Fn(&str) -> Option<Vec<String>>;
 
 /// Rewrites DuckDB's `PIVOT source ON column IN (…) USING aggregate GROUP BY …`, if it starts at
 /// `at`.
