@@ -3,6 +3,7 @@
 mod cases;
 mod cures;
 mod dirty_values;
+mod joins;
 mod misreadings;
 mod reach;
 

@@ -1,7 +1,7 @@
 //! Builds probes from the clauses of the checked query, so that a probe sees the rows that the
 //! query saw.
 
-use std::ptr;
+use std::{ops::ControlFlow, ptr};
 
 use shop_sql_syntax::{
     SqlPrinter,
@@ -147,6 +147,16 @@ impl CheckContext<'_> {
             }
             _ => self.probes.first_value(sql),
         }
+    }
+
+    /// Whether the probe `sql`, which is built from the clauses of `scope`, gives a row. The probe may
+    /// cost as much as the query, so it also finds a NULL in a large table's last row.
+    pub fn finds_row_anywhere(&self, scope: &SelectSite, sql: &str) -> bool {
+        if self.is_correlated(scope) {
+            return self.probe_in_scope(scope, sql).is_found();
+        }
+        let end = self.probes.scan_to_the_end(sql, |_| ControlFlow::Break(()));
+        end.is_some_and(|end| end.is_found())
     }
 
     /// Probes for a row or a group that reaches the expression `site` and meets `condition`, and
