@@ -200,6 +200,16 @@ pub fn describe_cure(left_out: Option<String>, reading: &OtherReading) -> String
     }
 }
 
+/// Adds `NULLS LAST` to the cure `fixed`, if it replaces a whole term of an ascending `ORDER BY`. The
+/// values that the cure leaves out would otherwise come first.
+pub fn nulls_last_if_sorted(site: &ExprSite, fixed: String) -> String {
+    let mut order = site.scope.query.order.iter();
+    let sorts_nulls_first = order.any(|sort| {
+        site.is_same_node(&sort.expr) && !sort.descending && sort.nulls_first.is_none()
+    });
+    if sorts_nulls_first { format!("{fixed} NULLS LAST") } else { fixed }
+}
+
 /// Whether an expression is `x IS NULL` or `x IS NOT NULL`.
 pub fn is_null_test(expr: &Expr) -> bool {
     matches!(expr.op, ExprKind::Infix("IS" | "IS NOT")) && expr.args[1].op == ExprKind::Null

@@ -12,11 +12,11 @@ use std::ptr;
 use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_syntax::{names::string_literal, tree::Expr};
 
-use super::{nulls_last_if_sorted, number_use::NumberUse};
+use super::number_use::NumberUse;
 use crate::advice::checks::{
     check_names::STORED_AS_CHECK,
     context::{CheckContext, suggest_replacement},
-    lost_values::{LossTest, LostValue, LostValues, describe_cure},
+    lost_values::{LossTest, LostValue, LostValues, describe_cure, nulls_last_if_sorted},
     readings::OtherReading,
 };
 

@@ -32,7 +32,7 @@ use self::column_use::{ColumnOperation, ColumnUse};
 use super::{
     check_names::{STORED_AS_CHECK, TIME_CHECK},
     context::{CheckContext, suggest_replacement},
-    lost_values::{LostValue, describe_cure},
+    lost_values::{LostValue, describe_cure, nulls_last_if_sorted},
     probe_sql::short_literal_sql,
     probes::ProbeResult,
     readings::OtherReading,
@@ -176,16 +176,6 @@ fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: 
 /// Whether a kind of storage is one of quantities, and not of times or booleans.
 fn holds_numbers(kind: ColumnEncodingKind) -> bool {
     matches!(kind, ColumnEncodingKind::NumberText | ColumnEncodingKind::Mixed)
-}
-
-/// Adds `NULLS LAST` to the cure `fixed`, if it replaces a whole term of an ascending `ORDER BY`. The
-/// values that the cure leaves out would otherwise come first.
-fn nulls_last_if_sorted(site: &ExprSite, fixed: String) -> String {
-    let mut order = site.scope.query.order.iter();
-    let sorts_nulls_first = order.any(|sort| {
-        site.is_same_node(&sort.expr) && !sort.descending && sort.nulls_first.is_none()
-    });
-    if sorts_nulls_first { format!("{fixed} NULLS LAST") } else { fixed }
 }
 
 /// Returns SQL for the day of the SQL `time`. If that is a call of `datetime` or `date`, the day is
