@@ -4,7 +4,8 @@ use super::*;
 
 const SALES: &str = "CREATE TABLE sales (id INTEGER PRIMARY KEY, shop TEXT, year INT, n INT, channel TEXT, town TEXT);
     INSERT INTO sales VALUES (1, 'n', 2025, 100, 'eShop', 'Århus'), (2, 'n', 2026, 10, 'EShop', 'århus'), (3, 's', 2026, 1, 'post', 'Oslo'),
-        (4, 'w', 2026, 7, 'post', 'Oslo'), (5, NULL, 2025, 3, 'eShop', 'Oslo')";
+        (4, 'w', 2026, 7, 'post', 'Oslo'), (5, NULL, 2025, 3, 'eShop', 'Oslo');
+    CREATE TABLE stays (state TEXT, stars TEXT); INSERT INTO stays VALUES ('done', '4'), ('done ', '5'), ('open', 'NA'), ('open', '2')";
 
 #[test]
 #[rustfmt::skip]
@@ -37,10 +38,21 @@ fn a_text_that_other_rows_hold_in_another_letter_case() {
         ("SELECT count(*) FROM sales WHERE «channel NOT IN ('eShop')»", "channel COLLATE NOCASE NOT IN ('eShop')", json!([[2]])),
         ("SELECT count(*) FROM sales WHERE «town = 'Århus'»", "casefold(town) = casefold('Århus')", json!([[2]])),
         ("SELECT «count(DISTINCT channel)» FROM sales", "count(DISTINCT casefold(channel))", json!([[2]])),
+        ("SELECT count(*) FROM stays WHERE «lower(state) = 'done'»", "trim(lower(state)) = 'done'", json!([[2]])),
+        ("SELECT «count(DISTINCT state)» FROM stays", "count(DISTINCT casefold(trim(state)))", json!([[2]])),
         ("SELECT max(n) FROM sales GROUP BY «channel»", "casefold(channel)", json!([[100], [7]])),
         ("SELECT count(*) FROM sales WHERE channel = 'eShop' AND year = 2025", "", json!([[2]])),
         ("SELECT count(*) FROM sales WHERE channel IN ('eShop', 'EShop')", "", json!([[3]])),
         ("SELECT count(*) FROM sales WHERE channel = 'post' OR channel = 'eShop' COLLATE BINARY", "", json!([[4]])),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_word_ranks_above_numbers_of_one_length() {
+    assert_cases_beside(SALES, "stored-as", &[
+        ("SELECT count(*) FROM stays WHERE «stars >= 4»", "to_number(stars) >= 4", json!([[2]])),
+        ("SELECT «max(stars)» FROM stays", "max(to_number(stars))", json!([[5]])),
     ]);
 }
 

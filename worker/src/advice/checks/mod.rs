@@ -48,11 +48,13 @@
 //!
 //! The check `fan-out` sees a sum of a column of `orders`. No unique key of `order_items` is fixed
 //! by the join, so an order may meet several items. A probe reads `o.id` from the same join, and
-//! sees one order seven times. The reply then warns:
+//! sees one order eight times. The other reading gives a smaller sum, so the reply warns:
 //!
 //! ```text
-//! fan-out: sum(o.total_amount) counts a row of orders up to 7 times, because it joins several rows
-//! of order_items. In its place write: sum_once(o.total_amount, o.id)
+//! fan-out: sum(o.total_amount) counts a row of orders up to 8 times, because it joins several rows
+//! of order_items. That is right if the value is meant once for each joined row, as a price is for
+//! each item sold. If each row of orders should count once, which gives 212498.0, in its place
+//! write: sum_once(o.total_amount, o.id)
 //! ```
 
 // The checks.

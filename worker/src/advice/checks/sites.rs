@@ -1,6 +1,6 @@
 //! Lists each expression and each `SELECT` of a statement, together with where it stands.
 //!
-//! The SQL inside a stored view is left out, because a mistake there is the view's owner's.
+//! The SQL inside a stored view is left out. The few checks that look there use `views.rs`.
 
 use std::{iter::successors, ptr, rc::Rc};
 

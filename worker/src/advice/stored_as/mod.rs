@@ -28,6 +28,7 @@ pub use number_text::parse_boolean_word;
 pub use numeric_times::counts_in_several_units;
 pub use sample::{ColumnSample, SampledValue};
 use shop_sql_messages::replies::ColumnEncoding;
+pub use spellings::plain_spelling;
 pub use value_kind::ValueKind;
 
 /// What a sample of one column's values shows about that column.
@@ -43,7 +44,7 @@ pub struct ColumnTraits {
     pub sample_is_all_null: bool,
     /// The keys of the JSON objects that the column holds, the commonest first.
     pub json_keys: Vec<String>,
-    /// The letter cases in which the sample holds each short text.
+    /// The spellings of each short text in the sample.
     pub spellings: spellings::SampledSpellings,
 }
 

@@ -12,6 +12,9 @@ use super::{
 /// If every number in a column of text has more digits than this, the numbers are taken for ids or
 /// phone numbers.
 const MAX_QUANTITY_DIGITS: usize = 6;
+/// Whole numbers of one length are a rating or a year if they have at most this many digits. Longer
+/// ones are codes.
+const DIGITS_OF_A_YEAR: usize = 4;
 /// In a column called `value` that also holds words, this many numbers are no accident.
 const MIN_NUMBERS_AMONG_WORDS: usize = 5;
 
@@ -93,5 +96,15 @@ fn look_like_quantities(sample: &ColumnSample, number_texts: &[&str]) -> bool {
     let has_fraction = number_texts.iter().any(|text| text.contains(['.', 'e', 'E']));
     let lengths_differ = number_texts.iter().any(|text| text.len() != number_texts[0].len());
     let are_all_long = number_texts.iter().all(|text| text.len() > MAX_QUANTITY_DIGITS);
-    has_fraction || (lengths_differ && !are_all_long) || sample.is_named_as_quantity()
+    // Numbers of one length sort rightly as text, but a word such as 'NA' sorts above them all.
+    let has_word = sample.values.iter().any(|value| {
+        value.is_missing_marker()
+            && value.as_text().is_some_and(|text| text.starts_with(char::is_alphabetic))
+    });
+    let are_short_beside_word =
+        has_word && number_texts.iter().all(|text| text.len() <= DIGITS_OF_A_YEAR);
+    has_fraction
+        || (lengths_differ && !are_all_long)
+        || are_short_beside_word
+        || sample.is_named_as_quantity()
 }

@@ -1,4 +1,5 @@
-//! The letter cases in which a column's sample holds each short text.
+//! The spellings of each short text in a column's sample, which differ in letter case or in the spaces
+//! around them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,7 +11,7 @@ const MAX_TEXT_BYTES: usize = 60;
 /// The spellings of each short text in a column's sample.
 #[derive(Default)]
 pub struct SampledSpellings {
-    /// The spellings, by their text in lower case.
+    /// The spellings, by their text in lower case and without outer spaces.
     by_text: HashMap<String, BTreeSet<String>>,
     /// Whether the sample was taken from every row of the table.
     pub covers_whole_column: bool,
@@ -22,25 +23,35 @@ impl SampledSpellings {
         let mut spellings: HashMap<String, BTreeSet<String>> = HashMap::new();
         for text in sample.values.iter().filter_map(|value| value.as_text()) {
             if text.len() <= MAX_TEXT_BYTES && text.contains(char::is_alphabetic) {
-                spellings.entry(text.to_lowercase()).or_default().insert(text.into());
+                spellings.entry(plain_spelling(text)).or_default().insert(text.into());
             }
         }
         Self { by_text: spellings, covers_whole_column: sample.covers_whole_column }
     }
 
-    /// Whether the sample holds some text in two letter cases.
-    pub fn mixes_case(&self) -> bool {
+    /// Whether the sample holds some text with a space before or after it.
+    pub fn has_outer_spaces(&self) -> bool {
+        self.by_text.values().flatten().any(|spelling| spelling.trim_matches(' ') != spelling)
+    }
+
+    /// Whether the sample holds some text in two spellings.
+    pub fn mixes_spellings(&self) -> bool {
         self.by_text.values().any(|spellings| spellings.len() > 1)
     }
 
     /// Whether the sample holds `text`, spelt exactly so.
     pub fn has(&self, text: &str) -> bool {
-        self.by_text.get(&text.to_lowercase()).is_some_and(|spellings| spellings.contains(text))
+        self.by_text.get(&plain_spelling(text)).is_some_and(|spellings| spellings.contains(text))
     }
 
-    /// Whether the sample holds `text` in another letter case.
-    pub fn has_other_case_of(&self, text: &str) -> bool {
-        let mut spellings = self.by_text.get(&text.to_lowercase()).into_iter().flatten();
+    /// Whether the sample holds `text` in another spelling.
+    pub fn has_other_spelling_of(&self, text: &str) -> bool {
+        let mut spellings = self.by_text.get(&plain_spelling(text)).into_iter().flatten();
         spellings.any(|spelling| spelling != text)
     }
+}
+
+/// A text in lower case and without the spaces around it.
+pub fn plain_spelling(text: &str) -> String {
+    text.trim_matches(' ').to_lowercase()
 }

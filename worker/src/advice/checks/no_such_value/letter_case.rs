@@ -1,11 +1,12 @@
-//! Finds a text that some rows hold, while others hold it in another letter case.
+//! Finds a text that some rows hold, while others hold it in another letter case, or with
+//! spaces around it.
 //!
 //! ```sql
 //! -- Misses the rows that say 'EShop'.
 //! SELECT count(*) FROM sales WHERE channel = 'eShop';
 //! ```
 //!
-//! Nothing is probed unless the column's sample has one text in two letter cases, or has the compared
+//! Nothing is probed unless the column's sample has one text in two spellings, or has the compared
 //! text in another.
 
 use std::{collections::HashMap, ops::ControlFlow};
@@ -24,6 +25,7 @@ use crate::advice::checks::{
     sites::{ExprSite, SqlClause, is_range_comparison},
     values::{TableColumn, compared_pairs},
 };
+use crate::advice::stored_as::plain_spelling;
 
 /// The most different texts that are read in search of two that differ only in letter case.
 const MAX_TEXTS_READ: usize = 5000;
@@ -37,41 +39,57 @@ pub fn check_compared_letter_case(context: &CheckContext, site: &ExprSite) {
     let mut compared_column = None;
     let mut constants: Vec<(&Expr, String)> = Vec::new();
     for (subject, constant) in compared_pairs(site.expr) {
-        if let (Some(text), Some(_)) = (context.constant_text(constant), subject.as_column()) {
+        if let (Some(text), Some(_)) =
+            (context.constant_text(constant), without_case_function(subject).as_column())
+        {
             compared_column = Some(subject);
             constants.push((constant, text));
         }
     }
     let Some(subject) = compared_column else { return };
-    let Some(column) = text_column(context, subject) else { return };
+    let Some(column) = text_column(context, without_case_function(subject)) else { return };
     let spellings = &context.column_traits(&column).spellings;
     let is_suspect = |text: &str| {
         text.contains(char::is_alphabetic)
-            && (spellings.mixes_case() || spellings.has_other_case_of(text))
+            && (spellings.mixes_spellings() || spellings.has_other_spelling_of(text))
     };
     if !constants.iter().any(|(_, text)| is_suspect(text)) {
         return;
     }
 
     let value = context.sql_of(subject);
-    let mut replacements: Vec<ExprReplacement> = Vec::new();
-    if constants.iter().all(|(_, text)| text.is_ascii()) {
-        replacements.push((subject, format!("{value} COLLATE NOCASE")));
+    let seeks_spaces = constants.iter().any(|(_, text)| text.trim_matches(' ') != text);
+    let trimmed = if spellings.has_outer_spaces() && !seeks_spaces {
+        format!("trim({value})")
     } else {
-        replacements.push((subject, format!("casefold({value})")));
+        value.clone()
+    };
+    let mut replacements: Vec<ExprReplacement> = Vec::new();
+    if subject.as_column().is_none() {
+        replacements.push((subject, trimmed));
+    } else if constants.iter().all(|(_, text)| text.is_ascii()) {
+        replacements.push((subject, format!("{trimmed} COLLATE NOCASE")));
+    } else {
+        replacements.push((subject, format!("casefold({trimmed})")));
         for (constant, _) in &constants {
             replacements.push((constant, format!("casefold({})", context.sql_of(constant))));
         }
     }
     let comparison = site.expr_with_not();
     let fixed = context.sql_replacing(comparison, &replacements);
-    let differs = format!("({}) IS NOT ({fixed})", context.sql_of(comparison));
-    if let ProbeResult::Found(other) =
-        context.find_example(site, &short_literal_sql(&value), &differs)
-    {
+    let written = context.sql_of(comparison);
+    if fixed == written {
+        return;
+    }
+    let differs = format!("({written}) IS NOT ({fixed})");
+    if let ProbeResult::Found(other) = context.find_example(
+        site,
+        &short_literal_sql(&context.sql_of(without_case_function(subject))),
+        &differs,
+    ) {
         let evidence = format!(
             "takes {other}, which some rows of {} hold, for another value. That is right only if \
-             letter case matters there",
+             that spelling means something else",
             column.display_name()
         );
         context.warn_unless_result_is_same(NO_SUCH_VALUE_CHECK, comparison, &evidence, &fixed);
@@ -89,7 +107,8 @@ pub fn check_grouped_letter_case(context: &CheckContext, site: &ExprSite) {
         return;
     }
     let Some(column) = text_column(context, site.expr) else { return };
-    if !context.column_traits(&column).spellings.mixes_case() || context.is_correlated(&site.scope)
+    if !context.column_traits(&column).spellings.mixes_spellings()
+        || context.is_correlated(&site.scope)
     {
         return;
     }
@@ -100,18 +119,22 @@ pub fn check_grouped_letter_case(context: &CheckContext, site: &ExprSite) {
     let mut first_spellings: HashMap<String, String> = HashMap::new();
     let outcome = context.probes.scan_rows(&probe, |row| {
         let Some(text) = lossy_text(row, 0) else { return ControlFlow::Continue(()) };
-        match first_spellings.insert(text.to_lowercase(), text.clone()) {
+        match first_spellings.insert(plain_spelling(&text), text.clone()) {
             Some(earlier) if earlier != text => ControlFlow::Break([earlier, text]),
             _ => ControlFlow::Continue(()),
         }
     });
     let ProbeResult::Found([one, other]) = outcome else { return };
     let evidence = format!(
-        "takes {} and {} for two values. That is right only if letter case matters there",
+        "takes {} and {} for two values. That is right only if that spelling means something else",
         string_literal(&one),
         string_literal(&other)
     );
-    let folded = format!("casefold({value})");
+    let folded = if context.column_traits(&column).spellings.has_outer_spaces() {
+        format!("casefold(trim({value}))")
+    } else {
+        format!("casefold({value})")
+    };
     match site.parent_expr() {
         Some(count) => {
             let fixed = context.sql_replacing(count, &[(site.expr, folded)]);
@@ -122,6 +145,14 @@ pub fn check_grouped_letter_case(context: &CheckContext, site: &ExprSite) {
             let fix = format!("Otherwise group by: {folded}");
             context.warn_with_label(NO_SUCH_VALUE_CHECK, site.expr, &label, &evidence, &fix);
         }
+    }
+}
+
+/// Returns `x` for `lower(x)` and `upper(x)`, and any other expression as it is.
+pub fn without_case_function(expr: &Expr) -> &Expr {
+    match expr.args.first() {
+        Some(argument) if expr.is_call_of(&["lower", "upper"]) => argument,
+        _ => expr,
     }
 }
 

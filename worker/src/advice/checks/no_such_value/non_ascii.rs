@@ -5,6 +5,7 @@ use shop_sql_syntax::{
     tree::{Expr, ExprKind},
 };
 
+use super::letter_case::without_case_function;
 use crate::advice::checks::{
     check_names::NO_SUCH_VALUE_CHECK,
     context::{CheckContext, suggest_replacement},
@@ -48,14 +49,6 @@ pub fn check_ascii_only_case_folding(context: &CheckContext, site: &ExprSite) {
     if let ProbeResult::Found(missed) = context.find_example(site, &value, &is_missed_non_ascii) {
         let evidence = format!("misses {missed}, since it folds only the letters A to Z");
         context.warn(NO_SUCH_VALUE_CHECK, comparison, &evidence, &suggest_replacement(&fixed));
-    }
-}
-
-/// Returns `x` for `lower(x)` and `upper(x)`, and any other expression as it is.
-fn without_case_function(expr: &Expr) -> &Expr {
-    match expr.args.first() {
-        Some(argument) if expr.is_call_of(&["lower", "upper"]) => argument,
-        _ => expr,
     }
 }
 
