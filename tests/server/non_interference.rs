@@ -306,7 +306,7 @@ fn nor_do_the_checks_of_a_query() {
     let scratches = ["", changes].map(|withheld| Scratch::with(&format!("{BOOKS}; {withheld}")));
     let queries = [
         "SELECT sum(total) FROM billed",
-        "SELECT count(id < 3) FROM firms",
+        "SELECT count(fax IS NULL) FROM firms",
         "SELECT count(*) FROM firms f LEFT JOIN bills ON firm_id = f.id AND total > 0 WHERE f.id = 2",
         "SELECT id FROM firms WHERE name = 'ouest'",
         "SELECT id FROM firms WHERE town LIKE 'київ'",

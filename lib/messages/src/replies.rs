@@ -246,7 +246,8 @@ pub enum ColumnEncodingKind {
     NumberText,
     /// Numbers in a column that also holds text, such as `''`.
     Mixed,
-    /// ISO times that do not sort as text, since their zone offsets or their separators differ.
+    /// ISO times that do not sort as text, since their zone offsets or their separators differ, or
+    /// numbers or words stand among them.
     MixedTimes,
     /// Booleans that are stored as words, such as `'yes'` and `'no'`.
     BooleanText,

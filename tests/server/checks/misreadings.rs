@@ -57,6 +57,33 @@ fn a_word_ranks_above_numbers_of_one_length() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn numbers_and_words_among_iso_dates() {
+    let days = "CREATE TABLE days (sheet DATE, text TEXT);
+        INSERT INTO days VALUES ('2024-01-05', '2024-01-05'), ('2024-06-01', 'NA'), (45400, '2024-06-01'), (45300, NULL)";
+    assert_cases_beside(days, "time", &[
+        ("SELECT count(*) FROM days WHERE «sheet >= '2024-02-01'»", "date(coalesce(to_number(sheet) + 2415018.5, sheet)) >= '2024-02-01'", json!([[2]])),
+        ("SELECT «max(text)» FROM days", "max(date(text))", json!([["2024-06-01"]])),
+        ("SELECT max(sheet), min(text) FROM days", "", json!([["2024-06-01", "2024-01-05"]])),
+    ]);
+}
+
+#[test]
+fn the_sample_finds_another_letter_case_that_lies_beyond_the_probes_reach() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t (exact TEXT, blind TEXT COLLATE NOCASE);
+        {} INSERT INTO t SELECT iif(i > 400000, 'Paid', 'paid'), iif(i > 400000, 'Paid', 'paid') FROM n",
+        numbers(500_000)
+    ));
+    let mut server = scratch.serve("");
+    assert_has(
+        &server.query("SELECT count(*) FROM t WHERE exact = 'paid'")["warnings"],
+        "takes 'Paid'",
+    );
+    assert_eq!(server.query("SELECT count(*) FROM t WHERE blind = 'paid'").get("warnings"), None);
+}
+
+#[test]
 fn a_warning_quotes_what_the_other_reading_gives() {
     let scratch = Scratch::with(SALES);
     let sql = "SELECT 'total', sum(n) FROM sales WHERE shop = 'n' OR shop = 's' AND year = 2026";

@@ -21,7 +21,7 @@ use super::stored_as::{ColumnSample, SampledValue};
 /// How many rows, instructions and milliseconds the sample of one table may take.
 const SAMPLING_LIMITS: SamplingLimits = SamplingLimits {
     max_rows: 300,
-    rowid_ranges: 5,
+    rowid_ranges: 20,
     max_progress_ticks: 1000,
     max_duration: Duration::from_millis(250),
 };

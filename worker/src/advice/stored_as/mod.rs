@@ -20,6 +20,7 @@ mod number_text;
 mod numeric_times;
 mod sample;
 mod spellings;
+mod stray_dates;
 mod value_kind;
 
 pub use amounts::holds_formatted_amounts;
@@ -68,6 +69,7 @@ fn detect_storage(sample: &ColumnSample) -> Option<ColumnEncoding> {
     numeric_times::detect_numeric_time(sample)
         .or_else(|| date_text::detect_non_iso_dates(sample))
         .or_else(|| date_text::detect_mixed_iso_times(sample))
+        .or_else(|| stray_dates::detect_strays_among_iso_dates(sample))
         .or_else(|| amounts::detect_formatted_amounts(sample))
         .or_else(|| json::detect_json(sample))
         .or_else(|| number_text::detect_boolean_text(sample))

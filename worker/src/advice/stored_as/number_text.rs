@@ -5,6 +5,7 @@ use shop_sql_messages::replies::{ColumnEncoding, ColumnEncodingKind};
 use shop_sql_sqlite::functions::number::DecimalMark;
 
 use super::{
+    contents::SampleContents,
     left_out::noting_left_out_values,
     sample::{ColumnSample, SampledValue, is_nearly_all, storage_with_conversion},
 };
@@ -51,7 +52,7 @@ pub fn detect_boolean_text(sample: &ColumnSample) -> Option<ColumnEncoding> {
 /// Detects a column of quantities that are all stored as text, or that are stored as numbers with
 /// some text such as `''` among them.
 pub fn detect_numbers_and_text(sample: &ColumnSample) -> Option<ColumnEncoding> {
-    if sample.is_named_as_identifier() {
+    if sample.is_named_as_identifier() || SampleContents::of(sample).has_iso_dates {
         return None;
     }
     let read_as = |kind: ColumnEncodingKind| {

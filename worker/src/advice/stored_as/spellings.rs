@@ -44,10 +44,10 @@ impl SampledSpellings {
         self.by_text.get(&plain_spelling(text)).is_some_and(|spellings| spellings.contains(text))
     }
 
-    /// Whether the sample holds `text` in another spelling.
-    pub fn has_other_spelling_of(&self, text: &str) -> bool {
-        let mut spellings = self.by_text.get(&plain_spelling(text)).into_iter().flatten();
-        spellings.any(|spelling| spelling != text)
+    /// The other spellings in which the sample holds `text`.
+    pub fn other_spellings_of<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let spellings = self.by_text.get(&plain_spelling(text)).into_iter().flatten();
+        spellings.map(String::as_str).filter(move |spelling| *spelling != text)
     }
 }
 

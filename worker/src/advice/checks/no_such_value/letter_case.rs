@@ -13,7 +13,7 @@ use std::{collections::HashMap, ops::ControlFlow};
 
 use shop_sql_sqlite::{catalog::Affinity, connection::lossy_text};
 use shop_sql_syntax::{
-    names::string_literal,
+    names::{quote_name, string_literal},
     tree::{Expr, ExprKind},
 };
 
@@ -51,7 +51,7 @@ pub fn check_compared_letter_case(context: &CheckContext, site: &ExprSite) {
     let spellings = &context.column_traits(&column).spellings;
     let is_suspect = |text: &str| {
         text.contains(char::is_alphabetic)
-            && (spellings.mixes_spellings() || spellings.has_other_spelling_of(text))
+            && (spellings.mixes_spellings() || spellings.other_spellings_of(text).next().is_some())
     };
     if !constants.iter().any(|(_, text)| is_suspect(text)) {
         return;
@@ -82,18 +82,28 @@ pub fn check_compared_letter_case(context: &CheckContext, site: &ExprSite) {
         return;
     }
     let differs = format!("({written}) IS NOT ({fixed})");
-    if let ProbeResult::Found(other) = context.find_example(
-        site,
-        &short_literal_sql(&context.sql_of(without_case_function(subject))),
-        &differs,
-    ) {
-        let evidence = format!(
-            "takes {other}, which some rows of {} hold, for another value. That is right only if \
-             that spelling means something else",
-            column.display_name()
-        );
-        context.warn_unless_result_is_same(NO_SUCH_VALUE_CHECK, comparison, &evidence, &fixed);
-    }
+    let stored = short_literal_sql(&context.sql_of(without_case_function(subject)));
+    let other = match context.find_example(site, &stored, &differs) {
+        ProbeResult::Found(other) => Some(other),
+        ProbeResult::NotFound => None,
+        // In a table that is too large for the probe, the sample is the evidence.
+        ProbeResult::OutOfBudget => {
+            let ignores_case = context.probes.first_value(&ignores_case_probe(&column)).is_found();
+            let is_listed = |spelling: &&str| constants.iter().any(|(_, text)| text == spelling);
+            let sampled = constants.iter().flat_map(|(_, text)| spellings.other_spellings_of(text));
+            let mut missed = sampled.filter(|spelling| {
+                !is_listed(spelling) && subject.as_column().is_some() && !ignores_case
+            });
+            missed.next().map(string_literal)
+        }
+    };
+    let Some(other) = other else { return };
+    let evidence = format!(
+        "takes {other}, which some rows of {} hold, for another value. That is right only if that \
+         spelling means something else",
+        column.display_name()
+    );
+    context.warn_unless_result_is_same(NO_SUCH_VALUE_CHECK, comparison, &evidence, &fixed);
 }
 
 /// Warns if a column is grouped by or counted with `DISTINCT`, and the query's rows hold one of its
@@ -146,6 +156,16 @@ pub fn check_grouped_letter_case(context: &CheckContext, site: &ExprSite) {
             context.warn_with_label(NO_SUCH_VALUE_CHECK, site.expr, &label, &evidence, &fix);
         }
     }
+}
+
+/// Writes a probe that gives a row if a column's collation ignores letter case. The column of a
+/// compound query has the collation of its first arm.
+fn ignores_case_probe(column: &TableColumn) -> String {
+    let name = quote_name(&column.declaration().name);
+    let table = column.table.quoted_name();
+    format!(
+        "SELECT count(*) FROM (SELECT {name} AS v FROM {table} WHERE 0 UNION SELECT 'a' UNION SELECT 'A') HAVING count(*) = 1"
+    )
 }
 
 /// Returns `x` for `lower(x)` and `upper(x)`, and any other expression as it is.

@@ -41,6 +41,13 @@ pub fn describe_harmful_storage(
             meets_number || matches!(operation, TruthTest | Arithmetic | Average),
             "booleans as text",
         ),
+        ColumnEncodingKind::MixedTimes if contents.has_numbers_among_iso_dates() => {
+            (depends_on_order, "numbers among ISO dates, which SQLite does not sort together")
+        }
+        ColumnEncodingKind::MixedTimes if contents.has_missing_markers => (
+            depends_on_order,
+            "dates among other text or in several spellings, which compare as text",
+        ),
         ColumnEncodingKind::MixedTimes => {
             (depends_on_order, "times with different offsets or separators, which compare as text")
         }
@@ -71,7 +78,7 @@ pub fn describe_harmful_storage(
             let is_ascending =
                 order.any(|sort| column.is_same_node(&sort.expr) && !sort.descending);
             let is_harmed = (usage.ranks_values() && !is_ascending) || depends_on_magnitude;
-            (is_harmed, "text such as '' among its numbers, which ranks above every number")
+            (is_harmed, "text among its numbers, which ranks above every number")
         }
         _ if depends_on_order && contents.has_numbers_among_iso_dates() => {
             (true, "times as numbers among times as ISO text, which SQLite does not sort together")

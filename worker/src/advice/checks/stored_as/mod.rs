@@ -170,7 +170,15 @@ fn check_use_against_storage(context: &CheckContext, usage: &ColumnUse, column: 
         }
         _ => suggest_replacement(&fixed),
     };
-    context.warn(check_name, about, &evidence, &fix);
+    let is_sort_term = site.clause == SqlClause::OrderBy && site.parent.is_none();
+    let place = if is_sort_term { " in ORDER BY" } else { "" };
+    context.warn_with_label(
+        check_name,
+        about,
+        &format!("{}{place}", context.sql_of(about)),
+        &evidence,
+        &fix,
+    );
 }
 
 /// Whether a kind of storage is one of quantities, and not of times or booleans.
