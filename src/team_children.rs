@@ -11,7 +11,7 @@ use std::{
 
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
-    sys::resource::Resource,
+    sys::resource::{Resource, getrlimit},
 };
 use shop_sql_config::roles::{MAX_TEAM_DESCRIPTORS, ProcessRole};
 use shop_sql_ipc::team::{HttpEndpoint, OAuthIssuer};
@@ -24,7 +24,7 @@ use shop_sql_team::{
     checker,
     clerk::{self, ClerkInputs},
     front::{self, CallerConnection, TeamFrontInputs},
-    http,
+    http::{self, HttpInputs},
 };
 use tokio::net::TcpListener;
 
@@ -43,6 +43,7 @@ pub fn run_team_child() -> Result<i32, StartError> {
         ChildKind::Supervisor(assignment) => start_group_supervisor(assignment, handover),
         ChildKind::Front(assignment) => start_caller_front(assignment, handover),
         ChildKind::Http(endpoint) => start_http_process(endpoint, handover),
+        ChildKind::Metrics => start_metrics_process(handover),
         ChildKind::Checker(issuer) => start_token_checker(&issuer, handover),
         ChildKind::Clerk => start_clerk(handover),
     }
@@ -142,16 +143,39 @@ fn start_http_process(
 ) -> Result<i32, StartError> {
     close_descriptors_and_wipe_environment(&handover)?;
 
-    let listening_socket = handover.descriptors.pop().expect("the monitor hands it over");
     let event_loop = confinement::create_event_loop()?;
     let _inside_event_loop = event_loop.enter();
-    let listener = TcpListener::from_std(listening_socket.into())?;
+    let inputs = gather_http_inputs(&mut handover)?;
     make_nonblocking(&handover.monitor_channel)?;
 
     let confined = confinement::confine_process(&helper_profile(ProcessRole::Http, &handover))?;
 
-    let serving = http::run_http_process(confined, endpoint, listener, handover.monitor_channel);
+    let serving = http::run_http_process(confined, endpoint, inputs, handover.monitor_channel);
     confinement::run_and_exit(&event_loop, serving)
+}
+
+/// Becomes the metrics process, which is confined as the HTTP process is. The function returns only
+/// if that process cannot start.
+fn start_metrics_process(mut handover: MonitorHandover) -> Result<i32, StartError> {
+    close_descriptors_and_wipe_environment(&handover)?;
+
+    let event_loop = confinement::create_event_loop()?;
+    let _inside_event_loop = event_loop.enter();
+    let inputs = gather_http_inputs(&mut handover)?;
+
+    let confined = confinement::confine_process(&helper_profile(ProcessRole::Http, &handover))?;
+
+    confinement::run_and_exit(&event_loop, http::run_metrics_process(confined, inputs))
+}
+
+/// Takes the two sockets that the monitor hands to a process that serves HTTP, and asks the kernel
+/// how many descriptors the process may have. The event loop must have been entered.
+fn gather_http_inputs(handover: &mut MonitorHandover) -> io::Result<HttpInputs> {
+    let clerk_socket = handover.descriptors.pop().expect("the monitor hands it over");
+    let listening_socket = handover.descriptors.pop().expect("the monitor hands it over");
+    let listener = TcpListener::from_std(listening_socket.into())?;
+    let (descriptor_limit, _hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(HttpInputs { listener, clerk_socket, descriptor_limit })
 }
 
 /// Becomes the confined checker of signed tokens, and returns its exit status.
@@ -176,10 +200,12 @@ fn start_clerk(handover: MonitorHandover) -> Result<i32, StartError> {
 
     let mut handed = handover.descriptors.into_iter().map(File::from);
     let usage_file = handed.next().expect("the monitor hands it over");
+    let health_socket = handed.next().expect("the monitor hands it over").into();
     let audit_key = handed.next();
     let inputs = ClerkInputs {
         monitor_channel: handover.monitor_channel,
         usage_file,
+        health_socket,
         audit_key,
         log_ends_midline: shop_sql_supervisor::audit_log_ends_midline,
     };

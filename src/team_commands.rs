@@ -46,6 +46,7 @@ fn check_team_file(path: &Path) -> Result<i32, String> {
     let team = TeamConfig::load(path, None)?;
     let bypasses = team.find_role_bypasses()?;
     let audit_log = match &team.audit.path {
+        Some(_) if team.audit.logs_to_stdout() => "stdout".to_owned(),
         Some(path) => escape_for_terminal(&path.to_string_lossy()),
         None => "none".to_owned(),
     };

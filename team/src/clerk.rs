@@ -1,5 +1,5 @@
 //! The clerk: the one process that holds the team's audit log and its key, and that counts the
-//! bytes which each caller has used in a day.
+//! bytes which each caller has used in a day. It also keeps the metrics, and answers health checks.
 //!
 //! Each front has its own socket to the clerk, and the monitor has told the clerk whose socket that
 //! is. The clerk adds the caller's name to each record itself, so no front can write under another
@@ -19,7 +19,7 @@ use std::{
         Arc, Mutex, MutexGuard,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::UNIX_EPOCH,
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use serde::de::IgnoredAny;
@@ -41,9 +41,12 @@ use tokio::task::JoinSet;
 use crate::{
     clerk_link::{ClerkReply, ClerkRequest},
     link::{AsyncSocket, discard_finished_tasks},
+    metrics::ServiceMetrics,
 };
 
 const SECONDS_PER_DAY: u64 = 24 * 3600;
+/// How long after a failed write to the audit log a health check may try another.
+const LOG_RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Everything that the clerk process is given at its start.
 pub struct ClerkInputs {
@@ -51,6 +54,8 @@ pub struct ClerkInputs {
     pub monitor_channel: OwnedFd,
     /// The memory file in which each caller's bytes of the day are counted.
     pub usage_file: File,
+    /// The non-blocking socket on which the HTTP process asks whether the log can be written.
+    pub health_socket: OwnedFd,
     /// The file with the secret key that authenticates the audit log's records, if there is one.
     pub audit_key: Option<File>,
     /// The function that tells whether an audit log's last line lacks its line break.
@@ -61,6 +66,11 @@ pub struct ClerkInputs {
 struct Clerk {
     /// The audit log that records are appended to, or `None` if the team has no audit log.
     log: Mutex<Option<AuditLogFile>>,
+    /// When the latest write to the audit log ended, if that write failed.
+    last_write_failed_at: Mutex<Option<Instant>>,
+    /// The session of the records that are about the service itself.
+    service_session: Mutex<AuditSession>,
+    metrics: ServiceMetrics,
     /// Computes the hash that links each audit record to the one before it.
     chain: AuditChainHasher,
     /// The memory file in which each caller's bytes of the day are counted.
@@ -90,19 +100,28 @@ impl UsageCounterIndex {
 /// Runs the confined clerk until the monitor closes its channel and every front has disconnected.
 /// Returns the exit status.
 pub async fn run_clerk(_: Confined, inputs: ClerkInputs) -> i32 {
-    let ClerkInputs { monitor_channel, usage_file, audit_key, log_ends_midline } = inputs;
+    let ClerkInputs { monitor_channel, usage_file, health_socket, audit_key, log_ends_midline } =
+        inputs;
     let chain = match AuditChainHasher::new(audit_key.as_ref()) {
         Ok(chain) => chain,
         Err(cause) => return report_cannot_start(&cause),
     };
     drop(audit_key);
+    let service_session = match AuditSession::for_team_service(None, None) {
+        Ok(session) => session,
+        Err(error) => return report_cannot_start(&error.to_string()),
+    };
     let clerk = Arc::new(Clerk {
         log: Mutex::default(),
+        last_write_failed_at: Mutex::default(),
+        service_session: Mutex::new(service_session),
+        metrics: ServiceMetrics::new(),
         chain,
         usage_file,
         daily_log_bytes_per_caller: AtomicU64::new(0),
         log_ends_midline,
     });
+    tokio::spawn(Arc::clone(&clerk).serve_health_checks(health_socket));
     match clerk.serve_monitor(monitor_channel).await {
         Ok(()) => EXIT_SUCCESS,
         Err(error) => report_cannot_start(&error.to_string()),
@@ -114,7 +133,6 @@ impl Clerk {
     /// fronts to disconnect, and logs the service's `stop` record.
     async fn serve_monitor(self: Arc<Self>, monitor_channel: OwnedFd) -> io::Result<()> {
         let monitor = AsyncSocket::new(monitor_channel)?;
-        let mut service_session = AuditSession::for_team_service(None, None)?;
         let mut front_tasks = JoinSet::new();
         let mut buffer = vec![0; MAX_MONITOR_MESSAGE_BYTES];
         loop {
@@ -130,19 +148,67 @@ impl Clerk {
                     let Ok(front) = AsyncSocket::new(socket) else { continue };
                     let session =
                         AuditSession::for_team_service(Some(&caller_name), Some(&role_name))?;
-                    front_tasks.spawn(Arc::clone(&self).serve_front(front, session, caller_id));
+                    front_tasks
+                        .spawn(Arc::clone(&self).serve_front(front, session, caller_id, role_name));
                     discard_finished_tasks(&mut front_tasks);
                 }
                 MonitorToClerk::LogServiceEvent { event, caller_name, details } => {
-                    service_session.set_caller_and_role(caller_name.as_deref(), None);
-                    self.append_record_or_warn(&mut service_session, &event, &details);
+                    self.log_service_event(&event, caller_name.as_deref(), &details);
                 }
+                MonitorToClerk::AddMetricsReader => {
+                    let Some(socket) = attached.into_iter().next() else { continue };
+                    tokio::spawn(Arc::clone(&self).serve_metrics_reader(socket));
+                }
+                MonitorToClerk::SetFigures(figures) => self.metrics.set_monitor_figures(figures),
             }
         }
         front_tasks.join_all().await;
-        service_session.set_caller_and_role(None, None);
-        self.append_record_or_warn(&mut service_session, "stop", "{}");
+        self.log_service_event("stop", None, "{}");
         Ok(())
+    }
+
+    /// Appends a record to the service's own session.
+    fn log_service_event(&self, event: &str, caller_name: Option<&str>, details: &str) {
+        let mut session = lock_mutex(&self.service_session);
+        session.set_caller_and_role(caller_name, None);
+        self.append_record_or_warn(&mut session, event, details);
+    }
+
+    /// Answers each message from the HTTP process with one byte, which is 1 if the log can be
+    /// written. What the message holds is never looked at.
+    async fn serve_health_checks(self: Arc<Self>, socket: OwnedFd) -> io::Result<()> {
+        let socket = AsyncSocket::new(socket)?;
+        loop {
+            socket.read(&mut [0]).await?;
+            socket.write_all(&[self.probe_log().into()]).await?;
+        }
+    }
+
+    /// Answers each byte from the metrics process with the metrics, until that process ends.
+    async fn serve_metrics_reader(self: Arc<Self>, socket: OwnedFd) -> io::Result<()> {
+        let socket = AsyncSocket::new(socket)?;
+        loop {
+            socket.read_exact(&mut [0]).await?;
+            socket.send_frame(&self.metrics.encode(self.probe_log())).await?;
+        }
+    }
+
+    /// Finds out whether the audit log can be written. After a failed write, it tries to write a
+    /// `log_resumed` record, since a service that is taken for unhealthy gets no call whose record
+    /// would show that the disk has room again.
+    fn probe_log(&self) -> bool {
+        match self.lock_log().as_ref() {
+            None => return true,
+            Some(log) if log.is_cut_off() => return false,
+            Some(_) => {}
+        }
+        let Some(failed_at) = *lock_mutex(&self.last_write_failed_at) else { return true };
+        if failed_at.elapsed() < LOG_RETRY_INTERVAL {
+            return false;
+        }
+        let mut session = lock_mutex(&self.service_session);
+        session.set_caller_and_role(None, None);
+        self.append_record(&mut session, "log_resumed", "{}").is_ok()
     }
 
     /// Replaces the audit log by the one that the monitor has sent: a descriptor for appending, and
@@ -164,11 +230,18 @@ impl Clerk {
         front: AsyncSocket,
         mut session: AuditSession,
         caller_id: u32,
+        role_name: String,
     ) {
         loop {
             let received = front.read_frame(MAX_FRAME_BYTES).await;
             let Ok(request) = received else { break };
             let outcome = match request {
+                ClerkRequest::CountCalls(calls) => {
+                    for call in calls {
+                        self.metrics.count_call(&role_name, call);
+                    }
+                    continue;
+                }
                 ClerkRequest::CountReplyBytes(bytes) => {
                     self.add_to_todays_count(UsageCounterIndex::for_replies(caller_id), bytes)
                 }
@@ -227,10 +300,12 @@ impl Clerk {
         event: &str,
         details: &str,
     ) -> io::Result<usize> {
-        match self.lock_log().as_mut() {
+        let appended = match self.lock_log().as_mut() {
             Some(log) => log.append_record(&self.chain, session, event, details),
             None => Ok(0),
-        }
+        };
+        *lock_mutex(&self.last_write_failed_at) = appended.is_err().then(Instant::now);
+        appended
     }
 
     /// Appends a record to the audit log, and prints a warning on stderr if that fails.
@@ -245,8 +320,12 @@ impl Clerk {
     }
 
     fn lock_log(&self) -> MutexGuard<'_, Option<AuditLogFile>> {
-        self.log.lock().expect("nothing panics while it is held")
+        lock_mutex(&self.log)
     }
+}
+
+fn lock_mutex<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics while it is held")
 }
 
 /// Adds `bytes` to one counter of the usage file, and returns the counter's new total. A counter

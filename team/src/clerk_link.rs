@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::{self, Write},
     os::fd::OwnedFd,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,17 @@ pub enum ClerkRequest {
     },
     /// Adds this many bytes to the total size of the replies that the caller has had today.
     CountReplyBytes(u64),
+    /// Counts these calls in the metrics, under the role of the front's caller. There is no reply.
+    CountCalls(Vec<FinishedCall>),
+}
+
+/// What the metrics count of one call.
+#[derive(Serialize, Deserialize)]
+pub struct FinishedCall {
+    /// How the call ended: `ok`, `cancelled` or an error code.
+    pub outcome: String,
+    /// How long the call took, including its wait for a worker.
+    pub duration: Duration,
 }
 
 /// The clerk's reply to a front: the caller's new total for this UTC day, in bytes of replies or of
@@ -38,10 +50,15 @@ impl ClerkLink {
         Self(File::from(socket))
     }
 
+    /// Sends the clerk a request that has no reply.
+    pub fn send(&self, request: &ClerkRequest) -> io::Result<()> {
+        (&self.0).write_all(&frame::encode_frame(request))
+    }
+
     /// Sends the clerk a request, and blocks until the clerk has carried it out. Returns the
     /// caller's total of bytes for today.
     pub fn send_and_wait(&self, request: &ClerkRequest) -> io::Result<u64> {
-        (&self.0).write_all(&frame::encode_frame(request))?;
+        self.send(request)?;
         let reply: ClerkReply = frame::read_frame(&self.0, MAX_FRAME_BYTES)?;
         reply.map_err(io::Error::other)
     }

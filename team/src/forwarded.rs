@@ -18,7 +18,9 @@ pub struct ForwardedRequest {
     /// The name and the value of each header that MCP reads. The bearer token is never among them.
     pub headers: Vec<(String, String)>,
     /// The request's body, which should be a JSON-RPC message.
-    pub body: String,
+    pub body: Vec<u8>,
+    /// Whether the response may be a stream of server-sent events.
+    pub takes_event_stream: bool,
 }
 
 /// The start of a front's response to a forwarded request. The body follows on the socket as plain
@@ -38,6 +40,15 @@ pub enum ResponseBodyKind {
     Json(u64),
     /// A plain-text body of this many bytes.
     Text(u64),
-    /// A stream of server-sent events, which ends when the front closes the socket.
+    /// A stream of server-sent events, each of which follows an `EventStreamPart`.
     EventStream,
+}
+
+/// What comes next in a front's stream of events. A stream that stops before `End` was cut short.
+#[derive(Serialize, Deserialize)]
+pub enum EventStreamPart {
+    /// An event of this many bytes follows.
+    Event(u64),
+    /// The request has had its reply, and nothing follows.
+    End,
 }

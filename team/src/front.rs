@@ -17,6 +17,7 @@ use shop_sql_sandbox::profile::Confined;
 use tokio::time::sleep;
 
 use crate::{
+    call_counts::CallReporter,
     clerk_link::{ClerkLink, ClerkRequest},
     http_front::serve_forwarded_requests,
     link::AsyncSocket,
@@ -73,9 +74,15 @@ async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
     let clerk = Arc::new(ClerkLink::new(inputs.clerk_socket));
     let audit_log = start_audit_log_through_clerk(&clerk, &inputs.launch, inputs.config)
         .map_err(io::Error::other)?;
+    let reporter = Arc::new(CallReporter::new(Arc::clone(&clerk)));
+    let count_call = {
+        let reporter = Arc::clone(&reporter);
+        Box::new(move |outcome: &str, duration| reporter.add_call(outcome, duration))
+    };
     let budget = daily_reply_budget(clerk, inputs.config);
     let supervisor = Arc::new(SupervisorLink::new(inputs.supervisor_channel));
-    let calls = Arc::new(CallDispatcher::new(inputs.config, supervisor, audit_log, budget));
+    let dispatcher = CallDispatcher::new(inputs.config, supervisor, audit_log, budget);
+    let calls = Arc::new(dispatcher.with_call_observer(count_call));
 
     let serving = async {
         match stdio {
@@ -94,6 +101,7 @@ async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
         exit_status = serving => exit_status,
     };
     calls.cancel_all_calls().await;
+    reporter.report_now();
     Ok(exit_status)
 }
 
@@ -115,7 +123,8 @@ fn start_audit_log_through_clerk(
         })?;
         Ok(())
     };
-    Ok(Some(AuditLog::open_with_start_record(Box::new(append_record), launch, config)?))
+    let log = AuditLog::open_with_start_record(Box::new(append_record), launch, config)?;
+    Ok(Some(log.with_variables_in_call_records(config)))
 }
 
 /// Returns the limit on the bytes of replies that the caller may get in a day. The clerk keeps the

@@ -7,20 +7,21 @@ use std::{io, sync::Arc};
 
 use http_body_util::{BodyExt, Full};
 use hyper::{
-    Request,
+    Request, StatusCode,
     body::{Body, Bytes},
-    header::{CONTENT_TYPE, HOST},
+    header::{ACCEPT, CONTENT_TYPE, HOST},
 };
 use rmcp::{
-    model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerResult},
+    model::{CallToolResult, ErrorCode, JsonRpcResponse, ServerJsonRpcMessage, ServerResult},
     transport::streamable_http_server::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
+use serde::{Deserialize, de::IgnoredAny};
 use shop_sql_console::printing::EXIT_SUCCESS;
 use shop_sql_front::{
     calls::CallDispatcher,
-    mcp::{self, McpRequestHandler},
+    mcp::{self, DecodedHttpBody, McpRequestHandler},
 };
 use shop_sql_ipc::{
     frame::{self, FRAME_LENGTH_PREFIX_BYTES},
@@ -33,8 +34,8 @@ use tokio::{
 
 use crate::{
     forwarded::{
-        ForwardedRequest, ForwardedResponseHead, MAX_REQUEST_BODY_BYTES, MAX_REQUEST_HEADER_BYTES,
-        REQUEST_READ_TIMEOUT, ResponseBodyKind,
+        EventStreamPart, ForwardedRequest, ForwardedResponseHead, MAX_REQUEST_BODY_BYTES,
+        MAX_REQUEST_HEADER_BYTES, REQUEST_READ_TIMEOUT, ResponseBodyKind,
     },
     link::{AsyncSocket, discard_finished_tasks},
 };
@@ -89,15 +90,14 @@ async fn serve_request_socket(service: Arc<McpHttpService>, socket: AsyncSocket)
     while Instant::now() < deadline {
         let forwarded =
             timeout_at(deadline, socket.read_frame(MAX_FORWARDED_REQUEST_BYTES)).await??;
-        let request = to_http_request(forwarded)?;
         let mut unexpected_byte = [0];
         let sent_body_kind = tokio::select! {
             biased;
-            sent = answer_request(&service, request, &socket) => sent?,
+            sent = answer_request(&service, forwarded, &socket) => sent?,
             // Any input during a request, or the socket's end, cancels that request.
             _ = socket.read(&mut unexpected_byte) => break,
         };
-        // An event stream has no length, so only closing the socket can mark its end.
+        // The HTTP process does not use a socket again after an event stream.
         if matches!(sent_body_kind, ResponseBodyKind::EventStream) {
             break;
         }
@@ -105,18 +105,57 @@ async fn serve_request_socket(service: Arc<McpHttpService>, socket: AsyncSocket)
     Ok(())
 }
 
-/// Turns a request from the HTTP process into the HTTP POST request that the rmcp library takes.
-fn to_http_request(forwarded: ForwardedRequest) -> io::Result<Request<Full<Bytes>>> {
-    let mut request = Request::post("/mcp").header(HOST, "localhost");
-    for (name, value) in forwarded.headers {
-        request = request.header(name, value);
+/// Decodes one MCP request, runs it, and writes its response to the HTTP process. Returns which
+/// kind of body the response had.
+async fn answer_request(
+    service: &McpHttpService,
+    ForwardedRequest { headers, body, takes_event_stream }: ForwardedRequest,
+    socket: &AsyncSocket,
+) -> io::Result<ResponseBodyKind> {
+    let decoded = mcp::decode_http_body(&body, takes_event_stream);
+    drop(body);
+    match decoded {
+        DecodedHttpBody::Message { json, arguments } => {
+            let mut request = to_http_request(headers, json)?;
+            if let Some(arguments) = arguments {
+                request.extensions_mut().insert(arguments);
+            }
+            run_request(service, request, socket).await
+        }
+        DecodedHttpBody::Ignored => {
+            let status = StatusCode::ACCEPTED.as_u16();
+            write_whole_response(status, ResponseBodyKind::Json(0), Vec::new(), socket).await
+        }
+        DecodedHttpBody::Malformed(error, id) => {
+            // Wrong parameters are an ordinary reply to a request, which clients look for only
+            // under the status 200.
+            let is_request = error.code == ErrorCode::INVALID_PARAMS;
+            let status = if is_request { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+            let message = mcp::encode_message_line(&ServerJsonRpcMessage::error(error, id));
+            let body_kind = ResponseBodyKind::Json(message.len() as u64);
+            write_whole_response(status.as_u16(), body_kind, message, socket).await
+        }
     }
-    request.body(Full::new(Bytes::from(forwarded.body))).map_err(io::Error::other)
 }
 
-/// Runs one MCP request, and writes its response to the HTTP process. Returns which kind of body
-/// the response had.
-async fn answer_request(
+/// Makes the HTTP POST request that the rmcp library takes. rmcp insists on one form of `Accept`,
+/// and the HTTP process has judged the client's own.
+fn to_http_request(
+    headers: Vec<(String, String)>,
+    body: Vec<u8>,
+) -> io::Result<Request<Full<Bytes>>> {
+    let mut request = Request::post("/mcp")
+        .header(HOST, "localhost")
+        .header(ACCEPT, "application/json, text/event-stream");
+    for (name, value) in headers {
+        request = request.header(name, value);
+    }
+    request.body(Full::new(Bytes::from(body))).map_err(io::Error::other)
+}
+
+/// Has rmcp run one request, and writes its response to the HTTP process. Returns which kind of
+/// body the response had.
+async fn run_request(
     service: &McpHttpService,
     request: Request<Full<Bytes>>,
     socket: &AsyncSocket,
@@ -138,25 +177,52 @@ async fn answer_request(
     let length = message.len() as u64;
     let body_kind =
         if is_json { ResponseBodyKind::Json(length) } else { ResponseBodyKind::Text(length) };
+    write_whole_response(status, body_kind, message, socket).await
+}
+
+/// Writes a response's head and its whole body to the HTTP process at once. Returns `body_kind`.
+async fn write_whole_response(
+    status: u16,
+    body_kind: ResponseBodyKind,
+    body: Vec<u8>,
+    socket: &AsyncSocket,
+) -> io::Result<ResponseBodyKind> {
     let encoded_head = frame::encode_frame(&ForwardedResponseHead { status, body_kind });
-    socket.write_all(&[encoded_head, message].concat()).await?;
+    socket.write_all(&[encoded_head, body].concat()).await?;
     Ok(body_kind)
 }
 
 /// Writes each server-sent event of a response's `body` to the HTTP process, as the event occurs.
+/// The stream is marked as complete only after the request's reply.
 async fn write_event_stream(
     mut body: impl Body<Data = Bytes, Error: Send> + Unpin,
     socket: &AsyncSocket,
 ) -> io::Result<()> {
     loop {
         let next_part = body.frame().await;
-        let Some(Ok(part)) = next_part else { return Ok(()) };
-        let Ok(event) = part.into_data() else { return Ok(()) };
-        match event.strip_prefix(EVENT_DATA_PREFIX).and_then(add_structured_content) {
-            Some(line) => socket.write_all(&[EVENT_DATA_PREFIX, &line, b"\n"].concat()).await?,
-            None => socket.write_all(&event).await?,
+        let Some(Ok(part)) = next_part else { return Err(io::ErrorKind::UnexpectedEof.into()) };
+        let Ok(event) = part.into_data() else { continue };
+        let message = event.strip_prefix(EVENT_DATA_PREFIX);
+        let is_last = message.is_some_and(is_reply);
+        let event = match message.and_then(add_structured_content) {
+            Some(line) => [EVENT_DATA_PREFIX, &line, b"\n"].concat(),
+            None => event.to_vec(),
+        };
+        socket.send_frame(&EventStreamPart::Event(event.len() as u64)).await?;
+        socket.write_all(&event).await?;
+        if is_last {
+            return socket.send_frame(&EventStreamPart::End).await;
         }
     }
+}
+
+/// Returns whether a JSON-RPC message is a reply, which alone has no `method`.
+fn is_reply(message: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Envelope {
+        method: Option<IgnoredAny>,
+    }
+    serde_json::from_slice(message).is_ok_and(|envelope: Envelope| envelope.method.is_none())
 }
 
 /// If a JSON-RPC message is a tool's result, encodes it again as it is sent on stdio, which adds

@@ -41,6 +41,16 @@ impl AsyncSocket {
         read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
+    /// Reads and drops the messages that are waiting on a socket that keeps messages apart.
+    pub fn discard_waiting_messages(&self) {
+        loop {
+            let read = self.0.file().read(&mut [0]);
+            if !matches!(read, Ok(1)) {
+                return;
+            }
+        }
+    }
+
     /// Sends a short message if the socket has room for it at once, and otherwise drops the
     /// message.
     pub fn send_frame_or_drop(&self, message: &impl Serialize) {

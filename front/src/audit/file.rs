@@ -103,6 +103,13 @@ impl AuditLogFile {
         Ok(())
     }
 
+    /// Whether no record could reach a reader, as far as that shows without writing one: the file
+    /// has been deleted, or the other end of the pipe or socket is closed.
+    pub fn is_cut_off(&self) -> bool {
+        let has_hung_up = polls_ready_within(self.file.as_fd(), PollFlags::empty(), 0);
+        has_hung_up || self.has_been_deleted().unwrap_or(true)
+    }
+
     /// Whether the audit log is a regular file that has no name left, so that nobody could read its
     /// records.
     fn has_been_deleted(&self) -> io::Result<bool> {

@@ -2,6 +2,7 @@
 //! never a value of a result.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     io,
 };
@@ -9,7 +10,7 @@ use std::{
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use shop_sql_config::ServerConfig;
-use shop_sql_messages::json::to_json;
+use shop_sql_messages::{failure::truncate_with_mark, json::to_json};
 
 use crate::{output::describe_io_error, policy_text};
 
@@ -27,6 +28,8 @@ pub struct AuditLog {
     /// Appends one record: to the log's file in a launched server, and through the clerk process in
     /// the team service.
     append_record: AppendRecordFn,
+    /// The values of the policy's variables, if each call's record repeats them.
+    variables_in_call_records: Option<BTreeMap<String, Value>>,
 }
 
 /// The facts about a launch of the server that its first audit record gives. They are gathered
@@ -57,7 +60,7 @@ struct StartRecord<'a> {
     uid: u32,
     pid: u32,
     /// The value of each of the policy's variables, by the variable's name.
-    variables: BTreeMap<&'a String, Value>,
+    variables: BTreeMap<String, Value>,
 }
 
 /// The kernel features that confine the server, as a session's first audit record lists them.
@@ -99,6 +102,33 @@ pub struct CallRecord<'a> {
     pub tables_truncated: bool,
 }
 
+/// The details of a call's audit record, with the caller's variables if the log repeats them.
+#[derive(Serialize)]
+struct CallRecordWithVariables<'a> {
+    #[serde(flatten)]
+    call: &'a CallRecord<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variables: Option<&'a BTreeMap<String, Value>>,
+}
+
+/// Returns the value of each of the policy's variables, by the variable's name.
+fn variables_as_json(config: &ServerConfig) -> BTreeMap<String, Value> {
+    config.variables.iter().map(|(name, value)| (name.clone(), value.to_json())).collect()
+}
+
+/// Returns a call's arguments as the audit log holds them, with their `sql` cut at `max_sql_bytes`.
+/// Longer SQL is refused, so nothing that runs is left out of the log.
+pub fn arguments_with_sql_cut(arguments: &Value, max_sql_bytes: usize) -> Cow<'_, Value> {
+    match arguments["sql"].as_str() {
+        Some(sql) if sql.len() > max_sql_bytes => {
+            let mut shortened = arguments.clone();
+            shortened["sql"] = truncate_with_mark(sql, max_sql_bytes).into();
+            Cow::Owned(shortened)
+        }
+        _ => Cow::Borrowed(arguments),
+    }
+}
+
 impl AuditLog {
     /// Writes a session's `start` record through `append_record`, and returns the handle for
     /// writing the session's other audit records.
@@ -107,7 +137,7 @@ impl AuditLog {
         &LaunchFacts { uid, pid, landlock_abi }: &LaunchFacts,
         config: &ServerConfig,
     ) -> Result<Self, String> {
-        let log = Self { append_record };
+        let log = Self { append_record, variables_in_call_records: None };
         let details = StartRecord {
             version: env!("CARGO_PKG_VERSION"),
             database: config.database_name(),
@@ -116,11 +146,7 @@ impl AuditLog {
             sandbox: LoggedSandboxLayers { landlock_abi: landlock_abi.ok(), seccomp: true },
             uid,
             pid,
-            variables: config
-                .variables
-                .iter()
-                .map(|(name, value)| (name, value.to_json()))
-                .collect(),
+            variables: variables_as_json(config),
         };
         log.write_record("start", details).map_err(|cause| {
             format!("cannot write the audit log: {}", describe_io_error(&cause))
@@ -128,9 +154,16 @@ impl AuditLog {
         Ok(log)
     }
 
+    /// Makes each call's record repeat the policy's variables. In a log that many tenants share, one
+    /// record then says whose data was read, even after its `start` record has been rotated away.
+    pub fn with_variables_in_call_records(self, config: &ServerConfig) -> Self {
+        Self { variables_in_call_records: Some(variables_as_json(config)), ..self }
+    }
+
     /// Writes the audit record of a tool call that has ended.
-    pub fn write_call_record(&self, details: &CallRecord) -> io::Result<()> {
-        self.write_record("call", details)
+    pub fn write_call_record(&self, call: &CallRecord) -> io::Result<()> {
+        let variables = self.variables_in_call_records.as_ref();
+        self.write_record("call", CallRecordWithVariables { call, variables })
     }
 
     /// Writes the audit record which says that a query is about to stream all its rows.

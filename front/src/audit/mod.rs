@@ -58,6 +58,8 @@ mod verify;
 
 pub use chain::AuditChainHasher;
 pub use file::AuditLogFile;
-pub use log::{AuditLog, CallRecord, LaunchFacts, RECORD_KEYS_ALLOWED_FROM_FRONT};
+pub use log::{
+    AuditLog, CallRecord, LaunchFacts, RECORD_KEYS_ALLOWED_FROM_FRONT, arguments_with_sql_cut,
+};
 pub use session::{AuditSession, SESSION_ID_BYTES};
 pub use verify::verify_audit_log;

@@ -11,7 +11,10 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use serde_json::{Value, value::to_raw_value};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 use shop_sql_config::{ServerConfig, Tool};
 use shop_sql_ipc::{frame::MAX_FRAME_BYTES, problem::PolicyProblem};
 use shop_sql_messages::{
@@ -32,7 +35,7 @@ use super::{
     worker_link::{CallError, CallSettings},
 };
 use crate::{
-    audit::{AuditLog, CallRecord},
+    audit::{AuditLog, CallRecord, arguments_with_sql_cut},
     output::{describe_io_error, diagnostics},
     policy_text,
     supervisor_link::SupervisorLink,
@@ -43,6 +46,10 @@ use crate::{
 const SAMPLE_DATA_WARNING: &str = "This is synthetic sample data, because no database is \
     configured. Tell the user to add --db PATH.";
 
+/// A function that is told how each call has ended, in the audit log's word for that, and how long
+/// the call took.
+pub type CallObserver = Box<dyn Fn(&'static str, Duration) + Send + Sync>;
+
 /// Runs all the calls of one front. It owns what those calls share: the workers, the audit log and
 /// the limit on the bytes of all replies.
 pub struct CallDispatcher {
@@ -50,6 +57,8 @@ pub struct CallDispatcher {
     pub config: &'static ServerConfig,
     pub(super) pool: WorkerPool,
     audit_log: Option<AuditLog>,
+    /// Counts the calls for the team service's metrics.
+    call_observer: Option<CallObserver>,
     reply_budget: ReplyByteBudget,
     recent_page_ends: RecentPageEnds,
     /// The folder and the limit of exports, if the policy offers `export_query`.
@@ -81,12 +90,18 @@ impl CallDispatcher {
                 .map(|folder| Exports::new(Arc::clone(&supervisor), folder, max_export_mib)),
             pool: WorkerPool::new(supervisor, config.policy.limits),
             audit_log,
+            call_observer: None,
             reply_budget,
             recent_page_ends: RecentPageEnds::default(),
             is_shutting_down: watch::Sender::new(false),
             last_policy_mismatch_message: Mutex::default(),
             must_warn_of_sample_data: AtomicBool::new(false),
         }
+    }
+
+    /// Has `observer` told about each call once the call has ended.
+    pub fn with_call_observer(self, observer: CallObserver) -> Self {
+        Self { call_observer: Some(observer), ..self }
     }
 
     /// If the sample database is being served, makes every reply up to the first successful one say
@@ -145,13 +160,28 @@ impl CallDispatcher {
         row_stream: Option<&RowStream<'_>>,
     ) -> CallOutcome {
         let started = Instant::now();
+        let outcome =
+            self.run_and_log_call(tool_name, arguments, cancelled, row_stream, started).await;
+        if let Some(observer) = &self.call_observer {
+            observer(outcome.name_in_audit_log(tool_name), started.elapsed());
+        }
+        outcome
+    }
+
+    /// Runs a call that began at `started`, and writes its audit records.
+    async fn run_and_log_call(
+        &self,
+        tool_name: &str,
+        arguments: Value,
+        cancelled: impl Future<Output = ()>,
+        row_stream: Option<&RowStream<'_>>,
+        started: Instant,
+    ) -> CallOutcome {
         // Shutting down waits for this receiver to be dropped, so it must live until the call's
         // audit record is written.
         let mut is_shutting_down = self.is_shutting_down.subscribe();
-        let log_and_arguments = self
-            .audit_log
-            .as_ref()
-            .map(|log| (log, to_raw_value(&arguments).expect("JSON encodes")));
+        let log_and_arguments =
+            self.audit_log.as_ref().map(|log| (log, self.arguments_for_log(tool_name, &arguments)));
 
         // Streamed rows leave before the call's audit record can be written, and a SIGKILL would
         // leave no trace of them. So an `export` record is written first.
@@ -205,6 +235,18 @@ impl CallDispatcher {
             Ok(()) => outcome,
             Err(cause) => self.deny_unlogged_call(&cause),
         }
+    }
+
+    /// Encodes a call's arguments for the audit log. A named query's are never cut, since its `sql`
+    /// would be a parameter like any other, whose whole value is used.
+    fn arguments_for_log(&self, tool_name: &str, arguments: &Value) -> Box<RawValue> {
+        let policy = &self.config.policy;
+        let encoded = if policy.queries.contains_key(tool_name) {
+            to_raw_value(arguments)
+        } else {
+            to_raw_value(&arguments_with_sql_cut(arguments, policy.limits.max_sql_bytes))
+        };
+        encoded.expect("JSON encodes")
     }
 
     /// Checks a tool's arguments, and has a worker answer the call within the policy's limits.

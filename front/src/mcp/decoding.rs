@@ -32,15 +32,19 @@ pub fn parse_line_as_json(
         let cause = format!("The message is longer than the limit of {max_line_bytes} bytes.");
         return Err(ErrorData::invalid_request(cause, None));
     }
-    let bytes = line.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line.bytes).trim_ascii();
+    parse_json(&line.bytes, "The line is not JSON")
+}
+
+/// Parses bytes from the host as JSON, ignoring a byte order mark. Returns `None` if they are only
+/// white space. The error's text starts with `error_summary`.
+pub fn parse_json(bytes: &[u8], error_summary: &str) -> Result<Option<Value>, ErrorData> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     if bytes.is_empty() {
         return Ok(None);
     }
     match serde_json::from_slice(bytes) {
         Ok(json) => Ok(Some(json)),
-        Err(cause) => {
-            Err(ErrorData::parse_error(bounded_error_text("The line is not JSON", cause), None))
-        }
+        Err(cause) => Err(ErrorData::parse_error(bounded_error_text(error_summary, cause), None)),
     }
 }
 

@@ -15,7 +15,7 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use shop_sql_messages::failure::truncate_with_mark;
 use shop_sql_syntax::names::did_you_mean;
 use tokio::time::sleep;
@@ -91,13 +91,7 @@ impl ServerHandler for McpRequestHandler {
     ) -> Result<CallToolResponse, ErrorData> {
         check_initialized_or_stateless(&context)?;
         let meta = stateless_result_meta(&context);
-        // On stdio, `decoding.rs` has moved the arguments out of the request. Over HTTP they are
-        // still in it.
-        let raw_arguments = context.extensions.remove();
-        let arguments = match raw_arguments {
-            Some(RawToolArguments(arguments)) => arguments,
-            None => request.arguments.unwrap_or_default().into(),
-        };
+        let arguments = take_tool_arguments(&mut context)?;
         let export_progress = ExportProgress::default();
         let call = self.calls.call_tool_with_progress(
             &request.name,
@@ -138,6 +132,19 @@ impl McpRequestHandler {
         let did_you_mean = did_you_mean(tool_name, offered_names);
         let quoted_name = truncate_with_mark(tool_name, MAX_QUOTED_TOOL_NAME_BYTES);
         ErrorData::invalid_params(format!("Unknown tool: {quoted_name}.{did_you_mean}"), None)
+    }
+}
+
+/// Takes the arguments that `decoding.rs` has moved out of a `tools/call` request. On stdio they are
+/// among the request's extensions, and over HTTP among those of the HTTP request.
+fn take_tool_arguments(context: &mut RequestContext<RoleServer>) -> Result<Value, ErrorData> {
+    let arguments = match context.extensions.get_mut::<http::request::Parts>() {
+        Some(http_request) => http_request.extensions.remove(),
+        None => context.extensions.remove(),
+    };
+    match arguments {
+        Some(RawToolArguments(arguments)) => Ok(arguments),
+        None => Err(ErrorData::internal_error("The call's arguments were lost.", None)),
     }
 }
 

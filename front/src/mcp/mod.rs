@@ -20,7 +20,8 @@
 //! output <- outbox.rs <- batches.rs, encoding.rs <- rmcp <- handler.rs <-
 //! ```
 //!
-//! The team service uses only `handler.rs` and `encoding.rs` for a caller that connects over HTTP.
+//! For a caller that connects over HTTP, the team service uses `http_body.rs` in place of
+//! `lines.rs` and `inbox.rs`, and neither `batches.rs` nor `outbox.rs`.
 //!
 //! # The states of a connection
 //!
@@ -51,6 +52,7 @@ mod batches;
 mod decoding;
 mod encoding;
 mod handler;
+mod http_body;
 mod inbox;
 mod lines;
 mod outbox;
@@ -67,7 +69,12 @@ use rmcp::{
 use tokio::{sync::watch, time::sleep};
 
 use self::{batches::ReplyBatcher, inbox::Inbox, lines::HostLineReader, outbox::Outbox};
-pub use self::{encoding::encode_message_line, handler::McpRequestHandler};
+pub use self::{
+    decoding::RawToolArguments,
+    encoding::encode_message_line,
+    handler::McpRequestHandler,
+    http_body::{DecodedHttpBody, decode_http_body},
+};
 use crate::{calls::CallDispatcher, output::EXIT_SUCCESS, stream::AsyncDescriptor};
 
 /// How long the running calls may go on after the host has disconnected. It is short, because hosts

@@ -5,27 +5,28 @@ use std::{io, sync::Arc};
 use futures_util::stream;
 use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
 use hyper::{
-    HeaderMap, Request, StatusCode,
+    HeaderMap, Request, StatusCode, Version,
     body::{Body, Bytes, Frame, Incoming},
-    header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue},
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue},
 };
 use tokio::time::timeout;
 
 use super::{
+    accept::{accepts_json, asks_for_event_stream},
     authentication::{AcceptedToken, OpenRequestPermit},
     connections::{BusyConnectionGuard, ClientConnection},
     responses::{HttpResponse, HttpResponseBody, body_from_bytes, error_response},
 };
 use crate::forwarded::{
-    ForwardedRequest, ForwardedResponseHead, MAX_REQUEST_BODY_BYTES, REQUEST_READ_TIMEOUT,
-    ResponseBodyKind,
+    EventStreamPart, ForwardedRequest, ForwardedResponseHead, MAX_REQUEST_BODY_BYTES,
+    REQUEST_READ_TIMEOUT, ResponseBodyKind,
 };
 
 /// The most bytes of a front's response that the HTTP process holds at once. A longer response is
 /// streamed to the client in chunks of this size.
 const RESPONSE_CHUNK_BYTES: u64 = 64 << 10;
-/// The size of the longest encoded `ForwardedResponseHead` that the HTTP process takes from a
-/// front.
+/// The size of the longest encoded `ForwardedResponseHead` or `EventStreamPart` that the HTTP
+/// process takes from a front.
 const MAX_RESPONSE_HEAD_BYTES: usize = 32;
 
 /// Why an HTTP request is not forwarded to a front: it is malformed, too large or too slow.
@@ -57,10 +58,20 @@ pub async fn forward_request(
     let in_progress =
         RequestInProgress { accepted, _permit: permit, _busy: connection.mark_busy() };
     let (head, body) = request.into_parts();
+    if !accepts_json(&head.headers) {
+        return Err(InvalidHttpRequest {
+            status: StatusCode::NOT_ACCEPTABLE,
+            message: "The client must accept application/json.".into(),
+        });
+    }
+    // HTTP/1.0 ends a stream by closing the connection, so one that is cut short would look whole.
+    let takes_event_stream =
+        head.version == Version::HTTP_11 && asks_for_event_stream(&head.headers);
     let body = read_request_body(body).await?;
     let headers = select_mcp_headers(&head.headers)?;
     drop(head);
-    match exchange_with_front(ForwardedRequest { headers, body }, in_progress, connection).await {
+    let request = ForwardedRequest { headers, body, takes_event_stream };
+    match exchange_with_front(request, in_progress, connection).await {
         Ok(response) => Ok(response),
         Err(_) => Ok(error_response(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -90,24 +101,55 @@ async fn exchange_with_front(
             connection.keep_accepted_token(in_progress.accepted);
             body_from_bytes(bytes)
         }
-        _ => stream_body_from_front(in_progress),
+        ResponseBodyKind::Json(length) | ResponseBodyKind::Text(length) => {
+            StreamedBody { in_progress, unread_bytes: length, has_more_parts: false }.into_body()
+        }
+        ResponseBodyKind::EventStream => {
+            StreamedBody { in_progress, unread_bytes: 0, has_more_parts: true }.into_body()
+        }
     };
     Ok(build_response(&head, body))
 }
 
-/// Makes a response body that reads from the front's socket chunk by chunk, as the client takes it.
-/// The request counts as open for as long as that body lives.
-fn stream_body_from_front(in_progress: RequestInProgress) -> HttpResponseBody {
-    let chunks = stream::try_unfold(in_progress, |in_progress| async move {
-        let mut chunk = vec![0; RESPONSE_CHUNK_BYTES as usize];
-        let length = in_progress.accepted.front_socket.read(&mut chunk).await?;
-        if length == 0 {
-            return Ok(None);
+/// A response's body that is read from the front's socket chunk by chunk, as the client takes it.
+/// The request counts as open for as long as the body lives.
+struct StreamedBody {
+    in_progress: RequestInProgress,
+    /// How many bytes are left of the whole body, or of the present event in a stream of events.
+    unread_bytes: u64,
+    /// Whether the front has yet to say what follows those bytes.
+    has_more_parts: bool,
+}
+
+impl StreamedBody {
+    /// Wraps this as an HTTP response's body. If the front stops early, that body fails, and the
+    /// connection is closed without the mark that ends a complete response.
+    fn into_body(self) -> HttpResponseBody {
+        let chunks = stream::try_unfold(self, |mut body| async move {
+            let chunk = body.read_chunk().await?;
+            Ok(chunk.map(|chunk| (Frame::data(chunk), body)))
+        });
+        StreamBody::new(chunks).boxed_unsync()
+    }
+
+    /// Returns the body's next chunk, or `None` once the body is complete.
+    async fn read_chunk(&mut self) -> io::Result<Option<Bytes>> {
+        let front = &self.in_progress.accepted.front_socket;
+        while self.unread_bytes == 0 {
+            if !self.has_more_parts {
+                return Ok(None);
+            }
+            match front.read_frame(MAX_RESPONSE_HEAD_BYTES).await? {
+                EventStreamPart::Event(length) => self.unread_bytes = length,
+                EventStreamPart::End => self.has_more_parts = false,
+            }
         }
-        chunk.truncate(length);
-        Ok(Some((Frame::data(Bytes::from(chunk)), in_progress)))
-    });
-    StreamBody::new(chunks).boxed_unsync()
+        let length = self.unread_bytes.min(RESPONSE_CHUNK_BYTES);
+        let mut chunk = vec![0; length as usize];
+        front.read_exact(&mut chunk).await?;
+        self.unread_bytes -= length;
+        Ok(Some(chunk.into()))
+    }
 }
 
 /// Makes the HTTP response for a front's answer, with the status and the headers that `head`
@@ -136,8 +178,8 @@ fn build_response(head: &ForwardedResponseHead, body: HttpResponseBody) -> HttpR
     response
 }
 
-/// Reads an HTTP request's whole body as UTF-8 text, within the limits on its size and its time.
-async fn read_request_body(body: Incoming) -> Result<String, InvalidHttpRequest> {
+/// Reads an HTTP request's whole body, within the limits on its size and its time.
+async fn read_request_body(body: Incoming) -> Result<Vec<u8>, InvalidHttpRequest> {
     let too_large = || InvalidHttpRequest {
         status: StatusCode::PAYLOAD_TOO_LARGE,
         message: format!("The body is longer than the limit of {MAX_REQUEST_BODY_BYTES} bytes."),
@@ -160,17 +202,15 @@ async fn read_request_body(body: Incoming) -> Result<String, InvalidHttpRequest>
             });
         }
     };
-    String::from_utf8(bytes.into())
-        .map_err(|cause| bad_request(format!("The body is not JSON: {cause}.")))
+    Ok(bytes.into())
 }
 
-/// Returns the names and values of the headers that MCP reads: `Accept`, `Content-Type` and
-/// `Mcp-*`. A front gets no other header, so it never sees the caller's token.
+/// Returns the names and values of the headers that MCP reads: `Content-Type` and `Mcp-*`.
+/// A front gets no other header, so it never sees the caller's token.
 fn select_mcp_headers(headers: &HeaderMap) -> Result<Vec<(String, String)>, InvalidHttpRequest> {
     let mut selected = Vec::new();
     for (name, value) in headers {
-        let is_read_by_mcp =
-            name == ACCEPT || name == CONTENT_TYPE || name.as_str().starts_with("mcp-");
+        let is_read_by_mcp = name == CONTENT_TYPE || name.as_str().starts_with("mcp-");
         if !is_read_by_mcp {
             continue;
         }

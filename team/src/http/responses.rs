@@ -25,6 +25,13 @@ pub fn body_from_bytes(bytes: impl Into<Bytes>) -> HttpResponseBody {
     Full::new(bytes.into()).map_err(io::Error::other).boxed_unsync()
 }
 
+/// Makes an HTTP response with this status and no body.
+pub fn empty_response(status: StatusCode) -> HttpResponse {
+    let mut response = HttpResponse::new(body_from_bytes(Bytes::new()));
+    *response.status_mut() = status;
+    response
+}
+
 /// Makes an HTTP response with this status, and with `json` as its body.
 pub fn json_response(status: StatusCode, json: String) -> HttpResponse {
     let mut response = HttpResponse::new(body_from_bytes(json));

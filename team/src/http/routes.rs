@@ -13,9 +13,11 @@ use shop_sql_ipc::team::{CallerRefusal, CallerRefusalKind, HttpEndpoint, HttpRej
 
 use super::{
     authentication::{Authenticator, MAX_OPEN_REQUESTS_PER_CALLER},
-    connections::ClientConnection,
+    connections::{ClientConnection, EvictionRank},
     forwarding::forward_request,
+    health::{HealthChecker, is_health_check},
     responses::{HttpResponse, add_header, error_response, json_response},
+    server::Responder,
 };
 use crate::forwarded::MAX_REQUEST_HEADER_BYTES;
 
@@ -34,6 +36,8 @@ pub struct HttpRouter {
     oauth_metadata_url: String,
     /// The channel through which the monitor is asked about tokens.
     pub authenticator: Authenticator,
+    /// The socket through which the clerk is asked about the log.
+    health: HealthChecker,
 }
 
 /// Whether a refused HTTP request had a bearer token. A 401 response says if the token was invalid.
@@ -47,18 +51,24 @@ enum BearerTokenState {
 
 impl HttpRouter {
     /// Makes the router for the service at `endpoint`, whose URL the monitor has checked.
-    pub fn new(endpoint: HttpEndpoint, authenticator: Authenticator) -> Self {
+    pub fn new(
+        endpoint: HttpEndpoint,
+        authenticator: Authenticator,
+        health: HealthChecker,
+    ) -> Self {
         let url: Uri = endpoint.url.parse().expect("the monitor has checked it");
         let public_path = url.path().trim_end_matches('/').to_owned();
         let site =
             endpoint.url.trim_end_matches('/').strip_suffix(&public_path).unwrap_or_default();
         let oauth_metadata_url = format!("{site}{OAUTH_METADATA_PATH}{public_path}");
-        Self { endpoint, public_path, oauth_metadata_url, authenticator }
+        Self { endpoint, public_path, oauth_metadata_url, authenticator, health }
     }
+}
 
+impl Responder for HttpRouter {
     /// Answers one HTTP request. Checks the size of its headers, its `Host` and its `Origin`,
     /// routes it, and adds the headers that every response gets.
-    pub async fn respond(
+    async fn respond(
         &self,
         request: Request<Incoming>,
         connection: &Arc<ClientConnection>,
@@ -74,7 +84,10 @@ impl HttpRouter {
         let header_bytes: usize =
             headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
 
-        let mut response = if header_bytes > MAX_REQUEST_HEADER_BYTES {
+        // A probe asks by an address, and so with a `Host` that the team file cannot know.
+        let mut response = if is_health_check(&request) {
+            self.health.respond().await
+        } else if header_bytes > MAX_REQUEST_HEADER_BYTES {
             let message = format!(
                 "The headers are longer than the limit of {MAX_REQUEST_HEADER_BYTES} bytes."
             );
@@ -103,7 +116,9 @@ impl HttpRouter {
         }
         response
     }
+}
 
+impl HttpRouter {
     /// Answers a browser's CORS preflight or a request for the OAuth metadata, neither of which
     /// needs a token. Passes a request for the MCP path on, and answers any other path with 404.
     async fn route_by_path(
@@ -159,7 +174,10 @@ impl HttpRouter {
             return self.log_and_reject(HttpRejection::NoToken).await;
         };
         let previous = connection.take_accepted_token();
-        let accepted = match self.authenticator.authenticate(token, previous).await {
+        connection.queue_for_eviction(EvictionRank::AwaitsVerdict);
+        let verdict = self.authenticator.authenticate(token, previous).await;
+        connection.queue_for_eviction(EvictionRank::Idle);
+        let accepted = match verdict {
             Ok(accepted) => accepted,
             Err(refusal) => return self.refusal_response(&refusal, BearerTokenState::Refused),
         };

@@ -81,9 +81,9 @@ impl HttpRejection {
             Self::NoToken => CallerRefusal::unauthenticated(
                 "The request has no header Authorization: Bearer TOKEN.",
             ),
-            Self::HostNotAllowed => {
-                CallerRefusal::forbidden("The request's Host is not that of listen.url.")
-            }
+            Self::HostNotAllowed => CallerRefusal::forbidden(
+                "The request's Host is not that of listen.url, nor in listen.hosts.",
+            ),
             Self::OriginNotAllowed => {
                 CallerRefusal::forbidden("The request's Origin is not in listen.origins.")
             }
@@ -194,4 +194,23 @@ pub enum MonitorToClerk {
         /// The record's other keys and values, as the text of a JSON object.
         details: String,
     },
+    /// Gives the clerk the attached socket, on which the metrics process asks for the metrics.
+    AddMetricsReader,
+    /// Tells the clerk the monitor's own figures, for the metrics.
+    SetFigures(MonitorFigures),
+}
+
+/// What only the monitor knows of the service's state. No figure names a caller.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct MonitorFigures {
+    /// How many fronts are running, which is what `limits.callers` bounds.
+    pub callers: u64,
+    /// The memory that all sealed copies take together.
+    pub copy_bytes: u64,
+    /// How many connections and requests have been refused since the service started.
+    pub refusals: u64,
+    /// Whether the last reload, if there was one, took effect without a mistake.
+    pub reload_ok: bool,
+    /// The name of each role, and whether the role can serve its callers.
+    pub roles_up: Vec<(String, bool)>,
 }

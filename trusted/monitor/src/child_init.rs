@@ -37,12 +37,16 @@ pub enum ChildKind {
     /// The front of one caller. The monitor hands it a channel to its supervisor, a socket to the
     /// clerk, and the caller's connection, in this order. A front for HTTP gets no connection.
     Front(PolicyAssignment),
-    /// The process that parses HTTP. The monitor hands it the listening socket.
+    /// The process that parses HTTP. The monitor hands it the listening socket, and then a socket
+    /// on which to ask the clerk whether the log can be written.
     Http(HttpEndpoint),
+    /// The process that serves metrics. The monitor hands it the listening socket, and then a
+    /// socket on which to ask the clerk for the metrics.
+    Metrics,
     /// The process that checks the signatures of OAuth tokens.
     Checker(OAuthIssuer),
     /// The process that writes the audit log. The monitor hands it the file that counts each
-    /// caller's bytes, and then the audit key if there is one.
+    /// caller's bytes, the socket for health checks, and then the audit key if there is one.
     Clerk,
 }
 
@@ -54,6 +58,7 @@ impl ChildKind {
             Self::Supervisor(_) => c"shop-sql-super",
             Self::Front(_) => c"shop-sql-front",
             Self::Http(_) => c"shop-sql-http",
+            Self::Metrics => c"shop-sql-stats",
             Self::Checker(_) => c"shop-sql-token",
             Self::Clerk => c"shop-sql-clerk",
         }

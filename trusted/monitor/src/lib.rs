@@ -46,7 +46,7 @@
 //! | HTTP process | `LogRejection` | Has the clerk log one of four fixed sentences |
 //! | Checker | A token's claims, or an error | Gives the verdict for the one token that it asked about |
 //! | Supervisor | The size of its sealed copies | Ends groups while the total passes `limits.copies_mib` |
-//! | Front, clerk, policy trial | Nothing | Never reads their channels |
+//! | Front, clerk, metrics process, policy trial | Nothing | Never reads their channels |
 //!
 //! # What always holds
 //!

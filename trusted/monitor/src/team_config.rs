@@ -38,6 +38,8 @@ pub struct TeamConfig {
     pub(crate) socket_path: Option<PathBuf>,
     /// The address and the URL at which HTTP is served, if it is served.
     pub(crate) http: Option<HttpListenConfig>,
+    /// The IP address and port on which metrics are served, if they are served.
+    pub(crate) metrics_address: Option<SocketAddr>,
     /// The issuer whose signed tokens the service accepts, if there is one.
     pub(crate) oauth_issuer: Option<OAuthIssuer>,
     /// The paths of the team's audit log and of its key.
@@ -72,7 +74,10 @@ impl TeamConfig {
         let file = TeamFile::parse(text)?;
         let http = file.http_listen_config()?;
         let audit = TeamAuditSection {
-            path: resolve_optional_path(file.audit.path.as_deref(), folder)?,
+            path: match file.audit.log_file() {
+                Some(log_file) => Some(absolute_path(log_file, folder)?),
+                None => file.audit.path.clone(),
+            },
             key_file: resolve_optional_path(file.audit.key_file.as_deref(), folder)?,
         };
         if let Some(key_path) = &audit.key_file {
@@ -94,6 +99,7 @@ impl TeamConfig {
             team_file_sha256: to_hex(&Sha256::digest(text)),
             socket_path: resolve_optional_path(file.listen.socket.as_deref(), folder)?,
             http,
+            metrics_address: file.listen.metrics_address()?,
             oauth_issuer,
             audit_key_version: audit.key_file.as_deref().and_then(KeyFileVersion::of_file),
             audit,
@@ -175,7 +181,7 @@ impl TeamConfig {
 
         let mut identities_in_use: HashSet<_> =
             other_files.into_iter().flat_map(path_identities).collect();
-        for path in self.audit.path.iter().chain(&self.audit.key_file) {
+        for path in self.audit.log_file().into_iter().chain(self.audit.key_file.as_deref()) {
             let real_path = resolve_symlinks(path);
             if self.path_templates().any(|template| template.can_name(&real_path)) {
                 return Err(format!(
@@ -224,7 +230,7 @@ impl TeamConfig {
         must_not_read.extend(linked_files.iter().map(PathBuf::as_path));
         must_not_read.extend(self.audit.key_file.as_deref());
         let mut must_not_write = self.access_rule_files();
-        must_not_write.extend(self.audit.path.as_deref());
+        must_not_write.extend(self.audit.log_file());
         must_not_write.extend(&must_not_read);
 
         let sentence =

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use http::Uri;
+use http::{Uri, uri::Authority};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use shop_sql_ipc::team::HttpEndpoint;
@@ -57,6 +57,11 @@ pub struct ListenSection {
     /// The web origins whose pages may send requests from a browser.
     #[serde(default)]
     origins: Vec<String>,
+    /// Further values of the `Host` header that are accepted, beside that of the URL.
+    #[serde(default)]
+    hosts: Vec<String>,
+    /// The IP address and port on which to serve metrics.
+    metrics: Option<String>,
 }
 
 /// The team file's `[oauth]` section, which says whose signed tokens the service accepts.
@@ -75,10 +80,22 @@ pub struct OAuthSection {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Audit")]
 pub struct TeamAuditSection {
-    /// The path of the audit log. Without a path, the service logs nothing.
+    /// The path of the audit log, or `-` for stdout. Without a path, the service logs nothing.
     pub path: Option<PathBuf>,
     /// The path of the secret key that authenticates the audit log's records.
     pub key_file: Option<PathBuf>,
+}
+
+impl TeamAuditSection {
+    /// Returns whether the audit log is the service's stdout.
+    pub fn logs_to_stdout(&self) -> bool {
+        self.path.as_deref().is_some_and(|path| path.as_os_str() == "-")
+    }
+
+    /// Returns the path of the audit log's file, unless there is no log or the log is stdout.
+    pub fn log_file(&self) -> Option<&Path> {
+        if self.logs_to_stdout() { None } else { self.path.as_deref() }
+    }
 }
 
 /// The team file's `[limits]` section, which bounds what the whole service uses.
@@ -199,16 +216,13 @@ impl TeamFile {
             if listen.url.is_some() || !listen.origins.is_empty() || self.oauth.is_some() {
                 return Err("listen.url, listen.origins and oauth need listen.http.".into());
             }
+            if !listen.hosts.is_empty() {
+                return Err("listen.hosts: it needs listen.http.".into());
+            }
             return Ok(None);
         };
-        let address = match written_address.parse::<SocketAddr>() {
-            Ok(address) if address.port() != 0 => address,
-            _ => {
-                return Err(
-                    "listen.http: give an IP address and a port, as in 127.0.0.1:8731.".into()
-                );
-            }
-        };
+        let address = parse_listening_address(written_address)
+            .ok_or("listen.http: give an IP address and a port, as in 127.0.0.1:8731.")?;
         let url = listen.url.clone().unwrap_or(format!("http://{address}/mcp"));
         let parsed_url = WebUrl::parse(&url)
             .ok_or("listen.url: write it as in https://data.example.com/mcp.")?;
@@ -219,7 +233,7 @@ impl TeamFile {
         }
         let endpoint = HttpEndpoint {
             url,
-            allowed_hosts: listen.allowed_hosts(&parsed_url),
+            allowed_hosts: listen.allowed_hosts(&parsed_url)?,
             allowed_origins: listen.allowed_origins()?,
             oauth_issuer: self.oauth.as_ref().map(|oauth| oauth.issuer.clone()),
         };
@@ -227,9 +241,25 @@ impl TeamFile {
     }
 }
 
+/// Parses an IP address with a port. Port 0 is refused, since nobody would know which port it is.
+fn parse_listening_address(written: &str) -> Option<SocketAddr> {
+    written.parse::<SocketAddr>().ok().filter(|address| address.port() != 0)
+}
+
 impl ListenSection {
+    /// Checks `listen.metrics`, and returns the address on which metrics are served, if they are.
+    pub fn metrics_address(&self) -> Result<Option<SocketAddr>, String> {
+        let Some(written) = &self.metrics else { return Ok(None) };
+        let address = parse_listening_address(written)
+            .ok_or("listen.metrics: give an IP address and a port, as in 127.0.0.1:9731.")?;
+        if self.http.as_deref().and_then(parse_listening_address) == Some(address) {
+            return Err("listen.metrics: give another port than that of listen.http.".into());
+        }
+        Ok(Some(address))
+    }
+
     /// Lists the values of the `Host` header with which a client may ask for the service's `url`.
-    fn allowed_hosts(&self, url: &WebUrl) -> Vec<String> {
+    fn allowed_hosts(&self, url: &WebUrl) -> Result<Vec<String>, String> {
         let host = url.uri.host().unwrap_or_default();
         let port = url.port();
         let mut hosts = vec![format!("{host}:{port}")];
@@ -239,7 +269,15 @@ impl ListenSection {
         if self.url.is_none() {
             hosts.push(format!("localhost:{port}"));
         }
-        hosts
+        for written in &self.hosts {
+            if !is_host_and_port(written) {
+                return Err("listen.hosts: write each as a client sends it, as in \
+                            host.docker.internal:8731, with no scheme, path or wildcard."
+                    .into());
+            }
+            hosts.push(written.clone());
+        }
+        Ok(hosts)
     }
 
     /// Returns `listen.origins` in the form in which a browser sends the `Origin` header.
@@ -255,19 +293,29 @@ impl ListenSection {
     }
 }
 
-/// Rewrites a web origin as a browser sends it: with no final slash, and without the scheme's
-/// default port. Returns `None` if the text is no HTTP or HTTPS URL, or has a path.
+/// Returns whether `text` is one host's name or address, with or without a port.
+fn is_host_and_port(text: &str) -> bool {
+    let Ok(authority) = text.parse::<Authority>() else { return false };
+    let has_valid_port_or_none = authority.port_u16().is_some() || authority.host() == text;
+    has_valid_port_or_none && !authority.host().is_empty() && !text.contains(['@', '*', ','])
+}
+
+/// Rewrites an origin of any scheme as a browser sends it: with no final slash, and without the
+/// scheme's default port. Returns `None` if the text is not just a scheme, a host and a port.
 fn normalize_origin(written: &str) -> Option<String> {
-    let url = WebUrl::parse(written)?;
-    if url.uri.path() != "/" {
+    let origin = written.strip_suffix('/').unwrap_or(written).to_ascii_lowercase();
+    let (scheme, host_and_port) = origin.split_once("://")?;
+    let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+        && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter));
+    if !is_scheme || !is_host_and_port(host_and_port) {
         return None;
     }
-    let scheme_and_host = format!("{}://{}", url.uri.scheme_str()?, url.uri.host()?);
-    if url.port() == url.default_port {
-        Some(scheme_and_host)
-    } else {
-        Some(format!("{scheme_and_host}:{}", url.port()))
-    }
+    let without_default_port = match scheme {
+        "http" => origin.strip_suffix(":80"),
+        "https" => origin.strip_suffix(":443"),
+        _ => None,
+    };
+    Some(without_default_port.unwrap_or(&origin).to_owned())
 }
 
 /// A parsed HTTP or HTTPS URL from the team file.

@@ -10,6 +10,7 @@ use std::{
     path::Path,
 };
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use shop_sql_ipc::supervision::FileId;
 use shop_sql_sandbox::descriptors;
 
@@ -23,6 +24,24 @@ const NEW_AUDIT_LOG_PERMISSIONS: u32 = 0o600;
 pub fn open_audit_log(path: &Path) -> Result<File, String> {
     open_and_check_audit_log(path)
         .map_err(|cause| format!("cannot open the audit log {}: {cause}", path.display()))
+}
+
+/// Returns a duplicate of stdout that behaves as an audit log must: a file is only appended to, and
+/// a full pipe or socket does not block. Stdout is not opened anew, since a socket cannot be.
+pub fn open_stdout_as_audit_log() -> io::Result<File> {
+    let log = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let file_type = log.metadata()?.file_type();
+    let mut flags = OFlag::from_bits_retain(fcntl(&log, FcntlArg::F_GETFL)?);
+    if file_type.is_file() {
+        if is_open_on_file(io::stderr(), file_id_of_descriptor(&log)?) {
+            return Err(io::Error::other("its file is also stderr. Give it a file of its own"));
+        }
+        flags |= OFlag::O_APPEND;
+    } else if file_type.is_fifo() || file_type.is_socket() {
+        flags |= OFlag::O_NONBLOCK;
+    }
+    fcntl(&log, FcntlArg::F_SETFL(flags))?;
+    Ok(log)
 }
 
 /// Opens the audit log at `path` a second time, for reading. Returns `None` if the log is not a

@@ -55,7 +55,9 @@ mod serving;
 mod setup;
 pub mod verify;
 
-pub use audit_file::{audit_log_ends_midline, open_audit_log, open_audit_log_to_read};
+pub use audit_file::{
+    audit_log_ends_midline, open_audit_log, open_audit_log_to_read, open_stdout_as_audit_log,
+};
 pub use children::{
     ChildMainFunctions, FrontDescriptors, FrontMain, SealerDescriptors, WorkerDescriptors,
 };

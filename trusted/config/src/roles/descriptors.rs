@@ -213,7 +213,8 @@ fn http_process_descriptors() -> Vec<DescriptorGroup> {
         EVENT_LOOP_DESCRIPTORS,
         descriptor_group(
             &[],
-            "the listening port, its connections, and a socket to a front for each open request",
+            "the listening port, its connections, a socket to the clerk, and a socket to a front \
+             for each open request",
         ),
     ]
 }
@@ -230,7 +231,7 @@ fn clerk_descriptors() -> Vec<DescriptorGroup> {
         descriptor_group(
             &[],
             "the audit key until it has read it, a file in memory with each caller's spent bytes, \
-             and a socket to each front",
+             and a socket to each front and to each process that serves HTTP",
         ),
     ]
 }

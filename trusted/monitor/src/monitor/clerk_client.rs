@@ -5,7 +5,8 @@ use std::{
     collections::HashMap,
     fs::File,
     io,
-    os::fd::{AsFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -17,8 +18,13 @@ use nix::{
     },
 };
 use serde_json::{Value, json};
-use shop_sql_ipc::team::{CallerRefusal, MonitorToClerk};
-use shop_sql_supervisor::{open_audit_log, open_audit_log_to_read, open_key_file};
+use shop_sql_ipc::{
+    frame,
+    team::{CallerRefusal, MAX_MONITOR_MESSAGE_BYTES, MonitorFigures, MonitorToClerk},
+};
+use shop_sql_supervisor::{
+    open_audit_log, open_audit_log_to_read, open_key_file, open_stdout_as_audit_log,
+};
 
 use crate::{
     callers::Admission,
@@ -27,9 +33,12 @@ use crate::{
     team_config::TeamConfig,
 };
 
-/// The most refusals that get an audit record of their own in one `REFUSAL_PERIOD`. Further
-/// refusals are only counted, so that strangers cannot fill the audit log.
+/// The most refusals of one caller, or of all strangers together, that get an audit record of their
+/// own in one `REFUSAL_PERIOD`. Further ones are only counted, so that nobody can fill the log.
 const MAX_LOGGED_REFUSALS_PER_PERIOD: u64 = 20;
+/// The most callers whose refusals are counted apart in one `REFUSAL_PERIOD`. The refusals of
+/// further callers are counted with those of strangers.
+const MAX_REFUSED_CALLERS_PER_PERIOD: usize = 64;
 /// The length of the period over which the number of logged refusals is limited.
 const REFUSAL_PERIOD: Duration = Duration::from_secs(10);
 /// How long a clerk that is told to stop has for its last records, before the monitor kills it.
@@ -47,15 +56,29 @@ pub struct ClerkClient {
     caller_ids: HashMap<String, u32>,
     /// When the present period for counting refusals began.
     refusal_period_start: Instant,
-    /// How many connections and requests have been refused in the present period.
-    refusals_in_period: u64,
+    /// How many connections and requests have been refused in the present period, by the caller's
+    /// name. Strangers have no name.
+    refusals_in_period: HashMap<Option<String>, u64>,
+    /// How many connections and requests have been refused since the service started.
+    total_refusals: u64,
+    /// The clerk's end of the socket for health checks. The monitor holds both ends, and reads
+    /// neither, so that the clerk and the HTTP process can each be replaced alone.
+    health_socket_of_clerk: OwnedFd,
+    /// The HTTP process's end of the socket for health checks.
+    health_socket_of_http: OwnedFd,
 }
 
 /// Opens the team's audit log for appending, and once more for reading if it can be read. Returns
 /// the files in that order, or no file if the team has no audit log.
 fn open_audit_log_files(team: &TeamConfig) -> Result<Vec<File>, String> {
     let Some(path) = &team.audit.path else { return Ok(Vec::new()) };
-    let for_appending = open_audit_log(path)?;
+    let (for_appending, path) = if team.audit.logs_to_stdout() {
+        let stdout = open_stdout_as_audit_log()
+            .map_err(|cause| format!("cannot write the audit log to stdout: {cause}"))?;
+        (stdout, Path::new("/proc/self/fd/1"))
+    } else {
+        (open_audit_log(path)?, path.as_path())
+    };
     match open_audit_log_to_read(&for_appending, path) {
         Some(for_reading) => Ok(vec![for_appending, for_reading]),
         None => Ok(vec![for_appending]),
@@ -65,12 +88,17 @@ fn open_audit_log_files(team: &TeamConfig) -> Result<Vec<File>, String> {
 impl ClerkClient {
     /// Creates an empty usage file. No clerk process is started yet.
     pub fn new() -> io::Result<Self> {
+        let (health_socket_of_clerk, health_socket_of_http) =
+            unix_socket_pair(SockType::SeqPacket, SockFlag::SOCK_NONBLOCK)?;
         Ok(Self {
             process: None,
             usage_file: memfd_create(c"shop-sql-ledger", MFdFlags::MFD_CLOEXEC)?,
             caller_ids: HashMap::new(),
             refusal_period_start: Instant::now(),
-            refusals_in_period: 0,
+            refusals_in_period: HashMap::new(),
+            total_refusals: 0,
+            health_socket_of_clerk,
+            health_socket_of_http,
         })
     }
 
@@ -83,7 +111,7 @@ impl ClerkClient {
     pub fn start_clerk(&mut self, team: &TeamConfig) -> Result<(), String> {
         let log_files = open_audit_log_files(team)?;
         let audit_key = team.audit.key_file.as_deref().map(open_key_file).transpose()?;
-        let mut handed = vec![self.usage_file.as_fd()];
+        let mut handed = vec![self.usage_file.as_fd(), self.health_socket_of_clerk.as_fd()];
         if let Some(key) = &audit_key {
             handed.push(key.as_fd());
         }
@@ -149,10 +177,49 @@ impl ClerkClient {
         Ok(front_end)
     }
 
-    /// Counts a refused connection or request, and logs it unless too many have been logged lately.
+    /// Returns the socket on which the HTTP process asks the clerk whether the log can be written.
+    pub fn health_socket(&self) -> BorrowedFd<'_> {
+        self.health_socket_of_http.as_fd()
+    }
+
+    /// Creates a socket on which the clerk answers a new metrics process, and returns that
+    /// process's end.
+    pub fn open_socket_for_metrics(&self) -> io::Result<OwnedFd> {
+        let (reader_end, clerk_end) = unix_socket_pair(SockType::Stream, SockFlag::SOCK_NONBLOCK)?;
+        let Some(clerk) = &self.process else {
+            return Err(io::Error::other("the audit log is not open"));
+        };
+        clerk.try_send(&MonitorToClerk::AddMetricsReader, &[clerk_end.as_fd()])?;
+        Ok(reader_end)
+    }
+
+    /// Sends the clerk the monitor's figures for the metrics, without waiting.
+    pub fn send_figures(&self, figures: &MonitorFigures) -> io::Result<()> {
+        let Some(clerk) = &self.process else {
+            return Err(io::Error::other("the audit log is not open"));
+        };
+        let message = MonitorToClerk::SetFigures(figures.clone());
+        if frame::encode_frame(&message).len() > MAX_MONITOR_MESSAGE_BYTES {
+            return Err(io::Error::other("the roles' names together are too long"));
+        }
+        clerk.try_send(&message, &[])
+    }
+
+    /// Returns how many connections and requests have been refused since the service started.
+    pub fn total_refusals(&self) -> u64 {
+        self.total_refusals
+    }
+
+    /// Counts a refused connection or request, and logs it unless too many of the same caller's
+    /// have been logged lately. So strangers cannot crowd a named caller out of the log.
     pub fn log_refusal(&mut self, refusal: &CallerRefusal) {
-        self.refusals_in_period += 1;
-        if self.refusals_in_period <= MAX_LOGGED_REFUSALS_PER_PERIOD {
+        self.total_refusals += 1;
+        let is_counted_apart = self.refusals_in_period.contains_key(&refusal.caller_name)
+            || self.refusals_in_period.len() < MAX_REFUSED_CALLERS_PER_PERIOD;
+        let counted_as = if is_counted_apart { refusal.caller_name.clone() } else { None };
+        let count = self.refusals_in_period.entry(counted_as).or_default();
+        *count += 1;
+        if *count <= MAX_LOGGED_REFUSALS_PER_PERIOD {
             let details = json!({ "reason": refusal.reason });
             self.log_service_event("refusal", refusal.caller_name.clone(), details);
         }
@@ -169,13 +236,13 @@ impl ClerkClient {
     /// Logs how many of the present period's refusals got no record of their own, and starts a new
     /// period.
     fn end_refusal_period(&mut self) {
-        let unlogged_count = self.refusals_in_period.saturating_sub(MAX_LOGGED_REFUSALS_PER_PERIOD);
         self.refusal_period_start = Instant::now();
-        self.refusals_in_period = 0;
-        if unlogged_count > 0 {
-            let details =
-                json!({ "reason": "There were too many to log each.", "count": unlogged_count });
-            self.log_service_event("refusal", None, details);
+        for (caller_name, count) in std::mem::take(&mut self.refusals_in_period) {
+            let unlogged_count = count.saturating_sub(MAX_LOGGED_REFUSALS_PER_PERIOD);
+            if unlogged_count > 0 {
+                let details = json!({ "reason": "There were too many to log each.", "count": unlogged_count });
+                self.log_service_event("refusal", caller_name, details);
+            }
         }
     }
 

@@ -307,6 +307,11 @@ impl CallerGroups {
         Ok(self.running_groups.last_mut().expect("one has just been added"))
     }
 
+    /// Returns how many fronts are running.
+    pub fn front_count(&self) -> usize {
+        self.fronts().count()
+    }
+
     /// Iterates over the fronts of all running groups.
     fn fronts(&self) -> impl Iterator<Item = &CallerFront> {
         self.running_groups.iter().flat_map(|group| &group.fronts)
@@ -360,7 +365,7 @@ impl CallerGroups {
     }
 
     /// Returns the memory, in MiB, that the sealed copies of all groups take together.
-    fn total_copies_mib(&self) -> u64 {
+    pub fn total_copies_mib(&self) -> u64 {
         self.running_groups.iter().map(|group| group.copies_mib).fold(0, u64::saturating_add)
     }
 

@@ -11,11 +11,13 @@
 //! | `groups.rs` | The supervisors and fronts that are running |
 //! | `checker_client.rs`, `clerk_client.rs` | The monitor's side of the token checker and of the clerk |
 //! | `listeners.rs` | The listening sockets |
+//! | `metrics.rs` | The port and the process that serve metrics, and the monitor's figures |
 
 mod checker_client;
 mod clerk_client;
 mod groups;
 mod listeners;
+mod metrics;
 mod reload;
 mod requests;
 mod state;

@@ -25,6 +25,7 @@ pub fn reload_team_file(monitor: &mut Monitor) {
     // been rotated.
     let event = if switched.is_ok() { "reload" } else { "failed_reload" };
     let reopened = monitor.clerk.reopen_log(event, &monitor.team);
+    monitor.metrics.last_reload_took_effect = switched.is_ok() && reopened.is_ok();
     monitor.do_upkeep();
 
     let message = match (switched, reopened) {
@@ -47,7 +48,7 @@ fn switch_to_new_config(monitor: &mut Monitor) -> Result<(), String> {
     let needs_new_clerk = new.audit.path.is_some() != old.audit.path.is_some()
         || new.audit_key_version != old.audit_key_version;
 
-    if let Some(path) = &new.audit.path {
+    if let Some(path) = new.audit.log_file() {
         open_audit_log(path)?;
     }
     let new_unix_socket = match &new.socket_path {

@@ -15,6 +15,7 @@ use super::{
     clerk_client::ClerkClient,
     groups::CallerGroups,
     listeners::{ListeningUnixSocket, bind_tcp_listener},
+    metrics::MetricsServer,
 };
 use crate::{
     accounts::UnixAccount, child::MonitorChild, child_init::ChildKind, team_config::TeamConfig,
@@ -36,6 +37,8 @@ pub struct Monitor {
     pub checker: CheckerClient,
     /// The process that writes the audit log and counts each caller's bytes.
     pub clerk: ClerkClient,
+    /// The port and the process that serve metrics.
+    pub metrics: MetricsServer,
     /// The supervisors and the fronts that serve callers.
     pub groups: CallerGroups,
     /// The Unix users who have been looked up since the last reload.
@@ -66,6 +69,7 @@ impl Monitor {
     pub fn start(team: TeamConfig, mut clerk: ClerkClient) -> Result<Self, String> {
         let unix_socket = team.socket_path.as_deref().map(ListeningUnixSocket::bind).transpose()?;
         let tcp_listener = team.http_address().map(bind_tcp_listener).transpose()?;
+        let metrics = MetricsServer::bind(&team)?;
         clerk.start_clerk(&team)?;
         Ok(Self {
             team,
@@ -74,6 +78,7 @@ impl Monitor {
             http_process: None,
             checker: CheckerClient::default(),
             clerk,
+            metrics,
             groups: CallerGroups::default(),
             accounts: UnixAccountCache::default(),
             last_restart_error: None,
@@ -115,8 +120,12 @@ impl Monitor {
             self.checker = CheckerClient::default();
             let kind = ChildKind::Http(http.endpoint.clone());
             let landlock = self.team.strictest_landlock_requirement();
-            let process = MonitorChild::start(&kind, landlock, &[listener.as_fd()])
-                .map_err(|cause| format!("cannot start the HTTP process: {cause}"))?;
+            let process = MonitorChild::start(
+                &kind,
+                landlock,
+                &[listener.as_fd(), self.clerk.health_socket()],
+            )
+            .map_err(|cause| format!("cannot start the HTTP process: {cause}"))?;
             self.http_process = Some(process);
         }
         if !self.clerk.is_clerk_running() {
@@ -125,7 +134,7 @@ impl Monitor {
             self.groups.end_revoked_callers(&self.team, |_| None);
             self.clerk.start_clerk(&self.team)?;
         }
-        Ok(())
+        self.metrics.do_upkeep(&self.team, &self.clerk, &self.groups)
     }
 
     /// Sends a message to the HTTP process, and kills that process if it does not take the message.
