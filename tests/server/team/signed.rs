@@ -76,7 +76,7 @@ fn the_claims_choose_the_entry_and_the_tenant_and_any_flaw_is_refused() {
         (ed.sign(json!({ "groups": "nested", "o": { "id": 1 } })), 200, "one"),
         (ed.sign(json!({ "groups": ["x"] })), 403, "No caller"),
         (ed.sign(json!({ "org": null })), 403, "claim org"),
-        (ed.sign(json!({ "org": "2" })), 403, "claim org"),
+        (ed.sign(json!({ "org": "02" })), 403, "claim org"),
         (ed.sign(json!({ "org": 1.5 })), 403, "claim org"),
         (ed.sign(json!({ "exp": now() - 1 })), 401, "expired"),
         (ed.sign(json!({ "exp": null })), 401, "no exp"),

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use shop_sql_config::variables::{self, VariableValues};
 use shop_sql_ipc::{argument::ParameterValue, team::CallerRefusal};
@@ -15,15 +15,13 @@ use subtle::ConstantTimeEq;
 
 use crate::{
     accounts::{UnixAccount, UnixGroup},
+    claims::{self, Judgement, SignedToken, TokenClaims},
     role::TeamRole,
     team_file::CallerSection,
 };
 
 /// The SHA-256 hash of a bearer token.
 pub type TokenHash = [u8; 32];
-
-/// The claims of a signed token (a JWT), as a JSON object.
-pub type TokenClaims = Map<String, Value>;
 
 /// What identifies a client to the team service.
 #[derive(Clone, PartialEq)]
@@ -32,8 +30,8 @@ pub enum Credential {
     User(UnixAccount),
     /// The hash of a bearer token that is not known to be signed. The team file may list that hash.
     PlainToken(TokenHash),
-    /// The claims of an OAuth token whose signature is valid. The claims always include `sub`.
-    SignedToken(Rc<TokenClaims>),
+    /// An OAuth token whose signature is valid.
+    SignedToken(Rc<SignedToken>),
 }
 
 /// Which credentials one `[[callers]]` entry of the team file matches.
@@ -92,8 +90,8 @@ impl Credential {
     /// Returns whether the credential will still be valid after `duration`. Only a signed token
     /// expires, at the time of its `exp` claim.
     pub fn stays_valid_for(&self, duration: Duration) -> bool {
-        let Self::SignedToken(claims) = self else { return true };
-        let Some(expiry) = claims.get("exp").and_then(Value::as_f64) else { return false };
+        let Self::SignedToken(token) = self else { return true };
+        let Some(expiry) = token.claims.get("exp").and_then(Value::as_f64) else { return false };
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         (now + duration).as_secs_f64() < expiry
     }
@@ -104,7 +102,9 @@ impl Credential {
         match self {
             Self::User(account) => Some(format!("user:{}", account.name)),
             Self::PlainToken(_) => None,
-            Self::SignedToken(claims) => Some(format!("oauth:{}", claims.get("sub")?.as_str()?)),
+            Self::SignedToken(token) => {
+                Some(format!("oauth:{}", token.claims.get("sub")?.as_str()?))
+            }
         }
     }
 }
@@ -128,7 +128,7 @@ impl CredentialMatcher {
                 Ok(Self::Token { name: name.clone(), hash })
             }
             (None, None, None, Some(claims), None) => {
-                if !requires_only_single_values(claims) {
+                if !claims::requires_only_single_values(claims) {
                     return Err("give each claim one text, number or boolean.".into());
                 }
                 Ok(Self::Claims(claims.clone()))
@@ -140,20 +140,21 @@ impl CredentialMatcher {
         }
     }
 
-    /// Returns whether this matcher matches `credential`. Token hashes are compared in constant
+    /// Judges whether this matcher matches `credential`. Token hashes are compared in constant
     /// time.
-    fn matches(&self, credential: &Credential) -> bool {
-        match (self, credential) {
+    pub(crate) fn judge(&self, credential: &Credential) -> Judgement {
+        let matches = match (self, credential) {
             (Self::User(wanted), Credential::User(account)) => wanted.uid == account.uid,
             (Self::Group(wanted), Credential::User(account)) => {
                 account.group_ids.contains(&wanted.gid)
             }
             (Self::Token { hash, .. }, Credential::PlainToken(shown)) => hash.ct_eq(shown).into(),
-            (Self::Claims(wanted), Credential::SignedToken(claims)) => {
-                has_all_claims(claims, wanted)
+            (Self::Claims(wanted), Credential::SignedToken(token)) => {
+                return claims::judge_claims(&token.claims, wanted);
             }
             _ => false,
-        }
+        };
+        if matches { Judgement::Matches } else { Judgement::DoesNotMatch }
     }
 }
 
@@ -171,11 +172,8 @@ impl CallerEntry {
         Ok(Self { matcher, role: Rc::clone(role), variable_sources })
     }
 
-    /// Returns the caller's name if this entry matches `credential`, and `None` if it does not.
+    /// Returns the name of the caller whose `credential` this entry matches.
     pub(crate) fn name_of_matching_caller(&self, credential: &Credential) -> Option<String> {
-        if !self.matcher.matches(credential) {
-            return None;
-        }
         match &self.matcher {
             CredentialMatcher::Token { name, .. } => Some(format!("token:{name}")),
             _ => credential.caller_name(),
@@ -212,12 +210,14 @@ impl CallerEntry {
         claim_name: &str,
         credential: &Credential,
     ) -> Result<ParameterValue, String> {
-        let Credential::SignedToken(claims) = credential else {
+        let Credential::SignedToken(token) = credential else {
             return Err("The credential has no claims.".into());
         };
         let kind = self.role.declared_variables[variable_name].kind;
-        let value = find_claim(claims, claim_name)
-            .and_then(|value| variables::parameter_value_from_json(kind, value))
+        let claim = claims::find_claim(&token.claims, claim_name)?;
+        let value = claims::spellings_of_single_value(claim.unwrap_or(&Value::Null))
+            .iter()
+            .find_map(|spelling| variables::parameter_value_from_json(kind, spelling))
             .ok_or(format!("The token's claim {claim_name} is missing or of the wrong type."))?;
         self.role
             .check_value(variable_name, &value)
@@ -259,45 +259,6 @@ fn find_variable_sources(
         sources.insert(name.clone(), source);
     }
     Ok(sources)
-}
-
-/// Finds a token's claim by name. If no claim has exactly that name, a name with dots is read as a
-/// path into nested objects, as in `org.id`.
-fn find_claim<'a>(claims: &'a TokenClaims, name: &str) -> Option<&'a Value> {
-    if let Some(value) = claims.get(name) {
-        return Some(value);
-    }
-    let (outer_name, inner_path) = name.split_once('.')?;
-    let mut value = claims.get(outer_name)?;
-    for inner_name in inner_path.split('.') {
-        value = value.get(inner_name)?;
-    }
-    Some(value)
-}
-
-/// Returns whether the claims that an entry requires hold no list and no empty table, at any depth.
-/// An empty table would match every token.
-fn requires_only_single_values(required: &TokenClaims) -> bool {
-    if required.is_empty() {
-        return false;
-    }
-    required.values().all(|value| match value {
-        Value::Object(nested) => requires_only_single_values(nested),
-        Value::Array(_) => false,
-        _ => true,
-    })
-}
-
-/// Returns whether a token's `claims` include all the `required` ones. A claim that is a list
-/// satisfies a required value by containing it.
-fn has_all_claims(claims: &TokenClaims, required: &TokenClaims) -> bool {
-    required.iter().all(|(name, required_value)| match (required_value, claims.get(name)) {
-        (Value::Object(nested_required), Some(Value::Object(nested))) => {
-            has_all_claims(nested, nested_required)
-        }
-        (_, Some(Value::Array(values))) => values.contains(required_value),
-        (_, value) => value == Some(required_value),
-    })
 }
 
 /// Parses a token's hash from 64 hexadecimal digits. Returns `None` for any other text.

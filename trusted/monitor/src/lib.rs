@@ -68,6 +68,7 @@ mod accounts;
 mod callers;
 mod child;
 mod child_init;
+mod claims;
 mod file_access;
 mod monitor;
 mod role;

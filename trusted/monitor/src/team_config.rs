@@ -18,6 +18,7 @@ use crate::{
     callers::{Admission, CallerEntry, Credential, CredentialMatcher, TokenHash},
     child::MonitorChild,
     child_init::{ChildKind, LandlockRequirement},
+    claims::Judgement,
     file_access::{cannot_be_examined, user_can_read, user_can_replace, user_can_write},
     role::{KeyFileVersion, TeamRole},
     team_file::{
@@ -264,8 +265,13 @@ impl TeamConfig {
         credential: &Credential,
     ) -> Result<Admission, CallerRefusal> {
         for entry in &self.callers {
-            if let Some(caller_name) = entry.name_of_matching_caller(credential) {
-                return entry.admit_caller(caller_name, credential);
+            let caller_name = || entry.name_of_matching_caller(credential).unwrap_or_default();
+            match entry.matcher.judge(credential) {
+                Judgement::Matches => return entry.admit_caller(caller_name(), credential),
+                Judgement::DoesNotMatch => {}
+                Judgement::CannotBeJudged(doubt) => {
+                    return Err(CallerRefusal::forbidden(doubt).with_caller_name(&caller_name()));
+                }
             }
         }
         match credential.caller_name() {

@@ -69,6 +69,12 @@ pub struct OAuthSection {
     pub jwks_file: PathBuf,
     /// The value that a token's `aud` claim must have. The default is the service's URL.
     pub audience: Option<String>,
+    /// The scopes that a client is told to ask the issuer for.
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// The names of the claims that are copied into each record of a call.
+    #[serde(default)]
+    pub log_claims: Vec<String>,
 }
 
 /// The team file's `[audit]` section, which names the audit log and its key.

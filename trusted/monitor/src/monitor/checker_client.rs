@@ -16,9 +16,10 @@ use serde_json::Value;
 use shop_sql_ipc::team::{CallerRefusal, TokenCheckResult};
 
 use crate::{
-    callers::{Credential, TokenClaims, TokenHash, hash_token},
+    callers::{Credential, TokenHash, hash_token},
     child::MonitorChild,
     child_init::ChildKind,
+    claims::{SignedToken, TokenClaims},
     team_config::TeamConfig,
 };
 
@@ -186,7 +187,7 @@ fn credential_from_claims(claims_json: &str) -> Result<Credential, CallerRefusal
     if subject.is_empty() || subject.len() > MAX_SUBJECT_BYTES {
         return Err(CallerRefusal::unauthenticated("The token needs a sub of 1 to 255 bytes."));
     }
-    let credential = Credential::SignedToken(Rc::new(claims));
+    let credential = Credential::SignedToken(Rc::new(SignedToken { claims }));
     if !credential.stays_valid_for(Duration::ZERO) {
         return Err(CallerRefusal::unauthenticated("The token has expired."));
     }

@@ -1,0 +1,171 @@
+//! The claims of a signed token: how a name finds a claim, and whether the claims satisfy a
+//! `[[callers]]` entry.
+//!
+//! A dot in a name may be a step into an object, or a part of a claim's own name. So `org.id` finds
+//! the 7 in `{"org": {"id": 7}}` and in `{"org.id": 7}`. A token that has both is in doubt, and so
+//! is one whose issuer says that it left the claim out. A doubt never counts as "does not match",
+//! since the caller would then fall through to a later entry, whose role may be wider.
+
+use serde_json::{Map, Value};
+
+/// The claims of a signed token (a JWT), as a JSON object.
+pub type TokenClaims = Map<String, Value>;
+
+/// An OAuth token whose signature the token checker has found valid.
+#[derive(PartialEq)]
+pub struct SignedToken {
+    /// The token's claims, which always include `sub` and `exp`.
+    pub claims: TokenClaims,
+}
+
+/// The claims whose text is a list of OAuth scopes with spaces between them.
+const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
+
+/// Whether a `[[callers]]` entry matches a credential.
+#[derive(Debug, PartialEq)]
+pub enum Judgement {
+    /// The entry applies to the caller.
+    Matches,
+    /// The entry does not apply to the caller, so the next entry is tried.
+    DoesNotMatch,
+    /// The entry may or may not apply, so the caller is refused with this sentence.
+    CannotBeJudged(String),
+}
+
+/// Returns whether the claims that an entry requires hold no list and no empty table, at any depth.
+/// An empty table would match every token.
+pub fn requires_only_single_values(required: &TokenClaims) -> bool {
+    if required.is_empty() {
+        return false;
+    }
+    required.values().all(|value| match value {
+        Value::Object(nested) => requires_only_single_values(nested),
+        Value::Array(_) => false,
+        _ => true,
+    })
+}
+
+/// Judges whether a token's `claims` include all the `required` ones. One claim that plainly does
+/// not match settles the question, even if another is in doubt.
+pub fn judge_claims(claims: &TokenClaims, required: &TokenClaims) -> Judgement {
+    let mut judgement = Judgement::Matches;
+    for (name, required_value) in list_by_dotted_name(required) {
+        match find_claim(claims, &name) {
+            Ok(Some(claim)) if claim_holds(&name, claim, required_value) => {}
+            Ok(_) => return Judgement::DoesNotMatch,
+            Err(doubt) => judgement = Judgement::CannotBeJudged(doubt),
+        }
+    }
+    judgement
+}
+
+/// Finds a token's claim by a name that may hold dots. Fails, with a sentence for the caller, if
+/// the issuer left that claim out or if the name fits more than one claim.
+pub fn find_claim<'a>(claims: &'a TokenClaims, name: &str) -> Result<Option<&'a Value>, String> {
+    if issuer_left_out(claims, name) {
+        return Err(format!("The token says that its issuer left the claim {name} out."));
+    }
+    match find_all_readings(claims, name)[..] {
+        [] => Ok(None),
+        [claim] => Ok(Some(claim)),
+        _ => Err(format!("The name {name} fits more than one of the token's claims.")),
+    }
+}
+
+/// Lists the ways in which a variable's value can be read from a claim: an integer and its
+/// canonical text stand for each other, and a list of one value stands for that value.
+pub fn spellings_of_single_value(claim: &Value) -> Vec<Value> {
+    let value = match claim.as_array().map(Vec::as_slice) {
+        Some([only_item]) => only_item,
+        _ => claim,
+    };
+    let mut spellings = vec![value.clone()];
+    if let Some(text) = as_text(value) {
+        if let Ok(integer) = text.parse::<i64>()
+            && integer.to_string() == text
+        {
+            spellings.push(integer.into());
+        }
+        spellings.push(text.into());
+    }
+    spellings
+}
+
+/// Lists the single values in an entry's nested tables of claims, each with its dotted name.
+fn list_by_dotted_name(required: &TokenClaims) -> Vec<(String, &Value)> {
+    let mut values = Vec::new();
+    for (name, value) in required {
+        let Value::Object(nested) = value else {
+            values.push((name.clone(), value));
+            continue;
+        };
+        for (inner_name, inner_value) in list_by_dotted_name(nested) {
+            values.push((format!("{name}.{inner_name}"), inner_value));
+        }
+    }
+    values
+}
+
+/// Lists every value in `object` that the dotted `name` can stand for.
+fn find_all_readings<'a>(object: &'a TokenClaims, name: &str) -> Vec<&'a Value> {
+    let mut readings = Vec::from_iter(object.get(name));
+    for (dot, _) in name.match_indices('.') {
+        if let Some(Value::Object(nested)) = object.get(&name[..dot]) {
+            readings.extend(find_all_readings(nested, &name[dot + 1..]));
+        }
+    }
+    readings
+}
+
+/// Returns whether the token says that the named claim, or one that would contain it, is kept
+/// elsewhere. OpenID Connect lists such claims in `_claim_names`. Entra does that for a person with
+/// too many groups, or else sets `hasgroups`.
+fn issuer_left_out(claims: &TokenClaims, name: &str) -> bool {
+    let mut left_out: Vec<&str> = Vec::new();
+    if let Some(Value::Object(sources)) = claims.get("_claim_names") {
+        left_out.extend(sources.keys().map(String::as_str));
+    }
+    if claims.get("hasgroups").is_some_and(is_set) {
+        left_out.push("groups");
+    }
+    left_out.iter().any(|outer| name == *outer || name.starts_with(&format!("{outer}.")))
+}
+
+/// Returns whether the claim with this name holds the `required` value. A list holds its items, an
+/// object holds those of its keys that are set, and a text of scopes holds each scope.
+fn claim_holds(name: &str, claim: &Value, required: &Value) -> bool {
+    let items = match claim {
+        Value::Object(members) => {
+            return as_text(required).is_some_and(|key| members.get(&key).is_some_and(is_set));
+        }
+        Value::Array(items) => items.as_slice(),
+        single => std::slice::from_ref(single),
+    };
+    let Some(required_text) = as_text(required) else { return items.contains(required) };
+    let texts: Vec<String> = items.iter().filter_map(as_text).collect();
+    if SCOPE_CLAIMS.contains(&name) {
+        let scopes: Vec<&str> = texts.iter().flat_map(|text| text.split(' ')).collect();
+        return required_text.split(' ').all(|scope| scopes.contains(&scope));
+    }
+    texts.contains(&required_text)
+}
+
+/// Returns a text as it is, and an integer as its canonical decimal text.
+fn as_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) if !number.is_f64() => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// Returns whether a value is anything but false, null or empty.
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+        Value::Bool(true) | Value::Number(_) => true,
+    }
+}
