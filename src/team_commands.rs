@@ -51,6 +51,9 @@ fn check_team_file(path: &Path) -> Result<i32, String> {
     };
     let mut text =
         format!("{}\n{}\nAudit log: {audit_log}\n", roles_table(&team), callers_table(&team));
+    for sentence in team.oauth.iter().flat_map(|oauth| &oauth.unusable_keys) {
+        text += &format!("oauth.jwks_file: {}\n", escape_for_terminal(sentence));
+    }
     for bypass in &bypasses {
         text += &format!("FAILED: {}\n", escape_for_terminal(bypass));
     }

@@ -7,134 +7,120 @@ use std::{
     os::fd::OwnedFd,
 };
 
-use jsonwebtoken::{
-    Algorithm, DecodingKey, DecodingKeyKind, Validation, crypto, errors::ErrorKind,
-};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jsonwebtoken::{Algorithm, TokenData, Validation, crypto, errors::ErrorKind};
 use serde_json::Value;
 use shop_sql_console::printing::{EXIT_SUCCESS, report_cannot_start};
 use shop_sql_ipc::{
     frame,
-    team::{MAX_MONITOR_MESSAGE_BYTES, OAuthIssuer, TokenCheckResult},
+    team::{
+        KeySetReport, MAX_MONITOR_MESSAGE_BYTES, MonitorToChecker, OAuthIssuer, TokenCheckResult,
+        VerifiedToken,
+    },
 };
 use shop_sql_sandbox::profile::Confined;
 
-/// The most signing keys that an issuer may have. The limit bounds the work for a forged token,
-/// which is tried against every key.
-const MAX_SIGNING_KEYS: usize = 32;
-/// The length of the shortest RSA modulus that is accepted: 2048 bits.
-const MIN_RSA_MODULUS_BYTES: usize = 256;
-/// The length of the shortest elliptic-curve public key that is accepted.
-const MIN_CURVE_POINT_BYTES: usize = 32;
+use crate::issuer_keys::{IssuerKey, KeySet, parse_key_set};
+
 /// How many seconds the issuer's clock may be ahead of this machine's. The allowance does not
 /// prolong a token, since the monitor holds each token to its expiry exactly.
 const CLOCK_SKEW_SECONDS: u64 = 30;
-/// The character with which some editors start a UTF-8 file, and which JSON does not allow.
-const BYTE_ORDER_MARK: char = '\u{feff}';
+/// The member of the claim `events` that OpenID Connect requires of every logout token.
+const LOGOUT_EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 
-/// One of the issuer's public keys, with the only signature algorithm that is accepted for it. The
-/// key fixes the algorithm, so that a token cannot choose a weaker one.
-struct IssuerKey {
-    public_key: DecodingKey,
-    algorithm: Algorithm,
-}
-
-/// Runs the confined token checker: answers each token from the monitor, until the monitor closes
-/// the channel. Returns the exit status, which is not 0 if the issuer's keys cannot be used.
+/// Runs the confined token checker: answers each message from the monitor, until the monitor closes
+/// the channel. Returns the exit status.
 pub fn run_token_checker(_: Confined, issuer: &OAuthIssuer, monitor_channel: OwnedFd) -> i32 {
-    let keys = match parse_key_set(&issuer.jwks_text) {
-        Ok(keys) => keys,
-        Err(cause) => {
-            return report_cannot_start(&format!("{}: {cause}", issuer.jwks_file.display()));
-        }
-    };
-    match answer_tokens(File::from(monitor_channel), &keys, issuer) {
+    match answer_monitor(File::from(monitor_channel), issuer) {
         Ok(()) => EXIT_SUCCESS,
         Err(error) => report_cannot_start(&error.to_string()),
     }
 }
 
-/// Reads tokens from the monitor and replies to each with the result of its check, until the
-/// monitor closes the channel.
-fn answer_tokens(mut monitor: File, keys: &[IssuerKey], issuer: &OAuthIssuer) -> io::Result<()> {
+/// Reads messages from the monitor and replies to each, until the monitor closes the channel.
+fn answer_monitor(mut monitor: File, issuer: &OAuthIssuer) -> io::Result<()> {
+    let key_set = parse_key_set(&issuer.jwks_text);
+    let keys = key_set.as_ref().map_or(&[][..], |set| &set.usable);
     let mut buffer = vec![0; MAX_MONITOR_MESSAGE_BYTES];
     loop {
         let length = monitor.read(&mut buffer)?;
         if length == 0 {
             return Ok(());
         }
-        let token: String = frame::decode_whole_frame(&buffer[..length])?;
-        let result = check_signed_token(&token, keys, issuer);
-        monitor.write_all(&frame::encode_frame(&result))?;
+        let reply = match frame::decode_whole_frame(&buffer[..length])? {
+            MonitorToChecker::CheckToken(token) => {
+                frame::encode_frame(&check_signed_token(&token, keys, issuer))
+            }
+            MonitorToChecker::ReportOnKeys => {
+                frame::encode_frame(&key_set.as_ref().map(report_on_keys))
+            }
+        };
+        monitor.write_all(&reply)?;
     }
 }
 
-/// Parses a JSON Web Key Set and returns its usable signing keys. Fails if there are none or too
-/// many.
-fn parse_key_set(jwks_text: &str) -> Result<Vec<IssuerKey>, String> {
-    let key_set: Value = serde_json::from_str(jwks_text.trim_start_matches(BYTE_ORDER_MARK))
-        .map_err(|cause| cause.to_string())?;
-    let listed_keys = key_set["keys"]
-        .as_array()
-        .ok_or("it has no list `keys`. Save what the issuer's jwks_uri gives.")?;
-    let keys: Vec<IssuerKey> = listed_keys.iter().filter_map(parse_signing_key).collect();
-    if keys.is_empty() || keys.len() > MAX_SIGNING_KEYS {
-        return Err(format!(
-            "it has {} signing keys for RS256 with at least 2048 bits, ES256 or EdDSA, and must have 1 to {MAX_SIGNING_KEYS}.",
-            keys.len()
-        ));
+fn report_on_keys(keys: &KeySet) -> KeySetReport {
+    KeySetReport {
+        usable: keys.usable.iter().map(|key| key.fingerprint).collect(),
+        unusable: keys.unusable.clone(),
     }
-    Ok(keys)
 }
 
-/// Parses one JSON Web Key. Returns `None` unless it is a long enough key for signatures with
-/// RS256, ES256 or EdDSA.
-fn parse_signing_key(jwk: &Value) -> Option<IssuerKey> {
-    let member = |name: &str| jwk[name].as_str();
-    let (algorithm, algorithm_name) = match (member("kty")?, member("crv")) {
-        ("RSA", _) => (Algorithm::RS256, "RS256"),
-        ("EC", Some("P-256")) => (Algorithm::ES256, "ES256"),
-        ("OKP", Some("Ed25519")) => (Algorithm::EdDSA, "EdDSA"),
-        _ => return None,
-    };
-    let decoded = match algorithm {
-        Algorithm::RS256 => DecodingKey::from_rsa_components(member("n")?, member("e")?),
-        Algorithm::ES256 => DecodingKey::from_ec_components(member("x")?, member("y")?),
-        _ => DecodingKey::from_ed_components(member("x")?),
-    };
-    let public_key = decoded.ok()?;
-    let is_long_enough = match public_key.kind() {
-        DecodingKeyKind::RsaModulusExponent { n, .. } => n.len() >= MIN_RSA_MODULUS_BYTES,
-        DecodingKeyKind::SecretOrDer(point) => point.len() >= MIN_CURVE_POINT_BYTES,
-    };
-    let is_for_signatures = member("use").is_none_or(|usage| usage == "sig");
-    let is_for_this_algorithm = member("alg").is_none_or(|name| name == algorithm_name);
-    if !is_long_enough || !is_for_signatures || !is_for_this_algorithm {
-        return None;
-    }
-    Some(IssuerKey { public_key, algorithm })
-}
-
-/// Checks a token's signature and then its claims. Nothing in a token is parsed until its signature
-/// is found valid, so a stranger's bytes meet only base64 decoding and arithmetic.
+/// Checks a token's signature and then its claims. No JSON in a token is parsed until its signature
+/// is found valid, so a stranger's bytes meet only base64 decoding, a search and arithmetic.
 fn check_signed_token(token: &str, keys: &[IssuerKey], issuer: &OAuthIssuer) -> TokenCheckResult {
     let (signed_part, signature) = token.rsplit_once('.').ok_or("The token is not known.")?;
-    let signing_key = keys.iter().find(|key| {
-        crypto::verify(signature, signed_part.as_bytes(), &key.public_key, key.algorithm)
-            .unwrap_or(false)
-    });
-    let Some(key) = signing_key else {
-        return Err("No key of the issuer has signed the token.".into());
+    let not_signed = "No key of the issuer has signed the token.";
+    let algorithm = find_named_algorithm(token).ok_or(not_signed)?;
+    let has_signed = |key: &&IssuerKey| {
+        key.algorithms.contains(&algorithm)
+            && crypto::verify(signature, signed_part.as_bytes(), &key.public_key, algorithm)
+                .unwrap_or(false)
     };
-    let mut validation = Validation::new(key.algorithm);
+    let key = keys.iter().find(has_signed).ok_or(not_signed)?;
+
+    let mut validation = Validation::new(algorithm);
     validation.leeway = CLOCK_SKEW_SECONDS;
     validation.validate_nbf = true;
     validation.set_required_spec_claims(&["iss", "aud", "sub", "exp"]);
     validation.set_issuer(&[&issuer.name]);
     validation.set_audience(&[&issuer.audience]);
-    match jsonwebtoken::decode::<Value>(token, &key.public_key, &validation) {
-        Ok(decoded) => Ok(decoded.claims.to_string()),
-        Err(error) => Err(describe_invalid_claims(error.kind(), issuer)),
+    let decoded = jsonwebtoken::decode::<Value>(token, &key.public_key, &validation)
+        .map_err(|error| describe_invalid_claims(error.kind(), issuer))?;
+    check_is_access_token(&decoded)?;
+    Ok(VerifiedToken { claims_json: decoded.claims.to_string(), signing_key: key.fingerprint })
+}
+
+/// Finds the text after `"alg":` in a token's header, so that a forged token costs one attempt for
+/// each key, and not six. A wrong find can only refuse a token, as the header is parsed in the end.
+fn find_named_algorithm(token: &str) -> Option<Algorithm> {
+    let (encoded_header, _) = token.split_once('.')?;
+    let header = String::from_utf8(URL_SAFE_NO_PAD.decode(encoded_header).ok()?).ok()?;
+    let pieces: Vec<&str> = header.split('"').collect();
+    let member = pieces.windows(3).find(|member| member[0] == "alg" && member[1].trim() == ":")?;
+    member[2].parse().ok()
+}
+
+/// Fails if a token shows a sign of being an ID token or a logout token. An issuer signs those with
+/// the same keys, and often for the same audience, but they grant no access.
+fn check_is_access_token(token: &TokenData<Value>) -> Result<(), &'static str> {
+    if let Some(media_type) = &token.header.typ {
+        // RFC 7515, section 4.1.9, ignores the letter case and makes the prefix optional.
+        let media_type = media_type.to_ascii_lowercase();
+        let subtype = media_type.strip_prefix("application/").unwrap_or(&media_type);
+        if subtype != "jwt" && subtype != "at+jwt" {
+            return Err("The token is not an access token: its typ is neither JWT nor at+jwt.");
+        }
     }
+    // Cognito marks its tokens with the claim `token_use`, and Keycloak with the claim `typ`.
+    let claims = &token.claims;
+    if claims["token_use"] == "id" || claims["typ"] == "ID" {
+        return Err("The token is an ID token. Send the access token.");
+    }
+    if claims["typ"] == "Logout" || claims["events"].get(LOGOUT_EVENT).is_some() {
+        return Err("The token is a logout token. Send the access token.");
+    }
+    Ok(())
 }
 
 /// Words, for the client, why a token with a valid signature is refused.

@@ -125,11 +125,12 @@ impl Clerk {
                     self.daily_log_bytes_per_caller.store(daily_bytes_per_caller, Relaxed);
                     self.switch_log(attached);
                 }
-                MonitorToClerk::AddFront { caller_name, role_name, caller_id } => {
+                MonitorToClerk::AddFront { caller_name, role_name, logged_claims, caller_id } => {
                     let Some(socket) = attached.into_iter().next() else { continue };
                     let Ok(front) = AsyncSocket::new(socket) else { continue };
-                    let session =
+                    let mut session =
                         AuditSession::for_team_service(Some(&caller_name), Some(&role_name))?;
+                    session.set_claims_of_calls(logged_claims);
                     front_tasks.spawn(Arc::clone(&self).serve_front(front, session, caller_id));
                     discard_finished_tasks(&mut front_tasks);
                 }

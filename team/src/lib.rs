@@ -21,4 +21,5 @@ mod forwarded;
 pub mod front;
 pub mod http;
 mod http_front;
+mod issuer_keys;
 mod link;

@@ -19,6 +19,8 @@ pub struct AuditSession {
     /// The JSON members that name the caller in each audit record, with a leading comma. The text
     /// is empty if no caller is named.
     caller_json_members: String,
+    /// The JSON object that each record of a call has as `claims`, if there is one.
+    claims_json: Option<String>,
     /// The sequence number of the session's next audit record, counted from 0.
     next_seq: u64,
     /// The hash of the session's latest audit record, or `None` before the first one is written.
@@ -51,11 +53,17 @@ impl AuditSession {
         self.caller_json_members = format!(r#","caller":{},"role":{}"#, json!(caller), json!(role));
     }
 
+    /// Sets the JSON object that each of the session's records of a call will have as `claims`.
+    pub fn set_claims_of_calls(&mut self, claims_json: Option<String>) {
+        self.claims_json = claims_json;
+    }
+
     /// Starts an audit session that has `id` as its name, and names no caller.
     fn with_id(id: [u8; SESSION_ID_BYTES]) -> Self {
         Self {
             session_id: to_hex(&id),
             caller_json_members: String::new(),
+            claims_json: None,
             next_seq: 0,
             previous_chain_hash: None,
         }
@@ -72,6 +80,11 @@ impl AuditSession {
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let mut record = format!(r#"{{"event":"{event}","time":"{time}""#);
         record += &self.caller_json_members;
+        if event == "call"
+            && let Some(claims) = &self.claims_json
+        {
+            record += &format!(r#","claims":{claims}"#);
+        }
         let details_without_braces = details[1..details.len() - 1].trim_ascii();
         if !details_without_braces.is_empty() {
             record.push(',');

@@ -123,11 +123,14 @@ impl HttpRouter {
         if let Some(issuer) = &self.endpoint.oauth_issuer
             && self.is_oauth_metadata_path(path)
         {
-            let metadata = json!({
+            let mut metadata = json!({
                 "resource": self.endpoint.url,
                 "authorization_servers": [issuer],
                 "bearer_methods_supported": ["header"],
             });
+            if !self.endpoint.oauth_scopes.is_empty() {
+                metadata["scopes_supported"] = json!(self.endpoint.oauth_scopes);
+            }
             return json_response(StatusCode::OK, metadata.to_string());
         }
         if !self.is_mcp_path(path) {
@@ -224,6 +227,9 @@ impl HttpRouter {
         }
         if self.endpoint.oauth_issuer.is_some() {
             challenge += &format!(r#", resource_metadata="{}""#, self.oauth_metadata_url);
+        }
+        if !self.endpoint.oauth_scopes.is_empty() {
+            challenge += &format!(r#", scope="{}""#, self.endpoint.oauth_scopes.join(" "));
         }
         challenge
     }

@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import urllib.error
 import urllib.request
 from contextlib import closing
 from pathlib import Path
@@ -48,9 +49,9 @@ def with_sample(stage: Stage, name: str) -> Path:
     return Path(shutil.copy(ROOT / "shop.db", stage.folder / name / "data"))
 
 
-def rows(url: str, sql: str) -> object:
+def rows(url: str, sql: str, token: str = TOKEN) -> object:
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "query_database", "arguments": {"sql": sql}}}
-    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     with urllib.request.urlopen(urllib.request.Request(url, json.dumps(call).encode(), headers), timeout=60) as reply:
         result = json.load(reply)["result"]
     return result.get("structuredContent", {}).get("rows", result)
@@ -97,6 +98,55 @@ set_from_claims.customer = "customer"
     run("node", HERE / "oauth_client.js", url, f"http://127.0.0.1:{issuer}")
     log, wanted = stage.folder / "a/audit.jsonl", ["oauth:RS256", "oauth:ES256", "oauth:EdDSA"]
     eventually("each is cancelled", lambda: [call["caller"] for call in calls_in(log) if call["outcome"] == "cancelled"] == wanted)
+
+
+def signing_in_and_new_keys(stage: Stage) -> None:
+    """No client is given a scope, and the only entry requires one."""
+    port, issuer_port = free_port(), free_port()
+    url, issuer = f"http://127.0.0.1:{port}/mcp", f"http://127.0.0.1:{issuer_port}"
+    with_sample(stage, "a")
+
+    def start_issuer_and_fetch_keys() -> subprocess.Popen[bytes]:
+        process = stage.start("node", HERE / "issuer.js", issuer_port, url, port=issuer_port)
+        with urllib.request.urlopen(f"{issuer}/jwks") as keys:
+            stage.write("a/next.json", keys.read().decode()).rename(stage.folder / "a/jwks.json")
+        return process
+
+    def token_signed_with(algorithm: str) -> str:
+        form = f"grant_type=client_credentials&client_id={algorithm}&client_secret=secret&scope=sql:read&resource={url}"
+        with urllib.request.urlopen(f"{issuer}/token", form.encode()) as reply:
+            return str(json.load(reply)["access_token"])
+
+    def sign_in_with_both_clients() -> None:
+        run("node", HERE / "sign_in_client.js", url)
+        run(sys.executable, HERE / "oauth_client.py", url, issuer)
+
+    first_issuer = start_issuer_and_fetch_keys()
+    oauth = f"""oauth = {{ issuer = "{issuer}", jwks_file = "jwks.json", scopes = ["sql:read"], log_claims = ["scope"] }}
+[[callers]]
+claims.scope = "sql:read"
+role = "customer"
+set_from_claims.customer = "customer"
+"""
+    serve(stage, "a", port, url, oauth)
+    sign_in_with_both_clients()
+    logged = [(call["caller"], call["claims"]) for call in calls_in(stage.folder / "a/audit.jsonl")]
+    assert logged == [(caller, {"scope": "sql:read"}) for caller in ("oauth:alice", "oauth:RS256")], logged
+    for algorithm in ("RS384", "RS512", "PS256", "PS384", "PS512", "ES384"):
+        assert rows(url, "SELECT id FROM customers", token_signed_with(algorithm)) == [[7]], algorithm
+
+    old_token = token_signed_with("RS256")
+    first_issuer.terminate()
+    first_issuer.wait()
+    start_issuer_and_fetch_keys()
+    eventually("the new keys are used", lambda: rows(url, "SELECT 1", token_signed_with("RS256")) == [[1]])
+    sign_in_with_both_clients()
+    try:
+        rows(url, "SELECT 1", old_token)
+    except urllib.error.HTTPError as refusal:
+        assert refusal.code == 401
+    else:
+        raise AssertionError("a removed key's token was served")
 
 
 def conformance(stage: Stage) -> None:
@@ -193,7 +243,15 @@ def sample_from_a_checkout(stage: Stage) -> None:
 
 
 os.environ["no_proxy"] = "localhost,127.0.0.1"
-for scene in (clients_and_an_issuer_behind_nginx, conformance, two_machines_beside_replicas, rotation, forced_command, sample_from_a_checkout):
+for scene in (
+    clients_and_an_issuer_behind_nginx,
+    signing_in_and_new_keys,
+    conformance,
+    two_machines_beside_replicas,
+    rotation,
+    forced_command,
+    sample_from_a_checkout,
+):
     with tempfile.TemporaryDirectory() as scratch, Stage(Path(scratch)) as own:
         try:
             scene(own)

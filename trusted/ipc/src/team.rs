@@ -24,6 +24,8 @@ pub struct HttpEndpoint {
     pub allowed_origins: Vec<String>,
     /// The URL of the OAuth authorization server, if the service accepts signed tokens.
     pub oauth_issuer: Option<String>,
+    /// The scopes that a client is told to ask the OAuth authorization server for.
+    pub oauth_scopes: Vec<String>,
 }
 
 /// The OAuth authorization server whose signed tokens the team service accepts, with its public
@@ -161,9 +163,40 @@ impl CallerRefusal {
     }
 }
 
-/// The token checker's reply about a signed token: the token's claims as JSON text, or a sentence
-/// that says why the token is invalid.
-pub type TokenCheckResult = Result<String, String>;
+/// The SHA-256 hash of one of the issuer's public keys.
+pub type KeyFingerprint = [u8; 32];
+
+/// Everything that the monitor sends to the token checker.
+#[derive(Serialize, Deserialize)]
+pub enum MonitorToChecker {
+    /// Asks about this bearer token. The reply is a `TokenCheckResult`.
+    CheckToken(String),
+    /// Asks about the issuer's keys. The reply is a `Result` of a `KeySetReport`, or of a sentence
+    /// that says why the whole set cannot be used.
+    ReportOnKeys,
+}
+
+/// The token checker's report on the issuer's keys.
+#[derive(Serialize, Deserialize)]
+pub struct KeySetReport {
+    /// The keys that can verify a token.
+    pub usable: Vec<KeyFingerprint>,
+    /// A sentence for each other key, which names the key and says why it cannot be used.
+    pub unusable: Vec<String>,
+}
+
+/// A signed token that the token checker has found valid.
+#[derive(Serialize, Deserialize)]
+pub struct VerifiedToken {
+    /// The token's claims, as JSON text.
+    pub claims_json: String,
+    /// The key that has signed the token.
+    pub signing_key: KeyFingerprint,
+}
+
+/// The token checker's reply about a signed token. An error is a sentence that says why the token is
+/// invalid.
+pub type TokenCheckResult = Result<VerifiedToken, String>;
 
 /// Everything that the monitor sends to the clerk, the process that writes the team's audit log.
 #[derive(Serialize, Deserialize)]
@@ -182,6 +215,8 @@ pub enum MonitorToClerk {
         caller_name: String,
         /// The name of the caller's role in the team file.
         role_name: String,
+        /// The claims for each record of a call, as the text of a JSON object, if there are any.
+        logged_claims: Option<String>,
         /// The number that identifies the caller's counters in the clerk's usage file.
         caller_id: u32,
     },

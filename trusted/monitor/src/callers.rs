@@ -15,7 +15,7 @@ use subtle::ConstantTimeEq;
 
 use crate::{
     accounts::{UnixAccount, UnixGroup},
-    claims::{self, Judgement, SignedToken, TokenClaims},
+    claims::{self, Judgement, SignedToken, TokenClaims, TokenLabel},
     role::TeamRole,
     team_file::CallerSection,
 };
@@ -79,6 +79,8 @@ pub struct Admission {
     pub role: Rc<TeamRole>,
     /// The caller's value for each variable of the role's policy.
     pub variables: VariableValues,
+    /// The key and the logged claims of the caller's token, if that is a signed token.
+    pub token_label: Option<TokenLabel>,
 }
 
 /// Returns the SHA-256 hash of a bearer token, which is how the team file lists a token.
@@ -199,7 +201,11 @@ impl CallerEntry {
             };
             variables.insert(name.clone(), value);
         }
-        Ok(Admission { caller_name, role: Rc::clone(&self.role), variables })
+        let token_label = match credential {
+            Credential::SignedToken(token) => Some(token.label.clone()),
+            Credential::User(_) | Credential::PlainToken(_) => None,
+        };
+        Ok(Admission { caller_name, role: Rc::clone(&self.role), variables, token_label })
     }
 
     /// Reads a variable's value from a claim of a signed token. The claim must have the type that

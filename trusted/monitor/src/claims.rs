@@ -7,6 +7,7 @@
 //! since the caller would then fall through to a later entry, whose role may be wider.
 
 use serde_json::{Map, Value};
+use shop_sql_ipc::team::KeyFingerprint;
 
 /// The claims of a signed token (a JWT), as a JSON object.
 pub type TokenClaims = Map<String, Value>;
@@ -16,6 +17,19 @@ pub type TokenClaims = Map<String, Value>;
 pub struct SignedToken {
     /// The token's claims, which always include `sub` and `exp`.
     pub claims: TokenClaims,
+    /// What two tokens of one caller must have in common to share a front.
+    pub label: TokenLabel,
+}
+
+/// What sets a signed token's front apart from its caller's other fronts. The clerk knows a front's
+/// claims from the monitor, so a front cannot change them. A front that serves the tokens of only one
+/// key can be ended when that key is removed, at no cost to other tokens.
+#[derive(Clone, PartialEq)]
+pub struct TokenLabel {
+    /// The issuer's key that has signed the token.
+    pub signing_key: KeyFingerprint,
+    /// The claims for each record of a call, as the text of a JSON object, if there are any.
+    pub logged_claims: Option<String>,
 }
 
 /// The claims whose text is a list of OAuth scopes with spaces between them.
@@ -70,6 +84,21 @@ pub fn find_claim<'a>(claims: &'a TokenClaims, name: &str) -> Result<Option<&'a 
         [claim] => Ok(Some(claim)),
         _ => Err(format!("The name {name} fits more than one of the token's claims.")),
     }
+}
+
+/// Returns the named claims as the text of a JSON object, or `None` if the token has none of them. A
+/// claim that is in doubt is left out.
+pub fn select_claims(claims: &TokenClaims, names: &[String]) -> Option<String> {
+    let mut selected = TokenClaims::new();
+    for name in names {
+        if let Ok(Some(claim)) = find_claim(claims, name) {
+            selected.insert(name.clone(), claim.clone());
+        }
+    }
+    if selected.is_empty() {
+        return None;
+    }
+    Some(Value::Object(selected).to_string())
 }
 
 /// Lists the ways in which a variable's value can be read from a claim: an integer and its
@@ -167,5 +196,51 @@ fn is_set(value: &Value) -> bool {
         Value::Array(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
         Value::Bool(true) | Value::Number(_) => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn claims_match_as_issuers_write_them_and_a_doubt_is_no_mismatch() {
+        let overage = json!({ "tid": "t", "_claim_names": { "groups": "src1" } });
+        let (yes, no, doubt) = (Some(true), Some(false), None);
+        for (required, claims, expected) in [
+            (json!({ "scope": "b" }), json!({ "scope": "a b c" }), yes),
+            (json!({ "scope": "c a" }), json!({ "scope": "a b c" }), yes),
+            (json!({ "scp": "b" }), json!({ "scp": ["a", "b"] }), yes),
+            (json!({ "scp": "b" }), json!({ "scp": "a bc" }), no),
+            (json!({ "groups": "b" }), json!({ "groups": "a b" }), no),
+            (json!({ "roles": "a" }), json!({ "roles": { "a": { "1": "x" } } }), yes),
+            (json!({ "roles": "a" }), json!({ "roles": { "a": false, "b": true } }), no),
+            (json!({ "roles": "a" }), json!({ "roles": { "a": [] } }), no),
+            (json!({ "org": 17 }), json!({ "org": "17" }), yes),
+            (json!({ "org": "17" }), json!({ "org": [3, 17] }), yes),
+            (json!({ "org": 17 }), json!({ "org": "017" }), no),
+            (json!({ "org": 17 }), json!({ "org": 17.0 }), no),
+            (json!({ "on": true }), json!({ "on": true }), yes),
+            (json!({ "on": true }), json!({ "on": "true" }), no),
+            (json!({ "https://a.com/o.id": 1 }), json!({ "https://a.com/o": { "id": 1 } }), yes),
+            (json!({ "o": { "id": 1 } }), json!({ "o.id": 1 }), yes),
+            (json!({ "o": { "id": 1 } }), json!({ "o.id": 2, "o": { "id": 1 } }), doubt),
+            (json!({ "groups": "g" }), json!({ "hasgroups": true }), doubt),
+            (json!({ "groups": "g" }), json!({ "hasgroups": false }), no),
+            (json!({ "groups": "g", "tid": "t" }), overage.clone(), doubt),
+            (json!({ "groups": { "a": "g" } }), overage.clone(), doubt),
+            (json!({ "groups": "g", "tid": "other" }), overage.clone(), no),
+            (json!({ "tid": "t" }), overage, yes),
+        ] {
+            let outcome =
+                match judge_claims(claims.as_object().unwrap(), required.as_object().unwrap()) {
+                    Judgement::Matches => yes,
+                    Judgement::DoesNotMatch => no,
+                    Judgement::CannotBeJudged(_) => doubt,
+                };
+            assert_eq!(outcome, expected, "{required} against {claims}");
+        }
     }
 }

@@ -44,7 +44,8 @@
 //! | HTTP process | `CheckToken` | Replies with a verdict, and a socket to the front of the token's caller |
 //! | HTTP process | `CancelCheck` | Takes that token out of the checker's queue |
 //! | HTTP process | `LogRejection` | Has the clerk log one of four fixed sentences |
-//! | Checker | A token's claims, or an error | Gives the verdict for the one token that it asked about |
+//! | Checker | A token's claims and key, or an error | Gives the verdict for the one token that it asked about |
+//! | Checker | A report on the issuer's keys | Serves the tokens of those keys, and prints why others are unusable |
 //! | Supervisor | The size of its sealed copies | Ends groups while the total passes `limits.copies_mib` |
 //! | Front, clerk, policy trial | Nothing | Never reads their channels |
 //!
@@ -71,6 +72,7 @@ mod child_init;
 mod claims;
 mod file_access;
 mod monitor;
+mod oauth;
 mod role;
 mod team_config;
 mod team_file;

@@ -10,20 +10,20 @@ use std::{
 use sha2::{Digest, Sha256};
 use shop_sql_config::path_variables::PathTemplate;
 use shop_sql_console::text::to_hex;
-use shop_sql_ipc::team::{CallerRefusal, HttpEndpoint, OAuthIssuer};
+use shop_sql_ipc::team::CallerRefusal;
 use shop_sql_supervisor::{absolute_path, open_key_file, path_identities, resolve_symlinks};
 
 use crate::{
     accounts::UnixAccount,
     callers::{Admission, CallerEntry, Credential, CredentialMatcher, TokenHash},
-    child::MonitorChild,
-    child_init::{ChildKind, LandlockRequirement},
+    child_init::LandlockRequirement,
     claims::Judgement,
     file_access::{cannot_be_examined, user_can_read, user_can_replace, user_can_write},
+    oauth::{LoadOccasion, OAuthConfig},
     role::{KeyFileVersion, TeamRole},
     team_file::{
-        CallerSection, HttpListenConfig, OAuthSection, RoleSection, TeamAuditSection, TeamFile,
-        TeamLimits, read_config_file,
+        CallerSection, HttpListenConfig, RoleSection, TeamAuditSection, TeamFile, TeamLimits,
+        read_config_file,
     },
     tenant_folders::{find_way_into_folder, hard_linked_files},
 };
@@ -40,7 +40,7 @@ pub struct TeamConfig {
     /// The address and the URL at which HTTP is served, if it is served.
     pub(crate) http: Option<HttpListenConfig>,
     /// The issuer whose signed tokens the service accepts, if there is one.
-    pub(crate) oauth_issuer: Option<OAuthIssuer>,
+    pub oauth: Option<OAuthConfig>,
     /// The paths of the team's audit log and of its key.
     pub audit: TeamAuditSection,
     /// The version of the audit key's file, by which a reload notices a new key.
@@ -86,8 +86,12 @@ impl TeamConfig {
                 .map_err(|cause| format!("roles.{name}: {cause}"))?;
             roles.insert(name.clone(), role);
         }
-        let oauth_issuer = match (file.oauth, &http) {
-            (Some(oauth), Some(http)) => Some(load_oauth_issuer(oauth, &http.endpoint, folder)?),
+        let occasion =
+            earlier.map_or(LoadOccasion::Start, |team| LoadOccasion::Reload(team.oauth.as_ref()));
+        let oauth = match (file.oauth, &http) {
+            (Some(oauth), Some(http)) => {
+                Some(OAuthConfig::load(oauth, &http.endpoint, folder, occasion)?)
+            }
             _ => None,
         };
         let mut team = Self {
@@ -95,7 +99,7 @@ impl TeamConfig {
             team_file_sha256: to_hex(&Sha256::digest(text)),
             socket_path: resolve_optional_path(file.listen.socket.as_deref(), folder)?,
             http,
-            oauth_issuer,
+            oauth,
             audit_key_version: audit.key_file.as_deref().and_then(KeyFileVersion::of_file),
             audit,
             limits: file.limits,
@@ -137,7 +141,7 @@ impl TeamConfig {
                 }
             }
             CredentialMatcher::Claims(_) => {
-                if self.oauth_issuer.is_none() {
+                if self.oauth.is_none() {
                     return Err("it needs [oauth].".into());
                 }
             }
@@ -150,8 +154,8 @@ impl TeamConfig {
         let mut paths: Vec<&Path> =
             self.roles.values().map(|role| role.policy_path.as_path()).collect();
         paths.push(&self.team_file_path);
-        if let Some(issuer) = &self.oauth_issuer {
-            paths.push(&issuer.jwks_file);
+        if let Some(oauth) = &self.oauth {
+            paths.push(&oauth.issuer.jwks_file);
         }
         paths
     }
@@ -326,25 +330,4 @@ fn load_role(
     }
     role.check_policy_can_be_served()?;
     Ok(Rc::new(role))
-}
-
-/// Reads the OAuth issuer's file of public keys, and has a confined token checker test that the
-/// keys can be used. The monitor itself does not parse them.
-fn load_oauth_issuer(
-    section: OAuthSection,
-    endpoint: &HttpEndpoint,
-    folder: Option<&Path>,
-) -> Result<OAuthIssuer, String> {
-    let jwks_file = absolute_path(&section.jwks_file, folder)?;
-    let issuer = OAuthIssuer {
-        name: section.issuer,
-        audience: section.audience.unwrap_or(endpoint.url.clone()),
-        jwks_text: read_config_file(&jwks_file)?,
-        jwks_file,
-    };
-    let keys_are_usable = MonitorChild::exits_successfully(&ChildKind::Checker(issuer.clone()));
-    if !keys_are_usable {
-        return Err("oauth.jwks_file: it cannot be used, for the reason above.".into());
-    }
-    Ok(issuer)
 }

@@ -228,6 +228,7 @@ impl TeamFile {
             allowed_hosts: listen.allowed_hosts(&parsed_url),
             allowed_origins: listen.allowed_origins()?,
             oauth_issuer: self.oauth.as_ref().map(|oauth| oauth.issuer.clone()),
+            oauth_scopes: self.oauth.iter().flat_map(|oauth| oauth.scopes.clone()).collect(),
         };
         Ok(Some(HttpListenConfig { address, endpoint }))
     }

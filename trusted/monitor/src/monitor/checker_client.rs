@@ -13,13 +13,14 @@ use std::{
 };
 
 use serde_json::Value;
-use shop_sql_ipc::team::{CallerRefusal, TokenCheckResult};
+use shop_sql_ipc::team::{CallerRefusal, MonitorToChecker, TokenCheckResult, VerifiedToken};
 
 use crate::{
     callers::{Credential, TokenHash, hash_token},
     child::MonitorChild,
     child_init::ChildKind,
-    claims::{SignedToken, TokenClaims},
+    claims::{SignedToken, TokenClaims, TokenLabel, select_claims},
+    oauth::OAuthConfig,
     team_config::TeamConfig,
 };
 
@@ -32,6 +33,8 @@ const MAX_QUEUED_TOKENS: usize = 2048;
 const TOKEN_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest `sub` claim, which names the caller, that a signed token may have.
 const MAX_SUBJECT_BYTES: usize = 255;
+/// The most bytes that a token's logged claims may take, so that they fit in a message to the clerk.
+const MAX_LOGGED_CLAIMS_BYTES: usize = 32 << 10;
 
 /// The monitor's handle on the token checker process, with the queue of tokens to check and the
 /// cache of valid ones.
@@ -109,14 +112,14 @@ impl CheckerClient {
             self.process = None;
         }
         if self.process.is_none()
-            && let Some(issuer) = &team.oauth_issuer
+            && let Some(oauth) = &team.oauth
         {
-            let kind = ChildKind::Checker(issuer.clone());
+            let kind = ChildKind::Checker(oauth.issuer.clone());
             self.process =
                 MonitorChild::start(&kind, team.strictest_landlock_requirement(), &[]).ok();
         }
         if let Some(checker) = &self.process {
-            let sent = checker.try_send(&first.token, &[]);
+            let sent = checker.try_send(&MonitorToChecker::CheckToken(first.token.clone()), &[]);
             if sent.is_err() {
                 self.process = None;
             }
@@ -149,14 +152,19 @@ impl CheckerClient {
 
     /// Reads the checker's reply about the first token of the queue, and takes that token out of
     /// the queue. Returns `None` if the queue is empty.
-    pub fn finish_check(&mut self) -> Option<FinishedTokenCheck> {
+    pub fn finish_check(&mut self, team: &TeamConfig) -> Option<FinishedTokenCheck> {
         self.check_started_at = None;
         let QueuedToken { request_id, token } = self.queue.pop_front()?;
         let reply = self.process.as_ref().map(MonitorChild::receive::<TokenCheckResult>);
-        let credential = match reply {
-            Some(Ok(Ok(claims_json))) => credential_from_claims(&claims_json),
-            Some(Ok(Err(reason))) => Err(CallerRefusal::unauthenticated(reason)),
-            Some(Err(_)) | None => {
+        let credential = match (reply, &team.oauth) {
+            (Some(Ok(_)), Some(oauth)) if oauth.trusted_keys.is_empty() => {
+                Err(CallerRefusal::unavailable(
+                    "The service has no key of the issuer that it can trust.",
+                ))
+            }
+            (Some(Ok(Ok(verified))), Some(oauth)) => credential_from_token(&verified, oauth),
+            (Some(Ok(Err(reason))), _) => Err(CallerRefusal::unauthenticated(reason)),
+            _ => {
                 self.process = None;
                 Err(CallerRefusal::unavailable("The token could not be checked."))
             }
@@ -170,7 +178,7 @@ impl CheckerClient {
         Some(FinishedTokenCheck { request_id, credential })
     }
 
-    /// Kills the checker and empties the cache, for when a reload changes the issuer or its keys.
+    /// Kills the checker and empties the cache, for when the issuer or its keys have changed.
     /// The queued tokens stay, and are checked under the new keys.
     pub fn forget_issuer(&mut self) {
         self.process = None;
@@ -179,15 +187,26 @@ impl CheckerClient {
     }
 }
 
-/// Makes a credential from the claims that the checker has vouched for. Refuses claims that have no
-/// usable `sub`, or whose `exp` has passed.
-fn credential_from_claims(claims_json: &str) -> Result<Credential, CallerRefusal> {
-    let claims: TokenClaims = serde_json::from_str(claims_json).unwrap_or_default();
+/// Makes a credential from a token that the checker has vouched for. Refuses a token whose key is not
+/// trusted, that has no usable `sub`, or whose `exp` has passed.
+fn credential_from_token(
+    verified: &VerifiedToken,
+    oauth: &OAuthConfig,
+) -> Result<Credential, CallerRefusal> {
+    if !oauth.trusted_keys.contains(&verified.signing_key) {
+        return Err(CallerRefusal::unauthenticated("No key of the issuer has signed the token."));
+    }
+    let claims: TokenClaims = serde_json::from_str(&verified.claims_json).unwrap_or_default();
     let subject = claims.get("sub").and_then(Value::as_str).unwrap_or_default();
     if subject.is_empty() || subject.len() > MAX_SUBJECT_BYTES {
         return Err(CallerRefusal::unauthenticated("The token needs a sub of 1 to 255 bytes."));
     }
-    let credential = Credential::SignedToken(Rc::new(SignedToken { claims }));
+    let logged_claims = select_claims(&claims, &oauth.log_claims);
+    if logged_claims.as_ref().is_some_and(|json| json.len() > MAX_LOGGED_CLAIMS_BYTES) {
+        return Err(CallerRefusal::forbidden("The token's claims are too long for the audit log."));
+    }
+    let label = TokenLabel { signing_key: verified.signing_key, logged_claims };
+    let credential = Credential::SignedToken(Rc::new(SignedToken { claims, label }));
     if !credential.stays_valid_for(Duration::ZERO) {
         return Err(CallerRefusal::unauthenticated("The token has expired."));
     }

@@ -140,6 +140,7 @@ impl ClerkClient {
         let message = MonitorToClerk::AddFront {
             caller_name: admission.caller_name.clone(),
             role_name: admission.role.name.clone(),
+            logged_claims: admission.token_label.clone().and_then(|label| label.logged_claims),
             caller_id: self.id_of_caller(&admission.caller_name),
         };
         let Some(clerk) = &self.process else {

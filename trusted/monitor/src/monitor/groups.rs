@@ -43,6 +43,9 @@ use crate::{
 
 /// The most front processes that one caller may have at once.
 const MAX_FRONTS_PER_CALLER: usize = 16;
+/// The most fronts of one caller that take HTTP requests at once. Tokens with different labels need
+/// different fronts, and those of a caller's earlier tokens must not use up the caller's limit.
+const MAX_OPEN_FRONTS_PER_CALLER: usize = 4;
 /// The most different tokens that one front serves. The next token gets a new front, which keeps
 /// the monitor's list of each front's credentials short.
 const MAX_CREDENTIALS_PER_FRONT: usize = 64;
@@ -192,10 +195,24 @@ impl CallerGroups {
             .send_socket_to_open_front(&admission, &credential, &front_end)
             .map_err(to_refusal)?;
         if !was_taken {
+            self.close_stale_fronts_of(&caller_name);
             let front = self.start_front(team, clerk, admission, credential, None)?;
             front.process.try_send(&(), &[front_end.as_fd()]).map_err(to_refusal)?;
         }
         Ok(SocketToFront { caller_id: clerk.id_of_caller(&caller_name), socket: http_end })
+    }
+
+    /// Lets a caller's least recently used fronts finish, to leave room for one more open front.
+    fn close_stale_fronts_of(&mut self, caller_name: &str) {
+        let mut open_fronts: Vec<&mut CallerFront> = self
+            .fronts_mut()
+            .filter(|front| front.process.channel().is_some())
+            .filter(|front| front.admission.caller_name == caller_name)
+            .collect();
+        open_fronts.sort_by_key(|front| front.last_used_at);
+        for front in open_fronts.into_iter().rev().skip(MAX_OPEN_FRONTS_PER_CALLER - 1) {
+            front.process.close_channel();
+        }
     }
 
     /// Sends `socket` to a running front that takes HTTP requests under this admission. Returns

@@ -1,7 +1,7 @@
 //! The monitor's start and its main loop. The crate's opening page gives the terms.
 //!
-//! The monitor has one thread. Each turn of its loop waits until a socket has input or a tick has
-//! passed, and then handles what is ready.
+//! One thread holds all the monitor's state. Each turn of its loop waits until a socket has input
+//! or a tick has passed, and then handles what is ready.
 //!
 //! | File | What it holds |
 //! |---|---|
@@ -10,11 +10,13 @@
 //! | `reload.rs` | What the monitor does on SIGHUP |
 //! | `groups.rs` | The supervisors and fronts that are running |
 //! | `checker_client.rs`, `clerk_client.rs` | The monitor's side of the token checker and of the clerk |
+//! | `key_watch.rs` | How a change of the issuer's keys is noticed |
 //! | `listeners.rs` | The listening sockets |
 
 mod checker_client;
 mod clerk_client;
 mod groups;
+mod key_watch;
 mod listeners;
 mod reload;
 mod requests;

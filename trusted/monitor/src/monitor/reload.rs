@@ -43,7 +43,8 @@ fn switch_to_new_config(monitor: &mut Monitor) -> Result<(), String> {
     let socket_has_changed = new.socket_path != old.socket_path;
     let address_has_changed = new.http_address() != old.http_address();
     let http_has_changed = new.http != old.http;
-    let issuer_has_changed = new.oauth_issuer != old.oauth_issuer;
+    let issuer_has_changed = new.oauth != old.oauth;
+    let old_oauth = old.oauth.clone();
     let needs_new_clerk = new.audit.path.is_some() != old.audit.path.is_some()
         || new.audit_key_version != old.audit_key_version;
 
@@ -78,8 +79,11 @@ fn switch_to_new_config(monitor: &mut Monitor) -> Result<(), String> {
         Credential::User(user) => {
             monitor.accounts.account_of_uid(user.uid).ok().map(Credential::User)
         }
-        Credential::SignedToken(_) if issuer_has_changed => None,
-        Credential::SignedToken(_) | Credential::PlainToken(_) => Some(credential.clone()),
+        Credential::SignedToken(token) => {
+            let (new, old) = monitor.team.oauth.as_ref().zip(old_oauth.as_ref())?;
+            new.upholds_token(old, &token.label.signing_key).then(|| credential.clone())
+        }
+        Credential::PlainToken(_) => Some(credential.clone()),
     });
     if needs_new_clerk {
         monitor.groups.end_all_and_wait();

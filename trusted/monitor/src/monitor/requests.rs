@@ -35,7 +35,7 @@ pub fn handle_http_message(monitor: &mut Monitor) {
 /// Takes the token checker's reply about the token that it was given, and sends the HTTP process
 /// the verdict on that token. If the checker is gone, the verdict is a refusal.
 pub fn handle_checker_reply(monitor: &mut Monitor) {
-    let finished = monitor.checker.finish_check();
+    let finished = monitor.checker.finish_check(&monitor.team);
     if let Some(check) = finished {
         send_verdict(monitor, check.request_id, check.credential);
     }
@@ -96,7 +96,7 @@ fn check_token(monitor: &mut Monitor, request_id: u64, token: String) {
     }
     let plain_token = Credential::PlainToken(hash);
     let is_listed = monitor.team.admit_credential(&plain_token).is_ok();
-    if is_listed || monitor.team.oauth_issuer.is_none() {
+    if is_listed || monitor.team.oauth.is_none() {
         return send_verdict(monitor, request_id, Ok(plain_token));
     }
     let queued = monitor.checker.enqueue_token(request_id, token);

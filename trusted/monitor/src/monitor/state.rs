@@ -14,10 +14,12 @@ use super::{
     checker_client::CheckerClient,
     clerk_client::ClerkClient,
     groups::CallerGroups,
+    key_watch::KeyWatch,
     listeners::{ListeningUnixSocket, bind_tcp_listener},
 };
 use crate::{
-    accounts::UnixAccount, child::MonitorChild, child_init::ChildKind, team_config::TeamConfig,
+    accounts::UnixAccount, callers::Credential, child::MonitorChild, child_init::ChildKind,
+    team_config::TeamConfig,
 };
 
 /// The state of the team's monitor: its configuration, its listening sockets and its children.
@@ -34,6 +36,8 @@ pub struct Monitor {
     pub http_process: Option<MonitorChild>,
     /// The process that checks signed tokens, with its queue of tokens.
     pub checker: CheckerClient,
+    /// The watch on the file of the issuer's keys.
+    key_watch: KeyWatch,
     /// The process that writes the audit log and counts each caller's bytes.
     pub clerk: ClerkClient,
     /// The supervisors and the fronts that serve callers.
@@ -73,6 +77,7 @@ impl Monitor {
             tcp_listener,
             http_process: None,
             checker: CheckerClient::default(),
+            key_watch: KeyWatch::default(),
             clerk,
             groups: CallerGroups::default(),
             accounts: UnixAccountCache::default(),
@@ -95,6 +100,7 @@ impl Monitor {
     pub fn do_upkeep(&mut self) {
         self.groups.remove_exited_and_idle(&self.team);
         self.clerk.end_refusal_period_if_due();
+        self.follow_issuer_keys();
         let restart_error = self.restart_http_process_and_clerk().err();
         if let Some(error) = &restart_error
             && restart_error != self.last_restart_error
@@ -102,6 +108,23 @@ impl Monitor {
             print_message_without_blocking(error);
         }
         self.last_restart_error = restart_error;
+    }
+
+    /// Puts a change of the issuer's keys into effect, and ends the calls of each removed key's
+    /// tokens.
+    fn follow_issuer_keys(&mut self) {
+        let changed = self.key_watch.poll(&self.team);
+        let Some(oauth) = changed else { return };
+        let trusted_keys = oauth.trusted_keys.clone();
+        self.team.oauth = Some(oauth);
+        self.checker.forget_issuer();
+        self.send_to_http_process(&MonitorToHttp::EndLeases, &[]);
+        self.groups.end_revoked_callers(&self.team, |credential| match credential {
+            Credential::SignedToken(token) if !trusted_keys.contains(&token.label.signing_key) => {
+                None
+            }
+            _ => Some(credential.clone()),
+        });
     }
 
     /// Starts the HTTP process and the clerk, if either should be running and is not.
