@@ -23,5 +23,6 @@ mod forwarded;
 pub mod front;
 pub mod http;
 mod http_front;
+mod issuer_keys;
 mod link;
 mod metrics;

@@ -74,6 +74,12 @@ pub struct OAuthSection {
     pub jwks_file: PathBuf,
     /// The value that a token's `aud` claim must have. The default is the service's URL.
     pub audience: Option<String>,
+    /// The scopes that a client is told to ask the issuer for.
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// The names of the claims that are copied into each record of a call.
+    #[serde(default)]
+    pub log_claims: Vec<String>,
 }
 
 /// The team file's `[audit]` section, which names the audit log and its key.
@@ -236,6 +242,7 @@ impl TeamFile {
             allowed_hosts: listen.allowed_hosts(&parsed_url)?,
             allowed_origins: listen.allowed_origins()?,
             oauth_issuer: self.oauth.as_ref().map(|oauth| oauth.issuer.clone()),
+            oauth_scopes: self.oauth.iter().flat_map(|oauth| oauth.scopes.clone()).collect(),
         };
         Ok(Some(HttpListenConfig { address, endpoint }))
     }
