@@ -4,6 +4,7 @@
 use std::{io, sync::Arc};
 
 use hyper::{Method, Request, StatusCode, body::Incoming, header};
+use prometheus_client::encoding::prometheus_text;
 use shop_sql_ipc::frame::MAX_FRAME_BYTES;
 use tokio::sync::{mpsc, oneshot};
 
@@ -13,9 +14,6 @@ use super::{
     server::Responder,
 };
 use crate::link::AsyncSocket;
-
-/// The content type of Prometheus' text format.
-const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// The channel on which one scrape waits for the metrics' text.
 type WaitingScrape = oneshot::Sender<String>;
@@ -41,7 +39,7 @@ impl Responder for MetricsRouter {
             return empty_response(StatusCode::SERVICE_UNAVAILABLE);
         };
         let mut response = HttpResponse::new(body_from_bytes(text));
-        add_header(&mut response, header::CONTENT_TYPE, PROMETHEUS_TEXT);
+        add_header(&mut response, header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE);
         response
     }
 }

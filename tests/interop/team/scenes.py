@@ -1,20 +1,24 @@
 """The team service among real clients and servers, as docs/team.md sets it up: scenes.py BINARY"""
 
 import getpass
+import hashlib
 import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import urllib.error
+import urllib.error
+import urllib.parse
 import urllib.request
 from contextlib import closing
 from pathlib import Path
 
-from stage import Stage, calls_in, eventually, free_port, run
+from stage import Stage, calls_in, eventually, free_port, listens, run
 
 BINARY = Path(sys.argv[1])
 HERE = Path(__file__).resolve().parent
@@ -147,6 +151,58 @@ set_from_claims.customer = "customer"
         assert refusal.code == 401
     else:
         raise AssertionError("a removed key's token was served")
+
+
+def large_requests_behind_nginx(stage: Stage) -> None:
+    proxy, ports, long_token = free_port(), {"a": free_port(), "b": free_port()}, "t" * 12_000
+    url, long_hash = f"https://localhost:{proxy}/mcp", hashlib.sha256(long_token.encode()).hexdigest()
+    for name, port in ports.items():
+        with_sample(stage, name)
+        serve(stage, name, port, url, f'[[callers]]\nname = "long"\ntoken_sha256 = "{long_hash}"\nrole = "open"')
+    behind_tls(stage, proxy, list(ports.values()))
+    for attempt in range(20):
+        try:
+            rows(url, " " * 1_000_000, f"expired-{attempt}")
+        except urllib.error.HTTPError as refusal:
+            assert refusal.code == 401, refusal
+        else:
+            raise AssertionError("a bad token was served")
+    assert rows(url, "SELECT 1") == [[1]]
+    assert rows(url, "SELECT 2", long_token) == [[2]]
+    assert "upstream" not in (stage.folder / "output").read_text()
+
+
+def prometheus(stage: Stage) -> None:
+    port, metrics, web, alerts = free_port(), free_port(), free_port(), ROOT / "packaging/service/alerts.yml"
+    url, team_file = f"http://127.0.0.1:{port}/mcp", stage.folder / "a/team.toml"
+    with_sample(stage, "a")
+    service = serve(stage, "a", port, url)
+    assert rows(url, "SELECT 1") == [[1]]
+    team_file.write_text(team_file.read_text().replace("listen = {", f'listen = {{ metrics = "127.0.0.1:{metrics}",'))
+    service.send_signal(signal.SIGHUP)
+    eventually("metrics are served", lambda: listens(metrics))
+    with urllib.request.urlopen(f"http://127.0.0.1:{metrics}/metrics", timeout=60) as reply:
+        run("promtool", "check", "metrics", stdin=reply.read().decode())
+    settings = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(alerts)],
+        "scrape_configs": [{"job_name": "shop-sql", "static_configs": [{"targets": [f"127.0.0.1:{metrics}"]}]}],
+    }
+    run("promtool", "check", "rules", alerts)
+    config, storage = stage.write("prometheus.yml", json.dumps(settings)), stage.folder / "series"
+    stage.start("prometheus", f"--config.file={config}", f"--storage.tsdb.path={storage}", f"--web.listen-address=127.0.0.1:{web}", port=web)
+
+    def finds(expression: str) -> None:
+        address = f"http://127.0.0.1:{web}/api/v1/query?query={urllib.parse.quote(expression)}"
+        eventually(expression, lambda: json.load(urllib.request.urlopen(address, timeout=60))["data"]["result"])
+
+    finds('shop_sql_calls_total{role="open",outcome="ok"} == 1')
+    finds("histogram_quantile(0.5, shop_sql_call_seconds_bucket) > 0")
+    for name in re.findall(r"shop_sql_\w+", alerts.read_text()):
+        finds(name)
+    team_file.write_text("not TOML")
+    service.send_signal(signal.SIGHUP)
+    finds('ALERTS{alertname="ShopSqlReloadFailed",alertstate="firing"}')
 
 
 def conformance(stage: Stage) -> None:

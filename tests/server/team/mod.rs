@@ -7,5 +7,6 @@ mod lifetimes;
 mod load;
 mod service;
 mod signed;
+mod surroundings;
 mod tenant_files;
 mod unix;
