@@ -302,6 +302,8 @@ os.environ["no_proxy"] = "localhost,127.0.0.1"
 for scene in (
     clients_and_an_issuer_behind_nginx,
     signing_in_and_new_keys,
+    large_requests_behind_nginx,
+    prometheus,
     conformance,
     two_machines_beside_replicas,
     rotation,

@@ -72,7 +72,8 @@ fn each_request_on_a_kept_connection_goes_by_its_own_token_and_the_rules_in_forc
 fn one_callers_records_cannot_fill_the_disk() {
     let service =
         Service::start(&format!("limits.log_mib = 1\n{}", with_tokens([("a", 1), ("b", 1)])), "");
-    let outcomes = [(); 3].map(|()| service.outcome("a", &"\u{7f}".repeat(200_000)));
+    let long_call = call("query_database", json!({ "unknown": "\u{7f}".repeat(200_000) }));
+    let outcomes = [(); 3].map(|()| service.ask(&token("a"), &long_call, &[]).outcome());
     assert_eq!(outcomes, ["INVALID_ARGUMENT", "POLICY_DENIED", "POLICY_DENIED"]);
     assert_eq!(
         (service.outcome("b", LABELS), service.records("call").len()),
