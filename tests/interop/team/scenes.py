@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import urllib.error
-import urllib.error
 import urllib.parse
 import urllib.request
 from contextlib import closing
