@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use shop_sql_front::calls::CallEvent;
 use tokio::time::sleep;
 
 use crate::clerk_link::{ClerkLink, ClerkRequest, FinishedCall};
@@ -26,8 +27,19 @@ impl CallReporter {
         Self { clerk, unreported_calls: Mutex::default() }
     }
 
+    /// Reports an event to the clerk, after the events that came before it.
+    pub fn observe(self: &Arc<Self>, event: CallEvent) {
+        match event {
+            CallEvent::Ended { outcome, duration } => self.add_call(outcome, duration),
+            CallEvent::PolicyMismatch => {
+                self.report_now();
+                let _ = self.clerk.send(&ClerkRequest::ReportPolicyMismatch);
+            }
+        }
+    }
+
     /// Adds a call to the next report, and schedules that report if the call is its first.
-    pub fn add_call(self: &Arc<Self>, outcome: &str, duration: Duration) {
+    fn add_call(self: &Arc<Self>, outcome: &str, duration: Duration) {
         let mut calls = self.lock_unreported_calls();
         calls.push(FinishedCall { outcome: outcome.into(), duration });
         if calls.len() == 1 {

@@ -243,6 +243,10 @@ impl Clerk {
                     }
                     continue;
                 }
+                ClerkRequest::ReportPolicyMismatch => {
+                    self.metrics.note_policy_mismatch(&role_name);
+                    continue;
+                }
                 ClerkRequest::CountReplyBytes(bytes) => {
                     self.add_to_todays_count(UsageCounterIndex::for_replies(caller_id), bytes)
                 }

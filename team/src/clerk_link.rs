@@ -26,6 +26,9 @@ pub enum ClerkRequest {
     CountReplyBytes(u64),
     /// Counts these calls in the metrics, under the role of the front's caller. There is no reply.
     CountCalls(Vec<FinishedCall>),
+    /// Makes the metrics show the front's role as down, until a call of that role succeeds. It
+    /// changes nothing else, and there is no reply.
+    ReportPolicyMismatch,
 }
 
 /// What the metrics count of one call.

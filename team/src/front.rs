@@ -77,7 +77,7 @@ async fn serve_caller(inputs: TeamFrontInputs) -> io::Result<i32> {
     let reporter = Arc::new(CallReporter::new(Arc::clone(&clerk)));
     let count_call = {
         let reporter = Arc::clone(&reporter);
-        Box::new(move |outcome: &str, duration| reporter.add_call(outcome, duration))
+        Box::new(move |event| reporter.observe(event))
     };
     let budget = daily_reply_budget(clerk, inputs.config);
     let supervisor = Arc::new(SupervisorLink::new(inputs.supervisor_channel));

@@ -3,12 +3,17 @@
 //! A label's value is a role's name, which comes from the monitor, or one of a fixed list of
 //! outcomes. So not even a front that was taken over can put text of its own into the metrics.
 
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard},
+};
+
 use prometheus_client::{
     encoding::prometheus_text,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
-use shop_sql_ipc::team::MonitorFigures;
+use shop_sql_ipc::team::{MonitorFigures, RoleFigures};
 use shop_sql_messages::failure::FailureCode;
 
 use crate::clerk_link::FinishedCall;
@@ -20,9 +25,11 @@ const CALL_SECONDS_BUCKETS: [f64; 13] =
 /// The names and the values of one series' labels.
 type Labels<const COUNT: usize> = [(&'static str, String); COUNT];
 
-/// The service's metrics. Each field's meaning is the text with which `new` registers it.
+/// The service's metrics. Each metric's meaning is the text with which `new` registers it.
 pub struct ServiceMetrics {
     registry: Registry,
+    /// What `role_up` is worked out from at each scrape.
+    role_states: Mutex<RoleStates>,
     calls: Family<Labels<2>, Counter>,
     call_seconds: Family<Labels<1>, Histogram>,
     refusals: Counter,
@@ -33,11 +40,20 @@ pub struct ServiceMetrics {
     log_ok: Gauge,
 }
 
+/// What the monitor and the fronts have said about the roles.
+#[derive(Default)]
+struct RoleStates {
+    from_monitor: Vec<RoleFigures>,
+    /// The roles in which a call has found that the policy does not fit, and none has succeeded since.
+    with_policy_mismatch: BTreeSet<String>,
+}
+
 impl ServiceMetrics {
     /// Registers every metric, with nothing counted yet.
     pub fn new() -> Self {
         let mut metrics = Self {
             registry: Registry::with_prefix("shop_sql"),
+            role_states: Mutex::default(),
             calls: Family::default(),
             call_seconds: Family::new_with_constructor(|| Histogram::new(CALL_SECONDS_BUCKETS)),
             refusals: Counter::default(),
@@ -66,9 +82,21 @@ impl ServiceMetrics {
         if !is_known_outcome {
             return;
         }
+        if call.outcome == "ok" {
+            self.lock_role_states().with_policy_mismatch.remove(role_name);
+        }
         let role = ("role", role_name.to_owned());
         self.calls.get_or_create(&[role.clone(), ("outcome", call.outcome)]).inc();
         self.call_seconds.get_or_create(&[role]).observe(call.duration.as_secs_f64());
+    }
+
+    /// Shows a role as down until one of its calls succeeds.
+    pub fn note_policy_mismatch(&self, role_name: &str) {
+        self.lock_role_states().with_policy_mismatch.insert(role_name.into());
+    }
+
+    fn lock_role_states(&self) -> MutexGuard<'_, RoleStates> {
+        self.role_states.lock().expect("nothing panics while it is held")
     }
 
     /// Takes over the monitor's figures. A role that the team file has lost is neither up nor down.
@@ -77,15 +105,20 @@ impl ServiceMetrics {
         self.callers.set(figures.callers.try_into().unwrap_or(i64::MAX));
         self.copy_bytes.set(figures.copy_bytes.try_into().unwrap_or(i64::MAX));
         self.reload_ok.set(figures.reload_ok.into());
-        self.role_up.clear();
-        for (role_name, is_up) in figures.roles_up {
-            self.role_up.get_or_create(&[("role", role_name)]).set(is_up.into());
-        }
+        self.lock_role_states().from_monitor = figures.roles;
     }
 
     /// Returns all the metrics in Prometheus' text format.
     pub fn encode(&self, log_is_writable: bool) -> String {
         self.log_ok.set(log_is_writable.into());
+        self.role_up.clear();
+        let states = self.lock_role_states();
+        for role in &states.from_monitor {
+            let fits =
+                role.has_file_per_tenant || !states.with_policy_mismatch.contains(&role.name);
+            let is_up = role.is_up && fits;
+            self.role_up.get_or_create(&[("role", role.name.clone())]).set(is_up.into());
+        }
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry).expect("a string takes any text");
         text

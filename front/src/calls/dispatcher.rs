@@ -46,9 +46,21 @@ use crate::{
 const SAMPLE_DATA_WARNING: &str = "This is synthetic sample data, because no database is \
     configured. Tell the user to add --db PATH.";
 
-/// A function that is told how each call has ended, in the audit log's word for that, and how long
-/// the call took.
-pub type CallObserver = Box<dyn Fn(&'static str, Duration) + Send + Sync>;
+/// What the team service's metrics are told about calls.
+pub enum CallEvent {
+    /// A call has ended.
+    Ended {
+        /// How the call ended, in the audit log's word for that.
+        outcome: &'static str,
+        /// How long the call took.
+        duration: Duration,
+    },
+    /// A call has found that the policy no longer fits the database's schema.
+    PolicyMismatch,
+}
+
+/// A function that is told of each `CallEvent`.
+pub type CallObserver = Box<dyn Fn(CallEvent) + Send + Sync>;
 
 /// Runs all the calls of one front. It owns what those calls share: the workers, the audit log and
 /// the limit on the bytes of all replies.
@@ -99,7 +111,7 @@ impl CallDispatcher {
         }
     }
 
-    /// Has `observer` told about each call once the call has ended.
+    /// Has `observer` told of each `CallEvent`.
     pub fn with_call_observer(self, observer: CallObserver) -> Self {
         Self { call_observer: Some(observer), ..self }
     }
@@ -163,7 +175,8 @@ impl CallDispatcher {
         let outcome =
             self.run_and_log_call(tool_name, arguments, cancelled, row_stream, started).await;
         if let Some(observer) = &self.call_observer {
-            observer(outcome.name_in_audit_log(tool_name), started.elapsed());
+            let outcome = outcome.name_in_audit_log(tool_name);
+            observer(CallEvent::Ended { outcome, duration: started.elapsed() });
         }
         outcome
     }
@@ -357,6 +370,9 @@ impl CallDispatcher {
     /// Tells the operator on stderr why the policy does not fit the schema, and returns the failure
     /// for the agent. That failure has no details, since the details name what is hidden.
     fn report_policy_mismatch(&self, problems: &[PolicyProblem]) -> CallFailure {
+        if let Some(observer) = &self.call_observer {
+            observer(CallEvent::PolicyMismatch);
+        }
         let details = self.describe_policy_mismatch(problems);
         let mut last_printed =
             self.last_policy_mismatch_message.lock().expect("nothing panics while it is held");

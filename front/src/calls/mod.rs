@@ -79,7 +79,7 @@ mod worker_link;
 
 pub use self::{
     budget::ReplyByteBudget,
-    dispatcher::CallDispatcher,
+    dispatcher::{CallDispatcher, CallEvent},
     export_file::ExportProgress,
     outcome::{CallOutcome, parse_reply_json},
     row_stream::RowStream,

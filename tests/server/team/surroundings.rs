@@ -198,6 +198,15 @@ fn metrics_count_by_role_name_no_caller_and_outlast_their_processes() {
     assert!(["night-report", "SELECT", "tenant"].iter().all(|word| !text.contains(word)), "{text}");
     assert_eq!(get(port, "GET /mcp").status, 404);
 
+    let owner = rusqlite::Connection::open(service.scratch.root.join("data/test.db")).unwrap();
+    for (rename, is_up) in [("tenant TO company", 0), ("company TO tenant", 1)] {
+        owner.execute_batch(&format!("ALTER TABLE sales RENAME {rename}")).unwrap();
+        eventually("a call meets the new schema", || {
+            service.outcome("night-report", LABELS).is_array() == (is_up == 1)
+        });
+        shows(&format!(r#"shop_sql_role_up{{role="support"}} {is_up}"#));
+    }
+
     service.write("not TOML", "");
     service.reload();
     shows("shop_sql_reload_ok 0");

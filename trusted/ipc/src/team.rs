@@ -246,6 +246,17 @@ pub struct MonitorFigures {
     pub refusals: u64,
     /// Whether the last reload, if there was one, took effect without a mistake.
     pub reload_ok: bool,
-    /// The name of each role, and whether the role can serve its callers.
-    pub roles_up: Vec<(String, bool)>,
+    /// The state of each of the team file's roles.
+    pub roles: Vec<RoleFigures>,
+}
+
+/// What the monitor knows of one role's state.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct RoleFigures {
+    /// The role's name in the team file.
+    pub name: String,
+    /// Whether the monitor admits the role's callers.
+    pub is_up: bool,
+    /// Whether each tenant has a database of their own, so that a fault in one spares the others.
+    pub has_file_per_tenant: bool,
 }

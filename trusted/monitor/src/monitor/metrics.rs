@@ -7,7 +7,7 @@ use std::{
     os::fd::AsFd,
 };
 
-use shop_sql_ipc::team::MonitorFigures;
+use shop_sql_ipc::team::{MonitorFigures, RoleFigures};
 
 use super::{clerk_client::ClerkClient, groups::CallerGroups, listeners::bind_tcp_listener};
 use crate::{child::MonitorChild, child_init::ChildKind, team_config::TeamConfig};
@@ -93,12 +93,17 @@ impl MetricsServer {
         clerk: &ClerkClient,
         groups: &CallerGroups,
     ) -> MonitorFigures {
+        let mut roles = Vec::new();
+        for (name, role) in &team.roles {
+            let has_file_per_tenant = !role.path_templates.is_empty();
+            roles.push(RoleFigures { name: name.clone(), is_up: true, has_file_per_tenant });
+        }
         MonitorFigures {
             callers: groups.front_count() as u64,
             copy_bytes: groups.total_copies_mib().saturating_mul(1 << 20),
             refusals: clerk.total_refusals(),
             reload_ok: self.last_reload_took_effect,
-            roles_up: team.roles.keys().map(|name| (name.clone(), true)).collect(),
+            roles,
         }
     }
 }
