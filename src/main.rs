@@ -17,7 +17,7 @@
 //! | `audit verify` | A process that prints one report, under the front's sandbox | `standalone` |
 //! | `verify` | The unconfined parent of the probes, and then a process that prints one report | `standalone` |
 //! | `team serve` | The team's monitor, which is never confined | `team_commands` |
-//! | `team check`, `team token` | An unconfined command for the operator | `team_commands` |
+//! | `team check`, `team reload`, `team token` | An unconfined command for the operator | `team_commands` |
 //! | `--team-child` | A process that the team's monitor has started | `team_children` |
 //! | `connect` | An unconfined relay between stdio and the team's socket | the team crate's `connect` |
 //!

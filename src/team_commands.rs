@@ -1,10 +1,11 @@
-//! The operator's commands `team serve`, `team check` and `team token`. All three run unconfined.
+//! The operator's commands `team serve`, `team check`, `team reload` and `team token`. All run
+//! unconfined.
 
 use std::{io, path::Path};
 
 use serde_json::Value;
 use shop_sql_console::{
-    inert::escape_for_terminal,
+    inert::{escape_for_terminal, escape_lines_for_terminal},
     printing::{EXIT_FAILURE, EXIT_SUCCESS, print_message, print_result},
     table::TextTable,
     text::to_hex,
@@ -24,8 +25,18 @@ pub fn run_team_command(command: &TeamCommand) -> Result<i32, String> {
             Ok(EXIT_SUCCESS)
         }
         TeamCommand::Check { file } => check_team_file(file),
+        TeamCommand::Reload { pid } => reload_service(*pid),
         TeamCommand::Token => print_new_token(),
     }
+}
+
+/// Has the service with this process id reload its files, and prints how that went. Returns the
+/// status of failure unless all the files took effect.
+fn reload_service(pid: i32) -> Result<i32, String> {
+    let outcome = shop_sql_monitor::request_reload(pid)
+        .map_err(|cause| format!("cannot reload process {pid}: {cause}"))?;
+    let status = if outcome.took_full_effect { EXIT_SUCCESS } else { EXIT_FAILURE };
+    Ok(print_result(io::stdout(), &(escape_lines_for_terminal(&outcome.message) + "\n"), status))
 }
 
 /// Prints a new random bearer token, and the line with its hash for the team file.

@@ -346,6 +346,12 @@ pub enum TeamCommand {
         /// The team file
         file: PathBuf,
     },
+    /// Have a running service read its files again. Fails unless they all take effect
+    Reload {
+        /// The process id of `team serve`, which is $MAINPID in a systemd unit
+        #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+        pid: i32,
+    },
     /// Print a new random token, and its line for the team file
     Token,
 }

@@ -11,6 +11,7 @@
 //! | `groups.rs` | The supervisors and fronts that are running |
 //! | `checker_client.rs`, `clerk_client.rs` | The monitor's side of the token checker and of the clerk |
 //! | `listeners.rs` | The listening sockets |
+//! | `systemd.rs` | The notifications to systemd |
 
 mod checker_client;
 mod clerk_client;
@@ -19,6 +20,7 @@ mod listeners;
 mod reload;
 mod requests;
 mod state;
+mod systemd;
 
 use std::{
     io,
@@ -43,7 +45,7 @@ use self::{
     clerk_client::ClerkClient,
     state::{Monitor, load_team_without_bypasses},
 };
-use crate::{child::MonitorChild, team_config::TeamConfig};
+use crate::{child::MonitorChild, reload_request::ReloadRequester, team_config::TeamConfig};
 
 /// The milliseconds between two rounds of the monitor's upkeep. A child that has died is replaced
 /// only in such a round, so a child that always dies cannot keep the monitor busy.
@@ -74,8 +76,12 @@ pub fn run_monitor(team_file_path: &Path) -> Result<(), String> {
     let clerk = ClerkClient::new().map_err(|cause| cause.to_string())?;
     let team = load_team_without_bypasses(team_file_path, None)?;
     let mut monitor = Monitor::start(team, clerk)?;
-    print_message_without_blocking(&format!("serving {}", describe_listeners(&monitor.team)));
+    monitor.do_upkeep();
+    let status = format!("serving {}", describe_listeners(&monitor.team));
+    print_message_without_blocking(&status);
+    systemd::notify_ready(&status);
     serve_until_terminated(&mut monitor, &signals);
+    systemd::notify_stopping();
     monitor.shut_down();
     Ok(())
 }
@@ -119,9 +125,14 @@ fn serve_until_terminated(monitor: &mut Monitor, signals: &SignalFd) {
                 InputSource::UnixListener => requests::handle_unix_connection(monitor),
                 InputSource::HttpProcess => requests::handle_http_message(monitor),
                 InputSource::Signals => {
-                    match read_signal(signals) {
-                        Some(Signal::SIGTERM | Signal::SIGINT) => return,
-                        Some(Signal::SIGHUP) => reload::reload_team_file(monitor),
+                    let Ok(Some(signal)) = signals.read_signal() else { break };
+                    match Signal::try_from(signal.ssi_signo as i32) {
+                        Ok(Signal::SIGTERM | Signal::SIGINT) => return,
+                        Ok(Signal::SIGHUP) => {
+                            let requester =
+                                ReloadRequester::connect(signal.ssi_pid, signal.ssi_uid);
+                            reload::reload_team_file(monitor, requester);
+                        }
                         _ => monitor.groups.remove_exited_and_idle(&monitor.team),
                     }
                     // Handling a signal can replace the channels that were found ready, so the loop
@@ -171,10 +182,4 @@ fn wait_for_input(monitor: &Monitor, signals: &SignalFd) -> Vec<InputSource> {
         }
     }
     ready
-}
-
-/// Takes the next pending signal from a signalfd. Returns `None` if no signal can be read.
-fn read_signal(signals: &SignalFd) -> Option<Signal> {
-    let Ok(Some(info)) = signals.read_signal() else { return None };
-    Signal::try_from(info.ssi_signo as i32).ok()
 }

@@ -9,12 +9,17 @@ use shop_sql_supervisor::open_audit_log;
 use super::{
     listeners::{ListeningUnixSocket, bind_tcp_listener},
     state::{Monitor, UnixAccountCache, load_team_without_bypasses},
+    systemd,
 };
-use crate::callers::Credential;
+use crate::{
+    callers::Credential,
+    reload_request::{ReloadOutcome, ReloadRequester},
+};
 
 /// Reloads the team file and reopens the audit log, and tells the operator how that went. If the
 /// new files have a mistake, the service goes on under the old ones.
-pub fn reload_team_file(monitor: &mut Monitor) {
+pub fn reload_team_file(monitor: &mut Monitor, requester: Option<ReloadRequester>) {
+    systemd::notify_reloading();
     monitor.send_to_http_process(&MonitorToHttp::EndLeases, &[]);
     // The fronts are stopped while the files load, so that no call starts under the old rules.
     monitor.groups.signal_all_fronts(Signal::SIGSTOP);
@@ -27,12 +32,17 @@ pub fn reload_team_file(monitor: &mut Monitor) {
     let reopened = monitor.clerk.reopen_log(event, &monitor.team);
     monitor.do_upkeep();
 
+    let took_full_effect = switched.is_ok() && reopened.is_ok();
     let message = match (switched, reopened) {
         (Ok(()), Ok(())) => format!("reloaded {}", monitor.team.team_file_path.display()),
         (Err(cause), _) => format!("the reload changed nothing. {cause}"),
         (Ok(()), Err(cause)) => format!("the reload kept the old log. {cause}"),
     };
     print_message_without_blocking(&message);
+    systemd::notify_ready(&message);
+    if let Some(requester) = requester {
+        requester.answer(&ReloadOutcome { took_full_effect, message });
+    }
 }
 
 /// Loads the team file again and puts the new configuration into effect. Every step that can fail
