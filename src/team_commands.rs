@@ -1,7 +1,7 @@
 //! The operator's commands `team serve`, `team check`, `team reload` and `team token`. All run
 //! unconfined.
 
-use std::{io, path::Path};
+use std::{collections::BTreeMap, io, path::Path};
 
 use serde_json::Value;
 use shop_sql_console::{
@@ -11,7 +11,9 @@ use shop_sql_console::{
     text::to_hex,
 };
 use shop_sql_flags::TeamCommand;
-use shop_sql_monitor::{CallerEntry, CredentialMatcher, TeamConfig, VariableSource, hash_token};
+use shop_sql_monitor::{
+    CredentialMatcher, Grant, TeamConfig, VariableSource, hash_token, review_team,
+};
 use shop_sql_sandbox::c_library::random_bytes;
 
 /// How many random bytes a new bearer token is made of.
@@ -51,25 +53,30 @@ fn print_new_token() -> Result<i32, String> {
     Ok(print_result(io::stdout(), &text, EXIT_SUCCESS))
 }
 
-/// Prints a team file's roles and callers, and each way in which a Unix caller could bypass their
-/// role through a file's permissions. Returns the status of failure if there is such a way.
+/// Prints a team file's roles and callers, and each fault that would stop a caller or let one bypass
+/// their role. Returns the status of failure if there is a fault.
 fn check_team_file(path: &Path) -> Result<i32, String> {
-    let team = TeamConfig::load(path, None)?;
-    let bypasses = team.find_role_bypasses()?;
+    let team = TeamConfig::load_and_test(path)?;
+    let failures = [team.faults(), review_team(&team)].concat();
     let audit_log = match &team.audit.path {
         Some(path) => escape_for_terminal(&path.to_string_lossy()),
         None => "none".to_owned(),
     };
     let mut text =
         format!("{}\n{}\nAudit log: {audit_log}\n", roles_table(&team), callers_table(&team));
-    for bypass in &bypasses {
-        text += &format!("FAILED: {}\n", escape_for_terminal(bypass));
+    for role in team.roles.values().filter(|role| role.hides_live) {
+        let name = escape_for_terminal(&role.name);
+        text += &format!(
+            "NOTE: the role {name} hides live, so its workers can read what it withholds.\n"
+        );
     }
-    if bypasses.is_empty() {
+    for failure in &failures {
+        text += &format!("FAILED: {}\n", escape_for_terminal(failure));
+    }
+    if failures.is_empty() {
         text += "OK: no Unix caller can read a database or a key, or change a rule or the log.\n";
         Ok(print_result(io::stdout(), &text, EXIT_SUCCESS))
     } else {
-        text += "Change these files' owners or modes. `team serve` refuses them as they are.\n";
         Ok(print_result(io::stdout(), &text, EXIT_FAILURE))
     }
 }
@@ -87,11 +94,15 @@ fn roles_table(team: &TeamConfig) -> TextTable {
 fn callers_table(team: &TeamConfig) -> TextTable {
     let mut table = TextTable::new(["caller", "role", "variables"]);
     for entry in &team.callers {
-        table.add_row([
-            describe_matcher(&entry.matcher),
-            entry.role.name.clone(),
-            describe_variables(entry),
-        ]);
+        let (role, variables) = match &entry.grant {
+            Grant::Deny => ("(denied)".into(), String::new()),
+            _ if entry.has_expired() => ("(expired)".into(), String::new()),
+            Grant::Broken => ("(not served)".into(), String::new()),
+            Grant::Role { role, variable_sources } => {
+                (role.name.clone(), describe_variables(variable_sources))
+            }
+        };
+        table.add_row([describe_matcher(&entry.matcher), role, variables]);
     }
     table
 }
@@ -99,8 +110,9 @@ fn callers_table(team: &TeamConfig) -> TextTable {
 /// Says in words which callers a `[[callers]]` entry matches.
 fn describe_matcher(matcher: &CredentialMatcher) -> String {
     match matcher {
-        CredentialMatcher::User(account) => format!("user:{}", account.name),
-        CredentialMatcher::Group(group) => format!("each member of {}", group.name),
+        CredentialMatcher::User(name) => format!("user:{name}"),
+        CredentialMatcher::Group(name) => format!("each member of {name}"),
+        CredentialMatcher::Malformed { .. } => "(unclear)".into(),
         CredentialMatcher::Token { name, .. } => format!("token:{name}"),
         CredentialMatcher::Claims(claims) => {
             format!("each signed token with {}", Value::from(claims.clone()))
@@ -109,9 +121,9 @@ fn describe_matcher(matcher: &CredentialMatcher) -> String {
 }
 
 /// Says in words where a `[[callers]]` entry gets the value of each of its policy's variables.
-fn describe_variables(entry: &CallerEntry) -> String {
+fn describe_variables(sources: &BTreeMap<String, VariableSource>) -> String {
     let mut descriptions = Vec::new();
-    for (name, source) in &entry.variable_sources {
+    for (name, source) in sources {
         descriptions.push(match source {
             VariableSource::Fixed(value) => format!("{name} = {}", value.to_json()),
             VariableSource::Claim(claim) => format!("{name} from the claim {claim}"),

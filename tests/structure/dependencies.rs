@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Every crate from outside that a trusted one uses directly. A name added here adds code that runs unconfined.
-const USED_BY_TRUSTED: &str = "bincode caps http landlock libc nix rustix seccompiler serde serde_json \
+const USED_BY_TRUSTED: &str = "bincode caps http humantime landlock libc nix rustix sd-notify seccompiler serde serde_json \
     serde_path_to_error sha2 subtle syscalls tempfile toml unicode-width";
 
 /// For each folder, the crates that its code must not reach, even through another crate.

@@ -37,12 +37,15 @@ pub struct Authenticator {
     /// A reference count for each caller, by the caller's id. Each of the caller's open requests
     /// holds one strong reference.
     open_request_counts: Mutex<HashMap<u32, Weak<()>>>,
+    /// A reference count to which each verdict adds one, until its task has taken it.
+    verdicts_in_transit: Arc<()>,
 }
 
 /// The monitor's verdict on a token, and the socket to the caller's front if one was attached.
 struct VerdictWithSocket {
     verdict: TokenVerdict,
     front_socket: Option<OwnedFd>,
+    _in_transit: Arc<()>,
 }
 
 /// The monitor's acceptance of one bearer token, with a socket to the front of that token's caller.
@@ -88,6 +91,7 @@ impl Authenticator {
             first_leased_request_id: AtomicU64::new(0),
             pending_checks: Mutex::default(),
             open_request_counts: Mutex::default(),
+            verdicts_in_transit: Arc::default(),
         }
     }
 
@@ -99,19 +103,40 @@ impl Authenticator {
             let received = self.monitor_socket.receive_from_monitor(&mut buffer).await;
             let Some((message, mut attached)) = received else { return };
             match message {
-                MonitorToHttp::EndLeases => {
-                    let next_request_id = self.next_request_id.load(Relaxed);
-                    self.first_leased_request_id.store(next_request_id, Relaxed);
-                }
+                MonitorToHttp::EndLeases => self.end_leases(),
+                MonitorToHttp::ListBusyCallers => self.list_busy_callers().await,
                 MonitorToHttp::Verdict(verdict) => {
                     let waiting_task = lock_mutex(&self.pending_checks).remove(&verdict.request_id);
                     if let Some(waiting_task) = waiting_task {
-                        let _ = waiting_task
-                            .send(VerdictWithSocket { verdict, front_socket: attached.pop() });
+                        let _ = waiting_task.send(VerdictWithSocket {
+                            verdict,
+                            front_socket: attached.pop(),
+                            _in_transit: Arc::clone(&self.verdicts_in_transit),
+                        });
                     }
                 }
             }
         }
+    }
+
+    /// Makes every later request show its token to the monitor again.
+    fn end_leases(&self) {
+        self.first_leased_request_id.store(self.next_request_id.load(Relaxed), Relaxed);
+    }
+
+    /// Tells the monitor which callers have open requests.
+    async fn list_busy_callers(&self) {
+        self.end_leases();
+        // A request is counted only once its task has taken its verdict.
+        while Arc::strong_count(&self.verdicts_in_transit) > 1 {
+            tokio::task::yield_now().await;
+        }
+        let caller_ids = lock_mutex(&self.open_request_counts)
+            .iter()
+            .filter(|(_, count)| count.strong_count() > 0)
+            .map(|(&caller_id, _)| caller_id)
+            .collect();
+        let _ = self.monitor_socket.send_frame(&HttpToMonitor::BusyCallers(caller_ids)).await;
     }
 
     /// Returns a socket to the front of the caller whose `token` this is, or the monitor's refusal.
@@ -137,7 +162,7 @@ impl Authenticator {
             }
         }
 
-        let VerdictWithSocket { verdict, front_socket } = self.ask_monitor(token).await?;
+        let VerdictWithSocket { verdict, front_socket, .. } = self.ask_monitor(token).await?;
         let caller_id = verdict.caller_id?;
         let front_socket = front_socket.ok_or_else(refusal_for_broken_socket)?;
         let front_socket =

@@ -58,6 +58,8 @@ pub enum HttpToMonitor {
     /// Tells the monitor, for the audit log, that the HTTP process has rejected a request by
     /// itself. There is no reply.
     LogRejection(HttpRejection),
+    /// Answers `ListBusyCallers` with the ids of the callers who have open requests.
+    BusyCallers(Vec<u32>),
 }
 
 /// Why the HTTP process has rejected a request by itself. The reasons are fixed, so that the HTTP
@@ -102,6 +104,9 @@ pub enum MonitorToHttp {
     /// The monitor is about to reload the team file, so the HTTP process must not reuse any earlier
     /// verdict, and must show each token again.
     EndLeases,
+    /// Ends the leases too, and asks which callers have open requests. The monitor then knows that
+    /// any other caller's front is idle, until it sends a verdict for that caller.
+    ListBusyCallers,
 }
 
 /// The monitor's answer to the HTTP process about one bearer token. If the token is accepted, a

@@ -4,7 +4,7 @@
 use std::{
     collections::BTreeMap,
     rc::Rc,
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use serde_json::Value;
@@ -14,7 +14,7 @@ use shop_sql_ipc::{argument::ParameterValue, team::CallerRefusal};
 use subtle::ConstantTimeEq;
 
 use crate::{
-    accounts::{UnixAccount, UnixGroup},
+    accounts::{AccountDirectory, UnixAccount},
     claims::{self, Judgement, SignedToken, TokenClaims},
     role::TeamRole,
     team_file::CallerSection,
@@ -36,10 +36,10 @@ pub enum Credential {
 
 /// Which credentials one `[[callers]]` entry of the team file matches.
 pub enum CredentialMatcher {
-    /// Matches one Unix user.
-    User(UnixAccount),
-    /// Matches every member of one Unix group.
-    Group(UnixGroup),
+    /// Matches the Unix user with this name or id.
+    User(String),
+    /// Matches every member of the Unix group with this name or id.
+    Group(String),
     /// Matches the one bearer token that has this hash.
     Token {
         /// The name that the team file gives to the token's holder.
@@ -49,6 +49,15 @@ pub enum CredentialMatcher {
     },
     /// Matches every signed token that has all of these claims.
     Claims(TokenClaims),
+    /// The entry is written wrongly, so it cannot be judged for the callers whom it may mean.
+    Malformed {
+        /// Whether the entry may mean a Unix user.
+        may_mean_user: bool,
+        /// Whether the entry may mean a signed token.
+        may_mean_signed_token: bool,
+        /// Whether the entry may mean a token that a later entry lists.
+        may_mean_plain_token: bool,
+    },
 }
 
 /// Where a policy's variable gets its value for one caller.
@@ -63,10 +72,25 @@ pub enum VariableSource {
 pub struct CallerEntry {
     /// Which credentials the entry matches.
     pub matcher: CredentialMatcher,
-    /// The role that the entry gives to a matching caller.
-    pub role: Rc<TeamRole>,
-    /// Where each variable of the role's policy gets its value, by the variable's name.
-    pub variable_sources: BTreeMap<String, VariableSource>,
+    /// What the entry gives to a matching caller.
+    pub grant: Grant,
+    /// The time from which the entry refuses its callers.
+    pub expires_at: Option<SystemTime>,
+}
+
+/// What a `[[callers]]` entry gives to a caller whom it matches.
+pub enum Grant {
+    /// A refusal, as the entry's `deny` asks.
+    Deny,
+    /// A role, with values for its variables.
+    Role {
+        /// The role.
+        role: Rc<TeamRole>,
+        /// Where each variable of the role's policy gets its value, by the variable's name.
+        variable_sources: BTreeMap<String, VariableSource>,
+    },
+    /// A refusal, since the entry has a mistake or its role's policy does not load.
+    Broken,
 }
 
 /// What the team file grants to an accepted caller: a name, a role, and values for the variables of
@@ -114,14 +138,8 @@ impl CredentialMatcher {
     fn from_section(section: &CallerSection) -> Result<Self, String> {
         let CallerSection { user, group, token_sha256, claims, name, .. } = section;
         match (user, group, token_sha256, claims, name) {
-            (Some(user), None, None, None, None) => match UnixAccount::look_up(user)? {
-                Some(account) => Ok(Self::User(account)),
-                None => Err(format!("this machine has no user {user}.")),
-            },
-            (None, Some(group), None, None, None) => match UnixGroup::look_up(group)? {
-                Some(group) => Ok(Self::Group(group)),
-                None => Err(format!("this machine has no group {group}.")),
-            },
+            (Some(user), None, None, None, None) => Ok(Self::User(user.clone())),
+            (None, Some(group), None, None, None) => Ok(Self::Group(group.clone())),
             (None, None, Some(hex), None, Some(name)) if !name.is_empty() => {
                 let hash = parse_token_hash(hex)
                     .ok_or("token_sha256 must be 64 hex digits, as `team token` prints them.")?;
@@ -140,17 +158,45 @@ impl CredentialMatcher {
         }
     }
 
+    /// Builds the matcher of an entry that does not say properly whom it matches.
+    fn malformed(section: &CallerSection) -> Self {
+        let has_user = section.user.is_some() || section.group.is_some();
+        let has_token = section.token_sha256.is_some() || section.name.is_some();
+        let has_nothing = !has_user && !has_token && section.claims.is_none();
+        Self::Malformed {
+            may_mean_user: has_user || has_nothing,
+            may_mean_signed_token: section.claims.is_some() || has_nothing,
+            may_mean_plain_token: section.deny && (has_token || has_nothing),
+        }
+    }
+
     /// Judges whether this matcher matches `credential`. Token hashes are compared in constant
     /// time.
-    pub(crate) fn judge(&self, credential: &Credential) -> Judgement {
+    ///
+    /// A name that is not in `accounts` yet is compared as text. Only the users who were connected
+    /// before a reload are judged so, and they are judged again when the look-ups end.
+    pub(crate) fn judge(&self, credential: &Credential, accounts: &AccountDirectory) -> Judgement {
+        let doubt =
+            |why: &str| Judgement::CannotBeJudged(format!("An entry of the team file {why}."));
         let matches = match (self, credential) {
-            (Self::User(wanted), Credential::User(account)) => wanted.uid == account.uid,
-            (Self::Group(wanted), Credential::User(account)) => {
-                account.group_ids.contains(&wanted.gid)
-            }
+            (Self::User(name), Credential::User(account)) => match accounts.users.get(name) {
+                Some(Ok(wanted)) => wanted.as_ref().is_some_and(|user| user.uid == account.uid),
+                Some(Err(_)) => return doubt("names a user who could not be looked up"),
+                None => *name == account.name,
+            },
+            (Self::Group(name), Credential::User(account)) => match accounts.groups.get(name) {
+                Some(Ok(Some(wanted))) => account.group_ids.contains(&wanted.gid),
+                Some(_) => return doubt("names a group that was not found"),
+                None => false,
+            },
             (Self::Token { hash, .. }, Credential::PlainToken(shown)) => hash.ct_eq(shown).into(),
             (Self::Claims(wanted), Credential::SignedToken(token)) => {
                 return claims::judge_claims(&token.claims, wanted);
+            }
+            (Self::Malformed { may_mean_user: true, .. }, Credential::User(_))
+            | (Self::Malformed { may_mean_signed_token: true, .. }, Credential::SignedToken(_))
+            | (Self::Malformed { may_mean_plain_token: true, .. }, Credential::PlainToken(_)) => {
+                return doubt("has a mistake");
             }
             _ => false,
         };
@@ -158,18 +204,73 @@ impl CredentialMatcher {
     }
 }
 
+impl Grant {
+    /// Reads what a `[[callers]]` entry gives.
+    fn from_section(section: &CallerSection, roles: &LoadedRoles) -> Result<Self, String> {
+        let has_variables = !section.set.is_empty() || !section.set_from_claims.is_empty();
+        match (&section.role, section.deny) {
+            (None, true) if !has_variables => Ok(Self::Deny),
+            (Some(name), false) => match roles.get(name) {
+                Some(Some(role)) => {
+                    let variable_sources = find_variable_sources(section, role)?;
+                    Ok(Self::Role { role: Rc::clone(role), variable_sources })
+                }
+                Some(None) => Ok(Self::Broken),
+                None => Err(format!("there is no [roles.{name}].")),
+            },
+            _ => Err("give either a role with its variables, or deny = true.".into()),
+        }
+    }
+}
+
+/// Each role of the team file by its name, or `None` for a role whose policy does not load.
+pub type LoadedRoles = BTreeMap<String, Option<Rc<TeamRole>>>;
+
+/// Returns the start of the UTC day that an entry's `expires` gives.
+fn parse_expiry(section: &CallerSection) -> Result<Option<SystemTime>, String> {
+    let Some(date) = &section.expires else { return Ok(None) };
+    let midnight = humantime::parse_rfc3339(&format!("{date}T00:00:00Z"));
+    midnight.map(Some).map_err(|_| "write expires as a date, such as 2027-06-30.".into())
+}
+
 impl CallerEntry {
-    /// Checks a `[[callers]]` entry as it is written, and looks up its user or group and its role.
-    pub fn from_section(
+    /// Checks a `[[callers]]` entry as it is written. An entry with a mistake admits nobody, and the
+    /// mistake is added to `mistakes`.
+    pub(crate) fn from_section(
         section: &CallerSection,
-        roles: &BTreeMap<String, Rc<TeamRole>>,
-    ) -> Result<Self, String> {
-        let matcher = CredentialMatcher::from_section(section)?;
-        let Some(role) = roles.get(&section.role) else {
-            return Err(format!("there is no [roles.{}].", section.role));
-        };
-        let variable_sources = find_variable_sources(section, role)?;
-        Ok(Self { matcher, role: Rc::clone(role), variable_sources })
+        roles: &LoadedRoles,
+        mistakes: &mut Vec<String>,
+    ) -> Self {
+        let matcher = CredentialMatcher::from_section(section).unwrap_or_else(|mistake| {
+            mistakes.push(mistake);
+            CredentialMatcher::malformed(section)
+        });
+        match (Grant::from_section(section, roles), parse_expiry(section)) {
+            (Ok(grant), Ok(expires_at)) => Self { matcher, grant, expires_at },
+            (Err(mistake), _) | (_, Err(mistake)) => {
+                mistakes.push(mistake);
+                let grant = if section.deny { Grant::Deny } else { Grant::Broken };
+                Self { matcher, grant, expires_at: None }
+            }
+        }
+    }
+
+    /// Judges whether this entry applies to the holder of `credential`. A denial of a user who is
+    /// not found may have been meant for anyone, so it cannot be judged.
+    pub(crate) fn judge(&self, credential: &Credential, accounts: &AccountDirectory) -> Judgement {
+        if let (Grant::Deny, CredentialMatcher::User(name), Credential::User(_)) =
+            (&self.grant, &self.matcher, credential)
+            && accounts.users.get(name) == Some(&Ok(None))
+        {
+            let doubt = "An entry of the team file denies a user who was not found.";
+            return Judgement::CannotBeJudged(doubt.into());
+        }
+        self.matcher.judge(credential, accounts)
+    }
+
+    /// Returns whether the day of the entry's `expires` has begun.
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= SystemTime::now())
     }
 
     /// Returns the name of the caller whose `credential` this entry matches.
@@ -187,25 +288,37 @@ impl CallerEntry {
         caller_name: String,
         credential: &Credential,
     ) -> Result<Admission, CallerRefusal> {
+        let granted = match &self.grant {
+            Grant::Deny => Err(CallerRefusal::forbidden("The team file denies this caller.")),
+            _ if self.has_expired() => {
+                Err(CallerRefusal::forbidden("The caller's entry in the team file has expired."))
+            }
+            Grant::Broken => {
+                Err(CallerRefusal::unavailable("The caller's entry or role has a mistake."))
+            }
+            Grant::Role { role, variable_sources } => Ok((role, variable_sources)),
+        };
+        let (role, variable_sources) =
+            granted.map_err(|refusal| refusal.with_caller_name(&caller_name))?;
         let mut variables = VariableValues::new();
-        for (name, source) in &self.variable_sources {
+        for (name, source) in variable_sources {
             let value = match source {
                 VariableSource::Fixed(value) => value.clone(),
                 VariableSource::Claim(claim) => {
-                    self.variable_from_claim(name, claim, credential).map_err(|reason| {
+                    Self::variable_from_claim(role, name, claim, credential).map_err(|reason| {
                         CallerRefusal::forbidden(reason).with_caller_name(&caller_name)
                     })?
                 }
             };
             variables.insert(name.clone(), value);
         }
-        Ok(Admission { caller_name, role: Rc::clone(&self.role), variables })
+        Ok(Admission { caller_name, role: Rc::clone(role), variables })
     }
 
     /// Reads a variable's value from a claim of a signed token. The claim must have the type that
     /// the policy gives the variable, and a value that the role allows.
     fn variable_from_claim(
-        &self,
+        role: &TeamRole,
         variable_name: &str,
         claim_name: &str,
         credential: &Credential,
@@ -213,14 +326,13 @@ impl CallerEntry {
         let Credential::SignedToken(token) = credential else {
             return Err("The credential has no claims.".into());
         };
-        let kind = self.role.declared_variables[variable_name].kind;
+        let kind = role.declared_variables[variable_name].kind;
         let claim = claims::find_claim(&token.claims, claim_name)?;
         let value = claims::spellings_of_single_value(claim.unwrap_or(&Value::Null))
             .iter()
             .find_map(|spelling| variables::parameter_value_from_json(kind, spelling))
             .ok_or(format!("The token's claim {claim_name} is missing or of the wrong type."))?;
-        self.role
-            .check_value(variable_name, &value)
+        role.check_value(variable_name, &value)
             .map_err(|mistake| format!("The token's claim {claim_name} {mistake}"))?;
         Ok(value)
     }

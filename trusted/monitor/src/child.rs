@@ -2,22 +2,23 @@
 //! that it inherits none of the monitor's memory.
 
 use std::{
+    collections::VecDeque,
     io,
     mem::MaybeUninit,
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
         unix::process::CommandExt,
     },
-    process::{self, Command, Stdio},
+    process::{self, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use nix::{
-    poll::{PollFd, PollFlags, poll},
     sys::{
         signal::{Signal, kill},
         socket::{AddressFamily, SockFlag, SockType, socketpair},
+        wait::{Id, WaitPidFlag, WaitStatus, waitid},
     },
     unistd::Pid,
 };
@@ -27,8 +28,10 @@ use shop_sql_sandbox::descriptors;
 
 use crate::child_init::{ChildKind, LandlockRequirement, TEAM_CHILD_FLAG, send_child_init};
 
-/// How many milliseconds the monitor waits for room in a child's full channel before a send fails.
-const SEND_TIMEOUT_MS: u16 = 2000;
+/// How long a message may wait for room in a child's channel before the child is killed.
+const SEND_TIMEOUT: Duration = Duration::from_secs(5);
+/// The most messages that may wait for room in a child's channel.
+const MAX_UNSENT_MESSAGES: usize = 4096;
 
 /// How long the monitor sleeps between two looks at a child whose exit it is waiting for.
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -40,6 +43,25 @@ pub struct MonitorChild {
     process: process::Child,
     /// The monitor's end of the channel to the child, or `None` once the monitor has closed it.
     channel: Option<OwnedFd>,
+    /// The messages that wait for room in the channel, oldest first.
+    unsent: VecDeque<UnsentMessage>,
+}
+
+/// A message for which a child's channel had no room.
+struct UnsentMessage {
+    frame: Vec<u8>,
+    attached: Vec<OwnedFd>,
+    queued_at: Instant,
+}
+
+/// Kills each child that a signal such as SIGSTOP has stopped. It is then replaced like any child
+/// that has died. A stopped child has not been reaped, so its process id is still its own.
+pub fn kill_stopped_children() {
+    loop {
+        let status = waitid(Id::All, WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG);
+        let Ok(WaitStatus::Stopped(pid, _)) = status else { return };
+        let _ = kill(pid, Signal::SIGKILL);
+    }
 }
 
 /// Creates two connected Unix sockets that are closed on `exec`, so that no child inherits them.
@@ -66,17 +88,7 @@ impl MonitorChild {
             // not.
             .process_group(0)
             .spawn()?;
-        Ok(Self { process, channel: Some(monitor_end) })
-    }
-
-    /// Starts a child only to test its settings: closes its channel at once, and waits for it to
-    /// exit. Returns whether the child exited with 0.
-    pub fn exits_successfully(kind: &ChildKind) -> bool {
-        let Ok(mut child) = Self::start(kind, LandlockRequirement::Optional, &[]) else {
-            return false;
-        };
-        child.close_channel();
-        child.process.wait().is_ok_and(|status| status.success())
+        Ok(Self { process, channel: Some(monitor_end), unsent: VecDeque::new() })
     }
 
     /// Returns the monitor's end of the channel to the child, unless the monitor has closed it.
@@ -100,22 +112,59 @@ impl MonitorChild {
         )
     }
 
-    /// Sends the child a message with descriptors attached, and waits up to `SEND_TIMEOUT_MS` if
-    /// the child's channel is full. The monitor waits so only for children that serve all callers.
-    pub fn send_with_timeout(
-        &self,
+    /// Sends the child a message with descriptors attached, or queues it if the child's channel is
+    /// full. The monitor queues only for the children that serve all callers.
+    pub fn send_or_queue(
+        &mut self,
         message: &impl Serialize,
         attached: &[BorrowedFd],
     ) -> io::Result<()> {
-        let first_attempt = self.try_send(message, attached);
-        match first_attempt {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                let channel = self.channel_or_broken_pipe()?;
-                poll(&mut [PollFd::new(channel, PollFlags::POLLOUT)], SEND_TIMEOUT_MS)?;
-                self.try_send(message, attached)
+        if self.unsent.is_empty() {
+            match self.try_send(message, attached) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome,
             }
-            outcome => outcome,
         }
+        if self.unsent.len() == MAX_UNSENT_MESSAGES {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        self.unsent.push_back(UnsentMessage {
+            frame: frame::encode_frame(message),
+            attached: attached
+                .iter()
+                .map(BorrowedFd::try_clone_to_owned)
+                .collect::<Result<_, _>>()?,
+            queued_at: Instant::now(),
+        });
+        Ok(())
+    }
+
+    /// Sends the queued messages for which the channel now has room. Kills the child if it has
+    /// stopped taking messages.
+    pub fn send_queued(&mut self) {
+        while let (Some(message), Some(channel)) = (self.unsent.front(), self.channel()) {
+            let attached: Vec<_> = message.attached.iter().map(AsRawFd::as_raw_fd).collect();
+            let sent = descriptors::send_with_descriptors(channel, &message.frame, &attached);
+            if sent.is_ok() {
+                self.unsent.pop_front();
+                continue;
+            }
+            if message.queued_at.elapsed() > SEND_TIMEOUT {
+                self.unsent.clear();
+                self.send_signal(Signal::SIGKILL);
+            }
+            return;
+        }
+    }
+
+    /// Returns whether messages wait for room in the child's channel.
+    pub fn has_queued_messages(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    /// Returns the child's exit status, or `None` while it runs.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.try_wait().ok().flatten()
     }
 
     /// Reads and decodes the child's next message. The function uses plain `read`, which discards

@@ -43,6 +43,7 @@
 //! |---|---|---|
 //! | HTTP process | `CheckToken` | Replies with a verdict, and a socket to the front of the token's caller |
 //! | HTTP process | `CancelCheck` | Takes that token out of the checker's queue |
+//! | HTTP process | `BusyCallers` | Ends idle fronts that are not listed, if it has asked and needs their room |
 //! | HTTP process | `LogRejection` | Has the clerk log one of four fixed sentences |
 //! | Checker | A token's claims, or an error | Gives the verdict for the one token that it asked about |
 //! | Supervisor | The size of its sealed copies | Ends groups while the total passes `limits.copies_mib` |
@@ -52,8 +53,9 @@
 //!
 //! - Every child starts by a fresh `exec`, so none inherits a token or another role's policy.
 //! - A front serves one admission for its whole life. No child chooses its own role or variables.
-//! - A reload changes either everything or nothing. Fronts are stopped while it runs, and each
-//!   front whose caller would get a different admission is ended.
+//! - A team file that parses takes effect at once, and each front whose caller would get a
+//!   different admission is ended. A mistake in it stops only the callers whom it concerns.
+//! - While it serves, the monitor waits for no look-up, policy or child. A client waits in its place.
 //!
 //! # Example
 //!
@@ -69,16 +71,20 @@ mod callers;
 mod child;
 mod child_init;
 mod claims;
+mod exposure;
 mod file_access;
 mod monitor;
 mod reload_request;
 mod role;
 mod team_config;
 mod team_file;
+mod team_review;
 mod tenant_folders;
+mod trials;
 
-pub use callers::{CallerEntry, CredentialMatcher, VariableSource, hash_token};
+pub use callers::{CallerEntry, CredentialMatcher, Grant, VariableSource, hash_token};
 pub use child_init::{ChildInit, ChildKind, MonitorHandover, PolicyAssignment, TEAM_CHILD_FLAG};
 pub use monitor::run_monitor;
 pub use reload_request::request_reload;
 pub use team_config::TeamConfig;
+pub use team_review::review_team;

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 use shop_sql_config::{
-    LandlockSetting, ParameterDeclaration, ParameterKind, PolicyFile,
+    HidingMode, LandlockSetting, ParameterDeclaration, ParameterKind, PolicyFile,
     path_variables::PathTemplate,
     variables::{self, VariableValues},
 };
@@ -17,7 +17,6 @@ use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_supervisor::{SetupFlags, StartError, SupervisorSetup, resolve_symlinks};
 
 use crate::{
-    child::MonitorChild,
     child_init::{ChildKind, LandlockRequirement, PolicyAssignment},
     team_file::TeamAuditSection,
 };
@@ -39,10 +38,26 @@ pub struct TeamRole {
     pub secret_files: Vec<PathBuf>,
     /// The paths of the role's databases that hold a variable, and so name a file for each tenant.
     pub path_templates: Vec<PathTemplate>,
+    /// Whether the policy withholds data by rules that are applied live, and not by a sealed copy.
+    pub hides_live: bool,
     /// Whether the policy forbids running on a kernel without Landlock.
     pub landlock: LandlockRequirement,
     /// The version of the file that holds the key of `pseudonym()`, if the policy has such a key.
     key_version: Option<KeyFileVersion>,
+}
+
+/// Why a role's policy does not load.
+pub enum RoleError {
+    /// A sentence that gives the cause.
+    Message(String),
+    /// A trial that prints the cause. Only confined code words the mistakes in a policy's text.
+    ExplainedBy(Box<ChildKind>),
+}
+
+impl<Text: Into<String>> From<Text> for RoleError {
+    fn from(cause: Text) -> Self {
+        Self::Message(cause.into())
+    }
 }
 
 /// The inode and the modification time of a key file. The value changes when the file is written or
@@ -85,7 +100,7 @@ impl TeamRole {
         name: &str,
         policy_path: PathBuf,
         team_audit: &TeamAuditSection,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, RoleError> {
         let policy = PolicyFile::read(policy_path.clone())?;
         let flags = SetupFlags {
             policy_file: Some(policy.clone()),
@@ -94,12 +109,10 @@ impl TeamRole {
         };
         let setup = match SupervisorSetup::load(&flags, &[]) {
             Ok(setup) => setup,
-            Err(StartError::Message(cause)) => return Err(cause),
+            Err(StartError::Message(cause)) => return Err(cause.into()),
             Err(_) => {
-                // Only confined code words the mistakes in a policy, so a child is run to print
-                // them.
-                let trial = run_policy_trial(policy, VariableValues::new());
-                return Err(trial.err().unwrap_or_default());
+                let trial = policy_trial(policy, VariableValues::new());
+                return Err(RoleError::ExplainedBy(Box::new(trial)));
             }
         };
         let config = &setup.config;
@@ -139,6 +152,8 @@ impl TeamRole {
             declared_variables: config.policy.variables.clone(),
             secret_files,
             path_templates: setup.path_templates.clone(),
+            hides_live: config.policy.restricts_data()
+                && config.policy.access.hiding == HidingMode::Live,
             landlock,
             key_version: setup.pseudonym_key.as_deref().and_then(KeyFileVersion::of_file),
         })
@@ -167,9 +182,9 @@ impl TeamRole {
         missing
     }
 
-    /// Has a confined child test the role's policy, with a stand-in value for each variable that
-    /// has no default. Fails if the policy has a mistake or does not fit its database.
-    pub fn check_policy_can_be_served(&self) -> Result<(), String> {
+    /// Describes the child that tests whether the role's policy fits its database, with a stand-in
+    /// value for each variable that has no default.
+    pub fn trial(&self) -> ChildKind {
         let mut values = VariableValues::new();
         for (name, variable) in &self.declared_variables {
             let stand_in: Value = match variable.kind {
@@ -183,7 +198,7 @@ impl TeamRole {
                 values.insert(name.clone(), value);
             }
         }
-        run_policy_trial(self.policy.clone(), values)
+        policy_trial(self.policy.clone(), values)
     }
 }
 
@@ -198,13 +213,8 @@ fn names_other_file(policy_path: Option<&Path>, team_path: Option<&Path>) -> boo
     }
 }
 
-/// Runs a confined child that reads a policy's SQL, checks the policy against its database, and
-/// prints any mistake on stderr. Fails if the child finds a mistake.
-fn run_policy_trial(policy: PolicyFile, variables: VariableValues) -> Result<(), String> {
-    let trial = ChildKind::PolicyTrial(PolicyAssignment { policy, variables, audit_log: None });
-    let can_be_served = MonitorChild::exits_successfully(&trial);
-    if !can_be_served {
-        return Err("its policy cannot be served, for the reason above.".into());
-    }
-    Ok(())
+/// Describes a confined child that reads a policy's SQL, checks the policy against its database,
+/// and prints any mistake on stderr.
+fn policy_trial(policy: PolicyFile, variables: VariableValues) -> ChildKind {
+    ChildKind::PolicyTrial(PolicyAssignment { policy, variables, audit_log: None })
 }

@@ -1,10 +1,12 @@
 //! The team file with everything that it names, loaded and checked.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     net::SocketAddr,
     path::{Path, PathBuf},
     rc::Rc,
+    thread,
+    time::Duration,
 };
 
 use sha2::{Digest, Sha256};
@@ -14,19 +16,31 @@ use shop_sql_ipc::team::{CallerRefusal, HttpEndpoint, OAuthIssuer};
 use shop_sql_supervisor::{absolute_path, open_key_file, path_identities, resolve_symlinks};
 
 use crate::{
-    accounts::UnixAccount,
-    callers::{Admission, CallerEntry, Credential, CredentialMatcher, TokenHash},
-    child::MonitorChild,
+    accounts::{AccountDirectory, AccountNames, UnixAccount},
+    callers::{
+        Admission, CallerEntry, Credential, CredentialMatcher, Grant, LoadedRoles, TokenHash,
+    },
     child_init::{ChildKind, LandlockRequirement},
     claims::Judgement,
-    file_access::{cannot_be_examined, user_can_read, user_can_replace, user_can_write},
-    role::{KeyFileVersion, TeamRole},
+    exposure::Exposures,
+    role::{KeyFileVersion, RoleError, TeamRole},
     team_file::{
-        CallerSection, HttpListenConfig, OAuthSection, RoleSection, TeamAuditSection, TeamFile,
-        TeamLimits, read_config_file,
+        CallerSection, HttpListenConfig, OAuthSection, TeamAuditSection, TeamFile, TeamLimits,
+        read_config_file,
     },
-    tenant_folders::{find_way_into_folder, hard_linked_files},
+    trials::{TrialSubject, Trials},
 };
+
+/// Whether a role's policy loads and fits its database.
+#[derive(Clone, PartialEq)]
+pub enum RoleState {
+    /// A trial is testing the policy, and the role's callers wait.
+    OnTrial,
+    /// The policy has passed its trial.
+    Up,
+    /// The policy cannot be served, for this reason. The role's callers are refused.
+    Down(String),
+}
 
 /// The configuration of the team service: the team file and the files that it names, all loaded and
 /// checked. Every path in it is absolute.
@@ -47,17 +61,50 @@ pub struct TeamConfig {
     pub(crate) audit_key_version: Option<KeyFileVersion>,
     /// The bounds on what the whole service uses.
     pub(crate) limits: TeamLimits,
-    /// The team's roles, by name.
+    /// The roles whose policy has loaded, by name.
     pub roles: BTreeMap<String, Rc<TeamRole>>,
     /// The `[[callers]]` entries, in the order in which they are tried.
     pub callers: Vec<CallerEntry>,
+    /// The state of every role in the team file, by name.
+    pub(crate) role_states: BTreeMap<String, RoleState>,
+    /// The path of every role's policy, by the role's name.
+    pub(crate) policy_paths: BTreeMap<String, PathBuf>,
+    /// What the system last said about the entries' users and groups.
+    pub(crate) accounts: AccountDirectory,
+    /// The ways that were last found for a Unix caller to bypass their role.
+    pub(crate) exposures: Exposures,
+    /// The tests of policies and keys that have no result yet.
+    pub(crate) trials: Trials,
+    /// A sentence for each mistake in the team file itself. The service does not start with one. In
+    /// a reload, it stops only the callers whom it concerns.
+    pub(crate) mistakes: Vec<String>,
 }
 
 impl TeamConfig {
-    /// Loads and checks the team file at `path`. In a reload, `earlier` is the configuration in
-    /// use. A role that has not changed since then is not tested against its database again, so
-    /// that one role's broken database cannot hold up the revocation of a caller.
-    pub fn load(path: &Path, earlier: Option<&Self>) -> Result<Self, String> {
+    /// Loads the team file at `path`, and waits for every look-up and trial. Fails if the team file
+    /// has a mistake, or if no role's policy can be served.
+    pub fn load_and_test(path: &Path) -> Result<Self, String> {
+        let mut team = Self::load(path, None)?;
+        team.collect_trials();
+        team.accounts = AccountDirectory::look_up(&team.account_names());
+        while !team.trials.are_finished() {
+            thread::sleep(Duration::from_millis(1));
+            team.collect_trials();
+        }
+        team.find_exposures();
+        let path = team.team_file_path.display();
+        if !team.mistakes.is_empty() {
+            return Err(format!("{path}: {}", team.mistakes.join("\n")));
+        }
+        if !team.role_states.values().any(|state| *state == RoleState::Up) {
+            return Err(format!("{path}: no role works.\n{}", team.faults().join("\n")));
+        }
+        Ok(team)
+    }
+
+    /// Reads the team file at `path` and the files that it names, and queues their trials. Fails
+    /// only if the team file does not parse. In a reload, `earlier` is the configuration in use.
+    pub(crate) fn load(path: &Path, earlier: Option<&Self>) -> Result<Self, String> {
         let path = absolute_path(path, None)?;
         let text = read_config_file(&path)?;
         Self::from_text(&path, &text, earlier)
@@ -71,84 +118,248 @@ impl TeamConfig {
         }
         let folder = path.parent();
         let file = TeamFile::parse(text)?;
-        let http = file.http_listen_config()?;
+        let mut mistakes = Vec::new();
+        let http = file.http_listen_config().unwrap_or_else(|mistake| {
+            mistakes.push(mistake);
+            earlier.and_then(|team| team.http.clone())
+        });
         let audit = TeamAuditSection {
             path: resolve_optional_path(file.audit.path.as_deref(), folder)?,
             key_file: resolve_optional_path(file.audit.key_file.as_deref(), folder)?,
-        };
-        if let Some(key_path) = &audit.key_file {
-            open_key_file(key_path)?;
-        }
-        let mut roles = BTreeMap::new();
-        for (name, section) in &file.roles {
-            let earlier_role = earlier.and_then(|team| team.roles.get(name));
-            let role = load_role(name, section, folder, &audit, earlier_role)
-                .map_err(|cause| format!("roles.{name}: {cause}"))?;
-            roles.insert(name.clone(), role);
-        }
-        let oauth_issuer = match (file.oauth, &http) {
-            (Some(oauth), Some(http)) => Some(load_oauth_issuer(oauth, &http.endpoint, folder)?),
-            _ => None,
         };
         let mut team = Self {
             team_file_path: path.into(),
             team_file_sha256: to_hex(&Sha256::digest(text)),
             socket_path: resolve_optional_path(file.listen.socket.as_deref(), folder)?,
             http,
-            oauth_issuer,
+            oauth_issuer: None,
             audit_key_version: audit.key_file.as_deref().and_then(KeyFileVersion::of_file),
             audit,
             limits: file.limits,
-            roles,
+            roles: BTreeMap::new(),
             callers: Vec::new(),
+            role_states: BTreeMap::new(),
+            policy_paths: BTreeMap::new(),
+            accounts: earlier.map(|team| team.accounts.clone()).unwrap_or_default(),
+            exposures: Exposures::default(),
+            trials: Trials::default(),
+            mistakes,
         };
-        let mut token_hashes = HashSet::new();
-        for (index, section) in file.callers.iter().enumerate() {
-            let entry = team
-                .load_caller_entry(section, &mut token_hashes)
-                .map_err(|cause| format!("caller {}: {cause}", index + 1))?;
-            team.callers.push(entry);
+        let mut loaded_roles = LoadedRoles::new();
+        for (name, section) in &file.roles {
+            team.add_role(name, absolute_path(&section.policy, folder)?, earlier);
+            loaded_roles.insert(name.clone(), team.roles.get(name).cloned());
         }
-        team.check_audit_files_have_no_other_use()?;
+        if let (Some(oauth), Some(http)) = (file.oauth, &team.http) {
+            let issuer = load_oauth_issuer(oauth, &http.endpoint, folder, &mut team.mistakes)?;
+            team.trials.add(TrialSubject::IssuerKeys, ChildKind::Checker(issuer.clone()));
+            team.oauth_issuer = Some(issuer);
+        }
+        let mut token_hashes = HashSet::new();
+        for section in &file.callers {
+            team.add_caller_entry(section, &loaded_roles, &mut token_hashes);
+        }
+        if let Err(mistake) = team.check_audit_files() {
+            team.mistakes.push(mistake);
+            if let Some(earlier) = earlier {
+                team.keep_audit_of(earlier);
+            }
+        }
         Ok(team)
     }
 
-    /// Loads one `[[callers]]` entry, and checks that the service listens where such a caller would
-    /// connect. `token_hashes` collects the entries' tokens, so that none is listed twice.
-    fn load_caller_entry(
-        &self,
-        section: &CallerSection,
-        token_hashes: &mut HashSet<TokenHash>,
-    ) -> Result<CallerEntry, String> {
-        let entry = CallerEntry::from_section(section, &self.roles)?;
-        match &entry.matcher {
-            CredentialMatcher::User(_) | CredentialMatcher::Group(_) => {
-                if self.socket_path.is_none() {
-                    return Err("it needs listen.socket.".into());
-                }
+    /// Goes on with the audit log and the key of an `earlier` configuration.
+    pub(crate) fn keep_audit_of(&mut self, earlier: &Self) {
+        self.audit = earlier.audit.clone();
+        self.audit_key_version = earlier.audit_key_version;
+    }
+
+    /// Returns the path of the audit log, if the log is a file.
+    pub(crate) fn audit_log_file(&self) -> Option<&Path> {
+        self.audit.path.as_deref()
+    }
+
+    /// Loads one role, and queues its trial. A role that was up under `earlier`, and has not changed,
+    /// is not tested again.
+    fn add_role(&mut self, name: &str, policy_path: PathBuf, earlier: Option<&Self>) {
+        self.policy_paths.insert(name.into(), policy_path.clone());
+        let working_role = earlier
+            .filter(|team| team.role_states.get(name) == Some(&RoleState::Up))
+            .and_then(|team| team.roles.get(name));
+        let state = match (TeamRole::load(name, policy_path, &self.audit), working_role) {
+            (Ok(role), Some(working_role)) if role == **working_role => {
+                self.roles.insert(name.into(), Rc::clone(working_role));
+                RoleState::Up
             }
-            CredentialMatcher::Token { hash, .. } => {
-                if self.http.is_none() {
-                    return Err("it needs listen.http.".into());
-                }
-                let is_new_token = token_hashes.insert(*hash);
-                if !is_new_token {
-                    return Err("an earlier caller has this token.".into());
-                }
+            (Ok(role), _) => {
+                self.trials.add(TrialSubject::Role(name.into()), role.trial());
+                self.roles.insert(name.into(), Rc::new(role));
+                RoleState::OnTrial
             }
-            CredentialMatcher::Claims(_) => {
-                if self.oauth_issuer.is_none() {
-                    return Err("it needs [oauth].".into());
+            (Err(RoleError::ExplainedBy(trial)), _) => {
+                self.trials.add(TrialSubject::Role(name.into()), *trial);
+                RoleState::Down("its policy has a mistake.".into())
+            }
+            (Err(RoleError::Message(cause)), _) => RoleState::Down(cause),
+        };
+        self.role_states.insert(name.into(), state);
+    }
+
+    /// Takes in the results of the trials that have ended, and starts others.
+    pub(crate) fn collect_trials(&mut self) {
+        for (subject, result) in self.trials.collect_results() {
+            match (subject, result) {
+                (TrialSubject::Role(name), Err(clause)) => {
+                    self.role_states.insert(name, RoleState::Down(format!("its policy {clause}")));
                 }
+                (TrialSubject::Role(name), Ok(())) if self.roles.contains_key(&name) => {
+                    self.role_states.insert(name, RoleState::Up);
+                }
+                (TrialSubject::IssuerKeys, Err(clause)) => {
+                    self.mistakes.push(format!("oauth.jwks_file: it {clause}"));
+                }
+                (_, Ok(())) => {}
             }
         }
-        Ok(entry)
+    }
+
+    /// Loads one `[[callers]]` entry, and checks that the service listens where such a caller would
+    /// connect. `token_hashes` collects the tokens that have a role, so that none has two.
+    fn add_caller_entry(
+        &mut self,
+        section: &CallerSection,
+        roles: &LoadedRoles,
+        token_hashes: &mut HashSet<TokenHash>,
+    ) {
+        let mut mistakes = Vec::new();
+        let entry = CallerEntry::from_section(section, roles, &mut mistakes);
+        match &entry.matcher {
+            CredentialMatcher::User(_) | CredentialMatcher::Group(_)
+                if self.socket_path.is_none() =>
+            {
+                mistakes.push("it needs listen.socket.".into());
+            }
+            CredentialMatcher::Token { .. } if self.http.is_none() => {
+                mistakes.push("it needs listen.http.".into());
+            }
+            CredentialMatcher::Token { hash, .. } => {
+                if token_hashes.contains(hash) {
+                    mistakes.push("an earlier caller has this token.".into());
+                }
+                if !section.deny {
+                    token_hashes.insert(*hash);
+                }
+            }
+            CredentialMatcher::Claims(_) if self.oauth_issuer.is_none() => {
+                mistakes.push("it needs [oauth].".into());
+            }
+            _ => {}
+        }
+        self.callers.push(entry);
+        if let Some(mistake) = mistakes.first() {
+            self.mistakes.push(format!("caller {}: {mistake}", self.callers.len()));
+        }
+    }
+
+    /// Lists the users and the groups that the entries name.
+    pub(crate) fn account_names(&self) -> AccountNames {
+        let mut names = AccountNames::default();
+        for entry in &self.callers {
+            match &entry.matcher {
+                CredentialMatcher::User(name) => drop(names.users.insert(name.clone())),
+                CredentialMatcher::Group(name) => drop(names.groups.insert(name.clone())),
+                _ => {}
+            }
+        }
+        names
+    }
+
+    /// Returns whether the system has been asked about every user and group that the entries name.
+    pub(crate) fn has_looked_up_all_names(&self) -> bool {
+        self.callers.iter().all(|entry| match &entry.matcher {
+            CredentialMatcher::User(name) => self.accounts.users.contains_key(name),
+            CredentialMatcher::Group(name) => self.accounts.groups.contains_key(name),
+            _ => true,
+        })
+    }
+
+    /// Returns whether a look-up has failed or has found nothing. `getent` gives a directory that
+    /// cannot be reached as either.
+    pub(crate) fn has_failed_look_up(&self) -> bool {
+        !self.accounts.failures.is_empty()
+            || self.accounts.users.values().any(|user| *user == Ok(None))
+            || self.accounts.groups.values().any(|group| *group == Ok(None))
+    }
+
+    /// Lists the Unix users whom the entries name, directly or by a group, and do not deny.
+    pub(crate) fn unix_callers(&self) -> Vec<&UnixAccount> {
+        let mut users = Vec::new();
+        for entry in &self.callers {
+            match &entry.matcher {
+                CredentialMatcher::User(name) => users.extend(self.accounts.found_user(name)),
+                CredentialMatcher::Group(name) => {
+                    users.extend(self.accounts.members.get(name).into_iter().flatten());
+                }
+                _ => {}
+            }
+        }
+        users.retain(|&user| {
+            let credential = Credential::User(user.clone());
+            let matches = |entry: &&CallerEntry| {
+                entry.judge(&credential, &self.accounts) == Judgement::Matches
+            };
+            !self
+                .callers
+                .iter()
+                .find(matches)
+                .is_some_and(|entry| matches!(entry.grant, Grant::Deny))
+        });
+        users
+    }
+
+    /// Examines the service's files again for ways in which a Unix caller could bypass their role.
+    pub(crate) fn find_exposures(&mut self) {
+        self.exposures = Exposures::find(self);
+    }
+
+    /// Returns whether the callers of the role with this name are being served.
+    pub(crate) fn is_role_up(&self, name: &str) -> bool {
+        self.role_states.get(name) == Some(&RoleState::Up) && !self.exposures.stop_role(name)
+    }
+
+    /// Returns a sentence for each fault outside the team file that stops some callers: a policy
+    /// that cannot be served, a user or group that is not found, or a file's permissions.
+    pub fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        for (name, state) in &self.role_states {
+            if let RoleState::Down(cause) = state {
+                faults.push(format!("roles.{name}: {cause}"));
+            }
+        }
+        for (index, entry) in self.callers.iter().enumerate() {
+            let missing = match &entry.matcher {
+                CredentialMatcher::User(name)
+                    if self.accounts.users.get(name) == Some(&Ok(None)) =>
+                {
+                    format!("user {name}")
+                }
+                CredentialMatcher::Group(name)
+                    if self.accounts.groups.get(name) == Some(&Ok(None)) =>
+                {
+                    format!("group {name}")
+                }
+                _ => continue,
+            };
+            faults.push(format!("caller {}: this machine has no {missing}.", index + 1));
+        }
+        faults.extend(self.accounts.failures.iter().cloned());
+        faults.extend(self.exposures.sentences());
+        faults
     }
 
     /// Lists the files that say who gets what: the policies, the team file and the OAuth keys.
     fn access_rule_files(&self) -> Vec<&Path> {
-        let mut paths: Vec<&Path> =
-            self.roles.values().map(|role| role.policy_path.as_path()).collect();
+        let mut paths: Vec<&Path> = self.policy_paths.values().map(PathBuf::as_path).collect();
         paths.push(&self.team_file_path);
         if let Some(issuer) = &self.oauth_issuer {
             paths.push(&issuer.jwks_file);
@@ -166,8 +377,12 @@ impl TeamConfig {
         self.roles.values().flat_map(|role| &role.path_templates)
     }
 
-    /// Fails if the audit log or the audit key is the same file as another of the service's files.
-    fn check_audit_files_have_no_other_use(&self) -> Result<(), String> {
+    /// Fails if the audit key cannot be used, or if it or the audit log is the same file as another
+    /// of the service's files.
+    fn check_audit_files(&self) -> Result<(), String> {
+        if let Some(key_path) = &self.audit.key_file {
+            open_key_file(key_path)?;
+        }
         let mut other_files = self.access_rule_files();
         other_files.extend(self.secret_files_of_roles());
         other_files.extend(self.socket_path.as_deref());
@@ -197,88 +412,66 @@ impl TeamConfig {
         Ok(())
     }
 
-    /// Returns a sentence for each way in which file permissions would let a Unix caller bypass
-    /// their role, such as reading a database directly or editing a policy. The sentences are
-    /// sorted.
-    pub fn find_role_bypasses(&self) -> Result<Vec<String>, String> {
-        let linked_files: Vec<PathBuf> =
-            self.path_templates().flat_map(hard_linked_files).collect();
-        let mut bypasses = BTreeSet::new();
-        for entry in &self.callers {
-            let users = match &entry.matcher {
-                CredentialMatcher::User(account) => vec![account.clone()],
-                CredentialMatcher::Group(group) => group.member_accounts()?,
-                CredentialMatcher::Token { .. } | CredentialMatcher::Claims(_) => continue,
-            };
-            for user in &users {
-                bypasses.extend(self.find_bypasses_of_user(user, &linked_files));
-            }
-        }
-        Ok(bypasses.into_iter().collect())
-    }
-
-    /// Returns a sentence for each of the service's files that `user` could read or change, and
-    /// must not. A file that this process cannot examine is reported too. `linked_files` are the
-    /// tenants' files that their folder does not protect, since they have a second hard link.
-    fn find_bypasses_of_user(&self, user: &UnixAccount, linked_files: &[PathBuf]) -> Vec<String> {
-        let mut must_not_read = self.secret_files_of_roles();
-        must_not_read.extend(linked_files.iter().map(PathBuf::as_path));
-        must_not_read.extend(self.audit.key_file.as_deref());
-        let mut must_not_write = self.access_rule_files();
-        must_not_write.extend(self.audit.path.as_deref());
-        must_not_write.extend(&must_not_read);
-
-        let sentence =
-            |words: &str, path: &Path| format!("{} {words} {}.", user.name, path.display());
-        let mut bypasses = Vec::new();
-        for template in self.path_templates() {
-            bypasses.extend(find_way_into_folder(user, template));
-        }
-        for path in must_not_read {
-            if user_can_read(user, path) {
-                bypasses.push(sentence("could read", path));
-            }
-        }
-        for path in must_not_write {
-            if user_can_write(user, path) {
-                bypasses.push(sentence("could write or replace", path));
-            }
-            if cannot_be_examined(path) {
-                bypasses.push(sentence(
-                    "may have a way to a file that this user cannot examine:",
-                    path,
-                ));
-            }
-        }
-        if let Some(socket_path) = &self.socket_path
-            && user_can_replace(user, socket_path)
-        {
-            bypasses.push(sentence("could write or replace", socket_path));
-        }
-        bypasses
+    /// Returns the name of the holder of a plain token, if an entry lists the token.
+    pub(crate) fn name_of_listed_token(&self, token: &Credential) -> Option<String> {
+        let lists_token =
+            |entry: &&CallerEntry| entry.judge(token, &self.accounts) == Judgement::Matches;
+        self.callers.iter().find(lists_token)?.name_of_matching_caller(token)
     }
 
     /// Decides what the holder of `credential` gets, by the first `[[callers]]` entry that matches
-    /// the credential. Refuses the holder if no entry matches.
+    /// the credential. Refuses the holder if no entry matches, or on reaching an entry that cannot
+    /// be judged.
     pub(crate) fn admit_credential(
         &self,
         credential: &Credential,
     ) -> Result<Admission, CallerRefusal> {
+        let name = credential.caller_name().or_else(|| self.name_of_listed_token(credential));
+        let Some(name) = name else {
+            return Err(CallerRefusal::unauthenticated("The token is not known."));
+        };
         for entry in &self.callers {
-            let caller_name = || entry.name_of_matching_caller(credential).unwrap_or_default();
-            match entry.matcher.judge(credential) {
-                Judgement::Matches => return entry.admit_caller(caller_name(), credential),
+            match entry.judge(credential, &self.accounts) {
+                Judgement::Matches => {
+                    let admission = entry.admit_caller(name.clone(), credential)?;
+                    self.check_files_can_serve(credential, &admission.role.name)
+                        .map_err(|refusal| refusal.with_caller_name(&name))?;
+                    return Ok(admission);
+                }
                 Judgement::DoesNotMatch => {}
                 Judgement::CannotBeJudged(doubt) => {
-                    return Err(CallerRefusal::forbidden(doubt).with_caller_name(&caller_name()));
+                    return Err(CallerRefusal::forbidden(doubt).with_caller_name(&name));
                 }
             }
         }
-        match credential.caller_name() {
-            Some(name) => Err(CallerRefusal::forbidden("No caller in the team file matches.")
-                .with_caller_name(&name)),
-            None => Err(CallerRefusal::unauthenticated("The token is not known.")),
+        Err(CallerRefusal::forbidden("No caller in the team file matches.").with_caller_name(&name))
+    }
+
+    /// Refuses a caller whose role is down, who depends on a file that a Unix caller could change,
+    /// or who could read a database or a key.
+    fn check_files_can_serve(
+        &self,
+        credential: &Credential,
+        role_name: &str,
+    ) -> Result<(), CallerRefusal> {
+        if let Some(RoleState::Down(_)) = self.role_states.get(role_name) {
+            return Err(CallerRefusal::unavailable(
+                "The policy of the caller's role cannot be served.",
+            ));
         }
+        if self.exposures.stop_role(role_name) || self.exposures.stop_credential(credential) {
+            return Err(CallerRefusal::unavailable(
+                "The permissions of the service's files are not safe.",
+            ));
+        }
+        if let Credential::User(user) = credential
+            && !self.exposures.find_readable_secrets(self, user).is_empty()
+        {
+            return Err(CallerRefusal::forbidden(
+                "The caller could read a database or a key directly.",
+            ));
+        }
+        Ok(())
     }
 
     /// Returns whether the processes that serve all roles (the HTTP process, the token checker and
@@ -309,42 +502,23 @@ fn resolve_optional_path(
     }
 }
 
-/// Loads one role of the team file in `folder`, and tests its policy against its database. If the
-/// role equals `earlier_role`, that one is returned without a new test.
-fn load_role(
-    name: &str,
-    section: &RoleSection,
-    folder: Option<&Path>,
-    audit: &TeamAuditSection,
-    earlier_role: Option<&Rc<TeamRole>>,
-) -> Result<Rc<TeamRole>, String> {
-    let role = TeamRole::load(name, absolute_path(&section.policy, folder)?, audit)?;
-    if let Some(earlier_role) = earlier_role
-        && **earlier_role == role
-    {
-        return Ok(Rc::clone(earlier_role));
-    }
-    role.check_policy_can_be_served()?;
-    Ok(Rc::new(role))
-}
-
-/// Reads the OAuth issuer's file of public keys, and has a confined token checker test that the
-/// keys can be used. The monitor itself does not parse them.
+/// Reads the OAuth issuer's file of public keys, without parsing them. A file that cannot be read is
+/// added to `mistakes`, and leaves the issuer without keys.
 fn load_oauth_issuer(
     section: OAuthSection,
     endpoint: &HttpEndpoint,
     folder: Option<&Path>,
+    mistakes: &mut Vec<String>,
 ) -> Result<OAuthIssuer, String> {
     let jwks_file = absolute_path(&section.jwks_file, folder)?;
-    let issuer = OAuthIssuer {
+    let jwks_text = read_config_file(&jwks_file).unwrap_or_else(|cause| {
+        mistakes.push(format!("oauth.jwks_file: {cause}"));
+        String::new()
+    });
+    Ok(OAuthIssuer {
         name: section.issuer,
         audience: section.audience.unwrap_or(endpoint.url.clone()),
-        jwks_text: read_config_file(&jwks_file)?,
+        jwks_text,
         jwks_file,
-    };
-    let keys_are_usable = MonitorChild::exits_successfully(&ChildKind::Checker(issuer.clone()));
-    if !keys_are_usable {
-        return Err("oauth.jwks_file: it cannot be used, for the reason above.".into());
-    }
-    Ok(issuer)
+    })
 }

@@ -78,7 +78,7 @@ pub struct OAuthSection {
 }
 
 /// The team file's `[audit]` section, which names the audit log and its key.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "struct Audit")]
 pub struct TeamAuditSection {
     /// The path of the audit log. Without a path, the service logs nothing.
@@ -130,7 +130,12 @@ pub struct CallerSection {
     /// The claims that a signed token must have for the entry to match it.
     pub claims: Option<Map<String, Value>>,
     /// The name of the role that a matching caller gets.
-    pub role: String,
+    pub role: Option<String>,
+    /// Whether a matching caller is refused, in place of getting a role.
+    #[serde(default)]
+    pub deny: bool,
+    /// The UTC day from which the entry refuses its callers.
+    pub expires: Option<toml::value::Datetime>,
     /// Fixed values for the policy's variables, by the variable's name.
     #[serde(default)]
     pub set: BTreeMap<String, Value>,
@@ -140,7 +145,7 @@ pub struct CallerSection {
 }
 
 /// Where the team service listens for HTTP, and which requests it accepts there.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct HttpListenConfig {
     /// The IP address and port of the listening socket.
     pub address: SocketAddr,

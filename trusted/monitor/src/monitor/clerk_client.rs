@@ -39,7 +39,7 @@ const BYTES_PER_MIB: u64 = 1 << 20;
 /// The monitor's handle on the clerk process, with the state that must outlast any one clerk.
 pub struct ClerkClient {
     /// The clerk process, or `None` while the monitor has none.
-    process: Option<MonitorChild>,
+    pub process: Option<MonitorChild>,
     /// The memory file in which the clerk counts each caller's bytes of the day. The monitor keeps
     /// the file open, so that the counts survive when a clerk is replaced.
     usage_file: OwnedFd,
@@ -106,11 +106,11 @@ impl ClerkClient {
     /// Makes the clerk write all later records to `log_files`, starting with a record of `event`
     /// that names the program's version and the team file.
     fn switch_log(&mut self, log_files: &[File], event: &str, team: &TeamConfig) {
-        let Some(clerk) = &self.process else { return };
+        let Some(clerk) = &mut self.process else { return };
         let attached: Vec<_> = log_files.iter().map(File::as_fd).collect();
         let daily_bytes_per_caller = team.limits.log_mib.saturating_mul(BYTES_PER_MIB);
-        let sent = clerk
-            .send_with_timeout(&MonitorToClerk::SwitchLog { daily_bytes_per_caller }, &attached);
+        let sent =
+            clerk.send_or_queue(&MonitorToClerk::SwitchLog { daily_bytes_per_caller }, &attached);
         if sent.is_err() {
             // The clerk is killed, since it would go on writing to a rotated log and lose records.
             self.process = None;
@@ -142,10 +142,10 @@ impl ClerkClient {
             role_name: admission.role.name.clone(),
             caller_id: self.id_of_caller(&admission.caller_name),
         };
-        let Some(clerk) = &self.process else {
+        let Some(clerk) = &mut self.process else {
             return Err(io::Error::other("the audit log is not open"));
         };
-        clerk.send_with_timeout(&message, &[clerk_end.as_fd()])?;
+        clerk.send_or_queue(&message, &[clerk_end.as_fd()])?;
         Ok(front_end)
     }
 
@@ -180,15 +180,15 @@ impl ClerkClient {
     }
 
     /// Asks the clerk to log an event of the service itself. The record is dropped if the clerk's
-    /// channel is full.
-    fn log_service_event(&self, event: &str, caller_name: Option<String>, details: Value) {
-        let Some(clerk) = &self.process else { return };
+    /// queue is full.
+    fn log_service_event(&mut self, event: &str, caller_name: Option<String>, details: Value) {
+        let Some(clerk) = &mut self.process else { return };
         let message = MonitorToClerk::LogServiceEvent {
             event: event.into(),
             caller_name,
             details: details.to_string(),
         };
-        let _ = clerk.try_send(&message, &[]);
+        let _ = clerk.send_or_queue(&message, &[]);
     }
 
     /// Tells the clerk to finish the audit log, and waits for it to exit. Call this once the fronts
@@ -197,6 +197,7 @@ impl ClerkClient {
         self.end_refusal_period();
         let running_clerk = self.process.take();
         if let Some(mut clerk) = running_clerk {
+            clerk.send_queued();
             clerk.close_channel();
             clerk.wait_or_kill(Instant::now() + CLERK_EXIT_TIMEOUT);
         }

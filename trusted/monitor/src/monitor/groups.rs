@@ -13,8 +13,8 @@
 //! | terminating | it has been sent SIGTERM, after a revocation or at shutdown | within `EXIT_TIMEOUT`, or is killed |
 //!
 //! A group starts with its first front. It ends when it has had no front for `limits.idle_seconds`,
-//! when its supervisor dies, when its role changes, when there is no memory for its copy, or when
-//! its tenant's folder appears.
+//! when its supervisor dies, when its role changes, when there is no memory for its copy, when
+//! its tenant's folder appears, or when its last front makes way for another caller.
 
 use std::{
     io,
@@ -38,7 +38,7 @@ use crate::{
     child::{MonitorChild, unix_socket_pair},
     child_init::{ChildKind, PolicyAssignment},
     role::TeamRole,
-    team_config::TeamConfig,
+    team_config::{RoleState, TeamConfig},
 };
 
 /// The most front processes that one caller may have at once.
@@ -52,6 +52,23 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a group's callers are refused after the group was ended for lack of memory for its
 /// copy.
 const RETRY_DELAY_AFTER_EVICTION: Duration = Duration::from_secs(10);
+
+/// Why a client has not got a front. Each reason has the refusal that the client gets if it cannot
+/// wait.
+pub enum NotServed {
+    /// The client is refused.
+    Refused(CallerRefusal),
+    /// The answer depends on a look-up or a trial that has not ended.
+    NotYet(CallerRefusal),
+    /// The service has as many fronts as `limits.callers` allows.
+    NoRoom(CallerRefusal),
+}
+
+impl From<CallerRefusal> for NotServed {
+    fn from(refusal: CallerRefusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
 
 /// All the supervisors and fronts that the monitor has started for callers.
 #[derive(Default)]
@@ -93,6 +110,8 @@ struct CallerFront {
     process: MonitorChild,
     /// The caller's name, role and variables, which never change during the front's life.
     admission: Admission,
+    /// The number that identifies the caller to the HTTP process, or `None` for a Unix connection.
+    http_caller_id: Option<u32>,
     /// Every credential that has been let through to this front. The monitor ends the front when
     /// any of them is revoked.
     credentials: Vec<Credential>,
@@ -132,10 +151,9 @@ impl CallerGroupKey {
 }
 
 impl TerminatingChild {
-    /// Sends a child SIGTERM, and then SIGCONT in case a reload has stopped the child.
+    /// Sends a child SIGTERM.
     fn terminate(mut process: MonitorChild) -> Self {
         process.send_signal(Signal::SIGTERM);
-        process.send_signal(Signal::SIGCONT);
         Self { process, kill_at: Instant::now() + EXIT_TIMEOUT }
     }
 }
@@ -164,7 +182,7 @@ impl CallerGroups {
         clerk: &mut ClerkClient,
         credential: Credential,
         connection: BorrowedFd,
-    ) -> Result<(), CallerRefusal> {
+    ) -> Result<(), NotServed> {
         let admission = team.admit_credential(&credential)?;
         let front = self.start_front(team, clerk, admission, credential, Some(connection))?;
         // A front with a Unix connection takes no HTTP requests, so it needs no channel to the
@@ -181,7 +199,7 @@ impl CallerGroups {
         team: &TeamConfig,
         clerk: &mut ClerkClient,
         credential: Credential,
-    ) -> Result<SocketToFront, CallerRefusal> {
+    ) -> Result<SocketToFront, NotServed> {
         let admission = team.admit_credential(&credential)?;
         let caller_name = admission.caller_name.clone();
         let to_refusal = |error| refusal_for_process_error(error, &caller_name);
@@ -239,10 +257,19 @@ impl CallerGroups {
         admission: Admission,
         credential: Credential,
         connection: Option<BorrowedFd>,
-    ) -> Result<&mut CallerFront, CallerRefusal> {
+    ) -> Result<&mut CallerFront, NotServed> {
         let caller_name = &admission.caller_name;
-        self.check_limits_allow_new_front(team, &admission)
+        self.check_limits_allow_new_front(&admission)
             .map_err(|reason| CallerRefusal::unavailable(reason).with_caller_name(caller_name))?;
+        let unavailable = |reason| CallerRefusal::unavailable(reason).with_caller_name(caller_name);
+        if team.role_states.get(&admission.role.name) != Some(&RoleState::Up) {
+            return Err(NotServed::NotYet(unavailable("The role's policy is still being tested.")));
+        }
+        if self.fronts().count() >= team.limits.callers {
+            let reason = "The service has as many callers as limits.callers allows.";
+            return Err(NotServed::NoRoom(unavailable(reason)));
+        }
+        let http_caller_id = connection.is_none().then(|| clerk.id_of_caller(caller_name));
         let to_refusal = |error| refusal_for_process_error(error, caller_name);
         let group = self.find_or_start_group(team, &admission).map_err(to_refusal)?;
         let process =
@@ -250,6 +277,7 @@ impl CallerGroups {
         group.fronts.push(CallerFront {
             process,
             admission,
+            http_caller_id,
             credentials: vec![credential],
             last_used_at: Instant::now(),
         });
@@ -257,20 +285,13 @@ impl CallerGroups {
     }
 
     /// Fails, with a sentence for the caller, if another front would pass a limit of the service.
-    fn check_limits_allow_new_front(
-        &self,
-        team: &TeamConfig,
-        admission: &Admission,
-    ) -> Result<(), String> {
+    fn check_limits_allow_new_front(&self, admission: &Admission) -> Result<(), String> {
         let fronts_of_caller = self
             .fronts()
             .filter(|front| front.admission.caller_name == admission.caller_name)
             .count();
         if fronts_of_caller >= MAX_FRONTS_PER_CALLER {
             return Err(format!("The caller has {MAX_FRONTS_PER_CALLER} connections already."));
-        }
-        if self.fronts().count() >= team.limits.callers {
-            return Err("The service has as many callers as limits.callers allows.".into());
         }
         if self.evicted.iter().any(|group| group.key.includes(admission)) {
             return Err("The sealed copies take as much memory as limits.copies_mib allows.".into());
@@ -401,11 +422,42 @@ impl CallerGroups {
             .retain_mut(|child| !child.process.has_exited() && Instant::now() < child.kill_at);
     }
 
-    /// Sends a signal to every front of every running group.
-    pub fn signal_all_fronts(&mut self, signal: Signal) {
-        for front in self.fronts_mut() {
-            front.process.send_signal(signal);
+    /// Lists the user ids of the callers who are connected to the Unix socket, each once.
+    pub fn connected_uids(&self) -> Vec<u32> {
+        let mut uids = Vec::new();
+        for credential in self.fronts().flat_map(|front| &front.credentials) {
+            if let Credential::User(user) = credential
+                && !uids.contains(&user.uid)
+            {
+                uids.push(user.uid);
+            }
         }
+        uids
+    }
+
+    /// Ends the HTTP front that has been idle longest, and its group if that has no other front.
+    /// Returns whether there was one. A front is idle if its caller is not among `busy_caller_ids`,
+    /// and it has got no request since the monitor asked for that list, at `asked_at`.
+    pub fn end_longest_idle_front(&mut self, busy_caller_ids: &[u32], asked_at: Instant) -> bool {
+        let mut idle_fronts = Vec::new();
+        for (group_index, group) in self.running_groups.iter().enumerate() {
+            for (front_index, front) in group.fronts.iter().enumerate() {
+                let Some(caller_id) = front.http_caller_id else { continue };
+                if front.last_used_at < asked_at && !busy_caller_ids.contains(&caller_id) {
+                    idle_fronts.push((front.last_used_at, group_index, front_index));
+                }
+            }
+        }
+        let Some((_, group_index, front_index)) = idle_fronts.into_iter().min() else {
+            return false;
+        };
+        let front = self.running_groups[group_index].fronts.remove(front_index);
+        self.terminating.push(TerminatingChild::terminate(front.process));
+        if self.running_groups[group_index].fronts.is_empty() {
+            let group = self.running_groups.remove(group_index);
+            self.terminating.push(TerminatingChild::terminate(group.supervisor));
+        }
+        true
     }
 
     /// Ends each front whose caller would not get the same admission under `team`, and each group
@@ -428,7 +480,8 @@ impl CallerGroups {
             }
         }
         self.end_groups_where(|group| {
-            team.roles.get(&group.key.role.name) != Some(&group.key.role)
+            let name = &group.key.role.name;
+            team.roles.get(name) != Some(&group.key.role) || !team.is_role_up(name)
         });
     }
 

@@ -1,22 +1,26 @@
 //! The monitor's start and its main loop. The crate's opening page gives the terms.
 //!
-//! The monitor has one thread. Each turn of its loop waits until a socket has input or a tick has
-//! passed, and then handles what is ready.
+//! The monitor decides everything on one thread. Each turn of its loop waits until a socket has
+//! input or a tick has passed, and then handles what is ready.
 //!
 //! | File | What it holds |
 //! |---|---|
 //! | `state.rs` | Everything that the monitor holds, and the upkeep at each tick |
 //! | `requests.rs` | What the monitor does for a new connection, and for each message from a child |
+//! | `admission.rs` | The way of a client to a front or a refusal, and the clients that wait |
+//! | `name_service.rs` | The look-ups of users and groups, which run on other threads |
 //! | `reload.rs` | What the monitor does on SIGHUP |
 //! | `groups.rs` | The supervisors and fronts that are running |
 //! | `checker_client.rs`, `clerk_client.rs` | The monitor's side of the token checker and of the clerk |
 //! | `listeners.rs` | The listening sockets |
 //! | `systemd.rs` | The notifications to systemd |
 
+mod admission;
 mod checker_client;
 mod clerk_client;
 mod groups;
 mod listeners;
+mod name_service;
 mod reload;
 mod requests;
 mod state;
@@ -41,15 +45,16 @@ use nix::{
 use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_sandbox::process;
 
-use self::{
-    clerk_client::ClerkClient,
-    state::{Monitor, load_team_without_bypasses},
-};
+use self::{clerk_client::ClerkClient, state::Monitor};
 use crate::{child::MonitorChild, reload_request::ReloadRequester, team_config::TeamConfig};
 
 /// The milliseconds between two rounds of the monitor's upkeep. A child that has died is replaced
 /// only in such a round, so a child that always dies cannot keep the monitor busy.
 const UPKEEP_INTERVAL_MS: u16 = 200;
+
+/// The milliseconds between two looks at the look-ups, trials and queued messages, while there are
+/// any.
+const BACKGROUND_INTERVAL_MS: u16 = 5;
 
 /// The sources from which the monitor's loop gets input.
 #[derive(Clone, Copy)]
@@ -74,10 +79,14 @@ enum InputSource {
 pub fn run_monitor(team_file_path: &Path) -> Result<(), String> {
     let signals = prepare_monitor_process().map_err(|cause| cause.to_string())?;
     let clerk = ClerkClient::new().map_err(|cause| cause.to_string())?;
-    let team = load_team_without_bypasses(team_file_path, None)?;
+    let team = TeamConfig::load_and_test(team_file_path)?;
     let mut monitor = Monitor::start(team, clerk)?;
     monitor.do_upkeep();
-    let status = format!("serving {}", describe_listeners(&monitor.team));
+    let mut status = format!("serving {}", describe_listeners(&monitor.team));
+    let faults = monitor.team.faults();
+    if !faults.is_empty() {
+        status += &format!(", except for this:\n{}", faults.join("\n"));
+    }
     print_message_without_blocking(&status);
     systemd::notify_ready(&status);
     serve_until_terminated(&mut monitor, &signals);
@@ -131,7 +140,7 @@ fn serve_until_terminated(monitor: &mut Monitor, signals: &SignalFd) {
                         Ok(Signal::SIGHUP) => {
                             let requester =
                                 ReloadRequester::connect(signal.ssi_pid, signal.ssi_uid);
-                            reload::reload_team_file(monitor, requester);
+                            reload::start_reload(monitor, requester);
                         }
                         _ => monitor.groups.remove_exited_and_idle(&monitor.team),
                     }
@@ -142,6 +151,10 @@ fn serve_until_terminated(monitor: &mut Monitor, signals: &SignalFd) {
             }
         }
         monitor.groups.end_groups_without_supervisor();
+        monitor.send_queued_messages();
+        reload::continue_reload(monitor);
+        monitor.name_service.collect_peers();
+        admission::retry_waiting_clients(monitor);
         monitor.groups.enforce_copy_memory_limit(&monitor.team);
         monitor.checker.kill_checker_if_overdue();
         if monitor.checker.has_lost_check() {
@@ -172,7 +185,9 @@ fn wait_for_input(monitor: &Monitor, signals: &SignalFd) -> Vec<InputSource> {
 
     let mut polled: Vec<PollFd> =
         watched.iter().map(|&(_, descriptor)| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-    let _ = poll(&mut polled, UPKEEP_INTERVAL_MS);
+    let timeout_ms =
+        if monitor.has_work_in_background() { BACKGROUND_INTERVAL_MS } else { UPKEEP_INTERVAL_MS };
+    let _ = poll(&mut polled, timeout_ms);
 
     let mut ready = Vec::new();
     for ((source, _), result) in watched.iter().zip(&polled) {

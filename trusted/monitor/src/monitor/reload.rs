@@ -1,99 +1,175 @@
 //! What the monitor does on SIGHUP: read the team file and the policies again, end each caller
 //! whose rights have changed, and reopen the audit log.
+//!
+//! A reload has two steps, so that nothing can hold up a revocation. The first reads the files and
+//! puts them into effect at once. The second takes in the trials of the changed policies and the
+//! look-ups of users and groups, as they end, and then reports the outcome.
 
-use nix::sys::signal::Signal;
+use std::time::{Duration, Instant};
+
 use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::MonitorToHttp;
 use shop_sql_supervisor::open_audit_log;
 
 use super::{
+    admission,
     listeners::{ListeningUnixSocket, bind_tcp_listener},
-    state::{Monitor, UnixAccountCache, load_team_without_bypasses},
+    state::Monitor,
     systemd,
 };
 use crate::{
     callers::Credential,
     reload_request::{ReloadOutcome, ReloadRequester},
+    team_config::TeamConfig,
 };
 
-/// Reloads the team file and reopens the audit log, and tells the operator how that went. If the
-/// new files have a mistake, the service goes on under the old ones.
-pub fn reload_team_file(monitor: &mut Monitor, requester: Option<ReloadRequester>) {
+/// How long after a failed look-up of the team file's users and groups the monitor tries again.
+const LOOK_UP_RETRY_DELAY: Duration = Duration::from_secs(10);
+
+/// A reload whose outcome has not been reported yet.
+#[derive(Default)]
+pub struct UnfinishedReload {
+    /// The `team reload` commands that wait for the outcome.
+    requesters: Vec<ReloadRequester>,
+    /// Why the team file could not be read, if it could not.
+    parse_error: Option<String>,
+    /// A sentence for each listener or log that could not be opened.
+    failures: Vec<String>,
+}
+
+/// Does the first step of a reload. A team file that parses takes effect, whatever else is wrong.
+pub fn start_reload(monitor: &mut Monitor, requester: Option<ReloadRequester>) {
     systemd::notify_reloading();
+    let mut requesters = monitor.unfinished_reload.take().unwrap_or_default().requesters;
+    requesters.extend(requester);
+    let mut reload = UnfinishedReload { requesters, ..UnfinishedReload::default() };
+
     monitor.send_to_http_process(&MonitorToHttp::EndLeases, &[]);
-    // The fronts are stopped while the files load, so that no call starts under the old rules.
-    monitor.groups.signal_all_fronts(Signal::SIGSTOP);
-    let switched = switch_to_new_config(monitor);
-    monitor.groups.signal_all_fronts(Signal::SIGCONT);
+    match TeamConfig::load(&monitor.team.team_file_path, Some(&monitor.team)) {
+        Ok(new) => reload.failures = switch_to_new_config(monitor, new),
+        Err(cause) => reload.parse_error = Some(cause),
+    }
+    recheck_file_permissions(monitor);
+    start_look_ups(monitor);
 
     // The audit log is reopened even after a failed reload, since SIGHUP may mean that the log has
     // been rotated.
-    let event = if switched.is_ok() { "reload" } else { "failed_reload" };
-    let reopened = monitor.clerk.reopen_log(event, &monitor.team);
-    monitor.do_upkeep();
-
-    let took_full_effect = switched.is_ok() && reopened.is_ok();
-    let message = match (switched, reopened) {
-        (Ok(()), Ok(())) => format!("reloaded {}", monitor.team.team_file_path.display()),
-        (Err(cause), _) => format!("the reload changed nothing. {cause}"),
-        (Ok(()), Err(cause)) => format!("the reload kept the old log. {cause}"),
-    };
-    print_message_without_blocking(&message);
-    systemd::notify_ready(&message);
-    if let Some(requester) = requester {
-        requester.answer(&ReloadOutcome { took_full_effect, message });
+    let event = if reload.parse_error.is_none() { "reload" } else { "failed_reload" };
+    if let Err(cause) = monitor.clerk.reopen_log(event, &monitor.team) {
+        reload.failures.push(format!("the old log is kept. {cause}"));
     }
+    monitor.unfinished_reload = Some(reload);
+    monitor.do_upkeep();
 }
 
-/// Loads the team file again and puts the new configuration into effect. Every step that can fail
-/// comes before the first change, so an error leaves the monitor as it was.
-fn switch_to_new_config(monitor: &mut Monitor) -> Result<(), String> {
+/// Puts a new configuration into effect. A listener or a log that cannot be opened leaves the old
+/// one in use, and a sentence for each is returned.
+fn switch_to_new_config(monitor: &mut Monitor, mut new: TeamConfig) -> Vec<String> {
+    let mut failures = Vec::new();
     let old = &monitor.team;
-    let new = load_team_without_bypasses(&old.team_file_path, Some(old))?;
-    let socket_has_changed = new.socket_path != old.socket_path;
-    let address_has_changed = new.http_address() != old.http_address();
-    let http_has_changed = new.http != old.http;
+    if let Some(Err(cause)) = new.audit_log_file().map(open_audit_log) {
+        failures.push(format!("the old log is kept. {cause}"));
+        new.keep_audit_of(old);
+    }
+    if new.socket_path != old.socket_path {
+        match new.socket_path.as_deref().map(ListeningUnixSocket::bind).transpose() {
+            Ok(socket) => monitor.unix_socket = socket,
+            Err(cause) => {
+                failures.push(cause);
+                new.socket_path = old.socket_path.clone();
+            }
+        }
+    }
+    if new.http_address() != old.http_address() {
+        match new.http_address().map(bind_tcp_listener).transpose() {
+            Ok(listener) => monitor.tcp_listener = listener,
+            Err(cause) => {
+                failures.push(cause);
+                new.http = old.http.clone();
+            }
+        }
+    }
+    if new.http != old.http {
+        monitor.http_process = None;
+    }
     let issuer_has_changed = new.oauth_issuer != old.oauth_issuer;
     let needs_new_clerk = new.audit.path.is_some() != old.audit.path.is_some()
         || new.audit_key_version != old.audit_key_version;
 
-    if let Some(path) = &new.audit.path {
-        open_audit_log(path)?;
-    }
-    let new_unix_socket = match &new.socket_path {
-        Some(path) if socket_has_changed => Some(ListeningUnixSocket::bind(path)?),
-        _ => None,
-    };
-    let new_tcp_listener = match new.http_address() {
-        Some(address) if address_has_changed => Some(bind_tcp_listener(address)?),
-        _ => None,
-    };
-
-    // No step below this line can fail, so the monitor's state may be changed from here on.
-    if http_has_changed {
-        monitor.http_process = None;
-    }
-    if socket_has_changed {
-        monitor.unix_socket = new_unix_socket;
-    }
-    if address_has_changed {
-        monitor.tcp_listener = new_tcp_listener;
-    }
     monitor.team = new;
     if issuer_has_changed {
         monitor.checker.forget_issuer();
+        admission::refuse_waiting_signed_tokens(monitor);
+        monitor.groups.end_revoked_callers(&monitor.team, |credential| match credential {
+            Credential::SignedToken(_) => None,
+            Credential::User(_) | Credential::PlainToken(_) => Some(credential.clone()),
+        });
     }
-    monitor.accounts = UnixAccountCache::default();
-    monitor.groups.end_revoked_callers(&monitor.team, |credential| match credential {
-        Credential::User(user) => {
-            monitor.accounts.account_of_uid(user.uid).ok().map(Credential::User)
-        }
-        Credential::SignedToken(_) if issuer_has_changed => None,
-        Credential::SignedToken(_) | Credential::PlainToken(_) => Some(credential.clone()),
-    });
     if needs_new_clerk {
         monitor.groups.end_all_and_wait();
         monitor.clerk.stop_clerk();
     }
-    Ok(())
+    failures
+}
+
+/// Tests again whether a Unix caller could change one of the service's files, and ends every caller
+/// who is no longer admitted. Call this whenever such a file has been read again.
+pub fn recheck_file_permissions(monitor: &mut Monitor) {
+    monitor.team.find_exposures();
+    monitor.groups.end_revoked_callers(&monitor.team, |credential| Some(credential.clone()));
+}
+
+/// Starts to look up the team file's users and groups, and the users who are connected.
+fn start_look_ups(monitor: &mut Monitor) {
+    monitor.look_ups_started_at = Instant::now();
+    let names = monitor.team.account_names();
+    monitor.name_service.start_refresh(names, monitor.groups.connected_uids());
+}
+
+/// Takes in the trials and the look-ups that have ended, and reports a reload's outcome once none
+/// is left. Look-ups that have failed are repeated, so that a directory's outage ends by itself.
+pub fn continue_reload(monitor: &mut Monitor) {
+    monitor.team.collect_trials();
+    if let Some(refreshed) = monitor.name_service.take_refreshed() {
+        monitor.team.accounts = refreshed.directory;
+        monitor.team.find_exposures();
+        monitor.groups.end_revoked_callers(&monitor.team, |credential| {
+            let Credential::User(user) = credential else { return Some(credential.clone()) };
+            match refreshed.peers.get(&user.uid) {
+                Some(account) => account.clone().ok().map(Credential::User),
+                None => Some(credential.clone()),
+            }
+        });
+    }
+    if monitor.name_service.is_refreshing() || !monitor.team.trials.are_finished() {
+        return;
+    }
+    if let Some(reload) = monitor.unfinished_reload.take() {
+        report_outcome(monitor, reload);
+    }
+    if monitor.look_ups_started_at.elapsed() > LOOK_UP_RETRY_DELAY
+        && monitor.team.has_failed_look_up()
+    {
+        start_look_ups(monitor);
+    }
+}
+
+/// Tells the operator, systemd and each waiting `team reload` how a reload went.
+fn report_outcome(monitor: &mut Monitor, reload: UnfinishedReload) {
+    let path = monitor.team.team_file_path.display();
+    let problems = [reload.failures, monitor.team.mistakes.clone(), monitor.team.faults()].concat();
+    let took_full_effect = reload.parse_error.is_none() && problems.is_empty();
+    let headline = match reload.parse_error {
+        Some(cause) => format!("the reload changed nothing. {cause}"),
+        None if problems.is_empty() => format!("reloaded {path}"),
+        None => format!("reloaded {path}, except for this:"),
+    };
+    let outcome =
+        ReloadOutcome { took_full_effect, message: [vec![headline], problems].concat().join("\n") };
+    monitor.last_reload_took_full_effect = took_full_effect;
+    print_message_without_blocking(&outcome.message);
+    systemd::notify_ready(&outcome.message);
+    for requester in reload.requesters {
+        requester.answer(&outcome);
+    }
 }

@@ -1,28 +1,32 @@
 //! Everything that the running monitor holds, and the upkeep that keeps its children running.
 
 use std::{
-    collections::HashMap,
     net::TcpListener,
     os::fd::{AsFd, BorrowedFd},
-    path::Path,
+    time::Instant,
 };
 
 use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::MonitorToHttp;
 
 use super::{
+    admission::{Client, WaitingClient},
     checker_client::CheckerClient,
     clerk_client::ClerkClient,
     groups::CallerGroups,
     listeners::{ListeningUnixSocket, bind_tcp_listener},
+    name_service::NameService,
+    reload::UnfinishedReload,
 };
 use crate::{
-    accounts::UnixAccount, child::MonitorChild, child_init::ChildKind, team_config::TeamConfig,
+    child::{MonitorChild, kill_stopped_children},
+    child_init::ChildKind,
+    team_config::TeamConfig,
 };
 
 /// The state of the team's monitor: its configuration, its listening sockets and its children.
 pub struct Monitor {
-    /// The team's configuration, as of the start or the last successful reload.
+    /// The team's configuration, as of the start or the last reload whose team file parsed.
     pub team: TeamConfig,
     /// The Unix socket to which callers connect, if the team file names one.
     pub unix_socket: Option<ListeningUnixSocket>,
@@ -38,36 +42,46 @@ pub struct Monitor {
     pub clerk: ClerkClient,
     /// The supervisors and the fronts that serve callers.
     pub groups: CallerGroups,
-    /// The Unix users who have been looked up since the last reload.
-    pub accounts: UnixAccountCache,
+    /// The look-ups of Unix users and groups.
+    pub name_service: NameService,
+    /// When the monitor last began to look up the team file's users and groups.
+    pub look_ups_started_at: Instant,
+    /// The clients that have been neither served nor refused, oldest first.
+    pub waiting: Vec<WaitingClient>,
+    /// When the HTTP process was asked which callers are busy, if it has not answered yet.
+    pub busy_callers_asked_at: Option<Instant>,
+    /// The reload whose trials or look-ups are under way.
+    pub unfinished_reload: Option<UnfinishedReload>,
+    /// Whether all the files took effect at the last reload, or else at the start.
+    pub last_reload_took_full_effect: bool,
+    /// How many of the team file's entries had expired at the last upkeep.
+    expired_entries: usize,
     /// Why the last upkeep could not start a child. The monitor prints such an error only when it
     /// differs from this one, so that a lasting fault is reported once.
     last_restart_error: Option<String>,
 }
 
-/// Loads the team file, and fails if file permissions would let a Unix caller bypass their role.
-pub fn load_team_without_bypasses(
-    path: &Path,
-    earlier: Option<&TeamConfig>,
-) -> Result<TeamConfig, String> {
-    let team = TeamConfig::load(path, earlier)?;
-    let bypasses = team.find_role_bypasses()?;
-    if !bypasses.is_empty() {
+/// Fails if a Unix caller could change one of the service's files, or if no role can be served.
+fn check_service_may_start(team: &TeamConfig) -> Result<(), String> {
+    let has_working_role = team.roles.keys().any(|name| team.is_role_up(name));
+    if team.exposures.include_writable_file() || !has_working_role {
         return Err(format!(
             "a caller could get round their role. Change these files' owners or modes:\n{}",
-            bypasses.join("\n")
+            team.exposures.sentences().join("\n")
         ));
     }
-    Ok(team)
+    Ok(())
 }
 
 impl Monitor {
     /// Binds the listening sockets and starts the clerk. The first upkeep starts the HTTP process.
     pub fn start(team: TeamConfig, mut clerk: ClerkClient) -> Result<Self, String> {
+        check_service_may_start(&team)?;
         let unix_socket = team.socket_path.as_deref().map(ListeningUnixSocket::bind).transpose()?;
         let tcp_listener = team.http_address().map(bind_tcp_listener).transpose()?;
         clerk.start_clerk(&team)?;
         Ok(Self {
+            last_reload_took_full_effect: team.faults().is_empty(),
             team,
             unix_socket,
             tcp_listener,
@@ -75,7 +89,12 @@ impl Monitor {
             checker: CheckerClient::default(),
             clerk,
             groups: CallerGroups::default(),
-            accounts: UnixAccountCache::default(),
+            name_service: NameService::default(),
+            look_ups_started_at: Instant::now(),
+            waiting: Vec::new(),
+            busy_callers_asked_at: None,
+            unfinished_reload: None,
+            expired_entries: 0,
             last_restart_error: None,
         })
     }
@@ -93,7 +112,9 @@ impl Monitor {
     /// unlogged refusals when that is due, and restarts the HTTP process or the clerk if one is
     /// gone.
     pub fn do_upkeep(&mut self) {
+        kill_stopped_children();
         self.groups.remove_exited_and_idle(&self.team);
+        self.end_expired_callers();
         self.clerk.end_refusal_period_if_due();
         let restart_error = self.restart_http_process_and_clerk().err();
         if let Some(error) = &restart_error
@@ -102,6 +123,30 @@ impl Monitor {
             print_message_without_blocking(error);
         }
         self.last_restart_error = restart_error;
+    }
+
+    /// Ends the callers of each entry that has expired since the last upkeep.
+    fn end_expired_callers(&mut self) {
+        let expired_entries = self.team.callers.iter().filter(|entry| entry.has_expired()).count();
+        if expired_entries != self.expired_entries {
+            self.expired_entries = expired_entries;
+            self.groups.end_revoked_callers(&self.team, |credential| Some(credential.clone()));
+        }
+    }
+
+    /// Sends the HTTP process and the clerk the messages that have waited for room.
+    pub fn send_queued_messages(&mut self) {
+        for child in self.http_process.iter_mut().chain(&mut self.clerk.process) {
+            child.send_queued();
+        }
+    }
+
+    /// Returns whether the monitor has work that no input will announce.
+    pub fn has_work_in_background(&self) -> bool {
+        let mut children = self.http_process.iter().chain(&self.clerk.process);
+        !self.waiting.is_empty()
+            || self.unfinished_reload.is_some()
+            || children.any(MonitorChild::has_queued_messages)
     }
 
     /// Starts the HTTP process and the clerk, if either should be running and is not.
@@ -113,6 +158,8 @@ impl Monitor {
             // A new HTTP process numbers its requests from 0 again. The queue of tokens is dropped,
             // so that the new process gets no verdict that was meant for the old one.
             self.checker = CheckerClient::default();
+            self.waiting.retain(|waiting| matches!(waiting.client, Client::Unix { .. }));
+            self.busy_callers_asked_at = None;
             let kind = ChildKind::Http(http.endpoint.clone());
             let landlock = self.team.strictest_landlock_requirement();
             let process = MonitorChild::start(&kind, landlock, &[listener.as_fd()])
@@ -130,31 +177,10 @@ impl Monitor {
 
     /// Sends a message to the HTTP process, and kills that process if it does not take the message.
     pub fn send_to_http_process(&mut self, message: &MonitorToHttp, attached: &[BorrowedFd]) {
-        let Some(http_process) = &self.http_process else { return };
-        let sent = http_process.send_with_timeout(message, attached);
+        let Some(http_process) = &mut self.http_process else { return };
+        let sent = http_process.send_or_queue(message, attached);
         if sent.is_err() {
             self.http_process = None;
         }
-    }
-}
-
-/// The Unix users whom the monitor has looked up, by user id. Each look-up runs two programs, so
-/// the answers are kept until the next reload.
-#[derive(Default)]
-pub struct UnixAccountCache(HashMap<u32, UnixAccount>);
-
-impl UnixAccountCache {
-    /// Returns the account of the user with this id. A user whom the system does not know gets the
-    /// id as a name, and no groups.
-    pub fn account_of_uid(&mut self, uid: u32) -> Result<UnixAccount, String> {
-        if let Some(account) = self.0.get(&uid) {
-            return Ok(account.clone());
-        }
-        let account = match UnixAccount::look_up(&uid.to_string())? {
-            Some(account) => account,
-            None => UnixAccount { name: uid.to_string(), uid, group_ids: Vec::new() },
-        };
-        self.0.insert(uid, account.clone());
-        Ok(account)
     }
 }
