@@ -70,6 +70,9 @@ fn check_team_file(path: &Path) -> Result<i32, String> {
             "NOTE: the role {name} hides live, so its workers can read what it withholds.\n"
         );
     }
+    for sentence in team.oauth.iter().flat_map(|oauth| &oauth.unusable_keys) {
+        text += &format!("oauth.jwks_file: {}\n", escape_for_terminal(sentence));
+    }
     for failure in &failures {
         text += &format!("FAILED: {}\n", escape_for_terminal(failure));
     }

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod callers;
+mod containment;
 mod files;
 mod lifetimes;
 mod load;

@@ -178,8 +178,8 @@ fn rule_files_and_log(team: &TeamConfig) -> Vec<(&Path, Dependents)> {
     for (name, path) in &team.policy_paths {
         files.push((path, Dependents::Role(name.clone())));
     }
-    if let Some(issuer) = &team.oauth_issuer {
-        files.push((&issuer.jwks_file, Dependents::SignedTokens));
+    if let Some(oauth) = &team.oauth {
+        files.push((&oauth.issuer.jwks_file, Dependents::SignedTokens));
     }
     if let Some(log) = team.audit_log_file() {
         files.push((log, Dependents::Everyone));

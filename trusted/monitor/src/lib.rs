@@ -45,7 +45,8 @@
 //! | HTTP process | `CancelCheck` | Takes that token out of the checker's queue |
 //! | HTTP process | `BusyCallers` | Ends idle fronts that are not listed, if it has asked and needs their room |
 //! | HTTP process | `LogRejection` | Has the clerk log one of four fixed sentences |
-//! | Checker | A token's claims, or an error | Gives the verdict for the one token that it asked about |
+//! | Checker | A token's claims and key, or an error | Gives the verdict for the one token that it asked about |
+//! | Checker | A report on the issuer's keys | Serves the tokens of those keys, and prints why others are unusable |
 //! | Supervisor | The size of its sealed copies | Ends groups while the total passes `limits.copies_mib` |
 //! | Front, clerk, policy trial | Nothing | Never reads their channels |
 //!
@@ -74,6 +75,7 @@ mod claims;
 mod exposure;
 mod file_access;
 mod monitor;
+mod oauth;
 mod reload_request;
 mod role;
 mod team_config;

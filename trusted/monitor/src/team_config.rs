@@ -12,7 +12,7 @@ use std::{
 use sha2::{Digest, Sha256};
 use shop_sql_config::path_variables::PathTemplate;
 use shop_sql_console::text::to_hex;
-use shop_sql_ipc::team::{CallerRefusal, HttpEndpoint, OAuthIssuer};
+use shop_sql_ipc::team::CallerRefusal;
 use shop_sql_supervisor::{absolute_path, open_key_file, path_identities, resolve_symlinks};
 
 use crate::{
@@ -20,15 +20,15 @@ use crate::{
     callers::{
         Admission, CallerEntry, Credential, CredentialMatcher, Grant, LoadedRoles, TokenHash,
     },
-    child_init::{ChildKind, LandlockRequirement},
+    child_init::LandlockRequirement,
     claims::Judgement,
     exposure::Exposures,
+    oauth::{LoadOccasion, OAuthConfig},
     role::{KeyFileVersion, RoleError, TeamRole},
     team_file::{
-        CallerSection, HttpListenConfig, OAuthSection, TeamAuditSection, TeamFile, TeamLimits,
-        read_config_file,
+        CallerSection, HttpListenConfig, TeamAuditSection, TeamFile, TeamLimits, read_config_file,
     },
-    trials::{TrialSubject, Trials},
+    trials::Trials,
 };
 
 /// Whether a role's policy loads and fits its database.
@@ -54,7 +54,7 @@ pub struct TeamConfig {
     /// The address and the URL at which HTTP is served, if it is served.
     pub(crate) http: Option<HttpListenConfig>,
     /// The issuer whose signed tokens the service accepts, if there is one.
-    pub(crate) oauth_issuer: Option<OAuthIssuer>,
+    pub oauth: Option<OAuthConfig>,
     /// The paths of the team's audit log and of its key.
     pub audit: TeamAuditSection,
     /// The version of the audit key's file, by which a reload notices a new key.
@@ -73,7 +73,7 @@ pub struct TeamConfig {
     pub(crate) accounts: AccountDirectory,
     /// The ways that were last found for a Unix caller to bypass their role.
     pub(crate) exposures: Exposures,
-    /// The tests of policies and keys that have no result yet.
+    /// The tests of policies that have no result yet.
     pub(crate) trials: Trials,
     /// A sentence for each mistake in the team file itself. The service does not start with one. In
     /// a reload, it stops only the callers whom it concerns.
@@ -132,7 +132,7 @@ impl TeamConfig {
             team_file_sha256: to_hex(&Sha256::digest(text)),
             socket_path: resolve_optional_path(file.listen.socket.as_deref(), folder)?,
             http,
-            oauth_issuer: None,
+            oauth: None,
             audit_key_version: audit.key_file.as_deref().and_then(KeyFileVersion::of_file),
             audit,
             limits: file.limits,
@@ -151,9 +151,17 @@ impl TeamConfig {
             loaded_roles.insert(name.clone(), team.roles.get(name).cloned());
         }
         if let (Some(oauth), Some(http)) = (file.oauth, &team.http) {
-            let issuer = load_oauth_issuer(oauth, &http.endpoint, folder, &mut team.mistakes)?;
-            team.trials.add(TrialSubject::IssuerKeys, ChildKind::Checker(issuer.clone()));
-            team.oauth_issuer = Some(issuer);
+            let occasion = earlier
+                .map_or(LoadOccasion::Start, |team| LoadOccasion::Reload(team.oauth.as_ref()));
+            match OAuthConfig::load(oauth, &http.endpoint, folder, occasion) {
+                Ok(oauth) => {
+                    if oauth.read_key_file().as_ref() != Ok(&oauth.issuer.jwks_text) {
+                        team.mistakes.push("oauth.jwks_file: its keys did not take effect.".into());
+                    }
+                    team.oauth = Some(oauth);
+                }
+                Err(mistake) => team.mistakes.push(mistake),
+            }
         }
         let mut token_hashes = HashSet::new();
         for section in &file.callers {
@@ -192,12 +200,12 @@ impl TeamConfig {
                 RoleState::Up
             }
             (Ok(role), _) => {
-                self.trials.add(TrialSubject::Role(name.into()), role.trial());
+                self.trials.add(name.into(), role.trial());
                 self.roles.insert(name.into(), Rc::new(role));
                 RoleState::OnTrial
             }
             (Err(RoleError::ExplainedBy(trial)), _) => {
-                self.trials.add(TrialSubject::Role(name.into()), *trial);
+                self.trials.add(name.into(), *trial);
                 RoleState::Down("its policy has a mistake.".into())
             }
             (Err(RoleError::Message(cause)), _) => RoleState::Down(cause),
@@ -207,19 +215,13 @@ impl TeamConfig {
 
     /// Takes in the results of the trials that have ended, and starts others.
     pub(crate) fn collect_trials(&mut self) {
-        for (subject, result) in self.trials.collect_results() {
-            match (subject, result) {
-                (TrialSubject::Role(name), Err(clause)) => {
-                    self.role_states.insert(name, RoleState::Down(format!("its policy {clause}")));
-                }
-                (TrialSubject::Role(name), Ok(())) if self.roles.contains_key(&name) => {
-                    self.role_states.insert(name, RoleState::Up);
-                }
-                (TrialSubject::IssuerKeys, Err(clause)) => {
-                    self.mistakes.push(format!("oauth.jwks_file: it {clause}"));
-                }
-                (_, Ok(())) => {}
-            }
+        for (name, result) in self.trials.collect_results() {
+            let state = match result {
+                Ok(()) if self.roles.contains_key(&name) => RoleState::Up,
+                Ok(()) => continue,
+                Err(clause) => RoleState::Down(format!("its policy {clause}")),
+            };
+            self.role_states.insert(name, state);
         }
     }
 
@@ -250,7 +252,7 @@ impl TeamConfig {
                     token_hashes.insert(*hash);
                 }
             }
-            CredentialMatcher::Claims(_) if self.oauth_issuer.is_none() => {
+            CredentialMatcher::Claims(_) if self.oauth.is_none() => {
                 mistakes.push("it needs [oauth].".into());
             }
             _ => {}
@@ -361,8 +363,8 @@ impl TeamConfig {
     fn access_rule_files(&self) -> Vec<&Path> {
         let mut paths: Vec<&Path> = self.policy_paths.values().map(PathBuf::as_path).collect();
         paths.push(&self.team_file_path);
-        if let Some(issuer) = &self.oauth_issuer {
-            paths.push(&issuer.jwks_file);
+        if let Some(oauth) = &self.oauth {
+            paths.push(&oauth.issuer.jwks_file);
         }
         paths
     }
@@ -500,25 +502,4 @@ fn resolve_optional_path(
         Some(path) => Ok(Some(absolute_path(path, folder)?)),
         None => Ok(None),
     }
-}
-
-/// Reads the OAuth issuer's file of public keys, without parsing them. A file that cannot be read is
-/// added to `mistakes`, and leaves the issuer without keys.
-fn load_oauth_issuer(
-    section: OAuthSection,
-    endpoint: &HttpEndpoint,
-    folder: Option<&Path>,
-    mistakes: &mut Vec<String>,
-) -> Result<OAuthIssuer, String> {
-    let jwks_file = absolute_path(&section.jwks_file, folder)?;
-    let jwks_text = read_config_file(&jwks_file).unwrap_or_else(|cause| {
-        mistakes.push(format!("oauth.jwks_file: {cause}"));
-        String::new()
-    });
-    Ok(OAuthIssuer {
-        name: section.issuer,
-        audience: section.audience.unwrap_or(endpoint.url.clone()),
-        jwks_text,
-        jwks_file,
-    })
 }

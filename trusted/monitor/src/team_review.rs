@@ -27,8 +27,8 @@ pub fn review_team(team: &TeamConfig) -> Vec<String> {
             ));
         }
     }
-    if let Some(issuer) = &team.oauth_issuer
-        && !can_be_issuer(&issuer.name)
+    if let Some(oauth) = &team.oauth
+        && !can_be_issuer(&oauth.issuer.name)
     {
         findings.push(
             "oauth.issuer: no token has it. Give the URL that is in a token's claim iss.".into(),

@@ -92,7 +92,8 @@ fn switch_to_new_config(monitor: &mut Monitor, mut new: TeamConfig) -> Vec<Strin
     if new.http != old.http {
         monitor.http_process = None;
     }
-    let issuer_has_changed = new.oauth_issuer != old.oauth_issuer;
+    let issuer_has_changed = new.oauth != old.oauth;
+    let old_oauth = old.oauth.clone();
     let needs_new_clerk = new.audit.path.is_some() != old.audit.path.is_some()
         || new.audit_key_version != old.audit_key_version;
 
@@ -101,7 +102,10 @@ fn switch_to_new_config(monitor: &mut Monitor, mut new: TeamConfig) -> Vec<Strin
         monitor.checker.forget_issuer();
         admission::refuse_waiting_signed_tokens(monitor);
         monitor.groups.end_revoked_callers(&monitor.team, |credential| match credential {
-            Credential::SignedToken(_) => None,
+            Credential::SignedToken(token) => {
+                let (new, old) = monitor.team.oauth.as_ref().zip(old_oauth.as_ref())?;
+                new.upholds_token(old, &token.label.signing_key).then(|| credential.clone())
+            }
             Credential::User(_) | Credential::PlainToken(_) => Some(credential.clone()),
         });
     }

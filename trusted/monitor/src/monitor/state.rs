@@ -10,15 +10,17 @@ use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::MonitorToHttp;
 
 use super::{
-    admission::{Client, WaitingClient},
+    admission::{self, Client, WaitingClient},
     checker_client::CheckerClient,
     clerk_client::ClerkClient,
     groups::CallerGroups,
+    key_watch::KeyWatch,
     listeners::{ListeningUnixSocket, bind_tcp_listener},
     name_service::NameService,
-    reload::UnfinishedReload,
+    reload::{self, UnfinishedReload},
 };
 use crate::{
+    callers::Credential,
     child::{MonitorChild, kill_stopped_children},
     child_init::ChildKind,
     team_config::TeamConfig,
@@ -38,6 +40,8 @@ pub struct Monitor {
     pub http_process: Option<MonitorChild>,
     /// The process that checks signed tokens, with its queue of tokens.
     pub checker: CheckerClient,
+    /// The watch on the file of the issuer's keys.
+    key_watch: KeyWatch,
     /// The process that writes the audit log and counts each caller's bytes.
     pub clerk: ClerkClient,
     /// The supervisors and the fronts that serve callers.
@@ -87,6 +91,7 @@ impl Monitor {
             tcp_listener,
             http_process: None,
             checker: CheckerClient::default(),
+            key_watch: KeyWatch::default(),
             clerk,
             groups: CallerGroups::default(),
             name_service: NameService::default(),
@@ -116,6 +121,7 @@ impl Monitor {
         self.groups.remove_exited_and_idle(&self.team);
         self.end_expired_callers();
         self.clerk.end_refusal_period_if_due();
+        self.follow_issuer_keys();
         let restart_error = self.restart_http_process_and_clerk().err();
         if let Some(error) = &restart_error
             && restart_error != self.last_restart_error
@@ -147,6 +153,25 @@ impl Monitor {
         !self.waiting.is_empty()
             || self.unfinished_reload.is_some()
             || children.any(MonitorChild::has_queued_messages)
+    }
+
+    /// Puts a change of the issuer's keys into effect, and ends the calls of each removed key's
+    /// tokens.
+    fn follow_issuer_keys(&mut self) {
+        let changed = self.key_watch.poll(&self.team);
+        let Some(oauth) = changed else { return };
+        let trusted_keys = oauth.trusted_keys.clone();
+        self.team.oauth = Some(oauth);
+        self.checker.forget_issuer();
+        admission::refuse_waiting_signed_tokens(self);
+        reload::recheck_file_permissions(self);
+        self.send_to_http_process(&MonitorToHttp::EndLeases, &[]);
+        self.groups.end_revoked_callers(&self.team, |credential| match credential {
+            Credential::SignedToken(token) if !trusted_keys.contains(&token.label.signing_key) => {
+                None
+            }
+            _ => Some(credential.clone()),
+        });
     }
 
     /// Starts the HTTP process and the clerk, if either should be running and is not.
