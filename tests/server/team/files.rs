@@ -25,7 +25,6 @@ fn check_and_serve_name_each_mistake() {
         ("name = 'a'", "user = 'root'", "exactly one of"),
         ("token_sha256 = '", "token_sha256 = 'pasted-secret", "64 hex digits"),
         ("[[callers]]", &twice, "caller 2: an earlier caller has this token"),
-        ("[[callers]]", "[[callers]]\nuser = 'no-such-user'\nrole = 'support'\n[[callers]]", "no user no-such-user"),
         ("[[callers]]", "[[callers]]\nclaims = {}\nrole = 'support'\n[[callers]]", "give each claim"),
         ("[[callers]]", "[[callers]]\nclaims.a = 1\nrole = 'support'\nset.tenant = 1\n[[callers]]", "needs [oauth]"),
         ("'127.0.0.1:", "'0.0.0.0:1' #", "in the clear"),

@@ -1,4 +1,4 @@
-//! Many callers for a long time, beside a writer, with reloads and killed children.
+//! Many callers for a long time, beside a writer, with reloads, broken entries and killed children.
 
 use std::{
     collections::HashMap,
@@ -12,8 +12,10 @@ use nix::sys::signal::Signal;
 use super::service::*;
 use crate::support::*;
 
-const CALLERS: u64 = 200;
-const TENANTS: u64 = 20;
+const CALLERS: u64 = 1000;
+const TENANTS: u64 = 1000;
+/// The default of `limits.callers`.
+const RUNNING_CALLERS: u64 = 256;
 const SENDERS: u64 = 4;
 
 fn tenant_of(caller: u64) -> u64 {
@@ -42,9 +44,9 @@ fn send_until(end: Instant, service: &Service, sender: u64) -> (Vec<(String, Str
             "SELECT min(tenant), max(tenant), {caller} FROM sales /* {sender} {} */",
             answered.len()
         );
-        match Reply::read(service.send(&token(&caller.to_string()), &query(&sql), &[]))
-            .map(|reply| reply.outcome())
-        {
+        let reply = Reply::read(service.send(&token(&caller.to_string()), &query(&sql), &[]));
+        assert!(!reply.as_ref().is_some_and(|reply| reply.body.contains("limits.")), "{reply:?}");
+        match reply.map(|reply| reply.outcome()) {
             Some(rows) if rows.is_array() => {
                 assert_eq!(rows, json!([[tenant_of(caller), tenant_of(caller), caller]]));
                 answered.push((sql, format!("token:{caller}")));
@@ -63,12 +65,12 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
         std::env::var("LOAD_SECONDS").map_or(600, |seconds| seconds.parse().unwrap());
     let rows = format!(
         "{SALES} {} INSERT INTO sales SELECT i % {TENANTS} + 3, hex(randomblob(100)) FROM n",
-        numbers(100_000)
+        numbers(20_000)
     );
     let team = with_tokens((0..CALLERS).map(|caller| (caller.to_string(), tenant_of(caller))));
     let mut service = Service::prepare(&rows, &team, "").started();
     let settled = |service: &Service| {
-        for caller in 0..CALLERS {
+        for caller in 0..RUNNING_CALLERS + 20 {
             eventually("a caller is served", || {
                 service.outcome(&caller.to_string(), LABELS).is_array()
             });
@@ -88,7 +90,7 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
             .collect();
         for tick in (1..).take_while(|_| Instant::now() < end) {
             sleep(Duration::from_millis(100));
-            let row = random.u64(3..100_000);
+            let row = random.u64(3..20_000);
             owner
                 .execute_batch(&format!(
                     "UPDATE sales SET label = hex(randomblob(100)) WHERE rowid = {row}"
@@ -97,7 +99,10 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
             match tick % 300 {
                 // Every second reload changes the role, and so replaces every caller's processes.
                 100 => {
-                    service.write(&team, &format!("# {}", tick / 600));
+                    let stale =
+                        "[[callers]]\nuser = 'no-such-user'\nrole = 'support'\nset.tenant = 1\n";
+                    let broken = format!("roles.gone.policy = 'gone.toml'\n{stale}{team}");
+                    service.write(&broken, &format!("# {}", tick / 600));
                     service.reload();
                 }
                 290 => samples.push(memory(service)),
@@ -133,7 +138,7 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
     println!(
         "(KiB of processes, KiB of copies) before: {before:?}, after: {after:?}, meanwhile: {samples:?}"
     );
-    println!("For each idle caller: {} KiB.", (after.0 + after.1) / CALLERS);
+    println!("For each idle caller: {} KiB.", (after.0 + after.1) / RUNNING_CALLERS);
     assert_eq!(
         run(bare_command(BINARY)
             .args(["audit", "verify"])
@@ -143,6 +148,7 @@ fn no_reply_goes_astray_no_call_is_missing_from_the_log_and_memory_stays_flat() 
     );
     assert!(missing == 0 && failed < answered.len() as u64 / 10);
     assert!(
-        after.0 + after.1 < (before.0 + before.1) * 5 / 4 && (after.0 + after.1) / CALLERS <= 4096
+        after.0 + after.1 < (before.0 + before.1) * 5 / 4
+            && (after.0 + after.1) / RUNNING_CALLERS <= 4096
     );
 }

@@ -2,7 +2,7 @@
 //!
 //! The file is read by its path once a second, so it makes no difference whether it was rewritten,
 //! renamed into place, or reached through a symlink that has changed. Each look runs on a thread of
-//! its own, since it may wait for a disk, a name service or a child. The thread changes nothing.
+//! its own, since it may wait for a disk or a child. The thread changes nothing.
 //!
 //! | The file has changed, and | The trusted keys become |
 //! |---|---|
@@ -20,11 +20,7 @@ use std::{
 use shop_sql_console::diagnostics::print_message_without_blocking;
 
 use crate::{
-    accounts::{UnixAccount, UnixGroup},
-    callers::CredentialMatcher,
-    file_access::user_can_write,
-    oauth::OAuthConfig,
-    team_config::TeamConfig,
+    accounts::UnixAccount, file_access::user_can_write, oauth::OAuthConfig, team_config::TeamConfig,
 };
 
 /// The time from the start of one look at the file of keys to the start of the next.
@@ -56,11 +52,11 @@ struct Finding {
     message: String,
 }
 
-/// The Unix users and groups that the team file names.
-#[derive(Default)]
+/// The Unix users whom the team file admits, as they were last looked up.
 struct UnixCallers {
     users: Vec<UnixAccount>,
-    groups: Vec<UnixGroup>,
+    /// Why some of them could not be looked up, if that is so.
+    failed_look_up: Option<String>,
 }
 
 impl KeyWatch {
@@ -134,32 +130,19 @@ fn look_at_keys(mut config: OAuthConfig, callers: &UnixCallers) -> Option<Findin
 
 impl UnixCallers {
     fn of_team(team: &TeamConfig) -> Self {
-        let mut callers = Self::default();
-        for entry in &team.callers {
-            match &entry.matcher {
-                CredentialMatcher::User(account) => callers.users.push(account.clone()),
-                CredentialMatcher::Group(group) => callers.groups.push(group.clone()),
-                CredentialMatcher::Token { .. } | CredentialMatcher::Claims(_) => {}
-            }
+        Self {
+            users: team.unix_callers().into_iter().cloned().collect(),
+            failed_look_up: team.accounts.failures.first().cloned(),
         }
-        callers
     }
 
     /// Returns the name of a caller who could write or replace the file at `path`. Fails if no such
     /// caller is found, and a group's members could not be looked up.
     fn find_writer_of(&self, path: &Path) -> Result<Option<String>, String> {
-        let mut users = self.users.clone();
-        let mut failed_look_up = None;
-        for group in &self.groups {
-            match group.member_accounts() {
-                Ok(members) => users.extend(members),
-                Err(cause) => failed_look_up = Some(cause),
-            }
-        }
-        let writer = users.into_iter().find(|user| user_can_write(user, path));
-        match (writer, failed_look_up) {
-            (Some(writer), _) => Ok(Some(writer.name)),
-            (None, Some(cause)) => Err(cause),
+        let writer = self.users.iter().find(|user| user_can_write(user, path));
+        match (writer, &self.failed_look_up) {
+            (Some(writer), _) => Ok(Some(writer.name.clone())),
+            (None, Some(cause)) => Err(cause.clone()),
             (None, None) => Ok(None),
         }
     }

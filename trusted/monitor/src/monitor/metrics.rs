@@ -20,19 +20,12 @@ pub struct MetricsServer {
     process: Option<MonitorChild>,
     /// The figures that the present clerk was last sent.
     sent_figures: Option<MonitorFigures>,
-    /// Whether the last reload, if there was one, took effect.
-    pub last_reload_took_effect: bool,
 }
 
 impl MetricsServer {
     /// Listens on the team's address for metrics, if it has one. No process is started yet.
     pub fn bind(team: &TeamConfig) -> Result<Self, String> {
-        let mut server = Self {
-            listener: None,
-            process: None,
-            sent_figures: None,
-            last_reload_took_effect: true,
-        };
+        let mut server = Self { listener: None, process: None, sent_figures: None };
         server.listen_on(team.metrics_address)?;
         Ok(server)
     }
@@ -44,14 +37,18 @@ impl MetricsServer {
         team: &TeamConfig,
         clerk: &ClerkClient,
         groups: &CallerGroups,
+        reload_ok: bool,
     ) -> Result<(), String> {
         self.listen_on(team.metrics_address)?;
-        self.update_figures_and_process(team, clerk, groups)
+        if self.listener.is_none() {
+            return Ok(());
+        }
+        self.update_figures_and_process(team, clerk, gather_figures(team, clerk, groups, reload_ok))
             .map_err(|cause| format!("cannot serve the metrics: {cause}"))
     }
 
     /// Listens on `address` in place of any other address, or on none.
-    fn listen_on(&mut self, address: Option<SocketAddr>) -> Result<(), String> {
+    pub fn listen_on(&mut self, address: Option<SocketAddr>) -> Result<(), String> {
         if self.listener.as_ref().map(|(bound_address, _)| *bound_address) == address {
             return Ok(());
         }
@@ -68,11 +65,10 @@ impl MetricsServer {
         &mut self,
         team: &TeamConfig,
         clerk: &ClerkClient,
-        groups: &CallerGroups,
+        figures: MonitorFigures,
     ) -> io::Result<()> {
         let Some((_, listener)) = &self.listener else { return Ok(()) };
         let is_running = self.process.as_mut().is_some_and(|process| !process.has_exited());
-        let figures = self.gather_figures(team, clerk, groups);
         if !is_running || self.sent_figures.as_ref() != Some(&figures) {
             clerk.send_figures(&figures)?;
             self.sent_figures = Some(figures);
@@ -85,25 +81,30 @@ impl MetricsServer {
         }
         Ok(())
     }
+}
 
-    /// Returns the monitor's figures as they stand.
-    fn gather_figures(
-        &self,
-        team: &TeamConfig,
-        clerk: &ClerkClient,
-        groups: &CallerGroups,
-    ) -> MonitorFigures {
-        let mut roles = Vec::new();
-        for (name, role) in &team.roles {
-            let has_file_per_tenant = !role.path_templates.is_empty();
-            roles.push(RoleFigures { name: name.clone(), is_up: true, has_file_per_tenant });
-        }
-        MonitorFigures {
-            callers: groups.front_count() as u64,
-            copy_bytes: groups.total_copies_mib().saturating_mul(1 << 20),
-            refusals: clerk.total_refusals(),
-            reload_ok: self.last_reload_took_effect,
-            roles,
-        }
+/// Returns the monitor's figures as they stand.
+fn gather_figures(
+    team: &TeamConfig,
+    clerk: &ClerkClient,
+    groups: &CallerGroups,
+    reload_ok: bool,
+) -> MonitorFigures {
+    let mut roles = Vec::new();
+    for name in team.role_states.keys() {
+        let has_file_per_tenant =
+            team.roles.get(name).is_some_and(|role| !role.path_templates.is_empty());
+        roles.push(RoleFigures {
+            name: name.clone(),
+            is_up: team.is_role_up(name),
+            has_file_per_tenant,
+        });
+    }
+    MonitorFigures {
+        callers: groups.front_count() as u64,
+        copy_bytes: groups.total_copies_mib().saturating_mul(1 << 20),
+        refusals: clerk.total_refusals(),
+        reload_ok,
+        roles,
     }
 }

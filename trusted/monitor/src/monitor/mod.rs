@@ -7,22 +7,28 @@
 //! |---|---|
 //! | `state.rs` | Everything that the monitor holds, and the upkeep at each tick |
 //! | `requests.rs` | What the monitor does for a new connection, and for each message from a child |
+//! | `admission.rs` | The way of a client to a front or a refusal, and the clients that wait |
+//! | `name_service.rs` | The look-ups of users and groups, which run on other threads |
 //! | `reload.rs` | What the monitor does on SIGHUP |
 //! | `groups.rs` | The supervisors and fronts that are running |
 //! | `checker_client.rs`, `clerk_client.rs` | The monitor's side of the token checker and of the clerk |
 //! | `key_watch.rs` | How a change of the issuer's keys is noticed |
 //! | `listeners.rs` | The listening sockets |
 //! | `metrics.rs` | The port and the process that serve metrics, and the monitor's figures |
+//! | `systemd.rs` | The notifications to systemd |
 
+mod admission;
 mod checker_client;
 mod clerk_client;
 mod groups;
 mod key_watch;
 mod listeners;
 mod metrics;
+mod name_service;
 mod reload;
 mod requests;
 mod state;
+mod systemd;
 
 use std::{
     io,
@@ -43,15 +49,16 @@ use nix::{
 use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_sandbox::process;
 
-use self::{
-    clerk_client::ClerkClient,
-    state::{Monitor, load_team_without_bypasses},
-};
-use crate::{child::MonitorChild, team_config::TeamConfig};
+use self::{clerk_client::ClerkClient, state::Monitor};
+use crate::{child::MonitorChild, reload_request::ReloadRequester, team_config::TeamConfig};
 
 /// The milliseconds between two rounds of the monitor's upkeep. A child that has died is replaced
 /// only in such a round, so a child that always dies cannot keep the monitor busy.
 const UPKEEP_INTERVAL_MS: u16 = 200;
+
+/// The milliseconds between two looks at the look-ups, trials and queued messages, while there are
+/// any.
+const BACKGROUND_INTERVAL_MS: u16 = 5;
 
 /// The sources from which the monitor's loop gets input.
 #[derive(Clone, Copy)]
@@ -76,10 +83,18 @@ enum InputSource {
 pub fn run_monitor(team_file_path: &Path) -> Result<(), String> {
     let signals = prepare_monitor_process().map_err(|cause| cause.to_string())?;
     let clerk = ClerkClient::new().map_err(|cause| cause.to_string())?;
-    let team = load_team_without_bypasses(team_file_path, None)?;
+    let team = TeamConfig::load_and_test(team_file_path)?;
     let mut monitor = Monitor::start(team, clerk)?;
-    print_message_without_blocking(&format!("serving {}", describe_listeners(&monitor.team)));
+    monitor.do_upkeep();
+    let mut status = format!("serving {}", describe_listeners(&monitor.team));
+    let faults = monitor.team.faults();
+    if !faults.is_empty() {
+        status += &format!(", except for this:\n{}", faults.join("\n"));
+    }
+    print_message_without_blocking(&status);
+    systemd::notify_ready(&status);
     serve_until_terminated(&mut monitor, &signals);
+    systemd::notify_stopping();
     monitor.shut_down();
     Ok(())
 }
@@ -123,9 +138,14 @@ fn serve_until_terminated(monitor: &mut Monitor, signals: &SignalFd) {
                 InputSource::UnixListener => requests::handle_unix_connection(monitor),
                 InputSource::HttpProcess => requests::handle_http_message(monitor),
                 InputSource::Signals => {
-                    match read_signal(signals) {
-                        Some(Signal::SIGTERM | Signal::SIGINT) => return,
-                        Some(Signal::SIGHUP) => reload::reload_team_file(monitor),
+                    let Ok(Some(signal)) = signals.read_signal() else { break };
+                    match Signal::try_from(signal.ssi_signo as i32) {
+                        Ok(Signal::SIGTERM | Signal::SIGINT) => return,
+                        Ok(Signal::SIGHUP) => {
+                            let requester =
+                                ReloadRequester::connect(signal.ssi_pid, signal.ssi_uid);
+                            reload::start_reload(monitor, requester);
+                        }
                         _ => monitor.groups.remove_exited_and_idle(&monitor.team),
                     }
                     // Handling a signal can replace the channels that were found ready, so the loop
@@ -135,6 +155,10 @@ fn serve_until_terminated(monitor: &mut Monitor, signals: &SignalFd) {
             }
         }
         monitor.groups.end_groups_without_supervisor();
+        monitor.send_queued_messages();
+        reload::continue_reload(monitor);
+        monitor.name_service.collect_peers();
+        admission::retry_waiting_clients(monitor);
         monitor.groups.enforce_copy_memory_limit(&monitor.team);
         monitor.checker.kill_checker_if_overdue();
         if monitor.checker.has_lost_check() {
@@ -165,7 +189,9 @@ fn wait_for_input(monitor: &Monitor, signals: &SignalFd) -> Vec<InputSource> {
 
     let mut polled: Vec<PollFd> =
         watched.iter().map(|&(_, descriptor)| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-    let _ = poll(&mut polled, UPKEEP_INTERVAL_MS);
+    let timeout_ms =
+        if monitor.has_work_in_background() { BACKGROUND_INTERVAL_MS } else { UPKEEP_INTERVAL_MS };
+    let _ = poll(&mut polled, timeout_ms);
 
     let mut ready = Vec::new();
     for ((source, _), result) in watched.iter().zip(&polled) {
@@ -175,10 +201,4 @@ fn wait_for_input(monitor: &Monitor, signals: &SignalFd) -> Vec<InputSource> {
         }
     }
     ready
-}
-
-/// Takes the next pending signal from a signalfd. Returns `None` if no signal can be read.
-fn read_signal(signals: &SignalFd) -> Option<Signal> {
-    let Ok(Some(info)) = signals.read_signal() else { return None };
-    Signal::try_from(info.ssi_signo as i32).ok()
 }
