@@ -59,6 +59,7 @@ fn check_team_file(path: &Path) -> Result<i32, String> {
     let team = TeamConfig::load_and_test(path)?;
     let failures = [team.faults(), review_team(&team)].concat();
     let audit_log = match &team.audit.path {
+        Some(_) if team.audit.logs_to_stdout() => "stdout".to_owned(),
         Some(path) => escape_for_terminal(&path.to_string_lossy()),
         None => "none".to_owned(),
     };

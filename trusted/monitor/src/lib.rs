@@ -48,7 +48,7 @@
 //! | Checker | A token's claims and key, or an error | Gives the verdict for the one token that it asked about |
 //! | Checker | A report on the issuer's keys | Serves the tokens of those keys, and prints why others are unusable |
 //! | Supervisor | The size of its sealed copies | Ends groups while the total passes `limits.copies_mib` |
-//! | Front, clerk, policy trial | Nothing | Never reads their channels |
+//! | Front, clerk, metrics process, policy trial | Nothing | Never reads their channels |
 //!
 //! # What always holds
 //!

@@ -53,6 +53,8 @@ pub struct TeamConfig {
     pub(crate) socket_path: Option<PathBuf>,
     /// The address and the URL at which HTTP is served, if it is served.
     pub(crate) http: Option<HttpListenConfig>,
+    /// The IP address and port on which metrics are served, if they are served.
+    pub(crate) metrics_address: Option<SocketAddr>,
     /// The issuer whose signed tokens the service accepts, if there is one.
     pub oauth: Option<OAuthConfig>,
     /// The paths of the team's audit log and of its key.
@@ -123,8 +125,15 @@ impl TeamConfig {
             mistakes.push(mistake);
             earlier.and_then(|team| team.http.clone())
         });
+        let metrics_address = file.listen.metrics_address().unwrap_or_else(|mistake| {
+            mistakes.push(mistake);
+            earlier.and_then(|team| team.metrics_address)
+        });
         let audit = TeamAuditSection {
-            path: resolve_optional_path(file.audit.path.as_deref(), folder)?,
+            path: match file.audit.log_file() {
+                Some(log_file) => Some(absolute_path(log_file, folder)?),
+                None => file.audit.path.clone(),
+            },
             key_file: resolve_optional_path(file.audit.key_file.as_deref(), folder)?,
         };
         let mut team = Self {
@@ -132,6 +141,7 @@ impl TeamConfig {
             team_file_sha256: to_hex(&Sha256::digest(text)),
             socket_path: resolve_optional_path(file.listen.socket.as_deref(), folder)?,
             http,
+            metrics_address,
             oauth: None,
             audit_key_version: audit.key_file.as_deref().and_then(KeyFileVersion::of_file),
             audit,
@@ -184,7 +194,7 @@ impl TeamConfig {
 
     /// Returns the path of the audit log, if the log is a file.
     pub(crate) fn audit_log_file(&self) -> Option<&Path> {
-        self.audit.path.as_deref()
+        self.audit.log_file()
     }
 
     /// Loads one role, and queues its trial. A role that was up under `earlier`, and has not changed,
@@ -393,7 +403,7 @@ impl TeamConfig {
 
         let mut identities_in_use: HashSet<_> =
             other_files.into_iter().flat_map(path_identities).collect();
-        for path in self.audit.path.iter().chain(&self.audit.key_file) {
+        for path in self.audit.log_file().into_iter().chain(self.audit.key_file.as_deref()) {
             let real_path = resolve_symlinks(path);
             if self.path_templates().any(|template| template.can_name(&real_path)) {
                 return Err(format!(

@@ -15,6 +15,7 @@
 //! | `key_watch.rs` | How a change of the issuer's keys is noticed |
 //! | `listeners.rs` | The listening sockets |
 //! | `systemd.rs` | The notifications to systemd |
+//! | `metrics.rs` | The port and the process that serve metrics, and the monitor's figures |
 
 mod admission;
 mod checker_client;
@@ -22,6 +23,7 @@ mod clerk_client;
 mod groups;
 mod key_watch;
 mod listeners;
+mod metrics;
 mod name_service;
 mod reload;
 mod requests;

@@ -170,7 +170,7 @@ fn report_outcome(monitor: &mut Monitor, reload: UnfinishedReload) {
     };
     let outcome =
         ReloadOutcome { took_full_effect, message: [vec![headline], problems].concat().join("\n") };
-    monitor.last_reload_took_full_effect = took_full_effect;
+    monitor.metrics.last_reload_took_effect = took_full_effect;
     print_message_without_blocking(&outcome.message);
     systemd::notify_ready(&outcome.message);
     for requester in reload.requesters {

@@ -16,6 +16,7 @@ use super::{
     groups::CallerGroups,
     key_watch::KeyWatch,
     listeners::{ListeningUnixSocket, bind_tcp_listener},
+    metrics::MetricsServer,
     name_service::NameService,
     reload::{self, UnfinishedReload},
 };
@@ -44,6 +45,8 @@ pub struct Monitor {
     key_watch: KeyWatch,
     /// The process that writes the audit log and counts each caller's bytes.
     pub clerk: ClerkClient,
+    /// The port and the process that serve metrics.
+    pub metrics: MetricsServer,
     /// The supervisors and the fronts that serve callers.
     pub groups: CallerGroups,
     /// The look-ups of Unix users and groups.
@@ -56,8 +59,6 @@ pub struct Monitor {
     pub busy_callers_asked_at: Option<Instant>,
     /// The reload whose trials or look-ups are under way.
     pub unfinished_reload: Option<UnfinishedReload>,
-    /// Whether all the files took effect at the last reload, or else at the start.
-    pub last_reload_took_full_effect: bool,
     /// How many of the team file's entries had expired at the last upkeep.
     expired_entries: usize,
     /// Why the last upkeep could not start a child. The monitor prints such an error only when it
@@ -83,9 +84,9 @@ impl Monitor {
         check_service_may_start(&team)?;
         let unix_socket = team.socket_path.as_deref().map(ListeningUnixSocket::bind).transpose()?;
         let tcp_listener = team.http_address().map(bind_tcp_listener).transpose()?;
+        let metrics = MetricsServer::bind(&team)?;
         clerk.start_clerk(&team)?;
         Ok(Self {
-            last_reload_took_full_effect: team.faults().is_empty(),
             team,
             unix_socket,
             tcp_listener,
@@ -93,6 +94,7 @@ impl Monitor {
             checker: CheckerClient::default(),
             key_watch: KeyWatch::default(),
             clerk,
+            metrics,
             groups: CallerGroups::default(),
             name_service: NameService::default(),
             look_ups_started_at: Instant::now(),
@@ -187,8 +189,12 @@ impl Monitor {
             self.busy_callers_asked_at = None;
             let kind = ChildKind::Http(http.endpoint.clone());
             let landlock = self.team.strictest_landlock_requirement();
-            let process = MonitorChild::start(&kind, landlock, &[listener.as_fd()])
-                .map_err(|cause| format!("cannot start the HTTP process: {cause}"))?;
+            let process = MonitorChild::start(
+                &kind,
+                landlock,
+                &[listener.as_fd(), self.clerk.health_socket()],
+            )
+            .map_err(|cause| format!("cannot start the HTTP process: {cause}"))?;
             self.http_process = Some(process);
         }
         if !self.clerk.is_clerk_running() {
@@ -197,7 +203,7 @@ impl Monitor {
             self.groups.end_revoked_callers(&self.team, |_| None);
             self.clerk.start_clerk(&self.team)?;
         }
-        Ok(())
+        self.metrics.do_upkeep(&self.team, &self.clerk, &self.groups)
     }
 
     /// Sends a message to the HTTP process, and kills that process if it does not take the message.
