@@ -47,7 +47,8 @@ pub struct KeySet {
     pub unusable: Vec<String>,
 }
 
-/// Parses a JSON Web Key Set. Fails if it has no usable signing key, or too many keys.
+/// Parses a JSON Web Key Set. Fails if it has too many keys. A set with no usable key is valid, and
+/// withdraws every earlier key.
 pub fn parse_key_set(jwks_text: &str) -> Result<KeySet, String> {
     let key_set: Value = serde_json::from_str(jwks_text.trim_start_matches(BYTE_ORDER_MARK))
         .map_err(|cause| format!("it is not JSON: {cause}."))?;
@@ -66,10 +67,10 @@ pub fn parse_key_set(jwks_text: &str) -> Result<KeySet, String> {
             }
         }
     }
-    if keys.usable.is_empty() || keys.usable.len() > MAX_SIGNING_KEYS {
+    if keys.usable.len() > MAX_SIGNING_KEYS {
         let count = keys.usable.len();
         let summary =
-            format!("it has {count} signing keys, and must have 1 to {MAX_SIGNING_KEYS}.");
+            format!("it has {count} signing keys, and may have at most {MAX_SIGNING_KEYS}.");
         return Err([vec![summary], keys.unusable].concat().join(" "));
     }
     Ok(keys)

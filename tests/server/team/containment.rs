@@ -32,6 +32,10 @@ fn no_mistake_holds_up_a_revocation_and_the_reload_says_so() {
         (String::new(), "limits.max_row = 1", 1, [401, 503]),
         (denied + &a, "", 0, [403, 200]),
         (a.clone() + "expires = 2020-01-01\n", "", 0, [403, 200]),
+        (a.clone() + "expires = '2020-01-01'\n", "", 0, [403, 200]),
+        (a.clone() + "expires = 2020\n", "", 1, [503, 200]),
+        ("limits.callers = 0\n".into(), "", 1, [401, 200]),
+        ("listen.metrics = 'localhost:9731'\n".into(), "", 1, [401, 200]),
         (a.clone() + "expires = 2999-01-01\n", "", 0, [200, 200]),
     ] {
         service.write(&(entries.clone() + &b), role);
@@ -46,6 +50,18 @@ fn a_policy_that_a_caller_could_write_serves_nobody() {
     for (mode, reload, status) in [(0o666, 1, 503), (0o644, 0, 200)] {
         let policy = service.scratch.root.join("support.toml");
         fs::set_permissions(policy, fs::Permissions::from_mode(mode)).unwrap();
+        assert_eq!((reload_status(&service), status_of(&service, "a")), (reload, status));
+    }
+}
+
+#[test]
+fn a_caller_who_could_write_the_team_file_cannot_edit_the_refusal_away() {
+    let a = with_tokens([("a", 1)]);
+    let service = Service::start(&(a.clone() + NOBODY), "");
+    service.write(&a, "");
+    for (mode, reload, status) in [(0o666, 1, 503), (0o666, 1, 503), (0o644, 0, 200)] {
+        let team_file = service.scratch.root.join("team.toml");
+        fs::set_permissions(team_file, fs::Permissions::from_mode(mode)).unwrap();
         assert_eq!((reload_status(&service), status_of(&service, "a")), (reload, status));
     }
 }

@@ -143,7 +143,7 @@ fn a_token_is_good_until_it_expires_or_its_key_is_withdrawn() {
     assert_eq!([status(&lasting), status(&next)], [401, 200]);
     publish(&service, &[]);
     assert_has(service.reload(), "it has 0 signing keys");
-    assert_eq!(status(&next), 200);
+    assert_ne!(status(&next), 200);
 }
 
 fn status_of(service: &Service, token: &str) -> u16 {

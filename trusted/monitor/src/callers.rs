@@ -175,8 +175,9 @@ impl CredentialMatcher {
     /// Judges whether this matcher matches `credential`. Token hashes are compared in constant
     /// time.
     ///
-    /// A name that is not in `accounts` yet is compared as text. Only the users who were connected
-    /// before a reload are judged so, and they are judged again when the look-ups end.
+    /// A user's name that is not in `accounts` yet is compared as text, and such a group matches
+    /// nobody. Only the users who were connected before a reload are judged so, and they are judged
+    /// again when the look-ups end.
     pub(crate) fn judge(&self, credential: &Credential, accounts: &AccountDirectory) -> Judgement {
         let doubt =
             |why: &str| Judgement::CannotBeJudged(format!("An entry of the team file {why}."));
@@ -230,7 +231,12 @@ pub type LoadedRoles = BTreeMap<String, Option<Rc<TeamRole>>>;
 
 /// Returns the start of the UTC day that an entry's `expires` gives.
 fn parse_expiry(section: &CallerSection) -> Result<Option<SystemTime>, String> {
-    let Some(date) = &section.expires else { return Ok(None) };
+    let Some(written) = &section.expires else { return Ok(None) };
+    let date = match written {
+        toml::Value::Datetime(date) => date.to_string(),
+        toml::Value::String(text) => text.clone(),
+        _ => String::new(),
+    };
     let midnight = humantime::parse_rfc3339(&format!("{date}T00:00:00Z"));
     midnight.map(Some).map_err(|_| "write expires as a date, such as 2027-06-30.".into())
 }
@@ -258,13 +264,21 @@ impl CallerEntry {
     }
 
     /// Judges whether this entry applies to the holder of `credential`. A denial of a user who is
-    /// not found may have been meant for anyone, so it cannot be judged.
+    /// not found may have been meant for anyone, so it cannot be judged. Nor can a denial of a group
+    /// that has not been looked up yet, or a slow directory would hold up the revocation.
     pub(crate) fn judge(&self, credential: &Credential, accounts: &AccountDirectory) -> Judgement {
         if let (Grant::Deny, CredentialMatcher::User(name), Credential::User(_)) =
             (&self.grant, &self.matcher, credential)
             && accounts.users.get(name) == Some(&Ok(None))
         {
             let doubt = "An entry of the team file denies a user who was not found.";
+            return Judgement::CannotBeJudged(doubt.into());
+        }
+        if let (Grant::Deny, CredentialMatcher::Group(name), Credential::User(_)) =
+            (&self.grant, &self.matcher, credential)
+            && !accounts.groups.contains_key(name)
+        {
+            let doubt = "An entry of the team file denies a group that has not been looked up yet.";
             return Judgement::CannotBeJudged(doubt.into());
         }
         self.matcher.judge(credential, accounts)

@@ -66,6 +66,11 @@ pub fn judge_claims(claims: &TokenClaims, required: &TokenClaims) -> Judgement {
     for (name, required_value) in list_by_dotted_name(required) {
         match find_claim(claims, &name) {
             Ok(Some(claim)) if claim_holds(&name, claim, required_value) => {}
+            Ok(Some(claim)) if is_same_boolean_in_other_type(claim, required_value) => {
+                let doubt =
+                    format!("The claim {name} is a boolean on one side, and text on the other.");
+                judgement = Judgement::CannotBeJudged(doubt);
+            }
             Ok(_) => return Judgement::DoesNotMatch,
             Err(doubt) => judgement = Judgement::CannotBeJudged(doubt),
         }
@@ -179,6 +184,17 @@ fn claim_holds(name: &str, claim: &Value, required: &Value) -> bool {
     texts.contains(&required_text)
 }
 
+/// Returns whether one value is a boolean and the other is that boolean's text. Some issuers write
+/// `"true"`, and an entry that denies by such a claim must not be passed over.
+fn is_same_boolean_in_other_type(claim: &Value, required: &Value) -> bool {
+    match (claim, required) {
+        (Value::Bool(flag), Value::String(text)) | (Value::String(text), Value::Bool(flag)) => {
+            text.eq_ignore_ascii_case(&flag.to_string())
+        }
+        _ => false,
+    }
+}
+
 /// Returns a text as it is, and an integer as its canonical decimal text.
 fn as_text(value: &Value) -> Option<String> {
     match value {
@@ -223,7 +239,8 @@ mod tests {
             (json!({ "org": 17 }), json!({ "org": "017" }), no),
             (json!({ "org": 17 }), json!({ "org": 17.0 }), no),
             (json!({ "on": true }), json!({ "on": true }), yes),
-            (json!({ "on": true }), json!({ "on": "true" }), no),
+            (json!({ "on": true }), json!({ "on": "true" }), doubt),
+            (json!({ "on": true }), json!({ "on": "false" }), no),
             (json!({ "https://a.com/o.id": 1 }), json!({ "https://a.com/o": { "id": 1 } }), yes),
             (json!({ "o": { "id": 1 } }), json!({ "o.id": 1 }), yes),
             (json!({ "o": { "id": 1 } }), json!({ "o.id": 2, "o": { "id": 1 } }), doubt),

@@ -52,7 +52,8 @@ impl Exposures {
     /// Examines the files of `team`, as they are now, for each of its Unix callers.
     pub(crate) fn find(team: &TeamConfig) -> Self {
         let mut exposures = Self::default();
-        let users = team.unix_callers();
+        let mut users = team.unix_callers();
+        users.extend(&team.former_writers);
         if users.is_empty() {
             return exposures;
         }

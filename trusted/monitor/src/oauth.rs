@@ -59,7 +59,12 @@ impl OAuthConfig {
             log_claims: section.log_claims,
         };
         let loaded = config.read_key_file().and_then(|text| config.with_keys(text));
+        let is_start = matches!(occasion, LoadOccasion::Start);
         let cause = match loaded {
+            Ok(with_keys) if with_keys.trusted_keys.is_empty() && is_start => {
+                let summary = "oauth.jwks_file: it has 0 signing keys, and must have at least 1.";
+                return Err([vec![summary.into()], with_keys.unusable_keys].concat().join(" "));
+            }
             Ok(with_keys) => return Ok(with_keys),
             Err(cause) => format!("oauth.jwks_file: {cause}"),
         };

@@ -23,6 +23,7 @@ use crate::{
     child_init::LandlockRequirement,
     claims::Judgement,
     exposure::Exposures,
+    file_access::user_can_write,
     oauth::{LoadOccasion, OAuthConfig},
     role::{KeyFileVersion, RoleError, TeamRole},
     team_file::{
@@ -75,6 +76,9 @@ pub struct TeamConfig {
     pub(crate) accounts: AccountDirectory,
     /// The ways that were last found for a Unix caller to bypass their role.
     pub(crate) exposures: Exposures,
+    /// The Unix callers of earlier configurations who could write the team file. They still count
+    /// as callers while they can, so that they cannot lift the refusal by editing themselves out.
+    pub(crate) former_writers: Vec<UnixAccount>,
     /// The tests of policies that have no result yet.
     pub(crate) trials: Trials,
     /// A sentence for each mistake in the team file itself. The service does not start with one. In
@@ -125,6 +129,14 @@ impl TeamConfig {
             mistakes.push(mistake);
             earlier.and_then(|team| team.http.clone())
         });
+        let metrics_address = file.listen.metrics_address().unwrap_or_else(|mistake| {
+            mistakes.push(mistake);
+            earlier.and_then(|team| team.metrics_address)
+        });
+        let limits = file.checked_limits().unwrap_or_else(|mistake| {
+            mistakes.push(mistake);
+            earlier.map(|team| team.limits).unwrap_or_default()
+        });
         let audit = TeamAuditSection {
             path: match file.audit.log_file() {
                 Some(log_file) => Some(absolute_path(log_file, folder)?),
@@ -137,17 +149,18 @@ impl TeamConfig {
             team_file_sha256: to_hex(&Sha256::digest(text)),
             socket_path: resolve_optional_path(file.listen.socket.as_deref(), folder)?,
             http,
-            metrics_address: file.listen.metrics_address()?,
+            metrics_address,
             oauth: None,
             audit_key_version: audit.key_file.as_deref().and_then(KeyFileVersion::of_file),
             audit,
-            limits: file.limits,
+            limits,
             roles: BTreeMap::new(),
             callers: Vec::new(),
             role_states: BTreeMap::new(),
             policy_paths: BTreeMap::new(),
             accounts: earlier.map(|team| team.accounts.clone()).unwrap_or_default(),
             exposures: Exposures::default(),
+            former_writers: earlier.map(Self::writers_of_team_file).unwrap_or_default(),
             trials: Trials::default(),
             mistakes,
         };
@@ -163,6 +176,8 @@ impl TeamConfig {
                 Ok(oauth) => {
                     if oauth.read_key_file().as_ref() != Ok(&oauth.issuer.jwks_text) {
                         team.mistakes.push("oauth.jwks_file: its keys did not take effect.".into());
+                    } else if oauth.trusted_keys.is_empty() {
+                        team.mistakes.push("oauth.jwks_file: it has 0 signing keys.".into());
                     }
                     team.oauth = Some(oauth);
                 }
@@ -325,6 +340,17 @@ impl TeamConfig {
         users
     }
 
+    /// Lists the present and former Unix callers who could write or replace the team file.
+    fn writers_of_team_file(&self) -> Vec<UnixAccount> {
+        let mut writers: Vec<UnixAccount> = Vec::new();
+        for user in self.unix_callers().into_iter().chain(&self.former_writers) {
+            if user_can_write(user, &self.team_file_path) && !writers.contains(user) {
+                writers.push(user.clone());
+            }
+        }
+        writers
+    }
+
     /// Examines the service's files again for ways in which a Unix caller could bypass their role.
     pub(crate) fn find_exposures(&mut self) {
         self.exposures = Exposures::find(self);
@@ -389,6 +415,9 @@ impl TeamConfig {
     /// of the service's files.
     fn check_audit_files(&self) -> Result<(), String> {
         if let Some(key_path) = &self.audit.key_file {
+            if self.audit.path.is_none() {
+                return Err("audit.key_file: it needs audit.path.".into());
+            }
             open_key_file(key_path)?;
         }
         let mut other_files = self.access_rule_files();

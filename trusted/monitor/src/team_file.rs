@@ -35,7 +35,7 @@ pub struct TeamFile {
     pub audit: TeamAuditSection,
     /// The `[limits]` section: the bounds on the whole service.
     #[serde(default)]
-    pub limits: TeamLimits,
+    limits: TeamLimits,
     /// The `[roles.NAME]` sections, by the role's name.
     #[serde(default)]
     pub roles: BTreeMap<String, RoleSection>,
@@ -152,7 +152,7 @@ pub struct CallerSection {
     #[serde(default)]
     pub deny: bool,
     /// The UTC day from which the entry refuses its callers.
-    pub expires: Option<toml::value::Datetime>,
+    pub expires: Option<toml::Value>,
     /// Fixed values for the policy's variables, by the variable's name.
     #[serde(default)]
     pub set: BTreeMap<String, Value>,
@@ -193,7 +193,7 @@ fn describe_toml_error(text: &str, error: &toml::de::Error) -> String {
 }
 
 impl TeamFile {
-    /// Parses the text of a team file, and checks its version, its listeners and its limits.
+    /// Parses the text of a team file, and checks its version.
     pub fn parse(text: &str) -> Result<Self, String> {
         // The version is checked first, since a later version's keys would be reported as typos.
         let untyped: Value =
@@ -204,19 +204,17 @@ impl TeamFile {
                     .into(),
             );
         }
-        let file: Self = toml::from_str(text).map_err(|error| describe_toml_error(text, &error))?;
-        if file.listen.socket.is_none() && file.listen.http.is_none() {
-            return Err("listen: give socket, http or both.".into());
-        }
-        if file.audit.key_file.is_some() && file.audit.path.is_none() {
-            return Err("audit.key_file: it needs audit.path.".into());
-        }
-        let TeamLimits { callers, copies_mib, idle_seconds, log_mib } = file.limits;
+        toml::from_str(text).map_err(|error| describe_toml_error(text, &error))
+    }
+
+    /// Checks the `[limits]` section, and returns it.
+    pub fn checked_limits(&self) -> Result<TeamLimits, String> {
+        let TeamLimits { callers, copies_mib, idle_seconds, log_mib } = self.limits;
         let has_zero_limit = callers == 0 || copies_mib == 0 || idle_seconds == 0 || log_mib == 0;
         if has_zero_limit || callers > MAX_CALLERS_LIMIT {
             return Err("limits: each must be at least 1, and callers at most 10000.".into());
         }
-        Ok(file)
+        Ok(self.limits)
     }
 
     /// Checks the team file's settings for HTTP, and returns them. Returns `None` if the file does
@@ -224,6 +222,9 @@ impl TeamFile {
     pub fn http_listen_config(&self) -> Result<Option<HttpListenConfig>, String> {
         let listen = &self.listen;
         let Some(written_address) = &listen.http else {
+            if listen.socket.is_none() {
+                return Err("listen: give socket, http or both.".into());
+            }
             if listen.url.is_some() || !listen.origins.is_empty() || self.oauth.is_some() {
                 return Err("listen.url, listen.origins and oauth need listen.http.".into());
             }

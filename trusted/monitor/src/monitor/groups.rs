@@ -25,6 +25,7 @@ use std::{
 };
 
 use nix::sys::{
+    resource::{Resource, getrlimit},
     signal::Signal,
     socket::{SockFlag, SockType},
 };
@@ -167,6 +168,16 @@ fn refusal_for_process_error(error: io::Error, caller_name: &str) -> CallerRefus
         .with_caller_name(caller_name)
 }
 
+/// Returns how many callers fit in the monitor's limit on open descriptors. The monitor keeps a
+/// channel to each front and each supervisor, and needs more to start a child and to reload.
+fn callers_within_descriptor_limit() -> usize {
+    const RESERVED: usize = 40;
+    const PER_CALLER: usize = 3;
+    let Ok((limit, _hard_limit)) = getrlimit(Resource::RLIMIT_NOFILE) else { return usize::MAX };
+    let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+    (limit.saturating_sub(RESERVED) / PER_CALLER).max(1)
+}
+
 /// Returns the policy and the variables for the supervisor and the front of an admitted caller.
 fn policy_assignment_for(team: &TeamConfig, admission: &Admission) -> PolicyAssignment {
     PolicyAssignment {
@@ -284,6 +295,10 @@ impl CallerGroups {
         }
         if self.fronts().count() >= team.limits.callers {
             let reason = "The service has as many callers as limits.callers allows.";
+            return Err(NotServed::NoRoom(unavailable(reason)));
+        }
+        if self.fronts().count() >= callers_within_descriptor_limit() {
+            let reason = "The service has as many callers as its limit on open files allows.";
             return Err(NotServed::NoRoom(unavailable(reason)));
         }
         let http_caller_id = connection.is_none().then(|| clerk.id_of_caller(caller_name));

@@ -7,7 +7,7 @@
 //! | The file has changed, and | The trusted keys become |
 //! |---|---|
 //! | a Unix caller could write or replace it | none |
-//! | it is missing or cannot be used | the old keys |
+//! | it is missing or is not a key set | the old keys |
 //! | the Unix callers cannot be looked up | those of the old keys that it still has |
 //! | all is well | its keys |
 
@@ -124,6 +124,9 @@ fn look_at_keys(mut config: OAuthConfig, callers: &UnixCallers) -> Option<Findin
         return Some(Finding { config, message });
     }
     let mut sentences = vec![format!("the keys in {path} have changed, and are in use.")];
+    if new.trusted_keys.is_empty() {
+        sentences.push("There is no signing key among them, so no signed token is served.".into());
+    }
     sentences.extend(new.unusable_keys.iter().cloned());
     Some(Finding { config: new, message: sentences.join(" ") })
 }
