@@ -12,7 +12,7 @@ const USED_BY_TRUSTED: &str = "bincode caps http humantime landlock libc nix rus
     serde_path_to_error sha2 subtle syscalls tempfile toml unicode-width";
 
 /// For each folder, the crates that its code must not reach, even through another crate.
-const MUST_NOT_KNOW: [(&str, &str); 10] = [
+const MUST_NOT_KNOW: [(&str, &str); 11] = [
     ("trusted/", "hyper jsonwebtoken tokio rmcp rusqlite libsqlite3-sys shop-sql-syntax"),
     ("front", "rusqlite libsqlite3-sys shop-sql-supervisor"),
     ("team", "rusqlite libsqlite3-sys shop-sql-supervisor shop-sql-monitor"),
@@ -21,6 +21,7 @@ const MUST_NOT_KNOW: [(&str, &str); 10] = [
         "shop-sql-live shop-sql-session shop-sql-review shop-sql-worker shop-sql-front tokio",
     ),
     ("worker", "shop-sql-sealer shop-sql-front shop-sql-supervisor tokio"),
+    ("worker/plans", "shop-sql-config shop-sql-rules shop-sql-live shop-sql-session"),
     ("review", "shop-sql-worker shop-sql-front shop-sql-sealer"),
     ("lib/", "shop-sql-worker shop-sql-front shop-sql-sealer shop-sql-review shop-sql-team tokio"),
     ("lib/sql/", "shop-sql-config rusqlite"),

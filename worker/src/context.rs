@@ -28,6 +28,7 @@ use crate::{
         checks::{CheckWarning, QueryOutcome},
         likely_joins::{LikelyJoin, ParentKeyIndex},
         table_facts::TableFacts,
+        table_finder::TableFinder,
     },
     reply::{
         cells::INVISIBLE_TEXT_WARNING,
@@ -177,11 +178,16 @@ impl ToolContext<'_> {
         arguments: &[(String, ParameterValue)],
         ran: QueryOutcome,
     ) -> Vec<CheckWarning> {
-        let joined_tables = match self.scope {
+        checks::check_query(self.table_finder(), sql, arguments, ran)
+    }
+
+    /// Returns what finds the tables that this call's query names.
+    pub fn table_finder(&self) -> TableFinder<'_> {
+        let cross_database_tables = match self.scope {
             CallScope::CrossDatabaseQuery(tables) => tables,
             _ => &[],
         };
-        checks::check_query(self.agent_view, joined_tables, sql, arguments, ran)
+        TableFinder { agent: self.agent_view, cross_database_tables }
     }
 
     /// Checks a valid query for mistakes that would make its result wrong, and adds a warning to

@@ -216,8 +216,8 @@ impl<'a> SqlPrinter<'a> {
         text.trim_start().to_owned()
     }
 
-    /// Writes one `SELECT` as SQL, from its results to its `HAVING` clause.
-    fn select_arm(&self, arm: &SelectArm) -> String {
+    /// Writes the results of a `SELECT` as SQL, with their aliases and with commas between them.
+    pub fn results_sql(&self, arm: &SelectArm) -> String {
         let mut results = Vec::new();
         for result in &arm.results {
             let mut text = self.unparenthesized(&result.expr);
@@ -226,8 +226,13 @@ impl<'a> SqlPrinter<'a> {
             }
             results.push(text);
         }
+        results.join(", ")
+    }
+
+    /// Writes one `SELECT` as SQL, from its results to its `HAVING` clause.
+    pub fn select_arm(&self, arm: &SelectArm) -> String {
         let distinct = if arm.is_distinct { "DISTINCT " } else { "" };
-        let mut text = format!("SELECT {distinct}{}{}", results.join(", "), self.joins_sql(arm));
+        let mut text = format!("SELECT {distinct}{}{}", self.results_sql(arm), self.joins_sql(arm));
         if let Some(filter) = &arm.filter {
             text += &format!(" WHERE {}", self.unparenthesized(filter));
         }

@@ -9,14 +9,17 @@
 //! | `diagnosis`, `hints`, `missing_features` | The place of an SQL error, and what to change |
 //! | `table_facts`, `samples`, `stored_as` | Notes on how a column's values are stored, such as times in milliseconds |
 //! | `likely_joins` | Joins that no foreign key declares |
+//! | `quicker_plans` | No advice itself: it lets queries and probes use `shop-sql-plans` |
 
 pub mod checks;
 mod diagnosis;
 pub mod hints;
 pub mod likely_joins;
 pub mod missing_features;
+pub mod quicker_plans;
 pub mod samples;
 mod stored_as;
 pub mod table_facts;
+pub mod table_finder;
 
 pub use diagnosis::{diagnose_sql_error, prepare_with_hints};

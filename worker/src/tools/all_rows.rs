@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use rusqlite::Statement;
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::{
     call::{CallAnswer, CallReply, MAX_OUTPUT_CHUNK_BYTES},
@@ -11,12 +12,15 @@ use shop_sql_messages::{
     json::to_json,
     streaming::{INVALID_UTF8_WARNING, OutputChunk, RowFormat, StreamEndReply},
 };
+use shop_sql_plans::{Demand, instructions_executed};
 use shop_sql_sqlite::{connection::bind_named_arguments, error::Result};
 use shop_sql_syntax::admission::AdmittedQuery;
 
-use super::query::instructions_executed;
 use crate::{
-    advice::{checks::QueryOutcome, diagnose_sql_error, prepare_with_hints},
+    advice::{
+        checks::QueryOutcome, diagnose_sql_error, prepare_with_hints,
+        quicker_plans::PlannableDatabase,
+    },
     context::ToolContext,
     reply::{
         cells::{INTEGER_AS_TEXT_WARNING, INVISIBLE_TEXT_WARNING},
@@ -54,8 +58,55 @@ pub fn stream_all_rows(
     bind_named_arguments(&mut statement, arguments)?;
     context.report_tables_read_by(query)?;
 
-    let column_names: Vec<&str> = statement.column_names().collect();
-    let mut writer = RowTextWriter::new(format, &column_names);
+    let names: Vec<String> = statement.column_names().map(String::from).collect();
+    let column_names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let database = PlannableDatabase(context.table_finder());
+    let mut by_plan = None;
+    if let Some(mut plan) =
+        database.prepare(query.text(), arguments, &mut statement, Demand::AllRows)
+    {
+        let writer = RowTextWriter::new(format, &column_names);
+        match send_rows(context, query, &mut plan.statement, writer, has_sent_rows) {
+            Ok(writer) => {
+                by_plan = Some((
+                    writer,
+                    plan.instructions_executed + instructions_executed(&plan.statement),
+                ));
+            }
+            // Rows that were sent cannot be taken back, so the query cannot start again.
+            Err(error) if *has_sent_rows => return Err(error),
+            Err(_) => {}
+        }
+    }
+    let (writer, instructions) = match by_plan {
+        Some(sent) => sent,
+        None => {
+            database.check_read_survived()?;
+            let writer = RowTextWriter::new(format, &column_names);
+            let writer = send_rows(context, query, &mut statement, writer, has_sent_rows)?;
+            (writer, instructions_executed(&statement))
+        }
+    };
+
+    let ran = QueryOutcome {
+        sqlite_vm_steps: instructions,
+        found_nothing: writer.row_count == 0,
+        ..QueryOutcome::NOT_RUN
+    };
+    context.warn_of_query_mistakes(query.text(), arguments, ran);
+    let mut warnings = warnings_about_written_rows(&writer);
+    warnings.extend(context.warnings());
+    Ok(CallAnswer::new(to_json(&StreamEndReply { warnings }), writer.row_count))
+}
+
+/// Runs a statement to its end, and sends its rows to the front as `writer` writes them.
+fn send_rows(
+    context: &ToolContext,
+    query: &AdmittedQuery,
+    statement: &mut Statement,
+    mut writer: RowTextWriter,
+    has_sent_rows: &mut bool,
+) -> Result<RowTextWriter> {
     let mut cursor = statement.raw_query();
     let mut sent_row_count = 0;
     let mut last_sent_at = Instant::now();
@@ -84,18 +135,7 @@ pub fn stream_all_rows(
             last_sent_at = Instant::now();
         }
     }
-    drop(cursor);
-
-    let instructions = instructions_executed(&statement);
-    let ran = QueryOutcome {
-        sqlite_vm_steps: instructions,
-        found_nothing: writer.row_count == 0,
-        ..QueryOutcome::NOT_RUN
-    };
-    context.warn_of_query_mistakes(query.text(), arguments, ran);
-    let mut warnings = warnings_about_written_rows(&writer);
-    warnings.extend(context.warnings());
-    Ok(CallAnswer::new(to_json(&StreamEndReply { warnings }), writer.row_count))
+    Ok(writer)
 }
 
 /// The warnings about the ways in which the written rows differ from the stored values, or could

@@ -12,6 +12,7 @@ use crate::{
     advice::{
         checks::{CheckWarning, QueryOutcome, check_query},
         diagnose_sql_error, prepare_with_hints,
+        table_finder::TableFinder,
     },
     context::ToolContext,
 };
@@ -53,7 +54,8 @@ pub fn examine_rule(
     variables: &[(String, ParameterValue)],
 ) -> CallAnswer {
     let sql = replace_unrestricted_with_main(sql);
-    mistakes_as_answer(check_query(whole_database, &[], &sql, variables, QueryOutcome::NOT_RUN))
+    let tables = TableFinder { agent: whole_database, cross_database_tables: &[] };
+    mistakes_as_answer(check_query(tables, &sql, variables, QueryOutcome::NOT_RUN))
 }
 
 /// Rewrites each `unrestricted.table` in a policy's SQL as `main.table`, so that the SQL runs on a

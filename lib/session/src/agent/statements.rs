@@ -5,7 +5,7 @@ use shop_sql_messages::failure::{CallFailure, FailureCode};
 use shop_sql_rules::plan::{VisibleTable, refuse_reserved_names, reserved_name_for};
 use shop_sql_sqlite::{
     catalog::TableColumn,
-    connection::{SqlAuthor, require_read_only},
+    connection::{SqlAuthor, TemporaryTable, TemporaryTableDefinition, require_read_only},
     error::{Error, Result, SqliteMessage, denied_by_policy},
 };
 use shop_sql_syntax::{admission, admission::AdmittedQuery, names::quote_name, token::tokens};
@@ -45,6 +45,15 @@ impl AgentVisibleDatabase {
     pub fn compile_for_tool(&self, sql: &str) -> Result<Statement<'_>> {
         let query = admission::admit_with_placeholders(sql)?;
         Ok(self.compile(&query)??)
+    }
+
+    /// Shows rows from memory to SQL as a table, until the returned guard is dropped.
+    pub fn add_temporary_table(
+        &self,
+        definition: TemporaryTableDefinition,
+    ) -> Result<TemporaryTable<'_>> {
+        let (db, _) = self.planned.connection.for_registration();
+        Ok(TemporaryTable::create(db, definition)?)
     }
 
     /// Turns SQLite's error from compiling or running `sql` into an error that the agent may read.

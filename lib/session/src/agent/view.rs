@@ -273,7 +273,7 @@ impl AgentVisibleDatabase {
 
     /// Whether the real tables are attached to this connection, with only temporary views in front
     /// of them.
-    pub(super) fn has_withheld_data_attached(&self) -> bool {
+    pub fn has_withheld_data_attached(&self) -> bool {
         self.planned.connection.is_attached()
     }
 }

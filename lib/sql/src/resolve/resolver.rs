@@ -23,6 +23,18 @@ pub struct RelationSchema {
     pub view_query: Option<String>,
 }
 
+impl RelationSchema {
+    /// Returns the columns of a table-valued function, such as `json_each`, if it is a known one.
+    pub fn of_table_function(name: &str) -> Option<Self> {
+        let columns = match name.to_ascii_lowercase().as_str() {
+            "generate_series" => "value",
+            "json_each" | "json_tree" => "key value type atom id parent fullkey path",
+            _ => return None,
+        };
+        Some(Self { columns: columns.split(' ').map(String::from).collect(), ..Self::default() })
+    }
+}
+
 /// A function that gives the columns of a table or a view, or `None` if it does not know the name.
 pub type SchemaLookup<'a> = &'a dyn Fn(&TableName) -> Option<Rc<RelationSchema>>;
 

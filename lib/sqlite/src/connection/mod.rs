@@ -16,8 +16,10 @@ mod library;
 mod opening;
 mod raw;
 mod resuming;
+mod row_collector;
 mod rows;
 mod stand_in_schema;
+mod temporary_table;
 mod unreadable;
 mod values;
 
@@ -26,8 +28,10 @@ pub use binding::bind_named_arguments;
 pub use library::initialize_sqlite;
 pub use raw::{ColumnsRead, GuardedConnection, lossy_text, require_read_only};
 pub use resuming::{ParsedSchema, PausedConnection, ResumedConnection};
+pub use row_collector::{ROW_COLLECTOR, RowSink, register_row_collector, with_row_sink};
 pub use rows::{decode_values, encode_row, encode_value};
 pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER_COLLATION};
+pub use temporary_table::{TemporaryRows, TemporaryTable, TemporaryTableDefinition};
 pub use unreadable::unreadable_table_sql;
 pub use values::{CodeResult, RawValue, RuleStatement, check_result_code};
 

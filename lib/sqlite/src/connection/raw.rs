@@ -152,6 +152,7 @@ impl GuardedConnection {
     ) -> Result<Self> {
         functions::register(&db)?;
         super::unreadable::register(&db)?;
+        super::row_collector::register_row_collector(&db)?;
         db.progress_handler(allowance::INSTRUCTIONS_PER_TICK, Some(allowance::on_sqlite_progress))?;
         let mut connection = Self {
             db,

@@ -35,6 +35,7 @@ impl<'a> RawValue<'a> {
     }
 
     /// Reads the value in the type that it has. Fails if SQLite runs out of memory for its text.
+    #[inline]
     pub fn read(self) -> CodeResult<ValueRef<'a>> {
         // SAFETY: the value is valid. Each accessor is the one for its type, so none converts it
         // twice, and the length is asked for after the pointer, as SQLite requires.
@@ -55,6 +56,42 @@ impl<'a> RawValue<'a> {
                 _ => ValueRef::Null,
             })
         }
+    }
+
+    /// Reads the value as `sum` does: NULL, or a number. A text that is no number as a whole, and a
+    /// BLOB, count as the floating-point number that they start with.
+    #[inline]
+    pub fn read_as_summand(self) -> CodeResult<ValueRef<'static>> {
+        match self.read()? {
+            ValueRef::Null => Ok(ValueRef::Null),
+            ValueRef::Integer(integer) => Ok(ValueRef::Integer(integer)),
+            ValueRef::Real(real) => Ok(ValueRef::Real(real)),
+            // SAFETY: the value is valid. The conversion changes only a copy, which is then freed.
+            ValueRef::Text(_) | ValueRef::Blob(_) => unsafe {
+                let copy = ffi::sqlite3_value_dup(self.0);
+                if copy.is_null() {
+                    return Err(ffi::SQLITE_NOMEM);
+                }
+                let number = match ffi::sqlite3_value_numeric_type(copy) {
+                    ffi::SQLITE_INTEGER => ValueRef::Integer(ffi::sqlite3_value_int64(copy)),
+                    _ => ValueRef::Real(ffi::sqlite3_value_double(copy)),
+                };
+                ffi::sqlite3_value_free(copy);
+                Ok(number)
+            },
+        }
+    }
+
+    /// Whether the value is NULL.
+    pub fn is_null(self) -> bool {
+        // SAFETY: the value is valid, and this accessor leaves it as it is.
+        unsafe { ffi::sqlite3_value_type(self.0) == ffi::SQLITE_NULL }
+    }
+
+    /// Whether the value carries a subtype, as the results of the JSON functions do.
+    pub fn has_subtype(self) -> bool {
+        // SAFETY: the value is valid, and this accessor leaves it as it is.
+        unsafe { ffi::sqlite3_value_subtype(self.0) != 0 }
     }
 
     /// The value converted to a floating-point number, as `CAST(x AS REAL)` would convert it.

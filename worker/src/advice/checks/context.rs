@@ -6,19 +6,17 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_config::MAIN_DATABASE_NAME;
 use shop_sql_messages::failure::truncate_with_mark;
-use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{
     SqlPrinter,
-    tree::{Expr, QueryTree, SourceId, TableName},
+    tree::{Expr, QueryTree, SourceId},
 };
 
 use super::{
     probes::{FetchedRows, ProbeRunner},
     sites::{ExprSite, StatementSites},
 };
-use crate::advice::table_facts::TableFacts;
+use crate::advice::{table_facts::TableFacts, table_finder::TableFinder};
 
 /// A warning quotes at most this many bytes of the part of the query that it is about.
 const MAX_QUOTED_SQL_BYTES: usize = 200;
@@ -44,16 +42,6 @@ pub struct CheckContext<'a> {
     pub written_rows: OnceCell<Option<FetchedRows>>,
     /// The warnings given so far, each with the address of the expression that it is about.
     warnings: RefCell<Vec<(*const Expr, CheckWarning)>>,
-}
-
-/// Finds the columns and keys of a table that the agent may see, by the table's name.
-#[derive(Clone, Copy)]
-pub struct TableFinder<'a> {
-    /// The database as the agent sees it under the policy.
-    pub agent: &'a AgentVisibleDatabase,
-    /// The tables that a query across several databases reads. For any other query the list is
-    /// empty.
-    pub cross_database_tables: &'a [Rc<TableFacts>],
 }
 
 /// A warning that one part of a query probably makes its result wrong.
@@ -83,28 +71,6 @@ pub fn suggest_replacement(sql: &str) -> String {
 pub fn replacement_for(expr: &Expr, replacements: &[ExprReplacement]) -> Option<String> {
     let (_, sql) = replacements.iter().find(|(replaced, _)| ptr::eq(*replaced, expr))?;
     Some(sql.clone())
-}
-
-impl TableFinder<'_> {
-    /// Returns the columns and keys of the named table or view, or `None` if the agent sees no such
-    /// one.
-    pub fn find(&self, name: &TableName) -> Option<Rc<TableFacts>> {
-        let wanted_database = name.database.as_deref().unwrap_or(MAIN_DATABASE_NAME);
-        let is_wanted_database = |database: &Option<String>| {
-            database.as_deref().unwrap_or(MAIN_DATABASE_NAME).eq_ignore_ascii_case(wanted_database)
-        };
-        for facts in self.cross_database_tables {
-            if is_wanted_database(&facts.database)
-                && facts.table.name.eq_ignore_ascii_case(&name.name)
-            {
-                return Some(Rc::clone(facts));
-            }
-        }
-        if !is_wanted_database(&self.agent.policy().attached_as) {
-            return None;
-        }
-        TableFacts::for_table(self.agent, self.agent.table(&name.name)?).ok()
-    }
 }
 
 impl<'a> CheckContext<'a> {

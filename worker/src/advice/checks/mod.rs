@@ -86,17 +86,13 @@ pub use context::CheckWarning;
 pub use probes::{FetchedRows, PROBE_TIME_LIMIT, QueryOutcome};
 pub use readings::MAX_COMPARED_ROWS;
 use shop_sql_ipc::argument::ParameterValue;
-use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_syntax::{
     RelationSchema, resolve_query,
     tree::{Expr, QueryTree, TableName},
 };
 
-use self::{
-    context::{CheckContext, TableFinder},
-    probes::ProbeRunner,
-};
-use super::table_facts::TableFacts;
+use self::{context::CheckContext, probes::ProbeRunner};
+use super::table_finder::TableFinder;
 
 /// The most warnings that the checks give for one query.
 const MAX_WARNINGS: usize = 5;
@@ -122,26 +118,23 @@ const CHECKS: [fn(&CheckContext); 9] = [
 
 /// Runs every check on the query `sql`, and returns their warnings, the gravest first.
 ///
-/// For a query across several databases, `cross_database_tables` are the tables that it reads. A
-/// query that cannot be parsed, or that is very complex, gets no warnings.
+/// A query that cannot be parsed, or that is very complex, gets no warnings.
 pub fn check_query(
-    agent: &AgentVisibleDatabase,
-    cross_database_tables: &[Rc<TableFacts>],
+    tables: TableFinder,
     sql: &str,
     arguments: &[(String, ParameterValue)],
     outcome: QueryOutcome,
 ) -> Vec<CheckWarning> {
-    let tables = TableFinder { agent, cross_database_tables };
     let columns_of = |name: &TableName| match tables.find(name) {
         Some(table) => Some(Rc::clone(&table.relation)),
-        None => table_function_columns(name),
+        None => RelationSchema::of_table_function(&name.name).map(Rc::new),
     };
     let Ok(tree) = resolve_query(sql, &columns_of) else { return Vec::new() };
     if tree.is_approximate || is_too_complex_to_check(&tree) {
         return Vec::new();
     }
 
-    let context = CheckContext::new(&tree, tables, ProbeRunner::new(agent, arguments, outcome));
+    let context = CheckContext::new(&tree, tables, ProbeRunner::new(tables, arguments, outcome));
     for check in CHECKS {
         if context.warning_count() >= MAX_WARNINGS {
             break;
@@ -182,15 +175,4 @@ fn is_too_complex_to_check(tree: &QueryTree) -> bool {
         result_sizes_by_query.push(result_sizes);
     }
     false
-}
-
-/// Returns the columns of one of SQLite's table-valued functions, such as `json_each`.
-fn table_function_columns(function: &TableName) -> Option<Rc<RelationSchema>> {
-    let columns = match function.name.to_ascii_lowercase().as_str() {
-        "generate_series" => "value",
-        "json_each" | "json_tree" => "key value type atom id parent fullkey path",
-        _ => return None,
-    };
-    let columns = columns.split(' ').map(String::from).collect();
-    Some(Rc::new(RelationSchema { columns, ..RelationSchema::default() }))
 }

@@ -10,17 +10,22 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Row, StatementStatus};
+use rusqlite::{Row, Statement};
 use serde_json::Value;
 use shop_sql_ipc::argument::ParameterValue;
+use shop_sql_plans::{Demand, instructions_executed};
 use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
     allowance,
     allowance::{Deadline, INSTRUCTIONS_PER_TICK},
     connection::{bind_named_arguments, encode_row, lossy_text},
-    error::Error,
+    error::{Error, Result},
 };
 
+use crate::advice::{quicker_plans::PlannableDatabase, table_finder::TableFinder};
+
+/// A probe that may use fewer ticks than this runs as written, since planning would not pay.
+const MIN_TICKS_FOR_QUICKER_PLAN: u64 = 2000;
 /// The budget that the probes of even the cheapest query get, in ticks of SQLite's instruction
 /// counter. So many ticks take a few milliseconds.
 const BASE_BUDGET_TICKS: u64 = 400;
@@ -103,6 +108,8 @@ impl<T> ProbeResult<T> {
 pub struct ProbeRunner<'a> {
     /// The database as the agent sees it under the policy.
     pub database: &'a AgentVisibleDatabase,
+    /// The same database, for the quicker plan that a long probe may get.
+    plannable: PlannableDatabase<'a>,
     /// The values of the checked query's parameters, by name. Each probe is bound to them too.
     pub arguments: &'a [(String, ParameterValue)],
     /// What running the checked query has shown.
@@ -120,14 +127,15 @@ pub struct ProbeRunner<'a> {
 impl<'a> ProbeRunner<'a> {
     /// Makes a runner of probes whose budget grows with the cost of the checked query.
     pub fn new(
-        agent: &'a AgentVisibleDatabase,
+        tables: TableFinder<'a>,
         arguments: &'a [(String, ParameterValue)],
         query_outcome: QueryOutcome<'a>,
     ) -> Self {
         let query_ticks = query_outcome.sqlite_vm_steps / INSTRUCTIONS_PER_TICK as u64;
         let budget = BASE_BUDGET_TICKS + query_ticks * BUDGET_PERCENT_OF_QUERY / 100;
         Self {
-            database: agent,
+            database: tables.agent,
+            plannable: PlannableDatabase(tables),
             arguments,
             query_outcome,
             ticks_left: Cell::new(budget.min(MAX_BUDGET_TICKS)),
@@ -203,20 +211,28 @@ impl<'a> ProbeRunner<'a> {
             Deadline::after(PROBE_TIME_LIMIT)
         });
         let mut statement = self.database.compile_for_tool(sql).ok()?;
+        let mut planned_instructions = 0;
         let outcome =
             allowance::run_with_time_and_tick_limit(deadline.time_left(), allowed_ticks, || {
                 bind_named_arguments(&mut statement, self.arguments)?;
-                let mut rows = statement.raw_query();
-                while let Some(row) = rows.next()? {
-                    let step = visit(row);
-                    if let ControlFlow::Break(found) = step {
-                        return Ok(ProbeResult::Found(found));
-                    }
+                let mut plan = None;
+                if allowed_ticks >= MIN_TICKS_FOR_QUICKER_PLAN {
+                    plan = self.plannable.prepare(
+                        sql,
+                        self.arguments,
+                        &mut statement,
+                        Demand::FirstRows,
+                    );
                 }
-                Ok(ProbeResult::NotFound)
+                let Some(mut plan) = plan else { return visit_rows(&mut statement, &mut visit) };
+                let result = visit_rows(&mut plan.statement, &mut visit);
+                planned_instructions =
+                    plan.instructions_executed + instructions_executed(&plan.statement);
+                result
             });
-        let used_ticks = statement.get_status(StatementStatus::VmStep) / INSTRUCTIONS_PER_TICK;
-        self.ticks_left.set(self.ticks_left.get().saturating_sub(used_ticks as u64));
+        let used_ticks = (planned_instructions + instructions_executed(&statement))
+            / INSTRUCTIONS_PER_TICK as u64;
+        self.ticks_left.set(self.ticks_left.get().saturating_sub(used_ticks));
         self.sql_bytes_compiled.set(self.sql_bytes_compiled.get() + sql.len());
 
         match outcome {
@@ -239,4 +255,19 @@ pub fn encode_first_columns(row: &Row, count: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_row(row, count, &mut bytes);
     bytes
+}
+
+/// Runs a statement, and passes each of its rows to `visit` until `visit` breaks with a value.
+fn visit_rows<T>(
+    statement: &mut Statement,
+    mut visit: impl FnMut(&Row) -> ControlFlow<T>,
+) -> Result<ProbeResult<T>> {
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next()? {
+        let step = visit(row);
+        if let ControlFlow::Break(found) = step {
+            return Ok(ProbeResult::Found(found));
+        }
+    }
+    Ok(ProbeResult::NotFound)
 }

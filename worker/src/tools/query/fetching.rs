@@ -41,16 +41,15 @@ const MAX_READ_AHEAD_ROWS_OF_QUICK_QUERY: usize = 500;
 
 /// Runs a query up to the end of the requested page. It then counts the remaining rows if the call
 /// needs the total, and otherwise sends a provisional answer and reads ahead for a short time.
+/// `buffer` is empty, and `started` is when work on the query began.
 pub fn fetch_page_and_read_ahead(
     context: &ToolContext,
     query: &AdmittedQuery,
     statement: &mut Statement,
     page: RequestedPage,
-    clock: Duration,
+    buffer: RowBuffer,
+    started: Instant,
 ) -> Result<RowBuffer> {
-    let started = Instant::now();
-    let column_names: Vec<&str> = statement.column_names().collect();
-    let buffer = RowBuffer::new(&column_names, page.offset, clock);
     let mut fetcher = RowFetcher {
         cursor: statement.raw_query(),
         buffer,

@@ -17,6 +17,7 @@
 //! | Step | Where | If it fails or takes too long |
 //! |---|---|---|
 //! | Take the page from rows that an earlier call read ahead | `cache` | The query runs |
+//! | Prepare a quicker plan, if there is one | `shop-sql-plans` | The query runs as written |
 //! | Skip to the offset, fill the page, and compare the digest | `fetching` | The call fails |
 //! | Count all the rows, if the call asks for the total | `fetching` | The call fails |
 //! | Or else send a provisional answer, peek and read ahead | `fetching` | The total is unknown, and `hasMore` is true |
@@ -46,9 +47,12 @@ mod fetching;
 mod page_json;
 mod row_buffer;
 
-use rusqlite::{Statement, StatementStatus};
+use std::time::Instant;
+
+use rusqlite::Statement;
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_messages::call::{CallAnswer, PagingArguments};
+use shop_sql_plans::{Demand, instructions_executed};
 use shop_sql_sqlite::{
     connection::bind_named_arguments,
     error::Result,
@@ -61,10 +65,10 @@ pub use self::cache::ReadAheadCache;
 use self::{
     fetching::{PROVISIONAL_ANSWER_MARGIN, fetch_page_and_read_ahead},
     page_json::write_page,
-    row_buffer::RequestedPage,
+    row_buffer::{RequestedPage, RowBuffer},
 };
 use crate::{
-    advice::{checks, checks::QueryOutcome, prepare_with_hints},
+    advice::{checks, checks::QueryOutcome, prepare_with_hints, quicker_plans::PlannableDatabase},
     context::ToolContext,
 };
 
@@ -104,9 +108,11 @@ pub fn answer_query_page(
     let mut statement = prepare_with_hints(context.agent_view, query)?;
     bind_named_arguments(&mut statement, arguments)?;
     context.report_tables_read_by(query)?;
-    let fetch = || fetch_page_and_read_ahead(context, query, &mut statement, page, clock);
+    let empty_rows = RowBuffer::new(&Vec::from_iter(statement.column_names()), page.offset, clock);
+    let fetch =
+        || fetch_by_quickest_plan(context, query, arguments, &mut statement, page, empty_rows);
     let (rows, depends_on_time) = noting_clock_reads(|| with_clock_stopped_at(Some(clock), fetch));
-    let rows = rows?;
+    let (rows, instructions) = rows?;
 
     if page.offset == 0 {
         let send_provisional_page = || {
@@ -117,7 +123,7 @@ pub fn answer_query_page(
             }
         };
         let ran = QueryOutcome {
-            sqlite_vm_steps: instructions_executed(&statement),
+            sqlite_vm_steps: instructions,
             found_nothing: rows.seems_to_have_found_nothing(),
             may_have_null: &|| rows.may_have_null(),
             fetched_rows: &|| rows.first_rows_as_values(),
@@ -141,8 +147,33 @@ pub fn answer_query_page(
     Ok(answer)
 }
 
-/// How many instructions SQLite's virtual machine has executed for a statement.
-pub fn instructions_executed(statement: &Statement) -> u64 {
-    // SQLite keeps an unsigned count, and hands it out as a signed integer.
-    u64::from(statement.get_status(StatementStatus::VmStep) as u32)
+/// Fetches a page into `empty_rows` by a quicker plan, or as written if there is no such plan or it
+/// fails. Also returns how many instructions SQLite has executed for the rows.
+fn fetch_by_quickest_plan(
+    context: &ToolContext,
+    query: &AdmittedQuery,
+    arguments: &[(String, ParameterValue)],
+    as_written: &mut Statement,
+    page: RequestedPage,
+    empty_rows: RowBuffer,
+) -> Result<(RowBuffer, u64)> {
+    let started = Instant::now();
+    let database = PlannableDatabase(context.table_finder());
+    if let Some(mut plan) = database.prepare(query.text(), arguments, as_written, Demand::FirstRows)
+    {
+        let fetched = fetch_page_and_read_ahead(
+            context,
+            query,
+            &mut plan.statement,
+            page,
+            empty_rows.clone(),
+            started,
+        );
+        if let Ok(rows) = fetched {
+            return Ok((rows, plan.instructions_executed + instructions_executed(&plan.statement)));
+        }
+    }
+    database.check_read_survived()?;
+    let rows = fetch_page_and_read_ahead(context, query, as_written, page, empty_rows, started)?;
+    Ok((rows, instructions_executed(as_written)))
 }

@@ -33,6 +33,7 @@ pub struct RequestedPage {
 }
 
 /// Consecutive rows of a query's result, stored as JSON, with a count of all the rows fetched.
+#[derive(Clone)]
 pub struct RowBuffer {
     /// The names of the result's columns, as a JSON array.
     pub column_names_json: String,
@@ -59,6 +60,7 @@ pub struct RowBuffer {
 }
 
 /// What a `RowBuffer` records about one stored row, besides the row's JSON.
+#[derive(Clone)]
 struct StoredRow {
     /// The position in the buffer's JSON just after this row and its comma.
     json_end: usize,
@@ -70,6 +72,7 @@ struct StoredRow {
 
 /// A text or BLOB that is the only cell of a result. Such a cell may fill the whole reply, whereas
 /// other cells are truncated at `limits.max_cell_bytes`.
+#[derive(Clone)]
 pub struct SoleCell {
     /// The value's first bytes: more than any reply can hold, or else all of them.
     leading_bytes: Vec<u8>,

@@ -1,0 +1,147 @@
+//! Works out the affinity and the collation by which SQLite compares an expression's values.
+//!
+//! The rules are those of sections 3 and 7 of SQLite's "Datatypes In SQLite". A case that they
+//! leave open gives `None`.
+
+use shop_sql_sqlite::catalog::{Affinity, has_real_affinity};
+use shop_sql_syntax::{
+    names::{qualified_name_for_sql, quote_name},
+    tree::{ColumnRef, Expr, ExprKind},
+};
+
+use crate::{
+    draft::{Collation, DeclaredColumn},
+    planner::Planner,
+    sampling::ROWID,
+};
+
+/// How an expression's values compare.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Comparison {
+    /// The expression's affinity, named as a type. Most computed values have none.
+    pub affinity: Option<&'static str>,
+    /// The collation that the expression has from a column. Most computed values have none.
+    pub collation: Option<Collation>,
+}
+
+impl Collation {
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Binary, Self::NoCase, Self::RTrim]
+            .into_iter()
+            .find(|collation| collation.name().eq_ignore_ascii_case(name))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Binary => "BINARY",
+            Self::NoCase => "NOCASE",
+            Self::RTrim => "RTRIM",
+        }
+    }
+}
+
+/// Returns how the values of `expr` compare. An expression with `COLLATE` in it gives `None`.
+pub fn comparison_of(planner: &Planner, expr: &Expr) -> Option<Comparison> {
+    if expr.subexpressions().any(|node| matches!(node.op, ExprKind::Collate(_))) {
+        return None;
+    }
+    match &expr.op {
+        ExprKind::Result { .. } => comparison_of(planner, &expr.args[0]),
+        ExprKind::Column(column) => comparison_of_column(planner, column),
+        ExprKind::Prefix("+") => {
+            Some(Comparison { affinity: None, ..comparison_of(planner, &expr.args[0])? })
+        }
+        ExprKind::Cast(declared) => {
+            // A cast to `NUMERIC` keeps 1.0, which a column of that affinity would change to 1.
+            let affinity = Some(affinity_of_type(declared))
+                .filter(|affinity| *affinity != "NUMERIC" && !declared.is_empty())?;
+            Some(Comparison { affinity: Some(affinity), ..comparison_of(planner, &expr.args[0])? })
+        }
+        ExprKind::Scalar(_) | ExprKind::Row => None,
+        _ => Some(Comparison { affinity: None, collation: None }),
+    }
+}
+
+fn comparison_of_column(planner: &Planner, column: &ColumnRef) -> Option<Comparison> {
+    let tree = &planner.draft.tree;
+    if tree.sources[column.source].query.is_none() {
+        let declared = declared_column(planner, column)?;
+        return Some(Comparison {
+            affinity: Some(declared.affinity),
+            collation: Some(declared.collation),
+        });
+    }
+    // A subquery's column has the comparison of its result, if all the subquery's arms agree.
+    let mut agreed = None;
+    for result in tree.results_behind(column) {
+        let of_result = comparison_of(planner, &result.expr)?;
+        let collation = of_result.collation.or(Some(Collation::Binary));
+        let of_arm = Comparison { collation, ..of_result };
+        if agreed.is_some_and(|earlier| earlier != of_arm) {
+            return None;
+        }
+        agreed = Some(of_arm);
+    }
+    agreed
+}
+
+/// Returns the definition of a column of a stored table, a table-valued function or a table of groups.
+pub fn declared_column(planner: &Planner, column: &ColumnRef) -> Option<DeclaredColumn> {
+    if let Some(columns) = planner.draft.group_columns.get(&column.source) {
+        return columns.get(column.position?).cloned();
+    }
+    let source = &planner.draft.tree.sources[column.source];
+    let table = source.table.as_ref()?;
+    if source.arguments.is_some() {
+        let is_series = table.name.eq_ignore_ascii_case("generate_series");
+        let affinity = if is_series { "INTEGER" } else { "BLOB" };
+        return Some(DeclaredColumn { affinity, collation: Collation::Binary });
+    }
+    let statement = planner.session.database.compile(&format!(
+        "SELECT {} FROM {}",
+        quote_name(&column.written.name),
+        qualified_name_for_sql(table.database.as_deref(), &table.name)
+    ))?;
+    let (_, _, _, declared_type, collation, ..) = statement.column_metadata(0).ok()??;
+    let declared_type = declared_type.unwrap_or_default();
+    let declared_type = declared_type.to_str().ok()?;
+    // The affinity of `ANY` depends on whether the table is `STRICT`.
+    if declared_type.eq_ignore_ascii_case("ANY") {
+        return None;
+    }
+    Some(DeclaredColumn {
+        affinity: affinity_of_type(declared_type),
+        collation: Collation::from_name(collation?.to_str().ok()?)?,
+    })
+}
+
+/// Returns the name of the affinity that a declared type has.
+fn affinity_of_type(declared_type: &str) -> &'static str {
+    match Affinity::from_declared_type(declared_type) {
+        Affinity::Text => "TEXT",
+        Affinity::None => "BLOB",
+        Affinity::Numeric if has_real_affinity(declared_type) => "REAL",
+        Affinity::Numeric if declared_type.to_ascii_uppercase().contains("INT") => "INTEGER",
+        Affinity::Numeric => "NUMERIC",
+    }
+}
+
+/// Returns whether a column of a stored table is that table's rowid, under any name.
+pub fn is_rowid(planner: &Planner, column: &ColumnRef) -> bool {
+    let Some((table, _)) = planner.draft.stored_table(column.source) else { return false };
+    if column.position.is_none() {
+        return true;
+    }
+    let table_sql = qualified_name_for_sql(table.database.as_deref(), &table.name);
+    let Some(statement) =
+        planner.session.database.compile(&format!("SELECT {ROWID} FROM {table_sql}"))
+    else {
+        return false;
+    };
+    // SQLite gives an `INTEGER PRIMARY KEY` as the origin of the rowid.
+    let origin = statement.columns_with_metadata().next();
+    origin
+        .as_ref()
+        .and_then(|origin| origin.origin_name())
+        .is_some_and(|name| name.eq_ignore_ascii_case(&column.written.name))
+}

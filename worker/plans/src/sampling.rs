@@ -1,0 +1,156 @@
+//! Estimates facts about a table from a few of its rows. The same data gives the same samples.
+
+use shop_sql_syntax::{
+    names::{qualified_name_for_sql, quote_name},
+    tree::TableName,
+};
+
+use crate::session::Session;
+
+/// The name by which plans read a table's rowid.
+pub const ROWID: &str = "_rowid_";
+/// How many rows, from all over a table, a sample has.
+const SAMPLE_ROWS: u32 = 200;
+/// At how many places the gaps between a table's rowids are measured.
+const DENSITY_PLACES: u32 = 8;
+/// How many neighbouring rows, or entries of an index, are read at one place.
+const RUN_ROWS: usize = 64;
+/// How many entries of an index are read to find how many share a key.
+const FAN_OUT_ENTRIES: u32 = 1500;
+/// Rows whose rowids differ by at most this much are likely to be on one page.
+const NEARBY_ROWIDS: u64 = 16;
+
+/// A stored table that has a rowid.
+pub struct SampledTable<'a> {
+    session: &'a Session<'a>,
+    /// The table's name, as SQL.
+    pub name_sql: String,
+    first_rowid: i64,
+    last_rowid: i64,
+}
+
+impl<'a> SampledTable<'a> {
+    /// Finds the range of a table's rowids. Returns `None` if SQL cannot read them.
+    pub fn open(session: &'a Session<'a>, name: &TableName, columns: &[String]) -> Option<Self> {
+        if columns.iter().any(|column| column.eq_ignore_ascii_case(ROWID)) {
+            return None;
+        }
+        let name_sql = qualified_name_for_sql(name.database.as_deref(), &name.name);
+        let bound = |function| format!("ifnull((SELECT {function}({ROWID}) FROM {name_sql}), 0)");
+        let bounds =
+            session.sample_integers(&format!("SELECT {}, {}", bound("min"), bound("max")))?;
+        Some(Self { session, name_sql, first_rowid: bounds[0], last_rowid: bounds[1] })
+    }
+
+    /// Returns how many rows the table would have if its rowids had no gaps.
+    pub fn rowid_span(&self) -> f64 {
+        self.last_rowid.abs_diff(self.first_rowid) as f64 + 1.0
+    }
+
+    /// Writes a source whose column `value` has `count` rowids from all over the table's range.
+    /// Steps of the golden ratio spread them evenly, and fall in with no period that data has.
+    fn places_sql(&self, count: u32) -> String {
+        let mut places = Vec::new();
+        for number in 0..count {
+            let fraction = (f64::from(number) * 0.618_033_988_749_895).fract();
+            let offset = (fraction * self.rowid_span()) as u64;
+            places.push(self.first_rowid.saturating_add_unsigned(offset).to_string());
+        }
+        format!("json_each('[{}]') AS place", places.join(","))
+    }
+
+    /// Writes a subquery for the rowid that comes `skipped` rows after a place.
+    fn rowid_after_place_sql(&self, skipped: usize) -> String {
+        format!(
+            "(SELECT {ROWID} FROM {} AS t WHERE t.{ROWID} >= place.value ORDER BY 1 LIMIT 1 OFFSET {skipped})",
+            self.name_sql
+        )
+    }
+
+    /// Estimates the number of the table's rows.
+    pub fn row_count(&self) -> Option<f64> {
+        let spans = self.session.sample_integers(&format!(
+            "SELECT span FROM (SELECT {} - place.value AS span FROM {}) WHERE typeof(span) = 'integer'",
+            self.rowid_after_place_sql(RUN_ROWS),
+            self.places_sql(DENSITY_PLACES)
+        ))?;
+        if spans.is_empty() {
+            return Some(self.rowid_span().min(RUN_ROWS as f64));
+        }
+        let densities: f64 = spans.iter().map(|&span| RUN_ROWS as f64 / span as f64).sum();
+        Some(self.rowid_span() * densities / spans.len() as f64)
+    }
+
+    /// Writes the `FROM` and `WHERE` clauses that read a sample of the table under `alias`.
+    fn sample_sql(&self, alias: &str) -> String {
+        format!(
+            "FROM {} AS {alias} NOT INDEXED WHERE {alias}.{ROWID} IN (SELECT {} FROM {})",
+            self.name_sql,
+            self.rowid_after_place_sql(0),
+            self.places_sql(SAMPLE_ROWS)
+        )
+    }
+
+    /// Estimates the share of the rows that meet a condition, which calls the table `alias`.
+    pub fn share_meeting(&self, alias: &str, condition_sql: &str) -> Option<f64> {
+        let counts = self.session.sample_integers(&format!(
+            "SELECT count(*) FILTER (WHERE {condition_sql}), count(*) {}",
+            self.sample_sql(alias)
+        ))?;
+        // A condition that no sampled row meets may still be met by a few.
+        Some((counts[0] as f64).max(0.3) / (counts[1] as f64).max(1.0))
+    }
+
+    /// Counts the different values that some columns have together in a sample.
+    pub fn distinct_in_sample(&self, columns: &[String]) -> Option<i64> {
+        let sql = format!(
+            "SELECT count(*) FROM (SELECT DISTINCT {} {})",
+            quoted_list(columns),
+            self.sample_sql("sampled")
+        );
+        Some(self.session.sample_integers(&sql)?[0])
+    }
+
+    /// Estimates how many rows a look-up by the first `columns` of an index finds.
+    pub fn rows_per_key(&self, index: &str, columns: &[String]) -> Option<f64> {
+        let list = quoted_list(columns);
+        let counts = self.session.sample_integers(&format!(
+            "SELECT count(*) FROM (SELECT {list} FROM {} INDEXED BY {} WHERE {} IS NOT NULL \
+             LIMIT {FAN_OUT_ENTRIES}) GROUP BY {list}",
+            self.name_sql,
+            quote_name(index),
+            quote_name(columns.first()?)
+        ))?;
+        Some(counts.iter().sum::<i64>() as f64 / counts.len().max(1) as f64)
+    }
+
+    /// Returns whether neighbouring entries of an index mostly point to neighbouring rows.
+    pub fn is_clustered_by(&self, index: &str) -> Option<bool> {
+        let rowids = self.session.sample_integers(&format!(
+            "SELECT {ROWID} FROM {} INDEXED BY {} LIMIT {RUN_ROWS}",
+            self.name_sql,
+            quote_name(index)
+        ))?;
+        let near = rowids.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) <= NEARBY_ROWIDS);
+        Some(near.count() * 2 >= rowids.len())
+    }
+
+    /// Returns whether an integer column mostly grows from one row to the next, so that look-ups by
+    /// its values visit another table in order.
+    pub fn ascends_by(&self, column: &str) -> bool {
+        let middle = self.first_rowid.midpoint(self.last_rowid);
+        let sql = format!(
+            "SELECT {} FROM {} NOT INDEXED WHERE {ROWID} >= {middle} LIMIT {RUN_ROWS}",
+            quote_name(column),
+            self.name_sql
+        );
+        let Some(values) = self.session.sample_integers(&sql) else { return false };
+        let small_steps =
+            values.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) <= NEARBY_ROWIDS);
+        small_steps.count() * 4 >= values.len() * 3
+    }
+}
+
+fn quoted_list(columns: &[String]) -> String {
+    columns.iter().map(|column| quote_name(column)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,112 @@
+//! Reads SQLite's plan for a query that has been printed from a draft.
+//!
+//! SQLite does not promise the wording of its plans. A line that is misread can make a plan slower,
+//! or be missed, but no result depends on it.
+
+use shop_sql_syntax::tree::SourceId;
+
+/// What SQLite's plan for a query says.
+pub struct Plan {
+    /// The loops over tables and subqueries, the outermost first.
+    pub loops: Vec<Loop>,
+    /// The sources that get a Bloom filter, which saves most look-ups of rows that would not pass.
+    pub bloom_filtered: Vec<SourceId>,
+    /// Whether the outermost query sorts its rows to group them, or to count distinct values.
+    pub sorts_to_aggregate: bool,
+    /// Whether the outermost query sorts its result, and so needs all of it for its first row.
+    pub sorts_result: bool,
+}
+
+/// One loop of a plan.
+pub struct Loop {
+    /// The source that the loop reads.
+    pub source: SourceId,
+    /// Whether the loop belongs to the outermost query.
+    pub is_outermost_query: bool,
+    /// The b-tree through which the loop finds its rows.
+    pub access: Access,
+    /// The columns by which rows are looked up. A loop without any reads the whole source.
+    pub key_columns: Vec<String>,
+}
+
+/// The b-tree through which a loop finds its rows.
+#[derive(PartialEq)]
+pub enum Access {
+    /// The table itself, by rowid.
+    Table,
+    /// A stored index. Unless it covers the query, each entry needs a look-up in the table too.
+    Index { name: String, is_covering: bool },
+    /// An index that SQLite builds for this query.
+    AutomaticIndex,
+    /// Anything else, such as a virtual table.
+    Other,
+}
+
+/// Returns the alias that a draft gives to a source.
+pub fn alias_of(source: SourceId) -> String {
+    format!("s{source}")
+}
+
+/// Returns the source that has this alias in a draft.
+pub fn source_of_alias(alias: &str) -> Option<SourceId> {
+    alias.strip_prefix('s')?.parse().ok()
+}
+
+impl Plan {
+    pub fn parse(lines: &[String]) -> Self {
+        let has_line = |wanted: &str| lines.iter().any(|line| line == wanted);
+        let bloom_filtered = lines.iter().filter_map(|line| {
+            source_of_alias(line.strip_prefix("BLOOM FILTER ON ")?.split(' ').next()?)
+        });
+        Self {
+            loops: lines.iter().filter_map(|line| Loop::parse(line)).collect(),
+            bloom_filtered: bloom_filtered.collect(),
+            sorts_to_aggregate: has_line("USE TEMP B-TREE FOR GROUP BY")
+                || has_line("USE TEMP B-TREE FOR count(DISTINCT)"),
+            sorts_result: has_line("USE TEMP B-TREE FOR ORDER BY"),
+        }
+    }
+
+    /// Returns the position of the first loop that reads `source`.
+    pub fn position_of(&self, source: SourceId) -> Option<usize> {
+        self.loops.iter().position(|found| found.source == source)
+    }
+}
+
+impl Loop {
+    /// Parses a line such as `SEARCH s2 USING COVERING INDEX by_day (shop=? AND day>?)`.
+    fn parse(line: &str) -> Option<Self> {
+        let text = line.trim_start();
+        let text = text.strip_prefix("SCAN ").or_else(|| text.strip_prefix("SEARCH "))?;
+        let text = text.strip_suffix(" LEFT-JOIN").unwrap_or(text);
+        let (alias, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let rest = rest.strip_prefix("EXISTS").unwrap_or(rest).trim_start();
+        let (method, keys) = match rest.strip_suffix(')') {
+            Some(unclosed) => unclosed.rsplit_once(" (")?,
+            None => (rest, ""),
+        };
+        let access = if method.is_empty() || method == "USING INTEGER PRIMARY KEY" {
+            Access::Table
+        } else if let Some(name) = method.strip_prefix("USING INDEX ") {
+            Access::Index { name: name.into(), is_covering: false }
+        } else if let Some(name) = method.strip_prefix("USING COVERING INDEX ") {
+            Access::Index { name: name.into(), is_covering: true }
+        } else if method.starts_with("USING AUTOMATIC ") {
+            Access::AutomaticIndex
+        } else {
+            Access::Other
+        };
+        let mut key_columns: Vec<String> = keys
+            .split(" AND ")
+            .filter(|key| !key.is_empty())
+            .map(|key| key.trim_end_matches(['?', '=', '<', '>']).to_owned())
+            .collect();
+        key_columns.dedup();
+        Some(Self {
+            source: source_of_alias(alias)?,
+            is_outermost_query: !line.starts_with(' '),
+            access,
+            key_columns,
+        })
+    }
+}
