@@ -1,5 +1,5 @@
 //! The sealer's process. It confines itself, copies what the policy shows, and updates that copy
-//! whenever the supervisor asks.
+//! whenever the supervisor asks, for a call or in the background.
 //!
 //! It holds stderr, a channel to the supervisor, the database's files for reading, and the copy.
 
@@ -17,7 +17,7 @@ use shop_sql_config::Policy;
 use shop_sql_ipc::{
     argument::ParameterValue,
     problem::PolicyProblem,
-    supervision::{SealingFault, WorkerReply, WorkerRequest},
+    supervision::{SealerRunKind, SealingFault, WorkerReply, WorkerRequest},
 };
 use shop_sql_messages::{failure::FailureCode, findings::FitNotices};
 use shop_sql_process::{crash_report, crash_report::CrashReportDestination, key, memory};
@@ -147,10 +147,11 @@ fn run_until_hang_up(
         key::read_pseudonym_key(key)?.as_deref(),
     );
     let mut sealer = Sealer::new(config.source, &rules, supervisor_client, &on_policy_fits);
+    let mut kind = SealerRunKind::Foreground;
     loop {
         timers::limit_processor_time(processor_time_per_run(config.policy));
         let started = Instant::now();
-        let outcome = match sealer.bring_copy_up_to_date() {
+        let outcome = match sealer.bring_copy_up_to_date(kind) {
             Ok(contents) => Ok(contents),
             Err(error) if SealingFault::from(&error).is_transient() => {
                 Err(SealingFault::from(&error))
@@ -167,9 +168,8 @@ fn run_until_hang_up(
             memory::release_unused_memory();
         }
         let request = supervisor_client.receive();
-        if !matches!(request, Ok((WorkerReply::CatchUp, _))) {
-            return Ok(());
-        }
+        let Ok((WorkerReply::CatchUp(next_kind), _)) = request else { return Ok(()) };
+        kind = next_kind;
     }
 }
 

@@ -52,3 +52,4 @@ mod tenants;
 mod terminal;
 mod traps;
 mod unseen_secrets;
+mod warm_copies;

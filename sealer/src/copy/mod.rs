@@ -40,6 +40,7 @@
 //! deletes order 7 from the copy. That changes a page of the copy which a slice of `items` has read.
 //! So that slice is read again too, and the order's items are deleted.
 
+mod cost;
 mod differences;
 mod fallbacks;
 mod index_definitions;

@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, time::Duration};
 
-use shop_sql_ipc::supervision::{FinishedCopyReport, SealingFault};
+use shop_sql_ipc::supervision::{FinishedCopyReport, SealerRunKind, SealingFault};
 use shop_sql_messages::findings::FitNotices;
 use shop_sql_rules::{
     DatabaseSource, PolicyWithInputs, ServedSnapshot, check_fit, notices_for_operator,
@@ -16,6 +16,7 @@ use shop_sql_sqlite::{
 };
 
 use super::{
+    cost::CopyCost,
     fallbacks::Fallbacks,
     slices::FillMethod,
     update::{UpdateOutcome, update_copy},
@@ -27,6 +28,9 @@ use crate::pages::Draft;
 const MAX_NEW_COPIES: usize = 50;
 /// A run that may lock the database gives up after this many rounds of attempts without progress.
 const MAX_STALLED_ROUNDS_WITH_LOCK: usize = 3;
+/// How long a background run may wait for the owner and try again. A call that arrives meanwhile has
+/// to wait for the run to end. An attempt that the owner does not disturb may take longer.
+const BACKGROUND_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Makes the copy of one database, and keeps it between runs so that it can be updated.
 pub struct Sealer<'a> {
@@ -41,6 +45,7 @@ pub struct Sealer<'a> {
     fallbacks: Fallbacks,
     /// Whether a commit has spoilt a read during the present run.
     has_had_torn_read: bool,
+    cost: CopyCost,
 }
 
 /// The state of the source database that one attempt reads.
@@ -85,11 +90,12 @@ impl<'a> Sealer<'a> {
             paused: None,
             fallbacks: Fallbacks::default(),
             has_had_torn_read: false,
+            cost: CopyCost::default(),
         }
     }
 
     /// Brings the copy up to date with the database, and leaves its file ready to be sealed.
-    pub fn bring_copy_up_to_date(&mut self) -> Result<FinishedCopyReport> {
+    pub fn bring_copy_up_to_date(&mut self, kind: SealerRunKind) -> Result<FinishedCopyReport> {
         self.has_had_torn_read = false;
         if let Some(copy) = &mut self.copy {
             copy.expire_objects_that_read_the_clock();
@@ -101,11 +107,17 @@ impl<'a> Sealer<'a> {
                     served: None,
                 })?;
             }
-            DatabaseSource::File(_) => self.copy_database_file()?,
+            DatabaseSource::File(_) => match kind {
+                SealerRunKind::Foreground => self.copy_database_file()?,
+                SealerRunKind::Background => self.copy_database_file_in_background()?,
+            },
         }
         let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
+        let digest = copy.draft.finish()?;
+        self.cost.record_finished_copy();
         Ok(FinishedCopyReport {
-            digest: copy.draft.finish()?,
+            digest,
+            is_costly: self.cost.is_costly(),
             depends_on_time: copy.reads_the_clock(),
         })
     }
@@ -145,6 +157,15 @@ impl<'a> Sealer<'a> {
                 return outcome;
             }
         }
+    }
+
+    /// Copies a database on disk in one short round of attempts. No call has asked for the run, so it
+    /// takes no lock that stops a commit, whatever the policy allows a call.
+    fn copy_database_file_in_background(&mut self) -> Result<()> {
+        let deadline = Deadline::after(BACKGROUND_PATIENCE);
+        let limits_of_a_call = self.policy_with_inputs.read_limits(deadline, false);
+        let limits = ReadLimits { lock_time: Duration::ZERO, ..limits_of_a_call };
+        self.make_round_of_attempts(limits, &mut false)
     }
 
     /// Tries snapshots until one is copied and confirmed, or `limits` allow no more. Sets `has_read`

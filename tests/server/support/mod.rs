@@ -39,6 +39,11 @@ pub fn numbers(count: u64) -> String {
     format!("WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {count})")
 }
 
+/// A policy's line that makes a sealed copy costly, if the table `ballast (x)` has a row.
+pub fn costly_rule() -> String {
+    format!("tables.ballast.rows = '({} SELECT max(i) FROM n) > x'", numbers(3_000_000))
+}
+
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();

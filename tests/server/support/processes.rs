@@ -1,6 +1,13 @@
 //! A server's processes, as `/proc` shows them.
 
-use std::{collections::BTreeMap, fs, os::unix::process::CommandExt, process::Command};
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Read,
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    path::Path,
+    process::Command,
+};
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -47,6 +54,28 @@ pub fn children(parent: u32, name: &str) -> Vec<u32> {
         status(pid, "PPid") == parent.to_string() && status(pid, "Name") == name && is_alive(pid)
     })
     .collect()
+}
+
+/// Whether `text` is in a file of a sealed copy that an inspectable supervisor has open.
+pub fn copy_holds(supervisor: u32, text: &str) -> bool {
+    let is_copy = |link: &Path| {
+        fs::read_link(link).is_ok_and(|name| name.to_string_lossy().contains("shop-sql-copy"))
+    };
+    for entry in fs::read_dir(format!("/proc/{supervisor}/fd")).unwrap().flatten() {
+        if !is_copy(&entry.path()) {
+            continue;
+        }
+        // The descriptor's number may pass to another file meanwhile, so the name is tested again.
+        let Ok(mut file) = fs::File::open(entry.path()) else { continue };
+        if is_copy(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref()) {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).unwrap();
+            if String::from_utf8_lossy(&bytes).contains(text) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// The process may have ended already.

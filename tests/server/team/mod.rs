@@ -11,3 +11,4 @@ mod signed;
 mod surroundings;
 mod tenant_files;
 mod unix;
+mod warm_copies;

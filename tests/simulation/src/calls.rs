@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, os::unix::fs::FileExt, rc::Rc, time::Duration};
 
 use fastrand::Rng;
 use shop_sql_config::PolicyFile;
-use shop_sql_ipc::supervision::ClockInterval;
+use shop_sql_ipc::supervision::{ClockInterval, SealerRunKind, SealingFault};
 use shop_sql_rules::{DatabaseSource, PolicyWithInputs};
 use shop_sql_sealer::Sealer;
 use shop_sql_session::{CurrentRead, DatabaseReader, ReadOptions};
@@ -65,6 +65,12 @@ pub fn simulate(seed: u64, is_verbose: bool) -> Totals {
     };
     for _ in 0..CALLS_PER_SEED {
         scheduler.between_calls();
+        if world.hiding == Hiding::Sealed {
+            for _ in 0..random.choice([0, 0, 1, 2]).unwrap() {
+                readers.catch_up_in_background(random.bool());
+                scheduler.between_calls();
+            }
+        }
         readers.call_until_answered(random.u8(..5) == 0);
         if random.u8(..10) == 0 {
             readers.sealer.close_database().unwrap();
@@ -112,6 +118,29 @@ impl Readers<'_> {
         }
     }
 
+    /// Has the sealer make a background run beside the owner. Only if `reads_copy` does the worker
+    /// read the run's copy, so that a worker also meets copies that are several runs apart.
+    fn catch_up_in_background(&mut self, reads_copy: bool) {
+        let history = &self.scheduler.history;
+        history.borrow().note(&format!("== a background run at {:?}", self.scheduler.now()));
+        history.borrow_mut().oracle.start_call();
+        history.borrow_mut().has_left_wal_mode = false;
+        self.scheduler.plan_call(true);
+        history.borrow_mut().is_in_background_run = true;
+        let outcome = self.seal(SealerRunKind::Background);
+        history.borrow_mut().is_in_background_run = false;
+        match outcome {
+            Ok(()) if reads_copy => self.read_and_check(false).expect("the copy can be read"),
+            Ok(()) => {}
+            Err(error) => {
+                let fault = SealingFault::from(&error);
+                assert!(fault.is_transient(), "a background run ended the sealer: {fault:?}");
+                history.borrow_mut().totals.background_runs_given_up += 1;
+            }
+        }
+        history.borrow_mut().oracle.end_call();
+    }
+
     fn call(&mut self, streams: bool, is_raced: bool) -> Result<()> {
         let (world, scheduler) = (self.world, self.scheduler);
         scheduler
@@ -123,8 +152,16 @@ impl Readers<'_> {
         scheduler.history.borrow_mut().has_left_wal_mode = false;
         scheduler.plan_call(is_raced);
         if world.hiding == Hiding::Sealed {
-            self.seal()?;
+            self.seal(SealerRunKind::Foreground)?;
         }
+        self.read_and_check(streams)?;
+        scheduler.history.borrow_mut().oracle.end_call();
+        Ok(())
+    }
+
+    /// Has the worker run every query, and checks the rows against the oracle.
+    fn read_and_check(&mut self, streams: bool) -> Result<()> {
+        let (world, scheduler) = (self.world, self.scheduler);
         let errand = ReadOptions {
             deadline: Deadline::after(Duration::from_secs(600)),
             streams_rows: streams,
@@ -134,12 +171,11 @@ impl Readers<'_> {
             .worker
             .read_as_agent(errand, |reading| read_everything(reading, world, scheduler, streams))?;
         assert_is_committed_state(&sight, scheduler);
-        scheduler.history.borrow_mut().oracle.end_call();
         Ok(())
     }
 
     /// Runs the sealer, unless the supervisor's own test says that the copy is current.
-    fn seal(&mut self) -> Result<()> {
+    fn seal(&mut self, kind: SealerRunKind) -> Result<()> {
         let supervisor = self.scheduler.supervisor.borrow();
         let version = DatabaseFilesVersion::from_files(
             &supervisor.status(),
@@ -151,7 +187,10 @@ impl Readers<'_> {
             return Ok(());
         }
         self.sealed_version = None;
-        let contents = self.sealer.bring_copy_up_to_date()?;
+        let contents = self.sealer.bring_copy_up_to_date(kind)?;
+        if kind == SealerRunKind::Background {
+            self.scheduler.history.borrow_mut().totals.background_copies += 1;
+        }
         self.sealed_version = version;
         let mut supervisor = self.scheduler.supervisor.borrow_mut();
         supervisor.publish(contents.digest);

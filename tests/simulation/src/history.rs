@@ -48,6 +48,8 @@ pub struct History {
     /// Whether the owner has left WAL mode during this call. A reader that has just seen WAL mode in
     /// the header still takes its lock, and ends it when it reads the header again.
     pub has_left_wal_mode: bool,
+    /// Whether the sealer is in a background run, to which `limits.lock_ms` does not apply.
+    pub is_in_background_run: bool,
     is_verbose: bool,
     pub oracle: Oracle,
     pub totals: Totals,
@@ -71,6 +73,7 @@ impl History {
             has_turned_journal_off: false,
             needs_recovery: false,
             has_left_wal_mode: false,
+            is_in_background_run: false,
             is_verbose,
             oracle,
             totals: Totals::default(),
@@ -283,6 +286,9 @@ impl History {
             Outcome::Done if !statements.is_empty() => {
                 self.oracle.commit(statements);
                 self.totals.commits += 1;
+                if self.is_in_background_run && self.world.lock_ms > 0 {
+                    self.totals.commits_during_background_runs += 1;
+                }
             }
             Outcome::Paused => {
                 self.activity = Activity::Paused(statements);
@@ -301,8 +307,8 @@ impl History {
     /// Fails the seed if a reader's lock has refused the owner without a right to.
     fn assert_not_refused(&self, outcome: &Outcome) {
         let needs_wal_database_alone = self.journal_mode == "WAL" && self.keeps_its_lock;
-        let may_be_refused =
-            self.world.lock_ms > 0 || needs_wal_database_alone || self.has_left_wal_mode;
+        let may_lock = self.world.lock_ms > 0 && !self.is_in_background_run;
+        let may_be_refused = may_lock || needs_wal_database_alone || self.has_left_wal_mode;
         assert!(*outcome != Outcome::Busy || may_be_refused, "a reader's lock refused the owner");
     }
 

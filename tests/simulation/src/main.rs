@@ -10,8 +10,10 @@
 //!
 //! 1. A call's rows are the oracle's at one committed state that is no older than the call.
 //! 2. A marker that occurs only in withheld data is in no byte of a sealed copy.
-//! 3. The owner is never refused a commit, unless `limits.lock_ms` allows that.
+//! 3. The owner is never refused a commit, unless `limits.lock_ms` allows that and a call is open.
 //! 4. A call succeeds once the owner has come to rest.
+//! 5. Between calls the sealer may catch up in the background. Such a run gives a committed state
+//!    that is no older than the run, or else a fault that leaves the sealer fit for the next call.
 //!
 //! ```sh
 //! cargo run -p shop-sql-simulation -- FIRST_SEED COUNT

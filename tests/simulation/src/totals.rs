@@ -8,6 +8,12 @@ pub struct Totals {
     pub calls: u64,
     /// Calls that gave up beside an owner whose commits spoilt every attempt.
     pub calls_given_up: u64,
+    /// Background runs that gave a copy.
+    pub background_copies: u64,
+    /// Background runs that gave up beside the owner.
+    pub background_runs_given_up: u64,
+    /// Commits made during a background run, under a policy that lets a call stop commits.
+    pub commits_during_background_runs: u64,
     pub commits: u64,
     pub actions_during_calls: u64,
     /// Reads whose rows matched no committed state, and which the reader rightly threw away.
@@ -22,6 +28,9 @@ impl Totals {
         self.seeds += other.seeds;
         self.calls += other.calls;
         self.calls_given_up += other.calls_given_up;
+        self.background_copies += other.background_copies;
+        self.background_runs_given_up += other.background_runs_given_up;
+        self.commits_during_background_runs += other.commits_during_background_runs;
         self.commits += other.commits;
         self.actions_during_calls += other.actions_during_calls;
         self.torn_reads += other.torn_reads;

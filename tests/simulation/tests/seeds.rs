@@ -9,7 +9,15 @@ fn assert_seeds_pass(first: u64, count: u64) {
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{stdout}{stderr}");
     let totals: serde_json::Value = serde_json::from_str(stdout.lines().last().unwrap()).unwrap();
-    for race in ["actions_during_calls", "torn_reads", "paused_writes", "kills"] {
+    for race in [
+        "actions_during_calls",
+        "torn_reads",
+        "paused_writes",
+        "kills",
+        "background_copies",
+        "background_runs_given_up",
+        "commits_during_background_runs",
+    ] {
         assert!(totals[race].as_u64() > Some(0), "there were no {race}: {totals}");
     }
 }

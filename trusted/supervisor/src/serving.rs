@@ -8,6 +8,8 @@
 //! | The team's monitor | Begins to serve another front |
 //! | The kernel | Reaps the children that have ended, or ends the program |
 //!
+//! Between events it starts the background runs that keep sealed copies warm (`sealing/`).
+//!
 //! The supervisor never blocks on a child while it serves. A child that sends anything unexpected,
 //! or does not take its reply, is killed.
 
@@ -15,6 +17,7 @@ use std::{
     fs::File,
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    time::{Duration, Instant},
 };
 
 use nix::{
@@ -43,7 +46,7 @@ use crate::{
 /// How long the front has to log its open calls, after a signal has told the program to end.
 const FRONT_SHUTDOWN_GRACE_MS: u16 = 300;
 /// How often the team's monitor is told the size of the sealed copies, while a sealer is running.
-const COPY_SIZE_REPORT_INTERVAL_MS: u16 = 50;
+const COPY_SIZE_REPORT_INTERVAL: Duration = Duration::from_millis(50);
 /// What a shell adds to a signal's number to get the exit status of a process that the signal
 /// ended.
 const SIGNAL_EXIT_STATUS_BASE: i32 = 128;
@@ -171,7 +174,10 @@ impl<'a> Supervisor<'a> {
     fn handle_input_until_exit(&mut self) -> io::Result<i32> {
         loop {
             self.report_copy_size_to_monitor();
-            let ready_sources = self.wait_for_input()?;
+            let until_next_look = self.keep_copies_warm();
+            let timeout =
+                [until_next_look, self.time_until_next_report()].into_iter().flatten().min();
+            let ready_sources = self.wait_for_input(timeout)?;
             for source in ready_sources {
                 let control = self.handle_input(source)?;
                 if let LoopControl::Exit(status) = control {
@@ -195,13 +201,29 @@ impl<'a> Supervisor<'a> {
         Ok(LoopControl::KeepServing)
     }
 
-    /// Waits until a source has input or has hung up, or a report to the monitor is due. Returns
-    /// the sources that are ready, in the order in which they must be handled.
-    fn wait_for_input(&self) -> io::Result<Vec<InputSource>> {
+    /// Starts every background run that is due. Returns the time until this must be done again, if
+    /// any sealed copy is waiting for that.
+    fn keep_copies_warm(&mut self) -> Option<Duration> {
+        let managers = &mut self.worker_resources.copy_managers;
+        let now = Instant::now();
+        let warm_copies = managers.iter().filter(|manager| manager.is_warm_at(now)).count() as u32;
+        let mut next_looks = Vec::new();
+        for manager in managers {
+            next_looks.extend(manager.keep_copy_warm(now, warm_copies));
+        }
+        Some(next_looks.into_iter().min()? - now)
+    }
+
+    /// Waits until a source has input or has hung up, or any `timeout` has passed. Returns the
+    /// sources that are ready, in the order in which they must be handled.
+    fn wait_for_input(&self, timeout: Option<Duration>) -> io::Result<Vec<InputSource>> {
         let sources = self.input_sources();
         let mut polled: Vec<PollFd> =
             sources.iter().map(|&(_, channel)| PollFd::new(channel, PollFlags::POLLIN)).collect();
-        let outcome = poll(&mut polled, self.time_until_next_report());
+        // The time is rounded up, since a wait that ended early would be followed by a busy loop.
+        let timeout_ms =
+            timeout.map(|time| u16::try_from(time.as_millis() + 1).unwrap_or(u16::MAX));
+        let outcome = poll(&mut polled, PollTimeout::from(timeout_ms));
         match outcome {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
@@ -263,13 +285,13 @@ impl<'a> Supervisor<'a> {
 
     /// How long the supervisor may wait for input before it must report to the team's monitor
     /// again. There is a limit only in the team service, and only while a copy is growing.
-    fn time_until_next_report(&self) -> PollTimeout {
+    fn time_until_next_report(&self) -> Option<Duration> {
         let has_monitor = matches!(self.mode, SupervisorMode::Team { .. });
         let managers = &self.worker_resources.copy_managers;
         if has_monitor && managers.iter().any(SealedCopyManager::has_run_in_progress) {
-            return COPY_SIZE_REPORT_INTERVAL_MS.into();
+            return Some(COPY_SIZE_REPORT_INTERVAL);
         }
-        PollTimeout::NONE
+        None
     }
 
     /// Answers one request from a worker, and kills the worker if it has broken the protocol.

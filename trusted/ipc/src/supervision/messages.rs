@@ -6,7 +6,8 @@ use super::{
     database_files::{DatabaseFileKind, DatabaseFilesStatus, FileRefusal},
     export_name::ExportName,
     sealed_copy::{
-        CopyFileKind, FinishedCopyReport, SealedCopyInfo, SealerRunNumber, SealingFault,
+        CopyFileKind, FinishedCopyReport, SealedCopyInfo, SealerRunKind, SealerRunNumber,
+        SealingFault,
     },
 };
 
@@ -146,5 +147,5 @@ pub enum WorkerReply {
     /// The digest of the newest sealed copy, or `None` if there is no copy.
     NewestCopy(Option<u64>),
     /// Tells a waiting sealer to begin another run, which brings the copy up to date.
-    CatchUp,
+    CatchUp(SealerRunKind),
 }

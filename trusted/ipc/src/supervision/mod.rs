@@ -18,6 +18,6 @@ pub use messages::{
     MAX_SUPERVISOR_REQUEST_BYTES, SealedCopiesMib, WorkerReply, WorkerRequest,
 };
 pub use sealed_copy::{
-    CopyFileKind, FinishedCopyReport, NonSqliteFormat, SealedCopyInfo, SealerRunNumber,
-    SealingFault,
+    CopyFileKind, FinishedCopyReport, NonSqliteFormat, SealedCopyInfo, SealerRunKind,
+    SealerRunNumber, SealingFault,
 };

@@ -12,6 +12,15 @@ use super::database_files::{DatabaseFileKind, FileRefusal};
 /// The number of one run of the sealer. The runs for a database are counted from 1.
 pub type SealerRunNumber = u32;
 
+/// Why the supervisor has started a run of the sealer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SealerRunKind {
+    /// A call needs the copy, or the server has just been launched.
+    Foreground,
+    /// No call has asked for the run. It takes no lock that stops a commit, and waits only briefly.
+    Background,
+}
+
 /// The kind of file that a sealer writes. A sealed copy consists of a base file, and perhaps a
 /// second file with the pages that have changed since the base was written.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +41,8 @@ pub struct FinishedCopyReport {
     /// Whether a rule of the policy read the clock, so that the copy can go out of date although
     /// the database has not changed.
     pub depends_on_time: bool,
+    /// Whether the copy takes so long to make that it is worth updating in the background.
+    pub is_costly: bool,
 }
 
 /// What the supervisor tells a worker about the sealed copy that it hands over.

@@ -5,14 +5,14 @@ use std::{
     collections::BTreeMap,
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use nix::unistd::Pid;
 use shop_sql_config::{Policy, roles::ProcessRole};
 use shop_sql_ipc::supervision::{
-    CopyFileKind, DatabaseRequest, FinishedCopyReport, SealedCopyInfo, SealerRunNumber,
-    SealingFault, WorkerReply, WorkerRequest,
+    CopyFileKind, DatabaseRequest, FinishedCopyReport, SealedCopyInfo, SealerRunKind,
+    SealerRunNumber, SealingFault, WorkerReply, WorkerRequest,
 };
 use shop_sql_sandbox::descriptors;
 
@@ -82,24 +82,55 @@ impl<'a> SealedCopyManager<'a> {
         }
     }
 
-    /// Starts the sealer's next run. A waiting sealer is told to catch up. If there is none, or it
-    /// does not take the message, a new sealer is forked.
+    /// Starts a foreground run. A waiting sealer is told to catch up. If there is none, or it does
+    /// not take the message, a new sealer is forked.
     pub fn start_run(&mut self) {
-        self.runs.record_run_start(self.database);
-        if let Some(sealer) = &self.sealer {
-            let sent = sealer.child.send_reply(&WorkerReply::CatchUp, &[]);
-            if sent.is_ok() {
-                return;
+        let has_started = self.start_run_in_waiting_sealer(SealerRunKind::Foreground);
+        if !has_started {
+            self.replace_sealer();
+        }
+    }
+
+    /// Records the start of a run, and tells the sealer to make it. Returns false if there is no
+    /// sealer, or it does not take the message.
+    fn start_run_in_waiting_sealer(&mut self, kind: SealerRunKind) -> bool {
+        self.runs.record_run_start(kind, self.database);
+        let Some(sealer) = &self.sealer else { return false };
+        sealer.child.send_reply(&WorkerReply::CatchUp(kind), &[]).is_ok()
+    }
+
+    /// Whether the copy is being kept up to date in the background.
+    pub fn is_warm_at(&self, now: Instant) -> bool {
+        self.sealer.is_some() && self.runs.background.is_warm_at(now)
+    }
+
+    /// Starts a background run, if a look at the database is due and shows that it may have changed.
+    /// Returns when the next look is due. `warm_copies` counts this supervisor's warm copies.
+    pub fn keep_copy_warm(&mut self, now: Instant, warm_copies: u32) -> Option<Instant> {
+        if !self.is_warm_at(now) {
+            return None;
+        }
+        let next_look = self.runs.next_background_look(warm_copies)?;
+        if now < next_look {
+            return Some(next_look);
+        }
+        self.runs.background.record_look(now);
+        if self.runs.may_have_changed_since_last_run(self.database) {
+            let has_started = self.start_run_in_waiting_sealer(SealerRunKind::Background);
+            if !has_started {
+                self.kill_sealer();
+                self.runs.record_run_outcome(Err(SealingFault::Died));
             }
         }
-        self.replace_sealer();
+        self.runs.next_background_look(warm_copies)
     }
 
     /// Answers a worker that asks whether the policy fits the database, from what the sealer's
     /// latest run has found. Whether that run is still current is left to the worker's first call.
     pub fn answer_whether_policy_fits(&mut self) -> WorkerReply {
-        // An attached database is not copied until a worker first asks about it.
-        if self.runs.last_started_number == 0 {
+        // An attached database is not copied until a worker first asks about it. A background run
+        // that has freed the old copy and then failed leaves no outcome either.
+        if !self.has_run_in_progress() && self.runs.last_finished.is_none() {
             self.start_run();
         }
         let last_outcome = self.runs.last_finished.as_ref().map(|last| &last.outcome);
@@ -118,6 +149,7 @@ impl<'a> SealedCopyManager<'a> {
         &mut self,
         awaited_run: Option<SealerRunNumber>,
     ) -> io::Result<CopyOutcome<'_>> {
+        self.runs.background.record_call(Instant::now());
         let awaited_run = match awaited_run {
             // A worker that could name any later run could have one copy made after another.
             Some(number) if number > self.highest_promised_run => {
@@ -190,8 +222,8 @@ impl<'a> SealedCopyManager<'a> {
     }
 
     /// Reads one request from the sealer, and answers it. A sealer that has hung up, or has sent
-    /// anything unexpected, is killed. It is replaced once in a run, and the second loss fails the
-    /// run.
+    /// anything unexpected, is killed. It is replaced once in a foreground run, and any other loss
+    /// fails the run.
     pub fn answer_sealer(&mut self) {
         let outcome = self.try_to_answer_sealer();
         if outcome.is_ok() {
@@ -199,7 +231,7 @@ impl<'a> SealedCopyManager<'a> {
         }
         self.kill_sealer();
         let Some(run) = &mut self.runs.in_progress else { return };
-        if run.has_lost_a_sealer {
+        if run.has_lost_a_sealer || run.kind == SealerRunKind::Background {
             self.runs.record_run_outcome(Err(SealingFault::Died));
         } else {
             run.has_lost_a_sealer = true;
@@ -227,7 +259,8 @@ impl<'a> SealedCopyManager<'a> {
                 run.policy_fits = true;
                 self.policy_has_ever_fitted = true;
             }
-            WorkerRequest::Finished(Ok(FinishedCopyReport { digest, depends_on_time })) => {
+            WorkerRequest::Finished(Ok(report)) => {
+                let FinishedCopyReport { digest, depends_on_time, is_costly } = report;
                 sealer.seal_written_file()?;
                 let info = SealedCopyInfo {
                     fresh_base_run: sealer.fresh_base_run,
@@ -239,6 +272,7 @@ impl<'a> SealedCopyManager<'a> {
                 if depends_on_time {
                     self.runs.rules_read_the_clock = true;
                 }
+                self.runs.background.is_copy_costly = is_costly;
                 self.runs.record_run_outcome(Ok(copy));
             }
             WorkerRequest::Finished(Err(fault)) => {

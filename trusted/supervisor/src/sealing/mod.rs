@@ -9,7 +9,7 @@
 //! - The **sealer** is the confined process that reads one database and writes its copy. It stays
 //!   alive between runs, so that it can write only what has changed.
 //! - A **run** is one attempt by the sealer to bring the copy up to date. Its **outcome** is a copy
-//!   or a fault.
+//!   or a fault. A **background run** is one that neither a call nor the launch has asked for.
 //! - A **run number**, or generation, counts a database's runs from 1.
 //! - A **version** is the sizes, change times and commit counters of the database's files. If two
 //!   versions are equal, the database held the same data. Just after a write it has no version.
@@ -20,8 +20,8 @@
 //! |---|---|
 //! | No run has started | The server starts, for the main database, or else a worker first asks |
 //! | A run is in progress | The sealer reports its outcome, or a second sealer dies in this run |
-//! | The last run gave a copy | A worker needs a later run |
-//! | The last run gave a fault | A worker needs a later run, and any back-off has passed |
+//! | The last run gave a copy | A worker needs a later run, or a background run is due |
+//! | The last run gave a fault | A worker needs a later run, and any back-off has passed; or a background run is due |
 //!
 //! The **back-off** is a pause that doubles with each failed run in a row, up to five seconds.
 //!
@@ -41,6 +41,17 @@
 //! its version and the back-off lasts. A copy that was too large stays so until the version
 //! changes.
 //!
+//! # Background runs
+//!
+//! A copy is **warm** if it is costly to make, and a call has asked for it in the last five minutes.
+//! The supervisor looks at a warm copy's database once a second, and starts a background run if the
+//! version is not the one at which the last run started. It does not look while `sealed.max_age_ms`
+//! still lets the copy be served, or while the sealer rests after a background run.
+//!
+//! The copy of a background run is judged by the three rules above, like any other. Its fault is
+//! forgotten, since a foreground run waits longer and may lock the database. So a worker that has
+//! waited for a failed background run starts the next run.
+//!
 //! # What always holds
 //!
 //! 1. A worker gets a file only after it has been sealed.
@@ -48,6 +59,7 @@
 //! 3. A database has at most one run in progress.
 //! 4. The supervisor remembers no request. A worker that must wait is told a run number, and asks
 //!    again with it. A worker that names a later run than any worker was told is killed.
+//! 5. A new sealer's first run may lock the database, so a background run never forks a sealer.
 //!
 //! # An example
 //!
@@ -57,6 +69,7 @@
 //! worker must wait for 5. When run 4 has ended, the first worker asks again and gets its copy,
 //! which has every commit from before its call. The second worker's next request starts run 5.
 
+mod background;
 mod copy_file;
 mod manager;
 mod runs;

@@ -3,9 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-use shop_sql_ipc::supervision::{SealerRunNumber, SealingFault};
+use shop_sql_ipc::supervision::{SealerRunKind, SealerRunNumber, SealingFault};
 
 use super::{
+    background::BackgroundSchedule,
     copy_file::FinishedCopy,
     version::{DatabaseFilesVersion, current_database_version, time_since_epoch},
 };
@@ -26,6 +27,8 @@ const TIME_TO_FETCH_COPY: Duration = Duration::from_millis(100);
 pub struct SealerRun {
     /// The run's place among the runs for this database, counted from 1.
     pub number: SealerRunNumber,
+    /// Why the run was started.
+    pub kind: SealerRunKind,
     /// When the run started, by the monotonic clock.
     pub started_at: Instant,
     /// When the run started, as a time since the Unix epoch.
@@ -57,6 +60,8 @@ pub struct SealerRunHistory {
     max_copy_age: Duration,
     /// The number of the last run that was started, or 0 if none has been.
     pub last_started_number: SealerRunNumber,
+    /// The database's version when the last run was started, if it had one.
+    last_started_version: Option<DatabaseFilesVersion>,
     /// The run that the sealer is working on, if any.
     pub in_progress: Option<SealerRun>,
     /// The run that finished last, unless its copy has been freed to make room for a new one.
@@ -66,6 +71,8 @@ pub struct SealerRunHistory {
     pub rules_read_the_clock: bool,
     /// How many runs have failed since the last one that gave a copy.
     failures_in_a_row: u32,
+    /// When the copy may next be updated in the background.
+    pub background: BackgroundSchedule,
 }
 
 impl SealerRun {
@@ -82,42 +89,77 @@ impl SealerRunHistory {
         Self {
             max_copy_age,
             last_started_number: 0,
+            last_started_version: None,
             in_progress: None,
             last_finished: None,
             rules_read_the_clock: false,
             failures_in_a_row: 0,
+            background: BackgroundSchedule::new(Instant::now()),
         }
     }
 
     /// Records that the sealer's next run starts, with the time and the database's version. Call
     /// this before the sealer is told to read anything.
-    pub fn record_run_start(&mut self, database: Option<&ServedDatabase>) {
+    pub fn record_run_start(&mut self, kind: SealerRunKind, database: Option<&ServedDatabase>) {
         self.last_started_number += 1;
-        self.in_progress = Some(SealerRun {
+        let run = self.in_progress.insert(SealerRun {
             number: self.last_started_number,
+            kind,
             started_at: Instant::now(),
             started_since_epoch: time_since_epoch(),
             database_version: current_database_version(database).unwrap_or(None),
             policy_fits: false,
             has_lost_a_sealer: false,
         });
+        self.last_started_version = run.database_version.clone();
     }
 
     /// Records the outcome of the sealer's run in progress. Does nothing if no run is in progress.
+    /// A background run's fault is not kept, so that no call gets it as its answer.
     pub fn record_run_outcome(&mut self, outcome: Result<FinishedCopy, SealingFault>) {
         let run_in_progress = self.in_progress.take();
         let Some(run) = run_in_progress else { return };
+        let now = Instant::now();
+        self.background.record_look(now);
+        match run.kind {
+            SealerRunKind::Foreground => self.background.record_call(now),
+            SealerRunKind::Background => self.background.record_background_run(run.started_at, now),
+        }
         if outcome.is_ok() {
             self.failures_in_a_row = 0;
+        } else if run.kind == SealerRunKind::Background {
+            return;
         } else {
             self.failures_in_a_row += 1;
         }
         self.last_finished = Some(FinishedRun {
             last_known_current_at: run.started_at,
-            finished_at: Instant::now(),
+            finished_at: now,
             run,
             outcome,
         });
+    }
+
+    /// When the database should next be looked at for a background run. There is no such moment
+    /// while a run is in progress, or if the copy will not be warm by then.
+    pub fn next_background_look(&self, warm_copies: u32) -> Option<Instant> {
+        if self.in_progress.is_some() {
+            return None;
+        }
+        let mut moment = self.background.earliest_look(warm_copies);
+        if let Some(last) = &self.last_finished
+            && last.outcome.is_ok()
+        {
+            moment = moment.max(last.last_known_current_at.checked_add(self.max_copy_age)?);
+        }
+        self.background.is_warm_at(moment).then_some(moment)
+    }
+
+    /// Whether the database may have changed since the last run started. Files that cannot be
+    /// inspected count as unchanged, since no run could read them.
+    pub fn may_have_changed_since_last_run(&self, database: Option<&ServedDatabase>) -> bool {
+        let Ok(version) = current_database_version(database) else { return false };
+        version.is_none() || version != self.last_started_version
     }
 
     /// The sealed copy that the last finished run gave, if it gave one.

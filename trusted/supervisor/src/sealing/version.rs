@@ -33,11 +33,11 @@ const HEADER_COUNTER_BYTES: usize = 12;
 ///
 /// The change times alone could miss a commit in WAL mode, which shows in the `-shm` file only
 /// after the log's change time is set.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct DatabaseFilesVersion(Vec<FileVersion>);
 
 /// The state of a database's main file or of its write-ahead log, for telling whether it changed.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct FileVersion {
     /// The file's identity, size and change time.
     stamp: FileStamp,
