@@ -1,6 +1,7 @@
-//! Tells whether a copy is costly to make, and so worth updating in the background.
+//! Measures the sealer's processor time, which decides whether a copy is updated in the background,
+//! and how often.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use nix::time::{ClockId, clock_gettime};
 
@@ -13,21 +14,34 @@ const COSTLY_PROCESSOR_TIME: Duration = Duration::from_millis(200);
 pub struct CopyCost {
     /// The process's total when the last copy was finished.
     total_at_last_copy: Duration,
+    /// The process's total when the present run started.
+    total_at_run_start: Duration,
     /// The most that one copy has taken, with the failed runs that came before it.
     highest: Duration,
 }
 
 impl CopyCost {
-    /// Records that a run has just finished a copy.
-    pub fn record_finished_copy(&mut self) {
-        let Ok(total) = clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID) else { return };
-        let total = Duration::from(total);
+    /// Records that a run starts.
+    pub fn record_run_start(&mut self) -> io::Result<()> {
+        self.total_at_run_start = total_processor_time()?;
+        Ok(())
+    }
+
+    /// Records that the run has just finished a copy, and returns the run's processor time.
+    pub fn record_finished_copy(&mut self) -> io::Result<Duration> {
+        let total = total_processor_time()?;
         self.highest = self.highest.max(total.saturating_sub(self.total_at_last_copy));
         self.total_at_last_copy = total;
+        Ok(total.saturating_sub(self.total_at_run_start))
     }
 
     /// Whether a call could have a noticeable wait for this copy.
     pub fn is_costly(&self) -> bool {
         self.highest >= COSTLY_PROCESSOR_TIME
     }
+}
+
+/// The processor time that this process has used since it was forked.
+fn total_processor_time() -> io::Result<Duration> {
+    Ok(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID)?.into())
 }

@@ -96,6 +96,7 @@ impl<'a> Sealer<'a> {
 
     /// Brings the copy up to date with the database, and leaves its file ready to be sealed.
     pub fn bring_copy_up_to_date(&mut self, kind: SealerRunKind) -> Result<FinishedCopyReport> {
+        self.cost.record_run_start()?;
         self.has_had_torn_read = false;
         if let Some(copy) = &mut self.copy {
             copy.expire_objects_that_read_the_clock();
@@ -114,10 +115,11 @@ impl<'a> Sealer<'a> {
         }
         let copy = self.copy.as_ref().expect("an attempt that succeeds leaves a copy");
         let digest = copy.draft.finish()?;
-        self.cost.record_finished_copy();
+        let processor_time = self.cost.record_finished_copy()?;
         Ok(FinishedCopyReport {
             digest,
             is_costly: self.cost.is_costly(),
+            processor_ms: u32::try_from(processor_time.as_millis()).unwrap_or(u32::MAX),
             depends_on_time: copy.reads_the_clock(),
         })
     }

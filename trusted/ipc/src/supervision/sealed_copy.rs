@@ -43,6 +43,8 @@ pub struct FinishedCopyReport {
     pub depends_on_time: bool,
     /// Whether the copy takes so long to make that it is worth updating in the background.
     pub is_costly: bool,
+    /// How much processor time the run has taken, in milliseconds.
+    pub processor_ms: u32,
 }
 
 /// What the supervisor tells a worker about the sealed copy that it hands over.

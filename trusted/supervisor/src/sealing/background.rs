@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 const WARM_TIME: Duration = Duration::from_secs(5 * 60);
 /// The least time from one look at the database, or from the end of any run, to the next look.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
-/// A background run is followed by a rest this many times as long. The sealer has one thread, so it
-/// then uses less than a tenth of a core.
+/// A background run is followed by a rest this many times as long as its processor time, so that
+/// the sealer uses less than a tenth of a core.
 const REST_FACTOR: u32 = 10;
 
 /// The times that decide when one database's copy may next be updated in the background.
@@ -21,7 +21,7 @@ pub struct BackgroundSchedule {
     last_look_at: Instant,
     /// When the last background run ended.
     rest_started_at: Instant,
-    /// How long the last background run took, or zero if there has been none.
+    /// The processor time of the last background run, or zero if there has been none.
     last_run_time: Duration,
 }
 
@@ -48,9 +48,9 @@ impl BackgroundSchedule {
     }
 
     /// Records that a background run has ended, with a copy or without one.
-    pub fn record_background_run(&mut self, started_at: Instant, now: Instant) {
+    pub fn record_background_run(&mut self, processor_time: Duration, now: Instant) {
         self.rest_started_at = now;
-        self.last_run_time = now - started_at;
+        self.last_run_time = processor_time;
     }
 
     /// Whether the copy is to be updated in the background at this moment.

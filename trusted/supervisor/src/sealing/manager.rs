@@ -260,7 +260,9 @@ impl<'a> SealedCopyManager<'a> {
                 self.policy_has_ever_fitted = true;
             }
             WorkerRequest::Finished(Ok(report)) => {
-                let FinishedCopyReport { digest, depends_on_time, is_costly } = report;
+                let FinishedCopyReport { digest, depends_on_time, is_costly, processor_ms } =
+                    report;
+                run.processor_time = Some(Duration::from_millis(processor_ms.into()));
                 sealer.seal_written_file()?;
                 let info = SealedCopyInfo {
                     fresh_base_run: sealer.fresh_base_run,

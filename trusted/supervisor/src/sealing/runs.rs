@@ -40,6 +40,8 @@ pub struct SealerRun {
     pub policy_fits: bool,
     /// Whether a sealer has died during this run. If a second one dies, the run fails.
     pub has_lost_a_sealer: bool,
+    /// The processor time that the sealer has reported with the run's copy, if it has given one.
+    pub processor_time: Option<Duration>,
 }
 
 /// A run of the sealer that has ended, with its outcome.
@@ -110,6 +112,7 @@ impl SealerRunHistory {
             database_version: current_database_version(database).unwrap_or(None),
             policy_fits: false,
             has_lost_a_sealer: false,
+            processor_time: None,
         });
         self.last_started_version = run.database_version.clone();
     }
@@ -123,7 +126,11 @@ impl SealerRunHistory {
         self.background.record_look(now);
         match run.kind {
             SealerRunKind::Foreground => self.background.record_call(now),
-            SealerRunKind::Background => self.background.record_background_run(run.started_at, now),
+            SealerRunKind::Background => {
+                // The sealer has one thread, so a run's time on the clock bounds its processor time.
+                let processor_time = run.processor_time.unwrap_or(now - run.started_at);
+                self.background.record_background_run(processor_time, now);
+            }
         }
         if outcome.is_ok() {
             self.failures_in_a_row = 0;

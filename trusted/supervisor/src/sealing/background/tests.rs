@@ -15,7 +15,7 @@ fn a_copy_is_warm_for_five_minutes_after_a_call_whatever_runs_meanwhile() {
     let start = Instant::now();
     let second = |number| start + Duration::from_secs(number);
     let mut schedule = costly_schedule(start);
-    schedule.record_background_run(second(289), second(290));
+    schedule.record_background_run(Duration::from_secs(1), second(290));
     schedule.record_look(second(290));
     assert!(schedule.is_warm_at(second(299)));
     assert!(!schedule.is_warm_at(second(300)));
@@ -31,7 +31,7 @@ fn all_warm_copies_together_run_for_less_than_a_tenth_of_the_time() {
         let start = Instant::now();
         let run_time = Duration::from_millis(run_ms);
         let mut schedule = costly_schedule(start);
-        schedule.record_background_run(start, start + run_time);
+        schedule.record_background_run(run_time, start + run_time);
         // A call and its run do not shorten the rest.
         schedule.record_call(start + run_time);
         schedule.record_look(start + run_time);
