@@ -38,8 +38,11 @@ use shop_sql_config::{
     HidingMode, ParameterDeclaration, ParameterKind, Policy, RelatedTable, RelatedTables,
     TENANT_VARIABLE, TableAccess, TableRules, TenantColumn,
 };
-use shop_sql_messages::findings::{
-    DraftColumn, DraftTable, DraftedPolicy, FindingsReply, NamedRelation, PolicyFinding,
+use shop_sql_messages::{
+    findings::{
+        DraftColumn, DraftTable, DraftedPolicy, FindingsReply, NamedRelation, PolicyFinding,
+    },
+    review::ReviewProgress,
 };
 use shop_sql_rules::PolicyWithInputs;
 use shop_sql_session::{DatabaseReader, RealData};
@@ -63,6 +66,7 @@ pub fn draft_policy(
     current_policy: &Policy,
     tenant_column: Option<&str>,
     deadline: Deadline,
+    on_progress: fn(ReviewProgress),
 ) -> Result<DraftedPolicy> {
     let mut open_policy = current_policy.without_rules();
     open_policy.access.hiding = HidingMode::Sealed;
@@ -87,7 +91,7 @@ pub fn draft_policy(
         let found = reader.read_as_reviewer_under(
             reader_rules_with(reader, &trial_policy),
             deadline,
-            find_policy_mistakes,
+            |real| find_policy_mistakes(real, on_progress),
         )?;
         let has_tenant_filters = draft.tenant_type.is_some();
         if !has_tenant_filters {
@@ -217,8 +221,10 @@ fn leave_out_subjects_of_findings(draft: &mut DraftedPolicy, findings: &Findings
             table.left_out = Some("could not be read to its end".into());
         }
     }
+    let mut tables_by_name: HashMap<String, &mut DraftTable> =
+        draft.tables.iter_mut().map(|table| (table.name.clone(), table)).collect();
     for finding in &findings.found {
-        if let Some(table) = draft.tables.iter_mut().find(|table| table.name == finding.table) {
+        if let Some(table) = tables_by_name.get_mut(&finding.table) {
             leave_out_column_or_table(table, finding);
         }
     }

@@ -58,6 +58,8 @@ impl DeclaredForeignKey {
 pub struct ForeignKeyGraph {
     /// Every declared foreign key whose parent table and parent columns are known.
     pub keys: Vec<DeclaredForeignKey>,
+    /// The positions in `keys` of each table's foreign keys, by the table's name in lower case.
+    positions_by_child: HashMap<String, Vec<usize>>,
     /// Maps a column to another that holds the same values and is nearer to the end of their chain of
     /// foreign keys. Both are written as `table.column` in lower case.
     next_towards_root: HashMap<String, String>,
@@ -66,7 +68,11 @@ pub struct ForeignKeyGraph {
 impl ForeignKeyGraph {
     /// Reads the foreign keys of all ordinary tables from the database's schema.
     pub fn read_from_schema(RealData { connection, catalog, .. }: RealData) -> Result<Self> {
-        let mut graph = Self { keys: Vec::new(), next_towards_root: HashMap::new() };
+        let mut graph = Self {
+            keys: Vec::new(),
+            positions_by_child: HashMap::new(),
+            next_towards_root: HashMap::new(),
+        };
         for table in catalog.objects().iter().filter(|table| table.kind == ObjectKind::Table) {
             let declared = catch_sql_error(connection.stored_foreign_keys(table, catalog))?;
             for key_parts in declared.unwrap_or_default() {
@@ -99,6 +105,8 @@ impl ForeignKeyGraph {
                 self.next_towards_root.insert(child_root, parent_root);
             }
         }
+        let child = key.child_table.to_ascii_lowercase();
+        self.positions_by_child.entry(child).or_default().push(self.keys.len());
         self.keys.push(key);
     }
 
@@ -117,7 +125,8 @@ impl ForeignKeyGraph {
         &'a self,
         table: &'a str,
     ) -> impl Iterator<Item = &'a DeclaredForeignKey> {
-        self.keys.iter().filter(move |key| key.child_table.eq_ignore_ascii_case(table))
+        let positions = self.positions_by_child.get(&table.to_ascii_lowercase());
+        positions.into_iter().flatten().map(|&position| &self.keys[position])
     }
 
     /// How the `follows` of a foreign key's child table names that key.

@@ -400,7 +400,12 @@ impl CallDispatcher {
 
     /// Returns how many MiB of a new sealed copy have been written, if a call is waiting for one.
     pub fn sealed_copy_progress_mib(&self) -> Option<u64> {
-        self.pool.copy_progress.recently_reported_mib()
+        self.pool.progress.recently_reported_mib()
+    }
+
+    /// Says in a few words what a worker is busy with, if one has told.
+    pub fn describe_progress(&self) -> Option<String> {
+        self.pool.progress.describe()
     }
 
     /// Returns the flag to set while the host has too many unread replies. While the flag is true,

@@ -65,7 +65,6 @@
 //! worker, logs the call as `ok`, and returns the 100 rows without a total.
 
 mod budget;
-mod copy_progress;
 mod dispatcher;
 mod export_file;
 mod export_reply;
@@ -76,6 +75,7 @@ mod pool;
 mod row_stream;
 mod tables_read;
 mod worker_link;
+mod worker_progress;
 
 pub use self::{
     budget::ReplyByteBudget,

@@ -22,8 +22,8 @@ use tokio::{
 };
 
 use super::{
-    copy_progress::SealedCopyProgress,
     worker_link::{CallError, CallSettings, WorkerFault, WorkerLink},
+    worker_progress::WorkerProgress,
 };
 use crate::{output::diagnostics, supervisor_link::SupervisorLink};
 
@@ -60,8 +60,8 @@ pub struct WorkerPool {
     slot_suspension_times: Mutex<Vec<Instant>>,
     /// True while the host has too many unread replies. No waiting call gets a worker meanwhile.
     pub host_has_reply_backlog: watch::Sender<bool>,
-    /// The workers' latest report on the making of a new sealed copy of the database.
-    pub copy_progress: Arc<SealedCopyProgress>,
+    /// The workers' latest reports of their progress.
+    pub progress: Arc<WorkerProgress>,
     /// How many workers have died, broken the protocol or failed to start since a worker last
     /// replied normally.
     consecutive_worker_failures: AtomicU32,
@@ -100,7 +100,7 @@ impl WorkerPool {
             free_slots: Mutex::new(free_slots),
             slot_suspension_times: Mutex::default(),
             host_has_reply_backlog: watch::Sender::new(false),
-            copy_progress: Arc::default(),
+            progress: Arc::default(),
             consecutive_worker_failures: AtomicU32::new(0),
         }
     }
@@ -276,7 +276,7 @@ impl WorkerPool {
     /// Asks the supervisor to start a worker in a slot, and returns the pipes to that worker.
     fn start_worker(&self, slot_number: u8) -> io::Result<WorkerLink> {
         let [requests, replies] = self.supervisor.start_worker(slot_number)?;
-        WorkerLink::new(requests, replies, Arc::clone(&self.copy_progress))
+        WorkerLink::new(requests, replies, Arc::clone(&self.progress))
     }
 
     fn count_worker_failure(&self) {

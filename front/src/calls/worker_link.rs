@@ -10,6 +10,7 @@ use shop_sql_ipc::{
 use shop_sql_messages::{
     call::{CallAnswer, CallReply, CallRequest},
     failure::{CallFailure, FailureCode},
+    review::ReviewProgress,
     streaming::OutputChunk,
 };
 use shop_sql_sandbox::syscall_list::SyscallName;
@@ -19,7 +20,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{copy_progress::SealedCopyProgress, tables_read::TablesReadByCall};
+use super::{tables_read::TablesReadByCall, worker_progress::WorkerProgress};
 
 /// How many bytes a worker's frame may hold beyond the limit on an answer. The extra bytes are for
 /// the frame's other fields, or for a list of the policy's problems.
@@ -29,7 +30,7 @@ const MAX_FRAME_OVERHEAD_BYTES: usize = 64 << 10;
 pub struct WorkerLink {
     request_pipe: pipe::Sender,
     reply_pipe: BufReader<pipe::Receiver>,
-    copy_progress: Arc<SealedCopyProgress>,
+    progress: Arc<WorkerProgress>,
 }
 
 /// A function that takes each chunk of output that a worker streams. An error ends the call.
@@ -108,6 +109,7 @@ enum HealthyWorkerMessage {
     SealedCopyProgress {
         copied_mib: u64,
     },
+    ReviewProgress(ReviewProgress),
     FinalAnswer(CallAnswer),
     CallFailed(CallError),
 }
@@ -117,13 +119,13 @@ impl WorkerLink {
     pub fn new(
         request_pipe: OwnedFd,
         reply_pipe: OwnedFd,
-        copy_progress: Arc<SealedCopyProgress>,
+        progress: Arc<WorkerProgress>,
     ) -> io::Result<Self> {
         let reply_pipe = pipe::Receiver::from_owned_fd_unchecked(reply_pipe)?;
         Ok(Self {
             request_pipe: pipe::Sender::from_owned_fd_unchecked(request_pipe)?,
             reply_pipe: BufReader::new(reply_pipe),
-            copy_progress,
+            progress,
         })
     }
 
@@ -176,8 +178,9 @@ impl WorkerLink {
                     }
                 }
                 HealthyWorkerMessage::SealedCopyProgress { copied_mib } => {
-                    self.copy_progress.record_report(copied_mib);
+                    self.progress.record_copy(copied_mib);
                 }
+                HealthyWorkerMessage::ReviewProgress(review) => self.progress.record_review(review),
                 HealthyWorkerMessage::FinalAnswer(answer) => return Ok(Ok(answer)),
                 HealthyWorkerMessage::CallFailed(error) => match provisional_answer {
                     // After a provisional answer only optional work can have failed, so that answer
@@ -252,6 +255,7 @@ impl WorkerLink {
             CallReply::CopyProgress { mib } => {
                 Ok(HealthyWorkerMessage::SealedCopyProgress { copied_mib: mib })
             }
+            CallReply::ReviewProgress(review) => Ok(HealthyWorkerMessage::ReviewProgress(review)),
             CallReply::Answer(answer) => Ok(HealthyWorkerMessage::FinalAnswer(answer)),
             CallReply::Failed(failure) if failure.code == FailureCode::WorkerFailed => {
                 Err(WorkerFault::Misbehaved(failure.message))

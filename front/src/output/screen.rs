@@ -20,6 +20,8 @@ const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 const SPINNER_SYMBOLS: [char; 4] = ['|', '/', '-', '\\'];
 /// The terminal codes that move the cursor to the start of its line and erase that line.
 const ERASE_LINE: &[u8] = b"\r\x1b[K";
+/// The terminal code that erases from the cursor on, where a longer text may have been.
+const ERASE_REST_OF_LINE: &str = "\x1b[K";
 
 /// What a finished terminal command has to print, and its exit status.
 pub struct CommandResult {
@@ -82,14 +84,15 @@ impl CommandOutput {
     }
 
     /// Awaits a command while showing the spinner, and prints the command's result or its error.
-    /// Returns the exit status.
+    /// The spinner shows what `describe_progress` says. Returns the exit status.
     pub async fn await_and_print(
         &self,
         command: impl Future<Output = Result<CommandResult, String>>,
+        describe_progress: impl Fn() -> Option<String>,
     ) -> i32 {
         let outcome = tokio::select! {
             outcome = command => outcome,
-            never = self.show_spinner(), if self.stderr_is_terminal => match never {},
+            never = self.show_spinner(describe_progress), if self.stderr_is_terminal => match never {},
         };
         match outcome {
             Ok(result) => {
@@ -108,7 +111,7 @@ impl CommandOutput {
 
     /// Draws the spinner on stderr until rows reach the terminal. The future never completes, and
     /// dropping the future erases the spinner.
-    async fn show_spinner(&self) -> Infallible {
+    async fn show_spinner(&self, describe_progress: impl Fn() -> Option<String>) -> Infallible {
         sleep(SPINNER_DELAY).await;
         let _eraser = EraseSpinnerOnDrop(self);
         for symbol in SPINNER_SYMBOLS.iter().cycle() {
@@ -116,11 +119,11 @@ impl CommandOutput {
                 break;
             }
             let progress = match self.rows_written.load(Relaxed) {
-                0 => "working".to_owned(),
+                0 => describe_progress().unwrap_or_else(|| "working".to_owned()),
                 row_count => format!("{row_count} rows written"),
             };
             self.spinner_is_visible.store(true, Relaxed);
-            let line = format!("\r{symbol} {progress}; Ctrl-C stops it");
+            let line = format!("\r{symbol} {progress}; Ctrl-C stops it{ERASE_REST_OF_LINE}");
             let _ = io::stderr().write_all(line.as_bytes());
             sleep(SPINNER_INTERVAL).await;
         }

@@ -44,7 +44,7 @@ pub async fn run_terminal_command(
         _ => Ok(String::new()),
     };
     let work = async { dispatch_command(calls, command, &sql?, &screen, landlock_abi).await };
-    screen.await_and_print(work).await
+    screen.await_and_print(work, || calls.describe_progress()).await
 }
 
 /// Runs the function that implements `command`, and returns what is to be printed. `sql` is the

@@ -252,6 +252,8 @@ pub enum CallReply {
         /// How many MiB of the sealed copy have been written so far.
         mib: u64,
     },
+    /// A reviewer's call has checked some more of the tables.
+    ReviewProgress(crate::review::ReviewProgress),
 }
 
 /// The most bytes that a worker puts into one chunk of streamed output.

@@ -86,6 +86,15 @@ impl PolicyVisibility {
     }
 }
 
+/// How far a worker has come in its search of the tables' values for a policy's mistakes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewProgress {
+    /// How many tables and views have been checked.
+    pub checked_tables: usize,
+    /// How many tables and views there are to check.
+    pub total_tables: usize,
+}
+
 /// The memory and the time that it took to make a sealed copy, the in-memory database that holds
 /// only what the policy shows.
 #[derive(Debug, Serialize, Deserialize)]

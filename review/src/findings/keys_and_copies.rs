@@ -1,6 +1,8 @@
 //! The part of the finding `sensitive-column` that judges a table's real values: keys, salts, and
 //! copies of sensitive columns. It ignores row filters, so that it says the same for every tenant.
 
+use std::collections::HashSet;
+
 use shop_sql_rules::plan::PlanEntry;
 use shop_sql_sqlite::{
     catalog::{ObjectKind, TableColumn},
@@ -49,6 +51,8 @@ impl PolicyMistakeFinder<'_> {
         });
         let profiles = self.profile_real_values(&table_sql, &columns)?;
         let shown_columns = self.real.agent.columns_if_readable(&entry.into())?;
+        let unmasked = shown_columns.iter().filter(|shown| !shown.masked);
+        let shown_as_stored: HashSet<&String> = unmasked.map(|shown| &shown.name).collect();
         let foreign_key_parts = self.real.agent.foreign_keys(&entry.into())?.concat();
         for (column, profile) in columns.iter().zip(&profiles) {
             let is_key = column.key_position > 0
@@ -58,8 +62,7 @@ impl PolicyMistakeFinder<'_> {
             let sampled = SampledColumn { table: &entry.name, column, is_key };
             let key_reason = reason_to_suspect_keys(sampled, &columns, profile);
             let name = ColumnName { table: entry.name.clone(), column: column.name.clone() };
-            let is_shown =
-                shown_columns.iter().any(|shown| shown.name == column.name && !shown.masked);
+            let is_shown = shown_as_stored.contains(&column.name);
             if reported.contains(&column.name) {
                 copies.add_source(name, profile);
             } else if let Some(reason) = key_reason {

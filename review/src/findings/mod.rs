@@ -62,7 +62,7 @@ mod structure;
 mod triggers;
 mod views;
 
-use shop_sql_messages::findings::FindingsReply;
+use shop_sql_messages::{findings::FindingsReply, review::ReviewProgress};
 use shop_sql_rules::tenants::Ties;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::error::Result;
@@ -71,11 +71,14 @@ use self::finder::PolicyMistakeFinder;
 use crate::foreign_keys::ForeignKeyGraph;
 
 /// Runs every check for likely mistakes on the policy and the real data, and returns the warnings.
-pub fn find_policy_mistakes(real: RealData) -> Result<FindingsReply> {
+pub fn find_policy_mistakes(
+    real: RealData,
+    on_progress: fn(ReviewProgress),
+) -> Result<FindingsReply> {
     let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
     let ties = Ties::decide(real.resolver(), real.policy)?;
     let mut finder = PolicyMistakeFinder::new(real);
-    finder.check_for_sensitive_columns(&foreign_keys)?;
+    finder.check_for_sensitive_columns(&foreign_keys, on_progress)?;
     for entry in real.plan.shown_entries() {
         finder.check_for_weak_masks(entry)?;
         finder.check_for_filter_that_passes_all_rows(entry)?;

@@ -1,7 +1,12 @@
 //! The finding `sensitive-column`: a visible column that seems to hold secrets or personal data.
 
+use std::collections::HashMap;
+
 use rusqlite::types::ValueRef;
-use shop_sql_messages::{findings::PolicyFindingKind, review::PolicyVisibility};
+use shop_sql_messages::{
+    findings::PolicyFindingKind,
+    review::{PolicyVisibility, ReviewProgress},
+};
 use shop_sql_rules::plan::PlanEntry;
 use shop_sql_sqlite::{
     catalog::{ObjectKind, TableColumn},
@@ -17,8 +22,8 @@ use super::{
 use crate::{
     foreign_keys::ForeignKeyGraph,
     sensitive::{
-        CopyFinder, SampledColumn, SensitiveValueTally, may_hold_setting_names,
-        may_hold_setting_values, sensitive_kind_of_column_name,
+        CopyFinder, SampledColumn, SensitiveValueTally, may_hold_setting_values,
+        sensitive_kind_of_column_name,
     },
 };
 
@@ -29,12 +34,22 @@ pub const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
 const BYTES_SEARCHED_PER_VALUE: usize = 8 << 10;
 
 impl PolicyMistakeFinder<'_> {
-    /// Reports each visible column that looks sensitive, or holds the values of one that does.
-    pub fn check_for_sensitive_columns(&mut self, foreign_keys: &ForeignKeyGraph) -> Result<()> {
+    /// Reports each visible column that looks sensitive, or holds the values of one that does. This is
+    /// most of the work of a review, so `on_progress` is told of each table that is done.
+    pub fn check_for_sensitive_columns(
+        &mut self,
+        foreign_keys: &ForeignKeyGraph,
+        on_progress: fn(ReviewProgress),
+    ) -> Result<()> {
         let mut copies = CopyFinder::new();
+        let mut progress =
+            ReviewProgress { checked_tables: 0, total_tables: self.plan.shown_entries().count() };
+        on_progress(progress);
         for entry in self.plan.shown_entries() {
             let reported = self.check_visible_names_and_values(entry)?;
             self.check_for_keys(entry, &reported, &mut copies)?;
+            progress.checked_tables += 1;
+            on_progress(progress);
         }
         self.report_copies(&copies, foreign_keys);
         Ok(())
@@ -63,7 +78,7 @@ impl PolicyMistakeFinder<'_> {
         let tallies = self.tally_sampled_values(&table_sql, &columns)?;
         let judged_elsewhere = self.view_columns_taken_straight_from_tables(entry)?;
         let foreign_key_parts = self.real.agent.foreign_keys(&table)?.concat();
-        let kind_of_setting = sensitive_kind_of_settings(&columns, &tallies);
+        let kind_of_setting = tallies.iter().find_map(|tally| tally.sensitive_kind_as_setting_name);
         for (column, tally) in columns.iter().zip(&tallies) {
             if judged_elsewhere.contains(&column.name) {
                 continue;
@@ -102,9 +117,10 @@ impl PolicyMistakeFinder<'_> {
         // a generated column can fail on any row, so each of those gets a query of its own.
         let mut queries = Vec::new();
         let mut ordinary_columns = Vec::new();
+        let sql_by_column: HashMap<&String, &String> =
+            table.shown_column_sql.iter().map(|(name, sql)| (name, sql)).collect();
         for (position, column) in columns.iter().enumerate() {
-            let shown = table.shown_column_sql.iter().find(|(name, _)| *name == column.name);
-            let Some((_, value_sql)) = shown else { continue };
+            let Some(&value_sql) = sql_by_column.get(&column.name) else { continue };
             if column.generated {
                 queries.push(vec![(position, value_sql)]);
             } else {
@@ -115,8 +131,8 @@ impl PolicyMistakeFinder<'_> {
             queries.push(ordinary_columns);
         }
 
-        let mut tallies = Vec::new();
-        tallies.resize_with(columns.len(), SensitiveValueTally::default);
+        let mut tallies: Vec<SensitiveValueTally> =
+            columns.iter().map(|column| SensitiveValueTally::for_column(&column.name)).collect();
         for query_columns in queries {
             let select_list: Vec<String> =
                 query_columns.iter().map(|(_, value_sql)| sql_jsonb_as_text(value_sql)).collect();
@@ -213,20 +229,6 @@ impl PolicyMistakeFinder<'_> {
             statement.columns_with_metadata().filter(|column| column.origin_name().is_some());
         Ok(passed_on.map(|column| column.name().to_owned()).collect())
     }
-}
-
-/// For a table whose rows are settings, each with a name and a value, returns the kind of sensitive
-/// data that some setting's name suggests. `tallies` has an entry for each of `columns`.
-fn sensitive_kind_of_settings(
-    columns: &[TableColumn],
-    tallies: &[SensitiveValueTally],
-) -> Option<&'static str> {
-    for (column, tally) in columns.iter().zip(tallies) {
-        if may_hold_setting_names(&column.name) && tally.sensitive_kind_as_setting_name.is_some() {
-            return tally.sensitive_kind_as_setting_name;
-        }
-    }
-    None
 }
 
 /// Wraps an SQL expression so that a JSONB value becomes JSON text, and any other value stays as it is.

@@ -2,10 +2,12 @@
 //!
 //! A guess is a *kind* of sensitive data, in words for a finding, such as "a phone number".
 
+use std::{collections::HashMap, sync::LazyLock};
+
 use shop_sql_sqlite::functions::text::fold_case_and_accents;
 use shop_sql_syntax::names;
 
-use super::word_lists::{WordList, is_in_word_list, word_lists_named};
+use super::word_lists::{is_in_word_list, singular_forms, word_lists_named};
 
 /// The fewest letters with which a listed word may match as a suffix. Shorter words would match the
 /// ends of unrelated names.
@@ -15,6 +17,31 @@ const MIN_LETTERS_FOR_SUFFIX_MATCH: usize = 5;
 const MIN_LETTERS_FOR_PREFIX_MATCH: usize = 8;
 /// The most words that one entry of a word list joins, as `dateofbirth` joins three.
 const MAX_WORDS_PER_LIST_ENTRY: usize = 3;
+
+/// The index of the word lists whose entries make a name sensitive wherever they stand in it.
+static SENSITIVE_ENTRIES: LazyLock<SensitiveEntries> = LazyLock::new(SensitiveEntries::build);
+
+/// The entries of all the word lists that are called `anywhere`, arranged so that a name is judged
+/// by a few look-ups and not by a comparison with each entry. Each entry comes with the position of
+/// its list, and the first list that matches a name gives the name's kind.
+#[derive(Default)]
+struct SensitiveEntries {
+    /// The first list that has each entry.
+    list_by_entry: HashMap<&'static str, usize>,
+    /// The entries that may end a longer word, by the entry without any final `s`.
+    suffixes: HashMap<&'static str, Vec<SuffixEntry>>,
+    /// The entries in Chinese and Japanese, which have no letter case and no spaces, and so may
+    /// stand anywhere inside a word.
+    caseless: Vec<(&'static str, usize)>,
+}
+
+/// A listed word that may end a longer word, as `password` ends `userpassword`.
+struct SuffixEntry {
+    /// How many letters the listed word has.
+    letters: usize,
+    /// The position of the word's list.
+    list: usize,
+}
 
 /// Splits the name of a column or table into words, in lower case and without accents. Drops the `Z`
 /// with which Apple's Core Data starts every name, as in `ZPASSWORD`.
@@ -66,16 +93,14 @@ pub fn sensitive_kind_of_column_name(table: &str, column: &str) -> Option<&'stat
         }
         has_metadata_suffix = is_in_word_list("metadata_suffixes", last);
     }
-    for list in word_lists_named("anywhere") {
-        let matches = if has_metadata_suffix {
-            // `tax_id` ends as metadata does, but its last word is part of the list's entry.
-            ends_with_list_entry(&words, list)
-        } else {
-            contains_list_entry(&words, list)
-        };
-        if matches {
-            return Some(list.meaning);
-        }
+    let list = if has_metadata_suffix {
+        // `tax_id` ends as metadata does, but its last word is part of the list's entry.
+        SENSITIVE_ENTRIES.first_list_ending(&words)
+    } else {
+        SENSITIVE_ENTRIES.first_list_within(&words)
+    };
+    if let Some(list) = list {
+        return word_lists_named("anywhere").nth(list).map(|list| list.meaning);
     }
     if let Some(kind) = secret_kind_implied_by_table(table, &words) {
         return Some(kind);
@@ -86,39 +111,79 @@ pub fn sensitive_kind_of_column_name(table: &str, column: &str) -> Option<&'stat
     personal_kind_if_about_people(table, &words)
 }
 
-/// Whether the last few words of a name, joined together, are an entry of the word list.
-fn ends_with_list_entry(words: &[String], list: &WordList) -> bool {
-    let longest = words.len().min(MAX_WORDS_PER_LIST_ENTRY);
-    (1..=longest).any(|length| list.contains_word(&words[words.len() - length..].concat()))
-}
-
-/// Whether an entry of the word list occurs anywhere in a name: as one or more whole words, or inside
-/// a word.
-fn contains_list_entry(words: &[String], list: &WordList) -> bool {
-    (1..=words.len()).any(|end| ends_with_list_entry(&words[..end], list))
-        || words.iter().any(|word| has_list_entry_inside(word, list))
-}
-
-/// Whether a single word has an entry of the word list inside it, as `userpassword` has `password`.
-fn has_list_entry_inside(word: &str, list: &WordList) -> bool {
-    !is_in_word_list("innocent", word)
-        && list.words.iter().any(|entry| is_part_of_word(entry, word))
-}
-
-/// Whether a listed word such as `password` is a meaningful part of a longer word.
-fn is_part_of_word(entry: &str, word: &str) -> bool {
-    let letters = entry.chars().count();
-    // Chinese and Japanese have no letter case and no spaces, so their entries may stand anywhere.
-    let has_no_letter_case = entry.to_uppercase() == entry;
-    if has_no_letter_case {
-        return letters > 1 && word.contains(entry);
+impl SensitiveEntries {
+    /// Indexes the word lists that are called `anywhere`.
+    fn build() -> Self {
+        let mut index = Self::default();
+        for (list, word_list) in word_lists_named("anywhere").enumerate() {
+            for entry in &word_list.words {
+                index.list_by_entry.entry(entry).or_insert(list);
+                let letters = entry.chars().count();
+                if has_no_letter_case(entry) {
+                    if letters > 1 {
+                        index.caseless.push((entry, list));
+                    }
+                } else if letters >= MIN_LETTERS_FOR_SUFFIX_MATCH {
+                    let same_stem = index.suffixes.entry(entry.trim_end_matches('s')).or_default();
+                    same_stem.push(SuffixEntry { letters, list });
+                }
+            }
+        }
+        index
     }
-    let is_suffix = letters >= MIN_LETTERS_FOR_SUFFIX_MATCH
-        && word.len() > letters
-        && word.trim_end_matches('s').ends_with(entry.trim_end_matches('s'));
-    let is_prefix = letters >= MIN_LETTERS_FOR_PREFIX_MATCH
-        && word.strip_prefix(entry).is_some_and(|rest| !is_in_word_list("metadata_suffixes", rest));
-    is_suffix || is_prefix
+
+    /// The first list with an entry that the last few words of a name spell, in the singular or in
+    /// the plural.
+    fn first_list_ending(&self, words: &[String]) -> Option<usize> {
+        let mut lists = Vec::new();
+        for length in 1..=words.len().min(MAX_WORDS_PER_LIST_ENTRY) {
+            let joined = words[words.len() - length..].concat();
+            lists.extend(singular_forms(&joined).filter_map(|form| self.list_by_entry.get(form)));
+        }
+        lists.into_iter().min()
+    }
+
+    /// The first list with an entry that occurs anywhere in a name: as one or more whole words, or
+    /// inside a word.
+    fn first_list_within(&self, words: &[String]) -> Option<usize> {
+        let as_words = (1..=words.len()).filter_map(|end| self.first_list_ending(&words[..end]));
+        let inside_words = words.iter().filter_map(|word| self.first_list_inside_word(word));
+        as_words.chain(inside_words).min()
+    }
+
+    /// The first list with an entry that is a meaningful part of a single word, as `password` is
+    /// of `userpassword`.
+    fn first_list_inside_word(&self, word: &str) -> Option<usize> {
+        if is_in_word_list("innocent", word) {
+            return None;
+        }
+        let mut lists = Vec::new();
+        if !word.is_ascii() {
+            let inside = self.caseless.iter().filter(|(entry, _)| word.contains(entry));
+            lists.extend(inside.map(|&(_, list)| list));
+        }
+        let stem = word.trim_end_matches('s');
+        for (start, _) in stem.char_indices() {
+            let entries = self.suffixes.get(&stem[start..]).into_iter().flatten();
+            let shorter = entries.filter(|entry| word.len() > entry.letters);
+            lists.extend(shorter.map(|entry| entry.list));
+        }
+        let ends = word.char_indices().map(|(start, letter)| start + letter.len_utf8());
+        for end in ends.skip(MIN_LETTERS_FOR_PREFIX_MATCH - 1) {
+            let (prefix, rest) = word.split_at(end);
+            if let Some(&list) = self.list_by_entry.get(prefix)
+                && !is_in_word_list("metadata_suffixes", rest)
+            {
+                lists.push(list);
+            }
+        }
+        lists.into_iter().min()
+    }
+}
+
+/// Whether a listed word, which is in lower case if it can be, is in a script without letter case.
+fn has_no_letter_case(entry: &str) -> bool {
+    entry.to_uppercase() == entry
 }
 
 /// Returns "a secret" for a column with a neutral name, such as `key` or `value`, in a table whose name
@@ -156,6 +221,24 @@ fn personal_kind_if_about_people(table: &str, column_words: &[String]) -> Option
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_list_that_matches_a_name_gives_its_kind() {
+        for (column, expected) in [
+            ("email_password", Some("a secret")),
+            ("userpassword_email", Some("a secret")),
+            ("workemails", Some("an email address")),
+            ("passportscan", Some("an official id number")),
+            ("passwordlength", None),
+        ] {
+            assert_eq!(sensitive_kind_of_column_name("t", column), expected, "{column}");
+        }
+    }
+
+    #[test]
+    fn no_entry_without_letter_case_is_ascii() {
+        assert!(SENSITIVE_ENTRIES.caseless.iter().all(|(entry, _)| !entry.is_ascii()));
+    }
 
     #[test]
     fn names_are_recognised_in_any_style_and_in_several_languages() {

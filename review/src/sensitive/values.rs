@@ -16,7 +16,10 @@ use shop_sql_rules::{PersonalDataKind, find_personal_data};
 use shop_sql_sqlite::catalog::TableColumn;
 
 use super::{
-    names::{last_word_is_in_list, normalized_words, sensitive_kind_of_nested_key},
+    names::{
+        last_word_is_in_list, may_hold_setting_names, normalized_words,
+        sensitive_kind_of_nested_key,
+    },
     urls::{UrlToken, find_token_in_urls, speaks_of_access},
     word_lists::is_in_word_list,
 };
@@ -38,6 +41,8 @@ const MIN_WORDS_IN_SENTENCE: usize = 8;
 /// The first code point of Hiragana. Letters from here on are taken as Chinese or Japanese, which are
 /// written without spaces.
 const FIRST_CJK_LETTER: char = '\u{3040}';
+/// The most digits in a number that cannot be sensitive. The shortest phone number has one more.
+const MAX_DIGITS_OF_PLAIN_NUMBER: usize = 8;
 /// The longest value, in bytes, that is judged as the possible name of a setting.
 const MAX_SETTING_NAME_BYTES: usize = 60;
 /// How many different nested keys, and how many possible names of settings, are judged in one column.
@@ -103,10 +108,12 @@ pub struct SensitiveValueTally {
     years_of_dates: Vec<u16>,
     /// The keys inside values, such as keys of JSON, that have been judged already.
     judged_nested_keys: HashSet<String>,
+    /// Whether the column's name suggests that its values are the names of settings.
+    may_hold_setting_names: bool,
     /// The short values that have been judged already as possible names of settings.
     judged_setting_names: HashSet<String>,
-    /// The kind of sensitive data that some value would suggest if it were the name of a setting, as the
-    /// value `smtp_password` suggests a secret.
+    /// The kind of sensitive data that some value suggests as the name of a setting, as the value
+    /// `smtp_password` suggests a secret. It is `None` unless the column may hold such names.
     pub sensitive_kind_as_setting_name: Option<&'static str>,
     /// Whether some value has a name nested under a key for a person, as `{"customer": {"name": …}}` has.
     has_nested_person_name: bool,
@@ -121,12 +128,20 @@ pub struct SensitiveValueTally {
 }
 
 impl SensitiveValueTally {
+    /// Makes an empty tally for the column with this name.
+    pub fn for_column(name: &str) -> Self {
+        Self { may_hold_setting_names: may_hold_setting_names(name), ..Self::default() }
+    }
+
     /// Looks for signs of sensitive data in one value of the column, and counts them.
     pub fn add_sampled_value(&mut self, text: &str) {
         if text.is_empty() || self.conclusive_kind.is_some() {
             return;
         }
         self.value_count += 1;
+        if is_plain_number(text) {
+            return;
+        }
         let unescaped = decode_json_unicode_escapes(text);
         let text = unescaped.as_deref().unwrap_or(text);
 
@@ -141,9 +156,14 @@ impl SensitiveValueTally {
         if STATED_BIRTH_DATE_PATTERN.is_match(text) {
             self.conclusive_kind.get_or_insert(KIND_BIRTH_DATE);
         }
-        self.url_token = self.url_token.max(find_token_in_urls(text));
-        self.judge_nested_keys(text);
-        self.judge_as_setting_name(text);
+        // A URL has a colon, and a nested key has a colon or an equals sign, which may be escaped.
+        if text.bytes().any(|byte| matches!(byte, b':' | b'=' | b'%')) {
+            self.url_token = self.url_token.max(find_token_in_urls(text));
+            self.judge_nested_keys(text);
+        }
+        if self.may_hold_setting_names {
+            self.judge_as_setting_name(text);
+        }
         self.tally_if_sentence(text);
     }
 
@@ -218,6 +238,10 @@ impl SensitiveValueTally {
 
     /// Counts a value as a sentence if it has enough words, and notes whether it speaks of a person.
     fn tally_if_sentence(&mut self, text: &str) {
+        // Each word but the last takes a letter and a space at least.
+        if text.len() < 2 * MIN_WORDS_IN_SENTENCE - 1 {
+            return;
+        }
         let words: Vec<&str> = text
             .split_whitespace()
             .map(|word| word.trim_matches(['.', ',', '!', '?']))
@@ -333,6 +357,11 @@ impl SensitiveValueTally {
     }
 }
 
+/// Whether a value is a whole number that is too short for any sensitive format. Most values are.
+fn is_plain_number(text: &str) -> bool {
+    text.len() <= MAX_DIGITS_OF_PLAIN_NUMBER && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// Rewrites JSON that has `\uXXXX` escapes with the letters themselves, since Python escapes every
 /// letter beyond ASCII. Returns `None` if the text has no such escape or is not JSON.
 fn decode_json_unicode_escapes(text: &str) -> Option<String> {
@@ -374,6 +403,24 @@ fn year_of_date(text: &str) -> Option<u16> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_number_that_is_passed_over_has_a_sensitive_format() {
+        for digits in ["0123456789", "0301234567", "4111111111", "2125550123"] {
+            for length in 1..=MAX_DIGITS_OF_PLAIN_NUMBER {
+                assert_eq!(find_personal_data(&digits[..length]), [], "{digits}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_column_of_names_is_searched_for_the_names_of_settings() {
+        for (column, expected) in [("option_name", Some("a secret")), ("colour", None)] {
+            let mut tally = SensitiveValueTally::for_column(column);
+            tally.add_sampled_value("smtp_password");
+            assert_eq!(tally.sensitive_kind_as_setting_name, expected, "{column}");
+        }
+    }
 
     #[test]
     fn a_sample_tells_what_a_column_holds() {

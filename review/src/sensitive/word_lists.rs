@@ -1,6 +1,9 @@
 //! Loads the word lists of `words.txt`, by which the names of columns and tables are judged.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use shop_sql_sqlite::functions::text::fold_case_and_accents;
 
@@ -14,10 +17,14 @@ pub struct WordList {
     pub words: HashSet<String>,
 }
 
-/// Every word list in the file `words.txt`, parsed on first use.
-static WORD_LISTS: LazyLock<Vec<WordList>> = LazyLock::new(|| {
+/// Every word list in the file `words.txt`, by its name. The file is parsed on first use.
+static WORD_LISTS: LazyLock<HashMap<&str, Vec<WordList>>> = LazyLock::new(|| {
     let sections_after_preface = include_str!("words.txt").split("\n[").skip(1);
-    sections_after_preface.filter_map(parse_word_list).collect()
+    let mut lists_by_name: HashMap<&str, Vec<WordList>> = HashMap::new();
+    for list in sections_after_preface.filter_map(parse_word_list) {
+        lists_by_name.entry(list.name).or_default().push(list);
+    }
+    lists_by_name
 });
 
 /// Parses one section of `words.txt`, which starts just after the `[` of its heading.
@@ -33,7 +40,7 @@ fn parse_word_list(section: &'static str) -> Option<WordList> {
 
 /// Returns the word lists that have this name, in the order of `words.txt`.
 pub fn word_lists_named(list_name: &'static str) -> impl Iterator<Item = &'static WordList> {
-    WORD_LISTS.iter().filter(move |list| list.name == list_name)
+    WORD_LISTS.get(list_name).into_iter().flatten()
 }
 
 /// Whether any word list of this name has `word`, or the singular of `word`.
@@ -41,10 +48,14 @@ pub fn is_in_word_list(list_name: &'static str, word: &str) -> bool {
     word_lists_named(list_name).any(|list| list.contains_word(word))
 }
 
+/// Returns `word` as it is, and without a plural's `s` or `es`.
+pub fn singular_forms(word: &str) -> impl Iterator<Item = &str> {
+    [Some(word), word.strip_suffix('s'), word.strip_suffix("es")].into_iter().flatten()
+}
+
 impl WordList {
     /// Whether the list has `word`, as it is or without a plural's `s` or `es`.
     pub fn contains_word(&self, word: &str) -> bool {
-        let forms = [Some(word), word.strip_suffix('s'), word.strip_suffix("es")];
-        forms.into_iter().flatten().any(|form| self.words.contains(form))
+        singular_forms(word).any(|form| self.words.contains(form))
     }
 }

@@ -14,7 +14,7 @@
 //! in this way may still share a plain name with one, as `flights.carrier` does with
 //! `airlines.carrier`.
 
-use std::{collections::HashMap, rc::Rc};
+use std::{cell::OnceCell, collections::HashMap, rc::Rc};
 
 use shop_sql_session::AgentVisibleDatabase;
 use shop_sql_sqlite::{
@@ -72,8 +72,7 @@ impl NameEvidence {
         if !name.says_it_is_a_key() && !name.means_own_table() {
             return Self::TableWord;
         }
-        let table = table_stem(&key.table.table.name);
-        let names_the_table = name.joined_words.contains(&table) || name.means_own_table();
+        let names_the_table = name.joined_words.contains(&key.table_stem) || name.means_own_table();
         if names_the_table || key.column.name.eq_ignore_ascii_case(&column.name) {
             Self::KeyOfTable
         } else {
@@ -124,6 +123,25 @@ struct ParentKey {
     table: Rc<TableFacts>,
     /// The key column, such as `id`.
     column: TableColumn,
+    /// The table's name as `table_stem` gives it.
+    table_stem: String,
+    /// The key column's affinity.
+    affinity: Affinity,
+}
+
+/// How well a key suits a referring column. Keys are compared by these fields in order, and only
+/// the best are tried.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct KeyRank {
+    is_in_same_database: bool,
+    column_names_whole_table: bool,
+    is_primary_key: bool,
+}
+
+impl KeyRank {
+    /// The rank that no key can beat.
+    const HIGHEST: Self =
+        Self { is_in_same_database: true, column_names_whole_table: true, is_primary_key: true };
 }
 
 /// A name under which a possible parent's key is looked up.
@@ -142,6 +160,10 @@ enum ParentLookupName {
 /// have.
 pub struct ParentKeyIndex(HashMap<ParentLookupName, Vec<ParentKey>>);
 
+/// The index of one database's keys, which is kept for as long as its schema stays the same.
+#[derive(Default)]
+struct ParentKeyIndexCache(OnceCell<Rc<ParentKeyIndex>>);
+
 /// Returns the facts about the agent's ordinary tables, without views and virtual tables. These
 /// tables are the possible parents of a likely join.
 pub fn joinable_tables(agent: &AgentVisibleDatabase) -> Result<Vec<Rc<TableFacts>>> {
@@ -150,6 +172,17 @@ pub fn joinable_tables(agent: &AgentVisibleDatabase) -> Result<Vec<Rc<TableFacts
 }
 
 impl ParentKeyIndex {
+    /// Returns the index of the keys in the agent's database. Every page of a listing needs it, so
+    /// it is built only once.
+    pub fn of_database(agent: &AgentVisibleDatabase) -> Result<Rc<Self>> {
+        let cache = agent.tool_cache::<ParentKeyIndexCache>();
+        if let Some(index) = cache.0.get() {
+            return Ok(Rc::clone(index));
+        }
+        let index = Rc::new(Self::from_tables(&joinable_tables(agent)?));
+        Ok(Rc::clone(cache.0.get_or_init(|| index)))
+    }
+
     /// Builds the index of the keys in `tables` to which another table may refer.
     pub fn from_tables(tables: &[Rc<TableFacts>]) -> Self {
         let mut index = Self(HashMap::new());
@@ -162,8 +195,14 @@ impl ParentKeyIndex {
     /// Adds a table's primary key or `id` under the table's name, and each column that could be a
     /// key under that column's own name.
     fn add_keys_of(&mut self, table: &Rc<TableFacts>) {
+        let own_stem = table_stem(&table.table.name);
         let mut add = |name: ParentLookupName, column: &TableColumn| {
-            let key = ParentKey { table: Rc::clone(table), column: column.clone() };
+            let key = ParentKey {
+                table: Rc::clone(table),
+                column: column.clone(),
+                table_stem: own_stem.clone(),
+                affinity: Affinity::from_declared_type(&column.declared_type),
+            };
             self.0.entry(name).or_default().push(key);
         };
         let main_key = match &primary_key(&table.columns)[..] {
@@ -263,7 +302,8 @@ impl ParentKeyIndex {
         let is_beside_child = |key: &&ParentKey| {
             key.table.database == child.database && key.table.table.name != child.table.name
         };
-        let candidates: Vec<_> = keys.into_iter().flatten().filter(is_beside_child).collect();
+        let beside_child = keys.into_iter().flatten().filter(is_beside_child);
+        let candidates: Vec<_> = beside_child.take(MAX_SAME_NAME_CANDIDATES + 1).collect();
         if candidates.len() > MAX_SAME_NAME_CANDIDATES { Vec::new() } else { candidates }
     }
 
@@ -274,19 +314,18 @@ impl ParentKeyIndex {
         if name.looks_like_a_count() {
             return Vec::new();
         }
+        let affinity = Affinity::from_declared_type(&column.declared_type);
+        let subject = singular_stem(&name.subject_words.concat());
         let mut candidates: Vec<&ParentKey> = Vec::new();
         for lookup_name in name.lookup_names(&child.table.name) {
             let keys = self.0.get(&lookup_name).into_iter().flatten();
-            candidates = keys.filter(|key| is_compatible_key(child, column, &name, key)).collect();
+            let compatible =
+                keys.filter(|key| is_compatible_key(child, column, affinity, &name, key));
+            candidates = best_ranked_keys(compatible, child, &subject);
             if !candidates.is_empty() {
                 break;
             }
         }
-
-        let subject = singular_stem(&name.subject_words.concat());
-        prefer_keys(&mut candidates, |key| key.table.database == child.database);
-        prefer_keys(&mut candidates, |key| table_stem(&key.table.table.name) == subject);
-        prefer_keys(&mut candidates, |key| key.column.key_position > 0);
 
         let only_share_the_name = candidates.iter().all(|key| {
             key.column.key_position == 0 && key.column.name.eq_ignore_ascii_case(&column.name)
@@ -381,26 +420,50 @@ impl ReferringName {
 fn is_compatible_key(
     child: &TableFacts,
     column: &TableColumn,
+    affinity: Affinity,
     name: &ReferringName,
     key: &ParentKey,
 ) -> bool {
-    if key.table.display_name() == child.display_name() {
+    if key.table.table.name == child.table.name && key.table.database == child.database {
         let is_one_plain_word =
             name.subject_words.len() == 1 && !name.has_key_suffix && !name.means_own_table();
         if key.column.name == column.name || is_one_plain_word {
             return false;
         }
     }
-    let affinities =
-        [column, &key.column].map(|column| Affinity::from_declared_type(&column.declared_type));
-    affinities[0] == affinities[1] || affinities.contains(&Affinity::None) || name.has_key_suffix
+    name.has_key_suffix
+        || affinity == key.affinity
+        || affinity == Affinity::None
+        || key.affinity == Affinity::None
 }
 
-/// Keeps only the candidate keys that satisfy `is_preferred`, unless none does.
-fn prefer_keys(candidates: &mut Vec<&ParentKey>, is_preferred: impl Fn(&ParentKey) -> bool) {
-    if candidates.iter().any(|key| is_preferred(key)) {
-        candidates.retain(|key| is_preferred(key));
+/// Returns those of `keys` that best suit a column of `child` whose name has the stem `subject`.
+/// Thousands of numbered tables can suit alike, so the list ends once it is too long to be tried.
+fn best_ranked_keys<'k>(
+    keys: impl Iterator<Item = &'k ParentKey>,
+    child: &TableFacts,
+    subject: &str,
+) -> Vec<&'k ParentKey> {
+    let mut best_keys = Vec::new();
+    let mut best_rank = KeyRank::default();
+    for key in keys {
+        let rank = KeyRank {
+            is_in_same_database: key.table.database == child.database,
+            column_names_whole_table: key.table_stem == subject,
+            is_primary_key: key.column.key_position > 0,
+        };
+        if rank > best_rank {
+            best_rank = rank;
+            best_keys.clear();
+        }
+        if rank == best_rank {
+            best_keys.push(key);
+        }
+        if best_rank == KeyRank::HIGHEST && best_keys.len() > MAX_SAME_NAME_CANDIDATES {
+            break;
+        }
     }
+    best_keys
 }
 
 /// Whether a column of `child` may refer to the table `parent`. The child's own primary key may

@@ -3,10 +3,11 @@
 use serde::Serialize;
 use shop_sql_config::{PolicyTest, get_ignoring_case};
 use shop_sql_messages::{
-    call::{CallAnswer, PolicySqlKind, WorkerCall},
+    call::{CallAnswer, CallReply, PolicySqlKind, WorkerCall},
     failure::FailureCode,
     findings::PolicyTestReply,
     json::to_json,
+    review::ReviewProgress,
 };
 use shop_sql_rules::{PolicyWithInputs, plan::rule_sql};
 use shop_sql_session::DatabaseReader;
@@ -19,9 +20,13 @@ use shop_sql_syntax::{admission, names::quote_name, tables_in};
 
 use crate::{
     advice::prepare_with_hints,
+    reply::pipe,
     settings::WorkerSettings,
     tools::{examine, examine::replace_unrestricted_with_main, policy_test},
 };
+
+/// About how many reports of progress are sent for one pass over many tables.
+const PROGRESS_REPORTS_PER_PASS: usize = 100;
 
 /// Answers a reviewer's call that needs the database without the policy's hiding. Returns `None`
 /// for any other call, which a tool then answers from the agent's view.
@@ -38,15 +43,23 @@ pub fn answer_from_real_data(
             let old_rules = old_settings.build_rules(None);
             report_as_answer(&shop_sql_review::apply_both_policies(reader, old_rules, deadline)?)
         }
-        WorkerCall::DraftPolicy { tenant_column: tenant } => report_as_answer(
-            &shop_sql_review::draft_policy(reader, policy, tenant.as_deref(), deadline)?,
-        ),
+        WorkerCall::DraftPolicy { tenant_column: tenant } => {
+            report_as_answer(&shop_sql_review::draft_policy(
+                reader,
+                policy,
+                tenant.as_deref(),
+                deadline,
+                report_progress,
+            )?)
+        }
         WorkerCall::ReviewPolicy => {
             report_as_answer(&reader.read_as_reviewer(deadline, shop_sql_review::table_verdicts)?)
         }
-        WorkerCall::FindPolicyMistakes => report_as_answer(
-            &reader.read_as_reviewer(deadline, shop_sql_review::find_policy_mistakes)?,
-        ),
+        WorkerCall::FindPolicyMistakes => {
+            report_as_answer(&reader.read_as_reviewer(deadline, |real| {
+                shop_sql_review::find_policy_mistakes(real, report_progress)
+            })?)
+        }
         WorkerCall::CheckPolicySql(PolicySqlKind::View, name) => {
             let Some(view) = policy.views.get(name) else { return Ok(None) };
             examine_on_real_tables(reader, settings, &view.sql, deadline)?
@@ -70,6 +83,16 @@ pub fn answer_from_real_data(
         _ => return Ok(None),
     };
     Ok(Some(answer))
+}
+
+/// Tells the front how many tables have been checked. Of many tables, only some are reported.
+fn report_progress(progress: ReviewProgress) {
+    let ReviewProgress { checked_tables, total_tables } = progress;
+    let step = total_tables.div_ceil(PROGRESS_REPORTS_PER_PASS);
+    if checked_tables == total_tables || checked_tables.is_multiple_of(step) {
+        // If the front has gone, sending the answer will find that out.
+        let _ = pipe::send_to_front(&CallReply::ReviewProgress(progress));
+    }
 }
 
 /// Checks a query that one of the policy's rules stands for, on the real tables.

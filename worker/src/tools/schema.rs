@@ -18,7 +18,7 @@ use super::{
     },
 };
 use crate::{
-    advice::likely_joins::{ParentKeyIndex, joinable_tables},
+    advice::likely_joins::ParentKeyIndex,
     context::ToolContext,
     reply::{
         listing::Listing,
@@ -40,7 +40,7 @@ pub fn get_database_schema(
 ) -> Result<Listing> {
     let tables = tables_matching_filter(context, filter)?;
     let start = PageStart::new(offset, tables.len());
-    let parents = ParentKeyIndex::from_tables(&joinable_tables(context.agent_view)?);
+    let parents = ParentKeyIndex::of_database(context.agent_view)?;
     // The page may be built a second time, with the views' samples. The joins are found only once.
     let mut likely_joins = LikelyJoinsByTable::new();
     let build_page = |reader: &mut CountAndSampleReader| {

@@ -168,6 +168,12 @@ fn best_fitting_formats(texts: &[&str]) -> Vec<String> {
     }
     let mut formats = Vec::new();
     for date in DATE_FORMATS {
+        let mut first_texts = texts.iter().take(TEXTS_FOR_FIRST_TRIAL);
+        let starts_some_text =
+            first_texts.any(|text| BrokenDownTime::parse_prefix(date, text).is_ok());
+        if !starts_some_text {
+            continue;
+        }
         for time_of_day in TIME_OF_DAY_FORMATS {
             formats.push(format!("{date}{time_of_day}"));
         }

@@ -15,7 +15,7 @@ use super::{
     list_tables::tables_matching_filter,
 };
 use crate::{
-    advice::likely_joins::{ParentKeyIndex, joinable_tables},
+    advice::likely_joins::ParentKeyIndex,
     context::ToolContext,
     reply::{
         listing::Listing,
@@ -52,7 +52,7 @@ pub fn summarize_database(
     let start = PageStart::new(offset, all_definitions.len() + all_tables.len());
     let definitions = &all_definitions[start.first_item.min(all_definitions.len())..];
     let tables = &all_tables[start.first_item.saturating_sub(all_definitions.len())..];
-    let parents = ParentKeyIndex::from_tables(&joinable_tables(context.agent_view)?);
+    let parents = ParentKeyIndex::of_database(context.agent_view)?;
     let header = if offset == 0 { Some(summary_header(context)) } else { None };
     let maker = SummaryPageMaker { header, definitions, total_tables: all_tables.len(), start };
 
