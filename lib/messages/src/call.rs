@@ -14,6 +14,7 @@ use shop_sql_ipc::{
 use crate::{
     failure::CallFailure,
     json::is_one_line,
+    review::ReviewProgress,
     streaming::{OutputChunk, RowFormat},
 };
 
@@ -253,7 +254,7 @@ pub enum CallReply {
         mib: u64,
     },
     /// A reviewer's call has checked some more of the tables.
-    ReviewProgress(crate::review::ReviewProgress),
+    ReviewProgress(ReviewProgress),
 }
 
 /// The most bytes that a worker puts into one chunk of streamed output.

@@ -45,6 +45,9 @@ impl PolicyMistakeFinder<'_> {
 
     /// Reports a table's row filter if the table has rows and the filter withholds none of them.
     pub fn check_for_filter_that_passes_all_rows(&mut self, entry: &PlanEntry) -> Result<()> {
+        if entry.restriction().is_none_or(|rules| rules.row_filter.is_none()) {
+            return Ok(());
+        }
         let Some(table) = self.real_table_sql(entry)? else { return Ok(()) };
         let Some(filter) = &table.row_filter else { return Ok(()) };
         if self.has_standard_tenant_filter(entry) {

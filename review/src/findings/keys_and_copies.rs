@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 
-use shop_sql_rules::plan::PlanEntry;
 use shop_sql_sqlite::{
     catalog::{ObjectKind, TableColumn},
     error::{Result, catch_sql_error},
@@ -11,8 +10,9 @@ use shop_sql_sqlite::{
 use shop_sql_syntax::names::quote_name;
 
 use super::{
-    finder::PolicyMistakeFinder, sampling::RealTableSql,
-    sensitive_columns::ROWS_SAMPLED_FOR_SENSITIVE_VALUES,
+    finder::PolicyMistakeFinder,
+    sampling::RealTableSql,
+    sensitive_columns::{ROWS_SAMPLED_FOR_SENSITIVE_VALUES, ShownTable},
 };
 use crate::{
     foreign_keys::ForeignKeyGraph,
@@ -33,14 +33,14 @@ impl PolicyMistakeFinder<'_> {
     /// `copies` of the table's columns. `reported` names those that are known to look sensitive.
     pub(super) fn check_for_keys(
         &mut self,
-        entry: &PlanEntry,
+        shown: &ShownTable,
         reported: &[String],
         copies: &mut CopyFinder<ColumnName>,
     ) -> Result<()> {
+        let entry = shown.entry;
         if entry.kind != ObjectKind::Table || entry.is_policy_view {
             return Ok(());
         }
-        let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(()) };
         let Ok(mut columns) = catch_sql_error(self.real.connection.stored_columns(&entry.name))?
         else {
             return Ok(());
@@ -49,10 +49,9 @@ impl PolicyMistakeFinder<'_> {
         columns.retain(|column| {
             !column.generated && !column.name.contains(char::REPLACEMENT_CHARACTER)
         });
-        let profiles = self.profile_real_values(&table_sql, &columns)?;
-        let shown_columns = self.real.agent.columns_if_readable(&entry.into())?;
-        let unmasked = shown_columns.iter().filter(|shown| !shown.masked);
-        let shown_as_stored: HashSet<&String> = unmasked.map(|shown| &shown.name).collect();
+        let profiles = self.profile_real_values(&shown.sql, &columns)?;
+        let unmasked = shown.columns.iter().filter(|column| !column.masked);
+        let shown_as_stored: HashSet<&String> = unmasked.map(|column| &column.name).collect();
         let foreign_key_parts = self.real.agent.foreign_keys(&entry.into())?.concat();
         for (column, profile) in columns.iter().zip(&profiles) {
             let is_key = column.key_position > 0

@@ -22,8 +22,8 @@ use super::{
 use crate::{
     foreign_keys::ForeignKeyGraph,
     sensitive::{
-        CopyFinder, SampledColumn, SensitiveValueTally, may_hold_setting_values,
-        sensitive_kind_of_column_name,
+        CopyFinder, SampledColumn, SensitiveValueTally, may_hold_setting_names,
+        may_hold_setting_values, sensitive_kind_of_column_name,
     },
 };
 
@@ -32,6 +32,16 @@ use crate::{
 pub const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
 /// How many bytes at the start of each value are searched for sensitive data.
 const BYTES_SEARCHED_PER_VALUE: usize = 8 << 10;
+
+/// A table or view that the agent sees, with what the checks of its values all need.
+pub(super) struct ShownTable<'a> {
+    /// What the policy does to the table.
+    pub entry: &'a PlanEntry,
+    /// The SQL that reads the table's real rows.
+    pub sql: RealTableSql<'a>,
+    /// The columns that the agent sees.
+    pub columns: Vec<TableColumn>,
+}
 
 impl PolicyMistakeFinder<'_> {
     /// Reports each visible column that looks sensitive, or holds the values of one that does. This is
@@ -46,8 +56,15 @@ impl PolicyMistakeFinder<'_> {
             ReviewProgress { checked_tables: 0, total_tables: self.plan.shown_entries().count() };
         on_progress(progress);
         for entry in self.plan.shown_entries() {
-            let reported = self.check_visible_names_and_values(entry)?;
-            self.check_for_keys(entry, &reported, &mut copies)?;
+            if let Some(table_sql) = self.real_table_sql(entry)? {
+                let shown = ShownTable {
+                    entry,
+                    sql: table_sql,
+                    columns: self.real.agent.columns_if_readable(&entry.into())?,
+                };
+                let reported = self.check_visible_names_and_values(&shown)?;
+                self.check_for_keys(&shown, &reported, &mut copies)?;
+            }
             progress.checked_tables += 1;
             on_progress(progress);
         }
@@ -67,17 +84,15 @@ impl PolicyMistakeFinder<'_> {
 
     /// Reports each visible column of a table that looks sensitive, by its name or by a sample of the
     /// values that the agent would see. Returns the names of those columns.
-    fn check_visible_names_and_values(&mut self, entry: &PlanEntry) -> Result<Vec<String>> {
+    fn check_visible_names_and_values(&mut self, shown: &ShownTable) -> Result<Vec<String>> {
+        let ShownTable { entry, sql: table_sql, columns } = shown;
         let mut reported = Vec::new();
-        let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(reported) };
         if table_sql.shown_column_sql.is_empty() {
             return Ok(reported);
         }
-        let table = entry.into();
-        let columns = self.real.agent.columns_if_readable(&table)?;
-        let tallies = self.tally_sampled_values(&table_sql, &columns)?;
+        let tallies = self.tally_sampled_values(table_sql, columns)?;
         let judged_elsewhere = self.view_columns_taken_straight_from_tables(entry)?;
-        let foreign_key_parts = self.real.agent.foreign_keys(&table)?.concat();
+        let foreign_key_parts = self.real.agent.foreign_keys(&(*entry).into())?.concat();
         let kind_of_setting = tallies.iter().find_map(|tally| tally.sensitive_kind_as_setting_name);
         for (column, tally) in columns.iter().zip(&tallies) {
             if judged_elsewhere.contains(&column.name) {
@@ -131,8 +146,15 @@ impl PolicyMistakeFinder<'_> {
             queries.push(ordinary_columns);
         }
 
-        let mut tallies: Vec<SensitiveValueTally> =
-            columns.iter().map(|column| SensitiveValueTally::for_column(&column.name)).collect();
+        let has_setting_values = columns.iter().any(|column| may_hold_setting_values(&column.name));
+        let mut tallies = Vec::new();
+        for column in columns {
+            if has_setting_values && may_hold_setting_names(&column.name) {
+                tallies.push(SensitiveValueTally::for_setting_names());
+            } else {
+                tallies.push(SensitiveValueTally::default());
+            }
+        }
         for query_columns in queries {
             let select_list: Vec<String> =
                 query_columns.iter().map(|(_, value_sql)| sql_jsonb_as_text(value_sql)).collect();

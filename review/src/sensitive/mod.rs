@@ -12,6 +12,6 @@ mod word_lists;
 
 pub use copies::CopyFinder;
 pub use keys::reason_to_suspect_keys;
-pub use names::{may_hold_setting_values, sensitive_kind_of_column_name};
+pub use names::{may_hold_setting_names, may_hold_setting_values, sensitive_kind_of_column_name};
 pub use profile::ValueProfile;
 pub use values::{SampledColumn, SensitiveValueTally};

@@ -49,7 +49,11 @@ pub fn normalized_words(name: &str) -> Vec<String> {
     let may_be_core_data =
         name.len() > 3 && !name.contains(char::is_lowercase) && !name.starts_with("ZIP");
     let name = if may_be_core_data { name.strip_prefix('Z').unwrap_or(name) } else { name };
-    names::words_of_name(name).iter().map(|word| fold_case_and_accents(word)).collect()
+    let words = names::words_of_name(name);
+    if name.is_ascii() {
+        return words;
+    }
+    words.iter().map(|word| fold_case_and_accents(word)).collect()
 }
 
 /// Whether the last word of `name` is in a word list that is called `list_name`.

@@ -16,10 +16,7 @@ use shop_sql_rules::{PersonalDataKind, find_personal_data};
 use shop_sql_sqlite::catalog::TableColumn;
 
 use super::{
-    names::{
-        last_word_is_in_list, may_hold_setting_names, normalized_words,
-        sensitive_kind_of_nested_key,
-    },
+    names::{last_word_is_in_list, normalized_words, sensitive_kind_of_nested_key},
     urls::{UrlToken, find_token_in_urls, speaks_of_access},
     word_lists::is_in_word_list,
 };
@@ -41,8 +38,9 @@ const MIN_WORDS_IN_SENTENCE: usize = 8;
 /// The first code point of Hiragana. Letters from here on are taken as Chinese or Japanese, which are
 /// written without spaces.
 const FIRST_CJK_LETTER: char = '\u{3040}';
-/// The most digits in a number that cannot be sensitive. The shortest phone number has one more.
-const MAX_DIGITS_OF_PLAIN_NUMBER: usize = 8;
+/// The most ASCII letters and digits in a value that has no sensitive format. The shortest phone
+/// number has one more.
+const MAX_BYTES_OF_PLAIN_WORD: usize = 8;
 /// The longest value, in bytes, that is judged as the possible name of a setting.
 const MAX_SETTING_NAME_BYTES: usize = 60;
 /// How many different nested keys, and how many possible names of settings, are judged in one column.
@@ -108,7 +106,7 @@ pub struct SensitiveValueTally {
     years_of_dates: Vec<u16>,
     /// The keys inside values, such as keys of JSON, that have been judged already.
     judged_nested_keys: HashSet<String>,
-    /// Whether the column's name suggests that its values are the names of settings.
+    /// Whether each value is also judged as the name of a setting.
     may_hold_setting_names: bool,
     /// The short values that have been judged already as possible names of settings.
     judged_setting_names: HashSet<String>,
@@ -128,9 +126,9 @@ pub struct SensitiveValueTally {
 }
 
 impl SensitiveValueTally {
-    /// Makes an empty tally for the column with this name.
-    pub fn for_column(name: &str) -> Self {
-        Self { may_hold_setting_names: may_hold_setting_names(name), ..Self::default() }
+    /// Makes an empty tally for a column whose values may be the names of settings.
+    pub fn for_setting_names() -> Self {
+        Self { may_hold_setting_names: true, ..Self::default() }
     }
 
     /// Looks for signs of sensitive data in one value of the column, and counts them.
@@ -139,11 +137,14 @@ impl SensitiveValueTally {
             return;
         }
         self.value_count += 1;
-        if is_plain_number(text) {
-            return;
-        }
         let unescaped = decode_json_unicode_escapes(text);
         let text = unescaped.as_deref().unwrap_or(text);
+        if self.may_hold_setting_names {
+            self.judge_as_setting_name(text);
+        }
+        if is_short_word_or_number(text) {
+            return;
+        }
 
         self.tally_known_formats(text);
         if text.parse::<IpAddr>().is_ok() {
@@ -160,9 +161,6 @@ impl SensitiveValueTally {
         if text.bytes().any(|byte| matches!(byte, b':' | b'=' | b'%')) {
             self.url_token = self.url_token.max(find_token_in_urls(text));
             self.judge_nested_keys(text);
-        }
-        if self.may_hold_setting_names {
-            self.judge_as_setting_name(text);
         }
         self.tally_if_sentence(text);
     }
@@ -357,9 +355,10 @@ impl SensitiveValueTally {
     }
 }
 
-/// Whether a value is a whole number that is too short for any sensitive format. Most values are.
-fn is_plain_number(text: &str) -> bool {
-    text.len() <= MAX_DIGITS_OF_PLAIN_NUMBER && text.bytes().all(|byte| byte.is_ascii_digit())
+/// Whether a value is one word or whole number that is too short for any sensitive format. Most
+/// values of most databases are.
+fn is_short_word_or_number(text: &str) -> bool {
+    text.len() <= MAX_BYTES_OF_PLAIN_WORD && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// Rewrites JSON that has `\uXXXX` escapes with the letters themselves, since Python escapes every
@@ -391,6 +390,9 @@ fn sensitive_kind_of_format(format: PersonalDataKind) -> Option<&'static str> {
 /// Returns the year of a date such as `1980-05-17` or `17.05.1980`, which may be followed by the time
 /// `00:00:00`. Returns `None` for any other text.
 fn year_of_date(text: &str) -> Option<u16> {
+    if !text.contains(['-', '/', '.']) {
+        return None;
+    }
     let date = text.strip_suffix(" 00:00:00").unwrap_or(text);
     let parts: Vec<u16> =
         date.splitn(4, ['-', '/', '.']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -405,21 +407,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_number_that_is_passed_over_has_a_sensitive_format() {
-        for digits in ["0123456789", "0301234567", "4111111111", "2125550123"] {
-            for length in 1..=MAX_DIGITS_OF_PLAIN_NUMBER {
-                assert_eq!(find_personal_data(&digits[..length]), [], "{digits}");
+    fn no_value_that_is_passed_over_has_a_sensitive_format() {
+        for text in ["0301234567", "4111111111", "DE89370400", "AKIA012345", "7c1e9a40b3"] {
+            for length in 1..=MAX_BYTES_OF_PLAIN_WORD {
+                assert_eq!(find_personal_data(&text[..length]), [], "{text}");
             }
         }
     }
 
     #[test]
-    fn only_a_column_of_names_is_searched_for_the_names_of_settings() {
-        for (column, expected) in [("option_name", Some("a secret")), ("colour", None)] {
-            let mut tally = SensitiveValueTally::for_column(column);
-            tally.add_sampled_value("smtp_password");
-            assert_eq!(tally.sensitive_kind_as_setting_name, expected, "{column}");
-        }
+    fn a_short_word_is_still_judged_as_the_name_of_a_setting() {
+        let mut tally = SensitiveValueTally::for_setting_names();
+        tally.add_sampled_value("password");
+        assert_eq!(tally.sensitive_kind_as_setting_name, Some("a secret"));
     }
 
     #[test]
