@@ -136,3 +136,22 @@ fn a_partial_profile_takes_every_column_from_the_same_rows_even_through_a_view()
         scratch.serve("limits.memory_mib = 16").ok("profile_table", json!({ "table": "v" }));
     assert_eq!((&profile["complete"], &profile["columns"][1]["max"]), (&json!(false), &json!(-1)));
 }
+
+#[test]
+fn a_likely_join_is_found_among_many_numbered_tables_and_follows_the_schema() {
+    let numbered: String =
+        (0..40).map(|n| format!("CREATE TABLE old_shop_{n} (id INTEGER PRIMARY KEY);")).collect();
+    let scratch = Scratch::with(&format!(
+        "{numbered} CREATE TABLE sales (shop_id); INSERT INTO sales VALUES (17), (18)"
+    ));
+    let mut server = scratch.serve("");
+    let mut likely_joins = || {
+        server.ok("get_database_schema", json!({ "filter": "sales" }))["likely_relationships"]
+            .clone()
+    };
+    assert_eq!(likely_joins(), Value::Null);
+    scratch.execute(
+        "CREATE TABLE shops (id INTEGER PRIMARY KEY); INSERT INTO shops VALUES (17), (18)",
+    );
+    assert_eq!(likely_joins(), json!(["sales.shop_id -> shops.id"]));
+}

@@ -246,18 +246,19 @@ fn columns_compared_with_variables<'f>(
     filters: &'f FilterInputsByTable,
     foreign_keys: &ForeignKeyGraph,
 ) -> BTreeMap<String, TableFilteredByVariable<'f>> {
+    let mut key_names_by_root: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for key in &foreign_keys.keys {
+        for column in key.child_columns() {
+            let root = foreign_keys.root_column(&key.child_table, column);
+            key_names_by_root.entry(root).or_default().insert(column.to_ascii_lowercase());
+        }
+    }
     let mut by_column_name = BTreeMap::new();
     for (table, filter) in filters {
         for (column, variable) in &filter.column_variable_equalities {
             let root = foreign_keys.root_column(table, column);
             let mut names = vec![column.clone(), root.clone()];
-            for key in &foreign_keys.keys {
-                for key_column in key.child_columns() {
-                    if foreign_keys.root_column(&key.child_table, key_column) == root {
-                        names.push(key_column.to_ascii_lowercase());
-                    }
-                }
-            }
+            names.extend(key_names_by_root.get(&root).into_iter().flatten().cloned());
             for name in names {
                 if !is_generic_column_name(&name) {
                     by_column_name.insert(name, TableFilteredByVariable { table, variable });

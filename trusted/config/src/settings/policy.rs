@@ -213,7 +213,8 @@ impl Policy {
 
     /// The policy's rules for a table, if it has any. The table's name matches in any letter case.
     pub fn rules_for(&self, table: &str) -> Option<&TableRules> {
-        get_ignoring_case(&self.tables, table)
+        // No two names differ only in letter case, and the exact one is found without a scan.
+        self.tables.get(table).or_else(|| get_ignoring_case(&self.tables, table))
     }
 
     /// The description that the policy gives to one of its own views, or else to a table.
