@@ -14,6 +14,7 @@ use shop_sql_ipc::{
 use crate::{
     failure::CallFailure,
     json::is_one_line,
+    review::ReviewProgress,
     streaming::{OutputChunk, RowFormat},
 };
 
@@ -252,6 +253,8 @@ pub enum CallReply {
         /// How many MiB of the sealed copy have been written so far.
         mib: u64,
     },
+    /// A reviewer's call has checked some more of the tables.
+    ReviewProgress(ReviewProgress),
 }
 
 /// The most bytes that a worker puts into one chunk of streamed output.

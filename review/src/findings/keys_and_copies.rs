@@ -1,7 +1,8 @@
 //! The part of the finding `sensitive-column` that judges a table's real values: keys, salts, and
 //! copies of sensitive columns. It ignores row filters, so that it says the same for every tenant.
 
-use shop_sql_rules::plan::PlanEntry;
+use std::collections::HashSet;
+
 use shop_sql_sqlite::{
     catalog::{ObjectKind, TableColumn},
     error::{Result, catch_sql_error},
@@ -9,8 +10,9 @@ use shop_sql_sqlite::{
 use shop_sql_syntax::names::quote_name;
 
 use super::{
-    finder::PolicyMistakeFinder, sampling::RealTableSql,
-    sensitive_columns::ROWS_SAMPLED_FOR_SENSITIVE_VALUES,
+    finder::PolicyMistakeFinder,
+    sampling::RealTableSql,
+    sensitive_columns::{ROWS_SAMPLED_FOR_SENSITIVE_VALUES, ShownTable},
 };
 use crate::{
     foreign_keys::ForeignKeyGraph,
@@ -31,14 +33,14 @@ impl PolicyMistakeFinder<'_> {
     /// `copies` of the table's columns. `reported` names those that are known to look sensitive.
     pub(super) fn check_for_keys(
         &mut self,
-        entry: &PlanEntry,
+        shown: &ShownTable,
         reported: &[String],
         copies: &mut CopyFinder<ColumnName>,
     ) -> Result<()> {
+        let entry = shown.entry;
         if entry.kind != ObjectKind::Table || entry.is_policy_view {
             return Ok(());
         }
-        let Some(table_sql) = self.real_table_sql(entry)? else { return Ok(()) };
         let Ok(mut columns) = catch_sql_error(self.real.connection.stored_columns(&entry.name))?
         else {
             return Ok(());
@@ -47,8 +49,9 @@ impl PolicyMistakeFinder<'_> {
         columns.retain(|column| {
             !column.generated && !column.name.contains(char::REPLACEMENT_CHARACTER)
         });
-        let profiles = self.profile_real_values(&table_sql, &columns)?;
-        let shown_columns = self.real.agent.columns_if_readable(&entry.into())?;
+        let profiles = self.profile_real_values(&shown.sql, &columns)?;
+        let unmasked = shown.columns.iter().filter(|column| !column.masked);
+        let shown_as_stored: HashSet<&String> = unmasked.map(|column| &column.name).collect();
         let foreign_key_parts = self.real.agent.foreign_keys(&entry.into())?.concat();
         for (column, profile) in columns.iter().zip(&profiles) {
             let is_key = column.key_position > 0
@@ -58,8 +61,7 @@ impl PolicyMistakeFinder<'_> {
             let sampled = SampledColumn { table: &entry.name, column, is_key };
             let key_reason = reason_to_suspect_keys(sampled, &columns, profile);
             let name = ColumnName { table: entry.name.clone(), column: column.name.clone() };
-            let is_shown =
-                shown_columns.iter().any(|shown| shown.name == column.name && !shown.masked);
+            let is_shown = shown_as_stored.contains(&column.name);
             if reported.contains(&column.name) {
                 copies.add_source(name, profile);
             } else if let Some(reason) = key_reason {

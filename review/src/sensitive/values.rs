@@ -38,6 +38,9 @@ const MIN_WORDS_IN_SENTENCE: usize = 8;
 /// The first code point of Hiragana. Letters from here on are taken as Chinese or Japanese, which are
 /// written without spaces.
 const FIRST_CJK_LETTER: char = '\u{3040}';
+/// The most ASCII letters and digits in a value that has no sensitive format. The shortest phone
+/// number has one more.
+const MAX_BYTES_OF_PLAIN_WORD: usize = 8;
 /// The longest value, in bytes, that is judged as the possible name of a setting.
 const MAX_SETTING_NAME_BYTES: usize = 60;
 /// How many different nested keys, and how many possible names of settings, are judged in one column.
@@ -103,10 +106,12 @@ pub struct SensitiveValueTally {
     years_of_dates: Vec<u16>,
     /// The keys inside values, such as keys of JSON, that have been judged already.
     judged_nested_keys: HashSet<String>,
+    /// Whether each value is also judged as the name of a setting.
+    may_hold_setting_names: bool,
     /// The short values that have been judged already as possible names of settings.
     judged_setting_names: HashSet<String>,
-    /// The kind of sensitive data that some value would suggest if it were the name of a setting, as the
-    /// value `smtp_password` suggests a secret.
+    /// The kind of sensitive data that some value suggests as the name of a setting, as the value
+    /// `smtp_password` suggests a secret. It is `None` unless the column may hold such names.
     pub sensitive_kind_as_setting_name: Option<&'static str>,
     /// Whether some value has a name nested under a key for a person, as `{"customer": {"name": …}}` has.
     has_nested_person_name: bool,
@@ -121,6 +126,11 @@ pub struct SensitiveValueTally {
 }
 
 impl SensitiveValueTally {
+    /// Makes an empty tally for a column whose values may be the names of settings.
+    pub fn for_setting_names() -> Self {
+        Self { may_hold_setting_names: true, ..Self::default() }
+    }
+
     /// Looks for signs of sensitive data in one value of the column, and counts them.
     pub fn add_sampled_value(&mut self, text: &str) {
         if text.is_empty() || self.conclusive_kind.is_some() {
@@ -129,6 +139,12 @@ impl SensitiveValueTally {
         self.value_count += 1;
         let unescaped = decode_json_unicode_escapes(text);
         let text = unescaped.as_deref().unwrap_or(text);
+        if self.may_hold_setting_names {
+            self.judge_as_setting_name(text);
+        }
+        if is_short_word_or_number(text) {
+            return;
+        }
 
         self.tally_known_formats(text);
         if text.parse::<IpAddr>().is_ok() {
@@ -141,9 +157,11 @@ impl SensitiveValueTally {
         if STATED_BIRTH_DATE_PATTERN.is_match(text) {
             self.conclusive_kind.get_or_insert(KIND_BIRTH_DATE);
         }
-        self.url_token = self.url_token.max(find_token_in_urls(text));
-        self.judge_nested_keys(text);
-        self.judge_as_setting_name(text);
+        // A URL has a colon, and a nested key has a colon or an equals sign, which may be escaped.
+        if text.bytes().any(|byte| matches!(byte, b':' | b'=' | b'%')) {
+            self.url_token = self.url_token.max(find_token_in_urls(text));
+            self.judge_nested_keys(text);
+        }
         self.tally_if_sentence(text);
     }
 
@@ -218,6 +236,10 @@ impl SensitiveValueTally {
 
     /// Counts a value as a sentence if it has enough words, and notes whether it speaks of a person.
     fn tally_if_sentence(&mut self, text: &str) {
+        // Each word but the last takes a letter and a space at least.
+        if text.len() < 2 * MIN_WORDS_IN_SENTENCE - 1 {
+            return;
+        }
         let words: Vec<&str> = text
             .split_whitespace()
             .map(|word| word.trim_matches(['.', ',', '!', '?']))
@@ -333,6 +355,12 @@ impl SensitiveValueTally {
     }
 }
 
+/// Whether a value is one word or whole number that is too short for any sensitive format. Most
+/// values of most databases are.
+fn is_short_word_or_number(text: &str) -> bool {
+    text.len() <= MAX_BYTES_OF_PLAIN_WORD && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
 /// Rewrites JSON that has `\uXXXX` escapes with the letters themselves, since Python escapes every
 /// letter beyond ASCII. Returns `None` if the text has no such escape or is not JSON.
 fn decode_json_unicode_escapes(text: &str) -> Option<String> {
@@ -362,6 +390,9 @@ fn sensitive_kind_of_format(format: PersonalDataKind) -> Option<&'static str> {
 /// Returns the year of a date such as `1980-05-17` or `17.05.1980`, which may be followed by the time
 /// `00:00:00`. Returns `None` for any other text.
 fn year_of_date(text: &str) -> Option<u16> {
+    if !text.contains(['-', '/', '.']) {
+        return None;
+    }
     let date = text.strip_suffix(" 00:00:00").unwrap_or(text);
     let parts: Vec<u16> =
         date.splitn(4, ['-', '/', '.']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -374,6 +405,22 @@ fn year_of_date(text: &str) -> Option<u16> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_value_that_is_passed_over_has_a_sensitive_format() {
+        for text in ["0301234567", "4111111111", "DE89370400", "AKIA012345", "7c1e9a40b3"] {
+            for length in 1..=MAX_BYTES_OF_PLAIN_WORD {
+                assert_eq!(find_personal_data(&text[..length]), [], "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_short_word_is_still_judged_as_the_name_of_a_setting() {
+        let mut tally = SensitiveValueTally::for_setting_names();
+        tally.add_sampled_value("password");
+        assert_eq!(tally.sensitive_kind_as_setting_name, Some("a secret"));
+    }
 
     #[test]
     fn a_sample_tells_what_a_column_holds() {
