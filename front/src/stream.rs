@@ -90,6 +90,14 @@ impl AsyncDescriptor {
         }
     }
 
+    /// Ends the event loop's watch, and returns the descriptor.
+    pub fn unregister(self) -> OwnedFd {
+        match self {
+            Self::Watched(watched) => watched.into_inner().into(),
+            Self::AlwaysReady(file) => file.into(),
+        }
+    }
+
     /// Returns the descriptor as a `File`, for system calls that bypass the event loop.
     pub fn file(&self) -> &File {
         match self {

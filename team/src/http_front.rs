@@ -12,7 +12,7 @@ use hyper::{
     header::{ACCEPT, CONTENT_TYPE, HOST},
 };
 use rmcp::{
-    model::{CallToolResult, ErrorCode, JsonRpcResponse, ServerJsonRpcMessage, ServerResult},
+    model::{ErrorCode, ServerJsonRpcMessage},
     transport::streamable_http_server::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
@@ -38,6 +38,7 @@ use crate::{
         MAX_REQUEST_HEADER_BYTES, REQUEST_READ_TIMEOUT, ResponseBodyKind,
     },
     link::{AsyncSocket, discard_finished_tasks},
+    request_socket::RequestSocket,
 };
 
 /// The size of the largest encoded request that a front takes from the HTTP process. The headers
@@ -70,7 +71,7 @@ pub async fn serve_forwarded_requests(calls: &Arc<CallDispatcher>, monitor: &Asy
         let Some(((), attached)) = received else { break };
         discard_finished_tasks(&mut socket_tasks);
         for descriptor in attached {
-            let Ok(socket) = AsyncSocket::new(descriptor) else { continue };
+            let Ok(socket) = RequestSocket::new(descriptor) else { continue };
             socket_tasks.spawn(serve_request_socket(Arc::clone(&service), socket));
         }
     }
@@ -83,20 +84,17 @@ pub async fn serve_forwarded_requests(calls: &Arc<CallDispatcher>, monitor: &Asy
 
 /// Answers the requests on one socket from the HTTP process, one after another, until the socket is
 /// closed or too old.
-async fn serve_request_socket(service: Arc<McpHttpService>, socket: AsyncSocket) -> io::Result<()> {
+async fn serve_request_socket(
+    service: Arc<McpHttpService>,
+    mut socket: RequestSocket,
+) -> io::Result<()> {
     // The front takes no request on this socket after the deadline, so that the socket cannot be
     // used for long after its token has expired.
     let deadline = Instant::now() + TOKEN_LEASE_DURATION + 2 * REQUEST_READ_TIMEOUT;
     while Instant::now() < deadline {
         let forwarded =
             timeout_at(deadline, socket.read_frame(MAX_FORWARDED_REQUEST_BYTES)).await??;
-        let mut unexpected_byte = [0];
-        let sent_body_kind = tokio::select! {
-            biased;
-            sent = answer_request(&service, forwarded, &socket) => sent?,
-            // Any input during a request, or the socket's end, cancels that request.
-            _ = socket.read(&mut unexpected_byte) => break,
-        };
+        let sent_body_kind = answer_request(&service, forwarded, &mut socket).await?;
         // The HTTP process does not use a socket again after an event stream.
         if matches!(sent_body_kind, ResponseBodyKind::EventStream) {
             break;
@@ -110,7 +108,7 @@ async fn serve_request_socket(service: Arc<McpHttpService>, socket: AsyncSocket)
 async fn answer_request(
     service: &McpHttpService,
     ForwardedRequest { headers, body, takes_event_stream }: ForwardedRequest,
-    socket: &AsyncSocket,
+    socket: &mut RequestSocket,
 ) -> io::Result<ResponseBodyKind> {
     let decoded = mcp::decode_http_body(&body, takes_event_stream);
     drop(body);
@@ -158,9 +156,9 @@ fn to_http_request(
 async fn run_request(
     service: &McpHttpService,
     request: Request<Full<Bytes>>,
-    socket: &AsyncSocket,
+    socket: &mut RequestSocket,
 ) -> io::Result<ResponseBodyKind> {
-    let (head, body) = service.handle(request).await.into_parts();
+    let (head, body) = socket.run_unless_cancelled(service.handle(request)).await?.into_parts();
     let status = head.status.as_u16();
     let has_known_length = body.size_hint().exact().is_some();
     if !has_known_length {
@@ -172,7 +170,7 @@ async fn run_request(
 
     let Ok(collected) = body.collect().await;
     let message = collected.to_bytes();
-    let message = add_structured_content(&message).unwrap_or_else(|| message.into());
+    let message = mcp::add_structured_content(&message).unwrap_or_else(|| message.into());
     let is_json = head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
     let length = message.len() as u64;
     let body_kind =
@@ -185,7 +183,7 @@ async fn write_whole_response(
     status: u16,
     body_kind: ResponseBodyKind,
     body: Vec<u8>,
-    socket: &AsyncSocket,
+    socket: &mut RequestSocket,
 ) -> io::Result<ResponseBodyKind> {
     let encoded_head = frame::encode_frame(&ForwardedResponseHead { status, body_kind });
     socket.write_all(&[encoded_head, body].concat()).await?;
@@ -196,15 +194,15 @@ async fn write_whole_response(
 /// The stream is marked as complete only after the request's reply.
 async fn write_event_stream(
     mut body: impl Body<Data = Bytes, Error: Send> + Unpin,
-    socket: &AsyncSocket,
+    socket: &mut RequestSocket,
 ) -> io::Result<()> {
     loop {
-        let next_part = body.frame().await;
+        let next_part = socket.run_unless_cancelled(body.frame()).await?;
         let Some(Ok(part)) = next_part else { return Err(io::ErrorKind::UnexpectedEof.into()) };
         let Ok(event) = part.into_data() else { continue };
         let message = event.strip_prefix(EVENT_DATA_PREFIX);
         let is_last = message.is_some_and(is_reply);
-        let event = match message.and_then(add_structured_content) {
+        let event = match message.and_then(mcp::add_structured_content) {
             Some(line) => [EVENT_DATA_PREFIX, &line, b"\n"].concat(),
             None => event.to_vec(),
         };
@@ -223,16 +221,4 @@ fn is_reply(message: &[u8]) -> bool {
         method: Option<IgnoredAny>,
     }
     serde_json::from_slice(message).is_ok_and(|envelope: Envelope| envelope.method.is_none())
-}
-
-/// If a JSON-RPC message is a tool's result, encodes it again as it is sent on stdio, which adds
-/// its `structuredContent`. Returns `None` for any other message.
-fn add_structured_content(message: &[u8]) -> Option<Vec<u8>> {
-    let response: JsonRpcResponse<CallToolResult> = serde_json::from_slice(message).ok()?;
-    let is_tool_result = !response.result.content.is_empty();
-    if !is_tool_result {
-        return None;
-    }
-    let result = ServerResult::CallToolResult(response.result);
-    Some(mcp::encode_message_line(&ServerJsonRpcMessage::response(result, response.id)))
 }

@@ -26,3 +26,4 @@ mod http_front;
 mod issuer_keys;
 mod link;
 mod metrics;
+mod request_socket;

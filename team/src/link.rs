@@ -34,13 +34,6 @@ impl AsyncSocket {
         self.0.retry_when_ready(Interest::READABLE, try_receive).await.ok()
     }
 
-    /// Returns whether the socket's other end is still open and has sent nothing. The test reads a
-    /// byte, so a socket that fails the test must not be used again.
-    pub fn probe_is_open_and_idle(&self) -> bool {
-        let read = self.0.file().read(&mut [0]);
-        read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
-    }
-
     /// Reads and drops the messages that are waiting on a socket that keeps messages apart.
     pub fn discard_waiting_messages(&self) {
         loop {

@@ -5,7 +5,7 @@
 //! into a tree for rmcp to encode again would reorder its keys.
 
 use rmcp::model::{CallToolResult, JsonRpcResponse, ServerJsonRpcMessage, ServerResult};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer, de::IgnoredAny};
 use shop_sql_messages::json::write_json;
 
 /// A successful tool result, with the answer's JSON repeated under MCP's key `structuredContent`.
@@ -34,6 +34,39 @@ pub fn encode_message_line(message: &ServerJsonRpcMessage) -> Vec<u8> {
     line
 }
 
+/// If `encoded` is rmcp's own encoding of a tool's successful answer, returns the line that
+/// `encode_message_line` gives for that answer. Returns `None` for any other message.
+pub fn add_structured_content(encoded: &[u8]) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Response {
+        #[serde(rename = "jsonrpc")]
+        _version: IgnoredAny,
+        #[serde(rename = "id")]
+        _id: IgnoredAny,
+        result: ToolResult,
+    }
+    #[derive(Deserialize)]
+    struct ToolResult {
+        content: [TextBlock; 1],
+        #[serde(rename = "isError")]
+        is_error: Option<bool>,
+    }
+    #[derive(Deserialize)]
+    struct TextBlock {
+        text: String,
+    }
+
+    let Response { result, .. } = serde_json::from_slice(encoded).ok()?;
+    if result.is_error == Some(true) {
+        return None;
+    }
+    // The result is the response's only member that is an object, so it is what these braces close.
+    let unclosed = encoded.trim_ascii_end().strip_suffix(b"}}")?;
+    let answer_json = result.content[0].text.as_bytes();
+    Some([unclosed, br#","structuredContent":"#, answer_json, b"}}\n"].concat())
+}
+
 /// If `message` is a tool's successful answer, returns the same response with `structuredContent`
 /// added. Returns `None` for any other message.
 fn with_structured_content(
@@ -50,4 +83,25 @@ fn with_structured_content(
         id: response.id.clone(),
         result: ResultWithStructuredContent { result, answer_json },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use rmcp::model::{ContentBlock, RequestId};
+
+    use super::*;
+
+    #[test]
+    fn an_encoded_answer_gets_the_line_that_stdio_sends_and_a_failure_gets_none() {
+        let content = || vec![ContentBlock::text(r#"{"z":"}}\"\n","a":1}"#)];
+        let response = |result| {
+            let id = RequestId::String("}}".into());
+            ServerJsonRpcMessage::response(ServerResult::CallToolResult(result), id)
+        };
+        let added = |message| add_structured_content(&serde_json::to_vec(message).unwrap());
+        let answer = response(CallToolResult::success(content()));
+        let failure = response(CallToolResult::error(content()));
+        assert_eq!(added(&answer), Some(encode_message_line(&answer)));
+        assert_eq!(added(&failure), None);
+    }
 }

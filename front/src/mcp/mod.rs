@@ -71,7 +71,7 @@ use tokio::{sync::watch, time::sleep};
 use self::{batches::ReplyBatcher, inbox::Inbox, lines::HostLineReader, outbox::Outbox};
 pub use self::{
     decoding::RawToolArguments,
-    encoding::encode_message_line,
+    encoding::{add_structured_content, encode_message_line},
     handler::McpRequestHandler,
     http_body::{DecodedHttpBody, decode_http_body},
 };

@@ -17,7 +17,7 @@ use shop_sql_ipc::team::{
 };
 use tokio::sync::oneshot;
 
-use crate::link::AsyncSocket;
+use crate::{link::AsyncSocket, request_socket::RequestSocket};
 
 /// The most HTTP requests that one caller may have in progress at once.
 pub const MAX_OPEN_REQUESTS_PER_CALLER: usize = 64;
@@ -51,7 +51,7 @@ struct VerdictWithSocket {
 /// The monitor's acceptance of one bearer token, with a socket to the front of that token's caller.
 pub struct AcceptedToken {
     /// The socket on which the caller's front takes requests.
-    pub front_socket: AsyncSocket,
+    pub front_socket: RequestSocket,
     /// The number by which the monitor identifies the token's caller.
     caller_id: u32,
     /// The id of the `CheckToken` request that the monitor answered with this acceptance.
@@ -166,7 +166,7 @@ impl Authenticator {
         let caller_id = verdict.caller_id?;
         let front_socket = front_socket.ok_or_else(refusal_for_broken_socket)?;
         let front_socket =
-            AsyncSocket::new(front_socket).map_err(|_| refusal_for_broken_socket())?;
+            RequestSocket::new(front_socket).map_err(|_| refusal_for_broken_socket())?;
         let lease_end = if verdict.is_leased { asked_at + TOKEN_LEASE_DURATION } else { asked_at };
         Ok(AcceptedToken {
             front_socket,

@@ -84,10 +84,10 @@ pub async fn forward_request(
 /// body is read whole, and the socket to the front is then kept for the connection's next request.
 async fn exchange_with_front(
     request: ForwardedRequest,
-    in_progress: RequestInProgress,
+    mut in_progress: RequestInProgress,
     connection: &ClientConnection,
 ) -> io::Result<HttpResponse> {
-    let front = &in_progress.accepted.front_socket;
+    let front = &mut in_progress.accepted.front_socket;
     front.send_frame(&request).await?;
     // The request can take a megabyte, so it is freed before the wait for the response.
     drop(request);
@@ -134,7 +134,7 @@ impl StreamedBody {
 
     /// Returns the body's next chunk, or `None` once the body is complete.
     async fn read_chunk(&mut self) -> io::Result<Option<Bytes>> {
-        let front = &self.in_progress.accepted.front_socket;
+        let front = &mut self.in_progress.accepted.front_socket;
         while self.unread_bytes == 0 {
             if !self.has_more_parts {
                 return Ok(None);
