@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use nix::time::ClockId;
 use rusqlite::Statement;
 use shop_sql_config::Policy;
 use shop_sql_messages::failure::FailureCode;
@@ -97,6 +98,12 @@ fn result_changed_error() -> Error {
     FailureCode::ResultChanged.with_message(message).with_hint(hint).into()
 }
 
+/// Reads a monotonic clock that moves in steps of a few milliseconds. It is cheap enough to read
+/// for every row, whereas the exact clock costs half as much as counting a row does.
+fn coarse_time() -> Duration {
+    ClockId::CLOCK_MONOTONIC_COARSE.now().expect("Linux has this clock").into()
+}
+
 /// Moves the rows of a running SQLite statement into a `RowBuffer`.
 struct RowFetcher<'a> {
     /// SQLite's cursor over the query's result.
@@ -150,10 +157,10 @@ impl RowFetcher<'_> {
             })?;
         }
         let last_row = page_end + MAX_READ_AHEAD_ROWS as u64;
+        // SQLite looks at the allowance only once in a tick, which can be many slow rows.
+        let stop_at = coarse_time() + MAX_READ_AHEAD_TIME;
         allowance::run_with_time_and_tick_limit(MAX_READ_AHEAD_TIME, MAX_READ_AHEAD_TICKS, || {
-            self.fetch_while(|rows| {
-                rows.fetched_row_count < last_row && !allowance::is_allowance_spent()
-            })
+            self.fetch_while(|rows| rows.fetched_row_count < last_row && coarse_time() < stop_at)
         })
     }
 }
