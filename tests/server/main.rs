@@ -50,5 +50,6 @@ mod systems;
 mod team;
 mod tenants;
 mod terminal;
+mod timeouts;
 mod traps;
 mod unseen_secrets;

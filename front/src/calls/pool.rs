@@ -13,7 +13,7 @@ use std::{
 use shop_sql_config::PolicyLimits;
 use shop_sql_ipc::supervision::FIRST_WORKER_SLOT;
 use shop_sql_messages::{
-    call::{CallAnswer, CallRequest},
+    call::{CallAnswer, CallRequest, WorkerCall},
     failure::{CallFailure, FailureCode},
 };
 use tokio::{
@@ -42,6 +42,11 @@ const FAILURES_BEFORE_BACK_OFF: u32 = 2;
 const FIRST_RESTART_BACK_OFF: Duration = Duration::from_millis(10);
 /// The longest pause before a worker is started after repeated failures.
 const MAX_RESTART_BACK_OFF: Duration = Duration::from_secs(1);
+/// The hint for a call that ran out of time, and had spent most of that time before it could run.
+const LONG_WAIT_HINT: &str =
+    "Most of that time went in waiting for a worker. Send fewer slow queries at once.";
+/// How long after a query's time-out a new worker may take to name the likely cause.
+const TIMEOUT_HINT_TIME_LIMIT: Duration = Duration::from_millis(250);
 
 /// The worker processes of one front, and the queue of calls that wait for one.
 pub struct WorkerPool {
@@ -145,7 +150,17 @@ impl WorkerPool {
             match fault {
                 WorkerFault::AfterProvisionalAnswer(answer) => return Ok(answer),
                 WorkerFault::OutputRejected(failure) => return Err(failure.into()),
-                WorkerFault::TimedOut => return Err(call_timeout_failure(time_limit).into()),
+                WorkerFault::TimedOut => {
+                    drop(worker);
+                    let mut failure = call_timeout_failure(time_limit);
+                    if time_left < time_limit / 2 {
+                        failure.hint = Some(LONG_WAIT_HINT.into());
+                    } else if let Some(hint) = self.ask_for_timeout_hint(&mut lease, request).await
+                    {
+                        failure.hint = Some(hint);
+                    }
+                    return Err(failure.into());
+                }
                 WorkerFault::OutOfMemory => {
                     let limit_met = self.limits.memory_limit_in_force();
                     return Err(
@@ -172,6 +187,36 @@ impl WorkerPool {
                     is_second_try = true;
                 }
             }
+        }
+    }
+
+    /// Replaces a worker that has run out of time on the agent's SQL, and asks the new worker for
+    /// the likely cause. Asking only now means that a query which ends in time pays nothing.
+    async fn ask_for_timeout_hint(
+        &self,
+        lease: &mut WorkerSlotLease<'_>,
+        mut request: CallRequest,
+    ) -> Option<String> {
+        if !matches!(request.call, WorkerCall::Query { .. } | WorkerCall::AllRows { .. }) {
+            return None;
+        }
+        self.supervisor.stop_worker(lease.slot_number);
+        let mut worker = self.start_worker(lease.slot_number).ok()?;
+        request.has_timed_out = true;
+        request.time_left_ms = TIMEOUT_HINT_TIME_LIMIT.as_millis() as u64;
+        let deadline = Instant::now() + TIMEOUT_HINT_TIME_LIMIT;
+        let settings = CallSettings {
+            max_answer_bytes: self.limits.max_reply_bytes,
+            ..CallSettings::unlogged(TIMEOUT_HINT_TIME_LIMIT)
+        };
+        let reply =
+            worker.send_request_and_await_reply(&request, deadline, &settings).await.ok()?;
+        lease.idle_worker = Some(worker);
+        match reply {
+            Err(CallError::Failed(failure)) if failure.code == FailureCode::QueryTimeout => {
+                failure.hint
+            }
+            _ => None,
         }
     }
 
@@ -342,8 +387,8 @@ fn queue_timeout_failure(time_limit: Duration) -> CallFailure {
 /// Returns the failure of a call whose worker was stopped at the call's time limit.
 fn call_timeout_failure(time_limit: Duration) -> CallFailure {
     let ms = time_limit.as_millis();
-    let hint = "Check that every join has a condition and every recursion an end. Filter on \
-        indexed columns or aggregate earlier; explain_query shows which tables are scanned.";
+    let hint = "Check that every join has a condition and every recursion an end. Filter or \
+        aggregate earlier.";
     FailureCode::QueryTimeout
         .with_message(format!("The call did not finish within {ms} ms, and was stopped."))
         .with_hint(hint)

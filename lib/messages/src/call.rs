@@ -32,6 +32,9 @@ pub struct CallRequest {
     pub front_warnings: Vec<String>,
     /// The name of the one database that a listing or a reviewer's call is limited to.
     pub database: Option<String>,
+    /// Whether the call's query has already run out of time in another worker. It is then not run
+    /// again, and the reply is a `QUERY_TIMEOUT` whose hint names the likely cause.
+    pub has_timed_out: bool,
 }
 
 impl From<WorkerCall> for CallRequest {
@@ -42,6 +45,7 @@ impl From<WorkerCall> for CallRequest {
             previous_page_end: None,
             front_warnings: Vec::new(),
             database: None,
+            has_timed_out: false,
         }
     }
 }

@@ -8,6 +8,7 @@
 //! | `checks` | Warnings of valid SQL that gives a wrong result |
 //! | `diagnosis`, `hints`, `missing_features` | The place of an SQL error, and what to change |
 //! | `table_facts`, `samples`, `stored_as` | Notes on how a column's values are stored, such as times in milliseconds |
+//! | `slow_steps` | The step of a plan that is the likely cause of a time-out |
 //! | `likely_joins` | Joins that no foreign key declares |
 
 pub mod checks;
@@ -16,6 +17,7 @@ pub mod hints;
 pub mod likely_joins;
 pub mod missing_features;
 pub mod samples;
+pub mod slow_steps;
 mod stored_as;
 pub mod table_facts;
 

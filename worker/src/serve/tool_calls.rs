@@ -16,6 +16,7 @@ use crate::{
     tools::{
         all_rows, describe, examine, explain, export, list_tables, policy_test, profile, query,
         query::ReadAheadCache, schema, search, summary, table_argument::find_table_and_report_read,
+        timed_out,
     },
 };
 
@@ -52,6 +53,12 @@ pub fn run_tool(
         WorkerCall::Explain { sql } => {
             let query = admission::admit(sql, max_sql_bytes)?;
             explain::explain_query(context, &query)
+        }
+        WorkerCall::Query { sql, arguments, .. } | WorkerCall::AllRows { sql, arguments, .. }
+            if context.request.has_timed_out =>
+        {
+            let query = admission::admit_with_values(sql, max_sql_bytes, arguments)?;
+            Err(timed_out::timeout_with_likely_cause(context, whole_policy, &query))
         }
         WorkerCall::Query { sql, arguments, paging } => {
             let query = admission::admit_with_values(sql, max_sql_bytes, arguments)?;

@@ -14,3 +14,4 @@ pub mod schema;
 pub mod search;
 pub mod summary;
 pub mod table_argument;
+pub mod timed_out;
