@@ -106,7 +106,7 @@ impl Contender {
             Kind::DuckDb => {
                 let path = db.display().to_string().replace('\'', "''");
                 let attach = format!("ATTACH '{path}' AS shop (TYPE sqlite, READ_ONLY); USE shop");
-                command.args(["-csv", "-bail", "-cmd", &attach])
+                command.args(["-csv", "-bail", "-cmd", "SET threads = 2", "-cmd", &attach])
             }
         };
         command

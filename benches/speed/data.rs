@@ -45,10 +45,15 @@ pub fn shop(orders: u64) -> PathBuf {
     Connection::open(&unfinished)
         .and_then(|db| db.execute_batch(&script))
         .expect("the script runs");
-    fs::rename(unfinished, &path).expect("the folder is writable");
+    publish(&unfinished, &path);
+    path
+}
+
+/// Gives a finished database its name, and waits until the server will take it for unchanging.
+pub fn publish(unfinished: &Path, path: &Path) {
+    fs::rename(unfinished, path).expect("the folder is writable");
     // The server reuses nothing from a file that changed a moment ago.
     thread::sleep(Duration::from_secs(3));
-    path
 }
 
 pub fn first_column(db: &Path, sql: &str, rows: usize) -> Vec<String> {

@@ -1,9 +1,10 @@
 //! Times the server beside plain rusqlite and any installed peer, interleaved in one run.
 //!
-//!     cargo bench --bench speed [-- [costs] [ORDERS]]
+//!     cargo bench --bench speed [-- [costs | analytics] [ORDERS]]
 //!
 //! docs/performance.md has the method and the figures.
 
+mod analytics;
 mod contender;
 mod costs;
 mod data;
@@ -128,7 +129,7 @@ fn slow_calls(samples: &mut Samples, kinds: &[Kind], orders: u64) {
 fn main() {
     let orders = env::args()
         .skip(1)
-        .find(|word| word != "--bench" && word != "costs")
+        .find(|word| !["--bench", "costs", "analytics"].contains(&word.as_str()))
         .map_or(Ok(1_000_000), |word| word.parse());
     let orders = orders
         .ok()
@@ -136,6 +137,9 @@ fn main() {
         .expect("ORDERS is a number, 100000 or more");
     if env::args().any(|word| word == "costs") {
         return costs::report(orders);
+    }
+    if env::args().any(|word| word == "analytics") {
+        return analytics::report(orders);
     }
     let (mut samples, kinds) = (Samples::default(), Kind::installed());
     let without_duckdb: Vec<Kind> =
