@@ -170,6 +170,19 @@ fn replies_do_not_depend_on_withheld_data() {
 }
 
 #[test]
+fn nor_does_the_hint_of_a_timeout() {
+    let tables: Vec<String> = (0..12).map(|number| format!("cases c{number}")).collect();
+    let sql = format!("SELECT sum(c0.id + c11.id) FROM {}", tables.join(", "));
+    for policy in both_kinds(POLICY) {
+        let policy = format!("{EVERY_TOOL}limits.timeout_ms = 1500\n{policy}");
+        let [one, other] =
+            [database(1), database(2)].map(|scratch| scratch.serve(&policy).error(&sql));
+        assert_has(one["hint"].as_str().unwrap(), "SCAN");
+        assert_eq!(one, other, "{policy}");
+    }
+}
+
+#[test]
 fn nor_do_exports() {
     let scratches = [database(1), database(2)];
     let mut random = Rng::with_seed(6);

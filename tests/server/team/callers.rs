@@ -141,6 +141,15 @@ fn a_slow_query_reports_progress_holds_up_nobody_else_and_ends_with_its_connecti
 }
 
 #[test]
+fn a_request_and_a_reply_that_overfill_the_socket_to_the_front_arrive_whole() {
+    let limits = "limits.max_reply_bytes = 1000000\nlimits.max_cell_bytes = 1000000";
+    let service = Service::start(&with_tokens([("a", 1)]), limits);
+    let padded = query("SELECT hex(zeroblob(300000))") + &" ".repeat(900_000);
+    let rows = service.ask(&token("a"), &padded, &[]).outcome();
+    assert!(rows == json!([["0".repeat(600_000)]]), "{:.300}", rows.to_string());
+}
+
+#[test]
 fn a_result_after_progress_is_whole() {
     let service =
         Service::start(&with_tokens([("a", 1)]), "limits.timeout_ms = 1200\nlimits.workers = 1");
