@@ -80,7 +80,7 @@ spec:
             - {name: keys, mountPath: /run/keys}
       containers:
         - name: shop-sql-mcp
-          image: localhost/shop-sql-mcp:0.3.0
+          image: localhost/shop-sql-mcp:0.4.0
           args: [team, serve, /etc/shop-sql-mcp/team.toml]
           ports:
             - {name: http, containerPort: 8731}
