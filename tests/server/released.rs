@@ -93,7 +93,7 @@ fn only_a_new_key_counts_as_no_change() {
 fn every_call_gives_the_keys_and_values_that_it_gave() {
     for release in releases() {
         for row in json_lines(&release.join("calls.jsonl")) {
-            if is_strict_check_of_tenants_example(&row) {
+            if is_strict_check_of_untied_example(&release, &row) {
                 continue;
             }
             let now = outcome(BINARY.as_ref(), &release, &row);
@@ -105,15 +105,20 @@ fn every_call_gives_the_keys_and_values_that_it_gave() {
     }
 }
 
-/// Whether a call is the strict check of a released example for tenants, which has new findings.
-fn is_strict_check_of_tenants_example(row: &Value) -> bool {
+/// The releases whose example for tenants does not say which tables all tenants share.
+const RELEASES_WITH_UNTIED_EXAMPLE: [&str; 2] = ["0.2.0", "0.3.0"];
+
+/// Whether a call is the strict check of such an example, which has new findings.
+fn is_strict_check_of_untied_example(release: &Path, row: &Value) -> bool {
     let words = row["words"].to_string();
-    words.contains("shop-tenants.toml") && words.contains("--strict")
+    RELEASES_WITH_UNTIED_EXAMPLE.iter().any(|name| release.ends_with(name))
+        && words.contains("shop-tenants.toml")
+        && words.contains("--strict")
 }
 
 #[test]
 fn the_example_for_tenants_passes_a_strict_check_after_the_changelogs_steps() {
-    for release in ["0.2.0", "0.3.0"] {
+    for release in RELEASES_WITH_UNTIED_EXAMPLE {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(release);
         let released = fs::read_to_string(folder.join("with-variables/shop-tenants.toml")).unwrap();
         let released = &released[released.find("version =").unwrap()..];
@@ -157,7 +162,16 @@ fn every_team_file_gives_each_caller_what_it_gave() {
     let folders =
         releases().into_iter().map(|release| release.join("team")).filter(|folder| folder.exists());
     let checked = folders.map(|folder| {
-        let ran = run(bare_command(BINARY).args(["team", "check"]).arg(folder.join("team.toml")));
+        // `team check` wants the socket's folder, which only a machine with the service has.
+        let scratch = Scratch::new();
+        let team = fs::read_to_string(folder.join("team.toml"))
+            .unwrap()
+            .replace("/run/shop-sql", scratch.root.to_str().unwrap())
+            .replace("\"../", &format!("\"{}/../", folder.display()))
+            .replace("\"jwks.json", &format!("\"{}/jwks.json", folder.display()));
+        let team_file = scratch.root.join("team.toml");
+        fs::write(&team_file, team).unwrap();
+        let ran = run(bare_command(BINARY).args(["team", "check"]).arg(team_file));
         assert_eq!(ran.status, 0, "{ran:?}");
         let callers = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         fs::read_to_string(folder.join("callers.txt"))
