@@ -50,6 +50,7 @@ mod systems;
 mod team;
 mod tenants;
 mod terminal;
+mod timeouts;
 mod traps;
 mod unseen_secrets;
 mod warm_copies;

@@ -2,8 +2,9 @@
 //! whom the service must stop serving because of each.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use crate::{
@@ -12,9 +13,23 @@ use crate::{
     file_access::{
         cannot_be_examined, user_can_enter, user_can_read, user_can_replace, user_can_write,
     },
-    team_config::TeamConfig,
+    role::TeamRole,
     tenant_folders::hard_linked_files,
 };
+
+/// The files on which the service depends.
+#[derive(Clone, Copy)]
+pub struct ServiceFiles<'a> {
+    pub team_file: &'a Path,
+    /// The path of every role's policy, by the role's name.
+    pub policies: &'a BTreeMap<String, PathBuf>,
+    /// The roles that have loaded, with their databases and keys.
+    pub roles: &'a BTreeMap<String, Rc<TeamRole>>,
+    pub issuer_keys: Option<&'a Path>,
+    pub audit_log: Option<&'a Path>,
+    pub audit_key: Option<&'a Path>,
+    pub socket: Option<&'a Path>,
+}
 
 /// The callers who are served by means of one of the service's files.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,24 +64,22 @@ pub struct Exposures {
 }
 
 impl Exposures {
-    /// Examines the files of `team`, as they are now, for each of its Unix callers.
-    pub(crate) fn find(team: &TeamConfig) -> Self {
+    /// Examines the files, as they are now, for each of the Unix `users`.
+    pub(crate) fn find(service: ServiceFiles, users: Vec<&UnixAccount>) -> Self {
         let mut exposures = Self::default();
-        let mut users = team.unix_callers();
-        users.extend(&team.former_writers);
         if users.is_empty() {
             return exposures;
         }
-        for role in team.roles.values() {
+        for role in service.roles.values() {
             for path in role.path_templates.iter().flat_map(hard_linked_files) {
                 exposures.linked_files.push((path, Dependents::Role(role.name.clone())));
             }
         }
         for user in users {
-            for sentence in exposures.find_readable_secrets(team, user) {
+            for sentence in exposures.find_readable_secrets(service, user) {
                 exposures.found.insert((sentence, Access::Read));
             }
-            for (sentence, access) in exposures.find_writable_files(team, user) {
+            for (sentence, access) in exposures.find_writable_files(service, user) {
                 if let Access::Write(dependents) | Access::Unknown(dependents) = &access {
                     exposures.stopped.insert(dependents.clone());
                 }
@@ -106,16 +119,16 @@ impl Exposures {
     /// Returns a sentence for each database or key that `user` could read.
     pub(crate) fn find_readable_secrets(
         &self,
-        team: &TeamConfig,
+        service: ServiceFiles,
         user: &UnixAccount,
     ) -> Vec<String> {
         let mut sentences = Vec::new();
-        for (path, _) in self.secret_files(team) {
+        for (path, _) in self.secret_files(service) {
             if user_can_read(user, path) {
                 sentences.push(sentence(user, "could read", path));
             }
         }
-        for (folder, _) in tenant_folders(team) {
+        for (folder, _) in tenant_folders(service) {
             if user_can_enter(user, folder) {
                 let words = "could read tenants' files, now or later, by entering";
                 sentences.push(sentence(user, words, folder));
@@ -125,9 +138,14 @@ impl Exposures {
     }
 
     /// Lists the files and folders that `user` could write or replace, or that cannot be examined.
-    fn find_writable_files(&self, team: &TeamConfig, user: &UnixAccount) -> Vec<(String, Access)> {
+    fn find_writable_files(
+        &self,
+        service: ServiceFiles,
+        user: &UnixAccount,
+    ) -> Vec<(String, Access)> {
         let mut found = Vec::new();
-        for (path, dependents) in [self.secret_files(team), rule_files_and_log(team)].concat() {
+        for (path, dependents) in [self.secret_files(service), rule_files_and_log(service)].concat()
+        {
             if user_can_write(user, path) {
                 let text = sentence(user, "could write or replace", path);
                 found.push((text, Access::Write(dependents)));
@@ -136,7 +154,7 @@ impl Exposures {
                 found.push((sentence(user, words, path), Access::Unknown(dependents)));
             }
         }
-        for (folder, dependents) in tenant_folders(team) {
+        for (folder, dependents) in tenant_folders(service) {
             if user_can_write(user, folder) {
                 let text = sentence(user, "could write or replace the tenants' files in", folder);
                 found.push((text, Access::Write(dependents)));
@@ -146,7 +164,7 @@ impl Exposures {
                 found.push((sentence(user, words, folder), Access::Unknown(dependents)));
             }
         }
-        if let Some(socket) = &team.socket_path
+        if let Some(socket) = service.socket
             && user_can_replace(user, socket)
         {
             let text = sentence(user, "could write or replace", socket);
@@ -156,9 +174,9 @@ impl Exposures {
     }
 
     /// Lists the databases and the keys, which no caller may read.
-    fn secret_files<'a>(&'a self, team: &'a TeamConfig) -> Vec<(&'a Path, Dependents)> {
+    fn secret_files<'a>(&'a self, service: ServiceFiles<'a>) -> Vec<(&'a Path, Dependents)> {
         let mut files = Vec::new();
-        for role in team.roles.values() {
+        for role in service.roles.values() {
             for path in &role.secret_files {
                 files.push((path.as_path(), Dependents::Role(role.name.clone())));
             }
@@ -166,7 +184,7 @@ impl Exposures {
         for (path, dependents) in &self.linked_files {
             files.push((path, dependents.clone()));
         }
-        if let Some(key) = &team.audit.key_file {
+        if let Some(key) = service.audit_key {
             files.push((key, Dependents::Everyone));
         }
         files
@@ -174,15 +192,15 @@ impl Exposures {
 }
 
 /// Lists the files that say who gets what, and the audit log.
-fn rule_files_and_log(team: &TeamConfig) -> Vec<(&Path, Dependents)> {
-    let mut files = vec![(team.team_file_path.as_path(), Dependents::Everyone)];
-    for (name, path) in &team.policy_paths {
+fn rule_files_and_log(service: ServiceFiles<'_>) -> Vec<(&Path, Dependents)> {
+    let mut files = vec![(service.team_file, Dependents::Everyone)];
+    for (name, path) in service.policies {
         files.push((path, Dependents::Role(name.clone())));
     }
-    if let Some(oauth) = &team.oauth {
-        files.push((&oauth.issuer.jwks_file, Dependents::SignedTokens));
+    if let Some(keys) = service.issuer_keys {
+        files.push((keys, Dependents::SignedTokens));
     }
-    if let Some(log) = team.audit_log_file() {
+    if let Some(log) = service.audit_log {
         files.push((log, Dependents::Everyone));
     }
     files
@@ -190,9 +208,9 @@ fn rule_files_and_log(team: &TeamConfig) -> Vec<(&Path, Dependents)> {
 
 /// Lists the folders that hold a file for each tenant. Such files come and go without a reload, so
 /// the test is on the folder: a user who cannot enter it can reach them only by a hard link.
-fn tenant_folders(team: &TeamConfig) -> Vec<(&Path, Dependents)> {
+fn tenant_folders(service: ServiceFiles<'_>) -> Vec<(&Path, Dependents)> {
     let mut folders = Vec::new();
-    for role in team.roles.values() {
+    for role in service.roles.values() {
         for template in &role.path_templates {
             folders.push((template.fixed_folder.as_path(), Dependents::Role(role.name.clone())));
         }

@@ -22,7 +22,7 @@ use crate::{
     },
     child_init::LandlockRequirement,
     claims::Judgement,
-    exposure::Exposures,
+    exposure::{Exposures, ServiceFiles},
     file_access::user_can_write,
     oauth::{LoadOccasion, OAuthConfig},
     role::{KeyFileVersion, RoleError, TeamRole},
@@ -353,7 +353,22 @@ impl TeamConfig {
 
     /// Examines the service's files again for ways in which a Unix caller could bypass their role.
     pub(crate) fn find_exposures(&mut self) {
-        self.exposures = Exposures::find(self);
+        let mut users = self.unix_callers();
+        users.extend(&self.former_writers);
+        self.exposures = Exposures::find(self.files(), users);
+    }
+
+    /// Returns the paths of the files on which the service depends.
+    fn files(&self) -> ServiceFiles<'_> {
+        ServiceFiles {
+            team_file: &self.team_file_path,
+            policies: &self.policy_paths,
+            roles: &self.roles,
+            issuer_keys: self.oauth.as_ref().map(|oauth| oauth.issuer.jwks_file.as_path()),
+            audit_log: self.audit_log_file(),
+            audit_key: self.audit.key_file.as_deref(),
+            socket: self.socket_path.as_deref(),
+        }
     }
 
     /// Returns whether the callers of the role with this name are being served.
@@ -502,7 +517,7 @@ impl TeamConfig {
             ));
         }
         if let Credential::User(user) = credential
-            && !self.exposures.find_readable_secrets(self, user).is_empty()
+            && !self.exposures.find_readable_secrets(self.files(), user).is_empty()
         {
             return Err(CallerRefusal::forbidden(
                 "The caller could read a database or a key directly.",
