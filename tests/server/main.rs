@@ -35,6 +35,7 @@ mod owner;
 mod pages;
 mod params;
 mod plain_views;
+mod plans;
 mod protocol;
 mod released;
 mod reviewing;

@@ -183,6 +183,34 @@ fn nor_does_the_hint_of_a_timeout() {
 }
 
 #[test]
+fn nor_does_the_choice_of_a_quicker_plan() {
+    // The two differ in how many rows are withheld, and in the values of a hidden, indexed column.
+    let scratches = [0, 60_000].map(|withheld| {
+        Scratch::with(&format!(
+            "CREATE TABLE sales (id INTEGER PRIMARY KEY, day INT, price REAL, public INT, pin INT);
+            INSERT INTO sales {} SELECT i, i % 499, i / 7.0, i <= 9000, i * {withheld} % 11 FROM n;
+            CREATE INDEX by_pin ON sales (pin); ANALYZE",
+            numbers(9000 + withheld)
+        ))
+    });
+    let queries = [
+        "SELECT day, sum(price) FROM sales GROUP BY 1",
+        "SELECT day, avg(price) FROM sales WHERE id > 8500 GROUP BY 1",
+        "SELECT (SELECT total(price) FROM sales s WHERE s.day = t.id) FROM sales t WHERE id < 40",
+    ];
+    let policies = both_kinds("tables.sales = { rows = 'public', hide = ['pin'] }");
+    for (policy, has_plans) in policies.iter().zip([false, true]) {
+        let [one, other] = scratches.each_ref().map(|scratch| {
+            let mut server = scratch.serve(&format!("{EVERY_TOOL}{policy}"));
+            let mut ask = |tool| queries.map(|sql| server.ok(tool, json!({ "sql": sql })));
+            json!([ask("explain_query"), ask("query_database")])
+        });
+        assert_eq!(one, other, "{policy}");
+        assert_eq!(one.to_string().contains("GROUP BY HASHING"), has_plans, "{policy}");
+    }
+}
+
+#[test]
 fn nor_do_exports() {
     let scratches = [database(1), database(2)];
     let mut random = Rng::with_seed(6);

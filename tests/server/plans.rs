@@ -1,0 +1,78 @@
+//! Quicker plans, as the server applies them. `worker/plans/tests` compares their rows at length.
+
+use crate::support::*;
+
+const GROUPED: &str = "SELECT day, count(*), sum(price) FROM sales GROUP BY 1 ORDER BY 2, 1";
+const CORRELATED: &str = "SELECT id, (SELECT count(*) FROM sales WHERE home = homes.id) FROM homes";
+
+fn sales() -> Scratch {
+    Scratch::with(&format!(
+        "CREATE TABLE homes AS {0} SELECT i AS id, 0 AS pin FROM n LIMIT 60;
+        CREATE TABLE sales AS {0} SELECT i * 7 % 900 AS home, i % 1201 AS day, i % 97 / 4.0 AS price FROM n;
+        CREATE VIEW daily AS SELECT day, sum(price) AS revenue FROM sales GROUP BY day",
+        numbers(40_000)
+    ))
+}
+
+fn plan_of(server: &mut Server, sql: &str) -> String {
+    server.ok("explain_query", json!({ "sql": sql }))["plan"].to_string()
+}
+
+#[test]
+fn pages_and_names_are_sqlites_on_a_file_a_sealed_copy_and_an_attached_file() {
+    let scratch = sales();
+    let db = connect(&scratch.db);
+    let copy = scratch.root.join("other.db");
+    std::fs::copy(&scratch.db, &copy).unwrap();
+    let sealed = format!("{SEALED}tables.homes.hide = ['pin']");
+    let mut with_other = scratch.command("");
+    with_other.arg("--attach").arg(copy);
+    for (mut server, schema) in [
+        (scratch.serve(""), ""),
+        (scratch.serve(&sealed), ""),
+        (Server::start(&mut with_other), "other."),
+    ] {
+        for (sql, step) in [
+            (GROUPED, "GROUP BY HASHING"),
+            (CORRELATED, "BUILD PRIVATE INDEX"),
+            ("SELECT max(revenue) FROM daily", "GROUP BY HASHING"),
+        ] {
+            let sent = sql.replace("FROM sales", &format!("FROM {schema}sales"));
+            assert_has(plan_of(&mut server, &sent), step);
+            let rows =
+                server.all_pages("query_database", json!({ "sql": sent, "limit": 50 }), "rows");
+            assert_eq!(rows, direct(&db, sql), "{sent}");
+        }
+        assert_eq!(server.query(GROUPED)["columns"], json!(["day", "count(*)", "sum(price)"]));
+    }
+}
+
+#[test]
+fn an_error_is_sqlites_and_a_plan_leaves_nothing_behind() {
+    let scratch = sales();
+    let mut server = scratch.serve("");
+    let overflow = "SELECT day, sum(home * 9000000000000000) FROM sales GROUP BY 1";
+    assert_has(&server.error(overflow)["message"], "integer overflow");
+    let after_groups = "SELECT json('[' || count(*)) FROM sales GROUP BY day";
+    assert_has(&server.error(after_groups)["message"], "malformed JSON");
+    server.rows(GROUPED);
+    assert_has(&server.error("SELECT * FROM shop_sql_table_0")["message"], "no such table");
+    assert_eq!(server.error("SELECT shop_sql_collect(day) FROM sales")["code"], "SQL_ERROR");
+}
+
+#[test]
+fn every_row_is_written_with_the_querys_own_header() {
+    let ran = sales().run("", &["query", "--all", "--format", "csv", GROUPED]);
+    let lines: Vec<&str> = ran.stdout.lines().collect();
+    assert_eq!((lines[0], lines.len()), ("day,count(*),sum(price)", 1202), "{ran:?}");
+}
+
+#[test]
+fn grouping_needs_memory_for_the_groups_only() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t AS {} SELECT i % 9 AS k, hex(randomblob(100)) AS v FROM n",
+        numbers(400_000)
+    ));
+    let sql = "SELECT count(m) FROM (SELECT max(v) AS m FROM t GROUP BY k)";
+    assert_eq!(scratch.serve("limits.memory_mib = 32").rows(sql), json!([[9]]));
+}
