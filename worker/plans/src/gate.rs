@@ -17,6 +17,10 @@ use crate::{
 const MIN_TABLE_ROWS: f64 = 5000.0;
 /// A query that gives what is wanted of it within this many ticks runs as written.
 const QUICK_QUERY_TICKS: u64 = 30;
+/// A query that gives what is wanted of it within this many ticks is a mere look-up.
+const LOOK_UP_TICKS: u64 = 2;
+/// How many rows are wanted of a query that is read in pages. It is the same for every page.
+const FIRST_ROWS: u64 = 10;
 /// The words of which a query over plain tables needs one, or a second `SELECT`, to have a plan.
 const WORDS_OF_PLANNED_SHAPES: [&str; 10] =
     ["GROUP", "JOIN", "count", "sum", "avg", "total", "min", "max", "json_each", "generate_series"];
@@ -54,10 +58,22 @@ pub fn is_worth_planning(
         }
     }
     let wanted_rows = match demand {
-        Demand::FirstRows => 1,
+        Demand::FirstRows => FIRST_ROWS,
         Demand::AllRows => u64::MAX,
     };
-    run_trial(as_written, wanted_rows, QUICK_QUERY_TICKS).ran_out_of_ticks
+    // Each test costs more than the one before it.
+    let mut outlasts = |ticks| run_trial(as_written, wanted_rows, ticks).ran_out_of_ticks;
+    if !outlasts(LOOK_UP_TICKS) || !has_step_to_improve(session, sql) {
+        return false;
+    }
+    outlasts(QUICK_QUERY_TICKS)
+}
+
+/// Returns whether SQLite's plan for a query sorts to aggregate, goes through an index, or reads more
+/// than one source. A single pass over one table cannot be bettered.
+fn has_step_to_improve(session: &Session, sql: &str) -> bool {
+    let lines = session.database.plan_lines(sql).unwrap_or_default();
+    lines.len() > 1 || lines.iter().any(|line| line.contains(" USING INDEX "))
 }
 
 /// Returns whether a query's words allow for a grouping, a join or a subquery.

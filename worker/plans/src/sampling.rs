@@ -11,6 +11,8 @@ use crate::session::Session;
 pub const ROWID: &str = "_rowid_";
 /// How many rows, from all over a table, a sample has.
 const SAMPLE_ROWS: u32 = 200;
+/// The most rows of the sample from which the number of groups is estimated.
+const MAX_RANDOM_SAMPLE_ROWS: f64 = 10_000.0;
 /// At how many places the gaps between a table's rowids are measured.
 const DENSITY_PLACES: u32 = 8;
 /// How many neighbouring rows, or entries of an index, are read at one place.
@@ -101,14 +103,35 @@ impl<'a> SampledTable<'a> {
         Some((counts[0] as f64).max(0.3) / (counts[1] as f64).max(1.0))
     }
 
-    /// Counts the different values that some columns have together in a sample.
-    pub fn distinct_in_sample(&self, columns: &[String]) -> Option<i64> {
-        let sql = format!(
-            "SELECT count(*) FROM (SELECT DISTINCT {} {})",
-            quoted_list(columns),
-            self.sample_sql("sampled")
-        );
-        Some(self.session.sample_integers(&sql)?[0])
+    /// Estimates the share of the table's rows that have the same `values_sql` as a given row.
+    pub fn share_with_equal_values(&self, values_sql: &str) -> Option<f64> {
+        let sql = format!("SELECT count(*) {} GROUP BY {values_sql}", self.sample_sql("sampled"));
+        let sizes = self.session.sample_integers(&sql)?;
+        let pairs_among = |count: i64| (count * (count - 1)) as f64;
+        let equal_pairs: f64 = sizes.iter().map(|&size| pairs_among(size)).sum();
+        Some(equal_pairs / pairs_among(sizes.iter().sum()).max(1.0))
+    }
+
+    /// Estimates how many groups the table's `rows` make under the `GROUP BY` terms `keys_sql`, which
+    /// call the table `alias`.
+    ///
+    /// This is Chao's estimate, from how many groups have one row in a random sample and how many have
+    /// two. The sample is just large enough to have some pairs if a group has a few rows.
+    pub fn group_count(&self, alias: &str, keys_sql: &str, rows: f64) -> Option<f64> {
+        const MODULUS: u32 = (1 << 31) - 1;
+        let sample_rows = (3.0 * rows.sqrt()).min(MAX_RANDOM_SAMPLE_ROWS) as u32;
+        let counts = self.session.sample_integers(&format!(
+            "WITH RECURSIVE shop_sql_random(number) AS (SELECT 1234567 UNION ALL \
+               SELECT number * 48271 % {MODULUS} FROM shop_sql_random LIMIT {sample_rows}) \
+             SELECT count(*), count(*) FILTER (WHERE size = 1), count(*) FILTER (WHERE size = 2) \
+             FROM (SELECT count(*) AS size FROM {} AS {alias} NOT INDEXED WHERE {alias}.{ROWID} IN \
+               (SELECT {} + CAST(number * {:e} AS INTEGER) FROM shop_sql_random) GROUP BY {keys_sql})",
+            self.name_sql,
+            self.first_rowid,
+            self.rowid_span() / f64::from(MODULUS),
+        ))?;
+        let [seen, singles, pairs] = [0, 1, 2].map(|position| counts[position] as f64);
+        Some(rows.min(seen + singles * singles / (2.0 * pairs).max(1.0)))
     }
 
     /// Estimates how many rows a look-up by the first `columns` of an index finds.

@@ -16,7 +16,7 @@ use shop_sql_sqlite::{
 use crate::database::VisibleDatabase;
 
 /// The most work, in ticks, that one reading of a sample may take.
-const SAMPLE_TICKS: u64 = 200;
+const SAMPLE_TICKS: u64 = 1500;
 /// A time limit that is never reached. Only ticks limit a plan's trials, so that the choice of a
 /// plan does not depend on the clock.
 const NO_TIME_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);

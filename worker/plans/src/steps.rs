@@ -13,11 +13,14 @@ pub struct Plan {
     pub bloom_filtered: Vec<SourceId>,
     /// Whether the outermost query sorts its rows to group them, or to count distinct values.
     pub sorts_to_aggregate: bool,
+    /// Whether any query in the plan does so.
+    pub sorts_to_aggregate_anywhere: bool,
     /// Whether the outermost query sorts its result, and so needs all of it for its first row.
     pub sorts_result: bool,
 }
 
 /// One loop of a plan.
+#[derive(PartialEq)]
 pub struct Loop {
     /// The source that the loop reads.
     pub source: SourceId,
@@ -27,6 +30,8 @@ pub struct Loop {
     pub access: Access,
     /// The columns by which rows are looked up. A loop without any reads the whole source.
     pub key_columns: Vec<String>,
+    /// Whether the loop reads all the rows before, or all those after, some rowid.
+    pub is_open_range: bool,
 }
 
 /// The b-tree through which a loop finds its rows.
@@ -54,16 +59,20 @@ pub fn source_of_alias(alias: &str) -> Option<SourceId> {
 
 impl Plan {
     pub fn parse(lines: &[String]) -> Self {
-        let has_line = |wanted: &str| lines.iter().any(|line| line == wanted);
+        let is_aggregate_sort = |line: &str| {
+            matches!(line, "USE TEMP B-TREE FOR GROUP BY" | "USE TEMP B-TREE FOR count(DISTINCT)")
+        };
         let bloom_filtered = lines.iter().filter_map(|line| {
             source_of_alias(line.strip_prefix("BLOOM FILTER ON ")?.split(' ').next()?)
         });
         Self {
             loops: lines.iter().filter_map(|line| Loop::parse(line)).collect(),
             bloom_filtered: bloom_filtered.collect(),
-            sorts_to_aggregate: has_line("USE TEMP B-TREE FOR GROUP BY")
-                || has_line("USE TEMP B-TREE FOR count(DISTINCT)"),
-            sorts_result: has_line("USE TEMP B-TREE FOR ORDER BY"),
+            sorts_to_aggregate: lines.iter().any(|line| is_aggregate_sort(line)),
+            sorts_to_aggregate_anywhere: lines
+                .iter()
+                .any(|line| is_aggregate_sort(line.trim_start())),
+            sorts_result: lines.iter().any(|line| line == "USE TEMP B-TREE FOR ORDER BY"),
         }
     }
 
@@ -107,6 +116,7 @@ impl Loop {
             is_outermost_query: !line.starts_with(' '),
             access,
             key_columns,
+            is_open_range: matches!(keys, "rowid<?" | "rowid>?"),
         })
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn parse_statement<'b>(arena: &'b Bump, sql: &str) -> ResolveResult<&
     if is_nested_too_deeply(sql) {
         return Err(ResolveError("it is too deep".into()));
     }
-    let sql: &str = arena.alloc_str(sql);
+    let sql: &str = arena.alloc_str(&with_offsets_spelt_out(sql));
     let parsed =
         panic::catch_unwind(panic::AssertUnwindSafe(|| Parser::new(arena, sql.as_bytes()).next()));
     match parsed {
@@ -36,6 +36,43 @@ pub(super) fn parse_statement<'b>(arena: &'b Bump, sql: &str) -> ResolveResult<&
         Ok(Err(cause)) => Err(ResolveError(cause.to_string())),
         _ => Err(ResolveError("the parser does not take it".into())),
     }
+}
+
+/// Rewrites each `LIMIT skipped, count` as `LIMIT count OFFSET skipped`. The parser keeps only the
+/// order of the two numbers, and so would take the first for the count.
+fn with_offsets_spelt_out(sql: &str) -> String {
+    /// What has been seen of a `LIMIT` clause at one depth of parentheses.
+    #[derive(Default)]
+    struct LimitClause {
+        /// Where the text after `LIMIT` starts in the rewritten SQL.
+        start: Option<usize>,
+        /// The `OFFSET` clause that must follow the count.
+        offset_sql: String,
+    }
+    let mut rewritten = String::with_capacity(sql.len());
+    let mut copied_up_to = 0;
+    let mut clause = LimitClause::default();
+    let mut outer_clauses = Vec::new();
+    for token in tokens(sql) {
+        if token.is(")") || token.is(";") {
+            rewritten += &clause.offset_sql;
+            clause = outer_clauses.pop().unwrap_or_default();
+        }
+        if let Some(start) = clause.start.filter(|_| token.is(",")) {
+            clause.start = None;
+            clause.offset_sql = format!(" OFFSET {}", rewritten.split_off(start));
+            rewritten.push(' ');
+        } else {
+            rewritten += &sql[copied_up_to..token.end()];
+        }
+        copied_up_to = token.end();
+        if token.is("(") {
+            outer_clauses.push(std::mem::take(&mut clause));
+        } else if token.is("LIMIT") {
+            clause.start = Some(rewritten.len());
+        }
+    }
+    rewritten + &clause.offset_sql
 }
 
 /// Whether parentheses and `CASE` expressions in `sql` nest deeper than `MAX_NESTING_DEPTH`.

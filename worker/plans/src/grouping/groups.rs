@@ -13,7 +13,7 @@ use super::{key_set::KeySet, sort_key::append_sort_key, stored_value::StoredValu
 use crate::draft::Collation;
 
 /// About how much memory a key takes in a `KeySet` and while it is sorted, beside its own bytes.
-const KEY_OVERHEAD_BYTES: usize = 48;
+const KEY_OVERHEAD_BYTES: usize = 72;
 
 /// What is kept for each group. An `argument` is a position among the row collector's arguments.
 #[derive(Clone, Default)]
@@ -84,6 +84,8 @@ pub struct Groups {
     /// Each value that a `count(DISTINCT …)` has seen, after the position of its count.
     distinct_values: KeySet,
     key_values: Vec<StoredValue>,
+    /// Whether any key has been a REAL. Until then, equal numbers are identical.
+    has_real_key: bool,
     bare_values: Vec<StoredValue>,
     sums: Vec<Sum>,
     counts: Vec<i64>,
@@ -120,6 +122,7 @@ impl Groups {
             group_keys: KeySet::default(),
             distinct_values: KeySet::default(),
             key_values: Vec::new(),
+            has_real_key: false,
             bare_values: Vec::new(),
             sums: Vec::new(),
             counts: Vec::new(),
@@ -138,10 +141,11 @@ impl Groups {
         let mut has_one_spelling = true;
         for key in &self.layout.keys {
             let value = row[key.argument].read().ok()?;
+            self.has_real_key |= matches!(value, ValueRef::Real(_));
             has_one_spelling &= match value {
                 ValueRef::Null | ValueRef::Blob(_) => true,
                 ValueRef::Text(_) => key.collation == Collation::Binary,
-                ValueRef::Integer(_) | ValueRef::Real(_) => false,
+                ValueRef::Integer(_) | ValueRef::Real(_) => !self.has_real_key,
             };
             let start = self.sort_key.len();
             append_sort_key(&mut self.sort_key, value, key.collation)?;
@@ -291,7 +295,7 @@ impl Groups {
             return None;
         }
         self.distinct_values = KeySet::default();
-        self.order = std::mem::take(&mut self.group_keys).numbers_in_key_order();
+        self.order = std::mem::take(&mut self.group_keys).into_numbers_in_key_order();
         // Without `GROUP BY`, even no rows make one group.
         if self.order.is_empty() && self.layout.keys.is_empty() {
             self.bare_values.resize(self.layout.bare_columns.len(), StoredValue::Null);

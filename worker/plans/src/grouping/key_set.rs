@@ -5,58 +5,74 @@ use std::hash::{BuildHasher, Hasher};
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
-/// A set of keys that are numbered from 0. All keys lie in one buffer, so that none needs an
-/// allocation of its own.
+/// How many of a key's bytes its entry holds. Most keys have no more, so finding one takes a single
+/// visit to memory.
+const HEAD_BYTES: usize = 16;
+
+/// A set of keys that are numbered from 0. No key may be the start of another.
 #[derive(Default)]
 pub struct KeySet {
-    numbers: HashTable<u32>,
-    bytes: Vec<u8>,
-    /// Where each key ends in `bytes`.
-    ends: Vec<usize>,
+    entries: HashTable<Entry>,
+    /// What each key has beyond its head, one after the other.
+    tails: Vec<u8>,
+    /// Where each key's tail ends in `tails`.
+    tail_ends: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    /// The key's first bytes, filled up with zeros.
+    head: [u8; HEAD_BYTES],
+    number: u32,
+    hash: u32,
 }
 
 impl KeySet {
     /// Adds `key` unless it is there. Returns its number, and whether it is new.
+    #[inline]
     pub fn insert(&mut self, key: &[u8]) -> (usize, bool) {
-        let hash = hash_of(key);
-        let Self { numbers, bytes, ends } = self;
-        if let Some(&number) = numbers.find(hash, |&number| key_at(bytes, ends, number) == key) {
-            return (number as usize, false);
+        let (start, tail) = key.split_at(key.len().min(HEAD_BYTES));
+        let mut head = [0; HEAD_BYTES];
+        head[..start.len()].copy_from_slice(start);
+        let mut hasher = FxBuildHasher.build_hasher();
+        hasher.write(key);
+        let hash = hasher.finish() as u32;
+
+        let is_equal =
+            |entry: &Entry| entry.head == head && (tail.is_empty() || self.tail(entry) == tail);
+        if let Some(entry) = self.entries.find(widened(hash), is_equal) {
+            return (entry.number as usize, false);
         }
-        let number = ends.len();
-        bytes.extend_from_slice(key);
-        ends.push(bytes.len());
-        numbers.insert_unique(hash, number as u32, |&number| hash_of(key_at(bytes, ends, number)));
+        let number = self.tail_ends.len();
+        self.tails.extend_from_slice(tail);
+        self.tail_ends.push(self.tails.len());
+        let entry = Entry { head, number: number as u32, hash };
+        self.entries.insert_unique(widened(hash), entry, |entry| widened(entry.hash));
         (number, true)
     }
 
+    fn tail(&self, entry: &Entry) -> &[u8] {
+        let number = entry.number as usize;
+        let start = if number == 0 { 0 } else { self.tail_ends[number - 1] };
+        &self.tails[start..self.tail_ends[number]]
+    }
+
     /// Returns the numbers of all keys, in the order of the keys' bytes.
-    pub fn numbers_in_key_order(&self) -> Vec<u32> {
-        let key = |number| key_at(&self.bytes, &self.ends, number);
-        // Most comparisons are settled by the keys' first bytes, with no visit to the buffer.
-        let mut entries: Vec<([u64; 2], u32)> = Vec::with_capacity(self.ends.len());
-        for number in 0..self.ends.len() as u32 {
-            let mut start = [0; 16];
-            let length = key(number).len().min(start.len());
-            start[..length].copy_from_slice(&key(number)[..length]);
-            let start = u128::from_be_bytes(start);
-            entries.push(([(start >> 64) as u64, start as u64], number));
+    pub fn into_numbers_in_key_order(mut self) -> Vec<u32> {
+        // Keys often arrive in order, and sorting them in that order then takes one pass.
+        let mut entries = vec![Entry::default(); self.entries.len()];
+        for entry in std::mem::take(&mut self.entries) {
+            entries[entry.number as usize] = entry;
         }
+        let head = |entry: &Entry| u128::from_be_bytes(entry.head);
         entries.sort_unstable_by(|one, other| {
-            one.0.cmp(&other.0).then_with(|| key(one.1).cmp(key(other.1)))
+            head(one).cmp(&head(other)).then_with(|| self.tail(one).cmp(self.tail(other)))
         });
-        entries.into_iter().map(|(_, number)| number).collect()
+        entries.iter().map(|entry| entry.number).collect()
     }
 }
 
-fn key_at<'a>(bytes: &'a [u8], ends: &[usize], number: u32) -> &'a [u8] {
-    let number = number as usize;
-    let start = if number == 0 { 0 } else { ends[number - 1] };
-    &bytes[start..ends[number]]
-}
-
-fn hash_of(key: &[u8]) -> u64 {
-    let mut hasher = FxBuildHasher.build_hasher();
-    hasher.write(key);
-    hasher.finish()
+/// Repeats a hash in both halves of 64 bits, since the table uses the highest bits and the lowest.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }

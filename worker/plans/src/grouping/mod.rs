@@ -3,7 +3,9 @@
 //! One statement reads the ungrouped rows into `Groups`, whose memory grows with the groups and not
 //! with the rows. The grouped `SELECT` then becomes a plain one over a table of those groups.
 
+mod drawbacks;
 mod groups;
+mod hazards;
 mod key_set;
 mod sort_key;
 mod splitting;
@@ -13,26 +15,34 @@ mod sum;
 use std::sync::Arc;
 
 use shop_sql_sqlite::connection::ROW_COLLECTOR;
-use shop_sql_syntax::tree::{
-    ColumnRef, Expr, JoinKind, QueryId, QueryRole, ResolvedQuery, RowSource, SelectArm,
-};
+use shop_sql_syntax::tree::{Expr, ExprKind, QueryId, QueryRole, RowSource, SelectArm};
 
 use self::{
+    drawbacks::{has_too_many_groups, is_filtered_by_key, reads_costly_shared_query},
     groups::Groups,
+    hazards::{could_hide_error, has_failing_condition, mixes_affinities},
     splitting::{SplitSelect, split_select},
 };
 use crate::{
     draft::{Draft, result_name},
-    editing::{has_subquery, has_window},
-    failure::operation_can_fail,
+    editing::has_window,
     join_order::{cheaper_rows_sql, rows_sql_as_written},
     planner::{Demand, Planner},
-    steps::alias_of,
+    steps::{Loop, alias_of},
 };
 
 /// Groups by hashing in each `SELECT` of the draft where that is safe and pays, the innermost first.
 pub fn group_by_hashing(planner: &mut Planner) {
+    let whole_query = planner.draft.printer().query_sql(planner.draft.tree.root());
+    let Some(whole_plan) = planner.sqlite_plan(&whole_query) else { return };
     for query in planner.draft.queries_in_use() {
+        // SQLite leaves out a subquery whose result nothing uses.
+        let mut sources = planner.draft.tree.queries[query].sources.clone();
+        if query != planner.draft.root_id()
+            && sources.all(|source| whole_plan.position_of(source).is_none())
+        {
+            continue;
+        }
         for arm in 0..planner.draft.tree.queries[query].arms.len() {
             // An arm that cannot be planned stays as it is.
             let _ = group_arm_by_hashing(planner, query, arm);
@@ -48,11 +58,15 @@ fn group_arm_by_hashing(
     let draft = &planner.draft;
     let query = &draft.tree.queries[query_id];
     let arm = &query.arms[arm_position];
-    if !arm.is_grouped() || draft.is_correlated(query_id) {
+    if !arm.is_grouped() || draft.is_correlated(query_id) || reads_costly_shared_query(draft, query)
+    {
         return None;
     }
     let split = split_select(planner, query, arm)?;
     if query.role != QueryRole::Statement && could_hide_error(draft, query_id, &split) {
+        return None;
+    }
+    if query.role != QueryRole::Statement && mixes_affinities(planner, query) {
         return None;
     }
     let rows_sql = choose_rows_sql(planner, query_id, arm, &split)?;
@@ -72,22 +86,6 @@ fn group_arm_by_hashing(
     planner.explain_filling(format!("GROUP BY HASHING INTO {table}"), &statement);
     read_groups_in_place_of_rows(&mut planner.draft, query_id, arm_position, &table, split);
     Some(())
-}
-
-/// Returns whether a subquery, once it is no longer grouped, might skip an expression that fails.
-/// SQLite computes every result of a grouped subquery, and tests outer conditions on its keys before
-/// it groups. In a plain subquery it does either only where it must.
-fn could_hide_error(draft: &Draft, query_id: QueryId, split: &SplitSelect) -> bool {
-    let calls_what_can_fail = |node: &Expr| node.subquery().is_none() && operation_can_fail(node);
-    let has_failing_result =
-        split.results.iter().flat_map(Expr::subexpressions).any(calls_what_can_fail);
-    let outer_arms = draft.tree.queries[query_id + 1..].iter().flat_map(|query| &query.arms);
-    let has_failing_condition = outer_arms
-        .flat_map(SelectArm::conditions)
-        .flat_map(Expr::subexpressions)
-        .any(|node| calls_what_can_fail(node) && reads_only_keys(draft, node, query_id));
-    // A subquery with a window function is always computed whole.
-    has_failing_result && !split.results.iter().any(has_window) || has_failing_condition
 }
 
 /// Writes the query that collects the rows which `rows_sql`, from `FROM` on, reads.
@@ -111,7 +109,11 @@ fn choose_rows_sql(
         [_] => draft.printer().query_sql(query),
         _ => draft.printer().select_arm(arm),
     };
-    let as_written = planner.sqlite_plan(&grouped_sql)?;
+    let mut as_written = planner.sqlite_plan(&grouped_sql)?;
+    // SQLite moves the grouping under a window function into a subquery of its own.
+    if arm.results.iter().any(|result| has_window(&result.expr)) {
+        as_written.sorts_to_aggregate = as_written.sorts_to_aggregate_anywhere;
+    }
     if !planner.options.is_forced {
         let gives_groups_one_by_one =
             !arm.groups.is_empty() && !as_written.sorts_to_aggregate && !as_written.sorts_result;
@@ -122,51 +124,35 @@ fn choose_rows_sql(
         {
             return None;
         }
+        if has_too_many_groups(planner, arm, split, &as_written) == Some(true) {
+            return None;
+        }
     }
     let query_over = |rows_sql: &str| collector_sql(draft, split, rows_sql);
-    if let Some(rows_sql) = cheaper_rows_sql(planner, arm, &as_written, &query_over) {
+    // Costs are only estimates, so another order must be clearly cheaper. Where SQLite gets its groups
+    // from an index for nothing, that order must also pay for the hashing.
+    let groups_for_nothing = !arm.groups.is_empty() && !as_written.sorts_to_aggregate;
+    let max_share_of_cost = if groups_for_nothing { 0.35 } else { 0.7 };
+    if let Some(rows_sql) =
+        cheaper_rows_sql(planner, arm, &as_written, max_share_of_cost, &query_over)
+    {
         return Some(rows_sql);
     }
-    let pays = as_written.sorts_to_aggregate || planner.options.is_forced;
-    pays.then(|| rows_sql_as_written(draft, arm))
-}
-
-/// Returns whether a `HAVING` clause, or a condition of an outer query, tests only the keys of the
-/// arm's groups. SQLite applies such a condition before it groups, and so may group far fewer rows.
-fn is_filtered_by_key(draft: &Draft, query_id: QueryId, arm: &SelectArm) -> bool {
-    let mut having = arm.having.iter().flat_map(|having| having.split_at_operator("AND"));
-    if having.any(|condition| !has_aggregate(condition)) {
-        return true;
+    if !as_written.sorts_to_aggregate && !planner.options.is_forced {
+        return None;
     }
-    if draft.shared_queries.contains(&query_id) {
-        return false;
+    // Without the grouping SQLite may choose other loops, and so test a condition on other rows.
+    let rows_sql = rows_sql_as_written(draft, arm);
+    if has_failing_condition(&draft.tree.queries[..=query_id]) {
+        let loops = planner.sqlite_plan(&query_over(&rows_sql))?.loops;
+        let visits_every_row = |found: &Loop| found.key_columns.is_empty();
+        let is_one_scan =
+            loops.len() == 1 && loops.iter().chain(&as_written.loops).all(visits_every_row);
+        if loops != as_written.loops && !is_one_scan {
+            return None;
+        }
     }
-    let outer_queries: &[ResolvedQuery] = &draft.tree.queries[query_id + 1..];
-    let outer_arms = outer_queries.iter().flat_map(|query| &query.arms);
-    let mut conditions = outer_arms.flat_map(|outer_arm| {
-        let outer_joins = outer_arm.from.iter().filter(|join| join.kind == JoinKind::Left);
-        let keeps_unmatched_rows: Vec<&Expr> = outer_joins.flat_map(|join| &join.on).collect();
-        outer_arm.conditions().filter(move |condition| !keeps_unmatched_rows.contains(condition))
-    });
-    conditions
-        .any(|condition| !has_subquery(condition) && reads_only_keys(draft, condition, query_id))
-}
-
-/// Returns whether `expr` reads columns, and all of them come from results of the query that hold no
-/// aggregate.
-fn reads_only_keys(draft: &Draft, expr: &Expr, query_id: QueryId) -> bool {
-    let is_key = |column: &ColumnRef| {
-        let is_own = draft.tree.sources[column.source].query == Some(query_id);
-        draft.tree.results_behind(column).any(|result| {
-            !has_aggregate(&result.expr)
-                && (is_own || reads_only_keys(draft, &result.expr, query_id))
-        })
-    };
-    expr.columns().next().is_some() && expr.columns().all(is_key)
-}
-
-fn has_aggregate(expr: &Expr) -> bool {
-    expr.subexpressions().any(Expr::is_aggregate)
+    Some(rows_sql)
 }
 
 /// Turns a grouped arm of the draft into a plain one that reads the table of its groups.
@@ -181,6 +167,11 @@ fn read_groups_in_place_of_rows(
     for (term, expr) in query.order.iter_mut().zip(split.order) {
         term.expr = expr;
     }
+    // SQLite never merges a grouped subquery into the query around it, which could drop its order. A
+    // `LIMIT` has the same effect on a plain one.
+    if query.role == QueryRole::Table && query.limit.is_empty() {
+        query.limit.push(Expr::new(ExprKind::Number("-1".into()), []));
+    }
     let arm = &mut query.arms[arm_position];
     for (result, expr) in arm.results.iter_mut().zip(split.results) {
         result.expr = expr;
@@ -193,8 +184,7 @@ fn read_groups_in_place_of_rows(
     let source = arm.from[0].source;
     draft.tree.sources[source] = RowSource { name: alias_of(source), ..RowSource::default() };
     draft.replaced_sources.retain(|(replaced, _)| *replaced != source);
-    // The `LIMIT` keeps the groups a subquery, on which SQLite can build an index for a join.
-    draft.replaced_sources.push((source, format!("(SELECT * FROM {table} LIMIT -1)")));
-    draft.written_names[source] = "groups".into();
+    draft.replaced_sources.push((source, table.into()));
+    draft.written_names[source] = table.into();
     draft.group_columns.insert(source, split.columns);
 }

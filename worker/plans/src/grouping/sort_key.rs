@@ -14,9 +14,13 @@ const BLOB_TAG: u8 = 3;
 
 /// Appends the encoding of `value` to `key`. Fails for a text that holds a NUL under `NOCASE`, which
 /// SQLite compares only up to there.
+#[inline]
 pub fn append_sort_key(key: &mut Vec<u8>, value: ValueRef, collation: Collation) -> Option<()> {
     match value {
         ValueRef::Null => key.push(NULL_TAG),
+        ValueRef::Integer(small) if small.unsigned_abs() <= 1 << 53 => {
+            append_number(key, small as f64, 0)
+        }
         ValueRef::Integer(integer) => {
             let nearest = integer as f64;
             append_number(key, nearest, (i128::from(integer) - nearest as i128) as i16);

@@ -26,8 +26,6 @@ use crate::{
 const MAX_TABLES: usize = 12;
 /// A plan that costs less than this, about 30 ms, is not worth the samples that other plans need.
 const MIN_COST: f64 = 3e7;
-/// Another plan is used only if it costs at most this share of SQLite's, since costs are estimates.
-const MAX_SHARE_OF_COST: f64 = 0.7;
 /// Only a table with at least this many rows is tried as the outermost loop.
 const MIN_SCANNED_ROWS: f64 = 10_000.0;
 
@@ -36,12 +34,13 @@ pub fn rows_sql_as_written(draft: &Draft, arm: &SelectArm) -> String {
     draft.printer().joins_sql(arm) + &draft.where_sql(&arm.filter)
 }
 
-/// Returns `FROM` and `WHERE` clauses that give the arm's rows clearly more cheaply than the plan
-/// `as_written`, in any order. `query_over` makes a whole query of such clauses.
+/// Returns `FROM` and `WHERE` clauses that give the arm's rows, in any order, for at most a share of
+/// the cost of the plan `as_written`. `query_over` makes a whole query of such clauses.
 pub fn cheaper_rows_sql(
     planner: &Planner,
     arm: &SelectArm,
     as_written: &Plan,
+    max_share_of_cost: f64,
     query_over: &dyn Fn(&str) -> String,
 ) -> Option<String> {
     let draft = &planner.draft;
@@ -49,8 +48,9 @@ pub fn cheaper_rows_sql(
         let results = draft.printer().results_sql(inner);
         let alias = alias_of(arm.from[0].source);
         let around = |rows_sql: &str| format!(" FROM (SELECT {results}{rows_sql}) AS {alias}");
-        let inner_sql =
-            cheaper_rows_sql(planner, inner, as_written, &|sql| query_over(&around(sql)))?;
+        let inner_sql = cheaper_rows_sql(planner, inner, as_written, max_share_of_cost, &|sql| {
+            query_over(&around(sql))
+        })?;
         return Some(around(&inner_sql));
     }
 
@@ -60,7 +60,7 @@ pub fn cheaper_rows_sql(
     if !planner.options.is_forced {
         let cost_as_written =
             tables.cost_of(as_written, &conditions).filter(|cost| *cost >= MIN_COST)?;
-        lowest_cost = cost_as_written * MAX_SHARE_OF_COST;
+        lowest_cost = cost_as_written * max_share_of_cost;
     }
     conditions.extend(implied_conditions(&conditions));
 

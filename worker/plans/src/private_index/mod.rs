@@ -8,12 +8,13 @@
 mod index;
 mod repeats;
 
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
 use shop_sql_sqlite::connection::ROW_COLLECTOR;
 use shop_sql_syntax::{
+    functions::result_type_of,
     names::quote_name,
-    tree::{ColumnRef, Expr, ExprKind, JoinKind, JoinedSource, QueryId, QueryRole, SelectArm},
+    tree::{Expr, ExprKind, JoinKind, JoinedSource, QueryId, QueryRole, SelectArm},
 };
 
 use self::{
@@ -22,8 +23,8 @@ use self::{
 };
 use crate::{
     comparison::declared_column,
-    editing::{has_subquery, join_with, sides_of_equality, sources_of},
-    failure::operation_can_fail,
+    editing::{has_subquery, join_with, reads_only, sides_of_equality, sources_of},
+    failure::can_fail,
     planner::Planner,
     sampling::{ROWID, SampledTable},
     steps::{Access, Plan, alias_of},
@@ -31,9 +32,9 @@ use crate::{
 
 /// A table with fewer rows than this gets no index.
 const MIN_TABLE_ROWS: f64 = 500.0;
-/// Columns get no index unless a sample has this many different values of them. With fewer, each
-/// look-up finds so many rows that a scan is quicker.
-const MIN_DISTINCT_VALUES: i64 = 30;
+/// Values get no index if a look-up would find more than this share of the rows, since a scan is then
+/// as quick.
+const MAX_SHARE_PER_LOOK_UP: f64 = 1.0 / 30.0;
 /// The most columns that one index has.
 const MAX_COLUMNS: usize = 3;
 
@@ -43,6 +44,15 @@ struct JoinPlace {
     query: QueryId,
     arm: usize,
     join: usize,
+}
+
+/// An equality that every row of a table must meet.
+struct Match<'a> {
+    condition: &'a Expr,
+    /// The side that reads the table: a column, or a text that is computed from its columns.
+    own: &'a Expr,
+    /// The side that reads other sources.
+    value: &'a Expr,
 }
 
 /// The statement that fills an index, and the arguments with which the query looks rows up in it.
@@ -99,39 +109,42 @@ fn design_index(planner: &Planner, plan: &Plan, place: JoinPlace) -> Option<Inde
         }
         _ => false,
     };
-    if !scan.key_columns.is_empty() || !keeps_order_of_rows || can_fail_on_row(planner, arm, join) {
-        return None;
-    }
-    let matches = matched_columns(arm, join);
-    if matches.is_empty() {
+    let is_scan = scan.key_columns.is_empty() || scan.is_open_range;
+    let matches = matched_values(arm, join);
+    if !is_scan || !keeps_order_of_rows || matches.is_empty() || could_hide_error(arm, &matches) {
         return None;
     }
     let table = SampledTable::open(&planner.session, name, columns)?;
-    let column_names: Vec<String> =
-        matches.iter().map(|(column, _)| column.written.name.clone()).collect();
+    let unqualified = |node: &Expr| Some(quote_name(&node.as_column()?.written.name));
+    let own_sql: Vec<String> =
+        matches.iter().map(|found| draft.tree.to_sql_replacing(found.own, &unqualified)).collect();
     let repeated_scan = RepeatedScan {
         query: place.query,
         arm,
         source: join.source,
         table_rows: table.row_count()?,
-        value_sources: matches.iter().flat_map(|(_, value)| sources_of(value)).collect(),
+        share_per_look_up: table.share_with_equal_values(&own_sql.join(", "))?,
+        is_open_range: scan.is_open_range,
+        value_sources: matches.iter().flat_map(|found| sources_of(found.value)).collect(),
     };
     if planner.options.is_forced {
         // Even a forced index must not change which table is read first.
         repeated_scan.has_outer_rows(planner, plan).then_some(())?;
     } else if repeated_scan.table_rows < MIN_TABLE_ROWS
         || repeated_scan.table_rows > (planner.bytes_left / BYTES_PER_ROW) as f64
+        || repeated_scan.share_per_look_up > MAX_SHARE_PER_LOOK_UP
         || !repeated_scan.costs_more_than_index(planner, plan)?
-        || table.distinct_in_sample(&column_names)? < MIN_DISTINCT_VALUES
     {
         return None;
     }
 
     let mut indexed = vec![ROWID.to_owned()];
     let mut arguments = Vec::new();
-    for (column, value) in matches {
-        let affinity = declared_column(planner, column)?.affinity;
-        let column_sql = quote_name(&column.written.name);
+    for (&Match { own, value, .. }, column_sql) in matches.iter().zip(own_sql.clone()) {
+        let affinity = match own.as_column() {
+            Some(column) => declared_column(planner, column)?.affinity,
+            None => "TEXT",
+        };
         let may_hold_numbers_as_text = matches!(affinity, "TEXT" | "BLOB");
         indexed.push(if may_hold_numbers_as_text {
             number_if_it_looks_like_one(&column_sql)
@@ -155,7 +168,7 @@ fn design_index(planner: &Planner, plan: &Plan, place: JoinPlace) -> Option<Inde
             table.name_sql
         ),
         arguments,
-        description: format!("{} ({})", name.name, column_names.join(", ")),
+        description: format!("{} ({})", name.name, own_sql.join(", ").replace('`', "")),
     })
 }
 
@@ -171,39 +184,42 @@ fn only_counts(arm: &SelectArm) -> bool {
         && arm.groups.is_empty()
 }
 
-/// Returns whether a condition can fail on a row of the joined table, which the index would skip.
-fn can_fail_on_row(planner: &Planner, arm: &SelectArm, join: &JoinedSource) -> bool {
-    let tree = &planner.draft.tree;
-    let reads_row =
-        |expr: &Expr| tree.columns_within(expr).iter().any(|column| column.source == join.source);
-    arm.conditions()
-        .flat_map(Expr::subexpressions)
-        .any(|node| operation_can_fail(node) && reads_row(node))
+/// Returns whether a condition that can fail might be tested on rows which an index would skip.
+fn could_hide_error(arm: &SelectArm, matches: &[Match]) -> bool {
+    let conditions: Vec<&Expr> = arm.conditions().collect();
+    let is_match =
+        |condition: &Expr| matches.iter().any(|found| ptr::eq(found.condition, condition));
+    // SQLite tests the conditions on a single table in their order, so those after the equalities
+    // meet only the matching rows anyway.
+    let tested_on_all = match conditions.iter().rposition(|condition| is_match(condition)) {
+        Some(last_match) if arm.from.len() == 1 => &conditions[..last_match],
+        _ => &conditions[..],
+    };
+    tested_on_all.iter().any(|condition| !is_match(condition) && can_fail(condition))
+        || matches.len() > 1 && matches.iter().any(|found| can_fail(found.value))
 }
 
-/// Lists the columns of a joined table that every row must have equal to a value from other sources,
-/// each with that value.
-fn matched_columns<'a>(
-    arm: &'a SelectArm,
-    join: &'a JoinedSource,
-) -> Vec<(&'a ColumnRef, &'a Expr)> {
+/// Lists the equalities between a joined table and other sources that every row must meet.
+fn matched_values<'a>(arm: &'a SelectArm, join: &'a JoinedSource) -> Vec<Match<'a>> {
     let clauses: Vec<&Expr> = if join.kind == JoinKind::Left {
         join.on.iter().collect()
     } else {
         let inner_joins = arm.from.iter().filter(|other| other.kind != JoinKind::Left);
         inner_joins.flat_map(|other| &other.on).chain(&arm.filter).collect()
     };
-    let conditions = clauses.into_iter().flat_map(|clause| clause.split_at_operator("AND"));
     let mut matches = Vec::new();
-    for (own, value) in conditions.flat_map(sides_of_equality) {
-        let Some(column) = own.as_column().filter(|column| column.source == join.source) else {
-            continue;
-        };
-        let value_sources = sources_of(value);
-        let is_plain_value =
-            !has_subquery(value) && !value.subexpressions().any(Expr::is_aggregate);
-        if is_plain_value && !value_sources.is_empty() && !value_sources.contains(&join.source) {
-            matches.push((column, value));
+    for condition in clauses.into_iter().flat_map(|clause| clause.split_at_operator("AND")) {
+        for (own, value) in sides_of_equality(condition) {
+            let gives_text = own.as_call().is_some_and(|call| result_type_of(&call.name) == "TEXT");
+            let can_be_indexed = reads_only(own, join.source)
+                && (own.as_column().is_some() || gives_text && !can_fail(own));
+            let value_sources = sources_of(value);
+            let is_outer_value = !value_sources.is_empty() && !value_sources.contains(&join.source);
+            let is_plain_value =
+                !has_subquery(value) && !value.subexpressions().any(Expr::is_aggregate);
+            if can_be_indexed && is_outer_value && is_plain_value {
+                matches.push(Match { condition, own, value });
+            }
         }
     }
     matches.truncate(MAX_COLUMNS);

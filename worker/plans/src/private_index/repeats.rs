@@ -19,6 +19,8 @@ const MAX_COUNTED_ROWS: u64 = 2000;
 const MAX_TRIED_ROWS: u64 = 16;
 /// About how many rows a scan passes in one tick.
 const SCANNED_ROWS_PER_TICK: f64 = 250.0;
+/// About how many rows an index finds in the time of one tick.
+const FOUND_ROWS_PER_TICK: f64 = 30.0;
 
 /// A table that is scanned for the rows that match values of other sources.
 pub struct RepeatedScan<'a> {
@@ -27,6 +29,10 @@ pub struct RepeatedScan<'a> {
     pub arm: &'a SelectArm,
     pub source: SourceId,
     pub table_rows: f64,
+    /// The share of the table's rows that one look-up in an index would find.
+    pub share_per_look_up: f64,
+    /// Whether each scan reads only the rows before, or those after, some rowid.
+    pub is_open_range: bool,
     /// The sources that the values come from.
     pub value_sources: BTreeSet<SourceId>,
 }
@@ -46,20 +52,28 @@ impl RepeatedScan<'_> {
             return Some(outer.ran_out_of_ticks && outer.rows >= 2);
         }
         let query = &draft.tree.queries[self.query];
-        let needs_all_matches = self.arm.is_grouped() || !query.order.is_empty();
+        let is_list =
+            draft.tree.all_subexpressions().any(|node| node.op == ExprKind::InQuery(self.query));
+        let gives_one_row = query.role == QueryRole::Values && !is_list;
         let can_stop_early =
-            query.role == QueryRole::Exists || is_in_subquery && !needs_all_matches;
-        if !can_stop_early || outer.rows == MAX_COUNTED_ROWS && self.table_rows < 100_000.0 {
+            query.role == QueryRole::Exists || gives_one_row && !self.arm.is_grouped();
+        if !can_stop_early && !self.is_open_range {
             return Some(true);
+        }
+        if !is_in_subquery {
+            return Some(false);
         }
 
         // The subquery is tried for the last of the counted rows, with their share of the work that an
         // index would take. The first rows are no guide, since their matches tend to come first.
         let tried_rows = (outer.rows / MIN_SCANS).min(MAX_TRIED_ROWS);
         let skipped_rows = outer.rows - tried_rows;
-        let ticks = (MIN_SCANS * ticks_per_scan * tried_rows / outer.rows).max(2);
+        let building_ticks = MIN_SCANS * ticks_per_scan * tried_rows / outer.rows;
+        let found_rows = self.table_rows * self.share_per_look_up * tried_rows as f64;
+        let ticks = 2 + building_ticks + (found_rows / FOUND_ROWS_PER_TICK) as u64;
+        let keyword = if query.role == QueryRole::Exists { "EXISTS " } else { "" };
         let sql = format!(
-            "SELECT EXISTS ({}){outer_rows_sql} LIMIT {tried_rows} OFFSET {skipped_rows}",
+            "SELECT {keyword}({}){outer_rows_sql} LIMIT {tried_rows} OFFSET {skipped_rows}",
             draft.printer().query_sql(query)
         );
         let mut trial = planner.session.compile(&draft.statement_around(&sql))?;

@@ -26,6 +26,22 @@ fn a_plan_is_chosen_where_it_pays_and_only_there() {
         ("SELECT home, sum(price) FROM sales GROUP BY 1", every_row, "SCAN sales\n"),
         ("SELECT home, sum(price) FROM sales GROUP BY 1", USUAL, ""),
         ("SELECT sum(price) FROM sales", USUAL, ""),
+        ("SELECT day, rank() OVER (ORDER BY sum(price), day) FROM sales GROUP BY 1", USUAL, "HASHING"),
+        (
+            "WITH best AS (SELECT day, sum(price) FROM sales GROUP BY 1 ORDER BY 2 DESC, 1)
+            SELECT town FROM best JOIN homes ON id = day LIMIT 2, 5",
+            USUAL,
+            "HASHING",
+        ),
+        ("SELECT a FROM (SELECT (SELECT total(price) FROM sales) a, (SELECT count(DISTINCT day) FROM sales) b)", USUAL, ""),
+        ("SELECT count(*) FROM homes h WHERE EXISTS (SELECT 1 FROM sales WHERE day = h.id % 50)", USUAL, ""),
+        (
+            "SELECT sum((SELECT count(*) FROM sales s WHERE s.buyer = a.buyer AND s.id > a.id AND abs(day) > 1))
+            FROM sales a WHERE a.id < 12",
+            USUAL,
+            "PRIVATE INDEX",
+        ),
+        ("SELECT buyer, day, sum(price) FROM sales GROUP BY 1, 2", USUAL, ""),
         ("SELECT day, sum(price) FROM sales WHERE home = 5 GROUP BY 1", USUAL, ""),
         ("SELECT * FROM (SELECT day, sum(price) FROM sales GROUP BY 1) WHERE day = 3", USUAL, ""),
         (

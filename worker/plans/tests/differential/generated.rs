@@ -137,7 +137,8 @@ impl Queries<'_> {
     }
 
     fn equality(&mut self, own: &str, others: &[&str]) -> String {
-        let (column, value) = (self.column(&[own]), self.value(others));
+        let form = self.pick(&["#", "#", "#", "#", "lower(#)", "substr(#, 1, 3)"]);
+        let (column, value) = (form.replace('#', &self.column(&[own])), self.value(others));
         let equality = if self.random.bool() {
             format!("{column} = {value}")
         } else {
@@ -146,6 +147,8 @@ impl Queries<'_> {
         match self.random.u8(..6) {
             0 => format!("{equality} AND {}", self.equality(own, others)),
             1 => format!("{equality} AND {}", self.condition(&[own])),
+            2 if self.one_in(2) => format!("{} AND {equality}", self.condition(&[own])),
+            2 => format!("{equality} AND {own}.id < {}.id", others[0]),
             _ => equality,
         }
     }
@@ -284,7 +287,8 @@ impl Queries<'_> {
         };
         match self.random.u8(..6) {
             0 => {
-                let page = format!("LIMIT 3 OFFSET {}", self.random.u8(..3));
+                let page =
+                    self.pick(&["LIMIT 3", "LIMIT 3 OFFSET 2", "LIMIT 1, 4", "LIMIT :two, 1"]);
                 (
                     format!(
                         "SELECT * FROM ({sql}) ORDER BY p DESC, quote(p), quote(q), quote(r) {page}"
