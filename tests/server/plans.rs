@@ -25,8 +25,8 @@ fn pages_and_names_are_sqlites_on_a_file_a_sealed_copy_and_an_attached_file() {
     let copy = scratch.root.join("other.db");
     std::fs::copy(&scratch.db, &copy).unwrap();
     let sealed = format!("{SEALED}tables.homes.hide = ['pin']");
-    let mut with_other = scratch.command("");
-    with_other.arg("--attach").arg(copy);
+    let mut with_other = bare_command(BINARY);
+    with_other.arg("--db").arg(&scratch.db).arg("--attach").arg(copy);
     for (mut server, schema) in [
         (scratch.serve(""), ""),
         (scratch.serve(&sealed), ""),

@@ -6,13 +6,17 @@
 
 use std::{
     io::Write,
-    os::{fd::AsFd, unix::net::UnixStream},
+    os::fd::AsFd,
     time::{Duration, Instant},
 };
 
 use shop_sql_ipc::team::{CallerRefusal, MonitorToHttp, TOKEN_LEASE_DURATION, TokenVerdict};
 
-use super::{groups::NotServed, state::Monitor};
+use super::{
+    groups::NotServed,
+    state::Monitor,
+    waiting::{Client, WaitingClient},
+};
 use crate::callers::Credential;
 
 /// How long a client may wait before it is refused.
@@ -21,21 +25,6 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_WAITING_PER_USER: usize = 32;
 /// The most clients that may wait. It is above the HTTP process's limit on connections.
 const MAX_WAITING_CLIENTS: usize = 2048;
-
-/// A connection or a request that needs a front.
-pub enum Client {
-    /// A connection to the Unix socket, with the user id that the kernel gives for it.
-    Unix { connection: UnixStream, uid: u32 },
-    /// A `CheckToken` request of the HTTP process, with the credential that its token proves.
-    Http { request_id: u64, credential: Credential },
-}
-
-/// A client that has been neither served nor refused.
-pub struct WaitingClient {
-    /// The connection or the request.
-    pub client: Client,
-    arrived_at: Instant,
-}
 
 /// Serves or refuses a new client, or has it wait.
 pub fn admit_client(monitor: &mut Monitor, client: Client) {

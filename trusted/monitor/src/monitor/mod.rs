@@ -5,7 +5,9 @@
 //!
 //! | File | What it holds |
 //! |---|---|
-//! | `state.rs` | Everything that the monitor holds, and the upkeep at each tick |
+//! | `state.rs` | Everything that the monitor holds |
+//! | `upkeep.rs` | The periodic work at each tick |
+//! | `waiting.rs` | The clients and the reloads that wait |
 //! | `requests.rs` | What the monitor does for a new connection, and for each message from a child |
 //! | `admission.rs` | The way of a client to a front or a refusal, and the clients that wait |
 //! | `name_service.rs` | The look-ups of users and groups, which run on other threads |
@@ -29,6 +31,8 @@ mod reload;
 mod requests;
 mod state;
 mod systemd;
+mod upkeep;
+mod waiting;
 
 use std::{
     io,
@@ -145,6 +149,7 @@ fn serve_until_terminated(monitor: &mut Monitor, signals: &SignalFd) {
                             let requester =
                                 ReloadRequester::connect(signal.ssi_pid, signal.ssi_uid);
                             reload::start_reload(monitor, requester);
+                            monitor.do_upkeep();
                         }
                         _ => monitor.groups.remove_exited_and_idle(&monitor.team),
                     }

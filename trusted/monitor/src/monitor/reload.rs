@@ -16,6 +16,7 @@ use super::{
     listeners::{ListeningUnixSocket, bind_tcp_listener},
     state::Monitor,
     systemd,
+    waiting::UnfinishedReload,
 };
 use crate::{
     callers::Credential,
@@ -26,18 +27,8 @@ use crate::{
 /// How long after a failed look-up of the team file's users and groups the monitor tries again.
 const LOOK_UP_RETRY_DELAY: Duration = Duration::from_secs(10);
 
-/// A reload whose outcome has not been reported yet.
-#[derive(Default)]
-pub struct UnfinishedReload {
-    /// The `team reload` commands that wait for the outcome.
-    requesters: Vec<ReloadRequester>,
-    /// Why the team file could not be read, if it could not.
-    parse_error: Option<String>,
-    /// A sentence for each listener or log that could not be opened.
-    failures: Vec<String>,
-}
-
 /// Does the first step of a reload. A team file that parses takes effect, whatever else is wrong.
+/// The next upkeep replaces the children that this has ended.
 pub fn start_reload(monitor: &mut Monitor, requester: Option<ReloadRequester>) {
     systemd::notify_reloading();
     let mut requesters = monitor.unfinished_reload.take().unwrap_or_default().requesters;
@@ -59,7 +50,6 @@ pub fn start_reload(monitor: &mut Monitor, requester: Option<ReloadRequester>) {
         reload.failures.push(format!("the old log is kept. {cause}"));
     }
     monitor.unfinished_reload = Some(reload);
-    monitor.do_upkeep();
 }
 
 /// Puts a new configuration into effect. A listener or a log that cannot be opened leaves the old

@@ -7,10 +7,7 @@ use shop_sql_ipc::{
     team::{CallerRefusal, HttpToMonitor},
 };
 
-use super::{
-    admission::{self, Client},
-    state::Monitor,
-};
+use super::{admission, state::Monitor, waiting::Client};
 use crate::callers::{Credential, hash_token};
 
 /// Reads one message from the HTTP process and acts on it. The process is killed if it has closed

@@ -1,16 +1,10 @@
-//! Everything that the running monitor holds, and the upkeep that keeps its children running.
+//! Everything that the running monitor holds.
 
-use std::{
-    net::TcpListener,
-    os::fd::{AsFd, BorrowedFd},
-    time::Instant,
-};
+use std::{net::TcpListener, os::fd::BorrowedFd, time::Instant};
 
-use shop_sql_console::diagnostics::print_message_without_blocking;
 use shop_sql_ipc::team::MonitorToHttp;
 
 use super::{
-    admission::{self, Client, WaitingClient},
     checker_client::CheckerClient,
     clerk_client::ClerkClient,
     groups::CallerGroups,
@@ -18,14 +12,9 @@ use super::{
     listeners::{ListeningUnixSocket, bind_tcp_listener},
     metrics::MetricsServer,
     name_service::NameService,
-    reload::{self, UnfinishedReload},
+    waiting::{UnfinishedReload, WaitingClient},
 };
-use crate::{
-    callers::Credential,
-    child::{MonitorChild, kill_stopped_children},
-    child_init::ChildKind,
-    team_config::TeamConfig,
-};
+use crate::{child::MonitorChild, team_config::TeamConfig};
 
 /// The state of the team's monitor: its configuration, its listening sockets and its children.
 pub struct Monitor {
@@ -42,7 +31,7 @@ pub struct Monitor {
     /// The process that checks signed tokens, with its queue of tokens.
     pub checker: CheckerClient,
     /// The watch on the file of the issuer's keys.
-    key_watch: KeyWatch,
+    pub key_watch: KeyWatch,
     /// The process that writes the audit log and counts each caller's bytes.
     pub clerk: ClerkClient,
     /// The port and the process that serve metrics.
@@ -62,10 +51,10 @@ pub struct Monitor {
     /// Whether all the files took effect at the last reload, or else at the start.
     pub last_reload_took_full_effect: bool,
     /// How many of the team file's entries had expired at the last upkeep.
-    expired_entries: usize,
+    pub expired_entries: usize,
     /// Why the last upkeep could not start a child. The monitor prints such an error only when it
     /// differs from this one, so that a lasting fault is reported once.
-    last_restart_error: Option<String>,
+    pub last_restart_error: Option<String>,
 }
 
 /// Fails if a Unix caller could change one of the service's files, or if no role can be served.
@@ -118,33 +107,6 @@ impl Monitor {
         self.clerk.stop_clerk();
     }
 
-    /// Does the monitor's periodic work: removes exited and idle children, logs the number of
-    /// unlogged refusals when that is due, and restarts the HTTP process or the clerk if one is
-    /// gone.
-    pub fn do_upkeep(&mut self) {
-        kill_stopped_children();
-        self.groups.remove_exited_and_idle(&self.team);
-        self.end_expired_callers();
-        self.clerk.end_refusal_period_if_due();
-        self.follow_issuer_keys();
-        let restart_error = self.restart_http_process_and_clerk().err();
-        if let Some(error) = &restart_error
-            && restart_error != self.last_restart_error
-        {
-            print_message_without_blocking(error);
-        }
-        self.last_restart_error = restart_error;
-    }
-
-    /// Ends the callers of each entry that has expired since the last upkeep.
-    fn end_expired_callers(&mut self) {
-        let expired_entries = self.team.callers.iter().filter(|entry| entry.has_expired()).count();
-        if expired_entries != self.expired_entries {
-            self.expired_entries = expired_entries;
-            self.groups.end_revoked_callers(&self.team, |credential| Some(credential.clone()));
-        }
-    }
-
     /// Sends the HTTP process and the clerk the messages that have waited for room.
     pub fn send_queued_messages(&mut self) {
         for child in self.http_process.iter_mut().chain(&mut self.clerk.process) {
@@ -158,56 +120,6 @@ impl Monitor {
         !self.waiting.is_empty()
             || self.unfinished_reload.is_some()
             || children.any(MonitorChild::has_queued_messages)
-    }
-
-    /// Puts a change of the issuer's keys into effect, and ends the calls of each removed key's
-    /// tokens.
-    fn follow_issuer_keys(&mut self) {
-        let changed = self.key_watch.poll(&self.team);
-        let Some(oauth) = changed else { return };
-        let trusted_keys = oauth.trusted_keys.clone();
-        self.team.oauth = Some(oauth);
-        self.checker.forget_issuer();
-        admission::refuse_waiting_signed_tokens(self);
-        reload::recheck_file_permissions(self);
-        self.send_to_http_process(&MonitorToHttp::EndLeases, &[]);
-        self.groups.end_revoked_callers(&self.team, |credential| match credential {
-            Credential::SignedToken(token) if !trusted_keys.contains(&token.label.signing_key) => {
-                None
-            }
-            _ => Some(credential.clone()),
-        });
-    }
-
-    /// Starts the HTTP process and the clerk, if either should be running and is not.
-    fn restart_http_process_and_clerk(&mut self) -> Result<(), String> {
-        if self.http_process.is_none()
-            && let Some(listener) = &self.tcp_listener
-            && let Some(http) = &self.team.http
-        {
-            // A new HTTP process numbers its requests from 0 again. The queue of tokens is dropped,
-            // so that the new process gets no verdict that was meant for the old one.
-            self.checker = CheckerClient::default();
-            self.waiting.retain(|waiting| matches!(waiting.client, Client::Unix { .. }));
-            self.busy_callers_asked_at = None;
-            let kind = ChildKind::Http(http.endpoint.clone());
-            let landlock = self.team.strictest_landlock_requirement();
-            let process = MonitorChild::start(
-                &kind,
-                landlock,
-                &[listener.as_fd(), self.clerk.health_socket()],
-            )
-            .map_err(|cause| format!("cannot start the HTTP process: {cause}"))?;
-            self.http_process = Some(process);
-        }
-        if !self.clerk.is_clerk_running() {
-            // Every front's socket for audit records leads to the old clerk, so all fronts are
-            // ended.
-            self.groups.end_revoked_callers(&self.team, |_| None);
-            self.clerk.start_clerk(&self.team)?;
-        }
-        let reload_ok = self.last_reload_took_full_effect;
-        self.metrics.do_upkeep(&self.team, &self.clerk, &self.groups, reload_ok)
     }
 
     /// Sends a message to the HTTP process, and kills that process if it does not take the message.
