@@ -234,7 +234,7 @@ pub enum CliCommand {
         /// The text, in which % and _ are ordinary characters
         text: String,
     },
-    /// Show a query's plan, without running it
+    /// Show a query's plan, and none of its rows
     Explain {
         /// One SELECT, WITH … SELECT or VALUES, or - to read it from stdin
         #[arg(allow_hyphen_values = true, value_parser = parse_sql_argument)]

@@ -1,4 +1,4 @@
-//! The command `explain`, which prints a query's plan without running the query.
+//! The command `explain`, which prints a query's plan and none of its rows.
 
 use serde_json::json;
 use shop_sql_config::Tool;

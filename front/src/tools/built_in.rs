@@ -127,7 +127,7 @@ pub fn built_in_tool_spec(tool: Tool) -> BuiltInToolSpec {
             reply_schema: |_| json_schema_of::<ExportReply>(),
         },
         Tool::ExplainQuery => BuiltInToolSpec {
-            description: |_| "A query's plan, without running it: shows why it is slow.".into(),
+            description: |_| "A query's plan, without its rows: shows why it is slow.".into(),
             arguments: &[SQL_ARGUMENT],
             build_call: |given| Ok(WorkerCall::Explain { sql: given.checked_sql()? }),
             reply_schema: |_| json_schema_of::<QueryPlanReply>(),
