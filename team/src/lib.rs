@@ -26,4 +26,5 @@ mod http_front;
 mod issuer_keys;
 mod link;
 mod metrics;
+mod reading;
 mod request_socket;

@@ -7,9 +7,11 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 use shop_sql_front::stream::AsyncDescriptor;
-use shop_sql_ipc::frame::{self, IncomingFrame};
+use shop_sql_ipc::frame;
 use shop_sql_sandbox::descriptors;
 use tokio::{io::Interest, task::JoinSet};
+
+use crate::reading;
 
 /// A Unix socket to another of the team service's processes, which async code can read and write.
 pub struct AsyncSocket(AsyncDescriptor);
@@ -61,25 +63,12 @@ impl AsyncSocket {
         &self,
         max_bytes: usize,
     ) -> io::Result<Message> {
-        let mut incoming = IncomingFrame::new(max_bytes);
-        while !incoming.is_complete() {
-            self.read_exact(incoming.next_buffer()).await?;
-            incoming.mark_buffer_filled()?;
-        }
-        frame::decode_frame_body(incoming.body())
+        reading::read_frame(&mut &*self, max_bytes).await
     }
 
     /// Reads until `buffer` is full. Fails if the other end closes the socket first.
     pub async fn read_exact(&self, buffer: &mut [u8]) -> io::Result<()> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            let length = self.read(&mut buffer[filled..]).await?;
-            if length == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            filled += length;
-        }
-        Ok(())
+        reading::read_exact(&mut &*self, buffer).await
     }
 
     /// Encodes a message with its length before it, and writes it to the socket.
@@ -96,6 +85,12 @@ impl AsyncSocket {
                 self.0.retry_when_ready(Interest::WRITABLE, || self.0.try_write(rest)).await?;
         }
         Ok(())
+    }
+}
+
+impl reading::ReadSome for &AsyncSocket {
+    async fn read_some(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read(buffer).await
     }
 }
 

@@ -12,8 +12,10 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 use shop_sql_front::stream::AsyncDescriptor;
-use shop_sql_ipc::frame::{self, IncomingFrame};
+use shop_sql_ipc::frame;
 use tokio::io::Interest;
+
+use crate::reading;
 
 /// How many bytes are asked of the kernel when a reader wants fewer.
 const READ_AHEAD_BYTES: usize = 2048;
@@ -62,25 +64,12 @@ impl RequestSocket {
         &mut self,
         max_bytes: usize,
     ) -> io::Result<Message> {
-        let mut incoming = IncomingFrame::new(max_bytes);
-        while !incoming.is_complete() {
-            self.read_exact(incoming.next_buffer()).await?;
-            incoming.mark_buffer_filled()?;
-        }
-        frame::decode_frame_body(incoming.body())
+        reading::read_frame(self, max_bytes).await
     }
 
     /// Reads until `buffer` is full. Fails if the other end closes the socket first.
     pub async fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            let length = self.read(&mut buffer[filled..]).await?;
-            if length == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            filled += length;
-        }
-        Ok(())
+        reading::read_exact(self, buffer).await
     }
 
     /// Encodes a message with its length before it, and writes it to the socket.
@@ -138,6 +127,12 @@ impl RequestSocket {
 
     fn descriptor(&self) -> io::Result<&AsyncDescriptor> {
         Ok(self.descriptor.as_ref().ok_or(io::ErrorKind::NotConnected)?)
+    }
+}
+
+impl reading::ReadSome for RequestSocket {
+    async fn read_some(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read(buffer).await
     }
 }
 
